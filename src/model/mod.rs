@@ -5,6 +5,7 @@ mod labels;
 mod names;
 mod node;
 mod peers;
+mod queue;
 mod reason;
 mod resources;
 mod shape;
@@ -17,6 +18,10 @@ pub use labels::{Labels, Operator, Requirement, Selector};
 pub use names::{Name, natural_order, printable};
 pub use node::{Node, Taint, TaintEffect};
 pub use peers::{HostPort, Identity, PeerRules, PodSelector, PodTerm, Spread};
+pub use queue::{
+    Allowance, DisruptionBudget, FairRule, Flavor, Fungibility, Limits, PreemptionPolicy, Queue, QueueKey, QueueKind,
+    QueueTree, Quota, QuotaLine, ResourceGroup, Share, Victims,
+};
 pub use reason::{Code, Reason, count_of};
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, is_accelerator};
 pub use shape::{Footprint, NodeRules, NodeTerm, Obstacle, Shape, Toleration};

@@ -14,12 +14,14 @@ mod lifecycle;
 mod observe;
 mod outcomes;
 mod pace;
+mod reports;
 mod rollback;
 mod sync;
 mod timers;
 
 pub use io::{Action, ActionId, Input, Notice, Outcome, Output};
 pub use pace::backoff;
+pub use reports::{GangCounts, Health, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
 pub use timers::Timers;
 
 use std::sync::Arc;
