@@ -29,7 +29,7 @@ impl JobController {
     }
 
     pub fn write(&mut self, api: &mut ApiServer) {
-        api.write(&mut self.plan.meta, Body::Job(self.plan.job.clone()));
+        api.write(&mut self.plan.meta, Body::Job(Box::new(self.plan.job.clone())));
     }
 
     pub fn reference(&self) -> JobRef {

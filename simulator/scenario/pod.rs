@@ -40,8 +40,18 @@ impl PodPlan {
             return Err(FieldError::at("spec.containers")("a pod needs at least one container".into()));
         }
         let claims = ephemeral_claims(&manifest)?;
-        let renewed =
-            |pod| Pod { phase: Phase::Pending, terminating: false, attempt: None, evicting: false, says: None, ..pod };
+        let renewed = |pod| Pod {
+            phase: Phase::Pending,
+            terminating: false,
+            attempt: None,
+            evicting: false,
+            says: None,
+            ready: false,
+            started: None,
+            preempted: false,
+            charge: None,
+            ..pod
+        };
         if written.node.is_none() && !written.terminating && !written.has_ended() {
             return Ok(PodPlan { meta, fresh: renewed(written), found: None, grace, claims });
         }

@@ -7,13 +7,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::job::JobWire;
+use super::job::{JobWire, TemplateOutline};
+use super::limit_range::LimitRangeWire;
 use super::meta::Metadata;
 use super::network::{HyperNodeWire, TopologyWire};
 use super::node::NodeWire;
 use super::pod::{PodOutline, PodWire};
 use super::pod_group::{CoschedulingWire, PodGroupOutline, PodGroupWire};
-use super::small_kinds::{NamespaceWire, PriorityClassWire};
+use super::queues::{self, BudgetWire, QueueWire};
+use super::runtime_class::RuntimeClassWire;
+use super::small_kinds::{NamespaceWire, PriorityClassWire, WorkloadPriorityWire};
 use super::storage::{
     AttachmentWire, CapacityWire, ClaimWire, CsiDriverWire, CsiNodeWire, StorageClassWire, VolumeWire,
 };
@@ -51,7 +54,7 @@ pub(super) trait Wire: DeserializeOwned {
 /// Reads an object from the API server.
 ///
 /// An object that can't be understood comes with the cause, and with a stand-in that is safe to act on if there is
-/// one: a pod or a gang that is `Invalid`, or a node that takes no pods.
+/// one: a pod, a gang or a queue that is `Invalid`, or a node that takes no pods.
 pub fn decode(kind: Kind, json: &str) -> Result<Object, Box<Undecodable>> {
     if let Ok(Ok(object)) = read(kind, &mut serde_json::Deserializer::from_str(json)) {
         return Ok(object);
@@ -124,6 +127,13 @@ fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Result<Objec
         Kind::CsiDriver => read_as::<CsiDriverWire, D>(source),
         Kind::CsiStorageCapacity => read_as::<CapacityWire, D>(source),
         Kind::VolumeAttachment => read_as::<AttachmentWire, D>(source),
+        Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
+            Ok(QueueWire::deserialize(source)?.translate(kind))
+        }
+        Kind::WorkloadPriorityClass => read_as::<WorkloadPriorityWire, D>(source),
+        Kind::LimitRange => read_as::<LimitRangeWire, D>(source),
+        Kind::RuntimeClass => read_as::<RuntimeClassWire, D>(source),
+        Kind::DisruptionBudget => read_as::<BudgetWire, D>(source),
     }
 }
 
@@ -140,7 +150,13 @@ fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Optio
     match kind {
         Kind::Pod => Some(PodOutline::deserialize(value).ok()?.into_invalid(flaw)),
         Kind::Node => Some(Body::Node(Arc::new(Node { name: meta.key.name.clone(), ..Node::default() }))),
-        Kind::Job => Some(Body::Job(Job { flaw: Some(flaw), ..Job::default() })),
+        Kind::Job => Some(Body::Job(Box::new(match JobWire::<TemplateOutline>::deserialize(value) {
+            Ok(outline) => outline.into_invalid(flaw),
+            Err(_) => Job { flaw: Some(flaw), ..Job::default() },
+        }))),
+        Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
+            Some(queues::stand_in(kind, value, flaw))
+        }
         Kind::VolcanoPodGroup => Some(group(Dialect::Volcano, flaw)),
         Kind::CoschedulingPodGroup => Some(group(Dialect::Coscheduling, flaw)),
         Kind::HyperNode => Some(Body::HyperNode(HyperNode { fault: Some(error.to_string()), ..HyperNode::default() })),

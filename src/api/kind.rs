@@ -1,6 +1,7 @@
 //! The kinds that Tutti watches, and where the API server keeps them.
 
 use super::ObjectKey;
+use crate::model::QueueKind;
 
 macro_rules! kinds {
     ($($variant:ident = $api_version:literal, $name:literal, $plural:literal, $scope:ident;)*) => {
@@ -40,6 +41,15 @@ kinds! {
     CsiDriver = "storage.k8s.io/v1", "CSIDriver", "csidrivers", Cluster;
     CsiStorageCapacity = "storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", Namespaced;
     VolumeAttachment = "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", Cluster;
+    ClusterQueue = "kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues", Cluster;
+    LocalQueue = "kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues", Namespaced;
+    Cohort = "kueue.x-k8s.io/v1beta2", "Cohort", "cohorts", Cluster;
+    ResourceFlavor = "kueue.x-k8s.io/v1beta2", "ResourceFlavor", "resourceflavors", Cluster;
+    WorkloadPriorityClass = "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "workloadpriorityclasses", Cluster;
+    VolcanoQueue = "scheduling.volcano.sh/v1beta1", "Queue", "queues", Cluster;
+    LimitRange = "v1", "LimitRange", "limitranges", Namespaced;
+    RuntimeClass = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Cluster;
+    DisruptionBudget = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Namespaced;
 }
 
 impl Kind {
@@ -48,14 +58,34 @@ impl Kind {
         Kind::ALL.iter().copied().find(|kind| kind.api_versions().any(|own| own == api_version) && kind.name() == name)
     }
 
+    /// The kind of a queue's object. The built-in queue has none.
+    pub fn of_queue(kind: QueueKind) -> Option<Kind> {
+        match kind {
+            QueueKind::BuiltIn => None,
+            QueueKind::ClusterQueue => Some(Kind::ClusterQueue),
+            QueueKind::Cohort => Some(Kind::Cohort),
+            QueueKind::Volcano => Some(Kind::VolcanoQueue),
+        }
+    }
+
+    /// Whether its objects are [`Queueing`](super::Queueing).
+    pub fn is_queueing(self) -> bool {
+        (Kind::ClusterQueue..=Kind::DisruptionBudget).contains(&self)
+    }
+
     pub fn api_version(self) -> &'static str {
         self.row().0
     }
 
     /// The versions that are read, the best first. Those after the first are for clusters that don't serve it.
     fn api_versions(self) -> impl Iterator<Item = &'static str> {
-        let older: &[&str] =
-            if self == Kind::Topology { &["kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"] } else { &[] };
+        let older: &[&str] = match self {
+            Kind::Topology | Kind::Cohort => &["kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"],
+            Kind::ClusterQueue | Kind::LocalQueue | Kind::ResourceFlavor | Kind::WorkloadPriorityClass => {
+                &["kueue.x-k8s.io/v1beta1"]
+            }
+            _ => &[],
+        };
         std::iter::once(self.api_version()).chain(older.iter().copied())
     }
 
@@ -78,11 +108,16 @@ impl Kind {
     }
 
     pub fn object_path(self, key: &ObjectKey) -> String {
-        match self.row() {
-            (version, _, plural, Scope::Namespaced) => {
-                format!("{}/namespaces/{}/{plural}/{}", root(version), key.namespace, key.name)
-            }
-            (version, _, plural, Scope::Cluster) => format!("{}/{plural}/{}", root(version), key.name),
+        self.object_path_in(self.api_version(), key)
+    }
+
+    /// The path in the version that the cluster serves.
+    pub fn object_path_in(self, api_version: &str, key: &ObjectKey) -> String {
+        let (root, plural) = (root(api_version), self.row().2);
+        if self.is_namespaced() {
+            format!("{root}/namespaces/{}/{plural}/{}", key.namespace, key.name)
+        } else {
+            format!("{root}/{plural}/{}", key.name)
         }
     }
 }

@@ -1,10 +1,11 @@
-//! Object metadata, and the annotations that Tutti reads and writes.
+//! Object metadata, and the annotations that Tutti writes.
 
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
+use super::annotations::Annotations;
 use crate::model::{Labels, Name, Time};
 
 /// On a pod, from its Binding. See [`Attempt`].
@@ -55,8 +56,9 @@ pub struct Meta {
 pub(super) struct Metadata {
     pub name: Name,
     pub namespace: Name,
-    uid: Name,
+    pub uid: Name,
     resource_version: Name,
+    pub generation: i64,
     creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     #[serde(deserialize_with = "labels")]
@@ -78,45 +80,6 @@ impl Metadata {
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
-}
-
-/// Only the annotations that matter are kept: others can be very large.
-#[derive(Default, Deserialize)]
-pub(super) struct Annotations {
-    #[serde(rename = "scheduling.k8s.io/group-name")]
-    pub volcano_group: Option<Name>,
-    #[serde(rename = "volcano.sh/task-spec")]
-    pub volcano_role: Option<Name>,
-    #[serde(rename = "scheduling.volcano.sh/queue-name")]
-    pub volcano_queue: Option<Name>,
-    #[serde(rename = "kueue.x-k8s.io/podset-required-topology")]
-    pub required_topology: Option<Name>,
-    #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology")]
-    pub slice_topology: Option<Name>,
-    #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology-constraints")]
-    pub slice_constraints: Option<String>,
-    #[serde(rename = "kueue.x-k8s.io/podset-preferred-topology")]
-    pub preferred_topology: Option<Name>,
-    #[serde(rename = "kueue.x-k8s.io/podset-unconstrained-topology")]
-    pub unconstrained_topology: Option<Name>,
-    #[serde(rename = "kueue.x-k8s.io/podset-slice-size")]
-    pub slice_size: Option<Name>,
-    #[serde(rename = "kueue.x-k8s.io/podset-group-name")]
-    pub pod_set_group: Option<Name>,
-    #[serde(rename = "kueue.x-k8s.io/pod-index-label")]
-    pub index_label: Option<Name>,
-    #[serde(rename = "pv.kubernetes.io/bind-completed")]
-    pub bind_completed: Option<IgnoredAny>,
-    #[serde(rename = "volume.kubernetes.io/selected-node")]
-    pub selected_node: Option<Name>,
-    #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
-    pub storage_class: Option<Name>,
-    #[serde(rename = "scheduling.tutti.dev/attempt")]
-    pub attempt: Option<String>,
-    #[serde(rename = "scheduling.tutti.dev/suspended")]
-    pub suspended: Option<Name>,
-    #[serde(rename = "scheduling.tutti.dev/evicting")]
-    pub evicting: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
@@ -150,7 +113,7 @@ impl Attempt {
     }
 
     pub(super) fn parse(text: &str) -> Option<Attempt> {
-        let field = |name: &str| text.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let field = |name| field(text, name);
         Some(Attempt {
             number: field("number")?.parse().ok()?,
             size: field("size")?.parse().ok()?,
@@ -158,6 +121,11 @@ impl Attempt {
             cutoff: Time(field("cutoff")?.parse::<i64>().ok()?.checked_mul(1000)?),
         })
     }
+}
+
+/// A value in a list such as `a=1,b=2`.
+pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
 
 impl fmt::Display for Attempt {

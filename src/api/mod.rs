@@ -2,9 +2,13 @@
 //!
 //! Each kind has a private `Wire` struct with only the fields that Tutti reads, and a public type that the cache keeps.
 
+mod annotations;
+mod blueprint;
 mod decode;
 mod job;
+mod job_policy;
 mod kind;
+mod limit_range;
 mod meta;
 mod network;
 mod node;
@@ -14,23 +18,36 @@ mod pod_group;
 mod pod_spec;
 mod pod_topology;
 mod quantity;
+mod queues;
+mod records;
 mod requests;
+mod runtime_class;
 mod selector;
 mod small_kinds;
 mod storage;
+mod template;
+mod terms;
+mod toleration;
 
+pub use blueprint::Blueprint;
 pub use decode::{FieldError, Undecodable, decode, decode_manifest, from_value};
 pub use job::Job;
 pub use kind::Kind;
+pub use limit_range::LimitRange;
 pub use meta::{ATTEMPT, Attempt, EVICTING, Meta, ObjectKey, SUSPENDED, format_time, parse_time};
 pub use network::{HyperMember, HyperNode};
-pub use pod::{GroupName, JobRef, Phase, Pod, Template};
+pub use pod::{JobRef, Phase, Pod};
 pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup, SubGroupPolicy};
 pub use pod_spec::ClaimUse;
 pub use pod_topology::{PodIndex, PodSetLevel, PodSetTopology, Slicing};
+pub use queues::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
+pub use records::{ADMISSION, Admission, CHARGE, Charge};
+pub use runtime_class::RuntimeClass;
 pub use selector::LabelSelector;
 pub use small_kinds::PriorityClass;
 pub use storage::{Attachment, Capacity, Claim, SELECTED_NODE, Storage, StorageClass, Traits, Volume};
+pub use template::{GroupName, Template};
+pub use terms::{PlainGroup, QueueName, QueueSource, Terms};
 
 use std::sync::Arc;
 
@@ -50,13 +67,14 @@ pub enum Body {
     Pod(Pod),
     Node(Arc<Node>),
     Namespace(Labels),
-    Job(Job),
+    Job(Box<Job>),
     PriorityClass(PriorityClass),
     PodGroup(Box<PodGroup>),
     HyperNode(HyperNode),
     /// Its node labels, narrowest first.
     Topology(Arc<[Name]>),
     Storage(Box<Storage>),
+    Queueing(Box<Queueing>),
 }
 
 impl Object {
@@ -71,6 +89,7 @@ impl Object {
             Body::HyperNode(_) => Kind::HyperNode,
             Body::Topology(_) => Kind::Topology,
             Body::Storage(storage) => storage.kind(),
+            Body::Queueing(queueing) => queueing.kind(),
         }
     }
 }

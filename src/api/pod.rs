@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
-use super::meta::{Attempt, Metadata};
+use super::meta::{Attempt, Metadata, parse_time};
 use super::pod_spec::PodSpec;
 use super::requests::{ContainerStatus, Resize};
-use super::{Body, ClaimUse, Dialect, PodIndex, PodSetTopology};
+use super::{Body, Charge, PodIndex, Template};
 use crate::model::{Amount, Code, Footprint, Identity, Name, PODS, Reason, Shape, Time};
 
 #[derive(Clone, Debug, Default)]
@@ -29,32 +29,12 @@ pub struct Pod {
     pub evicting: bool,
     /// The code in its `PodScheduled=False` condition.
     pub says: Option<Code>,
-}
-
-/// The part of a pod that its siblings usually share.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Template {
-    pub scheduler: Name,
-    pub group: Option<GroupName>,
-    /// Empty if it has none.
-    pub role: Name,
-    pub queue: Option<Name>,
-    /// The API server fills it in from the class; a manifest has only the class.
-    pub priority: Option<i32>,
-    pub priority_class: Name,
-    /// Without what its claims add.
-    pub shape: Shape,
-    pub claims: Vec<ClaimUse>,
-    pub topology: Option<Arc<PodSetTopology>>,
-    /// Why Tutti can't place it anywhere: `Invalid` or `Unsupported`.
-    pub flaw: Option<Reason>,
-}
-
-/// A PodGroup in the pod's namespace.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct GroupName {
-    pub dialect: Dialect,
-    pub name: Name,
+    pub ready: bool,
+    /// When it was bound.
+    pub started: Option<Time>,
+    /// Whether a scheduler has marked it as a victim.
+    pub preempted: bool,
+    pub charge: Option<Arc<Charge>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,23 +66,6 @@ impl Pod {
 }
 
 impl Metadata {
-    pub(super) fn group(&self) -> Option<GroupName> {
-        let named = |dialect, name: Option<&Name>| {
-            name.filter(|name| !name.is_empty()).map(|name| GroupName { dialect, name: name.clone() })
-        };
-        named(Dialect::Volcano, self.annotations.volcano_group.as_ref())
-            .or_else(|| named(Dialect::Coscheduling, self.labels.get("scheduling.x-k8s.io/pod-group")))
-    }
-
-    pub(super) fn queue(&self) -> Option<Name> {
-        self.labels.get("kueue.x-k8s.io/queue-name").or(self.annotations.volcano_queue.as_ref()).cloned()
-    }
-
-    fn role(&self) -> Name {
-        let role = self.annotations.volcano_role.as_ref().or(self.labels.get("volcano.sh/task-spec"));
-        role.cloned().unwrap_or_default()
-    }
-
     fn job(&self) -> Option<JobRef> {
         match self.controller() {
             Some(job) if job.api_version == "batch/v1" && job.kind == "Job" => {
@@ -134,22 +97,30 @@ pub(super) struct PodWire {
 struct Status {
     phase: Phase,
     conditions: Vec<Condition>,
+    start_time: Option<Name>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
     r#type: Name,
     status: Name,
     reason: Name,
     message: String,
+    last_transition_time: Option<Name>,
 }
 
-fn says(conditions: &[Condition]) -> Option<Code> {
-    let unscheduled = conditions.iter().find(|own| own.r#type == "PodScheduled" && own.status == "False")?;
-    Code::of_message(&unscheduled.message)
+impl Status {
+    fn says(&self) -> Option<Code> {
+        let unscheduled = self.conditions.iter().find(|own| own.r#type == "PodScheduled" && own.status == "False")?;
+        Code::of_message(&unscheduled.message)
+    }
+
+    fn holds(&self, condition: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|own| own.r#type == condition && own.status == "True")
+    }
 }
 
 impl Wire for PodWire {
@@ -166,27 +137,13 @@ impl Wire for PodWire {
                 .iter()
                 .any(|own| own.r#type == "PodResizePending" && own.reason == "Infeasible"),
         };
-        let topology = metadata
-            .topology()
-            .map_err(|problem| Reason::new(Code::Invalid, format!("in the annotations kueue.x-k8s.io/*, {problem}.")));
-        let template = Template {
-            shape: spec.shape(&metadata, &resize)?,
-            claims: spec.claims(),
-            flaw: topology.as_ref().err().cloned().or_else(|| spec.unsupported()).filter(|_| spec.node_name.is_empty()),
-            topology: topology.ok().flatten().map(Arc::new),
-            scheduler: spec.scheduler_name,
-            group: metadata.group(),
-            role: metadata.role(),
-            queue: metadata.queue(),
-            priority: spec.priority,
-            priority_class: spec.priority_class_name,
-        };
-        let gated = !spec.scheduling_gates.is_empty();
-        Ok(pod(&metadata, template, spec.node_name, gated, status.phase, says(&status.conditions)))
+        let (template, gated) = (Template::new(&metadata, &spec, &resize)?, !spec.scheduling_gates.is_empty());
+        Ok(pod(&metadata, template, spec.node_name, gated, &status))
     }
 }
 
-fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, phase: Phase, says: Option<Code>) -> Body {
+fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status: &Status) -> Body {
+    let scheduled = status.holds("PodScheduled").and_then(|own| own.last_transition_time.as_ref());
     let terminating = metadata.deletion_timestamp.is_some();
     Body::Pod(Pod {
         template: Arc::new(template),
@@ -198,13 +155,17 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, phase: 
         index: metadata.index(),
         job: metadata.job(),
         node: (!node.is_empty()).then_some(node),
-        phase,
+        phase: status.phase,
         terminating,
         gone_by: metadata.deletion_timestamp.map(|time| time.0),
         gated,
         attempt: metadata.annotations.attempt.as_deref().and_then(Attempt::parse),
         evicting: metadata.annotations.evicting.is_some(),
-        says,
+        says: status.says(),
+        ready: status.holds("Ready").is_some(),
+        started: scheduled.or(status.start_time.as_ref()).and_then(|text| parse_time(text).ok()),
+        preempted: status.holds("DisruptionTarget").is_some_and(|own| own.reason == "PreemptionByScheduler"),
+        charge: metadata.annotations.charge.as_deref().and_then(Charge::parse).map(Arc::new),
     })
 }
 
@@ -241,10 +202,18 @@ impl PodOutline {
             scheduler: spec.scheduler_name,
             group: metadata.group(),
             role: metadata.role(),
+            queue: metadata.queue(),
+            plain_group: metadata.plain_group(),
             shape: Shape { footprint: Arc::new(footprint), ..Shape::default() },
             flaw: Some(flaw),
             ..Template::default()
         };
-        pod(&metadata, template, spec.node_name, false, status.phase, says(&status.conditions))
+        pod(
+            &metadata,
+            template,
+            spec.node_name,
+            false,
+            &Status { phase: status.phase, conditions: status.conditions, ..Status::default() },
+        )
     }
 }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
-use super::{Body, Kind, LabelSelector};
-use crate::model::{Minimum, Name, Reason, Selector};
+use super::quantity::ResourceList;
+use super::{Body, Kind, LabelSelector, QueueName, QueueSource, Terms};
+use crate::model::{Minimum, Name, Reason, Resources, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dialect {
@@ -28,7 +29,10 @@ impl Dialect {
 pub struct PodGroup {
     pub dialect: Dialect,
     pub minimum: Minimum,
-    pub queue: Option<Name>,
+    /// What its queue must have left before its pods are made.
+    pub min_resources: Resources,
+    pub queue: Option<QueueName>,
+    pub terms: Terms,
     pub priority_class: Name,
     pub network: Option<NetworkRule>,
     pub sub_groups: Vec<SubGroupPolicy>,
@@ -94,6 +98,7 @@ pub(super) struct PodGroupWire {
 struct Spec {
     min_member: u32,
     min_task_member: BTreeMap<Name, u32>,
+    min_resources: ResourceList,
     queue: Name,
     priority_class_name: Name,
     network_topology: Option<NetworkTopology>,
@@ -162,15 +167,20 @@ impl Spec {
 
 impl PodGroupWire {
     fn into_group(self, dialect: Dialect) -> Body {
-        let PodGroupWire { spec, status, .. } = self;
+        let PodGroupWire { metadata, spec, status } = self;
         Body::PodGroup(Box::new(PodGroup {
             dialect,
             minimum: spec.minimum(),
             network: spec.network_topology.map(NetworkTopology::rule),
             sub_groups: spec.sub_group_policy.into_iter().map(SubGroupWire::policy).collect(),
-            flaw: None,
+            flaw: metadata.queueing_flaw(),
+            min_resources: spec.min_resources.rounded(),
+            terms: metadata.terms(),
             // The CRD fills in `default`, so it doesn't show that anyone chose a queue.
-            queue: Some(spec.queue).filter(|queue| !queue.is_empty() && queue != "default"),
+            queue: QueueSource::Volcano
+                .named(&spec.queue)
+                .filter(|own| own.name != "default")
+                .or_else(|| metadata.kueue_queue()),
             priority_class: spec.priority_class_name,
             status,
         }))
@@ -187,7 +197,7 @@ impl Wire for PodGroupWire {
     }
 }
 
-/// Coscheduling's spec has only `minMember` in common with Volcano's.
+/// Coscheduling's spec has only `minMember` and `minResources` in common with Volcano's.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct CoschedulingWire {
@@ -200,6 +210,7 @@ pub(super) struct CoschedulingWire {
 #[serde(default, rename_all = "camelCase")]
 struct CoschedulingSpec {
     min_member: u32,
+    min_resources: ResourceList,
 }
 
 impl Wire for CoschedulingWire {
@@ -208,7 +219,8 @@ impl Wire for CoschedulingWire {
     }
 
     fn translate(self) -> Result<Body, FieldError> {
-        let spec = Spec { min_member: self.spec.min_member, ..Spec::default() };
+        let CoschedulingSpec { min_member, min_resources } = self.spec;
+        let spec = Spec { min_member, min_resources, ..Spec::default() };
         Ok(PodGroupWire { metadata: self.metadata, spec, status: self.status }.into_group(Dialect::Coscheduling))
     }
 }
@@ -225,7 +237,9 @@ impl PodGroupOutline {
         Body::PodGroup(Box::new(PodGroup {
             dialect,
             minimum: Minimum::of(1),
+            min_resources: Resources::default(),
             queue: None,
+            terms: Terms::default(),
             priority_class: Name::default(),
             network: None,
             sub_groups: Vec::new(),

@@ -7,12 +7,12 @@ use serde::de::IgnoredAny;
 
 use super::decode::FieldError;
 use super::meta::{Meta, Metadata, ObjectKey, labels};
-use super::node::taint_effect;
 use super::peer_rules::{ANTI_AFFINITY, PodAffinity, SpreadConstraint, peer_rules};
 use super::quantity::ResourceList;
-use super::requests::{Container, Parts, Requirements, Resize};
+use super::requests::{Container, Parts, Requirements, Resize, Sizes};
 use super::selector::{NodeSelector, NodeSelectorTerm, equal_to};
-use crate::model::{Code, Footprint, HostPort, Labels, Name, NodeRules, Reason, Shape, Toleration};
+use super::toleration::TolerationWire;
+use crate::model::{Code, Footprint, HostPort, Labels, Name, NodeRules, Reason, Shape};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,6 +21,8 @@ pub(super) struct PodSpec {
     pub node_name: Name,
     pub priority: Option<i32>,
     pub priority_class_name: Name,
+    pub preemption_policy: Name,
+    pub runtime_class_name: Name,
     pub scheduling_gates: Vec<IgnoredAny>,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
@@ -118,28 +120,6 @@ impl ClaimUse {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct TolerationWire {
-    key: Name,
-    operator: Name,
-    value: Name,
-    effect: Name,
-}
-
-impl TolerationWire {
-    fn toleration(&self) -> Result<Toleration, String> {
-        let value = match self.operator.as_str() {
-            "Exists" => None,
-            // A comparison is reported as unsupported before the toleration is used.
-            "" | "Equal" | "Lt" | "Gt" => Some(self.value.clone()),
-            other => return Err(format!("{other:?} is not an operator; use Equal or Exists")),
-        };
-        let effect = (!self.effect.is_empty()).then(|| taint_effect(&self.effect)).transpose()?;
-        Ok(Toleration { key: (!self.key.is_empty()).then(|| self.key.clone()), value, effect })
-    }
-}
-
 impl PodSpec {
     pub fn shape(&self, owner: &Metadata, resize: &Resize<'_>) -> Result<Shape, FieldError> {
         let parts = Parts {
@@ -162,6 +142,12 @@ impl PodSpec {
         }
         let peers = peer_rules(owner, pod_affinity, pod_anti_affinity, &self.topology_spread_constraints)?;
         Ok(Shape { footprint, rules: Arc::new(self.node_rules()?), peers: peers.map(Arc::new), claims: None })
+    }
+
+    pub fn into_sizes(self) -> Sizes {
+        let slim = |all: Vec<Container>| all.into_iter().map(Container::without_ports).collect();
+        let (containers, init_containers) = (slim(self.containers), slim(self.init_containers));
+        Sizes { containers, init_containers, pod_level: self.resources, overhead: self.overhead }
     }
 
     pub fn claims(&self) -> Vec<ClaimUse> {
@@ -205,10 +191,7 @@ impl PodSpec {
             (!self.resource_claims.is_empty(), "spec.resourceClaims (dynamic resource allocation)"),
             (self.workload_ref.is_some(), "spec.workloadRef"),
             (self.scheduling_group.is_some(), "spec.schedulingGroup"),
-            (
-                self.tolerations.iter().any(|own| own.operator == "Lt" || own.operator == "Gt"),
-                "a toleration with Lt or Gt",
-            ),
+            (self.tolerations.iter().any(TolerationWire::compares), "a toleration with Lt or Gt"),
             (
                 self.volumes.iter().any(Volume::is_inline_disk),
                 "a disk that is named in the pod and not through a claim",

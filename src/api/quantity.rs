@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, Visitor};
 
 use super::meta::pairs;
-use crate::model::{Amount, CPU, Name, Resources};
+use crate::model::{Amount, CPU, Name, Resources, format_amount};
 
 /// Larger quantities count as this much. It is far above `1E`, and billions of them add up without wrapping.
 const CEILING: Amount = 1 << 90;
@@ -17,6 +17,33 @@ pub(super) struct Quantity(pub Amount);
 
 impl Quantity {
     fn parse(text: &str) -> Result<Quantity, String> {
+        Some(Signed::parse(text)?.0)
+            .filter(|milli| *milli >= 0)
+            .map(Quantity)
+            .ok_or_else(|| format!("{text:?} is negative"))
+    }
+
+    /// Rounds up to millicores or whole units.
+    fn amount_of(self, resource: &str) -> Amount {
+        if resource == CPU { self.0 } else { (self.0 + 999) / 1000 }
+    }
+
+    pub fn written(self, resource: &str) -> String {
+        format_amount(resource, self.amount_of(resource))
+    }
+}
+
+/// A [`Quantity`] where a negative one is a fault to report, and leaves the rest of the object readable.
+#[derive(Clone, Copy)]
+pub(super) struct Signed(pub Amount);
+
+impl Signed {
+    /// `None` if it is negative.
+    pub fn amount_of(self, resource: &str) -> Option<Amount> {
+        (self.0 >= 0).then(|| Quantity(self.0).amount_of(resource))
+    }
+
+    fn parse(text: &str) -> Result<Signed, String> {
         let invalid = || format!("{text:?} is not a quantity; write it like 2, 500m, 1.5 or 64Gi");
         let trimmed = text.trim();
         let unsigned = trimmed.strip_prefix(['+', '-']).unwrap_or(trimmed);
@@ -46,10 +73,7 @@ impl Quantity {
         let truncated =
             kept.iter().rev().chain(appended).fold(0, |sum, &digit| CEILING.min(sum * 10 + Amount::from(digit)));
         let milli = CEILING.min(truncated + Amount::from(dropped.iter().any(|&digit| digit != 0)));
-        if trimmed.starts_with('-') && milli > 0 {
-            return Err(format!("{text:?} is negative"));
-        }
-        Ok(Quantity(milli))
+        Ok(Signed(if trimmed.starts_with('-') { -milli } else { milli }))
     }
 }
 
@@ -67,38 +91,44 @@ fn scale(suffix: &str) -> Option<(i64, u32)> {
 
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct StringOrNumber;
+        deserializer.deserialize_any(StringOrNumber(Quantity::parse))
+    }
+}
 
-        impl Visitor<'_> for StringOrNumber {
-            type Value = Quantity;
+impl<'de> Deserialize<'de> for Signed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(StringOrNumber(Signed::parse))
+    }
+}
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a quantity, such as 2, 500m or 64Gi")
-            }
+struct StringOrNumber<T>(fn(&str) -> Result<T, String>);
 
-            fn visit_str<E: Error>(self, text: &str) -> Result<Quantity, E> {
-                Quantity::parse(text).map_err(E::custom)
-            }
+impl<T> Visitor<'_> for StringOrNumber<T> {
+    type Value = T;
 
-            fn visit_u64<E: Error>(self, number: u64) -> Result<Quantity, E> {
-                self.visit_str(&number.to_string())
-            }
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a quantity, such as 2, 500m or 64Gi")
+    }
 
-            fn visit_i64<E: Error>(self, number: i64) -> Result<Quantity, E> {
-                self.visit_str(&number.to_string())
-            }
+    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
+        self.0(text).map_err(E::custom)
+    }
 
-            fn visit_f64<E: Error>(self, number: f64) -> Result<Quantity, E> {
-                self.visit_str(&number.to_string())
-            }
-        }
+    fn visit_u64<E: Error>(self, number: u64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
 
-        deserializer.deserialize_any(StringOrNumber)
+    fn visit_i64<E: Error>(self, number: i64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
     }
 }
 
 /// Quantities by resource, not yet rounded. An explicit zero differs from an absent entry.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(super) struct ResourceList(#[serde(deserialize_with = "pairs")] Vec<(Name, Quantity)>);
 
 impl ResourceList {
@@ -140,9 +170,7 @@ impl ResourceList {
 
     /// Rounds up to millicores and whole units.
     pub fn rounded(&self) -> Resources {
-        self.iter()
-            .map(|(name, milli)| (name.clone(), if name == CPU { milli.0 } else { (milli.0 + 999) / 1000 }))
-            .collect()
+        self.iter().map(|(name, milli)| (name.clone(), milli.amount_of(name))).collect()
     }
 }
 

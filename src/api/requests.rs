@@ -5,18 +5,18 @@ use serde::Deserialize;
 use super::quantity::{Quantity, ResourceList};
 use crate::model::{CPU, MEMORY, Name, PODS, Resources};
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub(super) struct Requirements {
-    requests: ResourceList,
-    limits: ResourceList,
+    pub requests: ResourceList,
+    pub limits: ResourceList,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
-    name: Name,
-    resources: Requirements,
+    pub name: Name,
+    pub resources: Requirements,
     restart_policy: Name,
     pub ports: Vec<Port>,
 }
@@ -27,6 +27,10 @@ impl Container {
         self.restart_policy == "Always"
     }
 
+    pub fn without_ports(self) -> Container {
+        Container { ports: Vec::new(), ..self }
+    }
+
     /// The API server copies limits to missing requests on pods, but not on templates.
     fn requests(&self) -> ResourceList {
         let mut requests = self.resources.requests.clone();
@@ -35,7 +39,7 @@ impl Container {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Port {
     pub host_port: u16,
@@ -74,6 +78,47 @@ impl Resize<'_> {
     }
 }
 
+/// All that a pod's requests are worked out from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Sizes {
+    pub containers: Box<[Container]>,
+    pub init_containers: Box<[Container]>,
+    pub pod_level: Requirements,
+    pub overhead: ResourceList,
+}
+
+impl Sizes {
+    pub fn parts(&self) -> Parts<'_> {
+        let Sizes { containers, init_containers, pod_level, overhead } = self;
+        Parts { containers, init_containers, pod_level, overhead }
+    }
+
+    /// Writes down the requests that the API server fills in before a LimitRange has its say.
+    pub fn default_requests(&mut self) {
+        for container in self.containers.iter_mut().chain(&mut self.init_containers) {
+            container.resources.requests = container.requests();
+        }
+        if !self.pod_level.limits.is_empty() {
+            let total = self.parts().without_overhead(&Resize::default());
+            let pod_level = total.iter().filter(|(name, _)| is_pod_level(name));
+            pod_level.for_each(|(name, request)| self.pod_level.requests.set(name, request));
+        }
+    }
+
+    /// Of the pod as a whole, without its overhead.
+    pub fn totals(&self) -> Requirements {
+        let stated = |container: &Container| container.resources.limits.clone();
+        let mut limits = self.parts().of_containers(stated, stated);
+        self.pod_level.limits.iter().for_each(|(name, limit)| limits.set(name, limit));
+        Requirements { requests: self.parts().without_overhead(&Resize::default()), limits }
+    }
+}
+
+/// Whether a pod may state the resource for all its containers together.
+fn is_pod_level(name: &str) -> bool {
+    name == CPU || name == MEMORY || name.starts_with("hugepages-")
+}
+
 pub(super) struct Parts<'a> {
     pub containers: &'a [Container],
     pub init_containers: &'a [Container],
@@ -83,9 +128,15 @@ pub(super) struct Parts<'a> {
 
 impl Parts<'_> {
     pub fn requests(&self, resize: &Resize<'_>) -> Resources {
-        let mut total = self.of_containers(resize);
-        let pod_level =
-            |(name, _): &(&Name, Quantity)| *name == CPU || *name == MEMORY || name.starts_with("hugepages-");
+        let mut total = self.without_overhead(resize);
+        total.add(self.overhead);
+        total.set(&Name::new_static(PODS), Quantity(1000));
+        total.rounded()
+    }
+
+    fn without_overhead(&self, resize: &Resize<'_>) -> ResourceList {
+        let mut total = self.of_containers(|own| resize.requests_of(own), Container::requests);
+        let pod_level = |(name, _): &(&Name, Quantity)| is_pod_level(name);
         for (name, limit) in self.pod_level.limits.iter().filter(pod_level) {
             // Huge pages can't be overcommitted, so their request is always the limit.
             if total.get(name).is_none() || name.starts_with("hugepages-") {
@@ -95,24 +146,26 @@ impl Parts<'_> {
         for (name, request) in self.pod_level.requests.iter().filter(pod_level) {
             total.set(name, request);
         }
-        total.add(self.overhead);
-        total.set(&Name::new_static(PODS), Quantity(1000));
-        total.rounded()
+        total
     }
 
     /// The larger of the steady state and the worst moment of starting up.
-    fn of_containers(&self, resize: &Resize<'_>) -> ResourceList {
+    fn of_containers(
+        &self,
+        lasting: impl Fn(&Container) -> ResourceList,
+        passing: impl Fn(&Container) -> ResourceList,
+    ) -> ResourceList {
         let (mut steady, mut peak) = (ResourceList::default(), ResourceList::default());
         for container in self.init_containers {
             if container.is_sidecar() {
-                steady.add(&resize.requests_of(container));
+                steady.add(&lasting(container));
             } else {
-                let mut during_init = container.requests();
+                let mut during_init = passing(container);
                 during_init.add(&steady);
                 peak.raise_to(&during_init);
             }
         }
-        self.containers.iter().for_each(|container| steady.add(&resize.requests_of(container)));
+        self.containers.iter().for_each(|container| steady.add(&lasting(container)));
         steady.raise_to(&peak);
         steady
     }

@@ -2,14 +2,16 @@
 
 use serde::Deserialize;
 
-use super::Body;
 use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
+use super::{Body, Queueing};
+use crate::model::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PriorityClass {
     pub value: i32,
     pub global_default: bool,
+    pub never_preempts: bool,
 }
 
 #[derive(Deserialize)]
@@ -20,6 +22,8 @@ pub(super) struct PriorityClassWire {
     value: i32,
     #[serde(default)]
     global_default: bool,
+    #[serde(default)]
+    preemption_policy: Name,
 }
 
 impl Wire for PriorityClassWire {
@@ -28,7 +32,27 @@ impl Wire for PriorityClassWire {
     }
 
     fn translate(self) -> Result<Body, FieldError> {
-        Ok(Body::PriorityClass(PriorityClass { value: self.value, global_default: self.global_default }))
+        Ok(Body::PriorityClass(PriorityClass {
+            value: self.value,
+            global_default: self.global_default,
+            never_preempts: self.preemption_policy == "Never",
+        }))
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct WorkloadPriorityWire {
+    metadata: Metadata,
+    value: i32,
+}
+
+impl Wire for WorkloadPriorityWire {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    fn translate(self) -> Result<Body, FieldError> {
+        Ok(Body::Queueing(Box::new(Queueing::WorkloadPriority(self.value))))
     }
 }
 

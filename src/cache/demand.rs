@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::layout::{Divider, Seen};
 use super::{Cache, Gang, Stage};
-use crate::api::{Dialect, Template};
+use crate::api::{Dialect, QueueName, Template};
 use crate::model::{Code, Demand, Layout, Member, Minimum, Name, PodId, Rank, Reason, Urgency, natural_order};
 
 const DEFAULT_QUEUE: Name = Name::new_static("default");
@@ -56,10 +56,10 @@ impl Cache {
     }
 
     pub fn queue(&self, gang: &Gang) -> Name {
-        self.named_queue(gang).cloned().unwrap_or(DEFAULT_QUEUE)
+        self.named_queue(gang).map_or(DEFAULT_QUEUE, |queue| queue.name.clone())
     }
 
-    pub(super) fn named_queue<'a>(&'a self, gang: &'a Gang) -> Option<&'a Name> {
+    pub(super) fn named_queue<'a>(&'a self, gang: &'a Gang) -> Option<&'a QueueName> {
         let of_group = gang.group.as_deref().and_then(|(_, group)| group.queue.as_ref());
         let of_job = || self.job(gang.jobs.first()?)?.1.queue.as_ref();
         of_group.or_else(of_job).or_else(|| self.members(gang).next()?.1.pod.template.queue.as_ref())

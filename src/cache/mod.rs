@@ -6,6 +6,7 @@ mod interner;
 mod layout;
 mod network;
 mod pods;
+mod queues;
 mod runs;
 mod standing;
 mod storage;
@@ -23,6 +24,7 @@ use slotmap::SlotMap;
 
 use self::interner::Interner;
 use self::network::Networks;
+use self::queues::Queues;
 use crate::api::{Job, Kind, Meta, ObjectKey, PriorityClass, Template};
 use crate::config::Config;
 use crate::model::{GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeStorage, PodId};
@@ -56,6 +58,7 @@ pub struct Cache {
     namespaces: BTreeMap<Name, Labels>,
     priority_classes: BTreeMap<Name, PriorityClass>,
     networks: Networks,
+    queues: Queues,
     pub volumes: Volumes,
     arrivals: u64,
     changes: Vec<Change>,
@@ -77,6 +80,7 @@ impl Cache {
             priority_classes: BTreeMap::new(),
             identities: Interner::default(),
             networks: Networks::default(),
+            queues: Queues::default(),
             volumes: Volumes::default(),
             arrivals: 0,
             changes: Vec::new(),

@@ -13,12 +13,13 @@ impl Cache {
             Body::Pod(pod) => self.put_pod(meta, pod),
             Body::Node(node) => self.set_node(&meta.key.name, Some(node)),
             Body::Namespace(labels) => self.set_namespace(&meta.key.name, Some(labels)),
-            Body::Job(job) => self.set_job(&meta.key.clone(), Some((meta, job))),
+            Body::Job(job) => self.set_job(&meta.key.clone(), Some((meta, *job))),
             Body::PriorityClass(class) => self.set_priority_class(&meta.key.name, Some(class)),
             Body::PodGroup(group) => self.set_group(&GangKey::of(kind, &meta), Some((meta, *group))),
             Body::HyperNode(own) => self.networks.set_hyper_node(&meta.key.name, Some(own)),
             Body::Topology(levels) => self.set_topology(&meta.key.name, Some(levels)),
             Body::Storage(storage) => self.volumes.set(kind, &meta.key.clone(), Some((meta, *storage))),
+            Body::Queueing(own) => self.set_queueing(kind, &meta.key.clone(), Some((meta, *own))),
         }
     }
 
@@ -34,6 +35,7 @@ impl Cache {
             }
             Kind::HyperNode => self.networks.set_hyper_node(&key.name, None),
             Kind::Topology => self.set_topology(&key.name, None),
+            _ if kind.is_queueing() => self.set_queueing(kind, key, None),
             storage => self.volumes.set(storage, key, None),
         }
     }
@@ -53,6 +55,7 @@ impl Cache {
             }
             Kind::HyperNode => self.networks.hyper_nodes.keys().map(global).collect(),
             Kind::Topology => self.networks.topologies.keys().map(global).collect(),
+            _ if kind.is_queueing() => self.all_queueing(kind).map(|(meta, _)| meta.key.clone()).collect(),
             storage => self.volumes.all(storage).map(|(meta, _)| meta.key.clone()).collect(),
         }
     }

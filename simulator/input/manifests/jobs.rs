@@ -80,7 +80,7 @@ pub fn plan(meta: Meta, manifest: &Value, pods: Vec<(PodPlan, Option<u32>)>) -> 
     let ends = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
     let plan = JobPlan {
         meta,
-        job,
+        job: *job,
         template: Arc::new(template(manifest)),
         indexed,
         replaces_after_exit: spec.pod_failure_policy.is_some()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use tutti::api::{Body, Kind, ObjectKey, Pod, PodGroup, Template, decode_manifest};
+use tutti::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, decode_manifest};
 use tutti::files::InputError;
 use tutti::model::{HashMap, HashSet, Name, is_accelerator};
 
@@ -112,8 +112,8 @@ impl Prototypes {
                 });
                 decode_pod(&json!({"spec": spec})).expect("a number is a valid quantity")
             });
-            let template =
-                Template { queue: job.queue.clone(), priority: job.priority, ..Template::clone(&pod.template) };
+            let queue = job.queue.as_ref().and_then(|name| QueueSource::Trace.named(name));
+            let template = Template { queue, priority: job.priority, ..Template::clone(&pod.template) };
             Arc::new(Pod { template: Arc::new(template), ..pod.clone() })
         };
         pods.entry((gpus, job.queue.clone(), job.priority)).or_insert_with(make).clone()

@@ -1,0 +1,81 @@
+//! The annotations that Tutti reads.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::model::Name;
+
+/// Only the annotations that matter are kept: others can be very large.
+#[derive(Default, Deserialize)]
+pub(super) struct Annotations {
+    #[serde(rename = "scheduling.k8s.io/group-name")]
+    pub volcano_group: Option<Name>,
+    #[serde(rename = "volcano.sh/task-spec")]
+    pub volcano_role: Option<Name>,
+    #[serde(rename = "scheduling.volcano.sh/queue-name")]
+    pub volcano_queue: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/podset-required-topology")]
+    pub required_topology: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology")]
+    pub slice_topology: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology-constraints")]
+    pub slice_constraints: Option<String>,
+    #[serde(rename = "kueue.x-k8s.io/podset-preferred-topology")]
+    pub preferred_topology: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/podset-unconstrained-topology")]
+    pub unconstrained_topology: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/podset-slice-size")]
+    pub slice_size: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/podset-group-name")]
+    pub pod_set_group: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/pod-index-label")]
+    pub index_label: Option<Name>,
+    #[serde(rename = "pv.kubernetes.io/bind-completed")]
+    pub bind_completed: Option<IgnoredAny>,
+    #[serde(rename = "volume.kubernetes.io/selected-node")]
+    pub selected_node: Option<Name>,
+    #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
+    pub storage_class: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/attempt")]
+    pub attempt: Option<String>,
+    #[serde(rename = "scheduling.tutti.dev/suspended")]
+    pub suspended: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/evicting")]
+    pub evicting: Option<Name>,
+    #[serde(rename = "sim.tutti.dev/queue")]
+    pub trace_queue: Option<Name>,
+    #[serde(rename = "volcano.sh/preemptable")]
+    pub preemptable: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/checkpoint-at")]
+    pub checkpoint: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/charge")]
+    pub charge: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/admission")]
+    pub admission: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/pod-group-name")]
+    pub plain_group: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/pod-group-total-count")]
+    pub plain_group_total: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/job-min-parallelism")]
+    pub min_parallelism: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/job-completions-equal-parallelism")]
+    pub completions_follow: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/elastic-job")]
+    pub elastic_job: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/prebuilt-workload-name")]
+    pub prebuilt: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/admission-gated-by")]
+    pub gated_by: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/pod-group-fast-admission")]
+    pub fast_admission: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/pod-group-serving")]
+    pub serving: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/podset-topology-spreading")]
+    pub topology_spreading: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/wait-for-pods-ready")]
+    pub wait_for_pods_ready: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/priority-boost")]
+    pub priority_boost: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/preemption-config-name")]
+    pub preemption_config: Option<Name>,
+}

@@ -1,0 +1,77 @@
+//! A Job's pod template, from which its pods are planned before they exist.
+
+use std::sync::Arc;
+
+use super::decode::FieldError;
+use super::meta::Metadata;
+use super::pod_spec::PodSpec;
+use super::requests::{Resize, Sizes};
+use super::{LimitRange, RuntimeClass, Template};
+use crate::model::{Code, Identity, Name, Reason};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blueprint {
+    pub identity: Arc<Identity>,
+    pub runtime_class: Option<Name>,
+    template: Arc<Template>,
+    sizes: Sizes,
+}
+
+impl Blueprint {
+    pub(super) fn new(job: &Metadata, mut own: Metadata, spec: PodSpec, labelled: bool) -> Result<Self, FieldError> {
+        own.namespace = job.namespace.clone();
+        if labelled {
+            // The API server adds these to a stored template, but a manifest lacks them.
+            let added = [
+                ("job-name", &job.name),
+                ("batch.kubernetes.io/job-name", &job.name),
+                ("controller-uid", &job.uid),
+                ("batch.kubernetes.io/controller-uid", &job.uid),
+            ];
+            let stated = own.labels.iter().map(|(key, value)| (key.as_str(), value));
+            own.labels = stated.chain(added).map(|(key, value)| (key, value.clone())).collect();
+        }
+        let template = Template::new(&own, &spec, &Resize::default())
+            .map_err(|error| FieldError { field: format!("spec.template.{}", error.field), ..error })?;
+        Ok(Blueprint {
+            identity: Arc::new(Identity { namespace: own.namespace, labels: own.labels, terminating: false }),
+            runtime_class: Some(spec.runtime_class_name.clone()).filter(|name| !name.is_empty()),
+            template: Arc::new(template),
+            sizes: spec.into_sizes(),
+        })
+    }
+
+    /// As it is written, but for requests that default to limits.
+    pub fn template(&self) -> &Arc<Template> {
+        &self.template
+    }
+
+    /// The pod as the API server would make it, given the namespace's LimitRanges and the class that it names.
+    pub fn defaulted(&self, ranges: &[&LimitRange], class: Option<&RuntimeClass>) -> Result<Template, Reason> {
+        self.admit(ranges, class).map_err(|problem| {
+            let remedy = "Correct that, or the Job's template.";
+            Reason::new(Code::Invalid, format!("the API server would refuse the Job's pods: {problem}. {remedy}"))
+        })
+    }
+
+    fn admit(&self, ranges: &[&LimitRange], class: Option<&RuntimeClass>) -> Result<Template, String> {
+        let (mut template, mut sizes) = (Template::clone(&self.template), self.sizes.clone());
+        sizes.default_requests();
+        ranges.iter().try_for_each(|range| range.fill(&mut sizes))?;
+        ranges.iter().try_for_each(|range| range.check(&sizes))?;
+
+        let mut overhead = Default::default();
+        if let Some(name) = &self.runtime_class {
+            let class = class.ok_or_else(|| format!("RuntimeClass {name} doesn't exist"))?;
+            let conflict = |label| format!("the nodeSelector disagrees with RuntimeClass {name} on {label}");
+            class.constrain(Arc::make_mut(&mut template.shape.rules)).map_err(conflict)?;
+            overhead = class.overhead.clone();
+        }
+        if !sizes.overhead.is_empty() && sizes.overhead.rounded() != overhead.rounded() {
+            return Err("spec.overhead is not that of their RuntimeClass".into());
+        }
+        sizes.overhead = overhead;
+        Arc::make_mut(&mut template.shape.footprint).requests = sizes.parts().requests(&Resize::default());
+        Ok(template)
+    }
+}

@@ -1,0 +1,212 @@
+//! Kueue's ClusterQueue, Cohort and LocalQueue.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::groups::{GroupWire, Owner, resource_groups};
+use super::manifest::{Faults, QueueWire, named};
+use super::{LocalQueue, QueueObject, StopPolicy};
+use crate::api::decode::{FieldError, from_value};
+use crate::api::quantity::Signed;
+use crate::api::{Kind, LabelSelector};
+use crate::model::{
+    Amount, Fungibility, Name, PreemptionPolicy, Queue, QueueKind, QueueOrder, Quota, ResourceGroup, Victims,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClusterQueueSpec {
+    cohort_name: Name,
+    resource_groups: Vec<GroupWire>,
+    queueing_strategy: Option<QueueOrder>,
+    namespace_selector: Option<Value>,
+    preemption: Preemption,
+    flavor_fungibility: FlavorFungibility,
+    stop_policy: StopPolicy,
+    fair_sharing: FairSharing,
+    // These two are read only to tell whether they ask for anything.
+    admission_checks: Vec<Value>,
+    admission_scope: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FairSharing {
+    weight: Option<Signed>,
+}
+
+impl FairSharing {
+    fn weight(&self, faults: &mut Faults) -> Amount {
+        let weight = self.weight.map_or(1000, |weight| weight.0);
+        if weight < 0 {
+            faults.invalid("spec.fairSharing.weight", "is negative");
+        }
+        weight.max(0)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Preemption {
+    within_cluster_queue: Victims,
+    reclaim_within_cohort: Victims,
+    borrow_within_cohort: BorrowWithinCohort,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BorrowWithinCohort {
+    policy: Victims,
+    max_priority_threshold: Option<i32>,
+}
+
+impl Preemption {
+    fn policy(&self, faults: &mut Faults) -> PreemptionPolicy {
+        let (within, reclaim) = (self.within_cluster_queue, self.reclaim_within_cohort);
+        let BorrowWithinCohort { policy, max_priority_threshold } = self.borrow_within_cohort;
+        let borrows = policy != Victims::Never;
+        for (is_wrong, field, problem) in [
+            (within == Victims::Any, "withinClusterQueue", "must be Never, LowerPriority or LowerOrNewerEqualPriority"),
+            (
+                reclaim == Victims::LowerOrNewerEqualPriority,
+                "reclaimWithinCohort",
+                "must be Never, LowerPriority or Any",
+            ),
+            (
+                borrows && policy != Victims::LowerPriority,
+                "borrowWithinCohort.policy",
+                "must be Never or LowerPriority",
+            ),
+            (
+                borrows && reclaim == Victims::Never,
+                "borrowWithinCohort",
+                "needs a reclaimWithinCohort other than Never",
+            ),
+        ] {
+            if is_wrong {
+                faults.invalid(format!("spec.preemption.{field}"), problem);
+            }
+        }
+        PreemptionPolicy {
+            within,
+            reclaim,
+            while_borrowing: borrows.then(|| max_priority_threshold.unwrap_or(i32::MAX)),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FlavorFungibility {
+    when_can_borrow: Option<Search>,
+    when_can_preempt: Option<Search>,
+    preference: Option<Preference>,
+}
+
+#[derive(PartialEq, Deserialize)]
+enum Search {
+    #[serde(alias = "Borrow", alias = "Preempt")]
+    MayStopSearch,
+    TryNextFlavor,
+}
+
+#[derive(PartialEq, Deserialize)]
+enum Preference {
+    BorrowingOverPreemption,
+    PreemptionOverBorrowing,
+}
+
+impl FlavorFungibility {
+    fn fungibility(&self, faults: &mut Faults) -> Fungibility {
+        let own = Fungibility {
+            shuns_borrowing: self.when_can_borrow == Some(Search::TryNextFlavor),
+            preempts_at_once: self.when_can_preempt == Some(Search::MayStopSearch),
+            prefers_preempting: self.preference == Some(Preference::PreemptionOverBorrowing),
+        };
+        if self.preference.is_some() && (!own.shuns_borrowing || own.preempts_at_once) {
+            let problem = "needs both whenCanBorrow and whenCanPreempt to be TryNextFlavor";
+            faults.invalid("spec.flavorFungibility.preference", problem);
+        }
+        own
+    }
+}
+
+fn quota(groups: &[GroupWire], owner: Owner, faults: &mut Faults) -> Vec<ResourceGroup> {
+    resource_groups(groups, owner).map_err(|error| faults.invalid(error.field, error.problem)).unwrap_or_default()
+}
+
+pub(super) fn cluster_queue(wire: &QueueWire) -> Result<QueueObject, FieldError> {
+    let (spec, mut faults) = wire.read::<ClusterQueueSpec>(&[("cohort", "cohortName")])?;
+    let scope = spec.admission_scope.as_ref();
+    for (is_used, field) in [
+        (!spec.admission_checks.is_empty(), "spec.admissionChecks"),
+        (scope.is_some_and(|scope| scope["admissionMode"] != "NoAdmissionFairSharing"), "spec.admissionScope"),
+        (wire.metadata.annotations.preemption_config.is_some(), "the annotation kueue.x-k8s.io/preemption-config-name"),
+        (!wire.status["effectiveQuotas"].is_null(), "status.effectiveQuotas"),
+    ] {
+        if is_used {
+            faults.refuse(field);
+        }
+    }
+    let parent = named(&spec.cohort_name).map(|name| QueueKind::Cohort.named(name));
+    let mut groups =
+        quota(&spec.resource_groups, Owner { is_cohort: false, has_parent: parent.is_some() }, &mut faults);
+    let namespaces = spec.namespace_selector.as_ref().and_then(|selector| {
+        let selector = from_value::<LabelSelector>(selector);
+        Some(selector.map_err(|error| faults.invalid("spec.namespaceSelector", error.to_string())).ok()?.0)
+    });
+    let weight = spec.fair_sharing.weight(&mut faults);
+    let (preemption, fungibility) =
+        (spec.preemption.policy(&mut faults), spec.flavor_fungibility.fungibility(&mut faults));
+    let flaw = faults.into_flaw(Kind::ClusterQueue, &wire.metadata);
+    if flaw.is_some() {
+        // Its quota stays, since what runs there still uses it.
+        let lines = groups.iter_mut().flat_map(|group| &mut group.flavors).flat_map(|(_, limits)| limits);
+        lines.for_each(|limits| limits.lending = Some(0));
+    }
+    let (quota, order) = (Quota::Flavored(groups), spec.queueing_strategy);
+    let queue = Queue { parent, quota, order, weight, preemption, fungibility, ..Queue::default() };
+    Ok(QueueObject { namespaces, stop: spec.stop_policy, ..wire.queue(QueueKind::ClusterQueue, queue, flaw) })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CohortSpec {
+    parent_name: Name,
+    resource_groups: Vec<GroupWire>,
+    fair_sharing: FairSharing,
+}
+
+pub(super) fn cohort(wire: &QueueWire) -> Result<QueueObject, FieldError> {
+    let (spec, mut faults) = wire.read::<CohortSpec>(&[("parent", "parentName")])?;
+    if !wire.status["effectiveQuotas"].is_null() {
+        faults.refuse("status.effectiveQuotas");
+    }
+    let parent = named(&spec.parent_name).map(|name| QueueKind::Cohort.named(name));
+    let groups = quota(&spec.resource_groups, Owner { is_cohort: true, has_parent: parent.is_some() }, &mut faults);
+    let weight = spec.fair_sharing.weight(&mut faults);
+    let flaw = faults.into_flaw(Kind::Cohort, &wire.metadata);
+    let quota = Quota::Flavored(if flaw.is_some() { Vec::new() } else { groups });
+    let queue = Queue { parent, quota, weight, preemption: PreemptionPolicy::default(), ..Queue::default() };
+    Ok(wire.queue(QueueKind::Cohort, queue, flaw))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LocalQueueSpec {
+    cluster_queue: Name,
+    stop_policy: StopPolicy,
+    fair_sharing: FairSharing,
+}
+
+pub(super) fn local_queue(wire: &QueueWire) -> Result<LocalQueue, FieldError> {
+    let (spec, mut faults) = wire.read::<LocalQueueSpec>(&[])?;
+    if spec.cluster_queue.is_empty() {
+        faults.invalid("spec.clusterQueue", "is missing");
+    }
+    if spec.fair_sharing.weight(&mut faults) != 1000 {
+        faults.refuse("spec.fairSharing");
+    }
+    let flaw = faults.into_flaw(Kind::LocalQueue, &wire.metadata);
+    Ok(LocalQueue { cluster_queue: spec.cluster_queue, stop: spec.stop_policy, flaw, observed: wire.observed() })
+}

@@ -1,0 +1,150 @@
+//! What Kueue's and Volcano's objects have in common: a spec of which no field may go unread.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_ignored::Path;
+use serde_json::Value;
+
+use super::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, StopPolicy, flavor, kueue, volcano};
+use crate::api::decode::{FieldError, from_value};
+use crate::api::meta::Metadata;
+use crate::api::{Body, Kind, Object};
+use crate::model::{Code, Name, Queue, QueueKind, Quota, Reason, Selector};
+
+const FIELDS_NAMED: usize = 8;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::api) struct QueueWire {
+    pub(super) api_version: Name,
+    pub(super) metadata: Metadata,
+    pub(super) spec: Value,
+    pub(super) status: Value,
+}
+
+impl QueueWire {
+    pub fn translate(self, kind: Kind) -> Result<Object, FieldError> {
+        let queueing = match kind {
+            Kind::ClusterQueue => Queueing::Queue(kueue::cluster_queue(&self)?),
+            Kind::Cohort => Queueing::Queue(kueue::cohort(&self)?),
+            Kind::LocalQueue => Queueing::LocalQueue(kueue::local_queue(&self)?),
+            Kind::ResourceFlavor => Queueing::Flavor(flavor::flavor(&self)?),
+            _ => Queueing::Queue(volcano::queue(&self)?),
+        };
+        Ok(Object { meta: self.metadata.meta(), body: Body::Queueing(Box::new(queueing)) })
+    }
+
+    /// Reads the spec, in which an older version's name for a field is `renamed`, and notes the fields that are left.
+    pub(super) fn read<S: DeserializeOwned>(&self, renamed: &[(&str, &str)]) -> Result<(S, Faults), FieldError> {
+        let mut spec = if self.spec.is_null() { Value::Object(Default::default()) } else { self.spec.clone() };
+        if let Some(fields) = spec.as_object_mut().filter(|_| !self.api_version.ends_with("/v1beta2")) {
+            for (old, new) in renamed {
+                if let Some(value) = fields.remove(*old) {
+                    fields.insert((*new).into(), value);
+                }
+            }
+        }
+        let mut faults = Faults::default();
+        match serde_ignored::deserialize(&spec, |path| faults.refuse(dotted(&path))) {
+            Ok(read) => Ok((read, faults)),
+            Err(unlocated) => {
+                let error = from_value::<S>(&spec).err().unwrap_or_else(|| FieldError::at("")(unlocated.to_string()));
+                Err(FieldError { field: format!("spec.{}", error.field).trim_end_matches('.').into(), ..error })
+            }
+        }
+    }
+
+    pub(super) fn observed(&self) -> Observed {
+        let (api_version, status) = (self.api_version.clone(), self.status.clone());
+        Observed { api_version, generation: self.metadata.generation, status }
+    }
+
+    /// An open queue that every namespace may use.
+    pub(super) fn queue(&self, kind: QueueKind, spec: Queue, flaw: Option<Reason>) -> QueueObject {
+        QueueObject {
+            kind,
+            spec,
+            namespaces: Some(Selector::default()),
+            stop: StopPolicy::None,
+            terminating: self.metadata.deletion_timestamp.is_some(),
+            flaw,
+            observed: self.observed(),
+        }
+    }
+}
+
+fn dotted(path: &Path<'_>) -> String {
+    match path {
+        Path::Root => "spec".into(),
+        Path::Seq { parent, index } => format!("{}[{index}]", dotted(parent)),
+        Path::Map { parent, key } => format!("{}.{key}", dotted(parent)),
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => dotted(parent),
+    }
+}
+
+/// What is wrong with an object that can be read.
+#[derive(Default)]
+pub(super) struct Faults {
+    invalid: Option<FieldError>,
+    unsupported: Vec<String>,
+}
+
+impl Faults {
+    /// Only the first is kept, since later ones often follow from it.
+    pub fn invalid(&mut self, field: impl Into<String>, problem: impl Into<String>) {
+        self.invalid.get_or_insert_with(|| FieldError::at(field)(problem.into()));
+    }
+
+    pub fn refuse(&mut self, field: impl Into<String>) {
+        self.unsupported.push(field.into());
+    }
+
+    pub fn into_flaw(mut self, kind: Kind, metadata: &Metadata) -> Option<Reason> {
+        let subject = format!("{} {}", kind.name(), metadata.name);
+        let count = self.unsupported.len();
+        if count > FIELDS_NAMED {
+            self.unsupported.truncate(FIELDS_NAMED);
+            self.unsupported.push(format!("and {} more", count - FIELDS_NAMED));
+        }
+        let (fields, them) = (self.unsupported.join(", "), if count == 1 { "it" } else { "them" });
+        let refusal = (count > 0).then(|| format!("Tutti doesn't support {fields}. Remove {them}."));
+        match (self.invalid, refusal) {
+            (Some(error), refusal) => {
+                let detail = format!("{subject}: {error}. Correct it. {}", refusal.unwrap_or_default());
+                Some(Reason::new(Code::Invalid, detail.trim_end()))
+            }
+            (None, refusal) => Some(Reason::new(Code::Unsupported, format!("{subject}: {}", refusal?))),
+        }
+    }
+}
+
+pub(super) fn named(name: &str) -> Option<Name> {
+    (!name.is_empty()).then(|| name.into())
+}
+
+/// What is kept of an object that can't be read: its place in the tree, and no quota.
+pub(in crate::api) fn stand_in(kind: Kind, value: &Value, flaw: Reason) -> Body {
+    let wire = QueueWire::deserialize(value).unwrap_or_default();
+    let first = |fields: &[&str]| fields.iter().find_map(|field| named(value["spec"][field].as_str()?));
+    let queue = |kind, parent, quota| {
+        Queueing::Queue(wire.queue(kind, Queue { parent, quota, ..Queue::default() }, Some(flaw.clone())))
+    };
+    let kueue = |kind, parent: Option<Name>| {
+        queue(kind, parent.map(|name| QueueKind::Cohort.named(name)), Quota::Flavored(Vec::new()))
+    };
+    Body::Queueing(Box::new(match kind {
+        Kind::ClusterQueue => kueue(QueueKind::ClusterQueue, first(&["cohortName", "cohort"])),
+        Kind::Cohort => kueue(QueueKind::Cohort, first(&["parentName", "parent"])),
+        Kind::LocalQueue => Queueing::LocalQueue(LocalQueue {
+            cluster_queue: first(&["clusterQueue"]).unwrap_or_default(),
+            stop: StopPolicy::None,
+            flaw: Some(flaw),
+            observed: wire.observed(),
+        }),
+        Kind::ResourceFlavor => Queueing::Flavor(FlavorObject { flaw: Some(flaw), ..FlavorObject::default() }),
+        _ => {
+            let parent = volcano::parent(value["metadata"]["name"].as_str().unwrap_or_default(), first(&["parent"]));
+            queue(QueueKind::Volcano, parent, Quota::Shared(Box::default()))
+        }
+    }))
+}

@@ -1,0 +1,88 @@
+//! What Tutti notes on pods and Jobs about their quota, so that a new scheduler can carry on.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::meta::field;
+use crate::model::{Name, QueueKey, QueueKind, Time};
+
+/// On a pod, from its Binding. See [`Charge`].
+pub const CHARGE: &str = "scheduling.tutti.dev/charge";
+/// On a Job that Tutti has started. See [`Admission`].
+pub const ADMISSION: &str = "scheduling.tutti.dev/admission";
+
+/// Whose quota a pod uses. It is written as `queue=ClusterQueue/a,flavors=f1+f2`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Charge {
+    pub queue: QueueKey,
+    pub flavors: Vec<Name>,
+}
+
+impl Charge {
+    /// Fields that it doesn't know are ignored.
+    pub fn parse(text: &str) -> Option<Charge> {
+        let (kind, name) = field(text, "queue")?.split_once('/')?;
+        let kinds = [QueueKind::ClusterQueue, QueueKind::Volcano, QueueKind::BuiltIn];
+        Some(Charge {
+            queue: kinds.into_iter().find(|own| own.as_str() == kind)?.named(name),
+            flavors: field(text, "flavors").into_iter().flat_map(|list| list.split('+')).map(Name::from).collect(),
+        })
+    }
+}
+
+impl fmt::Display for Charge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "queue={}/{}", self.queue.kind.as_str(), self.queue.name)?;
+        if self.flavors.is_empty() { Ok(()) } else { write!(f, ",flavors={}", self.flavors.join("+")) }
+    }
+}
+
+/// A Job's history in its queue. It is written in whole seconds, as `since=1798188000,ran=120,unready=1`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Admission {
+    /// When it was admitted, if it has not been suspended since.
+    pub since: Option<Time>,
+    /// In earlier admissions.
+    pub ran: Duration,
+    /// How often its pods did not get ready.
+    pub unready: u32,
+    pub requeued: Option<Time>,
+    /// What its user wrote, if partial admission has lowered it.
+    pub parallelism: Option<u32>,
+    pub completions: Option<u32>,
+}
+
+impl Admission {
+    /// Fields that it doesn't know are ignored.
+    pub fn parse(text: &str) -> Option<Admission> {
+        fn optional<T>(text: Option<&str>, read: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
+            text.map_or(Some(None), |text| read(text).map(Some))
+        }
+        let count = |name| optional(field(text, name), |own| own.parse::<u32>().ok());
+        let time = |name| optional(field(text, name), |own| own.parse::<i64>().ok()?.checked_mul(1000).map(Time));
+        Some(Admission {
+            since: time("since")?,
+            ran: Duration::from_secs(field(text, "ran")?.parse::<u32>().ok()?.into()),
+            unready: count("unready")?.unwrap_or(0),
+            requeued: time("requeued")?,
+            parallelism: count("parallelism")?,
+            completions: count("completions")?,
+        })
+    }
+}
+
+impl fmt::Display for Admission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = |time: Time| time.0.div_euclid(1000);
+        let fields = [
+            ("since", self.since.map(seconds)),
+            ("ran", Some(u32::try_from(self.ran.as_secs()).unwrap_or(u32::MAX).into())),
+            ("unready", (self.unready > 0).then_some(self.unready.into())),
+            ("requeued", self.requeued.map(seconds)),
+            ("parallelism", self.parallelism.map(i64::from)),
+            ("completions", self.completions.map(i64::from)),
+        ];
+        let present = fields.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?)));
+        f.write_str(&present.collect::<Vec<_>>().join(","))
+    }
+}

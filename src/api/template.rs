@@ -1,0 +1,81 @@
+//! What pods of one kind have in common.
+
+use std::sync::Arc;
+
+use super::decode::FieldError;
+use super::meta::Metadata;
+use super::pod_spec::PodSpec;
+use super::requests::Resize;
+use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, Terms};
+use crate::model::{Code, Name, Reason, Shape};
+
+/// The part of a pod that its siblings usually share.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Template {
+    pub scheduler: Name,
+    pub group: Option<GroupName>,
+    /// Empty if it has none.
+    pub role: Name,
+    pub queue: Option<QueueName>,
+    pub terms: Terms,
+    pub plain_group: Option<PlainGroup>,
+    /// The API server fills it in from the class; a manifest has only the class.
+    pub priority: Option<i32>,
+    pub priority_class: Name,
+    pub never_preempts: bool,
+    /// Without what its claims add.
+    pub shape: Shape,
+    pub claims: Vec<ClaimUse>,
+    pub topology: Option<Arc<PodSetTopology>>,
+    /// Why Tutti can't place it anywhere: `Invalid` or `Unsupported`.
+    pub flaw: Option<Reason>,
+}
+
+/// A PodGroup in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GroupName {
+    pub dialect: Dialect,
+    pub name: Name,
+}
+
+impl Template {
+    pub(super) fn new(metadata: &Metadata, spec: &PodSpec, resize: &Resize<'_>) -> Result<Template, FieldError> {
+        let topology = metadata
+            .topology()
+            .map_err(|problem| Reason::new(Code::Invalid, format!("in the annotations kueue.x-k8s.io/*, {problem}.")));
+        let flaw = || {
+            let invalid = topology.as_ref().err().cloned().or_else(|| metadata.plain_group_flaw());
+            invalid.or_else(|| metadata.queueing_flaw()).or_else(|| spec.unsupported())
+        };
+        Ok(Template {
+            shape: spec.shape(metadata, resize)?,
+            claims: spec.claims(),
+            flaw: spec.node_name.is_empty().then(flaw).flatten(),
+            topology: topology.ok().flatten().map(Arc::new),
+            scheduler: spec.scheduler_name.clone(),
+            group: metadata.group(),
+            role: metadata.role(),
+            queue: metadata.queue(),
+            terms: metadata.terms(),
+            plain_group: metadata.plain_group(),
+            priority: spec.priority,
+            priority_class: spec.priority_class_name.clone(),
+            never_preempts: spec.preemption_policy == "Never",
+        })
+    }
+}
+
+impl Metadata {
+    pub(super) fn group(&self) -> Option<GroupName> {
+        let named = |dialect, name: Option<&Name>| {
+            name.filter(|name| !name.is_empty()).map(|name| GroupName { dialect, name: name.clone() })
+        };
+        named(Dialect::Volcano, self.annotations.volcano_group.as_ref())
+            .or_else(|| named(Dialect::Coscheduling, self.labels.get("scheduling.x-k8s.io/pod-group")))
+    }
+
+    pub(super) fn role(&self) -> Name {
+        let role = self.annotations.volcano_role.as_ref().or(self.labels.get("volcano.sh/task-spec"));
+        role.cloned().unwrap_or_default()
+    }
+}

@@ -1,0 +1,156 @@
+//! The labels and annotations with which a workload names its queue, and states its terms there.
+
+use std::time::Duration;
+
+use super::meta::{Metadata, parse_time};
+use crate::model::{Code, Name, Reason, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueName {
+    pub source: QueueSource,
+    pub name: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum QueueSource {
+    /// The label `kueue.x-k8s.io/queue-name`: a LocalQueue.
+    Kueue,
+    /// A PodGroup's `spec.queue`, or the annotation `scheduling.volcano.sh/queue-name`.
+    Volcano,
+    /// The annotation `sim.tutti.dev/queue`: a trace doesn't say which kind of queue it means.
+    Trace,
+}
+
+impl QueueSource {
+    /// An empty name is none.
+    pub fn named(self, name: &Name) -> Option<QueueName> {
+        (!name.is_empty()).then(|| QueueName { source: self, name: name.clone() })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Terms {
+    /// A WorkloadPriorityClass.
+    pub priority_class: Option<Name>,
+    pub max_exec_time: Option<Duration>,
+    /// The work before it is not lost in an eviction.
+    pub checkpoint: Option<Time>,
+    /// By `volcano.sh/preemptable`.
+    pub protected: bool,
+}
+
+/// One of Kueue's groups of plain pods.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PlainGroup {
+    pub name: Name,
+    pub total: u32,
+}
+
+/// Reads a truth value as upstream's Go code does.
+pub(super) fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+pub(super) fn parse_count(text: &str) -> Option<u32> {
+    text.parse::<i32>().ok().filter(|count| *count > 0).map(i32::unsigned_abs)
+}
+
+/// The flaw of a label or an annotation of Kueue's. `what` is `label` or `annotation`.
+pub(super) fn invalid(what: &str, key: &str, problem: &str) -> Reason {
+    Reason::new(Code::Invalid, format!("the {what} kueue.x-k8s.io/{key} {problem}. Correct it."))
+}
+
+pub(super) fn unsupported(what: &str) -> Reason {
+    Reason::new(Code::Unsupported, format!("Tutti doesn't support {what}. Remove it."))
+}
+
+impl Metadata {
+    pub(super) fn kueue_queue(&self) -> Option<QueueName> {
+        QueueSource::Kueue.named(self.labels.get("kueue.x-k8s.io/queue-name")?)
+    }
+
+    pub(super) fn queue(&self) -> Option<QueueName> {
+        self.kueue_queue()
+            .or_else(|| QueueSource::Volcano.named(self.annotations.volcano_queue.as_ref()?))
+            .or_else(|| QueueSource::Trace.named(self.annotations.trace_queue.as_ref()?))
+    }
+
+    fn max_exec_time(&self) -> Option<&Name> {
+        self.labels.get("kueue.x-k8s.io/max-exec-time-seconds")
+    }
+
+    pub(super) fn terms(&self) -> Terms {
+        let preemptable = self.annotations.preemptable.as_ref().or_else(|| self.labels.get("volcano.sh/preemptable"));
+        Terms {
+            priority_class: self.labels.get("kueue.x-k8s.io/priority-class").filter(|name| !name.is_empty()).cloned(),
+            max_exec_time: self.max_exec_time().and_then(|own| Some(Duration::from_secs(parse_count(own)?.into()))),
+            // A running workload writes it, and a slip there must not stop it.
+            checkpoint: self.annotations.checkpoint.as_ref().and_then(|text| parse_time(text).ok()),
+            protected: preemptable.is_some_and(|text| parse_bool(text) != Some(true)),
+        }
+    }
+
+    fn plain_group_name(&self) -> Option<&Name> {
+        let label = || self.labels.get("kueue.x-k8s.io/pod-group-name");
+        self.annotations
+            .plain_group
+            .as_ref()
+            .filter(|name| !name.is_empty())
+            .or_else(label)
+            .filter(|name| !name.is_empty())
+    }
+
+    /// Without a total, it is a group of one that has a flaw.
+    pub(super) fn plain_group(&self) -> Option<PlainGroup> {
+        let total = || self.annotations.plain_group_total.as_deref().and_then(parse_count).unwrap_or(1);
+        self.plain_group_name().map(|name| PlainGroup { name: name.clone(), total: total() })
+    }
+
+    /// What is wrong with a pod's part in a plain group.
+    pub(super) fn plain_group_flaw(&self) -> Option<Reason> {
+        let problem = match (self.plain_group_name(), &self.annotations.plain_group_total) {
+            (Some(_), None) => "is missing, and pod-group-name needs it".into(),
+            (Some(_), Some(total)) if parse_count(total).is_none() => {
+                format!("is {total:?}, and must be a whole number from 1")
+            }
+            (None, Some(_)) => "needs kueue.x-k8s.io/pod-group-name".into(),
+            _ => return None,
+        };
+        Some(invalid("annotation", "pod-group-total-count", &problem))
+    }
+
+    /// What is wrong with its [`Terms`].
+    pub(super) fn terms_flaw(&self) -> Option<Reason> {
+        let seconds = self.max_exec_time().filter(|own| parse_count(own).is_none())?;
+        Some(invalid("label", "max-exec-time-seconds", &format!("is {seconds:?}, and must be a whole number from 1")))
+    }
+
+    /// The first feature of Kueue's that it asks for and Tutti lacks.
+    pub(super) fn unsupported_feature(&self) -> Option<Reason> {
+        let own = &self.annotations;
+        let is_on = |text: &Option<Name>| text.as_deref().and_then(parse_bool) == Some(true);
+        let is_set = |text: &Option<Name>| text.as_ref().is_some_and(|text| !text.is_empty());
+        let prebuilt = self.labels.get("kueue.x-k8s.io/prebuilt-workload-name").is_some() || is_set(&own.prebuilt);
+        let features = [
+            (is_on(&own.elastic_job), "elastic-job"),
+            (prebuilt, "prebuilt-workload-name"),
+            (is_set(&own.gated_by), "admission-gated-by"),
+            (is_on(&own.fast_admission), "pod-group-fast-admission"),
+            (is_on(&own.serving), "pod-group-serving"),
+            (is_set(&own.topology_spreading), "podset-topology-spreading"),
+            (is_set(&own.wait_for_pods_ready), "wait-for-pods-ready"),
+            (is_set(&own.priority_boost), "priority-boost"),
+        ];
+        let (_, key) = features.into_iter().find(|(used, _)| *used)?;
+        Some(unsupported(&format!("kueue.x-k8s.io/{key}")))
+    }
+
+    /// Of a pod or a PodGroup. Kueue's features matter only on what is in one of its queues.
+    pub(super) fn queueing_flaw(&self) -> Option<Reason> {
+        self.terms_flaw().or_else(|| self.kueue_queue().and_then(|_| self.unsupported_feature()))
+    }
+}
