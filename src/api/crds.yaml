@@ -1,5 +1,6 @@
 # The custom resources that Tutti reads, for clusters that don't have them yet.
 # Install with `kubectl create`, which leaves an existing definition alone.
+# Queue objects keep fields that are unknown here, so that Tutti can name them in the queue's status.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -42,7 +43,7 @@ spec:
                   type: object
                   additionalProperties: {type: integer, format: int32}
                 minResources:
-                  description: Accepted for compatibility. The pods' own requests are what counts.
+                  description: What its queue must have left for it to become Inqueue. Placement goes by the pods' requests.
                   type: object
                   additionalProperties: {x-kubernetes-int-or-string: true}
                 queue:
@@ -220,3 +221,460 @@ spec:
                     required: [nodeLabel]
                     properties:
                       nodeLabel: {type: string, minLength: 1}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterqueues.kueue.x-k8s.io
+spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names:
+    kind: ClusterQueue
+    listKind: ClusterQueueList
+    plural: clusterqueues
+    singular: clusterqueue
+    shortNames: [cq]
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Cohort, type: string, jsonPath: .spec.cohortName}
+        - {name: Strategy, type: string, jsonPath: .spec.queueingStrategy, priority: 1}
+        - {name: Pending Workloads, type: integer, jsonPath: .status.pendingWorkloads}
+        - {name: Admitted Workloads, type: integer, jsonPath: .status.admittedWorkloads, priority: 1}
+        - {name: Active, type: string, jsonPath: '.status.conditions[?(@.type=="Active")].status', priority: 1}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Active")].reason', priority: 1}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: Quota, and the rules by which gangs get it. Namespaces reach it through LocalQueues.
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                cohortName: {description: The cohort in which it lends and borrows., type: string}
+                resourceGroups:
+                  description: The quota. A pod gets all resources of a group from one flavor, and the flavors are tried in order.
+                  type: array
+                  items:
+                    type: object
+                    required: [coveredResources, flavors]
+                    properties:
+                      coveredResources: {type: array, items: {type: string}}
+                      flavors:
+                        type: array
+                        items:
+                          type: object
+                          required: [name, resources]
+                          properties:
+                            name: {description: A ResourceFlavor., type: string}
+                            resources:
+                              description: In the order of coveredResources.
+                              type: array
+                              items:
+                                type: object
+                                required: [name, nominalQuota]
+                                properties:
+                                  name: {type: string}
+                                  nominalQuota: {x-kubernetes-int-or-string: true}
+                                  borrowingLimit: {x-kubernetes-int-or-string: true}
+                                  lendingLimit: {x-kubernetes-int-or-string: true}
+                namespaceSelector:
+                  description: The namespaces that may use it. If it is absent none may, and if it is empty all may.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                queueingStrategy:
+                  description: Under StrictFIFO, no gang passes the first one.
+                  type: string
+                  enum: [BestEffortFIFO, StrictFIFO]
+                  default: BestEffortFIFO
+                preemption:
+                  description: Whom its gangs may evict.
+                  type: object
+                  default: {}
+                  properties:
+                    withinClusterQueue:
+                      type: string
+                      enum: [Never, LowerPriority, LowerOrNewerEqualPriority]
+                      default: Never
+                    reclaimWithinCohort: {type: string, enum: [Never, LowerPriority, Any], default: Never}
+                    borrowWithinCohort:
+                      type: object
+                      default: {}
+                      properties:
+                        policy: {type: string, enum: [Never, LowerPriority], default: Never}
+                        maxPriorityThreshold: {type: integer, format: int32}
+                flavorFungibility:
+                  description: Whether a later flavor is tried before borrowing or preempting in an earlier one.
+                  type: object
+                  default: {}
+                  properties:
+                    whenCanBorrow: {type: string, enum: [MayStopSearch, TryNextFlavor], default: MayStopSearch}
+                    whenCanPreempt: {type: string, enum: [MayStopSearch, TryNextFlavor], default: TryNextFlavor}
+                    preference: {type: string, enum: [BorrowingOverPreemption, PreemptionOverBorrowing]}
+                fairSharing:
+                  description: How much it may borrow compared with its siblings, if fair sharing is on.
+                  type: object
+                  properties:
+                    weight: {x-kubernetes-int-or-string: true, default: 1}
+                stopPolicy:
+                  description: Hold starts nothing new. HoldAndDrain also evicts what runs.
+                  type: string
+                  enum: [None, Hold, HoldAndDrain]
+                  default: None
+                admissionChecksStrategy: &refused
+                  description: Tutti doesn't support it. A queue that uses it is inactive, and its status says so.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                admissionScope: *refused
+                concurrentAdmissionPolicy: *refused
+            status:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                pendingWorkloads: {type: integer, format: int32}
+                reservingWorkloads: {type: integer, format: int32}
+                admittedWorkloads: {type: integer, format: int32}
+                flavorsReservation: &usage
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string}
+                      resources:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name: {type: string}
+                            total: {x-kubernetes-int-or-string: true}
+                            borrowed: {x-kubernetes-int-or-string: true}
+                flavorsUsage: *usage
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type: {type: string}
+                      status: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+                fairSharing: {type: object, properties: {weightedShare: {type: integer, format: int64}}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cohorts.kueue.x-k8s.io
+spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names: {kind: Cohort, listKind: CohortList, plural: cohorts, singular: cohort, shortNames: [co]}
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: Queues that lend to each other. The object is needed only to give them a parent, quota or a weight.
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                parentName: {description: The cohort in which this one lends and borrows., type: string}
+                resourceGroups:
+                  description: The quota. A pod gets all resources of a group from one flavor, and the flavors are tried in order.
+                  type: array
+                  items:
+                    type: object
+                    required: [coveredResources, flavors]
+                    properties:
+                      coveredResources: {type: array, items: {type: string}}
+                      flavors:
+                        type: array
+                        items:
+                          type: object
+                          required: [name, resources]
+                          properties:
+                            name: {description: A ResourceFlavor., type: string}
+                            resources:
+                              description: In the order of coveredResources.
+                              type: array
+                              items:
+                                type: object
+                                required: [name, nominalQuota]
+                                properties:
+                                  name: {type: string}
+                                  nominalQuota: {x-kubernetes-int-or-string: true}
+                                  borrowingLimit: {x-kubernetes-int-or-string: true}
+                                  lendingLimit: {x-kubernetes-int-or-string: true}
+                fairSharing:
+                  description: How much it may borrow compared with its siblings, if fair sharing is on.
+                  type: object
+                  properties:
+                    weight: {x-kubernetes-int-or-string: true, default: 1}
+            status:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                fairSharing: {type: object, properties: {weightedShare: {type: integer, format: int64}}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localqueues.kueue.x-k8s.io
+spec:
+  group: kueue.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: LocalQueue
+    listKind: LocalQueueList
+    plural: localqueues
+    singular: localqueue
+    shortNames: [lq, queue, queues]
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: ClusterQueue, type: string, jsonPath: .spec.clusterQueue}
+        - {name: Pending Workloads, type: integer, jsonPath: .status.pendingWorkloads}
+        - {name: Admitted Workloads, type: integer, jsonPath: .status.admittedWorkloads}
+        - {name: Active, type: string, jsonPath: '.status.conditions[?(@.type=="Active")].status', priority: 1}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Active")].reason', priority: 1}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A namespace's way into a ClusterQueue. Workloads name it in the label kueue.x-k8s.io/queue-name.
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                clusterQueue:
+                  type: string
+                  x-kubernetes-validations:
+                    - {rule: self == oldSelf, message: "can't be changed; make a new LocalQueue"}
+                stopPolicy:
+                  description: Hold starts nothing new. HoldAndDrain also evicts what runs.
+                  type: string
+                  enum: [None, Hold, HoldAndDrain]
+                  default: None
+                fairSharing:
+                  description: Tutti supports no weight but 1 here.
+                  type: object
+                  properties:
+                    weight: {x-kubernetes-int-or-string: true}
+            status:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                pendingWorkloads: {type: integer, format: int32}
+                reservingWorkloads: {type: integer, format: int32}
+                admittedWorkloads: {type: integer, format: int32}
+                flavorsReservation: &usage
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string}
+                      resources:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name: {type: string}
+                            total: {x-kubernetes-int-or-string: true}
+                flavorsUsage: *usage
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type: {type: string}
+                      status: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourceflavors.kueue.x-k8s.io
+spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names:
+    kind: ResourceFlavor
+    listKind: ResourceFlavorList
+    plural: resourceflavors
+    singular: resourceflavor
+    shortNames: [rf, flavor, flavors]
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A kind of node, for which queues have separate quota.
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                nodeLabels:
+                  description: The labels of its nodes.
+                  type: object
+                  additionalProperties: {type: string}
+                nodeTaints:
+                  description: Only pods that tolerate these get the flavor.
+                  type: array
+                  items:
+                    type: object
+                    required: [key, effect]
+                    properties:
+                      key: {type: string}
+                      value: {type: string}
+                      effect: {type: string}
+                      timeAdded: {type: string, format: date-time}
+                tolerations:
+                  description: Pods that get the flavor are placed as if they had these too.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      key: {type: string}
+                      operator: {type: string}
+                      value: {type: string}
+                      effect: {type: string}
+                      tolerationSeconds: {type: integer, format: int64}
+                topologyName: {description: The Topology of its nodes., type: string}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadpriorityclasses.kueue.x-k8s.io
+spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names:
+    kind: WorkloadPriorityClass
+    listKind: WorkloadPriorityClassList
+    plural: workloadpriorityclasses
+    singular: workloadpriorityclass
+    shortNames: [wpc]
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Value, type: integer, jsonPath: .value}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A priority among gangs that leaves their pods' own priority alone.
+          required: [value]
+          properties:
+            value: {description: A higher one goes first., type: integer, format: int32}
+            description: {type: string}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.scheduling.volcano.sh
+spec:
+  group: scheduling.volcano.sh
+  scope: Cluster
+  names: {kind: Queue, listKind: QueueList, plural: queues, singular: queue, shortNames: [q, queue-v1beta1]}
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Parent, type: string, jsonPath: .spec.parent}
+        - {name: State, type: string, jsonPath: .status.state, priority: 1}
+        - {name: Pending, type: integer, jsonPath: .status.pending, priority: 1}
+        - {name: Running, type: integer, jsonPath: .status.running, priority: 1}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A share of the cluster. A PodGroup names it in spec.queue.
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                weight:
+                  description: Its share compared with its siblings', unless deserved is set.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  maximum: 65535
+                  default: 1
+                deserved:
+                  description: Its share. What it leaves idle is lent.
+                  type: object
+                  additionalProperties: {x-kubernetes-int-or-string: true}
+                capability:
+                  description: The most that it may use.
+                  type: object
+                  additionalProperties: {x-kubernetes-int-or-string: true}
+                guarantee:
+                  type: object
+                  properties:
+                    resource:
+                      description: What no other queue may use, even while it is idle.
+                      type: object
+                      additionalProperties: {x-kubernetes-int-or-string: true}
+                reclaimable: {description: Whether what it borrows can be taken back. Absent means true., type: boolean}
+                priority: {description: A higher one is served first., type: integer, format: int32, minimum: 0}
+                parent: {description: The queue of whose share it has a part. Absent means root., type: string}
+                dequeueStrategy:
+                  description: Under fifo, no gang passes the first one.
+                  type: string
+                  enum: [traverse, fifo]
+                  default: traverse
+                affinity:
+                  description: The nodes that it may use, by their label volcano.sh/nodegroup-name.
+                  type: object
+                  properties:
+                    nodeGroupAffinity: &groups
+                      type: object
+                      properties:
+                        requiredDuringSchedulingIgnoredDuringExecution: {type: array, items: {type: string}}
+                        preferredDuringSchedulingIgnoredDuringExecution: {type: array, items: {type: string}}
+                    nodeGroupAntiAffinity: *groups
+                extendClusters:
+                  description: Tutti doesn't support it. A queue that uses it is inactive, and an Event says so.
+                  type: array
+                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                type: {description: Tutti supports no type but kube., type: string}
+            status:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                state:
+                  description: Nothing new starts in a queue that is not Open.
+                  type: string
+                  enum: [Open, Closing, Closed, Unknown]
+                allocated:
+                  description: What it and its descendants use.
+                  type: object
+                  additionalProperties: {x-kubernetes-int-or-string: true}
+                pending: {type: integer, format: int32, minimum: 0}
+                inqueue: {type: integer, format: int32, minimum: 0}
+                running: {type: integer, format: int32, minimum: 0}
+                unknown: {type: integer, format: int32, minimum: 0}
+                completed: {type: integer, format: int32, minimum: 0}
