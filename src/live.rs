@@ -64,8 +64,8 @@ pub async fn run(client: Client, config: Config, ready: Readiness, stop: impl Fu
     let mut live = Live {
         client,
         clock: Clock::new(),
+        reporter: Reporter::new(config.write_queue_status),
         scheduler: Scheduler::new(config),
-        reporter: Reporter::default(),
         actions: JoinSet::new(),
         reports: JoinSet::new(),
         next_trickle: Time(0),
@@ -104,7 +104,7 @@ impl Live {
     /// Says when to step again.
     fn step(&mut self, inputs: impl Iterator<Item = Input>) -> Option<Time> {
         let now = self.clock.now();
-        let mut output = self.scheduler.step(now, inputs);
+        let mut output = self.scheduler.step(now, inputs.inspect(|input| self.reporter.observe(input)));
         for (id, action) in output.actions.drain(..) {
             let client = self.client.clone();
             self.actions.spawn(async move { Input::Done(id, carry_out(&client, &action, now).await) });

@@ -1,10 +1,11 @@
-//! Tells users why they wait: on pods, PodGroups and Events.
+//! Tells users why they wait: on pods, PodGroups, queues and Events.
 //!
 //! Nothing is queued but the names of objects. The loop asks for a write when it has time for one, and the write is
 //! then made from the present state, so any number of changes to an object cost one write. It does no I/O itself.
 
 mod group;
 mod notices;
+mod queues;
 mod review;
 mod writes;
 
@@ -16,12 +17,13 @@ use std::time::Duration;
 use slotmap::SparseSecondaryMap;
 
 use self::group::desired_status;
+use self::queues::{QueueId, Queues};
 use self::review::may_need_status;
 use self::writes::{Event, group_status};
 use crate::cache::Cache;
 use crate::client::Write;
 use crate::model::{GangId, HashMap, HashSet, Name, PodId, Reason, Time};
-use crate::scheduler::{Outcome, Output, Scheduler, Timers};
+use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 
 /// Most gangs start within this time of their first pod, and never need a reason.
 const SETTLE: Duration = Duration::from_millis(500);
@@ -43,6 +45,7 @@ pub struct Receipt(Subject);
 enum Subject {
     Status(Target),
     Event(Box<Event>),
+    Queue(Box<QueueId>),
 }
 
 /// What a gang has been told.
@@ -74,6 +77,8 @@ pub struct Reporter {
     groups: VecDeque<Target>,
     pods: VecDeque<Target>,
     events: VecDeque<Event>,
+    /// `None` if their status is left alone.
+    queues: Option<Queues>,
     /// Queued, or in flight.
     pending: HashSet<Target>,
     swept_revision: u64,
@@ -83,11 +88,22 @@ pub struct Reporter {
     /// Clusters limit Events apart from other writes, and that must not hold up the pods' conditions.
     events_paused_until: Time,
     last_was_event: bool,
+    last_was_queue: bool,
 }
 
 impl Reporter {
+    pub fn new(write_queue_status: bool) -> Self {
+        Reporter { queues: write_queue_status.then(Queues::default), ..Reporter::default() }
+    }
+
+    /// Call it with every input of the scheduler.
+    pub fn observe(&mut self, input: &Input) {
+        self.queues.iter_mut().for_each(|queues| queues.observe(input));
+    }
+
     /// Call it after every step.
     pub fn note(&mut self, now: Time, output: &Output, cache: &Cache) {
+        self.queues.iter_mut().for_each(|queues| queues.note(output));
         for &id in &output.changed {
             if cache.gang(id).is_some_and(|gang| self.records.contains_key(id) || may_need_status(gang)) {
                 if let Some(record) = self.records.entry(id) {
@@ -111,7 +127,8 @@ impl Reporter {
         let events = (!self.events.is_empty()).then_some(self.events_paused_until);
         let sweep =
             (self.swept_revision != scheduler.revision() && !self.waiting.is_empty()).then_some(self.next_sweep);
-        let due = [self.reviews.next(), sweep, queued, events].into_iter().flatten().min();
+        let queues = self.queues.as_ref().and_then(|queues| queues.wake_at(scheduler));
+        let due = [self.reviews.next(), sweep, queued, events, queues].into_iter().flatten().min();
         Some(due?.max(self.paused_until))
     }
 
@@ -124,6 +141,22 @@ impl Reporter {
             let Some(gang) = self.reviews.pop_due(now) else { break };
             self.review(now, gang, scheduler);
         }
+        let faults = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
+        faults.into_iter().flatten().for_each(|event| self.queue_event(event));
+        // Queues and gangs take turns, so that neither can keep the other's status out of date.
+        let first = if self.last_was_queue { None } else { self.next_queue_write(now) };
+        let write =
+            first.or_else(|| self.next_gang_write(now, scheduler.cache())).or_else(|| self.next_queue_write(now))?;
+        self.last_was_queue = matches!(write.0, Receipt(Subject::Queue(_)));
+        Some(write)
+    }
+
+    fn next_queue_write(&mut self, now: Time) -> Option<(Receipt, Write)> {
+        let (id, write) = self.queues.as_mut()?.next_write(now)?;
+        Some((Receipt(Subject::Queue(Box::new(id))), write))
+    }
+
+    fn next_gang_write(&mut self, now: Time, cache: &Cache) -> Option<(Receipt, Write)> {
         // PodGroups go first: they are few, and a large gang's pods would hold them up. Events and pods take turns.
         loop {
             let is_events_turn = self.groups.is_empty() && (self.pods.is_empty() || !self.last_was_event);
@@ -137,7 +170,7 @@ impl Reporter {
             }
             self.last_was_event = false;
             let target = self.groups.pop_front().or_else(|| self.pods.pop_front())?;
-            match self.write_for(now, target, scheduler.cache()) {
+            match self.write_for(now, target, cache) {
                 Some(write) => return Some((Receipt(Subject::Status(target)), write)),
                 None => self.pending.remove(&target),
             };
@@ -151,6 +184,12 @@ impl Reporter {
                     self.events_paused_until = now + *pause;
                     self.queue_event(*event);
                 }
+            }
+            Subject::Queue(id) => {
+                if let Outcome::Unavailable(pause) = outcome {
+                    self.paused_until = now + *pause;
+                }
+                self.queues.iter_mut().for_each(|queues| queues.done(now, &id, outcome));
             }
             Subject::Status(target @ (Target::Group(gang) | Target::Pod(gang, _))) => {
                 if let Outcome::Unavailable(pause) = outcome {

@@ -56,10 +56,11 @@ impl Event {
         (&about.uid, reason, first).hash(&mut hasher);
         let prefix = clip(&about.key.name, MAX_EVENT_PREFIX).trim_end_matches(['.', '-']);
         let name = format!("{prefix}.{:016x}", hasher.finish());
+        let namespace = if kind.is_namespaced() { about.key.namespace.as_str() } else { "default" };
         let body = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": name, "namespace": about.key.namespace},
+            "metadata": {"name": name, "namespace": namespace},
             "involvedObject": {
                 "apiVersion": kind.api_version(),
                 "kind": kind.name(),
@@ -67,7 +68,7 @@ impl Event {
                 "name": about.key.name,
                 "uid": about.uid,
             },
-            "type": if matches!(*reason, "Scheduled" | "AwaitingVolumes") { "Normal" } else { "Warning" },
+            "type": if matches!(*reason, "Scheduled" | "AwaitingVolumes" | "Admitted") { "Normal" } else { "Warning" },
             "reason": reason,
             "message": clip(message, MAX_EVENT_BYTES),
             "source": {"component": "tutti"},
@@ -76,7 +77,7 @@ impl Event {
             "lastTimestamp": format_time(now),
             "count": count,
         });
-        let path = format!("/api/v1/namespaces/{}/events", about.key.namespace);
+        let path = format!("/api/v1/namespaces/{namespace}/events");
         match count {
             1 => Write { verb: Verb::Create, path, body },
             // Applying also brings back an Event that has expired.
@@ -85,6 +86,6 @@ impl Event {
     }
 }
 
-fn clip(text: &str, max_bytes: usize) -> &str {
+pub fn clip(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }

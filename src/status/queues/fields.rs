@@ -1,0 +1,112 @@
+//! What a queue's status should say, in its own project's fields.
+
+use serde_json::{Map, Value, json};
+
+use crate::api::{Observed, format_time};
+use crate::model::{Amount, CPU, IndexMap, MEMORY, Name, QueueKind, Time, format_amount};
+use crate::scheduler::{GangCounts, Health, LocalQueueReport, QueueReport};
+use crate::status::writes::clip;
+
+/// Well within what upstream's schema takes.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+/// The fields that Tutti keeps. One that must be absent is `null`.
+pub fn of_queue(report: &QueueReport, observed: &Observed, now: Time) -> Value {
+    let share = report.weighted_share.map(|share| json!({"weightedShare": share}));
+    match report.key.kind {
+        QueueKind::Volcano => of_volcano(report, observed),
+        QueueKind::Cohort => json!({"fairSharing": share}),
+        QueueKind::ClusterQueue | QueueKind::BuiltIn => {
+            let usage = by_flavor(report.lines.iter().map(|line| {
+                let [total, borrowed] = [line.used, line.borrowed].map(|amount| format_amount(&line.resource, amount));
+                (&line.flavor, json!({"name": line.resource, "total": total, "borrowed": borrowed}))
+            }));
+            let mut status = of_kueue(&report.health, report.gangs, observed, now);
+            status["flavorsReservation"] = usage.clone();
+            status["flavorsUsage"] = usage;
+            status["fairSharing"] = json!(share);
+            status
+        }
+    }
+}
+
+pub fn of_local_queue(report: &LocalQueueReport, observed: &Observed, now: Time) -> Value {
+    let lines = report.used.iter();
+    let usage = by_flavor(
+        lines.map(|(flavor, name, used)| (flavor, json!({"name": name, "total": format_amount(name, *used)}))),
+    );
+    let mut status = of_kueue(&report.health, report.gangs, observed, now);
+    status["flavorsReservation"] = usage.clone();
+    status[if observed.api_version.ends_with("/v1beta1") { "flavorUsage" } else { "flavorsUsage" }] = usage;
+    status
+}
+
+/// Kueue reserves quota before its admission checks pass. Tutti has none, so the two counts are one.
+fn of_kueue(health: &Health, gangs: GangCounts, observed: &Observed, now: Time) -> Value {
+    let admitted = gangs.starting.saturating_add(gangs.running);
+    json!({
+        "pendingWorkloads": gangs.pending,
+        "reservingWorkloads": admitted,
+        "admittedWorkloads": admitted,
+        "conditions": conditions(health, observed, now),
+    })
+}
+
+fn by_flavor<'a>(lines: impl Iterator<Item = (&'a Name, Value)>) -> Value {
+    let mut flavors: IndexMap<&Name, Vec<Value>> = IndexMap::default();
+    lines.for_each(|(flavor, line)| flavors.entry(flavor).or_default().push(line));
+    if flavors.is_empty() {
+        return Value::Null;
+    }
+    flavors.into_iter().map(|(name, resources)| json!({"name": name, "resources": resources})).collect()
+}
+
+/// Conditions of other types are not Tutti's, and stay.
+fn conditions(health: &Health, observed: &Observed, now: Time) -> Vec<Value> {
+    let mut conditions = observed.status["conditions"].as_array().cloned().unwrap_or_default();
+    let place = conditions.iter().position(|own| own["type"] == "Active");
+    let status = if health.active { "True" } else { "False" };
+    let unchanged = place.map(|place| &conditions[place]).filter(|old| old["status"] == status);
+    let since = unchanged.and_then(|old| old["lastTransitionTime"].as_str());
+    let active = json!({
+        "type": "Active",
+        "status": status,
+        "reason": health.reason,
+        "message": clip(&health.message, MAX_MESSAGE_BYTES),
+        "observedGeneration": observed.generation,
+        "lastTransitionTime": since.map_or_else(|| format_time(now), str::to_owned),
+    });
+    match place {
+        Some(place) => conditions[place] = active,
+        None => conditions.push(active),
+    }
+    conditions
+}
+
+fn of_volcano(report: &QueueReport, observed: &Observed) -> Value {
+    let used = report.lines.iter().filter(|line| line.used > 0).map(|line| (line.resource.as_str(), line.used));
+    // Volcano writes these two also when they are zero, and its dashboards expect them.
+    let amounts = [(CPU, Amount::default()), (MEMORY, 0)].into_iter().chain(used);
+    let allocated: Map<_, _> =
+        amounts.map(|(name, amount)| (name.into(), format_amount(name, amount).into())).collect();
+    let GangCounts { pending, starting, running } = report.gangs;
+    let mut status = json!({"allocated": allocated, "pending": pending, "inqueue": starting, "running": running});
+    // The state is how an administrator closes a queue, so it is only ever filled in.
+    if observed.status["state"].as_str().is_none_or(str::is_empty) {
+        status["state"] = "Open".into();
+    }
+    status
+}
+
+/// The merge patch that gives `old` these fields, or `None` if it has them. Its other fields are left alone.
+pub fn patch(old: &Value, fields: &Value) -> Option<Value> {
+    let differing = fields.as_object()?.iter().filter(|(name, new)| old[name.as_str()] != **new);
+    let patch: Map<_, _> = differing.map(|(name, new)| (name.clone(), replacing(&old[name], new))).collect();
+    (!patch.is_empty()).then_some(Value::Object(patch))
+}
+
+/// A map is merged, so the keys that are to go must be named.
+fn replacing(old: &Value, new: &Value) -> Value {
+    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
+    Value::Object(old.keys().map(|key| (key.clone(), Value::Null)).chain(new.clone()).collect())
+}

@@ -1,0 +1,191 @@
+//! Keeps the status of ClusterQueues, LocalQueues, Cohorts and Volcano Queues true.
+//!
+//! After a change, a survey compares every queue with its status. Each object has at most one write that is due or in
+//! flight, and a later survey replaces one that is still due.
+
+mod fields;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::RETRY;
+use super::writes::Event;
+use crate::api::{Kind, Meta, ObjectKey, Observed};
+use crate::cache::Cache;
+use crate::client::{Verb, Write};
+use crate::model::{HashMap, QueueKind, Time, printable};
+use crate::scheduler::{Health, Input, Outcome, Output, QueueReports, Scheduler};
+
+const KINDS: [Kind; 4] = [Kind::ClusterQueue, Kind::LocalQueue, Kind::Cohort, Kind::VolcanoQueue];
+const SURVEY_EVERY: Duration = Duration::from_secs(1);
+/// A survey passes over all gangs, so with very many of them it comes less often.
+const GAP_PER_GANG: Duration = Duration::from_micros(50);
+const WRITE_GAP: Duration = Duration::from_millis(10);
+
+pub type QueueId = (Kind, ObjectKey);
+
+#[derive(Default)]
+struct Record {
+    due: Option<Write>,
+    /// The last write, unless it failed. Making it again is of no use: either the watch is yet to show it, or the
+    /// cluster's CRD has no place for what it says.
+    sent: Option<Write>,
+    /// In the line, or in flight.
+    pending: bool,
+    not_before: Time,
+    /// The fault that was last told.
+    fault: Option<String>,
+    surveyed: u64,
+}
+
+#[derive(Default)]
+pub struct Queues {
+    records: HashMap<QueueId, Record>,
+    line: VecDeque<QueueId>,
+    changed: bool,
+    revision: u64,
+    /// When the first write that failed may be tried again.
+    retry_at: Option<Time>,
+    surveys: u64,
+    next_survey: Time,
+    next_write: Time,
+}
+
+impl Queues {
+    pub fn observe(&mut self, input: &Input) {
+        let kind = match input {
+            Input::Applied(object) => object.kind(),
+            Input::Deleted(kind, _) | Input::Listed(kind) => *kind,
+            Input::Relisting(_) | Input::Done(..) => return,
+        };
+        self.changed |= kind.is_queueing() || matches!(kind, Kind::Topology | Kind::Namespace);
+    }
+
+    pub fn note(&mut self, output: &Output) {
+        self.changed |= !output.changed.is_empty() || !output.actions.is_empty();
+    }
+
+    pub fn wake_at(&self, scheduler: &Scheduler) -> Option<Time> {
+        self.survey_at(scheduler).into_iter().chain((!self.line.is_empty()).then_some(self.next_write)).min()
+    }
+
+    fn survey_at(&self, scheduler: &Scheduler) -> Option<Time> {
+        let has_objects = KINDS.iter().any(|&kind| scheduler.cache().all_queueing(kind).next().is_some());
+        if !has_objects && self.records.is_empty() {
+            return None;
+        }
+        let changed = self.changed || self.revision != scheduler.revision();
+        if changed { Some(self.next_survey) } else { Some(self.retry_at?.max(self.next_survey)) }
+    }
+
+    /// Gives the Events for faults that have no place in a status.
+    pub fn survey_if_due(&mut self, now: Time, scheduler: &mut Scheduler) -> Vec<Event> {
+        if self.survey_at(scheduler).is_none_or(|due| now < due) {
+            return Vec::new();
+        }
+        let reports = scheduler.queue_reports();
+        (self.changed, self.revision) = (false, scheduler.revision());
+        self.survey(now, &reports, scheduler.cache())
+    }
+
+    fn survey(&mut self, now: Time, reports: &QueueReports, cache: &Cache) -> Vec<Event> {
+        let counts = reports.queues.iter().flat_map(|own| [own.gangs.pending, own.gangs.starting, own.gangs.running]);
+        self.next_survey = now + SURVEY_EVERY.max(GAP_PER_GANG * counts.fold(0, u32::saturating_add));
+        (self.surveys, self.retry_at) = (self.surveys + 1, None);
+        let find =
+            |kind, key: &ObjectKey| cache.queueing(kind, key).and_then(|(meta, own)| Some((meta, own.observed()?)));
+        let mut events = Vec::new();
+        for report in &reports.queues {
+            let Some(kind) = Kind::of_queue(report.key.kind) else { continue };
+            let Some((meta, observed)) = find(kind, &ObjectKey::global(&report.key.name)) else { continue };
+            let record = self.compare(now, kind, meta, observed, &fields::of_queue(report, observed, now));
+            if record.has_new_fault(&report.health) {
+                let Health { reason, message, .. } = report.health.clone();
+                tracing::warn!("{} is inactive: {}", report.key, printable(&message));
+                let has_conditions = report.key.kind == QueueKind::ClusterQueue;
+                let about = meta.clone();
+                events.extend((!has_conditions).then_some(Event {
+                    kind,
+                    about,
+                    reason,
+                    message,
+                    first: now,
+                    count: 1,
+                }));
+            }
+        }
+        for report in reports.local_queues.iter().filter(|report| cache.manages(&report.key.namespace)) {
+            let Some((meta, observed)) = find(Kind::LocalQueue, &report.key) else { continue };
+            self.compare(now, Kind::LocalQueue, meta, observed, &fields::of_local_queue(report, observed, now));
+        }
+        self.records.retain(|_, record| {
+            let exists = record.surveyed == self.surveys;
+            record.due.take_if(|_| !exists);
+            exists || record.pending
+        });
+        events
+    }
+
+    fn compare(&mut self, now: Time, kind: Kind, meta: &Meta, observed: &Observed, fields: &Value) -> &mut Record {
+        let id = (kind, meta.key.clone());
+        let record = self.records.entry(id.clone()).or_default();
+        let write = fields::patch(&observed.status, fields).map(|status| Write {
+            verb: Verb::MergePatch,
+            path: format!("{}/status", kind.object_path_in(&observed.api_version, &meta.key)),
+            // With the version named, a queue that was closed a moment ago is not opened again.
+            body: json!({"metadata": {"uid": meta.uid, "resourceVersion": meta.version}, "status": status}),
+        });
+        record.surveyed = self.surveys;
+        record.due = write.filter(|write| record.sent.as_ref() != Some(write));
+        if record.due.is_some() && !record.pending {
+            if now < record.not_before {
+                self.retry_at = self.retry_at.into_iter().chain([record.not_before]).min();
+            } else {
+                record.pending = true;
+                self.line.push_back(id);
+            }
+        }
+        record
+    }
+
+    pub fn next_write(&mut self, now: Time) -> Option<(QueueId, Write)> {
+        while now >= self.next_write {
+            let id = self.line.pop_front()?;
+            let Some(record) = self.records.get_mut(&id) else { continue };
+            record.pending = record.due.is_some();
+            if let Some(write) = record.due.take() {
+                (record.sent, self.next_write) = (Some(write.clone()), now + WRITE_GAP);
+                return Some((id, write));
+            }
+        }
+        None
+    }
+
+    pub fn done(&mut self, now: Time, id: &QueueId, outcome: &Outcome) {
+        let Some(record) = self.records.get_mut(id) else { return };
+        record.pending = false;
+        // A survey may have found more while this was in flight.
+        self.changed |= record.due.is_some();
+        let pause = match outcome {
+            Outcome::Done => return,
+            // The watch usually brings the newer version at once, and with it a survey.
+            Outcome::Stale => Duration::ZERO,
+            Outcome::Unavailable(pause) => *pause,
+            Outcome::Refused(_) | Outcome::Unknown(_) => RETRY,
+        };
+        (record.sent, record.not_before) = (None, now + pause);
+        self.retry_at = self.retry_at.into_iter().chain([now + if pause.is_zero() { RETRY } else { pause }]).min();
+    }
+}
+
+impl Record {
+    fn has_new_fault(&mut self, health: &Health) -> bool {
+        let is_faulty = !health.active && !matches!(health.reason, "Stopped" | "Terminating");
+        let old = std::mem::replace(&mut self.fault, is_faulty.then(|| health.message.clone()));
+        is_faulty && old != self.fault
+    }
+}
