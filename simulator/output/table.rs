@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::time::Duration;
 
+use tutti::cli::columns;
 use tutti::model::{IndexSet, count_of, format_duration, printable};
-use unicode_width::UnicodeWidthStr;
 
 use crate::history::{Gang, History, Summary};
 
@@ -99,17 +99,4 @@ fn rough(duration: Option<Duration>) -> String {
         _ => 3_600_000,
     };
     format_duration(Duration::from_millis(((duration.as_millis() + unit / 2) / unit * unit) as u64))
-}
-
-fn columns<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io::Result<()> {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| printable(&row[column]).width()).max().unwrap_or(0));
-    for row in rows {
-        let padded = row.iter().zip(widths).map(|(cell, width)| {
-            let cell = printable(cell);
-            format!("{cell}{}", " ".repeat(width + 2 - cell.width()))
-        });
-        writeln!(out, "{}", padded.collect::<String>().trim_end())?;
-    }
-    Ok(())
 }

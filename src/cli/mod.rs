@@ -1,6 +1,11 @@
 //! The `tutti` command.
 
+mod columns;
+mod queues;
 mod run;
+mod snapshot;
+
+pub use columns::columns;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -17,6 +22,10 @@ use crate::files::InputError;
 enum Command {
     /// Schedule the pods that have `schedulerName: tutti`
     Run(run::Options),
+    /// Show the queues with their quota and use, and the gangs that wait
+    ///
+    /// It reads the cluster once and changes nothing. Tutti need not be running.
+    Queues(queues::Options),
     /// Print the custom resource definitions that Tutti reads, as YAML
     ///
     /// Install them with `tutti crds | kubectl create -f -`, which leaves existing ones alone.
@@ -35,15 +44,16 @@ enum Failure {
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let result = match Command::parse_from(args) {
         Command::Run(options) => run::run(&options),
-        Command::Crds => print(CRDS),
+        Command::Queues(options) => queues::run(&options),
+        Command::Crds => print(CRDS.as_bytes()),
     };
     let Err(failure) = result else { return ExitCode::SUCCESS };
     drop(writeln!(std::io::stderr(), "tutti: {failure}"));
     ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
 }
 
-fn print(text: &str) -> Result<(), Failure> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+fn print(text: &[u8]) -> Result<(), Failure> {
+    match std::io::stdout().write_all(text) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Other(format!("can't print: {error}"))),
         _ => Ok(()),
     }

@@ -78,7 +78,7 @@ impl Watcher {
                     }
                     error
                 }
-                Err(error) if self.kind.is_custom() && error.status() == Some(StatusCode::NOT_FOUND) => {
+                Err(error) if self.is_absent(&error) => {
                     if !std::mem::replace(&mut absent, true) {
                         tracing::info!(
                             "{path} is not served; it is watched once its CRD is installed (see `tutti crds`)"
@@ -98,6 +98,20 @@ impl Watcher {
             let slowest = if error.status() == Some(StatusCode::FORBIDDEN) { RETRY_FORBIDDEN } else { SLOWEST_RETRY };
             sleep(backoff(failures, FIRST_RETRY, slowest)).await;
         }
+    }
+
+    /// Lists without watching. A custom kind that is not served has no objects. An error comes with its path.
+    pub async fn list_once(mut self) -> Result<(), (String, RequestError)> {
+        match self.list_any_version().await {
+            (_, Ok(_)) => {}
+            (_, Err(error)) if self.is_absent(&error) => self.send(vec![Input::Listed(self.kind)]).await,
+            (path, Err(error)) => return Err((path, error)),
+        }
+        Ok(())
+    }
+
+    fn is_absent(&self, error: &RequestError) -> bool {
+        self.kind.is_custom() && error.status() == Some(StatusCode::NOT_FOUND)
     }
 
     /// Gives the path that answered, or the first if none is served.
@@ -122,6 +136,8 @@ impl Watcher {
                 Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
                     not_served.get_or_insert((path, Err(error)));
                 }
+                // Without Kueue's webhook, its objects can be read only in the version in which they are stored.
+                Err(error) if error.to_string().contains("conversion webhook") => not_served = Some((path, Err(error))),
                 listed => return (path, listed),
             }
         }

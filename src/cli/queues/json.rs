@@ -1,0 +1,95 @@
+//! `-o json`. Amounts are Kubernetes quantities, and what is not set is `null`.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::{Branch, View};
+use crate::api::format_time;
+use crate::model::{QueueKey, QuotaLine, Reason, format_amount, printable};
+use crate::scheduler::{GangCounts, Health, LocalQueueReport, WaitingGang};
+
+pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
+    let all = json!({
+        "queues": view.queues.iter().map(queue).collect::<Value>(),
+        "localQueues": view.local_queues.iter().map(local_queue).collect::<Value>(),
+        "waiting": view.waiting.iter().map(waiting).collect::<Value>(),
+    });
+    writeln!(out, "{}", harmless(&format!("{all:#}")))
+}
+
+/// JSON itself leaves some characters alone that a terminal acts on. They occur only within strings.
+fn harmless(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\') {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    text
+}
+
+fn key(key: &QueueKey) -> Value {
+    json!({"kind": key.kind.as_str(), "name": key.name})
+}
+
+fn state(health: &Health) -> Value {
+    json!({"active": health.active, "reason": health.reason, "message": health.message})
+}
+
+fn gangs(GangCounts { pending, starting, running }: GangCounts) -> Value {
+    json!({"waiting": pending, "starting": starting, "running": running})
+}
+
+fn queue(Branch { report, .. }: &Branch) -> Value {
+    json!({
+        "kind": report.key.kind.as_str(),
+        "name": report.key.name,
+        "parent": report.parent.as_ref().map(key),
+        "state": state(&report.health),
+        "gangs": gangs(report.gangs),
+        "weightedShare": report.weighted_share,
+        "quota": report.lines.iter().map(line).collect::<Value>(),
+    })
+}
+
+fn line(line: &QuotaLine) -> Value {
+    let amount = |amount| format_amount(&line.resource, amount);
+    json!({
+        "flavor": Some(&line.flavor).filter(|flavor| !flavor.is_empty()),
+        "resource": line.resource,
+        "nominal": line.nominal.map(amount),
+        "limit": line.limit.map(amount),
+        "used": amount(line.used),
+        "borrowed": amount(line.borrowed),
+    })
+}
+
+fn local_queue(report: &LocalQueueReport) -> Value {
+    let used = report.used.iter();
+    let used = used
+        .map(|(flavor, name, used)| json!({"flavor": flavor, "resource": name, "used": format_amount(name, *used)}));
+    json!({
+        "namespace": report.key.namespace,
+        "name": report.key.name,
+        "clusterQueue": report.cluster_queue,
+        "state": state(&report.health),
+        "gangs": gangs(report.gangs),
+        "usage": used.collect::<Value>(),
+    })
+}
+
+fn waiting((gang, reason): &(WaitingGang, Option<Reason>)) -> Value {
+    json!({
+        "kind": gang.key.kind.name(),
+        "namespace": gang.key.key.namespace,
+        "name": gang.key.key.name,
+        "queue": gang.queue.as_ref().map(key),
+        "priority": gang.priority,
+        "pods": gang.pods,
+        "createdAt": (gang.created.0 > 0).then(|| format_time(gang.created)),
+        "reason": reason.as_ref().map(|reason| json!({"code": reason.code.as_str(), "message": reason.to_string()})),
+    })
+}

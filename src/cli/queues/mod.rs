@@ -1,0 +1,106 @@
+//! `tutti queues`: the queue tree, and the gangs that wait.
+
+mod json;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::{Failure, print, snapshot};
+use crate::client::Client;
+use crate::config::Config;
+use crate::model::{QueueKey, Reason, Time, natural_order};
+use crate::scheduler::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The cluster to read [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The SchedulerConfiguration that Tutti runs with, which says whose pods it schedules
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How to print them
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+struct View {
+    now: Time,
+    /// Each before its children.
+    queues: Vec<Branch>,
+    local_queues: Vec<LocalQueueReport>,
+    /// The first of those that wait, or all.
+    waiting: Vec<(WaitingGang, Option<Reason>)>,
+    waiting_count: usize,
+}
+
+struct Branch {
+    /// Its gangs are counted with its descendants', as its use is.
+    report: QueueReport,
+    depth: usize,
+}
+
+pub fn run(options: &Options) -> Result<(), Failure> {
+    let config = Config::load(options.config.as_deref())?;
+    let now = Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::Other(format!("can't start threads: {error}")))?;
+    let mut scheduler = runtime
+        .block_on(async { snapshot::take(&Client::new(options.kubeconfig.as_deref()).await?, config, now).await })?;
+
+    let (QueueReports { queues, local_queues }, gangs) = (scheduler.queue_reports(), scheduler.waiting_gangs());
+    let waiting_count = gangs.len();
+    let shown = if options.output == Format::Table { table::GANGS_SHOWN } else { waiting_count };
+    let with_reason = |gang: WaitingGang| {
+        let reason = scheduler.reason(&gang.key);
+        (gang, reason)
+    };
+    let waiting = gangs.into_iter().take(shown).map(with_reason).collect();
+    let view = View { now, queues: tree(queues), local_queues, waiting, waiting_count };
+    let mut text = Vec::new();
+    let written = match options.output {
+        Format::Table => table::write(&mut text, &view),
+        Format::Json => json::write(&mut text, &view),
+    };
+    written.map_err(|error| Failure::Other(format!("can't print: {error}")))?;
+    print(&text)
+}
+
+fn tree(mut reports: Vec<QueueReport>) -> Vec<Branch> {
+    reports.sort_by(|a, b| a.key.kind.cmp(&b.key.kind).then_with(|| natural_order(&a.key.name, &b.key.name)));
+    let places: BTreeMap<&QueueKey, usize> = reports.iter().zip(0..).map(|(own, place)| (&own.key, place)).collect();
+    let parents: Vec<Option<usize>> = reports.iter().map(|own| places.get(own.parent.as_ref()?).copied()).collect();
+    let mut children = vec![Vec::new(); reports.len()];
+    for (child, parent) in parents.iter().enumerate() {
+        parent.iter().for_each(|&parent| children[parent].push(child));
+    }
+    // The roots go first. What is left after them hangs in a cycle, which is cut where it is met.
+    let roots = (0..reports.len()).filter(|&place| parents[place].is_none());
+    let mut stack: Vec<_> = roots.chain(0..reports.len()).rev().map(|place| (place, 0, None)).collect();
+    let mut left: Vec<_> = reports.into_iter().map(Some).collect();
+    let (mut branches, mut above) = (Vec::new(), Vec::new());
+    while let Some((place, depth, parent)) = stack.pop() {
+        let Some(report) = left[place].take() else { continue };
+        stack.extend(children[place].iter().rev().map(|&child| (child, depth + 1, Some(branches.len()))));
+        branches.push(Branch { report, depth });
+        above.push(parent);
+    }
+    for (child, parent) in above.into_iter().enumerate().rev() {
+        let GangCounts { pending, starting, running } = branches[child].report.gangs;
+        if let Some(sum) = parent.map(|parent| &mut branches[parent].report.gangs) {
+            (sum.pending, sum.starting, sum.running) =
+                (sum.pending + pending, sum.starting + starting, sum.running + running);
+        }
+    }
+    branches
+}

@@ -1,0 +1,116 @@
+//! `-o table`: the tree, the LocalQueues, what is wrong with any of them, and the gangs that wait.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use super::{Branch, View};
+use crate::cli::columns;
+use crate::model::{QueueKey, QuotaLine, format_amount, format_duration, printable};
+
+pub const GANGS_SHOWN: usize = 50;
+const DEEPEST_INDENT: usize = 12;
+const NONE: &str = "-";
+
+pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
+    let headings = ["QUEUE", "STATE", "RUNNING", "WAITING", "FLAVOR", "RESOURCE", "QUOTA", "LIMIT", "USED", "BORROWED"];
+    if view.queues.is_empty() {
+        writeln!(out, "There are no queues.\n")?;
+    }
+    section(out, headings, view.queues.iter().flat_map(queue_rows))?;
+
+    let rows = view.local_queues.iter().map(|own| {
+        let [running, waiting] = [own.gangs.starting + own.gangs.running, own.gangs.pending].map(|n| n.to_string());
+        [own.key.to_string(), own.cluster_queue.to_string(), own.health.reason.into(), running, waiting]
+    });
+    section(out, ["LOCALQUEUE", "CLUSTERQUEUE", "STATE", "RUNNING", "WAITING"], rows)?;
+
+    let queues = view.queues.iter().map(|own| (name(&own.report.key), &own.report.health));
+    let local = view.local_queues.iter().filter(|own| own.health.reason != "ClusterQueueIsInactive");
+    let all = queues.chain(local.map(|own| (format!("LocalQueue {}", own.key), &own.health)));
+    let inactive: Vec<_> = all.filter(|(_, health)| !health.active).collect();
+    for (name, health) in &inactive {
+        writeln!(out, "{} is inactive. {}", printable(name), printable(&health.message))?;
+    }
+    if !inactive.is_empty() {
+        writeln!(out)?;
+    }
+    waiting(out, view)
+}
+
+fn section<const N: usize>(
+    out: &mut impl Write,
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(rows).collect();
+    if rows.len() > 1 {
+        columns(out, &rows)?;
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn name(key: &QueueKey) -> String {
+    format!("{}/{}", key.kind.as_str(), key.name)
+}
+
+/// One for each resource of each flavor. The first also has what belongs to the queue as a whole.
+fn queue_rows(Branch { report, depth }: &Branch) -> Vec<[String; 10]> {
+    let mut head = Some([
+        "  ".repeat(DEEPEST_INDENT.min(*depth)) + &name(&report.key),
+        report.health.reason.into(),
+        (report.gangs.starting + report.gangs.running).to_string(),
+        report.gangs.pending.to_string(),
+    ]);
+    let blank = report.lines.is_empty().then(|| [NONE; 6].map(String::from));
+    let rows = report.lines.iter().map(quota_cells).chain(blank).map(|quota| {
+        let mut cells = head.take().unwrap_or_default().into_iter().chain(quota);
+        std::array::from_fn(|_| cells.next().unwrap_or_default())
+    });
+    rows.collect()
+}
+
+fn quota_cells(line: &QuotaLine) -> [String; 6] {
+    let amount = |amount: Option<_>| amount.map_or(NONE.into(), |amount| format_amount(&line.resource, amount));
+    [
+        if line.flavor.is_empty() { NONE } else { &line.flavor }.into(),
+        line.resource.to_string(),
+        amount(line.nominal),
+        amount(line.limit),
+        amount(Some(line.used)),
+        amount(Some(line.borrowed)),
+    ]
+}
+
+fn waiting(out: &mut impl Write, view: &View) -> io::Result<()> {
+    if view.waiting_count == 0 {
+        return writeln!(out, "No gang waits.");
+    }
+    let rows = view.waiting.iter().map(|(gang, reason)| {
+        [
+            gang.key.to_string(),
+            gang.queue.as_ref().map_or(NONE.into(), name),
+            gang.priority.to_string(),
+            gang.pods.to_string(),
+            // A gang whose own object is missing has no age.
+            if gang.created.0 > 0 { rough(view.now.since(gang.created)) } else { NONE.into() },
+            reason.as_ref().map_or(NONE, |reason| reason.code.as_str()).into(),
+        ]
+    });
+    let headings = ["WAITING GANG", "QUEUE", "PRIORITY", "PODS", "AGE", "REASON"].map(String::from);
+    columns(out, &[headings].into_iter().chain(rows).collect::<Vec<_>>())?;
+    if view.waiting.len() < view.waiting_count {
+        writeln!(out, "These are the first {}. For all {}, use -o json.", view.waiting.len(), view.waiting_count)?;
+    }
+    Ok(())
+}
+
+/// In at most two units.
+fn rough(age: Duration) -> String {
+    let unit = match age.as_secs() {
+        0..3_600 => 1,
+        3_600..86_400 => 60,
+        _ => 3_600,
+    };
+    format_duration(Duration::from_secs(age.as_secs() / unit * unit))
+}

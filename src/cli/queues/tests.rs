@@ -1,0 +1,47 @@
+use super::*;
+use crate::model::QueueKind::{ClusterQueue, Cohort};
+use crate::scheduler::Health;
+
+fn queue(key: QueueKey, parent: Option<&str>) -> QueueReport {
+    let gangs = GangCounts { pending: 1, ..GangCounts::default() };
+    QueueReport { key, parent: parent.map(|name| Cohort.named(name)), gangs, ..QueueReport::default() }
+}
+
+fn outline(reports: Vec<QueueReport>) -> Vec<String> {
+    let show = |own: Branch| format!("{}{} {}", ">".repeat(own.depth), own.report.key.name, own.report.gangs.pending);
+    tree(reports).into_iter().map(show).collect()
+}
+
+#[test]
+fn children_follow_their_parent_which_counts_their_gangs() {
+    let reports = vec![
+        queue(ClusterQueue.named("q10"), Some("lab")),
+        queue(ClusterQueue.named("q2"), Some("lab")),
+        queue(Cohort.named("lab"), Some("org")),
+        queue(Cohort.named("org"), None),
+    ];
+    assert_eq!(outline(reports), ["org 4", ">lab 3", ">>q2 1", ">>q10 1"]);
+}
+
+#[test]
+fn every_queue_of_a_cycle_is_shown_once() {
+    assert_eq!(
+        outline(vec![queue(Cohort.named("a"), Some("b")), queue(Cohort.named("b"), Some("a"))]),
+        ["a 2", ">b 1"]
+    );
+}
+
+#[test]
+fn a_users_text_is_harmless_in_both_formats() {
+    let text = "a\u{1b}[2J\u{9b}\u{202e}\né";
+    let health = Health { active: false, reason: "Invalid", message: text.into() };
+    let queues = tree(vec![QueueReport { health, ..queue(Cohort.named(text), None) }]);
+    let view = View { now: Time(0), queues, local_queues: Vec::new(), waiting: Vec::new(), waiting_count: 0 };
+    let (mut as_table, mut as_json) = (Vec::new(), Vec::new());
+    table::write(&mut as_table, &view).unwrap();
+    json::write(&mut as_json, &view).unwrap();
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&as_json).unwrap()["queues"][0]["name"], text);
+    for output in [as_table, as_json] {
+        assert!(!String::from_utf8(output).unwrap().contains(['\u{1b}', '\u{9b}', '\u{202e}']));
+    }
+}
