@@ -27,6 +27,8 @@ mod small_kinds;
 mod storage;
 mod template;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod toleration;
 
 pub use blueprint::Blueprint;
