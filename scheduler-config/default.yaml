@@ -15,25 +15,38 @@ placement:
   strategy: Pack
 
 queueing:
-  # Gangs go by priority, then by age. BestEffortFIFO lets later gangs pass one that doesn't fit;
-  # StrictFIFO makes them wait for it.
+  # For queues that state no order. Gangs go by priority, then by age. BestEffortFIFO lets later gangs pass one
+  # that doesn't fit; StrictFIFO makes them wait for it.
   defaultOrder: BestEffortFIFO
-  # Reject makes a gang that names no queue wait with QueueNotFound.
+  # Where a gang that names no queue has no default queue either: Allow lets it run without limits, and Reject
+  # makes it wait with QueueNotFound.
   unqueued: Allow
+  # Resources whose names begin so need no quota in a ClusterQueue, such as [ephemeral-storage, rdma/].
+  excludeResourcePrefixes: []
   # Reserved: how long a gang waits before room is saved up for it, or never.
   holdAfter: 15m
 
 gangs:
-  # How long a gang may stay partly bound without progress before it is rolled back, and how long a lost member's
-  # room is kept for its replacement. At least 1s.
+  # How long a gang may stay partly bound without progress before it is rolled back, and how long room is kept for
+  # a resumed Job's pods or a lost member's replacement. At least 1s.
   completeWithin: 60s
+  # How long a gang in a queue may keep its room while its minimum is not Ready, or never.
+  readyWithin: 30m
+
+preemption:
+  # false stops every preemption, whatever the queues say.
+  enable: true
+
+fairSharing:
+  # Orders and preempts the ClusterQueues of a cohort by what they borrow, relative to their weights.
+  enable: false
+  # When a gang may take from a queue with a higher share. One of these, or both in this order.
+  preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]
+
+# false leaves the queues' status to another controller.
+writeQueueStatus: true
 
 # Reserved, like holdAfter: these are checked, and have no effect in this version.
-writeQueueStatus: true
-preemption:
-  enable: true
-fairSharing:
-  enable: false
 feedback:
   failNeverFits: false
   failAfter: never

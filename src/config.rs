@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::api::{FieldError, LabelSelector, from_value};
 use crate::files::{self, InputError};
-use crate::model::{Name, QueueOrder, Strategy, parse_duration};
+use crate::model::{FairRule, Name, QueueOrder, Strategy, parse_duration};
 
 const API_VERSION: &str = "scheduling.tutti.dev/v1alpha1";
 const KIND: &str = "SchedulerConfiguration";
@@ -48,6 +48,7 @@ pub struct Queueing {
     #[serde(deserialize_with = "duration_or_never")]
     pub hold_after: Option<Duration>,
     pub unqueued: Unqueued,
+    pub exclude_resource_prefixes: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -67,12 +68,15 @@ pub struct Preemption {
 pub struct Gangs {
     #[serde(deserialize_with = "duration")]
     pub complete_within: Duration,
+    #[serde(deserialize_with = "duration_or_never")]
+    pub ready_within: Option<Duration>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct FairSharing {
     pub enable: bool,
+    pub preemption_strategies: Vec<FairRule>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -105,7 +109,12 @@ impl Default for Config {
 impl Default for Queueing {
     fn default() -> Self {
         let hold_after = Some(Duration::from_secs(15 * 60));
-        Queueing { default_order: QueueOrder::BestEffort, hold_after, unqueued: Unqueued::Allow }
+        Queueing {
+            default_order: QueueOrder::BestEffort,
+            hold_after,
+            unqueued: Unqueued::Allow,
+            exclude_resource_prefixes: Vec::new(),
+        }
     }
 }
 
@@ -117,7 +126,14 @@ impl Default for Preemption {
 
 impl Default for Gangs {
     fn default() -> Self {
-        Gangs { complete_within: Duration::from_secs(60) }
+        Gangs { complete_within: Duration::from_secs(60), ready_within: Some(Duration::from_secs(30 * 60)) }
+    }
+}
+
+impl Default for FairSharing {
+    fn default() -> Self {
+        let preemption_strategies = vec![FairRule::LessThanOrEqualToFinalShare, FairRule::LessThanInitialShare];
+        FairSharing { enable: false, preemption_strategies }
     }
 }
 
@@ -155,6 +171,17 @@ impl Config {
         if config.gangs.complete_within < Duration::from_secs(1) {
             return refuse("gangs.completeWithin", "must be at least 1s, or no gang would have time to bind".into());
         }
+        if config.gangs.ready_within.is_some_and(|limit| limit < Duration::from_secs(1)) {
+            return refuse("gangs.readyWithin", "must be at least 1s, or never".into());
+        }
+        if config.queueing.exclude_resource_prefixes.iter().any(|prefix| prefix.is_empty()) {
+            return refuse("queueing.excludeResourcePrefixes", "an empty prefix would turn all quota off".into());
+        }
+        let strategies = &config.fair_sharing.preemption_strategies;
+        if strategies.len() != 1 && *strategies != FairSharing::default().preemption_strategies {
+            let problem = "needs LessThanOrEqualToFinalShare, LessThanInitialShare, or both in that order";
+            return refuse("fairSharing.preemptionStrategies", problem.into());
+        }
         Ok(config)
     }
 
@@ -167,7 +194,6 @@ impl Config {
         let holds = self.queueing.hold_after.is_some_and(|after| Some(after) != Queueing::default().hold_after);
         let asked = [
             (holds, "queueing.holdAfter"),
-            (self.fair_sharing.enable, "fairSharing.enable"),
             (self.feedback.fail_never_fits, "feedback.failNeverFits"),
             (self.feedback.fail_after.is_some(), "feedback.failAfter"),
         ];

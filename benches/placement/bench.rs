@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use slotmap::SlotMap;
-use tutti::engine::{Effort, Engine, Placement};
+use tutti::engine::{Decision, Effort, Engine, Placement};
 use tutti::model::*;
 
 /// GPUs, millicores and MiB.
@@ -77,13 +77,12 @@ impl Bench {
         let members: Vec<Member> = shapes.into_iter().map(member).collect();
         let rank =
             Rank { urgency: Urgency::Normal, priority: Reverse(0), elastic: false, created: Time(0), arrival: 0 };
-        self.engine.submit(
-            gang,
-            Demand { queue: Name::default(), rank, missing: Minimum::of(members.len() as u32), members, layout },
-        );
-        let placement = self.engine.place_next(&mut Effort::default());
+        let (queue, missing) = (QueueKey::default(), Minimum::of(members.len() as u32));
+        let demand = Demand { queue, rank, missing, members, layout, preempts: false, planned: false, least: None };
+        self.engine.submit(gang, demand);
+        let decision = self.engine.decide(&mut Effort::default());
         self.engine.withdraw(gang);
-        placement
+        if let Decision::Place(placement) = decision? { Some(placement) } else { None }
     }
 
     pub fn place_sizes(&mut self, sizes: &[Size]) -> Option<Placement> {

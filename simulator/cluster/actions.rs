@@ -1,7 +1,7 @@
 //! Carrying out what the scheduler asks for, with the API server's preconditions.
 
 use tutti::api::Meta;
-use tutti::scheduler::{Action, ActionId, Input, Outcome};
+use tutti::scheduler::{Action, ActionId, Input, JobChange, Outcome};
 
 use super::Cluster;
 use super::pods::PodId;
@@ -9,9 +9,9 @@ use super::pods::PodId;
 impl Cluster<'_> {
     pub(super) fn carry_out(&mut self, id: ActionId, action: Action) {
         let done = match action {
-            Action::Bind { pod, node, attempt } => {
+            Action::Bind { pod, node, attempt, charge } => {
                 let id = self.unbound_pod(&pod).filter(|id| self.pods[*id].meta.version == pod.version);
-                id.map(|id| self.bind_pod(id, node, attempt))
+                id.map(|id| self.bind_pod(id, node, attempt, charge))
             }
             Action::Fence { pod, reason } => self.unbound_pod(&pod).map(|id| {
                 self.pods[id].pod.says = Some(reason.code);
@@ -22,11 +22,11 @@ impl Cluster<'_> {
                 self.write_pod(id);
             }),
             Action::Evict { pod, .. } => self.find_pod(&pod).map(|id| self.terminate_pod(id)),
-            Action::Suspend { job, .. } => self.patch_job(&job, true),
+            Action::Suspend { job, label, change } => self.patch_job(&job, Some(label), change),
             Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
             Action::Provision { claim, .. } => self.provision_volume(&claim),
             Action::Probe { .. } => Some(()),
-            Action::Resume { job } => self.patch_job(&job, false),
+            Action::Resume { job, change } => self.patch_job(&job, None, change),
         };
         self.api.inputs.push(Input::Done(id, if done.is_some() { Outcome::Done } else { Outcome::Stale }));
     }
@@ -39,8 +39,9 @@ impl Cluster<'_> {
         self.find_pod(meta).filter(|id| self.pods[*id].pod.node.is_none())
     }
 
-    fn patch_job(&mut self, meta: &Meta, suspended: bool) -> Option<()> {
+    fn patch_job(&mut self, meta: &Meta, mark: Option<&str>, change: JobChange) -> Option<()> {
         let (gang, job) = *self.jobs_by_uid.get(&meta.uid)?;
-        (self.gang(gang).jobs[job].plan.meta.version == meta.version).then(|| self.set_suspended(gang, job, suspended))
+        (self.gang(gang).jobs[job].plan.meta.version == meta.version)
+            .then(|| self.set_suspended(gang, job, mark, change))
     }
 }

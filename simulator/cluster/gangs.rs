@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use tutti::api::{Body, Kind, Meta, Phase, Pod};
 use tutti::cache::GangKey;
 use tutti::model::{Code, IndexSet, Minimum, Name, Reason};
+use tutti::scheduler::JobChange;
 
 use super::job_controller::JobController;
 use super::pods::{Owner, PodId};
@@ -161,10 +162,14 @@ impl Cluster<'_> {
         }
     }
 
-    pub(super) fn set_suspended(&mut self, id: GangId, job: usize, suspended: bool) {
+    pub(super) fn set_suspended(&mut self, id: GangId, job: usize, mark: Option<&str>, change: JobChange) {
         let gang = self.gangs.get_mut(&id).expect("a gang outlives its Jobs");
         let controller = &mut gang.jobs[job];
-        (controller.plan.job.suspended, controller.plan.job.marked) = (suspended, suspended);
+        let (own, suspended) = (&mut controller.plan.job, mark.is_some());
+        (own.suspended, own.marked, own.mark) = (suspended, suspended, mark.map(Into::into));
+        own.admission = change.admission.or(own.admission);
+        own.parallelism = change.parallelism.unwrap_or(own.parallelism);
+        own.completions = change.completions.or(own.completions);
         controller.write(&mut self.api);
         if suspended {
             self.terminate_job_pods(id, job);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tutti::api::{Attempt, Body, Kind, Meta, Phase, Pod};
+use tutti::api::{Attempt, Body, Charge, Kind, Meta, Phase, Pod};
 use tutti::cache::GangKey;
 use tutti::model::Name;
 
@@ -111,10 +111,11 @@ impl Cluster<'_> {
         self.api.write(&mut live.meta, Body::Pod(live.pod.clone()));
     }
 
-    pub(super) fn bind_pod(&mut self, id: PodId, node: Name, attempt: Attempt) {
+    pub(super) fn bind_pod(&mut self, id: PodId, node: Name, attempt: Attempt, charge: Option<Arc<Charge>>) {
         let node_id = self.nodes.find(&node).expect("the scheduler knows only the scenario's nodes");
         let pod = &mut self.pods[id].pod;
         (pod.node, pod.attempt, pod.says) = (Some(node), Some(attempt), None);
+        pod.charge = charge;
         self.place_pod(id, node_id);
     }
 
@@ -139,7 +140,7 @@ impl Cluster<'_> {
             start: now,
             end: None,
         });
-        live.pod.phase = Phase::Running;
+        (live.pod.phase, live.pod.ready) = (Phase::Running, true);
 
         let gang = self.gangs.get_mut(&live.gang).expect("a gang outlives its pods");
         gang.running_pods += 1;

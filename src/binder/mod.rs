@@ -2,18 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{ATTEMPT, EVICTING, Kind, Meta, ObjectKey, SELECTED_NODE, SUSPENDED, format_time};
+use crate::api::{ADMISSION, ATTEMPT, CHARGE, EVICTING, Kind, Meta, ObjectKey, SELECTED_NODE, SUSPENDED, format_time};
 use crate::client::{Client, Verb, Write};
-use crate::model::{Code, Reason, Time};
-use crate::scheduler::{Action, Outcome};
+use crate::model::Time;
+use crate::scheduler::{Action, Cause, JobChange, Outcome};
 use crate::status::pod_condition;
 
 pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
     let write = match action {
-        Action::Bind { pod, node, attempt } => Write {
-            verb: Verb::Create,
-            path: format!("{}/binding", Kind::Pod.object_path(&pod.key)),
-            body: json!({
+        Action::Bind { pod, node, attempt, charge } => {
+            let mut body = json!({
                 "apiVersion": "v1",
                 "kind": "Binding",
                 "metadata": {
@@ -23,22 +21,24 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
                     "annotations": {ATTEMPT: attempt.to_string()},
                 },
                 "target": {"kind": "Node", "name": node},
-            }),
-        },
+            });
+            charge.iter().for_each(|charge| body["metadata"]["annotations"][CHARGE] = charge.to_string().into());
+            Write { verb: Verb::Create, path: format!("{}/binding", Kind::Pod.object_path(&pod.key)), body }
+        }
         Action::Fence { pod, reason } => {
             let mut write = pod_condition(pod, reason, Some(now));
             // The pod gets a new version only if something in it changes, even when it says the same already.
             write.body["status"]["conditions"][0]["lastProbeTime"] = format_time(now).into();
             write
         }
-        Action::Mark { pod, code } => Write {
+        Action::Mark { pod, label } => Write {
             verb: Verb::MergePatch,
             path: Kind::Pod.object_path(&pod.key),
-            body: json!({"metadata": {"uid": pod.uid, "annotations": {EVICTING: code.as_str()}}}),
+            body: json!({"metadata": {"uid": pod.uid, "annotations": {EVICTING: label}}}),
         },
-        Action::Evict { pod, reason } => return evict(client, pod, reason, now).await,
-        Action::Suspend { job, code } => suspend(job, Some(*code)),
-        Action::Resume { job } => suspend(job, None),
+        Action::Evict { pod, cause } => return evict(client, pod, cause, now).await,
+        Action::Suspend { job, label, change } => suspend(job, Some(label), change),
+        Action::Resume { job, change } => suspend(job, None, change),
         Action::Reserve { volume, claim } => {
             let ObjectKey { namespace, name } = &claim.key;
             let reference = json!({"apiVersion": "v1", "kind": Kind::Claim.name(), "namespace": namespace, "name": name, "uid": claim.uid});
@@ -58,8 +58,12 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
     client.write(&write).await
 }
 
-fn suspend(job: &Meta, cause: Option<Code>) -> Write {
-    patch(Kind::Job, job, json!({SUSPENDED: cause.map(Code::as_str)}), json!({"suspend": cause.is_some()}))
+fn suspend(job: &Meta, mark: Option<&str>, JobChange { admission, parallelism, completions }: &JobChange) -> Write {
+    let (mut annotations, mut spec) = (json!({SUSPENDED: mark}), json!({"suspend": mark.is_some()}));
+    admission.iter().for_each(|record| annotations[ADMISSION] = record.to_string().into());
+    parallelism.iter().for_each(|&count| spec["parallelism"] = count.into());
+    completions.iter().for_each(|&count| spec["completions"] = count.into());
+    patch(Kind::Job, job, annotations, spec)
 }
 
 /// It applies only to this version of the object.
@@ -72,13 +76,13 @@ fn patch(kind: Kind, object: &Meta, annotations: Value, spec: Value) -> Write {
     }
 }
 
-async fn evict(client: &Client, pod: &Meta, reason: &Reason, now: Time) -> Outcome {
+async fn evict(client: &Client, pod: &Meta, cause: &Cause, now: Time) -> Outcome {
     let path = Kind::Pod.object_path(&pod.key);
     let condition = json!({
         "type": "DisruptionTarget",
         "status": "True",
-        "reason": "RollbackByScheduler",
-        "message": reason.to_string(),
+        "reason": if cause.label == Cause::PREEMPTED { "PreemptionByScheduler" } else { "RollbackByScheduler" },
+        "message": cause.message,
         "lastTransitionTime": format_time(now),
     });
     let body = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});

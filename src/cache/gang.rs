@@ -3,17 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Index;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use super::pods::{PodEntry, Stage};
-use crate::api::{Attempt, GroupName, Job, Kind, Meta, ObjectKey, Phase, Pod, PodGroup};
-use crate::model::{Minimum, Name, PodId};
+use crate::api::{Admission, Attempt, GroupName, Job, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, Template};
+use crate::model::{Minimum, Name, PodId, QueueKey, Reason};
 
-/// The object that a gang is named after: a PodGroup, a Job or a lone pod.
+/// The object that a gang is named after: a PodGroup, a Job or a lone pod. A group of plain pods has none, and
+/// counts as a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GangKey {
     pub kind: Kind,
     pub key: ObjectKey,
-    /// Empty for a PodGroup, which pods join by name alone.
+    /// Empty for a group, which pods join by name alone.
     pub uid: Name,
 }
 
@@ -24,10 +28,11 @@ impl GangKey {
     }
 
     pub fn of_pod(meta: &Meta, pod: &Pod) -> GangKey {
-        match (&pod.template.group, &pod.job) {
-            (Some(group), _) => GangKey::of_group(meta, group),
-            (None, Some(job)) => GangKey { kind: Kind::Job, key: meta.key.sibling(&job.name), uid: job.uid.clone() },
-            (None, None) => GangKey::of(Kind::Pod, meta),
+        match (&pod.template.group, &pod.job, &pod.template.plain_group) {
+            (Some(group), ..) => GangKey::of_group(meta, group),
+            (_, Some(job), _) => GangKey { kind: Kind::Job, key: meta.key.sibling(&job.name), uid: job.uid.clone() },
+            (.., Some(group)) => GangKey { kind: Kind::Pod, key: meta.key.sibling(&group.name), uid: Name::default() },
+            (None, None, None) => GangKey::of(Kind::Pod, meta),
         }
     }
 
@@ -42,7 +47,8 @@ impl GangKey {
 
 impl fmt::Display for GangKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind.name(), self.key)
+        let kind = if self.kind == Kind::Pod && self.uid.is_empty() { "pod group" } else { self.kind.name() };
+        write!(f, "{kind} {}", self.key)
     }
 }
 
@@ -70,20 +76,28 @@ pub struct Gang {
     pub group: Option<Box<(Meta, PodGroup)>>,
     /// The Jobs that make its pods, if they are Tutti's.
     pub jobs: BTreeSet<ObjectKey>,
-    /// Those of them that carry Tutti's mark.
-    pub marked_jobs: BTreeSet<ObjectKey>,
+    /// Those of them that are suspended, or carry Tutti's mark.
+    pub paused_jobs: BTreeSet<ObjectKey>,
+    /// The pods that its own Job would make, or why it can't.
+    pub(super) blueprint: Option<Box<Result<Arc<Template>, Reason>>>,
+    pub admitted_to: Option<QueueKey>,
+    pub(super) record: Option<Box<Admission>>,
+    /// Its members', each with their number.
+    templates: SmallVec<[(Arc<Template>, u32); 1]>,
     pub members: BTreeSet<PodId>,
     /// The members that are `Waiting` or `Flawed`.
     pub unplaced: BTreeSet<PodId>,
     pub tally: Tally,
     /// Members in phase `Running` that are not terminating.
     pub running: u32,
+    /// Bound members that are `Ready`.
+    pub ready: u32,
     pub ours: u32,
     /// Members with topology annotations.
     pub(super) with_topology: u32,
     /// Changes with anything that its demand is made from, other than the counts.
     pub revision: u64,
-    pub(super) arrival: u64,
+    pub arrival: u64,
     /// What a deleted PodGroup asked for, by which binds that are under way are still judged.
     pub(super) last_minimum: Option<Minimum>,
     pub(super) roles: BTreeMap<Name, Tally>,
@@ -99,11 +113,16 @@ impl Gang {
             key,
             group: None,
             jobs: BTreeSet::new(),
-            marked_jobs: BTreeSet::new(),
+            paused_jobs: BTreeSet::new(),
+            blueprint: None,
+            admitted_to: None,
+            record: None,
+            templates: SmallVec::new(),
             members: BTreeSet::new(),
             unplaced: BTreeSet::new(),
             tally: Tally::default(),
             running: 0,
+            ready: 0,
             ours: 0,
             with_topology: 0,
             revision: 0,
@@ -118,7 +137,26 @@ impl Gang {
     /// Whether it has topology rules or subgroups.
     pub fn has_parts(&self) -> bool {
         self.with_topology > 0
+            || self.planned_template().is_some_and(|template| template.topology.is_some())
             || self.group.as_deref().is_some_and(|(_, group)| group.network.is_some() || !group.sub_groups.is_empty())
+    }
+
+    pub(super) fn planned_template(&self) -> Option<&Template> {
+        self.blueprint.as_deref()?.as_deref().ok()
+    }
+
+    /// Those of its members, and of the pods that it would make.
+    pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.templates.iter().map(|(template, _)| &**template).chain(self.planned_template())
+    }
+
+    /// Counts a member's template in (`1`) or out (`-1`). Equal templates are one, since they are interned.
+    pub(super) fn count_template(&mut self, template: &Arc<Template>, sign: i32) {
+        match self.templates.iter().rposition(|(own, _)| Arc::ptr_eq(own, template)) {
+            Some(index) if sign < 0 && self.templates[index].1 == 1 => drop(self.templates.swap_remove(index)),
+            Some(index) => self.templates[index].1 = self.templates[index].1.saturating_add_signed(sign),
+            None => self.templates.push((template.clone(), 1)),
+        }
     }
 
     /// Its own members that have yet to get a node.
@@ -149,6 +187,9 @@ impl Gang {
         }
         if entry.pod.template.topology.is_some() {
             add(&mut self.with_topology);
+        }
+        if entry.pod.ready && stage == Stage::Bound {
+            add(&mut self.ready);
         }
         if entry.ours {
             add(&mut self.ours);

@@ -1,7 +1,9 @@
 //! The cluster as last seen, with pods, PodGroups and Jobs joined into gangs.
 
+mod blueprints;
 mod demand;
 mod gang;
+mod home;
 mod interner;
 mod layout;
 mod network;
@@ -10,12 +12,15 @@ mod queues;
 mod runs;
 mod standing;
 mod storage;
+mod terms;
+mod tree;
 mod updates;
 
 pub use gang::{Gang, GangKey, Tally};
 pub use pods::{Intent, PodEntry, Stage};
 pub use standing::Standing;
 pub use storage::Volumes;
+pub use tree::Health;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,7 +32,9 @@ use self::network::Networks;
 use self::queues::Queues;
 use crate::api::{Job, Kind, Meta, ObjectKey, PriorityClass, Template};
 use crate::config::Config;
-use crate::model::{GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeStorage, PodId};
+use crate::model::{
+    DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeStorage, PodId, QueueTree,
+};
 
 /// What the engine has to hear of.
 pub enum Change {
@@ -43,6 +50,8 @@ pub enum Change {
     Namespace(Name, Option<Labels>),
     Network(Arc<Network>),
     NodeStorage(Name, NodeStorage),
+    Queues(Box<QueueTree>),
+    Budgets(Vec<DisruptionBudget>),
 }
 
 pub struct Cache {
@@ -60,6 +69,8 @@ pub struct Cache {
     networks: Networks,
     queues: Queues,
     pub volumes: Volumes,
+    /// Whether anything about volumes has changed since the last decision.
+    storage_changed: bool,
     arrivals: u64,
     changes: Vec<Change>,
     touched: IndexSet<GangId>,
@@ -82,6 +93,7 @@ impl Cache {
             networks: Networks::default(),
             queues: Queues::default(),
             volumes: Volumes::default(),
+            storage_changed: false,
             arrivals: 0,
             changes: Vec::new(),
             touched: IndexSet::default(),
@@ -98,6 +110,10 @@ impl Cache {
 
     pub fn gang(&self, id: GangId) -> Option<&Gang> {
         self.gangs.get(id)
+    }
+
+    pub fn gangs(&self) -> impl Iterator<Item = (GangId, &Gang)> {
+        self.gangs.iter()
     }
 
     pub fn find_gang(&self, key: &GangKey) -> Option<GangId> {
@@ -121,7 +137,7 @@ impl Cache {
     }
 
     /// The Job that is this gang.
-    fn own_job(&self, gang: &Gang) -> Option<&(Meta, Job)> {
+    pub fn own_job(&self, gang: &Gang) -> Option<&(Meta, Job)> {
         self.jobs.get(&gang.key.key).filter(|(meta, _)| gang.key.kind == Kind::Job && meta.uid == gang.key.uid)
     }
 

@@ -6,7 +6,7 @@ use crate::model::{GangId, Shape};
 pub struct PodEntry {
     pub meta: Meta,
     pub pod: Pod,
-    /// Other schedulers' pods are in no gang, unless they name a PodGroup.
+    /// Other schedulers' pods are in no gang, unless they may count against a queue.
     pub gang: Option<GangId>,
     /// Whether its `schedulerName` is Tutti's.
     pub ours: bool,

@@ -1,9 +1,8 @@
 //! Where a gang stands against its minimum, and what keeps it from asking for room.
 
-use super::{Cache, Gang, Stage};
+use super::{Cache, Gang, PodEntry, Stage};
 use crate::api::Kind;
-use crate::config::Unqueued;
-use crate::model::{Code, Minimum, Reason, count_of};
+use crate::model::{Code, Minimum, Reason, count_of, format_duration};
 
 pub struct Standing {
     /// The minimum.
@@ -14,6 +13,8 @@ pub struct Standing {
     pub missing: Minimum,
     /// What doesn't even have a pod that could be placed.
     pub absent: Minimum,
+    /// How many of its bound members it could do without.
+    pub surplus: u32,
 }
 
 impl Cache {
@@ -24,7 +25,10 @@ impl Cache {
         {
             (Some(minimum), _) => minimum,
             (None, job) => {
-                let size = job.map(|job| job.gang_size()).or(gang.latest_attempt().map(|attempt| attempt.size));
+                let size = job
+                    .map(|job| job.gang_size())
+                    .or_else(|| plain_totals(gang).max())
+                    .or(gang.latest_attempt().map(|attempt| attempt.size));
                 own = Minimum::of(size.unwrap_or(1).max(1));
                 &own
             }
@@ -39,23 +43,54 @@ impl Cache {
         };
         Standing {
             size: minimum.total,
+            surplus: (gang.tally.sum(&[Stage::Succeeded, Stage::Bound]).saturating_add(succeeded_and_gone))
+                .saturating_sub(minimum.total)
+                .min(gang.tally[Stage::Bound]),
             whole: lacking(&[Stage::Succeeded, Stage::Bound]).is_met(),
             missing: lacking(&[Stage::Succeeded, Stage::Bound, Stage::Binding]),
             absent: lacking(&[Stage::Succeeded, Stage::Bound, Stage::Binding, Stage::Waiting]),
         }
     }
 
-    /// Whether the gang may ask for room. It is the cheap form of [`Cache::hindrance`].
+    /// Whether the gang's pods may ask for room. It is the cheap form of [`Cache::hindrance`].
     pub fn is_eligible(&self, gang: &Gang, standing: &Standing) -> bool {
-        standing.absent.is_met() && self.manages(&gang.key.key.namespace) && self.hindrance(gang, standing).is_none()
+        standing.absent.is_met() && !self.is_planned(gang) && self.is_unhindered(gang, standing)
+    }
+
+    pub fn is_unhindered(&self, gang: &Gang, standing: &Standing) -> bool {
+        self.manages(&gang.key.key.namespace) && self.hindrance(gang, standing).is_none()
     }
 
     /// Why the gang can't ask for room, whatever the cluster has.
     pub fn hindrance(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
+        if let Some(reason) = self.bar(gang, standing) {
+            return Some(reason);
+        }
         let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
+        let stays = |(_, entry): (_, &PodEntry)| !entry.pod.terminating && !entry.pod.has_ended();
+        let detail = match self.is_planned(gang) {
+            true if self.members(gang).any(stays) => {
+                format!("Job {name} is suspended, and is queued again once its pods are going.")
+            }
+            true => return None,
+            false if job.is_some_and(|job| job.suspended) => {
+                format!("Job {name} is suspended, so it has no pods. Resume it to start.")
+            }
+            false => return (!standing.absent.is_met()).then(|| waiting_for_pods(gang, standing)),
+        };
+        Some(Reason::new(Code::WaitingForPods, detail))
+    }
+
+    /// The hindrances that having its pods would not remove.
+    pub fn bar(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
+        let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
+        // What its queue has admitted is completed, whatever has happened to the queue since.
+        let is_admitted = gang.admitted_to.is_some() && (!standing.missing.is_met() || job.is_some());
         let own_flaw = gang.group.as_ref().and_then(|group| group.1.flaw.clone()).or_else(|| job?.flaw.clone());
         let member_flaw = (!standing.absent.is_met()).then(|| self.member_flaw(gang)).flatten();
-        if let Some(flaw) = own_flaw.into_iter().chain(member_flaw).min_by_key(|flaw| flaw.code) {
+        let priority_flaw = (!is_admitted).then(|| self.priority_flaw(gang)).flatten();
+        let flaws = [own_flaw, member_flaw, self.blueprint_flaw(gang), plain_group_flaw(gang), priority_flaw];
+        if let Some(flaw) = flaws.into_iter().flatten().min_by_key(|flaw| flaw.code) {
             return Some(flaw);
         }
         let reason = |code, detail: String| Some(Reason::new(code, detail));
@@ -77,20 +112,15 @@ impl Cache {
                 ),
             };
         }
-        if self.config.queueing.unqueued == Unqueued::Reject && self.named_queue(gang).is_none() {
-            let remedy = "Set the label kueue.x-k8s.io/queue-name, or the PodGroup's spec.queue.";
-            return reason(
-                Code::QueueNotFound,
-                format!("the gang names no queue, and this cluster requires one. {remedy}"),
-            );
-        }
-        if job.is_some_and(|job| job.suspended) {
-            return reason(
-                Code::WaitingForPods,
-                format!("Job {name} is suspended, so it has no pods. Resume it to start."),
-            );
-        }
-        (!standing.absent.is_met()).then(|| waiting_for_pods(gang, standing))
+        let time_is_up = self.max_exec_time(gang).filter(|limit| self.record(gang).ran >= *limit).and_then(|limit| {
+            let remedy = "Raise the label kueue.x-k8s.io/max-exec-time-seconds, or submit it anew.";
+            reason(
+                Code::NotPermitted,
+                format!("the gang has used up its {} of running time. {remedy}", format_duration(limit)),
+            )
+        });
+        let of_queue = (!is_admitted).then(|| self.queue_hindrance(gang)).flatten();
+        of_queue.into_iter().chain(time_is_up).min_by_key(|reason| reason.code)
     }
 
     fn member_flaw(&self, gang: &Gang) -> Option<Reason> {
@@ -102,7 +132,7 @@ impl Cache {
             .filter_map(|(_, entry)| Some((entry.pod.template.flaw.as_ref()?, &entry.meta.key.name)));
         let (flaw, pod) = flaws.min_by_key(|(flaw, pod)| (flaw.code, *pod))?;
         Some(match gang.key.kind {
-            Kind::Pod => flaw.clone(),
+            Kind::Pod if gang.members.len() == 1 => flaw.clone(),
             _ => Reason::new(flaw.code, format!("the gang can't start without pod {pod}: {}", flaw.detail)),
         })
     }
@@ -115,6 +145,23 @@ impl Cache {
                 && self.unplaced(gang).any(|(_, entry)| entry.meta.created <= attempt.cutoff)
         })
     }
+}
+
+/// What the members of a group of plain pods say that its size is.
+fn plain_totals(gang: &Gang) -> impl Iterator<Item = u32> {
+    gang.templates().filter(|_| gang.key.kind == Kind::Pod).filter_map(|own| Some(own.plain_group.as_ref()?.total))
+}
+
+fn plain_group_flaw(gang: &Gang) -> Option<Reason> {
+    let (total, first) = (plain_totals(gang).next()?, gang.templates().next()?);
+    let key = match () {
+        () if plain_totals(gang).any(|own| own != total) => "pod-group-total-count",
+        () if gang.templates().any(|own| own.queue != first.queue) => "queue-name",
+        () => return None,
+    };
+    let detail =
+        format!("the pods of group {} differ in kueue.x-k8s.io/{key}. Give them all the same.", gang.key.key.name);
+    Some(Reason::new(Code::Invalid, detail))
 }
 
 fn waiting_for_pods(gang: &Gang, Standing { size, absent, .. }: &Standing) -> Reason {
@@ -136,6 +183,8 @@ fn waiting_for_pods(gang: &Gang, Standing { size, absent, .. }: &Standing) -> Re
         ". Create the rest, or lower the PodGroup's minMember and minSubGroups.".to_owned()
     } else if gang.key.kind == Kind::Job {
         ". If the rest don't appear, see the Job's Events.".to_owned()
+    } else if gang.key.kind == Kind::Pod {
+        ". Create the rest, as kueue.x-k8s.io/pod-group-total-count says.".to_owned()
     } else {
         ". Create the rest, or lower the PodGroup's minimum.".to_owned()
     };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
-use crate::api::{Body, Job, Kind, Meta, Object, ObjectKey, Pod, PodGroup, PriorityClass};
+use crate::api::{Body, Job, Kind, Meta, Object, ObjectKey, Pod, PodGroup, PriorityClass, Storage, Template};
 use crate::model::{GangId, Labels, Name, Node, PodId};
 
 impl Cache {
@@ -18,7 +18,7 @@ impl Cache {
             Body::PodGroup(group) => self.set_group(&GangKey::of(kind, &meta), Some((meta, *group))),
             Body::HyperNode(own) => self.networks.set_hyper_node(&meta.key.name, Some(own)),
             Body::Topology(levels) => self.set_topology(&meta.key.name, Some(levels)),
-            Body::Storage(storage) => self.volumes.set(kind, &meta.key.clone(), Some((meta, *storage))),
+            Body::Storage(storage) => self.set_storage(kind, &meta.key.clone(), Some((meta, *storage))),
             Body::Queueing(own) => self.set_queueing(kind, &meta.key.clone(), Some((meta, *own))),
         }
     }
@@ -36,7 +36,7 @@ impl Cache {
             Kind::HyperNode => self.networks.set_hyper_node(&key.name, None),
             Kind::Topology => self.set_topology(&key.name, None),
             _ if kind.is_queueing() => self.set_queueing(kind, key, None),
-            storage => self.volumes.set(storage, key, None),
+            storage => self.set_storage(storage, key, None),
         }
     }
 
@@ -62,6 +62,10 @@ impl Cache {
 
     /// Works out what depends on many objects at once. It is put off until a decision is due, since they come in bursts.
     pub fn catch_up(&mut self) {
+        self.catch_up_on_queues();
+        if std::mem::take(&mut self.storage_changed) {
+            self.redraw_blueprints(|gang| gang.planned_template().is_some_and(|own| !own.claims.is_empty()));
+        }
         if let Some(network) = self.networks.rebuild() {
             self.changes.push(Change::Network(Arc::new(network)));
             self.revise(Gang::has_parts);
@@ -81,6 +85,11 @@ impl Cache {
                 self.changes.push(Change::Pod { id, reshaped: false });
             }
         }
+    }
+
+    fn set_storage(&mut self, kind: Kind, key: &ObjectKey, new: Option<(Meta, Storage)>) {
+        self.volumes.set(kind, key, new);
+        self.storage_changed = true;
     }
 
     fn work_in_claims(&mut self, id: PodId) {
@@ -114,7 +123,9 @@ impl Cache {
         self.templates.intern(&mut pod.template);
         self.identities.intern(&mut pod.identity);
         let ours = self.config.answers_to(&pod.template.scheduler);
-        let gang = (ours || pod.template.group.is_some()).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
+        let Template { group, queue, plain_group, .. } = &*pod.template;
+        let may_be_queued = group.is_some() || queue.is_some() || plain_group.is_some() || pod.job.is_some();
+        let gang = (ours || may_be_queued).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
         let Some(&id) = self.pod_ids.get(&meta.key) else {
             let key = meta.key.clone();
             let id = self.pods.insert(PodEntry { meta, pod, gang, ours, intent: Intent::None, with_claims: None });
@@ -161,6 +172,7 @@ impl Cache {
             gang.members.remove(&id)
         };
         gang.count(id, entry, sign);
+        gang.count_template(&entry.pod.template, sign);
         gang.revision += u64::from(entry.stage() == Stage::Waiting);
         self.touched.insert(gang_id);
     }
@@ -187,34 +199,35 @@ impl Cache {
             None => self.nodes.remove(name),
         };
         if self.networks.count_labels(old.as_ref().map(|old| &old.labels), node.as_ref().map(|new| &new.labels)) {
-            self.revise(|gang| gang.with_topology > 0);
+            self.revise(Gang::has_parts);
         }
         self.changes.push(Change::Node(name.clone(), node));
     }
 
     fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
-        let managed = self.manages(name);
-        if put(&mut self.namespaces, name, labels.clone()) != labels {
+        let (managed, old) = (self.manages(name), put(&mut self.namespaces, name, labels.clone()));
+        if old != labels {
             self.changes.push(Change::Namespace(name.clone(), labels));
-        }
-        if managed != self.manages(name) {
-            self.revise(|gang| gang.key.key.namespace == *name);
+            if managed != self.manages(name) || !self.queues.health.is_empty() {
+                self.revise(|gang| gang.key.key.namespace == *name);
+            }
         }
     }
 
     fn set_priority_class(&mut self, name: &Name, class: Option<PriorityClass>) {
         if put(&mut self.priority_classes, name, class) != class {
-            self.revise(|gang| !gang.unplaced.is_empty());
+            self.revise(|_| true);
         }
     }
 
     fn set_topology(&mut self, name: &Name, levels: Option<Arc<[Name]>>) {
         if put(&mut self.networks.topologies, name, levels.clone()) != levels {
             self.revise(Gang::has_parts);
+            self.queues.outdated.tree |= !self.queues.health.is_empty();
         }
     }
 
-    fn revise(&mut self, affected: impl Fn(&Gang) -> bool) {
+    pub(super) fn revise(&mut self, affected: impl Fn(&Gang) -> bool) {
         for (id, gang) in self.gangs.iter_mut().filter(|(_, gang)| affected(gang)) {
             gang.revision += 1;
             self.touched.insert(id);
@@ -236,7 +249,7 @@ impl Cache {
 
     fn set_job(&mut self, key: &ObjectKey, new: Option<(Meta, Job)>) {
         let old = self.jobs.remove(key);
-        let reordered = old.as_ref().map(|(_, job)| &job.queue) != new.as_ref().map(|(_, job)| &job.queue);
+        let (reordered, mut gangs) = (old.as_ref().map(job_terms) != new.as_ref().map(job_terms), Vec::new());
         for ((meta, job), present) in old.iter().map(|old| (old, false)).chain(new.iter().map(|new| (new, true))) {
             let gang_key = GangKey::of_job(meta, job);
             let attach = present && self.config.answers_to(&job.scheduler);
@@ -244,7 +257,9 @@ impl Cache {
                 continue;
             };
             let gang = &mut self.gangs[id];
-            for (jobs, belongs) in [(&mut gang.jobs, attach), (&mut gang.marked_jobs, attach && job.marked)] {
+            for (jobs, belongs) in
+                [(&mut gang.jobs, attach), (&mut gang.paused_jobs, attach && (job.marked || job.suspended))]
+            {
                 if belongs {
                     jobs.insert(key.clone())
                 } else {
@@ -253,13 +268,21 @@ impl Cache {
             }
             gang.revision += u64::from(reordered);
             self.touched.insert(id);
+            gangs.push(id);
         }
         self.jobs.extend(new.map(|new| (key.clone(), new)));
+        gangs.dedup();
+        gangs.into_iter().for_each(|gang| self.draw_blueprint(gang));
         self.changes.push(Change::Job(key.clone()));
     }
 }
 
 /// What of a PodGroup goes into its demand, other than the minimum.
 fn terms((meta, group): &(Meta, PodGroup)) -> impl PartialEq {
-    (meta.created, &group.queue, &group.priority_class, &group.network, &group.sub_groups)
+    (meta.created, &group.queue, &group.priority_class, &group.network, &group.sub_groups, &group.terms.priority_class)
+}
+
+/// The same for a Job, other than its pods.
+fn job_terms((_, job): &(Meta, Job)) -> impl PartialEq {
+    (&job.queue, &job.terms.priority_class, job.admission.map(|own| own.requeued), job.min_parallelism)
 }

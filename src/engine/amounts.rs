@@ -34,6 +34,10 @@ impl Catalog {
         &self.names[resource]
     }
 
+    pub fn id(&mut self, name: &Name) -> ResourceId {
+        self.names.insert_full(name.clone()).0
+    }
+
     pub fn amounts(&mut self, resources: &Resources) -> Amounts {
         Amounts::new(&mut self.names, resources)
     }
@@ -100,12 +104,18 @@ impl Room {
     }
 
     pub fn add(&mut self, amounts: &Amounts, times: i64) {
-        for (resource, amount) in amounts.iter() {
-            if resource >= self.0.len() {
-                self.0.resize(resource + 1, 0);
-            }
-            self.0[resource] = self.0[resource].saturating_add(amount.saturating_mul(times.into()));
+        amounts.iter().for_each(|(resource, amount)| self.add_one(resource, amount.saturating_mul(times.into())));
+    }
+
+    pub fn add_one(&mut self, resource: ResourceId, amount: Amount) {
+        if resource >= self.0.len() {
+            self.0.resize(resource + 1, 0);
         }
+        self.0[resource] = self.0[resource].saturating_add(amount);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ResourceId, Amount)> {
+        self.0.iter().copied().enumerate()
     }
 
     /// How many such requests fit, up to `most`.

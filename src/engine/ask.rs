@@ -8,7 +8,7 @@ use super::amounts::{CPU, Catalog, Load, MEMORY};
 use super::residents::{Namespaces, Residents};
 use crate::model::{Demand, GangId, Identity, IndexMap, IndexSet, Layout, Minimum, Name, PodSelector, PodTerm, Shape};
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ask {
     pub missing: Minimum,
     /// Largest first, and then by rank.
@@ -23,7 +23,7 @@ pub struct Ask {
 }
 
 /// Members that every rule treats alike.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Kind {
     pub shape: Shape,
     pub load: Arc<Load>,
@@ -46,7 +46,7 @@ impl Hash for Kind {
 }
 
 /// Members that are interchangeable.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Batch {
     pub part: usize,
     pub kind: usize,
@@ -109,6 +109,26 @@ impl Ask {
         let (batches, members) = batches.into_iter().unzip();
         let (missing, layout) = (demand.missing.clone(), demand.layout.clone());
         (Ask { missing, kinds, batches, layout, has_relations, owner: None }, members)
+    }
+
+    /// The ask for so many members of each batch, and where each of its batches comes from. Unless it is `elastic`,
+    /// all of them are needed.
+    pub fn narrowed(&self, counts: &[u32], elastic: bool) -> (Ask, Vec<usize>) {
+        let origins: Vec<usize> = (0..counts.len()).filter(|&batch| counts[batch] > 0).collect();
+        let batches = origins.iter().map(|&batch| Batch { count: counts[batch], ..self.batches[batch].clone() });
+        let ask = Ask {
+            missing: Minimum::of(if elastic { 0 } else { counts.iter().sum() }),
+            kinds: self.kinds.clone(),
+            batches: batches.collect(),
+            layout: Layout { parts: self.layout.parts.clone(), families: vec![0; self.layout.families.len()] },
+            ..*self
+        };
+        (ask, origins)
+    }
+
+    /// Whether it has more members than it needs.
+    pub fn has_surplus(&self) -> bool {
+        self.pods() > self.missing.total
     }
 
     pub fn is_elastic(&self) -> bool {

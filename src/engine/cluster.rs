@@ -43,6 +43,10 @@ pub struct Cluster {
     filters: Filters,
     atlas: Atlas,
     pub appetite: Appetite,
+    /// What all nodes have.
+    pub capacity: Room,
+    /// What is free on all nodes.
+    pub free: Room,
     /// Counts changes to nodes themselves, not to their pods.
     epoch: u64,
     ranked: bool,
@@ -66,6 +70,8 @@ impl Cluster {
             filters: Filters::default(),
             atlas: Atlas::default(),
             appetite: Appetite::default(),
+            capacity: Room::default(),
+            free: Room::default(),
             epoch: 0,
             ranked: true,
         }
@@ -91,8 +97,10 @@ impl Cluster {
         self.epoch += 1;
         let slot = &mut self.slots[id.slot()];
         self.ranked &= slot.node.is_some() || node.is_none();
-        slot.free.add(&slot.allocatable, -1);
-        slot.free.add(&allocatable, 1);
+        for (amounts, sign) in [(&slot.allocatable, -1), (&allocatable, 1)] {
+            self.capacity.add(amounts, sign);
+            shift(&mut slot.free, &mut self.free, amounts, sign);
+        }
         (slot.node, slot.allocatable, slot.changed_at) = (node, allocatable, self.epoch);
         self.reindex(id);
         self.recycle(id);
@@ -101,7 +109,7 @@ impl Cluster {
     /// Puts `count` pods on the node, or takes them off if it is negative.
     pub fn charge(&mut self, id: NodeId, load: &Load, count: i32) {
         let slot = &mut self.slots[id.slot()];
-        slot.free.add(&load.request, -i64::from(count));
+        shift(&mut slot.free, &mut self.free, &load.request, -i64::from(count));
         self.appetite.add(&load.request, count);
         slot.pods = slot.pods.saturating_add_signed(count);
         self.reindex(id);
@@ -188,5 +196,14 @@ impl Cluster {
         if self.ranked && old != new {
             self.index.replace(old, new);
         }
+    }
+}
+
+/// Changes what is free on a node, and in all. An overcommitted node takes nothing from the sum.
+fn shift(free: &mut Room, all: &mut Room, amounts: &Amounts, times: i64) {
+    for (resource, amount) in amounts.iter() {
+        let before = free.get(resource).max(0);
+        free.add_one(resource, amount.saturating_mul(times.into()));
+        all.add_one(resource, free.get(resource).max(0) - before);
     }
 }

@@ -1,221 +1,220 @@
-//! The waiting gangs: whose turn it is, and who sleeps.
+//! The waiting gangs, and whose turn it is.
+//!
+//! Gangs that ask the same of the same queue stand in one lane. Only its first gang is ever tried: a later one has no
+//! higher priority, and so no better chance.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use priority_queue::PriorityQueue;
 use slotmap::{SecondaryMap, SlotMap};
+use smallvec::SmallVec;
 
-use super::ask::Ask;
-use super::index::narrow;
-use super::solve::Refusal;
-use crate::model::{Amount, Demand, GangId, HashMap, Name, QueueOrder, Rank, Reason, Urgency};
+use super::classes::ClassId;
+use super::gates::{Gate, Gates, Gauge, OPEN};
+use super::offer::{Offer, Pins};
+use super::quota::QueueId;
+use crate::model::{Amount, Demand, GangId, HashMap, Rank, Urgency};
 
 slotmap::new_key_type! {
-    pub struct ClassId;
+    pub struct LaneId;
 }
 
 type Ticket = (Rank, GangId);
 
+/// How a lane's queue stands against other queues. The least goes first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Standing {
+    /// How far up the tree it would have to borrow.
+    pub height: u8,
+    pub priority: Reverse<i32>,
+    /// From the root's child down, where shares decide.
+    pub shares: SmallVec<[i64; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    urgency: Urgency,
+    standing: Standing,
+    ticket: Ticket,
+}
+
 pub struct Waiting {
     pub demand: Demand,
-    pub class: ClassId,
+    pub lane: LaneId,
     /// For each batch of its ask, the indexes of the members.
     pub members: Vec<Vec<usize>>,
+    ticket: Ticket,
 }
 
-impl Waiting {
-    /// Under strict order, whether later gangs wait for it.
-    fn blocks(&self) -> bool {
-        self.demand.rank.urgency == Urgency::Normal && !self.demand.rank.elastic
-    }
+/// All that the answer to a gang depends on, but for its rank.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Plea {
+    pub queue: QueueId,
+    pub class: ClassId,
+    pub urgency: Urgency,
+    pub preempts: bool,
+    pub least: Option<u32>,
+    pub pins: Pins,
 }
 
-/// Gangs with the same ask. One refusal answers for them all.
-pub struct Class {
-    pub ask: Arc<Ask>,
-    /// While it is set, the class sleeps.
-    pub refusal: Option<Refusal>,
-    /// Why it would not fit an empty cluster, as of that epoch.
-    pub never_fits: Option<(u64, Option<Reason>)>,
-    /// Why it doesn't fit, as of that revision.
-    pub explained: Option<(u64, Reason)>,
-    gangs: usize,
-    /// The gangs that aren't known to be behind another.
-    contenders: BTreeSet<Ticket>,
+pub struct Lane {
+    pub plea: Plea,
+    pub offer: Arc<Offer>,
+    tickets: BTreeSet<Ticket>,
+    standing: Standing,
+    /// Any of them lets it through. It has none while it is behind another gang.
+    gates: SmallVec<[Gate; 2]>,
 }
 
 #[derive(Default)]
-struct StrictQueue {
+struct QueueLine {
+    /// By their first gangs.
+    lanes: BTreeMap<Ticket, LaneId>,
+    /// Under strict order, the gangs that later ones wait for.
     blockers: BTreeSet<Ticket>,
+    /// The first gangs of the lanes that wait for one.
     behind: BTreeSet<Ticket>,
 }
 
+#[derive(Default)]
 pub struct Line {
-    order: QueueOrder,
     gangs: SecondaryMap<GangId, Waiting>,
-    classes: SlotMap<ClassId, Class>,
-    class_ids: HashMap<Arc<Ask>, ClassId>,
-    /// By their first contender.
-    awake: PriorityQueue<ClassId, Reverse<Ticket>, foldhash::fast::RandomState>,
-    /// By the accelerators that their smallest member needs.
-    asleep: BTreeSet<(i64, ClassId)>,
-    /// The sleepers that more than new room can help: those with relations or topology.
-    sensitive: BTreeSet<ClassId>,
-    strict: HashMap<Name, StrictQueue>,
+    pub lanes: SlotMap<LaneId, Lane>,
+    lane_ids: HashMap<Plea, LaneId>,
+    queues: HashMap<QueueId, QueueLine>,
+    pub gates: Gates,
 }
 
 impl Line {
-    pub fn new(order: QueueOrder) -> Self {
-        Line {
-            order,
-            gangs: SecondaryMap::new(),
-            classes: SlotMap::with_key(),
-            class_ids: HashMap::default(),
-            awake: PriorityQueue::with_default_hasher(),
-            asleep: BTreeSet::new(),
-            sensitive: BTreeSet::new(),
-            strict: HashMap::default(),
-        }
-    }
-
     pub fn get(&self, gang: GangId) -> Option<&Waiting> {
         self.gangs.get(gang)
     }
 
-    pub fn ask(&self, class: ClassId) -> &Arc<Ask> {
-        &self.classes[class].ask
+    pub fn lane_of(&self, gang: GangId) -> Option<&Lane> {
+        Some(&self.lanes[self.gangs.get(gang)?.lane])
     }
 
-    pub fn class(&mut self, class: ClassId) -> &mut Class {
-        &mut self.classes[class]
+    pub fn find_lane(&self, plea: &Plea) -> Option<LaneId> {
+        self.lane_ids.get(plea).copied()
     }
 
-    pub fn join(&mut self, gang: GangId, demand: Demand, ask: Ask, members: Vec<Vec<usize>>) -> ClassId {
-        self.leave(gang);
-        let class = *self.class_ids.entry(Arc::new(ask)).or_insert_with_key(|ask| {
-            let contenders = BTreeSet::new();
-            self.classes.insert(Class {
-                ask: ask.clone(),
-                refusal: None,
-                never_fits: None,
-                explained: None,
-                gangs: 0,
-                contenders,
-            })
-        });
-        let (rank, waiting) = (demand.rank, Waiting { demand, class, members });
-        if self.order == QueueOrder::Strict && waiting.blocks() {
-            self.strict.entry(waiting.demand.queue.clone()).or_default().blockers.insert((rank, gang));
+    pub fn lanes_of(&self, queue: QueueId) -> impl Iterator<Item = LaneId> {
+        self.queues.get(&queue).into_iter().flat_map(|queue| queue.lanes.values().copied())
+    }
+
+    pub fn is_first_of_lane(&self, gang: GangId) -> bool {
+        self.lane_of(gang).and_then(|lane| lane.tickets.first()).is_some_and(|first| first.1 == gang)
+    }
+
+    /// A gang must join it at once.
+    pub fn open_lane(&mut self, plea: Plea, offer: Offer, standing: Standing) -> LaneId {
+        let (offer, tickets, gates) = (Arc::new(offer), BTreeSet::new(), SmallVec::new());
+        let lane = self.lanes.insert(Lane { plea: plea.clone(), offer, tickets, standing, gates });
+        self.lane_ids.insert(plea, lane);
+        lane
+    }
+
+    pub fn join(&mut self, gang: GangId, demand: Demand, members: Vec<Vec<usize>>, lane: LaneId, is_strict: bool) {
+        let Plea { queue, urgency, .. } = self.lanes[lane].plea;
+        let ticket = (Rank { urgency, ..demand.rank }, gang);
+        if is_strict && urgency == Urgency::Normal && !demand.rank.elastic {
+            self.queues.entry(queue).or_default().blockers.insert(ticket);
         }
-        self.gangs.insert(gang, waiting);
-        self.classes[class].gangs += 1;
-        self.classes[class].contenders.insert((rank, gang));
-        self.requeue(class);
-        class
+        self.gangs.insert(gang, Waiting { demand, lane, members, ticket });
+        if self.lanes[lane].tickets.first().is_some_and(|first| *first < ticket) {
+            self.lanes[lane].tickets.insert(ticket);
+        } else {
+            self.change(lane, |lane| (lane.gates, _) = ([OPEN].into_iter().collect(), lane.tickets.insert(ticket)));
+        }
     }
 
-    pub fn leave(&mut self, gang: GangId) -> Option<Waiting> {
+    /// Gives the gang's lane too, if it was the last in it.
+    pub fn leave(&mut self, gang: GangId) -> Option<(Waiting, Option<Lane>)> {
         let waiting = self.gangs.remove(gang)?;
-        let (ticket, id) = ((waiting.demand.rank, gang), waiting.class);
-        let class = &mut self.classes[id];
-        class.contenders.remove(&ticket);
-        class.gangs -= 1;
-        self.requeue(id);
-        if self.classes[id].gangs == 0
-            && let Some(class) = self.classes.remove(id)
-        {
-            self.asleep.remove(&(least_accelerators(&class.ask), id));
-            self.sensitive.remove(&id);
-            self.class_ids.remove(&class.ask);
+        let (id, queue) = (waiting.lane, self.lanes[waiting.lane].plea.queue);
+        if self.lanes[id].tickets.first() == Some(&waiting.ticket) {
+            // The next gang has not been tried, and what kept this one from its victims may not keep that one.
+            self.change(id, |lane| (lane.gates, _) = ([OPEN].into_iter().collect(), lane.tickets.pop_first()));
+        } else {
+            self.lanes[id].tickets.remove(&waiting.ticket);
         }
-        self.move_up(&waiting.demand.queue, ticket);
-        Some(waiting)
+        self.move_up(queue, &waiting.ticket);
+        let closed = self.lanes[id].tickets.is_empty().then(|| self.lanes.remove(id)).flatten();
+        closed.iter().for_each(|lane| _ = self.lane_ids.remove(&lane.plea));
+        Some((waiting, closed))
     }
 
-    /// Takes a ticket out of a strict queue, and lets in the gangs that are no longer behind anyone.
-    fn move_up(&mut self, name: &Name, ticket: Ticket) {
-        let Some(queue) = self.strict.get_mut(name) else { return };
-        queue.blockers.remove(&ticket);
-        queue.behind.remove(&ticket);
-        let mut freed = Vec::new();
-        while queue.behind.first().is_some_and(|next| queue.blockers.first().is_none_or(|head| next <= head)) {
-            freed.extend(queue.behind.pop_first());
-        }
-        if queue.blockers.is_empty() {
-            self.strict.remove(name);
-        }
-        for ticket in freed {
-            let class = self.gangs[ticket.1].class;
-            self.classes[class].contenders.insert(ticket);
-            self.requeue(class);
-        }
+    /// Takes a ticket out of a strict queue, and wakes the lanes that are no longer behind anyone.
+    fn move_up(&mut self, queue: QueueId, ticket: &Ticket) {
+        let Some(line) = self.queues.get_mut(&queue) else { return };
+        line.blockers.remove(ticket);
+        let is_free = |next: &&Ticket| line.blockers.first().is_none_or(|head| *next <= head);
+        let freed: Vec<LaneId> = line.behind.iter().take_while(is_free).map(|next| line.lanes[next]).collect();
+        freed.into_iter().for_each(|lane| self.send(lane, [OPEN]));
     }
 
     /// The gang that this one has to wait for.
-    pub fn blocker_of(&self, gang: GangId) -> Option<&Waiting> {
+    pub fn blocker_of(&self, gang: GangId) -> Option<GangId> {
         let waiting = self.gangs.get(gang)?;
-        let &(rank, head) = self.strict.get(&waiting.demand.queue)?.blockers.first()?;
-        ((rank, head) < (waiting.demand.rank, gang)).then(|| &self.gangs[head])
+        let head = self.queues.get(&self.lanes[waiting.lane].plea.queue)?.blockers.first()?;
+        (*head < waiting.ticket).then_some(head.1)
     }
 
     /// The first gang that is worth a trial.
-    pub fn next(&mut self) -> Option<(GangId, ClassId)> {
+    pub fn next(&mut self, read: impl Fn(Gauge) -> Amount) -> Option<GangId> {
         loop {
-            let (&class, &Reverse(ticket)) = self.awake.peek()?;
-            if self.blocker_of(ticket.1).is_none() {
-                return Some((ticket.1, class));
+            let gang = self.gates.first(&read)?.ticket.1;
+            let Waiting { lane, ticket, .. } = self.gangs[gang];
+            let queue = self.lanes[lane].plea.queue;
+            if self.blocker_of(gang).is_some() {
+                self.send(lane, []);
+                self.queues.entry(queue).or_default().behind.insert(ticket);
+                continue;
             }
-            self.strict.entry(self.gangs[ticket.1].demand.queue.clone()).or_default().behind.insert(ticket);
-            self.classes[class].contenders.remove(&ticket);
-            self.requeue(class);
+            // A small gang that needn't borrow is ahead of other queues' gangs, but not of its own queue's.
+            let is_ready = |lane: &&Lane| lane.gates.iter().any(|&(gauge, mark)| read(gauge) >= mark);
+            let earlier = self.queues[&queue].lanes.range(..ticket).map(|(_, &lane)| &self.lanes[lane]);
+            let is_ranked = self.lanes[lane].offer.can_borrow && ticket.0.urgency == Urgency::Normal;
+            match earlier.take_while(|_| is_ranked).find(is_ready).map(|lane| lane.standing.clone()) {
+                Some(standing) if standing > self.lanes[lane].standing => self.set_standing(lane, standing),
+                _ => return Some(gang),
+            }
         }
     }
 
-    pub fn refuse(&mut self, class: ClassId, refusal: Refusal) {
-        if self.ask(class).has_relations || !self.ask(class).layout.parts.is_empty() {
-            self.sensitive.insert(class);
-        }
-        self.classes[class].refusal = Some(refusal);
-        self.asleep.insert((least_accelerators(&self.classes[class].ask), class));
-        self.requeue(class);
+    /// Puts the lane to sleep until one of the gates opens.
+    pub fn send(&mut self, lane: LaneId, gates: impl IntoIterator<Item = Gate>) {
+        self.change(lane, |lane| lane.gates = gates.into_iter().collect());
     }
 
-    /// Wakes the classes that new room could help. `accelerators` is the most that a node with new room has free.
-    pub fn wake(&mut self, accelerators: Amount, helps: impl Fn(&Ask) -> bool) {
-        let within_reach = self.asleep.iter().take_while(|(least, _)| *least <= narrow(accelerators));
-        let woken: Vec<_> = within_reach.filter(|(_, class)| helps(&self.classes[*class].ask)).copied().collect();
-        woken.into_iter().for_each(|(_, class)| self.wake_class(class));
-    }
-
-    pub fn wake_sensitive(&mut self, helps: impl Fn(&Ask) -> bool) {
-        let woken: Vec<ClassId> = self.sensitive.iter().copied().filter(|&class| helps(self.ask(class))).collect();
-        woken.into_iter().for_each(|class| self.wake_class(class));
-    }
-
-    pub fn wake_gang(&mut self, gang: GangId) {
-        if let Some(waiting) = self.gangs.get(gang) {
-            self.wake_class(waiting.class);
+    pub fn set_standing(&mut self, lane: LaneId, standing: Standing) {
+        let own = &mut self.lanes[lane];
+        match own.gates.is_empty() || own.standing == standing {
+            true => own.standing = standing,
+            false => self.change(lane, |lane| lane.standing = standing),
         }
     }
 
-    fn wake_class(&mut self, class: ClassId) {
-        self.asleep.remove(&(least_accelerators(&self.classes[class].ask), class));
-        self.sensitive.remove(&class);
-        self.classes[class].refusal = None;
-        self.requeue(class);
-    }
-
-    fn requeue(&mut self, id: ClassId) {
-        let class = &self.classes[id];
-        match class.contenders.first().filter(|_| class.refusal.is_none()) {
-            Some(&ticket) => drop(self.awake.push(id, Reverse(ticket))),
-            None => drop(self.awake.remove(&id)),
+    /// Keeps everything that is ordered by a lane's turn in step with a change to it.
+    fn change(&mut self, id: LaneId, change: impl FnOnce(&mut Lane)) {
+        let lane = &mut self.lanes[id];
+        let queue = self.queues.entry(lane.plea.queue).or_default();
+        if let Some(turn) = lane.turn() {
+            queue.lanes.remove(&turn.ticket);
+            queue.behind.remove(&turn.ticket);
+            lane.gates.iter().for_each(|&gate| self.gates.remove(gate, &turn));
+        }
+        change(lane);
+        if let Some(turn) = lane.turn() {
+            queue.lanes.insert(turn.ticket, id);
+            lane.gates.iter().for_each(|&gate| self.gates.add(gate, turn.clone()));
         }
     }
 }
 
-fn least_accelerators(ask: &Ask) -> i64 {
-    narrow(ask.kinds.iter().map(|kind| kind.load.request.accelerators()).min().unwrap_or(0))
+impl Lane {
+    fn turn(&self) -> Option<Turn> {
+        Some(Turn { urgency: self.plea.urgency, standing: self.standing.clone(), ticket: *self.tickets.first()? })
+    }
 }

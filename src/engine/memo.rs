@@ -13,6 +13,10 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Hash + Eq + Clone, V> Memo<K, V> {
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.0.get(key)
+    }
+
     /// Starts afresh when it holds `limit` entries, which real clusters are far from reaching.
     pub fn get_or_insert_with(&mut self, key: &K, limit: usize, make: impl FnOnce() -> V) -> &mut V {
         if self.0.len() >= limit && !self.0.contains_key(key) {

@@ -1,54 +1,93 @@
 //! Decides which gang starts next, and where. It does no I/O, and the same calls give the same answers.
 //!
-//! A [`Demand`] becomes an [`Ask`], and waits in the [`Line`]. When its turn comes, the [`Solver`] places it in a
-//! [`Trial`] on the [`Cluster`]. The trial is committed whole, or it is undone and the ask sleeps until something
-//! changes that could help it.
+//! A [`Demand`](crate::model::Demand) becomes an ask, its queue turns that into an offer of variants, and it waits in
+//! the [`Line`]. When its turn comes, `admit` checks a variant's quota, has the solver place it in a trial on the
+//! [`Cluster`], and has `preempt` look for victims if either fails. All of that is granted whole, or it is undone and
+//! the gang sleeps at `gates` until something changes that could help it.
 
+mod admit;
 mod amounts;
 mod ask;
 mod atlas;
+mod classes;
 mod cluster;
+mod enlist;
 mod explain;
 mod filters;
+mod gates;
+mod grant;
 mod index;
 mod line;
 mod memo;
+mod offer;
+mod preempt;
+mod quota;
 mod reasons;
 mod relations;
 mod residents;
 mod seats;
 mod solve;
 mod stranding;
+mod tenants;
 mod trial;
+mod usage;
 mod wake;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+pub use preempt::Ground;
+pub use seats::Occupant;
+pub use usage::QueueUsage;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use self::amounts::{Amounts, Catalog};
-use self::ask::Ask;
+use self::classes::Classes;
 use self::cluster::Cluster;
-use self::line::{ClassId, Line, Waiting};
-use self::relations::Surroundings;
-use self::residents::{Namespaces, Resident, Residents};
-use self::solve::{STEP_BUDGET, Solver};
-use self::trial::{Seat, Spot, Trial};
-use self::wake::News;
+use self::line::Line;
+use self::quota::Quotas;
+use self::residents::{Namespaces, Residents, SeatId};
+use self::solve::STEP_BUDGET;
+use self::tenants::Tenants;
+use self::wake::{Dials, News};
 use crate::model::{
-    Demand, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder, Source, Strategy,
+    DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder, QueueTree, Source,
+    Strategy, Time,
 };
 
-/// What placing one pod is taken to cost, in the solver's steps.
-const STEPS_PER_POD: u64 = 300;
+/// What giving a gang its turn is taken to cost, in the solver's steps.
+const STEPS_PER_TURN: u64 = 300;
 
-/// Members that have just been given a seat.
+#[derive(Debug)]
+pub enum Decision {
+    Place(Placement),
+    Preempt(Preemption),
+}
+
+/// Members that have just been given a seat. For a demand that is only planned, the seats are held.
 #[derive(Debug)]
 pub struct Placement {
     pub gang: GangId,
     pub pods: Vec<(PodId, Name)>,
     /// The claims that must be bound before any of the pods is.
     pub claims: Vec<(Name, Source)>,
+}
+
+/// Room and quota are held for the gang, which stays in line, and is placed when the victims have gone.
+#[derive(Debug)]
+pub struct Preemption {
+    pub gang: GangId,
+    /// Empty if pods that are shutting down anyway make the room.
+    pub victims: Vec<Victim>,
+}
+
+#[derive(Debug)]
+pub struct Victim {
+    pub gang: GangId,
+    /// To be evicted. A gang that only had room held for it has none.
+    pub pods: Vec<PodId>,
+    /// If it isn't set, the pods are above the gang's minimum.
+    pub whole: bool,
+    pub ground: Ground,
 }
 
 /// How much deciding may be done before the caller wants control back.
@@ -64,6 +103,10 @@ impl Effort {
     pub fn is_spent(&self) -> bool {
         self.0 == 0
     }
+
+    fn spend(&mut self, steps: u64) {
+        self.0 = self.0.saturating_sub(steps);
+    }
 }
 
 pub struct Engine {
@@ -74,10 +117,20 @@ pub struct Engine {
     residents: Residents,
     namespaces: Namespaces,
     storage: HashMap<Name, NodeStorage>,
-    /// Room that only this gang may use.
-    holds: BTreeMap<GangId, Vec<Seat>>,
+    budgets: Vec<DisruptionBudget>,
+    quotas: Quotas,
+    tenants: Tenants,
+    /// The seats that are being left, by the time until which their room is counted on.
+    leaving: BTreeSet<(Time, SeatId)>,
+    /// Until then, pods may be leaving for a preemptor whose pledge was lost in a restart.
+    unclaimed_until: Time,
+    /// For queues that state none.
+    order: QueueOrder,
+    classes: Classes,
     line: Line,
     news: News,
+    dials: Dials,
+    now: Time,
     revision: u64,
 }
 
@@ -90,11 +143,45 @@ impl Engine {
             residents: Residents::default(),
             namespaces: Namespaces::default(),
             storage: HashMap::default(),
-            holds: BTreeMap::new(),
-            line: Line::new(order),
+            budgets: Vec::new(),
+            quotas: Quotas::default(),
+            tenants: Tenants::default(),
+            leaving: BTreeSet::new(),
+            unclaimed_until: Time(i64::MIN),
+            order,
+            classes: Classes::default(),
+            line: Line::default(),
             news: News::default(),
+            dials: Dials::default(),
+            now: Time::default(),
             revision: 0,
         }
+    }
+
+    /// `now` never goes back.
+    pub fn set_time(&mut self, now: Time) {
+        self.now = now;
+        while self.leaving.first().is_some_and(|(by, _)| *by <= now) {
+            self.leaving.pop_first();
+            self.reshaped();
+        }
+    }
+
+    /// When a preemptor may have to stop waiting for a pod that won't go.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.leaving.first().map(|(by, _)| *by).filter(|by| by.0 < i64::MAX && !self.tenants.pledged.is_empty())
+    }
+
+    /// Replaces all queues. Seats and holds stay, but the line is emptied: waiting gangs must be submitted again.
+    pub fn set_queues(&mut self, tree: QueueTree) {
+        (self.line, self.classes, self.dials) = Default::default();
+        self.quotas = Quotas::new(tree, &mut self.catalog);
+        self.charge_all_tenants();
+        self.reshaped();
+    }
+
+    pub fn set_budgets(&mut self, budgets: Vec<DisruptionBudget>) {
+        self.budgets = budgets;
     }
 
     /// Changes whenever a reason might have.
@@ -151,108 +238,21 @@ impl Engine {
         self.revision += 1;
     }
 
-    /// Puts the gang in line, in place of what it asked for before. It must have the members that it says are missing.
-    pub fn submit(&mut self, gang: GangId, demand: Demand) {
-        self.enlist(gang, demand);
-        self.revision += 1;
-    }
-
-    fn enlist(&mut self, gang: GangId, demand: Demand) -> ClassId {
-        let (mut ask, members) = Ask::new(&demand, &mut self.catalog, &self.residents, &self.namespaces);
-        ask.owner = (ask.has_relations || self.holds.contains_key(&gang)).then_some(gang);
-        if ask.kinds.iter().any(|kind| ask::selectors_of(&kind.shape).next().is_some()) {
-            self.residents.index_labels();
-        }
-        self.line.join(gang, demand, ask, members)
-    }
-
-    pub fn withdraw(&mut self, gang: GangId) {
-        self.revision += u64::from(self.line.leave(gang).is_some());
-    }
-
-    /// Seats the first gang in line that fits, and takes it out of the line. If it gives nothing and the effort is not
-    /// spent, no gang fits.
-    pub fn place_next(&mut self, effort: &mut Effort) -> Option<Placement> {
-        self.wake_sleepers();
+    /// Serves the first gang in line that can start, with or without victims. If it gives nothing and the effort is
+    /// not spent, no gang can.
+    pub fn decide(&mut self, effort: &mut Effort) -> Option<Decision> {
         while !effort.is_spent() {
-            let (gang, class) = self.line.next()?;
-            let class = self.update_ask(gang).unwrap_or(class);
-            let ask = self.line.class(class).ask.clone();
-            let mut solver =
-                live_solver(&mut self.cluster, &ask, &self.holds, &self.residents, &self.namespaces, &self.storage);
-            let result = solver.solve();
-            let pods: u32 = solver.trial.spots().iter().map(|spot| spot.count).sum();
-            effort.0 = effort.0.saturating_sub(solver.steps_spent() + STEPS_PER_POD * u64::from(pods.max(1)));
-            match result {
-                Ok(()) => {
-                    let (spots, claims) = solver.commit();
-                    return Some(Placement { gang, pods: self.hand_out(gang, &ask, spots)?, claims });
-                }
-                Err(refusal) => self.line.refuse(class, refusal),
+            let gang = self.next_in_line()?;
+            effort.spend(STEPS_PER_TURN);
+            if self.is_ask_outdated(gang) {
+                self.enlist_again(gang);
+            }
+            if self.line.is_first_of_lane(gang)
+                && let Some(decision) = self.take_turn(gang, effort)
+            {
+                return Some(decision);
             }
         }
         None
     }
-
-    /// Makes the gang's ask again if other pods' anti-affinity may sort its members differently by now.
-    fn update_ask(&mut self, gang: GangId) -> Option<ClassId> {
-        let Waiting { demand, class, .. } = self.line.get(gang)?;
-        let is_repelled = || {
-            demand
-                .members
-                .iter()
-                .any(|member| !self.residents.terms_against(&member.identity, &self.namespaces).is_empty())
-        };
-        if !self.line.ask(*class).has_relations && !is_repelled() {
-            return None;
-        }
-        let demand = self.line.leave(gang)?.demand;
-        Some(self.enlist(gang, demand))
-    }
-
-    fn hand_out(&mut self, gang: GangId, ask: &Ask, mut spots: Vec<Spot>) -> Option<Vec<(PodId, Name)>> {
-        self.revision += 1;
-        for lifted in self.holds.remove(&gang).into_iter().flatten() {
-            self.cluster.recycle(lifted.node);
-            self.news.freed.insert(lifted.node);
-        }
-        // Members come in the order of their ranks, so neighbours in a ring become neighbours in the network.
-        if let Some(rule) = ask.layout.parts.iter().find_map(|part| part.closeness.as_ref()) {
-            let levels = self.cluster.levels(&rule.ladder);
-            spots.sort_by_key(|spot| levels.position(spot.node));
-        }
-        let Waiting { demand, members, .. } = self.line.leave(gang)?;
-        let mut placed = vec![0; members.len()];
-        spots.iter().for_each(|spot| placed[spot.batch] += spot.count as usize);
-        // Roles that differ in nothing else share one order of ranks.
-        let pool = |batch: usize| (ask.batches[batch].part, ask.batches[batch].kind);
-        let mut pools: HashMap<_, BinaryHeap<Reverse<usize>>> = HashMap::default();
-        for (batch, members) in members.into_iter().enumerate() {
-            pools.entry(pool(batch)).or_default().extend(members.into_iter().take(placed[batch]).map(Reverse));
-        }
-        let mut pods = Vec::new();
-        for Spot { batch, node, count } in spots {
-            let pool = pools.get_mut(&pool(batch))?;
-            for member in (0..count).filter_map(|_| pool.pop()).map(|Reverse(index)| &demand.members[index]) {
-                let seat = Seat { node, load: ask.kinds[ask.batches[batch].kind].load.clone() };
-                self.move_in(member.pod, Resident { seat, identity: member.identity.clone() });
-                pods.push((member.pod, self.cluster[node].name.clone()));
-            }
-        }
-        Some(pods)
-    }
-}
-
-/// A solver on the cluster as it is, with the room that is held for the asker made free.
-fn live_solver<'a>(
-    cluster: &'a mut Cluster,
-    ask: &'a Ask,
-    holds: &'a BTreeMap<GangId, Vec<Seat>>,
-    residents: &'a Residents,
-    namespaces: &'a Namespaces,
-    storage: &'a HashMap<Name, NodeStorage>,
-) -> Solver<'a> {
-    let mut trial = Trial::new(cluster);
-    ask.owner.and_then(|gang| holds.get(&gang)).into_iter().flatten().for_each(|seat| trial.lift(seat));
-    Solver::new(trial, ask, Surroundings { residents: Some(residents), namespaces, storage })
 }

@@ -1,17 +1,37 @@
-//! The pods that have seats, indexed by what other pods' rules look for.
+//! The seats that pods have or that are held, indexed by what other pods' rules look for.
 
 use std::hash::Hash;
 use std::sync::Arc;
 
-use slotmap::SecondaryMap;
+use slotmap::{SecondaryMap, SlotMap};
 
 use super::cluster::{Cluster, NodeId};
+use super::quota::{Bill, Flavors};
 use super::trial::Seat;
-use crate::model::{HashMap, HashSet, HostPort, Identity, Labels, Name, Operator, PodId, PodSelector, PodTerm};
+use crate::model::{
+    GangId, HashMap, HashSet, HostPort, Identity, Labels, Name, Operator, PodId, PodSelector, PodTerm, Time,
+};
+
+slotmap::new_key_type! {
+    pub struct SeatId;
+}
 
 pub struct Resident {
     pub seat: Seat,
     pub identity: Arc<Identity>,
+    /// A seat without a pod is held for one.
+    pub pod: Option<PodId>,
+    pub gang: Option<GangId>,
+    pub role: Name,
+    /// When its work began.
+    pub since: Time,
+    pub flavors: Flavors,
+    /// `None` if it is in no queue that exists.
+    pub bill: Option<Arc<Bill>>,
+    /// When it is shutting down: the time after which its room is no longer counted on.
+    pub leaves_by: Option<Time>,
+    /// While it is above zero, a trial is pretending that the seat is free, and no query finds it.
+    pub lifts: u8,
 }
 
 /// Something that a pod takes, other than room.
@@ -27,17 +47,18 @@ type Label = (Name, Name);
 
 /// The pods that have one anti-affinity term.
 struct Repellers {
-    nodes: HashMap<NodeId, u32>,
+    seats: HashSet<SeatId>,
     /// A pod can match the term only if it has one of these labels. `None` stands for any pod.
     filed_under: Vec<Option<Label>>,
 }
 
 #[derive(Default)]
 pub struct Residents {
-    pods: SecondaryMap<PodId, Resident>,
+    seats: SlotMap<SeatId, Resident>,
+    of_pod: SecondaryMap<PodId, SeatId>,
     /// It is built when the first pod with such a rule is placed, so other clusters don't pay for it.
-    by_label: Option<HashMap<Label, HashSet<PodId>>>,
-    by_token: HashMap<Token, HashSet<PodId>>,
+    by_label: Option<HashMap<Label, HashSet<SeatId>>>,
+    by_token: HashMap<Token, HashSet<SeatId>>,
     repellers: HashMap<Arc<PodTerm>, Repellers>,
     terms_by_label: HashMap<Option<Label>, HashSet<Arc<PodTerm>>>,
 }
@@ -92,19 +113,42 @@ fn unfile<K: Hash + Eq, V: Hash + Eq>(index: &mut HashMap<K, HashSet<V>>, key: &
     }
 }
 
+impl std::ops::Index<SeatId> for Residents {
+    type Output = Resident;
+
+    fn index(&self, seat: SeatId) -> &Resident {
+        &self.seats[seat]
+    }
+}
+
+/// For all but its pod, node, footprint and labels, which are indexed.
+impl std::ops::IndexMut<SeatId> for Residents {
+    fn index_mut(&mut self, seat: SeatId) -> &mut Resident {
+        &mut self.seats[seat]
+    }
+}
+
 impl Residents {
-    pub fn get(&self, pod: PodId) -> Option<&Resident> {
-        self.pods.get(pod)
+    pub fn get(&self, seat: SeatId) -> Option<&Resident> {
+        self.seats.get(seat)
     }
 
-    /// The pod must not be a resident already.
-    pub fn insert(&mut self, pod: PodId, resident: Resident) {
-        if let Some(index) = &mut self.by_label {
-            labels_of(&resident.identity).for_each(|label| file(index, label, pod));
+    pub fn seat_of(&self, pod: PodId) -> Option<SeatId> {
+        self.of_pod.get(pod).copied()
+    }
+
+    /// Its pod must not have a seat already.
+    pub fn insert(&mut self, resident: Resident) -> SeatId {
+        let id = self.seats.insert(resident);
+        let resident = &self.seats[id];
+        if let Some(pod) = resident.pod {
+            self.of_pod.insert(pod, id);
         }
-        let footprint = &resident.seat.load.footprint;
-        tokens(&resident.seat).for_each(|token| file(&mut self.by_token, token, pod));
-        for term in &footprint.repels {
+        if let Some(index) = &mut self.by_label {
+            labels_of(&resident.identity).for_each(|label| file(index, label, id));
+        }
+        tokens(&resident.seat).for_each(|token| file(&mut self.by_token, token, id));
+        for term in &resident.seat.load.footprint.repels {
             let repellers = self.repellers.entry(Arc::new(term.clone())).or_insert_with_key(|term| {
                 let labels =
                     narrowest(&term.pods, |label| self.terms_by_label.get(&Some(label)).map_or(0, HashSet::len));
@@ -112,27 +156,22 @@ impl Residents {
                 for label in &filed_under {
                     file(&mut self.terms_by_label, label.clone(), term.clone());
                 }
-                Repellers { nodes: HashMap::default(), filed_under }
+                Repellers { seats: HashSet::default(), filed_under }
             });
-            *repellers.nodes.entry(resident.seat.node).or_default() += 1;
+            repellers.seats.insert(id);
         }
-        self.pods.insert(pod, resident);
+        id
     }
 
-    pub fn remove(&mut self, pod: PodId) -> Option<Resident> {
-        let resident = self.pods.remove(pod)?;
+    pub fn remove(&mut self, id: SeatId) -> Option<Resident> {
+        let resident = self.seats.remove(id)?;
+        resident.pod.and_then(|pod| self.of_pod.remove(pod));
         if let Some(index) = &mut self.by_label {
-            labels_of(&resident.identity).for_each(|label| unfile(index, &label, &pod));
+            labels_of(&resident.identity).for_each(|label| unfile(index, &label, &id));
         }
-        let Seat { node, load } = &resident.seat;
-        tokens(&resident.seat).for_each(|token| unfile(&mut self.by_token, &token, &pod));
-        for term in &load.footprint.repels {
-            let Some(Repellers { nodes, .. }) = self.repellers.get_mut(term) else { continue };
-            match nodes.get_mut(node) {
-                Some(count @ 2..) => *count -= 1,
-                _ => drop(nodes.remove(node)),
-            }
-            if nodes.is_empty()
+        tokens(&resident.seat).for_each(|token| unfile(&mut self.by_token, &token, &id));
+        for term in &resident.seat.load.footprint.repels {
+            if self.repellers.get_mut(term).is_some_and(|own| own.seats.remove(&id) && own.seats.is_empty())
                 && let Some((term, gone)) = self.repellers.remove_entry(term)
             {
                 gone.filed_under.iter().for_each(|label| unfile(&mut self.terms_by_label, label, &term));
@@ -144,12 +183,16 @@ impl Residents {
     /// Makes [`Residents::candidates`] fast from now on.
     pub fn index_labels(&mut self) {
         self.by_label.get_or_insert_with(|| {
-            let mut index = HashMap::<Label, HashSet<PodId>>::default();
-            for (pod, resident) in &self.pods {
-                labels_of(&resident.identity).for_each(|label| file(&mut index, label, pod));
+            let mut index = HashMap::<Label, HashSet<SeatId>>::default();
+            for (id, resident) in &self.seats {
+                labels_of(&resident.identity).for_each(|label| file(&mut index, label, id));
             }
             index
         });
+    }
+
+    fn present<'a>(&'a self, seats: impl Iterator<Item = &'a SeatId>) -> impl Iterator<Item = &'a Resident> {
+        seats.map(|&id| &self.seats[id]).filter(|resident| resident.lifts == 0)
     }
 
     /// All residents that the selector matches, and maybe others, in no order.
@@ -161,21 +204,21 @@ impl Residents {
             |index| Some((index, narrowest(selector, |label| HashMap::get(index, &label).map_or(0, HashSet::len))?));
         match self.by_label.as_ref().and_then(narrowed) {
             Some((index, labels)) => {
-                Box::new(labels.into_iter().filter_map(|label| index.get(&label)).flatten().map(|&pod| &self.pods[pod]))
+                Box::new(self.present(labels.into_iter().filter_map(|label| index.get(&label)).flatten()))
             }
-            None => Box::new(self.pods.values()),
+            None => Box::new(self.seats.values().filter(|resident| resident.lifts == 0)),
         }
     }
 
     /// In no order.
     pub fn holding(&self, token: &Token) -> impl Iterator<Item = &Resident> + use<'_> {
-        self.by_token.get(token).into_iter().flatten().map(|&pod| &self.pods[pod])
+        self.present(self.by_token.get(token).into_iter().flatten())
     }
 
     /// Whether another resident has one of this one's ports or sole claims. The kubelet would fail one of the two.
     pub fn has_rival(&self, own: &Resident, cluster: &Cluster) -> bool {
-        let (footprint, others) =
-            (&own.seat.load.footprint, |token| self.holding(&token).filter(|other| !std::ptr::eq(*other, own)));
+        let footprint = &own.seat.load.footprint;
+        let others = |token| self.holding(&token).filter(|other| other.pod.is_some() && other.pod != own.pod);
         // Placement doesn't count a pod whose node is gone, and the two must agree.
         let is_counted = |other: &Resident| cluster[other.seat.node].node.is_some();
         let is_taken = |port: &HostPort| {
@@ -201,6 +244,6 @@ impl Residents {
 
     /// The nodes of the residents that have this anti-affinity term, in no order.
     pub fn repelling(&self, term: &PodTerm) -> impl Iterator<Item = NodeId> + use<'_> {
-        self.repellers.get(term).into_iter().flat_map(|repellers| repellers.nodes.keys().copied())
+        self.present(self.repellers.get(term).into_iter().flat_map(|own| &own.seats)).map(|own| own.seat.node)
     }
 }

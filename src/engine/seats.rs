@@ -1,45 +1,95 @@
-//! Who takes room where: pods, and holds.
+//! Who takes room and quota where: pods, and holds.
 
 use std::sync::Arc;
 
 use super::Engine;
 use super::cluster::NodeId;
-use super::residents::Resident;
+use super::quota::{Bill, Flavors};
+use super::residents::{Resident, SeatId};
 use super::trial::Seat;
-use crate::model::{Footprint, GangId, Identity, Name, NodeRules, PodId};
+use crate::model::{Amount, Footprint, GangId, Identity, Name, NodeRules, PodId, QueueKey, Time};
+
+/// A pod that has its node.
+pub struct Occupant<'a> {
+    pub footprint: &'a Arc<Footprint>,
+    pub identity: &'a Arc<Identity>,
+    pub gang: Option<GangId>,
+    pub role: &'a Name,
+    /// When it got the node, if that is on record.
+    pub since: Option<Time>,
+    /// Those that are on record. Without any, it has its node's.
+    pub flavors: &'a [Name],
+}
 
 impl Engine {
     /// Counts a pod against a node, instead of wherever it was counted before. It need not fit.
-    pub fn seat(&mut self, pod: PodId, node: &Name, footprint: &Arc<Footprint>, identity: &Arc<Identity>) {
-        let is_same = |old: &Resident| {
-            self.cluster[old.seat.node].name == *node
-                && old.seat.load.footprint == *footprint
-                && old.identity == *identity
-        };
-        if self.residents.get(pod).is_some_and(is_same) {
-            return;
+    pub fn seat(&mut self, pod: PodId, node: &Name, occupant: Occupant<'_>) {
+        let Occupant { footprint, identity, gang, role, since, flavors } = occupant;
+        let old = self.residents.seat_of(pod).filter(|&old| self.cluster[self.residents[old].seat.node].name == *node);
+        if let Some(old) = old.map(|old| &mut self.residents[old]) {
+            old.since = since.unwrap_or(old.since);
+            if (&old.seat.load.footprint, &old.identity, old.gang, &old.role) == (footprint, identity, gang, role) {
+                return;
+            }
         }
+        let (since, flavors, leaves_by) = match old.map(|old| &self.residents[old]) {
+            Some(old) => (old.since, old.flavors.clone(), old.leaves_by),
+            None => (since.unwrap_or(self.now), flavors.into(), None),
+        };
         self.unseat(pod);
         let seat = Seat { node: self.cluster.find_or_add(node), load: self.catalog.load(footprint) };
         self.cluster.charge(seat.node, &seat.load, 1);
-        self.move_in(pod, Resident { seat, identity: identity.clone() });
-        self.revision += 1;
+        let (bill, identity, role) = (self.bill_for(&seat, gang, &flavors), identity.clone(), role.clone());
+        self.move_in(Resident {
+            seat,
+            identity,
+            pod: Some(pod),
+            gang,
+            role,
+            since,
+            flavors,
+            bill,
+            leaves_by,
+            lifts: 0,
+        });
     }
 
     pub fn node_of(&self, pod: PodId) -> Option<&Name> {
-        self.residents.get(pod).map(|resident| &self.cluster[resident.seat.node].name)
+        Some(&self.cluster[self.residents[self.residents.seat_of(pod)?].seat.node].name)
+    }
+
+    /// The queue that pays for the pod, and in which flavors.
+    pub fn charge_of(&self, pod: PodId) -> Option<(&QueueKey, &[Name])> {
+        let bill = self.residents[self.residents.seat_of(pod)?].bill.as_ref()?;
+        Some((&self.quotas[bill.queue].key, &bill.flavors))
     }
 
     pub fn unseat(&mut self, pod: PodId) {
-        if let Some(seat) = self.move_out(pod) {
-            self.vacate(&seat);
+        self.residents.seat_of(pod).into_iter().for_each(|seat| self.vacate(seat));
+    }
+
+    /// The pod is shutting down, and its room is counted on until that time. If it `was_preempted` and the engine
+    /// didn't know, that was before a restart, and its preemptor may claim the room again.
+    pub fn set_leaving(&mut self, pod: PodId, by: Time, was_preempted: bool) {
+        let Some(seat) = self.residents.seat_of(pod).filter(|&seat| self.residents[seat].leaves_by != Some(by)) else {
+            return;
+        };
+        if was_preempted && self.residents[seat].leaves_by.is_none() {
+            self.unclaimed_until = self.unclaimed_until.max(by);
         }
+        self.enrol(seat, false);
+        self.residents[seat].leaves_by = Some(by);
+        self.enrol(seat, true);
     }
 
     /// Unseats a pod, but keeps its room for its gang. The gang must be submitted again to make use of it.
-    pub fn hold_seat(&mut self, pod: PodId, gang: GangId) {
-        if let Some(seat) = self.move_out(pod) {
-            self.holds.entry(gang).or_default().push(seat);
+    pub fn hold_seat(&mut self, pod: PodId) {
+        let Some(seat) = self.residents.seat_of(pod) else { return };
+        if self.residents[seat].gang.is_none_or(|gang| self.tenants.pledged.contains(&gang)) {
+            return self.vacate(seat);
+        }
+        if let Some(resident) = self.move_out(seat) {
+            self.move_in(Resident { pod: None, leaves_by: None, ..resident });
         }
     }
 
@@ -53,52 +103,161 @@ impl Engine {
             None => self.cluster.index().levels(&load.request).flatten().map(|key| key.node).find(fits),
         };
         let Some(node) = node else { return false };
-        self.cluster.charge(node, &load, 1);
-        self.holds.entry(gang).or_default().push(Seat { node, load });
+        let sibling = self.tenants.get(gang).and_then(|tenant| tenant.seats.first());
+        let flavors = sibling.map(|&seat| self.residents[seat].flavors.clone()).unwrap_or_default();
+        let seat = Seat { node, load };
+        let bill = self.bill_for(&seat, Some(gang), &flavors);
+        if bill.as_ref().is_some_and(|bill| self.quotas.shortages(bill.queue, &bill.sum).next().is_some()) {
+            return false;
+        }
+        self.cluster.charge(node, &seat.load, 1);
+        let (identity, role, since, gang) = (Arc::default(), Name::default(), self.now, Some(gang));
+        self.move_in(Resident {
+            seat,
+            identity,
+            pod: None,
+            gang,
+            role,
+            since,
+            flavors,
+            bill,
+            leaves_by: None,
+            lifts: 0,
+        });
         true
     }
 
-    /// Gives up all but `keep` of the gang's held seats.
+    /// Gives up all but `keep` of the gang's held seats, unless it is waiting for its victims.
     pub fn release_holds(&mut self, gang: GangId, keep: usize) {
-        let Some(holds) = self.holds.get_mut(&gang) else { return };
-        let released = holds.split_off(keep.min(holds.len()));
-        if holds.is_empty() {
-            self.holds.remove(&gang);
+        while !self.tenants.pledged.contains(&gang)
+            && let Some(&seat) = self.tenants.holds(gang).get(keep..).and_then(<[_]>::last)
+        {
+            self.vacate(seat);
         }
-        released.iter().for_each(|seat| self.vacate(seat));
     }
 
     pub fn holds(&self, gang: GangId) -> usize {
-        self.holds.get(&gang).map_or(0, Vec::len)
+        self.tenants.holds(gang).len()
     }
 
     /// Whether a seat is as good as when it was given: the node may have changed, or another scheduler filled it.
     pub fn seat_is_sound(&self, pod: PodId, rules: &NodeRules) -> bool {
-        self.residents.get(pod).is_some_and(|resident @ Resident { seat, .. }| {
-            let slot = &self.cluster[seat.node];
-            slot.node.as_ref().is_some_and(|node| rules.obstacle(node).is_none())
-                && seat.load.request.iter().all(|(resource, _)| slot.free.get(resource) >= 0)
-                && !self.residents.has_rival(resident, &self.cluster)
-        })
+        let Some(resident) = self.residents.seat_of(pod).map(|seat| &self.residents[seat]) else { return false };
+        let (Seat { node, load }, slot) = (&resident.seat, &self.cluster[resident.seat.node]);
+        let dressed = resident.bill.as_ref().and_then(|bill| self.quotas.dress(bill, rules));
+        let pledged = |resource| -> Amount {
+            let seats = self.pledges().map(|seat| &self.residents[seat].seat);
+            seats.filter(|seat| seat.node == *node).map(|seat| seat.load.request.get(resource)).sum()
+        };
+        let has_room = |resource| slot.free.get(resource) >= 0 || slot.free.get(resource) + pledged(resource) >= 0;
+        slot.node.as_ref().is_some_and(|node| dressed.as_ref().unwrap_or(rules).obstacle(node).is_none())
+            && load.request.iter().all(|(resource, _)| has_room(resource))
+            && !self.residents.has_rival(resident, &self.cluster)
+    }
+
+    pub(super) fn bill_for(&mut self, seat: &Seat, gang: Option<GangId>, given: &Flavors) -> Option<Arc<Bill>> {
+        let queue = self.tenants.get(gang?)?.queue?;
+        let node = self.cluster[seat.node].node.as_deref();
+        let flavors = self.quotas.flavors_on(queue, &seat.load, given, node, &self.catalog);
+        Some(self.quotas.bill(queue, &flavors, &seat.load, &self.catalog))
+    }
+
+    /// Counts the seat's bill in (`1`) or out (`-1`) for good.
+    pub(super) fn book(&mut self, seat: SeatId, sign: Amount) {
+        self.revision += 1;
+        if let Some(Bill { queue, sum, .. }) = self.residents[seat].bill.as_deref() {
+            self.quotas.charge(*queue, sum, sign);
+            self.quotas.note_demand(*queue, sum);
+            self.quotas.touch(*queue);
+        }
     }
 
     /// Its room must have been charged.
-    pub(super) fn move_in(&mut self, pod: PodId, resident: Resident) {
+    pub(super) fn move_in(&mut self, resident: Resident) {
         self.news.note_pod(&resident.identity);
-        self.residents.insert(pod, resident);
+        let seat = self.residents.insert(resident);
+        self.book(seat, 1);
+        self.enrol(seat, true);
     }
 
-    fn move_out(&mut self, pod: PodId) -> Option<Seat> {
-        let Resident { seat, identity } = self.residents.remove(pod)?;
-        self.news.note_pod(&identity);
-        self.news.reshaped |= seat.load.footprint.affects_others();
-        Some(seat)
+    /// Its room stays charged.
+    fn move_out(&mut self, seat: SeatId) -> Option<Resident> {
+        self.book(seat, -1);
+        self.enrol(seat, false);
+        let resident = self.residents.remove(seat)?;
+        self.news.note_pod(&resident.identity);
+        self.news.reshaped |= resident.seat.load.footprint.affects_others();
+        Some(resident)
     }
 
-    fn vacate(&mut self, seat: &Seat) {
+    pub(super) fn vacate(&mut self, seat: SeatId) {
+        let Some(Resident { seat, .. }) = self.move_out(seat) else { return };
         self.cluster.charge(seat.node, &seat.load, -1);
         self.cluster.recycle(seat.node);
         self.news.freed.insert(seat.node);
-        self.revision += 1;
+    }
+
+    /// Adds the seat to its gang's and to those that are being left, or takes it out.
+    fn enrol(&mut self, seat: SeatId, present: bool) {
+        let Resident { pod, gang, leaves_by, .. } = self.residents[seat];
+        match leaves_by {
+            Some(by) if present && by > self.now => drop(self.leaving.insert((by, seat))),
+            Some(by) => drop(self.leaving.remove(&(by, seat))),
+            None => {}
+        }
+        let Some((gang, tenant)) = gang.and_then(|gang| Some((gang, self.tenants.get_or_add(gang)?))) else { return };
+        if present {
+            tenant.seats.insert(seat)
+        } else {
+            tenant.seats.remove(&seat)
+        };
+        let was_staying = tenant.staying > 0;
+        tenant.staying =
+            tenant.staying.saturating_add_signed(i32::from(leaves_by.is_none()) * if present { 1 } else { -1 });
+        let changed = was_staying != (tenant.staying > 0);
+        if pod.is_none() {
+            match tenant.holds.iter().rposition(|own| !present && *own == seat) {
+                Some(index) => drop(tenant.holds.remove(index)),
+                None => tenant.holds.push(seat),
+            }
+            if tenant.holds.is_empty() {
+                self.tenants.holders.remove(&gang)
+            } else {
+                self.tenants.holders.insert(gang)
+            };
+        }
+        if changed {
+            self.review_exposure(gang);
+        }
+    }
+
+    /// For a trial, pretends that the seats are free (`true`), or ends the pretence.
+    pub(super) fn lift(&mut self, seats: &[SeatId], up: bool) {
+        for &seat in seats {
+            let resident = &mut self.residents[seat];
+            resident.lifts = if up { resident.lifts + 1 } else { resident.lifts - 1 };
+            if resident.lifts == u8::from(up) {
+                let sign = if up { -1 } else { 1 };
+                self.cluster.charge(resident.seat.node, &resident.seat.load, sign);
+                resident.bill.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, sign.into()));
+            }
+        }
+    }
+
+    pub(super) fn with_lifted<T>(&mut self, seats: &[SeatId], trial: impl FnOnce(&mut Self) -> T) -> T {
+        self.lift(seats, true);
+        let result = trial(self);
+        self.lift(seats, false);
+        result
+    }
+
+    /// The same for their quota alone. Seats that are lifted already are left as they are.
+    pub(super) fn with_refunded<T>(&mut self, seats: &[SeatId], trial: impl FnOnce(&mut Self) -> T) -> T {
+        let residents = seats.iter().map(|&seat| &self.residents[seat]).filter(|own| own.lifts == 0);
+        let bills: Vec<Arc<Bill>> = residents.filter_map(|own| own.bill.clone()).collect();
+        bills.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, -1));
+        let result = trial(self);
+        bills.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, 1));
+        result
     }
 }

@@ -23,7 +23,6 @@ pub struct Spot {
 /// The live cluster plus an undo log. Dropping it undoes everything.
 pub struct Trial<'a> {
     pub cluster: &'a mut Cluster,
-    lifted: Vec<&'a Seat>,
     spots: Vec<Spot>,
     loads: Vec<&'a Load>,
 }
@@ -31,13 +30,7 @@ pub struct Trial<'a> {
 impl<'a> Trial<'a> {
     pub fn new(cluster: &'a mut Cluster) -> Self {
         cluster.rank_nodes();
-        Trial { cluster, lifted: Vec::new(), spots: Vec::new(), loads: Vec::new() }
-    }
-
-    /// Frees the room of a seat that is taken.
-    pub fn lift(&mut self, seat: &'a Seat) {
-        self.cluster.charge(seat.node, &seat.load, -1);
-        self.lifted.push(seat);
+        Trial { cluster, spots: Vec::new(), loads: Vec::new() }
     }
 
     pub fn place(&mut self, spot: Spot, load: &'a Load) {
@@ -62,7 +55,6 @@ impl<'a> Trial<'a> {
     }
 
     pub fn commit(mut self) -> Vec<Spot> {
-        self.lifted.clear();
         std::mem::take(&mut self.spots)
     }
 }
@@ -70,6 +62,5 @@ impl<'a> Trial<'a> {
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
         while self.undo_last().is_some() {}
-        self.lifted.iter().for_each(|seat| self.cluster.charge(seat.node, &seat.load, 1));
     }
 }

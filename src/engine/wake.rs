@@ -1,11 +1,16 @@
 //! Which refused gangs are worth another trial.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
 use super::ask::{Ask, selectors_of};
-use super::cluster::NodeId;
-use crate::model::{Identity, IndexSet};
+use super::classes::Classes;
+use super::cluster::{Cluster, NodeId};
+use super::gates::{Gate, Gauge, Reading};
+use super::quota::{QueueId, Quotas, UNLIMITED};
+use super::tenants::Tenants;
+use crate::model::{Amount, GangId, HashMap, Identity, IndexSet};
 
 /// With more changes than this, trying every sleeper is cheaper than asking which they help.
 const WAKE_ALL_ABOVE: usize = 64;
@@ -29,8 +34,112 @@ impl News {
     }
 }
 
+/// The gauges that nothing else keeps.
+#[derive(Default)]
+pub struct Dials {
+    releases: Amount,
+    nodes: Amount,
+    /// The fair share of each child of a root, and the same by root and share.
+    shares: HashMap<QueueId, Amount>,
+    top_shares: BTreeSet<(QueueId, Amount, QueueId)>,
+}
+
+/// All that gauges are read from.
+struct Panel<'a>(&'a Quotas, &'a Classes, &'a Cluster, &'a Tenants, &'a Dials);
+
+macro_rules! panel {
+    ($engine:ident) => {
+        Panel(&$engine.quotas, &$engine.classes, &$engine.cluster, &$engine.tenants, &$engine.dials)
+    };
+}
+
+impl Panel<'_> {
+    fn read(&self, gauge: Gauge) -> Amount {
+        let Panel(quotas, classes, cluster, tenants, dials) = self;
+        match gauge {
+            Gauge::Always => 0,
+            Gauge::Room(class) => (!classes.is_refused(class)).into(),
+            Gauge::Releases => dials.releases,
+            Gauge::Nodes => dials.nodes,
+            Gauge::Free(resource) => cluster.free.get(resource),
+            Gauge::Queue(queue, Reading::Changes) => quotas[queue].changes.into(),
+            Gauge::Queue(queue, Reading::Weakness) => {
+                tenants.exposed(queue).next().map_or(-UNLIMITED, |(priority, _)| -Amount::from(priority))
+            }
+            Gauge::Queue(root, Reading::TopShare) => {
+                dials.top_shares.range((root, 0, 0)..(root + 1, 0, 0)).next_back().map_or(0, |(_, share, _)| *share)
+            }
+            Gauge::Queue(queue, Reading::Headroom(pair)) => {
+                quotas[queue].cell(pair).ceiling - quotas[queue].cell(pair).net
+            }
+            Gauge::Queue(queue, Reading::Slack(pair)) => quotas.slack(queue, pair),
+        }
+    }
+}
+
 impl Engine {
-    pub(super) fn wake_sleepers(&mut self) {
+    pub(super) fn read(&self, gauge: Gauge) -> Amount {
+        panel!(self).read(gauge)
+    }
+
+    /// The gate that opens when the gauge has risen by so much.
+    pub(super) fn gate(&self, gauge: Gauge, rise: Amount) -> Gate {
+        (gauge, self.read(gauge).saturating_add(rise.max(1)))
+    }
+
+    /// The first gang that is worth a trial.
+    pub(super) fn next_in_line(&mut self) -> Option<GangId> {
+        self.wake_for_room();
+        self.wake_for_quota();
+        let panel = panel!(self);
+        self.line.next(|gauge| panel.read(gauge))
+    }
+
+    fn stir(&mut self, first: Gauge, may_have_risen: impl Fn(Gauge) -> bool) {
+        let panel = panel!(self);
+        self.line.gates.stir(first, may_have_risen, |gauge| panel.read(gauge));
+    }
+
+    fn wake_for_quota(&mut self) {
+        self.quotas.settle_shares(&self.cluster.capacity);
+        let touched = self.quotas.take_touched();
+        let mut affected: IndexSet<QueueId> = touched.iter().flat_map(|&queue| self.quotas.path(queue)).collect();
+        affected.sort_unstable();
+        let mut moved = touched;
+        for &queue in &affected {
+            let Some(parent) = self.quotas[queue].parent.filter(|&own| self.quotas[own].parent.is_none()) else {
+                continue;
+            };
+            if self.is_ordered_by_share(queue) {
+                moved.extend(self.quotas.subtree(queue));
+            }
+            if self.quotas.is_fair(queue) {
+                let share = self.quotas.weighted_share(queue);
+                self.dials.shares.insert(queue, share).map(|old| self.dials.top_shares.remove(&(parent, old, queue)));
+                self.dials.top_shares.insert((parent, share, queue));
+            }
+        }
+        moved.into_iter().for_each(|queue| self.reorder(queue));
+        for queue in affected {
+            self.stir(
+                Gauge::Queue(queue, Reading::Changes),
+                |gauge| matches!(gauge, Gauge::Queue(own, _) if own == queue),
+            );
+        }
+    }
+
+    fn wake_for_room(&mut self) {
+        if self.news.reshaped || !self.news.freed.is_empty() {
+            (self.dials.releases, self.dials.nodes) = (self.dials.releases + 1, self.empty.epoch().into());
+            self.stir(Gauge::Releases, |gauge| matches!(gauge, Gauge::Releases | Gauge::Nodes | Gauge::Free(_)));
+        }
+        self.wake_classes();
+        for class in std::mem::take(&mut self.classes.woken) {
+            self.stir(Gauge::Room(class), |gauge| gauge == Gauge::Room(class));
+        }
+    }
+
+    fn wake_classes(&mut self) {
         let News { freed, reshaped, pods } = std::mem::take(&mut self.news);
         if reshaped || !pods.is_empty() {
             let looks_for = |ask: &Ask| {
@@ -44,21 +153,21 @@ impl Engine {
                 let is_repelled = |identity| !self.residents.terms_against(identity, &self.namespaces).is_empty();
                 !ask.has_relations && ask.kinds.iter().any(|kind| is_repelled(&kind.identity))
             };
-            self.line.wake_sensitive(|ask| reshaped || looks_for(ask) || is_newly_repelled(ask));
+            self.classes.wake_sensitive(|ask| reshaped || looks_for(ask) || is_newly_repelled(ask));
         }
         if freed.is_empty() {
             return;
         }
         // A gang's own holds make a node roomier for it than the node looks.
-        for (&gang, holds) in &self.holds {
-            if holds.iter().any(|seat| freed.contains(&seat.node)) {
-                self.line.wake_gang(gang);
+        for (&gang, lane) in self.tenants.holders.iter().filter_map(|gang| Some((gang, self.line.lane_of(*gang)?))) {
+            if self.tenants.holds(gang).iter().any(|&seat| freed.contains(&self.residents[seat].seat.node)) {
+                lane.offer.variants.iter().chain(&lane.offer.smallest).for_each(|own| self.classes.wake(own.class));
             }
         }
         let freed: Vec<_> =
             freed.into_iter().filter_map(|id| Some((&self.cluster[id], self.cluster.key(id)?))).collect();
         let Some(accelerators) = freed.iter().map(|(_, key)| key.level).max() else { return };
-        self.line.wake(accelerators.into(), |ask| {
+        self.classes.wake_within(accelerators.into(), |ask| {
             freed.len() > WAKE_ALL_ABOVE
                 || ask.kinds.iter().any(|kind| {
                     freed.iter().any(|(slot, _)| {

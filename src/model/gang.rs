@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Identity, Layout, Name, Shape, Time};
+use super::{Identity, Layout, Name, QueueKey, Shape, Time};
 
 slotmap::new_key_type! {
     pub struct GangId;
@@ -50,13 +50,38 @@ pub struct Member {
 /// What a gang asks of the engine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Demand {
-    pub queue: Name,
+    pub queue: QueueKey,
     pub rank: Rank,
     /// When it is met already, the members are elastic, and each is placed if it fits.
     pub missing: Minimum,
     /// In the order of their ranks. Of equal members, the earlier ones are placed first.
     pub members: Vec<Member>,
     pub layout: Layout,
+    /// Whether it may take room from others, as far as its queue allows.
+    pub preempts: bool,
+    /// Its pods don't exist yet, so their seats are held.
+    pub planned: bool,
+    /// If its members, which are all alike, don't fit, it may start with as few as these.
+    pub least: Option<u32>,
+}
+
+/// The terms on which a gang has its seats.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tenancy {
+    pub queue: QueueKey,
+    pub priority: i32,
+    /// Its [`Rank::created`] and [`Rank::arrival`].
+    pub queued: (Time, u64),
+    /// How many members may be evicted singly.
+    pub surplus: u32,
+    /// The same, for each role that has a minimum.
+    pub role_surplus: BTreeMap<Name, u32>,
+    /// It is never a victim.
+    pub protected: bool,
+    /// The room of its members that are shutting down will be held for their replacements.
+    pub keeps_room: bool,
+    /// Its work up to this time survives an eviction.
+    pub checkpoint: Option<Time>,
 }
 
 /// A place in line; the least goes first.

@@ -75,4 +75,15 @@ impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.matches(labels))
     }
+
+    /// A label of which this selector lists values, and the other accepts none of them.
+    pub fn conflict_with<'a>(&self, other: &'a Selector) -> Option<&'a Name> {
+        let rejects = |theirs: &&Requirement| {
+            self.0.iter().filter(|own| own.key == theirs.key).any(|own| match &own.operator {
+                Operator::In(values) => !values.iter().any(|value| theirs.operator.accepts(Some(value))),
+                _ => false,
+            })
+        };
+        other.0.iter().find(rejects).map(|theirs| &theirs.key)
+    }
 }

@@ -13,7 +13,7 @@ mod time;
 mod topology;
 mod volumes;
 
-pub use gang::{Demand, GangId, Member, Minimum, PodId, Rank, Urgency};
+pub use gang::{Demand, GangId, Member, Minimum, PodId, Rank, Tenancy, Urgency};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use names::{Name, natural_order, printable};
 pub use node::{Node, Taint, TaintEffect};

@@ -26,7 +26,10 @@ codes! {
 impl Code {
     /// The code that a [`Reason`]'s message starts with.
     pub fn of_message(message: &str) -> Option<Code> {
-        let (name, _) = message.split_once(':')?;
+        Code::named(message.split_once(':')?.0)
+    }
+
+    pub fn named(name: &str) -> Option<Code> {
         Code::ALL.iter().copied().find(|code| code.as_str() == name)
     }
 }

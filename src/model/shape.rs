@@ -114,7 +114,7 @@ impl NodeRules {
             - TAINT_SCORE * shunned.count() as i64
     }
 
-    fn tolerates(&self, taint: &Taint) -> bool {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| {
             toleration.key.as_ref().is_none_or(|key| *key == taint.key)
                 && toleration.effect.is_none_or(|effect| effect == taint.effect)

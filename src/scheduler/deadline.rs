@@ -88,10 +88,12 @@ impl Scheduler {
         }
         self.lives.insert(id, life);
         self.take_up_rollback(id);
+        self.take_up_admission(id);
     }
 
     /// When to look at the gang again. If that is now, it is time to give up.
     pub(super) fn deadline(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
+        let expected = self.pods_expected(id);
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
         if standing.whole || gang.tally[Stage::Bound] == 0 {
             (life.patience.whole_size, life.patience.mourned) = (standing.whole.then_some(standing.size), false);
@@ -99,7 +101,8 @@ impl Scheduler {
         let managed = self.cache.manages(&gang.key.key.namespace);
         let bereaved = managed && life.has_lost_members(gang, standing) && !standing.missing.is_met();
         let half_bound = life.half_bound && (managed || life.sent);
-        self.engine.release_holds(id, if bereaved || half_bound { standing.missing.total as usize } else { 0 });
+        let lost = if bereaved || half_bound { standing.missing.total } else { 0 };
+        self.engine.release_holds(id, lost.max(expected) as usize);
 
         // Room that came free for a missing member, and a new pod to fill it, are progress.
         let seen = (self.engine.holds(id), gang.tally[Stage::Waiting]);
@@ -109,7 +112,9 @@ impl Scheduler {
             life.patience.mourned = false;
         }
         let awaits_replacement = bereaved && (!life.patience.mourned || self.cache.is_eligible(gang, standing));
-        if !(life.sent || half_bound || awaits_replacement || !life.claims.is_empty()) {
+        if self.engine.awaits_victims(id) && !life.sent
+            || !(life.sent || half_bound || awaits_replacement || !life.claims.is_empty())
+        {
             life.patience.stop();
             return None;
         }

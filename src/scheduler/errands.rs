@@ -4,13 +4,14 @@
 //! afresh at each try, from the object as it is then, so retries and recovery are one path.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use slotmap::SlotMap;
 
-use super::{Action, ActionId, Alarm, Scheduler};
-use crate::api::{Meta, ObjectKey};
+use super::{Action, ActionId, Alarm, Cause, JobChange, Scheduler};
+use crate::api::{Charge, Meta, ObjectKey};
 use crate::cache::Intent;
-use crate::model::{Code, GangId, HashMap, Name, PodId, Reason, Source};
+use crate::model::{Code, GangId, HashMap, Name, PodId, QueueKind, Reason, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Subject {
@@ -23,14 +24,14 @@ pub enum Subject {
 #[derive(Clone, Debug)]
 pub enum Goal {
     Bind(Name),
-    /// Make sure that the pod isn't bound, and free its seat. If it is bound after all, evict it if a reason is given.
-    Withdraw(Option<Reason>),
+    /// Make sure that the pod isn't bound, and free its seat. If it is bound after all, evict it if a cause is given.
+    Withdraw(Option<Cause>),
     /// It will be evicted when its gang's rollback gets to it. Nothing is written for it until then.
-    Doomed(Reason),
-    Mark(Reason),
-    Evict(Reason),
-    Suspend(Code),
-    Resume,
+    Doomed(Cause),
+    Mark(Cause),
+    Evict(Cause),
+    Suspend(&'static str, JobChange),
+    Resume(JobChange),
     /// Get the claim its volume, for this gang.
     Supply(GangId, Source),
     Probe,
@@ -167,8 +168,11 @@ impl Scheduler {
                 !matches!(&errand.goal, Goal::Supply(_, source) if self.supply_action(claim, source).is_some())
             }
             Subject::Job(job) => self.cache.job(job).is_none_or(|(_, job)| match errand.goal {
-                Goal::Suspend(_) => job.suspended,
-                _ => !job.marked,
+                Goal::Resume(JobChange { admission: Some(record), .. }) => {
+                    job.finished || !job.marked && job.admission == Some(record)
+                }
+                Goal::Resume(_) => !job.marked,
+                _ => job.suspended || job.finished,
             }),
             &Subject::Pod(pod) => match (self.cache.pod(pod), &errand.goal) {
                 (None, _) => true,
@@ -234,7 +238,10 @@ impl Scheduler {
                 && self.take_turn(&subject)
                 && let (Some(entry), Some(Goal::Bind(node))) = (self.cache.pod(pod), self.errands.goal(pod))
             {
-                self.send(subject, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt });
+                let charge = self.engine.charge_of(pod).filter(|(queue, _)| queue.kind != QueueKind::BuiltIn);
+                let charge =
+                    charge.map(|(queue, flavors)| Arc::new(Charge { queue: queue.clone(), flavors: flavors.into() }));
+                self.send(subject, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt, charge });
                 self.lives[gang].sent = true;
             }
         }
@@ -252,16 +259,16 @@ impl Scheduler {
                     ..Meta::default()
                 },
             },
-            (Subject::Job(job), Goal::Suspend(code)) => Action::Suspend { job: self.cache.job(job)?.0.clone(), code },
-            (Subject::Job(job), _) => Action::Resume { job: self.cache.job(job)?.0.clone() },
-            (Subject::Pod(_), Goal::Doomed(_)) => return None,
-            (&Subject::Pod(pod), Goal::Mark(reason)) => {
-                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), code: reason.code }
+            (Subject::Job(job), Goal::Suspend(label, change)) => {
+                Action::Suspend { job: self.cache.job(job)?.0.clone(), label, change }
+            }
+            (Subject::Job(job), Goal::Resume(change)) => Action::Resume { job: self.cache.job(job)?.0.clone(), change },
+            (Subject::Job(_), _) | (Subject::Pod(_), Goal::Doomed(_)) => return None,
+            (&Subject::Pod(pod), Goal::Mark(cause)) => {
+                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: cause.label }
             }
             (&Subject::Pod(pod), Goal::Evict(_)) if self.leave_to_job(pod) => return None,
-            (&Subject::Pod(pod), Goal::Evict(reason)) => {
-                Action::Evict { pod: self.cache.pod(pod)?.meta.clone(), reason }
-            }
+            (&Subject::Pod(pod), Goal::Evict(cause)) => Action::Evict { pod: self.cache.pod(pod)?.meta.clone(), cause },
             (&Subject::Pod(pod), Goal::Withdraw(_)) => {
                 let entry = self.cache.pod(pod)?;
                 let failure = entry.gang.and_then(|gang| self.lives.get(gang)?.failure.clone());

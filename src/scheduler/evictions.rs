@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::errands::{Goal, Subject};
-use super::{Alarm, Scheduler};
-use crate::api::ObjectKey;
+use super::{Alarm, Cause, Scheduler};
+use crate::api::{Job, ObjectKey};
 use crate::cache::{Intent, PodEntry, Stage};
 use crate::model::{Code, GangId, PodId, Reason};
 
@@ -12,20 +12,50 @@ use crate::model::{Code, GangId, PodId, Reason};
 const JOB_CONTROLLER_GRACE: Duration = Duration::from_secs(60);
 
 impl Scheduler {
-    /// A Job's pods go by suspending it, which unlike deleting them doesn't spend its `backoffLimit`.
-    pub(super) fn evict(&mut self, pod: PodId, reason: Reason) {
-        let (subject, code) = (Subject::Pod(pod), reason.code);
-        self.cache.set_intent(pod, Intent::Leaving);
-        if let Some(life) = self.cache.pod(pod).and_then(|entry| self.lives.get_mut(entry.gang?)) {
-            life.evicting = true;
+    /// Takes the whole gang off its nodes, and gives up what is held for it.
+    pub(super) fn release(&mut self, id: GangId, cause: &Cause) {
+        self.engine.withdraw(id);
+        self.engine.release_holds(id, 0);
+        self.cache.touch(id);
+        self.close_record(id, cause.label);
+        let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get_mut(id)) else { return };
+        life.end_run();
+        // A Job that Tutti has resumed may have no bound pod to go by.
+        let is_admitted = |job: &Job| !job.managed && (job.suspended || job.admission.is_some());
+        if let Some((meta, _)) = self.cache.own_job(gang).filter(|(_, job)| is_admitted(job)) {
+            self.suspend(meta.key.clone(), id, cause.label);
         }
-        let Some(job) = self.suspendable_job(pod).map(Subject::Job) else {
-            return self.set_goal(subject, Goal::Doomed(reason));
+        for pod in self.members_where(id, |entry| entry.ours && entry.stage() == Stage::Bound) {
+            self.evict(pod, cause.clone());
+        }
+        self.withdraw_binds(id, Some(cause.clone()));
+    }
+
+    /// Evicts a member of a gang that goes whole. A Job's pods go by suspending it, which unlike deleting them doesn't
+    /// spend its `backoffLimit`.
+    pub(super) fn evict(&mut self, pod: PodId, cause: Cause) {
+        let (subject, label) = (Subject::Pod(pod), cause.label);
+        self.cache.set_intent(pod, Intent::Leaving);
+        let Some(gang) = self.cache.pod(pod).and_then(|entry| entry.gang) else { return };
+        self.lives.get_mut(gang).into_iter().for_each(|life| life.evicting = true);
+        let Some(job) = self.suspendable_job(pod) else {
+            return self.set_goal(subject, Goal::Doomed(cause));
         };
-        self.set_goal(subject.clone(), Goal::Evict(reason));
+        self.set_goal(subject.clone(), Goal::Evict(cause));
         self.timers.set(Alarm::Retry(subject), Some(self.now + JOB_CONTROLLER_GRACE));
+        self.suspend(job, gang, label);
+    }
+
+    /// Evicts a member that its gang runs on without.
+    pub(super) fn evict_singly(&mut self, pod: PodId, cause: Cause) {
+        self.cache.set_intent(pod, Intent::Leaving);
+        self.pursue(Subject::Pod(pod), Goal::Evict(cause));
+    }
+
+    fn suspend(&mut self, job: ObjectKey, gang: GangId, label: &'static str) {
+        let (change, job) = (self.change_on_suspending(gang), Subject::Job(job));
         if !self.is_suspending(&job) {
-            self.pursue(job, Goal::Suspend(code));
+            self.pursue(job, Goal::Suspend(label, change));
         }
     }
 
@@ -40,8 +70,8 @@ impl Scheduler {
         let going: Vec<_> =
             goals.filter(|(_, _, goal)| !matches!(goal, Goal::Bind(_) | Goal::Withdraw(None))).collect();
         let held = going.iter().filter_map(|&(pod, marked, goal)| match goal {
-            Goal::Doomed(reason) | Goal::Mark(reason) => {
-                Some((pod, marked, matches!(goal, Goal::Mark(_)), reason.clone()))
+            Goal::Doomed(cause) | Goal::Mark(cause) => {
+                Some((pod, marked, matches!(goal, Goal::Mark(_)), cause.clone()))
             }
             _ => None,
         });
@@ -50,20 +80,20 @@ impl Scheduler {
         self.lives[id].evicting = !going.is_empty();
         if going.len() > 1 {
             match held.pop() {
-                Some((witness, true, _, reason)) => self.set_goal(Subject::Pod(witness), Goal::Doomed(reason)),
-                Some((witness, false, false, reason)) => return self.pursue(Subject::Pod(witness), Goal::Mark(reason)),
+                Some((witness, true, _, cause)) => self.set_goal(Subject::Pod(witness), Goal::Doomed(cause)),
+                Some((witness, false, false, cause)) => return self.pursue(Subject::Pod(witness), Goal::Mark(cause)),
                 _ => return,
             }
         }
-        held.into_iter().for_each(|(pod, _, _, reason)| self.pursue(Subject::Pod(pod), Goal::Evict(reason)));
+        held.into_iter().for_each(|(pod, _, _, cause)| self.pursue(Subject::Pod(pod), Goal::Evict(cause)));
     }
 
     /// Without the right to mark a pod, its gang must still go.
     pub(super) fn evict_unmarked(&mut self, witness: PodId) {
         let Some(gang) = self.cache.pod(witness).and_then(|entry| entry.gang) else { return };
         for pod in self.members_where(gang, |entry| entry.intent == Intent::Leaving) {
-            if let Some(Goal::Doomed(reason) | Goal::Mark(reason)) = self.errands.goal(pod).cloned() {
-                self.pursue(Subject::Pod(pod), Goal::Evict(reason));
+            if let Some(Goal::Doomed(cause) | Goal::Mark(cause)) = self.errands.goal(pod).cloned() {
+                self.pursue(Subject::Pod(pod), Goal::Evict(cause));
             }
         }
     }
@@ -75,10 +105,11 @@ impl Scheduler {
         if !self.cache.members(gang).any(|(_, entry)| is_bound(entry) && entry.pod.evicting) {
             return;
         }
-        let reason = Reason::new(Code::BindFailed, "the gang was being rolled back when the scheduler restarted.");
-        for pod in self.members_where(id, is_bound) {
-            self.evict(pod, reason.clone());
-        }
+        let cause = Cause::from(&Reason::new(
+            Code::BindFailed,
+            "the gang was being taken off its nodes when the scheduler restarted.",
+        ));
+        self.release(id, &cause);
     }
 
     fn suspendable_job(&self, pod: PodId) -> Option<ObjectKey> {
@@ -90,7 +121,7 @@ impl Scheduler {
     }
 
     fn is_suspending(&self, job: &Subject) -> bool {
-        self.errands.open.get(job).is_some_and(|errand| matches!(errand.goal, Goal::Suspend(_)))
+        self.errands.open.get(job).is_some_and(|errand| matches!(errand.goal, Goal::Suspend(..)))
     }
 
     /// Puts off a pod's eviction while the write that suspends its Job is still owed.
@@ -109,27 +140,8 @@ impl Scheduler {
             self.enqueue(Subject::Pod(pod));
         }
     }
-
-    /// Resumes the Jobs that Tutti suspended, once their pods are going and the backoff is over. The mark on the Job is
-    /// all that it needs, so it works after a restart too.
-    pub(super) fn resume_jobs(&mut self, id: GangId) {
-        let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
-        let is_due = |key: &&ObjectKey| {
-            let stays = |entry: &PodEntry| belongs_to(entry, key) && !entry.pod.terminating && !entry.pod.has_ended();
-            let is_over =
-                || self.lives[id].backoff_until.is_none() && !self.cache.members(gang).any(|(_, entry)| stays(entry));
-            // A Job that was resumed by hand loses its mark too, or a later pause would be taken for Tutti's.
-            self.cache.job(key).is_some_and(|(_, job)| !job.suspended || is_over())
-        };
-        let due: Vec<Subject> = gang.marked_jobs.iter().filter(is_due).cloned().map(Subject::Job).collect();
-        for job in due {
-            if !self.errands.open.contains_key(&job) {
-                self.pursue(job, Goal::Resume);
-            }
-        }
-    }
 }
 
-fn belongs_to(entry: &PodEntry, job: &ObjectKey) -> bool {
+pub(super) fn belongs_to(entry: &PodEntry, job: &ObjectKey) -> bool {
     entry.pod.job.as_ref().is_some_and(|owner| owner.name == job.name)
 }

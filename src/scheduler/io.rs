@@ -1,9 +1,11 @@
 //! What goes into a step, and what comes out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::api::{Attempt, Kind, Meta, Object};
-use crate::model::{Code, GangId, Name, Reason, Time};
+use crate::api::{Admission, Attempt, Charge, Kind, Meta, Object};
+use crate::cache::GangKey;
+use crate::model::{GangId, Name, Reason, Time};
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -35,6 +37,10 @@ pub enum Notice {
     Started(Vec<Name>),
     /// It has its seats, and so many of its claims have no volume yet.
     AwaitingVolumes(u32),
+    /// Room and quota are held for a suspended Job, which is being resumed. It says where, and with how many pods.
+    Admitted(String),
+    /// It loses so many pods, or the room that was held for it, to another gang.
+    Preempted { by: GangKey, pods: u32, whole: bool, message: String },
     /// An Event's reason, and its message.
     Warning(&'static str, String),
 }
@@ -47,23 +53,53 @@ slotmap::new_key_type! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Bind the pod, if it still has this version.
-    Bind { pod: Meta, node: Name, attempt: Attempt },
+    Bind { pod: Meta, node: Name, attempt: Attempt, charge: Option<Arc<Charge>> },
     /// Write the reason on the unbound pod. That gives it a new version, so that no earlier bind can land any more.
     Fence { pod: Meta, reason: Reason },
     /// Annotate the pod to say that its whole gang is being evicted.
-    Mark { pod: Meta, code: Code },
+    Mark { pod: Meta, label: &'static str },
     /// Mark the pod as disrupted, and delete it gracefully.
-    Evict { pod: Meta, reason: Reason },
+    Evict { pod: Meta, cause: Cause },
     /// Suspend the Job and mark it, in one write, if it still has this version.
-    Suspend { job: Meta, code: Code },
+    Suspend { job: Meta, label: &'static str, change: JobChange },
     /// Resume the Job and remove the mark, in one write, if it still has this version.
-    Resume { job: Meta },
+    Resume { job: Meta, change: JobChange },
     /// Reserve the volume for the claim, if the volume still has this version. The volume controller does the rest.
     Reserve { volume: Meta, claim: Meta },
     /// Ask for the claim's volume to be made for the node, if the claim still has this version.
     Provision { claim: Meta, node: Name },
     /// Read the namespace from storage, to see whether storage answers. It is the one action that writes nothing.
     Probe { namespace: Meta },
+}
+
+/// Why pods are taken off their nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// One of those below, or a rollback's reason code.
+    pub label: &'static str,
+    pub message: String,
+}
+
+impl Cause {
+    pub const PREEMPTED: &str = "Preempted";
+    pub const NOT_READY: &str = "PodsNotReady";
+    pub const NO_PODS: &str = "NoPods";
+    pub const TIME_UP: &str = "TimeUp";
+    pub const DRAINED: &str = "Drained";
+}
+
+impl From<&Reason> for Cause {
+    fn from(reason: &Reason) -> Cause {
+        Cause { label: reason.code.as_str(), message: reason.to_string() }
+    }
+}
+
+/// What is written on a Job along with `suspend`. A field that is `None` stays as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JobChange {
+    pub admission: Option<Admission>,
+    pub parallelism: Option<u32>,
+    pub completions: Option<u32>,
 }
 
 impl Action {
@@ -73,7 +109,7 @@ impl Action {
             | Action::Fence { pod, .. }
             | Action::Mark { pod, .. }
             | Action::Evict { pod, .. } => pod,
-            Action::Suspend { job, .. } | Action::Resume { job } => job,
+            Action::Suspend { job, .. } | Action::Resume { job, .. } => job,
             Action::Reserve { volume, .. } => volume,
             Action::Provision { claim, .. } => claim,
             Action::Probe { namespace } => namespace,

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use super::admission::Expectation;
 use super::deadline::Patience;
 use super::errands::{Goal, Subject};
+use super::tenure::Tenure;
 use super::{Alarm, Notice, Scheduler};
 use crate::api::{Attempt, ObjectKey};
 use crate::cache::{Intent, Stage, Standing};
 use crate::engine::Placement;
-use crate::model::{Code, GangId, Minimum, PodId, Reason, Time, Urgency, format_duration};
+use crate::model::{GangId, Minimum, PodId, Reason, Time, Urgency};
 
 #[derive(Default)]
 pub struct Lifecycle {
@@ -37,6 +39,25 @@ pub struct Lifecycle {
     pub backoff_until: Option<Time>,
     /// If only these elastic members failed to bind, the backoff is theirs alone.
     pub resting: BTreeSet<PodId>,
+    pub expectation: Expectation,
+    pub tenure: Tenure,
+}
+
+impl Lifecycle {
+    /// Whether it is in line for pods that don't exist yet.
+    pub fn is_planning(&self) -> bool {
+        self.submitted.as_ref().is_some_and(|submission| submission.planned)
+    }
+
+    /// The engine no longer has it in line.
+    pub fn left_line(&mut self) {
+        self.submitted = None;
+    }
+
+    pub fn end_run(&mut self) {
+        (self.submitted, self.expectation, self.sent, self.half_bound) = Default::default();
+        (self.tenure.began, self.tenure.unready_since) = (None, None);
+    }
 }
 
 #[derive(PartialEq)]
@@ -46,6 +67,7 @@ struct Submission {
     urgency: Urgency,
     holds: usize,
     resting: usize,
+    planned: bool,
     /// For a gang with parts, which must stay near the members that have seats.
     seated: Option<u32>,
 }
@@ -62,6 +84,12 @@ impl Scheduler {
                 return any;
             }
             any = true;
+            // After a restart, all that runs must be charged before anything is held.
+            for &gang in &touched {
+                if !self.lives.contains_key(gang) {
+                    self.update_tenancy(gang);
+                }
+            }
             touched.into_iter().for_each(|gang| self.review(gang));
         }
     }
@@ -75,6 +103,7 @@ impl Scheduler {
             self.take_up(id);
         }
         self.cache.end_run_if_over(id);
+        self.update_tenancy(id);
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
         let eligible = self.cache.is_eligible(gang, &standing);
@@ -88,19 +117,33 @@ impl Scheduler {
         if claim_failed || deadline.is_some_and(|deadline| deadline <= self.now) {
             return self.give_up(id, &standing, eligible);
         }
+        let ends = [self.watch_expectation(id), self.watch_tenure(id, &standing)];
+        if ends.contains(&Some(self.now)) {
+            return self.cache.touch(id);
+        }
+        self.update_tenancy(id);
         let life = &mut self.lives[id];
         if life.backoff_until.take_if(|until| *until <= self.now).is_some() {
             life.resting.clear();
         }
-        self.timers.set(Alarm::Review(id), deadline.into_iter().chain(life.backoff_until).min());
+        self.timers.set(Alarm::Review(id), ends.into_iter().chain([deadline, life.backoff_until]).flatten().min());
         self.advance_evictions(id);
         self.ask_for_room(id, standing, eligible);
         self.resume_jobs(id);
     }
 
+    /// Tells the engine the terms on which the gang has its room.
+    fn update_tenancy(&mut self, id: GangId) {
+        self.cache.set_admitted_to(id, self.engine.queue_of(id));
+        let Some(gang) = self.cache.gang(id) else { return };
+        let standing = self.cache.standing(gang);
+        let keeps_room = self.lives.get(id).is_some_and(|life| life.has_lost_members(gang, &standing));
+        self.engine.set_tenancy(id, self.cache.tenancy(gang, &standing, keeps_room));
+        self.cache.set_admitted_to(id, self.engine.queue_of(id));
+    }
+
     fn forget(&mut self, id: GangId) {
-        self.engine.withdraw(id);
-        self.engine.release_holds(id, 0);
+        self.engine.forget(id);
         self.drop_claims(id);
         self.finish(&Subject::Gang(id));
         self.timers.set(Alarm::Review(id), None);
@@ -134,13 +177,15 @@ impl Scheduler {
     }
 
     fn ask_for_room(&mut self, id: GangId, standing: Standing, eligible: bool) {
+        let planned = self.is_due_for_planning(id, &standing);
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         let runs_without_tutti = gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none();
         let repair = !standing.missing.is_met()
-            && (life.half_bound || runs_without_tutti || life.has_lost_members(gang, &standing));
+            && (life.half_bound || runs_without_tutti || life.has_lost_members(gang, &standing))
+            || life.expectation != Expectation::None;
         let resting = if standing.missing.is_met() { life.resting.len() } else { 0 };
         let backs_off = life.backoff_until.is_some() && !repair && resting == 0;
-        if !eligible || life.evicting || gang.tally[Stage::Waiting] == 0 || backs_off {
+        if !(planned || eligible && gang.tally[Stage::Waiting] > 0) || life.evicting || backs_off {
             life.failure.take_if(|_| life.backoff_until.is_none() && standing.whole);
             life.submitted = None;
             return self.engine.withdraw(id);
@@ -149,15 +194,20 @@ impl Scheduler {
         let urgency = if repair { Urgency::Repair } else { Urgency::Normal };
         let submission = Submission {
             revision: gang.revision,
-            missing: standing.missing,
+            missing: if planned { Minimum::of(self.cache.pods_due(gang)) } else { standing.missing },
             urgency,
             resting,
+            planned,
             holds: self.engine.holds(id),
             seated: gang.has_parts().then(|| gang.tally.sum(&[Stage::Binding, Stage::Bound])),
         };
         if life.submitted.as_ref() != Some(&submission) {
-            let mut demand =
-                self.cache.demand(gang, submission.missing.clone(), urgency, |pod| self.engine.node_of(pod)).ok();
+            let mut demand = match planned {
+                true => self.cache.planned_demand(gang, urgency).and_then(Result::ok),
+                false => {
+                    self.cache.demand(gang, submission.missing.clone(), urgency, |pod| self.engine.node_of(pod)).ok()
+                }
+            };
             if let Some(demand) = demand.as_mut().filter(|_| resting > 0) {
                 demand.members.retain(|member| !life.resting.contains(&member.pod));
             }
@@ -185,33 +235,6 @@ impl Scheduler {
         for (pod, node) in pods {
             self.cache.set_intent(pod, Intent::Binding);
             self.pursue(Subject::Pod(pod), Goal::Bind(node));
-        }
-    }
-
-    /// Why the gang, or some of its members, wait.
-    pub fn reason_of(&mut self, id: GangId) -> Option<Reason> {
-        let (gang, life) = (self.cache.gang(id)?, self.lives.get(id)?);
-        let standing = self.cache.standing(gang);
-        if let Some(error) = life.bind_error.as_ref().filter(|_| gang.tally[Stage::Binding] > 0) {
-            let limit = format_duration(self.config.gangs.complete_within);
-            return Some(Reason::new(Code::BindFailed, format!("{error}. It is tried again for {limit}.")));
-        }
-        if standing.missing.is_met() && gang.tally[Stage::Waiting] == 0 {
-            return None;
-        }
-        let demand =
-            || self.cache.demand(gang, standing.missing.clone(), Urgency::Normal, |pod| self.engine.node_of(pod));
-        let bad_layout = gang.has_parts().then(demand).and_then(Result::err);
-        let hindrance =
-            self.cache.hindrance(gang, &standing).into_iter().chain(bad_layout).min_by_key(|reason| reason.code);
-        match (hindrance, life.failure.clone()) {
-            // The pods that a rollback removed are not what the gang is waiting for.
-            (Some(hindrance), Some(failure)) if hindrance.code == Code::WaitingForPods => Some(failure),
-            (Some(hindrance), _) => Some(hindrance),
-            (None, Some(failure)) => {
-                demand().ok().and_then(|demand| self.engine.would_never_fit(&demand)).or(Some(failure))
-            }
-            (None, None) => self.engine.explain(id),
         }
     }
 }

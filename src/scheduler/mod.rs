@@ -3,8 +3,10 @@
 //!
 //! - `observe` brings the cache and the engine's seats up to date.
 //! - `lifecycle` looks at each gang that something happened to: it asks the engine for room, and rolls back.
+//! - `admission` resumes suspended Jobs, `preemption` evicts victims, and `tenure` ends a run that has had its time.
 //! - `errands` turns what was decided into actions, and retries them.
 
+mod admission;
 mod claims;
 mod deadline;
 mod errands;
@@ -14,14 +16,18 @@ mod lifecycle;
 mod observe;
 mod outcomes;
 mod pace;
+mod preemption;
+mod reasons;
 mod reports;
 mod rollback;
 mod sync;
+mod tenure;
 mod timers;
 
-pub use io::{Action, ActionId, Input, Notice, Outcome, Output};
+pub use crate::cache::Health;
+pub use io::{Action, ActionId, Cause, Input, JobChange, Notice, Outcome, Output};
 pub use pace::backoff;
-pub use reports::{GangCounts, Health, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
+pub use reports::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
 pub use timers::Timers;
 
 use std::sync::Arc;
@@ -34,7 +40,7 @@ use self::pace::Pace;
 use self::sync::Sync;
 use crate::cache::{Cache, GangKey};
 use crate::config::Config;
-use crate::engine::{Effort, Engine};
+use crate::engine::{Decision, Effort, Engine};
 use crate::model::{GangId, Name, Reason, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,6 +84,7 @@ impl Scheduler {
     /// Takes in all the inputs, and then decides. `now` never goes back.
     pub fn step(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) -> Output {
         self.now = now;
+        self.engine.set_time(now);
         self.pace.tick(now, !self.sync.is_complete());
         inputs.into_iter().for_each(|input| self.observe(input));
         if self.sync.is_complete() {
@@ -88,8 +95,8 @@ impl Scheduler {
                 }
             }
             let done = self.decide();
-            self.output.wake_at =
-                if done { self.timers.next().into_iter().chain(self.pace.paused_until()).min() } else { Some(now) };
+            let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline()];
+            self.output.wake_at = if done { due.into_iter().flatten().min() } else { Some(now) };
         }
         std::mem::take(&mut self.output)
     }
@@ -100,9 +107,13 @@ impl Scheduler {
         loop {
             self.review_touched();
             if !self.stopping
-                && let Some(placement) = self.engine.place_next(&mut effort)
+                && let Some(decision) = self.engine.decide(&mut effort)
             {
-                self.begin_binding(placement);
+                match decision {
+                    Decision::Place(placement) if self.lives[placement.gang].is_planning() => self.admit(&placement),
+                    Decision::Place(placement) => self.begin_binding(placement),
+                    Decision::Preempt(preemption) => self.preempt(preemption),
+                }
                 continue;
             }
             self.dispatch();

@@ -1,9 +1,10 @@
 //! Takes in what the watches report, and keeps each pod's seat true.
 
 use super::errands::Subject;
-use super::{Input, Scheduler};
-use crate::api::Phase;
-use crate::cache::{Change, Stage};
+use super::{Cause, Input, Scheduler};
+use crate::api::{Kind, Phase};
+use crate::cache::{Change, PodEntry, Stage};
+use crate::engine::Occupant;
 use crate::model::{GangId, PodId};
 
 impl Scheduler {
@@ -32,6 +33,8 @@ impl Scheduler {
                 Change::Namespace(name, labels) => self.engine.set_namespace(&name, labels),
                 Change::Network(network) => self.engine.set_network(network),
                 Change::NodeStorage(node, storage) => self.engine.set_storage(&node, storage),
+                Change::Queues(tree) => self.engine.set_queues(*tree),
+                Change::Budgets(budgets) => self.engine.set_budgets(budgets),
             }
         }
     }
@@ -40,7 +43,13 @@ impl Scheduler {
         let Some(entry) = self.cache.pod(id) else { return };
         match entry.pod.occupies() {
             Some(node) => {
-                self.engine.seat(id, node, &entry.shape().footprint, &entry.pod.identity);
+                self.engine.seat(id, node, occupant(entry));
+                if let Some(gone_by) = entry.pod.gone_by {
+                    let job = entry.pod.job.as_ref().and_then(|job| self.cache.job(&entry.meta.key.sibling(&job.name)));
+                    let was_preempted = entry.pod.preempted
+                        || job.is_some_and(|(_, job)| job.mark.as_deref() == Some(Cause::PREEMPTED));
+                    self.engine.set_leaving(id, gone_by + self.config.gangs.complete_within, was_preempted);
+                }
                 if let Some(life) = entry.gang.and_then(|gang| self.lives.get_mut(gang))
                     && self.errands.is_binding(id)
                 {
@@ -53,7 +62,7 @@ impl Scheduler {
             None if reshaped && entry.stage() == Stage::Binding => self.withdraw(id, None),
             None => {
                 if let Some(node) = self.engine.node_of(id).cloned() {
-                    self.engine.seat(id, &node, &entry.shape().footprint, &entry.pod.identity);
+                    self.engine.seat(id, &node, occupant(entry));
                 }
             }
         }
@@ -63,9 +72,19 @@ impl Scheduler {
     /// The pod takes no room any more. Its gang's review, later in this step, decides whether the room stays held.
     fn pod_ended(&mut self, id: PodId, gang: Option<GangId>, phase: Phase) {
         self.finish(&Subject::Pod(id));
-        match gang.filter(|_| phase != Phase::Succeeded) {
-            Some(gang) => self.engine.hold_seat(id, gang),
-            None => self.engine.unseat(id),
-        }
+        // Only a Job makes a new pod in place of one that has succeeded.
+        let is_job = gang.and_then(|gang| self.cache.gang(gang)).is_some_and(|gang| gang.key.kind == Kind::Job);
+        if phase != Phase::Succeeded || is_job { self.engine.hold_seat(id) } else { self.engine.unseat(id) }
+    }
+}
+
+fn occupant(entry: &PodEntry) -> Occupant<'_> {
+    Occupant {
+        footprint: &entry.shape().footprint,
+        identity: &entry.pod.identity,
+        gang: entry.gang,
+        role: &entry.pod.template.role,
+        since: entry.pod.started,
+        flavors: entry.pod.charge.as_ref().map_or(&[], |charge| &charge.flavors),
     }
 }

@@ -53,7 +53,7 @@ impl Scheduler {
         let stuck = match (subject, goal) {
             (Subject::Pod(pod), Goal::Bind(_)) => return self.bind_failed(pod, error, true),
             (Subject::Pod(pod), Goal::Mark(_)) => return self.evict_unmarked(pod),
-            (Subject::Job(job), Goal::Suspend(_)) => return self.evict_instead_of_suspending(&job),
+            (Subject::Job(job), Goal::Suspend(..)) => return self.evict_instead_of_suspending(&job),
             (Subject::Claim(claim), &Goal::Supply(gang, _)) => {
                 return self.note_error(gang, format!("getting claim {} a volume", claim.name), error);
             }

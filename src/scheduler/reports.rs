@@ -1,9 +1,13 @@
 //! The state of every queue, for its status and for `tutti queues`.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use super::Scheduler;
-use crate::api::ObjectKey;
-use crate::cache::GangKey;
-use crate::model::{Amount, Name, QueueKey, QuotaLine, Time};
+use crate::api::{Kind, ObjectKey, Queueing};
+use crate::cache::{Gang, GangKey, Health, Stage};
+use crate::engine::QueueUsage;
+use crate::model::{Amount, GangId, Name, QueueKey, QueueKind, QuotaLine, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueReports {
@@ -34,14 +38,6 @@ pub struct LocalQueueReport {
     pub gangs: GangCounts,
 }
 
-/// The `Active` condition.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Health {
-    pub active: bool,
-    pub reason: &'static str,
-    pub message: String,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct GangCounts {
     /// Their minimum has no room yet.
@@ -62,14 +58,90 @@ pub struct WaitingGang {
     pub pods: u32,
 }
 
+impl GangCounts {
+    fn add(&mut self, other: GangCounts) {
+        self.pending += other.pending;
+        self.starting += other.starting;
+        self.running += other.running;
+    }
+}
+
 impl Scheduler {
     /// It costs a pass over all gangs.
     pub fn queue_reports(&mut self) -> QueueReports {
-        QueueReports::default()
+        let report = |QueueUsage { key, parent, lines, weighted_share }| {
+            let (health, gangs) = (self.cache.health(&key), GangCounts::default());
+            (key.clone(), QueueReport { key, parent, health, lines, weighted_share, gangs })
+        };
+        let mut queues: BTreeMap<QueueKey, QueueReport> = self.engine.usage().into_iter().map(report).collect();
+        let mut locals = BTreeMap::new();
+        for (meta, object) in self.cache.all_queueing(Kind::LocalQueue) {
+            let Queueing::LocalQueue(own) = object else { continue };
+            let lines = queues.get(&QueueKind::ClusterQueue.named(own.cluster_queue.clone())).map(|queue| &queue.lines);
+            let report = LocalQueueReport {
+                key: meta.key.clone(),
+                cluster_queue: own.cluster_queue.clone(),
+                health: self.cache.local_health(&meta.key, own),
+                used: lines.into_iter().flatten().map(|line| (line.flavor.clone(), line.resource.clone(), 0)).collect(),
+                gangs: GangCounts::default(),
+            };
+            locals.insert(&meta.key, report);
+        }
+        for (id, gang) in self.cache.gangs() {
+            let (counts, payer) = (self.counts(id, gang), self.cache.payer(gang));
+            payer.as_ref().and_then(|key| queues.get_mut(key)).into_iter().for_each(|queue| queue.gangs.add(counts));
+            let home = self.cache.home(gang).ok().filter(|home| Some(&home.queue) == payer.as_ref());
+            let Some(local) = home.and_then(|home| locals.get_mut(&home.local?)) else { continue };
+            local.gangs.add(counts);
+            for (flavor, resource, amount) in self.engine.charges(id) {
+                let lines = local.used.iter_mut().filter(|line| (&line.0, &line.1) == (&flavor, &resource));
+                lines.for_each(|line| line.2 += amount);
+            }
+        }
+        QueueReports { queues: queues.into_values().collect(), local_queues: locals.into_values().collect() }
+    }
+
+    /// One in the count that the gang belongs to, if any.
+    fn counts(&self, id: GangId, gang: &Gang) -> GangCounts {
+        let has_holds = self.engine.holds(id) > 0 && !self.engine.awaits_victims(id);
+        let is_podless_group = gang.members.is_empty()
+            && gang
+                .group
+                .as_deref()
+                .is_some_and(|(_, group)| matches!(group.status.phase.as_str(), "" | "Pending" | "Inqueue"));
+        let mut counts = GangCounts::default();
+        match () {
+            () if gang.tally[Stage::Binding] > 0 && !self.cache.standing(gang).whole => counts.starting = 1,
+            () if gang.tally[Stage::Bound] > 0 => counts.running = 1,
+            () if gang.tally[Stage::Binding] > 0 || has_holds => counts.starting = 1,
+            () if gang.unbound() > 0 || is_podless_group || self.cache.is_planned(gang) => counts.pending = 1,
+            () => {}
+        }
+        counts
     }
 
     /// The pending gangs, in the order of their ranks.
     pub fn waiting_gangs(&self) -> Vec<WaitingGang> {
-        Vec::new()
+        let describe = |(_, gang): (_, &Gang)| {
+            let queue = self.cache.payer(gang);
+            let is_planned = self.cache.is_planned(gang);
+            WaitingGang {
+                key: gang.key.clone(),
+                priority: self.cache.priority(gang, &queue.clone().unwrap_or_default()),
+                queue,
+                created: self.cache.queued_at(gang),
+                pods: if is_planned { self.cache.pods_due(gang) } else { self.cache.standing(gang).size },
+            }
+        };
+        let mut pending: Vec<_> = self.cache.gangs().filter(|(id, gang)| self.counts(*id, gang).pending > 0).collect();
+        pending.sort_by_key(|(_, gang)| gang.arrival);
+        let mut waiting: Vec<WaitingGang> = pending.into_iter().map(describe).collect();
+        waiting.sort_by_key(|gang| (Reverse(gang.priority), gang.created));
+        waiting
+    }
+
+    /// For how many pods the gang has room and quota that none of its pods uses yet.
+    pub fn held(&self, gang: &GangKey) -> usize {
+        self.cache.find_gang(gang).filter(|&id| !self.engine.awaits_victims(id)).map_or(0, |id| self.engine.holds(id))
     }
 }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::errands::{Goal, Subject};
 use super::pace::backoff;
-use super::{Notice, Scheduler};
+use super::{Cause, Notice, Scheduler};
 use crate::cache::{Intent, PodEntry, Stage, Standing};
 use crate::model::{Code, GangId, PodId, Reason, count_of, format_duration};
 
-const FIRST_BACKOFF: Duration = Duration::from_secs(10);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
+pub const FIRST_BACKOFF: Duration = Duration::from_secs(10);
+pub const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
 
 impl Scheduler {
     /// The gang's deadline has passed.
@@ -61,16 +61,16 @@ impl Scheduler {
         };
 
         life.evicting = !standing.whole;
-        let evict = (!standing.whole).then(|| reason.clone());
-        let members = self.cache.members(gang).filter(|(_, entry)| entry.ours && entry.stage() == Stage::Bound);
-        let victims: Vec<PodId> = members.map(|(pod, _)| pod).filter(|_| evict.is_some()).collect();
-        victims.into_iter().for_each(|pod| self.evict(pod, reason.clone()));
-        self.withdraw_binds(id, evict);
+        if standing.whole {
+            self.withdraw_binds(id, None)
+        } else {
+            self.release(id, &Cause::from(&reason))
+        }
         let label = if standing.whole { "FailedScheduling" } else { "RolledBack" };
         self.output.notices.push((id, Notice::Warning(label, reason.to_string())));
     }
 
-    pub(super) fn withdraw_binds(&mut self, id: GangId, evict: Option<Reason>) {
+    pub(super) fn withdraw_binds(&mut self, id: GangId, evict: Option<Cause>) {
         for pod in self.members_where(id, |entry| matches!(entry.intent, Intent::Binding | Intent::Leaving)) {
             // One that is being withdrawn already may yet turn out to be bound, and must then go with the rest.
             if matches!(self.errands.goal(pod), Some(Goal::Bind(_) | Goal::Withdraw(None))) {
@@ -80,16 +80,16 @@ impl Scheduler {
     }
 
     /// Takes a seat back. If a bind for it may yet land, the seat is kept until that is settled.
-    pub(super) fn withdraw(&mut self, pod: PodId, evict: Option<Reason>) {
+    pub(super) fn withdraw(&mut self, pod: PodId, evict: Option<Cause>) {
         let subject = Subject::Pod(pod);
         self.cache.set_intent(pod, Intent::Leaving);
         self.pursue(subject, Goal::Withdraw(evict));
     }
 
-    pub(super) fn bound_after_all(&mut self, pod: PodId, evict: Option<Reason>) {
+    pub(super) fn bound_after_all(&mut self, pod: PodId, evict: Option<Cause>) {
         self.finish(&Subject::Pod(pod));
         match evict {
-            Some(reason) => self.evict(pod, reason),
+            Some(cause) => self.evict(pod, cause),
             None => self.cache.set_intent(pod, Intent::Bound),
         }
     }

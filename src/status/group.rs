@@ -41,9 +41,18 @@ fn volcano_phase(gang: &Gang, standing: &Standing, reason: Option<&Reason>) -> &
         () if enough_ended && live == 0 => "Completed",
         () if standing.whole => "Running",
         () if gang.running > 0 && !standing.missing.is_met() => "Unknown",
-        () if reason.is_some_and(|reason| reason.code < Code::WaitingForPods) => "Pending",
+        () if reason
+            .is_some_and(|own| own.code < Code::WaitingForPods || gang.members.is_empty() && keeps_out(own)) =>
+        {
+            "Pending"
+        }
         () => "Inqueue",
     }
+}
+
+/// Whether a PodGroup that has no pods, and this reason, should not get any yet.
+pub fn keeps_out(reason: &Reason) -> bool {
+    !matches!(reason.code, Code::WaitingForPods | Code::BindFailed)
 }
 
 fn coscheduling_phase<'a>(gang: &Gang, group: &'a PodGroup, standing: &Standing, counts: &GroupStatus) -> &'a str {
@@ -67,7 +76,7 @@ fn conditions(
     now: Time,
 ) -> Vec<GroupCondition> {
     let mut conditions = group.status.conditions.clone();
-    if gang.members.is_empty() && group.flaw.is_none() {
+    if gang.members.is_empty() && !reason.is_some_and(keeps_out) {
         // It may be another scheduler's, so nothing but Tutti's own words is taken away.
         conditions.retain(|old| old.reason != STARTED && Code::of_message(&old.message).is_none());
         return conditions;

@@ -17,6 +17,8 @@ pub fn announce(cache: &Cache, gang: &Gang, notice: &Notice, now: Time) -> Optio
             "AwaitingVolumes",
             format!("The gang has its nodes, and starts when {} bound.", count_of(*claims, "claim is", "claims are")),
         ),
+        Notice::Admitted(message) => ("Admitted", message.clone()),
+        Notice::Preempted { message, .. } => ("Preempted", message.clone()),
         Notice::Warning(reason, message) => (*reason, message.clone()),
     };
     tracing::info!("{}: {message}", gang.key);

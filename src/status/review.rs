@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::group::keeps_out;
 use super::writes::Event;
 use super::{Reporter, SETTLE, Target, Told};
 use crate::api::{Dialect, Kind};
@@ -34,12 +35,18 @@ impl Reporter {
         let Some(gang) = cache.gang(id).filter(ours).filter(|gang| reason.is_some() || may_need_status(gang)) else {
             return self.forget(id);
         };
-        if gang.unplaced.is_empty() {
+        if gang.unplaced.is_empty() && !waits_without_pods(cache, gang, reason.as_ref()) {
             self.waiting.remove(&id)
         } else {
             self.waiting.insert(id)
         };
-        self.tell(now, id, gang, reason.as_ref().filter(|_| !cache.standing(gang).whole), cache);
+        self.tell(
+            now,
+            id,
+            gang,
+            reason.as_ref().filter(|_| !cache.standing(gang).whole || cache.is_planned(gang)),
+            cache,
+        );
 
         let Some(record) = self.records.get_mut(id) else { return };
         let code = |reason: &Option<Reason>| reason.as_ref().map(|reason| reason.code);
@@ -86,7 +93,7 @@ impl Reporter {
                 !said_before_restart
             }
         };
-        let pods_wait = gang.unbound() > 0;
+        let pods_wait = gang.unbound() > 0 || waits_without_pods(cache, gang, Some(reason));
         // Without its PodGroup, a gang has only its pods to speak through.
         let about = cache.head(gang).map(|head| (gang.key.kind, head));
         let about = about.or_else(|| cache.unplaced(gang).next().map(|(_, entry)| (Kind::Pod, &entry.meta)));
@@ -108,5 +115,10 @@ impl Reporter {
 
 /// A running Job or lone pod has nothing to be told, and is not worth a record.
 pub(super) fn may_need_status(gang: &Gang) -> bool {
-    gang.group.is_some() || gang.unbound() > 0
+    gang.group.is_some() || gang.unbound() > 0 || !gang.paused_jobs.is_empty()
+}
+
+/// A suspended Job or a PodGroup whose pods will be made only once it is let in.
+fn waits_without_pods(cache: &Cache, gang: &Gang, reason: Option<&Reason>) -> bool {
+    cache.is_planned(gang) || gang.group.is_some() && gang.members.is_empty() && reason.is_some_and(keeps_out)
 }

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Value, json};
-use tutti::api::{ATTEMPT, EVICTING, Kind, Meta, Object, SELECTED_NODE, SUSPENDED, decode, format_time};
+use tutti::api::{
+    ADMISSION, ATTEMPT, CHARGE, EVICTING, Kind, Meta, Object, SELECTED_NODE, SUSPENDED, decode, format_time,
+};
 use tutti::client::{Verb, Write};
 use tutti::model::Time;
-use tutti::scheduler::{Action, Input, Outcome};
+use tutti::scheduler::{Action, Input, JobChange, Outcome};
 use tutti_testbed::manifests::GPU;
 
 #[derive(Default)]
@@ -53,6 +55,16 @@ pub fn asks(pod: &Value) -> [u64; 2] {
 fn read(kind: Kind, object: &Value) -> Object {
     decode(kind, &object.to_string())
         .unwrap_or_else(|bad| Object { meta: bad.meta, body: bad.body.expect("a stand-in") })
+}
+
+fn patch_job(job: &mut Value, mark: Option<&str>, change: &JobChange) {
+    job["spec"]["suspend"] = mark.is_some().into();
+    change.parallelism.iter().for_each(|&count| job["spec"]["parallelism"] = count.into());
+    change.completions.iter().for_each(|&count| job["spec"]["completions"] = count.into());
+    let annotations = &mut job["metadata"]["annotations"];
+    annotations[SUSPENDED] = mark.into();
+    change.admission.iter().for_each(|record| annotations[ADMISSION] = record.to_string().into());
+    annotations.as_object_mut().expect("a map").retain(|_, value| !value.is_null());
 }
 
 impl ApiServer {
@@ -139,11 +151,12 @@ impl ApiServer {
             return Outcome::Stale;
         }
         match action {
-            Action::Bind { node, attempt, .. } => {
+            Action::Bind { node, attempt, charge, .. } => {
                 assert!(object["spec"]["nodeName"].is_null(), "{key} is bound a second time");
                 self.change(kind, &key.name, |pod| {
                     pod["spec"]["nodeName"] = node.as_str().into();
                     pod["metadata"]["annotations"][ATTEMPT] = attempt.to_string().into();
+                    charge.iter().for_each(|charge| pod["metadata"]["annotations"][CHARGE] = charge.to_string().into());
                     pod["status"] = json!({"phase": "Running"});
                 });
                 let overcommitted =
@@ -154,8 +167,8 @@ impl ApiServer {
                 pod["status"]["conditions"] =
                     json!([{"type": "PodScheduled", "status": "False", "message": reason.to_string()}]);
             }),
-            Action::Mark { code, .. } => {
-                self.change(kind, &key.name, |pod| pod["metadata"]["annotations"][EVICTING] = code.as_str().into())
+            Action::Mark { label, .. } => {
+                self.change(kind, &key.name, |pod| pod["metadata"]["annotations"][EVICTING] = (*label).into())
             }
             Action::Reserve { claim, .. } => self.change(kind, &key.name, |volume| {
                 volume["spec"]["claimRef"] =
@@ -169,13 +182,10 @@ impl ApiServer {
                 self.evicted.push(key.name.to_string());
                 self.delete_pod(&key.name);
             }
-            Action::Suspend { code, .. } => self.change(kind, &key.name, |job| {
-                (job["spec"]["suspend"], job["metadata"]["annotations"]) =
-                    (true.into(), json!({SUSPENDED: code.as_str()}));
-            }),
-            Action::Resume { .. } => self.change(kind, &key.name, |job| {
-                (job["spec"]["suspend"], job["metadata"]["annotations"]) = (false.into(), json!({}));
-            }),
+            Action::Suspend { label, change, .. } => {
+                self.change(kind, &key.name, |job| patch_job(job, Some(label), change))
+            }
+            Action::Resume { change, .. } => self.change(kind, &key.name, |job| patch_job(job, None, change)),
         }
         Outcome::Done
     }

@@ -172,7 +172,7 @@ fn nothing_is_decided_on_half_a_view() {
 #[test]
 fn a_half_bound_gang_is_completed_before_anything_else() {
     let mut world = killed_in_mid_bind();
-    world.create_unnoticed(pod("urgent").pod_spec(json!({"priority": 100})));
+    world.create_unnoticed(pod("urgent").pod_spec(json!({"priority": 100, "preemptionPolicy": "Never"})));
     world.restart();
     world.pass(600);
     assert_eq!((world.bound("train"), world.api.evicted.len()), (4, 0));

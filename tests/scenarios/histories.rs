@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tutti::api::Kind;
+use tutti::api::{Kind, SUSPENDED};
 use tutti::cache::Stage;
 use tutti::scheduler::{Action, Input, Outcome};
 use tutti_testbed::manifests::*;
@@ -23,6 +23,7 @@ struct History {
     minimums: BTreeMap<String, usize>,
     serial: usize,
     loses_members: bool,
+    preemption_policy: &'static str,
 }
 
 fn play(story: impl Fn(&mut History)) {
@@ -50,6 +51,7 @@ impl History {
             minimums: BTreeMap::new(),
             serial: 0,
             loses_members: false,
+            preemption_policy: "PreemptLowerPriority",
         };
         (0..4).for_each(|_| history.add_node());
         history
@@ -74,7 +76,7 @@ impl History {
             3 => (volcano_group(&name, size).and(pods(&name, size + 2).in_volcano_group(&name)), size),
             _ => (volcano_gang(&name, size), size),
         };
-        let priority = json!({"priority": self.rng.i32(0..2)});
+        let priority = json!({"priority": self.rng.i32(0..2), "preemptionPolicy": self.preemption_policy});
         self.world.create_unnoticed(gang.gpus(self.rng.u32(0..=5)).cpus(self.rng.u32(1..=6)).pod_spec(priority));
         self.minimums.insert(name, minimum);
     }
@@ -133,11 +135,24 @@ impl History {
             let waiting: Vec<_> = api.all(Kind::Pod).filter(waits).collect();
             let needed = minimum.saturating_sub(self.world.bound(gang)).max(1);
             let Some(ask) = waiting.get(needed - 1).map(|pod| asks(pod)) else { continue };
-            let open = api.names(Kind::Node, |node| node["spec"]["unschedulable"] != true);
-            let holds =
-                |free: [i64; 2]| (0..2).map(|at| (free[at] as u64).checked_div(ask[at]).unwrap_or(99)).min().unwrap();
-            let fit: u64 = open.iter().map(|node| holds(api.free_on(node))).sum();
-            assert!(fit < needed as u64, "{gang} needs {needed} pods placed and {fit} fit, yet it waits");
+            let fit = self.room_for(ask);
+            assert!(fit < needed, "{gang} needs {needed} pods placed and {fit} fit, yet it waits");
+        }
+    }
+
+    fn room_for(&self, ask: [u64; 2]) -> usize {
+        let open = self.world.api.names(Kind::Node, |node| node["spec"]["unschedulable"] != true);
+        let holds =
+            |free: [i64; 2]| (0..2).map(|at| (free[at] as u64).checked_div(ask[at]).unwrap_or(99)).min().unwrap();
+        open.iter().map(|node| holds(self.world.api.free_on(node)) as usize).sum()
+    }
+
+    /// Only a victim stays suspended, and only while it doesn't fit.
+    fn assert_no_job_is_stranded(&self) {
+        for job in self.world.api.all(Kind::Job).filter(|job| job["spec"]["suspend"] == true) {
+            let is_victim = job["metadata"]["annotations"][SUSPENDED] == "Preempted";
+            let fits = self.room_for(asks(&job["spec"]["template"])) >= self.minimums[name(job)];
+            assert!(is_victim && !fits, "Job {} is stranded", name(job));
         }
     }
 
@@ -202,6 +217,7 @@ impl History {
 #[test]
 fn without_faults_every_gang_is_whole_or_has_no_place() {
     play(|history| {
+        history.preemption_policy = "Never";
         for _ in 0..30 {
             history.change_the_cluster();
             history.world.pass(history.rng.u64(0..30));
@@ -220,7 +236,7 @@ fn under_faults_no_node_is_overcommitted_and_every_gang_ends_up_whole_or_waiting
         history.world.pass(900);
         history.assert_whole_or_waiting();
         history.assert_nothing_waits_in_vain();
-        assert!(history.world.api.all(Kind::Job).all(|job| job["spec"]["suspend"] != true), "a Job is stranded");
+        history.assert_no_job_is_stranded();
         assert!(!history.world.scheduler.is_mid_write());
     });
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use tutti::api::Kind;
+use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
 use crate::world::World;
@@ -50,10 +51,10 @@ fn under_strict_order_it_waits_until_the_blocked_one_has_gone() {
 
 #[test]
 fn strict_order_holds_within_a_queue_and_yields_to_priority() {
-    let mut world = strict(nodes(3).and(volcano_gang("big", 4)).and(pod("behind")));
-    world.create(
-        pod("elsewhere").label("kueue.x-k8s.io/queue-name", "b").and(pod("urgent").pod_spec(json!({"priority": 1}))),
+    let mut world = strict(
+        nodes(3).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("b", 8)).and(volcano_gang("big", 4)).and(pod("behind")),
     );
+    world.create(pod("elsewhere").in_local_queue("b").and(pod("urgent").pod_spec(json!({"priority": 1}))));
     assert_eq!([world.bound("behind"), world.bound("elsewhere"), world.bound("urgent")], [0, 1, 1]);
     assert!(world.says("behind").contains("can never fit"));
 }
@@ -69,7 +70,7 @@ fn a_gang_that_lacks_pods_blocks_nobody() {
 
 #[test]
 fn gangs_without_a_queue_can_be_rejected() {
-    let queued = pod("queued").label("kueue.x-k8s.io/queue-name", "a");
+    let queued = pod("queued").in_local_queue("a").and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 8));
     let mut world =
         World::configured(json!({"queueing": {"unqueued": "Reject"}}), nodes(2).and(pod("stray")).and(queued));
     assert_eq!((world.code("stray"), world.bound("queued")), ("QueueNotFound".into(), 1));

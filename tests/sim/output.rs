@@ -16,7 +16,9 @@ fn busy_trace(jobs: u32) -> String {
 fn json_has_the_documented_fields() {
     let group = group("train", 1).set("spec.queue", "a").lasting("1m");
     let worker = pod("train-0", 8).in_group("train").annotated("volcano.sh/task-spec", "worker");
-    let results = Sim::of([node("n3", 8).sim("fail-at", "1h"), pod("first", 4).lasting("30.5s"), group, worker]).run();
+    let queue = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata": {"name": "a"}});
+    let results =
+        Sim::of([node("n3", 8).sim("fail-at", "1h"), pod("first", 4).lasting("30.5s"), queue, group, worker]).run();
     let summary = json!({
         "gangs": 2, "finished": 2, "running": 0, "pending": 0, "unsubmitted": 0, "preemptions": 0, "restarts": 0,
         "meanWait": 15.25, "makespan": 90.5, "endedAt": 90.5, "gpuUtilization": 0.831492,

@@ -1,6 +1,7 @@
 //! Turns a refusal into words, with numbers and a remedy.
 
 mod census;
+pub mod quota;
 
 use self::census::Census;
 use super::amounts::Catalog;

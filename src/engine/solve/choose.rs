@@ -1,9 +1,9 @@
-//! Which members make up the minimum, for a gang that has parts and more members than it needs.
+//! Which members make up the minimum, for a gang that has more members than it needs.
 
 use std::ops::Range;
 
 use crate::engine::ask::Ask;
-use crate::model::IndexMap;
+use crate::model::{IndexMap, Part};
 
 const MAX_CHOICES: usize = 64;
 /// Each class is a level of recursion.
@@ -46,6 +46,11 @@ pub fn batches_by_part(ask: &Ask) -> Vec<Range<usize>> {
 }
 
 pub fn choose(ask: &Ask) -> Choices {
+    if ask.layout.parts.is_empty() {
+        let mut with_root = ask.clone();
+        with_root.layout.parts.push(Part::default());
+        return choose(&with_root);
+    }
     let (classes, complete) = classes(ask);
     if classes.len() > MAX_CLASSES {
         return Choices { sets: Vec::new(), complete: false };

@@ -18,6 +18,7 @@ mod task;
 mod tight;
 
 pub use bounds::Shortfall;
+pub use choose::choose;
 pub use nest::TopologyMiss;
 
 use std::sync::Arc;
@@ -125,6 +126,14 @@ impl<'a> Solver<'a> {
         let Err(failure) = self.with_share(3, 4, |solver| solver.nest()) else { return Ok(()) };
         self.check_without_topology(&task)?;
         Err(self.topology_miss().filter(|_| failure == Failure::Impossible).map_or(failure.into(), Refusal::Topology))
+    }
+
+    /// Says whether a place is easy to find. It may leave members placed.
+    pub fn probe(&mut self) -> bool {
+        if self.ask.batches.len() == 1 && self.ask.layout.parts.is_empty() && self.relations.is_empty() {
+            return self.check_bounds(&Task::minimum(self.ask, &Scope::Everywhere)).is_ok();
+        }
+        self.with_share(1, 8, Solver::solve).is_ok()
     }
 
     /// Subgroups and slices must still start whole.

@@ -1,0 +1,121 @@
+//! Suspended Jobs: which of them wait for Tutti, and the pods that they would make.
+
+use std::sync::Arc;
+
+use slotmap::KeyData;
+
+use super::layout::Seen;
+use super::{Cache, Gang, Intent, PodEntry, Stage};
+use crate::api::{ClaimUse, Job, JobRef, Kind, Meta, ObjectKey, Pod, PodIndex, Queueing, Template};
+use crate::model::{Code, Demand, GangId, Minimum, QueueKind, Reason, Urgency};
+
+/// As many as Kubernetes allows an Indexed Job.
+const MAX_PLANNED_PODS: u32 = 100_000;
+
+impl Cache {
+    /// Whether it is up to Tutti to resume the Job. One that its user has paused stays paused.
+    pub fn awaits_admission(&self, key: &ObjectKey, job: &Job) -> bool {
+        let is_new = job.admission.is_none() && !job.has_run;
+        let is_queued = || job.queue.is_some() || self.has_default_local_queue(key);
+        job.suspended && !job.finished && !job.managed && (job.marked || is_new && is_queued())
+    }
+
+    /// How many pods the Job that is this gang runs at once, from now on.
+    pub fn pods_due(&self, gang: &Gang) -> u32 {
+        let Some((_, job)) = self.own_job(gang).filter(|(_, job)| !job.finished) else { return 0 };
+        let succeeded = job.succeeded.max(gang.tally[Stage::Succeeded]);
+        match job.completions {
+            Some(all) => job.parallelism.min(all.saturating_sub(job.failed_indexes).saturating_sub(succeeded)),
+            None if succeeded > 0 => 0,
+            None => job.parallelism,
+        }
+    }
+
+    /// Whether the gang is a Job that waits, without pods, to be admitted.
+    pub fn is_planned(&self, gang: &Gang) -> bool {
+        let Some((meta, job)) = self.own_job(gang).filter(|_| gang.blueprint.is_some()) else { return false };
+        // Outside queues, a Job that was rolled back waits with its pods, as it did at first.
+        let is_unqueued = || self.home(gang).is_ok_and(|home| home.queue.kind == QueueKind::BuiltIn);
+        let was_rolled_back = job.mark.as_ref().is_some_and(|mark| Code::named(mark).is_some());
+        self.awaits_admission(&meta.key, job) && self.pods_due(gang) > 0 && !(was_rolled_back && is_unqueued())
+    }
+
+    pub(super) fn blueprint_flaw(&self, gang: &Gang) -> Option<Reason> {
+        let template = gang.blueprint.as_deref().filter(|_| self.is_planned(gang))?;
+        let too_many =
+            || format!("a suspended Job may have at most {MAX_PLANNED_PODS} pods at once. Lower its parallelism.");
+        (template.as_ref().map_or_else(|flaw| Some(flaw.clone()), |template| template.flaw.clone()))
+            .or_else(|| (self.pods_due(gang) > MAX_PLANNED_PODS).then(|| Reason::new(Code::Unsupported, too_many())))
+    }
+
+    /// Works out the pods of a Job that is suspended, or that may have been resumed a moment ago.
+    pub(super) fn draw_blueprint(&mut self, id: GangId) {
+        let gang = &self.gangs[id];
+        let job =
+            self.own_job(gang).filter(|(_, job)| !gang.jobs.is_empty() && (job.suspended || job.admission.is_some()));
+        let drawn = job.and_then(|(meta, job)| {
+            let blueprint = job.blueprint.as_ref().filter(|_| !job.finished)?;
+            let ranges = self.queueing_beside(Kind::LimitRange, &meta.key).filter_map(|object| match object {
+                Queueing::LimitRange(range) => Some(range),
+                _ => None,
+            });
+            let class = blueprint.runtime_class.as_ref().and_then(|name| {
+                match self.queueing(Kind::RuntimeClass, &ObjectKey::global(name)) {
+                    Some((_, Queueing::RuntimeClass(class))) => Some(class),
+                    _ => None,
+                }
+            });
+            Some(blueprint.defaulted(&ranges.collect::<Vec<_>>(), class))
+        });
+        let meta = job.map(|(meta, _)| meta.clone()).unwrap_or_default();
+        let drawn = drawn.map(|drawn| Box::new(drawn.map(|template| self.with_named_claims(&meta, template))));
+        let gang = &mut self.gangs[id];
+        if gang.blueprint != drawn {
+            (gang.blueprint, gang.revision) = (drawn, gang.revision + 1);
+            self.touched.insert(id);
+        }
+    }
+
+    /// A claim that is made for each pod doesn't exist yet, and is left to the pod.
+    fn with_named_claims(&mut self, job: &Meta, mut template: Template) -> Arc<Template> {
+        template.claims.retain(|claim| matches!(claim, ClaimUse::Named(_)));
+        if !template.claims.is_empty() {
+            template.shape = self.volumes.shape_with(job, &template.shape, &template.claims, false);
+        }
+        let mut template = Arc::new(template);
+        self.templates.intern(&mut template);
+        template
+    }
+
+    pub(super) fn redraw_blueprints(&mut self, affected: impl Fn(&Gang) -> bool) {
+        let gangs = self.gangs.iter().filter(|(_, gang)| gang.blueprint.is_some() && affected(gang));
+        gangs.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.draw_blueprint(id));
+    }
+
+    /// What the Job's pods will ask for, once they exist.
+    pub fn planned_demand(&self, gang: &Gang, urgency: Urgency) -> Option<Result<Demand, Reason>> {
+        let ((meta, job), template) = (self.own_job(gang)?, gang.blueprint.as_deref()?.as_ref().ok()?);
+        let pod = Pod {
+            template: template.clone(),
+            identity: job.blueprint.as_ref()?.identity.clone(),
+            job: Some(JobRef { name: meta.key.name.clone(), uid: meta.uid.clone() }),
+            ..Pod::default()
+        };
+        let count = self.pods_due(gang).min(MAX_PLANNED_PODS);
+        // Only slices tell the members apart.
+        let distinct = if job.indexed && template.topology.is_some() { count } else { 1 };
+        let entry = |index| {
+            let pod = Pod { index: job.indexed.then_some(PodIndex { job: 0, pod: index }), ..pod.clone() };
+            PodEntry { meta: Meta::default(), pod, gang: None, ours: true, intent: Intent::None, with_claims: None }
+        };
+        let entries: Vec<PodEntry> = (0..distinct).map(entry).collect();
+        let seen = (0..count).zip(entries.iter().cycle());
+        let seen = seen.map(|(index, entry)| Seen { id: KeyData::from_ffi(index.into()).into(), entry, node: None });
+        let demand = self.demand_of(gang, seen.collect(), Minimum::of(count), urgency);
+        Some(demand.map(|demand| Demand {
+            planned: true,
+            least: job.min_parallelism.filter(|_| job.suspended),
+            ..demand
+        }))
+    }
+}

@@ -1,0 +1,161 @@
+//! Which queue a gang is in, and whether that queue lets it in.
+
+use super::tree::Health;
+use super::{Cache, Gang};
+use crate::api::{Kind, LocalQueue, ObjectKey, QueueName, QueueObject, QueueSource, Queueing, StopPolicy};
+use crate::config::Unqueued;
+use crate::model::{Code, GangId, Labels, Name, QueueKey, QueueKind, Reason};
+
+static DEFAULT_QUEUE: Name = Name::new_static("default");
+
+pub struct Home {
+    pub queue: QueueKey,
+    /// The LocalQueue through which it came.
+    pub local: Option<ObjectKey>,
+}
+
+impl Cache {
+    /// The name by which its user knows the gang's queue.
+    pub fn queue(&self, gang: &Gang) -> Name {
+        self.named_queue(gang).map_or(&DEFAULT_QUEUE, |queue| &queue.name).clone()
+    }
+
+    fn named_queue<'a>(&'a self, gang: &'a Gang) -> Option<&'a QueueName> {
+        let of_group = gang.group.as_deref().and_then(|(_, group)| group.queue.as_ref());
+        let of_pods = || gang.templates().find_map(|template| template.queue.as_ref());
+        let named = of_group.or_else(|| self.first_job(gang)?.queue.as_ref()).or_else(of_pods);
+        named.filter(|own| own.source == QueueSource::Kueue || own.name != DEFAULT_QUEUE)
+    }
+
+    pub(super) fn local_queue(&self, key: &ObjectKey) -> Option<&LocalQueue> {
+        match self.queueing(Kind::LocalQueue, key)? {
+            (_, Queueing::LocalQueue(queue)) => Some(queue),
+            _ => None,
+        }
+    }
+
+    fn queue_object(&self, key: &QueueKey) -> Option<&QueueObject> {
+        match self.queueing(Kind::of_queue(key.kind)?, &ObjectKey::global(&key.name))? {
+            (_, Queueing::Queue(queue)) => Some(queue),
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_default_local_queue(&self, beside: &ObjectKey) -> bool {
+        self.local_queue(&beside.sibling(&DEFAULT_QUEUE)).is_some()
+    }
+
+    /// The queue that the gang names, or that it has by default.
+    pub fn home(&self, gang: &Gang) -> Result<Home, Reason> {
+        let (named, namespace) = (self.named_queue(gang), &gang.key.key.namespace);
+        let (source, name) = named.map_or((None, &DEFAULT_QUEUE), |own| (Some(own.source), &own.name));
+        let not_found = |detail| Err(Reason::new(Code::QueueNotFound, detail));
+        let local = gang.key.key.sibling(name);
+        if let Some(own) = self.local_queue(&local).filter(|_| source != Some(QueueSource::Volcano)) {
+            let queue = QueueKind::ClusterQueue.named(own.cluster_queue.clone());
+            return match self.queues.health.contains_key(&queue) || own.flaw.is_some() {
+                true => Ok(Home { queue, local: Some(local) }),
+                false => not_found(format!("LocalQueue {name} points to {queue}, which doesn't exist. Create it.")),
+            };
+        }
+        let kinds: &[QueueKind] = match source {
+            Some(QueueSource::Kueue) => &[],
+            Some(QueueSource::Trace) => &[QueueKind::ClusterQueue, QueueKind::Volcano],
+            Some(QueueSource::Volcano) | None => &[QueueKind::Volcano],
+        };
+        let mut queues = kinds.iter().map(|kind| kind.named(name.clone()));
+        if let Some(queue) = queues.find(|queue| self.queues.health.contains_key(queue)) {
+            return Ok(Home { queue, local: None });
+        }
+        let built_in = Ok(Home { queue: QueueKind::BuiltIn.named(name.clone()), local: None });
+        match source {
+            None if self.config.queueing.unqueued == Unqueued::Allow => built_in,
+            None => not_found(
+                "the gang names no queue, and this cluster requires one. \
+                 Set the label kueue.x-k8s.io/queue-name, or the PodGroup's spec.queue."
+                    .into(),
+            ),
+            Some(QueueSource::Trace) if self.queues.health.is_empty() => built_in,
+            Some(QueueSource::Kueue) => not_found(format!(
+                "LocalQueue {name} doesn't exist in namespace {namespace}. Create it, or correct the label kueue.x-k8s.io/queue-name."
+            )),
+            Some(_) => not_found(format!("Queue {name} doesn't exist. Create it, or name another.")),
+        }
+    }
+
+    /// The queue that pays for the gang's pods. Another scheduler's pods have one only if they ask for it.
+    pub fn payer(&self, gang: &Gang) -> Option<QueueKey> {
+        let is_stranger =
+            gang.ours == 0 && gang.jobs.is_empty() && gang.group.is_none() && self.named_queue(gang).is_none();
+        let on_record = || self.members(gang).next()?.1.pod.charge.as_ref().map(|charge| charge.queue.clone());
+        let home = || self.home(gang).ok().filter(|_| !is_stranger).map(|home| home.queue);
+        gang.admitted_to.clone().or_else(home).or_else(on_record)
+    }
+
+    /// A gang stays in the queue that admitted it for as long as it has room there, whatever it names by then.
+    pub fn set_admitted_to(&mut self, id: GangId, queue: Option<&QueueKey>) {
+        let queue = queue.filter(|queue| queue.kind != QueueKind::BuiltIn);
+        if let Some(gang) = self.gangs.get_mut(id).filter(|gang| gang.admitted_to.as_ref() != queue) {
+            gang.admitted_to = queue.cloned();
+            gang.revision += 1;
+        }
+    }
+
+    pub fn health(&self, queue: &QueueKey) -> Health {
+        self.queues.health.get(queue).cloned().unwrap_or_else(Health::ready)
+    }
+
+    pub fn local_health(&self, key: &ObjectKey, own: &LocalQueue) -> Health {
+        let queue = QueueKind::ClusterQueue.named(own.cluster_queue.clone());
+        match (&own.flaw, self.queues.health.get(&queue)) {
+            (Some(flaw), _) => Health::flawed(flaw),
+            _ if own.stop != StopPolicy::None => Health::inactive(
+                "Stopped",
+                format!("LocalQueue {} has stopPolicy {:?}. Set it to None to start its gangs.", key.name, own.stop),
+            ),
+            (_, None) => Health::inactive("ClusterQueueDoesNotExist", format!("{queue} doesn't exist. Create it.")),
+            (_, Some(health)) if health.active => Health::ready(),
+            (_, Some(health)) => Health::inactive("ClusterQueueIsInactive", health.message.clone()),
+        }
+    }
+
+    /// Why the gang's queue doesn't let it in.
+    pub(super) fn queue_hindrance(&self, gang: &Gang) -> Option<Reason> {
+        let Home { queue, local } = match self.home(gang) {
+            Ok(home) if home.queue.kind == QueueKind::BuiltIn => return None,
+            Ok(home) => home,
+            Err(reason) => return Some(reason),
+        };
+        let (namespace, none) = (&gang.key.key.namespace, Labels::default());
+        let object = self.queue_object(&queue).filter(|object| object.flaw.is_none());
+        let is_trace = self.named_queue(gang).is_some_and(|own| own.source == QueueSource::Trace);
+        let labels = self.namespaces.get(namespace).unwrap_or(&none);
+        let problem = match object.map(|object| &object.namespaces).filter(|_| !is_trace) {
+            Some(None) => {
+                Some(format!("{queue} has no namespaceSelector, and so admits no namespace. Set it; {{}} admits all."))
+            }
+            Some(Some(selector)) if !selector.matches(labels) => Some(format!(
+                "the namespaceSelector of {queue} doesn't match namespace {namespace}. Use another queue, or label the namespace."
+            )),
+            _ if self.queues.parents.contains(&queue) => {
+                Some(format!("{queue} has child queues, and gangs run only in those. Name one of them."))
+            }
+            _ => None,
+        };
+        problem.map(|problem| Reason::new(Code::NotPermitted, problem)).or_else(|| {
+            let of_local = local.and_then(|key| Some(self.local_health(&key, self.local_queue(&key)?)));
+            let health = of_local.unwrap_or_else(|| self.health(&queue));
+            (!health.active).then(|| Reason::new(Code::QueueStopped, health.message))
+        })
+    }
+
+    /// The queue that wants the gang out, if one does.
+    pub fn drainer(&self, gang: &Gang) -> Option<String> {
+        let queue = gang.admitted_to.as_ref()?;
+        if self.queue_object(queue)?.stop == StopPolicy::HoldAndDrain {
+            return Some(queue.to_string());
+        }
+        let local = self.home(gang).ok()?.local?;
+        (self.local_queue(&local)?.stop == StopPolicy::HoldAndDrain).then(|| format!("LocalQueue {}", local.name))
+    }
+}

@@ -1,0 +1,134 @@
+//! What a gang's objects say about its priority, its time, and its part in preemption.
+
+use std::time::Duration;
+
+use super::{Cache, Gang, Stage, Standing};
+use crate::api::{Admission, Dialect, Job, Kind, ObjectKey, Queueing, Template, Terms};
+use crate::model::{Code, GangId, Name, QueueKey, QueueKind, Reason, Tenancy, Time};
+
+const CRITICAL_CLASSES: [(&str, i32); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+
+impl Cache {
+    /// The Job that speaks for the gang.
+    pub(super) fn first_job(&self, gang: &Gang) -> Option<&Job> {
+        self.own_job(gang).or_else(|| self.job(gang.jobs.first()?)).map(|(_, job)| job)
+    }
+
+    /// Those of its PodGroup, its Job and its pods, in this order.
+    fn terms<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a Terms> {
+        let owners = gang.group.as_deref().map(|(_, group)| &group.terms).into_iter();
+        owners.chain(self.first_job(gang).map(|job| &job.terms)).chain(gang.templates().map(|own| &own.terms))
+    }
+
+    fn workload_priority(&self, name: &Name) -> Option<i32> {
+        match self.queueing(Kind::WorkloadPriorityClass, &ObjectKey::global(name))? {
+            (_, Queueing::WorkloadPriority(value)) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub(super) fn priority_flaw(&self, gang: &Gang) -> Option<Reason> {
+        let name = self.terms(gang).find_map(|terms| terms.priority_class.as_ref())?;
+        let remedy = "Create it, or correct the label kueue.x-k8s.io/priority-class.";
+        let flaw = || Reason::new(Code::Invalid, format!("WorkloadPriorityClass {name} doesn't exist. {remedy}"));
+        self.workload_priority(name).is_none().then(flaw)
+    }
+
+    pub fn priority(&self, gang: &Gang, queue: &QueueKey) -> i32 {
+        static DEFAULT_CLASS: Name = Name::new_static("default");
+        let named = self.terms(gang).find_map(|terms| terms.priority_class.as_ref());
+        let class = named.or((queue.kind == QueueKind::ClusterQueue).then_some(&DEFAULT_CLASS));
+        class.and_then(|name| self.workload_priority(name)).unwrap_or_else(|| match gang.group.as_deref() {
+            // Volcano never looks at the pods' priority.
+            Some((_, group)) if group.dialect == Dialect::Volcano => self.priority_of_class(&group.priority_class),
+            _ => gang.templates().map(|template| self.priority_of(template)).max().unwrap_or(0),
+        })
+    }
+
+    fn priority_of(&self, template: &Template) -> i32 {
+        template.priority.unwrap_or_else(|| self.priority_of_class(&template.priority_class))
+    }
+
+    fn priority_of_class(&self, name: &Name) -> i32 {
+        // Kubernetes takes the lowest default if a race has left several.
+        let default =
+            || self.priority_classes.values().filter(|class| class.global_default).map(|class| class.value).min();
+        let built_in = CRITICAL_CLASSES.iter().find(|(own, _)| own == name).map(|(_, value)| *value);
+        self.priority_classes.get(name).map(|class| class.value).or(built_in).or_else(default).unwrap_or(0)
+    }
+
+    /// In a ClusterQueue, only the queue's policy decides.
+    pub(super) fn preempts(&self, gang: &Gang, queue: &QueueKey) -> bool {
+        let class_forbids = |name| self.priority_classes.get(name).is_some_and(|class| class.never_preempts);
+        let forbids = gang.group.as_deref().is_some_and(|(_, group)| class_forbids(&group.priority_class))
+            || gang.templates().any(|own| own.never_preempts || class_forbids(&own.priority_class));
+        self.config.preemption.enable && (queue.kind == QueueKind::ClusterQueue || !forbids)
+    }
+
+    /// Whether Tutti may take the gang off its nodes.
+    pub fn is_in_charge_of(&self, gang: &Gang) -> bool {
+        // The simulator answers to every name, but what another scheduler has placed stays that one's.
+        let is_foreign =
+            |own: &Template| !own.scheduler.is_empty() && !self.config.scheduler_names.contains(&own.scheduler);
+        let was_placed_by_another =
+            gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none() && gang.templates().any(is_foreign);
+        self.manages(&gang.key.key.namespace) && gang.ours as usize == gang.members.len() && !was_placed_by_another
+    }
+
+    fn is_exempt(&self, gang: &Gang) -> bool {
+        let is_critical = |own: &Template| CRITICAL_CLASSES.iter().any(|(name, _)| own.priority_class == *name);
+        gang.key.key.namespace == "kube-system"
+            || self.terms(gang).any(|terms| terms.protected)
+            || gang.templates().any(is_critical)
+    }
+
+    pub fn tenancy(&self, gang: &Gang, standing: &Standing, keeps_room: bool) -> Tenancy {
+        let queue = self.payer(gang).unwrap_or_else(|| QueueKind::Volcano.named(Name::default()));
+        let forgives = |key| self.job(key).is_some_and(|(_, job)| job.ignores_disruption);
+        let has_bundles = gang.group.as_deref().is_some_and(|(_, group)| !group.sub_groups.is_empty())
+            || gang.templates().any(|own| own.topology.as_ref().is_some_and(|own| !own.slices.is_empty()));
+        let is_divisible = standing.whole && !has_bundles && gang.jobs.iter().all(forgives);
+        let roles =
+            gang.group.as_deref().filter(|_| is_divisible).into_iter().flat_map(|(_, group)| &group.minimum.roles);
+        let spare = |(role, needed): (&Name, &u32)| {
+            let present = gang.roles.get(role).map_or(0, |tally| tally.sum(&[Stage::Bound, Stage::Succeeded]));
+            (role.clone(), (present + gang.departed.get(role).unwrap_or(&0)).saturating_sub(*needed))
+        };
+        let of_pods = || gang.templates().map(|own| own.terms.checkpoint).min().flatten();
+        let owners = [gang.group.as_deref().map(|(_, group)| &group.terms), self.first_job(gang).map(|job| &job.terms)];
+        Tenancy {
+            priority: self.priority(gang, &queue),
+            queued: (self.queued_at(gang), gang.arrival),
+            surplus: if is_divisible { standing.surplus } else { 0 },
+            role_surplus: roles.map(spare).collect(),
+            protected: gang.tally[Stage::Binding] > 0
+                || !self.is_in_charge_of(gang)
+                || queue.kind != QueueKind::ClusterQueue && self.is_exempt(gang),
+            keeps_room,
+            checkpoint: owners.into_iter().flatten().filter_map(|terms| terms.checkpoint).chain(of_pods()).max(),
+            queue,
+        }
+    }
+
+    /// The time by which it has its place in line.
+    pub fn queued_at(&self, gang: &Gang) -> Time {
+        self.record(gang).requeued.or(self.head(gang).map(|meta| meta.created)).unwrap_or_default()
+    }
+
+    /// Its history in its queue. Only a Job's survives a restart.
+    pub fn record(&self, gang: &Gang) -> Admission {
+        let own = gang.record.as_deref().copied();
+        self.own_job(gang).map_or(own, |(_, job)| job.admission).unwrap_or_default()
+    }
+
+    pub fn set_record(&mut self, id: GangId, record: Admission) {
+        if let Some(gang) = self.gangs.get_mut(id) {
+            (gang.record, gang.revision) = (Some(Box::new(record)), gang.revision + 1);
+        }
+    }
+
+    pub fn max_exec_time(&self, gang: &Gang) -> Option<Duration> {
+        self.terms(gang).find_map(|terms| terms.max_exec_time)
+    }
+}

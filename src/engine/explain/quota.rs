@@ -1,0 +1,68 @@
+//! Words for a gang that its queue holds back.
+
+use crate::engine::offer::Variant;
+use crate::engine::quota::{PairId, QueueId, Quotas, Shortage};
+use crate::model::{Amount, Code, IndexSet, Reason, format_amount};
+
+const SHORTAGES_NAMED: usize = 3;
+
+/// `4 nvidia.com/gpu of flavor a100`, and a way to write other amounts of it.
+fn describe(quotas: &Quotas, pair: PairId, amount: Amount) -> (String, impl Fn(Amount) -> String) {
+    let (flavor, resource) = quotas.names(pair);
+    let of_flavor = if flavor.is_empty() { String::new() } else { format!(" of flavor {flavor}") };
+    let what = format!("{} {resource}{of_flavor}", format_amount(&resource, amount));
+    (what, move |amount: Amount| format_amount(&resource, amount.max(0)))
+}
+
+/// Whether the limit is only that the nodes have no more, once other queues' guarantees are set aside.
+fn is_for_guarantees(quotas: &Quotas, at: QueueId, pair: PairId) -> bool {
+    quotas[at].is_shared() && quotas[at].parent.is_none() && quotas.withheld_below(at, pair) > 0
+}
+
+pub fn exceeded(quotas: &Quotas, queue: QueueId, shortages: &[Shortage]) -> Reason {
+    let clause = |&Shortage { pair, asked, left, at }: &Shortage| {
+        let ((what, amount), own) = (describe(quotas, pair, asked), &quotas[queue]);
+        let (left, used) = (amount(left), amount(own.cell(pair).gross));
+        let limit = match () {
+            () if at == queue => format!("{used} of {} in use", amount(own.cell(pair).ceiling)),
+            () if is_for_guarantees(quotas, at, pair) => {
+                format!("{used} in use; the rest is in use by other queues, or guaranteed to them")
+            }
+            () => format!("{used} in use, and {} has no more to lend", quotas[at].key),
+        };
+        format!("{what}, and {} has {left} left ({limit})", own.key)
+    };
+    let clauses: IndexSet<String> = shortages.iter().map(clause).collect();
+    let clauses: Vec<String> = clauses.into_iter().take(SHORTAGES_NAMED).collect();
+    let detail = format!(
+        "the gang asks for {}. It starts when enough is freed, or the quota is raised.",
+        clauses.join("; or for ")
+    );
+    let more_nodes_would_help = shortages.iter().any(|own| is_for_guarantees(quotas, own.at, own.pair));
+    Reason { more_nodes_would_help, ..Reason::new(Code::QuotaExceeded, detail) }
+}
+
+pub fn beyond_reach(quotas: &Quotas, queue: QueueId, pair: PairId, asked: Amount) -> Reason {
+    let ((what, amount), root) = (describe(quotas, pair, asked), quotas[queue].root);
+    let more_nodes_would_help = is_for_guarantees(quotas, root, pair)
+        && quotas
+            .below_root(queue)
+            .all(|own| asked <= quotas[own].cell(pair).ceiling + quotas.withheld_below(own, pair));
+    let remedy = match more_nodes_would_help {
+        true => "Add nodes, lower other queues' guarantees, or ask for less.",
+        false => "Raise its quota or its limits, ask for less, or use another queue.",
+    };
+    let (name, most) = (&quotas[queue].key, amount(quotas.most(queue, pair)));
+    let detail = format!("the gang asks for {what}, and {name} can never have more than {most}. {remedy}");
+    Reason { more_nodes_would_help, ..Reason::new(Code::NeverFits, detail) }
+}
+
+/// Says which flavors a reason about nodes is about.
+pub fn in_flavors(mut reason: Reason, variant: &Variant) -> Reason {
+    let flavors: IndexSet<&str> =
+        variant.bills.iter().flat_map(|bill| bill.flavors.iter()).map(|own| own.as_str()).collect();
+    if !flavors.is_empty() {
+        reason.detail += &format!(" That is with flavor {}.", flavors.into_iter().collect::<Vec<_>>().join(" and "));
+    }
+    reason
+}

@@ -1,0 +1,95 @@
+//! Where refused gangs sleep. A gate opens when a gauge reaches a mark, and lets sleepers through in the order of their
+//! turns for as long as it stays open. So room for one gang costs one trial, however many wait for it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use priority_queue::PriorityQueue;
+
+use super::amounts::ResourceId;
+use super::classes::ClassId;
+use super::line::Turn;
+use super::quota::{PairId, QueueId};
+use crate::model::Amount;
+
+/// A number that has to rise before a gang is worth another trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Gauge {
+    Always,
+    /// One while the class is not known to have no place.
+    Room(ClassId),
+    /// Counts the times that room was freed, nodes changed, or a pod overstayed.
+    Releases,
+    /// Counts changes to what the nodes are at their best.
+    Nodes,
+    /// What is free on all nodes.
+    Free(ResourceId),
+    Queue(QueueId, Reading),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reading {
+    /// Counts what has happened in it and below it.
+    Changes,
+    /// The lowest priority that runs in it, negated.
+    Weakness,
+    /// The highest fair share among its children.
+    TopShare,
+    /// What its ceiling leaves.
+    Headroom(PairId),
+    /// What its share leaves.
+    Slack(PairId),
+}
+
+pub type Gate = (Gauge, Amount);
+
+/// For gangs that have not been refused.
+pub const OPEN: Gate = (Gauge::Always, 0);
+
+#[derive(Default)]
+pub struct Gates {
+    sleepers: BTreeMap<Gate, BTreeSet<Turn>>,
+    /// All gates that are open, and some that are not, by their first sleeper.
+    ajar: PriorityQueue<Gate, Reverse<Turn>, foldhash::fast::RandomState>,
+}
+
+impl Gates {
+    pub fn add(&mut self, gate: Gate, turn: Turn) {
+        let sleepers = self.sleepers.entry(gate).or_default();
+        sleepers.insert(turn);
+        sleepers.first().into_iter().for_each(|first| _ = self.ajar.push(gate, Reverse(first.clone())));
+    }
+
+    pub fn remove(&mut self, gate: Gate, turn: &Turn) {
+        let Some(sleepers) = self.sleepers.get_mut(&gate) else { return };
+        sleepers.remove(turn);
+        match sleepers.first() {
+            Some(first) => drop(self.ajar.change_priority(&gate, Reverse(first.clone()))),
+            None => drop((self.sleepers.remove(&gate), self.ajar.remove(&gate))),
+        }
+    }
+
+    pub fn has_sleepers(&self, gate: Gate) -> bool {
+        self.sleepers.contains_key(&gate)
+    }
+
+    /// Looks for open gates among the gauges from `first` on, for as long as they `may_have_risen`.
+    pub fn stir(&mut self, first: Gauge, may_have_risen: impl Fn(Gauge) -> bool, read: impl Fn(Gauge) -> Amount) {
+        let mut from = Included((first, Amount::MIN));
+        while let Some((&(gauge, _), _)) = self.sleepers.range((from, Unbounded)).next()
+            && may_have_risen(gauge)
+        {
+            for (&gate, sleepers) in self.sleepers.range((gauge, Amount::MIN)..=(gauge, read(gauge))) {
+                sleepers.first().into_iter().for_each(|first| _ = self.ajar.push(gate, Reverse(first.clone())));
+            }
+            from = Excluded((gauge, Amount::MAX));
+        }
+    }
+
+    /// The first sleeper at any open gate.
+    pub fn first(&mut self, read: impl Fn(Gauge) -> Amount) -> Option<&Turn> {
+        while self.ajar.pop_if(|&mut (gauge, mark), _| read(gauge) < mark).is_some() {}
+        self.ajar.peek().map(|(_, Reverse(turn))| turn)
+    }
+}

@@ -1,0 +1,162 @@
+//! Turns a gang's trial into seats, or sends it to sleep.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::admit::{Grant, Suit};
+use super::gates::{Gauge, Reading};
+use super::line::Waiting;
+use super::quota::Sum;
+use super::residents::{Resident, SeatId};
+use super::trial::{Seat, Spot};
+use super::{Decision, Effort, Engine, Placement, Preemption};
+use crate::model::{GangId, HashMap, Name, PodId};
+
+impl Engine {
+    pub(super) fn take_turn(&mut self, gang: GangId, effort: &mut Effort) -> Option<Decision> {
+        let lane = self.line.get(gang)?.lane;
+        let (suit, offer) = (self.suit(gang)?, self.line.lanes[lane].offer.clone());
+        let verdict = self.as_seen_by(gang, |engine| engine.judge(&suit, &offer, effort));
+        match verdict {
+            Ok(grant) => return self.hand_out(gang, grant),
+            Err(_) if suit.is_pledged && self.awaited_by(gang).next().is_none() => self.drop_pledge(gang),
+            // Gauges were read with its holds lifted, and so would mislead.
+            Err(gates) if self.holds(gang) > 0 => {
+                let root = Gauge::Queue(self.quotas[suit.plea.queue].root, Reading::Changes);
+                let rooms = gates.into_iter().filter(|(gauge, _)| matches!(gauge, Gauge::Room(_)));
+                self.line
+                    .send(lane, rooms.chain([self.gate(Gauge::Releases, 1), self.gate(root, 1)]).collect::<Vec<_>>());
+            }
+            Err(mut gates) => {
+                gates.sort_unstable();
+                gates.dedup_by_key(|(gauge, _)| *gauge);
+                self.line.send(lane, gates);
+            }
+        }
+        None
+    }
+
+    pub(super) fn suit(&self, gang: GangId) -> Option<Suit> {
+        let (rank, plea) = (self.line.get(gang)?.demand.rank, self.line.lane_of(gang)?.plea.clone());
+        let (is_pledged, mut held) = (self.tenants.pledged.contains(&gang), Sum::default());
+        let bills = self.tenants.holds(gang).iter().filter_map(|&seat| self.residents[seat].bill.as_ref());
+        bills.filter(|_| !is_pledged).for_each(|bill| held.add(&bill.sum, 1));
+        let may_preempt = plea.preempts && self.awaited_by(gang).next().is_none();
+        Some(Suit { gang, rank, plea, held, is_pledged, may_preempt })
+    }
+
+    /// With the gang's holds free.
+    pub(super) fn as_seen_by<T>(&mut self, gang: GangId, trial: impl FnOnce(&mut Self) -> T) -> T {
+        let holds = self.tenants.holds(gang).to_vec();
+        self.with_lifted(&holds, trial)
+    }
+
+    /// The seats of all pledges.
+    pub(super) fn pledges(&self) -> impl Iterator<Item = SeatId> {
+        self.tenants.pledged.iter().flat_map(|&gang| self.tenants.holds(gang).iter().copied())
+    }
+
+    /// The seats that the gang's pledge counts on, and that are still being left.
+    pub(super) fn awaited_by(&self, gang: GangId) -> impl Iterator<Item = &Resident> {
+        let seats = self.tenants.get(gang).and_then(|tenant| tenant.pledge.as_ref()).into_iter().flatten();
+        seats.filter_map(|&seat| self.residents.get(seat)).filter(|own| own.leaves_by.is_some_and(|by| by > self.now))
+    }
+
+    /// Whether room is promised to the gang, which others have yet to leave.
+    pub fn awaits_victims(&self, gang: GangId) -> bool {
+        self.tenants.pledged.contains(&gang)
+    }
+
+    pub(super) fn drop_pledge(&mut self, gang: GangId) {
+        if self.tenants.pledged.contains(&gang) {
+            self.give_up_holds(gang);
+            self.enlist_again(gang);
+        }
+    }
+
+    pub(super) fn give_up_holds(&mut self, gang: GangId) {
+        if self.tenants.pledged.remove(&gang) {
+            self.tenants.all[gang].pledge = None;
+        }
+        self.release_holds(gang, 0);
+    }
+
+    /// Members that come one by one each take the place of one hold.
+    fn use_up_holds(&mut self, gang: GangId, spots: &[Spot]) {
+        for Spot { node, count, .. } in spots.iter().copied() {
+            let mut left = count;
+            while let Some(&last) = self.tenants.holds(gang).last() {
+                let here =
+                    self.tenants.holds(gang).iter().copied().rfind(|&seat| self.residents[seat].seat.node == node);
+                let is_overfull = self.cluster[node].free.iter().any(|(_, free)| free < 0);
+                let Some(seat) = (if left > 0 { here.or(Some(last)) } else { here.filter(|_| is_overfull) }) else {
+                    break;
+                };
+                self.vacate(seat);
+                left = left.saturating_sub(1);
+            }
+        }
+    }
+
+    fn hand_out(&mut self, gang: GangId, mut grant: Grant) -> Option<Decision> {
+        let waiting = self.delist(gang)?;
+        match waiting.demand.rank.elastic && grant.ouster.is_none() && !self.awaits_victims(gang) {
+            true => self.use_up_holds(gang, &grant.spots),
+            false => self.give_up_holds(gang),
+        }
+        let (claims, ouster) = (std::mem::take(&mut grant.claims), grant.ouster.take());
+        let pods = self.seat_members(gang, &waiting, grant, waiting.demand.planned || ouster.is_some())?;
+        let Some(ouster) = ouster else { return Some(Decision::Place(Placement { gang, pods, claims })) };
+        let (victims, awaited) = self.oust(gang, ouster);
+        self.tenants.get_or_add(gang)?.pledge = Some(awaited);
+        self.tenants.pledged.insert(gang);
+        self.enlist(gang, waiting.demand);
+        Some(Decision::Preempt(Preemption { gang, victims }))
+    }
+
+    fn seat_members(
+        &mut self,
+        gang: GangId,
+        waiting: &Waiting,
+        grant: Grant,
+        held: bool,
+    ) -> Option<Vec<(PodId, Name)>> {
+        let Grant { variant, mut spots, .. } = grant;
+        let ask = self.classes.ask(variant.class).clone();
+        self.classes.release(variant.class);
+        // Members come in the order of their ranks, so neighbours in a ring become neighbours in the network.
+        if let Some(rule) = ask.layout.parts.iter().find_map(|part| part.closeness.as_ref()) {
+            let levels = self.cluster.levels(&rule.ladder);
+            spots.sort_by_key(|spot| levels.position(spot.node));
+        }
+        let mut placed = vec![0; ask.batches.len()];
+        spots.iter().for_each(|spot| placed[spot.batch] += spot.count as usize);
+        // Roles that differ in nothing else share one order of ranks.
+        let pool = |batch: usize| (ask.batches[batch].part, ask.batches[batch].kind);
+        let mut pools: HashMap<_, BinaryHeap<Reverse<usize>>> = HashMap::default();
+        for (batch, &origin) in variant.origins.iter().enumerate() {
+            let members = waiting.members[origin].iter().copied().take(placed[batch]);
+            pools.entry(pool(batch)).or_default().extend(members.map(Reverse));
+        }
+        let mut pods = Vec::new();
+        for Spot { batch, node, count } in spots {
+            let (pool, kind) = (pools.get_mut(&pool(batch))?, ask.batches[batch].kind);
+            for member in (0..count).filter_map(|_| pool.pop()).map(|Reverse(index)| &waiting.demand.members[index]) {
+                self.move_in(Resident {
+                    seat: Seat { node, load: ask.kinds[kind].load.clone() },
+                    identity: member.identity.clone(),
+                    pod: Some(member.pod).filter(|_| !held),
+                    gang: Some(gang),
+                    role: member.role.clone(),
+                    since: self.now,
+                    flavors: variant.bills[kind].flavors.clone(),
+                    bill: Some(variant.bills[kind].clone()),
+                    leaves_by: None,
+                    lifts: 0,
+                });
+                pods.push((member.pod, self.cluster[node].name.clone()));
+            }
+        }
+        Some(pods)
+    }
+}

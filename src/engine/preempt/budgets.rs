@@ -1,0 +1,73 @@
+//! How many more pods each PodDisruptionBudget lets go.
+
+use smallvec::SmallVec;
+
+use super::candidates::Unit;
+use crate::engine::Engine;
+use crate::engine::residents::{Resident, SeatId};
+use crate::model::{Allowance, DisruptionBudget, HashMap, Name};
+
+#[derive(Default)]
+pub struct Budgets {
+    /// The budgets that cover each candidate's seat, if there are any.
+    of_seat: HashMap<SeatId, SmallVec<[usize; 1]>>,
+    left: Vec<i64>,
+    overdrawn: usize,
+}
+
+impl Budgets {
+    pub fn new(engine: &Engine, units: &[Unit]) -> Budgets {
+        let mut budgets = Budgets::default();
+        let mut by_namespace = HashMap::<&Name, Vec<(&DisruptionBudget, Option<usize>)>>::default();
+        for (namespace, budget) in engine.budgets.iter().flat_map(|own| own.pods.namespaces.first().zip(Some(own))) {
+            by_namespace.entry(namespace).or_default().push((budget, None));
+        }
+        for &seat in units.iter().filter(|unit| unit.class.whole).flat_map(|unit| &unit.seats) {
+            let resident = &engine.residents[seat];
+            for (budget, index) in by_namespace.get_mut(&resident.identity.namespace).into_iter().flatten() {
+                if covers(engine, budget, resident) {
+                    let index = *index.get_or_insert_with(|| {
+                        budgets.left.push(allowed(engine, budget));
+                        budgets.left.len() - 1
+                    });
+                    budgets.of_seat.entry(seat).or_default().push(index);
+                }
+            }
+        }
+        budgets
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.left.is_empty()
+    }
+
+    pub fn are_kept(&self) -> bool {
+        self.overdrawn == 0
+    }
+
+    /// Counts the seat's pod as evicted (`1`), or no longer (`-1`).
+    pub fn spend(&mut self, seat: SeatId, sign: i64) {
+        for &budget in self.of_seat.get(&seat).into_iter().flatten() {
+            self.overdrawn -= usize::from(self.left[budget] < 0);
+            self.left[budget] -= sign;
+            self.overdrawn += usize::from(self.left[budget] < 0);
+        }
+    }
+}
+
+fn covers(engine: &Engine, budget: &DisruptionBudget, resident: &Resident) -> bool {
+    resident.pod.is_some()
+        && resident.leaves_by.is_none()
+        && engine.namespaces.selects(&budget.pods, &resident.identity)
+}
+
+fn allowed(engine: &Engine, budget: &DisruptionBudget) -> i64 {
+    let pods = || engine.residents.candidates(&budget.pods).filter(|own| covers(engine, budget, own)).count() as u64;
+    let allowed = match budget.allowance {
+        Allowance::Pods(count) => count.into(),
+        Allowance::AllBut(count) => pods().saturating_sub(count.into()),
+        Allowance::Percent(percent) => (pods() * u64::from(percent)).div_ceil(100),
+        Allowance::AllButPercent(percent) => pods() * u64::from(100_u32.saturating_sub(percent)) / 100,
+    };
+    allowed as i64
+}

@@ -1,0 +1,228 @@
+//! Who may be a victim at all, in what class, and at what loss.
+
+use crate::engine::Engine;
+use crate::engine::admit::Suit;
+use crate::engine::amounts::PODS;
+use crate::engine::quota::{QueueId, Sum};
+use crate::engine::residents::{Resident, SeatId};
+use crate::model::{Amount, GangId, IndexSet, Tenancy, Time, Victims};
+
+/// Why a gang may be preempted. Earlier grounds are used first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ground {
+    /// Its queue borrows what the preemptor's queue is entitled to.
+    Reclaim,
+    /// The same, if the preemptor's queue comes within its share by victims of its own.
+    ReclaimWithinShare,
+    /// Its queue has more than its fair share.
+    FairSharing,
+    /// Both queues borrow, and it has the lower priority.
+    WhileBorrowing,
+    InQueue,
+}
+
+/// Any loss in a lower class is preferred to any in a higher one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Class {
+    pub ground: Ground,
+    queue_priority: i32,
+    priority: i32,
+    pub whole: bool,
+}
+
+/// A whole gang, or one of its members if it can spare any.
+#[derive(Clone)]
+pub struct Unit {
+    pub gang: GangId,
+    pub queue: QueueId,
+    pub seats: Vec<SeatId>,
+    pub class: Class,
+    /// Its dominant share of the cluster, in billionths.
+    pub size: Amount,
+    /// Its size times the milliseconds that it would have to run again.
+    pub work: Amount,
+    pub queued: (Time, u64),
+    /// What it takes of the quota that is contested.
+    pub uses: Sum,
+}
+
+fn permits(policy: Victims, suit: &Suit, victim: &Tenancy) -> bool {
+    let priority = suit.rank.priority.0;
+    match policy {
+        Victims::Never => false,
+        Victims::LowerPriority => victim.priority < priority,
+        Victims::LowerOrNewerEqualPriority => {
+            victim.priority < priority
+                || victim.priority == priority && victim.queued > (suit.rank.created, suit.rank.arrival)
+        }
+        Victims::Any => true,
+    }
+}
+
+impl Engine {
+    fn exposed_to(&self, suit: &Suit, queue: QueueId, policy: Victims) -> impl Iterator<Item = (GangId, &Tenancy)> {
+        let highest = match policy {
+            Victims::Never => i64::MIN,
+            Victims::LowerPriority => i64::from(suit.rank.priority.0) - 1,
+            Victims::LowerOrNewerEqualPriority => suit.rank.priority.0.into(),
+            Victims::Any => i64::MAX,
+        };
+        let gangs = self.tenants.exposed(queue).take_while(move |(priority, _)| i64::from(*priority) <= highest);
+        let gangs = gangs.filter_map(|(_, gang)| Some((gang, self.tenants.get(gang)?.terms.as_ref()?)));
+        gangs.filter(move |(gang, terms)| *gang != suit.gang && permits(policy, suit, terms))
+    }
+
+    /// Members above the minimum may only take back their queue's share.
+    pub(super) fn own_candidates(&self, suit: &Suit) -> impl Iterator<Item = (GangId, &Tenancy)> {
+        let policy =
+            if suit.rank.elastic { Victims::Never } else { self.quotas[suit.plea.queue].spec.preemption.within };
+        self.exposed_to(suit, suit.plea.queue, policy)
+    }
+
+    /// `for_room` also takes in those of its own queue that use none of the contested quota.
+    pub(super) fn candidates(&self, suit: &Suit, total: &Sum, contested: &Sum, for_room: bool) -> Vec<Unit> {
+        let (queue, takers) = (suit.plea.queue, self.takers_of(suit.gang));
+        let mut units = Vec::new();
+        let mut add = |gang, terms, own_queue, ground| {
+            if !takers.contains(&gang) {
+                self.add_units(&mut units, gang, terms, (own_queue, ground), contested);
+            }
+        };
+        if self.may_preempt_at_all(suit, total) {
+            self.own_candidates(suit).for_each(|(gang, terms)| add(gang, terms, queue, Ground::InQueue));
+        }
+        let policy = self.quotas[queue].spec.preemption;
+        for (other, is_outranked) in self.borrowers(suit, total, contested) {
+            for (gang, terms) in self.exposed_to(suit, other, policy.reclaim) {
+                let is_below = |highest| terms.priority <= highest && terms.priority < suit.rank.priority.0;
+                let ground = match () {
+                    () if is_outranked => Ground::Reclaim,
+                    () if self.quotas.is_fair(queue) => Ground::FairSharing,
+                    () if policy.while_borrowing.is_some_and(is_below) => Ground::WhileBorrowing,
+                    () => Ground::ReclaimWithinShare,
+                };
+                add(gang, terms, other, ground);
+            }
+        }
+        units.retain(|unit| !unit.uses.is_empty() || for_room && unit.queue == queue);
+        units
+    }
+
+    /// As in Kueue, a gang that must borrow whatever it evicts preempts only under a policy that is meant for that.
+    fn may_preempt_at_all(&self, suit: &Suit, total: &Sum) -> bool {
+        let (queue, branch) = (suit.plea.queue, &self.quotas[suit.plea.queue]);
+        let policy = branch.spec.preemption;
+        !branch.is_flavored()
+            || total.iter().all(|(pair, amount)| amount <= branch.cell(pair).share)
+            || self.quotas.below_root(queue).any(|own| self.quotas.is_entitled(own, total))
+            || policy.reclaim != Victims::Never && (policy.while_borrowing.is_some() || self.quotas.is_fair(queue))
+    }
+
+    /// The other queues that it may take from, each with whether the gang is within a share that has a claim on it.
+    fn borrowers(&self, suit: &Suit, total: &Sum, contested: &Sum) -> Vec<(QueueId, bool)> {
+        let (quotas, queue) = (&self.quotas, suit.plea.queue);
+        let may_settle = || self.own_candidates(suit).next().is_some() && self.may_preempt_at_all(suit, total);
+        let (mut found, mut is_outranked) = (Vec::new(), false);
+        if quotas[queue].spec.preemption.reclaim == Victims::Never {
+            return found;
+        }
+        let borrows = |own: &QueueId| {
+            contested.iter().any(|(pair, _)| quotas.slack(*own, pair) < 0 || quotas.is_soft(*own, pair))
+        };
+        for (own, parent) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))) {
+            is_outranked |= quotas.is_entitled(own, total);
+            if !is_outranked && !self.preempts_while_borrowing(suit) && !may_settle() {
+                continue;
+            }
+            let mut open: Vec<QueueId> =
+                quotas[parent].children.iter().copied().filter(|other| *other != own).collect();
+            while let Some(other) = open.pop() {
+                if quotas[other].spec.reclaimable && borrows(&other) {
+                    open.extend(&quotas[other].children);
+                    found.extend(quotas[other].children.is_empty().then_some((other, is_outranked)));
+                }
+            }
+        }
+        found
+    }
+
+    pub(super) fn preempts_while_borrowing(&self, suit: &Suit) -> bool {
+        let queue = suit.plea.queue;
+        !suit.rank.elastic
+            && (self.quotas.is_fair(queue) || self.quotas[queue].spec.preemption.while_borrowing.is_some())
+    }
+
+    fn add_units(
+        &self,
+        units: &mut Vec<Unit>,
+        gang: GangId,
+        terms: &Tenancy,
+        (queue, ground): (QueueId, Ground),
+        contested: &Sum,
+    ) {
+        let unit = |seats: Vec<SeatId>, whole| {
+            let class =
+                Class { ground, queue_priority: self.quotas[queue].spec.priority, priority: terms.priority, whole };
+            let mut unit =
+                Unit { gang, queue, seats, class, size: 0, work: 1, queued: terms.queued, uses: Sum::default() };
+            for resident in unit.seats.iter().map(|&seat| &self.residents[seat]) {
+                let size = self.dominant_share(resident);
+                let lost =
+                    self.now.since(resident.since.max(terms.checkpoint.unwrap_or(resident.since))).as_millis() + 1;
+                let is_working = resident.pod.is_some() && resident.leaves_by.is_none();
+                unit.size += size;
+                unit.work += if is_working { size.saturating_mul(lost as Amount) } else { 0 };
+                resident
+                    .bill
+                    .iter()
+                    .for_each(|bill| unit.uses.add(&bill.sum.only(|pair, _| contested.get(pair) > 0), 1));
+            }
+            unit
+        };
+        let seats = || self.tenants.all[gang].seats.iter().copied();
+        let is_spare = |seat: &SeatId| {
+            let resident = &self.residents[*seat];
+            resident.pod.is_some() && resident.leaves_by.is_none() && terms.role_surplus.get(&resident.role) != Some(&0)
+        };
+        if terms.surplus > 0 {
+            units.extend(seats().filter(is_spare).map(|seat| unit(vec![seat], false)));
+        }
+        // A pod that has overstayed its grace period frees nothing by being evicted again.
+        units.push(unit(
+            seats().filter(|&seat| self.residents[seat].leaves_by.is_none_or(|by| by > self.now)).collect(),
+            true,
+        ));
+    }
+
+    fn dominant_share(&self, resident: &Resident) -> Amount {
+        let requests = resident.seat.load.request.iter().filter(|(resource, _)| *resource != PODS);
+        let share = |(resource, amount): (_, Amount)| {
+            amount.saturating_mul(1_000_000_000) / self.cluster.capacity.get(resource).max(amount)
+        };
+        requests.map(share).max().unwrap_or(0).max(1)
+    }
+
+    /// A gang doesn't take its place back from one that took it, directly or not, until one of their queues has gained
+    /// or lost a gang. Whatever the policies say, evictions therefore stop when nothing new happens.
+    fn takers_of(&self, gang: GangId) -> IndexSet<GangId> {
+        let (mut takers, mut next) = (IndexSet::from_iter([gang]), 0);
+        while let Some(&victim) = takers.get_index(next) {
+            let grudges = self.tenants.get(victim).into_iter().flat_map(|tenant| &tenant.grudges);
+            takers.extend(grudges.filter(|(by, at)| self.turnover(victim, *by) == Some(*at)).map(|(by, _)| by));
+            next += 1;
+        }
+        takers
+    }
+
+    fn turnover(&self, victim: GangId, by: GangId) -> Option<u64> {
+        let of = |gang| Some(self.quotas[self.tenants.get(gang)?.queue?].turnover);
+        Some(of(victim)? + of(by)?)
+    }
+
+    pub(super) fn bear_grudge(&mut self, victim: GangId, by: GangId) {
+        let mut grudges = std::mem::take(&mut self.tenants.all[victim].grudges);
+        grudges.retain(|&(other, at)| other != by && self.turnover(victim, other) == Some(at));
+        grudges.extend(self.turnover(victim, by).map(|at| (by, at)));
+        self.tenants.all[victim].grudges = grudges;
+    }
+}

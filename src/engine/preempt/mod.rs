@@ -1,0 +1,141 @@
+//! Finds the victims for a gang that has no quota or no place, and proves that it has both without them.
+//!
+//! - `candidates` lists what the queue's policy allows at all, in classes.
+//! - `rules` says whether one more may go, given those that are taken already.
+//! - `search` looks for the set that loses the least work, and gives back what isn't needed.
+
+mod budgets;
+mod candidates;
+mod fair;
+mod prospects;
+mod rules;
+mod search;
+
+pub use candidates::Ground;
+
+use self::candidates::Unit;
+use self::prospects::Lack;
+use self::rules::Pass;
+use self::search::Search;
+use super::admit::Suit;
+use super::gates::{Gate, Gauge};
+use super::offer::Variant;
+use super::residents::SeatId;
+use super::{Effort, Engine, Victim};
+use crate::model::{GangId, IndexMap, Time, Victims};
+
+/// The victims of one preemption.
+pub struct Ouster {
+    units: Vec<Unit>,
+    /// The seats that are being left anyway.
+    leaving: Vec<SeatId>,
+}
+
+impl Ouster {
+    pub fn seats(&self) -> Vec<SeatId> {
+        self.units.iter().flat_map(|unit| &unit.seats).chain(&self.leaving).copied().collect()
+    }
+
+    pub fn takes_from_own_queue(&self) -> bool {
+        self.units.iter().any(|unit| unit.class.ground == Ground::InQueue)
+    }
+}
+
+impl Engine {
+    /// On failure, it gives the gates at which the gang's prospects improve.
+    pub(super) fn find_victims(
+        &mut self,
+        suit: &Suit,
+        variant: &Variant,
+        effort: &mut Effort,
+    ) -> Result<Ouster, Vec<Gate>> {
+        let (queue, total) = (suit.plea.queue, &variant.total);
+        let policy = self.quotas[queue].spec.preemption;
+        if policy.within == Victims::Never && policy.reclaim == Victims::Never {
+            return Err(Vec::new());
+        }
+        let has_own = self.own_candidates(suit).next().is_some();
+        // The room that is coming may be this gang's: from its own victims, or from those of before a restart.
+        let has_claim = suit.is_pledged || self.unclaimed_until > self.now && !self.leaving.is_empty();
+        let reaches_out = self.reaches_other_queues(suit, total);
+        let mut lack = Vec::new();
+        if has_own || has_claim || reaches_out {
+            if self.quotas.beyond_reach(queue, total).is_some() || self.never_fits(variant.class).is_some() {
+                return Err(vec![self.gate(Gauge::Nodes, 1)]);
+            }
+            let leaving = self.room_that_is_coming();
+            match self.with_lifted(&leaving, |engine| engine.search(suit, variant, has_claim, effort)) {
+                Ok(units) => return Ok(Ouster { units, leaving }),
+                Err(own) => lack = own,
+            }
+        }
+        let mut gates = self.prospects(suit, total, has_own);
+        gates.extend(lack.into_iter().map(|(gauge, rise)| self.gate(gauge, rise)));
+        Err(gates)
+    }
+
+    fn room_that_is_coming(&self) -> Vec<SeatId> {
+        let is_kept = |seat: &SeatId| {
+            let terms = self.residents[*seat].gang.and_then(|gang| self.tenants.get(gang)?.terms.as_ref());
+            terms.is_some_and(|terms| terms.keeps_room)
+        };
+        self.leaving.iter().map(|&(_, seat)| seat).filter(|seat| !is_kept(seat)).collect()
+    }
+
+    /// Victims are first sought among the users of the quota that is short, and only then of all that the gang needs.
+    fn search(
+        &mut self,
+        suit: &Suit,
+        variant: &Variant,
+        has_claim: bool,
+        effort: &mut Effort,
+    ) -> Result<Vec<Unit>, Lack> {
+        let (queue, total) = (suit.plea.queue, &variant.total);
+        let short: Vec<_> = self.quotas.shortages(queue, total).map(|own| own.pair).collect();
+        let mut tiers = vec![total.only(|pair, _| short.contains(&pair)), total.clone()];
+        tiers.dedup();
+        let mut lack = Vec::new();
+        for contested in tiers.iter().filter(|tier| !tier.is_empty()) {
+            let units = self.candidates(suit, total, contested, contested == total);
+            // With nobody to evict, the gang waits for room that is coming like any other.
+            if units.is_empty() && !has_claim {
+                break;
+            }
+            let mut search = Search::new(self, suit, variant, contested, units, effort);
+            for pass in Pass::all(&search) {
+                if let Some(victims) = search.run(pass) {
+                    return Ok(victims);
+                }
+            }
+            let lacks_quota;
+            (lack, lacks_quota) = search.lack();
+            if lacks_quota {
+                break;
+            }
+        }
+        Err(lack)
+    }
+
+    /// Marks the victims' seats as being left, and gives all seats that the gang has to wait for.
+    pub(super) fn oust(&mut self, by: GangId, ouster: Ouster) -> (Vec<Victim>, Vec<SeatId>) {
+        let (awaited, mut victims) = (ouster.seats(), IndexMap::<GangId, Victim>::default());
+        for Unit { gang, seats, class, .. } in ouster.units {
+            let victim = Victim { gang, pods: Vec::new(), whole: false, ground: class.ground };
+            let victim = victims.entry(gang).or_insert(victim);
+            victim.whole |= class.whole;
+            let staying = seats.iter().map(|&seat| &self.residents[seat]).filter(|own| own.leaves_by.is_none());
+            for pod in staying.filter_map(|own| own.pod).collect::<Vec<_>>() {
+                self.set_leaving(pod, Time(i64::MAX), false);
+                victim.pods.push(pod);
+            }
+        }
+        for victim in victims.values() {
+            if victim.whole {
+                self.give_up_holds(victim.gang);
+                self.enlist_again(victim.gang);
+            }
+            self.bear_grudge(victim.gang, by);
+        }
+        (victims.into_values().collect(), awaited)
+    }
+}

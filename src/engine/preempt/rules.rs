@@ -1,0 +1,101 @@
+//! Whether one more candidate may go, given those that are taken already.
+
+use super::candidates::Ground;
+use super::search::Search;
+use crate::model::FairRule;
+
+/// The terms of one search.
+#[derive(Clone, Copy, Default)]
+pub struct Pass {
+    /// The gang must end within its queue's share, and may then take from any borrower.
+    pub within_share: bool,
+    pub keeps_budgets: bool,
+}
+
+impl Pass {
+    /// In the order in which they are tried.
+    pub fn all(search: &Search<'_>) -> Vec<Pass> {
+        let has = |ground| search.units.iter().any(|unit| unit.class.ground == ground);
+        let shares: &[bool] = match has(Ground::ReclaimWithinShare) {
+            false => &[false],
+            true if has(Ground::Reclaim) || has(Ground::WhileBorrowing) => &[false, true],
+            true => &[true, false],
+        };
+        let budgets: &[bool] = if search.budgets.is_empty() { &[false] } else { &[true, false] };
+        let passes = budgets
+            .iter()
+            .flat_map(|&keeps_budgets| shares.iter().map(move |&within_share| Pass { within_share, keeps_budgets }));
+        passes.collect()
+    }
+
+    pub fn admits(self, ground: Ground) -> bool {
+        self.within_share || ground != Ground::ReclaimWithinShare
+    }
+}
+
+impl Search<'_> {
+    /// Takes the unit if the rules allow it, and says whether it did.
+    pub(super) fn try_take(&mut self, index: usize) -> bool {
+        let rules = self.engine.quotas.fair_rules.clone();
+        self.try_take_under(index, &rules)
+    }
+
+    pub(super) fn try_take_under(&mut self, index: usize, rules: &[FairRule]) -> bool {
+        let (queue, other, ground) = (self.suit.plea.queue, self.units[index].queue, self.units[index].class.ground);
+        if !self.is_spare(index) || other != queue && !self.still_borrows(index) {
+            return false;
+        }
+        let quotas = &self.engine.quotas;
+        let sides = quotas.apart_from(queue, other).last().zip(quotas.apart_from(other, queue).last());
+        let rivals = sides.filter(|_| ground == Ground::FairSharing && !quotas.is_entitled(queue, self.contested));
+        let before = rivals.map(|(_, theirs)| quotas.weighted_share(theirs));
+        self.take(index, true);
+        let is_fair = rivals.zip(before).is_none_or(|((ours, theirs), before)| {
+            let own = self.engine.share_with(ours, queue, &self.variant.total);
+            rules.iter().any(|rule| match rule {
+                FairRule::LessThanOrEqualToFinalShare => own <= self.engine.quotas.weighted_share(theirs),
+                FairRule::LessThanInitialShare => own < before,
+            })
+        });
+        let is_allowed = is_fair
+            && (other == queue || self.keeps_guarantee(index))
+            && (!self.pass.keeps_budgets || self.budgets.are_kept());
+        if !is_allowed {
+            self.take(index, false);
+        }
+        is_allowed
+    }
+
+    /// Whether its gang would still have its minimum, unless the unit is the whole gang.
+    fn is_spare(&self, index: usize) -> bool {
+        let unit = &self.units[index];
+        let Some(terms) = self.engine.tenants.all[unit.gang].terms.as_ref().filter(|_| !unit.class.whole) else {
+            return true;
+        };
+        let resident = &self.engine.residents[unit.seats[0]];
+        let taken = |role| self.members_taken.get(&(unit.gang, role)).copied().unwrap_or(0);
+        resident.lifts == 0
+            && taken(None) < terms.surplus
+            && terms.role_surplus.get(&resident.role).is_none_or(|&most| taken(Some(resident.role.clone())) < most)
+    }
+
+    /// Whether its queue, and each ancestor that isn't the preemptor's too, borrows something that it uses. A queue
+    /// borrows all of a gang that uses nothing of what the queue deserves.
+    fn still_borrows(&self, index: usize) -> bool {
+        let (unit, quotas) = (&self.units[index], &self.engine.quotas);
+        let bills = || unit.seats.iter().filter_map(|&seat| self.engine.residents[seat].bill.as_ref());
+        quotas.apart_from(unit.queue, self.suit.plea.queue).all(|own| {
+            unit.uses.iter().any(|(pair, _)| quotas.slack(own, pair) < 0)
+                || quotas[own].is_shared()
+                    && bills().all(|bill| bill.sum.iter().all(|(pair, _)| quotas.is_soft(own, pair)))
+        })
+    }
+
+    fn keeps_guarantee(&self, index: usize) -> bool {
+        let (unit, quotas) = (&self.units[index], &self.engine.quotas);
+        quotas
+            .apart_from(unit.queue, self.suit.plea.queue)
+            .filter(|&own| quotas[own].is_shared())
+            .all(|own| unit.uses.iter().all(|(pair, _)| quotas[own].cell(pair).gross >= quotas.guarantee(own, pair)))
+    }
+}

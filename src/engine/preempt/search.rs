@@ -1,0 +1,281 @@
+//! The search for the victims that lose the least work.
+//!
+//! Candidates are taken in some order until the gang fits, and then all that it can do without are given back. That is
+//! done for a few orders, and a bounded search over the cheapest candidates improves on the best of them.
+
+use std::cmp::Reverse;
+
+use super::budgets::Budgets;
+use super::candidates::{Class, Unit};
+use super::prospects::Lack;
+use super::rules::Pass;
+use crate::engine::admit::Suit;
+use crate::engine::amounts::Room;
+use crate::engine::gates::Gauge;
+use crate::engine::offer::Variant;
+use crate::engine::quota::Sum;
+use crate::engine::solve::STEP_BUDGET;
+use crate::engine::{Effort, Engine};
+use crate::model::{Amount, GangId, HashMap, Name};
+
+/// The exact search is over so many candidates, and tries so many sets.
+const EXACT_UNITS: usize = 24;
+const EXACT_TRIES: u32 = 2_000;
+/// What lifting a seat is taken to cost, and a probe for each pod, in the solver's steps.
+const STEPS_PER_SEAT: u64 = 100;
+
+/// The work that is lost in each class, the highest class first. The least is the best.
+type Loss = Vec<(Class, Amount)>;
+
+type SortKey = (Option<Class>, Amount, u32);
+
+pub struct Search<'a> {
+    pub engine: &'a mut Engine,
+    pub suit: &'a Suit,
+    pub variant: &'a Variant,
+    pub contested: &'a Sum,
+    /// The cheapest first.
+    pub units: Vec<Unit>,
+    pub pass: Pass,
+    pub budgets: Budgets,
+    /// How many members have been taken singly: of each gang, and of each of its roles.
+    pub members_taken: HashMap<(GangId, Option<Name>), u32>,
+    effort: &'a mut Effort,
+    steps: u64,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        engine: &'a mut Engine,
+        suit: &'a Suit,
+        variant: &'a Variant,
+        contested: &'a Sum,
+        mut units: Vec<Unit>,
+        effort: &'a mut Effort,
+    ) -> Self {
+        units.sort_by_key(|unit| (unit.class, unit.work, Reverse(unit.queued), Reverse(unit.seats.first().copied())));
+        let (budgets, steps) = (Budgets::new(engine, &units), STEPS_PER_SEAT * units.len() as u64);
+        let (pass, members_taken) = Default::default();
+        Search { engine, suit, variant, contested, units, pass, budgets, members_taken, effort, steps }
+    }
+
+    /// It leaves nothing taken.
+    pub fn run(&mut self, pass: Pass) -> Option<Vec<Unit>> {
+        self.pass = pass;
+        let best = if self.fits() { Some(Vec::new()) } else { self.best_set() };
+        self.effort.spend(std::mem::take(&mut self.steps));
+        Some(best?.into_iter().map(|unit| self.units[unit].clone()).collect())
+    }
+
+    fn best_set(&mut self) -> Option<Vec<usize>> {
+        let cheapest: Vec<usize> =
+            (0..self.units.len()).filter(|&own| self.pass.admits(self.units[own].class.ground)).collect();
+        let mut best = self.follow(&cheapest);
+        if best.is_none() && !self.with_taken(&cheapest, Search::fits) {
+            return None;
+        }
+        // Nothing beats the one cheapest candidate.
+        if best.as_deref() == cheapest.get(..1) {
+            return best;
+        }
+        let highest = best.as_ref().and_then(|best| best.iter().map(|&unit| self.units[unit].class).max());
+        let mut pool = cheapest;
+        pool.retain(|&unit| self.is_fair() || highest.is_none_or(|highest| self.units[unit].class <= highest));
+        for order in self.other_orders(&pool, best.is_none()) {
+            if best.is_none() || self.steps < STEP_BUDGET {
+                let found = self.follow(&order);
+                best = best.into_iter().chain(found).min_by_key(|set| self.loss(set));
+            }
+        }
+        self.improve(pool, best)
+    }
+
+    fn is_fair(&self) -> bool {
+        self.engine.quotas.is_fair(self.suit.plea.queue)
+    }
+
+    fn other_orders(&self, pool: &[usize], is_desperate: bool) -> Vec<Vec<usize>> {
+        let sorted = |key: &dyn Fn(&Unit) -> SortKey| {
+            let mut order = pool.to_vec();
+            order.sort_by_cached_key(|&unit| key(&self.units[unit]));
+            order
+        };
+        let nodes =
+            |unit: &Unit| unit.seats.iter().map(|&seat| self.engine.residents[seat].seat.node).collect::<Vec<_>>();
+        let mut work_on = HashMap::default();
+        for unit in pool.iter().map(|&unit| &self.units[unit]) {
+            nodes(unit)
+                .into_iter()
+                .for_each(|node| *work_on.entry(node).or_insert(0) += unit.work / unit.seats.len() as Amount);
+        }
+        let by_node = |unit: &Unit| {
+            let (work, node) = nodes(unit).into_iter().map(|node| (work_on[&node], node.0)).min().unwrap_or_default();
+            (Some(unit.class), work, node)
+        };
+        let mut orders = vec![sorted(&|unit| (Some(unit.class), unit.work / unit.size.max(1), 0)), sorted(&by_node)];
+        // Small victims can bring a queue within its share before the large one that is needed has its turn.
+        if is_desperate {
+            orders.push(sorted(&|unit| (None, -unit.size, 0)));
+        }
+        orders
+    }
+
+    /// Takes ever longer stretches of the order until the gang fits, and gives back what it can.
+    fn follow(&mut self, order: &[usize]) -> Option<Vec<usize>> {
+        let order = if self.is_fair() { self.interleave(order) } else { order.to_vec() };
+        let (mut taken, mut rest) = (Vec::new(), order.into_iter());
+        loop {
+            let before = taken.len();
+            while taken.len() <= 2 * before
+                && let Some(unit) = rest.next()
+            {
+                taken.extend(self.try_take(unit).then_some(unit));
+            }
+            if taken.len() == before {
+                self.take_all(&taken, false);
+                return None;
+            }
+            if self.fits() {
+                return Some(self.needed_of(&taken));
+            }
+        }
+    }
+
+    /// The units are taken, and the gang fits. It gives those that can't be spared, and leaves nothing taken.
+    fn needed_of(&mut self, taken: &[usize]) -> Vec<usize> {
+        let mut needed = Vec::new();
+        self.give_back(taken, &mut needed);
+        self.take_all(&needed, false);
+        needed.reverse();
+        needed
+    }
+
+    /// The later ones first, and by halves, so that few victims among many candidates cost few trials.
+    fn give_back(&mut self, units: &[usize], needed: &mut Vec<usize>) {
+        self.take_all(units, false);
+        if self.fits() {
+            return;
+        }
+        self.take_all(units, true);
+        if units.len() <= 1 {
+            return needed.extend(units);
+        }
+        let (earlier, later) = units.split_at(units.len() / 2);
+        self.give_back(later, needed);
+        self.give_back(earlier, needed);
+    }
+
+    /// Tries the sets of the cheapest candidates that would lose less than the best so far.
+    fn improve(&mut self, mut pool: Vec<usize>, best: Option<Vec<usize>>) -> Option<Vec<usize>> {
+        let chosen = best.clone().unwrap_or_default();
+        if chosen.len() > EXACT_UNITS / 2 {
+            return best;
+        }
+        // Under fair sharing, shares choose the queues, and lost work only the gangs in them.
+        let is_open = |unit: &usize| chosen.iter().any(|&own| self.units[own].queue == self.units[*unit].queue);
+        pool.retain(|unit| !self.is_fair() || chosen.is_empty() || is_open(unit));
+        pool.sort_by_key(|unit| !chosen.contains(unit));
+        pool.truncate(EXACT_UNITS);
+        // With the largest last, a queue borrows for as long as it can.
+        pool.sort_by_key(|&unit| (self.units[unit].size, unit));
+        let mut exact = Exact { bound: best.as_ref().map(|set| self.loss(set)), found: None, tries: 0 };
+        self.descend(&pool, &mut Vec::new(), &mut exact);
+        let Some(mut found) = exact.found else { return best };
+        found.sort_unstable();
+        self.take_all(&found, true);
+        Some(self.needed_of(&found))
+    }
+
+    fn descend(&mut self, pool: &[usize], taken: &mut Vec<usize>, exact: &mut Exact) {
+        for (position, &unit) in pool.iter().enumerate() {
+            if exact.tries >= EXACT_TRIES || self.steps >= 2 * STEP_BUDGET {
+                return;
+            }
+            taken.push(unit);
+            let loss = self.loss(taken);
+            if exact.bound.as_ref().is_none_or(|bound| loss < *bound) && self.try_take(unit) {
+                exact.tries += 1;
+                if self.fits() {
+                    (exact.bound, exact.found) = (Some(loss), Some(taken.clone()));
+                } else {
+                    self.descend(&pool[position + 1..], taken, exact);
+                }
+                self.take(unit, false);
+            }
+            taken.pop();
+        }
+    }
+
+    fn loss(&self, set: &[usize]) -> Loss {
+        let mut loss: Loss = set.iter().map(|&unit| (self.units[unit].class, self.units[unit].work)).collect();
+        loss.sort_unstable_by_key(|(class, _)| Reverse(*class));
+        loss.dedup_by(|later, kept| {
+            kept.1 += if later.0 == kept.0 { later.1 } else { 0 };
+            later.0 == kept.0
+        });
+        loss
+    }
+
+    fn fits(&mut self) -> bool {
+        let (queue, total) = (self.suit.plea.queue, &self.variant.total);
+        if self.engine.shortage(self.suit, total).is_some()
+            || self.pass.within_share && !self.engine.quotas.is_entitled(queue, total)
+        {
+            return false;
+        }
+        let ask = self.engine.classes.ask(self.variant.class).clone();
+        let mut solver = self.engine.solver(&ask);
+        let fits = solver.probe();
+        self.steps += solver.steps_spent() + STEPS_PER_SEAT * u64::from(ask.pods());
+        fits
+    }
+
+    /// Takes a unit, or gives it back, whatever the rules say.
+    pub(super) fn take(&mut self, index: usize, up: bool) {
+        let unit = &self.units[index];
+        self.engine.lift(&unit.seats, up);
+        self.steps += STEPS_PER_SEAT * unit.seats.len() as u64;
+        for &seat in unit.seats.iter().filter(|&&seat| self.engine.residents[seat].lifts == u8::from(up)) {
+            self.budgets.spend(seat, if up { 1 } else { -1 });
+        }
+        if !unit.class.whole {
+            for role in [None, Some(self.engine.residents[unit.seats[0]].role.clone())] {
+                let count = self.members_taken.entry((unit.gang, role)).or_default();
+                *count = if up { *count + 1 } else { *count - 1 };
+            }
+        }
+    }
+
+    fn take_all(&mut self, units: &[usize], up: bool) {
+        units.iter().for_each(|&unit| self.take(unit, up));
+    }
+
+    fn with_taken<T>(&mut self, units: &[usize], trial: impl FnOnce(&mut Self) -> T) -> T {
+        self.take_all(units, true);
+        let result = trial(self);
+        self.take_all(units, false);
+        result
+    }
+
+    /// What the gang lacks even without all the candidates, and whether that is quota.
+    pub fn lack(&mut self) -> (Lack, bool) {
+        let wholes: Vec<usize> = (0..self.units.len()).filter(|&unit| self.units[unit].class.whole).collect();
+        self.with_taken(&wholes, |Search { engine, suit, variant, .. }| {
+            if let Some(shortage) = engine.shortage(suit, &variant.total) {
+                return (engine.quota_gauges(suit.plea.queue, &shortage).collect(), true);
+            }
+            let (ask, mut needed) = (engine.classes.ask(variant.class), Room::default());
+            let batches = ask.batches.iter().filter(|_| !ask.has_surplus());
+            batches.for_each(|batch| needed.add(&ask.kinds[batch.kind].load.request, batch.count.into()));
+            let mut deficits =
+                needed.iter().map(|(own, amount)| (Gauge::Free(own), amount - engine.cluster.free.get(own)));
+            (vec![deficits.find(|(_, deficit)| *deficit > 0).unwrap_or((Gauge::Releases, 1))], false)
+        })
+    }
+}
+
+struct Exact {
+    bound: Option<Loss>,
+    found: Option<Vec<usize>>,
+    tries: u32,
+}

@@ -1,0 +1,109 @@
+//! From the queues' settings to cells.
+
+use super::{Branch, Cell, PairId, QueueId, Quotas, UNLIMITED};
+use crate::engine::amounts::Catalog;
+use crate::model::{Amount, IndexSet, Limits, Name, Queue, QueueKey, QueueKind, QueueTree, Quota, Share};
+
+impl Quotas {
+    pub fn new(tree: QueueTree, catalog: &mut Catalog) -> Quotas {
+        let QueueTree { queues, flavors, exempt, fair_rules } = tree;
+        let mut quotas = Quotas { flavors, exempt, fair_rules, ..Quotas::default() };
+        queues.into_iter().for_each(|(key, spec)| _ = quotas.add(key, spec));
+        for queue in quotas.ids() {
+            let Some(parent) = quotas[queue].spec.parent.as_ref().and_then(|key| quotas.find(key)) else { continue };
+            quotas.branches[queue].parent = Some(parent);
+            quotas.branches[parent].children.push(queue);
+            quotas.branches[parent].weights += quotas[queue].spec.weight;
+        }
+        for root in quotas.ids().filter(|&queue| quotas[queue].parent.is_none()).collect::<Vec<_>>() {
+            for queue in quotas.subtree(root).into_iter().rev() {
+                quotas.branches[queue].root = root;
+                match quotas[queue].spec.quota.clone() {
+                    Quota::Flavored(_) => quotas.set_limits(queue, catalog),
+                    Quota::Shared(share) => quotas.set_bounds(queue, &share, catalog),
+                    Quota::Unlimited => {}
+                }
+            }
+        }
+        quotas
+    }
+
+    /// A built-in queue exists as soon as it is named.
+    pub fn find_or_add(&mut self, key: &QueueKey) -> Option<QueueId> {
+        self.find(key).or_else(|| (key.kind == QueueKind::BuiltIn).then(|| self.add(key.clone(), Queue::default())))
+    }
+
+    fn add(&mut self, key: QueueKey, spec: Queue) -> QueueId {
+        let id = self.branches.len();
+        self.ids.insert(key.clone(), id);
+        self.branches.push(Branch {
+            key,
+            spec,
+            parent: None,
+            root: id,
+            children: Vec::new(),
+            changes: 0,
+            turnover: 0,
+            weights: 0,
+            cells: Default::default(),
+            groups: Default::default(),
+        });
+        id
+    }
+
+    /// Its children must have theirs already.
+    fn set_limits(&mut self, queue: QueueId, catalog: &mut Catalog) {
+        let Quota::Flavored(groups) = self[queue].spec.quota.clone() else { return };
+        let mut own = Vec::new();
+        for (index, group) in groups.iter().enumerate() {
+            for (flavor, limits) in &group.flavors {
+                for (name, limits) in group.resources.iter().zip(limits) {
+                    let resource = catalog.id(name);
+                    self.branches[queue].groups.insert(resource, index);
+                    let pair = self.pair(flavor, resource, name);
+                    self.branches[queue].cell_mut(pair).share = limits.nominal;
+                    own.push((pair, *limits));
+                }
+            }
+        }
+        for child in self[queue].children.clone() {
+            for (pair, cell) in self[child].cells.clone() {
+                self.branches[queue].cell_mut(pair).share += cell.share - cell.reserved;
+            }
+        }
+        let branch = &mut self.branches[queue];
+        for (pair, cell) in &mut branch.cells {
+            let limits = own.iter().find(|(own, _)| own == pair).map_or(Limits::default(), |(_, limits)| *limits);
+            (cell.reserved, cell.ceiling) = match branch.parent {
+                None => (0, cell.share),
+                Some(_) => (
+                    limits.lending.map_or(0, |limit| (cell.share - limit).max(0)),
+                    limits.borrowing.map_or(UNLIMITED, |limit| cell.share + limit),
+                ),
+            };
+        }
+    }
+
+    /// A guarantee is a reserve. Children's guarantees are taken out of their parent's guarantee and capability.
+    fn set_bounds(&mut self, queue: QueueId, share: &Share, catalog: &mut Catalog) {
+        let named = share.deserved.keys().chain(share.guarantee.keys()).chain(share.capability.keys());
+        let mut pairs: IndexSet<_> = named.map(|name| self.pair(&Name::default(), catalog.id(name), name)).collect();
+        pairs.extend(self[queue].children.iter().flat_map(|&child| self[child].cells.keys()));
+        for pair in pairs {
+            let (name, below) = (self.names(pair).1, self.withheld_below(queue, pair));
+            let capability = share.capability.get(&name).copied().unwrap_or(UNLIMITED);
+            let guarantee = share.guarantee.get(&name).map_or(0, |&amount| amount.min(capability));
+            *self.branches[queue].cell_mut(pair) = Cell {
+                share: UNLIMITED,
+                reserved: (guarantee - below).max(0),
+                ceiling: if capability == UNLIMITED { UNLIMITED } else { (capability - below).max(0) },
+                ..Cell::default()
+            };
+        }
+    }
+
+    /// What the queue's descendants are guaranteed.
+    pub fn withheld_below(&self, queue: QueueId, pair: PairId) -> Amount {
+        self.subtree(queue).into_iter().skip(1).map(|below| self[below].cell(pair).reserved).sum()
+    }
+}

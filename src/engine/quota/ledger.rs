@@ -1,0 +1,141 @@
+//! The arithmetic of quota: what is used, what is left, and who borrows.
+
+use super::{Branch, Cell, PairId, QueueId, Quotas, Sum, UNLIMITED};
+use crate::model::{Amount, QuotaLine};
+
+/// A pair of which a queue can't have enough now.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortage {
+    pub pair: PairId,
+    pub asked: Amount,
+    /// It is negative where more is used than is allowed.
+    pub left: Amount,
+    /// The queue or the ancestor whose ceiling is in the way.
+    pub at: QueueId,
+}
+
+impl Quotas {
+    /// Counts a sum against the queue so many times, or takes it off.
+    pub fn charge(&mut self, queue: QueueId, sum: &Sum, times: Amount) {
+        for (pair, amount) in sum.iter() {
+            let (gross, mut next) = (amount.saturating_mul(times), Some(queue));
+            let mut net = gross;
+            while let Some(branch) = next.map(|queue| &mut self.branches[queue]) {
+                let cell = branch.cell_mut(pair);
+                let before = (cell.net - cell.reserved).max(0);
+                (cell.net, cell.gross) = (cell.net.saturating_add(net), cell.gross.saturating_add(gross));
+                net = (cell.net - cell.reserved).max(0) - before;
+                next = branch.parent;
+            }
+        }
+    }
+
+    /// How much more the queue may use now, and whose ceiling says so.
+    fn available(&self, queue: QueueId, pair: PairId) -> (Amount, QueueId) {
+        let (mut least, mut reserves) = ((Amount::MAX, queue), 0);
+        for own in self.path(queue) {
+            let cell = self[own].cell(pair);
+            // What others have overdrawn doesn't touch a reserve.
+            let left = if own == queue { cell.ceiling - cell.net } else { (cell.ceiling - cell.net).max(0) + reserves };
+            if left < least.0 {
+                least = (left, own);
+            }
+            reserves += (cell.reserved - cell.net).max(0);
+        }
+        least
+    }
+
+    /// The most that the queue could use if nobody else used anything.
+    pub fn most(&self, queue: QueueId, pair: PairId) -> Amount {
+        let (mut least, mut reserves) = (UNLIMITED, 0);
+        for cell in self.path(queue).map(|own| self[own].cell(pair)) {
+            least = least.min(cell.ceiling + reserves);
+            reserves += cell.reserved;
+        }
+        least
+    }
+
+    pub fn shortages(&self, queue: QueueId, sum: &Sum) -> impl Iterator<Item = Shortage> {
+        sum.iter().filter_map(move |(pair, asked)| {
+            let (left, at) = self.available(queue, pair);
+            (asked > left).then_some(Shortage { pair, asked, left, at })
+        })
+    }
+
+    /// A pair of which the sum is more than the queue can ever have.
+    pub fn beyond_reach(&self, queue: QueueId, sum: &Sum) -> Option<(PairId, Amount)> {
+        sum.iter().find(|&(pair, asked)| asked > self.most(queue, pair))
+    }
+
+    /// How many times the queue can pay the sum: without borrowing, and at all.
+    pub fn affords(&self, queue: QueueId, sum: &Sum) -> (Amount, Amount) {
+        let times = |left: &dyn Fn(PairId) -> Amount| {
+            sum.iter().map(|(pair, amount)| left(pair).max(0) / amount.max(1)).min().unwrap_or(UNLIMITED)
+        };
+        let at_all = times(&|pair| self.available(queue, pair).0);
+        (times(&|pair| self.slack(queue, pair)).min(at_all), at_all)
+    }
+
+    /// What is left of its share. It is negative while the queue borrows.
+    pub fn slack(&self, queue: QueueId, pair: PairId) -> Amount {
+        let cell = self[queue].cell(pair);
+        cell.share - self[queue].used(&cell)
+    }
+
+    /// A pair that the queue would borrow to pay the sum, and how much of it.
+    pub fn would_borrow(&self, queue: QueueId, sum: &Sum) -> Option<(PairId, Amount)> {
+        sum.iter().map(|(pair, amount)| (pair, amount - self.slack(queue, pair))).find(|(_, excess)| *excess > 0)
+    }
+
+    /// Whether the sum is within the queue's share, which must be of at least one of its pairs.
+    pub fn is_entitled(&self, queue: QueueId, sum: &Sum) -> bool {
+        self.would_borrow(queue, sum).is_none() && sum.iter().any(|(pair, _)| !self.is_soft(queue, pair))
+    }
+
+    /// How many steps up the tree the nearest share is that holds the sum.
+    pub fn height(&self, queue: QueueId, sum: &Sum) -> u8 {
+        self.below_root(queue).take_while(|&own| self.would_borrow(own, sum).is_some()).take(255).count() as u8
+    }
+
+    /// The queue's weighted share, in millionths: under fair sharing, or of what a weight entitles it to.
+    pub fn weighted_share(&self, queue: QueueId) -> Amount {
+        let branch = &self[queue];
+        let Some(parent) = branch.parent else { return 0 };
+        if !branch.is_flavored() {
+            return self.share_of_entitlement(queue, parent);
+        }
+        let of_resource = |pairs: &Branch, resource| {
+            pairs.cells.keys().copied().filter(|&pair| self.resource(pair) == resource).collect::<Vec<_>>()
+        };
+        let borrowing = branch.cells.iter().filter(|(_, cell)| cell.net > cell.share);
+        let ratio = |resource| {
+            let borrowed: Amount =
+                of_resource(branch, resource).iter().map(|&own| (-self.slack(queue, own)).max(0)).sum();
+            let lendable: Amount =
+                of_resource(&self[branch.root], resource).iter().map(|&own| self.most(parent, own)).sum();
+            (borrowed.saturating_mul(1_000_000) / lendable.max(1)).max(1)
+        };
+        match borrowing.map(|(&pair, _)| ratio(self.resource(pair))).max() {
+            None => 0,
+            Some(_) if branch.spec.weight == 0 => UNLIMITED,
+            Some(ratio) => (ratio.saturating_mul(1000) / branch.spec.weight).clamp(1, UNLIMITED),
+        }
+    }
+
+    /// The pairs that the queue has quota of or uses.
+    pub fn lines(&self, queue: QueueId) -> Vec<QuotaLine> {
+        let branch = &self[queue];
+        let line = |(&pair, cell): (&PairId, &Cell)| {
+            let (flavor, resource) = self.names(pair);
+            // An inner queue's ceiling leaves out its descendants' reserves, which they can use on top of it.
+            let below = self.withheld_below(queue, pair);
+            let limit = Some(self.most(queue, pair) + below).filter(|most| *most < UNLIMITED / 2);
+            let nominal = if branch.is_flavored() { Some(cell.share + below) } else { self.present_share(queue, pair) };
+            let borrowed = branch.parent.map_or(0, |_| (-self.slack(queue, pair)).max(0));
+            QuotaLine { flavor, resource, nominal, limit, used: cell.gross, borrowed }
+        };
+        let matters =
+            |line: &QuotaLine| line.used > 0 || line.limit.is_some() || line.nominal.is_some_and(|own| own > 0);
+        branch.cells.iter().map(line).filter(matters).collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! The queue tree, and what each queue uses. Both dialects come down to the same three numbers for each pair of a
+//! flavor and a resource: a share, a part of it that is never lent, and a ceiling.
+
+mod bill;
+mod build;
+mod ledger;
+mod shares;
+
+pub use bill::{Bill, Flavors, Sum};
+pub use ledger::Shortage;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::amounts::{ResourceId, Room};
+use super::memo::Memo;
+use crate::model::{
+    Amount, FairRule, Flavor, Footprint, HashMap, IndexMap, IndexSet, Name, Queue, QueueKey, Quota, is_accelerator,
+};
+
+pub type QueueId = usize;
+pub type PairId = usize;
+
+/// More than any sum of real amounts, and small enough to add to.
+pub const UNLIMITED: Amount = Amount::MAX >> 8;
+
+/// One pair in one queue.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cell {
+    /// What the queue and its descendants are entitled to. Above it they borrow.
+    pub share: Amount,
+    /// What is kept for it even while it is idle.
+    pub reserved: Amount,
+    /// The most that `net` may be.
+    pub ceiling: Amount,
+    /// Its use, less what its descendants take from their own reserves.
+    pub net: Amount,
+    pub gross: Amount,
+    /// What its waiting gangs ask for, where shares follow demand.
+    wanted: Amount,
+    /// `gross + wanted` when the shares were last known to be right.
+    known_demand: Amount,
+}
+
+pub struct Branch {
+    pub key: QueueKey,
+    pub spec: Queue,
+    pub parent: Option<QueueId>,
+    pub root: QueueId,
+    pub children: Vec<QueueId>,
+    /// Counts what has happened in it and below it.
+    pub changes: u64,
+    /// Counts the gangs that have come to it or left it.
+    pub turnover: u64,
+    /// The sum of its children's weights.
+    weights: Amount,
+    cells: IndexMap<PairId, Cell>,
+    /// Those of its resource groups, by resource.
+    groups: HashMap<ResourceId, usize>,
+}
+
+#[derive(Default)]
+pub struct Quotas {
+    branches: Vec<Branch>,
+    ids: HashMap<QueueKey, QueueId>,
+    pairs: IndexMap<(Name, ResourceId), Name>,
+    flavors: BTreeMap<Name, Flavor>,
+    exempt: Vec<Name>,
+    pub fair_rules: Vec<FairRule>,
+    /// What all nodes have.
+    capacity: Room,
+    bills: Memo<(QueueId, Flavors, Arc<Footprint>), Arc<Bill>>,
+    /// The queues in which something has happened, until they are taken.
+    touched: IndexSet<QueueId>,
+    /// Where demand has changed since the shares were worked out.
+    shifted: IndexSet<(QueueId, PairId)>,
+}
+
+impl std::ops::Index<QueueId> for Quotas {
+    type Output = Branch;
+
+    fn index(&self, queue: QueueId) -> &Branch {
+        &self.branches[queue]
+    }
+}
+
+impl Branch {
+    pub fn is_flavored(&self) -> bool {
+        matches!(self.spec.quota, Quota::Flavored(_))
+    }
+
+    pub fn is_shared(&self) -> bool {
+        matches!(self.spec.quota, Quota::Shared(_))
+    }
+
+    /// What is compared with its share.
+    pub fn used(&self, cell: &Cell) -> Amount {
+        if self.is_flavored() { cell.net } else { cell.gross }
+    }
+
+    pub fn cell(&self, pair: PairId) -> Cell {
+        self.cells.get(&pair).copied().unwrap_or_else(|| self.blank())
+    }
+
+    fn cell_mut(&mut self, pair: PairId) -> &mut Cell {
+        let blank = self.blank();
+        self.cells.entry(pair).or_insert(blank)
+    }
+
+    /// The cell of a pair for which nothing is set.
+    fn blank(&self) -> Cell {
+        match self.is_flavored() {
+            true => Cell::default(),
+            false => Cell { share: UNLIMITED, ceiling: UNLIMITED, ..Cell::default() },
+        }
+    }
+}
+
+impl Quotas {
+    pub fn find(&self, key: &QueueKey) -> Option<QueueId> {
+        self.ids.get(key).copied()
+    }
+
+    pub fn ids(&self) -> std::ops::Range<QueueId> {
+        0..self.branches.len()
+    }
+
+    /// The queue, and then each of its ancestors.
+    pub fn path(&self, queue: QueueId) -> impl Iterator<Item = QueueId> + Clone {
+        std::iter::successors(Some(queue), |&queue| self[queue].parent)
+    }
+
+    /// The same without the root.
+    pub fn below_root(&self, queue: QueueId) -> impl Iterator<Item = QueueId> + Clone {
+        self.path(queue).filter(|&own| self[own].parent.is_some())
+    }
+
+    /// The part of a queue's path that another queue's path doesn't share.
+    pub fn apart_from(&self, queue: QueueId, other: QueueId) -> impl Iterator<Item = QueueId> + Clone {
+        self.path(queue).take_while(move |&own| !self.path(other).any(|theirs| theirs == own))
+    }
+
+    /// The queue and all below it, parents first.
+    pub fn subtree(&self, queue: QueueId) -> Vec<QueueId> {
+        let (mut all, mut next) = (vec![queue], 0);
+        while let Some(&queue) = all.get(next) {
+            all.extend(&self[queue].children);
+            next += 1;
+        }
+        all
+    }
+
+    /// The names of its flavor, which may be empty, and of its resource.
+    pub fn names(&self, pair: PairId) -> (Name, Name) {
+        self.pairs.get_index(pair).map(|((flavor, _), name)| (flavor.clone(), name.clone())).unwrap_or_default()
+    }
+
+    pub fn is_accelerator(&self, pair: PairId) -> bool {
+        self.pairs.get_index(pair).is_some_and(|(_, name)| is_accelerator(name))
+    }
+
+    fn resource(&self, pair: PairId) -> ResourceId {
+        self.pairs.get_index(pair).map_or(0, |((_, resource), _)| *resource)
+    }
+
+    fn pair(&mut self, flavor: &Name, resource: ResourceId, name: &Name) -> PairId {
+        self.pairs.insert_full((flavor.clone(), resource), name.clone()).0
+    }
+
+    pub fn is_fair(&self, queue: QueueId) -> bool {
+        !self.fair_rules.is_empty() && self[queue].is_flavored()
+    }
+
+    /// Notes that something has happened in the queue which may help a waiting gang.
+    pub fn touch(&mut self, queue: QueueId) {
+        self.touched.insert(queue);
+        let mut next = Some(queue);
+        while let Some(branch) = next.map(|queue| &mut self.branches[queue]) {
+            branch.changes += 1;
+            next = branch.parent;
+        }
+    }
+
+    pub fn note_turnover(&mut self, queue: QueueId) {
+        self.branches[queue].turnover += 1;
+        self.touch(queue);
+    }
+
+    pub fn take_touched(&mut self) -> IndexSet<QueueId> {
+        std::mem::take(&mut self.touched)
+    }
+}

@@ -1,0 +1,210 @@
+//! Shares that are parts of the cluster: stated as `deserved`, or divided by weight among the queues that want them.
+
+use super::{Cell, PairId, QueueId, Quotas, Sum, UNLIMITED};
+use crate::engine::amounts::{PODS, Room};
+use crate::model::{Amount, HashMap, IndexSet, Quota, Share};
+
+/// A queue whose share follows its weight.
+struct Taker {
+    queue: QueueId,
+    weight: Amount,
+    least: Amount,
+    /// Its demand, within its bounds.
+    wants: Amount,
+}
+
+impl Quotas {
+    fn share_spec(&self, queue: QueueId) -> Option<&Share> {
+        match &self[queue].spec.quota {
+            Quota::Shared(share) => Some(share),
+            _ => None,
+        }
+    }
+
+    /// Its `deserved`, `guarantee` and `capability`.
+    fn bounds(&self, queue: QueueId, pair: PairId) -> (Option<Amount>, Amount, Amount) {
+        let Some(share) = self.share_spec(queue) else { return (None, 0, UNLIMITED) };
+        let name = self.names(pair).1;
+        let capability = share.capability.get(&name).copied().unwrap_or(UNLIMITED);
+        let guarantee = share.guarantee.get(&name).map_or(0, |&amount| amount.min(capability));
+        (share.deserved.get(&name).map(|&amount| amount.clamp(guarantee, capability)), guarantee, capability)
+    }
+
+    pub fn guarantee(&self, queue: QueueId, pair: PairId) -> Amount {
+        self.bounds(queue, pair).1
+    }
+
+    /// Whether the queue states what it deserves, and leaves this pair out. Then it has no share of it to keep within.
+    pub fn is_soft(&self, queue: QueueId, pair: PairId) -> bool {
+        self.share_spec(queue).is_some_and(|own| !own.deserved.is_empty()) && self.bounds(queue, pair).0.is_none()
+    }
+
+    /// Counts a waiting gang's request in (`1`) or out (`-1`) of the queue's demand.
+    pub fn want(&mut self, queue: QueueId, sum: &Sum, sign: Amount) {
+        if !self[queue].is_shared() {
+            return;
+        }
+        for own in self.path(queue).collect::<Vec<_>>() {
+            sum.iter().for_each(|(pair, amount)| self.branches[own].cell_mut(pair).wanted += sign * amount);
+        }
+        self.note_demand(queue, sum);
+    }
+
+    /// Notes that the queue's use of these pairs has changed for good, and not only for a trial.
+    pub fn note_demand(&mut self, queue: QueueId, sum: &Sum) {
+        if self[queue].is_shared() {
+            self.shifted.extend(sum.iter().map(|(pair, _)| (queue, pair)));
+        }
+    }
+
+    /// Brings all shares up to date with the demand, and with what the nodes have.
+    pub fn settle_shares(&mut self, capacity: &Room) {
+        let mut stale = IndexSet::default();
+        if self.capacity != *capacity {
+            self.capacity = capacity.clone();
+            for root in self.ids().filter(|&own| self[own].is_shared() && self[own].parent.is_none()) {
+                stale.extend(self[root].cells.keys().map(|&pair| (root, pair)));
+            }
+        }
+        let shifted = std::mem::take(&mut self.shifted);
+        let moving = shifted.iter().filter(|&&(queue, pair)| self.moves_shares(queue, pair));
+        stale.extend(moving.map(|&(queue, pair)| (self[queue].root, pair)));
+        for (queue, pair) in shifted {
+            for own in self.path(queue).collect::<Vec<_>>() {
+                let cell = self.branches[own].cell_mut(pair);
+                cell.known_demand = cell.gross + cell.wanted;
+            }
+        }
+        stale.into_iter().for_each(|(root, pair)| self.divide(root, pair));
+    }
+
+    /// No share moves while the queue wants more than it gets or states what it deserves, nor while there is enough for everyone.
+    fn moves_shares(&self, queue: QueueId, pair: PairId) -> bool {
+        let cells = || self.below_root(queue).map(|own| self[own].cell(pair));
+        let is_hungry = self.below_root(queue).zip(cells()).all(|(own, cell)| {
+            cell.known_demand.min(cell.gross + cell.wanted) >= cell.share
+                || self.share_spec(own).is_some_and(|spec| !spec.deserved.is_empty())
+        });
+        let root = self[self[queue].root].cell(pair);
+        let is_plenty = root.known_demand > 0
+            && root.known_demand.max(root.gross + root.wanted) <= root.share
+            && cells().all(|cell| cell.share == UNLIMITED);
+        !is_hungry && !is_plenty
+    }
+
+    fn divide(&mut self, root: QueueId, pair: PairId) {
+        let queues = self.subtree(root);
+        // What each queue would take at most, and what its parent must set aside for it.
+        let mut wants = HashMap::<QueueId, Amount>::default();
+        for &queue in queues.iter().rev() {
+            let (cell, (_, guarantee, capability)) = (self[queue].cell(pair), self.bounds(queue, pair));
+            let wanted = match self[queue].children.as_slice() {
+                [] => cell.gross + cell.wanted,
+                children => children.iter().map(|child| wants[child]).sum(),
+            };
+            wants.insert(queue, wanted.clamp(guarantee, capability));
+        }
+        let all = self.capacity.get(self.resource(pair)).min(self.bounds(root, pair).2);
+        let withheld = self.withheld_below(root, pair);
+        if withheld > 0 {
+            self.branches[root].cell_mut(pair).ceiling = (all - withheld).max(0);
+        }
+        self.touch(root);
+        let mut amounts = vec![(root, all)];
+        while let Some((parent, amount)) = amounts.pop() {
+            let mut shares = self.divide_among(parent, pair, amount, &wants);
+            for &(queue, share) in &shares {
+                if std::mem::replace(&mut self.branches[queue].cell_mut(pair).share, share) != share {
+                    self.touch(queue);
+                }
+            }
+            shares.retain(|&(queue, _)| !self[queue].children.is_empty());
+            amounts.extend(shares.into_iter().map(|(queue, share)| (queue, share.min(self.bounds(queue, pair).2))));
+        }
+        // Demand up to this is sure to leave every share as it is.
+        let set_aside = |&queue: &QueueId| self.bounds(queue, pair).0.unwrap_or(0);
+        let plenty = all - withheld - queues.iter().skip(1).map(set_aside).sum::<Amount>();
+        self.branches[root].cell_mut(pair).share = plenty.max(0);
+    }
+
+    /// The children's shares of an amount. Where there is enough for all that they want, no weight limits any.
+    fn divide_among(
+        &self,
+        parent: QueueId,
+        pair: PairId,
+        mut amount: Amount,
+        wants: &HashMap<QueueId, Amount>,
+    ) -> Vec<(QueueId, Amount)> {
+        let (mut shares, mut takers) = (Vec::new(), Vec::new());
+        for &queue in &self[parent].children {
+            match self.bounds(queue, pair) {
+                (Some(deserved), ..) => {
+                    amount -= deserved;
+                    shares.push((queue, deserved));
+                }
+                _ if self.is_soft(queue, pair) => shares.push((queue, UNLIMITED)),
+                (_, least, _) => {
+                    takers.push(Taker { queue, weight: self[queue].spec.weight.max(1), least, wants: wants[&queue] })
+                }
+            }
+        }
+        let level = water_level(&takers, amount.max(0));
+        let share = |taker: &Taker| level.map_or(UNLIMITED, |level| taker.at(level));
+        shares.extend(takers.iter().map(|taker| (taker.queue, share(taker))));
+        shares
+    }
+
+    /// The share as people would state it: no more than the queue wants.
+    pub(super) fn present_share(&self, queue: QueueId, pair: PairId) -> Option<Amount> {
+        let (cell, (deserved, guarantee, capability)) = (self[queue].cell(pair), self.bounds(queue, pair));
+        match self[queue].parent {
+            _ if !self[queue].is_shared() || self.is_soft(queue, pair) => None,
+            None => Some(self.capacity.get(self.resource(pair)).min(capability)),
+            Some(_) => deserved.or(Some(cell.share.min(cell.gross + cell.wanted).clamp(guarantee, capability))),
+        }
+    }
+
+    /// Its use in millionths of what it would get if all its siblings wanted everything.
+    pub(super) fn share_of_entitlement(&self, queue: QueueId, parent: QueueId) -> Amount {
+        let ratio = |(&pair, cell): (&PairId, &Cell)| {
+            let used = cell.gross.saturating_mul(1_000_000);
+            match self.bounds(queue, pair).0 {
+                Some(deserved) => used / deserved.max(1),
+                None if self.is_soft(queue, pair) || self.resource(pair) == PODS => 0,
+                None => {
+                    (used / self.capacity.get(self.resource(pair)).max(1)).saturating_mul(self[parent].weights)
+                        / self[queue].spec.weight.max(1)
+                }
+            }
+        };
+        self[queue].cells.iter().map(ratio).max().unwrap_or(0).min(UNLIMITED)
+    }
+}
+
+/// An amount for each unit of weight, as a fraction.
+type Level = (Amount, Amount);
+
+impl Taker {
+    fn at(&self, (amount, weight): Level) -> Amount {
+        (amount.saturating_mul(self.weight) / weight).max(self.least)
+    }
+}
+
+/// The level at which the takers use up the amount, if they want more than that.
+fn water_level(takers: &[Taker], amount: Amount) -> Option<Level> {
+    if takers.iter().map(|taker| taker.wants).sum::<Amount>() <= amount {
+        return None;
+    }
+    // A taker rises with the level from its guarantee until it has what it wants.
+    let rising = takers.iter().filter(|taker| taker.least < taker.wants);
+    let mut turns: Vec<_> = rising.flat_map(|own| [(own.least, own.weight, 1), (own.wants, own.weight, -1)]).collect();
+    turns.sort_unstable_by(|a, b| a.0.saturating_mul(b.1).cmp(&b.0.saturating_mul(a.1)));
+    let (mut left, mut weights) = (amount - takers.iter().map(|taker| taker.least).sum::<Amount>(), 0);
+    for (at, weight, sign) in turns {
+        if weights > 0 && left.saturating_mul(weight) <= at.saturating_mul(weights) {
+            return Some((left.max(0), weights));
+        }
+        (left, weights) = (left + sign * at, weights + sign * weight);
+    }
+    Some((0, 1))
+}

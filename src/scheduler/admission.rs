@@ -1,0 +1,173 @@
+//! Suspended Jobs: room is held for their pods, they are resumed, and the hold lasts while pods keep coming.
+
+use super::errands::{Goal, Subject};
+use super::evictions::belongs_to;
+use super::pace::backoff;
+use super::rollback::{FIRST_BACKOFF, LONGEST_BACKOFF};
+use super::{Cause, JobChange, Notice, Scheduler};
+use crate::api::{Admission, Job, ObjectKey};
+use crate::cache::{PodEntry, Stage, Standing};
+use crate::engine::Placement;
+use crate::model::{Code, GangId, QueueKind, Reason, Time, count_of, format_duration};
+
+/// Whether a Job is about to make pods that already have their admission.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Expectation {
+    #[default]
+    None,
+    /// An earlier scheduler resumed it at about this time, and its hold has to be made again.
+    Lost(Time),
+    /// Room is held. It last made progress at this working time, with so many holds and pods.
+    Held(Time, (usize, usize)),
+}
+
+impl Scheduler {
+    pub(super) fn take_up_admission(&mut self, id: GangId) {
+        let Some((gang, (_, job))) = self.cache.gang(id).and_then(|gang| Some((gang, self.cache.own_job(gang)?)))
+        else {
+            return;
+        };
+        let since = job.admission.and_then(|record| record.since).filter(|_| !job.suspended && !job.finished);
+        let is_starting = gang.tally.sum(&[Stage::Bound, Stage::Succeeded, Stage::Failed]) == 0;
+        if since.is_some_and(|since| is_starting && self.now.since(since) <= self.config.gangs.complete_within) {
+            self.lives[id].expectation = Expectation::Lost(self.pace.working_time());
+        }
+        self.take_up_backoff(id);
+    }
+
+    /// Whether the gang should be in line for pods that it doesn't have.
+    pub(super) fn is_due_for_planning(&self, id: GangId, standing: &Standing) -> bool {
+        let Some(gang) = self.cache.gang(id) else { return false };
+        match self.lives[id].expectation {
+            Expectation::None => {
+                self.cache.is_planned(gang)
+                    && self.cache.is_unhindered(gang, standing)
+                    && !self.errands.open.contains_key(&Subject::Job(gang.key.key.clone()))
+            }
+            Expectation::Lost(_) => {
+                !standing.absent.is_met()
+                    && self.cache.manages(&gang.key.key.namespace)
+                    && self.cache.bar(gang, standing).is_none()
+            }
+            Expectation::Held(..) => false,
+        }
+    }
+
+    /// The engine holds room for the Job's pods.
+    pub(super) fn admit(&mut self, Placement { gang: id, pods, .. }: &Placement) {
+        let (id, count) = (*id, pods.len() as u32);
+        self.cache.touch(id);
+        self.lives[id].left_line();
+        self.lives[id].expectation = Expectation::Held(self.pace.working_time(), (0, 0));
+        let Some(gang) = self.cache.gang(id) else { return };
+        let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };
+        let (queue, due) = (self.cache.payer(gang).unwrap_or_default(), self.cache.pods_due(gang));
+        let mut change = JobChange::default();
+        if queue.kind != QueueKind::BuiltIn || job.admission.is_some() || !job.marked {
+            change.admission = Some(self.opened(job));
+        }
+        if let Some(record) = change.admission.as_mut().filter(|_| count < due) {
+            (record.parallelism, change.parallelism) = (Some(job.parallelism), Some(count));
+            if job.completions_follow {
+                (record.completions, change.completions) = (job.completions, Some(count));
+            }
+        }
+        let of_due = if count < due { format!("{count} of its {due} pods") } else { count_of(count, "pod", "pods") };
+        let message = format!("Admitted by {queue}. Room and quota are held for {of_due}, and the Job is resumed.");
+        self.output.notices.push((id, Notice::Admitted(message)));
+        self.pursue(Subject::Job(meta.key.clone()), Goal::Resume(change));
+    }
+
+    /// The Job's record, with an admission that begins now. The record is in whole seconds.
+    fn opened(&self, job: &Job) -> Admission {
+        Admission { since: Some(Time(self.now.0.div_euclid(1000) * 1000)), ..job.admission.unwrap_or_default() }
+    }
+
+    /// For how many pods room may stay held: a resumed Job's, and in a queue the successors of those that have ended.
+    pub(super) fn pods_expected(&self, id: GangId) -> u32 {
+        let Some((gang, (meta, job))) = self.cache.gang(id).and_then(|gang| Some((gang, self.cache.own_job(gang)?)))
+        else {
+            return 0;
+        };
+        let is_resuming = matches!(self.errands.open.get(&Subject::Job(meta.key.clone())), Some(own) if matches!(own.goal, Goal::Resume(_)));
+        let is_admitted = self.lives[id].expectation != Expectation::None
+            || gang.admitted_to.is_some()
+                && gang.tally[Stage::Succeeded] + job.succeeded > 0
+                && self.cache.is_in_charge_of(gang);
+        let seated = gang.tally.sum(&[Stage::Binding, Stage::Bound]);
+        let is_running = (!job.suspended || is_resuming) && !self.lives[id].evicting;
+        if is_admitted && is_running { self.cache.pods_due(gang).saturating_sub(seated) } else { 0 }
+    }
+
+    /// When the hold for the Job's pods runs out. If that is now, it has been ended.
+    pub(super) fn watch_expectation(&mut self, id: GangId) -> Option<Time> {
+        let (expected, now) = (self.pods_expected(id), self.pace.working_time());
+        let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
+        let holds = if self.engine.awaits_victims(id) { 0 } else { self.engine.holds(id) };
+        let seen = (holds, gang.members.len());
+        life.expectation = match life.expectation {
+            _ if expected == 0 => Expectation::None,
+            lost @ Expectation::Lost(_) if holds == 0 => lost,
+            _ if holds == 0 => Expectation::None,
+            held @ Expectation::Held(_, before) if before.0 <= seen.0 && before.1 >= seen.1 => held,
+            _ => Expectation::Held(now, seen),
+        };
+        let (Expectation::Lost(since) | Expectation::Held(since, _)) = life.expectation else { return None };
+        let left = (since + self.config.gangs.complete_within).since(now);
+        if left.is_zero() {
+            self.end_expectation(id, holds);
+            return Some(self.now);
+        }
+        Some(self.pace.paused_until().unwrap_or(self.now) + left)
+    }
+
+    fn end_expectation(&mut self, id: GangId, holds: usize) {
+        let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
+        life.expectation = Expectation::None;
+        self.engine.release_holds(id, 0);
+        let limit = format_duration(self.config.gangs.complete_within);
+        let remedy = "See the Job's Events: a ResourceQuota or an admission policy may be refusing them";
+        if holds == 0 {
+            return;
+        }
+        if gang.unbound() + gang.tally.sum(&[Stage::Bound, Stage::Succeeded]) > 0 {
+            let pods = count_of(holds as u64, "pod", "pods");
+            let message =
+                format!("Room was held for {pods}, which could not be placed in {limit}, and is given up. {remedy}.");
+            return self.output.notices.push((id, Notice::Warning("HoldExpired", message)));
+        }
+        life.rollbacks += 1;
+        let pause = backoff(life.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
+        let again = format!("It is queued again in {}", format_duration(pause));
+        let detail =
+            format!("the Job was admitted, but made no pods in {limit}, so its hold ran out. {remedy}. {again}.");
+        let reason = Reason::new(Code::WaitingForPods, detail);
+        (life.failure, life.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
+        self.output.notices.push((id, Notice::Warning("HoldExpired", reason.to_string())));
+        self.release(id, &Cause { label: Cause::NO_PODS, message: reason.to_string() });
+    }
+
+    /// Resumes the Jobs that are not planned, such as those of a PodGroup, once their pods are going and the
+    /// backoff is over. Their new pods then wait like any others.
+    pub(super) fn resume_jobs(&mut self, id: GangId) {
+        let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
+        let due = |key: &ObjectKey| {
+            let (_, job) =
+                self.cache.job(key).filter(|_| !self.errands.open.contains_key(&Subject::Job(key.clone())))?;
+            let stays = |entry: &PodEntry| belongs_to(entry, key) && !entry.pod.terminating && !entry.pod.has_ended();
+            let is_ready = || {
+                self.cache.awaits_admission(key, job)
+                    && !self.cache.is_planned(gang)
+                    && self.lives[id].backoff_until.is_none()
+                    && !self.cache.members(gang).any(|(_, entry)| stays(entry))
+                    && self.cache.bar(gang, &self.cache.standing(gang)).is_none()
+            };
+            // A Job that was resumed by hand loses its mark too, or a later pause would be taken for Tutti's.
+            let change = JobChange { admission: (!job.marked).then(|| self.opened(job)), ..JobChange::default() };
+            (!job.suspended || is_ready()).then(|| (Subject::Job(key.clone()), Goal::Resume(change)))
+        };
+        for (job, goal) in gang.paused_jobs.iter().filter_map(due).collect::<Vec<_>>() {
+            self.pursue(job, goal);
+        }
+    }
+}

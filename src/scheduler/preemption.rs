@@ -1,0 +1,55 @@
+//! Evicts the victims that the engine has chosen, and tells each who took its place.
+
+use super::{Cause, Notice, Scheduler};
+use crate::engine::{Ground, Preemption, Victim};
+use crate::model::{GangId, count_of};
+
+impl Scheduler {
+    pub(super) fn preempt(&mut self, Preemption { gang: by, victims }: Preemption) {
+        self.cache.touch(by);
+        for victim in victims {
+            let Some(notice) = self.notice_for(&victim, by) else { continue };
+            let Notice::Preempted { message, .. } = &notice else { continue };
+            let cause = Cause { label: Cause::PREEMPTED, message: message.clone() };
+            if victim.whole {
+                self.release(victim.gang, &cause);
+            } else {
+                victim.pods.iter().for_each(|&pod| self.evict_singly(pod, cause.clone()));
+            }
+            self.output.notices.push((victim.gang, notice));
+        }
+    }
+
+    fn notice_for(&self, victim: &Victim, by: GangId) -> Option<Notice> {
+        let (taker, gang) = (self.cache.gang(by)?, self.cache.gang(victim.gang)?);
+        let (theirs, own) = (self.cache.payer(taker)?, self.cache.payer(gang)?);
+        let (higher, lower) = (self.cache.priority(taker, &theirs), self.cache.priority(gang, &own));
+        let why = match victim.ground {
+            Ground::InQueue if higher > lower => {
+                format!("it has priority {higher} in {own}, and this gang has {lower}")
+            }
+            Ground::InQueue => format!("it has the same priority in {own}, and was queued earlier"),
+            Ground::Reclaim | Ground::ReclaimWithinShare => {
+                format!("{theirs} takes back quota that {own} had borrowed")
+            }
+            Ground::FairSharing => format!("{own} has a higher share of the cohort than {theirs}"),
+            Ground::WhileBorrowing => {
+                format!("{theirs} and {own} both borrow, and it has priority {higher} against this gang's {lower}")
+            }
+        };
+        let pods = victim.pods.len() as u32;
+        let what = match (victim.whole, pods) {
+            (true, 0) => "The room that was held for the gang is given up, and it keeps its place in the queue".into(),
+            (true, _) if !gang.jobs.is_empty() => {
+                "The Job is suspended, keeps its place in the queue, and resumes by itself".into()
+            }
+            (true, _) => format!("{} evicted", count_of(pods, "pod is", "pods are")),
+            (false, _) => format!(
+                "{} evicted, and the rest run on",
+                count_of(pods, "pod above the minimum is", "pods above the minimum are")
+            ),
+        };
+        let message = format!("Preempted by {}: {why}. {what}.", taker.key);
+        Some(Notice::Preempted { by: taker.key.clone(), pods, whole: victim.whole, message })
+    }
+}

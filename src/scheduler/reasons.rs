@@ -1,0 +1,51 @@
+//! Why a gang waits: the first of the cache's, the scheduler's and the engine's reasons.
+
+use super::Scheduler;
+use crate::api::Dialect;
+use crate::cache::Stage;
+use crate::model::{Code, GangId, Reason, Urgency, format_duration};
+
+impl Scheduler {
+    /// Why the gang, or some of its members, wait.
+    pub fn reason_of(&mut self, id: GangId) -> Option<Reason> {
+        let (gang, life) = (self.cache.gang(id)?, self.lives.get(id)?);
+        let (standing, is_planned) = (self.cache.standing(gang), self.cache.is_planned(gang));
+        if let Some(error) = life.bind_error.as_ref().filter(|_| gang.tally[Stage::Binding] > 0) {
+            let limit = format_duration(self.config.gangs.complete_within);
+            return Some(Reason::new(Code::BindFailed, format!("{error}. It is tried again for {limit}.")));
+        }
+        if standing.missing.is_met() && gang.tally[Stage::Waiting] == 0 && !is_planned {
+            return None;
+        }
+        let demand = || match is_planned {
+            true => self.cache.planned_demand(gang, Urgency::Normal),
+            false => {
+                Some(self.cache.demand(gang, standing.missing.clone(), Urgency::Normal, |pod| self.engine.node_of(pod)))
+            }
+        };
+        let bad_layout = gang.has_parts().then(demand).flatten().and_then(Result::err);
+        let hindrance =
+            self.cache.hindrance(gang, &standing).into_iter().chain(bad_layout).min_by_key(|reason| reason.code);
+        match (hindrance, life.failure.clone()) {
+            // The pods that a rollback removed are not what the gang is waiting for.
+            (Some(hindrance), Some(failure)) if hindrance.code == Code::WaitingForPods => Some(failure),
+            (Some(hindrance), None) if hindrance.code == Code::WaitingForPods => {
+                self.kept_out_of_queue(id).or(Some(hindrance))
+            }
+            (Some(hindrance), _) => Some(hindrance),
+            (None, Some(failure)) => {
+                let demand = demand().and_then(Result::ok);
+                demand.and_then(|demand| self.engine.would_never_fit(id, &demand)).or(Some(failure))
+            }
+            (None, None) => self.engine.explain(id),
+        }
+    }
+
+    /// Some controllers make no pods until their PodGroup is `Inqueue`. That promises nothing, and is not taken back.
+    fn kept_out_of_queue(&mut self, id: GangId) -> Option<Reason> {
+        let gang = self.cache.gang(id).filter(|gang| gang.members.is_empty())?;
+        let (_, group) = gang.group.as_deref().filter(|(_, group)| group.dialect == Dialect::Volcano)?;
+        let queue = self.cache.payer(gang).filter(|_| matches!(group.status.phase.as_str(), "" | "Pending"))?;
+        self.engine.cannot_afford(&queue, &group.min_resources, self.cache.priority(gang, &queue))
+    }
+}
