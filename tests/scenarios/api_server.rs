@@ -1,6 +1,6 @@
 //! As much of the API server, the Job controller and the kubelets as the scheduler can notice.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::{Value, json};
 use tutti::api::{
@@ -8,7 +8,7 @@ use tutti::api::{
 };
 use tutti::client::{Verb, Write};
 use tutti::model::Time;
-use tutti::scheduler::{Action, Input, JobChange, Outcome};
+use tutti::scheduler::{Action, Cause, Input, JobChange, Outcome};
 use tutti_testbed::manifests::GPU;
 
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub struct ApiServer {
     pub events: Vec<Value>,
     /// Pods that the scheduler deleted.
     pub evicted: Vec<String>,
+    /// The gangs whose pods never get ready once they are bound, as with a bad image.
+    pub never_ready: BTreeSet<String>,
 }
 
 pub fn text(value: &Value) -> &str {
@@ -65,6 +67,35 @@ fn patch_job(job: &mut Value, mark: Option<&str>, change: &JobChange) {
     annotations[SUSPENDED] = mark.into();
     change.admission.iter().for_each(|record| annotations[ADMISSION] = record.to_string().into());
     annotations.as_object_mut().expect("a map").retain(|_, value| !value.is_null());
+}
+
+/// Replaces the condition of the same type, as a strategic merge patch does.
+fn set_condition(object: &mut Value, condition: Value) {
+    let mut conditions = object["status"]["conditions"].as_array().cloned().unwrap_or_default();
+    match conditions.iter_mut().find(|own| own["type"] == condition["type"]) {
+        Some(own) => *own = condition,
+        None => conditions.push(condition),
+    }
+    object["status"]["conditions"] = conditions.into();
+}
+
+fn condition(r#type: &str, holds: bool, since: Time) -> Value {
+    json!({"type": r#type, "status": if holds { "True" } else { "False" }, "lastTransitionTime": format_time(since)})
+}
+
+/// The condition of that type, if it is true.
+pub fn holds<'a>(object: &'a Value, r#type: &str) -> Option<&'a Value> {
+    object["status"]["conditions"].as_array()?.iter().find(|own| own["type"] == r#type && own["status"] == "True")
+}
+
+/// A JSON merge patch: `null` removes a field.
+fn merge_patch(target: &mut Value, patch: &Value) {
+    let Some(fields) = patch.as_object() else { return *target = patch.clone() };
+    if !target.is_object() {
+        *target = json!({});
+    }
+    fields.iter().for_each(|(key, value)| merge_patch(&mut target[key], value));
+    target.as_object_mut().expect("a map").retain(|_, value| !value.is_null());
 }
 
 impl ApiServer {
@@ -153,11 +184,15 @@ impl ApiServer {
         match action {
             Action::Bind { node, attempt, charge, .. } => {
                 assert!(object["spec"]["nodeName"].is_null(), "{key} is bound a second time");
+                let (now, is_ready) = (self.now, !self.never_ready.contains(gang_of(object)));
                 self.change(kind, &key.name, |pod| {
                     pod["spec"]["nodeName"] = node.as_str().into();
                     pod["metadata"]["annotations"][ATTEMPT] = attempt.to_string().into();
                     charge.iter().for_each(|charge| pod["metadata"]["annotations"][CHARGE] = charge.to_string().into());
-                    pod["status"] = json!({"phase": "Running"});
+                    pod["status"] = json!({
+                        "phase": if is_ready { "Running" } else { "Pending" },
+                        "conditions": [condition("PodScheduled", true, now), condition("Ready", is_ready, now)],
+                    });
                 });
                 let overcommitted =
                     self.get(Kind::Node, node).is_some() && self.free_on(node).iter().any(|&free| free < 0);
@@ -178,7 +213,12 @@ impl ApiServer {
                 claim["metadata"]["annotations"][SELECTED_NODE] = node.as_str().into()
             }),
             Action::Probe { .. } => {}
-            Action::Evict { .. } => {
+            Action::Evict { cause, .. } => {
+                let mut target = condition("DisruptionTarget", true, self.now);
+                let reason =
+                    if cause.label == Cause::PREEMPTED { "PreemptionByScheduler" } else { "RollbackByScheduler" };
+                (target["reason"], target["message"]) = (reason.into(), cause.message.as_str().into());
+                self.change(kind, &key.name, |pod| set_condition(pod, target));
                 self.evicted.push(key.name.to_string());
                 self.delete_pod(&key.name);
             }
@@ -202,12 +242,32 @@ impl ApiServer {
         else {
             return Outcome::Stale;
         };
-        self.change(kind, &name, |object| object["status"] = write.body["status"].clone());
+        self.change(kind, &name, |object| merge_patch(&mut object["status"], &write.body["status"]));
         Outcome::Done
     }
 
     pub fn stop_terminating_pods(&mut self) {
         self.names(Kind::Pod, is_terminating).iter().for_each(|pod| self.remove(Kind::Pod, pod));
+    }
+
+    fn update_job_status(&mut self, job: &Value, succeeded: u64) {
+        let (mut new, is_suspended) = (job.clone(), job["spec"]["suspend"] == true);
+        let turned = is_suspended != holds(job, "Suspended").is_some();
+        if turned {
+            set_condition(&mut new, condition("Suspended", is_suspended, self.now));
+        }
+        if !is_suspended && (turned || job["status"]["startTime"].is_null()) {
+            new["status"]["startTime"] = format_time(self.now).into();
+        }
+        if succeeded > 0 {
+            new["status"]["succeeded"] = succeeded.into();
+        }
+        if job["spec"]["completions"].as_u64().is_some_and(|all| succeeded >= all) && holds(job, "Complete").is_none() {
+            set_condition(&mut new, condition("Complete", true, self.now));
+        }
+        if new != *job {
+            self.change(Kind::Job, name(job), |job| *job = new);
+        }
     }
 
     /// Keeps each Job's pods at their number. It replaces at once, and never gives up.
@@ -216,13 +276,15 @@ impl ApiServer {
             let (spec, uid) = (&job["spec"], &job["metadata"]["uid"]);
             let own = |pod: &Value| pod["metadata"]["ownerReferences"][0]["uid"] == *uid && !is_terminating(pod);
             let active = self.names(Kind::Pod, |pod| own(pod) && !has_ended(pod));
+            let succeeded = self.names(Kind::Pod, |pod| own(pod) && pod["status"]["phase"] == "Succeeded").len() as u64;
+            let succeeded = succeeded.max(job["status"]["succeeded"].as_u64().unwrap_or(0));
+            self.update_job_status(&job, succeeded);
             if spec["suspend"] == true {
                 active.iter().for_each(|pod| self.delete_pod(pod));
                 continue;
             }
-            let succeeded = self.names(Kind::Pod, |pod| own(pod) && pod["status"]["phase"] == "Succeeded").len() as u64;
             let count = |field: &str| spec[field].as_u64().unwrap_or(0);
-            for _ in active.len() as u64..count("parallelism").min(count("completions") - succeeded) {
+            for _ in active.len() as u64..count("parallelism").min(count("completions").saturating_sub(succeeded)) {
                 let mut pod = spec["template"].clone();
                 (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
                 pod["metadata"]["name"] = format!("{}-{}", name(&job), self.version).into();
