@@ -42,8 +42,6 @@ pub(super) struct Annotations {
     pub suspended: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/evicting")]
     pub evicting: Option<Name>,
-    #[serde(rename = "sim.tutti.dev/queue")]
-    pub trace_queue: Option<Name>,
     #[serde(rename = "volcano.sh/preemptable")]
     pub preemptable: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/checkpoint-at")]

@@ -17,7 +17,8 @@ pub enum QueueSource {
     Kueue,
     /// A PodGroup's `spec.queue`, or the annotation `scheduling.volcano.sh/queue-name`.
     Volcano,
-    /// The annotation `sim.tutti.dev/queue`: a trace doesn't say which kind of queue it means.
+    /// A column of a trace, which doesn't say which kind of queue it means. It passes any `namespaceSelector`, so
+    /// nothing that a cluster's user can write may give it.
     Trace,
 }
 
@@ -74,9 +75,7 @@ impl Metadata {
     }
 
     pub(super) fn queue(&self) -> Option<QueueName> {
-        self.kueue_queue()
-            .or_else(|| QueueSource::Volcano.named(self.annotations.volcano_queue.as_ref()?))
-            .or_else(|| QueueSource::Trace.named(self.annotations.trace_queue.as_ref()?))
+        self.kueue_queue().or_else(|| QueueSource::Volcano.named(self.annotations.volcano_queue.as_ref()?))
     }
 
     fn max_exec_time(&self) -> Option<&Name> {

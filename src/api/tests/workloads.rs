@@ -41,11 +41,11 @@ fn the_admission_annotation_keeps_its_format() {
 }
 
 #[test]
-fn a_queue_is_named_in_one_of_three_ways() {
+fn a_queue_is_named_in_a_label_an_annotation_or_a_pod_group() {
     let source = |pod: &Objects| read_pod(pod).template.queue.as_ref().map(|queue| queue.source);
-    let traced = pod("p").annotation("sim.tutti.dev/queue", "a").in_local_queue("");
-    let annotated = traced.clone().annotation("scheduling.volcano.sh/queue-name", "a");
-    assert_eq!(source(&traced), Some(QueueSource::Trace));
+    let unnamed = pod("p").annotation("sim.tutti.dev/queue", "a").in_local_queue("");
+    let annotated = unnamed.clone().annotation("scheduling.volcano.sh/queue-name", "a");
+    assert_eq!(source(&unnamed), None);
     assert_eq!(source(&annotated), Some(QueueSource::Volcano));
     assert_eq!(source(&annotated.in_local_queue("a")), Some(QueueSource::Kueue));
     for (stated, expected) in [("default", QueueSource::Kueue), ("b", QueueSource::Volcano)] {
