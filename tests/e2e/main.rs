@@ -5,6 +5,7 @@ mod demo;
 mod differential;
 mod gangs;
 mod pods;
+mod queue_status;
 mod restarts;
 mod rollback;
 mod stage;

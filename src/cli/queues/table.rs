@@ -29,7 +29,7 @@ pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     let all = queues.chain(local.map(|own| (format!("LocalQueue {}", own.key), &own.health)));
     let inactive: Vec<_> = all.filter(|(_, health)| !health.active).collect();
     for (name, health) in &inactive {
-        writeln!(out, "{} is inactive. {}", printable(name), printable(&health.message))?;
+        writeln!(out, "{} is inactive: {}", printable(name), printable(&health.message))?;
     }
     if !inactive.is_empty() {
         writeln!(out)?;
