@@ -1,0 +1,144 @@
+//! A full cluster with a steady backlog, whose API server and kubelets answer at once.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tutti::api::{Body, Kind, Object, decode_manifest};
+use tutti::config::Config;
+use tutti::model::{HashMap, IndexSet, Name, Time};
+use tutti::scheduler::{Action, ActionId, Input, Outcome, Scheduler};
+use tutti_testbed::manifests::queues::*;
+use tutti_testbed::manifests::*;
+
+use crate::setups::{GPUS_PER_QUEUE, Setup};
+
+/// Pods, and the GPUs of each.
+pub fn draw_size(random: &mut fastrand::Rng) -> (usize, usize) {
+    (random.usize(1..=3), 1 << random.usize(0..4))
+}
+
+pub struct Cluster<'a> {
+    setup: &'a Setup,
+    scheduler: Scheduler,
+    now: Time,
+    random: fastrand::Rng,
+    /// The queue of each gang, and its objects.
+    gangs: HashMap<Name, (usize, Vec<Object>)>,
+    running: IndexSet<Name>,
+    submitted: usize,
+}
+
+fn decode(manifest: &Value, created: Time) -> Object {
+    let text = |field: &str| manifest[field].as_str().expect("a builder sets it");
+    let kind = Kind::of(text("apiVersion"), text("kind")).expect("a kind that Tutti reads");
+    let mut manifest = manifest.clone();
+    if kind.is_namespaced() {
+        manifest["metadata"]["namespace"] = "default".into();
+    }
+    let mut object = decode_manifest(kind, &manifest).expect("a valid manifest");
+    (object.meta.uid, object.meta.created) = (object.meta.key.name.clone(), created);
+    object
+}
+
+fn gang_of(pod: &Name) -> Name {
+    pod.split('-').next().unwrap_or_default().into()
+}
+
+impl Cluster<'_> {
+    pub fn new(setup: &Setup, queues: usize, waiting: usize) -> Cluster<'_> {
+        let config = Config::from_document(&json!({"fairSharing": {"enable": setup.fair_sharing}})).expect("valid");
+        let (scheduler, random) = (Scheduler::new(config), fastrand::Rng::with_seed(1));
+        let (now, gangs, running, submitted) = Default::default();
+        let mut cluster = Cluster { setup, scheduler, now, random, gangs, running, submitted };
+        let tree: Objects = (0..queues).map(|index| (setup.queue)(&format!("q{index}"), index)).collect();
+        let classes = (0..3).map(|value| {
+            object("scheduling.k8s.io/v1", "PriorityClass", &format!("p{value}")).with(json!({"value": value}))
+        });
+        let objects = nodes(queues * GPUS_PER_QUEUE / 8).and(flavor(DEFAULT_FLAVOR)).and(tree).and(classes.collect());
+        let mut inputs: Vec<Input> = objects.iter().map(|object| Input::Applied(decode(object, now))).collect();
+        inputs.extend(Kind::ALL.iter().map(|&kind| Input::Listed(kind)));
+        while cluster.gangs.len() - cluster.running.len() < waiting {
+            for _ in cluster.gangs.len() - cluster.running.len()..waiting {
+                inputs.extend(cluster.submit(cluster.submitted % queues));
+            }
+            cluster.settle(std::mem::take(&mut inputs));
+        }
+        cluster
+    }
+
+    fn submit(&mut self, queue: usize) -> Vec<Input> {
+        self.submitted += 1;
+        let (name, own) = (format!("g{}", self.submitted), format!("q{queue}"));
+        let (pods, gpus) = draw_size(&mut self.random);
+        let gang = volcano_gang(&name, pods).gpus(gpus as u32);
+        let gang = gang.spec_of("PodGroup", json!({"priorityClassName": format!("p{}", self.random.u8(0..3))}));
+        let gang = if self.setup.is_volcano { gang.in_volcano_queue(&own) } else { gang.in_local_queue(&own) };
+        let objects: Vec<Object> = gang.iter().map(|object| decode(object, self.now)).collect();
+        self.gangs.insert(name.into(), (queue, objects.clone()));
+        objects.into_iter().map(Input::Applied).collect()
+    }
+
+    /// Gives the inputs that delete a gang, and those that submit another to its queue.
+    fn replace(&mut self, gang: &Name) -> [Vec<Input>; 2] {
+        self.running.swap_remove(gang);
+        let Some((queue, objects)) = self.gangs.remove(gang) else { return Default::default() };
+        [objects.into_iter().map(|object| Input::Deleted(object.kind(), object.meta)).collect(), self.submit(queue)]
+    }
+
+    /// Steps until all is decided, and gives the actions.
+    fn decide(&mut self, mut inputs: Vec<Input>) -> Vec<(ActionId, Action)> {
+        let mut actions = Vec::new();
+        loop {
+            let output = self.scheduler.step(self.now, inputs.drain(..));
+            actions.extend(output.actions);
+            if output.wake_at != Some(self.now) {
+                return actions;
+            }
+        }
+    }
+
+    fn answer(&mut self, actions: Vec<(ActionId, Action)>) -> Vec<Input> {
+        let mut inputs = Vec::new();
+        for (id, action) in actions {
+            inputs.push(Input::Done(id, Outcome::Done));
+            let (name, gang) = (&action.object().key.name, gang_of(&action.object().key.name));
+            let Action::Bind { node, attempt, .. } = &action else {
+                inputs.extend(self.replace(&gang).into_iter().flatten());
+                continue;
+            };
+            let Some((_, objects)) = self.gangs.get(&gang) else { continue };
+            let mut object = objects.iter().find(|object| object.meta.key.name == *name).expect("a member").clone();
+            if let Body::Pod(pod) = &mut object.body {
+                (pod.node, pod.attempt, pod.ready) = (Some(node.clone()), Some(*attempt), true);
+            }
+            inputs.push(Input::Applied(object));
+            self.running.insert(gang);
+        }
+        inputs
+    }
+
+    fn settle(&mut self, mut inputs: Vec<Input>) {
+        while !inputs.is_empty() {
+            let actions = self.decide(inputs);
+            inputs = self.answer(actions);
+        }
+    }
+
+    /// The time from a running gang's end to all decisions that follow from it.
+    pub fn finish_one(&mut self) -> Duration {
+        self.now = self.now + Duration::from_secs(1);
+        let gang = self.running[self.random.usize(..self.running.len())].clone();
+        let [end, mut next] = self.replace(&gang);
+        let began = Instant::now();
+        let actions = self.decide(end);
+        let time = began.elapsed();
+        next.extend(self.answer(actions));
+        self.settle(next);
+        time
+    }
+
+    pub fn gpus_in_use(&self) -> usize {
+        let bound = self.scheduler.cache().pods().filter(|entry| entry.pod.node.is_some());
+        bound.map(|entry| entry.shape().footprint.requests.accelerators() as usize).sum()
+    }
+}

@@ -1,0 +1,59 @@
+//! How long the scheduler takes to decide after one gang finishes, with few queues and with many, beside a pass over
+//! all waiting gangs. Run it with `cargo bench --bench queues`, or name some setups: `-- weights`.
+
+mod cluster;
+mod setups;
+
+use std::time::{Duration, Instant};
+
+use self::cluster::{Cluster, draw_size};
+use self::setups::{GPUS_PER_QUEUE, SETUPS, Setup};
+
+const WAITING_PER_QUEUE: usize = 50;
+const WARM_UP: usize = 300;
+const FINISHES: usize = 2_000;
+
+/// The median and the 99th percentile, in microseconds.
+fn summary(mut times: Vec<Duration>) -> [f64; 2] {
+    times.sort();
+    [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1e6)
+}
+
+fn tutti(setup: &Setup, queues: usize) -> [f64; 2] {
+    let mut cluster = Cluster::new(setup, queues, queues * WAITING_PER_QUEUE);
+    let times: Vec<Duration> = (0..WARM_UP + FINISHES).map(|_| cluster.finish_one()).skip(WARM_UP).collect();
+    assert!(cluster.gpus_in_use() * 10 >= queues * GPUS_PER_QUEUE * 8, "{}: the cluster is left idle", setup.name);
+    summary(times)
+}
+
+/// The least that a scheduler which works in cycles does: it looks at each waiting gang's quota once.
+fn one_pass(queues: usize) -> [f64; 2] {
+    let mut random = fastrand::Rng::with_seed(1);
+    let gang = |index| {
+        let (pods, gpus) = draw_size(&mut random);
+        (index % queues, pods * gpus, random.u32(..))
+    };
+    let (waiting, mut left): (Vec<_>, _) = ((0..queues * WAITING_PER_QUEUE).map(gang).collect(), vec![0; queues]);
+    let time = |finish: usize| {
+        left[finish % queues] = 8;
+        let began = Instant::now();
+        std::hint::black_box(waiting.iter().filter(|(queue, gpus, _)| *gpus <= left[*queue]).min_by_key(|gang| gang.2));
+        left[finish % queues] = 0;
+        began.elapsed()
+    };
+    summary((0..FINISHES).map(time).collect())
+}
+
+fn main() {
+    let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    println!("| µs to decide after one finish: median (99th percentile) | 100 queues | 1,000 queues | Ratio |");
+    println!("|---|---|---|---|");
+    let row = |name: &str, [small, large]: [[f64; 2]; 2]| {
+        let cell = |[median, tail]: [f64; 2]| format!("{median:.0} ({tail:.0})");
+        println!("| {name} | {} | {} | {:.1} |", cell(small), cell(large), large[0] / small[0]);
+    };
+    row("A bare pass over the waiting gangs' quota", [100, 1_000].map(one_pass));
+    for setup in SETUPS.iter().filter(|setup| names.is_empty() || names.iter().any(|name| setup.name.contains(name))) {
+        row(setup.name, [100, 1_000].map(|queues| tutti(setup, queues)));
+    }
+}
