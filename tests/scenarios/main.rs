@@ -11,5 +11,6 @@ mod members;
 mod nodes;
 mod order;
 mod placement;
+mod queues;
 mod requests;
 mod status;

@@ -1,0 +1,72 @@
+//! The choice of a flavor, which is part of finding a place.
+
+use super::*;
+
+/// Nodes `old` and `new`, each with a flavor of its name, of which queue `a` has 16 GPUs.
+fn two_pools() -> Objects {
+    let pool =
+        |name: &str| node(name).label("pool", name).and(flavor(name).spec(json!({"nodeLabels": {"pool": name}})));
+    pool("old").and(pool("new")).and(kueue_queue("a", 0).quota(&[("old", 16), ("new", 16)]))
+}
+
+fn used(world: &mut World, flavor: &str) -> i128 {
+    let lines = world.scheduler.queue_reports().queues.into_iter().flat_map(|queue| queue.lines);
+    lines.filter(|line| line.flavor == flavor && line.resource == GPU).map(|line| line.used).sum()
+}
+
+#[test]
+fn a_flavor_with_quota_but_no_place_is_skipped() {
+    let mut world = World::new(two_pools().and(queued_job("first", 1, "a")).and(queued_job("second", 1, "a")));
+    assert_eq!((world.nodes_of("first"), world.nodes_of("second")), (vec!["old"], vec!["new"]));
+    world.restart();
+    assert_eq!((used(&mut world, "old"), used(&mut world, "new")), (8, 8));
+}
+
+#[test]
+fn equal_pods_of_a_gang_share_one_flavor() {
+    let mut world = World::new(two_pools().and(volcano_gang("train", 2).in_local_queue("a")));
+    assert_mentions(&world.says("train"), &["NeverFits", "flavor old"]);
+}
+
+#[test]
+fn different_pods_of_a_gang_may_have_different_flavors() {
+    let members = pod("large").and(pod("small").gpus(4)).in_volcano_group("train").label(GANG_LABEL, "train");
+    assert_eq!(
+        World::new(two_pools().and(volcano_group("train", 2).in_local_queue("a")).and(members)).bound("train"),
+        2
+    );
+}
+
+#[test]
+fn a_flavors_taints_and_a_pods_selector_narrow_the_choice() {
+    let taint = json!({"key": "spot", "value": "true", "effect": "NoSchedule"});
+    let mut world = World::new(two_pools());
+    world.change(Kind::ResourceFlavor, "old", |flavor| flavor["spec"]["nodeTaints"] = json!([taint]));
+    let insists = pod("insists").pod_spec(json!({"nodeSelector": {"pool": "old"}}));
+    let tolerant = pod("tolerant").gpus(1).pod_spec(json!({"tolerations": [{"operator": "Exists"}]}));
+    world.create(pod("plain").gpus(1).and(tolerant).and(insists).in_local_queue("a"));
+    assert_eq!((world.nodes_of("plain"), world.nodes_of("tolerant")), (vec!["new"], vec!["old"]));
+    assert_mentions(&world.says("insists"), &["NeverFits", "old has taint spot", "new has another pool"]);
+}
+
+#[test]
+fn a_flavors_toleration_opens_a_tainted_node() {
+    let mut world = World::new(two_pools());
+    world.change(Kind::Node, "old", |node| node["spec"] = json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}));
+    world.change(Kind::ResourceFlavor, "old", |own| {
+        own["spec"]["tolerations"] = json!([{"key": "gpu", "operator": "Exists"}])
+    });
+    world.create(pod("train").in_local_queue("a"));
+    assert_eq!(world.nodes_of("train"), ["old"]);
+}
+
+#[test]
+fn the_next_flavor_is_tried_before_preempting_unless_the_queue_says_otherwise() {
+    for (when_can_preempt, node) in [("TryNextFlavor", "new"), ("MayStopSearch", "old")] {
+        let queues = preempting(two_pools(), json!({"withinClusterQueue": "LowerPriority"}))
+            .spec_of("ClusterQueue", json!({"flavorFungibility": {"whenCanPreempt": when_can_preempt}}));
+        let mut world = World::new(queues.and(pod("low").in_local_queue("a")));
+        world.create(priority(pod("high"), 9).in_local_queue("a"));
+        assert_eq!((world.nodes_of("high"), world.api.evicted.len()), (vec![node], usize::from(node == "old")));
+    }
+}

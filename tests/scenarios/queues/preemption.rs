@@ -1,0 +1,142 @@
+//! Who makes room, and what happens between an eviction and the preemptor's start.
+
+use super::*;
+
+fn slow(pods: Objects) -> Objects {
+    pods.pod_spec(json!({"terminationGracePeriodSeconds": 60}))
+}
+
+#[test]
+fn a_victim_is_told_who_took_its_place_and_comes_back_ahead_of_later_jobs() {
+    let queues = team(2, 8).and(kueue_queue("b", 8)).in_cohort("org");
+    let mut world =
+        World::new(preempting(queues, json!({"reclaimWithinCohort": "Any"})).and(queued_job("borrower", 2, "a")));
+    world.pass(5);
+    world.create(queued_job("later", 2, "a").and(queued_job("owner", 1, "b")));
+    assert_eq!((world.bound("owner"), world.is_suspended("borrower"), world.api.evicted.len()), (1, true, 0));
+    assert_mentions(&world.told("borrower", "Preempted"), &["Job default/owner", "ClusterQueue b takes back"]);
+    world.restart();
+    world.finish("owner");
+    assert_eq!((world.bound("borrower"), world.bound("later")), (2, 0));
+}
+
+#[test]
+fn room_that_is_freed_is_kept_for_the_preemptor_also_across_a_restart() {
+    let mut world = World::new(nodes(2).and(slow(pods("low", 2))));
+    world.slow_shutdown = true;
+    world.create(priority(coscheduling_gang("high", 2), 9).and(pod("small").gpus(1)));
+    assert_mentions(&world.says("high"), &["AwaitingPreemption", "2 pods"]);
+    world.remove(Kind::Pod, "low-0");
+    world.restart();
+    world.pass(5);
+    assert_eq!(world.bound("small"), 0);
+    world.remove(Kind::Pod, "low-1");
+    assert_eq!((world.bound("high"), world.api.evicted.len()), (2, 2));
+}
+
+#[test]
+fn nobody_is_evicted_for_room_that_is_coming_unless_it_never_comes() {
+    let mut world = World::new(nodes(2).and(slow(pod("going"))).and(pod("low")));
+    world.slow_shutdown = true;
+    world.api.delete_pod("going");
+    world.create(priority(pod("high"), 9));
+    world.pass(119);
+    assert_eq!(world.api.evicted.len(), 0);
+    world.pass(1);
+    assert_eq!(world.api.evicted, ["low"]);
+}
+
+#[test]
+fn the_victim_is_the_one_that_loses_least_since_its_start_or_checkpoint() {
+    for (checkpoint, victim) in [("2027-01-15T08:00:01Z", "young"), ("2027-01-15T09:59:00Z", "old")] {
+        let mut world =
+            World::new(nodes(2).and(pod("old").annotation("scheduling.tutti.dev/checkpoint-at", checkpoint)));
+        world.pass(3600);
+        world.create(pod("young"));
+        world.pass(3600);
+        world.restart();
+        world.create(priority(pod("high"), 9));
+        assert_eq!(world.api.evicted, [victim]);
+    }
+}
+
+#[test]
+fn a_disruption_budget_is_broken_only_if_nothing_else_helps() {
+    let budget = object("policy/v1", "PodDisruptionBudget", "keep")
+        .spec(json!({"minAvailable": 1, "selector": {"matchLabels": {GANG_LABEL: "guarded"}}}));
+    let mut world = World::new(nodes(2).and(budget).and(pod("old")));
+    world.pass(3600);
+    world.create(pod("guarded"));
+    world.create(priority(pod("first"), 9));
+    assert_eq!(world.api.evicted, ["old"]);
+    world.create(priority(pod("second"), 9));
+    assert_eq!(world.api.evicted, ["old", "guarded"]);
+}
+
+#[test]
+fn some_gangs_never_preempt_and_some_are_never_victims() {
+    let high = || priority(pod("high"), 9);
+    let cases = [
+        (json!({"preemption": {"enable": false}}), pod("low"), high()),
+        (json!({}), pod("low"), high().pod_spec(json!({"preemptionPolicy": "Never"}))),
+        (json!({}), pod("low").annotation("volcano.sh/preemptable", "false"), high()),
+        (json!({}), pod("low").in_namespace("kube-system"), high()),
+        (json!({}), pod("low").foreign().on_node("node-0"), high()),
+    ];
+    for (settings, low, high) in cases {
+        let mut world = World::configured(settings, nodes(1).and(low));
+        world.create(high);
+        assert_eq!((world.code("high"), world.api.evicted.len()), ("NoFit".into(), 0));
+    }
+}
+
+#[test]
+fn a_jobs_members_go_singly_only_if_it_forgives_that() {
+    let forgiving = json!({"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]});
+    for (policy, left) in [(forgiving, 2), (json!({"rules": []}), 0)] {
+        let group = json!({"metadata": {"annotations": {"scheduling.k8s.io/group-name": "low"}}});
+        let low = job("low", 3).spec(json!({"podFailurePolicy": policy, "template": group}));
+        let mut world = World::new(nodes(3).and(volcano_group("low", 3)).and(low));
+        world.change(Kind::VolcanoPodGroup, "low", |group| group["spec"]["minMember"] = 1.into());
+        world.set_fate(|action| match action {
+            tutti::scheduler::Action::Resume { .. } => Fate::Late,
+            _ => Fate::Performed,
+        });
+        world.create(priority(pod("high"), 9));
+        assert_eq!((world.bound("high"), world.bound("low")), (1, left));
+    }
+}
+
+#[test]
+fn a_roles_minimum_is_kept_when_members_go_singly() {
+    let member = |name, role| {
+        pod(name).in_volcano_group("low").label(GANG_LABEL, "low").annotation("volcano.sh/task-spec", role)
+    };
+    let group = volcano_group("low", 2).spec(json!({"minTaskMember": {"server": 1, "worker": 1}}));
+    let mut world = World::new(nodes(3).and(group).and(member("w0", "worker")).and(member("w1", "worker")));
+    world.pass(60);
+    world.create(member("server", "server"));
+    world.create(priority(pod("high"), 9));
+    assert_eq!((world.api.evicted.len(), world.bound_pods("low")[0].as_str()), (1, "server"));
+}
+
+#[test]
+fn a_victim_that_repels_the_preemptor_is_evicted_though_there_is_room() {
+    let port = |gang| {
+        let container = json!({"name": "main", "ports": [{"containerPort": 80, "hostPort": 80}]});
+        pod(gang).pod_spec(json!({"containers": [container]}))
+    };
+    let mut world = World::new(nodes(1).and(port("low")).and(pod("bystander")));
+    world.create(priority(port("high"), 9));
+    assert_eq!((world.bound("high"), &world.api.evicted), (1, &vec!["low".to_owned()]));
+}
+
+#[test]
+fn a_hold_yields_to_a_gang_that_could_preempt_its_owner() {
+    let mut world = World::new(preempting(team(1, 8), json!({"withinClusterQueue": "LowerPriority"})));
+    world.create_unnoticed(queued_job("low", 1, "a"));
+    world.pass_without_controllers(1);
+    world.create_unnoticed(priority(pod("high"), 9).in_local_queue("a"));
+    world.pass_without_controllers(1);
+    assert_eq!((world.bound("high"), world.is_suspended("low")), (1, true));
+}
