@@ -16,8 +16,6 @@ use crate::model::{Amount, GangId, Name, Rank, Source};
 
 /// What placing one pod is taken to cost, in the solver's steps.
 const STEPS_PER_POD: u64 = 300;
-/// Members above the minimum borrow this part of what they could at one turn, so that other queues get theirs.
-const BORROWING_TURNS: Amount = 8;
 
 /// The gang whose turn it is.
 pub struct Suit {
@@ -113,19 +111,23 @@ impl Engine {
             }
             let is_last = steps.get(step + 1).is_none_or(|next| !next.1);
             if let Some((variant, ouster, _)) = fallback.take_if(|(.., is_best)| is_last || *is_best)
-                && let Some(grant) = self.with_lifted(&ouster.seats(), |engine| engine.solve(variant, effort).ok())
+                && let Some(grant) =
+                    self.reclaim_for_many(suit, variant, effort).or_else(|| self.solve_without(ouster, variant, effort))
             {
-                return Some(Grant { ouster: Some(ouster), ..grant });
+                return Some(grant);
             }
         }
         None
     }
 
+    pub(super) fn solve_without(&mut self, ouster: Ouster, variant: &Variant, effort: &mut Effort) -> Option<Grant> {
+        let grant = self.with_lifted(&ouster.seats(), |engine| engine.solve(variant, effort).ok())?;
+        Some(Grant { ouster: Some(ouster), ..grant })
+    }
+
     fn try_as_it_is(&mut self, suit: &Suit, variant: &Variant, effort: &mut Effort) -> Result<Grant, Vec<Gate>> {
         let (class, no_room) = (variant.class, (Gauge::Room(variant.class), 1));
-        // Another pledge's quota counts twice until its victims have gone, which must not hold up this one.
-        let pledges: Vec<_> = self.pledges().take_while(|_| suit.is_pledged).collect();
-        if let Some(shortage) = self.with_refunded(&pledges, |engine| engine.shortage(suit, &variant.total)) {
+        if let Some(shortage) = self.without_other_pledges(suit, |engine| engine.shortage(suit, &variant.total)) {
             // Otherwise every sleeper of the class would come through, to find that it has no room.
             if !self.classes.is_refused(class) && self.line.gates.has_sleepers(no_room) {
                 let ask = self.classes.ask(class).clone();
@@ -144,6 +146,12 @@ impl Engine {
             self.classes.refuse(class, refusal);
             vec![no_room]
         })
+    }
+
+    /// A pledge's quota counts twice until its victims have gone, which must not hold up another whose victims have.
+    pub(super) fn without_other_pledges<T>(&mut self, suit: &Suit, trial: impl FnOnce(&mut Self) -> T) -> T {
+        let pledges: Vec<_> = self.pledges().take_while(|_| suit.is_pledged).collect();
+        self.with_refunded(&pledges, trial)
     }
 
     /// The shortage that is furthest from its end.
@@ -166,37 +174,6 @@ impl Engine {
         changes.into_iter().chain([(Gauge::Queue(at, Reading::Headroom(pair)), asked - left)])
     }
 
-    /// A variant for members above the minimum has just one. Once that fits, others like it are added.
-    fn with_more_members(&mut self, suit: &Suit, grant: Grant, effort: &mut Effort) -> Grant {
-        let (own, variant) = (self.classes.ask(suit.plea.class), &grant.variant);
-        let ([origin], 1, true) =
-            (variant.origins.as_slice(), self.classes.ask(variant.class).pods(), own.is_elastic())
-        else {
-            return grant;
-        };
-        let waiting = Amount::from(own.batches[*origin].count);
-        let count = match self.quotas.affords(suit.plea.queue, &variant.total) {
-            (0, at_all) => (at_all.min(waiting) + BORROWING_TURNS - 1) / BORROWING_TURNS,
-            (within_share, _) => within_share.min(waiting),
-        };
-        if count <= 1 || !own.layout.parts.is_empty() {
-            return grant;
-        }
-        let mut counts = vec![0; own.batches.len()];
-        counts[*origin] = count as u32 - 1;
-        let more = self.variant(&suit.plea, &grant.variant.bills, Some(&counts), true);
-        let mut grant = grant;
-        // The first member is not a resident yet, so rules between pods wouldn't see it.
-        if !self.classes.ask(more.class).has_relations
-            && let Ok(Grant { variant, spots, .. }) = self.solve(&more, effort)
-        {
-            grant.spots.extend(spots);
-            self.classes.release(variant.class);
-        }
-        self.classes.release(more.class);
-        grant
-    }
-
     pub(super) fn solver<'a>(&'a mut self, ask: &'a Ask) -> Solver<'a> {
         let around =
             Surroundings { residents: Some(&self.residents), namespaces: &self.namespaces, storage: &self.storage };
@@ -204,7 +181,7 @@ impl Engine {
     }
 
     /// The grant has a share of the variant's class.
-    fn solve(&mut self, variant: &Variant, effort: &mut Effort) -> Result<Grant, Refusal> {
+    pub(super) fn solve(&mut self, variant: &Variant, effort: &mut Effort) -> Result<Grant, Refusal> {
         let ask = Arc::clone(self.classes.ask(variant.class));
         let mut solver = self.solver(&ask);
         let result = solver.solve();

@@ -16,7 +16,11 @@ impl Engine {
     pub(super) fn take_turn(&mut self, gang: GangId, effort: &mut Effort) -> Option<Decision> {
         let lane = self.line.get(gang)?.lane;
         let (suit, offer) = (self.suit(gang)?, self.line.lanes[lane].offer.clone());
-        let verdict = self.as_seen_by(gang, |engine| engine.judge(&suit, &offer, effort));
+        // The first member above the minimum to be placed would give up the pledge for the rest.
+        let verdict = match suit.rank.elastic && self.awaited_by(gang).next().is_some() {
+            true => Err(Vec::new()),
+            false => self.as_seen_by(gang, |engine| engine.judge(&suit, &offer, effort)),
+        };
         match verdict {
             Ok(grant) => return self.hand_out(gang, grant),
             Err(_) if suit.is_pledged && self.awaited_by(gang).next().is_none() => self.drop_pledge(gang),

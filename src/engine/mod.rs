@@ -28,6 +28,7 @@ mod residents;
 mod seats;
 mod solve;
 mod stranding;
+mod surplus;
 mod tenants;
 mod trial;
 mod usage;

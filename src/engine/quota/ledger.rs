@@ -67,13 +67,12 @@ impl Quotas {
         sum.iter().find(|&(pair, asked)| asked > self.most(queue, pair))
     }
 
-    /// How many times the queue can pay the sum: without borrowing, and at all.
+    /// How many times the sum goes into what is left of the queue's share, and into what it can have now.
     pub fn affords(&self, queue: QueueId, sum: &Sum) -> (Amount, Amount) {
         let times = |left: &dyn Fn(PairId) -> Amount| {
             sum.iter().map(|(pair, amount)| left(pair).max(0) / amount.max(1)).min().unwrap_or(UNLIMITED)
         };
-        let at_all = times(&|pair| self.available(queue, pair).0);
-        (times(&|pair| self.slack(queue, pair)).min(at_all), at_all)
+        (times(&|pair| self.slack(queue, pair)), times(&|pair| self.available(queue, pair).0))
     }
 
     /// What is left of its share. It is negative while the queue borrows.

@@ -83,6 +83,13 @@ fn what_a_queue_can_never_give_is_said_at_once() {
 }
 
 #[test]
+fn the_simulators_queue_annotation_opens_no_queue() {
+    let sly = pod("sly").annotation("sim.tutti.dev/queue", "a");
+    let mut world = World::configured(json!({"queueing": {"unqueued": "Reject"}}), team(1, 8).and(sly));
+    assert_eq!(world.code("sly"), "QueueNotFound");
+}
+
+#[test]
 fn an_excluded_resource_needs_no_quota() {
     let settings = json!({"queueing": {"excludeResourcePrefixes": ["nvidia.com/"]}});
     assert_eq!(World::configured(settings, team(1, 0).and(pod("train").in_local_queue("a"))).bound("train"), 1);

@@ -140,3 +140,16 @@ fn a_hold_yields_to_a_gang_that_could_preempt_its_owner() {
     world.pass_without_controllers(1);
     assert_eq!((world.bound("high"), world.is_suspended("low")), (1, true));
 }
+
+#[test]
+fn members_above_the_minimum_reclaim_their_share_all_at_once() {
+    let elastic = |name| volcano_group(name, 1).and(slow(pods(name, 8)).in_volcano_group(name)).in_volcano_queue(name);
+    let mut world = World::new(nodes(8).and(volcano_queue("a")).and(volcano_queue("b")).and(elastic("a")));
+    world.slow_shutdown = true;
+    world.create(elastic("b"));
+    for (bound, evicted) in [(0, 1), (1, 4), (4, 4)] {
+        assert_eq!((world.bound("b"), world.api.evicted.len()), (bound, evicted));
+        world.api.stop_terminating_pods();
+        world.settle();
+    }
+}
