@@ -6,6 +6,7 @@ mod differential;
 mod gangs;
 mod pods;
 mod queue_status;
+mod queues;
 mod restarts;
 mod rollback;
 mod stage;
