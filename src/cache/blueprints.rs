@@ -16,7 +16,7 @@ impl Cache {
     /// Whether it is up to Tutti to resume the Job. One that its user has paused stays paused.
     pub fn awaits_admission(&self, key: &ObjectKey, job: &Job) -> bool {
         let is_new = job.admission.is_none() && !job.has_run;
-        let is_queued = || job.queue.as_ref().is_some_and(|own| self.heeds(own)) || self.has_default_local_queue(key);
+        let is_queued = || job.queue.is_some() || self.has_default_local_queue(key);
         job.suspended && !job.finished && !job.managed && (job.marked || is_new && is_queued())
     }
 

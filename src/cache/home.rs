@@ -24,12 +24,7 @@ impl Cache {
         let of_group = gang.group.as_deref().and_then(|(_, group)| group.queue.as_ref());
         let of_pods = || gang.templates().find_map(|template| template.queue.as_ref());
         let named = of_group.or_else(|| self.first_job(gang)?.queue.as_ref()).or_else(of_pods);
-        named.filter(|own| self.heeds(own) && (own.source == QueueSource::Kueue || own.name != DEFAULT_QUEUE))
-    }
-
-    /// A trace's names pass by LocalQueues and namespace selectors, so they count only in the simulator.
-    pub(super) fn heeds(&self, queue: &QueueName) -> bool {
-        queue.source != QueueSource::Trace || self.config.any_scheduler_name
+        named.filter(|own| own.source == QueueSource::Kueue || own.name != DEFAULT_QUEUE)
     }
 
     pub(super) fn local_queue(&self, key: &ObjectKey) -> Option<&LocalQueue> {
