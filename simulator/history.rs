@@ -21,6 +21,10 @@ pub struct Record {
     pub queue: Option<Name>,
     /// How often it lost work and had to start again.
     pub restarts: u32,
+    /// How often it lost members to another gang.
+    pub preemptions: u32,
+    /// Set if it was stopped at its maximum execution time.
+    pub timed_out: Option<Box<Reason>>,
     /// In order of their start.
     pub stays: Vec<Stay>,
 }
@@ -63,6 +67,8 @@ pub struct Summary {
     pub running: usize,
     pub pending: usize,
     pub unsubmitted: usize,
+    pub timed_out: usize,
+    pub preemptions: u64,
     pub restarts: u64,
     pub mean_wait: Option<Duration>,
     pub longest_wait: Option<Duration>,
@@ -92,6 +98,11 @@ impl<'a> Gang<'a> {
 
     pub fn reason(&self) -> Option<&'a Reason> {
         if let State::Pending(reason) = self.state { Some(reason) } else { None }
+    }
+
+    /// Why it finished before its work was done.
+    pub fn timed_out(&self) -> Option<&'a Reason> {
+        self.finished_at().and(self.record.timed_out.as_deref())
     }
 
     pub fn wait(&self) -> Option<Duration> {
@@ -145,6 +156,8 @@ impl History<'_> {
                 State::Running => summary.running += 1,
                 State::Finished(_) => summary.finished += 1,
             }
+            summary.timed_out += usize::from(gang.timed_out().is_some());
+            summary.preemptions += u64::from(gang.record.preemptions);
             summary.restarts += u64::from(gang.record.restarts);
             summary.makespan = summary.makespan.max(gang.finished_at());
             summary.longest_wait = summary.longest_wait.max(gang.wait());

@@ -1,7 +1,7 @@
 //! Carrying out what the scheduler asks for, with the API server's preconditions.
 
 use tutti::api::Meta;
-use tutti::scheduler::{Action, ActionId, Input, JobChange, Outcome};
+use tutti::scheduler::{Action, ActionId, Cause, Input, JobChange, Outcome};
 
 use super::Cluster;
 use super::pods::PodId;
@@ -21,7 +21,10 @@ impl Cluster<'_> {
                 self.pods[id].pod.evicting = true;
                 self.write_pod(id);
             }),
-            Action::Evict { pod, .. } => self.find_pod(&pod).map(|id| self.terminate_pod(id)),
+            Action::Evict { pod, cause } => self.find_pod(&pod).map(|id| {
+                self.pods[id].pod.preempted |= cause.label == Cause::PREEMPTED;
+                self.terminate_pod(id);
+            }),
             Action::Suspend { job, label, change } => self.patch_job(&job, Some(label), change),
             Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
             Action::Provision { claim, .. } => self.provision_volume(&claim),

@@ -1,85 +1,22 @@
 //! A gang from its submission to its end: its objects, its controllers, and the work that it does.
 
-use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
-use smallvec::SmallVec;
-use tutti::api::{Body, Kind, Meta, Phase, Pod};
+use tutti::api::{Body, Kind, Phase, Pod};
 use tutti::cache::GangKey;
-use tutti::model::{Code, IndexSet, Minimum, Name, Reason};
+use tutti::model::{Code, Reason};
 use tutti::scheduler::JobChange;
 
 use super::job_controller::JobController;
+use super::live_gang::LiveGang;
 use super::pods::{Owner, PodId};
 use super::progress::Progress;
 use super::{Cluster, Event};
 use crate::history::State;
-use crate::scenario::{GangPlan, JobPlan, PartObject, PodPlan, Work};
+use crate::scenario::{JobPlan, PartObject};
 
 /// A gang's place in the scenario.
 pub type GangId = usize;
-
-pub struct LiveGang {
-    pub work: Work,
-    /// Whether each pod has its own progress, and not the gang as a whole.
-    pub separate_tasks: bool,
-    pub progress: Progress,
-    /// What the scheduler calls it.
-    pub key: Option<GangKey>,
-    group: Option<(Kind, Meta)>,
-    minimum: Minimum,
-    pub jobs: SmallVec<[Box<JobController>; 1]>,
-    /// With those that have ended.
-    pub pods: IndexSet<PodId>,
-    pub unended_pods: u32,
-    pub running_pods: u32,
-    /// Members that run or have succeeded: in all, and of each role that has a name.
-    present: u32,
-    present_by_role: BTreeMap<Name, u32>,
-    /// Bare pods that were lost, and the work that they take over.
-    pub to_recreate: Vec<(PodPlan, Progress)>,
-    /// Whether it has had a pod or a Job, or its PodGroup says so.
-    has_begun: bool,
-}
-
-impl LiveGang {
-    fn new(plan: &GangPlan) -> Self {
-        LiveGang {
-            work: plan.work,
-            separate_tasks: plan.has_separate_tasks(),
-            progress: Progress::default(),
-            key: None,
-            group: None,
-            minimum: Minimum::of(1),
-            jobs: SmallVec::new(),
-            pods: IndexSet::default(),
-            unended_pods: 0,
-            running_pods: 0,
-            present: 0,
-            present_by_role: BTreeMap::new(),
-            to_recreate: Vec::new(),
-            has_begun: false,
-        }
-    }
-
-    /// Counts a member in (`1`) or out (`-1`).
-    pub fn count_present(&mut self, role: &Name, sign: i32) {
-        self.present = self.present.saturating_add_signed(sign);
-        if !role.is_empty() {
-            let count = self.present_by_role.entry(role.clone()).or_default();
-            *count = count.saturating_add_signed(sign);
-        }
-    }
-
-    pub fn has_its_minimum(&self) -> bool {
-        let of_role = |role: &Name| self.present_by_role.get(role).copied().unwrap_or(0);
-        self.running_pods > 0
-            && match (&self.group, self.jobs.as_slice()) {
-                (None, [job]) => self.running_pods >= job.size(),
-                _ => self.minimum.less(self.present, of_role).is_met(),
-            }
-    }
-}
 
 impl Cluster<'_> {
     pub(super) fn gang(&mut self, id: GangId) -> &mut LiveGang {
@@ -101,10 +38,10 @@ impl Cluster<'_> {
                     let (kind, minimum) = (group.dialect.kind(), group.minimum.clone());
                     let is_over = matches!(group.status.phase.as_str(), "Completed" | "Finished" | "Failed");
                     self.api.admit(&mut meta);
-                    self.api.write(&mut meta, Body::PodGroup(Box::new(group)));
+                    self.api.write(&mut meta, Body::PodGroup(Box::new(group.clone())));
                     let gang = self.gang(id);
                     gang.key = Some(GangKey::of(kind, &meta));
-                    (gang.group, gang.minimum) = (Some((kind, meta)), minimum);
+                    (gang.group, gang.minimum) = (Some(Box::new((meta, group))), minimum);
                     gang.has_begun |= is_over;
                 }
                 PartObject::Job(job) => self.submit_job(id, JobPlan::clone(&job)),
@@ -165,13 +102,11 @@ impl Cluster<'_> {
     pub(super) fn set_suspended(&mut self, id: GangId, job: usize, mark: Option<&str>, change: JobChange) {
         let gang = self.gangs.get_mut(&id).expect("a gang outlives its Jobs");
         let controller = &mut gang.jobs[job];
-        let (own, suspended) = (&mut controller.plan.job, mark.is_some());
-        (own.suspended, own.marked, own.mark) = (suspended, suspended, mark.map(Into::into));
-        own.admission = change.admission.or(own.admission);
-        own.parallelism = change.parallelism.unwrap_or(own.parallelism);
-        own.completions = change.completions.or(own.completions);
+        controller.patch(mark, change);
         controller.write(&mut self.api);
-        if suspended {
+        // Partial admission has lowered its parallelism and not its completions.
+        gang.separate_tasks |= controller.plan.has_separate_tasks();
+        if mark.is_some() {
             self.terminate_job_pods(id, job);
         }
         self.changed_jobs.insert((id, job));
@@ -180,13 +115,19 @@ impl Cluster<'_> {
     /// Does what the gangs' controllers would: makes the pods that are missing, and sees which gangs are over.
     pub(super) fn reconcile(&mut self) {
         while let Some((id, job)) = self.changed_jobs.pop_first() {
-            if self.gangs.contains_key(&id) {
+            if self.gangs.get(&id).is_some_and(|gang| !gang.is_stopped) {
                 self.create_job_pods(id, job);
                 self.changed_gangs.insert(id);
             }
         }
         while let Some(id) = self.changed_gangs.pop_first() {
             let Some(gang) = self.gangs.get_mut(&id) else { continue };
+            if gang.is_stopped {
+                if gang.unended_pods == 0 {
+                    self.finish(id);
+                }
+                continue;
+            }
             for (pod, progress) in std::mem::take(&mut gang.to_recreate) {
                 self.create_pod(id, pod, Owner::Nobody, progress);
             }
@@ -194,8 +135,15 @@ impl Cluster<'_> {
             let gang = self.gang(id);
             if gang.has_begun && !has_more && gang.unended_pods == 0 && gang.jobs.iter().all(|job| job.is_done()) {
                 self.finish(id);
-            } else if gang.has_its_minimum() {
+                continue;
+            }
+            if gang.has_its_minimum() {
                 self.start_work(id);
+            }
+            if self.gang(id).is_waiting() {
+                self.waiting_gangs.insert(id);
+            } else {
+                self.waiting_gangs.remove(&id);
             }
         }
     }
@@ -208,6 +156,7 @@ impl Cluster<'_> {
             if let Some(at) = gang.progress.done_at(gang.work) {
                 self.schedule(at, Event::GangDone(id));
             }
+            self.restart_checkpoints(id);
         }
     }
 
@@ -215,13 +164,17 @@ impl Cluster<'_> {
     pub(super) fn finish(&mut self, id: GangId) {
         let Some(gang) = self.gangs.remove(&id) else { return };
         self.records[id].queue = gang.key.and_then(|key| self.scheduler.queue(&key));
+        self.waiting_gangs.remove(&id);
+        if let Some(due) = gang.next_checkpoint {
+            self.checkpoints.remove(&(due, id));
+        }
         gang.pods.into_iter().for_each(|pod| drop(self.delete_pod(pod)));
         for job in gang.jobs {
             self.jobs_by_uid.remove(&job.plan.meta.uid);
             self.api.delete(Kind::Job, job.plan.meta);
         }
-        if let Some((kind, meta)) = gang.group {
-            self.api.delete(kind, meta);
+        if let Some((meta, group)) = gang.group.map(|group| *group) {
+            self.api.delete(group.dialect.kind(), meta);
         }
         self.records[id].state = Some(State::Finished(self.api.now));
         self.records[id].stays.shrink_to_fit();
@@ -233,8 +186,7 @@ impl Cluster<'_> {
         let mut gangs: Vec<_> = self.gangs.drain().collect();
         gangs.sort_by_key(|(id, _)| *id);
         for (id, gang) in gangs {
-            let is_running = if gang.separate_tasks { gang.running_pods > 0 } else { gang.progress.is_running() };
-            let state = if is_running {
+            let state = if gang.is_running() {
                 State::Running
             } else {
                 let reason = gang.key.as_ref().and_then(|key| self.scheduler.reason(key));

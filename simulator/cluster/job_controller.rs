@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tutti::api::{Body, JobRef};
+use tutti::scheduler::JobChange;
 
 use super::api_server::ApiServer;
 use super::progress::Progress;
@@ -30,6 +31,16 @@ impl JobController {
 
     pub fn write(&mut self, api: &mut ApiServer) {
         api.write(&mut self.plan.meta, Body::Job(Box::new(self.plan.job.clone())));
+    }
+
+    /// Suspends it with a mark, or resumes it.
+    pub fn patch(&mut self, mark: Option<&str>, change: JobChange) {
+        let (job, suspended) = (&mut self.plan.job, mark.is_some());
+        (job.suspended, job.marked, job.mark) = (suspended, suspended, mark.map(Into::into));
+        job.has_run |= !suspended;
+        job.admission = change.admission.or(job.admission);
+        job.parallelism = change.parallelism.unwrap_or(job.parallelism);
+        job.completions = change.completions.or(job.completions);
     }
 
     pub fn reference(&self) -> JobRef {

@@ -4,9 +4,12 @@
 
 mod actions;
 mod api_server;
+mod checkpoints;
 mod gangs;
 mod job_controller;
+mod live_gang;
 mod nodes;
+mod notices;
 mod pods;
 mod progress;
 mod volumes;
@@ -18,11 +21,12 @@ use std::time::Duration;
 use slotmap::SlotMap;
 use tutti::api::{Kind, Object, ObjectKey, StorageClass};
 use tutti::config::Config;
-use tutti::model::{HashMap, Name};
+use tutti::model::{HashMap, HashSet, Name};
 use tutti::scheduler::{Input, Scheduler};
 
 use self::api_server::ApiServer;
-use self::gangs::{GangId, LiveGang};
+use self::gangs::GangId;
+use self::live_gang::LiveGang;
 use self::nodes::{NodeId, Nodes};
 use self::pods::{LivePod, PodId};
 use crate::history::{History, Record};
@@ -63,6 +67,10 @@ struct Cluster<'a> {
     /// Those that [`Cluster::reconcile`] has to look at.
     changed_gangs: BTreeSet<GangId>,
     changed_jobs: BTreeSet<(GangId, usize)>,
+    /// Those that have an unbound pod or a suspended Job, and so might preempt.
+    waiting_gangs: HashSet<GangId>,
+    /// Each gang's first checkpoint that the scheduler has not heard of.
+    checkpoints: BTreeSet<(Duration, GangId)>,
     /// With those that are still to be submitted.
     unfinished: usize,
     records: Vec<Record>,
@@ -118,6 +126,8 @@ impl<'a> Cluster<'a> {
             gangs: HashMap::default(),
             changed_gangs: BTreeSet::new(),
             changed_jobs: BTreeSet::new(),
+            waiting_gangs: HashSet::default(),
+            checkpoints: BTreeSet::new(),
             unfinished: scenario.gangs.len(),
             records: scenario.gangs.iter().map(|_| Record::default()).collect(),
         }
@@ -164,7 +174,9 @@ impl<'a> Cluster<'a> {
     fn let_scheduler_decide(&mut self) {
         let date = self.api.date();
         loop {
+            self.announce_checkpoints();
             let output = self.scheduler.step(date, self.api.inputs.drain(..));
+            output.notices.into_iter().for_each(|(gang, notice)| self.hear(gang, notice));
             if output.actions.is_empty() && output.wake_at.is_none_or(|at| at > date) {
                 self.wake_at = output.wake_at.map(|at| at.since(self.scenario.start));
                 return;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tutti::api::{Attempt, Body, Charge, Kind, Meta, Phase, Pod};
 use tutti::cache::GangKey;
-use tutti::model::Name;
+use tutti::model::{Minimum, Name};
 
 use super::gangs::GangId;
 use super::nodes::NodeId;
@@ -13,6 +13,9 @@ use super::progress::Progress;
 use super::{Cluster, Event};
 use crate::history::Stay;
 use crate::scenario::{EphemeralClaim, ON_SUBMISSION, PodPlan};
+
+/// How often `gangs.readyWithin` is let run out for a gang with a pod on a node that never recovers.
+const MAX_FALSE_STARTS: u32 = 3;
 
 slotmap::new_key_type! {
     pub struct PodId;
@@ -66,7 +69,10 @@ impl Cluster<'_> {
         while self.pods_by_name.contains_key(&meta.key) {
             meta.key.name = smol_str::format_smolstr!("{name}-r{}", suffixes.next().unwrap_or(0));
         }
-        self.api.admit(&mut meta);
+        // A lone pod that is made again is the same work, with its place in line and the time that it has run.
+        if meta.uid.is_empty() {
+            self.api.admit(&mut meta);
+        }
         self.create_ephemeral_claims(&meta, &claims, node.is_some());
 
         let gang = self.gangs.get_mut(&gang_id).expect("a gang outlives its pods");
@@ -74,6 +80,9 @@ impl Cluster<'_> {
             pod.job = Some(gang.jobs[job].reference());
         }
         gang.key = Some(GangKey::of_pod(&meta, &pod));
+        if let Some(plain) = pod.template.plain_group.as_ref().filter(|_| pod.template.group.is_none()) {
+            gang.minimum = Minimum::of(plain.total);
+        }
         gang.unended_pods += u32::from(!pod.has_ended());
         if pod.phase == Phase::Succeeded {
             gang.count_present(&pod.template.role, 1);
@@ -122,6 +131,11 @@ impl Cluster<'_> {
     fn place_pod(&mut self, id: PodId, node: NodeId) {
         self.pods[id].node = Some(node);
         self.nodes.pods_on(node).insert(id);
+        let (live, date) = (&mut self.pods[id], self.api.date());
+        live.pod.started = Some(live.pod.started.map_or(date, |started| started.min(date)));
+        // A node that is gone for good would have its gang released and queued again for ever.
+        live.pod.ready = self.gangs[&live.gang].false_starts >= MAX_FALSE_STARTS
+            && self.scenario.nodes[node].outage.is_some_and(|outage| outage.until.is_none());
         // A pod that tolerates every taint can be bound to a failed node, and starts when that is back.
         if self.nodes.is_up(node) { self.start_pod(id, node) } else { self.write_pod(id) }
     }
@@ -148,9 +162,9 @@ impl Cluster<'_> {
         self.changed_gangs.insert(live.gang);
         if gang.separate_tasks {
             live.progress.start(now);
-            if let Some(at) = live.progress.done_at(gang.work) {
-                self.schedule(at, Event::PodDone(id));
-            }
+            let (gang, done_at) = (live.gang, live.progress.done_at(gang.work));
+            done_at.into_iter().for_each(|at| self.schedule(at, Event::PodDone(id)));
+            self.restart_checkpoints(gang);
         }
         self.write_pod(id);
     }
@@ -184,6 +198,7 @@ impl Cluster<'_> {
         }
         let (gang, owner, gone_at) = (live.gang, live.owner, self.api.now + live.grace);
         self.stop_work(id);
+        self.changed_gangs.insert(gang);
         (self.pods[id].pod.terminating, self.pods[id].pod.gone_by) =
             (true, Some(self.api.date() + self.pods[id].grace));
         self.write_pod(id);
@@ -202,10 +217,11 @@ impl Cluster<'_> {
         gang.pods.swap_remove(&id);
         gang.unended_pods -= 1;
         if let Some(fresh) = fresh {
-            // A group keeps its place in line by itself. A lone pod has only its own age for that.
+            // A PodGroup keeps its place in line by itself. Other pods have only their own age for that.
             let created = if pod.template.group.is_some() { ON_SUBMISSION } else { meta.created };
-            gang.to_recreate
-                .push((PodPlan { meta: Meta { created, ..meta }, fresh, found: None, grace, claims }, progress));
+            let is_lone = pod.template.group.is_none() && pod.template.plain_group.is_none();
+            let meta = Meta { created, uid: if is_lone { meta.uid } else { Name::default() }, ..meta };
+            gang.to_recreate.push((PodPlan { meta, fresh, found: None, grace, claims }, progress));
         }
         self.changed_gangs.insert(gang_id);
     }
@@ -222,9 +238,12 @@ impl Cluster<'_> {
         let interrupted = if gang.separate_tasks {
             live.progress.interrupt(self.api.now, gang.work)
         } else {
-            !gang.has_its_minimum() && gang.progress.interrupt(self.api.now, gang.work)
+            let interrupted = !gang.has_its_minimum() && gang.progress.interrupt(self.api.now, gang.work);
+            // Partial admission may yet make separate tasks of it.
+            live.progress = gang.progress;
+            interrupted
         };
-        self.records[live.gang].restarts += u32::from(interrupted && comes_back);
+        self.records[live.gang].restarts += u32::from(interrupted && comes_back && !gang.is_stopped);
     }
 
     fn hand_back_to_job(&mut self, id: PodId) {

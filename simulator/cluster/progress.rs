@@ -29,9 +29,12 @@ impl Progress {
     pub fn interrupt(&mut self, now: Duration, work: Work) -> bool {
         let Some(since) = self.running_since.take() else { return false };
         if let Some(every) = work.checkpoint_every {
-            let done = now - since;
-            self.saved += done - Duration::from_millis((done.as_millis() % every.as_millis()) as u64);
+            self.saved += in_whole_intervals(now - since, every);
         }
         true
     }
+}
+
+pub fn in_whole_intervals(time: Duration, interval: Duration) -> Duration {
+    time - Duration::from_millis((time.as_millis() % interval.as_millis()) as u64)
 }

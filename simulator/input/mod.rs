@@ -64,12 +64,15 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
     }
 
     manifests.check_priority_classes(&mut remarks);
+    manifests.check_queues(&mut remarks);
     manifests.apply_default_storage_class();
     let missing_claims = manifests.missing_claims(&mut remarks);
+    let missing_classes = manifests.missing_runtime_classes(&mut remarks);
+    let defaults = manifests.defaults(&missing_classes);
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     let nodes = nodes::plan(&manifests.nodes, &inputs.nodes)?;
-    let mut gangs = manifests::gangs(&manifests.workloads, &nodes, inputs.declare_runtimes, &mut remarks)?;
-    trace::add_gangs(traces, &nodes, &mut gangs)?;
+    let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
+    trace::add_gangs(traces, &nodes, &defaults, &mut gangs)?;
     let gangs = gangs.joined();
     if nodes.is_empty() {
         let problem = "the input has no Node, so nothing can start; add some, such as with --nodes 4x8";
@@ -79,8 +82,8 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
         let problem = "the input has no PodGroup, Job, Pod or trace, so there is nothing to schedule";
         remarks.warn("no gangs", || InputError::new(&inputs.files[0], problem));
     }
-    let fixtures =
-        with_namespaces(manifests::with_claims_bound([manifests.into_fixtures()?, missing_claims].concat()), &gangs);
+    let fixtures = [manifests.into_fixtures()?, missing_claims, missing_classes].concat();
+    let fixtures = with_namespaces(manifests::with_claims_bound(fixtures), &gangs);
     Ok((Scenario { start, fixtures, nodes, gangs }, remarks))
 }
 

@@ -9,9 +9,6 @@ use tutti::model::printable;
 
 use crate::history::{Gang, History, Summary};
 
-/// The scheduler evicts only to roll a gang back, and never for the sake of another.
-const PREEMPTIONS: u32 = 0;
-
 pub fn json(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> io::Result<()> {
     let summary = SummaryJson {
         gangs: summary.gangs,
@@ -19,7 +16,8 @@ pub fn json(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> i
         running: summary.running,
         pending: summary.pending,
         unsubmitted: summary.unsubmitted,
-        preemptions: PREEMPTIONS,
+        timed_out: summary.timed_out,
+        preemptions: summary.preemptions,
         restarts: summary.restarts,
         mean_wait: summary.mean_wait.map(Seconds),
         makespan: summary.makespan.map(Seconds),
@@ -44,7 +42,8 @@ struct SummaryJson {
     running: usize,
     pending: usize,
     unsubmitted: usize,
-    preemptions: u32,
+    timed_out: usize,
+    preemptions: u64,
     restarts: u64,
     mean_wait: Option<Seconds>,
     makespan: Option<Seconds>,
@@ -78,9 +77,12 @@ impl<'a> GangJson<'a> {
             submitted_at: Seconds(gang.plan.submit_at),
             started_at: gang.started_at().map(Seconds),
             finished_at: gang.finished_at().map(Seconds),
-            preemptions: PREEMPTIONS,
+            preemptions: gang.record.preemptions,
             restarts: gang.record.restarts,
-            reason: gang.reason().map(|reason| ReasonJson { code: reason.code.as_str(), message: reason.to_string() }),
+            reason: gang
+                .reason()
+                .or(gang.timed_out())
+                .map(|reason| ReasonJson { code: reason.code.as_str(), message: reason.to_string() }),
             runs: Runs { gang, history },
         }
     }

@@ -31,14 +31,19 @@ pub fn table(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> 
         writeln!(out)?;
     }
 
-    let reasons: Vec<_> = gangs.iter().filter_map(|gang| Some((name(gang), gang.reason()?.to_string()))).collect();
-    for (name, reason) in &reasons {
-        writeln!(out, "{} waits. {}", printable(name), printable(reason))?;
+    let reasons: Vec<_> = gangs.iter().filter_map(remark).collect();
+    for reason in &reasons {
+        writeln!(out, "{}", printable(reason))?;
     }
     if !reasons.is_empty() {
         writeln!(out)?;
     }
     columns(out, &figures(history, summary))
+}
+
+fn remark(gang: &Gang<'_>) -> Option<String> {
+    let waits = gang.reason().map(|reason| format!("{} waits. {reason}", name(gang)));
+    waits.or_else(|| gang.timed_out().map(|reason| format!("{} timed out. {reason}", name(gang))))
 }
 
 /// Until its first start, or so far.
@@ -82,6 +87,8 @@ fn figures(history: &History<'_>, summary: &Summary) -> Vec<[String; 2]> {
     let figures = [
         ("Gangs", Some(format!("{gangs}: {finished} finished, {running} running, {pending} pending"))),
         ("Mean wait", summary.mean_wait.map(|_| waits)),
+        ("Timed out", (summary.timed_out > 0).then(|| summary.timed_out.to_string())),
+        ("Preemptions", (summary.preemptions > 0).then(|| summary.preemptions.to_string())),
         ("Restarts", (summary.restarts > 0).then(|| summary.restarts.to_string())),
         ("Last finish", summary.makespan.map(|_| rough(summary.makespan))),
         ("GPU use", (*gpus > 0.0).then_some(utilization)),

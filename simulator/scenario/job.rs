@@ -7,7 +7,7 @@ use serde_json::Value;
 use tutti::api::{FieldError, Job, Meta};
 use tutti::model::Name;
 
-use super::{ON_SUBMISSION, PodPlan, set_field};
+use super::{Defaulting, ON_SUBMISSION, PodPlan, set_field};
 
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
@@ -16,6 +16,7 @@ pub struct JobPlan {
     pub meta: Meta,
     pub job: Job,
     pub template: Arc<Value>,
+    pub defaulting: Defaulting,
     pub indexed: bool,
     /// Whether a pod is replaced only once it is gone, and not as soon as it terminates.
     pub replaces_after_exit: bool,
@@ -28,6 +29,11 @@ pub struct JobPlan {
 }
 
 impl JobPlan {
+    /// Whether its pods each do a task of their own, since it has more completions than it runs at once.
+    pub fn has_separate_tasks(&self) -> bool {
+        self.job.completions.is_some_and(|completions| completions > self.job.parallelism)
+    }
+
     pub fn pod_name(&self, index: u32) -> Name {
         smol_str::format_smolstr!("{}-{index}", self.meta.key.name)
     }
@@ -50,7 +56,8 @@ impl JobPlan {
             set_field(&mut manifest, &["metadata", "annotations", COMPLETION_INDEX], index.to_string());
         }
         let key = key.sibling(&self.pod_name(index));
-        PodPlan::from_manifest(Meta { key, created: ON_SUBMISSION, ..Meta::default() }, manifest).map_err(|error| {
+        let pod = PodPlan::from_manifest(Meta { key, created: ON_SUBMISSION, ..Meta::default() }, manifest);
+        pod.map(|pod| pod.with(&self.defaulting)).map_err(|error| {
             let field = format!("spec.template.{}", error.field);
             FieldError { field: field.trim_end_matches('.').into(), ..error }
         })

@@ -1,10 +1,12 @@
 //! What is to be played: the cluster's objects, and when each of them comes. Times count from second 0.
 
+mod defaults;
 mod job;
 mod pod;
 mod trace_job;
 mod volumes;
 
+pub use defaults::{Defaulting, Defaults};
 pub use job::{COMPLETION_INDEX, JobPlan};
 pub use pod::{PodPlan, decode_pod};
 pub use trace_job::TraceJob;
@@ -102,12 +104,8 @@ impl GangPlan {
         parts.get(parts.partition_point(|part| part.submit_at <= after)).map(|part| part.submit_at)
     }
 
-    /// Whether its pods each do a task of their own, as in a Job with more completions than it runs at once.
     pub fn has_separate_tasks(&self) -> bool {
-        self.written_parts().iter().any(|part| match &part.object {
-            PartObject::Job(plan) => plan.job.completions.is_some_and(|completions| completions > plan.job.parallelism),
-            _ => false,
-        })
+        self.written_parts().iter().any(|part| matches!(&part.object, PartObject::Job(job) if job.has_separate_tasks()))
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tutti::api::{Body, FieldError, Kind, Meta, Phase, Pod, decode_manifest, from_value};
 
-use super::{EphemeralClaim, as_claim};
+use super::{Defaulting, EphemeralClaim, as_claim};
 
 #[derive(Clone)]
 pub struct PodPlan {
@@ -58,6 +58,14 @@ impl PodPlan {
         // A pod that has a node is decoded without its placement rules.
         super::set_field(&mut manifest, &["spec", "nodeName"], "");
         Ok(PodPlan { meta, fresh: renewed(decode_pod(&manifest)?), found: Some(Box::new(written)), grace, claims })
+    }
+
+    pub fn with(mut self, defaulting: &Defaulting) -> PodPlan {
+        if matches!(defaulting, Defaulting::Refused(_)) {
+            self.found = None;
+        }
+        [&mut self.fresh].into_iter().chain(self.found.as_deref_mut()).for_each(|pod| defaulting.apply(pod));
+        self
     }
 
     pub fn as_written(&self) -> &Pod {

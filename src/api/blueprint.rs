@@ -54,7 +54,8 @@ impl Blueprint {
         })
     }
 
-    fn admit(&self, ranges: &[&LimitRange], class: Option<&RuntimeClass>) -> Result<Template, String> {
+    /// The same, with only the cause if the pod would be refused.
+    pub fn admit(&self, ranges: &[&LimitRange], class: Option<&RuntimeClass>) -> Result<Template, String> {
         let (mut template, mut sizes) = (Template::clone(&self.template), self.sizes.clone());
         sizes.default_requests();
         ranges.iter().try_for_each(|range| range.fill(&mut sizes))?;

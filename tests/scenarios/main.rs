@@ -14,3 +14,4 @@ mod placement;
 mod queues;
 mod requests;
 mod status;
+mod volcano_examples;

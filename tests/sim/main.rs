@@ -10,5 +10,6 @@ mod objects;
 mod outages;
 mod output;
 mod placement;
+mod queues;
 mod saved_clusters;
 mod traces;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-fn object(api_version: &str, kind: &str, name: &str) -> Value {
+pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
 }
 

@@ -20,8 +20,8 @@ fn json_has_the_documented_fields() {
     let results =
         Sim::of([node("n3", 8).sim("fail-at", "1h"), pod("first", 4).lasting("30.5s"), queue, group, worker]).run();
     let summary = json!({
-        "gangs": 2, "finished": 2, "running": 0, "pending": 0, "unsubmitted": 0, "preemptions": 0, "restarts": 0,
-        "meanWait": 15.25, "makespan": 90.5, "endedAt": 90.5, "gpuUtilization": 0.831492,
+        "gangs": 2, "finished": 2, "running": 0, "pending": 0, "unsubmitted": 0, "timedOut": 0, "preemptions": 0,
+        "restarts": 0, "meanWait": 15.25, "makespan": 90.5, "endedAt": 90.5, "gpuUtilization": 0.831492,
     });
     assert_eq!(results.summary(), &summary);
     let train = json!({

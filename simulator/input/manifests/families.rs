@@ -8,11 +8,13 @@ use tutti::model::{HashMap, IndexMap};
 use super::{Annotations, Manifest, jobs};
 use crate::scenario::set_field;
 
-/// A PodGroup with its Jobs and pods, a Job, or a lone pod.
+/// A PodGroup with its Jobs and pods, a Job, one of Kueue's groups of plain pods, or a lone pod.
 pub struct Family<'a> {
     /// Its members may name a PodGroup that the input lacks.
     pub group_name: Option<GroupName>,
     pub group: Option<&'a Manifest<'a>>,
+    /// Whether its members and their copies are one gang. Otherwise each copy is a gang.
+    pub is_joint: bool,
     pub members: Vec<Member<'a>>,
     /// The first of its manifests in the input.
     pub first: &'a Manifest<'a>,
@@ -105,7 +107,7 @@ pub fn families<'a>(
     workloads: &'a [Manifest<'a>],
     stand_ins: &'a HashMap<ObjectKey, Manifest<'a>>,
     mut pods: PodsByJob<'a>,
-) -> IndexMap<(Kind, ObjectKey), Family<'a>> {
+) -> IndexMap<(Kind, ObjectKey, bool), Family<'a>> {
     let mut families = IndexMap::default();
     for manifest in workloads {
         let manifest = match manifest.owning_job() {
@@ -119,10 +121,14 @@ pub fn families<'a>(
         let pods = if kind == Kind::Job { pods.swap_remove(key).unwrap_or_default() } else { Vec::new() };
         // Volcano's controller names the PodGroup on a Job's pods, and not on its template.
         let group_name = manifest.group_name().or_else(|| pods.iter().find_map(|pod| pod.group_name()));
-        let name =
-            group_name.as_ref().map_or((kind, key.clone()), |group| (group.dialect.kind(), key.sibling(&group.name)));
-        let family =
-            families.entry(name).or_insert(Family { group_name, group: None, members: Vec::new(), first: manifest });
+        let (kind, key, is_joint) =
+            match (&group_name, manifest.as_pod().and_then(|pod| pod.template.plain_group.as_ref())) {
+                (Some(group), _) => (group.dialect.kind(), key.sibling(&group.name), true),
+                (None, Some(plain)) => (kind, key.sibling(&plain.name), true),
+                (None, None) => (kind, key.clone(), false),
+            };
+        let family = Family { group_name, group: None, is_joint, members: Vec::new(), first: manifest };
+        let family = families.entry((kind, key, is_joint)).or_insert(family);
         match manifest.object.body {
             Body::PodGroup(_) => family.group = Some(manifest),
             _ => family.members.push(Member { manifest, pods }),

@@ -11,13 +11,17 @@ use tutti::model::{HashSet, Name, format_duration};
 use super::families::{Family, Member, families, pods_by_job, stand_in_jobs};
 use super::{Annotations, Manifest, Names, annotations, copy_name, jobs};
 use crate::input::{GangsByFile, Remarks, limits};
-use crate::scenario::{GangPlan, JobPlan, Makeup, NodePlan, ON_SUBMISSION, Part, PartObject, PodPlan, Work, set_field};
+use crate::scenario::{
+    Defaulting, Defaults, GangPlan, JobPlan, Makeup, NodePlan, ON_SUBMISSION, Part, PartObject, PodPlan, Work,
+    set_field,
+};
 
 const MAX_RUNTIME: &str = "scheduling.tutti.dev/max-runtime";
 
 pub(in crate::input) fn gangs(
     workloads: &[Manifest<'_>],
     nodes: &[NodePlan],
+    defaults: &Defaults,
     declare_runtimes: bool,
     remarks: &mut Remarks,
 ) -> Result<GangsByFile, InputError> {
@@ -38,13 +42,13 @@ pub(in crate::input) fn gangs(
 
     let mut gangs = GangsByFile::default();
     let mut names = Names::default();
-    for ((_, key), family) in &families {
+    for ((_, key, _), family) in &families {
         let work = work(family, remarks);
         let declared = work.duration.filter(|_| declare_runtimes);
         for copy in family.group.map_or(Annotations::default(), |group| group.annotations).copies() {
-            let parts = FamilyCopy { family, copy, declared, names: &mut names }.parts()?;
+            let parts = FamilyCopy { family, copy, declared, defaults, names: &mut names }.parts()?;
             let gangs = gangs.of(family.first.source);
-            if family.group_name.is_some() {
+            if family.is_joint {
                 gangs.push(gang(ObjectKey { name: copy_name(&key.name, copy), ..key.clone() }, work, parts));
             } else {
                 gangs.extend(parts.into_iter().map(|part| gang(key_of(&part).clone(), work, vec![part])));
@@ -88,7 +92,7 @@ fn check_sizes<'a>(families: impl Iterator<Item = &'a Family<'a>>) -> Result<(),
                 _ => ("metadata.annotations[sim.tutti.dev/replicas]", 1, 1),
             };
             let copies = manifest.annotations.copy_count();
-            at_once += u64::from(parallel) * if family.group_name.is_some() { copies } else { 1 };
+            at_once += u64::from(parallel) * if family.is_joint { copies } else { 1 };
             in_all = in_all.saturating_add(objects * copies);
             if at_once > limits::PODS_PER_GANG {
                 let limit = limits::PODS_PER_GANG;
@@ -109,7 +113,7 @@ fn check_sizes<'a>(families: impl Iterator<Item = &'a Family<'a>>) -> Result<(),
 
 /// A gang has one duration and one checkpoint interval: its PodGroup's or Job's, else the longest of its members'.
 fn work(family: &Family<'_>, remarks: &mut Remarks) -> Work {
-    let head = family.group.or(family.group_name.is_none().then_some(family.first));
+    let head = family.group.or((!family.is_joint).then_some(family.first));
     let mut settle = |name: &str, of: fn(&Annotations) -> Option<Duration>| {
         let stated = || family.manifests().filter_map(|manifest| Some((manifest, of(&manifest.annotations)?)));
         let chosen = head.and_then(|head| of(&head.annotations)).or_else(|| stated().map(|(_, own)| own).max())?;
@@ -131,6 +135,7 @@ struct FamilyCopy<'a, 'n> {
     copy: Option<u32>,
     /// The runtime to declare.
     declared: Option<Duration>,
+    defaults: &'n Defaults,
     names: &'n mut Names<'a>,
 }
 
@@ -167,7 +172,9 @@ impl<'a> FamilyCopy<'a, '_> {
 
     fn jobs(&mut self, Member { manifest, pods }: &Member<'a>) -> Result<Vec<PartObject>, InputError> {
         let found = pods.iter().map(|pod| Ok((self.pod(pod)?, jobs::stated_index(&pod.value))));
-        let job = jobs::plan(Meta::default(), &self.value(manifest), found.collect::<Result<_, InputError>>()?);
+        let found = found.collect::<Result<_, InputError>>()?;
+        let value = self.value(manifest);
+        let job = jobs::plan(Meta::default(), &value, self.defaulting(manifest), found);
         let job = job.map_err(|error| manifest.error(error))?;
         let copy = |copy| {
             let mut job = JobPlan { meta: self.claim(manifest, copy)?, ..job.clone() };
@@ -180,7 +187,14 @@ impl<'a> FamilyCopy<'a, '_> {
     }
 
     fn pod(&self, manifest: &Manifest<'_>) -> Result<PodPlan, InputError> {
-        PodPlan::from_manifest(Meta::default(), self.value(manifest)).map_err(|error| manifest.error(error))
+        let pod =
+            PodPlan::from_manifest(Meta::default(), self.value(manifest)).map_err(|error| manifest.error(error))?;
+        // A pod from a saved cluster has been through the API server.
+        Ok(if manifest.created().is_some() { pod } else { pod.with(&self.defaulting(manifest)) })
+    }
+
+    fn defaulting(&self, manifest: &Manifest<'_>) -> Defaulting {
+        self.defaults.for_spec(&manifest.object.meta.key.namespace, manifest.pod_spec().1)
     }
 
     /// The manifest as this copy has it, but for its name.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tutti::api::{Body, FieldError, Kind, Meta, Phase, decode_manifest, from_value};
 
-use crate::scenario::{COMPLETION_INDEX, JobPlan, PodPlan, set_field};
+use crate::scenario::{COMPLETION_INDEX, Defaulting, JobPlan, PodPlan, set_field};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -53,7 +53,12 @@ struct Condition {
 }
 
 /// Plans a Job and the pods of it that the input has, each with the index that it states.
-pub fn plan(meta: Meta, manifest: &Value, pods: Vec<(PodPlan, Option<u32>)>) -> Result<JobPlan, FieldError> {
+pub fn plan(
+    meta: Meta,
+    manifest: &Value,
+    defaulting: Defaulting,
+    pods: Vec<(PodPlan, Option<u32>)>,
+) -> Result<JobPlan, FieldError> {
     let Wire { spec, status } = from_value(manifest)?;
     let Body::Job(mut job) = decode_manifest(Kind::Job, manifest)?.body else {
         unreachable!("an object is decoded as the kind that was asked for")
@@ -82,6 +87,7 @@ pub fn plan(meta: Meta, manifest: &Value, pods: Vec<(PodPlan, Option<u32>)>) -> 
         meta,
         job: *job,
         template: Arc::new(template(manifest)),
+        defaulting,
         indexed,
         replaces_after_exit: spec.pod_failure_policy.is_some()
             || spec.pod_replacement_policy == Some(ReplacementPolicy::Failed),

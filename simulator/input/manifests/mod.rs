@@ -5,6 +5,7 @@ mod claims;
 mod families;
 mod gangs;
 mod jobs;
+mod queues;
 mod unread;
 
 pub(super) use claims::with_claims_bound;
@@ -35,6 +36,14 @@ pub(super) struct Manifest<'a> {
 impl Manifest<'_> {
     pub fn error(&self, problem: impl Display) -> InputError {
         InputError::new(self.source.path, format!("{} {}: {problem}", self.object.kind().name(), self.object.meta.key))
+    }
+
+    /// The spec of a pod, or of a Job's pods, with its path.
+    fn pod_spec(&self) -> (&'static str, &Value) {
+        match self.object.kind() {
+            Kind::Job => ("spec.template.spec", &self.value["spec"]["template"]["spec"]),
+            _ => ("spec", &self.value["spec"]),
+        }
     }
 
     /// When it was created on the cluster that it was saved from.
@@ -173,10 +182,7 @@ impl<'a> Manifests<'a> {
         let classes = self.fixtures.iter().filter(|manifest| manifest.object.kind() == Kind::PriorityClass);
         let classes: HashSet<_> = classes.map(|class| class.object.meta.key.name.as_str()).collect();
         for manifest in &self.workloads {
-            let (field, spec) = match manifest.object.kind() {
-                Kind::Job => ("spec.template.spec", &manifest.value["spec"]["template"]["spec"]),
-                _ => ("spec", &manifest.value["spec"]),
-            };
+            let (field, spec) = manifest.pod_spec();
             let class = spec["priorityClassName"].as_str().unwrap_or_default();
             let is_known = class.is_empty() || class.starts_with("system-") || classes.contains(class);
             if !is_known && spec["priority"].is_null() {

@@ -10,14 +10,15 @@ use tutti::model::{HashMap, HashSet, Name, is_accelerator};
 
 use super::{Job, Trace, first_submission};
 use crate::input::{DEFAULT_NAMESPACE, GangsByFile, limits};
-use crate::scenario::{GangPlan, Makeup, NodePlan, TraceJob, Work, decode_pod};
+use crate::scenario::{Defaults, GangPlan, Makeup, NodePlan, TraceJob, Work, decode_pod};
 
 pub(in crate::input) fn add_gangs(
     traces: Vec<Trace<'_>>,
     nodes: &[NodePlan],
+    defaults: &Defaults,
     gangs: &mut GangsByFile,
 ) -> Result<(), InputError> {
-    let mut prototypes = Prototypes::new(nodes);
+    let mut prototypes = Prototypes::new(nodes, defaults);
     check(&traces, &prototypes, gangs)?;
     // Traces that tell time in the same way share their second 0.
     let zeros = [false, true].map(|is_date| first_submission(&traces, is_date).unwrap_or(0));
@@ -32,7 +33,7 @@ pub(in crate::input) fn add_gangs(
     Ok(())
 }
 
-fn check(traces: &[Trace<'_>], prototypes: &Prototypes, gangs: &GangsByFile) -> Result<(), InputError> {
+fn check(traces: &[Trace<'_>], prototypes: &Prototypes<'_>, gangs: &GangsByFile) -> Result<(), InputError> {
     let keys = gangs.0.iter().flatten().map(|gang| &gang.key);
     let written: HashSet<_> = keys.filter(|key| key.namespace == DEFAULT_NAMESPACE).map(|key| &key.name).collect();
     let mut seen: HashMap<&Name, (&Trace<'_>, u64)> = HashMap::default();
@@ -59,17 +60,18 @@ fn check(traces: &[Trace<'_>], prototypes: &Prototypes, gangs: &GangsByFile) -> 
     Ok(())
 }
 
-struct Prototypes {
+struct Prototypes<'a> {
     /// The accelerator of the largest node, and how many that has.
     resource: Name,
     per_node: u32,
+    defaults: &'a Defaults,
     group: Arc<PodGroup>,
     by_size: HashMap<u32, Pod>,
     pods: HashMap<(u32, Option<Name>, Option<i32>), Arc<Pod>>,
 }
 
-impl Prototypes {
-    fn new(nodes: &[NodePlan]) -> Prototypes {
+impl<'a> Prototypes<'a> {
+    fn new(nodes: &[NodePlan], defaults: &'a Defaults) -> Self {
         let accelerators =
             nodes.iter().flat_map(|plan| plan.node.allocatable.iter()).filter(|(name, _)| is_accelerator(name));
         let (resource, per_node) = match accelerators.max_by_key(|&(name, amount)| (amount, name)) {
@@ -84,6 +86,7 @@ impl Prototypes {
         Prototypes {
             resource,
             per_node,
+            defaults,
             group: Arc::new(*group),
             by_size: HashMap::default(),
             pods: HashMap::default(),
@@ -102,15 +105,18 @@ impl Prototypes {
     }
 
     fn pod(&mut self, gpus: u32, job: &Job) -> Arc<Pod> {
-        let Prototypes { resource, by_size, pods, .. } = self;
+        let Prototypes { resource, defaults, by_size, pods, .. } = self;
         let make = || {
             let pod = by_size.entry(gpus).or_insert_with(|| {
                 // Clusters that taint their GPU nodes give pods this toleration as they admit them.
                 let spec = json!({
-                    "containers": [{"resources": {"requests": {resource.as_str(): gpus}}}],
+                    "containers": [{"name": "main", "resources": {"limits": {resource.as_str(): gpus}}}],
                     "tolerations": [{"key": resource, "operator": "Exists", "effect": "NoSchedule"}],
                 });
-                decode_pod(&json!({"spec": spec})).expect("a number is a valid quantity")
+                let manifest = json!({"metadata": {"namespace": DEFAULT_NAMESPACE}, "spec": spec});
+                let mut pod = decode_pod(&manifest).expect("a number is a valid quantity");
+                defaults.for_spec(DEFAULT_NAMESPACE, &spec).apply(&mut pod);
+                pod
             });
             let queue = job.queue.as_ref().and_then(|name| QueueSource::Trace.named(name));
             let template = Template { queue, priority: job.priority, ..Template::clone(&pod.template) };

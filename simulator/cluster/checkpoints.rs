@@ -1,0 +1,60 @@
+//! Gangs tell the scheduler of their checkpoints, as a workload does with `scheduling.tutti.dev/checkpoint-at`.
+//!
+//! A checkpoint is no event, or a gang without a duration would keep the run going for ever. It matters only in the
+//! choice of victims, so the latest one is written just before a decision that has a gang waiting.
+
+use std::sync::Arc;
+
+use tutti::api::Body;
+use tutti::model::Time;
+
+use super::Cluster;
+use super::gangs::GangId;
+use super::progress::in_whole_intervals;
+
+impl Cluster<'_> {
+    /// The gang, or one of its tasks, begins to work.
+    pub(super) fn restart_checkpoints(&mut self, id: GangId) {
+        let now = self.api.now;
+        let gang = self.gang(id);
+        let Some(next) = gang.work.checkpoint_every.map(|every| now + every) else { return };
+        if let Some(old) = gang.next_checkpoint.replace(next) {
+            self.checkpoints.remove(&(old, id));
+        }
+        self.checkpoints.insert((next, id));
+    }
+
+    pub(super) fn announce_checkpoints(&mut self) {
+        let now = self.api.now;
+        if self.waiting_gangs.is_empty() {
+            return;
+        }
+        while let Some(&(due, id)) = self.checkpoints.first().filter(|(due, _)| *due <= now) {
+            self.checkpoints.pop_first();
+            let Some(gang) = self.gangs.get_mut(&id).filter(|gang| gang.is_running()) else { continue };
+            let Some(every) = gang.work.checkpoint_every else { continue };
+            let latest = due + in_whole_intervals(now - due, every);
+            gang.next_checkpoint = Some(latest + every);
+            self.checkpoints.insert((latest + every, id));
+            self.annotate(id, self.scenario.start + latest);
+        }
+    }
+
+    fn annotate(&mut self, id: GangId, checkpoint: Time) {
+        let gang = self.gangs.get_mut(&id).expect("it is running");
+        if let Some((meta, group)) = gang.group.as_deref_mut() {
+            group.terms.checkpoint = Some(checkpoint);
+            return self.api.write(meta, Body::PodGroup(Box::new(group.clone())));
+        }
+        for job in &mut gang.jobs {
+            job.plan.job.terms.checkpoint = Some(checkpoint);
+            job.write(&mut self.api);
+        }
+        if gang.jobs.is_empty() {
+            for pod in gang.pods.clone() {
+                Arc::make_mut(&mut self.pods[pod].pod.template).terms.checkpoint = Some(checkpoint);
+                self.write_pod(pod);
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The state of a gang that is submitted and not finished.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use tutti::api::{Meta, PodGroup};
+use tutti::cache::GangKey;
+use tutti::model::{IndexSet, Minimum, Name};
+
+use super::job_controller::JobController;
+use super::pods::PodId;
+use super::progress::Progress;
+use crate::scenario::{GangPlan, PodPlan, Work};
+
+pub struct LiveGang {
+    pub work: Work,
+    /// Whether each pod has its own progress, and not the gang as a whole.
+    pub separate_tasks: bool,
+    pub progress: Progress,
+    /// What the scheduler calls it.
+    pub key: Option<GangKey>,
+    pub group: Option<Box<(Meta, PodGroup)>>,
+    pub minimum: Minimum,
+    pub jobs: SmallVec<[Box<JobController>; 1]>,
+    /// With those that have ended.
+    pub pods: IndexSet<PodId>,
+    pub unended_pods: u32,
+    pub running_pods: u32,
+    /// Members that run or have succeeded: in all, and of each role that has a name.
+    present: u32,
+    present_by_role: BTreeMap<Name, u32>,
+    /// Bare pods that were lost, and the work that they take over.
+    pub to_recreate: Vec<(PodPlan, Progress)>,
+    /// Whether it has had a pod or a Job, or its PodGroup says so.
+    pub has_begun: bool,
+    /// Whether its time is up, so that it gets no more pods.
+    pub is_stopped: bool,
+    /// How often it was released because its pods didn't get ready.
+    pub false_starts: u32,
+    pub next_checkpoint: Option<Duration>,
+    /// When it was last preempted, and by whom.
+    pub last_loss: Option<Box<(Duration, GangKey)>>,
+}
+
+impl LiveGang {
+    pub fn new(plan: &GangPlan) -> Self {
+        LiveGang {
+            work: plan.work,
+            separate_tasks: plan.has_separate_tasks(),
+            progress: Progress::default(),
+            key: None,
+            group: None,
+            minimum: Minimum::of(1),
+            jobs: SmallVec::new(),
+            pods: IndexSet::default(),
+            unended_pods: 0,
+            running_pods: 0,
+            present: 0,
+            present_by_role: BTreeMap::new(),
+            to_recreate: Vec::new(),
+            has_begun: false,
+            is_stopped: false,
+            false_starts: 0,
+            next_checkpoint: None,
+            last_loss: None,
+        }
+    }
+
+    /// Counts a member in (`1`) or out (`-1`).
+    pub fn count_present(&mut self, role: &Name, sign: i32) {
+        self.present = self.present.saturating_add_signed(sign);
+        if !role.is_empty() {
+            let count = self.present_by_role.entry(role.clone()).or_default();
+            *count = count.saturating_add_signed(sign);
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        if self.separate_tasks { self.running_pods > 0 } else { self.progress.is_running() }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.unended_pods > self.running_pods || self.jobs.iter().any(|job| job.plan.job.suspended)
+    }
+
+    pub fn has_its_minimum(&self) -> bool {
+        let of_role = |role: &Name| self.present_by_role.get(role).copied().unwrap_or(0);
+        self.running_pods > 0
+            && match (&self.group, self.jobs.as_slice()) {
+                (None, [job]) => self.running_pods >= job.size(),
+                _ => self.minimum.less(self.present, of_role).is_met(),
+            }
+    }
+}

@@ -1,0 +1,73 @@
+//! The objects that quota depends on: which queues are faulty, and what pods get by default.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tutti::api::{Body, Kind, Object, Queueing, decode_manifest};
+use tutti::cache::Cache;
+use tutti::config::Config;
+use tutti::files::InputError;
+use tutti::model::{HashSet, Name};
+
+use super::{Manifest, Manifests};
+use crate::input::Remarks;
+use crate::scenario::Defaults;
+
+/// Further faulty objects are only counted.
+const NAMED_FAULTS: usize = 10;
+
+impl Manifests<'_> {
+    /// Warns of each queue that the scheduler will find inactive, unless it is stopped on purpose.
+    pub fn check_queues(&self, remarks: &mut Remarks) {
+        let matters = |own: &&Manifest<'_>| matches!(own.object.body, Body::Queueing(_) | Body::Topology(_));
+        let mut cache = Cache::new(Arc::new(Config::default()));
+        self.fixtures.iter().filter(matters).for_each(|manifest| cache.apply(manifest.object.clone()));
+        cache.catch_up();
+        let faults = self.fixtures.iter().filter_map(|manifest| Some((manifest, fault(&cache, &manifest.object)?)));
+        for (number, (Manifest { source, object, .. }, fault)) in faults.enumerate() {
+            let (kind, key) = (object.kind().name(), &object.meta.key);
+            let fault = fault.strip_prefix(&format!("{kind} {}: ", key.name)).unwrap_or(&fault);
+            let problem = format!("{kind} {key} is inactive: {fault}");
+            let topic = format!("faulty queue {}", number.min(NAMED_FAULTS - 1));
+            remarks.warn(&topic, || InputError::new(source.path, problem));
+        }
+    }
+
+    /// The RuntimeClasses that pods name and the input lacks. They usually come with the cluster.
+    pub fn missing_runtime_classes(&self, remarks: &mut Remarks) -> Vec<Object> {
+        let classes = self.fixtures.iter().filter(|own| own.object.kind() == Kind::RuntimeClass);
+        let mut known: HashSet<Name> = classes.map(|own| own.object.meta.key.name.clone()).collect();
+        let mut missing = Vec::new();
+        for manifest in &self.workloads {
+            let (field, spec) = manifest.pod_spec();
+            let Some(name) = spec["runtimeClassName"].as_str().filter(|name| !name.is_empty()) else { continue };
+            if known.insert(name.into()) {
+                let problem = format!("the input has no RuntimeClass {name}, so it adds nothing to its pods");
+                remarks.warn("runtime class", || manifest.error(format!("{field}.runtimeClassName: {problem}")));
+                let overhead = spec.get("overhead").cloned().unwrap_or_else(|| json!({}));
+                let class = json!({"metadata": {"name": name}, "overhead": {"podFixed": overhead}});
+                missing.extend(decode_manifest(Kind::RuntimeClass, &class));
+            }
+        }
+        missing
+    }
+
+    pub fn defaults(&self, stand_ins: &[Object]) -> Defaults {
+        Defaults::new(self.fixtures.iter().map(|manifest| &manifest.object).chain(stand_ins))
+    }
+}
+
+fn fault(cache: &Cache, Object { meta, body }: &Object) -> Option<String> {
+    let health = match if let Body::Queueing(own) = body { &**own } else { return None } {
+        Queueing::Queue(own) => cache.health(&own.kind.named(meta.key.name.clone())),
+        Queueing::LocalQueue(own) => cache.local_health(&meta.key, own),
+        Queueing::Flavor(own) => return own.flaw.as_ref().map(|flaw| flaw.detail.clone()),
+        _ => return None,
+    };
+    match health.reason {
+        // A ClusterQueue's fault is told once, and not for each of its LocalQueues.
+        "Ready" | "Stopped" | "ClusterQueueIsInactive" => None,
+        "ClusterQueueDoesNotExist" => Some(format!("spec.clusterQueue: {}", health.message)),
+        _ => Some(health.message),
+    }
+}

@@ -1,0 +1,80 @@
+//! What the API server adds to a new pod from LimitRanges and its RuntimeClass.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tutti::api::{Body, Kind, LimitRange, Object, Pod, Queueing, RuntimeClass, decode_manifest};
+use tutti::model::{Code, HashMap, Name, NodeRules, Reason, Resources};
+
+#[derive(Default)]
+pub struct Defaults {
+    /// By namespace.
+    ranges: HashMap<Name, Vec<LimitRange>>,
+    classes: HashMap<Name, RuntimeClass>,
+}
+
+/// The outcome for one pod spec.
+#[derive(Clone)]
+pub enum Defaulting {
+    Unchanged,
+    Changed(Resources, Arc<NodeRules>),
+    Refused(Reason),
+}
+
+impl Defaults {
+    pub fn new<'a>(objects: impl Iterator<Item = &'a Object>) -> Defaults {
+        let mut objects: Vec<_> = objects.collect();
+        // The scheduler applies them by name, and must plan a suspended Job with the pods that it then gets.
+        objects.sort_by_key(|object| &object.meta.key);
+        let mut defaults = Defaults::default();
+        for Object { meta, body } in objects {
+            match if let Body::Queueing(own) = body { &**own } else { continue } {
+                Queueing::LimitRange(own) => {
+                    defaults.ranges.entry(meta.key.namespace.clone()).or_default().push(own.clone())
+                }
+                Queueing::RuntimeClass(own) => drop(defaults.classes.insert(meta.key.name.clone(), own.clone())),
+                _ => {}
+            }
+        }
+        defaults
+    }
+
+    pub fn for_spec(&self, namespace: &str, spec: &Value) -> Defaulting {
+        let ranges: Vec<_> = self.ranges.get(namespace).into_iter().flatten().collect();
+        let class = spec["runtimeClassName"].as_str().and_then(|name| self.classes.get(name));
+        if ranges.is_empty() && class.is_none() {
+            return Defaulting::Unchanged;
+        }
+        // Only a Job keeps its containers as they are written. A faulty spec is reported where its pod is decoded.
+        let mut job = json!({"spec": {"template": {"spec": spec}}});
+        super::set_field(&mut job, &["spec", "template", "spec", "nodeName"], "");
+        let Ok(Body::Job(job)) = decode_manifest(Kind::Job, &job).map(|object| object.body) else {
+            return Defaulting::Unchanged;
+        };
+        match job.blueprint.map(|blueprint| blueprint.admit(&ranges, class)) {
+            None => Defaulting::Unchanged,
+            Some(Ok(own)) => Defaulting::Changed(own.shape.footprint.requests.clone(), own.shape.rules),
+            Some(Err(problem)) => Defaulting::Refused(Reason::new(
+                Code::Invalid,
+                format!("the API server would refuse the pod: {problem}. Correct that, or the pod's spec."),
+            )),
+        }
+    }
+}
+
+impl Defaulting {
+    /// A pod that would be refused is made all the same, with a flaw, so that its gang waits with the cause.
+    pub fn apply(&self, pod: &mut Pod) {
+        match self {
+            Defaulting::Unchanged => {}
+            Defaulting::Changed(requests, rules) => {
+                let shape = &mut Arc::make_mut(&mut pod.template).shape;
+                Arc::make_mut(&mut shape.footprint).requests = requests.clone();
+                if pod.node.is_none() {
+                    shape.rules = rules.clone();
+                }
+            }
+            Defaulting::Refused(flaw) => Arc::make_mut(&mut pod.template).flaw = Some(flaw.clone()),
+        }
+    }
+}

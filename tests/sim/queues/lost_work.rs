@@ -1,0 +1,46 @@
+//! Checkpoints save a victim's work, and so steer the choice of victims.
+
+use serde_json::Value;
+
+use super::words::*;
+use crate::objects::*;
+
+fn saving(workload: Value, every: &str) -> Value {
+    workload.sim("checkpoint-every", every)
+}
+
+fn urgent(at: &str) -> Value {
+    pod("urgent", 8).priority(1).at(at).lasting("10s")
+}
+
+#[test]
+fn a_victim_goes_on_from_its_last_checkpoint() {
+    let results = cluster([saving(job("low", 2, 4).lasting("100s"), "30s"), urgent("70s")]).with("--nodes 1x8").run();
+    assert_eq!(results.runs("low"), ["0-70: 2", "80-120: 2"]);
+}
+
+#[test]
+fn the_victim_is_the_one_with_the_least_work_since_its_start_or_checkpoint() {
+    let plain = pod("member", 4).sim("replicas", "2").labelled("kueue.x-k8s.io/pod-group-name", "old");
+    let forms = [
+        vec![saving(pod("old", 8), "100s")],
+        vec![saving(job("old", 2, 4), "100s")],
+        vec![saving(job("old", 2, 4).set("spec.completions", 4), "100s")],
+        vec![saving(group("old", 2), "100s"), members("old", 2, 4)],
+        vec![saving(plain.annotated("kueue.x-k8s.io/pod-group-total-count", "2"), "100s")],
+    ];
+    for old in forms {
+        for (young_since, now, victim) in [("950s", "1010s", "old"), ("1050s", "1090s", "young")] {
+            let others = [pod("young", 8).at(young_since), urgent(now)];
+            let results = cluster(old.iter().cloned().chain(others)).with("--nodes 2x8").run();
+            assert_eq!(results.victims(), [victim], "{old:?}");
+        }
+    }
+}
+
+#[test]
+fn checkpoints_neither_prolong_a_run_nor_cost_a_step_each() {
+    let results =
+        cluster([saving(pod("endless", 8), "1s"), pod("waiting", 8), urgent("3650d")]).with("--nodes 1x8").run();
+    assert_eq!(results.summary()["endedAt"], 3650 * 86_400 + 10);
+}
