@@ -87,9 +87,11 @@ impl Cache {
     pub fn payer(&self, gang: &Gang) -> Option<QueueKey> {
         let is_stranger =
             gang.ours == 0 && gang.jobs.is_empty() && gang.group.is_none() && self.named_queue(gang).is_none();
-        let on_record = || self.members(gang).next()?.1.pod.charge.as_ref().map(|charge| charge.queue.clone());
+        let on_record = || self.members(gang).find_map(|(_, own)| Some(own.pod.charge.as_ref()?.queue.clone()));
         let home = || self.home(gang).ok().filter(|_| !is_stranger).map(|home| home.queue);
-        gang.admitted_to.clone().or_else(home).or_else(on_record)
+        // Pods outlast the Job or PodGroup that named their queue, and keep their quota until they are gone.
+        let of_orphans = || self.head(gang).is_none().then(on_record).flatten();
+        gang.admitted_to.clone().or_else(of_orphans).or_else(home).or_else(on_record)
     }
 
     /// A gang stays in the queue that admitted it for as long as it has room there, whatever it names by then.
