@@ -7,7 +7,7 @@ use crate::model::FairRule;
 /// The terms of one search.
 #[derive(Clone, Copy, Default)]
 pub struct Pass {
-    /// The gang must end within its queue's share, and may then take from any borrower.
+    /// The gang may take from any borrower, and must then end within its queue's share.
     pub within_share: bool,
     pub keeps_budgets: bool,
 }

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use super::budgets::Budgets;
-use super::candidates::{Class, Unit};
+use super::candidates::{Class, Ground, Unit};
 use super::prospects::Lack;
 use super::rules::Pass;
 use crate::engine::admit::Suit;
@@ -40,6 +40,8 @@ pub struct Search<'a> {
     pub budgets: Budgets,
     /// How many members have been taken singly: of each gang, and of each of its roles.
     pub members_taken: HashMap<(GangId, Option<Name>), u32>,
+    /// How many of the units that are taken oblige the gang to end within its queue's share.
+    obliging: u32,
     effort: &'a mut Effort,
     steps: u64,
 }
@@ -56,7 +58,7 @@ impl<'a> Search<'a> {
         units.sort_by_key(|unit| (unit.class, unit.work, Reverse(unit.queued), Reverse(unit.seats.first().copied())));
         let (budgets, steps) = (Budgets::new(engine, &units), STEPS_PER_SEAT * units.len() as u64);
         let (pass, members_taken) = Default::default();
-        Search { engine, suit, variant, contested, units, pass, budgets, members_taken, effort, steps }
+        Search { engine, suit, variant, contested, units, pass, budgets, members_taken, obliging: 0, effort, steps }
     }
 
     /// It leaves nothing taken.
@@ -143,10 +145,14 @@ impl<'a> Search<'a> {
 
     /// The units are taken, and the gang fits. It gives those that can't be spared, and leaves nothing taken.
     fn needed_of(&mut self, taken: &[usize]) -> Vec<usize> {
-        let mut needed = Vec::new();
+        let (mut needed, was_obliged) = (Vec::new(), self.obliging > 0);
         self.give_back(taken, &mut needed);
-        self.take_all(&needed, false);
         needed.reverse();
+        // Victims that only kept the gang within its share are needless once no other victim obliges it to be.
+        if was_obliged && self.obliging == 0 {
+            return self.needed_of(&needed);
+        }
+        self.take_all(&needed, false);
         needed
     }
 
@@ -219,7 +225,7 @@ impl<'a> Search<'a> {
     fn fits(&mut self) -> bool {
         let (queue, total) = (self.suit.plea.queue, &self.variant.total);
         if self.engine.shortage(self.suit, total).is_some()
-            || self.pass.within_share && !self.engine.quotas.is_entitled(queue, total)
+            || self.obliging > 0 && !self.engine.quotas.is_entitled(queue, total)
         {
             return false;
         }
@@ -237,6 +243,9 @@ impl<'a> Search<'a> {
         self.steps += STEPS_PER_SEAT * unit.seats.len() as u64;
         for &seat in unit.seats.iter().filter(|&&seat| self.engine.residents[seat].lifts == u8::from(up)) {
             self.budgets.spend(seat, if up { 1 } else { -1 });
+        }
+        if unit.class.ground == Ground::ReclaimWithinShare {
+            self.obliging = if up { self.obliging + 1 } else { self.obliging - 1 };
         }
         if !unit.class.whole {
             for role in [None, Some(self.engine.residents[unit.seats[0]].role.clone())] {
