@@ -81,10 +81,11 @@ impl Quotas {
     /// No share moves while the queue wants more than it gets or states what it deserves, nor while there is enough for everyone.
     fn moves_shares(&self, queue: QueueId, pair: PairId) -> bool {
         let cells = || self.below_root(queue).map(|own| self[own].cell(pair));
-        let is_hungry = self.below_root(queue).zip(cells()).all(|(own, cell)| {
-            cell.known_demand.min(cell.gross + cell.wanted) >= cell.share
-                || self.share_spec(own).is_some_and(|spec| !spec.deserved.is_empty())
-        });
+        let is_fixed = |own: QueueId| self.share_spec(own).is_some_and(|spec| !spec.deserved.is_empty());
+        // Shares are rounded down, so a queue that wants just its share leaves a fraction to the others.
+        let wants_more = |cell: Cell| cell.known_demand.min(cell.gross + cell.wanted) > cell.share;
+        let is_hungry =
+            self.below_root(queue).skip_while(|&own| !is_fixed(own) && wants_more(self[own].cell(pair))).all(is_fixed);
         let root = self[self[queue].root].cell(pair);
         let is_plenty = root.known_demand > 0
             && root.known_demand.max(root.gross + root.wanted) <= root.share
