@@ -123,7 +123,7 @@ impl Cluster<'_> {
         while let Some(id) = self.changed_gangs.pop_first() {
             let Some(gang) = self.gangs.get_mut(&id) else { continue };
             if gang.is_stopped {
-                if gang.unended_pods == 0 {
+                if gang.pods.iter().all(|pod| self.pods[*pod].pod.occupies().is_none()) {
                     self.finish(id);
                 }
                 continue;

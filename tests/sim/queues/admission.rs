@@ -80,6 +80,7 @@ fn a_gang_whose_time_is_up_ends_and_says_so() {
         vec![for_a_minute(pod("slow", 2).in_queue("q"))],
         vec![for_a_minute(plain_group("slow", 2, 2))],
         vec![for_a_minute(group("slow", 2).in_queue("q")), members("slow", 2, 1)],
+        vec![for_a_minute(group("slow", 1).in_queue("q")), members("slow", 3, 1)],
     ];
     for slow in forms {
         let sim = roomy(slow.into_iter().chain([cluster_queue("q", 2), queued("next", "q", 2).lasting("10s")]));
