@@ -4,13 +4,19 @@
 //! choice of victims, so the latest one is written just before a decision that has a gang waiting.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tutti::api::Body;
 use tutti::model::Time;
 
-use super::Cluster;
 use super::gangs::GangId;
 use super::progress::in_whole_intervals;
+use super::{Cluster, HORIZON};
+
+/// Frequent checkpoints would cost a write for each running gang at each decision. So once a run has had this many
+/// writes, a gang whose interval is shorter than [`FREQUENT`] says once that it has nothing to lose.
+const EXACT_WRITES: u64 = 10_000;
+const FREQUENT: Duration = Duration::from_secs(300);
 
 impl Cluster<'_> {
     /// The gang, or one of its tasks, begins to work.
@@ -33,6 +39,11 @@ impl Cluster<'_> {
             self.checkpoints.pop_first();
             let Some(gang) = self.gangs.get_mut(&id).filter(|gang| gang.is_running()) else { continue };
             let Some(every) = gang.work.checkpoint_every else { continue };
+            self.checkpoint_writes += 1;
+            if every < FREQUENT && self.checkpoint_writes > EXACT_WRITES {
+                self.annotate(id, self.scenario.start + HORIZON);
+                continue;
+            }
             let latest = due + in_whole_intervals(now - due, every);
             gang.next_checkpoint = Some(latest + every);
             self.checkpoints.insert((latest + every, id));

@@ -71,6 +71,7 @@ struct Cluster<'a> {
     waiting_gangs: HashSet<GangId>,
     /// Each gang's first checkpoint that the scheduler has not heard of.
     checkpoints: BTreeSet<(Duration, GangId)>,
+    checkpoint_writes: u64,
     /// With those that are still to be submitted.
     unfinished: usize,
     records: Vec<Record>,
@@ -128,6 +129,7 @@ impl<'a> Cluster<'a> {
             changed_jobs: BTreeSet::new(),
             waiting_gangs: HashSet::default(),
             checkpoints: BTreeSet::new(),
+            checkpoint_writes: 0,
             unfinished: scenario.gangs.len(),
             records: scenario.gangs.iter().map(|_| Record::default()).collect(),
         }

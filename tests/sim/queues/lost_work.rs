@@ -44,3 +44,13 @@ fn checkpoints_neither_prolong_a_run_nor_cost_a_step_each() {
         cluster([saving(pod("endless", 8), "1s"), pod("waiting", 8), urgent("3650d")]).with("--nodes 1x8").run();
     assert_eq!(results.summary()["endedAt"], 3650 * 86_400 + 10);
 }
+
+#[test]
+fn in_a_large_run_frequent_checkpoints_still_make_the_cheapest_victim() {
+    let savers = saving(pod("saver", 1), "1s").sim("replicas", "104");
+    // Each of these is a decision at which every saver has a new checkpoint.
+    let ticks = (1..=100).map(|second| pod(&format!("tick-{second}"), 0).at(&format!("{second}s")).lasting("0s"));
+    let others = [savers, pod("young", 8).at("190s"), urgent("200s")];
+    let results = cluster(ticks.chain(others)).with("--nodes 14x8").run();
+    assert_eq!((results.victims().len(), &results.gang("young")["preemptions"]), (8, &0.into()));
+}
