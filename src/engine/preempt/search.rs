@@ -182,8 +182,12 @@ impl<'a> Search<'a> {
         pool.retain(|unit| !self.is_fair() || chosen.is_empty() || is_open(unit));
         pool.sort_by_key(|unit| !chosen.contains(unit));
         pool.truncate(EXACT_UNITS);
-        // With the largest last, a queue borrows for as long as it can.
-        pool.sort_by_key(|&unit| (self.units[unit].size, unit));
+        // With those last that use most of what it borrows, a queue borrows for as long as it can.
+        let borrowed = |unit: &Unit| {
+            let mut uses = unit.uses.iter().filter(|&(pair, _)| self.engine.quotas.slack(unit.queue, pair) < 0);
+            uses.next().map(|(_, amount)| amount)
+        };
+        pool.sort_by_key(|&unit| (borrowed(&self.units[unit]), self.units[unit].size, unit));
         let mut exact = Exact { bound: best.as_ref().map(|set| self.loss(set)), found: None, tries: 0 };
         self.descend(&pool, &mut Vec::new(), &mut exact);
         let Some(mut found) = exact.found else { return best };
