@@ -89,7 +89,9 @@ impl Quotas {
         let root = self[self[queue].root].cell(pair);
         let is_plenty = root.known_demand > 0
             && root.known_demand.max(root.gross + root.wanted) <= root.share
-            && cells().all(|cell| cell.share == UNLIMITED);
+            && cells().all(|cell| cell.share == UNLIMITED)
+            // Under a parent's capability, there may be too little while the cluster has enough.
+            && cells().skip(1).all(|cell| cell.ceiling == UNLIMITED);
         !is_hungry && !is_plenty
     }
 
