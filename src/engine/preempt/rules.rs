@@ -91,11 +91,14 @@ impl Search<'_> {
         })
     }
 
+    /// Of every resource that the unit uses, contested or not.
     fn keeps_guarantee(&self, index: usize) -> bool {
         let (unit, quotas) = (&self.units[index], &self.engine.quotas);
+        let bills = unit.seats.iter().filter_map(|&seat| self.engine.residents[seat].bill.as_ref());
+        let pairs = || bills.clone().flat_map(|bill| bill.sum.iter());
         quotas
             .apart_from(unit.queue, self.suit.plea.queue)
             .filter(|&own| quotas[own].is_shared())
-            .all(|own| unit.uses.iter().all(|(pair, _)| quotas[own].cell(pair).gross >= quotas.guarantee(own, pair)))
+            .all(|own| pairs().all(|(pair, _)| quotas[own].cell(pair).gross >= quotas.guarantee(own, pair)))
     }
 }
