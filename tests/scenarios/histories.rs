@@ -1,20 +1,19 @@
 //! The promises, checked after every step of seeded random histories against a slow and obvious oracle.
 //!
-//! That no node is overcommitted is checked by the API server model, at every bind. `TUTTI_HISTORIES` sets how many
-//! histories are played.
+//! That no node is overcommitted is checked by the API server model, at every bind.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tutti::api::{Kind, SUSPENDED};
 use tutti::cache::Stage;
-use tutti::scheduler::{Action, Input, Outcome};
+use tutti::scheduler::Action;
 use tutti_testbed::manifests::*;
 
 use crate::api_server::{asks, gang_of, has_ended, is_terminating, name};
-use crate::world::{Fate, World};
+use crate::chance::seeds;
+use crate::world::World;
 
 struct History {
     world: World,
@@ -27,9 +26,7 @@ struct History {
 }
 
 fn play(story: impl Fn(&mut History)) {
-    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let seeds = setting("TUTTI_SEED").map_or(0..setting("TUTTI_HISTORIES").unwrap_or(60), |seed| seed..seed + 1);
-    seeds.for_each(|seed| story(&mut History::new(seed)));
+    seeds(60).for_each(|seed| story(&mut History::new(seed)));
 }
 
 impl Drop for History {
@@ -169,47 +166,11 @@ impl History {
         }
     }
 
-    /// One thing happens, out of all that could happen next.
     fn step_with_faults(&mut self) {
-        let (world, rng) = (&mut self.world, &mut self.rng);
-        let mut sent = world.in_flight.len();
-        match rng.u8(0..100) {
-            0..8 => self.change_the_cluster(),
-            8..40 => {
-                let Some((_, watch)) = rng.choice(world.api.watches.iter_mut()) else { return };
-                let inputs: Vec<Input> = watch.drain(..rng.usize(..=watch.len())).collect();
-                world.api.watches.retain(|_, watch| !watch.is_empty());
-                world.step(inputs);
-            }
-            40..75 if sent > 0 => {
-                let flight = world.in_flight.swap_remove(rng.usize(..sent));
-                sent -= 1;
-                let fate = match rng.u8(0..10) {
-                    // A scheduler that may not mark pods does without, and its rollbacks then don't survive a crash.
-                    0 | 1 if !matches!(flight.1, Action::Mark { .. }) => Fate::Answered(Outcome::Refused("no".into())),
-                    2 => Fate::Answered(Outcome::Unavailable(Duration::from_secs(2))),
-                    3 => Fate::Unacknowledged,
-                    4 | 5 => Fate::Late,
-                    _ => Fate::Performed,
-                };
-                world.answer(flight, fate);
-            }
-            75..78 if !world.late.is_empty() => {
-                drop(world.api.perform(&world.late.swap_remove(rng.usize(..world.late.len()))))
-            }
-            78..82 => world.api.run_job_controller(),
-            82..85 => world.api.stop_terminating_pods(),
-            85..88 => world.write_status(),
-            88 => world.relist(rng.choice(Kind::ALL).copied().unwrap()),
-            89 => {
-                world.restart();
-                sent = 0;
-            }
-            _ => {
-                world.api.now = world.api.now + Duration::from_secs(rng.u64(0..15));
-                world.step([]);
-            }
+        if self.rng.u8(0..100) < 8 {
+            return self.change_the_cluster();
         }
+        let sent = self.world.step_with_faults(&mut self.rng);
         self.assert_binds_are_backed(sent);
     }
 }

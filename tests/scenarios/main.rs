@@ -1,6 +1,7 @@
 //! The pure scheduler, played against a model of the API server on a virtual clock.
 
 mod api_server;
+mod chance;
 mod world;
 
 mod configuration;
@@ -12,6 +13,7 @@ mod nodes;
 mod order;
 mod placement;
 mod queues;
+mod quota_histories;
 mod requests;
 mod status;
 mod volcano_examples;

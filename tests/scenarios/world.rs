@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tutti::api::{Kind, format_time};
 use tutti::config::Config;
 use tutti::model::{Time, natural_order};
-use tutti::scheduler::{Action, ActionId, Input, Outcome, Scheduler};
+use tutti::scheduler::{Action, ActionId, Input, Notice, Outcome, Scheduler};
 use tutti::status::Reporter;
 use tutti_testbed::manifests::Objects;
 
@@ -23,12 +23,21 @@ pub enum Fate {
     Late,
 }
 
+/// What a victim was told.
+pub struct Preempted {
+    pub victim: String,
+    pub by: String,
+    pub pods: usize,
+    pub whole: bool,
+}
+
 pub struct World {
     pub api: ApiServer,
     pub scheduler: Scheduler,
     pub in_flight: Vec<(ActionId, Action)>,
     pub late: Vec<Action>,
     pub status_writes: usize,
+    pub preemptions: Vec<Preempted>,
     /// What the scheduler did, for a failed test to show.
     pub journal: Vec<String>,
     /// Whether terminating pods linger until [`ApiServer::stop_terminating_pods`].
@@ -52,6 +61,7 @@ impl World {
             in_flight: Vec::new(),
             late: Vec::new(),
             status_writes: 0,
+            preemptions: Vec::new(),
             journal: Vec::new(),
             slow_shutdown: false,
             wake_at: None,
@@ -121,6 +131,15 @@ impl World {
     pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>) {
         let mut output = self.scheduler.step(self.api.now, inputs);
         self.in_flight.append(&mut output.actions);
+        for (gang, notice) in &output.notices {
+            if let (Some(gang), Notice::Preempted { by, pods, whole, message }) =
+                (self.scheduler.cache().gang(*gang), notice)
+            {
+                let (victim, by) = (gang.key.key.name.to_string(), by.key.name.to_string());
+                self.journal.push(format!("{victim}: {message}"));
+                self.preemptions.push(Preempted { victim, by, pods: *pods as usize, whole: *whole });
+            }
+        }
         self.reporter.note(self.api.now, &output, self.scheduler.cache());
         self.wake_at = output.wake_at;
     }
@@ -184,7 +203,7 @@ impl World {
         panic!("the scheduler never comes to rest");
     }
 
-    fn next_wake(&self) -> Option<Time> {
+    pub fn next_wake(&self) -> Option<Time> {
         self.wake_at
             .into_iter()
             .chain(self.reporter.wake_at(&self.scheduler).filter(|_| self.scheduler.is_synced()))

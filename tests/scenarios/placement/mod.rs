@@ -1,6 +1,6 @@
 //! Where gangs go: constraints between pods, topology and volumes.
 
-mod objects;
+pub mod objects;
 
 mod exactness;
 mod invalid;

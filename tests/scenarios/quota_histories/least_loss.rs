@@ -1,0 +1,136 @@
+//! The work that Tutti's victims lose, against the least that any allowed set would. `--nocapture` shows the figures.
+
+use std::collections::BTreeMap;
+
+use super::checks::victims_among;
+use super::cluster::Cluster;
+use super::draw::one_in;
+use super::history::History;
+use super::plans::Class;
+use super::play;
+use super::policy::{Judge, Reading};
+use super::spec::Gang;
+
+type Loss = BTreeMap<Class, f64>;
+
+struct Case {
+    /// Tutti's lost work over the least possible, where any loss in a lower class is preferred to any in a higher one.
+    by_class: f64,
+    /// The same where classes only rule out the sets that reach higher than they must.
+    in_all: f64,
+    lacks_quota: bool,
+    lacks_place: bool,
+    in_one_rack: bool,
+}
+
+fn total(loss: &Loss) -> f64 {
+    loss.values().sum()
+}
+
+impl History {
+    /// Draws gangs until one passes the test, which sees the cluster with that gang waiting in it.
+    fn draw_gang_that(&mut self, passes: impl Fn(&Cluster, usize) -> bool) -> Option<Gang> {
+        let (mut setup, last) = (self.setup.clone(), self.setup.gangs.len());
+        let Cluster { now, mut seats, waiting, .. } = self.cluster();
+        (0..30).find_map(|_| {
+            setup.gangs.truncate(last);
+            setup.gangs.push(self.setup.draw_gang(&mut self.rng));
+            let waiting = [&waiting[..], &[setup.gangs[last].size]].concat();
+            let cluster = Cluster { setup: &setup, now, seats: std::mem::take(&mut seats), waiting };
+            let found = passes(&cluster, last).then(|| setup.gangs[last].clone());
+            seats = cluster.seats;
+            found
+        })
+    }
+
+    /// Gangs of all ages start, until there is little room or quota left.
+    fn fill(&mut self) {
+        let fits_whole =
+            |cluster: &Cluster, gang| cluster.fits(&cluster.claims(gang)[0].for_pods(cluster.waiting[gang]), 0);
+        while self.setup.gangs.len() < 10
+            && let Some(gang) = self.draw_gang_that(fits_whole)
+        {
+            self.submit(gang);
+            let seconds = self.rng.u64(10..1000);
+            self.settle();
+            if one_in(&mut self.rng, 4) {
+                let gang = self.rng.usize(..self.setup.gangs.len());
+                self.checkpoint(gang);
+            }
+            self.skip(seconds);
+        }
+    }
+
+    /// A gang comes that can start only by preempting. Gives `None` if the cluster has no room for such a story.
+    fn compare(&mut self) -> Option<Case> {
+        self.fill();
+        let must_preempt = |cluster: &Cluster, gang: usize| {
+            let plan = Judge::new(cluster, cluster.claims(gang)[0], Reading::Plain).any_plan(|_| true);
+            plan.is_some_and(|plan| !plan.is_empty())
+        };
+        let is_undisturbed = self.counts.preemptions == 0 && self.cluster().waiting.iter().all(|&pods| pods == 0);
+        let gang = self.draw_gang_that(must_preempt).filter(|_| is_undisturbed)?;
+        self.submit(gang);
+        self.run_owners();
+        self.world.api.run_job_controller();
+        self.world.deliver_watches();
+        self.check_preemptions(true);
+        assert_eq!(self.counts.judged, 1, "there is a plan, and Tutti finds none");
+
+        let cluster = self.cluster();
+        let claim = cluster.claims(self.setup.gangs.len() - 1)[0];
+        let (judge, mut losses) = (Judge::new(&cluster, claim, Reading::Plain), Vec::new());
+        let mut ceiling = None;
+        while let Some(plan) = judge.any_plan(|own| ceiling.is_none_or(|class| judge.class(own) < class)) {
+            ceiling = plan.iter().map(|own| judge.class(own)).max();
+        }
+        judge.each_plan(
+            |own| Some(judge.class(own)) <= ceiling,
+            |plan| {
+                losses.push(judge.lost_work(plan));
+                true
+            },
+        );
+        let own =
+            total(&Judge::new(&cluster, claim, Reading::Generous).lost_work(&victims_among(&cluster, &self.victims)));
+        let best = losses.iter().min_by(|a, b| a.iter().rev().partial_cmp(b.iter().rev()).unwrap())?;
+
+        // A set that loses less by breaking the order of classes earns nothing.
+        let ratio = |least: f64| (own / least).max(1.0);
+        Some(Case {
+            lacks_quota: !cluster.short_of(&claim, 0).is_empty(),
+            lacks_place: !cluster.has_place(&claim, 0),
+            in_one_rack: cluster.gang(claim.gang).in_one_rack,
+            by_class: ratio(total(best)),
+            in_all: ratio(losses.iter().map(total).fold(f64::MAX, f64::min)),
+        })
+    }
+}
+
+/// Gives the mean.
+fn describe(name: &str, ratios: Vec<f64>) -> f64 {
+    let mean = ratios.iter().sum::<f64>() / ratios.len().max(1) as f64;
+    let (exact, worst) =
+        (ratios.iter().filter(|&&own| own < 1.0001).count(), ratios.iter().copied().fold(1.0, f64::max));
+    println!(
+        "{name}: {:.2}% above the least on average; the least in {exact} of {}; at worst {worst:.2} times it",
+        (mean - 1.0) * 100.0,
+        ratios.len()
+    );
+    mean
+}
+
+#[test]
+fn victims_lose_within_five_percent_of_the_least_possible_work() {
+    let cases: Vec<Case> = play(200, |seed| History::new(seed, true).compare()).into_iter().flatten().collect();
+    let count = |wanted: fn(&&Case) -> bool| cases.iter().filter(wanted).count();
+    println!(
+        "{} clusters have a plan: {} lack quota, {} lack a place, and {} need one rack",
+        cases.len(),
+        count(|own| own.lacks_quota),
+        count(|own| own.lacks_place),
+        count(|own| own.in_one_rack)
+    );
+    describe("with classes only as a ceiling", cases.iter().map(|case| case.in_all).collect());
+    assert!(describe("in the order of classes", cases.iter().map(|case| case.by_class).collect()) <= 1.05);
+}
