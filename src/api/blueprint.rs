@@ -13,6 +13,8 @@ use crate::model::{Code, Identity, Name, Reason};
 pub struct Blueprint {
     pub identity: Arc<Identity>,
     pub runtime_class: Option<Name>,
+    /// Whether its pods will have scheduling gates.
+    pub gated: bool,
     template: Arc<Template>,
     sizes: Sizes,
 }
@@ -36,6 +38,7 @@ impl Blueprint {
         Ok(Blueprint {
             identity: Arc::new(Identity { namespace: own.namespace, labels: own.labels, terminating: false }),
             runtime_class: Some(spec.runtime_class_name.clone()).filter(|name| !name.is_empty()),
+            gated: !spec.scheduling_gates.is_empty(),
             template: Arc::new(template),
             sizes: spec.into_sizes(),
         })

@@ -148,7 +148,7 @@ impl<P: Default> JobWire<P> {
             suspended: spec.suspend,
             marked: metadata.annotations.suspended.is_some(),
             mark: metadata.annotations.suspended.clone(),
-            admission: metadata.annotations.admission.as_deref().and_then(Admission::parse),
+            admission: metadata.annotations.admission.as_deref().and_then(|text| Admission::of(&metadata.meta(), text)),
             finished: metadata.deletion_timestamp.is_some() || ends.iter().any(|end| status.says(end, "True")),
             has_run: status.has_run(),
             indexed: spec.completion_mode == "Indexed",

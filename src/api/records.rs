@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::meta::field;
+use super::meta::{Attempt, Meta, field};
 use crate::model::{Name, QueueKey, QueueKind, Time};
 
 /// On a pod, from its Binding. See [`Charge`].
@@ -53,6 +53,17 @@ pub struct Admission {
 }
 
 impl Admission {
+    /// As it is written on the Job. The owner keeps a copy of the Job from inheriting it.
+    pub fn text_for(&self, job: &Meta) -> String {
+        format!("{self},owner={:08x}", Attempt::owner_of(job))
+    }
+
+    pub(super) fn of(job: &Meta, text: &str) -> Option<Admission> {
+        let is_own =
+            field(text, "owner").is_none_or(|owner| u32::from_str_radix(owner, 16) == Ok(Attempt::owner_of(job)));
+        Admission::parse(text).filter(|_| is_own)
+    }
+
     /// Fields that it doesn't know are ignored.
     pub fn parse(text: &str) -> Option<Admission> {
         fn optional<T>(text: Option<&str>, read: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {

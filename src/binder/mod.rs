@@ -60,7 +60,7 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
 
 fn suspend(job: &Meta, mark: Option<&str>, JobChange { admission, parallelism, completions }: &JobChange) -> Write {
     let (mut annotations, mut spec) = (json!({SUSPENDED: mark}), json!({"suspend": mark.is_some()}));
-    admission.iter().for_each(|record| annotations[ADMISSION] = record.to_string().into());
+    admission.iter().for_each(|record| annotations[ADMISSION] = record.text_for(job).into());
     parallelism.iter().for_each(|&count| spec["parallelism"] = count.into());
     completions.iter().for_each(|&count| spec["completions"] = count.into());
     patch(Kind::Job, job, annotations, spec)

@@ -112,7 +112,10 @@ impl Cache {
         let seen = (0..count).zip(entries.iter().cycle());
         let seen = seen.map(|(index, entry)| Seen { id: KeyData::from_ffi(index.into()).into(), entry, node: None });
         let demand = self.demand_of(gang, seen.collect(), Minimum::of(count), urgency);
+        // Gates may never be removed, and then its victims would have gone in vain.
+        let is_gated = job.blueprint.as_ref()?.gated;
         Some(demand.map(|demand| Demand {
+            preempts: demand.preempts && !is_gated,
             planned: true,
             least: job.min_parallelism.filter(|_| job.suspended),
             ..demand

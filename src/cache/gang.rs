@@ -93,6 +93,8 @@ pub struct Gang {
     /// Bound members that are `Ready`.
     pub ready: u32,
     pub ours: u32,
+    /// Those of them that are `Binding` or `Bound`.
+    pub ours_placed: u32,
     /// Members with topology annotations.
     pub(super) with_topology: u32,
     /// Changes with anything that its demand is made from, other than the counts.
@@ -124,6 +126,7 @@ impl Gang {
             running: 0,
             ready: 0,
             ours: 0,
+            ours_placed: 0,
             with_topology: 0,
             revision: 0,
             arrival,
@@ -190,6 +193,9 @@ impl Gang {
         }
         if entry.pod.ready && stage == Stage::Bound {
             add(&mut self.ready);
+        }
+        if entry.ours && matches!(stage, Stage::Binding | Stage::Bound) {
+            add(&mut self.ours_placed);
         }
         if entry.ours {
             add(&mut self.ours);

@@ -1,7 +1,7 @@
 //! Which queue a gang is in, and whether that queue lets it in.
 
 use super::tree::Health;
-use super::{Cache, Gang};
+use super::{Cache, Gang, Stage};
 use crate::api::{Kind, LocalQueue, ObjectKey, QueueName, QueueObject, QueueSource, Queueing, StopPolicy};
 use crate::config::Unqueued;
 use crate::model::{Code, GangId, Labels, Name, QueueKey, QueueKind, Reason};
@@ -87,11 +87,26 @@ impl Cache {
     pub fn payer(&self, gang: &Gang) -> Option<QueueKey> {
         let is_stranger =
             gang.ours == 0 && gang.jobs.is_empty() && gang.group.is_none() && self.named_queue(gang).is_none();
-        let on_record = || self.members(gang).find_map(|(_, own)| Some(own.pod.charge.as_ref()?.queue.clone()));
         let home = || self.home(gang).ok().filter(|_| !is_stranger).map(|home| home.queue);
-        // Pods outlast the Job or PodGroup that named their queue, and keep their quota until they are gone.
-        let of_orphans = || self.head(gang).is_none().then(on_record).flatten();
-        gang.admitted_to.clone().or_else(of_orphans).or_else(home).or_else(on_record)
+        gang.admitted_to.clone().or_else(|| {
+            let (home, has_seats) = (home(), gang.tally.sum(&[Stage::Bound, Stage::Leaving]) > 0);
+            let seated = self.members(gang).take_while(|_| has_seats).filter(|(_, own)| own.pod.occupies().is_some());
+            let charge = seated.take(1).find_map(|(_, own)| own.pod.charge.as_deref()).map(|charge| &charge.queue);
+            // Its user can edit the record, so it is believed only of a queue that the gang could have named.
+            let has_limits =
+                home.as_ref().is_some_and(|home| home.kind != QueueKind::BuiltIn) && self.head(gang).is_some();
+            let is_credible =
+                |queue: &&QueueKey| !has_limits || Some(*queue) == home.as_ref() || self.can_name(gang, queue);
+            charge.filter(is_credible).cloned().or(home)
+        })
+    }
+
+    fn can_name(&self, gang: &Gang, queue: &QueueKey) -> bool {
+        let leads_there = |object| matches!(object, &Queueing::LocalQueue(LocalQueue { ref cluster_queue, .. }) if *cluster_queue == queue.name);
+        self.queues.health.contains_key(queue)
+            && (queue.kind == QueueKind::Volcano
+                || queue.kind == QueueKind::ClusterQueue
+                    && self.queueing_beside(Kind::LocalQueue, &gang.key.key).any(leads_there))
     }
 
     /// A gang stays in the queue that admitted it for as long as it has room there, whatever it names by then.

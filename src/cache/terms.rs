@@ -68,12 +68,15 @@ impl Cache {
 
     /// Whether Tutti may take the gang off its nodes.
     pub fn is_in_charge_of(&self, gang: &Gang) -> bool {
-        // The simulator answers to every name, but what another scheduler has placed stays that one's.
-        let is_foreign =
-            |own: &Template| !own.scheduler.is_empty() && !self.config.scheduler_names.contains(&own.scheduler);
-        let was_placed_by_another =
-            gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none() && gang.templates().any(is_foreign);
-        self.manages(&gang.key.key.namespace) && gang.ours as usize == gang.members.len() && !was_placed_by_another
+        // The simulator answers to every name, and stands in for Volcano. What others have placed stays theirs.
+        let is_foreign = |own: &Template| {
+            !matches!(own.scheduler.as_str(), "" | "volcano") && !self.config.scheduler_names.contains(&own.scheduler)
+        };
+        let was_placed_by_another = self.config.any_scheduler_name
+            && gang.tally[Stage::Bound] > 0
+            && gang.latest_attempt().is_none()
+            && gang.templates().any(is_foreign);
+        self.manages(&gang.key.key.namespace) && (gang.ours > 0 || gang.members.is_empty()) && !was_placed_by_another
     }
 
     fn is_exempt(&self, gang: &Gang) -> bool {
@@ -113,7 +116,7 @@ impl Cache {
 
     /// The time by which it has its place in line.
     pub fn queued_at(&self, gang: &Gang) -> Time {
-        self.record(gang).requeued.or(self.head(gang).map(|meta| meta.created)).unwrap_or_default()
+        self.record(gang).requeued.max(self.head(gang).map(|meta| meta.created)).unwrap_or_default()
     }
 
     /// Its history in its queue. Only a Job's survives a restart.

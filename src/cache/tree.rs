@@ -52,6 +52,7 @@ impl TreeBuilder<'_> {
         builder.cut_cycles();
         builder.check_sums();
         builder.pass_faults_down();
+        builder.withhold_guarantees();
         let TreeBuilder { mut tree, mut faults, .. } = builder;
         let mut health = BTreeMap::new();
         for (key, queue) in &mut tree.queues {
@@ -232,6 +233,15 @@ impl TreeBuilder<'_> {
                     self.tree.queues.get_mut(&key).into_iter().for_each(forfeit);
                 }
             }
+        }
+    }
+
+    /// Naming no queue must not be a way to use what is guaranteed to one.
+    fn withhold_guarantees(&mut self) {
+        if self.tree.queues.values().filter_map(share).any(|share| !share.guarantee.is_empty()) {
+            let queue =
+                Queue { parent: Some(QueueKind::Volcano.named(ROOT_QUEUE)), reclaimable: false, ..Queue::default() };
+            self.tree.queues.insert(QueueKind::BuiltIn.named("default"), queue);
         }
     }
 

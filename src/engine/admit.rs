@@ -111,8 +111,9 @@ impl Engine {
             }
             let is_last = steps.get(step + 1).is_none_or(|next| !next.1);
             if let Some((variant, ouster, _)) = fallback.take_if(|(.., is_best)| is_last || *is_best)
-                && let Some(grant) =
-                    self.reclaim_for_many(suit, variant, effort).or_else(|| self.solve_without(ouster, variant, effort))
+                && let Some(grant) = self
+                    .reclaim_for_many(suit, variant, effort)
+                    .or_else(|| self.solve_without(suit, ouster, variant, effort))
             {
                 return Some(grant);
             }
@@ -120,14 +121,9 @@ impl Engine {
         None
     }
 
-    pub(super) fn solve_without(&mut self, ouster: Ouster, variant: &Variant, effort: &mut Effort) -> Option<Grant> {
-        let grant = self.with_lifted(&ouster.seats(), |engine| engine.solve(variant, effort).ok())?;
-        Some(Grant { ouster: Some(ouster), ..grant })
-    }
-
     fn try_as_it_is(&mut self, suit: &Suit, variant: &Variant, effort: &mut Effort) -> Result<Grant, Vec<Gate>> {
         let (class, no_room) = (variant.class, (Gauge::Room(variant.class), 1));
-        if let Some(shortage) = self.without_other_pledges(suit, |engine| engine.shortage(suit, &variant.total)) {
+        if let Some(shortage) = self.shortage(suit, &variant.total) {
             // Otherwise every sleeper of the class would come through, to find that it has no room.
             if !self.classes.is_refused(class) && self.line.gates.has_sleepers(no_room) {
                 let ask = self.classes.ask(class).clone();
@@ -148,12 +144,6 @@ impl Engine {
         })
     }
 
-    /// A pledge's quota counts twice until its victims have gone, which must not hold up another whose victims have.
-    pub(super) fn without_other_pledges<T>(&mut self, suit: &Suit, trial: impl FnOnce(&mut Self) -> T) -> T {
-        let pledges: Vec<_> = self.pledges().take_while(|_| suit.is_pledged).collect();
-        self.with_refunded(&pledges, trial)
-    }
-
     /// The shortage that is furthest from its end.
     pub(super) fn shortage(&self, suit: &Suit, total: &Sum) -> Option<Shortage> {
         let beyond_holds = total.only(|pair, amount| amount > suit.held.get(pair));
@@ -167,11 +157,11 @@ impl Engine {
 
     /// One of these gauges must rise by so much before the shortage can end.
     pub(super) fn quota_gauges(&self, queue: QueueId, shortage: &Shortage) -> impl Iterator<Item = (Gauge, Amount)> {
-        let Shortage { pair, asked, left, at } = *shortage;
+        let Shortage { pair, asked, left, at, now } = *shortage;
         let below = self.quotas.path(queue).take_while(move |&own| own != at);
         let reserve = below.filter(move |&own| self.quotas[own].cell(pair).reserved > 0).last();
         let changes = reserve.map(|own| (Gauge::Queue(own, Reading::Changes), 1));
-        changes.into_iter().chain([(Gauge::Queue(at, Reading::Headroom(pair)), asked - left)])
+        changes.into_iter().chain([(Gauge::Queue(at, Reading::Headroom { pair, now }), asked - left)])
     }
 
     pub(super) fn solver<'a>(&'a mut self, ask: &'a Ask) -> Solver<'a> {

@@ -126,6 +126,11 @@ impl Ask {
         (ask, origins)
     }
 
+    /// Whether only counting decides if it fits.
+    pub fn is_uniform(&self) -> bool {
+        self.batches.len() == 1 && self.layout.parts.is_empty() && !self.has_relations
+    }
+
     /// Whether it has more members than it needs.
     pub fn has_surplus(&self) -> bool {
         self.pods() > self.missing.total

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use slotmap::SlotMap;
 
 use super::ask::Ask;
+use super::cluster::Cluster;
+use super::filters::Filter;
 use super::index::narrow;
 use super::solve::Refusal;
 use crate::model::{Amount, HashMap, Reason};
@@ -22,7 +24,25 @@ pub struct Class {
     pub never_fits: Option<(u64, Option<Reason>)>,
     /// Why it doesn't fit, as of that revision.
     pub explained: Option<(u64, Reason)>,
+    /// The nodes that its pods may use, once a gang waits for places on them.
+    pub filter: Option<Arc<Filter>>,
     users: usize,
+}
+
+impl Class {
+    /// How many of its pods, which must all be alike, have a place.
+    pub fn places(&self, cluster: &Cluster) -> u32 {
+        let (Some(filter), [batch]) = (&self.filter, &self.ask.batches[..]) else { return 0 };
+        let request = &self.ask.kinds[batch.kind].load.request;
+        let mut nodes = cluster.index().levels(request).flatten().filter(|key| filter.allows(key.node));
+        let mut places = 0;
+        while places < batch.count
+            && let Some(key) = nodes.next()
+        {
+            places += cluster[key.node].free.holds(request, batch.count - places);
+        }
+        places
+    }
 }
 
 #[derive(Default)]
@@ -49,7 +69,14 @@ impl Classes {
     /// The class lasts until each call has been matched by [`Classes::release`].
     pub fn acquire(&mut self, ask: Ask) -> ClassId {
         let class = *self.ids.entry(Arc::new(ask)).or_insert_with_key(|ask| {
-            self.all.insert(Class { ask: ask.clone(), refusal: None, never_fits: None, explained: None, users: 0 })
+            self.all.insert(Class {
+                ask: ask.clone(),
+                refusal: None,
+                never_fits: None,
+                explained: None,
+                filter: None,
+                users: 0,
+            })
         });
         self.share(class)
     }

@@ -45,6 +45,8 @@ pub struct Cluster {
     pub appetite: Appetite,
     /// What all nodes have.
     pub capacity: Room,
+    /// The same without those that are cordoned or down.
+    pub in_service: Room,
     /// What is free on all nodes.
     pub free: Room,
     /// Counts changes to nodes themselves, not to their pods.
@@ -71,6 +73,7 @@ impl Cluster {
             atlas: Atlas::default(),
             appetite: Appetite::default(),
             capacity: Room::default(),
+            in_service: Room::default(),
             free: Room::default(),
             epoch: 0,
             ranked: true,
@@ -97,7 +100,8 @@ impl Cluster {
         self.epoch += 1;
         let slot = &mut self.slots[id.slot()];
         self.ranked &= slot.node.is_some() || node.is_none();
-        for (amounts, sign) in [(&slot.allocatable, -1), (&allocatable, 1)] {
+        for (node, amounts, sign) in [(&slot.node, &slot.allocatable, -1), (&node, &allocatable, 1)] {
+            self.in_service.add(amounts, if node.as_ref().is_some_and(|node| node.is_in_service()) { sign } else { 0 });
             self.capacity.add(amounts, sign);
             shift(&mut slot.free, &mut self.free, amounts, sign);
         }

@@ -111,7 +111,7 @@ impl Engine {
 
     /// Moves the queue's lanes to the places that its use now gives them.
     pub(super) fn reorder(&mut self, queue: QueueId) {
-        if self.quotas[queue].parent.is_none() || self.line.lanes_of(queue).next().is_none() {
+        if !self.line.lanes_of(queue).next().is_some_and(|lane| self.line.lanes[lane].offer.can_borrow) {
             return;
         }
         let of_queue = self.standing_of_queue(queue);

@@ -11,7 +11,7 @@ use super::amounts::ResourceId;
 use super::classes::ClassId;
 use super::line::Turn;
 use super::quota::{PairId, QueueId};
-use crate::model::Amount;
+use crate::model::{Amount, GangId};
 
 /// A number that has to rise before a gang is worth another trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,10 +21,14 @@ pub enum Gauge {
     Room(ClassId),
     /// Counts the times that room was freed, nodes changed, or a pod overstayed.
     Releases,
-    /// Counts changes to what the nodes are at their best.
+    /// Counts changes to the nodes themselves.
     Nodes,
     /// What is free on all nodes.
     Free(ResourceId),
+    /// How many pods of a class whose pods are all alike have a place.
+    Places(ClassId),
+    /// One when none of the pods that the gang's pledge counts on is still leaving.
+    Vacated(GangId),
     Queue(QueueId, Reading),
 }
 
@@ -32,12 +36,14 @@ pub enum Gauge {
 pub enum Reading {
     /// Counts what has happened in it and below it.
     Changes,
+    /// In a root, the same for the queues that borrow.
+    Borrowings,
     /// The lowest priority that runs in it, negated.
     Weakness,
     /// The highest fair share among its children.
     TopShare,
     /// What its ceiling leaves.
-    Headroom(PairId),
+    Headroom { pair: PairId, now: bool },
     /// What its share leaves.
     Slack(PairId),
 }

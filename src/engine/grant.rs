@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::admit::{Grant, Suit};
+use super::cluster::NodeId;
 use super::gates::{Gauge, Reading};
 use super::line::Waiting;
-use super::quota::Sum;
+use super::quota::{Books, Sum};
 use super::residents::{Resident, SeatId};
 use super::trial::{Seat, Spot};
 use super::{Decision, Effort, Engine, Placement, Preemption};
@@ -24,6 +25,7 @@ impl Engine {
         match verdict {
             Ok(grant) => return self.hand_out(gang, grant),
             Err(_) if suit.is_pledged && self.awaited_by(gang).next().is_none() => self.drop_pledge(gang),
+            Err(gates) if suit.is_pledged => self.line.send(lane, gates.into_iter().chain([(Gauge::Vacated(gang), 1)])),
             // Gauges were read with its holds lifted, and so would mislead.
             Err(gates) if self.holds(gang) > 0 => {
                 let root = Gauge::Queue(self.quotas[suit.plea.queue].root, Reading::Changes);
@@ -60,10 +62,18 @@ impl Engine {
         self.tenants.pledged.iter().flat_map(|&gang| self.tenants.holds(gang).iter().copied())
     }
 
-    /// The seats that the gang's pledge counts on, and that are still being left.
-    pub(super) fn awaited_by(&self, gang: GangId) -> impl Iterator<Item = &Resident> {
-        let seats = self.tenants.get(gang).and_then(|tenant| tenant.pledge.as_ref()).into_iter().flatten();
-        seats.filter_map(|&seat| self.residents.get(seat)).filter(|own| own.leaves_by.is_some_and(|by| by > self.now))
+    pub(super) fn awaited_by(&self, gang: GangId) -> impl Iterator<Item = SeatId> {
+        self.tenants.awaited_by(gang, &self.residents, self.now)
+    }
+
+    /// The node has changed, so those who have room pledged on it prove their place again.
+    pub(super) fn doubt_pledges_on(&mut self, node: NodeId) {
+        for &gang in &self.tenants.pledged {
+            let tenant = &mut self.tenants.all[gang];
+            if tenant.holds.iter().any(|&seat| self.residents[seat].seat.node == node) {
+                tenant.pledge = Some(Vec::new());
+            }
+        }
     }
 
     /// Whether room is promised to the gang, which others have yet to leave.
@@ -109,7 +119,7 @@ impl Engine {
             false => self.give_up_holds(gang),
         }
         let (claims, ouster) = (std::mem::take(&mut grant.claims), grant.ouster.take());
-        let pods = self.seat_members(gang, &waiting, grant, waiting.demand.planned || ouster.is_some())?;
+        let pods = self.seat_members(gang, &waiting, grant, ouster.is_some())?;
         let Some(ouster) = ouster else { return Some(Decision::Place(Placement { gang, pods, claims })) };
         let (victims, awaited) = self.oust(gang, ouster);
         self.tenants.get_or_add(gang)?.pledge = Some(awaited);
@@ -123,7 +133,7 @@ impl Engine {
         gang: GangId,
         waiting: &Waiting,
         grant: Grant,
-        held: bool,
+        is_pledge: bool,
     ) -> Option<Vec<(PodId, Name)>> {
         let Grant { variant, mut spots, .. } = grant;
         let ask = self.classes.ask(variant.class).clone();
@@ -149,12 +159,14 @@ impl Engine {
                 self.move_in(Resident {
                     seat: Seat { node, load: ask.kinds[kind].load.clone() },
                     identity: member.identity.clone(),
-                    pod: Some(member.pod).filter(|_| !held),
+                    pod: Some(member.pod).filter(|_| !is_pledge && !waiting.demand.planned),
                     gang: Some(gang),
+                    is_foreign: false,
                     role: member.role.clone(),
                     since: self.now,
                     flavors: variant.bills[kind].flavors.clone(),
                     bill: Some(variant.bills[kind].clone()),
+                    books: if is_pledge { Books::After } else { Books::Both },
                     leaves_by: None,
                     lifts: 0,
                 });

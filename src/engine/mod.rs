@@ -17,6 +17,7 @@ mod filters;
 mod gates;
 mod grant;
 mod index;
+mod lift;
 mod line;
 mod memo;
 mod offer;
@@ -41,11 +42,13 @@ pub use usage::QueueUsage;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use self::amounts::{Amounts, Catalog};
 use self::classes::Classes;
-use self::cluster::Cluster;
+use self::cluster::{Cluster, NodeId};
 use self::line::Line;
-use self::quota::Quotas;
+use self::quota::{Books, QueueId, Quotas};
 use self::residents::{Namespaces, Residents, SeatId};
 use self::solve::STEP_BUDGET;
 use self::tenants::Tenants;
@@ -121,6 +124,8 @@ pub struct Engine {
     budgets: Vec<DisruptionBudget>,
     quotas: Quotas,
     tenants: Tenants,
+    /// How many seats each queue has on a node.
+    queues_on: HashMap<NodeId, SmallVec<[(QueueId, i32); 2]>>,
     /// The seats that are being left, by the time until which their room is counted on.
     leaving: BTreeSet<(Time, SeatId)>,
     /// Until then, pods may be leaving for a preemptor whose pledge was lost in a restart.
@@ -147,6 +152,7 @@ impl Engine {
             budgets: Vec::new(),
             quotas: Quotas::default(),
             tenants: Tenants::default(),
+            queues_on: HashMap::default(),
             leaving: BTreeSet::new(),
             unclaimed_until: Time(i64::MIN),
             order,
@@ -162,8 +168,9 @@ impl Engine {
     /// `now` never goes back.
     pub fn set_time(&mut self, now: Time) {
         self.now = now;
-        while self.leaving.first().is_some_and(|(by, _)| *by <= now) {
+        while let Some(&(_, seat)) = self.leaving.first().filter(|(by, _)| *by <= now) {
             self.leaving.pop_first();
+            self.move_to_books(seat, Books::Both);
             self.reshaped();
         }
     }
@@ -175,7 +182,7 @@ impl Engine {
 
     /// Replaces all queues. Seats and holds stay, but the line is emptied: waiting gangs must be submitted again.
     pub fn set_queues(&mut self, tree: QueueTree) {
-        (self.line, self.classes, self.dials) = Default::default();
+        (self.line, self.classes, self.dials, self.queues_on) = Default::default();
         self.quotas = Quotas::new(tree, &mut self.catalog);
         self.charge_all_tenants();
         self.reshaped();
@@ -203,6 +210,7 @@ impl Engine {
         }
         let id = self.cluster.find_or_add(name);
         self.cluster.set_node(id, node, allocatable);
+        self.doubt_pledges_on(id);
         self.news.freed.insert(id);
         self.reshaped();
     }

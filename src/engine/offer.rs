@@ -62,10 +62,13 @@ impl Engine {
     /// It must be given back to [`Engine::retract`].
     pub(super) fn make_offer(&mut self, plea: &Plea) -> Offer {
         let (ask, branch) = (self.classes.ask(plea.class).clone(), &self.quotas[plea.queue]);
-        let (is_metered, can_borrow) = (branch.spec.quota != Quota::Unlimited, branch.parent.is_some());
+        let (is_metered, can_borrow) = match branch.spec.quota {
+            Quota::Unlimited => (branch.parent.is_some(), false),
+            _ => (true, branch.parent.is_some()),
+        };
         let (combinations, mut is_partial) = match self.combinations(plea, &ask) {
             Ok(combinations) => combinations,
-            Err(obstacle) => return Offer { obstacle: Some(obstacle), ..Offer::default() },
+            Err(obstacle) => return Offer { obstacle: Some(obstacle), can_borrow, ..Offer::default() },
         };
         let mut sets = vec![None];
         if is_metered && ask.has_surplus() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use slotmap::{SecondaryMap, SlotMap};
 
 use super::cluster::{Cluster, NodeId};
-use super::quota::{Bill, Flavors};
+use super::quota::{Bill, Books, Flavors};
 use super::trial::Seat;
 use crate::model::{
     GangId, HashMap, HashSet, HostPort, Identity, Labels, Name, Operator, PodId, PodSelector, PodTerm, Time,
@@ -22,12 +22,15 @@ pub struct Resident {
     /// A seat without a pod is held for one.
     pub pod: Option<PodId>,
     pub gang: Option<GangId>,
+    /// Another scheduler's pod is never evicted, whatever its gang.
+    pub is_foreign: bool,
     pub role: Name,
     /// When its work began.
     pub since: Time,
     pub flavors: Flavors,
     /// `None` if it is in no queue that exists.
     pub bill: Option<Arc<Bill>>,
+    pub books: Books,
     /// When it is shutting down: the time after which its room is no longer counted on.
     pub leaves_by: Option<Time>,
     /// While it is above zero, a trial is pretending that the seat is free, and no query finds it.
@@ -178,6 +181,14 @@ impl Residents {
             }
         }
         Some(resident)
+    }
+
+    pub fn relabel(&mut self, id: SeatId, identity: Arc<Identity>) {
+        let old = std::mem::replace(&mut self.seats[id].identity, identity);
+        if let Some(index) = &mut self.by_label {
+            labels_of(&old).for_each(|label| unfile(index, &label, &id));
+            labels_of(&self.seats[id].identity).for_each(|label| file(index, label, id));
+        }
     }
 
     /// Makes [`Residents::candidates`] fast from now on.

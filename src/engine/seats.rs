@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::cluster::NodeId;
-use super::quota::{Bill, Flavors};
+use super::quota::{Bill, Books, Flavors};
 use super::residents::{Resident, SeatId};
 use super::trial::Seat;
 use crate::model::{Amount, Footprint, GangId, Identity, Name, NodeRules, PodId, QueueKey, Time};
@@ -14,6 +14,7 @@ pub struct Occupant<'a> {
     pub footprint: &'a Arc<Footprint>,
     pub identity: &'a Arc<Identity>,
     pub gang: Option<GangId>,
+    pub is_foreign: bool,
     pub role: &'a Name,
     /// When it got the node, if that is on record.
     pub since: Option<Time>,
@@ -24,13 +25,24 @@ pub struct Occupant<'a> {
 impl Engine {
     /// Counts a pod against a node, instead of wherever it was counted before. It need not fit.
     pub fn seat(&mut self, pod: PodId, node: &Name, occupant: Occupant<'_>) {
-        let Occupant { footprint, identity, gang, role, since, flavors } = occupant;
+        let Occupant { footprint, identity, gang, is_foreign, role, since, flavors } = occupant;
         let old = self.residents.seat_of(pod).filter(|&old| self.cluster[self.residents[old].seat.node].name == *node);
         if let Some(old) = old.map(|old| &mut self.residents[old]) {
             old.since = since.unwrap_or(old.since);
             if (&old.seat.load.footprint, &old.identity, old.gang, &old.role) == (footprint, identity, gang, role) {
                 return;
             }
+        }
+        // A pledge knows the seats that it waits for, so a pod that only changes its labels keeps the same one.
+        if let Some(old) = old.filter(|&old| {
+            let old = &self.residents[old];
+            (&old.seat.load.footprint, old.gang, &old.role) == (footprint, gang, role)
+        }) {
+            self.news.note_pod(&self.residents[old].identity);
+            self.news.note_pod(identity);
+            self.news.reshaped |= footprint.affects_others();
+            self.revision += 1;
+            return self.residents.relabel(old, identity.clone());
         }
         let (since, flavors, leaves_by) = match old.map(|old| &self.residents[old]) {
             Some(old) => (old.since, old.flavors.clone(), old.leaves_by),
@@ -45,11 +57,13 @@ impl Engine {
             identity,
             pod: Some(pod),
             gang,
+            is_foreign,
             role,
             since,
             flavors,
             bill,
             leaves_by,
+            books: Books::Both,
             lifts: 0,
         });
     }
@@ -89,7 +103,7 @@ impl Engine {
             return self.vacate(seat);
         }
         if let Some(resident) = self.move_out(seat) {
-            self.move_in(Resident { pod: None, leaves_by: None, ..resident });
+            self.move_in(Resident { pod: None, is_foreign: false, leaves_by: None, books: Books::Both, ..resident });
         }
     }
 
@@ -117,11 +131,13 @@ impl Engine {
             identity,
             pod: None,
             gang,
+            is_foreign: false,
             role,
             since,
             flavors,
             bill,
             leaves_by: None,
+            books: Books::Both,
             lifts: 0,
         });
         true
@@ -165,11 +181,26 @@ impl Engine {
     /// Counts the seat's bill in (`1`) or out (`-1`) for good.
     pub(super) fn book(&mut self, seat: SeatId, sign: Amount) {
         self.revision += 1;
-        if let Some(Bill { queue, sum, .. }) = self.residents[seat].bill.as_deref() {
-            self.quotas.charge(*queue, sum, sign);
-            self.quotas.note_demand(*queue, sum);
-            self.quotas.touch(*queue);
+        let Resident { seat: Seat { node, .. }, bill, books, .. } = &self.residents[seat];
+        let queues = self.queues_on.entry(*node).or_default();
+        // A change on a node matters to whoever might evict the other pods there.
+        queues.iter().for_each(|&(queue, _)| self.quotas.touch(queue));
+        let Some(Bill { queue, sum, .. }) = bill.as_deref() else { return };
+        match queues.iter_mut().find(|(own, _)| own == queue) {
+            Some((_, seats)) => *seats += sign as i32,
+            None => queues.push((*queue, 1)),
         }
+        queues.retain(|(_, seats)| *seats > 0);
+        self.quotas.charge(*queue, sum, sign, *books);
+        self.quotas.note_demand(*queue, sum);
+        self.quotas.count_if_loose(*queue, sum, sign as i64);
+        self.quotas.touch(*queue);
+    }
+
+    pub(super) fn move_to_books(&mut self, seat: SeatId, books: Books) {
+        self.book(seat, -1);
+        self.residents[seat].books = books;
+        self.book(seat, 1);
     }
 
     /// Its room must have been charged.
@@ -229,35 +260,5 @@ impl Engine {
         if changed {
             self.review_exposure(gang);
         }
-    }
-
-    /// For a trial, pretends that the seats are free (`true`), or ends the pretence.
-    pub(super) fn lift(&mut self, seats: &[SeatId], up: bool) {
-        for &seat in seats {
-            let resident = &mut self.residents[seat];
-            resident.lifts = if up { resident.lifts + 1 } else { resident.lifts - 1 };
-            if resident.lifts == u8::from(up) {
-                let sign = if up { -1 } else { 1 };
-                self.cluster.charge(resident.seat.node, &resident.seat.load, sign);
-                resident.bill.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, sign.into()));
-            }
-        }
-    }
-
-    pub(super) fn with_lifted<T>(&mut self, seats: &[SeatId], trial: impl FnOnce(&mut Self) -> T) -> T {
-        self.lift(seats, true);
-        let result = trial(self);
-        self.lift(seats, false);
-        result
-    }
-
-    /// The same for their quota alone. Seats that are lifted already are left as they are.
-    pub(super) fn with_refunded<T>(&mut self, seats: &[SeatId], trial: impl FnOnce(&mut Self) -> T) -> T {
-        let residents = seats.iter().map(|&seat| &self.residents[seat]).filter(|own| own.lifts == 0);
-        let bills: Vec<Arc<Bill>> = residents.filter_map(|own| own.bill.clone()).collect();
-        bills.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, -1));
-        let result = trial(self);
-        bills.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, 1));
-        result
     }
 }

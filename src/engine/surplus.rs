@@ -40,8 +40,7 @@ impl Engine {
         if waiting <= 1 {
             return grant;
         }
-        let affords = |engine: &mut Engine| engine.quotas.affords(suit.plea.queue, &grant.variant.total);
-        let count = match self.without_other_pledges(suit, affords) {
+        let count = match self.quotas.affords(suit.plea.queue, &grant.variant.total) {
             (0, at_all) => (at_all.min(waiting) + BORROWING_TURNS - 1) / BORROWING_TURNS,
             (within_share, at_all) => within_share.min(at_all).min(waiting),
         };
@@ -62,7 +61,7 @@ impl Engine {
         counts.find_map(|count| {
             self.with_count(suit, single, (count, false), |engine, many| {
                 let ouster = engine.find_victims(suit, many, effort).ok()?;
-                engine.solve_without(ouster, many, effort)
+                engine.solve_without(suit, ouster, many, effort)
             })
         })
     }

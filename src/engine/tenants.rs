@@ -6,8 +6,8 @@ use slotmap::SecondaryMap;
 
 use super::Engine;
 use super::quota::QueueId;
-use super::residents::SeatId;
-use crate::model::{GangId, QueueKey, Tenancy};
+use super::residents::{Residents, SeatId};
+use crate::model::{GangId, QueueKey, Tenancy, Time};
 
 #[derive(Default)]
 pub struct Tenant {
@@ -49,6 +49,12 @@ impl Tenants {
         self.get(gang).map_or(&[], |tenant| &tenant.holds)
     }
 
+    /// The seats that the gang's pledge counts on, and that are still being left.
+    pub fn awaited_by(&self, gang: GangId, residents: &Residents, now: Time) -> impl Iterator<Item = SeatId> {
+        let seats = self.get(gang).and_then(|tenant| tenant.pledge.as_ref()).into_iter().flatten().copied();
+        seats.filter(move |&seat| residents.get(seat).is_some_and(|own| own.leaves_by.is_some_and(|by| by > now)))
+    }
+
     /// The lowest priority first.
     pub fn exposed(&self, queue: QueueId) -> impl Iterator<Item = (i32, GangId)> {
         let from = self.exposed.range((queue, i32::MIN, GangId::from(slotmap::KeyData::from_ffi(0)))..);
@@ -77,8 +83,13 @@ impl Engine {
 
     /// The queue that the gang's seats are charged to, while it has any.
     pub fn queue_of(&self, gang: GangId) -> Option<&QueueKey> {
-        let tenant = self.tenants.get(gang).filter(|tenant| tenant.staying > 0 && tenant.pledge.is_none())?;
+        let pledged = |tenant: &Tenant| tenant.pledge.as_ref().map_or(0, |_| tenant.holds.len());
+        let tenant = self.tenants.get(gang).filter(|tenant| tenant.staying as usize > pledged(tenant))?;
         Some(&self.quotas[tenant.queue?].key)
+    }
+
+    pub fn has_seats(&self, gang: GangId) -> bool {
+        self.tenants.get(gang).is_some_and(|tenant| !tenant.seats.is_empty())
     }
 
     /// Nothing is left of the gang.

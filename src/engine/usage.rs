@@ -17,20 +17,18 @@ pub struct QueueUsage {
 
 impl Engine {
     pub fn usage(&mut self) -> Vec<QueueUsage> {
-        self.quotas.settle_shares(&self.cluster.capacity);
-        let pledges: Vec<_> = self.pledges().collect();
-        self.with_refunded(&pledges, |Engine { quotas, .. }| {
-            let usage = |queue| QueueUsage {
-                key: quotas[queue].key.clone(),
-                parent: quotas[queue].parent.map(|parent| quotas[parent].key.clone()),
-                lines: quotas.lines(queue),
-                weighted_share: quotas.is_fair(queue).then(|| match quotas.weighted_share(queue) {
-                    UNLIMITED => i64::MAX,
-                    share => i64::try_from((share + 999) / 1000).unwrap_or(i64::MAX),
-                }),
-            };
-            quotas.ids().map(usage).collect()
-        })
+        self.quotas.settle_shares(&self.cluster.in_service, &self.cluster.capacity);
+        let quotas = &self.quotas;
+        let usage = |queue| QueueUsage {
+            key: quotas[queue].key.clone(),
+            parent: quotas[queue].parent.map(|parent| quotas[parent].key.clone()),
+            lines: quotas.lines(queue),
+            weighted_share: quotas.is_fair(queue).then(|| match quotas.weighted_share(queue) {
+                UNLIMITED => i64::MAX,
+                share => i64::try_from((share + 999) / 1000).unwrap_or(i64::MAX),
+            }),
+        };
+        quotas.ids().map(usage).collect()
     }
 
     /// What each of the gang's seats is charged: flavor, resource and amount.
@@ -50,7 +48,7 @@ impl Engine {
     /// priority may. Nothing is held.
     pub fn cannot_afford(&mut self, queue: &QueueKey, resources: &Resources, priority: i32) -> Option<Reason> {
         let queue = self.quotas.find(queue).filter(|&queue| self.quotas[queue].is_shared())?;
-        self.quotas.settle_shares(&self.cluster.capacity);
+        self.quotas.settle_shares(&self.cluster.in_service, &self.cluster.capacity);
         let load = self.catalog.load(&Arc::new(Footprint { requests: resources.clone(), ..Footprint::default() }));
         let bill = self.quotas.bill(queue, &Flavors::default(), &load, &self.catalog);
         if let Some((pair, asked)) = self.quotas.beyond_reach(queue, &bill.sum) {

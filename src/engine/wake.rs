@@ -9,8 +9,9 @@ use super::classes::Classes;
 use super::cluster::{Cluster, NodeId};
 use super::gates::{Gate, Gauge, Reading};
 use super::quota::{QueueId, Quotas, UNLIMITED};
+use super::residents::Residents;
 use super::tenants::Tenants;
-use crate::model::{Amount, GangId, HashMap, Identity, IndexSet};
+use crate::model::{Amount, GangId, HashMap, Identity, IndexSet, Time};
 
 /// With more changes than this, trying every sleeper is cheaper than asking which they help.
 const WAKE_ALL_ABOVE: usize = 64;
@@ -38,29 +39,45 @@ impl News {
 #[derive(Default)]
 pub struct Dials {
     releases: Amount,
-    nodes: Amount,
     /// The fair share of each child of a root, and the same by root and share.
     shares: HashMap<QueueId, Amount>,
     top_shares: BTreeSet<(QueueId, Amount, QueueId)>,
 }
 
 /// All that gauges are read from.
-struct Panel<'a>(&'a Quotas, &'a Classes, &'a Cluster, &'a Tenants, &'a Dials);
+struct Panel<'a> {
+    quotas: &'a Quotas,
+    classes: &'a Classes,
+    cluster: &'a Cluster,
+    tenants: &'a Tenants,
+    residents: &'a Residents,
+    dials: &'a Dials,
+    now: Time,
+}
 
+/// It borrows no more of the engine than it needs, so that the line can change while it is read.
 macro_rules! panel {
     ($engine:ident) => {
-        Panel(&$engine.quotas, &$engine.classes, &$engine.cluster, &$engine.tenants, &$engine.dials)
+        Panel {
+            quotas: &$engine.quotas,
+            classes: &$engine.classes,
+            cluster: &$engine.cluster,
+            tenants: &$engine.tenants,
+            residents: &$engine.residents,
+            dials: &$engine.dials,
+            now: $engine.now,
+        }
     };
 }
 
 impl Panel<'_> {
     fn read(&self, gauge: Gauge) -> Amount {
-        let Panel(quotas, classes, cluster, tenants, dials) = self;
+        let Panel { quotas, classes, cluster, tenants, residents, dials, now } = self;
         match gauge {
             Gauge::Always => 0,
             Gauge::Room(class) => (!classes.is_refused(class)).into(),
             Gauge::Releases => dials.releases,
-            Gauge::Nodes => dials.nodes,
+            Gauge::Nodes => cluster.epoch().into(),
             Gauge::Free(resource) => cluster.free.get(resource),
             Gauge::Queue(queue, Reading::Changes) => quotas[queue].changes.into(),
             Gauge::Queue(queue, Reading::Weakness) => {
@@ -69,9 +86,10 @@ impl Panel<'_> {
             Gauge::Queue(root, Reading::TopShare) => {
                 dials.top_shares.range((root, 0, 0)..(root + 1, 0, 0)).next_back().map_or(0, |(_, share, _)| *share)
             }
-            Gauge::Queue(queue, Reading::Headroom(pair)) => {
-                quotas[queue].cell(pair).ceiling - quotas[queue].cell(pair).net
-            }
+            Gauge::Vacated(gang) => tenants.awaited_by(gang, residents, *now).next().is_none().into(),
+            Gauge::Places(class) => classes.all.get(class).map_or(0, |class| class.places(cluster).into()),
+            Gauge::Queue(root, Reading::Borrowings) => quotas[root].borrowings.into(),
+            Gauge::Queue(queue, Reading::Headroom { pair, now }) => quotas[queue].cell(pair).headroom(now),
             Gauge::Queue(queue, Reading::Slack(pair)) => quotas.slack(queue, pair),
         }
     }
@@ -89,6 +107,7 @@ impl Engine {
 
     /// The first gang that is worth a trial.
     pub(super) fn next_in_line(&mut self) -> Option<GangId> {
+        self.cluster.rank_nodes();
         self.wake_for_room();
         self.wake_for_quota();
         let panel = panel!(self);
@@ -101,10 +120,11 @@ impl Engine {
     }
 
     fn wake_for_quota(&mut self) {
-        self.quotas.settle_shares(&self.cluster.capacity);
+        self.quotas.settle_shares(&self.cluster.in_service, &self.cluster.capacity);
         let touched = self.quotas.take_touched();
-        let mut affected: IndexSet<QueueId> = touched.iter().flat_map(|&queue| self.quotas.path(queue)).collect();
+        let mut affected: Vec<QueueId> = touched.iter().flat_map(|&queue| self.quotas.path(queue)).collect();
         affected.sort_unstable();
+        affected.dedup();
         let mut moved = touched;
         for &queue in &affected {
             let Some(parent) = self.quotas[queue].parent.filter(|&own| self.quotas[own].parent.is_none()) else {
@@ -130,8 +150,10 @@ impl Engine {
 
     fn wake_for_room(&mut self) {
         if self.news.reshaped || !self.news.freed.is_empty() {
-            (self.dials.releases, self.dials.nodes) = (self.dials.releases + 1, self.empty.epoch().into());
-            self.stir(Gauge::Releases, |gauge| matches!(gauge, Gauge::Releases | Gauge::Nodes | Gauge::Free(_)));
+            self.dials.releases += 1;
+            self.stir(Gauge::Releases, |gauge| {
+                matches!(gauge, Gauge::Releases | Gauge::Nodes | Gauge::Free(_) | Gauge::Places(_) | Gauge::Vacated(_))
+            });
         }
         self.wake_classes();
         for class in std::mem::take(&mut self.classes.woken) {

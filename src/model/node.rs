@@ -12,6 +12,13 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn is_in_service(&self) -> bool {
+        let is_down = |taint: &Taint| {
+            matches!(taint.key.as_str(), "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable")
+        };
+        !self.cordoned && !self.taints.iter().any(is_down)
+    }
+
     /// The node as it is when nothing passing ails it: no cordon, and no taint that Kubernetes or Tutti takes off again.
     pub fn at_its_best(&self) -> Node {
         let passing = |taint: &Taint| {

@@ -8,7 +8,7 @@ use super::{Cause, JobChange, Notice, Scheduler};
 use crate::api::{Admission, Job, ObjectKey};
 use crate::cache::{PodEntry, Stage, Standing};
 use crate::engine::Placement;
-use crate::model::{Code, GangId, QueueKind, Reason, Time, count_of, format_duration};
+use crate::model::{Code, GangId, Reason, Time, count_of, format_duration};
 
 /// Whether a Job is about to make pods that already have their admission.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -27,12 +27,38 @@ impl Scheduler {
         else {
             return;
         };
-        let since = job.admission.and_then(|record| record.since).filter(|_| !job.suspended && !job.finished);
+        // A Job that turns up later has written its record itself.
+        let is_credible = |since: &Time| !self.has_decided && *since <= self.now && !job.suspended && !job.finished;
+        let since = job.admission.and_then(|record| record.since).filter(is_credible);
+        self.lives[id].made_no_pods = job.mark.as_deref() == Some(Cause::NO_PODS);
         let is_starting = gang.tally.sum(&[Stage::Bound, Stage::Succeeded, Stage::Failed]) == 0;
         if since.is_some_and(|since| is_starting && self.now.since(since) <= self.config.gangs.complete_within) {
             self.lives[id].expectation = Expectation::Lost(self.pace.working_time());
         }
         self.take_up_backoff(id);
+    }
+
+    /// Only a suspended Job can be admitted in part, and manifests leave it to Kueue's webhook to suspend it.
+    pub(super) fn suspend_if_flexible(&mut self, id: GangId) {
+        let Some((gang, (meta, job))) = self.cache.gang(id).and_then(|gang| Some((gang, self.cache.own_job(gang)?)))
+        else {
+            return;
+        };
+        let is_new = !job.suspended && !job.marked && !job.managed && job.admission.is_none() && job.succeeded == 0;
+        let is_flexible = job.min_parallelism.is_some() && job.queue.is_some() && !gang.jobs.is_empty();
+        if is_new
+            && is_flexible
+            && !self.engine.has_seats(id)
+            && self.cache.is_in_charge_of(gang)
+            && !std::mem::replace(&mut self.lives[id].was_held_back, true)
+        {
+            self.pursue(Subject::Job(meta.key.clone()), Goal::Suspend(Cause::QUEUED, JobChange::default()));
+        }
+    }
+
+    pub(super) fn is_being_held_back(&self, id: GangId) -> bool {
+        let gang = self.cache.gang(id).filter(|_| self.lives[id].was_held_back);
+        gang.is_some_and(|gang| self.is_suspending(&Subject::Job(gang.key.key.clone())))
     }
 
     /// Whether the gang should be in line for pods that it doesn't have.
@@ -62,16 +88,14 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id) else { return };
         let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };
         let (queue, due) = (self.cache.payer(gang).unwrap_or_default(), self.cache.pods_due(gang));
-        let mut change = JobChange::default();
-        if queue.kind != QueueKind::BuiltIn || job.admission.is_some() || !job.marked {
-            change.admission = Some(self.opened(job));
-        }
-        if let Some(record) = change.admission.as_mut().filter(|_| count < due) {
+        let (mut record, mut change) = (self.opened(job), JobChange::default());
+        if count < due {
             (record.parallelism, change.parallelism) = (Some(job.parallelism), Some(count));
             if job.completions_follow {
                 (record.completions, change.completions) = (job.completions, Some(count));
             }
         }
+        change.admission = Some(record);
         let of_due = if count < due { format!("{count} of its {due} pods") } else { count_of(count, "pod", "pods") };
         let message = format!("Admitted by {queue}. Room and quota are held for {of_due}, and the Job is resumed.");
         self.output.notices.push((id, Notice::Admitted(message)));
@@ -91,9 +115,7 @@ impl Scheduler {
         };
         let is_resuming = matches!(self.errands.open.get(&Subject::Job(meta.key.clone())), Some(own) if matches!(own.goal, Goal::Resume(_)));
         let is_admitted = self.lives[id].expectation != Expectation::None
-            || gang.admitted_to.is_some()
-                && gang.tally[Stage::Succeeded] + job.succeeded > 0
-                && self.cache.is_in_charge_of(gang);
+            || gang.admitted_to.is_some() && self.cache.is_in_charge_of(gang);
         let seated = gang.tally.sum(&[Stage::Binding, Stage::Bound]);
         let is_running = (!job.suspended || is_resuming) && !self.lives[id].evicting;
         if is_admitted && is_running { self.cache.pods_due(gang).saturating_sub(seated) } else { 0 }
@@ -103,6 +125,9 @@ impl Scheduler {
     pub(super) fn watch_expectation(&mut self, id: GangId) -> Option<Time> {
         let (expected, now) = (self.pods_expected(id), self.pace.working_time());
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
+        if life.made_no_pods && gang.unbound() > 0 {
+            life.rollbacks = 0;
+        }
         let holds = if self.engine.awaits_victims(id) { 0 } else { self.engine.holds(id) };
         let seen = (holds, gang.members.len());
         life.expectation = match life.expectation {
@@ -130,15 +155,16 @@ impl Scheduler {
         if holds == 0 {
             return;
         }
-        if gang.unbound() + gang.tally.sum(&[Stage::Bound, Stage::Succeeded]) > 0 {
+        if !gang.members.is_empty() || self.cache.record(gang).since.is_none() && !self.cache.is_planned(gang) {
             let pods = count_of(holds as u64, "pod", "pods");
             let message =
                 format!("Room was held for {pods}, which could not be placed in {limit}, and is given up. {remedy}.");
             return self.output.notices.push((id, Notice::Warning("HoldExpired", message)));
         }
-        life.rollbacks += 1;
+        (life.rollbacks, life.made_no_pods) = (life.rollbacks + 1, true);
         let pause = backoff(life.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
-        let again = format!("It is queued again in {}", format_duration(pause));
+        let again =
+            format!("It is queued again in {}, and preempts nobody until it has made a pod", format_duration(pause));
         let detail =
             format!("the Job was admitted, but made no pods in {limit}, so its hold ran out. {remedy}. {again}.");
         let reason = Reason::new(Code::WaitingForPods, detail);

@@ -102,14 +102,18 @@ impl Scheduler {
     pub(super) fn take_up_rollback(&mut self, id: GangId) {
         let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
         let is_bound = |entry: &PodEntry| entry.ours && entry.stage() == Stage::Bound;
-        if !self.cache.members(gang).any(|(_, entry)| is_bound(entry) && entry.pod.evicting) {
+        let is_marked = |entry: &PodEntry| {
+            let job = entry.pod.job.as_ref().and_then(|job| self.cache.job(&entry.meta.key.sibling(&job.name)));
+            entry.pod.evicting || job.is_some_and(|(_, job)| job.suspended && job.marked)
+        };
+        if !self.cache.members(gang).any(|(_, entry)| is_bound(entry) && is_marked(entry)) {
             return;
         }
-        let cause = Cause::from(&Reason::new(
-            Code::BindFailed,
-            "the gang was being taken off its nodes when the scheduler restarted.",
-        ));
-        self.release(id, &cause);
+        // A preemptor may be waiting for their room, and must not look for other victims.
+        let gone_by = self.now + JOB_CONTROLLER_GRACE + self.config.gangs.complete_within;
+        self.members_where(id, is_bound).into_iter().for_each(|pod| self.engine.set_leaving(pod, gone_by, true));
+        let detail = "the gang was being taken off its nodes when the scheduler restarted.";
+        self.release(id, &Cause::from(&Reason::new(Code::BindFailed, detail)));
     }
 
     fn suspendable_job(&self, pod: PodId) -> Option<ObjectKey> {
@@ -120,7 +124,7 @@ impl Scheduler {
         (meta.uid == owner.uid && !job.managed && self.cache.gang(entry.gang?)?.jobs.contains(&key)).then_some(key)
     }
 
-    fn is_suspending(&self, job: &Subject) -> bool {
+    pub(super) fn is_suspending(&self, job: &Subject) -> bool {
         self.errands.open.get(job).is_some_and(|errand| matches!(errand.goal, Goal::Suspend(..)))
     }
 
@@ -136,6 +140,7 @@ impl Scheduler {
     pub(super) fn evict_instead_of_suspending(&mut self, job: &ObjectKey) {
         self.finish(&Subject::Job(job.clone()));
         let Some(gang) = self.cache.gang_of_job(job) else { return };
+        self.cache.touch(gang);
         for pod in self.members_where(gang, |entry| entry.intent == Intent::Leaving && belongs_to(entry, job)) {
             self.enqueue(Subject::Pod(pod));
         }

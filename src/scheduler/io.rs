@@ -85,6 +85,7 @@ impl Cause {
     pub const NOT_READY: &str = "PodsNotReady";
     pub const NO_PODS: &str = "NoPods";
     pub const TIME_UP: &str = "TimeUp";
+    pub const QUEUED: &str = "Queued";
     pub const DRAINED: &str = "Drained";
 }
 

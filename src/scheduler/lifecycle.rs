@@ -12,6 +12,8 @@ use crate::cache::{Intent, Stage, Standing};
 use crate::engine::Placement;
 use crate::model::{GangId, Minimum, PodId, Reason, Time, Urgency};
 
+const MAX_ROLLBACKS_TO_PREEMPT: u32 = 3;
+
 #[derive(Default)]
 pub struct Lifecycle {
     /// What the engine was last told, to tell it only of changes.
@@ -41,6 +43,10 @@ pub struct Lifecycle {
     pub resting: BTreeSet<PodId>,
     pub expectation: Expectation,
     pub tenure: Tenure,
+    /// Whether Tutti has asked for the Job to be suspended so that it can be planned.
+    pub was_held_back: bool,
+    /// Whether its last admission ran out without a pod.
+    pub made_no_pods: bool,
 }
 
 impl Lifecycle {
@@ -86,7 +92,7 @@ impl Scheduler {
             any = true;
             // After a restart, all that runs must be charged before anything is held.
             for &gang in &touched {
-                if !self.lives.contains_key(gang) {
+                if !self.lives.contains_key(gang) && self.engine.has_seats(gang) {
                     self.update_tenancy(gang);
                 }
             }
@@ -103,10 +109,11 @@ impl Scheduler {
             self.take_up(id);
         }
         self.cache.end_run_if_over(id);
-        self.update_tenancy(id);
+        self.cache.set_admitted_to(id, self.engine.queue_of(id));
+        self.suspend_if_flexible(id);
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
-        let eligible = self.cache.is_eligible(gang, &standing);
+        let eligible = self.cache.is_eligible(gang, &standing) && !self.is_being_held_back(id);
         let life = &self.lives[id];
         if gang.tally[Stage::Binding] > 0 && !life.sent && !(eligible && standing.missing.is_met()) {
             return self.withdraw_binds(id, None);
@@ -179,6 +186,7 @@ impl Scheduler {
     fn ask_for_room(&mut self, id: GangId, standing: Standing, eligible: bool) {
         let planned = self.is_due_for_planning(id, &standing);
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
+        life.made_no_pods &= gang.unbound() == 0;
         let runs_without_tutti = gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none();
         let repair = !standing.missing.is_met()
             && (life.half_bound || runs_without_tutti || life.has_lost_members(gang, &standing))
@@ -208,8 +216,10 @@ impl Scheduler {
                     self.cache.demand(gang, submission.missing.clone(), urgency, |pod| self.engine.node_of(pod)).ok()
                 }
             };
-            if let Some(demand) = demand.as_mut().filter(|_| resting > 0) {
-                demand.members.retain(|member| !life.resting.contains(&member.pod));
+            if let Some(demand) = demand.as_mut() {
+                demand.members.retain(|member| resting == 0 || !life.resting.contains(&member.pod));
+                // A gang that keeps failing to start would evict the same victims again and again.
+                demand.preempts &= !(planned && life.made_no_pods) && life.rollbacks < MAX_ROLLBACKS_TO_PREEMPT;
             }
             match demand.filter(|demand| !demand.members.is_empty()) {
                 Some(demand) => self.engine.submit(id, demand),

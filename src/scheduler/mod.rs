@@ -60,6 +60,8 @@ pub struct Scheduler {
     timers: Timers<Alarm>,
     now: Time,
     stopping: bool,
+    /// Whether it has taken up what an earlier scheduler left.
+    has_decided: bool,
     output: Output,
 }
 
@@ -77,6 +79,7 @@ impl Scheduler {
             timers: Timers::default(),
             now: Time::default(),
             stopping: false,
+            has_decided: false,
             output: Output::default(),
         }
     }
@@ -95,6 +98,7 @@ impl Scheduler {
                 }
             }
             let done = self.decide();
+            self.has_decided = true;
             let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline()];
             self.output.wake_at = if done { due.into_iter().flatten().min() } else { Some(now) };
         }

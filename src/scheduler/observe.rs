@@ -83,6 +83,7 @@ fn occupant(entry: &PodEntry) -> Occupant<'_> {
         footprint: &entry.shape().footprint,
         identity: &entry.pod.identity,
         gang: entry.gang,
+        is_foreign: !entry.ours,
         role: &entry.pod.template.role,
         since: entry.pod.started,
         flavors: entry.pod.charge.as_ref().map_or(&[], |charge| &charge.flavors),

@@ -40,7 +40,7 @@ impl Scheduler {
         let pods = victim.pods.len() as u32;
         let what = match (victim.whole, pods) {
             (true, 0) => "The room that was held for the gang is given up, and it keeps its place in the queue".into(),
-            (true, _) if !gang.jobs.is_empty() => {
+            (true, _) if self.cache.own_job(gang).is_some_and(|(_, job)| !job.managed) => {
                 "The Job is suspended, keeps its place in the queue, and resumes by itself".into()
             }
             (true, _) => format!("{} evicted", count_of(pods, "pod is", "pods are")),

@@ -26,7 +26,7 @@ impl Scheduler {
     /// When the run may have to end. If that is now, it has been ended.
     pub(super) fn watch_tenure(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
-        let has_room = gang.tally.sum(&[Stage::Bound, Stage::Binding]) > 0 || self.engine.holds(id) > 0;
+        let has_room = gang.ours_placed > 0 || self.engine.holds(id) > 0;
         let limit = self.cache.max_exec_time(gang);
         if !has_room
             || life.evicting

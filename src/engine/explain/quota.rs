@@ -20,9 +20,10 @@ fn is_for_guarantees(quotas: &Quotas, at: QueueId, pair: PairId) -> bool {
 }
 
 pub fn exceeded(quotas: &Quotas, queue: QueueId, shortages: &[Shortage]) -> Reason {
-    let clause = |&Shortage { pair, asked, left, at }: &Shortage| {
+    let clause = |&Shortage { pair, asked, left, at, now }: &Shortage| {
         let ((what, amount), own) = (describe(quotas, pair, asked), &quotas[queue]);
-        let (left, used) = (amount(left), amount(own.cell(pair).gross));
+        let (left, used) =
+            (amount(left), amount(if now { own.cell(pair).now.gross } else { own.cell(pair).after.gross }));
         let limit = match () {
             () if at == queue => format!("{used} of {} in use", amount(own.cell(pair).ceiling)),
             () if is_for_guarantees(quotas, at, pair) => {

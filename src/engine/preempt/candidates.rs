@@ -104,7 +104,7 @@ impl Engine {
                 add(gang, terms, other, ground);
             }
         }
-        units.retain(|unit| !unit.uses.is_empty() || for_room && unit.queue == queue);
+        units.retain(|unit| !unit.uses.is_empty() || for_room && unit.queue == queue && !unit.seats.is_empty());
         units
     }
 
@@ -126,9 +126,8 @@ impl Engine {
         if quotas[queue].spec.preemption.reclaim == Victims::Never {
             return found;
         }
-        let borrows = |own: &QueueId| {
-            contested.iter().any(|(pair, _)| quotas.slack(*own, pair) < 0 || quotas.is_soft(*own, pair))
-        };
+        let borrows =
+            |own: &QueueId| quotas[*own].loose > 0 || contested.iter().any(|(pair, _)| quotas.slack(*own, pair) < 0);
         for (own, parent) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))) {
             is_outranked |= quotas.is_entitled(own, total);
             if !is_outranked && !self.preempts_while_borrowing(suit) && !may_settle() {
@@ -179,7 +178,7 @@ impl Engine {
             }
             unit
         };
-        let seats = || self.tenants.all[gang].seats.iter().copied();
+        let seats = || self.tenants.all[gang].seats.iter().copied().filter(|&seat| !self.residents[seat].is_foreign);
         let is_spare = |seat: &SeatId| {
             let resident = &self.residents[*seat];
             resident.pod.is_some() && resident.leaves_by.is_none() && terms.role_surplus.get(&resident.role) != Some(&0)

@@ -17,12 +17,16 @@ use self::candidates::Unit;
 use self::prospects::Lack;
 use self::rules::Pass;
 use self::search::Search;
-use super::admit::Suit;
+use super::admit::{Grant, Suit};
 use super::gates::{Gate, Gauge};
 use super::offer::Variant;
+use super::quota::Books;
 use super::residents::SeatId;
 use super::{Effort, Engine, Victim};
-use crate::model::{GangId, IndexMap, Time, Victims};
+use crate::model::{GangId, HashSet, IndexMap, Time, Victims};
+
+/// With up to so many candidates, it is cheapest to ask first whether all of them together would do.
+const CHECKED_FIRST: usize = 64;
 
 /// The victims of one preemption.
 pub struct Ouster {
@@ -58,7 +62,7 @@ impl Engine {
         // The room that is coming may be this gang's: from its own victims, or from those of before a restart.
         let has_claim = suit.is_pledged || self.unclaimed_until > self.now && !self.leaving.is_empty();
         let reaches_out = self.reaches_other_queues(suit, total);
-        let mut lack = Vec::new();
+        let mut lack = Lack::default();
         if has_own || has_claim || reaches_out {
             if self.quotas.beyond_reach(queue, total).is_some() || self.never_fits(variant.class).is_some() {
                 return Err(vec![self.gate(Gauge::Nodes, 1)]);
@@ -70,7 +74,7 @@ impl Engine {
             }
         }
         let mut gates = self.prospects(suit, total, has_own);
-        gates.extend(lack.into_iter().map(|(gauge, rise)| self.gate(gauge, rise)));
+        gates.extend(lack.gauges.into_iter().map(|(gauge, rise)| self.gate(gauge, rise)));
         Err(gates)
     }
 
@@ -94,7 +98,7 @@ impl Engine {
         let short: Vec<_> = self.quotas.shortages(queue, total).map(|own| own.pair).collect();
         let mut tiers = vec![total.only(|pair, _| short.contains(&pair)), total.clone()];
         tiers.dedup();
-        let mut lack = Vec::new();
+        let mut lack = Lack::default();
         for contested in tiers.iter().filter(|tier| !tier.is_empty()) {
             let units = self.candidates(suit, total, contested, contested == total);
             // With nobody to evict, the gang waits for room that is coming like any other.
@@ -102,18 +106,45 @@ impl Engine {
                 break;
             }
             let mut search = Search::new(self, suit, variant, contested, units, effort);
-            for pass in Pass::all(&search) {
-                if let Some(victims) = search.run(pass) {
+            let is_small = search.units.len() <= CHECKED_FIRST;
+            let mut hopeless = is_small.then(|| search.lack()).flatten();
+            if hopeless.is_none() {
+                if let Some(victims) = Pass::all(&search).into_iter().find_map(|pass| search.run(pass)) {
                     return Ok(victims);
                 }
+                hopeless = (!is_small).then(|| search.lack()).flatten();
             }
-            let lacks_quota;
-            (lack, lacks_quota) = search.lack();
-            if lacks_quota {
+            lack = hopeless.unwrap_or_else(|| self.lack_of_anything(suit, variant));
+            if lack.is_of_quota {
                 break;
             }
         }
         Err(lack)
+    }
+
+    /// Places the gang as if the victims had gone. Of the other seats that are being left, it keeps only those that
+    /// the gang has to wait for.
+    pub(super) fn solve_without(
+        &mut self,
+        suit: &Suit,
+        mut ouster: Ouster,
+        variant: &Variant,
+        effort: &mut Effort,
+    ) -> Option<Grant> {
+        self.lift(&ouster.seats(), true);
+        let grant = self.solve(variant, effort).ok();
+        let nodes: HashSet<_> = grant.iter().flat_map(|grant| &grant.spots).map(|spot| spot.node).collect();
+        let has_relations = self.classes.ask(variant.class).has_relations;
+        ouster.leaving.retain(|&seat| {
+            self.lift(&[seat], false);
+            let is_needed = has_relations
+                || nodes.contains(&self.residents[seat].seat.node)
+                || self.shortage(suit, &variant.total).is_some();
+            self.lift(if is_needed { std::slice::from_ref(&seat) } else { &[] }, true);
+            is_needed
+        });
+        self.lift(&ouster.seats(), false);
+        Some(Grant { ouster: Some(ouster), ..grant? })
     }
 
     /// Marks the victims' seats as being left, and gives all seats that the gang has to wait for.
@@ -136,6 +167,8 @@ impl Engine {
             }
             self.bear_grudge(victim.gang, by);
         }
+        let awaited: Vec<_> = awaited.into_iter().filter(|&seat| self.residents.get(seat).is_some()).collect();
+        awaited.iter().for_each(|&seat| self.move_to_books(seat, Books::Now));
         (victims.into_values().collect(), awaited)
     }
 }

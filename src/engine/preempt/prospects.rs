@@ -2,12 +2,18 @@
 
 use crate::engine::Engine;
 use crate::engine::admit::Suit;
+use crate::engine::amounts::Room;
 use crate::engine::gates::{Gate, Gauge, Reading};
-use crate::engine::quota::{QueueId, Sum};
+use crate::engine::offer::Variant;
+use crate::engine::quota::{Books, QueueId, Sum};
 use crate::model::{Amount, Victims};
 
-/// Gauges, of which one must rise by so much.
-pub type Lack = Vec<(Gauge, Amount)>;
+#[derive(Default)]
+pub struct Lack {
+    /// One of these must rise by so much.
+    pub gauges: Vec<(Gauge, Amount)>,
+    pub is_of_quota: bool,
+}
 
 /// Where a gang stands with other queues' gangs.
 enum Reach {
@@ -17,6 +23,39 @@ enum Reach {
 }
 
 impl Engine {
+    pub(super) fn lack_of_quota(&self, suit: &Suit, variant: &Variant) -> Option<Lack> {
+        let shortage = self.shortage(suit, &variant.total)?;
+        Some(Lack { gauges: self.quota_gauges(suit.plea.queue, &shortage).collect(), is_of_quota: true })
+    }
+
+    /// A change on a candidate's own node shows in its queue, and needs no gauge here.
+    pub(super) fn lack_of_room(&mut self, variant: &Variant) -> Lack {
+        let class = &mut self.classes.all[variant.class];
+        if let (true, [batch]) = (class.ask.is_uniform() && !class.ask.has_surplus(), &class.ask.batches[..]) {
+            class.filter = Some(self.cluster.filter(&class.ask.kinds[batch.kind].shape.rules));
+            let missing = batch.count - class.places(&self.cluster);
+            return Lack {
+                gauges: vec![(Gauge::Places(variant.class), missing.into()), (Gauge::Nodes, 1)],
+                is_of_quota: false,
+            };
+        }
+        let (ask, mut needed) = (&class.ask, Room::default());
+        let batches = ask.batches.iter().filter(|_| !ask.has_surplus());
+        batches.for_each(|batch| needed.add(&ask.kinds[batch.kind].load.request, batch.count.into()));
+        let mut deficits = needed.iter().map(|(own, amount)| (Gauge::Free(own), amount - self.cluster.free.get(own)));
+        Lack {
+            gauges: vec![deficits.find(|(_, deficit)| *deficit > 0).unwrap_or((Gauge::Releases, 1))],
+            is_of_quota: false,
+        }
+    }
+
+    /// For a gang that would fit without all its candidates, when the rules let too few of them go.
+    pub(super) fn lack_of_anything(&mut self, suit: &Suit, variant: &Variant) -> Lack {
+        let of_quota = self.lack_of_quota(suit, variant).unwrap_or_default().gauges;
+        let gauges = of_quota.into_iter().chain(self.lack_of_room(variant).gauges);
+        Lack { gauges: gauges.map(|(gauge, _)| (gauge, 1)).collect(), is_of_quota: false }
+    }
+
     pub(super) fn reaches_other_queues(&mut self, suit: &Suit, total: &Sum) -> bool {
         matches!(self.reach(suit, total), Reach::Open)
     }
@@ -58,9 +97,9 @@ impl Engine {
 
     /// The fair share that the queue or an ancestor of it would have if the queue paid the sum.
     pub(super) fn share_with(&mut self, ancestor: QueueId, queue: QueueId, total: &Sum) -> Amount {
-        self.quotas.charge(queue, total, 1);
+        self.quotas.charge(queue, total, 1, Books::Both);
         let share = self.quotas.weighted_share(ancestor);
-        self.quotas.charge(queue, total, -1);
+        self.quotas.charge(queue, total, -1, Books::Both);
         share
     }
 
@@ -68,6 +107,7 @@ impl Engine {
     pub(super) fn prospects(&mut self, suit: &Suit, total: &Sum, has_own: bool) -> Vec<Gate> {
         let (queue, branch) = (suit.plea.queue, &self.quotas[suit.plea.queue]);
         let (policy, root) = (branch.spec.preemption, branch.root);
+        let top = self.quotas.below_root(queue).last().unwrap_or(queue);
         let changes = |engine: &Engine, queue| engine.gate(Gauge::Queue(queue, Reading::Changes), 1);
         let may_settle = has_own && policy.reclaim != Victims::Never && root != queue && {
             let gangs = self.own_candidates(suit).flat_map(|(gang, _)| &self.tenants.all[gang].seats);
@@ -76,7 +116,7 @@ impl Engine {
         };
         let mut gates = match self.reach(suit, total) {
             Reach::Closed(gates) if !may_settle => gates,
-            _ => return vec![changes(self, root)],
+            _ => vec![self.gate(Gauge::Queue(root, Reading::Borrowings), 1), changes(self, top)],
         };
         if policy.within != Victims::Never && !suit.rank.elastic {
             let highest = Amount::from(suit.rank.priority.0) - Amount::from(policy.within == Victims::LowerPriority);

@@ -99,6 +99,6 @@ impl Search<'_> {
         quotas
             .apart_from(unit.queue, self.suit.plea.queue)
             .filter(|&own| quotas[own].is_shared())
-            .all(|own| pairs().all(|(pair, _)| quotas[own].cell(pair).gross >= quotas.guarantee(own, pair)))
+            .all(|own| pairs().all(|(pair, _)| quotas[own].cell(pair).after.gross >= quotas.guarantee(own, pair)))
     }
 }

@@ -10,8 +10,6 @@ use super::candidates::{Class, Ground, Unit};
 use super::prospects::Lack;
 use super::rules::Pass;
 use crate::engine::admit::Suit;
-use crate::engine::amounts::Room;
-use crate::engine::gates::Gauge;
 use crate::engine::offer::Variant;
 use crate::engine::quota::Sum;
 use crate::engine::solve::STEP_BUDGET;
@@ -20,7 +18,9 @@ use crate::model::{Amount, GangId, HashMap, Name};
 
 /// The exact search is over so many candidates, and tries so many sets.
 const EXACT_UNITS: usize = 24;
-const EXACT_TRIES: u32 = 2_000;
+const EXACT_TRIES: u32 = 300;
+/// Of so few candidates it tries every set.
+const FEW_UNITS: usize = 11;
 /// What lifting a seat is taken to cost, and a probe for each pod, in the solver's steps.
 const STEPS_PER_SEAT: u64 = 100;
 
@@ -188,7 +188,8 @@ impl<'a> Search<'a> {
             uses.next().map(|(_, amount)| amount)
         };
         pool.sort_by_key(|&unit| (borrowed(&self.units[unit]), self.units[unit].size, unit));
-        let mut exact = Exact { bound: best.as_ref().map(|set| self.loss(set)), found: None, tries: 0 };
+        let tries = if pool.len() <= FEW_UNITS { 1 << FEW_UNITS } else { EXACT_TRIES };
+        let mut exact = Exact { bound: best.as_ref().map(|set| self.loss(set)), found: None, tries };
         self.descend(&pool, &mut Vec::new(), &mut exact);
         let Some(mut found) = exact.found else { return best };
         found.sort_unstable();
@@ -198,13 +199,13 @@ impl<'a> Search<'a> {
 
     fn descend(&mut self, pool: &[usize], taken: &mut Vec<usize>, exact: &mut Exact) {
         for (position, &unit) in pool.iter().enumerate() {
-            if exact.tries >= EXACT_TRIES || self.steps >= 2 * STEP_BUDGET {
+            if exact.tries == 0 || self.steps >= 2 * STEP_BUDGET {
                 return;
             }
             taken.push(unit);
             let loss = self.loss(taken);
             if exact.bound.as_ref().is_none_or(|bound| loss < *bound) && self.try_take(unit) {
-                exact.tries += 1;
+                exact.tries -= 1;
                 if self.fits() {
                     (exact.bound, exact.found) = (Some(loss), Some(taken.clone()));
                 } else {
@@ -228,11 +229,12 @@ impl<'a> Search<'a> {
 
     fn fits(&mut self) -> bool {
         let (queue, total) = (self.suit.plea.queue, &self.variant.total);
-        if self.engine.shortage(self.suit, total).is_some()
-            || self.obliging > 0 && !self.engine.quotas.is_entitled(queue, total)
-        {
-            return false;
-        }
+        self.engine.shortage(self.suit, total).is_none()
+            && (self.obliging == 0 || self.engine.quotas.is_entitled(queue, total))
+            && self.has_place()
+    }
+
+    fn has_place(&mut self) -> bool {
         let ask = self.engine.classes.ask(self.variant.class).clone();
         let mut solver = self.engine.solver(&ask);
         let fits = solver.probe();
@@ -270,19 +272,14 @@ impl<'a> Search<'a> {
         result
     }
 
-    /// What the gang lacks even without all the candidates, and whether that is quota.
-    pub fn lack(&mut self) -> (Lack, bool) {
+    /// What the gang lacks even without all the candidates.
+    pub fn lack(&mut self) -> Option<Lack> {
         let wholes: Vec<usize> = (0..self.units.len()).filter(|&unit| self.units[unit].class.whole).collect();
-        self.with_taken(&wholes, |Search { engine, suit, variant, .. }| {
-            if let Some(shortage) = engine.shortage(suit, &variant.total) {
-                return (engine.quota_gauges(suit.plea.queue, &shortage).collect(), true);
-            }
-            let (ask, mut needed) = (engine.classes.ask(variant.class), Room::default());
-            let batches = ask.batches.iter().filter(|_| !ask.has_surplus());
-            batches.for_each(|batch| needed.add(&ask.kinds[batch.kind].load.request, batch.count.into()));
-            let mut deficits =
-                needed.iter().map(|(own, amount)| (Gauge::Free(own), amount - engine.cluster.free.get(own)));
-            (vec![deficits.find(|(_, deficit)| *deficit > 0).unwrap_or((Gauge::Releases, 1))], false)
+        let seats: Vec<_> = wholes.iter().flat_map(|&unit| &self.units[unit].seats).copied().collect();
+        let (suit, variant) = (self.suit, self.variant);
+        let of_quota = self.engine.with_refunded(&seats, |engine| engine.lack_of_quota(suit, variant));
+        of_quota.or_else(|| {
+            self.with_taken(&wholes, |search| (!search.has_place()).then(|| search.engine.lack_of_room(variant)))
         })
     }
 }

@@ -81,7 +81,7 @@ impl Quotas {
         unlisted.map(|own| catalog.name(own)).find(|name| self[queue].is_flavored() && !self.is_exempt(name))
     }
 
-    /// The flavors of a pod that has its node: those that it was given if the queue has them, or else its node's.
+    /// The flavors of a pod that has its node: of those that describe the node, the ones that it was given.
     pub fn flavors_on(
         &self,
         queue: QueueId,
@@ -95,8 +95,7 @@ impl Quotas {
         };
         let pick = |group: &ResourceGroup| {
             let names = || group.flavors.iter().map(|(name, _)| name);
-            let kept = names().find(|name| given.contains(name));
-            kept.or_else(|| names().find(describes)).or_else(|| names().next()).cloned()
+            names().min_by_key(|name| (!describes(name), !given.contains(name))).cloned()
         };
         self.groups_for(queue, load, catalog).into_iter().filter_map(pick).collect()
     }

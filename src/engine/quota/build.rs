@@ -43,6 +43,8 @@ impl Quotas {
             root: id,
             children: Vec::new(),
             changes: 0,
+            borrowings: 0,
+            loose: 0,
             turnover: 0,
             weights: 0,
             cells: Default::default(),

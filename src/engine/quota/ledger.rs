@@ -1,6 +1,6 @@
 //! The arithmetic of quota: what is used, what is left, and who borrows.
 
-use super::{Branch, Cell, PairId, QueueId, Quotas, Sum, UNLIMITED};
+use super::{Books, Branch, Cell, PairId, QueueId, Quotas, Sum, UNLIMITED, Use};
 use crate::model::{Amount, QuotaLine};
 
 /// A pair of which a queue can't have enough now.
@@ -12,35 +12,46 @@ pub struct Shortage {
     pub left: Amount,
     /// The queue or the ancestor whose ceiling is in the way.
     pub at: QueueId,
+    /// Whether that is so as things are, or once the preemptors have their room.
+    pub now: bool,
+}
+
+impl Use {
+    /// Gives the change in what the queue takes from its parent.
+    fn add(&mut self, net: Amount, gross: Amount, reserved: Amount) -> Amount {
+        let before = (self.net - reserved).max(0);
+        (self.net, self.gross) = (self.net.saturating_add(net), self.gross.saturating_add(gross));
+        (self.net - reserved).max(0) - before
+    }
 }
 
 impl Quotas {
     /// Counts a sum against the queue so many times, or takes it off.
-    pub fn charge(&mut self, queue: QueueId, sum: &Sum, times: Amount) {
+    pub fn charge(&mut self, queue: QueueId, sum: &Sum, times: Amount, books: Books) {
         for (pair, amount) in sum.iter() {
-            let (gross, mut next) = (amount.saturating_mul(times), Some(queue));
-            let mut net = gross;
+            let gross =
+                [Books::After, Books::Now].map(|other| if books == other { 0 } else { amount.saturating_mul(times) });
+            let (mut net, mut next) = (gross, Some(queue));
             while let Some(branch) = next.map(|queue| &mut self.branches[queue]) {
-                let cell = branch.cell_mut(pair);
-                let before = (cell.net - cell.reserved).max(0);
-                (cell.net, cell.gross) = (cell.net.saturating_add(net), cell.gross.saturating_add(gross));
-                net = (cell.net - cell.reserved).max(0) - before;
+                let Cell { now, after, reserved, .. } = branch.cell_mut(pair);
+                net = [now.add(net[0], gross[0], *reserved), after.add(net[1], gross[1], *reserved)];
                 next = branch.parent;
             }
         }
     }
 
-    /// How much more the queue may use now, and whose ceiling says so.
-    fn available(&self, queue: QueueId, pair: PairId) -> (Amount, QueueId) {
-        let (mut least, mut reserves) = ((Amount::MAX, queue), 0);
-        for own in self.path(queue) {
-            let cell = self[own].cell(pair);
-            // What others have overdrawn doesn't touch a reserve.
-            let left = if own == queue { cell.ceiling - cell.net } else { (cell.ceiling - cell.net).max(0) + reserves };
-            if left < least.0 {
-                least = (left, own);
+    /// How much more the queue may use, and whose ceiling says so in which book.
+    fn available(&self, queue: QueueId, pair: PairId) -> (Amount, QueueId, bool) {
+        let (mut least, mut reserves) = ((Amount::MAX, queue, false), [0; 2]);
+        for (own, cell) in self.path(queue).map(|own| (own, self[own].cell(pair))) {
+            for (reserve, (now, used)) in reserves.iter_mut().zip([(false, cell.after), (true, cell.now)]) {
+                // What others have overdrawn doesn't touch a reserve.
+                let left = if own == queue { cell.headroom(now) } else { cell.headroom(now).max(0) + *reserve };
+                if left < least.0 {
+                    least = (left, own, now);
+                }
+                *reserve += (cell.reserved - used.net).max(0);
             }
-            reserves += (cell.reserved - cell.net).max(0);
         }
         least
     }
@@ -49,7 +60,7 @@ impl Quotas {
     pub fn most(&self, queue: QueueId, pair: PairId) -> Amount {
         let (mut least, mut reserves) = (UNLIMITED, 0);
         for cell in self.path(queue).map(|own| self[own].cell(pair)) {
-            least = least.min(cell.ceiling + reserves);
+            least = least.min(cell.ceiling + cell.out_of_service + reserves);
             reserves += cell.reserved;
         }
         least
@@ -57,8 +68,8 @@ impl Quotas {
 
     pub fn shortages(&self, queue: QueueId, sum: &Sum) -> impl Iterator<Item = Shortage> {
         sum.iter().filter_map(move |(pair, asked)| {
-            let (left, at) = self.available(queue, pair);
-            (asked > left).then_some(Shortage { pair, asked, left, at })
+            let (left, at, now) = self.available(queue, pair);
+            (asked > left).then_some(Shortage { pair, asked, left, at, now })
         })
     }
 
@@ -78,7 +89,7 @@ impl Quotas {
     /// What is left of its share. It is negative while the queue borrows.
     pub fn slack(&self, queue: QueueId, pair: PairId) -> Amount {
         let cell = self[queue].cell(pair);
-        cell.share - self[queue].used(&cell)
+        cell.share - self[queue].used(cell.after)
     }
 
     /// A pair that the queue would borrow to pay the sum, and how much of it.
@@ -106,7 +117,7 @@ impl Quotas {
         let of_resource = |pairs: &Branch, resource| {
             pairs.cells.keys().copied().filter(|&pair| self.resource(pair) == resource).collect::<Vec<_>>()
         };
-        let borrowing = branch.cells.iter().filter(|(_, cell)| cell.net > cell.share);
+        let borrowing = branch.cells.iter().filter(|(_, cell)| cell.after.net > cell.share);
         let ratio = |resource| {
             let borrowed: Amount =
                 of_resource(branch, resource).iter().map(|&own| (-self.slack(queue, own)).max(0)).sum();
@@ -130,8 +141,8 @@ impl Quotas {
             let below = self.withheld_below(queue, pair);
             let limit = Some(self.most(queue, pair) + below).filter(|most| *most < UNLIMITED / 2);
             let nominal = if branch.is_flavored() { Some(cell.share + below) } else { self.present_share(queue, pair) };
-            let borrowed = branch.parent.map_or(0, |_| (-self.slack(queue, pair)).max(0));
-            QuotaLine { flavor, resource, nominal, limit, used: cell.gross, borrowed }
+            let borrowed = branch.parent.map_or(0, |_| (branch.used(cell.now) - cell.share).max(0));
+            QuotaLine { flavor, resource, nominal, limit, used: cell.now.gross, borrowed }
         };
         let matters =
             |line: &QuotaLine| line.used > 0 || line.limit.is_some() || line.nominal.is_some_and(|own| own > 0);

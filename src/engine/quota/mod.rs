@@ -24,6 +24,24 @@ pub type PairId = usize;
 /// More than any sum of real amounts, and small enough to add to.
 pub const UNLIMITED: Amount = Amount::MAX >> 8;
 
+/// Where a seat counts. A gang must fit both as things are and as they will be, but not a victim and its preemptor
+/// at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Books {
+    Both,
+    /// A preemptor is waiting for it.
+    Now,
+    /// It is pledged to a preemptor.
+    After,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Use {
+    /// Less what its descendants take from their own reserves.
+    pub net: Amount,
+    pub gross: Amount,
+}
+
 /// One pair in one queue.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cell {
@@ -31,15 +49,28 @@ pub struct Cell {
     pub share: Amount,
     /// What is kept for it even while it is idle.
     pub reserved: Amount,
-    /// The most that `net` may be.
+    /// The most that its net use may be.
     pub ceiling: Amount,
-    /// Its use, less what its descendants take from their own reserves.
-    pub net: Amount,
-    pub gross: Amount,
+    /// What the ceiling would have on top if every node were in service.
+    out_of_service: Amount,
+    /// Its use as it will be when victims have made way for their preemptors. Shares and borrowing go by this.
+    pub after: Use,
+    pub now: Use,
     /// What its waiting gangs ask for, where shares follow demand.
     wanted: Amount,
-    /// `gross + wanted` when the shares were last known to be right.
+    /// Its demand when the shares were last known to be right.
     known_demand: Amount,
+}
+
+impl Cell {
+    /// What its ceiling leaves, now or afterwards.
+    pub fn headroom(&self, now: bool) -> Amount {
+        self.ceiling - if now { self.now.net } else { self.after.net }
+    }
+
+    fn demand(&self) -> Amount {
+        self.after.gross + self.wanted
+    }
 }
 
 pub struct Branch {
@@ -50,6 +81,10 @@ pub struct Branch {
     pub children: Vec<QueueId>,
     /// Counts what has happened in it and below it.
     pub changes: u64,
+    /// In a root, the same for the queues that borrow.
+    pub borrowings: u64,
+    /// How many seats in it and below it use nothing of what it states that it deserves.
+    pub loose: i64,
     /// Counts the gangs that have come to it or left it.
     pub turnover: u64,
     /// The sum of its children's weights.
@@ -67,8 +102,9 @@ pub struct Quotas {
     flavors: BTreeMap<Name, Flavor>,
     exempt: Vec<Name>,
     pub fair_rules: Vec<FairRule>,
-    /// What all nodes have.
+    /// What the nodes that are in service have, and what all have.
     capacity: Room,
+    full_capacity: Room,
     bills: Memo<(QueueId, Flavors, Arc<Footprint>), Arc<Bill>>,
     /// The queues in which something has happened, until they are taken.
     touched: IndexSet<QueueId>,
@@ -94,8 +130,8 @@ impl Branch {
     }
 
     /// What is compared with its share.
-    pub fn used(&self, cell: &Cell) -> Amount {
-        if self.is_flavored() { cell.net } else { cell.gross }
+    fn used(&self, used: Use) -> Amount {
+        if self.is_flavored() { used.net } else { used.gross }
     }
 
     pub fn cell(&self, pair: PairId) -> Cell {
@@ -187,6 +223,13 @@ impl Quotas {
     }
 
     pub fn take_touched(&mut self) -> IndexSet<QueueId> {
-        std::mem::take(&mut self.touched)
+        let touched = std::mem::take(&mut self.touched);
+        for &queue in &touched {
+            let branch = &self[queue];
+            let borrows = branch.loose > 0 || branch.cells.values().any(|cell| branch.used(cell.after) > cell.share);
+            let root = branch.root;
+            self.branches[root].borrowings += u64::from(borrows && root != queue);
+        }
+        touched
     }
 }

@@ -52,16 +52,25 @@ impl Quotas {
 
     /// Notes that the queue's use of these pairs has changed for good, and not only for a trial.
     pub fn note_demand(&mut self, queue: QueueId, sum: &Sum) {
-        if self[queue].is_shared() {
+        if self[self[queue].root].is_shared() {
             self.shifted.extend(sum.iter().map(|(pair, _)| (queue, pair)));
         }
     }
 
+    /// Counts a seat in (`1`) or out (`-1`) of those that use nothing of what their queues deserve.
+    pub fn count_if_loose(&mut self, queue: QueueId, sum: &Sum, sign: i64) {
+        let mut next = Some(queue).filter(|&queue| self[queue].is_shared());
+        while let Some(own) = next {
+            self.branches[own].loose += if sum.iter().all(|(pair, _)| self.is_soft(own, pair)) { sign } else { 0 };
+            next = self[own].parent;
+        }
+    }
+
     /// Brings all shares up to date with the demand, and with what the nodes have.
-    pub fn settle_shares(&mut self, capacity: &Room) {
+    pub fn settle_shares(&mut self, capacity: &Room, full_capacity: &Room) {
         let mut stale = IndexSet::default();
-        if self.capacity != *capacity {
-            self.capacity = capacity.clone();
+        if (&self.capacity, &self.full_capacity) != (capacity, full_capacity) {
+            (self.capacity, self.full_capacity) = (capacity.clone(), full_capacity.clone());
             for root in self.ids().filter(|&own| self[own].is_shared() && self[own].parent.is_none()) {
                 stale.extend(self[root].cells.keys().map(|&pair| (root, pair)));
             }
@@ -72,26 +81,28 @@ impl Quotas {
         for (queue, pair) in shifted {
             for own in self.path(queue).collect::<Vec<_>>() {
                 let cell = self.branches[own].cell_mut(pair);
-                cell.known_demand = cell.gross + cell.wanted;
+                cell.known_demand = cell.demand();
             }
         }
         stale.into_iter().for_each(|(root, pair)| self.divide(root, pair));
     }
 
-    /// No share moves while the queue wants more than it gets or states what it deserves, nor while there is enough for everyone.
+    /// No share moves while the queue wants more than it gets, nor while there is enough for everyone.
     fn moves_shares(&self, queue: QueueId, pair: PairId) -> bool {
-        let cells = || self.below_root(queue).map(|own| self[own].cell(pair));
         let is_fixed = |own: QueueId| self.share_spec(own).is_some_and(|spec| !spec.deserved.is_empty());
         // Shares are rounded down, so a queue that wants just its share leaves a fraction to the others.
-        let wants_more = |cell: Cell| cell.known_demand.min(cell.gross + cell.wanted) > cell.share;
-        let is_hungry =
-            self.below_root(queue).skip_while(|&own| !is_fixed(own) && wants_more(self[own].cell(pair))).all(is_fixed);
+        let wants_more = |own: QueueId| {
+            let cell = self[own].cell(pair);
+            cell.known_demand.min(cell.demand()) > cell.share
+        };
+        let mut above = self.below_root(queue).skip_while(|&own| !is_fixed(own) && wants_more(own));
+        let is_hungry = above.all(|own| is_fixed(own) && (wants_more(own) || self.is_soft(own, pair)));
         let root = self[self[queue].root].cell(pair);
         let is_plenty = root.known_demand > 0
-            && root.known_demand.max(root.gross + root.wanted) <= root.share
-            && cells().all(|cell| cell.share == UNLIMITED)
+            && root.known_demand.max(root.demand()) <= root.share
             // Under a parent's capability, there may be too little while the cluster has enough.
-            && cells().skip(1).all(|cell| cell.ceiling == UNLIMITED);
+            && self.below_root(queue).skip(1).map(|own| self[own].cell(pair)).all(|own| own.share.min(own.ceiling) == UNLIMITED)
+            && (self[queue].cell(pair).share == UNLIMITED || self.bounds(queue, pair).0.is_some());
         !is_hungry && !is_plenty
     }
 
@@ -102,7 +113,7 @@ impl Quotas {
         for &queue in queues.iter().rev() {
             let (cell, (_, guarantee, capability)) = (self[queue].cell(pair), self.bounds(queue, pair));
             let wanted = match self[queue].children.as_slice() {
-                [] => cell.gross + cell.wanted,
+                [] => cell.demand(),
                 children => children.iter().map(|child| wants[child]).sum(),
             };
             wants.insert(queue, wanted.clamp(guarantee, capability));
@@ -110,7 +121,10 @@ impl Quotas {
         let all = self.capacity.get(self.resource(pair)).min(self.bounds(root, pair).2);
         let withheld = self.withheld_below(root, pair);
         if withheld > 0 {
-            self.branches[root].cell_mut(pair).ceiling = (all - withheld).max(0);
+            let at_best = self.full_capacity.get(self.resource(pair)).min(self.bounds(root, pair).2);
+            let cell = self.branches[root].cell_mut(pair);
+            cell.ceiling = (all - withheld).max(0);
+            cell.out_of_service = (at_best - withheld).max(0) - cell.ceiling;
         }
         self.touch(root);
         let mut amounts = vec![(root, all)];
@@ -125,9 +139,7 @@ impl Quotas {
             amounts.extend(shares.into_iter().map(|(queue, share)| (queue, share.min(self.bounds(queue, pair).2))));
         }
         // Demand up to this is sure to leave every share as it is.
-        let set_aside = |&queue: &QueueId| self.bounds(queue, pair).0.unwrap_or(0);
-        let plenty = all - withheld - queues.iter().skip(1).map(set_aside).sum::<Amount>();
-        self.branches[root].cell_mut(pair).share = plenty.max(0);
+        self.branches[root].cell_mut(pair).share = (all - withheld).max(0);
     }
 
     /// The children's shares of an amount. Where there is enough for all that they want, no weight limits any.
@@ -142,9 +154,11 @@ impl Quotas {
         for &queue in &self[parent].children {
             match self.bounds(queue, pair) {
                 (Some(deserved), ..) => {
-                    amount -= deserved;
+                    amount -= deserved.min(wants[&queue]);
                     shares.push((queue, deserved));
                 }
+                // What the built-in queue uses is not there to be shared.
+                _ if !self[queue].is_shared() => amount -= self[queue].cell(pair).after.gross,
                 _ if self.is_soft(queue, pair) => shares.push((queue, UNLIMITED)),
                 (_, least, _) => {
                     takers.push(Taker { queue, weight: self[queue].spec.weight.max(1), least, wants: wants[&queue] })
@@ -163,14 +177,14 @@ impl Quotas {
         match self[queue].parent {
             _ if !self[queue].is_shared() || self.is_soft(queue, pair) => None,
             None => Some(self.capacity.get(self.resource(pair)).min(capability)),
-            Some(_) => deserved.or(Some(cell.share.min(cell.gross + cell.wanted).clamp(guarantee, capability))),
+            Some(_) => deserved.or(Some(cell.share.min(cell.demand()).clamp(guarantee, capability))),
         }
     }
 
     /// Its use in millionths of what it would get if all its siblings wanted everything.
     pub(super) fn share_of_entitlement(&self, queue: QueueId, parent: QueueId) -> Amount {
         let ratio = |(&pair, cell): (&PairId, &Cell)| {
-            let used = cell.gross.saturating_mul(1_000_000);
+            let used = cell.after.gross.saturating_mul(1_000_000);
             match self.bounds(queue, pair).0 {
                 Some(deserved) => used / deserved.max(1),
                 None if self.is_soft(queue, pair) || self.resource(pair) == PODS => 0,

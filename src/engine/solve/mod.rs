@@ -130,7 +130,7 @@ impl<'a> Solver<'a> {
 
     /// Says whether a place is easy to find. It may leave members placed.
     pub fn probe(&mut self) -> bool {
-        if self.ask.batches.len() == 1 && self.ask.layout.parts.is_empty() && self.relations.is_empty() {
+        if self.ask.is_uniform() {
             return self.check_bounds(&Task::minimum(self.ask, &Scope::Everywhere)).is_ok();
         }
         self.with_share(1, 8, Solver::solve).is_ok()

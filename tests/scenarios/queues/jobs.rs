@@ -88,6 +88,12 @@ fn partial_admission_takes_the_most_that_fits_and_a_victim_gets_its_size_back() 
 }
 
 #[test]
+fn a_job_that_is_not_created_suspended_is_admitted_in_part_too() {
+    let flexible = job("flexible", 4).in_local_queue("a").annotation("kueue.x-k8s.io/job-min-parallelism", "2");
+    assert_eq!(World::new(team(4, 24).and(flexible)).bound("flexible"), 3);
+}
+
+#[test]
 fn a_template_is_planned_with_its_topology() {
     let rack = |name: &str, rack: &str| node(name).label("rack", rack);
     let racks = rack("n0", "r0").and(rack("n1", "r1")).and(rack("n2", "r1"));
@@ -139,4 +145,36 @@ fn another_schedulers_pods_count_against_the_queue_that_they_name() {
     let queues = preempting(team(2, 8), json!({"withinClusterQueue": "LowerPriority"}));
     let mut world = World::new(queues.and(theirs).and(priority(pod("ours"), 9).in_local_queue("a")));
     assert_eq!((world.code("ours"), world.api.evicted.len()), ("QuotaExceeded".into(), 0));
+}
+
+#[test]
+fn a_job_keeps_its_quota_while_a_failed_pod_is_tried_again() {
+    let mut world = World::new(team(2, 8).and(queued_job("first", 1, "a")).and(queued_job("second", 1, "a")));
+    world.api.change(Kind::Pod, &world.bound_pods("first")[0], |pod| pod["status"]["phase"] = "Failed".into());
+    world.pass_without_controllers(10);
+    world.pass(1);
+    assert_eq!((world.bound("first"), world.bound("second")), (1, 0));
+}
+
+#[test]
+fn relabelling_a_running_gang_frees_no_quota() {
+    let queues = team(3, 8).and(kueue_queue("b", 8));
+    for label in [json!({}), json!({"kueue.x-k8s.io/queue-name": "b"})] {
+        let mut world = World::new(queues.clone().and(queued_job("first", 1, "a")).and(queued_job("second", 1, "a")));
+        world.change(Kind::Job, "first", |job| job["metadata"]["labels"] = label);
+        world.restart();
+        world.pass(5);
+        assert_eq!((world.bound("second"), world.gpus_used("a")), (0, 8));
+    }
+}
+
+#[test]
+fn a_record_of_admission_counts_only_on_the_job_that_earned_it() {
+    let record = |job: Objects, text| job.annotation("scheduling.tutti.dev/admission", text);
+    let mut world = World::new(team(2, 16).spec_of("ClusterQueue", json!({"queueingStrategy": "StrictFIFO"})));
+    world.create(record(queued_job("copy", 1, "a"), "since=1700000000,ran=5,owner=0badc0de"));
+    world.create(queued_job("head", 2, "a"));
+    world.create_unnoticed(record(job("forged", 1).in_local_queue("a"), "since=1800000000,ran=0,requeued=1"));
+    world.pass_without_controllers(1);
+    assert_eq!((world.code("forged"), world.bound("copy")), ("BehindInQueue".into(), 1));
 }

@@ -153,3 +153,83 @@ fn members_above_the_minimum_reclaim_their_share_all_at_once() {
         world.settle();
     }
 }
+
+#[test]
+fn a_victim_and_its_preemptor_are_not_both_counted_against_others() {
+    let queues = preempting(team(4, 8).borrowing_limit(0), json!({"withinClusterQueue": "LowerPriority"}));
+    let mut world =
+        World::new(queues.and(kueue_queue("b", 8)).in_cohort("org").and(slow(pod("low")).in_local_queue("a")));
+    world.slow_shutdown = true;
+    world.create(priority(pod("high"), 9).in_local_queue("a"));
+    world.create(pod("owner").and(pod("borrower")).in_local_queue("b"));
+    assert_eq!([world.bound("high"), world.bound("owner") + world.bound("borrower")], [0, 1]);
+    world.remove(Kind::Pod, "low");
+    assert_eq!([world.bound("high"), world.bound("owner") + world.bound("borrower")], [1, 1]);
+}
+
+#[test]
+fn a_preemptor_waits_only_for_the_pods_that_are_in_its_way() {
+    let elsewhere = node("small").gpus(0).and(slow(pod("going")).gpus(0).on_node("small"));
+    let mut world = World::new(nodes(1).and(elsewhere).and(slow(pod("low"))));
+    world.slow_shutdown = true;
+    world.api.delete_pod("going");
+    world.create(priority(pod("high"), 9));
+    assert_mentions(&world.says("high"), &["AwaitingPreemption", "1 pod has"]);
+}
+
+#[test]
+fn a_victim_has_its_priority_while_its_pods_are_coming_back() {
+    let mut world = World::new(nodes(1).and(priority(job("middle", 1), 5)));
+    world.create(priority(pod("high"), 9).and(priority(pod("low"), 1)));
+    world.api.remove(Kind::Pod, "high");
+    world.pass_without_controllers(5);
+    assert_eq!((world.is_suspended("middle"), world.bound("low")), (false, 0));
+}
+
+#[test]
+fn a_job_that_makes_no_pods_evicts_only_once() {
+    let mut world = World::new(preempting(team(2, 8), json!({"withinClusterQueue": "LowerPriority"})));
+    world.create(pod("first").in_local_queue("a"));
+    world.create_unnoticed(priority(queued_job("barren", 1, "a"), 9));
+    world.pass_without_controllers(0);
+    world.api.stop_terminating_pods();
+    world.create_unnoticed(pod("second").in_local_queue("a"));
+    world.pass_without_controllers(100);
+    world.restart();
+    world.pass_without_controllers(100);
+    assert_eq!((world.bound("second"), world.api.evicted.len()), (1, 1));
+}
+
+#[test]
+fn another_schedulers_member_stays_and_does_not_shield_the_rest() {
+    let launcher = pod("launcher").gpus(0).foreign().on_node("node-0").in_volcano_group("low");
+    let mut world =
+        World::new(nodes(1).and(volcano_group("low", 2)).and(launcher).and(pod("worker").in_volcano_group("low")));
+    world.create(priority(pod("high"), 9));
+    assert_eq!((world.bound("high"), &world.api.evicted), (1, &vec!["worker".to_owned()]));
+}
+
+#[test]
+fn a_preemptor_whose_node_goes_looks_for_another_at_once() {
+    let mut world = World::new(nodes(2).and(slow(pods("low", 2))));
+    world.slow_shutdown = true;
+    world.create(priority(pod("high"), 9));
+    let node = text(&world.object(Kind::Pod, &world.api.evicted[0])["spec"]["nodeName"]).to_owned();
+    world.remove(Kind::Node, &node);
+    assert_eq!(world.api.evicted.len(), 2);
+}
+
+#[test]
+fn a_restart_before_the_victims_pods_are_deleted_takes_no_second_victim() {
+    let mut world = World::new(nodes(2).and(job("old", 1)));
+    world.pass(600);
+    world.create(job("young", 1));
+    world.pass(60);
+    world.create_unnoticed(priority(pod("high"), 9));
+    world.pass_without_controllers(0);
+    let checkpoint = json!({"scheduling.tutti.dev/checkpoint-at": "2030-01-01T00:00:00Z"});
+    world.api.change(Kind::Job, "old", |job| job["metadata"]["annotations"] = checkpoint);
+    world.restart();
+    world.pass(5);
+    assert_eq!([world.bound("old"), world.bound("young"), world.bound("high")], [1, 0, 1]);
+}

@@ -86,3 +86,18 @@ fn a_lost_member_is_replaced_though_its_queue_has_shrunk_and_stopped() {
     world.remove(Kind::Pod, &world.bound_pods("train")[0]);
     assert_eq!((world.bound("train"), world.gpus_used("a")), (2, 16));
 }
+
+#[test]
+fn a_replacement_in_a_stopped_queue_keeps_what_it_has_preempted() {
+    let queues = preempting(team(3, 24), json!({"withinClusterQueue": "LowerPriority"}));
+    let mut world = World::new(queues.and(priority(queued_job("train", 2, "a"), 9)));
+    world.create(pod("low").in_local_queue("a").pod_spec(json!({"terminationGracePeriodSeconds": 30})));
+    world.change(Kind::ClusterQueue, "a", |queue| queue["spec"]["stopPolicy"] = "Hold".into());
+    world.slow_shutdown = true;
+    let (pod, node) = (world.bound_pods("train")[0].clone(), world.nodes_of("train")[0].to_owned());
+    world.api.remove(Kind::Node, &node);
+    world.remove(Kind::Pod, &pod);
+    assert_eq!(world.code("train"), "AwaitingPreemption");
+    world.remove(Kind::Pod, "low");
+    assert_eq!(world.bound("train"), 2);
+}

@@ -83,3 +83,26 @@ fn a_tree_that_makes_no_sense_is_inactive_where_it_does_not() {
         assert_eq!(world.bound("fine"), 1);
     }
 }
+
+#[test]
+fn a_guarantee_is_withheld_from_unqueued_gangs_and_while_a_node_is_out() {
+    let queues = volcano_queue("q").spec(json!({"guarantee": {"resource": {GPU: "8"}}})).and(volcano_queue("r"));
+    let mut world = World::new(nodes(2).and(node("out").spec(json!({"unschedulable": true}))).and(queues));
+    world.create(pod("first"));
+    world.create(pod("second").and(gang("third", 2, "r")));
+    assert_eq!((world.code("second"), world.code("third")), ("QuotaExceeded".into(), "QuotaExceeded".into()));
+    world.create(gang("owner", 1, "q"));
+    assert_eq!((world.bound("first"), world.bound("owner")), (1, 1));
+}
+
+#[test]
+fn weights_divide_what_is_in_service_and_what_a_deserving_queue_leaves_idle() {
+    let cordoned = node("out").spec(json!({"unschedulable": true}));
+    for other in [cordoned, volcano_queue("idle").spec(json!({"deserved": {GPU: "8"}}))] {
+        let elastic = volcano_group("first", 1).and(pods("first", 8).gpus(1).in_volcano_group("first"));
+        let queues = volcano_queue("q").and(volcano_queue("r"));
+        let mut world = World::new(nodes(1).and(other).and(queues).and(elastic.in_volcano_queue("q")));
+        world.create(gang("second", 4, "r").gpus(1));
+        assert_eq!((world.bound("first"), world.bound("second")), (4, 4));
+    }
+}
