@@ -2,6 +2,7 @@
 
 mod api_server;
 mod chance;
+mod job_controller;
 mod world;
 
 mod configuration;
