@@ -7,7 +7,7 @@ use super::ask::{Ask, selectors_of};
 use super::index::narrow;
 use super::line::{Plea, Standing, Waiting};
 use super::offer::Offer;
-use super::quota::QueueId;
+use super::quota::{QueueId, Sum};
 use crate::model::{Demand, GangId, QueueOrder, Urgency};
 
 impl Engine {
@@ -38,9 +38,13 @@ impl Engine {
                 self.line.open_lane(plea, offer, standing)
             }
         };
+        let mut pledged = Sum::default();
+        let seats = self.tenants.holds(gang).iter().filter(|_| self.awaits_victims(gang));
+        seats.filter_map(|&seat| self.residents[seat].bill.as_ref()).for_each(|bill| pledged.add(&bill.sum, 1));
         self.quotas.want(queue, &self.line.lanes[lane].offer.wants, 1);
+        self.quotas.want(queue, &pledged, -1);
         let is_strict = self.quotas[queue].spec.order.unwrap_or(self.order) == QueueOrder::Strict;
-        self.line.join(gang, demand, members, lane, is_strict);
+        self.line.join(gang, demand, members, pledged, lane, is_strict);
     }
 
     /// The plea's class must be released.
@@ -65,6 +69,7 @@ impl Engine {
     pub(super) fn delist(&mut self, gang: GangId) -> Option<Waiting> {
         let lane = self.line.lane_of(gang)?;
         self.quotas.want(lane.plea.queue, &lane.offer.wants, -1);
+        self.quotas.want(lane.plea.queue, &self.line.get(gang)?.pledged, 1);
         let (waiting, closed) = self.line.leave(gang)?;
         if let Some(lane) = closed {
             self.retract(&lane.offer);

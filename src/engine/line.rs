@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::classes::ClassId;
 use super::gates::{Gate, Gates, Gauge, OPEN};
 use super::offer::{Offer, Pins};
-use super::quota::QueueId;
+use super::quota::{QueueId, Sum};
 use crate::model::{Amount, Demand, GangId, HashMap, Rank, Urgency};
 
 slotmap::new_key_type! {
@@ -44,6 +44,8 @@ pub struct Waiting {
     pub lane: LaneId,
     /// For each batch of its ask, the indexes of the members.
     pub members: Vec<Vec<usize>>,
+    /// What its pledge holds, which is not counted again as demand.
+    pub pledged: Sum,
     ticket: Ticket,
 }
 
@@ -115,13 +117,21 @@ impl Line {
         lane
     }
 
-    pub fn join(&mut self, gang: GangId, demand: Demand, members: Vec<Vec<usize>>, lane: LaneId, is_strict: bool) {
+    pub fn join(
+        &mut self,
+        gang: GangId,
+        demand: Demand,
+        members: Vec<Vec<usize>>,
+        pledged: Sum,
+        lane: LaneId,
+        is_strict: bool,
+    ) {
         let Plea { queue, urgency, .. } = self.lanes[lane].plea;
         let ticket = (Rank { urgency, ..demand.rank }, gang);
         if is_strict && urgency == Urgency::Normal && !demand.rank.elastic {
             self.queues.entry(queue).or_default().blockers.insert(ticket);
         }
-        self.gangs.insert(gang, Waiting { demand, lane, members, ticket });
+        self.gangs.insert(gang, Waiting { demand, lane, members, pledged, ticket });
         if self.lanes[lane].tickets.first().is_some_and(|first| *first < ticket) {
             self.lanes[lane].tickets.insert(ticket);
         } else {
