@@ -112,10 +112,11 @@ impl<'a> Cluster<'a> {
         ledger
     }
 
-    /// Of all pods, whether they run or wait.
+    /// Of all pods that run, and of those that wait in Volcano's queues.
     pub fn demand(&self) -> Ledger<'a> {
         let mut ledger = self.ledger(0);
-        for (gang, &pods) in self.setup.gangs.iter().zip(&self.waiting) {
+        let gangs = self.setup.gangs.iter().zip(&self.waiting);
+        for (gang, &pods) in gangs.filter(|(gang, _)| self.setup.queues[gang.queue].dialect == Dialect::Volcano) {
             ledger.charge(gang.queue, 0, gang.ask.map(|amount| amount * pods as i64));
         }
         ledger

@@ -32,7 +32,16 @@ impl Setup {
             setup.add_volcano_tree(rng);
         }
         if let 0 | 9.. = mix {
-            let built_in = Queue { is_leaf: true, within: Victims::LowerPriority, ..Queue::default() };
+            // Guarantees are withheld from it too.
+            let has_guarantees = setup.queues.iter().any(|queue| queue.guarantee != [0; 2]);
+            let parent = setup.queues.iter().position(|queue| queue.name == "root").filter(|_| has_guarantees);
+            let built_in = Queue {
+                parent,
+                is_leaf: true,
+                is_unreclaimable: true,
+                within: Victims::LowerPriority,
+                ..Queue::default()
+            };
             setup.queues.push(Queue { name: "default".into(), ..built_in });
         }
         setup

@@ -105,7 +105,15 @@ impl<'a> Ledger<'a> {
     /// The resources of which the queue can't have so much more.
     pub fn short_of(&self, queue: usize, flavor: usize, amounts: Amounts) -> Vec<usize> {
         let after = self.charged(queue, flavor, amounts);
-        RESOURCES.into_iter().filter(|&own| amounts[own] > 0 && !after.is_within_limits(queue, (flavor, own))).collect()
+        let root = self.setup.path(queue).last().unwrap();
+        // A cordon may leave too little for the guarantees. Then a queue can still have its own, and no more.
+        let takes_guarantees = |own: usize| {
+            self.setup.queues[root].dialect == Dialect::Volcano
+                && self.setup.queues.iter().any(|queue| queue.guarantee[own] > 0)
+                && after.taken(root, own) > self.taken(root, own).max(self.setup.in_service(own))
+        };
+        let is_short = |own: usize| takes_guarantees(own) || !after.is_within_limits(queue, (flavor, own));
+        RESOURCES.into_iter().filter(|&own| amounts[own] > 0 && is_short(own)).collect()
     }
 
     /// Taking this ledger for the demand, what the Volcano queue would take at most.
@@ -117,17 +125,22 @@ impl<'a> Ledger<'a> {
     }
 
     /// Taking this ledger for the demand, the Volcano queue's share: what it deserves, or else a part by weight of
-    /// what its siblings don't. There is none where it has no claim, or where there is enough for all.
+    /// what its siblings don't deserve and want. There is none where it has no claim, or where there is enough for all.
     pub fn share(&self, queue: usize, resource: usize) -> Option<i64> {
         let queues = &self.setup.queues;
-        let Some(parent) = queues[queue].parent else { return Some(self.setup.capacity(resource)) };
-        let goes_by_weight = |own: &usize| queues[*own].deserved == [None; 2];
+        let Some(parent) = queues[queue].parent else { return Some(self.setup.in_service(resource)) };
+        let goes_by_weight =
+            |own: &usize| queues[*own].dialect == Dialect::Volcano && queues[*own].deserved == [None; 2];
         if !goes_by_weight(&queue) {
             return queues[queue].deserved[resource];
         }
         let all = self.share(parent, resource).into_iter().chain(queues[parent].capability[resource]).min()?;
         let siblings = self.setup.children(parent);
-        let left = all - siblings.clone().filter_map(|own| queues[own].deserved[resource]).sum::<i64>();
+        let set_aside = |own: usize| match queues[own].dialect {
+            Dialect::BuiltIn => self.wants(own, resource),
+            _ => queues[own].deserved[resource].unwrap_or(0).min(self.wants(own, resource)),
+        };
+        let left = all - siblings.clone().map(set_aside).sum::<i64>();
         let takers: Vec<_> = siblings.filter(goes_by_weight).map(|own| (own, self.wants(own, resource))).collect();
         if takers.iter().map(|(_, wants)| wants).sum::<i64>() <= left.max(0) {
             return None;

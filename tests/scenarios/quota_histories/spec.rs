@@ -113,6 +113,11 @@ impl Setup {
         self.queues[queue].dialect == Dialect::Kueue && !self.fair_rules.is_empty()
     }
 
+    /// Without cordoned nodes.
+    pub fn in_service(&self, resource: usize) -> i64 {
+        self.nodes.iter().filter(|node| !node.is_cordoned).map(|node| node.room[resource]).sum()
+    }
+
     pub fn capacity(&self, resource: usize) -> i64 {
         self.nodes.iter().map(|node| node.room[resource]).sum()
     }
