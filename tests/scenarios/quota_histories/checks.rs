@@ -1,5 +1,6 @@
 //! The promises.
 
+use tutti::api::{Kind, SUSPENDED};
 use tutti::cache::{GangKey, Stage};
 use tutti::model::{Amount, Code, QueueKind};
 
@@ -182,10 +183,13 @@ impl History {
         assert!(!is_at_rest || holders.is_empty(), "{holders:?} hold room for nothing");
         assert!(!is_at_rest || self.owed.is_empty() || self.has_faults, "{:?} evicted, and didn't start", self.owed);
         for index in (0..waiting.len()).filter(|_| holders.is_empty()) {
+            // A Job that made no pods when it was last admitted might evict in vain, and waits for free room.
+            let job = self.world.api.get(Kind::Job, &self.setup.gangs[index].name);
+            let may_preempt = is_at_rest && job.is_none_or(|job| job["metadata"]["annotations"][SUSPENDED] != "NoPods");
             let takers = self.takers_of(index);
             for claim in cluster.claims(index).into_iter().filter(|claim| !cluster.is_behind(claim)) {
                 assert!(!cluster.fits(&claim, 0), "{claim:?} has quota and place, yet it waits");
-                let plan = is_at_rest
+                let plan = may_preempt
                     .then(|| Judge::new(&cluster, claim, Reading::Plain).any_plan(|own| !takers.contains(&own.gang)));
                 let pods = plan.flatten().map(|plan| {
                     plan.iter().flat_map(|own| cluster.each(own.seats)).map(|seat| &seat.pod).collect::<Vec<_>>()
