@@ -161,7 +161,9 @@ impl Scheduler {
                 format!("Room was held for {pods}, which could not be placed in {limit}, and is given up. {remedy}.");
             return self.output.notices.push((id, Notice::Warning("HoldExpired", message)));
         }
-        (life.rollbacks, life.made_no_pods) = (life.rollbacks + 1, true);
+        // A Job that could not even be resumed has had no chance to make any.
+        let was_resumed = self.cache.own_job(gang).is_some_and(|(_, job)| !job.suspended);
+        (life.rollbacks, life.made_no_pods) = (life.rollbacks + 1, was_resumed);
         let pause = backoff(life.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
         let again =
             format!("It is queued again in {}, and preempts nobody until it has made a pod", format_duration(pause));
