@@ -36,8 +36,10 @@ pub enum Gauge {
 pub enum Reading {
     /// Counts what has happened in it and below it.
     Changes,
-    /// In a root, the same for the queues that borrow.
+    /// In a root, rises with what happens in and around the queues that borrow.
     Borrowings,
+    /// Rises when a gang of at most this priority has room that is new, or that has come to be worth more.
+    Prey(i32),
     /// The lowest priority that runs in it, negated.
     Weakness,
     /// The highest fair share among its children.
@@ -78,6 +80,10 @@ impl Gates {
 
     pub fn has_sleepers(&self, gate: Gate) -> bool {
         self.sleepers.contains_key(&gate)
+    }
+
+    pub fn has_any(&self, gauge: Gauge) -> bool {
+        self.sleepers.range((gauge, Amount::MIN)..=(gauge, Amount::MAX)).next().is_some()
     }
 
     /// Looks for open gates among the gauges from `first` on, for as long as they `may_have_risen`.

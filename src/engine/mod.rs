@@ -11,6 +11,7 @@ mod ask;
 mod atlas;
 mod classes;
 mod cluster;
+mod dials;
 mod enlist;
 mod explain;
 mod filters;
@@ -42,17 +43,16 @@ pub use usage::QueueUsage;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use self::amounts::{Amounts, Catalog};
 use self::classes::Classes;
-use self::cluster::{Cluster, NodeId};
+use self::cluster::Cluster;
+use self::dials::Dials;
 use self::line::Line;
-use self::quota::{Books, QueueId, Quotas};
+use self::quota::{Books, Quotas};
 use self::residents::{Namespaces, Residents, SeatId};
 use self::solve::STEP_BUDGET;
 use self::tenants::Tenants;
-use self::wake::{Dials, News};
+use self::wake::News;
 use crate::model::{
     DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder, QueueTree, Source,
     Strategy, Time,
@@ -124,8 +124,6 @@ pub struct Engine {
     budgets: Vec<DisruptionBudget>,
     quotas: Quotas,
     tenants: Tenants,
-    /// How many seats each queue has on a node.
-    queues_on: HashMap<NodeId, SmallVec<[(QueueId, i32); 2]>>,
     /// The seats that are being left, by the time until which their room is counted on.
     leaving: BTreeSet<(Time, SeatId)>,
     /// Until then, pods may be leaving for a preemptor whose pledge was lost in a restart.
@@ -152,7 +150,6 @@ impl Engine {
             budgets: Vec::new(),
             quotas: Quotas::default(),
             tenants: Tenants::default(),
-            queues_on: HashMap::default(),
             leaving: BTreeSet::new(),
             unclaimed_until: Time(i64::MIN),
             order,
@@ -182,7 +179,7 @@ impl Engine {
 
     /// Replaces all queues. Seats and holds stay, but the line is emptied: waiting gangs must be submitted again.
     pub fn set_queues(&mut self, tree: QueueTree) {
-        (self.line, self.classes, self.dials, self.queues_on) = Default::default();
+        (self.line, self.classes, self.dials) = Default::default();
         self.quotas = Quotas::new(tree, &mut self.catalog);
         self.charge_all_tenants();
         self.reshaped();

@@ -59,6 +59,8 @@ struct Repellers {
 pub struct Residents {
     seats: SlotMap<SeatId, Resident>,
     of_pod: SecondaryMap<PodId, SeatId>,
+    /// By node, the seats of gangs.
+    on_node: Vec<Vec<SeatId>>,
     /// It is built when the first pod with such a rule is placed, so other clusters don't pay for it.
     by_label: Option<HashMap<Label, HashSet<SeatId>>>,
     by_token: HashMap<Token, HashSet<SeatId>>,
@@ -140,12 +142,20 @@ impl Residents {
         self.of_pod.get(pod).copied()
     }
 
+    pub fn gangs_on(&self, node: NodeId) -> impl Iterator<Item = GangId> {
+        self.on_node.get(node.slot()).into_iter().flatten().filter_map(|&seat| self.seats[seat].gang)
+    }
+
     /// Its pod must not have a seat already.
     pub fn insert(&mut self, resident: Resident) -> SeatId {
         let id = self.seats.insert(resident);
         let resident = &self.seats[id];
         if let Some(pod) = resident.pod {
             self.of_pod.insert(pod, id);
+        }
+        if resident.gang.is_some() {
+            self.on_node.resize_with(self.on_node.len().max(resident.seat.node.slot() + 1), Vec::new);
+            self.on_node[resident.seat.node.slot()].push(id);
         }
         if let Some(index) = &mut self.by_label {
             labels_of(&resident.identity).for_each(|label| file(index, label, id));
@@ -169,6 +179,7 @@ impl Residents {
     pub fn remove(&mut self, id: SeatId) -> Option<Resident> {
         let resident = self.seats.remove(id)?;
         resident.pod.and_then(|pod| self.of_pod.remove(pod));
+        self.on_node.get_mut(resident.seat.node.slot()).into_iter().for_each(|seats| seats.retain(|own| *own != id));
         if let Some(index) = &mut self.by_label {
             labels_of(&resident.identity).for_each(|label| unfile(index, &label, &id));
         }

@@ -181,16 +181,8 @@ impl Engine {
     /// Counts the seat's bill in (`1`) or out (`-1`) for good.
     pub(super) fn book(&mut self, seat: SeatId, sign: Amount) {
         self.revision += 1;
-        let Resident { seat: Seat { node, .. }, bill, books, .. } = &self.residents[seat];
-        let queues = self.queues_on.entry(*node).or_default();
-        // A change on a node matters to whoever might evict the other pods there.
-        queues.iter().for_each(|&(queue, _)| self.quotas.touch(queue));
+        let Resident { bill, books, .. } = &self.residents[seat];
         let Some(Bill { queue, sum, .. }) = bill.as_deref() else { return };
-        match queues.iter_mut().find(|(own, _)| own == queue) {
-            Some((_, seats)) => *seats += sign as i32,
-            None => queues.push((*queue, 1)),
-        }
-        queues.retain(|(_, seats)| *seats > 0);
         self.quotas.charge(*queue, sum, sign, *books);
         self.quotas.note_demand(*queue, sum);
         self.quotas.count_if_loose(*queue, sum, sign as i64);
@@ -257,7 +249,7 @@ impl Engine {
                 self.tenants.holders.insert(gang)
             };
         }
-        if changed {
+        if changed || present && leaves_by.is_none() {
             self.review_exposure(gang);
         }
     }

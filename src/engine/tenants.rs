@@ -24,7 +24,7 @@ pub struct Tenant {
     /// The gangs that took its place, each with the turnover of both queues at the time.
     pub grudges: Vec<(GangId, u64)>,
     /// Its entries in [`Tenants::exposed`].
-    listed: Option<([QueueId; 2], i32)>,
+    pub listed: Option<([QueueId; 2], i32)>,
 }
 
 #[derive(Default)]
@@ -141,6 +141,6 @@ impl Engine {
             old.into_iter().flat_map(entries).for_each(|entry| _ = exposed.remove(&entry));
             exposed.extend(new.into_iter().flat_map(entries));
         }
-        new.into_iter().for_each(|([queue, _], _)| self.quotas.touch(queue));
+        new.into_iter().for_each(|([queue, _], priority)| self.dials.note_prey(queue, priority));
     }
 }

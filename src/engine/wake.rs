@@ -1,17 +1,13 @@
 //! Which refused gangs are worth another trial.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
 use super::ask::{Ask, selectors_of};
-use super::classes::Classes;
-use super::cluster::{Cluster, NodeId};
-use super::gates::{Gate, Gauge, Reading};
-use super::quota::{QueueId, Quotas, UNLIMITED};
-use super::residents::Residents;
-use super::tenants::Tenants;
-use crate::model::{Amount, GangId, HashMap, Identity, IndexSet, Time};
+use super::cluster::NodeId;
+use super::gates::{Gauge, Reading};
+use super::quota::QueueId;
+use crate::model::{GangId, Identity, IndexSet};
 
 /// With more changes than this, trying every sleeper is cheaper than asking which they help.
 const WAKE_ALL_ABOVE: usize = 64;
@@ -35,128 +31,67 @@ impl News {
     }
 }
 
-/// The gauges that nothing else keeps.
-#[derive(Default)]
-pub struct Dials {
-    releases: Amount,
-    /// The fair share of each child of a root, and the same by root and share.
-    shares: HashMap<QueueId, Amount>,
-    top_shares: BTreeSet<(QueueId, Amount, QueueId)>,
-}
-
-/// All that gauges are read from.
-struct Panel<'a> {
-    quotas: &'a Quotas,
-    classes: &'a Classes,
-    cluster: &'a Cluster,
-    tenants: &'a Tenants,
-    residents: &'a Residents,
-    dials: &'a Dials,
-    now: Time,
-}
-
-/// It borrows no more of the engine than it needs, so that the line can change while it is read.
-macro_rules! panel {
-    ($engine:ident) => {
-        Panel {
-            quotas: &$engine.quotas,
-            classes: &$engine.classes,
-            cluster: &$engine.cluster,
-            tenants: &$engine.tenants,
-            residents: &$engine.residents,
-            dials: &$engine.dials,
-            now: $engine.now,
-        }
-    };
-}
-
-impl Panel<'_> {
-    fn read(&self, gauge: Gauge) -> Amount {
-        let Panel { quotas, classes, cluster, tenants, residents, dials, now } = self;
-        match gauge {
-            Gauge::Always => 0,
-            Gauge::Room(class) => (!classes.is_refused(class)).into(),
-            Gauge::Releases => dials.releases,
-            Gauge::Nodes => cluster.epoch().into(),
-            Gauge::Free(resource) => cluster.free.get(resource),
-            Gauge::Queue(queue, Reading::Changes) => quotas[queue].changes.into(),
-            Gauge::Queue(queue, Reading::Weakness) => {
-                tenants.exposed(queue).next().map_or(-UNLIMITED, |(priority, _)| -Amount::from(priority))
-            }
-            Gauge::Queue(root, Reading::TopShare) => {
-                dials.top_shares.range((root, 0, 0)..(root + 1, 0, 0)).next_back().map_or(0, |(_, share, _)| *share)
-            }
-            Gauge::Vacated(gang) => tenants.awaited_by(gang, residents, *now).next().is_none().into(),
-            Gauge::Places(class) => classes.all.get(class).map_or(0, |class| class.places(cluster).into()),
-            Gauge::Queue(root, Reading::Borrowings) => quotas[root].borrowings.into(),
-            Gauge::Queue(queue, Reading::Headroom { pair, now }) => quotas[queue].cell(pair).headroom(now),
-            Gauge::Queue(queue, Reading::Slack(pair)) => quotas.slack(queue, pair),
-        }
-    }
-}
-
 impl Engine {
-    pub(super) fn read(&self, gauge: Gauge) -> Amount {
-        panel!(self).read(gauge)
-    }
-
-    /// The gate that opens when the gauge has risen by so much.
-    pub(super) fn gate(&self, gauge: Gauge, rise: Amount) -> Gate {
-        (gauge, self.read(gauge).saturating_add(rise.max(1)))
-    }
-
     /// The first gang that is worth a trial.
     pub(super) fn next_in_line(&mut self) -> Option<GangId> {
         self.cluster.rank_nodes();
         self.wake_for_room();
         self.wake_for_quota();
-        let panel = panel!(self);
-        self.line.next(|gauge| panel.read(gauge))
-    }
-
-    fn stir(&mut self, first: Gauge, may_have_risen: impl Fn(Gauge) -> bool) {
-        let panel = panel!(self);
-        self.line.gates.stir(first, may_have_risen, |gauge| panel.read(gauge));
+        self.first_at_open_gate()
     }
 
     fn wake_for_quota(&mut self) {
         self.quotas.settle_shares(&self.cluster.in_service, &self.cluster.capacity);
-        let touched = self.quotas.take_touched();
-        let mut affected: Vec<QueueId> = touched.iter().flat_map(|&queue| self.quotas.path(queue)).collect();
-        affected.sort_unstable();
-        affected.dedup();
-        let mut moved = touched;
-        for &queue in &affected {
-            let Some(parent) = self.quotas[queue].parent.filter(|&own| self.quotas[own].parent.is_none()) else {
-                continue;
-            };
-            if self.is_ordered_by_share(queue) {
-                moved.extend(self.quotas.subtree(queue));
-            }
-            if self.quotas.is_fair(queue) {
-                let share = self.quotas.weighted_share(queue);
-                self.dials.shares.insert(queue, share).map(|old| self.dials.top_shares.remove(&(parent, old, queue)));
-                self.dials.top_shares.insert((parent, share, queue));
-            }
+        while let Some(queue) = self.dials.with_prey.pop() {
+            self.wake_in(queue);
         }
-        moved.into_iter().for_each(|queue| self.reorder(queue));
-        for queue in affected {
+        let mut moved = Vec::new();
+        while let Some(queue) = self.quotas.take_touched() {
+            self.wake_in(queue);
+            let Some(top) = self.quotas.below_root(queue).last() else { continue };
+            moved.push(if self.is_ordered_by_share(top) { top } else { queue });
+        }
+        moved.sort_unstable();
+        moved.dedup();
+        for top in moved {
+            if self.quotas.is_fair(top) {
+                self.dials.set_share(self.quotas[top].root, top, self.quotas.weighted_share(top));
+                let gauge = Gauge::Queue(self.quotas[top].root, Reading::TopShare);
+                self.stir(gauge, |own| own == gauge);
+            }
+            self.quotas.subtree(top).into_iter().for_each(|queue| self.reorder(queue));
+        }
+    }
+
+    /// Looks at the gauges of the queue and of its ancestors.
+    fn wake_in(&mut self, queue: QueueId) {
+        if self.quotas[queue].borrows() {
+            *self.dials.borrowings.entry(self.quotas[queue].root).or_default() += 1;
+        }
+        let mut next = Some(queue);
+        while let Some(queue) = next {
             self.stir(
                 Gauge::Queue(queue, Reading::Changes),
                 |gauge| matches!(gauge, Gauge::Queue(own, _) if own == queue),
             );
+            next = self.quotas[queue].parent;
         }
     }
 
     fn wake_for_room(&mut self) {
         if self.news.reshaped || !self.news.freed.is_empty() {
             self.dials.releases += 1;
-            self.stir(Gauge::Releases, |gauge| {
-                matches!(gauge, Gauge::Releases | Gauge::Nodes | Gauge::Free(_) | Gauge::Places(_) | Gauge::Vacated(_))
-            });
+            self.stir(Gauge::Releases, |gauge| !matches!(gauge, Gauge::Queue(..)));
+        }
+        // Room beside a gang's pods makes their eviction worth more. Whoever waits for that also waits for `Nodes`.
+        if self.line.gates.has_any(Gauge::Nodes) {
+            for gang in self.news.freed.iter().flat_map(|&node| self.residents.gangs_on(node)) {
+                let listed = self.tenants.get(gang).and_then(|tenant| tenant.listed);
+                listed.into_iter().for_each(|([queue, _], priority)| self.dials.note_prey(queue, priority));
+            }
         }
         self.wake_classes();
-        for class in std::mem::take(&mut self.classes.woken) {
+        while let Some(class) = self.classes.woken.pop() {
             self.stir(Gauge::Room(class), |gauge| gauge == Gauge::Room(class));
         }
     }

@@ -3,7 +3,7 @@
 use crate::engine::Engine;
 use crate::engine::admit::Suit;
 use crate::engine::amounts::PODS;
-use crate::engine::quota::{QueueId, Sum};
+use crate::engine::quota::{Books, PairId, QueueId, Sum};
 use crate::engine::residents::{Resident, SeatId};
 use crate::model::{Amount, GangId, IndexSet, Tenancy, Time, Victims};
 
@@ -109,7 +109,7 @@ impl Engine {
     }
 
     /// As in Kueue, a gang that must borrow whatever it evicts preempts only under a policy that is meant for that.
-    fn may_preempt_at_all(&self, suit: &Suit, total: &Sum) -> bool {
+    pub(super) fn may_preempt_at_all(&self, suit: &Suit, total: &Sum) -> bool {
         let (queue, branch) = (suit.plea.queue, &self.quotas[suit.plea.queue]);
         let policy = branch.spec.preemption;
         !branch.is_flavored()
@@ -121,7 +121,7 @@ impl Engine {
     /// The other queues that it may take from, each with whether the gang is within a share that has a claim on it.
     fn borrowers(&self, suit: &Suit, total: &Sum, contested: &Sum) -> Vec<(QueueId, bool)> {
         let (quotas, queue) = (&self.quotas, suit.plea.queue);
-        let may_settle = || self.own_candidates(suit).next().is_some() && self.may_preempt_at_all(suit, total);
+        let may_settle = self.may_preempt_at_all(suit, total) && self.excess_without_own(suit, total).is_none();
         let (mut found, mut is_outranked) = (Vec::new(), false);
         if quotas[queue].spec.preemption.reclaim == Victims::Never {
             return found;
@@ -130,7 +130,7 @@ impl Engine {
             |own: &QueueId| quotas[*own].loose > 0 || contested.iter().any(|(pair, _)| quotas.slack(*own, pair) < 0);
         for (own, parent) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))) {
             is_outranked |= quotas.is_entitled(own, total);
-            if !is_outranked && !self.preempts_while_borrowing(suit) && !may_settle() {
+            if !is_outranked && !self.preempts_while_borrowing(suit) && !may_settle {
                 continue;
             }
             let mut open: Vec<QueueId> =
@@ -143,6 +143,16 @@ impl Engine {
             }
         }
         found
+    }
+
+    /// A pair that the gang would borrow even without all the candidates in its own queue, and how much of it.
+    pub(super) fn excess_without_own(&self, suit: &Suit, total: &Sum) -> Option<(PairId, Amount)> {
+        let mut freed = Sum::default();
+        let seats = self.own_candidates(suit).flat_map(|(gang, _)| &self.tenants.all[gang].seats);
+        let counted = seats.map(|&seat| &self.residents[seat]).filter(|own| own.lifts == 0 && own.books != Books::Now);
+        counted.filter_map(|own| own.bill.as_ref()).for_each(|bill| freed.add(&bill.sum, 1));
+        let excess = |(pair, amount)| (pair, amount - freed.get(pair) - self.quotas.slack(suit.plea.queue, pair));
+        total.iter().map(excess).find(|(_, excess)| *excess > 0)
     }
 
     pub(super) fn preempts_while_borrowing(&self, suit: &Suit) -> bool {
@@ -203,7 +213,7 @@ impl Engine {
 
     /// A gang doesn't take its place back from one that took it, directly or not, until one of their queues has gained
     /// or lost a gang. Whatever the policies say, evictions therefore stop when nothing new happens.
-    fn takers_of(&self, gang: GangId) -> IndexSet<GangId> {
+    pub(super) fn takers_of(&self, gang: GangId) -> IndexSet<GangId> {
         let (mut takers, mut next) = (IndexSet::from_iter([gang]), 0);
         while let Some(&victim) = takers.get_index(next) {
             let grudges = self.tenants.get(victim).into_iter().flat_map(|tenant| &tenant.grudges);

@@ -6,7 +6,8 @@ use crate::engine::amounts::Room;
 use crate::engine::gates::{Gate, Gauge, Reading};
 use crate::engine::offer::Variant;
 use crate::engine::quota::{Books, QueueId, Sum};
-use crate::model::{Amount, Victims};
+use crate::engine::residents::{Resident, SeatId};
+use crate::model::{Amount, IndexMap, Victims};
 
 #[derive(Default)]
 pub struct Lack {
@@ -28,18 +29,37 @@ impl Engine {
         Some(Lack { gauges: self.quota_gauges(suit.plea.queue, &shortage).collect(), is_of_quota: true })
     }
 
-    /// A change on a candidate's own node shows in its queue, and needs no gauge here.
-    pub(super) fn lack_of_room(&mut self, variant: &Variant) -> Lack {
+    /// What a gang of equal pods would lack if these seats were free too. A change on one of their nodes is news of
+    /// prey, and needs no gauge here.
+    pub(super) fn lack_of_places(&mut self, variant: &Variant, seats: &[SeatId]) -> Option<Lack> {
         let class = &mut self.classes.all[variant.class];
-        if let (true, [batch]) = (class.ask.is_uniform() && !class.ask.has_surplus(), &class.ask.batches[..]) {
-            class.filter = Some(self.cluster.filter(&class.ask.kinds[batch.kind].shape.rules));
-            let missing = batch.count - class.places(&self.cluster);
-            return Lack {
-                gauges: vec![(Gauge::Places(variant.class), missing.into()), (Gauge::Nodes, 1)],
-                is_of_quota: false,
-            };
+        let (ask, batch) = (&class.ask, &class.ask.batches[0]);
+        let (kind, filter) = (&ask.kinds[batch.kind], self.cluster.filter(&ask.kinds[batch.kind].shape.rules));
+        let mut rooms = IndexMap::default();
+        for Resident { seat, .. } in seats.iter().map(|&seat| &self.residents[seat]).filter(|own| own.lifts == 0) {
+            if filter.allows(seat.node) {
+                rooms
+                    .entry(seat.node)
+                    .or_insert_with(|| self.cluster[seat.node].free.clone())
+                    .add(&seat.load.request, 1);
+            }
         }
-        let (ask, mut needed) = (&class.ask, Room::default());
+        let holds = |room: &Room| Amount::from(room.holds(&kind.load.request, batch.count));
+        let on_those_now: Amount = rooms.keys().map(|&node| holds(&self.cluster[node].free)).sum();
+        let wanted_elsewhere = Amount::from(ask.missing.total.max(1)) - rooms.values().map(holds).sum::<Amount>();
+        class.filter = Some(filter);
+        let places = Amount::from(class.places(&self.cluster));
+        let gauge = match wanted_elsewhere - places {
+            rise if rise + on_those_now <= 0 || places >= class.ask.missing.total.max(1).into() => return None,
+            rise @ 1.. => (Gauge::Places(variant.class), rise),
+            _ => (Gauge::Releases, 1),
+        };
+        Some(Lack { gauges: vec![gauge, (Gauge::Nodes, 1)], is_of_quota: false })
+    }
+
+    /// The same for any other gang that has no place as things are.
+    pub(super) fn lack_of_room(&self, variant: &Variant) -> Lack {
+        let (ask, mut needed) = (self.classes.ask(variant.class), Room::default());
         let batches = ask.batches.iter().filter(|_| !ask.has_surplus());
         batches.for_each(|batch| needed.add(&ask.kinds[batch.kind].load.request, batch.count.into()));
         let mut deficits = needed.iter().map(|(own, amount)| (Gauge::Free(own), amount - self.cluster.free.get(own)));
@@ -52,7 +72,11 @@ impl Engine {
     /// For a gang that would fit without all its candidates, when the rules let too few of them go.
     pub(super) fn lack_of_anything(&mut self, suit: &Suit, variant: &Variant) -> Lack {
         let of_quota = self.lack_of_quota(suit, variant).unwrap_or_default().gauges;
-        let gauges = of_quota.into_iter().chain(self.lack_of_room(variant).gauges);
+        let of_room = match self.classes.ask(variant.class).is_uniform() {
+            true => self.lack_of_places(variant, &[]).unwrap_or_default(),
+            false => self.lack_of_room(variant),
+        };
+        let gauges = of_quota.into_iter().chain(of_room.gauges);
         Lack { gauges: gauges.map(|(gauge, _)| (gauge, 1)).collect(), is_of_quota: false }
     }
 
@@ -109,19 +133,28 @@ impl Engine {
         let (policy, root) = (branch.spec.preemption, branch.root);
         let top = self.quotas.below_root(queue).last().unwrap_or(queue);
         let changes = |engine: &Engine, queue| engine.gate(Gauge::Queue(queue, Reading::Changes), 1);
-        let may_settle = has_own && policy.reclaim != Victims::Never && root != queue && {
-            let gangs = self.own_candidates(suit).flat_map(|(gang, _)| &self.tenants.all[gang].seats);
-            let seats: Vec<_> = gangs.copied().collect();
-            self.with_refunded(&seats, |engine| engine.quotas.is_entitled(queue, total))
+        let mut reach = self.reach(suit, total);
+        if let (Reach::Closed(gates), true) = (&mut reach, has_own && policy.reclaim != Victims::Never && root != queue)
+        {
+            // Victims in its own queue may bring it within its share.
+            match self.excess_without_own(suit, total) {
+                Some((pair, excess)) => gates.push(self.gate(Gauge::Queue(queue, Reading::Slack(pair)), excess)),
+                None => reach = Reach::Open,
+            }
+        }
+        let mut gates = match reach {
+            Reach::Closed(gates) => gates,
+            Reach::Open => vec![self.gate(Gauge::Queue(root, Reading::Borrowings), 1), changes(self, top)],
         };
-        let mut gates = match self.reach(suit, total) {
-            Reach::Closed(gates) if !may_settle => gates,
-            _ => vec![self.gate(Gauge::Queue(root, Reading::Borrowings), 1), changes(self, top)],
-        };
+        if self.takers_of(suit.gang).len() > 1 {
+            gates.push(changes(self, root));
+        }
+        if has_own && !self.may_preempt_at_all(suit, total) {
+            gates.push(changes(self, top));
+        }
         if policy.within != Victims::Never && !suit.rank.elastic {
-            let highest = Amount::from(suit.rank.priority.0) - Amount::from(policy.within == Victims::LowerPriority);
-            let weakness = Gauge::Queue(queue, Reading::Weakness);
-            gates.push(if self.read(weakness) >= -highest { changes(self, queue) } else { (weakness, -highest) });
+            let highest = suit.rank.priority.0.saturating_sub((policy.within == Victims::LowerPriority).into());
+            gates.push(self.gate(Gauge::Queue(queue, Reading::Prey(highest)), 1));
         }
         gates
     }

@@ -278,8 +278,11 @@ impl<'a> Search<'a> {
         let seats: Vec<_> = wholes.iter().flat_map(|&unit| &self.units[unit].seats).copied().collect();
         let (suit, variant) = (self.suit, self.variant);
         let of_quota = self.engine.with_refunded(&seats, |engine| engine.lack_of_quota(suit, variant));
-        of_quota.or_else(|| {
-            self.with_taken(&wholes, |search| (!search.has_place()).then(|| search.engine.lack_of_room(variant)))
+        of_quota.or_else(|| match self.engine.classes.ask(variant.class).is_uniform() {
+            true => self.engine.lack_of_places(variant, &seats),
+            false => {
+                self.with_taken(&wholes, |search| (!search.has_place()).then(|| search.engine.lack_of_room(variant)))
+            }
         })
     }
 }

@@ -43,11 +43,11 @@ impl Quotas {
             root: id,
             children: Vec::new(),
             changes: 0,
-            borrowings: 0,
             loose: 0,
             turnover: 0,
             weights: 0,
-            cells: Default::default(),
+            cells: Vec::new(),
+            places: Vec::new(),
             groups: Default::default(),
         });
         id
@@ -90,7 +90,7 @@ impl Quotas {
     fn set_bounds(&mut self, queue: QueueId, share: &Share, catalog: &mut Catalog) {
         let named = share.deserved.keys().chain(share.guarantee.keys()).chain(share.capability.keys());
         let mut pairs: IndexSet<_> = named.map(|name| self.pair(&Name::default(), catalog.id(name), name)).collect();
-        pairs.extend(self[queue].children.iter().flat_map(|&child| self[child].cells.keys()));
+        pairs.extend(self[queue].children.iter().flat_map(|&child| self[child].pairs()));
         for pair in pairs {
             let (name, below) = (self.names(pair).1, self.withheld_below(queue, pair));
             let capability = share.capability.get(&name).copied().unwrap_or(UNLIMITED);

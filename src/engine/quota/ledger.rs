@@ -1,6 +1,6 @@
 //! The arithmetic of quota: what is used, what is left, and who borrows.
 
-use super::{Books, Branch, Cell, PairId, QueueId, Quotas, Sum, UNLIMITED, Use};
+use super::{Books, Cell, PairId, QueueId, Quotas, Sum, UNLIMITED, Use};
 use crate::model::{Amount, QuotaLine};
 
 /// A pair of which a queue can't have enough now.
@@ -114,18 +114,15 @@ impl Quotas {
         if !branch.is_flavored() {
             return self.share_of_entitlement(queue, parent);
         }
-        let of_resource = |pairs: &Branch, resource| {
-            pairs.cells.keys().copied().filter(|&pair| self.resource(pair) == resource).collect::<Vec<_>>()
-        };
-        let borrowing = branch.cells.iter().filter(|(_, cell)| cell.after.net > cell.share);
         let ratio = |resource| {
+            let is_of_resource = |pair: &PairId| self.resource(*pair) == resource;
             let borrowed: Amount =
-                of_resource(branch, resource).iter().map(|&own| (-self.slack(queue, own)).max(0)).sum();
+                branch.pairs().filter(is_of_resource).map(|own| (-self.slack(queue, own)).max(0)).sum();
             let lendable: Amount =
-                of_resource(&self[branch.root], resource).iter().map(|&own| self.most(parent, own)).sum();
+                self[branch.root].pairs().filter(is_of_resource).map(|own| self.most(parent, own)).sum();
             (borrowed.saturating_mul(1_000_000) / lendable.max(1)).max(1)
         };
-        match borrowing.map(|(&pair, _)| ratio(self.resource(pair))).max() {
+        match branch.pairs().filter(|&pair| self.slack(queue, pair) < 0).map(|pair| ratio(self.resource(pair))).max() {
             None => 0,
             Some(_) if branch.spec.weight == 0 => UNLIMITED,
             Some(ratio) => (ratio.saturating_mul(1000) / branch.spec.weight).clamp(1, UNLIMITED),
@@ -135,7 +132,7 @@ impl Quotas {
     /// The pairs that the queue has quota of or uses.
     pub fn lines(&self, queue: QueueId) -> Vec<QuotaLine> {
         let branch = &self[queue];
-        let line = |(&pair, cell): (&PairId, &Cell)| {
+        let line = |&(pair, ref cell): &(PairId, Cell)| {
             let (flavor, resource) = self.names(pair);
             // An inner queue's ceiling leaves out its descendants' reserves, which they can use on top of it.
             let below = self.withheld_below(queue, pair);

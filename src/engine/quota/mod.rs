@@ -63,6 +63,22 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// Of a pair for which nothing is set: in a queue that lists what it may use, and in one that doesn't.
+    const CLOSED: Cell = {
+        let none = Use { net: 0, gross: 0 };
+        Cell {
+            share: 0,
+            reserved: 0,
+            ceiling: 0,
+            out_of_service: 0,
+            after: none,
+            now: none,
+            wanted: 0,
+            known_demand: 0,
+        }
+    };
+    const OPEN: Cell = Cell { share: UNLIMITED, ceiling: UNLIMITED, ..Cell::CLOSED };
+
     /// What its ceiling leaves, now or afterwards.
     pub fn headroom(&self, now: bool) -> Amount {
         self.ceiling - if now { self.now.net } else { self.after.net }
@@ -81,15 +97,15 @@ pub struct Branch {
     pub children: Vec<QueueId>,
     /// Counts what has happened in it and below it.
     pub changes: u64,
-    /// In a root, the same for the queues that borrow.
-    pub borrowings: u64,
     /// How many seats in it and below it use nothing of what it states that it deserves.
     pub loose: i64,
     /// Counts the gangs that have come to it or left it.
     pub turnover: u64,
     /// The sum of its children's weights.
     weights: Amount,
-    cells: IndexMap<PairId, Cell>,
+    cells: Vec<(PairId, Cell)>,
+    /// By pair, one more than its place in `cells`, or zero.
+    places: Vec<u32>,
     /// Those of its resource groups, by resource.
     groups: HashMap<ResourceId, usize>,
 }
@@ -134,21 +150,31 @@ impl Branch {
         if self.is_flavored() { used.net } else { used.gross }
     }
 
-    pub fn cell(&self, pair: PairId) -> Cell {
-        self.cells.get(&pair).copied().unwrap_or_else(|| self.blank())
+    pub fn cell(&self, pair: PairId) -> &Cell {
+        match self.places.get(pair) {
+            Some(&place @ 1..) => &self.cells[place as usize - 1].1,
+            _ if self.is_flavored() => &Cell::CLOSED,
+            _ => &Cell::OPEN,
+        }
     }
 
     fn cell_mut(&mut self, pair: PairId) -> &mut Cell {
-        let blank = self.blank();
-        self.cells.entry(pair).or_insert(blank)
+        if self.places.get(pair).is_none_or(|place| *place == 0) {
+            self.cells.push((pair, *self.cell(pair)));
+            self.places.resize(self.places.len().max(pair + 1), 0);
+            self.places[pair] = self.cells.len() as u32;
+        }
+        &mut self.cells[self.places[pair] as usize - 1].1
     }
 
-    /// The cell of a pair for which nothing is set.
-    fn blank(&self) -> Cell {
-        match self.is_flavored() {
-            true => Cell::default(),
-            false => Cell { share: UNLIMITED, ceiling: UNLIMITED, ..Cell::default() },
-        }
+    fn pairs(&self) -> impl Iterator<Item = PairId> {
+        self.cells.iter().map(|(pair, _)| *pair)
+    }
+
+    /// Whether any of its gangs could be reclaimed.
+    pub fn borrows(&self) -> bool {
+        self.parent.is_some()
+            && (self.loose > 0 || self.cells.iter().any(|(_, cell)| self.used(cell.after) > cell.share))
     }
 }
 
@@ -222,14 +248,7 @@ impl Quotas {
         self.touch(queue);
     }
 
-    pub fn take_touched(&mut self) -> IndexSet<QueueId> {
-        let touched = std::mem::take(&mut self.touched);
-        for &queue in &touched {
-            let branch = &self[queue];
-            let borrows = branch.loose > 0 || branch.cells.values().any(|cell| branch.used(cell.after) > cell.share);
-            let root = branch.root;
-            self.branches[root].borrowings += u64::from(borrows && root != queue);
-        }
-        touched
+    pub fn take_touched(&mut self) -> Option<QueueId> {
+        self.touched.pop()
     }
 }

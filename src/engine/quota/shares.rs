@@ -24,10 +24,10 @@ impl Quotas {
     /// Its `deserved`, `guarantee` and `capability`.
     fn bounds(&self, queue: QueueId, pair: PairId) -> (Option<Amount>, Amount, Amount) {
         let Some(share) = self.share_spec(queue) else { return (None, 0, UNLIMITED) };
-        let name = self.names(pair).1;
-        let capability = share.capability.get(&name).copied().unwrap_or(UNLIMITED);
-        let guarantee = share.guarantee.get(&name).map_or(0, |&amount| amount.min(capability));
-        (share.deserved.get(&name).map(|&amount| amount.clamp(guarantee, capability)), guarantee, capability)
+        let Some((_, name)) = self.pairs.get_index(pair) else { return (None, 0, UNLIMITED) };
+        let capability = share.capability.get(name).copied().unwrap_or(UNLIMITED);
+        let guarantee = share.guarantee.get(name).map_or(0, |&amount| amount.min(capability));
+        (share.deserved.get(name).map(|&amount| amount.clamp(guarantee, capability)), guarantee, capability)
     }
 
     pub fn guarantee(&self, queue: QueueId, pair: PairId) -> Amount {
@@ -72,7 +72,7 @@ impl Quotas {
         if (&self.capacity, &self.full_capacity) != (capacity, full_capacity) {
             (self.capacity, self.full_capacity) = (capacity.clone(), full_capacity.clone());
             for root in self.ids().filter(|&own| self[own].is_shared() && self[own].parent.is_none()) {
-                stale.extend(self[root].cells.keys().map(|&pair| (root, pair)));
+                stale.extend(self[root].pairs().map(|pair| (root, pair)));
             }
         }
         let shifted = std::mem::take(&mut self.shifted);
@@ -183,7 +183,7 @@ impl Quotas {
 
     /// Its use in millionths of what it would get if all its siblings wanted everything.
     pub(super) fn share_of_entitlement(&self, queue: QueueId, parent: QueueId) -> Amount {
-        let ratio = |(&pair, cell): (&PairId, &Cell)| {
+        let ratio = |&(pair, ref cell): &(PairId, Cell)| {
             let used = cell.after.gross.saturating_mul(1_000_000);
             match self.bounds(queue, pair).0 {
                 Some(deserved) => used / deserved.max(1),
