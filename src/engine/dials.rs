@@ -1,6 +1,7 @@
 //! How gauges are read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::Engine;
 use super::classes::Classes;
@@ -11,32 +12,58 @@ use super::residents::Residents;
 use super::tenants::Tenants;
 use crate::model::{Amount, GangId, HashMap, IndexSet, Time};
 
+const SMALL_TREE: usize = 32;
+const PAUSE_PER_QUEUE: Duration = Duration::from_millis(20);
+
 /// The gauges that nothing else keeps.
 #[derive(Default)]
 pub struct Dials {
     pub releases: Amount,
-    /// By root.
-    pub borrowings: HashMap<QueueId, Amount>,
+    /// By root: the gauge, and when it last rose.
+    borrowings: HashMap<QueueId, (Amount, Time)>,
+    /// The roots whose gauge is due to rise, and when.
+    pub overdue: BTreeSet<(Time, QueueId)>,
     /// The fair share of each child of a root, and the same by root and share.
     shares: HashMap<QueueId, Amount>,
     top_shares: BTreeSet<(QueueId, Amount, QueueId)>,
-    /// By queue and priority, the number of the last news of a gang. News of a lower priority replaces it.
-    prey: BTreeMap<(QueueId, i32), Amount>,
+    /// By queue, whether it is of room beside a gang, and priority: the number of the last news. News of a lower
+    /// priority replaces it.
+    prey: BTreeMap<(QueueId, bool, i32), Amount>,
     news_count: Amount,
     /// The queues with such news, until they are taken.
     pub with_prey: IndexSet<QueueId>,
 }
 
 impl Dials {
-    pub fn note_prey(&mut self, queue: QueueId, priority: i32) {
-        while let Some((&higher, _)) = self.prey.range((queue, priority)..=(queue, i32::MAX)).next_back()
-            && higher.1 > priority
+    pub fn note_prey(&mut self, queue: QueueId, beside: bool, priority: i32) {
+        while let Some((&higher, _)) =
+            self.prey.range((queue, beside, priority)..=(queue, beside, i32::MAX)).next_back()
+            && higher.2 > priority
         {
             self.prey.remove(&higher);
         }
         self.news_count += 1;
-        self.prey.insert((queue, priority), self.news_count);
+        self.prey.insert((queue, beside, priority), self.news_count);
         self.with_prey.insert(queue);
+    }
+
+    fn last_prey(&self, queue: QueueId, beside: bool, priority: i32) -> Amount {
+        self.prey.range((queue, beside, i32::MIN)..=(queue, beside, priority)).next_back().map_or(0, |(_, news)| *news)
+    }
+
+    /// Each gang that it wakes looks through the whole tree, so in a large one the gauge rises only now and then.
+    pub fn note_borrowing(&mut self, root: QueueId, queues: usize) {
+        let pause = PAUSE_PER_QUEUE * queues.saturating_sub(SMALL_TREE) as u32;
+        self.overdue.insert((self.borrowings.get(&root).map_or(Time(i64::MIN), |(_, last)| *last + pause), root));
+    }
+
+    /// Raises a gauge that is due, and gives its root.
+    pub fn raise_borrowings(&mut self, now: Time) -> Option<QueueId> {
+        let (_, root) = self.overdue.first().filter(|(due, _)| *due <= now).copied()?;
+        self.overdue.pop_first();
+        let (count, last) = self.borrowings.entry(root).or_default();
+        (*count, *last) = (*count + 1, now);
+        Some(root)
     }
 
     pub fn set_share(&mut self, root: QueueId, child: QueueId, share: Amount) {
@@ -89,10 +116,9 @@ impl Panel<'_> {
             }
             Gauge::Vacated(gang) => tenants.awaited_by(gang, residents, *now).next().is_none().into(),
             Gauge::Places(class) => classes.all.get(class).map_or(0, |class| class.places(cluster).into()),
-            Gauge::Queue(root, Reading::Borrowings) => dials.borrowings.get(&root).copied().unwrap_or(0),
-            Gauge::Queue(queue, Reading::Prey(priority)) => {
-                dials.prey.range((queue, i32::MIN)..=(queue, priority)).next_back().map_or(0, |(_, news)| *news)
-            }
+            Gauge::Queue(root, Reading::Borrowings) => dials.borrowings.get(&root).map_or(0, |(count, _)| *count),
+            Gauge::Queue(queue, Reading::Prey(priority)) => dials.last_prey(queue, false, priority),
+            Gauge::Queue(queue, Reading::Beside(priority)) => dials.last_prey(queue, true, priority),
             Gauge::Queue(queue, Reading::Headroom { pair, now }) => quotas[queue].cell(pair).headroom(now),
             Gauge::Queue(queue, Reading::Slack(pair)) => quotas.slack(queue, pair),
         }

@@ -38,8 +38,10 @@ pub enum Reading {
     Changes,
     /// In a root, rises with what happens in and around the queues that borrow.
     Borrowings,
-    /// Rises when a gang of at most this priority has room that is new, or that has come to be worth more.
+    /// Rises when a gang of at most this priority has new seats or terms.
     Prey(i32),
+    /// Rises when room is freed on a node of such a gang, which makes its eviction worth more.
+    Beside(i32),
     /// The lowest priority that runs in it, negated.
     Weakness,
     /// The highest fair share among its children.

@@ -172,9 +172,11 @@ impl Engine {
         }
     }
 
-    /// When a preemptor may have to stop waiting for a pod that won't go.
+    /// When to decide again though nothing has happened, such as when a preemptor stops waiting for a pod.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.leaving.first().map(|(by, _)| *by).filter(|by| by.0 < i64::MAX && !self.tenants.pledged.is_empty())
+        let overstay =
+            self.leaving.first().map(|(by, _)| *by).filter(|by| by.0 < i64::MAX && !self.tenants.pledged.is_empty());
+        overstay.into_iter().chain(self.dials.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.now)).min()
     }
 
     /// Replaces all queues. Seats and holds stay, but the line is emptied: waiting gangs must be submitted again.

@@ -141,6 +141,6 @@ impl Engine {
             old.into_iter().flat_map(entries).for_each(|entry| _ = exposed.remove(&entry));
             exposed.extend(new.into_iter().flat_map(entries));
         }
-        new.into_iter().for_each(|([queue, _], priority)| self.dials.note_prey(queue, priority));
+        new.into_iter().for_each(|([queue, _], priority)| self.dials.note_prey(queue, false, priority));
     }
 }

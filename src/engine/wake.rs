@@ -51,6 +51,10 @@ impl Engine {
             let Some(top) = self.quotas.below_root(queue).last() else { continue };
             moved.push(if self.is_ordered_by_share(top) { top } else { queue });
         }
+        while let Some(root) = self.dials.raise_borrowings(self.now) {
+            let gauge = Gauge::Queue(root, Reading::Borrowings);
+            self.stir(gauge, |own| own == gauge);
+        }
         moved.sort_unstable();
         moved.dedup();
         for top in moved {
@@ -65,8 +69,9 @@ impl Engine {
 
     /// Looks at the gauges of the queue and of its ancestors.
     fn wake_in(&mut self, queue: QueueId) {
-        if self.quotas[queue].borrows() {
-            *self.dials.borrowings.entry(self.quotas[queue].root).or_default() += 1;
+        let root = self.quotas[queue].root;
+        if self.line.gates.has_any(Gauge::Queue(root, Reading::Borrowings)) && self.quotas[queue].borrows() {
+            self.dials.note_borrowing(root, self.quotas[root].size);
         }
         let mut next = Some(queue);
         while let Some(queue) = next {
@@ -87,7 +92,7 @@ impl Engine {
         if self.line.gates.has_any(Gauge::Nodes) {
             for gang in self.news.freed.iter().flat_map(|&node| self.residents.gangs_on(node)) {
                 let listed = self.tenants.get(gang).and_then(|tenant| tenant.listed);
-                listed.into_iter().for_each(|([queue, _], priority)| self.dials.note_prey(queue, priority));
+                listed.into_iter().for_each(|([queue, _], priority)| self.dials.note_prey(queue, true, priority));
             }
         }
         self.wake_classes();

@@ -79,8 +79,17 @@ impl Engine {
         self.exposed_to(suit, suit.plea.queue, policy)
     }
 
-    /// `for_room` also takes in those of its own queue that use none of the contested quota.
-    pub(super) fn candidates(&self, suit: &Suit, total: &Sum, contested: &Sum, for_room: bool) -> Vec<Unit> {
+    /// Under fair sharing, the lowest that the shares of the gang's queue and its ancestors can be once it has started.
+    pub(super) fn least_shares(&mut self, suit: &Suit, total: &Sum) -> Vec<Amount> {
+        let queue = suit.plea.queue;
+        let path: Vec<_> = self.quotas.below_root(queue).take_while(|_| self.quotas.is_fair(queue)).collect();
+        let gangs = self.own_candidates(suit).take_while(|_| !path.is_empty());
+        let seats: Vec<_> = gangs.flat_map(|(gang, _)| &self.tenants.all[gang].seats).copied().collect();
+        self.with_refunded(&seats, |engine| path.iter().map(|&own| engine.share_with(own, queue, total)).collect())
+    }
+
+    /// If all that the gang needs is contested, gangs of its own queue may go for their room alone.
+    pub(super) fn candidates(&self, suit: &Suit, total: &Sum, contested: &Sum, shares: &[Amount]) -> Vec<Unit> {
         let (queue, takers) = (suit.plea.queue, self.takers_of(suit.gang));
         let mut units = Vec::new();
         let mut add = |gang, terms, own_queue, ground| {
@@ -92,7 +101,7 @@ impl Engine {
             self.own_candidates(suit).for_each(|(gang, terms)| add(gang, terms, queue, Ground::InQueue));
         }
         let policy = self.quotas[queue].spec.preemption;
-        for (other, is_outranked) in self.borrowers(suit, total, contested) {
+        for (other, is_outranked) in self.borrowers(suit, total, contested, shares) {
             for (gang, terms) in self.exposed_to(suit, other, policy.reclaim) {
                 let is_below = |highest| terms.priority <= highest && terms.priority < suit.rank.priority.0;
                 let ground = match () {
@@ -104,7 +113,9 @@ impl Engine {
                 add(gang, terms, other, ground);
             }
         }
-        units.retain(|unit| !unit.uses.is_empty() || for_room && unit.queue == queue && !unit.seats.is_empty());
+        units.retain(|unit| {
+            !unit.uses.is_empty() || contested == total && unit.queue == queue && !unit.seats.is_empty()
+        });
         units
     }
 
@@ -119,7 +130,7 @@ impl Engine {
     }
 
     /// The other queues that it may take from, each with whether the gang is within a share that has a claim on it.
-    fn borrowers(&self, suit: &Suit, total: &Sum, contested: &Sum) -> Vec<(QueueId, bool)> {
+    fn borrowers(&self, suit: &Suit, total: &Sum, contested: &Sum, shares: &[Amount]) -> Vec<(QueueId, bool)> {
         let (quotas, queue) = (&self.quotas, suit.plea.queue);
         let may_settle = self.may_preempt_at_all(suit, total) && self.excess_without_own(suit, total).is_none();
         let (mut found, mut is_outranked) = (Vec::new(), false);
@@ -128,13 +139,19 @@ impl Engine {
         }
         let borrows =
             |own: &QueueId| quotas[*own].loose > 0 || contested.iter().any(|(pair, _)| quotas.slack(*own, pair) < 0);
-        for (own, parent) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))) {
+        for (level, (own, parent)) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))).enumerate()
+        {
             is_outranked |= quotas.is_entitled(own, total);
             if !is_outranked && !self.preempts_while_borrowing(suit) && !may_settle {
                 continue;
             }
             let mut open: Vec<QueueId> =
                 quotas[parent].children.iter().copied().filter(|other| *other != own).collect();
+            if let Some(&share) =
+                shares.get(level).filter(|_| !is_outranked && !may_settle && !quotas.is_entitled(queue, contested))
+            {
+                open.retain(|&other| borrows(&other) && quotas.weighted_share(other) >= share);
+            }
             while let Some(other) = open.pop() {
                 if quotas[other].spec.reclaimable && borrows(&other) {
                     open.extend(&quotas[other].children);

@@ -73,7 +73,7 @@ impl Engine {
                 Err(own) => lack = own,
             }
         }
-        let mut gates = self.prospects(suit, total, has_own);
+        let mut gates = self.prospects(suit, total, has_own, &lack);
         gates.extend(lack.gauges.into_iter().map(|(gauge, rise)| self.gate(gauge, rise)));
         Err(gates)
     }
@@ -98,9 +98,9 @@ impl Engine {
         let short: Vec<_> = self.quotas.shortages(queue, total).map(|own| own.pair).collect();
         let mut tiers = vec![total.only(|pair, _| short.contains(&pair)), total.clone()];
         tiers.dedup();
-        let mut lack = Lack::default();
+        let (mut lack, shares) = (Lack::default(), self.least_shares(suit, total));
         for contested in tiers.iter().filter(|tier| !tier.is_empty()) {
-            let units = self.candidates(suit, total, contested, contested == total);
+            let units = self.candidates(suit, total, contested, &shares);
             // With nobody to evict, the gang waits for room that is coming like any other.
             if units.is_empty() && !has_claim {
                 break;

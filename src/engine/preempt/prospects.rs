@@ -29,8 +29,8 @@ impl Engine {
         Some(Lack { gauges: self.quota_gauges(suit.plea.queue, &shortage).collect(), is_of_quota: true })
     }
 
-    /// What a gang of equal pods would lack if these seats were free too. A change on one of their nodes is news of
-    /// prey, and needs no gauge here.
+    /// What a gang of equal pods would lack if these seats were free too. A change on one of their nodes shows in
+    /// the gauges of its queue.
     pub(super) fn lack_of_places(&mut self, variant: &Variant, seats: &[SeatId]) -> Option<Lack> {
         let class = &mut self.classes.all[variant.class];
         let (ask, batch) = (&class.ask, &class.ask.batches[0]);
@@ -128,7 +128,7 @@ impl Engine {
     }
 
     /// The gates that open when there may be new candidates.
-    pub(super) fn prospects(&mut self, suit: &Suit, total: &Sum, has_own: bool) -> Vec<Gate> {
+    pub(super) fn prospects(&mut self, suit: &Suit, total: &Sum, has_own: bool, lack: &Lack) -> Vec<Gate> {
         let (queue, branch) = (suit.plea.queue, &self.quotas[suit.plea.queue]);
         let (policy, root) = (branch.spec.preemption, branch.root);
         let top = self.quotas.below_root(queue).last().unwrap_or(queue);
@@ -155,6 +155,9 @@ impl Engine {
         if policy.within != Victims::Never && !suit.rank.elastic {
             let highest = suit.rank.priority.0.saturating_sub((policy.within == Victims::LowerPriority).into());
             gates.push(self.gate(Gauge::Queue(queue, Reading::Prey(highest)), 1));
+            if lack.gauges.iter().any(|(gauge, _)| *gauge == Gauge::Nodes) {
+                gates.push(self.gate(Gauge::Queue(queue, Reading::Beside(highest)), 1));
+            }
         }
         gates
     }

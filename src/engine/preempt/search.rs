@@ -122,9 +122,24 @@ impl<'a> Search<'a> {
         orders
     }
 
-    /// Takes ever longer stretches of the order until the gang fits, and gives back what it can.
     fn follow(&mut self, order: &[usize]) -> Option<Vec<usize>> {
-        let order = if self.is_fair() { self.interleave(order) } else { order.to_vec() };
+        if !self.is_fair() {
+            return self.take_enough(order.to_vec());
+        }
+        // Working out whose turn it is costs more than the rest, so it is done only as far as needed.
+        let mut most = 16;
+        loop {
+            let order = self.interleave(order, most);
+            let is_all = order.len() < most;
+            match self.take_enough(order) {
+                None if !is_all => most *= 8,
+                found => return found,
+            }
+        }
+    }
+
+    /// Takes ever longer stretches of the order until the gang fits, and gives back what it can.
+    fn take_enough(&mut self, order: Vec<usize>) -> Option<Vec<usize>> {
         let (mut taken, mut rest) = (Vec::new(), order.into_iter());
         loop {
             let before = taken.len();

@@ -18,6 +18,8 @@ impl Quotas {
         for root in quotas.ids().filter(|&queue| quotas[queue].parent.is_none()).collect::<Vec<_>>() {
             for queue in quotas.subtree(root).into_iter().rev() {
                 quotas.branches[queue].root = root;
+                quotas.branches[queue].size +=
+                    quotas[queue].children.iter().map(|&child| quotas[child].size).sum::<usize>();
                 match quotas[queue].spec.quota.clone() {
                     Quota::Flavored(_) => quotas.set_limits(queue, catalog),
                     Quota::Shared(share) => quotas.set_bounds(queue, &share, catalog),
@@ -42,6 +44,7 @@ impl Quotas {
             parent: None,
             root: id,
             children: Vec::new(),
+            size: 1,
             changes: 0,
             loose: 0,
             turnover: 0,

@@ -95,6 +95,8 @@ pub struct Branch {
     pub parent: Option<QueueId>,
     pub root: QueueId,
     pub children: Vec<QueueId>,
+    /// How many queues its subtree has.
+    pub size: usize,
     /// Counts what has happened in it and below it.
     pub changes: u64,
     /// How many seats in it and below it use nothing of what it states that it deserves.
