@@ -3,6 +3,7 @@
 use crate::engine::Engine;
 use crate::engine::admit::Suit;
 use crate::engine::amounts::PODS;
+use crate::engine::index::narrow;
 use crate::engine::quota::{Books, PairId, QueueId, Sum};
 use crate::engine::residents::{Resident, SeatId};
 use crate::model::{Amount, GangId, IndexSet, Tenancy, Time, Victims};
@@ -44,6 +45,13 @@ pub struct Unit {
     pub queued: (Time, u64),
     /// What it takes of the quota that is contested.
     pub uses: Sum,
+}
+
+/// A gang that the policy allows as a victim.
+pub struct Candidate {
+    gang: GangId,
+    queue: QueueId,
+    ground: Ground,
 }
 
 fn permits(policy: Victims, suit: &Suit, victim: &Tenancy) -> bool {
@@ -88,17 +96,11 @@ impl Engine {
         self.with_refunded(&seats, |engine| path.iter().map(|&own| engine.share_with(own, queue, total)).collect())
     }
 
-    /// If all that the gang needs is contested, gangs of its own queue may go for their room alone.
-    pub(super) fn candidates(&self, suit: &Suit, total: &Sum, contested: &Sum, shares: &[Amount]) -> Vec<Unit> {
+    pub(super) fn candidates(&self, suit: &Suit, total: &Sum, contested: &Sum, shares: &[Amount]) -> Vec<Candidate> {
         let (queue, takers) = (suit.plea.queue, self.takers_of(suit.gang));
-        let mut units = Vec::new();
-        let mut add = |gang, terms, own_queue, ground| {
-            if !takers.contains(&gang) {
-                self.add_units(&mut units, gang, terms, (own_queue, ground), contested);
-            }
-        };
+        let mut found = Vec::new();
         if self.may_preempt_at_all(suit, total) {
-            self.own_candidates(suit).for_each(|(gang, terms)| add(gang, terms, queue, Ground::InQueue));
+            found.extend(self.own_candidates(suit).map(|(gang, _)| Candidate { gang, queue, ground: Ground::InQueue }));
         }
         let policy = self.quotas[queue].spec.preemption;
         for (other, is_outranked) in self.borrowers(suit, total, contested, shares) {
@@ -110,13 +112,46 @@ impl Engine {
                     () if policy.while_borrowing.is_some_and(is_below) => Ground::WhileBorrowing,
                     () => Ground::ReclaimWithinShare,
                 };
-                add(gang, terms, other, ground);
+                found.push(Candidate { gang, queue: other, ground });
             }
         }
-        units.retain(|unit| {
-            !unit.uses.is_empty() || contested == total && unit.queue == queue && !unit.seats.is_empty()
+        found.retain(|own| takers.len() == 1 || !takers.contains(&own.gang));
+        found
+    }
+
+    /// Those of the lowest classes that look as if they had done the least work.
+    pub(super) fn most_promising<'a>(&self, gangs: &'a mut [Candidate], count: usize) -> &'a [Candidate] {
+        let mut last = (QueueId::MAX, 0);
+        gangs.sort_by_cached_key(|&Candidate { gang, queue, ground }| {
+            if last.0 != queue {
+                let top = self.quotas.below_root(queue).last().filter(|_| self.quotas.is_fair(queue));
+                last = (queue, top.map_or(0, |top| narrow(self.quotas.weighted_share(top))));
+            }
+            let tenant = &self.tenants.all[gang];
+            let (terms, first) = tenant.terms.as_ref().zip(tenant.seats.first().map(|&seat| &self.residents[seat]))?;
+            let seats = if terms.surplus > 0 { 1 } else { tenant.seats.len() as Amount };
+            let work = narrow(self.dominant_share(first) * seats * self.millis_at_stake(first, terms));
+            Some((ground, -last.1, self.quotas[queue].spec.priority, terms.priority, terms.surplus == 0, work))
         });
+        &gangs[..count]
+    }
+
+    /// If all that the gang needs is contested, gangs of its own queue may go for their room alone.
+    pub(super) fn units(&self, gangs: &[Candidate], total: &Sum, contested: &Sum) -> Vec<Unit> {
+        let mut units = Vec::new();
+        for &Candidate { gang, queue, ground } in gangs {
+            if let Some(terms) = &self.tenants.all[gang].terms {
+                self.add_units(&mut units, gang, terms, (queue, ground), contested);
+            }
+        }
+        let is_for_room =
+            |unit: &Unit| contested == total && unit.class.ground == Ground::InQueue && !unit.seats.is_empty();
+        units.retain(|unit| !unit.uses.is_empty() || is_for_room(unit));
         units
+    }
+
+    fn millis_at_stake(&self, resident: &Resident, terms: &Tenancy) -> Amount {
+        self.now.since(resident.since.max(terms.checkpoint.unwrap_or(resident.since))).as_millis() as Amount + 1
     }
 
     /// As in Kueue, a gang that must borrow whatever it evicts preempts only under a policy that is meant for that.
@@ -193,11 +228,9 @@ impl Engine {
                 Unit { gang, queue, seats, class, size: 0, work: 1, queued: terms.queued, uses: Sum::default() };
             for resident in unit.seats.iter().map(|&seat| &self.residents[seat]) {
                 let size = self.dominant_share(resident);
-                let lost =
-                    self.now.since(resident.since.max(terms.checkpoint.unwrap_or(resident.since))).as_millis() + 1;
                 let is_working = resident.pod.is_some() && resident.leaves_by.is_none();
                 unit.size += size;
-                unit.work += if is_working { size.saturating_mul(lost as Amount) } else { 0 };
+                unit.work += if is_working { size.saturating_mul(self.millis_at_stake(resident, terms)) } else { 0 };
                 resident
                     .bill
                     .iter()

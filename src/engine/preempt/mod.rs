@@ -18,15 +18,21 @@ use self::prospects::Lack;
 use self::rules::Pass;
 use self::search::Search;
 use super::admit::{Grant, Suit};
+use super::amounts::Room;
 use super::gates::{Gate, Gauge};
 use super::offer::Variant;
 use super::quota::Books;
 use super::residents::SeatId;
+use super::trial::Seat;
 use super::{Effort, Engine, Victim};
-use crate::model::{GangId, HashSet, IndexMap, Time, Victims};
+use crate::model::{GangId, HashMap, HashSet, IndexMap, Time, Victims};
 
 /// With up to so many candidates, it is cheapest to ask first whether all of them together would do.
 const CHECKED_FIRST: usize = 64;
+const MANY_LEAVING: usize = 256;
+/// A gang of up to so many pods first tries the most promising of its candidates, if it has far more than these.
+const SMALL_GANG: u32 = 8;
+const SHORTLIST: usize = 128;
 
 /// The victims of one preemption.
 pub struct Ouster {
@@ -67,7 +73,7 @@ impl Engine {
             if self.quotas.beyond_reach(queue, total).is_some() || self.never_fits(variant.class).is_some() {
                 return Err(vec![self.gate(Gauge::Nodes, 1)]);
             }
-            let leaving = self.room_that_is_coming();
+            let leaving = self.room_that_is_coming(variant);
             match self.with_lifted(&leaving, |engine| engine.search(suit, variant, has_claim, effort)) {
                 Ok(units) => return Ok(Ouster { units, leaving }),
                 Err(own) => lack = own,
@@ -78,12 +84,26 @@ impl Engine {
         Err(gates)
     }
 
-    fn room_that_is_coming(&self) -> Vec<SeatId> {
+    fn room_that_is_coming(&self, variant: &Variant) -> Vec<SeatId> {
         let is_kept = |seat: &SeatId| {
             let terms = self.residents[*seat].gang.and_then(|gang| self.tenants.get(gang)?.terms.as_ref());
             terms.is_some_and(|terms| terms.keeps_room)
         };
-        self.leaving.iter().map(|&(_, seat)| seat).filter(|seat| !is_kept(seat)).collect()
+        let mut seats: Vec<SeatId> = self.leaving.iter().map(|&(_, seat)| seat).collect();
+        // Amid many preemptions, each would pay for all the others. So nodes that are pledged to the brim are left out.
+        if seats.len() > MANY_LEAVING {
+            let mut rooms = HashMap::default();
+            for Seat { node, load } in seats.iter().map(|&seat| &self.residents[seat].seat) {
+                if self.cluster[*node].free.iter().any(|(_, free)| free < 0) {
+                    rooms.entry(*node).or_insert_with(|| self.cluster[*node].free.clone()).add(&load.request, 1);
+                }
+            }
+            let kinds = &self.classes.ask(variant.class).kinds;
+            let is_useful = |room: &Room| kinds.iter().any(|kind| room.fits(&kind.load.request));
+            seats.retain(|&seat| rooms.get(&self.residents[seat].seat.node).is_none_or(is_useful));
+        }
+        seats.retain(|seat| !is_kept(seat));
+        seats
     }
 
     /// Victims are first sought among the users of the quota that is short, and only then of all that the gang needs.
@@ -100,7 +120,15 @@ impl Engine {
         tiers.dedup();
         let (mut lack, shares) = (Lack::default(), self.least_shares(suit, total));
         for contested in tiers.iter().filter(|tier| !tier.is_empty()) {
-            let units = self.candidates(suit, total, contested, &shares);
+            let mut gangs = self.candidates(suit, total, contested, &shares);
+            if gangs.len() > 2 * SHORTLIST && self.classes.ask(variant.class).pods() <= SMALL_GANG {
+                let units = self.units(self.most_promising(&mut gangs, SHORTLIST), total, contested);
+                let mut search = Search::new(self, suit, variant, contested, units, effort);
+                if let Some(victims) = Pass::all(&search).first().and_then(|&pass| search.run(pass)) {
+                    return Ok(victims);
+                }
+            }
+            let units = self.units(&gangs, total, contested);
             // With nobody to evict, the gang waits for room that is coming like any other.
             if units.is_empty() && !has_claim {
                 break;
