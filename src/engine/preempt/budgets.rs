@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::candidates::Unit;
+use super::units::Unit;
 use crate::engine::Engine;
 use crate::engine::residents::{Resident, SeatId};
 use crate::model::{Allowance, DisruptionBudget, HashMap, Name};

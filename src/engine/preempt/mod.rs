@@ -1,22 +1,26 @@
 //! Finds the victims for a gang that has no quota or no place, and proves that it has both without them.
 //!
-//! - `candidates` lists what the queue's policy allows at all, in classes.
+//! - `candidates` lists what the queue's policy allows at all, and `units` puts that in classes, with its cost.
 //! - `rules` says whether one more may go, given those that are taken already.
 //! - `search` looks for the set that loses the least work, and gives back what isn't needed.
+//! - `prospects` says what to wait for if there is no such set.
 
 mod budgets;
 mod candidates;
+mod exact;
 mod fair;
+mod grudges;
 mod prospects;
 mod rules;
 mod search;
+mod units;
 
 pub use candidates::Ground;
 
-use self::candidates::Unit;
 use self::prospects::Lack;
 use self::rules::Pass;
 use self::search::Search;
+use self::units::Unit;
 use super::admit::{Grant, Suit};
 use super::amounts::Room;
 use super::gates::{Gate, Gauge};

@@ -6,9 +6,10 @@
 use std::cmp::Reverse;
 
 use super::budgets::Budgets;
-use super::candidates::{Class, Ground, Unit};
+use super::candidates::Ground;
 use super::prospects::Lack;
 use super::rules::Pass;
+use super::units::{Class, Unit};
 use crate::engine::admit::Suit;
 use crate::engine::offer::Variant;
 use crate::engine::quota::Sum;
@@ -16,16 +17,11 @@ use crate::engine::solve::STEP_BUDGET;
 use crate::engine::{Effort, Engine};
 use crate::model::{Amount, GangId, HashMap, Name};
 
-/// The exact search is over so many candidates, and tries so many sets.
-const EXACT_UNITS: usize = 24;
-const EXACT_TRIES: u32 = 300;
-/// Of so few candidates it tries every set.
-const FEW_UNITS: usize = 11;
 /// What lifting a seat is taken to cost, and a probe for each pod, in the solver's steps.
 const STEPS_PER_SEAT: u64 = 100;
 
 /// The work that is lost in each class, the highest class first. The least is the best.
-type Loss = Vec<(Class, Amount)>;
+pub type Loss = Vec<(Class, Amount)>;
 
 type SortKey = (Option<Class>, Amount, u32);
 
@@ -43,7 +39,7 @@ pub struct Search<'a> {
     /// How many of the units that are taken oblige the gang to end within its queue's share.
     obliging: u32,
     effort: &'a mut Effort,
-    steps: u64,
+    pub steps: u64,
 }
 
 impl<'a> Search<'a> {
@@ -92,7 +88,7 @@ impl<'a> Search<'a> {
         self.improve(pool, best)
     }
 
-    fn is_fair(&self) -> bool {
+    pub(super) fn is_fair(&self) -> bool {
         self.engine.quotas.is_fair(self.suit.plea.queue)
     }
 
@@ -159,7 +155,7 @@ impl<'a> Search<'a> {
     }
 
     /// The units are taken, and the gang fits. It gives those that can't be spared, and leaves nothing taken.
-    fn needed_of(&mut self, taken: &[usize]) -> Vec<usize> {
+    pub(super) fn needed_of(&mut self, taken: &[usize]) -> Vec<usize> {
         let (mut needed, was_obliged) = (Vec::new(), self.obliging > 0);
         self.give_back(taken, &mut needed);
         needed.reverse();
@@ -186,53 +182,7 @@ impl<'a> Search<'a> {
         self.give_back(earlier, needed);
     }
 
-    /// Tries the sets of the cheapest candidates that would lose less than the best so far.
-    fn improve(&mut self, mut pool: Vec<usize>, best: Option<Vec<usize>>) -> Option<Vec<usize>> {
-        let chosen = best.clone().unwrap_or_default();
-        if chosen.len() > EXACT_UNITS / 2 {
-            return best;
-        }
-        // Under fair sharing, shares choose the queues, and lost work only the gangs in them.
-        let is_open = |unit: &usize| chosen.iter().any(|&own| self.units[own].queue == self.units[*unit].queue);
-        pool.retain(|unit| !self.is_fair() || chosen.is_empty() || is_open(unit));
-        pool.sort_by_key(|unit| !chosen.contains(unit));
-        pool.truncate(EXACT_UNITS);
-        // With those last that use most of what it borrows, a queue borrows for as long as it can.
-        let borrowed = |unit: &Unit| {
-            let mut uses = unit.uses.iter().filter(|&(pair, _)| self.engine.quotas.slack(unit.queue, pair) < 0);
-            uses.next().map(|(_, amount)| amount)
-        };
-        pool.sort_by_key(|&unit| (borrowed(&self.units[unit]), self.units[unit].size, unit));
-        let tries = if pool.len() <= FEW_UNITS { 1 << FEW_UNITS } else { EXACT_TRIES };
-        let mut exact = Exact { bound: best.as_ref().map(|set| self.loss(set)), found: None, tries };
-        self.descend(&pool, &mut Vec::new(), &mut exact);
-        let Some(mut found) = exact.found else { return best };
-        found.sort_unstable();
-        self.take_all(&found, true);
-        Some(self.needed_of(&found))
-    }
-
-    fn descend(&mut self, pool: &[usize], taken: &mut Vec<usize>, exact: &mut Exact) {
-        for (position, &unit) in pool.iter().enumerate() {
-            if exact.tries == 0 || self.steps >= 2 * STEP_BUDGET {
-                return;
-            }
-            taken.push(unit);
-            let loss = self.loss(taken);
-            if exact.bound.as_ref().is_none_or(|bound| loss < *bound) && self.try_take(unit) {
-                exact.tries -= 1;
-                if self.fits() {
-                    (exact.bound, exact.found) = (Some(loss), Some(taken.clone()));
-                } else {
-                    self.descend(&pool[position + 1..], taken, exact);
-                }
-                self.take(unit, false);
-            }
-            taken.pop();
-        }
-    }
-
-    fn loss(&self, set: &[usize]) -> Loss {
+    pub(super) fn loss(&self, set: &[usize]) -> Loss {
         let mut loss: Loss = set.iter().map(|&unit| (self.units[unit].class, self.units[unit].work)).collect();
         loss.sort_unstable_by_key(|(class, _)| Reverse(*class));
         loss.dedup_by(|later, kept| {
@@ -242,7 +192,7 @@ impl<'a> Search<'a> {
         loss
     }
 
-    fn fits(&mut self) -> bool {
+    pub(super) fn fits(&mut self) -> bool {
         let (queue, total) = (self.suit.plea.queue, &self.variant.total);
         self.engine.shortage(self.suit, total).is_none()
             && (self.obliging == 0 || self.engine.quotas.is_entitled(queue, total))
@@ -276,7 +226,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn take_all(&mut self, units: &[usize], up: bool) {
+    pub(super) fn take_all(&mut self, units: &[usize], up: bool) {
         units.iter().for_each(|&unit| self.take(unit, up));
     }
 
@@ -300,10 +250,4 @@ impl<'a> Search<'a> {
             }
         })
     }
-}
-
-struct Exact {
-    bound: Option<Loss>,
-    found: Option<Vec<usize>>,
-    tries: u32,
 }
