@@ -10,8 +10,8 @@ use self::cluster::{Cluster, draw_size};
 use self::setups::{GPUS_PER_QUEUE, SETUPS, Setup};
 
 const WAITING_PER_QUEUE: usize = 50;
-const WARM_UP: usize = 300;
-const FINISHES: usize = 2_000;
+const WARM_UP: usize = 100;
+const FINISHES: usize = 500;
 
 /// The median and the 99th percentile, in microseconds.
 fn summary(mut times: Vec<Duration>) -> [f64; 2] {

@@ -12,7 +12,7 @@ use super::residents::Residents;
 use super::tenants::Tenants;
 use crate::model::{Amount, GangId, HashMap, IndexSet, Time};
 
-const SMALL_TREE: usize = 32;
+pub const SMALL_TREE: usize = 32;
 const PAUSE_PER_QUEUE: Duration = Duration::from_millis(20);
 
 /// The gauges that nothing else keeps.

@@ -36,7 +36,7 @@ pub enum Gauge {
 pub enum Reading {
     /// Counts what has happened in it and below it.
     Changes,
-    /// In a root, rises with what happens in and around the queues that borrow.
+    /// In a root, rises with what happens in and around the queues that borrow, or in a large tree any queue.
     Borrowings,
     /// Rises when a gang of at most this priority has new seats or terms.
     Prey(i32),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Engine;
 use super::ask::{Ask, selectors_of};
 use super::cluster::NodeId;
+use super::dials::SMALL_TREE;
 use super::gates::{Gauge, Reading};
 use super::quota::QueueId;
 use crate::model::{GangId, Identity, IndexSet};
@@ -70,7 +71,8 @@ impl Engine {
     /// Looks at the gauges of the queue and of its ancestors.
     fn wake_in(&mut self, queue: QueueId) {
         let root = self.quotas[queue].root;
-        if self.line.gates.has_any(Gauge::Queue(root, Reading::Borrowings)) && self.quotas[queue].borrows() {
+        let matters = || self.quotas[root].size > SMALL_TREE || self.quotas[queue].borrows();
+        if self.line.gates.has_any(Gauge::Queue(root, Reading::Borrowings)) && matters() {
             self.dials.note_borrowing(root, self.quotas[root].size);
         }
         let mut next = Some(queue);

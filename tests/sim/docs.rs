@@ -14,6 +14,11 @@ fn the_page_on_gangs() {
     check_commands(include_str!("../../docs/gangs.md"));
 }
 
+#[test]
+fn the_page_on_queues() {
+    check_commands(include_str!("../../docs/queues.md"));
+}
+
 fn check_commands(page: &str) {
     let sessions: Vec<_> = page.split("```console\n$ tutti-sim ").skip(1).collect();
     assert!(sessions.len() >= 3);

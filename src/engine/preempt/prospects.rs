@@ -3,6 +3,7 @@
 use crate::engine::Engine;
 use crate::engine::admit::Suit;
 use crate::engine::amounts::Room;
+use crate::engine::dials::SMALL_TREE;
 use crate::engine::gates::{Gate, Gauge, Reading};
 use crate::engine::offer::Variant;
 use crate::engine::quota::{Books, QueueId, Sum};
@@ -72,6 +73,13 @@ impl Engine {
     /// For a gang that would fit without all its candidates, when the rules let too few of them go.
     pub(super) fn lack_of_anything(&mut self, suit: &Suit, variant: &Variant) -> Lack {
         let of_quota = self.lack_of_quota(suit, variant).unwrap_or_default().gauges;
+        let root = self.quotas[suit.plea.queue].root;
+        if self.quotas[root].size > SMALL_TREE && self.reaches_other_queues(suit, &variant.total) {
+            return Lack {
+                gauges: vec![(Gauge::Queue(root, Reading::Borrowings), 1), (Gauge::Nodes, 1)],
+                is_of_quota: false,
+            };
+        }
         let of_room = match self.classes.ask(variant.class).is_uniform() {
             true => self.lack_of_places(variant, &[]).unwrap_or_default(),
             false => self.lack_of_room(variant),
