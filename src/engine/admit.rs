@@ -157,11 +157,11 @@ impl Engine {
 
     /// One of these gauges must rise by so much before the shortage can end.
     pub(super) fn quota_gauges(&self, queue: QueueId, shortage: &Shortage) -> impl Iterator<Item = (Gauge, Amount)> {
-        let Shortage { pair, asked, left, at, now } = *shortage;
+        let Shortage { pair, asked, left, at, .. } = *shortage;
         let below = self.quotas.path(queue).take_while(move |&own| own != at);
         let reserve = below.filter(move |&own| self.quotas[own].cell(pair).reserved > 0).last();
         let changes = reserve.map(|own| (Gauge::Queue(own, Reading::Changes), 1));
-        changes.into_iter().chain([(Gauge::Queue(at, Reading::Headroom { pair, now }), asked - left)])
+        changes.into_iter().chain([(Gauge::Queue(at, Reading::Headroom(pair)), asked - left)])
     }
 
     pub(super) fn solver<'a>(&'a mut self, ask: &'a Ask) -> Solver<'a> {

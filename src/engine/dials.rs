@@ -119,7 +119,10 @@ impl Panel<'_> {
             Gauge::Queue(root, Reading::Borrowings) => dials.borrowings.get(&root).map_or(0, |(count, _)| *count),
             Gauge::Queue(queue, Reading::Prey(priority)) => dials.last_prey(queue, false, priority),
             Gauge::Queue(queue, Reading::Beside(priority)) => dials.last_prey(queue, true, priority),
-            Gauge::Queue(queue, Reading::Headroom { pair, now }) => quotas[queue].cell(pair).headroom(now),
+            Gauge::Queue(queue, Reading::Headroom(pair)) => {
+                let cell = quotas[queue].cell(pair);
+                cell.headroom(true).min(cell.headroom(false))
+            }
             Gauge::Queue(queue, Reading::Slack(pair)) => quotas.slack(queue, pair),
         }
     }

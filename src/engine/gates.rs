@@ -46,8 +46,8 @@ pub enum Reading {
     Weakness,
     /// The highest fair share among its children.
     TopShare,
-    /// What its ceiling leaves.
-    Headroom { pair: PairId, now: bool },
+    /// What its ceiling leaves, in the book in which that is less.
+    Headroom(PairId),
     /// What its share leaves.
     Slack(PairId),
 }

@@ -146,7 +146,8 @@ impl Engine {
                 }
                 hopeless = (!is_small).then(|| search.lack()).flatten();
             }
-            lack = hopeless.unwrap_or_else(|| self.lack_of_anything(suit, variant));
+            lack = hopeless
+                .unwrap_or_else(|| self.lack_of_anything(suit, variant, gangs.iter().any(|own| own.queue != queue)));
             if lack.is_of_quota {
                 break;
             }

@@ -71,10 +71,10 @@ impl Engine {
     }
 
     /// For a gang that would fit without all its candidates, when the rules let too few of them go.
-    pub(super) fn lack_of_anything(&mut self, suit: &Suit, variant: &Variant) -> Lack {
+    pub(super) fn lack_of_anything(&mut self, suit: &Suit, variant: &Variant, has_foreign: bool) -> Lack {
         let of_quota = self.lack_of_quota(suit, variant).unwrap_or_default().gauges;
         let root = self.quotas[suit.plea.queue].root;
-        if self.quotas[root].size > SMALL_TREE && self.reaches_other_queues(suit, &variant.total) {
+        if self.quotas[root].size > SMALL_TREE && has_foreign {
             return Lack {
                 gauges: vec![(Gauge::Queue(root, Reading::Borrowings), 1), (Gauge::Nodes, 1)],
                 is_of_quota: false,
