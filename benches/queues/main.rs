@@ -12,6 +12,8 @@ use self::setups::{GPUS_PER_QUEUE, SETUPS, Setup};
 const WAITING_PER_QUEUE: usize = 50;
 const WARM_UP: usize = 100;
 const FINISHES: usize = 500;
+/// A slow setup gets through fewer finishes.
+const TIME_LIMIT: Duration = Duration::from_secs(15);
 
 /// The median and the 99th percentile, in microseconds.
 fn summary(mut times: Vec<Duration>) -> [f64; 2] {
@@ -21,7 +23,10 @@ fn summary(mut times: Vec<Duration>) -> [f64; 2] {
 
 fn tutti(setup: &Setup, queues: usize) -> [f64; 2] {
     let mut cluster = Cluster::new(setup, queues, queues * WAITING_PER_QUEUE);
-    let times: Vec<Duration> = (0..WARM_UP + FINISHES).map(|_| cluster.finish_one()).skip(WARM_UP).collect();
+    let began = Instant::now();
+    let finishes = (0..WARM_UP + FINISHES).take_while(|_| began.elapsed() < TIME_LIMIT);
+    let mut times: Vec<Duration> = finishes.map(|_| cluster.finish_one()).collect();
+    times.drain(..times.len() * WARM_UP / (WARM_UP + FINISHES));
     assert!(cluster.gpus_in_use() * 10 >= queues * GPUS_PER_QUEUE * 8, "{}: the cluster is left idle", setup.name);
     summary(times)
 }

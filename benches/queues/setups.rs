@@ -39,11 +39,15 @@ pub const SETUPS: &[Setup] = &[
     }),
     kueue("One cohort", false, |name, _| plain(name).in_cohort("all")),
     kueue("One cohort, with preemption", false, |name, _| preempting(name).in_cohort("all")),
-    kueue("One cohort, with fair sharing", true, |name, _| preempting(name).in_cohort("all")),
+    kueue("One cohort, with fair sharing", true, |name, _| plain(name).in_cohort("all")),
     kueue("Nested cohorts of 10, with fair sharing", true, |name, index| {
         let parent = format!("c{}", index / 10);
-        preempting(name).in_cohort(&parent).and(cohort(&parent).in_cohort("all"))
+        plain(name).in_cohort(&parent).and(cohort(&parent).in_cohort("all"))
     }),
+    kueue("Cohorts of 10, with fair preemption", true, |name, index| {
+        preempting(name).in_cohort(&format!("c{}", index / 10))
+    }),
+    kueue("One cohort, with fair preemption", true, |name, _| preempting(name).in_cohort("all")),
     volcano("Volcano weights", |name, index| volcano_queue(name).spec(json!({"weight": 1 + index % 3}))),
     volcano("Volcano deserved", |name, _| volcano_queue(name).spec(json!({"deserved": {GPU: GPUS_PER_QUEUE}}))),
 ];
