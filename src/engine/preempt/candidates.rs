@@ -59,13 +59,12 @@ impl Engine {
         self.exposed_to(suit, suit.plea.queue, policy)
     }
 
-    /// Under fair sharing, the lowest that the shares of the gang's queue and its ancestors can be once it has started.
-    pub(super) fn least_shares(&mut self, suit: &Suit, total: &Sum) -> Vec<Amount> {
+    /// Under fair sharing, the shares of the gang's queue and of its ancestors with the gang added. Victims in its own
+    /// queue are not taken off: they may yet be spared, and two queues would then take from each other in turn.
+    pub(super) fn shares_with(&mut self, suit: &Suit, total: &Sum) -> Vec<Amount> {
         let queue = suit.plea.queue;
         let path: Vec<_> = self.quotas.below_root(queue).take_while(|_| self.quotas.is_fair(queue)).collect();
-        let gangs = self.own_candidates(suit).take_while(|_| !path.is_empty());
-        let seats: Vec<_> = gangs.flat_map(|(gang, _)| &self.tenants.all[gang].seats).copied().collect();
-        self.with_refunded(&seats, |engine| path.iter().map(|&own| engine.share_with(own, queue, total)).collect())
+        path.iter().map(|&own| self.share_with(own, queue, total)).collect()
     }
 
     pub(super) fn candidates(&self, suit: &Suit, total: &Sum, contested: &Sum, shares: &[Amount]) -> Vec<Candidate> {
@@ -80,6 +79,7 @@ impl Engine {
                 let is_below = |highest| terms.priority <= highest && terms.priority < suit.rank.priority.0;
                 let ground = match () {
                     () if is_outranked => Ground::Reclaim,
+                    () if self.quotas.is_fair(queue) && self.quotas.is_entitled(queue, contested) => Ground::Reclaim,
                     () if self.quotas.is_fair(queue) => Ground::FairSharing,
                     () if policy.while_borrowing.is_some_and(is_below) => Ground::WhileBorrowing,
                     () => Ground::ReclaimWithinShare,
@@ -104,7 +104,9 @@ impl Engine {
     /// The other queues that it may take from, each with whether the gang is within a share that has a claim on it.
     fn borrowers(&self, suit: &Suit, total: &Sum, contested: &Sum, shares: &[Amount]) -> Vec<(QueueId, bool)> {
         let (quotas, queue) = (&self.quotas, suit.plea.queue);
-        let may_settle = self.may_preempt_at_all(suit, total) && self.excess_without_own(suit, total).is_none();
+        let may_settle = !quotas.is_fair(queue)
+            && self.may_preempt_at_all(suit, total)
+            && self.excess_without_own(suit, total).is_none();
         let (mut found, mut is_outranked) = (Vec::new(), false);
         if quotas[queue].spec.preemption.reclaim == Victims::Never {
             return found;
@@ -119,9 +121,7 @@ impl Engine {
             }
             let mut open: Vec<QueueId> =
                 quotas[parent].children.iter().copied().filter(|other| *other != own).collect();
-            if let Some(&share) =
-                shares.get(level).filter(|_| !is_outranked && !may_settle && !quotas.is_entitled(queue, contested))
-            {
+            if let Some(&share) = shares.get(level).filter(|_| !is_outranked && !quotas.is_entitled(queue, contested)) {
                 open.retain(|&other| borrows(&other) && quotas.weighted_share(other) >= share);
             }
             while let Some(other) = open.pop() {

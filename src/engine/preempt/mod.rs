@@ -122,7 +122,7 @@ impl Engine {
         let short: Vec<_> = self.quotas.shortages(queue, total).map(|own| own.pair).collect();
         let mut tiers = vec![total.only(|pair, _| short.contains(&pair)), total.clone()];
         tiers.dedup();
-        let (mut lack, shares) = (Lack::default(), self.least_shares(suit, total));
+        let (mut lack, shares) = (Lack::default(), self.shares_with(suit, total));
         for contested in tiers.iter().filter(|tier| !tier.is_empty()) {
             let mut gangs = self.candidates(suit, total, contested, &shares);
             if gangs.len() > 2 * SHORTLIST && self.classes.ask(variant.class).pods() <= SMALL_GANG {

@@ -142,7 +142,8 @@ impl Engine {
         let top = self.quotas.below_root(queue).last().unwrap_or(queue);
         let changes = |engine: &Engine, queue| engine.gate(Gauge::Queue(queue, Reading::Changes), 1);
         let mut reach = self.reach(suit, total);
-        if let (Reach::Closed(gates), true) = (&mut reach, has_own && policy.reclaim != Victims::Never && root != queue)
+        if let (Reach::Closed(gates), true) =
+            (&mut reach, has_own && policy.reclaim != Victims::Never && root != queue && !self.quotas.is_fair(queue))
         {
             // Victims in its own queue may bring it within its share.
             match self.excess_without_own(suit, total) {

@@ -46,12 +46,11 @@ impl Search<'_> {
             return false;
         }
         let quotas = &self.engine.quotas;
-        let sides = quotas.apart_from(queue, other).last().zip(quotas.apart_from(other, queue).last());
-        let rivals = sides.filter(|_| ground == Ground::FairSharing && !quotas.is_entitled(queue, self.contested));
+        let own = self.shares.get(quotas.apart_from(queue, other).count().wrapping_sub(1)).copied();
+        let rivals = own.zip(quotas.apart_from(other, queue).last()).filter(|_| ground == Ground::FairSharing);
         let before = rivals.map(|(_, theirs)| quotas.weighted_share(theirs));
         self.take(index, true);
-        let is_fair = rivals.zip(before).is_none_or(|((ours, theirs), before)| {
-            let own = self.engine.share_with(ours, queue, &self.variant.total);
+        let is_fair = rivals.zip(before).is_none_or(|((own, theirs), before)| {
             rules.iter().any(|rule| match rule {
                 FairRule::LessThanOrEqualToFinalShare => own <= self.engine.quotas.weighted_share(theirs),
                 FairRule::LessThanInitialShare => own < before,

@@ -34,6 +34,8 @@ pub struct Search<'a> {
     pub units: Vec<Unit>,
     pub pass: Pass,
     pub budgets: Budgets,
+    /// See [`Engine::shares_with`].
+    pub shares: Vec<Amount>,
     /// How many members have been taken singly: of each gang, and of each of its roles.
     pub members_taken: HashMap<(GangId, Option<Name>), u32>,
     /// How many of the units that are taken oblige the gang to end within its queue's share.
@@ -54,7 +56,21 @@ impl<'a> Search<'a> {
         units.sort_by_key(|unit| (unit.class, unit.work, Reverse(unit.queued), Reverse(unit.seats.first().copied())));
         let (budgets, steps) = (Budgets::new(engine, &units), STEPS_PER_SEAT * units.len() as u64);
         let (pass, members_taken) = Default::default();
-        Search { engine, suit, variant, contested, units, pass, budgets, members_taken, obliging: 0, effort, steps }
+        let shares = engine.shares_with(suit, &variant.total);
+        Search {
+            engine,
+            suit,
+            variant,
+            contested,
+            units,
+            pass,
+            budgets,
+            shares,
+            members_taken,
+            obliging: 0,
+            effort,
+            steps,
+        }
     }
 
     /// It leaves nothing taken.
