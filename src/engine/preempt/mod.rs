@@ -127,7 +127,7 @@ impl Engine {
             let mut gangs = self.candidates(suit, total, contested, &shares);
             if gangs.len() > 2 * SHORTLIST && self.classes.ask(variant.class).pods() <= SMALL_GANG {
                 let units = self.units(self.most_promising(&mut gangs, SHORTLIST), total, contested);
-                let mut search = Search::new(self, suit, variant, contested, units, effort);
+                let mut search = Search::new(self, suit, variant, units, effort);
                 if let Some(victims) = Pass::all(&search).first().and_then(|&pass| search.run(pass)) {
                     return Ok(victims);
                 }
@@ -137,7 +137,7 @@ impl Engine {
             if units.is_empty() && !has_claim {
                 break;
             }
-            let mut search = Search::new(self, suit, variant, contested, units, effort);
+            let mut search = Search::new(self, suit, variant, units, effort);
             let is_small = search.units.len() <= CHECKED_FIRST;
             let mut hopeless = is_small.then(|| search.lack()).flatten();
             if hopeless.is_none() {

@@ -12,7 +12,6 @@ use super::rules::Pass;
 use super::units::{Class, Unit};
 use crate::engine::admit::Suit;
 use crate::engine::offer::Variant;
-use crate::engine::quota::Sum;
 use crate::engine::solve::STEP_BUDGET;
 use crate::engine::{Effort, Engine};
 use crate::model::{Amount, GangId, HashMap, Name};
@@ -29,7 +28,6 @@ pub struct Search<'a> {
     pub engine: &'a mut Engine,
     pub suit: &'a Suit,
     pub variant: &'a Variant,
-    pub contested: &'a Sum,
     /// The cheapest first.
     pub units: Vec<Unit>,
     pub pass: Pass,
@@ -49,7 +47,6 @@ impl<'a> Search<'a> {
         engine: &'a mut Engine,
         suit: &'a Suit,
         variant: &'a Variant,
-        contested: &'a Sum,
         mut units: Vec<Unit>,
         effort: &'a mut Effort,
     ) -> Self {
@@ -57,20 +54,7 @@ impl<'a> Search<'a> {
         let (budgets, steps) = (Budgets::new(engine, &units), STEPS_PER_SEAT * units.len() as u64);
         let (pass, members_taken) = Default::default();
         let shares = engine.shares_with(suit, &variant.total);
-        Search {
-            engine,
-            suit,
-            variant,
-            contested,
-            units,
-            pass,
-            budgets,
-            shares,
-            members_taken,
-            obliging: 0,
-            effort,
-            steps,
-        }
+        Search { engine, suit, variant, units, pass, budgets, shares, members_taken, obliging: 0, effort, steps }
     }
 
     /// It leaves nothing taken.
