@@ -7,7 +7,7 @@ mod setups;
 use std::time::{Duration, Instant};
 
 use self::cluster::{Cluster, draw_size};
-use self::setups::{GPUS_PER_QUEUE, SETUPS, Setup};
+use self::setups::{GPUS_PER_QUEUE, SETUPS, SLOWEST, Setup};
 
 const WAITING_PER_QUEUE: usize = 50;
 const WARM_UP: usize = 100;
@@ -57,8 +57,12 @@ fn main() {
         let cell = |[median, tail]: [f64; 2]| format!("{median:.0} ({tail:.0})");
         println!("| {name} | {} | {} | {:.1} |", cell(small), cell(large), large[0] / small[0]);
     };
+    let is_wanted = |setup: &&Setup| match names.as_slice() {
+        [] => setup.name != SLOWEST,
+        names => names.iter().any(|name| setup.name.contains(name)),
+    };
     row("A bare pass over the waiting gangs' quota", [100, 1_000].map(one_pass));
-    for setup in SETUPS.iter().filter(|setup| names.is_empty() || names.iter().any(|name| setup.name.contains(name))) {
+    for setup in SETUPS.iter().filter(is_wanted) {
         row(setup.name, [100, 1_000].map(|queues| tutti(setup, queues)));
     }
 }

@@ -7,6 +7,9 @@ use tutti_testbed::manifests::{GPU, Objects};
 /// The nodes have as many for each queue.
 pub const GPUS_PER_QUEUE: usize = 32;
 
+/// It is very slow, and runs only when it is named.
+pub const SLOWEST: &str = "One cohort, with fair preemption";
+
 pub struct Setup {
     pub name: &'static str,
     pub fair_sharing: bool,
@@ -47,7 +50,7 @@ pub const SETUPS: &[Setup] = &[
     kueue("Cohorts of 10, with fair preemption", true, |name, index| {
         preempting(name).in_cohort(&format!("c{}", index / 10))
     }),
-    kueue("One cohort, with fair preemption", true, |name, _| preempting(name).in_cohort("all")),
+    kueue(SLOWEST, true, |name, _| preempting(name).in_cohort("all")),
     volcano("Volcano weights", |name, index| volcano_queue(name).spec(json!({"weight": 1 + index % 3}))),
     volcano("Volcano deserved", |name, _| volcano_queue(name).spec(json!({"deserved": {GPU: GPUS_PER_QUEUE}}))),
 ];
