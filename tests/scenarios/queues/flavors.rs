@@ -70,3 +70,19 @@ fn the_next_flavor_is_tried_before_preempting_unless_the_queue_says_otherwise() 
         assert_eq!((world.nodes_of("high"), world.api.evicted.len()), (vec![node], usize::from(node == "old")));
     }
 }
+
+#[test]
+fn a_queues_preference_decides_between_borrowing_and_preempting() {
+    for (preference, node) in [("BorrowingOverPreemption", "old"), ("PreemptionOverBorrowing", "new")] {
+        let mut world = World::new(two_pools().and(kueue_queue("lender", 0).quota(&[("old", 8)]).in_cohort("org")));
+        let habit =
+            json!({"whenCanBorrow": "TryNextFlavor", "whenCanPreempt": "TryNextFlavor", "preference": preference});
+        let own = cluster_queue("a", 0).quota(&[("old", 0), ("new", 8)]).in_cohort("org");
+        let own =
+            preempting(own.spec(json!({"flavorFungibility": habit})), json!({"withinClusterQueue": "LowerPriority"}));
+        world.change(Kind::ClusterQueue, "a", |queue| queue["spec"] = own.first()["spec"].clone());
+        world.create(pod("low").in_local_queue("a"));
+        world.create(priority(pod("high"), 9).in_local_queue("a"));
+        assert_eq!((world.nodes_of("high"), world.api.evicted.len()), (vec![node], usize::from(node == "new")));
+    }
+}
