@@ -98,6 +98,15 @@ impl Client {
         self.send(Request::get(path).body(Body::empty())).await
     }
 
+    /// Reads the object that a write is to be based on.
+    pub async fn read(&self, path: &str) -> Result<Value, Outcome> {
+        let exchange = async {
+            let body = self.get(path).await?.into_body().collect().await.map_err(RequestError::lost)?;
+            serde_json::from_slice(&body.to_bytes()).map_err(RequestError::lost)
+        };
+        answer(path, exchange).await
+    }
+
     pub async fn write(&self, write: &Write) -> Outcome {
         let (method, content_type) = match write.verb {
             Verb::Get => (Method::GET, "application/json"),
@@ -115,19 +124,7 @@ impl Client {
             drop(response.into_body().collect().await);
             Ok(())
         };
-        let no_answer = || RequestError::Lost(format!("no answer within {} s", WRITE_TIMEOUT.as_secs()));
-        let Err(error) = tokio::time::timeout(WRITE_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(no_answer()))
-        else {
-            return Outcome::Done;
-        };
-        let outcome = outcome_of(&error);
-        match outcome {
-            Outcome::Refused(_) | Outcome::Unknown(_) => {
-                tracing::warn!("the request for {} failed: {error}", write.path)
-            }
-            _ => tracing::debug!("the request for {} failed: {error}", write.path),
-        }
-        outcome
+        answer(&write.path, exchange).await.err().unwrap_or(Outcome::Done)
     }
 
     async fn send(&self, request: Result<Request<Body>, http::Error>) -> Result<Response<Body>, RequestError> {
@@ -156,6 +153,18 @@ impl Client {
         let message = printable(&message).chars().take(MAX_ERROR_CHARS).collect();
         Err(RequestError::Answered { status, message, retry_after: retry_after.map(Duration::from_secs) })
     }
+}
+
+async fn answer<T>(path: &str, exchange: impl Future<Output = Result<T, RequestError>>) -> Result<T, Outcome> {
+    let no_answer = || RequestError::Lost(format!("no answer within {} s", WRITE_TIMEOUT.as_secs()));
+    tokio::time::timeout(WRITE_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(no_answer())).map_err(|error| {
+        let outcome = outcome_of(&error);
+        match outcome {
+            Outcome::Refused(_) | Outcome::Unknown(_) => tracing::warn!("the request for {path} failed: {error}"),
+            _ => tracing::debug!("the request for {path} failed: {error}"),
+        }
+        outcome
+    })
 }
 
 fn outcome_of(error: &RequestError) -> Outcome {

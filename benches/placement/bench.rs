@@ -78,7 +78,19 @@ impl Bench {
         let rank =
             Rank { urgency: Urgency::Normal, priority: Reverse(0), elastic: false, created: Time(0), arrival: 0 };
         let (queue, missing) = (QueueKey::default(), Minimum::of(members.len() as u32));
-        let demand = Demand { queue, rank, missing, members, layout, preempts: false, planned: false, least: None };
+        let (filler, calling) = Default::default();
+        let demand = Demand {
+            queue,
+            rank,
+            missing,
+            members,
+            layout,
+            preempts: false,
+            planned: false,
+            least: None,
+            filler,
+            calling,
+        };
         self.engine.submit(gang, demand);
         let decision = self.engine.decide(&mut Effort::default());
         self.engine.withdraw(gang);

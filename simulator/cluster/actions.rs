@@ -28,6 +28,8 @@ impl Cluster<'_> {
             Action::Suspend { job, label, change } => self.patch_job(&job, Some(label), change),
             Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
             Action::Provision { claim, .. } => self.provision_volume(&claim),
+            // Only a new scheduler would read these.
+            Action::Publish { .. } | Action::Hold { .. } | Action::Warn { .. } => Some(()),
             Action::Probe { .. } => Some(()),
             Action::Resume { job, change } => self.patch_job(&job, None, change),
         };

@@ -46,6 +46,16 @@ pub(super) struct Annotations {
     pub preemptable: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/checkpoint-at")]
     pub checkpoint: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/max-runtime")]
+    pub max_runtime: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/preemptible")]
+    pub preemptible: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/evict-at")]
+    pub evict_at: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/plan")]
+    pub plan: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/hold")]
+    pub hold: Option<String>,
     #[serde(rename = "scheduling.tutti.dev/charge")]
     pub charge: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/admission")]

@@ -678,3 +678,176 @@ spec:
                 running: {type: integer, format: int32, minimum: 0}
                 unknown: {type: integer, format: int32, minimum: 0}
                 completed: {type: integer, format: int32, minimum: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: heropolicies.scheduling.tutti.dev
+spec:
+  group: scheduling.tutti.dev
+  scope: Cluster
+  names: {kind: HeroPolicy, listKind: HeroPolicyList, plural: heropolicies, singular: heropolicy, shortNames: [hero]}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    additionalPrinterColumns:
+    - {name: Queue, type: string, jsonPath: .spec.queue.name}
+    - {name: Phase, type: string, jsonPath: .status.phase}
+    - {name: Nodes, type: integer, jsonPath: .status.plan.nodes}
+    - {name: Spares, type: integer, jsonPath: .status.plan.spares}
+    - {name: Victims, type: integer, jsonPath: .status.plan.victimCount}
+    - {name: Until, type: string, jsonPath: .spec.window.end}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {name: Message, type: string, jsonPath: .status.message, priority: 1}
+    schema:
+      openAPIV3Schema:
+        description: Lets the gangs of one queue take other queues' nominal quota, and keep it while they run.
+        type: object
+        required: [spec]
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            type: object
+            required: [queue]
+            x-kubernetes-validations:
+            - rule: self.queue.kind != 'Queue' || has(self.namespaceSelector)
+              message: a Volcano Queue needs a namespaceSelector, since anyone may name it; {} admits all
+            properties:
+              queue:
+                description: The queue whose gangs are heroes.
+                type: object
+                required: [name]
+                properties:
+                  kind: {type: string, enum: [ClusterQueue, Queue], default: ClusterQueue}
+                  name: {type: string, minLength: 1, maxLength: 253}
+              namespaceSelector:
+                description: Whose gangs are heroes. Other namespaces' gangs in the queue are ordinary ones.
+                type: object
+                x-kubernetes-map-type: atomic
+                properties:
+                  matchLabels: {type: object, additionalProperties: {type: string}}
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      required: [key, operator]
+                      properties:
+                        key: {type: string, minLength: 1}
+                        operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                        values: {type: array, items: {type: string}}
+              ceiling:
+                description: The most that the queue may use, by resource. A quantity, or a share of all nodes such as 75%.
+                type: object
+                additionalProperties:
+                  x-kubernetes-int-or-string: true
+                  anyOf: [{type: integer}, {type: string}]
+                  minimum: 0
+                  pattern: '^((100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%|([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?)$'
+              window:
+                description: When the policy is in force. Without it, always.
+                type: object
+                properties:
+                  start: {type: string, format: date-time}
+                  end: {type: string, format: date-time}
+              donors:
+                description: The queues or cohorts that give. Without it, the rest of the queue's cohort tree, or every queue.
+                type: array
+                x-kubernetes-list-type: set
+                items: {type: string, minLength: 1, maxLength: 253}
+              floors:
+                description: What a donor keeps, by queue and resource.
+                type: object
+                additionalProperties:
+                  type: object
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    anyOf: [{type: integer}, {type: string}]
+                    minimum: 0
+                    pattern: '^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$'
+              drainAhead:
+                description: How long before the window a submitted hero starts to gather nodes, such as 24h.
+                type: string
+                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$'
+              notice:
+                description: How long victims are warned before they are evicted.
+                type: string
+                default: 5m
+                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$'
+              spares:
+                description: Extra nodes that are kept for replacing failed members, and lent to preemptible work.
+                type: integer
+                format: int32
+                minimum: 0
+                maximum: 10000
+              holdOnFailure:
+                description: How long a crashed hero keeps its nodes.
+                type: string
+                default: 15m
+                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$'
+              dryRun:
+                description: Publish the plan, and touch nothing.
+                type: boolean
+          status:
+            type: object
+            properties:
+              phase: {type: string, enum: [Idle, Planned, Draining, Running, Recovering, Blocked]}
+              observedGeneration: {type: integer, format: int64}
+              message: {type: string}
+              failedRuns: {type: integer}
+              backoffUntil: {type: string, format: date-time}
+              plan:
+                type: object
+                properties:
+                  id: {type: string}
+                  hero: {type: string}
+                  nodes: {type: integer}
+                  spares: {type: integer}
+                  keptPods: {type: integer}
+                  evictAt: {type: string, format: date-time}
+                  holdUntil: {type: string, format: date-time}
+                  victimCount: {type: integer}
+                  lostGpuHours: {type: integer, format: int64}
+                  victims:
+                    description: The first 100.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        kind: {type: string}
+                        namespace: {type: string}
+                        name: {type: string}
+                        queue: {type: string}
+                        pods: {type: integer}
+                        whole: {type: boolean}
+                        lostGpuHours: {type: integer, format: int64}
+                  byDonor:
+                    description: The 100 that give most.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        kind: {type: string}
+                        queue: {type: string}
+                        resource: {type: string}
+                        quota: {type: string}
+                        quotaAfter: {type: string}
+                        floor: {type: string}
+                        victims: {type: integer}
+                        lostGpuHours: {type: integer, format: int64}
+              conditions:
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+                items:
+                  type: object
+                  required: [type, status]
+                  properties:
+                    type: {type: string}
+                    status: {type: string, enum: ["True", "False", Unknown]}
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {type: string, format: date-time}

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::hero::{self, HeroWire};
 use super::job::{JobWire, TemplateOutline};
 use super::limit_range::LimitRangeWire;
 use super::meta::Metadata;
@@ -134,6 +135,7 @@ fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Result<Objec
         Kind::LimitRange => read_as::<LimitRangeWire, D>(source),
         Kind::RuntimeClass => read_as::<RuntimeClassWire, D>(source),
         Kind::DisruptionBudget => read_as::<BudgetWire, D>(source),
+        Kind::HeroPolicy => read_as::<HeroWire, D>(source),
     }
 }
 
@@ -157,6 +159,7 @@ fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Optio
         Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
             Some(queues::stand_in(kind, value, flaw))
         }
+        Kind::HeroPolicy => Some(hero::stand_in(value, error)),
         Kind::VolcanoPodGroup => Some(group(Dialect::Volcano, flaw)),
         Kind::CoschedulingPodGroup => Some(group(Dialect::Coscheduling, flaw)),
         Kind::HyperNode => Some(Body::HyperNode(HyperNode { fault: Some(error.to_string()), ..HyperNode::default() })),

@@ -78,6 +78,7 @@ struct Spec<P: Default> {
     suspend: bool,
     manual_selector: bool,
     managed_by: Name,
+    active_deadline_seconds: Option<i64>,
     pod_failure_policy: FailurePolicy,
     template: PodTemplate<P>,
 }
@@ -157,7 +158,7 @@ impl<P: Default> JobWire<P> {
             group: spec.template.metadata.group(),
             scheduler: scheduler.clone(),
             queue: metadata.queue(),
-            terms: metadata.terms(),
+            terms: metadata.terms().within(spec.active_deadline_seconds),
             ..Job::default()
         };
         job.flaw = job.read_partial_admission(metadata).err().or_else(|| metadata.terms_flaw());

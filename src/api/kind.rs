@@ -50,6 +50,7 @@ kinds! {
     LimitRange = "v1", "LimitRange", "limitranges", Namespaced;
     RuntimeClass = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Cluster;
     DisruptionBudget = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Namespaced;
+    HeroPolicy = "scheduling.tutti.dev/v1alpha1", "HeroPolicy", "heropolicies", Cluster;
 }
 
 impl Kind {

@@ -104,6 +104,8 @@ pub struct Attempt {
     pub size: u32,
     /// Tells the gang's PodGroup or Job from an earlier one of the same name.
     pub owner: u32,
+    /// Whether it got room that was being saved up for another gang. Only then is `backfill=true` written.
+    pub backfill: bool,
 }
 
 impl Attempt {
@@ -117,6 +119,7 @@ impl Attempt {
         Some(Attempt {
             number: field("number")?.parse().ok()?,
             size: field("size")?.parse().ok()?,
+            backfill: field("backfill") == Some("true"),
             owner: u32::from_str_radix(field("owner")?, 16).ok()?,
             cutoff: Time(field("cutoff")?.parse::<i64>().ok()?.checked_mul(1000)?),
         })
@@ -137,7 +140,8 @@ impl fmt::Display for Attempt {
             self.size,
             self.cutoff.0.div_euclid(1000),
             self.owner
-        )
+        )?;
+        if self.backfill { f.write_str(",backfill=true") } else { Ok(()) }
     }
 }
 
@@ -199,11 +203,15 @@ mod tests {
         let attempt = Attempt {
             number: 2,
             size: 8,
+            backfill: false,
             cutoff: Time(1_798_188_000_000),
             owner: Attempt::owner_of(&Meta { uid: "a".into(), ..Meta::default() }),
         };
         assert_eq!(attempt.to_string(), "number=2,size=8,cutoff=1798188000,owner=e40c292c");
         assert_eq!(Attempt::parse("number=2,size=8,cutoff=1798188000,owner=e40c292c,later=x"), Some(attempt));
+        let backfilled = Attempt { backfill: true, ..attempt };
+        assert_eq!(backfilled.to_string(), "number=2,size=8,cutoff=1798188000,owner=e40c292c,backfill=true");
+        assert_eq!(Attempt::parse(&backfilled.to_string()), Some(backfilled));
         assert_eq!(Attempt::parse("number=2,size=-8,cutoff=0,owner=0"), None);
     }
 }

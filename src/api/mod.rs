@@ -5,6 +5,7 @@
 mod annotations;
 mod blueprint;
 mod decode;
+mod hero;
 mod job;
 mod job_policy;
 mod kind;
@@ -33,6 +34,10 @@ mod toleration;
 
 pub use blueprint::Blueprint;
 pub use decode::{FieldError, Undecodable, decode, decode_manifest, from_value};
+pub use hero::{
+    DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
+    PlanStatus, VictimStatus, hold_text,
+};
 pub use job::Job;
 pub use kind::Kind;
 pub use limit_range::LimitRange;
@@ -77,6 +82,7 @@ pub enum Body {
     Topology(Arc<[Name]>),
     Storage(Box<Storage>),
     Queueing(Box<Queueing>),
+    HeroPolicy(Box<HeroObject>),
 }
 
 impl Object {
@@ -92,6 +98,7 @@ impl Object {
             Body::Topology(_) => Kind::Topology,
             Body::Storage(storage) => storage.kind(),
             Body::Queueing(queueing) => queueing.kind(),
+            Body::HeroPolicy(_) => Kind::HeroPolicy,
         }
     }
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::Body;
 use super::decode::{FieldError, Wire};
+use super::hero::{HOLD_TAINT, read_hold};
 use super::meta::Metadata;
 use super::quantity::ResourceList;
 use crate::model::{Name, Node, Taint, TaintEffect};
@@ -55,7 +56,10 @@ impl Wire for NodeWire {
     }
 
     fn translate(self) -> Result<Body, FieldError> {
-        let taints = self.spec.taints.into_iter().enumerate().map(|(index, TaintWire { key, value, effect })| {
+        let is_held = |taint: &TaintWire| taint.key == HOLD_TAINT;
+        let hold = read_hold(self.metadata.annotations.hold.as_deref(), self.spec.taints.iter().any(is_held));
+        let taints = self.spec.taints.into_iter().enumerate().filter(|(_, taint)| !is_held(taint));
+        let taints = taints.map(|(index, TaintWire { key, value, effect })| {
             let effect = taint_effect(&effect).map_err(FieldError::at(format!("spec.taints[{index}].effect")))?;
             Ok(Taint { key, value, effect })
         });
@@ -67,6 +71,7 @@ impl Wire for NodeWire {
             taints: taints.collect::<Result<_, _>>()?,
             cordoned: self.spec.unschedulable,
             allocatable: if allocatable.is_empty() { capacity } else { allocatable }.rounded(),
+            hold: hold.map(Box::new),
         })))
     }
 }

@@ -23,6 +23,8 @@ pub(super) struct PodSpec {
     pub priority_class_name: Name,
     pub preemption_policy: Name,
     pub runtime_class_name: Name,
+    pub restart_policy: Name,
+    pub active_deadline_seconds: Option<i64>,
     pub scheduling_gates: Vec<IgnoredAny>,
     containers: Vec<Container>,
     init_containers: Vec<Container>,

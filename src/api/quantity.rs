@@ -16,7 +16,7 @@ const CEILING: Amount = 1 << 90;
 pub(super) struct Quantity(pub Amount);
 
 impl Quantity {
-    fn parse(text: &str) -> Result<Quantity, String> {
+    pub fn parse(text: &str) -> Result<Quantity, String> {
         Some(Signed::parse(text)?.0)
             .filter(|milli| *milli >= 0)
             .map(Quantity)
@@ -24,7 +24,7 @@ impl Quantity {
     }
 
     /// Rounds up to millicores or whole units.
-    fn amount_of(self, resource: &str) -> Amount {
+    pub fn amount_of(self, resource: &str) -> Amount {
         if resource == CPU { self.0 } else { (self.0 + 999) / 1000 }
     }
 

@@ -9,6 +9,9 @@ use super::requests::Resize;
 use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, Terms};
 use crate::model::{Code, Name, Reason, Shape};
 
+/// The kinds whose pods run for as long as they are wanted. A Node stands for its static pods.
+const SERVICES: [&str; 5] = ["ReplicaSet", "DaemonSet", "StatefulSet", "ReplicationController", "Node"];
+
 /// The part of a pod that its siblings usually share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Template {
@@ -23,6 +26,8 @@ pub struct Template {
     pub priority: Option<i32>,
     pub priority_class: Name,
     pub never_preempts: bool,
+    /// It never ends by itself.
+    pub lasting: bool,
     /// Without what its claims add.
     pub shape: Shape,
     pub claims: Vec<ClaimUse>,
@@ -56,7 +61,9 @@ impl Template {
             group: metadata.group(),
             role: metadata.role(),
             queue: metadata.queue(),
-            terms: metadata.terms(),
+            terms: metadata.terms().within(spec.active_deadline_seconds),
+            lasting: spec.restart_policy == "Always"
+                || metadata.controller().is_some_and(|own| SERVICES.contains(&&*own.kind)),
             plain_group: metadata.plain_group(),
             priority: spec.priority,
             priority_class: spec.priority_class_name.clone(),

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::EvictAt;
 use super::meta::{Metadata, parse_time};
-use crate::model::{Code, Name, Reason, Time};
+use crate::model::{Code, Name, Reason, Time, parse_duration};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueName {
@@ -38,6 +39,19 @@ pub struct Terms {
     pub checkpoint: Option<Time>,
     /// By `volcano.sh/preemptable`.
     pub protected: bool,
+    /// The least of the times that it declares.
+    pub runtime: Option<Duration>,
+    pub preemptible: bool,
+    /// A hero's notice to it.
+    pub evict_at: Option<Box<EvictAt>>,
+}
+
+impl Terms {
+    /// With the `activeDeadlineSeconds` of its spec.
+    pub(super) fn within(self, seconds: Option<i64>) -> Terms {
+        let deadline = seconds.and_then(|own| u64::try_from(own).ok()).filter(|own| *own > 0).map(Duration::from_secs);
+        Terms { runtime: self.runtime.into_iter().chain(deadline).min(), ..self }
+    }
 }
 
 /// One of Kueue's groups of plain pods.
@@ -82,11 +96,24 @@ impl Metadata {
         self.labels.get("kueue.x-k8s.io/max-exec-time-seconds")
     }
 
+    fn max_runtime(&self) -> Result<Option<Duration>, String> {
+        let runtime = self.annotations.max_runtime.as_deref().map(parse_duration).transpose()?;
+        Ok(runtime.map(|own| own.max(Duration::from_millis(1))))
+    }
+
     pub(super) fn terms(&self) -> Terms {
+        let max_exec_time = self.max_exec_time().and_then(|own| Some(Duration::from_secs(parse_count(own)?.into())));
+        let evict_at = self.annotations.plan.clone().map(|plan| {
+            let time = self.annotations.evict_at.as_deref().and_then(|text| parse_time(text).ok());
+            Box::new(EvictAt { plan, time: time.unwrap_or(Time(i64::MAX)) })
+        });
         let preemptable = self.annotations.preemptable.as_ref().or_else(|| self.labels.get("volcano.sh/preemptable"));
         Terms {
             priority_class: self.labels.get("kueue.x-k8s.io/priority-class").filter(|name| !name.is_empty()).cloned(),
-            max_exec_time: self.max_exec_time().and_then(|own| Some(Duration::from_secs(parse_count(own)?.into()))),
+            max_exec_time,
+            runtime: self.max_runtime().ok().flatten().into_iter().chain(max_exec_time).min(),
+            preemptible: self.annotations.preemptible.as_deref().and_then(parse_bool) == Some(true),
+            evict_at,
             // A running workload writes it, and a slip there must not stop it.
             checkpoint: self.annotations.checkpoint.as_ref().and_then(|text| parse_time(text).ok()),
             protected: preemptable.is_some_and(|text| parse_bool(text) != Some(true)),
@@ -124,6 +151,14 @@ impl Metadata {
 
     /// What is wrong with its [`Terms`].
     pub(super) fn terms_flaw(&self) -> Option<Reason> {
+        let own =
+            |key, problem| Reason::new(Code::Invalid, format!("the annotation scheduling.tutti.dev/{key}: {problem}."));
+        if let Err(problem) = self.max_runtime() {
+            return Some(own("max-runtime", problem));
+        }
+        if let Some(text) = self.annotations.preemptible.as_ref().filter(|text| parse_bool(text).is_none()) {
+            return Some(own("preemptible", format!("{text:?} is not a truth value; write \"true\" or \"false\"")));
+        }
         let seconds = self.max_exec_time().filter(|own| parse_count(own).is_none())?;
         Some(invalid("label", "max-exec-time-seconds", &format!("is {seconds:?}, and must be a whole number from 1")))
     }

@@ -1,8 +1,14 @@
 //! Carries out one action. The scheduler decides how many run at once, and what to do about a failure.
 
+mod holds;
+
+pub use holds::set_hold;
+
 use serde_json::{Value, json};
 
-use crate::api::{ADMISSION, ATTEMPT, CHARGE, EVICTING, Kind, Meta, ObjectKey, SELECTED_NODE, SUSPENDED, format_time};
+use crate::api::{
+    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, format_time,
+};
 use crate::client::{Client, Verb, Write};
 use crate::model::Time;
 use crate::scheduler::{Action, Cause, JobChange, Outcome};
@@ -49,6 +55,17 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
                 json!({"pv.kubernetes.io/bound-by-controller": "yes"}),
                 json!({"claimRef": reference}),
             )
+        }
+        Action::Publish { policy, status } => Write {
+            verb: Verb::MergePatch,
+            path: format!("{}/status", Kind::HeroPolicy.object_path(&policy.key)),
+            body: json!({"metadata": {"uid": policy.uid}, "status": status}),
+        },
+        Action::Hold { node, hold } => return set_hold(client, &node.key.name, hold.as_ref()).await,
+        Action::Warn { kind, object, notice } => {
+            let (time, plan) = notice.as_ref().map(|own| (format_time(own.time), &own.plan)).unzip();
+            let body = json!({"metadata": {"uid": object.uid, "annotations": {EVICT_AT: time, PLAN: plan}}});
+            Write { verb: Verb::MergePatch, path: kind.object_path(&object.key), body }
         }
         Action::Probe { namespace } => {
             Write { verb: Verb::Get, path: Kind::Namespace.object_path(&namespace.key), body: Value::Null }

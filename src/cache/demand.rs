@@ -56,7 +56,8 @@ impl Cache {
         let (priority, created) = (Reverse(self.priority(gang, &queue)), self.queued_at(gang));
         let rank = Rank { urgency, priority, elastic: missing.is_met(), created, arrival: gang.arrival };
         let preempts = self.preempts(gang, &queue);
-        Ok(Demand { queue, rank, missing, members, layout, preempts, planned: false, least: None })
+        let (filler, calling) = (self.filler(gang), self.calling(gang));
+        Ok(Demand { queue, rank, missing, members, layout, preempts, planned: false, least: None, filler, calling })
     }
 }
 

@@ -34,7 +34,7 @@ impl Cache {
         }
     }
 
-    fn queue_object(&self, key: &QueueKey) -> Option<&QueueObject> {
+    pub(super) fn queue_object(&self, key: &QueueKey) -> Option<&QueueObject> {
         match self.queueing(Kind::of_queue(key.kind)?, &ObjectKey::global(&key.name))? {
             (_, Queueing::Queue(queue)) => Some(queue),
             _ => None,

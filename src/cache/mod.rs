@@ -3,6 +3,7 @@
 mod blueprints;
 mod demand;
 mod gang;
+mod heroes;
 mod home;
 mod interner;
 mod layout;
@@ -17,6 +18,7 @@ mod tree;
 mod updates;
 
 pub use gang::{Gang, GangKey, Tally};
+pub use heroes::Mandate;
 pub use pods::{Intent, PodEntry, Stage};
 pub use standing::Standing;
 pub use storage::Volumes;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 
 use slotmap::SlotMap;
 
+use self::heroes::Heroes;
 use self::interner::Interner;
 use self::network::Networks;
 use self::queues::Queues;
@@ -52,6 +55,10 @@ pub enum Change {
     NodeStorage(Name, NodeStorage),
     Queues(Box<QueueTree>),
     Budgets(Vec<DisruptionBudget>),
+    /// The spec of a HeroPolicy has changed, or what it refers to.
+    HeroPolicies,
+    /// What the node of that name says of a hero's hold has changed.
+    NodeHold(Name),
 }
 
 pub struct Cache {
@@ -69,6 +76,7 @@ pub struct Cache {
     networks: Networks,
     queues: Queues,
     pub volumes: Volumes,
+    pub heroes: Heroes,
     /// Whether anything about volumes has changed since the last decision.
     storage_changed: bool,
     arrivals: u64,
@@ -92,6 +100,7 @@ impl Cache {
             identities: Interner::default(),
             networks: Networks::default(),
             queues: Queues::default(),
+            heroes: Heroes::default(),
             volumes: Volumes::default(),
             storage_changed: false,
             arrivals: 0,

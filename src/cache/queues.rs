@@ -85,6 +85,7 @@ impl Cache {
             self.queues.parents = tree.queues.values().filter_map(|queue| queue.parent.clone()).collect();
             (self.queues.tree, self.queues.health) = (tree, health);
             self.revise(|_| true);
+            self.changes.push(Change::HeroPolicies);
         }
     }
 }

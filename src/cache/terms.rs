@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Cache, Gang, Stage, Standing};
 use crate::api::{Admission, Dialect, Job, Kind, ObjectKey, Queueing, Template, Terms};
-use crate::model::{Code, GangId, Name, QueueKey, QueueKind, Reason, Tenancy, Time};
+use crate::model::{Code, Filler, GangId, Name, QueueKey, QueueKind, Reason, Tenancy, Time};
 
 const CRITICAL_CLASSES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
@@ -16,9 +16,8 @@ impl Cache {
     }
 
     /// Those of its PodGroup, its Job and its pods, in this order.
-    fn terms<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a Terms> {
-        let owners = gang.group.as_deref().map(|(_, group)| &group.terms).into_iter();
-        owners.chain(self.first_job(gang).map(|job| &job.terms)).chain(gang.templates().map(|own| &own.terms))
+    pub(super) fn terms<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a Terms> {
+        self.owners_terms(gang).chain(gang.templates().map(|own| &own.terms))
     }
 
     fn workload_priority(&self, name: &Name) -> Option<i32> {
@@ -79,11 +78,27 @@ impl Cache {
         self.manages(&gang.key.key.namespace) && (gang.ours > 0 || gang.members.is_empty()) && !was_placed_by_another
     }
 
-    fn is_exempt(&self, gang: &Gang) -> bool {
+    fn is_critical(gang: &Gang) -> bool {
         let is_critical = |own: &Template| CRITICAL_CLASSES.iter().any(|(name, _)| own.priority_class == *name);
-        gang.key.key.namespace == "kube-system"
-            || self.terms(gang).any(|terms| terms.protected)
-            || gang.templates().any(is_critical)
+        gang.key.key.namespace == "kube-system" || gang.templates().any(is_critical)
+    }
+
+    /// Those of its PodGroup and its Job, which speak for all its pods.
+    fn owners_terms<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a Terms> {
+        let owners = gang.group.as_deref().map(|(_, group)| &group.terms).into_iter();
+        owners.chain(self.first_job(gang).map(|job| &job.terms))
+    }
+
+    /// What only its pods say counts if all of them say it.
+    pub fn filler(&self, gang: &Gang) -> Filler {
+        let pods = || gang.templates().map(|own| &own.terms);
+        let of_pods = pods().map(|own| own.runtime).reduce(|a, b| Some(a?.max(b?))).flatten();
+        Filler {
+            runtime: self.owners_terms(gang).filter_map(|own| own.runtime).chain(of_pods).min(),
+            preemptible: self.owners_terms(gang).any(|own| own.preemptible)
+                || pods().map(|own| own.preemptible).min() == Some(true),
+            backfilled: gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_some_and(|attempt| attempt.backfill),
+        }
     }
 
     pub fn tenancy(&self, gang: &Gang, standing: &Standing, keeps_room: bool) -> Tenancy {
@@ -99,17 +114,22 @@ impl Cache {
             (role.clone(), (present + gang.departed.get(role).unwrap_or(&0)).saturating_sub(*needed))
         };
         let of_pods = || gang.templates().map(|own| own.terms.checkpoint).min().flatten();
-        let owners = [gang.group.as_deref().map(|(_, group)| &group.terms), self.first_job(gang).map(|job| &job.terms)];
+        let (hero, is_critical) = (self.calling(gang).hero().cloned(), Self::is_critical(gang));
+        let is_out_of_reach = hero.is_some() || !self.is_in_charge_of(gang);
+        let is_exempt = || is_critical || self.terms(gang).any(|terms| terms.protected);
         Tenancy {
             priority: self.priority(gang, &queue),
             queued: (self.queued_at(gang), gang.arrival),
             surplus: if is_divisible { standing.surplus } else { 0 },
             role_surplus: roles.map(spare).collect(),
             protected: gang.tally[Stage::Binding] > 0
-                || !self.is_in_charge_of(gang)
-                || queue.kind != QueueKind::ClusterQueue && self.is_exempt(gang),
+                || is_out_of_reach
+                || queue.kind != QueueKind::ClusterQueue && is_exempt(),
+            immune: is_out_of_reach || is_critical,
+            filler: self.filler(gang),
+            hero,
             keeps_room,
-            checkpoint: owners.into_iter().flatten().filter_map(|terms| terms.checkpoint).chain(of_pods()).max(),
+            checkpoint: self.owners_terms(gang).filter_map(|terms| terms.checkpoint).chain(of_pods()).max(),
             queue,
         }
     }

@@ -70,6 +70,7 @@ impl TreeBuilder<'_> {
     fn read_objects(&mut self) {
         let config = &self.cache.config;
         self.tree.exempt = config.queueing.exclude_resource_prefixes.clone();
+        self.tree.cuts = self.cache.heroes.cuts().cloned().collect();
         self.tree
             .fair_rules
             .extend(config.fair_sharing.preemption_strategies.iter().filter(|_| config.fair_sharing.enable));

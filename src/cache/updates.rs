@@ -19,6 +19,7 @@ impl Cache {
             Body::HyperNode(own) => self.networks.set_hyper_node(&meta.key.name, Some(own)),
             Body::Topology(levels) => self.set_topology(&meta.key.name, Some(levels)),
             Body::Storage(storage) => self.set_storage(kind, &meta.key.clone(), Some((meta, *storage))),
+            Body::HeroPolicy(own) => self.set_hero_policy(&meta.key.name.clone(), Some((meta, *own))),
             Body::Queueing(own) => self.set_queueing(kind, &meta.key.clone(), Some((meta, *own))),
         }
     }
@@ -35,6 +36,7 @@ impl Cache {
             }
             Kind::HyperNode => self.networks.set_hyper_node(&key.name, None),
             Kind::Topology => self.set_topology(&key.name, None),
+            Kind::HeroPolicy => self.set_hero_policy(&key.name, None),
             _ if kind.is_queueing() => self.set_queueing(kind, key, None),
             storage => self.set_storage(storage, key, None),
         }
@@ -55,6 +57,7 @@ impl Cache {
             }
             Kind::HyperNode => self.networks.hyper_nodes.keys().map(global).collect(),
             Kind::Topology => self.networks.topologies.keys().map(global).collect(),
+            Kind::HeroPolicy => self.heroes.policies.keys().map(global).collect(),
             _ if kind.is_queueing() => self.all_queueing(kind).map(|(meta, _)| meta.key.clone()).collect(),
             storage => self.volumes.all(storage).map(|(meta, _)| meta.key.clone()).collect(),
         }
@@ -189,7 +192,9 @@ impl Cache {
         self.touched.insert(gang_id);
     }
 
-    fn set_node(&mut self, name: &Name, node: Option<Arc<Node>>) {
+    fn set_node(&mut self, name: &Name, mut node: Option<Arc<Node>>) {
+        let hold = node.as_mut().filter(|own| own.hold.is_some()).and_then(|own| Arc::make_mut(own).hold.take());
+        self.set_node_hold(name, hold.map(|own| *own));
         // Most updates are heartbeats, which change nothing that is kept here.
         if self.nodes.get(name) == node.as_ref() {
             return;
@@ -279,10 +284,22 @@ impl Cache {
 
 /// What of a PodGroup goes into its demand, other than the minimum.
 fn terms((meta, group): &(Meta, PodGroup)) -> impl PartialEq {
-    (meta.created, &group.queue, &group.priority_class, &group.network, &group.sub_groups, &group.terms.priority_class)
+    (
+        meta.created,
+        &group.queue,
+        &group.priority_class,
+        &group.network,
+        &group.sub_groups,
+        (&group.terms.priority_class, group.terms.runtime, group.terms.preemptible),
+    )
 }
 
 /// The same for a Job, other than its pods.
 fn job_terms((_, job): &(Meta, Job)) -> impl PartialEq {
-    (&job.queue, &job.terms.priority_class, job.admission.map(|own| own.requeued), job.min_parallelism)
+    (
+        &job.queue,
+        (&job.terms.priority_class, job.terms.runtime, job.terms.preemptible),
+        job.admission.map(|own| own.requeued),
+        job.min_parallelism,
+    )
 }

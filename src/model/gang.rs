@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Identity, Layout, Name, QueueKey, Shape, Time};
+use super::{Calling, Identity, Layout, Name, QueueKey, Shape, Time};
 
 slotmap::new_key_type! {
     pub struct GangId;
@@ -63,6 +64,19 @@ pub struct Demand {
     pub planned: bool,
     /// If its members, which are all alike, don't fit, it may start with as few as these.
     pub least: Option<u32>,
+    pub filler: Filler,
+    pub calling: Calling,
+}
+
+/// What lets a gang use room that is being saved up for another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Filler {
+    /// As it declares it.
+    pub runtime: Option<Duration>,
+    /// It may be evicted whenever the room is needed.
+    pub preemptible: bool,
+    /// It has been given such room.
+    pub backfilled: bool,
 }
 
 /// The terms on which a gang has its seats.
@@ -76,12 +90,17 @@ pub struct Tenancy {
     pub surplus: u32,
     /// The same, for each role that has a minimum.
     pub role_surplus: BTreeMap<Name, u32>,
-    /// It is never a victim.
+    /// It is no victim of an ordinary gang.
     pub protected: bool,
     /// The room of its members that are shutting down will be held for their replacements.
     pub keeps_room: bool,
     /// Its work up to this time survives an eviction.
     pub checkpoint: Option<Time>,
+    /// Not even a hero may take its place.
+    pub immune: bool,
+    pub filler: Filler,
+    /// The HeroPolicy under which it is a hero.
+    pub hero: Option<Name>,
 }
 
 /// A place in line; the least goes first.

@@ -1,6 +1,7 @@
 //! Plain types that every other module shares. Nothing here knows Kubernetes' wire format.
 
 mod gang;
+mod hero;
 mod labels;
 mod names;
 mod node;
@@ -13,7 +14,8 @@ mod time;
 mod topology;
 mod volumes;
 
-pub use gang::{Demand, GangId, Member, Minimum, PodId, Rank, Tenancy, Urgency};
+pub use gang::{Demand, Filler, GangId, Member, Minimum, PodId, Rank, Tenancy, Urgency};
+pub use hero::{Calling, Ceiling, Cut, HeroPolicy, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use names::{Name, natural_order, printable};
 pub use node::{Node, Taint, TaintEffect};

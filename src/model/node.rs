@@ -1,6 +1,6 @@
 //! A node, as far as placement cares.
 
-use super::{Labels, Name, Resources};
+use super::{Labels, Name, NodeHold, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -9,14 +9,20 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     pub allocatable: Resources,
+    /// Its taint is not among `taints`, since it is meant for other schedulers.
+    pub hold: Option<Box<NodeHold>>,
 }
 
 impl Node {
     pub fn is_in_service(&self) -> bool {
+        !self.cordoned && self.is_up()
+    }
+
+    pub fn is_up(&self) -> bool {
         let is_down = |taint: &Taint| {
             matches!(taint.key.as_str(), "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable")
         };
-        !self.cordoned && !self.taints.iter().any(is_down)
+        !self.taints.iter().any(is_down)
     }
 
     /// The node as it is when nothing passing ails it: no cordon, and no taint that Kubernetes or Tutti takes off again.

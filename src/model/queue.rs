@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Amount, Name, NodeTerm, PodSelector, QueueOrder, Selector, Taint, Toleration};
+use super::{Amount, Cut, Name, NodeTerm, PodSelector, QueueOrder, Selector, Taint, Toleration};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum QueueKind {
@@ -170,6 +170,8 @@ pub struct QueueTree {
     pub exempt: Vec<Name>,
     /// Empty if fair sharing is off.
     pub fair_rules: Vec<FairRule>,
+    /// The queues are as their objects state them, without these.
+    pub cuts: Vec<Cut>,
 }
 
 /// One resource of one flavor in one queue.

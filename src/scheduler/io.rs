@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::api::{Admission, Attempt, Charge, Kind, Meta, Object};
+use crate::api::{Admission, Attempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object};
 use crate::cache::GangKey;
-use crate::model::{GangId, Name, Reason, Time};
+use crate::model::{GangId, Name, NodeHold, Reason, Time};
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -68,6 +68,12 @@ pub enum Action {
     Reserve { volume: Meta, claim: Meta },
     /// Ask for the claim's volume to be made for the node, if the claim still has this version.
     Provision { claim: Meta, node: Name },
+    /// Write the HeroPolicy's status.
+    Publish { policy: Meta, status: Arc<HeroStatus> },
+    /// Give the node of that name this annotation and taint, or take them off.
+    Hold { node: Meta, hold: Option<NodeHold> },
+    /// Give a victim's pod, Job or PodGroup its notice, or take that back.
+    Warn { kind: Kind, object: Meta, notice: Option<EvictAt> },
     /// Read the namespace from storage, to see whether storage answers. It is the one action that writes nothing.
     Probe { namespace: Meta },
 }
@@ -87,6 +93,7 @@ impl Cause {
     pub const TIME_UP: &str = "TimeUp";
     pub const QUEUED: &str = "Queued";
     pub const DRAINED: &str = "Drained";
+    pub const OVERRAN: &str = "Overran";
 }
 
 impl From<&Reason> for Cause {
@@ -113,6 +120,9 @@ impl Action {
             Action::Suspend { job, .. } | Action::Resume { job, .. } => job,
             Action::Reserve { volume, .. } => volume,
             Action::Provision { claim, .. } => claim,
+            Action::Publish { policy, .. } => policy,
+            Action::Hold { node, .. } => node,
+            Action::Warn { object, .. } => object,
             Action::Probe { namespace } => namespace,
         }
     }

@@ -236,8 +236,13 @@ impl Scheduler {
             let newest = pods.iter().filter_map(|(pod, _)| Some(self.cache.pod(*pod)?.meta.created)).max();
             let cutoff = newest.max(gang.latest_attempt().map(|attempt| attempt.cutoff)).unwrap_or_default();
             let owner = self.cache.head(gang).map_or(0, Attempt::owner_of);
-            life.attempt =
-                Some(Attempt { cutoff, owner, number: life.rollbacks + 1, size: self.cache.standing(gang).size });
+            life.attempt = Some(Attempt {
+                cutoff,
+                owner,
+                number: life.rollbacks + 1,
+                size: self.cache.standing(gang).size,
+                backfill: false,
+            });
             self.errands.tickets += 1;
             life.ticket = self.errands.tickets;
         }

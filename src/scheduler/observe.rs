@@ -34,6 +34,7 @@ impl Scheduler {
                 Change::Network(network) => self.engine.set_network(network),
                 Change::NodeStorage(node, storage) => self.engine.set_storage(&node, storage),
                 Change::Queues(tree) => self.engine.set_queues(*tree),
+                Change::HeroPolicies | Change::NodeHold(_) => {}
                 Change::Budgets(budgets) => self.engine.set_budgets(budgets),
             }
         }

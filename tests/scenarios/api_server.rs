@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::{Value, json};
 use tutti::api::{
-    ADMISSION, ATTEMPT, CHARGE, EVICTING, Kind, Meta, Object, SELECTED_NODE, SUSPENDED, decode, format_time,
+    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, HOLD, HOLD_TAINT, Kind, Meta, Object, PLAN, SELECTED_NODE,
+    SUSPENDED, decode, format_time, hold_text,
 };
 use tutti::client::{Verb, Write};
-use tutti::model::Time;
+use tutti::model::{NodeHold, Time};
 use tutti::scheduler::{Action, Cause, Input, JobChange, Outcome};
 use tutti_testbed::manifests::GPU;
 
@@ -169,6 +170,9 @@ impl ApiServer {
         let kind = match action {
             Action::Suspend { .. } | Action::Resume { .. } => Kind::Job,
             Action::Probe { .. } => return Outcome::Done,
+            Action::Publish { .. } => Kind::HeroPolicy,
+            Action::Hold { hold, .. } => return self.set_hold(&key.name, hold.as_ref()),
+            Action::Warn { kind, .. } => *kind,
             Action::Reserve { .. } => Kind::Volume,
             Action::Provision { .. } => Kind::Claim,
             _ => Kind::Pod,
@@ -177,7 +181,10 @@ impl ApiServer {
             return Outcome::Stale;
         };
         if object["metadata"]["resourceVersion"] != version.as_str()
-            && !matches!(action, Action::Mark { .. } | Action::Evict { .. })
+            && !matches!(
+                action,
+                Action::Mark { .. } | Action::Evict { .. } | Action::Publish { .. } | Action::Warn { .. }
+            )
         {
             return Outcome::Stale;
         }
@@ -212,7 +219,16 @@ impl ApiServer {
             Action::Provision { node, .. } => self.change(kind, &key.name, |claim| {
                 claim["metadata"]["annotations"][SELECTED_NODE] = node.as_str().into()
             }),
-            Action::Probe { .. } => {}
+            Action::Probe { .. } | Action::Hold { .. } => {}
+            Action::Publish { status, .. } => {
+                self.change(kind, &key.name, |policy| merge_patch(&mut policy["status"], &json!(status)))
+            }
+            Action::Warn { notice, .. } => {
+                let (time, plan) = notice.as_ref().map(|own| (format_time(own.time), &own.plan)).unzip();
+                self.change(kind, &key.name, |object| {
+                    merge_patch(&mut object["metadata"]["annotations"], &json!({EVICT_AT: time, PLAN: plan}))
+                });
+            }
             Action::Evict { cause, .. } => {
                 let mut target = condition("DisruptionTarget", true, self.now);
                 let reason =
@@ -227,6 +243,19 @@ impl ApiServer {
             }
             Action::Resume { change, .. } => self.change(kind, &key.name, |job| patch_job(job, None, change)),
         }
+        Outcome::Done
+    }
+
+    fn set_hold(&mut self, node: &str, hold: Option<&NodeHold>) -> Outcome {
+        let Some(old) = self.get(Kind::Node, node) else { return Outcome::Stale };
+        let mut taints = old["spec"]["taints"].as_array().cloned().unwrap_or_default();
+        taints.retain(|taint| taint["key"] != HOLD_TAINT);
+        taints.extend(
+            hold.filter(|own| own.is_tainted)
+                .map(|own| json!({"key": HOLD_TAINT, "value": own.plan, "effect": "NoSchedule"})),
+        );
+        let patch = json!({"metadata": {"annotations": {HOLD: hold.map(hold_text)}}, "spec": {"taints": taints}});
+        self.change(Kind::Node, node, |node| merge_patch(node, &patch));
         Outcome::Done
     }
 

@@ -64,7 +64,15 @@ fn terms_come_from_labels_and_annotations() {
         .label("volcano.sh/preemptable", "perhaps")
         .annotation("scheduling.tutti.dev/checkpoint-at", "1970-01-01T00:01:00Z");
     let (priority_class, max_exec_time) = (Some("high".into()), Some(Duration::from_secs(90)));
-    let terms = Terms { priority_class, max_exec_time, checkpoint: Some(Time(60_000)), protected: true };
+    let terms = Terms {
+        runtime: Some(Duration::from_secs(90)),
+        preemptible: false,
+        evict_at: None,
+        priority_class,
+        max_exec_time,
+        checkpoint: Some(Time(60_000)),
+        protected: true,
+    };
     assert_eq!(read_job(&stated).terms, terms);
     assert!(!read_job(&stated.annotation("volcano.sh/preemptable", "True")).terms.protected);
     for object in [job("j", 1), pod("p"), volcano_group("g", 1)] {

@@ -6,7 +6,7 @@ use crate::model::{Amount, IndexSet, Limits, Name, Queue, QueueKey, QueueKind, Q
 
 impl Quotas {
     pub fn new(tree: QueueTree, catalog: &mut Catalog) -> Quotas {
-        let QueueTree { queues, flavors, exempt, fair_rules } = tree;
+        let QueueTree { queues, flavors, exempt, fair_rules, .. } = tree;
         let mut quotas = Quotas { flavors, exempt, fair_rules, ..Quotas::default() };
         queues.into_iter().for_each(|(key, spec)| _ = quotas.add(key, spec));
         for queue in quotas.ids() {

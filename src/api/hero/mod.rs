@@ -1,0 +1,22 @@
+//! HeroPolicies, and what Tutti writes for them on nodes and victims.
+
+mod marks;
+mod policy;
+mod status;
+
+pub(super) use marks::read_hold;
+pub use marks::{EVICT_AT, EvictAt, HOLD, HOLD_TAINT, PLAN, hold_text};
+pub(super) use policy::{HeroWire, stand_in};
+pub use status::{DonorStatus, HeroCondition, HeroPhase, HeroStatus, PlanStatus, VictimStatus};
+
+use std::sync::Arc;
+
+use crate::model::HeroPolicy;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeroObject {
+    /// The error names the field.
+    pub policy: Result<Arc<HeroPolicy>, String>,
+    pub generation: i64,
+    pub status: HeroStatus,
+}

@@ -1,0 +1,92 @@
+//! A HeroPolicy's status. It is written as a merge patch, so a field that is not set is `null`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Name;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HeroStatus {
+    /// `None` until Tutti has written it.
+    pub phase: Option<HeroPhase>,
+    pub observed_generation: i64,
+    /// What is happening, or what is in the way.
+    pub message: String,
+    pub plan: Option<PlanStatus>,
+    /// How many heroes in a row have crashed, and not come back while their nodes were held.
+    pub failed_runs: u32,
+    /// After several of those, nobody is evicted until then.
+    pub backoff_until: Option<Name>,
+    pub conditions: Vec<HeroCondition>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HeroPhase {
+    Idle,
+    Planned,
+    Draining,
+    Running,
+    Recovering,
+    Blocked,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlanStatus {
+    /// It stays the same for as long as the policy holds any node.
+    pub id: Name,
+    /// The gang that waits, such as `Job default/frontier`.
+    pub hero: Option<String>,
+    /// Without the spares.
+    pub nodes: u32,
+    pub spares: u32,
+    /// For how many pods room is kept, also while they are missing.
+    pub kept_pods: u32,
+    /// When the last notice ends.
+    pub evict_at: Option<Name>,
+    /// When the room of missing pods is given up.
+    pub hold_until: Option<Name>,
+    pub victim_count: u32,
+    pub lost_gpu_hours: u64,
+    /// The first of them.
+    pub victims: Vec<VictimStatus>,
+    /// The first of them.
+    pub by_donor: Vec<DonorStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VictimStatus {
+    pub kind: Name,
+    pub namespace: Name,
+    pub name: Name,
+    pub queue: Name,
+    pub pods: u32,
+    /// If it is false, the gang loses only pods above its minimum.
+    pub whole: bool,
+    pub lost_gpu_hours: u64,
+}
+
+/// Amounts are quantities of `resource`, which is the one that the hero needs most.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DonorStatus {
+    pub kind: Name,
+    pub queue: Name,
+    pub resource: Name,
+    pub quota: String,
+    pub quota_after: String,
+    pub floor: String,
+    pub victims: u32,
+    pub lost_gpu_hours: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HeroCondition {
+    pub r#type: Name,
+    pub status: Name,
+    pub reason: Name,
+    pub message: String,
+    pub last_transition_time: Name,
+}

@@ -1,0 +1,127 @@
+//! HeroPolicies: what is wrong with them, and which gangs they make heroes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Cache, Change, Gang, put};
+use crate::api::{EvictAt, HeroObject, Meta};
+use crate::model::{Calling, Cut, HeroPolicy, Labels, Name, NodeHold, QueueKey, Selector, Time};
+
+#[derive(Default)]
+pub struct Heroes {
+    pub policies: BTreeMap<Name, (Meta, HeroObject)>,
+    /// By node, as the nodes say.
+    pub holds: BTreeMap<Name, NodeHold>,
+    mandates: Vec<Mandate>,
+    /// By policy.
+    cuts: BTreeMap<Name, Vec<Cut>>,
+}
+
+/// What a policy makes of the gangs of its queue at present.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Mandate {
+    pub policy: Arc<HeroPolicy>,
+    pub calling: Calling,
+}
+
+impl Heroes {
+    pub fn cuts(&self) -> impl Iterator<Item = &Cut> {
+        self.cuts.values().flatten()
+    }
+}
+
+impl Cache {
+    pub(super) fn set_hero_policy(&mut self, name: &Name, new: Option<(Meta, HeroObject)>) {
+        let settings = |(meta, own): &(Meta, HeroObject)| (meta.uid.clone(), own.generation, own.policy.clone());
+        let now = new.as_ref().map(settings);
+        if put(&mut self.heroes.policies, name, new).as_ref().map(settings) != now {
+            self.changes.push(Change::HeroPolicies);
+        }
+    }
+
+    pub(super) fn set_node_hold(&mut self, node: &Name, hold: Option<NodeHold>) {
+        if put(&mut self.heroes.holds, node, hold.clone()) != hold {
+            self.changes.push(Change::NodeHold(node.clone()));
+        }
+    }
+
+    pub fn has_node(&self, name: &Name) -> bool {
+        self.nodes.contains_key(name)
+    }
+
+    /// Of those that apply to a gang, the first counts. It says whether they have changed.
+    pub fn set_mandates(&mut self, mandates: Vec<Mandate>) -> bool {
+        let changed = self.heroes.mandates != mandates;
+        if changed {
+            let old = std::mem::replace(&mut self.heroes.mandates, mandates);
+            let queues: Vec<QueueKey> =
+                old.iter().chain(&self.heroes.mandates).map(|own| own.policy.queue.clone()).collect();
+            let is_affected = |gang: &Gang| self.payer(gang).is_some_and(|queue| queues.contains(&queue));
+            for id in self.gangs().filter(|(_, gang)| is_affected(gang)).map(|(id, _)| id).collect::<Vec<_>>() {
+                self.gangs[id].revision += 1;
+                self.touched.insert(id);
+            }
+        }
+        changed
+    }
+
+    /// It says whether they have changed.
+    pub fn set_cuts(&mut self, policy: &Name, cuts: Vec<Cut>) -> bool {
+        let cuts = Some(cuts).filter(|cuts| !cuts.is_empty());
+        let changed = put(&mut self.heroes.cuts, policy, cuts.clone()) != cuts;
+        self.queues.outdated.tree |= changed;
+        changed
+    }
+
+    /// A pod that is created with a node passes no admission, and its user can write any label or annotation. So the
+    /// queue's own rule about namespaces is checked here too.
+    pub fn calling(&self, gang: &Gang) -> Calling {
+        let find = || {
+            self.heroes.mandates.first()?;
+            let queue = self.home(gang).ok().map(|home| home.queue).or_else(|| gang.admitted_to.clone())?;
+            let (none, namespace) = (Labels::default(), self.namespaces.get(&gang.key.key.namespace));
+            let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
+            let mut mandates = self.heroes.mandates.iter().filter(|own| own.policy.queue == queue);
+            let mandate = mandates.find(|own| admits(&own.policy.namespaces))?;
+            let is_permitted = self.queue_object(&queue)?.namespaces.as_ref().is_some_and(admits);
+            (is_permitted && self.is_in_charge_of(gang) && self.payer(gang)? == queue).then(|| mandate.calling.clone())
+        };
+        find().unwrap_or_default()
+    }
+
+    /// The notices on its objects.
+    pub fn notices<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a EvictAt> {
+        self.terms(gang).filter_map(|terms| terms.evict_at.as_deref())
+    }
+
+    /// Why the policy can't be followed: a condition's reason, and its message.
+    pub fn hero_fault(&self, name: &Name, now: Time) -> Option<(&'static str, String)> {
+        let policy = match &self.heroes.policies.get(name)?.1.policy {
+            Ok(policy) => policy,
+            Err(problem) => return Some(("Invalid", format!("{problem}. Correct it."))),
+        };
+        if policy.start.zip(policy.end).is_some_and(|(start, end)| end <= start) {
+            return Some((
+                "InvalidWindow",
+                "spec.window ends before it starts. Make its end later than its start.".into(),
+            ));
+        }
+        if !self.queues.health.contains_key(&policy.queue) {
+            let message =
+                format!("spec.queue names {}, which doesn't exist. Create it, or correct the name.", policy.queue);
+            return Some(("QueueNotFound", message));
+        }
+        let donors = policy.donors.iter().flatten().map(|name| ("donors", name));
+        let mut named = donors.chain(policy.floors.keys().map(|name| ("floors", name)));
+        if let Some((field, name)) = named.find(|(_, name)| !self.queues.health.keys().any(|key| key.name == **name)) {
+            let message =
+                format!("spec.{field} names the queue {name}, which doesn't exist. Create it, or correct the name.");
+            return Some(("QueueNotFound", message));
+        }
+        let competes = |other: &HeroPolicy| !policy.dry_run && !other.dry_run && policy.competes_with(other, now);
+        let mut others = self.heroes.policies.iter().filter(|(other, _)| *other != name);
+        let (rival, _) = others.find(|(_, (_, other))| other.policy.as_deref().is_ok_and(competes))?;
+        let remedy = "Delete one of them, or give them windows that don't overlap.";
+        Some(("Conflict", format!("HeroPolicy {rival} competes for {} at the same time. {remedy}", policy.queue)))
+    }
+}

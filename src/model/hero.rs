@@ -1,0 +1,95 @@
+//! What an administrator grants to the gangs of one queue, and what the other queues give up for it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Amount, Name, QueueKey, Resources, Selector, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeroPolicy {
+    pub queue: QueueKey,
+    pub namespaces: Selector,
+    pub ceiling: BTreeMap<Name, Ceiling>,
+    pub start: Option<Time>,
+    pub end: Option<Time>,
+    /// `None` is the rest of the queue's tree, or every queue if it stands alone.
+    pub donors: Option<Vec<Name>>,
+    pub floors: BTreeMap<Name, Resources>,
+    pub drain_ahead: Duration,
+    pub notice: Duration,
+    pub spares: u32,
+    pub hold_on_failure: Duration,
+    pub dry_run: bool,
+}
+
+impl HeroPolicy {
+    /// Whether both could be in force at some time from now on.
+    pub fn competes_with(&self, other: &HeroPolicy, now: Time) -> bool {
+        let from = self.start.max(other.start).max(Some(now));
+        self.queue == other.queue && [self.end, other.end].into_iter().flatten().all(|end| from < Some(end))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ceiling {
+    Amount(Amount),
+    /// In thousandths of a percent of what all nodes have.
+    Share(Amount),
+}
+
+impl Ceiling {
+    pub fn of(self, capacity: Amount) -> Amount {
+        match self {
+            Ceiling::Amount(amount) => amount,
+            Ceiling::Share(share) => capacity.saturating_mul(share) / 100_000,
+        }
+    }
+}
+
+/// What a gang has to do with a HeroPolicy, which is given by its name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Calling {
+    #[default]
+    Ordinary,
+    /// It is an ordinary gang for now: the window has yet to open, or the policy is a dry run.
+    Aspirant(Name),
+    Hero(Name),
+}
+
+impl Calling {
+    pub fn policy(&self) -> Option<&Name> {
+        match self {
+            Calling::Ordinary => None,
+            Calling::Aspirant(policy) | Calling::Hero(policy) => Some(policy),
+        }
+    }
+
+    pub fn hero(&self) -> Option<&Name> {
+        self.policy().filter(|_| matches!(self, Calling::Hero(_)))
+    }
+}
+
+/// Nominal quota that a queue does without while a hero has it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cut {
+    pub policy: Name,
+    pub queue: QueueKey,
+    /// Empty where the queue has no flavors.
+    pub flavor: Name,
+    pub resource: Name,
+    pub amount: Amount,
+    /// The part that stands for spares and for nodes that are down. The cohort may go on borrowing it.
+    pub lent: Amount,
+    pub floor: Amount,
+}
+
+/// The room that a HeroPolicy has on a node, as it is recorded there.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeHold {
+    /// The id of the plan.
+    pub plan: Name,
+    pub is_spare: bool,
+    pub room: Resources,
+    /// Whether other schedulers are kept off the node.
+    pub is_tainted: bool,
+}
