@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tutti::model::parse_duration;
 
-use crate::input::Inputs;
+use crate::model::parse_duration;
+use crate::simulator::input::Inputs;
 
 /// Plays workloads on a simulated cluster, with the decisions of the real Tutti scheduler.
 #[derive(Parser)]

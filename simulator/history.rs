@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tutti::model::{Name, Reason};
-
-use crate::scenario::{GangPlan, NodePlan, Scenario};
+use crate::model::{Name, Reason};
+use crate::simulator::scenario::{GangPlan, NodePlan, Scenario};
 
 pub struct History<'a> {
     pub scenario: &'a Scenario,

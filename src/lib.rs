@@ -22,6 +22,9 @@ pub mod model;
 #[doc(hidden)]
 pub mod scheduler;
 #[doc(hidden)]
+#[path = "../simulator/mod.rs"]
+pub mod simulator;
+#[doc(hidden)]
 pub mod status;
 
 mod binder;

@@ -1,10 +1,9 @@
 //! Carrying out what the scheduler asks for, with the API server's preconditions.
 
-use tutti::api::Meta;
-use tutti::scheduler::{Action, ActionId, Cause, Input, JobChange, Outcome};
-
 use super::Cluster;
 use super::pods::PodId;
+use crate::api::Meta;
+use crate::scheduler::{Action, ActionId, Cause, Input, JobChange, Outcome};
 
 impl Cluster<'_> {
     pub(super) fn carry_out(&mut self, id: ActionId, action: Action) {

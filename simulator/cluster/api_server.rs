@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use smol_str::ToSmolStr;
-use tutti::api::{Body, Kind, Meta, Object};
-use tutti::model::{Name, Time};
-use tutti::scheduler::Input;
+
+use crate::api::{Body, Kind, Meta, Object};
+use crate::model::{Name, Time};
+use crate::scheduler::Input;
 
 pub struct ApiServer {
     /// The date of second 0.

@@ -6,12 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tutti::api::Body;
-use tutti::model::Time;
-
 use super::gangs::GangId;
 use super::progress::in_whole_intervals;
 use super::{Cluster, HORIZON};
+use crate::api::Body;
+use crate::model::Time;
 
 /// Frequent checkpoints would cost a write for each running gang at each decision. So once a run has had this many
 /// writes, a gang whose interval is shorter than [`FREQUENT`] says once that it has nothing to lose.

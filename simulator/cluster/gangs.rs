@@ -2,18 +2,17 @@
 
 use std::collections::hash_map::Entry;
 
-use tutti::api::{Body, Kind, Phase, Pod};
-use tutti::cache::GangKey;
-use tutti::model::{Code, Reason};
-use tutti::scheduler::JobChange;
-
 use super::job_controller::JobController;
 use super::live_gang::LiveGang;
 use super::pods::{Owner, PodId};
 use super::progress::Progress;
 use super::{Cluster, Event};
-use crate::history::State;
-use crate::scenario::{JobPlan, PartObject};
+use crate::api::{Body, Kind, Phase, Pod};
+use crate::cache::GangKey;
+use crate::model::{Code, Reason};
+use crate::scheduler::JobChange;
+use crate::simulator::history::State;
+use crate::simulator::scenario::{JobPlan, PartObject};
 
 /// A gang's place in the scenario.
 pub type GangId = usize;

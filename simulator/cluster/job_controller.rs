@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use tutti::api::{Body, JobRef};
-use tutti::scheduler::JobChange;
-
 use super::api_server::ApiServer;
 use super::progress::Progress;
-use crate::scenario::{JobPlan, PodPlan};
+use crate::api::{Body, JobRef};
+use crate::scheduler::JobChange;
+use crate::simulator::scenario::{JobPlan, PodPlan};
 
 pub struct JobController {
     /// With the Job as it is now.

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use tutti::api::{Meta, PodGroup};
-use tutti::cache::GangKey;
-use tutti::model::{IndexSet, Minimum, Name};
 
 use super::job_controller::JobController;
 use super::pods::PodId;
 use super::progress::Progress;
-use crate::scenario::{GangPlan, PodPlan, Work};
+use crate::api::{Meta, PodGroup};
+use crate::cache::GangKey;
+use crate::model::{IndexSet, Minimum, Name};
+use crate::simulator::scenario::{GangPlan, PodPlan, Work};
 
 pub struct LiveGang {
     pub work: Work,

@@ -19,18 +19,18 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::time::Duration;
 
 use slotmap::SlotMap;
-use tutti::api::{Kind, Object, ObjectKey, StorageClass};
-use tutti::config::Config;
-use tutti::model::{HashMap, HashSet, Name};
-use tutti::scheduler::{Input, Scheduler};
 
 use self::api_server::ApiServer;
 use self::gangs::GangId;
 use self::live_gang::LiveGang;
 use self::nodes::{NodeId, Nodes};
 use self::pods::{LivePod, PodId};
-use crate::history::{History, Record};
-use crate::scenario::Scenario;
+use crate::api::{Kind, Object, ObjectKey, StorageClass};
+use crate::config::Config;
+use crate::model::{HashMap, HashSet, Name};
+use crate::scheduler::{Input, Scheduler};
+use crate::simulator::history::{History, Record};
+use crate::simulator::scenario::Scenario;
 
 /// No run goes on for longer, so that dates stay in range.
 const HORIZON: Duration = Duration::from_secs(5_000 * 365 * 86_400);

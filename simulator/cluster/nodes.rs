@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use tutti::api::{Body, Meta};
-use tutti::model::{HashMap, IndexSet, Name, Node, Taint, TaintEffect};
-
 use super::Cluster;
 use super::api_server::ApiServer;
 use super::pods::PodId;
-use crate::scenario::NodePlan;
+use crate::api::{Body, Meta};
+use crate::model::{HashMap, IndexSet, Name, Node, Taint, TaintEffect};
+use crate::simulator::scenario::NodePlan;
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 

@@ -1,10 +1,9 @@
 //! What the scheduler tells a gang's owner, as far as it belongs in the results.
 
-use tutti::model::{self, Code, Reason};
-use tutti::scheduler::{Cause, Notice};
-
 use super::Cluster;
 use super::gangs::GangId;
+use crate::model::{self, Code, Reason};
+use crate::scheduler::{Cause, Notice};
 
 impl Cluster<'_> {
     /// It comes before the step's actions, while the gang still has its pods.

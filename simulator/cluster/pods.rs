@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tutti::api::{Attempt, Body, Charge, Kind, Meta, Phase, Pod};
-use tutti::cache::GangKey;
-use tutti::model::{Minimum, Name};
-
 use super::gangs::GangId;
 use super::nodes::NodeId;
 use super::progress::Progress;
 use super::{Cluster, Event};
-use crate::history::Stay;
-use crate::scenario::{EphemeralClaim, ON_SUBMISSION, PodPlan};
+use crate::api::{Attempt, Body, Charge, Kind, Meta, Phase, Pod};
+use crate::cache::GangKey;
+use crate::model::{Minimum, Name};
+use crate::simulator::history::Stay;
+use crate::simulator::scenario::{EphemeralClaim, ON_SUBMISSION, PodPlan};
 
 /// How often `gangs.readyWithin` is let run out for a gang with a pod on a node that never recovers.
 const MAX_FALSE_STARTS: u32 = 3;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::scenario::Work;
+use crate::simulator::scenario::Work;
 
 #[derive(Clone, Copy, Default)]
 pub struct Progress {

@@ -1,10 +1,9 @@
 //! The volume controller and the provisioners, which take no time.
 
-use tutti::api::{Body, Claim, Kind, Meta, Object, ObjectKey, Storage, StorageClass, Volume};
-use tutti::model::{HashMap, Name};
-
 use super::Cluster;
-use crate::scenario::{EphemeralClaim, claim_body, provisioned_volume};
+use crate::api::{Body, Claim, Kind, Meta, Object, ObjectKey, Storage, StorageClass, Volume};
+use crate::model::{HashMap, Name};
+use crate::simulator::scenario::{EphemeralClaim, claim_body, provisioned_volume};
 
 pub fn storage_classes(fixtures: &[Object]) -> HashMap<&Name, &StorageClass> {
     let classes = fixtures.iter().filter_map(|Object { meta, body }| {

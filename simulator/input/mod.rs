@@ -13,14 +13,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tutti::api::{Kind, Object, decode_manifest};
-use tutti::files::{self, InputError};
-use tutti::model::Time;
 
 use self::manifests::Manifests;
 use self::nodes::NodeBatch;
 use self::sources::Content;
-use crate::scenario::{GangPlan, Scenario};
+use crate::api::{Kind, Object, decode_manifest};
+use crate::files::{self, InputError};
+use crate::model::Time;
+use crate::simulator::scenario::{GangPlan, Scenario};
 
 /// The date of second 0 if nothing else gives one: 2026-01-01. It is fixed, so that results can be repeated.
 const DEFAULT_START: Time = Time(1_767_225_600_000);

@@ -5,13 +5,13 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tutti::api::{Body, FieldError, Kind, Meta, ObjectKey, decode_manifest};
-use tutti::files::InputError;
-use tutti::model::{Name, Node, PODS};
 
 use super::limits;
 use super::manifests::{Manifest, Names, copy_name};
-use crate::scenario::{NodePlan, Outage, set_field};
+use crate::api::{Body, FieldError, Kind, Meta, ObjectKey, decode_manifest};
+use crate::files::InputError;
+use crate::model::{Name, Node, PODS};
+use crate::simulator::scenario::{NodePlan, Outage, set_field};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 /// The kubelet's default.

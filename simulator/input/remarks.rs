@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tutti::files::InputError;
-use tutti::model::IndexMap;
+use crate::files::InputError;
+use crate::model::IndexMap;
 
 #[derive(Default)]
 pub struct Remarks {

@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tutti::files::InputError;
-use tutti::model::natural_order;
-
 use super::{Remarks, trace};
+use crate::files::InputError;
+use crate::model::natural_order;
 
 #[derive(Clone, Copy)]
 pub enum Content {

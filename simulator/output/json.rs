@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
-use tutti::model::printable;
 
-use crate::history::{Gang, History, Summary};
+use crate::model::printable;
+use crate::simulator::history::{Gang, History, Summary};
 
 pub fn json(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> io::Result<()> {
     let summary = SummaryJson {

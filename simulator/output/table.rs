@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use tutti::cli::columns;
-use tutti::model::{IndexSet, count_of, format_duration, printable};
-
-use crate::history::{Gang, History, Summary};
+use crate::cli::columns;
+use crate::model::{IndexSet, count_of, format_duration, printable};
+use crate::simulator::history::{Gang, History, Summary};
 
 /// With more gangs than this, only [`EXCERPT`] of them are shown.
 const ALL_UP_TO: usize = 100;

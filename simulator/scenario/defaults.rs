@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tutti::api::{Body, Kind, LimitRange, Object, Pod, Queueing, RuntimeClass, decode_manifest};
-use tutti::model::{Code, HashMap, Name, NodeRules, Reason, Resources};
+
+use crate::api::{Body, Kind, LimitRange, Object, Pod, Queueing, RuntimeClass, decode_manifest};
+use crate::model::{Code, HashMap, Name, NodeRules, Reason, Resources};
 
 #[derive(Default)]
 pub struct Defaults {

@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tutti::api::{FieldError, Job, Meta};
-use tutti::model::Name;
 
 use super::{Defaulting, ON_SUBMISSION, PodPlan, set_field};
+use crate::api::{FieldError, Job, Meta};
+use crate::model::Name;
 
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 

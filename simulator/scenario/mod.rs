@@ -17,8 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tutti::api::{Meta, Object, ObjectKey, PodGroup};
-use tutti::model::{Node, Time};
+
+use crate::api::{Meta, Object, ObjectKey, PodGroup};
+use crate::model::{Node, Time};
 
 /// The creation time of an object that is created when it is submitted.
 pub const ON_SUBMISSION: Time = Time(i64::MAX);

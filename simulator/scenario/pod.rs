@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tutti::api::{Body, FieldError, Kind, Meta, Phase, Pod, decode_manifest, from_value};
 
 use super::{Defaulting, EphemeralClaim, as_claim};
+use crate::api::{Body, FieldError, Kind, Meta, Phase, Pod, decode_manifest, from_value};
 
 #[derive(Clone)]
 pub struct PodPlan {

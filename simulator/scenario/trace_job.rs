@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tutti::api::{GroupName, Meta, ObjectKey, Pod, PodGroup, Template};
-use tutti::model::Minimum;
-
 use super::{ON_SUBMISSION, PartObject, PodPlan};
+use crate::api::{GroupName, Meta, ObjectKey, Pod, PodGroup, Template};
+use crate::model::Minimum;
 
 /// A lone pod, or a PodGroup that needs all its pods. Equal jobs share their prototypes.
 pub struct TraceJob {

@@ -1,8 +1,9 @@
 //! Claims and volumes that controllers would make.
 
 use serde_json::json;
-use tutti::api::{Body, Claim, Kind, Object, ObjectKey, Storage, decode_manifest};
-use tutti::model::Name;
+
+use crate::api::{Body, Claim, Kind, Object, ObjectKey, Storage, decode_manifest};
+use crate::model::Name;
 
 /// The claim of a pod's ephemeral volume. It comes and goes with the pod.
 #[derive(Clone)]

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use tutti::api::FieldError;
-use tutti::model::parse_duration;
 
-use crate::input::limits;
-use crate::scenario::Outage;
+use crate::api::FieldError;
+use crate::model::parse_duration;
+use crate::simulator::input::limits;
+use crate::simulator::scenario::Outage;
 
 const PREFIX: &str = "sim.tutti.dev/";
 const OF_WORKLOADS: &[&str] = &["submit-at", "duration", "checkpoint-every", "replicas"];

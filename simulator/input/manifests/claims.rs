@@ -1,12 +1,12 @@
 //! What a cluster does to claims before a scheduler has a part in it.
 
 use serde_json::{Value, json};
-use tutti::api::{Body, Kind, Object, ObjectKey, Storage, StorageClass, Volume, decode_manifest};
-use tutti::model::{HashMap, HashSet, Name};
 
 use super::{Manifest, Manifests};
-use crate::input::Remarks;
-use crate::scenario::{as_claim, claim_body, provisioned_volume, set_field};
+use crate::api::{Body, Kind, Object, ObjectKey, Storage, StorageClass, Volume, decode_manifest};
+use crate::model::{HashMap, HashSet, Name};
+use crate::simulator::input::Remarks;
+use crate::simulator::scenario::{as_claim, claim_body, provisioned_volume, set_field};
 
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 

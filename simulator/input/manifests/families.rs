@@ -1,12 +1,12 @@
 //! Which manifests make one gang.
 
 use serde_json::json;
-use tutti::api::{Body, GroupName, Kind, ObjectKey, Phase, Pod, decode_manifest, format_time};
-use tutti::files::InputError;
-use tutti::model::{HashMap, IndexMap};
 
 use super::{Annotations, Manifest, jobs};
-use crate::scenario::set_field;
+use crate::api::{Body, GroupName, Kind, ObjectKey, Phase, Pod, decode_manifest, format_time};
+use crate::files::InputError;
+use crate::model::{HashMap, IndexMap};
+use crate::simulator::scenario::set_field;
 
 /// A PodGroup with its Jobs and pods, a Job, one of Kueue's groups of plain pods, or a lone pod.
 pub struct Family<'a> {

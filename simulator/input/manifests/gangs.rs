@@ -4,21 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tutti::api::{Body, Dialect, GroupName, Kind, Meta, ObjectKey, decode_manifest};
-use tutti::files::InputError;
-use tutti::model::{HashSet, Name, format_duration};
 
 use super::families::{Family, Member, families, pods_by_job, stand_in_jobs};
 use super::{Annotations, Manifest, Names, annotations, copy_name, jobs};
-use crate::input::{GangsByFile, Remarks, limits};
-use crate::scenario::{
+use crate::api::{Body, Dialect, GroupName, Kind, Meta, ObjectKey, decode_manifest};
+use crate::files::InputError;
+use crate::model::{HashSet, Name, format_duration};
+use crate::simulator::input::{GangsByFile, Remarks, limits};
+use crate::simulator::scenario::{
     Defaulting, Defaults, GangPlan, JobPlan, Makeup, NodePlan, ON_SUBMISSION, Part, PartObject, PodPlan, Work,
     set_field,
 };
 
 const MAX_RUNTIME: &str = "scheduling.tutti.dev/max-runtime";
 
-pub(in crate::input) fn gangs(
+pub(in crate::simulator::input) fn gangs(
     workloads: &[Manifest<'_>],
     nodes: &[NodePlan],
     defaults: &Defaults,

@@ -15,13 +15,13 @@ use std::fmt::Display;
 
 use serde::Deserialize;
 use serde_json::Value;
-use tutti::api::{Body, FieldError, Kind, Object, ObjectKey, decode_manifest, from_value};
-use tutti::files::{self, InputError};
-use tutti::model::{HashMap, HashSet, Name, Time};
 
 use self::annotations::{Annotations, Use};
 use super::{DEFAULT_NAMESPACE, Remarks, Source, limits};
-use crate::scenario::set_field;
+use crate::api::{Body, FieldError, Kind, Object, ObjectKey, decode_manifest, from_value};
+use crate::files::{self, InputError};
+use crate::model::{HashMap, HashSet, Name, Time};
+use crate::simulator::scenario::set_field;
 
 pub const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use tutti::api::{Body, Kind, Object, Queueing, decode_manifest};
-use tutti::cache::Cache;
-use tutti::config::Config;
-use tutti::files::InputError;
-use tutti::model::{HashSet, Name};
 
 use super::{Manifest, Manifests};
-use crate::input::Remarks;
-use crate::scenario::Defaults;
+use crate::api::{Body, Kind, Object, Queueing, decode_manifest};
+use crate::cache::Cache;
+use crate::config::Config;
+use crate::files::InputError;
+use crate::model::{HashSet, Name};
+use crate::simulator::input::Remarks;
+use crate::simulator::scenario::Defaults;
 
 /// Further faulty objects are only counted.
 const NAMED_FAULTS: usize = 10;

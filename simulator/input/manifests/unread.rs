@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use serde_json::Value;
-use tutti::api::{FieldError, Kind};
-use tutti::files::InputError;
 
 use super::{TypeMeta, annotations};
-use crate::input::Remarks;
+use crate::api::{FieldError, Kind};
+use crate::files::InputError;
+use crate::simulator::input::Remarks;
 
 /// Workloads that need not have a pod template of their own.
 const WORKLOADS: &[&str] = &["JobSet", "TrainJob", "AppWrapper", "SparkApplication", "Workflow"];

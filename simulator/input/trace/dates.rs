@@ -2,8 +2,9 @@
 
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
-use tutti::api::parse_time;
-use tutti::model::Time;
+
+use crate::api::parse_time;
+use crate::model::Time;
 
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 /// With `/` for every separator.

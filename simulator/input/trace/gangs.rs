@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use tutti::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, decode_manifest};
-use tutti::files::InputError;
-use tutti::model::{HashMap, HashSet, Name, is_accelerator};
 
 use super::{Job, Trace, first_submission};
-use crate::input::{DEFAULT_NAMESPACE, GangsByFile, limits};
-use crate::scenario::{Defaults, GangPlan, Makeup, NodePlan, TraceJob, Work, decode_pod};
+use crate::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, decode_manifest};
+use crate::files::InputError;
+use crate::model::{HashMap, HashSet, Name, is_accelerator};
+use crate::simulator::input::{DEFAULT_NAMESPACE, GangsByFile, limits};
+use crate::simulator::scenario::{Defaults, GangPlan, Makeup, NodePlan, TraceJob, Work, decode_pod};
 
-pub(in crate::input) fn add_gangs(
+pub(in crate::simulator::input) fn add_gangs(
     traces: Vec<Trace<'_>>,
     nodes: &[NodePlan],
     defaults: &Defaults,

@@ -12,12 +12,11 @@ pub(super) use gangs::add_gangs;
 use std::ops::Range;
 use std::time::Duration;
 
-use tutti::files::InputError;
-use tutti::model::{Name, Time};
-
 use self::header::{Field, Header};
 use self::table::{MAX_MILLIS, Moment, Row, Table};
 use super::{Remarks, Source, limits};
+use crate::files::InputError;
+use crate::model::{Name, Time};
 
 const NEEDED: &str = "a trace needs the columns job_id, submission_time, duration and num_gpu";
 /// The years 2000 to 2099 in a spreadsheet's count of days, if that is taken for seconds.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tutti::model::parse_duration;
+use crate::model::parse_duration;
 
 /// A number whose digits may be grouped, and whose decimal mark may be a comma.
 pub struct Numeral<'a>(Cow<'a, str>);

@@ -5,11 +5,11 @@ use std::fmt::Display;
 use std::path::Path;
 
 use csv::StringRecord;
-use tutti::files::InputError;
 
 use super::dates::{DayOrder, Readings};
 use super::header::{Column, Field, Header, reader};
 use super::numbers::{Numeral, spelt_duration};
+use crate::files::InputError;
 
 /// 1,000 years, as for a duration in a manifest.
 pub const MAX_MILLIS: f64 = 1000.0 * 365.0 * 86_400e3;

@@ -1,0 +1,70 @@
+//! `tutti-sim run`, from its arguments to its exit status.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use super::cli::{self, Command, Format, Run};
+use super::{cluster, input, output};
+use crate::config::Config;
+use crate::files::InputError;
+use crate::model::{count_of, printable};
+
+const BAD_INPUT: u8 = 2;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Input(#[from] InputError),
+    #[error("can't write the results: {0}")]
+    Output(#[from] io::Error),
+}
+
+pub fn main() -> ExitCode {
+    let result = match cli::parse() {
+        Ok(Command::Run(arguments)) => run(&arguments),
+        Err(problem) => {
+            say("error", &problem);
+            return ExitCode::from(BAD_INPUT);
+        }
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as `head` does.
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(failure) => {
+            say("error", &failure.to_string());
+            if matches!(failure, Failure::Input(_)) { ExitCode::from(BAD_INPUT) } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+fn run(arguments: &Run) -> Result<(), Failure> {
+    let config = Config::load(arguments.config.as_deref())?;
+    let (scenario, remarks) = input::load(&arguments.inputs, arguments.config.as_deref())?;
+    for setting in config.settings_without_effect() {
+        say("warning", &format!("the setting {setting} has no effect in this version"));
+    }
+    remarks.warnings().for_each(|warning| say("warning", &warning));
+    if let Some(skipped) = remarks.skipped() {
+        say("note", &skipped);
+    }
+
+    let history = cluster::play(&scenario, config, arguments.until);
+    let summary = history.summary();
+    if summary.unsubmitted > 0 {
+        let gangs = count_of(summary.unsubmitted as u64, "gang is", "gangs are");
+        say("note", &format!("{gangs} submitted after the end of the run, and left out"));
+    }
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    match arguments.output {
+        Format::Table => output::table(&mut out, &history, &summary)?,
+        Format::Json => output::json(&mut out, &history, &summary)?,
+    }
+    Ok(out.flush()?)
+}
+
+fn say(level: &str, message: &str) {
+    // If standard error is closed, there is nobody to tell.
+    let _ = writeln!(io::stderr(), "{level}: {}", printable(message));
+}
