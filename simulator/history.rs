@@ -1,8 +1,9 @@
 //! What happened in a run, and the figures that follow from it. Times count from second 0.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use crate::api::{HeroPhase, HeroStatus, PlanStatus};
 use crate::model::{Name, Reason};
 use crate::simulator::scenario::{GangPlan, NodePlan, Scenario};
 
@@ -10,6 +11,8 @@ pub struct History<'a> {
     pub scenario: &'a Scenario,
     /// One for each of the scenario's gangs.
     pub records: Vec<Record>,
+    /// By the name of the HeroPolicy.
+    pub heroes: BTreeMap<Name, HeroRecord>,
     pub end: Duration,
 }
 
@@ -20,12 +23,31 @@ pub struct Record {
     pub queue: Option<Name>,
     /// How often it lost work and had to start again.
     pub restarts: u32,
+    /// The work that those restarts threw away.
+    pub lost_gpu_hours: f64,
     /// How often it lost members to another gang.
     pub preemptions: u32,
     /// Set if it was stopped at its maximum execution time.
     pub timed_out: Option<Box<Reason>>,
     /// In order of their start.
     pub stays: Vec<Stay>,
+    /// So many of the first stays had ended by the last restart, and can't be part of a later loss.
+    settled: usize,
+}
+
+/// What a HeroPolicy's status has said.
+#[derive(Default)]
+pub struct HeroRecord {
+    pub phases: Vec<PhaseChange>,
+    /// The last that it had.
+    pub plan: Option<PlanStatus>,
+}
+
+pub struct PhaseChange {
+    pub at: Duration,
+    pub phase: HeroPhase,
+    /// As it was when the phase began.
+    pub message: String,
 }
 
 pub enum State {
@@ -69,11 +91,34 @@ pub struct Summary {
     pub timed_out: usize,
     pub preemptions: u64,
     pub restarts: u64,
+    pub lost_gpu_hours: f64,
     pub mean_wait: Option<Duration>,
     pub longest_wait: Option<Duration>,
     pub makespan: Option<Duration>,
     pub gpus: f64,
     pub gpu_utilization: f64,
+}
+
+impl Record {
+    /// The work since `saved_at` is lost: that of the whole gang, or of the one task whose stay is given.
+    pub fn restart(&mut self, saved_at: Duration, now: Duration, task: Option<usize>) {
+        let stays = task.map_or(&self.stays[self.settled..], |stay| &self.stays[stay..=stay]);
+        let lost = |stay: &Stay| stay.end.unwrap_or(now).saturating_sub(stay.start.max(saved_at)).as_secs_f64();
+        self.lost_gpu_hours += stays.iter().map(|stay| f64::from(stay.gpus) * lost(stay)).sum::<f64>() / 3600.0;
+        self.restarts += 1;
+        self.settled += self.stays[self.settled..].iter().take_while(|stay| stay.end.is_some()).count();
+    }
+}
+
+impl HeroRecord {
+    pub fn note(&mut self, now: Duration, status: &HeroStatus) {
+        if let Some(phase) = status.phase.filter(|phase| self.phases.last().is_none_or(|last| last.phase != *phase)) {
+            self.phases.push(PhaseChange { at: now, phase, message: status.message.clone() });
+        }
+        if status.plan.is_some() {
+            self.plan.clone_from(&status.plan);
+        }
+    }
 }
 
 impl State {
@@ -158,6 +203,7 @@ impl History<'_> {
             summary.timed_out += usize::from(gang.timed_out().is_some());
             summary.preemptions += u64::from(gang.record.preemptions);
             summary.restarts += u64::from(gang.record.restarts);
+            summary.lost_gpu_hours += gang.record.lost_gpu_hours;
             summary.makespan = summary.makespan.max(gang.finished_at());
             summary.longest_wait = summary.longest_wait.max(gang.wait());
             if let Some(wait) = gang.wait() {

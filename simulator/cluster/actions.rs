@@ -7,6 +7,9 @@ use crate::scheduler::{Action, ActionId, Cause, Input, JobChange, Outcome};
 
 impl Cluster<'_> {
     pub(super) fn carry_out(&mut self, id: ActionId, action: Action) {
+        if !matches!(action, Action::Publish { .. } | Action::Hold { .. } | Action::Warn { .. }) {
+            self.last_change = self.api.now;
+        }
         let done = match action {
             Action::Bind { pod, node, attempt, charge } => {
                 let id = self.unbound_pod(&pod).filter(|id| self.pods[*id].meta.version == pod.version);
@@ -27,8 +30,11 @@ impl Cluster<'_> {
             Action::Suspend { job, label, change } => self.patch_job(&job, Some(label), change),
             Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
             Action::Provision { claim, .. } => self.provision_volume(&claim),
-            // Only a new scheduler would read these.
-            Action::Publish { .. } | Action::Hold { .. } | Action::Warn { .. } => Some(()),
+            // Only a new scheduler would read these three back.
+            Action::Publish { policy, status } => {
+                self.heroes.get_mut(&policy.key.name).map(|record| record.note(self.api.now, &status))
+            }
+            Action::Hold { .. } | Action::Warn { .. } => Some(()),
             Action::Probe { .. } => Some(()),
             Action::Resume { job, change } => self.patch_job(&job, None, change),
         };

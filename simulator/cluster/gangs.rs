@@ -167,6 +167,10 @@ impl Cluster<'_> {
         if let Some(due) = gang.next_checkpoint {
             self.checkpoints.remove(&(due, id));
         }
+        // A hero's pods that vanish have crashed. Nothing else tells the two ends apart, so other runs save the writes.
+        if !self.heroes.is_empty() && !gang.is_stopped {
+            gang.pods.iter().for_each(|pod| self.write_success(*pod));
+        }
         gang.pods.into_iter().for_each(|pod| drop(self.delete_pod(pod)));
         for job in gang.jobs {
             self.jobs_by_uid.remove(&job.plan.meta.uid);

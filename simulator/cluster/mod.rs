@@ -15,7 +15,7 @@ mod progress;
 mod volumes;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::time::Duration;
 
 use slotmap::SlotMap;
@@ -29,7 +29,7 @@ use crate::api::{Kind, Object, ObjectKey, StorageClass};
 use crate::config::Config;
 use crate::model::{HashMap, HashSet, Name};
 use crate::scheduler::{Input, Scheduler};
-use crate::simulator::history::{History, Record};
+use crate::simulator::history::{HeroRecord, History, Record};
 use crate::simulator::scenario::Scenario;
 
 /// No run goes on for longer, so that dates stay in range.
@@ -75,6 +75,8 @@ struct Cluster<'a> {
     /// With those that are still to be submitted.
     unfinished: usize,
     records: Vec<Record>,
+    /// One for each HeroPolicy.
+    heroes: BTreeMap<Name, HeroRecord>,
 }
 
 /// Plays the scenario up to and including `until`, or until nothing more can happen.
@@ -88,7 +90,7 @@ pub fn play(scenario: &Scenario, config: Config, until: Option<Duration>) -> His
     }
     cluster.record_unfinished();
     let end = until.filter(|_| cluster.unfinished > 0).unwrap_or(cluster.last_change);
-    History { scenario, records: cluster.records, end }
+    History { scenario, records: cluster.records, heroes: cluster.heroes, end }
 }
 
 impl<'a> Cluster<'a> {
@@ -114,7 +116,8 @@ impl<'a> Cluster<'a> {
         Cluster {
             scenario,
             scheduler: Scheduler::new(config),
-            wake_at: None,
+            // A policy has a phase before any gang is there.
+            wake_at: scenario.hero_policies().next().map(|_| Duration::ZERO),
             api,
             events: outages.flatten().map(Reverse).collect(),
             arrivals: arrivals.into_iter(),
@@ -132,6 +135,7 @@ impl<'a> Cluster<'a> {
             checkpoint_writes: 0,
             unfinished: scenario.gangs.len(),
             records: scenario.gangs.iter().map(|_| Record::default()).collect(),
+            heroes: scenario.hero_policies().map(|(name, _)| (name.clone(), HeroRecord::default())).collect(),
         }
     }
 
@@ -183,10 +187,7 @@ impl<'a> Cluster<'a> {
                 self.wake_at = output.wake_at.map(|at| at.since(self.scenario.start));
                 return;
             }
-            for (id, action) in output.actions {
-                self.carry_out(id, action);
-                self.last_change = self.api.now;
-            }
+            output.actions.into_iter().for_each(|(id, action)| self.carry_out(id, action));
             self.reconcile();
         }
     }

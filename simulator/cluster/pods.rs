@@ -186,6 +186,14 @@ impl Cluster<'_> {
         self.write_pod(id);
     }
 
+    /// For a pod whose gang has finished, and which is about to be deleted.
+    pub(super) fn write_success(&mut self, id: PodId) {
+        if self.pods[id].is_working() {
+            self.pods[id].pod.phase = Phase::Succeeded;
+            self.write_pod(id);
+        }
+    }
+
     /// Deletes a pod gracefully: its work stops at once, and it keeps its room until it has exited.
     pub(super) fn terminate_pod(&mut self, id: PodId) {
         let live = &self.pods[id];
@@ -234,15 +242,18 @@ impl Cluster<'_> {
         gang.running_pods -= 1;
         gang.count_present(&live.pod.template.role, -1);
         let comes_back = live.fresh.is_some() || matches!(live.owner, Owner::Job { index: Some(_), .. });
-        let interrupted = if gang.separate_tasks {
-            live.progress.interrupt(self.api.now, gang.work)
+        let now = self.api.now;
+        let lost = if gang.separate_tasks {
+            live.progress.interrupt(now, gang.work)
         } else {
-            let interrupted = !gang.has_its_minimum() && gang.progress.interrupt(self.api.now, gang.work);
+            let lost = if gang.has_its_minimum() { None } else { gang.progress.interrupt(now, gang.work) };
             // Partial admission may yet make separate tasks of it.
             live.progress = gang.progress;
-            interrupted
+            lost
         };
-        self.records[live.gang].restarts += u32::from(interrupted && comes_back && !gang.is_stopped);
+        if let Some(lost) = lost.filter(|_| comes_back && !gang.is_stopped) {
+            self.records[live.gang].restart(now - lost, now, live.stay.filter(|_| gang.separate_tasks));
+        }
     }
 
     fn hand_back_to_job(&mut self, id: PodId) {

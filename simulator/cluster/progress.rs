@@ -25,13 +25,12 @@ impl Progress {
         Some(self.running_since? + work.duration?.saturating_sub(self.saved))
     }
 
-    /// Falls back to the last checkpoint, and tells whether it was running.
-    pub fn interrupt(&mut self, now: Duration, work: Work) -> bool {
-        let Some(since) = self.running_since.take() else { return false };
-        if let Some(every) = work.checkpoint_every {
-            self.saved += in_whole_intervals(now - since, every);
-        }
-        true
+    /// Falls back to the last checkpoint, and gives the time whose work is lost, if it was running.
+    pub fn interrupt(&mut self, now: Duration, work: Work) -> Option<Duration> {
+        let worked = now - self.running_since.take()?;
+        let saved = work.checkpoint_every.map_or(Duration::ZERO, |every| in_whole_intervals(worked, every));
+        self.saved += saved;
+        Some(worked - saved)
     }
 }
 

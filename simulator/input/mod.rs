@@ -37,7 +37,7 @@ pub struct Inputs {
     /// The date of second 0, such as 2027-01-10T08:00:00Z [default: from the input, else 2026-01-01]
     #[arg(long, value_name = "TIME", value_parser = trace::parse_iso_date)]
     now: Option<Time>,
-    /// Tell the scheduler each duration, as scheduling.tutti.dev/max-runtime (no decision depends on it yet)
+    /// Tell the scheduler each duration, as scheduling.tutti.dev/max-runtime does, so that short gangs can backfill
     #[arg(long)]
     declare_runtimes: bool,
 }
@@ -63,16 +63,16 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
         }
     }
 
+    let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     manifests.check_priority_classes(&mut remarks);
-    manifests.check_queues(&mut remarks);
+    manifests.check_queues(start, &mut remarks);
     manifests.apply_default_storage_class();
     let missing_claims = manifests.missing_claims(&mut remarks);
     let missing_classes = manifests.missing_runtime_classes(&mut remarks);
     let defaults = manifests.defaults(&missing_classes);
-    let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     let nodes = nodes::plan(&manifests.nodes, &inputs.nodes)?;
     let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
-    trace::add_gangs(traces, &nodes, &defaults, &mut gangs)?;
+    trace::add_gangs(traces, &nodes, &defaults, inputs.declare_runtimes, &mut gangs)?;
     let gangs = gangs.joined();
     if nodes.is_empty() {
         let problem = "the input has no Node, so nothing can start; add some, such as with --nodes 4x8";

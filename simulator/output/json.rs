@@ -1,4 +1,4 @@
-//! `-o json`: the summary, then one gang on each line.
+//! `-o json`: the summary, then one gang on each line, then one HeroPolicy on each.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
 
+use crate::api::{HeroPhase, PlanStatus};
 use crate::model::printable;
-use crate::simulator::history::{Gang, History, Summary};
+use crate::simulator::history::{Gang, HeroRecord, History, Summary};
 
 pub fn json(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> io::Result<()> {
     let summary = SummaryJson {
@@ -19,19 +20,32 @@ pub fn json(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> i
         timed_out: summary.timed_out,
         preemptions: summary.preemptions,
         restarts: summary.restarts,
+        lost_gpu_hours: rounded(summary.lost_gpu_hours),
         mean_wait: summary.mean_wait.map(Seconds),
         makespan: summary.makespan.map(Seconds),
         ended_at: Seconds(history.end),
-        gpu_utilization: (summary.gpu_utilization * 1e6).round() / 1e6,
+        gpu_utilization: rounded(summary.gpu_utilization),
     };
     out.write_all(b"{\"summary\":")?;
     serde_json::to_writer(&mut *out, &summary)?;
-    out.write_all(b",\n\"gangs\":[")?;
-    for (index, gang) in history.gangs().enumerate() {
-        out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
-        GangJson::new(gang, history).serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalSafe))?;
+    list(out, "gangs", history.gangs().map(|gang| GangJson::new(gang, history)))?;
+    if !history.heroes.is_empty() {
+        list(out, "heroes", history.heroes.iter().map(|(name, record)| HeroJson::new(name, record)))?;
     }
-    out.write_all(b"\n]}\n")
+    out.write_all(b"}\n")
+}
+
+fn list(out: &mut impl Write, field: &str, items: impl Iterator<Item = impl Serialize>) -> io::Result<()> {
+    write!(out, ",\n\"{field}\":[")?;
+    for (index, item) in items.enumerate() {
+        out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+        item.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalSafe))?;
+    }
+    out.write_all(b"\n]")
+}
+
+fn rounded(figure: f64) -> f64 {
+    (figure * 1e6).round() / 1e6
 }
 
 #[derive(Serialize)]
@@ -45,6 +59,7 @@ struct SummaryJson {
     timed_out: usize,
     preemptions: u64,
     restarts: u64,
+    lost_gpu_hours: f64,
     mean_wait: Option<Seconds>,
     makespan: Option<Seconds>,
     ended_at: Seconds,
@@ -63,6 +78,7 @@ struct GangJson<'a> {
     finished_at: Option<Seconds>,
     preemptions: u32,
     restarts: u32,
+    lost_gpu_hours: f64,
     reason: Option<ReasonJson>,
     runs: Runs<'a>,
 }
@@ -79,12 +95,35 @@ impl<'a> GangJson<'a> {
             finished_at: gang.finished_at().map(Seconds),
             preemptions: gang.record.preemptions,
             restarts: gang.record.restarts,
+            lost_gpu_hours: rounded(gang.record.lost_gpu_hours),
             reason: gang
                 .reason()
                 .or(gang.timed_out())
                 .map(|reason| ReasonJson { code: reason.code.as_str(), message: reason.to_string() }),
             runs: Runs { gang, history },
         }
+    }
+}
+
+#[derive(Serialize)]
+struct HeroJson<'a> {
+    name: &'a str,
+    phases: Vec<PhaseJson<'a>>,
+    plan: Option<&'a PlanStatus>,
+}
+
+#[derive(Serialize)]
+struct PhaseJson<'a> {
+    at: Seconds,
+    phase: HeroPhase,
+    message: &'a str,
+}
+
+impl<'a> HeroJson<'a> {
+    fn new(name: &'a str, record: &'a HeroRecord) -> Self {
+        let phases = record.phases.iter();
+        let phases = phases.map(|own| PhaseJson { at: Seconds(own.at), phase: own.phase, message: &own.message });
+        HeroJson { name, phases: phases.collect(), plan: record.plan.as_ref() }
     }
 }
 

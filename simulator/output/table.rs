@@ -1,4 +1,4 @@
-//! `-o table`: a row for each gang, why the pending ones wait, and the summary.
+//! `-o table`: a row for each gang, why the pending ones wait, each HeroPolicy's phases, and the summary.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use crate::cli::columns;
 use crate::model::{IndexSet, count_of, format_duration, printable};
-use crate::simulator::history::{Gang, History, Summary};
+use crate::simulator::history::{Gang, HeroRecord, History, Summary};
 
 /// With more gangs than this, only [`EXCERPT`] of them are shown.
 const ALL_UP_TO: usize = 100;
 const EXCERPT: usize = 20;
+/// Of a policy's phases, so many are shown from the start, and as many from the end.
+const PHASES_AT_EACH_END: usize = 5;
 const NAMED_NODES: usize = 3;
 const HEADINGS: [&str; 9] = ["GANG", "QUEUE", "STATE", "SUBMITTED", "WAITED", "FINISHED", "PODS", "GPUS", "NODES"];
 
@@ -37,7 +39,27 @@ pub fn table(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> 
     if !reasons.is_empty() {
         writeln!(out)?;
     }
+    history.heroes.iter().try_for_each(|(name, record)| phases(out, name, record))?;
     columns(out, &figures(history, summary))
+}
+
+fn phases(out: &mut impl Write, policy: &str, HeroRecord { phases, .. }: &HeroRecord) -> io::Result<()> {
+    if phases.is_empty() {
+        return Ok(());
+    }
+    let left_out = PHASES_AT_EACH_END..phases.len().saturating_sub(PHASES_AT_EACH_END);
+    let shown = phases.iter().enumerate().filter(|(index, _)| !left_out.contains(index));
+    let rows = shown.map(|(index, own)| {
+        let name = if index == 0 { policy } else { "" };
+        [name.into(), rough(Some(own.at)), format!("{:?}", own.phase), own.message.clone()]
+    });
+    let headings = ["HEROPOLICY", "FROM", "PHASE", "MESSAGE"].map(String::from);
+    columns(out, &[headings].into_iter().chain(rows).collect::<Vec<_>>())?;
+    if !left_out.is_empty() {
+        let all = phases.len();
+        writeln!(out, "These are the first and the last {PHASES_AT_EACH_END} phases. For all {all}, use -o json.")?;
+    }
+    writeln!(out)
 }
 
 fn remark(gang: &Gang<'_>) -> Option<String> {
@@ -83,12 +105,14 @@ fn figures(history: &History<'_>, summary: &Summary) -> Vec<[String; 2]> {
     let waits = format!("{} (longest {})", rough(summary.mean_wait), rough(summary.longest_wait));
     let utilization =
         format!("{:.1}% of {gpus} GPUs on {nodes}, over {}", summary.gpu_utilization * 100.0, rough(Some(history.end)));
+    let shows_loss = summary.lost_gpu_hours > 0.0 && !history.heroes.is_empty();
     let figures = [
         ("Gangs", Some(format!("{gangs}: {finished} finished, {running} running, {pending} pending"))),
         ("Mean wait", summary.mean_wait.map(|_| waits)),
         ("Timed out", (summary.timed_out > 0).then(|| summary.timed_out.to_string())),
         ("Preemptions", (summary.preemptions > 0).then(|| summary.preemptions.to_string())),
         ("Restarts", (summary.restarts > 0).then(|| summary.restarts.to_string())),
+        ("Lost work", shows_loss.then(|| format!("{:.1} GPU-hours", summary.lost_gpu_hours))),
         ("Last finish", summary.makespan.map(|_| rough(summary.makespan))),
         ("GPU use", (*gpus > 0.0).then_some(utilization)),
     ];

@@ -18,8 +18,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{Meta, Object, ObjectKey, PodGroup};
-use crate::model::{Node, Time};
+use crate::api::{Body, HeroObject, Meta, Object, ObjectKey, PodGroup};
+use crate::model::{Name, Node, Time};
 
 /// The creation time of an object that is created when it is submitted.
 pub const ON_SUBMISSION: Time = Time(i64::MAX);
@@ -32,6 +32,15 @@ pub struct Scenario {
     pub nodes: Vec<NodePlan>,
     /// In input order.
     pub gangs: Vec<GangPlan>,
+}
+
+impl Scenario {
+    pub fn hero_policies(&self) -> impl Iterator<Item = (&Name, &HeroObject)> {
+        self.fixtures.iter().filter_map(|Object { meta, body }| match body {
+            Body::HeroPolicy(own) => Some((&meta.key.name, &**own)),
+            _ => None,
+        })
+    }
 }
 
 pub struct NodePlan {
@@ -96,7 +105,9 @@ impl GangPlan {
                 let rest = &parts[parts.partition_point(|part| part.submit_at < now)..];
                 Cow::Borrowed(&rest[..rest.partition_point(|part| part.submit_at == now)])
             }
-            Makeup::Trace(job) => job.parts(&self.key).map(|object| Part { submit_at: now, object }).collect(),
+            Makeup::Trace(job) => {
+                job.parts(&self.key, self.work).map(|object| Part { submit_at: now, object }).collect()
+            }
         }
     }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ON_SUBMISSION, PartObject, PodPlan};
-use crate::api::{GroupName, Meta, ObjectKey, Pod, PodGroup, Template};
+use super::{ON_SUBMISSION, PartObject, PodPlan, Work};
+use crate::api::{GroupName, Meta, ObjectKey, Pod, PodGroup};
 use crate::model::Minimum;
 
 /// A lone pod, or a PodGroup that needs all its pods. Equal jobs share their prototypes.
@@ -14,10 +14,12 @@ pub struct TraceJob {
     /// Every pod but the last fills a node.
     pub full: Arc<Pod>,
     pub last: Arc<Pod>,
+    pub declares_runtime: bool,
 }
 
 impl TraceJob {
-    pub(super) fn parts(&self, key: &ObjectKey) -> impl Iterator<Item = PartObject> {
+    pub(super) fn parts(&self, key: &ObjectKey, work: Work) -> impl Iterator<Item = PartObject> {
+        let runtime = work.duration.filter(|_| self.declares_runtime).map(|own| own.max(Duration::from_millis(1)));
         let meta = |name| Meta {
             key: ObjectKey { namespace: key.namespace.clone(), name },
             created: ON_SUBMISSION,
@@ -25,15 +27,14 @@ impl TraceJob {
         };
         let group =
             (self.pods > 1).then(|| PodGroup { minimum: Minimum::of(self.pods), ..PodGroup::clone(&self.group) });
-        let member = |prototype: &Pod| match &group {
-            Some(group) => {
-                let group = Some(GroupName { dialect: group.dialect, name: key.name.clone() });
-                Pod {
-                    template: Arc::new(Template { group, ..Template::clone(&prototype.template) }),
-                    ..prototype.clone()
-                }
+        let member = |prototype: &Pod| {
+            let mut pod = prototype.clone();
+            if group.is_some() || runtime.is_some() {
+                let template = Arc::make_mut(&mut pod.template);
+                template.group = group.as_ref().map(|own| GroupName { dialect: own.dialect, name: key.name.clone() });
+                template.terms.runtime = runtime;
             }
-            None => prototype.clone(),
+            pod
         };
         let pods = std::iter::repeat_n(member(&self.full), self.pods as usize - 1).chain([member(&self.last)]);
         let group = group.map(|group| PartObject::Group(meta(key.name.clone()), group));

@@ -21,12 +21,14 @@ fn json_has_the_documented_fields() {
         Sim::of([node("n3", 8).sim("fail-at", "1h"), pod("first", 4).lasting("30.5s"), queue, group, worker]).run();
     let summary = json!({
         "gangs": 2, "finished": 2, "running": 0, "pending": 0, "unsubmitted": 0, "timedOut": 0, "preemptions": 0,
-        "restarts": 0, "meanWait": 15.25, "makespan": 90.5, "endedAt": 90.5, "gpuUtilization": 0.831492,
+        "restarts": 0, "lostGpuHours": 0.0, "meanWait": 15.25, "makespan": 90.5, "endedAt": 90.5,
+        "gpuUtilization": 0.831492,
     });
     assert_eq!(results.summary(), &summary);
     let train = json!({
         "namespace": "default", "name": "train", "queue": "a", "state": "Finished",
-        "submittedAt": 0, "startedAt": 30.5, "finishedAt": 90.5, "preemptions": 0, "restarts": 0, "reason": null,
+        "submittedAt": 0, "startedAt": 30.5, "finishedAt": 90.5, "preemptions": 0, "restarts": 0,
+        "lostGpuHours": 0.0, "reason": null,
         "runs": [{"start": 30.5, "end": 90.5, "placements": [{"pod": "train-0", "role": "worker", "node": "n3"}]}],
     });
     assert_eq!(results.gang("train"), &train);

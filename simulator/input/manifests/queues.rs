@@ -1,4 +1,4 @@
-//! The objects that quota depends on: which queues are faulty, and what pods get by default.
+//! The objects that quota depends on: which queues and HeroPolicies are faulty, and what pods get by default.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::api::{Body, Kind, Object, Queueing, decode_manifest};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::files::InputError;
-use crate::model::{HashSet, Name};
+use crate::model::{HashSet, Name, Time};
 use crate::simulator::input::Remarks;
 use crate::simulator::scenario::Defaults;
 
@@ -17,13 +17,17 @@ use crate::simulator::scenario::Defaults;
 const NAMED_FAULTS: usize = 10;
 
 impl Manifests<'_> {
-    /// Warns of each queue that the scheduler will find inactive, unless it is stopped on purpose.
-    pub fn check_queues(&self, remarks: &mut Remarks) {
-        let matters = |own: &&Manifest<'_>| matches!(own.object.body, Body::Queueing(_) | Body::Topology(_));
+    /// Warns of each queue that the scheduler will find inactive, unless it is stopped on purpose, and of each
+    /// HeroPolicy that it won't follow.
+    pub fn check_queues(&self, start: Time, remarks: &mut Remarks) {
+        let matters = |own: &&Manifest<'_>| {
+            matches!(own.object.body, Body::Queueing(_) | Body::Topology(_) | Body::HeroPolicy(_))
+        };
         let mut cache = Cache::new(Arc::new(Config::default()));
         self.fixtures.iter().filter(matters).for_each(|manifest| cache.apply(manifest.object.clone()));
         cache.catch_up();
-        let faults = self.fixtures.iter().filter_map(|manifest| Some((manifest, fault(&cache, &manifest.object)?)));
+        let faults =
+            self.fixtures.iter().filter_map(|manifest| Some((manifest, fault(&cache, &manifest.object, start)?)));
         for (number, (Manifest { source, object, .. }, fault)) in faults.enumerate() {
             let (kind, key) = (object.kind().name(), &object.meta.key);
             let fault = fault.strip_prefix(&format!("{kind} {}: ", key.name)).unwrap_or(&fault);
@@ -57,7 +61,10 @@ impl Manifests<'_> {
     }
 }
 
-fn fault(cache: &Cache, Object { meta, body }: &Object) -> Option<String> {
+fn fault(cache: &Cache, Object { meta, body }: &Object, now: Time) -> Option<String> {
+    if matches!(body, Body::HeroPolicy(_)) {
+        return cache.hero_fault(&meta.key.name, now).map(|(_, message)| message);
+    }
     let health = match if let Body::Queueing(own) = body { &**own } else { return None } {
         Queueing::Queue(own) => cache.health(&own.kind.named(meta.key.name.clone())),
         Queueing::LocalQueue(own) => cache.local_health(&meta.key, own),

@@ -16,6 +16,7 @@ pub(in crate::simulator::input) fn add_gangs(
     traces: Vec<Trace<'_>>,
     nodes: &[NodePlan],
     defaults: &Defaults,
+    declare_runtimes: bool,
     gangs: &mut GangsByFile,
 ) -> Result<(), InputError> {
     let mut prototypes = Prototypes::new(nodes, defaults);
@@ -26,7 +27,7 @@ pub(in crate::simulator::input) fn add_gangs(
         gangs.of(source).extend(jobs.into_iter().map(|job| GangPlan {
             submit_at: Duration::from_millis(job.submitted.millis.abs_diff(zeros[usize::from(job.submitted.is_date)])),
             work: Work { duration: Some(job.duration), checkpoint_every: None },
-            makeup: Makeup::Trace(prototypes.of(&job)),
+            makeup: Makeup::Trace(prototypes.of(&job, declare_runtimes)),
             key: ObjectKey { namespace: DEFAULT_NAMESPACE.into(), name: job.id },
         }));
     }
@@ -97,11 +98,11 @@ impl<'a> Prototypes<'a> {
         gpus.div_ceil(self.per_node.max(1)).max(1)
     }
 
-    fn of(&mut self, job: &Job) -> TraceJob {
+    fn of(&mut self, job: &Job, declares_runtime: bool) -> TraceJob {
         let pods = self.pods_for(job.gpus);
         let last = self.pod(job.gpus - (pods - 1) * self.per_node, job);
         let full = if pods > 1 { self.pod(self.per_node, job) } else { last.clone() };
-        TraceJob { group: self.group.clone(), pods, full, last }
+        TraceJob { group: self.group.clone(), pods, full, last, declares_runtime }
     }
 
     fn pod(&mut self, gpus: u32, job: &Job) -> Arc<Pod> {

@@ -54,3 +54,30 @@ fn in_a_large_run_frequent_checkpoints_still_make_the_cheapest_victim() {
     let results = cluster(ticks.chain(others)).with("--nodes 14x8").run();
     assert_eq!((results.victims().len(), &results.gang("young")["preemptions"]), (8, &0.into()));
 }
+
+#[test]
+fn the_work_since_the_last_checkpoint_is_reported_as_lost() {
+    let elastic = vec![group("low", 1).lasting("9h"), members("low", 2, 4)];
+    for (low, lost) in [
+        (vec![job("low", 2, 4).lasting("9h")], 20.0),
+        (vec![saving(job("low", 2, 4).lasting("9h"), "1h")], 4.0),
+        (vec![saving(job("low", 2, 4).set("spec.completions", 4).lasting("2h"), "20m")], 1.333333),
+        (elastic, 20.0),
+    ] {
+        let sim = cluster(low.into_iter().chain([urgent("2h30m")])).with("--nodes 1x8");
+        let results = sim.run();
+        assert_eq!([&results.gang("low")["lostGpuHours"], &results.summary()["lostGpuHours"]], [lost; 2]);
+        assert_eq!(results.gang("urgent")["lostGpuHours"], 0.0);
+        assert!(!sim.table().contains("Lost work"));
+    }
+}
+
+#[test]
+fn each_loss_is_counted_once_and_a_member_above_the_minimum_loses_nothing() {
+    let again = pod("again", 8).priority(1).at("3h10s").lasting("10s");
+    let results = cluster([job("low", 2, 4).lasting("9h"), urgent("1h"), again]).with("--nodes 1x8").run();
+    assert_eq!(results.summary()["lostGpuHours"], 24.0);
+
+    let results = cluster([group("low", 1), members("low", 2, 8), urgent("1h")]).with("--nodes 2x8").run();
+    assert_eq!((results.victims(), &results.summary()["lostGpuHours"]), (vec!["low"], &0.0.into()));
+}

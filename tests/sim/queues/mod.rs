@@ -10,4 +10,4 @@ mod kueue_quota;
 mod lost_work;
 mod preemption;
 mod volcano;
-mod words;
+pub mod words;

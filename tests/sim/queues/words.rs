@@ -47,6 +47,10 @@ pub fn volcano_queue(name: &str) -> Value {
     object("scheduling.volcano.sh/v1beta1", "Queue", name)
 }
 
+pub fn hero_policy(name: &str, cluster_queue: &str) -> Value {
+    object("scheduling.tutti.dev/v1alpha1", "HeroPolicy", name).set("spec.queue.name", cluster_queue)
+}
+
 /// A suspended Job whose pods have one GPU each.
 pub fn queued(name: &str, queue: &str, pods: u32) -> Value {
     job(name, pods, 1).in_queue(queue).set("spec.suspend", true)
