@@ -9,6 +9,7 @@ mod queues;
 mod review;
 mod writes;
 
+pub use queues::{Donation, donations};
 pub use writes::pod_condition;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -141,8 +142,8 @@ impl Reporter {
             let Some(gang) = self.reviews.pop_due(now) else { break };
             self.review(now, gang, scheduler);
         }
-        let faults = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
-        faults.into_iter().flatten().for_each(|event| self.queue_event(event));
+        let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
+        events.into_iter().flatten().for_each(|event| self.queue_event(event));
         // Queues and gangs take turns, so that neither can keep the other's status out of date.
         let first = if self.last_was_queue { None } else { self.next_queue_write(now) };
         let write =

@@ -11,6 +11,7 @@ use crate::model::{Reason, Time};
 const MAX_EVENT_BYTES: usize = 1024;
 /// Leaves room for the suffix within the 253 bytes of a name.
 const MAX_EVENT_PREFIX: usize = 200;
+const NORMAL_REASONS: [&str; 5] = ["Scheduled", "AwaitingVolumes", "Admitted", "Backfilled", "QuotaReturned"];
 
 /// Sets `PodScheduled=False`. It names the pod's version, or it could land after a bind and undo that one's `True`.
 pub fn pod_condition(pod: &Meta, reason: &Reason, transition: Option<Time>) -> Write {
@@ -68,7 +69,7 @@ impl Event {
                 "name": about.key.name,
                 "uid": about.uid,
             },
-            "type": if matches!(*reason, "Scheduled" | "AwaitingVolumes" | "Admitted") { "Normal" } else { "Warning" },
+            "type": if NORMAL_REASONS.contains(reason) { "Normal" } else { "Warning" },
             "reason": reason,
             "message": clip(message, MAX_EVENT_BYTES),
             "source": {"component": "tutti"},

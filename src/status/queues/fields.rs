@@ -9,9 +9,11 @@ use crate::status::writes::clip;
 
 /// Well within what upstream's schema takes.
 const MAX_MESSAGE_BYTES: usize = 4096;
+const HERO_DONOR: &str = "HeroDonor";
+pub const QUOTA_TAKEN: &str = "QuotaTaken";
 
-/// The fields that Tutti keeps. One that must be absent is `null`.
-pub fn of_queue(report: &QueueReport, observed: &Observed, now: Time) -> Value {
+/// The fields that Tutti keeps. One that must be absent is `null`. `taken` says what heroes have of its quota.
+pub fn of_queue(report: &QueueReport, taken: Option<&str>, observed: &Observed, now: Time) -> Value {
     let share = report.weighted_share.map(|share| json!({"weightedShare": share}));
     match report.key.kind {
         QueueKind::Volcano => of_volcano(report, observed),
@@ -21,7 +23,7 @@ pub fn of_queue(report: &QueueReport, observed: &Observed, now: Time) -> Value {
                 let [total, borrowed] = [line.used, line.borrowed].map(|amount| format_amount(&line.resource, amount));
                 (&line.flavor, json!({"name": line.resource, "total": total, "borrowed": borrowed}))
             }));
-            let mut status = of_kueue(&report.health, report.gangs, observed, now);
+            let mut status = of_kueue(&report.health, report.gangs, taken, observed, now);
             status["flavorsReservation"] = usage.clone();
             status["flavorsUsage"] = usage;
             status["fairSharing"] = json!(share);
@@ -35,20 +37,20 @@ pub fn of_local_queue(report: &LocalQueueReport, observed: &Observed, now: Time)
     let usage = by_flavor(
         lines.map(|(flavor, name, used)| (flavor, json!({"name": name, "total": format_amount(name, *used)}))),
     );
-    let mut status = of_kueue(&report.health, report.gangs, observed, now);
+    let mut status = of_kueue(&report.health, report.gangs, None, observed, now);
     status["flavorsReservation"] = usage.clone();
     status[if observed.api_version.ends_with("/v1beta1") { "flavorUsage" } else { "flavorsUsage" }] = usage;
     status
 }
 
 /// Kueue reserves quota before its admission checks pass. Tutti has none, so the two counts are one.
-fn of_kueue(health: &Health, gangs: GangCounts, observed: &Observed, now: Time) -> Value {
+fn of_kueue(health: &Health, gangs: GangCounts, taken: Option<&str>, observed: &Observed, now: Time) -> Value {
     let admitted = gangs.starting.saturating_add(gangs.running);
     json!({
         "pendingWorkloads": gangs.pending,
         "reservingWorkloads": admitted,
         "admittedWorkloads": admitted,
-        "conditions": conditions(health, observed, now),
+        "conditions": conditions(health, taken, observed, now),
     })
 }
 
@@ -62,23 +64,27 @@ fn by_flavor<'a>(lines: impl Iterator<Item = (&'a Name, Value)>) -> Value {
 }
 
 /// Conditions of other types are not Tutti's, and stay.
-fn conditions(health: &Health, observed: &Observed, now: Time) -> Vec<Value> {
+fn conditions(health: &Health, taken: Option<&str>, observed: &Observed, now: Time) -> Vec<Value> {
     let mut conditions = observed.status["conditions"].as_array().cloned().unwrap_or_default();
-    let place = conditions.iter().position(|own| own["type"] == "Active");
-    let status = if health.active { "True" } else { "False" };
-    let unchanged = place.map(|place| &conditions[place]).filter(|old| old["status"] == status);
-    let since = unchanged.and_then(|old| old["lastTransitionTime"].as_str());
-    let active = json!({
-        "type": "Active",
-        "status": status,
-        "reason": health.reason,
-        "message": clip(&health.message, MAX_MESSAGE_BYTES),
-        "observedGeneration": observed.generation,
-        "lastTransitionTime": since.map_or_else(|| format_time(now), str::to_owned),
-    });
-    match place {
-        Some(place) => conditions[place] = active,
-        None => conditions.push(active),
+    conditions.retain(|own| own["type"] != HERO_DONOR || taken.is_some());
+    let active = ("Active", if health.active { "True" } else { "False" }, health.reason, health.message.as_str());
+    let donor = taken.map(|message| (HERO_DONOR, "True", QUOTA_TAKEN, message));
+    for (r#type, status, reason, message) in [active].into_iter().chain(donor) {
+        let place = conditions.iter().position(|own| own["type"] == r#type);
+        let unchanged = place.map(|place| &conditions[place]).filter(|old| old["status"] == status);
+        let since = unchanged.and_then(|old| old["lastTransitionTime"].as_str());
+        let condition = json!({
+            "type": r#type,
+            "status": status,
+            "reason": reason,
+            "message": clip(message, MAX_MESSAGE_BYTES),
+            "observedGeneration": observed.generation,
+            "lastTransitionTime": since.map_or_else(|| format_time(now), str::to_owned),
+        });
+        match place {
+            Some(place) => conditions[place] = condition,
+            None => conditions.push(condition),
+        }
     }
     conditions
 }

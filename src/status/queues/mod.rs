@@ -3,9 +3,12 @@
 //! After a change, a survey compares every queue with its status. Each object has at most one write that is due or in
 //! flight, and a later survey replaces one that is still due.
 
+mod donations;
 mod fields;
 #[cfg(test)]
 mod tests;
+
+pub use donations::{Donation, donations};
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -39,6 +42,8 @@ struct Record {
     not_before: Time,
     /// The fault that was last told.
     fault: Option<String>,
+    /// What it was last told that heroes have taken.
+    taken: Option<String>,
     surveyed: u64,
 }
 
@@ -62,7 +67,7 @@ impl Queues {
             Input::Deleted(kind, _) | Input::Listed(kind) => *kind,
             Input::Relisting(_) | Input::Done(..) => return,
         };
-        self.changed |= kind.is_queueing() || matches!(kind, Kind::Topology | Kind::Namespace);
+        self.changed |= kind.is_queueing() || matches!(kind, Kind::Topology | Kind::Namespace | Kind::HeroPolicy);
     }
 
     pub fn note(&mut self, output: &Output) {
@@ -82,7 +87,7 @@ impl Queues {
         if changed { Some(self.next_survey) } else { Some(self.retry_at?.max(self.next_survey)) }
     }
 
-    /// Gives the Events for faults that have no place in a status.
+    /// Gives the Events for what has no place in a status.
     pub fn survey_if_due(&mut self, now: Time, scheduler: &mut Scheduler) -> Vec<Event> {
         if self.survey_at(scheduler).is_none_or(|due| now < due) {
             return Vec::new();
@@ -98,24 +103,24 @@ impl Queues {
         (self.surveys, self.retry_at) = (self.surveys + 1, None);
         let find =
             |kind, key: &ObjectKey| cache.queueing(kind, key).and_then(|(meta, own)| Some((meta, own.observed()?)));
-        let mut events = Vec::new();
+        let (donors, mut events) = (donations(cache), Vec::new());
         for report in &reports.queues {
             let Some(kind) = Kind::of_queue(report.key.kind) else { continue };
             let Some((meta, observed)) = find(kind, &ObjectKey::global(&report.key.name)) else { continue };
-            let record = self.compare(now, kind, meta, observed, &fields::of_queue(report, observed, now));
-            if record.has_new_fault(&report.health) {
+            let taken = donors.get(&report.key).map(|own| own.iter().map(Donation::to_string).collect::<Vec<_>>());
+            let taken = taken.map(|sentences| sentences.join(" "));
+            let fields = fields::of_queue(report, taken.as_deref(), observed, now);
+            let record = self.compare(now, kind, meta, observed, &fields);
+            let fault = record.has_new_fault(&report.health).then(|| {
                 let Health { reason, message, .. } = report.health.clone();
                 tracing::warn!("{} is inactive: {}", report.key, printable(&message));
-                let has_conditions = report.key.kind == QueueKind::ClusterQueue;
-                let about = meta.clone();
-                events.extend((!has_conditions).then_some(Event {
-                    kind,
-                    about,
-                    reason,
-                    message,
-                    first: now,
-                    count: 1,
-                }));
+                (reason, message)
+            });
+            // Only a ClusterQueue has conditions.
+            if report.key.kind != QueueKind::ClusterQueue {
+                let event =
+                    |(reason, message)| Event { kind, about: meta.clone(), reason, message, first: now, count: 1 };
+                events.extend(fault.into_iter().chain(record.news_of_donation(taken)).map(event));
             }
         }
         for report in reports.local_queues.iter().filter(|report| cache.manages(&report.key.namespace)) {
@@ -183,6 +188,15 @@ impl Queues {
 }
 
 impl Record {
+    /// An Event's reason and message.
+    fn news_of_donation(&mut self, taken: Option<String>) -> Option<(&'static str, String)> {
+        let old = std::mem::replace(&mut self.taken, taken);
+        (old != self.taken).then(|| match &self.taken {
+            Some(message) => (fields::QUOTA_TAKEN, message.clone()),
+            None => ("QuotaReturned", "The queue has all its quota again: no HeroPolicy has any of it.".into()),
+        })
+    }
+
     fn has_new_fault(&mut self, health: &Health) -> bool {
         let is_faulty = !health.active && !matches!(health.reason, "Stopped" | "Terminating");
         let old = std::mem::replace(&mut self.fault, is_faulty.then(|| health.message.clone()));

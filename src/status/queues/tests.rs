@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::*;
 use crate::api::decode_manifest;
 use crate::config::Config;
-use crate::model::QuotaLine;
+use crate::model::{Cut, QuotaLine};
 use crate::scheduler::{GangCounts, LocalQueueReport, QueueReport};
 
 struct Desk {
@@ -24,6 +24,24 @@ impl Desk {
         let metadata = json!({"name": "a", "namespace": namespace, "resourceVersion": version, "generation": 3});
         let object = json!({"apiVersion": api_version, "metadata": metadata, "status": status});
         self.cache.apply(decode_manifest(kind, &object).unwrap());
+    }
+
+    /// The policy `big`, for the queue `hero`, has so many of the GPUs of queue `a`.
+    fn gives(&mut self, kind: QueueKind, hero: &str, gpus: i128) {
+        let queue = json!({"kind": kind.as_str(), "name": hero});
+        let spec = json!({"queue": queue, "namespaceSelector": {}, "window": {"end": "2027-02-21T00:00:00Z"}});
+        self.cache
+            .apply(decode_manifest(Kind::HeroPolicy, &json!({"metadata": {"name": "big"}, "spec": spec})).unwrap());
+        let cut = |resource: &str, amount, floor| Cut {
+            policy: "big".into(),
+            queue: kind.named("a"),
+            flavor: if kind == QueueKind::Volcano { "" } else { "f" }.into(),
+            resource: resource.into(),
+            amount,
+            lent: 0,
+            floor,
+        };
+        self.cache.set_cuts(&"big".into(), vec![cut("cpu", gpus * 1000, 0), cut("nvidia.com/gpu", gpus, 4)]);
     }
 
     /// A second later.
@@ -134,4 +152,43 @@ fn a_fault_is_told_once_and_a_queue_that_is_gone_is_forgotten() {
 fn without_queue_objects_there_is_no_survey() {
     let queues = Queues { changed: true, ..Queues::default() };
     assert_eq!(queues.wake_at(&Scheduler::new(Config::default())), None);
+}
+
+#[test]
+fn a_donor_has_a_condition_for_as_long_as_a_hero_has_its_quota() {
+    let mut desk = Desk::with(Kind::ClusterQueue, json!({"conditions": [{"type": "Other"}]}));
+    let mut conditions_after = |version, hero, gpus| {
+        desk.gives(QueueKind::ClusterQueue, hero, gpus);
+        assert_eq!(desk.survey(&using(QueueKind::ClusterQueue, 0)).len(), 0);
+        let (id, mut write) = desk.queues.next_write(desk.now).unwrap();
+        desk.queues.done(desk.now, &id, &Outcome::Done);
+        let conditions = write.body["status"]["conditions"].take();
+        desk.sees(Kind::ClusterQueue, Kind::ClusterQueue.api_version(), version, json!({"conditions": conditions}));
+        conditions.as_array().unwrap().clone()
+    };
+    let first = conditions_after("2", "hero", 8).remove(2);
+    assert_eq!([&first["type"], &first["status"], &first["reason"]], ["HeroDonor", "True", "QuotaTaken"]);
+    assert_eq!(
+        first["message"],
+        "HeroPolicy big has taken quota: 8 nvidia.com/gpu in flavor f, 8 cpu in flavor f. \
+         The queue's floor is 4 nvidia.com/gpu in flavor f. \
+         It returns when the hero ends, or with the window's end at 2027-02-21T00:00:00Z."
+    );
+    assert_eq!(conditions_after("3", "hero", 16)[2]["lastTransitionTime"], first["lastTransitionTime"]);
+    let (own_queue, donor_again, returned) = (("4", "a", 8, 2), ("5", "hero", 8, 3), ("6", "hero", 0, 2));
+    for (version, hero, gpus, count) in [own_queue, donor_again, returned] {
+        let types: Vec<_> = conditions_after(version, hero, gpus).iter().map(|own| own["type"].clone()).collect();
+        assert_eq!(types, ["Other", "Active", "HeroDonor"][..count]);
+    }
+}
+
+#[test]
+fn a_volcano_queue_is_told_once_of_each_change_in_what_is_taken() {
+    let mut desk = Desk::with(Kind::VolcanoQueue, json!({}));
+    let told = [0, 8, 8, 16, 0, 0].map(|gpus| {
+        desk.gives(QueueKind::Volcano, "hero", gpus);
+        let event = desk.survey(&using(QueueKind::Volcano, 0)).pop();
+        event.map_or("", |event| event.reason)
+    });
+    assert_eq!(told, ["", "QuotaTaken", "", "QuotaTaken", "QuotaReturned", ""]);
 }
