@@ -1,19 +1,21 @@
 //! A hero's annotation and taint on a node.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::{HOLD, HOLD_TAINT, Kind, ObjectKey, hold_text};
 use crate::client::{Client, Verb, Write};
 use crate::model::{Name, NodeHold};
 use crate::scheduler::Outcome;
 
-/// A patch replaces all of a node's taints, so it is made from a fresh read, and applies only to that version.
 pub async fn set_hold(client: &Client, name: &Name, hold: Option<&NodeHold>) -> Outcome {
-    let path = Kind::Node.object_path(&ObjectKey::global(name));
-    let node = match client.read(&path).await {
-        Ok(node) => node,
-        Err(outcome) => return outcome,
-    };
+    match client.read(&path(name)).await {
+        Ok(node) => client.write(&hold_patch(name, &node, hold)).await,
+        Err(outcome) => outcome,
+    }
+}
+
+/// A patch replaces all of a node's taints, so it is made from a fresh read, and applies only to that version.
+pub fn hold_patch(name: &Name, node: &Value, hold: Option<&NodeHold>) -> Write {
     let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
     taints.retain(|taint| taint["key"] != HOLD_TAINT);
     let plan = hold.filter(|own| own.is_tainted).map(|own| &own.plan);
@@ -21,5 +23,9 @@ pub async fn set_hold(client: &Client, name: &Name, hold: Option<&NodeHold>) -> 
     let metadata =
         json!({"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {HOLD: hold.map(hold_text)}});
     let body = json!({"metadata": metadata, "spec": {"taints": taints}});
-    client.write(&Write { verb: Verb::MergePatch, path, body }).await
+    Write { verb: Verb::MergePatch, path: path(name), body }
+}
+
+fn path(node: &Name) -> String {
+    Kind::Node.object_path(&ObjectKey::global(node))
 }

@@ -2,7 +2,7 @@
 
 mod holds;
 
-pub use holds::set_hold;
+pub use holds::{hold_patch, set_hold};
 
 use serde_json::{Value, json};
 

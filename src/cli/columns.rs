@@ -19,3 +19,17 @@ pub fn columns<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io
     }
     Ok(())
 }
+
+/// A table with an empty line after it, or nothing if it has no rows.
+pub fn section<const N: usize>(
+    out: &mut impl Write,
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(rows).collect();
+    if rows.len() > 1 {
+        columns(out, &rows)?;
+        writeln!(out)?;
+    }
+    Ok(())
+}

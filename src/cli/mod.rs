@@ -1,7 +1,10 @@
 //! The `tutti` command.
 
 mod columns;
+mod format;
+mod overlay;
 mod queues;
+mod release;
 mod run;
 mod snapshot;
 
@@ -26,6 +29,10 @@ enum Command {
     ///
     /// It reads the cluster once and changes nothing. Tutti need not be running.
     Queues(queues::Options),
+    /// Take Tutti's taint and annotation off the nodes whose hold belongs to no HeroPolicy's plan
+    ///
+    /// A running Tutti does that by itself. This is for when it is stopped, or uninstalled.
+    Release(release::Options),
     /// Print the custom resource definitions that Tutti reads, as YAML
     ///
     /// Install them with `tutti crds | kubectl create -f -`, which leaves existing ones alone.
@@ -45,11 +52,24 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let result = match Command::parse_from(args) {
         Command::Run(options) => run::run(&options),
         Command::Queues(options) => queues::run(&options),
+        Command::Release(options) => release::run(&options),
         Command::Crds => print(CRDS.as_bytes()),
     };
     let Err(failure) = result else { return ExitCode::SUCCESS };
     drop(writeln!(std::io::stderr(), "tutti: {failure}"));
     ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    runtime.map_err(|error| Failure::Other(format!("can't start threads: {error}")))?.block_on(work)
+}
+
+/// Prints all that `write` gives at once.
+fn print_with(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<(), Failure> {
+    let mut text = Vec::new();
+    write(&mut text).map_err(|error| Failure::Other(format!("can't print: {error}")))?;
+    print(&text)
 }
 
 fn print(text: &[u8]) -> Result<(), Failure> {

@@ -1,6 +1,6 @@
 //! One look at a cluster, through the scheduler's own eyes.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
 use tokio::sync::mpsc;
@@ -8,17 +8,40 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Failure;
-use crate::api::Kind;
+use super::overlay::Overlay;
+use crate::api::{Kind, Object};
 use crate::client::{Client, RequestError};
 use crate::config::Config;
 use crate::model::Time;
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Input, Scheduler};
 use crate::watch::Watcher;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
+pub fn now() -> Time {
+    Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
 /// Lists everything once. The scheduler that it gives places nothing, and nobody carries out its actions.
-pub async fn take(client: &Client, config: Config, now: Time) -> Result<Scheduler, Failure> {
+pub async fn take(client: &Client, config: Config, now: Time, mut overlay: Overlay) -> Result<Scheduler, Failure> {
+    let mut scheduler = Scheduler::new(config);
+    scheduler.stop();
+    let observe = |object| drop(scheduler.step(now, overlay.cover(object).map(Input::Applied)));
+    list(client, Kind::ALL, "all that `tutti run` does", observe).await?;
+    let rest = overlay.into_objects().map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
+    let mut wake_at = scheduler.step(now, rest).wake_at;
+    // A long backlog may take several steps. The bound is for a write that is always due, since none is answered.
+    for _ in 0..1000 {
+        if wake_at.is_none_or(|time| time > now) {
+            break;
+        }
+        wake_at = scheduler.step(now, []).wake_at;
+    }
+    Ok(scheduler)
+}
+
+/// Lists the kinds side by side. `needed` says in words what the command must be allowed to list.
+pub async fn list(client: &Client, kinds: &[Kind], needed: &str, mut each: impl FnMut(Object)) -> Result<(), Failure> {
     let url = &client.url;
     let silent = || RequestError::Lost("it doesn't answer".into());
     if let Err(error) = timeout(ANSWER_WITHIN, client.get("/version")).await.unwrap_or_else(|_| Err(silent()))
@@ -28,32 +51,24 @@ pub async fn take(client: &Client, config: Config, now: Time) -> Result<Schedule
     }
     let (sender, mut listed) = mpsc::channel(Kind::ALL.len());
     let list = |&kind: &Kind| Watcher::new(client.clone(), kind, sender.clone()).list_once();
-    let lists: JoinSet<_> = Kind::ALL.iter().map(list).collect();
+    let lists: JoinSet<_> = kinds.iter().map(list).collect();
     drop(sender);
-    let mut scheduler = Scheduler::new(config);
-    scheduler.stop();
-    let mut wake_at = None;
     while let Some(inputs) = listed.recv().await {
-        wake_at = scheduler.step(now, inputs).wake_at;
+        for input in inputs {
+            if let Input::Applied(object) = input {
+                each(object);
+            }
+        }
     }
     let failures = lists.join_all().await.into_iter().filter_map(Result::err);
-    if let Some((path, error)) = failures.min_by(|a, b| a.0.cmp(&b.0)) {
-        return Err(Failure::Other(match error.status() {
-            Some(StatusCode::UNAUTHORIZED) => {
-                format!("the API server at {url} doesn't accept the kubeconfig's credentials: {error}")
-            }
-            Some(StatusCode::FORBIDDEN) => {
-                format!("can't list {path} at {url}: {error}. This needs the right to list all that `tutti run` does.")
-            }
-            _ => format!("can't list {path} at {url}: {error}"),
-        }));
-    }
-    // A long backlog may take several steps. The bound is for a write that is always due, since none is answered.
-    for _ in 0..1000 {
-        if wake_at.is_none_or(|time| time > now) {
-            break;
+    let Some((path, error)) = failures.min_by(|a, b| a.0.cmp(&b.0)) else { return Ok(()) };
+    Err(Failure::Other(match error.status() {
+        Some(StatusCode::UNAUTHORIZED) => {
+            format!("the API server at {url} doesn't accept the kubeconfig's credentials: {error}")
         }
-        wake_at = scheduler.step(now, []).wake_at;
-    }
-    Ok(scheduler)
+        Some(StatusCode::FORBIDDEN) => {
+            format!("can't list {path} at {url}: {error}. This needs the right to list {needed}.")
+        }
+        _ => format!("can't list {path} at {url}: {error}"),
+    }))
 }

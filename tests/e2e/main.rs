@@ -7,6 +7,7 @@ mod gangs;
 mod pods;
 mod queue_status;
 mod queues;
+mod release;
 mod restarts;
 mod rollback;
 mod stage;

@@ -6,33 +6,18 @@ use serde_json::{Value, json};
 
 use super::{Branch, View};
 use crate::api::format_time;
-use crate::model::{QueueKey, QuotaLine, Reason, format_amount, printable};
+use crate::cli::format::{queue_json, write_json};
+use crate::model::{Cut, QuotaLine, Reason, format_amount};
 use crate::scheduler::{GangCounts, Health, LocalQueueReport, WaitingGang};
+use crate::status::Donation;
 
 pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     let all = json!({
-        "queues": view.queues.iter().map(queue).collect::<Value>(),
+        "queues": view.queues.iter().map(|own| queue(own, view)).collect::<Value>(),
         "localQueues": view.local_queues.iter().map(local_queue).collect::<Value>(),
         "waiting": view.waiting.iter().map(waiting).collect::<Value>(),
     });
-    writeln!(out, "{}", harmless(&format!("{all:#}")))
-}
-
-/// JSON itself leaves some characters alone that a terminal acts on. They occur only within strings.
-fn harmless(json: &str) -> String {
-    let mut text = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\') {
-            text += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            text.push(c);
-        }
-    }
-    text
-}
-
-fn key(key: &QueueKey) -> Value {
-    json!({"kind": key.kind.as_str(), "name": key.name})
+    write_json(out, &all)
 }
 
 fn state(health: &Health) -> Value {
@@ -43,16 +28,30 @@ fn gangs(GangCounts { pending, starting, running }: GangCounts) -> Value {
     json!({"waiting": pending, "starting": starting, "running": running})
 }
 
-fn queue(Branch { report, .. }: &Branch) -> Value {
+fn queue(Branch { report, .. }: &Branch, view: &View) -> Value {
+    let donations = view.donations.get(&report.key).into_iter().flatten();
     json!({
         "kind": report.key.kind.as_str(),
         "name": report.key.name,
-        "parent": report.parent.as_ref().map(key),
+        "parent": report.parent.as_ref().map(queue_json),
         "state": state(&report.health),
         "gangs": gangs(report.gangs),
         "weightedShare": report.weighted_share,
         "quota": report.lines.iter().map(line).collect::<Value>(),
+        "takenByHeroes": donations.map(donation).collect::<Value>(),
     })
+}
+
+fn donation(Donation { policy, cuts, until }: &Donation) -> Value {
+    let line = |Cut { flavor, resource, amount, floor, .. }: &Cut| {
+        json!({
+            "flavor": Some(flavor).filter(|flavor| !flavor.is_empty()),
+            "resource": resource,
+            "amount": format_amount(resource, *amount),
+            "floor": (*floor > 0).then(|| format_amount(resource, *floor)),
+        })
+    };
+    json!({"policy": policy, "until": until.map(format_time), "quota": cuts.iter().map(line).collect::<Value>()})
 }
 
 fn line(line: &QuotaLine) -> Value {
@@ -86,7 +85,7 @@ fn waiting((gang, reason): &(WaitingGang, Option<Reason>)) -> Value {
         "kind": gang.key.kind.name(),
         "namespace": gang.key.key.namespace,
         "name": gang.key.key.name,
-        "queue": gang.queue.as_ref().map(key),
+        "queue": gang.queue.as_ref().map(queue_json),
         "priority": gang.priority,
         "pods": gang.pods,
         "createdAt": (gang.created.0 > 0).then(|| format_time(gang.created)),

@@ -7,13 +7,15 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
-use super::{Failure, print, snapshot};
+use super::format::Format;
+use super::overlay::Overlay;
+use super::{Failure, block_on, print_with, snapshot};
 use crate::client::Client;
 use crate::config::Config;
 use crate::model::{QueueKey, Reason, Time, natural_order};
 use crate::scheduler::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
+use crate::status::{Donation, donations};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,16 +30,11 @@ pub struct Options {
     output: Format,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
-}
-
 struct View {
     now: Time,
     /// Each before its children.
     queues: Vec<Branch>,
+    donations: BTreeMap<QueueKey, Vec<Donation>>,
     local_queues: Vec<LocalQueueReport>,
     /// The first of those that wait, or all.
     waiting: Vec<(WaitingGang, Option<Reason>)>,
@@ -52,11 +49,10 @@ struct Branch {
 
 pub fn run(options: &Options) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
-    let now = Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::Other(format!("can't start threads: {error}")))?;
-    let mut scheduler = runtime
-        .block_on(async { snapshot::take(&Client::new(options.kubeconfig.as_deref()).await?, config, now).await })?;
+    let now = snapshot::now();
+    let mut scheduler = block_on(async {
+        snapshot::take(&Client::new(options.kubeconfig.as_deref()).await?, config, now, Overlay::default()).await
+    })?;
 
     let (QueueReports { queues, local_queues }, gangs) = (scheduler.queue_reports(), scheduler.waiting_gangs());
     let waiting_count = gangs.len();
@@ -66,14 +62,12 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         (gang, reason)
     };
     let waiting = gangs.into_iter().take(shown).map(with_reason).collect();
-    let view = View { now, queues: tree(queues), local_queues, waiting, waiting_count };
-    let mut text = Vec::new();
-    let written = match options.output {
-        Format::Table => table::write(&mut text, &view),
-        Format::Json => json::write(&mut text, &view),
-    };
-    written.map_err(|error| Failure::Other(format!("can't print: {error}")))?;
-    print(&text)
+    let donations = donations(scheduler.cache());
+    let view = View { now, queues: tree(queues), donations, local_queues, waiting, waiting_count };
+    print_with(|out| match options.output {
+        Format::Table => table::write(out, &view),
+        Format::Json => json::write(out, &view),
+    })
 }
 
 fn tree(mut reports: Vec<QueueReport>) -> Vec<Branch> {

@@ -1,11 +1,12 @@
-//! `-o table`: the tree, the LocalQueues, what is wrong with any of them, and the gangs that wait.
+//! `-o table`: the tree, what heroes have taken, the LocalQueues, what is wrong with any of them, and the gangs that wait.
 
 use std::io::{self, Write};
 use std::time::Duration;
 
 use super::{Branch, View};
-use crate::cli::columns;
-use crate::model::{QueueKey, QuotaLine, format_amount, format_duration, printable};
+use crate::cli::columns::{columns, section};
+use crate::cli::format::queue_cell;
+use crate::model::{QuotaLine, format_amount, format_duration, printable};
 
 pub const GANGS_SHOWN: usize = 50;
 const DEEPEST_INDENT: usize = 12;
@@ -17,6 +18,14 @@ pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
         writeln!(out, "There are no queues.\n")?;
     }
     section(out, headings, view.queues.iter().flat_map(queue_rows))?;
+    for (queue, donations) in &view.donations {
+        for donation in donations {
+            writeln!(out, "{}", printable(&format!("{}: {donation}", queue_cell(queue))))?;
+        }
+    }
+    if !view.donations.is_empty() {
+        writeln!(out)?;
+    }
 
     let rows = view.local_queues.iter().map(|own| {
         let [running, waiting] = [own.gangs.starting + own.gangs.running, own.gangs.pending].map(|n| n.to_string());
@@ -24,7 +33,7 @@ pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     });
     section(out, ["LOCALQUEUE", "CLUSTERQUEUE", "STATE", "RUNNING", "WAITING"], rows)?;
 
-    let queues = view.queues.iter().map(|own| (name(&own.report.key), &own.report.health));
+    let queues = view.queues.iter().map(|own| (queue_cell(&own.report.key), &own.report.health));
     let local = view.local_queues.iter().filter(|own| own.health.reason != "ClusterQueueIsInactive");
     let all = queues.chain(local.map(|own| (format!("LocalQueue {}", own.key), &own.health)));
     let inactive: Vec<_> = all.filter(|(_, health)| !health.active).collect();
@@ -37,27 +46,10 @@ pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     waiting(out, view)
 }
 
-fn section<const N: usize>(
-    out: &mut impl Write,
-    headings: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> io::Result<()> {
-    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(rows).collect();
-    if rows.len() > 1 {
-        columns(out, &rows)?;
-        writeln!(out)?;
-    }
-    Ok(())
-}
-
-fn name(key: &QueueKey) -> String {
-    format!("{}/{}", key.kind.as_str(), key.name)
-}
-
 /// One for each resource of each flavor. The first also has what belongs to the queue as a whole.
 fn queue_rows(Branch { report, depth }: &Branch) -> Vec<[String; 10]> {
     let mut head = Some([
-        "  ".repeat(DEEPEST_INDENT.min(*depth)) + &name(&report.key),
+        "  ".repeat(DEEPEST_INDENT.min(*depth)) + &queue_cell(&report.key),
         report.health.reason.into(),
         (report.gangs.starting + report.gangs.running).to_string(),
         report.gangs.pending.to_string(),
@@ -89,7 +81,7 @@ fn waiting(out: &mut impl Write, view: &View) -> io::Result<()> {
     let rows = view.waiting.iter().map(|(gang, reason)| {
         [
             gang.key.to_string(),
-            gang.queue.as_ref().map_or(NONE.into(), name),
+            gang.queue.as_ref().map_or(NONE.into(), queue_cell),
             gang.priority.to_string(),
             gang.pods.to_string(),
             // A gang whose own object is missing has no age.

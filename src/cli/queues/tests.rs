@@ -36,7 +36,10 @@ fn a_users_text_is_harmless_in_both_formats() {
     let text = "a\u{1b}[2J\u{9b}\u{202e}\né";
     let health = Health { active: false, reason: "Invalid", message: text.into() };
     let queues = tree(vec![QueueReport { health, ..queue(Cohort.named(text), None) }]);
-    let view = View { now: Time(0), queues, local_queues: Vec::new(), waiting: Vec::new(), waiting_count: 0 };
+    let donation = Donation { policy: text.into(), cuts: Vec::new(), until: None };
+    let donations = [(Cohort.named(text), vec![donation])].into();
+    let view =
+        View { now: Time(0), queues, donations, local_queues: Vec::new(), waiting: Vec::new(), waiting_count: 0 };
     let (mut as_table, mut as_json) = (Vec::new(), Vec::new());
     table::write(&mut as_table, &view).unwrap();
     json::write(&mut as_json, &view).unwrap();

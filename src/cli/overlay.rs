@@ -1,0 +1,34 @@
+//! Objects from files, laid over those of a live cluster.
+
+use crate::api::{Body, Kind, Object, ObjectKey};
+use crate::model::IndexMap;
+
+#[derive(Default)]
+pub struct Overlay(IndexMap<(Kind, ObjectKey), Object>);
+
+impl Overlay {
+    /// Gives the live object back, unless the files replace it. A Job that is replaced takes its pods with it.
+    pub fn cover(&mut self, live: Object) -> Option<Object> {
+        if let Body::Pod(pod) = &live.body
+            && pod.job.as_ref().is_some_and(|job| self.0.contains_key(&(Kind::Job, live.meta.key.sibling(&job.name))))
+        {
+            return None;
+        }
+        let Some(own) = self.0.get_mut(&(live.kind(), live.meta.key.clone())) else { return Some(live) };
+        // As if it were applied: a hero that runs under the policy keeps its plan.
+        if let (Body::HeroPolicy(new), Body::HeroPolicy(old)) = (&mut own.body, live.body) {
+            (own.meta, new.generation, new.status) = (live.meta, old.generation.saturating_add(1), old.status);
+        }
+        None
+    }
+
+    pub fn into_objects(self) -> impl Iterator<Item = Object> {
+        self.0.into_values()
+    }
+}
+
+impl FromIterator<Object> for Overlay {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        Overlay(objects.into_iter().map(|object| ((object.kind(), object.meta.key.clone()), object)).collect())
+    }
+}
