@@ -191,9 +191,7 @@ impl Config {
 
     /// The settings that ask for something that this version doesn't do.
     pub fn settings_without_effect(&self) -> impl Iterator<Item = &'static str> {
-        let holds = self.queueing.hold_after.is_some_and(|after| Some(after) != Queueing::default().hold_after);
         let asked = [
-            (holds, "queueing.holdAfter"),
             (self.feedback.fail_never_fits, "feedback.failNeverFits"),
             (self.feedback.fail_after.is_some(), "feedback.failAfter"),
         ];

@@ -18,6 +18,7 @@ use crate::model::{Amount, GangId, Name, Rank, Source};
 const STEPS_PER_POD: u64 = 300;
 
 /// The gang whose turn it is.
+#[derive(Clone)]
 pub struct Suit {
     pub gang: GangId,
     pub rank: Rank,
@@ -26,6 +27,10 @@ pub struct Suit {
     pub held: Sum,
     pub is_pledged: bool,
     pub may_preempt: bool,
+    /// Reservations may be open for it, so what is known of its ask doesn't hold.
+    pub passes: bool,
+    /// It is starving, and may evict the preemptible gangs that were backfilled.
+    pub evicts_guests: bool,
 }
 
 /// Room that is charged to the cluster, and that is in no seat yet.
@@ -135,7 +140,7 @@ impl Engine {
                 .map(|(own, rise)| self.gate(own, rise))
                 .collect());
         }
-        if self.classes.is_refused(class) {
+        if self.classes.is_refused(class) && !suit.passes {
             return Err(vec![no_room]);
         }
         self.solve(variant, effort).map_err(|refusal| {
@@ -172,8 +177,18 @@ impl Engine {
 
     /// The grant has a share of the variant's class.
     pub(super) fn solve(&mut self, variant: &Variant, effort: &mut Effort) -> Result<Grant, Refusal> {
+        self.solve_with(variant, effort, |_| ())
+    }
+
+    pub(super) fn solve_with(
+        &mut self,
+        variant: &Variant,
+        effort: &mut Effort,
+        prepare: impl FnOnce(&mut Solver<'_>),
+    ) -> Result<Grant, Refusal> {
         let ask = Arc::clone(self.classes.ask(variant.class));
         let mut solver = self.solver(&ask);
+        prepare(&mut solver);
         let result = solver.solve();
         let pods: u32 = solver.trial.spots().iter().map(|spot| spot.count).sum();
         effort.spend(solver.steps_spent() + STEPS_PER_POD * u64::from(pods));

@@ -42,6 +42,18 @@ impl Catalog {
         Amounts::new(&mut self.names, resources)
     }
 
+    pub fn room(&mut self, resources: &Resources) -> Room {
+        self.amounts(resources).iter().collect()
+    }
+
+    pub fn resources(&self, room: &Room) -> Resources {
+        room.positive().map(|(resource, amount)| (self.name(resource).clone(), amount)).collect()
+    }
+
+    pub fn find(&self, name: &Name) -> Option<ResourceId> {
+        self.names.get_index_of(name)
+    }
+
     pub fn load(&mut self, footprint: &Arc<Footprint>) -> Arc<Load> {
         let compile = || {
             Arc::new(Load { request: Amounts::new(&mut self.names, &footprint.requests), footprint: footprint.clone() })
@@ -118,6 +130,37 @@ impl Room {
         self.0.iter().copied().enumerate()
     }
 
+    /// It drops the zeros at its end, so that equal amounts compare equal.
+    pub fn add_room(&mut self, other: &Room, times: i64) {
+        other.positive().for_each(|(resource, amount)| self.add_one(resource, amount.saturating_mul(times.into())));
+        while self.0.last() == Some(&0) {
+            self.0.pop();
+        }
+    }
+
+    pub fn positive(&self) -> impl Iterator<Item = (ResourceId, Amount)> {
+        self.iter().filter(|(_, amount)| *amount > 0)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.positive().next().is_none()
+    }
+
+    pub fn covers(&self, other: &Room) -> bool {
+        other.positive().all(|(resource, amount)| amount <= self.get(resource))
+    }
+
+    /// What it has more than the other.
+    pub fn beyond(&self, other: &Room) -> Room {
+        self.iter().map(|(resource, amount)| (resource, amount - other.get(resource))).collect()
+    }
+
+    /// How many times the other goes into it, up to `most`.
+    pub fn times(&self, other: &Room, most: u32) -> u32 {
+        let times = |(resource, amount)| if self.get(resource) < amount { 0 } else { self.get(resource) / amount };
+        other.positive().map(times).fold(Amount::from(most), Amount::min) as u32
+    }
+
     /// How many such requests fit, up to `most`.
     pub fn holds(&self, request: &Amounts, most: u32) -> u32 {
         request.iter().fold(most, |most, (resource, amount)| {
@@ -142,5 +185,17 @@ impl Room {
             (self.get(resource).max(0) / amount, !request.accelerators.contains(&resource))
         };
         request.iter().min_by_key(holds).map(|(resource, _)| resource)
+    }
+}
+
+/// Of the amounts that are positive.
+impl FromIterator<(ResourceId, Amount)> for Room {
+    fn from_iter<I: IntoIterator<Item = (ResourceId, Amount)>>(amounts: I) -> Room {
+        let mut room = Room::default();
+        amounts
+            .into_iter()
+            .filter(|(_, amount)| *amount > 0)
+            .for_each(|(resource, amount)| room.add_one(resource, amount));
+        room
     }
 }

@@ -3,12 +3,12 @@
 use std::ops::Index;
 use std::sync::Arc;
 
-use super::amounts::{Amounts, Load, PODS, Room};
+use super::amounts::{Amounts, Load, PODS, ResourceId, Room};
 use super::atlas::{Atlas, Domains, Levels, Scale};
 use super::filters::{Filter, Filters};
 use super::index::{FreeIndex, Key};
 use super::stranding::Appetite;
-use crate::model::{HashMap, Ladder, Name, Network, Node, NodeRules, Strategy, natural_order};
+use crate::model::{Amount, HashMap, Ladder, Name, Network, Node, NodeRules, Strategy, natural_order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub u32);
@@ -27,6 +27,8 @@ pub struct Slot {
     pub node: Option<Arc<Node>>,
     pub allocatable: Amounts,
     pub free: Room,
+    /// What is taken off `free` for reservations.
+    pub reserved: Room,
     /// The cluster's epoch when `node` last changed.
     pub changed_at: u64,
     pods: u32,
@@ -103,7 +105,7 @@ impl Cluster {
         for (node, amounts, sign) in [(&slot.node, &slot.allocatable, -1), (&node, &allocatable, 1)] {
             self.in_service.add(amounts, if node.as_ref().is_some_and(|node| node.is_in_service()) { sign } else { 0 });
             self.capacity.add(amounts, sign);
-            shift(&mut slot.free, &mut self.free, amounts, sign);
+            shift(&mut slot.free, &mut self.free, amounts.iter(), sign);
         }
         (slot.node, slot.allocatable, slot.changed_at) = (node, allocatable, self.epoch);
         self.reindex(id);
@@ -113,16 +115,24 @@ impl Cluster {
     /// Puts `count` pods on the node, or takes them off if it is negative.
     pub fn charge(&mut self, id: NodeId, load: &Load, count: i32) {
         let slot = &mut self.slots[id.slot()];
-        shift(&mut slot.free, &mut self.free, &load.request, -i64::from(count));
+        shift(&mut slot.free, &mut self.free, load.request.iter(), -i64::from(count));
         self.appetite.add(&load.request, count);
         slot.pods = slot.pods.saturating_add_signed(count);
+        self.reindex(id);
+    }
+
+    /// Takes room that no pod has (`1`), or gives it back (`-1`).
+    pub fn set_aside(&mut self, id: NodeId, room: &Room, sign: i64) {
+        let slot = &mut self.slots[id.slot()];
+        shift(&mut slot.free, &mut self.free, room.positive(), -sign);
+        slot.reserved.add_room(room, sign);
         self.reindex(id);
     }
 
     /// Frees the slot if nothing refers to it any more.
     pub fn recycle(&mut self, id: NodeId) {
         let slot = &mut self.slots[id.slot()];
-        if slot.node.is_none() && slot.pods == 0 && self.ids.get(&slot.name) == Some(&id) {
+        if slot.node.is_none() && slot.pods == 0 && slot.reserved.is_empty() && self.ids.get(&slot.name) == Some(&id) {
             self.ids.remove(&slot.name);
             *slot = Slot { changed_at: slot.changed_at, ..Slot::default() };
             self.vacant.push(id);
@@ -204,8 +214,8 @@ impl Cluster {
 }
 
 /// Changes what is free on a node, and in all. An overcommitted node takes nothing from the sum.
-fn shift(free: &mut Room, all: &mut Room, amounts: &Amounts, times: i64) {
-    for (resource, amount) in amounts.iter() {
+fn shift(free: &mut Room, all: &mut Room, amounts: impl Iterator<Item = (ResourceId, Amount)>, times: i64) {
+    for (resource, amount) in amounts {
         let before = free.get(resource).max(0);
         free.add_one(resource, amount.saturating_mul(times.into()));
         all.add_one(resource, free.get(resource).max(0) - before);

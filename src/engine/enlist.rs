@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 
 use super::Engine;
 use super::ask::{Ask, selectors_of};
+use super::gates::OPEN;
 use super::index::narrow;
 use super::line::{Plea, Standing, Waiting};
 use super::offer::Offer;
 use super::quota::{QueueId, Sum};
-use crate::model::{Demand, GangId, QueueOrder, Urgency};
+use crate::model::{Calling, Demand, GangId, QueueOrder, Urgency};
 
 impl Engine {
     /// Puts the gang in line, in place of what it asked for before. It must have the members that it says are missing,
@@ -21,6 +22,7 @@ impl Engine {
     pub fn withdraw(&mut self, gang: GangId) {
         self.revision += u64::from(self.delist(gang).is_some());
         self.drop_pledge(gang);
+        self.end_starving(gang);
     }
 
     pub(super) fn enlist(&mut self, gang: GangId, demand: Demand) {
@@ -35,7 +37,7 @@ impl Engine {
             None => {
                 let offer = self.make_offer(&plea);
                 let standing = self.standing(queue, &offer, self.standing_of_queue(queue));
-                self.line.open_lane(plea, offer, standing)
+                self.line.open_lane(plea, self.quotas[queue].root, offer, standing)
             }
         };
         let mut pledged = Sum::default();
@@ -43,7 +45,9 @@ impl Engine {
         seats.filter_map(|&seat| self.residents[seat].bill.as_ref()).for_each(|bill| pledged.add(&bill.sum, 1));
         self.quotas.want(queue, &self.line.lanes[lane].offer.wants, 1);
         self.quotas.want(queue, &pledged, -1);
-        let is_strict = self.quotas[queue].spec.order.unwrap_or(self.order) == QueueOrder::Strict;
+        let is_strict = self.quotas[queue].spec.order.unwrap_or(self.order) == QueueOrder::Strict
+            && demand.calling.hero().is_none();
+        self.note_aspirant(gang, &demand.calling, true);
         self.line.join(gang, demand, members, pledged, lane, is_strict);
     }
 
@@ -55,9 +59,13 @@ impl Engine {
         if ask.kinds.iter().any(|kind| selectors_of(&kind.shape).next().is_some()) {
             self.residents.index_labels();
         }
+        let urgency = if self.tenants.pledged.contains(&gang) { Urgency::Repair } else { demand.rank.urgency };
         let plea = Plea {
             queue,
-            urgency: if self.tenants.pledged.contains(&gang) { Urgency::Repair } else { demand.rank.urgency },
+            urgency,
+            calling: demand.calling.clone(),
+            is_newcomer: urgency == Urgency::Normal && !demand.rank.elastic && demand.calling == Calling::Ordinary,
+            is_preemptible: demand.filler.preemptible,
             preempts: demand.preempts,
             least: demand.least.filter(|&least| ask.batches.len() == 1 && (1..ask.pods()).contains(&least)),
             pins: self.pins(gang, queue),
@@ -71,6 +79,7 @@ impl Engine {
         self.quotas.want(lane.plea.queue, &lane.offer.wants, -1);
         self.quotas.want(lane.plea.queue, &self.line.get(gang)?.pledged, 1);
         let (waiting, closed) = self.line.leave(gang)?;
+        self.note_aspirant(gang, &waiting.demand.calling, false);
         if let Some(lane) = closed {
             self.retract(&lane.offer);
             self.classes.release(lane.plea.class);
@@ -122,7 +131,12 @@ impl Engine {
         let of_queue = self.standing_of_queue(queue);
         for lane in self.line.lanes_of(queue).collect::<Vec<_>>() {
             let standing = self.standing(queue, &self.line.lanes[lane].offer, of_queue.clone());
+            let has_risen = standing < self.line.lanes[lane].standing;
             self.line.set_standing(lane, standing);
+            // It may outrank a starving gang now, and its gates don't see what is reserved for that.
+            if has_risen && self.line.lanes[lane].first().is_some_and(|gang| !self.rights(gang).is_empty()) {
+                self.line.send(lane, [OPEN]);
+            }
         }
     }
 }

@@ -45,6 +45,28 @@ impl Filter {
         self.allows(node) && self.score(node) == i64::from(self.score_range.1)
     }
 
+    /// The same with a bonus on some nodes' scores, and without the nodes that get `None`.
+    pub fn biased(&self, bonus: impl Fn(NodeId) -> Option<i32>) -> Filter {
+        let mut biased = self.clone();
+        biased.scores.resize(self.allowed.len(), 0);
+        for node in self.nodes() {
+            match bonus(node) {
+                Some(bonus) => biased.scores[node.slot()] = biased.scores[node.slot()].saturating_add(bonus),
+                None => biased.allowed.set(node.slot(), false),
+            }
+        }
+        biased.sum_up();
+        biased
+    }
+
+    fn sum_up(&mut self) {
+        if !self.scores.is_empty() {
+            let scores = || self.nodes().map(|node| self.score(node) as i32);
+            self.score_range = (scores().min().unwrap_or(0), scores().max().unwrap_or(0));
+        }
+        self.count = self.allowed.count_ones(..);
+    }
+
     fn judge(&mut self, rules: &NodeRules, index: usize, node: Option<&Node>) {
         let node = node.filter(|node| rules.obstacle(node).is_none());
         self.allowed.set(index, node.is_some());
@@ -76,11 +98,8 @@ impl Filters {
             for (index, slot) in slots.iter().enumerate().filter(|(_, slot)| slot.changed_at > judged_at) {
                 filter.judge(rules, index, slot.node.as_deref());
             }
-            if !filter.scores.is_empty() {
-                let scores = || filter.nodes().map(|node| filter.score(node) as i32);
-                filter.score_range = (scores().min().unwrap_or(0), scores().max().unwrap_or(0));
-            }
-            (filter.count, filter.epoch) = (filter.allowed.count_ones(..), epoch);
+            filter.sum_up();
+            filter.epoch = epoch;
         }
         shared.clone()
     }

@@ -5,9 +5,11 @@ use std::collections::BinaryHeap;
 
 use super::admit::{Grant, Suit};
 use super::cluster::NodeId;
-use super::gates::{Gauge, Reading};
-use super::line::Waiting;
+use super::gates::{Gate, Gauge, Reading};
+use super::line::{LaneId, Waiting};
+use super::offer::Offer;
 use super::quota::{Books, Sum};
+use super::reserve::Holder;
 use super::residents::{Resident, SeatId};
 use super::trial::{Seat, Spot};
 use super::{Decision, Effort, Engine, Placement, Preemption};
@@ -17,22 +19,22 @@ impl Engine {
     pub(super) fn take_turn(&mut self, gang: GangId, effort: &mut Effort) -> Option<Decision> {
         let lane = self.line.get(gang)?.lane;
         let (suit, offer) = (self.suit(gang)?, self.line.lanes[lane].offer.clone());
+        if suit.plea.calling.hero().is_some() {
+            // Its policy plans for it.
+            self.line.send(lane, []);
+            return None;
+        }
+        let rights = self.rights(gang);
         // The first member above the minimum to be placed would give up the pledge for the rest.
         let verdict = match suit.rank.elastic && self.awaited_by(gang).next().is_some() {
             true => Err(Vec::new()),
-            false => self.as_seen_by(gang, |engine| engine.judge(&suit, &offer, effort)),
+            false => self.as_seen_by(gang, |engine| engine.judge_with_rights(&suit, &offer, &rights, effort)),
         };
         match verdict {
-            Ok(grant) => return self.hand_out(gang, grant),
+            Ok(grant) => return self.hand_out(gang, grant, false),
             Err(_) if suit.is_pledged && self.awaited_by(gang).next().is_none() => self.drop_pledge(gang),
             Err(gates) if suit.is_pledged => self.line.send(lane, gates.into_iter().chain([(Gauge::Vacated(gang), 1)])),
-            // Gauges were read with its holds lifted, and so would mislead.
-            Err(gates) if self.holds(gang) > 0 => {
-                let root = Gauge::Queue(self.quotas[suit.plea.queue].root, Reading::Changes);
-                let rooms = gates.into_iter().filter(|(gauge, _)| matches!(gauge, Gauge::Room(_)));
-                self.line
-                    .send(lane, rooms.chain([self.gate(Gauge::Releases, 1), self.gate(root, 1)]).collect::<Vec<_>>());
-            }
+            Err(gates) if self.holds(gang) > 0 || !rights.is_empty() => self.sleep_lightly(&suit, lane, gates),
             Err(mut gates) => {
                 gates.sort_unstable();
                 gates.dedup_by_key(|(gauge, _)| *gauge);
@@ -42,13 +44,55 @@ impl Engine {
         None
     }
 
+    /// A gang leaves others' reservations alone if it can.
+    fn judge_with_rights(
+        &mut self,
+        suit: &Suit,
+        offer: &Offer,
+        rights: &[Holder],
+        effort: &mut Effort,
+    ) -> Result<Grant, Vec<Gate>> {
+        if rights.is_empty() {
+            return self.judge(suit, offer, effort);
+        }
+        let modest = Suit { may_preempt: false, ..suit.clone() };
+        if !self.is_starving(suit.gang)
+            && let Ok(grant) = self.judge(&modest, offer, effort)
+        {
+            return Ok(grant);
+        }
+        let grant =
+            self.with_opened(rights, |engine| engine.judge(&Suit { passes: true, ..suit.clone() }, offer, effort))?;
+        rights.iter().for_each(|holder| self.doubt_hold(holder));
+        Ok(grant)
+    }
+
+    /// Gauges were read with its holds or with reservations lifted, and so would mislead. Only those that count events don't.
+    fn sleep_lightly(&mut self, suit: &Suit, lane: LaneId, mut gates: Vec<Gate>) {
+        let root = self.quotas[suit.plea.queue].root;
+        let (holder, lacks_room) =
+            (Holder::Starving(root), gates.iter().any(|(gauge, _)| !matches!(gauge, Gauge::Queue(..))));
+        let holds_only_quota = self.reserves.get(&holder).is_some_and(|own| own.rooms.is_empty());
+        if self.is_starving(suit.gang)
+            && holds_only_quota
+            && gates.iter().any(|(gauge, _)| matches!(gauge, Gauge::Room(_)))
+        {
+            self.doubt_hold(&holder);
+        }
+        gates.retain(|(gauge, _)| matches!(gauge, Gauge::Room(_) | Gauge::Queue(_, Reading::Prey(_))));
+        gates.extend((lacks_room || self.holds(suit.gang) > 0).then(|| self.gate(Gauge::Releases, 1)));
+        gates.push(self.gate(Gauge::Queue(root, Reading::Changes), 1));
+        self.line.send(lane, gates);
+    }
+
     pub(super) fn suit(&self, gang: GangId) -> Option<Suit> {
         let (rank, plea) = (self.line.get(gang)?.demand.rank, self.line.lane_of(gang)?.plea.clone());
         let (is_pledged, mut held) = (self.tenants.pledged.contains(&gang), Sum::default());
         let bills = self.tenants.holds(gang).iter().filter_map(|&seat| self.residents[seat].bill.as_ref());
         bills.filter(|_| !is_pledged).for_each(|bill| held.add(&bill.sum, 1));
         let may_preempt = plea.preempts && self.awaited_by(gang).next().is_none();
-        Some(Suit { gang, rank, plea, held, is_pledged, may_preempt })
+        let evicts_guests = !self.reserves.guests.is_empty() && self.is_starving(gang);
+        Some(Suit { gang, rank, plea, held, is_pledged, may_preempt, passes: false, evicts_guests })
     }
 
     /// With the gang's holds free.
@@ -102,7 +146,8 @@ impl Engine {
             while let Some(&last) = self.tenants.holds(gang).last() {
                 let here =
                     self.tenants.holds(gang).iter().copied().rfind(|&seat| self.residents[seat].seat.node == node);
-                let is_overfull = self.cluster[node].free.iter().any(|(_, free)| free < 0);
+                let slot = &self.cluster[node];
+                let is_overfull = slot.free.iter().any(|(resource, free)| free + slot.reserved.get(resource) < 0);
                 let Some(seat) = (if left > 0 { here.or(Some(last)) } else { here.filter(|_| is_overfull) }) else {
                     break;
                 };
@@ -112,15 +157,16 @@ impl Engine {
         }
     }
 
-    fn hand_out(&mut self, gang: GangId, mut grant: Grant) -> Option<Decision> {
+    pub(super) fn hand_out(&mut self, gang: GangId, mut grant: Grant, backfilled: bool) -> Option<Decision> {
         let waiting = self.delist(gang)?;
+        self.end_starving(gang);
         match waiting.demand.rank.elastic && grant.ouster.is_none() && !self.awaits_victims(gang) {
             true => self.use_up_holds(gang, &grant.spots),
             false => self.give_up_holds(gang),
         }
         let (claims, ouster) = (std::mem::take(&mut grant.claims), grant.ouster.take());
         let pods = self.seat_members(gang, &waiting, grant, ouster.is_some())?;
-        let Some(ouster) = ouster else { return Some(Decision::Place(Placement { gang, pods, claims })) };
+        let Some(ouster) = ouster else { return Some(Decision::Place(Placement { gang, pods, claims, backfilled })) };
         let (victims, awaited) = self.oust(gang, ouster);
         self.tenants.get_or_add(gang)?.pledge = Some(awaited);
         self.tenants.pledged.insert(gang);
@@ -152,6 +198,9 @@ impl Engine {
             let members = waiting.members[origin].iter().copied().take(placed[batch]);
             pools.entry(pool(batch)).or_default().extend(members.map(Reverse));
         }
+        let is_hero = waiting.demand.calling.hero().is_some();
+        let bills: Vec<_> =
+            variant.bills.iter().map(|bill| if is_hero { bill.waived() } else { bill.clone() }).collect();
         let mut pods = Vec::new();
         for Spot { batch, node, count } in spots {
             let (pool, kind) = (pools.get_mut(&pool(batch))?, ask.batches[batch].kind);
@@ -162,10 +211,11 @@ impl Engine {
                     pod: Some(member.pod).filter(|_| !is_pledge && !waiting.demand.planned),
                     gang: Some(gang),
                     is_foreign: false,
+                    is_lasting: false,
                     role: member.role.clone(),
                     since: self.now,
                     flavors: variant.bills[kind].flavors.clone(),
-                    bill: Some(variant.bills[kind].clone()),
+                    bill: Some(bills[kind].clone()),
                     books: if is_pledge { Books::After } else { Books::Both },
                     leaves_by: None,
                     lifts: 0,

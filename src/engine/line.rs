@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use slotmap::{SecondaryMap, SlotMap};
 use smallvec::SmallVec;
@@ -14,13 +15,14 @@ use super::classes::ClassId;
 use super::gates::{Gate, Gates, Gauge, OPEN};
 use super::offer::{Offer, Pins};
 use super::quota::{QueueId, Sum};
-use crate::model::{Amount, Demand, GangId, HashMap, Rank, Urgency};
+use super::reserve::Vigil;
+use crate::model::{Amount, Calling, Demand, GangId, HashMap, Rank, Urgency};
 
 slotmap::new_key_type! {
     pub struct LaneId;
 }
 
-type Ticket = (Rank, GangId);
+pub type Ticket = (Rank, GangId);
 
 /// How a lane's queue stands against other queues. The least goes first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,13 +60,20 @@ pub struct Plea {
     pub preempts: bool,
     pub least: Option<u32>,
     pub pins: Pins,
+    pub calling: Calling,
+    /// Whether it waits for its minimum like any new gang. Only such a gang can starve, or be backfilled.
+    pub is_newcomer: bool,
+    pub is_preemptible: bool,
 }
 
 pub struct Lane {
     pub plea: Plea,
     pub offer: Arc<Offer>,
+    pub root: QueueId,
     tickets: BTreeSet<Ticket>,
-    standing: Standing,
+    /// Of the gangs that declare one.
+    runtimes: BTreeSet<(Duration, GangId)>,
+    pub standing: Standing,
     /// Any of them lets it through. It has none while it is behind another gang.
     gates: SmallVec<[Gate; 2]>,
 }
@@ -86,6 +95,9 @@ pub struct Line {
     lane_ids: HashMap<Plea, LaneId>,
     queues: HashMap<QueueId, QueueLine>,
     pub gates: Gates,
+    pub vigil: Vigil,
+    /// The lanes with a gang that could be backfilled.
+    pub fillers: BTreeSet<LaneId>,
 }
 
 impl Line {
@@ -110,9 +122,17 @@ impl Line {
     }
 
     /// A gang must join it at once.
-    pub fn open_lane(&mut self, plea: Plea, offer: Offer, standing: Standing) -> LaneId {
+    pub fn open_lane(&mut self, plea: Plea, root: QueueId, offer: Offer, standing: Standing) -> LaneId {
         let (offer, tickets, gates) = (Arc::new(offer), BTreeSet::new(), SmallVec::new());
-        let lane = self.lanes.insert(Lane { plea: plea.clone(), offer, tickets, standing, gates });
+        let lane = self.lanes.insert(Lane {
+            plea: plea.clone(),
+            offer,
+            root,
+            tickets,
+            runtimes: BTreeSet::new(),
+            standing,
+            gates,
+        });
         self.lane_ids.insert(plea, lane);
         lane
     }
@@ -131,6 +151,8 @@ impl Line {
         if is_strict && urgency == Urgency::Normal && !demand.rank.elastic {
             self.queues.entry(queue).or_default().blockers.insert(ticket);
         }
+        self.lanes[lane].runtimes.extend(demand.filler.runtime.map(|runtime| (runtime, gang)));
+        self.note_fillers(lane);
         self.gangs.insert(gang, Waiting { demand, lane, members, pledged, ticket });
         if self.lanes[lane].tickets.first().is_some_and(|first| *first < ticket) {
             self.lanes[lane].tickets.insert(ticket);
@@ -149,10 +171,21 @@ impl Line {
         } else {
             self.lanes[id].tickets.remove(&waiting.ticket);
         }
+        waiting.demand.filler.runtime.map(|runtime| self.lanes[id].runtimes.remove(&(runtime, gang)));
         self.move_up(queue, &waiting.ticket);
         let closed = self.lanes[id].tickets.is_empty().then(|| self.lanes.remove(id)).flatten();
+        self.note_fillers(id);
         closed.iter().for_each(|lane| _ = self.lane_ids.remove(&lane.plea));
         Some((waiting, closed))
+    }
+
+    fn note_fillers(&mut self, id: LaneId) {
+        let fills = |lane: &Lane| lane.plea.is_newcomer && (lane.plea.is_preemptible || !lane.runtimes.is_empty());
+        if self.lanes.get(id).is_some_and(fills) {
+            self.fillers.insert(id)
+        } else {
+            self.fillers.remove(&id)
+        };
     }
 
     /// Takes a ticket out of a strict queue, and wakes the lanes that are no longer behind anyone.
@@ -215,7 +248,13 @@ impl Line {
             queue.behind.remove(&turn.ticket);
             lane.gates.iter().for_each(|&gate| self.gates.remove(gate, &turn));
         }
+        let old = lane.tickets.first().copied();
         change(lane);
+        let (root, new) = (lane.root, lane.tickets.first().copied());
+        if lane.plea.is_newcomer && old != new {
+            old.into_iter().for_each(|ticket| self.vigil.remove((root, lane.plea.queue, ticket)));
+            new.into_iter().for_each(|ticket| self.vigil.add((root, lane.plea.queue, ticket)));
+        }
         if let Some(turn) = lane.turn() {
             queue.lanes.insert(turn.ticket, id);
             lane.gates.iter().for_each(|&gate| self.gates.add(gate, turn.clone()));
@@ -224,6 +263,22 @@ impl Line {
 }
 
 impl Lane {
+    pub fn is_untried(&self) -> bool {
+        self.gates.contains(&OPEN)
+    }
+
+    pub fn tickets(&self) -> impl Iterator<Item = Ticket> {
+        self.tickets.iter().copied()
+    }
+
+    pub fn first(&self) -> Option<GangId> {
+        self.tickets.first().map(|(_, gang)| *gang)
+    }
+
+    pub fn shortest(&self) -> Option<Duration> {
+        self.runtimes.first().map(|(runtime, _)| *runtime)
+    }
+
     fn turn(&self) -> Option<Turn> {
         Some(Turn { urgency: self.plea.urgency, standing: self.standing.clone(), ticket: *self.tickets.first()? })
     }

@@ -17,6 +17,7 @@ mod explain;
 mod filters;
 mod gates;
 mod grant;
+mod hero;
 mod index;
 mod lift;
 mod line;
@@ -26,6 +27,7 @@ mod preempt;
 mod quota;
 mod reasons;
 mod relations;
+mod reserve;
 mod residents;
 mod seats;
 mod solve;
@@ -36,19 +38,23 @@ mod trial;
 mod usage;
 mod wake;
 
+pub use hero::{DonorShare, HeroPlan, HeroVictim, Order, Strength};
 pub use preempt::Ground;
 pub use seats::Occupant;
 pub use usage::QueueUsage;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use self::amounts::{Amounts, Catalog};
 use self::classes::Classes;
 use self::cluster::Cluster;
 use self::dials::Dials;
+use self::hero::Estate;
 use self::line::Line;
 use self::quota::{Books, Quotas};
+use self::reserve::{Reserves, Starvation};
 use self::residents::{Namespaces, Residents, SeatId};
 use self::solve::STEP_BUDGET;
 use self::tenants::Tenants;
@@ -74,6 +80,8 @@ pub struct Placement {
     pub pods: Vec<(PodId, Name)>,
     /// The claims that must be bound before any of the pods is.
     pub claims: Vec<(Name, Source)>,
+    /// Whether the room is being saved up for another gang.
+    pub backfilled: bool,
 }
 
 /// Room and quota are held for the gang, which stays in line, and is placed when the victims have gone.
@@ -124,6 +132,10 @@ pub struct Engine {
     budgets: Vec<DisruptionBudget>,
     quotas: Quotas,
     tenants: Tenants,
+    reserves: Reserves,
+    starvation: Starvation,
+    /// By policy.
+    estates: BTreeMap<Name, Estate>,
     /// The seats that are being left, by the time until which their room is counted on.
     leaving: BTreeSet<(Time, SeatId)>,
     /// Until then, pods may be leaving for a preemptor whose pledge was lost in a restart.
@@ -150,6 +162,9 @@ impl Engine {
             budgets: Vec::new(),
             quotas: Quotas::default(),
             tenants: Tenants::default(),
+            reserves: Reserves::default(),
+            starvation: Starvation::default(),
+            estates: BTreeMap::new(),
             leaving: BTreeSet::new(),
             unclaimed_until: Time(i64::MIN),
             order,
@@ -160,6 +175,11 @@ impl Engine {
             now: Time::default(),
             revision: 0,
         }
+    }
+
+    /// How long a gang waits before room is saved up for it. By default that never happens.
+    pub fn set_hold_after(&mut self, after: Option<Duration>) {
+        self.starvation.hold_after = after;
     }
 
     /// `now` never goes back.
@@ -176,11 +196,14 @@ impl Engine {
     pub fn next_deadline(&self) -> Option<Time> {
         let overstay =
             self.leaving.first().map(|(by, _)| *by).filter(|by| by.0 < i64::MAX && !self.tenants.pledged.is_empty());
-        overstay.into_iter().chain(self.dials.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.now)).min()
+        let borrowings = self.dials.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.now);
+        [overstay, borrowings, self.next_starvation()].into_iter().flatten().min()
     }
 
     /// Replaces all queues. Seats and holds stay, but the line is emptied: waiting gangs must be submitted again.
     pub fn set_queues(&mut self, tree: QueueTree) {
+        self.end_all_starving();
+        self.estates.values_mut().for_each(|estate| estate.waiting.clear());
         (self.line, self.classes, self.dials) = Default::default();
         self.quotas = Quotas::new(tree, &mut self.catalog);
         self.charge_all_tenants();
@@ -210,6 +233,9 @@ impl Engine {
         let id = self.cluster.find_or_add(name);
         self.cluster.set_node(id, node, allocatable);
         self.doubt_pledges_on(id);
+        self.doubt_holds_on(|node| node == id);
+        self.renew_hopes(None);
+        self.note_node_for_heroes(id);
         self.news.freed.insert(id);
         self.reshaped();
     }
@@ -250,7 +276,7 @@ impl Engine {
     /// not spent, no gang can.
     pub fn decide(&mut self, effort: &mut Effort) -> Option<Decision> {
         while !effort.is_spent() {
-            let gang = self.next_in_line()?;
+            let Some(gang) = self.next_in_line() else { return self.backfill(effort) };
             effort.spend(STEPS_PER_TURN);
             if self.is_ask_outdated(gang) {
                 self.enlist_again(gang);

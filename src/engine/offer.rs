@@ -86,7 +86,9 @@ impl Engine {
             }
             offer.smallest.extend(plea.least.map(|least| self.variant(plea, bills, Some(&[least]), false)));
         }
-        if let Some(bills) = combinations.first().filter(|_| self.quotas[plea.queue].is_shared()) {
+        if let Some(bills) =
+            combinations.first().filter(|_| self.quotas[plea.queue].is_shared() && plea.calling.hero().is_none())
+        {
             ask.batches.iter().for_each(|batch| offer.wants.add(&bills[batch.kind].sum, batch.count));
         }
         offer

@@ -12,7 +12,7 @@ use super::trial::Trial;
 use crate::model::{Code, Demand, GangId, Reason, count_of};
 
 /// Those for the fewest members that the gang can start with.
-fn least_variants(offer: &Offer) -> impl Iterator<Item = &Variant> {
+pub(super) fn least_variants(offer: &Offer) -> impl Iterator<Item = &Variant> {
     let variants = if offer.smallest.is_empty() { &offer.variants } else { &offer.smallest };
     variants.iter().filter(|variant| !variant.is_generous)
 }
@@ -28,7 +28,7 @@ impl Engine {
             let detail = format!("room and quota are held for the gang, and it starts when {pods} shut down.");
             return Some(Reason::new(Code::AwaitingPreemption, detail));
         }
-        self.as_seen_by(gang, |engine| engine.waits_for(&suit, &offer))
+        self.as_seen_by(gang, |engine| engine.waits_among_holds(&suit, &offer))
     }
 
     /// The `NeverFits` reason of a gang that is not in line, if it has one.
@@ -49,14 +49,14 @@ impl Engine {
         reason.filter(|_| !offer.is_partial).or_else(|| offer.obstacle.clone())
     }
 
-    fn rules_out(&mut self, queue: QueueId, variant: &Variant) -> Option<Reason> {
+    pub(super) fn rules_out(&mut self, queue: QueueId, variant: &Variant) -> Option<Reason> {
         match self.quotas.beyond_reach(queue, &variant.total) {
             Some((pair, asked)) => Some(quota::beyond_reach(&self.quotas, queue, pair, asked)),
             None => Some(quota::in_flavors(self.never_fits(variant.class)?, variant)),
         }
     }
 
-    fn waits_for(&mut self, suit: &Suit, offer: &Offer) -> Option<Reason> {
+    pub(super) fn waits_for(&mut self, suit: &Suit, offer: &Offer) -> Option<Reason> {
         let queue = suit.plea.queue;
         let possible: Vec<&Variant> =
             least_variants(offer).filter(|own| self.rules_out(queue, own).is_none()).collect();
@@ -68,6 +68,10 @@ impl Engine {
         if let Some(head) = self.line.blocker_of(suit.gang) {
             return self.behind(head);
         }
+        self.lacks_place(with_quota.copied(), offer)
+    }
+
+    pub(super) fn lacks_place(&mut self, with_quota: Option<&Variant>, offer: &Offer) -> Option<Reason> {
         match with_quota {
             Some(variant) if !offer.is_partial || offer.variants.iter().any(|own| own.is_generous) => {
                 Some(quota::in_flavors(self.does_not_fit(variant.class)?, variant))
@@ -80,7 +84,7 @@ impl Engine {
         }
     }
 
-    fn behind(&mut self, head: GangId) -> Option<Reason> {
+    pub(super) fn behind(&mut self, head: GangId) -> Option<Reason> {
         let (demand, lane) = (&self.line.get(head)?.demand, self.line.lane_of(head)?);
         let (pods, priority) = (count_of(demand.missing.total, "pod", "pods"), demand.rank.priority.0);
         let (state, remedy) = match self.never_starts(lane.plea.queue, &lane.offer.clone()) {

@@ -24,6 +24,8 @@ pub struct Resident {
     pub gang: Option<GangId>,
     /// Another scheduler's pod is never evicted, whatever its gang.
     pub is_foreign: bool,
+    /// Whether it never ends by itself.
+    pub is_lasting: bool,
     pub role: Name,
     /// When its work began.
     pub since: Time,
@@ -136,6 +138,14 @@ impl std::ops::IndexMut<SeatId> for Residents {
 impl Residents {
     pub fn get(&self, seat: SeatId) -> Option<&Resident> {
         self.seats.get(seat)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (SeatId, &Resident)> {
+        self.seats.iter()
+    }
+
+    pub fn len(&self) -> usize {
+        self.seats.len()
     }
 
     pub fn seat_of(&self, pod: PodId) -> Option<SeatId> {

@@ -15,6 +15,7 @@ pub struct Occupant<'a> {
     pub identity: &'a Arc<Identity>,
     pub gang: Option<GangId>,
     pub is_foreign: bool,
+    pub is_lasting: bool,
     pub role: &'a Name,
     /// When it got the node, if that is on record.
     pub since: Option<Time>,
@@ -25,10 +26,10 @@ pub struct Occupant<'a> {
 impl Engine {
     /// Counts a pod against a node, instead of wherever it was counted before. It need not fit.
     pub fn seat(&mut self, pod: PodId, node: &Name, occupant: Occupant<'_>) {
-        let Occupant { footprint, identity, gang, is_foreign, role, since, flavors } = occupant;
+        let Occupant { footprint, identity, gang, is_foreign, is_lasting, role, since, flavors } = occupant;
         let old = self.residents.seat_of(pod).filter(|&old| self.cluster[self.residents[old].seat.node].name == *node);
         if let Some(old) = old.map(|old| &mut self.residents[old]) {
-            old.since = since.unwrap_or(old.since);
+            (old.since, old.is_lasting) = (since.unwrap_or(old.since), is_lasting);
             if (&old.seat.load.footprint, &old.identity, old.gang, &old.role) == (footprint, identity, gang, role) {
                 return;
             }
@@ -58,6 +59,7 @@ impl Engine {
             pod: Some(pod),
             gang,
             is_foreign,
+            is_lasting,
             role,
             since,
             flavors,
@@ -99,7 +101,9 @@ impl Engine {
     /// Unseats a pod, but keeps its room for its gang. The gang must be submitted again to make use of it.
     pub fn hold_seat(&mut self, pod: PodId) {
         let Some(seat) = self.residents.seat_of(pod) else { return };
-        if self.residents[seat].gang.is_none_or(|gang| self.tenants.pledged.contains(&gang)) {
+        let gang = self.residents[seat].gang;
+        // A hero's room is kept by its policy.
+        if gang.is_none_or(|gang| self.tenants.pledged.contains(&gang)) || self.hero_of(gang).is_some() {
             return self.vacate(seat);
         }
         if let Some(resident) = self.move_out(seat) {
@@ -132,6 +136,7 @@ impl Engine {
             pod: None,
             gang,
             is_foreign: false,
+            is_lasting: false,
             role,
             since,
             flavors,
@@ -165,7 +170,8 @@ impl Engine {
             let seats = self.pledges().map(|seat| &self.residents[seat].seat);
             seats.filter(|seat| seat.node == *node).map(|seat| seat.load.request.get(resource)).sum()
         };
-        let has_room = |resource| slot.free.get(resource) >= 0 || slot.free.get(resource) + pledged(resource) >= 0;
+        let free = |resource| slot.free.get(resource) + slot.reserved.get(resource);
+        let has_room = |resource| free(resource) >= 0 || free(resource) + pledged(resource) >= 0;
         slot.node.as_ref().is_some_and(|node| dressed.as_ref().unwrap_or(rules).obstacle(node).is_none())
             && load.request.iter().all(|(resource, _)| has_room(resource))
             && !self.residents.has_rival(resident, &self.cluster)
@@ -175,14 +181,15 @@ impl Engine {
         let queue = self.tenants.get(gang?)?.queue?;
         let node = self.cluster[seat.node].node.as_deref();
         let flavors = self.quotas.flavors_on(queue, &seat.load, given, node, &self.catalog);
-        Some(self.quotas.bill(queue, &flavors, &seat.load, &self.catalog))
+        let bill = self.quotas.bill(queue, &flavors, &seat.load, &self.catalog);
+        Some(if self.hero_of(gang).is_some() { bill.waived() } else { bill })
     }
 
     /// Counts the seat's bill in (`1`) or out (`-1`) for good.
     pub(super) fn book(&mut self, seat: SeatId, sign: Amount) {
         self.revision += 1;
         let Resident { bill, books, .. } = &self.residents[seat];
-        let Some(Bill { queue, sum, .. }) = bill.as_deref() else { return };
+        let Some(Bill { queue, sum, .. }) = bill.as_deref().filter(|bill| bill.waived.is_empty()) else { return };
         self.quotas.charge(*queue, sum, sign, *books);
         self.quotas.note_demand(*queue, sum);
         self.quotas.count_if_loose(*queue, sum, sign as i64);
@@ -214,7 +221,9 @@ impl Engine {
     }
 
     pub(super) fn vacate(&mut self, seat: SeatId) {
-        let Some(Resident { seat, .. }) = self.move_out(seat) else { return };
+        let Some(resident) = self.move_out(seat) else { return };
+        self.note_end(&resident);
+        let seat = resident.seat;
         self.cluster.charge(seat.node, &seat.load, -1);
         self.cluster.recycle(seat.node);
         self.news.freed.insert(seat.node);
@@ -234,6 +243,9 @@ impl Engine {
         } else {
             tenant.seats.remove(&seat)
         };
+        if let Some(estate) = tenant.terms.as_ref().and_then(|terms| self.estates.get_mut(terms.hero.as_ref()?)) {
+            estate.has_news = true;
+        }
         let was_staying = tenant.staying > 0;
         tenant.staying =
             tenant.staying.saturating_add_signed(i32::from(leaves_by.is_none()) * if present { 1 } else { -1 });

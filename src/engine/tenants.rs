@@ -69,12 +69,19 @@ impl Engine {
             return;
         };
         let old = tenant.terms.replace(terms.clone());
-        let has_moved = old.as_ref().is_none_or(|old| old.queue != terms.queue);
+        let has_moved = old.as_ref().is_none_or(|old| (&old.queue, &old.hero) != (&terms.queue, &terms.hero));
+        let old_hero = old.as_ref().and_then(|old| old.hero.clone());
         if has_moved || old.is_some_and(|old| old.priority != terms.priority) {
             let queues = [tenant.queue, self.quotas.find_or_add(&terms.queue)];
             queues.into_iter().flatten().for_each(|queue| self.quotas.note_turnover(queue));
         }
+        if terms.filler.preemptible && terms.filler.backfilled {
+            self.reserves.guests.insert(gang)
+        } else {
+            self.reserves.guests.remove(&gang)
+        };
         if has_moved {
+            self.note_hero(gang, old_hero.as_ref(), terms.hero.as_ref());
             self.drop_pledge(gang);
             self.charge_tenant(gang);
         }
@@ -96,6 +103,8 @@ impl Engine {
     pub fn forget(&mut self, gang: GangId) {
         self.withdraw(gang);
         self.release_holds(gang, 0);
+        self.reserves.guests.remove(&gang);
+        self.note_hero(gang, self.hero_of(Some(gang)).cloned().as_ref(), None);
         let Some(tenant) = self.tenants.all.get_mut(gang) else { return };
         tenant.terms = None;
         tenant.queue.into_iter().for_each(|queue| self.quotas.note_turnover(queue));

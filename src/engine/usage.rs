@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::explain::quota;
-use super::quota::{Flavors, UNLIMITED};
+use super::quota::{Books, Flavors, UNLIMITED};
 use crate::model::{Amount, Footprint, GangId, Name, QueueKey, QuotaLine, Reason, Resources};
 
 pub struct QueueUsage {
@@ -16,8 +16,19 @@ pub struct QueueUsage {
 }
 
 impl Engine {
+    /// It counts what heroes use, and not what is being saved up.
     pub fn usage(&mut self) -> Vec<QueueUsage> {
-        self.quotas.settle_shares(&self.cluster.in_service, &self.cluster.capacity);
+        self.settle_shares();
+        let seats =
+            self.estates.values().flat_map(|estate| &estate.gangs).flat_map(|&gang| &self.tenants.all[gang].seats);
+        let bills: Vec<_> = seats.filter_map(|&seat| self.residents[seat].bill.clone()).collect();
+        bills.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.waived, 1, Books::Now));
+        let usage = self.with_opened(&self.reserves.holders(), |engine| engine.usage_as_booked());
+        bills.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.waived, -1, Books::Now));
+        usage
+    }
+
+    fn usage_as_booked(&self) -> Vec<QueueUsage> {
         let quotas = &self.quotas;
         let usage = |queue| QueueUsage {
             key: quotas[queue].key.clone(),
@@ -38,7 +49,7 @@ impl Engine {
             tenant.flat_map(|tenant| tenant.seats.iter().map(|&seat| (&self.residents[seat], tenant.pledge.is_some())));
         let bills =
             seats.filter(|(own, is_pledged)| own.pod.is_some() || !is_pledged).filter_map(|(own, _)| own.bill.as_ref());
-        bills.flat_map(|bill| bill.sum.iter()).map(|(pair, amount)| {
+        bills.flat_map(|bill| bill.sum.iter().chain(bill.waived.iter())).map(|(pair, amount)| {
             let (flavor, resource) = self.quotas.names(pair);
             (flavor, resource, amount)
         })
@@ -48,7 +59,7 @@ impl Engine {
     /// priority may. Nothing is held.
     pub fn cannot_afford(&mut self, queue: &QueueKey, resources: &Resources, priority: i32) -> Option<Reason> {
         let queue = self.quotas.find(queue).filter(|&queue| self.quotas[queue].is_shared())?;
-        self.quotas.settle_shares(&self.cluster.in_service, &self.cluster.capacity);
+        self.settle_shares();
         let load = self.catalog.load(&Arc::new(Footprint { requests: resources.clone(), ..Footprint::default() }));
         let bill = self.quotas.bill(queue, &Flavors::default(), &load, &self.catalog);
         if let Some((pair, asked)) = self.quotas.beyond_reach(queue, &bill.sum) {

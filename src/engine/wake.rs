@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::ask::{Ask, selectors_of};
-use super::cluster::NodeId;
+use super::cluster::{Cluster, NodeId};
 use super::dials::SMALL_TREE;
 use super::gates::{Gauge, Reading};
 use super::quota::QueueId;
@@ -36,13 +36,25 @@ impl Engine {
     /// The first gang that is worth a trial.
     pub(super) fn next_in_line(&mut self) -> Option<GangId> {
         self.cluster.rank_nodes();
+        self.wake_for_quota();
+        self.review_starving();
         self.wake_for_room();
         self.wake_for_quota();
         self.first_at_open_gate()
     }
 
+    /// Shares are parts of what the heroes leave.
+    pub(super) fn settle_shares(&mut self) {
+        let Cluster { in_service, capacity, .. } = &self.cluster;
+        if self.estates.is_empty() {
+            return self.quotas.settle_shares(in_service, capacity);
+        }
+        let left = self.estates.values().fold(in_service.clone(), |left, estate| left.beyond(&estate.taken));
+        self.quotas.settle_shares(&left, capacity);
+    }
+
     fn wake_for_quota(&mut self) {
-        self.quotas.settle_shares(&self.cluster.in_service, &self.cluster.capacity);
+        self.settle_shares();
         while let Some(queue) = self.dials.with_prey.pop() {
             self.wake_in(queue);
         }

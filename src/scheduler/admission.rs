@@ -31,6 +31,7 @@ impl Scheduler {
         let is_credible = |since: &Time| !self.has_decided && *since <= self.now && !job.suspended && !job.finished;
         let since = job.admission.and_then(|record| record.since).filter(is_credible);
         self.lives[id].made_no_pods = job.mark.as_deref() == Some(Cause::NO_PODS);
+        self.lives[id].backfill.has_overrun = job.mark.as_deref() == Some(Cause::OVERRAN);
         let is_starting = gang.tally.sum(&[Stage::Bound, Stage::Succeeded, Stage::Failed]) == 0;
         if since.is_some_and(|since| is_starting && self.now.since(since) <= self.config.gangs.complete_within) {
             self.lives[id].expectation = Expectation::Lost(self.pace.working_time());
@@ -80,10 +81,11 @@ impl Scheduler {
     }
 
     /// The engine holds room for the Job's pods.
-    pub(super) fn admit(&mut self, Placement { gang: id, pods, .. }: &Placement) {
+    pub(super) fn admit(&mut self, Placement { gang: id, pods, backfilled, .. }: &Placement) {
         let (id, count) = (*id, pods.len() as u32);
         self.cache.touch(id);
         self.lives[id].left_line();
+        self.lives[id].backfill.is_admitted |= backfilled;
         self.lives[id].expectation = Expectation::Held(self.pace.working_time(), (0, 0));
         let Some(gang) = self.cache.gang(id) else { return };
         let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::admission::Expectation;
+use super::backfill::Backfill;
 use super::deadline::Patience;
 use super::errands::{Goal, Subject};
 use super::tenure::Tenure;
@@ -43,6 +44,7 @@ pub struct Lifecycle {
     pub resting: BTreeSet<PodId>,
     pub expectation: Expectation,
     pub tenure: Tenure,
+    pub backfill: Backfill,
     /// Whether Tutti has asked for the Job to be suspended so that it can be planned.
     pub was_held_back: bool,
     /// Whether its last admission ran out without a pod.
@@ -63,6 +65,7 @@ impl Lifecycle {
     pub fn end_run(&mut self) {
         (self.submitted, self.expectation, self.sent, self.half_bound) = Default::default();
         (self.tenure.began, self.tenure.unready_since) = (None, None);
+        self.backfill.end_run();
     }
 }
 
@@ -124,7 +127,7 @@ impl Scheduler {
         if claim_failed || deadline.is_some_and(|deadline| deadline <= self.now) {
             return self.give_up(id, &standing, eligible);
         }
-        let ends = [self.watch_expectation(id), self.watch_tenure(id, &standing)];
+        let ends = [self.watch_expectation(id), self.watch_tenure(id, &standing), self.watch_backfill(id)];
         if ends.contains(&Some(self.now)) {
             return self.cache.touch(id);
         }
@@ -145,7 +148,9 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
         let keeps_room = self.lives.get(id).is_some_and(|life| life.has_lost_members(gang, &standing));
-        self.engine.set_tenancy(id, self.cache.tenancy(gang, &standing, keeps_room));
+        let mut tenancy = self.cache.tenancy(gang, &standing, keeps_room);
+        tenancy.filler = self.lives.get(id).map_or(tenancy.filler, |life| life.backfill.terms(tenancy.filler));
+        self.engine.set_tenancy(id, tenancy);
         self.cache.set_admitted_to(id, self.engine.queue_of(id));
     }
 
@@ -217,6 +222,7 @@ impl Scheduler {
                 }
             };
             if let Some(demand) = demand.as_mut() {
+                demand.filler = life.backfill.terms(demand.filler);
                 demand.members.retain(|member| resting == 0 || !life.resting.contains(&member.pod));
                 // A gang that keeps failing to start would evict the same victims again and again.
                 demand.preempts &= !(planned && life.made_no_pods) && life.rollbacks < MAX_ROLLBACKS_TO_PREEMPT;
@@ -229,9 +235,10 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn begin_binding(&mut self, Placement { gang: id, pods, claims }: Placement) {
+    pub(super) fn begin_binding(&mut self, Placement { gang: id, pods, claims, backfilled }: Placement) {
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         life.submitted = None;
+        life.backfill.is_admitted |= backfilled;
         if life.attempt.is_none() {
             let newest = pods.iter().filter_map(|(pod, _)| Some(self.cache.pod(*pod)?.meta.created)).max();
             let cutoff = newest.max(gang.latest_attempt().map(|attempt| attempt.cutoff)).unwrap_or_default();
@@ -241,7 +248,7 @@ impl Scheduler {
                 owner,
                 number: life.rollbacks + 1,
                 size: self.cache.standing(gang).size,
-                backfill: false,
+                backfill: life.backfill.terms(self.cache.filler(gang)).backfilled,
             });
             self.errands.tickets += 1;
             life.ticket = self.errands.tickets;

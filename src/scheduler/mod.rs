@@ -7,6 +7,7 @@
 //! - `errands` turns what was decided into actions, and retries them.
 
 mod admission;
+mod backfill;
 mod claims;
 mod deadline;
 mod errands;
@@ -68,9 +69,11 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(config: Config) -> Self {
         let config = Arc::new(config);
+        let mut engine = Engine::new(config.placement.strategy, config.queueing.default_order);
+        engine.set_hold_after(config.queueing.hold_after);
         Scheduler {
             cache: Cache::new(config.clone()),
-            engine: Engine::new(config.placement.strategy, config.queueing.default_order),
+            engine,
             config,
             lives: SecondaryMap::new(),
             errands: Errands::default(),

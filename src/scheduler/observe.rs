@@ -85,6 +85,7 @@ fn occupant(entry: &PodEntry) -> Occupant<'_> {
         identity: &entry.pod.identity,
         gang: entry.gang,
         is_foreign: !entry.ours,
+        is_lasting: entry.pod.template.lasting,
         role: &entry.pod.template.role,
         since: entry.pod.started,
         flavors: entry.pod.charge.as_ref().map_or(&[], |charge| &charge.flavors),

@@ -33,6 +33,7 @@ impl Scheduler {
                 format!("{theirs} takes back quota that {own} had borrowed")
             }
             Ground::FairSharing => format!("{own} has a higher share of the cohort than {theirs}"),
+            Ground::Backfill => "the room was being held for that gang, and this one is preemptible".into(),
             Ground::WhileBorrowing => {
                 format!("{theirs} and {own} both borrow, and it has priority {higher} against this gang's {lower}")
             }

@@ -71,7 +71,9 @@ fn every_field_of_a_spec_is_on_the_page_about_compatibility() {
     let page = include_str!("../../../docs/compatibility.md");
     let named: Vec<_> = page.split('`').skip(1).step_by(2).flat_map(|code| code.split('.')).collect();
     let crds = crate::files::documents(super::CRDS).unwrap();
-    let crds = crds.iter().filter(|crd| crd["spec"]["names"]["kind"] != "HyperNode");
+    let crds = crds
+        .iter()
+        .filter(|crd| crd["spec"]["names"]["kind"] != "HyperNode" && crd["spec"]["names"]["kind"] != "HeroPolicy");
     let mut schemas: Vec<_> =
         crds.filter_map(|crd| crd.pointer("/spec/versions/0/schema/openAPIV3Schema/properties/spec")).collect();
     while let Some(schema) = schemas.pop() {

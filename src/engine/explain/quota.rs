@@ -25,7 +25,7 @@ pub fn exceeded(quotas: &Quotas, queue: QueueId, shortages: &[Shortage]) -> Reas
         let (left, used) =
             (amount(left), amount(if now { own.cell(pair).now.gross } else { own.cell(pair).after.gross }));
         let limit = match () {
-            () if at == queue => format!("{used} of {} in use", amount(own.cell(pair).ceiling)),
+            () if at == queue => format!("{used} of {} in use", amount(own.cell(pair).ceiling + own.cell(pair).cut)),
             () if is_for_guarantees(quotas, at, pair) => {
                 format!("{used} in use; the rest is in use by other queues, or guaranteed to them")
             }
@@ -41,6 +41,17 @@ pub fn exceeded(quotas: &Quotas, queue: QueueId, shortages: &[Shortage]) -> Reas
     );
     let more_nodes_would_help = shortages.iter().any(|own| is_for_guarantees(quotas, own.at, own.pair));
     Reason { more_nodes_would_help, ..Reason::new(Code::QuotaExceeded, detail) }
+}
+
+/// The queue would have enough but for `heroes`.
+pub fn cut(quotas: &Quotas, queue: QueueId, &Shortage { pair, asked, left, .. }: &Shortage, heroes: &str) -> Reason {
+    let ((what, amount), name) = (describe(quotas, pair, asked), &quotas[queue].key);
+    let detail = format!(
+        "the gang asks for {what}, and {name} has {} left while {heroes} has some of its quota. \
+ It starts when enough is freed, or the hero ends.",
+        amount(left)
+    );
+    Reason::new(Code::Held, detail)
 }
 
 pub fn beyond_reach(quotas: &Quotas, queue: QueueId, pair: PairId, asked: Amount) -> Reason {

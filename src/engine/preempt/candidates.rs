@@ -8,6 +8,8 @@ use crate::model::{Amount, GangId, Tenancy, Victims};
 /// Why a gang may be preempted. Earlier grounds are used first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ground {
+    /// It is preemptible, and was lent room that the preemptor is saving up.
+    Backfill,
     /// Its queue borrows what the preemptor's queue is entitled to.
     Reclaim,
     /// The same, if the preemptor's queue comes within its share by victims of its own.
@@ -88,6 +90,13 @@ impl Engine {
             }
         }
         found.retain(|own| takers.len() == 1 || !takers.contains(&own.gang));
+        if suit.evicts_guests {
+            found.retain(|own| !self.reserves.guests.contains(&own.gang));
+            let guest = |&gang: &GangId| {
+                Some(Candidate { gang, queue: self.tenants.get(gang)?.listed?.0[0], ground: Ground::Backfill })
+            };
+            found.extend(self.reserves.guests.iter().filter_map(guest));
+        }
         found
     }
 

@@ -15,12 +15,14 @@ mod rules;
 mod search;
 mod units;
 
-pub use candidates::Ground;
+pub use budgets::Budgets;
+pub use candidates::{Candidate, Ground};
+pub use units::Unit;
 
 use self::prospects::Lack;
 use self::rules::Pass;
 use self::search::Search;
-use self::units::Unit;
+
 use super::admit::{Grant, Suit};
 use super::amounts::Room;
 use super::gates::{Gate, Gauge};
@@ -65,7 +67,7 @@ impl Engine {
     ) -> Result<Ouster, Vec<Gate>> {
         let (queue, total) = (suit.plea.queue, &variant.total);
         let policy = self.quotas[queue].spec.preemption;
-        if policy.within == Victims::Never && policy.reclaim == Victims::Never {
+        if policy.within == Victims::Never && policy.reclaim == Victims::Never && !suit.evicts_guests {
             return Err(Vec::new());
         }
         let has_own = self.own_candidates(suit).next().is_some();
@@ -73,7 +75,7 @@ impl Engine {
         let has_claim = suit.is_pledged || self.unclaimed_until > self.now && !self.leaving.is_empty();
         let reaches_out = self.reaches_other_queues(suit, total);
         let mut lack = Lack::default();
-        if has_own || has_claim || reaches_out {
+        if has_own || has_claim || reaches_out || suit.evicts_guests {
             if self.quotas.beyond_reach(queue, total).is_some() || self.never_fits(variant.class).is_some() {
                 return Err(vec![self.gate(Gauge::Nodes, 1)]);
             }

@@ -42,7 +42,8 @@ impl Search<'_> {
 
     pub(super) fn try_take_under(&mut self, index: usize, rules: &[FairRule]) -> bool {
         let (queue, other, ground) = (self.suit.plea.queue, self.units[index].queue, self.units[index].class.ground);
-        if !self.is_spare(index) || other != queue && !self.still_borrows(index) {
+        let is_reclaimed = other != queue && ground != Ground::Backfill;
+        if !self.is_spare(index) || is_reclaimed && !self.still_borrows(index) {
             return false;
         }
         let quotas = &self.engine.quotas;
@@ -57,7 +58,7 @@ impl Search<'_> {
             })
         });
         let is_allowed = is_fair
-            && (other == queue || self.keeps_guarantee(index))
+            && (!is_reclaimed || self.keeps_guarantee(index))
             && (!self.pass.keeps_budgets || self.budgets.are_kept());
         if !is_allowed {
             self.take(index, false);

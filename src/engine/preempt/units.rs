@@ -52,15 +52,18 @@ impl Engine {
     }
 
     /// If all that the gang needs is contested, gangs of its own queue may go for their room alone.
-    pub(super) fn units(&self, gangs: &[Candidate], total: &Sum, contested: &Sum) -> Vec<Unit> {
+    pub(in crate::engine) fn units(&self, gangs: &[Candidate], total: &Sum, contested: &Sum) -> Vec<Unit> {
         let mut units = Vec::new();
         for &Candidate { gang, queue, ground } in gangs {
             if let Some(terms) = &self.tenants.all[gang].terms {
                 self.add_units(&mut units, gang, terms, (queue, ground), contested);
             }
         }
-        let is_for_room =
-            |unit: &Unit| contested == total && unit.class.ground == Ground::InQueue && !unit.seats.is_empty();
+        let is_for_room = |unit: &Unit| {
+            contested == total
+                && matches!(unit.class.ground, Ground::InQueue | Ground::Backfill)
+                && !unit.seats.is_empty()
+        };
         units.retain(|unit| !unit.uses.is_empty() || is_for_room(unit));
         units
     }

@@ -49,6 +49,19 @@ pub struct Bill {
     pub queue: QueueId,
     pub flavors: Flavors,
     pub sum: Sum,
+    /// What a hero's pod would cost. Its donors have paid for it, so it is only reported.
+    pub waived: Sum,
+}
+
+impl Bill {
+    pub fn waived(&self) -> Arc<Bill> {
+        Arc::new(Bill {
+            queue: self.queue,
+            flavors: self.flavors.clone(),
+            sum: Sum::default(),
+            waived: self.sum.clone(),
+        })
+    }
 }
 
 impl Quotas {
@@ -72,6 +85,12 @@ impl Quotas {
         let is_needed = |group| load.request.iter().any(|(own, _)| self.group_of(queue, own, catalog) == Some(group));
         let groups = self.resource_groups(queue).iter().enumerate();
         groups.filter(|(index, _)| is_needed(*index)).map(|(_, group)| group).collect()
+    }
+
+    /// The flavors that some of these nodes have.
+    pub fn flavors_of<'a>(&self, nodes: impl Iterator<Item = &'a Node> + Clone) -> Vec<Name> {
+        let flavors = self.flavors.iter().filter(|(_, own)| nodes.clone().any(|node| own.nodes.matches(&node.labels)));
+        flavors.map(|(name, _)| name.clone()).collect()
     }
 
     /// A resource that the pod asks for, and that the queue has no quota of.
@@ -116,7 +135,7 @@ impl Quotas {
             };
             sum.0.extend(flavor.map(|flavor| (self.pair(&flavor, resource, catalog.name(resource)), amount)));
         }
-        let bill = || Arc::new(Bill { queue, flavors: flavors.clone(), sum });
+        let bill = || Arc::new(Bill { queue, flavors: flavors.clone(), sum, waived: Sum::default() });
         self.bills.get_or_insert_with(&key, MAX_BILLS, bill).clone()
     }
 

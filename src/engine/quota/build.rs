@@ -5,7 +5,17 @@ use crate::engine::amounts::Catalog;
 use crate::model::{Amount, IndexSet, Limits, Name, Queue, QueueKey, QueueKind, QueueTree, Quota, Share};
 
 impl Quotas {
-    pub fn new(tree: QueueTree, catalog: &mut Catalog) -> Quotas {
+    pub fn new(mut tree: QueueTree, catalog: &mut Catalog) -> Quotas {
+        let mut cuts = std::mem::take(&mut tree.cuts);
+        cuts.sort_by(|a, b| a.queue.cmp(&b.queue));
+        let uncut = (!cuts.is_empty()).then(|| Quotas::build(tree.clone(), catalog));
+        cuts.iter().for_each(|cut| super::cuts::apply(&mut tree.queues, cut));
+        let mut quotas = Quotas { cuts, ..Quotas::build(tree, catalog) };
+        uncut.iter().for_each(|uncut| quotas.compare_with(uncut));
+        quotas
+    }
+
+    fn build(tree: QueueTree, catalog: &mut Catalog) -> Quotas {
         let QueueTree { queues, flavors, exempt, fair_rules, .. } = tree;
         let mut quotas = Quotas { flavors, exempt, fair_rules, ..Quotas::default() };
         queues.into_iter().for_each(|(key, spec)| _ = quotas.add(key, spec));
@@ -41,6 +51,7 @@ impl Quotas {
         self.branches.push(Branch {
             key,
             spec,
+            stated: None,
             parent: None,
             root: id,
             children: Vec::new(),

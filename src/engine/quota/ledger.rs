@@ -41,34 +41,46 @@ impl Quotas {
     }
 
     /// How much more the queue may use, and whose ceiling says so in which book.
-    fn available(&self, queue: QueueId, pair: PairId) -> (Amount, QueueId, bool) {
+    pub(super) fn available(&self, queue: QueueId, pair: PairId, before_cuts: bool) -> (Amount, QueueId, bool) {
         let (mut least, mut reserves) = ((Amount::MAX, queue, false), [0; 2]);
         for (own, cell) in self.path(queue).map(|own| (own, self[own].cell(pair))) {
+            let (cut, cut_reserve) =
+                if before_cuts { (cell.cut + cell.out_of_service, cell.cut_reserve) } else { (0, 0) };
             for (reserve, (now, used)) in reserves.iter_mut().zip([(false, cell.after), (true, cell.now)]) {
                 // What others have overdrawn doesn't touch a reserve.
-                let left = if own == queue { cell.headroom(now) } else { cell.headroom(now).max(0) + *reserve };
+                let headroom = cell.headroom(now) + cut;
+                let left = if own == queue { headroom } else { headroom.max(0) + *reserve };
                 if left < least.0 {
                     least = (left, own, now);
                 }
-                *reserve += (cell.reserved - used.net).max(0);
+                *reserve += (cell.reserved + cut_reserve - used.net).max(0);
             }
         }
         least
     }
 
-    /// The most that the queue could use if nobody else used anything.
+    /// The most that the queue could use if nobody else used anything, and there were no hero.
     pub fn most(&self, queue: QueueId, pair: PairId) -> Amount {
         let (mut least, mut reserves) = (UNLIMITED, 0);
         for cell in self.path(queue).map(|own| self[own].cell(pair)) {
-            least = least.min(cell.ceiling + cell.out_of_service + reserves);
-            reserves += cell.reserved;
+            least = least.min(cell.ceiling + cell.out_of_service + cell.cut + reserves);
+            reserves += cell.reserved + cell.cut_reserve;
         }
         least
     }
 
     pub fn shortages(&self, queue: QueueId, sum: &Sum) -> impl Iterator<Item = Shortage> {
+        self.shortages_if(queue, sum, false)
+    }
+
+    /// Those that there would be if no hero had any quota.
+    pub fn shortages_before_cuts(&self, queue: QueueId, sum: &Sum) -> impl Iterator<Item = Shortage> {
+        self.shortages_if(queue, sum, self.cutters(queue).next().is_some())
+    }
+
+    fn shortages_if(&self, queue: QueueId, sum: &Sum, before_cuts: bool) -> impl Iterator<Item = Shortage> {
         sum.iter().filter_map(move |(pair, asked)| {
-            let (left, at, now) = self.available(queue, pair);
+            let (left, at, now) = self.available(queue, pair, before_cuts);
             (asked > left).then_some(Shortage { pair, asked, left, at, now })
         })
     }
@@ -83,7 +95,7 @@ impl Quotas {
         let times = |left: &dyn Fn(PairId) -> Amount| {
             sum.iter().map(|(pair, amount)| left(pair).max(0) / amount.max(1)).min().unwrap_or(UNLIMITED)
         };
-        (times(&|pair| self.slack(queue, pair)), times(&|pair| self.available(queue, pair).0))
+        (times(&|pair| self.slack(queue, pair)), times(&|pair| self.available(queue, pair, false).0))
     }
 
     /// What is left of its share. It is negative while the queue borrows.
@@ -137,7 +149,11 @@ impl Quotas {
             // An inner queue's ceiling leaves out its descendants' reserves, which they can use on top of it.
             let below = self.withheld_below(queue, pair);
             let limit = Some(self.most(queue, pair) + below).filter(|most| *most < UNLIMITED / 2);
-            let nominal = if branch.is_flavored() { Some(cell.share + below) } else { self.present_share(queue, pair) };
+            let nominal = if branch.is_flavored() {
+                Some(cell.share + below + if branch.children.is_empty() { 0 } else { cell.cut })
+            } else {
+                self.present_share(queue, pair)
+            };
             let borrowed = branch.parent.map_or(0, |_| (branch.used(cell.now) - cell.share).max(0));
             QuotaLine { flavor, resource, nominal, limit, used: cell.now.gross, borrowed }
         };

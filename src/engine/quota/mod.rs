@@ -3,6 +3,7 @@
 
 mod bill;
 mod build;
+mod cuts;
 mod ledger;
 mod shares;
 
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use super::amounts::{ResourceId, Room};
 use super::memo::Memo;
 use crate::model::{
-    Amount, FairRule, Flavor, Footprint, HashMap, IndexMap, IndexSet, Name, Queue, QueueKey, Quota, is_accelerator,
+    Amount, Cut, FairRule, Flavor, Footprint, HashMap, IndexMap, IndexSet, Name, Queue, QueueKey, Quota, is_accelerator,
 };
 
 pub type QueueId = usize;
@@ -53,6 +54,9 @@ pub struct Cell {
     pub ceiling: Amount,
     /// What the ceiling would have on top if every node were in service.
     out_of_service: Amount,
+    /// The same for the ceiling and for the reserve, if no hero had any of it.
+    pub cut: Amount,
+    cut_reserve: Amount,
     /// Its use as it will be when victims have made way for their preemptors. Shares and borrowing go by this.
     pub after: Use,
     pub now: Use,
@@ -71,6 +75,8 @@ impl Cell {
             reserved: 0,
             ceiling: 0,
             out_of_service: 0,
+            cut: 0,
+            cut_reserve: 0,
             after: none,
             now: none,
             wanted: 0,
@@ -92,6 +98,8 @@ impl Cell {
 pub struct Branch {
     pub key: QueueKey,
     pub spec: Queue,
+    /// Its quota without the cuts, while there are any.
+    stated: Option<Quota>,
     pub parent: Option<QueueId>,
     pub root: QueueId,
     pub children: Vec<QueueId>,
@@ -120,6 +128,8 @@ pub struct Quotas {
     flavors: BTreeMap<Name, Flavor>,
     exempt: Vec<Name>,
     pub fair_rules: Vec<FairRule>,
+    /// By queue.
+    pub cuts: Vec<Cut>,
     /// What the nodes that are in service have, and what all have.
     capacity: Room,
     full_capacity: Room,
@@ -171,6 +181,11 @@ impl Branch {
 
     fn pairs(&self) -> impl Iterator<Item = PairId> {
         self.cells.iter().map(|(pair, _)| *pair)
+    }
+
+    /// Whether it uses anything, or has a gang waiting where shares follow demand.
+    pub fn has_demand(&self) -> bool {
+        self.cells.iter().any(|(_, cell)| cell.demand() > 0 || cell.now.gross > 0)
     }
 
     /// Whether any of its gangs could be reclaimed.

@@ -28,6 +28,7 @@ use super::ask::Ask;
 use super::cluster::{Cluster, NodeId};
 use super::filters::Filter;
 use super::relations::{Relations, Surroundings};
+use super::reserve::Rooms;
 use super::trial::{Spot, Trial};
 use crate::model::{IndexMap, IndexSet, Name, Source};
 
@@ -126,6 +127,25 @@ impl<'a> Solver<'a> {
         let Err(failure) = self.with_share(3, 4, |solver| solver.nest()) else { return Ok(()) };
         self.check_without_topology(&task)?;
         Err(self.topology_miss().filter(|_| failure == Failure::Impossible).map_or(failure.into(), Refusal::Topology))
+    }
+
+    /// Solves, and gives what the members take of each node.
+    pub fn rooms(&mut self) -> Option<Rooms> {
+        self.solve().ok()?;
+        let mut rooms = Rooms::new();
+        for &Spot { batch, node, count } in self.trial.spots() {
+            rooms.entry(node).or_default().add(self.request(self.ask.batches[batch].kind), count.into());
+        }
+        Some(rooms)
+    }
+
+    /// See [`Filter::biased`].
+    pub fn bias(&mut self, bonus: impl Fn(NodeId) -> Option<i32>) {
+        let mut last: Option<(Arc<Filter>, Arc<Filter>)> = None;
+        for filter in &mut self.filters {
+            last.take_if(|(plain, _)| !Arc::ptr_eq(plain, filter));
+            *filter = last.get_or_insert_with(|| (filter.clone(), Arc::new(filter.biased(&bonus)))).1.clone();
+        }
     }
 
     /// Says whether a place is easy to find. It may leave members placed.

@@ -1,0 +1,196 @@
+//! What is in a hero's way, and what would remove it.
+
+use super::Order;
+use super::donors::{Donor, Donors};
+use super::raid::{Pass, Raid};
+use super::start::need_of;
+use crate::engine::Engine;
+use crate::engine::amounts::{ResourceId, Room};
+use crate::engine::explain::{When, explain};
+use crate::engine::offer::Variant;
+use crate::engine::quota::QueueId;
+use crate::engine::relations::Surroundings;
+use crate::engine::reserve::Holder;
+use crate::engine::residents::SeatId;
+use crate::engine::solve::Solver;
+use crate::engine::trial::Trial;
+use crate::model::{Amount, Code, IndexSet, Reason, format_amount};
+
+const NAMED: usize = 4;
+
+fn listed(items: impl Iterator<Item = String>) -> String {
+    let mut items: Vec<String> = items.collect();
+    if items.len() > NAMED {
+        let more = items.split_off(NAMED).len();
+        items.push(format!("{more} more"));
+    }
+    items.join(", ")
+}
+
+/// No autoscaler can help against a policy's own limits.
+fn of_policy(code: Code, detail: String) -> Reason {
+    Reason { more_nodes_would_help: false, ..Reason::new(code, detail) }
+}
+
+impl Engine {
+    fn amount(&self, resource: ResourceId, amount: Amount) -> String {
+        let name = self.catalog.name(resource);
+        format!("{} {name}", format_amount(name, amount))
+    }
+
+    pub(super) fn above_ceiling(&self, order: &Order<'_>, need: &Room, present: &Room) -> Option<Reason> {
+        let queue = self.quotas.find(&order.policy.queue)?;
+        order.policy.ceiling.iter().find_map(|(name, ceiling)| {
+            let resource = self.catalog.find(name)?;
+            let (asked, most) = (need.get(resource), ceiling.of(self.cluster.capacity.get(resource)));
+            let used = present.get(resource) + self.quotas.used_of(queue, name);
+            let (code, remedy) = match () {
+                () if asked == 0 || asked + used <= most => return None,
+                () if asked > most => (Code::NeverFits, "or ask for less"),
+                () => (Code::QuotaExceeded, "or wait for the queue's other gangs to end"),
+            };
+            let [most, used, wanted] = [most, used, asked + used].map(|amount| format_amount(name, amount));
+            let problem = format!(
+                "the gang asks for {}, and the ceiling of HeroPolicy {} is {most}",
+                self.amount(resource, asked),
+                order.name
+            );
+            Some(of_policy(code, format!("{problem}, with {used} in use. Raise spec.ceiling to {wanted}, {remedy}.")))
+        })
+    }
+
+    fn floors_in_words<'a>(&self, donors: impl Iterator<Item = &'a Donor>, resource: ResourceId) -> String {
+        let floored = donors.filter(|own| own.floor.get(resource) > 0);
+        let name = self.catalog.name(resource);
+        listed(floored.map(|own| {
+            format!("{} keeps {}", self.quotas[own.queue].key, format_amount(name, own.floor.get(resource)))
+        }))
+    }
+
+    fn queues_in_words(&self, queues: impl IntoIterator<Item = QueueId>) -> String {
+        listed(queues.into_iter().map(|queue| self.quotas[queue].key.to_string()))
+    }
+
+    /// Why the donors' quota doesn't stretch to what the heroes would have in all.
+    pub(super) fn beyond_donors(&self, donors: &Donors, take: &Room) -> Option<Reason> {
+        let resources = [(donors.main, take.get(donors.main))].into_iter().chain(take.positive());
+        let (resource, asked, (most, is_of_nodes)) = resources
+            .map(|(resource, asked)| (resource, asked, donors.reach(resource)))
+            .find(|(_, asked, own)| *asked > own.0)?;
+        let (mut causes, mut remedies) = (Vec::new(), Vec::new());
+        let [most, lack] = [most, asked - most].map(|amount| format_amount(self.catalog.name(resource), amount));
+        let floors = self.floors_in_words(donors.list.iter(), resource);
+        if !floors.is_empty() || is_of_nodes {
+            causes.push(if floors.is_empty() { "other queues have guarantees".into() } else { floors });
+            remedies.push(format!("lower floors or guarantees by {lack}"));
+        }
+        if !donors.bystanders.is_empty() && !is_of_nodes {
+            causes.push(format!(
+                "the quota of {} is not to be taken",
+                self.queues_in_words(donors.bystanders.iter().copied())
+            ));
+            remedies.push("name more queues in spec.donors".into());
+        }
+        if self.estates.values().any(|own| own.taken.get(resource) > 0) {
+            causes.push(format!("some is taken by {}", self.heroes_in_words(self.estates.keys())));
+            remedies.push("wait for that to end".into());
+        }
+        remedies.push(format!("ask for {lack} less"));
+        let causes = if causes.is_empty() { "the nodes have no more".into() } else { causes.join("; ") };
+        let problem = format!("the hero needs {}, and can have at most {most}: {causes}", self.amount(resource, asked));
+        Some(of_policy(Code::QuotaExceeded, format!("{problem}. To unblock it, {}.", remedies.join(", or "))))
+    }
+
+    /// Why no plan was found. It takes away one kind of obstacle after another until the gang fits.
+    pub(super) fn blockage(&mut self, order: &Order<'_>, variant: &Variant) -> Reason {
+        let ask = self.classes.ask(variant.class).clone();
+        let donors = self.donors(order, &ask.kinds[0].shape.rules, &need_of(&ask), false);
+        let mut raid = Raid::new(self, &donors, order);
+        (raid.pass, raid.heeds_floors) = (Pass::Anyone, false);
+        let wholes: Vec<usize> =
+            (0..raid.units.len()).filter(|&unit| order.may_evict && raid.units[unit].class.whole).collect();
+        raid.take_all(&wholes, true);
+        if !order.may_evict || !raid.engine.has_place(variant) {
+            return raid.engine.beyond_victims(order, variant, &donors);
+        }
+        let resources: IndexSet<ResourceId> = donors.promised.positive().map(|(resource, _)| resource).collect();
+        let Some(resource) = resources.get(&donors.main).or(resources.first()).copied() else {
+            let detail =
+                "the search for the hero's victims stopped early. Make its pods more alike, or loosen its rules.";
+            return Reason::new(Code::SearchLimit, detail);
+        };
+        raid.take_all(&wholes, false);
+        let outline = raid.engine.outline(&ask);
+        raid.search(&ask, &outline, &|engine| engine.solver(&ask).rooms());
+        let broken = || {
+            donors
+                .list
+                .iter()
+                .enumerate()
+                .filter(|(index, own)| raid.left_to(*index, resource) < own.floor.get(resource))
+        };
+        let (engine, name) = (&*raid.engine, raid.engine.catalog.name(resource));
+        let lowered = |(index, own): (usize, &Donor)| {
+            format!("{} to {}", engine.quotas[own.queue].key, format_amount(name, raid.left_to(index, resource)))
+        };
+        let remedy = match listed(broken().map(lowered)) {
+            lowered if lowered.is_empty() => "lower the floors".to_owned(),
+            lowered => format!("lower the floor or guarantee of {lowered}"),
+        };
+        let floors = engine.floors_in_words(donors.list.iter(), resource);
+        let problem =
+            format!("the gangs in the hero's way can't be evicted whole without breaking a floor of {name}: {floors}");
+        of_policy(Code::QuotaExceeded, format!("{problem}. To unblock it, {remedy}, or wait for them to end."))
+    }
+
+    /// All that the policy may evict is lifted.
+    fn beyond_victims(&mut self, order: &Order<'_>, variant: &Variant, donors: &Donors) -> Reason {
+        let (mut queues, mut of_others, mut of_heroes) = (IndexSet::default(), Vec::<SeatId>::new(), Vec::new());
+        for (_, tenant) in self.tenants.all.iter().filter(|_| order.may_evict) {
+            let Some((queue, terms)) = tenant.queue.zip(tenant.terms.as_ref()).filter(|_| tenant.staying > 0) else {
+                continue;
+            };
+            if terms.hero.is_some() {
+                of_heroes.extend(&tenant.seats);
+            } else if !terms.immune
+                && self.quotas[queue].key != order.policy.queue
+                && tenant.seats.iter().all(|&seat| self.residents[seat].lifts == 0)
+            {
+                queues.insert(queue);
+                of_others.extend(&tenant.seats);
+            }
+        }
+        queues.retain(|queue| donors.list.iter().all(|own| own.queue != *queue));
+        if !queues.is_empty() && self.with_lifted(&of_others, |engine| engine.has_place(variant)) {
+            let queues = self.queues_in_words(queues);
+            let detail = format!(
+                "gangs of queues that are no donors are in the hero's way: {queues}. To unblock it, name those in spec.donors, or wait for them to end."
+            );
+            return Reason::new(Code::NoFit, detail);
+        }
+        let rivals: Vec<_> = self.estates.keys().filter(|own| *own != order.name).cloned().collect();
+        let holders: Vec<Holder> =
+            rivals.iter().flat_map(|own| [Holder::Hero(own.clone()), Holder::Spares(own.clone())]).collect();
+        if order.may_evict
+            && self.with_opened(&holders, |engine| engine.with_lifted(&of_heroes, |engine| engine.has_place(variant)))
+        {
+            let heroes = self.heroes_in_words(self.estates.keys());
+            return Reason::new(
+                Code::Held,
+                format!(
+                    "the gang doesn't fit beside {heroes}, and heroes don't preempt each other. It starts when that ends."
+                ),
+            );
+        }
+        let ask = self.classes.ask(variant.class).clone();
+        let around =
+            Surroundings { residents: Some(&self.residents), namespaces: &self.namespaces, storage: &self.storage };
+        let mut solver = Solver::new(Trial::new(&mut self.cluster), &ask, around);
+        let refusal = solver.solve().err().unwrap_or(crate::engine::solve::Refusal::SearchLimit);
+        let mut reason = explain(&mut solver, &self.catalog, &refusal, When::Now);
+        if order.may_evict {
+            reason.detail += " That is with all donors' gangs evicted. Other schedulers' pods, system pods and pods that are stuck stay.";
+        }
+        reason
+    }
+}

@@ -1,0 +1,91 @@
+//! Finds room for a hero in what other queues use, and keeps it.
+//!
+//! A hero stands outside the books of quota: its donors' quota is cut instead, so everything that follows from quota
+//! holds for what they have left.
+//!
+//! - `estate` is the room that a policy has. `donors` says who gives how much, and `nominal` what they had.
+//! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
+//! - `raid` takes victims and gives them back, `gather` chooses them node by node, `search` proves that with the solver,
+//!   and `refine` improves on it.
+//! - `blocked` says what is in the way, and `stranded` who can't run beside the hero.
+
+mod blocked;
+mod donors;
+mod estate;
+mod gather;
+mod nominal;
+mod plan;
+mod raid;
+mod refine;
+mod search;
+mod spares;
+mod start;
+mod stranded;
+mod tally;
+
+pub use estate::{Estate, Strength};
+
+use std::collections::BTreeSet;
+
+use super::amounts::Room;
+use super::reserve::Rooms;
+use crate::model::{Amount, Cut, GangId, HeroPolicy, Name, PodId, QueueKey, Time};
+
+/// A policy, and what it may do at present.
+pub struct Order<'a> {
+    pub name: &'a Name,
+    pub policy: &'a HeroPolicy,
+    /// When the room is needed. Work that is declared to end by then is no victim.
+    pub at: Time,
+    pub may_evict: bool,
+    /// The victims so far, who are preferred to new ones.
+    pub chosen: &'a BTreeSet<GangId>,
+}
+
+#[derive(Default)]
+pub struct HeroPlan {
+    /// The waiting gang that it places.
+    pub gang: Option<GangId>,
+    pub victims: Vec<HeroVictim>,
+    /// Those that give something.
+    pub donors: Vec<DonorShare>,
+    /// They are due when the hero's own victims have been evicted.
+    pub cuts: Vec<Cut>,
+    /// With what the hero's pods have already.
+    claims: Rooms,
+    spares: Rooms,
+    take: Room,
+}
+
+impl HeroPlan {
+    pub fn nodes(&self) -> u32 {
+        self.claims.len() as u32
+    }
+
+    pub fn spares(&self) -> u32 {
+        self.spares.len() as u32
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct HeroVictim {
+    pub gang: GangId,
+    pub queue: QueueKey,
+    /// A gang that only has room held for it has none.
+    pub pods: Vec<PodId>,
+    pub whole: bool,
+    /// Accelerators times milliseconds.
+    pub lost: Amount,
+    pub is_for_spare: bool,
+    /// It is preemptible, and was lent the policy's room.
+    pub is_guest: bool,
+}
+
+/// A donor's nominal quota of the resource that the hero needs most.
+pub struct DonorShare {
+    pub queue: QueueKey,
+    pub resource: Name,
+    pub before: Amount,
+    pub after: Amount,
+    pub floor: Amount,
+}

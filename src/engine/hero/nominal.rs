@@ -1,0 +1,88 @@
+//! What a queue is entitled to of the nodes that a hero may use.
+
+use crate::engine::Engine;
+use crate::engine::amounts::{ResourceId, Room};
+use crate::engine::quota::QueueId;
+use crate::model::{Amount, Name, Quota};
+
+/// The scale of a queue's part by weight.
+const WHOLE: Amount = 1 << 40;
+
+/// Nominal quota of one flavor and resource.
+#[derive(Clone)]
+pub struct Entitlement {
+    pub flavor: Name,
+    pub resource: ResourceId,
+    pub amount: Amount,
+}
+
+pub fn total<'a>(entitlements: impl IntoIterator<Item = &'a Entitlement>) -> Room {
+    entitlements.into_iter().map(|own| (own.resource, own.amount)).collect()
+}
+
+impl Engine {
+    /// What its object states, less what the policies that `count` have cut. A parent's `deserved` is its children's.
+    pub(super) fn entitlements(&self, queue: QueueId, counts: impl Fn(&Name) -> bool) -> Vec<Entitlement> {
+        let branch = &self.quotas[queue];
+        let mut stated: Vec<(Name, &Name, Amount)> = Vec::new();
+        match self.quotas.stated(queue) {
+            Quota::Flavored(groups) => {
+                for (group, (flavor, limits)) in
+                    groups.iter().flat_map(|own| own.flavors.iter().map(move |flavor| (own, flavor)))
+                {
+                    stated.extend(
+                        group.resources.iter().zip(limits).map(|(name, own)| (flavor.clone(), name, own.nominal)),
+                    );
+                }
+            }
+            Quota::Shared(share) if branch.children.is_empty() => {
+                stated.extend(share.deserved.iter().map(|(name, &amount)| (Name::default(), name, amount)));
+            }
+            _ => {}
+        }
+        let cuts: Vec<_> = self.quotas.cuts_of(&branch.key).filter(|cut| counts(&cut.policy)).collect();
+        let entitlement = |(flavor, name, amount): (Name, &Name, Amount)| {
+            let cut: Amount =
+                cuts.iter().filter(|cut| cut.flavor == flavor && cut.resource == *name).map(|cut| cut.amount).sum();
+            Some(Entitlement { flavor, resource: self.catalog.find(name)?, amount: (amount - cut).max(0) })
+        };
+        stated.into_iter().filter_map(entitlement).collect()
+    }
+
+    pub(super) fn guarantee_of(&self, queue: QueueId) -> Room {
+        let Quota::Shared(share) = self.quotas.stated(queue) else { return Room::default() };
+        share.guarantee.iter().filter_map(|(name, &amount)| Some((self.catalog.find(name)?, amount))).collect()
+    }
+
+    /// Divides what nobody else is entitled to among the queues whose share follows their weight. As in their tree,
+    /// one that wants nothing gets nothing.
+    pub(super) fn shares_by_weight(&self, rest: &Room, hero: QueueId) -> Vec<(QueueId, Vec<Entitlement>)> {
+        let quotas = &self.quotas;
+        let takes = |&queue: &QueueId| {
+            matches!(quotas.stated(queue), Quota::Shared(share) if share.deserved.is_empty())
+                && quotas[queue].children.is_empty()
+                && queue != hero
+                && quotas[queue].has_demand()
+        };
+        let takers: Vec<QueueId> = quotas.ids().filter(takes).collect();
+        let (mut is_active, mut weights) = (vec![false; quotas.ids().len()], vec![0; quotas.ids().len()]);
+        for own in takers.iter().flat_map(|&queue| quotas.below_root(queue)) {
+            if let Some(parent) = quotas[own].parent.filter(|_| !std::mem::replace(&mut is_active[own], true)) {
+                weights[parent] += quotas[own].spec.weight.max(1);
+            }
+        }
+        let share = |queue: QueueId| {
+            let step = |part: Amount, own: QueueId| {
+                part * quotas[own].spec.weight.max(1) / quotas[own].parent.map_or(1, |parent| weights[parent]).max(1)
+            };
+            let part = quotas.below_root(queue).fold(WHOLE, step) + 1;
+            let own = |(resource, amount): (ResourceId, Amount)| Entitlement {
+                flavor: Name::default(),
+                resource,
+                amount: amount.saturating_mul(part) / WHOLE,
+            };
+            (queue, rest.positive().map(own).collect())
+        };
+        takers.into_iter().map(share).collect()
+    }
+}

@@ -1,0 +1,323 @@
+//! The donors' gangs as a hero's plan sees them, and what taking some of them does to each donor.
+
+use std::cmp::Reverse;
+
+use super::donors::{Donors, FULL};
+use super::tally::Tally;
+use super::{HeroVictim, Order};
+use crate::engine::Engine;
+use crate::engine::amounts::{ResourceId, Room};
+use crate::engine::preempt::{Budgets, Candidate, Ground, Unit};
+use crate::engine::quota::Sum;
+use crate::engine::residents::SeatId;
+use crate::model::{Amount, GangId, HashMap, IndexMap, Name, Time};
+
+/// Whom a search may take. Each is tried only if those before it found nothing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pass {
+    /// Preemptible gangs on the policy's own nodes.
+    Guests,
+    /// Those, and the victims of the plan so far.
+    Chosen,
+    /// Whoever hasn't asked to be spared, within disruption budgets.
+    Polite,
+    Anyone,
+}
+
+/// The least is the best: the donors' levels from the lowest up, and then the work that is lost.
+pub type Score = (Reverse<Vec<Amount>>, Amount);
+
+pub struct Prey {
+    pub donor: usize,
+    /// The first pass that may take it.
+    pub pass: Pass,
+    pub is_preemptible: bool,
+    /// Of the main resource.
+    pub amount: Amount,
+    pub is_taken: bool,
+}
+
+/// A seat, its gang's unit, and its own if it can go singly.
+#[derive(Clone, Copy)]
+pub struct Lodger {
+    pub seat: SeatId,
+    pub whole: usize,
+    pub single: Option<usize>,
+}
+
+/// Dropping it gives everything back.
+pub struct Raid<'a> {
+    pub engine: &'a mut Engine,
+    pub donors: &'a Donors,
+    pub units: Vec<Unit>,
+    pub prey: Vec<Prey>,
+    /// By node, the cheapest for its size first.
+    pub lodgers: Vec<Vec<Lodger>>,
+    /// By donor, what stays: in all, and of the main resource in flavors that are of no use to the hero.
+    used: Vec<(Room, Amount)>,
+    pub tally: Tally,
+    pub pass: Pass,
+    /// While it is set, preemptible gangs are taken first wherever they are, since they will run on.
+    pub is_for_spares: bool,
+    pub heeds_floors: bool,
+    budgets: Budgets,
+    members_taken: HashMap<(GangId, Option<Name>), u32>,
+    /// Lifted because they end in time.
+    ending: Vec<SeatId>,
+    at: Time,
+}
+
+impl<'a> Raid<'a> {
+    pub fn new(engine: &'a mut Engine, donors: &'a Donors, order: &Order<'_>) -> Raid<'a> {
+        let (used, lodgers) = (vec![Default::default(); donors.list.len()], vec![Vec::new(); engine.cluster.slots()]);
+        let (units, prey, tally, budgets, members_taken, ending) = Default::default();
+        let (pass, is_for_spares, heeds_floors, at) = (Pass::Guests, false, true, order.at);
+        let mut raid = Raid {
+            engine,
+            donors,
+            units,
+            prey,
+            lodgers,
+            used,
+            tally,
+            pass,
+            is_for_spares,
+            heeds_floors,
+            budgets,
+            members_taken,
+            ending,
+            at,
+        };
+        let candidates = raid.survey(order);
+        raid.list_prey(&candidates, order);
+        raid
+    }
+
+    /// Counts what each donor uses, and lifts what ends in time, as far as that leaves the donor its floor.
+    fn survey(&mut self, order: &Order<'_>) -> Vec<(Candidate, usize)> {
+        let places: HashMap<_, _> =
+            self.donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
+        let (mut candidates, mut ending) = (Vec::new(), Vec::new());
+        let (engine, estate) = (&*self.engine, self.engine.estates.get(order.name));
+        for (gang, tenant) in engine.tenants.all.iter().filter(|(_, tenant)| tenant.staying > 0) {
+            let Some((queue, terms)) = tenant.queue.zip(tenant.terms.as_ref()).filter(|(_, own)| own.hero.is_none())
+            else {
+                continue;
+            };
+            let Some(&donor) = places.get(&queue) else { continue };
+            let residents =
+                || tenant.seats.iter().map(|&seat| &engine.residents[seat]).filter(|own| own.leaves_by.is_none());
+            for resident in residents() {
+                let is_near = resident
+                    .bill
+                    .as_ref()
+                    .is_none_or(|bill| bill.flavors.iter().all(|own| self.donors.flavors.contains(own)));
+                self.used[donor].0.add(&resident.seat.load.request, 1);
+                self.used[donor].1 += if is_near { 0 } else { resident.seat.load.request.get(self.donors.main) };
+            }
+            if order.at > engine.now
+                && residents().all(|own| engine.declared_end(own).is_some_and(|end| end <= order.at))
+            {
+                let is_inside = residents().any(|own| estate.is_some_and(|estate| estate.has(own.seat.node)));
+                ending.push((!is_inside, gang, donor));
+            } else if !terms.immune {
+                candidates.push((Candidate { gang, queue, ground: Ground::InQueue }, donor));
+            }
+        }
+        ending.sort_by_key(|(is_outside, ..)| *is_outside);
+        for (is_outside, gang, donor) in ending {
+            let floor = &self.donors.list[donor].floor;
+            if !is_outside || floor.positive().all(|(resource, least)| self.used[donor].0.get(resource) > least) {
+                for seat in self.engine.tenants.all[gang].seats.clone() {
+                    self.lift(seat, donor, true);
+                    self.ending.push(seat);
+                }
+            }
+        }
+        candidates
+    }
+
+    fn list_prey(&mut self, candidates: &[(Candidate, usize)], order: &Order<'_>) {
+        let (engine, none) = (&*self.engine, Sum::default());
+        let estate = engine.estates.get(order.name);
+        for (candidate, donor) in candidates {
+            let Some(terms) = &engine.tenants.all[candidate.gang].terms else { continue };
+            let first = self.units.len();
+            self.units.append(&mut engine.units(std::slice::from_ref(candidate), &none, &none));
+            let Some(whole) = self.units.len().checked_sub(1).filter(|whole| *whole >= first) else { continue };
+            let seat_of = |seat: &SeatId| &engine.residents[*seat].seat;
+            let is_inside =
+                || self.units[whole].seats.iter().any(|own| estate.is_some_and(|estate| estate.has(seat_of(own).node)));
+            let pass = match () {
+                () if terms.filler.preemptible && is_inside() => Pass::Guests,
+                () if order.chosen.contains(&candidate.gang) => Pass::Chosen,
+                () if !terms.protected => Pass::Polite,
+                () => Pass::Anyone,
+            };
+            for unit in &self.units[first..] {
+                let amount = unit.seats.iter().map(|own| seat_of(own).load.request.get(self.donors.main)).sum();
+                self.prey.push(Prey {
+                    donor: *donor,
+                    pass,
+                    is_preemptible: terms.filler.preemptible,
+                    amount,
+                    is_taken: false,
+                });
+            }
+            let mut singles = (first..whole).peekable();
+            for &seat in &self.units[whole].seats {
+                let single = singles.next_if(|&unit| self.units[unit].seats[0] == seat);
+                self.lodgers[seat_of(&seat).node.slot()].push(Lodger { seat, whole, single });
+            }
+        }
+        let rate =
+            |own: &Lodger| Some(&self.units[own.single.unwrap_or(own.whole)]).map(|own| own.work / own.size.max(1));
+        self.lodgers.iter_mut().for_each(|lodgers| lodgers.sort_by_cached_key(rate));
+        self.budgets = Budgets::new(engine, &self.units);
+    }
+
+    fn lift(&mut self, seat: SeatId, donor: usize, up: bool) {
+        self.engine.lift(&[seat], up);
+        let resident = &self.engine.residents[seat];
+        if resident.lifts == u8::from(up) && resident.leaves_by.is_none() {
+            self.used[donor].0.add(&resident.seat.load.request, if up { -1 } else { 1 });
+            self.budgets.spend(seat, if up { 1 } else { -1 });
+        }
+        self.tally.recount(resident.seat.node, &self.engine.cluster);
+    }
+
+    /// Takes a unit, or gives it back, whatever the rules say.
+    pub fn take(&mut self, index: usize, up: bool) {
+        self.prey[index].is_taken = up;
+        for place in 0..self.units[index].seats.len() {
+            self.lift(self.units[index].seats[place], self.prey[index].donor, up);
+        }
+        let unit = &self.units[index];
+        if !unit.class.whole {
+            for role in [None, Some(self.engine.residents[unit.seats[0]].role.clone())] {
+                let count = self.members_taken.entry((unit.gang, role)).or_default();
+                *count = if up { *count + 1 } else { *count - 1 };
+            }
+        }
+    }
+
+    pub fn take_all(&mut self, units: &[usize], up: bool) {
+        units.iter().for_each(|&unit| self.take(unit, up));
+    }
+
+    pub fn is_open(&self, index: usize) -> bool {
+        let prey = &self.prey[index];
+        !prey.is_taken && (prey.pass <= self.pass || self.is_for_spares && prey.is_preemptible)
+    }
+
+    /// How many more members its gang can lose like this one, and still have its minimum.
+    pub fn surplus_of(&self, single: usize) -> u32 {
+        let unit = &self.units[single];
+        let (terms, role) =
+            (self.engine.tenants.all[unit.gang].terms.as_ref(), &self.engine.residents[unit.seats[0]].role);
+        let left =
+            |most: u32, role| most.saturating_sub(self.members_taken.get(&(unit.gang, role)).copied().unwrap_or(0));
+        let of_role = terms.and_then(|terms| terms.role_surplus.get(role)).map(|&most| left(most, Some(role.clone())));
+        terms.map_or(0, |terms| left(terms.surplus, None)).min(of_role.unwrap_or(u32::MAX))
+    }
+
+    /// Whether its donor would still have its floor of the main resource.
+    pub fn is_above_floor(&self, index: usize) -> bool {
+        let (Prey { donor, amount, .. }, main) = (&self.prey[index], self.donors.main);
+        let floor = self.donors.list[*donor].floor.get(main);
+        !self.heeds_floors || *amount == 0 || floor == 0 || self.used[*donor].0.get(main) - amount >= floor
+    }
+
+    /// Takes the unit if the rules allow it, and says whether it did.
+    pub fn try_take(&mut self, index: usize) -> bool {
+        let (unit, donor) = (&self.units[index], self.prey[index].donor);
+        let is_gone = || self.engine.residents[unit.seats[0]].lifts > 0;
+        if !self.is_open(index) || !unit.class.whole && (is_gone() || self.surplus_of(index) == 0) {
+            return false;
+        }
+        let (before, were_kept) = (self.used[donor].0.clone(), self.budgets.are_kept());
+        self.take(index, true);
+        let after = &self.used[donor].0;
+        let is_kept = |(resource, least)| after.get(resource) >= before.get(resource).min(least);
+        let is_allowed = (!self.heeds_floors || self.donors.list[donor].floor.positive().all(is_kept))
+            && (self.pass != Pass::Polite || self.budgets.are_kept() || !were_kept);
+        if !is_allowed {
+            self.take(index, false);
+        }
+        is_allowed
+    }
+
+    pub fn has_budgets(&self) -> bool {
+        !self.budgets.is_empty()
+    }
+
+    pub fn left_to(&self, donor: usize, resource: ResourceId) -> Amount {
+        self.used[donor].0.get(resource)
+    }
+
+    /// The donor's level if it lost so much more.
+    pub fn level(&self, donor: usize, less: Amount) -> Amount {
+        let ((used, aside), main) = (&self.used[donor], self.donors.main);
+        self.donors.list[donor].level(main, used.get(main) - aside - less)
+    }
+
+    /// What the donor can lose before it is below the level.
+    pub fn above(&self, donor: usize, level: Amount) -> Amount {
+        let ((used, aside), own, main) = (&self.used[donor], &self.donors.list[donor], self.donors.main);
+        (used.get(main) - aside - own.keep.get(main) - own.span(main).saturating_mul(level) / FULL).max(0)
+    }
+
+    /// Of these units, which are taken. Scores compare if they are over the same donors.
+    pub fn score(&self, units: &[usize], donors: &[usize]) -> Score {
+        let mut levels: Vec<Amount> = donors.iter().map(|&donor| self.level(donor, 0)).collect();
+        levels.sort_unstable();
+        (Reverse(levels), units.iter().map(|&unit| self.units[unit].work).fold(0, Amount::saturating_add))
+    }
+
+    /// The gangs of these units, in the order in which they were taken.
+    pub fn victims(&self, units: &[usize]) -> Vec<HeroVictim> {
+        let mut seats = IndexMap::<GangId, usize>::default();
+        let mut victims: Vec<HeroVictim> = Vec::new();
+        let (wholes, singles): (Vec<usize>, Vec<usize>) = units.iter().partition(|&&unit| self.units[unit].class.whole);
+        for index in wholes.into_iter().chain(singles) {
+            let (unit, prey) = (&self.units[index], &self.prey[index]);
+            if self.is_for_spares && prey.is_preemptible {
+                continue;
+            }
+            let place = *seats.entry(unit.gang).or_insert(victims.len());
+            if place == victims.len() {
+                victims.push(HeroVictim {
+                    gang: unit.gang,
+                    queue: self.engine.quotas[unit.queue].key.clone(),
+                    pods: Vec::new(),
+                    whole: unit.class.whole,
+                    lost: 0,
+                    is_for_spare: self.is_for_spares,
+                    is_guest: prey.pass == Pass::Guests,
+                });
+            } else if victims[place].whole {
+                continue;
+            }
+            let checkpoint = self.engine.tenants.all[unit.gang].terms.as_ref().and_then(|terms| terms.checkpoint);
+            for resident in
+                unit.seats.iter().map(|&seat| &self.engine.residents[seat]).filter(|own| own.leaves_by.is_none())
+            {
+                let Some(pod) = resident.pod else { continue };
+                let millis =
+                    self.at.since(resident.since.max(checkpoint.unwrap_or(resident.since))).as_millis() as Amount;
+                victims[place].lost += resident.seat.load.request.accelerators().saturating_mul(millis);
+                victims[place].pods.push(pod);
+            }
+        }
+        victims
+    }
+}
+
+impl Drop for Raid<'_> {
+    fn drop(&mut self) {
+        for (unit, _) in self.units.iter().zip(&self.prey).filter(|(_, prey)| prey.is_taken) {
+            self.engine.lift(&unit.seats, false);
+        }
+        self.engine.lift(&self.ending, false);
+    }
+}

@@ -1,0 +1,126 @@
+//! Whether a hero may start, and starting it where there is room now.
+
+use std::sync::Arc;
+
+use super::Order;
+use super::estate::{Pattern, pods_in, sum};
+use crate::engine::amounts::{PODS, Room};
+use crate::engine::ask::Ask;
+use crate::engine::cluster::NodeId;
+use crate::engine::offer::Variant;
+use crate::engine::reserve::Holder;
+use crate::engine::solve::Solver;
+use crate::engine::{Decision, Effort, Engine, Placement};
+use crate::model::{Code, GangId, Name, NodeRules, Reason, Urgency};
+
+/// It outweighs all of a pod's own preferences.
+const OWN_NODE: i32 = 100 * NodeRules::FULL_SCORE as i32;
+
+/// What all its members ask for.
+pub fn need_of(ask: &Ask) -> Room {
+    let mut need = Room::default();
+    ask.batches.iter().for_each(|batch| need.add(&ask.kinds[batch.kind].load.request, batch.count.into()));
+    need
+}
+
+impl Engine {
+    /// The ways to admit the gang that its policy allows, or why there is none.
+    pub(super) fn hero_variants(&mut self, order: &Order<'_>, gang: GangId) -> Result<Vec<Variant>, Reason> {
+        let offer = self.line.lane_of(gang).map(|lane| lane.offer.clone()).unwrap_or_default();
+        let (mut variants, mut objections) = (Vec::new(), Vec::new());
+        for variant in offer.variants.iter().filter(|own| !own.is_generous) {
+            match self.never_fits(variant.class).or_else(|| self.objection(order, gang, variant)) {
+                Some(objection) => objections.push(objection),
+                None => variants.push(variant.clone()),
+            }
+        }
+        let objection = objections.into_iter().max_by_key(|own| own.code).or_else(|| offer.obstacle.clone());
+        let unknown =
+            || Reason::new(Code::SearchLimit, "there are too many ways to choose its members. Make them more alike.");
+        if variants.is_empty() { Err(objection.unwrap_or_else(unknown)) } else { Ok(variants) }
+    }
+
+    /// Members that take the room of missing ones are no admission.
+    fn objection(&mut self, order: &Order<'_>, gang: GangId, variant: &Variant) -> Option<Reason> {
+        let (ask, urgency) = (self.classes.ask(variant.class).clone(), self.line.get(gang)?.demand.rank.urgency);
+        let (presence, estate) = (self.presence(order.name), self.estates.get(order.name)?);
+        let (need, present) = (need_of(&ask), sum(presence.values().map(|own| &own.staying)));
+        let missing = estate.size.saturating_sub(pods_in([&present])).max(self.holds(gang) as u32);
+        if urgency == Urgency::Repair && need.get(PODS) <= missing.into() {
+            return None;
+        }
+        let (take, taken) = (sum([&need, &present]), estate.taken.clone());
+        self.above_ceiling(order, &need, &present).or_else(|| {
+            let donors = self.donors(order, &ask.kinds[0].shape.rules, &need, false);
+            self.beyond_donors(&donors, &take).filter(|_| !taken.covers(&take))
+        })
+    }
+
+    /// The policy's own reservations, and those of starving gangs, which give way to it.
+    pub(super) fn open_to_hero(&self, policy: &Name) -> Vec<Holder> {
+        self.reserves
+            .starving()
+            .cloned()
+            .chain([Holder::Hero(policy.clone()), Holder::Spares(policy.clone())])
+            .collect()
+    }
+
+    /// Runs `solve` on the policy's own nodes, and then on all, with its own preferred and its spares next.
+    pub(super) fn at_home_first<T>(
+        &mut self,
+        policy: &Name,
+        mut solve: impl FnMut(&mut Self, &dyn Fn(&mut Solver<'_>)) -> Option<T>,
+    ) -> Option<T> {
+        let mut bonuses = vec![0; self.cluster.slots()];
+        let estate = self.estates.get(policy)?;
+        estate.spares.keys().for_each(|node| bonuses[node.slot()] = OWN_NODE);
+        estate.claims.keys().for_each(|node| bonuses[node.slot()] = 2 * OWN_NODE);
+        if estate.claims.is_empty() && estate.spares.is_empty() {
+            return solve(self, &|_| ());
+        }
+        let bonus = |node: NodeId| bonuses.get(node.slot()).copied();
+        solve(self, &|solver| solver.bias(|node| bonus(node).filter(|own| *own > 0)))
+            .or_else(|| solve(self, &|solver| solver.bias(bonus)))
+    }
+
+    /// Places the gang if it is allowed, and needs nobody to leave.
+    pub fn start_hero(&mut self, order: &Order<'_>, gang: GangId) -> Option<Placement> {
+        if self.is_ask_outdated(gang) {
+            self.enlist_again(gang);
+        }
+        let holders = self.open_to_hero(order.name);
+        let grant = self.as_seen_by(gang, |engine| {
+            let variants = engine.hero_variants(order, gang).ok()?;
+            engine.with_opened(&holders, |engine| {
+                engine.at_home_first(order.name, |engine, prepare| {
+                    variants.iter().find_map(|variant| engine.solve_with(variant, &mut Effort::default(), prepare).ok())
+                })
+            })
+        })?;
+        let (ask, nodes) = (self.classes.ask(grant.variant.class).clone(), grant.spots.iter().map(|spot| spot.node));
+        let nodes: crate::model::HashSet<NodeId> = nodes.collect();
+        self.doubt_holds_on(|node| nodes.contains(&node));
+        self.note_pattern(order.name, &ask);
+        match self.hand_out(gang, grant, false)? {
+            Decision::Place(placement) => Some(placement),
+            Decision::Preempt(_) => None,
+        }
+    }
+
+    pub(super) fn pattern_of(&mut self, ask: &Arc<Ask>) -> Pattern {
+        Pattern { rules: ask.kinds[0].shape.rules.clone(), closeness: self.outline(ask).bound.map(|(rule, _)| rule) }
+    }
+
+    /// The largest gang says what a spare must be like.
+    fn note_pattern(&mut self, policy: &Name, ask: &Arc<Ask>) {
+        if self.estates.get(policy).is_some_and(|own| own.pattern.is_none() || 2 * ask.pods() > own.size) {
+            let pattern = self.pattern_of(ask);
+            self.estates.get_mut(policy).into_iter().for_each(|estate| estate.pattern = Some(pattern.clone()));
+        }
+    }
+
+    /// Whether the gang has yet to be tried as an ordinary one.
+    pub fn awaits_first_turn(&self, gang: GangId) -> bool {
+        self.line.is_first_of_lane(gang) && self.line.lane_of(gang).is_some_and(|lane| lane.is_untried())
+    }
+}

@@ -1,0 +1,135 @@
+//! Room and quota that are saved up while others still use them: for a starving gang, a hero, or a hero's spares.
+//!
+//! A reservation is charged on top of what runs, so whatever ends leaves nothing for others. Those who may pass it are
+//! tried with it opened.
+//!
+//! - `vigil` knows who has waited long, `starving` picks one gang of each tree, and `forecast` its nodes.
+//! - `rights` says who outranks that gang, and `backfill` lets short and preemptible work in.
+//! - `held` is the reason of those who must wait.
+
+mod backfill;
+mod forecast;
+mod held;
+mod rights;
+mod starving;
+mod vigil;
+
+pub use starving::Starvation;
+pub use vigil::Vigil;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Engine;
+use super::amounts::Room;
+use super::cluster::NodeId;
+use super::line::LaneId;
+use super::quota::{Books, QueueId, Sum};
+use crate::model::{GangId, HashMap, Name, Reason, Time};
+
+/// Amounts by node, without empty ones.
+pub type Rooms = BTreeMap<NodeId, Room>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holder {
+    /// By the root of its tree.
+    Starving(QueueId),
+    /// By policy.
+    Hero(Name),
+    Spares(Name),
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Reservation {
+    pub rooms: Rooms,
+    /// It is in the book of things as they are, so that no queue seems to borrow because of it.
+    pub quota: Option<(QueueId, Sum)>,
+    /// Work that is declared to end by then may use it.
+    pub until: Option<Time>,
+    /// Whether preemptible work may.
+    pub lends: bool,
+}
+
+#[derive(Default)]
+pub struct Reserves {
+    all: BTreeMap<Holder, Reservation>,
+    /// Those that have room on nodes, and so concern every tree.
+    with_rooms: BTreeSet<Holder>,
+    /// The preemptible gangs that were backfilled.
+    pub guests: BTreeSet<GangId>,
+    /// The engine's revision when no gang was left to backfill.
+    backfilled_at: u64,
+    /// Why each lane is held back, as of that revision.
+    explained: (u64, HashMap<LaneId, Option<Reason>>),
+}
+
+impl Reserves {
+    pub fn get(&self, holder: &Holder) -> Option<&Reservation> {
+        self.all.get(holder)
+    }
+
+    /// Those that can be in the way of a gang of this tree.
+    pub fn binding(&self, root: QueueId) -> impl Iterator<Item = (&Holder, &Reservation)> {
+        let own = self.all.get_key_value(&Holder::Starving(root)).filter(|(_, own)| own.rooms.is_empty());
+        self.with_rooms.iter().filter_map(|holder| self.all.get_key_value(holder)).chain(own)
+    }
+
+    /// The starving gangs' that have room on nodes.
+    pub fn starving(&self) -> impl Iterator<Item = &Holder> {
+        self.with_rooms.iter().take_while(|holder| matches!(holder, Holder::Starving(_)))
+    }
+
+    pub fn holders(&self) -> Vec<Holder> {
+        self.all.keys().cloned().collect()
+    }
+}
+
+impl Engine {
+    /// Replaces the holder's reservation, which must not be open.
+    pub(super) fn reserve(&mut self, holder: Holder, new: Reservation) {
+        let new = Some(new).filter(|own| !own.rooms.is_empty() || own.quota.is_some());
+        if self.reserves.get(&holder) == new.as_ref() {
+            return;
+        }
+        self.charge_reservation(&holder, -1);
+        let old = self.reserves.all.remove(&holder).unwrap_or_default();
+        self.reserves.with_rooms.remove(&holder);
+        self.reserves.with_rooms.extend(new.iter().filter(|own| !own.rooms.is_empty()).map(|_| holder.clone()));
+        self.reserves.all.extend(new.map(|new| (holder.clone(), new)));
+        self.charge_reservation(&holder, 1);
+
+        let kept = |node| self.reserves.get(&holder).and_then(|own| own.rooms.get(node));
+        let freed = old.rooms.iter().filter(|(node, room)| !kept(node).is_some_and(|kept| kept.covers(room)));
+        let freed: Vec<NodeId> = freed.map(|(&node, _)| node).collect();
+        if !freed.is_empty() {
+            self.renew_hopes(Some(&holder));
+        }
+        for node in freed {
+            self.cluster.recycle(node);
+            self.news.freed.insert(node);
+        }
+        old.quota.into_iter().for_each(|(queue, _)| self.quotas.touch(queue));
+        self.revision += 1;
+    }
+
+    fn charge_reservation(&mut self, holder: &Holder, sign: i64) {
+        let Some(own) = self.reserves.all.get(holder) else { return };
+        own.rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
+        own.quota.iter().for_each(|(queue, sum)| self.quotas.charge(*queue, sum, sign.into(), Books::Now));
+    }
+
+    /// Runs a trial without these reservations, which must not be open already.
+    pub(super) fn with_opened<T>(&mut self, holders: &[Holder], trial: impl FnOnce(&mut Self) -> T) -> T {
+        holders.iter().for_each(|holder| self.charge_reservation(holder, -1));
+        let result = trial(self);
+        holders.iter().for_each(|holder| self.charge_reservation(holder, 1));
+        result
+    }
+
+    /// Runs a trial with so many times these rooms taken, or free if it is negative.
+    pub(super) fn with_set_aside<T>(&mut self, rooms: &Rooms, sign: i64, trial: impl FnOnce(&mut Self) -> T) -> T {
+        rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
+        let result = trial(self);
+        rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, -sign));
+        result
+    }
+}

@@ -1,0 +1,57 @@
+//! Holds a gang that fills another's room to the runtime that it declared.
+
+use super::{Cause, Notice, Scheduler};
+use crate::cache::Stage;
+use crate::model::{Filler, GangId, Time, format_duration};
+
+#[derive(Default)]
+pub struct Backfill {
+    /// It has been given held room, which its pods may not show yet.
+    pub is_admitted: bool,
+    began: Option<Time>,
+    /// Its declared runtime is no longer believed, or it would be started and stopped for ever.
+    pub has_overrun: bool,
+}
+
+impl Backfill {
+    pub fn terms(&self, stated: Filler) -> Filler {
+        let runtime = stated.runtime.filter(|_| !self.has_overrun);
+        Filler { runtime, backfilled: stated.backfilled || self.is_admitted, ..stated }
+    }
+
+    pub fn end_run(&mut self) {
+        (self.is_admitted, self.began) = (false, None);
+    }
+}
+
+impl Scheduler {
+    /// When the gang's time is up. If that is now, it has been stopped.
+    pub(super) fn watch_backfill(&mut self, id: GangId) -> Option<Time> {
+        let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
+        if !self.engine.has_seats(id) {
+            life.backfill.end_run();
+        }
+        let is_backfilled = life.backfill.is_admitted || gang.latest_attempt().is_some_and(|own| own.backfill);
+        if !is_backfilled || gang.tally[Stage::Bound] == 0 || life.evicting || !self.cache.is_in_charge_of(gang) {
+            return None;
+        }
+        let runtime = life.backfill.terms(self.cache.filler(gang)).runtime?;
+        let first_start = || {
+            let bound = self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Bound);
+            bound.filter_map(|(_, entry)| entry.pod.started).min().map_or(self.now, |start| start.min(self.now))
+        };
+        let end = *life.backfill.began.get_or_insert_with(first_start) + runtime;
+        if end > self.now {
+            return Some(end);
+        }
+        life.backfill.has_overrun = true;
+        let message = format!(
+            "The gang was let into held room because it declared a runtime of {}, and that is over. \
+             It is queued again, for room that is not held.",
+            format_duration(runtime)
+        );
+        self.output.notices.push((id, Notice::Warning(Cause::OVERRAN, message.clone())));
+        self.release(id, &Cause { label: Cause::OVERRAN, message });
+        Some(self.now)
+    }
+}
