@@ -1,7 +1,7 @@
 //! `tutti-sim`: drives the scheduler's own `step` from files, on a virtual clock.
 //!
 //! `input` reads files into a `scenario`, `cluster` plays it against the scheduler and keeps a `history`, and `output`
-//! prints that.
+//! prints that. `rehearsal` does the first two for `tutti hero plan`.
 
 mod cli;
 mod cluster;
@@ -9,6 +9,9 @@ mod history;
 mod input;
 mod output;
 mod program;
+mod rehearsal;
 mod scenario;
 
+pub use input::{Inputs, NodeBatch, parse_iso_date};
 pub use program::main;
+pub use rehearsal::{proposed_objects, rehearse};

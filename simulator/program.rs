@@ -4,10 +4,11 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use super::cli::{self, Command, Format, Run};
-use super::{cluster, input, output};
+use super::output::{self, say};
+use super::{cluster, input};
 use crate::config::Config;
 use crate::files::InputError;
-use crate::model::{count_of, printable};
+use crate::model::count_of;
 
 const BAD_INPUT: u8 = 2;
 
@@ -44,10 +45,7 @@ fn run(arguments: &Run) -> Result<(), Failure> {
     for setting in config.settings_without_effect() {
         say("warning", &format!("the setting {setting} has no effect in this version"));
     }
-    remarks.warnings().for_each(|warning| say("warning", &warning));
-    if let Some(skipped) = remarks.skipped() {
-        say("note", &skipped);
-    }
+    remarks.tell();
 
     let history = cluster::play(&scenario, config, arguments.until);
     let summary = history.summary();
@@ -62,9 +60,4 @@ fn run(arguments: &Run) -> Result<(), Failure> {
         Format::Json => output::json(&mut out, &history, &summary)?,
     }
     Ok(out.flush()?)
-}
-
-fn say(level: &str, message: &str) {
-    // If standard error is closed, there is nobody to tell.
-    let _ = writeln!(io::stderr(), "{level}: {}", printable(message));
 }

@@ -10,9 +10,12 @@ mod job_controller;
 mod live_gang;
 mod nodes;
 mod notices;
+mod pause;
 mod pods;
 mod progress;
 mod volumes;
+
+pub use pause::{objects_of, pause_at};
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
@@ -82,12 +85,7 @@ struct Cluster<'a> {
 /// Plays the scenario up to and including `until`, or until nothing more can happen.
 pub fn play(scenario: &Scenario, config: Config, until: Option<Duration>) -> History<'_> {
     let mut cluster = Cluster::new(scenario, config);
-    cluster.schedule_next_arrival();
-    while let Some(now) = cluster.next_instant().filter(|now| *now <= until.unwrap_or(HORIZON)) {
-        cluster.api.now = now;
-        cluster.let_events_happen();
-        cluster.let_scheduler_decide();
-    }
+    cluster.play_until(until.unwrap_or(HORIZON));
     cluster.record_unfinished();
     let end = until.filter(|_| cluster.unfinished > 0).unwrap_or(cluster.last_change);
     History { scenario, records: cluster.records, heroes: cluster.heroes, end }
@@ -136,6 +134,15 @@ impl<'a> Cluster<'a> {
             unfinished: scenario.gangs.len(),
             records: scenario.gangs.iter().map(|_| Record::default()).collect(),
             heroes: scenario.hero_policies().map(|(name, _)| (name.clone(), HeroRecord::default())).collect(),
+        }
+    }
+
+    fn play_until(&mut self, until: Duration) {
+        self.schedule_next_arrival();
+        while let Some(now) = self.next_instant().filter(|now| *now <= until) {
+            self.api.now = now;
+            self.let_events_happen();
+            self.let_scheduler_decide();
         }
     }
 

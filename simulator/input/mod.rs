@@ -7,7 +7,9 @@ mod remarks;
 mod sources;
 mod trace;
 
+pub use nodes::NodeBatch;
 pub use remarks::Remarks;
+pub use trace::parse_iso_date;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -15,8 +17,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use self::manifests::Manifests;
-use self::nodes::NodeBatch;
 use self::sources::Content;
+use self::trace::Trace;
 use crate::api::{Kind, Object, decode_manifest};
 use crate::files::{self, InputError};
 use crate::model::Time;
@@ -30,39 +32,22 @@ const DEFAULT_NAMESPACE: &str = "default";
 pub struct Inputs {
     /// Manifests (YAML or JSON), traces (CSV), folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
     /// Add nodes node-0… with that many GPUs, 96 CPUs and 1Ti each, such as 96x8; may be repeated
     #[arg(long, value_name = "COUNTxGPUS")]
-    nodes: Vec<NodeBatch>,
+    pub nodes: Vec<NodeBatch>,
     /// The date of second 0, such as 2027-01-10T08:00:00Z [default: from the input, else 2026-01-01]
-    #[arg(long, value_name = "TIME", value_parser = trace::parse_iso_date)]
-    now: Option<Time>,
+    #[arg(long, value_name = "TIME", value_parser = parse_iso_date)]
+    pub now: Option<Time>,
     /// Tell the scheduler each duration, as scheduling.tutti.dev/max-runtime does, so that short gangs can backfill
     #[arg(long)]
-    declare_runtimes: bool,
+    pub declare_runtimes: bool,
 }
 
-/// Reads every input. The configuration file is left out, so that it may lie in a folder of manifests.
 pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks), InputError> {
     let mut remarks = Remarks::default();
-    let mut paths = sources::files(&inputs.files, &mut remarks)?;
-    if let Some(config) = config.and_then(|config| config.canonicalize().ok()) {
-        paths.retain(|path| inputs.files.contains(path) || !path.canonicalize().is_ok_and(|path| path == config));
-    }
-
-    let mut manifests = Manifests::default();
-    let mut traces = Vec::new();
-    for (place, path) in paths.iter().enumerate() {
-        let text = files::read_text(path, limits::FILE_BYTES)?;
-        if paths.len() == 1 && text.trim().is_empty() {
-            return Err(InputError::new(path, "is empty"));
-        }
-        match Content::of(path, &text) {
-            Content::Manifests => manifests.read(Source { path, place }, &text, &mut remarks)?,
-            Content::Trace => traces.push(trace::read(Source { path, place }, &text, &mut remarks)?),
-        }
-    }
-
+    let paths = paths(&inputs.files, config, &mut remarks)?;
+    let (mut manifests, traces) = read(&paths, &mut remarks)?;
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     manifests.check_priority_classes(&mut remarks);
     manifests.check_queues(start, &mut remarks);
@@ -85,6 +70,45 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
     let fixtures = [manifests.into_fixtures()?, missing_claims, missing_classes].concat();
     let fixtures = with_namespaces(manifests::with_claims_bound(fixtures), &gangs);
     Ok((Scenario { start, fixtures, nodes, gangs }, remarks))
+}
+
+/// Reads manifests that are to join a live cluster. That has what they lack, so nothing is missed or made up.
+pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Result<(Scenario, Remarks), InputError> {
+    let mut remarks = Remarks::default();
+    let paths = paths(files, config, &mut remarks)?;
+    let (manifests, traces) = read(&paths, &mut remarks)?;
+    if let Some(trace) = traces.first() {
+        let problem = "is a trace, which can't be laid over a live cluster; leave it out, or --kubeconfig";
+        return Err(InputError::new(trace.source.path, problem));
+    }
+    let nodes = nodes::plan(&manifests.nodes, &[])?;
+    let gangs = manifests::gangs(&manifests.workloads, &nodes, &manifests.defaults(&[]), false, &mut remarks)?.joined();
+    Ok((Scenario { start: now, fixtures: manifests.into_fixtures()?, nodes, gangs }, remarks))
+}
+
+/// The configuration file is left out, so that it may lie in a folder of manifests.
+fn paths(named: &[PathBuf], config: Option<&Path>, remarks: &mut Remarks) -> Result<Vec<PathBuf>, InputError> {
+    let mut paths = sources::files(named, remarks)?;
+    if let Some(config) = config.and_then(|config| config.canonicalize().ok()) {
+        paths.retain(|path| named.contains(path) || !path.canonicalize().is_ok_and(|path| path == config));
+    }
+    Ok(paths)
+}
+
+fn read<'a>(paths: &'a [PathBuf], remarks: &mut Remarks) -> Result<(Manifests<'a>, Vec<Trace<'a>>), InputError> {
+    let mut manifests = Manifests::default();
+    let mut traces = Vec::new();
+    for (place, path) in paths.iter().enumerate() {
+        let text = files::read_text(path, limits::FILE_BYTES)?;
+        if paths.len() == 1 && text.trim().is_empty() {
+            return Err(InputError::new(path, "is empty"));
+        }
+        match Content::of(path, &text) {
+            Content::Manifests => manifests.read(Source { path, place }, &text, remarks)?,
+            Content::Trace => traces.push(trace::read(Source { path, place }, &text, remarks)?),
+        }
+    }
+    Ok((manifests, traces))
 }
 
 /// A file, and its place among the files.

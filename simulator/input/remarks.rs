@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::files::InputError;
 use crate::model::IndexMap;
+use crate::simulator::output::say;
 
 #[derive(Default)]
 pub struct Remarks {
@@ -25,14 +26,20 @@ impl Remarks {
         *self.skipped.entry(what.into()).or_default() += 1;
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
+    /// On standard error.
+    pub fn tell(&self) {
+        self.warnings().for_each(|warning| say("warning", &warning));
+        self.skipped().into_iter().for_each(|skipped| say("note", &skipped));
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
         self.warnings.values().map(|(first, more)| match more {
             0 => first.clone(),
             _ => format!("{first} (and {more} more like it)"),
         })
     }
 
-    pub fn skipped(&self) -> Option<String> {
+    fn skipped(&self) -> Option<String> {
         let counts: Vec<_> = self.skipped.iter().map(|(what, count)| format!("{what} ({count})")).collect();
         (!counts.is_empty()).then(|| format!("skipped what the simulator doesn't read: {}", counts.join(", ")))
     }

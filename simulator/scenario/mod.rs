@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{Body, HeroObject, Meta, Object, ObjectKey, PodGroup};
+use crate::api::{Body, HeroObject, Meta, Object, ObjectKey, PodGroup, QueueName};
 use crate::model::{Name, Node, Time};
 
 /// The creation time of an object that is created when it is submitted.
@@ -114,6 +114,33 @@ impl GangPlan {
     pub fn next_submission(&self, after: Duration) -> Option<Duration> {
         let parts = self.written_parts();
         parts.get(parts.partition_point(|part| part.submit_at <= after)).map(|part| part.submit_at)
+    }
+
+    /// The times at which some of it is submitted.
+    pub fn submissions(&self) -> impl Iterator<Item = Duration> {
+        std::iter::successors(Some(self.submit_at), |after| self.next_submission(*after))
+    }
+
+    /// The queue that its first object to name one names.
+    pub fn queue(&self) -> Option<&QueueName> {
+        match &self.makeup {
+            Makeup::Trace(job) => job.last.template.queue.as_ref(),
+            Makeup::Parts(parts) => parts.iter().find_map(|part| match &part.object {
+                PartObject::Group(_, group) => group.queue.as_ref(),
+                PartObject::Job(plan) => plan.job.queue.as_ref(),
+                PartObject::Pod(pod) => pod.fresh.template.queue.as_ref(),
+            }),
+        }
+    }
+
+    /// Whether the input has a pod of it on a node.
+    pub fn comes_placed(&self) -> bool {
+        let is_placed = |pod: &PodPlan| pod.as_written().occupies().is_some();
+        self.written_parts().iter().any(|part| match &part.object {
+            PartObject::Group(..) => false,
+            PartObject::Job(plan) => plan.pods.iter().any(|(pod, _)| is_placed(pod)),
+            PartObject::Pod(pod) => is_placed(pod),
+        })
     }
 
     pub fn has_separate_tasks(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod columns;
 mod format;
+mod hero_plan;
 mod overlay;
 mod queues;
 mod release;
@@ -29,6 +30,9 @@ enum Command {
     ///
     /// It reads the cluster once and changes nothing. Tutti need not be running.
     Queues(queues::Options),
+    /// Commands for hero workloads
+    #[command(subcommand)]
+    Hero(HeroCommand),
     /// Take Tutti's taint and annotation off the nodes whose hold belongs to no HeroPolicy's plan
     ///
     /// A running Tutti does that by itself. This is for when it is stopped, or uninstalled.
@@ -37,6 +41,15 @@ enum Command {
     ///
     /// Install them with `tutti crds | kubectl create -f -`, which leaves existing ones alone.
     Crds,
+}
+
+#[derive(clap::Subcommand)]
+enum HeroCommand {
+    /// Show what each HeroPolicy's hero would take, and from whom
+    ///
+    /// It reads the live cluster; or files, which the simulator plays; or both, to try a policy and a Job that are not
+    /// applied yet. It changes nothing, and Tutti need not be running.
+    Plan(hero_plan::Options),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +65,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let result = match Command::parse_from(args) {
         Command::Run(options) => run::run(&options),
         Command::Queues(options) => queues::run(&options),
+        Command::Hero(HeroCommand::Plan(options)) => hero_plan::run(&options),
         Command::Release(options) => release::run(&options),
         Command::Crds => print(CRDS.as_bytes()),
     };

@@ -15,9 +15,13 @@ impl Overlay {
             return None;
         }
         let Some(own) = self.0.get_mut(&(live.kind(), live.meta.key.clone())) else { return Some(live) };
-        // As if it were applied: a hero that runs under the policy keeps its plan.
-        if let (Body::HeroPolicy(new), Body::HeroPolicy(old)) = (&mut own.body, live.body) {
-            (own.meta, new.generation, new.status) = (live.meta, old.generation.saturating_add(1), old.status);
+        // These two change as if they were applied: a running hero keeps its plan, and a PodGroup its pods.
+        match (&mut own.body, live.body) {
+            (Body::HeroPolicy(new), Body::HeroPolicy(old)) => {
+                (own.meta, new.generation, new.status) = (live.meta, old.generation.saturating_add(1), old.status);
+            }
+            (Body::PodGroup(new), Body::PodGroup(old)) => (own.meta, new.status) = (live.meta, old.status),
+            _ => {}
         }
         None
     }

@@ -4,6 +4,7 @@ mod bind_faults;
 mod demo;
 mod differential;
 mod gangs;
+mod hero_plan;
 mod pods;
 mod queue_status;
 mod queues;

@@ -8,12 +8,20 @@ use tempfile::TempDir;
 
 pub struct Sim {
     folder: TempDir,
+    /// The program, and its subcommand.
+    program: &'static [&'static str],
     arguments: Vec<String>,
 }
 
 impl Sim {
     pub fn new() -> Sim {
-        Sim { folder: TempDir::new().unwrap(), arguments: Vec::new() }
+        let program = &[env!("CARGO_BIN_EXE_tutti-sim"), "run"];
+        Sim { folder: TempDir::new().unwrap(), program, arguments: Vec::new() }
+    }
+
+    /// Gives the same files and flags to `tutti hero plan`.
+    pub fn hero_plan(self) -> Sim {
+        Sim { program: &[env!("CARGO_BIN_EXE_tutti"), "hero", "plan"], ..self }
     }
 
     /// With the objects as the documents of `input.yaml`.
@@ -56,9 +64,9 @@ impl Sim {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tutti-sim"));
+        let mut command = Command::new(self.program[0]);
         let stdin = fs::File::open(self.path(".stdin")).map_or(Stdio::null(), Stdio::from);
-        command.current_dir(&self.folder).stdin(stdin).arg("run").args(&self.arguments);
+        command.current_dir(&self.folder).stdin(stdin).args(&self.program[1..]).args(&self.arguments);
         command
     }
 

@@ -4,6 +4,7 @@ mod bad_input;
 mod docs;
 mod gangs;
 mod harness;
+mod hero_plan;
 mod hero_results;
 mod jobs;
 mod manifests;

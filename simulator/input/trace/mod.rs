@@ -23,7 +23,7 @@ const NEEDED: &str = "a trace needs the columns job_id, submission_time, duratio
 const SERIAL_DATES: Range<i64> = 36_526_000..73_051_000;
 
 pub(super) struct Trace<'a> {
-    source: Source<'a>,
+    pub(super) source: Source<'a>,
     /// Never empty.
     jobs: Vec<Job>,
 }

@@ -1,0 +1,98 @@
+//! `tutti hero plan`: what a hero would take, and from whom. It changes nothing.
+
+mod json;
+mod table;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::format::Format;
+use super::{Failure, block_on, print_with, snapshot};
+use crate::client::Client;
+use crate::config::Config;
+use crate::files::InputError;
+use crate::model::{Name, Time, parse_duration};
+use crate::scheduler::{HeroPreview, Scheduler};
+use crate::simulator::{self, Inputs, NodeBatch, parse_iso_date};
+
+const POLICIES_NAMED: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Manifests and traces, as for tutti-sim. With --kubeconfig, manifests to lay over the live cluster.
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Show only this HeroPolicy
+    #[arg(long, value_name = "NAME")]
+    policy: Option<Name>,
+    /// The cluster to read [default, if there is no FILE: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The SchedulerConfiguration that Tutti runs with
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// With files only: add nodes node-0… with that many GPUs, such as 96x8; may be repeated
+    #[arg(long, value_name = "COUNTxGPUS", requires = "files", conflicts_with = "kubeconfig")]
+    nodes: Vec<NodeBatch>,
+    /// With files only: the date of second 0, such as 2027-01-10T08:00:00Z [default: from the input, else 2026-01-01]
+    #[arg(long, value_name = "TIME", value_parser = parse_iso_date, requires = "files", conflicts_with = "kubeconfig")]
+    now: Option<Time>,
+    /// With files only: play them for this long first, such as 2h [default: until the last hero is submitted]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "files", conflicts_with = "kubeconfig")]
+    at: Option<Duration>,
+    /// How to print the plans
+    #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
+    output: Format,
+}
+
+struct View {
+    /// The date of the cluster's state.
+    at: Time,
+    is_live: bool,
+    previews: Vec<HeroPreview>,
+}
+
+pub fn run(options: &Options) -> Result<(), Failure> {
+    let config = Config::load(options.config.as_deref())?;
+    let is_live = options.files.is_empty() || options.kubeconfig.is_some();
+    let (mut scheduler, at) = if is_live { read_cluster(options, config)? } else { play_files(options, config)? };
+    let mut previews = scheduler.preview_heroes();
+    if let Some(name) = &options.policy {
+        if previews.iter().all(|own| own.policy != *name) {
+            return Err(unknown_policy(name, &previews).into());
+        }
+        previews.retain(|own| own.policy == *name);
+    }
+    let view = View { at, is_live, previews };
+    print_with(|out| match options.output {
+        Format::Table => table::write(out, &view),
+        Format::Json => json::write(out, &view),
+    })
+}
+
+fn read_cluster(options: &Options, config: Config) -> Result<(Scheduler, Time), Failure> {
+    let now = snapshot::now();
+    let overlay = simulator::proposed_objects(&options.files, options.config.as_deref(), now)?.into_iter().collect();
+    block_on(async {
+        let client = Client::new(options.kubeconfig.as_deref()).await?;
+        Ok((snapshot::take(&client, config, now, overlay).await?, now))
+    })
+}
+
+fn play_files(options: &Options, config: Config) -> Result<(Scheduler, Time), InputError> {
+    let inputs = Inputs {
+        files: options.files.clone(),
+        nodes: options.nodes.clone(),
+        now: options.now,
+        declare_runtimes: false,
+    };
+    simulator::rehearse(&inputs, config, options.config.as_deref(), options.at)
+}
+
+fn unknown_policy(name: &Name, previews: &[HeroPreview]) -> InputError {
+    let mut names: Vec<_> = previews.iter().take(POLICIES_NAMED).map(|own| own.policy.as_str()).collect();
+    names.extend((previews.len() > POLICIES_NAMED).then_some("…"));
+    let others =
+        if names.is_empty() { ", nor any other".into() } else { format!("; name one of {}", names.join(", ")) };
+    InputError::new(Path::new("--policy"), format!("there is no HeroPolicy {name}{others}"))
+}

@@ -1,0 +1,124 @@
+//! `-o table`: for each policy its hero, its donors, its victims, and the gangs that can't fit beside it.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use super::View;
+use crate::api::{HeroPhase, PlanStatus, format_time};
+use crate::cli::columns::{columns, section};
+use crate::cli::format::queue_cell;
+use crate::model::{QueueKind, count_of, printable};
+use crate::scheduler::{HeroPreview, Stranded};
+
+const DONORS_SHOWN: usize = 50;
+const GANGS_SHOWN: usize = 20;
+
+pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
+    if view.previews.is_empty() {
+        let (place, remedy) = match view.is_live {
+            true => ("The cluster has", "To try one before it is applied, give its file along with --kubeconfig."),
+            false => ("The files have", "Add one that names the hero's queue in spec.queue."),
+        };
+        return writeln!(out, "{place} no HeroPolicy. {remedy}");
+    }
+    for preview in &view.previews {
+        overview(out, preview, view.is_live)?;
+        if let Some(plan) = &preview.status.plan {
+            donors(out, plan)?;
+            victims(out, plan)?;
+        }
+        stranded(out, &preview.cannot_fit)?;
+    }
+    let cluster = if view.is_live { "cluster" } else { "simulated cluster" };
+    writeln!(out, "This is for the {cluster} as of {}. Nothing was changed.", format_time(view.at))
+}
+
+fn overview(out: &mut impl Write, preview: &HeroPreview, is_live: bool) -> io::Result<()> {
+    let HeroPreview { policy, queue, status, .. } = preview;
+    let placed = status.plan.as_ref().filter(|plan| plan.nodes > 0);
+    let nodes = |plan: &PlanStatus| format!("{}, and {}", plan.nodes, count_of(plan.spares, "spare", "spares"));
+    let victims = |plan: &PlanStatus| match plan.victim_count {
+        0 => "none".into(),
+        count => format!("{count}, with {} lost", count_of(plan.lost_gpu_hours, "GPU-hour", "GPU-hours")),
+    };
+    let facts = [
+        ("HeroPolicy", Some(policy.to_string())),
+        ("Queue", queue.as_ref().map(queue_cell)),
+        ("Hero", status.plan.as_ref().and_then(|plan| plan.hero.clone())),
+        ("Phase", status.phase.map(|phase| format!("{phase:?}"))),
+        ("Nodes", placed.map(nodes)),
+        ("Victims", placed.map(victims)),
+    ];
+    let rows: Vec<_> = facts.into_iter().filter_map(|(label, fact)| Some([label.into(), fact?])).collect();
+    columns(out, &rows)?;
+    writeln!(out)?;
+    if !status.message.is_empty() {
+        writeln!(out, "{}\n", printable(&status.message))?;
+    }
+    if let Some(queue) = queue.as_ref().filter(|_| status.phase == Some(HeroPhase::Idle)) {
+        let hero = match queue.kind {
+            QueueKind::Volcano => "a PodGroup with its pods that names the queue in spec.queue",
+            _ => "a suspended Job whose label kueue.x-k8s.io/queue-name leads to the queue",
+        };
+        let how = match is_live {
+            true => "It needs Tutti's schedulerName. To try one that isn't applied, give its file with --kubeconfig.",
+            false => "Add one to the files, or set --at to a time at which it waits.",
+        };
+        writeln!(out, "A plan needs a hero that waits, such as {hero}.\n{how}\n")?;
+    }
+    Ok(())
+}
+
+fn donors(out: &mut impl Write, plan: &PlanStatus) -> io::Result<()> {
+    let rows = plan.by_donor.iter().map(|own| {
+        [
+            format!("{}/{}", own.kind, own.queue),
+            own.resource.to_string(),
+            own.quota.clone(),
+            own.quota_after.clone(),
+            own.floor.clone(),
+            own.victims.to_string(),
+            own.lost_gpu_hours.to_string(),
+        ]
+    });
+    let headings = ["DONOR", "RESOURCE", "QUOTA", "AFTER", "FLOOR", "VICTIMS", "GPU-HOURS LOST"];
+    excerpt(out, headings, rows, DONORS_SHOWN, "donors")
+}
+
+fn victims(out: &mut impl Write, plan: &PlanStatus) -> io::Result<()> {
+    let mut victims: Vec<_> = plan.victims.iter().collect();
+    victims.sort_by_key(|own| Reverse(own.lost_gpu_hours));
+    let rows = victims.into_iter().map(|own| {
+        [
+            format!("{} {}/{}", own.kind, own.namespace, own.name),
+            own.queue.to_string(),
+            own.pods.to_string(),
+            if own.whole { "whole" } else { "above its minimum" }.into(),
+            own.lost_gpu_hours.to_string(),
+        ]
+    });
+    let headings = ["VICTIM", "QUEUE", "PODS", "EVICTED", "GPU-HOURS LOST"];
+    excerpt(out, headings, rows, GANGS_SHOWN, "victims, by the work that they lose")
+}
+
+fn stranded(out: &mut impl Write, gangs: &[Stranded]) -> io::Result<()> {
+    let rows = gangs
+        .iter()
+        .map(|own| [own.gang.to_string(), own.queue.name.to_string(), own.pods.to_string(), own.why.clone()]);
+    excerpt(out, ["CAN'T FIT BESIDE THE HERO", "QUEUE", "PODS", "WHY"], rows, GANGS_SHOWN, "that can't fit")
+}
+
+fn excerpt<const N: usize>(
+    out: &mut impl Write,
+    headings: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+    shown: usize,
+    what: &str,
+) -> io::Result<()> {
+    let all = rows.len();
+    section(out, headings, rows.take(shown))?;
+    if all > shown {
+        writeln!(out, "These are the first {shown} {what}. For all {all}, use -o json.\n")?;
+    }
+    Ok(())
+}

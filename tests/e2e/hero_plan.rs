@@ -1,0 +1,115 @@
+//! `tutti hero plan` on a live cluster, and what donors are told once the plan is carried out.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, cluster_queue, flavor, kueue_queue, queued_job};
+use tutti_testbed::manifests::{GPU, Objects, nodes, object};
+use tutti_testbed::{wait_for, wait_until};
+
+use crate::stage::{Stage, defaults, program};
+
+const JOBS: [&str; 4] = ["a-first", "a-second", "b-first", "b-second"];
+
+/// Teams `a` and `b` own two nodes each and fill them. Tutti has stopped.
+fn busy_cluster() -> Stage {
+    let stage = Stage::new();
+    let queues = kueue_queue("a", 16).and(kueue_queue("b", 16)).and(kueue_queue("hero", 0));
+    stage.create(&nodes(4).and(flavor(DEFAULT_FLAVOR)).and(queues.in_cohort("lab")));
+    let _tutti = stage.start_tutti(defaults());
+    JOBS.iter().for_each(|name| stage.create(&queued_job(name, 1, &name[..1])));
+    JOBS.iter().for_each(|name| stage.runs(name, 1));
+    stage
+}
+
+fn policy() -> Objects {
+    let spec = json!({"queue": {"kind": "ClusterQueue", "name": "hero"}, "notice": "0s"});
+    object("scheduling.tutti.dev/v1alpha1", "HeroPolicy", "big").spec(spec)
+}
+
+fn hero() -> Objects {
+    queued_job("frontier", 2, "hero")
+}
+
+#[track_caller]
+fn ask(kubeconfig: &Path, arguments: &[&str]) -> String {
+    let output = program().args(arguments).arg("--kubeconfig").arg(kubeconfig).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The first policy's plan, with these objects laid over the cluster.
+#[track_caller]
+fn plan(stage: &Stage, kubeconfig: &Path, proposed: Option<Objects>) -> Value {
+    let file = stage.sandbox().new_path("proposed.json");
+    let mut arguments = vec!["hero", "plan", "-o", "json"];
+    if let Some(objects) = proposed {
+        std::fs::write(&file, objects.iter().cloned().collect::<Value>().to_string()).unwrap();
+        arguments.push(file.to_str().unwrap());
+    }
+    serde_json::from_str::<Value>(&ask(kubeconfig, &arguments)).unwrap()["policies"][0].take()
+}
+
+#[track_caller]
+fn leaves(policy: &Value, quotas: [&str; 2]) {
+    let donors = &policy["plan"]["byDonor"];
+    assert_eq!([&donors[0]["quotaAfter"], &donors[1]["quotaAfter"]], quotas, "{policy}");
+    assert_eq!(policy["plan"]["victimCount"], 2);
+}
+
+#[test]
+fn it_plans_for_what_is_applied_and_what_is_only_proposed_and_writes_nothing() {
+    let stage = busy_cluster();
+    let proxy = stage.proxy();
+    let plan = |proposed| plan(&stage, proxy.kubeconfig(), proposed);
+    assert!(ask(proxy.kubeconfig(), &["hero", "plan"]).starts_with("The cluster has no HeroPolicy."));
+    leaves(&plan(Some(policy().and(hero()))), ["8", "8"]);
+    leaves(&plan(Some(policy().and(hero().spec(json!({"suspend": false}))))), ["8", "8"]);
+
+    stage.create(&policy());
+    assert!(ask(proxy.kubeconfig(), &["hero", "plan"]).contains("A plan needs a hero that waits"));
+    stage.create(&hero());
+    leaves(&plan(None), ["8", "8"]);
+    leaves(&plan(Some(policy().spec(json!({"floors": {"a": {GPU: 16}}})))), ["16", "0"]);
+    assert_eq!(plan(Some(queued_job("frontier", 3, "hero")))["plan"]["nodes"], 3);
+
+    assert_eq!(proxy.writes(), [""; 0]);
+    stage.nobody_was_evicted();
+}
+
+#[test]
+fn a_trace_is_not_laid_over_a_cluster() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("jobs.csv"), "job_id,submission_time,duration,num_gpu\na,0,60,8\n").unwrap();
+    let arguments = ["hero", "plan", "jobs.csv", "--kubeconfig", "absent"];
+    let output = program().current_dir(&folder).args(arguments).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("jobs.csv: is a trace"), "{output:?}");
+    assert_eq!(output.status.code(), Some(2));
+}
+
+#[test]
+fn donors_say_what_was_taken_until_it_returns() {
+    let stage = busy_cluster();
+    let _tutti = stage.start_tutti(defaults());
+    stage.create(&policy().and(hero()));
+    stage.runs("frontier", 2);
+    let condition = |queue| {
+        let conditions = stage.get(&cluster_queue(queue, 0))["status"]["conditions"].take();
+        conditions.as_array()?.iter().find(|own| own["type"] == "HeroDonor").cloned()
+    };
+    let told = "HeroPolicy big has taken quota: 8 nvidia.com/gpu in flavor default";
+    let donor = wait_for("queue a is a donor", || condition("a"));
+    assert!(donor["message"].as_str().unwrap().starts_with(told), "{donor}");
+    assert_eq!(condition("hero"), None);
+
+    let table = ask(stage.kubeconfig(), &["queues"]);
+    assert!(table.contains(&format!("ClusterQueue/b: {told}")), "{table}");
+    let all: Value = serde_json::from_str(&ask(stage.kubeconfig(), &["queues", "-o", "json"])).unwrap();
+    let queue = all["queues"].as_array().unwrap().iter().find(|own| own["name"] == "a").unwrap();
+    let line = json!({"flavor": "default", "resource": GPU, "amount": "8", "floor": null});
+    assert_eq!(queue["takenByHeroes"][0]["quota"][0], line);
+    assert_eq!(plan(&stage, stage.kubeconfig(), None)["phase"], "Running");
+
+    stage.finish("frontier");
+    wait_until("queue a has its quota again", || condition("a").is_none());
+}
