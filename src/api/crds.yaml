@@ -823,6 +823,7 @@ spec:
                         queue: {type: string}
                         pods: {type: integer}
                         whole: {type: boolean}
+                        evicted: {type: boolean}
                         lostGpuHours: {type: integer, format: int64}
                   byDonor:
                     description: The 100 that give most.

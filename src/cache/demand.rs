@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use super::layout::{Divider, Seen};
 use super::{Cache, Gang, Stage};
-use crate::model::{Code, Demand, Layout, Member, Minimum, Name, PodId, Rank, Reason, Urgency, natural_order};
+use crate::model::{
+    Closeness, Code, Demand, Layout, Member, Minimum, Name, PodId, Rank, Reason, Urgency, natural_order,
+};
 
 impl Cache {
     /// `seat` gives the node of a pod that has one. Only a gang with parts can fail to have a demand.
@@ -15,6 +17,20 @@ impl Cache {
         urgency: Urgency,
         seat: impl Fn(PodId) -> Option<&'a Name>,
     ) -> Result<Demand, Reason> {
+        self.demand_of(gang, self.seen(gang, seat), missing, urgency)
+    }
+
+    /// The rule that keeps most of its placed members in one domain.
+    pub fn confinement<'a>(&'a self, gang: &'a Gang, seat: impl Fn(PodId) -> Option<&'a Name>) -> Option<Closeness> {
+        let parts = gang.has_parts().then(|| Divider::divide(self, gang, &self.seen(gang, seat)))?.ok()?.layout.parts;
+        let nodes = parts.first()?.anchors.len();
+        let mut rules =
+            parts.into_iter().filter(|part| 2 * part.anchors.len() > nodes).filter_map(|part| part.closeness);
+        rules.rfind(|rule| rule.limit.is_some())
+    }
+
+    /// In the order of their ranks.
+    fn seen<'a>(&'a self, gang: &'a Gang, seat: impl Fn(PodId) -> Option<&'a Name>) -> Vec<Seen<'a>> {
         let ids = if gang.has_parts() { &gang.members } else { &gang.unplaced };
         let seen = ids.iter().map(|&id| Seen { id, entry: &self.pods[id], node: seat(id) });
         let mut seen: Vec<Seen<'_>> = seen
@@ -25,7 +41,7 @@ impl Cache {
         seen.sort_by(|Seen { entry: a, .. }, Seen { entry: b, .. }| {
             a.pod.index.cmp(&b.pod.index).then_with(|| natural_order(&a.meta.key.name, &b.meta.key.name))
         });
-        self.demand_of(gang, seen, missing, urgency)
+        seen
     }
 
     /// `seen` is in the order of the members' ranks.

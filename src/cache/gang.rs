@@ -144,7 +144,7 @@ impl Gang {
             || self.group.as_deref().is_some_and(|(_, group)| group.network.is_some() || !group.sub_groups.is_empty())
     }
 
-    pub(super) fn planned_template(&self) -> Option<&Template> {
+    pub fn planned_template(&self) -> Option<&Template> {
         self.blueprint.as_deref()?.as_deref().ok()
     }
 

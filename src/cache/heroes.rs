@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Cache, Change, Gang, put};
-use crate::api::{EvictAt, HeroObject, Meta};
+use super::{Cache, Change, Gang, Stage, put};
+use crate::api::{EvictAt, HeroObject, Kind, Meta};
 use crate::model::{Calling, Cut, HeroPolicy, Labels, Name, NodeHold, QueueKey, Selector, Time};
 
 #[derive(Default)]
@@ -89,9 +89,24 @@ impl Cache {
         find().unwrap_or_default()
     }
 
-    /// The notices on its objects.
-    pub fn notices<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a EvictAt> {
-        self.terms(gang).filter_map(|terms| terms.evict_at.as_deref())
+    /// The notices on its PodGroup or Job, and on the pods that have not begun to go.
+    pub fn notices<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = (Kind, &'a Meta, &'a EvictAt)> {
+        let group = gang.group.as_deref().map(|(meta, group)| (gang.key.kind, meta, &group.terms));
+        let job = self.own_job(gang).map(|(meta, job)| (Kind::Job, meta, &job.terms));
+        let any_pod_has_one = gang.templates().any(|own| own.terms.evict_at.is_some());
+        let pods =
+            self.members(gang).take_while(move |_| any_pod_has_one).filter(|(_, own)| own.stage() == Stage::Bound);
+        let pods = pods.map(|(_, own)| (Kind::Pod, &own.meta, &own.pod.template.terms));
+        group
+            .into_iter()
+            .chain(job)
+            .chain(pods)
+            .filter_map(|(kind, meta, terms)| Some((kind, meta, terms.evict_at.as_deref()?)))
+    }
+
+    pub fn has_staying_pod(&self, meta: &Meta) -> bool {
+        let entry = self.pod_ids.get(&meta.key).map(|&id| &self.pods[id]);
+        entry.is_some_and(|own| own.meta.uid == meta.uid && !own.pod.terminating && !own.pod.has_ended())
     }
 
     /// Why the policy can't be followed: a condition's reason, and its message.

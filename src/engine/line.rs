@@ -263,10 +263,6 @@ impl Line {
 }
 
 impl Lane {
-    pub fn is_untried(&self) -> bool {
-        self.gates.contains(&OPEN)
-    }
-
     pub fn tickets(&self) -> impl Iterator<Item = Ticket> {
         self.tickets.iter().copied()
     }

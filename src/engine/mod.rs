@@ -194,8 +194,11 @@ impl Engine {
 
     /// When to decide again though nothing has happened, such as when a preemptor stops waiting for a pod.
     pub fn next_deadline(&self) -> Option<Time> {
-        let overstay =
-            self.leaving.first().map(|(by, _)| *by).filter(|by| by.0 < i64::MAX && !self.tenants.pledged.is_empty());
+        let overstay = self
+            .leaving
+            .first()
+            .map(|(by, _)| *by)
+            .filter(|by| by.0 < i64::MAX && !(self.tenants.pledged.is_empty() && self.estates.is_empty()));
         let borrowings = self.dials.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.now);
         [overstay, borrowings, self.next_starvation()].into_iter().flatten().min()
     }

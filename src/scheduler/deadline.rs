@@ -74,7 +74,8 @@ impl Scheduler {
             life.patience.whole_size =
                 (attempt.size != standing.size).then(|| standing.size.saturating_sub(standing.missing.total));
         }
-        if !life.half_bound && life.has_lost_members(gang, &standing) {
+        // A hero's room is kept by its policy.
+        if !life.half_bound && life.has_lost_members(gang, &standing) && self.cache.calling(gang).hero().is_none() {
             let at =
                 |stage| self.cache.members(gang).map(|(_, entry)| entry).filter(move |entry| entry.stage() == stage);
             // A member that is gone has left no word of its size or its node, so a sibling stands for it.
@@ -93,7 +94,7 @@ impl Scheduler {
 
     /// When to look at the gang again. If that is now, it is time to give up.
     pub(super) fn deadline(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
-        let expected = self.pods_expected(id);
+        let (expected, (hero_limit, has_plan)) = (self.pods_expected(id), self.patience_of_hero(id).unzip());
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
         if standing.whole || gang.tally[Stage::Bound] == 0 {
             (life.patience.whole_size, life.patience.mourned) = (standing.whole.then_some(standing.size), false);
@@ -112,7 +113,7 @@ impl Scheduler {
             life.patience.mourned = false;
         }
         let awaits_replacement = bereaved && (!life.patience.mourned || self.cache.is_eligible(gang, standing));
-        if self.engine.awaits_victims(id) && !life.sent
+        if (self.engine.awaits_victims(id) || has_plan == Some(true)) && !life.sent
             || !(life.sent || half_bound || awaits_replacement || !life.claims.is_empty())
         {
             life.patience.stop();
@@ -120,6 +121,9 @@ impl Scheduler {
         }
 
         let mut limit = self.config.gangs.complete_within;
+        if let Some(own) = hero_limit {
+            limit = if awaits_replacement && !life.sent && !half_bound { own } else { limit.max(own) };
+        }
         if !life.claims.is_empty() && !half_bound && life.bind_error.is_none() {
             limit = limit.max(PROVISION_WITHIN);
         }

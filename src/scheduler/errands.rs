@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use slotmap::SlotMap;
 
+use super::heroes::Record;
 use super::{Action, ActionId, Alarm, Cause, JobChange, Scheduler};
 use crate::api::{Charge, Meta, ObjectKey};
 use crate::cache::Intent;
@@ -19,6 +20,7 @@ pub enum Subject {
     Job(ObjectKey),
     Claim(ObjectKey),
     Gang(GangId),
+    Record(Record),
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +37,8 @@ pub enum Goal {
     /// Get the claim its volume, for this gang.
     Supply(GangId, Source),
     Probe,
+    /// Write what a hero's plan owes the object by then.
+    Record,
 }
 
 pub struct Errand {
@@ -52,6 +56,8 @@ pub struct Errand {
 pub struct Flight {
     pub subject: Subject,
     pub is_bind: bool,
+    /// The action, if it is for a [`Record`].
+    pub record: Option<Box<Action>>,
 }
 
 #[derive(Default)]
@@ -151,7 +157,7 @@ impl Scheduler {
             Subject::Pod(pod) => self.cache.pod(*pod).map(|entry| &entry.meta.version),
             Subject::Job(job) => self.cache.job(job).map(|(meta, _)| &meta.version),
             // Its write may be to a volume, so it is left to its timer.
-            Subject::Claim(_) | Subject::Gang(_) => return,
+            Subject::Claim(_) | Subject::Gang(_) | Subject::Record(_) => return,
         };
         let tried_at = self.errands.open.get(&subject).and_then(|errand| errand.tried_at.as_ref());
         if tried_at.is_some() && tried_at != version {
@@ -163,7 +169,7 @@ impl Scheduler {
     pub(super) fn conclude(&mut self, subject: &Subject) -> bool {
         let Some(errand) = self.errands.open.get(subject) else { return true };
         let reached = match subject {
-            Subject::Gang(_) => false,
+            Subject::Gang(_) | Subject::Record(_) => false,
             Subject::Claim(claim) => {
                 !matches!(&errand.goal, Goal::Supply(_, source) if self.supply_action(claim, source).is_some())
             }
@@ -253,6 +259,10 @@ impl Scheduler {
         Some(match (subject, self.errands.open.get(subject)?.goal.clone()) {
             (Subject::Claim(claim), Goal::Supply(_, source)) => self.supply_action(claim, &source)?,
             (Subject::Claim(_), _) => return None,
+            (Subject::Record(record), _) => self.action_for_record(record).or_else(|| {
+                self.finish(subject);
+                None
+            })?,
             (&Subject::Gang(gang), _) => Action::Probe {
                 namespace: Meta {
                     key: ObjectKey::global(&self.cache.gang(gang)?.key.key.namespace),
@@ -287,7 +297,8 @@ impl Scheduler {
     fn send(&mut self, subject: Subject, action: Action) {
         let is_bind = matches!(action, Action::Bind { .. });
         self.errands.binds_in_flight += usize::from(is_bind);
-        let id = self.errands.flights.insert(Flight { subject: subject.clone(), is_bind });
+        let record = matches!(subject, Subject::Record(_)).then(|| Box::new(action.clone()));
+        let id = self.errands.flights.insert(Flight { subject: subject.clone(), is_bind, record });
         if let Some(errand) = self.errands.open.get_mut(&subject) {
             (errand.in_flight, errand.tried_at) = (Some(id), Some(action.object().version.clone()));
         }

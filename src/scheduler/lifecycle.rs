@@ -88,6 +88,10 @@ impl Scheduler {
         loop {
             self.cache.catch_up();
             self.pass_on_changes();
+            if std::mem::take(&mut self.heroes.are_outdated) {
+                self.follow_policies();
+                continue;
+            }
             let touched = self.cache.take_touched();
             if touched.is_empty() {
                 return any;

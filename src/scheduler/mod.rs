@@ -4,6 +4,7 @@
 //! - `observe` brings the cache and the engine's seats up to date.
 //! - `lifecycle` looks at each gang that something happened to: it asks the engine for room, and rolls back.
 //! - `admission` resumes suspended Jobs, `preemption` evicts victims, and `tenure` ends a run that has had its time.
+//! - `heroes` carries out HeroPolicies, and `backfill` holds short work to its word.
 //! - `errands` turns what was decided into actions, and retries them.
 
 mod admission;
@@ -12,6 +13,7 @@ mod claims;
 mod deadline;
 mod errands;
 mod evictions;
+mod heroes;
 mod io;
 mod lifecycle;
 mod observe;
@@ -26,6 +28,7 @@ mod tenure;
 mod timers;
 
 pub use crate::cache::Health;
+pub use heroes::{HeroPreview, Stranded};
 pub use io::{Action, ActionId, Cause, Input, JobChange, Notice, Outcome, Output};
 pub use pace::backoff;
 pub use reports::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
@@ -36,18 +39,21 @@ use std::sync::Arc;
 use slotmap::SecondaryMap;
 
 use self::errands::{Errands, Subject};
+use self::heroes::{Heroes, Moment};
 use self::lifecycle::Lifecycle;
 use self::pace::Pace;
 use self::sync::Sync;
 use crate::cache::{Cache, GangKey};
 use crate::config::Config;
-use crate::engine::{Decision, Effort, Engine};
+use crate::engine::{Decision, Effort, Engine, Placement};
 use crate::model::{GangId, Name, Reason, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Alarm {
     Review(GangId),
     Retry(Subject),
+    Policies,
+    Campaign(Name),
 }
 
 pub struct Scheduler {
@@ -56,6 +62,7 @@ pub struct Scheduler {
     engine: Engine,
     lives: SecondaryMap<GangId, Lifecycle>,
     errands: Errands,
+    heroes: Heroes,
     sync: Sync,
     pace: Pace,
     timers: Timers<Alarm>,
@@ -77,6 +84,7 @@ impl Scheduler {
             config,
             lives: SecondaryMap::new(),
             errands: Errands::default(),
+            heroes: Heroes::default(),
             sync: Sync::default(),
             pace: Pace::default(),
             timers: Timers::default(),
@@ -98,10 +106,11 @@ impl Scheduler {
                 match alarm {
                     Alarm::Review(gang) => self.cache.touch(gang),
                     Alarm::Retry(subject) => self.enqueue(subject),
+                    Alarm::Policies => self.heroes.are_outdated = true,
+                    Alarm::Campaign(name) => self.wake_campaign(&name),
                 }
             }
             let done = self.decide();
-            self.has_decided = true;
             let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline()];
             self.output.wake_at = if done { due.into_iter().flatten().min() } else { Some(now) };
         }
@@ -110,18 +119,28 @@ impl Scheduler {
 
     /// Says whether all that can be decided has been. A long backlog takes several steps, so that binding can begin.
     fn decide(&mut self) -> bool {
-        let mut effort = Effort::default();
+        let (mut effort, mut moment) = (Effort::default(), Moment::First);
+        self.begin_hero_step();
         loop {
             self.review_touched();
+            if self.lead_heroes(moment) {
+                continue;
+            }
+            moment = Moment::Between;
             if !self.stopping
                 && let Some(decision) = self.engine.decide(&mut effort)
             {
                 match decision {
-                    Decision::Place(placement) if self.lives[placement.gang].is_planning() => self.admit(&placement),
-                    Decision::Place(placement) => self.begin_binding(placement),
+                    Decision::Place(placement) => self.place(placement),
                     Decision::Preempt(preemption) => self.preempt(preemption),
                 }
                 continue;
+            }
+            if self.lead_heroes(Moment::Last) {
+                continue;
+            }
+            if !std::mem::replace(&mut self.has_decided, true) && !self.stopping {
+                self.sweep_notices();
             }
             self.dispatch();
             // A seat can turn out to be unsound just as its bind is due, and then its gang is looked at again.
@@ -129,6 +148,10 @@ impl Scheduler {
                 return !effort.is_spent();
             }
         }
+    }
+
+    fn place(&mut self, placement: Placement) {
+        if self.lives[placement.gang].is_planning() { self.admit(&placement) } else { self.begin_binding(placement) }
     }
 
     /// From now on, finish the binds and rollbacks that have begun, and begin no others.

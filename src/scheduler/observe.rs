@@ -34,7 +34,8 @@ impl Scheduler {
                 Change::Network(network) => self.engine.set_network(network),
                 Change::NodeStorage(node, storage) => self.engine.set_storage(&node, storage),
                 Change::Queues(tree) => self.engine.set_queues(*tree),
-                Change::HeroPolicies | Change::NodeHold(_) => {}
+                Change::HeroPolicies => self.heroes.are_outdated = true,
+                Change::NodeHold(node) => self.see_node_hold(node),
                 Change::Budgets(budgets) => self.engine.set_budgets(budgets),
             }
         }
@@ -73,6 +74,7 @@ impl Scheduler {
     /// The pod takes no room any more. Its gang's review, later in this step, decides whether the room stays held.
     fn pod_ended(&mut self, id: PodId, gang: Option<GangId>, phase: Phase) {
         self.finish(&Subject::Pod(id));
+        gang.into_iter().for_each(|gang| self.note_hero_pod_ended(id, gang, phase));
         // Only a Job makes a new pod in place of one that has succeeded.
         let is_job = gang.and_then(|gang| self.cache.gang(gang)).is_some_and(|gang| gang.key.kind == Kind::Job);
         if phase != Phase::Succeeded || is_job { self.engine.hold_seat(id) } else { self.engine.unseat(id) }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::errands::{Flight, Goal, Subject};
 use super::pace::backoff;
-use super::{ActionId, Alarm, Notice, Outcome, Scheduler};
+use super::{Action, ActionId, Alarm, Notice, Outcome, Scheduler};
 use crate::cache::Intent;
 use crate::model::{GangId, PodId};
 
@@ -13,7 +13,7 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 
 impl Scheduler {
     pub(super) fn settle(&mut self, action: ActionId, outcome: Outcome) {
-        let Some(Flight { subject, is_bind }) = self.errands.flights.remove(action) else { return };
+        let Some(Flight { subject, is_bind, record }) = self.errands.flights.remove(action) else { return };
         self.errands.binds_in_flight -= usize::from(is_bind);
         match outcome {
             Outcome::Done => self.pace.speed_up(),
@@ -27,6 +27,15 @@ impl Scheduler {
             return;
         };
         errand.in_flight = None;
+        // A victim that is gone needs no notice.
+        let is_recorded = |action: &Action| {
+            outcome == Outcome::Done || outcome == Outcome::Stale && matches!(action, Action::Warn { .. })
+        };
+        if let Some(action) = record.filter(|action| is_recorded(action)) {
+            errand.failures = 0;
+            self.note_recorded(*action);
+            return self.enqueue(subject);
+        }
         if is_bind && matches!(outcome, Outcome::Unknown(_)) {
             errand.doubt = errand.tried_at.clone();
         }
@@ -51,6 +60,7 @@ impl Scheduler {
 
     fn refused(&mut self, subject: Subject, goal: &Goal, error: &str, is_first: bool) {
         let stuck = match (subject, goal) {
+            (Subject::Record(record), _) if is_first => return self.note_record_refused(&record, error),
             (Subject::Pod(pod), Goal::Bind(_)) => return self.bind_failed(pod, error, true),
             (Subject::Pod(pod), Goal::Mark(_)) => return self.evict_unmarked(pod),
             (Subject::Job(job), Goal::Suspend(..)) => return self.evict_instead_of_suspending(&job),

@@ -1,8 +1,9 @@
 //! Evicts the victims that the engine has chosen, and tells each who took its place.
 
 use super::{Cause, Notice, Scheduler};
+use crate::cache::{Cache, Gang};
 use crate::engine::{Ground, Preemption, Victim};
-use crate::model::{GangId, count_of};
+use crate::model::{GangId, PodId, count_of};
 
 impl Scheduler {
     pub(super) fn preempt(&mut self, Preemption { gang: by, victims }: Preemption) {
@@ -11,12 +12,20 @@ impl Scheduler {
             let Some(notice) = self.notice_for(&victim, by) else { continue };
             let Notice::Preempted { message, .. } = &notice else { continue };
             let cause = Cause { label: Cause::PREEMPTED, message: message.clone() };
-            if victim.whole {
-                self.release(victim.gang, &cause);
-            } else {
-                victim.pods.iter().for_each(|&pod| self.evict_singly(pod, cause.clone()));
-            }
+            self.evict_victim(victim.gang, &victim.pods, victim.whole, &cause);
             self.output.notices.push((victim.gang, notice));
+        }
+    }
+
+    pub(super) fn evict_victim(&mut self, gang: GangId, pods: &[PodId], whole: bool, cause: &Cause) {
+        if whole {
+            return self.release(gang, cause);
+        }
+        for &pod in pods {
+            match self.errands.is_binding(pod) {
+                true => self.withdraw(pod, Some(cause.clone())),
+                false => self.evict_singly(pod, cause.clone()),
+            }
         }
     }
 
@@ -39,18 +48,22 @@ impl Scheduler {
             }
         };
         let pods = victim.pods.len() as u32;
-        let what = match (victim.whole, pods) {
-            (true, 0) => "The room that was held for the gang is given up, and it keeps its place in the queue".into(),
-            (true, _) if self.cache.own_job(gang).is_some_and(|(_, job)| !job.managed) => {
-                "The Job is suspended, keeps its place in the queue, and resumes by itself".into()
-            }
-            (true, _) => format!("{} evicted", count_of(pods, "pod is", "pods are")),
-            (false, _) => format!(
-                "{} evicted, and the rest run on",
-                count_of(pods, "pod above the minimum is", "pods above the minimum are")
-            ),
-        };
+        let what = fate_in_words(&self.cache, gang, victim.whole, pods);
         let message = format!("Preempted by {}: {why}. {what}.", taker.key);
         Some(Notice::Preempted { by: taker.key.clone(), pods, whole: victim.whole, message })
+    }
+}
+
+pub fn fate_in_words(cache: &Cache, gang: &Gang, whole: bool, pods: u32) -> String {
+    match (whole, pods) {
+        (true, 0) => "The room that was held for the gang is given up, and it keeps its place in the queue".into(),
+        (true, _) if cache.own_job(gang).is_some_and(|(_, job)| !job.managed) => {
+            "The Job is suspended, keeps its place in the queue, and resumes by itself".into()
+        }
+        (true, _) => format!("{} evicted", count_of(pods, "pod is", "pods are")),
+        (false, _) => format!(
+            "{} evicted, and the rest run on",
+            count_of(pods, "pod above the minimum is", "pods above the minimum are")
+        ),
     }
 }

@@ -35,15 +35,18 @@ impl Scheduler {
             (Some(hindrance), _) => Some(hindrance),
             (None, Some(failure)) => {
                 let demand = demand().and_then(Result::ok);
-                demand.and_then(|demand| self.engine.would_never_fit(id, &demand)).or(Some(failure))
+                demand
+                    .filter(|demand| demand.calling.hero().is_none())
+                    .and_then(|demand| self.engine.would_never_fit(id, &demand))
+                    .or(Some(failure))
             }
-            (None, None) => self.engine.explain(id),
+            (None, None) => self.reason_in_line(id),
         }
     }
 
     /// Some controllers make no pods until their PodGroup is `Inqueue`. That promises nothing, and is not taken back.
     fn kept_out_of_queue(&mut self, id: GangId) -> Option<Reason> {
-        let gang = self.cache.gang(id).filter(|gang| gang.members.is_empty())?;
+        let gang = self.cache.gang(id).filter(|gang| gang.members.is_empty() && !self.is_called(id))?;
         let (_, group) = gang.group.as_deref().filter(|(_, group)| group.dialect == Dialect::Volcano)?;
         let queue = self.cache.payer(gang).filter(|_| matches!(group.status.phase.as_str(), "" | "Pending"))?;
         self.engine.cannot_afford(&queue, &group.min_resources, self.cache.priority(gang, &queue))

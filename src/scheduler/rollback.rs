@@ -14,16 +14,17 @@ pub const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
 impl Scheduler {
     /// The gang's deadline has passed.
     pub(super) fn give_up(&mut self, id: GangId, standing: &Standing, eligible: bool) {
-        let lost = self.engine.explain(id);
+        let lost = self.reason_in_line(id);
+        let limit = self.patience_of_hero(id).map_or(self.config.gangs.complete_within, |(limit, _)| limit);
         self.engine.release_holds(id, 0);
         self.cache.touch(id);
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         life.patience.stop();
-        let limit = format_duration(self.config.gangs.complete_within);
+        let (limit, was_binding) = (format_duration(limit), life.sent || life.half_bound || !life.claims.is_empty());
         let bound = gang.tally[Stage::Bound];
         let of_size = format!("{bound} of {}", count_of(standing.size, "pod", "pods"));
 
-        let reason = if life.sent || life.half_bound || !life.claims.is_empty() {
+        let reason = if was_binding {
             life.rollbacks += 1;
             let pause = backoff(life.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
             let cause = life.bind_error.take().unwrap_or_else(|| match gang.tally[Stage::Binding] {
@@ -61,6 +62,9 @@ impl Scheduler {
         };
 
         life.evicting = !standing.whole;
+        if !was_binding {
+            self.stand_down(id);
+        }
         if standing.whole {
             self.withdraw_binds(id, None)
         } else {

@@ -77,6 +77,9 @@ impl Scheduler {
             return time_up.into_iter().chain(overdue).min();
         };
         self.output.notices.push((id, Notice::Warning(label, message.clone())));
+        if label != Cause::NOT_READY {
+            self.stand_down(id);
+        }
         self.release(id, &Cause { label, message });
         Some(self.now)
     }

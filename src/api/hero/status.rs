@@ -20,6 +20,19 @@ pub struct HeroStatus {
     pub conditions: Vec<HeroCondition>,
 }
 
+impl HeroStatus {
+    /// All victims or donors of a large plan would pass the limit on an object's size.
+    pub const MOST_LISTED: usize = 100;
+
+    pub fn abridged(mut self) -> HeroStatus {
+        if let Some(plan) = &mut self.plan {
+            plan.victims.truncate(Self::MOST_LISTED);
+            plan.by_donor.truncate(Self::MOST_LISTED);
+        }
+        self
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HeroPhase {
     Idle,
@@ -46,6 +59,7 @@ pub struct PlanStatus {
     pub evict_at: Option<Name>,
     /// When the room of missing pods is given up.
     pub hold_until: Option<Name>,
+    /// With those that this plan has evicted already.
     pub victim_count: u32,
     pub lost_gpu_hours: u64,
     /// The first of them.
@@ -65,6 +79,7 @@ pub struct VictimStatus {
     /// If it is false, the gang loses only pods above its minimum.
     pub whole: bool,
     pub lost_gpu_hours: u64,
+    pub evicted: bool,
 }
 
 /// Amounts are quantities of `resource`, which is the one that the hero needs most.

@@ -69,8 +69,21 @@ pub fn sum<'a>(rooms: impl IntoIterator<Item = &'a Room>) -> Room {
 }
 
 impl Engine {
-    pub fn open_estate(&mut self, policy: &Name, words: String) {
-        self.estates.entry(policy.clone()).or_default().words = words;
+    pub fn open_estate(&mut self, policy: &Name) {
+        self.estates.entry(policy.clone()).or_default();
+    }
+
+    pub fn describe_estate(&mut self, policy: &Name, words: String) {
+        if let Some(estate) = self.estates.get_mut(policy).filter(|estate| estate.words != words) {
+            estate.words = words;
+            self.revision += 1;
+        }
+    }
+
+    /// When the last of its heroes ends, if they all declare that.
+    pub fn heroes_end(&self, policy: &Name) -> Option<Time> {
+        let firsts = self.heroes(policy).filter_map(|gang| self.tenants.all[gang].seats.first());
+        firsts.map(|&seat| self.declared_end(&self.residents[seat])).reduce(|a, b| Some(a?.max(b?)))?
     }
 
     pub fn close_estate(&mut self, policy: &Name) {
@@ -115,7 +128,7 @@ impl Engine {
         }
     }
 
-    pub(in crate::engine) fn hero_of(&self, gang: Option<GangId>) -> Option<&Name> {
+    pub fn hero_of(&self, gang: Option<GangId>) -> Option<&Name> {
         self.tenants.get(gang?)?.terms.as_ref()?.hero.as_ref()
     }
 
@@ -152,7 +165,12 @@ impl Engine {
         }
     }
 
-    /// The pod has succeeded, so its room need not be kept.
+    /// Whether the pod has a seat, and is not shutting down.
+    pub fn is_staying(&self, pod: PodId) -> bool {
+        self.residents.seat_of(pod).is_some_and(|seat| self.residents[seat].leaves_by.is_none())
+    }
+
+    /// The pod's room need not be kept when it has gone.
     pub fn discharge(&mut self, pod: PodId) {
         let resident = self.residents.seat_of(pod).map(|seat| &self.residents[seat]);
         let policy = resident.and_then(|own| self.hero_of(own.gang)).cloned();
@@ -170,6 +188,15 @@ impl Engine {
         self.estates.get(policy).into_iter().flat_map(|estate| &estate.gangs).copied()
     }
 
+    pub fn policy_of_waiting(&self, gang: GangId) -> Option<&Name> {
+        self.line.get(gang)?.demand.calling.policy()
+    }
+
+    /// Whether the waiting gang may take room from others.
+    pub fn preempts(&self, gang: GangId) -> bool {
+        self.line.get(gang).is_some_and(|waiting| waiting.demand.preempts)
+    }
+
     /// In the order of their ranks.
     pub fn waiting_heroes(&self, policy: &Name) -> Vec<GangId> {
         let mut gangs: Vec<GangId> =
@@ -183,6 +210,7 @@ impl Engine {
         let present = pods_in(self.presence(policy).values().map(|own| &own.staying));
         let Some(estate) = self.estates.get_mut(policy) else { return Strength::default() };
         estate.size = if keeps_missing { estate.size.max(present) } else { present };
+        estate.pattern.take_if(|_| estate.size == 0);
         Strength { present, size: estate.size }
     }
 

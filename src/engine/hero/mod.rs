@@ -38,6 +38,8 @@ pub struct Order<'a> {
     /// When the room is needed. Work that is declared to end by then is no victim.
     pub at: Time,
     pub may_evict: bool,
+    /// Its victims will only be waited for, so none may be a pod that never ends.
+    pub only_waits: bool,
     /// The victims so far, who are preferred to new ones.
     pub chosen: &'a BTreeSet<GangId>,
 }

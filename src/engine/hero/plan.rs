@@ -10,7 +10,7 @@ use crate::engine::amounts::Room;
 use crate::engine::offer::Variant;
 use crate::engine::reserve::Rooms;
 use crate::engine::residents::SeatId;
-use crate::model::{GangId, Name, Reason};
+use crate::model::{Code, GangId, Name, Reason};
 
 pub const PASSES: [Pass; 4] = [Pass::Guests, Pass::Chosen, Pass::Polite, Pass::Anyone];
 
@@ -48,16 +48,17 @@ impl Engine {
     /// A plan that places the whole gang, or what is in the way. It changes nothing.
     pub fn plan_for_hero(&mut self, order: &Order<'_>, gang: GangId) -> Result<HeroPlan, Reason> {
         self.as_seen_by(gang, |engine| {
-            let variants = engine.hero_variants(order, gang)?;
+            let variants = engine.hero_variants(order, gang)?;if engine.classes.ask(variants[0].class).is_elastic() {
+return Err(Reason::new(Code::NoFit, "a hero's members above its minimum get only room that is idle. Raise the minimum to evict for them."));
+}
             engine.as_it_will_be(order.name, |engine| {
-                let is_elastic = engine.classes.ask(variants[0].class).is_elastic();
-                let order = Order { may_evict: order.may_evict && !is_elastic, ..*order };
-                let plans = variants.iter().filter_map(|variant| engine.plan_variant(&order, variant));
+
+                let plans = variants.iter().filter_map(|variant| engine.plan_variant(order, variant));
                 let plan = plans.min_by_key(|plan| {
                     (!plan.victims.is_empty(), plan.victims.iter().map(|own| own.lost).sum::<i128>())
                 });
                 plan.map(|plan| HeroPlan { gang: Some(gang), ..plan })
-                    .ok_or_else(|| engine.blockage(&order, &variants[0]))
+                    .ok_or_else(|| engine.blockage(order, &variants[0]))
             })
         })
     }

@@ -120,7 +120,7 @@ impl<'a> Raid<'a> {
             {
                 let is_inside = residents().any(|own| estate.is_some_and(|estate| estate.has(own.seat.node)));
                 ending.push((!is_inside, gang, donor));
-            } else if !terms.immune {
+            } else if !(terms.immune || order.only_waits && residents().any(|own| own.is_lasting)) {
                 candidates.push((Candidate { gang, queue, ground: Ground::InQueue }, donor));
             }
         }

@@ -88,7 +88,10 @@ impl Engine {
         if self.is_ask_outdated(gang) {
             self.enlist_again(gang);
         }
-        let holders = self.open_to_hero(order.name);
+        let mut holders = self.open_to_hero(order.name);
+        // Members above the minimum would use up the spares, and others would be evicted to refill them.
+        let is_elastic = self.line.get(gang)?.demand.rank.elastic;
+        holders.retain(|holder| !is_elastic || !matches!(holder, Holder::Spares(_)));
         let grant = self.as_seen_by(gang, |engine| {
             let variants = engine.hero_variants(order, gang).ok()?;
             engine.with_opened(&holders, |engine| {
@@ -117,10 +120,5 @@ impl Engine {
             let pattern = self.pattern_of(ask);
             self.estates.get_mut(policy).into_iter().for_each(|estate| estate.pattern = Some(pattern.clone()));
         }
-    }
-
-    /// Whether the gang has yet to be tried as an ordinary one.
-    pub fn awaits_first_turn(&self, gang: GangId) -> bool {
-        self.line.is_first_of_lane(gang) && self.line.lane_of(gang).is_some_and(|lane| lane.is_untried())
     }
 }

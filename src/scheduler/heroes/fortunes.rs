@@ -1,0 +1,115 @@
+//! How a policy's heroes fare: missing members, the time for which their room is kept, and runs that fail.
+
+use std::time::Duration;
+
+use super::campaign::{Campaign, Season};
+use super::recall::beginning_of;
+use crate::api::Phase;
+use crate::cache::Stage;
+use crate::engine::Strength;
+use crate::model::{GangId, PodId, Time};
+use crate::scheduler::{Scheduler, backoff};
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(10 * 60);
+/// A run that lasts longer than this is no part of a crash loop.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(6 * 3600);
+/// A replacement gets a turn even if `holdOnFailure` is zero.
+const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
+/// How long pods get to shut down, until the watch shows their own grace period.
+pub const TIME_TO_LEAVE: Duration = Duration::from_secs(5 * 60);
+
+#[derive(Default)]
+pub struct Fortunes {
+    pub strength: Strength,
+    /// When the room of missing pods is given up.
+    pub hold_until: Option<Time>,
+    /// When a member last succeeded, if none has failed since.
+    succeeded_at: Option<Time>,
+    pub failed_runs: u32,
+    pub backoff_until: Option<Time>,
+}
+
+impl Fortunes {
+    pub fn forgive(&mut self) {
+        (self.failed_runs, self.backoff_until) = (0, None);
+    }
+
+    fn note_failed_run(&mut self, began: Option<Time>, now: Time) {
+        let was_long = began.is_some_and(|began| now.since(began) > LONGEST_BACKOFF);
+        self.failed_runs = if was_long { 1 } else { self.failed_runs.saturating_add(1) };
+        let pause = backoff(self.failed_runs - 1, FIRST_BACKOFF, LONGEST_BACKOFF);
+        self.backoff_until = (self.failed_runs > 1).then(|| whole_second_from(now + pause));
+    }
+}
+
+/// Deadlines are stored in whole seconds, and a restart must not bring one forward.
+pub fn whole_second_from(time: Time) -> Time {
+    Time(time.0.saturating_add(999).div_euclid(1000) * 1000)
+}
+
+impl Scheduler {
+    pub(super) fn count_heroes(&mut self, campaign: &mut Campaign) {
+        let (name, now) = (campaign.name().clone(), self.now);
+        let hold = campaign.policy.as_ref().map(|policy| policy.hold_on_failure).unwrap_or_default();
+        let (fortunes, counted) = (&mut campaign.fortunes, self.engine.strength(&name, true));
+        if counted.present >= counted.size {
+            fortunes.hold_until = None;
+        } else if fortunes.hold_until.is_none() || counted.present < fortunes.strength.present {
+            fortunes.hold_until = Some(if hold.is_zero() { now } else { whole_second_from(now + hold) });
+        }
+        // Some operators delete the workers once their launcher has succeeded.
+        let is_fresh = |at: Time| now.since(at) <= self.config.gangs.complete_within;
+        let has_succeeded = counted.present == 0 && fortunes.succeeded_at.take().is_some_and(is_fresh);
+        let has_run_out = fortunes.hold_until.is_some_and(|until| until <= now) && campaign.plan.gang.is_none();
+        fortunes.strength = counted;
+        fortunes.backoff_until.take_if(|until| *until <= now);
+        if has_succeeded {
+            fortunes.forgive();
+        } else if has_run_out && counted.present == 0 {
+            fortunes.note_failed_run(campaign.id.as_ref().and_then(beginning_of), now);
+        }
+        if has_succeeded || has_run_out || campaign.season != Season::InForce {
+            (fortunes.strength, fortunes.hold_until) = (self.engine.strength(&name, false), None);
+        }
+        self.heroes.are_outdated |=
+            campaign.fault.is_some() && campaign.season != Season::Dormant && !campaign.has_started();
+        if campaign.fortunes.strength.present > 0 && !self.engine.knows_pattern(&name) {
+            self.recall_pattern(&name);
+        }
+    }
+
+    /// Call it while the pod still has its seat.
+    pub(in crate::scheduler) fn note_hero_pod_ended(&mut self, pod: PodId, gang: GangId, phase: Phase) {
+        let policy = self.engine.hero_of(Some(gang)).filter(|_| self.engine.is_staying(pod));
+        let Some(campaign) = policy.and_then(|name| self.heroes.campaigns.get_mut(name)) else { return };
+        let has_successor = self.cache.gang(gang).is_some_and(|gang| {
+            self.cache.own_job(gang).is_some_and(|(_, job)| self.cache.pods_due(gang) >= job.parallelism.max(1))
+        });
+        if phase == Phase::Failed {
+            campaign.fortunes.succeeded_at = None;
+        } else if phase == Phase::Succeeded && !has_successor {
+            campaign.fortunes.succeeded_at = Some(self.now);
+            self.engine.discharge(pod);
+        }
+    }
+
+    /// The gang is being taken off its nodes and won't be back soon, so if it is a hero, they are not kept for it.
+    pub(in crate::scheduler) fn stand_down(&mut self, id: GangId) {
+        let is_hero = self.engine.hero_of(Some(id)).is_some();
+        for pod in self.members_where(id, |entry| is_hero && entry.stage() == Stage::Bound) {
+            self.engine.discharge(pod);
+            self.engine.set_leaving(pod, self.now + TIME_TO_LEAVE, false);
+        }
+    }
+
+    /// How long a hero may lack members, and whether a plan is making room for them, which stops that clock.
+    pub(in crate::scheduler) fn patience_of_hero(&self, id: GangId) -> Option<(Duration, bool)> {
+        let campaign = self
+            .heroes
+            .campaigns
+            .values()
+            .find(|own| own.season == Season::InForce)
+            .and_then(|_| self.heroes.campaigns.get(self.cache.calling(self.cache.gang(id)?).hero()?))?;
+        Some((campaign.policy.as_ref()?.hold_on_failure.max(SHORTEST_PATIENCE), campaign.plan.gang == Some(id)))
+    }
+}

@@ -1,0 +1,108 @@
+//! Carries each HeroPolicy from its plan to the return of its nodes.
+//!
+//! A policy has a [`Campaign`]. Each of its turns plans afresh from the present state and then acts on that plan, so
+//! there is one path for a first plan, a changed cluster, a failed node and a restart.
+//!
+//! - `policies` follows the objects and their windows, and `recall` takes up an earlier scheduler's plan.
+//! - `turn` plans, starts and holds. `fortunes` counts members, losses and failed runs.
+//! - `victims` gives notice and evicts. `status` says what is going on, and `writes` puts all that in the cluster.
+//! - `reasons` answers for waiting heroes, and `preview` for `tutti hero plan`.
+
+mod campaign;
+mod fortunes;
+mod policies;
+mod preview;
+mod reasons;
+mod recall;
+mod status;
+mod turn;
+mod victims;
+mod writes;
+
+pub use preview::{HeroPreview, Stranded};
+pub use writes::Record;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use self::campaign::{Campaign, Season};
+use self::writes::Warning;
+use super::{Alarm, Scheduler};
+use crate::api::{Kind, ObjectKey};
+use crate::model::{Name, NodeHold};
+
+/// Policies that keep changing each other's plans go on after a pause.
+const TURNS_PER_STEP: u32 = 32;
+const PAUSE_AFTER_TOO_MANY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Heroes {
+    /// By policy. A campaign is taken out for its turn.
+    campaigns: BTreeMap<Name, Campaign>,
+    /// Whether a policy, something that it names, or its season may have changed.
+    pub are_outdated: bool,
+    /// What each node says, by the watch or by the last acknowledged write.
+    on_nodes: BTreeMap<Name, NodeHold>,
+    /// The nodes that may not say what they should.
+    doubted_nodes: BTreeSet<Name>,
+    /// The notices that have yet to be written, or taken back.
+    warnings: BTreeMap<(Kind, ObjectKey), Warning>,
+}
+
+/// Where a step stands when the campaigns are looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    /// No ordinary gang has had a turn yet.
+    First,
+    Between,
+    /// No ordinary gang can start.
+    Last,
+}
+
+impl Scheduler {
+    /// Gives one campaign that is due its turn, and says whether there was one.
+    pub(super) fn lead_heroes(&mut self, moment: Moment) -> bool {
+        let Some((name, mut campaign)) = self.next_campaign(moment) else {
+            if moment == Moment::Last {
+                self.reconcile_nodes();
+            }
+            return false;
+        };
+        self.take_campaign_turn(&mut campaign);
+        self.heroes.campaigns.insert(name, campaign);
+        true
+    }
+
+    fn next_campaign(&mut self, moment: Moment) -> Option<(Name, Campaign)> {
+        let (engine, now) = (&mut self.engine, self.now);
+        let name = self.heroes.campaigns.iter_mut().find_map(|(name, own)| {
+            own.is_urgent |= engine.take_news(name) | own.sees_last_victim_go(|pod| engine.node_of(pod).is_none());
+            // Before its window a hero is an ordinary gang, and may well start as one.
+            let yields = own.season != Season::InForce && own.id.is_none() && moment != Moment::Last;
+            // A hero without a plan holds nothing, so it must see freed room before others take it.
+            let looks = moment == Moment::Last || moment == Moment::First && !own.obstacles.is_empty();
+            let is_stale = looks && own.revision != engine.revision() && !own.is_at_rest();
+            let pause = match () {
+                () if yields || !own.is_urgent && !is_stale => return None,
+                () if own.turns >= TURNS_PER_STEP => PAUSE_AFTER_TOO_MANY,
+                () if own.is_urgent => Duration::ZERO,
+                () => engine.pause_between_plans(),
+            };
+            if own.planned_at + pause > now {
+                self.timers.set_no_later_than(Alarm::Campaign(name.clone()), own.planned_at + pause);
+                return None;
+            }
+            Some(name.clone())
+        })?;
+        self.heroes.campaigns.remove_entry(&name)
+    }
+
+    /// Call it once in each step, before the campaigns are looked at.
+    pub(super) fn begin_hero_step(&mut self) {
+        self.heroes.campaigns.values_mut().for_each(|campaign| campaign.turns = 0);
+    }
+
+    pub(super) fn wake_campaign(&mut self, name: &Name) {
+        self.heroes.campaigns.get_mut(name).into_iter().for_each(|campaign| campaign.is_urgent = true);
+    }
+}

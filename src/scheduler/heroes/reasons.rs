@@ -1,0 +1,65 @@
+//! Why a hero waits.
+
+use super::campaign::{Campaign, Season};
+use crate::api::format_time;
+use crate::model::{Code, GangId, Reason, count_of};
+use crate::scheduler::Scheduler;
+
+impl Campaign {
+    /// What the plan is waiting for, in a sentence.
+    pub fn outlook(&self) -> Option<String> {
+        let gangs = count_of(self.plan.victims.len() as u64, "gang", "gangs");
+        Some(match (self.evict_at(), self.opens_at()) {
+            _ if self.only_waits && !self.plan.victims.is_empty() => {
+                format!("Preemption is off, so {gangs} must end first.")
+            }
+            (_, Some(start)) => format!("The window opens at {}, with {gangs} to evict so far.", format_time(start)),
+            (Some(time), None) => format!("The notice to {gangs} ends at {}.", format_time(time)),
+            _ if !self.plan.victims.is_empty() => format!("{gangs} will be evicted."),
+            _ => self.plan.gang.map(|_| "It starts when the pods that are ending there have gone.")?.into(),
+        })
+    }
+
+    fn reason_for(&self, gang: GangId) -> Option<Reason> {
+        if self.plan.gang == Some(gang) {
+            let (name, nodes) = (self.name(), count_of(self.plan.nodes(), "node", "nodes"));
+            let detail = format!("HeroPolicy {name} holds room on {nodes} for the gang. {}", self.outlook()?);
+            return Some(Reason::new(Code::AwaitingPreemption, detail));
+        }
+        self.obstacles.iter().find(|(own, _)| *own == gang).map(|(_, reason)| reason.clone())
+    }
+}
+
+impl Scheduler {
+    /// The reason of a gang that is in line. A hero's comes from its policy, since its queue's quota doesn't bind it.
+    pub(in crate::scheduler) fn reason_in_line(&mut self, id: GangId) -> Option<Reason> {
+        let name = self.engine.policy_of_waiting(id).cloned();
+        let Some(campaign) = name.and_then(|name| self.heroes.campaigns.get(&name)) else {
+            return self.engine.explain(id);
+        };
+        let name = campaign.name();
+        if campaign.season == Season::InForce {
+            let detail = format!(
+                "HeroPolicy {name} serves its heroes in turn, and this one's comes when those ahead have started."
+            );
+            return campaign.reason_for(id).or_else(|| Some(Reason::new(Code::BehindInQueue, detail)));
+        }
+        if campaign.id.is_some() && campaign.plan.gang == Some(id) {
+            return campaign.reason_for(id);
+        }
+        let reason = self.engine.explain(id)?;
+        let when =
+            campaign.opens_at().map_or("once dryRun is off".into(), |start| format!("from {}", format_time(start)));
+        let detail = format!("{} HeroPolicy {name} makes it a hero {when}.", reason.detail);
+        // What its queue can never pay for, the policy will.
+        let will_fit =
+            reason.code == Code::NeverFits && campaign.plan.gang == Some(id) && campaign.season != Season::DryRun;
+        Some(if will_fit { Reason::new(Code::QuotaExceeded, detail) } else { Reason { detail, ..reason } })
+    }
+
+    /// Whether a policy will plan for the gang's pods, which must then be made whatever its queue can pay.
+    pub(in crate::scheduler) fn is_called(&self, id: GangId) -> bool {
+        let calling = self.cache.gang(id).map(|gang| self.cache.calling(gang)).unwrap_or_default();
+        calling.policy().and_then(|name| self.heroes.campaigns.get(name)).is_some_and(|own| own.season.holds_nodes())
+    }
+}

@@ -1,0 +1,65 @@
+//! Rebuilds a plan from its policy's status, its nodes and its victims.
+
+use super::campaign::Campaign;
+use super::status::Toll;
+use crate::api::{Attempt, Meta, parse_time};
+use crate::cache::Stage;
+use crate::model::{GangId, Name, Time};
+use crate::scheduler::Scheduler;
+
+/// The policy's hash, and the second in which the plan began to hold nodes.
+pub fn plan_id(policy: &Meta, now: Time) -> Name {
+    format!("{:08x}-{}", Attempt::owner_of(policy), now.0.div_euclid(1000)).into()
+}
+
+pub fn beginning_of(id: &Name) -> Option<Time> {
+    Some(Time(id.split_once('-')?.1.parse::<i64>().ok()?.checked_mul(1000)?))
+}
+
+impl Scheduler {
+    pub(super) fn begin_campaign(&mut self, name: &Name) -> Campaign {
+        self.engine.open_estate(name);
+        let mut campaign = Campaign::default();
+        let Some((_, object)) = self.cache.heroes.policies.get(name) else { return campaign };
+        let time = |text: &Option<Name>| parse_time(text.as_ref()?).ok();
+        let (status, fortunes) = (&object.status, &mut campaign.fortunes);
+        campaign.generation = status.observed_generation;
+        campaign.bulletin.start_from(status);
+        (fortunes.failed_runs, fortunes.backoff_until) = (status.failed_runs, time(&status.backoff_until));
+        if let Some(plan) = status.plan.as_ref().filter(|plan| !plan.id.is_empty()) {
+            (fortunes.strength.size, fortunes.hold_until) = (plan.kept_pods, time(&plan.hold_until));
+            (campaign.id, campaign.toll) = (Some(plan.id.clone()), Toll::of(plan));
+            campaign.needed_at = time(&plan.evict_at);
+        }
+        campaign
+    }
+
+    /// The gangs must have been reviewed.
+    pub(super) fn recall_campaign(&mut self, campaign: &mut Campaign) {
+        let Some(id) = campaign.id.clone() else { return };
+        let (name, mut size) = (campaign.name().clone(), campaign.fortunes.strength.size);
+        if campaign.fortunes.hold_until.is_none() {
+            let present = self.engine.strength(&name, false).present;
+            size = size.saturating_sub(self.succeeded_since(&name, beginning_of(&id))).max(present);
+        }
+        campaign.marks = self.heroes.on_nodes.clone();
+        campaign.marks.retain(|_, hold| hold.plan == id);
+        self.engine.recall_estate(&name, size, campaign.marks.iter());
+        self.recall_notices(campaign, &id);
+    }
+
+    fn succeeded_since(&self, policy: &Name, since: Option<Time>) -> u32 {
+        let gangs = self.engine.heroes(policy).filter_map(|gang| self.cache.gang(gang));
+        let pods = gangs.flat_map(|gang| self.cache.members(gang)).map(|(_, entry)| entry);
+        pods.filter(|entry| entry.stage() == Stage::Succeeded && entry.pod.started >= since).count() as u32
+    }
+
+    /// What a spare must be like, for a hero that this scheduler did not place.
+    pub(super) fn recall_pattern(&mut self, policy: &Name) {
+        let size = |gang: &GangId| self.cache.gang(*gang).map(|gang| gang.tally[Stage::Bound]);
+        let largest = self.engine.heroes(policy).max_by_key(size);
+        let Some((id, gang)) = largest.and_then(|id| Some((id, self.cache.gang(id)?))) else { return };
+        let closeness = self.cache.confinement(gang, |pod| self.engine.node_of(pod));
+        self.engine.recall_pattern(id, gang.planned_template().map(|own| &*own.shape.rules), closeness);
+    }
+}

@@ -1,0 +1,208 @@
+//! A policy's status: its phase, its plan, and both in words.
+
+use std::collections::BTreeMap;
+
+use super::campaign::{Campaign, Season};
+use super::fortunes::whole_second_from;
+use crate::api::{DonorStatus, HeroCondition, HeroPhase, HeroStatus, PlanStatus, VictimStatus, format_time};
+use crate::cache::GangKey;
+use crate::engine::{DonorShare, HeroVictim, Strength};
+use crate::model::{Amount, Name, Time, count_of, format_amount};
+use crate::scheduler::Scheduler;
+
+const MILLIS_PER_HOUR: Amount = 3_600_000;
+
+/// The victims of one plan. Lost work is in accelerators times milliseconds.
+#[derive(Clone, Default)]
+pub struct Toll {
+    listed: Vec<VictimStatus>,
+    all: (u32, Amount),
+    /// By queue name.
+    by_donor: BTreeMap<Name, (u32, Amount)>,
+}
+
+fn hours(lost: Amount) -> u64 {
+    u64::try_from(lost.saturating_add(MILLIS_PER_HOUR / 2) / MILLIS_PER_HOUR).unwrap_or(u64::MAX)
+}
+
+impl Toll {
+    /// Those that are evicted already. Where a status counts others too, only the ones that it lists can be told apart.
+    pub fn of(plan: &PlanStatus) -> Toll {
+        let mut toll =
+            Toll { listed: plan.victims.iter().filter(|own| own.evicted).cloned().collect(), ..Toll::default() };
+        let millis = |hours: u64| Amount::from(hours) * MILLIS_PER_HOUR;
+        if toll.listed.len() == plan.victims.len() {
+            toll.all = (plan.victim_count, millis(plan.lost_gpu_hours));
+            toll.by_donor = plan
+                .by_donor
+                .iter()
+                .map(|own| (own.queue.clone(), (own.victims, millis(own.lost_gpu_hours))))
+                .collect();
+        } else {
+            toll.listed.clone().into_iter().for_each(|own| toll.count(own.queue, millis(own.lost_gpu_hours)));
+        }
+        toll
+    }
+
+    fn count(&mut self, queue: Name, lost: Amount) {
+        for (count, sum) in [&mut self.all, self.by_donor.entry(queue).or_default()] {
+            (*count, *sum) = (count.saturating_add(1), sum.saturating_add(lost));
+        }
+    }
+
+    pub fn add(&mut self, gang: &GangKey, victim: &HeroVictim, evicted: bool) {
+        self.count(victim.queue.name.clone(), victim.lost);
+        if !evicted || self.listed.len() < HeroStatus::MOST_LISTED {
+            self.listed.push(VictimStatus {
+                kind: gang.kind.name().into(),
+                namespace: gang.key.namespace.clone(),
+                name: gang.key.name.clone(),
+                queue: victim.queue.name.clone(),
+                pods: victim.pods.len() as u32,
+                whole: victim.whole,
+                lost_gpu_hours: hours(victim.lost),
+                evicted,
+            });
+        }
+    }
+
+    fn donor(&self, DonorShare { queue, resource, before, after, floor }: &DonorShare) -> DonorStatus {
+        let (victims, lost) = self.by_donor.get(&queue.name).copied().unwrap_or_default();
+        let [quota, quota_after, floor] = [before, after, floor].map(|amount| format_amount(resource, *amount));
+        let (kind, queue, resource) = (queue.kind.as_str().into(), queue.name.clone(), resource.clone());
+        DonorStatus { kind, queue, resource, quota, quota_after, floor, victims, lost_gpu_hours: hours(lost) }
+    }
+}
+
+impl Campaign {
+    fn phase(&self) -> HeroPhase {
+        let Strength { present, size } = self.fortunes.strength;
+        match () {
+            () if present < size => HeroPhase::Recovering,
+            () if present > 0 => HeroPhase::Running,
+            () if self.plan.gang.is_some() && self.id.is_some() => HeroPhase::Draining,
+            () if self.plan.gang.is_some() => HeroPhase::Planned,
+            () if self.fault.is_some() || !self.obstacles.is_empty() => HeroPhase::Blocked,
+            () => HeroPhase::Idle,
+        }
+    }
+
+    /// The victims that will be evicted, unless they end first.
+    pub fn doomed(&self) -> &[HeroVictim] {
+        if self.only_waits { &[] } else { &self.plan.victims }
+    }
+
+    /// When the last notice ends, as far as that is known.
+    pub fn evict_at(&self) -> Option<Time> {
+        let served = self.notices.values().filter(|own| own.unwritten.is_empty()).map(|own| own.due).max();
+        let expected = self.needed_at.filter(|_| !self.has_started());
+        served.or(expected).filter(|_| !self.doomed().is_empty()).map(whole_second_from)
+    }
+
+    fn condition(&self, kind: &str, holds: bool, (reason, message): (&str, &str), now: Time) -> HeroCondition {
+        let status = Name::from(if holds { "True" } else { "False" });
+        let old = self.bulletin.latest().conditions.iter().find(|own| own.r#type == kind && own.status == status);
+        let last_transition_time = old.map_or_else(|| format_time(now).into(), |own| own.last_transition_time.clone());
+        HeroCondition {
+            r#type: kind.into(),
+            status,
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time,
+        }
+    }
+}
+
+impl Scheduler {
+    /// With no list cut short.
+    pub(super) fn status_of(&self, campaign: &Campaign) -> HeroStatus {
+        let fault = campaign.fault.as_ref().map(|(reason, message)| (*reason, message.as_str()));
+        let obstacle = campaign.obstacles.first().map(|(gang, reason)| {
+            let gang = self.cache.gang(*gang).map(|gang| gang.key.to_string()).unwrap_or_default();
+            (reason.code.as_str(), format!("{gang} has no plan: {}", reason.detail))
+        });
+        let blockage =
+            fault.filter(|_| !campaign.has_started()).or(obstacle.as_ref().map(|(code, words)| (*code, &**words)));
+        let phase = campaign.phase();
+        let mut sentences = vec![self.phase_in_words(campaign, phase)];
+        sentences.extend(campaign.bulletin.refusal.iter().map(|refusal| format!("Nobody is evicted while {refusal}.")));
+        sentences.extend(fault.or(blockage).map(|(_, words)| words.to_owned()));
+        sentences.retain(|sentence| !sentence.is_empty());
+        HeroStatus {
+            phase: Some(phase),
+            observed_generation: campaign.generation,
+            message: sentences.join(" "),
+            plan: (campaign.plan.gang.is_some() || campaign.id.is_some()).then(|| self.plan_status(campaign)),
+            failed_runs: campaign.fortunes.failed_runs,
+            backoff_until: campaign.fortunes.backoff_until.map(|until| format_time(until).into()),
+            conditions: vec![
+                campaign.condition("Valid", fault.is_none(), fault.unwrap_or(("Valid", "")), self.now),
+                campaign.condition("Blocked", blockage.is_some(), blockage.unwrap_or(("NotBlocked", "")), self.now),
+            ],
+        }
+    }
+
+    fn hero_in_words(&self, campaign: &Campaign) -> Option<String> {
+        Some(self.cache.gang(campaign.plan.gang?)?.key.to_string())
+    }
+
+    fn plan_status(&self, campaign: &Campaign) -> PlanStatus {
+        let (mut toll, text) = (campaign.toll.clone(), |time| Name::from(format_time(time)));
+        for victim in campaign.doomed() {
+            self.cache.gang(victim.gang).into_iter().for_each(|gang| toll.add(&gang.key, victim, false));
+        }
+        toll.listed.sort_by_key(|own| own.evicted);
+        let mut donors: Vec<&DonorShare> = campaign.plan.donors.iter().collect();
+        donors.sort_by_key(|own| own.after - own.before);
+        PlanStatus {
+            id: campaign.id.clone().unwrap_or_default(),
+            hero: self.hero_in_words(campaign),
+            nodes: campaign.plan.nodes(),
+            spares: campaign.plan.spares(),
+            kept_pods: campaign.fortunes.strength.size,
+            evict_at: campaign.evict_at().map(text),
+            hold_until: campaign.fortunes.hold_until.map(text),
+            victim_count: toll.all.0,
+            lost_gpu_hours: hours(toll.all.1),
+            by_donor: donors.into_iter().map(|own| toll.donor(own)).collect(),
+            victims: toll.listed,
+        }
+    }
+
+    fn phase_in_words(&self, campaign: &Campaign, phase: HeroPhase) -> String {
+        let Some(policy) = campaign.policy.as_deref() else { return String::new() };
+        let (Strength { present, size }, queue) = (campaign.fortunes.strength, &policy.queue);
+        let (hero, nodes) =
+            (self.hero_in_words(campaign).unwrap_or_default(), count_of(campaign.plan.nodes(), "node", "nodes"));
+        let outlook = || campaign.outlook().map(|words| format!(" {words}")).unwrap_or_default();
+        match phase {
+            HeroPhase::Blocked => String::new(),
+            HeroPhase::Idle if campaign.season == Season::Dormant => {
+                format!("The window is over, and {queue} is an ordinary queue.")
+            }
+            HeroPhase::Idle => format!("No hero is waiting in {queue}."),
+            HeroPhase::Planned => {
+                let victims = count_of(campaign.doomed().len() as u64, "gang", "gangs");
+                let when = match campaign.opens_at() {
+                    Some(start) => format!(" Nodes are gathered from {}.", format_time(start - policy.drain_ahead)),
+                    None if campaign.season == Season::DryRun && !self.stopping => {
+                        " Nothing is done while dryRun is set.".into()
+                    }
+                    None => String::new(),
+                };
+                format!("As things stand, {hero} would take {nodes} and evict {victims}.{when}")
+            }
+            HeroPhase::Draining => format!("Room on {nodes} is held for {hero}.{}", outlook()),
+            HeroPhase::Running => {
+                let spares = format!(", and {} of {} spares", campaign.plan.spares(), policy.spares);
+                let spares = if policy.spares > 0 { &spares } else { "" };
+                format!("The policy has {} on {nodes}{spares}.{}", count_of(present, "pod", "pods"), outlook())
+            }
+            HeroPhase::Recovering => {
+                let until = campaign.fortunes.hold_until.filter(|_| campaign.plan.gang.is_none());
+                let until = until.map(|until| format!(" until {}", format_time(until))).unwrap_or_default();
+                format!("{} of {size} pods are missing, and room is kept for them{until}.{}", size - present, outlook())
+            }
+        }
+    }
+}

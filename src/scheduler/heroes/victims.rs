@@ -1,0 +1,215 @@
+//! A victim's way from its notice to its eviction.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::campaign::{Campaign, Season};
+use super::fortunes::{TIME_TO_LEAVE, whole_second_from};
+use super::writes::Term;
+use crate::api::{EvictAt, Kind, Meta, ObjectKey, format_time};
+use crate::cache::{GangKey, Stage};
+use crate::engine::HeroVictim;
+use crate::model::{GangId, HashSet, HeroPolicy, Name, Time, count_of};
+use crate::scheduler::preemption::fate_in_words;
+use crate::scheduler::{Cause, Notice, Scheduler};
+
+/// An annotation is worked out a little before it is acknowledged, and an earlier scheduler left no word of how long.
+const WRITE_MARGIN: Duration = Duration::from_secs(1);
+
+/// One gang's notice.
+pub struct Served {
+    since: Time,
+    /// It grows as writes are acknowledged.
+    pub due: Time,
+    objects: BTreeMap<(Kind, ObjectKey), Meta>,
+    /// Those of them whose write the notice waits for.
+    pub unwritten: HashSet<(Kind, ObjectKey)>,
+}
+
+impl Served {
+    fn new(since: Time, due: Time) -> Served {
+        Served { since, due, objects: BTreeMap::new(), unwritten: HashSet::default() }
+    }
+}
+
+impl Campaign {
+    /// A preemptible gang took a running hero's room knowing that it may have to go at once.
+    fn needs_notice(&self, victim: &HeroVictim) -> bool {
+        !(victim.is_guest && self.has_started())
+    }
+
+    /// `None` until the victim is in the status, and its notice is written.
+    fn due(&self, victim: &HeroVictim) -> Option<Time> {
+        let served = self.notices.get(&victim.gang).filter(|served| served.unwritten.is_empty());
+        let due = if self.needs_notice(victim) { served.map(|served| served.due) } else { Some(Time(i64::MIN)) };
+        due.filter(|_| self.bulletin.announces(self.id.as_ref(), victim.gang))
+    }
+
+    /// Those in the hero's way go together, since it is the last of them that lets it start.
+    fn clearing_due(&self) -> Option<Time> {
+        let mut in_the_way = self.plan.victims.iter().filter(|victim| !victim.is_for_spare);
+        in_the_way.try_fold(Time(i64::MIN), |latest, victim| Some(latest.max(self.due(victim)?)))
+    }
+
+    pub fn evictions_due(&self) -> impl Iterator<Item = Time> {
+        let for_spares = self.plan.victims.iter().filter(|victim| victim.is_for_spare);
+        for_spares.filter_map(|victim| self.due(victim)).chain(self.clearing_due())
+    }
+}
+
+impl Scheduler {
+    pub(super) fn serve_notices(&mut self, campaign: &mut Campaign, policy: &HeroPolicy) {
+        let is_time = campaign.warns_from().is_none_or(|from| from <= self.now) && !campaign.only_waits;
+        let Some(plan) = campaign.id.clone().filter(|_| is_time) else {
+            return self.withdraw_notices(campaign, |_| true);
+        };
+        let victims = campaign.victims();
+        self.withdraw_notices(campaign, |gang| !victims.contains(&gang));
+
+        let not_before = campaign.opens_at().unwrap_or(self.now);
+        let term = Term { plan, notice: policy.notice, not_before };
+        for victim in &campaign.plan.victims {
+            if !campaign.needs_notice(victim) || !campaign.bulletin.announces(campaign.id.as_ref(), victim.gang) {
+                continue;
+            }
+            let (is_new, taker) = (!campaign.notices.contains_key(&victim.gang), self.taker(campaign));
+            let served = campaign.notices.entry(victim.gang).or_insert_with(|| Served::new(self.now, not_before));
+            if policy.notice.is_zero() {
+                continue;
+            }
+            self.serve(victim, served, &term, is_new);
+            if is_new {
+                let what =
+                    if victim.whole { "The gang".into() } else { count_of(victim.pods.len() as u64, "pod", "pods") };
+                let time = format_time(term.evict_at(self.now).time);
+                let purpose = purpose(campaign.meta.key.name.as_str(), victim, &taker);
+                let message = format!("{what} will be evicted at {time} {purpose}. Write a checkpoint before then.");
+                self.output.notices.push((victim.gang, Notice::Warning("EvictionNotice", message)));
+            }
+        }
+    }
+
+    /// Annotates what the victim has by now. A pod that started after the notice doesn't prolong it, or a gang that
+    /// keeps making pods could never be evicted.
+    fn serve(&mut self, victim: &HeroVictim, served: &mut Served, term: &Term, is_new: bool) {
+        let mut old = std::mem::take(&mut served.objects);
+        for (kind, meta, started) in self.objects_of(victim) {
+            let key = (kind, meta.key.clone());
+            if old.remove(&key).is_none_or(|old| old.uid != meta.uid) {
+                let mut term = term.clone();
+                if is_new || started <= served.since {
+                    served.unwritten.insert(key.clone());
+                } else {
+                    (term.notice, term.not_before) = (Duration::ZERO, served.due.max(served.since + term.notice));
+                }
+                self.owe_warning(kind, &meta, victim.gang, Some(term));
+            }
+            served.objects.insert(key, meta);
+        }
+        for (key, meta) in old {
+            served.unwritten.remove(&key);
+            self.take_back(key.0, &meta, victim.gang);
+        }
+    }
+
+    /// Each with the time since which it has been part of the run.
+    fn objects_of(&self, victim: &HeroVictim) -> Vec<(Kind, Meta, Time)> {
+        let pods = victim.pods.iter().filter_map(|&pod| self.cache.pod(pod));
+        let pods = pods.map(|entry| (Kind::Pod, entry.meta.clone(), entry.pod.started.unwrap_or(entry.meta.created)));
+        let gang = self.cache.gang(victim.gang).filter(|gang| victim.whole && gang.key.kind != Kind::Pod);
+        let head = gang.and_then(|gang| self.cache.head(gang).map(|meta| (gang.key.kind, meta.clone(), meta.created)));
+        head.into_iter().chain(pods).collect()
+    }
+
+    pub(super) fn withdraw_notices(&mut self, campaign: &mut Campaign, is_spared: impl Fn(GangId) -> bool) {
+        for (gang, served) in campaign.notices.extract_if(.., |gang, _| is_spared(*gang)) {
+            if !served.objects.is_empty() && self.cache.gang(gang).is_some_and(|gang| gang.tally[Stage::Bound] > 0) {
+                let message =
+                    format!("HeroPolicy {} no longer needs the gang's room. It runs on.", campaign.meta.key.name);
+                self.output.notices.push((gang, Notice::Warning("EvictionCancelled", message)));
+            }
+            served.objects.iter().for_each(|((kind, _), meta)| self.take_back(*kind, meta, gang));
+        }
+    }
+
+    fn take_back(&mut self, kind: Kind, meta: &Meta, gang: GangId) {
+        if self.heroes.campaigns.values().all(|other| !other.notices.contains_key(&gang)) {
+            self.owe_warning(kind, meta, gang, None);
+        }
+    }
+
+    /// The plan was made in this turn, so the hero's place is proven without exactly these victims.
+    pub(super) fn evict_victims(&mut self, campaign: &mut Campaign) {
+        if campaign.season != Season::InForce || campaign.only_waits {
+            return;
+        }
+        let is_clearing = campaign.clearing_due().is_some_and(|due| due <= self.now);
+        let goes = |own: &HeroVictim| {
+            campaign.due(own).is_some_and(|due| due <= self.now) && (is_clearing || !campaign.needs_notice(own))
+        };
+        let (going, staying): (Vec<_>, Vec<_>) = campaign.plan.victims.iter().cloned().partition(goes);
+        campaign.plan.victims = staying;
+        let by = self.taker(campaign);
+        for victim in going {
+            let Some(gang) = self.cache.gang(victim.gang) else { continue };
+            let (pods, whole) = (victim.pods.len() as u32, victim.whole);
+            let fate = fate_in_words(&self.cache, gang, whole, pods);
+            let message = format!("Preempted {}. {fate}.", purpose(campaign.name(), &victim, &by));
+            campaign.toll.add(&gang.key, &victim, true);
+            self.engine.oust_for_hero(&victim, self.now + TIME_TO_LEAVE);
+            self.evict_victim(
+                victim.gang,
+                &victim.pods,
+                whole,
+                &Cause { label: Cause::PREEMPTED, message: message.clone() },
+            );
+            self.output.notices.push((victim.gang, Notice::Preempted { by: by.clone(), pods, whole, message }));
+            let objects = campaign.notices.remove(&victim.gang).into_iter().flat_map(|served| served.objects);
+            objects
+                .filter(|((kind, _), _)| *kind != Kind::Pod)
+                .for_each(|((kind, _), meta)| self.take_back(kind, &meta, victim.gang));
+            campaign.awaited.extend(victim.pods);
+            campaign.is_urgent = true;
+        }
+    }
+
+    /// The gang that the plan places, or else the policy.
+    fn taker(&self, campaign: &Campaign) -> GangKey {
+        let gang = campaign.plan.gang.and_then(|gang| self.cache.gang(gang));
+        gang.map_or_else(|| GangKey::of(Kind::HeroPolicy, &campaign.meta), |gang| gang.key.clone())
+    }
+
+    /// Users can write the annotation too, so it never gives more than a notice from now.
+    pub(super) fn recall_notices(&mut self, campaign: &mut Campaign, plan: &Name) {
+        let notice = campaign.policy.as_ref().map(|policy| policy.notice).unwrap_or_default();
+        let latest = whole_second_from(self.now + notice).max(campaign.opens_at().unwrap_or(self.now));
+        for (id, gang) in self.cache.gangs() {
+            let own = || self.cache.notices(gang).filter(|(.., EvictAt { plan: own, .. })| own == plan);
+            // What is left on a Job whose warned pods are gone was meant for those.
+            let Some(time) = own().filter(|(kind, ..)| *kind == Kind::Pod).map(|(.., own)| own.time.min(latest)).max()
+            else {
+                continue;
+            };
+            let margin = if Some(time) == campaign.opens_at() { Duration::ZERO } else { WRITE_MARGIN };
+            let objects = own().map(|(kind, meta, _)| ((kind, meta.key.clone()), meta.clone())).collect();
+            campaign.notices.insert(id, Served { objects, ..Served::new(time - notice, time + margin) });
+        }
+    }
+
+    /// Takes back the notices that an earlier scheduler left, and that belong to no plan.
+    pub(in crate::scheduler) fn sweep_notices(&mut self) {
+        let is_served = |gang: &GangId| self.heroes.campaigns.values().any(|own| own.notices.contains_key(gang));
+        let gangs = self.cache.gangs().filter(|(id, gang)| !is_served(id) && self.cache.is_in_charge_of(gang));
+        let left =
+            gangs.flat_map(|(id, gang)| self.cache.notices(gang).map(move |(kind, meta, _)| (kind, meta.clone(), id)));
+        left.collect::<Vec<_>>().into_iter().for_each(|(kind, meta, gang)| self.owe_warning(kind, &meta, gang, None));
+    }
+}
+
+fn purpose(policy: &str, victim: &HeroVictim, taker: &GangKey) -> String {
+    match () {
+        () if victim.is_for_spare => format!("for a spare node of HeroPolicy {policy}"),
+        () if taker.kind == Kind::HeroPolicy => format!("for the hero of HeroPolicy {policy}, which has lost a node"),
+        () => format!("for {taker}, the hero of HeroPolicy {policy}"),
+    }
+}

@@ -1,0 +1,253 @@
+//! What a plan puts in the cluster: its policy's status, its nodes' holds and its victims' notices.
+//!
+//! At most one write is under way for each, and the next is worked out when that is answered.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::campaign::Campaign;
+use super::fortunes::whole_second_from;
+use crate::api::{EvictAt, HeroStatus, Kind, Meta, ObjectKey, PlanStatus};
+use crate::model::{GangId, Name, NodeHold, Time};
+use crate::scheduler::errands::{Goal, Subject};
+use crate::scheduler::{Action, Scheduler};
+
+/// A status in which only words and figures have changed is written at most so often.
+const FIGURES_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Record {
+    Status(Name),
+    Hold(Name),
+    Notice(Kind, ObjectKey),
+}
+
+/// A status, and all the victims that it counts.
+#[derive(Clone, Default)]
+struct Edition {
+    status: Arc<HeroStatus>,
+    victims: BTreeSet<GangId>,
+}
+
+#[derive(Default)]
+pub struct Bulletin {
+    written: Edition,
+    written_at: Option<Time>,
+    sent: Option<Edition>,
+    owed: Option<Edition>,
+    /// When newer figures are due.
+    pub deferred_until: Option<Time>,
+    /// Why the API server refuses the notices, while it does.
+    pub refusal: Option<String>,
+}
+
+/// A notice for one object, or without a term its removal.
+pub struct Warning {
+    object: Meta,
+    gang: GangId,
+    term: Option<Term>,
+}
+
+#[derive(Clone)]
+pub struct Term {
+    pub plan: Name,
+    pub notice: Duration,
+    pub not_before: Time,
+}
+
+impl Term {
+    pub fn evict_at(&self, now: Time) -> EvictAt {
+        EvictAt { plan: self.plan.clone(), time: whole_second_from(self.not_before.max(now + self.notice)) }
+    }
+}
+
+impl Bulletin {
+    pub fn start_from(&mut self, status: &HeroStatus) {
+        *self = Bulletin {
+            written: Edition { status: Arc::new(status.clone()), ..Edition::default() },
+            ..Bulletin::default()
+        };
+    }
+
+    pub fn latest(&self) -> &HeroStatus {
+        &self.owed.as_ref().unwrap_or(&self.written).status
+    }
+
+    fn has_plan(&self, id: Option<&Name>) -> bool {
+        id.is_some() && self.written.status.plan.as_ref().map(|plan| &plan.id) == id
+    }
+
+    pub fn announces(&self, id: Option<&Name>, victim: GangId) -> bool {
+        self.has_plan(id) && self.written.victims.contains(&victim)
+    }
+}
+
+/// What a new scheduler, or a program that follows the phases, goes by.
+fn essentials(status: &HeroStatus) -> impl PartialEq {
+    fn of_plan(plan: &PlanStatus) -> impl PartialEq {
+        let held = (!plan.id.is_empty()).then_some((plan.nodes, plan.spares, plan.victim_count, &plan.evict_at));
+        (&plan.id, &plan.hero, plan.kept_pods, &plan.hold_until, held)
+    }
+    let conditions: Vec<_> = status.conditions.iter().map(|own| (&own.status, &own.reason)).collect();
+    (status.phase, status.observed_generation, status.failed_runs, conditions, status.plan.as_ref().map(of_plan))
+}
+
+impl Scheduler {
+    pub(super) fn publish(&mut self, campaign: &mut Campaign) {
+        let edition = Edition { status: Arc::new(self.status_of(campaign).abridged()), victims: campaign.victims() };
+        let (name, bulletin) = (campaign.meta.key.name.clone(), &mut campaign.bulletin);
+        (bulletin.owed, bulletin.deferred_until) = (None, None);
+        if edition.status == bulletin.written.status && bulletin.sent.is_none() {
+            bulletin.written = edition;
+            return;
+        }
+        let is_awaited = campaign.id.is_some() && !edition.victims.is_subset(&bulletin.written.victims);
+        let can_wait = !is_awaited
+            && bulletin.sent.is_none()
+            && essentials(&edition.status) == essentials(&bulletin.written.status);
+        bulletin.deferred_until =
+            bulletin.written_at.map(|at| at + FIGURES_EVERY).filter(|due| can_wait && *due > self.now);
+        if bulletin.deferred_until.is_none() && !self.stopping {
+            bulletin.owed = Some(edition);
+            self.owe(Record::Status(name));
+        }
+    }
+
+    /// The status names a plan before any node does, so that no hold is ever taken for a leftover.
+    pub(super) fn mark_nodes(&mut self, campaign: &mut Campaign) {
+        let id = campaign.id.as_ref().filter(|id| campaign.bulletin.has_plan(Some(id)));
+        let is_tainted = |node: &Name| campaign.marks.get(node).is_some_and(|hold| hold.is_tainted);
+        let marks = id.map(|id| self.engine.node_holds(campaign.name(), id, is_tainted)).unwrap_or_default();
+        self.set_marks(campaign, marks);
+    }
+
+    pub(super) fn set_marks(&mut self, campaign: &mut Campaign, marks: BTreeMap<Name, NodeHold>) {
+        let (old, new) = (std::mem::replace(&mut campaign.marks, marks), &campaign.marks);
+        let changed = old.keys().chain(new.keys()).filter(|node| old.get(*node) != new.get(*node));
+        self.heroes.doubted_nodes.extend(changed.cloned());
+    }
+
+    pub(in crate::scheduler) fn see_node_hold(&mut self, node: Name) {
+        self.believe(&node, self.cache.heroes.holds.get(&node).cloned());
+        self.heroes.doubted_nodes.insert(node);
+    }
+
+    fn believe(&mut self, node: &Name, hold: Option<NodeHold>) {
+        match hold {
+            Some(hold) => self.heroes.on_nodes.insert(node.clone(), hold),
+            None => self.heroes.on_nodes.remove(node),
+        };
+    }
+
+    /// Every campaign must have had its turn.
+    pub(super) fn reconcile_nodes(&mut self) {
+        for node in std::mem::take(&mut self.heroes.doubted_nodes) {
+            if !self.stopping && self.owed_hold(&node).is_some() {
+                self.owe(Record::Hold(node));
+            }
+        }
+    }
+
+    /// A node has one annotation, which goes to the first policy that has room there.
+    fn owed_hold(&self, node: &Name) -> Option<Action> {
+        let wanted = self.heroes.campaigns.values().find_map(|campaign| campaign.marks.get(node));
+        let node = Meta { key: ObjectKey::global(node), ..Meta::default() };
+        let is_owed = wanted != self.heroes.on_nodes.get(&node.key.name) && self.cache.has_node(&node.key.name);
+        is_owed.then(|| Action::Hold { node, hold: wanted.cloned() })
+    }
+
+    pub(super) fn owe_warning(&mut self, kind: Kind, object: &Meta, gang: GangId, term: Option<Term>) {
+        let key = (kind, object.key.clone());
+        if kind == Kind::Pod && !self.cache.has_staying_pod(object) {
+            self.heroes.warnings.remove(&key);
+            return;
+        }
+        self.heroes.warnings.insert(key, Warning { object: object.clone(), gang, term });
+        self.owe(Record::Notice(kind, object.key.clone()));
+    }
+
+    /// An errand that is open already will find what is owed by then.
+    fn owe(&mut self, record: Record) {
+        let subject = Subject::Record(record);
+        if !self.errands.open.contains_key(&subject) {
+            self.pursue(subject, Goal::Record);
+        }
+    }
+
+    pub(in crate::scheduler) fn action_for_record(&mut self, record: &Record) -> Option<Action> {
+        match record {
+            Record::Status(name) => {
+                let Campaign { meta, bulletin, .. } = self.heroes.campaigns.get_mut(name)?;
+                let edition = bulletin.sent.insert(bulletin.owed.clone()?);
+                Some(Action::Publish { policy: meta.clone(), status: edition.status.clone() })
+            }
+            Record::Hold(node) => self.owed_hold(node),
+            Record::Notice(kind, key) => {
+                let Warning { object, term, .. } = self.heroes.warnings.get(&(*kind, key.clone()))?;
+                let notice = term.as_ref().map(|term| term.evict_at(self.now));
+                Some(Action::Warn { kind: *kind, object: object.clone(), notice })
+            }
+        }
+    }
+
+    /// The write was done, or it was for an object that is gone.
+    pub(in crate::scheduler) fn note_recorded(&mut self, action: Action) {
+        match action {
+            Action::Publish { policy, .. } => self.note_published(&policy),
+            Action::Hold { node, hold } => self.believe(&node.key.name, hold),
+            Action::Warn { kind, object, notice } => self.note_warned(kind, &object, notice),
+            _ => {}
+        }
+    }
+
+    fn note_published(&mut self, policy: &Meta) {
+        let Some(campaign) = self.heroes.campaigns.get_mut(&policy.key.name) else { return };
+        let bulletin = &mut campaign.bulletin;
+        let Some(edition) = bulletin.sent.take() else { return };
+        let was_announced =
+            bulletin.has_plan(campaign.id.as_ref()) && edition.victims.is_subset(&bulletin.written.victims);
+        campaign.is_urgent |= campaign.id.is_some() && !was_announced;
+        let is_same = bulletin.owed.as_ref().is_some_and(|owed| owed.status == edition.status);
+        bulletin.written = bulletin.owed.take_if(|_| is_same).unwrap_or(edition);
+        bulletin.written_at = Some(self.now);
+    }
+
+    fn note_warned(&mut self, kind: Kind, object: &Meta, notice: Option<EvictAt>) {
+        let key = (kind, object.key.clone());
+        let is_answered = |own: &Warning| own.object.uid == object.uid && own.term.is_some() == notice.is_some();
+        let Some(gang) = self.heroes.warnings.get(&key).filter(|own| is_answered(own)).map(|own| own.gang) else {
+            return;
+        };
+        self.heroes.warnings.remove(&key);
+        let Some(notice) = notice else { return };
+        for Campaign { notices, policy, bulletin, is_urgent, revision, .. } in self.heroes.campaigns.values_mut() {
+            if let Some((served, policy)) = notices.get_mut(&gang).zip(policy.as_ref())
+                && served.unwritten.remove(&key)
+            {
+                served.due = served.due.max(notice.time).max(self.now + policy.notice);
+                (bulletin.refusal, *revision) = (None, u64::MAX);
+                // One turn is enough for all the notices that were written together.
+                *is_urgent |= served.unwritten.is_empty() && notices.values().rev().all(|own| own.unwritten.is_empty());
+            }
+        }
+    }
+
+    pub(in crate::scheduler) fn note_record_refused(&mut self, record: &Record, error: &str) {
+        let what = match record {
+            Record::Status(name) => format!("the status of HeroPolicy {name}"),
+            Record::Hold(node) => format!("the hold on node {node}"),
+            Record::Notice(kind, key) => format!("the notice on {} {key}", kind.name()),
+        };
+        let message = format!("{what} can't be written: {}", error.trim_end_matches('.'));
+        tracing::warn!("{message}. Tutti keeps trying; check its rights and the cluster's admission policies.");
+        let Record::Notice(kind, key) = record else { return };
+        let awaits_it =
+            |own: &&mut Campaign| own.notices.values().any(|own| own.unwritten.contains(&(*kind, key.clone())));
+        for campaign in
+            self.heroes.campaigns.values_mut().filter(|own| own.bulletin.refusal.is_none()).filter(awaits_it)
+        {
+            (campaign.bulletin.refusal, campaign.is_urgent) = (Some(message.clone()), true);
+        }
+    }
+}
