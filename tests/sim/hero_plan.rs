@@ -135,7 +135,8 @@ fn one_policy_can_be_picked_and_bad_input_is_refused() {
 #[test]
 fn a_users_text_is_harmless_in_both_formats() {
     let name = "x\u{1b}[2J\u{9b}\u{202e}";
-    let sim = teams([hero_policy(name, "hero"), hero(6).set("metadata.name", name)]);
+    let objects = json!([hero_policy(name, "hero"), hero(6).set("metadata.name", name)]);
+    let sim = teams([]).file("hero.json", objects.to_string());
     assert_eq!(first_policy(&sim)["name"], name);
     for output in [sim.table(), sim.run().stdout] {
         assert!(!output.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{output:?}");

@@ -40,6 +40,12 @@ pub fn volcano_queue(name: &str) -> Objects {
     object("scheduling.volcano.sh/v1beta1", "Queue", name).spec(json!({"weight": 1}))
 }
 
+/// A HeroPolicy for the ClusterQueue of the same name, which gives no notice.
+pub fn hero_policy(name: &str) -> Objects {
+    let spec = json!({"queue": {"kind": "ClusterQueue", "name": name}, "notice": "0s"});
+    object("scheduling.tutti.dev/v1alpha1", "HeroPolicy", name).spec(spec)
+}
+
 /// A suspended [`job`] that names a LocalQueue.
 pub fn queued_job(name: &str, size: usize, queue: &str) -> Objects {
     job(name, size).spec(json!({"suspend": true})).in_local_queue(queue)
