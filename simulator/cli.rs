@@ -30,6 +30,7 @@ Annotations, each after sim.tutti.dev/:
   checkpoint-every      on the same: work that survives an eviction
   replicas              on the same, and on a Node: that many copies
   fail-at, recover-at   on a Node: an outage
+  stagger               on a Node with replicas: how much later each copy has its outage
 
 Example:
   tutti-sim run jobs.csv --nodes 96x8";

@@ -60,9 +60,8 @@ pub fn plan(manifests: &[Manifest<'_>], batches: &[NodeBatch]) -> Result<Vec<Nod
     let mut nodes = Vec::new();
     for manifest in manifests {
         let node = decode(manifest.value.clone()).map_err(|error| manifest.error(error))?;
-        let outage = manifest.annotations.outage;
         for copy in manifest.annotations.copies() {
-            let plan = named(&node, copy_name(&node.name, copy), outage);
+            let plan = named(&node, copy_name(&node.name, copy), manifest.annotations.outage_of(copy));
             names.claim(Kind::Node, &plan.meta.key, manifest)?;
             nodes.push(plan);
         }

@@ -6,6 +6,7 @@ mod gangs;
 mod harness;
 mod hero_plan;
 mod hero_results;
+mod hero_weeks;
 mod jobs;
 mod manifests;
 mod objects;

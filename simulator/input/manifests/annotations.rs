@@ -11,7 +11,7 @@ use crate::simulator::scenario::Outage;
 
 const PREFIX: &str = "sim.tutti.dev/";
 const OF_WORKLOADS: &[&str] = &["submit-at", "duration", "checkpoint-every", "replicas"];
-const OF_NODES: &[&str] = &["fail-at", "recover-at", "replicas"];
+const OF_NODES: &[&str] = &["fail-at", "recover-at", "replicas", "stagger"];
 
 /// What the simulator does with an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub struct Annotations {
     pub checkpoint_every: Option<Duration>,
     pub replicas: Option<u32>,
     pub outage: Option<Outage>,
+    pub stagger: Duration,
 }
 
 impl Annotations {
@@ -49,13 +50,24 @@ impl Annotations {
             (Some(_), _) => return Err(at("recover-at")("must be later than fail-at".into())),
             (None, _) => return Err(at("recover-at")("needs a fail-at; for a node that joins late, use 0s".into())),
         };
+        let stagger = time("stagger")?;
+        if stagger.is_some() && (outage.is_none() || text("replicas").is_none()) {
+            return Err(at("stagger")("needs replicas and a fail-at".into()));
+        }
         Ok(Annotations {
             submit_at: time("submit-at")?,
             duration: time("duration")?,
             checkpoint_every,
             replicas: text("replicas").map(|text| parse_replicas(&text)).transpose().map_err(at("replicas"))?,
             outage,
+            stagger: stagger.unwrap_or_default(),
         })
+    }
+
+    pub fn outage_of(&self, copy: Option<u32>) -> Option<Outage> {
+        let delay = self.stagger.saturating_mul(copy.unwrap_or(0));
+        let delayed = |time: Duration| time.saturating_add(delay);
+        self.outage.map(|own| Outage { from: delayed(own.from), until: own.until.map(delayed) })
     }
 
     pub fn copy_count(&self) -> u64 {
