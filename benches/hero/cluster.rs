@@ -1,0 +1,151 @@
+//! An API server that answers 1,000 writes a second, and shows each in its watch. An evicted pod is gone at once.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tutti::api::{
+    Body, EVICT_AT, EVICTING, HOLD, HOLD_TAINT, Kind, Object, PLAN, decode_manifest, format_time, hold_text,
+};
+use tutti::cache::GangKey;
+use tutti::config::Config;
+use tutti::model::{HashMap, IndexMap, Name, Reason, Time};
+use tutti::scheduler::{Action, ActionId, Input, Outcome, Scheduler};
+use tutti_testbed::manifests::{Objects, merge};
+
+const WRITES_PER_TICK: usize = 100;
+const TICK: Duration = Duration::from_millis(100);
+
+/// Manifests as the API server has stored them, each with what a watch makes of it.
+pub struct Store(IndexMap<(Kind, Name), (Value, Object)>);
+
+impl Store {
+    pub fn new(objects: &Objects, created: Time) -> Store {
+        let store = |manifest: &Value| {
+            let text = |value: &Value| Name::from(value.as_str().expect("a builder sets it"));
+            let kind =
+                Kind::of(&text(&manifest["apiVersion"]), &text(&manifest["kind"])).expect("a kind that Tutti reads");
+            let (name, namespace) =
+                (text(&manifest["metadata"]["name"]), if kind.is_namespaced() { "default" } else { "" });
+            let metadata = json!({"namespace": namespace, "uid": name, "creationTimestamp": format_time(created)});
+            let mut manifest = manifest.clone();
+            merge(&mut manifest["metadata"], &metadata);
+            let object = decode_manifest(kind, &manifest).expect("a valid manifest");
+            ((kind, name), (manifest, object))
+        };
+        Store(objects.iter().map(store).collect())
+    }
+}
+
+pub struct Cluster<'a> {
+    scheduler: Scheduler,
+    pub now: Time,
+    wake_at: Option<Time>,
+    stores: Vec<&'a Store>,
+    /// The manifests that have been written to. One that is deleted is `None`.
+    changed: HashMap<(Kind, Name), Option<Value>>,
+    inputs: Vec<Input>,
+    pub writes: VecDeque<(ActionId, Action)>,
+    pub bound: usize,
+    /// In bytes of JSON.
+    pub largest_status: usize,
+}
+
+impl<'a> Cluster<'a> {
+    /// The scheduler has taken in the objects, and is at rest.
+    pub fn new(objects: &'a Store, now: Time) -> Self {
+        let (wake_at, stores, changed, inputs, writes, bound, largest_status) = Default::default();
+        let scheduler = Scheduler::new(Config::default());
+        let mut cluster = Cluster { scheduler, now, wake_at, stores, changed, inputs, writes, bound, largest_status };
+        cluster.create(objects);
+        cluster.inputs.extend(Kind::ALL.iter().map(|&kind| Input::Listed(kind)));
+        while !cluster.inputs.is_empty() {
+            cluster.step();
+            cluster.answer(usize::MAX);
+        }
+        cluster
+    }
+
+    pub fn create(&mut self, objects: &'a Store) {
+        self.stores.push(objects);
+        self.inputs.extend(objects.0.values().map(|(_, object)| Input::Applied(object.clone())));
+    }
+
+    fn patch(&mut self, kind: Kind, name: &Name, patch: Value) -> Option<Object> {
+        let stored = |key: &(Kind, Name)| self.stores.iter().find_map(|store| Some(store.0.get(key)?.0.clone()));
+        let manifest = self.changed.entry((kind, name.clone())).or_insert_with_key(stored).as_mut()?;
+        merge(manifest, &patch);
+        Some(decode_manifest(kind, manifest).expect("a valid manifest"))
+    }
+
+    /// Why the PodGroup waits.
+    pub fn reason(&mut self, group: &str) -> Option<Reason> {
+        let (_, object) = self.stores.iter().find_map(|store| {
+            store.0.values().find(|(_, own)| own.meta.key.name == group && matches!(own.body, Body::PodGroup(_)))
+        })?;
+        self.scheduler.reason(&GangKey::of(object.kind(), &object.meta))
+    }
+
+    /// How long the step takes.
+    pub fn step(&mut self) -> Duration {
+        let began = Instant::now();
+        let output = self.scheduler.step(self.now, self.inputs.drain(..));
+        let time = began.elapsed();
+        self.wake_at = output.wake_at;
+        self.writes.extend(output.actions);
+        time
+    }
+
+    /// Goes on to the next answers, or else to the scheduler's deadline. It says whether there is either.
+    pub fn advance(&mut self) -> bool {
+        let next = if self.writes.is_empty() { self.wake_at } else { Some(self.now + TICK) };
+        self.now = next.unwrap_or(self.now);
+        self.answer(WRITES_PER_TICK);
+        next.is_some()
+    }
+
+    fn answer(&mut self, most: usize) {
+        for (id, action) in self.writes.drain(..most.min(self.writes.len())).collect::<Vec<_>>() {
+            let change = self.write(&action);
+            self.inputs.push(Input::Done(id, if change.is_some() { Outcome::Done } else { Outcome::Stale }));
+            self.inputs.extend(change);
+        }
+    }
+
+    fn write(&mut self, action: &Action) -> Option<Input> {
+        let name = &action.object().key.name;
+        let annotated = |annotations: Value| json!({"metadata": {"annotations": annotations}});
+        let object = match action {
+            Action::Publish { status, .. } => {
+                self.largest_status = self.largest_status.max(json!(status).to_string().len());
+                self.patch(Kind::HeroPolicy, name, json!({"status": status}))?
+            }
+            Action::Hold { hold, .. } => {
+                let tainted = hold.iter().filter(|own| own.is_tainted);
+                let taints = tainted.map(|own| json!({"key": HOLD_TAINT, "value": own.plan, "effect": "NoSchedule"}));
+                let mut patch = annotated(json!({HOLD: hold.as_ref().map(hold_text)}));
+                patch["spec"]["taints"] = taints.collect();
+                self.patch(Kind::Node, name, patch)?
+            }
+            Action::Warn { kind, notice, .. } => {
+                let (time, plan) = notice.as_ref().map(|own| (format_time(own.time), &own.plan)).unzip();
+                self.patch(*kind, name, annotated(json!({EVICT_AT: time, PLAN: plan})))?
+            }
+            Action::Mark { label, .. } => self.patch(Kind::Pod, name, annotated(json!({EVICTING: label})))?,
+            Action::Evict { pod, .. } => {
+                self.changed.insert((Kind::Pod, name.clone()), None);
+                return Some(Input::Deleted(Kind::Pod, pod.clone()));
+            }
+            Action::Bind { node, attempt, charge, .. } => {
+                let mut object = self.patch(Kind::Pod, name, json!({"spec": {"nodeName": node}}))?;
+                if let Body::Pod(pod) = &mut object.body {
+                    (pod.attempt, pod.charge, pod.ready) = (Some(*attempt), charge.clone(), true);
+                }
+                self.bound += 1;
+                object
+            }
+            other => panic!("nothing in these clusters calls for {other:?}"),
+        };
+        Some(Input::Applied(object))
+    }
+}
