@@ -19,14 +19,24 @@ fn the_page_on_queues() {
     check_commands(include_str!("../../docs/queues.md"));
 }
 
+#[test]
+fn the_page_on_heroes() {
+    check_commands(include_str!("../../docs/hero.md"));
+}
+
 fn check_commands(page: &str) {
-    let sessions: Vec<_> = page.split("```console\n$ tutti-sim ").skip(1).collect();
-    assert!(sessions.len() >= 3);
+    let sessions: Vec<_> = page.split("```console\n$ ").skip(1).collect();
+    assert!(sessions.len() >= 2);
     for session in sessions {
-        let (arguments, rest) = session.split_once('\n').unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tutti-sim"));
+        let (line, rest) = session.split_once('\n').unwrap();
+        let (program, arguments) = line.split_once(' ').unwrap();
+        let mut command = Command::new(match program {
+            "tutti" => env!("CARGO_BIN_EXE_tutti"),
+            "tutti-sim" => env!("CARGO_BIN_EXE_tutti-sim"),
+            _ => panic!("{program} is none of our programs"),
+        });
         let (stdout, stderr) =
             succeeded(command.current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments.split(' ')).output().unwrap());
-        assert_eq!(stderr + &stdout, rest.split_once("```").unwrap().0, "tutti-sim {arguments}");
+        assert_eq!(stderr + &stdout, rest.split_once("```").unwrap().0, "{line}");
     }
 }
