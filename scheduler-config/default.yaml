@@ -23,18 +23,19 @@ queueing:
   unqueued: Allow
   # Resources whose names begin so need no quota in a ClusterQueue, such as [ephemeral-storage, rdma/].
   excludeResourcePrefixes: []
-  # Reserved: how long a gang waits before room is saved up for it, or never.
+  # How long a gang waits before the nodes and quota that come free are held for it, or never. Work that declares a
+  # short runtime, or is preemptible, may fill them meanwhile.
   holdAfter: 15m
 
 gangs:
   # How long a gang may stay partly bound without progress before it is rolled back, and how long room is kept for
-  # a resumed Job's pods or a lost member's replacement. At least 1s.
+  # a resumed Job's pods or a lost member's replacement. At least 1s. A hero has its policy's holdOnFailure instead.
   completeWithin: 60s
   # How long a gang in a queue may keep its room while its minimum is not Ready, or never.
   readyWithin: 30m
 
 preemption:
-  # false stops every preemption, whatever the queues say.
+  # false stops every preemption, whatever the queues say. A hero then waits for its nodes, which are held after holdAfter.
   enable: true
 
 fairSharing:
@@ -46,7 +47,7 @@ fairSharing:
 # false leaves the queues' status to another controller.
 writeQueueStatus: true
 
-# Reserved, like holdAfter: these are checked, and have no effect in this version.
+# Reserved: these are checked, and have no effect in this version.
 feedback:
   failNeverFits: false
   failAfter: never

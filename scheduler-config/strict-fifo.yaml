@@ -1,5 +1,5 @@
-# First come, first served. No small job passes a large one, so large gangs can't starve, but GPUs stand idle while
-# room gathers for them. A gang that can never fit holds up its queue until it is deleted.
+# First come, first served. No later job passes a large one, not even to backfill, so GPUs stand idle while room
+# gathers for it. A gang that can never fit holds up its queue until it is deleted.
 apiVersion: scheduling.tutti.dev/v1alpha1
 kind: SchedulerConfiguration
 queueing:
