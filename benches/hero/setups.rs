@@ -35,7 +35,7 @@ pub enum Rule {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Means {
     HeroPolicy,
-    /// Its queue owns what it needs, and the others have borrowed that.
+    /// Its queue owns all the quota, and the others have borrowed it.
     Reclaim,
 }
 
@@ -72,6 +72,13 @@ fn queue(name: &str, gpus: usize) -> Objects {
     let groups = [json!({"coveredResources": [GPU, "cpu", "memory"], "flavors": flavors})];
     let spec = json!({"resourceGroups": groups, "preemption": {"reclaimWithinCohort": "Any"}});
     kueue_queue(name, 0).in_cohort("all").spec_of("ClusterQueue", spec)
+}
+
+fn queues(used: &[usize], means: Means) -> Objects {
+    let (owned, share) = if means == Means::Reclaim { (used.iter().sum(), 0) } else { (0, 1) };
+    let donors = used.iter().enumerate().map(|(donor, used)| queue(&long_name("team", donor), used * share));
+    let policy = (means == Means::HeroPolicy).then(|| hero_policy(HERO).spec(json!({"notice": "5m"})));
+    donors.chain([queue(HERO, owned)]).chain(policy).collect()
 }
 
 /// Deals pods onto nodes at random: two halves of a size are paired, and then dealt like a pod of that size.
@@ -122,16 +129,7 @@ impl Setup {
             let node = node(&name).label(ZONE, zone).label(RACK, &format!("rack-{}", number / NODES_PER_RACK));
             node.and(pods.into_iter().collect::<Objects>().on_node(&name))
         });
-        flavor(DEFAULT_FLAVOR).and(self.queues(&used, means)).and(groups.into_iter().chain(machines).collect())
-    }
-
-    fn queues(&self, used: &[usize], means: Means) -> Objects {
-        let all: usize = used.iter().sum();
-        let owned = if means == Means::Reclaim { self.hero_pods * self.gpus_per_pod as usize } else { 0 };
-        let donors =
-            used.iter().enumerate().map(|(donor, used)| queue(&long_name("team", donor), used * (all - owned) / all));
-        let policy = (means == Means::HeroPolicy).then(|| hero_policy(HERO).spec(json!({"notice": "5m"})));
-        donors.chain([queue(HERO, owned)]).chain(policy).collect()
+        flavor(DEFAULT_FLAVOR).and(queues(&used, means)).and(groups.into_iter().chain(machines).collect())
     }
 
     pub fn hero(&self) -> Objects {

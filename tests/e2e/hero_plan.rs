@@ -3,32 +3,16 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, cluster_queue, flavor, kueue_queue, queued_job};
-use tutti_testbed::manifests::{GPU, Objects, nodes, object};
+use tutti_testbed::manifests::queues::{cluster_queue, queued_job};
+use tutti_testbed::manifests::{GPU, Objects, object};
 use tutti_testbed::{wait_for, wait_until};
 
-use crate::stage::{Stage, defaults, program};
-
-const JOBS: [&str; 4] = ["a-first", "a-second", "b-first", "b-second"];
-
-/// Teams `a` and `b` own two nodes each and fill them. Tutti has stopped.
-fn busy_cluster() -> Stage {
-    let stage = Stage::new();
-    let queues = kueue_queue("a", 16).and(kueue_queue("b", 16)).and(kueue_queue("hero", 0));
-    stage.create(&nodes(4).and(flavor(DEFAULT_FLAVOR)).and(queues.in_cohort("lab")));
-    let _tutti = stage.start_tutti(defaults());
-    JOBS.iter().for_each(|name| stage.create(&queued_job(name, 1, &name[..1])));
-    JOBS.iter().for_each(|name| stage.runs(name, 1));
-    stage
-}
+use crate::heroes::{busy_cluster, hero};
+use crate::stage::{Stage, program};
 
 fn policy() -> Objects {
     let spec = json!({"queue": {"kind": "ClusterQueue", "name": "hero"}, "notice": "0s"});
     object("scheduling.tutti.dev/v1alpha1", "HeroPolicy", "big").spec(spec)
-}
-
-fn hero() -> Objects {
-    queued_job("frontier", 2, "hero")
 }
 
 #[track_caller]
@@ -59,7 +43,8 @@ fn leaves(policy: &Value, quotas: [&str; 2]) {
 
 #[test]
 fn it_plans_for_what_is_applied_and_what_is_only_proposed_and_writes_nothing() {
-    let stage = busy_cluster();
+    let (stage, tutti) = busy_cluster();
+    drop(tutti);
     let proxy = stage.proxy();
     let plan = |proposed| plan(&stage, proxy.kubeconfig(), proposed);
     assert!(ask(proxy.kubeconfig(), &["hero", "plan"]).starts_with("The cluster has no HeroPolicy."));
@@ -89,8 +74,7 @@ fn a_trace_is_not_laid_over_a_cluster() {
 
 #[test]
 fn donors_say_what_was_taken_until_it_returns() {
-    let stage = busy_cluster();
-    let _tutti = stage.start_tutti(defaults());
+    let (stage, _tutti) = busy_cluster();
     stage.create(&policy().and(hero()));
     stage.runs("frontier", 2);
     let condition = |queue| {

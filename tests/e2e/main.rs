@@ -5,6 +5,7 @@ mod demo;
 mod differential;
 mod gangs;
 mod hero_plan;
+mod heroes;
 mod pods;
 mod queue_status;
 mod queues;

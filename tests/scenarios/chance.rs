@@ -1,6 +1,7 @@
 //! What random histories have in common: their seeds, and the faults that strike them.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -15,6 +16,27 @@ pub fn seeds(usual: u64) -> Range<u64> {
     let first = setting("TUTTI_SEED");
     let count = setting("TUTTI_HISTORIES").unwrap_or(if first.is_some() { 1 } else { usual });
     first.unwrap_or(0)..first.unwrap_or(0) + count
+}
+
+/// A failure doesn't end the run, so that a long one shows all that fail.
+pub fn play<T>(usual: u64, story: impl Fn(u64) -> T) -> Vec<T> {
+    let (mut results, mut failed) = (Vec::new(), Vec::new());
+    for seed in seeds(usual) {
+        match catch_unwind(AssertUnwindSafe(|| story(seed))) {
+            Ok(result) => results.push(result),
+            Err(_) => failed.push(seed),
+        }
+    }
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+    results
+}
+
+pub fn one_in(rng: &mut Rng, count: u8) -> bool {
+    rng.u8(0..count) == 0
+}
+
+pub fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)]
 }
 
 impl World {

@@ -48,6 +48,14 @@ pub struct World {
     fate: Box<dyn FnMut(&Action) -> Fate>,
 }
 
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.journal.join("\n"));
+        }
+    }
+}
+
 impl World {
     pub fn new(objects: Objects) -> World {
         World::configured(json!({}), objects)

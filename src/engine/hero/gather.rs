@@ -60,10 +60,24 @@ impl Raid<'_> {
         self.give_back(taken, |raid| raid.tally.total >= enough)
     }
 
+    /// Whether one of its seats alone would cost places that are wanted. Trying it out costs far more than this.
+    fn is_plainly_needed(&self, unit: usize) -> bool {
+        let residents = self.units[unit].seats.iter().map(|&seat| &self.engine.residents[seat]);
+        residents.filter(|own| own.lifts == 1).any(|own| {
+            let mut room = self.engine.cluster[own.seat.node].free.clone();
+            room.add(&own.seat.load.request, -1);
+            let total = self.tally.total_with(own.seat.node, &room);
+            total < self.tally.total.min(self.tally.want.count)
+        })
+    }
+
     /// Gives back each unit if things are `still_fine` without it: the lowest donors' first, and of those the dearest.
     pub fn give_back(&mut self, mut taken: Vec<usize>, mut still_fine: impl FnMut(&mut Self) -> bool) -> Vec<usize> {
         taken.sort_by_cached_key(|&unit| (self.level(self.prey[unit].donor, 0), Reverse(self.units[unit].work)));
         taken.retain(|&unit| {
+            if self.is_plainly_needed(unit) {
+                return true;
+            }
             self.take(unit, false);
             let is_needed = !still_fine(self);
             if is_needed {

@@ -6,7 +6,7 @@
 //! - `estate` is the room that a policy has. `donors` says who gives how much, and `nominal` what they had.
 //! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
 //! - `raid` takes victims and gives them back, `gather` chooses them node by node, `search` proves that with the solver,
-//!   and `refine` improves on it.
+//!   and `refine` improves on it, as far as there is a `prospect`.
 //! - `blocked` says what is in the way, and `stranded` who can't run beside the hero.
 
 mod blocked;
@@ -15,6 +15,7 @@ mod estate;
 mod gather;
 mod nominal;
 mod plan;
+mod prospect;
 mod raid;
 mod refine;
 mod search;

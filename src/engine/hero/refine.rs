@@ -1,17 +1,23 @@
 //! A bounded search through the sets of a few victims, for one that is more even or loses less.
 
+use super::prospect::Prospect;
 use super::raid::{Raid, Score};
 use crate::model::IndexSet;
 
 /// It tries every set of so many units. Of more, it takes a sample of the victims and of those who could stand in.
 const POOL: usize = 12;
 const TRIES: u32 = 1 << POOL;
+/// Up to so many units are then searched all at once, for as long as the tries last.
+const WIDEST_POOL: usize = 64;
 
 struct Best {
     score: Option<Score>,
     set: Option<Vec<usize>>,
     donors: Vec<usize>,
     tries: u32,
+    prospect: Prospect,
+    /// Whether the count is all that the gang needs, so that a unit which adds nothing to it is of no use.
+    is_exact: bool,
 }
 
 impl Raid<'_> {
@@ -20,22 +26,46 @@ impl Raid<'_> {
         &mut self,
         taken: Vec<usize>,
         is_enough: bool,
+        is_exact: bool,
         fits: &mut impl FnMut(&mut Self) -> bool,
     ) -> Option<Vec<usize>> {
+        let all = taken.len() + self.stand_ins().len();
+        let set = self.refine_among(POOL, taken, is_enough, is_exact, fits);
+        if !(POOL + 1..=WIDEST_POOL).contains(&all) {
+            return set;
+        }
+        let is_enough = set.is_some();
+        self.refine_among(all, set.unwrap_or_default(), is_enough, is_exact, fits)
+    }
+
+    fn stand_ins(&self) -> Vec<usize> {
         let lodgers = self.tally.want.nodes().flat_map(|node| &self.lodgers[node.slot()]);
-        let others: IndexSet<usize> = lodgers.flat_map(|own| own.single.into_iter().chain([own.whole])).collect();
-        let mut others: Vec<usize> = others.into_iter().filter(|&unit| self.is_open(unit)).collect();
+        let units: IndexSet<usize> = lodgers.flat_map(|own| own.single.into_iter().chain([own.whole])).collect();
+        units.into_iter().filter(|&unit| self.is_open(unit)).collect()
+    }
+
+    fn refine_among(
+        &mut self,
+        size: usize,
+        taken: Vec<usize>,
+        is_enough: bool,
+        is_exact: bool,
+        fits: &mut impl FnMut(&mut Self) -> bool,
+    ) -> Option<Vec<usize>> {
+        let mut others = self.stand_ins();
         let (mut fixed, mut pool) = (taken, Vec::new());
         fixed.sort_by_cached_key(|&unit| {
             (std::cmp::Reverse(self.level(self.prey[unit].donor, 0)), self.units[unit].work)
         });
-        pool.extend(fixed.drain(fixed.len().saturating_sub(POOL.saturating_sub(others.len()).max(POOL / 2))..));
+        pool.extend(fixed.drain(fixed.len().saturating_sub(size.saturating_sub(others.len()).max(size / 2))..));
         others.sort_by_cached_key(|&unit| {
             (-self.level(self.prey[unit].donor, self.prey[unit].amount), self.units[unit].work)
         });
         let present = pool.clone();
-        pool.extend(others.into_iter().take(POOL - pool.len()));
-        pool.sort_unstable();
+        pool.extend(others.into_iter().take(size - pool.len()));
+        // Large gangs settle most. Members come before their whole gang, which they could not follow.
+        let whole_of = |unit: usize| (unit..self.units.len()).find(|&own| self.units[own].class.whole).unwrap_or(unit);
+        pool.sort_by_cached_key(|&unit| (std::cmp::Reverse(self.prey[whole_of(unit)].amount), unit));
 
         let donors: IndexSet<usize> = pool.iter().map(|&unit| self.prey[unit].donor).collect();
         let donors: Vec<usize> = donors.into_iter().collect();
@@ -43,15 +73,16 @@ impl Raid<'_> {
         // A try costs as much as its gangs are large.
         let seats: usize = pool.iter().map(|&unit| self.units[unit].seats.len()).sum();
         let tries = TRIES / (seats / (4 * POOL)).max(1) as u32;
-        let mut best = Best { score, set: is_enough.then(|| present.clone()), donors, tries };
         self.take_all(&present, false);
+        let (set, prospect) = (is_enough.then(|| present.clone()), Prospect::new(self, &pool));
+        let mut best = Best { score, set, donors, tries, prospect, is_exact };
         self.descend(&pool, &mut Vec::new(), &mut best, fits);
         let Some(set) = best.set else {
             self.take_all(&fixed, false);
             return None;
         };
         self.take_all(&set, true);
-        let has_changed = set != present || !is_enough;
+        let has_changed = set.len() != present.len() || set.iter().any(|unit| !present.contains(unit)) || !is_enough;
         fixed.extend(set);
         Some(if has_changed { self.give_back(fixed, fits) } else { fixed })
     }
@@ -64,21 +95,24 @@ impl Raid<'_> {
         best: &mut Best,
         fits: &mut impl FnMut(&mut Self) -> bool,
     ) {
-        for (position, &unit) in pool.iter().enumerate() {
-            if best.tries == 0 || !self.try_take(unit) {
-                continue;
-            }
-            best.tries -= 1;
-            taken.push(unit);
-            let score = self.score(taken, &best.donors);
-            if best.score.as_ref().is_none_or(|bound| score < *bound) {
-                match fits(self) {
-                    true => (best.score, best.set) = (Some(score), Some(taken.clone())),
-                    false => self.descend(&pool[position + 1..], taken, best, fits),
+        let mut passed = 0;
+        while let Some(&unit) = pool.get(passed).filter(|_| best.tries > 0 && best.prospect.is_enough(self)) {
+            passed += 1;
+            if (!best.is_exact || best.prospect.gains_from(self, unit)) && self.try_take(unit) {
+                best.tries -= 1;
+                taken.push(unit);
+                let score = self.score(taken, &best.donors);
+                if best.score.as_ref().is_none_or(|bound| score < *bound) {
+                    match fits(self) {
+                        true => (best.score, best.set) = (Some(score), Some(taken.clone())),
+                        false => self.descend(&pool[passed..], taken, best, fits),
+                    }
                 }
+                taken.pop();
+                self.take(unit, false);
             }
-            taken.pop();
-            self.take(unit, false);
+            best.prospect.count(self, unit, -1);
         }
+        pool[..passed].iter().for_each(|&unit| best.prospect.count(self, unit, 1));
     }
 }

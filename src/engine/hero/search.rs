@@ -126,8 +126,9 @@ impl Raid<'_> {
             let (mut set, mut is_enough) = self.count_out(want, &outline.wants[1..], 0);
             if firsts.len() <= MAX_PROOFS && (outline.is_exact || is_small) {
                 is_enough &= fits(self);
-                (is_enough, set) =
-                    self.refine(set, is_enough, &mut fits).map_or((false, Vec::new()), |set| (true, set));
+                (is_enough, set) = self
+                    .refine(set, is_enough, outline.is_exact, &mut fits)
+                    .map_or((false, Vec::new()), |set| (true, set));
             }
             sets.push((!is_enough, self.score(&set, &donors), set.clone(), want));
             self.take_all(&set, false);
@@ -137,7 +138,7 @@ impl Raid<'_> {
             self.tally = Tally::new(Want::clone(want), &self.engine.cluster);
             self.take_all(set, true);
             let is_unrefined = firsts.len() > MAX_PROOFS && outline.is_exact;
-            let set = if is_unrefined { self.refine(set.clone(), true, &mut fits)? } else { set.clone() };
+            let set = if is_unrefined { self.refine(set.clone(), true, true, &mut fits)? } else { set.clone() };
             if let Some(found) = self.prove(set, ask, outline, place) {
                 return Some(found);
             }

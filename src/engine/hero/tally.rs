@@ -53,6 +53,13 @@ impl Tally {
         self.total += *in_cell - *in_cell % slice;
     }
 
+    /// What the total would be if the node had this room.
+    pub fn total_with(&self, node: NodeId, room: &Room) -> u32 {
+        let Some(&(cell, places)) = self.nodes.get(&node) else { return self.total };
+        let in_slices = |count: u32| count - count % self.want.slice;
+        self.total - in_slices(self.by_cell[cell]) + in_slices(self.by_cell[cell] - places + self.want.places(room))
+    }
+
     pub fn cell_of(&self, node: NodeId) -> Option<usize> {
         self.nodes.get(&node).map(|(cell, _)| *cell)
     }

@@ -20,28 +20,28 @@ fn team(node_count: usize, gpus: i64) -> Objects {
     nodes(node_count).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", gpus))
 }
 
-fn preempting(queues: Objects, policy: Value) -> Objects {
+pub fn preempting(queues: Objects, policy: Value) -> Objects {
     queues.spec_of("ClusterQueue", json!({"preemption": policy}))
 }
 
-fn priority(pods: Objects, value: i32) -> Objects {
+pub fn priority(pods: Objects, value: i32) -> Objects {
     pods.pod_spec(json!({"priority": value}))
 }
 
 impl World {
-    fn is_suspended(&self, job: &str) -> bool {
+    pub fn is_suspended(&self, job: &str) -> bool {
         self.object(Kind::Job, job)["spec"]["suspend"] == true
     }
 
     /// The message of the object's last Event with this reason.
-    fn told(&mut self, about: &str, reason: &str) -> String {
+    pub fn told(&mut self, about: &str, reason: &str) -> String {
         self.pass(2);
         let is_wanted = |event: &&Value| event["involvedObject"]["name"] == about && event["reason"] == reason;
         let event = self.api.events.iter().rfind(is_wanted);
         text(&event.unwrap_or_else(|| panic!("{about} has no {reason} Event"))["message"]).to_owned()
     }
 
-    fn gpus_used(&mut self, queue: &str) -> i128 {
+    pub fn gpus_used(&mut self, queue: &str) -> i128 {
         let reports = self.scheduler.queue_reports().queues;
         let lines = reports.iter().filter(|report| report.key.name == queue).flat_map(|report| &report.lines);
         lines.filter(|line| line.resource == GPU).map(|line| line.used).sum()
@@ -62,6 +62,6 @@ impl World {
 }
 
 #[track_caller]
-fn assert_mentions(message: &str, parts: &[&str]) {
+pub fn assert_mentions(message: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| message.contains(part)), "{message:?} should mention all of {parts:?}");
 }

@@ -4,16 +4,9 @@ use fastrand::Rng;
 use tutti::model::{FairRule, Victims};
 
 use super::spec::{Dialect, Form, Gang, Limit, Node, Queue, RESOURCES, Setup};
+use crate::chance::{one_in, pick};
 
 pub const PRIORITIES: i32 = 3;
-
-pub fn one_in(rng: &mut Rng, count: u8) -> bool {
-    rng.u8(0..count) == 0
-}
-
-fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
-    choices[rng.usize(..N)]
-}
 
 impl Setup {
     /// With fair sharing or a second flavor, lost work is not all that chooses victims. `is_plain` leaves both out.

@@ -8,9 +8,9 @@ use serde_json::json;
 use tutti::scheduler::Action;
 
 use super::cluster::Cluster;
-use super::draw::one_in;
 use super::spec::{Setup, index_of};
 
+use crate::chance::one_in;
 use crate::world::{Fate, World};
 
 #[derive(Clone, Copy, Default)]

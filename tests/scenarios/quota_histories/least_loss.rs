@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use super::checks::victims_among;
 use super::cluster::Cluster;
-use super::draw::one_in;
 use super::history::History;
 use super::plans::Class;
-use super::play;
 use super::policy::{Judge, Reading};
 use super::spec::Gang;
+use crate::chance::{one_in, play};
 
 type Loss = BTreeMap<Class, f64>;
 

@@ -16,13 +16,10 @@ mod plans;
 mod policy;
 mod spec;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use tutti::api::Kind;
 
-use self::draw::one_in;
 use self::history::{Counts, History};
-use crate::chance::seeds;
+use crate::chance::{one_in, play, seeds};
 
 impl History {
     /// Nothing new happens any more. Timers and backoffs get `seconds` to run out.
@@ -35,19 +32,6 @@ impl History {
         assert!(self.assert_nothing_waits_in_vain());
         self.assert_a_restart_changes_nothing();
     }
-}
-
-/// A failure doesn't end the run, so that a long one shows all that fail.
-fn play<T>(usual: u64, story: impl Fn(u64) -> T) -> Vec<T> {
-    let (mut results, mut failed) = (Vec::new(), Vec::new());
-    for seed in seeds(usual) {
-        match catch_unwind(AssertUnwindSafe(|| story(seed))) {
-            Ok(result) => results.push(result),
-            Err(_) => failed.push(seed),
-        }
-    }
-    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
-    results
 }
 
 #[test]

@@ -1,0 +1,90 @@
+//! Before, in and after a policy's window.
+
+use super::*;
+
+fn short(name: &str, runtime: &str) -> Objects {
+    queued_job(name, 1, "a").annotation("scheduling.tutti.dev/max-runtime", runtime)
+}
+
+/// The window opens in 10 hours and lasts 10, with a drain of 4. The hero wants all 4 nodes.
+fn with_window() -> World {
+    let mut world = full_cluster(2);
+    let window = json!({"start": world.date_in(36_000), "end": world.date_in(72_000)});
+    world.create(policy(json!({"window": window, "drainAhead": "4h", "notice": "10m"})).and(hero(4)));
+    world
+}
+
+#[test]
+fn nodes_drain_ahead_short_work_fills_them_and_the_hero_starts_on_time() {
+    let mut world = with_window();
+    assert_eq!(world.hero_phase(), "Planned");
+    assert_mentions(&world.told("frontier", "FailedScheduling"), &["QuotaExceeded", "makes it a hero from"]);
+    world.has_no_marks();
+    world.pass(6 * 3600 - 2);
+    assert_eq!(
+        (world.hero_phase(), world.tainted_nodes().len(), world.with_notice(Kind::Pod).len()),
+        ("Draining", 4, 0)
+    );
+
+    world.finish("a0");
+    world.create(queued_job("a-unknown", 1, "a").and(short("a-long", "5h")));
+    assert_mentions(&world.told("a-long", "FailedScheduling"), &["Held", "max-runtime of at most 3h59m"]);
+    world.create(short("a-short", "1h"));
+    assert_eq!(["a-unknown", "a-long", "a-short"].map(|job| world.bound(job)), [0, 0, 1]);
+    world.pass(1798);
+    world.finish("a-short");
+    world.restart();
+
+    world.pass(12_000);
+    assert_eq!(world.with_notice(Kind::Job), ["a1", "b0", "b1"]);
+    world.restart();
+    world.pass(599);
+    assert_eq!(world.preemptions.len(), 0);
+    world.pass(1);
+    assert_eq!((world.bound("frontier"), world.preemptions.len()), (4, 3));
+}
+
+#[test]
+fn after_the_window_the_hero_is_a_borrower_like_any_other() {
+    let mut world = with_window();
+    world.pass(71_999);
+    assert_eq!(world.bound("frontier"), 4);
+    world.pass(1);
+    assert_eq!(
+        (world.bound("frontier"), world.running_of('a'), world.running_of('b'), world.hero_phase()),
+        (0, 2, 2, "Idle")
+    );
+    world.has_no_marks();
+}
+
+#[test]
+fn work_that_is_declared_to_end_in_time_is_no_victim() {
+    let mut world =
+        World::new(nodes(2).and(queues(2)).and(short("a-short", "2h")).and(queued_job("a-unknown", 1, "a")));
+    let window = json!({"start": world.date_in(3 * 3600)});
+    world.create(policy(json!({"window": window, "drainAhead": "1d"})).and(hero(1)));
+    let plan = &world.hero_status()["plan"];
+    assert_eq!((&plan["victimCount"], world.tainted_nodes()), (&json!(0), world.sorted_nodes_of("a-short")));
+}
+
+#[test]
+fn without_a_drain_the_notice_begins_with_the_window() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({"window": {"start": world.date_in(3600)}, "notice": "5m"})).and(hero(3)));
+    world.pass(3599);
+    world.has_no_marks();
+    world.pass(300);
+    assert_eq!(world.preemptions.len(), 0);
+    world.pass(1);
+    assert_eq!(world.bound("frontier"), 3);
+}
+
+#[test]
+fn a_hero_that_can_borrow_starts_early_and_is_protected_from_the_start_of_its_window() {
+    let mut world = World::new(nodes(4).and(queues(2)));
+    world.create(policy(json!({"window": {"start": world.date_in(3600)}, "drainAhead": "1d"})).and(hero(3)));
+    assert_eq!((world.bound("frontier"), world.hero_phase()), (3, "Idle"));
+    world.pass(3600);
+    world.create(jobs("a", 2).and(jobs("b", 2)));
+    assert_eq!((world.bound("frontier"), world.hero_phase()), (3, "Running"));
+}

@@ -1,0 +1,147 @@
+//! Room that is saved up for a gang that has waited long, and the work that fills it meanwhile.
+
+use serde_json::{Value, json};
+use tutti::api::Kind;
+use tutti_testbed::manifests::queues::*;
+use tutti_testbed::manifests::*;
+
+use crate::queues::{assert_mentions, priority};
+use crate::world::World;
+
+fn declaring(objects: Objects, runtime: &str) -> Objects {
+    objects.annotation("scheduling.tutti.dev/max-runtime", runtime)
+}
+
+/// A pod of 1 CPU and 80 s arrives every 10 s, and the large gang at 105 s. It gives the second at which that starts.
+fn start_under_a_stream(
+    settings: Value,
+    cluster: Objects,
+    dress: impl Fn(Objects) -> Objects,
+    large: Objects,
+) -> Option<u64> {
+    let (mut world, mut started) = (World::configured(settings, cluster), Vec::<(String, Option<u64>)>::new());
+    (0..600).step_by(5).find(|&second| {
+        started
+            .iter()
+            .filter(|(_, at)| at.is_some_and(|at| at + 80 == second))
+            .for_each(|(name, _)| world.finish(name));
+        if second % 10 == 0 {
+            started.push((format!("small-{second}"), None));
+            world.create(dress(pod(&format!("small-{second}")).gpus(1)));
+        } else if second == 105 {
+            world.create(large.clone());
+        }
+        started.iter_mut().filter(|(name, _)| world.bound(name) > 0).for_each(|(_, at)| _ = at.get_or_insert(second));
+        let has_started = world.bound("large") > 0;
+        world.pass(5);
+        has_started
+    })
+}
+
+#[test]
+fn a_stream_of_small_jobs_does_not_starve_a_large_pod_or_gang() {
+    let settings = |after| json!({"preemption": {"enable": false}, "queueing": {"holdAfter": after}});
+    let of_cpus = |objects: Objects| objects.gpus(0);
+    for large in [pod("large").cpus(8), volcano_gang("large", 8), job("large", 4).cpus(2)] {
+        let start = |after| {
+            start_under_a_stream(settings(after), nodes(1).cpus(8), of_cpus, priority(of_cpus(large.clone()), 10))
+        };
+        assert_eq!([start("0s"), start("1m"), start("never")], [Some(180), Some(240), None]);
+    }
+}
+
+#[test]
+fn quota_is_saved_up_like_room() {
+    let cluster = nodes(4).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 8));
+    let settings = json!({"queueing": {"holdAfter": "0s"}});
+    assert_eq!(
+        start_under_a_stream(settings, cluster, |pod| pod.in_local_queue("a"), queued_job("large", 1, "a")),
+        Some(180)
+    );
+}
+
+/// Of two nodes, one is busy for an hour at most, and the other is held for a gang that needs both.
+fn holding() -> World {
+    let mut world = World::new(nodes(2).and(declaring(pod("blocker"), "1h")).and(volcano_gang("large", 2)));
+    world.pass(900);
+    world
+}
+
+#[test]
+fn held_room_is_filled_only_by_work_that_ends_in_time() {
+    let mut world = holding();
+    world.create(pod("unknown").and(declaring(pod("long"), "46m")));
+    assert_mentions(&world.says("long"), &["Held: ", "a gang of 2 pods", "max-runtime of at most 44m"]);
+    world.restart();
+    world.create(job("short", 1).spec(json!({"activeDeadlineSeconds": 600})));
+    assert_eq!(["unknown", "long", "short"].map(|gang| world.bound(gang)), [0, 0, 1]);
+    ["short", "blocker"].iter().for_each(|gang| world.finish(gang));
+    assert_eq!(world.bound("large"), 2);
+}
+
+#[test]
+fn backfilled_work_that_overruns_is_stopped_also_after_a_restart_and_is_not_believed_again() {
+    let mut world = holding();
+    world.create(declaring(job("short", 1), "10m"));
+    world.pass(300);
+    world.restart();
+    world.pass(299);
+    assert_eq!(world.bound("short"), 1);
+    world.pass(1);
+    assert_mentions(&world.told("short", "Overran"), &["10m"]);
+    world.pass(60);
+    assert_eq!(world.bound("short"), 0);
+    ["blocker", "large"].iter().for_each(|gang| world.finish(gang));
+    world.pass(7200);
+    assert_eq!(world.bound("short"), 1);
+}
+
+#[test]
+fn a_declared_runtime_is_not_enforced_on_other_work() {
+    let mut world = holding();
+    world.pass(7200);
+    assert_eq!(world.bound("blocker"), 1);
+}
+
+#[test]
+fn preemptible_work_fills_held_room_until_it_is_needed() {
+    let mut world = holding();
+    world.create(job("guest", 1).annotation("scheduling.tutti.dev/preemptible", "true"));
+    world.restart();
+    world.pass(600);
+    assert_eq!((world.bound("guest"), world.preemptions.len()), (1, 0));
+    world.finish("blocker");
+    assert_eq!((world.bound("large"), world.bound("guest")), (2, 0));
+}
+
+#[test]
+fn a_higher_priority_passes_a_hold() {
+    let mut world = holding();
+    world.create(priority(pod("urgent"), 10));
+    assert_eq!(world.bound("urgent"), 1);
+}
+
+#[test]
+fn nothing_is_held_for_a_gang_that_could_not_start_if_all_jobs_ended() {
+    let owner =
+        json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web", "controller": true}]);
+    let service = pod("web").with(json!({"metadata": {"ownerReferences": owner}}));
+    let mut world = World::new(nodes(2).and(service).and(volcano_gang("large", 2)).and(volcano_gang("huge", 3)));
+    world.pass(3600);
+    world.create(pod("small"));
+    assert_eq!(world.bound("small"), 1);
+}
+
+#[test]
+fn a_stranded_gangs_replacement_gets_the_node_that_returns_or_else_the_rest_is_released() {
+    for (away, bound) in [(59, (3, 0)), (60, (0, 1))] {
+        let mut world = World::new(nodes(3).and(job("train", 3)));
+        let (node, member) = (world.nodes_of("train")[0].to_owned(), world.bound_pods("train")[0].clone());
+        world.change(Kind::Node, &node, |node| node["spec"]["unschedulable"] = true.into());
+        world.remove(Kind::Pod, &member);
+        world.create(pod("newer"));
+        world.pass(away);
+        world.change(Kind::Node, &node, |node| node["spec"]["unschedulable"] = false.into());
+        assert_eq!((world.bound("train"), world.bound("newer")), bound);
+    }
+}
