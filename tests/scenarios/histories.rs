@@ -32,7 +32,7 @@ fn play(story: impl Fn(&mut History)) {
 impl Drop for History {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}\nreplay it with TUTTI_SEED={}", self.world.journal.join("\n"), self.seed);
+            eprintln!("replay it with TUTTI_SEED={}", self.seed);
         }
     }
 }

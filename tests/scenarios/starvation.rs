@@ -71,7 +71,7 @@ fn holding() -> World {
 fn held_room_is_filled_only_by_work_that_ends_in_time() {
     let mut world = holding();
     world.create(pod("unknown").and(declaring(pod("long"), "46m")));
-    assert_mentions(&world.says("long"), &["Held: ", "a gang of 2 pods", "max-runtime of at most 44m"]);
+    assert_mentions(&world.says("long"), &["Held: ", "a gang of 2 pods", "max-runtime: 44m or less"]);
     world.restart();
     world.create(job("short", 1).spec(json!({"activeDeadlineSeconds": 600})));
     assert_eq!(["unknown", "long", "short"].map(|gang| world.bound(gang)), [0, 0, 1]);

@@ -14,7 +14,7 @@ pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     write_json(out, &json!({"at": format_time(view.at), "policies": policies}))
 }
 
-fn policy(HeroPreview { policy, queue, status, cannot_fit }: &HeroPreview) -> Value {
+fn policy(HeroPreview { policy, queue, status, cannot_fit, .. }: &HeroPreview) -> Value {
     json!({
         "name": policy,
         "queue": queue.as_ref().map(queue_json),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::View;
-use crate::api::{HeroPhase, PlanStatus, format_time};
+use crate::api::{PlanStatus, format_time};
 use crate::cli::columns::{columns, section};
 use crate::cli::format::queue_cell;
 use crate::model::{QueueKind, count_of, printable};
@@ -55,14 +55,16 @@ fn overview(out: &mut impl Write, preview: &HeroPreview, is_live: bool) -> io::R
     if !status.message.is_empty() {
         writeln!(out, "{}\n", printable(&status.message))?;
     }
-    if let Some(queue) = queue.as_ref().filter(|_| status.phase == Some(HeroPhase::Idle)) {
+    if let Some(queue) = queue.as_ref().filter(|_| preview.lacks_hero) {
         let hero = match queue.kind {
             QueueKind::Volcano => "a PodGroup with its pods that names the queue in spec.queue",
             _ => "a suspended Job whose label kueue.x-k8s.io/queue-name leads to the queue",
         };
         let how = match is_live {
             true => "It needs Tutti's schedulerName. To try one that isn't applied, give its file with --kubeconfig.",
-            false => "Add one to the files, or set --at to a time at which it waits.",
+            false => {
+                "Add one to the files, or set --at to a time at which it waits. One that can borrow enough just starts."
+            }
         };
         writeln!(out, "A plan needs a hero that waits, such as {hero}.\n{how}\n")?;
     }

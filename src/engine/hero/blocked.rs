@@ -38,6 +38,18 @@ impl Engine {
         format!("{} {name}", format_amount(name, amount))
     }
 
+    /// A floor of a misspelt resource would protect nobody.
+    pub(super) fn unknown_resource(&mut self, order: &Order<'_>) -> Option<Reason> {
+        let quota = self.quotas.ids().flat_map(|queue| self.entitlements(queue, |_| false));
+        let covered: IndexSet<ResourceId> = quota.map(|own| own.resource).collect();
+        let is_known = |own: ResourceId| self.cluster.capacity.get(own) > 0 || covered.contains(&own);
+        let ceiling = order.policy.ceiling.keys().map(|name| ("ceiling", name));
+        let floors = order.policy.floors.values().flat_map(|floor| floor.iter()).map(|(name, _)| ("floors", name));
+        let (field, name) = ceiling.chain(floors).find(|(_, name)| !self.catalog.find(name).is_some_and(is_known))?;
+        let problem = format!("spec.{field} of HeroPolicy {} names the resource {name}", order.name);
+        Some(of_policy(Code::Invalid, format!("{problem}, which no node and no queue has. Correct the name.")))
+    }
+
     pub(super) fn above_ceiling(&self, order: &Order<'_>, need: &Room, present: &Room) -> Option<Reason> {
         let queue = self.quotas.find(&order.policy.queue)?;
         order.policy.ceiling.iter().find_map(|(name, ceiling)| {
@@ -72,17 +84,20 @@ impl Engine {
     }
 
     /// Why the donors' quota doesn't stretch to what the heroes would have in all.
-    pub(super) fn beyond_donors(&self, donors: &Donors, take: &Room) -> Option<Reason> {
+    pub(super) fn beyond_donors(&self, order: &Order<'_>, donors: &Donors, take: &Room) -> Option<Reason> {
         let resources = [(donors.main, take.get(donors.main))].into_iter().chain(take.positive());
         let (resource, asked, (most, is_of_nodes)) = resources
             .map(|(resource, asked)| (resource, asked, donors.reach(resource)))
             .find(|(_, asked, own)| *asked > own.0)?;
         let (mut causes, mut remedies) = (Vec::new(), Vec::new());
-        let [most, lack] = [most, asked - most].map(|amount| format_amount(self.catalog.name(resource), amount));
+        let missing = asked - most;
+        let [most, lack] = [most, missing].map(|amount| format_amount(self.catalog.name(resource), amount));
         let floors = self.floors_in_words(donors.list.iter(), resource);
         if !floors.is_empty() || is_of_nodes {
             causes.push(if floors.is_empty() { "other queues have guarantees".into() } else { floors });
-            remedies.push(format!("lower floors or guarantees by {lack}"));
+            let kept: Amount = donors.list.iter().map(|own| own.nominal.get(resource) - own.span(resource)).sum();
+            let would_do = if is_of_nodes { donors.promised.get(resource) } else { kept } >= missing;
+            remedies.extend(would_do.then(|| format!("lower floors or guarantees by {lack}")));
         }
         if !donors.bystanders.is_empty() && !is_of_nodes {
             causes.push(format!(
@@ -91,11 +106,15 @@ impl Engine {
             ));
             remedies.push("name more queues in spec.donors".into());
         }
-        if self.estates.values().any(|own| own.taken.get(resource) > 0) {
-            causes.push(format!("some is taken by {}", self.heroes_in_words(self.estates.keys())));
+        let takers = self.estates.iter().filter(|(_, own)| own.taken.get(resource) > 0).map(|(name, _)| name);
+        let takers: Vec<_> = takers.filter(|&name| name != order.name || self.heroes(name).count() > 1).collect();
+        if !takers.is_empty() {
+            causes.push(format!("some is taken by {}", self.heroes_in_words(takers)));
             remedies.push("wait for that to end".into());
         }
-        remedies.push(format!("ask for {lack} less"));
+        if missing < asked || remedies.is_empty() {
+            remedies.push(format!("ask for {lack} less"));
+        }
         let causes = if causes.is_empty() { "the nodes have no more".into() } else { causes.join("; ") };
         let problem = format!("the hero needs {}, and can have at most {most}: {causes}", self.amount(resource, asked));
         Some(of_policy(Code::QuotaExceeded, format!("{problem}. To unblock it, {}.", remedies.join(", or "))))

@@ -173,10 +173,14 @@ impl Engine {
     /// The pod's room need not be kept when it has gone.
     pub fn discharge(&mut self, pod: PodId) {
         let resident = self.residents.seat_of(pod).map(|seat| &self.residents[seat]);
-        let policy = resident.and_then(|own| self.hero_of(own.gang)).cloned();
-        if let Some(estate) = policy.and_then(|policy| self.estates.get_mut(&policy)) {
-            estate.size = estate.size.saturating_sub(1);
+        if let Some(policy) = resident.and_then(|own| self.hero_of(own.gang)).cloned() {
+            self.give_up(&policy, 1);
         }
+    }
+
+    /// Room is kept for so many pods fewer.
+    pub fn give_up(&mut self, policy: &Name, pods: u32) {
+        self.estates.get_mut(policy).into_iter().for_each(|estate| estate.size = estate.size.saturating_sub(pods));
     }
 
     /// Whether anything has happened to its heroes or its nodes since the last call.

@@ -48,11 +48,13 @@ impl Engine {
     /// A plan that places the whole gang, or what is in the way. It changes nothing.
     pub fn plan_for_hero(&mut self, order: &Order<'_>, gang: GangId) -> Result<HeroPlan, Reason> {
         self.as_seen_by(gang, |engine| {
-            let variants = engine.hero_variants(order, gang)?;if engine.classes.ask(variants[0].class).is_elastic() {
-return Err(Reason::new(Code::NoFit, "a hero's members above its minimum get only room that is idle. Raise the minimum to evict for them."));
-}
+            let variants = engine.hero_variants(order, gang)?;
+            if engine.line.get(gang).is_some_and(|waiting| waiting.demand.rank.elastic) {
+                let detail =
+                    "a hero's members above its minimum get only idle room. Raise the minimum to evict for them.";
+                return Err(Reason::new(Code::NoFit, detail));
+            }
             engine.as_it_will_be(order.name, |engine| {
-
                 let plans = variants.iter().filter_map(|variant| engine.plan_variant(order, variant));
                 let plan = plans.min_by_key(|plan| {
                     (!plan.victims.is_empty(), plan.victims.iter().map(|own| own.lost).sum::<i128>())

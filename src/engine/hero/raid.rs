@@ -53,7 +53,7 @@ pub struct Raid<'a> {
     pub prey: Vec<Prey>,
     /// By node, the cheapest for its size first.
     pub lodgers: Vec<Vec<Lodger>>,
-    /// By donor, what stays: in all, and of the main resource in flavors that are of no use to the hero.
+    /// By donor, what stays, and how much less of the main resource counts for its level, such as other flavors'.
     used: Vec<(Room, Amount)>,
     pub tally: Tally,
     pub pass: Pass,
@@ -99,12 +99,24 @@ impl<'a> Raid<'a> {
             self.donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
         let (mut candidates, mut ending) = (Vec::new(), Vec::new());
         let (engine, estate) = (&*self.engine, self.engine.estates.get(order.name));
-        for (gang, tenant) in engine.tenants.all.iter().filter(|(_, tenant)| tenant.staying > 0) {
+        for (gang, tenant) in &engine.tenants.all {
             let Some((queue, terms)) = tenant.queue.zip(tenant.terms.as_ref()).filter(|(_, own)| own.hero.is_none())
             else {
                 continue;
             };
             let Some(&donor) = places.get(&queue) else { continue };
+            // A stuck pod still fills its donor's share. If that were ignored, reclaim would evict once more to even it out.
+            for stuck in tenant
+                .seats
+                .iter()
+                .map(|&seat| &engine.residents[seat])
+                .filter(|own| own.leaves_by.is_some_and(|by| by <= engine.now))
+            {
+                self.used[donor].1 -= stuck.seat.load.request.get(self.donors.main);
+            }
+            if tenant.staying == 0 {
+                continue;
+            }
             let residents =
                 || tenant.seats.iter().map(|&seat| &engine.residents[seat]).filter(|own| own.leaves_by.is_none());
             for resident in residents() {

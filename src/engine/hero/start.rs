@@ -50,9 +50,9 @@ impl Engine {
             return None;
         }
         let (take, taken) = (sum([&need, &present]), estate.taken.clone());
-        self.above_ceiling(order, &need, &present).or_else(|| {
+        self.unknown_resource(order).or_else(|| self.above_ceiling(order, &need, &present)).or_else(|| {
             let donors = self.donors(order, &ask.kinds[0].shape.rules, &need, false);
-            self.beyond_donors(&donors, &take).filter(|_| !taken.covers(&take))
+            self.beyond_donors(order, &donors, &take).filter(|_| !taken.covers(&take))
         })
     }
 

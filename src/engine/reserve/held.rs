@@ -99,13 +99,17 @@ impl Engine {
         };
         let left = own.until.map(|until| until.since(self.now).as_secs() / 60).filter(|minutes| *minutes > 0);
         let short = left.map(|own| {
-            format!("a max-runtime of at most {}", format_duration(std::time::Duration::from_secs(own * 60)))
+            format!(
+                "scheduling.tutti.dev/max-runtime: {} or less",
+                format_duration(std::time::Duration::from_secs(own * 60))
+            )
         });
-        let ways: Vec<String> = short.into_iter().chain(own.lends.then(|| "preemptible: \"true\"".into())).collect();
+        let ways: Vec<String> =
+            short.into_iter().chain(own.lends.then(|| "scheduling.tutti.dev/preemptible: \"true\"".into())).collect();
         let remedy = match ways.is_empty() {
             true => "It starts when other room comes free".to_owned(),
             false => {
-                format!("It could use that with the scheduling.tutti.dev annotation for {}", ways.join(", or for "))
+                format!("It could use that with the annotation {}", ways.join(", or "))
             }
         };
         Some(Reason::new(Code::Held, format!("the gang would fit, but {what} held for {whom}. {remedy}.")))

@@ -95,8 +95,11 @@ impl Scheduler {
 
     /// The gang is being taken off its nodes and won't be back soon, so if it is a hero, they are not kept for it.
     pub(in crate::scheduler) fn stand_down(&mut self, id: GangId) {
-        let is_hero = self.engine.hero_of(Some(id)).is_some();
-        for pod in self.members_where(id, |entry| is_hero && entry.stage() == Stage::Bound) {
+        let Some((policy, gang)) = self.engine.hero_of(Some(id)).cloned().zip(self.cache.gang(id)) else { return };
+        let Strength { present, size } = self.engine.strength(&policy, true);
+        let lost = self.cache.standing(gang).missing.total.min(size - present);
+        self.engine.give_up(&policy, lost);
+        for pod in self.members_where(id, |entry| entry.stage() == Stage::Bound) {
             self.engine.discharge(pod);
             self.engine.set_leaving(pod, self.now + TIME_TO_LEAVE, false);
         }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::campaign::Campaign;
+use super::campaign::{Campaign, Season};
+use crate::api::HeroPhase;
 use crate::api::HeroStatus;
 use crate::cache::GangKey;
 use crate::model::{Name, QueueKey};
@@ -14,6 +15,8 @@ pub struct HeroPreview {
     pub queue: Option<QueueKey>,
     /// With no list cut short.
     pub status: HeroStatus,
+    /// It has no hero, and would plan for one.
+    pub lacks_hero: bool,
     pub cannot_fit: Vec<Stranded>,
 }
 
@@ -52,6 +55,8 @@ impl Scheduler {
         let mut cannot_fit: Vec<Stranded> = stranded.into_iter().filter_map(describe).collect();
         cannot_fit.sort_by(|a, b| (&a.queue, &a.gang).cmp(&(&b.queue, &b.gang)));
         let queue = campaign.policy.as_ref().map(|policy| policy.queue.clone());
-        HeroPreview { policy: name.clone(), queue, status: self.status_of(campaign), cannot_fit }
+        let status = self.status_of(campaign);
+        let lacks_hero = status.phase == Some(HeroPhase::Idle) && campaign.season != Season::Dormant;
+        HeroPreview { policy: name.clone(), queue, status, lacks_hero, cannot_fit }
     }
 }

@@ -50,7 +50,8 @@ impl Scheduler {
         let reason = self.engine.explain(id)?;
         let when =
             campaign.opens_at().map_or("once dryRun is off".into(), |start| format!("from {}", format_time(start)));
-        let detail = format!("{} HeroPolicy {name} makes it a hero {when}.", reason.detail);
+        let detail =
+            format!("HeroPolicy {name} makes it a hero {when}. Until then it is an ordinary gang: {}", reason.detail);
         // What its queue can never pay for, the policy will.
         let will_fit =
             reason.code == Code::NeverFits && campaign.plan.gang == Some(id) && campaign.season != Season::DryRun;

@@ -180,16 +180,23 @@ impl Scheduler {
             HeroPhase::Idle if campaign.season == Season::Dormant => {
                 format!("The window is over, and {queue} is an ordinary queue.")
             }
-            HeroPhase::Idle => format!("No hero is waiting in {queue}."),
+            HeroPhase::Idle if policy.namespaces.0.is_empty() => format!("No hero is waiting in {queue}."),
+            HeroPhase::Idle => {
+                format!("No hero is waiting in {queue}, in a namespace that spec.namespaceSelector matches.")
+            }
             HeroPhase::Planned => {
                 let victims = count_of(campaign.doomed().len() as u64, "gang", "gangs");
-                let when = match campaign.opens_at() {
-                    Some(start) => format!(" Nodes are gathered from {}.", format_time(start - policy.drain_ahead)),
-                    None if campaign.season == Season::DryRun && !self.stopping => {
-                        " Nothing is done while dryRun is set.".into()
-                    }
-                    None => String::new(),
+                let window = |start| {
+                    format!(
+                        " That is at {}, with nodes gathered from {}.",
+                        format_time(start),
+                        format_time(start - policy.drain_ahead)
+                    )
                 };
+                let mut when = policy.start.filter(|start| *start > self.now).map(window).unwrap_or_default();
+                if campaign.season == Season::DryRun && !self.stopping {
+                    when += " Nothing is done while dryRun is set.";
+                }
                 format!("As things stand, {hero} would take {nodes} and evict {victims}.{when}")
             }
             HeroPhase::Draining => format!("Room on {nodes} is held for {hero}.{}", outlook()),
@@ -201,7 +208,8 @@ impl Scheduler {
             HeroPhase::Recovering => {
                 let until = campaign.fortunes.hold_until.filter(|_| campaign.plan.gang.is_none());
                 let until = until.map(|until| format!(" until {}", format_time(until))).unwrap_or_default();
-                format!("{} of {size} pods are missing, and room is kept for them{until}.{}", size - present, outlook())
+                let missing = count_of(size - present, "pod is", "pods are");
+                format!("{missing} missing, and room for all {size} is kept{until}.{}", outlook())
             }
         }
     }

@@ -46,8 +46,11 @@ impl Scheduler {
 
     /// When a first hero would get its room.
     fn needed_at(&self, campaign: &Campaign, policy: &HeroPolicy) -> Time {
-        let after_notice = if self.may_hold(campaign) { self.now + policy.notice } else { self.now };
-        let when = campaign.opens_at().unwrap_or(campaign.needed_at.map_or(after_notice, |at| at.min(after_notice)));
+        let after_notice = self.now + policy.notice;
+        let when = policy
+            .start
+            .filter(|start| *start > self.now)
+            .unwrap_or(campaign.needed_at.map_or(after_notice, |at| at.min(after_notice)));
         if campaign.has_started() { self.now } else { when.max(self.now) }
     }
 

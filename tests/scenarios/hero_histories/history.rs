@@ -38,7 +38,7 @@ impl Drop for History {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let Setup { is_volcano, nodes, queues, policies, .. } = &self.setup;
-            eprintln!("Volcano: {is_volcano}\n{nodes:?}\n{queues:?}\n{policies:?}\n{}", self.world.journal.join("\n"));
+            eprintln!("Volcano: {is_volcano}\n{nodes:?}\n{queues:?}\n{policies:?}");
             self.cluster().seats.iter().for_each(|seat| eprintln!("{seat:?}"));
             self.world.api.all(Kind::HeroPolicy).for_each(|policy| eprintln!("{}", policy["status"]));
             eprintln!("replay it with TUTTI_SEED={}", self.seed);

@@ -76,6 +76,7 @@ fn a_hero_that_cannot_be_made_whole_is_released_after_its_hold_and_floors_stay()
     world.pass(1799);
     assert_eq!((world.bound("frontier"), world.running_of('a')), (2, 1));
     world.pass(1);
+
     assert_eq!((world.bound("frontier"), world.running_of('a') + world.running_of('b')), (0, 3));
     assert_mentions(&world.told("frontier", "RolledBack"), &["no place in 30m"]);
 }

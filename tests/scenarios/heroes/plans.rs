@@ -159,3 +159,22 @@ fn without_preemption_a_hero_evicts_nobody_and_gathers_nodes_once_it_starves() {
     ["a0", "a1", "b0", "b1"].iter().for_each(|job| world.finish(job));
     assert_eq!((world.bound("frontier"), world.bound("b2"), world.preemptions.len()), (4, 0, 0));
 }
+
+#[test]
+fn a_misspelt_resource_blocks_the_hero_and_is_named() {
+    for (field, spec) in
+        [("floors", json!({"floors": {"a": {"gpu": 16}}})), ("ceiling", json!({"ceiling": {"gpu": 8}}))]
+    {
+        let mut world = full_cluster(2);
+        world.create(policy(spec).and(hero(3)));
+        assert_eq!((world.hero_phase(), world.preemptions.len()), ("Blocked", 0));
+        assert_mentions(world.hero_message(), &[field, "the resource gpu, which no node and no queue has"]);
+    }
+}
+
+#[test]
+fn a_remedy_that_would_not_be_enough_is_not_offered() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({"donors": ["a"], "floors": {"a": {GPU: 8}}})).and(hero(4)));
+    assert_mentions(world.hero_message(), &["To unblock it, name more queues in spec.donors, or ask for 24 less."]);
+}

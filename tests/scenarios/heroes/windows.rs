@@ -28,7 +28,7 @@ fn nodes_drain_ahead_short_work_fills_them_and_the_hero_starts_on_time() {
 
     world.finish("a0");
     world.create(queued_job("a-unknown", 1, "a").and(short("a-long", "5h")));
-    assert_mentions(&world.told("a-long", "FailedScheduling"), &["Held", "max-runtime of at most 3h59m"]);
+    assert_mentions(&world.told("a-long", "FailedScheduling"), &["Held", "max-runtime: 3h59m or less"]);
     world.create(short("a-short", "1h"));
     assert_eq!(["a-unknown", "a-long", "a-short"].map(|job| world.bound(job)), [0, 0, 1]);
     world.pass(1798);
@@ -87,4 +87,13 @@ fn a_hero_that_can_borrow_starts_early_and_is_protected_from_the_start_of_its_wi
     world.pass(3600);
     world.create(jobs("a", 2).and(jobs("b", 2)));
     assert_eq!((world.bound("frontier"), world.hero_phase()), (3, "Running"));
+}
+
+#[test]
+fn a_dry_run_plans_for_the_time_at_which_its_window_opens() {
+    let brief = jobs("a", 2).annotation("scheduling.tutti.dev/max-runtime", "1h");
+    let mut world = World::new(nodes(4).and(queues(2)).and(brief).and(jobs("b", 2)));
+    let start = world.date_in(7200);
+    world.create(policy(json!({"dryRun": true, "window": {"start": start}})).and(hero(3)));
+    assert_mentions(world.hero_message(), &["evict 1 gang", &start]);
 }

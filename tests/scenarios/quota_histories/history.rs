@@ -41,9 +41,9 @@ pub struct History {
 impl Drop for History {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let (journal, cluster) = (self.world.journal.join("\n"), self.cluster());
+            let cluster = self.cluster();
             self.setup.queues.iter().for_each(|queue| eprintln!("{queue:?}"));
-            eprintln!("{:?}\n{:?}\n{journal}", self.setup.fair_rules, self.setup.nodes);
+            eprintln!("{:?}\n{:?}", self.setup.fair_rules, self.setup.nodes);
             cluster.seats.iter().for_each(|seat| eprintln!("{seat:?}"));
             eprintln!("waiting: {:?}\nreplay it with TUTTI_SEED={}", cluster.waiting, self.seed);
         }
