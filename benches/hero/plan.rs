@@ -6,7 +6,7 @@ use tutti::model::{Code, Time};
 use tutti::scheduler::Action;
 
 use crate::cluster::{Cluster, Store};
-use crate::setups::{self, ARRIVAL, HERO, Means, Setup};
+use crate::setups::{self, ARRIVAL, HERO, Means, Rule, Setup};
 
 const REPEATS: usize = 5;
 /// The notice and all writes take a few minutes on the cluster's clock.
@@ -62,7 +62,11 @@ fn row(setup: &Setup) -> bool {
     let [least, median, most] = [0, REPEATS / 2, REPEATS - 1].map(|place| times[place].as_millis());
     let (slowest, all) =
         (later.iter().max().map_or(0, Duration::as_millis), later.iter().sum::<Duration>().as_millis());
-    let (name, status, peer) = (setup.name(), cluster.largest_status, reclaim(setup, &hero));
+    let (name, status, peer) = (
+        setup.name(),
+        cluster.largest_status,
+        if setup.rule == Rule::Slices { "not run".into() } else { reclaim(setup, &hero) },
+    );
     println!("| {name} | {victims} | {median} ({least}-{most}) | {slowest} | {all} | {peer} | {status} |");
     status * 10 < OBJECT_LIMIT
 }

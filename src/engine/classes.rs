@@ -34,12 +34,12 @@ impl Class {
     pub fn places(&self, cluster: &Cluster) -> u32 {
         let (Some(filter), [batch]) = (&self.filter, &self.ask.batches[..]) else { return 0 };
         let request = &self.ask.kinds[batch.kind].load.request;
-        let mut nodes = cluster.index().levels(request).flatten().filter(|key| filter.allows(key.node));
+        let mut nodes = cluster.nodes_that_may_fit(request).filter(|&node| filter.allows(node));
         let mut places = 0;
         while places < batch.count
-            && let Some(key) = nodes.next()
+            && let Some(node) = nodes.next()
         {
-            places += cluster[key.node].free.holds(request, batch.count - places);
+            places += cluster[node].free.holds(request, batch.count - places);
         }
         places
     }

@@ -35,6 +35,7 @@ pub struct Slot {
     /// Its place among the names, so that ties don't follow the order in which nodes were seen.
     pub rank: u32,
     key: Option<Key>,
+    is_unindexed: bool,
 }
 
 pub struct Cluster {
@@ -54,6 +55,8 @@ pub struct Cluster {
     /// Counts changes to nodes themselves, not to their pods.
     epoch: u64,
     ranked: bool,
+    /// The nodes whose place in the index is out of date.
+    unindexed: Vec<NodeId>,
 }
 
 impl Index<NodeId> for Cluster {
@@ -79,6 +82,7 @@ impl Cluster {
             free: Room::default(),
             epoch: 0,
             ranked: true,
+            unindexed: Vec::new(),
         }
     }
 
@@ -114,11 +118,23 @@ impl Cluster {
 
     /// Puts `count` pods on the node, or takes them off if it is negative.
     pub fn charge(&mut self, id: NodeId, load: &Load, count: i32) {
+        self.count_pods(id, load, count);
+        self.reindex(id);
+    }
+
+    /// The same, for many changes between two looks at the index, of which most cancel out.
+    pub fn charge_lazily(&mut self, id: NodeId, load: &Load, count: i32) {
+        self.count_pods(id, load, count);
+        if !std::mem::replace(&mut self.slots[id.slot()].is_unindexed, true) {
+            self.unindexed.push(id);
+        }
+    }
+
+    fn count_pods(&mut self, id: NodeId, load: &Load, count: i32) {
         let slot = &mut self.slots[id.slot()];
         shift(&mut slot.free, &mut self.free, load.request.iter(), -i64::from(count));
         self.appetite.add(&load.request, count);
         slot.pods = slot.pods.saturating_add_signed(count);
-        self.reindex(id);
     }
 
     /// Takes room that no pod has (`1`), or gives it back (`-1`).
@@ -175,16 +191,28 @@ impl Cluster {
     }
 
     pub fn index(&self) -> &FreeIndex {
+        debug_assert!(self.unindexed.is_empty());
         &self.index
+    }
+
+    /// In no useful order, since it doesn't need the index to be up to date.
+    pub fn nodes_that_may_fit(&self, request: &Amounts) -> impl Iterator<Item = NodeId> {
+        let indexed = self.index.levels(request).flatten().map(|key| key.node);
+        indexed.filter(|&node| !self[node].is_unindexed).chain(self.unindexed.iter().copied())
     }
 
     /// The node's place in the index, if it can take another pod.
     pub fn key(&self, id: NodeId) -> Option<Key> {
+        debug_assert!(self.unindexed.is_empty());
         self[id].key
     }
 
-    /// Brings the index up to date with new nodes. They come in bursts, so this is put off until a decision is due.
-    pub fn rank_nodes(&mut self) {
+    /// New nodes and lazy charges come in bursts, so this is put off until a decision is due.
+    pub fn update_index(&mut self) {
+        while let Some(id) = self.unindexed.pop() {
+            self.slots[id.slot()].is_unindexed = false;
+            self.reindex(id);
+        }
         if std::mem::replace(&mut self.ranked, true) {
             return;
         }

@@ -7,17 +7,22 @@ impl Engine {
     /// Begins the pretence (`true`), or ends it. A seat may be lifted twice.
     pub(super) fn lift(&mut self, seats: &[SeatId], up: bool) {
         for &seat in seats {
-            let resident = &mut self.residents[seat];
-            resident.lifts = if up { resident.lifts + 1 } else { resident.lifts - 1 };
-            if resident.lifts == u8::from(up) {
-                let sign = if up { -1 } else { 1 };
-                self.cluster.charge(resident.seat.node, &resident.seat.load, sign);
-                resident
-                    .bill
-                    .iter()
-                    .for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, sign.into(), resident.books));
+            if self.lift_room(seat, up) {
+                let (resident, sign) = (&self.residents[seat], if up { -1 } else { 1 });
+                resident.bill.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, sign, resident.books));
             }
         }
+    }
+
+    /// The same for its room alone. It says whether that changed.
+    pub(super) fn lift_room(&mut self, seat: SeatId, up: bool) -> bool {
+        let resident = &mut self.residents[seat];
+        resident.lifts = if up { resident.lifts + 1 } else { resident.lifts - 1 };
+        let changes = resident.lifts == u8::from(up);
+        if changes {
+            self.cluster.charge_lazily(resident.seat.node, &resident.seat.load, if up { -1 } else { 1 });
+        }
+        changes
     }
 
     pub(super) fn with_lifted<T>(&mut self, seats: &[SeatId], trial: impl FnOnce(&mut Self) -> T) -> T {

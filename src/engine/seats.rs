@@ -113,7 +113,7 @@ impl Engine {
 
     /// Holds free room for one pod, on this node or else on the fullest that has it. Says whether there was any.
     pub fn hold_room(&mut self, gang: GangId, footprint: &Arc<Footprint>, node: Option<&Name>) -> bool {
-        self.cluster.rank_nodes();
+        self.cluster.update_index();
         let load = self.catalog.load(footprint);
         let fits = |node: &NodeId| self.cluster[*node].free.fits(&load.request);
         let node = match node {

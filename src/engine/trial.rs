@@ -29,7 +29,7 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(cluster: &'a mut Cluster) -> Self {
-        cluster.rank_nodes();
+        cluster.update_index();
         Trial { cluster, spots: Vec::new(), loads: Vec::new() }
     }
 

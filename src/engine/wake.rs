@@ -35,7 +35,7 @@ impl News {
 impl Engine {
     /// The first gang that is worth a trial.
     pub(super) fn next_in_line(&mut self) -> Option<GangId> {
-        self.cluster.rank_nodes();
+        self.cluster.update_index();
         self.wake_for_quota();
         self.review_starving();
         self.wake_for_room();
@@ -140,6 +140,7 @@ impl Engine {
                 lane.offer.variants.iter().chain(&lane.offer.smallest).for_each(|own| self.classes.wake(own.class));
             }
         }
+        self.cluster.update_index();
         let freed: Vec<_> =
             freed.into_iter().filter_map(|id| Some((&self.cluster[id], self.cluster.key(id)?))).collect();
         let Some(accelerators) = freed.iter().map(|(_, key)| key.level).max() else { return };

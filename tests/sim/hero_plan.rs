@@ -43,21 +43,21 @@ fn it_shows_what_each_donor_gives_when_the_hero_arrives() {
     let results = sim.run();
     assert_eq!((&results.json["at"], results.stderr.as_str()), (&json!("2026-01-01T02:00:00Z"), ""));
     let plan = &results.json["policies"][0]["plan"];
-    assert_eq!([&plan["nodes"], &plan["victimCount"], &plan["lostGpuHours"]], [6, 6, 96]);
+    assert_eq!([&plan["nodes"], &plan["victimCount"], &plan["lostGpuHours"]], [6, 6, 100]);
     let donor = |name| {
         json!({"kind": "ClusterQueue", "queue": name, "resource": GPU, "quota": "32", "quotaAfter": "8", "floor": "0",
-               "victims": 3, "lostGpuHours": 48})
+               "victims": 3, "lostGpuHours": 50})
     };
     assert_eq!(plan["byDonor"], json!([donor("a"), donor("b")]));
-    let rows = ["Hero Job default/frontier", "Nodes 6, and 0 spares", "ClusterQueue/a nvidia.com/gpu 32 8 0 3 48"];
+    let rows = ["Hero Job default/frontier", "Nodes 6, and 0 spares", "ClusterQueue/a nvidia.com/gpu 32 8 0 3 50"];
     has_rows(&sim.table(), &rows);
-    has_rows(&sim.table(), &["Victims 6, with 96 GPU-hours lost", "Job default/a-"]);
+    has_rows(&sim.table(), &["Victims 6, with 100 GPU-hours lost", "Job default/a-"]);
 }
 
 #[test]
 fn a_later_look_finds_more_work_to_lose_and_nobody_evicted_meanwhile() {
     let plan = first_policy(&teams([policy(), hero(6)]).with("--at 5h"))["plan"].take();
-    assert_eq!([&plan["victimCount"], &plan["lostGpuHours"]], [6, 240]);
+    assert_eq!([&plan["victimCount"], &plan["lostGpuHours"]], [6, 244]);
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_trace_can_be_the_teams_work_and_the_hero() {
     let trace =
         "job_id,submission_time,duration,num_gpu,queue\nold,0,9h,32,a\nhuge,3600,9h,48,hero\nlate,7200,1h,8,a\n";
     let sim = roomy([sharing("a", 64), sharing("hero", 0), policy()]).file("jobs.csv", trace).hero_plan();
-    has_rows(&sim.table(), &["Hero PodGroup default/huge", "Victims 1, with 32 GPU-hours lost"]);
+    has_rows(&sim.table(), &["Hero PodGroup default/huge", "Victims 1, with 35 GPU-hours lost"]);
 }
 
 #[test]

@@ -13,6 +13,21 @@ use super::raid::{Lodger, Raid};
 use crate::engine::cluster::NodeId;
 use crate::model::{Amount, IndexSet};
 
+const FEW_CELLS: usize = 256;
+
+enum Cell {
+    Changed,
+    /// Its cheapest opening. Victims elsewhere may since have changed its cost, or brought a donor to its floor.
+    Open(Opening),
+    Shut,
+}
+
+impl Cell {
+    fn opening(&self) -> Option<&Opening> {
+        if let Cell::Open(opening) = self { Some(opening) } else { None }
+    }
+}
+
 /// Victims without whom one cell has more places.
 #[derive(Default)]
 struct Opening {
@@ -21,6 +36,8 @@ struct Opening {
     /// Lost work, and the main resource, as far as they are these places' share of their gangs'.
     work: Amount,
     amount: Amount,
+    /// It takes all that may go, so no level gives a better one.
+    is_only_way: bool,
 }
 
 impl Opening {
@@ -32,32 +49,42 @@ impl Opening {
 impl Raid<'_> {
     /// Takes units until the tally lacks nothing, or no more may go. It gives those that can't be spared.
     pub fn gather(&mut self) -> Vec<usize> {
-        let (mut taken, mut cells) = (Vec::new(), (0..self.tally.want.cells.len()).collect::<Vec<_>>());
-        let (mut is_shut, mut haste) = (vec![false; cells.len()], 1);
+        let (mut taken, mut haste) = (Vec::new(), 1);
+        let mut cells: Vec<Cell> = (0..self.tally.want.cells.len()).map(|_| Cell::Changed).collect();
         while self.tally.missing() > 0 {
-            let openings = cells
-                .iter()
-                .filter(|&&cell| !is_shut[cell])
-                .filter_map(|&cell| Some((cell, self.opening(cell, Amount::MIN)?)));
-            let openings: Vec<(usize, Opening)> = openings.collect();
+            let is_fresh = self.look_again(&mut cells);
+            let openings: Vec<(usize, &Opening)> =
+                (0..).zip(&cells).filter_map(|(index, cell)| Some((index, cell.opening()?))).collect();
             let Some(gentlest) = openings.iter().map(|(_, own)| self.level_after(own)).max() else { break };
             let (level, missing) = (self.water_level(&openings, haste).min(gentlest), self.tally.missing());
-            cells = openings.iter().map(|(cell, _)| *cell).collect();
-            let heap = openings.iter().map(|(cell, own)| Reverse((own.cost(), *cell))).collect();
-            if !self.take_round(heap, level, &mut is_shut, &mut taken) {
+            let heap: BinaryHeap<_> = openings.iter().map(|(cell, own)| Reverse((own.cost(), *cell))).collect();
+            let all = heap.iter().map(|Reverse((_, cell))| Reverse((0, *cell))).collect();
+            if self.take_round(heap, level, &mut cells, &mut taken) {
+                haste =
+                    if (missing - self.tally.missing()) * 4 < missing { Amount::min(haste * 2, 1 << 20) } else { 1 };
+            } else if is_fresh {
                 // Another choice on the gentlest cell has crowded that one out.
-                self.take_round(
-                    cells.iter().map(|&cell| Reverse((0, cell))).collect(),
-                    Amount::MIN,
-                    &mut is_shut,
-                    &mut taken,
-                );
+                self.take_round(all, Amount::MIN, &mut cells, &mut taken);
                 break;
+            } else {
+                cells.iter_mut().filter(|cell| cell.opening().is_some()).for_each(|cell| *cell = Cell::Changed);
             }
-            haste = if (missing - self.tally.missing()) * 4 < missing { Amount::min(haste * 2, 1 << 20) } else { 1 };
         }
         let enough = self.tally.total.min(self.tally.want.count);
         self.give_back(taken, |raid| raid.tally.total >= enough)
+    }
+
+    /// It says whether all openings are up to date. Of many cells, only those that have changed are looked at.
+    fn look_again(&self, cells: &mut [Cell]) -> bool {
+        let (are_few, mut is_fresh) = (cells.len() <= FEW_CELLS, true);
+        for (index, cell) in cells.iter_mut().enumerate() {
+            match cell {
+                Cell::Shut => {}
+                Cell::Open(_) if !are_few => is_fresh = false,
+                _ => *cell = self.opening(index, Amount::MIN).map_or(Cell::Shut, Cell::Open),
+            }
+        }
+        is_fresh
     }
 
     /// Whether one of its seats alone would cost places that are wanted. Trying it out costs far more than this.
@@ -93,14 +120,19 @@ impl Raid<'_> {
         &mut self,
         mut heap: BinaryHeap<Reverse<(Amount, usize)>>,
         level: Amount,
-        is_shut: &mut [bool],
+        cells: &mut [Cell],
         taken: &mut Vec<usize>,
     ) -> bool {
         let mut changed = false;
         while self.tally.missing() > 0
             && let Some(Reverse((cost, cell))) = heap.pop()
         {
-            let opening = self.opening(cell, level).filter(|own| !is_shut[cell] && self.level_after(own) >= level);
+            match &cells[cell] {
+                Cell::Shut => continue,
+                Cell::Open(known) if known.is_only_way && self.level_after(known) < level => continue,
+                _ => {}
+            }
+            let opening = self.opening(cell, level).filter(|own| self.level_after(own) >= level);
             let Some(opening) = opening else { continue };
             if opening.cost() > cost {
                 heap.push(Reverse((opening.cost(), cell)));
@@ -110,7 +142,7 @@ impl Raid<'_> {
             let count = opening.units.iter().take_while(|&&unit| self.try_take(unit)).count();
             if count < opening.units.len() {
                 self.take_all(&opening.units[..count], false);
-                is_shut[cell] = true;
+                cells[cell] = Cell::Shut;
                 continue;
             }
             let seats = opening.units.iter().flat_map(|&unit| &self.units[unit].seats);
@@ -118,6 +150,8 @@ impl Raid<'_> {
                 seats.filter_map(|&seat| self.tally.cell_of(self.engine.residents[seat].seat.node)).collect();
             touched.sort_unstable();
             touched.dedup();
+            touched.retain(|cell| !matches!(cells[*cell], Cell::Shut));
+            touched.iter().for_each(|&cell| cells[cell] = Cell::Changed);
             heap.extend(
                 touched.into_iter().filter_map(|cell| Some(Reverse((self.opening(cell, level)?.cost(), cell)))),
             );
@@ -127,7 +161,7 @@ impl Raid<'_> {
     }
 
     /// The highest level above which the donors of these openings have half of what the missing places need at least.
-    fn water_level(&self, openings: &[(usize, Opening)], haste: Amount) -> Amount {
+    fn water_level(&self, openings: &[(usize, &Opening)], haste: Amount) -> Amount {
         let per_place = |own: &Opening| own.amount / Amount::from(own.places.max(1));
         let mut amounts: Vec<Amount> = openings.iter().map(|(_, own)| per_place(own)).collect();
         amounts.sort_unstable();
@@ -179,6 +213,7 @@ impl Raid<'_> {
         let (want, before) = (&self.tally.want, self.tally.places_on(node));
         let request = |own: &Lodger| &self.engine.residents[own.seat].seat.load.request;
         let mut lodgers = self.open_lodgers(node, level);
+        let all = lodgers.len();
         let mut room = self.engine.cluster[node].free.clone();
         let enough = lodgers.iter().position(|(own, _)| {
             room.add(request(own), 1);
@@ -186,12 +221,13 @@ impl Raid<'_> {
         });
         lodgers.truncate(enough.map_or(lodgers.len(), |last| last + 1));
         let places = want.places(&room).checked_sub(before).filter(|places| *places > 0)?;
-        let mut opening = Opening { places, ..Opening::default() };
+        let mut opening = Opening { places, is_only_way: lodgers.len() == all, ..Opening::default() };
         // A gang's other nodes are worth something only while places are missing.
         let useful = want.request.get(self.donors.main).saturating_mul(self.tally.missing().max(1).into());
         for (lodger, unit) in lodgers.iter().rev() {
             room.add(request(lodger), -1);
             if want.places(&room) >= before + places {
+                opening.is_only_way = false;
                 continue;
             }
             room.add(request(lodger), 1);

@@ -22,7 +22,6 @@ mod search;
 mod spares;
 mod start;
 mod stranded;
-mod tally;
 
 pub use estate::{Estate, Strength};
 

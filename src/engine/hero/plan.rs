@@ -82,7 +82,7 @@ impl Engine {
 
     /// With the reservations open that the policy may use, and without the pods that are shutting down in time.
     fn as_it_will_be<T>(&mut self, policy: &Name, trial: impl FnOnce(&mut Self) -> T) -> T {
-        self.cluster.rank_nodes();
+        self.cluster.update_index();
         let is_coming = |seat: &SeatId| self.hero_of(self.residents[*seat].gang).is_none_or(|own| own == policy);
         let leaving: Vec<SeatId> = self.leaving.iter().map(|&(_, seat)| seat).filter(is_coming).collect();
         self.with_opened(&self.open_to_hero(policy), |engine| engine.with_lifted(&leaving, trial))

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use super::donors::{Donors, FULL};
-use super::tally::Tally;
 use super::{HeroVictim, Order};
 use crate::engine::Engine;
 use crate::engine::amounts::{ResourceId, Room};
 use crate::engine::preempt::{Budgets, Candidate, Ground, Unit};
 use crate::engine::quota::Sum;
 use crate::engine::residents::SeatId;
+use crate::engine::tally::Tally;
 use crate::model::{Amount, GangId, HashMap, IndexMap, Name, Time};
 
 /// Whom a search may take. Each is tried only if those before it found nothing.
@@ -152,10 +152,13 @@ impl<'a> Raid<'a> {
     fn list_prey(&mut self, candidates: &[(Candidate, usize)], order: &Order<'_>) {
         let (engine, none) = (&*self.engine, Sum::default());
         let estate = engine.estates.get(order.name);
+        self.units.reserve(candidates.len());
+        self.prey.reserve(candidates.len());
         for (candidate, donor) in candidates {
             let Some(terms) = &engine.tenants.all[candidate.gang].terms else { continue };
             let first = self.units.len();
-            self.units.append(&mut engine.units(std::slice::from_ref(candidate), &none, &none));
+            engine.add_units(&mut self.units, candidate.gang, terms, (candidate.queue, candidate.ground), &none);
+            self.units.pop_if(|whole| whole.seats.is_empty());
             let Some(whole) = self.units.len().checked_sub(1).filter(|whole| *whole >= first) else { continue };
             let seat_of = |seat: &SeatId| &engine.residents[*seat].seat;
             let is_inside =
@@ -189,9 +192,9 @@ impl<'a> Raid<'a> {
     }
 
     fn lift(&mut self, seat: SeatId, donor: usize, up: bool) {
-        self.engine.lift(&[seat], up);
+        let changes = self.engine.lift_room(seat, up);
         let resident = &self.engine.residents[seat];
-        if resident.lifts == u8::from(up) && resident.leaves_by.is_none() {
+        if changes && resident.leaves_by.is_none() {
             self.used[donor].0.add(&resident.seat.load.request, if up { -1 } else { 1 });
             self.budgets.spend(seat, if up { 1 } else { -1 });
         }
@@ -327,9 +330,9 @@ impl<'a> Raid<'a> {
 
 impl Drop for Raid<'_> {
     fn drop(&mut self) {
-        for (unit, _) in self.units.iter().zip(&self.prey).filter(|(_, prey)| prey.is_taken) {
-            self.engine.lift(&unit.seats, false);
+        let taken = self.units.iter().zip(&self.prey).filter(|(_, prey)| prey.is_taken);
+        for &seat in taken.flat_map(|(unit, _)| &unit.seats).chain(&self.ending) {
+            self.engine.lift_room(seat, false);
         }
-        self.engine.lift(&self.ending, false);
     }
 }

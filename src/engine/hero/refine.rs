@@ -29,7 +29,7 @@ impl Raid<'_> {
         is_exact: bool,
         fits: &mut impl FnMut(&mut Self) -> bool,
     ) -> Option<Vec<usize>> {
-        let all = taken.len() + self.stand_ins().len();
+        let all = taken.len() + if taken.len() > WIDEST_POOL { 0 } else { self.stand_ins().len() };
         let set = self.refine_among(POOL, taken, is_enough, is_exact, fits);
         if !(POOL + 1..=WIDEST_POOL).contains(&all) {
             return set;

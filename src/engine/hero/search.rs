@@ -3,102 +3,17 @@
 use std::sync::Arc;
 
 use super::raid::{Raid, Score};
-use super::tally::{Tally, Want};
 use crate::engine::Engine;
 use crate::engine::ask::Ask;
-use crate::engine::cluster::NodeId;
-use crate::engine::reserve::Rooms;
-use crate::model::{Closeness, IndexMap};
+use crate::engine::tally::{Tally, Want};
 
-/// Further sizes of pod are left to the solver.
-const MAX_SIZES: usize = 8;
+use crate::engine::outline::Outline;
+use crate::engine::reserve::Rooms;
+
 /// So many domains' victims are put to the solver.
 const MAX_PROOFS: usize = 8;
 /// Where counting doesn't tell, the solver is asked about single victims only for a gang of up to so many pods.
 const SMALL_HERO: u32 = 64;
-
-/// An ask as far as it can be counted.
-pub struct Outline {
-    /// By size of pod, the largest first.
-    pub wants: Vec<Want>,
-    /// The rule that keeps all pods of the first size in one domain, and the nodes of those that are placed.
-    pub bound: Option<(Closeness, Vec<NodeId>)>,
-    /// Whether the gang fits just if the count says so.
-    is_exact: bool,
-}
-
-impl Engine {
-    /// The nodes by domain of the widest level that the rule allows. With anchors, only the domain of most of them.
-    pub(super) fn domains_under(&mut self, rule: &Closeness, anchors: &[NodeId], nodes: &[NodeId]) -> Vec<Vec<NodeId>> {
-        let levels = self.cluster.levels(&rule.ladder);
-        let Some(level) = levels.rungs.iter().rfind(|level| Some(level.height) <= rule.limit) else {
-            return Vec::new();
-        };
-        let mut domains = level.split(nodes);
-        if let Some((home, _)) = level.split(anchors).into_iter().max_by_key(|(_, anchors)| anchors.len()) {
-            domains.retain(|domain, _| *domain == home);
-        }
-        domains.into_values().collect()
-    }
-
-    pub(super) fn outline(&mut self, ask: &Ask) -> Outline {
-        let mut sizes = IndexMap::<_, Vec<usize>>::default();
-        for (index, kind) in ask.batches.iter().map(|batch| &ask.kinds[batch.kind]).enumerate() {
-            sizes.entry((&kind.shape.footprint.requests, &kind.shape.rules.selector)).or_default().push(index);
-        }
-        sizes.sort_by_cached_key(|_, batches| ask.batches[batches[0]].kind);
-        let parts = &ask.layout.parts;
-        let path = |batch: usize| std::iter::successors(Some(ask.batches[batch].part), |&part| parts.get(part)?.parent);
-        let limit = |part: usize| parts.get(part)?.closeness.as_ref().filter(|rule| rule.limit.is_some());
-        let (mut wants, mut bound, mut has_slices) = (Vec::new(), None, false);
-        for batches in sizes.values().take(MAX_SIZES) {
-            let pods_in = |part| {
-                batches.iter().filter(|&&own| path(own).any(|own| own == part)).map(|&own| ask.batches[own].count).sum()
-            };
-            let (index, count) =
-                (ask.batches[batches[0]].kind, batches.iter().map(|&own| ask.batches[own].count).sum::<u32>());
-            let nodes: Vec<NodeId> = self.cluster.filter(&ask.kinds[index].shape.rules).nodes().collect();
-            let limited = path(batches[0]).filter_map(|part| Some((part, limit(part)?, pods_in(part))));
-            let (wide, narrow): (Vec<(usize, &Closeness, u32)>, Vec<_>) =
-                limited.partition(|(.., pods)| *pods == count);
-            if let Some((part, rule, _)) = wide.first().filter(|_| wants.is_empty()) {
-                let anchors = parts[*part].anchors.iter().filter_map(|name| self.cluster.find(name));
-                bound = Some((Closeness::clone(rule), anchors.collect()));
-            }
-            let (slice, cells) = match narrow.first() {
-                Some((_, rule, pods)) => (*pods, self.domains_under(rule, &[], &nodes)),
-                None => (1, nodes.iter().map(|&node| vec![node]).collect()),
-            };
-            has_slices |= !narrow.is_empty();
-            let is_solitary = ask.has_relations
-                && nodes.first().is_some_and(|&node| self.solver(ask).relations.is_solitary(index, node));
-            let (request, most_per_node) =
-                (ask.kinds[index].load.request.iter().collect(), if is_solitary { 1 } else { count });
-            let count = if sizes.len() == 1 { count.min(ask.missing.total.max(1)) } else { count };
-            wants.push(Want { request, count, most_per_node, slice: slice.max(1), cells });
-        }
-        Outline {
-            wants,
-            bound,
-            is_exact: ask.kinds.len() == 1 && !ask.has_relations && !has_slices && parts.len() <= 1,
-        }
-    }
-}
-
-impl Want {
-    fn within(&self, domain: &[NodeId]) -> Want {
-        let cells = match self.slice {
-            1 => domain.iter().map(|&node| vec![node]).collect(),
-            _ => self
-                .cells
-                .iter()
-                .filter(|cell| cell.iter().all(|node| domain.binary_search(node).is_ok()))
-                .cloned()
-                .collect(),
-        };
-        Want { request: self.request.clone(), cells, ..*self }
-    }
-}
 
 impl Raid<'_> {
     /// The victims that the present pass allows, and the gang's place without them. They stay taken.
@@ -109,13 +24,9 @@ impl Raid<'_> {
         place: &impl Fn(&mut Engine) -> Option<Rooms>,
     ) -> Option<(Vec<usize>, Rooms)> {
         let first = outline.wants.first()?;
-        let firsts: Vec<Want> = match &outline.bound {
+        let firsts: Vec<Want> = match self.engine.homes(outline) {
             None => vec![first.clone()],
-            Some((rule, anchors)) => {
-                let mut nodes: Vec<NodeId> = first.nodes().collect();
-                nodes.sort_unstable();
-                self.engine.domains_under(rule, anchors, &nodes).iter().map(|domain| first.within(domain)).collect()
-            }
+            Some(homes) => homes.iter().map(|home| first.within(home)).collect(),
         };
         let is_small = ask.pods() <= SMALL_HERO;
         let mut fits =
@@ -129,6 +40,9 @@ impl Raid<'_> {
                 (is_enough, set) = self
                     .refine(set, is_enough, outline.is_exact, &mut fits)
                     .map_or((false, Vec::new()), |set| (true, set));
+            }
+            if firsts.len() == 1 && is_enough && outline.is_exact {
+                return self.prove(set, ask, outline, place);
             }
             sets.push((!is_enough, self.score(&set, &donors), set.clone(), want));
             self.take_all(&set, false);

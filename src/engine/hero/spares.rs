@@ -6,10 +6,10 @@ use super::donors::Donors;
 use super::estate::{Pattern, pods_in, sum};
 use super::plan::Draft;
 use super::raid::{Pass, Raid};
-use super::tally::{Tally, Want};
 use crate::engine::amounts::Room;
 use crate::engine::cluster::NodeId;
 use crate::engine::reserve::Rooms;
+use crate::engine::tally::{Tally, Want};
 use crate::model::{NodeRules, Toleration};
 
 impl Pattern {

@@ -13,11 +13,14 @@ use super::units::{Class, Unit};
 use crate::engine::admit::Suit;
 use crate::engine::offer::Variant;
 use crate::engine::solve::STEP_BUDGET;
+use crate::engine::tally::Tally;
 use crate::engine::{Effort, Engine};
 use crate::model::{Amount, GangId, HashMap, Name};
 
 /// What lifting a seat is taken to cost, and a probe for each pod, in the solver's steps.
 const STEPS_PER_SEAT: u64 = 100;
+/// For a gang of more pods, a probe for each victim would take too long, so its places are counted first.
+const PROBED_PODS: u32 = 64;
 
 /// The work that is lost in each class, the highest class first. The least is the best.
 pub type Loss = Vec<(Class, Amount)>;
@@ -38,6 +41,8 @@ pub struct Search<'a> {
     pub members_taken: HashMap<(GangId, Option<Name>), u32>,
     /// How many of the units that are taken oblige the gang to end within its queue's share.
     obliging: u32,
+    /// A large gang's places, and whether their number says all.
+    tally: Option<(Tally, bool)>,
     effort: &'a mut Effort,
     pub steps: u64,
 }
@@ -54,7 +59,9 @@ impl<'a> Search<'a> {
         let (budgets, steps) = (Budgets::new(engine, &units), STEPS_PER_SEAT * units.len() as u64);
         let (pass, members_taken) = Default::default();
         let shares = engine.shares_with(suit, &variant.total);
-        Search { engine, suit, variant, units, pass, budgets, shares, members_taken, obliging: 0, effort, steps }
+        let ask = engine.classes.ask(variant.class).clone();
+        let tally = (ask.pods() > PROBED_PODS).then(|| engine.tally_for(&ask)).flatten();
+        Search { engine, suit, variant, units, pass, budgets, shares, members_taken, obliging: 0, tally, effort, steps }
     }
 
     /// It leaves nothing taken.
@@ -200,6 +207,9 @@ impl<'a> Search<'a> {
     }
 
     fn has_place(&mut self) -> bool {
+        if let Some((tally, _)) = self.tally.as_ref().filter(|(tally, is_exact)| *is_exact || tally.missing() > 0) {
+            return tally.missing() == 0;
+        }
         let ask = self.engine.classes.ask(self.variant.class).clone();
         let mut solver = self.engine.solver(&ask);
         let fits = solver.probe();
@@ -214,6 +224,9 @@ impl<'a> Search<'a> {
         self.steps += STEPS_PER_SEAT * unit.seats.len() as u64;
         for &seat in unit.seats.iter().filter(|&&seat| self.engine.residents[seat].lifts == u8::from(up)) {
             self.budgets.spend(seat, if up { 1 } else { -1 });
+            if let Some((tally, _)) = &mut self.tally {
+                tally.recount(self.engine.residents[seat].seat.node, &self.engine.cluster);
+            }
         }
         if unit.class.ground == Ground::ReclaimWithinShare {
             self.obliging = if up { self.obliging + 1 } else { self.obliging - 1 };

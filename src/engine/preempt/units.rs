@@ -72,7 +72,7 @@ impl Engine {
         self.now.since(resident.since.max(terms.checkpoint.unwrap_or(resident.since))).as_millis() as Amount + 1
     }
 
-    fn add_units(
+    pub(in crate::engine) fn add_units(
         &self,
         units: &mut Vec<Unit>,
         gang: GangId,
@@ -90,10 +90,9 @@ impl Engine {
                 let is_working = resident.pod.is_some() && resident.leaves_by.is_none();
                 unit.size += size;
                 unit.work += if is_working { size.saturating_mul(self.millis_at_stake(resident, terms)) } else { 0 };
-                resident
-                    .bill
-                    .iter()
-                    .for_each(|bill| unit.uses.add(&bill.sum.only(|pair, _| contested.get(pair) > 0), 1));
+                if let Some(bill) = resident.bill.as_ref().filter(|_| !contested.is_empty()) {
+                    unit.uses.add(&bill.sum.only(|pair, _| contested.get(pair) > 0), 1);
+                }
             }
             unit
         };

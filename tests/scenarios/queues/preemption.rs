@@ -1,6 +1,7 @@
 //! Who makes room, and what happens between an eviction and the preemptor's start.
 
 use super::*;
+use crate::placement::objects::{hard, racks, tiered_gang};
 
 fn slow(pods: Objects) -> Objects {
     pods.pod_spec(json!({"terminationGracePeriodSeconds": 60}))
@@ -232,4 +233,13 @@ fn a_restart_before_the_victims_pods_are_deleted_takes_no_second_victim() {
     world.restart();
     world.pass(5);
     assert_eq!([world.bound("old"), world.bound("young"), world.bound("high")], [1, 0, 1]);
+}
+
+#[test]
+fn a_large_gang_takes_just_the_victims_that_it_needs_in_one_rack() {
+    let mut world = World::new(racks(&[8, 10]).and(pods("low", 18)));
+    let class = object("scheduling.k8s.io/v1", "PriorityClass", "urgent").with(json!({"value": 9}));
+    let gang = tiered_gang("high", 68, hard(1)).gpus(1).spec_of("PodGroup", json!({"priorityClassName": "urgent"}));
+    world.create(class.and(gang));
+    assert_eq!((world.racks_of("high"), world.preemptions.len()), (vec!["r1"; 68], 9));
 }
