@@ -55,7 +55,7 @@ fn it_plans_for_what_is_applied_and_what_is_only_proposed_and_writes_nothing() {
     assert!(ask(proxy.kubeconfig(), &["hero", "plan"]).contains("A plan needs a hero that waits"));
     stage.create(&hero());
     leaves(&plan(None), ["8", "8"]);
-    leaves(&plan(Some(policy().spec(json!({"floors": {"a": {GPU: 16}}})))), ["16", "0"]);
+    leaves(&plan(Some(policy().spec(json!({"floors": {"a": {GPU: 16}}})))), ["0", "16"]);
     assert_eq!(plan(Some(queued_job("frontier", 3, "hero")))["plan"]["nodes"], 3);
 
     assert_eq!(proxy.writes(), [""; 0]);

@@ -29,7 +29,7 @@ fn policy(spec: Value) -> Objects {
 }
 
 pub fn hero() -> Objects {
-    queued_job("frontier", 2, "hero")
+    queued_job("frontier", 2, "hero").spec(json!({"backoffLimit": 6}))
 }
 
 fn now() -> Time {
