@@ -71,7 +71,7 @@ impl Engine {
             return HeroPlan::default();
         };
         // A hero that was gone before this scheduler came has left only its nodes to go by.
-        let pattern = estate.pattern.clone().unwrap_or_else(|| Pattern::any_node());
+        let pattern = estate.pattern.clone().unwrap_or_else(Pattern::any_node);
         let need = sum(estate.claims.values().chain(self.presence(order.name).values().map(|own| &own.staying)));
         let donors = self.donors(order, &pattern.rules, &need, false);
         self.as_it_will_be(order.name, |engine| {

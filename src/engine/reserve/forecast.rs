@@ -20,7 +20,7 @@ const RELUCTANCE: u32 = 4;
 pub enum Forecast {
     Never,
     Now,
-    Later(Reservation),
+    Later(Box<Reservation>),
 }
 
 /// A seat that ends by itself. The least is expected to end first.
@@ -82,7 +82,7 @@ impl Engine {
                     Some((expected, Reservation { rooms, quota: Some((queue, variant.total.clone())), until, lends }));
             }
         }
-        best.map_or(Forecast::Never, |(_, reservation)| Forecast::Later(reservation))
+        best.map_or(Forecast::Never, |(_, reservation)| Forecast::Later(Box::new(reservation)))
     }
 
     pub(in crate::engine) fn has_place(&mut self, variant: &Variant) -> bool {

@@ -165,7 +165,7 @@ impl Engine {
                     return self.hold_for(
                         root,
                         Starver { gang, class, since, reconsider_at, is_stale: false },
-                        reservation,
+                        *reservation,
                     );
                 }
             }
