@@ -6,7 +6,7 @@ use super::ask::Ask;
 use super::gates::{Gate, Gauge, Reading};
 use super::line::Plea;
 use super::offer::{Offer, Variant};
-use super::preempt::Ouster;
+use super::preempt::{Claim, Ouster};
 use super::quota::{QueueId, Shortage, Sum};
 use super::relations::Surroundings;
 use super::solve::{Refusal, Solver};
@@ -31,6 +31,8 @@ pub struct Suit {
     pub passes: bool,
     /// It is starving, and may evict the preemptible gangs that were backfilled.
     pub evicts_guests: bool,
+    /// With it, the gang takes back from a hero's donors, and from nobody else.
+    pub claim: Option<Claim>,
 }
 
 /// Room that is charged to the cluster, and that is in no seat yet.
@@ -198,7 +200,7 @@ impl Engine {
         Ok(Grant { variant: variant.clone(), spots, claims, ouster: None })
     }
 
-    fn revoke(&mut self, Grant { variant, spots, .. }: Grant) {
+    pub(super) fn revoke(&mut self, Grant { variant, spots, .. }: Grant) {
         let ask = self.classes.ask(variant.class);
         for Spot { batch, node, count } in spots {
             self.cluster.charge(node, &ask.kinds[ask.batches[batch].kind].load, -(count as i32));

@@ -63,7 +63,10 @@ impl Engine {
         }
         let grant =
             self.with_opened(rights, |engine| engine.judge(&Suit { passes: true, ..suit.clone() }, offer, effort))?;
-        rights.iter().for_each(|holder| self.doubt_hold(holder));
+        for holder in rights {
+            self.doubt_hold(holder);
+            self.note_passed(holder, suit.gang);
+        }
         Ok(grant)
     }
 
@@ -92,7 +95,7 @@ impl Engine {
         bills.filter(|_| !is_pledged).for_each(|bill| held.add(&bill.sum, 1));
         let may_preempt = plea.preempts && self.awaited_by(gang).next().is_none();
         let evicts_guests = !self.reserves.guests.is_empty() && self.is_starving(gang);
-        Some(Suit { gang, rank, plea, held, is_pledged, may_preempt, passes: false, evicts_guests })
+        Some(Suit { gang, rank, plea, held, is_pledged, may_preempt, passes: false, evicts_guests, claim: None })
     }
 
     /// With the gang's holds free.

@@ -40,7 +40,7 @@ mod trial;
 mod usage;
 mod wake;
 
-pub use hero::{DonorShare, HeroPlan, HeroVictim, Order, Strength};
+pub use hero::{DonorShare, HeroPlan, HeroVictim, Order, Purpose, Strength};
 pub use preempt::Ground;
 pub use seats::Occupant;
 pub use usage::QueueUsage;

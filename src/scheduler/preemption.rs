@@ -38,7 +38,7 @@ impl Scheduler {
                 format!("it has priority {higher} in {own}, and this gang has {lower}")
             }
             Ground::InQueue => format!("it has the same priority in {own}, and was queued earlier"),
-            Ground::Reclaim | Ground::ReclaimWithinShare => {
+            Ground::Reclaim | Ground::ReclaimWithinShare | Ground::Claim => {
                 format!("{theirs} takes back quota that {own} had borrowed")
             }
             Ground::FairSharing => format!("{own} has a higher share of the cohort than {theirs}"),

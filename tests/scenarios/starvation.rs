@@ -145,3 +145,23 @@ fn a_stranded_gangs_replacement_gets_the_node_that_returns_or_else_the_rest_is_r
         assert_eq!((world.bound("train"), world.bound("newer")), bound);
     }
 }
+
+#[test]
+fn a_hold_that_the_quotas_owner_keeps_passing_is_dropped() {
+    let gang = |name: &str, size, queue| volcano_gang(name, size).in_volcano_queue(queue);
+    let queues = volcano_queue("a").and(volcano_queue("b"));
+    let mut world = World::new(nodes(4).and(queues).and(gang("a0", 1, "a")).and(gang("large", 4, "b")));
+    let mut most_at_once = 0;
+    for round in 1..40 {
+        world.pass(300);
+        world.create(gang(&format!("a{round}"), 1, "a"));
+        world.finish(&format!("a{}", round - 1));
+        world.create(gang(&format!("b{round}"), 1, "b"));
+        most_at_once = (1..=round).map(|own| world.bound(&format!("b{own}"))).sum::<usize>().max(most_at_once);
+        if world.bound(&format!("b{round}")) > 0 {
+            world.finish(&format!("b{round}"));
+        }
+    }
+    assert_eq!(world.bound("large"), 0);
+    assert!(most_at_once > 1, "the gangs that the hold kept waiting never got the idle nodes");
+}

@@ -14,7 +14,7 @@ use crate::engine::reserve::Holder;
 use crate::engine::residents::SeatId;
 use crate::engine::solve::Solver;
 use crate::engine::trial::Trial;
-use crate::model::{Amount, Code, IndexSet, Reason, format_amount};
+use crate::model::{Amount, Code, GangId, IndexSet, Reason, format_amount};
 
 const NAMED: usize = 4;
 
@@ -121,7 +121,7 @@ impl Engine {
     }
 
     /// Why no plan was found. It takes away one kind of obstacle after another until the gang fits.
-    pub(super) fn blockage(&mut self, order: &Order<'_>, variant: &Variant) -> Reason {
+    pub(super) fn blockage(&mut self, order: &Order<'_>, gang: GangId, variant: &Variant) -> Reason {
         let ask = self.classes.ask(variant.class).clone();
         let donors = self.donors(order, &ask.kinds[0].shape.rules, &need_of(&ask), false);
         let mut raid = Raid::new(self, &donors, order);
@@ -130,7 +130,7 @@ impl Engine {
             (0..raid.units.len()).filter(|&unit| order.may_evict && raid.units[unit].class.whole).collect();
         raid.take_all(&wholes, true);
         if !order.may_evict || !raid.engine.has_place(variant) {
-            return raid.engine.beyond_victims(order, variant, &donors);
+            return raid.engine.beyond_victims(order, gang, variant, &donors);
         }
         let resources: IndexSet<ResourceId> = donors.promised.positive().map(|(resource, _)| resource).collect();
         let Some(resource) = resources.get(&donors.main).or(resources.first()).copied() else {
@@ -163,9 +163,9 @@ impl Engine {
     }
 
     /// All that the policy may evict is lifted.
-    fn beyond_victims(&mut self, order: &Order<'_>, variant: &Variant, donors: &Donors) -> Reason {
+    fn beyond_victims(&mut self, order: &Order<'_>, gang: GangId, variant: &Variant, donors: &Donors) -> Reason {
         let (mut queues, mut of_others, mut of_heroes) = (IndexSet::default(), Vec::<SeatId>::new(), Vec::new());
-        for (_, tenant) in self.tenants.all.iter().filter(|_| order.may_evict) {
+        for (_, tenant) in self.tenants.all.iter().filter(|(own, _)| order.may_evict && *own != gang) {
             let Some((queue, terms)) = tenant.queue.zip(tenant.terms.as_ref()).filter(|_| tenant.staying > 0) else {
                 continue;
             };

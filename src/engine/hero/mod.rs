@@ -7,9 +7,11 @@
 //! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
 //! - `raid` takes victims and gives them back, `gather` chooses them node by node, `search` proves that with the solver,
 //!   and `refine` improves on it, as far as there is a `prospect`.
+//! - `claims` evens out what the donors have left.
 //! - `blocked` says what is in the way, and `stranded` who can't run beside the hero.
 
 mod blocked;
+mod claims;
 mod donors;
 mod estate;
 mod gather;
@@ -22,6 +24,7 @@ mod search;
 mod spares;
 mod start;
 mod stranded;
+mod victims;
 
 pub use estate::{Estate, Strength};
 
@@ -78,9 +81,20 @@ pub struct HeroVictim {
     pub whole: bool,
     /// Accelerators times milliseconds.
     pub lost: Amount,
-    pub is_for_spare: bool,
+    pub purpose: Purpose,
     /// It is preemptible, and was lent the policy's room.
     pub is_guest: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Hero,
+    Spare,
+    /// A waiting gang is owed the room. Its queue is a donor, or else was to give nothing.
+    Claim {
+        gang: GangId,
+        is_donor: bool,
+    },
 }
 
 /// A donor's nominal quota of the resource that the hero needs most.

@@ -60,7 +60,7 @@ impl Engine {
                     (!plan.victims.is_empty(), plan.victims.iter().map(|own| own.lost).sum::<i128>())
                 });
                 plan.map(|plan| HeroPlan { gang: Some(gang), ..plan })
-                    .ok_or_else(|| engine.blockage(order, &variants[0]))
+                    .ok_or_else(|| engine.blockage(order, gang, &variants[0]))
             })
         })
     }
@@ -74,10 +74,14 @@ impl Engine {
         let pattern = estate.pattern.clone().unwrap_or_else(Pattern::any_node);
         let need = sum(estate.claims.values().chain(self.presence(order.name).values().map(|own| &own.staying)));
         let donors = self.donors(order, &pattern.rules, &need, false);
-        self.as_it_will_be(order.name, |engine| {
+        let mut plan = self.as_it_will_be(order.name, |engine| {
             let draft = engine.draft(order, pattern);
             complete(draft, &mut Raid::new(engine, &donors, order), &donors)
-        })
+        });
+        if plan.victims.is_empty() && order.may_evict {
+            plan.victims = self.plan_claims(order, &donors);
+        }
+        plan
     }
 
     /// With the reservations open that the policy may use, and without the pods that are shutting down in time.
@@ -113,7 +117,7 @@ impl Engine {
         let mut raid = Raid::new(self, &donors, order);
         let (units, rooms) = place(raid.engine)
             .map(|rooms| (Vec::new(), rooms))
-            .or_else(|| raid.in_passes(order, |raid| raid.search(&ask, &outline, &place)))?;
+            .or_else(|| raid.in_passes(order, |raid| raid.search_without_guests(&ask, &outline, &place)))?;
         draft.victims = raid.victims(&units);
         draft.give(raid.engine, rooms);
         Some(complete(draft, &mut raid, &donors))

@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 
 use super::donors::{Donors, FULL};
-use super::{HeroVictim, Order};
+use super::{HeroVictim, Order, Purpose};
 use crate::engine::Engine;
 use crate::engine::amounts::{ResourceId, Room};
 use crate::engine::preempt::{Budgets, Candidate, Ground, Unit};
 use crate::engine::quota::Sum;
 use crate::engine::residents::SeatId;
 use crate::engine::tally::Tally;
-use crate::model::{Amount, GangId, HashMap, IndexMap, Name, Time};
+use crate::model::{Amount, GangId, HashMap, HashSet, Name, Time};
 
 /// Whom a search may take. Each is tried only if those before it found nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -291,39 +291,12 @@ impl<'a> Raid<'a> {
 
     /// The gangs of these units, in the order in which they were taken.
     pub fn victims(&self, units: &[usize]) -> Vec<HeroVictim> {
-        let mut seats = IndexMap::<GangId, usize>::default();
-        let mut victims: Vec<HeroVictim> = Vec::new();
-        let (wholes, singles): (Vec<usize>, Vec<usize>) = units.iter().partition(|&&unit| self.units[unit].class.whole);
-        for index in wholes.into_iter().chain(singles) {
-            let (unit, prey) = (&self.units[index], &self.prey[index]);
-            if self.is_for_spares && prey.is_preemptible {
-                continue;
-            }
-            let place = *seats.entry(unit.gang).or_insert(victims.len());
-            if place == victims.len() {
-                victims.push(HeroVictim {
-                    gang: unit.gang,
-                    queue: self.engine.quotas[unit.queue].key.clone(),
-                    pods: Vec::new(),
-                    whole: unit.class.whole,
-                    lost: 0,
-                    is_for_spare: self.is_for_spares,
-                    is_guest: prey.pass == Pass::Guests,
-                });
-            } else if victims[place].whole {
-                continue;
-            }
-            let checkpoint = self.engine.tenants.all[unit.gang].terms.as_ref().and_then(|terms| terms.checkpoint);
-            for resident in
-                unit.seats.iter().map(|&seat| &self.engine.residents[seat]).filter(|own| own.leaves_by.is_none())
-            {
-                let Some(pod) = resident.pod else { continue };
-                let millis =
-                    self.at.since(resident.since.max(checkpoint.unwrap_or(resident.since))).as_millis() as Amount;
-                victims[place].lost += resident.seat.load.request.accelerators().saturating_mul(millis);
-                victims[place].pods.push(pod);
-            }
-        }
+        let going = || units.iter().filter(|&&unit| !(self.is_for_spares && self.prey[unit].is_preemptible));
+        let guests: HashSet<GangId> =
+            going().filter(|&&unit| self.prey[unit].pass == Pass::Guests).map(|&unit| self.units[unit].gang).collect();
+        let purpose = if self.is_for_spares { Purpose::Spare } else { Purpose::Hero };
+        let mut victims = self.engine.hero_victims(going().map(|&unit| &self.units[unit]), self.at, purpose);
+        victims.iter_mut().for_each(|victim| victim.is_guest = guests.contains(&victim.gang));
         victims
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::raid::{Raid, Score};
+use super::raid::{Pass, Raid, Score};
 use crate::engine::Engine;
 use crate::engine::ask::Ask;
 use crate::engine::tally::{Tally, Want};
@@ -16,6 +16,32 @@ const MAX_PROOFS: usize = 8;
 const SMALL_HERO: u32 = 64;
 
 impl Raid<'_> {
+    /// Room that was only lent counts as idle, so its guests go before anybody else does.
+    pub fn search_without_guests(
+        &mut self,
+        ask: &Arc<Ask>,
+        outline: &Outline,
+        place: &impl Fn(&mut Engine) -> Option<Rooms>,
+    ) -> Option<(Vec<usize>, Rooms)> {
+        let is_guest = |unit: &usize| {
+            self.pass > Pass::Guests && self.prey[*unit].pass == Pass::Guests && self.units[*unit].class.whole
+        };
+        let mut guests: Vec<usize> = (0..self.units.len()).filter(is_guest).collect();
+        guests.retain(|&unit| self.try_take(unit));
+        let Some((mut units, rooms)) = self.search(ask, outline, place) else {
+            self.take_all(&guests, false);
+            // A guest may have used up what its donor has above its floor.
+            return if guests.is_empty() { None } else { self.search(ask, outline, place) };
+        };
+        units.extend(if ask.has_relations {
+            self.give_back(guests, |raid| place(raid.engine).is_some())
+        } else {
+            self.spare_beside(guests, &rooms)
+        });
+        let rooms = ask.has_relations.then(|| place(self.engine)).flatten().unwrap_or(rooms);
+        Some((units, rooms))
+    }
+
     /// The victims that the present pass allows, and the gang's place without them. They stay taken.
     pub fn search(
         &mut self,

@@ -1,5 +1,8 @@
 //! Who may be a victim at all, and on what ground.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use crate::engine::Engine;
 use crate::engine::admit::Suit;
 use crate::engine::quota::{Books, PairId, QueueId, Sum};
@@ -14,6 +17,8 @@ pub enum Ground {
     Reclaim,
     /// The same, if the preemptor's queue comes within its share by victims of its own.
     ReclaimWithinShare,
+    /// Its queue has more than a hero leaves it, and the preemptor's has less.
+    Claim,
     /// Its queue has more than its fair share.
     FairSharing,
     /// Both queues borrow, and it has the lower priority.
@@ -26,6 +31,13 @@ pub struct Candidate {
     pub gang: GangId,
     pub queue: QueueId,
     pub ground: Ground,
+}
+
+#[derive(Clone)]
+pub struct Claim {
+    pub among: Arc<BTreeSet<GangId>>,
+    /// What is promised is taken back whatever the queues' policies are, and from any tree.
+    pub is_promised: bool,
 }
 
 fn permits(policy: Victims, suit: &Suit, victim: &Tenancy) -> bool {
@@ -70,6 +82,9 @@ impl Engine {
     }
 
     pub(super) fn candidates(&self, suit: &Suit, total: &Sum, contested: &Sum, shares: &[Amount]) -> Vec<Candidate> {
+        if let Some(claim) = &suit.claim {
+            return self.debtors(suit, claim);
+        }
         let (queue, takers) = (suit.plea.queue, self.takers_of(suit.gang));
         let mut found = Vec::new();
         if self.may_preempt_at_all(suit, total) {
@@ -100,6 +115,25 @@ impl Engine {
         found
     }
 
+    fn debtors(&self, suit: &Suit, claim: &Claim) -> Vec<Candidate> {
+        let (quotas, own) = (&self.quotas, suit.plea.queue);
+        let candidate = |&gang: &GangId| {
+            let tenant = self.tenants.get(gang)?;
+            let (queue, terms) = tenant.queue.zip(tenant.terms.as_ref())?;
+            let is_reclaimable = || {
+                quotas[queue].root == quotas[own].root
+                    && quotas.apart_from(queue, own).all(|theirs| quotas[theirs].spec.reclaimable)
+                    && permits(quotas[own].spec.preemption.reclaim, suit, terms)
+            };
+            (queue != own && (claim.is_promised || is_reclaimable())).then_some(Candidate {
+                gang,
+                queue,
+                ground: Ground::Claim,
+            })
+        };
+        claim.among.iter().filter_map(candidate).collect()
+    }
+
     /// As in Kueue, a gang that must borrow whatever it evicts preempts only under a policy that is meant for that.
     pub(super) fn may_preempt_at_all(&self, suit: &Suit, total: &Sum) -> bool {
         let (queue, branch) = (suit.plea.queue, &self.quotas[suit.plea.queue]);
@@ -121,7 +155,7 @@ impl Engine {
             return found;
         }
         let borrows =
-            |own: &QueueId| quotas[*own].loose > 0 || contested.iter().any(|(pair, _)| quotas.slack(*own, pair) < 0);
+            |own: &QueueId| quotas[*own].loose > 0 || contested.iter().any(|(pair, _)| quotas.is_borrower(*own, pair));
         for (level, (own, parent)) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))).enumerate()
         {
             is_outranked |= quotas.is_entitled(own, total);

@@ -16,7 +16,7 @@ mod search;
 mod units;
 
 pub use budgets::Budgets;
-pub use candidates::{Candidate, Ground};
+pub use candidates::{Candidate, Claim, Ground};
 pub use units::Unit;
 
 use self::prospects::Lack;
@@ -42,7 +42,7 @@ const SHORTLIST: usize = 128;
 
 /// The victims of one preemption.
 pub struct Ouster {
-    units: Vec<Unit>,
+    pub units: Vec<Unit>,
     /// The seats that are being left anyway.
     leaving: Vec<SeatId>,
 }
@@ -67,7 +67,8 @@ impl Engine {
     ) -> Result<Ouster, Vec<Gate>> {
         let (queue, total) = (suit.plea.queue, &variant.total);
         let policy = self.quotas[queue].spec.preemption;
-        if policy.within == Victims::Never && policy.reclaim == Victims::Never && !suit.evicts_guests {
+        let has_others = suit.evicts_guests || suit.claim.is_some();
+        if policy.within == Victims::Never && policy.reclaim == Victims::Never && !has_others {
             return Err(Vec::new());
         }
         let has_own = self.own_candidates(suit).next().is_some();
@@ -75,7 +76,7 @@ impl Engine {
         let has_claim = suit.is_pledged || self.unclaimed_until > self.now && !self.leaving.is_empty();
         let reaches_out = self.reaches_other_queues(suit, total);
         let mut lack = Lack::default();
-        if has_own || has_claim || reaches_out || suit.evicts_guests {
+        if has_own || has_claim || reaches_out || has_others {
             if self.quotas.beyond_reach(queue, total).is_some() || self.never_fits(variant.class).is_some() {
                 return Err(vec![self.gate(Gauge::Nodes, 1)]);
             }

@@ -59,6 +59,7 @@ impl Search<'_> {
         });
         let is_allowed = is_fair
             && (!is_reclaimed || self.keeps_guarantee(index))
+            && (ground != Ground::Claim || !self.engine.quotas.is_below_floor(other))
             && (!self.pass.keeps_budgets || self.budgets.are_kept());
         if !is_allowed {
             self.take(index, false);
@@ -84,8 +85,14 @@ impl Search<'_> {
     fn still_borrows(&self, index: usize) -> bool {
         let (unit, quotas) = (&self.units[index], &self.engine.quotas);
         let bills = || unit.seats.iter().filter_map(|&seat| self.engine.residents[seat].bill.as_ref());
+        if unit.class.ground == Ground::Claim {
+            let is_over =
+                |own| bills().flat_map(|bill| bill.sum.iter()).any(|(pair, _)| quotas.is_above_cut_of(own, pair));
+            let mut path = quotas.apart_from(unit.queue, self.suit.plea.queue);
+            return path.all(|own| is_over(own) || own != unit.queue && quotas[own].parent.is_none());
+        }
         quotas.apart_from(unit.queue, self.suit.plea.queue).all(|own| {
-            unit.uses.iter().any(|(pair, _)| quotas.slack(own, pair) < 0)
+            unit.uses.iter().any(|(pair, _)| quotas.is_borrower(own, pair))
                 || quotas[own].is_shared()
                     && bills().all(|bill| bill.sum.iter().all(|(pair, _)| quotas.is_soft(own, pair)))
         })

@@ -61,7 +61,7 @@ impl Engine {
         }
         let is_for_room = |unit: &Unit| {
             contested == total
-                && matches!(unit.class.ground, Ground::InQueue | Ground::Backfill)
+                && matches!(unit.class.ground, Ground::InQueue | Ground::Backfill | Ground::Claim)
                 && !unit.seats.is_empty()
         };
         units.retain(|unit| !unit.uses.is_empty() || is_for_room(unit));

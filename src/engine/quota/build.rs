@@ -52,6 +52,7 @@ impl Quotas {
             key,
             spec,
             stated: None,
+            taken: Vec::new(),
             parent: None,
             root: id,
             children: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{QueueId, Quotas, UNLIMITED};
+use super::{PairId, QueueId, Quotas, Sum, UNLIMITED};
 use crate::engine::amounts::ResourceId;
 use crate::model::{Amount, Cut, Limits, Name, Queue, QueueKey, QueueTree, Quota, ResourceGroup};
 
@@ -52,6 +52,18 @@ fn limits_of<'a>(groups: &'a mut Vec<ResourceGroup>, cut: &Cut) -> &'a mut Limit
 impl Quotas {
     /// Notes in each cell what it would have on top without the cuts.
     pub(super) fn compare_with(&mut self, uncut: &Quotas) {
+        for cut in &self.cuts {
+            let path: Vec<QueueId> = self.find(&cut.queue).into_iter().flat_map(|queue| self.path(queue)).collect();
+            for queue in path {
+                let taken = &mut self.branches[queue].taken;
+                match taken.iter_mut().find(|(flavor, resource, _)| (flavor, resource) == (&cut.flavor, &cut.resource))
+                {
+                    Some((.., amount)) => *amount += cut.amount,
+                    None => taken.push((cut.flavor.clone(), cut.resource.clone(), cut.amount)),
+                }
+            }
+        }
+
         for (queue, before) in self.ids().zip(&uncut.branches) {
             self.branches[queue].stated = Some(before.spec.quota.clone());
             for (pair, before) in &before.cells {
@@ -89,6 +101,37 @@ impl Quotas {
             .filter(|(pair, _)| self.names(*pair).1 == *resource)
             .map(|(_, cell)| cell.after.gross)
             .sum()
+    }
+
+    fn taken(&self, queue: QueueId, pair: PairId) -> Amount {
+        let is_of_pair = |(flavor, resource, _): &&(Name, Name, Amount)| {
+            self.pairs.get_index(pair).is_some_and(|((own, _), name)| own == flavor && name == resource)
+        };
+        self[queue].taken.iter().find(is_of_pair).map_or(0, |(.., amount)| *amount)
+    }
+
+    /// Whether it would use more than its share even if no hero had any of that.
+    pub fn is_borrower(&self, queue: QueueId, pair: PairId) -> bool {
+        let slack = self.slack(queue, pair);
+        slack < 0 && slack + self.taken(queue, pair) < 0
+    }
+
+    pub fn is_above_cut_of(&self, queue: QueueId, pair: PairId) -> bool {
+        self.slack(queue, pair) < 0 && self.taken(queue, pair) > 0
+    }
+
+    /// Whether it uses more of anything than the heroes leave it.
+    pub fn is_above_cut(&self, queue: QueueId) -> bool {
+        self[queue].pairs().any(|pair| self.is_above_cut_of(queue, pair))
+    }
+
+    /// Whether the sum has something that the queue has a floor of, and would take it above none.
+    pub fn is_within_floor(&self, queue: QueueId, sum: &Sum) -> bool {
+        let asked = |cut: &Cut| {
+            sum.iter().filter(|(pair, _)| self.names(*pair).1 == cut.resource).map(|(_, own)| own).sum::<Amount>()
+        };
+        let mut floored = self.cuts_of(&self[queue].key).filter(|cut| cut.floor > 0 && asked(cut) > 0).peekable();
+        floored.peek().is_some() && floored.all(|cut| self.used_of(queue, &cut.resource) + asked(cut) <= cut.floor)
     }
 
     pub fn is_below_floor(&self, queue: QueueId) -> bool {

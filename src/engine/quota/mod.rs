@@ -100,6 +100,8 @@ pub struct Branch {
     pub spec: Queue,
     /// Its quota without the cuts, while there are any.
     stated: Option<Quota>,
+    /// What the cuts take from it and below it, by flavor and resource.
+    taken: Vec<(Name, Name, Amount)>,
     pub parent: Option<QueueId>,
     pub root: QueueId,
     pub children: Vec<QueueId>,

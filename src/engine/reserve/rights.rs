@@ -44,7 +44,7 @@ impl Engine {
         }
     }
 
-    fn could_take_back(&self, lane: &Lane, theirs: &Lane) -> bool {
+    pub(super) fn could_take_back(&self, lane: &Lane, theirs: &Lane) -> bool {
         let reclaims = lane.plea.preempts && self.quotas[lane.plea.queue].spec.preemption.reclaim == Victims::Any;
         lane.standing.height == 0
             && theirs.standing.height > 0

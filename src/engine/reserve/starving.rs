@@ -17,6 +17,8 @@ use crate::model::{GangId, HashMap, HashSet, Time};
 const LOOKS_WITHOUT_PAUSE: usize = 4000;
 const PAUSE_PER_LOOK: Duration = Duration::from_micros(10);
 const FIRST_RECONSIDERATION: Duration = Duration::from_secs(60);
+/// A gang rests for so many times as long as its hold kept nodes idle in vain.
+const REST_FACTOR: u32 = 4;
 
 #[derive(Default)]
 pub struct Starvation {
@@ -28,6 +30,8 @@ pub struct Starvation {
     hopeless: BTreeMap<QueueId, HashSet<GangId>>,
     /// The trees whose first gang could start at once. Another may yet take its room.
     ready: BTreeSet<QueueId>,
+    /// The gangs whose holds gathered nothing because others had a right to the room, and until when they get no other.
+    resting: BTreeMap<GangId, (Time, QueueId)>,
     /// The longest that a pod has run which ended while nodes were held.
     pub(super) longest_run: Duration,
     pub(super) looks: usize,
@@ -52,7 +56,15 @@ impl Engine {
     pub(in crate::engine) fn next_starvation(&self) -> Option<Time> {
         let (vigil, after) = (&self.line.vigil, self.starvation.hold_after?);
         let paused = (!vigil.unsettled.is_empty()).then_some(self.starvation.paused_until);
-        vigil.oldest_fresh().map(|since| since + after).into_iter().chain(paused).filter(|due| *due > self.now).min()
+        let rested = self.starvation.resting.values().map(|(until, _)| *until);
+        vigil
+            .oldest_fresh()
+            .map(|since| since + after)
+            .into_iter()
+            .chain(paused)
+            .chain(rested)
+            .filter(|due| *due > self.now)
+            .min()
     }
 
     /// The gang has started, or has left the line.
@@ -62,6 +74,22 @@ impl Engine {
             self.starvation.starvers.remove(&root);
             self.reserve(Holder::Starving(root), Reservation::default());
             self.line.vigil.unsettled.insert(root);
+        }
+    }
+
+    /// A gang of another queue has taken held room that it could have reclaimed. If the hold has by now outlasted its
+    /// first blockers, such gangs will go on passing it.
+    pub(in crate::engine) fn note_passed(&mut self, holder: &Holder, by: GangId) {
+        let Holder::Starving(root) = holder else { return };
+        let Some((starver, after)) = self.starvation.starvers.get(root).zip(self.starvation.hold_after) else { return };
+        let (gang, held_for) = (starver.gang, self.now.since(starver.since));
+        let reclaims =
+            self.line.lane_of(by).zip(self.line.lane_of(gang)).is_some_and(|(lane, theirs)| {
+                lane.plea.queue != theirs.plea.queue && self.could_take_back(lane, theirs)
+            });
+        if reclaims && held_for > after.max(2 * self.starvation.longest_run) {
+            self.starvation.resting.insert(gang, (self.now + held_for.saturating_mul(REST_FACTOR), *root));
+            self.end_starving(gang);
         }
     }
 
@@ -110,6 +138,8 @@ impl Engine {
     pub(in crate::engine) fn review_starving(&mut self) {
         let Some(after) = self.starvation.hold_after else { return };
         self.line.vigil.ripen(self.now - after);
+        let rested = self.starvation.resting.extract_if(.., |_, (until, _)| *until <= self.now);
+        self.line.vigil.unsettled.extend(rested.map(|(_, (_, root))| root));
         if !self.news.freed.is_empty() {
             let holders: Vec<Holder> =
                 self.reserves.starving().filter(|own| self.could_do_better(own)).cloned().collect();
@@ -180,6 +210,7 @@ impl Engine {
         for (queue, ticket @ (_, gang)) in self.line.vigil.overdue(root) {
             self.starvation.looks += 1;
             if hopeless.is_none_or(|own| !own.contains(&gang))
+                && !self.starvation.resting.contains_key(&gang)
                 && self.line.blocker_of(gang).is_none()
                 && let Some(lane) = self.line.lane_of(gang)
             {

@@ -8,7 +8,7 @@ use super::status::Toll;
 use super::victims::Served;
 use super::writes::Bulletin;
 use crate::api::Meta;
-use crate::engine::HeroPlan;
+use crate::engine::{HeroPlan, Purpose};
 use crate::model::{GangId, HeroPolicy, Name, NodeHold, PodId, Reason, Time};
 
 /// Where several policies name one queue, the least counts.
@@ -97,9 +97,9 @@ impl Campaign {
         self.plan.victims.iter().map(|victim| victim.gang).collect()
     }
 
-    /// Whether a gang still has to be evicted for the hero itself, as opposed to a spare.
+    /// Whether a gang still has to be evicted for the hero itself, as opposed to a spare or a claim.
     pub fn has_gangs_in_the_way(&self) -> bool {
-        self.plan.victims.iter().any(|victim| !victim.is_for_spare)
+        self.plan.victims.iter().any(|victim| victim.purpose == Purpose::Hero)
     }
 
     /// When the policy's window opens, if that is still to come.

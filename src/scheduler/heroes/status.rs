@@ -208,8 +208,7 @@ impl Scheduler {
             HeroPhase::Recovering => {
                 let until = campaign.fortunes.hold_until.filter(|_| campaign.plan.gang.is_none());
                 let until = until.map(|until| format!(" until {}", format_time(until))).unwrap_or_default();
-                let missing = count_of(size - present, "pod is", "pods are");
-                format!("{missing} missing, and room for all {size} is kept{until}.{}", outlook())
+                format!("The policy has {present} of {size} pods, and keeps its room{until}.{}", outlook())
             }
         }
     }

@@ -8,7 +8,7 @@ use super::fortunes::{TIME_TO_LEAVE, whole_second_from};
 use super::writes::Term;
 use crate::api::{EvictAt, Kind, Meta, ObjectKey, format_time};
 use crate::cache::{GangKey, Stage};
-use crate::engine::HeroVictim;
+use crate::engine::{HeroVictim, Purpose, Victim};
 use crate::model::{GangId, HashSet, HeroPolicy, Name, Time, count_of};
 use crate::scheduler::preemption::fate_in_words;
 use crate::scheduler::{Cause, Notice, Scheduler};
@@ -45,15 +45,15 @@ impl Campaign {
         due.filter(|_| self.bulletin.announces(self.id.as_ref(), victim.gang))
     }
 
-    /// Those in the hero's way go together, since it is the last of them that lets it start.
-    fn clearing_due(&self) -> Option<Time> {
-        let mut in_the_way = self.plan.victims.iter().filter(|victim| !victim.is_for_spare);
+    /// Those in one gang's way go together, since it is the last of them that lets it start.
+    fn clearing_due(&self, purpose: Purpose) -> Option<Time> {
+        let mut in_the_way = self.plan.victims.iter().filter(|victim| victim.purpose == purpose);
         in_the_way.try_fold(Time(i64::MIN), |latest, victim| Some(latest.max(self.due(victim)?)))
     }
 
     pub fn evictions_due(&self) -> impl Iterator<Item = Time> {
-        let for_spares = self.plan.victims.iter().filter(|victim| victim.is_for_spare);
-        for_spares.filter_map(|victim| self.due(victim)).chain(self.clearing_due())
+        let others = self.plan.victims.iter().filter(|victim| victim.purpose != Purpose::Hero);
+        others.filter_map(|victim| self.due(victim)).chain(self.clearing_due(Purpose::Hero))
     }
 }
 
@@ -72,7 +72,7 @@ impl Scheduler {
             if !campaign.needs_notice(victim) || !campaign.bulletin.announces(campaign.id.as_ref(), victim.gang) {
                 continue;
             }
-            let (is_new, taker) = (!campaign.notices.contains_key(&victim.gang), self.taker(campaign));
+            let (is_new, taker) = (!campaign.notices.contains_key(&victim.gang), self.taker(campaign, victim));
             let served = campaign.notices.entry(victim.gang).or_insert_with(|| Served::new(self.now, not_before));
             if policy.notice.is_zero() {
                 continue;
@@ -143,14 +143,19 @@ impl Scheduler {
         if campaign.season != Season::InForce || campaign.only_waits {
             return;
         }
-        let is_clearing = campaign.clearing_due().is_some_and(|due| due <= self.now);
+        let is_clearing = campaign.clearing_due(Purpose::Hero).is_some_and(|due| due <= self.now);
         let goes = |own: &HeroVictim| {
-            campaign.due(own).is_some_and(|due| due <= self.now) && (is_clearing || !campaign.needs_notice(own))
+            let due = if let Purpose::Claim { .. } = own.purpose {
+                campaign.clearing_due(own.purpose)
+            } else {
+                campaign.due(own)
+            };
+            due.is_some_and(|due| due <= self.now) && (is_clearing || !campaign.needs_notice(own))
         };
         let (going, staying): (Vec<_>, Vec<_>) = campaign.plan.victims.iter().cloned().partition(goes);
         campaign.plan.victims = staying;
-        let by = self.taker(campaign);
-        for victim in going {
+        for victim in self.pledge_claims(going) {
+            let by = self.taker(campaign, &victim);
             let Some(gang) = self.cache.gang(victim.gang) else { continue };
             let (pods, whole) = (victim.pods.len() as u32, victim.whole);
             let fate = fate_in_words(&self.cache, gang, whole, pods);
@@ -163,7 +168,7 @@ impl Scheduler {
                 whole,
                 &Cause { label: Cause::PREEMPTED, message: message.clone() },
             );
-            self.output.notices.push((victim.gang, Notice::Preempted { by: by.clone(), pods, whole, message }));
+            self.output.notices.push((victim.gang, Notice::Preempted { by, pods, whole, message }));
             let objects = campaign.notices.remove(&victim.gang).into_iter().flat_map(|served| served.objects);
             objects
                 .filter(|((kind, _), _)| *kind != Kind::Pod)
@@ -173,9 +178,32 @@ impl Scheduler {
         }
     }
 
-    /// The gang that the plan places, or else the policy.
-    fn taker(&self, campaign: &Campaign) -> GangKey {
-        let gang = campaign.plan.gang.and_then(|gang| self.cache.gang(gang));
+    /// Has the engine keep the room of these victims for the gangs that claim it, and gives those that must go.
+    fn pledge_claims(&mut self, victims: Vec<HeroVictim>) -> Vec<HeroVictim> {
+        let mut going = Vec::new();
+        for group in victims.chunk_by(|a, b| a.purpose == b.purpose) {
+            let Purpose::Claim { gang, is_donor } = group[0].purpose else {
+                going.extend_from_slice(group);
+                continue;
+            };
+            self.cache.touch(gang);
+            for Victim { gang, pods, whole, .. } in
+                self.engine.settle_claim(gang, is_donor, group.iter().map(|own| own.gang).collect())
+            {
+                going.extend(group.iter().find(|own| own.gang == gang).map(|own| HeroVictim {
+                    pods,
+                    whole,
+                    ..own.clone()
+                }));
+            }
+        }
+        going
+    }
+
+    /// The gang that gets the victim's room, or else the policy.
+    fn taker(&self, campaign: &Campaign, victim: &HeroVictim) -> GangKey {
+        let gang = if let Purpose::Claim { gang, .. } = victim.purpose { Some(gang) } else { campaign.plan.gang };
+        let gang = gang.and_then(|gang| self.cache.gang(gang));
         gang.map_or_else(|| GangKey::of(Kind::HeroPolicy, &campaign.meta), |gang| gang.key.clone())
     }
 
@@ -207,9 +235,14 @@ impl Scheduler {
 }
 
 fn purpose(policy: &str, victim: &HeroVictim, taker: &GangKey) -> String {
-    match () {
-        () if victim.is_for_spare => format!("for a spare node of HeroPolicy {policy}"),
-        () if taker.kind == Kind::HeroPolicy => format!("for the hero of HeroPolicy {policy}, which has lost a node"),
-        () => format!("for {taker}, the hero of HeroPolicy {policy}"),
+    match victim.purpose {
+        Purpose::Spare => format!("for a spare node of HeroPolicy {policy}"),
+        Purpose::Claim { .. } => {
+            format!("for {taker}, because {} uses more than HeroPolicy {policy} leaves it", victim.queue)
+        }
+        Purpose::Hero if taker.kind == Kind::HeroPolicy => {
+            format!("for the hero of HeroPolicy {policy}, which has lost a node")
+        }
+        Purpose::Hero => format!("for {taker}, the hero of HeroPolicy {policy}"),
     }
 }

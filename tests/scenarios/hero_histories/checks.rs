@@ -28,7 +28,7 @@ impl History {
             if let Some((_, policy)) = message.split_once("HeroPolicy p") {
                 self.judge(policy[..1].parse().unwrap(), eviction);
                 self.evictions += 1;
-                if eviction.by.starts_with('g') && !message.contains("spare") {
+                if eviction.by.starts_with('g') && message.contains("the hero of") {
                     self.owed.insert(index_of(&eviction.by), self.now());
                 }
             } else {

@@ -171,3 +171,14 @@ fn a_job_with_more_completions_keeps_its_nodes_between_pods() {
     world.finish("frontier");
     assert_eq!((world.running_of('a') + world.running_of('b'), world.hero_phase()), (4, "Idle"));
 }
+
+#[test]
+fn a_hero_whose_rack_has_no_other_node_is_told_so() {
+    let mut world = World::new(racks(&[3, 2]).and(volcano_queue("hero")));
+    let gang = tiered_gang("frontier", 3, hard(1)).in_volcano_queue("hero");
+    world.create(policy(json!({"queue": {"kind": "Queue"}, "namespaceSelector": {}})).and(gang));
+    let lost = world.fail_node_of("frontier");
+    world.remove(Kind::Pod, &lost);
+    world.create(member("frontier", "frontier-3"));
+    assert_mentions(&world.says("frontier"), &["NoTopologyFit"]);
+}

@@ -1,5 +1,6 @@
 //! HeroPolicies: who gives, who is warned, and what is kept through weeks of failures.
 
+mod claims;
 mod failures;
 mod notices;
 mod plans;

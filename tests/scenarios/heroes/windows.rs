@@ -97,3 +97,16 @@ fn a_dry_run_plans_for_the_time_at_which_its_window_opens() {
     world.create(policy(json!({"dryRun": true, "window": {"start": start}})).and(hero(3)));
     assert_mentions(world.hero_message(), &["evict 1 gang", &start]);
 }
+
+#[test]
+fn a_drained_node_that_is_lent_stays_in_the_plan() {
+    let mut world = full_cluster(2);
+    let window = json!({"start": world.date_in(3600)});
+    world.create(policy(json!({"window": window, "drainAhead": "1h", "notice": "5m"})).and(hero(3)));
+    ["a0", "a1"].iter().for_each(|job| world.finish(job));
+    world.create(queued_job("a-guest", 1, "a").annotation("scheduling.tutti.dev/preemptible", "true"));
+    world.pass(3599);
+    assert_eq!((world.bound("a-guest"), world.preemptions.len()), (1, 0));
+    world.pass(1);
+    assert_eq!((world.bound("frontier"), world.donors_of_victims().as_str()), (3, "ab"));
+}
