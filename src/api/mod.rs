@@ -61,7 +61,7 @@ use std::sync::Arc;
 use crate::model::{Labels, Name, Node};
 
 /// The definitions of every custom resource that Tutti reads.
-pub const CRDS: &str = include_str!("crds.yaml");
+pub const CRDS: &str = include_str!("../../deploy/chart/crds.yaml");
 
 #[derive(Clone, Debug)]
 pub struct Object {

@@ -1,6 +1,7 @@
 //! The `tutti` program, seen from outside, on a real control plane. `docs/testing.md` says how to add a story.
 
 mod bind_faults;
+mod chart;
 mod demo;
 mod differential;
 mod gangs;

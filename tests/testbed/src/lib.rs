@@ -8,6 +8,7 @@ mod api;
 mod binaries;
 mod cluster;
 mod credentials;
+mod helm;
 mod kubelets;
 mod locks;
 pub mod manifests;
@@ -21,6 +22,7 @@ mod wait;
 pub use api::Api;
 pub use binaries::Binaries;
 pub use cluster::Cluster;
+pub use helm::Helm;
 pub use kubelets::Kubelets;
 pub use locks::Port;
 pub use pod::{Condition, Pod};
@@ -31,6 +33,9 @@ pub use tutti::Tutti;
 pub use wait::{stays, wait_for, wait_until};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The repository's `deploy` folder.
+pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy");
 
 /// A failed assertion must not turn the clean-up that follows it into a second panic.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

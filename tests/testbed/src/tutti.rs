@@ -1,9 +1,9 @@
 //! Tutti as its users run it: a program with flags, files and routes.
 
 use std::ops::{Deref, DerefMut};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread;
+use std::{fs, thread};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -11,9 +11,10 @@ use ureq::Agent;
 use ureq::tls::RootCerts;
 
 use crate::api::loopback_agent;
+use crate::credentials::TUTTIS_CONTEXT;
 use crate::manifests::merge;
 use crate::wait::PATIENCE;
-use crate::{Port, Process, Sandbox, wait_until};
+use crate::{Port, Process, Sandbox, elements, wait_until};
 
 /// A running `tutti run`, which is also a [`Process`]. The end of its log is printed if the test panics.
 pub struct Tutti {
@@ -23,14 +24,20 @@ pub struct Tutti {
 }
 
 impl Tutti {
-    /// Starts `program run`, with `settings` merged into an empty `SchedulerConfiguration`.
+    /// Starts `program run`, with `settings` merged into an empty `SchedulerConfiguration`. With a kubeconfig from a
+    /// cluster or a proxy, it runs as the chart's service account.
     pub fn spawn(sandbox: &Sandbox, mut program: Command, kubeconfig: &Path, settings: &Value) -> Result<Self> {
         let mut config = json!({"apiVersion": "scheduling.tutti.dev/v1alpha1", "kind": "SchedulerConfiguration"});
         merge(&mut config, settings);
         let config = sandbox.write("tutti.json", config.to_string())?;
         let port = Port::reserve()?;
-        program.arg("run").arg("--kubeconfig").arg(kubeconfig).arg("--config").arg(config);
-        program.arg("--listen").arg(port.address().to_string());
+        program.arg("run").arg("--config").arg(config).arg("--listen").arg(port.address().to_string());
+        Self::spawn_as_given(sandbox, program, kubeconfig, port)
+    }
+
+    /// Starts a command that lacks only `--kubeconfig`, and whose `--listen` is `port`.
+    pub fn spawn_as_given(sandbox: &Sandbox, mut program: Command, kubeconfig: &Path, port: Port) -> Result<Self> {
+        program.arg("--kubeconfig").arg(with_tuttis_account(sandbox, kubeconfig)?);
         let process = sandbox.spawn("tutti", &mut program)?;
         Ok(Self { process, port, agent: loopback_agent(RootCerts::new_with_certs(&[])) })
     }
@@ -53,6 +60,16 @@ impl Tutti {
             self.is_ready()
         });
     }
+}
+
+/// A copy in which Tutti's context is the current one. A file without that context is used as it is.
+fn with_tuttis_account(sandbox: &Sandbox, kubeconfig: &Path) -> Result<PathBuf> {
+    let mut config: Value = serde_json::from_slice(&fs::read(kubeconfig).unwrap_or_default()).unwrap_or_default();
+    if !elements(&config["contexts"]).iter().any(|context| context["name"] == TUTTIS_CONTEXT) {
+        return Ok(kubeconfig.to_owned());
+    }
+    config["current-context"] = TUTTIS_CONTEXT.into();
+    sandbox.write("kubeconfig", config.to_string())
 }
 
 impl Deref for Tutti {

@@ -5,16 +5,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::KUBERNETES_VERSION;
-
 pub(super) const CLIENTS: [&str; 3] = ["micromamba", "mamba", "conda"];
 
-pub(super) fn install(client: &Path, prefix: &Path) -> Result<()> {
+pub(super) fn install(client: &Path, prefix: &Path, packages: &[String]) -> Result<()> {
     let output = Command::new(client)
         .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(prefix)
-        .args(["kubernetes-server", "kubernetes-client"].map(|package| format!("{package}={KUBERNETES_VERSION}")))
-        .arg("etcd")
+        .args(packages)
         .output()
         .with_context(|| format!("cannot run {}", client.display()))?;
     let complaint = String::from_utf8_lossy(&output.stderr);

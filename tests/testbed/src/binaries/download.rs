@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +12,7 @@ use ring::digest;
 use ureq::Agent;
 use ureq::tls::RootCerts;
 
-use super::{KUBERNETES_PROGRAMS, KUBERNETES_VERSION};
+use super::{HELM_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION};
 use crate::api::tls_trusting;
 use crate::hex;
 use crate::wait::PATIENCE;
@@ -26,6 +26,7 @@ pub(super) struct Releases {
     kubernetes_url: String,
     etcd_url: String,
     etcd_archive: String,
+    helm_url: String,
 }
 
 impl Releases {
@@ -44,22 +45,32 @@ impl Releases {
             kubernetes_url: format!("https://dl.k8s.io/release/v{KUBERNETES_VERSION}/bin/linux/{arch}"),
             etcd_url: format!("https://github.com/etcd-io/etcd/releases/download/v{ETCD_VERSION}"),
             etcd_archive: format!("etcd-v{ETCD_VERSION}-linux-{arch}.tar.gz"),
+            helm_url: format!("https://get.helm.sh/helm-v{HELM_VERSION}-linux-{arch}.tar.gz"),
         })
     }
 
     pub(super) fn install(&self, prefix: &Path) -> Result<()> {
-        let bin = prefix.join("bin");
-        fs::create_dir_all(&bin).with_context(|| format!("cannot make {}", bin.display()))?;
+        let bin = make_bin(prefix)?;
         for name in KUBERNETES_PROGRAMS {
             let url = format!("{}/{name}", self.kubernetes_url);
-            let checksum = self.read(&format!("{url}.sha256"))?;
-            let program = self.download(&url, checksum.split_whitespace().next().unwrap_or_default(), prefix)?;
+            let program = self.download(&url, &self.checksum(&format!("{url}.sha256"))?, prefix)?;
             write_program(program, &bin.join(name))?;
         }
         let checksums = self.read(&format!("{}/SHA256SUMS", self.etcd_url))?;
         let checksum = checksum_of(&self.etcd_archive, &checksums)?;
         let archive = self.download(&format!("{}/{}", self.etcd_url, self.etcd_archive), checksum, prefix)?;
-        unpack_etcd(archive, &bin.join("etcd"))
+        unpack(archive, "etcd", &bin)
+    }
+
+    pub(super) fn install_helm(&self, prefix: &Path) -> Result<()> {
+        let bin = make_bin(prefix)?;
+        let checksum = self.checksum(&format!("{}.sha256sum", self.helm_url))?;
+        unpack(self.download(&self.helm_url, &checksum, prefix)?, "helm", &bin)
+    }
+
+    /// From a file that has only one, with or without a name after it.
+    fn checksum(&self, url: &str) -> Result<String> {
+        Ok(self.read(url)?.split_whitespace().next().unwrap_or_default().to_owned())
     }
 
     fn read(&self, url: &str) -> Result<String> {
@@ -103,14 +114,20 @@ fn checksum_of<'a>(name: &str, checksums: &'a str) -> Result<&'a str> {
     Ok(entry.with_context(|| format!("no checksum is published for {name}"))?.0)
 }
 
-fn unpack_etcd(archive: File, destination: &Path) -> Result<()> {
+fn make_bin(prefix: &Path) -> Result<PathBuf> {
+    let bin = prefix.join("bin");
+    fs::create_dir_all(&bin).with_context(|| format!("cannot make {}", bin.display()))?;
+    Ok(bin)
+}
+
+fn unpack(archive: File, program: &str, bin: &Path) -> Result<()> {
     for entry in tar::Archive::new(GzDecoder::new(archive)).entries()? {
         let entry = entry?;
-        if entry.header().entry_type().is_file() && entry.path()?.ends_with("etcd") {
-            return write_program(entry, destination);
+        if entry.header().entry_type().is_file() && entry.path()?.ends_with(program) {
+            return write_program(entry, &bin.join(program));
         }
     }
-    bail!("etcd's archive has no program named etcd")
+    bail!("the archive has no program named {program}")
 }
 
 fn write_program(mut contents: impl Read, destination: &Path) -> Result<()> {
@@ -141,21 +158,27 @@ mod tests {
         hex(digest::digest(&digest::SHA256, bytes).as_ref())
     }
 
-    /// Files laid out like the releases. Each program's contents are its name.
-    fn site() -> Site {
+    fn archive_of(names: [&str; 2]) -> Vec<u8> {
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        for name in ["etcdctl", "etcd"] {
+        for name in names {
             let mut header = tar::Header::new_gnu();
             header.set_size(name.len() as u64);
-            archive.append_data(&mut header, format!("etcd-linux/{name}"), name.as_bytes()).unwrap();
+            archive.append_data(&mut header, format!("linux/{name}"), name.as_bytes()).unwrap();
         }
-        let archive = archive.into_inner().unwrap().finish().unwrap();
+        archive.into_inner().unwrap().finish().unwrap()
+    }
+
+    /// Files laid out like the releases. Each program's contents are its name.
+    fn site() -> Site {
+        let (archive, helm) = (archive_of(["etcdctl", "etcd"]), archive_of(["LICENSE", "helm"]));
         let checksums = format!("{}  other.zip\n{}  etcd.tar.gz\n", sha256(b"other"), sha256(&archive));
         let mut site = Site::from([("/etcd.tar.gz".into(), archive), ("/SHA256SUMS".into(), checksums.into())]);
         for name in KUBERNETES_PROGRAMS {
             site.insert(format!("/{name}"), name.into());
             site.insert(format!("/{name}.sha256"), sha256(name.as_bytes()).into());
         }
+        site.insert("/helm.tar.gz.sha256sum".into(), format!("{}  helm.tar.gz\n", sha256(&helm)).into());
+        site.insert("/helm.tar.gz".into(), helm);
         site
     }
 
@@ -178,10 +201,10 @@ mod tests {
             }
         });
         let agent = Agent::config_builder().proxy(None).build().into();
-        let releases =
-            Releases { agent, kubernetes_url: url.clone(), etcd_url: url, etcd_archive: "etcd.tar.gz".into() };
+        let (helm_url, etcd_archive) = (format!("{url}/helm.tar.gz"), "etcd.tar.gz".into());
+        let releases = Releases { agent, kubernetes_url: url.clone(), etcd_url: url, etcd_archive, helm_url };
         let prefix = tempdir().unwrap();
-        let outcome = releases.install(prefix.path());
+        let outcome = releases.install(prefix.path()).and_then(|()| releases.install_helm(prefix.path()));
         (prefix, outcome)
     }
 
@@ -192,11 +215,14 @@ mod tests {
         let binaries = Binaries::find(&[prefix.path().join("bin")]).unwrap();
         assert_eq!(fs::read_to_string(binaries.etcd).unwrap(), "etcd");
         assert_eq!(fs::read_to_string(binaries.api_server).unwrap(), "kube-apiserver");
+        assert_eq!(fs::read_to_string(prefix.path().join("bin/helm")).unwrap(), "helm");
     }
 
     #[test]
     fn a_damaged_download_is_never_installed() {
-        for (download, program) in [("/kubectl", "bin/kubectl"), ("/etcd.tar.gz", "bin/etcd")] {
+        for (download, program) in
+            [("/kubectl", "bin/kubectl"), ("/etcd.tar.gz", "bin/etcd"), ("/helm.tar.gz", "bin/helm")]
+        {
             let mut site = site();
             site.get_mut(download).unwrap().push(0);
             let (prefix, outcome) = install_from(site);

@@ -1,4 +1,4 @@
-//! Finds the programs of a control plane, or installs them in the user's cache.
+//! Finds the programs of a control plane and Helm, or installs them in the user's cache.
 
 mod conda;
 mod download;
@@ -8,13 +8,14 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use self::download::Releases;
 use crate::locks::{cache_folder, lock_file};
 
 const KUBERNETES_VERSION: &str = "1.34.3";
 const KUBERNETES_PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+const HELM_VERSION: &str = "4.2.0";
 const ASSETS_VARIABLE: &str = "KUBEBUILDER_ASSETS";
 
 /// Where each program is.
@@ -35,7 +36,7 @@ impl Binaries {
         if let Some(assets) = &assets {
             ensure!(assets.is_dir(), "{ASSETS_VARIABLE} is {}, which is not a folder", assets.display());
         }
-        let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        let path = search_path();
         let everywhere: Vec<_> = assets.iter().chain(&path).cloned().collect();
         Self::find(&everywhere).or_else(|missing| {
             if assets.is_some() {
@@ -44,7 +45,7 @@ impl Binaries {
             let prefix = cache_folder()?.join(format!("kubernetes-{KUBERNETES_VERSION}"));
             let lock = lock_file("install")?;
             lock.lock()?;
-            install_once(&prefix, |prefix| install(prefix, &path))
+            install_once(&prefix, Self::find, |prefix| install_control_plane(prefix, &path))
         })
     }
 
@@ -61,41 +62,77 @@ impl Binaries {
     }
 }
 
+/// Looks on `PATH`, and else installs it as [`Binaries::obtain`] does.
+pub(crate) fn obtain_helm() -> Result<PathBuf> {
+    let find = |folders: &[PathBuf]| find_program("helm", folders).context("helm is missing");
+    let path = search_path();
+    find(&path).or_else(|_| {
+        let prefix = cache_folder()?.join(format!("helm-{HELM_VERSION}"));
+        let lock = lock_file("install-helm")?;
+        lock.lock()?;
+        install_once(&prefix, find, |prefix| {
+            eprintln!("Installing Helm {HELM_VERSION} in {} (once).", prefix.display());
+            let packages = [format!("kubernetes-helm={HELM_VERSION}")];
+            install(prefix, &path, &packages, Releases::install_helm)
+                .map_err(|error| anyhow!("{error:#}. Install micromamba, or put helm on PATH"))
+        })
+    })
+}
+
+fn search_path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
+}
+
 fn find_program(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
     let is_program = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
     folders.iter().map(|folder| folder.join(name)).find(|path| path.metadata().is_ok_and(is_program))
 }
 
 /// An installation counts only once it is marked complete, so one that was interrupted is done again.
-fn install_once(prefix: &Path, install: impl FnOnce(&Path) -> Result<()>) -> Result<Binaries> {
+fn install_once<T>(
+    prefix: &Path,
+    find: impl Fn(&[PathBuf]) -> Result<T>,
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<T> {
     let (marker, bin) = (prefix.join("complete"), [prefix.join("bin")]);
     if marker.exists()
-        && let Ok(binaries) = Binaries::find(&bin)
+        && let Ok(found) = find(&bin)
     {
-        return Ok(binaries);
+        return Ok(found);
     }
     clear(prefix)?;
     install(prefix)?;
-    let binaries = Binaries::find(&bin).with_context(|| format!("after installing in {}", prefix.display()))?;
+    let found = find(&bin).with_context(|| format!("after installing in {}", prefix.display()))?;
     File::create(marker)?;
-    Ok(binaries)
+    Ok(found)
 }
 
-fn install(prefix: &Path, path: &[PathBuf]) -> Result<()> {
+fn install_control_plane(prefix: &Path, path: &[PathBuf]) -> Result<()> {
     eprintln!("Installing Kubernetes {KUBERNETES_VERSION} and etcd in {} (once, about 700 MB).", prefix.display());
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}"));
+    install(prefix, path, &[server, client, "etcd".to_owned()], Releases::install).map_err(|error| {
+        let programs = KUBERNETES_PROGRAMS.join(", ");
+        anyhow!("{error:#}. Install micromamba, or set {ASSETS_VARIABLE} to a folder with etcd, {programs}")
+    })
+}
+
+/// From conda-forge's `packages` if a conda client is on `path`, else with `download`.
+fn install(
+    prefix: &Path,
+    path: &[PathBuf],
+    packages: &[String],
+    download: fn(&Releases, &Path) -> Result<()>,
+) -> Result<()> {
     if let Some(client) = conda::CLIENTS.iter().find_map(|name| find_program(name, path)) {
-        let Err(error) = conda::install(&client, prefix) else { return Ok(()) };
+        let Err(error) = conda::install(&client, prefix, packages) else { return Ok(()) };
         eprintln!("{error:#}\nTrying the official releases instead.");
         clear(prefix)?;
     }
-    if let Err(error) = Releases::official(env::consts::OS, env::consts::ARCH).and_then(|from| from.install(prefix)) {
+    let outcome = Releases::official(env::consts::OS, env::consts::ARCH).and_then(|from| download(&from, prefix));
+    if outcome.is_err() {
         clear(prefix)?;
-        bail!(
-            "{error:#}. Install micromamba, or set {ASSETS_VARIABLE} to a folder with etcd, {}",
-            KUBERNETES_PROGRAMS.join(", ")
-        );
     }
-    Ok(())
+    outcome
 }
 
 fn clear(prefix: &Path) -> Result<()> {
@@ -107,6 +144,7 @@ fn clear(prefix: &Path) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use anyhow::bail;
     use tempfile::tempdir;
 
     use super::*;
@@ -141,15 +179,16 @@ mod tests {
     fn an_interrupted_installation_is_done_again_and_a_complete_one_is_not() {
         let root = tempdir().unwrap();
         let prefix = root.path().join("kubernetes");
-        let interrupted = install_once(&prefix, |prefix| put_everything(prefix).and_then(|()| bail!("interrupted")));
+        let interrupted =
+            install_once(&prefix, Binaries::find, |prefix| put_everything(prefix).and_then(|()| bail!("interrupted")));
         assert!(interrupted.is_err());
 
         let mut began_afresh = false;
-        let again = install_once(&prefix, |prefix| {
+        let again = install_once(&prefix, Binaries::find, |prefix| {
             began_afresh = !prefix.exists();
             put_everything(prefix)
         });
         assert!(again.is_ok() && began_afresh);
-        install_once(&prefix, |_| bail!("it was installed already")).unwrap();
+        install_once(&prefix, Binaries::find, |_| bail!("it was installed already")).unwrap();
     }
 }

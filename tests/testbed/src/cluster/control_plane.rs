@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
+use super::account::Audit;
 use crate::api::JSON;
 use crate::credentials::Credentials;
 use crate::manifests::merge;
@@ -23,6 +24,7 @@ pub(super) struct ControlPlane {
     pub(super) etcd: Process,
     api_server_command: Command,
     pub(super) api: Api,
+    pub(super) audit: Audit,
     pub(super) binaries: Binaries,
     pub(super) credentials: Credentials,
     pub(super) kubeconfig: PathBuf,
@@ -49,6 +51,7 @@ impl ControlPlane {
         )?;
         wait_until_up(&mut etcd, || TcpStream::connect(etcd_address).is_ok())?;
 
+        let audit = Audit::new(sandbox)?;
         let mut api_server_command = Command::new(&binaries.api_server);
         api_server_command
             .arg(format!("--etcd-servers=http://{etcd_address}"))
@@ -59,6 +62,7 @@ impl ControlPlane {
             .arg(flag("tls-private-key-file", &credentials.key_file))
             .arg(flag("token-auth-file", &credentials.token_file))
             .arg("--authorization-mode=RBAC")
+            .args(audit.flags())
             .arg("--service-account-issuer=testbed")
             .arg(flag("service-account-key-file", &credentials.certificate_file))
             .arg(flag("service-account-signing-key-file", &credentials.key_file))
@@ -80,6 +84,7 @@ impl ControlPlane {
             etcd,
             api_server_command,
             api,
+            audit,
             binaries,
             credentials,
             kubeconfig,

@@ -1,5 +1,6 @@
 //! A cluster, and what a test does to it.
 
+mod account;
 mod control_plane;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +17,8 @@ use crate::locks::Seat;
 use crate::manifests::{GANG_LABEL, Objects};
 use crate::{Api, Binaries, Condition, Kubelets, Pod, Process, Proxy, Sandbox, elements, text, wait_for, wait_until};
 
-/// A control plane with imitation kubelets. Dropping it ends everything, and panics if a node was ever overcommitted.
+/// A control plane with imitation kubelets. Dropping it ends everything, and panics if a node was ever overcommitted,
+/// or if Tutti's account lacked a right.
 pub struct Cluster {
     // Fields are dropped from the top.
     kubelets: Kubelets,
@@ -34,13 +36,34 @@ fn or_panic<T>(result: Result<T>) -> T {
 }
 
 impl Cluster {
+    /// With Tutti's account and rights, and its empty Lease, Secret and webhook configuration, from `deploy/tutti.yaml`.
     pub fn start() -> Result<Self> {
+        let mut cluster = Self::start_bare()?;
+        account::install(cluster.api())?;
+        cluster.run_tutti_as(account::NAMESPACE, account::NAME);
+        Ok(cluster)
+    }
+
+    /// With nothing of Tutti's, for tests that install it.
+    pub fn start_bare() -> Result<Self> {
         let binaries = Binaries::obtain()?;
         let seat = Seat::take()?;
         let sandbox = Sandbox::new()?;
         let control_plane = ControlPlane::start(binaries, &sandbox)?;
         let kubelets = Kubelets::start(&control_plane.api);
         Ok(Self { kubelets, control_plane, sandbox, _seat: seat })
+    }
+
+    /// Makes this service account the one that Tutti runs as, in kubeconfigs and proxies from now on.
+    #[track_caller]
+    pub fn run_tutti_as(&mut self, namespace: &str, name: &str) {
+        self.control_plane.credentials.tuttis_token = Some(or_panic(account::token(self.api(), namespace, name)));
+        self.control_plane.kubeconfig = self.kubeconfig_for(&self.api().server);
+    }
+
+    /// What Tutti's account has been refused since the last call, and still may not do. For tests that expect it.
+    pub fn take_missing_rights(&mut self) -> Vec<String> {
+        self.control_plane.audit.take_missing_rights(&self.control_plane.api)
     }
 
     pub fn api(&self) -> &Api {
@@ -51,6 +74,7 @@ impl Cluster {
         &self.control_plane.binaries
     }
 
+    /// The administrator's. A [`Tutti`](crate::Tutti) that is given it switches to its own account.
     pub fn kubeconfig(&self) -> &Path {
         &self.control_plane.kubeconfig
     }
@@ -231,7 +255,9 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
+        let missing = self.take_missing_rights();
         if thread::panicking() {
+            missing.iter().for_each(|right| eprintln!("the chart doesn't let Tutti {right}"));
             return self.record_objects();
         }
         let overcommits = self.kubelets.take_overcommits();
@@ -239,5 +265,6 @@ impl Drop for Cluster {
             self.record_objects();
             panic!("nodes were overcommitted: {overcommits:#?}");
         }
+        assert!(missing.is_empty(), "the chart doesn't let Tutti {missing:#?}");
     }
 }

@@ -683,6 +683,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: heropolicies.scheduling.tutti.dev
+  labels: {app.kubernetes.io/name: tutti}
 spec:
   group: scheduling.tutti.dev
   scope: Cluster

@@ -1,0 +1,134 @@
+{{- if .Values.enabled }}
+{{- $image := .Values.image }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "tutti.metadata" (list . "") | nindent 2 }}
+data:
+  config.yaml: |
+    {{- include "tutti.config" . | nindent 4 }}
+---
+# Tutti fills it in, and so needs no right to create Leases.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  {{- include "tutti.metadata" (list . "") | nindent 2 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "tutti.metadata" (list . "") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "tutti.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "tutti.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- $checksum := dict "checksum/config" (include "tutti.config" . | sha256sum) }}
+        {{- merge $checksum .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ .Values.name | quote }}
+      priorityClassName: {{ .Values.priorityClassName | default .Values.name | quote }}
+      # The sleep below, and up to 20 s to finish the gangs that are being bound.
+      terminationGracePeriodSeconds: 40
+      enableServiceLinks: false
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{ $field }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                matchLabelKeys: [pod-template-hash]
+                labelSelector:
+                  matchLabels:
+                    {{- include "tutti.selector" . | nindent 20 }}
+      {{- end }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: tutti
+          {{- if $image.digest }}
+          image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
+          {{- else }}
+          image: {{ printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion | toString) | quote }}
+          {{- end }}
+          imagePullPolicy: {{ $image.pullPolicy }}
+          args:
+            - run
+            - --config=/etc/tutti/config.yaml
+            - --name={{ .Values.name }}
+            - --namespace={{ include "tutti.namespace" . }}
+            - --leader-elect
+            - --listen=:{{ .Values.healthPort }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-listen=:{{ .Values.webhook.port }}
+            - --webhook-service={{ .Values.name }}-webhook:{{ .Values.webhook.port }}
+            {{- end }}
+          {{- with .Values.logLevel }}
+          env:
+            - {name: RUST_LOG, value: {{ quote . }}}
+          {{- end }}
+          ports:
+            - {name: health, containerPort: {{ .Values.healthPort }}}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: {{ .Values.webhook.port }}}
+            {{- end }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # Patient, since all replicas list again at once after the API server restarts, and the webhook needs one.
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 12
+          {{- if .Values.webhook.enabled }}
+          # Lets the Service drop the pod before it stops answering.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          {{- end }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/tutti, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: {{ .Values.name | quote }}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "tutti.metadata" (list . "") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "tutti.selector" . | nindent 6 }}
+{{- if not .Values.priorityClassName }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  {{- include "tutti.clusterMetadata" (list . "") | nindent 2 }}
+value: 1000000000
+description: For Tutti's own pods.
+{{- end }}
+{{- end }}

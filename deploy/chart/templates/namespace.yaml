@@ -1,0 +1,14 @@
+{{- if .Values.enabled }}
+{{- $name := include "tutti.namespace" . }}
+{{- if ne $name .Release.Namespace }}
+{{- $found := lookup "v1" "Namespace" "" $name }}
+{{- if or (not $found) (include "tutti.owns" (list . $found)) }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ $name | quote }}
+  labels:
+    {{- include "tutti.selector" . | nindent 4 }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,46 @@
+{{- /*
+Helm refuses a release that has an object of a kind which is not served yet. So while the chart is creating a kind's
+CRD, that kind's objects are hooks, marked as this release's. The next upgrade adopts them as ordinary objects.
+*/}}
+{{- if .Values.enabled }}
+{{- $mark := "scheduling.tutti.dev/made-by-hook" }}
+{{- $seesCluster := include "tutti.seesCluster" . }}
+{{- range $map, $type := include "tutti.kinds" . | fromYaml }}
+{{- $objects := include "tutti.objects" (list $ $map) | fromYaml }}
+{{- $isServed := $.Capabilities.APIVersions.Has (printf "%s/%s" $type.apiVersion $type.kind) }}
+
+{{- range $object := $objects }}
+{{- if and $seesCluster (not $isServed) $.Values.crds.install }}
+---
+{{ include "tutti.deletion" (list $object "pre-delete") }}
+{{- $notes := dict $mark (toJson $object | sha256sum) "helm.sh/hook" "post-install,post-upgrade,post-rollback"
+      "meta.helm.sh/release-name" $.Release.Name "meta.helm.sh/release-namespace" $.Release.Namespace }}
+{{- $labels := dict "app.kubernetes.io/managed-by" "Helm" }}
+{{- $object = merge (dict "metadata" (dict "annotations" $notes "labels" $labels)) $object }}
+{{- end }}
+---
+{{ toYaml $object }}
+{{- end }}
+
+{{- /*
+The adopting upgrade doesn't know of objects that have left the values. Without server-side apply (Helm 3), it misses
+changes too, so there a changed object is deleted and made again.
+*/}}
+{{- if and $seesCluster $isServed $.Release.IsUpgrade }}
+{{- range $found := (lookup $type.apiVersion $type.kind "" "").items }}
+{{- $checksum := dig "metadata" "annotations" $mark "" $found }}
+{{- if and $checksum (include "tutti.owns" (list $ $found)) }}
+{{- $wanted := get $objects (printf "%s/%s" ($found.metadata.namespace | default "") $found.metadata.name) }}
+{{- $isApplied := false }}
+{{- range $found.metadata.managedFields }}
+{{- $isApplied = or $isApplied (and (eq .operation "Apply") (not .subresource)) }}
+{{- end }}
+{{- if or (not $wanted) (and (not $isApplied) (ne $checksum (toJson $wanted | sha256sum))) }}
+---
+{{ include "tutti.deletion" (list $found "pre-upgrade") }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,89 @@
+{{- if .Values.enabled }}
+{{- $config := include "tutti.config" . | fromYaml }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "tutti.metadata" (list . "") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "tutti.clusterMetadata" (list . "") | nindent 2 }}
+rules:
+  # What it reads
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes, limitranges]
+    verbs: [list, watch]
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, list, watch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, localqueues, cohorts, resourceflavors, workloadpriorityclasses, topologies]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies], verbs: [list, watch]}
+  # Binding, evicting and holding
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [patch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [patch]}
+  # Status
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies/status], verbs: [patch]}
+  {{- if dig "writeQueueStatus" true $config }}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, localqueues/status, cohorts/status], verbs: [patch]}
+  {{- end }}
+  {{- if .Values.webhook.enabled }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ .Values.name | quote }}]
+    verbs: [get, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "tutti.clusterMetadata" (list . "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .Values.name | quote }}}
+subjects:
+  - {{ include "tutti.account" . | indent 4 | trim }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "tutti.metadata" (list . "") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .Values.name | quote }}]
+    verbs: [get, watch, update]
+  {{- if .Values.webhook.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: ["{{ .Values.name }}-webhook"]
+    verbs: [get, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "tutti.metadata" (list . "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Values.name | quote }}}
+subjects:
+  - {{ include "tutti.account" . | indent 4 | trim }}
+{{- end }}

@@ -1,0 +1,87 @@
+# Every value, at its default. An unknown one is an error. docs/install.md is the guide.
+
+# false renders nothing, and creates no CRD.
+enabled: true
+
+# `reana` puts values-reana.yaml under the values that you give. It is for parent charts, which can't pass a file.
+preset: ""
+
+# Names the Deployment, the Lease, the roles and the webhook.
+name: tutti
+
+# Where Tutti runs. The webhook leaves this namespace out, so no queued work can run there. The chart creates it if
+# it is missing. Default: the release's namespace; but tutti-system in a subchart, or if that is `default`.
+namespace: ""
+
+# No image is published. Build one with deploy/Dockerfile.
+image:
+  repository: tutti
+  # Default: the chart's appVersion.
+  tag: ""
+  # Such as sha256:0123…; it wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads, and the others stand by. All serve the webhook.
+replicas: 2
+
+# The SchedulerConfiguration. scheduler-config/default.yaml explains every setting.
+config: {}
+
+webhook:
+  # Gives queue-labelled workloads and PodGroup members to Tutti. Without it, they must set schedulerName.
+  enabled: true
+  port: 10271
+# For /healthz and /readyz.
+healthPort: 10270
+# RUST_LOG, such as debug.
+logLevel: ""
+
+crds:
+  # Creates those that the cluster lacks. None is ever changed or deleted.
+  install: true
+rbac:
+  # Adds PodGroups and LocalQueues to the built-in roles view, edit and admin.
+  aggregate: true
+flowSchemas:
+  # Gives Tutti kube-scheduler's standing at the API server, and keeps its Lease from queueing behind its binds.
+  enabled: true
+
+# Default: a PriorityClass of the chart's own, with the highest value that is not reserved for the system.
+priorityClassName: ""
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+nodeSelector: {}
+tolerations: []
+# Default: replicas prefer different nodes.
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# Each of the maps below goes from an object's name to its spec. values-example.yaml uses them all.
+resourceFlavors: {}
+topologies: {}
+# In a cohort or a ClusterQueue, `flavor: NAME` with `quota: {cpu: 64}` is short for resourceGroups of one flavor.
+cohorts: {}
+# namespaceSelector is {} here unless you set it, which admits every namespace.
+clusterQueues: {}
+# Each is made in its own `namespaces`, or else in those of workNamespaces.
+localQueues: {}
+volcanoQueues: {}
+heroPolicies: {}
+# These two have no spec: give `value`, and the other fields beside it.
+priorityClasses: {}
+workloadPriorityClasses: {}
+
+# Where LocalQueues are made. The namespaces must exist. Default: the release's namespace.
+workNamespaces: []

@@ -1,0 +1,369 @@
+---
+# Source: tutti/templates/deployment.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+value: 1000000000
+description: For Tutti's own pods.
+
+---
+# Source: tutti/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "tutti-system"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+
+---
+# Source: tutti/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  namespace: "tutti-system"
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tutti
+      app.kubernetes.io/instance: "tutti"
+---
+# Source: tutti/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "tutti-system"
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+---
+# Source: tutti/templates/webhook.yaml
+# Tutti fills it in. An upgrade keeps that, since the chart sets none of those fields.
+apiVersion: v1
+kind: Secret
+metadata:
+  namespace: "tutti-system"
+  name: "tutti-webhook"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+---
+# Source: tutti/templates/deployment.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "tutti-system"
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+data:
+  config.yaml: |
+    apiVersion: scheduling.tutti.dev/v1alpha1
+    kind: SchedulerConfiguration
+---
+# Source: tutti/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+rules:
+  # What it reads
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes, limitranges]
+    verbs: [list, watch]
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, list, watch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, localqueues, cohorts, resourceflavors, workloadpriorityclasses, topologies]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies], verbs: [list, watch]}
+  # Binding, evicting and holding
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [patch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [patch]}
+  # Status
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies/status], verbs: [patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, localqueues/status, cohorts/status], verbs: [patch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: ["tutti"]
+    verbs: [get, update]
+---
+# Source: tutti/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "tutti-view"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [get, list, watch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [get, list, watch]}
+---
+# Source: tutti/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "tutti-edit"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [create, update, patch, delete]
+
+---
+# Source: tutti/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "tutti"}
+subjects:
+  - kind: ServiceAccount
+    name: "tutti"
+    namespace: "tutti-system"
+---
+# Source: tutti/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "tutti-system"
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["tutti"]
+    verbs: [get, watch, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: ["tutti-webhook"]
+    verbs: [get, update]
+---
+# Source: tutti/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "tutti-system"
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "tutti"}
+subjects:
+  - kind: ServiceAccount
+    name: "tutti"
+    namespace: "tutti-system"
+
+---
+# Source: tutti/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: "tutti-system"
+  name: "tutti-webhook"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  selector:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+  ports:
+    - {name: webhook, port: 10271, targetPort: webhook}
+---
+# Source: tutti/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: "tutti-system"
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tutti
+      app.kubernetes.io/instance: "tutti"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: tutti
+        app.kubernetes.io/name: tutti
+      annotations:
+        checksum/config: 354b3c812a3ee3c7c22420527f25e57a80132075d7229f6af287e21c949406e0
+    spec:
+      serviceAccountName: "tutti"
+      priorityClassName: "tutti"
+      # The sleep below, and up to 20 s to finish the gangs that are being bound.
+      terminationGracePeriodSeconds: 40
+      enableServiceLinks: false
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                matchLabelKeys: [pod-template-hash]
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: tutti
+                    app.kubernetes.io/instance: "tutti"
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: tutti
+          image: "tutti:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --config=/etc/tutti/config.yaml
+            - --name=tutti
+            - --namespace=tutti-system
+            - --leader-elect
+            - --listen=:10270
+            - --webhook-listen=:10271
+            - --webhook-service=tutti-webhook:10271
+          ports:
+            - {name: health, containerPort: 10270}
+            - {name: webhook, containerPort: 10271}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # Patient, since all replicas list again at once after the API server restarts, and the webhook needs one.
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 12
+          # Lets the Service drop the pod before it stops answering.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          resources:
+            requests:
+              cpu: 250m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: config, mountPath: /etc/tutti, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: "tutti"}
+---
+# Source: tutti/templates/webhook.yaml
+# Tutti fills it in, and has no right to create it, so it can't come back after an uninstall.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+
+---
+# Source: tutti/templates/flow-schemas.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: "tutti-leases"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - {kind: ServiceAccount, serviceAccount: {"name":"tutti","namespace":"tutti-system"}}
+      resourceRules:
+        - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: ["*"], namespaces: ["tutti-system"]}
+---
+# Source: tutti/templates/flow-schemas.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 800
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - {kind: ServiceAccount, serviceAccount: {"name":"tutti","namespace":"tutti-system"}}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+
+---
+# Source: tutti/templates/deployment.yaml
+# Tutti fills it in, and so needs no right to create Leases.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  namespace: "tutti-system"
+  name: "tutti"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
