@@ -47,7 +47,9 @@ fairSharing:
 # false leaves the queues' status to another controller.
 writeQueueStatus: true
 
-# Reserved: these are checked, and have no effect in this version.
+# For clients that notice only failed pods, such as REANA. See docs/reana.md.
 feedback:
+  # Fails a gang's waiting pods once it has said NeverFits for 10 s. Leave it off if an autoscaler adds new kinds of nodes.
   failNeverFits: false
+  # Fails them when they have waited this long, for any reason. A duration, or never.
   failAfter: never

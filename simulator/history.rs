@@ -1,6 +1,7 @@
 //! What happened in a run, and the figures that follow from it. Times count from second 0.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::api::{HeroPhase, HeroStatus, PlanStatus};
@@ -29,6 +30,8 @@ pub struct Record {
     pub preemptions: u32,
     /// Set if it was stopped at its maximum execution time.
     pub timed_out: Option<Box<Reason>>,
+    /// Set if `feedback` failed its pods.
+    pub failed: Option<Arc<Reason>>,
     /// In order of their start.
     pub stays: Vec<Stay>,
     /// So many of the first stays had ended by the last restart, and can't be part of a later loss.
@@ -89,6 +92,7 @@ pub struct Summary {
     pub pending: usize,
     pub unsubmitted: usize,
     pub timed_out: usize,
+    pub failed: usize,
     pub preemptions: u64,
     pub restarts: u64,
     pub lost_gpu_hours: f64,
@@ -149,6 +153,11 @@ impl<'a> Gang<'a> {
         self.finished_at().and(self.record.timed_out.as_deref())
     }
 
+    /// Why it was not left to wait any longer.
+    pub fn failed(&self) -> Option<&'a Reason> {
+        self.finished_at().and(self.record.failed.as_deref())
+    }
+
     pub fn wait(&self) -> Option<Duration> {
         Some(self.started_at()? - self.plan.submit_at)
     }
@@ -201,6 +210,7 @@ impl History<'_> {
                 State::Finished(_) => summary.finished += 1,
             }
             summary.timed_out += usize::from(gang.timed_out().is_some());
+            summary.failed += usize::from(gang.failed().is_some());
             summary.preemptions += u64::from(gang.record.preemptions);
             summary.restarts += u64::from(gang.record.restarts);
             summary.lost_gpu_hours += gang.record.lost_gpu_hours;

@@ -42,9 +42,6 @@ pub fn main() -> ExitCode {
 fn run(arguments: &Run) -> Result<(), Failure> {
     let config = Config::load(arguments.config.as_deref())?;
     let (scenario, remarks) = input::load(&arguments.inputs, arguments.config.as_deref())?;
-    for setting in config.settings_without_effect() {
-        say("warning", &format!("the setting {setting} has no effect in this version"));
-    }
     remarks.tell();
 
     let history = cluster::play(&scenario, config, arguments.until);

@@ -174,6 +174,9 @@ impl Config {
         if config.gangs.ready_within.is_some_and(|limit| limit < Duration::from_secs(1)) {
             return refuse("gangs.readyWithin", "must be at least 1s, or never".into());
         }
+        if config.feedback.fail_after.is_some_and(|limit| limit < Duration::from_secs(1)) {
+            return refuse("feedback.failAfter", "must be at least 1s, or never".into());
+        }
         if config.queueing.exclude_resource_prefixes.iter().any(|prefix| prefix.is_empty()) {
             return refuse("queueing.excludeResourcePrefixes", "an empty prefix would turn all quota off".into());
         }
@@ -188,14 +191,11 @@ impl Config {
     pub fn answers_to(&self, scheduler_name: &Name) -> bool {
         self.any_scheduler_name || self.scheduler_names.contains(scheduler_name)
     }
+}
 
-    /// The settings that ask for something that this version doesn't do.
-    pub fn settings_without_effect(&self) -> impl Iterator<Item = &'static str> {
-        let asked = [
-            (self.feedback.fail_never_fits, "feedback.failNeverFits"),
-            (self.feedback.fail_after.is_some(), "feedback.failAfter"),
-        ];
-        asked.into_iter().filter_map(|(asked, field)| asked.then_some(field))
+impl Feedback {
+    pub fn is_on(&self) -> bool {
+        self.fail_never_fits || self.fail_after.is_some()
     }
 }
 

@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod api;
 #[doc(hidden)]
+pub mod binder;
+#[doc(hidden)]
 pub mod cache;
 #[doc(hidden)]
 pub mod cli;
@@ -27,7 +29,6 @@ pub mod simulator;
 #[doc(hidden)]
 pub mod status;
 
-mod binder;
 mod live;
 mod server;
 mod watch;

@@ -19,6 +19,12 @@ impl Cluster<'_> {
                 self.pods[id].pod.says = Some(reason.code);
                 self.write_pod(id);
             }),
+            Action::Fail { pod, reason, .. } => self.unbound_pod(&pod).map(|id| {
+                let gang = self.pods[id].gang;
+                self.gang(gang).is_stopped = true;
+                self.records[gang].failed = Some(reason);
+                self.changed_gangs.insert(gang);
+            }),
             Action::Mark { pod, .. } => self.find_pod(&pod).map(|id| {
                 self.pods[id].pod.evicting = true;
                 self.write_pod(id);

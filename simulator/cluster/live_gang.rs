@@ -34,7 +34,7 @@ pub struct LiveGang {
     pub to_recreate: Vec<(PodPlan, Progress)>,
     /// Whether it has had a pod or a Job, or its PodGroup says so.
     pub has_begun: bool,
-    /// Whether its time is up, so that it gets no more pods.
+    /// Whether its time is up or it was failed, so that it gets no more pods.
     pub is_stopped: bool,
     /// How often it was released because its pods didn't get ready.
     pub false_starts: u32,

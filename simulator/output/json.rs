@@ -18,6 +18,7 @@ pub fn json(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> i
         pending: summary.pending,
         unsubmitted: summary.unsubmitted,
         timed_out: summary.timed_out,
+        failed: (summary.failed > 0).then_some(summary.failed),
         preemptions: summary.preemptions,
         restarts: summary.restarts,
         lost_gpu_hours: rounded(summary.lost_gpu_hours),
@@ -57,6 +58,8 @@ struct SummaryJson {
     pending: usize,
     unsubmitted: usize,
     timed_out: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failed: Option<usize>,
     preemptions: u64,
     restarts: u64,
     lost_gpu_hours: f64,
@@ -99,6 +102,7 @@ impl<'a> GangJson<'a> {
             reason: gang
                 .reason()
                 .or(gang.timed_out())
+                .or(gang.failed())
                 .map(|reason| ReasonJson { code: reason.code.as_str(), message: reason.to_string() }),
             runs: Runs { gang, history },
         }

@@ -64,12 +64,14 @@ fn phases(out: &mut impl Write, policy: &str, HeroRecord { phases, .. }: &HeroRe
 
 fn remark(gang: &Gang<'_>) -> Option<String> {
     let waits = gang.reason().map(|reason| format!("{} waits. {reason}", name(gang)));
-    waits.or_else(|| gang.timed_out().map(|reason| format!("{} timed out. {reason}", name(gang))))
+    let failed = || gang.failed().map(|reason| format!("{} failed. {reason}", name(gang)));
+    waits.or_else(|| gang.timed_out().map(|reason| format!("{} timed out. {reason}", name(gang)))).or_else(failed)
 }
 
-/// Until its first start, or so far.
+/// Until its first start or its failure, or so far.
 fn waited(gang: &Gang<'_>, history: &History<'_>) -> Option<Duration> {
-    gang.wait().or(gang.reason().map(|_| history.end - gang.plan.submit_at))
+    let end = gang.reason().map(|_| history.end).or(gang.failed().and(gang.finished_at()));
+    gang.wait().or(end.map(|end| end - gang.plan.submit_at))
 }
 
 fn name(gang: &Gang<'_>) -> String {
@@ -110,6 +112,7 @@ fn figures(history: &History<'_>, summary: &Summary) -> Vec<[String; 2]> {
         ("Gangs", Some(format!("{gangs}: {finished} finished, {running} running, {pending} pending"))),
         ("Mean wait", summary.mean_wait.map(|_| waits)),
         ("Timed out", (summary.timed_out > 0).then(|| summary.timed_out.to_string())),
+        ("Failed", (summary.failed > 0).then(|| summary.failed.to_string())),
         ("Preemptions", (summary.preemptions > 0).then(|| summary.preemptions.to_string())),
         ("Restarts", (summary.restarts > 0).then(|| summary.restarts.to_string())),
         ("Lost work", shows_loss.then(|| format!("{:.1} GPU-hours", summary.lost_gpu_hours))),

@@ -46,6 +46,7 @@ impl PodPlan {
             attempt: None,
             evicting: false,
             says: None,
+            verdict: None,
             ready: false,
             started: None,
             preempted: false,

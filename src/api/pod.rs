@@ -29,6 +29,9 @@ pub struct Pod {
     pub evicting: bool,
     /// The code in its `PodScheduled=False` condition.
     pub says: Option<Code>,
+    /// Why and when Tutti failed it.
+    pub verdict: Option<Arc<(Reason, Time)>>,
+    pub first_container: Name,
     pub ready: bool,
     /// When it was bound.
     pub started: Option<Time>,
@@ -109,13 +112,24 @@ struct Condition {
     status: Name,
     reason: Name,
     message: String,
+    last_probe_time: Option<Name>,
     last_transition_time: Option<Name>,
 }
 
 impl Status {
+    fn unscheduled(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|own| own.r#type == "PodScheduled" && own.status == "False")
+    }
+
     fn says(&self) -> Option<Code> {
-        let unscheduled = self.conditions.iter().find(|own| own.r#type == "PodScheduled" && own.status == "False")?;
-        Code::of_message(&unscheduled.message)
+        Code::of_message(&self.unscheduled()?.message)
+    }
+
+    fn verdict(&self) -> Option<Arc<(Reason, Time)>> {
+        let unscheduled = self.unscheduled().filter(|_| self.phase == Phase::Failed)?;
+        let (code, detail) = unscheduled.message.split_once(": ")?;
+        let at = parse_time(unscheduled.last_probe_time.as_ref()?).ok()?;
+        Some(Arc::new((Reason::new(Code::named(code)?, detail), at)))
     }
 
     fn holds(&self, condition: &str) -> Option<&Condition> {
@@ -138,14 +152,15 @@ impl Wire for PodWire {
                 .any(|own| own.r#type == "PodResizePending" && own.reason == "Infeasible"),
         };
         let (template, gated) = (Template::new(&metadata, &spec, &resize)?, !spec.scheduling_gates.is_empty());
-        Ok(pod(&metadata, template, spec.node_name, gated, &status))
+        let first_container = spec.containers.first().map(|own| own.name.clone()).unwrap_or_default();
+        Ok(Body::Pod(Pod { first_container, ..pod(&metadata, template, spec.node_name, gated, &status) }))
     }
 }
 
-fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status: &Status) -> Body {
+fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status: &Status) -> Pod {
     let scheduled = status.holds("PodScheduled").and_then(|own| own.last_transition_time.as_ref());
     let terminating = metadata.deletion_timestamp.is_some();
-    Body::Pod(Pod {
+    Pod {
         template: Arc::new(template),
         identity: Arc::new(Identity {
             namespace: metadata.namespace.clone(),
@@ -162,11 +177,13 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         attempt: metadata.annotations.attempt.as_deref().and_then(Attempt::parse),
         evicting: metadata.annotations.evicting.is_some(),
         says: status.says(),
+        verdict: status.verdict(),
+        first_container: Name::default(),
         ready: status.holds("Ready").is_some(),
         started: scheduled.or(status.start_time.as_ref()).and_then(|text| parse_time(text).ok()),
         preempted: status.holds("DisruptionTarget").is_some_and(|own| own.reason == "PreemptionByScheduler"),
         charge: metadata.annotations.charge.as_deref().and_then(Charge::parse).map(Arc::new),
-    })
+    }
 }
 
 /// The little that is read of a pod that can't be understood.
@@ -183,6 +200,13 @@ pub(super) struct PodOutline {
 struct SpecOutline {
     scheduler_name: Name,
     node_name: Name,
+    containers: Vec<ContainerOutline>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerOutline {
+    name: Name,
 }
 
 #[derive(Default, Deserialize)]
@@ -208,12 +232,8 @@ impl PodOutline {
             flaw: Some(flaw),
             ..Template::default()
         };
-        pod(
-            &metadata,
-            template,
-            spec.node_name,
-            false,
-            &Status { phase: status.phase, conditions: status.conditions, ..Status::default() },
-        )
+        let status = Status { phase: status.phase, conditions: status.conditions, ..Status::default() };
+        let first_container = spec.containers.first().map(|own| own.name.clone()).unwrap_or_default();
+        Body::Pod(Pod { first_container, ..pod(&metadata, template, spec.node_name, false, &status) })
     }
 }

@@ -26,7 +26,7 @@ pub(super) struct PodSpec {
     pub restart_policy: Name,
     pub active_deadline_seconds: Option<i64>,
     pub scheduling_gates: Vec<IgnoredAny>,
-    containers: Vec<Container>,
+    pub containers: Vec<Container>,
     init_containers: Vec<Container>,
     resources: Requirements,
     overhead: ResourceList,

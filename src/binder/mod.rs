@@ -1,7 +1,9 @@
 //! Carries out one action. The scheduler decides how many run at once, and what to do about a failure.
 
+mod failure;
 mod holds;
 
+pub use failure::failure_patch;
 pub use holds::{hold_patch, set_hold};
 
 use serde_json::{Value, json};
@@ -37,6 +39,7 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
             write.body["status"]["conditions"][0]["lastProbeTime"] = format_time(now).into();
             write
         }
+        Action::Fail { pod, container, reason } => failure_patch(pod, container, reason, now),
         Action::Mark { pod, label } => Write {
             verb: Verb::MergePatch,
             path: Kind::Pod.object_path(&pod.key),

@@ -117,6 +117,10 @@ impl Cache {
         self.pods.values()
     }
 
+    pub fn has_nodes(&self) -> bool {
+        !self.nodes.is_empty()
+    }
+
     pub fn gang(&self, id: GangId) -> Option<&Gang> {
         self.gangs.get(id)
     }

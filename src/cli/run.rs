@@ -46,9 +46,6 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
     logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
-    for setting in config.settings_without_effect() {
-        tracing::warn!("{setting} has no effect in this version");
-    }
     // The loop has the main thread. Two more are enough to decode and to write, on a machine of any size.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     runtime

@@ -28,6 +28,7 @@ pub enum Goal {
     Bind(Name),
     /// Make sure that the pod isn't bound, and free its seat. If it is bound after all, evict it if a cause is given.
     Withdraw(Option<Cause>),
+    Fail(Arc<Reason>),
     /// It will be evicted when its gang's rollback gets to it. Nothing is written for it until then.
     Doomed(Cause),
     Mark(Cause),
@@ -187,6 +188,10 @@ impl Scheduler {
                     self.bound_after_all(pod, evict.clone());
                     return true;
                 }
+                (Some(entry), Goal::Fail(_)) if entry.pod.node.is_some() => {
+                    self.cache.set_intent(pod, Intent::None);
+                    true
+                }
                 (Some(entry), Goal::Withdraw(_)) if errand.doubt.as_ref() != Some(&entry.meta.version) => {
                     self.engine.unseat(pod);
                     self.cache.set_intent(pod, Intent::None);
@@ -276,6 +281,10 @@ impl Scheduler {
             (Subject::Job(_), _) | (Subject::Pod(_), Goal::Doomed(_)) => return None,
             (&Subject::Pod(pod), Goal::Mark(cause)) => {
                 Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: cause.label }
+            }
+            (&Subject::Pod(pod), Goal::Fail(reason)) => {
+                let entry = self.cache.pod(pod)?;
+                Action::Fail { pod: entry.meta.clone(), container: entry.pod.first_container.clone(), reason }
             }
             (&Subject::Pod(pod), Goal::Evict(_)) if self.leave_to_job(pod) => return None,
             (&Subject::Pod(pod), Goal::Evict(cause)) => Action::Evict { pod: self.cache.pod(pod)?.meta.clone(), cause },

@@ -56,6 +56,8 @@ pub enum Action {
     Bind { pod: Meta, node: Name, attempt: Attempt, charge: Option<Arc<Charge>> },
     /// Write the reason on the unbound pod. That gives it a new version, so that no earlier bind can land any more.
     Fence { pod: Meta, reason: Reason },
+    /// Fail the unbound pod, with the reason on this container, if it still has this version.
+    Fail { pod: Meta, container: Name, reason: Arc<Reason> },
     /// Annotate the pod to say that its whole gang is being evicted.
     Mark { pod: Meta, label: &'static str },
     /// Mark the pod as disrupted, and delete it gracefully.
@@ -115,6 +117,7 @@ impl Action {
         match self {
             Action::Bind { pod, .. }
             | Action::Fence { pod, .. }
+            | Action::Fail { pod, .. }
             | Action::Mark { pod, .. }
             | Action::Evict { pod, .. } => pod,
             Action::Suspend { job, .. } | Action::Resume { job, .. } => job,

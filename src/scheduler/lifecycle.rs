@@ -6,6 +6,7 @@ use super::admission::Expectation;
 use super::backfill::Backfill;
 use super::deadline::Patience;
 use super::errands::{Goal, Subject};
+use super::feedback::Wait;
 use super::tenure::Tenure;
 use super::{Alarm, Notice, Scheduler};
 use crate::api::{Attempt, ObjectKey};
@@ -45,6 +46,7 @@ pub struct Lifecycle {
     pub expectation: Expectation,
     pub tenure: Tenure,
     pub backfill: Backfill,
+    pub wait: Wait,
     /// Whether Tutti has asked for the Job to be suspended so that it can be planned.
     pub was_held_back: bool,
     /// Whether its last admission ran out without a pod.
@@ -103,7 +105,10 @@ impl Scheduler {
                     self.update_tenancy(gang);
                 }
             }
-            touched.into_iter().for_each(|gang| self.review(gang));
+            for gang in touched {
+                self.review(gang);
+                self.track_wait(gang);
+            }
         }
     }
 

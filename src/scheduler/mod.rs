@@ -5,6 +5,7 @@
 //! - `lifecycle` looks at each gang that something happened to: it asks the engine for room, and rolls back.
 //! - `admission` resumes suspended Jobs, `preemption` evicts victims, and `tenure` ends a run that has had its time.
 //! - `heroes` carries out HeroPolicies, and `backfill` holds short work to its word.
+//! - `feedback` fails the pods that can never start, or have waited too long.
 //! - `errands` turns what was decided into actions, and retries them.
 
 mod admission;
@@ -13,6 +14,7 @@ mod claims;
 mod deadline;
 mod errands;
 mod evictions;
+mod feedback;
 mod heroes;
 mod io;
 mod lifecycle;
@@ -39,6 +41,7 @@ use std::sync::Arc;
 use slotmap::SecondaryMap;
 
 use self::errands::{Errands, Subject};
+use self::feedback::Feedback;
 use self::heroes::{Heroes, Moment};
 use self::lifecycle::Lifecycle;
 use self::pace::Pace;
@@ -62,6 +65,7 @@ pub struct Scheduler {
     engine: Engine,
     lives: SecondaryMap<GangId, Lifecycle>,
     errands: Errands,
+    feedback: Feedback,
     heroes: Heroes,
     sync: Sync,
     pace: Pace,
@@ -84,6 +88,7 @@ impl Scheduler {
             config,
             lives: SecondaryMap::new(),
             errands: Errands::default(),
+            feedback: Feedback::default(),
             heroes: Heroes::default(),
             sync: Sync::default(),
             pace: Pace::default(),
@@ -111,7 +116,7 @@ impl Scheduler {
                 }
             }
             let done = self.decide();
-            let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline()];
+            let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline(), self.feedback.next()];
             self.output.wake_at = if done { due.into_iter().flatten().min() } else { Some(now) };
         }
         std::mem::take(&mut self.output)
@@ -136,7 +141,7 @@ impl Scheduler {
                 }
                 continue;
             }
-            if self.lead_heroes(Moment::Last) {
+            if self.lead_heroes(Moment::Last) || !effort.is_spent() && self.fail_overdue() {
                 continue;
             }
             if !std::mem::replace(&mut self.has_decided, true) && !self.stopping {

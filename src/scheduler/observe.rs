@@ -24,6 +24,7 @@ impl Scheduler {
 
     pub(super) fn pass_on_changes(&mut self) {
         for change in self.cache.take_changes() {
+            self.feedback.note(&change, self.now);
             match change {
                 Change::Node(name, node) => self.engine.set_node(&name, node),
                 Change::Pod { id, reshaped } => self.pod_changed(id, reshaped),

@@ -62,6 +62,7 @@ impl Scheduler {
         let stuck = match (subject, goal) {
             (Subject::Record(record), _) if is_first => return self.note_record_refused(&record, error),
             (Subject::Pod(pod), Goal::Bind(_)) => return self.bind_failed(pod, error, true),
+            (Subject::Pod(pod), Goal::Fail(_)) => return self.spare(pod, error),
             (Subject::Pod(pod), Goal::Mark(_)) => return self.evict_unmarked(pod),
             (Subject::Job(job), Goal::Suspend(..)) => return self.evict_instead_of_suspending(&job),
             (Subject::Claim(claim), &Goal::Supply(gang, _)) => {

@@ -10,6 +10,7 @@ mod heroes;
 mod pods;
 mod queue_status;
 mod queues;
+mod reana;
 mod release;
 mod restarts;
 mod rollback;

@@ -7,6 +7,7 @@ use tutti::api::{
     ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, HOLD, HOLD_TAINT, Kind, Meta, Object, PLAN, SELECTED_NODE,
     SUSPENDED, decode, format_time, hold_text,
 };
+use tutti::binder::failure_patch;
 use tutti::client::{Verb, Write};
 use tutti::model::{NodeHold, Time};
 use tutti::scheduler::{Action, Cause, Input, JobChange, Outcome};
@@ -209,6 +210,11 @@ impl ApiServer {
                 pod["status"]["conditions"] =
                     json!([{"type": "PodScheduled", "status": "False", "message": reason.to_string()}]);
             }),
+            Action::Fail { pod, container, reason } => {
+                assert!(object["spec"]["nodeName"].is_null(), "{key} is failed on its node");
+                let patch = failure_patch(pod, container, reason, self.now).body;
+                self.change(kind, &key.name, |pod| merge_patch(&mut pod["status"], &patch["status"]));
+            }
             Action::Mark { label, .. } => {
                 self.change(kind, &key.name, |pod| pod["metadata"]["annotations"][EVICTING] = (*label).into())
             }

@@ -26,6 +26,7 @@ fn a_mistake_is_refused_with_its_field() {
         (json!({"gangs": {"completeWithin": 60}}), "gangs.completeWithin: \"60\" is not a duration"),
         (json!({"gangs": {"completeWithin": "0s"}}), "gangs.completeWithin: must be at least 1s"),
         (json!({"queueing": {"holdAfter": "-5m"}}), "queueing.holdAfter: "),
+        (json!({"feedback": {"failAfter": "0s"}}), "feedback.failAfter: must be at least 1s"),
         (json!({"gangs": ["5s"]}), "gangs: found a list"),
         (json!({"schedulerNames": []}), "schedulerNames: needs at least one name"),
         (json!({"managedNamespaces": {"team": "a"}}), "managedNamespaces.team: unknown field"),

@@ -7,6 +7,7 @@ mod world;
 
 mod configuration;
 mod faults;
+mod feedback;
 mod gangs;
 mod hero_histories;
 mod heroes;

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod docs;
+mod feedback;
 mod gangs;
 mod harness;
 mod hero_plan;

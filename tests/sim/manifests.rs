@@ -61,12 +61,6 @@ fn a_configuration_may_lie_among_the_manifests() {
 }
 
 #[test]
-fn a_setting_without_effect_gives_a_warning() {
-    let results = Sim::of([pod("p", 1)]).with("--nodes 1x8").config("feedback: {failNeverFits: true}").run();
-    results.has_said("warning: the setting feedback.failNeverFits has no effect");
-}
-
-#[test]
 fn other_workloads_give_a_warning_and_other_kinds_one_line() {
     let deployment = other("apps/v1", "Deployment").set("spec.template", pod("p", 1));
     let results = Sim::of([
