@@ -98,6 +98,11 @@ impl Client {
         self.send(Request::get(path).body(Body::empty())).await
     }
 
+    /// That of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.kube.default_namespace()
+    }
+
     /// Reads the object that a write is to be based on.
     pub async fn read(&self, path: &str) -> Result<Value, Outcome> {
         let exchange = async {

@@ -12,17 +12,21 @@ pub enum Format {
     Json,
 }
 
-/// JSON itself leaves some characters alone that a terminal acts on. They occur only within strings.
 pub fn write_json(out: &mut impl Write, value: &Value) -> io::Result<()> {
+    writeln!(out, "{}", terminal_safe(&format!("{value:#}")))
+}
+
+/// JSON itself leaves some characters alone that a terminal acts on. They occur only within strings.
+pub fn terminal_safe(json: &str) -> String {
     let mut text = String::new();
-    for c in format!("{value:#}").chars() {
+    for c in json.chars() {
         if c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\') {
             text += &format!("\\u{:04x}", u32::from(c));
         } else {
             text.push(c);
         }
     }
-    writeln!(out, "{text}")
+    text
 }
 
 pub fn queue_json(key: &QueueKey) -> Value {

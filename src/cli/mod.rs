@@ -1,6 +1,7 @@
 //! The `tutti` command.
 
 mod columns;
+mod events;
 mod format;
 mod hero_plan;
 mod overlay;
@@ -30,6 +31,10 @@ enum Command {
     ///
     /// It reads the cluster once and changes nothing. Tutti need not be running.
     Queues(queues::Options),
+    /// Follow pods, and print when each is queued, why it waits, where it is scheduled, and why it failed
+    ///
+    /// It needs only to list and watch pods, jobs and events in the namespace.
+    Events(events::Options),
     /// Commands for hero workloads
     #[command(subcommand)]
     Hero(HeroCommand),
@@ -65,6 +70,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let result = match Command::parse_from(args) {
         Command::Run(options) => run::run(&options),
         Command::Queues(options) => queues::run(&options),
+        Command::Events(options) => events::run(&options),
         Command::Hero(HeroCommand::Plan(options)) => hero_plan::run(&options),
         Command::Release(options) => release::run(&options),
         Command::Crds => print(CRDS.as_bytes()),

@@ -5,6 +5,8 @@
 
 mod stream;
 
+pub use stream::Lines;
+
 use std::time::Duration;
 
 use http::StatusCode;
@@ -15,7 +17,7 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
-use self::stream::{Event, Lines};
+use self::stream::Event;
 use crate::api::{Kind, Object, Undecodable, decode};
 use crate::client::{Client, RequestError};
 use crate::model::{Name, printable};

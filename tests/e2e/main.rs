@@ -4,6 +4,7 @@ mod bind_faults;
 mod chart;
 mod demo;
 mod differential;
+mod events;
 mod gangs;
 mod hero_plan;
 mod heroes;
