@@ -11,6 +11,9 @@ use crate::model::{Code, Name, Reason, Shape};
 
 /// The kinds whose pods run for as long as they are wanted. A Node stands for its static pods.
 const SERVICES: [&str; 5] = ["ReplicaSet", "DaemonSet", "StatefulSet", "ReplicationController", "Node"];
+/// The labels of Spark's driver and Ray's head.
+const VITAL: [(&str, &str); 2] = [(SPARK_ROLE, "driver"), ("ray.io/node-type", "head")];
+const SPARK_ROLE: &str = "spark-role";
 
 /// The part of a pod that its siblings usually share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,6 +22,8 @@ pub struct Template {
     pub group: Option<GroupName>,
     /// Empty if it has none.
     pub role: Name,
+    /// Its gang ends without it, so it is never evicted as a member above the minimum.
+    pub is_vital: bool,
     pub queue: Option<QueueName>,
     pub terms: Terms,
     pub plain_group: Option<PlainGroup>,
@@ -60,6 +65,7 @@ impl Template {
             scheduler: spec.scheduler_name.clone(),
             group: metadata.group(),
             role: metadata.role(),
+            is_vital: VITAL.iter().any(|(key, value)| metadata.labels.get(key).is_some_and(|own| own == value)),
             queue: metadata.queue(),
             terms: metadata.terms().within(spec.active_deadline_seconds),
             lasting: spec.restart_policy == "Always"
@@ -83,6 +89,6 @@ impl Metadata {
 
     pub(super) fn role(&self) -> Name {
         let role = self.annotations.volcano_role.as_ref().or(self.labels.get("volcano.sh/task-spec"));
-        role.cloned().unwrap_or_default()
+        role.or_else(|| self.labels.get(SPARK_ROLE)).cloned().unwrap_or_default()
     }
 }

@@ -76,9 +76,29 @@ impl Cache {
             false if job.is_some_and(|job| job.suspended) => {
                 format!("Job {name} is suspended, so it has no pods. Resume it to start.")
             }
-            false => return (!standing.absent.is_met()).then(|| waiting_for_pods(gang, standing)),
+            false if standing.absent.is_met() => return None,
+            false if self.lacks_only_mpi_launcher(gang, standing) => {
+                "the workers exist, and the launcher doesn't. If the MPIJob has launcherCreationPolicy: WaitForWorkersReady, \
+                 set its schedulingPolicy.minAvailable to the number of workers."
+                    .to_owned()
+            }
+            false => return Some(waiting_for_pods(gang, standing)),
         };
         Some(Reason::new(Code::WaitingForPods, detail))
+    }
+
+    /// The MPI operator counts the launcher in the minimum even if it will make it only once the workers run.
+    fn lacks_only_mpi_launcher(&self, gang: &Gang, standing: &Standing) -> bool {
+        let is_worker = |(_, entry): (_, &PodEntry)| {
+            let says = |key, value| entry.pod.identity.labels.get(key).is_some_and(|own| own == value);
+            entry.stage() == Stage::Waiting
+                && says("training.kubeflow.org/operator-name", "mpi-operator")
+                && says("training.kubeflow.org/job-role", "worker")
+        };
+        standing.absent.total == 1
+            && gang.jobs.is_empty()
+            && !gang.members.is_empty()
+            && self.members(gang).all(is_worker)
     }
 
     /// The hindrances that having its pods would not remove.

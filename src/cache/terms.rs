@@ -113,6 +113,8 @@ impl Cache {
             let present = gang.roles.get(role).map_or(0, |tally| tally.sum(&[Stage::Bound, Stage::Succeeded]));
             (role.clone(), (present + gang.departed.get(role).unwrap_or(&0)).saturating_sub(*needed))
         };
+        let vital =
+            gang.templates().filter(|own| own.is_vital && !own.role.is_empty()).map(|own| (own.role.clone(), 0));
         let of_pods = || gang.templates().map(|own| own.terms.checkpoint).min().flatten();
         let (hero, is_critical) = (self.calling(gang).hero().cloned(), Self::is_critical(gang));
         let is_out_of_reach = hero.is_some() || !self.is_in_charge_of(gang);
@@ -121,7 +123,7 @@ impl Cache {
             priority: self.priority(gang, &queue),
             queued: (self.queued_at(gang), gang.arrival),
             surplus: if is_divisible { standing.surplus } else { 0 },
-            role_surplus: roles.map(spare).collect(),
+            role_surplus: roles.map(spare).chain(vital).collect(),
             protected: gang.tally[Stage::Binding] > 0
                 || is_out_of_reach
                 || queue.kind != QueueKind::ClusterQueue && is_exempt(),

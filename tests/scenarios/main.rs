@@ -14,6 +14,7 @@ mod heroes;
 mod histories;
 mod members;
 mod nodes;
+mod operators;
 mod order;
 mod placement;
 mod queues;
