@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::path::Path;
+use std::task::Poll;
 use std::time::Duration;
 
 use http::{Method, Request, Response, StatusCode, header};
@@ -10,6 +11,7 @@ use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
+use crate::failover::Fence;
 use crate::files::InputError;
 use crate::model::printable;
 use crate::scheduler::Outcome;
@@ -20,11 +22,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(32);
 const MAX_ERROR_CHARS: usize = 400;
+const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 #[derive(Clone)]
 pub struct Client {
     kube: kube::Client,
     pub url: String,
+    /// The namespace of the pod that it runs in, if it acts as that pod's service account.
+    pub pod_namespace: Option<String>,
+    fence: Option<Fence>,
 }
 
 /// One request that changes the cluster.
@@ -91,7 +97,23 @@ impl Client {
             .headers
             .push((header::USER_AGENT, header::HeaderValue::from_static(concat!("tutti/", env!("CARGO_PKG_VERSION")))));
         let url = config.cluster_url.to_string();
-        Ok(Client { kube: kube::Client::try_from(config).map_err(|error| refuse(&error))?, url })
+        let in_pod = kubeconfig.is_none() && config.auth_info.token_file.as_deref() == Some(POD_TOKEN);
+        let pod_namespace = in_pod.then(|| config.default_namespace.trim().to_owned());
+        let kube = kube::Client::try_from(config).map_err(|error| refuse(&error))?;
+        Ok(Client { kube, url, pod_namespace, fence: None })
+    }
+
+    /// The same connection, but it writes only while the fence is open.
+    pub(crate) fn fenced(&self, fence: Fence) -> Client {
+        Client { fence: Some(fence), ..self.clone() }
+    }
+
+    /// Sends JSON, unless `body` is null, and gives the answer. It sets no time limit, and logs nothing.
+    pub async fn exchange(&self, method: Method, path: &str, body: &Value) -> Result<Value, RequestError> {
+        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, "application/json");
+        let body = if body.is_null() { Body::empty() } else { body.to_string().into_bytes().into() };
+        let answer = self.send(request.body(body)).await?.into_body().collect().await.map_err(RequestError::lost)?;
+        serde_json::from_slice(&answer.to_bytes()).map_err(RequestError::lost)
     }
 
     pub async fn get(&self, path: &str) -> Result<Response<Body>, RequestError> {
@@ -105,11 +127,7 @@ impl Client {
 
     /// Reads the object that a write is to be based on.
     pub async fn read(&self, path: &str) -> Result<Value, Outcome> {
-        let exchange = async {
-            let body = self.get(path).await?.into_body().collect().await.map_err(RequestError::lost)?;
-            serde_json::from_slice(&body.to_bytes()).map_err(RequestError::lost)
-        };
-        answer(path, exchange).await
+        answer(path, self.exchange(Method::GET, path, &Value::Null)).await
     }
 
     pub async fn write(&self, write: &Write) -> Outcome {
@@ -134,7 +152,14 @@ impl Client {
 
     async fn send(&self, request: Result<Request<Body>, http::Error>) -> Result<Response<Body>, RequestError> {
         let request = request.map_err(|error| RequestError::Lost(error.to_string()))?;
-        let response = self.kube.send(request).await.map_err(|error| {
+        let fence = self.fence.as_ref().filter(|_| request.method() != Method::GET);
+        let mut sending = std::pin::pin!(self.kube.send(request));
+        // Getting a token or a connection takes time, so the fence is looked at before each step up to the sending.
+        let fenced = std::future::poll_fn(|context| match fence.is_none_or(Fence::is_open) {
+            true => sending.as_mut().poll(context).map(Ok),
+            false => Poll::Ready(Err(RequestError::Lost("this replica is no longer the leader".into()))),
+        });
+        let response = fenced.await?.map_err(|error| {
             let is_connect = |cause: &(dyn Error + 'static)| {
                 cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect())
             };

@@ -3,11 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::api::Kind;
 use crate::binder::carry_out;
 use crate::client::Client;
 use crate::config::Config;
@@ -15,10 +13,8 @@ use crate::model::Time;
 use crate::scheduler::{Input, Outcome, Scheduler};
 use crate::server::Readiness;
 use crate::status::{Receipt, Reporter};
-use crate::watch::Watcher;
+use crate::watch::{BACKLOG, Feed};
 
-/// Batches that the watches may be ahead of the loop.
-const BACKLOG: usize = 256;
 const STATUS_WRITERS: usize = 8;
 /// While binds are queued, status gets one write in this time, so that it is slowed but never starved.
 const STATUS_TRICKLE: Duration = Duration::from_millis(200);
@@ -56,11 +52,22 @@ struct Live {
     next_trickle: Time,
 }
 
+pub enum Ending {
+    /// Every action was answered, so a successor may begin at once.
+    Settled,
+    /// Time ran out, and some writes may yet land.
+    Unsettled,
+}
+
 /// Schedules until `stop` completes, and then finishes the gangs that it has begun to bind.
-pub async fn run(client: Client, config: Config, ready: Readiness, stop: impl Future<Output = ()>) {
-    let (sender, mut watched) = mpsc::channel(BACKLOG);
-    let _watchers: JoinSet<()> =
-        Kind::ALL.iter().map(|&kind| Watcher::new(client.clone(), kind, sender.clone()).run()).collect();
+pub async fn run(
+    client: Client,
+    config: Config,
+    feed: Feed,
+    ready: Readiness,
+    stop: impl Future<Output = ()>,
+) -> Ending {
+    let Feed { known, batches: mut watched, watchers: _watchers } = feed;
     let mut live = Live {
         client,
         clock: Clock::new(),
@@ -71,7 +78,7 @@ pub async fn run(client: Client, config: Config, ready: Readiness, stop: impl Fu
         next_trickle: Time(0),
     };
     let (mut stop, mut stop_by) = (std::pin::pin!(stop), None);
-    let (mut batches, mut answers) = (Vec::new(), Vec::new());
+    let (mut batches, mut answers) = (vec![known], Vec::new());
     loop {
         answers.extend(std::iter::from_fn(|| live.actions.try_join_next()).flatten());
         let wake_at = live.step(answers.drain(..).chain(batches.drain(..).flatten()));
@@ -83,7 +90,9 @@ pub async fn run(client: Client, config: Config, ready: Readiness, stop: impl Fu
             );
         }
         if stop_by.is_some_and(|deadline| live.clock.now() >= deadline || !live.scheduler.is_mid_write()) {
-            return live.flush_status().await;
+            let ending = if live.scheduler.is_mid_write() { Ending::Unsettled } else { Ending::Settled };
+            live.flush_status().await;
+            return ending;
         }
         let wake_at = [wake_at, live.report(), stop_by].into_iter().flatten().min();
         tokio::select! {

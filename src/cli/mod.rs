@@ -4,6 +4,7 @@ mod columns;
 mod events;
 mod format;
 mod hero_plan;
+mod identity;
 mod overlay;
 mod queues;
 mod release;

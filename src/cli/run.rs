@@ -9,10 +9,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing_subscriber::EnvFilter;
 
 use super::Failure;
+use super::identity::Identity;
 use crate::client::{Client, RequestError};
 use crate::config::Config;
 use crate::server::{self, Readiness};
-use crate::{live, model};
+use crate::watch::Feed;
+use crate::{failover, live, model};
 
 /// At the start, an API server that stays out of reach is most likely a wrong address. Later, it is waited for.
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
@@ -29,6 +31,11 @@ pub struct Options {
     /// Where to serve /healthz and /readyz
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10270", value_parser = address)]
     listen: String,
+    #[command(flatten)]
+    identity: Identity,
+    /// Schedule only while holding the Lease, and stand by otherwise
+    #[arg(long)]
+    leader_elect: bool,
 }
 
 /// Takes `HOST:PORT`, or `:PORT` for every interface, as Go programs do.
@@ -75,7 +82,13 @@ async fn schedule(options: &Options, config: Config) -> Result<(), Failure> {
         reached = reach(&client) => reached?,
         () = &mut stop => return Ok(()),
     }
-    live::run(client, config, ready, stop).await;
+    if options.leader_elect {
+        let lease = options.identity.lease(&client);
+        failover::run(client, config, lease, ready, stop).await.map_err(Failure::Other)?;
+    } else {
+        let feed = Feed::start(&client, None);
+        live::run(client, config, feed, ready, stop).await;
+    }
     tracing::info!("stopped");
     Ok(())
 }

@@ -3,8 +3,11 @@
 //! `kube`'s watcher is not used, because it doesn't tell when a broken watch has caught up, fails a whole list for one
 //! object that it can't decode, and loops when a watch is refused with 410.
 
+mod catch_up;
+mod feed;
 mod stream;
 
+pub use feed::{BACKLOG, Feed};
 pub use stream::Lines;
 
 use std::time::Duration;
@@ -14,9 +17,10 @@ use http_body_util::BodyExt;
 use kube::api::{ListParams, WatchParams};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use self::catch_up::has_reached;
 use self::stream::Event;
 use crate::api::{Kind, Object, Undecodable, decode};
 use crate::client::{Client, RequestError};
@@ -40,6 +44,8 @@ pub struct Watcher {
     /// For the version of the kind that the cluster was last seen to serve.
     requests: kube::core::Request,
     inputs: mpsc::Sender<Vec<Input>>,
+    /// A standby's, until it has been answered. See [`Feed::start`].
+    roll_call: Option<watch::Receiver<bool>>,
 }
 
 #[derive(Deserialize)]
@@ -58,16 +64,18 @@ struct Position {
 
 impl Watcher {
     pub fn new(client: Client, kind: Kind, inputs: mpsc::Sender<Vec<Input>>) -> Self {
-        Watcher { client, kind, requests: kube::core::Request::new(""), inputs }
+        Watcher { client, kind, requests: kube::core::Request::new(""), inputs, roll_call: None }
     }
 
     /// Any break is followed by a new list. A resumed watch would be cheaper, but never says when it has caught up.
     pub async fn run(mut self) {
         let (mut failures, mut absent) = (0, false);
         while !self.inputs.is_closed() {
+            let was_called = self.is_called();
             let (path, listed) = self.list_any_version().await;
             let error = match listed {
                 Ok(version) => {
+                    self.roll_call.take_if(|_| was_called);
                     if std::mem::take(&mut absent) {
                         tracing::info!("{path} is served now, and is being watched");
                     }
@@ -87,7 +95,8 @@ impl Watcher {
                         );
                         self.send(vec![Input::Relisting(self.kind), Input::Listed(self.kind)]).await;
                     }
-                    sleep(LOOK_FOR_CRD_EVERY).await;
+                    self.roll_call.take_if(|_| was_called);
+                    drop(timeout(LOOK_FOR_CRD_EVERY, self.called()).await);
                     continue;
                 }
                 Err(error) => {
@@ -179,10 +188,17 @@ impl Watcher {
         }
     }
 
-    async fn follow(&self, mut version: Name) -> RequestError {
+    async fn follow(&mut self, mut version: Name) -> RequestError {
         loop {
             let began = Instant::now();
-            match self.watch(&mut version).await {
+            let watched = tokio::select! {
+                watched = self.watch(&mut version, WATCH_SECONDS, None) => watched,
+                () = self.called() => match self.catch_up(&mut version).await {
+                    Ok(()) => continue,
+                    failure => failure,
+                },
+            };
+            match watched {
                 Err(error) => return error,
                 // Beginning again at once would spin, and waiting would leave the view stale without saying so.
                 Ok(()) if began.elapsed() < FIRST_RETRY => return RequestError::Lost("it ended at once".into()),
@@ -191,16 +207,17 @@ impl Watcher {
         }
     }
 
-    /// Follows one watch to its orderly end.
-    async fn watch(&self, version: &mut Name) -> Result<(), RequestError> {
-        let params = WatchParams::default().timeout(WATCH_SECONDS);
+    /// Follows one watch to its orderly end, or to the version `goal`. It may be cancelled: `version` is that of the
+    /// last event that was passed on.
+    async fn watch(&self, version: &mut Name, seconds: u32, goal: Option<u64>) -> Result<(), RequestError> {
+        let params = WatchParams::default().timeout(seconds);
         let request = self.requests.watch(&params, version).map_err(RequestError::lost)?;
         let response =
             timeout(SILENCE, self.client.get(&request.uri().to_string())).await.map_err(RequestError::lost)??;
         let (mut body, mut lines) = (response.into_body(), Lines::default());
         while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(RequestError::lost)? {
             let Ok(bytes) = frame.map_err(RequestError::lost)?.into_data() else { continue };
-            let mut inputs = Vec::new();
+            let (mut inputs, mut newest) = (Vec::new(), version.clone());
             for line in lines.push(&bytes) {
                 let (input, seen) = match Event::parse(line)? {
                     Event::Bookmark(seen) => (None, seen),
@@ -215,10 +232,14 @@ impl Watcher {
                 };
                 inputs.extend(input);
                 if !seen.is_empty() {
-                    *version = seen;
+                    newest = seen;
                 }
             }
             self.send(inputs).await;
+            *version = newest;
+            if has_reached(version, goal) {
+                break;
+            }
         }
         Ok(())
     }

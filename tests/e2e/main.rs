@@ -5,6 +5,7 @@ mod chart;
 mod demo;
 mod differential;
 mod events;
+mod failover;
 mod gangs;
 mod hero_plan;
 mod heroes;

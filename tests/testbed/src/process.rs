@@ -35,6 +35,15 @@ impl Process {
         self.signal(Signal::TERM);
     }
 
+    /// Sends SIGSTOP.
+    pub fn freeze(&mut self) {
+        self.signal(Signal::STOP);
+    }
+
+    pub fn thaw(&mut self) {
+        self.signal(Signal::CONT);
+    }
+
     pub(crate) fn signal(&mut self, signal: Signal) {
         // Once a child has been waited for, its id may be another's.
         if self.exit_status().is_none() {

@@ -26,12 +26,23 @@ pub struct Tutti {
 impl Tutti {
     /// Starts `program run`, with `settings` merged into an empty `SchedulerConfiguration`. With a kubeconfig from a
     /// cluster or a proxy, it runs as the chart's service account.
-    pub fn spawn(sandbox: &Sandbox, mut program: Command, kubeconfig: &Path, settings: &Value) -> Result<Self> {
+    pub fn spawn(sandbox: &Sandbox, program: Command, kubeconfig: &Path, settings: &Value) -> Result<Self> {
+        Self::spawn_with(sandbox, program, kubeconfig, settings, &[])
+    }
+
+    /// The same, with more flags.
+    pub fn spawn_with(
+        sandbox: &Sandbox,
+        mut program: Command,
+        kubeconfig: &Path,
+        settings: &Value,
+        flags: &[&str],
+    ) -> Result<Self> {
         let mut config = json!({"apiVersion": "scheduling.tutti.dev/v1alpha1", "kind": "SchedulerConfiguration"});
         merge(&mut config, settings);
         let config = sandbox.write("tutti.json", config.to_string())?;
         let port = Port::reserve()?;
-        program.arg("run").arg("--config").arg(config).arg("--listen").arg(port.address().to_string());
+        program.arg("run").arg("--config").arg(config).arg("--listen").arg(port.address().to_string()).args(flags);
         Self::spawn_as_given(sandbox, program, kubeconfig, port)
     }
 

@@ -1,0 +1,32 @@
+//! The flags that say which installation of Tutti is meant.
+
+use crate::api::ObjectKey;
+use crate::client::Client;
+
+#[derive(clap::Args)]
+pub struct Identity {
+    /// The name of Tutti's Lease and webhook configuration. Its Secret is NAME-webhook.
+    #[arg(long, default_value = "tutti", value_parser = dns_label)]
+    pub name: String,
+    /// Tutti's own namespace, with its Lease and Secret [default: the pod's namespace, or else kube-system]
+    #[arg(long, value_name = "NS", value_parser = dns_label)]
+    namespace: Option<String>,
+}
+
+impl Identity {
+    pub fn namespace<'a>(&'a self, client: &'a Client) -> &'a str {
+        self.namespace.as_deref().or(client.pod_namespace.as_deref()).unwrap_or("kube-system")
+    }
+
+    pub fn lease(&self, client: &Client) -> ObjectKey {
+        ObjectKey { namespace: self.namespace(client).into(), name: self.name.as_str().into() }
+    }
+}
+
+pub fn dns_label(text: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    match (1..=63).contains(&text.len()) && text.chars().all(is_allowed) && text.trim_matches('-') == text {
+        true => Ok(text.to_owned()),
+        false => Err("expected at most 63 lower-case letters, digits and inner hyphens".into()),
+    }
+}

@@ -1,0 +1,59 @@
+//! One active scheduler among several replicas.
+//!
+//! - `candidate` has the rules of the election, and `elector` plays them on a Lease.
+//! - `standby` keeps the cluster's objects without deciding, and gives them to a new scheduler when the Lease is won.
+//! - `fence` stops the writes of a leader whose time is up.
+
+mod candidate;
+mod elector;
+mod fence;
+mod standby;
+#[cfg(test)]
+mod tests;
+
+pub use fence::Fence;
+
+use std::pin::pin;
+
+use tokio::sync::oneshot;
+
+use self::elector::Elector;
+use self::standby::Standby;
+use crate::api::ObjectKey;
+use crate::client::Client;
+use crate::config::Config;
+use crate::live::{self, Ending};
+use crate::server::Readiness;
+
+/// Stands by, and schedules once it has the Lease, until `stop` completes. An error says how it lost the Lease.
+pub async fn run(
+    client: Client,
+    config: Config,
+    lease: ObjectKey,
+    ready: Readiness,
+    stop: impl Future<Output = ()>,
+) -> Result<(), String> {
+    let elector = Elector::new(client.clone(), lease, ready.clone());
+    let (fence, bell) = (elector.fence(), elector.bell());
+    let ((win, won), (resign, resigned)) = (oneshot::channel(), oneshot::channel());
+    // On a thread of the runtime, so that a long step of the scheduler delays no renewal.
+    let mut election = tokio::spawn(elector.run(win, resigned));
+    let work = async {
+        let mut stop = pin!(stop);
+        let feed = tokio::select! {
+            feed = Standby::new(&client).take_over(won, &ready, &bell) => feed,
+            () = &mut stop => return Ending::Settled,
+        };
+        tracing::info!("the watches have caught up; scheduling");
+        live::run(client.fenced(fence), config, feed, ready, stop).await
+    };
+    let ended = tokio::select! {
+        ended = &mut election => ended,
+        ending = work => {
+            // It fails only if the election has just ended, which then says why.
+            let _ = resign.send(ending);
+            election.await
+        }
+    };
+    ended.unwrap_or_else(|error| Err(format!("the election failed: {error}")))
+}

@@ -1,0 +1,119 @@
+//! A replica that waits for the Lease. It keeps objects and no scheduler, so it has no timer, errand or plan that could
+//! grow stale, and taking over is the same as starting afresh, without the wait for the lists.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+
+use tokio::sync::{Notify, oneshot, watch};
+
+use crate::api::{Kind, Object, ObjectKey};
+use crate::client::Client;
+use crate::scheduler::Input;
+use crate::server::Readiness;
+use crate::watch::Feed;
+
+pub struct Standby {
+    feed: Feed,
+    roll_call: watch::Sender<bool>,
+    mirror: Mirror,
+}
+
+impl Standby {
+    pub fn new(client: &Client) -> Self {
+        let (roll_call, listener) = watch::channel(false);
+        Standby { feed: Feed::start(client, Some(listener)), roll_call, mirror: Mirror::default() }
+    }
+
+    /// Gives a feed that begins with every object, as it was at some time after the Lease was won.
+    pub async fn take_over(mut self, mut won: oneshot::Receiver<()>, ready: &Readiness, bell: &Notify) -> Feed {
+        loop {
+            tokio::select! {
+                Some(inputs) = self.feed.batches.recv() => self.mirror.extend(inputs),
+                Ok(()) = &mut won, if !won.is_terminated() => break,
+                else => std::future::pending().await,
+            }
+            let synced = self.mirror.is_synced();
+            if ready.swap(synced, Ordering::Relaxed) != synced {
+                tracing::info!("the watches are {}; standing by", if synced { "synced" } else { "syncing again" });
+                bell.notify_one();
+            }
+        }
+        // It stays ready meanwhile, since it may be the only replica that serves the webhook.
+        self.roll_call.send_replace(true);
+        loop {
+            tokio::select! {
+                Some(inputs) = self.feed.batches.recv() => self.mirror.extend(inputs),
+                () = self.roll_call.closed() => break,
+            }
+        }
+        // A watcher answers after it has sent all that it has seen, so the rest of that is in the channel.
+        let mut unread = self.feed.batches.len();
+        while (unread > 0 || !self.mirror.is_whole())
+            && let Some(inputs) = self.feed.batches.recv().await
+        {
+            self.mirror.extend(inputs);
+            unread = unread.saturating_sub(1);
+        }
+        Feed { known: self.mirror.into_lists(), ..self.feed }
+    }
+}
+
+/// The newest version of every object.
+#[derive(Default)]
+pub struct Mirror(BTreeMap<Kind, Shelf>);
+
+#[derive(Default)]
+struct Shelf {
+    objects: BTreeMap<ObjectKey, Object>,
+    was_listed: bool,
+    is_whole: bool,
+}
+
+impl Mirror {
+    pub fn extend(&mut self, inputs: impl IntoIterator<Item = Input>) {
+        for input in inputs {
+            match input {
+                Input::Applied(object) => {
+                    drop(self.shelf(object.kind()).objects.insert(object.meta.key.clone(), object))
+                }
+                Input::Deleted(kind, meta) => drop(self.shelf(kind).objects.remove(&meta.key)),
+                Input::Relisting(kind) => {
+                    let shelf = self.shelf(kind);
+                    (shelf.objects, shelf.is_whole) = (BTreeMap::new(), false);
+                }
+                Input::Listed(kind) => {
+                    let shelf = self.shelf(kind);
+                    (shelf.was_listed, shelf.is_whole) = (true, true);
+                }
+                Input::Done(..) => {}
+            }
+        }
+    }
+
+    /// As a scheduler judges it.
+    pub fn is_synced(&self) -> bool {
+        self.all(Kind::ALL, |shelf| shelf.was_listed) && self.all(&[Kind::Pod, Kind::Node], |shelf| shelf.is_whole)
+    }
+
+    /// Whether no kind is being listed.
+    pub fn is_whole(&self) -> bool {
+        self.all(Kind::ALL, |shelf| shelf.is_whole)
+    }
+
+    /// What the first lists of a new scheduler would give it.
+    pub fn into_lists(self) -> Vec<Input> {
+        let list = |(kind, shelf): (Kind, Shelf)| {
+            let objects = shelf.objects.into_values().map(Input::Applied);
+            std::iter::once(Input::Relisting(kind)).chain(objects).chain([Input::Listed(kind)])
+        };
+        self.0.into_iter().flat_map(list).collect()
+    }
+
+    fn shelf(&mut self, kind: Kind) -> &mut Shelf {
+        self.0.entry(kind).or_default()
+    }
+
+    fn all(&self, kinds: &[Kind], holds: impl Fn(&Shelf) -> bool) -> bool {
+        kinds.iter().all(|kind| self.0.get(kind).is_some_and(&holds))
+    }
+}
