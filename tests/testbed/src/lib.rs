@@ -21,7 +21,7 @@ mod wait;
 
 pub use api::Api;
 pub use binaries::Binaries;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Trainer};
 pub use helm::Helm;
 pub use kubelets::Kubelets;
 pub use locks::Port;
@@ -52,6 +52,6 @@ fn elements(array: &serde_json::Value) -> &[serde_json::Value] {
 }
 
 /// A JSON string; empty if it is absent.
-fn text(string: &serde_json::Value) -> &str {
+pub fn text(string: &serde_json::Value) -> &str {
     string.as_str().unwrap_or_default()
 }

@@ -1,7 +1,10 @@
 //! Finds the programs of a control plane and Helm, or installs them in the user's cache.
 
 mod conda;
+mod controllers;
 mod download;
+
+pub(crate) use controllers::{Release, obtain_controllers};
 
 use std::env;
 use std::fs::{self, File};

@@ -119,7 +119,7 @@ fn start_api_server(command: &mut Command, sandbox: &Sandbox, api: &Api) -> Resu
     Ok(process)
 }
 
-fn wait_until_up(process: &mut Process, is_up: impl Fn() -> bool) -> Result<()> {
+pub(super) fn wait_until_up(process: &mut Process, is_up: impl Fn() -> bool) -> Result<()> {
     let outcome = poll(STARTUP_PATIENCE, || process.exit_status().map(Err).or_else(|| is_up().then_some(Ok(()))));
     match outcome {
         Some(Ok(())) => Ok(()),

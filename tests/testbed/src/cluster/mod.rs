@@ -2,6 +2,9 @@
 
 mod account;
 mod control_plane;
+mod trainer;
+
+pub use trainer::Trainer;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
