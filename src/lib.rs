@@ -33,3 +33,4 @@ mod failover;
 mod live;
 mod server;
 mod watch;
+mod webhook;

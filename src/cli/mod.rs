@@ -10,6 +10,7 @@ mod queues;
 mod release;
 mod run;
 mod snapshot;
+mod webhook;
 
 pub use columns::columns;
 

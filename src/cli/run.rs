@@ -10,10 +10,12 @@ use tracing_subscriber::EnvFilter;
 
 use super::Failure;
 use super::identity::Identity;
+use super::webhook::WebhookOptions;
 use crate::client::{Client, RequestError};
 use crate::config::Config;
 use crate::server::{self, Readiness};
 use crate::watch::Feed;
+use crate::webhook::Webhook;
 use crate::{failover, live, model};
 
 /// At the start, an API server that stays out of reach is most likely a wrong address. Later, it is waited for.
@@ -36,10 +38,12 @@ pub struct Options {
     /// Schedule only while holding the Lease, and stand by otherwise
     #[arg(long)]
     leader_elect: bool,
+    #[command(flatten)]
+    webhook: WebhookOptions,
 }
 
 /// Takes `HOST:PORT`, or `:PORT` for every interface, as Go programs do.
-fn address(text: &str) -> Result<String, String> {
+pub(super) fn address(text: &str) -> Result<String, String> {
     match text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) {
         Some(("", port)) => Ok(format!("0.0.0.0:{port}")),
         Some(_) => Ok(text.to_owned()),
@@ -64,13 +68,15 @@ async fn schedule(options: &Options, config: Config) -> Result<(), Failure> {
     let mut stop =
         std::pin::pin!(stop_signal().map_err(|error| Failure::Other(format!("can't catch signals: {error}")))?);
     let client = Client::new(options.kubeconfig.as_deref()).await?;
-    let listener = TcpListener::bind(&options.listen).await;
-    let listener = listener.map_err(|error| {
-        Failure::Other(format!("can't listen on {}: {error}; choose another address with --listen", options.listen))
-    })?;
+    let listener = listen(&options.listen, "--listen").await?;
+    let webhook_settings = options.webhook.settings(&options.identity, &client, &config);
+    let webhook = match options.webhook.webhook_listen.as_ref().zip(webhook_settings) {
+        Some((address, settings)) => Some((listen(address, "--webhook-listen").await?, settings)),
+        None => None,
+    };
     let address = listener.local_addr().map_or_else(|_| options.listen.clone(), |address| address.to_string());
-    let ready = Readiness::default();
-    tokio::spawn(server::serve(listener, ready.clone()));
+    let (ready, webhook_ready) = (Readiness::default(), Readiness::new(webhook.is_none().into()));
+    tokio::spawn(server::serve(listener, ready.clone(), webhook_ready.clone()));
     let names = config.scheduler_names.join(", ");
     tracing::info!(
         "tutti {} schedules for {} as {}; health is on {address}",
@@ -82,15 +88,28 @@ async fn schedule(options: &Options, config: Config) -> Result<(), Failure> {
         reached = reach(&client) => reached?,
         () = &mut stop => return Ok(()),
     }
-    if options.leader_elect {
+    let webhook = webhook.map(|(listener, settings)| Webhook::start(client.clone(), listener, settings, webhook_ready));
+    let webhook = webhook.transpose().map_err(Failure::Other)?;
+    let ended = if options.leader_elect {
         let lease = options.identity.lease(&client);
-        failover::run(client, config, lease, ready, stop).await.map_err(Failure::Other)?;
+        failover::run(client, config, lease, ready, stop).await
     } else {
         let feed = Feed::start(&client, None);
         live::run(client, config, feed, ready, stop).await;
+        Ok(())
+    };
+    if let Some(webhook) = webhook {
+        webhook.stop().await;
     }
+    ended.map_err(Failure::Other)?;
     tracing::info!("stopped");
     Ok(())
+}
+
+async fn listen(address: &str, flag: &str) -> Result<TcpListener, Failure> {
+    let taken =
+        |error| Failure::Other(format!("can't listen on {address}: {error}; choose another address with {flag}"));
+    TcpListener::bind(address).await.map_err(taken)
 }
 
 async fn reach(client: &Client) -> Result<(), Failure> {

@@ -22,3 +22,4 @@ mod status;
 mod topology;
 mod volumes;
 mod watches;
+mod webhook;

@@ -7,10 +7,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tutti_testbed::manifests::Objects;
-use tutti_testbed::{Cluster, Condition, Proxy, Tutti, stays, wait_for, wait_until};
+use tutti_testbed::manifests::unclaimed::plain_pod;
+use tutti_testbed::{Cluster, Condition, Port, Proxy, Tutti, stays, wait_for, wait_until};
 
 /// How long to look for something that must not happen. Status trails decisions by about half a second.
 pub const A_WHILE: Duration = Duration::from_millis(1500);
+
+/// Where the chart puts Tutti.
+pub const HOME: &str = "tutti-system";
 
 pub fn program() -> Command {
     Command::new(env!("CARGO_BIN_EXE_tutti"))
@@ -64,6 +68,33 @@ impl Stage {
         let mut tutti = self.spawn_tutti(proxy.kubeconfig(), settings);
         tutti.wait_until_ready();
         (tutti, proxy)
+    }
+
+    /// `flags` must say how the API server reaches the webhook.
+    pub fn spawn_tutti_with_webhook(&self, port: &Port, settings: &Value, flags: &[&str]) -> Tutti {
+        let address = port.address().to_string();
+        let flags = [&["--namespace", HOME, "--webhook-listen", &address], flags].concat();
+        Tutti::spawn_with(self.sandbox(), program(), self.kubeconfig(), settings, &flags).unwrap()
+    }
+
+    #[track_caller]
+    pub fn start_tutti_with_webhook(&self, settings: Value) -> (Tutti, Port) {
+        let port = Port::reserve().unwrap();
+        let url = format!("--webhook-url=https://{}/mutate", port.address());
+        let mut tutti = self.spawn_tutti_with_webhook(&port, &settings, &[&url]);
+        tutti.wait_until_ready();
+        wait_until("the API server calls the webhook", || self.webhook_answers());
+        (tutti, port)
+    }
+
+    /// What the API server would store, or why it wouldn't.
+    pub fn dry_run(&self, object: &Objects) -> Result<Value, String> {
+        let path = self.api().collection_of(object.first()).unwrap() + "?dryRun=All";
+        self.api().post(&path, object.first()).map_err(|error| error.to_string())
+    }
+
+    pub fn webhook_answers(&self) -> bool {
+        self.dry_run(&plain_pod("probe").in_local_queue("a")).is_ok_and(|pod| pod["spec"]["schedulerName"] == "tutti")
     }
 
     /// Waits until exactly `size` pods of the gang are placed.

@@ -91,7 +91,7 @@ impl Api {
     }
 
     /// Where objects like this one are created. A missing namespace is `default`.
-    pub(crate) fn collection_of(&self, object: &Value) -> Result<String> {
+    pub fn collection_of(&self, object: &Value) -> Result<String> {
         let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
         let root = if version.contains('/') { format!("/apis/{version}") } else { format!("/api/{version}") };
         let resource = self.discover(root.clone(), kind)?;

@@ -5,6 +5,7 @@
 pub mod queues;
 pub mod reana;
 pub mod storage;
+pub mod unclaimed;
 
 use serde_json::{Value, json};
 

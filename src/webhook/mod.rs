@@ -1,0 +1,70 @@
+//! The mutating webhook, which hands queue-labelled workloads and PodGroup members to Tutti.
+//!
+//! `server` answers the API server, and `keeper` keeps the Secret and the configuration. Every replica runs both,
+//! whether it leads or not. The rest does no I/O.
+
+mod certificate;
+mod conditions;
+mod endpoint;
+mod json;
+mod keeper;
+mod mutation;
+mod registration;
+mod review;
+mod rotation;
+mod server;
+#[cfg(test)]
+mod tests;
+
+pub use endpoint::{Endpoint, Service, Url};
+
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use self::keeper::Keeper;
+use self::server::{Identity, Server};
+use crate::client::Client;
+use crate::model::{Name, Selector};
+use crate::server::Readiness;
+
+pub struct Settings {
+    /// Of the configuration. The Secret is `NAME-webhook`.
+    pub name: String,
+    /// Tutti's own.
+    pub namespace: String,
+    pub endpoint: Endpoint,
+    /// The first is the one that is given.
+    pub scheduler_names: Vec<Name>,
+    pub managed_namespaces: Selector,
+}
+
+pub struct Webhook {
+    keeper: JoinHandle<()>,
+    server: JoinHandle<()>,
+    stop: watch::Sender<bool>,
+}
+
+impl Webhook {
+    /// `ready` is set once it serves a certificate that the API server has been told to trust.
+    pub fn start(client: Client, listener: TcpListener, settings: Settings, ready: Readiness) -> Result<Self, String> {
+        let identity = Arc::new(Identity::default());
+        let server = Server::new(identity.clone(), settings.scheduler_names.clone())
+            .map_err(|error| format!("can't set up TLS for the webhook: {error}"))?;
+        let (stop, stopping) = watch::channel(false);
+        Ok(Webhook {
+            server: tokio::spawn(server.serve(listener, stopping)),
+            keeper: tokio::spawn(Keeper::new(client, settings, identity).run(ready)),
+            stop,
+        })
+    }
+
+    /// Finishes the requests in flight. The registration stays, so that nothing slips by until Tutti is back.
+    pub async fn stop(self) {
+        self.keeper.abort();
+        self.stop.send_replace(true);
+        drop(self.server.await);
+    }
+}

@@ -1,0 +1,215 @@
+//! What the webhook changes in an object, as a JSON patch. `conditions` must select whatever this changes.
+
+use serde_json::{Value, json};
+
+use super::json::{elements, text};
+use crate::api::SUSPENDED;
+use crate::model::Name;
+use crate::scheduler::Cause;
+
+/// A label or an annotation, which counts if it isn't empty.
+#[derive(Clone, Copy)]
+pub struct Sign {
+    pub map: &'static str,
+    pub key: &'static str,
+}
+
+pub const QUEUE: Sign = Sign { map: "labels", key: "kueue.x-k8s.io/queue-name" };
+/// Trainer doesn't pass a TrainJob's labels on, so this is put on the JobSet of a queue-labelled one.
+pub const QUEUED_ABOVE: Sign = Sign { map: "labels", key: "scheduling.tutti.dev/queued" };
+/// What a pod, or a pod template, asks for Tutti with.
+pub const POD_SIGNS: [Sign; 5] = [
+    QUEUE,
+    Sign { map: "annotations", key: "scheduling.k8s.io/group-name" },
+    Sign { map: "labels", key: "scheduling.x-k8s.io/pod-group" },
+    Sign { map: "labels", key: "kueue.x-k8s.io/pod-group-name" },
+    Sign { map: "annotations", key: "kueue.x-k8s.io/pod-group-name" },
+];
+/// Owns Tutti's entry in a TrainJob's `runtimePatches`.
+pub const MANAGER: &str = "scheduling.tutti.dev/webhook";
+
+impl Sign {
+    fn is_on(self, object: &Value) -> bool {
+        !text(&object["metadata"][self.map][self.key]).is_empty()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Pod,
+    Job,
+    JobSet,
+    TrainJob,
+}
+
+impl Target {
+    pub const ALL: [Target; 4] = [Target::Pod, Target::Job, Target::JobSet, Target::TrainJob];
+
+    /// Its group, version and resource.
+    pub fn resource(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Target::Pod => ("", "v1", "pods"),
+            Target::Job => ("batch", "v1", "jobs"),
+            Target::JobSet => ("jobset.x-k8s.io", "v1alpha2", "jobsets"),
+            Target::TrainJob => ("trainer.kubeflow.org", "v1alpha1", "trainjobs"),
+        }
+    }
+}
+
+/// The scheduler names that say that nobody chose one. The API server fills in the second.
+pub fn replaceable(own_names: &[Name]) -> impl Iterator<Item = &'static str> {
+    ["", "default-scheduler"].into_iter().filter(|name| !own_names.iter().any(|own| own == name))
+}
+
+/// How pods, or something that they belong to, ask for Tutti.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Claim {
+    None,
+    UnlessAnotherIsNamed,
+    /// Their TrainJob was suspended before its runtime was known, and only Tutti would resume it.
+    Always,
+}
+
+impl Claim {
+    fn by(sign: Sign, object: &Value) -> Claim {
+        if sign.is_on(object) { Claim::UnlessAnotherIsNamed } else { Claim::None }
+    }
+}
+
+/// One kind of pod that an object makes, or the pod that it is.
+struct Pods<'a> {
+    /// A JSON pointer to `template`.
+    path: String,
+    template: &'a Value,
+    claim: Claim,
+    at_once: u64,
+}
+
+impl<'a> Pods<'a> {
+    fn of(target: Target, object: &'a Value) -> Vec<Pods<'a>> {
+        match target {
+            Target::Pod => vec![Pods::new(String::new(), object, Claim::None, 1)],
+            Target::Job => vec![Pods::of_job("", object, Claim::None, 1)],
+            Target::JobSet => {
+                let claim = if QUEUED_ABOVE.is_on(object) { Claim::Always } else { Claim::by(QUEUE, object) };
+                let of_replicated_job = |(index, job): (usize, &'a Value)| {
+                    let path = format!("/spec/replicatedJobs/{index}/template");
+                    Pods::of_job(&path, &job["template"], claim, job["replicas"].as_u64().unwrap_or(1))
+                };
+                elements(&object["spec"]["replicatedJobs"]).iter().enumerate().map(of_replicated_job).collect()
+            }
+            Target::TrainJob => Vec::new(),
+        }
+    }
+
+    fn of_job(path: &str, job: &'a Value, above: Claim, replicas: u64) -> Self {
+        let spec = &job["spec"];
+        let each = spec["parallelism"].as_u64().unwrap_or(1).min(spec["completions"].as_u64().unwrap_or(u64::MAX));
+        let claim = above.max(Claim::by(QUEUE, job));
+        Pods::new(format!("{path}/spec/template"), &spec["template"], claim, each.saturating_mul(replicas))
+    }
+
+    fn new(path: String, template: &'a Value, above: Claim, at_once: u64) -> Self {
+        let claim = POD_SIGNS.into_iter().map(|sign| Claim::by(sign, template)).fold(above, Claim::max);
+        Pods { path, template, claim, at_once }
+    }
+
+    fn scheduler(&self) -> &'a str {
+        text(&self.template["spec"]["schedulerName"])
+    }
+
+    fn needs_a_scheduler(&self) -> bool {
+        self.template["spec"].is_object() && text(&self.template["spec"]["nodeName"]).is_empty()
+    }
+
+    fn are_tuttis(&self, names: &[Name]) -> bool {
+        self.needs_a_scheduler() && names.iter().any(|name| name == self.scheduler())
+    }
+
+    fn are_to_be_named(&self, names: &[Name]) -> bool {
+        self.needs_a_scheduler()
+            && match self.claim {
+                Claim::None => false,
+                Claim::UnlessAnotherIsNamed => replaceable(names).any(|name| name == self.scheduler()),
+                Claim::Always => !self.are_tuttis(names),
+            }
+    }
+
+    fn name(&self, scheduler: &str) -> Value {
+        add(&format!("{}/spec/schedulerName", self.path), json!(scheduler))
+    }
+}
+
+/// The patch for the `request` of an AdmissionReview. What makes no sense is left for the API server to refuse.
+pub fn patch(request: &Value, names: &[Name]) -> Vec<Value> {
+    let is_named = |target: &Target| {
+        let (group, _, resource) = target.resource();
+        text(&request["resource"]["group"]) == group && request["resource"]["resource"] == resource
+    };
+    let (object, old) = (&request["object"], &request["oldObject"]);
+    let is_whole = text(&request["subResource"]).is_empty() && object["spec"].is_object();
+    match (Target::ALL.into_iter().find(is_named).filter(|_| is_whole), text(&request["operation"])) {
+        (Some(Target::TrainJob), "CREATE") if QUEUE.is_on(object) => {
+            let labels = json!({QUEUED_ABOVE.key: "true"});
+            let entry =
+                json!({"manager": MANAGER, "trainingRuntimeSpec": {"template": {"metadata": {"labels": labels}}}});
+            // Only its runtime knows how many pods it has.
+            add_runtime_patch(object, &entry).into_iter().chain(suspend(object)).collect()
+        }
+        (Some(Target::TrainJob), "UPDATE") if QUEUE.is_on(object) => {
+            own_runtime_patch(old).and_then(|entry| add_runtime_patch(object, entry)).into_iter().collect()
+        }
+        (Some(target), "CREATE") => at_creation(target, object, names),
+        (Some(target @ (Target::Job | Target::JobSet)), "UPDATE") => keep_names(target, object, old, names),
+        _ => Vec::new(),
+    }
+}
+
+fn at_creation(target: Target, object: &Value, names: &[Name]) -> Vec<Value> {
+    let (all, Some(name)) = (Pods::of(target, object), names.first()) else { return Vec::new() };
+    let mut patch: Vec<Value> =
+        all.iter().filter(|pods| pods.are_to_be_named(names)).map(|pods| pods.name(name)).collect();
+    // Tutti would never resume what another scheduler is to place.
+    let is_tuttis = all.iter().all(|pods| pods.are_to_be_named(names) || pods.are_tuttis(names));
+    if is_tuttis && QUEUE.is_on(object) && all.iter().map(|pods| pods.at_once).fold(0, u64::saturating_add) > 1 {
+        patch.extend(suspend(object));
+    }
+    patch
+}
+
+/// A manifest that is applied again would take the name away, and be refused since templates are immutable.
+fn keep_names(target: Target, object: &Value, old: &Value, names: &[Name]) -> Vec<Value> {
+    let pairs = Pods::of(target, object).into_iter().zip(Pods::of(target, old));
+    let losing = pairs.filter(|(new, old)| new.are_to_be_named(names) && old.are_tuttis(names));
+    losing.map(|(new, old)| new.name(old.scheduler())).collect()
+}
+
+/// A controller decides the `suspend` of what it controls, and might undo a change. A CronJob only makes Jobs.
+fn suspend(object: &Value) -> Vec<Value> {
+    let (metadata, has_a_say) = (&object["metadata"], |owner: &Value| owner["kind"] != "CronJob");
+    let mut controllers = elements(&metadata["ownerReferences"]).iter().filter(|owner| owner["controller"] == true);
+    if object["spec"]["suspend"] == true || controllers.any(has_a_say) {
+        return Vec::new();
+    }
+    let mark = match metadata["annotations"].is_object() {
+        true => add(&format!("/metadata/annotations/{}", SUSPENDED.replace('/', "~1")), json!(Cause::QUEUED)),
+        false => add("/metadata/annotations", json!({SUSPENDED: Cause::QUEUED})),
+    };
+    vec![add("/spec/suspend", json!(true)), mark]
+}
+
+fn own_runtime_patch(train_job: &Value) -> Option<&Value> {
+    elements(&train_job["spec"]["runtimePatches"]).iter().find(|entry| entry["manager"] == MANAGER)
+}
+
+fn add_runtime_patch(train_job: &Value, entry: &Value) -> Option<Value> {
+    own_runtime_patch(train_job).is_none().then(|| match train_job["spec"]["runtimePatches"].is_array() {
+        true => add("/spec/runtimePatches/-", entry.clone()),
+        false => add("/spec/runtimePatches", json!([entry])),
+    })
+}
+
+/// On a field that exists, `add` replaces.
+fn add(path: &str, value: Value) -> Value {
+    json!({"op": "add", "path": path, "value": value})
+}

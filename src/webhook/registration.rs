@@ -1,0 +1,127 @@
+//! The MutatingWebhookConfiguration: what it should say, and when a replica writes it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Settings;
+use super::certificate::{Der, read_bundle, write_bundle};
+use super::conditions::condition;
+use super::json::elements;
+use super::mutation::Target;
+use crate::model::{Operator, Requirement, Time};
+
+/// The [`digest`] of what a replica wrote. It tells another replica's settings from damage.
+const DIGEST: &str = "scheduling.tutti.dev/digest";
+/// For this long, a replica leaves the settings of one that started later: an upgrade is about to replace it.
+pub const GIVE_WAY_FOR: Duration = Duration::from_secs(120);
+
+pub struct Registration {
+    /// Without their `caBundle`.
+    own: Value,
+    was_written: bool,
+    giving_way_since: Option<Time>,
+}
+
+impl Registration {
+    pub fn new(settings: &Settings) -> Self {
+        let own = Target::ALL.map(|target| webhook(target, settings)).into_iter().collect();
+        Registration { own, was_written: false, giving_way_since: None }
+    }
+
+    /// What to write in place of `stored`, if anything.
+    pub fn correct(&mut self, now: Time, stored: &Value, bundle: &[Der]) -> Option<Value> {
+        let (found, bundle) = (digest(&stored["webhooks"]), write_bundle(bundle));
+        let is_intact = stored["metadata"]["annotations"][DIGEST] == found;
+        let is_a_peers = is_intact && self.was_written && found != digest(&self.own);
+        self.giving_way_since = is_a_peers.then(|| self.giving_way_since.unwrap_or(now));
+        let gives_way = self.giving_way_since.is_some_and(|since| now < since + GIVE_WAY_FOR);
+        let mut webhooks = if gives_way { &stored["webhooks"] } else { &self.own }.clone();
+        let has_bundle = |webhook: &Value| webhook["clientConfig"]["caBundle"] == bundle;
+        if is_intact && found == digest(&webhooks) && elements(&stored["webhooks"]).iter().all(has_bundle) {
+            return None;
+        }
+        for webhook in webhooks.as_array_mut().into_iter().flatten() {
+            webhook["clientConfig"]["caBundle"] = bundle.clone();
+        }
+        let mut corrected = stored.clone();
+        corrected["metadata"]["annotations"][DIGEST] = json!(digest(&webhooks));
+        corrected["webhooks"] = webhooks;
+        Some(corrected)
+    }
+
+    /// The cluster has what [`correct`](Self::correct) last asked for.
+    pub fn confirm(&mut self) {
+        self.was_written = true;
+    }
+}
+
+pub fn trusted_by(configuration: &Value) -> Vec<Der> {
+    read_bundle(&configuration["webhooks"][0]["clientConfig"]["caBundle"])
+}
+
+/// It states every default, so that it reads back as it was written.
+fn webhook(target: Target, settings: &Settings) -> Value {
+    let (group, version, resource) = target.resource();
+    let operations: &[&str] = if target == Target::Pod { &["CREATE"] } else { &["CREATE", "UPDATE"] };
+    let left_out = BTreeSet::from(["kube-system", &settings.namespace]);
+    let mut namespaces = vec![json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": left_out})];
+    namespaces.extend(settings.managed_namespaces.0.iter().filter_map(expression));
+    json!({
+        "name": format!("{resource}.scheduling.tutti.dev"),
+        "clientConfig": settings.endpoint.client_config(&settings.namespace),
+        "rules": [{
+            "operations": operations,
+            "apiGroups": [group],
+            "apiVersions": [version],
+            "resources": [resource],
+            "scope": "Namespaced",
+        }],
+        "namespaceSelector": {"matchExpressions": namespaces},
+        "objectSelector": {},
+        "matchConditions": [{"name": "asks-for-tutti", "expression": condition(target, &settings.scheduler_names)}],
+        "matchPolicy": "Equivalent",
+        // A Job that slipped by would escape quota for good.
+        "failurePolicy": "Fail",
+        "reinvocationPolicy": "IfNeeded",
+        "sideEffects": "None",
+        "timeoutSeconds": 10,
+        "admissionReviewVersions": ["v1"],
+    })
+}
+
+fn expression(Requirement { key, operator }: &Requirement) -> Option<Value> {
+    match operator {
+        Operator::In(values) => Some(json!({"key": key, "operator": "In", "values": values})),
+        Operator::NotIn(values) => Some(json!({"key": key, "operator": "NotIn", "values": values})),
+        Operator::Exists => Some(json!({"key": key, "operator": "Exists"})),
+        Operator::DoesNotExist => Some(json!({"key": key, "operator": "DoesNotExist"})),
+        // Only node affinity has these.
+        Operator::GreaterThan(_) | Operator::LessThan(_) => None,
+    }
+}
+
+/// The FNV-1a hash of the fields that Tutti sets, but for the `caBundle`. A later Kubernetes may fill in others.
+fn digest(webhooks: &Value) -> String {
+    const FIELDS: [&str; 13] = [
+        "/name",
+        "/clientConfig/url",
+        "/clientConfig/service",
+        "/rules",
+        "/namespaceSelector",
+        "/objectSelector",
+        "/matchConditions",
+        "/matchPolicy",
+        "/failurePolicy",
+        "/reinvocationPolicy",
+        "/sideEffects",
+        "/timeoutSeconds",
+        "/admissionReviewVersions",
+    ];
+    let mut fields: Value =
+        elements(webhooks).iter().map(|webhook| json!(FIELDS.map(|field| webhook.pointer(field)))).collect();
+    fields.sort_all_objects();
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    format!("{:016x}", fields.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step))
+}
