@@ -22,6 +22,14 @@ fn for_tutti() -> Value {
     json!({"schedulerName": "tutti"})
 }
 
+/// Its JobSet makes a claim of the default class.
+fn storage_for_torchtune() -> Objects {
+    let class =
+        storage_class("shared", "disk.example.com").annotation("storageclass.kubernetes.io/is-default-class", "true");
+    let volume = csi_volume("models", "shared", "disk.example.com").spec(json!({"capacity": {"storage": "20Gi"}}));
+    class.and(volume)
+}
+
 #[test]
 fn a_train_job_starts_whole_and_leaves_no_quota_behind_under_either_policy() {
     let platform = Platform::with(nodes(2).and(local_queue("default", QUEUE)));
@@ -55,10 +63,7 @@ fn a_train_job_starts_whole_and_leaves_no_quota_behind_under_either_policy() {
 
 #[test]
 fn torchtunes_initializers_run_first_and_hold_no_gpus() {
-    let class =
-        storage_class("shared", "disk.example.com").annotation("storageclass.kubernetes.io/is-default-class", "true");
-    let volume = csi_volume("models", "shared", "disk.example.com").spec(json!({"capacity": {"storage": "20Gi"}}));
-    let platform = Platform::with(nodes(2).and(class).and(volume).and(local_queue("default", QUEUE)));
+    let platform = Platform::with(nodes(2).and(storage_for_torchtune()).and(local_queue("default", QUEUE)));
     let _tutti = platform.start_tutti(defaults());
     platform.install_runtime(TORCHTUNE, "tune", group_policy("volcano"), for_tutti());
     let job = train_job("tune", 2);
@@ -126,4 +131,31 @@ fn a_preempted_train_job_is_suspended_and_comes_back() {
     let trainers = platform.get(&object("batch/v1", "Job", "low-node-0"));
     assert_eq!(trainers["status"]["failed"], Value::Null, "its backoffLimit is unspent");
     platform.queue_is_charged(0);
+}
+
+#[test]
+fn a_queue_label_is_all_that_a_train_job_needs_with_the_webhook() {
+    let platform = Platform::with(nodes(2).and(storage_for_torchtune()).and(pod("busy").on_node("node-0")));
+    let _tutti = platform.start_tutti_with_webhook(defaults());
+    for (file, name) in [(TORCH, "plain"), (TORCHTUNE, "tune")] {
+        platform.install_runtime(file, name, json!({}), json!({}));
+    }
+    let plain = train_job("plain", 2).in_local_queue(QUEUE);
+    platform.submit(&plain);
+    platform.hears(&plain, "FailedScheduling", "NoFit: 1 of 2");
+    assert!(platform.get(&plain)["spec"]["suspend"] == true && platform.pods("plain-node").is_empty());
+    platform.finish("busy");
+    platform.runs("plain-node", 2);
+    platform.queue_is_charged(16);
+
+    let tune = train_job("tune", 2).in_local_queue(QUEUE);
+    platform.submit(&tune);
+    ["tune-dataset-initializer", "tune-model-initializer"].into_iter().for_each(|gang| platform.finish(gang));
+    platform.hears(&tune, "FailedScheduling", "NoFit: 0 of 2");
+    platform.finish("plain-node");
+    platform.runs("tune-node", 2);
+    platform.finish("tune-node");
+    [plain, tune].iter().for_each(|job| platform.reaches(job, "Complete"));
+    platform.queue_is_charged(0);
+    platform.nobody_was_evicted();
 }

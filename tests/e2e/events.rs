@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 use tutti_testbed::manifests::queues::*;
@@ -44,7 +44,7 @@ fn printed(follower: &Process, job: &str, event: &str) -> Value {
 fn a_workflow_is_followed_through_a_restart_of_the_api_server() {
     let mut stage = Stage::new();
     stage.create(&nodes(1).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue(STEP_QUEUE, 8)));
-    let (_tutti, kubeconfig) = (stage.start_tutti(defaults()), follower(&stage));
+    let (_tutti, kubeconfig) = (stage.start_tutti_with_webhook(defaults()), follower(&stage));
     let filling = |name, workflow| step(name, workflow, json!({"limits": {GPU: 8}}));
     stage.create(&filling("foreign", "other"));
     stage.runs("foreign", 1);
@@ -76,4 +76,10 @@ fn a_workflow_is_followed_through_a_restart_of_the_api_server() {
     let story: Vec<_> = lines.iter().filter(|line| line["job"] == "step").map(|line| &line["event"]).collect();
     assert_eq!(story, ["queued", "waiting", "scheduled", "failed"]);
     assert!(lines.iter().all(|line| line["job"] != "foreign"));
+
+    let pods_alone = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}]});
+    stage.patch(&object("rbac.authorization.k8s.io/v1", "Role", "tutti-events"), pods_alone);
+    let warns = |output: &Output| String::from_utf8_lossy(&output.stderr).contains("without the right to list jobs");
+    let lesser = wait_for("it warns", || events(&kubeconfig, &["--once"]).output().ok().filter(warns));
+    assert!(lesser.status.success() && String::from_utf8_lossy(&lesser.stdout).contains("  failed     pod/step-"));
 }

@@ -47,8 +47,9 @@ fn assert_logged(stage: &Stage, step: &str, code: &str, parts: &[&str]) {
 fn a_step_that_can_never_run_or_waits_too_long_fails_with_the_reason_in_its_log() {
     let stage = Stage::new();
     stage.create(&nodes(1).and(queue(8, "16Gi")));
-    let _tutti = stage.start_tutti(json!({"feedback": {"failNeverFits": true, "failAfter": "16s"}}));
-    let unqueued = |steps: Objects| steps.with(json!({"metadata": {"labels": null}}));
+    let _tutti = stage.start_tutti_with_webhook(json!({"feedback": {"failNeverFits": true, "failAfter": "16s"}}));
+    let unqueued =
+        |steps: Objects| steps.pod_spec(json!({"schedulerName": "tutti"})).with(json!({"metadata": {"labels": null}}));
     stage.create(&needing("first", "12Gi").and(unqueued(needing("filler", "900Gi"))));
     stage.runs("first", 1);
     stage.runs("filler", 1);
@@ -75,7 +76,7 @@ fn requests_and_limits_reach_the_pod_unchanged_and_are_charged_as_the_kubelet_co
     let stage = Stage::new();
     let room = json!({"status": {"allocatable": {"cpu": "7", "memory": "7Gi"}}});
     stage.create(&nodes(1).with(room).and(queue(100, "100Gi")));
-    let _tutti = stage.start_tutti(defaults());
+    let _tutti = stage.start_tutti_with_webhook(defaults());
     let amounts = |count: u32| json!({"cpu": count.to_string(), "memory": format!("{count}Gi")});
     let both = json!({"requests": amounts(1), "limits": amounts(64)});
     // The API server makes a missing request equal to the limit.

@@ -7,12 +7,11 @@ use super::{GANG_LABEL, Objects, object};
 pub const WORKFLOW_LABEL: &str = "reana-run-job-workflow-uuid";
 pub const STEP_QUEUE: &str = "local-queue-job";
 
-/// A step, with the `schedulerName` that the webhook gives it.
+/// A step names no scheduler, so it needs the webhook.
 pub fn step(name: &str, workflow: &str, resources: Value) -> Objects {
     let template = json!({
         "metadata": {"labels": {WORKFLOW_LABEL: workflow, GANG_LABEL: name}},
         "spec": {
-            "schedulerName": "tutti",
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 5,
             "activeDeadlineSeconds": 604_800,
