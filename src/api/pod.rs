@@ -31,7 +31,8 @@ pub struct Pod {
     pub says: Option<Code>,
     /// Why and when Tutti failed it.
     pub verdict: Option<Arc<(Reason, Time)>>,
-    pub first_container: Name,
+    /// The one that says why, if Tutti fails it. A bound pod needs none.
+    pub first_container: Option<Box<Name>>,
     pub ready: bool,
     /// When it was bound.
     pub started: Option<Time>,
@@ -152,7 +153,8 @@ impl Wire for PodWire {
                 .any(|own| own.r#type == "PodResizePending" && own.reason == "Infeasible"),
         };
         let (template, gated) = (Template::new(&metadata, &spec, &resize)?, !spec.scheduling_gates.is_empty());
-        let first_container = spec.containers.first().map(|own| own.name.clone()).unwrap_or_default();
+        let first_container =
+            spec.containers.first().filter(|_| spec.node_name.is_empty()).map(|own| own.name.clone().into());
         Ok(Body::Pod(Pod { first_container, ..pod(&metadata, template, spec.node_name, gated, &status) }))
     }
 }
@@ -178,7 +180,7 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         evicting: metadata.annotations.evicting.is_some(),
         says: status.says(),
         verdict: status.verdict(),
-        first_container: Name::default(),
+        first_container: None,
         ready: status.holds("Ready").is_some(),
         started: scheduled.or(status.start_time.as_ref()).and_then(|text| parse_time(text).ok()),
         preempted: status.holds("DisruptionTarget").is_some_and(|own| own.reason == "PreemptionByScheduler"),
@@ -233,7 +235,8 @@ impl PodOutline {
             ..Template::default()
         };
         let status = Status { phase: status.phase, conditions: status.conditions, ..Status::default() };
-        let first_container = spec.containers.first().map(|own| own.name.clone()).unwrap_or_default();
+        let first_container =
+            spec.containers.first().filter(|_| spec.node_name.is_empty()).map(|own| own.name.clone().into());
         Body::Pod(Pod { first_container, ..pod(&metadata, template, spec.node_name, false, &status) })
     }
 }

@@ -284,7 +284,8 @@ impl Scheduler {
             }
             (&Subject::Pod(pod), Goal::Fail(reason)) => {
                 let entry = self.cache.pod(pod)?;
-                Action::Fail { pod: entry.meta.clone(), container: entry.pod.first_container.clone(), reason }
+                let container = entry.pod.first_container.as_deref().cloned().unwrap_or_default();
+                Action::Fail { pod: entry.meta.clone(), container, reason }
             }
             (&Subject::Pod(pod), Goal::Evict(_)) if self.leave_to_job(pod) => return None,
             (&Subject::Pod(pod), Goal::Evict(cause)) => Action::Evict { pod: self.cache.pod(pod)?.meta.clone(), cause },
