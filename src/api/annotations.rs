@@ -30,6 +30,10 @@ pub(super) struct Annotations {
     pub pod_set_group: Option<Name>,
     #[serde(rename = "kueue.x-k8s.io/pod-index-label")]
     pub index_label: Option<Name>,
+    #[serde(rename = "alpha.jobset.sigs.k8s.io/exclusive-topology")]
+    pub exclusive_topology: Option<Name>,
+    #[serde(rename = "alpha.jobset.sigs.k8s.io/node-selector")]
+    pub node_selector: Option<IgnoredAny>,
     #[serde(rename = "pv.kubernetes.io/bind-completed")]
     pub bind_completed: Option<IgnoredAny>,
     #[serde(rename = "volume.kubernetes.io/selected-node")]

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::hero::{self, HeroWire};
 use super::job::{JobWire, TemplateOutline};
+use super::job_set::JobSetWire;
 use super::limit_range::LimitRangeWire;
 use super::meta::Metadata;
 use super::network::{HyperNodeWire, TopologyWire};
@@ -21,7 +22,8 @@ use super::small_kinds::{NamespaceWire, PriorityClassWire, WorkloadPriorityWire}
 use super::storage::{
     AttachmentWire, CapacityWire, ClaimWire, CsiDriverWire, CsiNodeWire, StorageClassWire, VolumeWire,
 };
-use super::{Body, Dialect, HyperNode, Job, Kind, Meta, Object};
+use super::train_job::TrainJobWire;
+use super::{Body, Dialect, Form, HyperNode, Job, Kind, Meta, Object};
 use crate::model::{Code, Node, Reason};
 
 /// What is wrong with an object, and where in it.
@@ -116,6 +118,8 @@ fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Result<Objec
         Kind::Node => read_as::<NodeWire, D>(source),
         Kind::Namespace => read_as::<NamespaceWire, D>(source),
         Kind::Job => read_as::<JobWire, D>(source),
+        Kind::JobSet => read_as::<JobSetWire, D>(source),
+        Kind::TrainJob => read_as::<TrainJobWire, D>(source),
         Kind::PriorityClass => read_as::<PriorityClassWire, D>(source),
         Kind::VolcanoPodGroup => read_as::<PodGroupWire, D>(source),
         Kind::CoschedulingPodGroup => read_as::<CoschedulingWire, D>(source),
@@ -159,6 +163,10 @@ fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Optio
         Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
             Some(queues::stand_in(kind, value, flaw))
         }
+        Kind::JobSet => {
+            Some(Body::Job(Box::new(JobSetWire::<TemplateOutline>::deserialize(value).ok()?.into_invalid(flaw)?)))
+        }
+        Kind::TrainJob => Some(Body::Job(Box::new(Job { form: Form::TrainJob, flaw: Some(flaw), ..Job::default() }))),
         Kind::HeroPolicy => Some(hero::stand_in(value, error)),
         Kind::VolcanoPodGroup => Some(group(Dialect::Volcano, flaw)),
         Kind::CoschedulingPodGroup => Some(group(Dialect::Coscheduling, flaw)),

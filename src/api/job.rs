@@ -1,4 +1,4 @@
-//! Jobs.
+//! Jobs, and what JobSets and TrainJobs have in common with them.
 
 use std::sync::Arc;
 
@@ -6,14 +6,19 @@ use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
 use super::job_policy::FailurePolicy;
+use super::job_set::PER_JOB;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::terms::unsupported;
-use super::{Admission, Blueprint, Body, GroupName, QueueName, Terms};
+use super::{Admission, Blueprint, Body, GroupName, JobSet, Kind, Meta, ObjectKey, QueueName, SetMember, Terms};
 use crate::model::{Name, Reason};
 
+/// Something that makes pods, and can be suspended. Only a plain Job has counts and a template of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Job {
+    pub form: Form,
+    /// Its JobSet, and its index among the Jobs of its role.
+    pub member: Option<Box<(SetMember, u32)>>,
     pub parallelism: u32,
     pub completions: Option<u32>,
     /// Pods that succeeded, also those that have been deleted since.
@@ -28,6 +33,7 @@ pub struct Job {
     pub admission: Option<Admission>,
     /// Whether it will never make another pod.
     pub finished: bool,
+    pub has_succeeded: bool,
     /// Whether its status shows that it was not always suspended.
     pub has_run: bool,
     pub indexed: bool,
@@ -49,7 +55,64 @@ pub struct Job {
     pub flaw: Option<Reason>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Job,
+    JobSet(Arc<JobSet>),
+    TrainJob,
+}
+
+/// Names a Job, a JobSet or a TrainJob.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobKey {
+    pub kind: Kind,
+    pub key: ObjectKey,
+}
+
+impl JobKey {
+    pub fn of(meta: &Meta, job: &Job) -> JobKey {
+        JobKey { kind: job.kind(), key: meta.key.clone() }
+    }
+}
+
 impl Job {
+    /// What its metadata says.
+    pub(super) fn of(metadata: &Metadata, suspended: bool) -> Job {
+        Job {
+            suspended,
+            marked: metadata.annotations.suspended.is_some(),
+            mark: metadata.annotations.suspended.clone(),
+            admission: metadata.annotations.admission.as_deref().and_then(|text| Admission::of(&metadata.meta(), text)),
+            finished: metadata.deletion_timestamp.is_some(),
+            queue: metadata.queue(),
+            terms: metadata.terms(),
+            ..Job::default()
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.form {
+            Form::Job => Kind::Job,
+            Form::JobSet(_) => Kind::JobSet,
+            Form::TrainJob => Kind::TrainJob,
+        }
+    }
+
+    pub fn as_set(&self) -> Option<&Arc<JobSet>> {
+        if let Form::JobSet(set) = &self.form { Some(set) } else { None }
+    }
+
+    /// How many pods it runs at once, when so many have succeeded.
+    pub fn pods_due(&self, succeeded: u32) -> u32 {
+        match self.completions {
+            _ if self.finished => 0,
+            Some(all) => self.parallelism.min(all.saturating_sub(self.failed_indexes).saturating_sub(succeeded)),
+            None if succeeded > 0 => 0,
+            None => self.parallelism,
+        }
+    }
+
     /// How many of its pods must be placed, or done, at once.
     pub fn gang_size(&self) -> u32 {
         match self.completions {
@@ -64,7 +127,7 @@ impl Job {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct JobWire<P: Default = PodSpec> {
-    metadata: Metadata,
+    pub metadata: Metadata,
     spec: Spec<P>,
     status: Status,
 }
@@ -111,19 +174,23 @@ struct Status {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Condition {
+pub(super) struct Condition {
     r#type: Name,
     status: Name,
 }
 
+pub(super) fn says(conditions: &[Condition], condition: &str, status: &str) -> bool {
+    conditions.iter().any(|own| own.r#type == condition && own.status == status)
+}
+
 impl Status {
-    fn says(&self, condition: &str, status: &str) -> bool {
-        self.conditions.iter().any(|own| own.r#type == condition && own.status == status)
+    fn says_any(&self, conditions: &[&str]) -> bool {
+        conditions.iter().any(|condition| says(&self.conditions, condition, "True"))
     }
 
     fn has_run(&self) -> bool {
         let counters = [self.active, self.terminating, self.succeeded, self.failed];
-        self.start_time.is_some() || counters != [0; 4] || self.says("Suspended", "False")
+        self.start_time.is_some() || counters != [0; 4] || says(&self.conditions, "Suspended", "False")
     }
 }
 
@@ -137,29 +204,41 @@ fn count_indexes(list: &str) -> u32 {
 }
 
 impl<P: Default> JobWire<P> {
+    /// Makes a JobSet's template for Jobs stand for any one of them, whose pods get these labels.
+    pub fn adopt<'a>(&mut self, namespace: &Name, labels: impl Iterator<Item = (&'a str, &'a Name)>) {
+        (self.metadata.namespace, self.metadata.name, self.metadata.uid) = (namespace.clone(), PER_JOB, PER_JOB);
+        let own = &mut self.spec.template.metadata.labels;
+        let added = labels.map(|(key, value)| (Name::from(key), value.clone()));
+        *own = added.chain(own.iter().map(|(key, value)| (key.clone(), value.clone()))).collect();
+        // The JobSet's webhook makes this the default.
+        if self.spec.completion_mode.is_empty() {
+            self.spec.completion_mode = "Indexed".into();
+        }
+    }
+
     /// All but what needs its pods' spec.
     fn outline(&self, scheduler: &Name) -> Job {
         let JobWire { metadata, spec, status } = self;
-        let ends = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
+        let (job, has_succeeded) =
+            (Job::of(metadata, spec.suspend), status.says_any(&["Complete", "SuccessCriteriaMet"]));
+        let member = spec.template.metadata.set_member().map(|own| Box::new((own, spec.template.metadata.job_index())));
         let mut job = Job {
             parallelism: spec.parallelism.unwrap_or(1),
             completions: spec.completions.or(spec.parallelism.is_none().then_some(1)),
             succeeded: status.succeeded,
             failed_indexes: count_indexes(&status.failed_indexes),
-            suspended: spec.suspend,
-            marked: metadata.annotations.suspended.is_some(),
-            mark: metadata.annotations.suspended.clone(),
-            admission: metadata.annotations.admission.as_deref().and_then(|text| Admission::of(&metadata.meta(), text)),
-            finished: metadata.deletion_timestamp.is_some() || ends.iter().any(|end| status.says(end, "True")),
-            has_run: status.has_run(),
+            finished: job.finished || has_succeeded || status.says_any(&["Failed", "FailureTarget"]),
+            has_succeeded,
+            // A JobSet changes the spec of a Job only to suspend or resume it.
+            has_run: status.has_run() || member.is_some() && metadata.generation > 1,
+            member,
             indexed: spec.completion_mode == "Indexed",
             ignores_disruption: spec.pod_failure_policy.ignores_disruption(),
             managed: metadata.controller().is_some_and(|owner| owner.kind == "JobSet" || owner.kind == "MPIJob"),
             group: spec.template.metadata.group(),
             scheduler: scheduler.clone(),
-            queue: metadata.queue(),
-            terms: metadata.terms().within(spec.active_deadline_seconds),
-            ..Job::default()
+            terms: job.terms.clone().within(spec.active_deadline_seconds),
+            ..job
         };
         job.flaw = job.read_partial_admission(metadata).err().or_else(|| metadata.terms_flaw());
         job
@@ -178,6 +257,12 @@ impl Wire for JobWire {
     }
 
     fn translate(self) -> Result<Body, FieldError> {
+        Ok(Body::Job(Box::new(self.into_job()?)))
+    }
+}
+
+impl JobWire {
+    pub fn into_job(self) -> Result<Job, FieldError> {
         let mut job = self.outline(&self.spec.template.spec.scheduler_name);
         let JobWire { metadata, spec: Spec { template, managed_by, manual_selector, .. }, .. } = self;
         if job.flaw.is_none() && metadata.kueue_queue().is_some() {
@@ -188,6 +273,6 @@ impl Wire for JobWire {
                 .or_else(|| template.spec.unsupported());
         }
         job.blueprint = Some(Arc::new(Blueprint::new(&metadata, template.metadata, template.spec, !manual_selector)?));
-        Ok(Body::Job(Box::new(job)))
+        Ok(job)
     }
 }

@@ -29,6 +29,8 @@ kinds! {
     Node = "v1", "Node", "nodes", Cluster;
     Namespace = "v1", "Namespace", "namespaces", Cluster;
     Job = "batch/v1", "Job", "jobs", Namespaced;
+    JobSet = "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", Namespaced;
+    TrainJob = "trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs", Namespaced;
     PriorityClass = "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Cluster;
     VolcanoPodGroup = "scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", Namespaced;
     CoschedulingPodGroup = "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", Namespaced;

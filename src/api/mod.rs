@@ -8,6 +8,7 @@ mod decode;
 mod hero;
 mod job;
 mod job_policy;
+mod job_set;
 mod kind;
 mod limit_range;
 mod meta;
@@ -24,6 +25,7 @@ mod records;
 mod requests;
 mod runtime_class;
 mod selector;
+mod set_pods;
 mod small_kinds;
 mod storage;
 mod template;
@@ -31,6 +33,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod toleration;
+mod train_job;
 
 pub use blueprint::Blueprint;
 pub use decode::{FieldError, Undecodable, decode, decode_manifest, from_value};
@@ -38,7 +41,8 @@ pub use hero::{
     DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
     PlanStatus, VictimStatus, hold_text,
 };
-pub use job::Job;
+pub use job::{Form, Job, JobKey};
+pub use job_set::{JOB_INDEX, JOB_KEY, JobSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, SetRole};
 pub use kind::Kind;
 pub use limit_range::LimitRange;
 pub use meta::{ATTEMPT, Attempt, EVICTING, Meta, ObjectKey, SUSPENDED, format_time, parse_time};
@@ -51,6 +55,7 @@ pub use queues::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, ROOT
 pub use records::{ADMISSION, Admission, CHARGE, Charge};
 pub use runtime_class::RuntimeClass;
 pub use selector::LabelSelector;
+pub use set_pods::JobPods;
 pub use small_kinds::PriorityClass;
 pub use storage::{Attachment, Capacity, Claim, SELECTED_NODE, Storage, StorageClass, Traits, Volume};
 pub use template::{GroupName, Template};
@@ -74,6 +79,7 @@ pub enum Body {
     Pod(Pod),
     Node(Arc<Node>),
     Namespace(Labels),
+    /// Also a JobSet or a TrainJob.
     Job(Box<Job>),
     PriorityClass(PriorityClass),
     PodGroup(Box<PodGroup>),
@@ -91,7 +97,7 @@ impl Object {
             Body::Pod(_) => Kind::Pod,
             Body::Node(_) => Kind::Node,
             Body::Namespace(_) => Kind::Namespace,
-            Body::Job(_) => Kind::Job,
+            Body::Job(job) => job.kind(),
             Body::PriorityClass(_) => Kind::PriorityClass,
             Body::PodGroup(group) => group.dialect.kind(),
             Body::HyperNode(_) => Kind::HyperNode,

@@ -230,6 +230,7 @@ impl PodOutline {
             role: metadata.role(),
             queue: metadata.queue(),
             plain_group: metadata.plain_group(),
+            set: metadata.set_member().map(Box::new),
             shape: Shape { footprint: Arc::new(footprint), ..Shape::default() },
             flaw: Some(flaw),
             ..Template::default()

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::SET_ROLE;
 use super::meta::Metadata;
 use crate::model::Name;
 
@@ -53,7 +54,7 @@ impl Metadata {
         let number = |key: &str| self.labels.get(key)?.parse().ok();
         let chosen = self.annotations.index_label.as_deref();
         let pod = chosen.into_iter().chain(INDEX_LABELS).find_map(number)?;
-        Some(PodIndex { job: number("jobset.sigs.k8s.io/job-index").unwrap_or(0), pod })
+        Some(PodIndex { job: self.job_index(), pod })
     }
 
     pub(super) fn topology(&self) -> Result<Option<PodSetTopology>, String> {
@@ -80,7 +81,7 @@ impl Metadata {
         if own.pod_set_group.is_some() && !matches!(level, Some(PodSetLevel::Required(_) | PodSetLevel::Preferred(_))) {
             return Err("podset-group-name needs podset-required-topology or podset-preferred-topology".into());
         }
-        let name = self.labels.get("jobset.sigs.k8s.io/replicatedjob-name").cloned();
+        let name = self.labels.get(SET_ROLE).cloned();
         Ok((level.is_some() || !slices.is_empty()).then(|| PodSetTopology {
             level,
             slices,

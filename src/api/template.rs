@@ -6,7 +6,7 @@ use super::decode::FieldError;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::Resize;
-use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, Terms};
+use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, SET_ROLE, SetMember, Terms};
 use crate::model::{Code, Name, Reason, Shape};
 
 /// The kinds whose pods run for as long as they are wanted. A Node stands for its static pods.
@@ -27,6 +27,7 @@ pub struct Template {
     pub queue: Option<QueueName>,
     pub terms: Terms,
     pub plain_group: Option<PlainGroup>,
+    pub set: Option<Box<SetMember>>,
     /// The API server fills it in from the class; a manifest has only the class.
     pub priority: Option<i32>,
     pub priority_class: Name,
@@ -71,6 +72,7 @@ impl Template {
             lasting: spec.restart_policy == "Always"
                 || metadata.controller().is_some_and(|own| SERVICES.contains(&&*own.kind)),
             plain_group: metadata.plain_group(),
+            set: metadata.set_member().map(Box::new),
             priority: spec.priority,
             priority_class: spec.priority_class_name.clone(),
             never_preempts: spec.preemption_policy == "Never",
@@ -89,6 +91,6 @@ impl Metadata {
 
     pub(super) fn role(&self) -> Name {
         let role = self.annotations.volcano_role.as_ref().or(self.labels.get("volcano.sh/task-spec"));
-        role.or_else(|| self.labels.get(SPARK_ROLE)).cloned().unwrap_or_default()
+        role.or_else(|| self.labels.get(SPARK_ROLE)).or_else(|| self.labels.get(SET_ROLE)).cloned().unwrap_or_default()
     }
 }

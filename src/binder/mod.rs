@@ -46,8 +46,8 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
             body: json!({"metadata": {"uid": pod.uid, "annotations": {EVICTING: label}}}),
         },
         Action::Evict { pod, cause } => return evict(client, pod, cause, now).await,
-        Action::Suspend { job, label, change } => suspend(job, Some(label), change),
-        Action::Resume { job, change } => suspend(job, None, change),
+        Action::Suspend { kind, job, label, change } => suspend(*kind, job, Some(label), change),
+        Action::Resume { kind, job, change } => suspend(*kind, job, None, change),
         Action::Reserve { volume, claim } => {
             let ObjectKey { namespace, name } = &claim.key;
             let reference = json!({"apiVersion": "v1", "kind": Kind::Claim.name(), "namespace": namespace, "name": name, "uid": claim.uid});
@@ -78,12 +78,17 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
     client.write(&write).await
 }
 
-fn suspend(job: &Meta, mark: Option<&str>, JobChange { admission, parallelism, completions }: &JobChange) -> Write {
+fn suspend(
+    kind: Kind,
+    job: &Meta,
+    mark: Option<&str>,
+    JobChange { admission, parallelism, completions }: &JobChange,
+) -> Write {
     let (mut annotations, mut spec) = (json!({SUSPENDED: mark}), json!({"suspend": mark.is_some()}));
     admission.iter().for_each(|record| annotations[ADMISSION] = record.text_for(job).into());
     parallelism.iter().for_each(|&count| spec["parallelism"] = count.into());
     completions.iter().for_each(|&count| spec["completions"] = count.into());
-    patch(Kind::Job, job, annotations, spec)
+    patch(kind, job, annotations, spec)
 }
 
 /// It applies only to this version of the object.

@@ -2,50 +2,76 @@
 
 use std::sync::Arc;
 
-use slotmap::KeyData;
-
 use super::layout::Seen;
-use super::{Cache, Gang, Intent, PodEntry, Stage};
-use crate::api::{ClaimUse, Job, JobRef, Kind, Meta, ObjectKey, Pod, PodIndex, Queueing, Template};
-use crate::model::{Code, Demand, GangId, Minimum, QueueKind, Reason, Urgency};
+use super::{Cache, Gang, PodEntry, Stage, Standing};
+use crate::api::{Blueprint, ClaimUse, Job, JobRef, Kind, Meta, ObjectKey, Pod, PodIndex, Queueing, Template};
+use crate::model::{Code, Demand, GangId, Minimum, Name, PodId, QueueKind, Reason, Urgency};
 
 /// As many as Kubernetes allows an Indexed Job.
-const MAX_PLANNED_PODS: u32 = 100_000;
+pub(super) const MAX_PLANNED_PODS: u32 = 100_000;
 
 impl Cache {
     /// Whether it is up to Tutti to resume the Job. One that its user has paused stays paused.
     pub fn awaits_admission(&self, key: &ObjectKey, job: &Job) -> bool {
-        let is_new = job.admission.is_none() && !job.has_run;
+        let is_new = || job.admission.is_none() && !self.has_run(key, job);
         let is_queued = || job.queue.is_some() || self.has_default_local_queue(key);
-        job.suspended && !job.finished && !job.managed && (job.marked || is_new && is_queued())
+        job.suspended && !job.finished && !job.managed && (job.marked || is_queued() && is_new())
     }
 
     /// How many pods the Job that is this gang runs at once, from now on.
     pub fn pods_due(&self, gang: &Gang) -> u32 {
-        let Some((_, job)) = self.own_job(gang).filter(|(_, job)| !job.finished) else { return 0 };
-        let succeeded = job.succeeded.max(gang.tally[Stage::Succeeded]);
-        match job.completions {
-            Some(all) => job.parallelism.min(all.saturating_sub(job.failed_indexes).saturating_sub(succeeded)),
-            None if succeeded > 0 => 0,
-            None => job.parallelism,
+        match (&gang.cast, self.own_job(gang)) {
+            (Some(cast), _) => cast.pods_due(gang),
+            (None, Some((_, job))) => job.pods_due(job.succeeded.max(gang.tally[Stage::Succeeded])),
+            (None, None) => 0,
+        }
+    }
+
+    /// Whether a new pod takes the place of one that has just succeeded.
+    pub fn has_successor(&self, gang: &Gang) -> bool {
+        match &gang.cast {
+            Some(cast) => cast.is_serial(),
+            None => self.own_job(gang).is_some_and(|(_, job)| self.pods_due(gang) >= job.parallelism.max(1)),
         }
     }
 
     /// Whether the gang is a Job that waits, without pods, to be admitted.
     pub fn is_planned(&self, gang: &Gang) -> bool {
-        let Some((meta, job)) = self.own_job(gang).filter(|_| gang.blueprint.is_some()) else { return false };
+        let Some((meta, job)) = self.own_job(gang).filter(|_| gang.blueprint.is_some() || gang.is_cast()) else {
+            return false;
+        };
         // Outside queues, a Job that was rolled back waits with its pods, as it did at first.
         let is_unqueued = || self.home(gang).is_ok_and(|home| home.queue.kind == QueueKind::BuiltIn);
         let was_rolled_back = job.mark.as_ref().is_some_and(|mark| Code::named(mark).is_some());
         self.awaits_admission(&meta.key, job) && self.pods_due(gang) > 0 && !(was_rolled_back && is_unqueued())
     }
 
-    pub(super) fn blueprint_flaw(&self, gang: &Gang) -> Option<Reason> {
-        let template = gang.blueprint.as_deref().filter(|_| self.is_planned(gang))?;
+    pub(super) fn blueprint_flaw(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
+        if standing.awaited == 0 && !self.is_planned(gang) {
+            return None;
+        }
+        // A later stage that can never run is worth knowing of before the earlier ones have.
+        let of_roles = gang.cast.iter().flat_map(|cast| &cast.roles).map(|own| &own.template);
+        let mut templates = gang.blueprint.as_deref().into_iter().chain(of_roles);
         let too_many =
-            || format!("a suspended Job may have at most {MAX_PLANNED_PODS} pods at once. Lower its parallelism.");
-        (template.as_ref().map_or_else(|flaw| Some(flaw.clone()), |template| template.flaw.clone()))
+            || format!("at most {MAX_PLANNED_PODS} pods can be planned before they exist. Lower its parallelism.");
+        (templates.find_map(|own| own.as_ref().map_or_else(|flaw| Some(flaw.clone()), |own| own.flaw.clone())))
             .or_else(|| (self.pods_due(gang) > MAX_PLANNED_PODS).then(|| Reason::new(Code::Unsupported, too_many())))
+    }
+
+    /// The pod as the API server would make it, in the namespace of `beside`.
+    pub(super) fn defaulted(&self, beside: &ObjectKey, blueprint: &Blueprint) -> Result<Template, Reason> {
+        let ranges = self.queueing_beside(Kind::LimitRange, beside).filter_map(|object| match object {
+            Queueing::LimitRange(range) => Some(range),
+            _ => None,
+        });
+        let class = blueprint.runtime_class.as_ref().and_then(|name| {
+            match self.queueing(Kind::RuntimeClass, &ObjectKey::global(name)) {
+                Some((_, Queueing::RuntimeClass(class))) => Some(class),
+                _ => None,
+            }
+        });
+        blueprint.defaulted(&ranges.collect::<Vec<_>>(), class)
     }
 
     /// Works out the pods of a Job that is suspended, or that may have been resumed a moment ago.
@@ -53,20 +79,8 @@ impl Cache {
         let gang = &self.gangs[id];
         let job =
             self.own_job(gang).filter(|(_, job)| !gang.jobs.is_empty() && (job.suspended || job.admission.is_some()));
-        let drawn = job.and_then(|(meta, job)| {
-            let blueprint = job.blueprint.as_ref().filter(|_| !job.finished)?;
-            let ranges = self.queueing_beside(Kind::LimitRange, &meta.key).filter_map(|object| match object {
-                Queueing::LimitRange(range) => Some(range),
-                _ => None,
-            });
-            let class = blueprint.runtime_class.as_ref().and_then(|name| {
-                match self.queueing(Kind::RuntimeClass, &ObjectKey::global(name)) {
-                    Some((_, Queueing::RuntimeClass(class))) => Some(class),
-                    _ => None,
-                }
-            });
-            Some(blueprint.defaulted(&ranges.collect::<Vec<_>>(), class))
-        });
+        let drawn = job
+            .and_then(|(meta, job)| Some(self.defaulted(&meta.key, job.blueprint.as_ref().filter(|_| !job.finished)?)));
         let meta = job.map(|(meta, _)| meta.clone()).unwrap_or_default();
         let drawn = drawn.map(|drawn| Box::new(drawn.map(|template| self.with_named_claims(&meta, template))));
         let gang = &mut self.gangs[id];
@@ -77,7 +91,7 @@ impl Cache {
     }
 
     /// A claim that is made for each pod doesn't exist yet, and is left to the pod.
-    fn with_named_claims(&mut self, job: &Meta, mut template: Template) -> Arc<Template> {
+    pub(super) fn with_named_claims(&mut self, job: &Meta, mut template: Template) -> Arc<Template> {
         template.claims.retain(|claim| matches!(claim, ClaimUse::Named(_)));
         if !template.claims.is_empty() {
             template.shape = self.volumes.shape_with(job, &template.shape, &template.claims, false);
@@ -88,12 +102,33 @@ impl Cache {
     }
 
     pub(super) fn redraw_blueprints(&mut self, affected: impl Fn(&Gang) -> bool) {
-        let gangs = self.gangs.iter().filter(|(_, gang)| gang.blueprint.is_some() && affected(gang));
-        gangs.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.draw_blueprint(id));
+        let gangs =
+            self.gangs.iter().filter(|(_, gang)| (gang.blueprint.is_some() || gang.is_cast()) && affected(gang));
+        for id in gangs.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.sets.outdated.extend(self.gangs[id].is_cast().then_some(id));
+            self.draw_blueprint(id);
+        }
     }
 
-    /// What the Job's pods will ask for, once they exist.
-    pub fn planned_demand(&self, gang: &Gang, urgency: Urgency) -> Option<Result<Demand, Reason>> {
+    /// What the pods that have no seat will ask for, once they exist. `seat` gives the node of a pod that has one.
+    pub fn planned_demand<'a>(
+        &'a self,
+        gang: &'a Gang,
+        urgency: Urgency,
+        seat: impl Fn(PodId) -> Option<&'a Name>,
+    ) -> Option<Result<Demand, Reason>> {
+        if let Some(cast) = &gang.cast {
+            let stand_ins = self.stand_ins(gang, cast, &[Stage::Binding, Stage::Bound]);
+            let mut seen = self.seen(gang, seat);
+            seen.retain(|own| own.entry.stage() != Stage::Waiting);
+            let demand = self.demand_with(gang, seen, &stand_ins, Minimum::default(), urgency);
+            let is_gated = cast.on_stage().any(|(_, role)| role.job.blueprint.as_ref().is_some_and(|own| own.gated));
+            return Some(demand.map(|demand| Demand {
+                preempts: demand.preempts && !is_gated,
+                planned: true,
+                ..demand
+            }));
+        }
         let ((meta, job), template) = (self.own_job(gang)?, gang.blueprint.as_deref()?.as_ref().ok()?);
         let pod = Pod {
             template: template.clone(),
@@ -105,12 +140,11 @@ impl Cache {
         // Only slices tell the members apart.
         let distinct = if job.indexed && template.topology.is_some() { count } else { 1 };
         let entry = |index| {
-            let pod = Pod { index: job.indexed.then_some(PodIndex { job: 0, pod: index }), ..pod.clone() };
-            PodEntry { meta: Meta::default(), pod, gang: None, ours: true, intent: Intent::None, with_claims: None }
+            PodEntry::stand_in(Pod { index: job.indexed.then_some(PodIndex { job: 0, pod: index }), ..pod.clone() })
         };
         let entries: Vec<PodEntry> = (0..distinct).map(entry).collect();
         let seen = (0..count).zip(entries.iter().cycle());
-        let seen = seen.map(|(index, entry)| Seen { id: KeyData::from_ffi(index.into()).into(), entry, node: None });
+        let seen = seen.map(|(index, entry)| Seen { id: PodId::expected(index), entry, node: None });
         let demand = self.demand_of(gang, seen.collect(), Minimum::of(count), urgency);
         // Gates may never be removed, and then its victims would have gone in vain.
         let is_gated = job.blueprint.as_ref()?.gated;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::layout::{Divider, Seen};
-use super::{Cache, Gang, Stage};
+use super::{Cache, Gang, PodEntry, Stage};
 use crate::model::{
     Closeness, Code, Demand, Layout, Member, Minimum, Name, PodId, Rank, Reason, Urgency, natural_order,
 };
@@ -17,7 +17,33 @@ impl Cache {
         urgency: Urgency,
         seat: impl Fn(PodId) -> Option<&'a Name>,
     ) -> Result<Demand, Reason> {
-        self.demand_of(gang, self.seen(gang, seat), missing, urgency)
+        let seen = self.seen(gang, seat);
+        // Its first pods would be of no use without room for those that the JobSet makes once they have started.
+        match gang.cast.as_ref().filter(|cast| !missing.is_met() && cast.standing(gang).awaited > 0) {
+            Some(cast) => {
+                let stand_ins = self.stand_ins(gang, cast, &[Stage::Waiting, Stage::Binding, Stage::Bound]);
+                self.demand_with(gang, seen, &stand_ins, missing, urgency)
+            }
+            None => self.demand_of(gang, seen, missing, urgency),
+        }
+    }
+
+    /// The stand-ins must have a place too, on top of what is `missing`.
+    pub(super) fn demand_with<'a>(
+        &'a self,
+        gang: &Gang,
+        mut seen: Vec<Seen<'a>>,
+        stand_ins: &'a [PodEntry],
+        mut missing: Minimum,
+        urgency: Urgency,
+    ) -> Result<Demand, Reason> {
+        for (number, entry) in (0..).zip(stand_ins) {
+            seen.push(Seen { id: PodId::expected(number), entry, node: None });
+            *missing.roles.entry(entry.pod.template.role.clone()).or_default() += 1;
+            missing.total += 1;
+        }
+        seen.sort_by_key(|own| own.entry.pod.index);
+        self.demand_of(gang, seen, missing, urgency)
     }
 
     /// The rule that keeps most of its placed members in one domain.
@@ -30,7 +56,7 @@ impl Cache {
     }
 
     /// In the order of their ranks.
-    fn seen<'a>(&'a self, gang: &'a Gang, seat: impl Fn(PodId) -> Option<&'a Name>) -> Vec<Seen<'a>> {
+    pub(super) fn seen<'a>(&'a self, gang: &'a Gang, seat: impl Fn(PodId) -> Option<&'a Name>) -> Vec<Seen<'a>> {
         let ids = if gang.has_parts() { &gang.members } else { &gang.unplaced };
         let seen = ids.iter().map(|&id| Seen { id, entry: &self.pods[id], node: seat(id) });
         let mut seen: Vec<Seen<'_>> = seen

@@ -7,17 +7,18 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::pods::{PodEntry, Stage};
-use crate::api::{Admission, Attempt, GroupName, Job, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, Template};
+use super::cast::Cast;
+use super::pods::{PodEntry, Stage, Turn};
+use crate::api::{Admission, Attempt, GroupName, Job, JobKey, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, Template};
 use crate::model::{Minimum, Name, PodId, QueueKey, Reason};
 
-/// The object that a gang is named after: a PodGroup, a Job or a lone pod. A group of plain pods has none, and
-/// counts as a pod.
+/// The object that a gang is named after: a PodGroup, a JobSet, a Job or a lone pod. A group of plain pods has
+/// none, and counts as a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GangKey {
     pub kind: Kind,
     pub key: ObjectKey,
-    /// Empty for a group, which pods join by name alone.
+    /// Empty for a group or a JobSet, which pods join by name alone.
     pub uid: Name,
 }
 
@@ -28,6 +29,9 @@ impl GangKey {
     }
 
     pub fn of_pod(meta: &Meta, pod: &Pod) -> GangKey {
+        if let (None, Some(member)) = (&pod.template.group, &pod.template.set) {
+            return GangKey::of_set(&meta.key.sibling(&member.set));
+        }
         match (&pod.template.group, &pod.job, &pod.template.plain_group) {
             (Some(group), ..) => GangKey::of_group(meta, group),
             (_, Some(job), _) => GangKey { kind: Kind::Job, key: meta.key.sibling(&job.name), uid: job.uid.clone() },
@@ -37,7 +41,15 @@ impl GangKey {
     }
 
     pub fn of_job(meta: &Meta, job: &Job) -> GangKey {
-        job.group.as_ref().map_or_else(|| GangKey::of(Kind::Job, meta), |group| GangKey::of_group(meta, group))
+        match (&job.group, job.member.as_deref()) {
+            (Some(group), _) => GangKey::of_group(meta, group),
+            (None, Some((member, _))) => GangKey::of_set(&meta.key.sibling(&member.set)),
+            (None, None) => GangKey::of(Kind::Job, meta),
+        }
+    }
+
+    pub fn of_set(key: &ObjectKey) -> GangKey {
+        GangKey { kind: Kind::JobSet, key: key.clone(), uid: Name::default() }
     }
 
     fn of_group(member: &Meta, group: &GroupName) -> GangKey {
@@ -76,8 +88,12 @@ pub struct Gang {
     pub group: Option<Box<(Meta, PodGroup)>>,
     /// The Jobs that make its pods, if they are Tutti's.
     pub jobs: BTreeSet<ObjectKey>,
-    /// Those of them that are suspended, or carry Tutti's mark.
-    pub paused_jobs: BTreeSet<ObjectKey>,
+    /// The JobSets that make such Jobs.
+    pub sets: BTreeSet<ObjectKey>,
+    /// Its top owners that are suspended, or carry Tutti's mark.
+    pub paused_jobs: BTreeSet<JobKey>,
+    /// What its JobSet runs now, if it is planned from one.
+    pub(super) cast: Option<Box<Cast>>,
     /// The pods that its own Job would make, or why it can't.
     pub(super) blueprint: Option<Box<Result<Arc<Template>, Reason>>>,
     pub admitted_to: Option<QueueKey>,
@@ -116,6 +132,8 @@ impl Gang {
             group: None,
             jobs: BTreeSet::new(),
             paused_jobs: BTreeSet::new(),
+            sets: BTreeSet::new(),
+            cast: None,
             blueprint: None,
             admitted_to: None,
             record: None,
@@ -140,6 +158,7 @@ impl Gang {
     /// Whether it has topology rules or subgroups.
     pub fn has_parts(&self) -> bool {
         self.with_topology > 0
+            || self.cast.as_ref().is_some_and(|cast| cast.has_parts())
             || self.planned_template().is_some_and(|template| template.topology.is_some())
             || self.group.as_deref().is_some_and(|(_, group)| group.network.is_some() || !group.sub_groups.is_empty())
     }
@@ -150,7 +169,25 @@ impl Gang {
 
     /// Those of its members, and of the pods that it would make.
     pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.templates.iter().map(|(template, _)| &**template).chain(self.planned_template())
+        self.member_templates().chain(self.planned_template()).chain(self.cast.iter().flat_map(|cast| cast.templates()))
+    }
+
+    pub(super) fn member_templates(&self) -> impl Iterator<Item = &Template> {
+        self.templates.iter().map(|(template, _)| &**template)
+    }
+
+    /// Whether a JobSet says how many pods it needs.
+    pub fn is_cast(&self) -> bool {
+        self.cast.is_some()
+    }
+
+    /// Whether that JobSet has succeeded, once it is over. Its pods don't tell, since more may follow them.
+    pub fn outcome(&self) -> Option<bool> {
+        self.cast.as_ref()?.outcome
+    }
+
+    pub(super) fn turn_of(&self, template: &Template) -> Turn {
+        self.cast.as_ref().map_or(Turn::Now, |cast| cast.turn_of(template))
     }
 
     /// Counts a member's template in (`1`) or out (`-1`). Equal templates are one, since they are interned.
@@ -177,7 +214,7 @@ impl Gang {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.group.is_none() && self.jobs.is_empty() && self.members.is_empty()
+        self.group.is_none() && self.jobs.is_empty() && self.sets.is_empty() && self.members.is_empty()
     }
 
     /// Counts a member in (`1`) or out (`-1`).

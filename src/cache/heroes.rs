@@ -89,10 +89,10 @@ impl Cache {
         find().unwrap_or_default()
     }
 
-    /// The notices on its PodGroup or Job, and on the pods that have not begun to go.
+    /// The notices on its PodGroup or top owner, and on the pods that have not begun to go.
     pub fn notices<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = (Kind, &'a Meta, &'a EvictAt)> {
         let group = gang.group.as_deref().map(|(meta, group)| (gang.key.kind, meta, &group.terms));
-        let job = self.own_job(gang).map(|(meta, job)| (Kind::Job, meta, &job.terms));
+        let job = self.owners(gang).next().map(|(meta, job)| (job.kind(), meta, &job.terms));
         let any_pod_has_one = gang.templates().any(|own| own.terms.evict_at.is_some());
         let pods =
             self.members(gang).take_while(move |_| any_pod_has_one).filter(|(_, own)| own.stage() == Stage::Bound);

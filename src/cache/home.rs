@@ -23,7 +23,9 @@ impl Cache {
     fn named_queue<'a>(&'a self, gang: &'a Gang) -> Option<&'a QueueName> {
         let of_group = gang.group.as_deref().and_then(|(_, group)| group.queue.as_ref());
         let of_pods = || gang.templates().find_map(|template| template.queue.as_ref());
-        let named = of_group.or_else(|| self.first_job(gang)?.queue.as_ref()).or_else(of_pods);
+        let of_roles = gang.cast.iter().flat_map(|cast| &cast.spec.roles).map(|role| &role.job);
+        let mut of_owners = self.owners(gang).map(|(_, job)| job).chain(of_roles).filter_map(|job| job.queue.as_ref());
+        let named = of_group.or_else(|| of_owners.next()).or_else(of_pods);
         named.filter(|own| own.source == QueueSource::Kueue || own.name != DEFAULT_QUEUE)
     }
 
@@ -85,8 +87,11 @@ impl Cache {
 
     /// The queue that pays for the gang's pods. Another scheduler's pods have one only if they ask for it.
     pub fn payer(&self, gang: &Gang) -> Option<QueueKey> {
-        let is_stranger =
-            gang.ours == 0 && gang.jobs.is_empty() && gang.group.is_none() && self.named_queue(gang).is_none();
+        let is_stranger = gang.ours == 0
+            && gang.jobs.is_empty()
+            && gang.sets.is_empty()
+            && gang.group.is_none()
+            && self.named_queue(gang).is_none();
         let home = || self.home(gang).ok().filter(|_| !is_stranger).map(|home| home.queue);
         gang.admitted_to.clone().or_else(|| {
             let (home, has_seats) = (home(), gang.tally.sum(&[Stage::Bound, Stage::Leaving]) > 0);

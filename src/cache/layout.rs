@@ -1,4 +1,4 @@
-//! Divides a gang into parts: Volcano's subgroups, and Kueue's pod sets and slices.
+//! Divides a gang into parts: Volcano's subgroups, Kueue's pod sets and slices, and a JobSet's exclusive Jobs.
 
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::api::{PodSetLevel, PodSetTopology, Slicing, SubGroupPolicy};
@@ -58,7 +58,31 @@ impl<'a> Divider<'a> {
             }
             policies => divider.by_sub_group(policies, members)?,
         }
+        let exclusive = gang.cast.iter().flat_map(|cast| cast.on_stage());
+        for (role, domain) in exclusive.filter_map(|(_, role)| Some((&role.name, role.exclusive.as_ref()?))) {
+            divider.by_exclusive_job(role, domain, members)?;
+        }
         Ok(divider)
+    }
+
+    /// Keeps each Job in one domain. That it has the domain to itself follows from its leader's anti-affinity.
+    fn by_exclusive_job(&mut self, role: &Name, domain: &Name, members: &[Seen<'a>]) -> Result<(), Reason> {
+        let is_of_role =
+            |member: &&Seen<'_>| member.entry.pod.template.set.as_ref().is_some_and(|own| own.role == *role);
+        let members: Vec<Seen<'a>> = members.iter().filter(is_of_role).copied().collect();
+        let has_slices = members.iter().any(|member| member.topology().is_some_and(|own| !own.slices.is_empty()));
+        if has_slices || !self.layout.families.is_empty() {
+            let detail = "Tutti can't honour exclusive-topology together with slices or subgroups; use one of them.";
+            return Err(Reason::new(Code::Unsupported, detail));
+        }
+        let ladder = Ladder::Labels { keys: [domain.clone()].into(), sparse: false };
+        let job_of = |member: &Seen<'_>| member.entry.pod.index.map(|index| index.job);
+        for job in members.chunk_by(|a, b| job_of(a) == job_of(b)) {
+            if let Some(parent) = job.iter().find_map(|member| self.part_of.get(&member.id).copied()) {
+                self.add_part(Some(parent), Some(Closeness { ladder: ladder.clone(), from: 0, limit: Some(0) }), job);
+            }
+        }
+        Ok(())
     }
 
     fn add_part(&mut self, parent: Option<usize>, closeness: Option<Closeness>, members: &[Seen<'_>]) -> usize {

@@ -1,7 +1,9 @@
-//! The cluster as last seen, with pods, PodGroups and Jobs joined into gangs.
+//! The cluster as last seen, with pods, PodGroups, Jobs and JobSets joined into gangs.
 
 mod blueprints;
+mod cast;
 mod demand;
+mod expected;
 mod gang;
 mod heroes;
 mod home;
@@ -11,6 +13,7 @@ mod network;
 mod pods;
 mod queues;
 mod runs;
+mod sets;
 mod standing;
 mod storage;
 mod terms;
@@ -33,7 +36,8 @@ use self::heroes::Heroes;
 use self::interner::Interner;
 use self::network::Networks;
 use self::queues::Queues;
-use crate::api::{Job, Kind, Meta, ObjectKey, PriorityClass, Template};
+use self::sets::Sets;
+use crate::api::{Job, JobKey, Kind, Meta, ObjectKey, PriorityClass, Template};
 use crate::config::Config;
 use crate::model::{
     DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeStorage, PodId, QueueTree,
@@ -48,7 +52,7 @@ pub enum Change {
         reshaped: bool,
     },
     PodGone(PodId, Box<PodEntry>),
-    Job(ObjectKey),
+    Job(JobKey),
     Claim(ObjectKey),
     Namespace(Name, Option<Labels>),
     Network(Arc<Network>),
@@ -70,6 +74,7 @@ pub struct Cache {
     gangs: SlotMap<GangId, Gang>,
     gang_ids: HashMap<GangKey, GangId>,
     jobs: HashMap<ObjectKey, (Meta, Job)>,
+    sets: Sets,
     nodes: HashMap<Name, Arc<Node>>,
     namespaces: BTreeMap<Name, Labels>,
     priority_classes: BTreeMap<Name, PriorityClass>,
@@ -94,6 +99,7 @@ impl Cache {
             gangs: SlotMap::with_key(),
             gang_ids: HashMap::default(),
             jobs: HashMap::default(),
+            sets: Sets::default(),
             nodes: HashMap::default(),
             namespaces: BTreeMap::new(),
             priority_classes: BTreeMap::new(),
@@ -145,12 +151,11 @@ impl Cache {
         self.jobs.get(key)
     }
 
-    pub fn gang_of_job(&self, key: &ObjectKey) -> Option<GangId> {
-        self.job(key).and_then(|(meta, job)| self.find_gang(&GangKey::of_job(meta, job)))
-    }
-
-    /// The Job that is this gang.
+    /// The Job, JobSet or TrainJob that is this gang.
     pub fn own_job(&self, gang: &Gang) -> Option<&(Meta, Job)> {
+        if let Some(cast) = gang.cast.as_ref().filter(|cast| cast.is_sole) {
+            return self.owners_of_set(&cast.set.key).next();
+        }
         self.jobs.get(&gang.key.key).filter(|(meta, _)| gang.key.kind == Kind::Job && meta.uid == gang.key.uid)
     }
 
@@ -159,6 +164,7 @@ impl Cache {
         match gang.key.kind {
             Kind::Pod => self.members(gang).next().map(|(_, entry)| &entry.meta),
             Kind::Job => self.own_job(gang).map(|(meta, _)| meta),
+            Kind::JobSet => self.job_set(&gang.key.key).map(|(meta, _)| meta),
             _ => gang.group.as_deref().map(|(meta, _)| meta),
         }
     }

@@ -11,6 +11,7 @@ pub struct PodEntry {
     /// Whether its `schedulerName` is Tutti's.
     pub ours: bool,
     pub intent: Intent,
+    pub(super) turn: Turn,
     /// Its shape with its claims worked in, if it has any.
     pub(super) with_claims: Option<Box<Shape>>,
 }
@@ -30,12 +31,24 @@ pub enum Intent {
     Retired,
 }
 
+/// Whether a JobSet's pod is part of what the JobSet runs now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    Now,
+    /// It is left from before a restart, and is about to be deleted.
+    Past,
+    /// Its role is over, or its watch is ahead of the Jobs'.
+    Other,
+}
+
 /// How a pod counts in its gang.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// Unbound, and another scheduler's.
     Foreign,
     Gated,
+    /// Unbound, and no part of what its JobSet runs now.
+    OutOfTurn,
     /// Unbound, and `Invalid` or `Unsupported`.
     Flawed,
     Waiting,
@@ -52,6 +65,15 @@ impl Stage {
 }
 
 impl PodEntry {
+    pub(super) fn new(meta: Meta, pod: Pod, gang: Option<GangId>, ours: bool, intent: Intent) -> PodEntry {
+        PodEntry { meta, pod, gang, ours, intent, turn: Turn::Now, with_claims: None }
+    }
+
+    /// For a pod that doesn't exist yet.
+    pub(super) fn stand_in(pod: Pod) -> PodEntry {
+        PodEntry::new(Meta::default(), pod, None, true, Intent::None)
+    }
+
     pub fn shape(&self) -> &Shape {
         self.with_claims.as_deref().unwrap_or(&self.pod.template.shape)
     }
@@ -63,14 +85,17 @@ impl PodEntry {
     pub fn stage(&self) -> Stage {
         match (self.pod.phase, self.intent) {
             (_, Intent::Retired) => Stage::Retired,
+            (Phase::Succeeded | Phase::Failed, _) if self.turn == Turn::Past => Stage::Retired,
             (Phase::Succeeded, _) => Stage::Succeeded,
             _ if self.pod.terminating => Stage::Leaving,
             (Phase::Failed, _) => Stage::Failed,
             (_, Intent::Leaving) => Stage::Leaving,
+            _ if self.turn == Turn::Past && (self.pod.node.is_some() || self.intent == Intent::Bound) => Stage::Leaving,
             (_, Intent::Bound) => Stage::Bound,
             _ if self.pod.node.is_some() => Stage::Bound,
             (_, Intent::Binding) => Stage::Binding,
             _ if !self.ours => Stage::Foreign,
+            _ if self.turn != Turn::Now => Stage::OutOfTurn,
             _ if self.pod.gated => Stage::Gated,
             _ if self.pod.template.flaw.is_some() => Stage::Flawed,
             _ => Stage::Waiting,

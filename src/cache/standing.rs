@@ -1,12 +1,16 @@
 //! Where a gang stands against its minimum, and what keeps it from asking for room.
 
 use super::{Cache, Gang, PodEntry, Stage};
-use crate::api::Kind;
+use crate::api::{Job, Kind};
 use crate::model::{Code, Minimum, Reason, count_of, format_duration};
 
 pub struct Standing {
     /// The minimum.
     pub size: u32,
+    /// How many pods count toward it by having succeeded.
+    pub done: u32,
+    /// Pods that its JobSet makes only once the minimum has started. They need room with it, but are no part of it yet.
+    pub awaited: u32,
     /// Whether the minimum is bound, or has succeeded.
     pub whole: bool,
     /// What has no seat yet.
@@ -19,6 +23,9 @@ pub struct Standing {
 
 impl Cache {
     pub fn standing(&self, gang: &Gang) -> Standing {
+        if let Some(cast) = &gang.cast {
+            return cast.standing(gang);
+        }
         let job = self.own_job(gang).map(|(_, job)| job);
         let own;
         let minimum = match (gang.group.as_deref().map(|(_, group)| &group.minimum).or(gang.last_minimum.as_ref()), job)
@@ -43,6 +50,8 @@ impl Cache {
         };
         Standing {
             size: minimum.total,
+            done: gang.tally[Stage::Succeeded].saturating_add(succeeded_and_gone),
+            awaited: 0,
             surplus: (gang.tally.sum(&[Stage::Succeeded, Stage::Bound]).saturating_add(succeeded_and_gone))
                 .saturating_sub(minimum.total)
                 .min(gang.tally[Stage::Bound]),
@@ -67,14 +76,15 @@ impl Cache {
             return Some(reason);
         }
         let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
+        let kind = job.map_or(Kind::Job, Job::kind).name();
         let stays = |(_, entry): (_, &PodEntry)| !entry.pod.terminating && !entry.pod.has_ended();
         let detail = match self.is_planned(gang) {
             true if self.members(gang).any(stays) => {
-                format!("Job {name} is suspended, and is queued again once its pods are going.")
+                format!("{kind} {name} is suspended, and is queued again once its pods are going.")
             }
             true => return None,
             false if job.is_some_and(|job| job.suspended) => {
-                format!("Job {name} is suspended, so it has no pods. Resume it to start.")
+                format!("{kind} {name} is suspended, so it has no pods. Resume it to start.")
             }
             false if standing.absent.is_met() => return None,
             false if self.lacks_only_mpi_launcher(gang, standing) => {
@@ -106,12 +116,18 @@ impl Cache {
         let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
         // What its queue has admitted is completed, whatever has happened to the queue since.
         let is_admitted = gang.admitted_to.is_some() && (!standing.missing.is_met() || job.is_some());
-        let own_flaw = gang.group.as_ref().and_then(|group| group.1.flaw.clone()).or_else(|| job?.flaw.clone());
+        let of_owners = || {
+            self.owners(gang).filter(|_| job.is_some() || !gang.sets.is_empty()).find_map(|(_, job)| job.flaw.clone())
+        };
+        let own_flaw = gang.group.as_ref().and_then(|group| group.1.flaw.clone()).or_else(of_owners);
         let member_flaw = (!standing.absent.is_met()).then(|| self.member_flaw(gang)).flatten();
         let priority_flaw = (!is_admitted).then(|| self.priority_flaw(gang)).flatten();
-        let flaws = [own_flaw, member_flaw, self.blueprint_flaw(gang), plain_group_flaw(gang), priority_flaw];
+        let flaws = [own_flaw, member_flaw, self.blueprint_flaw(gang, standing), plain_group_flaw(gang), priority_flaw];
         if let Some(flaw) = flaws.into_iter().flatten().min_by_key(|flaw| flaw.code) {
             return Some(flaw);
+        }
+        if let Some(reason) = self.missing_owner(gang) {
+            return Some(reason);
         }
         let reason = |code, detail: String| Some(Reason::new(code, detail));
         if self.head(gang).is_none() {
@@ -201,6 +217,8 @@ fn waiting_for_pods(gang: &Gang, Standing { size, absent, .. }: &Standing) -> Re
     } else if gang.group.as_deref().is_some_and(|(_, group)| group.sub_groups.iter().any(|policy| policy.at_least > 0))
     {
         ". Create the rest, or lower the PodGroup's minMember and minSubGroups.".to_owned()
+    } else if gang.is_cast() {
+        ". If the rest don't appear, see the Events of the JobSet and its Jobs.".to_owned()
     } else if gang.key.kind == Kind::Job {
         ". If the rest don't appear, see the Job's Events.".to_owned()
     } else if gang.key.kind == Kind::Pod {

@@ -3,18 +3,13 @@
 use std::time::Duration;
 
 use super::{Cache, Gang, Stage, Standing};
-use crate::api::{Admission, Dialect, Job, Kind, ObjectKey, Queueing, Template, Terms};
+use crate::api::{Admission, Dialect, Kind, ObjectKey, Queueing, Template, Terms};
 use crate::model::{Code, Filler, GangId, Name, QueueKey, QueueKind, Reason, Tenancy, Time};
 
 const CRITICAL_CLASSES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 impl Cache {
-    /// The Job that speaks for the gang.
-    pub(super) fn first_job(&self, gang: &Gang) -> Option<&Job> {
-        self.own_job(gang).or_else(|| self.job(gang.jobs.first()?)).map(|(_, job)| job)
-    }
-
     /// Those of its PodGroup, its Job and its pods, in this order.
     pub(super) fn terms<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a Terms> {
         self.owners_terms(gang).chain(gang.templates().map(|own| &own.terms))
@@ -45,7 +40,7 @@ impl Cache {
         })
     }
 
-    fn priority_of(&self, template: &Template) -> i32 {
+    pub(super) fn priority_of(&self, template: &Template) -> i32 {
         template.priority.unwrap_or_else(|| self.priority_of_class(&template.priority_class))
     }
 
@@ -86,7 +81,7 @@ impl Cache {
     /// Those of its PodGroup and its Job, which speak for all its pods.
     fn owners_terms<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a Terms> {
         let owners = gang.group.as_deref().map(|(_, group)| &group.terms).into_iter();
-        owners.chain(self.first_job(gang).map(|job| &job.terms))
+        owners.chain(self.owners(gang).map(|(_, job)| &job.terms))
     }
 
     /// What only its pods say counts if all of them say it.
@@ -106,7 +101,7 @@ impl Cache {
         let forgives = |key| self.job(key).is_some_and(|(_, job)| job.ignores_disruption);
         let has_bundles = gang.group.as_deref().is_some_and(|(_, group)| !group.sub_groups.is_empty())
             || gang.templates().any(|own| own.topology.as_ref().is_some_and(|own| !own.slices.is_empty()));
-        let is_divisible = standing.whole && !has_bundles && gang.jobs.iter().all(forgives);
+        let is_divisible = standing.whole && !has_bundles && !gang.is_cast() && gang.jobs.iter().all(forgives);
         let roles =
             gang.group.as_deref().filter(|_| is_divisible).into_iter().flat_map(|(_, group)| &group.minimum.roles);
         let spare = |(role, needed): (&Name, &u32)| {
@@ -115,7 +110,7 @@ impl Cache {
         };
         let vital =
             gang.templates().filter(|own| own.is_vital && !own.role.is_empty()).map(|own| (own.role.clone(), 0));
-        let of_pods = || gang.templates().map(|own| own.terms.checkpoint).min().flatten();
+        let of_pods = || gang.member_templates().map(|own| own.terms.checkpoint).min().flatten();
         let (hero, is_critical) = (self.calling(gang).hero().cloned(), Self::is_critical(gang));
         let is_out_of_reach = hero.is_some() || !self.is_in_charge_of(gang);
         let is_exempt = || is_critical || self.terms(gang).any(|terms| terms.protected);

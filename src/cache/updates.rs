@@ -1,9 +1,10 @@
 //! Applies what the watches report, and notes what follows from it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
-use crate::api::{Body, Job, Kind, Meta, Object, ObjectKey, Pod, PodGroup, PriorityClass, Storage, Template};
+use crate::api::{Body, Job, JobKey, Kind, Meta, Object, ObjectKey, Pod, PodGroup, PriorityClass, Storage, Template};
 use crate::model::{GangId, Labels, Name, Node, PodId};
 
 impl Cache {
@@ -13,6 +14,7 @@ impl Cache {
             Body::Pod(pod) => self.put_pod(meta, pod),
             Body::Node(node) => self.set_node(&meta.key.name, Some(node)),
             Body::Namespace(labels) => self.set_namespace(&meta.key.name, Some(labels)),
+            Body::Job(job) if kind != Kind::Job => self.set_owner(kind, &meta.key.clone(), Some((meta, *job))),
             Body::Job(job) => self.set_job(&meta.key.clone(), Some((meta, *job))),
             Body::PriorityClass(class) => self.set_priority_class(&meta.key.name, Some(class)),
             Body::PodGroup(group) => self.set_group(&GangKey::of(kind, &meta), Some((meta, *group))),
@@ -30,6 +32,7 @@ impl Cache {
             Kind::Node => self.set_node(&key.name, None),
             Kind::Namespace => self.set_namespace(&key.name, None),
             Kind::Job => self.set_job(key, None),
+            Kind::JobSet | Kind::TrainJob => self.set_owner(kind, key, None),
             Kind::PriorityClass => self.set_priority_class(&key.name, None),
             Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
                 self.set_group(&GangKey { kind, key: key.clone(), uid: Name::default() }, None);
@@ -50,6 +53,8 @@ impl Cache {
             Kind::Node => self.nodes.keys().map(global).collect(),
             Kind::Namespace => self.namespaces.keys().map(global).collect(),
             Kind::Job => self.jobs.keys().cloned().collect(),
+            Kind::JobSet => self.sets.job_sets.keys().cloned().collect(),
+            Kind::TrainJob => self.sets.train_jobs.keys().cloned().collect(),
             Kind::PriorityClass => self.priority_classes.keys().map(global).collect(),
             Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
                 let groups = self.gangs.values().filter(|gang| gang.key.kind == kind && gang.group.is_some());
@@ -67,8 +72,9 @@ impl Cache {
     pub fn catch_up(&mut self) {
         self.catch_up_on_queues();
         if std::mem::take(&mut self.storage_changed) {
-            self.redraw_blueprints(|gang| gang.planned_template().is_some_and(|own| !own.claims.is_empty()));
+            self.redraw_blueprints(|gang| gang.templates().any(|own| !own.claims.is_empty()));
         }
+        self.catch_up_on_sets();
         if let Some(network) = self.networks.rebuild() {
             self.changes.push(Change::Network(Arc::new(network)));
             self.revise(Gang::has_parts);
@@ -111,7 +117,7 @@ impl Cache {
         self.change_pod(id, |entry| entry.intent = intent);
     }
 
-    fn gang_for(&mut self, key: GangKey) -> GangId {
+    pub(super) fn gang_for(&mut self, key: GangKey) -> GangId {
         *self.gang_ids.entry(key).or_insert_with_key(|key| {
             self.arrivals += 1;
             self.gangs.insert(Gang::new(key.clone(), self.arrivals))
@@ -131,7 +137,7 @@ impl Cache {
         let gang = (ours || may_be_queued).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
         let Some(&id) = self.pod_ids.get(&meta.key) else {
             let key = meta.key.clone();
-            let id = self.pods.insert(PodEntry { meta, pod, gang, ours, intent: Intent::None, with_claims: None });
+            let id = self.pods.insert(PodEntry::new(meta, pod, gang, ours, Intent::None));
             self.pod_ids.insert(key, id);
             self.enrol(id, 1);
             return self.changes.push(Change::Pod { id, reshaped: false });
@@ -145,7 +151,7 @@ impl Cache {
         };
         if reshaped || !Arc::ptr_eq(&old.pod.identity, &pod.identity) {
             self.enrol(id, -1);
-            self.pods[id] = PodEntry { meta, pod, gang, ours, intent, with_claims: None };
+            self.pods[id] = PodEntry::new(meta, pod, gang, ours, intent);
             self.enrol(id, 1);
         } else {
             self.change_pod(id, |entry| (entry.meta, entry.pod, entry.intent) = (meta, pod, intent));
@@ -164,6 +170,8 @@ impl Cache {
     fn enrol(&mut self, id: PodId, sign: i32) {
         if sign > 0 {
             self.work_in_claims(id);
+            let entry = &mut self.pods[id];
+            entry.turn = entry.gang.map_or(entry.turn, |gang| self.gangs[gang].turn_of(&entry.pod.template));
         }
         let entry = &self.pods[id];
         self.volumes.enrol(id, entry.claims(), sign > 0);
@@ -181,7 +189,7 @@ impl Cache {
     }
 
     /// Changes a pod that stays in its gang.
-    fn change_pod(&mut self, id: PodId, change: impl FnOnce(&mut PodEntry)) {
+    pub(super) fn change_pod(&mut self, id: PodId, change: impl FnOnce(&mut PodEntry)) {
         let Some(entry) = self.pods.get_mut(id) else { return };
         let Some(gang_id) = entry.gang else { return change(entry) };
         let (gang, was_waiting) = (&mut self.gangs[gang_id], entry.stage() == Stage::Waiting);
@@ -246,6 +254,7 @@ impl Cache {
         gang.revision += u64::from(old.as_deref().map(terms) != gang.group.as_deref().map(terms));
         let is_new = old.as_ref().map(|old| &old.0.uid) != gang.group.as_ref().map(|new| &new.0.uid);
         gang.last_minimum = old.filter(|_| gang.group.is_none()).map(|old| old.1.minimum);
+        self.sets.outdated.extend((!gang.sets.is_empty()).then_some(id));
         if is_new {
             self.retire_earlier_run(id);
         }
@@ -256,21 +265,16 @@ impl Cache {
         let old = self.jobs.remove(key);
         let (reordered, mut gangs) = (old.as_ref().map(job_terms) != new.as_ref().map(job_terms), Vec::new());
         for ((meta, job), present) in old.iter().map(|old| (old, false)).chain(new.iter().map(|new| (new, true))) {
+            self.note_child(meta, job, present);
             let gang_key = GangKey::of_job(meta, job);
             let attach = present && self.config.answers_to(&job.scheduler);
             let Some(id) = (if attach { Some(self.gang_for(gang_key)) } else { self.find_gang(&gang_key) }) else {
                 continue;
             };
             let gang = &mut self.gangs[id];
-            for (jobs, belongs) in
-                [(&mut gang.jobs, attach), (&mut gang.paused_jobs, attach && (job.marked || job.suspended))]
-            {
-                if belongs {
-                    jobs.insert(key.clone())
-                } else {
-                    jobs.remove(key)
-                };
-            }
+            set_membership(&mut gang.jobs, key.clone(), attach);
+            let is_paused = attach && job.member.is_none() && (job.marked || job.suspended);
+            set_membership(&mut gang.paused_jobs, JobKey::of(meta, job), is_paused);
             gang.revision += u64::from(reordered);
             self.touched.insert(id);
             gangs.push(id);
@@ -278,8 +282,16 @@ impl Cache {
         self.jobs.extend(new.map(|new| (key.clone(), new)));
         gangs.dedup();
         gangs.into_iter().for_each(|gang| self.draw_blueprint(gang));
-        self.changes.push(Change::Job(key.clone()));
+        self.changes.push(Change::Job(JobKey { kind: Kind::Job, key: key.clone() }));
     }
+}
+
+fn set_membership<T: Ord>(set: &mut BTreeSet<T>, value: T, belongs: bool) {
+    if belongs {
+        set.insert(value)
+    } else {
+        set.remove(&value)
+    };
 }
 
 /// What of a PodGroup goes into its demand, other than the minimum.
@@ -295,7 +307,7 @@ fn terms((meta, group): &(Meta, PodGroup)) -> impl PartialEq {
 }
 
 /// The same for a Job, other than its pods.
-fn job_terms((_, job): &(Meta, Job)) -> impl PartialEq {
+pub(super) fn job_terms((_, job): &(Meta, Job)) -> impl PartialEq {
     (
         &job.queue,
         (&job.terms.priority_class, job.terms.runtime, job.terms.preemptible),

@@ -211,7 +211,7 @@ impl Engine {
                 self.move_in(Resident {
                     seat: Seat { node, load: ask.kinds[kind].load.clone() },
                     identity: member.identity.clone(),
-                    pod: Some(member.pod).filter(|_| !is_pledge && !waiting.demand.planned),
+                    pod: Some(member.pod).filter(|pod| !is_pledge && !pod.is_expected()),
                     gang: Some(gang),
                     is_foreign: false,
                     is_lasting: false,

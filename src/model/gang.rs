@@ -5,11 +5,27 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slotmap::{Key, KeyData};
+
 use super::{Calling, Identity, Layout, Name, QueueKey, Shape, Time};
 
 slotmap::new_key_type! {
     pub struct GangId;
     pub struct PodId;
+}
+
+impl PodId {
+    /// No cluster has so many pods.
+    const FIRST_EXPECTED: u32 = 1 << 31;
+
+    /// Stands for a pod that doesn't exist yet. Its seat is held.
+    pub fn expected(number: u32) -> PodId {
+        KeyData::from_ffi((Self::FIRST_EXPECTED | number).into()).into()
+    }
+
+    pub fn is_expected(self) -> bool {
+        self.data().as_ffi() & u64::from(Self::FIRST_EXPECTED) != 0
+    }
 }
 
 /// How many members must have a place at once: so many in all, and so many of each role.
@@ -60,7 +76,7 @@ pub struct Demand {
     pub layout: Layout,
     /// Whether it may take room from others, as far as its queue allows.
     pub preempts: bool,
-    /// Its pods don't exist yet, so their seats are held.
+    /// None of its pods exists yet.
     pub planned: bool,
     /// If its members, which are all alike, don't fit, it may start with as few as these.
     pub least: Option<u32>,

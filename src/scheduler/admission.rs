@@ -5,8 +5,8 @@ use super::evictions::belongs_to;
 use super::pace::backoff;
 use super::rollback::{FIRST_BACKOFF, LONGEST_BACKOFF};
 use super::{Cause, JobChange, Notice, Scheduler};
-use crate::api::{Admission, Job, ObjectKey};
-use crate::cache::{PodEntry, Stage, Standing};
+use crate::api::{Admission, Job, JobKey};
+use crate::cache::{Gang, PodEntry, Stage, Standing};
 use crate::engine::Placement;
 use crate::model::{Code, GangId, Reason, Time, count_of, format_duration};
 
@@ -19,6 +19,8 @@ pub enum Expectation {
     Lost(Time),
     /// Room is held. It last made progress at this working time, with so many holds and pods.
     Held(Time, (usize, usize)),
+    /// Room is held for pods that come once the others are ready, however long that takes.
+    Deferred,
 }
 
 impl Scheduler {
@@ -33,7 +35,9 @@ impl Scheduler {
         self.lives[id].made_no_pods = job.mark.as_deref() == Some(Cause::NO_PODS);
         self.lives[id].backfill.has_overrun = job.mark.as_deref() == Some(Cause::OVERRAN);
         let is_starting = gang.tally.sum(&[Stage::Bound, Stage::Succeeded, Stage::Failed]) == 0;
-        if since.is_some_and(|since| is_starting && self.now.since(since) <= self.config.gangs.complete_within) {
+        let is_under_way = gang.tally[Stage::Bound] > 0 && self.cache.standing(gang).awaited > 0;
+        let is_recent = since.is_some_and(|since| self.now.since(since) <= self.config.gangs.complete_within);
+        if is_starting && is_recent || is_under_way && !job.suspended {
             self.lives[id].expectation = Expectation::Lost(self.pace.working_time());
         }
         self.take_up_backoff(id);
@@ -53,13 +57,17 @@ impl Scheduler {
             && self.cache.is_in_charge_of(gang)
             && !std::mem::replace(&mut self.lives[id].was_held_back, true)
         {
-            self.pursue(Subject::Job(meta.key.clone()), Goal::Suspend(Cause::QUEUED, JobChange::default()));
+            self.pursue(Subject::Job(JobKey::of(meta, job)), Goal::Suspend(Cause::QUEUED, JobChange::default()));
         }
     }
 
     pub(super) fn is_being_held_back(&self, id: GangId) -> bool {
         let gang = self.cache.gang(id).filter(|_| self.lives[id].was_held_back);
-        gang.is_some_and(|gang| self.is_suspending(&Subject::Job(gang.key.key.clone())))
+        gang.and_then(|gang| self.own_subject(gang)).is_some_and(|job| self.is_suspending(&job))
+    }
+
+    fn own_subject(&self, gang: &Gang) -> Option<Subject> {
+        self.cache.own_job(gang).map(|(meta, job)| Subject::Job(JobKey::of(meta, job)))
     }
 
     /// Whether the gang should be in line for pods that it doesn't have.
@@ -69,14 +77,14 @@ impl Scheduler {
             Expectation::None => {
                 self.cache.is_planned(gang)
                     && self.cache.is_unhindered(gang, standing)
-                    && !self.errands.open.contains_key(&Subject::Job(gang.key.key.clone()))
+                    && self.own_subject(gang).is_some_and(|job| !self.errands.open.contains_key(&job))
             }
             Expectation::Lost(_) => {
-                !standing.absent.is_met()
+                (!standing.absent.is_met() || standing.awaited > 0 && gang.tally[Stage::Waiting] == 0)
                     && self.cache.manages(&gang.key.key.namespace)
                     && self.cache.bar(gang, standing).is_none()
             }
-            Expectation::Held(..) => false,
+            Expectation::Held(..) | Expectation::Deferred => false,
         }
     }
 
@@ -99,9 +107,10 @@ impl Scheduler {
         }
         change.admission = Some(record);
         let of_due = if count < due { format!("{count} of its {due} pods") } else { count_of(count, "pod", "pods") };
-        let message = format!("Admitted by {queue}. Room and quota are held for {of_due}, and the Job is resumed.");
+        let kind = job.kind().name();
+        let message = format!("Admitted by {queue}. Room and quota are held for {of_due}, and the {kind} is resumed.");
         self.output.notices.push((id, Notice::Admitted(message)));
-        self.pursue(Subject::Job(meta.key.clone()), Goal::Resume(change));
+        self.pursue(Subject::Job(JobKey::of(meta, job)), Goal::Resume(change));
     }
 
     /// The Job's record, with an admission that begins now. The record is in whole seconds.
@@ -111,20 +120,20 @@ impl Scheduler {
 
     /// For how many pods room may stay held: a resumed Job's, and in a queue the successors of those that have ended.
     pub(super) fn pods_expected(&self, id: GangId) -> u32 {
-        let Some((gang, (meta, job))) = self.cache.gang(id).and_then(|gang| Some((gang, self.cache.own_job(gang)?)))
-        else {
-            return 0;
-        };
-        let is_resuming = matches!(self.errands.open.get(&Subject::Job(meta.key.clone())), Some(own) if matches!(own.goal, Goal::Resume(_)));
-        let is_admitted = self.lives[id].expectation != Expectation::None
-            || gang.admitted_to.is_some() && self.cache.is_in_charge_of(gang);
+        let Some(gang) = self.cache.gang(id) else { return 0 };
         let seated = gang.tally.sum(&[Stage::Binding, Stage::Bound]);
-        let is_running = (!job.suspended || is_resuming) && !self.lives[id].evicting;
+        let is_admitted = self.lives[id].expectation != Expectation::None
+            || (gang.admitted_to.is_some() || gang.is_cast() && seated > 0) && self.cache.is_in_charge_of(gang);
+        let is_paused = self.cache.own_job(gang).is_some_and(|(meta, job)| {
+            let errand = || self.errands.open.get(&Subject::Job(JobKey::of(meta, job)));
+            job.suspended && !errand().is_some_and(|own| matches!(own.goal, Goal::Resume(_)))
+        });
+        let is_running = !is_paused && !self.lives[id].evicting;
         if is_admitted && is_running { self.cache.pods_due(gang).saturating_sub(seated) } else { 0 }
     }
 
     /// When the hold for the Job's pods runs out. If that is now, it has been ended.
-    pub(super) fn watch_expectation(&mut self, id: GangId) -> Option<Time> {
+    pub(super) fn watch_expectation(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
         let (expected, now) = (self.pods_expected(id), self.pace.working_time());
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
         if life.made_no_pods && gang.unbound() > 0 {
@@ -136,6 +145,7 @@ impl Scheduler {
             _ if expected == 0 => Expectation::None,
             lost @ Expectation::Lost(_) if holds == 0 => lost,
             _ if holds == 0 => Expectation::None,
+            _ if standing.awaited > 0 && gang.ready < gang.tally[Stage::Bound] => Expectation::Deferred,
             held @ Expectation::Held(_, before) if before.0 <= seen.0 && before.1 >= seen.1 => held,
             _ => Expectation::Held(now, seen),
         };
@@ -153,7 +163,11 @@ impl Scheduler {
         life.expectation = Expectation::None;
         self.engine.release_holds(id, 0);
         let limit = format_duration(self.config.gangs.complete_within);
-        let remedy = "See the Job's Events: a ResourceQuota or an admission policy may be refusing them";
+        let (kind, events) = match self.cache.own_job(gang).filter(|_| gang.is_cast()) {
+            Some((_, job)) => (job.kind().name(), "the Events of the JobSet and its Jobs"),
+            None => ("Job", "the Job's Events"),
+        };
+        let remedy = format!("See {events}: a ResourceQuota or an admission policy may be refusing them");
         if holds == 0 {
             return;
         }
@@ -170,7 +184,7 @@ impl Scheduler {
         let again =
             format!("It is queued again in {}, and preempts nobody until it has made a pod", format_duration(pause));
         let detail =
-            format!("the Job was admitted, but made no pods in {limit}, so its hold ran out. {remedy}. {again}.");
+            format!("the {kind} was admitted, but made no pods in {limit}, so its hold ran out. {remedy}. {again}.");
         let reason = Reason::new(Code::WaitingForPods, detail);
         (life.failure, life.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
         self.output.notices.push((id, Notice::Warning("HoldExpired", reason.to_string())));
@@ -181,12 +195,12 @@ impl Scheduler {
     /// backoff is over. Their new pods then wait like any others.
     pub(super) fn resume_jobs(&mut self, id: GangId) {
         let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
-        let due = |key: &ObjectKey| {
+        let due = |key: &JobKey| {
             let (_, job) =
-                self.cache.job(key).filter(|_| !self.errands.open.contains_key(&Subject::Job(key.clone())))?;
+                self.cache.workload(key).filter(|_| !self.errands.open.contains_key(&Subject::Job(key.clone())))?;
             let stays = |entry: &PodEntry| belongs_to(entry, key) && !entry.pod.terminating && !entry.pod.has_ended();
             let is_ready = || {
-                self.cache.awaits_admission(key, job)
+                self.cache.awaits_admission(&key.key, job)
                     && !self.cache.is_planned(gang)
                     && self.lives[id].backoff_until.is_none()
                     && !self.cache.members(gang).any(|(_, entry)| stays(entry))

@@ -56,7 +56,7 @@ impl Lifecycle {
             return false;
         };
         let had = self.patience.whole_size.unwrap_or(attempt.size);
-        standing.size <= had || standing.size.saturating_sub(standing.missing.total) < had
+        gang.is_cast() || standing.size <= had || standing.size.saturating_sub(standing.missing.total) < had
     }
 }
 

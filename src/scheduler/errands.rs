@@ -10,14 +10,14 @@ use slotmap::SlotMap;
 
 use super::heroes::Record;
 use super::{Action, ActionId, Alarm, Cause, JobChange, Scheduler};
-use crate::api::{Charge, Meta, ObjectKey};
+use crate::api::{Charge, JobKey, Meta, ObjectKey};
 use crate::cache::Intent;
 use crate::model::{Code, GangId, HashMap, Name, PodId, QueueKind, Reason, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Subject {
     Pod(PodId),
-    Job(ObjectKey),
+    Job(JobKey),
     Claim(ObjectKey),
     Gang(GangId),
     Record(Record),
@@ -156,7 +156,7 @@ impl Scheduler {
         }
         let version = match &subject {
             Subject::Pod(pod) => self.cache.pod(*pod).map(|entry| &entry.meta.version),
-            Subject::Job(job) => self.cache.job(job).map(|(meta, _)| &meta.version),
+            Subject::Job(job) => self.cache.workload(job).map(|(meta, _)| &meta.version),
             // Its write may be to a volume, so it is left to its timer.
             Subject::Claim(_) | Subject::Gang(_) | Subject::Record(_) => return,
         };
@@ -174,7 +174,7 @@ impl Scheduler {
             Subject::Claim(claim) => {
                 !matches!(&errand.goal, Goal::Supply(_, source) if self.supply_action(claim, source).is_some())
             }
-            Subject::Job(job) => self.cache.job(job).is_none_or(|(_, job)| match errand.goal {
+            Subject::Job(job) => self.cache.workload(job).is_none_or(|(_, job)| match errand.goal {
                 Goal::Resume(JobChange { admission: Some(record), .. }) => {
                     job.finished || !job.marked && job.admission == Some(record)
                 }
@@ -275,9 +275,11 @@ impl Scheduler {
                 },
             },
             (Subject::Job(job), Goal::Suspend(label, change)) => {
-                Action::Suspend { job: self.cache.job(job)?.0.clone(), label, change }
+                Action::Suspend { kind: job.kind, job: self.cache.workload(job)?.0.clone(), label, change }
             }
-            (Subject::Job(job), Goal::Resume(change)) => Action::Resume { job: self.cache.job(job)?.0.clone(), change },
+            (Subject::Job(job), Goal::Resume(change)) => {
+                Action::Resume { kind: job.kind, job: self.cache.workload(job)?.0.clone(), change }
+            }
             (Subject::Job(_), _) | (Subject::Pod(_), Goal::Doomed(_)) => return None,
             (&Subject::Pod(pod), Goal::Mark(cause)) => {
                 Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: cause.label }

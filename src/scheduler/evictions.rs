@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::errands::{Goal, Subject};
 use super::{Alarm, Cause, Scheduler};
-use crate::api::{Job, ObjectKey};
+use crate::api::{Job, JobKey, Kind};
 use crate::cache::{Intent, PodEntry, Stage};
 use crate::model::{Code, GangId, PodId, Reason};
 
@@ -22,8 +22,8 @@ impl Scheduler {
         life.end_run();
         // A Job that Tutti has resumed may have no bound pod to go by.
         let is_admitted = |job: &Job| !job.managed && (job.suspended || job.admission.is_some());
-        if let Some((meta, _)) = self.cache.own_job(gang).filter(|(_, job)| is_admitted(job)) {
-            self.suspend(meta.key.clone(), id, cause.label);
+        if let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| is_admitted(job)) {
+            self.suspend(JobKey::of(meta, job), id, cause.label);
         }
         for pod in self.members_where(id, |entry| entry.ours && entry.stage() == Stage::Bound) {
             self.evict(pod, cause.clone());
@@ -52,7 +52,7 @@ impl Scheduler {
         self.pursue(Subject::Pod(pod), Goal::Evict(cause));
     }
 
-    fn suspend(&mut self, job: ObjectKey, gang: GangId, label: &'static str) {
+    fn suspend(&mut self, job: JobKey, gang: GangId, label: &'static str) {
         let (change, job) = (self.change_on_suspending(gang), Subject::Job(job));
         if !self.is_suspending(&job) {
             self.pursue(job, Goal::Suspend(label, change));
@@ -103,8 +103,7 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
         let is_bound = |entry: &PodEntry| entry.ours && entry.stage() == Stage::Bound;
         let is_marked = |entry: &PodEntry| {
-            let job = entry.pod.job.as_ref().and_then(|job| self.cache.job(&entry.meta.key.sibling(&job.name)));
-            entry.pod.evicting || job.is_some_and(|(_, job)| job.suspended && job.marked)
+            entry.pod.evicting || self.cache.top_job(entry).is_some_and(|(_, job)| job.suspended && job.marked)
         };
         if !self.cache.members(gang).any(|(_, entry)| is_bound(entry) && is_marked(entry)) {
             return;
@@ -116,12 +115,9 @@ impl Scheduler {
         self.release(id, &Cause::from(&Reason::new(Code::BindFailed, detail)));
     }
 
-    fn suspendable_job(&self, pod: PodId) -> Option<ObjectKey> {
-        let entry = self.cache.pod(pod)?;
-        let owner = entry.pod.job.as_ref()?;
-        let key = entry.meta.key.sibling(&owner.name);
-        let (meta, job) = self.cache.job(&key)?;
-        (meta.uid == owner.uid && !job.managed && self.cache.gang(entry.gang?)?.jobs.contains(&key)).then_some(key)
+    fn suspendable_job(&self, pod: PodId) -> Option<JobKey> {
+        let (meta, job) = self.cache.top_job(self.cache.pod(pod)?)?;
+        (!job.managed).then(|| JobKey::of(meta, job))
     }
 
     pub(super) fn is_suspending(&self, job: &Subject) -> bool {
@@ -137,9 +133,9 @@ impl Scheduler {
         owed
     }
 
-    pub(super) fn evict_instead_of_suspending(&mut self, job: &ObjectKey) {
+    pub(super) fn evict_instead_of_suspending(&mut self, job: &JobKey) {
         self.finish(&Subject::Job(job.clone()));
-        let Some(gang) = self.cache.gang_of_job(job) else { return };
+        let Some(gang) = self.cache.gang_of_workload(job) else { return };
         self.cache.touch(gang);
         for pod in self.members_where(gang, |entry| entry.intent == Intent::Leaving && belongs_to(entry, job)) {
             self.enqueue(Subject::Pod(pod));
@@ -147,6 +143,9 @@ impl Scheduler {
     }
 }
 
-pub(super) fn belongs_to(entry: &PodEntry, job: &ObjectKey) -> bool {
-    entry.pod.job.as_ref().is_some_and(|owner| owner.name == job.name)
+pub(super) fn belongs_to(entry: &PodEntry, job: &JobKey) -> bool {
+    match job.kind {
+        Kind::Job => entry.pod.job.as_ref().is_some_and(|owner| owner.name == job.key.name),
+        _ => entry.pod.template.set.as_ref().is_some_and(|member| member.set == job.key.name),
+    }
 }

@@ -62,10 +62,10 @@ pub enum Action {
     Mark { pod: Meta, label: &'static str },
     /// Mark the pod as disrupted, and delete it gracefully.
     Evict { pod: Meta, cause: Cause },
-    /// Suspend the Job and mark it, in one write, if it still has this version.
-    Suspend { job: Meta, label: &'static str, change: JobChange },
-    /// Resume the Job and remove the mark, in one write, if it still has this version.
-    Resume { job: Meta, change: JobChange },
+    /// Suspend the Job, JobSet or TrainJob and mark it, in one write, if it still has this version.
+    Suspend { kind: Kind, job: Meta, label: &'static str, change: JobChange },
+    /// Resume it and remove the mark, in one write, if it still has this version.
+    Resume { kind: Kind, job: Meta, change: JobChange },
     /// Reserve the volume for the claim, if the volume still has this version. The volume controller does the rest.
     Reserve { volume: Meta, claim: Meta },
     /// Ask for the claim's volume to be made for the node, if the claim still has this version.

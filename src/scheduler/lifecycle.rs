@@ -136,7 +136,7 @@ impl Scheduler {
         if claim_failed || deadline.is_some_and(|deadline| deadline <= self.now) {
             return self.give_up(id, &standing, eligible);
         }
-        let ends = [self.watch_expectation(id), self.watch_tenure(id, &standing), self.watch_backfill(id)];
+        let ends = [self.watch_expectation(id, &standing), self.watch_tenure(id, &standing), self.watch_backfill(id)];
         if ends.contains(&Some(self.now)) {
             return self.cache.touch(id);
         }
@@ -156,7 +156,8 @@ impl Scheduler {
         self.cache.set_admitted_to(id, self.engine.queue_of(id));
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
-        let keeps_room = self.lives.get(id).is_some_and(|life| life.has_lost_members(gang, &standing));
+        let keeps_room = standing.awaited > 0 && gang.tally[Stage::Bound] > 0
+            || self.lives.get(id).is_some_and(|life| life.has_lost_members(gang, &standing));
         let mut tenancy = self.cache.tenancy(gang, &standing, keeps_room);
         tenancy.filler = self.lives.get(id).map_or(tenancy.filler, |life| life.backfill.terms(tenancy.filler));
         self.engine.set_tenancy(id, tenancy);
@@ -177,7 +178,7 @@ impl Scheduler {
     fn track_binds(&mut self, id: GangId, standing: &Standing) {
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         let binding = gang.tally[Stage::Binding] > 0;
-        if life.half_bound && standing.whole {
+        if life.half_bound && standing.whole && standing.awaited == 0 {
             let nodes = gang.members.iter().filter_map(|&pod| self.engine.node_of(pod).cloned());
             self.output.notices.push((id, Notice::Started(nodes.collect())));
         }
@@ -225,7 +226,7 @@ impl Scheduler {
         };
         if life.submitted.as_ref() != Some(&submission) {
             let mut demand = match planned {
-                true => self.cache.planned_demand(gang, urgency).and_then(Result::ok),
+                true => self.cache.planned_demand(gang, urgency, |pod| self.engine.node_of(pod)).and_then(Result::ok),
                 false => {
                     self.cache.demand(gang, submission.missing.clone(), urgency, |pod| self.engine.node_of(pod)).ok()
                 }
@@ -244,7 +245,8 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn begin_binding(&mut self, Placement { gang: id, pods, claims, backfilled }: Placement) {
+    pub(super) fn begin_binding(&mut self, Placement { gang: id, mut pods, claims, backfilled }: Placement) {
+        pods.retain(|(pod, _)| !pod.is_expected());
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         life.submitted = None;
         life.backfill.is_admitted |= backfilled;

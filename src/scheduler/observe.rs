@@ -48,7 +48,7 @@ impl Scheduler {
             Some(node) => {
                 self.engine.seat(id, node, occupant(entry));
                 if let Some(gone_by) = entry.pod.gone_by {
-                    let job = entry.pod.job.as_ref().and_then(|job| self.cache.job(&entry.meta.key.sibling(&job.name)));
+                    let job = self.cache.top_job(entry);
                     let was_preempted = entry.pod.preempted
                         || job.is_some_and(|(_, job)| job.mark.as_deref() == Some(Cause::PREEMPTED));
                     self.engine.set_leaving(id, gone_by + self.config.gangs.complete_within, was_preempted);
@@ -77,7 +77,9 @@ impl Scheduler {
         self.finish(&Subject::Pod(id));
         gang.into_iter().for_each(|gang| self.note_hero_pod_ended(id, gang, phase));
         // Only a Job makes a new pod in place of one that has succeeded.
-        let is_job = gang.and_then(|gang| self.cache.gang(gang)).is_some_and(|gang| gang.key.kind == Kind::Job);
+        let is_job = gang
+            .and_then(|gang| self.cache.gang(gang))
+            .is_some_and(|gang| gang.key.kind == Kind::Job || self.cache.has_successor(gang));
         if phase != Phase::Succeeded || is_job { self.engine.hold_seat(id) } else { self.engine.unseat(id) }
     }
 }

@@ -68,9 +68,11 @@ impl Scheduler {
             (Subject::Claim(claim), &Goal::Supply(gang, _)) => {
                 return self.note_error(gang, format!("getting claim {} a volume", claim.name), error);
             }
-            (Subject::Job(job), _) => {
-                self.cache.gang_of_job(&job).zip(Some(format!("Job {} can't be resumed", job.name)))
-            }
+            (Subject::Job(job), _) => self.cache.gang_of_workload(&job).zip(Some(format!(
+                "{} {} can't be resumed",
+                job.kind.name(),
+                job.key.name
+            ))),
             (Subject::Pod(pod), _) => self.cache.pod(pod).and_then(|entry| {
                 entry.gang.zip(Some(format!("pod {} can't be taken off its node", entry.meta.key.name)))
             }),

@@ -55,13 +55,14 @@ impl Scheduler {
 }
 
 pub fn fate_in_words(cache: &Cache, gang: &Gang, whole: bool, pods: u32) -> String {
-    match (whole, pods) {
-        (true, 0) => "The room that was held for the gang is given up, and it keeps its place in the queue".into(),
-        (true, _) if cache.own_job(gang).is_some_and(|(_, job)| !job.managed) => {
-            "The Job is suspended, keeps its place in the queue, and resumes by itself".into()
+    let owner = cache.own_job(gang).filter(|(_, job)| !job.managed).map(|(_, job)| job.kind().name());
+    match (whole, pods, owner) {
+        (true, 0, _) => "The room that was held for the gang is given up, and it keeps its place in the queue".into(),
+        (true, _, Some(kind)) => {
+            format!("The {kind} is suspended, keeps its place in the queue, and resumes by itself")
         }
-        (true, _) => format!("{} evicted", count_of(pods, "pod is", "pods are")),
-        (false, _) => format!(
+        (true, ..) => format!("{} evicted", count_of(pods, "pod is", "pods are")),
+        (false, ..) => format!(
             "{} evicted, and the rest run on",
             count_of(pods, "pod above the minimum is", "pods above the minimum are")
         ),

@@ -18,7 +18,7 @@ impl Scheduler {
             return None;
         }
         let demand = || match is_planned {
-            true => self.cache.planned_demand(gang, Urgency::Normal),
+            true => self.cache.planned_demand(gang, Urgency::Normal, |pod| self.engine.node_of(pod)),
             false => {
                 Some(self.cache.demand(gang, standing.missing.clone(), Urgency::Normal, |pod| self.engine.node_of(pod)))
             }
@@ -46,7 +46,8 @@ impl Scheduler {
 
     /// Some controllers make no pods until their PodGroup is `Inqueue`. That promises nothing, and is not taken back.
     fn kept_out_of_queue(&mut self, id: GangId) -> Option<Reason> {
-        let gang = self.cache.gang(id).filter(|gang| gang.members.is_empty() && !self.is_called(id))?;
+        let gang =
+            self.cache.gang(id).filter(|gang| gang.members.is_empty() && !gang.is_cast() && !self.is_called(id))?;
         let (_, group) = gang.group.as_deref().filter(|(_, group)| group.dialect == Dialect::Volcano)?;
         let queue = self.cache.payer(gang).filter(|_| matches!(group.status.phase.as_str(), "" | "Pending"))?;
         self.engine.cannot_afford(&queue, &group.min_resources, self.cache.priority(gang, &queue))

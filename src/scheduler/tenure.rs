@@ -46,9 +46,7 @@ impl Scheduler {
                 .filter_map(|(_, entry)| entry.pod.started);
             life.tenure.began = starts.min().max(record.since).min(Some(self.now)).or(Some(self.now));
         }
-        let ready = gang
-            .ready
-            .saturating_add(gang.succeeded().max(self.cache.own_job(gang).map_or(0, |(_, job)| job.succeeded)));
+        let ready = gang.ready.saturating_add(standing.done);
         let is_unready =
             standing.whole && ready < standing.size && gang.admitted_to.is_some() && gang.latest_attempt().is_some();
         life.tenure.unready_since = is_unready.then(|| life.tenure.unready_since.unwrap_or(self.now));

@@ -38,7 +38,7 @@ fn volcano_phase(gang: &Gang, standing: &Standing, reason: Option<&Reason>) -> &
     let live = gang.unbound() + gang.tally[Stage::Bound];
     let enough_ended = gang.succeeded().saturating_add(gang.tally[Stage::Failed]) >= standing.size;
     match () {
-        () if enough_ended && live == 0 => "Completed",
+        () if gang.outcome().is_some() || !gang.is_cast() && enough_ended && live == 0 => "Completed",
         () if standing.whole => "Running",
         () if gang.running > 0 && !standing.missing.is_met() => "Unknown",
         () if reason
@@ -59,6 +59,16 @@ fn coscheduling_phase<'a>(gang: &Gang, group: &'a PodGroup, standing: &Standing,
     let GroupStatus { running, succeeded, failed, .. } = *counts;
     match group.status.phase.as_str() {
         last @ ("Finished" | "Failed") => last,
+        _ if gang.outcome() == Some(true) => "Finished",
+        _ if gang.outcome() == Some(false) => "Failed",
+        _ if gang.is_cast() && standing.whole => "Running",
+        _ if gang.is_cast() => {
+            if gang.unbound() > 0 {
+                "Scheduling"
+            } else {
+                "Pending"
+            }
+        }
         _ if succeeded >= standing.size => "Finished",
         _ if failed > 0 && running + succeeded + failed >= standing.size => "Failed",
         _ if running + succeeded >= standing.size => "Running",

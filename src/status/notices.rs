@@ -10,7 +10,7 @@ use crate::scheduler::Notice;
 const NODES_NAMED: usize = 4;
 
 pub fn announce(cache: &Cache, gang: &Gang, notice: &Notice, now: Time) -> Option<Event> {
-    let about = cache.head(gang)?;
+    let (kind, about) = cache.face(gang)?;
     let (reason, message) = match notice {
         Notice::Started(nodes) => ("Scheduled", started(gang, nodes, now.since(about.created))),
         Notice::AwaitingVolumes(claims) => (
@@ -22,7 +22,7 @@ pub fn announce(cache: &Cache, gang: &Gang, notice: &Notice, now: Time) -> Optio
         Notice::Warning(reason, message) => (*reason, message.clone()),
     };
     tracing::info!("{}: {message}", gang.key);
-    Some(Event { kind: gang.key.kind, about: about.clone(), reason, message, first: now, count: 1 })
+    Some(Event { kind, about: about.clone(), reason, message, first: now, count: 1 })
 }
 
 fn started(gang: &Gang, nodes: &[Name], age: Duration) -> String {

@@ -71,7 +71,8 @@ impl Reporter {
     fn tell(&mut self, now: Time, id: GangId, gang: &Gang, reason: Option<&Reason>, cache: &Cache) {
         let Some(record) = self.records.get_mut(id) else { return };
         let Some(reason) = reason else { return record.told = None };
-        let has_conditions = gang.group.as_ref().is_some_and(|group| group.1.dialect == Dialect::Volcano);
+        let has_conditions =
+            gang.sets.is_empty() && gang.group.as_ref().is_some_and(|group| group.1.dialect == Dialect::Volcano);
         let needs_event = match &mut record.told {
             Some(told) if told.reason.code == reason.code => {
                 // A gang of one has no numbers that matter, and there can be thousands of them.
@@ -95,8 +96,7 @@ impl Reporter {
         };
         let pods_wait = gang.unbound() > 0 || waits_without_pods(cache, gang, Some(reason));
         // Without its PodGroup, a gang has only its pods to speak through.
-        let about = cache.head(gang).map(|head| (gang.key.kind, head));
-        let about = about.or_else(|| cache.unplaced(gang).next().map(|(_, entry)| (Kind::Pod, &entry.meta)));
+        let about = cache.face(gang).or_else(|| cache.unplaced(gang).next().map(|(_, entry)| (Kind::Pod, &entry.meta)));
         if let (true, Some((kind, about)), Some(Told { first, count, .. })) =
             (needs_event && pods_wait, about, &record.told)
         {

@@ -169,7 +169,7 @@ impl ApiServer {
     pub fn perform(&mut self, action: &Action) -> Outcome {
         let Meta { key, uid, version, .. } = action.object();
         let kind = match action {
-            Action::Suspend { .. } | Action::Resume { .. } => Kind::Job,
+            Action::Suspend { kind, .. } | Action::Resume { kind, .. } => *kind,
             Action::Probe { .. } => return Outcome::Done,
             Action::Publish { .. } => Kind::HeroPolicy,
             Action::Hold { hold, .. } => return self.set_hold(&key.name, hold.as_ref()),

@@ -1,9 +1,10 @@
 //! As much of the Job controller as the scheduler can notice.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tutti::api::{Kind, format_time};
 
 use crate::api_server::{ApiServer, condition, has_ended, holds, is_terminating, name, set_condition};
+use crate::set_controller::{INDEX, owner_reference};
 
 impl ApiServer {
     fn update_job_status(&mut self, job: &Value, succeeded: u64) {
@@ -40,14 +41,27 @@ impl ApiServer {
                 continue;
             }
             let count = |field: &str| spec[field].as_u64().unwrap_or(0);
+            let has_index = |pod: &Value| own(pod) && pod["status"]["phase"] != "Failed";
+            let taken: Vec<Value> = self
+                .all(Kind::Pod)
+                .filter(|pod| has_index(pod))
+                .map(|pod| pod["metadata"]["labels"][INDEX].clone())
+                .collect();
+            let mut indexes =
+                (0..).map(|index: u32| Value::from(index.to_string())).filter(|index| !taken.contains(index));
             for _ in active.len() as u64..count("parallelism").min(count("completions").saturating_sub(succeeded)) {
                 let mut pod = spec["template"].clone();
                 (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
                 pod["metadata"]["name"] = format!("{}-{}", name(&job), self.version).into();
                 pod["metadata"]["labels"]["batch.kubernetes.io/controller-uid"] = uid.clone();
                 pod["metadata"]["labels"]["batch.kubernetes.io/job-name"] = name(&job).into();
-                pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": name(&job), "uid": uid, "controller": true}]);
-                self.create(&pod);
+                pod["metadata"]["ownerReferences"] = owner_reference(&job);
+                if spec["completionMode"] == "Indexed" {
+                    pod["metadata"]["labels"][INDEX] = indexes.next().into();
+                }
+                if self.admit_set_pod(&mut pod) {
+                    self.create(&pod);
+                }
             }
         }
     }

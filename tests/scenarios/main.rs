@@ -20,6 +20,8 @@ mod placement;
 mod queues;
 mod quota_histories;
 mod requests;
+mod set_controller;
+mod sets;
 mod starvation;
 mod status;
 mod volcano_examples;

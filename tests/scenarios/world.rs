@@ -189,6 +189,7 @@ impl World {
     /// Runs until nothing more happens without time passing.
     pub fn settle(&mut self) {
         for _ in 0..10_000 {
+            self.api.run_set_controllers();
             self.api.run_job_controller();
             if !self.slow_shutdown {
                 self.api.stop_terminating_pods();

@@ -82,9 +82,7 @@ impl Scheduler {
     pub(in crate::scheduler) fn note_hero_pod_ended(&mut self, pod: PodId, gang: GangId, phase: Phase) {
         let policy = self.engine.hero_of(Some(gang)).filter(|_| self.engine.is_staying(pod));
         let Some(campaign) = policy.and_then(|name| self.heroes.campaigns.get_mut(name)) else { return };
-        let has_successor = self.cache.gang(gang).is_some_and(|gang| {
-            self.cache.own_job(gang).is_some_and(|(_, job)| self.cache.pods_due(gang) >= job.parallelism.max(1))
-        });
+        let has_successor = self.cache.gang(gang).is_some_and(|gang| self.cache.has_successor(gang));
         if phase == Phase::Failed {
             campaign.fortunes.succeeded_at = None;
         } else if phase == Phase::Succeeded && !has_successor {

@@ -117,7 +117,7 @@ impl Scheduler {
         let pods = victim.pods.iter().filter_map(|&pod| self.cache.pod(pod));
         let pods = pods.map(|entry| (Kind::Pod, entry.meta.clone(), entry.pod.started.unwrap_or(entry.meta.created)));
         let gang = self.cache.gang(victim.gang).filter(|gang| victim.whole && gang.key.kind != Kind::Pod);
-        let head = gang.and_then(|gang| self.cache.head(gang).map(|meta| (gang.key.kind, meta.clone(), meta.created)));
+        let head = gang.and_then(|gang| self.cache.face(gang).map(|(kind, meta)| (kind, meta.clone(), meta.created)));
         head.into_iter().chain(pods).collect()
     }
 

@@ -16,7 +16,7 @@ use crate::api_server::text;
 use crate::world::{Fate, World};
 
 /// So many nodes, and the ClusterQueue and LocalQueue `a` with so many GPUs.
-fn team(node_count: usize, gpus: i64) -> Objects {
+pub fn team(node_count: usize, gpus: i64) -> Objects {
     nodes(node_count).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", gpus))
 }
 

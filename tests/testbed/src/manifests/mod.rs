@@ -4,6 +4,7 @@
 
 pub mod queues;
 pub mod reana;
+pub mod sets;
 pub mod storage;
 pub mod unclaimed;
 
