@@ -181,7 +181,12 @@ impl<'a> Gang<'a> {
             members.extend(std::iter::from_fn(|| to_come.next_if(|stay| stay.start == start)));
             // Work that takes no time has a run too.
             let instant = members.iter().any(|stay| stay.end == Some(start));
-            let instant = instant.then(|| Run { start, end: Some(start), members: members.clone() });
+            let is_part = |stay: &&Stay| stay.start < start || stay.end == Some(start);
+            let instant = instant.then(|| Run {
+                start,
+                end: Some(start),
+                members: members.iter().copied().filter(is_part).collect(),
+            });
             members.retain(|stay| stay.end != Some(start));
             instant.into_iter().chain((!members.is_empty()).then(|| Run { start, end, members: members.clone() }))
         })

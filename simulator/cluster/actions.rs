@@ -2,7 +2,7 @@
 
 use super::Cluster;
 use super::pods::PodId;
-use crate::api::Meta;
+use crate::api::{Kind, Meta};
 use crate::scheduler::{Action, ActionId, Cause, Input, JobChange, Outcome};
 
 impl Cluster<'_> {
@@ -33,7 +33,7 @@ impl Cluster<'_> {
                 self.pods[id].pod.preempted |= cause.label == Cause::PREEMPTED;
                 self.terminate_pod(id);
             }),
-            Action::Suspend { job, label, change } => self.patch_job(&job, Some(label), change),
+            Action::Suspend { kind, job, label, change } => self.patch_job(kind, &job, Some(label), change),
             Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
             Action::Provision { claim, .. } => self.provision_volume(&claim),
             // Only a new scheduler would read these three back.
@@ -42,7 +42,7 @@ impl Cluster<'_> {
             }
             Action::Hold { .. } | Action::Warn { .. } => Some(()),
             Action::Probe { .. } => Some(()),
-            Action::Resume { job, change } => self.patch_job(&job, None, change),
+            Action::Resume { kind, job, change } => self.patch_job(kind, &job, None, change),
         };
         self.api.inputs.push(Input::Done(id, if done.is_some() { Outcome::Done } else { Outcome::Stale }));
     }
@@ -55,7 +55,10 @@ impl Cluster<'_> {
         self.find_pod(meta).filter(|id| self.pods[*id].pod.node.is_none())
     }
 
-    fn patch_job(&mut self, meta: &Meta, mark: Option<&str>, change: JobChange) -> Option<()> {
+    fn patch_job(&mut self, kind: Kind, meta: &Meta, mark: Option<&str>, change: JobChange) -> Option<()> {
+        if kind != Kind::Job {
+            return self.patch_owner(meta, mark, change);
+        }
         let (gang, job) = *self.jobs_by_uid.get(&meta.uid)?;
         (self.gang(gang).jobs[job].plan.meta.version == meta.version)
             .then(|| self.set_suspended(gang, job, mark, change))

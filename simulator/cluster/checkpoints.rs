@@ -56,6 +56,10 @@ impl Cluster<'_> {
             group.terms.checkpoint = Some(checkpoint);
             return self.api.write(meta, Body::PodGroup(Box::new(group.clone())));
         }
+        if let Some((meta, top)) = gang.owners.first_mut() {
+            top.terms.checkpoint = Some(checkpoint);
+            return self.api.write(meta, Body::Job(Box::new(top.clone())));
+        }
         for job in &mut gang.jobs {
             job.plan.job.terms.checkpoint = Some(checkpoint);
             job.write(&mut self.api);

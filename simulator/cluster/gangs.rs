@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use super::job_controller::JobController;
+use super::job_controller::{JobController, patch};
 use super::live_gang::LiveGang;
 use super::pods::{Owner, PodId};
 use super::progress::Progress;
@@ -43,12 +43,16 @@ impl Cluster<'_> {
                     (gang.group, gang.minimum) = (Some(Box::new((meta, group))), minimum);
                     gang.has_begun |= is_over;
                 }
+                PartObject::Owner(meta, job) => self.submit_owner(id, meta, *job),
                 PartObject::Job(job) => self.submit_job(id, JobPlan::clone(&job)),
                 PartObject::Pod(pod) => {
                     self.gang(id).has_begun = true;
                     self.create_pod(id, pod, Owner::Nobody, Progress::default());
                 }
             }
+        }
+        if self.sync_set(id) {
+            self.reconcile_jobs();
         }
         if let Some(next) = plan.next_submission(self.api.now) {
             self.schedule(next, Event::Submission(id));
@@ -64,6 +68,9 @@ impl Cluster<'_> {
     fn submit_job(&mut self, id: GangId, mut plan: JobPlan) {
         let pods = std::mem::take(&mut plan.pods);
         self.api.admit(&mut plan.meta);
+        plan.job.member = plan.job.member.and_then(|own| Some(Box::new((self.gangs[&id].membership(&own.0)?, own.1))));
+        // A JobSet's Job waits for its turn.
+        plan.job.suspended |= plan.job.member.is_some() && pods.is_empty() && !plan.ended;
         let (key, uid) = (GangKey::of_job(&plan.meta, &plan.job), plan.meta.uid.clone());
         let active = pods.iter().filter(|(_, index)| index.is_some()).count() as u32;
         let is_stopping = active > 0 && (plan.ended || plan.job.suspended);
@@ -85,7 +92,7 @@ impl Cluster<'_> {
         self.create_job_pods(id, job);
     }
 
-    fn terminate_job_pods(&mut self, id: GangId, job: usize) {
+    pub(super) fn terminate_job_pods(&mut self, id: GangId, job: usize) {
         let is_own =
             |pod: &PodId| matches!(self.pods[*pod].owner, Owner::Job { job: own, index: Some(_) } if own == job);
         let pods: Vec<_> = self.gangs[&id].pods.iter().copied().filter(is_own).collect();
@@ -93,7 +100,8 @@ impl Cluster<'_> {
     }
 
     fn create_job_pods(&mut self, id: GangId, job: usize) {
-        while let Some((pod, index, progress)) = self.gang(id).jobs[job].next_pod() {
+        while let Some((mut pod, index, progress)) = self.gang(id).jobs[job].next_pod() {
+            self.admit_set_pod(id, job, index, &mut pod.fresh);
             self.create_pod(id, pod, Owner::Job { job, index: Some(index) }, progress);
         }
     }
@@ -101,7 +109,7 @@ impl Cluster<'_> {
     pub(super) fn set_suspended(&mut self, id: GangId, job: usize, mark: Option<&str>, change: JobChange) {
         let gang = self.gangs.get_mut(&id).expect("a gang outlives its Jobs");
         let controller = &mut gang.jobs[job];
-        controller.patch(mark, change);
+        patch(&mut controller.plan.job, mark, change);
         controller.write(&mut self.api);
         // Partial admission has lowered its parallelism and not its completions.
         gang.separate_tasks |= controller.plan.has_separate_tasks();
@@ -113,12 +121,22 @@ impl Cluster<'_> {
 
     /// Does what the gangs' controllers would: makes the pods that are missing, and sees which gangs are over.
     pub(super) fn reconcile(&mut self) {
+        while !(self.changed_jobs.is_empty() && self.changed_gangs.is_empty()) {
+            self.reconcile_jobs();
+            self.reconcile_gangs();
+        }
+    }
+
+    fn reconcile_jobs(&mut self) {
         while let Some((id, job)) = self.changed_jobs.pop_first() {
             if self.gangs.get(&id).is_some_and(|gang| !gang.is_stopped) {
                 self.create_job_pods(id, job);
                 self.changed_gangs.insert(id);
             }
         }
+    }
+
+    fn reconcile_gangs(&mut self) {
         while let Some(id) = self.changed_gangs.pop_first() {
             let Some(gang) = self.gangs.get_mut(&id) else { continue };
             if gang.is_stopped {
@@ -129,6 +147,9 @@ impl Cluster<'_> {
             }
             for (pod, progress) in std::mem::take(&mut gang.to_recreate) {
                 self.create_pod(id, pod, Owner::Nobody, progress);
+            }
+            if self.sync_set(id) {
+                continue;
             }
             let has_more = self.scenario.gangs[id].next_submission(self.api.now).is_some();
             let gang = self.gang(id);
@@ -150,7 +171,7 @@ impl Cluster<'_> {
     fn start_work(&mut self, id: GangId) {
         let now = self.api.now;
         let gang = self.gang(id);
-        if !gang.separate_tasks && !gang.progress.is_running() {
+        if !gang.separate_tasks && !gang.is_in_prelude() && !gang.progress.is_running() {
             gang.progress.start(now);
             if let Some(at) = gang.progress.done_at(gang.work) {
                 self.schedule(at, Event::GangDone(id));
@@ -175,6 +196,10 @@ impl Cluster<'_> {
         for job in gang.jobs {
             self.jobs_by_uid.remove(&job.plan.meta.uid);
             self.api.delete(Kind::Job, job.plan.meta);
+        }
+        for (meta, job) in gang.owners {
+            self.owners_by_uid.remove(&meta.uid);
+            self.api.delete(job.kind(), meta);
         }
         if let Some((meta, group)) = gang.group.map(|group| *group) {
             self.api.delete(group.dialect.kind(), meta);
@@ -207,7 +232,7 @@ impl Cluster<'_> {
             "its pods are still terminating."
         } else if any_pod(|pod| pod.node.is_some() && pod.phase == Phase::Pending) {
             "a pod is bound to a node that is down; remove its toleration of node.kubernetes.io/unreachable."
-        } else if gang.jobs.iter().any(|job| job.plan.job.suspended) {
+        } else if gang.is_suspended() {
             "its Job is suspended; set spec.suspend to false."
         } else {
             "it has too few pods; add them to the input."

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::api_server::ApiServer;
 use super::progress::Progress;
-use crate::api::{Body, JobRef};
+use crate::api::{Body, Job, JobRef};
 use crate::scheduler::JobChange;
 use crate::simulator::scenario::{JobPlan, PodPlan};
 
@@ -30,16 +30,6 @@ impl JobController {
 
     pub fn write(&mut self, api: &mut ApiServer) {
         api.write(&mut self.plan.meta, Body::Job(Box::new(self.plan.job.clone())));
-    }
-
-    /// Suspends it with a mark, or resumes it.
-    pub fn patch(&mut self, mark: Option<&str>, change: JobChange) {
-        let (job, suspended) = (&mut self.plan.job, mark.is_some());
-        (job.suspended, job.marked, job.mark) = (suspended, suspended, mark.map(Into::into));
-        job.has_run |= !suspended;
-        job.admission = change.admission.or(job.admission);
-        job.parallelism = change.parallelism.unwrap_or(job.parallelism);
-        job.completions = change.completions.or(job.completions);
     }
 
     pub fn reference(&self) -> JobRef {
@@ -101,10 +91,23 @@ impl JobController {
     pub fn pod_succeeded(&mut self) {
         self.active -= 1;
         self.plan.job.succeeded = self.plan.job.succeeded.saturating_add(1);
+        if self.plan.job.member.is_some() && self.is_done() {
+            (self.plan.job.finished, self.plan.job.has_succeeded) = (true, true);
+        }
     }
 
     pub fn pod_lost(&mut self, index: u32, progress: Progress) {
         self.active -= 1;
         self.lost.insert(index, progress);
     }
+}
+
+/// Suspends a Job, a JobSet or a TrainJob with a mark, or resumes it.
+pub fn patch(job: &mut Job, mark: Option<&str>, change: JobChange) {
+    let suspended = mark.is_some();
+    (job.suspended, job.marked, job.mark) = (suspended, suspended, mark.map(Into::into));
+    job.has_run |= !suspended;
+    job.admission = change.admission.or(job.admission);
+    job.parallelism = change.parallelism.unwrap_or(job.parallelism);
+    job.completions = change.completions.or(job.completions);
 }

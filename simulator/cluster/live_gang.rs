@@ -6,9 +6,9 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::job_controller::JobController;
-use super::pods::PodId;
+use super::pods::{Owner, PodId};
 use super::progress::Progress;
-use crate::api::{Meta, PodGroup};
+use crate::api::{Job, Meta, PodGroup};
 use crate::cache::GangKey;
 use crate::model::{IndexSet, Minimum, Name};
 use crate::simulator::scenario::{GangPlan, PodPlan, Work};
@@ -22,6 +22,8 @@ pub struct LiveGang {
     pub key: Option<GangKey>,
     pub group: Option<Box<(Meta, PodGroup)>>,
     pub minimum: Minimum,
+    /// Its TrainJob if it has one, and then its JobSet.
+    pub owners: Vec<(Meta, Job)>,
     pub jobs: SmallVec<[Box<JobController>; 1]>,
     /// With those that have ended.
     pub pods: IndexSet<PodId>,
@@ -52,6 +54,7 @@ impl LiveGang {
             key: None,
             group: None,
             minimum: Minimum::of(1),
+            owners: Vec::new(),
             jobs: SmallVec::new(),
             pods: IndexSet::default(),
             unended_pods: 0,
@@ -77,19 +80,37 @@ impl LiveGang {
     }
 
     pub fn is_running(&self) -> bool {
-        if self.separate_tasks { self.running_pods > 0 } else { self.progress.is_running() }
+        if self.separate_tasks || self.is_in_prelude() { self.running_pods > 0 } else { self.progress.is_running() }
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.unended_pods > self.running_pods || self.jobs.iter().any(|job| job.plan.job.suspended)
+        self.unended_pods > self.running_pods || self.is_suspended()
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.owners.first().map_or_else(|| self.jobs.iter().any(|job| job.plan.job.suspended), |(_, top)| top.suspended)
+    }
+
+    pub fn present_in(&self, role: &Name) -> u32 {
+        self.present_by_role.get(role).copied().unwrap_or(0)
+    }
+
+    /// The work of a pod that has a task of its own, and doesn't share the gang's progress.
+    pub fn task_of(&self, owner: Owner) -> Option<Work> {
+        let prelude = if let Owner::Job { job, .. } = owner { self.jobs[job].plan.prelude } else { None };
+        prelude
+            .map(|own| Work { duration: Some(own), checkpoint_every: None })
+            .or(self.separate_tasks.then_some(self.work))
     }
 
     pub fn has_its_minimum(&self) -> bool {
-        let of_role = |role: &Name| self.present_by_role.get(role).copied().unwrap_or(0);
+        let needs_all =
+            self.set().is_some_and(|set| self.group.is_none() || set.train_job.is_some() || set.is_staged());
         self.running_pods > 0
             && match (&self.group, self.jobs.as_slice()) {
+                (_, jobs) if needs_all => self.running_pods >= jobs.iter().map(|job| job.size()).sum(),
                 (None, [job]) => self.running_pods >= job.size(),
-                _ => self.minimum.less(self.present, of_role).is_met(),
+                _ => self.minimum.less(self.present, |role| self.present_in(role)).is_met(),
             }
     }
 }

@@ -1,4 +1,4 @@
-//! All of a cluster but its scheduler: the API server, the Job controller, kubelets and time.
+//! All of a cluster but its scheduler: the API server, the Job and JobSet controllers, kubelets and time.
 //!
 //! Nothing here decides where or when a pod runs.
 
@@ -13,6 +13,7 @@ mod notices;
 mod pause;
 mod pods;
 mod progress;
+mod set_controller;
 mod volumes;
 
 pub use pause::{objects_of, pause_at};
@@ -65,6 +66,7 @@ struct Cluster<'a> {
     pods: SlotMap<PodId, LivePod>,
     pods_by_name: HashMap<ObjectKey, PodId>,
     jobs_by_uid: HashMap<Name, (GangId, usize)>,
+    owners_by_uid: HashMap<Name, GangId>,
     /// Those that are submitted and not finished.
     gangs: HashMap<GangId, Box<LiveGang>>,
     /// Those that [`Cluster::reconcile`] has to look at.
@@ -125,6 +127,7 @@ impl<'a> Cluster<'a> {
             pods: SlotMap::default(),
             pods_by_name: HashMap::default(),
             jobs_by_uid: HashMap::default(),
+            owners_by_uid: HashMap::default(),
             gangs: HashMap::default(),
             changed_gangs: BTreeSet::new(),
             changed_jobs: BTreeSet::new(),
@@ -168,7 +171,9 @@ impl<'a> Cluster<'a> {
             // Work that was interrupted leaves its event behind.
             let gang_is_done =
                 |id| self.gangs.get(&id).is_some_and(|gang| gang.progress.done_at(gang.work) == Some(now));
-            let pod_is_done = |pod: &LivePod| pod.progress.done_at(self.scenario.gangs[pod.gang].work) == Some(now);
+            let pod_is_done = |pod: &LivePod| {
+                self.gangs[&pod.gang].task_of(pod.owner).and_then(|task| pod.progress.done_at(task)) == Some(now)
+            };
             match event {
                 Event::GangDone(id) if gang_is_done(id) => self.finish(id),
                 Event::PodDone(id) if self.pods.get(id).is_some_and(pod_is_done) => self.pod_succeeded(id),

@@ -25,7 +25,7 @@ pub struct LivePod {
     pub meta: Meta,
     pub pod: Pod,
     pub owner: Owner,
-    /// It counts only in a gang of separate tasks.
+    /// It counts only if it has a task of its own.
     pub progress: Progress,
     /// The pod as it is made again, unless it has a Job or was being deleted at second 0.
     fresh: Option<Pod>,
@@ -77,6 +77,10 @@ impl Cluster<'_> {
         let gang = self.gangs.get_mut(&gang_id).expect("a gang outlives its pods");
         if let Owner::Job { job, .. } = owner {
             pod.job = Some(gang.jobs[job].reference());
+        }
+        if let Some(member) = &pod.template.set {
+            let member = gang.membership(member).map(Box::new);
+            Arc::make_mut(&mut pod.template).set = member;
         }
         gang.key = Some(GangKey::of_pod(&meta, &pod));
         if let Some(plain) = pod.template.plain_group.as_ref().filter(|_| pod.template.group.is_none()) {
@@ -159,9 +163,9 @@ impl Cluster<'_> {
         gang.running_pods += 1;
         gang.count_present(&template.role, 1);
         self.changed_gangs.insert(live.gang);
-        if gang.separate_tasks {
+        if let Some(task) = gang.task_of(live.owner) {
             live.progress.start(now);
-            let (gang, done_at) = (live.gang, live.progress.done_at(gang.work));
+            let (gang, done_at) = (live.gang, live.progress.done_at(task));
             done_at.into_iter().for_each(|at| self.schedule(at, Event::PodDone(id)));
             self.restart_checkpoints(gang);
         }
@@ -243,8 +247,9 @@ impl Cluster<'_> {
         gang.count_present(&live.pod.template.role, -1);
         let comes_back = live.fresh.is_some() || matches!(live.owner, Owner::Job { index: Some(_), .. });
         let now = self.api.now;
-        let lost = if gang.separate_tasks {
-            live.progress.interrupt(now, gang.work)
+        let task = gang.task_of(live.owner);
+        let lost = if let Some(task) = task {
+            live.progress.interrupt(now, task)
         } else {
             let lost = if gang.has_its_minimum() { None } else { gang.progress.interrupt(now, gang.work) };
             // Partial admission may yet make separate tasks of it.
@@ -252,7 +257,7 @@ impl Cluster<'_> {
             lost
         };
         if let Some(lost) = lost.filter(|_| comes_back && !gang.is_stopped) {
-            self.records[live.gang].restart(now - lost, now, live.stay.filter(|_| gang.separate_tasks));
+            self.records[live.gang].restart(now - lost, now, live.stay.filter(|_| task.is_some()));
         }
     }
 

@@ -108,6 +108,7 @@ fn read<'a>(paths: &'a [PathBuf], remarks: &mut Remarks) -> Result<(Manifests<'a
             Content::Trace => traces.push(trace::read(Source { path, place }, &text, remarks)?),
         }
     }
+    manifests.expand_sets(remarks)?;
     Ok((manifests, traces))
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -18,6 +19,8 @@ pub struct JobPlan {
     pub template: Arc<Value>,
     pub defaulting: Defaulting,
     pub indexed: bool,
+    /// How long each of its pods takes, if other Jobs of its JobSet wait for it to be complete.
+    pub prelude: Option<Duration>,
     /// Whether a pod is replaced only once it is gone, and not as soon as it terminates.
     pub replaces_after_exit: bool,
     /// Whether it completed or failed before second 0.
@@ -31,7 +34,7 @@ pub struct JobPlan {
 impl JobPlan {
     /// Whether its pods each do a task of their own, since it has more completions than it runs at once.
     pub fn has_separate_tasks(&self) -> bool {
-        self.job.completions.is_some_and(|completions| completions > self.job.parallelism)
+        self.prelude.is_none() && self.job.completions.is_some_and(|completions| completions > self.job.parallelism)
     }
 
     pub fn pod_name(&self, index: u32) -> Name {

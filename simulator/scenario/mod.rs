@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{Body, HeroObject, Meta, Object, ObjectKey, PodGroup, QueueName};
+use crate::api::{Body, HeroObject, Job, Meta, Object, ObjectKey, PodGroup, QueueName};
 use crate::model::{Name, Node, Time};
 
 /// The creation time of an object that is created when it is submitted.
@@ -86,6 +86,8 @@ pub struct Part {
 #[derive(Clone)]
 pub enum PartObject {
     Group(Meta, PodGroup),
+    /// A TrainJob or a JobSet. They come in this order, and before their Jobs.
+    Owner(Meta, Box<Job>),
     Job(Arc<JobPlan>),
     Pod(PodPlan),
 }
@@ -127,6 +129,7 @@ impl GangPlan {
             Makeup::Trace(job) => job.last.template.queue.as_ref(),
             Makeup::Parts(parts) => parts.iter().find_map(|part| match &part.object {
                 PartObject::Group(_, group) => group.queue.as_ref(),
+                PartObject::Owner(_, job) => job.queue.as_ref(),
                 PartObject::Job(plan) => plan.job.queue.as_ref(),
                 PartObject::Pod(pod) => pod.fresh.template.queue.as_ref(),
             }),
@@ -137,7 +140,7 @@ impl GangPlan {
     pub fn comes_placed(&self) -> bool {
         let is_placed = |pod: &PodPlan| pod.as_written().occupies().is_some();
         self.written_parts().iter().any(|part| match &part.object {
-            PartObject::Group(..) => false,
+            PartObject::Group(..) | PartObject::Owner(..) => false,
             PartObject::Job(plan) => plan.pods.iter().any(|(pod, _)| is_placed(pod)),
             PartObject::Pod(pod) => is_placed(pod),
         })

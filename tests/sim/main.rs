@@ -16,4 +16,5 @@ mod output;
 mod placement;
 mod queues;
 mod saved_clusters;
+mod sets;
 mod traces;

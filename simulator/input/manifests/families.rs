@@ -5,14 +5,17 @@ use serde_json::json;
 use super::{Annotations, Manifest, jobs};
 use crate::api::{Body, GroupName, Kind, ObjectKey, Phase, Pod, decode_manifest, format_time};
 use crate::files::InputError;
-use crate::model::{HashMap, IndexMap};
+use crate::model::{HashMap, HashSet, IndexMap};
+use crate::simulator::input::Remarks;
 use crate::simulator::scenario::set_field;
 
-/// A PodGroup with its Jobs and pods, a Job, one of Kueue's groups of plain pods, or a lone pod.
+/// A PodGroup or a JobSet with its Jobs and pods, a Job, one of Kueue's groups of plain pods, or a lone pod.
 pub struct Family<'a> {
     /// Its members may name a PodGroup that the input lacks.
     pub group_name: Option<GroupName>,
     pub group: Option<&'a Manifest<'a>>,
+    /// Its TrainJob if it has one, and then its JobSet.
+    pub owners: Vec<&'a Manifest<'a>>,
     /// Whether its members and their copies are one gang. Otherwise each copy is a gang.
     pub is_joint: bool,
     pub members: Vec<Member<'a>>,
@@ -27,11 +30,11 @@ pub struct Member<'a> {
 }
 
 impl<'a> Family<'a> {
-    /// The PodGroup comes first, and a Job before its pods.
+    /// Owners come before what they own.
     pub fn manifests(&self) -> impl Iterator<Item = &'a Manifest<'a>> {
         let members =
             self.members.iter().flat_map(|member| [member.manifest].into_iter().chain(member.pods.iter().copied()));
-        self.group.into_iter().chain(members)
+        self.owners.iter().copied().chain(self.group).chain(members)
     }
 }
 
@@ -44,10 +47,19 @@ impl Manifest<'_> {
         Some(self.object.meta.key.sibling(&self.as_pod()?.job.as_ref()?.name))
     }
 
+    /// The JobSet that a Job or a pod says that it belongs to.
+    pub(super) fn set_key(&self) -> Option<ObjectKey> {
+        let of_pod = self.as_pod().and_then(|pod| pod.template.set.as_deref());
+        let member = of_pod.or_else(|| Some(&self.as_job()?.member.as_ref()?.0))?;
+        Some(self.object.meta.key.sibling(&member.set))
+    }
+
     fn group_name(&self) -> Option<GroupName> {
         match &self.object.body {
             Body::Pod(pod) => pod.template.group.clone(),
-            Body::Job(job) => job.group.clone(),
+            Body::Job(job) => {
+                job.as_set().and_then(|set| set.roles.first()).map_or(&job.group, |role| &role.job.group).clone()
+            }
             Body::PodGroup(group) => {
                 Some(GroupName { dialect: group.dialect, name: self.object.meta.key.name.clone() })
             }
@@ -97,7 +109,7 @@ pub fn stand_in_jobs<'a>(
         }
         let object = decode_manifest(Kind::Job, &value).map_err(|error| pods[0].error(error))?;
         let annotations = Annotations { submit_at: pods[0].annotations.submit_at, ..Annotations::default() };
-        Ok((key.clone(), Manifest { source: pods[0].source, value, object, annotations }))
+        Ok((key.clone(), Manifest { source: pods[0].source, value, object, annotations, is_prelude: false }))
     };
     missing.into_iter().map(stand_in).collect()
 }
@@ -107,9 +119,16 @@ pub fn families<'a>(
     workloads: &'a [Manifest<'a>],
     stand_ins: &'a HashMap<ObjectKey, Manifest<'a>>,
     mut pods: PodsByJob<'a>,
+    remarks: &mut Remarks,
 ) -> IndexMap<(Kind, ObjectKey, bool), Family<'a>> {
-    let mut families = IndexMap::default();
+    let (mut families, sets) = (IndexMap::default(), whole_sets(workloads, remarks));
     for manifest in workloads {
+        let is_owner = manifest.is_owner();
+        let set = if is_owner { Some(manifest.object.meta.key.clone()) } else { manifest.set_key() };
+        let set = set.and_then(|key| sets.get(&key).copied());
+        if is_owner && set.is_none() {
+            continue;
+        }
         let manifest = match manifest.owning_job() {
             None => manifest,
             Some(job) => match stand_ins.get(&job) {
@@ -120,19 +139,40 @@ pub fn families<'a>(
         let (kind, key) = (manifest.object.kind(), &manifest.object.meta.key);
         let pods = if kind == Kind::Job { pods.swap_remove(key).unwrap_or_default() } else { Vec::new() };
         // Volcano's controller names the PodGroup on a Job's pods, and not on its template.
-        let group_name = manifest.group_name().or_else(|| pods.iter().find_map(|pod| pod.group_name()));
+        let of_pods = || pods.iter().filter(|_| set.is_none()).find_map(|pod| pod.group_name());
+        let group_name = set.unwrap_or(manifest).group_name().or_else(of_pods);
         let (kind, key, is_joint) =
             match (&group_name, manifest.as_pod().and_then(|pod| pod.template.plain_group.as_ref())) {
                 (Some(group), _) => (group.dialect.kind(), key.sibling(&group.name), true),
+                (None, _) if let Some(set) = set => (Kind::JobSet, set.object.meta.key.clone(), true),
                 (None, Some(plain)) => (kind, key.sibling(&plain.name), true),
                 (None, None) => (kind, key.clone(), false),
             };
-        let family = Family { group_name, group: None, is_joint, members: Vec::new(), first: manifest };
+        let family =
+            Family { group_name, group: None, owners: Vec::new(), is_joint, members: Vec::new(), first: manifest };
         let family = families.entry((kind, key, is_joint)).or_insert(family);
         match manifest.object.body {
             Body::PodGroup(_) => family.group = Some(manifest),
+            _ if manifest.object.kind() == Kind::TrainJob => family.owners.insert(0, manifest),
+            _ if is_owner => family.owners.push(manifest),
             _ => family.members.push(Member { manifest, pods }),
         }
     }
     families
+}
+
+/// The JobSets that are each one gang, and have no other JobSet in it.
+fn whole_sets<'a>(workloads: &'a [Manifest<'a>], remarks: &mut Remarks) -> HashMap<ObjectKey, &'a Manifest<'a>> {
+    let (mut sets, mut groups) = (HashMap::default(), HashSet::default());
+    for (manifest, set) in workloads.iter().filter_map(|own| Some((own, own.as_set()?))) {
+        let (key, group) = (&manifest.object.meta.key, manifest.group_name());
+        let is_undivided = set.roles.iter().all(|role| role.job.group == group);
+        if is_undivided && group.is_none_or(|group| groups.insert((key.namespace.clone(), group))) {
+            sets.insert(key.clone(), manifest);
+        } else {
+            let problem = "has several PodGroups, or shares one with another JobSet, so its Jobs all start at once";
+            remarks.warn("divided JobSet", || manifest.error(problem));
+        }
+    }
+    sets
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::families::{Family, Member, families, pods_by_job, stand_in_jobs};
-use super::{Annotations, Manifest, Names, annotations, copy_name, jobs};
-use crate::api::{Body, Dialect, GroupName, Kind, Meta, ObjectKey, decode_manifest};
+use super::{Annotations, Manifest, Names, annotations, copy_name, group_field, jobs};
+use crate::api::{Body, GroupName, Kind, Meta, ObjectKey, decode_manifest};
 use crate::files::InputError;
 use crate::model::{HashSet, Name, format_duration};
 use crate::simulator::input::{GangsByFile, Remarks, limits};
@@ -37,14 +37,21 @@ pub(in crate::simulator::input) fn gangs(
     }
     let pods = pods_by_job(workloads);
     let stand_ins = stand_in_jobs(workloads, &pods)?;
-    let families = families(workloads, &stand_ins, pods);
+    let families = families(workloads, &stand_ins, pods, remarks);
     check_sizes(families.values())?;
 
     let mut gangs = GangsByFile::default();
     let mut names = Names::default();
     for ((_, key, _), family) in &families {
         let work = work(family, remarks);
-        let declared = work.duration.filter(|_| declare_runtimes);
+        let declared = work.duration.filter(|_| declare_runtimes).map(|own| own.saturating_add(preludes(family)));
+        if let Some(group) =
+            family.group.filter(|group| group.annotations.replicas.is_some() && !family.owners.is_empty())
+        {
+            return Err(
+                group.error(annotations::at("replicas")("put it on the JobSet, and its PodGroup is copied too".into()))
+            );
+        }
         for copy in family.group.map_or(Annotations::default(), |group| group.annotations).copies() {
             let parts = FamilyCopy { family, copy, declared, defaults, names: &mut names }.parts()?;
             let gangs = gangs.of(family.first.source);
@@ -60,7 +67,7 @@ pub(in crate::simulator::input) fn gangs(
 
 fn key_of(part: &Part) -> &ObjectKey {
     match &part.object {
-        PartObject::Group(meta, _) => &meta.key,
+        PartObject::Group(meta, _) | PartObject::Owner(meta, _) => &meta.key,
         PartObject::Job(job) => &job.meta.key,
         PartObject::Pod(pod) => &pod.meta.key,
     }
@@ -111,11 +118,24 @@ fn check_sizes<'a>(families: impl Iterator<Item = &'a Family<'a>>) -> Result<(),
     Ok(())
 }
 
-/// A gang has one duration and one checkpoint interval: its PodGroup's or Job's, else the longest of its members'.
+/// How long the Jobs that others wait for take, if each role comes after the other.
+fn preludes(family: &Family<'_>) -> Duration {
+    let first_jobs = family.members.iter().map(|own| own.manifest).filter(|own| {
+        own.is_prelude && own.as_job().and_then(|job| job.member.as_ref()).is_some_and(|member| member.1 == 0)
+    });
+    first_jobs.filter_map(|own| own.annotations.duration).fold(Duration::ZERO, Duration::saturating_add)
+}
+
+/// A gang has one duration and one checkpoint interval: its top object's, else the longest of its members'.
 fn work(family: &Family<'_>, remarks: &mut Remarks) -> Work {
-    let head = family.group.or((!family.is_joint).then_some(family.first));
+    let head = family.owners.first().copied().or(family.group).or((!family.is_joint).then_some(family.first));
     let mut settle = |name: &str, of: fn(&Annotations) -> Option<Duration>| {
-        let stated = || family.manifests().filter_map(|manifest| Some((manifest, of(&manifest.annotations)?)));
+        let stated = || {
+            family
+                .manifests()
+                .filter(|own| !own.is_prelude)
+                .filter_map(|manifest| Some((manifest, of(&manifest.annotations)?)))
+        };
         let chosen = head.and_then(|head| of(&head.annotations)).or_else(|| stated().map(|(_, own)| own).max())?;
         for (manifest, _) in stated().filter(|(_, own)| *own != chosen) {
             let problem = || format!("is ignored, since its gang's is {}", format_duration(chosen));
@@ -141,19 +161,28 @@ struct FamilyCopy<'a, 'n> {
 
 impl<'a> FamilyCopy<'a, '_> {
     fn parts(mut self) -> Result<Vec<Part>, InputError> {
-        let with_group = self.family.group.and_then(|group| group.annotations.submit_at).unwrap_or_default();
+        let of_group = self.family.group.and_then(|group| group.annotations.submit_at);
+        let with_owners =
+            self.family.owners.iter().find_map(|own| own.annotations.submit_at).or(of_group).unwrap_or_default();
         let mut parts = Vec::new();
+        for &manifest in &self.family.owners {
+            let object = decode_manifest(manifest.object.kind(), &self.value(manifest));
+            if let Body::Job(job) = object.map_err(|error| manifest.error(error))?.body {
+                parts
+                    .push(Part { submit_at: with_owners, object: PartObject::Owner(self.claim(manifest, None)?, job) });
+            }
+        }
         if let Some(manifest) = self.family.group {
             let object = decode_manifest(manifest.object.kind(), &self.value(manifest));
             if let Body::PodGroup(group) = object.map_err(|error| manifest.error(error))?.body {
                 parts.push(Part {
-                    submit_at: with_group,
+                    submit_at: of_group.unwrap_or(with_owners),
                     object: PartObject::Group(self.claim(manifest, None)?, *group),
                 });
             }
         }
         for member in &self.family.members {
-            let submit_at = member.manifest.annotations.submit_at.unwrap_or(with_group);
+            let submit_at = member.manifest.annotations.submit_at.unwrap_or(with_owners);
             let objects = if member.manifest.object.kind() == Kind::Job {
                 self.jobs(member)?
             } else {
@@ -175,7 +204,10 @@ impl<'a> FamilyCopy<'a, '_> {
         let found = found.collect::<Result<_, InputError>>()?;
         let value = self.value(manifest);
         let job = jobs::plan(Meta::default(), &value, self.defaulting(manifest), found);
-        let job = job.map_err(|error| manifest.error(error))?;
+        let mut job = job.map_err(|error| manifest.error(error))?;
+
+        let is_prelude = manifest.is_prelude && !self.family.owners.is_empty();
+        job.prelude = is_prelude.then(|| manifest.annotations.duration.unwrap_or_default());
         let copy = |copy| {
             let mut job = JobPlan { meta: self.claim(manifest, copy)?, ..job.clone() };
             for ((plan, _), pod) in job.pods.iter_mut().zip(pods) {
@@ -204,10 +236,7 @@ impl<'a> FamilyCopy<'a, '_> {
             set_field(&mut value, &["metadata", "annotations", MAX_RUNTIME], format_duration(runtime));
         }
         if let Some(GroupName { dialect, name }) = &self.family.group_name {
-            let (map, key) = match dialect {
-                Dialect::Volcano => ("annotations", "scheduling.k8s.io/group-name"),
-                Dialect::Coscheduling => ("labels", "scheduling.x-k8s.io/pod-group"),
-            };
+            let (map, key) = group_field(*dialect);
             let name: Name = copy_name(name, self.copy);
             match manifest.object.kind() {
                 Kind::Job => set_field(&mut value, &["spec", "template", "metadata", map, key], name.as_str()),
@@ -225,7 +254,9 @@ impl<'a> FamilyCopy<'a, '_> {
         self.names.claim(manifest.object.kind(), &key, manifest)?;
         // What waited on a saved cluster keeps its place in line, unless it is submitted anew.
         let is_timed = |manifest: &Manifest<'_>| manifest.annotations.submit_at.is_some();
-        let created = manifest.created().filter(|_| !is_timed(manifest) && !self.family.group.is_some_and(is_timed));
+        let created = manifest.created().filter(|_| {
+            !is_timed(manifest) && !self.family.owners.iter().copied().chain(self.family.group).any(is_timed)
+        });
         Ok(Meta { key, created: created.unwrap_or(ON_SUBMISSION), ..Meta::default() })
     }
 }

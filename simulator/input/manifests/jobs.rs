@@ -85,6 +85,7 @@ pub fn plan(
     let ends = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
     let plan = JobPlan {
         meta,
+        prelude: None,
         job: *job,
         template: Arc::new(template(manifest)),
         defaulting,

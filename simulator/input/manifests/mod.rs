@@ -6,6 +6,8 @@ mod families;
 mod gangs;
 mod jobs;
 mod queues;
+mod sets;
+mod train_jobs;
 mod unread;
 
 pub(super) use claims::with_claims_bound;
@@ -17,8 +19,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::annotations::{Annotations, Use};
+use self::train_jobs::Runtimes;
 use super::{DEFAULT_NAMESPACE, Remarks, Source, limits};
-use crate::api::{Body, FieldError, Kind, Object, ObjectKey, decode_manifest, from_value};
+use crate::api::{Body, Dialect, FieldError, Kind, Object, ObjectKey, decode_manifest, from_value};
 use crate::files::{self, InputError};
 use crate::model::{HashMap, HashSet, Name, Time};
 use crate::simulator::scenario::set_field;
@@ -31,6 +34,8 @@ pub(super) struct Manifest<'a> {
     pub value: Value,
     object: Object,
     pub annotations: Annotations,
+    /// It is a Job that others of its JobSet wait to be complete.
+    is_prelude: bool,
 }
 
 impl Manifest<'_> {
@@ -57,6 +62,7 @@ pub(super) struct Manifests<'a> {
     pub nodes: Vec<Manifest<'a>>,
     pub workloads: Vec<Manifest<'a>>,
     fixtures: Vec<Manifest<'a>>,
+    runtimes: Runtimes,
     generated_names: usize,
 }
 
@@ -105,6 +111,7 @@ impl<'a> Manifests<'a> {
             match (items_of(&own, &mut value).map_err(refuse)?, Kind::of(&own.api_version, &own.kind)) {
                 (Some(items), _) => (items, own.of_items()),
                 (None, Some(kind)) => return self.add_object(source, position, kind, value),
+                (None, None) if Runtimes::reads(&own) => return self.runtimes.add(&own, value).map_err(refuse),
                 (None, None) => return unread::remark(source.path, &own, &value, remarks).map_err(refuse),
             }
         };
@@ -135,7 +142,7 @@ impl<'a> Manifests<'a> {
             _ => (Use::Fixture, &mut self.fixtures),
         };
         let annotations = Annotations::read(&value, used_as).map_err(refuse)?;
-        list.push(Manifest { source, value, object, annotations });
+        list.push(Manifest { source, value, object, annotations, is_prelude: false });
         Ok(())
     }
 
@@ -230,6 +237,14 @@ fn items_of(own: &TypeMeta, value: &mut Value) -> Result<Option<Vec<Value>>, Fie
         Some(Value::Array(items)) => Ok(Some(items)),
         Some(_) => Err(FieldError::at("items")("expected a list".into())),
         None => Ok((own.kind == "List").then(Vec::new)),
+    }
+}
+
+/// Where in its metadata a pod names its PodGroup.
+fn group_field(dialect: Dialect) -> (&'static str, &'static str) {
+    match dialect {
+        Dialect::Volcano => ("annotations", "scheduling.k8s.io/group-name"),
+        Dialect::Coscheduling => ("labels", "scheduling.x-k8s.io/pod-group"),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::files::InputError;
 use crate::simulator::input::Remarks;
 
 /// Workloads that need not have a pod template of their own.
-const WORKLOADS: &[&str] = &["JobSet", "TrainJob", "AppWrapper", "SparkApplication", "Workflow"];
+const WORKLOADS: &[&str] = &["AppWrapper", "SparkApplication", "Workflow"];
 
 /// Warns of an object without which the results may mislead, and counts any other.
 pub fn remark(file: &Path, own: &TypeMeta, manifest: &Value, remarks: &mut Remarks) -> Result<(), FieldError> {

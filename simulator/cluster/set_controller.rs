@@ -1,0 +1,112 @@
+//! What the JobSet controller does: it lets each role's Jobs run when their turn has come.
+
+use std::sync::Arc;
+
+use super::Cluster;
+use super::gangs::GangId;
+use super::job_controller::patch;
+use super::live_gang::LiveGang;
+use crate::api::{Body, Form, Job, JobRef, JobSet, Meta, Pod, SetMember, SetRole};
+use crate::model::Name;
+use crate::scheduler::JobChange;
+
+impl LiveGang {
+    pub fn set(&self) -> Option<&Arc<JobSet>> {
+        self.owners.last()?.1.as_set()
+    }
+
+    /// Whether Jobs that others wait for have yet to complete.
+    pub fn is_in_prelude(&self) -> bool {
+        self.set().is_some() && self.jobs.iter().any(|job| job.plan.prelude.is_some() && !job.is_done())
+    }
+
+    /// The membership as it holds here, where UIDs are new and the input may lack the JobSet.
+    pub fn membership(&self, member: &SetMember) -> Option<SetMember> {
+        self.owners
+            .last()
+            .filter(|(meta, _)| meta.key.name == member.set)
+            .map(|_| SetMember { uid: None, ..member.clone() })
+    }
+
+    fn role_of(&self, job: usize) -> Option<(usize, &SetRole)> {
+        let member = self.jobs[job].plan.job.member.as_ref()?;
+        self.set()?.roles.iter().enumerate().find(|(_, role)| role.name == member.0.role)
+    }
+}
+
+impl Cluster<'_> {
+    pub(super) fn submit_owner(&mut self, id: GangId, mut meta: Meta, mut job: Job) {
+        self.api.admit(&mut meta);
+        let gang = self.gangs.get_mut(&id).expect("it is being submitted");
+        if let Form::JobSet(set) = &mut job.form {
+            let (owner, stated) = (gang.owners.first(), &mut Arc::make_mut(set).train_job);
+            *stated = stated.take().zip(owner).map(|(own, (meta, _))| JobRef { uid: meta.uid.clone(), ..own });
+            // Whatever else controls it is not simulated.
+            job.managed = stated.is_some();
+        }
+        self.api.write(&mut meta, Body::Job(Box::new(job.clone())));
+        self.owners_by_uid.insert(meta.uid.clone(), id);
+        gang.has_begun = true;
+        gang.owners.push((meta, job));
+    }
+
+    pub(super) fn patch_owner(&mut self, meta: &Meta, mark: Option<&str>, change: JobChange) -> Option<()> {
+        let id = *self.owners_by_uid.get(&meta.uid)?;
+        let owners = &mut self.gangs.get_mut(&id)?.owners;
+        let (own, job) = owners.iter_mut().find(|(own, _)| own.uid == meta.uid && own.version == meta.version)?;
+        patch(job, mark, change);
+        self.api.write(own, Body::Job(Box::new(job.clone())));
+        self.changed_gangs.insert(id);
+        Some(())
+    }
+
+    /// Suspends or resumes the gang's Jobs, and says whether it did.
+    pub(super) fn sync_set(&mut self, id: GangId) -> bool {
+        let gang = &self.gangs[&id];
+        let (Some(set), Some((_, top))) = (gang.set(), gang.owners.first()) else { return false };
+        let (mut sizes, is_suspended) = (vec![0; set.roles.len()], top.suspended);
+        let roles: Vec<_> = (0..gang.jobs.len()).filter_map(|job| Some((job, gang.role_of(job)?))).collect();
+        roles.iter().for_each(|&(job, (role, _))| sizes[role] += gang.jobs[job].size());
+        let is_ready = |&role: &usize| gang.present_in(set.roles[role].pod_role()) >= sizes[role];
+        let is_due = |role: &SetRole| {
+            role.after_complete.iter().all(|&own| sizes[own] == 0) && role.after_ready.iter().all(is_ready)
+        };
+        let must_change = |&(job, (_, role)): &(usize, (usize, &SetRole))| {
+            let job = &gang.jobs[job];
+            !job.is_done() && job.plan.job.suspended != is_suspended && (is_suspended || is_due(role))
+        };
+        let jobs: Vec<usize> = roles.into_iter().filter(must_change).map(|(job, _)| job).collect();
+        for &job in &jobs {
+            let controller = &mut self.gangs.get_mut(&id).expect("it was just read").jobs[job];
+            (controller.plan.job.suspended, controller.plan.job.has_run) = (is_suspended, true);
+            controller.write(&mut self.api);
+            if is_suspended {
+                self.terminate_job_pods(id, job);
+            }
+            self.changed_jobs.insert((id, job));
+        }
+        !jobs.is_empty()
+    }
+
+    /// What the JobSet's webhook does to a new pod. That it keeps back an exclusive Job's other pods until the first is
+    /// bound takes no time, so they are all made at once.
+    pub(super) fn admit_set_pod(&self, id: GangId, job: usize, index: u32, pod: &mut Pod) {
+        let gang = &self.gangs[&id];
+        let (Some((_, role)), Some(member)) = (gang.role_of(job), &gang.jobs[job].plan.job.member) else { return };
+        let priority = pod.template.priority.unwrap_or_else(|| self.priority_of_class(&pod.template.priority_class));
+        let pods = role.pods_of(member.1, &pod.template, &pod.identity, priority, Some(&pod.identity));
+        (pod.template, pod.identity) = (if index == 0 { pods.leader } else { pods.others }, pods.identity);
+    }
+
+    fn priority_of_class(&self, name: &Name) -> i32 {
+        let classes = || {
+            self.scenario.fixtures.iter().filter_map(|own| match &own.body {
+                Body::PriorityClass(class) => Some((&own.meta.key.name, class)),
+                _ => None,
+            })
+        };
+        let class =
+            classes().find(|(own, _)| *own == name).or_else(|| classes().find(|(_, class)| class.global_default));
+        class.map_or(0, |(_, class)| class.value)
+    }
+}

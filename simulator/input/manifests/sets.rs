@@ -1,0 +1,234 @@
+//! Adds what the controllers would make of TrainJobs and JobSets, unless the input has it already.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::annotations::{self, Annotations, Use};
+use super::train_jobs::Runtimes;
+use super::{Manifest, Manifests, copy_name};
+use crate::api::{
+    Body, Dialect, FieldError, JOB_INDEX, JOB_KEY, Job, JobSet, Kind, ObjectKey, SET_NAME, SET_ROLE, SET_RUN,
+    decode_manifest,
+};
+use crate::files::InputError;
+use crate::model::{HashMap, HashSet, Name};
+use crate::simulator::input::{Remarks, limits};
+use crate::simulator::scenario::set_field;
+
+impl<'a> Manifest<'a> {
+    pub(super) fn as_job(&self) -> Option<&Job> {
+        if let Body::Job(job) = &self.object.body { Some(job) } else { None }
+    }
+
+    pub(super) fn as_set(&self) -> Option<&Arc<JobSet>> {
+        self.as_job()?.as_set()
+    }
+
+    pub(super) fn is_owner(&self) -> bool {
+        matches!(self.object.kind(), Kind::JobSet | Kind::TrainJob)
+    }
+
+    /// An object that is made for this one, and is as old as it.
+    fn derive(&self, kind: Kind, name: &str, mut value: Value) -> Result<Manifest<'a>, FieldError> {
+        set_field(&mut value, &["metadata", "name"], name);
+        for field in ["namespace", "creationTimestamp"] {
+            self.value["metadata"]
+                .get(field)
+                .into_iter()
+                .for_each(|own| set_field(&mut value, &["metadata", field], own.clone()));
+        }
+        let (object, annotations) = (decode_manifest(kind, &value)?, Annotations::read(&value, Use::Workload)?);
+        Ok(Manifest {
+            source: self.source,
+            value,
+            object,
+            annotations: Annotations { replicas: None, ..annotations },
+            is_prelude: false,
+        })
+    }
+}
+
+struct Expansion<'a, 'r> {
+    runtimes: &'r Runtimes,
+    written: HashSet<(Kind, ObjectKey)>,
+    /// The PodGroups that are copied along with a JobSet.
+    copied_groups: HashMap<(Kind, ObjectKey), Manifest<'a>>,
+    done: Vec<Manifest<'a>>,
+    /// Pods and Jobs, with those that are only counted so far.
+    objects: u64,
+}
+
+impl Manifests<'_> {
+    pub fn expand_sets(&mut self, remarks: &mut Remarks) -> Result<(), InputError> {
+        if !self.workloads.iter().any(Manifest::is_owner) {
+            return Ok(());
+        }
+        let name_of = |own: &Manifest<'_>| (own.object.kind(), own.object.meta.key.clone());
+        let copied = self.workloads.iter().filter(|own| own.annotations.replicas.is_some());
+        let copied: HashSet<_> = copied.filter_map(group_of).collect();
+        let with_pods: HashSet<_> = self.workloads.iter().filter_map(Manifest::set_key).collect();
+        let written = self.workloads.iter().map(name_of).collect();
+        let (groups, workloads): (Vec<_>, Vec<_>) =
+            self.workloads.drain(..).partition(|own| copied.contains(&name_of(own)));
+        let copied_groups = groups.into_iter().map(|own| (name_of(&own), own)).collect();
+        let mut expansion =
+            Expansion { runtimes: &self.runtimes, written, copied_groups, done: Vec::new(), objects: 0 };
+        for manifest in workloads {
+            let key = &manifest.object.meta.key;
+            let has_set = || expansion.written.contains(&(Kind::JobSet, key.clone()));
+            if manifest.is_owner() && manifest.annotations.replicas.is_some() && with_pods.contains(key) {
+                return Err(manifest.error(annotations::at("replicas")(
+                    "it can't be copied while the input has Jobs or pods of it".into(),
+                )));
+            }
+            match manifest.object.kind() {
+                Kind::TrainJob if has_set() => expansion.done.push(manifest),
+                // A saved cluster is of use without its runtimes.
+                Kind::TrainJob
+                    if with_pods.contains(key) && expansion.runtimes.render(key, &manifest.value).is_err() =>
+                {
+                    let problem =
+                        "is left out, since neither its JobSet nor its runtime is there. Its Jobs and pods count";
+                    remarks.warn("TrainJob", || manifest.error(problem));
+                }
+                Kind::TrainJob => expansion.add_train_job(&manifest)?,
+                Kind::JobSet => expansion.add_job_set(&manifest)?,
+                _ => expansion.done.push(manifest),
+            }
+        }
+        self.workloads = expansion.done;
+        self.mark_preludes();
+        Ok(())
+    }
+
+    /// Marks the Jobs that others wait to be complete.
+    fn mark_preludes(&mut self) {
+        let mut preludes = HashSet::default();
+        for (manifest, set) in self.workloads.iter().filter_map(|own| Some((own, own.as_set()?))) {
+            let earlier = set.roles.iter().flat_map(|role| &role.after_complete);
+            preludes.extend(earlier.map(|&role| (manifest.object.meta.key.clone(), set.roles[role].name.clone())));
+        }
+        for manifest in &mut self.workloads {
+            let role = manifest.as_job().and_then(|job| job.member.as_ref()).map(|member| member.0.role.clone());
+            manifest.is_prelude = manifest.set_key().zip(role).is_some_and(|own| preludes.contains(&own));
+        }
+    }
+}
+
+impl<'a> Expansion<'a, '_> {
+    fn add_train_job(&mut self, original: &Manifest<'a>) -> Result<(), InputError> {
+        for (place, copy) in original.annotations.copies().enumerate() {
+            let key = original.object.meta.key.sibling(&copy_name(&original.object.meta.key.name, copy));
+            let (set, group) = self.runtimes.render(&key, &original.value).map_err(|error| original.error(error))?;
+            let derive = |kind: Kind, value| {
+                let refuse = |error| original.error(format!("in the {} that its runtime gives: {error}", kind.name()));
+                original.derive(kind, &key.name, value).map_err(refuse)
+            };
+            let set = derive(Kind::JobSet, set)?;
+            if place == 0 {
+                self.count(original, &set)?;
+            }
+            self.done.push(derive(Kind::TrainJob, original.value.clone())?);
+            if let Some((kind, group)) = group.filter(|(kind, _)| !self.written.contains(&(*kind, key.clone()))) {
+                self.done.push(derive(kind, group)?);
+            }
+            self.add_with_jobs(set, original)?;
+        }
+        Ok(())
+    }
+
+    fn add_job_set(&mut self, original: &Manifest<'a>) -> Result<(), InputError> {
+        self.count(original, original)?;
+        for copy in original.annotations.copies() {
+            let mut value = original.value.clone();
+            if let Some(group) = group_of(original).and_then(|group| self.copied_groups.get(&group)) {
+                let (kind, name) = (group.object.kind(), copy_name(&group.object.meta.key.name, copy));
+                let dialect = if kind == Kind::VolcanoPodGroup { Dialect::Volcano } else { Dialect::Coscheduling };
+                name_group(&mut value, dialect, &name);
+                self.done.push(group.derive(kind, &name, group.value.clone()).map_err(|error| group.error(error))?);
+            }
+            let name = copy_name(&original.object.meta.key.name, copy);
+            let set = original.derive(Kind::JobSet, &name, value).map_err(|error| original.error(error))?;
+            self.add_with_jobs(set, original)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses what is too large before any of it is made.
+    fn count(&mut self, original: &Manifest<'a>, set: &Manifest<'a>) -> Result<(), InputError> {
+        let Some(set) = set.as_set() else { return Ok(()) };
+        let of_role = set.roles.iter().map(|role| u64::from(role.replicas) * (u64::from(role.job.gang_size()) + 1));
+        let objects = of_role.fold(1, u64::saturating_add).saturating_mul(original.annotations.copy_count());
+        self.objects = self.objects.saturating_add(objects);
+        let (gang, all) = (limits::PODS_PER_GANG, limits::MANIFEST_OBJECTS);
+        match () {
+            () if u64::from(set.size()) > gang => {
+                Err(original.error(format!("spec: its gang would have more than the limit of {gang} pods")))
+            }
+            () if self.objects > all => Err(original.error(format!(
+                "with all replicas, there would be more than the limit of {all} pods, Jobs and PodGroups"
+            ))),
+            () => Ok(()),
+        }
+    }
+
+    fn add_with_jobs(&mut self, set: Manifest<'a>, original: &Manifest<'a>) -> Result<(), InputError> {
+        let (key, mut jobs) = (&set.object.meta.key, Vec::new());
+        let spec = set.as_set().filter(|_| set.as_job().is_some_and(|own| !own.finished));
+        for (place, role) in spec.iter().flat_map(|spec| spec.roles.iter().enumerate()) {
+            let run = spec.map_or(0, |spec| spec.restarts);
+            let refuse = |error: FieldError| original.error(format!("replicatedJobs[{place}].template.{error}"));
+            for index in (0..role.replicas).filter(|_| run > 0 || role.succeeded < role.replicas) {
+                let name = Name::from(format!("{}-{}-{index}", key.name, role.name));
+                if self.written.contains(&(Kind::Job, key.sibling(&name))) {
+                    continue;
+                }
+                let labels = [
+                    (SET_NAME, key.name.to_string()),
+                    (SET_ROLE, role.name.to_string()),
+                    (SET_RUN, run.to_string()),
+                    (JOB_INDEX, index.to_string()),
+                    (JOB_KEY, format!("{}_{name}", key.namespace)),
+                ];
+                let value = job_of(&set.value["spec"]["replicatedJobs"][place]["template"], &role.job, labels);
+                let written = Annotations::read(&value, Use::Workload).map_err(refuse)?;
+                let misplaced = [("replicas", written.replicas.is_some()), ("submit-at", written.submit_at.is_some())];
+                if let Some((name, _)) = misplaced.into_iter().find(|(_, is_there)| *is_there) {
+                    return Err(refuse(annotations::at(name)("is not read here; move it to the top object".into())));
+                }
+                jobs.push(set.derive(Kind::Job, &name, value).map_err(refuse)?);
+            }
+        }
+        self.done.push(set);
+        self.done.extend(jobs);
+        Ok(())
+    }
+}
+
+fn job_of(template: &Value, job: &Job, labels: [(&str, String); 5]) -> Value {
+    let mut value = if template.is_object() { template.clone() } else { json!({}) };
+    for (key, own) in labels {
+        set_field(&mut value, &["spec", "template", "metadata", "labels", key], own);
+    }
+
+    if let Some(completions) = job.completions.filter(|_| job.indexed) {
+        set_field(&mut value, &["spec", "completionMode"], "Indexed");
+        set_field(&mut value, &["spec", "completions"], completions);
+    }
+    value
+}
+
+/// The PodGroup that a JobSet's pods join.
+fn group_of(set: &Manifest<'_>) -> Option<(Kind, ObjectKey)> {
+    let group = set.as_set()?.roles.first()?.job.group.as_ref()?;
+    Some((group.dialect.kind(), set.object.meta.key.sibling(&group.name)))
+}
+
+/// Makes all of a JobSet's pods join the PodGroup.
+pub fn name_group(set: &mut Value, dialect: Dialect, name: &str) {
+    let (map, key) = super::group_field(dialect);
+    for role in set.pointer_mut("/spec/replicatedJobs").and_then(Value::as_array_mut).into_iter().flatten() {
+        set_field(role, &["template", "spec", "template", "metadata", map, key], name);
+    }
+}

@@ -1,0 +1,204 @@
+//! What Kubeflow Trainer makes of a TrainJob and its runtime: a JobSet, and maybe a PodGroup.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::annotations::{Annotations, Use};
+use super::{DEFAULT_NAMESPACE, TypeMeta};
+use crate::api::{Dialect, FieldError, Kind, ObjectKey, from_value};
+use crate::model::{HashMap, Name};
+use crate::simulator::scenario::set_field;
+
+const STEP: &str = "trainer.kubeflow.org/trainjob-ancestor-step";
+const CLUSTER_RUNTIME: &str = "ClusterTrainingRuntime";
+const RUNTIME: &str = "TrainingRuntime";
+/// The name of the trainers' container, and of an MPI runtime's workers.
+const NODE: &str = "node";
+
+/// Their specs. A ClusterTrainingRuntime has no namespace.
+#[derive(Default)]
+pub struct Runtimes(HashMap<ObjectKey, (Policies, Value)>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object<S: Default> {
+    metadata: Metadata,
+    spec: S,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    name: Name,
+    namespace: Option<Name>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Policies {
+    ml_policy: Option<MlPolicy>,
+    pod_group_policy: PodGroupPolicy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MlPolicy {
+    num_nodes: Option<u32>,
+    mpi: Option<Mpi>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Mpi {
+    run_launcher_as_node: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodGroupPolicy {
+    volcano: Option<Value>,
+    coscheduling: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TrainSpec {
+    runtime_ref: RuntimeRef,
+    suspend: bool,
+    trainer: Trainer,
+    runtime_patches: Vec<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RuntimeRef {
+    name: Name,
+    kind: Option<Name>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Trainer {
+    num_nodes: Option<u32>,
+    resources_per_node: Option<Value>,
+}
+
+impl Runtimes {
+    pub fn reads(own: &TypeMeta) -> bool {
+        own.api_version == Kind::TrainJob.api_version() && [CLUSTER_RUNTIME, RUNTIME].contains(&own.kind.as_str())
+    }
+
+    pub fn add(&mut self, own: &TypeMeta, mut value: Value) -> Result<(), FieldError> {
+        Annotations::read(&value, Use::Fixture)?;
+        let Object { metadata: Metadata { name, namespace }, spec } = from_value::<Object<Policies>>(&value)?;
+        let namespace =
+            namespace.or(Some(DEFAULT_NAMESPACE.into())).filter(|_| own.kind == RUNTIME).unwrap_or_default();
+        let key = ObjectKey { namespace, name };
+        match self.0.insert(key.clone(), (spec, value["spec"]["template"].take())) {
+            Some(_) => Err(FieldError::at("metadata.name")(format!("duplicate of {} {key}", own.kind))),
+            None => Ok(()),
+        }
+    }
+
+    /// The JobSet, and the PodGroup if the runtime has a policy for one. Both have the TrainJob's name.
+    pub fn render(&self, key: &ObjectKey, train_job: &Value) -> Result<(Value, Option<(Kind, Value)>), FieldError> {
+        let spec = from_value::<Object<TrainSpec>>(train_job)?.spec;
+        let (policies, template) = self.find(key, &spec.runtime_ref)?;
+        let mut set = template.clone();
+        for patch in spec.runtime_patches.iter().filter_map(|own| own.pointer("/trainingRuntimeSpec/template")) {
+            merge(&mut set, patch);
+        }
+        let roles = set.pointer_mut("/spec/replicatedJobs").and_then(Value::as_array_mut).filter(|all| !all.is_empty());
+        let no_roles = || format!("runtime {} has no spec.template.spec.replicatedJobs", spec.runtime_ref.name);
+        let roles = roles.ok_or_else(|| FieldError::at("spec.runtimeRef")(no_roles()))?;
+        let members: u64 = roles.iter_mut().map(|role| u64::from(size_role(role, policies, &spec.trainer))).sum();
+
+        let PodGroupPolicy { volcano, coscheduling } = &policies.pod_group_policy;
+        let dialect =
+            volcano.as_ref().map(|_| Dialect::Volcano).or(coscheduling.as_ref().map(|_| Dialect::Coscheduling));
+        let class =
+            roles.iter().rev().find_map(|role| role.pointer("/template/spec/template/spec/priorityClassName")).cloned();
+        dialect.into_iter().for_each(|dialect| super::sets::name_group(&mut set, dialect, &key.name));
+        let mut group = json!({"spec": {"minMember": members}});
+        if let Some(policy) = volcano {
+            let queue = set["metadata"]["annotations"].get("scheduling.volcano.sh/queue-name").cloned();
+            let fields = [
+                ("queue", queue),
+                ("priorityClassName", class),
+                ("networkTopology", policy.get("networkTopology").cloned()),
+            ];
+            fields.into_iter().for_each(|(field, own)| own.into_iter().for_each(|own| group["spec"][field] = own));
+        }
+        let owner = json!({"apiVersion": Kind::TrainJob.api_version(), "kind": "TrainJob", "name": key.name, "controller": true});
+        set_field(&mut set, &["metadata", "ownerReferences"], json!([owner]));
+        set_field(&mut set, &["spec", "suspend"], spec.suspend);
+        Ok((set, dialect.map(|dialect| (dialect.kind(), group))))
+    }
+
+    fn find(
+        &self,
+        train_job: &ObjectKey,
+        RuntimeRef { name, kind }: &RuntimeRef,
+    ) -> Result<&(Policies, Value), FieldError> {
+        let (kind, key) = match kind.as_deref().unwrap_or(CLUSTER_RUNTIME) {
+            CLUSTER_RUNTIME => (CLUSTER_RUNTIME, ObjectKey::global(name)),
+            RUNTIME => (RUNTIME, train_job.sibling(name)),
+            other => {
+                let problem = format!("is {other:?}, and must be {CLUSTER_RUNTIME} or {RUNTIME}");
+                return Err(FieldError::at("spec.runtimeRef.kind")(problem));
+            }
+        };
+        let problem = || match name.is_empty() {
+            true => "is missing".into(),
+            false => format!("the input has no {kind} {key}; add it"),
+        };
+        self.0.get(&key).ok_or_else(|| FieldError::at("spec.runtimeRef.name")(problem()))
+    }
+}
+
+/// Gives a replicated job the TrainJob's number of nodes and their resources. It says how many pods Trainer counts.
+fn size_role(role: &mut Value, policies: &Policies, trainer: &Trainer) -> u32 {
+    let stated = role["template"]["spec"]["parallelism"].as_u64().and_then(|own| own.try_into().ok()).unwrap_or(1);
+    let policy = policies.ml_policy.as_ref();
+    let is_trainer = role["template"]["metadata"]["labels"][STEP] == "trainer";
+    let mpi = policy.and_then(|own| own.mpi.as_ref());
+    let (is_worker, launcher_works) =
+        (mpi.is_some() && role["name"] == NODE, mpi.is_some_and(|own| own.run_launcher_as_node));
+    let at_first = policy.filter(|_| is_trainer).map_or(stated, |own| own.num_nodes.unwrap_or(1));
+    let count = match trainer.num_nodes {
+        Some(nodes) if is_worker && launcher_works => nodes.saturating_sub(1).max(1),
+        Some(nodes) if is_worker || is_trainer && mpi.is_none() => nodes,
+        _ => at_first,
+    };
+    set_field(role, &["template", "spec", "parallelism"], count);
+    set_field(role, &["template", "spec", "completions"], count);
+    if is_trainer {
+        set_field(role, &["replicas"], 1);
+    }
+    let resources =
+        trainer.resources_per_node.as_ref().filter(|_| is_trainer && policy.is_some() || is_worker && launcher_works);
+    if let Some(resources) = resources {
+        let containers = role.pointer_mut("/template/spec/template/spec/containers").and_then(Value::as_array_mut);
+        let nodes = containers.into_iter().flatten().filter(|own| own["name"] == NODE);
+        nodes.for_each(|container| merge(container, &json!({"resources": resources})));
+    }
+    count
+}
+
+/// A strategic merge, as far as it matters here: lists of named things are merged by name, and others replaced.
+fn merge(target: &mut Value, patch: &Value) {
+    match (target, patch) {
+        (Value::Object(fields), Value::Object(patch)) => {
+            patch.iter().for_each(|(key, own)| merge(fields.entry(key).or_insert(Value::Null), own));
+        }
+        (Value::Array(items), Value::Array(patch)) if patch.iter().all(|own| own["name"].is_string()) => {
+            for own in patch {
+                match items.iter_mut().find(|item| item["name"] == own["name"]) {
+                    Some(item) => merge(item, own),
+                    None => items.push(own.clone()),
+                }
+            }
+        }
+        (target, _) => *target = patch.clone(),
+    }
+}
