@@ -32,6 +32,7 @@ clusterQueues:
     quota: {cpu: 1M, memory: 1Ei, ephemeral-storage: 1Ei}
   # A workflow pod requests nothing, and stays until its steps end. If such pods took all of the nodes' pod slots, no
   # step would ever start. Keep `pods` well below the number of slots. 30 is REANA's own default limit on workflows.
+  # If a LimitRange gives these pods requests, also lower `cpu` and `memory` to what the steps can spare.
   reana-workflows:
     flavor: reana
     quota: {pods: 30, cpu: 1M, memory: 1Ei, ephemeral-storage: 1Ei}

@@ -72,6 +72,7 @@ securityContext:
 resourceFlavors: {}
 topologies: {}
 # In a cohort or a ClusterQueue, `flavor: NAME` with `quota: {cpu: 64}` is short for resourceGroups of one flavor.
+# resourceGroups win over both.
 cohorts: {}
 # namespaceSelector is {} here unless you set it, which admits every namespace.
 clusterQueues: {}

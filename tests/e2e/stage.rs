@@ -42,6 +42,11 @@ impl Stage {
         Self(Cluster::start().unwrap_or_else(|error| panic!("{error:#}")))
     }
 
+    /// Without Tutti's account either.
+    pub fn bare() -> Self {
+        Self(Cluster::start_bare().unwrap_or_else(|error| panic!("{error:#}")))
+    }
+
     pub fn install_tuttis_crds(&self) {
         self.install_crds(&self.tuttis_crds());
     }

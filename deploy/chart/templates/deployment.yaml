@@ -1,4 +1,7 @@
 {{- if .Values.enabled }}
+{{- if and .Values.webhook.enabled (eq (int .Values.healthPort) (int .Values.webhook.port)) }}
+{{- fail "healthPort and webhook.port must differ" }}
+{{- end }}
 {{- $image := .Values.image }}
 apiVersion: v1
 kind: ConfigMap

@@ -10,9 +10,21 @@ CRD, that kind's objects are hooks, marked as this release's. The next upgrade a
 {{- $isServed := $.Capabilities.APIVersions.Has (printf "%s/%s" $type.apiVersion $type.kind) }}
 
 {{- range $object := $objects }}
+{{- /* A namespace that a parent chart makes is deleted with the release, and takes its objects along. */}}
+{{- $outlivesRelease := true }}
+{{- $namespace := $object.metadata.namespace | default $.Release.Namespace }}
+{{- if and $seesCluster (ne $namespace $.Release.Namespace) }}
+{{- $found := lookup "v1" "Namespace" "" $namespace }}
+{{- if and (not $found) $.Chart.IsRoot }}
+{{- fail (printf "%s.%s: the namespace %s doesn't exist. Create it first." $map $object.metadata.name $namespace) }}
+{{- end }}
+{{- $outlivesRelease = and $found (not (include "tutti.owns" (list $ $found))) }}
+{{- end }}
 {{- if and $seesCluster (not $isServed) $.Values.crds.install }}
+{{- if $outlivesRelease }}
 ---
-{{ include "tutti.deletion" (list $object "pre-delete") }}
+{{ include "tutti.deletion" (list $object "post-delete") }}
+{{- end }}
 {{- $notes := dict $mark (toJson $object | sha256sum) "helm.sh/hook" "post-install,post-upgrade,post-rollback"
       "meta.helm.sh/release-name" $.Release.Name "meta.helm.sh/release-namespace" $.Release.Namespace }}
 {{- $labels := dict "app.kubernetes.io/managed-by" "Helm" }}
