@@ -6,4 +6,5 @@ mod platform;
 #[path = "../e2e/stage.rs"]
 mod stage;
 mod train_jobs;
+mod webhook;
 mod workloads;
