@@ -96,6 +96,11 @@ impl Kind {
         self.row().1
     }
 
+    /// Its API group, which is empty for the core kinds, and its name in paths and roles.
+    pub fn resource(self) -> (&'static str, &'static str) {
+        (self.api_version().split_once('/').map_or("", |(group, _)| group), self.row().2)
+    }
+
     pub fn is_namespaced(self) -> bool {
         self.row().3 == Scope::Namespaced
     }

@@ -169,6 +169,11 @@ impl Cache {
         }
     }
 
+    /// Why the HyperNodes can't be used.
+    pub fn network_fault(&self) -> Option<&str> {
+        self.networks.fault.as_deref()
+    }
+
     /// Whether Tutti may act in the namespace. Elsewhere it only counts pods.
     pub fn manages(&self, namespace: &Name) -> bool {
         let selector = &self.config.managed_namespaces.0;

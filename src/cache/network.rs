@@ -23,7 +23,7 @@ pub struct Networks {
     /// On how many nodes each label is.
     node_labels: HashMap<Name, u32>,
     /// Why the HyperNodes can't be used.
-    fault: Option<String>,
+    pub fault: Option<String>,
     outdated: bool,
 }
 

@@ -1,5 +1,6 @@
 //! The `tutti` command.
 
+mod check;
 mod columns;
 mod events;
 mod format;
@@ -40,9 +41,15 @@ enum Command {
     /// Commands for hero workloads
     #[command(subcommand)]
     Hero(HeroCommand),
-    /// Take Tutti's taint and annotation off the nodes whose hold belongs to no HeroPolicy's plan
+    /// List what Tutti would refuse or treat differently, the rights that it lacks, and a Kueue or Volcano in its way
     ///
-    /// A running Tutti does that by itself. This is for when it is stopped, or uninstalled.
+    /// It reads the cluster once and changes nothing. Tutti need not be installed. The exit status is 1 if it finds an
+    /// error.
+    Check(check::Options),
+    /// Undo Tutti's taints and suspensions
+    ///
+    /// It frees the nodes whose hold belongs to no HeroPolicy's plan, and resumes the Jobs, JobSets and TrainJobs that
+    /// Tutti has suspended. This is for when Tutti is stopped or uninstalled, or has left a namespace.
     Release(release::Options),
     /// Print the custom resource definitions that Tutti reads, as YAML
     ///
@@ -74,6 +81,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Queues(options) => queues::run(&options),
         Command::Events(options) => events::run(&options),
         Command::Hero(HeroCommand::Plan(options)) => hero_plan::run(&options),
+        Command::Check(options) => check::run(&options),
         Command::Release(options) => release::run(&options),
         Command::Crds => print(CRDS.as_bytes()),
     };

@@ -28,7 +28,13 @@ pub async fn take(client: &Client, config: Config, now: Time, mut overlay: Overl
     scheduler.stop();
     let observe = |object| drop(scheduler.step(now, overlay.cover(object).map(Input::Applied)));
     list(client, Kind::ALL, "all that `tutti run` does", observe).await?;
-    let rest = overlay.into_objects().map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
+    settle(&mut scheduler, now, overlay.into_objects());
+    Ok(scheduler)
+}
+
+/// Gives a stopped scheduler the last of its objects, and lets it look at them all.
+pub fn settle(scheduler: &mut Scheduler, now: Time, rest: impl Iterator<Item = Object>) {
+    let rest = rest.map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
     let mut wake_at = scheduler.step(now, rest).wake_at;
     // A long backlog may take several steps. The bound is for a write that is always due, since none is answered.
     for _ in 0..1000 {
@@ -37,18 +43,29 @@ pub async fn take(client: &Client, config: Config, now: Time, mut overlay: Overl
         }
         wake_at = scheduler.step(now, []).wake_at;
     }
-    Ok(scheduler)
+}
+
+/// Fails soon if the API server is out of reach, or doesn't know the caller.
+pub async fn reach(client: &Client) -> Result<(), Failure> {
+    let url = &client.url;
+    let silent = || RequestError::Lost("it doesn't answer".into());
+    match timeout(ANSWER_WITHIN, client.get("/version")).await.unwrap_or_else(|_| Err(silent())) {
+        Err(error) if error.status().is_none() => {
+            Err(Failure::Other(format!("can't reach the API server at {url}: {error}")))
+        }
+        Err(error) if error.status() == Some(StatusCode::UNAUTHORIZED) => Err(unknown_caller(url, &error)),
+        _ => Ok(()),
+    }
+}
+
+fn unknown_caller(url: &str, error: &RequestError) -> Failure {
+    Failure::Other(format!("the API server at {url} doesn't accept the kubeconfig's credentials: {error}"))
 }
 
 /// Lists the kinds side by side. `needed` says in words what the command must be allowed to list.
 pub async fn list(client: &Client, kinds: &[Kind], needed: &str, mut each: impl FnMut(Object)) -> Result<(), Failure> {
     let url = &client.url;
-    let silent = || RequestError::Lost("it doesn't answer".into());
-    if let Err(error) = timeout(ANSWER_WITHIN, client.get("/version")).await.unwrap_or_else(|_| Err(silent()))
-        && error.status().is_none()
-    {
-        return Err(Failure::Other(format!("can't reach the API server at {url}: {error}")));
-    }
+    reach(client).await?;
     let (sender, mut listed) = mpsc::channel(Kind::ALL.len());
     let list = |&kind: &Kind| Watcher::new(client.clone(), kind, sender.clone()).list_once();
     let lists: JoinSet<_> = kinds.iter().map(list).collect();
@@ -63,9 +80,7 @@ pub async fn list(client: &Client, kinds: &[Kind], needed: &str, mut each: impl 
     let failures = lists.join_all().await.into_iter().filter_map(Result::err);
     let Some((path, error)) = failures.min_by(|a, b| a.0.cmp(&b.0)) else { return Ok(()) };
     Err(Failure::Other(match error.status() {
-        Some(StatusCode::UNAUTHORIZED) => {
-            format!("the API server at {url} doesn't accept the kubeconfig's credentials: {error}")
-        }
+        Some(StatusCode::UNAUTHORIZED) => return Err(unknown_caller(url, &error)),
         Some(StatusCode::FORBIDDEN) => {
             format!("can't list {path} at {url}: {error}. This needs the right to list {needed}.")
         }

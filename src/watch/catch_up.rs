@@ -2,30 +2,16 @@
 
 use std::time::Duration;
 
-use http_body_util::BodyExt;
-use kube::api::ListParams;
-use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::{PAGE_SIZE, PAGE_TIMEOUT, Watcher};
+use super::Watcher;
+use super::listing::{PAGE_SIZE, Position, page};
 use crate::client::RequestError;
 use crate::model::Name;
 
 /// The API server sends a bookmark two seconds before it ends a watch, give or take one.
 const SHORT_WATCH_SECONDS: u32 = 3;
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(5);
-
-#[derive(Deserialize)]
-struct Sample {
-    metadata: Extent,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Extent {
-    resource_version: Name,
-    remaining_item_count: u64,
-}
 
 impl Watcher {
     pub(super) fn is_called(&self) -> bool {
@@ -45,23 +31,16 @@ impl Watcher {
     /// A read without a version is of the present. A few objects are simply read again. For many, it is enough that the
     /// watch reaches the version of such a read.
     pub(super) async fn catch_up(&mut self, version: &mut Name) -> Result<(), RequestError> {
-        let present = timeout(PAGE_TIMEOUT, self.extent()).await.map_err(RequestError::lost)??;
+        let present = page(&self.client, &self.path, &Position::default(), 1, |_| ()).await?;
         let goal = present.resource_version.parse().ok().filter(|_| present.remaining_item_count >= PAGE_SIZE.into());
         if goal.is_some() && !has_reached(version, goal) {
             drop(timeout(CATCH_UP_WITHIN, self.watch(version, SHORT_WATCH_SECONDS, goal)).await);
         }
         if !has_reached(version, goal) {
-            *version = self.list().await?;
+            *version = self.list(self.path.clone()).await?;
         }
         self.roll_call = None;
         Ok(())
-    }
-
-    async fn extent(&self) -> Result<Extent, RequestError> {
-        let request = self.requests.list(&ListParams::default().limit(1)).map_err(RequestError::lost)?;
-        let body = self.client.get(&request.uri().to_string()).await?.into_body().collect().await;
-        let sample = serde_json::from_slice::<Sample>(&body.map_err(RequestError::lost)?.to_bytes());
-        Ok(sample.map_err(RequestError::lost)?.metadata)
     }
 }
 

@@ -5,30 +5,30 @@
 
 mod catch_up;
 mod feed;
+mod listing;
 mod stream;
 
 pub use feed::{BACKLOG, Feed};
+pub use listing::{each_manifest, is_served};
 pub use stream::Lines;
 
 use std::time::Duration;
 
 use http::StatusCode;
 use http_body_util::BodyExt;
-use kube::api::{ListParams, WatchParams};
-use serde::Deserialize;
+use kube::api::WatchParams;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::catch_up::has_reached;
+use self::listing::{PAGE_SIZE, Position, first_served, is_absent, page};
 use self::stream::Event;
 use crate::api::{Kind, Object, Undecodable, decode};
 use crate::client::{Client, RequestError};
 use crate::model::{Name, printable};
 use crate::scheduler::{Input, backoff};
 
-const PAGE_SIZE: u32 = 500;
-const PAGE_TIMEOUT: Duration = Duration::from_secs(75);
 /// The server ends each watch after this long, so a connection that stays silent for much longer is dead.
 const WATCH_SECONDS: u32 = 60;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
@@ -42,29 +42,15 @@ pub struct Watcher {
     client: Client,
     kind: Kind,
     /// For the version of the kind that the cluster was last seen to serve.
-    requests: kube::core::Request,
+    path: String,
     inputs: mpsc::Sender<Vec<Input>>,
     /// A standby's, until it has been answered. See [`Feed::start`].
     roll_call: Option<watch::Receiver<bool>>,
 }
 
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Position,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Position {
-    resource_version: Name,
-    r#continue: String,
-}
-
 impl Watcher {
     pub fn new(client: Client, kind: Kind, inputs: mpsc::Sender<Vec<Input>>) -> Self {
-        Watcher { client, kind, requests: kube::core::Request::new(""), inputs, roll_call: None }
+        Watcher { client, kind, path: String::new(), inputs, roll_call: None }
     }
 
     /// Any break is followed by a new list. A resumed watch would be cheaper, but never says when it has caught up.
@@ -88,7 +74,7 @@ impl Watcher {
                     }
                     error
                 }
-                Err(error) if self.is_absent(&error) => {
+                Err(error) if is_absent(self.kind, &error) => {
                     if !std::mem::replace(&mut absent, true) {
                         tracing::info!(
                             "{path} is not served; it is watched once its CRD is installed (see `tutti crds`)"
@@ -115,75 +101,29 @@ impl Watcher {
     pub async fn list_once(mut self) -> Result<(), (String, RequestError)> {
         match self.list_any_version().await {
             (_, Ok(_)) => {}
-            (_, Err(error)) if self.is_absent(&error) => self.send(vec![Input::Listed(self.kind)]).await,
+            (_, Err(error)) if is_absent(self.kind, &error) => self.send(vec![Input::Listed(self.kind)]).await,
             (path, Err(error)) => return Err((path, error)),
         }
         Ok(())
     }
 
-    fn is_absent(&self, error: &RequestError) -> bool {
-        self.kind.is_custom() && error.status() == Some(StatusCode::NOT_FOUND)
-    }
-
-    /// Gives the path that answered, or the first if none is served.
     async fn list_any_version(&mut self) -> (String, Result<Name, RequestError>) {
-        let mut not_served = None;
-        for path in self.kind.collection_paths() {
-            self.requests = kube::core::Request::new(path.clone());
-            let mut listed = self.list().await;
-            // Rights are checked before it is known whether a kind exists, but anyone may ask what does.
-            if self.kind.is_custom()
-                && listed.as_ref().is_err_and(|error| error.status() == Some(StatusCode::FORBIDDEN))
-                && let Some((group, plural)) = path.rsplit_once('/')
-                && let Ok(false) = timeout(PAGE_TIMEOUT, self.is_served(group, plural)).await
-            {
-                listed = Err(RequestError::Answered {
-                    status: StatusCode::NOT_FOUND,
-                    message: String::new(),
-                    retry_after: None,
-                });
-            }
-            match listed {
-                Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
-                    not_served.get_or_insert((path, Err(error)));
-                }
-                // Without Kueue's webhook, its objects can be read only in the version in which they are stored.
-                Err(error) if error.to_string().contains("conversion webhook") => not_served = Some((path, Err(error))),
-                listed => return (path, listed),
-            }
-        }
-        not_served.unwrap_or_else(|| (String::new(), Err(RequestError::Lost("the kind has no version".into()))))
-    }
-
-    /// When in doubt, it is.
-    async fn is_served(&self, group: &str, plural: &str) -> bool {
-        let body = match self.client.get(group).await {
-            Ok(response) => response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default(),
-            Err(error) => return error.status() != Some(StatusCode::NOT_FOUND),
-        };
-        let list: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        list["resources"].as_array().is_none_or(|resources| resources.iter().any(|resource| resource["name"] == plural))
+        let paths = self.kind.collection_paths().collect();
+        let (path, listed) = first_served(&self.client, paths, |path| self.list(path)).await;
+        self.path.clone_from(&path);
+        (path, listed)
     }
 
     /// Gives the version at which the watch is to begin.
-    async fn list(&self) -> Result<Name, RequestError> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        let mut inputs = vec![Input::Relisting(self.kind)];
+    async fn list(&self, path: String) -> Result<Name, RequestError> {
+        let (mut position, mut inputs) = (Position::default(), vec![Input::Relisting(self.kind)]);
         loop {
-            let request = self.requests.list(&params).map_err(RequestError::lost)?;
-            let fetch = async {
-                let response = self.client.get(&request.uri().to_string()).await?;
-                response.into_body().collect().await.map_err(RequestError::lost)
-            };
-            let body = timeout(PAGE_TIMEOUT, fetch).await.map_err(RequestError::lost)??.to_bytes();
-            let page: Page<'_> = serde_json::from_slice(&body).map_err(RequestError::lost)?;
-            inputs.extend(page.items.iter().flatten().map(|item| self.read(item).0));
-            if page.metadata.r#continue.is_empty() {
+            position = page(&self.client, &path, &position, PAGE_SIZE, |item| inputs.push(self.read(item).0)).await?;
+            if position.is_end() {
                 inputs.push(Input::Listed(self.kind));
                 self.send(inputs).await;
-                return Ok(page.metadata.resource_version);
+                return Ok(position.resource_version);
             }
-            params = params.continue_token(&page.metadata.r#continue);
             self.send(std::mem::take(&mut inputs)).await;
         }
     }
@@ -211,7 +151,7 @@ impl Watcher {
     /// last event that was passed on.
     async fn watch(&self, version: &mut Name, seconds: u32, goal: Option<u64>) -> Result<(), RequestError> {
         let params = WatchParams::default().timeout(seconds);
-        let request = self.requests.watch(&params, version).map_err(RequestError::lost)?;
+        let request = kube::core::Request::new(&self.path).watch(&params, version).map_err(RequestError::lost)?;
         let response =
             timeout(SILENCE, self.client.get(&request.uri().to_string())).await.map_err(RequestError::lost)??;
         let (mut body, mut lines) = (response.into_body(), Lines::default());

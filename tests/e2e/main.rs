@@ -2,6 +2,7 @@
 
 mod bind_faults;
 mod chart;
+mod check;
 mod demo;
 mod differential;
 mod events;

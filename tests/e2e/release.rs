@@ -1,14 +1,15 @@
-//! `tutti release`, on nodes that a stopped Tutti has left held.
+//! `tutti release`, on the nodes and workloads that a stopped Tutti has left held and suspended.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tutti_testbed::manifests::{Objects, node, object};
+use tutti_testbed::manifests::{Objects, job, namespace, node, object};
 use tutti_testbed::{Fault, Port, Requests};
 
 use crate::stage::{Stage, program};
 
 const HOLD: &str = "scheduling.tutti.dev/hold";
+const SUSPENDED: &str = "scheduling.tutti.dev/suspended";
 const TAINT: &str = "scheduling.tutti.dev/held";
 
 fn taint(plan: &str) -> Value {
@@ -113,4 +114,61 @@ fn a_node_that_a_new_plan_takes_meanwhile_is_left_alone() {
     let (code, said) = command.join().unwrap();
     assert!(code == 0 && said.contains("a: left alone"), "{said}");
     assert_eq!(holds(&stage), ["a"]);
+}
+
+/// It keeps any field, and has no controller.
+fn bare_crd(group: &str, version: &str, kind: &str) -> String {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let versions = [json!({"name": version, "served": true, "storage": true, "schema": schema})];
+    let spec =
+        json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"))
+        .spec(spec)
+        .first()
+        .to_string()
+}
+
+#[test]
+fn what_tutti_suspended_is_resumed_and_what_a_user_paused_is_not() {
+    let stage = Stage::without_crds();
+    stage.install_crds(&bare_crd("jobset.x-k8s.io", "v1alpha2", "JobSet"));
+    stage.install_crds(&bare_crd("trainer.kubeflow.org", "v1alpha1", "TrainJob"));
+    let paused = |own: Objects| own.spec(json!({"suspend": true}));
+    let marked = |own: Objects, why| paused(own).annotation(SUSPENDED, why);
+    let workloads = [
+        job("by-hand", 1).annotation(SUSPENDED, "Queued"),
+        marked(job("evicted", 1), "Preempted"),
+        marked(job("late", 1), "TimeUp"),
+        paused(job("paused", 1)),
+        marked(object("jobset.x-k8s.io/v1alpha2", "JobSet", "set"), "Queued"),
+        marked(object("trainer.kubeflow.org/v1alpha1", "TrainJob", "train"), "Queued").in_namespace("lab"),
+    ];
+    stage.create(&namespace("lab").and(held("old", "gone")).and(workloads.iter().cloned().collect()));
+    let names_of = |is_picked: fn(&Value) -> bool| -> Vec<String> {
+        let picked = workloads.iter().map(|own| stage.get(own)).filter(is_picked);
+        picked.map(|own| own["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+    };
+    let suspended = || names_of(|own| own["spec"]["suspend"] == true);
+    let proxy = stage.proxy();
+
+    let (code, said) = release(proxy.kubeconfig(), &["--dry-run"]);
+    assert!(code == 0 && said.contains("JobSet default/set: would be resumed (Queued)\n"), "{said}");
+    assert!(said.contains("3 workloads would be resumed. Nothing was changed.") && proxy.writes().is_empty(), "{said}");
+
+    let (code, said) = release(proxy.kubeconfig(), &["-n", "lab"]);
+    assert!(code == 0 && said.starts_with("TrainJob lab/train: resumed (Queued)\nResumed 1 workload."), "{said}");
+    assert_eq!((suspended().join(" "), holds(&stage).len()), ("evicted late paused set".into(), 1));
+
+    let refusal = proxy.inject(Fault::Refuse(403), Requests::changes("jobsets"));
+    proxy.inject(Fault::LoseReply, Requests::changes("jobs").times(2));
+    let (code, said) = release(proxy.kubeconfig(), &[]);
+    assert!(code == 1 && said.contains("can't release 1 workload, of which the first is JobSet default/set"), "{said}");
+    assert!(said.contains("Job default/evicted: resumed (Preempted)\n") && said.contains("Only --all"), "{said}");
+    assert_eq!((suspended().join(" "), holds(&stage).len()), ("late paused set".into(), 0));
+
+    refusal.lift();
+    assert_eq!(release(proxy.kubeconfig(), &["--all"]).0, 0);
+    assert_eq!(suspended(), ["paused"]);
+    assert_eq!(names_of(|own| own["metadata"]["annotations"][SUSPENDED].is_string()), [""; 0]);
 }

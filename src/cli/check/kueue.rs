@@ -1,0 +1,184 @@
+//! A Kueue that would compete with Tutti, and what it has in hand.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::finding::{Finding, Severity, Subject};
+use super::manifest::{elements, has_condition, image_name, key_of, running_containers, text};
+use super::rehearsal::Territory;
+use crate::api::{Kind, LabelSelector, ObjectKey, from_value};
+use crate::config::Config;
+use crate::files::documents;
+use crate::model::{Name, Selector};
+
+pub const WORKLOADS: [&str; 2] = ["/apis/kueue.x-k8s.io/v1beta2/workloads", "/apis/kueue.x-k8s.io/v1beta1/workloads"];
+const JOB_WEBHOOK: &str = "mjob.kb.io";
+
+/// Kueue's controller, which runs.
+pub struct Manager<'a> {
+    pub deployment: &'a Value,
+    /// Its `Configuration`, if that could be read.
+    pub settings: Option<Value>,
+}
+
+pub fn is_manager(deployment: &Value) -> bool {
+    let is_labelled = deployment["metadata"]["labels"]["app.kubernetes.io/name"] == "kueue";
+    running_containers(deployment)
+        .iter()
+        .any(|own| image_name(own) == "kueue" || is_labelled && own["name"] == "manager")
+}
+
+pub fn is_unfinished(workload: &Value) -> bool {
+    !has_condition(workload, &["Finished"])
+}
+
+/// One of the ConfigMaps that it mounts has its configuration.
+pub fn config_map_paths(deployment: &Value) -> impl Iterator<Item = String> {
+    let volumes = elements(&deployment["spec"]["template"]["spec"]["volumes"]).iter();
+    let (namespace, names) =
+        (key_of(deployment).namespace, volumes.filter_map(|own| own["configMap"]["name"].as_str()));
+    names.map(move |name| format!("/api/v1/namespaces/{namespace}/configmaps/{name}"))
+}
+
+pub fn settings_in(config_map: Value) -> Option<Value> {
+    let files = config_map["data"].as_object()?.values();
+    let mut all = files.filter_map(|file| documents(text(file)).ok()).flatten();
+    all.find(|own| text(&own["apiVersion"]).starts_with("config.kueue.x-k8s.io/"))
+}
+
+/// One that can't be understood is taken to match everything.
+fn selector(value: &Value) -> Selector {
+    from_value::<LabelSelector>(value).unwrap_or_default().0
+}
+
+impl Manager<'_> {
+    fn selector(&self) -> Selector {
+        let values = ["kube-system".into(), key_of(self.deployment).namespace];
+        let by_default = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": values}]});
+        selector(self.settings.as_ref().and_then(|own| own.get("managedJobsNamespaceSelector")).unwrap_or(&by_default))
+    }
+}
+
+pub fn findings(
+    config: &Config,
+    territory: &Territory,
+    managers: &[Manager<'_>],
+    hooks: &[Value],
+    workloads: &[Value],
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for manager in managers {
+        findings.extend(config.write_queue_status.then(|| Finding::queue_status("Kueue", manager.deployment)));
+        findings.extend(contested_by_manager(territory, manager));
+        findings.extend(shared_queues(territory, &manager.selector()));
+        let lost = manager.settings.iter().flat_map(|own| lost_settings(config, own));
+        findings.extend(lost.map(|own| own.about([Subject::of("Deployment", manager.deployment)])));
+    }
+    findings.extend(hooks.iter().filter_map(|own| contested_by_webhook(territory, own, !managers.is_empty())));
+    let workloads = workloads.iter().filter(|own| territory.manages(&key_of(own).namespace));
+    findings.extend(workloads.flat_map(|own| in_hand(own)));
+    findings
+}
+
+/// It is about the namespaces that are Tutti's and match the selector too.
+fn contested(territory: &Territory, selector: &Selector, problem: String, remedy: &str) -> Option<Finding> {
+    let both = territory.managed().filter(|(_, labels)| selector.matches(labels));
+    let both = both.map(|(name, _)| Subject::new(Kind::Namespace.name(), &ObjectKey::global(name)));
+    Some(Finding::new(Severity::Error, "KueueCompetes", problem, remedy).about(both))
+        .filter(|own| !own.objects.is_empty())
+}
+
+fn contested_by_manager(territory: &Territory, manager: &Manager<'_>) -> Option<Finding> {
+    let doubt =
+        if manager.settings.is_some() { "" } else { " Its configuration can't be read, so this goes by its defaults." };
+    let problem = format!(
+        "Kueue (Deployment {}) manages these namespaces too, so both would suspend and resume their Jobs.{doubt}",
+        key_of(manager.deployment)
+    );
+    let remedy = "Leave them out of Kueue's managedJobsNamespaceSelector, or out of Tutti's managedNamespaces.";
+    contested(territory, &manager.selector(), problem, remedy)
+}
+
+fn contested_by_webhook(territory: &Territory, configuration: &Value, is_served: bool) -> Option<Finding> {
+    let hook = elements(&configuration["webhooks"]).iter().find(|own| own["name"] == JOB_WEBHOOK)?;
+    let (effect, remedy) = match is_served {
+        true => (
+            "suspends queued Jobs",
+            "Leave them out of the namespaceSelector of its webhooks, or out of managedNamespaces.",
+        ),
+        false => (
+            "may refuse every Job, since no Kueue seems to run,",
+            "Delete Kueue's webhook configurations if it is gone.",
+        ),
+    };
+    let problem = format!("Kueue's webhook ({}) {effect} in these namespaces.", key_of(configuration));
+    contested(territory, &selector(&hook["namespaceSelector"]), problem, remedy)
+}
+
+fn shared_queues(territory: &Territory, kueues: &Selector) -> Option<Finding> {
+    let used_from = |is_theirs: &dyn Fn(&Name) -> bool| -> BTreeSet<&Name> {
+        territory.local_queues.iter().filter(|(key, _)| is_theirs(&key.namespace)).map(|(_, queue)| queue).collect()
+    };
+    let is_kueues =
+        |name: &Name| !territory.manages(name) && territory.namespaces.get(name).is_some_and(|own| kueues.matches(own));
+    let (ours, theirs) = (used_from(&|name| territory.manages(name)), used_from(&is_kueues));
+    let shared =
+        ours.intersection(&theirs).map(|name| Subject::new(Kind::ClusterQueue.name(), &ObjectKey::global(name)));
+    let problem = "Both Kueue's and Tutti's namespaces use these queues. Kueue doesn't count what Tutti starts, so \
+                   together they can pass the quota.";
+    let finding = Finding::new(Severity::Warning, "SharedQuota", problem, "Move all namespaces of a queue together.");
+    Some(finding.about(shared)).filter(|own| !own.objects.is_empty())
+}
+
+/// Tutti doesn't read Kueue's configuration.
+fn lost_settings(config: &Config, settings: &Value) -> impl Iterator<Item = Finding> {
+    let (resources, fair) = (&settings["resources"], &settings["fairSharing"]);
+    // The older version has a switch, and in the newer one the section itself is the switch.
+    let is_fair =
+        fair["enable"].as_bool().unwrap_or(fair.is_object() && !text(&settings["apiVersion"]).ends_with("/v1beta1"));
+    let is_counted = |prefix: &Value| !config.queueing.exclude_resource_prefixes.iter().any(|own| own == text(prefix));
+    let no_counterpart = "Give the ClusterQueues quota for the resources that pods ask for.";
+    let all = [
+        (is_fair && !config.fair_sharing.enable, "fairSharing", "Set fairSharing.enable: true in Tutti's."),
+        (
+            elements(&resources["excludeResourcePrefixes"]).iter().any(is_counted),
+            "resources.excludeResourcePrefixes",
+            "Copy the list to queueing.excludeResourcePrefixes in Tutti's.",
+        ),
+        (!elements(&resources["transformations"]).is_empty(), "resources.transformations", no_counterpart),
+        (!elements(&resources["deviceClassMappings"]).is_empty(), "resources.deviceClassMappings", no_counterpart),
+        (resources["quotaCheckStrategy"] == "IgnoreUndeclared", "resources.quotaCheckStrategy", no_counterpart),
+        (
+            settings["manageJobsWithoutQueueName"] == true,
+            "manageJobsWithoutQueueName",
+            "Require the queue label with a ValidatingAdmissionPolicy. Jobs without it would use no quota.",
+        ),
+    ];
+    all.into_iter().filter(|(is_lost, ..)| *is_lost).map(|(_, field, remedy)| {
+        let problem = format!("Kueue's configuration has {field}, and Tutti's has nothing like it.");
+        Finding::new(Severity::Warning, "Different", problem, remedy)
+    })
+}
+
+fn in_hand(workload: &Value) -> impl Iterator<Item = Finding> {
+    let owner = &workload["metadata"]["ownerReferences"][0];
+    let (kind, subject) = match text(&owner["kind"]) {
+        "" => ("Pod", Subject::of("Workload", workload)),
+        kind => (kind, Subject::new(kind, &key_of(workload).sibling(&text(&owner["name"]).into()))),
+    };
+    let is_known = [Kind::Pod, Kind::Job, Kind::JobSet, Kind::TrainJob].iter().any(|own| {
+        own.name() == kind && owner["apiVersion"].as_str().is_none_or(|version| version == own.api_version())
+    });
+    let unknown = (!is_known).then(|| {
+        let problem = format!("Kueue queues a {kind} by its label, and Tutti doesn't read that kind.");
+        let remedy = "Have its operator make a PodGroup, or put the queue label on its pod templates.";
+        Finding::new(Severity::Warning, "UnknownKind", problem, remedy)
+    });
+    let waiting = (!has_condition(workload, &["Admitted"])).then(|| {
+        let problem = "These wait for Kueue. Their schedulerName can't be changed, so Tutti would never start them.";
+        let remedy = "Let Kueue start them before it leaves their namespace, or submit them again afterwards.";
+        Finding::new(Severity::Warning, "WaitsForKueue", problem, remedy)
+    });
+    unknown.into_iter().chain(waiting).map(move |own| own.about([subject.clone()]))
+}

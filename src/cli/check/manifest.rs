@@ -1,0 +1,59 @@
+//! Small readers of whole objects, for what Tutti's slim views leave out.
+
+use serde_json::Value;
+
+use crate::api::{Kind, ObjectKey};
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn elements(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn key_of(manifest: &Value) -> ObjectKey {
+    let metadata = &manifest["metadata"];
+    ObjectKey { namespace: text(&metadata["namespace"]).into(), name: text(&metadata["name"]).into() }
+}
+
+/// Whether it has this label or annotation.
+pub fn carries(manifest: &Value, key: &str) -> bool {
+    ["labels", "annotations"].iter().any(|map| !text(&manifest["metadata"][map][key]).is_empty())
+}
+
+pub fn has_condition(manifest: &Value, types: &[&str]) -> bool {
+    let holds = |own: &Value| own["status"] == "True" && types.contains(&text(&own["type"]));
+    elements(&manifest["status"]["conditions"]).iter().any(holds)
+}
+
+/// Whether a pod, a workload or a PodGroup will never need a scheduler again.
+pub fn is_over(manifest: &Value) -> bool {
+    ["Succeeded", "Failed", "Completed", "Finished"].contains(&text(&manifest["status"]["phase"]))
+        || has_condition(manifest, &["Complete", "Completed", "Failed"])
+        || !manifest["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// JSON pointers to the pod, or to the templates of its pods.
+pub fn pod_pointers(kind: Kind, manifest: &Value) -> Vec<String> {
+    match kind {
+        Kind::Pod => vec![String::new()],
+        Kind::Job => vec!["/spec/template".into()],
+        Kind::JobSet => (0..elements(&manifest["spec"]["replicatedJobs"]).len())
+            .map(|role| format!("/spec/replicatedJobs/{role}/template/spec/template"))
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The containers of a Deployment that has any replicas.
+pub fn running_containers(deployment: &Value) -> &[Value] {
+    let spec = &deployment["spec"];
+    if spec["replicas"] == 0 { &[] } else { elements(&spec["template"]["spec"]["containers"]) }
+}
+
+/// Without its registry, tag and digest.
+pub fn image_name(container: &Value) -> &str {
+    let last = text(&container["image"]).rsplit('/').next().unwrap_or_default();
+    last.split([':', '@']).next().unwrap_or_default()
+}

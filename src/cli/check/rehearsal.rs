@@ -1,0 +1,231 @@
+//! Shows the cluster to a scheduler that places nothing, with every queued workload as if it had just been submitted to
+//! Tutti. So the rules are the scheduler's own, and what runs under Kueue or Volcano today is judged too.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::differences::differences;
+use super::finding::{Finding, Severity, Subject};
+use super::manifest::{carries, elements, is_over, pod_pointers, text};
+use crate::api::{Body, Kind, Object, ObjectKey, Queueing, Undecodable, decode};
+use crate::cli::snapshot::settle;
+use crate::config::Config;
+use crate::model::{Code, HashSet, Labels, Name, Reason, Selector, Time};
+use crate::scheduler::{Health, Input, Scheduler};
+
+/// Each before what it owns.
+const WORKLOADS: [Kind; 4] = [Kind::TrainJob, Kind::JobSet, Kind::Job, Kind::Pod];
+/// The labels and annotations by which a workload asks for a queue or a gang.
+const SIGNS: [&str; 5] = [
+    "kueue.x-k8s.io/queue-name",
+    "kueue.x-k8s.io/pod-group-name",
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/queue-name",
+    "scheduling.x-k8s.io/pod-group",
+];
+const CORRECT_IT: &str = "Correct the object. Kueue and Volcano need not run for that.";
+
+/// The cluster's namespaces, and which of them are Tutti's.
+pub struct Territory {
+    selector: Selector,
+    pub namespaces: BTreeMap<Name, Labels>,
+    /// The ClusterQueue of each LocalQueue.
+    pub local_queues: Vec<(ObjectKey, Name)>,
+}
+
+impl Territory {
+    pub fn manages(&self, namespace: &str) -> bool {
+        self.namespaces.get(namespace).is_some_and(|labels| self.selector.matches(labels))
+    }
+
+    pub fn managed(&self) -> impl Iterator<Item = (&Name, &Labels)> {
+        self.namespaces.iter().filter(|(_, labels)| self.selector.matches(labels))
+    }
+
+    fn concerns(&self, key: &ObjectKey) -> bool {
+        key.namespace.is_empty() || self.manages(&key.namespace)
+    }
+}
+
+pub struct Rehearsal {
+    config: Config,
+    now: Time,
+    scheduler: Scheduler,
+    territory: Territory,
+    /// The UIDs of the workloads that are played as Tutti's.
+    adopted: HashSet<Name>,
+    /// What the scheduler says of these would repeat a finding.
+    undecodable: BTreeSet<Subject>,
+    findings: Vec<Finding>,
+}
+
+impl Rehearsal {
+    pub fn new(config: Config, now: Time) -> Self {
+        let mut scheduler = Scheduler::new(config.clone());
+        scheduler.stop();
+        let selector = config.managed_namespaces.0.clone();
+        let territory = Territory { selector, namespaces: BTreeMap::new(), local_queues: Vec::new() };
+        let (adopted, undecodable, findings) = Default::default();
+        Rehearsal { config, now, scheduler, territory, adopted, undecodable, findings }
+    }
+
+    /// The order in which it must be given the kinds.
+    pub fn order() -> impl Iterator<Item = Kind> {
+        let others = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::Namespace && !WORKLOADS.contains(kind));
+        std::iter::once(Kind::Namespace).chain(others).chain(WORKLOADS)
+    }
+
+    pub fn take(&mut self, kind: Kind, mut manifest: Value) {
+        let subject = Subject::of(kind.name(), &manifest);
+        let is_live = self.territory.concerns(&subject.key) && !is_over(&manifest);
+        let is_judged = is_live && (!WORKLOADS.contains(&kind) || self.asks_for_tutti(kind, &manifest));
+        if is_judged {
+            self.findings.extend(differences(kind, &manifest).map(|own| own.about([subject.clone()])));
+        }
+        if is_judged && WORKLOADS.contains(&kind) {
+            self.adopt(kind, &mut manifest);
+        }
+        let object = match decode(kind, &manifest.to_string()).map_err(|bad| *bad) {
+            Ok(object) => Some(object),
+            Err(Undecodable { meta, body, error }) => {
+                // Another's pod that can't be read takes its whole node.
+                if is_judged || kind == Kind::Pod && !is_over(&manifest) {
+                    let problem = format!("Tutti can't read {error}");
+                    let finding = Finding::new(Severity::Error, Code::Invalid.as_str(), problem, CORRECT_IT);
+                    self.findings.push(finding.about([subject.clone()]));
+                    self.undecodable.insert(subject);
+                }
+                body.map(|body| Object { meta, body })
+            }
+        };
+        if let Some(Object { meta, body: Body::Namespace(labels) }) = &object {
+            self.territory.namespaces.insert(meta.key.name.clone(), labels.clone());
+        }
+        self.scheduler.step(self.now, object.map(Input::Applied));
+    }
+
+    fn has_adopted_owner(&self, manifest: &Value) -> bool {
+        elements(&manifest["metadata"]["ownerReferences"]).iter().any(|own| self.adopted.contains(text(&own["uid"])))
+    }
+
+    fn asks_for_tutti(&self, kind: Kind, manifest: &Value) -> bool {
+        let asks = |part: &Value| {
+            let scheduler = Name::from(text(&part["spec"]["schedulerName"]));
+            SIGNS.iter().any(|key| carries(part, key)) || scheduler == "volcano" || self.config.answers_to(&scheduler)
+        };
+        asks(manifest)
+            || pod_pointers(kind, manifest).iter().filter_map(|own| manifest.pointer(own)).any(asks)
+            || self.has_adopted_owner(manifest)
+    }
+
+    /// Gives its pods Tutti's name, and takes them off their nodes.
+    fn adopt(&mut self, kind: Kind, manifest: &mut Value) {
+        let (subject, is_top) = (Subject::of(kind.name(), manifest), !self.has_adopted_owner(manifest));
+        self.adopted.insert(text(&manifest["metadata"]["uid"]).into());
+        let name = self.config.scheduler_names.first().map_or("", Name::as_str);
+        for pointer in pod_pointers(kind, manifest) {
+            let Some(spec) = manifest.pointer_mut(&format!("{pointer}/spec")).and_then(Value::as_object_mut) else {
+                continue;
+            };
+            let old = spec.insert("schedulerName".into(), name.into()).unwrap_or_default();
+            let old = Name::from(text(&old));
+            if is_top && !matches!(old.as_str(), "" | "default-scheduler") && !self.config.answers_to(&old) {
+                self.findings.push(other_scheduler(&old).about([subject.clone()]));
+            }
+            if kind == Kind::Pod {
+                spec.retain(|field, _| field != "nodeName" && field != "schedulingGates");
+            }
+        }
+        if let Some(fields) = manifest.as_object_mut().filter(|_| kind == Kind::Pod) {
+            fields.remove("status");
+        }
+    }
+
+    /// A view that is not complete would make queues and groups seem to be missing.
+    pub fn finish(mut self, is_complete: bool) -> (Vec<Finding>, Territory) {
+        if is_complete {
+            settle(&mut self.scheduler, self.now, std::iter::empty());
+            let faults = [self.faulty_queues(), self.faulty_policies(), self.refused_gangs()].concat();
+            let is_new = |own: &Finding| !own.objects.iter().any(|subject| self.undecodable.contains(subject));
+            self.findings.extend(faults.into_iter().filter(is_new));
+        }
+        (self.findings, self.territory)
+    }
+
+    fn faulty_queues(&mut self) -> Vec<Finding> {
+        let reports = self.scheduler.queue_reports();
+        let locals = reports.local_queues.iter();
+        self.territory.local_queues = locals.clone().map(|own| (own.key.clone(), own.cluster_queue.clone())).collect();
+        let locals = locals.filter(|own| self.territory.concerns(&own.key));
+        let locals = locals.map(|own| (Subject::new(Kind::LocalQueue.name(), &own.key), &own.health));
+        let queues = reports
+            .queues
+            .iter()
+            .map(|own| (Subject::new(own.key.kind.as_str(), &ObjectKey::global(&own.key.name)), &own.health));
+        // A queue that someone has stopped is as it should be, and a LocalQueue only repeats its ClusterQueue's fault.
+        let is_fault =
+            |own: &Health| !own.active && !matches!(own.reason, "Stopped" | "Terminating" | "ClusterQueueIsInactive");
+        let remedy = "Change the object, or leave the namespaces that use it out of managedNamespaces. Until then Tutti \
+                      starts nothing in it.";
+        let finding = |(subject, health): (Subject, &Health)| {
+            Finding::new(Severity::Error, health.reason, &health.message, remedy).about([subject])
+        };
+        queues.chain(locals).filter(|(_, health)| is_fault(health)).map(finding).collect()
+    }
+
+    fn faulty_policies(&self) -> Vec<Finding> {
+        let cache = self.scheduler.cache();
+        let heroes = cache.heroes.policies.iter().filter_map(|(name, (meta, _))| {
+            let (code, problem) = cache.hero_fault(name, self.now)?;
+            let finding = Finding::new(Severity::Error, code, problem, "Correct the policy, or delete it.");
+            Some(finding.about([Subject::new(Kind::HeroPolicy.name(), &meta.key)]))
+        });
+        let flavors = cache.all_queueing(Kind::ResourceFlavor).filter_map(|(meta, object)| {
+            let Queueing::Flavor(flavor) = object else { return None };
+            let Reason { code, detail, .. } = flavor.flaw.as_ref()?;
+            let remedy = "Change the flavor. Until then Tutti starts nothing in a ClusterQueue that lists it.";
+            let finding = Finding::new(Severity::Error, code.as_str(), detail, remedy);
+            Some(finding.about([Subject::new(Kind::ResourceFlavor.name(), &meta.key)]))
+        });
+        let network = cache.network_fault().map(|fault| {
+            let remedy = "Correct the HyperNodes. Until then Tutti starts no gang that has a networkTopology.";
+            Finding::new(Severity::Error, Code::Invalid.as_str(), fault, remedy)
+        });
+        heroes.chain(flavors).chain(network).collect()
+    }
+
+    fn refused_gangs(&mut self) -> Vec<Finding> {
+        let gangs =
+            self.scheduler.waiting_gangs().into_iter().filter(|own| self.territory.manages(&own.key.key.namespace));
+        let refusals = gangs.filter_map(|gang| {
+            let finding = refusal(self.scheduler.reason(&gang.key)?)?;
+            Some(finding.about([Subject::new(gang.key.kind.name(), &gang.key.key)]))
+        });
+        refusals.collect()
+    }
+}
+
+/// Only the reasons that don't pass by waiting. A faulty queue has a finding of its own.
+fn refusal(Reason { code, detail, .. }: Reason) -> Option<Finding> {
+    let (severity, remedy) = match code {
+        Code::Invalid => (Severity::Error, "Correct the manifest that it comes from."),
+        Code::Unsupported => (
+            Severity::Error,
+            "Change the manifest that it comes from, or leave its namespace out of managedNamespaces.",
+        ),
+        Code::QueueNotFound | Code::NotPermitted => {
+            (Severity::Error, "Give it a queue that it may use. `tutti queues` lists them all.")
+        }
+        Code::PodGroupNotFound => (Severity::Warning, "Create the PodGroup, unless its controller is about to."),
+        Code::NeverFits => (Severity::Warning, "Make it smaller, or add quota or nodes, unless an autoscaler will."),
+        _ => return None,
+    };
+    Some(Finding::new(severity, code.as_str(), detail, remedy))
+}
+
+fn other_scheduler(name: &str) -> Finding {
+    let problem = format!("Their pods name the scheduler {name}, so Tutti would leave them to that one.");
+    let remedy = format!("Change schedulerName in their manifests, or stop {name} and add it to schedulerNames.");
+    Finding::new(Severity::Warning, "OtherScheduler", problem, remedy)
+}

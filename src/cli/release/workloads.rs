@@ -1,0 +1,111 @@
+//! Resumes the Jobs, JobSets and TrainJobs that carry Tutti's mark. One that its user has paused has none.
+
+use super::retry::{persist, side_by_side};
+use super::{Options, first_of};
+use crate::api::{Body, Kind, Meta, Object, decode};
+use crate::binder::carry_out;
+use crate::cli::{Failure, print, snapshot};
+use crate::client::Client;
+use crate::model::{Name, count_of, natural_order, printable};
+use crate::scheduler::{Action, Cause, JobChange, Outcome};
+
+const KINDS: [Kind; 3] = [Kind::Job, Kind::JobSet, Kind::TrainJob];
+
+#[derive(Clone)]
+struct Marked {
+    kind: Kind,
+    meta: Meta,
+    why: Name,
+    /// If it isn't, its mark must still go, or a later pause would be taken for Tutti's.
+    is_suspended: bool,
+}
+
+fn marked(object: Object) -> Option<Marked> {
+    let kind = object.kind();
+    let Body::Job(job) = object.body else { return None };
+    let why = job.mark.filter(|_| !job.finished)?;
+    Some(Marked { kind, meta: object.meta, why, is_suspended: job.suspended })
+}
+
+pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failure> {
+    let (mut found, Options { namespaces, all, dry_run, .. }) = (Vec::new(), options);
+    snapshot::list(client, &KINDS, "jobs, jobsets and trainjobs", |object| found.extend(marked(object))).await?;
+    found.retain(|own| namespaces.is_empty() || namespaces.iter().any(|name| *name == own.meta.key.namespace));
+    found.sort_by(|a, b| natural_order(&a.meta.key.to_string(), &b.meta.key.to_string()).then(a.kind.cmp(&b.kind)));
+    if found.is_empty() {
+        return print(if namespaces.is_empty() { b"" } else { b"Tutti has suspended nothing there.\n" });
+    }
+    let (kept, due): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|own| own.why == Cause::TIME_UP && own.is_suspended && !all);
+    let (mut resumed, mut failures, dry_run) = (0, Vec::new(), *dry_run);
+    let work = |own: Marked| {
+        let client = client.clone();
+        async move { if dry_run { Ok(true) } else { persist(|| resume(&client, &own)).await } }
+    };
+    side_by_side(&due, work, |own, result| {
+        let name = format!("{} {}", own.kind.name(), own.meta.key);
+        let line = match result {
+            Ok(is_done) => {
+                resumed += usize::from(is_done && own.is_suspended);
+                format!("{name}: {}", verdict(own, is_done, dry_run))
+            }
+            Err(problem) => {
+                failures.push(format!("{}: {problem}", printable(&name)));
+                return Ok(());
+            }
+        };
+        print(format!("{}\n", printable(&line)).as_bytes())
+    })
+    .await?;
+    print(summary(resumed, kept.len(), dry_run).as_bytes())?;
+    first_of(&failures, workloads)
+}
+
+/// Says whether it is free of the mark now. It is not if it is gone, or has been paused for another reason.
+async fn resume(client: &Client, listed: &Marked) -> Result<bool, Outcome> {
+    let fresh = match client.read(&listed.kind.object_path(&listed.meta.key)).await {
+        Err(Outcome::Stale) => return Ok(false),
+        fresh => fresh?,
+    };
+    let object = decode(listed.kind, &fresh.to_string())
+        .or_else(|bad| bad.body.map(|body| Object { meta: bad.meta, body }).ok_or(bad.error));
+    let now = marked(object.map_err(|error| Outcome::Refused(error.to_string()))?);
+    let Some(Marked { kind, meta: job, .. }) =
+        now.filter(|now| now.meta.uid == listed.meta.uid && now.why == listed.why)
+    else {
+        // An earlier try may have landed though its answer was lost.
+        return Ok(fresh["metadata"]["uid"] == *listed.meta.uid && fresh["spec"]["suspend"] != true);
+    };
+    match carry_out(client, &Action::Resume { kind, job, change: JobChange::default() }, snapshot::now()).await {
+        Outcome::Done => Ok(true),
+        outcome => Err(outcome),
+    }
+}
+
+fn verdict(Marked { why, is_suspended, .. }: &Marked, is_done: bool, dry_run: bool) -> String {
+    match (is_done, is_suspended, dry_run) {
+        (false, ..) => "left alone, since it has just changed".into(),
+        (true, true, false) => format!("resumed ({why})"),
+        (true, true, true) => format!("would be resumed ({why})"),
+        (true, false, false) => "was not suspended, and lost Tutti's mark".into(),
+        (true, false, true) => "is not suspended, and would lose Tutti's mark".into(),
+    }
+}
+
+fn summary(resumed: usize, kept: usize, dry_run: bool) -> String {
+    let mut text = match dry_run {
+        true => format!("{} would be resumed. Nothing was changed.", workloads(resumed)),
+        false => format!("Resumed {}.", workloads(resumed)),
+    };
+    if resumed > 0 {
+        text += " Pods keep their schedulerName, and start only if a scheduler answers to it.";
+    }
+    if kept > 0 {
+        text += &format!(" Only --all resumes the {} whose running time is used up.", workloads(kept));
+    }
+    text + "\n"
+}
+
+fn workloads(count: usize) -> String {
+    count_of(count as u64, "workload", "workloads")
+}

@@ -1,0 +1,125 @@
+//! Finds the version in which a cluster serves a kind, and lists a collection page by page.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use http_body_util::BodyExt;
+use kube::api::ListParams;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::timeout;
+
+use crate::api::Kind;
+use crate::client::{Client, RequestError};
+use crate::model::Name;
+
+pub(super) const PAGE_SIZE: u32 = 500;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(75);
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Position,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+/// Where a list stands. The default is before its first page.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Position {
+    pub resource_version: Name,
+    pub remaining_item_count: u64,
+    r#continue: String,
+}
+
+impl Position {
+    pub fn is_end(&self) -> bool {
+        self.r#continue.is_empty()
+    }
+}
+
+/// Reads up to `limit` objects from `position` on. A first page is of the present.
+pub(super) async fn page(
+    client: &Client,
+    path: &str,
+    position: &Position,
+    limit: u32,
+    each: impl FnMut(&RawValue),
+) -> Result<Position, RequestError> {
+    let mut params = ListParams::default().limit(limit);
+    params.continue_token = Some(position.r#continue.clone()).filter(|token| !token.is_empty());
+    let request = kube::core::Request::new(path).list(&params).map_err(RequestError::lost)?;
+    let fetch = async {
+        let response = client.get(&request.uri().to_string()).await?;
+        response.into_body().collect().await.map_err(RequestError::lost)
+    };
+    let body = timeout(PAGE_TIMEOUT, fetch).await.map_err(RequestError::lost)??.to_bytes();
+    let page: Page<'_> = serde_json::from_slice(&body).map_err(RequestError::lost)?;
+    page.items.into_iter().flatten().for_each(each);
+    Ok(page.metadata)
+}
+
+/// Tries `list` on each version of a collection. Gives the path that answered, or the first if none is served.
+pub(super) async fn first_served<T, F: Future<Output = Result<T, RequestError>>>(
+    client: &Client,
+    paths: Vec<String>,
+    list: impl Fn(String) -> F,
+) -> (String, Result<T, RequestError>) {
+    let mut not_served = None;
+    for path in paths {
+        let mut listed = list(path.clone()).await;
+        // Rights are checked before it is known whether a kind exists, but anyone may ask what does.
+        if listed.as_ref().is_err_and(|error| error.status() == Some(StatusCode::FORBIDDEN))
+            && !is_served(client, &path).await
+        {
+            let status = StatusCode::NOT_FOUND;
+            listed = Err(RequestError::Answered { status, message: String::new(), retry_after: None });
+        }
+        match listed {
+            Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
+                not_served.get_or_insert((path, Err(error)));
+            }
+            // Without Kueue's webhook, its objects can be read only in the version in which they are stored.
+            Err(error) if error.to_string().contains("conversion webhook") => not_served = Some((path, Err(error))),
+            listed => return (path, listed),
+        }
+    }
+    not_served.unwrap_or_else(|| (String::new(), Err(RequestError::Lost("the kind has no version".into()))))
+}
+
+/// Whether the cluster has a collection at this path. When in doubt, it has.
+pub async fn is_served(client: &Client, path: &str) -> bool {
+    let Some((group, plural)) = path.rsplit_once('/') else { return true };
+    match timeout(PAGE_TIMEOUT, client.exchange(Method::GET, group, &Value::Null)).await {
+        Ok(Ok(list)) => list["resources"].as_array().is_none_or(|all| all.iter().any(|own| own["name"] == plural)),
+        Ok(Err(error)) => error.status() != Some(StatusCode::NOT_FOUND),
+        Err(_) => true,
+    }
+}
+
+pub(super) fn is_absent(kind: Kind, error: &RequestError) -> bool {
+    kind.is_custom() && error.status() == Some(StatusCode::NOT_FOUND)
+}
+
+/// Gives each object of a collection whole, in the first of its versions that is served. If none is, it has none.
+pub async fn each_manifest(
+    client: &Client,
+    paths: Vec<String>,
+    mut each: impl FnMut(Value),
+) -> Result<(), RequestError> {
+    let sample = |path: String| async move { page(client, &path, &Position::default(), 1, |_| ()).await };
+    let path = match first_served(client, paths, sample).await {
+        (path, Ok(_)) => path,
+        (_, Err(error)) if error.status() == Some(StatusCode::NOT_FOUND) => return Ok(()),
+        (_, Err(error)) => return Err(error),
+    };
+    let mut position = Position::default();
+    loop {
+        let read = |item: &RawValue| serde_json::from_str(item.get()).into_iter().for_each(&mut each);
+        position = page(client, &path, &position, PAGE_SIZE, read).await?;
+        if position.is_end() {
+            return Ok(());
+        }
+    }
+}
