@@ -24,6 +24,11 @@ fn the_page_on_heroes() {
     check_commands(include_str!("../../docs/hero.md"));
 }
 
+#[test]
+fn the_page_on_trainer() {
+    check_commands(include_str!("../../docs/trainer.md"));
+}
+
 fn check_commands(page: &str) {
     let sessions: Vec<_> = page.split("```console\n$ ").skip(1).collect();
     assert!(sessions.len() >= 2);

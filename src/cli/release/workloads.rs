@@ -68,6 +68,7 @@ async fn resume(client: &Client, listed: &Marked) -> Result<bool, Outcome> {
         fresh => fresh?,
     };
     let object = decode(listed.kind, &fresh.to_string())
+        .map_err(|bad| *bad)
         .or_else(|bad| bad.body.map(|body| Object { meta: bad.meta, body }).ok_or(bad.error));
     let now = marked(object.map_err(|error| Outcome::Refused(error.to_string()))?);
     let Some(Marked { kind, meta: job, .. }) =
