@@ -1,4 +1,4 @@
-//! Limits on the input, which `docs/simulator.md` states. Each is checked before anything of that size is made.
+//! Limits on the input, which `docs/simulator-input.md` states. Each is checked before anything of that size is made.
 
 pub const FILE_BYTES: u64 = 512 << 20;
 pub const REPLICAS: u64 = 100_000;

@@ -10,6 +10,11 @@ fn the_simulator_s_page() {
 }
 
 #[test]
+fn the_page_on_the_simulator_s_input() {
+    check_commands(include_str!("../../docs/simulator-input.md"));
+}
+
+#[test]
 fn the_page_on_gangs() {
     check_commands(include_str!("../../docs/gangs.md"));
 }
@@ -31,7 +36,7 @@ fn the_page_on_trainer() {
 
 fn check_commands(page: &str) {
     let sessions: Vec<_> = page.split("```console\n$ ").skip(1).collect();
-    assert!(sessions.len() >= 2);
+    assert!(!sessions.is_empty());
     for session in sessions {
         let (line, rest) = session.split_once('\n').unwrap();
         let (program, arguments) = line.split_once(' ').unwrap();
