@@ -12,6 +12,6 @@ mod program;
 mod rehearsal;
 mod scenario;
 
-pub use input::{Inputs, NodeBatch, parse_iso_date};
+pub use input::{ColumnChoice, Inputs, NodeBatch, parse_iso_date};
 pub use program::main;
 pub use rehearsal::{proposed_objects, rehearse};

@@ -9,7 +9,7 @@ mod trace;
 
 pub use nodes::NodeBatch;
 pub use remarks::Remarks;
-pub use trace::parse_iso_date;
+pub use trace::{ColumnChoice, parse_iso_date};
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,7 @@ const DEFAULT_NAMESPACE: &str = "default";
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// Manifests (YAML or JSON), traces (CSV), folders of them, or - for standard input
+    /// Manifests (YAML or JSON), snapshots, traces and node lists (CSV, sacct), folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Add nodes node-0… with that many GPUs, 96 CPUs and 1Ti each, such as 96x8; may be repeated
@@ -42,12 +42,15 @@ pub struct Inputs {
     /// Tell the scheduler each duration, as scheduling.tutti.dev/max-runtime does, so that short gangs can backfill
     #[arg(long)]
     pub declare_runtimes: bool,
+    /// Read a trace's field from a column of another name, such as num_gpu=Cards or duration_hours=Wall; may be repeated
+    #[arg(long = "column", value_name = "FIELD=NAME")]
+    pub columns: Vec<ColumnChoice>,
 }
 
 pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks), InputError> {
     let mut remarks = Remarks::default();
     let paths = paths(&inputs.files, config, &mut remarks)?;
-    let (mut manifests, traces) = read(&paths, &mut remarks)?;
+    let (mut manifests, traces) = read(&paths, &inputs.columns, &mut remarks)?;
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     manifests.check_priority_classes(&mut remarks);
     manifests.check_queues(start, &mut remarks);
@@ -76,7 +79,7 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
 pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Result<(Scenario, Remarks), InputError> {
     let mut remarks = Remarks::default();
     let paths = paths(files, config, &mut remarks)?;
-    let (manifests, traces) = read(&paths, &mut remarks)?;
+    let (manifests, traces) = read(&paths, &[], &mut remarks)?;
     if let Some(trace) = traces.first() {
         let problem = "is a trace, which can't be laid over a live cluster; leave it out, or --kubeconfig";
         return Err(InputError::new(trace.source.path, problem));
@@ -95,19 +98,24 @@ fn paths(named: &[PathBuf], config: Option<&Path>, remarks: &mut Remarks) -> Res
     Ok(paths)
 }
 
-fn read<'a>(paths: &'a [PathBuf], remarks: &mut Remarks) -> Result<(Manifests<'a>, Vec<Trace<'a>>), InputError> {
+fn read<'a>(
+    paths: &'a [PathBuf],
+    columns: &[ColumnChoice],
+    remarks: &mut Remarks,
+) -> Result<(Manifests<'a>, Vec<Trace<'a>>), InputError> {
     let mut manifests = Manifests::default();
-    let mut traces = Vec::new();
+    let mut tables = Vec::new();
     for (place, path) in paths.iter().enumerate() {
         let text = files::read_text(path, limits::FILE_BYTES)?;
         if paths.len() == 1 && text.trim().is_empty() {
             return Err(InputError::new(path, "is empty"));
         }
-        match Content::of(path, &text) {
+        match Content::of(path, &text, columns) {
             Content::Manifests => manifests.read(Source { path, place }, &text, remarks)?,
-            Content::Trace => traces.push(trace::read(Source { path, place }, &text, remarks)?),
+            Content::Table => tables.push((Source { path, place }, text)),
         }
     }
+    let traces = trace::read(&tables, columns, &mut manifests, remarks)?;
     manifests.expand_sets(remarks)?;
     Ok((manifests, traces))
 }

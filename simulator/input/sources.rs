@@ -3,28 +3,32 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Remarks, trace};
+use super::{ColumnChoice, Remarks, trace};
 use crate::files::InputError;
 use crate::model::natural_order;
 
 #[derive(Clone, Copy)]
 pub enum Content {
     Manifests,
-    Trace,
+    Table,
 }
 
 impl Content {
     fn by_extension(path: &Path) -> Option<Content> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "yaml" | "yml" | "json" => Some(Content::Manifests),
-            "csv" | "tsv" => Some(Content::Trace),
+            "csv" | "tsv" => Some(Content::Table),
             _ => None,
         }
     }
 
-    pub fn of(path: &Path, text: &str) -> Content {
+    pub fn of(path: &Path, text: &str, columns: &[ColumnChoice]) -> Content {
         let by_text = || {
-            if !text.contains("apiVersion") && trace::has_header(text) { Content::Trace } else { Content::Manifests }
+            if !text.contains("apiVersion") && trace::is_table(text, columns) {
+                Content::Table
+            } else {
+                Content::Manifests
+            }
         };
         Content::by_extension(path).unwrap_or_else(by_text)
     }

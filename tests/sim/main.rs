@@ -17,4 +17,5 @@ mod placement;
 mod queues;
 mod saved_clusters;
 mod sets;
+mod tables;
 mod traces;

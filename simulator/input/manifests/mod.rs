@@ -94,6 +94,13 @@ impl<'a> Manifests<'a> {
         Ok(())
     }
 
+    /// Each comes with its line in a list of nodes.
+    pub fn add_nodes(&mut self, source: Source<'a>, nodes: Vec<(u64, Value)>) -> Result<(), InputError> {
+        nodes
+            .into_iter()
+            .try_for_each(|(line, node)| self.add_object(source, &format!("line {line}"), Kind::Node, node))
+    }
+
     /// Adds an object or a list of them. The items of a list such as `PodList` have their type `implied`.
     fn add(
         &mut self,

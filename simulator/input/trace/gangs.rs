@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Job, Trace, first_submission};
+use super::node_list::MODEL_LABEL;
+use super::{Job, Needs, Trace, first_submission};
 use crate::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, decode_manifest};
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet, Name, is_accelerator};
@@ -61,14 +62,17 @@ fn check(traces: &[Trace<'_>], prototypes: &Prototypes<'_>, gangs: &GangsByFile)
     Ok(())
 }
 
+/// A pod's GPUs, and all else that it needs.
+type Size = (u32, Needs);
+
 struct Prototypes<'a> {
     /// The accelerator of the largest node, and how many that has.
     resource: Name,
     per_node: u32,
     defaults: &'a Defaults,
     group: Arc<PodGroup>,
-    by_size: HashMap<u32, Pod>,
-    pods: HashMap<(u32, Option<Name>, Option<i32>), Arc<Pod>>,
+    by_size: HashMap<Size, Pod>,
+    pods: HashMap<(Size, Option<Name>, Option<i32>), Arc<Pod>>,
 }
 
 impl<'a> Prototypes<'a> {
@@ -107,13 +111,10 @@ impl<'a> Prototypes<'a> {
 
     fn pod(&mut self, gpus: u32, job: &Job) -> Arc<Pod> {
         let Prototypes { resource, defaults, by_size, pods, .. } = self;
+        let size = (gpus, job.needs.as_ref().map(|needs| needs.share(gpus, job.gpus)).unwrap_or_default());
         let make = || {
-            let pod = by_size.entry(gpus).or_insert_with(|| {
-                // Clusters that taint their GPU nodes give pods this toleration as they admit them.
-                let spec = json!({
-                    "containers": [{"name": "main", "resources": {"limits": {resource.as_str(): gpus}}}],
-                    "tolerations": [{"key": resource, "operator": "Exists", "effect": "NoSchedule"}],
-                });
+            let pod = by_size.entry(size.clone()).or_insert_with(|| {
+                let spec = pod_spec(resource, &size);
                 let manifest = json!({"metadata": {"namespace": DEFAULT_NAMESPACE}, "spec": spec});
                 let mut pod = decode_pod(&manifest).expect("a number is a valid quantity");
                 defaults.for_spec(DEFAULT_NAMESPACE, &spec).apply(&mut pod);
@@ -123,6 +124,34 @@ impl<'a> Prototypes<'a> {
             let template = Template { queue, priority: job.priority, ..Template::clone(&pod.template) };
             Arc::new(Pod { template: Arc::new(template), ..pod.clone() })
         };
-        pods.entry((gpus, job.queue.clone(), job.priority)).or_insert_with(make).clone()
+        pods.entry((size.clone(), job.queue.clone(), job.priority)).or_insert_with(make).clone()
     }
+}
+
+impl Needs {
+    /// The part that goes with so many of the job's GPUs.
+    fn share(&self, gpus: u32, of: u32) -> Needs {
+        let part = |all: u64| (u128::from(all) * u128::from(gpus)).checked_div(of.into()).map_or(all, |own| own as u64);
+        Needs { millicores: part(self.millicores), bytes: part(self.bytes), models: self.models.clone() }
+    }
+}
+
+fn pod_spec(resource: &str, (gpus, Needs { millicores, bytes, models }): &Size) -> Value {
+    let mut limits = json!({resource: gpus});
+    for (name, amount, unit) in [("cpu", millicores, "m"), ("memory", bytes, "")] {
+        if *amount > 0 {
+            limits[name] = format!("{amount}{unit}").into();
+        }
+    }
+    // Clusters that taint their GPU nodes give pods this toleration as they admit them.
+    let mut spec = json!({
+        "containers": [{"name": "main", "resources": {"limits": limits}}],
+        "tolerations": [{"key": resource, "operator": "Exists", "effect": "NoSchedule"}],
+    });
+    if !models.is_empty() {
+        let models: Vec<_> = models.split('|').map(str::trim).collect();
+        let terms = json!([{"matchExpressions": [{"key": MODEL_LABEL, "operator": "In", "values": models}]}]);
+        spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"] = terms;
+    }
+    spec
 }

@@ -1,58 +1,23 @@
-//! Finding a trace's header, and what its columns mean.
+//! Finding a table's header, and what its columns mean.
 
 use csv::StringRecord;
+
+use super::fields::{ColumnChoice, Field, NAMES, plain};
 
 /// How far down the header may be.
 const TITLE_LINES: usize = 100;
 const MAX_HEADER_BYTES: usize = 1 << 16;
+const MAX_TITLES: usize = 2_000;
 const SEPARATORS: [u8; 4] = *b",;\t|";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Field {
-    Id,
-    Submission,
-    Duration,
-    Start,
-    End,
-    Gpus,
-    /// Thousandths of one GPU, beside a count of 1.
-    GpuShare,
-    Queue,
-    Priority,
-}
-
-/// Each field's names, without case, spaces and punctuation. If a file has several, the first here is read.
-const NAMES: [(Field, &str); 9] = [
-    (Field::Id, "jobid id jobidraw job jobname name podname workload taskid uid uuid"),
-    (
-        Field::Submission,
-        "submissiontime submittime submittedtime submit submitted submittedat submitat submission submitdate \
-         submissiondate arrivaltime arrival creationtime createtime createdat created queuedat timestamp",
-    ),
-    (Field::Duration, "duration jobduration runtime elapsedraw elapsed elapsedtime executiontime runningtime"),
-    (Field::Start, "starttime start startedat started scheduledtime"),
-    (Field::End, "endtime end endedat finishtime finishedat finished completiontime deletiontime"),
-    (Field::Gpus, "numgpu numgpus gpus gpu gpunum gpucount ngpus ngpu numberofgpus requestedgpus reqgpus gpurequest"),
-    (Field::GpuShare, "gpumilli"),
-    (Field::Queue, "queue queuename localqueue partition"),
-    (Field::Priority, "priority prio"),
-];
-
-/// The units that a column's name may end in, with their milliseconds.
-const UNITS: [(&str, f64); 5] = [
-    ("ms millis milliseconds", 1.0),
-    ("s sec secs seconds", 1e3),
-    ("min mins minutes", 60e3),
-    ("h hr hrs hours", 3_600e3),
-    ("d days", 86_400e3),
-];
 
 pub struct Column {
     pub index: usize,
     /// As the file spells it.
     pub name: String,
-    /// In milliseconds, if the name states one.
+    /// In milliseconds, thousandths of a CPU or bytes, if the name states one.
     pub unit: Option<f64>,
+    /// Whether `--column` names it.
+    pub is_chosen: bool,
 }
 
 pub struct Header {
@@ -61,19 +26,21 @@ pub struct Header {
     pub offset: usize,
     pub line: u64,
     pub cells: StringRecord,
+    /// Whether any of its cells is in quotes.
+    pub is_quoted: bool,
     columns: [Option<Column>; NAMES.len()],
 }
 
 impl Header {
     /// The line near the top that names the most fields.
-    pub fn find(text: &str) -> Option<Header> {
+    pub fn find(text: &str, choices: &[ColumnChoice]) -> Option<Header> {
         let mut best: Option<Header> = None;
         let mut offset = 0;
         for (text, line) in text.split_inclusive('\n').take(TITLE_LINES).zip(1..) {
             for separator in SEPARATORS.into_iter().filter(|_| text.len() <= MAX_HEADER_BYTES) {
-                let Some(Ok(cells)) = reader(text, separator).into_records().next() else { continue };
-                let columns = NAMES.map(|(field, names)| column(&cells, field, names));
-                let header = Header { separator, offset, line, cells, columns };
+                let Some(Ok(cells)) = reader(text, separator, true).into_records().next() else { continue };
+                let columns = columns(&cells, choices);
+                let header = Header { separator, offset, line, cells, is_quoted: text.contains('"'), columns };
                 if header.missing().is_empty() {
                     return Some(header);
                 }
@@ -90,53 +57,81 @@ impl Header {
         self.columns[field as usize].as_ref()
     }
 
+    pub fn has(&self, field: Field) -> bool {
+        self.get(field).is_some()
+    }
+
+    pub fn has_title(&self, title: &str) -> bool {
+        position(&self.cells, title).is_some()
+    }
+
+    /// Leaves the column unread unless the user chose it, and gives it then.
+    pub fn ignore(&mut self, field: Field) -> Option<Column> {
+        self.columns[field as usize].take_if(|column| !column.is_chosen)
+    }
+
     pub fn known(&self) -> usize {
         self.columns.iter().flatten().count()
     }
 
+    pub fn is_of_nodes(&self) -> bool {
+        let of_jobs = [Field::Submission, Field::Duration, Field::Start, Field::End];
+        self.has(Field::Node) && self.has(Field::Gpus) && !of_jobs.iter().any(|field| self.has(*field))
+    }
+
+    /// Whether it lists resources as Slurm does.
+    pub fn has_tres(&self) -> bool {
+        self.has(Field::Allocated) || self.has(Field::Requested)
+    }
+
     /// The usual names of the columns that a trace needs and this header lacks.
     pub fn missing(&self) -> Vec<&'static str> {
-        let has = |field| self.get(field).is_some();
         let needed = [
-            ("job_id", has(Field::Id)),
-            ("submission_time", has(Field::Submission)),
-            ("duration", has(Field::Duration) || has(Field::End)),
-            ("num_gpu", has(Field::Gpus)),
+            ("job_id", self.has(Field::Id)),
+            ("submission_time", self.has(Field::Submission)),
+            ("duration", self.has(Field::Duration) || self.has(Field::End)),
+            ("num_gpu", self.has(Field::Gpus) || self.has_tres()),
         ];
         needed.into_iter().filter(|(_, there)| !there).map(|(name, _)| name).collect()
     }
 
     /// A column that is read and has the same name as another.
     pub fn repeated(&self) -> Option<&Column> {
-        let is_repeated =
-            |column: &&Column| self.cells.iter().filter(|cell| plain(cell) == plain(&column.name)).count() > 1;
+        let is_repeated = |column: &&Column| self.cells.iter().filter(|cell| is_same(cell, &column.name)).count() > 1;
         self.columns.iter().flatten().find(is_repeated)
     }
 }
 
-pub fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
-    csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes())
+pub fn reader(text: &str, separator: u8, has_quotes: bool) -> csv::Reader<&[u8]> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(separator).quoting(has_quotes).has_headers(false).flexible(true).from_reader(text.as_bytes())
 }
 
-fn plain(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+/// A title such as `#` has nothing but punctuation.
+fn is_same(cell: &str, title: &str) -> bool {
+    match plain(title) {
+        letters if letters.is_empty() => cell.trim() == title,
+        letters => plain(cell) == letters,
+    }
 }
 
-fn column(cells: &StringRecord, field: Field, names: &str) -> Option<Column> {
-    let is_time = matches!(field, Field::Submission | Field::Duration | Field::Start | Field::End);
-    let plain_cells: Vec<_> = cells.iter().map(plain).collect();
-    names.split(' ').find_map(|name| {
-        plain_cells.iter().enumerate().find_map(|(index, cell)| {
-            let unit = match cell.strip_prefix(name)? {
-                "" => None,
-                "utc" if is_time => None,
-                rest if is_time => {
-                    let rest = rest.strip_prefix("in").unwrap_or(rest);
-                    Some(UNITS.iter().find(|(names, _)| names.split(' ').any(|unit| unit == rest))?.1)
-                }
-                _ => return None,
-            };
-            Some(Column { index, name: cells[index].trim().into(), unit })
+fn position(cells: &StringRecord, title: &str) -> Option<usize> {
+    cells.iter().take(MAX_TITLES).position(|cell| is_same(cell, title))
+}
+
+fn columns(cells: &StringRecord, choices: &[ColumnChoice]) -> [Option<Column>; NAMES.len()] {
+    let titles: Vec<_> = cells.iter().take(MAX_TITLES).map(plain).collect();
+    let column = |index: usize, unit, is_chosen| Column { index, name: cells[index].trim().into(), unit, is_chosen };
+    let chosen = |field| {
+        let mut own = choices.iter().filter(|own| own.field == field && !own.title.is_empty());
+        own.find_map(|own| Some(column(position(cells, &own.title)?, own.unit, true)))
+    };
+    let usual = |field: Field, names: &str| {
+        let is_refused = choices.iter().any(|own| own.field == field && own.title.is_empty());
+        names.split(' ').filter(|_| !is_refused).find_map(|name| {
+            let mut titles = titles.iter().enumerate();
+            titles.find_map(|(index, title)| Some(column(index, field.read_title(title, name)?, false)))
         })
-    })
+    };
+    NAMES.map(|(field, names)| chosen(field).or_else(|| usual(field, names)))
 }

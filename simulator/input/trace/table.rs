@@ -1,4 +1,4 @@
-//! The rows below a trace's header, and the values in their cells.
+//! The rows below a table's header, and the values in their cells.
 
 use std::cell::OnceCell;
 use std::fmt::Display;
@@ -7,12 +7,19 @@ use std::path::Path;
 use csv::StringRecord;
 
 use super::dates::{DayOrder, Readings};
-use super::header::{Column, Field, Header, reader};
+use super::fields::Field;
+use super::header::{Column, Header, reader};
 use super::numbers::{Numeral, spelt_duration};
+use super::slurm;
 use crate::files::InputError;
+use crate::simulator::input::limits;
 
 /// 1,000 years, as for a duration in a manifest.
 pub const MAX_MILLIS: f64 = 1000.0 * 365.0 * 86_400e3;
+/// Of bytes, or thousandths of a CPU.
+const MAX_AMOUNT: f64 = 1e18;
+/// What Slurm, databases, pandas and spreadsheets write for a time that has not come.
+const NO_VALUE: [&str; 11] = ["", "unknown", "none", "null", "\\n", "n/a", "#n/a", "na", "nan", "nat", "-"];
 
 pub struct Table<'a> {
     pub path: &'a Path,
@@ -22,10 +29,11 @@ pub struct Table<'a> {
     /// These take another pass over the file, so they are found only once a cell is ambiguous.
     decimal_mark: OnceCell<Option<char>>,
     day_order: OnceCell<Option<DayOrder>>,
+    last_moment: OnceCell<Option<Moment>>,
 }
 
 pub struct Row<'a> {
-    table: &'a Table<'a>,
+    pub table: &'a Table<'a>,
     pub line: u64,
     pub cells: StringRecord,
 }
@@ -40,22 +48,48 @@ pub struct Moment {
 
 impl<'a> Table<'a> {
     pub fn new(path: &'a Path, text: &'a str, header: Header) -> Self {
-        Table { path, text: &text[header.offset..], header, decimal_mark: OnceCell::new(), day_order: OnceCell::new() }
+        let (decimal_mark, day_order, last_moment) = Default::default();
+        Table { path, text: &text[header.offset..], header, decimal_mark, day_order, last_moment }
+    }
+
+    /// Of its header.
+    pub fn error(&self, problem: impl Display) -> InputError {
+        InputError::new(self.path, format!("line {}: {problem}", self.header.line))
+    }
+
+    pub fn check_titles(&self) -> Result<(), InputError> {
+        let refuse = |column: &Column| self.error(format_args!("the header has the column {} twice", column.name));
+        self.header.repeated().map(refuse).map_or(Ok(()), Err)
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         // Text that is valid UTF-8 and may have rows of any length gives the reader nothing to fail on.
-        reader(self.text, self.header.separator).into_records().skip(1).flatten().map(|cells| {
+        let records = reader(self.text, self.header.separator, !self.header.is_parsable()).into_records();
+        let free_text = self.header.free_text();
+        records.skip(1).flatten().map(move |mut cells| {
             let (byte, line) = cells.position().map_or((0, 1), |position| (position.byte(), position.line()));
             // A record's position is before the empty lines that precede it.
             let empty = self.text.bytes().skip(byte as usize).take_while(|byte| *byte == b'\n').count();
+            if let Some(column) = free_text {
+                cells = slurm::rejoined(cells, column, self.header.cells.len());
+            }
             Row { table: self, line: self.header.line + line - 1 + empty as u64, cells }
+        })
+    }
+
+    /// The latest time in the file, which is about when it was written.
+    pub fn last_moment(&self) -> Option<Moment> {
+        *self.last_moment.get_or_init(|| {
+            let fields = [Field::Submission, Field::Start, Field::End];
+            let moments = self.rows().flat_map(|row| fields.map(|field| row.moment(field).ok())).flatten();
+            moments.max_by_key(|moment| moment.millis)
         })
     }
 
     /// What all cells that show a convention agree on.
     fn convention<T: PartialEq>(&self, shown_by: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let fields = [Field::Submission, Field::Duration, Field::Start, Field::End, Field::Gpus];
+        let fields =
+            [Field::Submission, Field::Duration, Field::Start, Field::End, Field::Gpus, Field::Cpu, Field::Memory];
         let mut shown = self.rows().flat_map(|row| fields.map(|field| shown_by(row.text(field)))).flatten();
         let first = shown.next()?;
         shown.all(|other| other == first).then_some(first)
@@ -95,6 +129,25 @@ impl Row<'_> {
         text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text)
     }
 
+    pub fn is_unknown(&self, field: Field) -> bool {
+        let text = self.text(field);
+        NO_VALUE.iter().any(|word| text.eq_ignore_ascii_case(word))
+    }
+
+    pub fn name(&self, field: Field) -> Result<&str, InputError> {
+        let name = Some(self.text(field)).filter(|name| (1..=limits::NAME_BYTES).contains(&name.len()));
+        name.ok_or_else(|| self.refuse(field, &format!("a name of up to {} bytes", limits::NAME_BYTES)))
+    }
+
+    /// Thousandths of a CPU, or bytes of memory. It gives `None` for an empty cell.
+    pub fn amount(&self, field: Field) -> Result<Option<u64>, InputError> {
+        let Some(column) = self.column(field).filter(|_| !self.text(field).is_empty()) else { return Ok(None) };
+        let unit = column.unit.or((field == Field::Cpu).then_some(1e3));
+        let unit = unit.ok_or_else(|| self.error_in(field, "has no unit; end the column's name in _mib or _gib"))?;
+        let amount = self.number(field)?.map(|number| number * unit).filter(|own| (0.0..MAX_AMOUNT).contains(own));
+        Ok(Some(amount.ok_or_else(|| self.refuse(field, "a number from 0 that is not too large"))?.round() as u64))
+    }
+
     /// Says that the cell is not what it should be.
     pub fn refuse(&self, field: Field, wanted: &str) -> InputError {
         match self.text(field) {
@@ -114,6 +167,9 @@ impl Row<'_> {
         let unit = self.column(field).and_then(|column| column.unit).unwrap_or(1e3);
         let text = self.text(field);
         if text.split_once(':').is_some_and(|(a, b)| a.parse::<u32>().is_ok() && b.parse::<f64>().is_ok()) {
+            if field == Field::Duration && self.table.header.is_parsable() {
+                return Ok(spelt_duration(&format!("0:{text}")));
+            }
             let problem = format_args!("{text:?} may be hours and minutes, or minutes and seconds; write H:MM:SS");
             return Err(self.error_in(field, problem));
         }

@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::files::InputError;
 use crate::model::{Name, Time, parse_duration};
 use crate::scheduler::{HeroPreview, Scheduler};
-use crate::simulator::{self, Inputs, NodeBatch, parse_iso_date};
+use crate::simulator::{self, ColumnChoice, Inputs, NodeBatch, parse_iso_date};
 
 const POLICIES_NAMED: usize = 10;
 
@@ -34,6 +34,9 @@ pub struct Options {
     /// With files only: add nodes node-0… with that many GPUs, such as 96x8; may be repeated
     #[arg(long, value_name = "COUNTxGPUS", requires = "files", conflicts_with = "kubeconfig")]
     nodes: Vec<NodeBatch>,
+    /// With files only: read a trace's field from a column of another name, such as num_gpu=Cards; may be repeated
+    #[arg(long = "column", value_name = "FIELD=NAME", requires = "files", conflicts_with = "kubeconfig")]
+    columns: Vec<ColumnChoice>,
     /// With files only: the date of second 0, such as 2027-01-10T08:00:00Z [default: from the input, else 2026-01-01]
     #[arg(long, value_name = "TIME", value_parser = parse_iso_date, requires = "files", conflicts_with = "kubeconfig")]
     now: Option<Time>,
@@ -85,6 +88,7 @@ fn play_files(options: &Options, config: Config) -> Result<(Scheduler, Time), In
         nodes: options.nodes.clone(),
         now: options.now,
         declare_runtimes: false,
+        columns: options.columns.clone(),
     };
     simulator::rehearse(&inputs, config, options.config.as_deref(), options.at)
 }

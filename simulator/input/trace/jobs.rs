@@ -1,0 +1,170 @@
+//! From a trace's rows to its jobs.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::fields::Field;
+use super::table::{MAX_MILLIS, Moment, Row, Table};
+use super::{Job, NEEDED, Needs, OTHER_NAMES, slurm};
+use crate::files::InputError;
+use crate::model::Name;
+use crate::simulator::input::Remarks;
+
+/// The years 2000 to 2099 in a spreadsheet's count of days, if that is taken for seconds.
+const SERIAL_DATES: Range<i64> = 36_526_000..73_051_000;
+
+pub fn read(mut table: Table<'_>, has_node_list: bool, remarks: &mut Remarks) -> Result<Vec<Job>, InputError> {
+    choose_columns(&mut table, has_node_list, remarks)?;
+    let is_slurm = table.header.is_slurm();
+    let mut jobs: Vec<Job> = Vec::new();
+    for row in table.rows() {
+        if row.holds_data(remarks)? && (!is_slurm || slurm::has_run(&row, remarks)?) {
+            let job = job(&row, remarks)?;
+            if jobs.first().is_some_and(|first| first.submitted.is_date != job.submitted.is_date) {
+                return Err(row.error_in(Field::Submission, "has both dates and numbers; use one of them"));
+            }
+            jobs.push(job);
+        }
+    }
+    if jobs.is_empty() {
+        let job = if is_slurm { "job that has run" } else { "job" };
+        return Err(InputError::new(
+            table.path,
+            format!("has no {job} below its header in line {}", table.header.line),
+        ));
+    }
+    check_for_serial_dates(&table, &jobs, remarks)?;
+    if table.header.has_tres() && jobs.iter().all(|job| job.gpus == 0) {
+        let problem = "no job has a GPU; Slurm records them only if its AccountingStorageTRES has gres/gpu";
+        remarks.warn("no GPUs", || InputError::new(table.path, problem));
+    }
+    Ok(if is_slurm { slurm::settle_repeats(jobs, table.path, remarks) } else { jobs })
+}
+
+fn choose_columns(table: &mut Table<'_>, has_node_list: bool, remarks: &mut Remarks) -> Result<(), InputError> {
+    if let missing @ [_, ..] = table.header.missing().as_slice() {
+        let remedy = if table.header.is_slurm() { &format!("Use `{}`", slurm::COMMAND) } else { OTHER_NAMES };
+        return Err(table.error(format_args!("the header has no column {}; {NEEDED}. {remedy}", missing.join(" or "))));
+    }
+    let header = &mut table.header;
+    let unread = [
+        (Field::Node, true),
+        (Field::Model, true),
+        (Field::State, !header.is_slurm()),
+        (Field::Duration, header.get(Field::End).is_some_and(|column| column.is_chosen)),
+        // The size of other nodes has nothing to do with what the trace's jobs once asked for.
+        (Field::Cpu, !has_node_list),
+        (Field::Memory, !has_node_list),
+        (Field::GpuSpec, !has_node_list),
+    ];
+    unread.into_iter().filter(|(_, is_unread)| *is_unread).for_each(|(field, _)| drop(header.ignore(field)));
+    if let Some(column) = header.has_tres().then(|| header.ignore(Field::Priority)).flatten() {
+        let name = column.name;
+        let problem = format!(
+            "column {name}: is ignored, since Slurm's grows as a job waits, and here it would preempt; \
+             to use it, give --column priority={name}"
+        );
+        remarks.warn("Slurm's priority", || InputError::new(table.path, problem));
+    }
+    table.check_titles()
+}
+
+fn job(row: &Row<'_>, remarks: &mut Remarks) -> Result<Job, InputError> {
+    let (id, submitted) = (row.name(Field::Id)?.into(), row.moment(Field::Submission)?);
+    Ok(Job {
+        line: row.line,
+        id,
+        submitted,
+        duration: duration(row, submitted, remarks)?,
+        gpus: gpus(row, remarks)?,
+        queue: (!row.text(Field::Queue).is_empty()).then(|| row.name(Field::Queue).map(Name::from)).transpose()?,
+        priority: priority(row)?,
+        needs: needs(row)?,
+    })
+}
+
+fn duration(row: &Row<'_>, submitted: Moment, remarks: &mut Remarks) -> Result<Duration, InputError> {
+    let is_valid = |millis: &f64| (0.0..=MAX_MILLIS).contains(millis);
+    let is_running = row.column(Field::End).is_some() && row.is_unknown(Field::End)
+        || row.text(Field::State).eq_ignore_ascii_case("RUNNING");
+    if is_running {
+        remarks.warn("no end", || row.error("the job had not ended, so it lasts as long as it had run by then"));
+    }
+    let millis = if row.column(Field::Duration).is_some() {
+        let wanted = "a duration of up to 1000 years, such as 90 (seconds), 2h30m or 1-02:03:04";
+        row.span(Field::Duration)?.filter(is_valid).ok_or_else(|| row.refuse(Field::Duration, wanted))?
+    } else {
+        let start = if row.is_unknown(Field::Start) {
+            remarks.warn("no start", || {
+                row.error("the job has no start time, so its duration counts from its submission")
+            });
+            submitted
+        } else {
+            row.moment(Field::Start)?
+        };
+        let end =
+            if row.is_unknown(Field::End) { row.table.last_moment().unwrap_or(start) } else { row.moment(Field::End)? };
+        let millis = (end.is_date == start.is_date).then_some((end.millis - start.millis) as f64);
+        millis
+            .filter(is_valid)
+            .ok_or_else(|| row.refuse(Field::End, "a time in the 1000 years after the job's start"))?
+    };
+    Ok(Duration::from_millis(millis as u64))
+}
+
+fn gpus(row: &Row<'_>, remarks: &mut Remarks) -> Result<u32, InputError> {
+    let (field, count, wanted) = if row.column(Field::Gpus).is_some() {
+        (Field::Gpus, row.number(Field::Gpus)?, "a number of GPUs, such as 0 or 8")
+    } else {
+        let field = if row.text(Field::Allocated).is_empty() { Field::Requested } else { Field::Allocated };
+        (field, slurm::gpus(row.text(field)), "a list of resources, such as cpu=8,gres/gpu=2")
+    };
+    let count = count.filter(|count| (0.0..=f64::from(u32::MAX)).contains(count));
+    let count = count.ok_or_else(|| row.refuse(field, wanted))?;
+    let is_share = count == 1.0 && row.number(Field::GpuShare)?.is_some_and(|share| share < 1000.0);
+    if is_share || count.fract() != 0.0 {
+        let field = if is_share { Field::GpuShare } else { field };
+        remarks.warn("fraction", || row.error_in(field, "a fraction of a GPU counts as a whole one"));
+    }
+    Ok(count.ceil() as u32)
+}
+
+fn needs(row: &Row<'_>) -> Result<Option<Box<Needs>>, InputError> {
+    let needs = Needs {
+        millicores: row.amount(Field::Cpu)?.unwrap_or(0),
+        bytes: row.amount(Field::Memory)?.unwrap_or(0),
+        models: row.text(Field::GpuSpec).into(),
+    };
+    Ok((needs != Needs::default()).then(|| Box::new(needs)))
+}
+
+fn priority(row: &Row<'_>) -> Result<Option<i32>, InputError> {
+    if row.text(Field::Priority).is_empty() {
+        return Ok(None);
+    }
+    let priority = row.number(Field::Priority)?.filter(|number| f64::from(*number as i32) == *number);
+    Ok(Some(priority.ok_or_else(|| row.refuse(Field::Priority, "a whole number of up to 9 digits"))? as i32))
+}
+
+/// Read as seconds, a spreadsheet's dates would submit a year of jobs within minutes.
+fn check_for_serial_dates(table: &Table<'_>, jobs: &[Job], remarks: &mut Remarks) -> Result<(), InputError> {
+    let Some(column) = table.header.get(Field::Submission).filter(|column| column.unit.is_none()) else {
+        return Ok(());
+    };
+    let is_number =
+        table.rows().any(|row| row.line == jobs[0].line && matches!(row.number(Field::Submission), Ok(Some(_))));
+    if jobs.len() == 1 || !is_number || !jobs.iter().all(|job| SERIAL_DATES.contains(&job.submitted.millis)) {
+        return Ok(());
+    }
+    let name = &column.name;
+    let doubt = InputError::new(
+        table.path,
+        format!("column {name}: may hold seconds or a spreadsheet's dates; name it {name}_seconds or {name}_days"),
+    );
+    // Whole numbers are far likelier to be seconds than dates without a time of day.
+    if jobs.iter().any(|job| job.submitted.millis % 1000 != 0) {
+        return Err(doubt);
+    }
+    remarks.warn("serial dates", || doubt);
+    Ok(())
+}
