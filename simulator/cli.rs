@@ -22,6 +22,10 @@ pub enum Command {
     /// Play manifests and traces, and say when each gang ran or why it waits
     #[command(after_help = ANNOTATIONS)]
     Run(Run),
+    /// Save a live cluster as one file that the other commands read
+    ///
+    /// It changes nothing, and keeps no image, command, environment value or secret. Tutti need not be running.
+    Snapshot(super::snapshot::Options),
 }
 
 const ANNOTATIONS: &str = "\

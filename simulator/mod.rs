@@ -11,6 +11,7 @@ mod output;
 mod program;
 mod rehearsal;
 mod scenario;
+mod snapshot;
 
 pub use input::{ColumnChoice, Inputs, NodeBatch, parse_iso_date};
 pub use program::main;

@@ -18,11 +18,17 @@ enum Failure {
     Input(#[from] InputError),
     #[error("can't write the results: {0}")]
     Output(#[from] io::Error),
+    #[error("{0}")]
+    Cluster(String),
 }
 
 pub fn main() -> ExitCode {
     let result = match cli::parse() {
         Ok(Command::Run(arguments)) => run(&arguments),
+        Ok(Command::Snapshot(options)) => super::snapshot::run(&options).map_err(|failure| match failure {
+            crate::cli::Failure::BadInput(error) => Failure::Input(error),
+            crate::cli::Failure::Other(problem) => Failure::Cluster(problem),
+        }),
         Err(problem) => {
             say("error", &problem);
             return ExitCode::from(BAD_INPUT);

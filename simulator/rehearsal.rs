@@ -15,7 +15,7 @@ use crate::model::{HashMap, Time};
 use crate::scheduler::Scheduler;
 
 /// Plays the files with every policy as a dry run, until `at` or else the last hero's submission. It gives the stopped
-/// scheduler and its date.
+/// scheduler and its date. A snapshot that needs no playing is looked at as its cluster would be.
 pub fn rehearse(
     inputs: &Inputs,
     config: Config,
@@ -24,16 +24,22 @@ pub fn rehearse(
 ) -> Result<(Scheduler, Time), InputError> {
     let (mut scenario, remarks) = input::load(inputs, config_file)?;
     remarks.tell();
-    for object in &mut scenario.fixtures {
-        if let Body::HeroPolicy(own) = &mut object.body {
-            own.policy.iter_mut().for_each(|policy| Arc::make_mut(policy).dry_run = true);
-        }
-    }
     let heroes = heroes(&scenario);
     let at = at.or_else(|| heroes.iter().flat_map(|(_, gang)| gang.submissions()).max()).unwrap_or_default();
+    if scenario.is_saved && at.is_zero() {
+        return Ok((cluster::look_at(&scenario, config), scenario.start));
+    }
     // In a dry run a hero is an ordinary gang. One that could start by borrowing would leave nothing to show.
     let latecomers = heroes.iter().filter(|(_, gang)| gang.submit_at == at && !gang.comes_placed());
     let latecomers: BTreeSet<_> = latecomers.map(|(id, _)| *id).collect();
+    for object in &mut scenario.fixtures {
+        // A plan that is being carried out goes on.
+        if let Body::HeroPolicy(own) = &mut object.body
+            && own.status.plan.as_ref().is_none_or(|plan| plan.id.is_empty())
+        {
+            own.policy.iter_mut().for_each(|policy| Arc::make_mut(policy).dry_run = true);
+        }
+    }
     Ok((cluster::pause_at(&scenario, config, at, &latecomers), scenario.start + at))
 }
 

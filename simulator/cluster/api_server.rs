@@ -26,9 +26,11 @@ impl ApiServer {
         self.start + self.now
     }
 
-    /// Gives a new object its identity. One that says that it is older stays so.
+    /// Gives a new object its identity. One that has a UID, or says that it is older, stays so.
     pub fn admit(&mut self, meta: &mut Meta) {
-        meta.uid = self.unique();
+        if meta.uid.is_empty() {
+            meta.uid = self.unique();
+        }
         meta.created = meta.created.min(self.date());
     }
 

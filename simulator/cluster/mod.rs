@@ -16,7 +16,7 @@ mod progress;
 mod set_controller;
 mod volumes;
 
-pub use pause::{objects_of, pause_at};
+pub use pause::{look_at, objects_of, pause_at};
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
@@ -63,6 +63,8 @@ struct Cluster<'a> {
     last_change: Duration,
     nodes: Nodes,
     storage_classes: HashMap<&'a Name, &'a StorageClass>,
+    /// The claims in the input that were made for a pod's ephemeral volume, until that pod is there.
+    owned_claims: HashMap<&'a ObjectKey, &'a Object>,
     pods: SlotMap<PodId, LivePod>,
     pods_by_name: HashMap<ObjectKey, PodId>,
     jobs_by_uid: HashMap<Name, (GangId, usize)>,
@@ -124,6 +126,7 @@ impl<'a> Cluster<'a> {
             last_change: Duration::ZERO,
             nodes,
             storage_classes: volumes::storage_classes(&scenario.fixtures),
+            owned_claims: volumes::owned_claims(&scenario.fixtures),
             pods: SlotMap::default(),
             pods_by_name: HashMap::default(),
             jobs_by_uid: HashMap::default(),

@@ -23,6 +23,16 @@ pub fn pause_at(scenario: &Scenario, config: Config, at: Duration, latecomers: &
     cluster.scheduler
 }
 
+/// Second 0, as a stopped scheduler sees it.
+pub fn look_at(scenario: &Scenario, config: Config) -> Scheduler {
+    let mut cluster = Cluster::new(scenario, config);
+    cluster.scheduler.stop();
+    cluster.schedule_next_arrival();
+    cluster.let_events_happen();
+    cluster.let_scheduler_decide();
+    cluster.scheduler
+}
+
 /// What the cluster would hold if all of the scenario were submitted, and no scheduler ran.
 pub fn objects_of(scenario: &Scenario) -> Vec<Object> {
     let mut cluster = Cluster::new(scenario, Config::default());

@@ -3,7 +3,7 @@
 use super::Cluster;
 use crate::api::{Body, Claim, Kind, Meta, Object, ObjectKey, Storage, StorageClass, Volume};
 use crate::model::{HashMap, Name};
-use crate::simulator::scenario::{EphemeralClaim, claim_body, provisioned_volume};
+use crate::simulator::scenario::{EphemeralClaim, as_claim, claim_body, provisioned_volume};
 
 pub fn storage_classes(fixtures: &[Object]) -> HashMap<&Name, &StorageClass> {
     let classes = fixtures.iter().filter_map(|Object { meta, body }| {
@@ -11,6 +11,11 @@ pub fn storage_classes(fixtures: &[Object]) -> HashMap<&Name, &StorageClass> {
         if let Storage::Class(class) = &**storage { Some((&meta.key.name, class)) } else { None }
     });
     classes.collect()
+}
+
+pub fn owned_claims(fixtures: &[Object]) -> HashMap<&ObjectKey, &Object> {
+    let owned = fixtures.iter().filter(|own| as_claim(&own.body).is_some_and(|claim| claim.owner.is_some()));
+    owned.map(|own| (&own.meta.key, own)).collect()
 }
 
 fn ephemeral_key(pod: &Meta, own: &EphemeralClaim) -> ObjectKey {
@@ -41,6 +46,12 @@ impl Cluster<'_> {
 
     pub(super) fn create_ephemeral_claims(&mut self, pod: &Meta, claims: &[EphemeralClaim], has_node: bool) {
         for own in claims {
+            if let Some(Object { meta, body }) = self.owned_claims.remove(&ephemeral_key(pod, own))
+                && let Some(claim) = as_claim(body)
+            {
+                self.api.write(&mut meta.clone(), claim_body(Claim { owner: Some(pod.uid.clone()), ..claim.clone() }));
+                continue;
+            }
             let mut meta = Meta { key: ephemeral_key(pod, own), created: pod.created, ..Meta::default() };
             let mut claim = Claim { owner: Some(pod.uid.clone()), ..own.claim.clone() };
             let class = self.storage_classes.get(&claim.wants.class).copied();

@@ -7,6 +7,7 @@ mod remarks;
 mod sources;
 mod trace;
 
+pub use manifests::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 pub use nodes::NodeBatch;
 pub use remarks::Remarks;
 pub use trace::{ColumnChoice, parse_iso_date};
@@ -52,6 +53,7 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
     let paths = paths(&inputs.files, config, &mut remarks)?;
     let (mut manifests, traces) = read(&paths, &inputs.columns, &mut remarks)?;
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
+    let is_saved = manifests.has_snapshot();
     manifests.check_priority_classes(&mut remarks);
     manifests.check_queues(start, &mut remarks);
     manifests.apply_default_storage_class();
@@ -72,7 +74,7 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
     }
     let fixtures = [manifests.into_fixtures()?, missing_claims, missing_classes].concat();
     let fixtures = with_namespaces(manifests::with_claims_bound(fixtures), &gangs);
-    Ok((Scenario { start, fixtures, nodes, gangs }, remarks))
+    Ok((Scenario { start, is_saved, fixtures, nodes, gangs }, remarks))
 }
 
 /// Reads manifests that are to join a live cluster. That has what they lack, so nothing is missed or made up.
@@ -86,7 +88,7 @@ pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Re
     }
     let nodes = nodes::plan(&manifests.nodes, &[])?;
     let gangs = manifests::gangs(&manifests.workloads, &nodes, &manifests.defaults(&[]), false, &mut remarks)?.joined();
-    Ok((Scenario { start: now, fixtures: manifests.into_fixtures()?, nodes, gangs }, remarks))
+    Ok((Scenario { start: now, is_saved: false, fixtures: manifests.into_fixtures()?, nodes, gangs }, remarks))
 }
 
 /// The configuration file is left out, so that it may lie in a folder of manifests.
@@ -110,12 +112,14 @@ fn read<'a>(
         if paths.len() == 1 && text.trim().is_empty() {
             return Err(InputError::new(path, "is empty"));
         }
+        let source = Source { path, place, is_saved: false };
         match Content::of(path, &text, columns) {
-            Content::Manifests => manifests.read(Source { path, place }, &text, remarks)?,
-            Content::Table => tables.push((Source { path, place }, text)),
+            Content::Manifests => manifests.read(source, &text, remarks)?,
+            Content::Table => tables.push((source, text)),
         }
     }
     let traces = trace::read(&tables, columns, &mut manifests, remarks)?;
+    manifests.settle_snapshot(remarks);
     manifests.expand_sets(remarks)?;
     Ok((manifests, traces))
 }
@@ -125,6 +129,8 @@ fn read<'a>(
 struct Source<'a> {
     path: &'a Path,
     place: usize,
+    /// Whether the object is one of a snapshot's.
+    is_saved: bool,
 }
 
 impl Source<'_> {

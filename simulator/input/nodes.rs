@@ -59,6 +59,12 @@ pub fn plan(manifests: &[Manifest<'_>], batches: &[NodeBatch]) -> Result<Vec<Nod
     let mut names = Names::default();
     let mut nodes = Vec::new();
     for manifest in manifests {
+        if let Some(node) = manifest.saved_node() {
+            let meta = Meta { key: ObjectKey::global(&node.name), ..Meta::default() };
+            names.claim(Kind::Node, &meta.key, manifest)?;
+            nodes.push(NodePlan { meta, node: node.clone(), outage: manifest.annotations.outage });
+            continue;
+        }
         let node = decode(manifest.value.clone()).map_err(|error| manifest.error(error))?;
         for copy in manifest.annotations.copies() {
             let plan = named(&node, copy_name(&node.name, copy), manifest.annotations.outage_of(copy));
@@ -66,12 +72,14 @@ pub fn plan(manifests: &[Manifest<'_>], batches: &[NodeBatch]) -> Result<Vec<Nod
             nodes.push(plan);
         }
     }
-    let mut numbers = 0..;
+    let is_saved =
+        |name: &Name| names.holder(Kind::Node, &ObjectKey::global(name)).is_some_and(|own| own.saved_node().is_some());
+    let mut new_names = (0..).map(|number| copy_name(&"node".into(), Some(number))).filter(|name| !is_saved(name));
     for batch in batches {
         let room = json!({"cpu": 96, "memory": "1Ti", "nvidia.com/gpu": batch.gpus});
         let node = decode(json!({"status": {"allocatable": room}})).expect("these are valid quantities");
-        for number in numbers.by_ref().take(batch.count as usize) {
-            let plan = named(&node, copy_name(&"node".into(), Some(number)), None);
+        for name in new_names.by_ref().take(batch.count as usize) {
+            let plan = named(&node, name, None);
             if let Some(other) = names.holder(Kind::Node, &plan.meta.key) {
                 return Err(other.error(format!("metadata.name: --nodes makes a node {} too", plan.meta.key)));
             }

@@ -27,6 +27,8 @@ pub const ON_SUBMISSION: Time = Time(i64::MAX);
 pub struct Scenario {
     /// The date of second 0.
     pub start: Time,
+    /// Whether it begins with a snapshot.
+    pub is_saved: bool,
     /// Objects that are there from the start and never change.
     pub fixtures: Vec<Object>,
     pub nodes: Vec<NodePlan>,

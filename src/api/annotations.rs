@@ -1,7 +1,8 @@
 //! The annotations that Tutti reads.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::value::Error;
+use serde::de::{Deserializer, Error as _, IgnoredAny, Visitor};
 
 use crate::model::Name;
 
@@ -90,4 +91,37 @@ pub(super) struct Annotations {
     pub priority_boost: Option<Name>,
     #[serde(rename = "kueue.x-k8s.io/preemption-config-name")]
     pub preemption_config: Option<Name>,
+}
+
+/// The keys of all annotations that Tutti reads.
+pub fn annotation_keys() -> &'static [&'static str] {
+    /// Serde tells a deserializer which fields a struct has.
+    struct Listener<'a>(&'a mut &'static [&'static str]);
+
+    impl<'de> Deserializer<'de> for Listener<'_> {
+        type Error = Error;
+
+        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+            Err(Error::custom(""))
+        }
+
+        fn deserialize_struct<V: Visitor<'de>>(
+            self,
+            _: &str,
+            keys: &'static [&'static str],
+            visitor: V,
+        ) -> Result<V::Value, Error> {
+            *self.0 = keys;
+            self.deserialize_any(visitor)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+            newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    let mut keys: &[&str] = &[];
+    let _ = Annotations::deserialize(Listener(&mut keys));
+    keys
 }

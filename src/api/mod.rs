@@ -35,6 +35,7 @@ mod tests;
 mod toleration;
 mod train_job;
 
+pub use annotations::annotation_keys;
 pub use blueprint::Blueprint;
 pub use decode::{FieldError, Undecodable, decode, decode_manifest, from_value};
 pub use hero::{

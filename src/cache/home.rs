@@ -87,9 +87,8 @@ impl Cache {
 
     /// The queue that pays for the gang's pods. Another scheduler's pods have one only if they ask for it.
     pub fn payer(&self, gang: &Gang) -> Option<QueueKey> {
-        let is_stranger = gang.ours == 0
-            && gang.jobs.is_empty()
-            && gang.sets.is_empty()
+        let is_stranger = (gang.ours == 0 && gang.jobs.is_empty() && gang.sets.is_empty()
+            || self.was_placed_by_another(gang))
             && gang.group.is_none()
             && self.named_queue(gang).is_none();
         let home = || self.home(gang).ok().filter(|_| !is_stranger).map(|home| home.queue);

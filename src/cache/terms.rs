@@ -62,15 +62,20 @@ impl Cache {
 
     /// Whether Tutti may take the gang off its nodes.
     pub fn is_in_charge_of(&self, gang: &Gang) -> bool {
-        // The simulator answers to every name, and stands in for Volcano. What others have placed stays theirs.
+        self.manages(&gang.key.key.namespace)
+            && (gang.ours > 0 || gang.members.is_empty())
+            && !self.was_placed_by_another(gang)
+    }
+
+    /// The simulator answers to every name, and stands in for Volcano. What others have placed stays theirs.
+    pub(super) fn was_placed_by_another(&self, gang: &Gang) -> bool {
         let is_foreign = |own: &Template| {
             !matches!(own.scheduler.as_str(), "" | "volcano") && !self.config.scheduler_names.contains(&own.scheduler)
         };
-        let was_placed_by_another = self.config.any_scheduler_name
+        self.config.any_scheduler_name
             && gang.tally[Stage::Bound] > 0
             && gang.latest_attempt().is_none()
-            && gang.templates().any(is_foreign);
-        self.manages(&gang.key.key.namespace) && (gang.ours > 0 || gang.members.is_empty()) && !was_placed_by_another
+            && gang.templates().any(is_foreign)
     }
 
     fn is_critical(gang: &Gang) -> bool {

@@ -10,7 +10,7 @@ mod overlay;
 mod queues;
 mod release;
 mod run;
-mod snapshot;
+pub(crate) mod snapshot;
 mod webhook;
 
 pub use columns::columns;
@@ -67,7 +67,7 @@ enum HeroCommand {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub(crate) enum Failure {
     #[error(transparent)]
     BadInput(#[from] InputError),
     #[error("{0}")]
@@ -90,7 +90,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     runtime.map_err(|error| Failure::Other(format!("can't start threads: {error}")))?.block_on(work)
 }
@@ -102,7 +102,7 @@ fn print_with(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result
     print(&text)
 }
 
-fn print(text: &[u8]) -> Result<(), Failure> {
+pub(crate) fn print(text: &[u8]) -> Result<(), Failure> {
     match std::io::stdout().write_all(text) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Other(format!("can't print: {error}"))),
         _ => Ok(()),

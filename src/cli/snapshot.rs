@@ -64,7 +64,6 @@ fn unknown_caller(url: &str, error: &RequestError) -> Failure {
 
 /// Lists the kinds side by side. `needed` says in words what the command must be allowed to list.
 pub async fn list(client: &Client, kinds: &[Kind], needed: &str, mut each: impl FnMut(Object)) -> Result<(), Failure> {
-    let url = &client.url;
     reach(client).await?;
     let (sender, mut listed) = mpsc::channel(Kind::ALL.len());
     let list = |&kind: &Kind| Watcher::new(client.clone(), kind, sender.clone()).list_once();
@@ -79,11 +78,16 @@ pub async fn list(client: &Client, kinds: &[Kind], needed: &str, mut each: impl 
     }
     let failures = lists.join_all().await.into_iter().filter_map(Result::err);
     let Some((path, error)) = failures.min_by(|a, b| a.0.cmp(&b.0)) else { return Ok(()) };
-    Err(Failure::Other(match error.status() {
-        Some(StatusCode::UNAUTHORIZED) => return Err(unknown_caller(url, &error)),
+    Err(unlisted(client, &path, &error, needed))
+}
+
+pub fn unlisted(client: &Client, path: &str, error: &RequestError, needed: &str) -> Failure {
+    let url = &client.url;
+    Failure::Other(match error.status() {
+        Some(StatusCode::UNAUTHORIZED) => return unknown_caller(url, error),
         Some(StatusCode::FORBIDDEN) => {
             format!("can't list {path} at {url}: {error}. This needs the right to list {needed}.")
         }
         _ => format!("can't list {path} at {url}: {error}"),
-    }))
+    })
 }

@@ -42,7 +42,7 @@ impl Manifests<'_> {
         let claims = self.fixtures.iter().filter(|own| own.object.kind() == Kind::Claim);
         let mut known: HashSet<ObjectKey> = claims.map(|own| own.object.meta.key.clone()).collect();
         let mut missing = Vec::new();
-        for manifest in &mut self.workloads {
+        for manifest in self.workloads.iter_mut().filter(|own| !own.source.is_saved) {
             let name = |volume: &mut Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(Name::from);
             for name in volumes_of(manifest).filter_map(name).collect::<Vec<_>>() {
                 let key = manifest.object.meta.key.sibling(&name);

@@ -43,7 +43,7 @@ impl Manifest<'_> {
         if let Body::Pod(pod) = &self.object.body { Some(pod) } else { None }
     }
 
-    fn owning_job(&self) -> Option<ObjectKey> {
+    pub(super) fn owning_job(&self) -> Option<ObjectKey> {
         Some(self.object.meta.key.sibling(&self.as_pod()?.job.as_ref()?.name))
     }
 

@@ -257,6 +257,9 @@ impl<'a> FamilyCopy<'a, '_> {
         let created = manifest.created().filter(|_| {
             !is_timed(manifest) && !self.family.owners.iter().copied().chain(self.family.group).any(is_timed)
         });
-        Ok(Meta { key, created: created.unwrap_or(ON_SUBMISSION), ..Meta::default() })
+        // Its pods tell by the UID whether they ran under this PodGroup or an earlier one.
+        let keeps_uid = matches!(manifest.object.body, Body::PodGroup(_)) && self.copy.is_none();
+        let uid = if keeps_uid { manifest.object.meta.uid.clone() } else { Name::default() };
+        Ok(Meta { key, uid, created: created.unwrap_or(ON_SUBMISSION), ..Meta::default() })
     }
 }

@@ -6,14 +6,18 @@ mod families;
 mod gangs;
 mod jobs;
 mod queues;
+mod saved;
 mod sets;
 mod train_jobs;
 mod unread;
 
 pub(super) use claims::with_claims_bound;
 pub(super) use gangs::gangs;
+pub use saved::{SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
+pub use train_jobs::RUNTIME_KINDS;
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -23,7 +27,7 @@ use self::train_jobs::Runtimes;
 use super::{DEFAULT_NAMESPACE, Remarks, Source, limits};
 use crate::api::{Body, Dialect, FieldError, Kind, Object, ObjectKey, decode_manifest, from_value};
 use crate::files::{self, InputError};
-use crate::model::{HashMap, HashSet, Name, Time};
+use crate::model::{HashMap, HashSet, Name, Node, Time};
 use crate::simulator::scenario::set_field;
 
 pub const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
@@ -41,6 +45,12 @@ pub(super) struct Manifest<'a> {
 impl Manifest<'_> {
     pub fn error(&self, problem: impl Display) -> InputError {
         InputError::new(self.source.path, format!("{} {}: {problem}", self.object.kind().name(), self.object.meta.key))
+    }
+
+    /// A snapshot's Node, as it is.
+    pub fn saved_node(&self) -> Option<&Arc<Node>> {
+        let Body::Node(node) = &self.object.body else { return None };
+        (self.source.is_saved && self.annotations.replicas.is_none()).then_some(node)
     }
 
     /// The spec of a pod, or of a Job's pods, with its path.
@@ -63,7 +73,10 @@ pub(super) struct Manifests<'a> {
     pub workloads: Vec<Manifest<'a>>,
     fixtures: Vec<Manifest<'a>>,
     runtimes: Runtimes,
+    saved_runtimes: Runtimes,
     generated_names: usize,
+    /// When the snapshot was taken, if there is one.
+    taken_at: Option<Time>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -115,10 +128,17 @@ impl<'a> Manifests<'a> {
             (items, TypeMeta::default())
         } else {
             let own = type_of(&value, implied).map_err(refuse)?;
+            if saved::is_snapshot(&own) {
+                return self.add_snapshot(source, &own.api_version, value, remarks);
+            }
             match (items_of(&own, &mut value).map_err(refuse)?, Kind::of(&own.api_version, &own.kind)) {
                 (Some(items), _) => (items, own.of_items()),
+                (None, Some(kind)) if source.is_saved => return self.add_saved(source, position, kind, value, remarks),
                 (None, Some(kind)) => return self.add_object(source, position, kind, value),
-                (None, None) if Runtimes::reads(&own) => return self.runtimes.add(&own, value).map_err(refuse),
+                (None, None) if Runtimes::reads(&own) => {
+                    let runtimes = if source.is_saved { &mut self.saved_runtimes } else { &mut self.runtimes };
+                    return runtimes.add(&own, value).map_err(refuse);
+                }
                 (None, None) => return unread::remark(source.path, &own, &value, remarks).map_err(refuse),
             }
         };
@@ -208,7 +228,15 @@ impl<'a> Manifests<'a> {
 
     /// The last creation time, which is about when a saved cluster was saved.
     pub fn newest(&self) -> Option<Time> {
-        self.nodes.iter().chain(&self.workloads).chain(&self.fixtures).filter_map(Manifest::created).max()
+        self.all().filter_map(Manifest::created).chain(self.taken_at).max()
+    }
+
+    pub fn has_snapshot(&self) -> bool {
+        self.taken_at.is_some()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Manifest<'a>> {
+        self.nodes.iter().chain(&self.workloads).chain(&self.fixtures)
     }
 
     pub fn into_fixtures(self) -> Result<Vec<Object>, InputError> {

@@ -42,7 +42,7 @@ impl Manifests<'_> {
         let classes = self.fixtures.iter().filter(|own| own.object.kind() == Kind::RuntimeClass);
         let mut known: HashSet<Name> = classes.map(|own| own.object.meta.key.name.clone()).collect();
         let mut missing = Vec::new();
-        for manifest in &self.workloads {
+        for manifest in self.workloads.iter().filter(|own| !own.source.is_saved) {
             let (field, spec) = manifest.pod_spec();
             let Some(name) = spec["runtimeClassName"].as_str().filter(|name| !name.is_empty()) else { continue };
             if known.insert(name.into()) {

@@ -84,9 +84,12 @@ impl Manifests<'_> {
             }
             match manifest.object.kind() {
                 Kind::TrainJob if has_set() => expansion.done.push(manifest),
+                // Its JobSet was cleaned up, and is not made again.
+                Kind::TrainJob if manifest.as_job().is_some_and(|own| own.finished) => remarks.skip("ended TrainJobs"),
                 // A saved cluster is of use without its runtimes.
                 Kind::TrainJob
-                    if with_pods.contains(key) && expansion.runtimes.render(key, &manifest.value).is_err() =>
+                    if (with_pods.contains(key) || manifest.source.is_saved)
+                        && expansion.runtimes.render(key, &manifest.value).is_err() =>
                 {
                     let problem =
                         "is left out, since neither its JobSet nor its runtime is there. Its Jobs and pods count";

@@ -12,6 +12,7 @@ use crate::simulator::scenario::set_field;
 const STEP: &str = "trainer.kubeflow.org/trainjob-ancestor-step";
 const CLUSTER_RUNTIME: &str = "ClusterTrainingRuntime";
 const RUNTIME: &str = "TrainingRuntime";
+pub const RUNTIME_KINDS: [&str; 2] = [CLUSTER_RUNTIME, RUNTIME];
 /// The name of the trainers' container, and of an MPI runtime's workers.
 const NODE: &str = "node";
 
@@ -85,7 +86,7 @@ struct Trainer {
 
 impl Runtimes {
     pub fn reads(own: &TypeMeta) -> bool {
-        own.api_version == Kind::TrainJob.api_version() && [CLUSTER_RUNTIME, RUNTIME].contains(&own.kind.as_str())
+        own.api_version == Kind::TrainJob.api_version() && RUNTIME_KINDS.contains(&own.kind.as_str())
     }
 
     pub fn add(&mut self, own: &TypeMeta, mut value: Value) -> Result<(), FieldError> {
@@ -98,6 +99,11 @@ impl Runtimes {
             Some(_) => Err(FieldError::at("metadata.name")(format!("duplicate of {} {key}", own.kind))),
             None => Ok(()),
         }
+    }
+
+    /// Adds those of the others that it lacks.
+    pub fn fall_back_on(&mut self, others: Runtimes) {
+        self.0 = others.0.into_iter().chain(self.0.drain()).collect();
     }
 
     /// The JobSet, and the PodGroup if the runtime has a policy for one. Both have the TrainJob's name.

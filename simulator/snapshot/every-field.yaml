@@ -1,0 +1,228 @@
+# Every field that the scheduler reads. What a snapshot must not keep says `hush`.
+apiVersion: v1
+kind: List
+items:
+- apiVersion: v1
+  kind: Pod
+  metadata: &metadata
+    name: a
+    namespace: team
+    uid: u1
+    generation: 2
+    creationTimestamp: "2026-03-16T08:00:00Z"
+    labels: {app: a, kueue.x-k8s.io/queue-name: q}
+    annotations:
+      kubectl.kubernetes.io/last-applied-configuration: hush
+      scheduling.tutti.dev/hush: hush
+      scheduling.k8s.io/group-name: g
+      scheduling.tutti.dev/attempt: number=1,size=2,cutoff=1773648000,owner=811c9dc5
+      scheduling.tutti.dev/charge: queue=ClusterQueue/q,flavors=f
+      scheduling.tutti.dev/max-runtime: 1h
+      pv.kubernetes.io/bind-completed: "yes"
+    ownerReferences: [{apiVersion: batch/v1, kind: Job, name: j, uid: u0, controller: true}]
+    managedFields: [{manager: hush}]
+  spec: &pod
+    schedulerName: tutti
+    priority: 5
+    priorityClassName: high
+    preemptionPolicy: Never
+    runtimeClassName: gpu
+    restartPolicy: Always
+    activeDeadlineSeconds: 60
+    serviceAccountName: hush
+    imagePullSecrets: [{name: hush}]
+    hostNetwork: true
+    schedulingGates: [{name: example.com/gate}]
+    overhead: {cpu: 100m}
+    resources: {limits: {memory: 9Gi}}
+    nodeSelector: {pool: gpu}
+    tolerations: [{key: gpu, operator: Exists}]
+    affinity:
+      podAntiAffinity:
+        requiredDuringSchedulingIgnoredDuringExecution: [{labelSelector: {matchLabels: {app: a}}, topologyKey: rack}]
+    topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, labelSelector: {}}]
+    containers:
+    - &container
+      name: main
+      image: hush
+      command: [hush]
+      args: [hush]
+      workingDir: hush
+      env: [{name: hush, value: hush}]
+      envFrom: [{secretRef: {name: hush}}]
+      livenessProbe: {httpGet: {httpHeaders: [{name: hush, value: hush}]}}
+      lifecycle: {preStop: {exec: {command: [hush]}}}
+      ports: [{name: hush, containerPort: 80, protocol: UDP}, {containerPort: 81, hostPort: 8081, hostIP: 127.0.0.1}]
+      resources: {requests: {cpu: 1}, limits: {nvidia.com/gpu: 2}}
+    initContainers: [{<<: *container, name: sidecar, restartPolicy: Always}]
+    ephemeralContainers: [*container]
+    volumes:
+    - {name: hush, secret: {secretName: hush}}
+    - {name: hush, csi: {driver: hush, volumeAttributes: {key: hush}}}
+    - {name: data, persistentVolumeClaim: {claimName: data}}
+    - {name: scratch, ephemeral: {volumeClaimTemplate: {metadata: {annotations: {a: hush}}, spec: {}}}}
+    - {name: disk, rbd: {keyring: hush}}
+  status:
+    phase: Running
+    message: hush
+    startTime: "2026-03-16T08:00:05Z"
+    conditions:
+    - {type: Ready, status: "True", message: hush}
+    - {type: PodScheduled, status: "True", lastTransitionTime: "2026-03-16T08:00:01Z"}
+    - {type: DisruptionTarget, status: "True", reason: PreemptionByScheduler}
+    containerStatuses:
+    - {name: main, image: hush, state: {terminated: {message: hush}}, resources: {requests: {cpu: 2}}}
+    initContainerStatuses: [{name: sidecar, resources: {}, allocatedResources: {cpu: 3}}]
+- apiVersion: v1
+  kind: Pod
+  metadata: {name: leaving, deletionTimestamp: "2026-03-16T09:00:00Z"}
+  spec: {nodeName: n1, containers: [*container]}
+- {apiVersion: v1, kind: Pod, metadata: {name: b}, spec: {resourceClaims: [{name: c, resourceClaimName: hush}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: c}, spec: {workloadRef: {name: hush}}}
+- {apiVersion: v1, kind: Pod, metadata: {name: d}, spec: {schedulingGroup: {podGroupName: hush}}}
+- apiVersion: batch/v1
+  kind: Job
+  metadata: *metadata
+  spec: &job
+    parallelism: 2
+    completions: 4
+    completionMode: Indexed
+    suspend: true
+    manualSelector: true
+    managedBy: kueue.x-k8s.io/multikueue
+    activeDeadlineSeconds: 30
+    podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
+    template: {metadata: *metadata, spec: *pod}
+  status: {succeeded: 1, failedIndexes: "2", conditions: &conditions [{type: Failed, status: "True", message: hush}]}
+- apiVersion: jobset.x-k8s.io/v1alpha2
+  kind: JobSet
+  metadata: *metadata
+  spec: &set
+    suspend: true
+    startupPolicy: {startupPolicyOrder: InOrder}
+    replicatedJobs:
+    - {name: first, replicas: 2, template: {metadata: *metadata, spec: *job}}
+    - {name: second, dependsOn: [{name: first, status: Complete}], template: {spec: *job}}
+  status: {restarts: 1, conditions: *conditions, replicatedJobsStatus: [{name: first, succeeded: 1}]}
+- apiVersion: trainer.kubeflow.org/v1alpha1
+  kind: TrainJob
+  metadata: *metadata
+  spec:
+    suspend: true
+    activeDeadlineSeconds: 20
+    runtimeRef: {name: a}
+    initializer: {model: {storageUri: hush, secretRef: {name: hush}}}
+    trainer: {numNodes: 2, image: hush, command: [hush], env: [{name: hush, value: hush}]}
+    runtimePatches: [{manager: hush, trainingRuntimeSpec: {template: {spec: *set}}}]
+  status: {conditions: *conditions}
+- apiVersion: trainer.kubeflow.org/v1alpha1
+  kind: TrainingRuntime
+  metadata: *metadata
+  spec: {mlPolicy: {mpi: {sshAuthMountPath: hush}}, template: {metadata: *metadata, spec: *set}}
+- apiVersion: scheduling.volcano.sh/v1beta1
+  kind: PodGroup
+  metadata: *metadata
+  spec:
+    minMember: 2
+    minTaskMember: {worker: 1}
+    minResources: {cpu: 1}
+    queue: q
+    priorityClassName: high
+    networkTopology: {mode: soft, highestTierAllowed: 1}
+    subGroupPolicy: [{name: s, subGroupSize: 2}]
+  status: {phase: Running, running: 1, succeeded: 2, failed: 3}
+- {apiVersion: scheduling.x-k8s.io/v1alpha1, kind: PodGroup, metadata: *metadata, spec: {minMember: 2}}
+- apiVersion: v1
+  kind: Node
+  metadata: {name: n1, labels: {rack: r}, annotations: {a: hush, scheduling.tutti.dev/hold: "plan=p,role=spare,cpu=1"}}
+  spec: {unschedulable: true, providerID: hush, taints: [{key: gpu, value: a, effect: NoSchedule}]}
+  status: {allocatable: {cpu: 4}, addresses: [{address: hush}], images: [{names: [hush]}]}
+- {apiVersion: v1, kind: Namespace, metadata: *metadata}
+- apiVersion: scheduling.k8s.io/v1
+  kind: PriorityClass
+  metadata: *metadata
+  value: 5
+  globalDefault: true
+  preemptionPolicy: Never
+  description: hush
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: WorkloadPriorityClass, metadata: *metadata, value: 5, description: hush}
+- apiVersion: topology.volcano.sh/v1alpha1
+  kind: HyperNode
+  metadata: *metadata
+  spec: {tier: 1, tierName: rack, members: [{type: Node, selector: {exactMatch: {name: n1}}}]}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: Topology, metadata: *metadata, spec: {levels: [{nodeLabel: rack}]}}
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: *metadata
+  spec:
+    <<: &traits {storageClassName: s, accessModes: [ReadWriteOnce], volumeMode: Block, volumeAttributesClassName: v}
+    resources: {requests: {storage: 1Gi}}
+    selector: {matchLabels: {a: b}}
+    volumeName: a
+    dataSource: {name: hush}
+  status: {phase: Lost}
+- apiVersion: v1
+  kind: PersistentVolume
+  metadata: *metadata
+  spec:
+    <<: *traits
+    capacity: {storage: 1Gi}
+    claimRef: {namespace: team, name: a, uid: u1}
+    nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: rack, operator: Exists}]}]}}
+    mountOptions: [hush]
+    csi: {driver: d, volumeHandle: hush, volumeAttributes: {a: hush}, nodeStageSecretRef: {name: hush}}
+  status: {phase: Bound}
+- {apiVersion: v1, kind: PersistentVolume, metadata: {name: old}, spec: {cinder: {volumeID: hush}}}
+- apiVersion: storage.k8s.io/v1
+  kind: StorageClass
+  metadata: *metadata
+  provisioner: d
+  parameters: {key: hush}
+  volumeBindingMode: WaitForFirstConsumer
+  allowedTopologies: [{matchLabelExpressions: [{key: rack, values: [r]}]}]
+- apiVersion: storage.k8s.io/v1
+  kind: CSINode
+  metadata: *metadata
+  spec: {drivers: [{name: d, nodeID: hush, allocatable: {count: 3}}]}
+- apiVersion: storage.k8s.io/v1
+  kind: CSIDriver
+  metadata: *metadata
+  spec: {storageCapacity: true, tokenRequests: [{audience: hush}]}
+- apiVersion: storage.k8s.io/v1
+  kind: CSIStorageCapacity
+  metadata: *metadata
+  storageClassName: s
+  nodeTopology: {}
+  capacity: 9Gi
+  maximumVolumeSize: 2Gi
+- apiVersion: storage.k8s.io/v1
+  kind: VolumeAttachment
+  metadata: *metadata
+  spec: {nodeName: n1, source: {persistentVolumeName: a, inlineVolumeSpec: {csi: {volumeHandle: hush}}}}
+  status: {attachmentMetadata: {a: hush}}
+- apiVersion: kueue.x-k8s.io/v1beta1
+  kind: ClusterQueue
+  metadata: *metadata
+  spec: {cohort: c, namespaceSelector: {}}
+  status: {effectiveQuotas: {}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: *metadata, spec: {clusterQueue: q}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: Cohort, metadata: *metadata, spec: {parentName: c}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: *metadata, spec: {nodeLabels: {rack: r}}}
+- {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: *metadata, spec: {weight: 2}, status: {state: Closed}}
+- {apiVersion: v1, kind: LimitRange, metadata: *metadata, spec: {limits: [{type: Container, default: {cpu: 1}}]}}
+- apiVersion: node.k8s.io/v1
+  kind: RuntimeClass
+  metadata: *metadata
+  handler: hush
+  overhead: {podFixed: {cpu: 100m}}
+  scheduling: {nodeSelector: {pool: gpu}}
+- apiVersion: policy/v1
+  kind: PodDisruptionBudget
+  metadata: *metadata
+  spec: {selector: {}, minAvailable: 1}
+  status: {observedGeneration: 2, disruptionsAllowed: 4, conditions: *conditions}
+- apiVersion: scheduling.tutti.dev/v1alpha1
+  kind: HeroPolicy
+  metadata: *metadata
+  spec: {queue: {name: q}, spares: 1}
+  status: {phase: Draining, observedGeneration: 2, failedRuns: 1, backoffUntil: "2026-03-17T00:00:00Z", plan: {id: p}}

@@ -1,0 +1,207 @@
+//! The fields that a snapshot keeps. They are named one by one, so that no field of a later Kubernetes slips in.
+
+use std::hash::{DefaultHasher, Hasher};
+
+use serde_json::{Map, Value};
+
+use self::Keep::{Object, Only};
+use crate::api::{Kind, annotation_keys};
+use crate::simulator::scenario::COMPLETION_INDEX;
+
+pub enum Keep {
+    /// Of a map, or of each map in a list: the fields that are kept whole, and those of which a part is.
+    Only(&'static str, &'static [(&'static str, Keep)]),
+    /// Those that the scheduler or a controller goes by.
+    Annotations,
+    /// Only whether it equals another.
+    Digest,
+    /// Those that matter for a pod's place. The names of the others would tell which Secrets there are.
+    Volumes,
+    /// An object's [`METADATA`], and these.
+    Object(&'static str, &'static [(&'static str, Keep)]),
+}
+
+const fn whole(fields: &'static str) -> Keep {
+    Only(fields, &[])
+}
+
+/// Only that it is there.
+const PRESENCE: Keep = whole("");
+const CONDITIONS: (&str, Keep) = ("conditions", whole("type status"));
+const RESOURCES: (&str, Keep) = ("resources", whole("requests limits"));
+
+const METADATA: Keep = Only(
+    "name namespace uid generation creationTimestamp deletionTimestamp labels",
+    &[("annotations", Keep::Annotations), ("ownerReferences", whole("apiVersion kind name uid controller"))],
+);
+const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+
+const CLAIM_SPEC: Keep =
+    Only("storageClassName accessModes volumeMode volumeAttributesClassName selector volumeName", &[RESOURCES]);
+const VOLUME: Keep = Only(
+    "name",
+    &[
+        ("persistentVolumeClaim", whole("claimName")),
+        ("ephemeral", Only("", &[("volumeClaimTemplate", Only("", &[("spec", CLAIM_SPEC)]))])),
+        ("awsElasticBlockStore", PRESENCE),
+        ("gcePersistentDisk", PRESENCE),
+        ("azureDisk", PRESENCE),
+        ("cinder", PRESENCE),
+        ("portworxVolume", PRESENCE),
+        ("rbd", PRESENCE),
+        ("iscsi", PRESENCE),
+    ],
+);
+const VOLUME_SPEC: Keep = Only(
+    "storageClassName capacity accessModes volumeMode volumeAttributesClassName nodeAffinity",
+    &[
+        ("claimRef", whole("namespace name uid")),
+        ("csi", Only("driver", &[("volumeHandle", Keep::Digest)])),
+        ("awsElasticBlockStore", PRESENCE),
+        ("gcePersistentDisk", PRESENCE),
+        ("azureDisk", PRESENCE),
+        ("cinder", PRESENCE),
+        ("portworxVolume", PRESENCE),
+    ],
+);
+
+const CONTAINER: Keep =
+    Only("name restartPolicy", &[RESOURCES, ("ports", whole("hostPort containerPort protocol hostIP"))]);
+const POD_SPEC: Keep = Only(
+    "schedulerName nodeName priority priorityClassName preemptionPolicy runtimeClassName restartPolicy \
+     activeDeadlineSeconds terminationGracePeriodSeconds overhead nodeSelector affinity tolerations \
+     topologySpreadConstraints hostNetwork",
+    &[
+        ("containers", CONTAINER),
+        ("initContainers", CONTAINER),
+        RESOURCES,
+        ("volumes", Keep::Volumes),
+        ("schedulingGates", whole("name")),
+        ("resourceClaims", whole("name")),
+        ("workloadRef", PRESENCE),
+        ("schedulingGroup", PRESENCE),
+    ],
+);
+const CONTAINER_STATUS: Keep = Only("name allocatedResources", &[RESOURCES]);
+const POD_STATUS: Keep = Only(
+    "phase startTime",
+    &[
+        ("conditions", whole("type status reason lastTransitionTime")),
+        ("containerStatuses", CONTAINER_STATUS),
+        ("initContainerStatuses", CONTAINER_STATUS),
+    ],
+);
+
+const JOB_SPEC: Keep = Only(
+    "parallelism completions completionMode suspend manualSelector managedBy activeDeadlineSeconds podFailurePolicy \
+     podReplacementPolicy",
+    &[("template", Object("", &[("spec", POD_SPEC)]))],
+);
+const JOB_STATUS: Keep =
+    Only("startTime active terminating succeeded failed completedIndexes failedIndexes", &[CONDITIONS]);
+const ROLE: Keep = Only("name replicas dependsOn", &[("template", Object("", &[("spec", JOB_SPEC)]))]);
+const JOB_SET: Keep = Object(
+    "",
+    &[
+        ("spec", Only("startupPolicy suspend managedBy", &[("replicatedJobs", ROLE)])),
+        ("status", Only("restarts", &[CONDITIONS, ("replicatedJobsStatus", whole("name succeeded"))])),
+    ],
+);
+const TRAIN_SPEC: Keep = Only(
+    "suspend managedBy activeDeadlineSeconds",
+    &[
+        ("runtimeRef", whole("name kind")),
+        ("trainer", Only("numNodes", &[("resourcesPerNode", whole("requests limits"))])),
+        ("runtimePatches", Only("", &[("trainingRuntimeSpec", Only("", &[("template", JOB_SET)]))])),
+    ],
+);
+const RUNTIME_SPEC: Keep = Only(
+    "",
+    &[
+        ("mlPolicy", Only("numNodes", &[("mpi", whole("runLauncherAsNode"))])),
+        ("podGroupPolicy", Only("", &[("volcano", whole("networkTopology")), ("coscheduling", PRESENCE)])),
+        ("template", JOB_SET),
+    ],
+);
+pub const RUNTIME: Keep = Object("", &[("spec", RUNTIME_SPEC)]);
+
+const GROUP_SPEC: Keep =
+    whole("minMember minTaskMember minResources queue priorityClassName networkTopology subGroupPolicy");
+
+/// A spec that is kept whole has a schema with no free text, and Tutti refuses what it doesn't know in it.
+pub fn of(kind: Kind) -> Keep {
+    match kind {
+        Kind::Pod => Object("", &[("spec", POD_SPEC), ("status", POD_STATUS)]),
+        Kind::Node => {
+            Object("", &[("spec", Only("unschedulable taints", &[])), ("status", Only("capacity allocatable", &[]))])
+        }
+        Kind::Namespace => Object("", &[]),
+        Kind::Job => Object("", &[("spec", JOB_SPEC), ("status", JOB_STATUS)]),
+        Kind::JobSet => JOB_SET,
+        Kind::TrainJob => Object("", &[("spec", TRAIN_SPEC), ("status", Only("", &[CONDITIONS]))]),
+        Kind::PriorityClass | Kind::WorkloadPriorityClass => Object("value globalDefault preemptionPolicy", &[]),
+        Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
+            Object("", &[("spec", GROUP_SPEC), ("status", Only("phase running succeeded failed", &[]))])
+        }
+        Kind::HyperNode => Object("", &[("spec", Only("tier tierName members", &[]))]),
+        Kind::Topology => Object("", &[("spec", Only("levels", &[]))]),
+        Kind::Claim => Object("", &[("spec", CLAIM_SPEC), ("status", Only("phase", &[]))]),
+        Kind::Volume => Object("", &[("spec", VOLUME_SPEC), ("status", Only("phase", &[]))]),
+        Kind::StorageClass => Object("provisioner volumeBindingMode allowedTopologies", &[]),
+        Kind::CsiNode => Object("", &[("spec", Only("", &[("drivers", Only("name allocatable", &[]))]))]),
+        Kind::CsiDriver => Object("", &[("spec", Only("storageCapacity", &[]))]),
+        Kind::CsiStorageCapacity => Object("storageClassName nodeTopology capacity maximumVolumeSize", &[]),
+        Kind::VolumeAttachment => {
+            Object("", &[("spec", Only("nodeName", &[("source", Only("persistentVolumeName", &[]))]))])
+        }
+        Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
+            Object("spec", &[("status", Only("state", &[("effectiveQuotas", PRESENCE)]))])
+        }
+        Kind::LimitRange => Object("", &[("spec", Only("limits", &[]))]),
+        Kind::RuntimeClass => Object("overhead scheduling", &[]),
+        Kind::DisruptionBudget => Object(
+            "",
+            &[
+                ("spec", Only("selector minAvailable maxUnavailable", &[])),
+                ("status", Only("observedGeneration disruptionsAllowed", &[])),
+            ],
+        ),
+        Kind::HeroPolicy => {
+            Object("spec", &[("status", Only("phase observedGeneration plan failedRuns backoffUntil", &[]))])
+        }
+    }
+}
+
+impl Keep {
+    pub fn prune(&self, value: Value) -> Value {
+        match (self, value) {
+            (Keep::Digest, Value::String(text)) => {
+                let mut hasher = DefaultHasher::new();
+                hasher.write(text.as_bytes());
+                format!("{:016x}", hasher.finish()).into()
+            }
+            (Keep::Annotations, Value::Object(mut fields)) => {
+                let keys = annotation_keys().iter().chain(&[COMPLETION_INDEX, DEFAULT_CLASS]);
+                fields.retain(|key, _| keys.clone().any(|own| own == key));
+                if fields.is_empty() { Value::Null } else { fields.into() }
+            }
+            (Keep::Volumes, Value::Array(volumes)) => {
+                let volumes = volumes.into_iter().map(|volume| VOLUME.prune(volume));
+                volumes.filter(|volume| volume.as_object().is_some_and(|fields| fields.len() > 1)).collect()
+            }
+            (Only(..), Value::Array(items)) => items.into_iter().map(|item| self.prune(item)).collect(),
+            (Only(whole, parts) | Object(whole, parts), Value::Object(fields)) => {
+                let keep = |(key, value): (String, Value)| {
+                    let value = match parts.iter().find(|(name, _)| *name == key) {
+                        Some((_, keep)) => keep.prune(value),
+                        None if key == "metadata" && matches!(self, Object(..)) => METADATA.prune(value),
+                        None => whole.split_whitespace().any(|name| name == key).then_some(value)?,
+                    };
+                    (!value.is_null()).then_some((key, value))
+                };
+                fields.into_iter().filter_map(keep).collect::<Map<_, _>>().into()
+            }
+            _ => Value::Null,
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! `tutti-sim snapshot`: saves what the scheduler goes by in a live cluster, and nothing else.
+
+mod fields;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use self::fields::Keep;
+use super::input::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
+use super::output::say;
+use crate::api::{Kind, decode, format_time};
+use crate::cli::{Failure, block_on, print, snapshot};
+use crate::client::Client;
+use crate::model::count_of;
+use crate::watch::each_manifest;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where to write it [default: standard output]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// The cluster to read [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Leave out jobs and heroes' plans, to play a trace on the nodes and queues; DaemonSets and other services stay
+    #[arg(long)]
+    idle: bool,
+}
+
+pub fn run(options: &Options) -> Result<(), Failure> {
+    // The file is touched only once all is read, so a failure leaves an earlier snapshot as it is.
+    let objects = block_on(async { read(&Client::new(options.kubeconfig.as_deref()).await?, options.idle).await })?;
+    let text = format!(
+        "{{\"apiVersion\":\"{SNAPSHOT_VERSION}\",\"kind\":\"{SNAPSHOT_KIND}\",\"takenAt\":\"{}\",\"items\":[\n{}\n]}}\n",
+        format_time(snapshot::now()),
+        objects.join(",\n")
+    );
+    match options.file.as_ref().filter(|file| file.as_os_str() != "-") {
+        Some(file) => {
+            let name = file.display();
+            std::fs::write(file, text).map_err(|error| Failure::Other(format!("can't write {name}: {error}")))?;
+            say("note", &format!("saved {} in {name}", count_of(objects.len() as u64, "object", "objects")));
+            Ok(())
+        }
+        None => print(text.as_bytes()),
+    }
+}
+
+/// Each object as a line of JSON. Pods come first, so that their nodes and owners, which are older, are there too.
+async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
+    snapshot::reach(client).await?;
+    let mut lines = Vec::new();
+    for &kind in Kind::ALL {
+        let (keep, paths) = (fields::of(kind), kind.collection_paths().collect());
+        let save = |object| {
+            let object = Some(saved(object, kind.api_version(), kind.name(), &keep));
+            lines.extend(
+                if is_idle { object.and_then(|own| at_rest(kind, own)) } else { object }.map(|own| own.to_string()),
+            );
+        };
+        let refuse = |error| snapshot::unlisted(client, kind.resource().1, &error, "all that `tutti run` does");
+        each_manifest(client, paths, save).await.map_err(refuse)?;
+    }
+    for name in RUNTIME_KINDS {
+        let (version, plural) = (Kind::TrainJob.api_version(), name.to_lowercase() + "s");
+        let save = |object| lines.push(saved(object, version, name, &fields::RUNTIME).to_string());
+        let listed = each_manifest(client, vec![format!("/apis/{version}/{plural}")], save).await;
+        if let Err(error) = listed {
+            say(
+                "warning",
+                &format!("can't list {plural}: {error}. Only TrainJobs that you add to the snapshot need them."),
+            );
+        }
+    }
+    Ok(lines)
+}
+
+/// The items of a built-in kind's list don't state their type.
+fn saved(object: Value, api_version: &str, kind: &str, keep: &Keep) -> Value {
+    let served = object["apiVersion"].as_str().unwrap_or(api_version).to_owned();
+    let mut kept = keep.prune(object);
+    if let Some(fields) = kept.as_object_mut() {
+        fields.extend([("apiVersion".into(), served.into()), ("kind".into(), kind.into())]);
+    }
+    kept
+}
+
+/// What is left of the object when all work has ended.
+fn at_rest(kind: Kind, mut object: Value) -> Option<Value> {
+    match kind {
+        Kind::Job | Kind::JobSet | Kind::TrainJob | Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => None,
+        Kind::Pod => decode(kind, &object.to_string()).is_ok_and(|pod| is_service(&pod, &object)).then_some(object),
+        Kind::HeroPolicy => {
+            object.as_object_mut()?.remove("status");
+            Some(object)
+        }
+        _ => Some(object),
+    }
+}
