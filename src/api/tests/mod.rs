@@ -53,9 +53,10 @@ fn with_status(objects: Objects, status: Value) -> Objects {
 }
 
 #[test]
-fn every_custom_kind_has_a_crd() {
+fn every_custom_kind_that_tutti_serves_alone_has_a_crd() {
     let crds = crate::files::documents(super::CRDS).unwrap();
-    for kind in Kind::ALL.iter().filter(|kind| kind.is_custom()) {
+    // These two are of no use without their controllers, which bring their own.
+    for kind in Kind::ALL.iter().filter(|kind| kind.is_custom() && ![Kind::JobSet, Kind::TrainJob].contains(kind)) {
         let path = |spec: &Value| {
             let parts = [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]];
             format!("/apis/{}", parts.map(|part| part.as_str().unwrap()).join("/"))
