@@ -33,6 +33,9 @@ pub struct Config {
     /// Take every unbound pod, whatever its `schedulerName`, as the simulator does.
     #[serde(skip)]
     pub any_scheduler_name: bool,
+    /// kube-scheduler has the pods, and asks Tutti about them.
+    #[serde(skip)]
+    pub is_extender: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -102,6 +105,7 @@ impl Default for Config {
             fair_sharing: FairSharing::default(),
             feedback: Feedback::default(),
             any_scheduler_name: false,
+            is_extender: false,
         }
     }
 }
@@ -186,6 +190,11 @@ impl Config {
             return refuse("fairSharing.preemptionStrategies", problem.into());
         }
         Ok(config)
+    }
+
+    /// The names of kube-scheduler's further profiles show in its calls.
+    pub fn for_extender(self) -> Config {
+        Config { scheduler_names: vec!["default-scheduler".into()], is_extender: true, ..self }
     }
 
     pub fn answers_to(&self, scheduler_name: &Name) -> bool {

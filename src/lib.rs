@@ -29,6 +29,7 @@ pub mod simulator;
 #[doc(hidden)]
 pub mod status;
 
+mod extender;
 mod failover;
 mod live;
 mod server;

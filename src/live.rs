@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 use crate::binder::carry_out;
 use crate::client::Client;
 use crate::config::Config;
+use crate::extender::Calls;
 use crate::model::Time;
 use crate::scheduler::{Input, Outcome, Scheduler};
 use crate::server::Readiness;
@@ -42,10 +43,19 @@ impl Clock {
     }
 }
 
+/// What a replica needs in order to schedule.
+pub struct Duty {
+    pub client: Client,
+    pub config: Config,
+    pub ready: Readiness,
+    pub calls: Calls,
+}
+
 struct Live {
     client: Client,
     clock: Clock,
     scheduler: Scheduler,
+    calls: Calls,
     reporter: Reporter,
     actions: JoinSet<Input>,
     reports: JoinSet<(Receipt, Outcome)>,
@@ -60,15 +70,11 @@ pub enum Ending {
 }
 
 /// Schedules until `stop` completes, and then finishes the gangs that it has begun to bind.
-pub async fn run(
-    client: Client,
-    config: Config,
-    feed: Feed,
-    ready: Readiness,
-    stop: impl Future<Output = ()>,
-) -> Ending {
+pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: impl Future<Output = ()>) -> Ending {
     let Feed { known, batches: mut watched, watchers: _watchers } = feed;
+    calls.open();
     let mut live = Live {
+        calls,
         client,
         clock: Clock::new(),
         reporter: Reporter::new(config.write_queue_status),
@@ -81,6 +87,7 @@ pub async fn run(
     let (mut batches, mut answers) = (vec![known], Vec::new());
     loop {
         answers.extend(std::iter::from_fn(|| live.actions.try_join_next()).flatten());
+        answers.extend(std::iter::from_fn(|| live.calls.try_next()));
         let wake_at = live.step(answers.drain(..).chain(batches.drain(..).flatten()));
         let synced = live.scheduler.is_synced();
         if ready.swap(synced, Ordering::Relaxed) != synced {
@@ -97,6 +104,7 @@ pub async fn run(
         let wake_at = [wake_at, live.report(), stop_by].into_iter().flatten().min();
         tokio::select! {
             _ = watched.recv_many(&mut batches, BACKLOG) => {}
+            call = live.calls.next() => answers.push(call),
             Some(Ok(answer)) = live.actions.join_next() => answers.push(answer),
             Some(Ok((receipt, outcome))) = live.reports.join_next() => live.reporter.done(live.clock.now(), receipt, &outcome),
             () = live.clock.sleep_until(wake_at) => {}
@@ -118,6 +126,7 @@ impl Live {
             let client = self.client.clone();
             self.actions.spawn(async move { Input::Done(id, carry_out(&client, &action, now).await) });
         }
+        output.answers.drain(..).for_each(|(id, answer)| self.calls.answer(id, answer));
         self.reporter.note(now, &output, self.scheduler.cache());
         output.wake_at
     }

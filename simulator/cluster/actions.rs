@@ -41,7 +41,7 @@ impl Cluster<'_> {
                 self.heroes.get_mut(&policy.key.name).map(|record| record.note(self.api.now, &status))
             }
             Action::Hold { .. } | Action::Warn { .. } => Some(()),
-            Action::Probe { .. } => Some(()),
+            Action::Probe { .. } | Action::Wake { .. } => Some(()),
             Action::Resume { kind, job, change } => self.patch_job(kind, &job, None, change),
         };
         self.api.inputs.push(Input::Done(id, if done.is_some() { Outcome::Done } else { Outcome::Stale }));

@@ -15,6 +15,8 @@ pub const SUSPENDED: &str = "scheduling.tutti.dev/suspended";
 
 /// On one pod of a gang that is being taken off its nodes. That pod goes last. The value is the reason's code.
 pub const EVICTING: &str = "scheduling.tutti.dev/evicting";
+/// On a pod that kube-scheduler should try again. The value only has to change.
+pub const WOKEN: &str = "scheduling.tutti.dev/woken";
 
 /// The namespace is empty for cluster-scoped kinds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -29,6 +29,8 @@ pub struct Pod {
     pub evicting: bool,
     /// The code in its `PodScheduled=False` condition.
     pub says: Option<Code>,
+    /// Whether it has that condition, from any scheduler.
+    pub was_refused: bool,
     /// Why and when Tutti failed it.
     pub verdict: Option<Arc<(Reason, Time)>>,
     /// The one that says why, if Tutti fails it. A bound pod needs none.
@@ -59,6 +61,11 @@ pub enum Phase {
 }
 
 impl Pod {
+    /// Whether it names a gang or a queue, or has a Job that might.
+    pub fn may_be_queued(&self) -> bool {
+        self.template.names_gang_or_queue() || self.job.is_some()
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
@@ -179,6 +186,7 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         attempt: metadata.annotations.attempt.as_deref().and_then(Attempt::parse),
         evicting: metadata.annotations.evicting.is_some(),
         says: status.says(),
+        was_refused: status.unscheduled().is_some(),
         verdict: status.verdict(),
         first_container: None,
         ready: status.holds("Ready").is_some(),

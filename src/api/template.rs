@@ -50,6 +50,10 @@ pub struct GroupName {
 }
 
 impl Template {
+    pub fn names_gang_or_queue(&self) -> bool {
+        self.group.is_some() || self.queue.is_some() || self.plain_group.is_some()
+    }
+
     pub(super) fn new(metadata: &Metadata, spec: &PodSpec, resize: &Resize<'_>) -> Result<Template, FieldError> {
         let topology = metadata
             .topology()

@@ -9,7 +9,8 @@ pub use holds::{hold_patch, set_hold};
 use serde_json::{Value, json};
 
 use crate::api::{
-    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, format_time,
+    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WOKEN,
+    format_time,
 };
 use crate::client::{Client, Verb, Write};
 use crate::model::Time;
@@ -19,19 +20,9 @@ use crate::status::pod_condition;
 pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
     let write = match action {
         Action::Bind { pod, node, attempt, charge } => {
-            let mut body = json!({
-                "apiVersion": "v1",
-                "kind": "Binding",
-                "metadata": {
-                    "name": pod.key.name,
-                    "uid": pod.uid,
-                    "resourceVersion": pod.version,
-                    "annotations": {ATTEMPT: attempt.to_string()},
-                },
-                "target": {"kind": "Node", "name": node},
-            });
-            charge.iter().for_each(|charge| body["metadata"]["annotations"][CHARGE] = charge.to_string().into());
-            Write { verb: Verb::Create, path: format!("{}/binding", Kind::Pod.object_path(&pod.key)), body }
+            let mut annotations = json!({ATTEMPT: attempt.to_string()});
+            charge.iter().for_each(|charge| annotations[CHARGE] = charge.to_string().into());
+            binding(pod, node, annotations)
         }
         Action::Fence { pod, reason } => {
             let mut write = pod_condition(pod, reason, Some(now));
@@ -39,6 +30,11 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
             write.body["status"]["conditions"][0]["lastProbeTime"] = format_time(now).into();
             write
         }
+        Action::Wake { pod } => Write {
+            verb: Verb::MergePatch,
+            path: Kind::Pod.object_path(&pod.key),
+            body: json!({"metadata": {"uid": pod.uid, "annotations": {WOKEN: pod.version}}}),
+        },
         Action::Fail { pod, container, reason } => failure_patch(pod, container, reason, now),
         Action::Mark { pod, label } => Write {
             verb: Verb::MergePatch,
@@ -76,6 +72,15 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
         Action::Provision { claim, node } => patch(Kind::Claim, claim, json!({SELECTED_NODE: node}), json!({})),
     };
     client.write(&write).await
+}
+
+/// It applies only to this version of the pod, if it has one.
+pub fn binding(pod: &Meta, node: &str, annotations: Value) -> Write {
+    let metadata =
+        json!({"name": pod.key.name, "uid": pod.uid, "resourceVersion": pod.version, "annotations": annotations});
+    let body =
+        json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}});
+    Write { verb: Verb::Create, path: format!("{}/binding", Kind::Pod.object_path(&pod.key)), body }
 }
 
 fn suspend(

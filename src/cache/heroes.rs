@@ -105,8 +105,7 @@ impl Cache {
     }
 
     pub fn has_staying_pod(&self, meta: &Meta) -> bool {
-        let entry = self.pod_ids.get(&meta.key).map(|&id| &self.pods[id]);
-        entry.is_some_and(|own| own.meta.uid == meta.uid && !own.pod.terminating && !own.pod.has_ended())
+        self.find_pod(meta).is_some_and(|(_, own)| !own.pod.terminating && !own.pod.has_ended())
     }
 
     /// Why the policy can't be followed: a condition's reason, and its message.
@@ -115,6 +114,9 @@ impl Cache {
             Ok(policy) => policy,
             Err(problem) => return Some(("Invalid", format!("{problem}. Correct it."))),
         };
+        if self.config.is_extender {
+            return Some(("Unsupported", "Tutti runs as an extender here, and heroes need `tutti run`.".into()));
+        }
         if policy.start.zip(policy.end).is_some_and(|(start, end)| end <= start) {
             return Some((
                 "InvalidWindow",

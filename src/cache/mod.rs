@@ -12,6 +12,7 @@ mod layout;
 mod network;
 mod pods;
 mod queues;
+mod remit;
 mod runs;
 mod sets;
 mod standing;
@@ -23,11 +24,12 @@ mod updates;
 pub use gang::{Gang, GangKey, Tally};
 pub use heroes::Mandate;
 pub use pods::{Intent, PodEntry, Stage};
+pub use remit::Remit;
 pub use standing::Standing;
 pub use storage::Volumes;
 pub use tree::Health;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use slotmap::SlotMap;
@@ -67,6 +69,8 @@ pub enum Change {
 
 pub struct Cache {
     config: Arc<Config>,
+    /// The names under which kube-scheduler has called the extender.
+    profiles: BTreeSet<Name>,
     pods: SlotMap<PodId, PodEntry>,
     pod_ids: HashMap<ObjectKey, PodId>,
     templates: Interner<Template>,
@@ -93,6 +97,7 @@ impl Cache {
     pub fn new(config: Arc<Config>) -> Self {
         Cache {
             config,
+            profiles: BTreeSet::new(),
             pods: SlotMap::with_key(),
             pod_ids: HashMap::default(),
             templates: Interner::default(),
@@ -117,6 +122,10 @@ impl Cache {
 
     pub fn pod(&self, id: PodId) -> Option<&PodEntry> {
         self.pods.get(id)
+    }
+
+    pub fn find_pod(&self, meta: &Meta) -> Option<(PodId, &PodEntry)> {
+        self.pod_ids.get(&meta.key).map(|&id| (id, &self.pods[id])).filter(|(_, entry)| entry.meta.uid == meta.uid)
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &PodEntry> {
@@ -187,6 +196,10 @@ impl Cache {
     /// The gangs that something has happened to, in the order in which it first did.
     pub fn take_touched(&mut self) -> IndexSet<GangId> {
         std::mem::take(&mut self.touched)
+    }
+
+    pub fn has_touched(&self) -> bool {
+        !self.touched.is_empty()
     }
 
     pub fn touch(&mut self, gang: GangId) {

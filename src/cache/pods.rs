@@ -8,7 +8,7 @@ pub struct PodEntry {
     pub pod: Pod,
     /// Other schedulers' pods are in no gang, unless they may count against a queue.
     pub gang: Option<GangId>,
-    /// Whether its `schedulerName` is Tutti's.
+    /// Whether it is Tutti's to place.
     pub ours: bool,
     pub intent: Intent,
     pub(super) turn: Turn,

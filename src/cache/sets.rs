@@ -71,7 +71,8 @@ impl Cache {
 
     /// The gang of the role's pods, if they are Tutti's.
     pub(super) fn gang_of_role(&self, set: &Meta, role: &SetRole) -> Option<GangKey> {
-        self.config.answers_to(&role.job.scheduler).then(|| GangKey::of_job(set, &role.job))
+        (self.places_pods_of(set, &role.job) || self.config.is_extender && self.is_set_queued(&set.key))
+            .then(|| GangKey::of_job(set, &role.job))
     }
 
     /// There is more than one only if its templates name different PodGroups.
@@ -114,7 +115,7 @@ impl Cache {
     }
 
     pub(super) fn set_owner(&mut self, kind: Kind, key: &ObjectKey, new: Option<(Meta, Job)>) {
-        let before = self.gangs_of_set(key);
+        let (before, was_queued) = (self.gangs_of_set(key), self.is_set_queued(key));
         let all = if kind == Kind::JobSet { &mut self.sets.job_sets } else { &mut self.sets.train_jobs };
         let old = all.remove(key);
         let reordered = old.as_ref().map(super::updates::job_terms) != new.as_ref().map(super::updates::job_terms);
@@ -136,6 +137,11 @@ impl Cache {
             gang.revision += u64::from(reordered);
             self.sets.outdated.insert(id);
             self.touched.insert(id);
+        }
+        if self.config.is_extender && was_queued != self.is_set_queued(key) {
+            for child in self.sets.children.get(key).cloned().unwrap_or_default() {
+                self.set_job(&child, self.job(&child).cloned());
+            }
         }
         self.changes.push(Change::Job(JobKey { kind, key: key.clone() }));
     }

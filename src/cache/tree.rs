@@ -77,7 +77,12 @@ impl TreeBuilder<'_> {
         let kinds = [Kind::ResourceFlavor, Kind::Cohort, Kind::ClusterQueue, Kind::VolcanoQueue];
         for (meta, object) in kinds.into_iter().flat_map(|kind| self.cache.all_queueing(kind)) {
             match object {
-                Queueing::Flavor(own) => drop(self.tree.flavors.insert(meta.key.name.clone(), own.flavor.clone())),
+                Queueing::Flavor(own) => {
+                    let mut flavor = own.flavor.clone();
+                    // They are not written on the pods, so kube-scheduler would never offer the nodes that they open.
+                    flavor.tolerations.retain(|_| !self.cache.config.is_extender);
+                    self.tree.flavors.insert(meta.key.name.clone(), flavor);
+                }
                 Queueing::Queue(own) => {
                     let key = own.kind.named(meta.key.name.clone());
                     self.faults.extend(self.own_fault(&key, own).map(|fault| (key.clone(), fault)));

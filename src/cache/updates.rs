@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
-use crate::api::{Body, Job, JobKey, Kind, Meta, Object, ObjectKey, Pod, PodGroup, PriorityClass, Storage, Template};
+use crate::api::{Body, Job, JobKey, Kind, Meta, Object, ObjectKey, Pod, PodGroup, PriorityClass, Storage};
 use crate::model::{GangId, Labels, Name, Node, PodId};
 
 impl Cache {
@@ -131,10 +131,8 @@ impl Cache {
         }
         self.templates.intern(&mut pod.template);
         self.identities.intern(&mut pod.identity);
-        let ours = self.config.answers_to(&pod.template.scheduler);
-        let Template { group, queue, plain_group, .. } = &*pod.template;
-        let may_be_queued = group.is_some() || queue.is_some() || plain_group.is_some() || pod.job.is_some();
-        let gang = (ours || may_be_queued).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
+        let ours = self.places(&meta, &pod);
+        let gang = (ours || pod.may_be_queued()).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
         let Some(&id) = self.pod_ids.get(&meta.key) else {
             let key = meta.key.clone();
             let id = self.pods.insert(PodEntry::new(meta, pod, gang, ours, Intent::None));
@@ -149,7 +147,9 @@ impl Cache {
         } else {
             old.intent
         };
-        if reshaped || !Arc::ptr_eq(&old.pod.identity, &pod.identity) {
+        // A pod doesn't get around its queue by outliving the Job that named it.
+        let ours = ours || old.ours && old.gang == gang;
+        if reshaped || ours != old.ours || !Arc::ptr_eq(&old.pod.identity, &pod.identity) {
             self.enrol(id, -1);
             self.pods[id] = PodEntry::new(meta, pod, gang, ours, intent);
             self.enrol(id, 1);
@@ -167,7 +167,7 @@ impl Cache {
     }
 
     /// Adds a pod to its gang and to its claims' users (`1`), or takes it out (`-1`).
-    fn enrol(&mut self, id: PodId, sign: i32) {
+    pub(super) fn enrol(&mut self, id: PodId, sign: i32) {
         if sign > 0 {
             self.work_in_claims(id);
             let entry = &mut self.pods[id];
@@ -261,13 +261,13 @@ impl Cache {
         self.touched.insert(id);
     }
 
-    fn set_job(&mut self, key: &ObjectKey, new: Option<(Meta, Job)>) {
+    pub(super) fn set_job(&mut self, key: &ObjectKey, new: Option<(Meta, Job)>) {
         let old = self.jobs.remove(key);
         let (reordered, mut gangs) = (old.as_ref().map(job_terms) != new.as_ref().map(job_terms), Vec::new());
         for ((meta, job), present) in old.iter().map(|old| (old, false)).chain(new.iter().map(|new| (new, true))) {
             self.note_child(meta, job, present);
             let gang_key = GangKey::of_job(meta, job);
-            let attach = present && self.config.answers_to(&job.scheduler);
+            let attach = present && self.places_pods_of(meta, job);
             let Some(id) = (if attach { Some(self.gang_for(gang_key)) } else { self.find_gang(&gang_key) }) else {
                 continue;
             };
@@ -281,7 +281,10 @@ impl Cache {
         }
         self.jobs.extend(new.map(|new| (key.clone(), new)));
         gangs.dedup();
-        gangs.into_iter().for_each(|gang| self.draw_blueprint(gang));
+        for gang in gangs {
+            self.draw_blueprint(gang);
+            self.claim_members(gang);
+        }
         self.changes.push(Change::Job(JobKey { kind: Kind::Job, key: key.clone() }));
     }
 }

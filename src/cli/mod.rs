@@ -3,6 +3,7 @@
 mod check;
 mod columns;
 mod events;
+mod extender;
 mod format;
 mod hero_plan;
 mod identity;
@@ -30,6 +31,15 @@ use crate::files::InputError;
 enum Command {
     /// Schedule the pods that have `schedulerName: tutti`
     Run(run::Options),
+    /// Give kube-scheduler gangs and quota, as its extender
+    ///
+    /// scheduler-config/kube-scheduler.yaml has the configuration that kube-scheduler needs for it.
+    Extender {
+        #[command(flatten)]
+        common: run::Options,
+        #[command(flatten)]
+        own: extender::ExtenderOptions,
+    },
     /// Show the queues with their quota and use, and the gangs that wait
     ///
     /// It reads the cluster once and changes nothing. Tutti need not be running.
@@ -77,7 +87,8 @@ pub(crate) enum Failure {
 /// `args` begin with the program's name. The exit status is 0 when done, 2 for bad input, and 1 otherwise.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let result = match Command::parse_from(args) {
-        Command::Run(options) => run::run(&options),
+        Command::Run(options) => run::run(&options, None),
+        Command::Extender { common, own } => run::run(&common, Some(&own)),
         Command::Queues(options) => queues::run(&options),
         Command::Events(options) => events::run(&options),
         Command::Hero(HeroCommand::Plan(options)) => hero_plan::run(&options),

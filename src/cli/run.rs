@@ -1,19 +1,23 @@
-//! `tutti run`: reads the configuration, connects, and runs until a signal.
+//! `tutti run` and `tutti extender`: they read the configuration, connect, and run until a signal.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::time::{Instant, sleep, timeout};
 use tracing_subscriber::EnvFilter;
 
 use super::Failure;
+use super::extender::{ExtenderOptions, raise_file_limit};
 use super::identity::Identity;
 use super::webhook::WebhookOptions;
 use crate::client::{Client, RequestError};
 use crate::config::Config;
-use crate::server::{self, Readiness};
+use crate::extender::{self, Routes};
+use crate::failover::Whereabouts;
+use crate::live::Duty;
+use crate::server::{Health, Readiness, Server, Tls};
 use crate::watch::Feed;
 use crate::webhook::Webhook;
 use crate::{failover, live, model};
@@ -21,6 +25,8 @@ use crate::{failover, live, model};
 /// At the start, an API server that stays out of reach is most likely a wrong address. Later, it is waited for.
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const CONNECT_EVERY: Duration = Duration::from_secs(1);
+/// A gang's binds connect in a burst, and one that finds the queue full waits a second.
+const BACKLOG: u32 = 4096;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,7 +36,7 @@ pub struct Options {
     /// A SchedulerConfiguration, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where to serve /healthz and /readyz
+    /// Where to serve /healthz and /readyz, and an extender's verbs
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10270", value_parser = address)]
     listen: String,
     #[command(flatten)]
@@ -51,8 +57,9 @@ pub(super) fn address(text: &str) -> Result<String, String> {
     }
 }
 
-pub fn run(options: &Options) -> Result<(), Failure> {
+pub fn run(options: &Options, extender: Option<&ExtenderOptions>) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
+    let config = if extender.is_some() { config.for_extender() } else { config };
     // The client crate logs each failed request, and Tutti says the same with more context.
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
@@ -61,12 +68,13 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     runtime
         .map_err(|error| Failure::Other(format!("can't start threads: {error}")))?
-        .block_on(schedule(options, config))
+        .block_on(schedule(options, extender, config))
 }
 
-async fn schedule(options: &Options, config: Config) -> Result<(), Failure> {
+async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config: Config) -> Result<(), Failure> {
     let mut stop =
         std::pin::pin!(stop_signal().map_err(|error| Failure::Other(format!("can't catch signals: {error}")))?);
+    let trust = extender.map(ExtenderOptions::trust).transpose()?.flatten();
     let client = Client::new(options.kubeconfig.as_deref()).await?;
     let listener = listen(&options.listen, "--listen").await?;
     let webhook_settings = options.webhook.settings(&options.identity, &client, &config);
@@ -74,30 +82,41 @@ async fn schedule(options: &Options, config: Config) -> Result<(), Failure> {
         Some((address, settings)) => Some((listen(address, "--webhook-listen").await?, settings)),
         None => None,
     };
-    let address = listener.local_addr().map_or_else(|_| options.listen.clone(), |address| address.to_string());
+    let address = listener.local_addr().map_err(|error| Failure::Other(format!("can't listen: {error}")))?;
     let (ready, webhook_ready) = (Readiness::default(), Readiness::new(webhook.is_none().into()));
-    tokio::spawn(server::serve(listener, ready.clone(), webhook_ready.clone()));
-    let names = config.scheduler_names.join(", ");
-    tracing::info!(
-        "tutti {} schedules for {} as {}; health is on {address}",
-        env!("CARGO_PKG_VERSION"),
-        client.url,
-        model::printable(&names)
-    );
+    let (health, (line, calls)) = (Health { synced: ready.clone(), webhook: webhook_ready.clone() }, extender::line());
+    let (version, url) = (env!("CARGO_PKG_VERSION"), &client.url);
+    let (server, whereabouts) = if let Some(extender) = extender {
+        let whereabouts = extender.whereabouts(address, options.leader_elect)?;
+        tracing::info!("tutti {version} extends kube-scheduler for {url}; its verbs and health are on {address}");
+        extender.warn_if_open(address);
+        raise_file_limit();
+        let tls = trust.clone().map(|trust| Box::new(move || trust.config()) as Tls);
+        (
+            Server::start(listener, tls, Routes::new(health, trust, whereabouts.clone(), line, client.clone())),
+            whereabouts,
+        )
+    } else {
+        let names = config.scheduler_names.join(", ");
+        tracing::info!("tutti {version} schedules for {url} as {}; health is on {address}", model::printable(&names));
+        (Server::start(listener, None, health), Whereabouts::default())
+    };
     tokio::select! {
         reached = reach(&client) => reached?,
         () = &mut stop => return Ok(()),
     }
     let webhook = webhook.map(|(listener, settings)| Webhook::start(client.clone(), listener, settings, webhook_ready));
     let webhook = webhook.transpose().map_err(Failure::Other)?;
+    let duty = Duty { client: client.clone(), config, ready, calls };
     let ended = if options.leader_elect {
-        let lease = options.identity.lease(&client);
-        failover::run(client, config, lease, ready, stop).await
+        failover::run(duty, options.identity.lease(&client), whereabouts, stop).await
     } else {
-        let feed = Feed::start(&client, None);
-        live::run(client, config, feed, ready, stop).await;
+        live::run(duty, Feed::start(&client, None), stop).await;
         Ok(())
     };
+    if extender.is_some() {
+        server.stop().await;
+    }
     if let Some(webhook) = webhook {
         webhook.stop().await;
     }
@@ -109,7 +128,14 @@ async fn schedule(options: &Options, config: Config) -> Result<(), Failure> {
 async fn listen(address: &str, flag: &str) -> Result<TcpListener, Failure> {
     let taken =
         |error| Failure::Other(format!("can't listen on {address}: {error}; choose another address with {flag}"));
-    TcpListener::bind(address).await.map_err(taken)
+    let mut sockets = lookup_host(address).await.map_err(taken)?.map(|address| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    });
+    let first = sockets.next().unwrap_or_else(|| Err(std::io::ErrorKind::AddrNotAvailable.into()));
+    first.or_else(|error| sockets.find_map(Result::ok).ok_or(error)).map_err(taken)
 }
 
 async fn reach(client: &Client) -> Result<(), Failure> {

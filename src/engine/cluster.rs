@@ -86,7 +86,7 @@ impl Cluster {
         }
     }
 
-    pub fn find(&self, name: &Name) -> Option<NodeId> {
+    pub fn find(&self, name: &str) -> Option<NodeId> {
         self.ids.get(name).copied()
     }
 

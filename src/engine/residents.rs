@@ -156,6 +156,20 @@ impl Residents {
         self.on_node.get(node.slot()).into_iter().flatten().filter_map(|&seat| self.seats[seat].gang)
     }
 
+    pub fn members_on(&self, node: NodeId) -> impl Iterator<Item = PodId> {
+        self.on_node.get(node.slot()).into_iter().flatten().filter_map(|&seat| self.seats[seat].pod)
+    }
+
+    pub fn swap(&mut self, first: PodId, second: PodId) {
+        let Some((one, other)) = self.seat_of(first).zip(self.seat_of(second)) else { return };
+        let identities = [one, other].map(|seat| self.seats[seat].identity.clone());
+        for ((pod, seat), identity) in [(first, other), (second, one)].into_iter().zip(identities) {
+            self.seats[seat].pod = Some(pod);
+            self.of_pod.insert(pod, seat);
+            self.relabel(seat, identity);
+        }
+    }
+
     /// Its pod must not have a seat already.
     pub fn insert(&mut self, resident: Resident) -> SeatId {
         let id = self.seats.insert(resident);

@@ -29,7 +29,7 @@ impl Engine {
         let Occupant { footprint, identity, gang, is_foreign, is_lasting, role, since, flavors } = occupant;
         let old = self.residents.seat_of(pod).filter(|&old| self.cluster[self.residents[old].seat.node].name == *node);
         if let Some(old) = old.map(|old| &mut self.residents[old]) {
-            (old.since, old.is_lasting) = (since.unwrap_or(old.since), is_lasting);
+            (old.since, old.is_lasting, old.is_foreign) = (since.unwrap_or(old.since), is_lasting, is_foreign);
             if (&old.seat.load.footprint, &old.identity, old.gang, &old.role) == (footprint, identity, gang, role) {
                 return;
             }
@@ -72,6 +72,35 @@ impl Engine {
 
     pub fn node_of(&self, pod: PodId) -> Option<&Name> {
         Some(&self.cluster[self.residents[self.residents.seat_of(pod)?].seat.node].name)
+    }
+
+    /// Two members that differ in nothing but their labels change places.
+    pub fn swap_seats(&mut self, first: PodId, second: PodId) {
+        self.residents.swap(first, second);
+    }
+
+    /// The pods of gangs that have a seat there.
+    pub fn members_on(&self, node: &Name) -> impl Iterator<Item = PodId> + use<'_> {
+        self.cluster.find(node).into_iter().flat_map(|node| self.residents.members_on(node))
+    }
+
+    /// Those of its seats, with repeats.
+    pub fn nodes_of(&self, gang: GangId) -> impl Iterator<Item = &Name> {
+        let seats = self.tenants.get(gang).into_iter().flat_map(|tenant| &tenant.seats);
+        seats.map(|&seat| &self.cluster[self.residents[seat].seat.node].name)
+    }
+
+    /// The gangs that have seats without pods.
+    pub fn holders(&self) -> impl Iterator<Item = GangId> {
+        self.tenants.holders.iter().copied()
+    }
+
+    /// Whether the node has so much beside all its seats.
+    pub fn has_room(&self, node: &str, footprint: &Footprint) -> bool {
+        self.cluster.find(node).is_some_and(|node| {
+            let free = |resource| self.catalog.find(resource).map_or(0, |id| self.cluster[node].free.get(id));
+            footprint.requests.iter().all(|(resource, amount)| amount <= 0 || free(resource) >= amount)
+        })
     }
 
     /// The queue that pays for the pod, and in which flavors.

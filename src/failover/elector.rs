@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::candidate::{Candidate, LEASE_DURATION, Move, RETRY_PERIOD};
 use super::fence::{Fence, uptime};
+use super::whereabouts::Whereabouts;
 use crate::api::ObjectKey;
 use crate::client::{Client, RequestError};
 use crate::live::Ending;
@@ -35,13 +36,14 @@ pub struct Elector {
     has_written: bool,
     /// One that can't see the cluster leaves the Lease to one that can.
     ready: Readiness,
+    whereabouts: Whereabouts,
     fence: Fence,
     bell: Arc<Notify>,
     last_problem: String,
 }
 
 impl Elector {
-    pub fn new(client: Client, key: ObjectKey, ready: Readiness) -> Self {
+    pub fn new(client: Client, key: ObjectKey, ready: Readiness, whereabouts: Whereabouts) -> Self {
         // A pod's name alone would be the same after a restart of its container.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "tutti".into());
         let identity = format!("{host}_{:016x}", RandomState::new().hash_one(std::process::id()));
@@ -53,6 +55,7 @@ impl Elector {
             lease: Value::Null,
             has_written: false,
             ready,
+            whereabouts,
             fence: Fence::default(),
             bell: Arc::default(),
             last_problem: String::new(),
@@ -97,6 +100,7 @@ impl Elector {
             let began = uptime();
             let result = self.play_round().await;
             self.note(result);
+            self.whereabouts.note(Some(&self.lease).filter(|_| matches!(self.candidate.next(uptime()), Move::Wait(_))));
             let mut again = began + RETRY_PERIOD;
             match self.candidate.next(uptime()) {
                 Move::Quit(why) if self.last_problem.is_empty() => return why,
@@ -171,7 +175,8 @@ impl Elector {
     async fn write(&self, spec: Value) -> Result<Value, RequestError> {
         let metadata = self.lease.get("metadata");
         let (method, path) = metadata.map_or((Method::POST, self.collection_path()), |_| (Method::PUT, self.path()));
-        let metadata = metadata.cloned().unwrap_or_else(|| json!({"name": self.key.name}));
+        let mut metadata = metadata.cloned().unwrap_or_else(|| json!({"name": self.key.name}));
+        self.whereabouts.sign(&mut metadata);
         let lease =
             json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec});
         self.send(method, &path, &lease).await

@@ -10,8 +10,10 @@ mod fence;
 mod standby;
 #[cfg(test)]
 mod tests;
+mod whereabouts;
 
 pub use fence::Fence;
+pub use whereabouts::Whereabouts;
 
 use std::pin::pin;
 
@@ -20,20 +22,16 @@ use tokio::sync::oneshot;
 use self::elector::Elector;
 use self::standby::Standby;
 use crate::api::ObjectKey;
-use crate::client::Client;
-use crate::config::Config;
-use crate::live::{self, Ending};
-use crate::server::Readiness;
+use crate::live::{self, Duty, Ending};
 
 /// Stands by, and schedules once it has the Lease, until `stop` completes. An error says how it lost the Lease.
 pub async fn run(
-    client: Client,
-    config: Config,
+    duty: Duty,
     lease: ObjectKey,
-    ready: Readiness,
+    whereabouts: Whereabouts,
     stop: impl Future<Output = ()>,
 ) -> Result<(), String> {
-    let elector = Elector::new(client.clone(), lease, ready.clone());
+    let elector = Elector::new(duty.client.clone(), lease, duty.ready.clone(), whereabouts);
     let (fence, bell) = (elector.fence(), elector.bell());
     let ((win, won), (resign, resigned)) = (oneshot::channel(), oneshot::channel());
     // On a thread of the runtime, so that a long step of the scheduler delays no renewal.
@@ -41,11 +39,11 @@ pub async fn run(
     let work = async {
         let mut stop = pin!(stop);
         let feed = tokio::select! {
-            feed = Standby::new(&client).take_over(won, &ready, &bell) => feed,
+            feed = Standby::new(&duty.client).take_over(won, &duty.ready, &bell) => feed,
             () = &mut stop => return Ending::Settled,
         };
         tracing::info!("the watches have caught up; scheduling");
-        live::run(client.fenced(fence), config, feed, ready, stop).await
+        live::run(Duty { client: duty.client.fenced(fence), ..duty }, feed, stop).await
     };
     let ended = tokio::select! {
         ended = &mut election => ended,

@@ -85,7 +85,7 @@ impl Mirror {
                     let shelf = self.shelf(kind);
                     (shelf.was_listed, shelf.is_whole) = (true, true);
                 }
-                Input::Done(..) => {}
+                Input::Done(..) | Input::Call(..) | Input::HungUp(_) => {}
             }
         }
     }

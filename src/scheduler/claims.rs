@@ -44,6 +44,10 @@ impl Scheduler {
         life.claims.retain(|key| volumes.claim(key).is_none_or(|(_, claim)| !claim.bound));
         if life.claims.is_empty() {
             life.patience.progress(&self.pace);
+            self.members_where(id, |entry| entry.stage() == Stage::Binding)
+                .into_iter()
+                .for_each(|pod| self.summon(pod));
+            return false;
         }
         let is_stuck = |key: &&ObjectKey| {
             volumes.claim(key).is_none_or(|(_, claim)| claim.volume.is_none() && volumes.pledge(key).is_none())

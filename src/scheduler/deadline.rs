@@ -63,6 +63,7 @@ impl Lifecycle {
 impl Scheduler {
     /// Works out from the cluster what an earlier scheduler was in the middle of.
     pub(super) fn take_up(&mut self, id: GangId) {
+        self.cache.claim_members(id);
         self.cache.recall_run(id);
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
@@ -113,8 +114,9 @@ impl Scheduler {
             life.patience.mourned = false;
         }
         let awaits_replacement = bereaved && (!life.patience.mourned || self.cache.is_eligible(gang, standing));
+        let is_mustering = self.config.is_extender && gang.tally[Stage::Binding] > 0;
         if (self.engine.awaits_victims(id) || has_plan == Some(true)) && !life.sent
-            || !(life.sent || half_bound || awaits_replacement || !life.claims.is_empty())
+            || !(life.sent || half_bound || awaits_replacement || is_mustering || !life.claims.is_empty())
         {
             life.patience.stop();
             return None;

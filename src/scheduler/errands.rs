@@ -21,6 +21,8 @@ pub enum Subject {
     Claim(ObjectKey),
     Gang(GangId),
     Record(Record),
+    /// A pod that has a seat, and that kube-scheduler has set aside.
+    Sleeper(PodId),
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +40,7 @@ pub enum Goal {
     /// Get the claim its volume, for this gang.
     Supply(GangId, Source),
     Probe,
+    Wake,
     /// Write what a hero's plan owes the object by then.
     Record,
 }
@@ -91,7 +94,7 @@ impl Scheduler {
                 .cache
                 .pod(*pod)
                 .and_then(|entry| self.lives.get(entry.gang?))
-                .is_some_and(|life| life.sent && !life.was_refused),
+                .is_some_and(|life| life.sent && !life.was_refused && !self.awaits_call(*pod)),
             Subject::Pod(pod) if !matches!(self.errands.goal(*pod), Some(Goal::Evict(_))) => true,
             _ => self.errands.open[subject].queued,
         };
@@ -126,13 +129,18 @@ impl Scheduler {
     pub(super) fn finish(&mut self, subject: &Subject) {
         if self.errands.open.remove(subject).is_some() {
             self.timers.set(Alarm::Retry(subject.clone()), None);
-            if let Subject::Claim(claim) = subject {
-                self.cache.volumes.assume(claim, None);
+            match subject {
+                Subject::Claim(claim) => self.cache.volumes.assume(claim, None),
+                Subject::Pod(pod) => self.dismiss(*pod),
+                _ => {}
             }
         }
     }
 
     pub(super) fn enqueue(&mut self, subject: Subject) {
+        if matches!(subject, Subject::Pod(pod) if self.awaits_call(pod)) {
+            return;
+        }
         let Some(errand) = self.errands.open.get_mut(&subject) else { return };
         if errand.in_flight.is_some() || std::mem::replace(&mut errand.queued, true) {
             return;
@@ -158,7 +166,7 @@ impl Scheduler {
             Subject::Pod(pod) => self.cache.pod(*pod).map(|entry| &entry.meta.version),
             Subject::Job(job) => self.cache.workload(job).map(|(meta, _)| &meta.version),
             // Its write may be to a volume, so it is left to its timer.
-            Subject::Claim(_) | Subject::Gang(_) | Subject::Record(_) => return,
+            Subject::Claim(_) | Subject::Gang(_) | Subject::Record(_) | Subject::Sleeper(_) => return,
         };
         let tried_at = self.errands.open.get(&subject).and_then(|errand| errand.tried_at.as_ref());
         if tried_at.is_some() && tried_at != version {
@@ -170,7 +178,7 @@ impl Scheduler {
     pub(super) fn conclude(&mut self, subject: &Subject) -> bool {
         let Some(errand) = self.errands.open.get(subject) else { return true };
         let reached = match subject {
-            Subject::Gang(_) | Subject::Record(_) => false,
+            Subject::Gang(_) | Subject::Record(_) | Subject::Sleeper(_) => false,
             Subject::Claim(claim) => {
                 !matches!(&errand.goal, Goal::Supply(_, source) if self.supply_action(claim, source).is_some())
             }
@@ -291,6 +299,10 @@ impl Scheduler {
             }
             (&Subject::Pod(pod), Goal::Evict(_)) if self.leave_to_job(pod) => return None,
             (&Subject::Pod(pod), Goal::Evict(cause)) => Action::Evict { pod: self.cache.pod(pod)?.meta.clone(), cause },
+            (&Subject::Sleeper(pod), _) => Action::Wake { pod: self.cache.pod(pod)?.meta.clone() },
+            (&Subject::Pod(pod), Goal::Withdraw(_)) if self.config.is_extender => {
+                Action::Wake { pod: self.cache.pod(pod)?.meta.clone() }
+            }
             (&Subject::Pod(pod), Goal::Withdraw(_)) => {
                 let entry = self.cache.pod(pod)?;
                 let failure = entry.gang.and_then(|gang| self.lives.get(gang)?.failure.clone());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::calls::{Answer, Call, CallId};
 use crate::api::{Admission, Attempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object};
 use crate::cache::GangKey;
 use crate::model::{GangId, Name, NodeHold, Reason, Time};
@@ -18,6 +19,9 @@ pub enum Input {
     Listed(Kind),
     /// Every action is answered exactly once.
     Done(ActionId, Outcome),
+    /// kube-scheduler asks its extender. Every call is answered once, unless it is hung up first.
+    Call(CallId, Box<Call>),
+    HungUp(CallId),
 }
 
 #[derive(Debug, Default)]
@@ -28,6 +32,7 @@ pub struct Output {
     /// The gangs whose status may be out of date, or that are gone.
     pub changed: Vec<GangId>,
     pub notices: Vec<(GangId, Notice)>,
+    pub answers: Vec<(CallId, Answer)>,
 }
 
 /// Something that happened to a gang, and that its owner should hear of.
@@ -56,6 +61,8 @@ pub enum Action {
     Bind { pod: Meta, node: Name, attempt: Attempt, charge: Option<Arc<Charge>> },
     /// Write the reason on the unbound pod. That gives it a new version, so that no earlier bind can land any more.
     Fence { pod: Meta, reason: Reason },
+    /// Change an annotation of the pod, so that kube-scheduler tries it again. That is an extender's fence too.
+    Wake { pod: Meta },
     /// Fail the unbound pod, with the reason on this container, if it still has this version.
     Fail { pod: Meta, container: Name, reason: Arc<Reason> },
     /// Annotate the pod to say that its whole gang is being evicted.
@@ -117,6 +124,7 @@ impl Action {
         match self {
             Action::Bind { pod, .. }
             | Action::Fence { pod, .. }
+            | Action::Wake { pod }
             | Action::Fail { pod, .. }
             | Action::Mark { pod, .. }
             | Action::Evict { pod, .. } => pod,

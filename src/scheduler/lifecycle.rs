@@ -59,6 +59,15 @@ impl Lifecycle {
         self.submitted.as_ref().is_some_and(|submission| submission.planned)
     }
 
+    pub fn is_in_line(&self) -> bool {
+        self.submitted.is_some()
+    }
+
+    /// A gang that keeps failing to start would evict the same victims again and again.
+    pub fn may_preempt(&self) -> bool {
+        self.rollbacks < MAX_ROLLBACKS_TO_PREEMPT
+    }
+
     /// The engine no longer has it in line.
     pub fn left_line(&mut self) {
         self.submitted = None;
@@ -127,16 +136,22 @@ impl Scheduler {
         let standing = self.cache.standing(gang);
         let eligible = self.cache.is_eligible(gang, &standing) && !self.is_being_held_back(id);
         let life = &self.lives[id];
-        if gang.tally[Stage::Binding] > 0 && !life.sent && !(eligible && standing.missing.is_met()) {
+        let is_seated = standing.missing.is_met() || self.desk.is_mending(id);
+        if gang.tally[Stage::Binding] > 0 && !life.sent && !(eligible && is_seated) {
             return self.withdraw_binds(id, None);
         }
         let claim_failed = self.track_claims(id);
         self.track_binds(id, &standing);
         let deadline = self.deadline(id, &standing);
-        if claim_failed || deadline.is_some_and(|deadline| deadline <= self.now) {
+        if claim_failed || self.desk.take_failure(id) || deadline.is_some_and(|deadline| deadline <= self.now) {
             return self.give_up(id, &standing, eligible);
         }
-        let ends = [self.watch_expectation(id, &standing), self.watch_tenure(id, &standing), self.watch_backfill(id)];
+        let ends = [
+            self.watch_expectation(id, &standing),
+            self.watch_tenure(id, &standing),
+            self.watch_backfill(id),
+            self.watch_muster(id),
+        ];
         if ends.contains(&Some(self.now)) {
             return self.cache.touch(id);
         }
@@ -147,7 +162,7 @@ impl Scheduler {
         }
         self.timers.set(Alarm::Review(id), ends.into_iter().chain([deadline, life.backoff_until]).flatten().min());
         self.advance_evictions(id);
-        self.ask_for_room(id, standing, eligible);
+        self.ask_for_room(id, standing, eligible && self.is_heard(id));
         self.resume_jobs(id);
     }
 
@@ -167,6 +182,7 @@ impl Scheduler {
     fn forget(&mut self, id: GangId) {
         self.engine.forget(id);
         self.drop_claims(id);
+        self.desk.forget(id);
         self.finish(&Subject::Gang(id));
         self.timers.set(Alarm::Review(id), None);
         if let Some(life) = self.lives.remove(id) {
@@ -176,6 +192,7 @@ impl Scheduler {
 
     /// Lets the gang's binds go out while all of its minimum has seats, and notes when they are through.
     fn track_binds(&mut self, id: GangId, standing: &Standing) {
+        let has_mustered = self.has_mustered(id, standing);
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         let binding = gang.tally[Stage::Binding] > 0;
         if life.half_bound && standing.whole && standing.awaited == 0 {
@@ -191,7 +208,7 @@ impl Scheduler {
             (life.attempt, life.sent, life.was_refused, life.unsent) = (None, false, false, VecDeque::new());
             life.bind_error.take_if(|_| !life.half_bound);
         }
-        if !life.unsent.is_empty() && life.claims.is_empty() && standing.missing.is_met() {
+        if !life.unsent.is_empty() && life.claims.is_empty() && standing.missing.is_met() && has_mustered {
             self.errands.ready_gangs.insert((life.ticket, id));
         } else {
             self.errands.ready_gangs.remove(&(life.ticket, id));
@@ -204,7 +221,10 @@ impl Scheduler {
         life.made_no_pods &= gang.unbound() == 0;
         let runs_without_tutti = gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none();
         let repair = !standing.missing.is_met()
-            && (life.half_bound || runs_without_tutti || life.has_lost_members(gang, &standing))
+            && (life.half_bound
+                || runs_without_tutti
+                || self.desk.is_mending(id)
+                || life.has_lost_members(gang, &standing))
             || life.expectation != Expectation::None;
         let resting = if standing.missing.is_met() { life.resting.len() } else { 0 };
         let backs_off = life.backoff_until.is_some() && !repair && resting == 0;
@@ -234,8 +254,8 @@ impl Scheduler {
             if let Some(demand) = demand.as_mut() {
                 demand.filler = life.backfill.terms(demand.filler);
                 demand.members.retain(|member| resting == 0 || !life.resting.contains(&member.pod));
-                // A gang that keeps failing to start would evict the same victims again and again.
-                demand.preempts &= !(planned && life.made_no_pods) && life.rollbacks < MAX_ROLLBACKS_TO_PREEMPT;
+                demand.preempts &= !(planned && life.made_no_pods) && life.may_preempt();
+                self.desk.advise(id, demand);
             }
             match demand.filter(|demand| !demand.members.is_empty()) {
                 Some(demand) => self.engine.submit(id, demand),
@@ -268,6 +288,7 @@ impl Scheduler {
         for (pod, node) in pods {
             self.cache.set_intent(pod, Intent::Binding);
             self.pursue(Subject::Pod(pod), Goal::Bind(node));
+            self.summon(pod);
         }
     }
 }

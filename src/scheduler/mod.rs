@@ -6,10 +6,12 @@
 //! - `admission` resumes suspended Jobs, `preemption` evicts victims, and `tenure` ends a run that has had its time.
 //! - `heroes` carries out HeroPolicies, and `backfill` holds short work to its word.
 //! - `feedback` fails the pods that can never start, or have waited too long.
+//! - `calls` answers kube-scheduler, when Tutti is its extender.
 //! - `errands` turns what was decided into actions, and retries them.
 
 mod admission;
 mod backfill;
+mod calls;
 mod claims;
 mod deadline;
 mod errands;
@@ -30,6 +32,7 @@ mod tenure;
 mod timers;
 
 pub use crate::cache::Health;
+pub use calls::{Answer, Call, CallId, Eviction, NodeList};
 pub use heroes::{HeroPreview, Stranded};
 pub use io::{Action, ActionId, Cause, Input, JobChange, Notice, Outcome, Output};
 pub use pace::backoff;
@@ -40,6 +43,7 @@ use std::sync::Arc;
 
 use slotmap::SecondaryMap;
 
+use self::calls::Desk;
 use self::errands::{Errands, Subject};
 use self::feedback::Feedback;
 use self::heroes::{Heroes, Moment};
@@ -65,6 +69,7 @@ pub struct Scheduler {
     engine: Engine,
     lives: SecondaryMap<GangId, Lifecycle>,
     errands: Errands,
+    desk: Desk,
     feedback: Feedback,
     heroes: Heroes,
     sync: Sync,
@@ -88,6 +93,7 @@ impl Scheduler {
             config,
             lives: SecondaryMap::new(),
             errands: Errands::default(),
+            desk: Desk::default(),
             feedback: Feedback::default(),
             heroes: Heroes::default(),
             sync: Sync::default(),
@@ -118,7 +124,10 @@ impl Scheduler {
             let done = self.decide();
             let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline(), self.feedback.next()];
             self.output.wake_at = if done { due.into_iter().flatten().min() } else { Some(now) };
+        } else {
+            self.put_off_calls();
         }
+        self.answer_dismissed();
         std::mem::take(&mut self.output)
     }
 
@@ -126,6 +135,7 @@ impl Scheduler {
     fn decide(&mut self) -> bool {
         let (mut effort, mut moment) = (Effort::default(), Moment::First);
         self.begin_hero_step();
+        self.hear_calls();
         loop {
             self.review_touched();
             if self.lead_heroes(moment) {
@@ -139,6 +149,9 @@ impl Scheduler {
                     Decision::Place(placement) => self.place(placement),
                     Decision::Preempt(preemption) => self.preempt(preemption),
                 }
+                continue;
+            }
+            if self.answer_calls(&effort) {
                 continue;
             }
             if self.lead_heroes(Moment::Last) || !effort.is_spent() && self.fail_overdue() {

@@ -18,6 +18,8 @@ impl Scheduler {
             Input::Relisting(kind) => self.sync.begin(kind, self.cache.keys(kind)),
             Input::Listed(kind) => self.sync.end(kind).iter().for_each(|key| self.cache.remove(kind, key)),
             Input::Done(action, outcome) => self.settle(action, outcome),
+            Input::Call(id, call) => self.receive(id, *call),
+            Input::HungUp(id) => self.hang_up(id),
         }
         self.pass_on_changes();
     }
@@ -66,6 +68,7 @@ impl Scheduler {
             None => {
                 if let Some(node) = self.engine.node_of(id).cloned() {
                     self.engine.seat(id, &node, occupant(entry));
+                    self.summon(id);
                 }
             }
         }

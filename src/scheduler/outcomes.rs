@@ -27,6 +27,9 @@ impl Scheduler {
             return;
         };
         errand.in_flight = None;
+        if matches!((&subject, &outcome), (Subject::Sleeper(_), Outcome::Done | Outcome::Stale)) {
+            return self.finish(&subject);
+        }
         // A victim that is gone needs no notice.
         let is_recorded = |action: &Action| {
             outcome == Outcome::Done || outcome == Outcome::Stale && matches!(action, Action::Warn { .. })

@@ -8,6 +8,7 @@ use crate::model::{GangId, PodId, count_of};
 impl Scheduler {
     pub(super) fn preempt(&mut self, Preemption { gang: by, victims }: Preemption) {
         self.cache.touch(by);
+        self.note_clearance(by);
         for victim in victims {
             let Some(notice) = self.notice_for(&victim, by) else { continue };
             let Notice::Preempted { message, .. } = &notice else { continue };

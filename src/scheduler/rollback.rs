@@ -15,12 +15,15 @@ impl Scheduler {
     /// The gang's deadline has passed.
     pub(super) fn give_up(&mut self, id: GangId, standing: &Standing, eligible: bool) {
         let lost = self.reason_in_line(id);
+        let absent = self.absent(id).len() as u64;
         let limit = self.patience_of_hero(id).map_or(self.config.gangs.complete_within, |(limit, _)| limit);
         self.engine.release_holds(id, 0);
         self.cache.touch(id);
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         life.patience.stop();
-        let (limit, was_binding) = (format_duration(limit), life.sent || life.half_bound || !life.claims.is_empty());
+        let is_mustering = self.config.is_extender && gang.tally[Stage::Binding] > 0;
+        let (limit, was_binding) =
+            (format_duration(limit), life.sent || life.half_bound || is_mustering || !life.claims.is_empty());
         let bound = gang.tally[Stage::Bound];
         let of_size = format!("{bound} of {}", count_of(standing.size, "pod", "pods"));
 
@@ -31,6 +34,10 @@ impl Scheduler {
                 _ if !life.claims.is_empty() => format!(
                     "{} not bound in time; see their Events",
                     count_of(life.claims.len() as u64, "claim was", "claims were")
+                ),
+                _ if absent > 0 => format!(
+                    "in {limit}, kube-scheduler didn't ask to bind {} of the gang; see their conditions",
+                    count_of(absent, "pod", "pods")
                 ),
                 0 => "the other members are gone, or have no place any more".into(),
                 _ => "the API server didn't complete the binds".into(),

@@ -55,7 +55,8 @@ impl Reporter {
         if gang.group.is_some() && self.pending.insert(Target::Group(id)) {
             self.groups.push_back(Target::Group(id));
         }
-        if pods_may_differ {
+        // An extender leaves the pods' conditions to kube-scheduler.
+        if pods_may_differ && !cache.is_extender() {
             record
                 .written
                 .retain(|target, _| if let Target::Pod(_, pod) = target { gang.unplaced.contains(pod) } else { true });

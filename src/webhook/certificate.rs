@@ -8,7 +8,6 @@ use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair, KeyUsag
 use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
@@ -17,6 +16,7 @@ use serde_json::{Value, json};
 use super::json::{base64, bytes};
 use crate::api::format_time;
 use crate::model::Time;
+use crate::server::provider;
 
 pub const LIFETIME: Duration = Duration::from_secs(365 * 86_400);
 pub const RENEW_WITH: Duration = Duration::from_secs(120 * 86_400);
@@ -30,11 +30,6 @@ pub type Der = CertificateDer<'static>;
 pub struct Certificate {
     pub der: Der,
     pub key: Arc<CertifiedKey>,
-}
-
-pub fn provider() -> Arc<CryptoProvider> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is what kube builds anyway")]
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 impl Certificate {

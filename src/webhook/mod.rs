@@ -21,14 +21,13 @@ pub use endpoint::{Endpoint, Service, Url};
 use std::sync::Arc;
 
 use tokio::net::TcpListener;
-use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use self::keeper::Keeper;
-use self::server::{Identity, Server};
+use self::server::Identity;
 use crate::client::Client;
 use crate::model::{Name, Selector};
-use crate::server::Readiness;
+use crate::server::{Readiness, Server};
 
 pub struct Settings {
     /// Of the configuration. The Secret is `NAME-webhook`.
@@ -43,28 +42,22 @@ pub struct Settings {
 
 pub struct Webhook {
     keeper: JoinHandle<()>,
-    server: JoinHandle<()>,
-    stop: watch::Sender<bool>,
+    server: Server,
 }
 
 impl Webhook {
     /// `ready` is set once it serves a certificate that the API server has been told to trust.
     pub fn start(client: Client, listener: TcpListener, settings: Settings, ready: Readiness) -> Result<Self, String> {
         let identity = Arc::new(Identity::default());
-        let server = Server::new(identity.clone(), settings.scheduler_names.clone())
+        let server = server::serve(listener, identity.clone(), settings.scheduler_names.clone())
             .map_err(|error| format!("can't set up TLS for the webhook: {error}"))?;
-        let (stop, stopping) = watch::channel(false);
-        Ok(Webhook {
-            server: tokio::spawn(server.serve(listener, stopping)),
-            keeper: tokio::spawn(Keeper::new(client, settings, identity).run(ready)),
-            stop,
-        })
+
+        Ok(Webhook { server, keeper: tokio::spawn(Keeper::new(client, settings, identity).run(ready)) })
     }
 
     /// Finishes the requests in flight. The registration stays, so that nothing slips by until Tutti is back.
     pub async fn stop(self) {
         self.keeper.abort();
-        self.stop.send_replace(true);
-        drop(self.server.await);
+        self.server.stop().await;
     }
 }

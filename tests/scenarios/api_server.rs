@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde_json::{Value, json};
 use tutti::api::{
     ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, HOLD, HOLD_TAINT, Kind, Meta, Object, PLAN, SELECTED_NODE,
-    SUSPENDED, decode, format_time, hold_text,
+    SUSPENDED, WOKEN, decode, format_time, hold_text,
 };
 use tutti::binder::failure_patch;
 use tutti::client::{Verb, Write};
@@ -56,7 +56,7 @@ pub fn asks(pod: &Value) -> [u64; 2] {
     amounts(&pod["spec"]["containers"][0]["resources"]["requests"])
 }
 
-fn read(kind: Kind, object: &Value) -> Object {
+pub fn read(kind: Kind, object: &Value) -> Object {
     decode(kind, &object.to_string())
         .unwrap_or_else(|bad| Object { meta: bad.meta, body: bad.body.expect("a stand-in") })
 }
@@ -184,7 +184,11 @@ impl ApiServer {
         if object["metadata"]["resourceVersion"] != version.as_str()
             && !matches!(
                 action,
-                Action::Mark { .. } | Action::Evict { .. } | Action::Publish { .. } | Action::Warn { .. }
+                Action::Mark { .. }
+                    | Action::Wake { .. }
+                    | Action::Evict { .. }
+                    | Action::Publish { .. }
+                    | Action::Warn { .. }
             )
         {
             return Outcome::Stale;
@@ -214,6 +218,9 @@ impl ApiServer {
                 assert!(object["spec"]["nodeName"].is_null(), "{key} is failed on its node");
                 let patch = failure_patch(pod, container, reason, self.now).body;
                 self.change(kind, &key.name, |pod| merge_patch(&mut pod["status"], &patch["status"]));
+            }
+            Action::Wake { pod } => {
+                self.change(kind, &key.name, |own| own["metadata"]["annotations"][WOKEN] = pod.version.as_str().into())
             }
             Action::Mark { label, .. } => {
                 self.change(kind, &key.name, |pod| pod["metadata"]["annotations"][EVICTING] = (*label).into())

@@ -9,7 +9,9 @@ use tutti::config::Config;
 fn every_sample_loads_and_only_the_default_one_changes_nothing() {
     let samples: Vec<_> = Path::new(env!("CARGO_MANIFEST_DIR")).join("scheduler-config").read_dir().unwrap().collect();
     assert!(samples.len() > 1);
-    for path in samples.into_iter().map(|entry| entry.unwrap().path()) {
+    for path in
+        samples.into_iter().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("kube-scheduler.yaml"))
+    {
         let config = Config::load(Some(&path)).unwrap();
         assert_eq!(config == Config::default(), path.ends_with("default.yaml"), "{}", path.display());
     }

@@ -6,6 +6,7 @@ mod job_controller;
 mod world;
 
 mod configuration;
+mod extender;
 mod faults;
 mod feedback;
 mod gangs;

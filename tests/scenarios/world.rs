@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tutti::api::{Kind, format_time};
 use tutti::config::Config;
 use tutti::model::{Time, natural_order};
-use tutti::scheduler::{Action, ActionId, Input, Notice, Outcome, Scheduler};
+use tutti::scheduler::{Action, ActionId, Answer, CallId, Input, Notice, Outcome, Scheduler};
 use tutti::status::Reporter;
 use tutti_testbed::manifests::Objects;
 
@@ -36,6 +36,7 @@ pub struct World {
     pub scheduler: Scheduler,
     pub in_flight: Vec<(ActionId, Action)>,
     pub late: Vec<Action>,
+    pub answers: Vec<(CallId, Answer)>,
     pub status_writes: usize,
     pub preemptions: Vec<Preempted>,
     /// What the scheduler did, for a failed test to show.
@@ -62,12 +63,16 @@ impl World {
     }
 
     pub fn configured(settings: Value, objects: Objects) -> World {
-        let config = Config::from_document(&settings).unwrap();
+        World::with(Config::from_document(&settings).unwrap(), objects)
+    }
+
+    pub fn with(config: Config, objects: Objects) -> World {
         let mut world = World {
             api: ApiServer::default(),
             scheduler: Scheduler::new(config.clone()),
             in_flight: Vec::new(),
             late: Vec::new(),
+            answers: Vec::new(),
             status_writes: 0,
             preemptions: Vec::new(),
             journal: Vec::new(),
@@ -139,6 +144,7 @@ impl World {
     pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>) {
         let mut output = self.scheduler.step(self.api.now, inputs);
         self.in_flight.append(&mut output.actions);
+        self.answers.append(&mut output.answers);
         for (gang, notice) in &output.notices {
             if let (Some(gang), Notice::Preempted { by, pods, whole, message }) =
                 (self.scheduler.cache().gang(*gang), notice)

@@ -25,6 +25,9 @@ pub struct Options {
     /// The SchedulerConfiguration that Tutti runs with, which says whose pods it schedules
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Tutti runs as an extender, so its gangs are those of the default scheduler
+    #[arg(long)]
+    extender: bool,
     /// How to print them
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -49,6 +52,7 @@ struct Branch {
 
 pub fn run(options: &Options) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
+    let config = if options.extender { config.for_extender() } else { config };
     let now = snapshot::now();
     let mut scheduler = block_on(async {
         snapshot::take(&Client::new(options.kubeconfig.as_deref()).await?, config, now, Overlay::default()).await

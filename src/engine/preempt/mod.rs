@@ -4,6 +4,7 @@
 //! - `rules` says whether one more may go, given those that are taken already.
 //! - `search` looks for the set that loses the least work, and gives back what isn't needed.
 //! - `prospects` says what to wait for if there is no such set.
+//! - `strangers` does the same job for an extender's gang and kube-scheduler's other pods, which no queue knows.
 
 mod budgets;
 mod candidates;
@@ -13,6 +14,7 @@ mod grudges;
 mod prospects;
 mod rules;
 mod search;
+mod strangers;
 mod units;
 
 pub use budgets::Budgets;

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::{fs, thread};
 
 use anyhow::Result;
@@ -16,10 +17,10 @@ use crate::manifests::merge;
 use crate::wait::PATIENCE;
 use crate::{Port, Process, Sandbox, elements, wait_until};
 
-/// A running `tutti run`, which is also a [`Process`]. The end of its log is printed if the test panics.
+/// A running `tutti run` or `tutti extender`, which is also a [`Process`]. The end of its log is printed if the test panics.
 pub struct Tutti {
     process: Process,
-    port: Port,
+    port: Arc<Port>,
     agent: Agent,
 }
 
@@ -38,19 +39,35 @@ impl Tutti {
         settings: &Value,
         flags: &[&str],
     ) -> Result<Self> {
+        program.arg("run").args(flags);
+        Self::spawn_on(sandbox, program, kubeconfig, settings, Port::reserve()?.into())
+    }
+
+    /// Starts `program`, which has its command and further flags already.
+    pub fn spawn_on(
+        sandbox: &Sandbox,
+        mut program: Command,
+        kubeconfig: &Path,
+        settings: &Value,
+        port: Arc<Port>,
+    ) -> Result<Self> {
         let mut config = json!({"apiVersion": "scheduling.tutti.dev/v1alpha1", "kind": "SchedulerConfiguration"});
         merge(&mut config, settings);
         let config = sandbox.write("tutti.json", config.to_string())?;
-        let port = Port::reserve()?;
-        program.arg("run").arg("--config").arg(config).arg("--listen").arg(port.address().to_string()).args(flags);
+        program.arg("--config").arg(config).arg("--listen").arg(port.address().to_string());
         Self::spawn_as_given(sandbox, program, kubeconfig, port)
     }
 
     /// Starts a command that lacks only `--kubeconfig`, and whose `--listen` is `port`.
-    pub fn spawn_as_given(sandbox: &Sandbox, mut program: Command, kubeconfig: &Path, port: Port) -> Result<Self> {
+    pub fn spawn_as_given(
+        sandbox: &Sandbox,
+        mut program: Command,
+        kubeconfig: &Path,
+        port: impl Into<Arc<Port>>,
+    ) -> Result<Self> {
         program.arg("--kubeconfig").arg(with_tuttis_account(sandbox, kubeconfig)?);
         let process = sandbox.spawn("tutti", &mut program)?;
-        Ok(Self { process, port, agent: loopback_agent(RootCerts::new_with_certs(&[])) })
+        Ok(Self { process, port: port.into(), agent: loopback_agent(RootCerts::new_with_certs(&[])) })
     }
 
     /// The status that it answers a GET with, if it answers.
@@ -58,6 +75,18 @@ impl Tutti {
         let request = self.agent.get(format!("http://{}{route}", self.port.address()));
         let reply = request.config().timeout_global(Some(PATIENCE)).build().call().ok()?;
         Some(reply.status().as_u16())
+    }
+
+    pub fn port(&self) -> Arc<Port> {
+        self.port.clone()
+    }
+
+    /// Calls one of an extender's verbs over plain HTTP, and gives the status and the body.
+    #[track_caller]
+    pub fn call(&self, verb: &str, body: impl AsRef<[u8]>) -> (u16, String) {
+        let request = self.agent.post(format!("http://{}/extender/{verb}", self.port.address()));
+        let mut reply = request.config().timeout_global(Some(PATIENCE)).build().send(body.as_ref()).unwrap();
+        (reply.status().as_u16(), reply.body_mut().with_config().limit(u64::MAX).read_to_string().unwrap())
     }
 
     pub fn is_ready(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::engine::atlas::Levels;
 use crate::engine::cluster::NodeId;
 use crate::engine::solve::Solver;
 use crate::engine::solve::task::{Item, Scope};
-use crate::model::{Closeness, IndexMap, IndexSet};
+use crate::model::{Closeness, IndexMap, IndexSet, Name};
 
 /// The unit in which a domain's room is counted.
 #[derive(Clone, Copy)]
@@ -62,7 +62,8 @@ impl Plan {
                     .map(|rule| (rule.clone(), cluster.levels(&rule.ladder)))
             })
             .collect();
-        let known = |name| cluster.find(name).filter(|&node| cluster[node].node.is_some() && !solver.is_empty_cluster);
+        let known =
+            |name: &Name| cluster.find(name).filter(|&node| cluster[node].node.is_some() && !solver.is_empty_cluster);
         let anchors: Vec<Vec<NodeId>> =
             parts.iter().map(|part| part.anchors.iter().filter_map(known).collect()).collect();
         let mut batches = vec![Vec::new(); parts.len()];

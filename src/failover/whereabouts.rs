@@ -1,0 +1,36 @@
+//! Where the leader listens, so that a standby can send an extender's callers there.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::Value;
+
+/// On the Lease.
+const ADDRESS: &str = "scheduling.tutti.dev/address";
+
+#[derive(Clone, Default)]
+pub struct Whereabouts {
+    own: Option<SocketAddr>,
+    leader: Arc<Mutex<Option<SocketAddr>>>,
+}
+
+impl Whereabouts {
+    pub fn new(own: SocketAddr) -> Self {
+        Whereabouts { own: Some(own), ..Whereabouts::default() }
+    }
+
+    /// The Lease may still have this replica's address from before a restart.
+    pub fn of_another(&self) -> Option<SocketAddr> {
+        self.leader.lock().unwrap_or_else(PoisonError::into_inner).filter(|leader| Some(*leader) != self.own)
+    }
+
+    /// It takes the Lease while another holds it.
+    pub(super) fn note(&self, lease: Option<&Value>) {
+        let address = lease.and_then(|lease| lease["metadata"]["annotations"][ADDRESS].as_str()?.parse().ok());
+        *self.leader.lock().unwrap_or_else(PoisonError::into_inner) = address;
+    }
+
+    pub(super) fn sign(&self, metadata: &mut Value) {
+        self.own.iter().for_each(|own| metadata["annotations"][ADDRESS] = own.to_string().into());
+    }
+}

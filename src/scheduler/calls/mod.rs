@@ -1,0 +1,184 @@
+//! Tutti as kube-scheduler's extender. The engine seats a gang as ever, but a bind waits until kube-scheduler asks for it.
+//!
+//! - `steering` sends each member to its seat, and moves a seat whose node kube-scheduler doesn't offer.
+//! - `muster` wakes the members, parks their binds until the minimum has arrived, and lets them go.
+//! - `vetoes` judges kube-scheduler's preemptions.
+
+mod messages;
+mod muster;
+mod steering;
+mod vetoes;
+
+pub use messages::{Answer, Call, CallId, Eviction, NodeList};
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use slotmap::SparseSecondaryMap;
+
+use self::muster::{Muster, Presence};
+use super::Scheduler;
+use super::errands::Goal;
+use crate::api::Meta;
+use crate::cache::{Gang, Remit, Stage};
+use crate::engine::Effort;
+use crate::model::{GangId, HashMap, Name, PodId};
+
+#[derive(Default)]
+pub struct Desk {
+    /// The calls that have no answer yet, other than parked binds.
+    open: BTreeMap<CallId, OpenCall>,
+    parked: HashMap<CallId, PodId>,
+    /// For the pods that have a seat, once they have been woken or heard from.
+    presence: HashMap<PodId, (GangId, Presence)>,
+    /// Parked binds whose errand has ended in this step, one way or the other.
+    dismissed: Vec<(CallId, PodId, Name)>,
+    musters: SparseSecondaryMap<GangId, Muster>,
+    /// The gangs that have a seat moved just now, each with the nodes to prefer. They keep their other seats meanwhile.
+    mending: BTreeMap<GangId, Vec<Name>>,
+    /// The gangs for which pods were evicted, until they have used that room.
+    clearances: BTreeSet<GangId>,
+    /// The gangs that may now be able to make the preemption that they were denied.
+    hopeful: BTreeSet<GangId>,
+}
+
+struct OpenCall {
+    call: Call,
+    /// Whether the pod's seat has been moved for it.
+    has_moved: bool,
+}
+
+impl Desk {
+    pub fn forget(&mut self, gang: GangId) {
+        self.musters.remove(gang);
+        self.clearances.remove(&gang);
+    }
+
+    fn muster(&mut self, gang: GangId) -> Option<&mut Muster> {
+        Some(self.musters.entry(gang)?.or_default())
+    }
+}
+
+impl Scheduler {
+    pub(super) fn receive(&mut self, id: CallId, call: Call) {
+        if let Call::Filter { pod, .. } | Call::Preempt { pod, .. } = &call {
+            self.cache.learn_profile(&pod.template.scheduler);
+        }
+        self.desk.open.insert(id, OpenCall { call, has_moved: false });
+    }
+
+    pub(super) fn hang_up(&mut self, id: CallId) {
+        self.desk.open.remove(&id);
+        if let Some(pod) = self.desk.parked.get(&id).copied() {
+            self.abandon(pod);
+        }
+    }
+
+    /// A gang joins the line when kube-scheduler first tries one of its pods, so none holds room that nobody will ask for.
+    pub(super) fn hear_calls(&mut self) {
+        let gang_of = |open: &OpenCall| match &open.call {
+            Call::Filter { meta, .. } | Call::Preempt { meta, .. } => {
+                self.cache.find_pod(meta).filter(|(_, own)| own.ours)?.1.gang
+            }
+            _ => None,
+        };
+        for gang in self.desk.open.values().filter_map(gang_of).collect::<Vec<_>>() {
+            if self.desk.muster(gang).is_some_and(|muster| !std::mem::replace(&mut muster.was_heard, true)) {
+                self.cache.touch(gang);
+            }
+        }
+    }
+
+    /// Where no node passes its own filters, kube-scheduler makes no call, and only writes the pod's condition.
+    pub(super) fn is_heard(&self, id: GangId) -> bool {
+        let was_tried = |gang: &Gang| {
+            gang.tally[Stage::Bound] > 0 || self.cache.unplaced(gang).any(|(_, entry)| entry.pod.was_refused)
+        };
+        !self.config.is_extender
+            || self.desk.musters.get(id).is_some_and(|muster| muster.was_heard)
+            || self.cache.gang(id).is_some_and(was_tried)
+    }
+
+    /// Call it when the engine has no more to decide. It says whether the engine may have more now.
+    pub(super) fn answer_calls(&mut self, effort: &Effort) -> bool {
+        if !self.desk.mending.is_empty() {
+            if effort.is_spent() {
+                return false;
+            }
+            // A gang that still lacks the seat now gives up the others.
+            std::mem::take(&mut self.desk.mending).into_keys().for_each(|gang| self.cache.touch(gang));
+            return true;
+        }
+        for (id, mut open) in std::mem::take(&mut self.desk.open) {
+            match self.answer(id, &mut open) {
+                Some(answer) => self.output.answers.push((id, answer)),
+                None if self.desk.parked.contains_key(&id) => {}
+                None => drop(self.desk.open.insert(id, open)),
+            }
+        }
+        while let Some(gang) = self.desk.hopeful.pop_first() {
+            self.evict_strangers(gang, &[]);
+        }
+        self.cache.has_touched()
+    }
+
+    /// `None` if it is parked, or has to wait for the watches or the engine.
+    fn answer(&mut self, id: CallId, OpenCall { call, has_moved }: &mut OpenCall) -> Option<Answer> {
+        match call {
+            Call::Filter { meta, pod, offered } => match self.cache.remit(meta, pod, self.now) {
+                Remit::Ours(pod, gang) => self.steer(pod, gang, offered, has_moved),
+                Remit::Others => Some(Answer::Pass(self.kept_from(pod))),
+                Remit::Unknown => None,
+            },
+            Call::Prioritize { meta } => Some(self.advice_for(meta)),
+            Call::Bind { meta, node, was_passed } => {
+                let Some((_, entry)) = self.cache.find_pod(meta) else {
+                    return (!*was_passed).then(|| unplanned(node));
+                };
+                match self.cache.remit(&entry.meta, &entry.pod, self.now) {
+                    _ if entry.pod.node.as_ref() == Some(node) => Some(Answer::Node(node.clone())),
+                    Remit::Ours(pod, gang) if self.planned_node(pod) == Some(node) => self.park(id, pod, gang),
+                    Remit::Others if *was_passed => Some(Answer::Pass(Vec::new())),
+                    Remit::Unknown if *was_passed => None,
+                    _ => Some(unplanned(node)),
+                }
+            }
+            Call::Preempt { meta, pod, choices } => match self.cache.remit(meta, pod, self.now) {
+                Remit::Ours(_, gang) => Some(Answer::Allow(self.allow_for_gang(gang, choices))),
+                Remit::Others => Some(Answer::Allow(self.allow_for_stranger(pod, choices))),
+                Remit::Unknown => None,
+            },
+        }
+    }
+
+    /// Without a view of the cluster, only a pod that can't be Tutti's is let through. Its bind waits for the view.
+    pub(super) fn put_off_calls(&mut self) {
+        self.desk.open.retain(|&id, open| {
+            let answer = match &open.call {
+                Call::Filter { pod, .. } if !pod.may_be_queued() => Answer::Pass(Vec::new()),
+                Call::Prioritize { .. } => Answer::Pass(Vec::new()),
+                Call::Bind { was_passed: true, .. } => return true,
+                _ => Answer::Retry("Tutti's watches have not synced".into()),
+            };
+            self.output.answers.push((id, answer));
+            false
+        });
+    }
+
+    fn planned_node(&self, pod: PodId) -> Option<&Name> {
+        if let Goal::Bind(node) = self.errands.goal(pod)? { Some(node) } else { None }
+    }
+
+    /// Other pods should keep off the nodes where a gang has room that kube-scheduler doesn't know of.
+    fn advice_for(&self, meta: &Meta) -> Answer {
+        if let Some(node) = self.cache.find_pod(meta).and_then(|(pod, _)| self.planned_node(pod)) {
+            return Answer::Node(node.clone());
+        }
+        let mustering = self.desk.musters.iter().filter(|(_, muster)| muster.is_under_way()).map(|(gang, _)| gang);
+        let nodes = mustering.chain(self.engine.holders()).flat_map(|gang| self.engine.nodes_of(gang));
+        Answer::Pass(nodes.collect::<BTreeSet<_>>().into_iter().cloned().collect())
+    }
+}
+
+fn unplanned(node: &Name) -> Answer {
+    Answer::Retry(format!("Tutti has not planned this pod for node {node}"))
+}
