@@ -6,6 +6,20 @@ enabled: true
 # `reana` puts values-reana.yaml under the values that you give. It is for parent charts, which can't pass a file.
 preset: ""
 
+# `extender` leaves the pods to kube-scheduler, which must be configured to call Tutti. docs/extender.md is the guide.
+mode: scheduler
+extender:
+  # The address of the Service NAME-extender. Default: the cluster chooses one.
+  clusterIP: ""
+  tls:
+    # false lets every pod in the cluster call `bind`.
+    enabled: true
+    # Your own Secret, with tls.crt, tls.key, and the ca.crt that signed kube-scheduler's certificate. Default: the
+    # chart makes an authority, and puts a certificate for kube-scheduler into the Secret NAME-extender-client.
+    secretName: ""
+    # The common names that may call.
+    clientNames: ["system:kube-scheduler"]
+
 # Names the Deployment, the Lease, the roles and the webhook.
 name: tutti
 
@@ -33,7 +47,7 @@ webhook:
   # Gives queue-labelled workloads and PodGroup members to Tutti. Without it, they must set schedulerName.
   enabled: true
   port: 10271
-# For /healthz and /readyz.
+# For /healthz and /readyz, and an extender's verbs.
 healthPort: 10270
 # RUST_LOG, such as debug.
 logLevel: ""

@@ -6,6 +6,7 @@ mod check;
 mod demo;
 mod differential;
 mod events;
+mod extender;
 mod failover;
 mod gangs;
 mod hero_plan;

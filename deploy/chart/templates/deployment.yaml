@@ -3,6 +3,8 @@
 {{- fail "healthPort and webhook.port must differ" }}
 {{- end }}
 {{- $image := .Values.image }}
+{{- $isExtender := eq (toString .Values.mode) "extender" }}
+{{- $hasTls := and $isExtender .Values.extender.tls.enabled }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -70,7 +72,7 @@ spec:
           {{- end }}
           imagePullPolicy: {{ $image.pullPolicy }}
           args:
-            - run
+            - {{ ternary "extender" "run" $isExtender }}
             - --config=/etc/tutti/config.yaml
             - --name={{ .Values.name }}
             - --namespace={{ include "tutti.namespace" . }}
@@ -80,9 +82,25 @@ spec:
             - --webhook-listen=:{{ .Values.webhook.port }}
             - --webhook-service={{ .Values.name }}-webhook:{{ .Values.webhook.port }}
             {{- end }}
-          {{- with .Values.logLevel }}
+            {{- if $isExtender }}
+            - --advertise=$(POD_IP)
+            {{- end }}
+            {{- if $hasTls }}
+            - --tls-cert=/etc/tutti-tls/tls.crt
+            - --tls-key=/etc/tutti-tls/tls.key
+            - --client-ca=/etc/tutti-tls/ca.crt
+            {{- range .Values.extender.tls.clientNames }}
+            - {{ printf "--client-name=%s" . | quote }}
+            {{- end }}
+            {{- end }}
+          {{- if or .Values.logLevel $isExtender }}
           env:
+            {{- with .Values.logLevel }}
             - {name: RUST_LOG, value: {{ quote . }}}
+            {{- end }}
+            {{- if $isExtender }}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- end }}
           {{- end }}
           ports:
             - {name: health, containerPort: {{ .Values.healthPort }}}
@@ -90,16 +108,16 @@ spec:
             - {name: webhook, containerPort: {{ .Values.webhook.port }}}
             {{- end }}
           livenessProbe:
-            httpGet: {path: /healthz, port: health}
+            httpGet: {path: /healthz, port: health{{ if $hasTls }}, scheme: HTTPS{{ end }}}
             timeoutSeconds: 5
             failureThreshold: 6
           # Patient, since all replicas list again at once after the API server restarts, and the webhook needs one.
           readinessProbe:
-            httpGet: {path: /readyz, port: health}
+            httpGet: {path: /readyz, port: health{{ if $hasTls }}, scheme: HTTPS{{ end }}}
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 12
-          {{- if .Values.webhook.enabled }}
+          {{- if or .Values.webhook.enabled $isExtender }}
           # Lets the Service drop the pod before it stops answering.
           lifecycle:
             preStop:
@@ -111,9 +129,16 @@ spec:
             {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/tutti, readOnly: true}
+            {{- if $hasTls }}
+            - {name: tls, mountPath: /etc/tutti-tls, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ .Values.name | quote }}}
+        {{- if $hasTls }}
+        - name: tls
+          secret: {secretName: {{ .Values.extender.tls.secretName | default (printf "%s-extender" .Values.name) | quote }}}
+        {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

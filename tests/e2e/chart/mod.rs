@@ -1,5 +1,6 @@
 //! `deploy/`, with the real Helm.
 
+mod extender;
 mod pods;
 mod reana;
 mod releases;
