@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::api::{HeroPhase, HeroStatus, PlanStatus};
-use crate::model::{Name, Reason};
-use crate::simulator::scenario::{GangPlan, NodePlan, Scenario};
+use crate::engine::HeldFor;
+use crate::model::{Code, Name, Reason};
+use crate::simulator::results::ByReason;
+use crate::simulator::scenario::{GangPlan, Scenario};
 
 pub struct History<'a> {
     pub scenario: &'a Scenario,
@@ -15,6 +17,26 @@ pub struct History<'a> {
     /// By the name of the HeroPolicy.
     pub heroes: BTreeMap<Name, HeroRecord>,
     pub end: Duration,
+    /// Whether there were too many kinds of waiting gangs to ask for their reasons in every instant.
+    pub reasons_are_sampled: bool,
+    pub chronicle: Chronicle,
+}
+
+/// It is empty unless the run is to be drawn. A node is its place in the scenario's nodes.
+#[derive(Default)]
+pub struct Chronicle {
+    /// For each code, how many gangs waited with it from each time on.
+    pub backlog: [Vec<(Duration, u32)>; Code::ALL.len()],
+    pub holds: Vec<Hold>,
+    /// One for each pod that was taken off a node.
+    pub evictions: Vec<(Duration, usize)>,
+}
+
+pub struct Hold {
+    pub node: usize,
+    pub held_for: HeldFor,
+    pub from: Duration,
+    pub until: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -32,6 +54,8 @@ pub struct Record {
     pub timed_out: Option<Box<Reason>>,
     /// Set if `feedback` failed its pods.
     pub failed: Option<Arc<Reason>>,
+    /// All the time in which it was pending, also after an eviction.
+    pub waited_for: ByReason,
     /// In order of their start.
     pub stays: Vec<Stay>,
     /// So many of the first stays had ended by the last restart, and can't be part of a later loss.
@@ -114,6 +138,12 @@ impl Record {
     }
 }
 
+impl Stay {
+    pub fn gpu_seconds(&self, end_of_run: Duration) -> f64 {
+        f64::from(self.gpus) * self.end.unwrap_or(end_of_run).min(end_of_run).saturating_sub(self.start).as_secs_f64()
+    }
+}
+
 impl HeroRecord {
     pub fn note(&mut self, now: Duration, status: &HeroStatus) {
         if let Some(phase) = status.phase.filter(|phase| self.phases.last().is_none_or(|last| last.phase != *phase)) {
@@ -162,6 +192,18 @@ impl<'a> Gang<'a> {
         Some(self.started_at()? - self.plan.submit_at)
     }
 
+    /// Until its first start or its failure, or so far.
+    pub fn waited(&self, end_of_run: Duration) -> Option<Duration> {
+        let end = self.reason().map(|_| end_of_run).or(self.failed().and(self.finished_at()));
+        self.wait().or(end.map(|end| end.saturating_sub(self.plan.submit_at)))
+    }
+
+    /// With its namespace, unless that is `default`.
+    pub fn name(&self) -> String {
+        let key = &self.plan.key;
+        if key.namespace == "default" { key.name.to_string() } else { key.to_string() }
+    }
+
     /// The members of the last run.
     pub fn last_members(&self) -> Vec<&'a Stay> {
         let end = |stay: &Stay| stay.end.unwrap_or(Duration::MAX);
@@ -202,7 +244,7 @@ impl History<'_> {
 
     pub fn summary(&self) -> Summary {
         let mut summary = Summary {
-            gpus: self.scenario.nodes.iter().fold(0.0, |sum, node| sum + gpus_of(node)),
+            gpus: self.scenario.nodes.iter().fold(0.0, |sum, node| sum + node.gpus()),
             gpu_utilization: self.gpu_utilization(),
             ..Summary::default()
         };
@@ -232,21 +274,24 @@ impl History<'_> {
         summary
     }
 
-    fn gpu_utilization(&self) -> f64 {
-        // A run that takes no time is judged by how it leaves the cluster.
-        let end = self.end.max(Duration::from_millis(1));
-        let seconds =
-            |from: Duration, until: Option<Duration>| until.unwrap_or(end).min(end).saturating_sub(from).as_secs_f64();
-        let stays = self.records.iter().flat_map(|record| &record.stays);
-        let used = stays.fold(0.0, |sum, stay| sum + f64::from(stay.gpus) * seconds(stay.start, stay.end));
+    /// A run that takes no time is judged by how it leaves the cluster.
+    pub fn judged_until(&self) -> Duration {
+        self.end.max(Duration::from_millis(1))
+    }
+
+    pub fn available_gpu_seconds(&self) -> f64 {
+        let end = self.judged_until();
         let available = self.scenario.nodes.iter().map(|node| {
-            gpus_of(node) * (end.as_secs_f64() - node.outage.map_or(0.0, |outage| seconds(outage.from, outage.until)))
+            let down = node.outage.map(|own| own.until.unwrap_or(end).min(end).saturating_sub(own.from));
+            node.gpus() * (end - down.unwrap_or_default()).as_secs_f64()
         });
-        let available: f64 = available.sum();
+        available.sum()
+    }
+
+    fn gpu_utilization(&self) -> f64 {
+        let stays = self.records.iter().flat_map(|record| &record.stays);
+        let used = stays.fold(0.0, |sum, stay| sum + stay.gpu_seconds(self.judged_until()));
+        let available = self.available_gpu_seconds();
         if available > 0.0 { used / available } else { 0.0 }
     }
-}
-
-fn gpus_of(plan: &NodePlan) -> f64 {
-    plan.node.allocatable.accelerators() as f64
 }

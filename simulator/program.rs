@@ -1,34 +1,19 @@
-//! `tutti-sim run`, from its arguments to its exit status.
+//! `tutti-sim`, from its arguments to its exit status.
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use super::cli::{self, Command, Format, Run};
-use super::output::{self, say};
-use super::{cluster, input};
-use crate::config::Config;
-use crate::files::InputError;
-use crate::model::count_of;
+use clap::{ArgMatches, CommandFactory};
+
+use super::cli::{self, Cli, Command};
+use super::commands::Failure;
+use super::output::say;
 
 const BAD_INPUT: u8 = 2;
 
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Input(#[from] InputError),
-    #[error("can't write the results: {0}")]
-    Output(#[from] io::Error),
-    #[error("{0}")]
-    Cluster(String),
-}
-
 pub fn main() -> ExitCode {
     let result = match cli::parse() {
-        Ok(Command::Run(arguments)) => run(&arguments),
-        Ok(Command::Snapshot(options)) => super::snapshot::run(&options).map_err(|failure| match failure {
-            crate::cli::Failure::BadInput(error) => Failure::Input(error),
-            crate::cli::Failure::Other(problem) => Failure::Cluster(problem),
-        }),
+        Ok((command, given)) => carry_out(command, &given),
         Err(problem) => {
             say("error", &problem);
             return ExitCode::from(BAD_INPUT);
@@ -45,22 +30,25 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(arguments: &Run) -> Result<(), Failure> {
-    let config = Config::load(arguments.config.as_deref())?;
-    let (scenario, remarks) = input::load(&arguments.inputs, arguments.config.as_deref())?;
-    remarks.tell();
-
-    let history = cluster::play(&scenario, config, arguments.until);
-    let summary = history.summary();
-    if summary.unsubmitted > 0 {
-        let gangs = count_of(summary.unsubmitted as u64, "gang is", "gangs are");
-        say("note", &format!("{gangs} submitted after the end of the run, and left out"));
-    }
-
-    let mut out = BufWriter::new(io::stdout().lock());
-    match arguments.output {
-        Format::Table => output::table(&mut out, &history, &summary)?,
-        Format::Json => output::json(&mut out, &history, &summary)?,
+fn carry_out(command: Command, given: &ArgMatches) -> Result<(), Failure> {
+    let out = &mut BufWriter::new(io::stdout());
+    match command {
+        Command::Run(run) => run.carry_out(out)?,
+        Command::Compare(compare) => compare.carry_out(out)?,
+        Command::Size(size) => size.carry_out(out)?,
+        Command::Sweep(sweep) => sweep.carry_out(given, out)?,
+        Command::Snapshot(options) => super::snapshot::run(&options).map_err(|failure| match failure {
+            crate::cli::Failure::BadInput(error) => Failure::Input(error),
+            crate::cli::Failure::Other(problem) => Failure::Cluster(problem),
+        })?,
+        Command::Example(example) => example.carry_out(out)?,
+        Command::Completions { shell } => {
+            // The generator panics if it can't write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tutti-sim", &mut script);
+            // For bash it spells a name with a hyphen in two ways, and then completes no flag.
+            out.write_all(String::from_utf8_lossy(&script).replace("tutti__subcmd__sim", "tutti__sim").as_bytes())?;
+        }
     }
     Ok(out.flush()?)
 }

@@ -51,7 +51,7 @@ pub fn proposed_objects(files: &[PathBuf], config_file: Option<&Path>, now: Time
 }
 
 /// The gangs in a policy's queue, each with its place in the scenario.
-fn heroes(scenario: &Scenario) -> Vec<(usize, &GangPlan)> {
+pub(super) fn heroes(scenario: &Scenario) -> Vec<(usize, &GangPlan)> {
     let policies = scenario.hero_policies().filter_map(|(_, own)| own.policy.as_ref().ok());
     let queues: BTreeSet<_> = policies.map(|policy| &policy.queue).collect();
     let mut config = Config::default();

@@ -145,12 +145,20 @@ impl Config {
     /// Reads a YAML or JSON file; without one, gives the defaults.
     pub fn load(path: Option<&Path>) -> Result<Config, InputError> {
         let Some(path) = path else { return Ok(Config::default()) };
+        Config::of_file(path, &Config::read_document(path)?)
+    }
+
+    pub fn read_document(path: &Path) -> Result<Value, InputError> {
         let refuse = |problem: String| InputError::new(path, problem);
         match files::documents(&files::read_text(path, MAX_BYTES)?).map_err(refuse)?.as_slice() {
-            [] => Ok(Config::default()),
-            [document] => Config::from_document(document).map_err(|error| refuse(format!("{KIND}: {error}"))),
+            [] => Ok(Value::Object(Default::default())),
+            [document] => Ok(document.clone()),
             several => Err(refuse(format!("has {} documents; a configuration is one {KIND}", several.len()))),
         }
+    }
+
+    pub fn of_file(path: &Path, document: &Value) -> Result<Config, InputError> {
+        Config::from_document(document).map_err(|error| InputError::new(path, format!("{KIND}: {error}")))
     }
 
     pub fn from_document(document: &Value) -> Result<Config, FieldError> {

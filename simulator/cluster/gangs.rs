@@ -138,6 +138,7 @@ impl Cluster<'_> {
 
     fn reconcile_gangs(&mut self) {
         while let Some(id) = self.changed_gangs.pop_first() {
+            self.ledger.iter_mut().for_each(|ledger| ledger.stir(id));
             let Some(gang) = self.gangs.get_mut(&id) else { continue };
             if gang.is_stopped {
                 if gang.pods.iter().all(|pod| self.pods[*pod].pod.occupies().is_none()) {
@@ -183,6 +184,7 @@ impl Cluster<'_> {
     /// Deletes all that is left of the gang, so that memory follows what is in the cluster and not the trace's length.
     pub(super) fn finish(&mut self, id: GangId) {
         let Some(gang) = self.gangs.remove(&id) else { return };
+        self.ledger.iter_mut().for_each(|ledger| ledger.stir(id));
         self.records[id].queue = gang.key.and_then(|key| self.scheduler.queue(&key));
         self.waiting_gangs.remove(&id);
         if let Some(due) = gang.next_checkpoint {

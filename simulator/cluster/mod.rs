@@ -5,8 +5,10 @@
 mod actions;
 mod api_server;
 mod checkpoints;
+mod chronicle;
 mod gangs;
 mod job_controller;
+mod ledger;
 mod live_gang;
 mod nodes;
 mod notices;
@@ -25,7 +27,9 @@ use std::time::Duration;
 use slotmap::SlotMap;
 
 use self::api_server::ApiServer;
+use self::chronicle::Chronicler;
 use self::gangs::GangId;
+use self::ledger::Ledger;
 use self::live_gang::LiveGang;
 use self::nodes::{NodeId, Nodes};
 use self::pods::{LivePod, PodId};
@@ -38,6 +42,7 @@ use crate::simulator::scenario::Scenario;
 
 /// No run goes on for longer, so that dates stay in range.
 const HORIZON: Duration = Duration::from_secs(5_000 * 365 * 86_400);
+const INSTANTS_PER_PROGRESS: u64 = 64;
 
 /// Within one instant, events come in this order, and then in input order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,15 +89,37 @@ struct Cluster<'a> {
     records: Vec<Record>,
     /// One for each HeroPolicy.
     heroes: BTreeMap<Name, HeroRecord>,
+    ledger: Option<Ledger>,
+    chronicler: Option<Chronicler>,
 }
 
-/// Plays the scenario up to and including `until`, or until nothing more can happen.
-pub fn play(scenario: &Scenario, config: Config, until: Option<Duration>) -> History<'_> {
+/// How much of a run is written down. It changes no decision.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// When and where each gang ran, and what it waited for.
+    Reasons,
+    /// And the chronicle.
+    Pictures,
+}
+
+/// Plays the scenario up to and including `until`, or until nothing more can happen. Now and then it tells how far it
+/// has come, from 0 to 1.
+pub fn play<'a>(
+    scenario: &'a Scenario,
+    config: Config,
+    until: Option<Duration>,
+    depth: Depth,
+    tell: &mut dyn FnMut(f64),
+) -> History<'a> {
     let mut cluster = Cluster::new(scenario, config);
-    cluster.play_until(until.unwrap_or(HORIZON));
-    cluster.record_unfinished();
+    cluster.ledger = Some(Ledger::new(scenario.gangs.len()));
+    cluster.chronicler = (depth == Depth::Pictures).then(Chronicler::default);
+    cluster.play_until(until.unwrap_or(HORIZON), tell);
     let end = until.filter(|_| cluster.unfinished > 0).unwrap_or(cluster.last_change);
-    History { scenario, records: cluster.records, heroes: cluster.heroes, end }
+    let reasons_are_sampled = cluster.close_ledger(end);
+    cluster.record_unfinished();
+    let chronicle = cluster.chronicler.map(|own| own.chronicle).unwrap_or_default();
+    History { scenario, records: cluster.records, heroes: cluster.heroes, end, reasons_are_sampled, chronicle }
 }
 
 impl<'a> Cluster<'a> {
@@ -140,15 +167,24 @@ impl<'a> Cluster<'a> {
             unfinished: scenario.gangs.len(),
             records: scenario.gangs.iter().map(|_| Record::default()).collect(),
             heroes: scenario.hero_policies().map(|(name, _)| (name.clone(), HeroRecord::default())).collect(),
+            ledger: None,
+            chronicler: None,
         }
     }
 
-    fn play_until(&mut self, until: Duration) {
+    fn play_until(&mut self, until: Duration, tell: &mut dyn FnMut(f64)) {
         self.schedule_next_arrival();
-        while let Some(now) = self.next_instant().filter(|now| *now <= until) {
+        for instant in 1_u64.. {
+            let Some(now) = self.next_instant().filter(|now| *now <= until) else { return };
             self.api.now = now;
             self.let_events_happen();
             self.let_scheduler_decide();
+            self.book_waits();
+            self.write_chronicle();
+            if instant % INSTANTS_PER_PROGRESS == 0 {
+                let left = (self.arrivals.len() + self.unfinished) as f64 / (2 * self.records.len()) as f64;
+                tell((1.0 - left).max(now.div_duration_f64(until)));
+            }
         }
     }
 
@@ -197,6 +233,7 @@ impl<'a> Cluster<'a> {
         loop {
             self.announce_checkpoints();
             let output = self.scheduler.step(date, self.api.inputs.drain(..));
+            self.ledger.iter_mut().for_each(|ledger| ledger.stir_waiters(&output.changed));
             output.notices.into_iter().for_each(|(gang, notice)| self.hear(gang, notice));
             if output.actions.is_empty() && output.wake_at.is_none_or(|at| at > date) {
                 self.wake_at = output.wake_at.map(|at| at.since(self.scenario.start));

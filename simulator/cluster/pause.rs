@@ -14,7 +14,7 @@ use crate::simulator::scenario::Scenario;
 pub fn pause_at(scenario: &Scenario, config: Config, at: Duration, latecomers: &BTreeSet<GangId>) -> Scheduler {
     let mut cluster = Cluster::new(scenario, config);
     cluster.arrivals = cluster.arrivals.filter(|id| !latecomers.contains(id)).collect::<Vec<_>>().into_iter();
-    cluster.play_until(at);
+    cluster.play_until(at, &mut |_| ());
     cluster.api.now = at;
     cluster.scheduler.stop();
     latecomers.iter().for_each(|id| cluster.submit(*id));

@@ -204,6 +204,8 @@ impl Cluster<'_> {
         if live.pod.terminating || live.pod.has_ended() {
             return;
         }
+        self.note_eviction(live.node);
+        let live = &self.pods[id];
         if live.stay.is_none() || live.grace.is_zero() {
             return self.lose_pod(id);
         }

@@ -1,5 +1,6 @@
 //! From files and flags to a [`Scenario`].
 
+mod changes;
 mod limits;
 mod manifests;
 mod nodes;
@@ -7,6 +8,8 @@ mod remarks;
 mod sources;
 mod trace;
 
+pub use changes::{Changes, Edit, NodeModel, ObjectName, Texts, set_at};
+pub use limits::NODES as MAX_NODES;
 pub use manifests::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 pub use nodes::NodeBatch;
 pub use remarks::Remarks;
@@ -21,7 +24,7 @@ use self::manifests::Manifests;
 use self::sources::Content;
 use self::trace::Trace;
 use crate::api::{Kind, Object, decode_manifest};
-use crate::files::{self, InputError};
+use crate::files::InputError;
 use crate::model::Time;
 use crate::simulator::scenario::{GangPlan, Scenario};
 
@@ -29,7 +32,7 @@ use crate::simulator::scenario::{GangPlan, Scenario};
 const DEFAULT_START: Time = Time(1_767_225_600_000);
 const DEFAULT_NAMESPACE: &str = "default";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Inputs {
     /// Manifests (YAML or JSON), snapshots, traces and node lists (CSV, sacct), folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
@@ -49,9 +52,24 @@ pub struct Inputs {
 }
 
 pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks), InputError> {
+    load_changed(inputs, config, &Changes::default())
+}
+
+pub fn load_changed(
+    inputs: &Inputs,
+    config: Option<&Path>,
+    changes: &Changes,
+) -> Result<(Scenario, Remarks), InputError> {
     let mut remarks = Remarks::default();
-    let paths = paths(&inputs.files, config, &mut remarks)?;
-    let (mut manifests, traces) = read(&paths, &inputs.columns, &mut remarks)?;
+    let added = paths(&changes.added, config, &mut remarks)?;
+    let mut paths = paths(&inputs.files, config, &mut remarks)?;
+    changes.leave_out(&mut paths)?;
+    let first_added = paths.len();
+    paths.extend(added);
+    let (mut manifests, traces) = read(&paths, &inputs.columns, &changes.texts, &mut remarks)?;
+    manifests.replace_from(first_added);
+    changes.edits.iter().try_for_each(|(setting, edit)| manifests.edit(setting, edit, &mut remarks))?;
+    manifests.expand_sets(&mut remarks)?;
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     let is_saved = manifests.has_snapshot();
     manifests.check_priority_classes(&mut remarks);
@@ -60,7 +78,8 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
     let missing_claims = manifests.missing_claims(&mut remarks);
     let missing_classes = manifests.missing_runtime_classes(&mut remarks);
     let defaults = manifests.defaults(&missing_classes);
-    let nodes = nodes::plan(&manifests.nodes, &inputs.nodes)?;
+    let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes)?;
+    changes.more_nodes.iter().try_for_each(|(model, count)| nodes::add_more(&mut nodes, model, *count))?;
     let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
     trace::add_gangs(traces, &nodes, &defaults, inputs.declare_runtimes, &mut gangs)?;
     let gangs = gangs.joined();
@@ -81,7 +100,8 @@ pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks
 pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Result<(Scenario, Remarks), InputError> {
     let mut remarks = Remarks::default();
     let paths = paths(files, config, &mut remarks)?;
-    let (manifests, traces) = read(&paths, &[], &mut remarks)?;
+    let (mut manifests, traces) = read(&paths, &[], &Texts::default(), &mut remarks)?;
+    manifests.expand_sets(&mut remarks)?;
     if let Some(trace) = traces.first() {
         let problem = "is a trace, which can't be laid over a live cluster; leave it out, or --kubeconfig";
         return Err(InputError::new(trace.source.path, problem));
@@ -89,6 +109,11 @@ pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Re
     let nodes = nodes::plan(&manifests.nodes, &[])?;
     let gangs = manifests::gangs(&manifests.workloads, &nodes, &manifests.defaults(&[]), false, &mut remarks)?.joined();
     Ok((Scenario { start: now, is_saved: false, fixtures: manifests.into_fixtures()?, nodes, gangs }, remarks))
+}
+
+/// With each folder replaced by its files.
+pub fn files_of(inputs: &Inputs, config: Option<&Path>) -> Result<Vec<PathBuf>, InputError> {
+    paths(&inputs.files, config, &mut Remarks::default())
 }
 
 /// The configuration file is left out, so that it may lie in a folder of manifests.
@@ -103,12 +128,13 @@ fn paths(named: &[PathBuf], config: Option<&Path>, remarks: &mut Remarks) -> Res
 fn read<'a>(
     paths: &'a [PathBuf],
     columns: &[ColumnChoice],
+    texts: &Texts,
     remarks: &mut Remarks,
 ) -> Result<(Manifests<'a>, Vec<Trace<'a>>), InputError> {
     let mut manifests = Manifests::default();
     let mut tables = Vec::new();
     for (place, path) in paths.iter().enumerate() {
-        let text = files::read_text(path, limits::FILE_BYTES)?;
+        let text = texts.read(path)?;
         if paths.len() == 1 && text.trim().is_empty() {
             return Err(InputError::new(path, "is empty"));
         }
@@ -120,7 +146,6 @@ fn read<'a>(
     }
     let traces = trace::read(&tables, columns, &mut manifests, remarks)?;
     manifests.settle_snapshot(remarks);
-    manifests.expand_sets(remarks)?;
     Ok((manifests, traces))
 }
 

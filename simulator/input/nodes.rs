@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::limits;
 use super::manifests::{Manifest, Names, copy_name};
+use super::{NodeModel, limits};
 use crate::api::{Body, FieldError, Kind, Meta, ObjectKey, decode_manifest};
 use crate::files::InputError;
-use crate::model::{Name, Node, PODS};
+use crate::model::{HashSet, Name, Node, PODS};
 use crate::simulator::scenario::{NodePlan, Outage, set_field};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -76,8 +76,7 @@ pub fn plan(manifests: &[Manifest<'_>], batches: &[NodeBatch]) -> Result<Vec<Nod
         |name: &Name| names.holder(Kind::Node, &ObjectKey::global(name)).is_some_and(|own| own.saved_node().is_some());
     let mut new_names = (0..).map(|number| copy_name(&"node".into(), Some(number))).filter(|name| !is_saved(name));
     for batch in batches {
-        let room = json!({"cpu": 96, "memory": "1Ti", "nvidia.com/gpu": batch.gpus});
-        let node = decode(json!({"status": {"allocatable": room}})).expect("these are valid quantities");
+        let node = plain_node(batch.gpus);
         for name in new_names.by_ref().take(batch.count as usize) {
             let plan = named(&node, name, None);
             if let Some(other) = names.holder(Kind::Node, &plan.meta.key) {
@@ -87,6 +86,32 @@ pub fn plan(manifests: &[Manifest<'_>], batches: &[NodeBatch]) -> Result<Vec<Nod
         }
     }
     Ok(nodes)
+}
+
+fn plain_node(gpus: u32) -> Arc<Node> {
+    let room = json!({"cpu": 96, "memory": "1Ti", "nvidia.com/gpu": gpus});
+    decode(json!({"status": {"allocatable": room}})).expect("these are valid quantities")
+}
+
+/// A model from the input is copied without its cordon and its troubles.
+pub fn add_more(nodes: &mut Vec<NodePlan>, model: &NodeModel, count: u64) -> Result<(), InputError> {
+    let model = match model {
+        NodeModel::Gpus(gpus) => plain_node(*gpus),
+        NodeModel::Like(name) => {
+            let found = nodes.iter().find(|plan| plan.node.name == *name).ok_or_else(|| {
+                let other = nodes.first().map(|plan| format!("; name one such as {}", plan.node.name));
+                InputError::new(
+                    Path::new("--like"),
+                    format!("the input has no node {name}{}", other.unwrap_or_default()),
+                )
+            })?;
+            Arc::new(found.node.at_its_best())
+        }
+    };
+    let taken: HashSet<Name> = nodes.iter().map(|plan| plan.node.name.clone()).collect();
+    let names = (0..).map(|number| copy_name(&"new".into(), Some(number))).filter(|own| !taken.contains(own));
+    nodes.extend(names.take(count as usize).map(|name| named(&model, name, None)));
+    Ok(())
 }
 
 fn decode(mut manifest: Value) -> Result<Arc<Node>, FieldError> {

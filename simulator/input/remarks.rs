@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::files::InputError;
-use crate::model::IndexMap;
+use crate::model::{IndexMap, IndexSet};
 use crate::simulator::output::say;
 
 #[derive(Default)]
@@ -28,8 +28,18 @@ impl Remarks {
 
     /// On standard error.
     pub fn tell(&self) {
-        self.warnings().for_each(|warning| say("warning", &warning));
-        self.skipped().into_iter().for_each(|skipped| say("note", &skipped));
+        Remarks::tell_all([self]);
+    }
+
+    /// What several cases have in common is told once.
+    pub fn tell_all<'a>(all: impl IntoIterator<Item = &'a Remarks>) {
+        let lines: IndexSet<_> = all.into_iter().flat_map(Remarks::lines).collect();
+        lines.into_iter().for_each(|(level, line)| say(level, &line));
+    }
+
+    /// Each with its level.
+    pub fn lines(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.warnings().map(|warning| ("warning", warning)).chain(self.skipped().map(|skipped| ("note", skipped)))
     }
 
     fn warnings(&self) -> impl Iterator<Item = String> {

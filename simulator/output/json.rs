@@ -1,72 +1,40 @@
-//! `-o json`: the summary, then one gang on each line, then one HeroPolicy on each.
+//! `-o json`: the summary, then a line for each queue, size of gang, gang and HeroPolicy.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
 
+use super::figures::{ReasonsJson, Seconds, SummaryJson, queues, rounded, sizes};
 use crate::api::{HeroPhase, PlanStatus};
 use crate::model::printable;
-use crate::simulator::history::{Gang, HeroRecord, History, Summary};
+use crate::simulator::history::{Gang, HeroRecord, History};
+use crate::simulator::results::Results;
 
-pub fn json(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> io::Result<()> {
-    let summary = SummaryJson {
-        gangs: summary.gangs,
-        finished: summary.finished,
-        running: summary.running,
-        pending: summary.pending,
-        unsubmitted: summary.unsubmitted,
-        timed_out: summary.timed_out,
-        failed: (summary.failed > 0).then_some(summary.failed),
-        preemptions: summary.preemptions,
-        restarts: summary.restarts,
-        lost_gpu_hours: rounded(summary.lost_gpu_hours),
-        mean_wait: summary.mean_wait.map(Seconds),
-        makespan: summary.makespan.map(Seconds),
-        ended_at: Seconds(history.end),
-        gpu_utilization: rounded(summary.gpu_utilization),
-    };
+pub fn json(out: &mut impl Write, history: &History<'_>, results: &Results) -> io::Result<()> {
     out.write_all(b"{\"summary\":")?;
-    serde_json::to_writer(&mut *out, &summary)?;
+    serde_json::to_writer(&mut *out, &SummaryJson::new(results))?;
+    out.write_all(b",\n")?;
+    list(out, "queues", queues(results))?;
+    out.write_all(b",\n")?;
+    list(out, "sizes", sizes(results))?;
+    out.write_all(b",\n")?;
     list(out, "gangs", history.gangs().map(|gang| GangJson::new(gang, history)))?;
     if !history.heroes.is_empty() {
+        out.write_all(b",\n")?;
         list(out, "heroes", history.heroes.iter().map(|(name, record)| HeroJson::new(name, record)))?;
     }
     out.write_all(b"}\n")
 }
 
-fn list(out: &mut impl Write, field: &str, items: impl Iterator<Item = impl Serialize>) -> io::Result<()> {
-    write!(out, ",\n\"{field}\":[")?;
+/// Writes a field of an object, with one item on each line.
+pub fn list(out: &mut impl Write, field: &str, items: impl Iterator<Item = impl Serialize>) -> io::Result<()> {
+    write!(out, "\"{field}\":[")?;
     for (index, item) in items.enumerate() {
         out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
         item.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalSafe))?;
     }
     out.write_all(b"\n]")
-}
-
-fn rounded(figure: f64) -> f64 {
-    (figure * 1e6).round() / 1e6
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct SummaryJson {
-    gangs: usize,
-    finished: usize,
-    running: usize,
-    pending: usize,
-    unsubmitted: usize,
-    timed_out: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    failed: Option<usize>,
-    preemptions: u64,
-    restarts: u64,
-    lost_gpu_hours: f64,
-    mean_wait: Option<Seconds>,
-    makespan: Option<Seconds>,
-    ended_at: Seconds,
-    gpu_utilization: f64,
 }
 
 #[derive(Serialize)]
@@ -82,6 +50,7 @@ struct GangJson<'a> {
     preemptions: u32,
     restarts: u32,
     lost_gpu_hours: f64,
+    waited_for: ReasonsJson<'a>,
     reason: Option<ReasonJson>,
     runs: Runs<'a>,
 }
@@ -99,6 +68,7 @@ impl<'a> GangJson<'a> {
             preemptions: gang.record.preemptions,
             restarts: gang.record.restarts,
             lost_gpu_hours: rounded(gang.record.lost_gpu_hours),
+            waited_for: ReasonsJson(&gang.record.waited_for),
             reason: gang
                 .reason()
                 .or(gang.timed_out())
@@ -167,18 +137,6 @@ impl Serialize for Runs<'_> {
             });
             RunJson { start: Seconds(run.start), end: run.end.map(Seconds), placements: placements.collect() }
         }))
-    }
-}
-
-/// Written without a point if it is whole.
-struct Seconds(Duration);
-
-impl Serialize for Seconds {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0.subsec_millis() {
-            0 => serializer.serialize_u64(self.0.as_secs()),
-            _ => serializer.serialize_f64(self.0.as_millis() as f64 / 1e3),
-        }
     }
 }
 

@@ -1,10 +1,16 @@
 //! The results, for people and for programs.
 
+pub mod comparison;
+pub mod figures;
 mod json;
+mod progress;
+pub mod report;
 mod table;
+pub mod units;
 
-pub use json::json;
-pub use table::table;
+pub use json::{json, list};
+pub use progress::Progress;
+pub use table::{overview, table};
 
 use std::io::{self, Write};
 

@@ -1,25 +1,29 @@
-//! `-o table`: a row for each gang, why the pending ones wait, each HeroPolicy's phases, and the summary.
+//! `-o table`: a row for each gang, why the pending ones wait, each HeroPolicy's phases, and the figures.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
-use std::time::Duration;
 
+use super::units::{amount, count, counted, main_reasons, percent, rough};
 use crate::cli::columns;
-use crate::model::{IndexSet, count_of, format_duration, printable};
-use crate::simulator::history::{Gang, HeroRecord, History, Summary};
+use crate::model::{IndexSet, printable};
+use crate::simulator::history::{Gang, HeroRecord, History};
+use crate::simulator::results::{Group, Results};
 
 /// With more gangs than this, only [`EXCERPT`] of them are shown.
 const ALL_UP_TO: usize = 100;
 const EXCERPT: usize = 20;
+/// With fewer gangs than this, percentiles say less than the gangs' own rows.
+const GROUPED_FROM: usize = 10;
 /// Of a policy's phases, so many are shown from the start, and as many from the end.
 const PHASES_AT_EACH_END: usize = 5;
 const NAMED_NODES: usize = 3;
 const HEADINGS: [&str; 9] = ["GANG", "QUEUE", "STATE", "SUBMITTED", "WAITED", "FINISHED", "PODS", "GPUS", "NODES"];
 
-pub fn table(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> io::Result<()> {
+pub fn table(out: &mut impl Write, history: &History<'_>, results: &Results) -> io::Result<()> {
+    let summary = &results.summary;
     let mut gangs: Vec<_> = history.gangs().collect();
     if gangs.len() > ALL_UP_TO {
-        gangs.sort_by_cached_key(|gang| Reverse((gang.reason().is_some(), waited(gang, history))));
+        gangs.sort_by_cached_key(|gang| Reverse((gang.reason().is_some(), gang.waited(history.end))));
         gangs.truncate(EXCERPT);
     }
     if !gangs.is_empty() {
@@ -27,7 +31,7 @@ pub fn table(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> 
         columns(out, &[HEADINGS.map(String::from)].into_iter().chain(rows).collect::<Vec<_>>())?;
         if gangs.len() < summary.gangs {
             let which = if summary.pending > 0 { "are pending or waited longest" } else { "waited longest" };
-            writeln!(out, "These are {EXCERPT} gangs that {which}. For all {}, use -o json.", summary.gangs)?;
+            writeln!(out, "These are {EXCERPT} gangs that {which}. For all {}, use -o json.", count(summary.gangs))?;
         }
         writeln!(out)?;
     }
@@ -40,7 +44,7 @@ pub fn table(out: &mut impl Write, history: &History<'_>, summary: &Summary) -> 
         writeln!(out)?;
     }
     history.heroes.iter().try_for_each(|(name, record)| phases(out, name, record))?;
-    columns(out, &figures(history, summary))
+    overview(out, results)
 }
 
 fn phases(out: &mut impl Write, policy: &str, HeroRecord { phases, .. }: &HeroRecord) -> io::Result<()> {
@@ -51,7 +55,7 @@ fn phases(out: &mut impl Write, policy: &str, HeroRecord { phases, .. }: &HeroRe
     let shown = phases.iter().enumerate().filter(|(index, _)| !left_out.contains(index));
     let rows = shown.map(|(index, own)| {
         let name = if index == 0 { policy } else { "" };
-        [name.into(), rough(Some(own.at)), format!("{:?}", own.phase), own.message.clone()]
+        [name.into(), rough(own.at), format!("{:?}", own.phase), own.message.clone()]
     });
     let headings = ["HEROPOLICY", "FROM", "PHASE", "MESSAGE"].map(String::from);
     columns(out, &[headings].into_iter().chain(rows).collect::<Vec<_>>())?;
@@ -63,20 +67,9 @@ fn phases(out: &mut impl Write, policy: &str, HeroRecord { phases, .. }: &HeroRe
 }
 
 fn remark(gang: &Gang<'_>) -> Option<String> {
-    let waits = gang.reason().map(|reason| format!("{} waits. {reason}", name(gang)));
-    let failed = || gang.failed().map(|reason| format!("{} failed. {reason}", name(gang)));
-    waits.or_else(|| gang.timed_out().map(|reason| format!("{} timed out. {reason}", name(gang)))).or_else(failed)
-}
-
-/// Until its first start or its failure, or so far.
-fn waited(gang: &Gang<'_>, history: &History<'_>) -> Option<Duration> {
-    let end = gang.reason().map(|_| history.end).or(gang.failed().and(gang.finished_at()));
-    gang.wait().or(end.map(|end| end - gang.plan.submit_at))
-}
-
-fn name(gang: &Gang<'_>) -> String {
-    let key = &gang.plan.key;
-    if key.namespace == "default" { key.name.to_string() } else { key.to_string() }
+    let waits = gang.reason().map(|reason| format!("{} waits. {reason}", gang.name()));
+    let failed = || gang.failed().map(|reason| format!("{} failed. {reason}", gang.name()));
+    waits.or_else(|| gang.timed_out().map(|reason| format!("{} timed out. {reason}", gang.name()))).or_else(failed)
 }
 
 fn row(gang: &Gang<'_>, history: &History<'_>) -> [String; HEADINGS.len()] {
@@ -89,11 +82,11 @@ fn row(gang: &Gang<'_>, history: &History<'_>) -> [String; HEADINGS.len()] {
     }
     let if_placed = |text: String| if members.is_empty() { "-".into() } else { text };
     [
-        name(gang),
+        gang.name(),
         gang.record.queue.as_deref().unwrap_or("-").into(),
         gang.state.name().into(),
-        rough(Some(gang.plan.submit_at)),
-        rough(waited(gang, history)),
+        rough(gang.plan.submit_at),
+        rough(gang.waited(history.end)),
         rough(gang.finished_at()),
         if_placed(members.len().to_string()),
         if_placed(members.iter().map(|stay| f64::from(stay.gpus)).sum::<f64>().to_string()),
@@ -101,35 +94,54 @@ fn row(gang: &Gang<'_>, history: &History<'_>) -> [String; HEADINGS.len()] {
     ]
 }
 
-fn figures(history: &History<'_>, summary: &Summary) -> Vec<[String; 2]> {
-    let Summary { gangs, finished, running, pending, gpus, .. } = summary;
-    let nodes = count_of(history.scenario.nodes.len() as u64, "node", "nodes");
+fn groups<'a>(
+    out: &mut impl Write,
+    heading: &str,
+    groups: impl Iterator<Item = (String, &'a Group)>,
+) -> io::Result<()> {
+    let headings = [heading, "GANGS", "GPU-HOURS", "LOST", "WAIT P50", "P90", "P95", "P99", "MAX", "WAITED FOR"];
+    let rows = groups.map(|(name, group)| {
+        let [p50, p90, p95, p99, max] = [50, 90, 95, 99, 100].map(|percent| rough(group.wait(percent)));
+        let (gangs, used, lost) = (count(group.gangs), amount(group.gpu_hours), amount(group.lost_gpu_hours));
+        [name, gangs, used, lost, p50, p90, p95, p99, max, main_reasons(&group.waited_for, 2)]
+    });
+    columns(out, &[headings.map(String::from)].into_iter().chain(rows).collect::<Vec<_>>())?;
+    writeln!(out)
+}
+
+/// The tables by queue and by size, unless the gangs are few, and the summary.
+pub fn overview(out: &mut impl Write, results: &Results) -> io::Result<()> {
+    if results.summary.gangs >= GROUPED_FROM {
+        groups(out, "QUEUE", results.queues.iter().map(|(name, group)| (name.to_string(), group)))?;
+        groups(out, "GPUS", results.sizes.iter().map(|(class, group)| (class.to_string(), group)))?;
+    }
+    columns(out, &figures(results))
+}
+
+fn figures(Results { summary, nodes, end, fragmentation, all, .. }: &Results) -> Vec<[String; 2]> {
+    let [gangs, finished, running, pending] =
+        [summary.gangs, summary.finished, summary.running, summary.pending].map(count);
     let waits = format!("{} (longest {})", rough(summary.mean_wait), rough(summary.longest_wait));
-    let utilization =
-        format!("{:.1}% of {gpus} GPUs on {nodes}, over {}", summary.gpu_utilization * 100.0, rough(Some(history.end)));
-    let shows_loss = summary.lost_gpu_hours > 0.0 && !history.heroes.is_empty();
+    let reasons = all.waited_for.ranked().into_iter().map(|(code, time, _)| format!("{code} {}", rough(time)));
+    let (gpus, nodes) = (amount(summary.gpus), counted(*nodes, "node", "nodes"));
+    let utilization = format!("{} of {gpus} GPUs on {nodes}, over {}", percent(summary.gpu_utilization), rough(*end));
+    let if_any = |number: usize| (number > 0).then(|| count(number));
+    let lost = summary.lost_gpu_hours;
     let figures = [
         ("Gangs", Some(format!("{gangs}: {finished} finished, {running} running, {pending} pending"))),
         ("Mean wait", summary.mean_wait.map(|_| waits)),
-        ("Timed out", (summary.timed_out > 0).then(|| summary.timed_out.to_string())),
-        ("Failed", (summary.failed > 0).then(|| summary.failed.to_string())),
-        ("Preemptions", (summary.preemptions > 0).then(|| summary.preemptions.to_string())),
-        ("Restarts", (summary.restarts > 0).then(|| summary.restarts.to_string())),
-        ("Lost work", shows_loss.then(|| format!("{:.1} GPU-hours", summary.lost_gpu_hours))),
-        ("Last finish", summary.makespan.map(|_| rough(summary.makespan))),
-        ("GPU use", (*gpus > 0.0).then_some(utilization)),
+        ("Waited for", reasons.reduce(|list, next| format!("{list}, {next}"))),
+        ("Timed out", if_any(summary.timed_out)),
+        ("Failed", if_any(summary.failed)),
+        ("Preemptions", if_any(summary.preemptions as usize)),
+        ("Restarts", if_any(summary.restarts as usize)),
+        ("Lost work", (lost > 0.0).then(|| format!("{} GPU-hours", amount(lost)))),
+        ("Last finish", summary.makespan.map(rough)),
+        ("GPU use", (summary.gpus > 0.0).then_some(utilization)),
+        (
+            "Fragmented",
+            (*fragmentation > 0.0).then(|| format!("{} idle on partly used nodes", percent(*fragmentation))),
+        ),
     ];
     figures.into_iter().filter_map(|(label, figure)| Some([label.into(), figure?])).collect()
-}
-
-/// In at most two units, such as `3d4h` or `2m30s`.
-fn rough(duration: Option<Duration>) -> String {
-    let Some(duration) = duration else { return "-".into() };
-    let unit: u128 = match duration.as_secs() {
-        0 => 1,
-        1..3_600 => 1_000,
-        3_600..86_400 => 60_000,
-        _ => 3_600_000,
-    };
-    format_duration(Duration::from_millis(((duration.as_millis() + unit / 2) / unit * unit) as u64))
 }

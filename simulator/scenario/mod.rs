@@ -51,6 +51,12 @@ pub struct NodePlan {
     pub outage: Option<Outage>,
 }
 
+impl NodePlan {
+    pub fn gpus(&self) -> f64 {
+        self.node.allocatable.accelerators() as f64
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Outage {
     pub from: Duration,

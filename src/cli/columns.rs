@@ -7,11 +7,11 @@ use unicode_width::UnicodeWidthStr;
 use crate::model::printable;
 
 /// Lines the cells up, with their control characters escaped.
-pub fn columns<const N: usize>(out: &mut impl Write, rows: &[[String; N]]) -> io::Result<()> {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| printable(&row[column]).width()).max().unwrap_or(0));
+pub fn columns(out: &mut impl Write, rows: &[impl AsRef<[String]>]) -> io::Result<()> {
+    let width = |column: usize| rows.iter().filter_map(|row| Some(printable(row.as_ref().get(column)?).width())).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
     for row in rows {
-        let padded = row.iter().zip(widths).map(|(cell, width)| {
+        let padded = row.as_ref().iter().zip(&widths).map(|(cell, width)| {
             let cell = printable(cell);
             format!("{cell}{}", " ".repeat(width + 2 - cell.width()))
         });

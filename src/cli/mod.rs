@@ -15,6 +15,7 @@ pub(crate) mod snapshot;
 mod webhook;
 
 pub use columns::columns;
+pub use format::terminal_safe;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};

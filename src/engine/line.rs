@@ -204,6 +204,11 @@ impl Line {
         (*head < waiting.ticket).then_some(head.1)
     }
 
+    pub fn leads_strict_queue(&self, gang: GangId) -> bool {
+        let queue = self.lane_of(gang).and_then(|lane| self.queues.get(&lane.plea.queue));
+        queue.and_then(|queue| queue.blockers.first()).is_some_and(|head| head.1 == gang)
+    }
+
     /// The first gang that is worth a trial.
     pub fn next(&mut self, read: impl Fn(Gauge) -> Amount) -> Option<GangId> {
         loop {

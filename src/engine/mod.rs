@@ -34,6 +34,7 @@ mod seats;
 mod solve;
 mod stranding;
 mod surplus;
+mod survey;
 mod tally;
 mod tenants;
 mod trial;
@@ -41,8 +42,10 @@ mod usage;
 mod wake;
 
 pub use hero::{DonorShare, HeroPlan, HeroVictim, Order, Purpose, Strength};
+pub use line::LaneId;
 pub use preempt::Ground;
 pub use seats::Occupant;
+pub use survey::HeldFor;
 pub use usage::QueueUsage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -150,6 +153,8 @@ pub struct Engine {
     dials: Dials,
     now: Time,
     revision: u64,
+    /// Whether reasons may go without their words.
+    is_brief: bool,
 }
 
 impl Engine {
@@ -176,6 +181,7 @@ impl Engine {
             dials: Dials::default(),
             now: Time::default(),
             revision: 0,
+            is_brief: false,
         }
     }
 

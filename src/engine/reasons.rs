@@ -3,7 +3,7 @@
 use super::Engine;
 use super::admit::Suit;
 use super::classes::ClassId;
-use super::explain::{When, explain, quota};
+use super::explain::{When, code_of, explain, quota};
 use super::offer::{Offer, Variant};
 use super::quota::QueueId;
 use super::relations::Surroundings;
@@ -122,6 +122,9 @@ impl Engine {
                 Surroundings { residents: Some(&self.residents), namespaces: &self.namespaces, storage: &self.storage };
             let mut solver = Solver::new(Trial::new(&mut self.cluster), &class.ask, around);
             let refusal = solver.refresh(class.refusal.as_ref())?;
+            if self.is_brief {
+                return Some(Reason::new(code_of(&refusal), ""));
+            }
             class.explained = Some((self.revision, explain(&mut solver, &self.catalog, &refusal, When::Now)));
         }
         Some(class.explained.as_ref()?.1.clone())

@@ -9,7 +9,7 @@ macro_rules! codes {
         pub enum Code { $($code),* }
 
         impl Code {
-            const ALL: &[Code] = &[$(Code::$code),*];
+            pub const ALL: &[Code] = &[$(Code::$code),*];
 
             pub fn as_str(self) -> &'static str {
                 match self { $(Code::$code => stringify!($code)),* }

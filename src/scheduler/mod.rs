@@ -186,6 +186,10 @@ impl Scheduler {
         &self.cache
     }
 
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
     /// Changes whenever the reason of a gang that nothing happened to might have.
     pub fn revision(&self) -> u64 {
         self.engine.revision()

@@ -44,6 +44,14 @@ impl Scheduler {
         }
     }
 
+    /// The code of [`Scheduler::reason_of`], at a cost that doesn't grow with the cluster.
+    pub fn code_of(&mut self, id: GangId) -> Option<Code> {
+        self.engine.set_brief(true);
+        let reason = self.reason_of(id);
+        self.engine.set_brief(false);
+        reason.map(|reason| reason.code)
+    }
+
     /// Some controllers make no pods until their PodGroup is `Inqueue`. That promises nothing, and is not taken back.
     fn kept_out_of_queue(&mut self, id: GangId) -> Option<Reason> {
         let gang =

@@ -1,5 +1,7 @@
 //! Every command in the manual prints what the manual shows.
 
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
 
 use crate::harness::succeeded;
@@ -12,6 +14,11 @@ fn the_simulator_s_page() {
 #[test]
 fn the_page_on_the_simulator_s_input() {
     check_commands(include_str!("../../docs/simulator-input.md"));
+}
+
+#[test]
+fn the_page_on_results() {
+    check_commands(include_str!("../../docs/simulator-results.md"));
 }
 
 #[test]
@@ -34,19 +41,20 @@ fn the_page_on_trainer() {
     check_commands(include_str!("../../docs/trainer.md"));
 }
 
+/// A page's commands run one after another, in a folder that has the repository's examples.
 fn check_commands(page: &str) {
-    let sessions: Vec<_> = page.split("```console\n$ ").skip(1).collect();
-    assert!(!sessions.is_empty());
-    for session in sessions {
-        let (line, rest) = session.split_once('\n').unwrap();
-        let (program, arguments) = line.split_once(' ').unwrap();
-        let mut command = Command::new(match program {
-            "tutti" => env!("CARGO_BIN_EXE_tutti"),
-            "tutti-sim" => env!("CARGO_BIN_EXE_tutti-sim"),
-            _ => panic!("{program} is none of our programs"),
-        });
-        let (stdout, stderr) =
-            succeeded(command.current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments.split(' ')).output().unwrap());
-        assert_eq!(stderr + &stdout, rest.split_once("```").unwrap().0, "{line}");
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["examples", "scheduler-config"] {
+        symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join(name), folder.path().join(name)).unwrap();
+    }
+    let programs = Path::new(env!("CARGO_BIN_EXE_tutti")).parent().unwrap();
+    let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+    let sessions: Vec<_> = page.split("```console").skip(1).map(|rest| rest.split_once("\n```").unwrap().0).collect();
+    assert!(sessions.len() >= 2);
+    for step in sessions.iter().flat_map(|session| session.split("\n$ ").skip(1)) {
+        let (line, expected) = step.split_once('\n').unwrap_or((step, ""));
+        let output = Command::new("sh").args(["-c", line]).current_dir(&folder).env("PATH", &path).output();
+        let (stdout, stderr) = succeeded(output.unwrap());
+        assert_eq!((stderr + &stdout).trim_end(), expected, "{line}");
     }
 }

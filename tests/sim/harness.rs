@@ -9,19 +9,31 @@ use tempfile::TempDir;
 pub struct Sim {
     folder: TempDir,
     /// The program, and its subcommand.
-    program: &'static [&'static str],
+    program: Vec<&'static str>,
     arguments: Vec<String>,
 }
 
 impl Sim {
     pub fn new() -> Sim {
-        let program = &[env!("CARGO_BIN_EXE_tutti-sim"), "run"];
+        let program = vec![env!("CARGO_BIN_EXE_tutti-sim"), "run"];
         Sim { folder: TempDir::new().unwrap(), program, arguments: Vec::new() }
     }
 
     /// Gives the same files and flags to `tutti hero plan`.
     pub fn hero_plan(self) -> Sim {
-        Sim { program: &[env!("CARGO_BIN_EXE_tutti"), "hero", "plan"], ..self }
+        Sim { program: vec![env!("CARGO_BIN_EXE_tutti"), "hero", "plan"], ..self }
+    }
+
+    /// Gives the same files and flags to another command of `tutti-sim`.
+    pub fn asking(mut self, subcommand: &'static str) -> Sim {
+        self.program[1] = subcommand;
+        self
+    }
+
+    /// With further arguments, for this call only.
+    #[track_caller]
+    pub fn prints(&self, arguments: &str) -> String {
+        succeeded(self.command().args(arguments.split(' ')).output().unwrap()).0
     }
 
     /// With the objects as the documents of `input.yaml`.

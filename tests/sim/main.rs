@@ -1,6 +1,8 @@
 //! `tutti-sim`, run as a user runs it.
 
 mod bad_input;
+mod compare;
+mod conveniences;
 mod docs;
 mod feedback;
 mod gangs;
@@ -15,7 +17,12 @@ mod outages;
 mod output;
 mod placement;
 mod queues;
+mod report;
 mod saved_clusters;
 mod sets;
+mod settings;
+mod size;
+mod sweep;
 mod tables;
 mod traces;
+mod waits;

@@ -74,3 +74,23 @@ impl Manifest for Value {
         self
     }
 }
+
+/// A ClusterQueue of the cohort `lab` with so many GPUs, and its LocalQueue. It needs [`any_flavor`].
+pub fn team(name: &str, gpus: u32) -> [Value; 2] {
+    let flavor = json!({"name": "any", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": gpus}]});
+    let spec = json!({
+        "cohortName": "lab", "namespaceSelector": {}, "preemption": {"reclaimWithinCohort": "Any"},
+        "resourceGroups": [{"coveredResources": ["nvidia.com/gpu"], "flavors": [flavor]}],
+    });
+    let kueue = |kind| object("kueue.x-k8s.io/v1beta2", kind, name);
+    [kueue("ClusterQueue").set("spec", spec), kueue("LocalQueue").set("spec.clusterQueue", name)]
+}
+
+pub fn any_flavor() -> Value {
+    object("kueue.x-k8s.io/v1beta2", "ResourceFlavor", "any")
+}
+
+/// The queues `a` and `b` with these quotas, as the text of a file.
+pub fn two_teams(a: u32, b: u32) -> String {
+    json!([&[any_flavor()][..], &team("a", a), &team("b", b)].concat()).to_string()
+}

@@ -22,13 +22,14 @@ fn json_has_the_documented_fields() {
     let summary = json!({
         "gangs": 2, "finished": 2, "running": 0, "pending": 0, "unsubmitted": 0, "timedOut": 0, "preemptions": 0,
         "restarts": 0, "lostGpuHours": 0.0, "meanWait": 15.25, "makespan": 90.5, "endedAt": 90.5,
-        "gpuUtilization": 0.831492,
+        "gpuUtilization": 0.831492, "fragmentation": 0.168508, "nodes": 1, "gpus": 8, "gpuHours": 0.167222,
+        "wait": {"p50": 0, "p90": 30.5, "p95": 30.5, "p99": 30.5, "max": 30.5}, "waitedFor": {"NoFit": 30.5},
     });
     assert_eq!(results.summary(), &summary);
     let train = json!({
         "namespace": "default", "name": "train", "queue": "a", "state": "Finished",
         "submittedAt": 0, "startedAt": 30.5, "finishedAt": 90.5, "preemptions": 0, "restarts": 0,
-        "lostGpuHours": 0.0, "reason": null,
+        "lostGpuHours": 0.0, "waitedFor": {"NoFit": 30.5}, "reason": null,
         "runs": [{"start": 30.5, "end": 90.5, "placements": [{"pod": "train-0", "role": "worker", "node": "n3"}]}],
     });
     assert_eq!(results.gang("train"), &train);
@@ -66,7 +67,7 @@ fn a_long_table_shows_pending_gangs_first_and_says_how_to_get_the_rest() {
     let table = Sim::of_trace(busy_trace(200) + "huge,4000,1,64\n").table();
     assert!(table.lines().nth(1).unwrap().starts_with("huge "), "{table}");
     assert!(table.contains("For all 201, use -o json.") && table.contains("201: 200 finished"), "{table}");
-    assert!(table.lines().count() < 40, "{table}");
+    assert!(table.lines().count() < 50, "{table}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod claims;
+mod edits;
 mod families;
 mod gangs;
 mod jobs;

@@ -16,6 +16,7 @@ pub use fields::ColumnChoice;
 pub(super) use gangs::add_gangs;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::header::Header;
@@ -65,7 +66,7 @@ fn is_aligned(text: &str) -> bool {
 
 /// Adds the nodes of node lists to the manifests, and gives the traces.
 pub(super) fn read<'a>(
-    files: &[(Source<'a>, String)],
+    files: &[(Source<'a>, Arc<String>)],
     choices: &[ColumnChoice],
     manifests: &mut Manifests<'a>,
     remarks: &mut Remarks,

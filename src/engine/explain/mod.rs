@@ -25,6 +25,15 @@ impl When {
     }
 }
 
+/// The code that [`explain`] gives for the cluster as it is.
+pub fn code_of(refusal: &Refusal) -> Code {
+    match refusal {
+        Refusal::Short(_) | Refusal::Volumes { .. } | Refusal::Together => Code::NoFit,
+        Refusal::Topology(_) => Code::NoTopologyFit,
+        Refusal::SearchLimit => Code::SearchLimit,
+    }
+}
+
 /// It may leave members placed in the solver's trial.
 pub fn explain(solver: &mut Solver<'_>, catalog: &Catalog, refusal: &Refusal, when: When) -> Reason {
     let pods = count_of(solver.ask.missing.total.max(1), "pod", "pods");

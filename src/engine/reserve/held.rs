@@ -25,7 +25,9 @@ impl Engine {
             let rights = self.rights(suit.gang);
             let in_the_way: Vec<Holder> = holders.iter().filter(|own| !rights.contains(own)).cloned().collect();
             let reason = self.with_opened(&holders, |engine| engine.reason_without_holds(suit, offer, &in_the_way));
-            self.reserves.explained.1.insert(lane, reason.clone());
+            if !self.is_brief {
+                self.reserves.explained.1.insert(lane, reason.clone());
+            }
             reason
         });
         let is_behind = reason.as_ref().is_none_or(|own| own.code > Code::BehindInQueue);

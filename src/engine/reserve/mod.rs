@@ -60,6 +60,8 @@ pub struct Reserves {
     backfilled_at: u64,
     /// Why each lane is held back, as of that revision.
     explained: (u64, HashMap<LaneId, Option<Reason>>),
+    /// Counts the changes to the reservations.
+    pub revision: u64,
 }
 
 impl Reserves {
@@ -76,6 +78,10 @@ impl Reserves {
     /// The starving gangs' that have room on nodes.
     pub fn starving(&self) -> impl Iterator<Item = &Holder> {
         self.with_rooms.iter().take_while(|holder| matches!(holder, Holder::Starving(_)))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Holder, &Reservation)> {
+        self.all.iter()
     }
 
     pub fn holders(&self) -> Vec<Holder> {
@@ -109,6 +115,7 @@ impl Engine {
         }
         old.quota.into_iter().for_each(|(queue, _)| self.quotas.touch(queue));
         self.revision += 1;
+        self.reserves.revision += 1;
     }
 
     fn charge_reservation(&mut self, holder: &Holder, sign: i64) {

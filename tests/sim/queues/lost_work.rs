@@ -68,7 +68,7 @@ fn the_work_since_the_last_checkpoint_is_reported_as_lost() {
         let results = sim.run();
         assert_eq!([&results.gang("low")["lostGpuHours"], &results.summary()["lostGpuHours"]], [lost; 2]);
         assert_eq!(results.gang("urgent")["lostGpuHours"], 0.0);
-        assert!(!sim.table().contains("Lost work"));
+        assert!(sim.table().contains("Lost work"));
     }
 }
 

@@ -1,0 +1,207 @@
+//! Books every moment of every wait to the reason that the scheduler would give.
+//!
+//! Gangs that stand in one lane wait for the same reason, so they share a pool, with a clock for each code. A gang
+//! reads the clocks as it comes and as it goes, and a change of reason costs one question however many gangs wait.
+
+use std::time::Duration;
+
+use slotmap::SecondaryMap;
+
+use super::Cluster;
+use super::gangs::GangId;
+use crate::engine::LaneId;
+use crate::model::{self, Code, HashMap, IndexMap, IndexSet};
+
+/// How often a run may ask for a reason again: so often from the start, so often spread over its gangs' comings and
+/// goings, and a little more in each instant. A run that needs more leaves some instants out.
+const QUESTIONS_AT_FIRST: f64 = 50_000.0;
+const QUESTIONS_SPREAD: f64 = 500_000.0;
+const QUESTIONS_PER_INSTANT: f64 = 0.25;
+/// A quiet stretch of more than this part of the time so far is never left out.
+const LONG_STRETCH: u32 = 100;
+
+/// Milliseconds, by code.
+type Clocks = [u64; Code::ALL.len()];
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The gangs that something happened to in this instant.
+    stirred: Vec<GangId>,
+    waiters: HashMap<GangId, Waiter>,
+    by_schedulers_id: SecondaryMap<model::GangId, GangId>,
+    pools: IndexMap<PoolKey, Pool>,
+    /// How many gangs wait with each code.
+    pub backlog: [u32; Code::ALL.len()],
+    questions_left: f64,
+    questions_per_instant: f64,
+    /// The scheduler's revision when all pools were last asked about.
+    reviewed_at: u64,
+    pub has_left_instants_out: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum PoolKey {
+    Lane(LaneId),
+    Alone(GangId),
+}
+
+struct Pool {
+    code: Code,
+    since: Duration,
+    /// As they were at `since`.
+    clocks: Clocks,
+    members: IndexSet<GangId>,
+}
+
+struct Waiter {
+    schedulers_id: Option<model::GangId>,
+    pool: PoolKey,
+    clocks_on_entry: Clocks,
+}
+
+impl Pool {
+    fn clocks_at(&self, now: Duration) -> Clocks {
+        let mut clocks = self.clocks;
+        let clock = &mut clocks[self.code as usize];
+        // The scheduler's timers may go on after the last change, so the end of a run can lie before `since`.
+        *clock = (*clock + now.as_millis() as u64).saturating_sub(self.since.as_millis() as u64);
+        clocks
+    }
+}
+
+impl Ledger {
+    pub fn new(gangs: usize) -> Self {
+        let questions_per_instant = QUESTIONS_PER_INSTANT + QUESTIONS_SPREAD / (2 * gangs.max(1)) as f64;
+        Ledger { questions_left: QUESTIONS_AT_FIRST, questions_per_instant, ..Ledger::default() }
+    }
+
+    pub fn stir(&mut self, gang: GangId) {
+        if self.stirred.last() != Some(&gang) {
+            self.stirred.push(gang);
+        }
+    }
+
+    /// For the gangs that a step of the scheduler has looked at.
+    pub fn stir_waiters(&mut self, changed: &[model::GangId]) {
+        self.stirred.extend(changed.iter().filter_map(|&id| self.by_schedulers_id.get(id)));
+    }
+
+    fn set_code(&mut self, key: PoolKey, code: Code, now: Duration) {
+        let Some(pool) = self.pools.get_mut(&key).filter(|pool| pool.code != code) else { return };
+        self.backlog[pool.code as usize] -= pool.members.len() as u32;
+        self.backlog[code as usize] += pool.members.len() as u32;
+        (pool.clocks, pool.since, pool.code) = (pool.clocks_at(now), now, code);
+    }
+
+    fn enter(&mut self, gang: GangId, schedulers_id: Option<model::GangId>, key: PoolKey, now: Duration) {
+        let new = || Pool { code: Code::NoFit, since: now, clocks: Clocks::default(), members: IndexSet::default() };
+        let pool = self.pools.entry(key).or_insert_with(new);
+        pool.members.insert(gang);
+        self.backlog[pool.code as usize] += 1;
+        self.waiters.insert(gang, Waiter { schedulers_id, pool: key, clocks_on_entry: pool.clocks_at(now) });
+        schedulers_id.map(|id| self.by_schedulers_id.insert(id, gang));
+    }
+
+    /// Gives the time that the gang has spent in its pool.
+    fn leave(&mut self, gang: GangId, now: Duration) -> Option<Clocks> {
+        let waiter = self.waiters.remove(&gang)?;
+        waiter.schedulers_id.map(|id| self.by_schedulers_id.remove(id));
+        let pool = self.pools.get_mut(&waiter.pool)?;
+        let clocks = pool.clocks_at(now);
+        self.backlog[pool.code as usize] -= 1;
+        pool.members.swap_remove(&gang);
+        if pool.members.is_empty() {
+            self.pools.swap_remove(&waiter.pool);
+        }
+        Some(std::array::from_fn(|code| clocks[code].saturating_sub(waiter.clocks_on_entry[code])))
+    }
+}
+
+impl Cluster<'_> {
+    /// At the end of an instant, when all is decided.
+    pub(super) fn book_waits(&mut self) {
+        let Some(mut ledger) = self.ledger.take() else { return };
+        let mut stirred = std::mem::take(&mut ledger.stirred);
+        stirred.sort_unstable();
+        stirred.dedup();
+        stirred.drain(..).for_each(|gang| self.sort_into_pool(&mut ledger, gang));
+        ledger.stirred = stirred;
+
+        ledger.questions_left += ledger.questions_per_instant;
+        if !ledger.pools.is_empty() && ledger.reviewed_at != self.scheduler.revision() {
+            let (now, questions) = (self.api.now, ledger.pools.len() as f64);
+            if questions <= ledger.questions_left
+                || self.next_instant().is_none_or(|next| next - now > now / LONG_STRETCH)
+            {
+                ledger.questions_left -= questions;
+                self.review_pools(&mut ledger);
+            } else {
+                ledger.has_left_instants_out = true;
+            }
+        }
+        self.ledger = Some(ledger);
+    }
+
+    /// Ends the waits that last until the end of the run, and says whether any instant was left out.
+    pub(super) fn close_ledger(&mut self, end: Duration) -> bool {
+        let Some(mut ledger) = self.ledger.take() else { return false };
+        for gang in ledger.waiters.keys().copied().collect::<Vec<_>>() {
+            self.end_wait(&mut ledger, gang, end);
+        }
+        ledger.has_left_instants_out
+    }
+
+    fn review_pools(&mut self, ledger: &mut Ledger) {
+        ledger.reviewed_at = self.scheduler.revision();
+        for key in ledger.pools.keys().copied().collect::<Vec<_>>() {
+            // Nothing happens to a gang when it comes to lead a strict queue, and yet its reason is then its own.
+            let first = match key {
+                PoolKey::Lane(lane) => self.scheduler.engine().first_in_lane(lane),
+                PoolKey::Alone(_) => None,
+            };
+            let first = first.and_then(|id| ledger.by_schedulers_id.get(id)).copied();
+            let last = ledger.pools.get(&key).and_then(|pool| pool.members.last()).copied();
+            for gang in first.into_iter().chain(last) {
+                let Some(waiter) = ledger.waiters.get(&gang) else { continue };
+                if waiter.pool != self.pool_for(gang, waiter.schedulers_id) {
+                    self.sort_into_pool(ledger, gang);
+                }
+            }
+            self.ask_for_code(ledger, key);
+        }
+    }
+
+    fn pool_for(&self, gang: GangId, schedulers_id: Option<model::GangId>) -> PoolKey {
+        schedulers_id.and_then(|id| self.scheduler.engine().shared_lane(id)).map_or(PoolKey::Alone(gang), PoolKey::Lane)
+    }
+
+    fn sort_into_pool(&mut self, ledger: &mut Ledger, gang: GangId) {
+        let now = self.api.now;
+        let Some(live) = self.gangs.get(&gang).filter(|live| !live.is_running()) else {
+            return self.end_wait(ledger, gang, now);
+        };
+        let schedulers_id = live.key.as_ref().and_then(|key| self.scheduler.cache().find_gang(key));
+        let key = self.pool_for(gang, schedulers_id);
+        if ledger.waiters.get(&gang).is_none_or(|own| (own.pool, own.schedulers_id) != (key, schedulers_id)) {
+            self.end_wait(ledger, gang, now);
+            ledger.enter(gang, schedulers_id, key, now);
+        }
+        if ledger.pools[&key].members.len() == 1 {
+            self.ask_for_code(ledger, key);
+        }
+    }
+
+    fn ask_for_code(&mut self, ledger: &mut Ledger, key: PoolKey) {
+        let Some(gang) = ledger.pools.get(&key).and_then(|pool| pool.members.last()) else { return };
+        let code = ledger.waiters[gang].schedulers_id.and_then(|id| self.scheduler.code_of(id));
+        // As in the results, a gang that asks nothing of the scheduler is waiting for its pods.
+        let code = code.or(matches!(key, PoolKey::Alone(_)).then_some(Code::WaitingForPods));
+        code.into_iter().for_each(|code| ledger.set_code(key, code, self.api.now));
+    }
+
+    fn end_wait(&mut self, ledger: &mut Ledger, gang: GangId, now: Duration) {
+        for (&code, millis) in Code::ALL.iter().zip(ledger.leave(gang, now).into_iter().flatten()) {
+            self.records[gang].waited_for.add(code, millis);
+        }
+    }
+}

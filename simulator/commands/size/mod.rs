@@ -1,0 +1,135 @@
+//! `tutti-sim size`.
+
+mod answer;
+mod search;
+mod target;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::Duration;
+
+use self::answer::{Answer, Trial};
+use self::search::{Search, Verdict};
+use self::target::Target;
+use super::{Failure, Format, tell_of_unsubmitted};
+use crate::files::InputError;
+use crate::model::Name;
+use crate::simulator::cluster::Depth;
+use crate::simulator::input::{MAX_NODES, NodeModel};
+use crate::simulator::output::Progress;
+use crate::simulator::results::{self, Results};
+use crate::simulator::scenario::Scenario;
+use crate::simulator::study::{Case, Setup, Study, Threads};
+
+#[derive(clap::Args)]
+pub struct Size {
+    #[command(flatten)]
+    setup: Setup,
+    /// How to print the results
+    #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
+    output: Format,
+    #[command(flatten)]
+    threads: Threads,
+    #[command(flatten)]
+    sizing: Sizing,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sizing")]
+struct Sizing {
+    #[command(flatten)]
+    target: Target,
+    /// The GPUs of each node that is added to those of the input
+    #[arg(long, value_name = "COUNT", default_value_t = 8, value_parser = clap::value_parser!(u32).range(0..=100_000))]
+    gpus_per_node: u32,
+    /// Add copies of this node of the input instead, with its labels and taints
+    #[arg(long, value_name = "NODE", conflicts_with = "gpus_per_node")]
+    like: Option<Name>,
+    /// How many sizes to try on each side of the answer
+    #[arg(long, value_name = "COUNT", default_value_t = 2, value_parser = clap::value_parser!(u64).range(0..=1_000))]
+    neighbours: u64,
+}
+
+impl Size {
+    pub fn carry_out(self, out: &mut impl Write) -> Result<(), Failure> {
+        let (study, sizing) = (Study::new(self.setup), &self.sizing);
+        let scenario = sizing.case(&study, 1).inspect(|case| case.remarks.tell())?.scenario;
+        let (search, given_nodes) = (sizing.search(&scenario), scenario.nodes.len() - 1);
+        let gpus_per_node = scenario.nodes.last().map_or(0.0, |node| node.gpus());
+        drop(scenario);
+
+        let (mut trials, mut verdicts, progress) = (BTreeMap::new(), BTreeMap::new(), Progress::new("Searching", 0));
+        while let sizes @ [_, ..] = &search.next(&verdicts)[..] {
+            progress.expect_more_runs(search.runs_left(&verdicts).max(sizes.len()));
+            for (&size, trial) in
+                sizes.iter().zip(self.threads.map(sizes, |&size| sizing.try_with(&study, size, &progress))?)
+            {
+                let in_time = trial.scores.iter().map(|score| score.in_time).sum();
+                verdicts.insert(size, Verdict { is_met: trial.is_met, in_time });
+                trials.insert(size, trial);
+            }
+        }
+        drop(progress);
+        tell_of_unsubmitted(trials.values().map(|trial| &trial.results));
+        let answer =
+            Answer { target: &sizing.target, given_nodes, gpus_per_node, fewest: search::fewest(&verdicts), trials };
+        Ok(match self.output {
+            Format::Table => answer.table(out),
+            Format::Json => answer.json(out),
+        }?)
+    }
+}
+
+impl Sizing {
+    fn case(&self, study: &Study, added: u64) -> Result<Case, InputError> {
+        let model = self.like.clone().map_or(NodeModel::Gpus(self.gpus_per_node), NodeModel::Like);
+        study.case_with(&[], Some((model, added)))
+    }
+
+    fn try_with(&self, study: &Study, added: u64, progress: &Progress) -> Result<Trial, InputError> {
+        let case = self.case(study, added)?;
+        let history = case.play(Depth::Reasons, progress);
+        let results = Results::of(&history);
+        self.target.check(&results)?;
+        let scores = self.target.scores(&history, study.setup.until.is_some());
+        Ok(Trial { is_met: scores.iter().all(|score| self.target.is_met_by(score)), scores, results })
+    }
+
+    /// The scenario has one added node, as its last.
+    fn search(&self, scenario: &Scenario) -> Search {
+        let (added, given) = scenario.nodes.split_last().expect("one node was added");
+        let given_gpus: f64 = given.iter().map(|node| node.gpus()).sum();
+        let peak = peak_demand(scenario);
+        let guess = match added.gpus() > 0.0 {
+            true => ((peak.gpus as f64 - given_gpus) / added.gpus()).ceil() as u64,
+            false => peak.pods,
+        };
+        let needs_one = given.is_empty() || given_gpus == 0.0 && peak.gpus > 0;
+        let most = MAX_NODES.saturating_sub(given.len() as u64).max(1);
+        Search {
+            allowed: u64::from(needs_one)..=most,
+            guess: guess.min(most),
+            plenty: peak.pods,
+            neighbours: self.neighbours,
+        }
+    }
+}
+
+/// The most that would run at once if no gang had to wait.
+fn peak_demand(scenario: &Scenario) -> results::Size {
+    let changes = scenario.gangs.iter().flat_map(|gang| {
+        let end = gang.work.duration.map(|duration| gang.submit_at + duration.max(Duration::from_millis(1)));
+        let size = results::Size::of(gang);
+        [(gang.submit_at, 1, size)].into_iter().chain(end.map(|end| (end, -1, size)))
+    });
+    let mut changes: Vec<(Duration, i8, results::Size)> = changes.collect();
+    changes.sort_unstable_by_key(|&(time, sign, _)| (time, sign));
+    let peak = |of: fn(&results::Size) -> u64| {
+        let levels = changes.iter().scan(0, |level: &mut i128, (_, sign, size)| {
+            *level += i128::from(*sign) * i128::from(of(size));
+            Some(*level)
+        });
+        u64::try_from(levels.max().unwrap_or(0)).unwrap_or(u64::MAX)
+    };
+    results::Size { pods: peak(|size| size.pods), gpus: peak(|size| size.gpus) }
+}

@@ -1,0 +1,130 @@
+//! Carries out a case's changes on the objects that were read.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Manifest, Manifests};
+use crate::api::{Kind, ObjectKey};
+use crate::files::InputError;
+use crate::model::{HashSet, is_accelerator};
+use crate::simulator::input::changes::{Edit, ObjectName, set_at};
+use crate::simulator::input::{DEFAULT_NAMESPACE, Remarks};
+
+/// So many names are offered when one is not found.
+const NAMED: usize = 8;
+
+impl Manifest<'_> {
+    fn identity(&self) -> (Kind, ObjectKey) {
+        (self.object.kind(), self.object.meta.key.clone())
+    }
+
+    fn is(&self, wanted: &ObjectName) -> bool {
+        let (kind, key) = (self.object.kind(), &self.object.meta.key);
+        let namespace =
+            wanted.namespace.as_deref().unwrap_or(if kind.is_namespaced() { DEFAULT_NAMESPACE } else { "" });
+        kind.name() == wanted.kind && key.name == wanted.name && key.namespace == namespace
+    }
+}
+
+impl<'a> Manifests<'a> {
+    fn lists(&mut self) -> [&mut Vec<Manifest<'a>>; 3] {
+        [&mut self.nodes, &mut self.workloads, &mut self.fixtures]
+    }
+
+    /// The objects of the files from this place on replace their namesakes in the earlier ones.
+    pub fn replace_from(&mut self, place: usize) {
+        for list in self.lists() {
+            let new: HashSet<_> = list.iter().filter(|own| own.source.place >= place).map(Manifest::identity).collect();
+            list.retain(|own| new.is_empty() || own.source.place >= place || !new.contains(&own.identity()));
+        }
+    }
+
+    pub fn edit(&mut self, setting: &str, edit: &Edit, remarks: &mut Remarks) -> Result<(), InputError> {
+        let remark = |problem: String| InputError::new(Path::new(setting), problem);
+        match edit {
+            Edit::Removal(object) => {
+                let (list, index) = self.find(object).map_err(remark)?;
+                self.lists()[list].remove(index);
+            }
+            Edit::GpuQuota { queue, gpus } => {
+                let (object, path) = self.gpu_quota_of(queue).map_err(remark)?;
+                self.set(&object, &path, (*gpus).into()).map_err(remark)?;
+            }
+            Edit::Field { object, path, value } => {
+                if !self.set(object, path, value.clone()).map_err(remark)? {
+                    let doubt = "changes nothing that the scheduler reads; it is the default, or the field is misspelt";
+                    remarks.warn(setting, || remark(doubt.into()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Its list, and its place in that.
+    fn find(&mut self, object: &ObjectName) -> Result<(usize, usize), String> {
+        let lists = self.lists();
+        let place =
+            |(list, own): (usize, &&mut Vec<Manifest<'_>>)| Some((list, own.iter().position(|m| m.is(object))?));
+        lists.iter().enumerate().find_map(place).ok_or_else(|| {
+            let of_kind =
+                lists.iter().flat_map(|list| list.iter()).filter(|own| own.object.kind().name() == object.kind);
+            format!("the input has no {} {}{}", object.kind, object.name, offer(of_kind))
+        })
+    }
+
+    /// Says whether the field is known to count: it was there before, or it makes a difference.
+    fn set(&mut self, object: &ObjectName, path: &[String], new: Value) -> Result<bool, String> {
+        let (list, index) = self.find(object)?;
+        let Manifest { source, mut value, object: old, .. } = self.lists()[list].remove(index);
+        let was_there = !set_at(&mut value, path, new)?.is_null();
+        self.add_object(source, "the setting", old.kind(), value).map_err(|error| error.problem)?;
+        let list = &mut self.lists().into_iter().nth(list).expect("it was found in this list")[index..];
+        list.rotate_right(1);
+        let is_new = format!("{:?}", list[0].object) != format!("{old:?}");
+        Ok(was_there || is_new || path.iter().any(|key| key.starts_with("sim.tutti.dev/")))
+    }
+
+    /// Where the queue of that name, or the one that its LocalQueue leads to, states its GPUs.
+    fn gpu_quota_of(&self, name: &str) -> Result<(ObjectName, Vec<String>), String> {
+        const WITH_QUOTA: [Kind; 3] = [Kind::ClusterQueue, Kind::Cohort, Kind::VolcanoQueue];
+        let of_kind = |kind| self.fixtures.iter().filter(move |own| own.object.kind() == kind);
+        let find = |kind, name: &str| of_kind(kind).find(|own| own.object.meta.key.name == name);
+        let behind_local =
+            || find(Kind::ClusterQueue, find(Kind::LocalQueue, name)?.value["spec"]["clusterQueue"].as_str()?);
+        let Some(queue) = WITH_QUOTA.into_iter().find_map(|kind| find(kind, name)).or_else(behind_local) else {
+            return Err(format!("the input has no queue {name}{}", offer(WITH_QUOTA.into_iter().flat_map(of_kind))));
+        };
+        let (kind, spec) = (queue.object.kind(), &queue.value["spec"]);
+        let object = ObjectName { kind: kind.name(), namespace: None, name: queue.object.meta.key.name.clone() };
+        if kind == Kind::VolcanoQueue {
+            let stated = spec["deserved"].as_object().into_iter().flat_map(|deserved| deserved.keys());
+            let resource = stated.map(String::as_str).find(|name| is_accelerator(name)).unwrap_or("nvidia.com/gpu");
+            return Ok((object, ["spec", "deserved", resource].map(String::from).into()));
+        }
+        let mut paths = Vec::new();
+        for (group, own) in items(&spec["resourceGroups"]) {
+            for (flavor, own) in items(&own["flavors"]) {
+                let gpus = items(&own["resources"]).filter(|(_, own)| own["name"].as_str().is_some_and(is_accelerator));
+                paths.extend(gpus.map(|(resource, _)| {
+                    format!("spec.resourceGroups.{group}.flavors.{flavor}.resources.{resource}.nominalQuota")
+                }));
+            }
+        }
+        let named = format!("{}/{}", object.kind, object.name);
+        match &paths[..] {
+            [] => Err(format!("{named} has no quota of GPUs")),
+            [path] => Ok((object, path.split('.').map(String::from).collect())),
+            [first, ..] => Err(format!("{named} has several quotas of GPUs; name one, as in {named}:{first}=64")),
+        }
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = (usize, &Value)> {
+    list.as_array().into_iter().flatten().enumerate()
+}
+
+fn offer<'a, 'b: 'a>(others: impl Iterator<Item = &'a Manifest<'b>>) -> String {
+    let names: Vec<_> = others.take(NAMED).map(|own| own.object.meta.key.to_string()).collect();
+    if names.is_empty() { String::new() } else { format!("; it has {}", names.join(", ")) }
+}

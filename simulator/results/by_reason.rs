@@ -1,0 +1,41 @@
+//! Waiting time, split by the scheduler's reason codes.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use crate::model::Code;
+
+/// Milliseconds, without zeros. Most gangs never wait, and then it takes no memory.
+#[derive(Clone, Default)]
+pub struct ByReason(Box<[(Code, u64)]>);
+
+impl ByReason {
+    pub fn add(&mut self, code: Code, millis: u64) {
+        match self.0.iter_mut().find(|(own, _)| *own == code) {
+            Some((_, sum)) => *sum = sum.saturating_add(millis),
+            None if millis > 0 => self.0 = self.0.iter().copied().chain([(code, millis)]).collect(),
+            None => {}
+        }
+    }
+
+    pub fn add_all(&mut self, other: &ByReason) {
+        other.0.iter().for_each(|&(code, millis)| self.add(code, millis));
+    }
+
+    pub fn get(&self, code: Code) -> Duration {
+        Duration::from_millis(self.0.iter().find(|(own, _)| *own == code).map_or(0, |(_, millis)| *millis))
+    }
+
+    pub fn total(&self) -> Duration {
+        self.0.iter().map(|(_, millis)| Duration::from_millis(*millis)).sum()
+    }
+
+    /// The longest first, each with its share of the total.
+    pub fn ranked(&self) -> Vec<(Code, Duration, f64)> {
+        let total = self.total();
+        let times = self.0.iter().map(|&(code, millis)| (code, Duration::from_millis(millis)));
+        let mut ranked: Vec<_> = times.map(|(code, time)| (code, time, time.div_duration_f64(total))).collect();
+        ranked.sort_by_key(|&(code, time, _)| (Reverse(time), code));
+        ranked
+    }
+}
