@@ -213,7 +213,7 @@ impl Gang {
         self.attempts.keys().next_back().copied()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.group.is_none() && self.jobs.is_empty() && self.sets.is_empty() && self.members.is_empty()
     }
 

@@ -147,6 +147,10 @@ impl Volumes {
     }
 
     /// The claims that may mean something else than at the last call, and the pods that use them.
+    pub(super) fn is_outdated(&self) -> bool {
+        !self.outdated_nodes.is_empty() || !self.outdated_claims.is_empty() || self.announced != self.generation
+    }
+
     pub(super) fn take_outdated_claims(&mut self) -> (BTreeSet<ObjectKey>, BTreeSet<PodId>) {
         let mut claims = std::mem::take(&mut self.outdated_claims);
         if std::mem::replace(&mut self.announced, self.generation) != self.generation {

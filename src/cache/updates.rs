@@ -74,11 +74,19 @@ impl Cache {
         if std::mem::take(&mut self.storage_changed) {
             self.redraw_blueprints(|gang| gang.templates().any(|own| !own.claims.is_empty()));
         }
-        self.catch_up_on_sets();
+        if !self.sets.outdated.is_empty() {
+            self.catch_up_on_sets();
+        }
         if let Some(network) = self.networks.rebuild() {
             self.changes.push(Change::Network(Arc::new(network)));
             self.revise(Gang::has_parts);
         }
+        if self.volumes.is_outdated() {
+            self.catch_up_on_volumes();
+        }
+    }
+
+    fn catch_up_on_volumes(&mut self) {
         self.changes.extend(
             self.volumes.take_outdated_nodes().into_iter().map(|(node, storage)| Change::NodeStorage(node, storage)),
         );

@@ -36,9 +36,8 @@ pub struct Dials {
 
 impl Dials {
     pub fn note_prey(&mut self, queue: QueueId, beside: bool, priority: i32) {
-        while let Some((&higher, _)) =
-            self.prey.range((queue, beside, priority)..=(queue, beside, i32::MAX)).next_back()
-            && higher.2 > priority
+        while let Some((&higher, _)) = self.prey.range(..=(queue, beside, i32::MAX)).next_back()
+            && higher > (queue, beside, priority)
         {
             self.prey.remove(&higher);
         }

@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Bound::{Excluded, Unbounded};
 
 use priority_queue::PriorityQueue;
 
@@ -90,14 +90,17 @@ impl Gates {
 
     /// Looks for open gates among the gauges from `first` on, for as long as they `may_have_risen`.
     pub fn stir(&mut self, first: Gauge, may_have_risen: impl Fn(Gauge) -> bool, read: impl Fn(Gauge) -> Amount) {
-        let mut from = Included((first, Amount::MIN));
-        while let Some((&(gauge, _), _)) = self.sleepers.range((from, Unbounded)).next()
+        let (mut gates, mut last) = (self.sleepers.range((first, Amount::MIN)..).peekable(), None::<Gate>);
+        while let Some((&gate @ (gauge, mark), sleepers)) = gates.next()
             && may_have_risen(gauge)
         {
-            for (&gate, sleepers) in self.sleepers.range((gauge, Amount::MIN)..=(gauge, read(gauge))) {
+            let reading = last.filter(|(own, _)| *own == gauge).map_or_else(|| read(gauge), |(_, reading)| reading);
+            last = Some((gauge, reading));
+            if mark <= reading {
                 sleepers.first().into_iter().for_each(|first| _ = self.ajar.push(gate, Reverse(first.clone())));
+            } else if gates.peek().is_some_and(|((next, _), _)| *next == gauge) {
+                gates = self.sleepers.range((Excluded((gauge, Amount::MAX)), Unbounded)).peekable();
             }
-            from = Excluded((gauge, Amount::MAX));
         }
     }
 

@@ -16,9 +16,7 @@ impl Engine {
 
     /// The same for its room alone. It says whether that changed.
     pub(super) fn lift_room(&mut self, seat: SeatId, up: bool) -> bool {
-        let resident = &mut self.residents[seat];
-        resident.lifts = if up { resident.lifts + 1 } else { resident.lifts - 1 };
-        let changes = resident.lifts == u8::from(up);
+        let (changes, resident) = (self.residents.count_lift(seat, up), &self.residents[seat]);
         if changes {
             self.cluster.charge_lazily(resident.seat.node, &resident.seat.load, if up { -1 } else { 1 });
         }

@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use slotmap::{SecondaryMap, SlotMap};
 
 use super::cluster::{Cluster, NodeId};
@@ -58,11 +59,26 @@ struct Repellers {
 }
 
 #[derive(Default)]
+struct ChangedNodes {
+    list: Vec<NodeId>,
+    is_listed: FixedBitSet,
+}
+
+impl ChangedNodes {
+    fn add(&mut self, node: NodeId) {
+        self.is_listed.grow(node.slot() + 1);
+        if !self.is_listed.put(node.slot()) {
+            self.list.push(node);
+        }
+    }
+}
+
+#[derive(Default)]
 pub struct Residents {
     seats: SlotMap<SeatId, Resident>,
     of_pod: SecondaryMap<PodId, SeatId>,
-    /// By node, the seats of gangs.
     on_node: Vec<Vec<SeatId>>,
+    changed_nodes: ChangedNodes,
     /// It is built when the first pod with such a rule is placed, so other clusters don't pay for it.
     by_label: Option<HashMap<Label, HashSet<SeatId>>>,
     by_token: HashMap<Token, HashSet<SeatId>>,
@@ -131,6 +147,7 @@ impl std::ops::Index<SeatId> for Residents {
 /// For all but its pod, node, footprint and labels, which are indexed.
 impl std::ops::IndexMut<SeatId> for Residents {
     fn index_mut(&mut self, seat: SeatId) -> &mut Resident {
+        self.note_change(seat);
         &mut self.seats[seat]
     }
 }
@@ -152,8 +169,30 @@ impl Residents {
         self.of_pod.get(pod).copied()
     }
 
+    pub fn seats_on(&self, node: NodeId) -> &[SeatId] {
+        self.on_node.get(node.slot()).map_or(&[], Vec::as_slice)
+    }
+
     pub fn gangs_on(&self, node: NodeId) -> impl Iterator<Item = GangId> {
-        self.on_node.get(node.slot()).into_iter().flatten().filter_map(|&seat| self.seats[seat].gang)
+        self.seats_on(node).iter().filter_map(|&seat| self.seats[seat].gang)
+    }
+
+    pub fn note_change(&mut self, seat: SeatId) {
+        self.changed_nodes.add(self.seats[seat].seat.node);
+    }
+
+    /// The nodes on which a seat has come, gone or changed since the last call.
+    pub fn take_changed_nodes(&mut self) -> Vec<NodeId> {
+        let nodes = std::mem::take(&mut self.changed_nodes.list);
+        nodes.iter().for_each(|node| self.changed_nodes.is_listed.remove(node.slot()));
+        nodes
+    }
+
+    /// Counts a lift in or out, which changes nothing for good. It says whether that was the first or the last.
+    pub fn count_lift(&mut self, seat: SeatId, up: bool) -> bool {
+        let lifts = &mut self.seats[seat].lifts;
+        *lifts = if up { *lifts + 1 } else { *lifts - 1 };
+        *lifts == u8::from(up)
     }
 
     pub fn members_on(&self, node: NodeId) -> impl Iterator<Item = PodId> {
@@ -177,10 +216,9 @@ impl Residents {
         if let Some(pod) = resident.pod {
             self.of_pod.insert(pod, id);
         }
-        if resident.gang.is_some() {
-            self.on_node.resize_with(self.on_node.len().max(resident.seat.node.slot() + 1), Vec::new);
-            self.on_node[resident.seat.node.slot()].push(id);
-        }
+        self.on_node.resize_with(self.on_node.len().max(resident.seat.node.slot() + 1), Vec::new);
+        self.on_node[resident.seat.node.slot()].push(id);
+        self.changed_nodes.add(resident.seat.node);
         if let Some(index) = &mut self.by_label {
             labels_of(&resident.identity).for_each(|label| file(index, label, id));
         }
@@ -203,6 +241,7 @@ impl Residents {
     pub fn remove(&mut self, id: SeatId) -> Option<Resident> {
         let resident = self.seats.remove(id)?;
         resident.pod.and_then(|pod| self.of_pod.remove(pod));
+        self.changed_nodes.add(resident.seat.node);
         self.on_node.get_mut(resident.seat.node.slot()).into_iter().for_each(|seats| seats.retain(|own| *own != id));
         if let Some(index) = &mut self.by_label {
             labels_of(&resident.identity).for_each(|label| unfile(index, &label, &id));

@@ -35,6 +35,9 @@ impl Appetite {
         if appetite.accelerators <= 0 {
             appetite.add(&slot.allocatable, 1);
         }
+        if appetite.cpu == 0 && appetite.memory == 0 {
+            return 0;
+        }
         narrow(appetite.stranded(slot, request, count.into()) - appetite.stranded(slot, request, 0))
     }
 

@@ -69,6 +69,9 @@ impl Engine {
             return;
         };
         let old = tenant.terms.replace(terms.clone());
+        if old.as_ref().is_none_or(|old| (old.filler, &old.hero) != (terms.filler, &terms.hero)) {
+            tenant.seats.iter().for_each(|&seat| self.residents.note_change(seat));
+        }
         let has_moved = old.as_ref().is_none_or(|old| (&old.queue, &old.hero) != (&terms.queue, &terms.hero));
         let old_hero = old.as_ref().and_then(|old| old.hero.clone());
         if has_moved || old.is_some_and(|old| old.priority != terms.priority) {
@@ -146,7 +149,9 @@ impl Engine {
         let new = tenant.queue.zip(terms).map(|(queue, terms)| ([queue, self.quotas[queue].root], terms.priority));
         let old = std::mem::replace(&mut tenant.listed, new);
         if old != new {
-            let entries = |(queues, priority): ([QueueId; 2], i32)| queues.map(|queue| (queue, priority, gang));
+            let entries = |(queues, priority): ([QueueId; 2], i32)| {
+                queues.map(|queue| (queue, priority, gang)).into_iter().take(if queues[0] == queues[1] { 1 } else { 2 })
+            };
             old.into_iter().flat_map(entries).for_each(|entry| _ = exposed.remove(&entry));
             exposed.extend(new.into_iter().flat_map(entries));
         }

@@ -43,6 +43,9 @@ impl Minimum {
 
     /// What is still missing, given how many members there are in all and of each role.
     pub fn less(&self, total: u32, of_role: impl Fn(&Name) -> u32) -> Minimum {
+        if self.roles.is_empty() {
+            return Minimum::of(self.total.saturating_sub(total));
+        }
         let roles = self.roles.iter().map(|(role, needed)| (role.clone(), needed.saturating_sub(of_role(role))));
         let roles: BTreeMap<_, _> = roles.filter(|(_, missing)| *missing > 0).collect();
         Minimum { total: self.total.saturating_sub(total).max(roles.values().sum()), roles }

@@ -80,10 +80,15 @@ impl Scheduler {
         self.finish(&Subject::Pod(id));
         gang.into_iter().for_each(|gang| self.note_hero_pod_ended(id, gang, phase));
         // Only a Job makes a new pod in place of one that has succeeded.
-        let is_job = gang
-            .and_then(|gang| self.cache.gang(gang))
-            .is_some_and(|gang| gang.key.kind == Kind::Job || self.cache.has_successor(gang));
-        if phase != Phase::Succeeded || is_job { self.engine.hold_seat(id) } else { self.engine.unseat(id) }
+        let gang = gang.and_then(|gang| self.cache.gang(gang));
+        let is_job = gang.is_some_and(|gang| gang.key.kind == Kind::Job || self.cache.has_successor(gang));
+        let was_alone =
+            gang.is_some_and(|gang| gang.key.kind == Kind::Pod && !gang.key.uid.is_empty() && gang.is_empty());
+        if !was_alone && (phase != Phase::Succeeded || is_job) {
+            self.engine.hold_seat(id)
+        } else {
+            self.engine.unseat(id)
+        }
     }
 }
 

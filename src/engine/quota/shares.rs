@@ -68,8 +68,12 @@ impl Quotas {
 
     /// Brings all shares up to date with the demand, and with what the nodes have.
     pub fn settle_shares(&mut self, capacity: &Room, full_capacity: &Room) {
+        let has_resized = (&self.capacity, &self.full_capacity) != (capacity, full_capacity);
+        if !has_resized && self.shifted.is_empty() {
+            return;
+        }
         let mut stale = IndexSet::default();
-        if (&self.capacity, &self.full_capacity) != (capacity, full_capacity) {
+        if has_resized {
             (self.capacity, self.full_capacity) = (capacity.clone(), full_capacity.clone());
             for root in self.ids().filter(|&own| self[own].is_shared() && self[own].parent.is_none()) {
                 stale.extend(self[root].pairs().map(|pair| (root, pair)));

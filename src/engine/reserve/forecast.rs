@@ -1,37 +1,23 @@
 //! The nodes and the quota that free up soonest for a starving gang, and when.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use super::blockers::{Blocker, Blockers};
 use super::{Holder, Reservation, Rooms};
 use crate::engine::Engine;
-use crate::engine::cluster::NodeId;
 use crate::engine::offer::Variant;
 use crate::engine::quota::{Bill, Books, QueueId};
 use crate::engine::reasons::least_variants;
-use crate::engine::residents::{Resident, SeatId};
-use crate::model::{GangId, HashMap, Time};
+use crate::engine::residents::Resident;
+use crate::model::{GangId, Time};
 
 /// Every hold on nodes slows every decision a little, so further trees hold only quota until one is given up.
 const MAX_HOLDERS_OF_NODES: usize = 16;
-/// Giving up a node loses what has been gathered on it, so another must look this much better.
-const RELUCTANCE: u32 = 4;
 
 pub enum Forecast {
     Never,
     Now,
     Later(Box<Reservation>),
-}
-
-/// A seat that ends by itself. The least is expected to end first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Blocker {
-    expected: Time,
-    /// How many pods of unknown length share its node.
-    company: u32,
-    node: NodeId,
-    seat: SeatId,
-    declared: Option<Time>,
 }
 
 impl Engine {
@@ -72,7 +58,7 @@ impl Engine {
             let others = self.reserves.starving().filter(|holder| **holder != Holder::Starving(root)).count();
             if !has_place {
                 let Some((own, count)) = self.soonest_place(variant, blockers) else { continue };
-                needed.extend(blockers[..count].iter().filter(|blocker| own.contains_key(&blocker.node)));
+                needed.extend(blockers.found[..count].iter().filter(|blocker| own.contains_key(&blocker.node)));
                 rooms = if others < MAX_HOLDERS_OF_NODES { own } else { rooms };
             }
             let expected = needed.iter().map(|blocker| blocker.expected).max().unwrap_or(self.now);
@@ -90,65 +76,27 @@ impl Engine {
         self.solver(&ask).probe()
     }
 
-    /// When its gang says that it ends, unless that is past.
-    pub(in crate::engine) fn declared_end(&self, resident: &Resident) -> Option<Time> {
-        let runtime = self.tenants.get(resident.gang?)?.terms.as_ref()?.filler.runtime?;
-        Some(resident.since + runtime).filter(|end| *end >= self.now)
-    }
-
-    /// A pod that declares nothing is expected to run for as long again as it has.
-    fn blockers(&mut self, root: QueueId, evicts_guests: bool) -> Vec<Blocker> {
-        let (mut blockers, mut unknown) = (Vec::new(), HashMap::<NodeId, (Duration, u32)>::default());
-        for (seat, resident) in self.residents.iter() {
-            let is_guest = evicts_guests && resident.gang.is_some_and(|gang| self.reserves.guests.contains(&gang));
-            let (node, declared) = (resident.seat.node, self.declared_end(resident));
-            let expected = match resident.leaves_by {
-                _ if self.hero_of(resident.gang).is_some() => continue,
-                Some(by) if by <= self.now => continue,
-                Some(_) => Some(self.now),
-                None if is_guest => Some(self.now),
-                None if resident.is_lasting && declared.is_none() => continue,
-                None => declared,
-            };
-            if expected.is_none() {
-                let (age, count) = unknown.entry(node).or_default();
-                (*age, *count) = (self.now.since(resident.since).max(*age), *count + 1);
-            }
-            blockers.push(Blocker {
-                expected: expected.unwrap_or(self.now),
-                company: 0,
-                node,
-                seat,
-                declared: expected,
-            });
-        }
-        let held = self.reserves.get(&Holder::Starving(root)).map(|own| &own.rooms);
-        for blocker in blockers.iter_mut().filter(|blocker| blocker.declared.is_none()) {
-            let (age, company) = unknown[&blocker.node];
-            let is_held = held.is_some_and(|rooms| rooms.contains_key(&blocker.node));
-            let left = if is_held { age / RELUCTANCE } else { age.max(self.starvation.longest_run) };
-            (blocker.expected, blocker.company) = (self.now + left, company);
-        }
-        self.starvation.looks += blockers.len();
-        blockers.sort_unstable();
-        blockers
-    }
-
     /// The first blockers of its tree without which the queue can pay, if there are enough.
-    fn awaited_for_quota(&mut self, queue: QueueId, variant: &Variant, blockers: &[Blocker]) -> Option<Vec<Blocker>> {
+    fn awaited_for_quota(
+        &mut self,
+        queue: QueueId,
+        variant: &Variant,
+        blockers: &mut Blockers,
+    ) -> Option<Vec<Blocker>> {
         let (root, mut refunded) = (self.quotas[queue].root, Vec::new());
         let can_pay = |engine: &Engine| engine.quotas.shortages(queue, &variant.total).next().is_none();
         let mut is_short = !can_pay(self);
-        for blocker in blockers {
-            if !is_short {
+        for index in 0.. {
+            if !is_short || self.find_blockers(blockers, index + 1) == index {
                 break;
             }
+            let blocker = blockers.found[index];
             let Resident { bill, books, .. } = &self.residents[blocker.seat];
             if let Some((bill, books)) =
                 bill.clone().filter(|bill| self.quotas[bill.queue].root == root).zip(Some(*books))
             {
                 self.quotas.charge(bill.queue, &bill.sum, -1, books);
-                refunded.push((*blocker, bill, books));
+                refunded.push((blocker, bill, books));
                 is_short = !can_pay(self);
             }
         }
@@ -160,23 +108,29 @@ impl Engine {
     }
 
     /// Where the gang fits once the fewest of the first blockers have ended, and how many those are.
-    fn soonest_place(&mut self, variant: &Variant, blockers: &[Blocker]) -> Option<(Rooms, usize)> {
-        let (seats, mut lifted) = (blockers.iter().map(|blocker| blocker.seat).collect::<Vec<_>>(), 0);
-        let mut lift_first = |engine: &mut Engine, count: usize| {
-            engine.lift(&seats[lifted.min(count)..lifted.max(count)], count > lifted);
+    fn soonest_place(&mut self, variant: &Variant, blockers: &mut Blockers) -> Option<(Rooms, usize)> {
+        let mut lifted = 0;
+        let mut lift_first = |engine: &mut Engine, blockers: &Blockers, count: usize| {
+            for blocker in &blockers.found[lifted.min(count)..lifted.max(count)] {
+                engine.lift(&[blocker.seat], count > lifted);
+            }
             lifted = count;
         };
         let (mut too_few, mut enough) = (0, None::<usize>);
-        while too_few + usize::from(enough.is_some()) < enough.unwrap_or(seats.len()) {
-            let count = enough.map_or((2 * too_few + 1).min(seats.len()), |enough| too_few.midpoint(enough));
-            lift_first(self, count);
+        loop {
+            let count =
+                enough.map_or_else(|| self.find_blockers(blockers, 2 * too_few + 1), |own| too_few.midpoint(own));
+            if count == too_few {
+                break;
+            }
+            lift_first(self, blockers, count);
             if self.has_place(variant) { enough = Some(count) } else { too_few = count }
         }
-        let count = enough.unwrap_or(seats.len());
-        lift_first(self, count);
+        let count = enough.unwrap_or(too_few);
+        lift_first(self, blockers, count);
         let ask = self.classes.ask(variant.class).clone();
         let rooms = self.solver(&ask).rooms();
-        lift_first(self, 0);
+        lift_first(self, blockers, 0);
         Some((rooms?, count))
     }
 }

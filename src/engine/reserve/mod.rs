@@ -3,11 +3,13 @@
 //! A reservation is charged on top of what runs, so whatever ends leaves nothing for others. Those who may pass it are
 //! tried with it opened.
 //!
-//! - `vigil` knows who has waited long, `starving` picks one gang of each tree, and `forecast` its nodes.
+//! - `vigil` knows who has waited long, `starving` picks one gang of each tree, and `forecast` its nodes, by
+//!   the `blockers` that end first.
 //! - `rights` says who outranks that gang, and `backfill` lets short and preemptible work in.
 //! - `held` is the reason of those who must wait.
 
 mod backfill;
+mod blockers;
 mod forecast;
 mod held;
 mod rights;

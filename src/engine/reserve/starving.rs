@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::blockers::Outlooks;
 use super::forecast::Forecast;
 use super::{Holder, Reservation};
 use crate::engine::Engine;
@@ -13,7 +14,7 @@ use crate::engine::quota::QueueId;
 use crate::engine::residents::Resident;
 use crate::model::{GangId, HashMap, HashSet, Time};
 
-/// Choosing looks at every pod. Once it has looked at so many, it pauses for a time that grows with their number.
+/// Choosing may have to look at every pod. After so many, it pauses for a time that grows with their number.
 const LOOKS_WITHOUT_PAUSE: usize = 4000;
 const PAUSE_PER_LOOK: Duration = Duration::from_micros(10);
 const FIRST_RECONSIDERATION: Duration = Duration::from_secs(60);
@@ -34,6 +35,7 @@ pub struct Starvation {
     resting: BTreeMap<GangId, (Time, QueueId)>,
     /// The longest that a pod has run which ended while nodes were held.
     pub(super) longest_run: Duration,
+    pub(super) outlooks: Outlooks,
     pub(super) looks: usize,
     paused_until: Time,
 }

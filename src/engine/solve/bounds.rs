@@ -1,6 +1,6 @@
 //! How many members of one size would fit if they were alone. Too few is proof that a gang doesn't fit.
 
-use super::task::{Item, Scope, Task};
+use super::task::{Item, Need, Scope, Task};
 use super::{Refusal, Solver};
 use crate::engine::amounts::Amounts;
 use crate::engine::cluster::NodeId;
@@ -102,10 +102,8 @@ impl Solver<'_> {
         }
         let (mut fit, mut short) = (0, None);
         for (item, count) in rivals.values().map(|&(item, count)| (item, count.min(enough))) {
-            let nodes = self.candidates(item.kind, &item.scope);
-            let capacity = self.capacity_beside(item.kind, nodes, count, self.strays(task, item));
-            short = short.or((capacity < count).then_some(item.batch));
-            fit += capacity;
+            let (capacity, own) = self.fit_of_item(task, item, count);
+            (fit, short) = (fit + capacity, short.or(own));
         }
         let (wanted, mut room, mut seen) = (fit.min(enough), 0_u32, HashSet::default());
         if rivals.len() == 1 {
@@ -122,14 +120,29 @@ impl Solver<'_> {
         (room, short.or(items.last().map(|item| item.batch)))
     }
 
+    /// The same for items of any sizes.
+    fn fit_for(&self, task: &Task, need: &Need) -> (u32, Option<usize>) {
+        if let [only] = need.items[..] {
+            let item = &task.items[only];
+            return self.fit_of_item(task, item, item.count.min(need.count));
+        }
+        let mut sizes: IndexMap<_, Vec<&Item>> = IndexMap::default();
+        for item in need.items.iter().map(|&index| &task.items[index]) {
+            sizes.entry(self.size(item.kind)).or_default().push(item);
+        }
+        let fits = sizes.values().map(|items| self.fit_of_size(task, items, need.count));
+        fits.fold((0, None), |(sum, first), (fit, short)| (sum + fit, first.or(short)))
+    }
+
+    fn fit_of_item(&self, task: &Task, item: &Item, count: u32) -> (u32, Option<usize>) {
+        let nodes = self.candidates(item.kind, &item.scope);
+        let capacity = self.capacity_beside(item.kind, nodes, count, self.strays(task, item));
+        (capacity, (capacity < count).then_some(item.batch))
+    }
+
     pub(super) fn check_bounds(&self, task: &Task) -> Result<(), Refusal> {
         for need in &task.needs {
-            let mut sizes: IndexMap<_, Vec<&Item>> = IndexMap::default();
-            for item in need.items.iter().map(|&index| &task.items[index]) {
-                sizes.entry(self.size(item.kind)).or_default().push(item);
-            }
-            let fits = sizes.values().map(|items| self.fit_of_size(task, items, need.count));
-            let (fit, short) = fits.fold((0, None), |(sum, first), (fit, short)| (sum + fit, first.or(short)));
+            let (fit, short) = self.fit_for(task, need);
             if fit < need.count {
                 let (batch, role) = (short.unwrap_or(0), need.role.clone());
                 return Err(Refusal::Short(Shortfall { batch, role, fit, needed: need.count }));
