@@ -29,6 +29,8 @@ fn a_bad_field_is_named_with_its_file_and_object() {
         (pod("", 1), "Pod in document 1: metadata.name: is missing"),
         (pod("p", 1).set("kind", Value::Null), "document 1: kind: is missing"),
         (pod("p", 1).set("kind", "pod"), "document 1: kind: \"pod\" is not a kind; write Pod"),
+        (pod("p", 1).set("kind", "Ｐod"), "document 1: kind: \"Ｐod\" is not a kind"),
+        (object("trainer.kubeflow.org/v1alpha1", "TrainingRuntime", ""), "document 1: metadata.name: is missing"),
         (other("v1", "List").set("items", json!([pod("p", 1), 7])), "document 1, item 2: is neither"),
     ] {
         Sim::of([object]).is_refused_with(&format!("input.yaml: {words}"));

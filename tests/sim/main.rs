@@ -23,6 +23,7 @@ mod sets;
 mod settings;
 mod size;
 mod sweep;
+mod snapshots;
 mod tables;
 mod traces;
 mod waits;

@@ -129,3 +129,10 @@ fn a_priority_class_that_is_not_there_gives_a_warning() {
         Sim::of([job("j", 1, 1).set("spec.template.spec.priorityClassName", "high")]).with("--nodes 1x8").run();
     results.has_said("Job default/j: spec.template.spec.priorityClassName: the input has no PriorityClass high");
 }
+
+#[test]
+fn what_helm_says_about_a_chart_that_it_pulled_is_no_object() {
+    let text =
+        format!("Pulled: example.com/chart:1\nDigest: sha256:00\n---\n# Source: chart/pod.yaml\n{}", pod("p", 1));
+    assert_eq!(Sim::new().stdin(&text).with("--nodes 1x8").run().runs("p"), ["0-: 1"]);
+}

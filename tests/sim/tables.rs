@@ -82,7 +82,7 @@ fn other_output_of_sacct_is_refused_with_the_command_to_use() {
     sacct("JobID  Submit\n------ ------\n1      0\n")
         .is_refused_with("fixed width, which cut values short; use `sacct");
     sacct("JobID|JobName|Partition|State\n1|a|b|COMPLETED\n").is_refused_with("Use `sacct --parsable2 --format");
-    sacct(&SACCT[..SACCT.len() - 40]).is_refused_with("line 8: has 6 cells and the header 7; is the file cut short?");
+    sacct(&SACCT[..SACCT.len() - 40]).is_refused_with("line 8: has 6 cells and the header 7; is the file cut short");
 }
 
 #[test]

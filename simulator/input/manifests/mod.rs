@@ -102,7 +102,7 @@ impl<'a> Manifests<'a> {
         if documents.is_empty() {
             remarks.warn("empty file", || InputError::new(source.path, "has no object"));
         }
-        for (index, document) in documents.into_iter().enumerate() {
+        for (index, document) in documents.into_iter().enumerate().filter(|(_, own)| !unread::is_helm_notice(own)) {
             self.add(source, &format!("document {}", index + 1), document, &TypeMeta::default(), remarks)?;
         }
         Ok(())

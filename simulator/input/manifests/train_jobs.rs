@@ -92,6 +92,9 @@ impl Runtimes {
     pub fn add(&mut self, own: &TypeMeta, mut value: Value) -> Result<(), FieldError> {
         Annotations::read(&value, Use::Fixture)?;
         let Object { metadata: Metadata { name, namespace }, spec } = from_value::<Object<Policies>>(&value)?;
+        if name.is_empty() {
+            return Err(FieldError::at("metadata.name")("is missing".into()));
+        }
         let namespace =
             namespace.or(Some(DEFAULT_NAMESPACE.into())).filter(|_| own.kind == RUNTIME).unwrap_or_default();
         let key = ObjectKey { namespace, name };

@@ -20,6 +20,9 @@ pub fn remark(file: &Path, own: &TypeMeta, manifest: &Value, remarks: &mut Remar
     if let Some(known) = namesake.filter(|known| known.name() != kind) {
         return Err(FieldError::at("kind")(format!("{kind:?} is not a kind; write {}", known.name())));
     }
+    if !kind.is_ascii() {
+        return Err(FieldError::at("kind")(format!("{kind:?} is not a kind, since those have only ASCII letters")));
+    }
     let problem = if kind == "SchedulerConfiguration" {
         "is not in effect; give it with --config".into()
     } else if let Some(known) = namesake {
@@ -33,6 +36,13 @@ pub fn remark(file: &Path, own: &TypeMeta, manifest: &Value, remarks: &mut Remar
     let name = manifest["metadata"]["name"].as_str().map(|name| format!(" {name}")).unwrap_or_default();
     remarks.warn(&format!("{api_version} {kind}"), || InputError::new(file, format!("{kind}{name} {problem}")));
     Ok(())
+}
+
+/// `helm template` prints this before a chart that it has pulled from a registry.
+pub fn is_helm_notice(document: &Value) -> bool {
+    document
+        .as_object()
+        .is_some_and(|fields| fields.len() == 2 && fields.contains_key("Pulled") && fields.contains_key("Digest"))
 }
 
 fn has_pod_template(value: &Value) -> bool {

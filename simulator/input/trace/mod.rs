@@ -26,7 +26,8 @@ use super::{Remarks, Source, limits};
 use crate::files::InputError;
 use crate::model::{Name, Time};
 
-const NEEDED: &str = "a trace needs the columns job_id, submission_time, duration and num_gpu";
+const NEEDED: &str =
+    "a trace needs the columns job_id, submission_time, duration and num_gpu, and a list of nodes node and num_gpu";
 const OTHER_NAMES: &str = "If they have other names, give those as in --column num_gpu=Cards";
 
 pub(super) struct Trace<'a> {
@@ -93,6 +94,9 @@ fn table<'a>(path: &'a Path, text: &'a str, choices: &[ColumnChoice]) -> Result<
     let refuse = |problem: String| InputError::new(path, problem);
     if text.len() > limits::TABLE_LINES && text.bytes().filter(|byte| *byte == b'\n').count() > limits::TABLE_LINES {
         return Err(refuse(format!("has more than the limit of {} lines", limits::TABLE_LINES)));
+    }
+    if text.trim().is_empty() {
+        return Err(refuse("is empty".into()));
     }
     if is_aligned(text) {
         return Err(refuse(format!("has columns of fixed width, which cut values short; use `{}`", slurm::COMMAND)));

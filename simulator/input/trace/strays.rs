@@ -25,7 +25,7 @@ impl Row<'_> {
         }
         let width = header.cells.len();
         let is_row = |line: &str| line.bytes().filter(|byte| *byte == header.separator).count() + 1 >= width;
-        if self.cells.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
+        if self.cells.as_slice().contains('\n') && self.cells.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
             return Err(self.error("a quote is not closed, and takes in the rows below it"));
         }
         let named = (0..width).rfind(|index| !header.cells[*index].trim().is_empty()).map_or(0, |last| last + 1);
@@ -39,8 +39,10 @@ impl Row<'_> {
             return Err(self.error(format_args!("has {cells} cells and the header {width}; {remedy} {separator:?}")));
         }
         if self.cells.len() < named && header.is_parsable() {
-            return Err(self
-                .error(format_args!("has {} cells and the header {named}; is the file cut short?", self.cells.len())));
+            return Err(self.error(format_args!(
+                "has {} cells and the header {named}; is the file cut short, or has a cell a line break?",
+                self.cells.len()
+            )));
         }
         if !self.cells.as_slice().contains(|c: char| c.is_ascii_digit()) {
             return Err(self.error(

@@ -158,7 +158,11 @@ impl Row<'_> {
 
     /// Gives `None` if the cell holds something else.
     pub fn number(&self, field: Field) -> Result<Option<f64>, InputError> {
-        let Some(numeral) = Numeral::new(self.text(field)) else { return Ok(None) };
+        let text = self.text(field);
+        if let Ok(whole) = text.parse::<u32>() {
+            return Ok(Some(whole.into()));
+        }
+        let Some(numeral) = Numeral::new(text) else { return Ok(None) };
         numeral.value(|| self.table.decimal_mark()).map_err(|problem| self.error_in(field, problem))
     }
 
