@@ -78,7 +78,7 @@ pub fn load_changed(
     let missing_claims = manifests.missing_claims(&mut remarks);
     let missing_classes = manifests.missing_runtime_classes(&mut remarks);
     let defaults = manifests.defaults(&missing_classes);
-    let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes)?;
+    let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes, is_saved)?;
     changes.more_nodes.iter().try_for_each(|(model, count)| nodes::add_more(&mut nodes, model, *count))?;
     let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
     trace::add_gangs(traces, &nodes, &defaults, inputs.declare_runtimes, &mut gangs)?;
@@ -106,7 +106,7 @@ pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Re
         let problem = "is a trace, which can't be laid over a live cluster; leave it out, or --kubeconfig";
         return Err(InputError::new(trace.source.path, problem));
     }
-    let nodes = nodes::plan(&manifests.nodes, &[])?;
+    let nodes = nodes::plan(&manifests.nodes, &[], false)?;
     let gangs = manifests::gangs(&manifests.workloads, &nodes, &manifests.defaults(&[]), false, &mut remarks)?.joined();
     Ok((Scenario { start: now, is_saved: false, fixtures: manifests.into_fixtures()?, nodes, gangs }, remarks))
 }

@@ -42,7 +42,12 @@ impl FromStr for NodeBatch {
     }
 }
 
-pub fn plan(manifests: &[Manifest<'_>], batches: &[NodeBatch]) -> Result<Vec<NodePlan>, InputError> {
+/// Beside a snapshot, whose names the user didn't choose, new nodes get those that are free.
+pub fn plan(
+    manifests: &[Manifest<'_>],
+    batches: &[NodeBatch],
+    has_snapshot: bool,
+) -> Result<Vec<NodePlan>, InputError> {
     let flag = Path::new("--nodes");
     let too_many = || format!("there would be more than the limit of {} nodes", limits::NODES);
     let mut total: u64 = batches.iter().map(|batch| batch.count).sum();
@@ -72,9 +77,8 @@ pub fn plan(manifests: &[Manifest<'_>], batches: &[NodeBatch]) -> Result<Vec<Nod
             nodes.push(plan);
         }
     }
-    let is_saved =
-        |name: &Name| names.holder(Kind::Node, &ObjectKey::global(name)).is_some_and(|own| own.saved_node().is_some());
-    let mut new_names = (0..).map(|number| copy_name(&"node".into(), Some(number))).filter(|name| !is_saved(name));
+    let is_free = |name: &Name| !has_snapshot || names.holder(Kind::Node, &ObjectKey::global(name)).is_none();
+    let mut new_names = (0..).map(|number| copy_name(&"node".into(), Some(number))).filter(is_free);
     for batch in batches {
         let node = plain_node(batch.gpus);
         for name in new_names.by_ref().take(batch.count as usize) {

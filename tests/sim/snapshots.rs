@@ -73,7 +73,7 @@ fn a_bad_object_stops_no_other() {
         saved([saved_node("a"), object("v1", "Node", "new"), policy, train_job, job("huge", 200_000, 1), pod("p", 8)])
             .run();
     assert_eq!((results.names(), results.runs("p")), (vec!["p"], vec!["0-: 1".into()]));
-    ["HeroPolicy h can't be used", "TrainJob default/t: is left out", "Job default/huge is left out"]
+    ["HeroPolicy h is inactive: spec.later", "TrainJob default/t: is left out", "Job huge is left out"]
         .into_iter()
         .for_each(|words| results.has_said(words));
 }

@@ -84,7 +84,10 @@ impl<'a> Manifests<'a> {
         let stand_in = stand_in.filter(|body| !matches!(body, Body::Pod(_) | Body::Job(_) | Body::PodGroup(_)));
         let fate = if stand_in.is_some() { "can't be used" } else { "is left out" };
         let warning = || InputError::new(source.path, format!("{} {} {fate}: {error}", kind.name(), meta.key));
-        remarks.warn(&format!("saved {}", kind.name()), warning);
+        // Faulty queues and policies get their warning when they are checked.
+        if !matches!(stand_in, Some(Body::Queueing(_) | Body::HeroPolicy(_))) {
+            remarks.warn(&format!("saved {}", kind.name()), warning);
+        }
         if let Some(body) = stand_in {
             let (object, annotations) = (Object { meta, body }, Annotations::default());
             let list = if kind == Kind::Node { &mut self.nodes } else { &mut self.fixtures };

@@ -20,7 +20,7 @@ pub fn remark(file: &Path, own: &TypeMeta, manifest: &Value, remarks: &mut Remar
     if let Some(known) = namesake.filter(|known| known.name() != kind) {
         return Err(FieldError::at("kind")(format!("{kind:?} is not a kind; write {}", known.name())));
     }
-    if !kind.is_ascii() {
+    if kind.contains(|c: char| c.is_alphabetic() && !c.is_ascii()) {
         return Err(FieldError::at("kind")(format!("{kind:?} is not a kind, since those have only ASCII letters")));
     }
     let problem = if kind == "SchedulerConfiguration" {
