@@ -33,11 +33,26 @@ impl Engine {
             return forecast;
         }
         holders.push(own);
-        let forecast = self.with_opened(&holders, |engine| engine.forecast_variants(gang, root));
+        let forecast = self.with_opened(&holders, |engine| match engine.forecast_variants(gang, root) {
+            // Without a hold of its own, they would take the room back before its turn, again and again.
+            Forecast::Now => engine.room_at_hand(gang).map_or(Forecast::Never, |own| Forecast::Later(Box::new(own))),
+            forecast => forecast,
+        });
         if !matches!(forecast, Forecast::Never) {
             younger.into_iter().for_each(|other| self.end_starving(other));
         }
         forecast
+    }
+
+    fn room_at_hand(&mut self, gang: GangId) -> Option<Reservation> {
+        let (lends, lane) = (self.line.get(gang)?.demand.preempts, self.line.lane_of(gang)?);
+        let (queue, offer) = (lane.plea.queue, lane.offer.clone());
+        least_variants(&offer).find_map(|variant| {
+            let ask = self.classes.ask(variant.class).clone();
+            let rooms = self.solver(&ask).rooms()?;
+            let can_pay = self.quotas.shortages(queue, &variant.total).next().is_none();
+            can_pay.then(|| Reservation { rooms, quota: Some((queue, variant.total.clone())), until: None, lends })
+        })
     }
 
     fn forecast_variants(&mut self, gang: GangId, root: QueueId) -> Forecast {
