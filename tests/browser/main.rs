@@ -76,10 +76,10 @@ fn every_kind_of_report_is_legible_in_both_themes_and_loads_nothing() {
         Folder::with(&[("hostile.csv", &hostile_trace()), ("pod.json", &pod.to_string()), ("nothing.json", "[]")]);
     let pages = [
         folder.report("example.html", "example"),
-        folder.report("hostile.html", "run hostile.csv --nodes 2x8"),
+        folder.report("hostile.html", "run hostile.csv --nodes 2x8 --until 1h"),
         folder.report(
             "compared.html",
-            &format!("compare hostile.csv --nodes 4x8 --vs 300x8 --vs name={},2x8", "W".repeat(200)),
+            &format!("compare hostile.csv --nodes 40x8 --vs 300x8 --vs name={},30x8", "W".repeat(200)),
         ),
         folder.report("instant.html", "run pod.json --nodes 1x0"),
         folder.report("no-nodes.html", "run pod.json --until 300000d"),
@@ -146,7 +146,11 @@ fn names_from_the_input_stay_text() {
     });
     let folder = Folder::with(&[("<b>.csv", &hostile_trace()), ("node.json", &node.to_string())]);
     let mut browser = Chromium::start();
-    browser.open(&folder.report("report.html", "compare <b>.csv node.json --vs name=<u>,2x8"), "light", 1280);
+    browser.open(
+        &folder.report("report.html", "compare <b>.csv node.json --until 10m --vs name=<u>,2x8"),
+        "light",
+        1280,
+    );
     assert_eq!(texts(&mut browser, "script, img, u, h1 b, [onclick], [onerror]"), json!([]));
     assert_eq!(texts(&mut browser, "h1, #gpus h3"), json!(["<b>.csv, node.json", "base", "<u>"]));
     assert_eq!(texts(&mut browser, "#nodes .levels .name")[0], HOSTILE);

@@ -69,7 +69,7 @@ pub fn page(files: &[PathBuf], cases: &[Played<'_>]) -> String {
                 title { (title) " · tutti-sim" }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
-            body { main {
+            body { main style={ "--labels:" (report.label_width()) "ch" } {
                 header { h1 { (title) } p { (report.subtitle()) } }
                 @if let [case] = cases { (tiles(&case.results)) } @else { (side_by_side::figures(&report)) }
                 (areas::gpus(&report))
@@ -133,6 +133,12 @@ impl Report<'_> {
         let date = format_time(history.scenario.start).replace('T', " ").replace(":00Z", "Z").replace('Z', " UTC");
         let end = self.cases.iter().map(|case| case.history.end).max();
         format!("{what}, over {} from {date}", rough(end))
+    }
+
+    /// In characters. All charts have room for the nodes' names, so that their time axes line up.
+    fn label_width(&self) -> usize {
+        let nodes = self.cases.iter().flat_map(|case| &case.history.scenario.nodes);
+        nodes.map(|plan| plan.node.name.chars().count()).max().unwrap_or(0).clamp(7, 20)
     }
 
     /// One panel for each case, side by side.
