@@ -103,3 +103,13 @@ fn the_time_by_reason_is_what_the_scheduler_says_in_each_instant() {
         assert!(codes.iter().any(|own| own == code), "no gang waited as {code}");
     }
 }
+
+/// If the younger holds came back before the older gang's turn, choosing among them would never end.
+#[test]
+fn a_starving_gang_gets_the_room_that_younger_ones_of_other_queues_give_up() {
+    let rows = "a,0,30m,8,q0\nb,1m,80m,6,q1\nc,2m,20m,12,q2\nd,17m,50m,17,q3\n\
+                e,19m,1h,13,q4\nf,20m,10m,10,q4\ng,21m,90m,18,q5\nh,22m,70m,17,q3\n";
+    let sim = Sim::new().file("jobs.csv", format!("id,submit,duration,gpus,queue\n{rows}")).with("--nodes 3x8");
+    let results = sim.run();
+    assert_eq!(["c", "d", "e", "f"].map(|name| results.gang(name)["startedAt"].clone()), [1800, 3000, 6000, 6000]);
+}
