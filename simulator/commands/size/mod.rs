@@ -1,14 +1,15 @@
 //! `tutti-sim size`.
 
 mod answer;
+mod demand;
 mod search;
 mod target;
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::time::Duration;
 
 use self::answer::{Answer, Trial};
+use self::demand::Demand;
 use self::search::{Search, Verdict};
 use self::target::Target;
 use super::{Failure, Format, tell_of_unsubmitted};
@@ -17,7 +18,7 @@ use crate::model::Name;
 use crate::simulator::cluster::Depth;
 use crate::simulator::input::{MAX_NODES, NodeModel};
 use crate::simulator::output::Progress;
-use crate::simulator::results::{self, Results};
+use crate::simulator::results::Results;
 use crate::simulator::scenario::Scenario;
 use crate::simulator::study::{Case, Setup, Study, Threads};
 
@@ -99,37 +100,17 @@ impl Sizing {
     fn search(&self, scenario: &Scenario) -> Search {
         let (added, given) = scenario.nodes.split_last().expect("one node was added");
         let given_gpus: f64 = given.iter().map(|node| node.gpus()).sum();
-        let peak = peak_demand(scenario);
-        let guess = match added.gpus() > 0.0 {
-            true => ((peak.gpus as f64 - given_gpus) / added.gpus()).ceil() as u64,
-            false => peak.pods,
+        let demand = Demand::of(scenario, self.target.share());
+        let nodes_for = |gpus: f64| match added.gpus() > 0.0 {
+            true => ((gpus - given_gpus) / added.gpus()).ceil() as u64,
+            false => demand.peak_pods,
         };
-        let needs_one = given.is_empty() || given_gpus == 0.0 && peak.gpus > 0;
-        let most = MAX_NODES.saturating_sub(given.len() as u64).max(1);
+        let needs_one = given.is_empty() || given_gpus == 0.0 && demand.wants_gpus;
         Search {
-            allowed: u64::from(needs_one)..=most,
-            guess: guess.min(most),
-            plenty: peak.pods,
+            allowed: u64::from(needs_one)..=MAX_NODES.saturating_sub(given.len() as u64).max(1),
+            guesses: [demand.median_gpus.midpoint(demand.high_gpus), demand.high_gpus].map(nodes_for),
+            plenty: demand.peak_pods,
             neighbours: self.neighbours,
         }
     }
-}
-
-/// The most that would run at once if no gang had to wait.
-fn peak_demand(scenario: &Scenario) -> results::Size {
-    let changes = scenario.gangs.iter().flat_map(|gang| {
-        let end = gang.work.duration.map(|duration| gang.submit_at + duration.max(Duration::from_millis(1)));
-        let size = results::Size::of(gang);
-        [(gang.submit_at, 1, size)].into_iter().chain(end.map(|end| (end, -1, size)))
-    });
-    let mut changes: Vec<(Duration, i8, results::Size)> = changes.collect();
-    changes.sort_unstable_by_key(|&(time, sign, _)| (time, sign));
-    let peak = |of: fn(&results::Size) -> u64| {
-        let levels = changes.iter().scan(0, |level: &mut i128, (_, sign, size)| {
-            *level += i128::from(*sign) * i128::from(of(size));
-            Some(*level)
-        });
-        u64::try_from(levels.max().unwrap_or(0)).unwrap_or(u64::MAX)
-    };
-    results::Size { pods: peak(|size| size.pods), gpus: peak(|size| size.gpus) }
 }

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 pub struct Search {
     pub allowed: RangeInclusive<u64>,
-    /// As many nodes as the work would fill at its peak, if nothing waited.
-    pub guess: u64,
+    /// The first to be tried, the smaller one first.
+    pub guesses: [u64; 2],
     /// With so many, each pod could have a node of its own.
     pub plenty: u64,
     pub neighbours: u64,
@@ -24,7 +24,7 @@ impl Search {
     pub fn next(&self, tried: &BTreeMap<u64, Verdict>) -> Vec<u64> {
         let (least, most) = (*self.allowed.start(), *self.allowed.end());
         let mut sizes = match (fewest(tried), tried.last_key_value()) {
-            (_, None) => vec![self.guess * 2 / 3, self.guess],
+            (_, None) => self.guesses.into(),
             (None, Some((&largest, verdict))) => {
                 let has_helped = tried.values().nth_back(1).is_none_or(|before| before.in_time < verdict.in_time);
                 let goes_on = largest < self.plenty || has_helped;
@@ -34,6 +34,8 @@ impl Search {
                 let open = tried.range(..enough).next_back().map_or(least, |(short, _)| short + 1)..enough;
                 match open.end - open.start {
                     0 => (enough.saturating_sub(self.neighbours)..=enough + self.neighbours).collect(),
+                    // A cluster that is far too small takes longest to play.
+                    count if open.start == least => vec![least + count / 2, least + count * 3 / 4],
                     count => vec![open.start + count / 3, open.start + count * 2 / 3],
                 }
             }
@@ -48,7 +50,7 @@ impl Search {
     pub fn runs_left(&self, tried: &BTreeMap<u64, Verdict>) -> usize {
         let open = match fewest(tried) {
             Some(enough) => enough - tried.range(..enough).next_back().map_or(0, |(short, _)| *short),
-            None => self.guess,
+            None => self.guesses[1],
         };
         2 * open.max(1).ilog(3) as usize + self.neighbours as usize
     }
@@ -63,7 +65,10 @@ mod tests {
     use super::*;
 
     fn search(guess: u64, is_met: impl Fn(u64) -> bool) -> BTreeMap<u64, Verdict> {
-        let (search, mut tried) = (Search { allowed: 1..=10_000, guess, plenty: 500, neighbours: 2 }, BTreeMap::new());
+        let (search, mut tried) = (
+            Search { allowed: 1..=10_000, guesses: [guess * 2 / 3, guess], plenty: 500, neighbours: 2 },
+            BTreeMap::new(),
+        );
         while let sizes @ [_, ..] = &search.next(&tried)[..] {
             tried.extend(sizes.iter().map(|&size| (size, Verdict { is_met: is_met(size), in_time: 0 })));
         }

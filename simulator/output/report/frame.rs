@@ -41,7 +41,7 @@ pub type Tick = (Markup, f64);
 /// `body` fills the plot.
 pub fn frame(class: &str, columns: Columns, ticks: &[Tick], body: Markup) -> Markup {
     let seconds = columns.end.as_secs();
-    let step = TIME_STEPS.into_iter().find(|step| seconds / step < TIME_TICKS);
+    let step = TIME_STEPS.into_iter().find(|step| seconds / step <= TIME_TICKS);
     let step = step.unwrap_or_else(|| round_step((seconds / DAY) as f64 / TIME_TICKS as f64) as u64 * DAY);
     let times = (0..=seconds / step).map(|tick| Duration::from_secs(tick * step));
     html! {
