@@ -113,3 +113,17 @@ fn a_starving_gang_gets_the_room_that_younger_ones_of_other_queues_give_up() {
     let results = sim.run();
     assert_eq!(["c", "d", "e", "f"].map(|name| results.gang(name)["startedAt"].clone()), [1800, 3000, 6000, 6000]);
 }
+
+#[test]
+fn when_reasons_are_sampled_it_says_so_and_loses_no_time() {
+    let lost = (0..1000).map(|job| format!("lost{job},0,1,1,gone\n"));
+    let late = (0..60).map(|job| format!("late{job},{},3,8,a\n", 1_000_000 + job));
+    let trace = format!("id,submit,duration,gpus,queue\n{}", lost.chain(late).collect::<String>());
+    let results = Sim::of_trace(trace).file("queues.json", two_teams(8, 8)).run();
+    assert_eq!(results.summary()["reasonsAreSampled"], true);
+    for gang in results.json["gangs"].as_array().unwrap() {
+        let until = gang["startedAt"].as_u64().or(results.summary()["endedAt"].as_u64()).unwrap();
+        let booked: u64 = gang["waitedFor"].as_object().unwrap().values().map(|own| own.as_u64().unwrap()).sum();
+        assert_eq!(booked, until - gang["submittedAt"].as_u64().unwrap(), "{gang}");
+    }
+}

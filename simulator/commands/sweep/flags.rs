@@ -27,11 +27,7 @@ pub fn portable_flags(given: &ArgMatches, setup: &Setup, grid: &Grid) -> Result<
         let values: Vec<String> = match id {
             "config" => raw.map(|path| portable(Path::new(path))).collect(),
             "set" => setup.set.iter().flat_map(|settings| settings.texts()).collect(),
-            "vary" => {
-                let values =
-                    grid.axes.iter().map(|axis| axis.0.iter().map(|own| own.value.as_str()).collect::<Vec<_>>());
-                grid.keys().iter().zip(values).map(|(key, values)| format!("{key}={}", values.join(","))).collect()
-            }
+            "vary" => raw.zip(&grid.axes).map(|(text, axis)| axis.portable(&text.to_string_lossy())).collect(),
             _ => raw.map(|value| value.to_string_lossy().into()).collect(),
         };
         let takes_value = argument.get_action().takes_values();

@@ -12,6 +12,17 @@ pub const MAX_POINTS: usize = 100_000;
 #[derive(Clone)]
 pub struct Axis(pub Vec<Setting>);
 
+impl Axis {
+    /// The text that it was read from, unless that has paths. A range stays one, since an argument can't be long.
+    pub fn portable(&self, text: &str) -> String {
+        let values: Vec<_> = self.0.iter().map(|own| own.value.as_str()).collect();
+        match self.0[0].key.as_str() {
+            key @ ("file" | "without" | "config") => format!("{key}={}", values.join(",")),
+            _ => text.into(),
+        }
+    }
+}
+
 impl FromStr for Axis {
     type Err = String;
 
