@@ -72,6 +72,7 @@ pub fn load_changed(
     manifests.expand_sets(&mut remarks)?;
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     let is_saved = manifests.has_snapshot();
+    manifests.check_namespaces(&mut remarks);
     manifests.check_priority_classes(&mut remarks);
     manifests.check_queues(start, &mut remarks);
     manifests.apply_default_storage_class();

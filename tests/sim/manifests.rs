@@ -136,3 +136,9 @@ fn what_helm_says_about_a_chart_that_it_pulled_is_no_object() {
         format!("Pulled: example.com/chart:1\nDigest: sha256:00\n---\n# Source: chart/pod.yaml\n{}", pod("p", 1));
     assert_eq!(Sim::new().stdin(&text).with("--nodes 1x8").run().runs("p"), ["0-: 1"]);
 }
+
+#[test]
+fn a_namespace_that_a_cluster_would_refuse_gives_a_warning() {
+    let results = Sim::of([pod("p", 1).set("metadata.namespace", "Default ")]).with("--nodes 1x8").run();
+    results.has_said("metadata.namespace: a cluster would refuse it");
+}

@@ -6,6 +6,7 @@ mod edits;
 mod families;
 mod gangs;
 mod jobs;
+mod names;
 mod queues;
 mod saved;
 mod sets;
@@ -14,6 +15,7 @@ mod unread;
 
 pub(super) use claims::with_claims_bound;
 pub(super) use gangs::gangs;
+pub(super) use names::{Names, copy_name};
 pub use saved::{SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 pub use train_jobs::RUNTIME_KINDS;
 
@@ -25,10 +27,10 @@ use serde_json::Value;
 
 use self::annotations::{Annotations, Use};
 use self::train_jobs::Runtimes;
-use super::{DEFAULT_NAMESPACE, Remarks, Source, limits};
-use crate::api::{Body, Dialect, FieldError, Kind, Object, ObjectKey, decode_manifest, from_value};
+use super::{DEFAULT_NAMESPACE, Remarks, Source};
+use crate::api::{Body, Dialect, FieldError, Kind, Object, decode_manifest, from_value};
 use crate::files::{self, InputError};
-use crate::model::{HashMap, HashSet, Name, Node, Time};
+use crate::model::{HashSet, Name, Node, Time};
 use crate::simulator::scenario::set_field;
 
 pub const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
@@ -174,44 +176,6 @@ impl<'a> Manifests<'a> {
         Ok(())
     }
 
-    /// Settles the object's name and namespace.
-    fn identify(&mut self, kind: Kind, value: &mut Value) -> Result<ObjectKey, FieldError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Metadata {
-            name: Name,
-            generate_name: Name,
-            namespace: Name,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Named {
-            metadata: Metadata,
-        }
-
-        let Metadata { mut name, generate_name, mut namespace } = from_value::<Named>(value)?.metadata;
-        if name.is_empty() && !generate_name.is_empty() {
-            name = format!("{generate_name}{}", self.generated_names).into();
-            self.generated_names += 1;
-        }
-        if !kind.is_namespaced() {
-            namespace = Name::default();
-        } else if namespace.is_empty() {
-            namespace = DEFAULT_NAMESPACE.into();
-        }
-        if name.is_empty() {
-            return Err(FieldError::at("metadata.name")("is missing".into()));
-        }
-        for (field, text) in [("name", &name), ("namespace", &namespace)] {
-            if text.len() > limits::NAME_BYTES {
-                let problem = format!("is longer than the limit of {} bytes", limits::NAME_BYTES);
-                return Err(FieldError::at(format!("metadata.{field}"))(problem));
-            }
-            set_field(value, &["metadata", field], text.as_str());
-        }
-        Ok(ObjectKey { namespace, name })
-    }
-
     /// A cluster would refuse such pods, and the scheduler gives them the default priority.
     pub fn check_priority_classes(&self, remarks: &mut Remarks) {
         let classes = self.fixtures.iter().filter(|manifest| manifest.object.kind() == Kind::PriorityClass);
@@ -281,24 +245,5 @@ fn group_field(dialect: Dialect) -> (&'static str, &'static str) {
     match dialect {
         Dialect::Volcano => ("annotations", "scheduling.k8s.io/group-name"),
         Dialect::Coscheduling => ("labels", "scheduling.x-k8s.io/pod-group"),
-    }
-}
-
-pub(super) fn copy_name(name: &Name, copy: Option<u32>) -> Name {
-    copy.map_or_else(|| name.clone(), |number| smol_str::format_smolstr!("{name}-{number}"))
-}
-
-/// The names that are taken, also by copies.
-#[derive(Default)]
-pub(super) struct Names<'a>(HashMap<(Kind, ObjectKey), &'a Manifest<'a>>);
-
-impl<'a> Names<'a> {
-    pub fn claim(&mut self, kind: Kind, key: &ObjectKey, manifest: &'a Manifest<'a>) -> Result<(), InputError> {
-        let Some(first) = self.0.insert((kind, key.clone()), manifest) else { return Ok(()) };
-        Err(manifest.error(format!("metadata.name: duplicate of {} {key} in {}", kind.name(), first.source.name())))
-    }
-
-    pub fn holder(&self, kind: Kind, key: &ObjectKey) -> Option<&'a Manifest<'a>> {
-        self.0.get(&(kind, key.clone())).copied()
     }
 }
