@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::mutation::{MANAGER, POD_SIGNS, QUEUE, QUEUED_ABOVE, Sign, Target, replaceable};
+use super::mutation::{CLAIM_POLICIES, MANAGER, POD_SIGNS, QUEUE, QUEUED_ABOVE, Sign, Target, replaceable};
 use crate::model::Name;
 
 pub fn condition(target: Target, names: &[Name]) -> String {
@@ -16,7 +16,7 @@ pub fn condition(target: Target, names: &[Name]) -> String {
         let signs = asking_above.iter().cloned().chain(POD_SIGNS.map(|sign| has(template, sign)));
         format!("{} && ({})", goes_to(template, &replaceable), signs.collect::<Vec<_>>().join(" || "))
     };
-    // An update is sent only if it would take away what the webhook gave.
+    // An update is sent only if it would take away what was given at creation.
     let (at_creation, at_update) = match target {
         Target::Pod => return to_be_named("object", &[]),
         Target::Job => {
@@ -33,9 +33,13 @@ pub fn condition(target: Target, names: &[Name]) -> String {
             let asking = to_be_named(template, &[queued.clone(), has("job.?template", QUEUE)]);
             let of_a_train_job = format!("{} && !({})", has("object", QUEUED_ABOVE), goes_to(template, &own));
             let to_be_named = any("object", format!("{asking} || {of_a_train_job}"));
+            let policies = |of: &str| format!("{of}.?spec.?{CLAIM_POLICIES}.orValue([])");
+            let is_trainers =
+                "object.?metadata.?ownerReferences.orValue([]).exists(own, own.?kind.orValue('') == 'TrainJob')";
+            let loses_defaults = format!("{is_trainers} && {} != {}", policies("object"), policies("oldObject"));
             (
                 format!("{to_be_named} || {to_be_suspended} && {}", any("object", goes_to(template, &own))),
-                format!("{to_be_named} && {}", any("oldObject", goes_to(template, &own))),
+                format!("({to_be_named} || {loses_defaults}) && {}", any("oldObject", goes_to(template, &own))),
             )
         }
         Target::TrainJob => {

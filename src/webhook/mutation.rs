@@ -27,6 +27,7 @@ pub const POD_SIGNS: [Sign; 5] = [
 ];
 /// Owns Tutti's entry in a TrainJob's `runtimePatches`.
 pub const MANAGER: &str = "scheduling.tutti.dev/webhook";
+pub const CLAIM_POLICIES: &str = "volumeClaimPolicies";
 
 impl Sign {
     fn is_on(self, object: &Value) -> bool {
@@ -160,7 +161,9 @@ pub fn patch(request: &Value, names: &[Name]) -> Vec<Value> {
             own_runtime_patch(old).and_then(|entry| add_runtime_patch(object, entry)).into_iter().collect()
         }
         (Some(target), "CREATE") => at_creation(target, object, names),
-        (Some(target @ (Target::Job | Target::JobSet)), "UPDATE") => keep_names(target, object, old, names),
+        (Some(target @ (Target::Job | Target::JobSet)), "UPDATE") => {
+            keep_names(target, object, old, names).into_iter().chain(keep_claim_policies(object, old, names)).collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -182,6 +185,15 @@ fn keep_names(target: Target, object: &Value, old: &Value, names: &[Name]) -> Ve
     let pairs = Pods::of(target, object).into_iter().zip(Pods::of(target, old));
     let losing = pairs.filter(|(new, old)| new.are_to_be_named(names) && old.are_tuttis(names));
     losing.map(|(new, old)| new.name(old.scheduler())).collect()
+}
+
+/// JobSet fills in this immutable list only at creation, and Trainer applies it again without that. So the JobSet of a
+/// torchtune TrainJob could be neither suspended nor resumed.
+fn keep_claim_policies(set: &Value, old: &Value, names: &[Name]) -> Option<Value> {
+    let policies = old["spec"].get(CLAIM_POLICIES).filter(|own| **own != set["spec"][CLAIM_POLICIES])?;
+    let is_trainers = elements(&set["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "TrainJob");
+    let is_tuttis = Pods::of(Target::JobSet, old).iter().any(|pods| pods.are_tuttis(names));
+    (is_trainers && is_tuttis).then(|| add(&format!("/spec/{CLAIM_POLICIES}"), policies.clone()))
 }
 
 /// A controller decides the `suspend` of what it controls, and might undo a change. A CronJob only makes Jobs.

@@ -7,7 +7,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::{Map, Value, json};
 
 use super::json::{base64, text};
-use super::mutation::patch;
+use super::mutation::{CLAIM_POLICIES, patch};
 use crate::model::Name;
 
 const VERSION: &str = "admission.k8s.io/v1";
@@ -19,7 +19,9 @@ pub const MAX_VALUES: usize = 100_000;
 /// The webhook refuses no object, only a body that is no review.
 pub fn answer(body: &[u8], scheduler_names: &[Name]) -> Result<Value, String> {
     let mut json = serde_json::Deserializer::from_slice(body);
-    let review = Outline { values: &Cell::new(0) }.deserialize(&mut json).and_then(|own| json.end().map(|()| own));
+    let review = Outline { values: &Cell::new(0), is_whole: false }
+        .deserialize(&mut json)
+        .and_then(|own| json.end().map(|()| own));
     let review = review.map_err(|error| format!("the body can't be read as JSON: {error}"))?;
     let request = &review["request"];
     if review["apiVersion"] != VERSION || review["kind"] != "AdmissionReview" || text(&request["uid"]).is_empty() {
@@ -37,6 +39,8 @@ pub fn answer(body: &[u8], scheduler_names: &[Name]) -> Result<Value, String> {
 #[derive(Clone, Copy)]
 struct Outline<'a> {
     values: &'a Cell<usize>,
+    /// It is inside a field that a patch may copy.
+    is_whole: bool,
 }
 
 impl<'de> DeserializeSeed<'de> for Outline<'_> {
@@ -60,10 +64,11 @@ impl<'de> Visitor<'de> for Outline<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
         let mut kept = Map::new();
         while let Some(key) = fields.next_key::<String>()? {
-            if SKIPPED.contains(&key.as_str()) {
+            if !self.is_whole && SKIPPED.contains(&key.as_str()) {
                 fields.next_value::<IgnoredAny>()?;
             } else {
-                kept.insert(key, fields.next_value_seed(self)?);
+                let is_whole = self.is_whole || key == CLAIM_POLICIES;
+                kept.insert(key, fields.next_value_seed(Outline { is_whole, ..self })?);
             }
         }
         Ok(kept.into())

@@ -23,7 +23,8 @@ fn a_queue_label_is_enough_and_the_manifest_can_be_applied_again() {
     for (workload, gang) in [
         (train_job("plain", 2).spec(patches), "plain-node"),
         (train_job("foreign", 2), "foreign-node"),
-        (job_set_of("set", &plain_job("worker", 2)), "worker"),
+        // JobSet takes a manifest again only if it spells out the defaults.
+        (job_set_of("set", &plain_job("worker", 2).spec(json!({"completionMode": "Indexed"}))), "worker"),
     ] {
         let (workload, busy) = (workload.in_local_queue(QUEUE), format!("before-{gang}"));
         platform.create(&pod(&busy));

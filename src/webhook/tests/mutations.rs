@@ -229,3 +229,18 @@ fn a_field_of_the_wrong_type_gives_neither_a_panic_nor_a_patch_that_fails() {
         }
     }
 }
+
+#[test]
+fn a_train_jobs_job_set_keeps_the_defaults_of_its_claim_policies() {
+    let set = |policy: Value, owner: &str| {
+        let metadata = json!({"ownerReferences": [{"kind": owner, "controller": true}]});
+        let set = job_set_of("set", &tutti_testbed::manifests::job("worker", 2));
+        set.with(json!({"metadata": metadata, "spec": {"volumeClaimPolicies": [policy]}})).first().clone()
+    };
+    let (applied, defaulted) =
+        (json!({"templates": [{}]}), json!({"templates": [{"status": {}}], "retentionPolicy": {}}));
+    for (owner, kept) in [("TrainJob", &defaulted), ("Other", &applied)] {
+        let reviewed = reviewed(&set(applied.clone(), owner), &set(defaulted.clone(), owner), &["tutti"]);
+        assert_eq!(reviewed, set(kept.clone(), owner));
+    }
+}
