@@ -46,6 +46,17 @@ impl Cache {
         self.demand_of(gang, seen, missing, urgency)
     }
 
+    /// What all the roles that its JobSet runs now would ask for together, if only roles that have just come due wait.
+    pub fn demand_of_stage(&self, gang: &Gang) -> Option<Demand> {
+        let waiting = |role: &Name| gang.roles.get(role).filter(|tally| tally[Stage::Waiting] > 0);
+        let cast = gang.cast.as_ref()?;
+        let has_lost_a_member = cast.on_stage().any(|(own, role)| {
+            waiting(&own.name).is_some_and(|tally| tally[Stage::Bound] > 0 || role.after_complete.is_empty())
+        });
+        let stand_ins = (!has_lost_a_member).then(|| self.stand_ins(gang, cast, &[]))?;
+        self.demand_with(gang, Vec::new(), &stand_ins, Minimum::default(), Urgency::Normal).ok()
+    }
+
     /// The rule that keeps most of its placed members in one domain.
     pub fn confinement<'a>(&'a self, gang: &'a Gang, seat: impl Fn(PodId) -> Option<&'a Name>) -> Option<Closeness> {
         let parts = gang.has_parts().then(|| Divider::divide(self, gang, &self.seen(gang, seat)))?.ok()?.layout.parts;
@@ -99,7 +110,10 @@ impl Cache {
         let rank = Rank { urgency, priority, elastic: missing.is_met(), created, arrival: gang.arrival };
         let preempts = self.preempts(gang, &queue);
         let (filler, calling) = (self.filler(gang), self.calling(gang));
-        Ok(Demand { queue, rank, missing, members, layout, preempts, planned: false, least: None, filler, calling })
+        let mut demand =
+            Demand { queue, rank, missing, members, layout, preempts, planned: false, least: None, filler, calling };
+        self.keep_volumes_in_reach(gang, &mut demand);
+        Ok(demand)
     }
 }
 

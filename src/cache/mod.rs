@@ -4,6 +4,7 @@ mod blueprints;
 mod cast;
 mod demand;
 mod expected;
+mod foresight;
 mod gang;
 mod heroes;
 mod home;

@@ -95,6 +95,17 @@ impl Cache {
         job.has_run || set.is_some_and(|(meta, _)| self.children(meta).any(|(.., job)| job.has_run))
     }
 
+    /// Whether Trainer has yet to pass the `suspend` of the gang's TrainJob on to its JobSet. It may never manage to.
+    pub fn is_trainer_behind(&self, gang: &Gang) -> bool {
+        let mut owners = self.owners(gang).map(|(_, job)| job.suspended);
+        owners.next().zip(owners.next()).is_some_and(|(train_job, set)| train_job != set)
+    }
+
+    /// Whether the member must go before its suspended owner is queued again. One that a running JobSet makes anew won't.
+    pub fn lingers(&self, gang: &Gang, PodEntry { pod, .. }: &PodEntry) -> bool {
+        !pod.terminating && !pod.has_ended() && (pod.node.is_some() || !self.is_trainer_behind(gang))
+    }
+
     /// Until its JobSet and its TrainJob have been seen, neither a gang's size nor its queue is known.
     pub(super) fn missing_owner(&self, gang: &Gang) -> Option<Reason> {
         let (kind, name) = match gang.sets.first() {

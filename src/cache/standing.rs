@@ -77,7 +77,7 @@ impl Cache {
         }
         let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
         let kind = job.map_or(Kind::Job, Job::kind).name();
-        let stays = |(_, entry): (_, &PodEntry)| !entry.pod.terminating && !entry.pod.has_ended();
+        let stays = |(_, entry): (_, &PodEntry)| self.lingers(gang, entry);
         let detail = match self.is_planned(gang) {
             true if self.members(gang).any(stays) => {
                 format!("{kind} {name} is suspended, and is queued again once its pods are going.")

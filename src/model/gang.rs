@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use slotmap::{Key, KeyData};
 
-use super::{Calling, Identity, Layout, Name, QueueKey, Shape, Time};
+use super::{Calling, Identity, Layout, Name, NodeRules, NodeTerm, QueueKey, Shape, Time};
 
 slotmap::new_key_type! {
     pub struct GangId;
@@ -85,6 +85,25 @@ pub struct Demand {
     pub least: Option<u32>,
     pub filler: Filler,
     pub calling: Calling,
+}
+
+impl Demand {
+    /// Gives some members preferences that outweigh their own.
+    pub fn prefer(&mut self, terms: &[NodeTerm], applies: impl Fn(&Shape) -> bool) {
+        const WEIGHT: i32 = 100_000;
+        let mut last: Option<(Arc<NodeRules>, Arc<NodeRules>)> = None;
+        for Shape { rules, .. } in
+            self.members.iter_mut().map(|member| &mut member.shape).filter(|shape| applies(shape))
+        {
+            last.take_if(|(own, _)| own != rules);
+            let (_, extended) = last.get_or_insert_with(|| {
+                let mut extended = NodeRules::clone(rules);
+                extended.preferred.extend(terms.iter().map(|term| (WEIGHT, term.clone())));
+                (rules.clone(), Arc::new(extended))
+            });
+            *rules = extended.clone();
+        }
+    }
 }
 
 /// What lets a gang use room that is being saved up for another.

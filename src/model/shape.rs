@@ -131,6 +131,13 @@ pub struct NodeTerm {
 }
 
 impl NodeTerm {
+    /// The engine keeps each list of names for a while, and goes through it for every node.
+    pub const MAX_NAMES: usize = 256;
+
+    pub fn by_name(test: Operator) -> NodeTerm {
+        NodeTerm { name: vec![test], ..NodeTerm::default() }
+    }
+
     pub fn matches(&self, node: &Node) -> bool {
         !(self.labels.0.is_empty() && self.name.is_empty())
             && self.labels.matches(&node.labels)

@@ -24,6 +24,11 @@ pub enum Expectation {
 }
 
 impl Scheduler {
+    /// Whether the gang has been admitted, and room is held for the pods that it is making.
+    pub fn expects_pods(&self, id: GangId) -> bool {
+        self.lives.get(id).is_some_and(|life| life.expectation != Expectation::None)
+    }
+
     pub(super) fn take_up_admission(&mut self, id: GangId) {
         let Some((gang, (_, job))) = self.cache.gang(id).and_then(|gang| Some((gang, self.cache.own_job(gang)?)))
         else {
@@ -167,7 +172,10 @@ impl Scheduler {
             Some((_, job)) => (job.kind().name(), "the Events of the JobSet and its Jobs"),
             None => ("Job", "the Job's Events"),
         };
-        let remedy = format!("See {events}: a ResourceQuota or an admission policy may be refusing them");
+        let remedy = match self.cache.is_trainer_behind(gang) {
+            true => "Trainer has not resumed its JobSet; see the TrainJob's other Events".to_owned(),
+            false => format!("See {events}: a ResourceQuota or an admission policy may be refusing them"),
+        };
         if holds == 0 {
             return;
         }
@@ -198,7 +206,7 @@ impl Scheduler {
         let due = |key: &JobKey| {
             let (_, job) =
                 self.cache.workload(key).filter(|_| !self.errands.open.contains_key(&Subject::Job(key.clone())))?;
-            let stays = |entry: &PodEntry| belongs_to(entry, key) && !entry.pod.terminating && !entry.pod.has_ended();
+            let stays = |entry: &PodEntry| belongs_to(entry, key) && self.cache.lingers(gang, entry);
             let is_ready = || {
                 self.cache.awaits_admission(&key.key, job)
                     && !self.cache.is_planned(gang)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::errands::{Goal, Subject};
 use super::pace::backoff;
 use super::{Cause, Notice, Scheduler};
-use crate::cache::{Intent, PodEntry, Stage, Standing};
+use crate::cache::{Gang, Intent, PodEntry, Stage, Standing};
 use crate::model::{Code, GangId, PodId, Reason, count_of, format_duration};
 
 pub const FIRST_BACKOFF: Duration = Duration::from_secs(10);
@@ -14,6 +14,10 @@ pub const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
 impl Scheduler {
     /// The gang's deadline has passed.
     pub(super) fn give_up(&mut self, id: GangId, standing: &Standing, eligible: bool) {
+        if self.is_worse_off_together(id) {
+            self.lives[id].patience.stop();
+            return self.cache.touch(id);
+        }
         let lost = self.reason_in_line(id);
         let absent = self.absent(id).len() as u64;
         let limit = self.patience_of_hero(id).map_or(self.config.gangs.complete_within, |(limit, _)| limit);
@@ -57,9 +61,12 @@ impl Scheduler {
             reason
         } else if eligible {
             let why = lost.unwrap_or_else(|| Reason::new(Code::NoFit, ""));
-            let released = format!(
-                "a lost member's replacement found no place in {limit}, so the {of_size} that ran were released"
-            );
+            let who = if gang.is_cast() {
+                "its next stage, or a lost member's replacement,"
+            } else {
+                "a lost member's replacement"
+            };
+            let released = format!("{who} found no place in {limit}, so the {of_size} that ran were released");
             Reason::new(why.code, format!("{released} to start again together. {}", why.detail))
         } else {
             let message =
@@ -79,6 +86,18 @@ impl Scheduler {
         }
         let label = if standing.whole { "FailedScheduling" } else { "RolledBack" };
         self.output.notices.push((id, Notice::Warning(label, reason.to_string())));
+    }
+
+    /// Whether a JobSet's roles, which came due one after another, could never start at once. Releasing those that run
+    /// would then only lose their work, and the others get their turn when those end.
+    fn is_worse_off_together(&mut self, id: GangId) -> bool {
+        let life = &self.lives[id];
+        let is_waiting = |gang: &&Gang| {
+            !life.sent && !life.half_bound && gang.tally[Stage::Binding] == 0 && gang.tally[Stage::Waiting] > 0
+        };
+        let demand = self.cache.gang(id).filter(is_waiting).and_then(|gang| self.cache.demand_of_stage(gang));
+        demand
+            .is_some_and(|demand| demand.calling.hero().is_none() && self.engine.would_never_fit(id, &demand).is_some())
     }
 
     pub(super) fn withdraw_binds(&mut self, id: GangId, evict: Option<Cause>) {

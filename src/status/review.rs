@@ -7,7 +7,7 @@ use super::writes::Event;
 use super::{Reporter, SETTLE, Target, Told};
 use crate::api::{Dialect, Kind};
 use crate::cache::{Cache, Gang};
-use crate::model::{GangId, Reason, Time};
+use crate::model::{Code, GangId, Reason, Time};
 use crate::scheduler::Scheduler;
 
 const FRESH_NUMBERS_EVERY: Duration = Duration::from_secs(30);
@@ -30,6 +30,9 @@ impl Reporter {
 
     pub(super) fn review(&mut self, now: Time, id: GangId, scheduler: &mut Scheduler) {
         let reason = scheduler.reason_of(id);
+        // That is no cause for a warning. If they don't come, the hold runs out with one.
+        let is_starting =
+            scheduler.expects_pods(id) && reason.as_ref().is_some_and(|own| own.code == Code::WaitingForPods);
         let cache = scheduler.cache();
         let ours = |gang: &&Gang| cache.manages(&gang.key.key.namespace) && (gang.ours > 0 || gang.members.is_empty());
         let Some(gang) = cache.gang(id).filter(ours).filter(|gang| reason.is_some() || may_need_status(gang)) else {
@@ -44,7 +47,7 @@ impl Reporter {
             now,
             id,
             gang,
-            reason.as_ref().filter(|_| !cache.standing(gang).whole || cache.is_planned(gang)),
+            reason.as_ref().filter(|_| !is_starting && (!cache.standing(gang).whole || cache.is_planned(gang))),
             cache,
         );
 

@@ -200,7 +200,8 @@ fn keep_claim_policies(set: &Value, old: &Value, names: &[Name]) -> Option<Value
 fn suspend(object: &Value) -> Vec<Value> {
     let (metadata, has_a_say) = (&object["metadata"], |owner: &Value| owner["kind"] != "CronJob");
     let mut controllers = elements(&metadata["ownerReferences"]).iter().filter(|owner| owner["controller"] == true);
-    if object["spec"]["suspend"] == true || controllers.any(has_a_say) {
+    let runs_elsewhere = object["spec"]["managedBy"] == "kueue.x-k8s.io/multikueue";
+    if object["spec"]["suspend"] == true || runs_elsewhere || controllers.any(has_a_say) {
         return Vec::new();
     }
     let mark = match metadata["annotations"].is_object() {

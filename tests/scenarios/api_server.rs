@@ -25,6 +25,8 @@ pub struct ApiServer {
     pub evicted: Vec<String>,
     /// The gangs whose pods never get ready once they are bound, as with a bad image.
     pub never_ready: BTreeSet<String>,
+    /// Whether Trainer's updates of JobSets are refused.
+    pub is_trainer_stuck: bool,
 }
 
 pub fn text(value: &Value) -> &str {

@@ -26,7 +26,9 @@ impl ApiServer {
     pub fn run_set_controllers(&mut self) {
         for mut set in self.all(Kind::JobSet).cloned().collect::<Vec<_>>() {
             let wish = self.get(Kind::TrainJob, name(&set)).map(|own| own["spec"]["suspend"] == true);
-            if let Some(suspend) = wish.filter(|wish| *wish != (set["spec"]["suspend"] == true)) {
+            if let Some(suspend) =
+                wish.filter(|wish| !self.is_trainer_stuck && *wish != (set["spec"]["suspend"] == true))
+            {
                 set["spec"]["suspend"] = suspend.into();
                 self.change(Kind::JobSet, name(&set), |own| own["spec"]["suspend"] = suspend.into());
             }

@@ -71,6 +71,7 @@ pub fn findings(
     for manager in managers {
         findings.extend(config.write_queue_status.then(|| Finding::queue_status("Kueue", manager.deployment)));
         findings.extend(contested_by_manager(territory, manager));
+        findings.extend(too_old(manager));
         findings.extend(shared_queues(territory, &manager.selector()));
         let lost = manager.settings.iter().flat_map(|own| lost_settings(config, own));
         findings.extend(lost.map(|own| own.about([Subject::of("Deployment", manager.deployment)])));
@@ -98,6 +99,23 @@ fn contested_by_manager(territory: &Territory, manager: &Manager<'_>) -> Option<
     );
     let remedy = "Leave them out of Kueue's managedJobsNamespaceSelector, or out of Tutti's managedNamespaces.";
     contested(territory, &manager.selector(), problem, remedy)
+}
+
+/// Before 0.15, Kueue takes a Job with a queue label in any namespace, unless a feature gate says otherwise.
+fn too_old(manager: &Manager<'_>) -> Option<Finding> {
+    const GATE: &str = "ManagedJobsNamespaceSelectorAlwaysRespected";
+    let minor =
+        |container: &Value| text(&container["image"]).split_once(":v0.")?.1.split('.').next()?.parse::<u32>().ok();
+    let container =
+        running_containers(manager.deployment).iter().find(|own| minor(own).is_some_and(|minor| minor < 15))?;
+    let has_gate = container["args"].to_string().contains(&format!("{GATE}=true"))
+        || manager.settings.as_ref().is_some_and(|own| own["featureGates"][GATE] == true);
+    let problem = "This Kueue manages queue-labelled Jobs also outside its managedJobsNamespaceSelector.";
+    let remedy = format!("Upgrade it to 0.15 or later, or turn on its feature gate {GATE}.");
+    (!has_gate).then(|| {
+        Finding::new(Severity::Warning, "KueueCompetes", problem, remedy)
+            .about([Subject::of("Deployment", manager.deployment)])
+    })
 }
 
 fn contested_by_webhook(territory: &Territory, configuration: &Value, is_served: bool) -> Option<Finding> {

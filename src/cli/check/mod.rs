@@ -62,6 +62,15 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         snapshot::reach(&client).await?;
         let (mut findings, territory) = rehearse(&client, &config).await;
         findings.extend(find_rivals(&client, &config, &territory).await);
+        if territory.managed().next().is_none() && !territory.namespaces.is_empty() {
+            let problem = "No namespace matches managedNamespaces, so no workload was judged.";
+            findings.push(Finding::new(
+                Severity::Warning,
+                "Unread",
+                problem,
+                "Run it without --config to judge all namespaces.",
+            ));
+        }
         let home = options.identity.lease(&client);
         let account = rights::Account { home, service_account: options.service_account.clone() };
         findings.extend(rights::check(&client, &config, &account).await);

@@ -283,3 +283,20 @@ fn it_asks_for_every_right_that_the_chart_gives() {
         }
     }
 }
+
+#[test]
+fn a_kueue_that_ignores_its_namespace_selector_is_named() {
+    let gate = "--feature-gates=ManagedJobsNamespaceSelectorAlwaysRespected=true";
+    let territory = rehearse(&beside(), pod("p")).1;
+    for (version, arguments, is_named) in [("v0.14.2", "", true), ("v0.14.2", gate, false), ("v0.15.0", "", false)] {
+        let deployment = deployment("kueue", json!({"image": format!("kueue:{version}"), "args": [arguments]}));
+        let findings = kueue::findings(
+            &beside(),
+            &territory,
+            &[kueue::Manager { deployment: &deployment, settings: None }],
+            &[],
+            &[],
+        );
+        assert_eq!(findings.iter().any(|own| own.remedy.contains("Upgrade")), is_named, "{version} {arguments}");
+    }
+}

@@ -6,17 +6,13 @@ use std::time::Duration;
 use super::muster::Presence;
 use super::{Answer, Desk, NodeList};
 use crate::cache::PodEntry;
-use crate::model::{Demand, GangId, HashSet, Name, NodeRules, NodeTerm, Operator, PodId};
+use crate::model::{Demand, GangId, HashSet, Name, NodeTerm, Operator, PodId};
 use crate::scheduler::Scheduler;
 use crate::scheduler::errands::{Goal, Subject};
 
 /// kube-scheduler's view may only be a moment behind, or a sibling may have to go first.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const STALL_LIMIT: Duration = Duration::from_secs(3);
-/// The engine keeps each list of preferred nodes for a while.
-const MAX_PREFERRED: usize = 256;
-/// Far above what a pod's own preferences can weigh.
-const WEIGHT: i32 = 100_000;
 
 impl Desk {
     pub fn is_mending(&self, gang: GangId) -> bool {
@@ -31,16 +27,7 @@ impl Desk {
         };
         let offered = self.mending.get(&gang).filter(|own| !own.is_empty()).cloned().map(Operator::In);
         let tests = offered.into_iter().chain([Operator::NotIn(shunned.iter().cloned().collect())]);
-        let terms: Vec<_> = tests.map(|test| (WEIGHT, NodeTerm { name: vec![test], ..NodeTerm::default() })).collect();
-        let mut last: Option<(Arc<NodeRules>, Arc<NodeRules>)> = None;
-        for rules in demand.members.iter_mut().map(|member| &mut member.shape.rules) {
-            last.take_if(|(own, _)| own != rules);
-            let (_, advised) = last.get_or_insert_with(|| {
-                let preferred = [rules.preferred.as_slice(), &terms].concat();
-                (rules.clone(), Arc::new(NodeRules { preferred, ..NodeRules::clone(rules) }))
-            });
-            *rules = advised.clone();
-        }
+        demand.prefer(&tests.map(NodeTerm::by_name).collect::<Vec<_>>(), |_| true);
     }
 }
 
@@ -75,7 +62,7 @@ impl Scheduler {
             return Some(self.miss(pod, gang, &node));
         }
         let footprint = &self.cache.pod(pod)?.shape().footprint;
-        let roomy = offered.iter().filter(|node| self.engine.has_room(node, footprint)).take(MAX_PREFERRED);
+        let roomy = offered.iter().filter(|node| self.engine.has_room(node, footprint)).take(NodeTerm::MAX_NAMES);
         self.desk.mending.insert(gang, roomy.map(Name::from).collect());
         self.withdraw(pod, None);
         None

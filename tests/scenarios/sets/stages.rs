@@ -170,3 +170,41 @@ fn a_job_set_too_large_to_plan_is_refused() {
     let gang = world.scheduler.cache().gangs().next().unwrap().0;
     assert_mentions(&world.scheduler.reason_of(gang).unwrap().to_string(), &["Unsupported", "100000"]);
 }
+
+#[test]
+fn branches_that_could_never_run_at_once_take_turns() {
+    let branch = |name: &str| {
+        [role(&format!("get-{name}"), 1).gpus(0), role(name, 2).after("Complete", &[&format!("get-{name}")])]
+    };
+    let mut world = World::new(nodes(2).and(job_set("both", [branch("a"), branch("b")].concat())));
+    for download in world.bound_pods("both") {
+        world.end_pod(&download, "Succeeded");
+        world.pass(5);
+    }
+    world.pass(600);
+    assert_eq!((world.roles("both"), world.api.evicted.len()), (vec!["a", "a"], 0));
+    world.finish("both");
+    assert_eq!(world.roles("both"), ["b", "b"]);
+}
+
+#[test]
+fn a_download_makes_its_volume_where_the_trainers_can_reach_it() {
+    use tutti_testbed::manifests::storage::*;
+    let storage = storage_class("disks", "example.com/disks").and(claim("data", "disks"));
+    let download = role("dataset", 1).gpus(0).pod_spec(json!({"volumes": [mount("data")]}));
+    let roles = [download, role("node", 1).after("Complete", &["dataset"])];
+    let world = World::new(node("cpu").gpus(0).and(node("gpu")).and(storage).and(job_set("tune", roles)));
+    assert_eq!(world.object(Kind::Claim, "data")["metadata"]["annotations"][SELECTED_NODE], "gpu");
+}
+
+#[test]
+fn a_preempted_train_job_comes_back_even_if_trainer_cannot_suspend_its_job_set() {
+    let mut world = World::new(preempting(team(2, 16), json!({"withinClusterQueue": "LowerPriority"})));
+    world.train(queued(train_job("tune")), [role("node", 2)]);
+    world.api.is_trainer_stuck = true;
+    world.create(priority(queued_job("urgent", 2, "a"), 10));
+    world.pass(90);
+    assert_eq!((world.bound("urgent"), world.bound("tune")), (2, 0));
+    world.finish("urgent");
+    assert_eq!(world.bound("tune"), 2);
+}

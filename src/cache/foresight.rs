@@ -1,0 +1,48 @@
+//! What a JobSet's stage does for the stages after it.
+
+use std::collections::BTreeSet;
+
+use super::{Cache, Gang};
+use crate::model::{
+    Demand, Name, Node, NodeTerm, Operator, Requirement, Selector, Shape, is_accelerator, natural_order,
+};
+
+const ZONE: &str = "topology.kubernetes.io/zone";
+
+impl Cache {
+    /// A volume is made where its first pod runs. A download on a CPU node could leave the trainers unable to reach it.
+    pub(super) fn keep_volumes_in_reach(&self, gang: &Gang, demand: &mut Demand) {
+        let makes_volume = |shape: &Shape| shape.claims.is_some();
+        let Some(cast) = gang.cast.as_ref().filter(|_| demand.members.iter().any(|own| makes_volume(&own.shape)))
+        else {
+            return;
+        };
+        let later = cast.roles.iter().filter(|own| !own.is_on && !cast.spec.roles[own.index].after_complete.is_empty());
+        let accelerators = |shape: &&Shape| {
+            shape.footprint.requests.iter().filter(|(name, _)| is_accelerator(name)).map(|(_, amount)| amount).max()
+        };
+        let Some(choosiest) = later.filter_map(|own| Some(&own.template.as_ref().ok()?.shape)).max_by_key(accelerators)
+        else {
+            return;
+        };
+        let suits = |node: &&Node| {
+            choosiest.rules.unmet_selector(node).or_else(|| choosiest.rules.untolerated_taint(node)).is_none()
+                && choosiest
+                    .footprint
+                    .requests
+                    .iter()
+                    .all(|(resource, amount)| node.allocatable.get(resource) >= amount)
+        };
+        let mut nodes: Vec<&Node> = self.nodes.values().map(|node| &**node).filter(suits).collect();
+        if nodes.is_empty() || nodes.len() == self.nodes.len() {
+            return;
+        }
+        nodes.sort_by(|a, b| natural_order(&a.name, &b.name));
+        let zones: BTreeSet<Name> = nodes.iter().filter_map(|node| node.labels.get(ZONE)).cloned().collect();
+        let in_zone = Requirement { key: ZONE.into(), operator: Operator::In(zones.into_iter().collect()) };
+        let names = nodes.iter().take(NodeTerm::MAX_NAMES).map(|node| node.name.clone()).collect();
+        let terms =
+            [NodeTerm::by_name(Operator::In(names)), NodeTerm { labels: Selector(vec![in_zone]), name: Vec::new() }];
+        demand.prefer(&terms, makes_volume);
+    }
+}
