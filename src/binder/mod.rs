@@ -9,13 +9,12 @@ pub use holds::{hold_patch, set_hold};
 use serde_json::{Value, json};
 
 use crate::api::{
-    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WOKEN,
-    format_time,
+    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, format_time,
 };
 use crate::client::{Client, Verb, Write};
 use crate::model::Time;
 use crate::scheduler::{Action, Cause, JobChange, Outcome};
-use crate::status::pod_condition;
+use crate::status::{pod_condition, wake};
 
 pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
     let write = match action {
@@ -30,11 +29,7 @@ pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
             write.body["status"]["conditions"][0]["lastProbeTime"] = format_time(now).into();
             write
         }
-        Action::Wake { pod } => Write {
-            verb: Verb::MergePatch,
-            path: Kind::Pod.object_path(&pod.key),
-            body: json!({"metadata": {"uid": pod.uid, "annotations": {WOKEN: pod.version}}}),
-        },
+        Action::Wake { pod } => wake(pod),
         Action::Fail { pod, container, reason } => failure_patch(pod, container, reason, now),
         Action::Mark { pod, label } => Write {
             verb: Verb::MergePatch,

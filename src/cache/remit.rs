@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Cache, Change, Gang, PodEntry};
 use crate::api::{Job, Meta, ObjectKey, Pod};
-use crate::model::{GangId, Name, PodId, Time};
+use crate::model::{GangId, Name, PodId, QueueKind, Time};
 
 /// The watches of different kinds are not ordered. An owner that hasn't shown after so long is taken to be deleted.
 const OWNER_SHOWS_WITHIN: Duration = Duration::from_secs(30);
@@ -108,6 +108,15 @@ impl Cache {
     /// The lowest of its pods' own priorities, which is what counts against pods that are in no queue.
     pub fn pod_priority(&self, gang: &Gang) -> i32 {
         gang.templates().map(|template| self.priority_of(template)).min().unwrap_or(0)
+    }
+
+    /// As outside a ClusterQueue, `preemptionPolicy: Never` counts.
+    pub fn preempts_strangers(&self, gang: &Gang) -> bool {
+        self.preempts(gang, &QueueKind::BuiltIn.named(Name::default()))
+    }
+
+    pub fn has_pod_affinity(&self, gang: &Gang) -> bool {
+        gang.member_templates().any(|own| own.shape.peers.as_ref().is_some_and(|peers| !peers.affinity.is_empty()))
     }
 
     pub fn outranks(&self, pod: &Pod, gang: &Gang) -> bool {

@@ -12,7 +12,7 @@ use crate::scheduler::{Answer, Eviction};
 /// kube-scheduler takes a node that is left out as refused, and needs the reason only once to show it.
 const MAX_REFUSED_NODES: usize = 100;
 const FULL_SCORE: u8 = 10;
-const KEPT_FOR_A_GANG: &str = "Held: pods were evicted there for a gang that is about to start.";
+const KEPT_FOR_A_GANG: &str = "Held: pods were evicted there for a gang that is about to start";
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -49,7 +49,8 @@ pub fn filter(Offer { names, nodes, .. }: &Offer<'_>, answer: &Answer) -> Vec<u8
         }
     }
     let reason = match answer {
-        Answer::Refuse(reason) => Some(reason.as_str()),
+        // kube-scheduler goes on after it, with a comma or a full stop.
+        Answer::Refuse(reason) => Some(reason.trim_end_matches('.')),
         Answer::Pass(except) if !except.is_empty() => Some(KEPT_FOR_A_GANG),
         _ => None,
     };

@@ -24,9 +24,11 @@ codes! {
 }
 
 impl Code {
-    /// The code that a [`Reason`]'s message starts with.
+    /// The code that a [`Reason`]'s message starts with, or that kube-scheduler quotes from its extender.
     pub fn of_message(message: &str) -> Option<Code> {
-        Code::named(message.split_once(':')?.0)
+        let quoted = |rest: &str| rest.split(' ').find_map(|word| Code::named(word.strip_suffix(':')?));
+        let (start, rest) = message.split_once(':')?;
+        Code::named(start).or_else(|| start.ends_with("nodes are available").then(|| quoted(rest))?)
     }
 
     pub fn named(name: &str) -> Option<Code> {

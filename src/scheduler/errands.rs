@@ -21,7 +21,7 @@ pub enum Subject {
     Claim(ObjectKey),
     Gang(GangId),
     Record(Record),
-    /// A pod that has a seat, and that kube-scheduler has set aside.
+    /// A pod that kube-scheduler has set aside, and should try again.
     Sleeper(PodId),
 }
 

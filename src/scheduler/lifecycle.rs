@@ -183,6 +183,7 @@ impl Scheduler {
         self.engine.forget(id);
         self.drop_claims(id);
         self.desk.forget(id);
+        self.end_clearance(id);
         self.finish(&Subject::Gang(id));
         self.timers.set(Alarm::Review(id), None);
         if let Some(life) = self.lives.remove(id) {
@@ -219,7 +220,9 @@ impl Scheduler {
         let planned = self.is_due_for_planning(id, &standing);
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         life.made_no_pods &= gang.unbound() == 0;
-        let runs_without_tutti = gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none();
+        // Under `managedResources`, kube-scheduler binds some members by itself, and that is no reason to jump the queue.
+        let runs_without_tutti =
+            !self.config.is_extender && gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none();
         let repair = !standing.missing.is_met()
             && (life.half_bound
                 || runs_without_tutti

@@ -60,6 +60,7 @@ enum Alarm {
     Review(GangId),
     Retry(Subject),
     Policies,
+    Aspirants,
     Campaign(Name),
 }
 
@@ -118,6 +119,8 @@ impl Scheduler {
                     Alarm::Review(gang) => self.cache.touch(gang),
                     Alarm::Retry(subject) => self.enqueue(subject),
                     Alarm::Policies => self.heroes.are_outdated = true,
+                    // Every step looks at them.
+                    Alarm::Aspirants => {}
                     Alarm::Campaign(name) => self.wake_campaign(&name),
                 }
             }

@@ -78,6 +78,7 @@ impl Scheduler {
     /// The pod takes no room any more. Its gang's review, later in this step, decides whether the room stays held.
     fn pod_ended(&mut self, id: PodId, gang: Option<GangId>, phase: Phase) {
         self.finish(&Subject::Pod(id));
+        self.finish(&Subject::Sleeper(id));
         gang.into_iter().for_each(|gang| self.note_hero_pod_ended(id, gang, phase));
         // Only a Job makes a new pod in place of one that has succeeded.
         let gang = gang.and_then(|gang| self.cache.gang(gang));

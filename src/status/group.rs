@@ -62,13 +62,8 @@ fn coscheduling_phase<'a>(gang: &Gang, group: &'a PodGroup, standing: &Standing,
         _ if gang.outcome() == Some(true) => "Finished",
         _ if gang.outcome() == Some(false) => "Failed",
         _ if gang.is_cast() && standing.whole => "Running",
-        _ if gang.is_cast() => {
-            if gang.unbound() > 0 {
-                "Scheduling"
-            } else {
-                "Pending"
-            }
-        }
+        _ if gang.is_cast() && gang.unbound() > 0 => "Scheduling",
+        _ if gang.is_cast() => "Pending",
         _ if succeeded >= standing.size => "Finished",
         _ if failed > 0 && running + succeeded + failed >= standing.size => "Failed",
         _ if running + succeeded >= standing.size => "Running",

@@ -10,7 +10,7 @@ mod review;
 mod writes;
 
 pub use queues::{Donation, donations};
-pub use writes::pod_condition;
+pub use writes::{pod_condition, wake};
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -236,11 +236,12 @@ impl Reporter {
                 let entry = cache.pod(pod).filter(|_| gang.unplaced.contains(&pod))?;
                 let reason = entry.pod.template.flaw.as_ref().or(record.latest.as_ref())?;
                 let says = entry.pod.says;
-                (
-                    &entry.meta,
-                    (says != Some(reason.code))
-                        .then(|| pod_condition(&entry.meta, reason, says.is_none().then_some(now)))?,
-                )
+                let write = match cache.is_extender() {
+                    _ if says == Some(reason.code) => return None,
+                    true => says.map(|_| wake(&entry.meta))?,
+                    false => pod_condition(&entry.meta, reason, says.is_none().then_some(now)),
+                };
+                (&entry.meta, write)
             }
         };
         (record.written.insert(target, meta.version.clone()).as_ref() != Some(&meta.version)).then_some(write)

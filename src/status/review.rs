@@ -53,13 +53,14 @@ impl Reporter {
 
         let Some(record) = self.records.get_mut(id) else { return };
         let code = |reason: &Option<Reason>| reason.as_ref().map(|reason| reason.code);
-        let pods_may_differ = std::mem::take(&mut record.changed) || code(&record.latest) != code(&reason);
+        // An extender can only ask kube-scheduler to write a pod's condition again, and does so once for each code.
+        let pods_may_differ =
+            std::mem::take(&mut record.changed) && !cache.is_extender() || code(&record.latest) != code(&reason);
         record.latest = reason;
         if gang.group.is_some() && self.pending.insert(Target::Group(id)) {
             self.groups.push_back(Target::Group(id));
         }
-        // An extender leaves the pods' conditions to kube-scheduler.
-        if pods_may_differ && !cache.is_extender() {
+        if pods_may_differ {
             record
                 .written
                 .retain(|target, _| if let Target::Pod(_, pod) = target { gang.unplaced.contains(pod) } else { true });
@@ -92,8 +93,9 @@ impl Reporter {
                 !has_conditions
             }
             old => {
-                let said_before_restart =
-                    old.is_none() && cache.unplaced(gang).any(|(_, entry)| entry.pod.says == Some(reason.code));
+                let said_before_restart = old.is_none()
+                    && !cache.is_extender()
+                    && cache.unplaced(gang).any(|(_, entry)| entry.pod.says == Some(reason.code));
                 *old = Some(Told { reason: reason.clone(), first: now, last: now, count: 1 });
                 !said_before_restart
             }

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::json;
 
-use crate::api::{Dialect, GroupStatus, Kind, Meta, format_time};
+use crate::api::{Dialect, GroupStatus, Kind, Meta, WOKEN, format_time};
 use crate::client::{Verb, Write};
 use crate::model::{Reason, Time};
 
@@ -27,6 +27,12 @@ pub fn pod_condition(pod: &Meta, reason: &Reason, transition: Option<Time>) -> W
     let body =
         json!({"metadata": {"uid": pod.uid, "resourceVersion": pod.version}, "status": {"conditions": [condition]}});
     Write { verb: Verb::StrategicPatch, path: format!("{}/status", Kind::Pod.object_path(&pod.key)), body }
+}
+
+/// Makes kube-scheduler try a pod again that its extender has refused.
+pub fn wake(pod: &Meta) -> Write {
+    let body = json!({"metadata": {"uid": pod.uid, "annotations": {WOKEN: pod.version}}});
+    Write { verb: Verb::MergePatch, path: Kind::Pod.object_path(&pod.key), body }
 }
 
 pub fn group_status(group: &Meta, dialect: Dialect, status: &GroupStatus) -> Write {

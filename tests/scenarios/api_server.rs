@@ -279,6 +279,13 @@ impl ApiServer {
             self.events.push(write.body.clone());
             return Outcome::Done;
         }
+        if let Some(version) = write.body["metadata"]["annotations"].get(WOKEN) {
+            let pod = self.names(Kind::Pod, |pod| pod["metadata"]["uid"] == write.body["metadata"]["uid"]);
+            pod.iter().for_each(|pod| {
+                self.change(Kind::Pod, pod, |pod| pod["metadata"]["annotations"][WOKEN] = version.clone())
+            });
+            return Outcome::Done;
+        }
         let is_target = |object: &Value| {
             ["uid", "resourceVersion"].iter().all(|field| object["metadata"][field] == write.body["metadata"][field])
         };

@@ -78,7 +78,7 @@ pub fn findings(
     }
     findings.extend(hooks.iter().filter_map(|own| contested_by_webhook(territory, own, !managers.is_empty())));
     let workloads = workloads.iter().filter(|own| territory.manages(&key_of(own).namespace));
-    findings.extend(workloads.flat_map(|own| in_hand(own)));
+    findings.extend(workloads.flat_map(in_hand));
     findings
 }
 

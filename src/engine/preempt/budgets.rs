@@ -17,12 +17,16 @@ pub struct Budgets {
 
 impl Budgets {
     pub fn new(engine: &Engine, units: &[Unit]) -> Budgets {
+        Budgets::of_seats(engine, units.iter().filter(|unit| unit.class.whole).flat_map(|unit| &unit.seats))
+    }
+
+    pub fn of_seats<'a>(engine: &Engine, seats: impl Iterator<Item = &'a SeatId>) -> Budgets {
         let mut budgets = Budgets::default();
         let mut by_namespace = HashMap::<&Name, Vec<(&DisruptionBudget, Option<usize>)>>::default();
         for (namespace, budget) in engine.budgets.iter().flat_map(|own| own.pods.namespaces.first().zip(Some(own))) {
             by_namespace.entry(namespace).or_default().push((budget, None));
         }
-        for &seat in units.iter().filter(|unit| unit.class.whole).flat_map(|unit| &unit.seats) {
+        for &seat in seats {
             let resident = &engine.residents[seat];
             for (budget, index) in by_namespace.get_mut(&resident.identity.namespace).into_iter().flatten() {
                 if covers(engine, budget, resident) {

@@ -1,6 +1,6 @@
 //! Room for a gang at the cost of pods that are in no gang. It frees no quota, so only the place is in question.
 
-use super::Ouster;
+use super::{Budgets, Ouster};
 use crate::engine::offer::Variant;
 use crate::engine::residents::SeatId;
 use crate::engine::{Effort, Engine};
@@ -18,7 +18,7 @@ impl Engine {
         let stays = |seat: &SeatId| self.residents[*seat].leaves_by.is_none();
         let seats =
             |pods: &Vec<PodId>| pods.iter().filter_map(|&pod| self.residents.seat_of(pod)).filter(stays).collect();
-        let prey: Vec<Vec<SeatId>> = prey.iter().map(seats).collect();
+        let prey = self.guarded_last(prey.iter().map(seats).collect());
         let grant = self.as_seen_by(gang, |engine| {
             offer.variants.iter().filter(|variant| !variant.is_generous).find_map(|variant| {
                 engine.shortage(&suit, &variant.total).is_none().then_some(())?;
@@ -32,6 +32,20 @@ impl Engine {
         let victims: Vec<PodId> = needed.filter(|own| own.leaves_by.is_none()).filter_map(|own| own.pod).collect();
         victims.iter().for_each(|&pod| self.set_leaving(pod, Time(i64::MAX), false));
         self.hand_out(gang, grant, false).map(|_| victims)
+    }
+
+    /// Moves the pods for which a disruption budget has nothing left into lists of their own, at the end.
+    fn guarded_last(&self, prey: Vec<Vec<SeatId>>) -> Vec<Vec<SeatId>> {
+        let mut budgets = Budgets::of_seats(self, prey.iter().flatten());
+        let mut may_go = |&seat: &SeatId| {
+            budgets.spend(seat, 1);
+            let is_kept = budgets.are_kept();
+            budgets.spend(seat, if is_kept { 0 } else { -1 });
+            is_kept
+        };
+        let (free, guarded): (Vec<Vec<_>>, Vec<Vec<_>>) =
+            prey.into_iter().map(|seats| seats.into_iter().partition(&mut may_go)).unzip();
+        free.into_iter().chain(guarded).filter(|seats| !seats.is_empty()).collect()
     }
 
     fn fewest_of(&mut self, prey: &[Vec<SeatId>], variant: &Variant) -> Option<Vec<SeatId>> {

@@ -2,8 +2,9 @@
 //!
 //! - `steering` sends each member to its seat, and moves a seat whose node kube-scheduler doesn't offer.
 //! - `muster` wakes the members, parks their binds until the minimum has arrived, and lets them go.
-//! - `vetoes` judges kube-scheduler's preemptions.
+//! - `vetoes` judges kube-scheduler's preemptions, and `clearing` makes those that it would make for a gang.
 
+mod clearing;
 mod messages;
 mod muster;
 mod steering;
@@ -11,17 +12,20 @@ mod vetoes;
 
 pub use messages::{Answer, Call, CallId, Eviction, NodeList};
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use slotmap::SparseSecondaryMap;
 
+use self::clearing::Clearing;
 use self::muster::{Muster, Presence};
 use super::Scheduler;
 use super::errands::Goal;
-use crate::api::Meta;
+use crate::api::{Meta, Pod};
 use crate::cache::{Gang, Remit, Stage};
 use crate::engine::Effort;
-use crate::model::{GangId, HashMap, Name, PodId};
+use crate::model::{GangId, HashMap, Name, PodId, Time};
+
+const MAX_MISSING_JOBS: usize = 256;
 
 #[derive(Default)]
 pub struct Desk {
@@ -35,10 +39,11 @@ pub struct Desk {
     musters: SparseSecondaryMap<GangId, Muster>,
     /// The gangs that have a seat moved just now, each with the nodes to prefer. They keep their other seats meanwhile.
     mending: BTreeMap<GangId, Vec<Name>>,
-    /// The gangs for which pods were evicted, until they have used that room.
-    clearances: BTreeSet<GangId>,
-    /// The gangs that may now be able to make the preemption that they were denied.
-    hopeful: BTreeSet<GangId>,
+    /// The members that kube-scheduler may be evicting, and until when that is assumed.
+    forfeited: BTreeMap<PodId, Time>,
+    clearing: Clearing,
+    /// The UIDs of the last Jobs that a call has waited for in vain. kube-scheduler stands still meanwhile, so once is enough.
+    missing_jobs: VecDeque<Name>,
 }
 
 struct OpenCall {
@@ -50,7 +55,6 @@ struct OpenCall {
 impl Desk {
     pub fn forget(&mut self, gang: GangId) {
         self.musters.remove(gang);
-        self.clearances.remove(&gang);
     }
 
     fn muster(&mut self, gang: GangId) -> Option<&mut Muster> {
@@ -67,7 +71,12 @@ impl Scheduler {
     }
 
     pub(super) fn hang_up(&mut self, id: CallId) {
-        self.desk.open.remove(&id);
+        if let Some(OpenCall { call: Call::Filter { pod, .. } | Call::Preempt { pod, .. }, .. }) =
+            self.desk.open.remove(&id)
+        {
+            self.desk.missing_jobs.truncate(MAX_MISSING_JOBS);
+            pod.job.into_iter().for_each(|job| self.desk.missing_jobs.push_front(job.uid));
+        }
         if let Some(pod) = self.desk.parked.get(&id).copied() {
             self.abandon(pod);
         }
@@ -115,9 +124,7 @@ impl Scheduler {
                 None => drop(self.desk.open.insert(id, open)),
             }
         }
-        while let Some(gang) = self.desk.hopeful.pop_first() {
-            self.evict_strangers(gang, &[]);
-        }
+        self.sweep_aspirants();
         self.cache.has_touched()
     }
 
@@ -126,13 +133,13 @@ impl Scheduler {
         match call {
             Call::Filter { meta, pod, offered } => match self.cache.remit(meta, pod, self.now) {
                 Remit::Ours(pod, gang) => self.steer(pod, gang, offered, has_moved),
-                Remit::Others => Some(Answer::Pass(self.kept_from(pod))),
-                Remit::Unknown => None,
+                Remit::Others => Some(Answer::Pass(self.keep_out(meta, pod))),
+                Remit::Unknown => self.impatience(pod),
             },
             Call::Prioritize { meta } => Some(self.advice_for(meta)),
             Call::Bind { meta, node, was_passed } => {
                 let Some((_, entry)) = self.cache.find_pod(meta) else {
-                    return (!*was_passed).then(|| unplanned(node));
+                    return Some(if *was_passed { Answer::Pass(Vec::new()) } else { unplanned(node) });
                 };
                 match self.cache.remit(&entry.meta, &entry.pod, self.now) {
                     _ if entry.pod.node.as_ref() == Some(node) => Some(Answer::Node(node.clone())),
@@ -145,9 +152,14 @@ impl Scheduler {
             Call::Preempt { meta, pod, choices } => match self.cache.remit(meta, pod, self.now) {
                 Remit::Ours(_, gang) => Some(Answer::Allow(self.allow_for_gang(gang, choices))),
                 Remit::Others => Some(Answer::Allow(self.allow_for_stranger(pod, choices))),
-                Remit::Unknown => None,
+                Remit::Unknown => self.impatience(pod),
             },
         }
+    }
+
+    fn impatience(&self, pod: &Pod) -> Option<Answer> {
+        let job = pod.job.as_ref().filter(|job| self.desk.missing_jobs.contains(&job.uid))?;
+        Some(Answer::Retry(format!("Tutti has yet to see the pod, or its Job {}, which may name a queue", job.name)))
     }
 
     /// Without a view of the cluster, only a pod that can't be Tutti's is let through. Its bind waits for the view.

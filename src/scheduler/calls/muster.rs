@@ -1,10 +1,11 @@
 //! A seated gang's members gather one by one, as kube-scheduler gets to them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Answer, CallId, Desk};
-use crate::cache::{Intent, Stage, Standing};
+use crate::cache::{Gang, Intent, PodEntry, Stage, Standing};
 use crate::model::{GangId, Name, PodId, Time};
 use crate::scheduler::errands::{Goal, Subject};
 use crate::scheduler::{Alarm, Scheduler};
@@ -26,8 +27,6 @@ pub struct Muster {
     pub was_replanned: bool,
     /// What its pods were last told, and the revisions of the gang and the engine at the time.
     pub refusal: Option<((u64, u64), String)>,
-    /// Those revisions when it last tried to preempt pods that are in no gang.
-    pub tried_to_preempt: Option<(u64, u64)>,
 }
 
 impl Muster {
@@ -120,10 +119,30 @@ impl Scheduler {
             present.count() >= *needed as usize
         };
         parked >= gang.tally[Stage::Binding]
+            || parked > 0 && self.only_followers_are_absent(gang)
             || !gang.is_cast()
                 && !gang.has_parts()
                 && (gang.tally[Stage::Bound] + parked).saturating_add(standing.done) >= standing.size
                 && gang.group.iter().flat_map(|group| &group.1.minimum.roles).all(has_role)
+    }
+
+    /// kube-scheduler tries a pod that needs to be near a sibling again only when that is bound. Its seat is held meanwhile.
+    fn only_followers_are_absent(&self, gang: &Gang) -> bool {
+        let follows = |own: &PodEntry| {
+            let mut selectors =
+                own.shape().peers.iter().flat_map(|peers| &peers.affinity).filter_map(|term| term.pods.labels.as_ref());
+            selectors.any(|selector| {
+                !selector.matches(&own.pod.identity.labels)
+                    && self.cache.members(gang).any(|(_, other)| selector.matches(&other.pod.identity.labels))
+            })
+        };
+        let mut last = None;
+        self.cache.has_pod_affinity(gang)
+            && self
+                .cache
+                .members(gang)
+                .filter(|&(pod, _)| self.awaits_call(pod))
+                .all(|(_, own)| last.replace(Arc::as_ptr(&own.pod.template)) == last || follows(own))
     }
 
     /// kube-scheduler no longer waits for this parked bind. Once binds are going out, it is better to finish them.
@@ -176,19 +195,21 @@ impl Scheduler {
     /// When to look at the gang again. If that is now, it has lost a seat.
     pub(in crate::scheduler) fn watch_muster(&mut self, id: GangId) -> Option<Time> {
         let gang = self.cache.gang(id).filter(|_| self.config.is_extender && !self.desk.is_mending(id))?;
-        let is_seated = gang.tally[Stage::Binding] > 0;
-        if !is_seated && self.engine.holds(id) == 0 {
-            self.desk.clearances.remove(&id);
+        let (is_seated, unbound) = (gang.tally[Stage::Binding] > 0, gang.unbound());
+        if self.cache.is_planned(gang) {
+            self.add_aspirant(id);
         }
-        if gang.unbound() == 0 {
+        if !is_seated && self.engine.holds(id) == 0 {
+            self.end_clearance(id);
+        }
+        if unbound == 0 {
             self.desk.musters.remove(id);
             return None;
         }
         let muster = self.desk.muster(id)?;
         if !is_seated {
             (muster.next_check, muster.stalled_since) = (None, None);
-            let has_changed = muster.tried_to_preempt.is_some_and(|(revision, _)| revision != gang.revision);
-            self.desk.hopeful.extend(has_changed.then_some(id));
+
             return None;
         }
         let due = *muster.next_check.get_or_insert(self.now + CHECK_SEATS_EVERY);

@@ -118,7 +118,7 @@ impl Scheduler {
         text
     }
 
-    pub(super) fn revisions(&self, gang: GangId) -> (u64, u64) {
+    fn revisions(&self, gang: GangId) -> (u64, u64) {
         (self.cache.gang(gang).map_or(0, |gang| gang.revision), self.engine.revision())
     }
 }

@@ -21,6 +21,16 @@ fn of_two_gangs_that_compete_one_runs_and_the_other_is_woken_later_also_with_who
     stage.is_refused("late", "PodGroupNotFound");
     stage.create(&volcano_group("late", 2));
     stage.runs("late", 2);
+
+    // kube-scheduler makes no call for these workers until their leader is bound.
+    let near = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"leads": "near"}}});
+    let affinity = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [near]}}});
+    let members =
+        pods("near", 2).pod_spec(affinity).and(pod("leader").label(GANG_LABEL, "near").label("leads", "near"));
+    stage.create(&members.in_volcano_group("near").foreign().gpus(0));
+    stage.is_refused("near", "affinity");
+    stage.create(&volcano_group("near", 3));
+    stage.runs("near", 3);
     stage.nobody_was_evicted();
 }
 

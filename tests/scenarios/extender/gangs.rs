@@ -229,3 +229,28 @@ fn a_hero_policy_says_that_it_needs_the_scheduler() {
     let rig = Rig::new(team(2, 8).and(hero_policy("a")));
     assert_mentions(&rig.object(Kind::HeroPolicy, "a")["status"].to_string(), &["Unsupported", "tutti run"]);
 }
+
+#[test]
+fn a_missing_job_is_waited_for_once_and_its_pods_pass_in_the_end() {
+    let orphans = pods("orphan", 2)
+        .label("batch.kubernetes.io/job-name", "gone")
+        .label("batch.kubernetes.io/controller-uid", "1");
+    let mut rig = Rig::new(nodes(2).and(orphans.foreign()));
+    rig.try_pod("orphan-0");
+    assert!(matches!(rig.filter("orphan-1", &["node-0"]), Some(Answer::Retry(_))));
+    rig.run(31);
+    assert_eq!(rig.bound("orphan"), 2);
+}
+
+#[test]
+fn a_pod_with_an_old_reason_is_tried_again_once() {
+    let mut rig = Rig::new(nodes(1));
+    rig.submit(volcano_group("train", 2).and(pods("train", 1).in_volcano_group("train").foreign()));
+    rig.run(2);
+    rig.submit(pod("train-1").label(GANG_LABEL, "train").in_volcano_group("train").foreign());
+    rig.run(2);
+    assert_mentions(&rig.says("train"), &["NeverFits"]);
+    let version = rig.api.version;
+    rig.run(60);
+    assert_eq!(rig.api.version, version);
+}

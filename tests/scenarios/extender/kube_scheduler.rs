@@ -190,7 +190,7 @@ impl Rig {
             Answer::Node(node) => (node.to_string(), false),
             Answer::Pass(except) => match offered.iter().find(|node| !except.contains(&node.as_str().into())) {
                 Some(node) => (node.clone(), true),
-                None => return self.fail(&uid, name, "the room is kept", Rest::BackingOff(now)),
+                None => return self.fail(&uid, name, "the room is kept", Rest::Refused(woken)),
             },
             Answer::Refuse(reason) => return self.fail(&uid, name, &reason, Rest::Refused(woken)),
             Answer::Retry(problem) => return self.fail(&uid, name, &problem, Rest::BackingOff(now)),

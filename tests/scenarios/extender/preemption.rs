@@ -71,6 +71,7 @@ fn a_gang_that_was_denied_preempts_once_it_is_complete() {
     rig.submit(priority(plain("urgent", 2).in_volcano_group("urgent"), 10));
     assert_eq!(rig.preempt("urgent-0", &["low-0", "low-1"]), NONE);
     rig.submit(volcano_group("urgent", 2));
+    rig.run(1);
     assert_eq!((rig.bound("urgent"), rig.bound("low")), (2, 0));
 }
 
@@ -81,4 +82,40 @@ fn a_queue_preempts_by_its_own_policy_though_kube_scheduler_makes_no_call() {
     rig.submit(priority(job("high", 2).foreign().in_local_queue("a"), 10));
     rig.run(1);
     assert_eq!((rig.bound("high"), rig.is_suspended("low")), (2, true));
+}
+
+#[test]
+fn two_preemptors_do_not_spend_the_same_spare_member() {
+    let mut rig = Rig::new(nodes(4));
+    rig.submit(volcano_group("soft", 3).and(plain("soft", 4).in_volcano_group("soft")));
+    rig.submit(priority(plain("urgent", 2), 10));
+    assert_eq!(rig.preempt("urgent-0", &["soft-0", "soft-1", "soft-2", "soft-3"]), ["node-0"]);
+    assert_eq!(rig.preempt("urgent-1", &["soft-1", "soft-2", "soft-3"]), NONE);
+}
+
+#[test]
+fn a_suspended_job_evicts_the_plain_pods_that_no_budget_guards_unless_it_never_preempts() {
+    let spec = json!({"minAvailable": 2, "selector": {"matchLabels": {GANG_LABEL: "guarded"}}});
+    for (policy, unguarded) in [("PreemptLowerPriority", 0), ("Never", 2)] {
+        let mut rig = Rig::new(team(4, 16).and(object("policy/v1", "PodDisruptionBudget", "guard").spec(spec.clone())));
+        rig.submit(plain("guarded", 2).and(plain("unguarded", 2)));
+        rig.submit(priority(queued_job("urgent", 2, "a").foreign(), 10).pod_spec(json!({"preemptionPolicy": policy})));
+        rig.run(2);
+        assert_eq!(["guarded", "unguarded", "urgent"].map(|gang| rig.bound(gang)), [2, unguarded, 2 - unguarded]);
+    }
+}
+
+#[test]
+fn a_pod_that_was_kept_out_of_cleared_room_is_woken_when_the_gang_is_deleted() {
+    let mut rig = Rig::new(nodes(2));
+    rig.slow_shutdown = true;
+    rig.submit(plain("low", 2).pod_spec(json!({"terminationGracePeriodSeconds": 30})));
+    rig.submit(priority(gang("urgent", 2), 10));
+    rig.preempt("urgent-0", &["low-0"]);
+    rig.remove(Kind::Pod, "low-0");
+    rig.submit(plain("again", 1));
+    assert_eq!(rig.bound("again"), 0);
+    ["urgent-0", "urgent-1"].iter().for_each(|pod| rig.remove(Kind::Pod, pod));
+    rig.run(0);
+    assert_eq!(rig.bound("again"), 1);
 }

@@ -1,0 +1,163 @@
+//! A gang's room at the cost of strangers: kube-scheduler's pods that are in no gang and no queue.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::api::{Meta, ObjectKey, Pod};
+use crate::model::{Code, GangId, IndexSet, Name, PodId, Time};
+use crate::scheduler::errands::{Goal, Subject};
+use crate::scheduler::{Alarm, Cause, Scheduler};
+
+/// A search looks at every pod, so there are few of them.
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const SEARCHES_PER_SWEEP: usize = 4;
+const LOOKS_PER_SWEEP: usize = 64;
+const MAX_KEPT_OUT: usize = 10_000;
+
+#[derive(Default)]
+pub struct Clearing {
+    /// The waiting gangs that kube-scheduler has wanted to preempt for, or that have no pods for it to see. They take turns.
+    aspirants: IndexSet<GangId>,
+    /// So many of them have not been looked at since the engine's revision was `revision`.
+    unseen: usize,
+    revision: u64,
+    next_sweep: Time,
+    searches_left: usize,
+    /// The gangs for which pods were evicted, until they have used that room.
+    clearances: BTreeSet<GangId>,
+    /// The strangers that were refused such room.
+    kept_out: BTreeMap<ObjectKey, Meta>,
+}
+
+impl Scheduler {
+    /// kube-scheduler wants to preempt for the gang. It gives the victims, if that can be done at once.
+    pub(super) fn aspire(&mut self, gang: GangId) -> Vec<PodId> {
+        if !self.add_aspirant(gang) {
+            return Vec::new();
+        }
+        self.renew_searches();
+        self.evict_strangers(gang)
+    }
+
+    pub(super) fn add_aspirant(&mut self, gang: GangId) -> bool {
+        let is_new = self.desk.clearing.aspirants.insert(gang);
+        self.desk.clearing.unseen += usize::from(is_new);
+        is_new
+    }
+
+    fn renew_searches(&mut self) -> bool {
+        let clearing = &mut self.desk.clearing;
+        let is_due = self.now >= clearing.next_sweep;
+        if is_due {
+            (clearing.next_sweep, clearing.searches_left) = (self.now + SWEEP_EVERY, SEARCHES_PER_SWEEP);
+        }
+        is_due
+    }
+
+    /// Gives some aspirants another try, if the cluster has changed since their last.
+    pub(super) fn sweep_aspirants(&mut self) {
+        let clearing = &mut self.desk.clearing;
+        if std::mem::replace(&mut clearing.revision, self.engine.revision()) != self.engine.revision() {
+            clearing.unseen = clearing.aspirants.len();
+        }
+        if self.desk.clearing.unseen > 0 && self.renew_searches() {
+            let lowest = self.cache.strangers_below(i32::MAX).map(|(.., priority)| priority).min();
+            let outranks = |gang| {
+                self.cache.gang(gang).zip(lowest).is_some_and(|(gang, lowest)| self.cache.pod_priority(gang) > lowest)
+            };
+            let mut aspirants: Vec<_> = std::mem::take(&mut self.desk.clearing.aspirants)
+                .into_iter()
+                .map(|gang| (gang, outranks(gang)))
+                .collect();
+            aspirants.retain(|&(gang, _)| {
+                self.cache.gang(gang).is_some_and(|gang| gang.unbound() > 0 || self.cache.is_planned(gang))
+            });
+            let (mut seen, mut looks) = (0, 0);
+            while let Some(&(gang, has_prey)) =
+                aspirants.get(seen).filter(|_| looks < LOOKS_PER_SWEEP && self.desk.clearing.searches_left > 0)
+            {
+                if has_prey {
+                    self.evict_strangers(gang);
+                }
+                (seen, looks) = (seen + 1, looks + usize::from(has_prey));
+            }
+            aspirants.rotate_left(seen);
+            let clearing = &mut self.desk.clearing;
+            clearing.unseen = clearing.unseen.min(aspirants.len()).saturating_sub(seen);
+            clearing.aspirants = aspirants.into_iter().map(|(gang, _)| gang).collect();
+        }
+        let clearing = &self.desk.clearing;
+        if clearing.unseen > 0 {
+            self.timers.set(Alarm::Aspirants, Some(clearing.next_sweep));
+        }
+    }
+
+    /// Evicts strangers of lower priority, if the whole gang then starts. It gives them.
+    fn evict_strangers(&mut self, id: GangId) -> Vec<PodId> {
+        let is_allowed = self.cache.gang(id).is_some_and(|gang| self.cache.preempts_strangers(gang))
+            && self.lives.get(id).is_some_and(|life| life.may_preempt() && !life.made_no_pods)
+            && !self.stopping
+            && self.desk.clearing.searches_left > 0;
+        let lacks_only_a_place =
+            is_allowed && self.reason_of(id).is_some_and(|reason| reason.code >= Code::SearchLimit);
+        let Some(gang) = self.cache.gang(id).filter(|_| lacks_only_a_place) else { return Vec::new() };
+        let (priority, name) = (self.cache.pod_priority(gang), gang.key.to_string());
+        self.desk.clearing.searches_left -= 1;
+        let prey = self.prey(priority);
+        let Some(victims) = self.engine.clear_room(id, &prey) else { return Vec::new() };
+        self.note_clearance(id);
+        self.cache.touch(id);
+        let message =
+            format!("Preempted by {name}, whose pods have priority {priority}, and which can now start whole.");
+        for &pod in &victims {
+            self.evict_singly(pod, Cause { label: Cause::PREEMPTED, message: message.clone() });
+        }
+        victims
+    }
+
+    /// By node. Those with the lowest priorities and the fewest pods come first.
+    fn prey(&self, below: i32) -> Vec<Vec<PodId>> {
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        for (pod, entry, priority) in self.cache.strangers_below(below) {
+            by_node.entry(&entry.pod.node).or_default().push((priority, Reverse(entry.pod.started), pod));
+        }
+        let mut nodes: Vec<_> = by_node.into_values().collect();
+        nodes.iter_mut().for_each(|pods| pods.sort_unstable());
+        nodes.sort_by_key(|pods| (pods.last().map(|own| own.0), pods.len()));
+        nodes.into_iter().map(|pods| pods.into_iter().map(|(.., pod)| pod).collect()).collect()
+    }
+
+    pub(in crate::scheduler) fn note_clearance(&mut self, gang: GangId) {
+        self.desk.clearing.clearances.extend(self.config.is_extender.then_some(gang));
+    }
+
+    /// The gang has used its room or lost it, so the strangers that were kept out of it are woken.
+    pub(in crate::scheduler) fn end_clearance(&mut self, gang: GangId) {
+        if !self.desk.clearing.clearances.remove(&gang) {
+            return;
+        }
+        for meta in std::mem::take(&mut self.desk.clearing.kept_out).into_values() {
+            if let Some((pod, _)) = self.cache.find_pod(&meta).filter(|(_, entry)| entry.pod.node.is_none()) {
+                self.pursue(Subject::Sleeper(pod), Goal::Wake);
+            }
+        }
+    }
+
+    /// The nodes, in order, where the pod would take room that evictions have cleared for a gang. Otherwise a victim's
+    /// replacement would move straight back in.
+    pub(super) fn kept_from(&self, pod: &Pod) -> Vec<Name> {
+        let yields = |gang: &GangId| self.cache.gang(*gang).is_some_and(|gang| !self.cache.outranks(pod, gang));
+        let gangs = self.desk.clearing.clearances.iter().copied().filter(yields);
+        let nodes = gangs.flat_map(|gang| self.engine.nodes_of(gang)).collect::<BTreeSet<_>>().into_iter();
+        nodes.filter(|node| !self.engine.has_room(node, &pod.template.shape.footprint)).cloned().collect()
+    }
+
+    pub(super) fn keep_out(&mut self, meta: &Meta, pod: &Pod) -> Vec<Name> {
+        let nodes = self.kept_from(pod);
+        if !nodes.is_empty() && self.desk.clearing.kept_out.len() < MAX_KEPT_OUT {
+            self.desk.clearing.kept_out.insert(meta.key.clone(), meta.clone());
+        }
+        nodes
+    }
+}
