@@ -9,20 +9,34 @@ use tutti_testbed::{Cluster, kube_scheduler_settings};
 
 use crate::{NODES, start_extender};
 
-const PODS: usize = 1000;
+const PODS: usize = 600;
+const SCORINGS: [(&str, u32); 2] = [("scoring all nodes", 100), ("scoring its default sample", 0)];
 const GANG_SIZE: usize = 20;
 const GIVE_UP_AFTER: Duration = Duration::from_secs(600);
 
 pub fn run(cluster: &Cluster) {
     println!("| kube-scheduler, {PODS} pods of 1 GPU on {NODES} nodes | Pods/s |\n|---|---|");
-    let alone = |percentage| json!({"clientConnection": {"qps": 10_000, "burst": 10_000}, "percentageOfNodesToScore": percentage});
-    race(cluster, "Alone, scoring its default sample of the nodes", "sample", alone(0), pods("sample", PODS));
-    race(cluster, "Alone, scoring all nodes", "all", alone(100), pods("all", PODS));
+    for (scoring, percentage) in SCORINGS {
+        let settings =
+            json!({"clientConnection": {"qps": 10_000, "burst": 10_000}, "percentageOfNodesToScore": percentage});
+        let name = format!("alone-{percentage}");
+        race(cluster, &format!("Alone, {scoring}"), &name, settings, pods(&name, PODS));
+    }
     let tutti = start_extender(cluster);
-    let settings = kube_scheduler_settings(tutti.port().address(), None);
-    race(cluster, "With the extender, pods in no gang", "passed", settings.clone(), pods("passed", PODS));
-    let gangs: Objects = (0..PODS / GANG_SIZE).map(|index| volcano_gang(&format!("gang-{index}"), GANG_SIZE)).collect();
-    race(cluster, &format!("With the extender, gangs of {GANG_SIZE}"), "gangs", settings, gangs);
+    for (scoring, percentage) in SCORINGS {
+        let mut settings = kube_scheduler_settings(tutti.port().address(), None);
+        settings["percentageOfNodesToScore"] = percentage.into();
+        let (plain, ganged) = (format!("plain-{percentage}"), format!("ganged-{percentage}"));
+        race(
+            cluster,
+            &format!("With the extender, pods in no gang, {scoring}"),
+            &plain,
+            settings.clone(),
+            pods(&plain, PODS),
+        );
+        let gangs = (0..PODS / GANG_SIZE).map(|index| volcano_gang(&format!("{ganged}-{index}"), GANG_SIZE)).collect();
+        race(cluster, &format!("With the extender, gangs of {GANG_SIZE}, {scoring}"), &ganged, settings, gangs);
+    }
 }
 
 fn race(cluster: &Cluster, title: &str, label: &str, settings: Value, backlog: Objects) {

@@ -10,7 +10,7 @@ use super::requests::Offer;
 use crate::scheduler::{Answer, Eviction};
 
 /// kube-scheduler takes a node that is left out as refused, and needs the reason only once to show it.
-const MAX_REFUSED_NODES: usize = 100;
+const MAX_LISTED_NODES: usize = 100;
 const FULL_SCORE: u8 = 10;
 const KEPT_FOR_A_GANG: &str = "Held: pods were evicted there for a gang that is about to start";
 
@@ -55,7 +55,7 @@ pub fn filter(Offer { names, nodes, .. }: &Offer<'_>, answer: &Answer) -> Vec<u8
         _ => None,
     };
     if let Some(reason) = reason {
-        let refused = names.iter().filter(|name| !allows(answer, name)).take(MAX_REFUSED_NODES);
+        let refused = names.iter().filter(|name| !allows(answer, name)).take(MAX_LISTED_NODES);
         result.failed_and_unresolvable_nodes = refused.map(|name| (name, reason)).collect();
     }
     if let Answer::Retry(problem) = answer {
@@ -73,7 +73,12 @@ pub fn prioritize(offer: &Offer<'_>, answer: &Answer) -> Vec<u8> {
     }
 
     let score = |host| HostPriority { host, score: if allows(answer, host) { FULL_SCORE } else { 0 } };
-    encode(&offer.names.iter().map(score).collect::<Vec<_>>())
+    let mut scores: Vec<_> = offer.names.iter().map(score).collect();
+    // Equal scores change nothing, and thousands of them take kube-scheduler long to read.
+    if scores.len() > MAX_LISTED_NODES && scores.iter().all(|own| own.score == scores[0].score) {
+        scores.clear();
+    }
+    encode(&scores)
 }
 
 pub fn bind(result: Result<(), String>) -> Vec<u8> {
