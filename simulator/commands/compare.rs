@@ -9,7 +9,7 @@ use crate::files::InputError;
 use crate::simulator::input::Remarks;
 use crate::simulator::output::figures::FiguresJson;
 use crate::simulator::output::report::Played;
-use crate::simulator::output::{Progress, comparison, list};
+use crate::simulator::output::{Progress, comparison, list, say};
 use crate::simulator::study::{Settings, Setup, Study, Threads};
 
 /// More don't fit side by side.
@@ -53,6 +53,12 @@ impl Compare {
         drop(progress);
         let results: Vec<_> = played.iter().map(|own| &own.results).collect();
         tell_of_unsubmitted(results.iter().copied());
+        for (name, _) in names.iter().zip(&results).filter(|(_, own)| own.all.is_wait_open(100)) {
+            say(
+                "warning",
+                &format!("some gangs of the case {name} never started, so its waits look shorter than they are"),
+            );
+        }
         self.outputs.write_report(&study.setup.inputs.files, &played)?;
         Ok(match self.outputs.output {
             Format::Table => comparison::table(out, &names, &results),

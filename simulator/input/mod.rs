@@ -46,6 +46,9 @@ pub struct Inputs {
     /// Tell the scheduler each duration, as scheduling.tutti.dev/max-runtime does, so that short gangs can backfill
     #[arg(long)]
     pub declare_runtimes: bool,
+    /// Cut a trace's jobs into pods of so many GPUs [default: as many as the largest node has]
+    #[arg(long, value_name = "GPUS", value_parser = clap::value_parser!(u32).range(1..))]
+    pub gpus_per_pod: Option<u32>,
     /// Read a trace's field from a column of another name, such as num_gpu=Cards or duration_hours=Wall; may be repeated
     #[arg(long = "column", value_name = "FIELD=NAME")]
     pub columns: Vec<ColumnChoice>,
@@ -71,6 +74,9 @@ pub fn load_changed(
     changes.edits.iter().try_for_each(|(setting, edit)| manifests.edit(setting, edit, &mut remarks))?;
     manifests.expand_sets(&mut remarks)?;
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
+    if let Some(first) = trace::first_date(&traces).filter(|first| inputs.now.is_none() && *first != start) {
+        manifests.warn_of_windows(first, start, &mut remarks);
+    }
     let is_saved = manifests.has_snapshot();
     manifests.check_namespaces(&mut remarks);
     manifests.check_priority_classes(&mut remarks);
@@ -82,7 +88,7 @@ pub fn load_changed(
     let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes, is_saved)?;
     changes.more_nodes.iter().try_for_each(|(model, count)| nodes::add_more(&mut nodes, model, *count))?;
     let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
-    trace::add_gangs(traces, &nodes, &defaults, inputs.declare_runtimes, &mut gangs)?;
+    trace::add_gangs(traces, &nodes, &defaults, inputs, &mut gangs, &mut remarks)?;
     let gangs = gangs.joined();
     if nodes.is_empty() {
         let problem = "the input has no Node, so nothing can start; add some, such as with --nodes 4x8";

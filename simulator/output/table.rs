@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::units::{amount, count, counted, main_reasons, percent, rough};
+use super::units::{self, amount, count, counted, main_reasons, percent, rough};
 use crate::cli::columns;
 use crate::model::{IndexSet, printable};
 use crate::simulator::history::{Gang, HeroRecord, History};
@@ -30,7 +30,11 @@ pub fn table(out: &mut impl Write, history: &History<'_>, results: &Results) -> 
         let rows = gangs.iter().map(|gang| row(gang, history));
         columns(out, &[HEADINGS.map(String::from)].into_iter().chain(rows).collect::<Vec<_>>())?;
         if gangs.len() < summary.gangs {
-            let which = if summary.pending > 0 { "are pending or waited longest" } else { "waited longest" };
+            let which = match summary.longest_wait {
+                _ if summary.pending > 0 => "are pending or waited longest",
+                Some(wait) if !wait.is_zero() => "waited longest",
+                _ => "started at once, as all did",
+            };
             writeln!(out, "These are {EXCERPT} gangs that {which}. For all {}, use -o json.", count(summary.gangs))?;
         }
         writeln!(out)?;
@@ -101,7 +105,7 @@ fn groups<'a>(
 ) -> io::Result<()> {
     let headings = [heading, "GANGS", "GPU-HOURS", "LOST", "WAIT P50", "P90", "P95", "P99", "MAX", "WAITED FOR"];
     let rows = groups.map(|(name, group)| {
-        let [p50, p90, p95, p99, max] = [50, 90, 95, 99, 100].map(|percent| rough(group.wait(percent)));
+        let [p50, p90, p95, p99, max] = [50, 90, 95, 99, 100].map(|percent| units::wait([group], percent));
         let (gangs, used, lost) = (count(group.gangs), amount(group.gpu_hours), amount(group.lost_gpu_hours));
         [name, gangs, used, lost, p50, p90, p95, p99, max, main_reasons(&group.waited_for, 2)]
     });

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::format_duration;
-use crate::simulator::results::ByReason;
+use crate::simulator::results::{ByReason, Group};
 
 /// For a figure that doesn't exist.
 pub const BLANK: &str = "-";
@@ -76,4 +76,13 @@ mod tests {
         let written = [0, 150, 3_629, 273_600, 100_000_000].map(|seconds| rough(Duration::from_secs(seconds)));
         assert_eq!(written, ["0s", "2m30s", "1h", "3d4h", "1,157d"]);
     }
+}
+
+/// The worst of the groups' percentiles, with a `>` if gangs that never started leave it open.
+pub fn wait<'a>(groups: impl IntoIterator<Item = &'a Group>, percent: usize) -> String {
+    let worst = |(wait, is_open): (Option<Duration>, bool), own: &Group| {
+        (wait.max(own.wait(percent)), is_open || own.is_wait_open(percent))
+    };
+    let (wait, is_open) = groups.into_iter().fold((None, false), worst);
+    format!("{}{}", if is_open { ">" } else { "" }, rough(wait))
 }

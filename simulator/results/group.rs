@@ -26,6 +26,8 @@ pub struct Group {
     pub waited_for: ByReason,
     /// In milliseconds. They are sorted once all gangs are in.
     waits: Vec<u64>,
+    /// Those of them that have not ended with a start.
+    open_waits: Vec<u64>,
 }
 
 impl Group {
@@ -38,6 +40,7 @@ impl Group {
         self.lost_gpu_hours += gang.record.lost_gpu_hours;
         self.waited_for.add_all(&gang.record.waited_for);
         self.waits.extend(wait.map(|wait| wait.as_millis() as u64));
+        self.open_waits.extend(wait.filter(|_| gang.wait().is_none()).map(|wait| wait.as_millis() as u64));
     }
 
     pub(super) fn sorted(mut self) -> Self {
@@ -49,6 +52,14 @@ impl Group {
     pub fn wait(&self, percent: usize) -> Option<Duration> {
         let rank = (self.waits.len() * percent).div_ceil(100);
         self.waits.get(rank.checked_sub(1)?).copied().map(Duration::from_millis)
+    }
+
+    /// Whether that wait is only reached by counting gangs that never started, and so is too low.
+    pub fn is_wait_open(&self, percent: usize) -> bool {
+        let Some(wait) = self.wait(percent).map(|wait| wait.as_millis() as u64) else { return false };
+        let started =
+            self.waits.partition_point(|own| *own <= wait) - self.open_waits.iter().filter(|own| **own <= wait).count();
+        started < (self.waits.len() * percent).div_ceil(100)
     }
 
     /// How many waits fall into each of the [`WAIT_BANDS`], and beyond them.

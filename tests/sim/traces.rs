@@ -149,3 +149,62 @@ fn a_trace_needs_its_columns_a_job_and_gpus() {
     Sim::of_trace(b"PK\x03\x04").is_refused_with("save it as CSV");
     Sim::new().file("jobs.csv", CLEAN).is_refused_with("no node has any; add nodes, such as with --nodes");
 }
+
+#[test]
+fn jobs_ask_for_whole_cards_beside_a_node_of_slices() {
+    let sliced = node("sliced", 0).set("status.allocatable", serde_json::json!({"nvidia.com/mig-1g.10gb": 56}));
+    let results = Sim::of([sliced]).file("jobs.csv", format!("{HEADER}a,0,10,16")).with("--nodes 2x8").run();
+    assert_eq!(results.placed("a", "node"), ["node-0", "node-1"]);
+    results.has_said("its jobs ask for nvidia.com/gpu");
+}
+
+#[test]
+fn one_large_node_gives_a_warning_and_the_size_of_pods_can_be_chosen() {
+    let sim = || Sim::new().file("jobs.csv", format!("{HEADER}a,0,10,16")).with("--nodes 4x4 --nodes 1x8");
+    sim().run().has_said("--gpus-per-pod");
+    assert_eq!(sim().with("--gpus-per-pod 4").run().runs("a"), ["0-10: 4"]);
+}
+
+#[test]
+fn dates_in_disguise_and_rows_above_the_header_are_refused() {
+    rows("a,26-03-01 08:00,10,1\nb,26-03-02 08:00,10,1\n").is_refused_with("may have their year first");
+    rows("a,20260301,10,1\nb,20260401,10,1\n").is_refused_with("may hold seconds or dates");
+    Sim::of_trace(format!("a,0,10,1\n{HEADER}z,0,10,1\n")).is_refused_with("line 1: a row is above the header");
+    assert_eq!(rows("a,25/03/26 08:00,10,1\nb,26/03/26 08:00,10,1\n").run().runs("b"), ["86400-86410: 1"]);
+}
+
+#[test]
+fn an_offset_may_follow_a_space_and_a_job_may_be_named_total() {
+    let results = rows("total,2026-03-01 08:00:00 +0100,10,1\nb,2026-03-01 08:00:00,10,1\n").run();
+    assert_eq!([results.runs("total"), results.runs("b")], [["0-10: 1"], ["3600-3610: 1"]]);
+}
+
+#[test]
+fn a_job_that_is_in_two_of_slurm_s_exports_counts_once() {
+    let export = |elapsed| format!("JobID|Submit|Elapsed|AllocTRES\n1|2026-03-31T08:00:00|{elapsed}|gres/gpu=1\n");
+    let results = Sim::new()
+        .file("march.txt", export("01:00:00"))
+        .file("april.txt", export("02:00:00"))
+        .with("--nodes 1x8")
+        .run();
+    assert_eq!(results.runs("1"), ["0-7200: 1"]);
+    results.has_said("line 2 of march.txt too");
+}
+
+#[test]
+fn a_wait_that_never_ends_is_not_shown_as_a_short_one() {
+    let table = rows(&(0..10).map(|job| format!("j{job},0,10,64\n")).collect::<String>()).table();
+    assert!(table.contains(">0s"), "{table}");
+}
+
+#[test]
+fn a_window_that_the_trace_is_moved_away_from_gives_a_warning() {
+    let policy = serde_json::json!({
+        "apiVersion": "scheduling.tutti.dev/v1alpha1",
+        "kind": "HeroPolicy",
+        "metadata": {"name": "hero", "creationTimestamp": "2027-03-20T00:00:00Z"},
+        "spec": {"queue": {"kind": "ClusterQueue", "name": "hero"}, "window": {"end": "2027-03-10T00:00:00Z"}},
+    });
+    let sim = Sim::of([policy]).file("jobs.csv", format!("{HEADER}a,2027-03-01 08:00,10,1")).with("--nodes 1x8");
+    sim.run().has_said("--now 2027-03-01T08:00:00Z");
+}

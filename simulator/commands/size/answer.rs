@@ -11,7 +11,7 @@ use crate::cli::{columns, terminal_safe};
 use crate::model::{Code, printable};
 use crate::simulator::output::figures::{FiguresJson, Seconds, rounded};
 use crate::simulator::output::list;
-use crate::simulator::output::units::{amount, count, counted, main_reasons, percent, rough};
+use crate::simulator::output::units::{self, amount, count, counted, main_reasons, percent};
 use crate::simulator::results::{ByReason, Group, Results};
 
 pub struct Trial {
@@ -84,7 +84,7 @@ impl Answer<'_> {
         let shares = scores
             .iter()
             .map(|own| percent((own.in_time * 1000).checked_div(own.judged).map_or(1.0, |own| own as f64 / 1e3)));
-        let worst = |rank| rough(self.groups(results).iter().filter_map(|group| group.wait(rank)).max());
+        let worst = |rank| units::wait(self.groups(results).iter().copied(), rank);
         let rest = [
             verdict.into(),
             worst(95),
@@ -127,13 +127,15 @@ impl Answer<'_> {
     }
 
     fn why_not(&self, target: &str) -> Vec<String> {
+        const CLUE: &str =
+            "`tutti-sim run` with that many nodes says why. If they need labels, copy a node with --like.";
         let Some(largest) = self.trials.values().next_back().map(|trial| &trial.results) else { return Vec::new() };
         let remedy = match self.waited_for(largest).ranked().first() {
             Some((Code::QuotaExceeded, ..)) => {
                 "Quota holds the gangs back. To let it grow too, add --scale-quotas.".into()
             }
-            Some((code, ..)) => format!("Gangs still wait as {code}; `tutti-sim run` with that many nodes says why."),
-            None => "Some gangs never start; `tutti-sim run` with that many nodes says why.".into(),
+            Some((code, ..)) => format!("Gangs still wait as {code}; {CLUE}"),
+            None => format!("Some gangs never start; {CLUE}"),
         };
         vec![format!("Not even with {} do {target}.", counted(largest.nodes, "node", "nodes")), remedy]
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Manifest, Manifests};
-use crate::api::{Body, Kind, Object, Queueing, decode_manifest};
+use crate::api::{Body, Kind, Object, Queueing, decode_manifest, format_time};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::files::InputError;
@@ -34,6 +34,21 @@ impl Manifests<'_> {
             let problem = format!("{kind} {key} is inactive: {fault}");
             let topic = format!("faulty queue {}", number.min(NAMED_FAULTS - 1));
             remarks.warn(&topic, || InputError::new(source.path, problem));
+        }
+    }
+
+    /// A trace that begins at `first` is played from `start`, while a window keeps its dates.
+    pub fn warn_of_windows(&self, first: Time, start: Time, remarks: &mut Remarks) {
+        for Manifest { source, object, .. } in &self.fixtures {
+            let Body::HeroPolicy(hero) = &object.body else { continue };
+            if hero.policy.as_ref().is_ok_and(|policy| policy.start.or(policy.end).is_some()) {
+                let (name, first, start) = (&object.meta.key.name, format_time(first), format_time(start));
+                let problem = format!(
+                    "HeroPolicy {name}: its window keeps its dates, but the trace is moved to the newest creationTimestamp, \
+                     {start}; for the trace's own dates, give --now {first}"
+                );
+                remarks.warn("moved trace", || InputError::new(source.path, problem));
+            }
         }
     }
 

@@ -34,7 +34,10 @@ pub struct Readings(Option<Time>, Option<Time>);
 impl Readings {
     pub fn of(text: &str) -> Readings {
         let text = text.trim_end_matches(" UTC");
-        if let Ok(time) = parse_iso_date(text) {
+        let with_offset = text.rsplit_once(' ').filter(|(_, offset)| offset.starts_with(['+', '-']));
+        if let Ok(time) =
+            with_offset.map_or_else(|| parse_iso_date(text), |(time, offset)| parse_iso_date(&[time, offset].concat()))
+        {
             return Readings(Some(time), Some(time));
         }
         let (date, clock) = match text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T'])) {

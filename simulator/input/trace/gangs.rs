@@ -6,25 +6,28 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::node_list::MODEL_LABEL;
+use super::pod_size::PodSize;
 use super::{Job, Needs, Trace, first_submission};
 use crate::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, decode_manifest};
 use crate::files::InputError;
-use crate::model::{HashMap, HashSet, Name, is_accelerator};
-use crate::simulator::input::{DEFAULT_NAMESPACE, GangsByFile, limits};
+use crate::model::{HashMap, HashSet, Name};
+use crate::simulator::input::{DEFAULT_NAMESPACE, GangsByFile, Inputs, Remarks, limits};
 use crate::simulator::scenario::{Defaults, GangPlan, Makeup, NodePlan, TraceJob, Work, decode_pod};
 
 pub(in crate::simulator::input) fn add_gangs(
     traces: Vec<Trace<'_>>,
     nodes: &[NodePlan],
     defaults: &Defaults,
-    declare_runtimes: bool,
+    &Inputs { declare_runtimes, gpus_per_pod, .. }: &Inputs,
     gangs: &mut GangsByFile,
+    remarks: &mut Remarks,
 ) -> Result<(), InputError> {
-    let mut prototypes = Prototypes::new(nodes, defaults);
+    let Some(first) = traces.first() else { return Ok(()) };
+    let mut prototypes = Prototypes::new(PodSize::of(nodes, gpus_per_pod, first.source.path, remarks), defaults);
     check(&traces, &prototypes, gangs)?;
     // Traces that tell time in the same way share their second 0.
     let zeros = [false, true].map(|is_date| first_submission(&traces, is_date).unwrap_or(0));
-    for Trace { source, jobs } in traces {
+    for Trace { source, jobs, .. } in traces {
         gangs.of(source).extend(jobs.into_iter().map(|job| GangPlan {
             submit_at: Duration::from_millis(job.submitted.millis.abs_diff(zeros[usize::from(job.submitted.is_date)])),
             work: Work { duration: Some(job.duration), checkpoint_every: None },
@@ -44,7 +47,7 @@ fn check(traces: &[Trace<'_>], prototypes: &Prototypes<'_>, gangs: &GangsByFile)
         let Job { id, gpus, line, .. } = job;
         let pods = u64::from(prototypes.pods_for(*gpus));
         total += pods;
-        let problem = if *gpus > 0 && prototypes.per_node == 0 {
+        let problem = if *gpus > 0 && prototypes.per_pod == 0 {
             format!("job {id} needs GPUs, and no node has any; add nodes, such as with --nodes 96x8")
         } else if pods > limits::PODS_PER_GANG {
             format!("{gpus} GPUs need more than the limit of {} pods in a gang", limits::PODS_PER_GANG)
@@ -66,9 +69,8 @@ fn check(traces: &[Trace<'_>], prototypes: &Prototypes<'_>, gangs: &GangsByFile)
 type Size = (u32, Needs);
 
 struct Prototypes<'a> {
-    /// The accelerator of the largest node, and how many that has.
     resource: Name,
-    per_node: u32,
+    per_pod: u32,
     defaults: &'a Defaults,
     group: Arc<PodGroup>,
     by_size: HashMap<Size, Pod>,
@@ -76,13 +78,7 @@ struct Prototypes<'a> {
 }
 
 impl<'a> Prototypes<'a> {
-    fn new(nodes: &[NodePlan], defaults: &'a Defaults) -> Self {
-        let accelerators =
-            nodes.iter().flat_map(|plan| plan.node.allocatable.iter()).filter(|(name, _)| is_accelerator(name));
-        let (resource, per_node) = match accelerators.max_by_key(|&(name, amount)| (amount, name)) {
-            Some((name, amount)) => (name.clone(), u32::try_from(amount).unwrap_or(u32::MAX)),
-            None => ("nvidia.com/gpu".into(), 0),
-        };
+    fn new(PodSize { resource, gpus: per_pod }: PodSize, defaults: &'a Defaults) -> Self {
         let Ok(Body::PodGroup(group)) =
             decode_manifest(Kind::CoschedulingPodGroup, &json!({})).map(|object| object.body)
         else {
@@ -90,7 +86,7 @@ impl<'a> Prototypes<'a> {
         };
         Prototypes {
             resource,
-            per_node,
+            per_pod,
             defaults,
             group: Arc::new(*group),
             by_size: HashMap::default(),
@@ -99,13 +95,13 @@ impl<'a> Prototypes<'a> {
     }
 
     fn pods_for(&self, gpus: u32) -> u32 {
-        gpus.div_ceil(self.per_node.max(1)).max(1)
+        gpus.div_ceil(self.per_pod.max(1)).max(1)
     }
 
     fn of(&mut self, job: &Job, declares_runtime: bool) -> TraceJob {
         let pods = self.pods_for(job.gpus);
-        let last = self.pod(job.gpus - (pods - 1) * self.per_node, job);
-        let full = if pods > 1 { self.pod(self.per_node, job) } else { last.clone() };
+        let last = self.pod(job.gpus - (pods - 1) * self.per_pod, job);
+        let full = if pods > 1 { self.pod(self.per_pod, job) } else { last.clone() };
         TraceJob { group: self.group.clone(), pods, full, last, declares_runtime }
     }
 

@@ -53,6 +53,19 @@ impl Header {
         best
     }
 
+    /// The first line above it that is no title, as after sorting a file together with its header.
+    pub fn row_above(&self, text: &str) -> Option<u64> {
+        let is_row = |line: &str| {
+            let Some(Ok(cells)) = reader(line, self.separator, true).into_records().next() else { return false };
+            let cell = |field| self.get(field).and_then(|column| cells.get(column.index)).unwrap_or_default().trim();
+            cells.len() == self.cells.len()
+                && !cells[0].starts_with('#')
+                && !(cell(Field::Id).is_empty() && cell(Field::Node).is_empty())
+                && (cell(Field::Gpus).parse::<u32>().is_ok() || cell(Field::Allocated).contains('='))
+        };
+        text[..self.offset].lines().zip(1..).find(|(line, _)| is_row(line)).map(|(_, number)| number)
+    }
+
     pub fn get(&self, field: Field) -> Option<&Column> {
         self.columns[field as usize].as_ref()
     }

@@ -7,7 +7,7 @@ use super::fields::Field;
 use super::table::{MAX_MILLIS, Moment, Row, Table};
 use super::{Job, NEEDED, Needs, OTHER_NAMES, slurm};
 use crate::files::InputError;
-use crate::model::Name;
+use crate::model::{HashSet, Name};
 use crate::simulator::input::Remarks;
 
 /// The years 2000 to 2099 in a spreadsheet's count of days, if that is taken for seconds.
@@ -34,11 +34,13 @@ pub fn read(mut table: Table<'_>, has_node_list: bool, remarks: &mut Remarks) ->
         ));
     }
     check_for_serial_dates(&table, &jobs, remarks)?;
+    check_for_disguised_dates(&table, &jobs)?;
+    warn_of_guessed_unit(&table, &jobs, remarks);
     if table.header.has_tres() && jobs.iter().all(|job| job.gpus == 0) {
         let problem = "no job has a GPU; Slurm records them only if its AccountingStorageTRES has gres/gpu";
         remarks.warn("no GPUs", || InputError::new(table.path, problem));
     }
-    Ok(if is_slurm { slurm::settle_repeats(jobs, table.path, remarks) } else { jobs })
+    Ok(jobs)
 }
 
 fn choose_columns(table: &mut Table<'_>, has_node_list: bool, remarks: &mut Remarks) -> Result<(), InputError> {
@@ -167,4 +169,51 @@ fn check_for_serial_dates(table: &Table<'_>, jobs: &[Job], remarks: &mut Remarks
     }
     remarks.warn("serial dates", || doubt);
     Ok(())
+}
+
+/// `20260301` would pass for seconds, and `26-03-01` for a day in 2001.
+fn check_for_disguised_dates(table: &Table<'_>, jobs: &[Job]) -> Result<(), InputError> {
+    let Some(column) = table.header.get(Field::Submission).filter(|column| column.unit.is_none() && jobs.len() > 1)
+    else {
+        return Ok(());
+    };
+    let is_packed = |job: &Job| {
+        let text = (job.submitted.millis / 1000).to_string();
+        text.len() == 8 && text.starts_with("20") && jiff::civil::Date::strptime("%Y%m%d", text).is_ok()
+    };
+    let has_year_first = || {
+        let ends = |row: Row<'_>| {
+            let parts: Vec<&str> = row.text(Field::Submission).split([' ', 'T']).next()?.split(['-', '/']).collect();
+            (parts.len() == 3 && parts.iter().all(|part| part.len() == 2))
+                .then(|| (Name::from(parts[0]), Name::from(parts[2])))
+        };
+        let rows =
+            table.rows().skip_while(|row| row.line < jobs[0].line).filter(|row| !row.is_unknown(Field::Submission));
+        let (firsts, lasts): (HashSet<_>, HashSet<_>) = rows.map_while(ends).unzip();
+        lasts.len() > firsts.len()
+    };
+    let problem = match jobs[0].submitted.is_date {
+        false if jobs.iter().all(is_packed) => "may hold seconds or dates; end its name in _seconds, or",
+        true if has_year_first() => "its dates may have their year first;",
+        _ => return Ok(()),
+    };
+    Err(InputError::new(table.path, format!("column {}: {problem} write dates like 2026-01-31 08:00:00", column.name)))
+}
+
+/// A title such as `WallHours` states a unit in a way that isn't understood.
+fn warn_of_guessed_unit(table: &Table<'_>, jobs: &[Job], remarks: &mut Remarks) {
+    let Some(column) = table.header.get(Field::Duration).filter(|column| column.is_chosen && column.unit.is_none())
+    else {
+        return;
+    };
+    if table
+        .rows()
+        .find(|row| row.line == jobs[0].line)
+        .is_some_and(|row| matches!(row.number(Field::Duration), Ok(Some(_))))
+    {
+        let name = &column.name;
+        let problem =
+            format!("column {name}: is read as seconds; state its unit, as in --column \"duration_hours={name}\"");
+        remarks.warn("guessed unit", || InputError::new(table.path, problem));
+    }
 }

@@ -7,6 +7,7 @@ mod header;
 mod jobs;
 mod node_list;
 mod numbers;
+mod pod_size;
 mod slurm;
 mod strays;
 mod table;
@@ -32,7 +33,7 @@ const OTHER_NAMES: &str = "If they have other names, give those as in --column n
 
 pub(super) struct Trace<'a> {
     pub(super) source: Source<'a>,
-    /// Never empty.
+    is_slurm: bool,
     jobs: Vec<Job>,
 }
 
@@ -86,8 +87,12 @@ pub(super) fn read<'a>(
     for (source, table) in of_nodes {
         manifests.add_nodes(source, node_list::read(table, remarks)?)?;
     }
-    let trace = |(source, table)| Ok(Trace { source, jobs: jobs::read(table, has_node_list, remarks)? });
-    of_jobs.into_iter().map(trace).collect()
+    let trace = |(source, table): (_, Table<'_>)| {
+        Ok(Trace { source, is_slurm: table.header.is_slurm(), jobs: jobs::read(table, has_node_list, remarks)? })
+    };
+    let mut traces = of_jobs.into_iter().map(trace).collect::<Result<Vec<_>, InputError>>()?;
+    slurm::settle_repeats(&mut traces, remarks);
+    Ok(traces)
 }
 
 fn table<'a>(path: &'a Path, text: &'a str, choices: &[ColumnChoice]) -> Result<Table<'a>, InputError> {
@@ -103,7 +108,13 @@ fn table<'a>(path: &'a Path, text: &'a str, choices: &[ColumnChoice]) -> Result<
     }
     let missing =
         || refuse(format!("has no header; {NEEDED}, with commas, semicolons, tabs or | between. {OTHER_NAMES}"));
-    Ok(Table::new(path, text, Header::find(text, choices).ok_or_else(missing)?))
+    let header = Header::find(text, choices).ok_or_else(missing)?;
+    match header.row_above(text) {
+        Some(line) => {
+            Err(refuse(format!("line {line}: a row is above the header in line {}; move the header up", header.line)))
+        }
+        None => Ok(Table::new(path, text, header)),
+    }
 }
 
 /// The first submission, if a trace has dates.

@@ -1,11 +1,10 @@
 //! What is particular to the output of Slurm's `sacct`.
 
 use std::collections::hash_map::Entry;
-use std::path::Path;
 
 use csv::StringRecord;
 
-use super::Job;
+use super::Trace;
 use super::fields::{Field, plain};
 use super::header::Header;
 use super::table::Row;
@@ -90,29 +89,34 @@ pub fn gpus(list: &str) -> Option<f64> {
 }
 
 /// An id comes again when its job was requeued, when the numbers have wrapped, or in joined output for several periods.
-pub fn settle_repeats(jobs: Vec<Job>, path: &Path, remarks: &mut Remarks) -> Vec<Job> {
-    let mut kept: Vec<Job> = Vec::with_capacity(jobs.len());
-    let (mut places, mut runs) = (HashMap::<(Name, i64), usize>::default(), HashMap::<Name, u32>::default());
-    for mut job in jobs {
-        let warning = |problem: String| InputError::new(path, format!("line {}: {problem}", job.line));
-        match places.entry((job.id.clone(), job.submitted.millis)) {
-            Entry::Occupied(place) => {
-                let first = &mut kept[*place.get()];
-                let problem = || format!("job {} is in line {} too, and counts once", job.id, first.line);
-                remarks.warn("repeated job", || warning(problem()));
-                first.duration = first.duration.max(job.duration);
-            }
-            Entry::Vacant(place) => {
-                place.insert(kept.len());
-                if let run @ 2.. = *runs.entry(job.id.clone()).and_modify(|run| *run += 1).or_insert(1) {
-                    let id = smol_str::format_smolstr!("{}#{run}", job.id);
-                    let problem = || format!("job {} was submitted more than once, so this one is named {id}", job.id);
-                    remarks.warn("requeued job", || warning(problem()));
-                    job.id = id;
+pub(super) fn settle_repeats(traces: &mut [Trace<'_>], remarks: &mut Remarks) {
+    let (mut places, mut runs) = (HashMap::<(Name, i64), (usize, usize)>::default(), HashMap::<Name, u32>::default());
+    for own in (0..traces.len()).filter(|&own| traces[own].is_slurm).collect::<Vec<_>>() {
+        let path = traces[own].source.path;
+        for mut job in std::mem::take(&mut traces[own].jobs) {
+            let warning = |problem: String| InputError::new(path, format!("line {}: {problem}", job.line));
+            match places.entry((job.id.clone(), job.submitted.millis)) {
+                Entry::Occupied(place) => {
+                    let (trace, index) = *place.get();
+                    let file =
+                        if trace == own { String::new() } else { format!(" of {}", traces[trace].source.name()) };
+                    let first = &mut traces[trace].jobs[index];
+                    let problem = || format!("job {} is in line {}{file} too, and counts once", job.id, first.line);
+                    remarks.warn("repeated job", || warning(problem()));
+                    first.duration = first.duration.max(job.duration);
                 }
-                kept.push(job);
+                Entry::Vacant(place) => {
+                    place.insert((own, traces[own].jobs.len()));
+                    if let run @ 2.. = *runs.entry(job.id.clone()).and_modify(|run| *run += 1).or_insert(1) {
+                        let id = smol_str::format_smolstr!("{}#{run}", job.id);
+                        let problem =
+                            || format!("job {} was submitted more than once, so this one is named {id}", job.id);
+                        remarks.warn("requeued job", || warning(problem()));
+                        job.id = id;
+                    }
+                    traces[own].jobs.push(job);
+                }
             }
         }
     }
-    kept
 }

@@ -18,7 +18,9 @@ impl Row<'_> {
             && !self.text(Field::Allocated).contains('=');
         let is_total = filled().next().is_some_and(|first| {
             ["total", "totals", "grand total"].iter().any(|word| first.trim_end_matches(':').eq_ignore_ascii_case(word))
-        });
+        }) && (self.column(Field::Submission).is_none()
+            || self.moment(Field::Submission).is_err()
+            || self.is_last());
         if is_comment || is_total {
             remarks.warn("not a job", || self.error("is left out, since it is a comment or a row of totals"));
             return Ok(false);

@@ -30,6 +30,7 @@ pub struct Table<'a> {
     decimal_mark: OnceCell<Option<char>>,
     day_order: OnceCell<Option<DayOrder>>,
     last_moment: OnceCell<Option<Moment>>,
+    last_line: OnceCell<Option<u64>>,
 }
 
 pub struct Row<'a> {
@@ -48,8 +49,8 @@ pub struct Moment {
 
 impl<'a> Table<'a> {
     pub fn new(path: &'a Path, text: &'a str, header: Header) -> Self {
-        let (decimal_mark, day_order, last_moment) = Default::default();
-        Table { path, text: &text[header.offset..], header, decimal_mark, day_order, last_moment }
+        let (decimal_mark, day_order, last_moment, last_line) = Default::default();
+        Table { path, text: &text[header.offset..], header, decimal_mark, day_order, last_moment, last_line }
     }
 
     /// Of its header.
@@ -116,6 +117,11 @@ impl Row<'_> {
     pub fn error_in(&self, field: Field, problem: impl Display) -> InputError {
         let column = self.column(field).map_or("", |column| &column.name);
         InputError::new(self.table.path, format!("line {}, column {column}: {problem}", self.line))
+    }
+
+    pub fn is_last(&self) -> bool {
+        let filled = || self.table.rows().filter(|row| !row.cells.as_slice().trim().is_empty());
+        *self.table.last_line.get_or_init(|| filled().last().map(|row| row.line)) == Some(self.line)
     }
 
     pub fn column(&self, field: Field) -> Option<&Column> {

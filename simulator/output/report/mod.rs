@@ -18,7 +18,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use self::palette::Palette;
 use self::strip::Columns;
 use super::Progress;
-use super::units::{amount, count, counted, percent, rough};
+use super::units::{self, amount, count, counted, percent, rough};
 use crate::api::format_time;
 use crate::model::{IndexSet, printable};
 use crate::simulator::cluster::Depth;
@@ -101,8 +101,8 @@ fn tiles(Results { summary, all, fragmentation, .. }: &Results) -> Markup {
     let unfinished: Vec<_> = unfinished.map(|(gangs, state)| format!("{} {state}", count(gangs))).collect();
     let tiles = [
         ("GPU use", percent(summary.gpu_utilization), format!("{} GPU-hours", amount(all.gpu_hours))),
-        ("Median wait", rough(all.wait(50)), format!("mean {}", rough(summary.mean_wait))),
-        ("95% start within", rough(all.wait(95)), format!("longest {}", rough(all.wait(100)))),
+        ("Median wait", units::wait([all], 50), format!("mean {}", rough(summary.mean_wait))),
+        ("95% start within", units::wait([all], 95), format!("longest {}", units::wait([all], 100))),
         (
             "Gangs finished",
             count(summary.finished),

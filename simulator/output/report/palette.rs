@@ -80,7 +80,7 @@ pub fn meaning(code: Code) -> &'static str {
         Code::WaitingForPods => "not all of its pods are there",
         Code::NeverFits => "too large for the empty cluster, or for its quota",
         Code::BindFailed => "its pods could not be bound",
-        Code::AwaitingPreemption => "its victims have yet to go",
+        Code::AwaitingPreemption => "its victims have yet to go, or a hero's window to open",
         Code::QuotaExceeded => "its queue has no quota left",
         Code::BehindInQueue => "an earlier gang must start first",
         Code::Held => "the room is kept for a hero or a starving gang",

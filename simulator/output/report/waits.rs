@@ -9,7 +9,7 @@ use super::frame::css_percent;
 use super::palette::meaning;
 use super::{Report, legend, name, section};
 use crate::model::Code;
-use crate::simulator::output::units::{amount, count, counted, main_reasons, rough, whole_percent};
+use crate::simulator::output::units::{self, amount, count, counted, main_reasons, rough, whole_percent};
 use crate::simulator::results::{Group, Results, WAIT_BANDS};
 
 /// Of more queues, those that used least are left out.
@@ -122,7 +122,7 @@ fn rows(report: &Report<'_>, label: Markup, find: impl Fn(&Results) -> Option<&G
         td { (count(group.gangs)) }
         td { (amount(group.gpu_hours)) }
         td { (amount(group.lost_gpu_hours)) }
-        @for percent in [50, 95, 99, 100] { td { (rough(group.wait(percent))) } }
+        @for percent in [50, 95, 99, 100] { td { (units::wait([group], percent)) } }
         td { div .bar { @for (band, (gangs, share)) in bands(group).into_iter().enumerate().filter(|(_, own)| own.0 > 0) {
             i class={ "w" (band) } style={ "width:" (css_percent(share)) } title={ (band_label(band)) ": " (count(gangs)) } {}
         } } }

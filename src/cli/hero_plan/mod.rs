@@ -84,6 +84,7 @@ fn read_cluster(options: &Options, config: Config) -> Result<(Scheduler, Time), 
 
 fn play_files(options: &Options, config: Config) -> Result<(Scheduler, Time), InputError> {
     let inputs = Inputs {
+        gpus_per_pod: None,
         files: options.files.clone(),
         nodes: options.nodes.clone(),
         now: options.now,
