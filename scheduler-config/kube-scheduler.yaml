@@ -4,7 +4,8 @@ kind: KubeSchedulerConfiguration
 clientConnection:
   # With --config, kube-scheduler ignores its --kubeconfig. This is kubeadm's path.
   kubeconfig: /etc/kubernetes/scheduler.conf
-# Otherwise a cluster of over 100 nodes offers only a sample, which may lack the planned node.
+# Otherwise a cluster of over 100 nodes offers only a sample, which may lack the planned node. If no gang has a topology
+# rule or a tight fit, leave it out: members then move to offered nodes, and a large cluster is several times faster.
 percentageOfNodesToScore: 100
 # Never set `ignorable`: kube-scheduler would itself bind the pods that Tutti lets go.
 extenders:
