@@ -61,6 +61,15 @@ pub fn main_reasons(waited_for: &ByReason, most: usize) -> String {
     shares.reduce(|list, next| format!("{list}, {next}")).unwrap_or_else(|| BLANK.into())
 }
 
+/// The worst of the groups' percentiles, with a `>` if gangs that never started leave it open.
+pub fn wait<'a>(groups: impl IntoIterator<Item = &'a Group>, percent: usize) -> String {
+    let worst = |(wait, is_open): (Option<Duration>, bool), own: &Group| {
+        (wait.max(own.wait(percent)), is_open || own.is_wait_open(percent))
+    };
+    let (wait, is_open) = groups.into_iter().fold((None, false), worst);
+    format!("{}{}", if is_open { ">" } else { "" }, rough(wait))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,13 +85,4 @@ mod tests {
         let written = [0, 150, 3_629, 273_600, 100_000_000].map(|seconds| rough(Duration::from_secs(seconds)));
         assert_eq!(written, ["0s", "2m30s", "1h", "3d4h", "1,157d"]);
     }
-}
-
-/// The worst of the groups' percentiles, with a `>` if gangs that never started leave it open.
-pub fn wait<'a>(groups: impl IntoIterator<Item = &'a Group>, percent: usize) -> String {
-    let worst = |(wait, is_open): (Option<Duration>, bool), own: &Group| {
-        (wait.max(own.wait(percent)), is_open || own.is_wait_open(percent))
-    };
-    let (wait, is_open) = groups.into_iter().fold((None, false), worst);
-    format!("{}{}", if is_open { ">" } else { "" }, rough(wait))
 }
