@@ -11,7 +11,7 @@ use ureq::{Agent, Body};
 
 use crate::credentials::Credentials;
 use crate::wait::PATIENCE;
-use crate::{elements, lock, text};
+use crate::{elements, lock, text, wait_for};
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -64,6 +64,19 @@ impl Api {
         self.send("POST", path, JSON, object)
     }
 
+    /// A write among faults and other writers: it is repeated until the API server has judged it, and gives nothing if
+    /// the object is gone or exists already. A `PATCH` is a strategic merge.
+    #[track_caller]
+    pub fn insist(&self, method: &str, path: &str, body: &Value) -> Option<Value> {
+        let content_type = if method == "PATCH" { STRATEGIC_PATCH } else { JSON };
+        wait_for(&format!("{method} {path} is answered"), || match self.exchange(method, path, content_type, body) {
+            Err(_) | Ok((403 | 429 | 500.., _)) => None,
+            Ok((404 | 409, _)) => Some(None),
+            Ok((200..300, reply)) => Some(serde_json::from_str(&reply).ok()),
+            Ok((status, reply)) => panic!("{method} {path}: {status} {}", reply.trim()),
+        })
+    }
+
     /// Any status but 2xx is an error.
     pub(crate) fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value> {
         let (status, reply) = self.exchange(method, path, content_type, body)?;
@@ -103,7 +116,7 @@ impl Api {
         Ok(format!("{root}/{plural}"))
     }
 
-    pub(crate) fn path_of(&self, object: &Value) -> Result<String> {
+    pub fn path_of(&self, object: &Value) -> Result<String> {
         Ok(format!("{}/{}", self.collection_of(object)?, text(&object["metadata"]["name"])))
     }
 

@@ -25,12 +25,12 @@ pub use binaries::Binaries;
 pub use cluster::{Cluster, Trainer};
 pub use extender::kube_scheduler_settings;
 pub use helm::Helm;
-pub use kubelets::Kubelets;
+pub use kubelets::{Change, Kubelets, follow};
 pub use locks::Port;
 pub use pod::{Condition, Pod};
 pub use process::Process;
 pub use proxy::{Fault, Proxy, Requests, Rule};
-pub use sandbox::Sandbox;
+pub use sandbox::{Sandbox, keep_logs};
 pub use tutti::Tutti;
 pub use wait::{stays, wait_for, wait_until};
 

@@ -34,6 +34,12 @@ impl Pod {
         matches!(self.phase(), "Succeeded" | "Failed")
     }
 
+    /// Its kubelet had no room for it.
+    pub fn was_rejected(&self) -> bool {
+        let reason = text(&self.0["status"]["reason"]);
+        reason == "UnexpectedAdmissionError" || reason.starts_with("OutOf")
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.0["metadata"]["deletionTimestamp"].is_string()
     }
@@ -48,7 +54,7 @@ impl Pod {
         Condition::of(&self.0, "PodScheduled").filter(|condition| !condition.holds)
     }
 
-    pub(crate) fn path(&self) -> String {
+    pub fn path(&self) -> String {
         format!("/api/v1/namespaces/{}/pods/{}", text(&self.0["metadata"]["namespace"]), self.name())
     }
 }

@@ -89,29 +89,29 @@ impl Sandbox {
         }
         command.process_group(self.warden.id().cast_signed())
     }
+}
 
-    /// Each test has one folder of logs, which its next failure replaces.
-    fn keep_logs(&self) -> io::Result<PathBuf> {
-        let program = env::current_exe()?;
-        let build_folder = program.ancestors().nth(2).ok_or(io::ErrorKind::NotFound)?;
-        let test = thread::current().name().unwrap_or("unnamed").replace("::", ".");
-        let kept = build_folder.join("testbed-logs").join(test);
-        let _ = fs::remove_dir_all(&kept);
-        fs::create_dir_all(&kept)?;
-        for entry in fs::read_dir(self.folder())? {
-            let entry = entry?;
-            if entry.path().extension().is_some_and(|extension| extension == "log") {
-                fs::copy(entry.path(), kept.join(entry.file_name()))?;
-            }
+/// Copies the logs in a sandbox's folder beside the build, in place of those that were last kept under this name.
+pub fn keep_logs(folder: &Path, name: &str) -> io::Result<PathBuf> {
+    let program = env::current_exe()?;
+    let build_folder = program.ancestors().nth(2).ok_or(io::ErrorKind::NotFound)?;
+    let kept = build_folder.join("testbed-logs").join(name);
+    let _ = fs::remove_dir_all(&kept);
+    fs::create_dir_all(&kept)?;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.path().extension().is_some_and(|extension| extension == "log") {
+            fs::copy(entry.path(), kept.join(entry.file_name()))?;
         }
-        Ok(kept)
     }
+    Ok(kept)
 }
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
         if thread::panicking() {
-            match self.keep_logs() {
+            let test = thread::current().name().unwrap_or("unnamed").replace("::", ".");
+            match keep_logs(self.folder(), &test) {
                 Ok(kept) => eprintln!("logs: {}", kept.display()),
                 Err(error) => eprintln!("the logs could not be kept: {error}"),
             }

@@ -10,14 +10,15 @@ use serde_json::Value;
 use crate::wait::POLL_INTERVAL;
 use crate::{Api, elements, text};
 
-pub(super) enum Change {
+pub enum Change {
     /// Everything that exists.
     Listed(Vec<Value>),
     Applied(Value),
     Deleted(Value),
 }
 
-pub(super) fn follow(api: &Api, path: &str, stopped: &AtomicBool, mut observe: impl FnMut(Change)) {
+/// Blocks until `stopped` is set and the watch has ended.
+pub fn follow(api: &Api, path: &str, stopped: &AtomicBool, mut observe: impl FnMut(Change)) {
     while !stopped.load(Ordering::Relaxed) {
         // An error means that the API server is down, on purpose or because the test is over.
         let _ = list_and_watch(api, path, &mut observe);

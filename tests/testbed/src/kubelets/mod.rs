@@ -5,12 +5,13 @@ mod ledger;
 mod reports;
 mod requests;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
 
-use self::follow::{Change, follow};
+pub use self::follow::{Change, follow};
 use self::ledger::{Duty, Ledger, ReadNode};
 use self::reports::Reporter;
 use crate::{Api, Pod, lock, wait_until};
@@ -27,6 +28,8 @@ struct Shared {
     ledger: Mutex<Ledger>,
     reporter: Reporter,
     shutdown_time: Mutex<Duration>,
+    /// By disconnected node, what its kubelet will do when it is back.
+    postponed: Mutex<HashMap<String, Vec<Duty>>>,
     stopped: Arc<AtomicBool>,
 }
 
@@ -38,6 +41,7 @@ impl Kubelets {
             ledger: Mutex::default(),
             reporter: Reporter::start(api.clone(), stopped.clone()),
             shutdown_time: Mutex::new(USUAL_SHUTDOWN_TIME),
+            postponed: Mutex::default(),
             stopped,
         });
         shared.clone().keep_up_with(PODS, Ledger::pod_changed);
@@ -65,7 +69,20 @@ impl Kubelets {
         std::mem::take(&mut self.current_ledger().overcommits)
     }
 
-    pub(crate) fn end(&self, pod: &Pod, phase: &str) {
+    /// Until it is reconnected, the node's kubelet starts no pod, and leaves deleted ones terminating.
+    pub fn disconnect(&self, node: &str) {
+        lock(&self.0.postponed).entry(node.to_owned()).or_default();
+    }
+
+    pub fn reconnect(&self, node: &str) {
+        // Holding the ledger keeps new duties behind the old ones.
+        let _ledger = lock(&self.0.ledger);
+        let duties = lock(&self.0.postponed).remove(node);
+        duties.into_iter().flatten().for_each(|duty| self.0.carry_out(duty));
+    }
+
+    /// Reports that the pod has come to this phase, and returns at once.
+    pub fn end(&self, pod: &Pod, phase: &str) {
         self.0.reporter.ended(pod, phase);
     }
 
@@ -92,14 +109,20 @@ impl Shared {
             follow(&self.api, path, &self.stopped, |change| {
                 let mut ledger = lock(&self.ledger);
                 record(&mut ledger, change, &|name| self.api.get(&format!("{NODES}/{name}")).ok());
-                for duty in ledger.duties.drain(..) {
-                    match duty {
-                        Duty::Start(pod) => self.reporter.started(&pod),
-                        Duty::Reject { pod, lacking } => self.reporter.rejected(&pod, &lacking),
-                        Duty::ShutDown(pod) => self.reporter.shut_down(&pod, *lock(&self.shutdown_time)),
-                    }
-                }
+                ledger.duties.drain(..).for_each(|duty| self.carry_out(duty));
             });
         });
+    }
+
+    fn carry_out(&self, duty: Duty) {
+        let (Duty::Start(pod) | Duty::Reject { pod, .. } | Duty::ShutDown(pod)) = &duty;
+        if let Some(postponed) = lock(&self.postponed).get_mut(pod.node().unwrap_or_default()) {
+            return postponed.push(duty);
+        }
+        match duty {
+            Duty::Start(pod) => self.reporter.started(&pod),
+            Duty::Reject { pod, lacking } => self.reporter.rejected(&pod, &lacking),
+            Duty::ShutDown(pod) => self.reporter.shut_down(&pod, *lock(&self.shutdown_time)),
+        }
     }
 }

@@ -37,7 +37,11 @@ impl Reporter {
     }
 
     pub(super) fn rejected(&self, pod: &Pod, lacking: &str) {
-        self.report(pod, json!({"phase": "Failed", "reason": format!("OutOf{lacking}")}), Instant::now());
+        // The device manager sees a pod before the check of its requests does.
+        let is_device = lacking.contains('/');
+        let reason = if is_device { "UnexpectedAdmissionError".to_owned() } else { format!("OutOf{lacking}") };
+        let message = format!("Pod was rejected: the node has too little {lacking}");
+        self.report(pod, json!({"phase": "Failed", "reason": reason, "message": message}), Instant::now());
     }
 
     pub(super) fn ended(&self, pod: &Pod, phase: &str) {

@@ -148,6 +148,7 @@ impl Shared {
                 io::copy(&mut &**client, &mut io::sink())?;
                 Ok(Connection::Closed)
             }
+            Fault::Drop => Ok(Connection::Closed),
             Fault::LoseReply => self.forward(request).map(|_| Connection::Closed),
             Fault::Delay(time) => {
                 thread::sleep(time);

@@ -16,6 +16,8 @@ pub enum Fault {
     Throttle,
     /// It is neither forwarded nor answered.
     Hang,
+    /// It is not forwarded, and the connection is closed.
+    Drop,
     /// It is carried out, but the connection is closed instead of an answer.
     LoseReply,
     /// It is forwarded after this time.
@@ -31,6 +33,7 @@ enum Kind {
     All,
     Binds { pod_prefix: String },
     Changes { resource: String },
+    QueueStatuses,
     Lists { resource: String },
     Watches { resource: String },
 }
@@ -41,6 +44,7 @@ pub struct Requests {
     kind: Kind,
     spared: usize,
     limit: usize,
+    stride: usize,
 }
 
 impl Requests {
@@ -56,6 +60,11 @@ impl Requests {
     /// Patches and updates to objects of a resource such as `persistentvolumes`.
     pub fn changes(resource: &str) -> Self {
         Self::of(Kind::Changes { resource: resource.to_owned() })
+    }
+
+    /// Writes to the status of ClusterQueues, LocalQueues and Volcano's Queues.
+    pub fn queue_statuses() -> Self {
+        Self::of(Kind::QueueStatuses)
     }
 
     /// Lists of a resource such as `pods`.
@@ -77,8 +86,13 @@ impl Requests {
         Self { limit: count, ..self }
     }
 
+    /// Picks one and lets the next through.
+    pub fn every_other(self) -> Self {
+        Self { stride: 2, ..self }
+    }
+
     fn of(kind: Kind) -> Self {
-        Self { kind, spared: 0, limit: usize::MAX }
+        Self { kind, spared: 0, limit: usize::MAX, stride: 1 }
     }
 
     fn include(&self, request: &Request) -> bool {
@@ -88,6 +102,7 @@ impl Requests {
             Kind::All => true,
             Kind::Binds { pod_prefix } => request.method == "POST" && last == "binding" && name.starts_with(pod_prefix),
             Kind::Changes { resource } => (request.method == "PATCH" || request.method == "PUT") && name == resource,
+            Kind::QueueStatuses => last == "status" && segments.next().is_some_and(|own| own.ends_with("queues")),
             Kind::Lists { resource } => request.method == "GET" && last == resource && !request.is_watch(),
             Kind::Watches { resource } => last == resource && request.is_watch(),
         }
@@ -119,7 +134,8 @@ impl Rule {
 
     /// How many requests it has picked.
     pub fn hits(&self) -> usize {
-        self.0.seen.load(Ordering::SeqCst).saturating_sub(self.0.requests.spared).min(self.0.requests.limit)
+        let Requests { spared, limit, stride, .. } = self.0.requests;
+        self.0.seen.load(Ordering::SeqCst).saturating_sub(spared).div_ceil(stride).min(limit)
     }
 
     #[track_caller]
@@ -153,6 +169,6 @@ impl Rule {
         if hits.is_none() && matches!(requests.kind, Kind::Binds { .. }) {
             spared_binds.push(request.path().to_owned());
         }
-        hits.is_some_and(|hits| hits < requests.limit)
+        hits.is_some_and(|hits| hits.is_multiple_of(requests.stride) && hits / requests.stride < requests.limit)
     }
 }
