@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::memo::Memo;
+use super::memo::{Memo, is_shared};
 use crate::model::{self, Amount, Footprint, IndexSet, Name, Resources, is_accelerator};
 
 pub type ResourceId = usize;
@@ -55,6 +55,7 @@ impl Catalog {
     }
 
     pub fn load(&mut self, footprint: &Arc<Footprint>) -> Arc<Load> {
+        self.loads.sweep(|_, load| is_shared(load));
         let compile = || {
             Arc::new(Load { request: Amounts::new(&mut self.names, &footprint.requests), footprint: footprint.clone() })
         };

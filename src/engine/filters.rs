@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::cluster::{NodeId, Slot};
-use super::memo::Memo;
+use super::memo::{Memo, is_shared};
 use crate::model::{Node, NodeRules};
 
 /// Bounds the cache at a few tens of MiB.
@@ -90,6 +90,8 @@ impl Filters {
     /// Judges only the nodes that have changed since these rules were last used.
     pub fn get(&mut self, rules: &Arc<NodeRules>, slots: &[Slot], epoch: u64) -> Arc<Filter> {
         let limit = (MAX_NODES_IN_ALL / slots.len().max(1)).min(MAX_FILTERS);
+        // The rules may also be a key in the empty twin of the cluster, which is no use of them.
+        self.0.sweep(|rules, filter| Arc::strong_count(rules) > 2 || is_shared(filter));
         let shared = self.0.get_or_insert_with(rules, limit, Arc::default);
         if shared.epoch != epoch {
             let filter = Arc::make_mut(shared);

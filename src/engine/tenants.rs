@@ -107,6 +107,7 @@ impl Engine {
         self.withdraw(gang);
         self.release_holds(gang, 0);
         self.reserves.guests.remove(&gang);
+        self.forget_hopeless(gang);
         self.note_hero(gang, self.hero_of(Some(gang)).cloned().as_ref(), None);
         let Some(tenant) = self.tenants.all.get_mut(gang) else { return };
         tenant.terms = None;

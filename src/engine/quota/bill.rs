@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{PairId, QueueId, Quotas};
 use crate::engine::amounts::{Catalog, Load, PODS, ResourceId};
+use crate::engine::memo::is_shared;
 use crate::model::{Amount, Flavor, Name, Node, NodeRules, NodeTerm, Quota, ResourceGroup, TaintEffect, Toleration};
 
 const MAX_BILLS: usize = 1 << 16;
@@ -136,6 +137,7 @@ impl Quotas {
             sum.0.extend(flavor.map(|flavor| (self.pair(&flavor, resource, catalog.name(resource)), amount)));
         }
         let bill = || Arc::new(Bill { queue, flavors: flavors.clone(), sum, waived: Sum::default() });
+        self.bills.sweep(|_, bill| is_shared(bill));
         self.bills.get_or_insert_with(&key, MAX_BILLS, bill).clone()
     }
 

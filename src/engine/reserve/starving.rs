@@ -79,6 +79,10 @@ impl Engine {
         }
     }
 
+    pub(in crate::engine) fn forget_hopeless(&mut self, gang: GangId) {
+        self.starvation.hopeless.values_mut().for_each(|gangs| _ = gangs.remove(&gang));
+    }
+
     /// A gang of another queue has taken held room that it could have reclaimed. If the hold has by now outlasted its
     /// first blockers, such gangs will go on passing it.
     pub(in crate::engine) fn note_passed(&mut self, holder: &Holder, by: GangId) {
