@@ -11,6 +11,7 @@ mod failover;
 mod gangs;
 mod hero_plan;
 mod heroes;
+mod lost_members;
 mod pods;
 mod queue_status;
 mod queues;
