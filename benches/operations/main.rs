@@ -1,0 +1,53 @@
+//! How long a failover takes, and whether memory grows under churn, on the testbed's control plane. Run both with
+//! `cargo bench --bench operations`, or name one: `-- failover`, `-- memory`.
+
+mod failover;
+mod memory;
+mod pods;
+
+use std::env;
+use std::process::{Command, ExitCode};
+
+use clap::{Parser, ValueEnum};
+use tutti_testbed::Cluster;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Failover,
+    Memory,
+}
+
+/// Fails if a target is missed. TUTTI_BIN names another `tutti` program to measure.
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --bench operations --")]
+struct Options {
+    /// [default: both]
+    parts: Vec<Part>,
+    /// Failovers of each kind
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Pods in each of the ten rounds of churn
+    #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u32).range(100..))]
+    pods: u32,
+    /// Cargo passes it.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn program() -> Command {
+    Command::new(env::var_os("TUTTI_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_tutti").into()))
+}
+
+fn start_cluster() -> Cluster {
+    let cluster = Cluster::start().unwrap_or_else(|error| panic!("{error:#}"));
+    cluster.install_crds(&cluster.sandbox().output(program().arg("crds")).unwrap());
+    cluster
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let is_skipped = |part| !options.parts.is_empty() && !options.parts.contains(&part);
+    let is_quick = is_skipped(Part::Failover) || failover::run(&start_cluster(), options.runs);
+    let is_lean = is_skipped(Part::Memory) || memory::run(&start_cluster(), options.pods as usize);
+    if is_quick && is_lean { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
