@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::failover::Fence;
 use crate::files::InputError;
+use crate::metrics::Metrics;
 use crate::model::printable;
 use crate::scheduler::Outcome;
 
@@ -30,6 +31,7 @@ pub struct Client {
     pub url: String,
     /// The namespace of the pod that it runs in, if it acts as that pod's service account.
     pub pod_namespace: Option<String>,
+    pub metrics: Metrics,
     fence: Option<Fence>,
 }
 
@@ -100,7 +102,7 @@ impl Client {
         let in_pod = kubeconfig.is_none() && config.auth_info.token_file.as_deref() == Some(POD_TOKEN);
         let pod_namespace = in_pod.then(|| config.default_namespace.trim().to_owned());
         let kube = kube::Client::try_from(config).map_err(|error| refuse(&error))?;
-        Ok(Client { kube, url, pod_namespace, fence: None })
+        Ok(Client { kube, url, pod_namespace, metrics: Metrics::default(), fence: None })
     }
 
     /// The same connection, but it writes only while the fence is open.
@@ -153,13 +155,16 @@ impl Client {
     async fn send(&self, request: Result<Request<Body>, http::Error>) -> Result<Response<Body>, RequestError> {
         let request = request.map_err(|error| RequestError::Lost(error.to_string()))?;
         let fence = self.fence.as_ref().filter(|_| request.method() != Method::GET);
+        let method = request.method().clone();
         let mut sending = std::pin::pin!(self.kube.send(request));
         // Getting a token or a connection takes time, so the fence is looked at before each step up to the sending.
         let fenced = std::future::poll_fn(|context| match fence.is_none_or(Fence::is_open) {
             true => sending.as_mut().poll(context).map(Ok),
             false => Poll::Ready(Err(RequestError::Lost("this replica is no longer the leader".into()))),
         });
-        let response = fenced.await?.map_err(|error| {
+        let response = fenced.await?;
+        self.metrics.count_request(&method, response.as_ref().ok().map(Response::status));
+        let response = response.map_err(|error| {
             let is_connect = |cause: &(dyn Error + 'static)| {
                 cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect())
             };

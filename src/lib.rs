@@ -20,6 +20,8 @@ pub mod engine;
 #[doc(hidden)]
 pub mod files;
 #[doc(hidden)]
+pub mod metrics;
+#[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
 pub mod scheduler;

@@ -10,6 +10,7 @@ use crate::binder::carry_out;
 use crate::client::Client;
 use crate::config::Config;
 use crate::extender::Calls;
+use crate::metrics::{Pulse, Recorder};
 use crate::model::Time;
 use crate::scheduler::{Input, Outcome, Scheduler};
 use crate::server::Readiness;
@@ -57,6 +58,7 @@ struct Live {
     scheduler: Scheduler,
     calls: Calls,
     reporter: Reporter,
+    recorder: Recorder,
     actions: JoinSet<Input>,
     reports: JoinSet<(Receipt, Outcome)>,
     next_trickle: Time,
@@ -75,6 +77,7 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
     calls.open();
     let mut live = Live {
         calls,
+        recorder: Recorder::new(client.metrics.clone()),
         client,
         clock: Clock::new(),
         reporter: Reporter::new(config.write_queue_status),
@@ -101,7 +104,7 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
             live.flush_status().await;
             return ending;
         }
-        let wake_at = [wake_at, live.report(), stop_by].into_iter().flatten().min();
+        let wake_at = [wake_at, live.report(), live.record(), stop_by].into_iter().flatten().min();
         tokio::select! {
             _ = watched.recv_many(&mut batches, BACKLOG) => {}
             call = live.calls.next() => answers.push(call),
@@ -120,15 +123,32 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
 impl Live {
     /// Says when to step again.
     fn step(&mut self, inputs: impl Iterator<Item = Input>) -> Option<Time> {
-        let now = self.clock.now();
-        let mut output = self.scheduler.step(now, inputs.inspect(|input| self.reporter.observe(input)));
+        let (now, began, mut had_input) = (self.clock.now(), Instant::now(), false);
+        let inputs = inputs.inspect(|input| {
+            had_input = true;
+            self.reporter.observe(input);
+        });
+        let mut output = self.scheduler.step(now, inputs);
+        self.recorder.note(now, had_input, began.elapsed(), &output, &self.scheduler);
         for (id, action) in output.actions.drain(..) {
             let client = self.client.clone();
-            self.actions.spawn(async move { Input::Done(id, carry_out(&client, &action, now).await) });
+            self.actions.spawn(async move {
+                let began = Instant::now();
+                let outcome = carry_out(&client, &action, now).await;
+                client.metrics.count_action(&action, &outcome, began.elapsed());
+                Input::Done(id, outcome)
+            });
         }
         output.answers.drain(..).for_each(|(id, answer)| self.calls.answer(id, answer));
         self.reporter.note(now, &output, self.scheduler.cache());
         output.wake_at
+    }
+
+    /// Shows that the loop is alive, goes on with the metrics' census, and says when to come back.
+    fn record(&mut self) -> Option<Time> {
+        let now = self.clock.now();
+        self.client.metrics.pulse().beat();
+        self.recorder.advance(now, &mut self.scheduler).into_iter().chain([now + Pulse::EVERY]).min()
     }
 
     /// Starts as many status writes as there is time for, and says when to come back.
@@ -143,7 +163,11 @@ impl Live {
                 return self.reporter.wake_at(&self.scheduler);
             };
             let client = self.client.clone();
-            self.reports.spawn(async move { (receipt, client.write(&write).await) });
+            self.reports.spawn(async move {
+                let outcome = client.write(&write).await;
+                client.metrics.count_report(receipt.is_event(), &outcome);
+                (receipt, outcome)
+            });
         }
         None
     }

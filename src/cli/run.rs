@@ -36,7 +36,7 @@ pub struct Options {
     /// A SchedulerConfiguration, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where to serve /healthz and /readyz, and an extender's verbs
+    /// Where to serve /healthz, /readyz and /metrics, and an extender's verbs
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10270", value_parser = address)]
     listen: String,
     #[command(flatten)]
@@ -84,7 +84,8 @@ async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config:
     };
     let address = listener.local_addr().map_err(|error| Failure::Other(format!("can't listen: {error}")))?;
     let (ready, webhook_ready) = (Readiness::default(), Readiness::new(webhook.is_none().into()));
-    let (health, (line, calls)) = (Health { synced: ready.clone(), webhook: webhook_ready.clone() }, extender::line());
+    let (health, (line, calls)) =
+        (Health::new(ready.clone(), webhook_ready.clone(), client.metrics.clone()), extender::line());
     let (version, url) = (env!("CARGO_PKG_VERSION"), &client.url);
     let (server, whereabouts) = if let Some(extender) = extender {
         let whereabouts = extender.whereabouts(address, options.leader_elect)?;

@@ -19,6 +19,7 @@ mod gates;
 mod grant;
 mod hero;
 mod index;
+mod inventory;
 mod lift;
 mod line;
 mod memo;
@@ -42,6 +43,7 @@ mod usage;
 mod wake;
 
 pub use hero::{DonorShare, HeroPlan, HeroVictim, Order, Purpose, Strength};
+pub use inventory::Stock;
 pub use line::LaneId;
 pub use preempt::Ground;
 pub use seats::Occupant;

@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::line::Line;
 use super::passes::Passes;
@@ -150,7 +150,10 @@ impl Routes {
     async fn bind_stranger(&self, pod: &Meta, node: &Name) -> Result<(), String> {
         let (_turn, write) = (self.binds.acquire().await, binding(pod, node, json!({})));
         loop {
-            match self.client.write(&write).await {
+            let began = Instant::now();
+            let outcome = self.client.write(&write).await;
+            self.client.metrics.count_bind(&outcome, began.elapsed());
+            match outcome {
                 Outcome::Done => return Ok(()),
                 Outcome::Unavailable(pause) => sleep(pause).await,
                 Outcome::Stale => return Err("the pod is gone, or is bound already".into()),

@@ -1,6 +1,6 @@
 //! Holds a gang that fills another's room to the runtime that it declared.
 
-use super::{Cause, Notice, Scheduler};
+use super::{Cause, LossCause, Notice, Scheduler};
 use crate::cache::Stage;
 use crate::model::{Filler, GangId, Time, format_duration};
 
@@ -51,6 +51,7 @@ impl Scheduler {
             format_duration(runtime)
         );
         self.output.notices.push((id, Notice::Warning(Cause::OVERRAN, message.clone())));
+        self.count_loss(Some(id), None, LossCause::Overran);
         self.release(id, &Cause { label: Cause::OVERRAN, message });
         Some(self.now)
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::{Answer, Call, CallId};
+use super::census::Loss;
 use crate::api::{Admission, Attempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object};
 use crate::cache::GangKey;
 use crate::model::{GangId, Name, NodeHold, Reason, Time};
@@ -32,6 +33,7 @@ pub struct Output {
     /// The gangs whose status may be out of date, or that are gone.
     pub changed: Vec<GangId>,
     pub notices: Vec<(GangId, Notice)>,
+    pub losses: Vec<Loss>,
     pub answers: Vec<(CallId, Answer)>,
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::admission::Expectation;
 use super::backfill::Backfill;
+use super::census::Spells;
 use super::deadline::Patience;
 use super::errands::{Goal, Subject};
 use super::feedback::Wait;
@@ -47,6 +48,7 @@ pub struct Lifecycle {
     pub tenure: Tenure,
     pub backfill: Backfill,
     pub wait: Wait,
+    pub spells: Spells,
     /// Whether Tutti has asked for the Job to be suspended so that it can be planned.
     pub was_held_back: bool,
     /// Whether its last admission ran out without a pod.
@@ -162,6 +164,7 @@ impl Scheduler {
         }
         self.timers.set(Alarm::Review(id), ends.into_iter().chain([deadline, life.backoff_until]).flatten().min());
         self.advance_evictions(id);
+        self.track_spells(id, &standing);
         self.ask_for_room(id, standing, eligible && self.is_heard(id));
         self.resume_jobs(id);
     }

@@ -12,6 +12,7 @@
 mod admission;
 mod backfill;
 mod calls;
+mod census;
 mod claims;
 mod deadline;
 mod errands;
@@ -33,7 +34,8 @@ mod timers;
 
 pub use crate::cache::Health;
 pub use calls::{Answer, Call, CallId, Eviction, NodeList};
-pub use heroes::{HeroPreview, Stranded};
+pub use census::{GangReading, Loss, LossCause, Partial};
+pub use heroes::{HeroPreview, HeroReading, Stranded};
 pub use io::{Action, ActionId, Cause, Input, JobChange, Notice, Outcome, Output};
 pub use pace::backoff;
 pub use reports::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};

@@ -1,6 +1,6 @@
 //! Evicts the victims that the engine has chosen, and tells each who took its place.
 
-use super::{Cause, Notice, Scheduler};
+use super::{Cause, LossCause, Notice, Scheduler};
 use crate::cache::{Cache, Gang};
 use crate::engine::{Ground, Preemption, Victim};
 use crate::model::{GangId, PodId, count_of};
@@ -13,6 +13,7 @@ impl Scheduler {
             let Some(notice) = self.notice_for(&victim, by) else { continue };
             let Notice::Preempted { message, .. } = &notice else { continue };
             let cause = Cause { label: Cause::PREEMPTED, message: message.clone() };
+            self.count_loss(Some(victim.gang), (!victim.whole).then_some(&victim.pods), LossCause::Preempted);
             self.evict_victim(victim.gang, &victim.pods, victim.whole, &cause);
             self.output.notices.push((victim.gang, notice));
         }

@@ -59,7 +59,7 @@ pub struct WaitingGang {
 }
 
 impl GangCounts {
-    fn add(&mut self, other: GangCounts) {
+    pub fn add(&mut self, other: GangCounts) {
         self.pending += other.pending;
         self.starting += other.starting;
         self.running += other.running;
@@ -102,7 +102,7 @@ impl Scheduler {
     }
 
     /// One in the count that the gang belongs to, if any.
-    fn counts(&self, id: GangId, gang: &Gang) -> GangCounts {
+    pub(super) fn counts(&self, id: GangId, gang: &Gang) -> GangCounts {
         let has_holds = self.engine.holds(id) > 0 && !self.engine.awaits_victims(id);
         let is_podless_group = gang.members.is_empty()
             && gang

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::errands::{Goal, Subject};
 use super::pace::backoff;
-use super::{Cause, Notice, Scheduler};
+use super::{Cause, LossCause, Notice, Scheduler};
 use crate::cache::{Gang, Intent, PodEntry, Stage, Standing};
 use crate::model::{Code, GangId, PodId, Reason, count_of, format_duration};
 
@@ -82,6 +82,7 @@ impl Scheduler {
         if standing.whole {
             self.withdraw_binds(id, None)
         } else {
+            self.count_loss(Some(id), None, if was_binding { LossCause::BindFailed } else { LossCause::MemberLost });
             self.release(id, &Cause::from(&reason))
         }
         let label = if standing.whole { "FailedScheduling" } else { "RolledBack" };

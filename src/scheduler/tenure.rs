@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::pace::backoff;
-use super::{Cause, JobChange, Notice, Scheduler};
+use super::{Cause, JobChange, LossCause, Notice, Scheduler};
 use crate::api::Admission;
 use crate::cache::{Stage, Standing};
 use crate::model::{Code, GangId, Reason, Time, count_of, format_duration};
@@ -78,6 +78,12 @@ impl Scheduler {
         if label != Cause::NOT_READY {
             self.stand_down(id);
         }
+        let cause = match label {
+            Cause::DRAINED => LossCause::Drained,
+            Cause::TIME_UP => LossCause::TimeUp,
+            _ => LossCause::PodsNotReady,
+        };
+        self.count_loss(Some(id), None, cause);
         self.release(id, &Cause { label, message });
         Some(self.now)
     }

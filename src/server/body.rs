@@ -35,11 +35,11 @@ pub(super) fn text_reply(status: StatusCode, line: &str) -> Reply {
 }
 
 pub fn json_reply(json: Vec<u8>) -> Reply {
-    reply(StatusCode::OK, "application/json", json)
+    reply(StatusCode::OK, "application/json", json.into())
 }
 
-fn reply(status: StatusCode, content_type: &'static str, body: Vec<u8>) -> Reply {
-    let mut reply = Response::new(Full::from(body));
+pub(super) fn reply(status: StatusCode, content_type: &'static str, body: Bytes) -> Reply {
+    let mut reply = Response::new(Full::new(body));
     *reply.status_mut() = status;
     reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply

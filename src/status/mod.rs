@@ -42,6 +42,12 @@ enum Target {
 #[derive(Debug)]
 pub struct Receipt(Subject);
 
+impl Receipt {
+    pub fn is_event(&self) -> bool {
+        matches!(self.0, Subject::Event(_))
+    }
+}
+
 #[derive(Debug)]
 enum Subject {
     Status(Target),

@@ -65,8 +65,10 @@ impl Watcher {
                     if std::mem::take(&mut absent) {
                         tracing::info!("{path} is served now, and is being watched");
                     }
+                    self.client.metrics.watch_is_current(self.kind);
                     let began = Instant::now();
                     let error = self.follow(version).await;
+                    self.client.metrics.watch_broke(self.kind);
                     self.send(vec![Input::Relisting(self.kind)]).await;
                     tracing::warn!("the watch of {path} broke, so it is listed again: {error}");
                     if began.elapsed() > SLOWEST_RETRY {
@@ -82,10 +84,12 @@ impl Watcher {
                         self.send(vec![Input::Relisting(self.kind), Input::Listed(self.kind)]).await;
                     }
                     self.roll_call.take_if(|_| was_called);
+                    self.client.metrics.watch_is_current(self.kind);
                     drop(timeout(LOOK_FOR_CRD_EVERY, self.called()).await);
                     continue;
                 }
                 Err(error) => {
+                    self.client.metrics.watch_broke(self.kind);
                     tracing::warn!("can't list {path} at {}: {error}", self.client.url);
                     error
                 }
@@ -154,6 +158,7 @@ impl Watcher {
         let request = kube::core::Request::new(&self.path).watch(&params, version).map_err(RequestError::lost)?;
         let response =
             timeout(SILENCE, self.client.get(&request.uri().to_string())).await.map_err(RequestError::lost)??;
+        self.client.metrics.watch_is_current(self.kind);
         let (mut body, mut lines) = (response.into_body(), Lines::default());
         while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(RequestError::lost)? {
             let Ok(bytes) = frame.map_err(RequestError::lost)?.into_data() else { continue };
@@ -176,6 +181,7 @@ impl Watcher {
                 }
             }
             self.send(inputs).await;
+            self.client.metrics.watch_is_current(self.kind);
             *version = newest;
             if has_reached(version, goal) {
                 break;

@@ -12,6 +12,7 @@ mod gangs;
 mod hero_plan;
 mod heroes;
 mod lost_members;
+mod metrics;
 mod pods;
 mod queue_status;
 mod queues;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::api::{Meta, ObjectKey, Pod};
 use crate::model::{Code, GangId, IndexSet, Name, PodId, Time};
 use crate::scheduler::errands::{Goal, Subject};
-use crate::scheduler::{Alarm, Cause, Scheduler};
+use crate::scheduler::{Alarm, Cause, LossCause, Scheduler};
 
 /// A search looks at every pod, so there are few of them.
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -111,6 +111,7 @@ impl Scheduler {
         let message =
             format!("Preempted by {name}, whose pods have priority {priority}, and which can now start whole.");
         for &pod in &victims {
+            self.count_loss(None, Some(&[pod]), LossCause::Preempted);
             self.evict_singly(pod, Cause { label: Cause::PREEMPTED, message: message.clone() });
         }
         victims

@@ -20,6 +20,7 @@ mod victims;
 mod writes;
 
 pub use preview::{HeroPreview, Stranded};
+pub use status::HeroReading;
 pub use writes::Record;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -21,6 +21,15 @@ pub struct Toll {
     by_donor: BTreeMap<Name, (u32, Amount)>,
 }
 
+pub struct HeroReading {
+    pub policy: Name,
+    pub phase: HeroPhase,
+    /// With its spares.
+    pub nodes: u32,
+    /// The gangs that it has yet to evict.
+    pub victims: usize,
+}
+
 fn hours(lost: Amount) -> u64 {
     u64::try_from(lost.saturating_add(MILLIS_PER_HOUR / 2) / MILLIS_PER_HOUR).unwrap_or(u64::MAX)
 }
@@ -114,6 +123,16 @@ impl Campaign {
 }
 
 impl Scheduler {
+    pub fn read_heroes(&self) -> Vec<HeroReading> {
+        let read = |(policy, own): (&Name, &Campaign)| HeroReading {
+            policy: policy.clone(),
+            phase: own.phase(),
+            nodes: own.plan.nodes() + own.plan.spares(),
+            victims: own.doomed().len(),
+        };
+        self.heroes.campaigns.iter().map(read).collect()
+    }
+
     /// With no list cut short.
     pub(super) fn status_of(&self, campaign: &Campaign) -> HeroStatus {
         let fault = campaign.fault.as_ref().map(|(reason, message)| (*reason, message.as_str()));

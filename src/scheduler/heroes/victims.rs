@@ -11,7 +11,7 @@ use crate::cache::{GangKey, Stage};
 use crate::engine::{HeroVictim, Purpose, Victim};
 use crate::model::{GangId, HashSet, HeroPolicy, Name, Time, count_of};
 use crate::scheduler::preemption::fate_in_words;
-use crate::scheduler::{Cause, Notice, Scheduler};
+use crate::scheduler::{Cause, LossCause, Notice, Scheduler};
 
 /// An annotation is worked out a little before it is acknowledged, and an earlier scheduler left no word of how long.
 const WRITE_MARGIN: Duration = Duration::from_secs(1);
@@ -162,6 +162,7 @@ impl Scheduler {
             let message = format!("Preempted {}. {fate}.", purpose(campaign.name(), &victim, &by));
             campaign.toll.add(&gang.key, &victim, true);
             self.engine.oust_for_hero(&victim, self.now + TIME_TO_LEAVE);
+            self.count_loss(Some(victim.gang), (!whole).then_some(&victim.pods), LossCause::Hero);
             self.evict_victim(
                 victim.gang,
                 &victim.pods,

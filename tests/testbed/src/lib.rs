@@ -17,6 +17,7 @@ mod pod;
 mod process;
 mod proxy;
 mod sandbox;
+mod scrape;
 mod tutti;
 mod wait;
 
@@ -31,6 +32,7 @@ pub use pod::{Condition, Pod};
 pub use process::Process;
 pub use proxy::{Fault, Proxy, Requests, Rule};
 pub use sandbox::{Sandbox, keep_logs};
+pub use scrape::Scrape;
 pub use tutti::Tutti;
 pub use wait::{stays, wait_for, wait_until};
 

@@ -15,7 +15,7 @@ use crate::api::loopback_agent;
 use crate::credentials::TUTTIS_CONTEXT;
 use crate::manifests::merge;
 use crate::wait::PATIENCE;
-use crate::{Port, Process, Sandbox, elements, wait_until};
+use crate::{Port, Process, Sandbox, Scrape, elements, wait_until};
 
 /// A running `tutti run` or `tutti extender`, which is also a [`Process`]. The end of its log is printed if the test panics.
 pub struct Tutti {
@@ -75,6 +75,13 @@ impl Tutti {
         let request = self.agent.get(format!("http://{}{route}", self.port.address()));
         let reply = request.config().timeout_global(Some(PATIENCE)).build().call().ok()?;
         Some(reply.status().as_u16())
+    }
+
+    /// What `/metrics` gives over plain HTTP, if it answers.
+    pub fn scrape(&self) -> Option<Scrape> {
+        let request = self.agent.get(format!("http://{}/metrics", self.port.address()));
+        let mut reply = request.config().timeout_global(Some(PATIENCE)).build().call().ok()?;
+        reply.body_mut().read_to_string().ok().map(Scrape)
     }
 
     pub fn port(&self) -> Arc<Port> {

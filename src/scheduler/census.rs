@@ -1,0 +1,138 @@
+//! What the metrics ask of the scheduler. No decision depends on it.
+
+use super::{GangCounts, Scheduler};
+use crate::api::{Kind, ObjectKey};
+use crate::cache::{Stage, Standing};
+use crate::engine::QueueUsage;
+use crate::model::{Amount, GangId, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
+
+/// Why a gang has pods on nodes, and is not whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Partial {
+    Binding,
+    /// It has lost a member, and waits for the replacement.
+    Replacing,
+    /// The same, within a hero's longer limit.
+    Recovering,
+    /// No replacement came, and the others run on.
+    RunningOn,
+    Evicting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LossCause {
+    Preempted,
+    Hero,
+    BindFailed,
+    MemberLost,
+    PodsNotReady,
+    TimeUp,
+    Drained,
+    Overran,
+}
+
+/// Pods that one decision takes from one gang.
+#[derive(Debug)]
+pub struct Loss {
+    pub queue: Option<QueueKey>,
+    pub cause: LossCause,
+    pub pods: u32,
+    /// Accelerators times milliseconds, since each pod's start or the gang's checkpoint.
+    pub work: Amount,
+}
+
+#[derive(Default)]
+pub struct Spells {
+    is_whole: bool,
+    whole_until: Time,
+    partial: Option<(Partial, Time)>,
+}
+
+pub struct GangReading {
+    pub queue: Option<QueueKey>,
+    pub counts: GangCounts,
+    /// With the time since which it has been so.
+    pub partial: Option<(Partial, Time)>,
+}
+
+impl Scheduler {
+    pub(super) fn track_spells(&mut self, id: GangId, standing: &Standing) {
+        let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
+        let state = match () {
+            () if life.evicting => Some(Partial::Evicting),
+            () if standing.whole || gang.tally[Stage::Bound] == 0 => None,
+            () if life.half_bound || gang.tally[Stage::Binding] > 0 => Some(Partial::Binding),
+            () if !life.has_lost_members(gang, standing) => None,
+            () if life.patience.mourned => Some(Partial::RunningOn),
+            () if self.cache.calling(gang).hero().is_some() => Some(Partial::Recovering),
+            () => Some(Partial::Replacing),
+        };
+        let spells = &mut life.spells;
+        if spells.partial.map(|(old, _)| old) != state {
+            spells.partial = state.map(|state| (state, self.now));
+        }
+        let is_whole = standing.whole && gang.tally[Stage::Bound] > 0;
+        if std::mem::replace(&mut spells.is_whole, is_whole) && !is_whole {
+            spells.whole_until = self.now;
+        }
+    }
+
+    /// Call it before the pods are evicted. Without `pods`, the gang goes whole.
+    pub(super) fn count_loss(&mut self, id: Option<GangId>, pods: Option<&[PodId]>, cause: LossCause) {
+        let gang = id.and_then(|id| self.cache.gang(id));
+        let members = gang.into_iter().filter(|_| pods.is_none()).flat_map(|gang| &gang.members);
+        let entries = members.chain(pods.unwrap_or_default()).filter_map(|&pod| self.cache.pod(pod));
+        let checkpoint = gang.and_then(|gang| self.cache.tenancy(gang, &self.cache.standing(gang), false).checkpoint);
+        let mut loss = Loss { queue: id.and_then(|id| self.existing_queue(id)), cause, pods: 0, work: 0 };
+        for entry in entries.filter(|entry| entry.stage() == Stage::Bound && (entry.ours || pods.is_some())) {
+            let ran = self.now.since(entry.pod.started.max(checkpoint).unwrap_or(self.now)).as_millis() as Amount;
+            loss.work = loss.work.saturating_add(entry.shape().footprint.requests.accelerators().saturating_mul(ran));
+            loss.pods += 1;
+        }
+        self.output.losses.push(loss);
+    }
+
+    /// The gang's queue, if that exists. A user can name any, in a label or in a pod's record of its charge.
+    pub fn existing_queue(&self, id: GangId) -> Option<QueueKey> {
+        let queue = self.cache.payer(self.cache.gang(id)?)?;
+        let Some(kind) = Kind::of_queue(queue.kind) else { return Some(built_in()) };
+        self.cache.queueing(kind, &ObjectKey::global(&queue.name)).map(|_| queue)
+    }
+
+    /// When it was queued, or last ran whole.
+    pub fn waiting_since(&self, id: GangId) -> Option<Time> {
+        let gang = self.cache.gang(id)?;
+        // Without its PodGroup, a gang has only its pods to go by.
+        let of_pod = || self.cache.members(gang).next().map(|(_, entry)| entry.meta.created);
+        let queued = if self.cache.head(gang).is_some() { self.cache.queued_at(gang) } else { of_pod()? };
+        Some(queued.max(self.lives.get(id)?.spells.whole_until))
+    }
+
+    /// `None` for a gang that is gone, over, or not Tutti's.
+    pub fn read_gang(&self, id: GangId) -> Option<GangReading> {
+        let gang = self.cache.gang(id).filter(|gang| self.cache.is_in_charge_of(gang))?;
+        let (counts, partial) = (self.counts(id, gang), self.lives.get(id)?.spells.partial);
+        let matters = counts != GangCounts::default() || partial.is_some();
+        matters.then(|| GangReading { queue: self.existing_queue(id), counts, partial })
+    }
+
+    /// Every queue, without the resources and flavors that only pods have named. It costs no pass over the gangs.
+    pub fn read_queues(&mut self) -> Vec<(QueueKey, Vec<QuotaLine>)> {
+        let usage = self.engine.usage();
+        let is_flavor = |name: &Name| {
+            name.is_empty() || self.cache.queueing(Kind::ResourceFlavor, &ObjectKey::global(name)).is_some()
+        };
+        let is_real = |line: &&QuotaLine| {
+            line.nominal.is_some_and(|amount| amount > 0)
+                || self.engine.is_offered(&line.resource) && is_flavor(&line.flavor)
+        };
+        let read = |own: &QueueUsage| (own.key.clone(), own.lines.iter().filter(is_real).cloned().collect());
+        let mut queues: Vec<_> = usage.iter().filter(|own| own.key.kind != QueueKind::BuiltIn).map(read).collect();
+        queues.push(usage.iter().find(|own| own.key == built_in()).map_or_else(|| (built_in(), Vec::new()), read));
+        queues
+    }
+}
+
+fn built_in() -> QueueKey {
+    QueueKind::BuiltIn.named("default")
+}
