@@ -53,19 +53,23 @@ pub fn discard(mut body: Incoming) {
 pub struct Bodies {
     max_bytes: usize,
     large: Semaphore,
+    pub(super) arrive_within: Duration,
 }
 
 impl Bodies {
     pub fn new(max_bytes: usize, large_at_once: usize) -> Self {
-        Bodies { max_bytes, large: Semaphore::new(large_at_once) }
+        Bodies { max_bytes, large: Semaphore::new(large_at_once), arrive_within: ARRIVES_WITHIN }
     }
 
     /// A large body comes with its turn, which lasts until that is dropped.
     pub async fn read(&self, mut body: Incoming) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
         let late = |_| {
-            Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body must arrive within {} s", ARRIVES_WITHIN.as_secs()))
+            Refusal(
+                StatusCode::REQUEST_TIMEOUT,
+                format!("the body must arrive within {} s", self.arrive_within.as_secs()),
+            )
         };
-        let read = timeout(ARRIVES_WITHIN, self.collect(&mut body)).await.map_err(late)?;
+        let read = timeout(self.arrive_within, self.collect(&mut body)).await.map_err(late)?;
         if read.is_err() {
             discard(body);
         }

@@ -21,11 +21,9 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::Reply;
+use super::impatient::Impatient;
 
 const MAX_HEAD: usize = 64 << 10;
-const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
-/// Go's clients close an idle connection after 90 s. Closing it first could fail a request that is on its way.
-const IDLE: Duration = Duration::from_secs(120);
 /// At the stop, a busy connection is closed with its next answer, since a request may be on its way at any other time.
 const DRAIN_FOR: Duration = Duration::from_secs(1);
 const FINISH_WITHIN: Duration = Duration::from_secs(5);
@@ -44,6 +42,12 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 pub trait Handler: Send + Sync + 'static {
     const MAX_CONNECTIONS: usize;
+    const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
+    /// It includes the idle time before a request. Go's clients close an idle connection after 90 s, and closing it
+    /// first could fail a request that is on its way.
+    const HEAD_WITHIN: Duration = Duration::from_secs(120);
+    /// For the client to take a reply.
+    const TAKEN_WITHIN: Duration = Duration::from_secs(30);
 
     /// It is dropped if the client hangs up.
     fn respond(&self, request: Request<Incoming>, peer: &Peer) -> impl Future<Output = Reply> + Send;
@@ -127,7 +131,7 @@ impl<H: Handler> Shared<H> {
     async fn greet(self: Arc<Self>, stream: TcpStream, last_request: Arc<AtomicU64>) {
         drop(stream.set_nodelay(true));
         let Some(tls) = &self.tls else { return self.converse(stream, None, &last_request).await };
-        match timeout(HANDSHAKE_WITHIN, TlsAcceptor::from(tls()).accept(stream)).await {
+        match timeout(H::HANDSHAKE_WITHIN, TlsAcceptor::from(tls()).accept(stream)).await {
             Ok(Ok(stream)) => {
                 let peer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
                 self.converse(stream, peer, &last_request).await;
@@ -152,8 +156,9 @@ impl<H: Handler> Shared<H> {
             sleep(DRAIN_FOR).await;
         };
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(MAX_HEAD);
-        let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+        http.timer(TokioTimer::new()).header_read_timeout(H::HEAD_WITHIN).max_buf_size(MAX_HEAD);
+        let stream = TokioIo::new(Impatient::new(stream, H::TAKEN_WITHIN));
+        let mut connection = std::pin::pin!(http.serve_connection(stream, service));
         let ended = tokio::select! {
             biased;
             ended = &mut connection => ended,

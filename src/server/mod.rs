@@ -3,6 +3,9 @@
 mod body;
 mod connections;
 mod health;
+mod impatient;
+#[cfg(test)]
+mod tests;
 
 pub use body::{Bodies, Refusal, Reply, discard, json_reply};
 pub use connections::{Handler, Peer, Server, Tls, provider};
