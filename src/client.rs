@@ -15,6 +15,7 @@ use crate::failover::Fence;
 use crate::files::InputError;
 use crate::metrics::Metrics;
 use crate::model::printable;
+use crate::redact::{causes, root_cause, with_causes, without_object, without_user};
 use crate::scheduler::Outcome;
 
 /// A write that takes longer has an unknown outcome, and is tried again.
@@ -80,7 +81,8 @@ impl Client {
         let refuse = |error: &(dyn Error + 'static)| match kubeconfig {
             Some(path) => InputError::new(path, format!("is not a usable kubeconfig: {}", with_causes(error))),
             None => {
-                InputError::new(Path::new("kubeconfig"), format!("none is usable; give one with --kubeconfig. {error}"))
+                let problem = format!("none is usable; give one with --kubeconfig. {}", with_causes(error));
+                InputError::new(Path::new("kubeconfig"), problem)
             }
         };
         let mut config = match kubeconfig {
@@ -98,7 +100,7 @@ impl Client {
         config
             .headers
             .push((header::USER_AGENT, header::HeaderValue::from_static(concat!("tutti/", env!("CARGO_PKG_VERSION")))));
-        let url = config.cluster_url.to_string();
+        let url = without_user(&config.cluster_url);
         let in_pod = kubeconfig.is_none() && config.auth_info.token_file.as_deref() == Some(POD_TOKEN);
         let pod_namespace = in_pod.then(|| config.default_namespace.trim().to_owned());
         let kube = kube::Client::try_from(config).map_err(|error| refuse(&error))?;
@@ -185,6 +187,7 @@ impl Client {
             Some(message) => message.to_owned(),
             None => String::from_utf8_lossy(&body).trim().to_owned(),
         };
+        let message = if status == StatusCode::UNPROCESSABLE_ENTITY { without_object(&message) } else { message };
         let message = printable(&message).chars().take(MAX_ERROR_CHARS).collect();
         Err(RequestError::Answered { status, message, retry_after: retry_after.map(Duration::from_secs) })
     }
@@ -214,20 +217,4 @@ fn outcome_of(error: &RequestError) -> Outcome {
             _ => Outcome::Refused(error.to_string()),
         },
     }
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
-}
-
-/// The error, and its root cause if it doesn't quote that already.
-fn with_causes(error: &(dyn Error + 'static)) -> String {
-    let (text, root) = (error.to_string(), root_cause(error));
-    let text = if text.contains(&root) { text } else { format!("{text}: {root}") };
-    // A YAML error goes on to quote the file, and a kubeconfig holds secrets.
-    text.lines().next().unwrap_or_default().to_owned()
 }

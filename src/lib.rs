@@ -34,6 +34,7 @@ pub mod status;
 mod extender;
 mod failover;
 mod live;
+mod redact;
 mod server;
 mod watch;
 mod webhook;

@@ -7,6 +7,7 @@ mod extender;
 mod format;
 mod hero_plan;
 mod identity;
+mod logs;
 mod overlay;
 mod queues;
 mod release;
@@ -87,7 +88,12 @@ pub(crate) enum Failure {
 
 /// `args` begin with the program's name. The exit status is 0 when done, 2 for bad input, and 1 otherwise.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let result = match Command::parse_from(args) {
+    let command = Command::parse_from(args);
+    let log_format = match &command {
+        Command::Run(options) | Command::Extender { common: options, .. } => options.log_format,
+        _ => logs::LogFormat::Text,
+    };
+    let result = match command {
         Command::Run(options) => run::run(&options, None),
         Command::Extender { common, own } => run::run(&common, Some(&own)),
         Command::Queues(options) => queues::run(&options),
@@ -98,7 +104,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Crds => print(CRDS.as_bytes()),
     };
     let Err(failure) = result else { return ExitCode::SUCCESS };
-    drop(writeln!(std::io::stderr(), "tutti: {failure}"));
+    log_format.last_words(&failure);
     ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
 }
 

@@ -1,16 +1,15 @@
 //! `tutti run` and `tutti extender`: they read the configuration, connect, and run until a signal.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::time::{Instant, sleep, timeout};
-use tracing_subscriber::EnvFilter;
 
 use super::Failure;
 use super::extender::{ExtenderOptions, raise_file_limit};
 use super::identity::Identity;
+use super::logs::LogFormat;
 use super::webhook::WebhookOptions;
 use crate::client::{Client, RequestError};
 use crate::config::Config;
@@ -44,6 +43,9 @@ pub struct Options {
     /// Schedule only while holding the Lease, and stand by otherwise
     #[arg(long)]
     leader_elect: bool,
+    /// How to write the log. RUST_LOG sets its level.
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    pub(super) log_format: LogFormat,
     #[command(flatten)]
     webhook: WebhookOptions,
 }
@@ -60,10 +62,7 @@ pub(super) fn address(text: &str) -> Result<String, String> {
 pub fn run(options: &Options, extender: Option<&ExtenderOptions>) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
     let config = if extender.is_some() { config.for_extender() } else { config };
-    // The client crate logs each failed request, and Tutti says the same with more context.
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube_client=off"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
+    options.log_format.start();
     // The loop has the main thread. Two more are enough to decode and to write, on a machine of any size.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     runtime

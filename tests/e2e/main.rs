@@ -11,6 +11,7 @@ mod failover;
 mod gangs;
 mod hero_plan;
 mod heroes;
+mod logs;
 mod lost_members;
 mod metrics;
 mod pods;

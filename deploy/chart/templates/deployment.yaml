@@ -78,6 +78,9 @@ spec:
             - --namespace={{ include "tutti.namespace" . }}
             - --leader-elect
             - --listen=:{{ .Values.healthPort }}
+            {{- if eq (toString .Values.logFormat) "json" }}
+            - --log-format=json
+            {{- end }}
             {{- if .Values.webhook.enabled }}
             - --webhook-listen=:{{ .Values.webhook.port }}
             - --webhook-service={{ .Values.name }}-webhook:{{ .Values.webhook.port }}

@@ -1,8 +1,8 @@
 //! The webhook, called by the real API server.
 
-mod caller;
+pub mod caller;
 mod choice;
-mod replicas;
+pub mod replicas;
 
 use tutti_testbed::manifests::{Objects, object};
 

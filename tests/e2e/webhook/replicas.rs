@@ -23,7 +23,7 @@ fn certificates(base64: &Value) -> Vec<Der> {
     Der::pem_slice_iter(&pem.0).map(Result::unwrap).collect()
 }
 
-fn stored(stage: &Stage) -> Der {
+pub fn stored(stage: &Stage) -> Der {
     certificates(&stage.get(&secret())["data"]["tls.crt"]).remove(0)
 }
 
