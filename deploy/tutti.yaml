@@ -200,6 +200,26 @@ subjects:
     namespace: "tutti-system"
 
 ---
+# Source: tutti/templates/monitoring.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: "tutti-system"
+  name: "tutti-metrics"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+    app.kubernetes.io/component: metrics
+spec:
+  # A replica that is not ready has the most to tell.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+  ports:
+    - {name: metrics, port: 10270, targetPort: health}
+
+---
 # Source: tutti/templates/webhook.yaml
 apiVersion: v1
 kind: Service

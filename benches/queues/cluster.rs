@@ -19,7 +19,7 @@ pub fn draw_size(random: &mut fastrand::Rng) -> (usize, usize) {
 
 pub struct Cluster<'a> {
     setup: &'a Setup,
-    scheduler: Scheduler,
+    pub scheduler: Scheduler,
     now: Time,
     random: fastrand::Rng,
     /// The queue of each gang, and its objects.

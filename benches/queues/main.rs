@@ -1,6 +1,8 @@
 //! How long the scheduler takes to decide after one gang finishes, with few queues and with many, beside a pass over
 //! all waiting gangs. Run it with `cargo bench --bench queues`, or name some setups: `-- weights`.
+//! `-- census` measures the metrics instead.
 
+mod census;
 mod cluster;
 mod setups;
 
@@ -51,6 +53,9 @@ fn one_pass(queues: usize) -> [f64; 2] {
 
 fn main() {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if names == ["census"] {
+        return census::run();
+    }
     println!("| µs to decide after one finish: median (99th percentile) | 100 queues | 1,000 queues | Ratio |");
     println!("|---|---|---|---|");
     let row = |name: &str, [small, large]: [[f64; 2]; 2]| {

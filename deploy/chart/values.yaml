@@ -47,10 +47,34 @@ webhook:
   # Gives queue-labelled workloads and PodGroup members to Tutti. Without it, they must set schedulerName.
   enabled: true
   port: 10271
-# For /healthz and /readyz, and an extender's verbs.
+# For /healthz, /readyz and /metrics, and an extender's verbs.
 healthPort: 10270
 # RUST_LOG, such as debug.
 logLevel: ""
+# Or json.
+logFormat: text
+
+# docs/operations.md is the guide. The first two need the Prometheus Operator's CRDs. Give them the `labels` that your
+# Prometheus selects, such as {release: kube-prometheus-stack}.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+    # For an extender that serves HTTPS. Default: it trusts ca.crt in the extender's Secret, for the name NAME-extender.
+    tlsConfig: {}
+  # A PrometheusRule with monitoring/alerts.yaml.
+  rules:
+    enabled: false
+    labels: {}
+    # The names of alerts to leave out.
+    disabled: []
+    # Where your copy of docs/operations.md is, for the alerts' runbook_url.
+    runbookUrl: docs/operations.md
+  # A ConfigMap with monitoring/dashboard.json, labelled for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 crds:
   # Creates those that the cluster lacks. None is ever changed or deleted.

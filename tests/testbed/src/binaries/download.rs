@@ -12,7 +12,7 @@ use ring::digest;
 use ureq::Agent;
 use ureq::tls::RootCerts;
 
-use super::{HELM_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION};
+use super::{HELM_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION, PROMETHEUS_VERSION};
 use crate::api::tls_trusting;
 use crate::hex;
 use crate::wait::PATIENCE;
@@ -27,6 +27,8 @@ pub(super) struct Releases {
     etcd_url: String,
     etcd_archive: String,
     helm_url: String,
+    prometheus_url: String,
+    prometheus_archive: String,
 }
 
 impl Releases {
@@ -46,6 +48,8 @@ impl Releases {
             etcd_url: format!("https://github.com/etcd-io/etcd/releases/download/v{ETCD_VERSION}"),
             etcd_archive: format!("etcd-v{ETCD_VERSION}-linux-{arch}.tar.gz"),
             helm_url: format!("https://get.helm.sh/helm-v{HELM_VERSION}-linux-{arch}.tar.gz"),
+            prometheus_url: format!("https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"),
+            prometheus_archive: format!("prometheus-{PROMETHEUS_VERSION}.linux-{arch}.tar.gz"),
         })
     }
 
@@ -66,6 +70,13 @@ impl Releases {
         let bin = make_bin(prefix)?;
         let checksum = self.checksum(&format!("{}.sha256sum", self.helm_url))?;
         unpack(self.download(&self.helm_url, &checksum, prefix)?, "helm", &bin)
+    }
+
+    /// The release has both `prometheus` and `promtool`.
+    pub(super) fn install_from_prometheus(&self, program: &str, prefix: &Path) -> Result<()> {
+        let (bin, url, archive) = (make_bin(prefix)?, &self.prometheus_url, &self.prometheus_archive);
+        let checksums = self.read(&format!("{url}/sha256sums.txt"))?;
+        unpack(self.download(&format!("{url}/{archive}"), checksum_of(archive, &checksums)?, prefix)?, program, &bin)
     }
 
     /// From a file that has only one, with or without a name after it.
@@ -179,6 +190,9 @@ mod tests {
         }
         site.insert("/helm.tar.gz.sha256sum".into(), format!("{}  helm.tar.gz\n", sha256(&helm)).into());
         site.insert("/helm.tar.gz".into(), helm);
+        let prometheus = archive_of(["prometheus", "promtool"]);
+        site.insert("/sha256sums.txt".into(), format!("{}  prometheus.tar.gz\n", sha256(&prometheus)).into());
+        site.insert("/prometheus.tar.gz".into(), prometheus);
         site
     }
 
@@ -202,9 +216,19 @@ mod tests {
         });
         let agent = Agent::config_builder().proxy(None).build().into();
         let (helm_url, etcd_archive) = (format!("{url}/helm.tar.gz"), "etcd.tar.gz".into());
-        let releases = Releases { agent, kubernetes_url: url.clone(), etcd_url: url, etcd_archive, helm_url };
+        let (prometheus_url, prometheus_archive) = (url.clone(), "prometheus.tar.gz".into());
+        let releases = Releases {
+            agent,
+            kubernetes_url: url.clone(),
+            etcd_url: url,
+            etcd_archive,
+            helm_url,
+            prometheus_url,
+            prometheus_archive,
+        };
         let prefix = tempdir().unwrap();
         let outcome = releases.install(prefix.path()).and_then(|()| releases.install_helm(prefix.path()));
+        let outcome = outcome.and_then(|()| releases.install_from_prometheus("promtool", prefix.path()));
         (prefix, outcome)
     }
 
@@ -216,13 +240,17 @@ mod tests {
         assert_eq!(fs::read_to_string(binaries.etcd).unwrap(), "etcd");
         assert_eq!(fs::read_to_string(binaries.api_server).unwrap(), "kube-apiserver");
         assert_eq!(fs::read_to_string(prefix.path().join("bin/helm")).unwrap(), "helm");
+        assert_eq!(fs::read_to_string(prefix.path().join("bin/promtool")).unwrap(), "promtool");
     }
 
     #[test]
     fn a_damaged_download_is_never_installed() {
-        for (download, program) in
-            [("/kubectl", "bin/kubectl"), ("/etcd.tar.gz", "bin/etcd"), ("/helm.tar.gz", "bin/helm")]
-        {
+        for (download, program) in [
+            ("/kubectl", "bin/kubectl"),
+            ("/etcd.tar.gz", "bin/etcd"),
+            ("/helm.tar.gz", "bin/helm"),
+            ("/prometheus.tar.gz", "bin/promtool"),
+        ] {
             let mut site = site();
             site.get_mut(download).unwrap().push(0);
             let (prefix, outcome) = install_from(site);

@@ -1,7 +1,8 @@
-//! Finds the programs of a control plane and Helm, or installs them in the user's cache.
+//! Finds the programs of a control plane, Helm and Prometheus, or installs them in the user's cache.
 
 mod conda;
 mod controllers;
+mod debian;
 mod download;
 
 pub(crate) use controllers::{Release, obtain_controllers};
@@ -19,6 +20,7 @@ use crate::locks::{cache_folder, lock_file};
 const KUBERNETES_VERSION: &str = "1.34.3";
 const KUBERNETES_PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 const HELM_VERSION: &str = "4.2.0";
+const PROMETHEUS_VERSION: &str = "2.34.0";
 const ASSETS_VARIABLE: &str = "KUBEBUILDER_ASSETS";
 
 /// Where each program is.
@@ -65,19 +67,41 @@ impl Binaries {
     }
 }
 
-/// Looks on `PATH`, and else installs it as [`Binaries::obtain`] does.
 pub(crate) fn obtain_helm() -> Result<PathBuf> {
-    let find = |folders: &[PathBuf]| find_program("helm", folders).context("helm is missing");
+    let packages = [format!("kubernetes-helm={HELM_VERSION}")];
+    obtain("helm", &format!("helm-{HELM_VERSION}"), |prefix, path| {
+        install(prefix, path, &packages, Releases::install_helm)
+    })
+}
+
+pub(crate) fn obtain_prometheus() -> Result<PathBuf> {
+    let packages = [format!("prometheus={PROMETHEUS_VERSION}")];
+    obtain("prometheus", &format!("prometheus-{PROMETHEUS_VERSION}"), |prefix, path| {
+        install(prefix, path, &packages, |from, prefix| from.install_from_prometheus("prometheus", prefix))
+    })
+}
+
+/// conda-forge's Prometheus lacks it. Debian has it in one of two packages, depending on its release.
+pub(crate) fn obtain_promtool() -> Result<PathBuf> {
+    obtain("promtool", "promtool", |prefix, _| {
+        debian::unpack("promtool", &["promtool", "prometheus"], prefix).or_else(|error| {
+            eprintln!("{error:#}\nTrying the official release instead.");
+            Releases::official(env::consts::OS, env::consts::ARCH)?.install_from_prometheus("promtool", prefix)
+        })
+    })
+}
+
+/// Looks on `PATH`, and else installs the program in this folder of the cache. `install` gets that, and `PATH`.
+fn obtain(program: &str, folder: &str, install: impl FnOnce(&Path, &[PathBuf]) -> Result<()>) -> Result<PathBuf> {
+    let find = |folders: &[PathBuf]| find_program(program, folders).with_context(|| format!("{program} is missing"));
     let path = search_path();
     find(&path).or_else(|_| {
-        let prefix = cache_folder()?.join(format!("helm-{HELM_VERSION}"));
-        let lock = lock_file("install-helm")?;
+        let prefix = cache_folder()?.join(folder);
+        let lock = lock_file(&format!("install-{program}"))?;
         lock.lock()?;
         install_once(&prefix, find, |prefix| {
-            eprintln!("Installing Helm {HELM_VERSION} in {} (once).", prefix.display());
-            let packages = [format!("kubernetes-helm={HELM_VERSION}")];
-            install(prefix, &path, &packages, Releases::install_helm)
-                .map_err(|error| anyhow!("{error:#}. Install micromamba, or put helm on PATH"))
+            eprintln!("Installing {program} in {} (once).", prefix.display());
+            install(prefix, &path).map_err(|error| anyhow!("{error:#}. Put {program} on PATH"))
         })
     })
 }
