@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::Value;
 use tutti_testbed::manifests::node;
-use tutti_testbed::{Fault as Proxied, Requests, Rule};
+use tutti_testbed::{Fault as Proxied, Pod, Requests, Rule};
 
 use crate::layout::NODES;
 use crate::run::{Run, Verdict};
-use crate::work::{SEVERAL, seconds};
+use crate::work::{SEVERAL, Work, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -23,28 +23,31 @@ pub enum Fault {
     LoseReplies,
     DropConnections,
     LateBinds,
+    RefuseBinds,
     NodeOutage,
     NodeDeletion,
 }
 
 /// How often each comes in a hundred. Those that leave the cluster without a leader for 15 s are rare.
-const DECK: [(Fault, usize); 12] = [
+const DECK: [(Fault, usize); 13] = [
     (Fault::KillLeader, 9),
     (Fault::KillStandby, 4),
-    (Fault::TerminateLeader, 14),
-    (Fault::FreezeBriefly, 11),
+    (Fault::TerminateLeader, 12),
+    (Fault::FreezeBriefly, 9),
     (Fault::FreezePastLease, 4),
     (Fault::RestartApiServer, 5),
-    (Fault::CutWatches, 11),
+    (Fault::CutWatches, 10),
     (Fault::LoseReplies, 9),
     (Fault::DropConnections, 7),
     (Fault::LateBinds, 11),
+    (Fault::RefuseBinds, 5),
     (Fault::NodeOutage, 9),
     (Fault::NodeDeletion, 6),
 ];
 const LEADER_WITHIN: Duration = Duration::from_secs(90);
 /// How long a fault waits for a bind to strike at.
 const AIM_FOR: Duration = Duration::from_secs(3);
+const REFUSE_FOR: Duration = Duration::from_secs(20);
 
 /// Every kind comes once before any comes again.
 pub fn draw(rng: &mut Rng, count: usize) -> Vec<Fault> {
@@ -117,6 +120,7 @@ impl Run {
                 self.replicas.all[leader].proxy.cut_watches();
             }
             Fault::LateBinds => self.race()?,
+            Fault::RefuseBinds => return self.refuse_binds(),
             Fault::NodeOutage => {
                 let node = self.lose_node(node);
                 self.set_unreachable(&node, true);
@@ -139,13 +143,28 @@ impl Run {
     }
 
     /// Holds up the leader's binds, while kube-scheduler is given pods for the room that they are meant to take.
-    pub fn race(&mut self) -> Verdict {
+    fn race(&mut self) -> Verdict {
         let leader = self.await_leader()?;
         let rule = self.replicas.all[leader].proxy.inject(Proxied::Hold, Requests::binds(SEVERAL));
         self.until(AIM_FOR, |_| rule.hits() > 0)?;
         (0..2).for_each(|_| self.users.submit_rival(self.cluster.api(), &mut self.audit));
         self.after(Duration::from_secs(1), Sequel::Lift(rule));
         self.go_on_for(Duration::from_secs(1))
+    }
+
+    /// As an admission policy might, for all but one pod of a new gang. It lasts until the gang is rolled back, so a
+    /// deadline that Tutti misses runs out.
+    fn refuse_binds(&mut self) -> Verdict<bool> {
+        let leader = self.await_leader()?;
+        let work = Work::urgent(&mut self.rng, self.users.next_number());
+        let (gang, binds) = (work.name.clone(), Requests::binds(&format!("{}-", work.name)).after(1));
+        let rule = self.replicas.all[leader].proxy.inject(Proxied::Refuse(403), binds);
+        self.users.submit(self.cluster.api(), &mut self.audit, work);
+        let is_partial = |run: &Run| run.audit.view.pods_of(&gang).any(Pod::is_placed);
+        let was_partial = self.until(AIM_FOR, is_partial)?;
+        self.until(REFUSE_FOR, |run| !is_partial(run))?;
+        rule.lift();
+        Ok(was_partial)
     }
 
     pub fn play_sequels(&mut self) {

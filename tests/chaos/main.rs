@@ -23,7 +23,7 @@ use tutti_testbed::{Cluster, keep_logs};
 
 use self::faults::Fault;
 use self::run::{Run, Verdict};
-use self::sightings::LOST_RACES;
+use self::sightings::{LOST_RACES, ROLLBACKS};
 use self::work::seconds;
 
 /// After so many faults comes a spell without any, in which a deadline that Tutti misses can run out.
@@ -78,7 +78,7 @@ fn main() -> ExitCode {
     let seconds = run.started.elapsed().as_secs();
     // This is where a right that the chart lacks is found.
     drop(run);
-    println!("\nPassed: {count} faults in {seconds} s, with --seed {seed}.");
+    println!("\nPassed: {} faults in {seconds} s, with --seed {seed}.", total(&inflicted));
     ExitCode::SUCCESS
 }
 
@@ -87,10 +87,7 @@ fn play(run: &mut Run, faults: &[Fault], inflicted: &mut Inflicted) -> Verdict {
     for (number, &fault) in (1..).zip(faults) {
         let pause = seconds(&mut run.rng, 0, 2);
         run.go_on_for(pause)?;
-        let was_binding = run.inflict(fault)?;
-        run.say(&format!("{number}. {fault:?}{}", if was_binding { ", in mid-bind" } else { "" }));
-        let (times, in_mid_bind) = inflicted.entry(fault).or_default();
-        (*times, *in_mid_bind) = (*times + 1, *in_mid_bind + usize::from(was_binding));
+        inflict(run, fault, inflicted)?;
         if number % FAULTS_IN_A_ROW == 0 && number < faults.len() {
             run.await_leader()?;
             run.go_on_for(CALM)?;
@@ -99,12 +96,26 @@ fn play(run: &mut Run, faults: &[Fault], inflicted: &mut Inflicted) -> Verdict {
     // A run that never met these would prove nothing about them.
     while let missing @ [_, ..] = run.sightings.missing().as_slice() {
         run.say(&format!("Going on, since there were no {}.", missing.join(", no ")));
-        if missing.contains(&LOST_RACES) {
-            run.race()?;
+        for (sight, cause) in [(LOST_RACES, Fault::LateBinds), (ROLLBACKS, Fault::RefuseBinds)] {
+            if missing.contains(&sight) {
+                inflict(run, cause, inflicted)?;
+            }
         }
         run.until(Duration::from_secs(2), |run| run.sightings.missing().is_empty())?;
     }
     run.wind_down()
+}
+
+fn inflict(run: &mut Run, fault: Fault, inflicted: &mut Inflicted) -> Verdict {
+    let was_binding = run.inflict(fault)?;
+    let (times, in_mid_bind) = inflicted.entry(fault).or_default();
+    (*times, *in_mid_bind) = (*times + 1, *in_mid_bind + usize::from(was_binding));
+    run.say(&format!("{}. {fault:?}{}", total(inflicted), if was_binding { ", in mid-bind" } else { "" }));
+    Ok(())
+}
+
+fn total(inflicted: &Inflicted) -> usize {
+    inflicted.values().map(|(times, _)| times).sum()
 }
 
 fn print_tally(run: &Run, inflicted: &Inflicted) {

@@ -10,8 +10,16 @@ use crate::audit::view::{View, annotation, is_tuttis, name};
 pub const LOST_RACES: &str = "pods of Tutti's rejected by a kubelet";
 const WON_RACES: &str = "pods of kube-scheduler's rejected by a kubelet";
 const TAINTS: &str = "nodes tainted for a hero's plan";
-const REQUIRED: [&str; 6] =
-    [LOST_RACES, TAINTS, "Preempted Events", "EvictionNotice Events", "hero phases Draining", "hero phases Running"];
+pub const ROLLBACKS: &str = "RolledBack Events";
+const REQUIRED: [&str; 7] = [
+    LOST_RACES,
+    ROLLBACKS,
+    TAINTS,
+    "Preempted Events",
+    "EvictionNotice Events",
+    "hero phases Draining",
+    "hero phases Running",
+];
 const EVENTS: [&str; 6] = ["Scheduled", "Preempted", "EvictionNotice", "RolledBack", "MemberLost", "HoldExpired"];
 
 #[derive(Default)]

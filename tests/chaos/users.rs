@@ -12,7 +12,7 @@ use tutti_testbed::{Api, Change, Cluster, Condition, Pod, wait_for};
 use crate::audit::Audit;
 use crate::work::{Kind, Work, seconds};
 
-const GANGS_AT_ONCE: usize = 9;
+const GANGS_AT_ONCE: usize = 12;
 const RIVALS_AT_ONCE: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,7 +110,7 @@ impl Users {
         }
     }
 
-    fn next_number(&mut self) -> usize {
+    pub fn next_number(&mut self) -> usize {
         self.names += 1;
         self.names
     }

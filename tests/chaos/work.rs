@@ -68,6 +68,13 @@ impl Work {
         work.edit_pods(|pods| pods.gpus(gpus).pod_spec(priority.clone())).lasting(seconds(rng, 2, 6))
     }
 
+    /// A small gang that should start soon, however busy the cluster is.
+    pub fn urgent(rng: &mut Rng, number: usize) -> Self {
+        let (name, queue) = (format!("urgent-{number}"), Queue::Kueue(KUEUE_QUEUES[0].0));
+        let work = if rng.bool() { Self::job(name, 2, queue, 0) } else { Self::group(name, 2, 2, queue) };
+        work.edit_pods(|pods| pods.gpus(1).pod_spec(json!({"priorityClassName": PRIORITIES[1].0})))
+    }
+
     pub fn hero(rng: &mut Rng, number: usize) -> Self {
         let job = Self::job(format!("{SEVERAL}-{number}-hero"), HERO_PODS, Queue::Kueue(HERO_QUEUE), 2).suspended();
         Work { kind: Kind::Hero, ..job }.lasting(seconds(rng, 3, 6))
