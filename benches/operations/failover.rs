@@ -14,8 +14,8 @@ use crate::pods::PodWatch;
 use crate::program;
 
 const NODES: usize = 100;
-/// A new leader catches up by a list with few pods, and by its watch with many.
-const RUNNING_PODS: [usize; 2] = [100, 1000];
+/// A new leader has to bring its view of these up to the present.
+const RUNNING_PODS: [usize; 2] = [100, 2000];
 /// Both schedulers renew this often. The signals are spread over that period.
 const RENEWAL: Duration = Duration::from_secs(2);
 

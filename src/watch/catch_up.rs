@@ -1,17 +1,13 @@
 //! Proves that a watch has seen every write up to now, as a new leader must before it decides.
 
-use std::time::Duration;
-
-use tokio::time::timeout;
-
 use super::Watcher;
 use super::listing::{PAGE_SIZE, Position, page};
 use crate::client::RequestError;
 use crate::model::Name;
+use crate::scheduler::Input;
 
 /// The API server sends a bookmark two seconds before it ends a watch, give or take one.
 const SHORT_WATCH_SECONDS: u32 = 3;
-const CATCH_UP_WITHIN: Duration = Duration::from_secs(5);
 
 impl Watcher {
     pub(super) fn is_called(&self) -> bool {
@@ -29,18 +25,41 @@ impl Watcher {
     }
 
     /// A read without a version is of the present. A few objects are simply read again. For many, it is enough that the
-    /// watch reaches the version of such a read.
+    /// watch reaches the version of such a read. A quiet kind's watch takes seconds for that, or with an old etcd for
+    /// ever, so a list runs beside it and the first to finish counts.
     pub(super) async fn catch_up(&mut self, version: &mut Name) -> Result<(), RequestError> {
         let present = page(&self.client, &self.path, &Position::default(), 1, |_| ()).await?;
         let goal = present.resource_version.parse().ok().filter(|_| present.remaining_item_count >= PAGE_SIZE.into());
-        if goal.is_some() && !has_reached(version, goal) {
-            drop(timeout(CATCH_UP_WITHIN, self.watch(version, SHORT_WATCH_SECONDS, goal)).await);
-        }
-        if !has_reached(version, goal) {
-            *version = self.list(self.path.clone()).await?;
+        let by_watch = async {
+            if goal.is_some() && !has_reached(version, goal) {
+                drop(self.watch(version, SHORT_WATCH_SECONDS, goal).await);
+            }
+            has_reached(version, goal)
+        };
+        tokio::select! {
+            biased;
+            true = by_watch => {}
+            listed = self.read_all() => {
+                let (inputs, listed_at) = listed?;
+                self.send(inputs).await;
+                *version = listed_at;
+            }
         }
         self.roll_call = None;
         Ok(())
+    }
+
+    /// A list of which nothing is passed on, so that it can be given up.
+    async fn read_all(&self) -> Result<(Vec<Input>, Name), RequestError> {
+        let (mut position, mut inputs) = (Position::default(), vec![Input::Relisting(self.kind)]);
+        loop {
+            position =
+                page(&self.client, &self.path, &position, PAGE_SIZE, |item| inputs.push(self.read(item).0)).await?;
+            if position.is_end() {
+                inputs.push(Input::Listed(self.kind));
+                return Ok((inputs, position.resource_version));
+            }
+        }
     }
 }
 

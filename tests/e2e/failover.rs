@@ -42,7 +42,7 @@ fn has_lost(leader: &mut Tutti, why: &str) {
 fn on_sigterm_the_leader_finishes_its_binds_and_hands_over_to_a_standby_that_catches_up_first() {
     let stage = Stage::new();
     let (first, second) = (stage.proxy(), stage.proxy());
-    // With more than a page of pods, the standby catches up by its watch, and not by a list.
+    // With more than a page of pods, the standby may catch up by its watch or by a list.
     stage.create(&pods("crowd", 510).foreign().and(pod("waiting")));
     let mut leader = replica(&stage, &first);
     stage.says("waiting", "NeverFits");
