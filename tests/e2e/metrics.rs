@@ -93,6 +93,31 @@ fn faults_are_measured() {
 }
 
 #[test]
+fn held_gpus_and_lost_members_are_measured() {
+    let stage = Stage::new();
+    stage.create(&nodes(4).and(volcano_gang("bereaved", 2)));
+    let tutti = stage.start_tutti(json!({"gangs": {"completeWithin": "1h"}, "queueing": {"holdAfter": "1s"}}));
+    stage.runs("bereaved", 2);
+    stage.delete(&pod("bereaved-1"));
+    tutti.measures(&[
+        (r#"tutti_partial_gangs{state="replacing"}"#, 1.0),
+        (r#"tutti_gpus{state="held_for_gang"}"#, 8.0),
+        (r#"tutti_gpus{state="idle"}"#, 16.0),
+    ]);
+    drop(tutti);
+
+    let tutti = stage.start_tutti(json!({"gangs": {"completeWithin": "1s"}, "queueing": {"holdAfter": "1s"}}));
+    stage.create(&volcano_gang("starving", 4));
+    tutti.measures(&[
+        (r#"tutti_partial_gangs{state="running_on"}"#, 1.0),
+        ("tutti_partial_gangs", 1.0),
+        (r#"tutti_gpus{state="held_for_starving"}"#, 24.0),
+        (r#"tutti_gpus{state="used"}"#, 8.0),
+        ("tutti_gpus", 32.0),
+    ]);
+}
+
+#[test]
 fn a_hero_is_measured_until_its_policy_is_deleted() {
     let (stage, tutti) = busy_cluster();
     let policy = hero_policy("hero").spec(json!({"notice": "1h"}));
@@ -117,7 +142,7 @@ fn a_hero_is_measured_until_its_policy_is_deleted() {
     assert!(lost > 0.0 && lost <= 16.0 * (uptime + 1.0), "{lost} in {uptime} s");
 
     stage.crash("frontier");
-    tutti.measures(&[(r#"tutti_hero_phase{phase="Recovering"}"#, 1.0), (r#"tutti_gpus{state="idle"}"#, 0.0)]);
+    tutti.measures(&[(r#"tutti_hero_phase{phase="Recovering"}"#, 1.0), (r#"tutti_gpus{state="held_for_hero"}"#, 16.0)]);
     stage.delete(&policy);
     wait_until("the policy's series go", || tutti.scrape().unwrap().sum("tutti_hero_phase").is_none());
 }

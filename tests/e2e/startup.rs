@@ -47,6 +47,20 @@ fn an_api_server_that_is_never_reached_is_named_and_ends_the_run() {
 }
 
 #[test]
+fn the_manuals_command_upgrades_only_tuttis_own_crd() {
+    let stage = Stage::without_crds();
+    let new = stage.tuttis_crds();
+    stage.install_crds(&new.replace(" holdOnFailure:", " olderField:").replace(" minTaskMember:", " olderField:"));
+    let manual = include_str!("../../docs/operations.md");
+    let command =
+        manual.lines().find_map(|line| line.trim().strip_prefix("tutti crds | kubectl ")?.strip_suffix(" -")).unwrap();
+    let file = stage.sandbox().write("crds.yaml", new).unwrap();
+    stage.kubectl(&command.split(' ').chain(file.to_str()).collect::<Vec<_>>());
+    let is_old = |name| stage.kubectl(&["get", "crd", name, "--output=jsonpath={.spec}"]).contains("olderField");
+    assert_eq!([is_old("heropolicies.scheduling.tutti.dev"), is_old("podgroups.scheduling.volcano.sh")], [false, true]);
+}
+
+#[test]
 fn tutti_keeps_trying_at_its_start_and_stops_cleanly_on_sigterm() {
     let stage = Stage::without_crds();
     let proxy = stage.proxy();
