@@ -89,9 +89,13 @@ impl Engine {
 
     /// Makes the gang's plea again, after a change to its holds or to the pods around it.
     pub(super) fn enlist_again(&mut self, gang: GangId) {
+        // An equal ask keeps its class. A new one would have a starving gang's hold chosen again, which gives the gang
+        // another turn, and so on without end.
+        let class = self.line.lane_of(gang).map(|lane| lane.plea.class).map(|class| self.classes.share(class));
         if let Some(waiting) = self.delist(gang) {
             self.enlist(gang, waiting.demand);
         }
+        class.into_iter().for_each(|class| self.classes.release(class));
     }
 
     /// Whether other pods' anti-affinity may sort the gang's members differently by now.
