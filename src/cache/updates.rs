@@ -133,8 +133,9 @@ impl Cache {
     }
 
     fn put_pod(&mut self, meta: Meta, mut pod: Pod) {
-        // A relist can show a namesake without having shown the deletion.
-        if self.pod_ids.get(&meta.key).is_some_and(|&id| self.pods[id].meta.uid != meta.uid) {
+        // A relist can show a namesake without the deletion, or after a restore of etcd a pod from before its bind.
+        let is_another = |old: &PodEntry| old.meta.uid != meta.uid || old.pod.node.is_some() && pod.node.is_none();
+        if self.pod_ids.get(&meta.key).is_some_and(|&id| is_another(&self.pods[id])) {
             self.remove_pod(&meta.key);
         }
         self.templates.intern(&mut pod.template);
