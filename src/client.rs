@@ -70,6 +70,18 @@ impl RequestError {
         if let RequestError::Answered { status, .. } = self { Some(*status) } else { None }
     }
 
+    /// How long the API server asks to be left alone; zero if it doesn't.
+    pub fn pause(&self) -> Duration {
+        match self {
+            RequestError::Answered { status, retry_after, .. }
+                if *status == StatusCode::TOO_MANY_REQUESTS || retry_after.is_some() =>
+            {
+                retry_after.unwrap_or(DEFAULT_PAUSE).clamp(DEFAULT_PAUSE, LONGEST_PAUSE)
+            }
+            _ => Duration::ZERO,
+        }
+    }
+
     pub fn lost(error: impl Error + 'static) -> Self {
         RequestError::Lost(with_causes(&error))
     }
@@ -209,10 +221,10 @@ fn outcome_of(error: &RequestError) -> Outcome {
     match error {
         RequestError::NotSent(_) => Outcome::Unavailable(DEFAULT_PAUSE),
         RequestError::Lost(_) => Outcome::Unknown(error.to_string()),
-        RequestError::Answered { status, retry_after, .. } => match status.as_u16() {
+        RequestError::Answered { status, .. } => match status.as_u16() {
             404 | 409 | 410 => Outcome::Stale,
             // A token that has just expired is no reason to roll gangs back.
-            401 | 429 => Outcome::Unavailable(retry_after.unwrap_or(DEFAULT_PAUSE).clamp(DEFAULT_PAUSE, LONGEST_PAUSE)),
+            401 | 429 => Outcome::Unavailable(error.pause().max(DEFAULT_PAUSE)),
             408 | 500.. => Outcome::Unknown(error.to_string()),
             _ => Outcome::Refused(error.to_string()),
         },

@@ -99,6 +99,8 @@ impl Elector {
         loop {
             let began = uptime();
             let result = self.play_round().await;
+            let pause = result.as_ref().err().map_or(Duration::ZERO, RequestError::pause);
+            let rested = uptime() + pause;
             self.note(result);
             self.whereabouts.note(Some(&self.lease).filter(|_| matches!(self.candidate.next(uptime()), Move::Wait(_))));
             let mut again = began + RETRY_PERIOD;
@@ -109,6 +111,7 @@ impl Elector {
                 Move::Claim => {}
             }
             let Some(deadline) = self.candidate.deadline() else {
+                sleep(pause).await;
                 drop(timeout(again.saturating_sub(uptime()), self.bell.notified()).await);
                 continue;
             };
@@ -118,6 +121,8 @@ impl Elector {
                 watch.abort_all();
                 let _ = win.send(());
             }
+            // However long a pause is asked for, a leader has one more try before its deadline.
+            let again = again.max(rested.min(deadline.saturating_sub(RETRY_PERIOD)));
             sleep(again.min(deadline).saturating_sub(uptime())).await;
         }
     }
@@ -236,6 +241,7 @@ async fn ring_on_change(client: Client, path: String, bell: Arc<Notify>) {
         };
         if let (Ok(Err(error)), ()) = tokio::join!(timeout(WATCH_FOR + RETRY_PERIOD, watch), sleep(RETRY_PERIOD)) {
             tracing::debug!("can't watch the Lease: {error}");
+            sleep(error.pause().saturating_sub(RETRY_PERIOD)).await;
         }
     }
 }

@@ -8,7 +8,7 @@ use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::api::Kind;
 use crate::client::{Client, RequestError};
@@ -16,6 +16,7 @@ use crate::model::Name;
 
 pub(super) const PAGE_SIZE: u32 = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(75);
+const TRIES_PER_PAGE: u32 = 5;
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -50,11 +51,19 @@ pub(super) async fn page(
     let mut params = ListParams::default().limit(limit);
     params.continue_token = Some(position.r#continue.clone()).filter(|token| !token.is_empty());
     let request = kube::core::Request::new(path).list(&params).map_err(RequestError::lost)?;
-    let fetch = async {
+    let fetch = || async {
         let response = client.get(&request.uri().to_string()).await?;
         response.into_body().collect().await.map_err(RequestError::lost)
     };
-    let body = timeout(PAGE_TIMEOUT, fetch).await.map_err(RequestError::lost)??.to_bytes();
+    // To begin the list again would answer a plea for less load with more.
+    let mut tries_left = if position.is_end() { 0 } else { TRIES_PER_PAGE - 1 };
+    let body = loop {
+        match timeout(PAGE_TIMEOUT, fetch()).await.map_err(RequestError::lost)? {
+            Err(error) if tries_left > 0 && !error.pause().is_zero() => sleep(error.pause()).await,
+            answer => break answer?.to_bytes(),
+        }
+        tries_left -= 1;
+    };
     let page: Page<'_> = serde_json::from_slice(&body).map_err(RequestError::lost)?;
     page.items.into_iter().flatten().for_each(each);
     Ok(page.metadata)

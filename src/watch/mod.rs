@@ -97,7 +97,7 @@ impl Watcher {
             failures += 1;
             // An API server that is starting refuses for a moment, until it has read its roles.
             let slowest = if error.status() == Some(StatusCode::FORBIDDEN) { RETRY_FORBIDDEN } else { SLOWEST_RETRY };
-            sleep(backoff(failures, FIRST_RETRY, slowest)).await;
+            sleep(backoff(failures, FIRST_RETRY, slowest).max(error.pause())).await;
         }
     }
 

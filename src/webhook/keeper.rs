@@ -36,7 +36,8 @@ pub struct Keeper {
 enum Setback {
     /// Somebody else wrote first.
     Race,
-    Problem(String),
+    /// With the pause that the API server asks for.
+    Problem(String, Duration),
 }
 
 impl Keeper {
@@ -69,9 +70,13 @@ impl Keeper {
         loop {
             let now = Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             let result = self.look(now, &ready).await;
-            let pause = if matches!(result, Err(Setback::Race)) { AFTER_A_RACE } else { LOOK_EVERY };
+            let pause = match result {
+                Ok(()) => LOOK_EVERY,
+                Err(Setback::Race) => AFTER_A_RACE,
+                Err(Setback::Problem(_, pause)) => pause.max(LOOK_EVERY),
+            };
             match result {
-                Err(Setback::Problem(problem)) if told.as_ref() != Some(&problem) => {
+                Err(Setback::Problem(problem, _)) if told.as_ref() != Some(&problem) => {
                     tracing::warn!("the webhook {problem}; it keeps trying");
                     told = Some(problem);
                 }
@@ -90,7 +95,9 @@ impl Keeper {
             Some(good) if !good.is_due(&self.host, now) => (good, Ok(())),
             old => match (self.renew(now, secret).await, old) {
                 (Ok(new), _) => (new, Ok(())),
-                (Err(problem @ Setback::Problem(_)), Some(old)) if old.is_valid(&self.host, now) => (old, Err(problem)),
+                (Err(problem @ Setback::Problem(..)), Some(old)) if old.is_valid(&self.host, now) => {
+                    (old, Err(problem))
+                }
                 (Err(setback), _) => return Err(setback),
             },
         };
@@ -115,7 +122,9 @@ impl Keeper {
     }
 
     async fn renew(&self, now: Time, mut secret: Value) -> Result<Certificate, Setback> {
-        let failed = |why: String| Setback::Problem(format!("can't make a certificate for {}: {why}", self.host));
+        let failed = |why: String| {
+            Setback::Problem(format!("can't make a certificate for {}: {why}", self.host), Duration::ZERO)
+        };
         secret["data"] = renewed(&secret["data"], &self.host, now).map_err(|error| failed(error.to_string()))?;
         // One that this replica would refuse would be made again at every look.
         let certificate = Certificate::read(&secret["data"]).filter(|new| !new.is_due(&self.host, now));
@@ -164,7 +173,7 @@ impl Stored {
     }
 
     fn cant(&self, verb: &str, error: &RequestError) -> Setback {
-        Setback::Problem(format!("can't {verb} {}: {error}", self.title))
+        Setback::Problem(format!("can't {verb} {}: {error}", self.title), error.pause())
     }
 }
 

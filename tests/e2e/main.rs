@@ -26,6 +26,7 @@ mod snapshot;
 mod stage;
 mod startup;
 mod status;
+mod throttling;
 mod topology;
 mod truth;
 mod volumes;

@@ -141,6 +141,9 @@ impl Shared {
         match rule.fault() {
             Fault::Refuse(code) => reply_with(client, code, &[], &wire::failure(code)),
             Fault::Throttle => reply_with(client, 429, &[("retry-after", "1")], &wire::failure(429)),
+            Fault::ThrottleFor(seconds) => {
+                reply_with(client, 429, &[("retry-after", &seconds.to_string())], &wire::failure(429))
+            }
             Fault::ExpireInStream => {
                 reply_with(client, 200, &[], &json!({"type": "ERROR", "object": wire::failure(410)}))
             }

@@ -14,6 +14,8 @@ pub enum Fault {
     Refuse(u16),
     /// It is answered with 429 and `Retry-After: 1`.
     Throttle,
+    /// The same, with so many seconds.
+    ThrottleFor(u32),
     /// It is neither forwarded nor answered.
     Hang,
     /// It is not forwarded, and the connection is closed.
