@@ -17,9 +17,6 @@ use crate::server::Readiness;
 use crate::status::{Receipt, Reporter};
 use crate::watch::{BACKLOG, Feed};
 
-const STATUS_WRITERS: usize = 8;
-/// While binds are queued, status gets one write in this time, so that it is slowed but never starved.
-const STATUS_TRICKLE: Duration = Duration::from_millis(200);
 /// Within the 30 s that Kubernetes allows by default.
 const STOP_WITHIN: Duration = Duration::from_secs(20);
 const LAST_STATUS_WITHIN: Duration = Duration::from_secs(1);
@@ -61,7 +58,6 @@ struct Live {
     recorder: Recorder,
     actions: JoinSet<Input>,
     reports: JoinSet<(Receipt, Outcome)>,
-    next_trickle: Time,
 }
 
 pub enum Ending {
@@ -84,7 +80,6 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
         scheduler: Scheduler::new(config),
         actions: JoinSet::new(),
         reports: JoinSet::new(),
-        next_trickle: Time(0),
     };
     let (mut stop, mut stop_by) = (std::pin::pin!(stop), None);
     let (mut batches, mut answers) = (vec![known], Vec::new());
@@ -153,23 +148,14 @@ impl Live {
 
     /// Starts as many status writes as there is time for, and says when to come back.
     fn report(&mut self) -> Option<Time> {
-        let now = self.clock.now();
-        while self.scheduler.is_synced() && self.reports.len() < STATUS_WRITERS {
-            if self.scheduler.has_binds_queued() && now < self.next_trickle {
-                return Some(self.next_trickle);
-            }
-            self.next_trickle = now + STATUS_TRICKLE;
-            let Some((receipt, write)) = self.reporter.next_write(now, &mut self.scheduler) else {
-                return self.reporter.wake_at(&self.scheduler);
-            };
+        self.reporter.start_writes(self.clock.now(), &mut self.scheduler, self.reports.len(), |receipt, write| {
             let client = self.client.clone();
             self.reports.spawn(async move {
                 let outcome = client.write(&write).await;
                 client.metrics.count_report(receipt.is_event(), &outcome);
                 (receipt, outcome)
             });
-        }
-        None
+        })
     }
 
     /// Events exist nowhere else, so those that are due get a moment to be written.

@@ -29,6 +29,10 @@ impl<K: Hash + Ord + Clone> Timers<K> {
         self.0.push_increase(key.clone(), Reverse((at, key)));
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn next(&self) -> Option<Time> {
         self.0.peek().map(|(_, Reverse((at, _)))| *at)
     }

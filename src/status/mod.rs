@@ -3,8 +3,10 @@
 //! Nothing is queued but the names of objects. The loop asks for a write when it has time for one, and the write is
 //! then made from the present state, so any number of changes to an object cost one write. It does no I/O itself.
 
+mod events;
 mod group;
 mod notices;
+mod pace;
 mod queues;
 mod review;
 mod writes;
@@ -17,7 +19,9 @@ use std::time::Duration;
 
 use slotmap::SparseSecondaryMap;
 
+use self::events::Events;
 use self::group::desired_status;
+use self::pace::{Backoff, Pace};
 use self::queues::{QueueId, Queues};
 use self::review::may_need_status;
 use self::writes::{Event, group_status};
@@ -28,9 +32,7 @@ use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 
 /// Most gangs start within this time of their first pod, and never need a reason.
 const SETTLE: Duration = Duration::from_millis(500);
-const RETRY: Duration = Duration::from_secs(5);
 const REVIEWS_PER_CALL: usize = 256;
-const MAX_QUEUED_EVENTS: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Target {
@@ -66,6 +68,8 @@ struct Record {
     written: HashMap<Target, Name>,
     /// Whether its pods may have changed since they were last compared with the reason.
     changed: bool,
+    group_backoff: Backoff,
+    pods_backoff: Backoff,
 }
 
 struct Told {
@@ -83,7 +87,7 @@ pub struct Reporter {
     waiting: BTreeSet<GangId>,
     groups: VecDeque<Target>,
     pods: VecDeque<Target>,
-    events: VecDeque<Event>,
+    events: Events,
     /// `None` if their status is left alone.
     queues: Option<Queues>,
     /// Queued, or in flight.
@@ -92,8 +96,7 @@ pub struct Reporter {
     next_sweep: Time,
     next_fresh_numbers: Time,
     paused_until: Time,
-    /// Clusters limit Events apart from other writes, and that must not hold up the pods' conditions.
-    events_paused_until: Time,
+    pace: Pace,
     last_was_event: bool,
     last_was_queue: bool,
 }
@@ -123,7 +126,7 @@ impl Reporter {
         }
         for (gang, notice) in &output.notices {
             if let Some(event) = cache.gang(*gang).and_then(|gang| notices::announce(cache, gang, notice, now)) {
-                self.queue_event(event);
+                self.events.push(event);
             }
         }
     }
@@ -131,7 +134,7 @@ impl Reporter {
     /// When [`Reporter::next_write`] will have something to do.
     pub fn wake_at(&self, scheduler: &Scheduler) -> Option<Time> {
         let queued = (!(self.groups.is_empty() && self.pods.is_empty())).then_some(self.paused_until);
-        let events = (!self.events.is_empty()).then_some(self.events_paused_until);
+        let events = self.events.wake_at();
         let sweep =
             (self.swept_revision != scheduler.revision() && !self.waiting.is_empty()).then_some(self.next_sweep);
         let queues = self.queues.as_ref().and_then(|queues| queues.wake_at(scheduler));
@@ -149,7 +152,7 @@ impl Reporter {
             self.review(now, gang, scheduler);
         }
         let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
-        events.into_iter().flatten().for_each(|event| self.queue_event(event));
+        events.into_iter().flatten().for_each(|event| self.events.push(event));
         // Queues and gangs take turns, so that neither can keep the other's status out of date.
         let first = if self.last_was_queue { None } else { self.next_queue_write(now) };
         let write =
@@ -167,10 +170,7 @@ impl Reporter {
         // PodGroups go first: they are few, and a large gang's pods would hold them up. Events and pods take turns.
         loop {
             let is_events_turn = self.groups.is_empty() && (self.pods.is_empty() || !self.last_was_event);
-            if is_events_turn
-                && now >= self.events_paused_until
-                && let Some(event) = self.events.pop_front()
-            {
+            if is_events_turn && let Some(event) = self.events.pop(now) {
                 self.last_was_event = true;
                 let write = event.write(now);
                 return Some((Receipt(Subject::Event(Box::new(event))), write));
@@ -185,46 +185,49 @@ impl Reporter {
     }
 
     pub fn done(&mut self, now: Time, Receipt(subject): Receipt, outcome: &Outcome) {
+        self.pace.note(now, outcome);
+        if let (Subject::Queue(_) | Subject::Status(_), Outcome::Unavailable(pause)) = (&subject, outcome) {
+            self.paused_until = self.paused_until.max(now + *pause);
+        }
         match subject {
-            Subject::Event(event) => {
-                if let Outcome::Unavailable(pause) = outcome {
-                    self.events_paused_until = now + *pause;
-                    self.queue_event(*event);
-                }
-            }
-            Subject::Queue(id) => {
-                if let Outcome::Unavailable(pause) = outcome {
-                    self.paused_until = now + *pause;
-                }
-                self.queues.iter_mut().for_each(|queues| queues.done(now, &id, outcome));
-            }
+            Subject::Event(event) => self.events.done(now, *event, outcome),
+            Subject::Queue(id) => self.queues.iter_mut().for_each(|queues| queues.done(now, &id, outcome)),
             Subject::Status(target @ (Target::Group(gang) | Target::Pod(gang, _))) => {
-                if let Outcome::Unavailable(pause) = outcome {
-                    self.paused_until = now + *pause;
-                }
                 self.pending.remove(&target);
                 let Some(record) = self.records.get_mut(gang) else { return };
-                let failed = !matches!(outcome, Outcome::Done | Outcome::Stale);
-                if failed {
+                let is_group = matches!(target, Target::Group(_));
+                let backoff = if is_group { &mut record.group_backoff } else { &mut record.pods_backoff };
+                match outcome {
+                    Outcome::Done => backoff.succeed(),
+                    Outcome::Refused(_) | Outcome::Unknown(_) => backoff.fail(now),
+                    Outcome::Stale | Outcome::Unavailable(_) => {}
+                }
+                if !matches!(outcome, Outcome::Done | Outcome::Stale) {
                     record.written.remove(&target);
                 }
                 record.changed = true;
-                self.reviews.set_no_later_than(gang, now + if failed { RETRY } else { SETTLE });
+                self.reviews.set_no_later_than(gang, now + SETTLE);
             }
         }
+    }
+
+    /// How many entries its tables have, for tests to see that none is left behind.
+    pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
+        vec![
+            ("records", self.records.len()),
+            ("reviews", self.reviews.count()),
+            ("gangs to sweep", self.waiting.len()),
+            ("objects in line", self.groups.len() + self.pods.len()),
+            ("pending writes", self.pending.len()),
+            ("events", self.events.count()),
+            ("queue records", self.queues.as_ref().map_or(0, Queues::count)),
+        ]
     }
 
     fn forget(&mut self, gang: GangId) {
         self.records.remove(gang);
         self.waiting.remove(&gang);
         self.reviews.set(gang, None);
-    }
-
-    fn queue_event(&mut self, event: Event) {
-        if self.events.len() == MAX_QUEUED_EVENTS {
-            self.events.pop_front();
-        }
-        self.events.push_back(event);
     }
 
     fn write_for(&mut self, now: Time, target: Target, cache: &Cache) -> Option<Write> {

@@ -57,10 +57,14 @@ impl Reporter {
         let pods_may_differ =
             std::mem::take(&mut record.changed) && !cache.is_extender() || code(&record.latest) != code(&reason);
         record.latest = reason;
-        if gang.group.is_some() && self.pending.insert(Target::Group(id)) {
+        let mut is_put_off = |until: Time| (now < until).then(|| self.reviews.set_no_later_than(id, until)).is_some();
+        let group_waits = is_put_off(record.group_backoff.until);
+        let pods_wait = !cache.is_extender() && is_put_off(record.pods_backoff.until);
+        record.changed = pods_may_differ && pods_wait;
+        if gang.group.is_some() && !group_waits && self.pending.insert(Target::Group(id)) {
             self.groups.push_back(Target::Group(id));
         }
-        if pods_may_differ {
+        if pods_may_differ && !pods_wait {
             record
                 .written
                 .retain(|target, _| if let Target::Pod(_, pod) = target { gang.unplaced.contains(pod) } else { true });
@@ -93,9 +97,7 @@ impl Reporter {
                 !has_conditions
             }
             old => {
-                let said_before_restart = old.is_none()
-                    && !cache.is_extender()
-                    && cache.unplaced(gang).any(|(_, entry)| entry.pod.says == Some(reason.code));
+                let said_before_restart = old.is_none() && says_already(cache, gang, reason.code);
                 *old = Some(Told { reason: reason.clone(), first: now, last: now, count: 1 });
                 !said_before_restart
             }
@@ -114,9 +116,16 @@ impl Reporter {
                 first: *first,
                 count: *count,
             };
-            self.queue_event(event);
+            self.events.push(event);
         }
     }
+}
+
+/// Whether its pods or its PodGroup give this code. An extender's pods have it from kube-scheduler.
+fn says_already(cache: &Cache, gang: &Gang, code: Code) -> bool {
+    let mut conditions = gang.group.iter().flat_map(|group| &group.1.status.conditions);
+    gang.members.is_empty() && conditions.any(|own| Code::of_message(&own.message) == Some(code))
+        || !cache.is_extender() && cache.unplaced(gang).any(|(_, entry)| entry.pod.says == Some(code))
 }
 
 /// A running Job or lone pod has nothing to be told, and is not worth a record.

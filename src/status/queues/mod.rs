@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::RETRY;
+use super::pace::{Backoff, FIRST_RETRY};
 use super::writes::Event;
 use crate::api::{Kind, Meta, ObjectKey, Observed};
 use crate::cache::Cache;
@@ -39,7 +39,7 @@ struct Record {
     sent: Option<Write>,
     /// In the line, or in flight.
     pending: bool,
-    not_before: Time,
+    backoff: Backoff,
     /// The fault that was last told.
     fault: Option<String>,
     /// What it was last told that heroes have taken.
@@ -147,8 +147,8 @@ impl Queues {
         record.surveyed = self.surveys;
         record.due = write.filter(|write| record.sent.as_ref() != Some(write));
         if record.due.is_some() && !record.pending {
-            if now < record.not_before {
-                self.retry_at = self.retry_at.into_iter().chain([record.not_before]).min();
+            if now < record.backoff.until {
+                self.retry_at = self.retry_at.into_iter().chain([record.backoff.until]).min();
             } else {
                 record.pending = true;
                 self.line.push_back(id);
@@ -175,15 +175,25 @@ impl Queues {
         record.pending = false;
         // A survey may have found more while this was in flight.
         self.changed |= record.due.is_some();
-        let pause = match outcome {
-            Outcome::Done => return,
+        let retry_at = match outcome {
+            Outcome::Done => return record.backoff.succeed(),
             // The watch usually brings the newer version at once, and with it a survey.
-            Outcome::Stale => Duration::ZERO,
-            Outcome::Unavailable(pause) => *pause,
-            Outcome::Refused(_) | Outcome::Unknown(_) => RETRY,
+            Outcome::Stale => now + FIRST_RETRY,
+            Outcome::Unavailable(pause) => {
+                record.backoff.until = now + *pause;
+                record.backoff.until
+            }
+            Outcome::Refused(_) | Outcome::Unknown(_) => {
+                record.backoff.fail(now);
+                record.backoff.until
+            }
         };
-        (record.sent, record.not_before) = (None, now + pause);
-        self.retry_at = self.retry_at.into_iter().chain([now + if pause.is_zero() { RETRY } else { pause }]).min();
+        record.sent = None;
+        self.retry_at = self.retry_at.into_iter().chain([retry_at]).min();
+    }
+
+    pub fn count(&self) -> usize {
+        self.records.len() + self.line.len()
     }
 }
 

@@ -101,7 +101,7 @@ fn a_refused_write_is_tried_again_after_a_pause() {
     let (mut desk, reports) = (Desk::with(Kind::VolcanoQueue, json!({})), using(QueueKind::Volcano, 8));
     let (id, _) = desk.write_for(&reports).unwrap();
     desk.queues.done(desk.now, &id, &Outcome::Refused("no".into()));
-    let due = desk.now + RETRY;
+    let due = desk.now + FIRST_RETRY;
     assert_eq!((desk.write_for(&reports), desk.queues.retry_at), (None, Some(due)));
     desk.now = due;
     assert!(desk.write_for(&reports).is_some());

@@ -1,0 +1,65 @@
+//! The Events that are yet to be written. Each has one write at most, however often its numbers change meanwhile.
+
+use std::collections::VecDeque;
+
+use super::writes::Event;
+use crate::model::{HashMap, HashSet, Name, Time};
+use crate::scheduler::Outcome;
+
+const MAX_QUEUED: usize = 50_000;
+
+/// What an Event's name is made from.
+type Key = (Name, &'static str, Time);
+
+#[derive(Default)]
+pub struct Events {
+    /// Those that are due, and not in flight.
+    line: VecDeque<Key>,
+    due: HashMap<Key, Event>,
+    in_flight: HashSet<Key>,
+    /// Clusters limit Events apart from other writes, and that must not hold up the pods' conditions.
+    paused_until: Time,
+}
+
+fn key_of(event: &Event) -> Key {
+    (event.about.uid.clone(), event.reason, event.first)
+}
+
+impl Events {
+    pub fn push(&mut self, event: Event) {
+        let key = key_of(&event);
+        if self.due.insert(key.clone(), event).is_none() && !self.in_flight.contains(&key) {
+            self.line.push_back(key);
+        }
+        if self.line.len() > MAX_QUEUED {
+            self.line.pop_front().and_then(|oldest| self.due.remove(&oldest));
+        }
+    }
+
+    pub fn wake_at(&self) -> Option<Time> {
+        (!self.line.is_empty()).then_some(self.paused_until)
+    }
+
+    pub fn pop(&mut self, now: Time) -> Option<Event> {
+        let key = self.line.pop_front_if(|_| now >= self.paused_until)?;
+        let event = self.due.remove(&key)?;
+        self.in_flight.insert(key);
+        Some(event)
+    }
+
+    pub fn done(&mut self, now: Time, event: Event, outcome: &Outcome) {
+        let key = key_of(&event);
+        self.in_flight.remove(&key);
+        if let Outcome::Unavailable(pause) = outcome {
+            self.paused_until = self.paused_until.max(now + *pause);
+            self.due.entry(key.clone()).or_insert(event);
+        }
+        if self.due.contains_key(&key) {
+            self.line.push_back(key);
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.line.len() + self.in_flight.len()
+    }
+}
