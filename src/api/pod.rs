@@ -9,7 +9,11 @@ use super::meta::{Attempt, Metadata, parse_time};
 use super::pod_spec::PodSpec;
 use super::requests::{ContainerStatus, Resize};
 use super::{Body, Charge, PodIndex, Template};
-use crate::model::{Amount, Code, Footprint, Identity, Name, PODS, Reason, Shape, Time};
+use crate::model::{Amount, Code, Footprint, Identity, Name, PODS, Reason, Shape, Time, printable};
+
+/// With `OutOf…`, a kubelet's reasons for not admitting a pod. Others are known by their message.
+const REJECTIONS: [&str; 3] = ["UnexpectedAdmissionError", "NodePorts", "NodeAffinity"];
+const MAX_REJECTION_BYTES: usize = 300;
 
 #[derive(Clone, Debug, Default)]
 pub struct Pod {
@@ -33,6 +37,8 @@ pub struct Pod {
     pub was_refused: bool,
     /// Why and when Tutti failed it.
     pub verdict: Option<Arc<(Reason, Time)>>,
+    /// The reason and the words with which its kubelet refused to run it.
+    pub rejection: Option<Arc<str>>,
     /// The one that says why, if Tutti fails it. A bound pod needs none.
     pub first_container: Option<Box<Name>>,
     pub ready: bool,
@@ -107,6 +113,8 @@ pub(super) struct PodWire {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Phase,
+    reason: Option<Name>,
+    message: Option<String>,
     conditions: Vec<Condition>,
     start_time: Option<Name>,
     container_statuses: Vec<ContainerStatus>,
@@ -138,6 +146,16 @@ impl Status {
         let (code, detail) = unscheduled.message.split_once(": ")?;
         let at = parse_time(unscheduled.last_probe_time.as_ref()?).ok()?;
         Some(Arc::new((Reason::new(Code::named(code)?, detail), at)))
+    }
+
+    fn rejection(&self) -> Option<Arc<str>> {
+        let reason = self.reason.as_ref().filter(|_| self.phase == Phase::Failed)?;
+        let message = self.message.as_deref().unwrap_or_default();
+        let words = message.strip_prefix("Pod was rejected: ");
+        let is_known = reason.starts_with("OutOf") || REJECTIONS.contains(&reason.as_str());
+        let text = format!("{reason}: {}", words.or(is_known.then_some(message))?);
+        let text = &text[..text.floor_char_boundary(MAX_REJECTION_BYTES)];
+        Some(printable(text.trim_end_matches(['.', ':', ' '])).into())
     }
 
     fn holds(&self, condition: &str) -> Option<&Condition> {
@@ -188,6 +206,7 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         says: status.says(),
         was_refused: status.unscheduled().is_some(),
         verdict: status.verdict(),
+        rejection: status.rejection(),
         first_container: None,
         ready: status.holds("Ready").is_some(),
         started: scheduled.or(status.start_time.as_ref()).and_then(|text| parse_time(text).ok()),

@@ -133,6 +133,16 @@ impl Cache {
         self.pods.values()
     }
 
+    pub fn table_sizes(&self) -> [(&'static str, usize); 5] {
+        [
+            ("pods", self.pods.len()),
+            ("pod names", self.pod_ids.len()),
+            ("gangs", self.gangs.len()),
+            ("gang names", self.gang_ids.len()),
+            ("jobs", self.jobs.len()),
+        ]
+    }
+
     pub fn has_nodes(&self) -> bool {
         !self.nodes.is_empty()
     }

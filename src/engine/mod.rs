@@ -187,6 +187,17 @@ impl Engine {
         }
     }
 
+    pub fn table_sizes(&self) -> [(&'static str, usize); 6] {
+        [
+            ("seats", self.residents.count()),
+            ("leaving seats", self.leaving.len()),
+            ("tenants", self.tenants.all.len()),
+            ("holders", self.tenants.holders.len()),
+            ("lanes", self.line.lanes.len()),
+            ("classes", self.classes.all.len()),
+        ]
+    }
+
     /// How long a gang waits before room is saved up for it. By default that never happens.
     pub fn set_hold_after(&mut self, after: Option<Duration>) {
         self.starvation.hold_after = after;

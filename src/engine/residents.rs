@@ -153,6 +153,10 @@ impl std::ops::IndexMut<SeatId> for Residents {
 }
 
 impl Residents {
+    pub fn count(&self) -> usize {
+        self.seats.len()
+    }
+
     pub fn get(&self, seat: SeatId) -> Option<&Resident> {
         self.seats.get(seat)
     }

@@ -83,12 +83,15 @@ impl Scheduler {
             let lost = at(Stage::Failed).map(|entry| (entry, entry.pod.node.as_ref()));
             let lost = lost.chain(at(Stage::Bound).take(1).flat_map(|sibling| std::iter::repeat((sibling, None))));
             for (entry, node) in lost.take(standing.missing.total.saturating_sub(gang.tally[Stage::Leaving]) as usize) {
-                if !self.engine.hold_room(id, &entry.shape().footprint, node) && node.is_none() {
+                // Its own node may be gone, or full of the pod that took its room.
+                let mut hold = |node| self.engine.hold_room(id, &entry.shape().footprint, node);
+                if !(node.is_some() && hold(node) || hold(None)) && node.is_none() {
                     break;
                 }
             }
         }
         self.lives.insert(id, life);
+        self.take_up_rejections(id);
         self.take_up_rollback(id);
         self.take_up_admission(id);
     }

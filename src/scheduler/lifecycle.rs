@@ -8,6 +8,7 @@ use super::census::Spells;
 use super::deadline::Patience;
 use super::errands::{Goal, Subject};
 use super::feedback::Wait;
+use super::rejections::Rejections;
 use super::tenure::Tenure;
 use super::{Alarm, Notice, Scheduler};
 use crate::api::{Attempt, ObjectKey};
@@ -44,6 +45,7 @@ pub struct Lifecycle {
     pub backoff_until: Option<Time>,
     /// If only these elastic members failed to bind, the backoff is theirs alone.
     pub resting: BTreeSet<PodId>,
+    pub rejections: Rejections,
     pub expectation: Expectation,
     pub tenure: Tenure,
     pub backfill: Backfill,
@@ -137,15 +139,18 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
         let eligible = self.cache.is_eligible(gang, &standing) && !self.is_being_held_back(id);
+        let is_binding = gang.tally[Stage::Binding] > 0;
+        let keeps_being_rejected = self.review_rejections(id, &standing);
         let life = &self.lives[id];
         let is_seated = standing.missing.is_met() || self.desk.is_mending(id);
-        if gang.tally[Stage::Binding] > 0 && !life.sent && !(eligible && is_seated) {
+        if is_binding && !life.sent && !(eligible && is_seated) {
             return self.withdraw_binds(id, None);
         }
         let claim_failed = self.track_claims(id);
         self.track_binds(id, &standing);
         let deadline = self.deadline(id, &standing);
-        if claim_failed || self.desk.take_failure(id) || deadline.is_some_and(|deadline| deadline <= self.now) {
+        let has_failed = claim_failed || self.desk.take_failure(id) || keeps_being_rejected;
+        if has_failed || deadline.is_some_and(|deadline| deadline <= self.now) {
             return self.give_up(id, &standing, eligible);
         }
         let ends = [
@@ -262,6 +267,7 @@ impl Scheduler {
                 demand.members.retain(|member| resting == 0 || !life.resting.contains(&member.pod));
                 demand.preempts &= !(planned && life.made_no_pods) && life.may_preempt();
                 self.desk.advise(id, demand);
+                life.rejections.avoid(self.now, demand);
             }
             match demand.filter(|demand| !demand.members.is_empty()) {
                 Some(demand) => self.engine.submit(id, demand),

@@ -26,6 +26,7 @@ mod outcomes;
 mod pace;
 mod preemption;
 mod reasons;
+mod rejections;
 mod reports;
 mod rollback;
 mod sync;
@@ -185,6 +186,23 @@ impl Scheduler {
     /// Whether every watch has synced and the view is being kept up to date.
     pub fn is_synced(&self) -> bool {
         self.sync.is_complete()
+    }
+
+    /// The end of a pause that the API server has asked for.
+    pub fn paused_until(&self) -> Option<Time> {
+        self.pace.paused_until()
+    }
+
+    /// How many entries its tables have, for tests to see that none is left behind.
+    pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
+        let own = [
+            ("lifecycles", self.lives.len()),
+            ("errands", self.errands.open.len()),
+            ("flights", self.errands.flights.len()),
+            ("ready gangs", self.errands.ready_gangs.len()),
+            ("timers", self.timers.count()),
+        ];
+        own.into_iter().chain(self.cache.table_sizes()).chain(self.engine.table_sizes()).collect()
     }
 
     pub fn cache(&self) -> &Cache {

@@ -62,7 +62,9 @@ impl Scheduler {
                 }
             }
             None if entry.pod.has_ended() || entry.pod.terminating => {
-                return self.pod_ended(id, entry.gang, entry.pod.phase);
+                let (gang, phase) = (entry.gang, entry.pod.phase);
+                self.note_rejection(id);
+                return self.pod_ended(id, gang, phase);
             }
             None if reshaped && entry.stage() == Stage::Binding => self.withdraw(id, None),
             None => {
