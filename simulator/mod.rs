@@ -4,6 +4,8 @@
 //! has its figures, and `output` prints and draws them. A `study` plays one input with several settings, for the
 //! `commands`. `rehearsal` reads and plays for `tutti hero plan`.
 
+#[cfg(test)]
+mod bad_input;
 mod cli;
 mod cluster;
 mod commands;

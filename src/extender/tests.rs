@@ -1,6 +1,5 @@
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+use tutti_testbed::damage::try_cases;
 
 use super::replies;
 use super::requests::{MAX_ELEMENTS, binding, offer, preemption};
@@ -57,17 +56,33 @@ fn a_malformed_request_is_refused_with_its_cause() {
     }
 }
 
-proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn a_damaged_body_is_read_or_refused(edits in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..4)) {
-        let victims = json!({"x": {"Pods": [pod()]}});
-        let request = json!({"Pod": pod(), "NodeNames": ["x"], "NodeNameToVictims": victims, "PodName": "a", "PodNamespace": "b", "PodUID": "u", "Node": "x"});
-        let mut body = request.to_string().into_bytes();
-        edits.iter().for_each(|(at, byte)| *at.get_mut(&mut body) = *byte);
-        for refusal in [offer(&body).err(), binding(&body).err(), preemption(&body).err()].into_iter().flatten() {
-            prop_assert!(refusal.0 == 400 && !refusal.1.contains(char::is_control));
+#[test]
+fn a_damaged_body_is_refused_or_answered_in_json() {
+    let victims = json!({"x": {"Pods": [pod()], "NumPDBViolations": 1}});
+    let samples = [
+        json!({"Pod": tutti_testbed::manifests::pod("a").first(), "NodeNames": ["x", "y"], "NodeNameToVictims": victims}),
+        json!({"Pod": pod(), "Nodes": {"items": [{"metadata": {"name": "x"}}, {"metadata": {"name": "y"}}]}}),
+        json!({"Pod": pod(), "NodeNameToMetaVictims": {"x": {"Pods": [{"UID": "u"}], "NumPDBViolations": 0}}}),
+        json!({"PodName": "a", "PodNamespace": "b", "PodUID": "u", "Node": "x"}),
+    ];
+    try_cases(1000, |damage| {
+        let mut request = damage.pick(&samples).clone();
+        damage.json(&mut request);
+        let body = if damage.one_in(3) { damage.bytes(&request.to_string()) } else { request.to_string().into_bytes() };
+        let answers = [Answer::Pass(vec!["x".into()]), Answer::Node("y".into()), Answer::Refuse(damage.odd_text())];
+        let answer = damage.pick(&answers);
+        let replies = [
+            offer(&body).map(|offer| replies::filter(&offer, answer)),
+            offer(&body).map(|offer| replies::prioritize(&offer, answer)),
+            preemption(&body).map(|(.., choices)| replies::preempt(&choices)),
+            binding(&body).map(|(_, node)| replies::bind(Err(node.into()))),
+        ];
+        for reply in &replies {
+            match reply {
+                Ok(json) => assert!(serde_json::from_slice::<serde::de::IgnoredAny>(json).is_ok()),
+                Err(refusal) => assert!(refusal.0 == 400 && !refusal.1.contains(char::is_control)),
+            }
         }
-    }
+        replies.iter().any(Result::is_ok)
+    });
 }

@@ -58,6 +58,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_damaged_stream_gives_events_or_errors() {
+        let stream = ["ADDED", "BOOKMARK", "DELETED", "ERROR"].map(|r#type| {
+            serde_json::json!({"type": r#type, "object": {"metadata": {"resourceVersion": "7"}, "message": "old"}})
+        });
+        tutti_testbed::damage::try_cases(1000, |damage| {
+            let sample = format!("{}\n{}\n", damage.pick(&stream), damage.pick(&stream));
+            let bytes = damage.bytes(&sample);
+            let (mut lines, mut errors) = (Lines::default(), 0);
+            for chunk in bytes.chunks(damage.rng.usize(1..200)) {
+                errors += lines.push(chunk).filter(|line| Event::parse(line).is_err()).count();
+            }
+            errors == 0
+        });
+    }
+
+    #[test]
     fn lines_survive_any_chunking() {
         let text = b"one\ntwo\n\nthree\nfour";
         for size in 1..text.len() {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, flavor, kueue_queue, queued_job};
-use tutti_testbed::manifests::{Objects, node, nodes, object, pod, pods, volcano_gang};
+use tutti_testbed::manifests::{GPU, Objects, node, nodes, object, pod, pods, volcano_gang};
 use tutti_testbed::{Fault, Proxy, Requests, Tutti, stays, wait_until};
 
 use crate::stage::{A_WHILE, Stage, defaults, program};
@@ -23,11 +23,12 @@ fn replica(stage: &Stage, proxy: &Proxy) -> Tutti {
     tutti
 }
 
-/// It sees no change to the resource after its first list, and doesn't know that.
-fn stale_standby(stage: &Stage, proxy: &Proxy, resource: &str) -> Tutti {
-    let silence = proxy.inject(Fault::Hang, Requests::watches(resource).times(1));
+/// It sees no change to these resources after its first list, and doesn't know that.
+fn standby_that_misses(stage: &Stage, proxy: &Proxy, resources: &[&str]) -> Tutti {
+    let silence = |resource: &&str| proxy.inject(Fault::Hang, Requests::watches(resource).times(1));
+    let silences: Vec<_> = resources.iter().map(silence).collect();
     let standby = replica(stage, proxy);
-    silence.wait_for_hits(1);
+    silences.iter().for_each(|silence| silence.wait_for_hits(1));
     standby
 }
 
@@ -46,7 +47,7 @@ fn on_sigterm_the_leader_finishes_its_binds_and_hands_over_to_a_standby_that_cat
     stage.create(&pods("crowd", 510).foreign().and(pod("waiting")));
     let mut leader = replica(&stage, &first);
     stage.says("waiting", "NeverFits");
-    let mut standby = stale_standby(&stage, &second, "pods");
+    let mut standby = standby_that_misses(&stage, &second, &["pods"]);
     let old_holder = holder(&stage);
 
     // For all that the standby knows, these nodes are empty and `waiting` fits.
@@ -75,6 +76,30 @@ fn on_sigterm_the_leader_finishes_its_binds_and_hands_over_to_a_standby_that_cat
     assert_eq!(holder(&stage), "another");
 }
 
+/// A case of `tests/scenarios/cases`.
+#[test]
+fn stale_standby() {
+    let stage = Stage::new();
+    let (first, second) = (stage.proxy(), stage.proxy());
+    let (queue, old) = (kueue_queue("team", 8), queued_job("old", 1, "team"));
+    stage.create(&nodes(2).and(flavor(DEFAULT_FLAVOR)).and(queue.clone()).and(old.clone()));
+    let mut leader = replica(&stage, &first);
+    stage.runs("old", 1);
+    let _standby = standby_that_misses(&stage, &second, &["pods", "jobs"]);
+    stage.delete(&old);
+    wait_until("the old Job's pod is gone", || stage.pods("old").is_empty());
+    let evicted = stage.kubelets().evicted();
+
+    leader.kill();
+    stage.create(&queued_job("new", 1, "team"));
+    stage.runs("new", 1);
+    stage.has_status(&queue, json!({"admittedWorkloads": 1, "pendingWorkloads": 0}));
+    let usage = stage.get(&queue)["status"]["flavorsUsage"][0]["resources"].take();
+    let gpus = usage.as_array().unwrap().iter().find(|own| own["name"] == GPU).unwrap();
+    assert_eq!((&gpus["total"], stage.kubelets().evicted()), (&json!("8"), evicted));
+    assert!(second.writes().iter().all(|write| !write.contains("/old")), "{:?}", second.writes());
+}
+
 #[test]
 fn a_leader_that_was_frozen_or_cannot_renew_writes_nothing_more_and_exits() {
     let stage = Stage::new();
@@ -84,7 +109,7 @@ fn a_leader_that_was_frozen_or_cannot_renew_writes_nothing_more_and_exits() {
     let old = queued_job("old", 1, "team");
     stage.create(&old);
     stage.runs("old", 1);
-    let mut standby = stale_standby(&stage, &second, "pods");
+    let mut standby = standby_that_misses(&stage, &second, &["pods"]);
     stage.delete(&old);
     wait_until("the old Job's pod is gone", || stage.pods("old").is_empty());
 

@@ -37,34 +37,6 @@ fn killed_in_mid_bind() -> World {
 }
 
 #[test]
-fn a_bind_that_is_refused_once_is_tried_again() {
-    let mut world = world_where_the_third_bind_is(refused);
-    world.create(volcano_gang("train", 4));
-    assert_eq!(world.bound("train"), 3);
-    world.set_fate(|_| Fate::Performed);
-    world.pass(1);
-    assert_eq!((world.bound("train"), world.api.evicted.len()), (4, 0));
-}
-
-#[test]
-fn a_gang_whose_bind_is_always_refused_is_rolled_back_and_says_why() {
-    let mut world = world_where_the_third_bind_is(refused);
-    world.create(volcano_gang("train", 4));
-    world.pass(57);
-    assert_ne!(world.group_status(Kind::VolcanoPodGroup, "train")["phase"], "Running");
-    assert_eq!(world.bound("train"), 3);
-    world.pass(1);
-    assert_eq!(world.bound("train"), 0);
-    let message = world.says("train");
-    assert!(message.starts_with("BindFailed: binding pod train-2 failed: denied by policy"), "{message}");
-    assert_eq!(world.events("train"), ["FailedScheduling", "RolledBack"]);
-
-    world.set_fate(|_| Fate::Performed);
-    world.create(volcano_gang("next", 4));
-    assert_eq!(world.bound("next"), 4);
-}
-
-#[test]
 fn a_job_is_rolled_back_by_suspending_it_and_backs_off_ever_longer() {
     let mut world = world_where_the_third_bind_is(refused);
     world.create(job("train", 4));
@@ -153,20 +125,6 @@ fn a_broken_watch_stops_decisions_and_the_deadline_and_a_relist_finds_what_was_d
     world.relist(Kind::Pod);
     world.settle();
     assert_eq!((world.bound("train"), world.bound("new")), (4, 1));
-}
-
-#[test]
-fn nothing_is_decided_on_half_a_view() {
-    let mut world = World::new(nodes(1).and(pod("z-running")).and(pod("a-waiting")));
-    world.kill();
-    Kind::ALL.iter().filter(|&&kind| kind != Kind::Pod).for_each(|&kind| world.relist(kind));
-    let mut pods = world.api.list(Kind::Pod);
-    let second_page = pods.split_off(2);
-    world.step(pods);
-    world.pass(5);
-    world.step(second_page);
-    world.pass(5);
-    assert_eq!((world.bound("a-waiting"), world.api.evicted.len()), (0, 0));
 }
 
 #[test]
@@ -277,4 +235,15 @@ fn a_rollback_that_is_refused_says_so() {
     world.create(job("train", 4));
     world.pass(300);
     assert_eq!(world.events("train").last(), Some(&"RollbackStuck"));
+}
+
+#[test]
+fn a_pod_that_a_restore_of_etcd_has_made_unbound_again_keeps_no_second_seat() {
+    let mut world = World::new(nodes(2).and(pod("train")));
+    world.change(Kind::Pod, "train", |pod| {
+        pod["spec"].as_object_mut().unwrap().remove("nodeName");
+        pod["status"] = json!({});
+    });
+    world.create(pod("other"));
+    assert_eq!((world.bound("train"), world.bound("other")), (1, 1));
 }

@@ -10,53 +10,12 @@ fn role(gang: &str, role: &str, count: usize) -> Objects {
     pods(role, count).label(GANG_LABEL, gang).in_volcano_group(gang).annotation("volcano.sh/task-spec", role)
 }
 
-fn with_roles() -> Objects {
-    volcano_group("train", 5).with(json!({"spec": {"minTaskMember": {"worker": 2, "server": 2}}}))
-}
-
-#[test]
-fn of_two_interleaved_rivals_one_starts_and_the_other_follows() {
-    let mut world = World::new(nodes(4));
-    for object in volcano_gang("a", 4).interleaved(volcano_gang("b", 4)).iter() {
-        world.api.create(object);
-        world.settle();
-    }
-    assert_eq!((world.bound("a"), world.bound("b")), (4, 0));
-    world.finish("a");
-    assert_eq!(world.bound("b"), 4);
-}
-
-#[test]
-fn every_role_gets_its_minimum() {
-    let world = World::new(nodes(5).and(with_roles()).and(role("train", "worker", 6)).and(role("train", "server", 2)));
-    assert_eq!(world.bound_pods("train"), ["server-0", "server-1", "worker-0", "worker-1", "worker-2"]);
-}
-
-#[test]
-fn nothing_starts_if_no_node_suits_one_role() {
-    let servers = role("train", "server", 2).pod_spec(json!({"nodeSelector": {"disk": "fast"}}));
-    let mut world = World::new(nodes(5).and(with_roles()).and(role("train", "worker", 6)).and(servers));
-    assert_eq!(world.bound("train"), 0);
-    let message = world.says("train");
-    assert!(
-        message.starts_with("NeverFits: 0 of 2 server pods fit") && message.contains("nodeSelector disk"),
-        "{message}"
-    );
-}
-
 #[test]
 fn role_minimums_above_min_member_are_ignored_as_in_volcano() {
     let group = |min| volcano_group("train", min).with(json!({"spec": {"minTaskMember": {"ps": 1, "worker": 2}}}));
     let mut strict = World::new(nodes(4).and(group(3)).and(role("train", "worker", 3)));
     assert!(strict.says("train").contains("role ps lacks 1"));
     assert_eq!(World::new(nodes(4).and(group(2)).and(role("train", "worker", 3))).bound("train"), 3);
-}
-
-#[test]
-fn a_gang_that_cannot_fit_holds_no_room() {
-    let mut world = World::new(nodes(9).gpus(1).and(volcano_gang("big", 10).gpus(1)));
-    world.create(pod("single").gpus(1));
-    assert_eq!((world.bound("big"), world.bound("single")), (0, 1));
 }
 
 #[test]
@@ -103,25 +62,6 @@ fn a_running_job_that_is_scaled_up_keeps_running_while_the_new_pods_wait() {
     assert_eq!(world.bound("train"), 2);
     world.create(node("fourth"));
     assert_eq!(world.bound("train"), 4);
-}
-
-#[test]
-fn pods_wait_for_their_group_and_name_it() {
-    let mut world = World::new(nodes(3).and(pods("train", 3).in_volcano_group("train")));
-    assert!(world.says("train").starts_with("PodGroupNotFound: PodGroup train"));
-    world.pass(28);
-    world.create(volcano_group("train", 3));
-    assert_eq!(world.bound("train"), 3);
-}
-
-#[test]
-fn a_group_deleted_in_mid_bind_leaves_its_gang_whole() {
-    let mut world = World::new(nodes(10));
-    world.create_unnoticed(volcano_gang("train", 80).gpus(1));
-    world.deliver_watches();
-    world.remove(Kind::VolcanoPodGroup, "train");
-    world.pass(600);
-    assert_eq!(world.bound("train"), 80);
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod chance;
 mod job_controller;
 mod world;
 
+mod bad_input;
+mod cases;
 mod configuration;
 mod extender;
 mod faults;
@@ -13,7 +15,9 @@ mod gangs;
 mod hero_histories;
 mod heroes;
 mod histories;
+mod losses;
 mod members;
+mod neighbour;
 mod nodes;
 mod operators;
 mod order;

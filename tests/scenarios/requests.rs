@@ -22,12 +22,6 @@ fn counted(spec: Value, status: Value) -> String {
 }
 
 #[test]
-fn a_sidecar_counts_beside_the_containers() {
-    let spec = json!({"containers": [cpus("4")], "initContainers": [sidecar(1)]});
-    assert_eq!(World::new(nodes(1).cpus(9).and(pods("web", 2).pod_spec(spec))).bound("web"), 1);
-}
-
-#[test]
 fn requests_add_up_as_the_kubelet_adds_them() {
     let limits = |limits: Value| json!({"resources": {"limits": limits}});
     for (spec, expected) in [
@@ -94,12 +88,4 @@ fn a_terminating_pod_keeps_its_room_until_it_is_gone() {
     assert_eq!(world.bound("new"), 0);
     world.remove(Kind::Pod, "old");
     assert_eq!(world.bound("new"), 1);
-}
-
-#[test]
-fn deleting_finished_pods_frees_nothing_a_second_time() {
-    let mut world = World::new(nodes(1).and(pods("queue", 3)));
-    world.end_pod("queue-0", "Succeeded");
-    world.remove(Kind::Pod, "queue-0");
-    assert_eq!(world.bound_pods("queue"), ["queue-1"]);
 }

@@ -1,7 +1,6 @@
 //! Room that is saved up for a gang that has waited long, and the work that fills it meanwhile.
 
 use serde_json::{Value, json};
-use tutti::api::Kind;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
@@ -13,11 +12,12 @@ fn declaring(objects: Objects, runtime: &str) -> Objects {
 }
 
 /// A pod of 1 CPU and 80 s arrives every 10 s, and the large gang at 105 s. It gives the second at which that starts.
-fn start_under_a_stream(
+pub fn start_under_a_stream(
     settings: Value,
     cluster: Objects,
     dress: impl Fn(Objects) -> Objects,
     large: Objects,
+    restarts: bool,
 ) -> Option<u64> {
     let (mut world, mut started) = (World::configured(settings, cluster), Vec::<(String, Option<u64>)>::new());
     (0..600).step_by(5).find(|&second| {
@@ -30,6 +30,8 @@ fn start_under_a_stream(
             world.create(dress(pod(&format!("small-{second}")).gpus(1)));
         } else if second == 105 {
             world.create(large.clone());
+        } else if second == 145 && restarts {
+            world.restart();
         }
         started.iter_mut().filter(|(name, _)| world.bound(name) > 0).for_each(|(_, at)| _ = at.get_or_insert(second));
         let has_started = world.bound("large") > 0;
@@ -39,23 +41,11 @@ fn start_under_a_stream(
 }
 
 #[test]
-fn a_stream_of_small_jobs_does_not_starve_a_large_pod_or_gang() {
-    let settings = |after| json!({"preemption": {"enable": false}, "queueing": {"holdAfter": after}});
-    let of_cpus = |objects: Objects| objects.gpus(0);
-    for large in [pod("large").cpus(8), volcano_gang("large", 8), job("large", 4).cpus(2)] {
-        let start = |after| {
-            start_under_a_stream(settings(after), nodes(1).cpus(8), of_cpus, priority(of_cpus(large.clone()), 10))
-        };
-        assert_eq!([start("0s"), start("1m"), start("never")], [Some(180), Some(240), None]);
-    }
-}
-
-#[test]
 fn quota_is_saved_up_like_room() {
     let cluster = nodes(4).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 8));
     let settings = json!({"queueing": {"holdAfter": "0s"}});
     assert_eq!(
-        start_under_a_stream(settings, cluster, |pod| pod.in_local_queue("a"), queued_job("large", 1, "a")),
+        start_under_a_stream(settings, cluster, |pod| pod.in_local_queue("a"), queued_job("large", 1, "a"), false),
         Some(180)
     );
 }
@@ -130,20 +120,6 @@ fn nothing_is_held_for_a_gang_that_could_not_start_if_all_jobs_ended() {
     world.pass(3600);
     world.create(pod("small"));
     assert_eq!(world.bound("small"), 1);
-}
-
-#[test]
-fn a_stranded_gangs_replacement_gets_the_node_that_returns_or_else_the_rest_is_released() {
-    for (away, bound) in [(59, (3, 0)), (60, (0, 1))] {
-        let mut world = World::new(nodes(3).and(job("train", 3)));
-        let (node, member) = (world.nodes_of("train")[0].to_owned(), world.bound_pods("train")[0].clone());
-        world.change(Kind::Node, &node, |node| node["spec"]["unschedulable"] = true.into());
-        world.remove(Kind::Pod, &member);
-        world.create(pod("newer"));
-        world.pass(away);
-        world.change(Kind::Node, &node, |node| node["spec"]["unschedulable"] = false.into());
-        assert_eq!((world.bound("train"), world.bound("newer")), bound);
-    }
 }
 
 #[test]

@@ -57,19 +57,6 @@ fn another_schedulers_group_is_left_alone() {
 }
 
 #[test]
-fn a_useless_node_a_quiet_hour_and_a_restart_cost_no_write_to_waiting_pods() {
-    let mut world = World::new(nodes(1).gpus(4).and(pods("waiting", 200)));
-    world.pass(5);
-    let writes = world.status_writes;
-    assert_eq!(writes, 400, "a condition and an Event for each");
-    world.create(node("useless").gpus(2));
-    world.pass(3600);
-    world.restart();
-    world.pass(60);
-    assert_eq!(world.status_writes, writes);
-}
-
-#[test]
 fn fresh_numbers_go_to_one_object_and_at_most_every_half_minute() {
     let mut world = World::new(nodes(1).and(volcano_gang("train", 50)));
     world.pass(2);

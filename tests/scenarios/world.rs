@@ -45,7 +45,7 @@ pub struct World {
     pub slow_shutdown: bool,
     pub wake_at: Option<Time>,
     config: Config,
-    reporter: Reporter,
+    pub reporter: Reporter,
     fate: Box<dyn FnMut(&Action) -> Fate>,
 }
 
@@ -142,6 +142,7 @@ impl World {
     }
 
     pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>) {
+        let inputs = inputs.into_iter().inspect(|input| self.reporter.observe(input));
         let mut output = self.scheduler.step(self.api.now, inputs);
         self.in_flight.append(&mut output.actions);
         self.answers.append(&mut output.answers);

@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use tutti_testbed::damage::try_cases;
 
 use super::feed::{Source, Update};
 use super::journal::Journal;
@@ -152,4 +153,33 @@ fn selectors_mean_what_they_do_for_kubectl() {
     {
         assert!(Selection::parse(text).is_err(), "{text}");
     }
+}
+
+#[test]
+fn a_damaged_selector_is_read_or_refused() {
+    try_cases(3000, |damage| {
+        let sample = damage.pick(&["a=b,example.com/c!=d", "a in (b, c),!d", "a notin (b),n>3,n<9", "a==b,c"]);
+        Selection::parse(&damage.text(sample)).is_ok()
+    });
+}
+
+#[test]
+fn damaged_objects_give_plain_lines_or_none() {
+    let failed = json!({"phase": "Failed", "reason": "OutOfcpu", "message": "no", "startTime": at(3)});
+    let samples = [
+        (Source::Pods, waiting("p", "NoFit: no room.")),
+        (Source::Pods, pod("p", Some("n"), failed)),
+        (Source::Jobs, job("j", true, "w")),
+        (Source::Events, event("Job", "j", 5, "Warning", "Preempted by another.")),
+    ];
+    try_cases(500, |damage| {
+        let (mut reader, mut lines) = (Reader::of(""), Vec::new());
+        for _ in 0..3 {
+            let (source, mut object) = damage.pick(&samples).clone();
+            damage.json(&mut object);
+            lines.extend(reader.see(source, &object));
+        }
+        assert!(lines.iter().all(|line| !line.contains(char::is_control)), "{lines:?}");
+        !lines.is_empty()
+    });
 }

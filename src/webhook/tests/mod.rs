@@ -1,5 +1,6 @@
 //! The parts that need no cluster. The match conditions are tested in `tests/e2e`, since the API server runs them.
 
+mod bad_input;
 mod certificates;
 mod mutations;
 mod registrations;

@@ -1,24 +1,10 @@
 //! Gangs whose members differ.
 
-use serde_json::json;
 use tutti::api::Kind;
 use tutti_testbed::manifests::*;
 
 use super::objects::*;
 use crate::world::World;
-
-#[test]
-fn the_small_pod_leaves_the_big_node_alone_in_every_order() {
-    for (room, asks) in [([12, 7], [6, 10]), ([12, 7], [10, 6]), ([7, 12], [6, 10]), ([7, 12], [10, 6])] {
-        for strategy in ["Pack", "Spread"] {
-            let nodes: Objects = room.map(|cpus| node(&format!("has-{cpus}")).cpus(cpus)).into_iter().collect();
-            let member = |(index, cpus)| member("mixed", &format!("mixed-{index}")).gpus(0).cpus(cpus);
-            let gang = volcano_group("mixed", 2).and(asks.into_iter().enumerate().map(member).collect());
-            let world = World::configured(json!({"placement": {"strategy": strategy}}), nodes.and(gang));
-            assert_eq!(world.nodes_of("mixed"), asks.map(|cpus| if cpus == 10 { "has-12" } else { "has-7" }));
-        }
-    }
-}
 
 #[test]
 fn pods_that_fit_alone_and_not_together_say_so() {

@@ -53,23 +53,6 @@ fn without_a_topology_any_node_label_is_a_level() {
 }
 
 #[test]
-fn a_replacement_never_strays() {
-    for gang in [tiered_gang("train", 3, hard(1)), volcano_gang("train", 3).annotation(REQUIRED, "rack")] {
-        for restarts in [false, true] {
-            let mut world = World::new(racks(&[1, 4]).and(gang.clone()));
-            world.change(Kind::Node, "r1-2", |node| node["spec"] = json!({"unschedulable": true}));
-            world.remove(Kind::Pod, "train-2");
-            if restarts {
-                world.restart();
-            }
-            world.api.create(gang.iter().last().unwrap());
-            world.settle();
-            assert_eq!(world.nodes_of("train"), ["r1-0", "r1-1", "r1-3"]);
-        }
-    }
-}
-
-#[test]
 fn a_late_member_waits_for_room_beside_the_others() {
     let mut world = World::new(racks(&[1, 3]).and(tiered_gang("train", 2, hard(1))));
     world.create(pod("there").on_node("r1-2").and(member("train", "train-2")));

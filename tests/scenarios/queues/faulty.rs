@@ -3,35 +3,6 @@
 use super::*;
 
 #[test]
-fn a_gang_that_lacks_quota_is_told_the_queue_the_resource_and_the_numbers() {
-    let running = pod("running").gpus(6).in_local_queue("a");
-    let mut world = World::new(team(4, 8).and(running).and(volcano_gang("train", 2).gpus(2).in_local_queue("a")));
-    let on_group = world.group_status(Kind::VolcanoPodGroup, "train")["conditions"][0].clone();
-    for message in [world.says("train"), text(&on_group["message"]).to_owned()] {
-        assert_mentions(&message, &["QuotaExceeded", "ClusterQueue a", "4 nvidia.com/gpu", "has 2 left", "6 of 8"]);
-    }
-    assert_eq!(world.condition("train")["reason"], "QuotaExceeded", "an autoscaler must not buy nodes for it");
-    world.finish("running");
-    assert_eq!(world.group_status(Kind::VolcanoPodGroup, "train")["conditions"][0]["type"], "Scheduled");
-}
-
-#[test]
-fn a_deleted_queue_stops_only_its_own_waiting_gangs() {
-    let q = || volcano_queue("q").spec(json!({"capability": {GPU: "24"}}));
-    let gangs = volcano_gang("running", 2).and(volcano_gang("waiting", 2)).in_volcano_queue("q");
-    let mut world = World::new(nodes(5).and(q()).and(volcano_queue("r")).and(gangs));
-    world.remove(Kind::VolcanoQueue, "q");
-    world.create(volcano_gang("fits", 1).and(volcano_gang("too-large", 3)).in_volcano_queue("r"));
-    assert_eq!((world.bound("running"), world.bound("fits"), world.code("too-large")), (2, 1, "NoFit".into()));
-    assert_mentions(&world.says("waiting"), &["QueueNotFound", "Queue q"]);
-    world.remove(Kind::VolcanoPodGroup, "too-large");
-    world.create(q());
-    assert_eq!((world.gpus_used("q"), world.code("waiting")), (16, "QuotaExceeded".into()));
-    world.finish("running");
-    assert_eq!(world.bound("waiting"), 2);
-}
-
-#[test]
 fn a_faulty_queue_is_inactive_with_the_cause_and_the_others_carry_on() {
     let cycle = cohort("x").in_cohort("y").and(cohort("y").in_cohort("x"));
     let checks = json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "provision"}]}});

@@ -10,17 +10,6 @@ fn ranked(name: &str, minimum: u32, class: &str) -> Value {
 }
 
 #[test]
-fn nobody_is_evicted_for_a_gang_that_would_still_not_fit() {
-    let results = cluster([
-        pod("low", 1).priority(1).sim("replicas", "8").running_on("node-0"),
-        pod("top", 1).priority(3).sim("replicas", "8").running_on("node-1"),
-        job("middle", 2, 8).priority(2).at("10s"),
-    ]);
-    let results = results.with("--nodes 2x8").run();
-    assert_eq!((results.victims().len(), results.waits_for("middle")), (0, "NoFit"));
-}
-
-#[test]
 fn one_pod_takes_the_place_of_one_elastic_member() {
     let high = pod("high", 0).cpus(1).priority(2).at("10s");
     let results = cluster([cpu_node("n", 6), ranked("low", 1, "p1"), members("low", 6, 0).cpus(1), high]).run();
@@ -36,42 +25,6 @@ fn a_victim_goes_whole_and_starts_over_whole() {
         cluster([ranked("low", 2, "p1").lasting("100s"), members("low", 2, 4), high]).with("--nodes 2x4").run();
     assert_eq!(results.runs("low"), ["0-10: 2", "30-130: 2"]);
     assert_eq!([&results.summary()["preemptions"], &results.summary()["restarts"]], [1, 1]);
-}
-
-/// Two Volcano queues of equal weight on one node. The first fills it, and the second's gang comes after a minute.
-fn rivals(cpus: u32, minimum: u32, pods: u32) -> crate::harness::Results {
-    let gang = |name, minimum, pods, at| {
-        [volcano_queue(name), group(name, minimum).set("spec.queue", name).at(at), members(name, pods, 0).cpus(1)]
-    };
-    let gangs = [gang("a", 1, cpus, "0s"), gang("b", minimum, pods, "60s")];
-    cluster(gangs.into_iter().flatten().chain([cpu_node("n", cpus)])).with("--until 2h").run()
-}
-
-#[test]
-fn a_full_cluster_does_not_keep_a_queue_from_reclaiming() {
-    let results = rivals(8, 3, 3);
-    assert_eq!(results.runs("a"), ["0-60: 8", "60-: 5"]);
-    assert_eq!(results.runs("b"), ["60-: 3"]);
-}
-
-#[test]
-fn two_queues_do_not_swap_an_odd_pod_for_ever() {
-    let results = rivals(5, 1, 5);
-    assert_eq!(results.runs("a"), ["0-60: 5", "60-: 3"]);
-    assert_eq!(results.runs("b"), ["60-: 2"]);
-    assert_eq!(results.summary()["preemptions"], 1);
-}
-
-#[test]
-fn the_victims_of_a_gang_that_needs_one_rack_are_all_in_one() {
-    let nodes = ["a1", "b1", "a2", "b2"].map(|name| node(name, 4).labelled("rack", &name[..1]));
-    let rule = json!({"kueue.x-k8s.io/podset-required-topology": "rack"});
-    let high = job("high", 2, 4).priority(2).at("10s").set("spec.template.metadata.annotations", rule);
-    // The two that would lose least are in different racks.
-    let low = [("a1", "0s"), ("b1", "5s"), ("a2", "9s"), ("b2", "8s")]
-        .map(|(name, at)| job(name, 1, 4).at(at).pod_spec("nodeSelector", json!({"kubernetes.io/hostname": name})));
-    let results = cluster(nodes.into_iter().chain(low).chain([high])).run();
-    assert_eq!((results.victims(), results.placed("high", "node")), (vec!["b1", "b2"], vec!["b1", "b2"]));
 }
 
 #[test]

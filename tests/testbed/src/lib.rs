@@ -8,6 +8,7 @@ mod api;
 mod binaries;
 mod cluster;
 mod credentials;
+pub mod damage;
 mod extender;
 mod helm;
 mod kubelets;

@@ -1,0 +1,5 @@
+//! How little is asked of the API server, and how that changes when it is busy.
+
+pub mod crowd;
+mod pace;
+mod quiet;
