@@ -52,6 +52,18 @@ impl GangKey {
         GangKey { kind: Kind::JobSet, key: key.clone(), uid: Name::default() }
     }
 
+    /// How a message in that namespace speaks of it. What one team calls its work is not for another to read.
+    pub fn as_seen_from(&self, namespace: &Name) -> String {
+        match &self.key.namespace {
+            own if own == namespace || own.is_empty() => self.to_string(),
+            own => format!("a {} in namespace {own}", self.kind_in_words()),
+        }
+    }
+
+    fn kind_in_words(&self) -> &'static str {
+        if self.kind == Kind::Pod && self.uid.is_empty() { "pod group" } else { self.kind.name() }
+    }
+
     fn of_group(member: &Meta, group: &GroupName) -> GangKey {
         GangKey { kind: group.dialect.kind(), key: member.key.sibling(&group.name), uid: Name::default() }
     }
@@ -59,8 +71,7 @@ impl GangKey {
 
 impl fmt::Display for GangKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = if self.kind == Kind::Pod && self.uid.is_empty() { "pod group" } else { self.kind.name() };
-        write!(f, "{kind} {}", self.key)
+        write!(f, "{} {}", self.kind_in_words(), self.key)
     }
 }
 

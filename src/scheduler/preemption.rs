@@ -51,7 +51,7 @@ impl Scheduler {
         };
         let pods = victim.pods.len() as u32;
         let what = fate_in_words(&self.cache, gang, victim.whole, pods);
-        let message = format!("Preempted by {}: {why}. {what}.", taker.key);
+        let message = format!("Preempted by {}: {why}. {what}.", taker.key.as_seen_from(&gang.key.key.namespace));
         Some(Notice::Preempted { by: taker.key.clone(), pods, whole: victim.whole, message })
     }
 }

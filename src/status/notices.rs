@@ -21,7 +21,13 @@ pub fn announce(cache: &Cache, gang: &Gang, notice: &Notice, now: Time) -> Optio
         Notice::Preempted { message, .. } => ("Preempted", message.clone()),
         Notice::Warning(reason, message) => (*reason, message.clone()),
     };
-    tracing::info!("{}: {message}", gang.key);
+    match notice {
+        // The Event leaves its name out, and an administrator needs it.
+        Notice::Preempted { by, .. } if by.key.namespace != gang.key.key.namespace => {
+            tracing::info!("{}: {message} Its room goes to {by}.", gang.key);
+        }
+        _ => tracing::info!("{}: {message}", gang.key),
+    }
     Some(Event { kind, about: about.clone(), reason, message, first: now, count: 1 })
 }
 

@@ -102,17 +102,20 @@ impl Scheduler {
         let lacks_only_a_place =
             is_allowed && self.reason_of(id).is_some_and(|reason| reason.code >= Code::SearchLimit);
         let Some(gang) = self.cache.gang(id).filter(|_| lacks_only_a_place) else { return Vec::new() };
-        let (priority, name) = (self.cache.pod_priority(gang), gang.key.to_string());
+        let (priority, taker) = (self.cache.pod_priority(gang), gang.key.clone());
         self.desk.clearing.searches_left -= 1;
         let prey = self.prey(priority);
         let Some(victims) = self.engine.clear_room(id, &prey) else { return Vec::new() };
         self.note_clearance(id);
         self.cache.touch(id);
-        let message =
-            format!("Preempted by {name}, whose pods have priority {priority}, and which can now start whole.");
         for &pod in &victims {
             self.count_loss(None, Some(&[pod]), LossCause::Preempted);
-            self.evict_singly(pod, Cause { label: Cause::PREEMPTED, message: message.clone() });
+            let Some(name) = self.cache.pod(pod).map(|own| taker.as_seen_from(&own.meta.key.namespace)) else {
+                continue;
+            };
+            let message =
+                format!("Preempted by {name}, whose pods have priority {priority}, and which can now start whole.");
+            self.evict_singly(pod, Cause { label: Cause::PREEMPTED, message });
         }
         victims
     }

@@ -78,11 +78,11 @@ impl Scheduler {
                 continue;
             }
             self.serve(victim, served, &term, is_new);
-            if is_new {
+            if is_new && let Some(gang) = self.cache.gang(victim.gang) {
                 let what =
                     if victim.whole { "The gang".into() } else { count_of(victim.pods.len() as u64, "pod", "pods") };
                 let time = format_time(term.evict_at(self.now).time);
-                let purpose = purpose(campaign.meta.key.name.as_str(), victim, &taker);
+                let purpose = purpose(campaign.meta.key.name.as_str(), victim, &gang.key, &taker);
                 let message = format!("{what} will be evicted at {time} {purpose}. Write a checkpoint before then.");
                 self.output.notices.push((victim.gang, Notice::Warning("EvictionNotice", message)));
             }
@@ -159,7 +159,7 @@ impl Scheduler {
             let Some(gang) = self.cache.gang(victim.gang) else { continue };
             let (pods, whole) = (victim.pods.len() as u32, victim.whole);
             let fate = fate_in_words(&self.cache, gang, whole, pods);
-            let message = format!("Preempted {}. {fate}.", purpose(campaign.name(), &victim, &by));
+            let message = format!("Preempted {}. {fate}.", purpose(campaign.name(), &victim, &gang.key, &by));
             campaign.toll.add(&gang.key, &victim, true);
             self.engine.oust_for_hero(&victim, self.now + TIME_TO_LEAVE);
             self.count_loss(Some(victim.gang), (!whole).then_some(&victim.pods), LossCause::Hero);
@@ -235,13 +235,14 @@ impl Scheduler {
     }
 }
 
-fn purpose(policy: &str, victim: &HeroVictim, taker: &GangKey) -> String {
+fn purpose(policy: &str, victim: &HeroVictim, own: &GangKey, taker: &GangKey) -> String {
+    let (is_policy, taker) = (taker.kind == Kind::HeroPolicy, taker.as_seen_from(&own.key.namespace));
     match victim.purpose {
         Purpose::Spare => format!("for a spare node of HeroPolicy {policy}"),
         Purpose::Claim { .. } => {
             format!("for {taker}, because {} uses more than HeroPolicy {policy} leaves it", victim.queue)
         }
-        Purpose::Hero if taker.kind == Kind::HeroPolicy => {
+        Purpose::Hero if is_policy => {
             format!("for the hero of HeroPolicy {policy}, which has lost a node")
         }
         Purpose::Hero => format!("for {taker}, the hero of HeroPolicy {policy}"),
