@@ -90,6 +90,12 @@ impl RequestError {
 impl Client {
     /// Without a file, it looks at `KUBECONFIG`, `~/.kube/config` and the pod's service account, in that order.
     pub async fn new(kubeconfig: Option<&Path>) -> Result<Client, InputError> {
+        Client::in_context(kubeconfig, None).await
+    }
+
+    /// The same, with another context of the kubeconfig than its current one.
+    pub async fn in_context(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client, InputError> {
+        let options = KubeConfigOptions { context: context.map(String::from), ..KubeConfigOptions::default() };
         let refuse = |error: &(dyn Error + 'static)| match kubeconfig {
             Some(path) => InputError::new(path, format!("is not a usable kubeconfig: {}", with_causes(error))),
             None => {
@@ -100,9 +106,10 @@ impl Client {
         let mut config = match kubeconfig {
             Some(path) => {
                 let file = Kubeconfig::read_from(path).map_err(|error| refuse(&error))?;
-                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-                    .await
-                    .map_err(|error| refuse(&error))?
+                kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| refuse(&error))?
+            }
+            None if context.is_some() => {
+                kube::Config::from_kubeconfig(&options).await.map_err(|error| refuse(&error))?
             }
             None => kube::Config::infer().await.map_err(|error| refuse(&error))?,
         };

@@ -18,6 +18,8 @@ pub mod config;
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
+pub mod explain;
+#[doc(hidden)]
 pub mod files;
 #[doc(hidden)]
 pub mod metrics;

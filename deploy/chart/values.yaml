@@ -80,7 +80,7 @@ crds:
   # Creates those that the cluster lacks. None is ever changed or deleted.
   install: true
 rbac:
-  # Adds PodGroups and LocalQueues to the built-in roles view, edit and admin.
+  # Lets the built-in roles view, edit and admin use PodGroups, and read LocalQueues, JobSets and TrainJobs.
   aggregate: true
 flowSchemas:
   # Gives Tutti kube-scheduler's standing at the API server, and keeps its Lease from queueing behind its binds.

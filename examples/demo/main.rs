@@ -82,7 +82,7 @@ The cluster stays up until you press Ctrl-C. In another terminal:
 
   kubectl get pods -o wide
   kubectl create -f {manifest}
-  kubectl describe job mine       # why it waits
+  cargo run -q -- explain job/mine    # why it waits, and what would help
   kubectl delete job {last}     # makes room for it
   kubectl get events",
         kubeconfig = quoted(cluster.kubeconfig()),

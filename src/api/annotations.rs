@@ -45,6 +45,8 @@ pub(super) struct Annotations {
     pub attempt: Option<String>,
     #[serde(rename = "scheduling.tutti.dev/suspended")]
     pub suspended: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/waiting")]
+    pub waiting: Option<String>,
     #[serde(rename = "scheduling.tutti.dev/evicting")]
     pub evicting: Option<Name>,
     #[serde(rename = "volcano.sh/preemptable")]

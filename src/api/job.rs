@@ -11,7 +11,7 @@ use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::terms::unsupported;
 use super::{Admission, Blueprint, Body, GroupName, JobSet, Kind, Meta, ObjectKey, QueueName, SetMember, Terms};
-use crate::model::{Name, Reason};
+use crate::model::{Code, Name, Reason};
 
 /// Something that makes pods, and can be suspended. Only a plain Job has counts and a template of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub struct Job {
     pub marked: bool,
     /// The value of that annotation.
     pub mark: Option<Name>,
+    /// The code in its [`WAITING`](super::WAITING) annotation.
+    pub says: Option<Code>,
     pub admission: Option<Admission>,
     /// Whether it will never make another pod.
     pub finished: bool,
@@ -83,6 +85,7 @@ impl Job {
             suspended,
             marked: metadata.annotations.suspended.is_some(),
             mark: metadata.annotations.suspended.clone(),
+            says: metadata.annotations.waiting.as_deref().and_then(Code::of_message),
             admission: metadata.annotations.admission.as_deref().and_then(|text| Admission::of(&metadata.meta(), text)),
             finished: metadata.deletion_timestamp.is_some(),
             queue: metadata.queue(),

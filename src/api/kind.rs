@@ -115,6 +115,11 @@ impl Kind {
         self.api_versions().map(move |version| format!("{}/{}", root(version), self.row().2))
     }
 
+    /// The same for one namespace.
+    pub fn collection_paths_in(self, namespace: &str) -> impl Iterator<Item = String> {
+        self.api_versions().map(move |version| format!("{}/namespaces/{namespace}/{}", root(version), self.row().2))
+    }
+
     pub fn object_path(self, key: &ObjectKey) -> String {
         self.object_path_in(self.api_version(), key)
     }

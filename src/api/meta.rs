@@ -12,6 +12,8 @@ use crate::model::{Labels, Name, Time};
 pub const ATTEMPT: &str = "scheduling.tutti.dev/attempt";
 /// On a Job that Tutti suspended and will resume. The value is the reason's code.
 pub const SUSPENDED: &str = "scheduling.tutti.dev/suspended";
+/// On a suspended Job that waits for Tutti. The value is its reason, which no decision depends on.
+pub const WAITING: &str = "scheduling.tutti.dev/waiting";
 
 /// On one pod of a gang that is being taken off its nodes. That pod goes last. The value is the reason's code.
 pub const EVICTING: &str = "scheduling.tutti.dev/evicting";

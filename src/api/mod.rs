@@ -46,7 +46,7 @@ pub use job::{Form, Job, JobKey};
 pub use job_set::{JOB_INDEX, JOB_KEY, JobSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, SetRole};
 pub use kind::Kind;
 pub use limit_range::LimitRange;
-pub use meta::{ATTEMPT, Attempt, EVICTING, Meta, ObjectKey, SUSPENDED, WOKEN, format_time, parse_time};
+pub use meta::{ATTEMPT, Attempt, EVICTING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, format_time, parse_time};
 pub use network::{HyperMember, HyperNode};
 pub use pod::{JobRef, Phase, Pod};
 pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup, SubGroupPolicy};

@@ -9,7 +9,8 @@ pub use holds::{hold_patch, set_hold};
 use serde_json::{Value, json};
 
 use crate::api::{
-    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, format_time,
+    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WAITING,
+    format_time,
 };
 use crate::client::{Client, Verb, Write};
 use crate::model::Time;
@@ -84,7 +85,7 @@ fn suspend(
     mark: Option<&str>,
     JobChange { admission, parallelism, completions }: &JobChange,
 ) -> Write {
-    let (mut annotations, mut spec) = (json!({SUSPENDED: mark}), json!({"suspend": mark.is_some()}));
+    let (mut annotations, mut spec) = (json!({SUSPENDED: mark, WAITING: null}), json!({"suspend": mark.is_some()}));
     admission.iter().for_each(|record| annotations[ADMISSION] = record.text_for(job).into());
     parallelism.iter().for_each(|&count| spec["parallelism"] = count.into());
     completions.iter().for_each(|&count| spec["completions"] = count.into());

@@ -3,6 +3,7 @@
 mod check;
 mod columns;
 mod events;
+mod explain;
 mod extender;
 mod format;
 mod hero_plan;
@@ -20,9 +21,10 @@ pub use format::terminal_safe;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::api::CRDS;
 use crate::files::InputError;
@@ -42,6 +44,11 @@ enum Command {
         #[command(flatten)]
         own: extender::ExtenderOptions,
     },
+    /// Say why a workload waits, what would help, and when it should start
+    ///
+    /// It changes nothing. Rights in the workload's namespace are enough; with the right to list the whole cluster, it
+    /// says more.
+    Explain(explain::Options),
     /// Show the queues with their quota and use, and the gangs that wait
     ///
     /// It reads the cluster once and changes nothing. Tutti need not be running.
@@ -88,7 +95,7 @@ pub(crate) enum Failure {
 
 /// `args` begin with the program's name. The exit status is 0 when done, 2 for bad input, and 1 otherwise.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let command = Command::parse_from(args);
+    let command = parse(args.into_iter().collect());
     let log_format = match &command {
         Command::Run(options) | Command::Extender { common: options, .. } => options.log_format,
         _ => logs::LogFormat::Text,
@@ -96,6 +103,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let result = match command {
         Command::Run(options) => run::run(&options, None),
         Command::Extender { common, own } => run::run(&common, Some(&own)),
+        Command::Explain(options) => explain::run(&options),
         Command::Queues(options) => queues::run(&options),
         Command::Events(options) => events::run(&options),
         Command::Hero(HeroCommand::Plan(options)) => hero_plan::run(&options),
@@ -106,6 +114,13 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let Err(failure) = result else { return ExitCode::SUCCESS };
     log_format.last_words(&failure);
     ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
+}
+
+/// kubectl runs a program named `kubectl-tutti` for `kubectl tutti`, and a link to this one will do.
+fn parse(args: Vec<OsString>) -> Command {
+    let is_plugin = args.first().and_then(|own| Path::new(own).file_stem()).is_some_and(|own| own == "kubectl-tutti");
+    let command = if is_plugin { Command::command().bin_name("kubectl tutti") } else { Command::command() };
+    Command::from_arg_matches(&command.get_matches_from(args)).unwrap_or_else(|error| error.exit())
 }
 
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -16,7 +16,7 @@ use crate::model::Time;
 use crate::scheduler::{Input, Scheduler};
 use crate::watch::Watcher;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+pub const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 pub fn now() -> Time {
     Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
@@ -63,8 +63,17 @@ fn unknown_caller(url: &str, error: &RequestError) -> Failure {
 }
 
 /// Lists the kinds side by side. `needed` says in words what the command must be allowed to list.
-pub async fn list(client: &Client, kinds: &[Kind], needed: &str, mut each: impl FnMut(Object)) -> Result<(), Failure> {
+pub async fn list(client: &Client, kinds: &[Kind], needed: &str, each: impl FnMut(Object)) -> Result<(), Failure> {
     reach(client).await?;
+    try_list(client, kinds, each).await.map_err(|(path, error)| unlisted(client, &path, &error, needed))
+}
+
+/// An error comes with its path.
+pub async fn try_list(
+    client: &Client,
+    kinds: &[Kind],
+    mut each: impl FnMut(Object),
+) -> Result<(), (String, RequestError)> {
     let (sender, mut listed) = mpsc::channel(Kind::ALL.len());
     let list = |&kind: &Kind| Watcher::new(client.clone(), kind, sender.clone()).list_once();
     let lists: JoinSet<_> = kinds.iter().map(list).collect();
@@ -77,8 +86,7 @@ pub async fn list(client: &Client, kinds: &[Kind], needed: &str, mut each: impl 
         }
     }
     let failures = lists.join_all().await.into_iter().filter_map(Result::err);
-    let Some((path, error)) = failures.min_by(|a, b| a.0.cmp(&b.0)) else { return Ok(()) };
-    Err(unlisted(client, &path, &error, needed))
+    failures.min_by(|a, b| a.0.cmp(&b.0)).map_or(Ok(()), Err)
 }
 
 pub fn unlisted(client: &Client, path: &str, error: &RequestError, needed: &str) -> Failure {

@@ -15,6 +15,7 @@ pub const PODS: ResourceId = 2;
 const MAX_LOADS: usize = 1 << 16;
 
 /// Numbers the resources, and interns footprints.
+#[derive(Clone)]
 pub struct Catalog {
     names: IndexSet<Name>,
     loads: Memo<Arc<Footprint>, Arc<Load>>,

@@ -92,7 +92,7 @@ impl Levels {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Atlas {
     domains: Memo<Scale, (u64, Arc<Domains>)>,
     levels: Memo<Ladder, (u64, Arc<Levels>)>,

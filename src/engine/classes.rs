@@ -16,6 +16,7 @@ slotmap::new_key_type! {
     pub struct ClassId;
 }
 
+#[derive(Clone)]
 pub struct Class {
     pub ask: Arc<Ask>,
     /// While it is set, the class sleeps.
@@ -45,7 +46,7 @@ impl Class {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Classes {
     pub all: SlotMap<ClassId, Class>,
     ids: HashMap<Arc<Ask>, ClassId>,

@@ -20,7 +20,7 @@ impl NodeId {
 }
 
 /// A slot is reused only when its node is gone and no pod is left on it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Slot {
     pub name: Name,
     /// Pods can be seen before their node, and can outlive it.
@@ -38,6 +38,7 @@ pub struct Slot {
     is_unindexed: bool,
 }
 
+#[derive(Clone)]
 pub struct Cluster {
     slots: Vec<Slot>,
     ids: HashMap<Name, NodeId>,

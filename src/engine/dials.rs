@@ -16,7 +16,7 @@ pub const SMALL_TREE: usize = 32;
 const PAUSE_PER_QUEUE: Duration = Duration::from_millis(20);
 
 /// The gauges that nothing else keeps.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Dials {
     pub releases: Amount,
     /// By root: the gauge, and when it last rose.

@@ -83,7 +83,7 @@ impl Filter {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Filters(Memo<Arc<NodeRules>, Arc<Filter>>);
 
 impl Filters {

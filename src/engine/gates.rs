@@ -57,7 +57,7 @@ pub type Gate = (Gauge, Amount);
 /// For gangs that have not been refused.
 pub const OPEN: Gate = (Gauge::Always, 0);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Gates {
     sleepers: BTreeMap<Gate, BTreeSet<Turn>>,
     /// All gates that are open, and some that are not, by their first sleeper.

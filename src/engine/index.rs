@@ -44,6 +44,7 @@ pub fn narrow(amount: Amount) -> i64 {
 }
 
 /// The nodes that can take another pod.
+#[derive(Clone)]
 pub struct FreeIndex {
     pub strategy: Strategy,
     keys: BTreeSet<Key>,

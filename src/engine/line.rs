@@ -41,6 +41,7 @@ pub struct Turn {
     ticket: Ticket,
 }
 
+#[derive(Clone)]
 pub struct Waiting {
     pub demand: Demand,
     pub lane: LaneId,
@@ -66,6 +67,7 @@ pub struct Plea {
     pub is_preemptible: bool,
 }
 
+#[derive(Clone)]
 pub struct Lane {
     pub plea: Plea,
     pub offer: Arc<Offer>,
@@ -78,7 +80,7 @@ pub struct Lane {
     gates: SmallVec<[Gate; 2]>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct QueueLine {
     /// By their first gangs.
     lanes: BTreeMap<Ticket, LaneId>,
@@ -88,7 +90,7 @@ struct QueueLine {
     behind: BTreeSet<Ticket>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Line {
     gangs: SecondaryMap<GangId, Waiting>,
     pub lanes: SlotMap<LaneId, Lane>,
@@ -202,6 +204,20 @@ impl Line {
         let waiting = self.gangs.get(gang)?;
         let head = self.queues.get(&self.lanes[waiting.lane].plea.queue)?.blockers.first()?;
         (*head < waiting.ticket).then_some(head.1)
+    }
+
+    /// The gangs of its queue whose minimum comes before it, in no order.
+    pub fn ahead_of(&self, gang: GangId) -> impl Iterator<Item = Ticket> {
+        self.gangs.get(gang).into_iter().flat_map(move |Waiting { lane, ticket, .. }| {
+            let lanes = self.queues.get(&self.lanes[*lane].plea.queue).into_iter();
+            let lanes = lanes.flat_map(move |queue| queue.lanes.range(..*ticket));
+            let tickets = lanes.flat_map(move |(_, &lane)| self.lanes[lane].tickets.range(..*ticket));
+            tickets.filter(|(rank, _)| !rank.elastic).copied()
+        })
+    }
+
+    pub fn all(&self) -> impl ExactSizeIterator<Item = (GangId, &Waiting)> {
+        self.gangs.iter()
     }
 
     pub fn leads_strict_queue(&self, gang: GangId) -> bool {

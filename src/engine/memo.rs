@@ -8,6 +8,7 @@ use crate::model::HashMap;
 /// So many entries that nothing uses are kept, in case their like comes again.
 const SPARE: usize = 256;
 
+#[derive(Clone)]
 pub struct Memo<K, V> {
     entries: HashMap<K, V>,
     sweep_at: usize,

@@ -6,6 +6,7 @@
 //! the gang sleeps at `gates` until something changes that could help it.
 
 mod admit;
+mod advice;
 mod amounts;
 mod ask;
 mod atlas;
@@ -42,6 +43,7 @@ mod trial;
 mod usage;
 mod wake;
 
+pub use advice::{Forecast, Obstruction};
 pub use hero::{DonorShare, HeroPlan, HeroVictim, Order, Purpose, Strength};
 pub use inventory::Stock;
 pub use line::LaneId;
@@ -128,6 +130,7 @@ impl Effort {
     }
 }
 
+#[derive(Clone)]
 pub struct Engine {
     catalog: Catalog,
     cluster: Cluster,

@@ -17,6 +17,7 @@ slotmap::new_key_type! {
     pub struct SeatId;
 }
 
+#[derive(Clone)]
 pub struct Resident {
     pub seat: Seat,
     pub identity: Arc<Identity>,
@@ -52,13 +53,14 @@ pub enum Token {
 type Label = (Name, Name);
 
 /// The pods that have one anti-affinity term.
+#[derive(Clone)]
 struct Repellers {
     seats: HashSet<SeatId>,
     /// A pod can match the term only if it has one of these labels. `None` stands for any pod.
     filed_under: Vec<Option<Label>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct ChangedNodes {
     list: Vec<NodeId>,
     is_listed: FixedBitSet,
@@ -73,7 +75,7 @@ impl ChangedNodes {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Residents {
     seats: SlotMap<SeatId, Resident>,
     of_pod: SecondaryMap<PodId, SeatId>,
@@ -87,7 +89,7 @@ pub struct Residents {
 }
 
 /// The labels of every namespace.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Namespaces {
     pub labels: HashMap<Name, Labels>,
     none: Labels,

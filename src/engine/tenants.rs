@@ -9,7 +9,7 @@ use super::quota::QueueId;
 use super::residents::{Residents, SeatId};
 use crate::model::{GangId, QueueKey, Tenancy, Time};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tenant {
     pub terms: Option<Tenancy>,
     /// `None` while its queue doesn't exist.
@@ -27,7 +27,7 @@ pub struct Tenant {
     pub listed: Option<([QueueId; 2], i32)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tenants {
     pub all: SecondaryMap<GangId, Tenant>,
     /// The gangs that could be victims, by priority. Each is under its queue, and under that queue's root.

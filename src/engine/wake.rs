@@ -14,7 +14,7 @@ use crate::model::{GangId, Identity, IndexSet};
 const WAKE_ALL_ABOVE: usize = 64;
 
 /// What has happened since the sleepers were last looked at.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct News {
     /// Nodes that may have more room.
     pub freed: IndexSet<NodeId>,

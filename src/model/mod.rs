@@ -5,6 +5,7 @@ mod hero;
 mod labels;
 mod names;
 mod node;
+mod outlook;
 mod peers;
 mod queue;
 mod reason;
@@ -19,6 +20,7 @@ pub use hero::{Calling, Ceiling, Cut, HeroPolicy, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use names::{Name, natural_order, printable};
 pub use node::{Node, Taint, TaintEffect};
+pub use outlook::{Doubt, ExtraNodes, ExtraQuota, Outlook, Remedy, Start};
 pub use peers::{HostPort, Identity, PeerRules, PodSelector, PodTerm, Spread};
 pub use queue::{
     Allowance, DisruptionBudget, FairRule, Flavor, Fungibility, Limits, PreemptionPolicy, Queue, QueueKey, QueueKind,

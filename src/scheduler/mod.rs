@@ -23,6 +23,7 @@ mod io;
 mod lifecycle;
 mod observe;
 mod outcomes;
+mod outlook;
 mod pace;
 mod preemption;
 mod reasons;

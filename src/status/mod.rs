@@ -6,6 +6,7 @@
 mod events;
 mod group;
 mod notices;
+mod outlooks;
 mod pace;
 mod queues;
 mod review;
@@ -21,13 +22,14 @@ use slotmap::SparseSecondaryMap;
 
 use self::events::Events;
 use self::group::desired_status;
+use self::outlooks::Forecaster;
 use self::pace::{Backoff, Pace};
 use self::queues::{QueueId, Queues};
-use self::review::may_need_status;
-use self::writes::{Event, group_status};
+use self::review::{has_conditions, may_need_status};
+use self::writes::{Event, group_status, job_reason};
 use crate::cache::Cache;
 use crate::client::Write;
-use crate::model::{GangId, HashMap, HashSet, Name, PodId, Reason, Time};
+use crate::model::{GangId, HashMap, HashSet, Name, Outlook, PodId, Reason, Time};
 use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 
 /// Most gangs start within this time of their first pod, and never need a reason.
@@ -38,6 +40,8 @@ const REVIEWS_PER_CALL: usize = 256;
 enum Target {
     Group(GangId),
     Pod(GangId, PodId),
+    /// A suspended Job has no pod to keep its reason, and its Event expires.
+    Job(GangId),
 }
 
 /// Goes with a write, and comes back with its outcome.
@@ -70,12 +74,17 @@ struct Record {
     changed: bool,
     group_backoff: Backoff,
     pods_backoff: Backoff,
+    /// Whether its PodGroup must be written for the outlook, even if its status is right.
+    owes_outlook: bool,
 }
 
 struct Told {
     reason: Reason,
+    outlook: Option<Outlook>,
     first: Time,
     last: Time,
+    /// When it is next in line for fresh numbers, if it has had to wait.
+    turn: Time,
     count: u32,
 }
 
@@ -92,9 +101,11 @@ pub struct Reporter {
     queues: Option<Queues>,
     /// Queued, or in flight.
     pending: HashSet<Target>,
+    forecaster: Forecaster,
     swept_revision: u64,
     next_sweep: Time,
     next_fresh_numbers: Time,
+    next_turn: Time,
     paused_until: Time,
     pace: Pace,
     last_was_event: bool,
@@ -138,7 +149,10 @@ impl Reporter {
         let sweep =
             (self.swept_revision != scheduler.revision() && !self.waiting.is_empty()).then_some(self.next_sweep);
         let queues = self.queues.as_ref().and_then(|queues| queues.wake_at(scheduler));
-        let due = [self.reviews.next(), sweep, queued, events, queues].into_iter().flatten().min();
+        let due = [self.reviews.next(), sweep, self.next_forecast(scheduler), queued, events, queues]
+            .into_iter()
+            .flatten()
+            .min();
         Some(due?.max(self.paused_until))
     }
 
@@ -147,6 +161,7 @@ impl Reporter {
             return None;
         }
         self.sweep(now, scheduler.revision());
+        self.forecast_if_due(now, scheduler);
         for _ in 0..REVIEWS_PER_CALL {
             let Some(gang) = self.reviews.pop_due(now) else { break };
             self.review(now, gang, scheduler);
@@ -192,11 +207,12 @@ impl Reporter {
         match subject {
             Subject::Event(event) => self.events.done(now, *event, outcome),
             Subject::Queue(id) => self.queues.iter_mut().for_each(|queues| queues.done(now, &id, outcome)),
-            Subject::Status(target @ (Target::Group(gang) | Target::Pod(gang, _))) => {
+            Subject::Status(target @ (Target::Group(gang) | Target::Pod(gang, _) | Target::Job(gang))) => {
                 self.pending.remove(&target);
                 let Some(record) = self.records.get_mut(gang) else { return };
                 let is_group = matches!(target, Target::Group(_));
                 let backoff = if is_group { &mut record.group_backoff } else { &mut record.pods_backoff };
+                record.owes_outlook &= !(is_group && *outcome == Outcome::Done);
                 match outcome {
                     Outcome::Done => backoff.succeed(),
                     Outcome::Refused(_) | Outcome::Unknown(_) => backoff.fail(now),
@@ -231,15 +247,26 @@ impl Reporter {
     }
 
     fn write_for(&mut self, now: Time, target: Target, cache: &Cache) -> Option<Write> {
-        let (Target::Group(id) | Target::Pod(id, _)) = target;
+        let (Target::Group(id) | Target::Pod(id, _) | Target::Job(id)) = target;
         let (record, gang) = (self.records.get_mut(id)?, cache.gang(id)?);
         let (meta, write) = match target {
             Target::Group(_) => {
                 let (meta, group) = gang.group.as_deref()?;
                 let standing = cache.standing(gang);
-                let reason = record.told.as_ref().map(|told| &told.reason).filter(|_| !standing.whole);
-                let status = desired_status(gang, group, &standing, reason, now);
-                (meta, (status != group.status).then(|| group_status(meta, group.dialect, &status))?)
+                let told = record.told.as_ref().filter(|_| !standing.whole);
+                let status = desired_status(gang, group, &standing, told.map(|told| &told.reason), now);
+                let outlook = told.filter(|_| has_conditions(gang)).and_then(|told| told.outlook.as_ref());
+                let write = || group_status(meta, group.dialect, &status, outlook);
+                // It may have that outlook already, and then the watch would never show a new version.
+                if status == group.status {
+                    return record.owes_outlook.then(write);
+                }
+                (meta, write())
+            }
+            Target::Job(_) => {
+                let (meta, job) = cache.own_job(gang).filter(|_| cache.is_planned(gang))?;
+                let told = record.told.as_ref().filter(|told| job.says != Some(told.reason.code))?;
+                (meta, job_reason(job.kind(), meta, &told.reason))
             }
             Target::Pod(_, pod) => {
                 let entry = cache.pod(pod).filter(|_| gang.unplaced.contains(&pod))?;

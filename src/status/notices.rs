@@ -28,7 +28,7 @@ pub fn announce(cache: &Cache, gang: &Gang, notice: &Notice, now: Time) -> Optio
         }
         _ => tracing::info!("{}: {message}", gang.key),
     }
-    Some(Event { kind, about: about.clone(), reason, message, first: now, count: 1 })
+    Some(Event { kind, about: about.clone(), reason, message, first: now, count: 1, outlook: None })
 }
 
 fn started(gang: &Gang, nodes: &[Name], age: Duration) -> String {

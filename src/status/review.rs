@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::group::keeps_out;
+use super::outlooks::is_news;
 use super::writes::Event;
 use super::{Reporter, SETTLE, Target, Told};
 use crate::api::{Dialect, Kind};
@@ -13,6 +14,8 @@ use crate::scheduler::Scheduler;
 const FRESH_NUMBERS_EVERY: Duration = Duration::from_secs(30);
 /// The gap between any two writes of fresh numbers, over all gangs.
 const FRESH_NUMBERS_GAP: Duration = Duration::from_millis(100);
+/// Between gangs that wait for that gap. It is a little longer, since none comes back exactly on time.
+const TURN_GAP: Duration = Duration::from_millis(110);
 /// After a change to the cluster, waiting gangs are asked for their reasons again: so many in each second.
 const SWEEP_RATE: usize = 2_000;
 
@@ -43,15 +46,11 @@ impl Reporter {
         } else {
             self.waiting.insert(id)
         };
-        self.tell(
-            now,
-            id,
-            gang,
-            reason.as_ref().filter(|_| !is_starting && (!cache.standing(gang).whole || cache.is_planned(gang))),
-            cache,
-        );
+        let is_to_be_told = !is_starting && (!cache.standing(gang).whole || cache.is_planned(gang));
+        self.tell(now, id, reason.as_ref().filter(|_| is_to_be_told), scheduler);
 
-        let Some(record) = self.records.get_mut(id) else { return };
+        let cache = scheduler.cache();
+        let Some((record, gang)) = self.records.get_mut(id).zip(cache.gang(id)) else { return };
         let code = |reason: &Option<Reason>| reason.as_ref().map(|reason| reason.code);
         // An extender can only ask kube-scheduler to write a pod's condition again, and does so once for each code.
         let pods_may_differ =
@@ -63,6 +62,10 @@ impl Reporter {
         record.changed = pods_may_differ && pods_wait;
         if gang.group.is_some() && !group_waits && self.pending.insert(Target::Group(id)) {
             self.groups.push_back(Target::Group(id));
+        }
+        let job = cache.own_job(gang).filter(|_| !pods_wait && record.told.is_some() && cache.is_planned(gang));
+        if job.is_some_and(|(_, job)| job.says != code(&record.latest)) && self.pending.insert(Target::Job(id)) {
+            self.pods.push_back(Target::Job(id));
         }
         if pods_may_differ && !pods_wait {
             record
@@ -77,35 +80,53 @@ impl Reporter {
     }
 
     /// A new code is told at once. New numbers wait for their turn.
-    fn tell(&mut self, now: Time, id: GangId, gang: &Gang, reason: Option<&Reason>, cache: &Cache) {
-        let Some(record) = self.records.get_mut(id) else { return };
+    fn tell(&mut self, now: Time, id: GangId, reason: Option<&Reason>, scheduler: &mut Scheduler) {
+        let cache = scheduler.cache();
+        let Some((record, gang)) = self.records.get_mut(id).zip(cache.gang(id)) else { return };
         let Some(reason) = reason else { return record.told = None };
-        let has_conditions =
-            gang.sets.is_empty() && gang.group.as_ref().is_some_and(|group| group.1.dialect == Dialect::Volcano);
+        let outlook = scheduler.outlook(id, reason.code, &self.forecaster.forecast);
+        let is_near_front = outlook.as_ref().is_some_and(|own| own.place.is_some());
         let needs_event = match &mut record.told {
             Some(told) if told.reason.code == reason.code => {
-                // A gang of one has no numbers that matter, and there can be thousands of them.
-                if told.reason == *reason || gang.members.len() <= 1 && cache.standing(gang).size <= 1 {
+                // A gang of one has no numbers that matter but its queue's, and there can be thousands of them.
+                let numbers_matter = gang.members.len() > 1
+                    || cache.standing(gang).size > 1
+                    || is_near_front && reason.code == Code::QuotaExceeded;
+                let has_new_outlook = is_news(told.outlook.as_ref(), outlook.as_ref());
+                if !(has_new_outlook || numbers_matter && told.reason != *reason) {
                     return;
                 }
-                let turn = (told.last + FRESH_NUMBERS_EVERY).max(self.next_fresh_numbers);
-                if now < turn {
-                    return self.reviews.set_no_later_than(id, turn.max(now + Duration::from_secs(1)));
+                if now < told.last + FRESH_NUMBERS_EVERY {
+                    return self.reviews.set_no_later_than(id, told.last + FRESH_NUMBERS_EVERY);
+                }
+                if now < self.next_fresh_numbers {
+                    // If all came back at the same moment, only one of them would get through each time.
+                    if told.turn <= now {
+                        told.turn = self.next_turn.max(self.next_fresh_numbers);
+                        self.next_turn = told.turn + TURN_GAP;
+                    }
+                    return self.reviews.set_no_later_than(id, told.turn);
                 }
                 self.next_fresh_numbers = now + FRESH_NUMBERS_GAP;
-                (told.reason, told.last, told.count) = (reason.clone(), now, told.count + 1);
-                !has_conditions
+                (told.reason, told.outlook, told.last, told.count) = (reason.clone(), outlook, now, told.count + 1);
+                record.owes_outlook = has_conditions(gang);
+                !has_conditions(gang)
             }
             old => {
                 let said_before_restart = old.is_none() && says_already(cache, gang, reason.code);
-                *old = Some(Told { reason: reason.clone(), first: now, last: now, count: 1 });
+                *old = Some(Told { reason: reason.clone(), outlook, first: now, last: now, turn: now, count: 1 });
                 !said_before_restart
             }
         };
+        if let Some(outlook) = record.told.as_mut().and_then(|told| told.outlook.as_mut()).filter(|_| is_near_front) {
+            outlook.remedies = scheduler.quick_remedies(id);
+        }
+        let cache = scheduler.cache();
+        let Some(gang) = cache.gang(id) else { return };
         let pods_wait = gang.unbound() > 0 || waits_without_pods(cache, gang, Some(reason));
         // Without its PodGroup, a gang has only its pods to speak through.
         let about = cache.face(gang).or_else(|| cache.unplaced(gang).next().map(|(_, entry)| (Kind::Pod, &entry.meta)));
-        if let (true, Some((kind, about)), Some(Told { first, count, .. })) =
+        if let (true, Some((kind, about)), Some(Told { first, count, outlook, .. })) =
             (needs_event && pods_wait, about, &record.told)
         {
             let event = Event {
@@ -115,6 +136,7 @@ impl Reporter {
                 message: reason.to_string(),
                 first: *first,
                 count: *count,
+                outlook: outlook.clone().map(Box::new),
             };
             self.events.push(event);
         }
@@ -126,6 +148,11 @@ fn says_already(cache: &Cache, gang: &Gang, code: Code) -> bool {
     let mut conditions = gang.group.iter().flat_map(|group| &group.1.status.conditions);
     gang.members.is_empty() && conditions.any(|own| Code::of_message(&own.message) == Some(code))
         || !cache.is_extender() && cache.unplaced(gang).any(|(_, entry)| entry.pod.says == Some(code))
+}
+
+/// Whether its fresh numbers go to its PodGroup, and not to its Event.
+pub(super) fn has_conditions(gang: &Gang) -> bool {
+    gang.sets.is_empty() && gang.group.as_ref().is_some_and(|group| group.1.dialect == Dialect::Volcano)
 }
 
 /// A running Job or lone pod has nothing to be told, and is not worth a record.

@@ -2,11 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::api::{Dialect, GroupStatus, Kind, Meta, WOKEN, format_time};
+use crate::api::{Dialect, GroupStatus, Kind, Meta, WAITING, WOKEN, format_time};
 use crate::client::{Verb, Write};
-use crate::model::{Reason, Time};
+use crate::model::{Outlook, Reason, Time};
 
 const MAX_EVENT_BYTES: usize = 1024;
 /// Leaves room for the suffix within the 253 bytes of a name.
@@ -29,20 +29,35 @@ pub fn pod_condition(pod: &Meta, reason: &Reason, transition: Option<Time>) -> W
     Write { verb: Verb::StrategicPatch, path: format!("{}/status", Kind::Pod.object_path(&pod.key)), body }
 }
 
+/// It names the version, or it could land after the write that resumes the Job and takes the annotation off.
+pub fn job_reason(kind: Kind, job: &Meta, reason: &Reason) -> Write {
+    let annotations = json!({WAITING: clip(&reason.to_string(), MAX_EVENT_BYTES)});
+    let body = json!({"metadata": {"uid": job.uid, "resourceVersion": job.version, "annotations": annotations}});
+    Write { verb: Verb::MergePatch, path: kind.object_path(&job.key), body }
+}
+
 /// Makes kube-scheduler try a pod again that its extender has refused.
 pub fn wake(pod: &Meta) -> Write {
     let body = json!({"metadata": {"uid": pod.uid, "annotations": {WOKEN: pod.version}}});
     Write { verb: Verb::MergePatch, path: Kind::Pod.object_path(&pod.key), body }
 }
 
-pub fn group_status(group: &Meta, dialect: Dialect, status: &GroupStatus) -> Write {
+pub fn group_status(group: &Meta, dialect: Dialect, status: &GroupStatus, outlook: Option<&Outlook>) -> Write {
     let mut body = json!({"metadata": {"uid": group.uid, "resourceVersion": group.version}, "status": status});
     let mut path = dialect.kind().object_path(&group.key);
     match dialect {
-        Dialect::Volcano => body["status"]["conditions"] = json!(status.conditions),
+        Dialect::Volcano => {
+            body["status"]["conditions"] = json!(status.conditions);
+            body["metadata"]["annotations"] = annotations(outlook);
+        }
         Dialect::Coscheduling => path += "/status",
     }
     Write { verb: Verb::MergePatch, path, body }
+}
+
+/// In a merge patch, no outlook removes the old one.
+fn annotations(outlook: Option<&Outlook>) -> Value {
+    json!({Outlook::ANNOTATION: outlook.map(|own| json!(own).to_string())})
 }
 
 #[derive(Clone, Debug)]
@@ -54,17 +69,18 @@ pub struct Event {
     /// With the object and the reason, it names the Event, so that writing it twice makes one.
     pub first: Time,
     pub count: u32,
+    pub outlook: Option<Box<Outlook>>,
 }
 
 impl Event {
     pub fn write(&self, now: Time) -> Write {
-        let Event { kind, about, reason, message, first, count } = self;
+        let Event { kind, about, reason, message, first, count, outlook } = self;
         let mut hasher = DefaultHasher::new();
         (&about.uid, reason, first).hash(&mut hasher);
         let prefix = clip(&about.key.name, MAX_EVENT_PREFIX).trim_end_matches(['.', '-']);
         let name = format!("{prefix}.{:016x}", hasher.finish());
         let namespace = if kind.is_namespaced() { about.key.namespace.as_str() } else { "default" };
-        let body = json!({
+        let mut body = json!({
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"name": name, "namespace": namespace},
@@ -84,6 +100,9 @@ impl Event {
             "lastTimestamp": format_time(now),
             "count": count,
         });
+        if outlook.is_some() {
+            body["metadata"]["annotations"] = annotations(outlook.as_deref());
+        }
         let path = format!("/api/v1/namespaces/{namespace}/events");
         match count {
             1 => Write { verb: Verb::Create, path, body },

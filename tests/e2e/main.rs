@@ -6,6 +6,7 @@ mod check;
 mod demo;
 mod differential;
 mod events;
+mod explain;
 mod extender;
 mod failover;
 mod gangs;

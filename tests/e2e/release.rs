@@ -117,7 +117,7 @@ fn a_node_that_a_new_plan_takes_meanwhile_is_left_alone() {
 }
 
 /// It keeps any field, and has no controller.
-fn bare_crd(group: &str, version: &str, kind: &str) -> String {
+pub fn bare_crd(group: &str, version: &str, kind: &str) -> String {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let versions = [json!({"name": version, "served": true, "storage": true, "schema": schema})];

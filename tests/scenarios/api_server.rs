@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde_json::{Value, json};
 use tutti::api::{
     ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, HOLD, HOLD_TAINT, Kind, Meta, Object, PLAN, SELECTED_NODE,
-    SUSPENDED, WOKEN, decode, format_time, hold_text,
+    SUSPENDED, WAITING, WOKEN, decode, format_time, hold_text,
 };
 use tutti::binder::failure_patch;
 use tutti::client::{Verb, Write};
@@ -68,7 +68,7 @@ fn patch_job(job: &mut Value, mark: Option<&str>, change: &JobChange) {
     change.parallelism.iter().for_each(|&count| job["spec"]["parallelism"] = count.into());
     change.completions.iter().for_each(|&count| job["spec"]["completions"] = count.into());
     let annotations = &mut job["metadata"]["annotations"];
-    annotations[SUSPENDED] = mark.into();
+    (annotations[SUSPENDED], annotations[WAITING]) = (mark.into(), Value::Null);
     change.admission.iter().for_each(|record| annotations[ADMISSION] = record.to_string().into());
     annotations.as_object_mut().expect("a map").retain(|_, value| !value.is_null());
 }
@@ -293,7 +293,7 @@ impl ApiServer {
         else {
             return Outcome::Stale;
         };
-        self.change(kind, &name, |object| merge_patch(&mut object["status"], &write.body["status"]));
+        self.change(kind, &name, |object| merge_patch(object, &write.body));
         Outcome::Done
     }
 

@@ -53,6 +53,7 @@ impl ApiServer {
                 let mut pod = spec["template"].clone();
                 (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
                 pod["metadata"]["name"] = format!("{}-{}", name(&job), self.version).into();
+                pod["metadata"]["namespace"] = job["metadata"]["namespace"].clone();
                 pod["metadata"]["labels"]["batch.kubernetes.io/controller-uid"] = uid.clone();
                 pod["metadata"]["labels"]["batch.kubernetes.io/job-name"] = name(&job).into();
                 pod["metadata"]["ownerReferences"] = owner_reference(&job);

@@ -50,7 +50,7 @@ pub struct Options {
     output: Style,
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
+pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let is_name = (1..=63).contains(&text.len()) && text.chars().all(is_allowed);
     is_name.then(|| text.to_owned()).ok_or("a namespace has up to 63 lower-case letters, digits and dashes")

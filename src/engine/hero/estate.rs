@@ -10,7 +10,7 @@ use crate::engine::cluster::NodeId;
 use crate::engine::reserve::{Holder, Reservation, Rooms};
 use crate::model::{Calling, Closeness, GangId, Name, Node, NodeHold, NodeRules, PodId, Time, Toleration};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Estate {
     /// How reasons speak of it.
     words: String,

@@ -144,6 +144,18 @@ impl Quotas {
         QueueTree { queues: self.ids().map(queue).collect(), cuts, ..QueueTree::default() }
     }
 
+    /// How much more the queue may use of a flavor and a resource.
+    pub fn left_of(&self, queue: QueueId, names: &(Name, Name)) -> Option<Amount> {
+        let pair = (0..self.pairs.len()).find(|&pair| self.names(pair) == *names)?;
+        Some(self.available(queue, pair, false).0)
+    }
+
+    /// All that they were built from, with other cuts.
+    pub fn whole_tree(&self, cuts: Vec<Cut>) -> QueueTree {
+        let (flavors, exempt, fair_rules) = (self.flavors.clone(), self.exempt.clone(), self.fair_rules.clone());
+        QueueTree { flavors, exempt, fair_rules, ..self.stated_tree(cuts) }
+    }
+
     /// The most that a queue with flavors could use if nobody but the heroes used anything.
     pub fn most_after_cuts(&self, queue: QueueId, flavor: &Name, resource: ResourceId) -> Option<Amount> {
         let pair = self.pairs.get_index_of(&(flavor.clone(), resource)).filter(|_| self[queue].is_flavored())?;

@@ -95,6 +95,7 @@ impl Cell {
     }
 }
 
+#[derive(Clone)]
 pub struct Branch {
     pub key: QueueKey,
     pub spec: Queue,
@@ -122,7 +123,7 @@ pub struct Branch {
     groups: HashMap<ResourceId, usize>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Quotas {
     branches: Vec<Branch>,
     ids: HashMap<QueueKey, QueueId>,

@@ -46,7 +46,7 @@ impl Outlook {
 }
 
 /// A binary tree from [`TOP`] on, whose second half is the nodes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Outlooks(Vec<Outlook>);
 
 impl Outlooks {

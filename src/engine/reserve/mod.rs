@@ -51,7 +51,7 @@ pub struct Reservation {
     pub lends: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reserves {
     all: BTreeMap<Holder, Reservation>,
     /// Those that have room on nodes, and so concern every tree.

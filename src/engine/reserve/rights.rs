@@ -6,7 +6,7 @@ use crate::engine::line::Lane;
 use crate::model::{GangId, Urgency, Victims};
 
 impl Engine {
-    pub(super) fn starver_of(&self, holder: &Holder) -> Option<GangId> {
+    pub(in crate::engine) fn starver_of(&self, holder: &Holder) -> Option<GangId> {
         let Holder::Starving(root) = holder else { return None };
         Some(self.starvation.starvers.get(root)?.gang)
     }

@@ -21,7 +21,7 @@ const FIRST_RECONSIDERATION: Duration = Duration::from_secs(60);
 /// A gang rests for so many times as long as its hold kept nodes idle in vain.
 const REST_FACTOR: u32 = 4;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Starvation {
     pub hold_after: Option<Duration>,
     /// By the root of its tree.
@@ -40,6 +40,7 @@ pub struct Starvation {
     paused_until: Time,
 }
 
+#[derive(Clone)]
 pub struct Starver {
     pub gang: GangId,
     class: ClassId,

@@ -9,7 +9,7 @@ use crate::model::Time;
 /// The root of a gang's tree, its queue, and its ticket.
 pub type Entry = (QueueId, QueueId, Ticket);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Vigil {
     fresh: BTreeSet<(Time, Entry)>,
     overdue: BTreeSet<(QueueId, Option<(QueueId, Ticket)>)>,

@@ -2,7 +2,7 @@
 
 use super::campaign::{Campaign, Season};
 use crate::api::format_time;
-use crate::model::{Code, GangId, Reason, count_of};
+use crate::model::{Code, Doubt, GangId, Name, Reason, Start, Time, count_of};
 use crate::scheduler::Scheduler;
 
 impl Campaign {
@@ -56,6 +56,25 @@ impl Scheduler {
         let will_fit =
             reason.code == Code::NeverFits && campaign.plan.gang == Some(id) && campaign.season != Season::DryRun;
         Some(if will_fit { Reason::new(Code::QuotaExceeded, detail) } else { Reason { detail, ..reason } })
+    }
+
+    /// When the gang's policy means to start it. It gives nothing for a gang that waits as an ordinary one.
+    pub(in crate::scheduler) fn start_as_hero(&self, id: GangId) -> Option<Start> {
+        let campaign = self.heroes.campaigns.get(self.engine.policy_of_waiting(id)?)?;
+        if campaign.plan.gang != Some(id) || campaign.season == Season::DryRun {
+            return (campaign.season == Season::InForce).then_some(Start::Unknown(Doubt::Hero));
+        }
+        Some(match campaign.opens_at().max(campaign.evict_at()) {
+            _ if campaign.only_waits && !campaign.plan.victims.is_empty() => Start::Unknown(Doubt::Hero),
+            Some(time) if time > self.now => Start::At(time),
+            _ => Start::Soon,
+        })
+    }
+
+    /// The policies whose windows have an end, each with that.
+    pub(in crate::scheduler) fn window_ends(&self) -> Vec<(Name, Time)> {
+        let campaigns = self.heroes.campaigns.iter().filter(|(_, own)| own.id.is_some());
+        campaigns.filter_map(|(name, own)| Some((name.clone(), own.policy.as_ref()?.end?))).collect()
     }
 
     /// Whether a policy will plan for the gang's pods, which must then be made whatever its queue can pay.

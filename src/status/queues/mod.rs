@@ -118,8 +118,15 @@ impl Queues {
             });
             // Only a ClusterQueue has conditions.
             if report.key.kind != QueueKind::ClusterQueue {
-                let event =
-                    |(reason, message)| Event { kind, about: meta.clone(), reason, message, first: now, count: 1 };
+                let event = |(reason, message)| Event {
+                    kind,
+                    about: meta.clone(),
+                    reason,
+                    message,
+                    first: now,
+                    count: 1,
+                    outlook: None,
+                };
                 events.extend(fault.into_iter().chain(record.news_of_donation(taken)).map(event));
             }
         }

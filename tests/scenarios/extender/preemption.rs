@@ -65,6 +65,17 @@ fn a_gang_evicts_as_few_plain_pods_as_it_needs_and_their_replacements_stay_out()
 }
 
 #[test]
+fn a_plain_pod_of_another_namespace_is_not_told_the_name_of_its_preemptor() {
+    let mut rig = Rig::new(nodes(1));
+    rig.slow_shutdown = true;
+    rig.submit(plain("low", 1).in_namespace("other"));
+    rig.submit(priority(queued_job("urgent", 1, "a").foreign(), 10).and(team(0, 8)));
+    rig.run(2);
+    let told = rig.object(Kind::Pod, "low-0")["status"].to_string();
+    assert!(told.contains("Preempted by a Job in namespace default") && !told.contains("urgent"), "{told}");
+}
+
+#[test]
 fn a_gang_that_was_denied_preempts_once_it_is_complete() {
     let mut rig = Rig::new(nodes(2));
     rig.submit(plain("low", 2));

@@ -34,7 +34,7 @@ fn queued(owner: Objects) -> Objects {
     owner.in_local_queue("a").spec(json!({"suspend": true}))
 }
 
-fn train_job(name: &str) -> Objects {
+pub fn train_job(name: &str) -> Objects {
     object("trainer.kubeflow.org/v1alpha1", "TrainJob", name).spec(json!({"runtimeRef": {"name": "torch"}}))
 }
 
@@ -48,7 +48,7 @@ fn in_volcano<const N: usize>(roles: [Objects; N], group: &str) -> [Objects; N] 
 
 impl World {
     /// Creates the TrainJob, and the JobSet that Trainer would.
-    fn train(&mut self, train_job: Objects, roles: impl IntoIterator<Item = Objects>) {
+    pub fn train(&mut self, train_job: Objects, roles: impl IntoIterator<Item = Objects>) {
         let name = text(&train_job.first()["metadata"]["name"]).to_owned();
         self.create(train_job);
         let owner = owner_reference(self.object(Kind::TrainJob, &name));

@@ -1,0 +1,155 @@
+//! `tutti explain`: reads the workload's namespace, and then as much of the cluster as the caller may. It only reads.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use http::{Method, StatusCode};
+use kube::api::ListParams;
+use serde_json::Value;
+
+use super::format::write_json;
+use super::{Failure, block_on, events, print_with, snapshot};
+use crate::api::Kind;
+use crate::client::{Client, RequestError};
+use crate::config::Config;
+use crate::explain::{Answer, KINDS, Namespace, Target};
+use crate::files::InputError;
+use crate::model::Name;
+use crate::watch::{each_manifest, is_served};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A pod, job, jobset, trainjob or podgroup, spelled as for kubectl: job/train, or job train
+    #[arg(value_name = "KIND/NAME")]
+    workload: String,
+    #[arg(hide = true)]
+    name: Option<String>,
+    /// The namespace [default: that of the kubeconfig's context]
+    #[arg(short, long, value_name = "NS", value_parser = events::namespace)]
+    namespace: Option<String>,
+    /// The cluster to read [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The SchedulerConfiguration that Tutti runs with, for the trials on the whole cluster
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How to print the answer
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Style,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Style {
+    Text,
+    Json,
+}
+
+pub fn run(options: &Options) -> Result<(), Failure> {
+    let target =
+        Target::parse(&options.workload, options.name.as_deref()).map_err(|problem| options.refuse(problem))?;
+    let config = Config::load(options.config.as_deref())?;
+    let answer = block_on(async {
+        let client = Client::in_context(options.kubeconfig.as_deref(), options.context.as_deref()).await?;
+        let name = options.namespace.as_deref().unwrap_or(client.default_namespace());
+        events::namespace(name).map_err(|problem| InputError::new(Path::new("kubeconfig"), problem))?;
+        snapshot::reach(&client).await?;
+        let namespace = read_namespace(&client, name, &target, &config).await?;
+        let Some(mut answer) = namespace.answer(&target, snapshot::now()) else {
+            return Err(options.not_found(&target, name, &namespace));
+        };
+        if answer.wants_cluster() {
+            add_cluster(&client, &mut answer, &config).await?;
+        }
+        Ok(answer)
+    })?;
+    print_with(|out| match options.output {
+        Style::Text => out.write_all(answer.to_text().as_bytes()),
+        Style::Json => write_json(out, &answer.to_json()),
+    })
+}
+
+impl Options {
+    fn refuse(&self, problem: String) -> InputError {
+        let words: Vec<&str> = [&self.workload].into_iter().chain(&self.name).map(String::as_str).collect();
+        InputError::new(Path::new(&words.join(" ")), problem)
+    }
+
+    fn not_found(&self, target: &Target, name: &str, namespace: &Namespace) -> Failure {
+        let Some(&kind) = target.kinds.first() else { return self.refuse("names no kind".into()).into() };
+        if target.kinds.iter().any(|kind| namespace.forbidden.contains(kind)) {
+            let plural = kind.resource().1;
+            return Failure::Other(format!(
+                "you may not list {plural} in namespace {name}. Name another namespace with -n, or one of the workload's pods."
+            ));
+        }
+        let problem = format!("there is no {} {} in namespace {name}; name another with -n", kind.name(), target.name);
+        self.refuse(problem).into()
+    }
+}
+
+fn is_forbidden(error: &RequestError) -> bool {
+    error.status() == Some(StatusCode::FORBIDDEN)
+}
+
+async fn read_namespace(client: &Client, name: &str, target: &Target, config: &Config) -> Result<Namespace, Failure> {
+    let mut namespace = Namespace::new(name, config);
+    let unlisted = |plural, error| snapshot::unlisted(client, plural, &error, plural);
+    for kind in KINDS {
+        let paths = kind.collection_paths_in(name).collect();
+        match each_manifest(client, paths, |manifest| namespace.add(kind, &manifest)).await {
+            // Rights are checked before it is known whether a kind exists.
+            Err(error) if is_forbidden(&error) => {
+                namespace.forbidden.extend(exists(client, kind).await.then_some(kind))
+            }
+            listed => listed.map_err(|error| unlisted(kind.resource().1, error))?,
+        }
+    }
+    match events_about(client, name, &namespace.settle(target)).await {
+        Ok(list) => list["items"].as_array().into_iter().flatten().for_each(|event| namespace.add_event(event)),
+        Err(error) if is_forbidden(&error) => namespace.are_events_forbidden = true,
+        Err(error) => return Err(unlisted("events", error)),
+    }
+    Ok(namespace)
+}
+
+async fn exists(client: &Client, kind: Kind) -> bool {
+    for path in kind.collection_paths() {
+        if is_served(client, &path).await {
+            return true;
+        }
+    }
+    false
+}
+
+async fn events_about(client: &Client, namespace: &str, object: &Name) -> Result<Value, RequestError> {
+    // A pod may name its group with any text.
+    let object = object.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    let params = ListParams::default().fields(&format!("involvedObject.name={object},source=tutti"));
+    let request = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/events")).list(&params);
+    get(client, &request.map_err(RequestError::lost)?.uri().to_string()).await
+}
+
+async fn get(client: &Client, path: &str) -> Result<Value, RequestError> {
+    let answer = tokio::time::timeout(snapshot::ANSWER_WITHIN, client.exchange(Method::GET, path, &Value::Null));
+    answer.await.map_err(RequestError::lost)?
+}
+
+async fn add_cluster(client: &Client, answer: &mut Answer, config: &Config) -> Result<(), Failure> {
+    // Most callers are turned away here, and cost the API server one small request.
+    if get(client, "/api/v1/nodes?limit=1").await.is_err_and(|error| is_forbidden(&error)) {
+        answer.do_without_cluster("nodes");
+        return Ok(());
+    }
+    let mut objects = Vec::new();
+    match snapshot::try_list(client, Kind::ALL, |object| objects.push(object)).await {
+        Ok(()) => answer.add_cluster(objects, config),
+        Err((path, error)) if is_forbidden(&error) => {
+            answer.do_without_cluster(&format!("{} across the cluster", path.rsplit('/').next().unwrap_or(&path)))
+        }
+        Err((path, error)) => return Err(snapshot::unlisted(client, &path, &error, "")),
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! What a gang's user can change in what it asks for.
+
+use std::collections::BTreeMap;
+
+use super::least_that_works;
+use crate::engine::Engine;
+use crate::engine::reasons::least_variants;
+use crate::model::{Closeness, Demand, GangId, IndexSet, Ladder, Name, Remedy};
+
+/// Slices and subgroups repeat a few rules many times.
+const MAX_RULES: usize = 4;
+
+impl Engine {
+    /// Each costs a few probes of the cluster as it is. None evicts anybody.
+    pub fn smaller_asks(&mut self, gang: GangId) -> Vec<Remedy> {
+        let can_shrink = |demand: &&Demand| demand.missing.total > 1;
+        let Some(demand) = self.demand_to_advise_on(gang).filter(can_shrink).cloned() else { return Vec::new() };
+        let (demand, has_turn) = (Demand { least: None, ..demand }, self.line.blocker_of(gang).is_none());
+        let now = has_turn.then(|| self.fewer_pods(&demand, true, |engine, own| engine.would_start(gang, own)));
+        let ever = |engine: &mut Engine| {
+            engine.would_never_fit(gang, &demand)?;
+            engine.fewer_pods(&demand, false, |engine, own| engine.would_never_fit(gang, own).is_none())
+        };
+        let (now, mut ever) = (now.flatten(), ever(self));
+        let pods = |remedy: &Remedy| if let Remedy::FewerPods { pods, .. } = remedy { *pods } else { 0 };
+        ever.take_if(|ever| now.as_ref().is_some_and(|now| pods(now) >= pods(ever)));
+        let looser = has_turn.then(|| self.looser_topology(gang, &demand)).flatten();
+        [looser, now, ever].into_iter().flatten().collect()
+    }
+
+    fn would_start(&mut self, gang: GangId, demand: &Demand) -> bool {
+        let Some((plea, _)) = self.plead(gang, demand) else { return false };
+        let (offer, rights) = (self.make_offer(&plea), self.rights(gang));
+        let starts = self.with_opened(&rights, |engine| {
+            least_variants(&offer)
+                .any(|own| engine.quotas.shortages(plea.queue, &own.total).next().is_none() && engine.has_place(own))
+        });
+        self.retract(&offer);
+        self.classes.release(plea.class);
+        starts
+    }
+
+    /// It takes from the most numerous role, or only lowers the minimum of a gang that has pods above it.
+    fn fewer_pods(
+        &mut self,
+        demand: &Demand,
+        starts_now: bool,
+        mut works: impl FnMut(&mut Engine, &Demand) -> bool,
+    ) -> Option<Remedy> {
+        // Slices and subgroups can't lose single pods.
+        if !demand.layout.families.is_empty() || demand.layout.parts.iter().any(|part| part.at_once > 0) {
+            return None;
+        }
+        let mut roles = BTreeMap::<&Name, u32>::new();
+        demand.members.iter().for_each(|member| *roles.entry(&member.role).or_default() += 1);
+        let (role, present) = roles.iter().map(|(role, count)| (*role, *count)).max_by_key(|(_, count)| *count)?;
+        let has_surplus = demand.members.len() as u32 > demand.missing.total;
+        let (of, counts_role) = match demand.missing.roles.get(role) {
+            Some(&needed) => (needed, true),
+            None if has_surplus => (demand.missing.total, false),
+            None => (present, true),
+        };
+        let of_others: u32 = demand.missing.roles.iter().filter(|(own, _)| *own != role).map(|(_, count)| count).sum();
+        let most = of.min(demand.missing.total.saturating_sub(of_others)).saturating_sub(1);
+        let fewer = least_that_works(most, |fewer| {
+            let (mut smaller, mut kept) = (demand.clone(), 0);
+            smaller.missing.total -= fewer;
+            smaller.missing.roles.get_mut(role).into_iter().for_each(|needed| *needed -= fewer);
+            smaller.members.retain(|member| {
+                kept += u32::from(member.role == *role);
+                has_surplus || member.role != *role || kept + fewer <= present
+            });
+            works(self, &smaller).then_some(most / 2)
+        })?;
+        let role = (counts_role && roles.len() > 1 && !role.is_empty()).then(|| role.clone());
+        Some(Remedy::FewerPods { pods: of - fewer, of, role, starts_now })
+    }
+
+    /// The smallest widening of one rule.
+    fn looser_topology(&mut self, gang: GangId, demand: &Demand) -> Option<Remedy> {
+        let rules = demand.layout.parts.iter().filter_map(|part| part.closeness.as_ref());
+        let rules: IndexSet<&Closeness> = rules.filter(|rule| rule.limit.is_some()).collect();
+        for rule in rules.into_iter().take(MAX_RULES) {
+            let levels = self.cluster.levels(&rule.ladder);
+            let wider = levels.rungs.iter().map(|level| Some(level.height)).filter(|height| *height > rule.limit);
+            for limit in wider.chain([None]) {
+                let mut looser = demand.clone();
+                let own = looser.layout.parts.iter_mut().filter_map(|part| part.closeness.as_mut());
+                own.filter(|own| **own == *rule).for_each(|own| own.limit = limit);
+                if self.would_start(gang, &looser) {
+                    let level = |height| level_in_words(&rule.ladder, height);
+                    return Some(Remedy::LooserTopology { from: level(rule.limit?), to: limit.map(level) });
+                }
+            }
+        }
+        None
+    }
+}
+
+fn level_in_words(ladder: &Ladder, height: i64) -> String {
+    match ladder {
+        Ladder::Network => format!("tier {height}"),
+        Ladder::Labels { keys, .. } => keys.get(height as usize).map(Name::to_string).unwrap_or_default(),
+    }
+}

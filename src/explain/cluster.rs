@@ -1,0 +1,184 @@
+//! What the whole cluster adds: a scheduler of this command's own takes it in, and is asked what the running one can't be.
+
+use std::collections::BTreeSet;
+
+use super::text::moment;
+use super::{Answer, Other, Others, Place, State, Verdict};
+use crate::api::{Body, Kind, Object};
+use crate::cache::{Gang, Stage};
+use crate::config::Config;
+use crate::engine::Obstruction;
+use crate::model::{Code, GangId, Name, Reason, Resources, Start, Time};
+use crate::scheduler::{Input, Scheduler};
+
+/// A long backlog takes several steps. The bound is for a write that is always due, since none is answered.
+const MAX_STEPS: usize = 1000;
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+impl Answer {
+    pub fn wants_cluster(&self) -> bool {
+        self.state == State::Waiting && self.gang.is_some()
+    }
+
+    /// `lack` is what the caller may not list, such as `nodes`.
+    pub fn do_without_cluster(&mut self, lack: &str) {
+        self.omitted.push(format!(
+            "You may not list {lack}, so this is what Tutti has published. Not shown: other namespaces' workloads, \
+             and trials with more quota, more nodes or a higher priority."
+        ));
+        if self.reason.is_none() {
+            self.notes.push(
+                "Tutti has published no reason. Unless the workload is only seconds old, Tutti isn't running, or not \
+                 for this namespace."
+                    .into(),
+            );
+        }
+    }
+
+    /// `objects` are all that the scheduler lists. What it has published stands, wherever this would differ.
+    pub fn add_cluster(&mut self, mut objects: Vec<Object>, config: &Config) {
+        let mut scheduler = Scheduler::new(self.likely_config(config, &objects));
+        // Ties in a queue go by the order in which gangs were first seen. Versions come closer to that than names do.
+        objects.sort_by_cached_key(|own| (own.meta.created, own.meta.version.parse::<u64>().ok()));
+        let inputs = objects.into_iter().map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
+        settle(&mut scheduler, self.now, inputs);
+        let Some(id) = self.gang.as_ref().and_then(|key| scheduler.cache().find_gang(key)) else {
+            return self.notes.push("It changed while the cluster was read. Ask again.".into());
+        };
+        if !scheduler.cache().manages(&self.key.namespace) {
+            return self.notes.push("Its namespace is not among the configuration's managedNamespaces.".into());
+        }
+        if let Some(place) = self.queue.as_ref().and_then(|own| own.place) {
+            scheduler.break_tie(id, place);
+            settle(&mut scheduler, self.now, []);
+        }
+        let is_placed = scheduler.expects_pods(id) && scheduler.engine().place_of(id, 0).is_none();
+        let reason = scheduler.reason_of(id).filter(|_| !is_placed);
+        match (self.reason.as_ref().map(|own| own.code), reason) {
+            (Some(published), reason) if reason.as_ref().is_none_or(|own| own.code != published) => {
+                self.note_difference(published, reason)
+            }
+            (published, Some(reason)) => {
+                // Only the running scheduler knows of failed binds, and of holds that ran out.
+                if published.is_none_or(|code| code != Code::WaitingForPods && code != Code::BindFailed) {
+                    self.reason = Some(Verdict { code: reason.code, message: reason.to_string(), source: None });
+                }
+                self.add_trials(&mut scheduler, id, reason.code);
+            }
+            (_, None) => self.notes.push(
+                "Nothing is in its way. If it doesn't start within seconds, Tutti isn't running, or not for this \
+                 namespace; `tutti check` finds what it lacks."
+                    .into(),
+            ),
+        }
+    }
+
+    /// The names that the running scheduler answers to show on the pods that it has bound or refused.
+    fn likely_config(&self, config: &Config, objects: &[Object]) -> Config {
+        let marked = objects.iter().filter_map(|object| match &object.body {
+            Body::Pod(pod) if pod.attempt.is_some() || pod.says.is_some() => Some(&pod.template.scheduler),
+            _ => None,
+        });
+        let mut names: BTreeSet<&Name> = marked.collect();
+        let is_extended = self.scheduler.as_ref().is_some_and(|own| own == DEFAULT_SCHEDULER || own.is_empty());
+        if config.is_extender || is_extended && !config.answers_to(&DEFAULT_SCHEDULER.into()) {
+            return config.clone().for_extender();
+        }
+        names.extend(&self.scheduler);
+        names.retain(|name| *name != DEFAULT_SCHEDULER && !config.answers_to(name));
+        let mut config = config.clone();
+        config.scheduler_names.extend(names.into_iter().cloned());
+        config
+    }
+
+    fn note_difference(&mut self, published: Code, reason: Option<Reason>) {
+        // Backoffs are nowhere in the cluster.
+        if published == Code::BindFailed || published == Code::WaitingForPods {
+            return;
+        }
+        let here = reason.map_or("nothing seems to be in its way".into(), |own| format!("it would be {}", own.code));
+        self.notes.push(format!(
+            "This is what Tutti has published. By the cluster's objects alone {here}. Either that has only just changed, \
+             or Tutti isn't running, or it has another configuration, which you can give with --config."
+        ));
+    }
+
+    fn add_trials(&mut self, scheduler: &mut Scheduler, id: GangId, code: Code) {
+        let start = scheduler.start_of(id, code);
+        if let Some(Start::At(published)) = self.start.filter(|own| !own.is_about(start)) {
+            let time = moment(published, self.now);
+            self.notes
+                .push(format!("Tutti's own last estimate was {time}. It may be older, or by another configuration."));
+        }
+        (self.start, self.blockers) = (Some(start), Others::default());
+        let Some(queue) = scheduler.engine().place_of(id, 0).map(|(queue, _)| queue.clone()) else { return };
+        let (ahead, cache) = (scheduler.engine().ahead_of(id), scheduler.cache());
+        self.queue = Some(Place {
+            queue: queue.to_string(),
+            place: Some(ahead.len() as u32 + 1),
+            is_far_back: false,
+            waiting: Some(scheduler.engine().waiting_in(&queue).max(ahead.len() + 1) as u32),
+            priority: cache.gang(id).map(|gang| cache.priority(gang, &queue)),
+        });
+        self.ahead = Others::of(ahead, |other| waiter(scheduler, other));
+        if code == Code::AwaitingPreemption {
+            return self.remedies.clear();
+        }
+        self.remedies = scheduler.all_remedies(id);
+        self.blockers = Others::of(scheduler.obstructions(id), |own| blocker(scheduler, own));
+        let starvers = if code == Code::Held { scheduler.engine().starvers_before(id) } else { Vec::new() };
+        for starver in starvers.into_iter().filter_map(|other| waiter(scheduler, other)) {
+            self.blockers.first.insert(0, Other { is_held_for: true, ..starver });
+            self.blockers.count += 1;
+        }
+    }
+}
+
+/// It decides as a new leader would, so that holds and pledges exist again. Nobody carries out its actions.
+fn settle(scheduler: &mut Scheduler, now: Time, inputs: impl IntoIterator<Item = Input>) {
+    let mut wake_at = scheduler.step(now, inputs).wake_at;
+    for _ in 0..MAX_STEPS {
+        if wake_at.is_none_or(|time| time > now) {
+            break;
+        }
+        wake_at = scheduler.step(now, []).wake_at;
+    }
+}
+
+fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources) -> Other {
+    let (cache, queue) = (scheduler.cache(), scheduler.cache().payer(gang));
+    let (kind, key) = cache.face(gang).map_or((gang.key.kind, &gang.key.key), |(kind, meta)| (kind, &meta.key));
+    Other {
+        kind,
+        key: key.clone(),
+        priority: queue.as_ref().map(|queue| cache.priority(gang, queue)),
+        queue: queue.map(|queue| queue.name.to_string()),
+        pods,
+        resources,
+        since: None,
+        end: None,
+        is_held_for: false,
+    }
+}
+
+fn waiter(scheduler: &Scheduler, id: GangId) -> Option<Other> {
+    let (gang, demand) = (scheduler.cache().gang(id)?, scheduler.engine().demand_of(id)?);
+    let requests = demand.members.iter().flat_map(|member| member.shape.footprint.requests.iter());
+    let resources = requests.map(|(name, amount)| (name.clone(), amount)).collect();
+    Some(Other {
+        since: Some(demand.rank.created),
+        ..describe(scheduler, gang, demand.members.len() as u32, resources)
+    })
+}
+
+fn blocker(scheduler: &Scheduler, Obstruction { gang, pod, pods, resources, end }: Obstruction) -> Option<Other> {
+    let cache = scheduler.cache();
+    if let Some(gang) = gang.and_then(|gang| cache.gang(gang)) {
+        let since = cache.members(gang).filter_map(|(_, own)| own.pod.occupies().and(own.pod.started)).min();
+        let is_held_for = gang.tally.sum(&[Stage::Bound, Stage::Leaving]) == 0;
+        return Some(Other { since, end, is_held_for, ..describe(scheduler, gang, pods, resources) });
+    }
+    let entry = cache.pod(pod?)?;
+    let (key, since) = (entry.meta.key.clone(), entry.pod.started);
+    Some(Other { kind: Kind::Pod, key, queue: None, pods, resources, priority: None, since, end, is_held_for: false })
+}

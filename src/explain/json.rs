@@ -1,0 +1,76 @@
+//! The answer for programs. `docs/explain.md` lists the fields.
+
+use serde_json::{Map, Value, json};
+
+use super::{Answer, Other, Others, Source};
+use crate::api::format_time;
+use crate::model::{PODS, Remedy, Start, format_amount};
+
+impl Answer {
+    pub fn to_json(&self) -> Value {
+        let reason = self.reason.as_ref().map(|own| {
+            let (source, time) = match own.source {
+                None => ("Cluster", Some(self.now)),
+                Some(Source::Pod) => ("Pod", None),
+                Some(Source::Workload) => ("Workload", None),
+                Some(Source::PodGroup) => ("PodGroup", None),
+                Some(Source::Event(time)) => ("Event", Some(time)),
+            };
+            json!({"code": own.code.as_str(), "message": own.message, "source": source, "asOf": time.map(format_time)})
+        });
+        let queue = self.queue.as_ref().map(
+            |own| json!({"name": own.queue, "place": own.place, "waiting": own.waiting, "priority": own.priority}),
+        );
+        let estimate = self.start.map(|start| {
+            let (time, why_not) = match start {
+                Start::Soon => (Some(self.now), None),
+                Start::At(time) => (Some(time), None),
+                Start::Unknown(doubt) => (None, Some(doubt)),
+            };
+            json!({"startsAt": time.map(format_time), "whyNot": why_not, "message": self.start_in_words()})
+        });
+        json!({
+            "apiVersion": self.kind.api_version(),
+            "kind": self.kind.name(),
+            "namespace": self.key.namespace,
+            "name": self.key.name,
+            "gang": self.gang.as_ref().map(|own| json!({"kind": own.kind.name(), "name": own.key.name})),
+            "state": self.state,
+            "summary": self.summary,
+            "reason": reason,
+            "queue": queue,
+            "ahead": others(&self.ahead),
+            "blockers": others(&self.blockers),
+            "remedies": self.remedies.iter().map(remedy).collect::<Vec<_>>(),
+            "estimate": estimate,
+            "notes": self.notes,
+            "omitted": self.omitted,
+        })
+    }
+}
+
+fn remedy(remedy: &Remedy) -> Value {
+    let mut value = json!(remedy);
+    value["message"] = remedy.to_string().into();
+    value
+}
+
+fn others(others: &Others) -> Value {
+    let other = |own: &Other| {
+        let amounts = own.resources.iter().filter(|(name, _)| *name != PODS);
+        let amounts = amounts.map(|(name, amount)| (name.to_string(), format_amount(name, amount).into()));
+        json!({
+            "kind": own.kind.name(),
+            "namespace": own.key.namespace,
+            "name": own.key.name,
+            "queue": own.queue,
+            "priority": own.priority,
+            "pods": own.pods,
+            "resources": amounts.collect::<Map<_, _>>(),
+            "since": own.since.map(format_time),
+            "endsAt": own.end.map(format_time),
+            "heldFor": own.is_held_for,
+        })
+    };
+    json!({"count": others.count, "first": others.first.iter().map(other).collect::<Vec<_>>()})
+}

@@ -1,0 +1,276 @@
+//! The answer that the workload's own namespace gives. Nothing in it comes from another.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::published::{Event, Statement, outlook_on, refusal_of};
+use super::{Answer, Other, Others, Place, Source, State, Target};
+use crate::api::{Body, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
+use crate::cache::{Cache, Gang, GangKey, PodEntry, Stage};
+use crate::config::Config;
+use crate::model::{Code, Doubt, HashMap, Name, Outlook, Start, Time};
+
+/// What is listed in the namespace.
+pub const KINDS: [Kind; 7] = [
+    Kind::Pod,
+    Kind::Job,
+    Kind::JobSet,
+    Kind::TrainJob,
+    Kind::VolcanoPodGroup,
+    Kind::CoschedulingPodGroup,
+    Kind::LocalQueue,
+];
+
+pub struct Namespace {
+    name: Name,
+    pub(super) config: Config,
+    /// It takes every pod for Tutti's, so that each is in a gang.
+    pub(super) cache: Cache,
+    /// By pod.
+    pub(super) refusals: HashMap<Name, String>,
+    /// By Volcano PodGroup.
+    outlooks: HashMap<Name, Outlook>,
+    /// By suspended Job, JobSet or TrainJob.
+    reasons: HashMap<(Kind, Name), String>,
+    events: Vec<Event>,
+    /// The kinds that the caller may not list.
+    pub forbidden: Vec<Kind>,
+    pub are_events_forbidden: bool,
+}
+
+/// The object that was asked about.
+pub(super) struct Subject<'a> {
+    pub kind: Kind,
+    pub key: ObjectKey,
+    pub pod: Option<&'a PodEntry>,
+    pub gang: Option<&'a Gang>,
+}
+
+impl Namespace {
+    pub fn new(name: &str, config: &Config) -> Self {
+        let mut inclusive = Config::default();
+        inclusive.any_scheduler_name = true;
+        Namespace {
+            name: name.into(),
+            config: config.clone(),
+            cache: Cache::new(Arc::new(inclusive)),
+            refusals: HashMap::default(),
+            outlooks: HashMap::default(),
+            reasons: HashMap::default(),
+            events: Vec::new(),
+            forbidden: Vec::new(),
+            are_events_forbidden: false,
+        }
+    }
+
+    pub fn add(&mut self, kind: Kind, manifest: &Value) {
+        let object = match decode(kind, &manifest.to_string()).map_err(|bad| *bad) {
+            Ok(object) => object,
+            Err(Undecodable { meta, body: Some(body), .. }) => Object { meta, body },
+            Err(_) => return,
+        };
+        let name = object.meta.key.name.clone();
+        match &object.body {
+            Body::Pod(_) => self.refusals.extend(refusal_of(manifest).map(|message| (name, message.to_owned()))),
+            Body::PodGroup(_) => self.outlooks.extend(outlook_on(manifest).map(|outlook| (name, outlook))),
+            Body::Job(job) if job.suspended => {
+                let reason = manifest["metadata"]["annotations"][WAITING].as_str();
+                self.reasons.extend(reason.map(|reason| ((kind, name), reason.to_owned())));
+            }
+            _ => {}
+        }
+        self.cache.apply(object);
+    }
+
+    /// Call it when all objects are added. It gives the name of the one whose Events are needed.
+    pub fn settle(&mut self, target: &Target) -> Name {
+        self.cache.catch_up();
+        let gang = self.find(target).and_then(|subject| subject.gang);
+        let face = gang.and_then(|gang| self.cache.face(gang)).map(|(_, meta)| &meta.key.name);
+        face.or(gang.map(|gang| &gang.key.key.name)).unwrap_or(&target.name).clone()
+    }
+
+    pub fn add_event(&mut self, event: &Value) {
+        self.events.extend(Event::read(event));
+    }
+
+    /// It gives nothing if no trace of the workload is to be seen.
+    pub fn answer(&self, target: &Target, now: Time) -> Option<Answer> {
+        let subject = self.find(target)?;
+        let event = self.latest_event(&subject);
+        let statement = self.statement(&subject, event);
+        let (state, summary) = self.state_of(&subject, event, statement.is_some(), now);
+        let mut answer = Answer {
+            now,
+            kind: subject.kind,
+            key: subject.key.clone(),
+            gang: subject.gang.map(|gang| gang.key.clone()),
+            scheduler: self.scheduler_of(&subject).cloned(),
+            state,
+            summary,
+            reason: None,
+            queue: subject.gang.and_then(|gang| self.queue_of(gang)).map(|queue| Place { queue, ..Place::default() }),
+            ahead: Others::default(),
+            blockers: Others::default(),
+            remedies: Vec::new(),
+            start: None,
+            notes: Vec::new(),
+            omitted: Vec::new(),
+        };
+        if let Some(statement) = statement.filter(|_| state == State::Waiting) {
+            self.relay(statement, &subject, &mut answer);
+        }
+        answer.omitted = self.gaps(&subject, state);
+        Some(answer)
+    }
+
+    /// An object that can't be read, or a PodGroup that is missing, is still known by the pods that name it.
+    fn find(&self, target: &Target) -> Option<Subject<'_>> {
+        let key = ObjectKey { namespace: self.name.clone(), name: target.name.clone() };
+        let named = |kind| self.cache.find_gang(&GangKey { kind, key: key.clone(), uid: Name::default() });
+        let find = |&kind: &Kind| {
+            let subject = |pod, gang: Option<_>| Subject {
+                kind,
+                key: key.clone(),
+                pod,
+                gang: gang.and_then(|gang| self.cache.gang(gang)),
+            };
+            let job = JobKey { kind, key: key.clone() };
+            let is_its_pod = |own: &&PodEntry| match kind {
+                Kind::Job => own.pod.job.as_ref().is_some_and(|job| job.name == key.name),
+                _ => own.pod.template.set.as_ref().is_some_and(|member| member.set == key.name),
+            };
+            let by_pods = || {
+                let of_pod = self.cache.pods().find(is_its_pod).and_then(|own| own.gang);
+                of_pod.or_else(|| named(Kind::JobSet).filter(|_| kind != Kind::Job))
+            };
+            match kind {
+                Kind::Pod => self.cache.pods().find(|own| own.meta.key == key).map(|own| subject(Some(own), own.gang)),
+                Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => named(kind).map(|gang| subject(None, Some(gang))),
+                _ if self.cache.workload(&job).is_some() => {
+                    let is_set_unseen = kind == Kind::TrainJob && self.forbidden.contains(&Kind::JobSet);
+                    Some(subject(None, if is_set_unseen { by_pods() } else { self.cache.gang_of_workload(&job) }))
+                }
+                _ if !self.forbidden.contains(&kind) => None,
+                _ => by_pods().map(|own| subject(None, Some(own))),
+            }
+        };
+        // Of two PodGroups with one name, the one that exists and has pods is meant.
+        let weight = |own: &Subject<'_>| own.gang.map(|gang| (gang.group.is_some(), !gang.members.is_empty()));
+        target.kinds.iter().rev().filter_map(find).max_by_key(weight)
+    }
+
+    /// Not those of an earlier object of the same name.
+    fn latest_event(&self, subject: &Subject<'_>) -> Option<&Event> {
+        let own =
+            || self.cache.workload(&JobKey { kind: subject.kind, key: subject.key.clone() }).map(|(meta, _)| meta);
+        let face = subject.gang.map_or_else(own, |gang| self.cache.face(gang).map(|(_, meta)| meta));
+        // The Events are on the topmost owner, whose UID may be out of sight.
+        let is_top = !self.forbidden.contains(&Kind::TrainJob) && !self.forbidden.contains(&Kind::JobSet)
+            || subject.gang.is_some_and(|gang| gang.key.kind == Kind::Job || gang.key.kind == Kind::Pod);
+        let is_about = |event: &Event, meta: &Meta| {
+            event.uid == meta.uid || !is_top && event.about == meta.key.name && event.time >= meta.created
+        };
+        let events = self.events.iter().filter(|event| face.is_none_or(|meta| is_about(event, meta)));
+        events.max_by_key(|event| (event.time, event.version))
+    }
+
+    /// A waiting member's refusal: the subject's own, if it is a pod.
+    pub(super) fn refusal(&self, subject: &Subject<'_>) -> Option<&String> {
+        let of = |own: &PodEntry| self.refusals.get(&own.meta.key.name).filter(|_| !own.pod.has_ended());
+        match subject.pod {
+            Some(pod) => of(pod),
+            None => {
+                self.cache.members(subject.gang?).filter(|(_, own)| !own.pod.terminating).find_map(|(_, own)| of(own))
+            }
+        }
+    }
+
+    fn statement(&self, subject: &Subject<'_>, event: Option<&Event>) -> Option<Statement> {
+        let of_pod = self.refusal(subject).and_then(|message| Statement::of(message, Source::Pod, None));
+        let of_group = subject.gang.and_then(|gang| {
+            let (meta, group) = gang.group.as_deref()?;
+            let condition = group.status.conditions.iter().find(|own| own.r#type == "Unschedulable")?;
+            Statement::of(&condition.message, Source::PodGroup, self.outlooks.get(&meta.key.name).cloned())
+        });
+        let of_event = event.and_then(Event::statement);
+        // A JobSet's outlook is on its Event, even if it has a PodGroup.
+        let is_group_fresher = of_group.as_ref().is_some_and(|own| own.outlook.is_some());
+        let others = if is_group_fresher { [of_group, of_event] } else { [of_event, of_group] };
+        let face =
+            subject.gang.and_then(|gang| self.cache.face(gang)).map(|(kind, meta)| (kind, meta.key.name.clone()));
+        let of_job = self.reasons.get(&face.unwrap_or_else(|| (subject.kind, subject.key.name.clone())));
+        Statement::freshest(of_pod.or_else(|| Statement::of(of_job?, Source::Workload, None)), others)
+    }
+
+    fn relay(&self, Statement { verdict, outlook }: Statement, subject: &Subject<'_>, answer: &mut Answer) {
+        let is_in_line = verdict.code > Code::BindFailed;
+        answer.start = match verdict.code {
+            Code::NeverFits => Some(Start::Unknown(Doubt::NeverFits)),
+            _ => (!is_in_line).then_some(Start::Unknown(Doubt::NotInLine)),
+        };
+        if let Some(Outlook { queue, place, start, remedies }) = outlook {
+            answer.queue = Some(Place { queue, place, is_far_back: place.is_none(), ..Place::default() });
+            (answer.start, answer.remedies) = (Some(start), remedies);
+        }
+        if let Some(gang) = subject.gang.filter(|_| verdict.code == Code::QuotaExceeded) {
+            answer.blockers = self.running_beside(gang);
+        }
+        answer.reason = Some(verdict);
+    }
+
+    /// The namespace's own gangs that use the same queue.
+    fn running_beside(&self, gang: &Gang) -> Others {
+        let is_beside = |own: &&Gang| {
+            own.key != gang.key
+                && own.latest_attempt().is_some()
+                && own.tally[Stage::Bound] > 0
+                && self.cache.queue(own) == self.cache.queue(gang)
+        };
+        let mut all: Vec<&Gang> = self.cache.gangs().map(|(_, own)| own).filter(is_beside).collect();
+        all.sort_by_cached_key(|own| (self.end_of(own).is_none(), self.end_of(own), own.key.clone()));
+        Others::of(all, |own| {
+            let bound = self.cache.members(own).filter(|(_, own)| own.stage() == Stage::Bound);
+            let requests = bound.flat_map(|(_, own)| own.shape().footprint.requests.iter());
+            Some(Other {
+                kind: self.cache.face(own).map_or(own.key.kind, |(kind, _)| kind),
+                key: own.key.key.clone(),
+                queue: None,
+                pods: own.tally[Stage::Bound],
+                resources: requests.map(|(name, amount)| (name.clone(), amount)).collect(),
+                priority: None,
+                since: self.start_of(own),
+                end: self.end_of(own),
+                is_held_for: false,
+            })
+        })
+    }
+
+    fn queue_of(&self, gang: &Gang) -> Option<String> {
+        let charge = self.cache.members(gang).find_map(|(_, own)| own.pod.charge.as_deref());
+        let local = gang.key.key.sibling(&self.cache.queue(gang));
+        let named = || self.cache.queueing(Kind::LocalQueue, &local).map(|_| format!("LocalQueue {}", local.name));
+        charge.filter(|_| gang.tally[Stage::Bound] > 0).map(|charge| charge.queue.to_string()).or_else(named)
+    }
+
+    /// Only those kinds are named that would have told more about this workload.
+    fn gaps(&self, subject: &Subject<'_>, state: State) -> Vec<String> {
+        let in_set = subject.gang.is_some_and(|gang| {
+            gang.key.kind == Kind::JobSet || self.cache.members(gang).any(|(_, own)| own.pod.template.set.is_some())
+        });
+        let matters = |kind: Kind| {
+            [Kind::Pod, subject.kind].contains(&kind)
+                || subject.gang.is_some_and(|gang| gang.key.kind == kind)
+                || kind == Kind::JobSet && (in_set || subject.kind == Kind::TrainJob)
+        };
+        let mut kinds: Vec<_> =
+            self.forbidden.iter().filter(|own| matters(**own)).map(|own| own.resource().1).collect();
+        kinds.extend((self.are_events_forbidden && state == State::Waiting).then_some("events"));
+        let gap = || {
+            let (kinds, name) = (kinds.join(" or "), &self.name);
+            format!("You may not list {kinds} in namespace {name}, so this may be incomplete, or have older numbers.")
+        };
+        (!kinds.is_empty()).then(gap).into_iter().collect()
+    }
+}

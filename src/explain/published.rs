@@ -1,0 +1,72 @@
+//! What the scheduler has said about a gang, on its pods, its PodGroup and its Events.
+
+use serde_json::Value;
+
+use super::{Source, Verdict};
+use crate::api::parse_time;
+use crate::model::{Code, Name, Outlook, Time};
+
+/// The Events that say where a gang stands. Others, such as `Preempted`, are about other gangs too, and are never read.
+const MILESTONES: [&str; 4] = ["FailedScheduling", "Admitted", "AwaitingVolumes", "Scheduled"];
+
+pub struct Event {
+    pub about: Name,
+    pub uid: Name,
+    pub reason: &'static str,
+    pub message: String,
+    pub time: Time,
+    /// Times are in whole seconds, so this breaks ties.
+    pub version: u64,
+    outlook: Option<Outlook>,
+}
+
+impl Event {
+    /// It gives nothing for any but Tutti's milestones.
+    pub fn read(event: &Value) -> Option<Event> {
+        let reason = MILESTONES.into_iter().find(|own| event["reason"] == *own)?;
+        (event["reportingComponent"] == "tutti").then_some(())?;
+        Some(Event {
+            about: event["involvedObject"]["name"].as_str()?.into(),
+            uid: event["involvedObject"]["uid"].as_str()?.into(),
+            reason,
+            message: event["message"].as_str()?.into(),
+            time: parse_time(event["lastTimestamp"].as_str()?).ok()?,
+            version: event["metadata"]["resourceVersion"].as_str().and_then(|own| own.parse().ok()).unwrap_or(0),
+            outlook: outlook_on(event),
+        })
+    }
+
+    pub fn statement(&self) -> Option<Statement> {
+        Statement::of(&self.message, Source::Event(self.time), self.outlook.clone())
+    }
+}
+
+pub fn outlook_on(object: &Value) -> Option<Outlook> {
+    serde_json::from_str(object["metadata"]["annotations"][Outlook::ANNOTATION].as_str()?).ok()
+}
+
+/// The message of a pod's `PodScheduled=False`, from any scheduler.
+pub fn refusal_of(pod: &Value) -> Option<&str> {
+    let is_refusal = |own: &&Value| own["type"] == "PodScheduled" && own["status"] == "False";
+    pod["status"]["conditions"].as_array()?.iter().find(is_refusal)?["message"].as_str()
+}
+
+pub struct Statement {
+    pub verdict: Verdict,
+    pub outlook: Option<Outlook>,
+}
+
+impl Statement {
+    pub fn of(message: &str, source: Source, outlook: Option<Outlook>) -> Option<Statement> {
+        let code = Code::of_message(message)?;
+        // kube-scheduler quotes its extender within words of its own.
+        let message = message[message.find(&format!("{code}:"))?..].to_owned();
+        Some(Statement { verdict: Verdict { code, message, source: Some(source) }, outlook })
+    }
+
+    /// A pod or a suspended Job has the present code, but its first numbers. So it decides, and the others refresh it.
+    pub fn freshest(pod: Option<Statement>, others: [Option<Statement>; 2]) -> Option<Statement> {
+        let agrees = |other: &Statement| pod.as_ref().is_none_or(|own| own.verdict.code == other.verdict.code);
+        others.into_iter().flatten().find(agrees).or(pod)
+    }
+}

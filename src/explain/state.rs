@@ -1,0 +1,204 @@
+//! Where a workload stands, as its own objects show it.
+
+use std::collections::BTreeSet;
+
+use super::State;
+use super::namespace::{Namespace, Subject};
+use super::published::Event;
+use super::text::{ago, moment};
+use crate::api::{Job, JobKey, Kind, Phase};
+use crate::cache::{Gang, PodEntry, Stage};
+use crate::model::{Name, Time, count_of};
+use crate::scheduler::Cause;
+
+impl Namespace {
+    /// `is_told` says whether Tutti has published a reason for it.
+    pub(super) fn state_of(
+        &self,
+        subject: &Subject<'_>,
+        event: Option<&Event>,
+        is_told: bool,
+        now: Time,
+    ) -> (State, String) {
+        let owner = self.owner_of(subject);
+        let is_foreign = !is_told && event.is_none() && !self.is_tuttis(subject, owner);
+        let settled = match subject.pod {
+            Some(pod) => self.state_of_pod(pod, now),
+            None => self.outcome(subject).or_else(|| self.running(subject.gang?, owner, now)),
+        };
+        let scheduler = self.scheduler_of(subject).map_or("default-scheduler", Name::as_str);
+        if let Some((state, summary)) = settled {
+            let by =
+                (is_foreign && state == State::Running).then(|| format!(" Its scheduler is {scheduler}, not Tutti."));
+            return (state, summary + &by.unwrap_or_default());
+        }
+        if let Some(job) = owner.filter(|job| self.is_paused(subject, job, is_told)) {
+            let (kind, how) = (job.kind().name(), "Set its spec.suspend to false to start it");
+            return (State::Paused, format!("The {kind} was suspended by its user, so Tutti leaves it alone. {how}."));
+        }
+        if is_foreign {
+            let says = self.refusal(subject).map(|message| format!(" That one says: {message}")).unwrap_or_default();
+            let remedy = "For Tutti to take it, create it with schedulerName: tutti.";
+            return (State::OtherScheduler, format!("Its scheduler is {scheduler}, not Tutti. {remedy}{says}"));
+        }
+        let is_on_its_way = |event: &&Event| {
+            event.reason == "AwaitingVolumes"
+                || event.reason == "Admitted" && !is_told && owner.is_some_and(|job| !job.suspended)
+        };
+        match event.filter(is_on_its_way) {
+            Some(event) => (State::Starting, event.message.clone()),
+            None => (State::Waiting, self.wait_in_words(subject, owner, now)),
+        }
+    }
+
+    /// The topmost Job, JobSet or TrainJob that may be suspended.
+    fn owner_of(&self, subject: &Subject<'_>) -> Option<&Job> {
+        let of_gang = subject.gang.and_then(|gang| {
+            let face = self.cache.face(gang).map(|(kind, meta)| JobKey { kind, key: meta.key.clone() });
+            let face = face.filter(|own| matches!(own.kind, Kind::Job | Kind::JobSet | Kind::TrainJob));
+            self.cache.workload(face.as_ref().or(gang.paused_jobs.first())?).map(|(_, job)| job)
+        });
+        let own = self.job_of(subject);
+        own.filter(|job| job.kind() == Kind::Job && !job.managed).or(of_gang).or(own)
+    }
+
+    fn job_of(&self, subject: &Subject<'_>) -> Option<&Job> {
+        let is_job = matches!(subject.kind, Kind::Job | Kind::JobSet | Kind::TrainJob);
+        let key = is_job.then(|| JobKey { kind: subject.kind, key: subject.key.clone() })?;
+        self.cache.workload(&key).map(|(_, job)| job)
+    }
+
+    pub(super) fn scheduler_of<'a>(&'a self, subject: &Subject<'a>) -> Option<&'a Name> {
+        let pod = subject.pod.or_else(|| Some(self.cache.members(subject.gang?).next()?.1));
+        let of_set = || {
+            let (_, set) = self.cache.workload(&JobKey { kind: Kind::JobSet, key: subject.key.clone() })?;
+            let roles = set.as_set().filter(|_| subject.kind != Kind::Job)?.roles.iter();
+            roles.map(|role| &role.job.scheduler).max_by_key(|name| self.config.answers_to(name))
+        };
+        let of_job = || self.job_of(subject).filter(|job| job.kind() == Kind::Job).map(|job| &job.scheduler);
+        pod.map(|own| &own.pod.template.scheduler).or_else(of_job).or_else(of_set)
+    }
+
+    /// The scheduler's configuration may have more names than this one, so its marks count too.
+    fn is_tuttis(&self, subject: &Subject<'_>, owner: Option<&Job>) -> bool {
+        self.scheduler_of(subject).is_none_or(|name| self.config.answers_to(name))
+            || subject.gang.is_some_and(|gang| gang.latest_attempt().is_some())
+            || owner.is_some_and(|job| job.marked || job.admission.is_some())
+    }
+
+    /// A `default` LocalQueue that can't be seen may have queued it, and then Tutti has given a reason.
+    fn is_paused(&self, subject: &Subject<'_>, job: &Job, is_told: bool) -> bool {
+        let may_be_queued = self.forbidden.contains(&Kind::LocalQueue) && job.admission.is_none() && !job.has_run;
+        let key = subject.gang.filter(|_| job.kind() != Kind::Job).map_or(&subject.key, |gang| &gang.key.key);
+        let is_owner_unseen = job.managed || job.as_set().is_some_and(|set| set.train_job.is_some());
+        job.suspended && !is_owner_unseen && !self.cache.awaits_admission(key, job) && !(may_be_queued && is_told)
+    }
+
+    fn state_of_pod(&self, PodEntry { pod, .. }: &PodEntry, now: Time) -> Option<(State, String)> {
+        Some(match (pod.phase, &pod.node) {
+            (Phase::Succeeded, _) => (State::Finished, "It has succeeded.".into()),
+            (Phase::Failed, _) => match &pod.verdict {
+                Some(verdict) => (State::Failed, format!("Tutti failed it instead of letting it wait. {}", verdict.0)),
+                None => (State::Failed, "It has failed. See its status and its logs.".into()),
+            },
+            _ if pod.terminating => (State::Finished, "It is being deleted.".into()),
+            (Phase::Pending, Some(node)) => {
+                (State::Starting, format!("It is bound to {node}. If it doesn't come up, see its Events there."))
+            }
+            (_, Some(node)) => {
+                let since = pod.started.map(|time| format!(" since {}", moment(time, now))).unwrap_or_default();
+                let notice = pod.template.terms.evict_at.as_ref().map(|own| eviction_in_words(own.time, now));
+                (State::Running, format!("It runs on {node}{since}.{}", notice.unwrap_or_default()))
+            }
+            (_, None) => return None,
+        })
+    }
+
+    fn outcome(&self, subject: &Subject<'_>) -> Option<(State, String)> {
+        let of_job = self.job_of(subject).map(|job| job.finished.then_some(job.has_succeeded));
+        let of_gang = || {
+            let gang = subject.gang?;
+            let phase = gang.group.as_deref().map_or("", |(_, group)| group.status.phase.as_str());
+            let (succeeded, failed) = (gang.tally[Stage::Succeeded], gang.tally[Stage::Failed]);
+            let have_ended = succeeded + failed > 0 && gang.paused_jobs.is_empty() && !gang.is_cast();
+            let is_over = matches!(phase, "Completed" | "Finished" | "Failed") || have_ended;
+            let is_empty = gang.unbound() + gang.tally[Stage::Bound] == 0;
+            gang.outcome().or((is_over && is_empty).then_some(failed == 0 && phase != "Failed"))
+        };
+        let verdict = || self.cache.members(subject.gang?).find_map(|(_, own)| own.pod.verdict.as_ref());
+        Some(match (of_job.unwrap_or_else(of_gang)?, verdict()) {
+            (true, _) => (State::Finished, "It has succeeded.".into()),
+            (_, Some(verdict)) => (State::Failed, format!("Tutti failed it instead of letting it wait. {}", verdict.0)),
+            _ => (State::Failed, "It has failed, or is being deleted. See its status and its pods.".into()),
+        })
+    }
+
+    fn running(&self, gang: &Gang, owner: Option<&Job>, now: Time) -> Option<(State, String)> {
+        let (bound, waiting) = (gang.tally[Stage::Bound], gang.unbound());
+        // Without its PodGroup in sight, the minimum is that of its last attempt.
+        if bound == 0 || owner.is_some_and(|job| job.suspended) || waiting > 0 && !self.cache.standing(gang).whole {
+            return None;
+        }
+        let nodes: BTreeSet<&Name> = self.cache.members(gang).filter_map(|(_, own)| own.pod.occupies()).collect();
+        let (pods, nodes) = (count_of(bound, "pod is", "pods are"), count_of(nodes.len() as u64, "node", "nodes"));
+        let since = self.start_of(gang).map(|time| format!(" since {}", moment(time, now)));
+        let mut sentences = format!("{pods} on {nodes}{}.", since.unwrap_or_default());
+        if gang.running < bound {
+            let pods = count_of(bound - gang.running, "of them has", "of them have");
+            sentences += &format!(" {pods} yet to come up; if that lasts, see the pods' Events.");
+        }
+        sentences.extend(self.end_of(gang).map(|end| format!(" Its declared runtime ends at {}.", moment(end, now))));
+        sentences.extend(self.cache.notices(gang).map(|(.., own)| own.time).max().map(|at| eviction_in_words(at, now)));
+        if let Some((_, pod)) = self.cache.unplaced(gang).next() {
+            let pods = count_of(waiting, "pod above the minimum waits", "pods above the minimum wait");
+            sentences += &format!(" {pods}; ask about pod/{} for why.", pod.meta.key.name);
+        }
+        Some((if gang.running == 0 { State::Starting } else { State::Running }, sentences))
+    }
+
+    pub(super) fn start_of(&self, gang: &Gang) -> Option<Time> {
+        let bound = self.cache.members(gang).filter(|(_, own)| own.stage() == Stage::Bound);
+        bound.filter_map(|(_, own)| own.pod.started).min()
+    }
+
+    pub(super) fn end_of(&self, gang: &Gang) -> Option<Time> {
+        Some(self.start_of(gang)? + self.cache.filler(gang).runtime?)
+    }
+
+    fn wait_in_words(&self, subject: &Subject<'_>, owner: Option<&Job>, now: Time) -> String {
+        let Some(gang) = subject.gang else {
+            return match subject.kind {
+                Kind::TrainJob if self.forbidden.contains(&Kind::JobSet) => "It has no pods yet.".into(),
+                Kind::TrainJob => {
+                    "Trainer has not made its JobSet, so Tutti has nothing to plan. See its Events.".into()
+                }
+                _ => "It has no pods, and Tutti has nothing to plan. See its Events.".into(),
+            };
+        };
+        let size = match () {
+            () if self.cache.is_planned(gang) => self.cache.pods_due(gang),
+            () if self.cache.head(gang).is_none() => gang.unbound(),
+            () => self.cache.standing(gang).size,
+        };
+        let created = subject.pod.map(|own| &own.meta).or(self.cache.head(gang)).map(|meta| meta.created);
+        let created = created.or_else(|| self.cache.members(gang).map(|(_, own)| own.meta.created).min());
+        let mut sentences = Vec::new();
+        sentences.extend(created.map(|time| format!("It was created {}.", ago(time, now))));
+        match self.cache.face(gang).map_or(gang.key.kind, |(kind, _)| kind) {
+            kind if kind == subject.kind && gang.key.key == subject.key => {}
+            _ if gang.key.kind == Kind::Pod => sentences.push(format!("Its gang is {}.", gang.key)),
+            kind => sentences.push(format!("Its gang is {} {}.", kind.name(), gang.key.key.name)),
+        }
+        if size > 1 {
+            sentences.push(format!("{size} pods must start together."));
+        }
+        if owner.is_some_and(|job| job.mark.as_deref() == Some(Cause::PREEMPTED)) {
+            sentences.push("It was preempted, and resumes by itself.".into());
+        }
+        sentences.join(" ")
+    }
+}
+
+fn eviction_in_words(time: Time, now: Time) -> String {
+    format!(" It will be evicted for a hero at {}; write a checkpoint before then.", moment(time, now))
+}

@@ -1,0 +1,146 @@
+//! The answer for people.
+
+use std::time::Duration;
+
+use super::{Answer, Other, Others, Place, Source, State};
+use crate::api::format_time;
+use crate::cli::columns;
+use crate::model::{Code, Doubt, Outlook, Resources, Start, Time, format_duration, is_accelerator, printable};
+
+const LABEL_WIDTH: usize = 12;
+const LINE_WIDTH: usize = 110;
+
+/// In its two largest units.
+fn roughly(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    let unit = [(86_400, 3_600), (60, 60)].into_iter().find(|(from, _)| seconds >= *from).map_or(1, |(_, unit)| unit);
+    format_duration(Duration::from_secs((seconds + unit / 2) / unit * unit))
+}
+
+pub fn ago(time: Time, now: Time) -> String {
+    if time > now { format!("in {}", roughly(time.since(now))) } else { format!("{} ago", roughly(now.since(time))) }
+}
+
+pub fn moment(time: Time, now: Time) -> String {
+    format!("{} ({})", format_time(time), ago(time, now))
+}
+
+impl Answer {
+    pub fn to_text(&self) -> String {
+        let state = match self.state {
+            State::Waiting => "is waiting",
+            State::Starting => "is starting",
+            State::Running => "is running",
+            State::Finished => "has finished",
+            State::Failed => "has failed",
+            State::Paused => "is paused",
+            State::OtherScheduler => "waits for another scheduler",
+        };
+        let mut text =
+            wrapped(&format!("{} {} {state}. {}", self.kind.name(), self.key, self.summary), 0).join("\n") + "\n";
+        let paragraphs = |all: Vec<String>| all.iter().flat_map(|own| wrapped(own, LABEL_WIDTH)).collect::<Vec<_>>();
+        let sections = [
+            ("Reason", paragraphs(self.reason_in_words())),
+            ("Queue", paragraphs(self.queue.iter().map(place_in_words).collect())),
+            ("Ahead", self.table(&self.ahead, false)),
+            ("In the way", self.table(&self.blockers, true)),
+            ("Would help", paragraphs(self.remedies.iter().map(ToString::to_string).collect())),
+            ("Start", paragraphs(self.start_in_words().into_iter().collect())),
+            ("Note", paragraphs(self.notes.clone())),
+            ("Left out", paragraphs(self.omitted.clone())),
+        ];
+        for (label, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+            text.push('\n');
+            for (label, line) in std::iter::once(format!("{label}:")).chain(std::iter::repeat(String::new())).zip(lines)
+            {
+                text += &format!("{label:LABEL_WIDTH$}{line}\n");
+            }
+        }
+        text
+    }
+
+    fn reason_in_words(&self) -> Vec<String> {
+        let Some(reason) = &self.reason else { return Vec::new() };
+        let origin = reason.source.map(|source| match source {
+            Source::Pod => "(From its pods, which keep the numbers that they were first given.)".to_owned(),
+            Source::Workload => "(From its annotation, which keeps the numbers that it was first given.)".to_owned(),
+            Source::PodGroup => "(From its PodGroup.)".to_owned(),
+            Source::Event(time) => format!("(From its Event, written {}.)", ago(time, self.now)),
+        });
+        [reason.message.clone()].into_iter().chain(origin).collect()
+    }
+
+    pub(super) fn start_in_words(&self) -> Option<String> {
+        let backs_off = self.reason.as_ref().is_some_and(|own| own.code == Code::BindFailed);
+        Some(match self.start? {
+            Start::Soon => "As soon as the pods that are shutting down have gone.".into(),
+            Start::At(time) if time < self.now => {
+                format!("It was expected at {}. What is in its way has outrun its time.", moment(time, self.now))
+            }
+            Start::At(time) => format!(
+                "Expected at {}, if work runs for as long as it declares and nothing passes it.",
+                moment(time, self.now)
+            ),
+            Start::Unknown(Doubt::NotInLine) if backs_off => "No estimate: it is tried again after its pause.".into(),
+            Start::Unknown(doubt) => format!("No estimate: {doubt}"),
+        })
+    }
+
+    fn table(&self, others: &Others, are_running: bool) -> Vec<String> {
+        let row = |own: &Other| {
+            let last = match (are_running, own.end, own.since) {
+                (true, ..) if own.is_held_for => "held for it".into(),
+                (true, Some(end), _) => ago(end, self.now),
+                (true, None, _) => "not declared".into(),
+                (false, _, since) => since.map_or(String::new(), |time| roughly(self.now.since(time))),
+            };
+            let middle = if are_running { own.queue.clone() } else { own.priority.map(|own| own.to_string()) };
+            let name = format!("{} {}", own.kind.name(), own.key);
+            [name, middle.unwrap_or("-".into()), own.pods.to_string(), what_counts(&own.resources), last]
+        };
+        let headings = match are_running {
+            true => ["WORKLOAD", "QUEUE", "PODS", "RESOURCES", "ENDS"],
+            false => ["WORKLOAD", "PRIORITY", "PODS", "RESOURCES", "WAITED"],
+        };
+        let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(others.first.iter().map(row)).collect();
+        let mut table = Vec::new();
+        if others.first.is_empty() || columns(&mut table, &rows).is_err() {
+            return Vec::new();
+        }
+        let rest = others.count.checked_sub(others.first.len()).filter(|rest| *rest > 0);
+        String::from_utf8_lossy(&table)
+            .lines()
+            .map(String::from)
+            .chain(rest.map(|own| format!("and {own} more")))
+            .collect()
+    }
+}
+
+/// Accelerators, if there are any.
+fn what_counts(resources: &Resources) -> String {
+    let counts = |name: &str| resources.accelerators() == 0 || is_accelerator(name);
+    let kept = resources.iter().filter(|(name, _)| counts(name)).map(|(name, amount)| (name.clone(), amount));
+    Resources::from_iter(kept).to_string()
+}
+
+fn place_in_words(Place { queue, place, is_far_back, waiting, priority }: &Place) -> String {
+    let of = waiting.map(|count| format!(" of {count}")).unwrap_or_default();
+    let priority = priority.map(|own| format!(", with priority {own}")).unwrap_or_default();
+    match place {
+        Some(place) => format!("Place {place}{of} in {queue}{priority}."),
+        None if *is_far_back => format!("Behind {} or more in {queue}.", Outlook::PLACES),
+        None => format!("In {queue}."),
+    }
+}
+
+/// A paragraph's lines, with its control characters escaped.
+fn wrapped(paragraph: &str, indent: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in printable(paragraph).split(' ').filter(|word| !word.is_empty()) {
+        match lines.last_mut().filter(|line| indent + line.len() + word.len() < LINE_WIDTH) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}

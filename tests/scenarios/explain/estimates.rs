@@ -1,0 +1,85 @@
+//! When a gang should start. An administrator's answer and the published one must agree.
+
+use super::*;
+
+#[track_caller]
+fn estimate(world: &mut World, workload: &str) -> Value {
+    world.pass(31);
+    let (full, published) = (world.explain(workload), world.explain_to_user(workload));
+    assert_eq!(full["estimate"]["startsAt"], published["estimate"]["startsAt"], "{full:#} {published:#}");
+    full["estimate"].clone()
+}
+
+#[test]
+fn it_starts_when_those_that_run_and_those_ahead_have_had_their_time() {
+    let mut world = World::new(team(4, 16).and(declaring(queued_job("busy", 2, "a"), "1h")));
+    let expected = [60, 90].map(|minutes| world.in_minutes(minutes));
+    world.create(queued_job("first", 2, "a").spec(json!({"activeDeadlineSeconds": 1800})));
+    world.create(queued_job("second", 2, "a").and(queued_job("third", 1, "a")));
+    assert_eq!(["job/first", "job/second"].map(|own| estimate(&mut world, own)["startsAt"].clone()), expected);
+    assert_eq!(estimate(&mut world, "job/third")["whyNot"], "Undeclared", "the second declares nothing");
+}
+
+#[test]
+fn room_that_will_be_saved_up_for_a_large_gang_delays_a_later_one() {
+    let running = declaring(pod("short"), "1h").and(declaring(pod("long"), "3h"));
+    let mut world = World::new(nodes(2).and(running));
+    let expected = [180, 240, 60].map(|minutes| world.in_minutes(minutes));
+    for (name, size, runtime) in [("large", 2, "1h"), ("slow", 1, "5h"), ("quick", 1, "1h")] {
+        world.create(declaring(job(name, size), runtime));
+    }
+    let starts = ["job/large", "job/slow", "job/quick"].map(|own| estimate(&mut world, own)["startsAt"].clone());
+    assert_eq!(starts, expected, "only the quick one ends in time to backfill");
+}
+
+#[test]
+fn a_victim_that_comes_back_is_counted() {
+    let running = priority(declaring(job("top", 1), "1h"), 20).and(declaring(job("low", 1), "10h"));
+    let mut world = World::new(nodes(2).and(running));
+    let expected = [60, 120 + 600].map(|minutes| world.in_minutes(minutes));
+    world.create(priority(declaring(job("urgent", 2), "1h"), 10).and(job("last", 2)));
+    assert_eq!(["job/urgent", "job/last"].map(|own| estimate(&mut world, own)["startsAt"].clone()), expected);
+}
+
+#[test]
+fn without_a_date_it_says_whether_declared_runtimes_would_give_one() {
+    let why_not = |blocker: Objects| {
+        let mut world = World::new(nodes(2).and(declaring(job("brief", 1), "1h")).and(blocker));
+        world.create(job("train", 2));
+        estimate(&mut world, "job/train")
+    };
+    let undeclared = why_not(job("busy", 1));
+    assert_eq!(undeclared["whyNot"], "Undeclared");
+    assert_mentions(text(&undeclared["message"]), &["No estimate", "max-runtime"]);
+    assert_eq!(why_not(pod("service").pod_spec(json!({"restartPolicy": "Always"})))["whyNot"], "Lasting");
+    let mut world = World::new(nodes(1).and(queued_job("lost", 1, "nowhere")));
+    assert_eq!(estimate(&mut world, "job/lost")["whyNot"], "NotInLine");
+}
+
+#[test]
+fn a_preemptor_starts_when_its_victims_have_gone() {
+    let mut world = World::new(nodes(1).and(pod("low").pod_spec(json!({"terminationGracePeriodSeconds": 600}))));
+    world.slow_shutdown = true;
+    world.create(priority(job("urgent", 1), 10));
+    let answer = world.explain("job/urgent");
+    assert_eq!([&answer["reason"]["code"], &answer["reason"]["source"]], ["AwaitingPreemption", "Cluster"]);
+    assert_mentions(text(&answer["estimate"]["message"]), &["shutting down"]);
+    assert_eq!(answer["remedies"], json!([]));
+}
+
+#[test]
+fn a_hero_starts_after_its_notice_and_its_donor_after_the_hero() {
+    let queues = kueue_queue("a", 16).and(kueue_queue("hero", 0)).in_cohort("lab").and(flavor(DEFAULT_FLAVOR));
+    let mut world = World::new(nodes(2).and(queues).and(queued_job("donor", 2, "a")));
+    let (after_notice, after_hero) = (world.in_minutes(10), world.in_minutes(10 + 120));
+    world.create(hero_policy("hero").spec(json!({"notice": "10m"})));
+    world.create(declaring(queued_job("frontier", 2, "hero"), "2h"));
+    world.pass(31);
+    for answer in [world.explain("job/frontier"), world.explain_to_user("job/frontier")] {
+        assert_eq!(text(&answer["estimate"]["startsAt"])[..16], text(&after_notice)[..16], "{answer:#}");
+    }
+    assert_mentions(text(&world.explain("job/donor")["summary"]), &["will be evicted for a hero"]);
+    world.pass(600);
+    assert_eq!(world.explain("job/donor")["reason"]["code"], "Held");
+    assert_eq!(text(&estimate(&mut world, "job/donor")["startsAt"])[..16], text(&after_hero)[..16]);
+}
