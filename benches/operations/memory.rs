@@ -4,13 +4,13 @@
 
 use std::collections::HashSet;
 use std::process::Command;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, flavor, kueue_queue, queued_job, volcano_queue};
 use tutti_testbed::manifests::{GPU, Objects, nodes, pod, volcano_gang};
-use tutti_testbed::{Cluster, Fault, Requests, Tutti};
+use tutti_testbed::{Cluster, Fault, Pod, Requests, Tutti};
 
 use crate::pods::PodWatch;
 use crate::program;
@@ -23,11 +23,9 @@ const PODS_IN_A_BATCH: usize = 2 * GANG_SIZE + 4;
 const ROUND_WITHIN: Duration = Duration::from_secs(1800);
 /// For the last status and Events.
 const SETTLE: Duration = Duration::from_secs(3);
-const LEFTOVERS: [&str; 3] = [
-    "/apis/batch/v1/namespaces/default/jobs",
-    "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups",
-    "/api/v1/namespaces/default/pods",
-];
+const CLIENTS: usize = 3;
+const OWNERS: [&str; 2] =
+    ["/apis/batch/v1/namespaces/default/jobs", "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups"];
 
 /// Says whether the growth from round 2 to round 10 is within its target.
 pub fn run(cluster: &Cluster, pods: usize) -> bool {
@@ -46,7 +44,8 @@ pub fn run(cluster: &Cluster, pods: usize) -> bool {
     println!("| Round | Pods so far | Conflicts so far | Resident memory |\n|---|---|---|---|");
     let play = |round: usize| {
         let first = (round - 1) * batches;
-        cluster.create(&(first..first + batches).map(batch).collect());
+        let objects: Vec<_> = (first..first + batches).map(batch).collect();
+        in_parallel(&objects, |batch| cluster.create(batch));
         finish_and_delete(cluster, &watch, batches * (PODS_IN_A_BATCH - 1));
         sleep(SETTLE);
         assert_eq!(tutti.probe("/metrics"), Some(200));
@@ -95,26 +94,31 @@ fn finish_and_delete(cluster: &Cluster, watch: &PodWatch, count: usize) {
         assert!(started.elapsed() < ROUND_WITHIN, "the round doesn't end");
         sleep(Duration::from_millis(500));
     };
-    let mut told = HashSet::new();
-    while watch.seen().pods.values().filter(|pod| pod.phase() == "Succeeded").count() < count {
-        for pod in watch.seen().pods.values().filter(|pod| pod.phase() == "Running") {
-            if told.insert(pod.uid().to_owned()) {
-                cluster.kubelets().end(pod, "Succeeded");
-            }
-        }
+    let paths_of = |wanted: fn(&Pod) -> bool| -> Vec<_> {
+        watch.seen().pods.values().filter(|pod| wanted(pod)).map(Pod::path).collect()
+    };
+    let (api, mut told) = (cluster.api(), HashSet::new());
+    while paths_of(|pod| pod.phase() == "Succeeded").len() < count {
+        let mut running = paths_of(|pod| pod.phase() == "Running");
+        running.retain(|path| told.insert(path.clone()));
+        let succeeded = json!({"status": {"phase": "Succeeded"}});
+        in_parallel(&running, |path| drop(api.insist("PATCH", &format!("{path}/status"), &succeeded)));
         pause();
     }
-    for collection in LEFTOVERS {
-        // A page at a time, so that no request runs out of time.
-        let has_items = |deleted: Value| deleted["items"].as_array().is_some_and(|items| !items.is_empty());
-        let (page, options) = (format!("{collection}?limit=200"), json!({"propagationPolicy": "Background"}));
-        while cluster.api().insist("DELETE", &page, &options).is_none_or(has_items) {
-            pause();
-        }
-    }
+    let delete = |path: &str| drop(api.insist("DELETE", path, &json!({"propagationPolicy": "Background"})));
+    OWNERS.into_iter().for_each(delete);
+    in_parallel(&paths_of(|pod| pod.0["metadata"]["ownerReferences"].is_null()), |path| delete(path));
     while !watch.seen().pods.is_empty() {
         pause();
     }
+}
+
+fn in_parallel<T: Sync>(items: &[T], act: impl Fn(&T) + Sync) {
+    thread::scope(|scope| {
+        for share in items.chunks(items.len().div_ceil(CLIENTS).max(1)) {
+            scope.spawn(|| share.iter().for_each(&act));
+        }
+    });
 }
 
 fn resident_mebibytes(cluster: &Cluster, process: u32) -> f64 {
