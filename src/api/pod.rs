@@ -38,7 +38,7 @@ pub struct Pod {
     /// Why and when Tutti failed it.
     pub verdict: Option<Arc<(Reason, Time)>>,
     /// The reason and the words with which its kubelet refused to run it.
-    pub rejection: Option<Arc<str>>,
+    pub rejection: Option<Box<Name>>,
     /// The one that says why, if Tutti fails it. A bound pod needs none.
     pub first_container: Option<Box<Name>>,
     pub ready: bool,
@@ -148,14 +148,14 @@ impl Status {
         Some(Arc::new((Reason::new(Code::named(code)?, detail), at)))
     }
 
-    fn rejection(&self) -> Option<Arc<str>> {
+    fn rejection(&self) -> Option<Box<Name>> {
         let reason = self.reason.as_ref().filter(|_| self.phase == Phase::Failed)?;
         let message = self.message.as_deref().unwrap_or_default();
         let words = message.strip_prefix("Pod was rejected: ");
         let is_known = reason.starts_with("OutOf") || REJECTIONS.contains(&reason.as_str());
         let text = format!("{reason}: {}", words.or(is_known.then_some(message))?);
         let text = &text[..text.floor_char_boundary(MAX_REJECTION_BYTES)];
-        Some(printable(text.trim_end_matches(['.', ':', ' '])).into())
+        Some(Box::new(printable(text.trim_end_matches(['.', ':', ' '])).into()))
     }
 
     fn holds(&self, condition: &str) -> Option<&Condition> {
