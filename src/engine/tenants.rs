@@ -72,6 +72,8 @@ impl Engine {
         if old.as_ref().is_none_or(|old| (old.filler, &old.hero) != (terms.filler, &terms.hero)) {
             tenant.seats.iter().for_each(|&seat| self.residents.note_change(seat));
         }
+        // Estimates follow from it.
+        self.revision += u64::from(old.as_ref().is_some_and(|old| old.filler.runtime != terms.filler.runtime));
         let has_moved = old.as_ref().is_none_or(|old| (&old.queue, &old.hero) != (&terms.queue, &terms.hero));
         let old_hero = old.as_ref().and_then(|old| old.hero.clone());
         if has_moved || old.is_some_and(|old| old.priority != terms.priority) {

@@ -104,7 +104,11 @@ impl Answer {
     }
 
     fn add_trials(&mut self, scheduler: &mut Scheduler, id: GangId, code: Code) {
-        let start = scheduler.start_of(id, code);
+        let start = match (scheduler.start_of(id, code), self.start) {
+            // The running scheduler may have broken a tie between two queues' gangs the other way.
+            (Start::Unknown(_), Some(Start::At(published))) if published > self.now => Start::At(published),
+            (start, _) => start,
+        };
         if let Some(Start::At(published)) = self.start.filter(|own| !own.is_about(start)) {
             let time = moment(published, self.now);
             self.notes

@@ -47,7 +47,9 @@ fn an_administrator_is_answered_for_each_kind_and_nothing_is_written() {
 
     let suspended = |owner: Objects| owner.in_local_queue("a").spec(json!({"suspend": true}));
     let train_job = suspended(object("trainer.kubeflow.org/v1alpha1", "TrainJob", "tune"));
-    stage.create(&volcano_gang("vg", 2).and(coscheduling_gang("cg", 2)).and(train_job.clone()));
+    stage.create(&volcano_gang("vg", 2));
+    stage.says("vg", "NoFit");
+    stage.create(&coscheduling_gang("cg", 2).and(train_job.clone()));
     let uid = &stage.get(&train_job)["metadata"]["uid"];
     let owner = json!({"apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": "TrainJob", "name": "tune", "uid": uid, "controller": true});
     let owned = json!({"metadata": {"ownerReferences": [owner]}, "spec": {"suspend": true}});

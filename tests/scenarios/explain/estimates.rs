@@ -21,6 +21,17 @@ fn it_starts_when_those_that_run_and_those_ahead_have_had_their_time() {
 }
 
 #[test]
+fn a_runtime_that_is_declared_or_changed_later_moves_the_estimate() {
+    let mut world = World::new(nodes(1).and(job("busy", 1)).and(job("train", 1)));
+    let expected = [60, 120].map(|minutes| world.in_minutes(minutes));
+    assert_eq!(estimate(&mut world, "job/train")["whyNot"], "Undeclared");
+    for (seconds, expected) in [3600, 7200].into_iter().zip(expected) {
+        world.change(Kind::Job, "busy", |job| job["spec"]["activeDeadlineSeconds"] = seconds.into());
+        assert_eq!(estimate(&mut world, "job/train")["startsAt"], expected);
+    }
+}
+
+#[test]
 fn room_that_will_be_saved_up_for_a_large_gang_delays_a_later_one() {
     let running = declaring(pod("short"), "1h").and(declaring(pod("long"), "3h"));
     let mut world = World::new(nodes(2).and(running));
