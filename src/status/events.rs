@@ -1,12 +1,16 @@
 //! The Events that are yet to be written. Each has one write at most, however often its numbers change meanwhile.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::writes::Event;
 use crate::model::{HashMap, HashSet, Name, Time};
 use crate::scheduler::Outcome;
 
 const MAX_QUEUED: usize = 50_000;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
+/// As long as the API server keeps one by default.
+const KEPT_FOR: Duration = Duration::from_secs(3600);
 
 /// What an Event's name is made from.
 type Key = (Name, &'static str, Time);
@@ -50,8 +54,14 @@ impl Events {
     pub fn done(&mut self, now: Time, event: Event, outcome: &Outcome) {
         let key = key_of(&event);
         self.in_flight.remove(&key);
-        if let Outcome::Unavailable(pause) = outcome {
-            self.paused_until = self.paused_until.max(now + *pause);
+        // A suspended Job has its reason nowhere else. Writing an Event twice makes one.
+        let pause = match outcome {
+            Outcome::Unavailable(pause) => Some(*pause),
+            Outcome::Unknown(_) if now.since(event.first) < KEPT_FOR => Some(PAUSE_AFTER_ERROR),
+            _ => None,
+        };
+        if let Some(pause) = pause {
+            self.paused_until = self.paused_until.max(now + pause);
             self.due.entry(key.clone()).or_insert(event);
         }
         if self.due.contains_key(&key) {
