@@ -188,6 +188,8 @@ impl<'a> Solver<'a> {
                     Err(refusal) => Some(refusal),
                 }
             }
+            // While its quota held it back, no place was looked for.
+            (Ok(()), None) => self.with_share(1, 16, |solver| solver.solve().err()),
             (Ok(()), earlier) => earlier.cloned(),
         }
     }
