@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Cache, Change, Gang, Stage, put};
+use super::{Cache, Change, Gang, PodEntry, Stage, put};
 use crate::api::{EvictAt, HeroObject, Kind, Meta};
 use crate::model::{Calling, Cut, HeroPolicy, Labels, Name, NodeHold, QueueKey, Selector, Time};
 
@@ -36,6 +36,8 @@ impl Cache {
         let now = new.as_ref().map(settings);
         if put(&mut self.heroes.policies, name, new).as_ref().map(settings) != now {
             self.changes.push(Change::HeroPolicies);
+        } else {
+            self.changes.push(Change::HeroStatus(name.clone()));
         }
     }
 
@@ -78,7 +80,9 @@ impl Cache {
     pub fn calling(&self, gang: &Gang) -> Calling {
         let find = || {
             self.heroes.mandates.first()?;
-            let queue = self.home(gang).ok().map(|home| home.queue).or_else(|| gang.admitted_to.clone())?;
+            // `kubectl delete` removes the owner, which names the queue, before the pods.
+            let named = self.head(gang).and_then(|_| self.home(gang).ok()).map(|home| home.queue);
+            let queue = named.or_else(|| self.payer(gang))?;
             let (none, namespace) = (Labels::default(), self.namespaces.get(&gang.key.key.namespace));
             let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
             let mut mandates = self.heroes.mandates.iter().filter(|own| own.policy.queue == queue);
@@ -94,8 +98,8 @@ impl Cache {
         let group = gang.group.as_deref().map(|(meta, group)| (gang.key.kind, meta, &group.terms));
         let job = self.owners(gang).next().map(|(meta, job)| (job.kind(), meta, &job.terms));
         let any_pod_has_one = gang.templates().any(|own| own.terms.evict_at.is_some());
-        let pods =
-            self.members(gang).take_while(move |_| any_pod_has_one).filter(|(_, own)| own.stage() == Stage::Bound);
+        let stays = |(_, own): &(_, &PodEntry)| matches!(own.stage(), Stage::Waiting | Stage::Binding | Stage::Bound);
+        let pods = self.members(gang).take_while(move |_| any_pod_has_one).filter(stays);
         let pods = pods.map(|(_, own)| (Kind::Pod, &own.meta, &own.pod.template.terms));
         group
             .into_iter()

@@ -64,6 +64,7 @@ pub enum Change {
     Budgets(Vec<DisruptionBudget>),
     /// The spec of a HeroPolicy has changed, or what it refers to.
     HeroPolicies,
+    HeroStatus(Name),
     /// What the node of that name says of a hero's hold has changed.
     NodeHold(Name),
 }

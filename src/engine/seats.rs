@@ -141,10 +141,16 @@ impl Engine {
     }
 
     /// Holds free room for one pod, on this node or else on the fullest that has it. Says whether there was any.
-    pub fn hold_room(&mut self, gang: GangId, footprint: &Arc<Footprint>, node: Option<&Name>) -> bool {
+    pub fn hold_room(
+        &mut self,
+        gang: GangId,
+        footprint: &Arc<Footprint>,
+        node: Option<&Name>,
+        is_open: impl Fn(&Name) -> bool,
+    ) -> bool {
         self.cluster.update_index();
         let load = self.catalog.load(footprint);
-        let fits = |node: &NodeId| self.cluster[*node].free.fits(&load.request);
+        let fits = |node: &NodeId| self.cluster[*node].free.fits(&load.request) && is_open(&self.cluster[*node].name);
         let node = match node {
             Some(name) => self.cluster.find(name).filter(fits),
             None => self.cluster.index().levels(&load.request).flatten().map(|key| key.node).find(fits),

@@ -66,8 +66,9 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn is_being_held_back(&self, id: GangId) -> bool {
-        let gang = self.cache.gang(id).filter(|_| self.lives[id].was_held_back);
+    /// The write may land at any time, and would stop whatever has been started meanwhile.
+    pub(super) fn is_being_suspended(&self, id: GangId) -> bool {
+        let gang = self.cache.gang(id).filter(|_| !self.errands.open.is_empty());
         gang.and_then(|gang| self.own_subject(gang)).is_some_and(|job| self.is_suspending(&job))
     }
 

@@ -8,7 +8,7 @@ use super::errands::{Goal, Subject};
 use super::lifecycle::Lifecycle;
 use super::pace::Pace;
 use crate::cache::{Gang, Stage, Standing};
-use crate::model::{GangId, Time};
+use crate::model::{GangId, Name, Time};
 
 /// The time that binds get for one more try, once storage is known to answer.
 const LAST_TRY: Duration = Duration::from_secs(2);
@@ -83,8 +83,9 @@ impl Scheduler {
             let lost = at(Stage::Failed).map(|entry| (entry, entry.pod.node.as_ref()));
             let lost = lost.chain(at(Stage::Bound).take(1).flat_map(|sibling| std::iter::repeat((sibling, None))));
             for (entry, node) in lost.take(standing.missing.total.saturating_sub(gang.tally[Stage::Leaving]) as usize) {
-                // Its own node may be gone, or full of the pod that took its room.
-                let mut hold = |node| self.engine.hold_room(id, &entry.shape().footprint, node);
+                // Its own node may be gone, or full of the pod that took its room. Heroes have yet to take up theirs.
+                let is_open = |own: &Name| Some(own) == node || !self.cache.heroes.holds.contains_key(own);
+                let mut hold = |node| self.engine.hold_room(id, &entry.shape().footprint, node, is_open);
                 if !(node.is_some() && hold(node) || hold(None)) && node.is_none() {
                     break;
                 }
@@ -112,7 +113,9 @@ impl Scheduler {
         // Room that came free for a missing member, and a new pod to fill it, are progress.
         let seen = (self.engine.holds(id), gang.tally[Stage::Waiting]);
         let before = std::mem::replace(&mut life.patience.seen, seen);
-        if !standing.missing.is_met() && !life.sent && (seen.0 > before.0 || seen.1 > before.1) {
+        // A pod whose bind has failed waits again when its node is taken, and that is none.
+        let has_new_pod = seen.1 > before.1 && life.bind_error.is_none();
+        if !standing.missing.is_met() && !life.sent && (seen.0 > before.0 || has_new_pod) {
             life.patience.progress(&self.pace);
             life.patience.mourned = false;
         }

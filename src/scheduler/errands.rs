@@ -11,7 +11,7 @@ use slotmap::SlotMap;
 use super::heroes::Record;
 use super::{Action, ActionId, Alarm, Cause, JobChange, Scheduler};
 use crate::api::{Charge, JobKey, Meta, ObjectKey};
-use crate::cache::Intent;
+use crate::cache::{Intent, Stage};
 use crate::model::{Code, GangId, HashMap, Name, PodId, QueueKind, Reason, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -243,8 +243,10 @@ impl Scheduler {
     fn send_binds(&mut self, gang: GangId, most: usize) -> bool {
         let Some(life) = self.lives.get_mut(gang).filter(|life| life.sent || !self.stopping) else { return false };
         let Some(attempt) = life.attempt.filter(|_| !life.unsent.is_empty()) else { return false };
-        // The first bind can't be taken back, so the whole placement is checked before it.
+        // The first bind can't be taken back, so the whole placement is checked until one has landed.
+        let unbound = self.cache.gang(gang).filter(|own| own.tally[Stage::Bound] == 0 && life.sent);
         let checked = life.unsent.iter().copied().take(if life.sent { most } else { usize::MAX });
+        let checked = checked.chain(unbound.into_iter().flat_map(|own| own.members.iter().copied()));
         let is_sound =
             |pod| self.cache.pod(pod).is_some_and(|entry| self.engine.seat_is_sound(pod, &entry.shape().rules));
         if let Some(pod) = checked.filter(|&pod| self.errands.is_binding(pod)).find(|&pod| !is_sound(pod)) {

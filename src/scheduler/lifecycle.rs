@@ -37,6 +37,7 @@ pub struct Lifecycle {
     pub bind_error: Option<String>,
     /// Whether the API server has said no to a bind of the attempt.
     pub was_refused: bool,
+
     /// Why it was rolled back, until it asks for room again.
     pub failure: Option<Reason>,
     /// Whether it is being taken off its nodes. No new attempt begins meanwhile.
@@ -136,9 +137,12 @@ impl Scheduler {
         self.cache.end_run_if_over(id);
         self.cache.set_admitted_to(id, self.engine.queue_of(id));
         self.suspend_if_flexible(id);
+        if self.heroes.has_doubts && self.has_decided {
+            self.sweep_notices_of(id);
+        }
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
-        let eligible = self.cache.is_eligible(gang, &standing) && !self.is_being_held_back(id);
+        let eligible = self.cache.is_eligible(gang, &standing) && !self.is_being_suspended(id);
         let is_binding = gang.tally[Stage::Binding] > 0;
         let keeps_being_rejected = self.review_rejections(id, &standing);
         let life = &self.lives[id];
@@ -215,6 +219,7 @@ impl Scheduler {
                 life.rollbacks = 0;
             }
             (life.attempt, life.sent, life.was_refused, life.unsent) = (None, false, false, VecDeque::new());
+
             life.bind_error.take_if(|_| !life.half_bound);
         }
         if !life.unsent.is_empty() && life.claims.is_empty() && standing.missing.is_met() && has_mustered {

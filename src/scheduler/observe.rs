@@ -38,6 +38,7 @@ impl Scheduler {
                 Change::NodeStorage(node, storage) => self.engine.set_storage(&node, storage),
                 Change::Queues(tree) => self.engine.set_queues(*tree),
                 Change::HeroPolicies => self.heroes.are_outdated = true,
+                Change::HeroStatus(policy) => self.see_status(policy),
                 Change::NodeHold(node) => self.see_node_hold(node),
                 Change::Budgets(budgets) => self.engine.set_budgets(budgets),
             }

@@ -39,6 +39,7 @@ impl Scheduler {
             self.note_recorded(*action);
             return self.enqueue(subject);
         }
+        self.heroes.has_doubts |= matches!((&subject, &outcome), (Subject::Record(_), Outcome::Unknown(_)));
         if is_bind && matches!(outcome, Outcome::Unknown(_)) {
             errand.doubt = errand.tried_at.clone();
         }

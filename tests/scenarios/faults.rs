@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tutti::api::{Kind, SUSPENDED};
 use tutti::scheduler::{Action, Input, Outcome};
+use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
 use crate::world::{Fate, World};
@@ -246,4 +247,24 @@ fn a_pod_that_a_restore_of_etcd_has_made_unbound_again_keeps_no_second_seat() {
     });
     world.create(pod("other"));
     assert_eq!((world.bound("train"), world.bound("other")), (1, 1));
+}
+
+#[test]
+fn a_job_is_not_started_again_while_the_write_that_suspends_it_may_yet_land() {
+    let mut world = World::new(nodes(1));
+    let error = || Fate::Answered(Outcome::Unknown("500".into()));
+
+    world.set_fate(move |action| match action {
+        Action::Suspend { .. } => error(),
+        Action::Bind { .. } => refused(),
+        _ => Fate::Performed,
+    });
+    world.create(flavor(DEFAULT_FLAVOR).and(kueue_queue("team", 8)).and(queued_job("train", 1, "team")));
+    world.pass(65);
+    world.set_fate(move |action| if matches!(action, Action::Suspend { .. }) { error() } else { Fate::Performed });
+    world.pass(60);
+    assert_eq!(world.bound("train"), 0);
+    world.set_fate(|_| Fate::Performed);
+    world.pass(15);
+    assert_eq!(world.bound("train"), 1);
 }

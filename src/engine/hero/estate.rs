@@ -53,7 +53,7 @@ pub struct Presence {
 }
 
 impl Estate {
-    pub(super) fn has(&self, node: NodeId) -> bool {
+    pub fn has(&self, node: NodeId) -> bool {
         self.claims.contains_key(&node) || self.spares.contains_key(&node)
     }
 }

@@ -84,10 +84,14 @@ impl Engine {
         plan
     }
 
-    /// With the reservations open that the policy may use, and without the pods that are shutting down in time.
+    /// With the reservations open that the policy may use, and without the pods that are shutting down in time. The room
+    /// of a member that is to be replaced is not coming.
     fn as_it_will_be<T>(&mut self, policy: &Name, trial: impl FnOnce(&mut Self) -> T) -> T {
         self.cluster.update_index();
-        let is_coming = |seat: &SeatId| self.hero_of(self.residents[*seat].gang).is_none_or(|own| own == policy);
+        let is_coming = |seat: &SeatId| {
+            let terms = self.residents[*seat].gang.and_then(|gang| self.tenants.get(gang)?.terms.as_ref());
+            terms.is_none_or(|terms| terms.hero.as_ref().map_or(!terms.keeps_room, |own| own == policy))
+        };
         let leaving: Vec<SeatId> = self.leaving.iter().map(|&(_, seat)| seat).filter(is_coming).collect();
         self.with_opened(&self.open_to_hero(policy), |engine| engine.with_lifted(&leaving, trial))
     }

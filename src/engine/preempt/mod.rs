@@ -95,8 +95,10 @@ impl Engine {
 
     fn room_that_is_coming(&self, variant: &Variant) -> Vec<SeatId> {
         let is_kept = |seat: &SeatId| {
-            let terms = self.residents[*seat].gang.and_then(|gang| self.tenants.get(gang)?.terms.as_ref());
-            terms.is_some_and(|terms| terms.keeps_room)
+            let resident = &self.residents[*seat];
+            let terms = resident.gang.and_then(|gang| self.tenants.get(gang)?.terms.as_ref());
+            let estate = terms.and_then(|terms| self.estates.get(terms.hero.as_ref()?));
+            terms.is_some_and(|terms| terms.keeps_room) || estate.is_some_and(|own| own.has(resident.seat.node))
         };
         let mut seats: Vec<SeatId> = self.leaving.iter().map(|&(_, seat)| seat).collect();
         // Amid many preemptions, each would pay for all the others. So nodes that are pledged to the brim are left out.

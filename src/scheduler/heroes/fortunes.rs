@@ -1,5 +1,6 @@
 //! How a policy's heroes fare: missing members, the time for which their room is kept, and runs that fail.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::campaign::{Campaign, Season};
@@ -24,7 +25,9 @@ pub struct Fortunes {
     /// When the room of missing pods is given up.
     pub hold_until: Option<Time>,
     /// When a member last succeeded, if none has failed since.
-    succeeded_at: Option<Time>,
+    success: Option<(GangId, Time)>,
+    /// The gangs that have lost pods whose room is kept.
+    bereaved: BTreeSet<GangId>,
     pub failed_runs: u32,
     pub backoff_until: Option<Time>,
 }
@@ -58,8 +61,12 @@ impl Scheduler {
             fortunes.hold_until = Some(if hold.is_zero() { now } else { whole_second_from(now + hold) });
         }
         // Some operators delete the workers once their launcher has succeeded.
-        let is_fresh = |at: Time| now.since(at) <= self.config.gangs.complete_within;
-        let has_succeeded = counted.present == 0 && fortunes.succeeded_at.take().is_some_and(is_fresh);
+        let is_leaving = |own: &GangId| self.cache.gang(*own).is_some_and(|gang| gang.tally[Stage::Leaving] > 0);
+        fortunes.bereaved.extend(self.engine.heroes(&name).filter(is_leaving));
+        let ends_all = |(gang, at): (GangId, Time)| {
+            now.since(at) <= self.config.gangs.complete_within && fortunes.bereaved.iter().all(|own| *own == gang)
+        };
+        let has_succeeded = counted.present == 0 && fortunes.success.take().is_some_and(ends_all);
         let has_run_out = fortunes.hold_until.is_some_and(|until| until <= now) && campaign.plan.gang.is_none();
         fortunes.strength = counted;
         fortunes.backoff_until.take_if(|until| *until <= now);
@@ -71,6 +78,9 @@ impl Scheduler {
         if has_succeeded || has_run_out || campaign.season != Season::InForce {
             (fortunes.strength, fortunes.hold_until) = (self.engine.strength(&name, false), None);
         }
+        if fortunes.hold_until.is_none() {
+            fortunes.bereaved.clear();
+        }
         self.heroes.are_outdated |=
             campaign.fault.is_some() && campaign.season != Season::Dormant && !campaign.has_started();
         if campaign.fortunes.strength.present > 0 && !self.engine.knows_pattern(&name) {
@@ -78,15 +88,45 @@ impl Scheduler {
         }
     }
 
+    /// Whether room is being kept for another hero, whose pods may yet come back for it. A PodGroup doesn't say if they
+    /// will, so a gang that has come since they went is taken to be its successor.
+    pub(super) fn must_let_recover(&self, campaign: &Campaign, id: GangId) -> bool {
+        let (Some(until), Some(policy)) =
+            (campaign.fortunes.hold_until.filter(|until| *until > self.now), &campaign.policy)
+        else {
+            return false;
+        };
+        let is_incumbent = |id: GangId| {
+            self.cache.gang(id).is_some_and(|gang| {
+                let is_live = self.cache.head(gang).is_some()
+                    && self.cache.own_job(gang).is_none_or(|(_, job)| !job.finished && !job.suspended);
+                let has_lost = campaign.fortunes.bereaved.contains(&id) || gang.latest_attempt().is_some();
+                is_live && has_lost && !self.cache.standing(gang).whole
+            })
+        };
+        let Some(gang) = self.cache.gang(id).filter(|gang| gang.tally[Stage::Bound] == 0 && !is_incumbent(id)) else {
+            return false;
+        };
+        // Creation times are in whole seconds, and the end of the hold is rounded up.
+        let came_before = self.cache.queued_at(gang) + Duration::from_secs(2) <= until - policy.hold_on_failure;
+        let will_be_back = |own: GangId| self.cache.gang(own).is_some_and(|own| self.cache.own_job(own).is_some());
+        self.engine.heroes(campaign.name()).any(|own| is_incumbent(own) && (came_before || will_be_back(own)))
+    }
+
     /// Call it while the pod still has its seat.
     pub(in crate::scheduler) fn note_hero_pod_ended(&mut self, pod: PodId, gang: GangId, phase: Phase) {
-        let policy = self.engine.hero_of(Some(gang)).filter(|_| self.engine.is_staying(pod));
+        let policy = self.engine.hero_of(Some(gang)).filter(|_| self.engine.node_of(pod).is_some());
         let Some(campaign) = policy.and_then(|name| self.heroes.campaigns.get_mut(name)) else { return };
+        campaign.fortunes.bereaved.extend((phase != Phase::Succeeded).then_some(gang));
+        if !self.engine.is_staying(pod) {
+            return;
+        }
         let has_successor = self.cache.gang(gang).is_some_and(|gang| self.cache.has_successor(gang));
+
         if phase == Phase::Failed {
-            campaign.fortunes.succeeded_at = None;
+            campaign.fortunes.success = None;
         } else if phase == Phase::Succeeded && !has_successor {
-            campaign.fortunes.succeeded_at = Some(self.now);
+            campaign.fortunes.success = Some((gang, self.now));
             self.engine.discharge(pod);
         }
     }

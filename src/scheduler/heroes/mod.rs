@@ -48,6 +48,8 @@ pub struct Heroes {
     doubted_nodes: BTreeSet<Name>,
     /// The notices that have yet to be written, or taken back.
     warnings: BTreeMap<(Kind, ObjectKey), Warning>,
+    /// Whether a write has ever gone unanswered. It may land after newer ones, and undo them.
+    pub has_doubts: bool,
 }
 
 /// Where a step stands when the campaigns are looked at.

@@ -3,8 +3,8 @@
 use super::campaign::Campaign;
 use super::status::Toll;
 use crate::api::{Attempt, Meta, parse_time};
-use crate::cache::Stage;
-use crate::model::{GangId, Name, Time};
+use crate::cache::{Gang, Stage};
+use crate::model::{GangId, Name, NodeHold, Time};
 use crate::scheduler::Scheduler;
 
 /// The policy's hash, and the second in which the plan began to hold nodes.
@@ -40,11 +40,20 @@ impl Scheduler {
         let (name, mut size) = (campaign.name().clone(), campaign.fortunes.strength.size);
         if campaign.fortunes.hold_until.is_none() {
             let present = self.engine.strength(&name, false).present;
-            size = size.saturating_sub(self.succeeded_since(&name, beginning_of(&id))).max(present);
+            // Those that have succeeded may be an earlier hero's, and the status may be from before this one started.
+            let since = beginning_of(&id);
+            size = size
+                .saturating_sub(self.succeeded_since(&name, since))
+                .max(present.saturating_add(self.lost_since(&name, since)));
         }
         campaign.marks = self.heroes.on_nodes.clone();
         campaign.marks.retain(|_, hold| hold.plan == id);
         self.engine.recall_estate(&name, size, campaign.marks.iter());
+        // A node that is marked as in use, and isn't, has lost its pods since the status was written.
+        let holds = self.engine.node_holds(&name, &id, |_| false);
+        let is_deserted =
+            |(node, mark): (&Name, &NodeHold)| !mark.is_tainted && holds.get(node).is_some_and(|own| own.is_tainted);
+        campaign.fortunes.hold_until.take_if(|_| campaign.marks.iter().any(is_deserted));
         self.recall_notices(campaign, &id);
     }
 
@@ -52,6 +61,16 @@ impl Scheduler {
         let gangs = self.engine.heroes(policy).filter_map(|gang| self.cache.gang(gang));
         let pods = gangs.flat_map(|gang| self.cache.members(gang)).map(|(_, entry)| entry);
         pods.filter(|entry| entry.stage() == Stage::Succeeded && entry.pod.started >= since).count() as u32
+    }
+
+    /// How many members the heroes lack that have run since then.
+    fn lost_since(&self, policy: &Name, since: Option<Time>) -> u32 {
+        let has_run = |gang: &&Gang| {
+            let mut pods = self.cache.members(gang).map(|(_, entry)| entry);
+            pods.any(|own| own.stage() == Stage::Bound || own.stage() == Stage::Failed && own.pod.started >= since)
+        };
+        let gangs = self.engine.heroes(policy).filter_map(|gang| self.cache.gang(gang)).filter(has_run);
+        gangs.map(|gang| self.cache.standing(gang).missing.total).fold(0, u32::saturating_add)
     }
 
     /// What a spare must be like, for a hero that this scheduler did not place.

@@ -84,6 +84,13 @@ impl Scheduler {
                 campaign.obstacles.push((gang, Reason::new(Code::QueueStopped, detail)));
                 continue;
             }
+            if self.must_let_recover(campaign, gang) {
+                let detail = format!(
+                    "HeroPolicy {name} keeps its room for a hero that has lost pods. This one's turn comes when those are back, or that time is over."
+                );
+                campaign.obstacles.push((gang, Reason::new(Code::BehindInQueue, detail)));
+                continue;
+            }
             if campaign.season == Season::InForce
                 && !self.stopping
                 && let Some(placement) = self.engine.start_hero(&order, gang)

@@ -13,8 +13,8 @@ use crate::model::{GangId, HashSet, HeroPolicy, Name, Time, count_of};
 use crate::scheduler::preemption::fate_in_words;
 use crate::scheduler::{Cause, LossCause, Notice, Scheduler};
 
-/// An annotation is worked out a little before it is acknowledged, and an earlier scheduler left no word of how long.
-const WRITE_MARGIN: Duration = Duration::from_secs(1);
+/// An annotation is worked out before it is written, and an earlier scheduler left no word of how long that took.
+const WRITE_MARGIN: Duration = Duration::from_secs(10);
 
 /// One gang's notice.
 pub struct Served {
@@ -219,19 +219,26 @@ impl Scheduler {
             else {
                 continue;
             };
-            let margin = if Some(time) == campaign.opens_at() { Duration::ZERO } else { WRITE_MARGIN };
+            // The status has the end of a notice that was acknowledged late, or whose annotation a late write has put back.
+            let due = (time + WRITE_MARGIN).max(campaign.needed_at.unwrap_or(time)).min(latest);
             let objects = own().map(|(kind, meta, _)| ((kind, meta.key.clone()), meta.clone())).collect();
-            campaign.notices.insert(id, Served { objects, ..Served::new(time - notice, time + margin) });
+            campaign.notices.insert(id, Served { objects, ..Served::new(time - notice, due) });
         }
     }
 
     /// Takes back the notices that an earlier scheduler left, and that belong to no plan.
     pub(in crate::scheduler) fn sweep_notices(&mut self) {
-        let is_served = |gang: &GangId| self.heroes.campaigns.values().any(|own| own.notices.contains_key(gang));
-        let gangs = self.cache.gangs().filter(|(id, gang)| !is_served(id) && self.cache.is_in_charge_of(gang));
-        let left =
-            gangs.flat_map(|(id, gang)| self.cache.notices(gang).map(move |(kind, meta, _)| (kind, meta.clone(), id)));
-        left.collect::<Vec<_>>().into_iter().for_each(|(kind, meta, gang)| self.owe_warning(kind, &meta, gang, None));
+        let warned = self.cache.gangs().filter(|(_, gang)| self.cache.notices(gang).next().is_some());
+        warned.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.sweep_notices_of(id));
+    }
+
+    pub(in crate::scheduler) fn sweep_notices_of(&mut self, id: GangId) {
+        let is_served = self.heroes.campaigns.values().any(|own| own.notices.contains_key(&id));
+        let Some(gang) = self.cache.gang(id).filter(|gang| !is_served && self.cache.is_in_charge_of(gang)) else {
+            return;
+        };
+        let left: Vec<_> = self.cache.notices(gang).map(|(kind, meta, _)| (kind, meta.clone())).collect();
+        left.into_iter().for_each(|(kind, meta)| self.owe_warning(kind, &meta, id, None));
     }
 }
 

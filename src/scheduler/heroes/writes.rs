@@ -36,6 +36,8 @@ pub struct Bulletin {
     written_at: Option<Time>,
     sent: Option<Edition>,
     owed: Option<Edition>,
+    /// Whether the object may say something other than what was written last.
+    is_in_doubt: bool,
     /// When newer figures are due.
     pub deferred_until: Option<Time>,
     /// Why the API server refuses the notices, while it does.
@@ -98,18 +100,28 @@ impl Scheduler {
         let edition = Edition { status: Arc::new(self.status_of(campaign).abridged()), victims: campaign.victims() };
         let (name, bulletin) = (campaign.meta.key.name.clone(), &mut campaign.bulletin);
         (bulletin.owed, bulletin.deferred_until) = (None, None);
-        if edition.status == bulletin.written.status && bulletin.sent.is_none() {
+        let is_settled = bulletin.sent.is_none() && !bulletin.is_in_doubt;
+        if edition.status == bulletin.written.status && is_settled {
             bulletin.written = edition;
             return;
         }
         let is_awaited = campaign.id.is_some() && !edition.victims.is_subset(&bulletin.written.victims);
-        let can_wait = !is_awaited
-            && bulletin.sent.is_none()
-            && essentials(&edition.status) == essentials(&bulletin.written.status);
+        let can_wait = !is_awaited && is_settled && essentials(&edition.status) == essentials(&bulletin.written.status);
         bulletin.deferred_until =
             bulletin.written_at.map(|at| at + FIGURES_EVERY).filter(|due| can_wait && *due > self.now);
         if bulletin.deferred_until.is_none() && !self.stopping {
             bulletin.owed = Some(edition);
+            self.owe(Record::Status(name));
+        }
+    }
+
+    /// Writes the status again if an older write may have landed on top of it.
+    pub(in crate::scheduler) fn see_status(&mut self, name: Name) {
+        let (campaign, seen) = (self.heroes.campaigns.get_mut(&name), self.cache.heroes.policies.get(&name));
+        let Some((Campaign { bulletin, .. }, (_, seen))) = campaign.zip(seen) else { return };
+        if self.heroes.has_doubts && seen.status != *bulletin.written.status {
+            bulletin.is_in_doubt = true;
+            bulletin.owed.get_or_insert_with(|| bulletin.written.clone());
             self.owe(Record::Status(name));
         }
     }
@@ -180,6 +192,7 @@ impl Scheduler {
             Record::Status(name) => {
                 let Campaign { meta, bulletin, .. } = self.heroes.campaigns.get_mut(name)?;
                 let edition = bulletin.sent.insert(bulletin.owed.clone()?);
+                bulletin.is_in_doubt = false;
                 Some(Action::Publish { policy: meta.clone(), status: edition.status.clone() })
             }
             Record::Hold(node) => self.owed_hold(node),
@@ -208,7 +221,7 @@ impl Scheduler {
         let was_announced =
             bulletin.has_plan(campaign.id.as_ref()) && edition.victims.is_subset(&bulletin.written.victims);
         campaign.is_urgent |= campaign.id.is_some() && !was_announced;
-        let is_same = bulletin.owed.as_ref().is_some_and(|owed| owed.status == edition.status);
+        let is_same = !bulletin.is_in_doubt && bulletin.owed.as_ref().is_some_and(|owed| owed.status == edition.status);
         bulletin.written = bulletin.owed.take_if(|_| is_same).unwrap_or(edition);
         bulletin.written_at = Some(self.now);
     }

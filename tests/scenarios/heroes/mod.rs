@@ -5,6 +5,7 @@ mod failures;
 mod notices;
 mod plans;
 mod policies;
+mod upsets;
 mod windows;
 
 use std::time::Duration;

@@ -68,7 +68,8 @@ fn restarts_neither_shorten_a_notice_nor_begin_it_again() {
         world.settle();
         assert_eq!((&world.with_notice(Kind::Pod), &world.hero_status()["plan"]["id"]), (&warned, &id));
     }
-    world.pass(4);
+    // The annotation may have taken 10 s to write.
+    world.pass(14);
     assert_eq!(world.preemptions.len(), 0);
     world.pass(2);
     assert_eq!((world.bound("frontier"), world.preemptions.len()), (2, 2));

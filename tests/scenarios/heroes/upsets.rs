@@ -1,0 +1,90 @@
+//! Two things at once: a second hero, a lost member, a late write, or a restart at the worst moment.
+
+use super::*;
+
+impl World {
+    /// Its Job makes new pods only when the controllers run again.
+    fn fail_pods_of(&mut self, gang: &str) {
+        for pod in self.bound_pods(gang) {
+            self.api.change(Kind::Pod, &pod, |pod| pod["status"]["phase"] = "Failed".into());
+        }
+    }
+
+    /// Only the scheduler goes on.
+    fn settle_without_controllers(&mut self) {
+        for _ in 0..20 {
+            self.deliver_watches();
+            std::mem::take(&mut self.in_flight).into_iter().for_each(|flight| self.answer(flight, Fate::Performed));
+        }
+    }
+}
+
+#[test]
+fn a_deleted_hero_keeps_its_room_while_its_pods_are_still_going() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({})).and(hero(3)));
+    let (nodes, evicted) = (world.sorted_nodes_of("frontier"), world.preemptions.len());
+    world.slow_shutdown = true;
+    world.remove(Kind::Job, "frontier");
+    world.bound_pods("frontier").iter().for_each(|pod| world.api.delete_pod(pod));
+    world.pass(5);
+    world.slow_shutdown = false;
+    world.pass(60);
+    assert_eq!((world.tainted_nodes(), world.preemptions.len()), (nodes, evicted));
+}
+
+#[test]
+fn a_second_hero_evicts_nobody_for_room_that_the_first_is_coming_back_to() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({})).and(hero(2)));
+    world.create(queued_job("second", 3, "hero"));
+    let (nodes, evicted) = (world.sorted_nodes_of("frontier"), world.preemptions.len());
+    world.fail_pods_of("frontier");
+    world.settle_without_controllers();
+    world.pass(5);
+    assert_eq!((world.sorted_nodes_of("frontier"), world.preemptions.len()), (nodes, evicted));
+}
+
+#[test]
+fn a_hero_that_crashes_while_tutti_is_down_keeps_its_room_though_an_earlier_one_succeeded() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({})).and(queued_job("earlier", 3, "hero")));
+    world.create(hero(3));
+    world.finish("earlier");
+    let nodes = world.sorted_nodes_of("frontier");
+    world.fail_pods_of("frontier");
+    world.restart();
+    world.settle_without_controllers();
+    assert_eq!((world.hero_phase(), world.tainted_nodes()), ("Recovering", nodes));
+}
+
+#[test]
+fn a_hero_does_not_count_on_the_room_of_a_member_that_is_being_replaced() {
+    let teams = queued_job("a0", 2, "a").and(queued_job("b0", 2, "b"));
+    let mut world = World::new(nodes(4).and(queues(2)).and(teams));
+    world.create(policy(json!({"floors": {"a": {GPU: 8}}})).and(hero(3)));
+    world.slow_shutdown = true;
+    world.api.delete_pod(&world.bound_pods("a0")[0]);
+    world.pass(5);
+    assert_eq!((world.hero_phase(), world.preemptions.len()), ("Blocked", 0));
+}
+
+#[test]
+fn a_notice_or_a_status_that_lands_late_is_put_right() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({"notice": "10m"})));
+    let mut is_first = [true; 2];
+    world.set_fate(move |action| {
+        let kind = [matches!(action, Action::Publish { .. }), matches!(action, Action::Warn { .. })];
+        let first = kind.iter().position(|is| *is).is_some_and(|kind| std::mem::take(&mut is_first[kind]));
+        if first { Fate::Late } else { Fate::Performed }
+    });
+    world.create(hero(2));
+    world.pass(5);
+    world.delete_job("frontier");
+    let late = std::mem::take(&mut world.late);
+    assert!(late.len() == 2 && late.iter().all(|action| world.api.perform(action) == Outcome::Done));
+    world.pass(1);
+    assert_eq!(world.hero_phase(), "Idle");
+    world.has_no_marks();
+}
