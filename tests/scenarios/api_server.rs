@@ -27,6 +27,8 @@ pub struct ApiServer {
     pub never_ready: BTreeSet<String>,
     /// Whether Trainer's updates of JobSets are refused.
     pub is_trainer_stuck: bool,
+    /// Whether a pod that doesn't fit its node is failed there. Otherwise its bind fails the test.
+    pub kubelets_reject: bool,
 }
 
 pub fn text(value: &Value) -> &str {
@@ -210,7 +212,14 @@ impl ApiServer {
                 });
                 let overcommitted =
                     self.get(Kind::Node, node).is_some() && self.free_on(node).iter().any(|&free| free < 0);
-                assert!(!overcommitted, "{key} overcommits {node}");
+                assert!(!overcommitted || self.kubelets_reject, "{key} overcommits {node}");
+                if overcommitted {
+                    self.change(kind, &key.name, |pod| {
+                        let conditions = [condition("PodScheduled", true, now)];
+                        pod["status"] =
+                            json!({"phase": "Failed", "reason": "OutOfnvidia.com/gpu", "conditions": conditions})
+                    });
+                }
             }
             Action::Fence { reason, .. } => self.change(kind, &key.name, |pod| {
                 pod["status"]["conditions"] =

@@ -27,42 +27,43 @@ impl ApiServer {
         }
     }
 
-    /// Keeps each Job's pods at their number. It replaces at once, and never gives up.
     pub fn run_job_controller(&mut self) {
-        for job in self.all(Kind::Job).cloned().collect::<Vec<_>>() {
-            let (spec, uid) = (&job["spec"], &job["metadata"]["uid"]);
-            let own = |pod: &Value| pod["metadata"]["ownerReferences"][0]["uid"] == *uid && !is_terminating(pod);
-            let active = self.names(Kind::Pod, |pod| own(pod) && !has_ended(pod));
-            let succeeded = self.names(Kind::Pod, |pod| own(pod) && pod["status"]["phase"] == "Succeeded").len() as u64;
-            let succeeded = succeeded.max(job["status"]["succeeded"].as_u64().unwrap_or(0));
-            self.update_job_status(&job, succeeded);
-            if spec["suspend"] == true {
-                active.iter().for_each(|pod| self.delete_pod(pod));
-                continue;
+        self.names(Kind::Job, |_| true).iter().for_each(|job| self.sync_job(job));
+    }
+
+    /// Keeps the Job's pods at their number. It replaces at once, and never gives up.
+    pub fn sync_job(&mut self, job: &str) {
+        let Some(job) = self.get(Kind::Job, job).cloned() else { return };
+        let (spec, uid) = (&job["spec"], &job["metadata"]["uid"]);
+        let own = |pod: &Value| pod["metadata"]["ownerReferences"][0]["uid"] == *uid && !is_terminating(pod);
+        let active = self.names(Kind::Pod, |pod| own(pod) && !has_ended(pod));
+        let succeeded = self.names(Kind::Pod, |pod| own(pod) && pod["status"]["phase"] == "Succeeded").len() as u64;
+        let succeeded = succeeded.max(job["status"]["succeeded"].as_u64().unwrap_or(0));
+        self.update_job_status(&job, succeeded);
+        if spec["suspend"] == true {
+            return active.iter().for_each(|pod| self.delete_pod(pod));
+        }
+        let count = |field: &str| spec[field].as_u64().unwrap_or(0);
+        let has_index = |pod: &Value| own(pod) && pod["status"]["phase"] != "Failed";
+        let taken: Vec<Value> = self
+            .all(Kind::Pod)
+            .filter(|pod| has_index(pod))
+            .map(|pod| pod["metadata"]["labels"][INDEX].clone())
+            .collect();
+        let mut indexes = (0..).map(|index: u32| Value::from(index.to_string())).filter(|index| !taken.contains(index));
+        for _ in active.len() as u64..count("parallelism").min(count("completions").saturating_sub(succeeded)) {
+            let mut pod = spec["template"].clone();
+            (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+            pod["metadata"]["name"] = format!("{}-{}", name(&job), self.version).into();
+            pod["metadata"]["namespace"] = job["metadata"]["namespace"].clone();
+            pod["metadata"]["labels"]["batch.kubernetes.io/controller-uid"] = uid.clone();
+            pod["metadata"]["labels"]["batch.kubernetes.io/job-name"] = name(&job).into();
+            pod["metadata"]["ownerReferences"] = owner_reference(&job);
+            if spec["completionMode"] == "Indexed" {
+                pod["metadata"]["labels"][INDEX] = indexes.next().into();
             }
-            let count = |field: &str| spec[field].as_u64().unwrap_or(0);
-            let has_index = |pod: &Value| own(pod) && pod["status"]["phase"] != "Failed";
-            let taken: Vec<Value> = self
-                .all(Kind::Pod)
-                .filter(|pod| has_index(pod))
-                .map(|pod| pod["metadata"]["labels"][INDEX].clone())
-                .collect();
-            let mut indexes =
-                (0..).map(|index: u32| Value::from(index.to_string())).filter(|index| !taken.contains(index));
-            for _ in active.len() as u64..count("parallelism").min(count("completions").saturating_sub(succeeded)) {
-                let mut pod = spec["template"].clone();
-                (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
-                pod["metadata"]["name"] = format!("{}-{}", name(&job), self.version).into();
-                pod["metadata"]["namespace"] = job["metadata"]["namespace"].clone();
-                pod["metadata"]["labels"]["batch.kubernetes.io/controller-uid"] = uid.clone();
-                pod["metadata"]["labels"]["batch.kubernetes.io/job-name"] = name(&job).into();
-                pod["metadata"]["ownerReferences"] = owner_reference(&job);
-                if spec["completionMode"] == "Indexed" {
-                    pod["metadata"]["labels"][INDEX] = indexes.next().into();
-                }
-                if self.admit_set_pod(&mut pod) {
-                    self.create(&pod);
-                }
+            if self.admit_set_pod(&mut pod) {
+                self.create(&pod);
             }
         }
     }

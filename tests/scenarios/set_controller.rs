@@ -24,17 +24,18 @@ pub fn owner_reference(owner: &Value) -> Value {
 
 impl ApiServer {
     pub fn run_set_controllers(&mut self) {
-        for mut set in self.all(Kind::JobSet).cloned().collect::<Vec<_>>() {
-            let wish = self.get(Kind::TrainJob, name(&set)).map(|own| own["spec"]["suspend"] == true);
-            if let Some(suspend) =
-                wish.filter(|wish| !self.is_trainer_stuck && *wish != (set["spec"]["suspend"] == true))
-            {
-                set["spec"]["suspend"] = suspend.into();
-                self.change(Kind::JobSet, name(&set), |own| own["spec"]["suspend"] = suspend.into());
-            }
-            if holds(&set, "Completed").or(holds(&set, "Failed")).is_none() {
-                self.sync_set(&set);
-            }
+        self.names(Kind::JobSet, |_| true).iter().for_each(|set| self.run_set_controller(set));
+    }
+
+    pub fn run_set_controller(&mut self, set: &str) {
+        let Some(mut set) = self.get(Kind::JobSet, set).cloned() else { return };
+        let wish = self.get(Kind::TrainJob, name(&set)).map(|own| own["spec"]["suspend"] == true);
+        if let Some(suspend) = wish.filter(|wish| !self.is_trainer_stuck && *wish != (set["spec"]["suspend"] == true)) {
+            set["spec"]["suspend"] = suspend.into();
+            self.change(Kind::JobSet, name(&set), |own| own["spec"]["suspend"] = suspend.into());
+        }
+        if holds(&set, "Completed").or(holds(&set, "Failed")).is_none() {
+            self.sync_set(&set);
         }
     }
 
@@ -73,8 +74,9 @@ impl ApiServer {
 
     fn has_reached(&self, set: &Value, role: &Value, status: &str) -> bool {
         job_names(set, role).all(|job| {
-            let is_up =
-                |pod: &&Value| *label(pod, JOB_KEY) == job && !is_terminating(pod) && holds(pod, "Ready").is_some();
+            let is_up = |pod: &&Value| {
+                *label(pod, JOB_KEY) == job && !is_terminating(pod) && !has_ended(pod) && holds(pod, "Ready").is_some()
+            };
             let is_ready = self.all(Kind::Pod).filter(is_up).count() == role["template"]["spec"]["parallelism"];
             self.get(Kind::Job, &job)
                 .is_some_and(|own| holds(own, "Complete").is_some() || status == "Ready" && is_ready)

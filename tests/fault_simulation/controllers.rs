@@ -1,0 +1,71 @@
+//! The gangs' owners and the kubelets, each a little behind the times.
+
+use tutti::api::Kind;
+use tutti::model::Time;
+
+use crate::agenda::Event;
+use crate::history::History;
+use crate::manifests::ROLES;
+use crate::oracle::State;
+use crate::plot::{Form, GRACE, index_of, one_in};
+use crate::users::Deed;
+
+impl History {
+    /// One of a gang's objects has changed.
+    pub fn stir(&mut self, kind: Kind, name: &str) {
+        let gang = index_of(name);
+        if self.unreconciled.insert(gang) {
+            let soon = self.in_millis(10..400);
+            self.agenda.add(soon, Event::Reconcile(gang));
+        }
+        if kind == Kind::Pod && self.oracle.pod(name).is_some_and(|pod| pod.state == State::Leaving) {
+            self.after_seconds(0..=GRACE, Event::Stop(name.to_owned()));
+        }
+    }
+
+    pub fn reconcile(&mut self, gang: usize) {
+        self.unreconciled.remove(&gang);
+        let (name, spec) = (format!("g{gang}"), &self.oracle.plot.gangs[gang]);
+        match spec.form {
+            Form::Job { .. } => self.api.sync_job(&name),
+            Form::JobSet { .. } => {
+                self.api.run_set_controller(&name);
+                ROLES.iter().for_each(|role| self.api.sync_job(&format!("{name}-{role}-0")));
+            }
+            Form::Group if self.oracle.present().any(|own| own == gang) => {
+                let alive = self
+                    .oracle
+                    .pods_where(|pod| pod.gang == gang && matches!(pod.state, State::Waiting | State::Running));
+                for _ in alive.len()..spec.size {
+                    self.api.create(self.oracle.plot.member_manifest(gang, self.api.version).first());
+                }
+            }
+            Form::Group | Form::Pod => {}
+        }
+    }
+
+    /// A pod on a node that is down stays until that is back, or is deleted.
+    pub fn stop(&mut self, name: String) {
+        let Some(node) = self.oracle.pod(&name).and_then(|pod| pod.node) else { return };
+        match self.oracle.is_down(node) && self.api.get(Kind::Node, &format!("n{node}")).is_some() {
+            true => self.after_seconds(5..=5, Event::Stop(name)),
+            false => self.api.remove(Kind::Pod, &name),
+        }
+    }
+
+    pub fn finish(&mut self, gang: usize, since: Time) {
+        if self.oracle.whole_since(gang) != Some(since) {
+            return;
+        }
+        self.note(|| format!("> g{gang} finishes"));
+        self.oracle.dismiss(gang);
+        for pod in self.oracle.pods_where(|pod| pod.gang == gang && pod.state == State::Running) {
+            self.api.change(Kind::Pod, &pod, |pod| pod["status"]["phase"] = "Succeeded".into());
+        }
+        let spare = self.oracle.pods_where(|pod| pod.gang == gang && pod.state == State::Waiting);
+        spare.iter().for_each(|pod| self.api.delete_pod(pod));
+        if !one_in(&mut self.rng, 4) {
+            self.after_seconds(1..20, Event::User(Deed::Delete(gang)));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Promises 2, 4 and 5: what fits starts, nothing starves, and every wait has a true reason.
+
+use std::time::Duration;
+
+use super::facts::Room;
+use super::grievances::Grievance;
+use super::wholeness::SLACK;
+use super::{Oracle, State};
+use crate::plot::{COMPLETE_WITHIN, GRACE, HOLD_ON_FAILURE, LONGEST_SMALL_RUN};
+
+/// Every gang that comes can run, so in the end all must have.
+const LONGEST_WAIT: u64 = 2500;
+
+/// What may explain a wait, besides the pods that run.
+struct Circumstances<'a> {
+    room: Room<'a>,
+    /// Whether room may be held for a gang that is admitted.
+    is_unsettled: bool,
+    has_hero: bool,
+    is_any_starving: bool,
+}
+
+impl Oracle {
+    pub(super) fn waits(&self, gang: usize) -> bool {
+        let record = &self.records[gang];
+        let is_suspended = record.head.is_some_and(|head| head.is_suspended);
+        let has_asked = is_suspended || record.count(State::Waiting) >= self.plot.gangs[gang].minimum;
+        has_asked && record.count(State::Running) == 0 && !record.has_launcher
+    }
+
+    /// Whether some gang is between waiting and running, or some room is yet to come free.
+    pub(super) fn is_unsettled(&self) -> bool {
+        let is_between = |gang: usize| {
+            let record = &self.records[gang];
+            let runs = record.whole_since.is_some() && record.head.is_none_or(|head| !head.is_suspended);
+            !(runs || self.waits(gang) && !record.is_admitted) || self.is_under_veto(gang)
+        };
+        self.pods.values().any(|pod| pod.state == State::Leaving) || self.present().any(is_between)
+    }
+
+    /// Whether the policy may be keeping room or quota.
+    pub(super) fn has_hero(&self) -> bool {
+        let mut heroes = self.plot.gangs.iter().zip(&self.records).filter(|(gang, _)| gang.is_hero());
+        self.has_policy
+            && heroes.any(|(_, own)| {
+                !own.has_left || self.now.since(own.stirred_at.max(self.calm_from)).as_secs() <= HOLD_ON_FAILURE + 1
+            })
+    }
+
+    pub(super) fn is_starving(&self, gang: usize) -> bool {
+        let (record, spec) = (&self.records[gang], &self.plot.gangs[gang]);
+        let is_old = self.plot.hold_after.is_some_and(|after| self.seconds_since(record.came_at) + 1 >= after);
+        is_old && record.count(State::Running) < spec.minimum
+    }
+
+    fn is_under_veto(&self, gang: usize) -> bool {
+        let lasts = self.plot.gangs[gang].vetoed_for;
+        lasts > 0 && self.seconds_since(self.records[gang].came_at) < lasts + COMPLETE_WITHIN
+    }
+
+    fn backs_off(&self, gang: usize) -> bool {
+        let (count, last) = self.records[gang].setbacks;
+        self.is_under_veto(gang) || count > 0 && self.now <= last + Duration::from_secs(5 << count.min(7))
+    }
+
+    pub(super) fn find_wrong_waits(&self, found: &mut Vec<Grievance>) {
+        let waiting: Vec<usize> = self.present().filter(|&gang| self.waits(gang)).collect();
+        if waiting.is_empty() {
+            return;
+        }
+        let around = Circumstances {
+            room: self.room(),
+            is_unsettled: self.is_unsettled() || waiting.iter().any(|&gang| self.backs_off(gang)),
+            has_hero: self.has_hero(),
+            is_any_starving: waiting.iter().any(|&gang| self.is_starving(gang)),
+        };
+        for &gang in &waiting {
+            let mut complain =
+                |promise, complaint, allowed| found.push(Grievance::of_gang(promise, gang, complaint, allowed));
+            let is_behind = waiting.iter().any(|&other| self.is_starving(other) && !around.room.fits(other));
+            let is_plain = !(around.is_unsettled || around.has_hero || is_behind);
+            if is_plain && around.room.fits(gang) {
+                complain(2, "has quota and place, yet it waits", SLACK);
+            }
+            match (self.plot.gangs[gang].is_large, self.plot.hold_after) {
+                (true, Some(after)) => complain(4, "starves", after + 3 * LONGEST_SMALL_RUN + 2 * GRACE),
+                _ => complain(6, "is stranded", LONGEST_WAIT),
+            }
+            for code in self.codes_of(gang) {
+                match code.map(|code| self.what_is_wrong_with(code, gang, &around)) {
+                    None => complain(5, "waits without a reason", SLACK),
+                    Some(Some(complaint)) => complain(5, complaint, SLACK),
+                    Some(None) => {}
+                }
+            }
+        }
+    }
+
+    /// What each of its waiting pods says, or without pods its newest Event. A pod isn't written while its bind is tried.
+    fn codes_of(&self, gang: usize) -> Vec<Option<&str>> {
+        let pods = self.pods.iter().filter(|(_, pod)| pod.gang == gang && pod.state == State::Waiting);
+        let codes: Vec<_> = pods.map(|(name, _)| self.codes.get(name).map(String::as_str)).collect();
+        if codes.is_empty() || codes.contains(&None) && self.records[gang].is_admitted {
+            vec![self.records[gang].told.as_ref().map(|(_, code)| code.as_str())]
+        } else {
+            codes
+        }
+    }
+
+    fn what_is_wrong_with(&self, code: &str, gang: usize, around: &Circumstances) -> Option<&'static str> {
+        let Circumstances { room, is_unsettled, has_hero, is_any_starving } = around;
+        let is_hero = *has_hero && self.plot.gangs[gang].is_hero();
+        let (is_true, complaint) = match code {
+            "NoFit" | "NoTopologyFit" => {
+                (*is_unsettled || is_hero || !room.has_place(gang), "says NoFit, and has a place")
+            }
+            "QuotaExceeded" => (*is_unsettled || is_hero || !room.has_quota(gang), "says QuotaExceeded, and has quota"),
+            "Held" => (*has_hero || *is_any_starving, "says Held, and nothing is"),
+            "AwaitingPreemption" => (*is_unsettled || *has_hero, "says AwaitingPreemption, and nobody is leaving"),
+            "BehindInQueue" => (is_hero, "says BehindInQueue, and no order is strict"),
+            "BindFailed" | "WaitingForPods" => {
+                (self.backs_off(gang) || self.records[gang].is_admitted, "says that it backs off, and that is over")
+            }
+            "NeverFits" => (self.nodes.iter().any(|node| !node.is_up), "says NeverFits, and would fit"),
+            _ => (false, "gives a reason that can't apply"),
+        };
+        (!is_true).then_some(complaint)
+    }
+}

@@ -1,0 +1,195 @@
+//! What users, administrators, other schedulers and hardware do to the cluster.
+
+use serde_json::json;
+use tutti::api::Kind;
+
+use crate::agenda::Event;
+use crate::history::{BUSY_FOR, History};
+use crate::manifests::{POLICY, ROLES};
+use crate::oracle::State;
+use crate::plot::{Form, Gang, one_in};
+use crate::tally::Count;
+
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Deed {
+    Submit,
+    SubmitHero,
+    SubmitLarge(usize),
+    /// So many small gangs come that two wait, until the large one has started.
+    Flow,
+    DeleteSome,
+    /// Its pods follow a moment later.
+    Delete(usize),
+    DeletePods(usize),
+    FailMember,
+    CrashHero,
+    DeletePolicy,
+    FailNode,
+    /// The node controller deletes the pods of the node that failed.
+    Evacuate(usize),
+    MendNode(usize),
+    /// Another scheduler puts a pod wherever it sees room.
+    Intrude,
+}
+
+impl History {
+    pub fn plan_deeds(&mut self) {
+        let (has_policy, rng) = (self.oracle.plot.policy.is_some(), &mut self.rng);
+        if self.oracle.plot.is_stream {
+            self.after_seconds(0..1, Event::User(Deed::Flow));
+            return self.after_seconds(10..40, Event::User(Deed::SubmitLarge(1)));
+        }
+        let mut deeds = vec![(Deed::Submit, 0..20); 3];
+        deeds.extend(vec![(Deed::Submit, 10..120); rng.usize(2..=5)]);
+        for deed in [Deed::DeleteSome, Deed::FailMember, Deed::FailNode, Deed::Intrude] {
+            deeds.extend(vec![(deed, 10..BUSY_FOR); rng.usize(..5) / 2]);
+        }
+        if has_policy {
+            deeds.push((Deed::SubmitHero, 15..70));
+            let rest = [(Deed::CrashHero, 2), (Deed::SubmitHero, 5), (Deed::DeletePolicy, 6)];
+            deeds.extend(rest.into_iter().filter(|(_, odds)| one_in(rng, *odds)).map(|(deed, _)| (deed, 50..BUSY_FOR)));
+        }
+        deeds.into_iter().for_each(|(deed, when)| self.after_seconds(when, Event::User(deed)));
+    }
+
+    pub fn commit(&mut self, deed: Deed) {
+        self.note(|| format!("> {deed:?}"));
+        let (plot, rng) = (&self.oracle.plot, &mut self.rng);
+        match deed {
+            Deed::Submit | Deed::SubmitHero | Deed::SubmitLarge(_) => {
+                let gang = match deed {
+                    Deed::SubmitHero => plot.draw_hero(rng),
+                    Deed::SubmitLarge(queue) => plot.draw_large_gang(rng, queue),
+                    _ => plot.draw_gang(rng),
+                };
+                self.submit(gang, None);
+            }
+            Deed::Flow => self.flow(),
+            Deed::DeleteSome => {
+                rng.choice(self.oracle.present().collect::<Vec<_>>()).into_iter().for_each(|gang| self.delete(gang))
+            }
+            Deed::Delete(gang) => self.delete(gang),
+            Deed::DeletePods(gang) => {
+                let pods = self.oracle.pods_where(|pod| pod.gang == gang && pod.state != State::Leaving);
+                pods.iter().for_each(|pod| self.api.delete_pod(pod));
+            }
+            Deed::FailMember => self.fail_member(),
+            Deed::CrashHero => self.crash_hero(),
+            Deed::DeletePolicy => self.api.remove(Kind::HeroPolicy, POLICY),
+            Deed::FailNode => self.fail_node(),
+            Deed::Evacuate(node) => {
+                let pods = self.oracle.pods_where(|pod| pod.node == Some(node) && pod.state == State::Running);
+                pods.iter().for_each(|pod| self.api.delete_pod(pod));
+            }
+            Deed::MendNode(node) if self.api.get(Kind::Node, &format!("n{node}")).is_some() => self.taint(node, false),
+            Deed::MendNode(node) => self.api.create(plot.node_manifest(node).first()),
+            Deed::Intrude => {
+                let node = rng.usize(..plot.nodes.len());
+                self.intrude_on(node)
+            }
+        }
+    }
+
+    fn submit(&mut self, gang: Gang, node: Option<usize>) {
+        let index = self.oracle.plot.gangs.len();
+        self.note(|| format!("g{index} is {gang:?}"));
+        self.oracle.admit(gang);
+        let manifest = self.oracle.plot.gang_manifest(index);
+        self.api.create(node.into_iter().fold(manifest, |own, node| own.on_node(&format!("n{node}"))).first());
+    }
+
+    fn flow(&mut self) {
+        if self.oracle.tally.of(Count::LargeGangsStarted) > 0 {
+            return;
+        }
+        let first = if self.oracle.plot.gangs.is_empty() { 8 } else { 2 };
+        for _ in self
+            .oracle
+            .pods_where(|pod| pod.state == State::Waiting && !self.oracle.plot.gangs[pod.gang].is_large)
+            .len()..first
+        {
+            let gang = self.oracle.plot.draw_small_gang(&mut self.rng);
+            self.submit(gang, None);
+        }
+        self.after_seconds(4..=4, Event::User(Deed::Flow));
+    }
+
+    /// In the background, as `kubectl delete` does: the owner goes first.
+    fn delete(&mut self, gang: usize) {
+        let (name, form) = (format!("g{gang}"), self.oracle.plot.gangs[gang].form);
+        if self.oracle.plot.gangs[gang].is_hero() && self.oracle.whole_since(gang).is_some() {
+            self.oracle
+                .note_crash_of_hero(&self.oracle.pods_where(|pod| pod.gang == gang && pod.state == State::Running));
+        }
+        self.oracle.dismiss(gang);
+        let jobs = ROLES.map(|role| (Kind::Job, format!("{name}-{role}-0")));
+        for (kind, name) in [(form.head(), name)].into_iter().chain(jobs).filter(|_| form != Form::Pod) {
+            if self.api.get(kind, &name).is_some() {
+                self.api.remove(kind, &name);
+            }
+        }
+        let soon = self.in_millis(0..300);
+        self.agenda.add(soon, Event::User(Deed::DeletePods(gang)));
+    }
+
+    fn fail(&mut self, pod: &str) {
+        self.api.change(Kind::Pod, pod, |pod| pod["status"]["phase"] = "Failed".into());
+    }
+
+    fn fail_member(&mut self) {
+        match self.rng.choice(self.oracle.pods_where(|pod| pod.state == State::Running)) {
+            Some(pod) if self.rng.bool() => self.fail(&pod),
+            Some(pod) => self.api.delete_pod(&pod),
+            None => {}
+        }
+    }
+
+    /// Its owner takes a while to make new pods, and the scheduler may well die meanwhile.
+    fn crash_hero(&mut self) {
+        let is_hero =
+            |gang: &usize| self.oracle.plot.gangs[*gang].is_hero() && self.oracle.whole_since(*gang).is_some();
+        let Some(hero) = self.oracle.present().find(is_hero) else { return };
+        let mut pods = self.oracle.pods_where(|pod| pod.gang == hero && pod.state == State::Running);
+        pods.truncate(if self.rng.bool() { 1 } else { usize::MAX });
+        self.oracle.note_crash_of_hero(&pods);
+        pods.iter().for_each(|pod| self.fail(pod));
+        self.unreconciled.insert(hero);
+        self.after_seconds(0..30, Event::Reconcile(hero));
+        if self.rng.bool() {
+            self.crash();
+        }
+    }
+
+    fn fail_node(&mut self) {
+        let node = self.rng.usize(..self.oracle.plot.nodes.len());
+        if self.oracle.is_down(node) {
+            return;
+        }
+        self.oracle.tally.note(Count::NodeFailures);
+        match one_in(&mut self.rng, 3) {
+            true => self.api.remove(Kind::Node, &format!("n{node}")),
+            false => self.taint(node, true),
+        }
+        self.after_seconds(1..10, Event::User(Deed::Evacuate(node)));
+        self.after_seconds(25..90, Event::User(Deed::MendNode(node)));
+    }
+
+    fn taint(&mut self, node: usize, is_down: bool) {
+        self.api.change(Kind::Node, &format!("n{node}"), |node| {
+            let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
+            taints.retain(|taint| taint["key"] != UNREACHABLE);
+            taints.extend(is_down.then(|| json!({"key": UNREACHABLE, "effect": "NoExecute"})));
+            node["spec"]["taints"] = taints.into();
+        });
+    }
+
+    pub fn intrude_on(&mut self, node: usize) {
+        let free = self.oracle.room_for_others(node);
+        if free > 0 {
+            let (gpus, runtime) = (self.rng.i64(1..=free), self.rng.u64(10..60));
+            self.submit(Gang { minimum: 1, size: 1, gpus, runtime, ..Gang::default() }, Some(node));
+        }
+    }
+}
