@@ -91,7 +91,8 @@ impl Namespace {
         let may_be_queued = self.forbidden.contains(&Kind::LocalQueue) && job.admission.is_none() && !job.has_run;
         let key = subject.gang.filter(|_| job.kind() != Kind::Job).map_or(&subject.key, |gang| &gang.key.key);
         let is_owner_unseen = job.managed || job.as_set().is_some_and(|set| set.train_job.is_some());
-        job.suspended && !is_owner_unseen && !self.cache.awaits_admission(key, job) && !(may_be_queued && is_told)
+        let is_queued = self.cache.awaits_admission(key, job) || may_be_queued && is_told;
+        job.suspended && !is_owner_unseen && !is_queued
     }
 
     fn state_of_pod(&self, PodEntry { pod, .. }: &PodEntry, now: Time) -> Option<(State, String)> {
