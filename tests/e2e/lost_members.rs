@@ -1,18 +1,27 @@
 //! A member is lost: its kubelet rejects it, because another scheduler took its room first, or its node goes away.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tutti_testbed::manifests::{GANG_LABEL, Objects, job, node, nodes, pod, volcano_gang};
 use tutti_testbed::{Fault, Pod, Proxy, Requests, wait_for, wait_until};
 
-use crate::stage::{Stage, impatient};
+use crate::stage::{Stage, defaults, impatient};
+
+/// It leaves time for the race, during which the gang's binds are held.
+fn hasty() -> Value {
+    json!({"gangs": {"completeWithin": "5s"}})
+}
 
 /// The two pods of `train` are bound to `node-0` and `node-1`, just after kube-scheduler has filled `node-0`. It
-/// gives the one that runs.
+/// gives the one that its kubelet accepts.
 fn lose_a_race(stage: &Stage, proxy: &Proxy, gang: &Objects) -> Pod {
     let _kube_scheduler = stage.start_kube_scheduler(json!({}));
+    // Once this runs, kube-scheduler is up, and the gang's time won't go on waiting for it.
+    stage.create(&nodes(2).and(pod("early").gpus(0).foreign()));
+    stage.runs("early", 1);
     let binds = proxy.inject(Fault::Hold, Requests::binds("train"));
-    stage.create(&nodes(2).and(gang.clone()));
+    stage.create(gang);
     binds.wait_for_hits(2);
+    let members = stage.pods("train");
     stage.create(&pod("rival").foreign().pod_spec(json!({"nodeSelector": {"kubernetes.io/hostname": "node-0"}})));
     stage.runs("rival", 1);
     binds.lift();
@@ -21,7 +30,7 @@ fn lose_a_race(stage: &Stage, proxy: &Proxy, gang: &Objects) -> Pod {
         stage.kubelets().take_overcommits(),
         [format!("{} was bound to node-0, which lacks nvidia.com/gpu", loser.name())]
     );
-    wait_for("the other member runs", || stage.placed("train").pop())
+    members.into_iter().find(|pod| pod.uid() != loser.uid()).unwrap()
 }
 
 /// What a PodGroup's operator makes.
@@ -38,7 +47,7 @@ fn is_completed_around(stage: &Stage, survivor: &Pod) {
 #[test]
 fn a_group_that_loses_a_race_is_completed_on_another_node() {
     let stage = Stage::new();
-    let (_tutti, proxy) = stage.start_tutti_behind_proxy(impatient());
+    let (_tutti, proxy) = stage.start_tutti_behind_proxy(defaults());
     let survivor = lose_a_race(&stage, &proxy, &volcano_gang("train", 2));
     stage.create(&node("spare").and(replacement("train-2")));
     is_completed_around(&stage, &survivor);
@@ -46,15 +55,14 @@ fn a_group_that_loses_a_race_is_completed_on_another_node() {
 }
 
 #[test]
-fn a_group_that_loses_a_race_is_released_whole_if_there_is_no_other_node() {
+fn a_group_that_loses_a_race_is_released_whole_if_no_replacement_comes() {
     let stage = Stage::new();
-    let (_tutti, proxy) = stage.start_tutti_behind_proxy(impatient());
+    let (_tutti, proxy) = stage.start_tutti_behind_proxy(hasty());
     let survivor = lose_a_race(&stage, &proxy, &volcano_gang("train", 2));
-    stage.create(&replacement("train-2"));
     stage.runs("train", 0);
     assert_eq!(stage.kubelets().evicted(), [survivor.name()]);
 
-    stage.create(&replacement("train-3"));
+    stage.create(&replacement("train-2").and(replacement("train-3")));
     stage.says("train", "NoFit");
     stage.finish("rival");
     stage.runs("train", 2);
@@ -63,7 +71,7 @@ fn a_group_that_loses_a_race_is_released_whole_if_there_is_no_other_node() {
 #[test]
 fn a_job_that_loses_a_race_is_released_whole_and_charged_only_for_the_rejected_pod() {
     let stage = Stage::new();
-    let (_tutti, proxy) = stage.start_tutti_behind_proxy(impatient());
+    let (_tutti, proxy) = stage.start_tutti_behind_proxy(hasty());
     let train = job("train", 2).spec(json!({"backoffLimit": 1}));
     let survivor = lose_a_race(&stage, &proxy, &train);
     wait_until("the Job is released", || !stage.told("Job", "train", "RolledBack").is_empty());
@@ -79,7 +87,7 @@ fn a_job_that_loses_a_race_is_released_whole_and_charged_only_for_the_rejected_p
 #[test]
 fn a_job_that_loses_a_race_is_completed_on_another_node() {
     let stage = Stage::new();
-    let (_tutti, proxy) = stage.start_tutti_behind_proxy(impatient());
+    let (_tutti, proxy) = stage.start_tutti_behind_proxy(defaults());
     let survivor = lose_a_race(&stage, &proxy, &job("train", 2).spec(json!({"backoffLimit": 1})));
     stage.create(&node("spare"));
     is_completed_around(&stage, &survivor);
