@@ -1,5 +1,7 @@
 //! Holds a gang that fills another's room to the runtime that it declared.
 
+use std::time::Duration;
+
 use super::{Cause, LossCause, Notice, Scheduler};
 use crate::cache::Stage;
 use crate::model::{Filler, GangId, Time, format_duration};
@@ -9,6 +11,8 @@ pub struct Backfill {
     /// It has been given held room, which its pods may not show yet.
     pub is_admitted: bool,
     began: Option<Time>,
+    /// The shortest runtime that it has declared in this run. Its user can edit that.
+    promised: Option<Duration>,
     /// Its declared runtime is no longer believed, or it would be started and stopped for ever.
     pub has_overrun: bool,
 }
@@ -20,7 +24,7 @@ impl Backfill {
     }
 
     pub fn end_run(&mut self) {
-        (self.is_admitted, self.began) = (false, None);
+        (self.is_admitted, self.began, self.promised) = (false, None, None);
     }
 }
 
@@ -35,7 +39,8 @@ impl Scheduler {
         if !is_backfilled || gang.tally[Stage::Bound] == 0 || life.evicting || !self.cache.is_in_charge_of(gang) {
             return None;
         }
-        let runtime = life.backfill.terms(self.cache.filler(gang)).runtime?;
+        let declared = life.backfill.terms(self.cache.filler(gang)).runtime;
+        let runtime = *life.backfill.promised.insert(declared.into_iter().chain(life.backfill.promised).min()?);
         let first_start = || {
             let bound = self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Bound);
             bound.filter_map(|(_, entry)| entry.pod.started).min().map_or(self.now, |start| start.min(self.now))

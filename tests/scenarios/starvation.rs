@@ -1,6 +1,7 @@
 //! Room that is saved up for a gang that has waited long, and the work that fills it meanwhile.
 
 use serde_json::{Value, json};
+use tutti::api::Kind;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
@@ -140,4 +141,13 @@ fn a_hold_that_the_quotas_owner_keeps_passing_is_dropped() {
     }
     assert_eq!(world.bound("large"), 0);
     assert!(most_at_once > 1, "the gangs that the hold kept waiting never got the idle nodes");
+}
+
+#[test]
+fn backfilled_work_cannot_keep_the_room_by_declaring_a_longer_runtime() {
+    let mut world = holding();
+    world.create(declaring(job("short", 1), "10m"));
+    world.change(Kind::Job, "short", |job| job["metadata"]["annotations"] = json!({}));
+    world.pass(600);
+    assert_mentions(&world.told("short", "Overran"), &["10m"]);
 }

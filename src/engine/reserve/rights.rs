@@ -45,10 +45,11 @@ impl Engine {
     }
 
     pub(super) fn could_take_back(&self, lane: &Lane, theirs: &Lane) -> bool {
-        let reclaims = lane.plea.preempts && self.quotas[lane.plea.queue].spec.preemption.reclaim == Victims::Any;
-        lane.standing.height == 0
-            && theirs.standing.height > 0
-            && (reclaims || self.quotas.is_below_floor(lane.plea.queue))
+        let (quotas, queue) = (&self.quotas, lane.plea.queue);
+        let reclaims = lane.plea.preempts
+            && quotas[queue].spec.preemption.reclaim == Victims::Any
+            && quotas.apart_from(theirs.plea.queue, queue).all(|own| quotas[own].spec.reclaimable);
+        lane.standing.height == 0 && theirs.standing.height > 0 && (reclaims || quotas.is_below_floor(queue))
     }
 }
 

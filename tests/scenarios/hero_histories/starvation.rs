@@ -89,7 +89,7 @@ fn wait_of_large_gang(seed: u64, hold_after: &str, backfills: bool, patience: u6
 
 /// Gangs that came before it may have their turns first.
 fn assert_it_starts(backfills: bool) {
-    let waits = play(12, |seed| {
+    let waits = play(20, |seed| {
         let (wait, _history) =
             wait_of_large_gang(seed, &format!("{HOLD_AFTER}s"), backfills, HOLD_AFTER + 6 * LONGEST_RUN);
         wait.expect("the large gang starves")
