@@ -11,7 +11,7 @@ use super::feedback::Wait;
 use super::rejections::Rejections;
 use super::tenure::Tenure;
 use super::{Alarm, Notice, Scheduler};
-use crate::api::{Attempt, ObjectKey};
+use crate::api::{Attempt, Kind, ObjectKey};
 use crate::cache::{Intent, Stage, Standing};
 use crate::engine::Placement;
 use crate::model::{GangId, Minimum, PodId, Reason, Time, Urgency};
@@ -42,6 +42,7 @@ pub struct Lifecycle {
     pub failure: Option<Reason>,
     /// Whether it is being taken off its nodes. No new attempt begins meanwhile.
     pub evicting: bool,
+    priority: Option<i32>,
     pub rollbacks: u32,
     pub backoff_until: Option<Time>,
     /// If only these elastic members failed to bind, the backoff is theirs alone.
@@ -187,6 +188,13 @@ impl Scheduler {
             || self.lives.get(id).is_some_and(|life| life.has_lost_members(gang, &standing));
         let mut tenancy = self.cache.tenancy(gang, &standing, keeps_room);
         tenancy.filler = self.lives.get(id).map_or(tenancy.filler, |life| life.backfill.terms(tenancy.filler));
+        if let Some(life) = self.lives.get_mut(id) {
+            // Between two pods, a Job has none that could tell its priority.
+            let known = life
+                .priority
+                .filter(|_| gang.members.is_empty() && gang.key.kind == Kind::Job && !self.cache.is_planned(gang));
+            tenancy.priority = *life.priority.insert(known.unwrap_or(tenancy.priority));
+        }
         self.engine.set_tenancy(id, tenancy);
         self.cache.set_admitted_to(id, self.engine.queue_of(id));
     }

@@ -12,7 +12,7 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// As long as the API server keeps one by default.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 
-/// What an Event's name is made from.
+/// What an Event's name is made from. A gang's reasons share one key, so that an old one is never written after a new one.
 type Key = (Name, &'static str, Time);
 
 #[derive(Default)]
@@ -26,7 +26,11 @@ pub struct Events {
 }
 
 fn key_of(event: &Event) -> Key {
-    (event.about.uid.clone(), event.reason, event.first)
+    (
+        event.about.uid.clone(),
+        event.reason,
+        if event.reason == "FailedScheduling" { Time::default() } else { event.first },
+    )
 }
 
 impl Events {

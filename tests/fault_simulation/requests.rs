@@ -55,6 +55,10 @@ fn kind_of(action: &Action) -> Kind {
     }
 }
 
+fn is_event(write: &Write) -> bool {
+    matches!(write.verb, Verb::Create | Verb::Apply)
+}
+
 pub fn describe(action: &Action) -> String {
     let name = &action.object().key.name;
     match action {
@@ -95,6 +99,11 @@ impl History {
             self.oracle.see_sent(action, knowledge);
             node_version = self.version_of_node(action);
         }
+        if let (Request::Status(write), Some((at, Outcome::Unknown(_)))) = (&request, &early_reply)
+            && !is_event(write)
+        {
+            self.oracle.note_unanswered_status(*at);
+        }
         if let Some(count) = count {
             self.oracle.tally.note(count);
             self.oracle.excuse_until(arrival.max(early_reply.as_ref().map(|(at, _)| *at)).unwrap_or(now) + pause);
@@ -126,7 +135,7 @@ impl History {
                 self.note(|| format!("done: {}: {outcome:?}", describe(action)));
                 outcome
             }
-            Request::Status(write) if matches!(write.verb, Verb::Create | Verb::Apply) => {
+            Request::Status(write) if is_event(write) => {
                 let event = &write.body;
                 self.note(|| {
                     format!("Event: {} {} {}", event["involvedObject"]["name"], event["reason"], event["message"])

@@ -8,7 +8,7 @@ use super::{HeroPlan, HeroVictim, Order};
 use crate::engine::Engine;
 use crate::engine::amounts::Room;
 use crate::engine::offer::Variant;
-use crate::engine::reserve::Rooms;
+use crate::engine::reserve::{Holder, Rooms};
 use crate::engine::residents::SeatId;
 use crate::model::{Code, GangId, Name, Reason};
 
@@ -162,7 +162,11 @@ impl Draft<'_> {
     fn keep_for_missing(&mut self, raid: &mut Raid<'_>) {
         let Some(estate) = raid.engine.estates.get(self.order.name) else { return };
         let (claims, mut missing, mut kept) = (self.claims(), estate.size.saturating_sub(self.pods()), Rooms::new());
-        for (&node, old) in &estate.claims {
+        // Room that has just been given up by pods that succeeded must not be kept instead of room that was waiting.
+        let waiting = raid.engine.reserves.get(&Holder::Hero(self.order.name.clone()));
+        let mut olds: Vec<_> = estate.claims.iter().collect();
+        olds.sort_by_key(|(node, _)| waiting.is_none_or(|own| !own.rooms.contains_key(node)));
+        for (&node, old) in olds {
             let (slot, idle) =
                 (&raid.engine.cluster[node], claims.get(&node).map_or(old.clone(), |new| old.beyond(new)));
             let pods = pods_in([&idle]);

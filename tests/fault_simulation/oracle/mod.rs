@@ -97,6 +97,8 @@ pub struct Oracle {
     grievances: Grievances,
     /// When the last fault is over.
     calm_from: Time,
+    /// How many status writes have had no answer, and until when the scheduler may back off from the last.
+    status_backoff: (u32, Time),
     /// When a node, the policy or another scheduler last upset any plan.
     upset_at: Time,
     kept: Option<Kept>,
@@ -117,6 +119,7 @@ impl Oracle {
             records: Vec::new(),
             grievances: Grievances::default(),
             calm_from: START,
+            status_backoff: (0, START),
             upset_at: START,
             kept: None,
         }
@@ -141,6 +144,11 @@ impl Oracle {
 
     pub fn excuse_until(&mut self, time: Time) {
         self.calm_from = self.calm_from.max(time);
+    }
+
+    pub fn note_unanswered_status(&mut self, at: Time) {
+        let count = self.status_backoff.0;
+        self.status_backoff = (count + 1, at + Duration::from_secs((5 << count.min(5)).min(120)));
     }
 
     /// Room that is only promised to a preemptor is not written down, and its successor decides afresh.
@@ -235,7 +243,7 @@ impl Oracle {
 
     pub fn see_event(&mut self, event: &Value, sent_at: Time) {
         let name = text(&event["involvedObject"]["name"]);
-        if let Some(code) = code_in(&event["message"]).filter(|_| name.starts_with('g')) {
+        if let Some(code) = code_in(&event["message"]).filter(|_| event["reason"] == "FailedScheduling") {
             let told = &mut self.records[index_of(name)].told;
             *told = told.take().filter(|(at, _)| *at > sent_at).or(Some((sent_at, code)));
         }

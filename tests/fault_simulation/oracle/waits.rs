@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tutti::model::Time;
+
 use super::facts::Room;
 use super::grievances::Grievance;
 use super::wholeness::SLACK;
@@ -75,8 +77,10 @@ impl Oracle {
             is_any_starving: waiting.iter().any(|&gang| self.is_starving(gang)),
         };
         for &gang in &waiting {
-            let mut complain =
-                |promise, complaint, allowed| found.push(Grievance::of_gang(promise, gang, complaint, allowed));
+            let mut complain = |promise, complaint, allowed| {
+                let not_before = if promise == 5 { self.status_backoff.1 } else { Time::default() };
+                found.push(Grievance { not_before, ..Grievance::of_gang(promise, gang, complaint, allowed) })
+            };
             let is_behind = waiting.iter().any(|&other| self.is_starving(other) && !around.room.fits(other));
             let is_plain = !(around.is_unsettled || around.has_hero || is_behind);
             if is_plain && around.room.fits(gang) {
