@@ -35,7 +35,10 @@ impl Oracle {
         let is_between = |gang: usize| {
             let record = &self.records[gang];
             let runs = record.whole_since.is_some() && record.head.is_none_or(|head| !head.is_suspended);
-            !(runs || self.waits(gang) && !record.is_admitted) || self.is_under_veto(gang)
+            // A Job that has lost all its pods keeps their room and quota for the next.
+            let has_lost = record.run_began > record.came_at
+                && self.seconds_since(record.stirred_at.max(self.calm_from)) <= COMPLETE_WITHIN;
+            !(runs || self.waits(gang) && !record.is_admitted && !has_lost) || self.is_under_veto(gang)
         };
         self.pods.values().any(|pod| pod.state == State::Leaving) || self.present().any(is_between)
     }
