@@ -39,9 +39,9 @@ impl Oracle {
             assert!(is_within, "promise 6: {name} takes q{queue} above its quota");
         }
         let is_lost = self.nodes[node].is_up && self.room().free[node] < pod.gpus;
-        let (is_guest, is_hero) = (gang.is_preemptible, gang.is_hero());
+        let is_guest = gang.is_preemptible || gang.is_hero();
         let has_next = |kept: &Kept| self.present().any(|own| own != kept.hero && gangs[own].is_hero());
-        if self.kept.as_ref().is_some_and(|kept| is_hero || kept.until <= self.now || has_next(kept)) {
+        if self.kept.as_ref().is_some_and(|kept| kept.until <= self.now || has_next(kept)) {
             self.kept = None;
         }
         if let Some(kept) = self.kept.as_ref().filter(|_| !is_guest && pod.gpus > 0) {

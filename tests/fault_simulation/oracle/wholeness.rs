@@ -35,6 +35,8 @@ impl Oracle {
     }
 
     pub(super) fn judge_bind_sent(&mut self, gang: usize, knowledge: Knowledge) {
+        // A hero's new pods may be packed more tightly than the old ones were.
+        self.kept.take_if(|_| self.plot.gangs[gang].is_hero());
         let record = &self.records[gang];
         if record.count(State::Running) > 0 || record.has_launcher {
             return;
@@ -57,12 +59,13 @@ impl Oracle {
         assert!(!was_known_whole, "promise 1: g{gang} is rolled back, though it is whole");
     }
 
-    /// One that has lost a member may wait for that to stop, then for victims, and as a hero for their notice.
+    /// One that has lost a member or a node may wait for pods to stop, then for victims, and as a hero for their notice.
     pub(super) fn find_partial_gangs(&self, found: &mut Vec<Grievance>) {
         for gang in self.present().filter(|&gang| self.is_partial(gang)) {
             let (record, notice) = (&self.records[gang], self.plot.policy.as_ref().map_or(0, |policy| policy.notice));
             let for_hero = if self.plot.gangs[gang].is_hero() { HOLD_ON_FAILURE + 2 * notice } else { 0 };
-            let for_loss = if record.has_run { COMPLETE_WITHIN + 2 * GRACE } else { 0 };
+            let for_loss =
+                if record.has_run || self.upset_at > record.run_began { COMPLETE_WITHIN + 2 * GRACE } else { 0 };
             let allowed = COMPLETE_WITHIN + SLACK + for_hero + for_loss;
             found.push(Grievance {
                 not_before: record.stirred_at,
