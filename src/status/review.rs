@@ -115,7 +115,9 @@ impl Reporter {
             old => {
                 let said_before_restart = old.is_none() && says_already(cache, gang, reason.code);
                 *old = Some(Told { reason: reason.clone(), outlook, first: now, last: now, turn: now, count: 1 });
-                !said_before_restart
+                // Its place and estimate may have changed meanwhile, and the last ones can't be read back.
+                record.owes_outlook |= said_before_restart && is_near_front && has_conditions(gang);
+                !said_before_restart || is_near_front && !has_conditions(gang)
             }
         };
         if let Some(outlook) = record.told.as_mut().and_then(|told| told.outlook.as_mut()).filter(|_| is_near_front) {

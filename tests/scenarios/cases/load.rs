@@ -26,9 +26,10 @@ fn status_storm() {
     crowd.sent.clear();
     crowd.api.create(node("useless").gpus(2).first());
     crowd.pass(3600);
+    assert_eq!(crowd.sent.len(), 0);
     crowd.restart();
     crowd.pass(3600);
-    assert_eq!(crowd.sent.len(), 0);
+    assert_eq!((crowd.sent.len(), crowd.times(Request::Event).len()), (100, 100), "only the places are told again");
 }
 
 /// `TUTTI_CHURN_PODS=20000` gives a round its full size.

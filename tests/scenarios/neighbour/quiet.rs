@@ -27,8 +27,9 @@ impl World {
     }
 
     /// A restart may cost only these Events: they are all that their objects have, and Tutti doesn't read Events.
+    /// Those `in_line` get one write each, for their place and estimate.
     #[track_caller]
-    fn stays_quiet(&mut self, retold: &[&str]) {
+    fn stays_quiet(&mut self, retold: &[&str], in_line: &[&str]) {
         self.restart_with_queue_status();
         self.pass(120);
         let before = self.writes();
@@ -44,11 +45,18 @@ impl World {
         let mut told: Vec<_> =
             self.api.events[events..].iter().map(|own| text(&own["involvedObject"]["name"])).collect();
         told.sort_unstable();
+        let events = told.len();
+        told.retain(|name| !in_line.iter().any(|own| name.split('-').next() == Some(own)));
+        let on_groups = in_line.len() - (events - told.len());
+        let retold: Vec<_> = retold.iter().copied().filter(|name| !in_line.contains(name)).collect();
         assert_eq!(told, retold, "after a restart");
         // The work that a hero's plan would cost has grown meanwhile. The journal begins with the kill.
         let done = &self.journal[actions + 1..];
         assert!(done.len() <= 1 && done.iter().all(|own| own.contains("Publish")), "{done:?}");
-        assert_eq!((self.status_writes, self.api.version), (status_writes + retold.len(), version + done.len() as u64));
+        assert_eq!(
+            (self.status_writes, self.api.version),
+            (status_writes + retold.len() + in_line.len(), version + (done.len() + on_groups) as u64)
+        );
     }
 }
 
@@ -86,7 +94,7 @@ fn gangs_that_run_have_finished_or_wait_for_any_reason_cost_no_write() {
             world.create(objects);
             world.waits_whole(name, code);
         }
-        world.stays_quiet(if way.has_owner() && way.is_kueue { &names } else { &[] });
+        world.stays_quiet(if way.has_owner() && way.is_kueue { &names } else { &[] }, &names[3..]);
     });
 }
 
@@ -119,7 +127,7 @@ fn neither_do_gangs_that_lack_something_or_stand_in_line() {
         world.waits_whole(name, code);
     }
     world.pass(3600);
-    world.stays_quiet(&["bereaved"]);
+    world.stays_quiet(&["bereaved"], &["head", "next"]);
 }
 
 #[test]
@@ -128,7 +136,7 @@ fn nor_does_a_starving_gang_or_those_that_its_hold_keeps_out() {
     world.pass(3600);
     world.create(pod("small"));
     world.waits_whole("small", "Held");
-    world.stays_quiet(&[]);
+    world.stays_quiet(&[], &["large", "small"]);
 }
 
 #[test]
@@ -149,6 +157,6 @@ fn nor_does_a_hero_that_waits_for_its_window_drains_runs_or_is_blocked() {
         world.create(volcano_gang("donor", 3).in_local_queue("a"));
         world.pass(3600);
         assert_eq!(world.object(Kind::HeroPolicy, "hero")["status"]["phase"], phase);
-        world.stays_quiet(&[]);
+        world.stays_quiet(&[], if phase == "Running" { &["donor"] } else { &["donor", "frontier"] });
     }
 }
