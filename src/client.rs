@@ -90,11 +90,15 @@ impl RequestError {
 impl Client {
     /// Without a file, it looks at `KUBECONFIG`, `~/.kube/config` and the pod's service account, in that order.
     pub async fn new(kubeconfig: Option<&Path>) -> Result<Client, InputError> {
-        Client::in_context(kubeconfig, None).await
+        Client::in_context(kubeconfig, None, None).await
     }
 
-    /// The same, with another context of the kubeconfig than its current one.
-    pub async fn in_context(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client, InputError> {
+    /// The same, with another context of the kubeconfig than its current one, or as another user with these groups.
+    pub async fn in_context(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+        acting_as: Option<(&str, &[String])>,
+    ) -> Result<Client, InputError> {
         let options = KubeConfigOptions { context: context.map(String::from), ..KubeConfigOptions::default() };
         let refuse = |error: &(dyn Error + 'static)| match kubeconfig {
             Some(path) => InputError::new(path, format!("is not a usable kubeconfig: {}", with_causes(error))),
@@ -113,6 +117,11 @@ impl Client {
             }
             None => kube::Config::infer().await.map_err(|error| refuse(&error))?,
         };
+        if let Some((user, groups)) = acting_as {
+            let own = &mut config.auth_info;
+            (own.impersonate, own.impersonate_groups) = (Some(user.to_owned()), Some(groups.to_vec()));
+            (own.impersonate_uid, own.impersonate_user_extra) = (None, None);
+        }
         // The crate's own retries would hide a 429 from the scheduler, and could turn a bind's 504 into a 409.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);

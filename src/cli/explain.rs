@@ -33,6 +33,12 @@ pub struct Options {
     /// The kubeconfig's context to use [default: its current one]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// Ask as this user or service account, to see what they would
+    #[arg(long = "as", value_name = "USER")]
+    as_user: Option<String>,
+    /// A group of that user; it can be repeated
+    #[arg(long, value_name = "GROUP", requires = "as_user")]
+    as_group: Vec<String>,
     /// The SchedulerConfiguration that Tutti runs with, for the trials on the whole cluster
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -52,7 +58,8 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         Target::parse(&options.workload, options.name.as_deref()).map_err(|problem| options.refuse(problem))?;
     let config = Config::load(options.config.as_deref())?;
     let answer = block_on(async {
-        let client = Client::in_context(options.kubeconfig.as_deref(), options.context.as_deref()).await?;
+        let acting_as = options.as_user.as_deref().map(|user| (user, options.as_group.as_slice()));
+        let client = Client::in_context(options.kubeconfig.as_deref(), options.context.as_deref(), acting_as).await?;
         let name = options.namespace.as_deref().unwrap_or(client.default_namespace());
         events::namespace(name).map_err(|problem| InputError::new(Path::new("kubeconfig"), problem))?;
         snapshot::reach(&client).await?;

@@ -120,7 +120,26 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn parse(args: Vec<OsString>) -> Command {
     let is_plugin = args.first().and_then(|own| Path::new(own).file_stem()).is_some_and(|own| own == "kubectl-tutti");
     let command = if is_plugin { Command::command().bin_name("kubectl tutti") } else { Command::command() };
-    Command::from_arg_matches(&command.get_matches_from(args)).unwrap_or_else(|error| error.exit())
+    Command::from_arg_matches(&command.get_matches_from(with_flags_last(args))).unwrap_or_else(|error| error.exit())
+}
+
+/// kubectl takes its own flags before the subcommand too.
+fn with_flags_last(mut args: Vec<OsString>) -> Vec<OsString> {
+    const FLAGS: [&str; 6] = ["-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group"];
+    let mut subcommand = 1;
+    while let Some(word) = args.get(subcommand).map(|own| own.to_string_lossy()) {
+        subcommand += match word.split_once('=') {
+            _ if FLAGS.contains(&&*word) => 2,
+            Some((flag, _)) if FLAGS.contains(&flag) => 1,
+            _ if word.starts_with("-n") => 1,
+            _ => break,
+        };
+    }
+    let end = args.iter().position(|own| own == "--").unwrap_or(args.len());
+    if subcommand < end {
+        args[1..end].rotate_left(subcommand - 1);
+    }
+    args
 }
 
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -123,6 +123,10 @@ fn a_user_with_one_namespace_is_answered_through_kubectl_and_learns_no_other_nam
     let fuller = answer_when(&kubeconfig, "pg/group", |answer| answer["reason"]["source"] == "PodGroup");
     assert_eq!((&fuller["queue"]["place"], &fuller["remedies"]), (&json!(1), &lesser["remedies"]));
 
+    let (status, text) =
+        explain(stage.kubeconfig(), &["job/train", "-n", "lab", "--as=system:serviceaccount:lab:user"]);
+    assert!(status == 0 && text.contains("may not list nodes") && !text.contains("secret"), "{text}");
+
     let folder = stage.sandbox().new_path("plugins");
     fs::create_dir(&folder).unwrap();
     std::os::unix::fs::symlink(program().get_program(), folder.join("kubectl-tutti")).unwrap();
@@ -139,6 +143,8 @@ fn a_user_with_one_namespace_is_answered_through_kubectl_and_learns_no_other_nam
         (&["explain", "job", "train"][..], 0, "Place 2 in ClusterQueue a."),
         (&["explain", "job/train", "--context", "elsewhere", "--namespace=lab"], 0, "Job lab/train is waiting."),
         (&["explain", "job/secret-1", "--context=elsewhere"], 1, "may not list jobs in namespace default"),
+        (&["-n", "lab", "--context=elsewhere", "explain", "job/train"], 0, "Job lab/train is waiting."),
+        (&["explain", "job/train", "--as-group", "lab"], 2, "--as <USER>"),
         (&["explain", "--help"], 0, "Usage: kubectl tutti explain [OPTIONS] <KIND/NAME>"),
         (&["explain"], 2, "Usage: kubectl tutti explain"),
     ] {
