@@ -26,6 +26,7 @@ pub struct Cluster<'a> {
     gangs: HashMap<Name, (usize, Vec<Object>)>,
     running: IndexSet<Name>,
     submitted: usize,
+    declares_runtimes: bool,
 }
 
 fn decode(manifest: &Value, created: Time) -> Object {
@@ -46,10 +47,19 @@ fn gang_of(pod: &Name) -> Name {
 
 impl Cluster<'_> {
     pub fn new(setup: &Setup, queues: usize, waiting: usize) -> Cluster<'_> {
+        Cluster::build(setup, queues, waiting, false)
+    }
+
+    /// Each gang declares a runtime of up to a day.
+    pub fn with_runtimes(setup: &Setup, queues: usize, waiting: usize) -> Cluster<'_> {
+        Cluster::build(setup, queues, waiting, true)
+    }
+
+    fn build(setup: &Setup, queues: usize, waiting: usize, declares_runtimes: bool) -> Cluster<'_> {
         let config = Config::from_document(&json!({"fairSharing": {"enable": setup.fair_sharing}})).expect("valid");
         let (scheduler, random) = (Scheduler::new(config), fastrand::Rng::with_seed(1));
         let (now, gangs, running, submitted) = Default::default();
-        let mut cluster = Cluster { setup, scheduler, now, random, gangs, running, submitted };
+        let mut cluster = Cluster { setup, scheduler, now, random, gangs, running, submitted, declares_runtimes };
         let tree: Objects = (0..queues).map(|index| (setup.queue)(&format!("q{index}"), index)).collect();
         let classes = (0..3).map(|value| {
             object("scheduling.k8s.io/v1", "PriorityClass", &format!("p{value}")).with(json!({"value": value}))
@@ -73,9 +83,16 @@ impl Cluster<'_> {
         let gang = volcano_gang(&name, pods).gpus(gpus as u32);
         let gang = gang.spec_of("PodGroup", json!({"priorityClassName": format!("p{}", self.random.u8(0..3))}));
         let gang = if self.setup.is_volcano { gang.in_volcano_queue(&own) } else { gang.in_local_queue(&own) };
+        let runtime = self.declares_runtimes.then(|| format!("{}m", self.random.u32(60..1440)));
+        let gang = runtime.iter().fold(gang, |gang, own| gang.annotation("scheduling.tutti.dev/max-runtime", own));
         let objects: Vec<Object> = gang.iter().map(|object| decode(object, self.now)).collect();
         self.gangs.insert(name.into(), (queue, objects.clone()));
         objects.into_iter().map(Input::Applied).collect()
+    }
+
+    pub fn submit_to_each(&mut self, queues: std::ops::Range<usize>) {
+        let inputs = queues.flat_map(|queue| self.submit(queue)).collect();
+        self.settle(inputs);
     }
 
     /// Gives the inputs that delete a gang, and those that submit another to its queue.
@@ -110,6 +127,7 @@ impl Cluster<'_> {
             let mut object = objects.iter().find(|object| object.meta.key.name == *name).expect("a member").clone();
             if let Body::Pod(pod) = &mut object.body {
                 (pod.node, pod.attempt, pod.ready) = (Some(node.clone()), Some(*attempt), true);
+                pod.started = self.declares_runtimes.then_some(self.now);
             }
             inputs.push(Input::Applied(object));
             self.running.insert(gang);

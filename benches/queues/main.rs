@@ -1,9 +1,10 @@
 //! How long the scheduler takes to decide after one gang finishes, with few queues and with many, beside a pass over
 //! all waiting gangs. Run it with `cargo bench --bench queues`, or name some setups: `-- weights`.
-//! `-- census` measures the metrics instead.
+//! `-- census` measures the metrics instead, and `-- forecast` the estimates.
 
 mod census;
 mod cluster;
+mod forecast;
 mod setups;
 
 use std::time::{Duration, Instant};
@@ -55,6 +56,9 @@ fn main() {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     if names == ["census"] {
         return census::run();
+    }
+    if names == ["forecast"] {
+        return forecast::run();
     }
     println!("| µs to decide after one finish: median (99th percentile) | 100 queues | 1,000 queues | Ratio |");
     println!("|---|---|---|---|");

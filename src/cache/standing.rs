@@ -72,9 +72,11 @@ impl Cache {
 
     /// Why the gang can't ask for room, whatever the cluster has.
     pub fn hindrance(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
-        if let Some(reason) = self.bar(gang, standing) {
-            return Some(reason);
-        }
+        self.bar(gang, standing).or_else(|| self.lack_of_pods(gang, standing))
+    }
+
+    /// The hindrances that its own namespace shows.
+    pub fn lack_of_pods(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
         let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
         let kind = job.map_or(Kind::Job, Job::kind).name();
         let stays = |(_, entry): (_, &PodEntry)| self.lingers(gang, entry);

@@ -43,7 +43,7 @@ mod trial;
 mod usage;
 mod wake;
 
-pub use advice::{Forecast, Obstruction};
+pub use advice::{Forecast, HeroHold, Obstruction};
 pub use hero::{DonorShare, HeroPlan, HeroVictim, Order, Purpose, Strength};
 pub use inventory::Stock;
 pub use line::LaneId;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::text::moment;
-use super::{Answer, Other, Others, Place, State, Verdict};
+use super::{Answer, Other, Others, Place, Source, State, Verdict};
 use crate::api::{Body, Kind, Object};
 use crate::cache::{Gang, Stage};
 use crate::config::Config;
@@ -22,6 +22,16 @@ impl Answer {
 
     /// `lack` is what the caller may not list, such as `nodes`.
     pub fn do_without_cluster(&mut self, lack: &str) {
+        let is_without_event =
+            |own: &Verdict| own.code > Code::BindFailed && matches!(own.source, Some(Source::Pod | Source::Workload));
+        // What the caller may not read is said already.
+        if self.omitted.is_empty() && self.reason.as_ref().is_some_and(is_without_event) {
+            self.notes.push(
+                "Its place and estimate are on its Event, which has expired or is yet to be written. They come back \
+                 when either of them changes."
+                    .into(),
+            );
+        }
         self.omitted.push(format!(
             "You may not list {lack}, so this is what Tutti has published. Not shown: other namespaces' workloads, \
              and trials with more quota, more nodes or a higher priority."
@@ -54,7 +64,7 @@ impl Answer {
         }
         let is_placed = scheduler.expects_pods(id) && scheduler.engine().place_of(id, 0).is_none();
         let reason = scheduler.reason_of(id).filter(|_| !is_placed);
-        match (self.reason.as_ref().map(|own| own.code), reason) {
+        match (self.reason.as_ref().and_then(|own| own.source.and(Some(own.code))), reason) {
             (Some(published), reason) if reason.as_ref().is_none_or(|own| own.code != published) => {
                 self.note_difference(published, reason)
             }
@@ -92,8 +102,8 @@ impl Answer {
     }
 
     fn note_difference(&mut self, published: Code, reason: Option<Reason>) {
-        // Backoffs are nowhere in the cluster.
-        if published == Code::BindFailed || published == Code::WaitingForPods {
+        // Backoffs are nowhere in the cluster, and nor is whom a victim makes room for.
+        if matches!(published, Code::BindFailed | Code::WaitingForPods | Code::AwaitingPreemption) {
             return;
         }
         let here = reason.map_or("nothing seems to be in its way".into(), |own| format!("it would be {}", own.code));
@@ -162,6 +172,7 @@ fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources)
         since: None,
         end: None,
         is_held_for: false,
+        is_shutting_down: false,
     }
 }
 
@@ -175,14 +186,26 @@ fn waiter(scheduler: &Scheduler, id: GangId) -> Option<Other> {
     })
 }
 
-fn blocker(scheduler: &Scheduler, Obstruction { gang, pod, pods, resources, end }: Obstruction) -> Option<Other> {
+fn blocker(scheduler: &Scheduler, obstruction: Obstruction) -> Option<Other> {
+    let Obstruction { gang, pod, pods, resources, end, is_shutting_down } = obstruction;
     let cache = scheduler.cache();
     if let Some(gang) = gang.and_then(|gang| cache.gang(gang)) {
         let since = cache.members(gang).filter_map(|(_, own)| own.pod.occupies().and(own.pod.started)).min();
         let is_held_for = gang.tally.sum(&[Stage::Bound, Stage::Leaving]) == 0;
-        return Some(Other { since, end, is_held_for, ..describe(scheduler, gang, pods, resources) });
+        return Some(Other { since, end, is_held_for, is_shutting_down, ..describe(scheduler, gang, pods, resources) });
     }
     let entry = cache.pod(pod?)?;
     let (key, since) = (entry.meta.key.clone(), entry.pod.started);
-    Some(Other { kind: Kind::Pod, key, queue: None, pods, resources, priority: None, since, end, is_held_for: false })
+    Some(Other {
+        kind: Kind::Pod,
+        key,
+        queue: None,
+        pods,
+        resources,
+        priority: None,
+        since,
+        end,
+        is_held_for: false,
+        is_shutting_down,
+    })
 }

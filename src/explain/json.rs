@@ -70,6 +70,7 @@ fn others(others: &Others) -> Value {
             "since": own.since.map(format_time),
             "endsAt": own.end.map(format_time),
             "heldFor": own.is_held_for,
+            "shuttingDown": own.is_shutting_down,
         })
     };
     json!({"count": others.count, "first": others.first.iter().map(other).collect::<Vec<_>>()})

@@ -101,6 +101,7 @@ pub struct Other {
     pub end: Option<Time>,
     /// It doesn't run yet, and room or quota is held for it.
     pub is_held_for: bool,
+    pub is_shutting_down: bool,
 }
 
 impl Others {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::published::{Event, Statement, outlook_on, refusal_of};
-use super::{Answer, Other, Others, Place, Source, State, Target};
-use crate::api::{Body, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
+use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
+use crate::api::{Body, Dialect, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
 use crate::cache::{Cache, Gang, GangKey, PodEntry, Stage};
 use crate::config::Config;
 use crate::model::{Code, Doubt, HashMap, Name, Outlook, Start, Time};
@@ -118,7 +118,9 @@ impl Namespace {
             notes: Vec::new(),
             omitted: Vec::new(),
         };
-        if let Some(statement) = statement.filter(|_| state == State::Waiting) {
+        if let Some(statement) =
+            statement.or_else(|| self.lack_of_pods(subject.gang?)).filter(|_| state == State::Waiting)
+        {
             self.relay(statement, &subject, &mut answer);
         }
         answer.omitted = self.gaps(&subject, state);
@@ -204,6 +206,20 @@ impl Namespace {
         Statement::freshest(of_pod.or_else(|| Statement::of(of_job?, Source::Workload, None)), others)
     }
 
+    /// Tutti says nothing to a gang that has no pods and may make them.
+    fn lack_of_pods(&self, gang: &Gang) -> Option<Statement> {
+        let is_kept_out = gang.group.as_deref().is_some_and(|(_, group)| {
+            group.dialect == Dialect::Volcano && matches!(group.status.phase.as_str(), "" | "Pending")
+        });
+        let is_empty = gang.members.is_empty() && !self.forbidden.contains(&Kind::Pod);
+        if !is_empty || is_kept_out || !gang.paused_jobs.is_empty() {
+            return None;
+        }
+        let reason = self.cache.lack_of_pods(gang, &self.cache.standing(gang))?;
+        let verdict = Verdict { code: reason.code, message: reason.to_string(), source: None };
+        Some(Statement { verdict, outlook: None })
+    }
+
     fn relay(&self, Statement { verdict, outlook }: Statement, subject: &Subject<'_>, answer: &mut Answer) {
         let is_in_line = verdict.code > Code::BindFailed;
         answer.start = match verdict.code {
@@ -243,6 +259,7 @@ impl Namespace {
                 since: self.start_of(own),
                 end: self.end_of(own),
                 is_held_for: false,
+                is_shutting_down: false,
             })
         })
     }

@@ -89,6 +89,7 @@ impl Answer {
     fn table(&self, others: &Others, are_running: bool) -> Vec<String> {
         let row = |own: &Other| {
             let last = match (are_running, own.end, own.since) {
+                (true, ..) if own.is_shutting_down => "shutting down".into(),
                 (true, ..) if own.is_held_for => "held for it".into(),
                 (true, Some(end), _) => ago(end, self.now),
                 (true, None, _) => "not declared".into(),

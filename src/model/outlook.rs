@@ -51,7 +51,11 @@ pub enum Doubt {
     NeverFits,
     NotInLine,
     Hero,
+    /// It may wait for room that a hero has, for a time that nobody knows.
+    BehindHero,
     TooFar,
+    /// The scheduler makes no forecast for a cluster of this size.
+    TooLarge,
 }
 
 impl fmt::Display for Doubt {
@@ -63,12 +67,20 @@ impl fmt::Display for Doubt {
             }
             Doubt::Lasting => {
                 "it would not start even if every job ended. What is in its way doesn't end by itself, \
-                 such as a service, a node that is out of service, or a hero's hold."
+                 such as a service, or a node that is out of service."
             }
             Doubt::NeverFits => "waiting doesn't help. The gang, its queue or the nodes must change.",
             Doubt::NotInLine => "it is not in line until that is resolved.",
             Doubt::Hero => "its HeroPolicy has no date for it. An administrator sees more with `tutti hero plan`.",
             Doubt::TooFar => "Tutti has not looked that far ahead.",
+            Doubt::BehindHero => {
+                "a hero has or gathers room, and it is not known for how long: it declares no runtime, has no date, \
+                 or another hero follows it. An administrator sees more with `tutti hero plan`."
+            }
+            Doubt::TooLarge => {
+                "with so many nodes and pods, Tutti publishes none. `tutti explain` works one out for someone who may \
+                 list the whole cluster."
+            }
         })
     }
 }
@@ -94,9 +106,12 @@ pub enum Remedy {
         queue: String,
         quota: Vec<ExtraQuota>,
         nodes: Option<ExtraNodes>,
+        with_those_ahead: bool,
     },
     MoreNodes {
         nodes: ExtraNodes,
+        /// In the trial, other gangs started first.
+        with_those_ahead: bool,
     },
     HigherPriority {
         priority: i32,
@@ -151,12 +166,18 @@ impl fmt::Display for Remedy {
             Remedy::LooserTopology { from, to: None } => {
                 write!(f, "With {from} preferred instead of required, it would start now.")
             }
-            Remedy::MoreQuota { queue, quota, nodes } => {
+            Remedy::MoreQuota { queue, quota, nodes, with_those_ahead } => {
                 let quota = quota.iter().map(ExtraQuota::to_string).collect::<Vec<_>>().join(" and ");
                 let nodes = nodes.as_ref().map(|nodes| format!(", and {nodes}")).unwrap_or_default();
-                write!(f, "With {quota} in the quota of {queue}{nodes}, it would start now.")
+                write!(
+                    f,
+                    "With {quota} in the quota of {queue}{nodes}, it would start now.{}",
+                    share(*with_those_ahead)
+                )
             }
-            Remedy::MoreNodes { nodes } => write!(f, "With {nodes}, it would start now."),
+            Remedy::MoreNodes { nodes, with_those_ahead } => {
+                write!(f, "With {nodes}, it would start now.{}", share(*with_those_ahead))
+            }
             Remedy::HigherPriority { priority } => write!(f, "With priority {priority}, it would start now."),
             Remedy::DeclareRuntime { runtime } => {
                 write!(
@@ -169,6 +190,11 @@ impl fmt::Display for Remedy {
             }
         }
     }
+}
+
+/// The reason counts what the gang alone lacks, so a larger number needs a word.
+fn share(with_those_ahead: bool) -> &'static str {
+    if with_those_ahead { " That includes what the gangs ahead of it, in any queue, would take first." } else { "" }
 }
 
 mod rfc3339 {

@@ -5,9 +5,9 @@ use crate::engine::{Forecast, Obstruction};
 use crate::model::{Code, Doubt, GangId, Outlook, Remedy, Start};
 
 impl Scheduler {
-    /// It copies the engine, if anything that runs declares its end.
+    /// It may copy the engine, up to [`Forecast::MAX_BULK`].
     pub fn forecast(&self) -> Forecast {
-        self.engine.forecast_all(self.window_ends())
+        self.engine.forecast_all(&self.hero_holds())
     }
 
     /// Without remedies, and at a cost that doesn't grow with the cluster. A gang that is not in line has none.
@@ -22,7 +22,7 @@ impl Scheduler {
     /// From a forecast of its own, which looks much further ahead.
     pub fn start_of(&self, id: GangId, code: Code) -> Start {
         match self.engine.place_of(id, 0) {
-            Some(_) => self.start_given(id, code, || self.engine.forecast_one(id, self.window_ends())),
+            Some(_) => self.start_given(id, code, || self.engine.forecast_one(id, &self.hero_holds())),
             None => Start::Unknown(Doubt::NotInLine),
         }
     }

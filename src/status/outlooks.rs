@@ -31,9 +31,14 @@ impl Reporter {
             return;
         }
         let old = std::mem::replace(&mut own.forecast, scheduler.forecast());
-        let (items, thousands) = (scheduler.engine().bulk() as u32, (own.forecast.steps / 1000) as u32);
+        let (items, thousands) = (own.forecast.bulk as u32, (own.forecast.steps / 1000) as u32);
         let gap = GAP_PER_ITEM.saturating_mul(items) + GAP_PER_THOUSAND_STEPS.saturating_mul(thousands);
-        (own.revision, own.not_before) = (scheduler.revision(), now + gap.max(SETTLE));
+        // With nobody in line it has cost nothing, and the first to come should not be told from it.
+        let gap = if scheduler.engine().has_line() { gap.max(SETTLE) } else { Duration::ZERO };
+        (own.revision, own.not_before) = (scheduler.revision(), now + gap);
+        if old.is_as_blank_as(&own.forecast) {
+            return;
+        }
         for &gang in &self.waiting {
             let told = self.records.get(gang).and_then(|record| record.told.as_ref()?.outlook.as_ref());
             if told.is_some_and(|own| own.place.is_some()) && !old.start_of(gang).is_about(own.forecast.start_of(gang))

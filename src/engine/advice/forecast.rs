@@ -1,12 +1,12 @@
 //! When the waiting gangs start, if all work runs for as long as it declares and nothing else is submitted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::patience;
 use super::rehearsal::{Happening, Rehearsal};
 use crate::engine::residents::Resident;
 use crate::engine::solve::STEP_BUDGET;
-use crate::engine::{Effort, Engine};
+use crate::engine::{Effort, Engine, HeroPlan};
 use crate::model::{Doubt, GangId, HashMap, HashSet, Name, Outlook, Start, Time};
 
 /// Much of what an instant costs, such as choosing a starving gang's nodes, is not counted in steps.
@@ -18,23 +18,47 @@ pub struct Forecast {
     doubt: Doubt,
     /// What it took, in the solver's steps.
     pub steps: u64,
+    /// Of the engine, if it had to be gone through.
+    pub bulk: usize,
 }
 
 impl Default for Forecast {
     fn default() -> Self {
-        Forecast { starts: HashMap::default(), doubt: Doubt::Undeclared, steps: 0 }
+        Forecast { starts: HashMap::default(), doubt: Doubt::TooFar, steps: 0, bulk: 0 }
     }
 }
 
 impl Forecast {
+    /// Nodes, seats and waiting pods. A copy of more would keep the scheduler from deciding for too long.
+    pub const MAX_BULK: usize = 50_000;
+
+    /// Whether both say one and the same thing of every gang.
+    pub fn is_as_blank_as(&self, other: &Forecast) -> bool {
+        self.starts.is_empty() && other.starts.is_empty() && self.doubt == other.doubt
+    }
+
     pub fn start_of(&self, gang: GangId) -> Start {
         self.starts.get(&gang).copied().unwrap_or(Start::Unknown(self.doubt))
     }
 }
 
+/// The room that a HeroPolicy has.
+pub struct HeroHold<'a> {
+    pub policy: &'a Name,
+    pub plan: &'a HeroPlan,
+    /// When the plan's waiting hero gets it.
+    pub from: Option<Time>,
+    /// The end of its window.
+    pub until: Option<Time>,
+}
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Ending {
     Gang(GangId),
+    /// Of a policy's notice, or its wait for the window.
+    Drain(Name),
+    /// Of the hero that started then.
+    Hero(Name),
     Policy(Name),
 }
 
@@ -47,30 +71,42 @@ struct Play<'a> {
     starts: HashMap<GangId, Start>,
     /// The play is over once these have started.
     awaited: HashSet<GangId>,
+    /// Of the policies that still have room.
+    plans: BTreeMap<Name, &'a HeroPlan>,
+    /// The policies whose hero has started in this play. It has no seats: the policy's hold stands for them.
+    arrived: BTreeSet<Name>,
 }
 
 impl Engine {
-    /// For the gangs whose places are published, as far as one step's effort goes. `windows` are the ends of the HeroPolicies that have room.
-    pub fn forecast_all(&self, windows: Vec<(Name, Time)>) -> Forecast {
-        let is_idle = self.line.all().len() == 0;
-        let ends = if is_idle { Vec::new() } else { self.declared_ends() };
-        if is_idle || ends.is_empty() && windows.is_empty() {
-            return Forecast::default();
+    /// For the gangs whose places are published, as far as one step's effort goes.
+    pub fn forecast_all(&self, holds: &[HeroHold<'_>]) -> Forecast {
+        let bulk = match self.line.all().len() {
+            0 => return Forecast::default(),
+            gangs if gangs > Forecast::MAX_BULK => gangs,
+            _ => self.bulk(),
+        };
+        if bulk > Forecast::MAX_BULK {
+            return Forecast { doubt: Doubt::TooLarge, ..Forecast::default() };
+        }
+        let ends = self.declared_ends();
+        let has_dates = !ends.is_empty() || holds.iter().any(|own| own.from.or(own.until).is_some());
+        if !has_dates && self.residents.iter().any(|(_, own)| own.leaves_by.is_none() && self.is_undeclared(own)) {
+            return Forecast { doubt: Doubt::Undeclared, bulk, ..Forecast::default() };
         }
         let mut effort = Effort::default();
-        let mut play = Play::new(self, ends, windows, self.first_in_each_queue(), &mut effort);
+        let mut play = Play::new(self, ends, holds, self.first_in_each_queue(), &mut effort);
         play.run();
         if !play.is_over() {
-            let doubt = if play.has_undeclared() { Doubt::Undeclared } else { Doubt::Lasting };
+            let doubt = play.doubt();
             play.starts.extend(play.awaited.iter().map(|&gang| (gang, Start::Unknown(doubt))));
         }
-        Forecast { starts: play.starts, doubt: Doubt::TooFar, steps: STEP_BUDGET - effort.0 }
+        Forecast { starts: play.starts, doubt: Doubt::TooFar, steps: STEP_BUDGET - effort.0, bulk }
     }
 
     /// For one gang, at length. Without a date, it finds out whether more declared runtimes would give one.
-    pub fn forecast_one(&self, gang: GangId, windows: Vec<(Name, Time)>) -> Start {
+    pub fn forecast_one(&self, gang: GangId, holds: &[HeroHold<'_>]) -> Start {
         let mut effort = patience();
-        let mut play = Play::new(self, self.declared_ends(), windows, HashSet::from_iter([gang]), &mut effort);
+        let mut play = Play::new(self, self.declared_ends(), holds, HashSet::from_iter([gang]), &mut effort);
         play.run();
         if let Some(start) = play.starts.get(&gang) {
             return *start;
@@ -83,15 +119,21 @@ impl Engine {
         Start::Unknown(match () {
             () if is_too_far => Doubt::TooFar,
             () if play.is_over() => Doubt::Undeclared,
-            () => Doubt::Lasting,
+            () => play.doubt(),
         })
     }
 
     fn first_in_each_queue(&self) -> HashSet<GangId> {
-        let mut all: Vec<_> = self.line.all().map(|(gang, own)| (&own.demand.queue, own.demand.rank, gang)).collect();
-        all.retain(|(_, rank, _)| !rank.elastic);
-        all.sort_unstable();
-        all.chunk_by(|a, b| a.0 == b.0).flat_map(|queue| queue.iter().take(Outlook::PLACES)).map(|own| own.2).collect()
+        let mut queues = HashMap::<_, Vec<_>>::default();
+        for lane in self.line.lanes.values() {
+            let tickets = lane.tickets().filter(|(rank, _)| !rank.elastic).take(Outlook::PLACES);
+            queues.entry(lane.plea.queue).or_default().extend(tickets);
+        }
+        for tickets in queues.values_mut().filter(|own| own.len() > Outlook::PLACES) {
+            tickets.select_nth_unstable(Outlook::PLACES);
+            tickets.truncate(Outlook::PLACES);
+        }
+        queues.into_values().flatten().map(|(_, gang)| gang).collect()
     }
 
     /// Of the gangs that have seats.
@@ -116,14 +158,24 @@ impl<'a> Play<'a> {
     fn new(
         origin: &'a Engine,
         ends: Vec<(GangId, Time)>,
-        windows: Vec<(Name, Time)>,
+        holds: &[HeroHold<'a>],
         awaited: HashSet<GangId>,
         effort: &'a mut Effort,
     ) -> Self {
         let of_gangs = ends.iter().map(|&(gang, end)| (end, Ending::Gang(gang)));
-        let endings = of_gangs.chain(windows.into_iter().map(|(policy, end)| (end, Ending::Policy(policy)))).collect();
-        let (rehearsal, ends) = (Rehearsal::of(origin, effort), ends.into_iter().collect());
-        let mut play = Play { rehearsal, began: origin.now, endings, ends, starts: HashMap::default(), awaited };
+        let drains = holds.iter().filter_map(|own| Some((own.from?, Ending::Drain(own.policy.clone()))));
+        let windows = holds.iter().filter_map(|own| Some((own.until?, Ending::Policy(own.policy.clone()))));
+        let endings = of_gangs.chain(drains).chain(windows).collect();
+        let mut play = Play {
+            rehearsal: Rehearsal::of(origin, effort),
+            began: origin.now,
+            endings,
+            ends: ends.into_iter().collect(),
+            starts: HashMap::default(),
+            awaited,
+            plans: holds.iter().map(|own| (own.policy.clone(), own.plan)).collect(),
+            arrived: BTreeSet::new(),
+        };
         // Preemptors claim the room that is coming before it is free.
         play.serve();
         let leaving: Vec<_> = play.rehearsal.engine.leaving.iter().map(|&(_, seat)| seat).collect();
@@ -145,7 +197,12 @@ impl<'a> Play<'a> {
             while self.endings.first().is_some_and(|(own, _)| *own == time) {
                 match self.endings.pop_first() {
                     Some((_, Ending::Gang(gang))) if self.ends.get(&gang) == Some(&time) => self.end(gang),
-                    Some((_, Ending::Policy(policy))) => self.rehearsal.end_policy(&policy),
+                    Some((_, Ending::Drain(policy))) => self.start_hero(&policy),
+                    Some((_, Ending::Hero(policy))) => {
+                        self.arrived.remove(&policy);
+                        self.end_policy_if_unused(&policy);
+                    }
+                    Some((_, Ending::Policy(policy))) => self.end_policy(&policy),
                     _ => {}
                 }
             }
@@ -179,8 +236,42 @@ impl<'a> Play<'a> {
             return;
         }
         self.rehearsal.end(gang);
-        if self.rehearsal.engine.heroes(&policy).all(|other| !self.rehearsal.engine.has_seats(other)) {
-            self.rehearsal.end_policy(&policy);
+        self.end_policy_if_unused(&policy);
+    }
+
+    fn start_hero(&mut self, policy: &Name) {
+        let Some(&plan) = self.plans.get(policy) else { return };
+        let engine = &self.rehearsal.engine;
+        let Some((gang, waiting)) = plan.gang.and_then(|gang| Some((gang, engine.line.get(gang)?))) else { return };
+        let (now, runtime) = (engine.now, waiting.demand.filler.runtime);
+        self.rehearsal.give_to_hero(policy, plan, gang);
+        plan.victims.iter().filter(|own| own.whole).for_each(|own| _ = self.ends.remove(&own.gang));
+        self.awaited.remove(&gang);
+        self.arrived.insert(policy.clone());
+        self.endings.extend(runtime.map(|runtime| (now + runtime, Ending::Hero(policy.clone()))));
+    }
+
+    fn end_policy_if_unused(&mut self, policy: &Name) {
+        let engine = &self.rehearsal.engine;
+        let is_used = self.arrived.contains(policy) || engine.heroes(policy).any(|gang| engine.has_seats(gang));
+        if !is_used && engine.waiting_heroes(policy).is_empty() {
+            self.end_policy(policy);
+        }
+    }
+
+    fn end_policy(&mut self, policy: &Name) {
+        self.plans.remove(policy);
+        self.rehearsal.end_policy(policy);
+    }
+
+    /// Why the awaited gangs have not started when nothing more happens.
+    fn doubt(&self) -> Doubt {
+        let has_successor = |policy: &Name| !self.rehearsal.engine.waiting_heroes(policy).is_empty();
+        match () {
+            () if self.plans.keys().any(has_successor) => Doubt::BehindHero,
+            () if self.has_undeclared() => Doubt::Undeclared,
+            () if !self.plans.is_empty() => Doubt::BehindHero,
+            () => Doubt::Lasting,
         }
     }
 

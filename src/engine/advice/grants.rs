@@ -44,8 +44,11 @@ impl Engine {
         let (mut for_quota, mut for_nodes) = (patience(), patience());
         let quota = short.iter().find_map(|want| Some(self.as_remedy(want, self.steps(want, 0, &mut for_quota)?, 0)));
         // A share of the cluster grows with it, so nodes may help where quota is short.
-        let nodes = paid.iter().chain(&short).find_map(|want| extra_nodes(want, self.nodes(want, 0, &mut for_nodes)?));
-        let remedies: Vec<_> = quota.into_iter().chain(nodes.map(|nodes| Remedy::MoreNodes { nodes })).collect();
+        let nodes = paid.iter().chain(&short).find_map(|want| {
+            let nodes = extra_nodes(want, self.nodes(want, 0, &mut for_nodes)?)?;
+            Some(Remedy::MoreNodes { with_those_ahead: self.serves_others(want, 0, nodes.count), nodes })
+        });
+        let remedies: Vec<_> = quota.into_iter().chain(nodes).collect();
         match wants.first().filter(|_| remedies.is_empty()) {
             Some(want) => self.both(&self.crowded(want)).into_iter().collect(),
             None => remedies,
@@ -135,6 +138,11 @@ impl Engine {
         u32::try_from(steps).unwrap_or(u32::MAX)
     }
 
+    fn serves_others(&self, want: &Want, steps: u32, nodes: u32) -> bool {
+        let after = self.start_with(want, steps, nodes, &mut patience());
+        after.is_some_and(|after| self.line.all().any(|(gang, _)| gang != want.gang && after.line.get(gang).is_none()))
+    }
+
     fn start_with(&self, want: &Want, steps: u32, nodes: u32, effort: &mut Effort) -> Option<Engine> {
         Rehearsal::start_after(self, want.gang, effort, |engine| {
             for (number, pattern) in (0..nodes).zip(want.pattern.iter().cycle()) {
@@ -191,7 +199,12 @@ impl Engine {
         };
         let raised = self.quotas.path(want.queue).filter(is_capped).map(|own| self.quotas[own].key.to_string());
         let queue = raised.collect::<Vec<_>>().join(" and ");
-        Remedy::MoreQuota { queue, quota: want.amounts(steps).map(extra).collect(), nodes: extra_nodes(want, nodes) }
+        Remedy::MoreQuota {
+            queue,
+            quota: want.amounts(steps).map(extra).collect(),
+            nodes: extra_nodes(want, nodes),
+            with_those_ahead: self.serves_others(want, steps, nodes),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ mod rehearsal;
 mod smaller;
 mod terms;
 
-pub use forecast::Forecast;
+pub use forecast::{Forecast, HeroHold};
 pub use obstructions::Obstruction;
 
 use super::solve::STEP_BUDGET;
@@ -23,6 +23,10 @@ impl Engine {
     /// The queue in which the gang waits, and how many are ahead of it there, counted up to `most`.
     pub fn place_of(&self, gang: GangId, most: usize) -> Option<(&QueueKey, usize)> {
         Some((&self.line.get(gang)?.demand.queue, self.line.ahead_of(gang).take(most).count()))
+    }
+
+    pub fn has_line(&self) -> bool {
+        self.line.all().len() > 0
     }
 
     pub fn demand_of(&self, gang: GangId) -> Option<&Demand> {

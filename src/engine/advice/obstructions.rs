@@ -20,6 +20,7 @@ pub struct Obstruction {
     pub resources: Resources,
     /// As it declares it.
     pub end: Option<Time>,
+    pub is_shutting_down: bool,
 }
 
 impl Engine {
@@ -37,18 +38,28 @@ impl Engine {
                 }
             }
         });
-        let mut owners = IndexMap::<_, (u32, Room)>::default();
+        let mut owners = IndexMap::<_, (u32, u32, Room)>::default();
         for own in seats.into_iter().map(|seat| &self.residents[seat]).filter(|own| own.gang != Some(gang)) {
-            let (pods, room) = owners.entry((own.gang, own.pod.filter(|_| own.gang.is_none()))).or_default();
+            let (pods, leaving, room) = owners.entry((own.gang, own.pod.filter(|_| own.gang.is_none()))).or_default();
             *pods += 1;
+            *leaving += u32::from(own.leaves_by.is_some());
             room.add(&own.seat.load.request, 1);
         }
-        let describe = |((gang, pod), (pods, room)): ((Option<GangId>, _), (u32, Room))| {
+        let describe = |((gang, pod), (pods, leaving, room)): ((Option<GangId>, _), (u32, u32, Room))| {
             let end = gang.and_then(|gang| self.end_of(gang));
-            Obstruction { gang, pod, pods, resources: self.catalog.resources(&room), end }
+            Obstruction {
+                gang,
+                pod,
+                pods,
+                resources: self.catalog.resources(&room),
+                end,
+                is_shutting_down: leaving == pods,
+            }
         };
         let mut all: Vec<Obstruction> = owners.into_iter().map(describe).collect();
-        all.sort_by_key(|own| (own.end.is_none(), own.end, Reverse((own.resources.accelerators(), own.pods))));
+        all.sort_by_key(|own| {
+            (!own.is_shutting_down, own.end.is_none(), own.end, Reverse((own.resources.accelerators(), own.pods)))
+        });
         all
     }
 

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use crate::engine::residents::SeatId;
-use crate::engine::{Decision, Effort, Engine, Victim};
-use crate::model::{Demand, GangId, Member, Minimum, Name, PodId, QueueTree, Rank, Shape, Urgency};
+use crate::engine::{Decision, Effort, Engine, HeroPlan};
+use crate::model::{Cut, Demand, GangId, Member, Minimum, Name, PodId, QueueTree, Rank, Shape, Urgency};
 
 /// What copying, ending or charging anew one seat is taken to cost, in the solver's steps.
 const STEPS_PER_SEAT: u64 = 100;
@@ -49,18 +49,18 @@ impl<'a> Rehearsal<'a> {
         Some(match self.engine.decide(self.effort)? {
             Decision::Place(placement) => Happening::Started(placement.gang),
             Decision::Preempt(preemption) => {
-                preemption.victims.iter().for_each(|victim| self.evict(victim));
+                preemption.victims.iter().for_each(|victim| self.evict(victim.gang, &victim.pods, victim.whole));
                 let whole = preemption.victims.iter().filter(|victim| victim.whole);
                 Happening::Preempted(preemption.gang, whole.map(|victim| victim.gang).collect())
             }
         })
     }
 
-    fn evict(&mut self, victim: &Victim) {
-        victim.pods.iter().for_each(|&pod| self.engine.unseat(pod));
-        let waited_with = || Some(self.origin.line.get(victim.gang)?.demand.clone()).filter(|own| !own.rank.elastic);
-        if let Some(demand) = victim.whole.then(|| waited_with().or_else(|| self.comeback(victim.gang))).flatten() {
-            self.engine.submit(victim.gang, demand);
+    fn evict(&mut self, gang: GangId, pods: &[PodId], is_whole: bool) {
+        pods.iter().for_each(|&pod| self.engine.unseat(pod));
+        let waited_with = || Some(self.origin.line.get(gang)?.demand.clone()).filter(|own| !own.rank.elastic);
+        if let Some(demand) = is_whole.then(|| waited_with().or_else(|| self.comeback(gang))).flatten() {
+            self.engine.submit(gang, demand);
         }
     }
 
@@ -112,11 +112,29 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
+    /// Carries out the plan, but for placing its hero: that leaves the line, and its room stays held.
+    pub fn give_to_hero(&mut self, policy: &Name, plan: &HeroPlan, hero: GangId) {
+        self.effort.spend(STEPS_PER_SEAT * self.engine.bulk() as u64);
+        self.engine.withdraw(hero);
+        for victim in &plan.victims {
+            if self.engine.has_seats(victim.gang) {
+                self.engine.give_up_holds(victim.gang);
+                self.evict(victim.gang, &victim.pods, victim.whole);
+            }
+        }
+        self.engine.hold_for_hero(policy, plan, None, false);
+        self.set_cuts(policy, &plan.cuts);
+    }
+
     /// Its nodes are free, and its donors have their quota again.
     pub fn end_policy(&mut self, policy: &Name) {
         self.effort.spend(STEPS_PER_SEAT * self.engine.bulk() as u64);
         self.engine.close_estate(policy);
-        let cuts = self.engine.quotas.cuts.iter().filter(|cut| cut.policy != *policy).cloned().collect();
+        self.set_cuts(policy, &[]);
+    }
+
+    fn set_cuts(&mut self, policy: &Name, own: &[Cut]) {
+        let cuts = self.engine.quotas.cuts.iter().filter(|cut| cut.policy != *policy).chain(own).cloned().collect();
         self.engine.replace_queues(self.engine.quotas.whole_tree(cuts));
     }
 }

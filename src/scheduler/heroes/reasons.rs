@@ -2,7 +2,8 @@
 
 use super::campaign::{Campaign, Season};
 use crate::api::format_time;
-use crate::model::{Code, Doubt, GangId, Name, Reason, Start, Time, count_of};
+use crate::engine::HeroHold;
+use crate::model::{Code, Doubt, GangId, Reason, Start, count_of};
 use crate::scheduler::Scheduler;
 
 impl Campaign {
@@ -71,10 +72,20 @@ impl Scheduler {
         })
     }
 
-    /// The policies whose windows have an end, each with that.
-    pub(in crate::scheduler) fn window_ends(&self) -> Vec<(Name, Time)> {
+    /// Of the policies that have room.
+    pub(in crate::scheduler) fn hero_holds(&self) -> Vec<HeroHold<'_>> {
+        let from = |campaign: &Campaign| match self.start_as_hero(campaign.plan.gang?)? {
+            Start::Soon => Some(self.now),
+            Start::At(time) => Some(time),
+            Start::Unknown(_) => None,
+        };
         let campaigns = self.heroes.campaigns.iter().filter(|(_, own)| own.id.is_some());
-        campaigns.filter_map(|(name, own)| Some((name.clone(), own.policy.as_ref()?.end?))).collect()
+        campaigns
+            .map(|(policy, own)| {
+                let until = own.policy.as_ref().and_then(|policy| policy.end);
+                HeroHold { policy, plan: &own.plan, from: from(own), until }
+            })
+            .collect()
     }
 
     /// Whether a policy will plan for the gang's pods, which must then be made whatever its queue can pay.

@@ -1,5 +1,7 @@
 //! When a gang should start. An administrator's answer and the published one must agree.
 
+use tutti::engine::Forecast;
+
 use super::*;
 
 #[track_caller]
@@ -93,4 +95,68 @@ fn a_hero_starts_after_its_notice_and_its_donor_after_the_hero() {
     world.pass(600);
     assert_eq!(world.explain("job/donor")["reason"]["code"], "Held");
     assert_eq!(text(&estimate(&mut world, "job/donor")["startsAt"])[..16], text(&after_hero)[..16]);
+}
+
+#[test]
+fn those_behind_a_draining_hero_start_after_it_or_are_told_of_it() {
+    for has_window in [false, true] {
+        for runtime in [Some("20h"), None] {
+            let queues = kueue_queue("a", 32).and(kueue_queue("hero", 0)).in_cohort("lab").and(flavor(DEFAULT_FLAVOR));
+            let mut world = World::new(nodes(4).and(queues).and(declaring(queued_job("donor", 4, "a"), "3h")));
+            let (opens, after_hero) = (world.in_minutes(10), world.in_minutes(10 + 20 * 60));
+            let spec = if has_window {
+                json!({"window": {"start": opens}, "drainAhead": "1h"})
+            } else {
+                json!({"notice": "10m"})
+            };
+            let hero = runtime.into_iter().fold(queued_job("frontier", 3, "hero"), declaring);
+            world.create(hero_policy("hero").spec(spec).and(hero));
+            world.create(priority(declaring(queued_job("train", 4, "a"), "1h"), 10));
+            world.pass(31);
+            for answer in [world.explain("job/train"), world.explain_to_user("job/train")] {
+                let (time, why_not) = (&answer["estimate"]["startsAt"], &answer["estimate"]["whyNot"]);
+                match runtime {
+                    Some(_) => assert_eq!(text(time).get(..16), text(&after_hero).get(..16), "{answer:#}"),
+                    None => assert_eq!(why_not, "BehindHero", "{answer:#}"),
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_preemption_that_takes_its_time_is_told_as_it_is() {
+    let slow = json!({"terminationGracePeriodSeconds": 600});
+    let victim = declaring(queued_job("eval", 2, "a"), "6h").pod_spec(slow);
+    let queues = team(2, 16).spec_of("ClusterQueue", json!({"preemption": {"withinClusterQueue": "LowerPriority"}}));
+    let mut world = World::new(queues.and(victim));
+    world.slow_shutdown = true;
+    world.create(priority(declaring(queued_job("urgent", 2, "a"), "3h"), 10));
+    let preemptor = world.explain("job/urgent");
+    assert_eq!((&preemptor["reason"]["code"], &preemptor["notes"]), (&json!("AwaitingPreemption"), &json!([])));
+    let victim = world.explain_to_user("job/eval");
+    assert!(victim["estimate"]["startsAt"].is_string(), "{victim:#}");
+}
+
+#[test]
+fn a_blocker_that_is_shutting_down_is_said_to_be_so() {
+    let mut world = World::new(nodes(2).and(declaring(pod("old"), "6h")).and(pod("busy")).and(job("train", 2)));
+    world.slow_shutdown = true;
+    let soon = world.in_minutes(10);
+    world.change(Kind::Pod, "old", |pod| pod["metadata"]["deletionTimestamp"] = soon.clone());
+    let blockers = &world.explain("job/train")["blockers"];
+    assert_eq!((names(blockers), &blockers["first"][0]["shuttingDown"]), (vec!["old", "busy"], &json!(true)));
+    assert_mentions(&world.answer_for_admin("job/train").to_text(), &["shutting down", "not declared"]);
+}
+
+#[test]
+fn above_a_size_only_an_administrator_gets_an_estimate() {
+    let mut world = World::new(nodes(1).and(declaring(job("busy", 1), "1h")).and(job("train", 1)));
+    let date = world.in_minutes(60);
+    let pods = Forecast::MAX_BULK / 2;
+    world.create(team(0, 8).and(queued_job("vast", pods, "a")).and(queued_job("huge", pods, "a")));
+    world.pass(31);
+    let published = world.explain_to_user("job/train");
+    assert_eq!((&published["estimate"]["whyNot"], &published["queue"]["place"]), (&json!("TooLarge"), &json!(1)));
+    assert_eq!(world.explain("job/train")["estimate"]["startsAt"], date);
 }

@@ -105,6 +105,7 @@ fn a_suspended_job_keeps_its_reason_when_its_event_has_expired_and_loses_it_when
     world.api.events.clear();
     let answer = world.explain_to_user("job/train");
     assert_eq!([&answer["reason"]["code"], &answer["reason"]["source"]], ["QuotaExceeded", "Workload"]);
+    assert_mentions(text(&answer["notes"][0]), &["place and estimate", "expired"]);
     world.finish("busy");
     world.pass(2);
     assert_eq!(world.object(Kind::Job, "train")["metadata"]["annotations"][tutti::api::WAITING], Value::Null);
@@ -125,4 +126,32 @@ fn an_earlier_namesakes_event_is_not_taken_for_its_own() {
     world.remove(Kind::Job, "train");
     world.create_unnoticed(queued_job("train", 1, "a"));
     assert!(world.in_namespace("default", "job/train", &[]).unwrap().reason.is_none());
+}
+
+#[test]
+fn a_place_that_changed_while_no_scheduler_ran_is_told_after_the_restart() {
+    for (gang, workload) in [(volcano_gang("own", 2), "pg/own"), (job("own", 2), "job/own"), (pod("own"), "pod/own")] {
+        let mut world = World::new(nodes(2).and(declaring(job("busy", 2), "1h")));
+        let date = world.in_minutes(60);
+        world.create(declaring(job("first", 2), "10h"));
+        world.pass(2);
+        world.create(gang);
+        assert_eq!(world.explain_to_user(workload)["queue"]["place"], 2, "{workload}");
+        world.kill();
+        world.remove(Kind::Job, "first");
+        Kind::ALL.iter().for_each(|&kind| world.relist(kind));
+        let answer = world.explain_to_user(workload);
+        assert_eq!((&answer["queue"]["place"], &answer["estimate"]["startsAt"]), (&json!(1), &date), "{answer:#}");
+    }
+}
+
+#[test]
+fn a_pod_group_without_pods_waits_for_them_and_casts_no_doubt_on_the_scheduler() {
+    let mut world = World::new(nodes(2).and(volcano_group("empty", 2)));
+    for answer in [world.explain_to_user("pg/empty"), world.explain("pg/empty")] {
+        assert_mentions(text(&answer["reason"]["message"]), &["WaitingForPods", "0 of the 2 pods"]);
+        assert_eq!(answer["notes"], json!([]));
+    }
+    world.create_unnoticed(volcano_group("unseen", 2));
+    assert!(world.in_namespace("default", "pg/unseen", &[]).unwrap().reason.is_none());
 }

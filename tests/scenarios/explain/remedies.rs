@@ -7,6 +7,8 @@ use crate::placement::objects::{REQUIRED, hard, racks, tiered_gang};
 
 const LIKE: &str = "like node-0 (8 nvidia.com/gpu, 96 cpu and 1Ti memory), it would start now.";
 
+const AHEAD: &str = "That includes what the gangs ahead of it, in any queue, would take first.";
+
 fn set_quota(world: &mut World, gpus: i64) {
     let spec = cluster_queue("a", gpus).first()["spec"].clone();
     world.change(Kind::ClusterQueue, "a", |queue| merge(&mut queue["spec"], &spec));
@@ -33,11 +35,22 @@ fn nodes_are_counted_for_those_ahead_too() {
     let answer = world.explain("job/third");
     assert_eq!(answer["queue"], json!({"name": "the built-in queue default", "place": 3, "waiting": 3, "priority": 0}));
     assert_eq!(names(&answer["ahead"]), ["first", "second"]);
-    assert_eq!(remedies(&answer), [format!("With 8 more nodes {LIKE}")]);
+    assert_eq!(remedies(&answer), [format!("With 8 more nodes {LIKE} {AHEAD}")]);
     world.create((0..7).map(|index| node(&format!("new-{index}"))).collect());
     assert_eq!(world.bound("third"), 0);
     world.create(node("new-7"));
     assert_eq!(world.bound("third"), 3);
+}
+
+#[test]
+fn a_count_that_is_larger_than_the_reasons_says_that_other_queues_come_first() {
+    let mut world = World::new(team(3, 80).and(job("busy", 3)).and(job("other", 3)));
+    world.pass(2);
+    world.create(queued_job("train", 1, "a"));
+    let answer = world.explain("job/train");
+    assert_eq!(answer["queue"]["place"], 1);
+    assert_mentions(text(&answer["reason"]["message"]), &["1 more node"]);
+    assert_eq!(remedies(&answer).last(), Some(&format!("With 4 more nodes {LIKE} {AHEAD}").as_str()));
 }
 
 #[test]
@@ -47,7 +60,7 @@ fn quota_is_counted_for_those_ahead_too() {
     let answer = world.explain("job/train");
     assert_eq!(answer["reason"]["code"], "QuotaExceeded");
     let more = "With 32 more nvidia.com/gpu of flavor default in the quota of ClusterQueue a, it would start now.";
-    assert_eq!(remedies(&answer), ["With 1 pod instead of 3, it would start now.", more]);
+    assert_eq!(remedies(&answer), ["With 1 pod instead of 3, it would start now.", &format!("{more} {AHEAD}")]);
     assert_eq!(names(&answer["blockers"]), ["busy"]);
     set_quota(&mut world, 24 + 31);
     assert_eq!(world.bound("train"), 0);
