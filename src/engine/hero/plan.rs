@@ -162,23 +162,25 @@ impl Draft<'_> {
     fn keep_for_missing(&mut self, raid: &mut Raid<'_>) {
         let Some(estate) = raid.engine.estates.get(self.order.name) else { return };
         let (claims, mut missing, mut kept) = (self.claims(), estate.size.saturating_sub(self.pods()), Rooms::new());
-        // Room that has just been given up by pods that succeeded must not be kept instead of room that was waiting.
+        // What was being kept already comes first: the rest may be the room of pods that have just succeeded.
         let waiting = raid.engine.reserves.get(&Holder::Hero(self.order.name.clone()));
-        let mut olds: Vec<_> = estate.claims.iter().collect();
-        olds.sort_by_key(|(node, _)| waiting.is_none_or(|own| !own.rooms.contains_key(node)));
-        for (&node, old) in olds {
-            let (slot, idle) =
-                (&raid.engine.cluster[node], claims.get(&node).map_or(old.clone(), |new| old.beyond(new)));
+        let (mut firsts, mut others) = (Vec::new(), Vec::new());
+        for (&node, old) in &estate.claims {
+            let idle = claims.get(&node).map_or(old.clone(), |new| old.beyond(new));
+            let other = waiting.and_then(|own| own.rooms.get(&node)).map_or(idle.clone(), |own| idle.beyond(own));
+            let slot = &raid.engine.cluster[node];
+            if slot.free.covers(&idle) && slot.node.as_ref().is_some_and(|own| own.is_in_service()) {
+                firsts.push((node, idle.beyond(&other)));
+                others.push((node, other));
+            }
+        }
+        for (node, idle) in firsts.into_iter().chain(others) {
             let pods = pods_in([&idle]);
-            if missing > 0
-                && pods > 0
-                && slot.free.covers(&idle)
-                && slot.node.as_ref().is_some_and(|own| own.is_in_service())
-            {
+            if missing > 0 && pods > 0 {
                 let part = |(resource, amount): (_, i128)| {
                     (resource, amount * i128::from(pods.min(missing)) / i128::from(pods))
                 };
-                kept.insert(node, idle.positive().map(part).collect());
+                kept.entry(node).or_default().add_room(&idle.positive().map(part).collect(), 1);
                 missing = missing.saturating_sub(pods);
             }
         }

@@ -171,9 +171,13 @@ impl Scheduler {
             );
             self.output.notices.push((victim.gang, Notice::Preempted { by, pods, whole, message }));
             let objects = campaign.notices.remove(&victim.gang).into_iter().flat_map(|served| served.objects);
-            objects
-                .filter(|((kind, _), _)| *kind != Kind::Pod)
-                .for_each(|((kind, _), meta)| self.take_back(kind, &meta, victim.gang));
+            // A pod that was yet to be bound stays, and may run later.
+            let goes = |meta: &Meta| self.cache.find_pod(meta).is_none_or(|(_, entry)| entry.pod.node.is_some());
+            for ((kind, _), meta) in
+                objects.filter(|((kind, _), meta)| *kind != Kind::Pod || !goes(meta)).collect::<Vec<_>>()
+            {
+                self.take_back(kind, &meta, victim.gang);
+            }
             campaign.awaited.extend(victim.pods);
             campaign.is_urgent = true;
         }

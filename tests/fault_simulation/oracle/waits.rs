@@ -107,11 +107,9 @@ impl Oracle {
     fn codes_of(&self, gang: usize) -> Vec<Option<&str>> {
         let pods = self.pods.iter().filter(|(_, pod)| pod.gang == gang && pod.state == State::Waiting);
         let codes: Vec<_> = pods.map(|(name, _)| self.codes.get(name).map(String::as_str)).collect();
-        if codes.is_empty() || codes.contains(&None) && self.records[gang].is_admitted {
-            vec![self.records[gang].told.as_ref().map(|(_, code)| code.as_str())]
-        } else {
-            codes
-        }
+        let told = self.records[gang].told.as_ref().map(|(_, code)| code.as_str());
+        let is_being_bound = self.records[gang].is_admitted && (codes.contains(&None) || told == Some("BindFailed"));
+        if codes.is_empty() || is_being_bound { vec![told] } else { codes }
     }
 
     fn what_is_wrong_with(&self, code: &str, gang: usize, around: &Circumstances) -> Option<&'static str> {
