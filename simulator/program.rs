@@ -8,6 +8,7 @@ use clap::{ArgMatches, CommandFactory};
 use super::cli::{self, Cli, Command};
 use super::commands::Failure;
 use super::output::say;
+use crate::command;
 
 const BAD_INPUT: u8 = 2;
 
@@ -38,8 +39,8 @@ fn carry_out(command: Command, given: &ArgMatches) -> Result<(), Failure> {
         Command::Size(size) => size.carry_out(out)?,
         Command::Sweep(sweep) => sweep.carry_out(given, out)?,
         Command::Snapshot(options) => super::snapshot::run(&options).map_err(|failure| match failure {
-            crate::cli::Failure::BadInput(error) => Failure::Input(error),
-            crate::cli::Failure::Other(problem) => Failure::Cluster(problem),
+            command::Failure::BadInput(error) => Failure::Input(error),
+            command::Failure::Other(problem) => Failure::Cluster(problem),
         })?,
         Command::Example(example) => example.carry_out(out)?,
         Command::Completions { shell } => {

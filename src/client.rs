@@ -11,11 +11,12 @@ use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
-use crate::failover::Fence;
+use crate::fence::Fence;
 use crate::files::InputError;
 use crate::metrics::Metrics;
 use crate::model::printable;
 use crate::redact::{causes, root_cause, with_causes, without_object, without_user};
+use crate::request::{Verb, Write};
 use crate::scheduler::Outcome;
 
 /// A write that takes longer has an unknown outcome, and is tried again.
@@ -34,25 +35,6 @@ pub struct Client {
     pub pod_namespace: Option<String>,
     pub metrics: Metrics,
     fence: Option<Fence>,
-}
-
-/// One request that changes the cluster.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Write {
-    pub verb: Verb,
-    pub path: String,
-    pub body: Value,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verb {
-    /// For a read of which only the outcome matters.
-    Get,
-    Create,
-    Delete,
-    MergePatch,
-    StrategicPatch,
-    Apply,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -26,6 +26,8 @@ pub mod metrics;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
+pub mod request;
+#[doc(hidden)]
 pub mod scheduler;
 #[doc(hidden)]
 #[path = "../simulator/mod.rs"]
@@ -33,10 +35,13 @@ pub mod simulator;
 #[doc(hidden)]
 pub mod status;
 
+mod command;
 mod extender;
 mod failover;
+mod fence;
 mod live;
 mod redact;
 mod server;
+mod terminal;
 mod watch;
 mod webhook;

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use super::units::{BLANK, amount, percent, rough};
-use crate::cli::columns;
 use crate::model::{Code, Name, natural_order};
 use crate::simulator::results::{Group, Results};
+use crate::terminal::columns;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unit {

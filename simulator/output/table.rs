@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::units::{self, amount, count, counted, main_reasons, percent, rough};
-use crate::cli::columns;
 use crate::model::{IndexSet, printable};
 use crate::simulator::history::{Gang, HeroRecord, History};
 use crate::simulator::results::{Group, Results};
+use crate::terminal::columns;
 
 /// With more gangs than this, only [`EXCERPT`] of them are shown.
 const ALL_UP_TO: usize = 100;

@@ -12,8 +12,8 @@ use self::fields::Keep;
 use super::input::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 use super::output::say;
 use crate::api::{Kind, decode, format_time};
-use crate::cli::{Failure, block_on, print, snapshot};
 use crate::client::Client;
+use crate::command::{Failure, block_on, look, print};
 use crate::model::count_of;
 use crate::watch::each_manifest;
 
@@ -35,7 +35,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     let objects = block_on(async { read(&Client::new(options.kubeconfig.as_deref()).await?, options.idle).await })?;
     let text = format!(
         "{{\"apiVersion\":\"{SNAPSHOT_VERSION}\",\"kind\":\"{SNAPSHOT_KIND}\",\"takenAt\":\"{}\",\"items\":[\n{}\n]}}\n",
-        format_time(snapshot::now()),
+        format_time(look::now()),
         objects.join(",\n")
     );
     match options.file.as_ref().filter(|file| file.as_os_str() != "-") {
@@ -51,7 +51,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 
 /// Each object as a line of JSON. Pods come first, so that their nodes and owners, which are older, are there too.
 async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
-    snapshot::reach(client).await?;
+    look::reach(client).await?;
     let mut lines = Vec::new();
     for &kind in Kind::ALL {
         let (keep, paths) = (fields::of(kind), kind.collection_paths().collect());
@@ -61,7 +61,7 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
                 if is_idle { object.and_then(|own| at_rest(kind, own)) } else { object }.map(|own| own.to_string()),
             );
         };
-        let refuse = |error| snapshot::unlisted(client, kind.resource().1, &error, "all that `tutti run` does");
+        let refuse = |error| look::unlisted(client, kind.resource().1, &error, "all that `tutti run` does");
         each_manifest(client, paths, save).await.map_err(refuse)?;
     }
     for name in RUNTIME_KINDS {

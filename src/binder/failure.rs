@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::api::{Kind, Meta, format_time};
-use crate::client::{Verb, Write};
 use crate::model::{Name, Reason, Time};
+use crate::request::{Verb, Write};
 
 /// REANA copies only a container's `waiting.message` into a step's log, and needs the failed pod to have a condition.
 /// One container says it, or the log would repeat it. `DisruptionTarget` is left out, so that the Job counts the failure.

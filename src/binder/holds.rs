@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::api::{HOLD, HOLD_TAINT, Kind, ObjectKey, hold_text};
-use crate::client::{Client, Verb, Write};
+use crate::client::Client;
 use crate::model::{Name, NodeHold};
+use crate::request::{Verb, Write};
 use crate::scheduler::Outcome;
 
 pub async fn set_hold(client: &Client, name: &Name, hold: Option<&NodeHold>) -> Outcome {

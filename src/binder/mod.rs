@@ -12,8 +12,9 @@ use crate::api::{
     ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WAITING,
     format_time,
 };
-use crate::client::{Client, Verb, Write};
+use crate::client::Client;
 use crate::model::Time;
+use crate::request::{Verb, Write};
 use crate::scheduler::{Action, Cause, JobChange, Outcome};
 use crate::status::{pod_condition, wake};
 

@@ -7,10 +7,11 @@ use http::{Method, StatusCode};
 use kube::api::ListParams;
 use serde_json::Value;
 
+use super::events;
 use super::format::write_json;
-use super::{Failure, block_on, events, print_with, snapshot};
 use crate::api::Kind;
 use crate::client::{Client, RequestError};
+use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
 use crate::explain::{Answer, KINDS, Namespace, Target};
 use crate::files::InputError;
@@ -62,9 +63,9 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         let client = Client::in_context(options.kubeconfig.as_deref(), options.context.as_deref(), acting_as).await?;
         let name = options.namespace.as_deref().unwrap_or(client.default_namespace());
         events::namespace(name).map_err(|problem| InputError::new(Path::new("kubeconfig"), problem))?;
-        snapshot::reach(&client).await?;
+        look::reach(&client).await?;
         let namespace = read_namespace(&client, name, &target, &config).await?;
-        let Some(mut answer) = namespace.answer(&target, snapshot::now()) else {
+        let Some(mut answer) = namespace.answer(&target, look::now()) else {
             return Err(options.not_found(&target, name, &namespace));
         };
         if answer.wants_cluster() {
@@ -103,7 +104,7 @@ fn is_forbidden(error: &RequestError) -> bool {
 
 async fn read_namespace(client: &Client, name: &str, target: &Target, config: &Config) -> Result<Namespace, Failure> {
     let mut namespace = Namespace::new(name, config);
-    let unlisted = |plural, error| snapshot::unlisted(client, plural, &error, plural);
+    let unlisted = |plural, error| look::unlisted(client, plural, &error, plural);
     for kind in KINDS {
         let paths = kind.collection_paths_in(name).collect();
         match each_manifest(client, paths, |manifest| namespace.add(kind, &manifest)).await {
@@ -140,7 +141,7 @@ async fn events_about(client: &Client, namespace: &str, object: &Name) -> Result
 }
 
 async fn get(client: &Client, path: &str) -> Result<Value, RequestError> {
-    let answer = tokio::time::timeout(snapshot::ANSWER_WITHIN, client.exchange(Method::GET, path, &Value::Null));
+    let answer = tokio::time::timeout(look::ANSWER_WITHIN, client.exchange(Method::GET, path, &Value::Null));
     answer.await.map_err(RequestError::lost)?
 }
 
@@ -151,12 +152,12 @@ async fn add_cluster(client: &Client, answer: &mut Answer, config: &Config) -> R
         return Ok(());
     }
     let mut objects = Vec::new();
-    match snapshot::try_list(client, Kind::ALL, |object| objects.push(object)).await {
+    match look::try_list(client, Kind::ALL, |object| objects.push(object)).await {
         Ok(()) => answer.add_cluster(objects, config),
         Err((path, error)) if is_forbidden(&error) => {
             answer.do_without_cluster(&format!("{} across the cluster", path.rsplit('/').next().unwrap_or(&path)))
         }
-        Err((path, error)) => return Err(snapshot::unlisted(client, &path, &error, "")),
+        Err((path, error)) => return Err(look::unlisted(client, &path, &error, "")),
     }
     Ok(())
 }

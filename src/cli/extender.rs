@@ -4,9 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Failure;
-use crate::extender::{Files, Trust};
-use crate::failover::Whereabouts;
+use crate::command::Failure;
+use crate::extender::{Files, Trust, Whereabouts};
 use crate::files::InputError;
 
 #[derive(clap::Args)]

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::model::{QueueKey, printable};
+use crate::model::QueueKey;
+use crate::terminal::terminal_safe;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -14,19 +15,6 @@ pub enum Format {
 
 pub fn write_json(out: &mut impl Write, value: &Value) -> io::Result<()> {
     writeln!(out, "{}", terminal_safe(&format!("{value:#}")))
-}
-
-/// JSON itself leaves some characters alone that a terminal acts on. They occur only within strings.
-pub fn terminal_safe(json: &str) -> String {
-    let mut text = String::new();
-    for c in json.chars() {
-        if c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\') {
-            text += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            text.push(c);
-        }
-    }
-    text
 }
 
 pub fn queue_json(key: &QueueKey) -> Value {

@@ -1,7 +1,6 @@
 //! The `tutti` command.
 
 mod check;
-mod columns;
 mod events;
 mod explain;
 mod extender;
@@ -9,25 +8,19 @@ mod format;
 mod hero_plan;
 mod identity;
 mod logs;
-mod overlay;
 mod queues;
 mod release;
 mod run;
-pub(crate) mod snapshot;
 mod webhook;
 
-pub use columns::columns;
-pub use format::terminal_safe;
-
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::api::CRDS;
-use crate::files::InputError;
+use crate::command::{Failure, print};
 
 /// A gang scheduler for Kubernetes: a gang starts whole, or waits whole with a reason.
 #[derive(Parser)]
@@ -85,14 +78,6 @@ enum HeroCommand {
     Plan(hero_plan::Options),
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    #[error(transparent)]
-    BadInput(#[from] InputError),
-    #[error("{0}")]
-    Other(String),
-}
-
 /// `args` begin with the program's name. The exit status is 0 when done, 2 for bad input, and 1 otherwise.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let command = parse(args.into_iter().collect());
@@ -140,23 +125,4 @@ fn with_flags_last(mut args: Vec<OsString>) -> Vec<OsString> {
         args[1..end].rotate_left(subcommand - 1);
     }
     args
-}
-
-pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    runtime.map_err(|error| Failure::Other(format!("can't start threads: {error}")))?.block_on(work)
-}
-
-/// Prints all that `write` gives at once.
-fn print_with(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<(), Failure> {
-    let mut text = Vec::new();
-    write(&mut text).map_err(|error| Failure::Other(format!("can't print: {error}")))?;
-    print(&text)
-}
-
-pub(crate) fn print(text: &[u8]) -> Result<(), Failure> {
-    match std::io::stdout().write_all(text) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Other(format!("can't print: {error}"))),
-        _ => Ok(()),
-    }
 }

@@ -6,15 +6,14 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Failure;
 use super::extender::{ExtenderOptions, raise_file_limit};
 use super::identity::Identity;
 use super::logs::LogFormat;
 use super::webhook::WebhookOptions;
 use crate::client::{Client, RequestError};
+use crate::command::Failure;
 use crate::config::Config;
-use crate::extender::{self, Routes};
-use crate::failover::Whereabouts;
+use crate::extender::{self, Routes, Whereabouts};
 use crate::live::Duty;
 use crate::server::{Health, Readiness, Server, Tls};
 use crate::watch::Feed;

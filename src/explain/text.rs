@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Answer, Other, Others, Place, Source, State};
 use crate::api::format_time;
-use crate::cli::columns;
 use crate::model::{Code, Doubt, Outlook, Resources, Start, Time, format_duration, is_accelerator, printable};
+use crate::terminal::columns;
 
 const LABEL_WIDTH: usize = 12;
 const LINE_WIDTH: usize = 110;

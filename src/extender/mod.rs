@@ -3,7 +3,7 @@
 //! - `routes` turns each request into a call, and `line` carries that to the scheduler's loop and back.
 //! - `requests` and `replies` are the protocol's JSON.
 //! - `passes` remembers the pods that went straight through, whose binds come here too.
-//! - `trust` says who may call.
+//! - `trust` says who may call, and `whereabouts` where a standby sends its callers.
 
 mod line;
 mod passes;
@@ -13,7 +13,9 @@ mod routes;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod whereabouts;
 
 pub use line::{Calls, line};
 pub use routes::Routes;
 pub use trust::{Files, Trust};
+pub use whereabouts::Whereabouts;

@@ -12,11 +12,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::line::Line;
 use super::passes::Passes;
+use super::whereabouts::Whereabouts;
 use super::{Trust, replies, requests};
 use crate::api::Meta;
 use crate::binder::binding;
 use crate::client::Client;
-use crate::failover::Whereabouts;
 use crate::model::Name;
 use crate::scheduler::{Answer, Call, Outcome};
 use crate::server::{Bodies, Handler, Health, Peer, Refusal, Reply, discard, json_reply};

@@ -13,10 +13,10 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::candidate::{Candidate, LEASE_DURATION, Move, RETRY_PERIOD};
-use super::fence::{Fence, uptime};
-use super::whereabouts::Whereabouts;
 use crate::api::ObjectKey;
 use crate::client::{Client, RequestError};
+use crate::extender::Whereabouts;
+use crate::fence::{Fence, uptime};
 use crate::live::Ending;
 use crate::model::printable;
 use crate::server::Readiness;

@@ -2,18 +2,14 @@
 //!
 //! - `candidate` has the rules of the election, and `elector` plays them on a Lease.
 //! - `standby` keeps the cluster's objects without deciding, and gives them to a new scheduler when the Lease is won.
-//! - `fence` stops the writes of a leader whose time is up.
+//!
+//! A [`Fence`](crate::fence::Fence) stops the writes of a leader whose time is up.
 
 mod candidate;
 mod elector;
-mod fence;
 mod standby;
 #[cfg(test)]
 mod tests;
-mod whereabouts;
-
-pub use fence::Fence;
-pub use whereabouts::Whereabouts;
 
 use std::pin::pin;
 
@@ -22,6 +18,7 @@ use tokio::sync::oneshot;
 use self::elector::Elector;
 use self::standby::Standby;
 use crate::api::ObjectKey;
+use crate::extender::Whereabouts;
 use crate::live::{self, Duty, Ending};
 
 /// Stands by, and schedules once it has the Lease, until `stop` completes. An error says how it lost the Lease.

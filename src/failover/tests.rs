@@ -3,9 +3,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::candidate::{Candidate, LEASE_DURATION, Move, RENEW_DEADLINE};
-use super::fence::{Fence, uptime};
 use super::standby::Mirror;
 use crate::api::{Kind, decode_manifest};
+use crate::fence::{Fence, uptime};
 use crate::scheduler::Input;
 
 fn at(seconds: u64) -> Duration {

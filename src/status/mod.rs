@@ -28,8 +28,8 @@ use self::queues::{QueueId, Queues};
 use self::review::{has_conditions, may_need_status};
 use self::writes::{Event, group_status, job_reason};
 use crate::cache::Cache;
-use crate::client::Write;
 use crate::model::{GangId, HashMap, HashSet, Name, Outlook, PodId, Reason, Time};
+use crate::request::Write;
 use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 
 /// Most gangs start within this time of their first pod, and never need a reason.

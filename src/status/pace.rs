@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Receipt, Reporter};
-use crate::client::Write;
 use crate::model::Time;
+use crate::request::Write;
 use crate::scheduler::{Outcome, Scheduler, backoff};
 
 const MAX_WINDOW: usize = 8;

@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Value, json};
 
 use crate::api::{Dialect, GroupStatus, Kind, Meta, WAITING, WOKEN, format_time};
-use crate::client::{Verb, Write};
 use crate::model::{Outlook, Reason, Time};
+use crate::request::{Verb, Write};
 
 const MAX_EVENT_BYTES: usize = 1024;
 /// Leaves room for the suffix within the 253 bytes of a name.

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use http::Method;
 use serde_json::{Value, json};
-use tutti::client::{Client, Verb, Write};
+use tutti::client::Client;
+use tutti::request::{Verb, Write};
 use tutti::scheduler::Outcome;
 use tutti_testbed::manifests::unclaimed::plain_job;
 use tutti_testbed::manifests::*;

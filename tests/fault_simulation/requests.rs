@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tutti::api::Kind;
-use tutti::client::{Verb, Write};
+use tutti::request::{Verb, Write};
 use tutti::scheduler::{Action, ActionId, Input, Outcome};
 use tutti::status::Receipt;
 

@@ -8,8 +8,8 @@ use tutti::api::{
     SUSPENDED, WAITING, WOKEN, decode, format_time, hold_text,
 };
 use tutti::binder::failure_patch;
-use tutti::client::{Verb, Write};
 use tutti::model::{NodeHold, Time};
+use tutti::request::{Verb, Write};
 use tutti::scheduler::{Action, Cause, Input, JobChange, Outcome};
 use tutti_testbed::manifests::GPU;
 

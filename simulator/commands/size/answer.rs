@@ -7,12 +7,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::target::{Score, Target};
-use crate::cli::{columns, terminal_safe};
 use crate::model::{Code, printable};
 use crate::simulator::output::figures::{FiguresJson, Seconds, rounded};
 use crate::simulator::output::list;
 use crate::simulator::output::units::{self, amount, count, counted, main_reasons, percent};
 use crate::simulator::results::{ByReason, Group, Results};
+use crate::terminal::{columns, terminal_safe};
 
 pub struct Trial {
     pub is_met: bool,

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::grid::MAX_POINTS;
-use crate::cli::terminal_safe;
 use crate::files::InputError;
 use crate::simulator::commands::{Failure, bad_flag};
 use crate::simulator::study::portable;
+use crate::terminal::terminal_safe;
 
 /// Kubernetes' limit.
 const CONFIG_MAP_BYTES: usize = 1 << 20;

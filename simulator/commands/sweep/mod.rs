@@ -18,7 +18,6 @@ use self::grid::{Axis, Grid};
 use self::job::{Job, JobFlags};
 use self::shards::{Part, Shard};
 use super::Failure;
-use crate::cli::terminal_safe;
 use crate::files::InputError;
 use crate::simulator::cluster::Depth;
 use crate::simulator::input::Remarks;
@@ -26,6 +25,7 @@ use crate::simulator::output::Progress;
 use crate::simulator::output::figures::FiguresJson;
 use crate::simulator::results::Results;
 use crate::simulator::study::{Setting, Setup, Study, Threads, portable};
+use crate::terminal::terminal_safe;
 
 #[derive(clap::Args)]
 pub struct Sweep {

@@ -28,9 +28,9 @@ use self::rehearsal::{Rehearsal, Territory};
 use self::report::Report;
 use super::format::Format;
 use super::identity::{Identity, dns_label};
-use super::{Failure, block_on, print_with, snapshot};
 use crate::api::Kind;
 use crate::client::{Client, RequestError};
+use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
 use crate::model::count_of;
 use crate::watch::each_manifest;
@@ -59,7 +59,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
     let report = block_on(async {
         let client = Client::new(options.kubeconfig.as_deref()).await?;
-        snapshot::reach(&client).await?;
+        look::reach(&client).await?;
         let (mut findings, territory) = rehearse(&client, &config).await;
         findings.extend(find_rivals(&client, &config, &territory).await);
         if territory.managed().next().is_none() && !territory.namespaces.is_empty() {
@@ -87,7 +87,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 }
 
 async fn rehearse(client: &Client, config: &Config) -> (Vec<Finding>, Territory) {
-    let (mut rehearsal, mut unread) = (Rehearsal::new(config.clone(), snapshot::now()), Vec::new());
+    let (mut rehearsal, mut unread) = (Rehearsal::new(config.clone(), look::now()), Vec::new());
     for kind in Rehearsal::order() {
         let listed = each_manifest(client, kind.collection_paths().collect(), |own| rehearsal.take(kind, own)).await;
         unread.extend(listed.err().map(|error| (kind, error)));

@@ -9,7 +9,7 @@ use super::differences::differences;
 use super::finding::{Finding, Severity, Subject};
 use super::manifest::{carries, elements, is_over, pod_pointers, text};
 use crate::api::{Body, Kind, Object, ObjectKey, Queueing, Undecodable, decode};
-use crate::cli::snapshot::settle;
+use crate::command::look::settle;
 use crate::config::Config;
 use crate::model::{Code, HashSet, Labels, Name, Reason, Selector, Time};
 use crate::scheduler::{Health, Input, Scheduler};

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::feed::Source;
 use super::sighting::{Identity, Why};
 use crate::api::format_time;
-use crate::cli::format::terminal_safe;
 use crate::model::{Name, Time, format_duration, printable};
+use crate::terminal::terminal_safe;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Style {

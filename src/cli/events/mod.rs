@@ -21,8 +21,8 @@ use self::feed::{Feed, Source};
 use self::journal::Journal;
 use self::line::{Line, Style};
 use self::selector::Selection;
-use super::{Failure, block_on, snapshot};
 use crate::client::{Client, RequestError};
+use crate::command::{Failure, block_on, look};
 use crate::model::printable;
 
 /// Updates that the watches may be ahead of a slow reader.
@@ -66,7 +66,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         for source in [Source::Pods, Source::Events, Source::Jobs] {
             let mut feed = Feed::new(client.clone(), source, namespace, &selection.text);
             match feed.list().await {
-                Ok(update) => lines.extend(journal.take(update, snapshot::now())),
+                Ok(update) => lines.extend(journal.take(update, look::now())),
                 Err(error) if source != Source::Pods && error.status() == Some(StatusCode::FORBIDDEN) => {
                     warn(&format!("without the right to list {source}, less is said of suspended Jobs: {error}"));
                     continue;
@@ -82,7 +82,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         let (sender, mut updates) = mpsc::channel(BACKLOG);
         let _followers: JoinSet<()> = feeds.into_iter().map(|feed| feed.follow(sender.clone())).collect();
         while let Some(update) = updates.recv().await
-            && print(&journal.take(update, snapshot::now()), options)?
+            && print(&journal.take(update, look::now()), options)?
         {}
         Ok(())
     })

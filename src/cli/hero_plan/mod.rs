@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::format::Format;
-use super::{Failure, block_on, print_with, snapshot};
 use crate::client::Client;
+use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
 use crate::files::InputError;
 use crate::model::{Name, Time, parse_duration};
@@ -74,11 +74,11 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 }
 
 fn read_cluster(options: &Options, config: Config) -> Result<(Scheduler, Time), Failure> {
-    let now = snapshot::now();
+    let now = look::now();
     let overlay = simulator::proposed_objects(&options.files, options.config.as_deref(), now)?.into_iter().collect();
     block_on(async {
         let client = Client::new(options.kubeconfig.as_deref()).await?;
-        Ok((snapshot::take(&client, config, now, overlay).await?, now))
+        Ok((look::take(&client, config, now, overlay).await?, now))
     })
 }
 

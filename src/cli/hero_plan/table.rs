@@ -5,10 +5,10 @@ use std::io::{self, Write};
 
 use super::View;
 use crate::api::{PlanStatus, format_time};
-use crate::cli::columns::{columns, section};
 use crate::cli::format::queue_cell;
 use crate::model::{QueueKind, count_of, printable};
 use crate::scheduler::{HeroPreview, Stranded};
+use crate::terminal::{columns, section};
 
 const DONORS_SHOWN: usize = 50;
 const GANGS_SHOWN: usize = 20;

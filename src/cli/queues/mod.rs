@@ -9,9 +9,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::format::Format;
-use super::overlay::Overlay;
-use super::{Failure, block_on, print_with, snapshot};
 use crate::client::Client;
+use crate::command::{Failure, Overlay, block_on, look, print_with};
 use crate::config::Config;
 use crate::model::{QueueKey, Reason, Time, natural_order};
 use crate::scheduler::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
@@ -53,9 +52,9 @@ struct Branch {
 pub fn run(options: &Options) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
     let config = if options.extender { config.for_extender() } else { config };
-    let now = snapshot::now();
+    let now = look::now();
     let mut scheduler = block_on(async {
-        snapshot::take(&Client::new(options.kubeconfig.as_deref()).await?, config, now, Overlay::default()).await
+        look::take(&Client::new(options.kubeconfig.as_deref()).await?, config, now, Overlay::default()).await
     })?;
 
     let (QueueReports { queues, local_queues }, gangs) = (scheduler.queue_reports(), scheduler.waiting_gangs());

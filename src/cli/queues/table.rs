@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use super::{Branch, View};
-use crate::cli::columns::{columns, section};
 use crate::cli::format::queue_cell;
 use crate::model::{QuotaLine, format_amount, format_duration, printable};
+use crate::terminal::{columns, section};
 
 pub const GANGS_SHOWN: usize = 50;
 const DEEPEST_INDENT: usize = 12;

@@ -7,8 +7,8 @@ mod workloads;
 use std::path::PathBuf;
 
 use super::identity::dns_label;
-use super::{Failure, block_on, snapshot};
 use crate::client::Client;
+use crate::command::{Failure, block_on, look};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,7 +29,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<(), Failure> {
     block_on(async {
         let client = Client::new(options.kubeconfig.as_deref()).await?;
-        snapshot::reach(&client).await?;
+        look::reach(&client).await?;
         let nodes = if options.namespaces.is_empty() { nodes::release_all(&client, options).await } else { Ok(()) };
         match (nodes, workloads::resume_all(&client, options).await) {
             (Err(first), Err(second)) => Err(Failure::Other(format!("{first}\ntutti: {second}"))),

@@ -6,8 +6,8 @@ use super::retry::{persist, side_by_side};
 use super::{Options, first_of};
 use crate::api::{Body, Kind, Object, ObjectKey, decode_manifest};
 use crate::binder::hold_patch;
-use crate::cli::{Failure, print, snapshot};
 use crate::client::Client;
+use crate::command::{Failure, look, print};
 use crate::model::{Name, count_of, natural_order, printable};
 use crate::scheduler::Outcome;
 
@@ -52,7 +52,7 @@ fn held_node(object: Object) -> Option<HeldNode> {
 
 async fn held_nodes(client: &Client) -> Result<Vec<HeldNode>, Failure> {
     let mut held = Vec::new();
-    snapshot::list(client, &[Kind::Node], RIGHTS, |object| held.extend(held_node(object))).await?;
+    look::list(client, &[Kind::Node], RIGHTS, |object| held.extend(held_node(object))).await?;
     held.sort_by(|a, b| natural_order(&a.name, &b.name));
     Ok(held)
 }
@@ -64,7 +64,7 @@ async fn live_plans(client: &Client) -> Result<BTreeSet<Name>, Failure> {
             plans.extend(policy.status.plan.map(|plan| plan.id).filter(|id| !id.is_empty()));
         }
     };
-    snapshot::list(client, &[Kind::HeroPolicy], RIGHTS, note).await?;
+    look::list(client, &[Kind::HeroPolicy], RIGHTS, note).await?;
     Ok(plans)
 }
 

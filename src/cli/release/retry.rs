@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::cli::Failure;
+use crate::command::Failure;
 use crate::scheduler::{Outcome, backoff};
 
 const AT_ONCE: usize = 16;

@@ -4,8 +4,8 @@ use super::retry::{persist, side_by_side};
 use super::{Options, first_of};
 use crate::api::{Body, Kind, Meta, Object, decode};
 use crate::binder::carry_out;
-use crate::cli::{Failure, print, snapshot};
 use crate::client::Client;
+use crate::command::{Failure, look, print};
 use crate::model::{Name, count_of, natural_order, printable};
 use crate::scheduler::{Action, Cause, JobChange, Outcome};
 
@@ -29,7 +29,7 @@ fn marked(object: Object) -> Option<Marked> {
 
 pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failure> {
     let (mut found, Options { namespaces, all, dry_run, .. }) = (Vec::new(), options);
-    snapshot::list(client, &KINDS, "jobs, jobsets and trainjobs", |object| found.extend(marked(object))).await?;
+    look::list(client, &KINDS, "jobs, jobsets and trainjobs", |object| found.extend(marked(object))).await?;
     found.retain(|own| namespaces.is_empty() || namespaces.iter().any(|name| *name == own.meta.key.namespace));
     found.sort_by(|a, b| natural_order(&a.meta.key.to_string(), &b.meta.key.to_string()).then(a.kind.cmp(&b.kind)));
     if found.is_empty() {
@@ -77,7 +77,7 @@ async fn resume(client: &Client, listed: &Marked) -> Result<bool, Outcome> {
         // An earlier try may have landed though its answer was lost.
         return Ok(fresh["metadata"]["uid"] == *listed.meta.uid && fresh["spec"]["suspend"] != true);
     };
-    match carry_out(client, &Action::Resume { kind, job, change: JobChange::default() }, snapshot::now()).await {
+    match carry_out(client, &Action::Resume { kind, job, change: JobChange::default() }, look::now()).await {
         Outcome::Done => Ok(true),
         outcome => Err(outcome),
     }

@@ -19,8 +19,8 @@ use super::pace::{Backoff, FIRST_RETRY};
 use super::writes::Event;
 use crate::api::{Kind, Meta, ObjectKey, Observed};
 use crate::cache::Cache;
-use crate::client::{Verb, Write};
 use crate::model::{HashMap, QueueKind, Time, printable};
+use crate::request::{Verb, Write};
 use crate::scheduler::{Health, Input, Outcome, Output, QueueReports, Scheduler};
 
 const KINDS: [Kind; 4] = [Kind::ClusterQueue, Kind::LocalQueue, Kind::Cohort, Kind::VolcanoQueue];

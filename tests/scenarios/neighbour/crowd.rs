@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tutti::api::{Body, Kind, Meta, Object, Pod};
-use tutti::client::Write;
 use tutti::config::Config;
 use tutti::model::{Code, Name, Time};
+use tutti::request::Write;
 use tutti::scheduler::{Action, ActionId, Input, Outcome, Scheduler};
 use tutti::status::{Receipt, Reporter};
 use tutti_testbed::manifests::Objects;

@@ -1,4 +1,4 @@
-//! Tables for a terminal.
+//! Tables and JSON for a terminal, with no character in them that it would act on.
 
 use std::io::{self, Write};
 
@@ -32,4 +32,17 @@ pub fn section<const N: usize>(
         writeln!(out)?;
     }
     Ok(())
+}
+
+/// JSON itself leaves some characters alone that a terminal acts on. They occur only within strings.
+pub fn terminal_safe(json: &str) -> String {
+    let mut text = String::new();
+    for c in json.chars() {
+        if c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\') {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    text
 }

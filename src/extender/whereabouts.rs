@@ -25,12 +25,12 @@ impl Whereabouts {
     }
 
     /// It takes the Lease while another holds it.
-    pub(super) fn note(&self, lease: Option<&Value>) {
+    pub fn note(&self, lease: Option<&Value>) {
         let address = lease.and_then(|lease| lease["metadata"]["annotations"][ADDRESS].as_str()?.parse().ok());
         *self.leader.lock().unwrap_or_else(PoisonError::into_inner) = address;
     }
 
-    pub(super) fn sign(&self, metadata: &mut Value) {
+    pub fn sign(&self, metadata: &mut Value) {
         self.own.iter().for_each(|own| metadata["annotations"][ADDRESS] = own.to_string().into());
     }
 }

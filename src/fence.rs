@@ -1,4 +1,4 @@
-//! The time until which a leader may write.
+//! The time until which a leader may write. `failover` moves it, and `client` checks it before each write.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -28,11 +28,11 @@ impl Fence {
         uptime() < *self.deadline()
     }
 
-    pub(super) fn open_until(&self, deadline: Duration) {
+    pub fn open_until(&self, deadline: Duration) {
         *self.deadline() = deadline;
     }
 
-    pub(super) fn shut(&self) {
+    pub fn shut(&self) {
         self.open_until(Duration::ZERO);
     }
 

@@ -1,4 +1,4 @@
-//! One look at a cluster, through the scheduler's own eyes.
+//! One look at a cluster, for a command that reads it once: its objects, or a scheduler that has taken them in.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,8 +7,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::Failure;
-use super::overlay::Overlay;
+use super::{Failure, Overlay};
 use crate::api::{Kind, Object};
 use crate::client::{Client, RequestError};
 use crate::config::Config;
