@@ -73,7 +73,18 @@ impl Kind {
 
     /// Whether its objects are [`Queueing`](super::Queueing).
     pub fn is_queueing(self) -> bool {
-        (Kind::ClusterQueue..=Kind::DisruptionBudget).contains(&self)
+        matches!(
+            self,
+            Kind::ClusterQueue
+                | Kind::LocalQueue
+                | Kind::Cohort
+                | Kind::ResourceFlavor
+                | Kind::WorkloadPriorityClass
+                | Kind::VolcanoQueue
+                | Kind::LimitRange
+                | Kind::RuntimeClass
+                | Kind::DisruptionBudget
+        )
     }
 
     pub fn api_version(self) -> &'static str {

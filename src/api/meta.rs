@@ -142,7 +142,7 @@ impl fmt::Display for Attempt {
             "number={},size={},cutoff={},owner={:08x}",
             self.number,
             self.size,
-            self.cutoff.0.div_euclid(1000),
+            self.cutoff.seconds(),
             self.owner
         )?;
         if self.backfill { f.write_str(",backfill=true") } else { Ok(()) }
@@ -167,7 +167,7 @@ pub fn parse_time(text: &str) -> Result<Time, String> {
 
 /// Writes an RFC 3339 time in whole seconds, as Kubernetes does.
 pub fn format_time(time: Time) -> String {
-    jiff::Timestamp::from_second(time.0.div_euclid(1000)).unwrap_or(jiff::Timestamp::MAX).to_string()
+    jiff::Timestamp::from_second(time.seconds()).unwrap_or(jiff::Timestamp::MAX).to_string()
 }
 
 pub(super) fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {

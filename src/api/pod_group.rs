@@ -41,6 +41,17 @@ pub struct PodGroup {
     pub flaw: Option<Reason>,
 }
 
+impl PodGroup {
+    /// Whether its controller may be holding its pods back until the phase is `Inqueue`, as Volcano's do.
+    pub fn awaits_enqueueing(&self) -> bool {
+        self.dialect == Dialect::Volcano && matches!(self.status.phase.as_str(), "" | "Pending")
+    }
+
+    pub fn has_yet_to_start(&self) -> bool {
+        matches!(self.status.phase.as_str(), "" | "Pending" | "Inqueue")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NetworkRule {
     pub hard: bool,

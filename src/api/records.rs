@@ -84,12 +84,11 @@ impl Admission {
 
 impl fmt::Display for Admission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = |time: Time| time.0.div_euclid(1000);
         let fields = [
-            ("since", self.since.map(seconds)),
+            ("since", self.since.map(Time::seconds)),
             ("ran", Some(u32::try_from(self.ran.as_secs()).unwrap_or(u32::MAX).into())),
             ("unready", (self.unready > 0).then_some(self.unready.into())),
-            ("requeued", self.requeued.map(seconds)),
+            ("requeued", self.requeued.map(Time::seconds)),
             ("parallelism", self.parallelism.map(i64::from)),
             ("completions", self.completions.map(i64::from)),
         ];

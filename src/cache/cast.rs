@@ -12,6 +12,7 @@ use super::{Cache, Gang, Stage, Standing};
 use crate::api::{Job, JobSet, Kind, Meta, SetRole, Template};
 use crate::model::{GangId, Minimum, Name, PodId, Reason};
 
+/// A gang's roles in its JobSet, and which of them run now.
 #[derive(Clone, PartialEq)]
 pub struct Cast {
     /// Without a version.
@@ -23,12 +24,12 @@ pub struct Cast {
     pub outcome: Option<bool>,
     run: u32,
     /// The gang's roles, also those that are over or yet to come.
-    pub roles: Vec<Billing>,
+    pub roles: Vec<CastRole>,
 }
 
 /// A role's part in the present run.
 #[derive(Clone, PartialEq)]
-pub struct Billing {
+pub struct CastRole {
     /// Its place in [`JobSet::roles`].
     pub index: usize,
     /// Its pods as they will be, or why there can't be any.
@@ -62,7 +63,7 @@ struct Progress<'a> {
 }
 
 impl Cast {
-    pub fn on_stage(&self) -> impl Iterator<Item = (&Billing, &SetRole)> {
+    pub fn on_stage(&self) -> impl Iterator<Item = (&CastRole, &SetRole)> {
         self.roles.iter().filter(|own| own.is_on).map(|own| (own, &self.spec.roles[own.index]))
     }
 
@@ -71,13 +72,13 @@ impl Cast {
     }
 
     pub fn has_parts(&self) -> bool {
-        let has_topology = |own: &Billing| own.template.as_ref().is_ok_and(|own| own.topology.is_some());
+        let has_topology = |own: &CastRole| own.template.as_ref().is_ok_and(|own| own.topology.is_some());
         self.on_stage().any(|(own, role)| role.exclusive.is_some() || has_topology(own))
     }
 
     pub fn turn_of(&self, template: &Template) -> Turn {
         let Some(member) = &template.set else { return Turn::Now };
-        let is_off = |own: &Billing| !own.is_on && self.spec.roles[own.index].name == member.role;
+        let is_off = |own: &CastRole| !own.is_on && self.spec.roles[own.index].name == member.role;
         match () {
             () if !is_of(member, &self.set) || member.run < self.run => Turn::Past,
             () if member.run > self.run || self.roles.iter().any(is_off) => Turn::Other,
@@ -91,7 +92,7 @@ impl Cast {
     }
 
     pub fn pods_due(&self, gang: &Gang) -> u32 {
-        let due = |(own, role): (&Billing, _)| {
+        let due = |(own, role): (&CastRole, _)| {
             own.counts.due.saturating_sub(if is_serial(role) { 0 } else { own.uncounted(gang) })
         };
         self.on_stage().map(due).fold(0, u32::saturating_add)
@@ -135,7 +136,7 @@ fn is_serial(role: &SetRole) -> bool {
     role.job.completions > Some(role.job.parallelism)
 }
 
-impl Billing {
+impl CastRole {
     /// Pods that have succeeded, and that their Jobs have yet to count.
     fn uncounted(&self, gang: &Gang) -> u32 {
         gang.roles.get(&self.name).map_or(0, |tally| tally[Stage::Succeeded]).saturating_sub(self.counts.succeeded)
@@ -196,11 +197,11 @@ impl Cache {
         let progress = self.progress(&set, &spec, run);
         let own =
             spec.roles.iter().enumerate().filter(|(_, role)| self.gang_of_role(&set, role).as_ref() == Some(&gang.key));
-        let billing = |(index, role): (usize, &SetRole)| {
+        let cast_role = |(index, role): (usize, &SetRole)| {
             let blueprint = role.job.blueprint.as_ref();
             let template =
                 blueprint.map(|own| self.defaulted(&set.key, own)).or_else(|| role.job.flaw.clone().map(Err))?;
-            let mut billing = Billing {
+            let mut cast_role = CastRole {
                 index,
                 template: template.map(Arc::new),
                 name: role.pod_role().clone(),
@@ -209,10 +210,10 @@ impl Cache {
                 due_by_job: BTreeMap::new(),
                 counts: Counts::default(),
             };
-            billing.count(role, &progress[index].jobs);
-            Some(billing)
+            cast_role.count(role, &progress[index].jobs);
+            Some(cast_role)
         };
-        let mut roles: Vec<Billing> = own.map(billing).collect::<Option<_>>()?;
+        let mut roles: Vec<CastRole> = own.map(cast_role).collect::<Option<_>>()?;
         for template in roles.iter_mut().flat_map(|own| &mut own.template) {
             *template = self.with_named_claims(&set, Template::clone(template));
         }

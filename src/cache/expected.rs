@@ -32,13 +32,13 @@ impl Cache {
             }
         }
         let (mut stand_ins, nobody) = (Vec::new(), Present::default());
-        for (billing, role) in cast.on_stage().filter(|_| cast.pods_due(gang) <= MAX_PLANNED_PODS) {
-            let (Ok(template), Some(blueprint)) = (&billing.template, &role.job.blueprint) else { continue };
+        for (cast_role, role) in cast.on_stage().filter(|_| cast.pods_due(gang) <= MAX_PLANNED_PODS) {
+            let (Ok(template), Some(blueprint)) = (&cast_role.template, &role.job.blueprint) else { continue };
             // Without an index, a pod doesn't say which Job it is of, and all count for the first.
             let mut carried = 0;
             for index in (0..role.replicas).take_while(|_| role.job.gang_size() > 0) {
                 let present = jobs.get(&(&role.name, index)).unwrap_or(&nobody);
-                let due = billing.due_by_job.get(&index).copied().unwrap_or(role.job.gang_size());
+                let due = cast_role.due_by_job.get(&index).copied().unwrap_or(role.job.gang_size());
                 let due = if role.job.indexed { due.min(role.job.pods_due(present.succeeded)) } else { due };
                 let count = present.count + carried;
                 carried = if role.job.indexed { 0 } else { count.saturating_sub(due) };

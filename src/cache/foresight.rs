@@ -1,4 +1,4 @@
-//! What a JobSet's stage does for the stages after it.
+//! Steers a JobSet's early stage to nodes whose volumes its later stages can reach.
 
 use std::collections::BTreeSet;
 

@@ -171,7 +171,7 @@ impl Cache {
     }
 
     /// The queue that wants the gang out, if one does.
-    pub fn drainer(&self, gang: &Gang) -> Option<String> {
+    pub fn draining_queue(&self, gang: &Gang) -> Option<String> {
         let queue = gang.admitted_to.as_ref()?;
         if self.queue_object(queue)?.stop == StopPolicy::HoldAndDrain {
             return Some(queue.to_string());

@@ -1,4 +1,13 @@
 //! The cluster as last seen, with pods, PodGroups, Jobs and JobSets joined into gangs.
+//!
+//! | Job | Modules |
+//! |---|---|
+//! | Taking in what the watches report | `updates`, `interner` |
+//! | Pods and gangs | `pods`, `gang`, `runs`; `remit` says which are Tutti's |
+//! | What the scheduler asks about a gang | `standing`, `terms`, `demand` |
+//! | Pods that don't exist yet | `blueprints` for suspended Jobs; `sets`, `cast`, `expected`, `foresight` for JobSets |
+//! | Queues | `queues`, `tree`, `heroes`; `home` says which a gang is in |
+//! | Topology and volumes | `network`, `layout`, `storage` |
 
 mod blueprints;
 mod cast;

@@ -72,7 +72,7 @@ impl Cache {
 
     /// Why the gang can't ask for room, whatever the cluster has.
     pub fn hindrance(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
-        self.bar(gang, standing).or_else(|| self.lack_of_pods(gang, standing))
+        self.hindrance_beyond_pods(gang, standing).or_else(|| self.lack_of_pods(gang, standing))
     }
 
     /// The hindrances that its own namespace shows.
@@ -114,7 +114,7 @@ impl Cache {
     }
 
     /// The hindrances that having its pods would not remove.
-    pub fn bar(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
+    pub fn hindrance_beyond_pods(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
         let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
         // What its queue has admitted is completed, whatever has happened to the queue since.
         let is_admitted = gang.admitted_to.is_some() && (!standing.missing.is_met() || job.is_some());

@@ -35,7 +35,7 @@ pub struct Volumes {
 }
 
 /// The way on which an unbound claim is getting its volume.
-pub enum Pledge<'a> {
+pub enum Choice<'a> {
     Volume(&'a Volume),
     Node(&'a Name),
 }
@@ -176,7 +176,7 @@ impl Volumes {
     }
 
     /// What has been written, or is being written, to get an unbound claim its volume.
-    pub fn pledge(&self, key: &ObjectKey) -> Option<Pledge<'_>> {
+    pub fn choice(&self, key: &ObjectKey) -> Option<Choice<'_>> {
         let (meta, claim) = self.claim(key)?;
         let is_for_it = |volume: &&Volume| {
             volume.claim.as_ref().is_some_and(|(_, uid)| uid.is_empty() || *uid == meta.uid)
@@ -184,10 +184,10 @@ impl Volumes {
                 && volume.traits.block == claim.wants.block
         };
         let reserved = paired_with(&self.volume_of, key).filter_map(|name| Some(self.volume(name)?.1)).find(is_for_it);
-        reserved.map(Pledge::Volume).or(claim.selected_node.as_ref().map(Pledge::Node)).or_else(|| {
+        reserved.map(Choice::Volume).or(claim.selected_node.as_ref().map(Choice::Node)).or_else(|| {
             match self.assumed.get(key)? {
-                Source::Volume(name) => Some(Pledge::Volume(self.volume(name)?.1)),
-                Source::Provision(node) => Some(Pledge::Node(node)),
+                Source::Volume(name) => Some(Choice::Volume(self.volume(name)?.1)),
+                Source::Provision(node) => Some(Choice::Node(node)),
             }
         })
     }
@@ -241,9 +241,9 @@ impl Volumes {
                 Some((_, volume)) => Ok(Some(volume.reach.clone())),
                 None => Err(format!("has lost its volume {name}. Restore the volume, or create the claim again.")),
             },
-            None if waits => Ok(self.pledge(key).map(|pledge| match pledge {
-                Pledge::Volume(volume) => volume.reach.clone(),
-                Pledge::Node(node) => {
+            None if waits => Ok(self.choice(key).map(|choice| match choice {
+                Choice::Volume(volume) => volume.reach.clone(),
+                Choice::Node(node) => {
                     Reach(vec![vec![NodeTerm { name: vec![Operator::In(vec![node.clone()])], ..NodeTerm::default() }]])
                 }
             })),

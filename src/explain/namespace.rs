@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::published::{Event, Statement, outlook_on, refusal_of};
 use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
-use crate::api::{Body, Dialect, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
+use crate::api::{Body, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
 use crate::cache::{Cache, Gang, GangKey, PodEntry, Stage};
 use crate::config::Config;
 use crate::model::{Code, Doubt, HashMap, Name, Outlook, Start, Time};
@@ -208,9 +208,7 @@ impl Namespace {
 
     /// Tutti says nothing to a gang that has no pods and may make them.
     fn lack_of_pods(&self, gang: &Gang) -> Option<Statement> {
-        let is_kept_out = gang.group.as_deref().is_some_and(|(_, group)| {
-            group.dialect == Dialect::Volcano && matches!(group.status.phase.as_str(), "" | "Pending")
-        });
+        let is_kept_out = gang.group.as_deref().is_some_and(|(_, group)| group.awaits_enqueueing());
         let is_empty = gang.members.is_empty() && !self.forbidden.contains(&Kind::Pod);
         if !is_empty || is_kept_out || !gang.paused_jobs.is_empty() {
             return None;

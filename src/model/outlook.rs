@@ -205,7 +205,7 @@ mod rfc3339 {
     use super::Time;
 
     pub fn serialize<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&Timestamp::from_second(time.0.div_euclid(1000)).unwrap_or(Timestamp::MAX))
+        serializer.collect_str(&Timestamp::from_second(time.seconds()).unwrap_or(Timestamp::MAX))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Time, D::Error> {

@@ -8,6 +8,15 @@ use std::time::Duration;
 pub struct Time(pub i64);
 
 impl Time {
+    /// Since the epoch, rounded down. Kubernetes and Tutti's annotations keep no finer times.
+    pub fn seconds(self) -> i64 {
+        self.0.div_euclid(1000)
+    }
+
+    pub fn in_whole_seconds(self) -> Time {
+        Time(self.seconds().saturating_mul(1000))
+    }
+
     /// How long ago `earlier` was; zero if it lies ahead.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))

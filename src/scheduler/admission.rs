@@ -88,7 +88,7 @@ impl Scheduler {
             Expectation::Lost(_) => {
                 (!standing.absent.is_met() || standing.awaited > 0 && gang.tally[Stage::Waiting] == 0)
                     && self.cache.manages(&gang.key.key.namespace)
-                    && self.cache.bar(gang, standing).is_none()
+                    && self.cache.hindrance_beyond_pods(gang, standing).is_none()
             }
             Expectation::Held(..) | Expectation::Deferred => false,
         }
@@ -121,7 +121,7 @@ impl Scheduler {
 
     /// The Job's record, with an admission that begins now. The record is in whole seconds.
     fn opened(&self, job: &Job) -> Admission {
-        Admission { since: Some(Time(self.now.0.div_euclid(1000) * 1000)), ..job.admission.unwrap_or_default() }
+        Admission { since: Some(self.now.in_whole_seconds()), ..job.admission.unwrap_or_default() }
     }
 
     /// For how many pods room may stay held: a resumed Job's, and in a queue the successors of those that have ended.
@@ -139,7 +139,7 @@ impl Scheduler {
     }
 
     /// When the hold for the Job's pods runs out. If that is now, it has been ended.
-    pub(super) fn watch_expectation(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
+    pub(super) fn check_expectation(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
         let (expected, now) = (self.pods_expected(id), self.pace.working_time());
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
         if life.made_no_pods && gang.unbound() > 0 {
@@ -213,7 +213,7 @@ impl Scheduler {
                     && !self.cache.is_planned(gang)
                     && self.lives[id].backoff_until.is_none()
                     && !self.cache.members(gang).any(|(_, entry)| stays(entry))
-                    && self.cache.bar(gang, &self.cache.standing(gang)).is_none()
+                    && self.cache.hindrance_beyond_pods(gang, &self.cache.standing(gang)).is_none()
             };
             // A Job that was resumed by hand loses its mark too, or a later pause would be taken for Tutti's.
             let change = JobChange { admission: (!job.marked).then(|| self.opened(job)), ..JobChange::default() };

@@ -1,4 +1,4 @@
-//! Holds a gang that fills another's room to the runtime that it declared.
+//! Stops a backfilled gang, which uses room that is held for another, when its declared runtime is over.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ impl Backfill {
 
 impl Scheduler {
     /// When the gang's time is up. If that is now, it has been stopped.
-    pub(super) fn watch_backfill(&mut self, id: GangId) -> Option<Time> {
+    pub(super) fn check_backfill(&mut self, id: GangId) -> Option<Time> {
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
         if !self.engine.has_seats(id) {
             life.backfill.end_run();

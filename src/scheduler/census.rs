@@ -41,8 +41,9 @@ pub struct Loss {
     pub work: Amount,
 }
 
+/// When a gang was last whole, and since when it is partial.
 #[derive(Default)]
-pub struct Spells {
+pub struct Wholeness {
     is_whole: bool,
     whole_until: Time,
     partial: Option<(Partial, Time)>,
@@ -56,24 +57,24 @@ pub struct GangReading {
 }
 
 impl Scheduler {
-    pub(super) fn track_spells(&mut self, id: GangId, standing: &Standing) {
+    pub(super) fn track_wholeness(&mut self, id: GangId, standing: &Standing) {
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         let state = match () {
             () if life.evicting => Some(Partial::Evicting),
             () if standing.whole || gang.tally[Stage::Bound] == 0 => None,
             () if life.half_bound || gang.tally[Stage::Binding] > 0 => Some(Partial::Binding),
             () if !life.has_lost_members(gang, standing) => None,
-            () if life.patience.mourned => Some(Partial::RunningOn),
+            () if life.patience.runs_on_short => Some(Partial::RunningOn),
             () if self.cache.calling(gang).hero().is_some() => Some(Partial::Recovering),
             () => Some(Partial::Replacing),
         };
-        let spells = &mut life.spells;
-        if spells.partial.map(|(old, _)| old) != state {
-            spells.partial = state.map(|state| (state, self.now));
+        let wholeness = &mut life.wholeness;
+        if wholeness.partial.map(|(old, _)| old) != state {
+            wholeness.partial = state.map(|state| (state, self.now));
         }
         let is_whole = standing.whole && gang.tally[Stage::Bound] > 0;
-        if std::mem::replace(&mut spells.is_whole, is_whole) && !is_whole {
-            spells.whole_until = self.now;
+        if std::mem::replace(&mut wholeness.is_whole, is_whole) && !is_whole {
+            wholeness.whole_until = self.now;
         }
     }
 
@@ -105,13 +106,13 @@ impl Scheduler {
         // Without its PodGroup, a gang has only its pods to go by.
         let of_pod = || self.cache.members(gang).next().map(|(_, entry)| entry.meta.created);
         let queued = if self.cache.head(gang).is_some() { self.cache.queued_at(gang) } else { of_pod()? };
-        Some(queued.max(self.lives.get(id)?.spells.whole_until))
+        Some(queued.max(self.lives.get(id)?.wholeness.whole_until))
     }
 
     /// `None` for a gang that is gone, over, or not Tutti's.
     pub fn read_gang(&self, id: GangId) -> Option<GangReading> {
         let gang = self.cache.gang(id).filter(|gang| self.cache.is_in_charge_of(gang))?;
-        let (counts, partial) = (self.counts(id, gang), self.lives.get(id)?.spells.partial);
+        let (counts, partial) = (self.counts(id, gang), self.lives.get(id)?.wholeness.partial);
         let matters = counts != GangCounts::default() || partial.is_some();
         matters.then(|| GangReading { queue: self.existing_queue(id), counts, partial })
     }

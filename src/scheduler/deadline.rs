@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use super::Scheduler;
-use super::claims::PROVISION_WITHIN;
 use super::errands::{Goal, Subject};
 use super::lifecycle::Lifecycle;
 use super::pace::Pace;
+use super::volumes::PROVISION_WITHIN;
 use crate::cache::{Gang, Stage, Standing};
 use crate::model::{GangId, Name, Time};
 
 /// The time that binds get for one more try, once storage is known to answer.
 const LAST_TRY: Duration = Duration::from_secs(2);
 
+/// The clock of `gangs.completeWithin`, for one gang.
 #[derive(Default)]
 pub struct Patience {
     /// When the gang last made progress, in working time, if a deadline is running.
@@ -21,7 +22,7 @@ pub struct Patience {
     /// Its minimum when it was last whole.
     whole_size: Option<u32>,
     /// Whether the wait for a lost member's replacement is over.
-    pub mourned: bool,
+    pub runs_on_short: bool,
     /// How many seats were held for it, and how many of its pods were waiting, at its last review.
     seen: (usize, u32),
 }
@@ -102,12 +103,12 @@ impl Scheduler {
         let (expected, (hero_limit, has_plan)) = (self.pods_expected(id), self.patience_of_hero(id).unzip());
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
         if standing.whole || gang.tally[Stage::Bound] == 0 {
-            (life.patience.whole_size, life.patience.mourned) = (standing.whole.then_some(standing.size), false);
+            (life.patience.whole_size, life.patience.runs_on_short) = (standing.whole.then_some(standing.size), false);
         }
         let managed = self.cache.manages(&gang.key.key.namespace);
-        let bereaved = managed && life.has_lost_members(gang, standing) && !standing.missing.is_met();
+        let lacks_members = managed && life.has_lost_members(gang, standing) && !standing.missing.is_met();
         let half_bound = life.half_bound && (managed || life.sent);
-        let lost = if bereaved || half_bound { standing.missing.total } else { 0 };
+        let lost = if lacks_members || half_bound { standing.missing.total } else { 0 };
         self.engine.release_holds(id, lost.max(expected) as usize);
 
         // Room that came free for a missing member, and a new pod to fill it, are progress.
@@ -117,9 +118,10 @@ impl Scheduler {
         let has_new_pod = seen.1 > before.1 && life.bind_error.is_none();
         if !standing.missing.is_met() && !life.sent && (seen.0 > before.0 || has_new_pod) {
             life.patience.progress(&self.pace);
-            life.patience.mourned = false;
+            life.patience.runs_on_short = false;
         }
-        let awaits_replacement = bereaved && (!life.patience.mourned || self.cache.is_eligible(gang, standing));
+        let awaits_replacement =
+            lacks_members && (!life.patience.runs_on_short || self.cache.is_eligible(gang, standing));
         let is_mustering = self.config.is_extender && gang.tally[Stage::Binding] > 0;
         if (self.engine.awaits_victims(id) || has_plan == Some(true)) && !life.sent
             || !(life.sent || half_bound || awaits_replacement || is_mustering || !life.claims.is_empty())

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::admission::Expectation;
 use super::backfill::Backfill;
-use super::census::Spells;
+use super::census::Wholeness;
 use super::deadline::Patience;
 use super::errands::{Goal, Subject};
 use super::feedback::Wait;
@@ -18,12 +18,14 @@ use crate::model::{GangId, Minimum, PodId, Reason, Time, Urgency};
 
 const MAX_ROLLBACKS_TO_PREEMPT: u32 = 3;
 
+/// All that the scheduler knows of a gang beyond its objects. After a restart, `take_up` makes it anew.
 #[derive(Default)]
 pub struct Lifecycle {
     /// What the engine was last told, to tell it only of changes.
     submitted: Option<Submission>,
     /// The attempt that its binds belong to, while any is unfinished.
     pub attempt: Option<Attempt>,
+    /// Its place among the gangs that have binds to send.
     ticket: u64,
     pub unsent: VecDeque<PodId>,
     /// The claims that its binds wait for.
@@ -52,7 +54,7 @@ pub struct Lifecycle {
     pub tenure: Tenure,
     pub backfill: Backfill,
     pub wait: Wait,
-    pub spells: Spells,
+    pub wholeness: Wholeness,
     /// Whether Tutti has asked for the Job to be suspended so that it can be planned.
     pub was_held_back: bool,
     /// Whether its last admission ran out without a pod.
@@ -86,6 +88,7 @@ impl Lifecycle {
     }
 }
 
+/// What a gang's demand was made from. While that stays the same, so does the demand.
 #[derive(PartialEq)]
 struct Submission {
     revision: u64,
@@ -127,6 +130,7 @@ impl Scheduler {
         }
     }
 
+    /// Ends what has run out of time, sets the gang's next alarm, and puts it in line or takes it out.
     fn review(&mut self, id: GangId) {
         self.output.changed.push(id);
         if self.cache.forget_if_empty(id) {
@@ -159,10 +163,10 @@ impl Scheduler {
             return self.give_up(id, &standing, eligible);
         }
         let ends = [
-            self.watch_expectation(id, &standing),
-            self.watch_tenure(id, &standing),
-            self.watch_backfill(id),
-            self.watch_muster(id),
+            self.check_expectation(id, &standing),
+            self.check_tenure(id, &standing),
+            self.check_backfill(id),
+            self.check_muster(id),
         ];
         if ends.contains(&Some(self.now)) {
             return self.cache.touch(id);
@@ -174,7 +178,7 @@ impl Scheduler {
         }
         self.timers.set(Alarm::Review(id), ends.into_iter().chain([deadline, life.backoff_until]).flatten().min());
         self.advance_evictions(id);
-        self.track_spells(id, &standing);
+        self.track_wholeness(id, &standing);
         self.ask_for_room(id, standing, eligible && self.is_heard(id));
         self.resume_jobs(id);
     }

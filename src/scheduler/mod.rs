@@ -1,19 +1,22 @@
 //! The whole scheduler as a pure function of time and inputs. The live loop, the simulator and the tests all call
 //! [`Scheduler::step`], and only carry out what it returns.
 //!
-//! - `observe` brings the cache and the engine's seats up to date.
-//! - `lifecycle` looks at each gang that something happened to: it asks the engine for room, and rolls back.
-//! - `admission` resumes suspended Jobs, `preemption` evicts victims, and `tenure` ends a run that has had its time.
-//! - `heroes` carries out HeroPolicies, and `backfill` holds short work to its word.
-//! - `feedback` fails the pods that can never start, or have waited too long.
-//! - `calls` answers kube-scheduler, when Tutti is its extender.
-//! - `errands` turns what was decided into actions, and retries them.
+//! | Job | Modules |
+//! |---|---|
+//! | What goes in and comes out | `io` |
+//! | Keeping the cache and the engine's seats up to date | `observe`, `sync` |
+//! | A gang's way from waiting to whole | `lifecycle`; `admission` for suspended Jobs, `volumes` for claims |
+//! | A gang that can't be made whole | `deadline`, `rejections`, `rollback` |
+//! | Ending a run or a wait | `preemption`, `tenure`, `backfill`, `feedback`; `evictions` carries that out |
+//! | HeroPolicies | `heroes` |
+//! | Answering kube-scheduler, as its extender | `calls` |
+//! | Turning decisions into actions, and retrying them | `errands`, `outcomes`, `pace`, `timers` |
+//! | Questions that change no decision | `reasons`, `outlook`, `reports`, `census` |
 
 mod admission;
 mod backfill;
 mod calls;
 mod census;
-mod claims;
 mod deadline;
 mod errands;
 mod evictions;
@@ -33,6 +36,7 @@ mod rollback;
 mod sync;
 mod tenure;
 mod timers;
+mod volumes;
 
 pub use crate::cache::Health;
 pub use calls::{Answer, Call, CallId, Eviction, NodeList};
@@ -53,18 +57,20 @@ use self::feedback::Feedback;
 use self::heroes::{Heroes, Moment};
 use self::lifecycle::Lifecycle;
 use self::pace::Pace;
-use self::sync::Sync;
+use self::sync::Watches;
 use crate::cache::{Cache, GangKey};
 use crate::config::Config;
 use crate::engine::{Decision, Effort, Engine, Placement};
 use crate::model::{GangId, Name, Reason, Time};
 
+/// What a timer is set for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Alarm {
     Review(GangId),
     Retry(Subject),
     Policies,
-    Aspirants,
+    /// An extender looks for strangers to evict.
+    Sweep,
     Campaign(Name),
 }
 
@@ -77,7 +83,7 @@ pub struct Scheduler {
     desk: Desk,
     feedback: Feedback,
     heroes: Heroes,
-    sync: Sync,
+    watches: Watches,
     pace: Pace,
     timers: Timers<Alarm>,
     now: Time,
@@ -101,7 +107,7 @@ impl Scheduler {
             desk: Desk::default(),
             feedback: Feedback::default(),
             heroes: Heroes::default(),
-            sync: Sync::default(),
+            watches: Watches::default(),
             pace: Pace::default(),
             timers: Timers::default(),
             now: Time::default(),
@@ -113,24 +119,12 @@ impl Scheduler {
 
     /// Takes in all the inputs, and then decides. `now` never goes back.
     pub fn step(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) -> Output {
-        self.now = now;
-        self.engine.set_time(now);
-        self.pace.tick(now, !self.sync.is_complete());
+        self.set_time(now);
         inputs.into_iter().for_each(|input| self.observe(input));
-        if self.sync.is_complete() {
-            while let Some(alarm) = self.timers.pop_due(now) {
-                match alarm {
-                    Alarm::Review(gang) => self.cache.touch(gang),
-                    Alarm::Retry(subject) => self.enqueue(subject),
-                    Alarm::Policies => self.heroes.are_outdated = true,
-                    // Every step looks at them.
-                    Alarm::Aspirants => {}
-                    Alarm::Campaign(name) => self.wake_campaign(&name),
-                }
-            }
-            let done = self.decide();
-            let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline(), self.feedback.next()];
-            self.output.wake_at = if done { due.into_iter().flatten().min() } else { Some(now) };
+        if self.is_synced() {
+            self.ring_alarms();
+            let is_done = self.decide();
+            self.output.wake_at = if is_done { self.next_wake_up() } else { Some(now) };
         } else {
             self.put_off_calls();
         }
@@ -143,35 +137,70 @@ impl Scheduler {
         let (mut effort, mut moment) = (Effort::default(), Moment::First);
         self.begin_hero_step();
         self.hear_calls();
+        // Each decision may change what comes before it here, so the round then begins again.
         loop {
             self.review_touched();
             if self.lead_heroes(moment) {
                 continue;
             }
             moment = Moment::Between;
-            if !self.stopping
-                && let Some(decision) = self.engine.decide(&mut effort)
-            {
-                match decision {
-                    Decision::Place(placement) => self.place(placement),
-                    Decision::Preempt(preemption) => self.preempt(preemption),
-                }
+            let has_acted = self.serve_next_gang(&mut effort)
+                || self.answer_calls(&effort)
+                || self.lead_heroes(Moment::Last)
+                || !effort.is_spent() && self.fail_overdue();
+            if has_acted {
                 continue;
             }
-            if self.answer_calls(&effort) {
-                continue;
-            }
-            if self.lead_heroes(Moment::Last) || !effort.is_spent() && self.fail_overdue() {
-                continue;
-            }
-            if !std::mem::replace(&mut self.has_decided, true) && !self.stopping {
-                self.sweep_notices();
-            }
+            self.finish_taking_over();
             self.dispatch();
             // A seat can turn out to be unsound just as its bind is due, and then its gang is looked at again.
             if !self.review_touched() {
                 return !effort.is_spent();
             }
+        }
+    }
+
+    fn set_time(&mut self, now: Time) {
+        self.now = now;
+        self.engine.set_time(now);
+        self.pace.tick(now, !self.is_synced());
+    }
+
+    fn ring_alarms(&mut self) {
+        while let Some(alarm) = self.timers.pop_due(self.now) {
+            match alarm {
+                Alarm::Review(gang) => self.cache.touch(gang),
+                Alarm::Retry(subject) => self.enqueue(subject),
+                Alarm::Policies => self.heroes.are_outdated = true,
+                // Every step sweeps, so it is enough that there is one.
+                Alarm::Sweep => {}
+                Alarm::Campaign(name) => self.wake_campaign(&name),
+            }
+        }
+    }
+
+    fn next_wake_up(&self) -> Option<Time> {
+        let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline(), self.feedback.next()];
+        due.into_iter().flatten().min()
+    }
+
+    /// Acts on the engine's next decision, and says whether there was one.
+    fn serve_next_gang(&mut self, effort: &mut Effort) -> bool {
+        if self.stopping {
+            return false;
+        }
+        match self.engine.decide(effort) {
+            Some(Decision::Place(placement)) => self.place(placement),
+            Some(Decision::Preempt(preemption)) => self.preempt(preemption),
+            None => return false,
+        }
+        true
+    }
+
+    /// After the first decisions, it is known which of an earlier scheduler's notices to victims are left over.
+    fn finish_taking_over(&mut self) {
+        if !std::mem::replace(&mut self.has_decided, true) && !self.stopping {
+            self.sweep_notices();
         }
     }
 
@@ -186,7 +215,7 @@ impl Scheduler {
 
     /// Whether every watch has synced and the view is being kept up to date.
     pub fn is_synced(&self) -> bool {
-        self.sync.is_complete()
+        self.watches.is_complete()
     }
 
     /// The end of a pause that the API server has asked for.

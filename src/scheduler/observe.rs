@@ -11,12 +11,12 @@ impl Scheduler {
     pub(super) fn observe(&mut self, input: Input) {
         match input {
             Input::Applied(object) => {
-                self.sync.saw(object.kind(), &object.meta.key);
+                self.watches.saw(object.kind(), &object.meta.key);
                 self.cache.apply(object);
             }
             Input::Deleted(kind, meta) => self.cache.remove(kind, &meta.key),
-            Input::Relisting(kind) => self.sync.begin(kind, self.cache.keys(kind)),
-            Input::Listed(kind) => self.sync.end(kind).iter().for_each(|key| self.cache.remove(kind, key)),
+            Input::Relisting(kind) => self.watches.begin(kind, self.cache.keys(kind)),
+            Input::Listed(kind) => self.watches.end(kind).iter().for_each(|key| self.cache.remove(kind, key)),
             Input::Done(action, outcome) => self.settle(action, outcome),
             Input::Call(id, call) => self.receive(id, *call),
             Input::HungUp(id) => self.hang_up(id),

@@ -1,7 +1,6 @@
 //! Why a gang waits: the first of the cache's, the scheduler's and the engine's reasons.
 
 use super::Scheduler;
-use crate::api::Dialect;
 use crate::cache::Stage;
 use crate::model::{Code, GangId, Reason, Urgency, format_duration};
 
@@ -56,8 +55,8 @@ impl Scheduler {
     fn kept_out_of_queue(&mut self, id: GangId) -> Option<Reason> {
         let gang =
             self.cache.gang(id).filter(|gang| gang.members.is_empty() && !gang.is_cast() && !self.is_called(id))?;
-        let (_, group) = gang.group.as_deref().filter(|(_, group)| group.dialect == Dialect::Volcano)?;
-        let queue = self.cache.payer(gang).filter(|_| matches!(group.status.phase.as_str(), "" | "Pending"))?;
+        let (_, group) = gang.group.as_deref().filter(|(_, group)| group.awaits_enqueueing())?;
+        let queue = self.cache.payer(gang)?;
         self.engine.cannot_afford(&queue, &group.min_resources, self.cache.priority(gang, &queue))
     }
 }

@@ -104,11 +104,8 @@ impl Scheduler {
     /// One in the count that the gang belongs to, if any.
     pub(super) fn counts(&self, id: GangId, gang: &Gang) -> GangCounts {
         let has_holds = self.engine.holds(id) > 0 && !self.engine.awaits_victims(id);
-        let is_podless_group = gang.members.is_empty()
-            && gang
-                .group
-                .as_deref()
-                .is_some_and(|(_, group)| matches!(group.status.phase.as_str(), "" | "Pending" | "Inqueue"));
+        let is_podless_group =
+            gang.members.is_empty() && gang.group.as_deref().is_some_and(|(_, group)| group.has_yet_to_start());
         let mut counts = GangCounts::default();
         match () {
             () if gang.tally[Stage::Binding] > 0 && !self.cache.standing(gang).whole => counts.starting = 1,

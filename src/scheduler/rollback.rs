@@ -71,7 +71,7 @@ impl Scheduler {
         } else {
             let message =
                 format!("{of_size} run on. No replacement appeared in {limit}, so room is no longer held for one.");
-            life.patience.mourned = true;
+            life.patience.runs_on_short = true;
             return self.output.notices.push((id, Notice::Warning("MemberLost", message)));
         };
 

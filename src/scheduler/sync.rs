@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::api::{Kind, ObjectKey};
 use crate::model::HashSet;
 
-pub struct Sync {
+pub struct Watches {
     never_listed: BTreeSet<Kind>,
     /// For each kind that is being listed again, the objects that the list has not shown yet.
     unseen: BTreeMap<Kind, HashSet<ObjectKey>>,
 }
 
-impl Default for Sync {
+impl Default for Watches {
     fn default() -> Self {
-        Sync { never_listed: Kind::ALL.iter().copied().collect(), unseen: BTreeMap::new() }
+        Watches { never_listed: Kind::ALL.iter().copied().collect(), unseen: BTreeMap::new() }
     }
 }
 
-impl Sync {
+impl Watches {
     /// Whether the view is good enough to decide on. A stale PodGroup can't overcommit a node; a stale pod can.
     pub fn is_complete(&self) -> bool {
         self.never_listed.is_empty() && !self.unseen.contains_key(&Kind::Pod) && !self.unseen.contains_key(&Kind::Node)

@@ -8,7 +8,7 @@ use crate::api::Admission;
 use crate::cache::{Stage, Standing};
 use crate::model::{Code, GangId, Reason, Time, count_of, format_duration};
 
-/// Kueue's.
+/// For a gang whose pods never got ready. These are Kueue's defaults.
 const FIRST_BACKOFF: Duration = Duration::from_secs(60);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
@@ -24,7 +24,7 @@ pub struct Tenure {
 
 impl Scheduler {
     /// When the run may have to end. If that is now, it has been ended.
-    pub(super) fn watch_tenure(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
+    pub(super) fn check_tenure(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
         let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
         let has_room = gang.ours_placed > 0 || self.engine.holds(id) > 0;
         let limit = self.cache.max_exec_time(gang);
@@ -53,7 +53,7 @@ impl Scheduler {
 
         let time_up = life.tenure.began.zip(limit).map(|(began, limit)| began + limit.saturating_sub(record.ran));
         let overdue = life.tenure.unready_since.zip(self.config.gangs.ready_within).map(|(since, limit)| since + limit);
-        let (label, message) = if let Some(queue) = self.cache.drainer(gang) {
+        let (label, message) = if let Some(queue) = self.cache.draining_queue(gang) {
             (
                 Cause::DRAINED,
                 format!(
@@ -120,7 +120,7 @@ impl Scheduler {
         let mut record = Admission { since: None, ran: old.ran + Duration::from_secs(ran.as_secs()), ..old };
         match label {
             Cause::NOT_READY => {
-                (record.unready, record.requeued) = (record.unready + 1, Some(Time(self.now.0.div_euclid(1000) * 1000)))
+                (record.unready, record.requeued) = (record.unready + 1, Some(self.now.in_whole_seconds()))
             }
             Cause::TIME_UP => record.ran = record.ran.max(self.cache.max_exec_time(gang).unwrap_or_default()),
             _ => {}

@@ -18,7 +18,7 @@ const MAX_KEPT_OUT: usize = 10_000;
 #[derive(Default)]
 pub struct Clearing {
     /// The waiting gangs that kube-scheduler has wanted to preempt for, or that have no pods for it to see. They take turns.
-    aspirants: IndexSet<GangId>,
+    preemptors: IndexSet<GangId>,
     /// So many of them have not been looked at since the engine's revision was `revision`.
     unseen: usize,
     revision: u64,
@@ -32,16 +32,16 @@ pub struct Clearing {
 
 impl Scheduler {
     /// kube-scheduler wants to preempt for the gang. It gives the victims, if that can be done at once.
-    pub(super) fn aspire(&mut self, gang: GangId) -> Vec<PodId> {
-        if !self.add_aspirant(gang) {
+    pub(super) fn preempt_strangers_for(&mut self, gang: GangId) -> Vec<PodId> {
+        if !self.add_preemptor(gang) {
             return Vec::new();
         }
         self.renew_searches();
         self.evict_strangers(gang)
     }
 
-    pub(super) fn add_aspirant(&mut self, gang: GangId) -> bool {
-        let is_new = self.desk.clearing.aspirants.insert(gang);
+    pub(super) fn add_preemptor(&mut self, gang: GangId) -> bool {
+        let is_new = self.desk.clearing.preemptors.insert(gang);
         self.desk.clearing.unseen += usize::from(is_new);
         is_new
     }
@@ -55,41 +55,41 @@ impl Scheduler {
         is_due
     }
 
-    /// Gives some aspirants another try, if the cluster has changed since their last.
-    pub(super) fn sweep_aspirants(&mut self) {
+    /// Gives some preemptors another try, if the cluster has changed since their last.
+    pub(super) fn sweep_preemptors(&mut self) {
         let clearing = &mut self.desk.clearing;
         if std::mem::replace(&mut clearing.revision, self.engine.revision()) != self.engine.revision() {
-            clearing.unseen = clearing.aspirants.len();
+            clearing.unseen = clearing.preemptors.len();
         }
         if self.desk.clearing.unseen > 0 && self.renew_searches() {
             let lowest = self.cache.strangers_below(i32::MAX).map(|(.., priority)| priority).min();
             let outranks = |gang| {
                 self.cache.gang(gang).zip(lowest).is_some_and(|(gang, lowest)| self.cache.pod_priority(gang) > lowest)
             };
-            let mut aspirants: Vec<_> = std::mem::take(&mut self.desk.clearing.aspirants)
+            let mut preemptors: Vec<_> = std::mem::take(&mut self.desk.clearing.preemptors)
                 .into_iter()
                 .map(|gang| (gang, outranks(gang)))
                 .collect();
-            aspirants.retain(|&(gang, _)| {
+            preemptors.retain(|&(gang, _)| {
                 self.cache.gang(gang).is_some_and(|gang| gang.unbound() > 0 || self.cache.is_planned(gang))
             });
             let (mut seen, mut looks) = (0, 0);
-            while let Some(&(gang, has_prey)) =
-                aspirants.get(seen).filter(|_| looks < LOOKS_PER_SWEEP && self.desk.clearing.searches_left > 0)
+            while let Some(&(gang, has_candidates)) =
+                preemptors.get(seen).filter(|_| looks < LOOKS_PER_SWEEP && self.desk.clearing.searches_left > 0)
             {
-                if has_prey {
+                if has_candidates {
                     self.evict_strangers(gang);
                 }
-                (seen, looks) = (seen + 1, looks + usize::from(has_prey));
+                (seen, looks) = (seen + 1, looks + usize::from(has_candidates));
             }
-            aspirants.rotate_left(seen);
+            preemptors.rotate_left(seen);
             let clearing = &mut self.desk.clearing;
-            clearing.unseen = clearing.unseen.min(aspirants.len()).saturating_sub(seen);
-            clearing.aspirants = aspirants.into_iter().map(|(gang, _)| gang).collect();
+            clearing.unseen = clearing.unseen.min(preemptors.len()).saturating_sub(seen);
+            clearing.preemptors = preemptors.into_iter().map(|(gang, _)| gang).collect();
         }
         let clearing = &self.desk.clearing;
         if clearing.unseen > 0 {
-            self.timers.set(Alarm::Aspirants, Some(clearing.next_sweep));
+            self.timers.set(Alarm::Sweep, Some(clearing.next_sweep));
         }
     }
 
@@ -104,8 +104,8 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id).filter(|_| lacks_only_a_place) else { return Vec::new() };
         let (priority, taker) = (self.cache.pod_priority(gang), gang.key.clone());
         self.desk.clearing.searches_left -= 1;
-        let prey = self.prey(priority);
-        let Some(victims) = self.engine.clear_room(id, &prey) else { return Vec::new() };
+        let candidates = self.candidates(priority);
+        let Some(victims) = self.engine.clear_room(id, &candidates) else { return Vec::new() };
         self.note_clearance(id);
         self.cache.touch(id);
         for &pod in &victims {
@@ -121,7 +121,7 @@ impl Scheduler {
     }
 
     /// By node. Those with the lowest priorities and the fewest pods come first.
-    fn prey(&self, below: i32) -> Vec<Vec<PodId>> {
+    fn candidates(&self, below: i32) -> Vec<Vec<PodId>> {
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
         for (pod, entry, priority) in self.cache.strangers_below(below) {
             by_node.entry(&entry.pod.node).or_default().push((priority, Reverse(entry.pod.started), pod));

@@ -27,6 +27,7 @@ use crate::model::{GangId, HashMap, Name, PodId, Time};
 
 const MAX_MISSING_JOBS: usize = 256;
 
+/// kube-scheduler's open calls, and what it has been told so far.
 #[derive(Default)]
 pub struct Desk {
     /// The calls that have no answer yet, other than parked binds.
@@ -124,7 +125,7 @@ impl Scheduler {
                 None => drop(self.desk.open.insert(id, open)),
             }
         }
-        self.sweep_aspirants();
+        self.sweep_preemptors();
         self.cache.has_touched()
     }
 
@@ -134,7 +135,7 @@ impl Scheduler {
             Call::Filter { meta, pod, offered } => match self.cache.remit(meta, pod, self.now) {
                 Remit::Ours(pod, gang) => self.steer(pod, gang, offered, has_moved),
                 Remit::Others => Some(Answer::Pass(self.keep_out(meta, pod))),
-                Remit::Unknown => self.impatience(pod),
+                Remit::Unknown => self.give_up_waiting(pod),
             },
             Call::Prioritize { meta } => Some(self.advice_for(meta)),
             Call::Bind { meta, node, was_passed } => {
@@ -152,12 +153,12 @@ impl Scheduler {
             Call::Preempt { meta, pod, choices } => match self.cache.remit(meta, pod, self.now) {
                 Remit::Ours(_, gang) => Some(Answer::Allow(self.allow_for_gang(gang, choices))),
                 Remit::Others => Some(Answer::Allow(self.allow_for_stranger(pod, choices))),
-                Remit::Unknown => self.impatience(pod),
+                Remit::Unknown => self.give_up_waiting(pod),
             },
         }
     }
 
-    fn impatience(&self, pod: &Pod) -> Option<Answer> {
+    fn give_up_waiting(&self, pod: &Pod) -> Option<Answer> {
         let job = pod.job.as_ref().filter(|job| self.desk.missing_jobs.contains(&job.uid))?;
         Some(Answer::Retry(format!("Tutti has yet to see the pod, or its Job {}, which may name a queue", job.name)))
     }

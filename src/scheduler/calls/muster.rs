@@ -13,6 +13,7 @@ use crate::scheduler::{Alarm, Scheduler};
 /// kube-scheduler makes no call for a member whose room another pod has taken, if it sees no other.
 const CHECK_SEATS_EVERY: Duration = Duration::from_secs(1);
 
+/// How far kube-scheduler has come with one gang's members.
 #[derive(Default)]
 pub struct Muster {
     pub was_heard: bool,
@@ -193,11 +194,11 @@ impl Scheduler {
     }
 
     /// When to look at the gang again. If that is now, it has lost a seat.
-    pub(in crate::scheduler) fn watch_muster(&mut self, id: GangId) -> Option<Time> {
+    pub(in crate::scheduler) fn check_muster(&mut self, id: GangId) -> Option<Time> {
         let gang = self.cache.gang(id).filter(|_| self.config.is_extender && !self.desk.is_mending(id))?;
         let (is_seated, unbound) = (gang.tally[Stage::Binding] > 0, gang.unbound());
         if self.cache.is_planned(gang) {
-            self.add_aspirant(id);
+            self.add_preemptor(id);
         }
         if !is_seated && self.engine.holds(id) == 0 {
             self.end_clearance(id);

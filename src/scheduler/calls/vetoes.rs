@@ -59,7 +59,7 @@ impl Scheduler {
 
     /// kube-scheduler would clear one node and leave the rest to chance, so Tutti evicts on all of them at once.
     pub(super) fn allow_for_gang(&mut self, gang: GangId, choices: &[Eviction]) -> Vec<Eviction> {
-        let victims = self.aspire(gang);
+        let victims = self.preempt_strangers_for(gang);
         let narrowed = choices.iter().map(|choice| {
             let there = victims.iter().filter_map(|&pod| self.cache.pod(pod));
             let there = there

@@ -50,7 +50,7 @@ impl Scheduler {
             return false;
         }
         let is_stuck = |key: &&ObjectKey| {
-            volumes.claim(key).is_none_or(|(_, claim)| claim.volume.is_none() && volumes.pledge(key).is_none())
+            volumes.claim(key).is_none_or(|(_, claim)| claim.volume.is_none() && volumes.choice(key).is_none())
         };
         let Some(stuck) = life.claims.iter().find(is_stuck) else { return false };
         life.bind_error = Some(format!(
