@@ -1,4 +1,4 @@
-//! The command line.
+//! `tutti-sim`'s subcommands and their help.
 
 use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};

@@ -1,4 +1,4 @@
-//! What happened in a run, and the figures that follow from it. Times count from second 0.
+//! What happened in a run. Times count from second 0.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -106,25 +106,6 @@ pub struct Gang<'a> {
     pub plan: &'a GangPlan,
     pub record: &'a Record,
     pub state: &'a State,
-}
-
-#[derive(Default)]
-pub struct Summary {
-    pub gangs: usize,
-    pub finished: usize,
-    pub running: usize,
-    pub pending: usize,
-    pub unsubmitted: usize,
-    pub timed_out: usize,
-    pub failed: usize,
-    pub preemptions: u64,
-    pub restarts: u64,
-    pub lost_gpu_hours: f64,
-    pub mean_wait: Option<Duration>,
-    pub longest_wait: Option<Duration>,
-    pub makespan: Option<Duration>,
-    pub gpus: f64,
-    pub gpu_utilization: f64,
 }
 
 impl Record {
@@ -242,38 +223,6 @@ impl History<'_> {
         gangs.filter_map(|(plan, record)| Some(Gang { plan, record, state: record.state.as_ref()? }))
     }
 
-    pub fn summary(&self) -> Summary {
-        let mut summary = Summary {
-            gpus: self.scenario.nodes.iter().fold(0.0, |sum, node| sum + node.gpus()),
-            gpu_utilization: self.gpu_utilization(),
-            ..Summary::default()
-        };
-        let (mut started, mut waited) = (0, 0);
-        for gang in self.gangs() {
-            summary.gangs += 1;
-            match gang.state {
-                State::Pending(_) => summary.pending += 1,
-                State::Running => summary.running += 1,
-                State::Finished(_) => summary.finished += 1,
-            }
-            summary.timed_out += usize::from(gang.timed_out().is_some());
-            summary.failed += usize::from(gang.failed().is_some());
-            summary.preemptions += u64::from(gang.record.preemptions);
-            summary.restarts += u64::from(gang.record.restarts);
-            summary.lost_gpu_hours += gang.record.lost_gpu_hours;
-            summary.makespan = summary.makespan.max(gang.finished_at());
-            summary.longest_wait = summary.longest_wait.max(gang.wait());
-            if let Some(wait) = gang.wait() {
-                started += 1;
-                waited += wait.as_millis();
-            }
-        }
-        summary.unsubmitted = self.records.len() - summary.gangs;
-        summary.mean_wait =
-            (waited + started / 2).checked_div(started).map(|millis| Duration::from_millis(millis as u64));
-        summary
-    }
-
     /// A run that takes no time is judged by how it leaves the cluster.
     pub fn judged_until(&self) -> Duration {
         self.end.max(Duration::from_millis(1))
@@ -286,12 +235,5 @@ impl History<'_> {
             node.gpus() * (end - down.unwrap_or_default()).as_secs_f64()
         });
         available.sum()
-    }
-
-    fn gpu_utilization(&self) -> f64 {
-        let stays = self.records.iter().flat_map(|record| &record.stays);
-        let used = stays.fold(0.0, |sum, stay| sum + stay.gpu_seconds(self.judged_until()));
-        let available = self.available_gpu_seconds();
-        if available > 0.0 { used / available } else { 0.0 }
     }
 }

@@ -1,6 +1,7 @@
 //! All of a cluster but its scheduler: the API server, the Job and JobSet controllers, kubelets and time.
 //!
-//! Nothing here decides where or when a pod runs.
+//! Nothing here decides where or when a pod runs. `actions` carries out what the scheduler asks for, and the `ledger` and
+//! the `chronicle` only take notes.
 
 mod actions;
 mod api_server;

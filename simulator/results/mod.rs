@@ -3,15 +3,17 @@
 mod by_reason;
 mod group;
 mod sizes;
+mod summary;
 
 pub use by_reason::ByReason;
 pub use group::{Group, WAIT_BANDS};
 pub use sizes::{Size, SizeClass};
+pub use summary::Summary;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::history::{History, Summary};
+use super::history::History;
 use crate::model::{HashMap, Name, natural_order};
 
 /// Of a gang that the scheduler never heard of.
@@ -46,7 +48,7 @@ impl Results {
         let mut queues: Vec<_> = queues.into_iter().map(|(name, group)| (name, group.sorted())).collect();
         queues.sort_by(|(a, _), (b, _)| natural_order(a, b));
         Results {
-            summary: history.summary(),
+            summary: Summary::of(history),
             nodes: history.scenario.nodes.len(),
             end: history.end,
             fragmentation: fragmentation(history),
