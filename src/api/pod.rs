@@ -1,4 +1,4 @@
-//! Pods.
+//! Pods: their phase, node and owner. What pods of one kind share is in a [`Template`].
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! How gauges are read.
+//! Reads the gauges for which refused gangs wait at `gates`, such as a queue's free quota.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -4,6 +4,18 @@
 //! the [`Line`]. When its turn comes, `admit` checks a variant's quota, has the solver place it in a trial on the
 //! [`Cluster`], and has `preempt` look for victims if either fails. All of that is granted whole, or it is undone and
 //! the gang sleeps at `gates` until something changes that could help it.
+//!
+//! | Job | Modules |
+//! |---|---|
+//! | Nodes and what is free on them | `cluster`, `amounts`, `index`, `filters`, `atlas`, `stranding`, `memo` |
+//! | Who has room | `seats`, `residents`, `tenants` |
+//! | Who waits | `ask`, `classes`, `line`, `enlist`; `gates`, `dials`, `wake` |
+//! | One gang's turn | `offer`, `admit`, `grant`, `surplus`, `quota` |
+//! | Finding a place | `solve`, `relations`, `trial`, `lift`, `outline`, `tally` |
+//! | Taking or saving up room | `preempt`, `reserve`, `hero` |
+//! | Questions that change no decision | `reasons`, `explain`, `advice`, `usage`, `inventory`, `survey` |
+//!
+//! `docs/architecture.md` has a glossary.
 
 mod admit;
 mod advice;

@@ -1,4 +1,4 @@
-//! The room that a policy has: under its heroes' pods, kept for those that are missing, and spare.
+//! A HeroPolicy's estate, which is the room that it has: under its heroes' pods, kept for those that are missing, and spare.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

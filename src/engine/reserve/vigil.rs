@@ -1,4 +1,4 @@
-//! The first gangs of the lanes, by how long they have waited.
+//! Notices when a gang has waited long enough to count as starving. It keeps the first gang of each lane, by age.
 
 use std::collections::BTreeSet;
 
