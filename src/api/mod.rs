@@ -9,6 +9,7 @@ mod hero;
 mod job;
 mod job_policy;
 mod job_set;
+pub mod json;
 mod kind;
 mod limit_range;
 mod meta;

@@ -2,6 +2,7 @@
 
 use crate::api::ObjectKey;
 use crate::client::Client;
+use crate::model::is_dns_label;
 
 #[derive(clap::Args)]
 pub struct Identity {
@@ -24,8 +25,7 @@ impl Identity {
 }
 
 pub fn dns_label(text: &str) -> Result<String, String> {
-    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    match (1..=63).contains(&text.len()) && text.chars().all(is_allowed) && text.trim_matches('-') == text {
+    match is_dns_label(text) {
         true => Ok(text.to_owned()),
         false => Err("expected at most 63 lower-case letters, digits and inner hyphens".into()),
     }

@@ -1,4 +1,4 @@
-//! The `tutti` command.
+//! The `tutti` command: its subcommands, each in a module of its own, and its exit status.
 
 mod check;
 mod events;

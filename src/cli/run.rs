@@ -11,7 +11,7 @@ use super::identity::Identity;
 use super::logs::LogFormat;
 use super::webhook::WebhookOptions;
 use crate::client::{Client, RequestError};
-use crate::command::Failure;
+use crate::command::{Failure, block_on};
 use crate::config::Config;
 use crate::extender::{self, Routes, Whereabouts};
 use crate::live::Duty;
@@ -62,11 +62,7 @@ pub fn run(options: &Options, extender: Option<&ExtenderOptions>) -> Result<(), 
     let config = Config::load(options.config.as_deref())?;
     let config = if extender.is_some() { config.for_extender() } else { config };
     options.log_format.start();
-    // The loop has the main thread. Two more are enough to decode and to write, on a machine of any size.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    runtime
-        .map_err(|error| Failure::Other(format!("can't start threads: {error}")))?
-        .block_on(schedule(options, extender, config))
+    block_on(schedule(options, extender, config))
 }
 
 async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config: Config) -> Result<(), Failure> {

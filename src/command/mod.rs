@@ -17,6 +17,7 @@ pub enum Failure {
     Other(String),
 }
 
+/// `work` has the main thread. Two more are enough to decode and to write, on a machine of any size.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     runtime.map_err(|error| Failure::Other(format!("can't start threads: {error}")))?.block_on(work)

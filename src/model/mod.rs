@@ -18,7 +18,7 @@ mod volumes;
 pub use gang::{Demand, Filler, GangId, Member, Minimum, PodId, Rank, Tenancy, Urgency};
 pub use hero::{Calling, Ceiling, Cut, HeroPolicy, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};
-pub use names::{Name, natural_order, printable};
+pub use names::{Name, is_dns_label, natural_order, printable};
 pub use node::{Node, Taint, TaintEffect};
 pub use outlook::{Doubt, ExtraNodes, ExtraQuota, Outlook, Remedy, Start};
 pub use peers::{HostPort, Identity, PeerRules, PodSelector, PodTerm, Spread};

@@ -6,6 +6,13 @@ use std::cmp::Ordering;
 /// An immutable string that is cheap to clone.
 pub type Name = smol_str::SmolStr;
 
+/// Whether it is a DNS label, as the names of namespaces and Services are.
+pub fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && text.trim_matches('-') == text
+}
+
 /// Orders names as people count: `node-2` comes before `node-10`.
 pub fn natural_order(a: &str, b: &str) -> Ordering {
     let (mut left, mut right) = (a.as_bytes(), b.as_bytes());

@@ -13,7 +13,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 
-use super::json::{base64, bytes};
+use super::encoding::{base64, bytes};
 use crate::api::format_time;
 use crate::model::Time;
 use crate::server::provider;

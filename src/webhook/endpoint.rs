@@ -6,6 +6,8 @@ use http::Uri;
 use rustls::pki_types::ServerName;
 use serde_json::{Value, json};
 
+use crate::model::is_dns_label;
+
 #[derive(Clone, Debug)]
 pub enum Endpoint {
     Url(Url),
@@ -68,11 +70,8 @@ impl FromStr for Service {
 
     fn from_str(text: &str) -> Result<Service, Self::Err> {
         let (name, port) = text.split_once(':').unwrap_or((text, "443"));
-        let is_label = (1..=63).contains(&name.len())
-            && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-            && name.trim_matches('-') == name;
         match port.parse() {
-            Ok(port @ 1..) if is_label => Ok(Service { name: name.to_owned(), port }),
+            Ok(port @ 1..) if is_dns_label(name) => Ok(Service { name: name.to_owned(), port }),
             _ => Err("expected the name of a Service and perhaps its port, such as tutti-webhook:443"),
         }
     }

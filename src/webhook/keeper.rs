@@ -11,11 +11,11 @@ use tokio::time::{sleep, timeout};
 
 use super::Settings;
 use super::certificate::{Certificate, LIFETIME, renewed};
-use super::json::text;
 use super::registration::{Registration, trusted_by};
 use super::rotation::Rotation;
 use super::server::Identity;
 use crate::api::format_time;
+use crate::api::json::text;
 use crate::client::{Client, RequestError};
 use crate::model::Time;
 use crate::server::Readiness;

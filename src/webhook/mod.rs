@@ -5,8 +5,8 @@
 
 mod certificate;
 mod conditions;
+mod encoding;
 mod endpoint;
-mod json;
 mod keeper;
 mod mutation;
 mod registration;

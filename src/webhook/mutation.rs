@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::json::{elements, text};
 use crate::api::SUSPENDED;
+use crate::api::json::{elements, text};
 use crate::model::Name;
 use crate::scheduler::Cause;
 

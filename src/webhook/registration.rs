@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::Settings;
 use super::certificate::{Der, read_bundle, write_bundle};
 use super::conditions::condition;
-use super::json::elements;
 use super::mutation::Target;
+use crate::api::json::elements;
 use crate::model::{Operator, Requirement, Time};
 
 /// The [`digest`] of what a replica wrote. It tells another replica's settings from damage.

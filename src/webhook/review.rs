@@ -6,8 +6,9 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, json};
 
-use super::json::{base64, text};
+use super::encoding::base64;
 use super::mutation::{CLAIM_POLICIES, patch};
+use crate::api::json::text;
 use crate::model::Name;
 
 const VERSION: &str = "admission.k8s.io/v1";

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::finding::{Finding, Severity};
-use super::manifest::{carries, elements, text};
+use super::manifest::carries;
 use crate::api::Kind;
+use crate::api::json::{elements, text};
 
 struct Difference {
     kinds: &'static [Kind],

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::finding::{Finding, Severity, Subject};
-use super::manifest::{elements, has_condition, image_name, key_of, running_containers, text};
+use super::manifest::{has_condition, image_name, key_of, running_containers};
 use super::rehearsal::Territory;
+use crate::api::json::{elements, text};
 use crate::api::{Kind, LabelSelector, ObjectKey, from_value};
 use crate::config::Config;
 use crate::files::documents;

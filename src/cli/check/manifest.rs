@@ -2,15 +2,8 @@
 
 use serde_json::Value;
 
+use crate::api::json::{elements, text};
 use crate::api::{Kind, ObjectKey};
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn elements(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
 
 pub fn key_of(manifest: &Value) -> ObjectKey {
     let metadata = &manifest["metadata"];

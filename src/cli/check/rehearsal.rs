@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::differences::differences;
 use super::finding::{Finding, Severity, Subject};
-use super::manifest::{carries, elements, is_over, pod_pointers, text};
+use super::manifest::{carries, is_over, pod_pointers};
+use crate::api::json::{elements, text};
 use crate::api::{Body, Kind, Object, ObjectKey, Queueing, Undecodable, decode};
 use crate::command::look::settle;
 use crate::config::Config;

@@ -4,9 +4,9 @@ use tutti_testbed::manifests::queues::{
 };
 use tutti_testbed::manifests::{Objects, coscheduling_group, job, namespace, nodes, object, pod, pods, volcano_gang};
 
-use super::manifest::elements;
 use super::*;
 use crate::api::ObjectKey;
+use crate::api::json::elements;
 use crate::files::documents;
 use crate::model::Time;
 

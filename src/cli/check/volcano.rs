@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::finding::{Finding, Severity, Subject};
-use super::manifest::{elements, image_name, running_containers, text};
+use super::manifest::{image_name, running_containers};
+use crate::api::json::{elements, text};
 use crate::config::Config;
 
 const NAME_FLAG: &str = "--scheduler-name";

@@ -13,7 +13,8 @@ use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::sighting::{Sighting, text};
+use super::sighting::Sighting;
+use crate::api::json::text;
 use crate::client::{Client, RequestError};
 use crate::scheduler::backoff;
 use crate::watch::Lines;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::feed::Source;
+use crate::api::json::{elements, text};
 use crate::api::{ADMISSION, ObjectKey, parse_time};
 use crate::model::{Code, Labels, Name, Time};
 
@@ -72,10 +73,6 @@ pub struct Why {
     pub since: Option<Time>,
 }
 
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 fn name(value: &Value) -> Option<Name> {
     value.as_str().filter(|text| !text.is_empty()).map(Name::from)
 }
@@ -84,12 +81,8 @@ fn time(value: &Value) -> Option<Time> {
     parse_time(value.as_str()?).ok()
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 fn condition<'a>(object: &'a Value, r#type: &str, status: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"]).find(|own| own["type"] == r#type && own["status"] == status)
+    elements(&object["status"]["conditions"]).iter().find(|own| own["type"] == r#type && own["status"] == status)
 }
 
 fn key(metadata: &Value) -> ObjectKey {
@@ -143,7 +136,8 @@ fn failure(pod: &Value, since: Option<Time>) -> Why {
     if let Some(report) = name(&status["reason"]).map(|_| status).or(condition(pod, "DisruptionTarget", "True")) {
         return Why::of(report, since);
     }
-    let mut containers = items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
+    let mut containers =
+        elements(&status["initContainerStatuses"]).iter().chain(elements(&status["containerStatuses"]).iter());
     let exit = containers.find_map(|container| {
         let ended = &container["state"]["terminated"];
         let code = ended["exitCode"].as_i64().filter(|code| *code != 0)?;
@@ -164,7 +158,7 @@ impl Suspension {
             let pairs = metadata["labels"].as_object().into_iter().flatten();
             pairs.map(|(key, value)| (key.as_str(), text(value))).collect()
         };
-        let mut owners = items(&job["metadata"]["ownerReferences"]);
+        let mut owners = elements(&job["metadata"]["ownerReferences"]).iter();
         (job["spec"]["suspend"] == true && !is_over).then(|| Suspension {
             since: condition(job, "Suspended", "True").and_then(|own| time(&own["lastTransitionTime"])),
             has_run: job["status"]["startTime"].is_string() || job["metadata"]["annotations"][ADMISSION].is_string(),

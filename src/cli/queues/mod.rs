@@ -13,7 +13,7 @@ use crate::client::Client;
 use crate::command::{Failure, Overlay, block_on, look, print_with};
 use crate::config::Config;
 use crate::model::{QueueKey, Reason, Time, natural_order};
-use crate::scheduler::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
+use crate::scheduler::{LocalQueueReport, QueueReport, QueueReports, WaitingGang};
 use crate::status::{Donation, donations};
 
 #[derive(clap::Args)]
@@ -93,10 +93,9 @@ fn tree(mut reports: Vec<QueueReport>) -> Vec<Branch> {
         above.push(parent);
     }
     for (child, parent) in above.into_iter().enumerate().rev() {
-        let GangCounts { pending, starting, running } = branches[child].report.gangs;
-        if let Some(sum) = parent.map(|parent| &mut branches[parent].report.gangs) {
-            (sum.pending, sum.starting, sum.running) =
-                (sum.pending + pending, sum.starting + starting, sum.running + running);
+        if let Some(parent) = parent {
+            let gangs = branches[child].report.gangs;
+            branches[parent].report.gangs.add(gangs);
         }
     }
     branches

@@ -1,6 +1,6 @@
 use super::*;
 use crate::model::QueueKind::{ClusterQueue, Cohort};
-use crate::scheduler::Health;
+use crate::scheduler::{GangCounts, Health};
 
 fn queue(key: QueueKey, parent: Option<&str>) -> QueueReport {
     let gangs = GangCounts { pending: 1, ..GangCounts::default() };

@@ -7,8 +7,8 @@ use tutti_testbed::manifests::{job, object, pod};
 
 use super::{HOST, NOW};
 use crate::webhook::certificate::{Certificate, renewed};
+use crate::webhook::encoding::{base64, bytes};
 use crate::webhook::endpoint::{Service, Url};
-use crate::webhook::json::{base64, bytes};
 use crate::webhook::mutation::{MANAGER, Target};
 use crate::webhook::review::answer;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{HOST, NOW, certificate};
 use crate::webhook::certificate::{Certificate, LIFETIME, RENEW_WITH, renewed};
-use crate::webhook::json::base64;
+use crate::webhook::encoding::base64;
 use crate::webhook::rotation::{MAX_EARLIER, OVERLAP, Rotation, SERVE_AFTER};
 
 const MINUTE: Duration = Duration::from_secs(60);

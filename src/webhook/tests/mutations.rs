@@ -5,7 +5,8 @@ use tutti_testbed::manifests::Objects;
 use tutti_testbed::manifests::unclaimed::*;
 
 use crate::api::SUSPENDED;
-use crate::webhook::json::{bytes, text};
+use crate::api::json::text;
+use crate::webhook::encoding::bytes;
 use crate::webhook::mutation::{MANAGER, QUEUED_ABOVE, Target};
 use crate::webhook::review::answer;
 
