@@ -38,7 +38,8 @@ impl Oracle {
             // A Job that has lost all its pods keeps their room and quota for the next.
             let has_lost = record.run_began > record.came_at
                 && self.seconds_since(record.stirred_at.max(self.calm_from)) <= COMPLETE_WITHIN;
-            !(runs || self.waits(gang) && !record.is_admitted && !has_lost) || self.is_under_veto(gang)
+            let only_waits = self.waits(gang) && !record.is_admitted && !has_lost;
+            !(runs || only_waits) || self.is_under_veto(gang)
         };
         self.pods.values().any(|pod| pod.state == State::Leaving) || self.present().any(is_between)
     }
