@@ -1,13 +1,15 @@
 //! A small blocking client for the API server, on plain JSON.
 
 use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
+use rustls::crypto::CryptoProvider;
 use serde_json::Value;
-use ureq::http::{Request, Response};
+use ureq::Agent;
+use ureq::http::Request;
 use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsProvider};
-use ureq::{Agent, Body};
 
 use crate::credentials::Credentials;
 use crate::wait::PATIENCE;
@@ -17,10 +19,14 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
 pub(crate) const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
-pub(crate) fn tls_trusting(roots: RootCerts) -> TlsConfig {
+pub(crate) fn crypto_provider() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is what kube builds anyway")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = TlsConfig::builder().provider(TlsProvider::Rustls).unversioned_rustls_crypto_provider(provider);
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub(crate) fn tls_trusting(roots: RootCerts) -> TlsConfig {
+    let builder =
+        TlsConfig::builder().provider(TlsProvider::Rustls).unversioned_rustls_crypto_provider(crypto_provider());
     builder.root_certs(roots).build()
 }
 
@@ -35,7 +41,8 @@ pub(crate) fn loopback_agent(roots: RootCerts) -> Agent {
 pub struct Api {
     pub(crate) agent: Agent,
     pub(crate) server: String,
-    authorization: String,
+    pub(crate) authorization: String,
+    pub(crate) certificate_der: Arc<[u8]>,
     /// Discovery's entry for each `apiVersion` and `kind` met so far.
     resources: Arc<Mutex<HashMap<(String, String), Value>>>,
 }
@@ -47,6 +54,7 @@ impl Api {
             agent: loopback_agent(RootCerts::new_with_certs(&[certificate])),
             server,
             authorization: format!("Bearer {}", credentials.token),
+            certificate_der: credentials.certificate_der.as_slice().into(),
             resources: Arc::default(),
         }
     }
@@ -87,20 +95,22 @@ impl Api {
     /// The status and body of the reply.
     pub(crate) fn exchange(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<(u16, String)> {
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        let request = self.request(method, path).header("content-type", content_type).body(body)?;
+        let request = self.request(method, path, JSON).header("content-type", content_type).body(body)?;
         let request = self.agent.configure_request(request).timeout_global(Some(PATIENCE)).build();
         let mut reply = self.agent.run(request).with_context(|| format!("{method} {path}"))?;
         Ok((reply.status().as_u16(), reply.body_mut().with_config().read_to_string()?))
     }
 
-    /// A reply that may go on for ever.
-    pub(crate) fn stream(&self, path: &str) -> Result<Response<Body>> {
-        Ok(self.agent.run(self.request("GET", path).body(())?)?)
+    /// The body of a reply that may go on for ever, in the media type `accept`. Any status but 2xx is an error.
+    pub fn stream(&self, path: &str, accept: &str) -> Result<impl BufRead + use<>> {
+        let reply = self.agent.run(self.request("GET", path, accept).body(())?)?;
+        ensure!(reply.status().is_success(), "GET {path}: {}", reply.status());
+        Ok(BufReader::new(reply.into_body().into_reader()))
     }
 
-    fn request(&self, method: &str, path: &str) -> ureq::http::request::Builder {
+    fn request(&self, method: &str, path: &str, accept: &str) -> ureq::http::request::Builder {
         let builder = Request::builder().method(method).uri(format!("{}{path}", self.server));
-        builder.header("authorization", &self.authorization).header("accept", JSON)
+        builder.header("authorization", &self.authorization).header("accept", accept)
     }
 
     /// Where objects like this one are created. A missing namespace is `default`.

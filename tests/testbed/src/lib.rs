@@ -7,6 +7,7 @@
 mod api;
 mod binaries;
 mod cluster;
+mod connection;
 mod credentials;
 pub mod damage;
 mod extender;
@@ -25,7 +26,8 @@ mod wait;
 
 pub use api::Api;
 pub use binaries::Binaries;
-pub use cluster::{Cluster, Trainer};
+pub use cluster::{Cluster, Snapshot, Trainer};
+pub use connection::Connection;
 pub use extender::kube_scheduler_settings;
 pub use helm::Helm;
 pub use kubelets::{Change, Kubelets, follow};

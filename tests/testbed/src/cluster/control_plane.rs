@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -19,37 +19,29 @@ use crate::{Api, Binaries, Port, Process, Sandbox};
 const STARTUP_PATIENCE: Duration = Duration::from_secs(180);
 
 pub(super) struct ControlPlane {
-    pub(super) controllers: Process,
     pub(super) api_server: Process,
     pub(super) etcd: Process,
+    pub(super) etcd_data: PathBuf,
     api_server_command: Command,
     pub(super) api: Api,
     pub(super) audit: Audit,
     pub(super) binaries: Binaries,
     pub(super) credentials: Credentials,
     pub(super) kubeconfig: PathBuf,
-    _ports: [Port; 3],
+    /// etcd's for clients and for peers, and the API server's.
+    ports: [Port; 3],
 }
 
 impl ControlPlane {
     pub(super) fn start(binaries: Binaries, sandbox: &Sandbox) -> Result<Self> {
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
-        let [etcd_address, peer_address, api_address] = ports.each_ref().map(Port::address);
+        let [etcd_address, _, api_address] = ports.each_ref().map(Port::address);
         let credentials = Credentials::generate(sandbox)?;
         let api = Api::new(format!("https://{api_address}"), &credentials);
         let kubeconfig = credentials.write_kubeconfig(sandbox, &api.server)?;
 
-        let mut etcd = sandbox.spawn(
-            "etcd",
-            Command::new(&binaries.etcd)
-                .arg(flag("data-dir", sandbox.new_path("etcd")))
-                .arg(format!("--listen-client-urls=http://{etcd_address}"))
-                .arg(format!("--advertise-client-urls=http://{etcd_address}"))
-                .arg(format!("--listen-peer-urls=http://{peer_address}"))
-                // A lone member elects itself, and its data need not survive it.
-                .args(["--heartbeat-interval=20", "--election-timeout=100", "--unsafe-no-fsync"]),
-        )?;
-        wait_until_up(&mut etcd, || TcpStream::connect(etcd_address).is_ok())?;
+        let etcd_data = sandbox.new_path("etcd");
+        let etcd = start_etcd(&binaries, sandbox, &etcd_data, &ports)?;
 
         let audit = Audit::new(sandbox)?;
         let mut api_server_command = Command::new(&binaries.api_server);
@@ -69,27 +61,35 @@ impl ControlPlane {
             // Their controllers don't run here, so pods would lack an account and nodes stay tainted as not ready.
             .arg("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition");
         let api_server = start_api_server(&mut api_server_command, sandbox, &api)?;
-
-        let controllers = sandbox.spawn(
-            "kube-controller-manager",
-            Command::new(&binaries.controller_manager)
-                .arg(flag("kubeconfig", &kubeconfig))
-                .arg("--controllers=job,garbagecollector,disruption,persistentvolume-binder")
-                .arg(flag("flex-volume-plugin-dir", sandbox.new_path("volume-plugins")))
-                .args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=1000"]),
-        )?;
         Ok(Self {
-            controllers,
             api_server,
             etcd,
+            etcd_data,
             api_server_command,
             api,
             audit,
             binaries,
             credentials,
             kubeconfig,
-            _ports: ports,
+            ports,
         })
+    }
+
+    pub(super) fn start_controllers(&self, sandbox: &Sandbox, names: &str) -> Result<Process> {
+        sandbox.spawn(
+            "kube-controller-manager",
+            Command::new(&self.binaries.controller_manager)
+                .arg(flag("kubeconfig", &self.kubeconfig))
+                .arg(flag("controllers", names))
+                .arg(flag("flex-volume-plugin-dir", sandbox.new_path("volume-plugins")))
+                .args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=1000"]),
+        )
+    }
+
+    pub(super) fn restart_etcd(&mut self, sandbox: &Sandbox) -> Result<()> {
+        self.etcd.kill();
+        self.etcd = start_etcd(&self.binaries, sandbox, &self.etcd_data, &self.ports)?;
+        Ok(())
     }
 
     pub(super) fn restart_api_server(&mut self, sandbox: &Sandbox) -> Result<()> {
@@ -110,6 +110,22 @@ impl ControlPlane {
         let mut command = Command::new(&self.binaries.scheduler);
         sandbox.spawn("kube-scheduler", command.arg(flag("config", config)).arg("--secure-port=0"))
     }
+}
+
+fn start_etcd(binaries: &Binaries, sandbox: &Sandbox, data: &Path, ports: &[Port; 3]) -> Result<Process> {
+    let [clients, peers, _] = ports.each_ref().map(Port::address);
+    let mut etcd = sandbox.spawn(
+        "etcd",
+        Command::new(&binaries.etcd)
+            .arg(flag("data-dir", data))
+            .arg(format!("--listen-client-urls=http://{clients}"))
+            .arg(format!("--advertise-client-urls=http://{clients}"))
+            .arg(format!("--listen-peer-urls=http://{peers}"))
+            // A lone member elects itself, and its data need not survive the machine.
+            .args(["--heartbeat-interval=20", "--election-timeout=100", "--unsafe-no-fsync"]),
+    )?;
+    wait_until_up(&mut etcd, || TcpStream::connect(clients).is_ok())?;
+    Ok(etcd)
 }
 
 fn start_api_server(command: &mut Command, sandbox: &Sandbox, api: &Api) -> Result<Process> {

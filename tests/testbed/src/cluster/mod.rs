@@ -2,8 +2,10 @@
 
 mod account;
 mod control_plane;
+mod snapshot;
 mod trainer;
 
+pub use snapshot::Snapshot;
 pub use trainer::Trainer;
 
 use std::path::{Path, PathBuf};
@@ -20,11 +22,14 @@ use crate::locks::Seat;
 use crate::manifests::{GANG_LABEL, Objects};
 use crate::{Api, Binaries, Condition, Kubelets, Pod, Process, Proxy, Sandbox, elements, text, wait_for, wait_until};
 
+const CONTROLLERS: &str = "job,garbagecollector,disruption,persistentvolume-binder";
+
 /// A control plane with imitation kubelets. Dropping it ends everything, and panics if a node was ever overcommitted,
 /// or if Tutti's account lacked a right.
 pub struct Cluster {
     // Fields are dropped from the top.
-    kubelets: Kubelets,
+    kubelets: Option<Kubelets>,
+    controllers: Option<Process>,
     control_plane: ControlPlane,
     sandbox: Sandbox,
     _seat: Seat,
@@ -49,12 +54,19 @@ impl Cluster {
 
     /// With nothing of Tutti's, for tests that install it.
     pub fn start_bare() -> Result<Self> {
+        let mut cluster = Self::start_still()?;
+        cluster.controllers = Some(cluster.control_plane.start_controllers(&cluster.sandbox, CONTROLLERS)?);
+        cluster.kubelets = Some(Kubelets::start(cluster.api()));
+        Ok(cluster)
+    }
+
+    /// Only etcd and the API server, so that nothing else writes or takes CPU time: for benchmarks.
+    pub fn start_still() -> Result<Self> {
         let binaries = Binaries::obtain()?;
         let seat = Seat::take()?;
         let sandbox = Sandbox::new()?;
         let control_plane = ControlPlane::start(binaries, &sandbox)?;
-        let kubelets = Kubelets::start(&control_plane.api);
-        Ok(Self { kubelets, control_plane, sandbox, _seat: seat })
+        Ok(Self { kubelets: None, controllers: None, control_plane, sandbox, _seat: seat })
     }
 
     /// Makes this service account the one that Tutti runs as, in kubeconfigs and proxies from now on.
@@ -83,7 +95,7 @@ impl Cluster {
     }
 
     pub fn kubelets(&self) -> &Kubelets {
-        &self.kubelets
+        self.kubelets.as_ref().expect("a still cluster has no kubelets")
     }
 
     pub fn sandbox(&self) -> &Sandbox {
@@ -91,9 +103,9 @@ impl Cluster {
     }
 
     /// The process ids of etcd, the API server and the controllers.
-    pub fn process_ids(&self) -> [u32; 3] {
-        let ControlPlane { etcd, api_server, controllers, .. } = &self.control_plane;
-        [etcd, api_server, controllers].map(Process::id)
+    pub fn process_ids(&self) -> Vec<u32> {
+        let ControlPlane { etcd, api_server, .. } = &self.control_plane;
+        [etcd, api_server].into_iter().chain(&self.controllers).map(Process::id).collect()
     }
 
     /// A kubeconfig with this cluster's credentials and another address.
@@ -131,6 +143,12 @@ impl Cluster {
     #[track_caller]
     pub fn start_kube_scheduler(&self, settings: Value) -> Process {
         or_panic(self.control_plane.start_kube_scheduler(&self.sandbox, &settings))
+    }
+
+    /// For a still cluster, which has none.
+    #[track_caller]
+    pub fn start_job_controller(&self) -> Process {
+        or_panic(self.control_plane.start_controllers(&self.sandbox, "job"))
     }
 
     /// Runs kubectl and returns what it prints.
@@ -239,7 +257,7 @@ impl Cluster {
             Some(self.placed(gang)).filter(|pods| !pods.is_empty() && pods.iter().all(|pod| pod.phase() == "Running"))
         });
         for pod in &running {
-            self.kubelets.end(pod, phase);
+            self.kubelets().end(pod, phase);
         }
         wait_until(&format!("{gang} has ended"), || {
             self.placed(gang).iter().all(|pod| running.iter().all(|ended| ended.uid() != pod.uid()))
@@ -263,7 +281,7 @@ impl Drop for Cluster {
             missing.iter().for_each(|right| eprintln!("the chart doesn't let Tutti {right}"));
             return self.record_objects();
         }
-        let overcommits = self.kubelets.take_overcommits();
+        let overcommits = self.kubelets.as_ref().map(Kubelets::take_overcommits).unwrap_or_default();
         if !overcommits.is_empty() {
             self.record_objects();
             panic!("nodes were overcommitted: {overcommits:#?}");

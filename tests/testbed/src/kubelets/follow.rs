@@ -1,12 +1,13 @@
 //! Follows a collection through API server restarts.
 
-use std::io::{BufRead, BufReader};
+use std::io::BufRead;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::api::JSON;
 use crate::wait::POLL_INTERVAL;
 use crate::{Api, elements, text};
 
@@ -29,9 +30,8 @@ pub fn follow(api: &Api, path: &str, stopped: &AtomicBool, mut observe: impl FnM
 fn list_and_watch(api: &Api, path: &str, observe: &mut impl FnMut(Change)) -> Result<()> {
     let list = api.get(path)?;
     observe(Change::Listed(elements(&list["items"]).to_vec()));
-    let watch =
-        api.stream(&format!("{path}?watch=1&resourceVersion={}", text(&list["metadata"]["resourceVersion"])))?;
-    for line in BufReader::new(watch.into_body().into_reader()).lines() {
+    let version = text(&list["metadata"]["resourceVersion"]);
+    for line in api.stream(&format!("{path}?watch=1&resourceVersion={version}"), JSON)?.lines() {
         let mut event: Value = serde_json::from_str(&line?)?;
         let object = event["object"].take();
         match text(&event["type"]) {

@@ -19,7 +19,7 @@ fn play_the_victim() -> ! {
     // A shell starts background jobs with SIGINT ignored, and they pass that on.
     signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, Arc::new(true.into())).unwrap();
     let cluster = Cluster::start().unwrap();
-    println!("\n{ANNOUNCEMENT} {}", cluster.process_ids().map(|id| id.to_string()).join(" "));
+    println!("\n{ANNOUNCEMENT} {}", cluster.process_ids().iter().map(u32::to_string).collect::<Vec<_>>().join(" "));
     io::copy(&mut io::stdin(), &mut io::sink()).unwrap();
     panic!("the victim fails on purpose");
 }
