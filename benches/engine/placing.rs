@@ -21,11 +21,37 @@ fn pods_per_second(gangs: usize, mut place_gang: impl FnMut(usize) -> bool) -> f
     (gangs * GANG_SIZE) as f64 / began.elapsed().as_secs_f64()
 }
 
-fn alike(bench: &mut Bench, gangs: usize) -> f64 {
-    let pod = shape(POD);
-    pods_per_second(gangs, |_| {
-        bench.place(repeat_n(pod.clone(), GANG_SIZE), Identity::default(), Layout::default()).is_some()
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rule {
+    None,
+    OneToANode,
+    InOneRack,
+}
+
+/// One rack, required or preferred.
+fn in_one_rack(is_required: bool) -> Layout {
+    let ladder = Ladder::Labels { keys: ["rack".into(), "block".into()].into(), sparse: false };
+    let closeness = Some(Closeness { ladder, from: 0, limit: is_required.then_some(0) });
+    Layout { parts: vec![Part { closeness, ..Part::default() }], families: Vec::new() }
+}
+
+fn alike(nodes: &[Size], gangs: usize, rule: Rule) -> f64 {
+    let (mut bench, plain) = (Bench::new(nodes), shape(POD));
+    let layout = if rule == Rule::InOneRack { in_one_rack(true) } else { Layout::default() };
+    pods_per_second(gangs, |gang| {
+        let (mut pod, mut identity) = (plain.clone(), Identity::default());
+        if rule == Rule::OneToANode {
+            identity.labels = Labels::from_iter([("gang", gang.to_string())]);
+            let labels = Some(Selector(vec![Requirement::equals("gang".into(), gang.to_string().into())]));
+            let pods = PodSelector { labels, namespaces: vec![Name::default()], namespace_labels: None };
+            Arc::make_mut(&mut pod.footprint).repels.push(PodTerm { pods, key: "host".into() });
+        }
+        bench.place(repeat_n(pod, GANG_SIZE), identity, layout.clone()).is_some()
     })
+}
+
+pub fn growing(nodes: usize, rule: Rule) -> f64 {
+    1e9 / alike(&vec![NODE; nodes], 300, rule)
 }
 
 pub fn scan() -> f64 {
@@ -36,7 +62,7 @@ pub fn scan() -> f64 {
 }
 
 pub fn uniform() -> f64 {
-    alike(&mut Bench::new(&[NODE; NODES]), 1_500)
+    alike(&[NODE; NODES], 1_500, Rule::None)
 }
 
 pub fn different_shapes() -> f64 {
@@ -49,33 +75,23 @@ pub fn different_shapes() -> f64 {
 
 pub fn different_nodes() -> f64 {
     let nodes: Vec<Size> = (0..NODES as i64).map(|node| [8, 90_000 + node, (1 << 20) - node]).collect();
-    alike(&mut Bench::new(&nodes), 1_500)
+    alike(&nodes, 1_500, Rule::None)
 }
 
 pub fn anti_affinity() -> f64 {
-    let mut bench = Bench::new(&[NODE; NODES]);
-    pods_per_second(1_500, |gang| {
-        let identity = Identity { labels: Labels::from_iter([("gang", gang.to_string())]), ..Identity::default() };
-        let labels = Selector(vec![Requirement::equals("gang".into(), gang.to_string().into())]);
-        let pods = PodSelector { labels: Some(labels), namespaces: vec![Name::default()], namespace_labels: None };
-        let mut pod = shape(POD);
-        Arc::make_mut(&mut pod.footprint).repels.push(PodTerm { pods, key: "host".into() });
-        bench.place(repeat_n(pod, GANG_SIZE), identity, Layout::default()).is_some()
-    })
+    alike(&[NODE; NODES], 1_500, Rule::OneToANode)
 }
 
 /// Four nodes in five have a GPU and enough CPU left, but too little memory.
 pub fn fragmented() -> f64 {
     let left = |node: i64| [1 + node % 2, 16_000 + node, if node % 5 == 0 { 1 << 18 } else { 1 << 15 }];
-    alike(&mut Bench::new(&(0..NODES as i64).map(left).collect::<Vec<_>>()), 60)
+    alike(&(0..NODES as i64).map(left).collect::<Vec<_>>(), 60, Rule::None)
 }
 
 pub fn large_gang() -> f64 {
     let mut bench = Bench::new(&vec![NODE; 100_000]);
     let mut place = |pods| {
-        let ladder = Ladder::Labels { keys: ["rack".into(), "block".into()].into(), sparse: false };
-        let part = Part { closeness: Some(Closeness { ladder, from: 0, limit: None }), ..Part::default() };
-        let (layout, began) = (Layout { parts: vec![part], families: Vec::new() }, Stopwatch::start());
+        let (layout, began) = (in_one_rack(false), Stopwatch::start());
         assert!(bench.place(repeat_n(shape([8, 8_000, 1 << 16]), pods), Identity::default(), layout).is_some());
         began.elapsed().as_secs_f64() * 1e3
     };

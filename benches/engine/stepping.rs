@@ -1,54 +1,79 @@
 //! The whole of `step`: cache, engine and lifecycle.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
 use tutti::api::{Body, Kind, Object, decode_manifest};
 use tutti::config::Config;
 use tutti::model::{Name, Time};
-use tutti::scheduler::{Action, Input, Outcome, Scheduler};
+use tutti::scheduler::{Action, Input, Outcome, Output, Scheduler};
 use tutti_testbed::manifests::*;
 
 use crate::stopwatch::Stopwatch;
 
+/// In microseconds, with the steps that set a case up.
+pub static SLOWEST_STEP: AtomicU64 = AtomicU64::new(0);
+
+const START: Time = Time(1_800_000_000_000);
+const DAY: i64 = 86_400_000;
+
 struct Cluster {
     scheduler: Scheduler,
     now: Time,
+    made: usize,
 }
 
 /// Decoding is left out of the figures, so an object is read once and copied under other names.
-struct Stencil(Object);
-
-impl Stencil {
-    fn of(objects: Objects) -> Stencil {
-        let manifest = objects.in_namespace("default");
-
-        Stencil(decode_manifest(Kind::Pod, manifest.first()).expect("a valid manifest"))
-    }
-
-    fn pod(&self, name: String, node: Option<usize>) -> Object {
-        let mut object = self.0.clone();
-        (object.meta.key.name, object.meta.uid) = (name.as_str().into(), name.into());
-        if let Body::Pod(pod) = &mut object.body {
-            pod.node = node.map(|node| Name::from(format!("node-{node}")));
-        }
-        object
-    }
+fn stencil(kind: Kind, objects: Objects) -> Object {
+    decode_manifest(kind, objects.in_namespace("default").first()).expect("a valid manifest")
 }
 
 impl Cluster {
-    /// Each node is filled by so many running pods.
-    fn full(nodes: usize, pods_per_node: usize) -> Cluster {
-        let mut cluster = Cluster { scheduler: Scheduler::new(Config::default()), now: Time(1_800_000_000_000) };
-        let running =
-            Stencil::of(pod("running").gpus(8 / pods_per_node as u32).pod_spec(json!({"nodeName": "node-0"})));
+    fn new(nodes: usize) -> Cluster {
+        let mut cluster = Cluster { scheduler: Scheduler::new(Config::default()), now: START, made: 0 };
         for index in 0..nodes {
             let node = decode_manifest(Kind::Node, node(&format!("node-{index}")).first()).expect("a valid node");
-            let pods = (0..pods_per_node).map(|own| running.pod(format!("running-{index}-{own}"), Some(index)));
-            cluster.scheduler.step(cluster.now, [node].into_iter().chain(pods).map(Input::Applied));
+            cluster.step([Input::Applied(node)]);
         }
-        cluster.decide(Kind::ALL.iter().map(|&kind| Input::Listed(kind)).collect());
         cluster
+    }
+
+    /// Each node is filled by so many lone pods, which started at random in the last day.
+    fn full(nodes: usize, pods_per_node: usize) -> Cluster {
+        let (mut cluster, mut random) = (Cluster::new(nodes), fastrand::Rng::with_seed(1));
+        let running = stencil(Kind::Pod, pod("running").gpus(8 / pods_per_node as u32).on_node("node-0"));
+        for index in 0..nodes * pods_per_node {
+            let pod =
+                cluster.copy(&running, Some((index / pods_per_node, Time(START.0 - random.i64(..).rem_euclid(DAY)))));
+            cluster.step([Input::Applied(pod)]);
+        }
+        cluster.sync();
+        cluster
+    }
+
+    /// Its UID is as long as a real one. A running pod has a node, and a time at which it started.
+    fn copy(&mut self, stencil: &Object, running: Option<(usize, Time)>) -> Object {
+        let mut object = stencil.clone();
+        self.made += 1;
+        object.meta.key.name = format!("{}-{}", object.meta.key.name, self.made).into();
+        object.meta.uid = format!("{:036}", self.made).into();
+        if let Body::Pod(pod) = &mut object.body {
+            (pod.node, pod.started) = running.map(|(node, at)| (Name::from(format!("node-{node}")), at)).unzip();
+        }
+        object
+    }
+
+    fn sync(&mut self) {
+        self.decide(Kind::ALL.iter().map(|&kind| Input::Listed(kind)).collect());
+        assert!(self.scheduler.is_synced());
+    }
+
+    fn step(&mut self, inputs: impl IntoIterator<Item = Input>) -> Output {
+        let began = Stopwatch::start();
+        let output = self.scheduler.step(self.now, inputs);
+        SLOWEST_STEP.fetch_max(began.elapsed().as_micros() as u64, Ordering::Relaxed);
+        output
     }
 
     /// Steps until all is decided. It gives the time that took, and the actions, which it has acknowledged.
@@ -56,14 +81,14 @@ impl Cluster {
         self.now = self.now + Duration::from_millis(1);
         let (began, mut actions) = (Stopwatch::start(), Vec::new());
         loop {
-            let output = self.scheduler.step(self.now, inputs.drain(..));
+            let output = self.step(inputs.drain(..));
             actions.extend(output.actions);
             if output.wake_at != Some(self.now) {
                 break;
             }
         }
         let (time, (ids, actions)): (_, (Vec<_>, _)) = (began.elapsed(), actions.into_iter().unzip());
-        self.scheduler.step(self.now, ids.into_iter().map(|id| Input::Done(id, Outcome::Done)));
+        self.step(ids.into_iter().map(|id| Input::Done(id, Outcome::Done)));
         (time, actions)
     }
 }
@@ -73,47 +98,62 @@ fn median(mut times: Vec<Duration>) -> f64 {
     times[times.len() / 2].as_secs_f64()
 }
 
-/// A pod of another scheduler's that needs no GPU comes to a node, or leaves it.
+/// A pod of another scheduler's that needs no GPU leaves its node. That frees room, and so costs more than its coming.
 pub fn unrelated_change() -> f64 {
     let mut cluster = Cluster::full(5_000, 1);
-    let stencils: Vec<Stencil> =
-        (1..=100).map(|cpus| Stencil::of(pod("waiting").gpus(1 + cpus % 8).cpus(cpus % 64))).collect();
-    let waiting = (0..100_000).map(|index| stencils[index % stencils.len()].pod(format!("waiting-{index}"), None));
-    assert!(cluster.decide(waiting.map(Input::Applied).collect()).1.is_empty());
-    let other = Stencil::of(pod("other").gpus(0).foreign().pod_spec(json!({"nodeName": "node-0"})));
-    let change = |index: usize| {
-        let pod = other.pod(format!("other-{}", index / 2), Some(index / 2));
-        let input = if index.is_multiple_of(2) { Input::Applied(pod) } else { Input::Deleted(Kind::Pod, pod.meta) };
-        (index, cluster.decide(vec![input]).0)
+    let stencils: Vec<Object> =
+        (1..=100).map(|cpus| stencil(Kind::Pod, pod("waiting").gpus(1 + cpus % 8).cpus(cpus % 64))).collect();
+    for _ in 0..1_000 {
+        let waiting = stencils.iter().map(|own| Input::Applied(cluster.copy(own, None))).collect();
+        assert!(cluster.decide(waiting).1.is_empty());
+    }
+    let other = stencil(Kind::Pod, pod("other").gpus(0).foreign().on_node("node-0"));
+    let come_and_go = |node| {
+        let pod = cluster.copy(&other, Some((node, START)));
+        cluster.decide(vec![Input::Applied(pod.clone())]);
+        cluster.decide(vec![Input::Deleted(Kind::Pod, pod.meta)]).0
     };
-    // The departures free room, and so cost more.
-    median((0..400).map(change).filter(|(index, _)| index % 2 == 1).map(|(_, time)| time).collect()) * 1e6
+    median((0..200).map(come_and_go).collect()) * 1e6
 }
 
-/// A pod that needs a whole node, among 20,000 of a lower priority.
-pub fn preemption() -> f64 {
+/// A gang of pods that need a whole node each, among 20,000 pods of a lower priority.
+pub fn preemption(size: usize) -> f64 {
     let mut cluster = Cluster::full(5_000, 4);
-    let urgent = Stencil::of(pod("urgent").pod_spec(json!({"priority": 10})));
     let preempt = |index| {
-        let (time, actions) = cluster.decide(vec![Input::Applied(urgent.pod(format!("urgent-{index}"), None))]);
-        assert_eq!(actions.iter().filter(|action| matches!(action, Action::Evict { .. })).count(), 4);
+        let name = format!("urgent-{index}");
+        let member = stencil(Kind::Pod, pod(&name).in_volcano_group(&name).pod_spec(json!({"priority": 10})));
+        let members = (0..size).map(|_| cluster.copy(&member, None));
+        let gang = members.chain([stencil(Kind::VolcanoPodGroup, volcano_group(&name, size))]);
+        let inputs = gang.map(Input::Applied).collect();
+        let (time, actions) = cluster.decide(inputs);
+        assert_eq!(actions.iter().filter(|action| matches!(action, Action::Evict { .. })).count(), 4 * size);
         time
     };
     median((0..21).map(preempt).collect()) * 1e3
 }
 
 /// Linux only.
-fn resident_mib() -> f64 {
+fn peak_mib() -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").expect("Linux's /proc");
     let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    kib.expect("VmRSS") / 1024.0
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+    kib.expect("VmHWM") / 1024.0
 }
 
-/// The pods are lone ones, which is the dearest kind: each is a gang.
-pub fn memory() -> f64 {
-    let before = resident_mib();
-    let cluster = Cluster::full(100_000, 10);
+/// A million running pods on 100,000 nodes. Those of a gang have a PodGroup, and labels in common.
+pub fn memory(gang_size: usize) -> f64 {
+    let (mut cluster, lone) = (Cluster::new(100_000), stencil(Kind::Pod, pod("lone").gpus(0).on_node("node-0")));
+    for gang in 0..1_000_000 / gang_size {
+        let (name, mut member) = (format!("gang-{gang}"), lone.clone());
+        if gang_size > 1 {
+            cluster.step([Input::Applied(stencil(Kind::VolcanoPodGroup, volcano_group(&name, gang_size)))]);
+            member = stencil(Kind::Pod, pod(&name).gpus(0).in_volcano_group(&name).on_node("node-0"));
+        }
+        let nodes = (gang * gang_size..).take(gang_size).map(|pod| pod / 10);
+        let members: Vec<Object> = nodes.map(|node| cluster.copy(&member, Some((node, START)))).collect();
+        cluster.step(members.into_iter().map(Input::Applied));
+    }
+    cluster.sync();
     assert_eq!(cluster.scheduler.cache().pods().count(), 1_000_000);
-    resident_mib() - before
+    peak_mib()
 }

@@ -5,7 +5,7 @@
 
 mod alibaba;
 mod bench;
-mod scale;
+
 mod tight;
 
 use std::path::Path;
@@ -27,8 +27,6 @@ fn main() -> ExitCode {
             }
         }
     }
-    if is_wanted("scale") {
-        scale::run();
-    }
+
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

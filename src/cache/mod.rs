@@ -219,8 +219,8 @@ impl Cache {
         std::mem::take(&mut self.touched)
     }
 
-    pub fn has_touched(&self) -> bool {
-        !self.touched.is_empty()
+    pub fn touched(&self) -> usize {
+        self.touched.len()
     }
 
     pub fn touch(&mut self, gang: GangId) {

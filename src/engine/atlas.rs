@@ -50,9 +50,22 @@ pub struct Level {
     /// In natural order.
     pub names: Vec<Name>,
     of_node: Vec<SmallVec<[u32; 2]>>,
+    of_domain: Vec<Vec<NodeId>>,
 }
 
 impl Level {
+    fn new(height: i64, names: Vec<Name>, of_node: Vec<SmallVec<[u32; 2]>>) -> Level {
+        let mut of_domain = vec![Vec::new(); names.len()];
+        for (node, domains) in (0..).zip(&of_node) {
+            domains.iter().for_each(|&domain| of_domain[domain as usize].push(NodeId(node)));
+        }
+        Level { height, names, of_node, of_domain }
+    }
+
+    pub fn nodes_in(&self, domain: u32) -> &[NodeId] {
+        &self.of_domain[domain as usize]
+    }
+
     pub fn of(&self, node: NodeId) -> &[u32] {
         self.of_node.get(node.slot()).map_or(&[], |domains| domains)
     }
@@ -60,8 +73,8 @@ impl Level {
     /// The nodes by domain. Both keep the order in which they come.
     pub fn split(&self, nodes: &[NodeId]) -> IndexMap<u32, Vec<NodeId>> {
         let mut domains: IndexMap<u32, Vec<NodeId>> = IndexMap::default();
-        for &node in nodes {
-            self.of(node).iter().for_each(|&domain| domains.entry(domain).or_default().push(node));
+        for run in nodes.chunk_by(|&a, &b| self.of(a).iter().eq(self.of(b))) {
+            self.of(run[0]).iter().for_each(|&domain| domains.entry(domain).or_default().extend(run));
         }
         domains
     }
@@ -146,7 +159,7 @@ fn label_level(height: usize, keys: &[Name], sparse: bool, slots: &[Slot]) -> Le
     names.sort_by(|a, b| natural_order(a, b));
     let of_node =
         paths.iter().map(|path| path.iter().filter_map(|path| Some(names.get_index_of(path)? as u32)).collect());
-    Level { height: height as i64, of_node: of_node.collect(), names: names.into_iter().collect() }
+    Level::new(height as i64, names.iter().cloned().collect(), of_node.collect())
 }
 
 fn update_memberships(memberships: &mut Vec<(u64, Vec<usize>)>, network: &Network, slots: &[Slot]) {
@@ -188,11 +201,7 @@ fn network_levels(network: &Network, memberships: &[(u64, Vec<usize>)]) -> Vec<L
         let widest = |index: &&usize| within(index) && !network.0[**index].ancestors.iter().any(within);
         let of_node =
             memberships.iter().map(|(_, domains)| domains.iter().filter(widest).map(|&index| index as u32).collect());
-        Level {
-            height,
-            names: network.0.iter().map(|domain| domain.name.clone()).collect(),
-            of_node: of_node.collect(),
-        }
+        Level::new(height, network.0.iter().map(|domain| domain.name.clone()).collect(), of_node.collect())
     };
     tiers.into_iter().map(level).collect()
 }

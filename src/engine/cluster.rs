@@ -7,8 +7,12 @@ use super::amounts::{Amounts, Load, PODS, ResourceId, Room};
 use super::atlas::{Atlas, Domains, Levels, Scale};
 use super::filters::{Filter, Filters};
 use super::index::{FreeIndex, Key};
+use super::memo::Memo;
 use super::stranding::Appetite;
-use crate::model::{Amount, HashMap, Ladder, Name, Network, Node, NodeRules, Strategy, natural_order};
+use super::vacancies::{Journal, Subject, Vacancies};
+use crate::model::{Amount, HashMap, Ladder, Name, Network, Node, NodeRules, Resources, Strategy, natural_order};
+
+const MAX_VACANCIES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub u32);
@@ -46,6 +50,8 @@ pub struct Cluster {
     index: FreeIndex,
     filters: Filters,
     atlas: Atlas,
+    vacancies: Memo<(Ladder, Arc<NodeRules>, Resources), Arc<Vacancies>>,
+    journal: Journal,
     pub appetite: Appetite,
     /// What all nodes have.
     pub capacity: Room,
@@ -55,6 +61,8 @@ pub struct Cluster {
     pub free: Room,
     /// Counts changes to nodes themselves, not to their pods.
     epoch: u64,
+    /// The epoch at which a node last came, went or changed its labels.
+    mapped_at: u64,
     ranked: bool,
     /// The nodes whose place in the index is out of date.
     unindexed: Vec<NodeId>,
@@ -77,11 +85,14 @@ impl Cluster {
             index: FreeIndex::new(strategy, []),
             filters: Filters::default(),
             atlas: Atlas::default(),
+            vacancies: Memo::default(),
+            journal: Journal::default(),
             appetite: Appetite::default(),
             capacity: Room::default(),
             in_service: Room::default(),
             free: Room::default(),
             epoch: 0,
+            mapped_at: 0,
             ranked: true,
             unindexed: Vec::new(),
         }
@@ -107,6 +118,9 @@ impl Cluster {
         self.epoch += 1;
         let slot = &mut self.slots[id.slot()];
         self.ranked &= slot.node.is_some() || node.is_none();
+        if slot.node.as_ref().map(|old| &old.labels) != node.as_ref().map(|new| &new.labels) {
+            self.mapped_at = self.epoch;
+        }
         for (node, amounts, sign) in [(&slot.node, &slot.allocatable, -1), (&node, &allocatable, 1)] {
             self.in_service.add(amounts, if node.as_ref().is_some_and(|node| node.is_in_service()) { sign } else { 0 });
             self.capacity.add(amounts, sign);
@@ -132,6 +146,7 @@ impl Cluster {
     }
 
     fn count_pods(&mut self, id: NodeId, load: &Load, count: i32) {
+        self.journal.note(id, self.slots.len());
         let slot = &mut self.slots[id.slot()];
         shift(&mut slot.free, &mut self.free, load.request.iter(), -i64::from(count));
         self.appetite.add(&load.request, count);
@@ -140,6 +155,7 @@ impl Cluster {
 
     /// Takes room that no pod has (`1`), or gives it back (`-1`).
     pub fn set_aside(&mut self, id: NodeId, room: &Room, sign: i64) {
+        self.journal.note(id, self.slots.len());
         let slot = &mut self.slots[id.slot()];
         shift(&mut slot.free, &mut self.free, room.positive(), -sign);
         slot.reserved.add_room(room, sign);
@@ -166,11 +182,24 @@ impl Cluster {
     }
 
     pub fn domains(&mut self, scale: &Scale) -> Arc<Domains> {
-        self.atlas.domains(scale, &self.slots, self.epoch)
+        self.atlas.domains(scale, &self.slots, self.mapped_at)
     }
 
     pub fn levels(&mut self, ladder: &Ladder) -> Arc<Levels> {
-        self.atlas.levels(ladder, &self.slots, self.epoch)
+        self.atlas.levels(ladder, &self.slots, self.mapped_at)
+    }
+
+    pub fn vacancies(&mut self, ladder: &Ladder, rules: &Arc<NodeRules>, load: &Load) -> Arc<Vacancies> {
+        let (filter, levels) = (self.filter(rules), self.levels(ladder));
+        let subject = Subject { request: &load.request, filter: &filter, levels: &levels, slots: &self.slots };
+        let key = (ladder.clone(), rules.clone(), load.footprint.requests.clone());
+        let shared = self.vacancies.get_or_insert_with(&key, MAX_VACANCIES, Arc::default);
+        Vacancies::catch_up(shared, &subject, self.epoch, &self.journal);
+        shared.clone()
+    }
+
+    pub fn is_current(&self, vacancies: &Vacancies) -> bool {
+        vacancies.as_of == (self.epoch, self.journal.end())
     }
 
     pub fn set_network(&mut self, network: Arc<Network>) {
@@ -181,6 +210,7 @@ impl Cluster {
     /// Makes everything that was worked out from the nodes out of date.
     pub fn touch(&mut self) {
         self.epoch += 1;
+        self.mapped_at = self.epoch;
     }
 
     pub fn slots(&self) -> usize {

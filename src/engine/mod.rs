@@ -53,6 +53,7 @@ mod tally;
 mod tenants;
 mod trial;
 mod usage;
+mod vacancies;
 mod wake;
 
 pub use advice::{Forecast, HeroHold, Obstruction};

@@ -106,23 +106,13 @@ impl Scheduler {
     pub(super) fn review_touched(&mut self) -> bool {
         let mut any = false;
         loop {
-            self.cache.catch_up();
-            self.pass_on_changes();
-            if std::mem::take(&mut self.heroes.are_outdated) {
-                self.follow_policies();
-                continue;
-            }
+            self.catch_up();
             let touched = self.cache.take_touched();
             if touched.is_empty() {
                 return any;
             }
             any = true;
-            // After a restart, all that runs must be charged before anything is held.
-            for &gang in &touched {
-                if !self.lives.contains_key(gang) && self.engine.has_seats(gang) {
-                    self.update_tenancy(gang);
-                }
-            }
+            touched.iter().for_each(|&gang| self.charge_if_new(gang));
             for gang in touched {
                 self.review(gang);
                 self.track_wait(gang);
@@ -130,8 +120,27 @@ impl Scheduler {
         }
     }
 
+    /// Works out what follows from many objects at once, which a review relies on.
+    pub(super) fn catch_up(&mut self) {
+        loop {
+            self.cache.catch_up();
+            self.pass_on_changes();
+            if !std::mem::take(&mut self.heroes.are_outdated) {
+                return;
+            }
+            self.follow_policies();
+        }
+    }
+
+    /// After a restart, all that runs must be charged before anything is held.
+    pub(super) fn charge_if_new(&mut self, gang: GangId) {
+        if !self.lives.contains_key(gang) && self.engine.has_seats(gang) {
+            self.update_tenancy(gang);
+        }
+    }
+
     /// Ends what has run out of time, sets the gang's next alarm, and puts it in line or takes it out.
-    fn review(&mut self, id: GangId) {
+    pub(super) fn review(&mut self, id: GangId) {
         self.output.changed.push(id);
         if self.cache.forget_if_empty(id) {
             return self.forget(id);

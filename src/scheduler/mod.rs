@@ -22,6 +22,7 @@ mod errands;
 mod evictions;
 mod feedback;
 mod heroes;
+mod intake;
 mod io;
 mod lifecycle;
 mod observe;
@@ -55,6 +56,7 @@ use self::calls::Desk;
 use self::errands::{Errands, Subject};
 use self::feedback::Feedback;
 use self::heroes::{Heroes, Moment};
+use self::intake::Intake;
 use self::lifecycle::Lifecycle;
 use self::pace::Pace;
 use self::sync::Watches;
@@ -84,6 +86,7 @@ pub struct Scheduler {
     feedback: Feedback,
     heroes: Heroes,
     watches: Watches,
+    intake: Intake,
     pace: Pace,
     timers: Timers<Alarm>,
     now: Time,
@@ -108,6 +111,7 @@ impl Scheduler {
             feedback: Feedback::default(),
             heroes: Heroes::default(),
             watches: Watches::default(),
+            intake: Intake::default(),
             pace: Pace::default(),
             timers: Timers::default(),
             now: Time::default(),
@@ -121,12 +125,13 @@ impl Scheduler {
     pub fn step(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) -> Output {
         self.set_time(now);
         inputs.into_iter().for_each(|input| self.observe(input));
-        if self.is_synced() {
+        if self.watches.is_complete() && self.take_in() {
             self.ring_alarms();
             let is_done = self.decide();
             self.output.wake_at = if is_done { self.next_wake_up() } else { Some(now) };
         } else {
             self.put_off_calls();
+            self.output.wake_at = self.watches.is_complete().then_some(now);
         }
         self.answer_dismissed();
         std::mem::take(&mut self.output)
@@ -215,7 +220,7 @@ impl Scheduler {
 
     /// Whether every watch has synced and the view is being kept up to date.
     pub fn is_synced(&self) -> bool {
-        self.watches.is_complete()
+        self.watches.is_complete() && !self.intake.is_under_way()
     }
 
     /// The end of a pause that the API server has asked for.

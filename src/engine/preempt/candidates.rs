@@ -27,6 +27,7 @@ pub enum Ground {
 }
 
 /// A gang that the policy allows as a victim.
+#[derive(Clone, Copy)]
 pub struct Candidate {
     pub gang: GangId,
     pub queue: QueueId,

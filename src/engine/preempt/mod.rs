@@ -3,6 +3,7 @@
 //! - `candidates` lists what the queue's policy allows at all, and `units` puts that in classes, with its cost.
 //! - `rules` says whether one more may go, given those that are taken already.
 //! - `search` looks for the set that loses the least work, and gives back what isn't needed.
+//! - `shortlist` picks the few candidates that a small gang tries first.
 //! - `prospects` says what to wait for if there is no such set.
 //! - `strangers` does the same job for an extender's gang and kube-scheduler's other pods, which no queue knows.
 
@@ -14,6 +15,7 @@ mod grudges;
 mod prospects;
 mod rules;
 mod search;
+mod shortlist;
 mod strangers;
 mod units;
 
@@ -24,12 +26,13 @@ pub use units::Unit;
 use self::prospects::Lack;
 use self::rules::Pass;
 use self::search::Search;
+use self::shortlist::{SHORTLIST, cheapest};
 
 use super::admit::{Grant, Suit};
 use super::amounts::Room;
 use super::gates::{Gate, Gauge};
 use super::offer::Variant;
-use super::quota::Books;
+use super::quota::{Books, Sum};
 use super::residents::SeatId;
 use super::trial::Seat;
 use super::{Effort, Engine, Victim};
@@ -40,7 +43,6 @@ const CHECKED_FIRST: usize = 64;
 const MANY_LEAVING: usize = 256;
 /// A gang of up to so many pods first tries the most promising of its candidates, if it has far more than these.
 const SMALL_GANG: u32 = 8;
-const SHORTLIST: usize = 128;
 
 /// The victims of one preemption.
 pub struct Ouster {
@@ -131,13 +133,9 @@ impl Engine {
         tiers.dedup();
         let (mut lack, shares) = (Lack::default(), self.shares_with(suit, total));
         for contested in tiers.iter().filter(|tier| !tier.is_empty()) {
-            let mut gangs = self.candidates(suit, total, contested, &shares);
-            if gangs.len() > 2 * SHORTLIST && self.classes.ask(variant.class).pods() <= SMALL_GANG {
-                let units = self.units(self.most_promising(&mut gangs, SHORTLIST), total, contested);
-                let mut search = Search::new(self, suit, variant, units, effort);
-                if let Some(victims) = Pass::all(&search).first().and_then(|&pass| search.run(pass)) {
-                    return Ok(victims);
-                }
+            let gangs = self.candidates(suit, total, contested, &shares);
+            if let Some(victims) = self.search_shortlists(suit, variant, &gangs, contested, effort) {
+                return Ok(victims);
             }
             let units = self.units(&gangs, total, contested);
             // With nobody to evict, the gang waits for room that is coming like any other.
@@ -160,6 +158,38 @@ impl Engine {
             }
         }
         Err(lack)
+    }
+
+    /// Tries the cheapest candidates, and then adds those of the cheapest nodes.
+    fn search_shortlists(
+        &mut self,
+        suit: &Suit,
+        variant: &Variant,
+        gangs: &[Candidate],
+        contested: &Sum,
+        effort: &mut Effort,
+    ) -> Option<Vec<Unit>> {
+        let ask = self.classes.ask(variant.class).clone();
+        if gangs.len() <= 2 * SHORTLIST || ask.pods() > SMALL_GANG {
+            return None;
+        }
+        let mut search_among = |engine: &mut Engine, chosen: &mut Vec<u32>| {
+            chosen.sort_unstable();
+            chosen.dedup();
+            let few: Vec<Candidate> = chosen.iter().map(|&index| gangs[index as usize]).collect();
+            let units = engine.units(&few, &variant.total, contested);
+            let mut search = Search::new(engine, suit, variant, units, effort);
+            Pass::all(&search).first().and_then(|&pass| search.run(pass))
+        };
+        let estimates = self.estimates(gangs);
+        let mut chosen = cheapest(&estimates);
+        let victims = search_among(self, &mut chosen);
+        // Under fair sharing, shares choose the victims' queues, wherever their nodes are.
+        if victims.is_some() || self.quotas.is_fair(suit.plea.queue) {
+            return victims;
+        }
+        chosen.extend(self.cheapest_by_node(&ask, gangs, &estimates));
+        search_among(self, &mut chosen)
     }
 
     /// Places the gang as if the victims had gone. Of the other seats that are being left, it keeps only those that

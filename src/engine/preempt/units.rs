@@ -3,7 +3,7 @@
 use super::candidates::{Candidate, Ground};
 use crate::engine::Engine;
 use crate::engine::amounts::PODS;
-use crate::engine::index::narrow;
+
 use crate::engine::quota::{QueueId, Sum};
 use crate::engine::residents::{Resident, SeatId};
 use crate::model::{Amount, GangId, Tenancy, Time};
@@ -34,23 +34,6 @@ pub struct Unit {
 }
 
 impl Engine {
-    /// Those of the lowest classes that look as if they had done the least work.
-    pub(super) fn most_promising<'a>(&self, gangs: &'a mut [Candidate], count: usize) -> &'a [Candidate] {
-        let mut last = (QueueId::MAX, 0);
-        gangs.sort_by_cached_key(|&Candidate { gang, queue, ground }| {
-            if last.0 != queue {
-                let top = self.quotas.below_root(queue).last().filter(|_| self.quotas.is_fair(queue));
-                last = (queue, top.map_or(0, |top| narrow(self.quotas.weighted_share(top))));
-            }
-            let tenant = &self.tenants.all[gang];
-            let (terms, first) = tenant.terms.as_ref().zip(tenant.seats.first().map(|&seat| &self.residents[seat]))?;
-            let seats = if terms.surplus > 0 { 1 } else { tenant.seats.len() as Amount };
-            let work = narrow(self.dominant_share(first) * seats * self.millis_at_stake(first, terms));
-            Some((ground, -last.1, self.quotas[queue].spec.priority, terms.priority, terms.surplus == 0, work))
-        });
-        &gangs[..count]
-    }
-
     /// If all that the gang needs is contested, gangs of its own queue may go for their room alone.
     pub(in crate::engine) fn units(&self, gangs: &[Candidate], total: &Sum, contested: &Sum) -> Vec<Unit> {
         let mut units = Vec::new();
@@ -68,7 +51,7 @@ impl Engine {
         units
     }
 
-    fn millis_at_stake(&self, resident: &Resident, terms: &Tenancy) -> Amount {
+    pub(super) fn millis_at_stake(&self, resident: &Resident, terms: &Tenancy) -> Amount {
         self.now.since(resident.since.max(terms.checkpoint.unwrap_or(resident.since))).as_millis() as Amount + 1
     }
 
@@ -111,7 +94,7 @@ impl Engine {
         ));
     }
 
-    fn dominant_share(&self, resident: &Resident) -> Amount {
+    pub(super) fn dominant_share(&self, resident: &Resident) -> Amount {
         let requests = resident.seat.load.request.iter().filter(|(resource, _)| *resource != PODS);
         let share = |(resource, amount): (_, Amount)| {
             amount.saturating_mul(1_000_000_000) / self.cluster.capacity.get(resource).max(amount)

@@ -30,6 +30,7 @@ use super::filters::Filter;
 use super::relations::{Relations, Surroundings};
 use super::reserve::Rooms;
 use super::trial::{Spot, Trial};
+use super::vacancies::Vacancies;
 use crate::model::{IndexMap, IndexSet, Name, Source};
 
 /// What the searches for one gang may spend. A step is a few arithmetic operations.
@@ -85,6 +86,8 @@ pub struct Solver<'a> {
     pub relations: Relations<'a>,
     /// By kind.
     filters: Vec<Arc<Filter>>,
+    /// The kind whose places were last counted by domain, and the counts.
+    counted: Option<(usize, Arc<Vacancies>)>,
     budget: Budget,
     /// On the empty cluster, a gang has no members placed that it must stay near.
     is_empty_cluster: bool,
@@ -101,6 +104,7 @@ impl<'a> Solver<'a> {
             ask,
             relations,
             filters,
+            counted: None,
             budget: Budget(STEP_BUDGET),
             is_empty_cluster: around.residents.is_none(),
             heeds_topology: true,

@@ -126,7 +126,7 @@ impl Scheduler {
             }
         }
         self.sweep_preemptors();
-        self.cache.has_touched()
+        self.cache.touched() > 0
     }
 
     /// `None` if it is parked, or has to wait for the watches or the engine.

@@ -7,7 +7,8 @@ use super::rungs_of;
 use crate::engine::atlas::Level;
 use crate::engine::cluster::NodeId;
 use crate::engine::solve::Solver;
-use crate::model::{HashSet, IndexMap, IndexSet};
+use crate::engine::vacancies::fewest_for;
+use crate::model::{HashSet, IndexSet};
 
 struct Domain {
     room: u32,
@@ -16,8 +17,17 @@ struct Domain {
     nodes: Vec<NodeId>,
 }
 
+struct Order {
+    nodes: IndexSet<NodeId>,
+    /// How many more places end it, if it need not have all nodes.
+    lacking: Option<u32>,
+}
+
 impl Solver<'_> {
     pub(super) fn capacity_on(&self, kind: usize, nodes: &[NodeId]) -> u32 {
+        if let Some(vacancies) = self.vacancies_of(kind) {
+            return nodes.iter().map(|&node| vacancies.on(node)).fold(0, u32::saturating_add);
+        }
         let strays = if self.ask.layout.parts.len() > 1 { u32::MAX } else { 0 };
         self.capacity_beside(kind, nodes.iter().copied().filter(|&node| self.suits(kind, node)), u32::MAX, strays)
     }
@@ -41,53 +51,15 @@ impl Solver<'_> {
         }
     }
 
-    /// The domains that may have room, the tightest first. Before tightness come the members' preferences, leaving
-    /// accelerators to pods that use them, and, for a part that wanted one domain of a lower level, the fewest of those.
-    pub(super) fn best_first(
-        &self,
-        plan: &Plan,
-        part: usize,
-        domains: IndexMap<u32, Vec<NodeId>>,
-        wanted: Option<&Level>,
-    ) -> Vec<Vec<NodeId>> {
-        let (measure, kind) = (plan.measures[part], plan.main_kind(part));
-        let ranked = domains.into_iter().filter_map(|(domain, nodes)| {
-            let room = Some(self.room_for(plan, measure, &nodes)).filter(|room| *room >= measure.least)?;
-            let needs_more_than = |some: &dyn Fn(NodeId) -> bool| {
-                self.room_for(plan, measure, &nodes.iter().copied().filter(|&node| some(node)).collect::<Vec<_>>())
-                    < measure.least
-            };
-            let shunned =
-                self.filters[kind].has_favourites() && needs_more_than(&|node| self.filters[kind].favours(node));
-            let score =
-                |&node: &NodeId| self.relations.score(kind, node, true) + self.relations.score(kind, node, false);
-            let score = (!self.relations.is_indifferent(kind)).then(|| nodes.iter().map(score).max());
-            let strands =
-                self.request(kind).accelerator_ids().is_empty() && needs_more_than(&|node| self.harm(kind, node) <= 0);
-            let pieces = wanted.map(|level| self.fewest_domains(plan, measure, level, &nodes));
-            // A gang that can't start all its members goes where the most of them can follow.
-            let slack = if plan.minimum_only { u32::MAX - room } else { room };
-            Some(((shunned, Reverse(score), strands, pieces, slack, domain), nodes))
-        });
-        let mut ranked: Vec<_> = ranked.collect();
-        ranked.sort_unstable_by_key(|(rank, _)| *rank);
-        ranked.into_iter().map(|(_, nodes)| nodes).collect()
-    }
-
-    fn fewest_domains(&self, plan: &Plan, measure: Measure, level: &Level, nodes: &[NodeId]) -> usize {
+    pub(super) fn fewest_domains(&self, plan: &Plan, measure: Measure, level: &Level, nodes: &[NodeId]) -> usize {
         let mut rooms: Vec<u32> =
             level.split(nodes).values().map(|nodes| self.room_for(plan, measure, nodes)).collect();
         rooms.sort_unstable_by_key(|&room| Reverse(room));
-        let mut left = measure.wanted;
-        let is_enough = |room: u32| {
-            left = left.saturating_sub(room);
-            left == 0
-        };
-        rooms.into_iter().position(is_enough).map_or(usize::MAX, |last| last + 1)
+        fewest_for(measure.wanted, rooms.into_iter().map(u64::from)).unwrap_or(usize::MAX)
     }
 
     /// What filling the node with pods that use no accelerator would strand.
-    fn harm(&self, kind: usize, node: NodeId) -> i64 {
+    pub(super) fn harm(&self, kind: usize, node: NodeId) -> i64 {
         let (cluster, request) = (self.cluster(), self.request(kind));
         match request.accelerator_ids() {
             [] => cluster.appetite.harm(&cluster[node], request, cluster[node].free.holds(request, self.ask.pods())),
@@ -96,7 +68,7 @@ impl Solver<'_> {
     }
 
     /// Orders the nodes. At each level, the domains of `part`'s placed members come first, then the emptiest while the
-    /// rest fits in no single one, then the tightest for that rest.
+    /// rest fits in no single one, then the tightest for that rest. It stops once they have `enough` places.
     pub(super) fn arrange(
         &self,
         plan: &Plan,
@@ -104,25 +76,29 @@ impl Solver<'_> {
         part: usize,
         nodes: Vec<NodeId>,
         rungs: &[Level],
+        enough: Option<u32>,
     ) -> Vec<NodeId> {
         let anchored: Vec<HashSet<u32>> = rungs
             .iter()
             .map(|level| plan.anchors[part].iter().flat_map(|&node| level.of(node)).copied().collect())
             .collect();
-        let mut order = IndexSet::default();
+        let mut order = Order { nodes: IndexSet::default(), lacking: enough };
         self.arrange_into(&mut order, plan, measure, nodes, rungs, &anchored);
-        order.into_iter().collect()
+        order.nodes.into_iter().collect()
     }
 
     fn arrange_into(
         &self,
-        order: &mut IndexSet<NodeId>,
+        order: &mut Order,
         plan: &Plan,
         measure: Measure,
         mut nodes: Vec<NodeId>,
         rungs: &[Level],
         anchored: &[HashSet<u32>],
     ) {
+        if order.lacking == Some(0) {
+            return;
+        }
         let Some((level, lower)) = rungs.split_last() else {
             let kind = match measure.unit {
                 Unit::Pods(kind) => kind,
@@ -137,7 +113,9 @@ impl Solver<'_> {
                     slot.rank,
                 )
             });
-            return order.extend(nodes);
+            nodes.retain(|&node| order.nodes.insert(node));
+            order.lacking = order.lacking.map(|lacking| lacking.saturating_sub(self.capacity_on(kind, &nodes)));
+            return;
         };
         let domain = |(id, nodes): (u32, Vec<NodeId>)| Domain {
             room: self.room_for(plan, measure, &nodes),

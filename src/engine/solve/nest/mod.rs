@@ -3,6 +3,7 @@
 mod arrange;
 mod crowd;
 mod exhaust;
+mod lineup;
 mod miss;
 mod plan;
 
@@ -10,6 +11,7 @@ pub use miss::TopologyMiss;
 
 use std::sync::Arc;
 
+use self::lineup::Lineup;
 use self::plan::{Measure, Plan};
 use super::choose::{choose, every_set};
 use super::task::{Scope, Task};
@@ -75,10 +77,15 @@ impl Solver<'_> {
 
     /// The nodes of a scope that some member could go to.
     fn usable(&self, scope: &Scope) -> Vec<NodeId> {
-        scope.nodes().map(<[_]>::to_vec).unwrap_or_else(|| {
-            let suits_any = |node: &NodeId| (0..self.ask.kinds.len()).any(|kind| self.suits(kind, *node));
-            self.cluster().nodes().map(|(node, _)| node).filter(suits_any).collect()
-        })
+        let all = || (0..self.cluster().slots() as u32).map(NodeId);
+        scope.nodes().map_or_else(|| self.usable_of(all()), <[_]>::to_vec)
+    }
+
+    fn usable_of(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
+        match self.vacancies_of(0).filter(|_| self.ask.kinds.len() == 1) {
+            Some(vacancies) => nodes.filter(|&node| vacancies.on(node) > 0).collect(),
+            None => nodes.filter(|&node| (0..self.ask.kinds.len()).any(|kind| self.suits(kind, node))).collect(),
+        }
     }
 
     /// The domains of a level that keep a part with its placed members. At the last level that its rule allows, that
@@ -105,12 +112,18 @@ impl Solver<'_> {
     /// Climbs the part's ladder until a domain takes it.
     fn settle(&mut self, plan: &Plan, part: usize, scope: &Scope) -> Result<(), Failure> {
         let Some((rule, levels)) = &plan.rules[part] else { return self.inhabit(plan, part, scope, None) };
-        let (nodes, rungs, mut failure) = (self.usable(scope), rungs_of(rule, levels), Failure::Impossible);
+        let vacancies = self.count_vacancies(plan, part, scope);
+        let (rungs, mut failure) = (rungs_of(rule, levels), Failure::Impossible);
+        let nodes = if vacancies.is_some() { Vec::new() } else { self.usable(scope) };
         for rung in rungs.clone() {
-            let is_last = rule.limit.is_some() && rung + 1 == rungs.end;
-            let domains = self.domains_for(plan, part, &levels.rungs[rung], &nodes, is_last);
-            let wanted = Some(&levels.rungs[rungs.start]).filter(|_| rule.limit.is_none() && rung > rungs.start);
-            for nodes in self.best_first(plan, part, domains, wanted) {
+            let (level, is_last) = (&levels.rungs[rung], rule.limit.is_some() && rung + 1 == rungs.end);
+            let lower = Some(rungs.start).filter(|_| rule.limit.is_none() && rung > rungs.start);
+            let mut lineup = match &vacancies {
+                Some(vacancies) => Lineup::counted(vacancies, plan.measures[part], rung, lower),
+                None => Lineup::of(self.domains_for(plan, part, level, &nodes, is_last)),
+            };
+            while let Some(nodes) = self.next_best(&mut lineup, plan, part, level, lower.map(|own| &levels.rungs[own]))
+            {
                 let inhabit = |solver: &mut Self| {
                     solver.inhabit(plan, part, &Scope::Among(nodes.into()), Some(&levels.rungs[..rung]))
                 };
@@ -121,13 +134,12 @@ impl Solver<'_> {
                 }
             }
         }
-        match rule.limit {
-            Some(_) => Err(failure),
-            None if rule.from == Closeness::ANYWHERE => {
-                self.inhabit(plan, part, &Scope::Among(nodes.into()), Some(&[]))
-            }
-            None => self.inhabit(plan, part, &Scope::Among(nodes.into()), Some(&levels.rungs)),
+        if rule.limit.is_some() {
+            return Err(failure);
         }
+        let nodes = if vacancies.is_some() { self.usable(scope) } else { nodes };
+        let rungs = if rule.from == Closeness::ANYWHERE { &[] } else { &levels.rungs[..] };
+        self.inhabit(plan, part, &Scope::Among(nodes.into()), Some(rungs))
     }
 
     /// Places a part's children and its own members within a scope, using as few domains of `rungs` as it can.
@@ -137,7 +149,10 @@ impl Solver<'_> {
             plan.runs[part].iter().try_for_each(|run| self.settle_run(plan, part, run, scope, start)).and_then(|()| {
                 let Some(measure) = plan.own_measures[part] else { return Ok(()) };
                 let scope = match rungs {
-                    Some(rungs) => Scope::Along(self.arrange(plan, measure, part, self.usable(scope), rungs).into()),
+                    Some(rungs) => {
+                        let enough = self.is_settled_by_counting(plan, part).then_some(measure.wanted);
+                        Scope::Along(self.arrange(plan, measure, part, self.usable(scope), rungs, enough).into())
+                    }
                     None => scope.clone(),
                 };
                 let task = if plan.minimum_only {
@@ -153,6 +168,13 @@ impl Solver<'_> {
                 Ok(())
             });
         result.inspect_err(|_| self.undo_to(start))
+    }
+
+    /// Whether the part's own members fit wherever there are enough places for them.
+    fn is_settled_by_counting(&self, plan: &Plan, part: usize) -> bool {
+        let kind = |&(batch, _): &(usize, u32)| self.ask.batches[batch].kind;
+        let is_one_kind = plan.batches[part].windows(2).all(|pair| kind(&pair[0]) == kind(&pair[1]));
+        is_one_kind && !plan.minimum_only && self.relations.is_empty()
     }
 
     /// Places children that are all alike, one domain after another. A failure is proof only if it is by counting, and
@@ -177,7 +199,7 @@ impl Solver<'_> {
         }
         let rungs = rungs_of(rule, levels);
         let widest = if rule.limit.is_some() { rungs.end.saturating_sub(1) } else { rungs.start };
-        let order = self.arrange(plan, measure, parent, nodes, &levels.rungs[widest..]);
+        let order = self.arrange(plan, measure, parent, nodes, &levels.rungs[widest..], None);
         let mut marks = vec![self.mark()];
         for rung in rungs {
             for nodes in levels.rungs[rung].split(&order).into_values() {

@@ -1,0 +1,130 @@
+//! How many pods of one shape fit in each domain of a ladder. The counts follow the cluster, so that a gang with a
+//! topology rule finds its domain without looking at every node.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::amounts::Amounts;
+use super::atlas::Levels;
+use super::cluster::{NodeId, Slot};
+use super::filters::Filter;
+
+/// The nodes whose room has changed lately, in order. A reader that has fallen behind it starts afresh.
+#[derive(Clone, Default)]
+pub struct Journal {
+    forgotten: u64,
+    nodes: Vec<NodeId>,
+}
+
+impl Journal {
+    /// Reading more than `most` entries would cost as much as starting afresh.
+    pub fn note(&mut self, node: NodeId, most: usize) {
+        if self.nodes.len() >= most {
+            self.forgotten = self.end();
+            self.nodes.clear();
+        }
+        self.nodes.push(node);
+    }
+
+    pub fn end(&self) -> u64 {
+        self.forgotten + self.nodes.len() as u64
+    }
+
+    fn since(&self, position: u64) -> Option<&[NodeId]> {
+        self.nodes.get(position.checked_sub(self.forgotten)? as usize..)
+    }
+}
+
+/// What is counted, and where.
+pub struct Subject<'a> {
+    pub request: &'a Amounts,
+    pub filter: &'a Filter,
+    pub levels: &'a Levels,
+    pub slots: &'a [Slot],
+}
+
+impl Subject<'_> {
+    fn places_on(&self, node: NodeId) -> u32 {
+        if self.filter.allows(node) { self.slots[node.slot()].free.holds(self.request, u32::MAX) } else { 0 }
+    }
+}
+
+#[derive(Clone)]
+struct Rung {
+    /// By domain.
+    places: Vec<u64>,
+    ranked: BTreeSet<(u64, u32)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Vacancies {
+    /// By slot.
+    places: Vec<u32>,
+    rungs: Vec<Rung>,
+    /// The cluster's epoch, and the end of its journal, for which the counts are true.
+    pub as_of: (u64, u64),
+}
+
+impl Vacancies {
+    fn count(subject: &Subject<'_>) -> Vacancies {
+        let places: Vec<u32> = (0..subject.slots.len() as u32).map(|node| subject.places_on(NodeId(node))).collect();
+        let rungs = subject.levels.rungs.iter().map(|level| {
+            let sum = |domain| level.nodes_in(domain).iter().map(|node| u64::from(places[node.slot()])).sum();
+            let places: Vec<u64> = (0..level.names.len() as u32).map(sum).collect();
+            Rung { ranked: places.iter().copied().zip(0..).collect(), places }
+        });
+        Vacancies { rungs: rungs.collect(), places, as_of: (0, 0) }
+    }
+
+    pub fn catch_up(shared: &mut Arc<Vacancies>, subject: &Subject<'_>, epoch: u64, journal: &Journal) {
+        let as_of = (epoch, journal.end());
+        match journal.since(shared.as_of.1).filter(|_| shared.as_of.0 == epoch) {
+            Some([]) => {}
+            Some(nodes) => {
+                let own = Arc::make_mut(shared);
+                nodes.iter().for_each(|&node| own.recount(node, subject));
+                own.as_of = as_of;
+            }
+            None => *shared = Arc::new(Vacancies { as_of, ..Vacancies::count(subject) }),
+        }
+    }
+
+    fn recount(&mut self, node: NodeId, subject: &Subject<'_>) {
+        // A slot that is newer than the epoch has pods, but no node.
+        let Some(places) = self.places.get_mut(node.slot()) else { return };
+        let new = subject.places_on(node);
+        let old = std::mem::replace(places, new);
+        for (rung, level) in self.rungs.iter_mut().zip(&subject.levels.rungs).filter(|_| old != new) {
+            for &domain in level.of(node) {
+                let places = &mut rung.places[domain as usize];
+                rung.ranked.remove(&(*places, domain));
+                *places = *places + u64::from(new) - u64::from(old);
+                rung.ranked.insert((*places, domain));
+            }
+        }
+    }
+
+    pub fn on(&self, node: NodeId) -> u32 {
+        self.places.get(node.slot()).map_or(0, |&places| places)
+    }
+
+    /// The domains of a rung that have so many places, the tightest first.
+    pub fn domains_with(&self, rung: usize, least: u32) -> impl Iterator<Item = u32> {
+        self.rungs[rung].ranked.range((least.into(), 0)..).map(|&(_, domain)| domain)
+    }
+
+    /// No set of fewer domains of the rung has so many places.
+    pub fn fewest_domains(&self, rung: usize, wanted: u32) -> Option<usize> {
+        fewest_for(wanted, self.rungs[rung].ranked.iter().rev().map(|&(places, _)| places))
+    }
+}
+
+/// How many of the counts, from the first on, add up to what is wanted.
+pub fn fewest_for(wanted: u32, mut counts: impl Iterator<Item = u64>) -> Option<usize> {
+    let mut left = u64::from(wanted);
+    let is_enough = |count| {
+        left = left.saturating_sub(count);
+        left == 0
+    };
+    counts.position(is_enough).map(|last| last + 1)
+}
