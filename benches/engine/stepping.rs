@@ -87,9 +87,13 @@ impl Cluster {
                 break;
             }
         }
-        let (time, (ids, actions)): (_, (Vec<_>, _)) = (began.elapsed(), actions.into_iter().unzip());
-        self.step(ids.into_iter().map(|id| Input::Done(id, Outcome::Done)));
-        (time, actions)
+        let (time, mut answered) = (began.elapsed(), 0);
+        while answered < actions.len() {
+            let answers: Vec<_> = actions[answered..].iter().map(|(id, _)| Input::Done(*id, Outcome::Done)).collect();
+            answered = actions.len();
+            actions.extend(self.step(answers).actions);
+        }
+        (time, actions.into_iter().map(|(_, action)| action).collect())
     }
 }
 
@@ -121,9 +125,9 @@ pub fn preemption(size: usize) -> f64 {
     let mut cluster = Cluster::full(5_000, 4);
     let preempt = |index| {
         let name = format!("urgent-{index}");
-        let member = stencil(Kind::Pod, pod(&name).in_volcano_group(&name).pod_spec(json!({"priority": 10})));
+        let member = stencil(Kind::Pod, pod(&name).in_coscheduling_group(&name).pod_spec(json!({"priority": 10})));
         let members = (0..size).map(|_| cluster.copy(&member, None));
-        let gang = members.chain([stencil(Kind::VolcanoPodGroup, volcano_group(&name, size))]);
+        let gang = members.chain([stencil(Kind::CoschedulingPodGroup, coscheduling_group(&name, size))]);
         let inputs = gang.map(Input::Applied).collect();
         let (time, actions) = cluster.decide(inputs);
         assert_eq!(actions.iter().filter(|action| matches!(action, Action::Evict { .. })).count(), 4 * size);

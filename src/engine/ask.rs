@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::amounts::{CPU, Catalog, Load, MEMORY};
 use super::residents::{Namespaces, Residents};
 use crate::model::{Demand, GangId, Identity, IndexMap, IndexSet, Layout, Minimum, Name, PodSelector, PodTerm, Shape};
@@ -56,7 +58,7 @@ pub struct Batch {
 
 /// Which of the gang's own selectors match a member, and which residents' terms do. Pods differ in labels that no rule
 /// looks at, such as their index, and that must not tell them apart.
-type Visibility = (Vec<bool>, Vec<Arc<PodTerm>>);
+type Visibility = (SmallVec<[bool; 8]>, Vec<Arc<PodTerm>>);
 
 pub fn selectors_of(shape: &Shape) -> impl Iterator<Item = &PodSelector> {
     let peers = shape.peers.iter().flat_map(|peers| {

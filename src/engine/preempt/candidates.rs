@@ -55,7 +55,7 @@ fn permits(policy: Victims, suit: &Suit, victim: &Tenancy) -> bool {
 }
 
 impl Engine {
-    fn exposed_to(&self, suit: &Suit, queue: QueueId, policy: Victims) -> impl Iterator<Item = (GangId, &Tenancy)> {
+    fn exposed_to(&self, suit: &Suit, queue: QueueId, policy: Victims) -> impl Iterator<Item = (GangId, i32)> {
         let highest = match policy {
             Victims::Never => i64::MIN,
             Victims::LowerPriority => i64::from(suit.rank.priority.0) - 1,
@@ -63,12 +63,17 @@ impl Engine {
             Victims::Any => i64::MAX,
         };
         let gangs = self.tenants.exposed(queue).take_while(move |(priority, _)| i64::from(*priority) <= highest);
-        let gangs = gangs.filter_map(|(_, gang)| Some((gang, self.tenants.get(gang)?.terms.as_ref()?)));
-        gangs.filter(move |(gang, terms)| *gang != suit.gang && permits(policy, suit, terms))
+        // A lower priority settles it without the terms, and looking those up is what takes the time.
+        let is_permitted = move |gang| {
+            self.tenants.get(gang).and_then(|own| own.terms.as_ref()).is_some_and(|terms| permits(policy, suit, terms))
+        };
+        gangs.map(|(priority, gang)| (gang, priority)).filter(move |&(gang, priority)| {
+            gang != suit.gang && (priority < suit.rank.priority.0 || is_permitted(gang))
+        })
     }
 
     /// Members above the minimum may only take back their queue's share.
-    pub(super) fn own_candidates(&self, suit: &Suit) -> impl Iterator<Item = (GangId, &Tenancy)> {
+    pub(super) fn own_candidates(&self, suit: &Suit) -> impl Iterator<Item = (GangId, i32)> {
         let policy =
             if suit.rank.elastic { Victims::Never } else { self.quotas[suit.plea.queue].spec.preemption.within };
         self.exposed_to(suit, suit.plea.queue, policy)
@@ -93,8 +98,8 @@ impl Engine {
         }
         let policy = self.quotas[queue].spec.preemption;
         for (other, is_outranked) in self.borrowers(suit, total, contested, shares) {
-            for (gang, terms) in self.exposed_to(suit, other, policy.reclaim) {
-                let is_below = |highest| terms.priority <= highest && terms.priority < suit.rank.priority.0;
+            for (gang, priority) in self.exposed_to(suit, other, policy.reclaim) {
+                let is_below = |highest| priority <= highest && priority < suit.rank.priority.0;
                 let ground = match () {
                     () if is_outranked => Ground::Reclaim,
                     () if self.quotas.is_fair(queue) && self.quotas.is_entitled(queue, contested) => Ground::Reclaim,

@@ -26,13 +26,13 @@ pub use units::Unit;
 use self::prospects::Lack;
 use self::rules::Pass;
 use self::search::Search;
-use self::shortlist::{SHORTLIST, cheapest};
+
 
 use super::admit::{Grant, Suit};
 use super::amounts::Room;
 use super::gates::{Gate, Gauge};
 use super::offer::Variant;
-use super::quota::{Books, Sum};
+use super::quota::Books;
 use super::residents::SeatId;
 use super::trial::Seat;
 use super::{Effort, Engine, Victim};
@@ -41,8 +41,6 @@ use crate::model::{GangId, HashMap, HashSet, IndexMap, Time, Victims};
 /// With up to so many candidates, it is cheapest to ask first whether all of them together would do.
 const CHECKED_FIRST: usize = 64;
 const MANY_LEAVING: usize = 256;
-/// A gang of up to so many pods first tries the most promising of its candidates, if it has far more than these.
-const SMALL_GANG: u32 = 8;
 
 /// The victims of one preemption.
 pub struct Ouster {
@@ -160,39 +158,7 @@ impl Engine {
         Err(lack)
     }
 
-    /// Tries the cheapest candidates, and then adds those of the cheapest nodes.
-    fn search_shortlists(
-        &mut self,
-        suit: &Suit,
-        variant: &Variant,
-        gangs: &[Candidate],
-        contested: &Sum,
-        effort: &mut Effort,
-    ) -> Option<Vec<Unit>> {
-        let ask = self.classes.ask(variant.class).clone();
-        if gangs.len() <= 2 * SHORTLIST || ask.pods() > SMALL_GANG {
-            return None;
-        }
-        let mut search_among = |engine: &mut Engine, chosen: &mut Vec<u32>| {
-            chosen.sort_unstable();
-            chosen.dedup();
-            let few: Vec<Candidate> = chosen.iter().map(|&index| gangs[index as usize]).collect();
-            let units = engine.units(&few, &variant.total, contested);
-            let mut search = Search::new(engine, suit, variant, units, effort);
-            Pass::all(&search).first().and_then(|&pass| search.run(pass))
-        };
-        let estimates = self.estimates(gangs);
-        let mut chosen = cheapest(&estimates);
-        let victims = search_among(self, &mut chosen);
-        // Under fair sharing, shares choose the victims' queues, wherever their nodes are.
-        if victims.is_some() || self.quotas.is_fair(suit.plea.queue) {
-            return victims;
-        }
-        chosen.extend(self.cheapest_by_node(&ask, gangs, &estimates));
-        search_among(self, &mut chosen)
-    }
-
-    /// Places the gang as if the victims had gone. Of the other seats that are being left, it keeps only those that
+        /// Places the gang as if the victims had gone. Of the other seats that are being left, it keeps only those that
     /// the gang has to wait for.
     pub(super) fn solve_without(
         &mut self,

@@ -6,39 +6,86 @@ use std::sync::Arc;
 use slotmap::SecondaryMap;
 
 use super::candidates::{Candidate, Ground};
-use crate::engine::Engine;
-use crate::engine::amounts::{Amounts, Load};
+use super::rules::Pass;
+use super::search::Search;
+use super::units::Unit;
+use crate::engine::admit::Suit;
+use crate::engine::amounts::{Amounts, Load, ResourceId};
 use crate::engine::ask::Ask;
 use crate::engine::cluster::NodeId;
 use crate::engine::index::narrow;
-use crate::engine::quota::QueueId;
+use crate::engine::offer::Variant;
+use crate::engine::quota::{QueueId, Sum};
+use crate::engine::{Effort, Engine};
 use crate::model::{Amount, GangId};
 
-pub const SHORTLIST: usize = 128;
-/// So many more nodes than the gang has pods are on the second list.
-const SPARE_NODES: usize = 4;
+const SHORTLIST: usize = 128;
+/// The most pods of a gang that has a shortlist, and of one that has equal pods and lacks only room.
+const SMALL_GANG: u32 = 8;
+const SIMPLE_GANG: u32 = 64;
+/// So many more nodes and candidates than the gang has pods are listed.
+const SPARE: usize = 8;
 
-/// Like a unit's [`Class`](super::units::Class), with its queue's share, negated, where shares count.
-type Tier = (Ground, i64, i32, i32, bool);
+/// Like a unit's [`Class`](super::units::Class).
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Tier {
+    ground: Ground,
+    /// Where shares count, the queue with the greatest comes first.
+    negated_share: i64,
+    queue_priority: i32,
+    priority: i32,
+    whole: bool,
+}
 
 /// What a candidate looks like losing. The least is the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Estimate {
+struct Estimate {
     tier: Tier,
     work: i64,
     /// Its place among the candidates.
     index: u32,
-}
-
-/// The places of the candidates of the lowest classes that look as if they had done the least work.
-pub fn cheapest(estimates: &[Estimate]) -> Vec<u32> {
-    let mut least = Least::new(SHORTLIST);
-    estimates.iter().for_each(|&estimate| least.offer(estimate));
-    least.kept.into_iter().map(|estimate| estimate.index).collect()
+    millis: i64,
 }
 
 impl Engine {
-    pub(super) fn estimates(&self, gangs: &[Candidate]) -> Vec<Estimate> {
+    /// Quota can come from any node, so for that the cheapest candidates are tried. Room can't.
+    pub(super) fn search_shortlists(
+        &mut self,
+        suit: &Suit,
+        variant: &Variant,
+        gangs: &[Candidate],
+        contested: &Sum,
+        effort: &mut Effort,
+    ) -> Option<Vec<Unit>> {
+        let ask = self.classes.ask(variant.class).clone();
+        // Under fair sharing, shares choose the victims' queues, wherever their nodes are.
+        let is_fair = self.quotas.is_fair(suit.plea.queue);
+        let is_simple = ask.is_uniform() && !is_fair && self.shortage(suit, &variant.total).is_none();
+        if gangs.len() <= 2 * SHORTLIST || ask.pods() > if is_simple { SIMPLE_GANG } else { SMALL_GANG } {
+            return None;
+        }
+        let mut search_among = |engine: &mut Engine, chosen: &mut Vec<u32>| {
+            chosen.sort_unstable();
+            chosen.dedup();
+            let few: Vec<Candidate> = chosen.iter().map(|&index| gangs[index as usize]).collect();
+            let units = engine.units(&few, &variant.total, contested);
+            let mut search = Search::new(engine, suit, variant, units, effort);
+            Pass::all(&search).first().and_then(|&pass| search.run(pass))
+        };
+        let (estimates, count) = (self.estimates(gangs), ask.pods() as usize + SPARE);
+        let cheapest = least(if is_simple { count } else { SHORTLIST }, estimates.iter());
+        let mut chosen: Vec<u32> = cheapest.into_iter().map(|own| own.index).collect();
+        if !is_simple && let victims = search_among(self, &mut chosen) && (victims.is_some() || is_fair) {
+            return victims;
+        }
+        // The youngest lose the least for the room that they give.
+        let youngest = least(count, estimates.iter().map(|own| (own.tier, own.millis, own.index)));
+        chosen.extend(youngest.into_iter().map(|(.., index)| index));
+        chosen.extend(self.on_cheapest_nodes(&ask, count, gangs, &estimates));
+        search_among(self, &mut chosen)
+    }
+
+    fn estimates(&self, gangs: &[Candidate]) -> Vec<Estimate> {
         let (mut last_queue, mut last_load) = ((QueueId::MAX, 0), (std::ptr::null::<Load>(), 0));
         let estimate = |(index, &Candidate { gang, queue, ground }): (u32, &Candidate)| {
             if last_queue.0 != queue {
@@ -50,78 +97,79 @@ impl Engine {
             if last_load.0 != Arc::as_ptr(&first.seat.load) {
                 last_load = (Arc::as_ptr(&first.seat.load), self.dominant_share(first));
             }
-            let seats = if terms.surplus > 0 { 1 } else { tenant.seats.len() as Amount };
-            let tier = (ground, -last_queue.1, self.quotas[queue].spec.priority, terms.priority, terms.surplus == 0);
-            Some(Estimate { tier, work: narrow(last_load.1 * seats * self.millis_at_stake(first, terms)), index })
+            let (whole, millis) = (terms.surplus == 0, self.millis_at_stake(first, terms));
+            let (queue_priority, priority) = (self.quotas[queue].spec.priority, terms.priority);
+            let tier = Tier { ground, negated_share: -last_queue.1, queue_priority, priority, whole };
+            let size = last_load.1 * if whole { tenant.seats.len() as Amount } else { 1 };
+            Some(Estimate { tier, work: narrow(size * millis), index, millis: narrow(millis) })
         };
-        (0..).zip(gangs).filter_map(estimate).collect()
+        let mut estimates = Vec::with_capacity(gangs.len());
+        estimates.extend((0..).zip(gangs).filter_map(estimate));
+        estimates
     }
 
-    /// The places of the candidates that make room for the gang's largest pod on the nodes where that costs least. The
-    /// cheapest of all seldom share a node.
-    pub(super) fn cheapest_by_node(&mut self, ask: &Ask, gangs: &[Candidate], estimates: &[Estimate]) -> Vec<u32> {
+    /// The candidates that make room for the gang's largest pod, on the `count` nodes where that costs least.
+    fn on_cheapest_nodes(&mut self, ask: &Ask, count: usize, gangs: &[Candidate], estimates: &[Estimate]) -> Vec<u32> {
         let Some(kind) = ask.kinds.first() else { return Vec::new() };
-        let by_gang: SecondaryMap<GangId, &Estimate> =
-            estimates.iter().map(|own| (gangs[own.index as usize].gang, own)).collect();
-        let (filter, request) = (self.cluster.filter(&kind.shape.rules), &kind.load.request);
-        let (mut least, mut victims) = (Least::new(ask.pods() as usize + SPARE_NODES), Vec::new());
-        for node in filter.nodes() {
-            if let Some(cost) = self.clear(node, request, &by_gang, &mut victims) {
-                least.offer((cost, node));
-            }
-        }
+        let filter = self.cluster.filter(&kind.shape.rules);
+        let mut clearing = Clearing {
+            engine: self,
+            request: &kind.load.request,
+            estimates: estimates.iter().map(|own| (gangs[own.index as usize].gang, own)).collect(),
+            victims: Vec::new(),
+            lacking: Vec::new(),
+        };
         let mut chosen = Vec::new();
-        for (_, node) in least.kept {
-            self.clear(node, request, &by_gang, &mut victims);
-            chosen.extend(victims.iter().map(|(own, _)| own.index));
+        for (_, node) in least(count, filter.nodes().filter_map(|node| Some((clearing.cost(node)?, node)))) {
+            clearing.cost(node);
+            chosen.extend(clearing.victims.iter().map(|(own, _)| own.index));
         }
         chosen
     }
+}
 
-    /// Lists the node's cheapest candidates that make room for the request, and gives their highest tier and their work.
-    fn clear<'a>(
-        &'a self,
-        node: NodeId,
-        request: &Amounts,
-        by_gang: &SecondaryMap<GangId, &'a Estimate>,
-        victims: &mut Vec<(&'a Estimate, &'a Amounts)>,
-    ) -> Option<(Tier, i64)> {
-        let residents = self.residents.seats_on(node).iter().map(|&seat| &self.residents[seat]);
+/// Makes room for one pod on one node after another, on paper.
+struct Clearing<'a> {
+    engine: &'a Engine,
+    request: &'a Amounts,
+    estimates: SecondaryMap<GangId, &'a Estimate>,
+    /// Those of the last node, each with what it frees there.
+    victims: Vec<(&'a Estimate, &'a Amounts)>,
+    lacking: Vec<(ResourceId, Amount)>,
+}
+
+impl Clearing<'_> {
+    /// The highest tier and the work of the node's cheapest candidates that make the room.
+    fn cost(&mut self, node: NodeId) -> Option<(Tier, i64)> {
+        let Clearing { engine, request, estimates, victims, lacking } = self;
+        let residents = engine.residents.seats_on(node).iter().map(|&seat| &engine.residents[seat]);
         let present = residents.filter(|own| own.lifts == 0 && !own.is_foreign);
         victims.clear();
-        victims.extend(present.filter_map(|own| Some((*by_gang.get(own.gang?)?, &own.seat.load.request))));
+        victims.extend(present.filter_map(|own| Some((*estimates.get(own.gang?)?, &own.seat.load.request))));
         victims.sort_unstable_by_key(|(estimate, _)| *estimate);
-        let free = &self.cluster[node].free;
-        let mut short: smallvec::SmallVec<[_; 4]> =
-            request.iter().map(|(id, asked)| (id, asked - free.get(id))).filter(|(_, lack)| *lack > 0).collect();
+        let free = &engine.cluster[node].free;
+        lacking.clear();
+        lacking.extend(request.iter().map(|(id, asked)| (id, asked - free.get(id))).filter(|(_, lack)| *lack > 0));
         victims.retain(|(_, freed)| {
-            let helps = short.iter().any(|&(id, lack)| lack > 0 && freed.get(id) > 0);
-            short.iter_mut().filter(|_| helps).for_each(|(id, lack)| *lack -= freed.get(*id));
+            let helps = lacking.iter().any(|&(id, lack)| lack > 0 && freed.get(id) > 0);
+            lacking.iter_mut().filter(|_| helps).for_each(|(id, lack)| *lack -= freed.get(*id));
             helps
         });
         // A gang that goes whole loses its work once, however many pods it has here.
-        victims.dedup_by(|(later, _), (kept, _)| later.index == kept.index && kept.tier.4);
+        victims.dedup_by(|(later, _), (kept, _)| later.index == kept.index && kept.tier.whole);
         let work = victims.iter().map(|(own, _)| own.work).fold(0, i64::saturating_add);
-        short.iter().all(|(_, lack)| *lack <= 0).then_some((victims.last()?.0.tier, work))
+        lacking.iter().all(|(_, lack)| *lack <= 0).then_some((victims.last()?.0.tier, work))
     }
 }
 
-/// The least of the values that it is offered.
-struct Least<T> {
-    kept: BinaryHeap<T>,
-    count: usize,
-}
-
-impl<T: Ord> Least<T> {
-    fn new(count: usize) -> Self {
-        Least { kept: BinaryHeap::with_capacity(count), count }
-    }
-
-    fn offer(&mut self, value: T) {
-        if self.kept.len() < self.count {
-            self.kept.push(value);
-        } else if let Some(mut greatest) = self.kept.peek_mut().filter(|greatest| value < **greatest) {
-            *greatest = value;
+/// The `count` least values, in no order.
+fn least<T: Ord>(count: usize, mut values: impl Iterator<Item = T>) -> Vec<T> {
+    let mut kept: BinaryHeap<T> = values.by_ref().take(count).collect();
+    for value in values {
+        if kept.peek().is_some_and(|greatest| value < *greatest) {
+            kept.pop();
+            kept.push(value);
         }
     }
+    kept.into_vec()
 }

@@ -38,6 +38,9 @@ impl Scheduler {
     pub(super) fn recall_campaign(&mut self, campaign: &mut Campaign) {
         let Some(id) = campaign.id.clone() else { return };
         let (name, mut size) = (campaign.name().clone(), campaign.fortunes.strength.size);
+        // A pod that was bound since the hold began may have ended it, and the status be from before that.
+        let hold = campaign.policy.as_ref().map(|policy| policy.hold_on_failure).unwrap_or_default();
+        campaign.fortunes.hold_until.take_if(|until| self.last_start(&name) > Some(*until - hold));
         if campaign.fortunes.hold_until.is_none() {
             let present = self.engine.strength(&name, false).present;
             // Those that have succeeded may be an earlier hero's, and the status may be from before this one started.
@@ -55,6 +58,11 @@ impl Scheduler {
             |(node, mark): (&Name, &NodeHold)| !mark.is_tainted && holds.get(node).is_some_and(|own| own.is_tainted);
         campaign.fortunes.hold_until.take_if(|_| campaign.marks.iter().any(is_deserted));
         self.recall_notices(campaign, &id);
+    }
+
+    fn last_start(&self, policy: &Name) -> Option<Time> {
+        let gangs = self.engine.heroes(policy).filter_map(|gang| self.cache.gang(gang));
+        gangs.flat_map(|gang| self.cache.members(gang)).filter_map(|(_, entry)| entry.pod.started).max()
     }
 
     fn succeeded_since(&self, policy: &Name, since: Option<Time>) -> u32 {
