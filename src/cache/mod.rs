@@ -12,6 +12,7 @@
 mod blueprints;
 mod cast;
 mod demand;
+mod directory;
 mod expected;
 mod foresight;
 mod gang;
@@ -44,6 +45,7 @@ use std::sync::Arc;
 
 use slotmap::SlotMap;
 
+use self::directory::Directory;
 use self::heroes::Heroes;
 use self::interner::Interner;
 use self::network::Networks;
@@ -83,11 +85,11 @@ pub struct Cache {
     /// The names under which kube-scheduler has called the extender.
     profiles: BTreeSet<Name>,
     pods: SlotMap<PodId, PodEntry>,
-    pod_ids: HashMap<ObjectKey, PodId>,
+    pod_ids: Directory<PodId>,
     templates: Interner<Template>,
     identities: Interner<Identity>,
     gangs: SlotMap<GangId, Gang>,
-    gang_ids: HashMap<GangKey, GangId>,
+    gang_ids: Directory<GangId>,
     jobs: HashMap<ObjectKey, (Meta, Job)>,
     sets: Sets,
     nodes: HashMap<Name, Arc<Node>>,
@@ -110,10 +112,10 @@ impl Cache {
             config,
             profiles: BTreeSet::new(),
             pods: SlotMap::with_key(),
-            pod_ids: HashMap::default(),
+            pod_ids: Directory::default(),
             templates: Interner::default(),
             gangs: SlotMap::with_key(),
-            gang_ids: HashMap::default(),
+            gang_ids: Directory::default(),
             jobs: HashMap::default(),
             sets: Sets::default(),
             nodes: HashMap::default(),
@@ -135,8 +137,12 @@ impl Cache {
         self.pods.get(id)
     }
 
+    fn pod_named(&self, key: &ObjectKey) -> Option<PodId> {
+        self.pod_ids.find(key, |id| &self.pods[id].meta.key)
+    }
+
     pub fn find_pod(&self, meta: &Meta) -> Option<(PodId, &PodEntry)> {
-        self.pod_ids.get(&meta.key).map(|&id| (id, &self.pods[id])).filter(|(_, entry)| entry.meta.uid == meta.uid)
+        self.pod_named(&meta.key).map(|id| (id, &self.pods[id])).filter(|(_, entry)| entry.meta.uid == meta.uid)
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &PodEntry> {
@@ -166,7 +172,7 @@ impl Cache {
     }
 
     pub fn find_gang(&self, key: &GangKey) -> Option<GangId> {
-        self.gang_ids.get(key).copied()
+        self.gang_ids.find(key, |id| &self.gangs[id].key)
     }
 
     pub fn members<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = (PodId, &'a PodEntry)> {
@@ -233,7 +239,7 @@ impl Cache {
             return false;
         }
         if let Some(gang) = self.gangs.remove(id) {
-            self.gang_ids.remove(&gang.key);
+            self.gang_ids.remove(&gang.key, id);
         }
         true
     }

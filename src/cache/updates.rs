@@ -49,7 +49,7 @@ impl Cache {
     pub fn keys(&self, kind: Kind) -> Vec<ObjectKey> {
         let global = ObjectKey::global;
         match kind {
-            Kind::Pod => self.pod_ids.keys().cloned().collect(),
+            Kind::Pod => self.pods().map(|entry| entry.meta.key.clone()).collect(),
             Kind::Node => self.nodes.keys().map(global).collect(),
             Kind::Namespace => self.namespaces.keys().map(global).collect(),
             Kind::Job => self.jobs.keys().cloned().collect(),
@@ -126,26 +126,28 @@ impl Cache {
     }
 
     pub(super) fn gang_for(&mut self, key: GangKey) -> GangId {
-        *self.gang_ids.entry(key).or_insert_with_key(|key| {
+        self.find_gang(&key).unwrap_or_else(|| {
             self.arrivals += 1;
-            self.gangs.insert(Gang::new(key.clone(), self.arrivals))
+            let id = self.gangs.insert(Gang::new(key, self.arrivals));
+            self.gang_ids.insert(&self.gangs[id].key, id);
+            id
         })
     }
 
     fn put_pod(&mut self, meta: Meta, mut pod: Pod) {
         // A relist can show a namesake without the deletion, or after a restore of etcd a pod from before its bind.
         let is_another = |old: &PodEntry| old.meta.uid != meta.uid || old.pod.node.is_some() && pod.node.is_none();
-        if self.pod_ids.get(&meta.key).is_some_and(|&id| is_another(&self.pods[id])) {
+        let mut known = self.pod_named(&meta.key);
+        if known.take_if(|id| is_another(&self.pods[*id])).is_some() {
             self.remove_pod(&meta.key);
         }
         self.templates.intern(&mut pod.template);
         self.identities.intern(&mut pod.identity);
         let ours = self.places(&meta, &pod);
         let gang = (ours || pod.may_be_queued()).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
-        let Some(&id) = self.pod_ids.get(&meta.key) else {
-            let key = meta.key.clone();
+        let Some(id) = known else {
             let id = self.pods.insert(PodEntry::new(meta, pod, gang, ours, Intent::None));
-            self.pod_ids.insert(key, id);
+            self.pod_ids.insert(&self.pods[id].meta.key, id);
             self.enrol(id, 1);
             return self.changes.push(Change::Pod { id, reshaped: false });
         };
@@ -169,7 +171,8 @@ impl Cache {
     }
 
     fn remove_pod(&mut self, key: &ObjectKey) {
-        let Some(id) = self.pod_ids.remove(key) else { return };
+        let Some(id) = self.pod_named(key) else { return };
+        self.pod_ids.remove(key, id);
         self.note_departure(id);
         self.enrol(id, -1);
         self.changes.extend(self.pods.remove(id).map(|entry| Change::PodGone(id, Box::new(entry))));

@@ -128,3 +128,44 @@ pub fn fewest_for(wanted: u32, mut counts: impl Iterator<Item = u64>) -> Option<
     };
     counts.position(is_enough).map(|last| last + 1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::amounts::Catalog;
+    use crate::engine::cluster::Cluster;
+    use crate::model::{Footprint, Labels, Ladder, Name, Node, PODS, Resources, Strategy};
+
+    #[test]
+    fn counts_that_have_followed_the_cluster_are_those_of_a_fresh_count() {
+        let (mut random, mut catalog) = (fastrand::Rng::with_seed(1), Catalog::default());
+        let (mut cluster, rules) = (Cluster::new(Strategy::Pack), Arc::default());
+        let pods = |count| Resources::from_iter([(PODS, count)]);
+        let load = catalog.load(&Arc::new(Footprint { requests: pods(2), ..Footprint::default() }));
+        let ladder = Ladder::Labels { keys: ["rack".into()].into(), sparse: false };
+        for _ in 0..5_000 {
+            let id = cluster.find_or_add(&Name::from(random.u8(..20).to_string()));
+            match random.u8(..60) {
+                0 => cluster.set_node(id, None, Amounts::default()),
+                1..4 => {
+                    let labels = Labels::from_iter([("rack", random.u8(..3).to_string())]);
+                    let node = Node { labels, cordoned: random.u8(..4) == 0, ..Node::default() };
+                    cluster.set_node(id, Some(Arc::new(node)), catalog.amounts(&pods(9)));
+                }
+                4..10 => cluster.set_aside(id, &catalog.room(&pods(1)), random.i64(-1..=1)),
+                10..50 => cluster.charge(id, &load, random.i32(-1..=1)),
+                _ => {
+                    let vacancies = cluster.vacancies(&ladder, &rules, &load);
+                    let mut racks = std::collections::BTreeMap::<_, u64>::new();
+                    for (id, node) in cluster.nodes() {
+                        let places = if node.cordoned { 0 } else { cluster[id].free.holds(&load.request, 99) };
+                        assert_eq!(vacancies.on(id), places);
+                        *racks.entry(node.labels.get("rack")).or_default() += u64::from(places);
+                    }
+                    let expected: BTreeSet<(u64, u32)> = racks.into_values().zip(0..).collect();
+                    assert_eq!(vacancies.rungs.first().map(|rung| rung.ranked.clone()).unwrap_or_default(), expected);
+                }
+            }
+        }
+    }
+}

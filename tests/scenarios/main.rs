@@ -8,6 +8,7 @@ mod world;
 mod bad_input;
 mod cases;
 mod configuration;
+mod crowds;
 mod explain;
 mod extender;
 mod faults;

@@ -27,7 +27,6 @@ use self::prospects::Lack;
 use self::rules::Pass;
 use self::search::Search;
 
-
 use super::admit::{Grant, Suit};
 use super::amounts::Room;
 use super::gates::{Gate, Gauge};
@@ -158,7 +157,7 @@ impl Engine {
         Err(lack)
     }
 
-        /// Places the gang as if the victims had gone. Of the other seats that are being left, it keeps only those that
+    /// Places the gang as if the victims had gone. Of the other seats that are being left, it keeps only those that
     /// the gang has to wait for.
     pub(super) fn solve_without(
         &mut self,

@@ -75,7 +75,10 @@ impl Engine {
         let (estimates, count) = (self.estimates(gangs), ask.pods() as usize + SPARE);
         let cheapest = least(if is_simple { count } else { SHORTLIST }, estimates.iter());
         let mut chosen: Vec<u32> = cheapest.into_iter().map(|own| own.index).collect();
-        if !is_simple && let victims = search_among(self, &mut chosen) && (victims.is_some() || is_fair) {
+        if !is_simple
+            && let victims = search_among(self, &mut chosen)
+            && (victims.is_some() || is_fair)
+        {
             return victims;
         }
         // The youngest lose the least for the room that they give.

@@ -27,7 +27,7 @@ pub struct Fortunes {
     /// When a member last succeeded, if none has failed since.
     success: Option<(GangId, Time)>,
     /// The gangs that have lost pods whose room is kept.
-    bereaved: BTreeSet<GangId>,
+    pub bereaved: BTreeSet<GangId>,
     pub failed_runs: u32,
     pub backoff_until: Option<Time>,
 }

@@ -47,7 +47,12 @@ impl Scheduler {
             let since = beginning_of(&id);
             size = size
                 .saturating_sub(self.succeeded_since(&name, since))
-                .max(present.saturating_add(self.lost_since(&name, since)));
+                .max(self.losses_since(&name, since).map(|(_, lost)| lost).fold(present, u32::saturating_add));
+        }
+        if self.engine.strength(&name, false).present < size {
+            // Another hero's success must not end this hold, even if nothing tells whose it is.
+            let losers: Vec<GangId> = self.losses_since(&name, beginning_of(&id)).map(|(gang, _)| gang).collect();
+            campaign.fortunes.bereaved.extend(if losers.is_empty() { vec![GangId::default()] } else { losers });
         }
         campaign.marks = self.heroes.on_nodes.clone();
         campaign.marks.retain(|_, hold| hold.plan == id);
@@ -71,14 +76,14 @@ impl Scheduler {
         pods.filter(|entry| entry.stage() == Stage::Succeeded && entry.pod.started >= since).count() as u32
     }
 
-    /// How many members the heroes lack that have run since then.
-    fn lost_since(&self, policy: &Name, since: Option<Time>) -> u32 {
-        let has_run = |gang: &&Gang| {
+    /// The heroes that have run since then and lack members, with how many.
+    fn losses_since(&self, policy: &Name, since: Option<Time>) -> impl Iterator<Item = (GangId, u32)> {
+        let has_run = move |gang: &&Gang| {
             let mut pods = self.cache.members(gang).map(|(_, entry)| entry);
             pods.any(|own| own.stage() == Stage::Bound || own.stage() == Stage::Failed && own.pod.started >= since)
         };
-        let gangs = self.engine.heroes(policy).filter_map(|gang| self.cache.gang(gang)).filter(has_run);
-        gangs.map(|gang| self.cache.standing(gang).missing.total).fold(0, u32::saturating_add)
+        let lost = move |id| Some((id, self.cache.standing(self.cache.gang(id).filter(has_run)?).missing.total));
+        self.engine.heroes(policy).filter_map(lost).filter(|(_, missing)| *missing > 0)
     }
 
     /// What a spare must be like, for a hero that this scheduler did not place.

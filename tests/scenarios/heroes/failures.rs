@@ -182,3 +182,23 @@ fn a_hero_whose_rack_has_no_other_node_is_told_so() {
     world.create(member("frontier", "frontier-3"));
     assert_mentions(&world.says("frontier"), &["NoTopologyFit"]);
 }
+
+#[test]
+fn a_second_crash_gets_a_hold_of_its_own_though_the_status_still_tells_of_the_first() {
+    let mut world = full_cluster(1);
+    world.create(policy(json!({"holdOnFailure": "10m"})).and(hero(2)));
+    world.delete_job("frontier");
+    world.pass(500);
+    world.set_fate(|action| match action {
+        Action::Publish { .. } => Fate::Answered(Outcome::Refused("a webhook is down".into())),
+        _ => Fate::Performed,
+    });
+    world.create(queued_job("again", 2, "hero"));
+    world.kill();
+    let lost = world.bound_pods("again").remove(0);
+    world.api.change(Kind::Pod, &lost, |pod| pod["status"]["phase"] = "Failed".into());
+    world.set_fate(|_| Fate::Performed);
+    world.restart();
+    world.pass(300);
+    assert_eq!((world.running_of('b'), world.bound("a0")), (0, 0));
+}

@@ -1,0 +1,34 @@
+//! Clusters that are large enough for the scheduler to take its short cuts.
+
+use serde_json::json;
+use tutti_testbed::manifests::*;
+
+use crate::queues::priority;
+use crate::world::World;
+
+#[test]
+fn a_scheduler_that_takes_in_thousands_of_gangs_decides_only_when_it_has_seen_them_all() {
+    let small = (0..2_200).map(|index| pod(&format!("small-{index}")).gpus(0).on_node(&format!("node-{}", index / 100)));
+    let mut world = World::new(nodes(22).and(small.collect()).and(pods("running", 21)));
+    world.kill();
+    world.create_unnoticed(pod("early").and(priority(pod("late"), 9)));
+    world.restart();
+    world.settle();
+    assert_eq!((world.bound("late"), world.code("early"), world.api.evicted.len()), (1, "NoFit".into(), 0));
+}
+
+#[test]
+fn among_hundreds_of_victims_those_go_that_lose_least_together() {
+    let running = |name: String, node: usize| pod(&name).gpus(2).on_node(&format!("node-{node}"));
+    let checkpoint = |at: &str| json!({"metadata": {"annotations": {"scheduling.tutti.dev/checkpoint-at": at}}});
+    // Every node has two pods that would lose nothing. The others would lose less on node-57 than anywhere else.
+    let on_node = |node: usize| {
+        let times = ["09:00", "09:00", if node == 57 { "08:40" } else { "08:01" }, "08:30"];
+        let own = |(own, at)| running(format!("p{node}-{own}"), node).with(checkpoint(&format!("2027-01-15T{at}:00Z")));
+        times.into_iter().enumerate().map(own).collect::<Objects>()
+    };
+    let mut world = World::new(nodes(100).and((0..100).map(on_node).collect()));
+    world.pass(3600);
+    world.create(priority(pod("high"), 9));
+    assert_eq!((world.nodes_of("high"), world.api.evicted.len()), (vec!["node-57"], 4));
+}
