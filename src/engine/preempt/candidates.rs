@@ -153,13 +153,14 @@ impl Engine {
     /// The other queues that it may take from, each with whether the gang is within a share that has a claim on it.
     fn borrowers(&self, suit: &Suit, total: &Sum, contested: &Sum, shares: &[Amount]) -> Vec<(QueueId, bool)> {
         let (quotas, queue) = (&self.quotas, suit.plea.queue);
-        let may_settle = !quotas.is_fair(queue)
-            && self.may_preempt_at_all(suit, total)
-            && self.excess_without_own(suit, total).is_none();
+
         let (mut found, mut is_outranked) = (Vec::new(), false);
         if quotas[queue].spec.preemption.reclaim == Victims::Never {
             return found;
         }
+        let may_settle = !quotas.is_fair(queue)
+            && self.may_preempt_at_all(suit, total)
+            && self.excess_without_own(suit, total).is_none();
         let borrows =
             |own: &QueueId| quotas[*own].loose > 0 || contested.iter().any(|(pair, _)| quotas.is_borrower(*own, pair));
         for (level, (own, parent)) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))).enumerate()

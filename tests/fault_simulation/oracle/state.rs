@@ -46,8 +46,9 @@ impl Oracle {
         }
         if let Some(kept) = self.kept.as_ref().filter(|_| !is_guest && pod.gpus > 0) {
             let guests = self.pods.values().filter(|own| own.node == Some(node) && own.takes_room());
+            let is_going = |own: &&super::facts::Pod| own.state == State::Leaving || self.records[own.gang].has_left;
             let lent: i64 = guests
-                .filter(|own| gangs[own.gang].is_preemptible || own.gang == kept.hero && own.state == State::Leaving)
+                .filter(|own| gangs[own.gang].is_preemptible || own.gang == kept.hero && is_going(own))
                 .map(|own| own.gpus)
                 .sum();
             assert!(left + lent >= kept.gpus[node], "promise 6: {name} gets the room of the hero g{}", kept.hero);
@@ -61,6 +62,9 @@ impl Oracle {
     /// Its room is kept once its nodes say so.
     pub fn note_crash_of_hero(&mut self, pods: &[String]) {
         self.tally.note(Count::HeroCrashes);
+        // Its recovery goes before the next hero's start.
+        let heroes = self.records.iter_mut().zip(&self.plot.gangs).filter(|(_, gang)| gang.is_hero());
+        heroes.for_each(|(record, _)| record.owed_since = None);
         let (mut gpus, hero) = (vec![0; self.nodes.len()], index_of(&pods[0]));
         let lost = pods.iter().map(|name| &self.pods[name]);
         lost.filter_map(|pod| Some((pod.node?, pod.gpus))).for_each(|(node, count)| gpus[node] += count);
