@@ -20,6 +20,8 @@ pub struct Estate {
     pub waiting: BTreeSet<GangId>,
     pub(super) claims: Rooms,
     pub(super) spares: Rooms,
+    /// The nodes that an earlier scheduler kept for missing pods. Its other idle ones may be those of pods that succeeded.
+    pub(super) were_waiting: BTreeSet<NodeId>,
     /// For how many pods it keeps room: the most that its heroes have had, less those that succeeded.
     pub(super) size: u32,
     pub(super) pattern: Option<Pattern>,
@@ -104,6 +106,7 @@ impl Engine {
         for (node, hold) in holds.filter_map(|(name, hold)| Some((self.cluster.find(name)?, hold))) {
             let rooms = if hold.is_spare { &mut estate.spares } else { &mut estate.claims };
             rooms.insert(node, self.catalog.room(&hold.room));
+estate.were_waiting.extend(hold.is_tainted.then_some(node));
         }
     }
 
@@ -172,9 +175,11 @@ impl Engine {
 
     /// The pod's room need not be kept when it has gone.
     pub fn discharge(&mut self, pod: PodId) {
-        let resident = self.residents.seat_of(pod).map(|seat| &self.residents[seat]);
-        if let Some(policy) = resident.and_then(|own| self.hero_of(own.gang)).cloned() {
-            self.give_up(&policy, 1);
+        let Some(resident) = self.residents.seat_of(pod).map(|seat| &self.residents[seat]) else { return };
+        let Some(estate) = self.hero_of(resident.gang).cloned().and_then(|own| self.estates.get_mut(&own)) else { return };
+        estate.size = estate.size.saturating_sub(1);
+        if let Some(claim) = estate.claims.get_mut(&resident.seat.node) {
+            *claim = claim.beyond(&resident.seat.load.request.iter().collect());
         }
     }
 
@@ -259,6 +264,7 @@ impl Engine {
         let Some(estate) = self.estates.get_mut(policy) else { return };
         let has_moved = (&estate.claims, &estate.spares) != (&plan.claims, &plan.spares);
         (estate.claims, estate.spares) = (plan.claims.clone(), plan.spares.clone());
+estate.were_waiting.clear();
         let idle = |(&node, claim): (&NodeId, &Room)| {
             (node, presence.get(&node).map_or(claim.clone(), |own| claim.beyond(&own.all)))
         };

@@ -7,8 +7,9 @@ use super::start::need_of;
 use super::{HeroPlan, HeroVictim, Order};
 use crate::engine::Engine;
 use crate::engine::amounts::Room;
+use crate::engine::cluster::NodeId;
 use crate::engine::offer::Variant;
-use crate::engine::reserve::{Holder, Rooms};
+use crate::engine::reserve::Rooms;
 use crate::engine::residents::SeatId;
 use crate::model::{Code, GangId, Name, Reason};
 
@@ -96,6 +97,16 @@ impl Engine {
         self.with_opened(&self.open_to_hero(policy), |engine| engine.with_lifted(&leaving, trial))
     }
 
+    /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
+    fn could_keep(&self, node: NodeId, room: &Room) -> bool {
+        let (slot, residents) = (&self.cluster[node], self.residents.seats_on(node).iter().map(|&own| &self.residents[own]));
+        let mut free = slot.free.clone();
+        for hold in residents.filter(|own| own.pod.is_none() && own.lifts == 0 && self.hero_of(own.gang).is_none()) {
+            free.add(&hold.seat.load.request, 1);
+        }
+        free.covers(room) && slot.node.as_ref().is_some_and(|own| own.is_in_service())
+    }
+
     fn draft<'a>(&self, order: &'a Order<'a>, pattern: Pattern) -> Draft<'a> {
         let seated = self.presence(order.name).into_iter().map(|(node, own)| (node, own.staying));
         let (seated, (given, spares, victims)) =
@@ -112,7 +123,7 @@ impl Engine {
         let need = sum(draft.seated.values().chain([&need_of(&ask)]));
         let (donors, outline) = (self.donors(order, &draft.pattern.rules, &need, false), self.outline(&ask));
         let place = |engine: &mut Engine| {
-            engine.at_home_first(order.name, |engine, prepare| {
+            engine.at_home_first(order.name, &[], |engine, prepare| {
                 let mut solver = engine.solver(&ask);
                 prepare(&mut solver);
                 solver.rooms()
@@ -162,16 +173,11 @@ impl Draft<'_> {
     fn keep_for_missing(&mut self, raid: &mut Raid<'_>) {
         let Some(estate) = raid.engine.estates.get(self.order.name) else { return };
         let (claims, mut missing, mut kept) = (self.claims(), estate.size.saturating_sub(self.pods()), Rooms::new());
-        // What was being kept already comes first: the rest may be the room of pods that have just succeeded.
-        let waiting = raid.engine.reserves.get(&Holder::Hero(self.order.name.clone()));
         let (mut firsts, mut others) = (Vec::new(), Vec::new());
         for (&node, old) in &estate.claims {
             let idle = claims.get(&node).map_or(old.clone(), |new| old.beyond(new));
-            let other = waiting.and_then(|own| own.rooms.get(&node)).map_or(idle.clone(), |own| idle.beyond(own));
-            let slot = &raid.engine.cluster[node];
-            if slot.free.covers(&idle) && slot.node.as_ref().is_some_and(|own| own.is_in_service()) {
-                firsts.push((node, idle.beyond(&other)));
-                others.push((node, other));
+            if raid.engine.could_keep(node, &idle) {
+                if estate.were_waiting.contains(&node) { &mut firsts } else { &mut others }.push((node, idle));
             }
         }
         for (node, idle) in firsts.into_iter().chain(others) {
@@ -180,7 +186,7 @@ impl Draft<'_> {
                 let part = |(resource, amount): (_, i128)| {
                     (resource, amount * i128::from(pods.min(missing)) / i128::from(pods))
                 };
-                kept.entry(node).or_default().add_room(&idle.positive().map(part).collect(), 1);
+                kept.insert(node, idle.positive().map(part).collect());
                 missing = missing.saturating_sub(pods);
             }
         }

@@ -65,16 +65,19 @@ impl Engine {
             .collect()
     }
 
-    /// Runs `solve` on the policy's own nodes, and then on all, with its own preferred and its spares next.
+    /// Runs `solve` on the policy's own nodes, and then on all, with its own preferred and its spares next. Best of
+    /// all are those `held` for the gang, since the policy may be clearing others for its next hero.
     pub(super) fn at_home_first<T>(
         &mut self,
         policy: &Name,
-        mut solve: impl FnMut(&mut Self, &dyn Fn(&mut Solver<'_>)) -> Option<T>,
+held: &[NodeId],
+ mut solve: impl FnMut(&mut Self, &dyn Fn(&mut Solver<'_>)) -> Option<T>,
     ) -> Option<T> {
         let mut bonuses = vec![0; self.cluster.slots()];
         let estate = self.estates.get(policy)?;
         estate.spares.keys().for_each(|node| bonuses[node.slot()] = OWN_NODE);
         estate.claims.keys().for_each(|node| bonuses[node.slot()] = 2 * OWN_NODE);
+held.iter().for_each(|node| bonuses[node.slot()] = 3 * OWN_NODE);
         if estate.claims.is_empty() && estate.spares.is_empty() {
             return solve(self, &|_| ());
         }
@@ -92,10 +95,11 @@ impl Engine {
         // Members above the minimum would use up the spares, and others would be evicted to refill them.
         let is_elastic = self.line.get(gang)?.demand.rank.elastic;
         holders.retain(|holder| !is_elastic || !matches!(holder, Holder::Spares(_)));
-        let grant = self.as_seen_by(gang, |engine| {
+        let held: Vec<NodeId> = self.tenants.holds(gang).iter().map(|&seat| self.residents[seat].seat.node).collect();
+let grant = self.as_seen_by(gang, |engine| {
             let variants = engine.hero_variants(order, gang).ok()?;
             engine.with_opened(&holders, |engine| {
-                engine.at_home_first(order.name, |engine, prepare| {
+                engine.at_home_first(order.name, &held, |engine, prepare| {
                     variants.iter().find_map(|variant| engine.solve_with(variant, &mut Effort::default(), prepare).ok())
                 })
             })
