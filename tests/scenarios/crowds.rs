@@ -8,8 +8,7 @@ use crate::world::World;
 
 #[test]
 fn a_scheduler_that_takes_in_thousands_of_gangs_decides_only_when_it_has_seen_them_all() {
-    let small =
-        (0..2_200).map(|index| pod(&format!("small-{index}")).gpus(0).on_node(&format!("node-{}", index / 88)));
+    let small = (0..2_200).map(|index| pod(&format!("small-{index}")).gpus(0).on_node(&format!("node-{}", index / 88)));
     let mut world = World::new(nodes(25).and(small.collect()).and(pods("running", 24)));
     world.kill();
     world.create_unnoticed(pod("early").and(priority(pod("late"), 9)));

@@ -106,7 +106,7 @@ impl Engine {
         for (node, hold) in holds.filter_map(|(name, hold)| Some((self.cluster.find(name)?, hold))) {
             let rooms = if hold.is_spare { &mut estate.spares } else { &mut estate.claims };
             rooms.insert(node, self.catalog.room(&hold.room));
-estate.were_waiting.extend(hold.is_tainted.then_some(node));
+            estate.were_waiting.extend(hold.is_tainted.then_some(node));
         }
     }
 
@@ -176,7 +176,9 @@ estate.were_waiting.extend(hold.is_tainted.then_some(node));
     /// The pod's room need not be kept when it has gone.
     pub fn discharge(&mut self, pod: PodId) {
         let Some(resident) = self.residents.seat_of(pod).map(|seat| &self.residents[seat]) else { return };
-        let Some(estate) = self.hero_of(resident.gang).cloned().and_then(|own| self.estates.get_mut(&own)) else { return };
+        let Some(estate) = self.hero_of(resident.gang).cloned().and_then(|own| self.estates.get_mut(&own)) else {
+            return;
+        };
         estate.size = estate.size.saturating_sub(1);
         if let Some(claim) = estate.claims.get_mut(&resident.seat.node) {
             *claim = claim.beyond(&resident.seat.load.request.iter().collect());
@@ -264,7 +266,7 @@ estate.were_waiting.extend(hold.is_tainted.then_some(node));
         let Some(estate) = self.estates.get_mut(policy) else { return };
         let has_moved = (&estate.claims, &estate.spares) != (&plan.claims, &plan.spares);
         (estate.claims, estate.spares) = (plan.claims.clone(), plan.spares.clone());
-estate.were_waiting.clear();
+        estate.were_waiting.clear();
         let idle = |(&node, claim): (&NodeId, &Room)| {
             (node, presence.get(&node).map_or(claim.clone(), |own| claim.beyond(&own.all)))
         };

@@ -99,7 +99,8 @@ impl Engine {
 
     /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
     fn could_keep(&self, node: NodeId, room: &Room) -> bool {
-        let (slot, residents) = (&self.cluster[node], self.residents.seats_on(node).iter().map(|&own| &self.residents[own]));
+        let (slot, residents) =
+            (&self.cluster[node], self.residents.seats_on(node).iter().map(|&own| &self.residents[own]));
         let mut free = slot.free.clone();
         for hold in residents.filter(|own| own.pod.is_none() && own.lifts == 0 && self.hero_of(own.gang).is_none()) {
             free.add(&hold.seat.load.request, 1);

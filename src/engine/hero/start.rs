@@ -70,14 +70,14 @@ impl Engine {
     pub(super) fn at_home_first<T>(
         &mut self,
         policy: &Name,
-held: &[NodeId],
- mut solve: impl FnMut(&mut Self, &dyn Fn(&mut Solver<'_>)) -> Option<T>,
+        held: &[NodeId],
+        mut solve: impl FnMut(&mut Self, &dyn Fn(&mut Solver<'_>)) -> Option<T>,
     ) -> Option<T> {
         let mut bonuses = vec![0; self.cluster.slots()];
         let estate = self.estates.get(policy)?;
         estate.spares.keys().for_each(|node| bonuses[node.slot()] = OWN_NODE);
         estate.claims.keys().for_each(|node| bonuses[node.slot()] = 2 * OWN_NODE);
-held.iter().for_each(|node| bonuses[node.slot()] = 3 * OWN_NODE);
+        held.iter().for_each(|node| bonuses[node.slot()] = 3 * OWN_NODE);
         if estate.claims.is_empty() && estate.spares.is_empty() {
             return solve(self, &|_| ());
         }
@@ -96,7 +96,7 @@ held.iter().for_each(|node| bonuses[node.slot()] = 3 * OWN_NODE);
         let is_elastic = self.line.get(gang)?.demand.rank.elastic;
         holders.retain(|holder| !is_elastic || !matches!(holder, Holder::Spares(_)));
         let held: Vec<NodeId> = self.tenants.holds(gang).iter().map(|&seat| self.residents[seat].seat.node).collect();
-let grant = self.as_seen_by(gang, |engine| {
+        let grant = self.as_seen_by(gang, |engine| {
             let variants = engine.hero_variants(order, gang).ok()?;
             engine.with_opened(&holders, |engine| {
                 engine.at_home_first(order.name, &held, |engine, prepare| {
