@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -80,12 +81,13 @@ fn stem(path: &Path) -> &str {
 
 /// The names that follow `crate::`, outside comments.
 fn imports(code: &str) -> Modules {
-    let code = Regex::new(r"(?m)^\s*//.*").unwrap().replace_all(code, "");
-    let tails = Regex::new(r"::(\{[^}]*\}|\w+)").unwrap();
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"//.*").unwrap());
+    static IMPORT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"crate::(?:(\w+)|\{([^;]*)\};)").unwrap());
+    static TAIL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"::(\{[^}]*\}|\w+)").unwrap());
     let mut names = Modules::new();
-    for found in Regex::new(r"crate::(?:(\w+)|\{([^;]*)\};)").unwrap().captures_iter(&code) {
+    for found in IMPORT.captures_iter(&COMMENT.replace_all(code, "")) {
         let paths = found.get(1).or(found.get(2)).unwrap().as_str();
-        let heads = tails.replace_all(paths, "");
+        let heads = TAIL.replace_all(paths, "");
         names.extend(heads.split(',').map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()));
     }
     names
