@@ -26,10 +26,11 @@ fn owned_by(pod: Value, api_version: &str, kind: &str, name: &str) -> Value {
 #[test]
 fn version_1_opens_and_its_hero_goes_on() {
     let sim = || Sim::new().file("cluster.json", VERSION_1);
-    let results = sim().run();
+    // Ten minutes into the notice of an hour, so that going on with it differs from giving a new one.
+    let results = sim().with("--now 2026-12-29T05:24:39Z").run();
     assert_eq!((results.stderr.as_str(), results.names().len()), ("", 5));
     assert_eq!(results.summary()["preemptions"], 2);
-    assert!(results.gang("frontier")["startedAt"].as_u64().is_some_and(|at| (3600..3630).contains(&at)));
+    assert!(results.gang("frontier")["startedAt"].as_u64().is_some_and(|at| (3000..3060).contains(&at)));
     assert_eq!(sim().hero_plan().run().json["policies"][0]["phase"], "Draining");
 }
 
