@@ -2,7 +2,7 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | Taking in what the watches report | `updates`, `interner` |
+//! | Taking in what the watches report | `updates`, `interner`, `directory` |
 //! | Pods and gangs | `pods`, `gang`, `runs`; `remit` says which are Tutti's |
 //! | What the scheduler asks about a gang | `standing`, `terms`, `demand` |
 //! | Pods that don't exist yet | `blueprints` for suspended Jobs; `sets`, `cast`, `expected`, `foresight` for JobSets |

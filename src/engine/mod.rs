@@ -7,7 +7,7 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | Nodes and what is free on them | `cluster`, `amounts`, `index`, `filters`, `atlas`, `stranding`, `memo` |
+//! | Nodes and what is free on them | `cluster`, `amounts`, `index`, `filters`, `atlas`, `vacancies`, `stranding`, `memo` |
 //! | Who has room | `seats`, `residents`, `tenants` |
 //! | Who waits | `ask`, `classes`, `line`, `enlist`; `gates`, `dials`, `wake` |
 //! | One gang's turn | `offer`, `admit`, `grant`, `surplus`, `quota` |

@@ -4,7 +4,7 @@
 //! | Job | Modules |
 //! |---|---|
 //! | What goes in and comes out | `io` |
-//! | Keeping the cache and the engine's seats up to date | `observe`, `sync` |
+//! | Keeping the cache and the engine's seats up to date | `observe`, `sync`; `intake` at the start |
 //! | A gang's way from waiting to whole | `lifecycle`; `admission` for suspended Jobs, `volumes` for claims |
 //! | A gang that can't be made whole | `deadline`, `rejections`, `rollback` |
 //! | Ending a run or a wait | `preemption`, `tenure`, `backfill`, `feedback`; `evictions` carries that out |
