@@ -34,14 +34,7 @@ pub async fn take(client: &Client, config: Config, now: Time, mut overlay: Overl
 /// Gives a stopped scheduler the last of its objects, and lets it look at them all.
 pub fn settle(scheduler: &mut Scheduler, now: Time, rest: impl Iterator<Item = Object>) {
     let rest = rest.map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
-    let mut wake_at = scheduler.step(now, rest).wake_at;
-    // A long backlog may take several steps. The bound is for a write that is always due, since none is answered.
-    for _ in 0..1000 {
-        if wake_at.is_none_or(|time| time > now) {
-            break;
-        }
-        wake_at = scheduler.step(now, []).wake_at;
-    }
+    scheduler.rehearse(now, rest);
 }
 
 /// Fails soon if the API server is out of reach, or doesn't know the caller.

@@ -8,11 +8,9 @@ use crate::api::{Body, Kind, Object};
 use crate::cache::{Gang, Stage};
 use crate::config::Config;
 use crate::engine::Obstruction;
-use crate::model::{Code, GangId, Name, Reason, Resources, Start, Time};
+use crate::model::{Code, GangId, Name, Reason, Resources, Start};
 use crate::scheduler::{Input, Scheduler};
 
-/// A long backlog takes several steps. The bound is for a write that is always due, since none is answered.
-const MAX_STEPS: usize = 1000;
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 impl Answer {
@@ -51,7 +49,8 @@ impl Answer {
         // Ties in a queue go by the order in which gangs were first seen. Versions come closer to that than names do.
         objects.sort_by_cached_key(|own| (own.meta.created, own.meta.version.parse::<u64>().ok()));
         let inputs = objects.into_iter().map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
-        settle(&mut scheduler, self.now, inputs);
+        // It decides as a new leader would, so that holds and pledges exist again.
+        scheduler.rehearse(self.now, inputs);
         let Some(id) = self.gang.as_ref().and_then(|key| scheduler.cache().find_gang(key)) else {
             return self.notes.push("It changed while the cluster was read. Ask again.".into());
         };
@@ -60,7 +59,7 @@ impl Answer {
         }
         if let Some(place) = self.queue.as_ref().and_then(|own| own.place) {
             scheduler.break_tie(id, place);
-            settle(&mut scheduler, self.now, []);
+            scheduler.rehearse(self.now, []);
         }
         let is_placed = scheduler.expects_pods(id) && scheduler.engine().place_of(id, 0).is_none();
         let reason = scheduler.reason_of(id).filter(|_| !is_placed);
@@ -145,17 +144,6 @@ impl Answer {
             self.blockers.first.insert(0, Other { is_held_for: true, ..starver });
             self.blockers.count += 1;
         }
-    }
-}
-
-/// It decides as a new leader would, so that holds and pledges exist again. Nobody carries out its actions.
-fn settle(scheduler: &mut Scheduler, now: Time, inputs: impl IntoIterator<Item = Input>) {
-    let mut wake_at = scheduler.step(now, inputs).wake_at;
-    for _ in 0..MAX_STEPS {
-        if wake_at.is_none_or(|time| time > now) {
-            break;
-        }
-        wake_at = scheduler.step(now, []).wake_at;
     }
 }
 

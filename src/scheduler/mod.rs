@@ -137,6 +137,16 @@ impl Scheduler {
         std::mem::take(&mut self.output)
     }
 
+    /// Steps until all is decided, for a caller that carries out no action.
+    pub fn rehearse(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) {
+        // The bound is for a write that is always due, since none is answered.
+        let (mut wake_at, mut steps_left) = (self.step(now, inputs).wake_at, 1_000);
+        while steps_left > 0 && wake_at.is_some_and(|time| time <= now) {
+            steps_left -= u32::from(self.is_synced());
+            wake_at = self.step(now, []).wake_at;
+        }
+    }
+
     /// Says whether all that can be decided has been. A long backlog takes several steps, so that binding can begin.
     fn decide(&mut self) -> bool {
         let (mut effort, mut moment) = (Effort::default(), Moment::First);

@@ -66,6 +66,8 @@ pub struct Campaign {
     pub notices: BTreeMap<GangId, Served>,
     /// The pods that it has evicted, and that may still be on their nodes.
     pub awaited: Vec<PodId>,
+    /// The waiting hero that it last evicted for.
+    pub evicted_for: Option<GangId>,
     pub toll: Toll,
     pub fortunes: Fortunes,
     pub bulletin: Bulletin,

@@ -77,7 +77,7 @@ impl Scheduler {
         if campaign.season == Season::Dormant {
             return Some(HeroPlan::default());
         }
-        for gang in self.engine.waiting_heroes(&name).into_iter().take(MAX_TRIES) {
+        for gang in self.heroes_in_turn(campaign).into_iter().take(MAX_TRIES) {
             let strength = campaign.fortunes.strength;
             if let Some((_, fault)) = campaign.fault.as_ref().filter(|_| strength.present >= strength.size) {
                 let detail = format!("HeroPolicy {name} starts no hero while it is faulty: {fault}");
@@ -110,6 +110,17 @@ impl Scheduler {
             }
         }
         Some(self.engine.plan_upkeep(&order))
+    }
+
+    /// Once gangs are evicted for a hero, only one that has room already may go before it.
+    fn heroes_in_turn(&self, campaign: &mut Campaign) -> Vec<GangId> {
+        let mut gangs = self.engine.waiting_heroes(campaign.name());
+        campaign.evicted_for.take_if(|gang| !gangs.contains(gang));
+        if let Some(place) = gangs.iter().position(|&gang| Some(gang) == campaign.evicted_for) {
+            let after = gangs[..place].iter().rposition(|&gang| self.engine.has_seats(gang)).map_or(0, |own| own + 1);
+            gangs[after..=place].rotate_right(1);
+        }
+        gangs
     }
 
     /// Without preemption, a hero gathers its nodes from then on, as any large gang does.

@@ -178,6 +178,7 @@ impl Scheduler {
             {
                 self.take_back(kind, &meta, victim.gang);
             }
+            campaign.evicted_for = campaign.plan.gang.or(campaign.evicted_for);
             campaign.awaited.extend(victim.pods);
             campaign.is_urgent = true;
         }

@@ -40,7 +40,13 @@ impl Oracle {
         }
         let is_lost = self.nodes[node].is_up && self.room().free[node] < pod.gpus;
         let is_guest = gang.is_preemptible || gang.is_hero();
-        let has_next = |kept: &Kept| self.present().any(|own| own != kept.hero && gangs[own].is_hero());
+        // Another hero takes the room over, even if it doesn't stay.
+        let has_next = |kept: &Kept| {
+            let came_since =
+                |own: &usize| self.records[*own].came_at + Duration::from_secs(HOLD_ON_FAILURE) > kept.until;
+            let mut others = (0..self.records.len()).filter(came_since).chain(self.present());
+            others.any(|own| own != kept.hero && gangs[own].is_hero())
+        };
         if self.kept.as_ref().is_some_and(|kept| kept.until <= self.now || has_next(kept)) {
             self.kept = None;
         }
