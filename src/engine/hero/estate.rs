@@ -20,8 +20,9 @@ pub struct Estate {
     pub waiting: BTreeSet<GangId>,
     pub(super) claims: Rooms,
     pub(super) spares: Rooms,
-    /// The nodes that an earlier scheduler kept for missing pods. Its other idle ones may be those of pods that succeeded.
-    pub(super) were_waiting: BTreeSet<NodeId>,
+    /// The nodes where its missing pods would have been. Others may be claimed for its next hero, or after a restart be
+    /// those of pods that succeeded.
+    pub(super) homes: BTreeSet<NodeId>,
     /// For how many pods it keeps room: the most that its heroes have had, less those that succeeded.
     pub(super) size: u32,
     pub(super) pattern: Option<Pattern>,
@@ -106,7 +107,7 @@ impl Engine {
         for (node, hold) in holds.filter_map(|(name, hold)| Some((self.cluster.find(name)?, hold))) {
             let rooms = if hold.is_spare { &mut estate.spares } else { &mut estate.claims };
             rooms.insert(node, self.catalog.room(&hold.room));
-            estate.were_waiting.extend(hold.is_tainted.then_some(node));
+            estate.homes.extend(hold.is_tainted.then_some(node));
         }
     }
 
@@ -266,7 +267,8 @@ impl Engine {
         let Some(estate) = self.estates.get_mut(policy) else { return };
         let has_moved = (&estate.claims, &estate.spares) != (&plan.claims, &plan.spares);
         (estate.claims, estate.spares) = (plan.claims.clone(), plan.spares.clone());
-        estate.were_waiting.clear();
+        estate.homes.extend(presence.keys());
+        estate.homes.retain(|node| plan.claims.contains_key(node));
         let idle = |(&node, claim): (&NodeId, &Room)| {
             (node, presence.get(&node).map_or(claim.clone(), |own| claim.beyond(&own.all)))
         };

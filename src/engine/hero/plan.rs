@@ -178,7 +178,7 @@ impl Draft<'_> {
         for (&node, old) in &estate.claims {
             let idle = claims.get(&node).map_or(old.clone(), |new| old.beyond(new));
             if raid.engine.could_keep(node, &idle) {
-                if estate.were_waiting.contains(&node) { &mut firsts } else { &mut others }.push((node, idle));
+                if estate.homes.contains(&node) { &mut firsts } else { &mut others }.push((node, idle));
             }
         }
         for (node, idle) in firsts.into_iter().chain(others) {
