@@ -59,7 +59,7 @@ impl<'a> Cluster<'a> {
         let mut cluster = Cluster { scheduler, now, wake_at, stores, changed, inputs, writes, bound, largest_status };
         cluster.create(objects);
         cluster.inputs.extend(Kind::ALL.iter().map(|&kind| Input::Listed(kind)));
-        while !cluster.inputs.is_empty() {
+        while !cluster.inputs.is_empty() || cluster.wake_at == Some(now) {
             cluster.step();
             cluster.answer(usize::MAX);
         }

@@ -316,7 +316,7 @@ impl Engine {
     /// not spent, no gang can.
     pub fn decide(&mut self, effort: &mut Effort) -> Option<Decision> {
         while !effort.is_spent() {
-            let Some(gang) = self.next_in_line() else { return self.backfill(effort) };
+            let Some(gang) = self.next_in_line(effort) else { return self.backfill(effort) };
             effort.spend(STEPS_PER_TURN);
             if self.is_ask_outdated(gang) {
                 self.enlist_again(gang);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Engine;
+use super::{Effort, Engine};
 use super::ask::{Ask, selectors_of};
 use super::cluster::{Cluster, NodeId};
 use super::dials::SMALL_TREE;
@@ -34,10 +34,10 @@ impl News {
 
 impl Engine {
     /// The first gang that is worth a trial.
-    pub(super) fn next_in_line(&mut self) -> Option<GangId> {
+    pub(super) fn next_in_line(&mut self, effort: &mut Effort) -> Option<GangId> {
         self.cluster.update_index();
         self.wake_for_quota();
-        self.review_starving();
+        self.review_starving(effort);
         self.wake_for_room();
         self.wake_for_quota();
         self.first_at_open_gate()

@@ -157,8 +157,14 @@ impl Reporter {
     }
 
     pub fn next_write(&mut self, now: Time, scheduler: &mut Scheduler) -> Option<(Receipt, Write)> {
+        self.look_for_news(now, scheduler);
+        self.take_write(now, scheduler.cache())
+    }
+
+    /// It does a bounded amount of work, since the loop decides nothing meanwhile.
+    fn look_for_news(&mut self, now: Time, scheduler: &mut Scheduler) {
         if now < self.paused_until {
-            return None;
+            return;
         }
         self.sweep(now, scheduler.revision());
         self.forecast_if_due(now, scheduler);
@@ -168,10 +174,16 @@ impl Reporter {
         }
         let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
         events.into_iter().flatten().for_each(|event| self.events.push(event));
+        }
+
+    fn take_write(&mut self, now: Time, cache: &Cache) -> Option<(Receipt, Write)> {
+        if now < self.paused_until {
+            return None;
+        }
         // Queues and gangs take turns, so that neither can keep the other's status out of date.
         let first = if self.last_was_queue { None } else { self.next_queue_write(now) };
         let write =
-            first.or_else(|| self.next_gang_write(now, scheduler.cache())).or_else(|| self.next_queue_write(now))?;
+            first.or_else(|| self.next_gang_write(now, cache)).or_else(|| self.next_queue_write(now))?;
         self.last_was_queue = matches!(write.0, Receipt(Subject::Queue(_)));
         Some(write)
     }

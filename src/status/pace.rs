@@ -73,12 +73,15 @@ impl Reporter {
         if !scheduler.is_synced() || scheduler.paused_until().is_some() {
             return scheduler.paused_until().filter(|_| scheduler.is_synced());
         }
-        for _ in in_flight..self.pace.window {
+        for place in in_flight..self.pace.window {
             if scheduler.has_binds_queued() && now < self.pace.next_trickle {
                 return Some(self.pace.next_trickle);
             }
             self.pace.next_trickle = now + TRICKLE;
-            let Some((receipt, write)) = self.next_write(now, scheduler) else { return self.wake_at(scheduler) };
+            if place == in_flight {
+self.look_for_news(now, scheduler);
+}
+let Some((receipt, write)) = self.take_write(now, scheduler.cache()) else { return self.wake_at(scheduler) };
             start(receipt, write);
         }
         None

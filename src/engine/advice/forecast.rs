@@ -9,7 +9,7 @@ use crate::engine::solve::STEP_BUDGET;
 use crate::engine::{Effort, Engine, HeroPlan};
 use crate::model::{Doubt, GangId, HashMap, HashSet, Name, Outlook, Start, Time};
 
-/// Much of what an instant costs, such as choosing a starving gang's nodes, is not counted in steps.
+/// What an instant costs beyond that which is counted in steps.
 const STEPS_PER_INSTANT: u64 = 10_000;
 
 pub struct Forecast {

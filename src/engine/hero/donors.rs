@@ -155,8 +155,7 @@ impl Engine {
     }
 
     fn named(&self, name: &Name) -> impl Iterator<Item = QueueId> {
-        let kinds = [QueueKind::ClusterQueue, QueueKind::Cohort, QueueKind::Volcano, QueueKind::BuiltIn];
-        kinds.into_iter().filter_map(|kind| self.quotas.find(&kind.named(name.clone())))
+        QueueKind::ALL.into_iter().filter_map(|kind| self.quotas.find(&kind.named(name.clone())))
     }
 
     fn givers(&self, order: &Order<'_>, hero: QueueId) -> HashSet<QueueId> {

@@ -9,13 +9,17 @@ use crate::engine::reasons::least_variants;
 use crate::engine::{Decision, Effort, Engine};
 use crate::model::{GangId, HashMap};
 
+/// What looking at a lane is taken to cost, in the solver's steps.
+const STEPS_PER_LANE: u64 = 30;
+
 impl Engine {
     /// It is for when no gang can start in the ordinary way.
     pub(in crate::engine) fn backfill(&mut self, effort: &mut Effort) -> Option<Decision> {
         if self.reserves.all.is_empty() || self.reserves.backfilled_at == self.revision {
             return None;
         }
-        for gang in self.promising_fillers() {
+        effort.spend(STEPS_PER_LANE * self.line.fillers.len() as u64);
+for gang in self.promising_fillers() {
             if self.is_ask_outdated(gang) {
                 self.enlist_again(gang);
             }

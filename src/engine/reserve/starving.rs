@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::blockers::Outlooks;
 use super::forecast::Forecast;
 use super::{Holder, Reservation};
-use crate::engine::Engine;
+use crate::engine::{Effort, Engine};
 use crate::engine::classes::ClassId;
 use crate::engine::cluster::NodeId;
 use crate::engine::gates::OPEN;
@@ -17,6 +17,8 @@ use crate::model::{GangId, HashMap, HashSet, Time};
 /// Choosing may have to look at every pod. After so many, it pauses for a time that grows with their number.
 const LOOKS_WITHOUT_PAUSE: usize = 4000;
 const PAUSE_PER_LOOK: Duration = Duration::from_micros(10);
+/// What a look is taken to cost, in the solver's steps.
+const STEPS_PER_LOOK: u64 = 40;
 const FIRST_RECONSIDERATION: Duration = Duration::from_secs(60);
 /// A gang rests for so many times as long as its hold kept nodes idle in vain.
 const REST_FACTOR: u32 = 4;
@@ -142,7 +144,7 @@ impl Engine {
     }
 
     /// It comes before any gang's turn, so that room which has just come free is held first.
-    pub(in crate::engine) fn review_starving(&mut self) {
+    pub(in crate::engine) fn review_starving(&mut self, effort: &mut Effort) {
         let Some(after) = self.starvation.hold_after else { return };
         self.line.vigil.ripen(self.now - after);
         let rested = self.starvation.resting.extract_if(.., |_, (until, _)| *until <= self.now);
@@ -157,6 +159,7 @@ impl Engine {
             self.choose_starver(root);
         }
         let looks = std::mem::take(&mut self.starvation.looks);
+effort.spend(STEPS_PER_LOOK * looks as u64);
         if looks > LOOKS_WITHOUT_PAUSE {
             self.starvation.paused_until = self.now + PAUSE_PER_LOOK.saturating_mul(looks as u32);
         }

@@ -9,7 +9,7 @@ use crate::scheduler::Scheduler;
 
 /// The policy's hash, and the second in which the plan began to hold nodes.
 pub fn plan_id(policy: &Meta, now: Time) -> Name {
-    format!("{:08x}-{}", Attempt::owner_of(policy), now.0.div_euclid(1000)).into()
+    format!("{:08x}-{}", Attempt::owner_of(policy), now.seconds()).into()
 }
 
 pub fn beginning_of(id: &Name) -> Option<Time> {
