@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Effort, Engine};
 use super::ask::{Ask, selectors_of};
 use super::cluster::{Cluster, NodeId};
 use super::dials::SMALL_TREE;
 use super::gates::{Gauge, Reading};
 use super::quota::QueueId;
+use super::{Effort, Engine};
 use crate::model::{GangId, Identity, IndexSet};
 
 /// With more changes than this, trying every sleeper is cheaper than asking which they help.

@@ -22,7 +22,8 @@ pub struct QueueKey {
 }
 
 impl QueueKind {
-pub const ALL: [QueueKind; 4] = [QueueKind::ClusterQueue, QueueKind::Cohort, QueueKind::Volcano, QueueKind::BuiltIn];
+    pub const ALL: [QueueKind; 4] =
+        [QueueKind::ClusterQueue, QueueKind::Cohort, QueueKind::Volcano, QueueKind::BuiltIn];
 
     pub fn as_str(self) -> &'static str {
         match self {

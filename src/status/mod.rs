@@ -174,7 +174,7 @@ impl Reporter {
         }
         let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
         events.into_iter().flatten().for_each(|event| self.events.push(event));
-        }
+    }
 
     fn take_write(&mut self, now: Time, cache: &Cache) -> Option<(Receipt, Write)> {
         if now < self.paused_until {
@@ -182,8 +182,7 @@ impl Reporter {
         }
         // Queues and gangs take turns, so that neither can keep the other's status out of date.
         let first = if self.last_was_queue { None } else { self.next_queue_write(now) };
-        let write =
-            first.or_else(|| self.next_gang_write(now, cache)).or_else(|| self.next_queue_write(now))?;
+        let write = first.or_else(|| self.next_gang_write(now, cache)).or_else(|| self.next_queue_write(now))?;
         self.last_was_queue = matches!(write.0, Receipt(Subject::Queue(_)));
         Some(write)
     }

@@ -79,9 +79,11 @@ impl Reporter {
             }
             self.pace.next_trickle = now + TRICKLE;
             if place == in_flight {
-self.look_for_news(now, scheduler);
-}
-let Some((receipt, write)) = self.take_write(now, scheduler.cache()) else { return self.wake_at(scheduler) };
+                self.look_for_news(now, scheduler);
+            }
+            let Some((receipt, write)) = self.take_write(now, scheduler.cache()) else {
+                return self.wake_at(scheduler);
+            };
             start(receipt, write);
         }
         None

@@ -19,7 +19,7 @@ impl Engine {
             return None;
         }
         effort.spend(STEPS_PER_LANE * self.line.fillers.len() as u64);
-for gang in self.promising_fillers() {
+        for gang in self.promising_fillers() {
             if self.is_ask_outdated(gang) {
                 self.enlist_again(gang);
             }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use super::blockers::Outlooks;
 use super::forecast::Forecast;
 use super::{Holder, Reservation};
-use crate::engine::{Effort, Engine};
 use crate::engine::classes::ClassId;
 use crate::engine::cluster::NodeId;
 use crate::engine::gates::OPEN;
 use crate::engine::quota::QueueId;
 use crate::engine::residents::Resident;
+use crate::engine::{Effort, Engine};
 use crate::model::{GangId, HashMap, HashSet, Time};
 
 /// Choosing may have to look at every pod. After so many, it pauses for a time that grows with their number.
@@ -159,7 +159,7 @@ impl Engine {
             self.choose_starver(root);
         }
         let looks = std::mem::take(&mut self.starvation.looks);
-effort.spend(STEPS_PER_LOOK * looks as u64);
+        effort.spend(STEPS_PER_LOOK * looks as u64);
         if looks > LOOKS_WITHOUT_PAUSE {
             self.starvation.paused_until = self.now + PAUSE_PER_LOOK.saturating_mul(looks as u32);
         }
