@@ -44,7 +44,7 @@ struct Estimate {
     work: i64,
     /// Its place among the candidates.
     index: u32,
-    millis: i64,
+    seconds: u32,
 }
 
 impl Engine {
@@ -82,7 +82,7 @@ impl Engine {
             return victims;
         }
         // The youngest lose the least for the room that they give.
-        let youngest = least(count, estimates.iter().map(|own| (own.tier, own.millis, own.index)));
+        let youngest = least(count, estimates.iter().map(|own| (own.tier, own.seconds, own.index)));
         chosen.extend(youngest.into_iter().map(|(.., index)| index));
         chosen.extend(self.on_cheapest_nodes(&ask, count, gangs, &estimates));
         search_among(self, &mut chosen)
@@ -104,7 +104,12 @@ impl Engine {
             let (queue_priority, priority) = (self.quotas[queue].spec.priority, terms.priority);
             let tier = Tier { ground, negated_share: -last_queue.1, queue_priority, priority, whole };
             let size = last_load.1 * if whole { tenant.seats.len() as Amount } else { 1 };
-            Some(Estimate { tier, work: narrow(size * millis), index, millis: narrow(millis) })
+            Some(Estimate {
+                tier,
+                work: narrow(size * millis),
+                index,
+                seconds: u32::try_from(narrow(millis) / 1000).unwrap_or(u32::MAX),
+            })
         };
         let mut estimates = Vec::with_capacity(gangs.len());
         estimates.extend((0..).zip(gangs).filter_map(estimate));
@@ -118,10 +123,11 @@ impl Engine {
         let mut clearing = Clearing {
             engine: self,
             request: &kind.load.request,
-            estimates: estimates.iter().map(|own| (gangs[own.index as usize].gang, own)).collect(),
+            estimates: SecondaryMap::with_capacity(self.tenants.all.capacity()),
             victims: Vec::new(),
             lacking: Vec::new(),
         };
+        clearing.estimates.extend(estimates.iter().map(|own| (gangs[own.index as usize].gang, own)));
         let mut chosen = Vec::new();
         for (_, node) in least(count, filter.nodes().filter_map(|node| Some((clearing.cost(node)?, node)))) {
             clearing.cost(node);
