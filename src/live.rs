@@ -87,7 +87,7 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
         answers.extend(std::iter::from_fn(|| live.actions.try_join_next()).flatten());
         answers.extend(std::iter::from_fn(|| live.calls.try_next()));
         let wake_at = live.step(answers.drain(..).chain(batches.drain(..).flatten()));
-        let synced = live.scheduler.is_synced();
+        let synced = live.scheduler.has_listed_all();
         if ready.swap(synced, Ordering::Relaxed) != synced {
             tracing::info!(
                 "{}",

@@ -229,6 +229,11 @@ impl Scheduler {
     }
 
     /// Whether every watch has synced and the view is being kept up to date.
+    pub fn has_listed_all(&self) -> bool {
+        self.watches.is_complete()
+    }
+
+    /// Whether it has also looked at every gang, so that what it says of them is true.
     pub fn is_synced(&self) -> bool {
         self.watches.is_complete() && !self.intake.is_under_way()
     }

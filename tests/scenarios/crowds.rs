@@ -32,3 +32,15 @@ fn among_hundreds_of_victims_those_go_that_lose_least_together() {
     world.create(priority(pod("high"), 9));
     assert_eq!((world.nodes_of("high"), world.api.evicted.len()), (vec!["node-57"], 4));
 }
+
+#[test]
+fn cheap_pods_that_free_nothing_do_not_hide_the_lowest_priority_among_hundreds() {
+    let filling = |name: &str, node: usize| pods(name, 8).gpus(1).on_node(&format!("node-{node}"));
+    let middle = (1..40).map(|node| priority(filling(&format!("middle{node}"), node), 5));
+    let mut world = World::new(nodes(40).and(filling("low", 0)).and(middle.collect()));
+    world.pass(3600);
+    world.create(pods("young", 20).gpus(0));
+    world.create(priority(coscheduling_gang("high", 8).gpus(1), 9));
+    assert_eq!(world.bound("high"), 8);
+    assert!(world.api.evicted.iter().all(|pod| pod.starts_with("low-")), "{:?}", world.api.evicted);
+}

@@ -1,6 +1,6 @@
 //! The few among many candidates that a small gang tries first, since a search through all takes long.
 
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use slotmap::SecondaryMap;
@@ -8,7 +8,7 @@ use slotmap::SecondaryMap;
 use super::candidates::{Candidate, Ground};
 use super::rules::Pass;
 use super::search::Search;
-use super::units::Unit;
+use super::units::{Class, Unit};
 use crate::engine::admit::Suit;
 use crate::engine::amounts::{Amounts, Load, ResourceId};
 use crate::engine::ask::Ask;
@@ -26,7 +26,7 @@ const SIMPLE_GANG: u32 = 64;
 /// So many more nodes and candidates than the gang has pods are listed.
 const SPARE: usize = 8;
 
-/// Like a unit's [`Class`](super::units::Class).
+/// A unit's [`Class`], and its queue's share.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Tier {
     ground: Ground,
@@ -47,6 +47,20 @@ struct Estimate {
     seconds: u32,
 }
 
+#[derive(Clone, Copy)]
+enum List {
+    Cheapest,
+    ByNode,
+}
+
+/// Whether a candidate that was not listed is of a lower class than some victim, and so might have spared it.
+fn passes_over_a_class(victims: &[Unit], estimates: &[Estimate], listed: &BTreeSet<u32>) -> bool {
+    victims.iter().map(|unit| unit.class).max().is_some_and(|Class { ground, queue_priority, priority, whole }| {
+        let highest = Tier { ground, negated_share: 0, queue_priority, priority, whole };
+        estimates.iter().any(|own| own.tier < highest && !listed.contains(&own.index))
+    })
+}
+
 impl Engine {
     /// Quota can come from any node, so for that the cheapest candidates are tried. Room can't.
     pub(super) fn search_shortlists(
@@ -64,28 +78,32 @@ impl Engine {
         if gangs.len() <= 2 * SHORTLIST || ask.pods() > if is_simple { SIMPLE_GANG } else { SMALL_GANG } {
             return None;
         }
-        let mut search_among = |engine: &mut Engine, chosen: &mut Vec<u32>| {
-            chosen.sort_unstable();
-            chosen.dedup();
+        let mut search_among = |engine: &mut Engine, chosen: &BTreeSet<u32>| {
             let few: Vec<Candidate> = chosen.iter().map(|&index| gangs[index as usize]).collect();
             let units = engine.units(&few, &variant.total, contested);
             let mut search = Search::new(engine, suit, variant, units, effort);
             Pass::all(&search).first().and_then(|&pass| search.run(pass))
         };
-        let (estimates, count) = (self.estimates(gangs), ask.pods() as usize + SPARE);
-        let cheapest = least(if is_simple { count } else { SHORTLIST }, estimates.iter());
-        let mut chosen: Vec<u32> = cheapest.into_iter().map(|own| own.index).collect();
-        if !is_simple
-            && let victims = search_among(self, &mut chosen)
-            && (victims.is_some() || is_fair)
-        {
-            return victims;
-        }
-        // The youngest lose the least for the room that they give.
-        let youngest = least(count, estimates.iter().map(|own| (own.tier, own.seconds, own.index)));
-        chosen.extend(youngest.into_iter().map(|(.., index)| index));
-        chosen.extend(self.on_cheapest_nodes(&ask, count, gangs, &estimates));
-        search_among(self, &mut chosen)
+        let estimates = self.estimates(gangs);
+        let cheapest = |count| least(count, estimates.iter()).into_iter().map(|own| own.index).collect::<BTreeSet<_>>();
+        let try_list = |list| match list {
+            List::Cheapest => (ask.pods() <= SMALL_GANG).then(|| search_among(self, &cheapest(SHORTLIST)))?,
+            List::ByNode => {
+                let count = ask.pods() as usize + SPARE;
+                let mut chosen = cheapest(if is_simple { count } else { SHORTLIST });
+                // The youngest lose the least for the room that they give.
+                let youngest = least(count, estimates.iter().map(|own| (own.tier, own.seconds, own.index)));
+                chosen.extend(youngest.into_iter().map(|(.., index)| index));
+                chosen.extend(self.on_cheapest_nodes(&ask, count, gangs, &estimates));
+                search_among(self, &chosen).filter(|victims| !passes_over_a_class(victims, &estimates, &chosen))
+            }
+        };
+        let lists: &[List] = match () {
+            () if is_fair => &[List::Cheapest],
+            () if is_simple => &[List::ByNode, List::Cheapest],
+            () => &[List::Cheapest, List::ByNode],
+        };
+        lists.iter().copied().find_map(try_list)
     }
 
     fn estimates(&self, gangs: &[Candidate]) -> Vec<Estimate> {

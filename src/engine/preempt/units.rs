@@ -12,8 +12,8 @@ use crate::model::{Amount, GangId, Tenancy, Time};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Class {
     pub ground: Ground,
-    queue_priority: i32,
-    priority: i32,
+    pub(super) queue_priority: i32,
+    pub(super) priority: i32,
     pub whole: bool,
 }
 

@@ -170,7 +170,7 @@ impl Scheduler {
                 Call::Filter { pod, .. } if !pod.may_be_queued() => Answer::Pass(Vec::new()),
                 Call::Prioritize { .. } => Answer::Pass(Vec::new()),
                 Call::Bind { was_passed: true, .. } => return true,
-                _ => Answer::Retry("Tutti's watches have not synced".into()),
+                _ => Answer::Retry("Tutti is still reading the cluster".into()),
             };
             self.output.answers.push((id, answer));
             false

@@ -95,6 +95,7 @@ impl Scheduler {
                 && !self.stopping
                 && let Some(placement) = self.engine.start_hero(&order, gang)
             {
+                campaign.evicted_for.take_if(|own| *own == gang);
                 campaign.is_urgent = true;
                 self.place(placement);
                 return None;
