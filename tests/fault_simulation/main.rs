@@ -69,3 +69,11 @@ fn a_seed_gives_the_same_history_each_time() {
         assert!(first == second, "seed {seed} went two ways");
     }
 }
+
+/// The quick set has nothing like these: two heroes of one policy, or a hero that crashes while no scheduler runs.
+#[test]
+fn rare_histories_of_heroes_keep_the_promises() {
+    for seed in [3268, 13120, 13426, 13812, 24857, 26815, 30361, 43457, 45555, 61642, 72140] {
+        assert!(catch_unwind(|| History::new(seed, false).play()).is_ok(), "replay it with TUTTI_SEED={seed}");
+    }
+}
