@@ -78,8 +78,9 @@ fn notices_that_were_given_run_on_in_the_simulator() {
         warned.map(|pod| pod["metadata"]["labels"]["gang"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     wait_until("two victims are warned", || warned().len() == 2);
-    // The hero then starts sooner than after a new notice, and 30 s for its victims to shut down.
-    std::thread::sleep(std::time::Duration::from_secs(5));
+    // The hero then starts sooner than after a new notice, and 30 s for its victims to shut down, though a new
+    // scheduler adds up to 10 s to a notice.
+    std::thread::sleep(std::time::Duration::from_secs(15));
 
     let file = save(&stage, stage.kubeconfig(), &[]);
     let simulation = Simulation::of(&file);
