@@ -1,7 +1,7 @@
 //! Prometheus scrapes two replicas through a story, and then every query of the dashboard and the alerts has data.
 
 use std::collections::BTreeSet;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 use tutti_testbed::manifests::queues::*;
@@ -59,6 +59,8 @@ fn every_query_has_data_after_waits_a_preemption_and_a_hero() {
         assert_eq!(promtool(stage.sandbox(), &["check", "metrics"], &replica.scrape().unwrap().0).unwrap(), "");
     }
 
+    // A range is read at its steps, and one of them must come after the last scrape.
+    std::thread::sleep(Duration::from_millis(500));
     let end = now();
     let ever = |query: &str| {
         let parameters = [("query", query), ("start", &start), ("end", &end), ("step", "0.25")];
