@@ -98,6 +98,9 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
     let mut rights: Vec<Right> =
         of_kinds.map(|(kind, verb, part)| right(verb, kind.resource(), part, Waiver::NotServed(kind))).collect();
     rights.extend(["create", "patch"].map(|verb| right(verb, ("", "events"), "", Waiver::Never)));
+    for resource in [("", "resourcequotas"), ("apiextensions.k8s.io", "customresourcedefinitions")] {
+        rights.extend(["list", "watch"].map(|verb| right(verb, resource, "", Waiver::Never)));
+    }
 
     let (secret, hooks) = (home.sibling(&format!("{}-webhook", home.name).into()), ObjectKey::global(&home.name));
     let own_objects = [
