@@ -10,6 +10,10 @@ schedulerNames: [tutti]
 # A label selector. In other namespaces Tutti only counts pods against their nodes, and writes nothing.
 managedNamespaces: {}
 
+# Extended resources to pack and count as GPUs, such as [example.com/widget], beside those whose names show that they
+# are accelerators. See docs/accelerators.md.
+accelerators: []
+
 placement:
   # Pack fills the tightest node that fits, which keeps whole nodes free. Spread takes the emptiest.
   strategy: Pack

@@ -232,7 +232,7 @@ impl History<'_> {
         let end = self.judged_until();
         let available = self.scenario.nodes.iter().map(|node| {
             let down = node.outage.map(|own| own.until.unwrap_or(end).min(end).saturating_sub(own.from));
-            node.gpus() * (end - down.unwrap_or_default()).as_secs_f64()
+            node.gpus * (end - down.unwrap_or_default()).as_secs_f64()
         });
         available.sum()
     }

@@ -22,7 +22,8 @@ pub fn rehearse(
     config_file: Option<&Path>,
     at: Option<Duration>,
 ) -> Result<(Scheduler, Time), InputError> {
-    let (mut scenario, remarks) = input::load(inputs, config_file)?;
+    let changes = input::Changes { accelerators: config.accelerators.clone(), ..Default::default() };
+    let (mut scenario, remarks) = input::load(inputs, config_file, &changes)?;
     remarks.tell();
     let heroes = heroes(&scenario);
     let at = at.or_else(|| heroes.iter().flat_map(|(_, gang)| gang.submissions()).max()).unwrap_or_default();

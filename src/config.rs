@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::api::{FieldError, LabelSelector, from_value};
 use crate::files::{self, InputError};
-use crate::model::{FairRule, Name, QueueOrder, Strategy, parse_duration};
+use crate::model::{Accelerators, FairRule, Name, QueueOrder, Strategy, is_extended_resource, parse_duration};
 
 const API_VERSION: &str = "scheduling.tutti.dev/v1alpha1";
 const KIND: &str = "SchedulerConfiguration";
@@ -24,6 +24,7 @@ pub struct Config {
     pub scheduler_names: Vec<Name>,
     pub managed_namespaces: LabelSelector,
     pub write_queue_status: bool,
+    pub accelerators: Accelerators,
     pub placement: Placement,
     pub queueing: Queueing,
     pub preemption: Preemption,
@@ -98,6 +99,7 @@ impl Default for Config {
             scheduler_names: vec!["tutti".into()],
             managed_namespaces: LabelSelector::default(),
             write_queue_status: true,
+            accelerators: Accelerators::default(),
             placement: Placement::default(),
             queueing: Queueing::default(),
             preemption: Preemption::default(),
@@ -173,12 +175,16 @@ impl Config {
         }
         // Serde would take a list for a struct's fields in order.
         let mut fields = document.as_object().into_iter().flatten();
-        if let Some((field, _)) = fields.find(|(field, value)| value.is_array() && *field != "schedulerNames") {
-            return refuse(field, "found a list; only schedulerNames is one".into());
+        let may_be_list = |field: &str| matches!(field, "schedulerNames" | "accelerators");
+        if let Some((field, _)) = fields.find(|(field, value)| value.is_array() && !may_be_list(field)) {
+            return refuse(field, "found a list; only schedulerNames and accelerators are lists".into());
         }
         let config: Config = from_value(document)?;
         if config.scheduler_names.is_empty() || config.scheduler_names.iter().any(|name| name.is_empty()) {
             return refuse("schedulerNames", "needs at least one name, and none may be empty".into());
+        }
+        if let Some(name) = config.accelerators.listed().iter().find(|name| !is_extended_resource(name)) {
+            return refuse("accelerators", format!("{name:?} is not an extended resource, such as example.com/card"));
         }
         if config.gangs.complete_within < Duration::from_secs(1) {
             return refuse("gangs.completeWithin", "must be at least 1s, or no gang would have time to bind".into());

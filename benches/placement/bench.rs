@@ -43,7 +43,7 @@ pub struct Bench {
 impl Bench {
     /// Nodes are in racks of 16, and racks in blocks of 32.
     pub fn new(nodes: &[Size]) -> Bench {
-        let mut engine = Engine::new(Strategy::Pack, QueueOrder::BestEffort);
+        let mut engine = Engine::new(Strategy::Pack, QueueOrder::BestEffort, Default::default());
         for (index, &size) in nodes.iter().enumerate() {
             let name = Name::from(format!("node-{index}"));
             let labels = [("host", index), ("rack", index / 16), ("block", index / 512)]

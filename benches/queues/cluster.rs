@@ -157,6 +157,6 @@ impl Cluster<'_> {
 
     pub fn gpus_in_use(&self) -> usize {
         let bound = self.scheduler.cache().pods().filter(|entry| entry.pod.node.is_some());
-        bound.map(|entry| entry.shape().footprint.requests.accelerators() as usize).sum()
+        bound.map(|entry| entry.shape().footprint.requests.get("nvidia.com/gpu") as usize).sum()
     }
 }

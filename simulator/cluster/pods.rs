@@ -153,7 +153,7 @@ impl Cluster<'_> {
             pod: live.meta.key.name.clone(),
             role: template.role.clone(),
             node: node as u32,
-            gpus: template.shape.footprint.requests.accelerators() as f32,
+            gpus: self.scenario.accelerators.count(&template.shape.footprint.requests) as f32,
             start: now,
             end: None,
         });

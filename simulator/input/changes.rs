@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use super::limits;
 use crate::files::{self, InputError};
-use crate::model::{IndexMap, Name};
+use crate::model::{Accelerators, IndexMap, Name};
 
 #[derive(Clone, Default)]
 pub struct Changes {
     pub texts: Texts,
+    /// Those of the case's configuration.
+    pub accelerators: Accelerators,
     /// They are read last, and their objects replace those of the same kind and name.
     pub added: Vec<PathBuf>,
     /// Files and folders of the input that are not read.

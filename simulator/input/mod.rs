@@ -25,7 +25,7 @@ use self::sources::Content;
 use self::trace::Trace;
 use crate::api::{Kind, Object, decode_manifest};
 use crate::files::InputError;
-use crate::model::Time;
+use crate::model::{Accelerators, Time};
 use crate::simulator::scenario::{GangPlan, Scenario};
 
 /// The date of second 0 if nothing else gives one: 2026-01-01. It is fixed, so that results can be repeated.
@@ -54,24 +54,17 @@ pub struct Inputs {
     pub columns: Vec<ColumnChoice>,
 }
 
-pub fn load(inputs: &Inputs, config: Option<&Path>) -> Result<(Scenario, Remarks), InputError> {
-    load_changed(inputs, config, &Changes::default())
-}
-
-pub fn load_changed(
-    inputs: &Inputs,
-    config: Option<&Path>,
-    changes: &Changes,
-) -> Result<(Scenario, Remarks), InputError> {
+pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result<(Scenario, Remarks), InputError> {
     let mut remarks = Remarks::default();
+    let accelerators = changes.accelerators.clone();
     let added = paths(&changes.added, config, &mut remarks)?;
     let mut paths = paths(&inputs.files, config, &mut remarks)?;
     changes.leave_out(&mut paths)?;
     let first_added = paths.len();
     paths.extend(added);
-    let (mut manifests, traces) = read(&paths, &inputs.columns, &changes.texts, &mut remarks)?;
+    let (mut manifests, traces) = read(&paths, &inputs.columns, changes, &mut remarks)?;
     manifests.replace_from(first_added);
-    changes.edits.iter().try_for_each(|(setting, edit)| manifests.edit(setting, edit, &mut remarks))?;
+    changes.edits.iter().try_for_each(|(setting, edit)| manifests.edit(setting, edit, &accelerators, &mut remarks))?;
     manifests.expand_sets(&mut remarks)?;
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     if let Some(first) = trace::first_date(&traces).filter(|first| inputs.now.is_none() && *first != start) {
@@ -88,8 +81,9 @@ pub fn load_changed(
     let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes, is_saved)?;
     changes.more_nodes.iter().try_for_each(|(model, count)| nodes::add_more(&mut nodes, model, *count))?;
     let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
-    trace::add_gangs(traces, &nodes, &defaults, inputs, &mut gangs, &mut remarks)?;
+    trace::add_gangs(traces, &nodes, &accelerators, &defaults, inputs, &mut gangs, &mut remarks)?;
     let gangs = gangs.joined();
+    nodes::count_gpus(&mut nodes, &accelerators, &gangs);
     if nodes.is_empty() {
         let problem = "the input has no Node, so nothing can start; add some, such as with --nodes 4x8";
         remarks.warn("no nodes", || InputError::new(&inputs.files[0], problem));
@@ -100,14 +94,14 @@ pub fn load_changed(
     }
     let fixtures = [manifests.into_fixtures()?, missing_claims, missing_classes].concat();
     let fixtures = with_namespaces(manifests::with_claims_bound(fixtures), &gangs);
-    Ok((Scenario { start, is_saved, fixtures, nodes, gangs }, remarks))
+    Ok((Scenario { start, is_saved, accelerators, fixtures, nodes, gangs }, remarks))
 }
 
 /// Reads manifests that are to join a live cluster. That has what they lack, so nothing is missed or made up.
 pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Result<(Scenario, Remarks), InputError> {
     let mut remarks = Remarks::default();
     let paths = paths(files, config, &mut remarks)?;
-    let (mut manifests, traces) = read(&paths, &[], &Texts::default(), &mut remarks)?;
+    let (mut manifests, traces) = read(&paths, &[], &Changes::default(), &mut remarks)?;
     manifests.expand_sets(&mut remarks)?;
     if let Some(trace) = traces.first() {
         let problem = "is a trace, which can't be laid over a live cluster; leave it out, or --kubeconfig";
@@ -115,7 +109,11 @@ pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Re
     }
     let nodes = nodes::plan(&manifests.nodes, &[], false)?;
     let gangs = manifests::gangs(&manifests.workloads, &nodes, &manifests.defaults(&[]), false, &mut remarks)?.joined();
-    Ok((Scenario { start: now, is_saved: false, fixtures: manifests.into_fixtures()?, nodes, gangs }, remarks))
+    let fixtures = manifests.into_fixtures()?;
+    Ok((
+        Scenario { start: now, is_saved: false, accelerators: Accelerators::default(), fixtures, nodes, gangs },
+        remarks,
+    ))
 }
 
 /// With each folder replaced by its files.
@@ -135,13 +133,13 @@ fn paths(named: &[PathBuf], config: Option<&Path>, remarks: &mut Remarks) -> Res
 fn read<'a>(
     paths: &'a [PathBuf],
     columns: &[ColumnChoice],
-    texts: &Texts,
+    changes: &Changes,
     remarks: &mut Remarks,
 ) -> Result<(Manifests<'a>, Vec<Trace<'a>>), InputError> {
     let mut manifests = Manifests::default();
     let mut tables = Vec::new();
     for (place, path) in paths.iter().enumerate() {
-        let text = texts.read(path)?;
+        let text = changes.texts.read(path)?;
         if paths.len() == 1 && text.trim().is_empty() {
             return Err(InputError::new(path, "is empty"));
         }
@@ -152,7 +150,7 @@ fn read<'a>(
         }
     }
     let traces = trace::read(&tables, columns, &mut manifests, remarks)?;
-    manifests.settle_snapshot(remarks);
+    manifests.settle_snapshot(&changes.accelerators, remarks);
     Ok((manifests, traces))
 }
 

@@ -10,12 +10,14 @@ use super::manifests::{Manifest, Names, copy_name};
 use super::{NodeModel, limits};
 use crate::api::{Body, FieldError, Kind, Meta, ObjectKey, decode_manifest};
 use crate::files::InputError;
-use crate::model::{HashSet, Name, Node, PODS};
-use crate::simulator::scenario::{NodePlan, Outage, set_field};
+use crate::model::{Accelerators, HashSet, Name, Node, PODS};
+use crate::simulator::scenario::{GangPlan, NodePlan, Outage, set_field};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 /// The kubelet's default.
 const POD_SLOTS: u32 = 110;
+/// AWS's plugin lists the same chips under each of these names.
+const NEURON_NAMES: [&str; 3] = ["aws.amazon.com/neuron", "aws.amazon.com/neuroncore", "aws.amazon.com/neurondevice"];
 
 /// The value of one `--nodes`.
 #[derive(Clone, Copy)]
@@ -67,7 +69,7 @@ pub fn plan(
         if let Some(node) = manifest.saved_node() {
             let meta = Meta { key: ObjectKey::global(&node.name), ..Meta::default() };
             names.claim(Kind::Node, &meta.key, manifest)?;
-            nodes.push(NodePlan { meta, node: node.clone(), outage: manifest.annotations.outage });
+            nodes.push(NodePlan { meta, node: node.clone(), outage: manifest.annotations.outage, gpus: 0.0 });
             continue;
         }
         let node = decode(manifest.value.clone()).map_err(|error| manifest.error(error))?;
@@ -118,6 +120,19 @@ pub fn add_more(nodes: &mut Vec<NodePlan>, model: &NodeModel, count: u64) -> Res
     Ok(())
 }
 
+/// A chip that has several names counts by the one that the gangs ask for.
+pub fn count_gpus(nodes: &mut [NodePlan], accelerators: &Accelerators, gangs: &[GangPlan]) {
+    let is_offered = |name: &&str| nodes.iter().any(|plan| plan.node.allocatable.get(name) > 0);
+    let mut aliases: Vec<&str> = NEURON_NAMES.into_iter().filter(is_offered).collect();
+    let counted = aliases.iter().find(|name| gangs.iter().any(|gang| gang.asks_for(name))).or(aliases.first()).copied();
+    aliases.retain(|name| Some(*name) != counted);
+    for plan in nodes {
+        let allocatable = &plan.node.allocatable;
+        let repeated: f64 = aliases.iter().map(|name| allocatable.get(name) as f64).sum();
+        plan.gpus = accelerators.count(allocatable) as f64 - repeated;
+    }
+}
+
 fn decode(mut manifest: Value) -> Result<Arc<Node>, FieldError> {
     let has_allocatable = manifest["status"]["allocatable"].as_object().is_some_and(|room| !room.is_empty());
     let room = if has_allocatable { "allocatable" } else { "capacity" };
@@ -139,5 +154,5 @@ fn named(node: &Node, name: Name, outage: Option<Outage>) -> NodePlan {
     let labels = node.labels.iter().map(|(key, value)| (key.clone(), value.clone()));
     let labels = [(HOSTNAME.into(), hostname.clone())].into_iter().chain(labels).collect();
     let meta = Meta { key: ObjectKey { namespace: Name::default(), name: name.clone() }, ..Meta::default() };
-    NodePlan { meta, node: Arc::new(Node { name, labels, ..node.clone() }), outage }
+    NodePlan { meta, node: Arc::new(Node { name, labels, ..node.clone() }), outage, gpus: 0.0 }
 }

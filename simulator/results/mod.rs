@@ -42,7 +42,8 @@ impl Results {
             // What ran before second 0 would pass for work that didn't have to wait.
             let wait = gang.waited(history.end).filter(|_| !gang.plan.comes_placed());
             let queue = queues.entry(queue_name(&gang.record.queue)).or_default();
-            let size = sizes.entry(SizeClass::of(Size::of(gang.plan).gpus)).or_default();
+            let size =
+                sizes.entry(SizeClass::of(Size::of(gang.plan, &history.scenario.accelerators).gpus)).or_default();
             [&mut all, queue, size].into_iter().for_each(|group| group.add(&gang, gpu_hours, wait));
         }
         let mut queues: Vec<_> = queues.into_iter().map(|(name, group)| (name, group.sorted())).collect();
@@ -82,7 +83,7 @@ fn fragmentation(history: &History<'_>) -> f64 {
         let (busy, _) = spans.iter().fold((0, 0), |(busy, covered): (u64, u64), &[start, end]| {
             (busy + end.saturating_sub(start.max(covered)), covered.max(end))
         });
-        node.gpus() * busy as f64 / 1e3
+        node.gpus * busy as f64 / 1e3
     });
     let share = (touched.sum::<f64>() - used) / history.available_gpu_seconds();
     // What is less comes from rounding.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use crate::api::Pod;
+use crate::model::Accelerators;
 use crate::simulator::scenario::{GangPlan, Makeup, PartObject};
 
 /// Gangs of up to so many GPUs, which is 0 or a power of two, and of more than half as many.
@@ -37,23 +38,32 @@ pub struct Size {
 }
 
 impl Size {
-    pub fn of(plan: &GangPlan) -> Size {
-        let parts = match &plan.makeup {
-            Makeup::Trace(job) => return Size::default().and(job.pods - 1, &job.full).and(1, &job.last),
-            Makeup::Parts(parts) => parts,
+    pub fn of(plan: &GangPlan, accelerators: &Accelerators) -> Size {
+        let mut size = Size::default();
+        let mut add = |pods: u32, pod: &Pod| {
+            let gpus = u64::try_from(accelerators.count(&pod.template.shape.footprint.requests)).unwrap_or(u64::MAX);
+            size.pods += u64::from(pods);
+            size.gpus = size.gpus.saturating_add(gpus.saturating_mul(pods.into()));
         };
-        parts.iter().fold(Size::default(), |size, part| match &part.object {
-            PartObject::Pod(pod) => size.and(1, &pod.fresh),
-            PartObject::Job(plan) => {
-                let pods = plan.job.parallelism.min(plan.job.completions.unwrap_or(u32::MAX));
-                plan.pod(0).map_or(size, |pod| size.and(pods, &pod.fresh))
+        match &plan.makeup {
+            Makeup::Trace(job) => {
+                add(job.pods - 1, &job.full);
+                add(1, &job.last);
             }
-            PartObject::Group(..) | PartObject::Owner(..) => size,
-        })
-    }
-
-    fn and(self, pods: u32, pod: &Pod) -> Size {
-        let gpus = u64::try_from(pod.template.shape.footprint.requests.accelerators()).unwrap_or(u64::MAX);
-        Size { pods: self.pods + u64::from(pods), gpus: self.gpus.saturating_add(gpus.saturating_mul(pods.into())) }
+            Makeup::Parts(parts) => {
+                for part in parts {
+                    match &part.object {
+                        PartObject::Pod(pod) => add(1, &pod.fresh),
+                        PartObject::Job(plan) => {
+                            if let Ok(pod) = plan.pod(0) {
+                                add(plan.job.parallelism.min(plan.job.completions.unwrap_or(u32::MAX)), &pod.fresh);
+                            }
+                        }
+                        PartObject::Group(..) | PartObject::Owner(..) => {}
+                    }
+                }
+            }
+        }
+        size
     }
 }

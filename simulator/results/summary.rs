@@ -26,7 +26,7 @@ pub struct Summary {
 impl Summary {
     pub fn of(history: &History<'_>) -> Summary {
         let mut summary = Summary {
-            gpus: history.scenario.nodes.iter().fold(0.0, |sum, node| sum + node.gpus()),
+            gpus: history.scenario.nodes.iter().fold(0.0, |sum, node| sum + node.gpus),
             gpu_utilization: gpu_utilization(history),
             ..Summary::default()
         };

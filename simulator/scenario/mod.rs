@@ -18,8 +18,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{Body, HeroObject, Job, Meta, Object, ObjectKey, PodGroup, QueueName};
-use crate::model::{Name, Node, Time};
+use crate::api::{Body, HeroObject, Job, Meta, Object, ObjectKey, Pod, PodGroup, QueueName};
+use crate::model::{Accelerators, Name, Node, Time};
 
 /// The creation time of an object that is created when it is submitted.
 pub const ON_SUBMISSION: Time = Time(i64::MAX);
@@ -29,6 +29,8 @@ pub struct Scenario {
     pub start: Time,
     /// Whether it begins with a snapshot.
     pub is_saved: bool,
+    /// What its figures count as GPUs.
+    pub accelerators: Accelerators,
     /// Objects that are there from the start and never change.
     pub fixtures: Vec<Object>,
     pub nodes: Vec<NodePlan>,
@@ -49,12 +51,8 @@ pub struct NodePlan {
     pub meta: Meta,
     pub node: Arc<Node>,
     pub outage: Option<Outage>,
-}
-
-impl NodePlan {
-    pub fn gpus(&self) -> f64 {
-        self.node.allocatable.accelerators() as f64
-    }
+    /// Of all kinds together.
+    pub gpus: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -152,6 +150,18 @@ impl GangPlan {
             PartObject::Job(plan) => plan.pods.iter().any(|(pod, _)| is_placed(pod)),
             PartObject::Pod(pod) => is_placed(pod),
         })
+    }
+
+    pub fn asks_for(&self, resource: &str) -> bool {
+        let asks = |pod: &Pod| pod.template.shape.footprint.requests.get(resource) > 0;
+        match &self.makeup {
+            Makeup::Trace(job) => asks(&job.last),
+            Makeup::Parts(parts) => parts.iter().any(|part| match &part.object {
+                PartObject::Group(..) | PartObject::Owner(..) => false,
+                PartObject::Job(plan) => plan.pod(0).is_ok_and(|pod| asks(&pod.fresh)),
+                PartObject::Pod(pod) => asks(&pod.fresh),
+            }),
+        }
     }
 
     pub fn has_separate_tasks(&self) -> bool {

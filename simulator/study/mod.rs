@@ -90,7 +90,8 @@ impl Study {
             config = Config::from_document(&document).map_err(|error| refuse(error.to_string()))?;
         }
         let config_file = self.setup.config.as_deref().or(config_file.as_deref());
-        let (mut scenario, remarks) = input::load_changed(&inputs, config_file, &changes)?;
+        changes.accelerators = config.accelerators.clone();
+        let (mut scenario, remarks) = input::load(&inputs, config_file, &changes)?;
         if scale_quotas {
             quotas::scale(&mut scenario).map_err(|problem| InputError::new(Path::new("--scale-quotas"), problem))?;
         }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::api::{Body, Queueing};
-use crate::model::{Amount, Limits, Name, Quota, is_accelerator};
+use crate::model::{Amount, Limits, Name, Quota};
 use crate::simulator::scenario::Scenario;
 
 /// Scales Kueue's quotas of GPUs so that they add up to the cluster's, and keep their proportions.
 pub fn scale(scenario: &mut Scenario) -> Result<(), String> {
-    let gpus = scenario.nodes.iter().map(|plan| plan.node.allocatable.accelerators()).fold(0, Amount::saturating_add);
+    let gpus = scenario.nodes.iter().map(|plan| plan.gpus as Amount).fold(0, Amount::saturating_add);
     let mut quotas: Vec<(&Name, &Name, &mut Limits)> = Vec::new();
     for object in &mut scenario.fixtures {
         let Body::Queueing(own) = &mut object.body else { continue };
@@ -16,7 +16,8 @@ pub fn scale(scenario: &mut Scenario) -> Result<(), String> {
         let Quota::Flavored(groups) = &mut queue.spec.quota else { continue };
         for group in groups {
             for (flavor, limits) in &mut group.flavors {
-                let of_gpus = group.resources.iter().zip(limits).filter(|(resource, _)| is_accelerator(resource));
+                let of_gpus =
+                    group.resources.iter().zip(limits).filter(|(resource, _)| scenario.accelerators.contains(resource));
                 quotas.extend(of_gpus.map(|(resource, limits)| (&*flavor, resource, limits)));
             }
         }

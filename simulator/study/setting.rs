@@ -12,8 +12,17 @@ use crate::simulator::input::{Edit, NodeBatch, ObjectName};
 
 /// As the value of `nodes`, `file`, `without` or `config`.
 const NONE: &str = "none";
-const CONFIG_SECTIONS: [&str; 8] =
-    ["placement", "queueing", "preemption", "gangs", "fairSharing", "feedback", "schedulerNames", "managedNamespaces"];
+const CONFIG_SECTIONS: [&str; 9] = [
+    "accelerators",
+    "placement",
+    "queueing",
+    "preemption",
+    "gangs",
+    "fairSharing",
+    "feedback",
+    "schedulerNames",
+    "managedNamespaces",
+];
 
 pub const SETTINGS_HELP: &str = "\
 Settings:

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Cache, Gang};
-use crate::model::{
-    Demand, Name, Node, NodeTerm, Operator, Requirement, Selector, Shape, is_accelerator, natural_order,
-};
+use crate::model::{Demand, Name, Node, NodeTerm, Operator, Requirement, Selector, Shape, natural_order};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -18,9 +16,7 @@ impl Cache {
             return;
         };
         let later = cast.roles.iter().filter(|own| !own.is_on && !cast.spec.roles[own.index].after_complete.is_empty());
-        let accelerators = |shape: &&Shape| {
-            shape.footprint.requests.iter().filter(|(name, _)| is_accelerator(name)).map(|(_, amount)| amount).max()
-        };
+        let accelerators = |shape: &&Shape| self.config.accelerators.count(&shape.footprint.requests);
         let Some(choosiest) = later.filter_map(|own| Some(&own.template.as_ref().ok()?.shape)).max_by_key(accelerators)
         else {
             return;

@@ -81,7 +81,7 @@ pub enum Change {
 }
 
 pub struct Cache {
-    config: Arc<Config>,
+    pub config: Arc<Config>,
     /// The names under which kube-scheduler has called the extender.
     profiles: BTreeSet<Name>,
     pods: SlotMap<PodId, PodEntry>,

@@ -157,7 +157,7 @@ impl Engine {
         self.quotas.shortages(suit.plea.queue, &beyond_holds).max_by_key(|own| {
             (
                 (own.asked - own.left.max(0)).saturating_mul(1000) / own.asked.max(1),
-                self.quotas.is_accelerator(own.pair),
+                self.catalog.accelerators.contains(&self.quotas.names(own.pair).1),
             )
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::memo::{Memo, is_shared};
-use crate::model::{self, Amount, Footprint, IndexSet, Name, Resources, is_accelerator};
+use crate::model::{self, Accelerators, Amount, Footprint, IndexSet, Name, Resources};
 
 pub type ResourceId = usize;
 pub const CPU: ResourceId = 0;
@@ -17,20 +17,20 @@ const MAX_LOADS: usize = 1 << 16;
 /// Numbers the resources, and interns footprints.
 #[derive(Clone)]
 pub struct Catalog {
+    pub accelerators: Accelerators,
     names: IndexSet<Name>,
     loads: Memo<Arc<Footprint>, Arc<Load>>,
 }
 
-impl Default for Catalog {
-    fn default() -> Self {
+impl Catalog {
+    pub fn new(accelerators: Accelerators) -> Self {
         Catalog {
+            accelerators,
             names: [model::CPU, model::MEMORY, model::PODS].map(Name::from).into_iter().collect(),
             loads: Memo::default(),
         }
     }
-}
 
-impl Catalog {
     pub fn name(&self, resource: ResourceId) -> &Name {
         &self.names[resource]
     }
@@ -40,7 +40,7 @@ impl Catalog {
     }
 
     pub fn amounts(&mut self, resources: &Resources) -> Amounts {
-        Amounts::new(&mut self.names, resources)
+        Amounts::new(&mut self.names, &self.accelerators, resources)
     }
 
     pub fn room(&mut self, resources: &Resources) -> Room {
@@ -58,7 +58,10 @@ impl Catalog {
     pub fn load(&mut self, footprint: &Arc<Footprint>) -> Arc<Load> {
         self.loads.sweep(|_, load| is_shared(load));
         let compile = || {
-            Arc::new(Load { request: Amounts::new(&mut self.names, &footprint.requests), footprint: footprint.clone() })
+            Arc::new(Load {
+                request: Amounts::new(&mut self.names, &self.accelerators, &footprint.requests),
+                footprint: footprint.clone(),
+            })
         };
         self.loads.get_or_insert_with(footprint, MAX_LOADS, compile).clone()
     }
@@ -79,12 +82,12 @@ pub struct Amounts {
 }
 
 impl Amounts {
-    fn new(names: &mut IndexSet<Name>, resources: &Resources) -> Amounts {
+    fn new(names: &mut IndexSet<Name>, accelerators: &Accelerators, resources: &Resources) -> Amounts {
         let mut amounts = Amounts::default();
         for (name, amount) in resources.iter() {
             let (resource, _) = names.insert_full(name.clone());
             amounts.entries.push((resource, amount));
-            if is_accelerator(name) {
+            if accelerators.contains(name) {
                 amounts.accelerators.push(resource);
             }
         }

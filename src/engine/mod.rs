@@ -82,8 +82,8 @@ use self::solve::STEP_BUDGET;
 use self::tenants::Tenants;
 use self::wake::News;
 use crate::model::{
-    DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder, QueueTree, Source,
-    Strategy, Time,
+    Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder,
+    QueueTree, Source, Strategy, Time,
 };
 
 /// What giving a gang its turn is taken to cost, in the solver's steps.
@@ -176,9 +176,9 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(strategy: Strategy, order: QueueOrder) -> Self {
+    pub fn new(strategy: Strategy, order: QueueOrder, accelerators: Accelerators) -> Self {
         Engine {
-            catalog: Catalog::default(),
+            catalog: Catalog::new(accelerators),
             cluster: Cluster::new(strategy),
             empty: Cluster::new(Strategy::Pack),
             residents: Residents::default(),

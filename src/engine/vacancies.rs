@@ -138,7 +138,7 @@ mod tests {
 
     #[test]
     fn counts_that_have_followed_the_cluster_are_those_of_a_fresh_count() {
-        let (mut random, mut catalog) = (fastrand::Rng::with_seed(1), Catalog::default());
+        let (mut random, mut catalog) = (fastrand::Rng::with_seed(1), Catalog::new(Default::default()));
         let (mut cluster, rules) = (Cluster::new(Strategy::Pack), Arc::default());
         let pods = |count| Resources::from_iter([(PODS, count)]);
         let load = catalog.load(&Arc::new(Footprint { requests: pods(2), ..Footprint::default() }));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Answer, Other, Others, Place, Source, State};
 use crate::api::format_time;
-use crate::model::{Code, Doubt, Outlook, Resources, Start, Time, format_duration, is_accelerator, printable};
+use crate::model::{Code, Doubt, Outlook, Resources, Start, Time, format_duration, is_extended_resource, printable};
 use crate::terminal::columns;
 
 const LABEL_WIDTH: usize = 12;
@@ -117,9 +117,10 @@ impl Answer {
     }
 }
 
-/// Accelerators, if there are any.
+/// Devices such as GPUs, if there are any.
 fn what_counts(resources: &Resources) -> String {
-    let counts = |name: &str| resources.accelerators() == 0 || is_accelerator(name);
+    let has_devices = resources.iter().any(|(name, _)| is_extended_resource(name));
+    let counts = |name: &str| !has_devices || is_extended_resource(name);
     let kept = resources.iter().filter(|(name, _)| counts(name)).map(|(name, amount)| (name.clone(), amount));
     Resources::from_iter(kept).to_string()
 }

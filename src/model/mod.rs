@@ -1,5 +1,6 @@
 //! Plain types that every other module shares. Nothing here knows Kubernetes' wire format.
 
+mod accelerators;
 mod gang;
 mod hero;
 mod labels;
@@ -15,6 +16,7 @@ mod time;
 mod topology;
 mod volumes;
 
+pub use accelerators::Accelerators;
 pub use gang::{Demand, Filler, GangId, Member, Minimum, PodId, Rank, Tenancy, Urgency};
 pub use hero::{Calling, Ceiling, Cut, HeroPolicy, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};
@@ -27,7 +29,7 @@ pub use queue::{
     QueueTree, Quota, QuotaLine, ResourceGroup, Share, Victims,
 };
 pub use reason::{Code, Reason, count_of};
-pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, is_accelerator};
+pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, is_extended_resource};
 pub use shape::{Footprint, NodeRules, NodeTerm, Obstacle, Shape, Toleration};
 pub use time::{Time, format_duration, parse_duration};
 pub use topology::{Closeness, Ladder, Layout, Network, NetworkDomain, NodeMatcher, Part};

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Name;
+use super::accelerators::names_an_accelerator;
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
@@ -22,11 +23,6 @@ impl Resources {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Name, Amount)> {
         self.0.iter().map(|(name, amount)| (name, *amount))
-    }
-
-    /// GPUs and their like, of every vendor.
-    pub fn accelerators(&self) -> Amount {
-        self.iter().filter(|(name, _)| is_accelerator(name)).map(|(_, amount)| amount).sum()
     }
 }
 
@@ -52,7 +48,7 @@ impl<N: Into<Name>> FromIterator<(N, Amount)> for Resources {
 impl fmt::Display for Resources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut entries: Vec<_> = self.iter().filter(|(name, _)| *name != PODS).collect();
-        entries.sort_by_key(|(name, _)| !is_accelerator(name));
+        entries.sort_by_key(|(name, _)| (!names_an_accelerator(name), !is_extended_resource(name)));
         if entries.is_empty() {
             return f.write_str("room for a pod");
         }
@@ -68,13 +64,9 @@ impl fmt::Display for Resources {
     }
 }
 
-/// Whether a resource counts whole accelerators, which placement keeps usable before anything else.
-pub fn is_accelerator(name: &str) -> bool {
-    name.split_once('/').is_some_and(|(_, device)| {
-        matches!(device, "gpu" | "tpu" | "npu" | "neuron" | "gaudi" | "i915" | "xe")
-            || device.starts_with("mig-")
-            || device.starts_with("Ascend")
-    })
+/// Whether it is none of Kubernetes' own, as a device plugin's is.
+pub fn is_extended_resource(name: &str) -> bool {
+    name.contains('/')
 }
 
 /// Writes an amount exactly, as a Kubernetes quantity.

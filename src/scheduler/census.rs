@@ -87,7 +87,8 @@ impl Scheduler {
         let mut loss = Loss { queue: id.and_then(|id| self.existing_queue(id)), cause, pods: 0, work: 0 };
         for entry in entries.filter(|entry| entry.stage() == Stage::Bound && (entry.ours || pods.is_some())) {
             let ran = self.now.since(entry.pod.started.max(checkpoint).unwrap_or(self.now)).as_millis() as Amount;
-            loss.work = loss.work.saturating_add(entry.shape().footprint.requests.accelerators().saturating_mul(ran));
+            let gpus = self.config.accelerators.count(&entry.shape().footprint.requests);
+            loss.work = loss.work.saturating_add(gpus.saturating_mul(ran));
             loss.pods += 1;
         }
         self.output.losses.push(loss);

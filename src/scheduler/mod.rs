@@ -99,7 +99,8 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(config: Config) -> Self {
         let config = Arc::new(config);
-        let mut engine = Engine::new(config.placement.strategy, config.queueing.default_order);
+        let mut engine =
+            Engine::new(config.placement.strategy, config.queueing.default_order, config.accelerators.clone());
         engine.set_hold_after(config.queueing.hold_after);
         Scheduler {
             cache: Cache::new(config.clone()),

@@ -30,6 +30,7 @@ fn a_mistake_is_refused_with_its_field() {
         (json!({"queueing": {"holdAfter": "-5m"}}), "queueing.holdAfter: "),
         (json!({"feedback": {"failAfter": "0s"}}), "feedback.failAfter: must be at least 1s"),
         (json!({"gangs": ["5s"]}), "gangs: found a list"),
+        (json!({"accelerators": ["cpu"]}), "accelerators: \"cpu\" is not an extended resource"),
         (json!({"schedulerNames": []}), "schedulerNames: needs at least one name"),
         (json!({"managedNamespaces": {"team": "a"}}), "managedNamespaces.team: unknown field"),
         (

@@ -1,5 +1,6 @@
 //! `tutti-sim`, run as a user runs it.
 
+mod accelerators;
 mod bad_input;
 mod compare;
 mod conveniences;

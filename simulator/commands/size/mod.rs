@@ -56,7 +56,7 @@ impl Size {
         let (study, sizing) = (Study::new(self.setup), &self.sizing);
         let scenario = sizing.case(&study, 1).inspect(|case| case.remarks.tell())?.scenario;
         let (search, given_nodes) = (sizing.search(&scenario), scenario.nodes.len() - 1);
-        let gpus_per_node = scenario.nodes.last().map_or(0.0, |node| node.gpus());
+        let gpus_per_node = scenario.nodes.last().map_or(0.0, |node| node.gpus);
         drop(scenario);
 
         let (mut trials, mut verdicts, progress) = (BTreeMap::new(), BTreeMap::new(), Progress::new("Searching", 0));
@@ -99,10 +99,10 @@ impl Sizing {
     /// The scenario has one added node, as its last.
     fn search(&self, scenario: &Scenario) -> Search {
         let (added, given) = scenario.nodes.split_last().expect("one node was added");
-        let given_gpus: f64 = given.iter().map(|node| node.gpus()).sum();
+        let given_gpus: f64 = given.iter().map(|node| node.gpus).sum();
         let demand = Demand::of(scenario, self.target.share());
-        let nodes_for = |gpus: f64| match added.gpus() > 0.0 {
-            true => ((gpus - given_gpus) / added.gpus()).ceil() as u64,
+        let nodes_for = |gpus: f64| match added.gpus > 0.0 {
+            true => ((gpus - given_gpus) / added.gpus).ceil() as u64,
             false => demand.peak_pods,
         };
         let needs_one = given.is_empty() || given_gpus == 0.0 && demand.wants_gpus;

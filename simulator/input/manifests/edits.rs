@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Manifest, Manifests};
 use crate::api::{Kind, ObjectKey};
 use crate::files::InputError;
-use crate::model::{HashSet, is_accelerator};
+use crate::model::{Accelerators, HashSet};
 use crate::simulator::input::changes::{Edit, ObjectName, set_at};
 use crate::simulator::input::{DEFAULT_NAMESPACE, Remarks};
 
@@ -40,7 +40,13 @@ impl<'a> Manifests<'a> {
         }
     }
 
-    pub fn edit(&mut self, setting: &str, edit: &Edit, remarks: &mut Remarks) -> Result<(), InputError> {
+    pub fn edit(
+        &mut self,
+        setting: &str,
+        edit: &Edit,
+        accelerators: &Accelerators,
+        remarks: &mut Remarks,
+    ) -> Result<(), InputError> {
         let remark = |problem: String| InputError::new(Path::new(setting), problem);
         match edit {
             Edit::Removal(object) => {
@@ -48,7 +54,7 @@ impl<'a> Manifests<'a> {
                 self.lists()[list].remove(index);
             }
             Edit::GpuQuota { queue, gpus } => {
-                let (object, path) = self.gpu_quota_of(queue).map_err(remark)?;
+                let (object, path) = self.gpu_quota_of(queue, accelerators).map_err(remark)?;
                 self.set(&object, &path, (*gpus).into()).map_err(remark)?;
             }
             Edit::Field { object, path, value } => {
@@ -86,8 +92,9 @@ impl<'a> Manifests<'a> {
     }
 
     /// Where the queue of that name, or the one that its LocalQueue leads to, states its GPUs.
-    fn gpu_quota_of(&self, name: &str) -> Result<(ObjectName, Vec<String>), String> {
+    fn gpu_quota_of(&self, name: &str, accelerators: &Accelerators) -> Result<(ObjectName, Vec<String>), String> {
         const WITH_QUOTA: [Kind; 3] = [Kind::ClusterQueue, Kind::Cohort, Kind::VolcanoQueue];
+        let is_accelerator = |resource: &str| accelerators.contains(resource);
         let of_kind = |kind| self.fixtures.iter().filter(move |own| own.object.kind() == kind);
         let find = |kind, name: &str| of_kind(kind).find(|own| own.object.meta.key.name == name);
         let behind_local =

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Annotations, Manifest, Manifests, TypeMeta, jobs};
 use crate::api::{Body, FieldError, Kind, Meta, Object, decode, from_value, parse_time};
 use crate::files::InputError;
-use crate::model::{HashMap, HashSet, count_of};
+use crate::model::{Accelerators, HashMap, HashSet, count_of};
 use crate::simulator::input::{Remarks, Source, limits};
 use crate::simulator::scenario::{Defaulting, PodPlan};
 
@@ -97,14 +97,14 @@ impl<'a> Manifests<'a> {
     }
 
     /// When all files are read.
-    pub fn settle_snapshot(&mut self, remarks: &mut Remarks) {
+    pub fn settle_snapshot(&mut self, accelerators: &Accelerators, remarks: &mut Remarks) {
         let Some(path) = self.all().find(|own| own.source.is_saved).map(|own| own.source.path) else { return };
         self.runtimes.fall_back_on(std::mem::take(&mut self.saved_runtimes));
         if let count @ 1.. = self.drop_replaced() {
             let objects = count_of(count as u64, "of its objects is", "of its objects are");
             remarks.warn("replaced", || InputError::new(path, format!("{objects} replaced by the other files")));
         }
-        for mut manifest in self.workloads.extract_if(.., |own| own.is_background()) {
+        for mut manifest in self.workloads.extract_if(.., |own| own.is_background(accelerators)) {
             // No configuration can make it Tutti's, since nothing here would carry out its eviction.
             if let Body::Pod(pod) = &mut manifest.object.body {
                 Arc::make_mut(&mut pod.template).scheduler = "<background>".into();
@@ -143,7 +143,7 @@ impl<'a> Manifests<'a> {
 
 impl Manifest<'_> {
     /// Such pods outnumber a cluster's jobs. As gangs, they would drown the jobs' waits in the results.
-    fn is_background(&self) -> bool {
+    fn is_background(&self, accelerators: &Accelerators) -> bool {
         let Some(pod) = self.as_pod().filter(|_| self.source.is_saved && is_service(&self.object, &self.value)) else {
             return false;
         };
@@ -152,7 +152,7 @@ impl Manifest<'_> {
         !is_in_gang
             && own.scheduler == "default-scheduler"
             && pod.attempt.is_none()
-            && own.shape.footprint.requests.accelerators() == 0
+            && accelerators.count(&own.shape.footprint.requests) == 0
     }
 }
 

@@ -10,20 +10,22 @@ use super::pod_size::PodSize;
 use super::{Job, Needs, Trace, first_submission};
 use crate::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, decode_manifest};
 use crate::files::InputError;
-use crate::model::{HashMap, HashSet, Name};
+use crate::model::{Accelerators, HashMap, HashSet, Name};
 use crate::simulator::input::{DEFAULT_NAMESPACE, GangsByFile, Inputs, Remarks, limits};
 use crate::simulator::scenario::{Defaults, GangPlan, Makeup, NodePlan, TraceJob, Work, decode_pod};
 
 pub(in crate::simulator::input) fn add_gangs(
     traces: Vec<Trace<'_>>,
     nodes: &[NodePlan],
+    accelerators: &Accelerators,
     defaults: &Defaults,
     &Inputs { declare_runtimes, gpus_per_pod, .. }: &Inputs,
     gangs: &mut GangsByFile,
     remarks: &mut Remarks,
 ) -> Result<(), InputError> {
     let Some(first) = traces.first() else { return Ok(()) };
-    let mut prototypes = Prototypes::new(PodSize::of(nodes, gpus_per_pod, first.source.path, remarks), defaults);
+    let mut prototypes =
+        Prototypes::new(PodSize::of(nodes, accelerators, gpus_per_pod, first.source.path, remarks), defaults);
     check(&traces, &prototypes, gangs)?;
     // Traces that tell time in the same way share their second 0.
     let zeros = [false, true].map(|is_date| first_submission(&traces, is_date).unwrap_or(0));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::files::InputError;
-use crate::model::{Amount, Name, is_accelerator};
+use crate::model::{Accelerators, Amount, Name};
 use crate::simulator::input::Remarks;
 use crate::simulator::scenario::NodePlan;
 
@@ -16,12 +16,18 @@ pub struct PodSize {
 
 impl PodSize {
     /// Whole cards go before slices of cards, and then the kind of which the cluster has most.
-    pub fn of(nodes: &[NodePlan], chosen: Option<u32>, trace: &Path, remarks: &mut Remarks) -> PodSize {
+    pub fn of(
+        nodes: &[NodePlan],
+        accelerators: &Accelerators,
+        chosen: Option<u32>,
+        trace: &Path,
+        remarks: &mut Remarks,
+    ) -> PodSize {
         let all_are_cordoned = nodes.iter().all(|own| own.node.cordoned);
         let is_open = |plan: &&NodePlan| !plan.node.cordoned || all_are_cordoned;
         let mut kinds = BTreeMap::<&Name, Vec<Amount>>::new();
         for (name, amount) in nodes.iter().filter(is_open).flat_map(|plan| plan.node.allocatable.iter()) {
-            if amount > 0 && is_accelerator(name) {
+            if amount > 0 && accelerators.contains(name) {
                 kinds.entry(name).or_default().push(amount);
             }
         }

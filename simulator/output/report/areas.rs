@@ -37,9 +37,9 @@ pub fn gpus(report: &Report<'_>) -> Markup {
             gang.record.stays.iter().for_each(|stay| strip.add(stay.start, stay.end.unwrap_or(end), stay.gpus.into()));
         }
         for node in &history.scenario.nodes {
-            available.add(Default::default(), report.columns.end, node.gpus());
+            available.add(Default::default(), report.columns.end, node.gpus);
             let outage = node.outage.map(|own| (own.from, own.until.unwrap_or(report.columns.end)));
-            outage.into_iter().for_each(|(from, until)| available.add(from, until, -node.gpus()));
+            outage.into_iter().for_each(|(from, until)| available.add(from, until, -node.gpus));
         }
         let areas =
             report.palette.entries().zip(used).map(|((class, label), own)| Area { class, label, levels: own.means() });

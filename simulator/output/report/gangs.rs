@@ -21,7 +21,7 @@ pub fn longest_waits(report: &Report<'_>) -> Markup {
     let most = if report.cases.len() == 1 { GANGS } else { GANGS_OF_EACH_CASE };
     let lists: Vec<_> = report.cases.iter().map(|case| longest(&case.history, most)).collect();
     let top = lists.iter().flatten().map(|(time, _)| *time).max().unwrap_or_default();
-    let panels = report.panels_of_class("stacked", |index, _| {
+    let panels = report.panels_of_class("stacked", |index, case| {
         html! {
             @if lists[index].is_empty() { p .empty { "No gang waited." } } @else {
                 div .scroll { table .longest {
@@ -29,7 +29,7 @@ pub fn longest_waits(report: &Report<'_>) -> Markup {
                         th .text { "Gang" } th .text { "Queue" } th { "GPUs" } th { "Submitted" } th { "Preempted" }
                         th { "Waited" } th .spread {} th .text { "For" }
                     } }
-                    @for (time, gang) in &lists[index] { tbody { (row(report, gang, *time, top)) } }
+                    @for (time, gang) in &lists[index] { tbody { (row(report, &case.history, gang, *time, top)) } }
                 } }
             }
         }
@@ -46,14 +46,14 @@ fn longest<'a>(history: &'a History<'_>, most: usize) -> Vec<(Duration, Gang<'a>
     gangs
 }
 
-fn row(report: &Report<'_>, gang: &Gang<'_>, time: Duration, top: Duration) -> Markup {
+fn row(report: &Report<'_>, history: &History<'_>, gang: &Gang<'_>, time: Duration, top: Duration) -> Markup {
     let (queue, waited_for) = (queue_name(&gang.record.queue), &gang.record.waited_for);
     let ending = gang.reason().map(|own| ("Still pending", own)).or(gang.failed().map(|own| ("Failed", own)));
     html! {
         tr {
             th .text { (name(&gang.name())) }
             td .text { span .keyed { i class=(report.palette.class_of(&queue)) {} (name(&queue)) } }
-            td { (count(Size::of(gang.plan).gpus as usize)) }
+            td { (count(Size::of(gang.plan, &history.scenario.accelerators).gpus as usize)) }
             td { (rough(gang.plan.submit_at)) }
             td { (gang.record.preemptions) }
             td { b { (rough(time)) } }

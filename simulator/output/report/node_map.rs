@@ -75,7 +75,7 @@ impl Map {
             }
         }
         for (row, (strips, nodes)) in rows.iter().zip(history.scenario.nodes.chunks(self.nodes_per_row)).enumerate() {
-            let room: f64 = nodes.iter().map(|node| node.gpus().max(LEAST_WEIGHT)).sum();
+            let room: f64 = nodes.iter().map(|node| node.gpus.max(LEAST_WEIGHT)).sum();
             let levels: Vec<_> = strips.iter().map(Strip::means).collect();
             let cell = |column: usize| {
                 let used = levels.iter().map(|own| own[column]);

@@ -11,8 +11,8 @@ use crate::engine::quota::{PairId, QueueId, Sum};
 use crate::engine::reasons::least_variants;
 use crate::engine::{Effort, Engine};
 use crate::model::{
-    Amount, CPU, ExtraNodes, ExtraQuota, GangId, HashSet, MEMORY, Name, Node, Quota, Remedy, Resources, format_amount,
-    is_accelerator,
+    Accelerators, Amount, CPU, ExtraNodes, ExtraQuota, GangId, HashSet, MEMORY, Name, Node, Quota, Remedy, Resources,
+    format_amount,
 };
 
 const MAX_EXTRA_NODES: u32 = 5_000;
@@ -45,7 +45,7 @@ impl Engine {
         let quota = short.iter().find_map(|want| Some(self.as_remedy(want, self.steps(want, 0, &mut for_quota)?, 0)));
         // A share of the cluster grows with it, so nodes may help where quota is short.
         let nodes = paid.iter().chain(&short).find_map(|want| {
-            let nodes = extra_nodes(want, self.nodes(want, 0, &mut for_nodes)?)?;
+            let nodes = extra_nodes(&self.catalog.accelerators, want, self.nodes(want, 0, &mut for_nodes)?)?;
             Some(Remedy::MoreNodes { with_those_ahead: self.serves_others(want, 0, nodes.count), nodes })
         });
         let remedies: Vec<_> = quota.into_iter().chain(nodes).collect();
@@ -202,7 +202,7 @@ impl Engine {
         Remedy::MoreQuota {
             queue,
             quota: want.amounts(steps).map(extra).collect(),
-            nodes: extra_nodes(want, nodes),
+            nodes: extra_nodes(&self.catalog.accelerators, want, nodes),
             with_those_ahead: self.serves_others(want, steps, nodes),
         }
     }
@@ -219,9 +219,9 @@ impl Want {
     }
 }
 
-fn extra_nodes(want: &Want, count: u32) -> Option<ExtraNodes> {
+fn extra_nodes(accelerators: &Accelerators, want: &Want, count: u32) -> Option<ExtraNodes> {
     let like = want.pattern.as_ref().filter(|_| count > 0)?;
-    let matters = |name: &Name| is_accelerator(name) || name == CPU || name == MEMORY;
+    let matters = |name: &Name| accelerators.contains(name) || name == CPU || name == MEMORY;
     let size = like.allocatable.iter().filter(|(name, _)| matters(name)).map(|(name, amount)| (name.clone(), amount));
     Some(ExtraNodes { count, like: like.name.clone(), size: Resources::from_iter(size).to_string() })
 }

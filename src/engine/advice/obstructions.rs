@@ -58,7 +58,12 @@ impl Engine {
         };
         let mut all: Vec<Obstruction> = owners.into_iter().map(describe).collect();
         all.sort_by_key(|own| {
-            (!own.is_shutting_down, own.end.is_none(), own.end, Reverse((own.resources.accelerators(), own.pods)))
+            (
+                !own.is_shutting_down,
+                own.end.is_none(),
+                own.end,
+                Reverse((self.catalog.accelerators.count(&own.resources), own.pods)),
+            )
         });
         all
     }

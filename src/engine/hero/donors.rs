@@ -7,7 +7,7 @@ use super::{DonorShare, Order};
 use crate::engine::Engine;
 use crate::engine::amounts::{PODS, ResourceId, Room};
 use crate::engine::quota::QueueId;
-use crate::model::{Amount, Cut, HashSet, Name, NodeRules, QueueKind, is_accelerator};
+use crate::model::{Amount, Cut, HashSet, Name, NodeRules, QueueKind};
 
 /// The level of a donor that has at least its nominal quota. At its floor, it is zero.
 pub const FULL: Amount = 1_000_000;
@@ -149,7 +149,7 @@ impl Engine {
     pub(super) fn main_resource(&self, need: &Room) -> ResourceId {
         let weight = |&(resource, amount): &(ResourceId, Amount)| {
             let part = amount.saturating_mul(FULL) / self.cluster.capacity.get(resource).max(1);
-            (is_accelerator(self.catalog.name(resource)), resource != PODS, part)
+            (self.catalog.accelerators.contains(self.catalog.name(resource)), resource != PODS, part)
         };
         need.positive().max_by_key(weight).map_or(PODS, |(resource, _)| resource)
     }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use super::amounts::{ResourceId, Room};
 use super::memo::Memo;
 use crate::model::{
-    Amount, Cut, FairRule, Flavor, Footprint, HashMap, IndexMap, IndexSet, Name, Queue, QueueKey, Quota, is_accelerator,
+    Amount, Cut, FairRule, Flavor, Footprint, HashMap, IndexMap, IndexSet, Name, Queue, QueueKey, Quota,
 };
 
 pub type QueueId = usize;
@@ -235,10 +235,6 @@ impl Quotas {
     /// The names of its flavor, which may be empty, and of its resource.
     pub fn names(&self, pair: PairId) -> (Name, Name) {
         self.pairs.get_index(pair).map(|((flavor, _), name)| (flavor.clone(), name.clone())).unwrap_or_default()
-    }
-
-    pub fn is_accelerator(&self, pair: PairId) -> bool {
-        self.pairs.get_index(pair).is_some_and(|(_, name)| is_accelerator(name))
     }
 
     fn resource(&self, pair: PairId) -> ResourceId {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::api::format_time;
 use crate::cache::Cache;
-use crate::model::{Amount, Cut, Name, QueueKey, Time, format_amount, is_accelerator};
+use crate::model::{Amount, Cut, Name, QueueKey, Time, format_amount};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Donation {
@@ -19,7 +19,9 @@ pub struct Donation {
 /// By donor. A hero's own queue is cut too, but that is its own quota in use.
 pub fn donations(cache: &Cache) -> BTreeMap<QueueKey, Vec<Donation>> {
     let mut cuts: Vec<&Cut> = cache.heroes.cuts().filter(|cut| cut.amount > 0).collect();
-    cuts.sort_by_key(|cut| (&cut.policy, !is_accelerator(&cut.resource), &cut.resource, &cut.flavor));
+    cuts.sort_by_key(|cut| {
+        (&cut.policy, !cache.config.accelerators.contains(&cut.resource), &cut.resource, &cut.flavor)
+    });
     let mut donors: BTreeMap<QueueKey, Vec<Donation>> = BTreeMap::new();
     for cut in cuts {
         let Some((_, object)) = cache.heroes.policies.get(&cut.policy) else { continue };
