@@ -80,6 +80,7 @@ fn likely_cause(text: &str, line: usize) -> String {
     let cause = nearby.find_map(|(text, line)| {
         let cause = match text {
             _ if text.contains("{{") => "is a template; render it first, such as with `helm template`",
+            _ if text.starts_with("```") => "has a Markdown fence; remove it",
             _ if text.contains('\u{a0}') => "has a no-break space; use a plain one",
             _ if text.trim_start().starts_with("//") => "has a comment with //; remove it",
             _ => return None,

@@ -1,4 +1,4 @@
-//! Reading the files that people write: any common encoding, YAML or JSON.
+//! Reading the files that people write: text, and YAML or JSON in it.
 
 mod aliases;
 mod documents;

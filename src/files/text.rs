@@ -4,24 +4,25 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::UTF_8;
 
 use super::{InputError, STANDARD_INPUT};
 
-/// Reads a file of at most `max_bytes`, or standard input for `-`, as text whose lines end in `\n`.
+/// Reads a file of at most `max_bytes`, or standard input for `-`, as text whose lines end in `\n`. It must be
+/// UTF-8, or begin with the byte-order mark of UTF-16.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, InputError> {
     let bytes = read_bytes(path, max_bytes)
         .map_err(|error| InputError::new(path, format!("can't be read: {error}")))?
         .ok_or_else(|| InputError::new(path, format!("is larger than the limit of {} MiB", max_bytes >> 20)))?;
-    let mut text = decode(bytes).map_err(|problem| InputError::new(path, problem))?;
-    if text.contains('\r') {
-        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
+    if text.contains('\0') || is_malformed {
+        let line = text.lines().take_while(|line| !line.contains(['\0', char::REPLACEMENT_CHARACTER])).count() + 1;
+        let is_binary = text.contains(|c: char| c.is_control() && !c.is_whitespace());
+        let remedy = if is_binary { ". If it is compressed, unpack it; if a spreadsheet, save it as CSV" } else { "" };
+        return Err(InputError::new(path, format!("line {line}: is not UTF-8 text; save it as UTF-8{remedy}")));
     }
-    // Joining files leaves their byte-order marks in the middle.
-    if text.contains('\u{feff}') {
-        text = text.replace('\u{feff}', "");
-    }
-    Ok(without_code_fence(text))
+    Ok(text)
 }
 
 /// Gives `None` if there are too many.
@@ -37,31 +38,4 @@ fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
         file.take(max_bytes + 1).read_to_end(&mut bytes)?;
     }
     Ok((bytes.len() as u64 <= max_bytes).then_some(bytes))
-}
-
-fn decode(bytes: Vec<u8>) -> Result<String, &'static str> {
-    let encoding = match bytes.as_slice() {
-        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => return Err("is compressed; unpack it first"),
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            return Err("is an archive or a spreadsheet; unpack it, or save it as CSV");
-        }
-        [1..=0x7f, 0, 1..=0x7f, 0, ..] => Some(UTF_16LE),
-        [0, 1..=0x7f, 0, 1..=0x7f, ..] => Some(UTF_16BE),
-        _ => Encoding::for_bom(&bytes).map(|(encoding, _)| encoding),
-    };
-    let text = match encoding {
-        Some(encoding) => match encoding.decode(&bytes) {
-            (text, _, false) => text.into_owned(),
-            _ => return Err("has bytes that are not text in its encoding; save it as UTF-8"),
-        },
-        // Windows programs save plain text in this encoding.
-        None => String::from_utf8(bytes).unwrap_or_else(|error| WINDOWS_1252.decode(error.as_bytes()).0.into_owned()),
-    };
-    if text.contains('\0') { Err("is not text; save it as UTF-8") } else { Ok(text) }
-}
-
-/// Text that was copied from a README or a chat often comes with its fence. Line numbers stay as they are.
-fn without_code_fence(text: String) -> String {
-    let fenced = text.strip_prefix("```").and_then(|rest| rest[rest.find('\n')?..].trim_end().strip_suffix("```"));
-    fenced.map(str::to_owned).unwrap_or(text)
 }

@@ -75,16 +75,21 @@ fn every_way_of_saving_gives_the_same_result() {
         "id,submit_minutes,duration_ms,gpus\né,0,93784000,16\nb,20,90500,1\nc,1440,1200000,12\n".into(),
         "JobID|Submit|Elapsed|GPUs\né|0|1-02:03:04|16\nb|20m|00:01:30.5|1\nc|1 day, 0:00:00|20m|12\n".into(),
     ];
-    let encoded = [
-        utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
-        CLEAN.chars().map(|latin| latin as u8).collect(),
-    ];
+    let encoded = [u16::to_be_bytes, u16::to_le_bytes].map(|bytes| utf16(&format!("\u{feff}{CLEAN}"), bytes));
     for trace in texts.map(String::into_bytes).into_iter().chain(encoded) {
         let results = Sim::of_trace(&trace).run();
         assert_eq!((&results.stdout, results.stderr.as_str()), (&expected, ""), "{}", String::from_utf8_lossy(&trace));
     }
     assert_eq!(Sim::new().stdin(CLEAN).with("--nodes 2x8").run().stdout, expected);
+}
+
+#[test]
+fn no_encoding_is_guessed() {
+    let one_bad_byte = [format!("{HEADER}é,0,1,1\r\n").as_bytes(), b"caf\xe9,0,1,1\n"].concat();
+    Sim::of_trace(one_bad_byte).is_refused_with("jobs.csv: line 3: is not UTF-8 text; save it as UTF-8");
+    let unmarked: Vec<u8> = HEADER.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    Sim::of_trace(unmarked).is_refused_with("line 1: is not UTF-8 text; save it as UTF-8");
+    Sim::new().file("a.yaml", "```yaml\nkind: Pod\n```\n").is_refused_with("Line 1 has a Markdown fence");
 }
 
 #[test]
@@ -146,7 +151,7 @@ fn a_trace_needs_its_columns_a_job_and_gpus() {
     Sim::of_trace("id,submit,duration,gpus,GPUs\na,0,1,1,2").is_refused_with("has the column gpus twice");
     Sim::of_trace("a,0,1,1").is_refused_with("has no header");
     Sim::of_trace(HEADER).is_refused_with("has no job");
-    Sim::of_trace(b"PK\x03\x04").is_refused_with("save it as CSV");
+    Sim::of_trace(b"PK\x03\x04\x14\0").is_refused_with("save it as CSV");
     Sim::new().file("jobs.csv", CLEAN).is_refused_with("no node has any; add nodes, such as with --nodes");
 }
 
