@@ -223,6 +223,10 @@ impl History<'_> {
         gangs.filter_map(|(plan, record)| Some(Gang { plan, record, state: record.state.as_ref()? }))
     }
 
+    pub fn queue_of(&self, gang: &Gang<'_>) -> Name {
+        self.scenario.queue_names.of(gang.plan, gang.record.queue.as_ref())
+    }
+
     /// A run that takes no time is judged by how it leaves the cluster.
     pub fn judged_until(&self) -> Duration {
         self.end.max(Duration::from_millis(1))

@@ -26,7 +26,7 @@ use self::trace::Trace;
 use crate::api::{Kind, Object, decode_manifest};
 use crate::files::InputError;
 use crate::model::{Accelerators, Time};
-use crate::simulator::scenario::{GangPlan, Scenario};
+use crate::simulator::scenario::{GangPlan, QueueNames, Scenario};
 
 /// The date of second 0 if nothing else gives one: 2026-01-01. It is fixed, so that results can be repeated.
 const DEFAULT_START: Time = Time(1_767_225_600_000);
@@ -37,7 +37,7 @@ pub struct Inputs {
     /// Manifests (YAML or JSON), snapshots, traces and node lists (CSV, sacct), folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// Add nodes node-0… with that many GPUs, 96 CPUs and 1Ti each, such as 96x8; may be repeated
+    /// Add nodes node-0… with that many GPUs, 96 CPUs, 1Ti of memory and 10Ti of disk each, such as 96x8; may be repeated
     #[arg(long, value_name = "COUNTxGPUS")]
     pub nodes: Vec<NodeBatch>,
     /// The date of second 0, such as 2027-01-10T08:00:00Z [default: from the input, else 2026-01-01]
@@ -84,6 +84,12 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     trace::add_gangs(traces, &nodes, &accelerators, &defaults, inputs, &mut gangs, &mut remarks)?;
     let gangs = gangs.joined();
     nodes::count_gpus(&mut nodes, &accelerators, &gangs);
+    if let Some(device) = nodes::unknown_device(&nodes, &gangs) {
+        let problem =
+            format!("no node has a GPU; to pack and count {device} as one, configure `accelerators: [{device}]`");
+        remarks.warn("unknown device", || InputError::new(&inputs.files[0], problem));
+    }
+    manifests.check_quota_resources(&nodes, &gangs, &mut remarks);
     if nodes.is_empty() {
         let problem = "the input has no Node, so nothing can start; add some, such as with --nodes 4x8";
         remarks.warn("no nodes", || InputError::new(&inputs.files[0], problem));
@@ -94,7 +100,8 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     }
     let fixtures = [manifests.into_fixtures()?, missing_claims, missing_classes].concat();
     let fixtures = with_namespaces(manifests::with_claims_bound(fixtures), &gangs);
-    Ok((Scenario { start, is_saved, accelerators, fixtures, nodes, gangs }, remarks))
+    let queue_names = QueueNames::new(&fixtures, &gangs);
+    Ok((Scenario { start, is_saved, accelerators, queue_names, fixtures, nodes, gangs }, remarks))
 }
 
 /// Reads manifests that are to join a live cluster. That has what they lack, so nothing is missed or made up.
@@ -111,7 +118,15 @@ pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Re
     let gangs = manifests::gangs(&manifests.workloads, &nodes, &manifests.defaults(&[]), false, &mut remarks)?.joined();
     let fixtures = manifests.into_fixtures()?;
     Ok((
-        Scenario { start: now, is_saved: false, accelerators: Accelerators::default(), fixtures, nodes, gangs },
+        Scenario {
+            start: now,
+            is_saved: false,
+            accelerators: Accelerators::default(),
+            queue_names: QueueNames::default(),
+            fixtures,
+            nodes,
+            gangs,
+        },
         remarks,
     ))
 }

@@ -1,5 +1,6 @@
 //! The nodes, from manifests and from `--nodes`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -10,12 +11,12 @@ use super::manifests::{Manifest, Names, copy_name};
 use super::{NodeModel, limits};
 use crate::api::{Body, FieldError, Kind, Meta, ObjectKey, decode_manifest};
 use crate::files::InputError;
-use crate::model::{Accelerators, HashSet, Name, Node, PODS};
+use crate::model::{Accelerators, HashSet, Name, Node, PODS, is_extended_resource};
 use crate::simulator::scenario::{GangPlan, NodePlan, Outage, set_field};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
-/// The kubelet's default.
-const POD_SLOTS: u32 = 110;
+/// What every kubelet reports, and people leave out: its default number of pods, and a disk.
+const UNSTATED: [(&str, &str); 2] = [(PODS, "110"), ("ephemeral-storage", "10Ti")];
 /// AWS's plugin lists the same chips under each of these names.
 const NEURON_NAMES: [&str; 3] = ["aws.amazon.com/neuron", "aws.amazon.com/neuroncore", "aws.amazon.com/neurondevice"];
 
@@ -133,14 +134,26 @@ pub fn count_gpus(nodes: &mut [NodePlan], accelerators: &Accelerators, gangs: &[
     }
 }
 
+/// On nodes without GPUs, a device that gangs ask for may be an accelerator whose name doesn't show it.
+pub fn unknown_device<'a>(nodes: &'a [NodePlan], gangs: &[GangPlan]) -> Option<&'a Name> {
+    if nodes.iter().any(|plan| plan.gpus > 0.0) {
+        return None;
+    }
+    let resources = nodes.iter().flat_map(|plan| plan.node.allocatable.iter().map(|(name, _)| name));
+    let devices: BTreeSet<&Name> = resources.filter(|name| is_extended_resource(name)).collect();
+    devices.into_iter().find(|device| gangs.iter().any(|gang| gang.asks_for(device)))
+}
+
 fn decode(mut manifest: Value) -> Result<Arc<Node>, FieldError> {
     let has_allocatable = manifest["status"]["allocatable"].as_object().is_some_and(|room| !room.is_empty());
     let room = if has_allocatable { "allocatable" } else { "capacity" };
     if manifest["status"][room].is_null() {
         return Err(FieldError::at("status.allocatable")("is missing; state the node's cpu, memory and GPUs".into()));
     }
-    if manifest["status"][room][PODS].is_null() {
-        set_field(&mut manifest, &["status", room, PODS], POD_SLOTS);
+    for (resource, amount) in UNSTATED {
+        if manifest["status"][room][resource].is_null() {
+            set_field(&mut manifest, &["status", room, resource], amount);
+        }
     }
     match decode_manifest(Kind::Node, &manifest)?.body {
         Body::Node(node) => Ok(node),

@@ -17,14 +17,14 @@ impl Content {
     fn by_extension(path: &Path) -> Option<Content> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "yaml" | "yml" | "json" => Some(Content::Manifests),
-            "csv" | "tsv" => Some(Content::Table),
+            "csv" | "tsv" | "swf" => Some(Content::Table),
             _ => None,
         }
     }
 
     pub fn of(path: &Path, text: &str, columns: &[ColumnChoice]) -> Content {
         let by_text = || {
-            if !text.contains("apiVersion") && trace::is_table(text, columns) {
+            if !text.contains("apiVersion") && trace::is_table(path, text, columns) {
                 Content::Table
             } else {
                 Content::Manifests
@@ -45,7 +45,7 @@ pub fn files(arguments: &[PathBuf], remarks: &mut Remarks) -> Result<Vec<PathBuf
             files.push(argument.clone());
         }
         if files.len() == before {
-            return Err(InputError::new(argument, "has no .yaml, .yml, .json, .csv or .tsv file"));
+            return Err(InputError::new(argument, "has no .yaml, .yml, .json, .csv, .tsv or .swf file"));
         }
     }
     Ok(files)

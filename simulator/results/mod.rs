@@ -14,10 +14,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::history::History;
+use super::scenario::QueueNames;
 use crate::model::{HashMap, Name, natural_order};
-
-/// Of a gang that the scheduler never heard of.
-const NO_QUEUE: Name = Name::new_static("default");
 
 pub struct Results {
     pub summary: Summary,
@@ -41,7 +39,7 @@ impl Results {
             let gpu_hours = gang.record.stays.iter().map(|stay| stay.gpu_seconds(history.end)).sum::<f64>() / 3600.0;
             // What ran before second 0 would pass for work that didn't have to wait.
             let wait = gang.waited(history.end).filter(|_| !gang.plan.comes_placed());
-            let queue = queues.entry(queue_name(&gang.record.queue)).or_default();
+            let queue = queues.entry(history.queue_of(&gang)).or_default();
             let size =
                 sizes.entry(SizeClass::of(Size::of(gang.plan, &history.scenario.accelerators).gpus)).or_default();
             [&mut all, queue, size].into_iter().for_each(|group| group.add(&gang, gpu_hours, wait));
@@ -60,13 +58,14 @@ impl Results {
         }
     }
 
+    /// The queue of that name, or all LocalQueues that share it.
+    pub fn queues_named(&self, wanted: &str) -> impl Iterator<Item = &Group> {
+        self.queues.iter().filter(move |(name, _)| QueueNames::includes(wanted, name)).map(|(_, group)| group)
+    }
+
     pub fn queue(&self, name: &str) -> Option<&Group> {
         self.queues.binary_search_by(|(own, _)| natural_order(own, name)).ok().map(|found| &self.queues[found].1)
     }
-}
-
-pub fn queue_name(queue: &Option<Name>) -> Name {
-    queue.clone().unwrap_or(NO_QUEUE)
 }
 
 fn fragmentation(history: &History<'_>) -> f64 {

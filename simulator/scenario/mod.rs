@@ -3,12 +3,14 @@
 mod defaults;
 mod job;
 mod pod;
+mod queue_names;
 mod trace_job;
 mod volumes;
 
 pub use defaults::{Defaulting, Defaults};
 pub use job::{COMPLETION_INDEX, JobPlan};
 pub use pod::{PodPlan, decode_pod};
+pub use queue_names::QueueNames;
 pub use trace_job::TraceJob;
 pub use volumes::{EphemeralClaim, as_claim, claim_body, provisioned_volume};
 
@@ -31,6 +33,7 @@ pub struct Scenario {
     pub is_saved: bool,
     /// What its figures count as GPUs.
     pub accelerators: Accelerators,
+    pub queue_names: QueueNames,
     /// Objects that are there from the start and never change.
     pub fixtures: Vec<Object>,
     pub nodes: Vec<NodePlan>,

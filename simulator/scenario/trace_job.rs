@@ -11,7 +11,7 @@ use crate::model::Minimum;
 pub struct TraceJob {
     pub group: Arc<PodGroup>,
     pub pods: u32,
-    /// Every pod but the last fills a node.
+    /// Every pod but the last.
     pub full: Arc<Pod>,
     pub last: Arc<Pod>,
     pub declares_runtime: bool,

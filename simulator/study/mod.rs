@@ -36,7 +36,7 @@ pub struct Setup {
     /// Change the input, such as with quota.research=64; may be repeated
     #[arg(long, value_name = "SETTING,...")]
     pub set: Vec<Settings>,
-    /// Scale the ClusterQueues' GPU quotas, in proportion, to the GPUs that the nodes have
+    /// Scale the ClusterQueues' GPU quotas, in proportion, to the GPUs that each flavor's nodes have
     #[arg(long)]
     pub scale_quotas: bool,
 }
@@ -52,6 +52,7 @@ pub struct Study {
 pub struct Case {
     pub scenario: Scenario,
     pub remarks: Remarks,
+    pub has_scaled_quotas: bool,
     config: Config,
     until: Option<Duration>,
 }
@@ -91,11 +92,12 @@ impl Study {
         }
         let config_file = self.setup.config.as_deref().or(config_file.as_deref());
         changes.accelerators = config.accelerators.clone();
-        let (mut scenario, remarks) = input::load(&inputs, config_file, &changes)?;
+        let (scenario, remarks) = input::load(&inputs, config_file, &changes)?;
+        let mut case = Case { scenario, remarks, has_scaled_quotas: false, config, until };
         if scale_quotas {
-            quotas::scale(&mut scenario).map_err(|problem| InputError::new(Path::new("--scale-quotas"), problem))?;
+            case.scale_quotas()?;
         }
-        Ok(Case { scenario, remarks, config, until })
+        Ok(case)
     }
 
     /// For a study of one case, which then needs the memory of the files' text no longer.
@@ -121,6 +123,12 @@ impl Study {
 }
 
 impl Case {
+    pub fn scale_quotas(&mut self) -> Result<(), InputError> {
+        quotas::scale(&mut self.scenario).map_err(|problem| InputError::new(Path::new("--scale-quotas"), problem))?;
+        self.has_scaled_quotas = true;
+        Ok(())
+    }
+
     pub fn play(&self, depth: Depth, progress: &Progress) -> History<'_> {
         let mut run = progress.begin_run();
         cluster::play(&self.scenario, self.config.clone(), self.until, depth, &mut |done| run.advance_to(done))

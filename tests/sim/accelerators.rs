@@ -49,3 +49,8 @@ fn chips_that_are_listed_twice_count_by_the_name_that_is_asked_for() {
         assert_eq!([&results.summary()["gpus"], &results.summary()["gpuUtilization"]], [gpus, 8.0 / gpus]);
     }
 }
+
+#[test]
+fn a_device_that_may_be_an_accelerator_gives_a_warning() {
+    packing("example.com/widget").run().has_said("configure `accelerators: [example.com/widget]`");
+}

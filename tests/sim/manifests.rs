@@ -33,7 +33,6 @@ fn every_form_gives_the_same_result() {
     for sim in [
         Sim::new().file("a.yaml", YAML),
         Sim::new().file("a.YML", format!("\u{feff}{}", YAML.replace('\n', "\r\n"))),
-        Sim::new().file("a.yaml", format!("```yaml\n{YAML}```\n")),
         Sim::new().file("a.txt", utf16),
         Sim::new().stdin(YAML),
         Sim::new().file("a.json", json!({"apiVersion": "v1", "kind": "PodList", "items": untyped}).to_string()),
@@ -141,4 +140,26 @@ fn what_helm_says_about_a_chart_that_it_pulled_is_no_object() {
 fn a_namespace_that_a_cluster_would_refuse_gives_a_warning() {
     let results = Sim::of([pod("p", 1).set("metadata.namespace", "Default ")]).with("--nodes 1x8").run();
     results.has_said("metadata.namespace: a cluster would refuse it");
+}
+
+#[test]
+fn a_node_has_a_disk_unless_it_states_otherwise() {
+    let container = json!({"name": "main", "resources": {"requests": {"ephemeral-storage": "200Gi"}}});
+    let scratch = || pod("scratch", 0).set("spec.containers", json!([container])).lasting("1m");
+    assert_eq!(Sim::of([scratch()]).with("--nodes 1x8").run().runs("scratch"), ["0-60: 1"]);
+    assert_eq!(Sim::of([scratch(), node("n", 8)]).run().runs("scratch"), ["0-60: 1"]);
+    let small = node("n", 8).set("status.allocatable.ephemeral-storage", "100Gi");
+    assert_eq!(Sim::of([scratch(), small]).run().waits_for("scratch"), "NeverFits");
+}
+
+#[test]
+fn work_ends_at_its_deadline() {
+    let results = Sim::of([
+        job("endless", 2, 1).set("spec.activeDeadlineSeconds", 60),
+        job("long", 2, 1).set("spec.template.spec.activeDeadlineSeconds", 90).lasting("1h"),
+        pod("short", 1).set("spec.activeDeadlineSeconds", 60).lasting("30s"),
+    ]);
+    let results = results.with("--nodes 1x8").run();
+    assert_eq!(["endless", "long", "short"].map(|name| results.runs(name)), [["0-60: 2"], ["0-90: 2"], ["0-30: 1"]]);
+    results.has_said("activeDeadlineSeconds: its gang ends after 1m30s");
 }

@@ -84,3 +84,33 @@ fn a_target_that_means_nothing_is_refused() {
     twenty_jobs().with("--within 60").is_refused_with("is not a duration");
     Sim::of([node("n", 8), pod("p", 1).running_on("n")]).asking("size").with("--within 1h").is_refused_with("no gang");
 }
+
+#[test]
+fn the_quota_of_each_flavor_grows_with_its_nodes() {
+    let kueue = |kind, name| object("kueue.x-k8s.io/v1beta2", kind, name);
+    let quota = |flavor: &str| json!({"name": flavor, "resources": [{"name": "nvidia.com/gpu", "nominalQuota": 8}]});
+    let groups = json!([{"coveredResources": ["nvidia.com/gpu"], "flavors": [quota("old"), quota("new")]}]);
+    let [queue, local] = team("a", 0);
+    let mut objects = vec![queue.set("spec.resourceGroups", groups), local];
+    for model in ["old", "new"] {
+        objects.push(kueue("ResourceFlavor", model).set("spec.nodeLabels.model", model));
+        objects.push(node(model, 8).set("metadata.labels.model", model));
+    }
+    let rows: String = (0..5).map(|job| format!("j{job},0,1h,8,a\n")).collect();
+    let sim =
+        || Sim::of(objects.clone()).file("jobs.csv", format!("id,submit,duration,gpus,queue\n{rows}")).asking("size");
+    assert!(sim().with("--within 0s --like new").table().contains("add --scale-quotas"));
+    assert_eq!(fewest(sim(), "--within 0s --like new --scale-quotas"), 5);
+    let table = sim().with("--within 0s --scale-quotas").table();
+    assert!(table.contains("--like") && !table.contains("add --scale-quotas"), "{table}");
+}
+
+#[test]
+fn it_proposes_no_scaling_that_would_be_refused() {
+    let capped = |name| {
+        object("scheduling.volcano.sh/v1beta1", "Queue", name).set("spec.capability", json!({"nvidia.com/gpu": 8}))
+    };
+    let sim = twenty_jobs().file("queues.json", json!([capped("a"), capped("b")]).to_string());
+    let table = sim.with("--within 0s").table();
+    assert!(table.contains("Quota holds the gangs back. Raise it with --set."), "{table}");
+}

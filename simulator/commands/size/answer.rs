@@ -24,6 +24,8 @@ pub struct Answer<'a> {
     pub target: &'a Target,
     pub given_nodes: usize,
     pub gpus_per_node: f64,
+    /// What to do if quota keeps the target out of reach.
+    pub quota_remedy: &'static str,
     /// This and the keys of the trials count the added nodes.
     pub fewest: Option<u64>,
     pub trials: BTreeMap<u64, Trial>,
@@ -96,10 +98,10 @@ impl Answer<'_> {
     }
 
     /// Those that the target is about.
-    fn groups<'r>(&self, results: &'r Results) -> Vec<&'r Group> {
+    fn groups<'r>(&'r self, results: &'r Results) -> Vec<&'r Group> {
         match &self.target.queue[..] {
             [] => vec![&results.all],
-            queues => queues.iter().filter_map(|queue| results.queue(queue)).collect(),
+            queues => queues.iter().flat_map(|queue| results.queues_named(queue)).collect(),
         }
     }
 
@@ -131,9 +133,7 @@ impl Answer<'_> {
             "`tutti-sim run` with that many nodes says why. If they need labels, copy a node with --like.";
         let Some(largest) = self.trials.values().next_back().map(|trial| &trial.results) else { return Vec::new() };
         let remedy = match self.waited_for(largest).ranked().first() {
-            Some((Code::QuotaExceeded, ..)) => {
-                "Quota holds the gangs back. To let it grow too, add --scale-quotas.".into()
-            }
+            Some((Code::QuotaExceeded, ..)) => format!("Quota holds the gangs back. {}", self.quota_remedy),
             Some((code, ..)) => format!("Gangs still wait as {code}; {CLUE}"),
             None => format!("Some gangs never start; {CLUE}"),
         };

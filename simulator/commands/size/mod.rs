@@ -54,7 +54,10 @@ struct Sizing {
 impl Size {
     pub fn carry_out(self, out: &mut impl Write) -> Result<(), Failure> {
         let (study, sizing) = (Study::new(self.setup), &self.sizing);
-        let scenario = sizing.case(&study, 1).inspect(|case| case.remarks.tell())?.scenario;
+        let mut case = sizing.case(&study, 1)?;
+        case.remarks.tell();
+        let quota_remedy = quota_remedy(&mut case);
+        let scenario = case.scenario;
         let (search, given_nodes) = (sizing.search(&scenario), scenario.nodes.len() - 1);
         let gpus_per_node = scenario.nodes.last().map_or(0.0, |node| node.gpus);
         drop(scenario);
@@ -72,12 +75,30 @@ impl Size {
         }
         drop(progress);
         tell_of_unsubmitted(trials.values().map(|trial| &trial.results));
-        let answer =
-            Answer { target: &sizing.target, given_nodes, gpus_per_node, fewest: search::fewest(&verdicts), trials };
+        let answer = Answer {
+            target: &sizing.target,
+            given_nodes,
+            gpus_per_node,
+            quota_remedy,
+            fewest: search::fewest(&verdicts),
+            trials,
+        };
         Ok(match self.output {
             Format::Table => answer.table(out),
             Format::Json => answer.json(out),
         }?)
+    }
+}
+
+/// It tries `--scale-quotas` on the case, so as not to propose what would be refused.
+fn quota_remedy(case: &mut Case) -> &'static str {
+    if case.has_scaled_quotas {
+        "--scale-quotas grows only quotas of GPUs, and only in the flavors of the added nodes. Choose those with --like, \
+         or raise a quota with --set."
+    } else if case.scale_quotas().is_ok() {
+        "To let it grow too, add --scale-quotas."
+    } else {
+        "Raise it with --set."
     }
 }
 

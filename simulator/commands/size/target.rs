@@ -7,7 +7,8 @@ use crate::model::{Name, parse_duration};
 use crate::simulator::commands::bad_flag;
 use crate::simulator::history::History;
 use crate::simulator::output::units::rough;
-use crate::simulator::results::{Results, queue_name};
+use crate::simulator::results::Results;
+use crate::simulator::scenario::QueueNames;
 
 /// Shares are counted in so many parts, so that 95% of 20 gangs is exactly 19.
 const WHOLE: usize = 1_000_000;
@@ -66,9 +67,11 @@ impl Target {
             let Some(waited) = gang.waited(history.end) else { continue };
             let may_yet_be_in_time =
                 is_cut_short && gang.wait().is_none() && gang.reason().is_some() && waited < self.within;
-            let queue = queue_name(&gang.record.queue);
+            let queue = history.queue_of(&gang);
             for (index, score) in scores.iter_mut().enumerate() {
-                if !may_yet_be_in_time && self.queue.get(index).is_none_or(|own| *own == queue) {
+                if !may_yet_be_in_time
+                    && self.queue.get(index).is_none_or(|wanted| QueueNames::includes(wanted, &queue))
+                {
                     score.judged += 1;
                     score.in_time += usize::from(gang.wait().is_some_and(|wait| wait <= self.within));
                 }
@@ -82,7 +85,9 @@ impl Target {
         if results.all.wait(100).is_none() {
             return Err(bad_flag("--within", "the input has no gang that has yet to start"));
         }
-        let Some(unknown) = self.queue.iter().find(|name| results.queue(name).is_none()) else { return Ok(()) };
+        let Some(unknown) = self.queue.iter().find(|name| results.queues_named(name).next().is_none()) else {
+            return Ok(());
+        };
         let known: Vec<_> = results.queues.iter().take(NAMED).map(|(name, _)| name.as_str()).collect();
         Err(bad_flag("--queue", format!("no gang names the queue {unknown}; the gangs name {}", known.join(", "))))
     }

@@ -1,5 +1,6 @@
 //! Carries out a case's changes on the objects that were read.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::Value;
@@ -10,6 +11,7 @@ use crate::files::InputError;
 use crate::model::{Accelerators, HashSet};
 use crate::simulator::input::changes::{Edit, ObjectName, set_at};
 use crate::simulator::input::{DEFAULT_NAMESPACE, Remarks};
+use crate::simulator::scenario::QueueNames;
 
 /// So many names are offered when one is not found.
 const NAMED: usize = 8;
@@ -97,9 +99,21 @@ impl<'a> Manifests<'a> {
         let is_accelerator = |resource: &str| accelerators.contains(resource);
         let of_kind = |kind| self.fixtures.iter().filter(move |own| own.object.kind() == kind);
         let find = |kind, name: &str| of_kind(kind).find(|own| own.object.meta.key.name == name);
-        let behind_local =
-            || find(Kind::ClusterQueue, find(Kind::LocalQueue, name)?.value["spec"]["clusterQueue"].as_str()?);
-        let Some(queue) = WITH_QUOTA.into_iter().find_map(|kind| find(kind, name)).or_else(behind_local) else {
+        let mut queue = WITH_QUOTA.into_iter().find_map(|kind| find(kind, name));
+        if queue.is_none() {
+            let is_named = |key: &ObjectKey| QueueNames::includes(name, &format!("{}/{}", key.namespace, key.name));
+            let local: Vec<_> = of_kind(Kind::LocalQueue).filter(|local| is_named(&local.object.meta.key)).collect();
+            let behind: BTreeSet<_> =
+                local.iter().filter_map(|local| local.value["spec"]["clusterQueue"].as_str()).collect();
+            if behind.len() > 1 {
+                return Err(format!(
+                    "several LocalQueues are named {name}; write NAMESPACE/NAME{}",
+                    offer(local.into_iter())
+                ));
+            }
+            queue = behind.first().and_then(|name| find(Kind::ClusterQueue, name));
+        }
+        let Some(queue) = queue else {
             return Err(format!("the input has no queue {name}{}", offer(WITH_QUOTA.into_iter().flat_map(of_kind))));
         };
         let (kind, spec) = (queue.object.kind(), &queue.value["spec"]);

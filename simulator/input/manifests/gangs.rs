@@ -143,10 +143,27 @@ fn work(family: &Family<'_>, remarks: &mut Remarks) -> Work {
         }
         Some(chosen)
     };
-    Work {
-        duration: settle("duration", |annotations| annotations.duration),
-        checkpoint_every: settle("checkpoint-every", |annotations| annotations.checkpoint_every),
+    let duration = settle("duration", |annotations| annotations.duration);
+    let checkpoint_every = settle("checkpoint-every", |annotations| annotations.checkpoint_every);
+    Work { duration: within_deadline(family, duration, remarks), checkpoint_every }
+}
+
+/// The scheduler counts on Kubernetes to stop work at its `activeDeadlineSeconds`.
+fn within_deadline(family: &Family<'_>, duration: Option<Duration>, remarks: &mut Remarks) -> Option<Duration> {
+    let deadlines = family.manifests().filter(|manifest| !manifest.is_prelude).filter_map(|manifest| {
+        let specs = [&manifest.value["spec"], manifest.pod_spec().1];
+        let seconds = specs.iter().filter_map(|spec| spec["activeDeadlineSeconds"].as_u64()).min()?;
+        Some((manifest, Duration::from_secs(u32::try_from(seconds).ok()?.into())))
+    });
+    let Some((manifest, deadline)) = deadlines.min_by_key(|(_, deadline)| *deadline) else { return duration };
+    if duration.is_some_and(|duration| duration > deadline) {
+        let problem = format!(
+            "activeDeadlineSeconds: its gang ends after {}, before its work is done",
+            format_duration(deadline)
+        );
+        remarks.warn("deadline", || manifest.error(problem));
     }
+    Some(duration.map_or(deadline, |duration| duration.min(deadline)))
 }
 
 /// One copy of a PodGroup with its members, or a family that is not copied as a whole.

@@ -1,5 +1,6 @@
 //! The objects that quota depends on: which queues and HeroPolicies are faulty, and what pods get by default.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -9,9 +10,9 @@ use crate::api::{Body, Kind, Object, Queueing, decode_manifest, format_time};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::files::InputError;
-use crate::model::{HashSet, Name, Time};
+use crate::model::{CPU, HashSet, MEMORY, Name, PODS, Quota, Time};
 use crate::simulator::input::Remarks;
-use crate::simulator::scenario::Defaults;
+use crate::simulator::scenario::{Defaults, GangPlan, NodePlan};
 
 /// Further faulty objects are only counted.
 const NAMED_FAULTS: usize = 10;
@@ -34,6 +35,33 @@ impl Manifests<'_> {
             let problem = format!("{kind} {key} is inactive: {fault}");
             let topic = format!("faulty queue {}", number.min(NAMED_FAULTS - 1));
             remarks.warn(&topic, || InputError::new(source.path, problem));
+        }
+    }
+
+    /// Warns of a quota that limits nothing, such as one of the credits that Kueue's transformations charge.
+    pub fn check_quota_resources(&self, nodes: &[NodePlan], gangs: &[GangPlan], remarks: &mut Remarks) {
+        let of_nodes = nodes.iter().flat_map(|plan| plan.node.allocatable.iter().map(|(name, _)| name.as_str()));
+        let mut checked: HashSet<&str> = of_nodes.chain([CPU, MEMORY, PODS]).collect();
+        for manifest in &self.fixtures {
+            let Body::Queueing(queueing) = &manifest.object.body else { continue };
+            let Queueing::Queue(queue) = &**queueing else { continue };
+            let resources: BTreeSet<&Name> = match &queue.spec.quota {
+                Quota::Unlimited => continue,
+                Quota::Flavored(groups) => groups.iter().flat_map(|group| &group.resources).collect(),
+                Quota::Shared(share) => [&share.deserved, &share.guarantee, &share.capability]
+                    .into_iter()
+                    .flat_map(|amounts| amounts.keys())
+                    .collect(),
+            };
+            for resource in resources {
+                if checked.insert(resource.as_str()) && !gangs.iter().any(|gang| gang.asks_for(resource)) {
+                    let problem = format!(
+                        "no node has {resource} and no pod asks for it, so its quota has no effect; \
+                         check the name, and note that Kueue's resource transformations are not applied"
+                    );
+                    remarks.warn(&format!("unused quota {resource}"), || manifest.error(problem));
+                }
+            }
         }
     }
 

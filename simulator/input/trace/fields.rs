@@ -11,6 +11,8 @@ pub enum Field {
     Start,
     End,
     Gpus,
+    /// How many pods each have those GPUs.
+    Workers,
     /// Thousandths of one GPU, beside a count of 1.
     GpuShare,
     Queue,
@@ -28,8 +30,8 @@ pub enum Field {
 }
 
 /// Each field's names, without case, spaces and punctuation. If a file has several, the first here is read.
-pub const NAMES: [(Field, &str); 17] = [
-    (Field::Id, "jobid id jobidraw job jobname name podname workload taskid uid uuid"),
+pub const NAMES: [(Field, &str); 18] = [
+    (Field::Id, "jobid id jobidraw job jobname name podname workload taskid uid uuid instancesn"),
     (
         Field::Submission,
         "submissiontime submittime submittedtime submit submitted submittedat submitat submission submitdate \
@@ -38,13 +40,23 @@ pub const NAMES: [(Field, &str); 17] = [
     (Field::Duration, "duration jobduration runtime elapsedraw elapsed elapsedtime executiontime runningtime"),
     (Field::Start, "starttime start startedat started scheduledtime"),
     (Field::End, "endtime end endedat finishtime finishedat finished completiontime deletiontime"),
-    (Field::Gpus, "numgpu numgpus gpus gpu gpunum gpucount ngpus ngpu numberofgpus requestedgpus reqgpus gpurequest"),
+    (
+        Field::Gpus,
+        "numgpu numgpus gpus gpu gpunum gpucount ngpus ngpu numberofgpus requestedgpus reqgpus gpurequest \
+         gpucapacitynum gpusperworker gpuperworker gpusperpod gpuperpod gpusperreplica gpusperinstance gpuspernode \
+         gpupernode",
+    ),
+    (
+        Field::Workers,
+        "workers workernum numworkers workercount replicas numreplicas pods numpods instances numinstances \
+         instnum nodes nodenum numnodes nnodes nodecount",
+    ),
     (Field::GpuShare, "gpumilli"),
     (Field::Queue, "queue queuename localqueue partition"),
     (Field::Priority, "priority prio"),
-    (Field::Cpu, "cpu cpus numcpu numcpus cores"),
-    (Field::Memory, "memory mem ram"),
-    (Field::GpuSpec, "gpuspec"),
+    (Field::Cpu, "cpu cpus numcpu numcpus cores cpunum cpurequest"),
+    (Field::Memory, "memory mem ram memoryrequest"),
+    (Field::GpuSpec, "gpuspec gpumodel"),
     (Field::Allocated, "alloctres allocgres"),
     (Field::Requested, "reqtres reqgres"),
     (Field::State, "state"),
@@ -105,6 +117,8 @@ pub fn plain(name: &str) -> String {
 #[derive(Clone)]
 pub struct ColumnChoice {
     pub(super) field: Field,
+    /// Which of the field's names it gives.
+    pub(super) known_as: &'static str,
     pub(super) unit: Option<f64>,
     /// Empty if the field is not to be read.
     pub(super) title: String,
@@ -117,16 +131,18 @@ impl FromStr for ColumnChoice {
     fn from_str(text: &str) -> Result<ColumnChoice, String> {
         let (name, title) = text.split_once('=').ok_or("write a field and its column, such as num_gpu=Cards")?;
         let wanted = plain(name);
-        let mut names = NAMES.iter().flat_map(|(field, names)| names.split(' ').map(move |own| (*field, own)));
-        let (field, unit) = names.find_map(|(field, own)| Some((field, field.read_title(&wanted, own)?))).ok_or_else(|| {
+        // From the end, so that `gpu_model` is a node's.
+        let mut names = NAMES.iter().rev().flat_map(|(field, names)| names.split(' ').map(move |name| (*field, name)));
+        let found = names.find_map(|(field, name)| Some((field, name, field.read_title(&wanted, name)?)));
+        let (field, known_as, unit) = found.ok_or_else(|| {
             format!(
                 "{name:?} is not a field; before the = comes job_id, submission_time, duration, start_time, end_time, \
-                 num_gpu, queue, priority, cpu, memory, gpu_spec, node or model"
+                 num_gpu, gpus_per_worker, workers, queue, priority, cpu, memory, gpu_spec, node or model"
             )
         })?;
         let mut words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
         let unit = unit.or_else(|| field.unit(&plain(words.next_back()?)));
-        Ok(ColumnChoice { field, unit, title: title.trim().into(), text: text.into() })
+        Ok(ColumnChoice { field, known_as, unit, title: title.trim().into(), text: text.into() })
     }
 }
 

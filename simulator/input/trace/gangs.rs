@@ -1,5 +1,6 @@
 //! From a trace's jobs to gangs that suit the cluster's nodes.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,12 +48,13 @@ fn check(traces: &[Trace<'_>], prototypes: &Prototypes<'_>, gangs: &GangsByFile)
     let mut total = 0;
     for (trace, job) in traces.iter().flat_map(|trace| trace.jobs.iter().map(move |job| (trace, job))) {
         let Job { id, gpus, line, .. } = job;
-        let pods = u64::from(prototypes.pods_for(*gpus));
+        let pods = u64::from(prototypes.pods_for(job));
         total += pods;
         let problem = if *gpus > 0 && prototypes.per_pod == 0 {
             format!("job {id} needs GPUs, and no node has any; add nodes, such as with --nodes 96x8")
         } else if pods > limits::PODS_PER_GANG {
-            format!("{gpus} GPUs need more than the limit of {} pods in a gang", limits::PODS_PER_GANG)
+            let size = job.workers.map_or_else(|| format!("{gpus} GPUs"), |workers| format!("{workers} workers"));
+            format!("{size} need more than the limit of {} pods in a gang", limits::PODS_PER_GANG)
         } else if total > limits::TRACE_PODS {
             format!("the traces need more than the limit of {} pods", limits::TRACE_PODS)
         } else if let Some((other, line)) = seen.insert(id, (trace, *line)) {
@@ -96,20 +98,31 @@ impl<'a> Prototypes<'a> {
         }
     }
 
-    fn pods_for(&self, gpus: u32) -> u32 {
-        gpus.div_ceil(self.per_pod.max(1)).max(1)
+    /// Workers that are larger than a pod may be are cut like any job.
+    fn whole_workers(&self, job: &Job) -> Option<u32> {
+        job.workers.map(NonZeroU32::get).filter(|workers| job.gpus / workers <= self.per_pod)
+    }
+
+    fn pods_for(&self, job: &Job) -> u32 {
+        self.whole_workers(job).unwrap_or(job.gpus.div_ceil(self.per_pod.max(1)).max(1))
     }
 
     fn of(&mut self, job: &Job, declares_runtime: bool) -> TraceJob {
-        let pods = self.pods_for(job.gpus);
-        let last = self.pod(job.gpus - (pods - 1) * self.per_pod, job);
-        let full = if pods > 1 { self.pod(self.per_pod, job) } else { last.clone() };
+        let pods = self.pods_for(job);
+        if let Some(workers) = self.whole_workers(job) {
+            let worker = self.pod(job.gpus / workers, (1, workers), job);
+            return TraceJob { group: self.group.clone(), pods, full: worker.clone(), last: worker, declares_runtime };
+        }
+        let rest = job.gpus - (pods - 1) * self.per_pod;
+        let last = self.pod(rest, (rest, job.gpus), job);
+        let full = if pods > 1 { self.pod(self.per_pod, (self.per_pod, job.gpus), job) } else { last.clone() };
         TraceJob { group: self.group.clone(), pods, full, last, declares_runtime }
     }
 
-    fn pod(&mut self, gpus: u32, job: &Job) -> Arc<Pod> {
+    /// The pod that has `part` of `whole` of the job's needs.
+    fn pod(&mut self, gpus: u32, (part, whole): (u32, u32), job: &Job) -> Arc<Pod> {
         let Prototypes { resource, defaults, by_size, pods, .. } = self;
-        let size = (gpus, job.needs.as_ref().map(|needs| needs.share(gpus, job.gpus)).unwrap_or_default());
+        let size = (gpus, job.needs.as_ref().map(|needs| needs.share(part, whole)).unwrap_or_default());
         let make = || {
             let pod = by_size.entry(size.clone()).or_insert_with(|| {
                 let spec = pod_spec(resource, &size);
@@ -127,10 +140,11 @@ impl<'a> Prototypes<'a> {
 }
 
 impl Needs {
-    /// The part that goes with so many of the job's GPUs.
-    fn share(&self, gpus: u32, of: u32) -> Needs {
-        let part = |all: u64| (u128::from(all) * u128::from(gpus)).checked_div(of.into()).map_or(all, |own| own as u64);
-        Needs { millicores: part(self.millicores), bytes: part(self.bytes), models: self.models.clone() }
+    /// Of a whole of 0, it is everything.
+    fn share(&self, part: u32, whole: u32) -> Needs {
+        let share =
+            |all: u64| (u128::from(all) * u128::from(part)).checked_div(whole.into()).map_or(all, |share| share as u64);
+        Needs { millicores: share(self.millicores), bytes: share(self.bytes), models: self.models.clone() }
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Column {
     pub index: usize,
     /// As the file spells it.
     pub name: String,
+    /// Which of the field's names it goes by.
+    pub known_as: &'static str,
     /// In milliseconds, thousandths of a CPU or bytes, if the name states one.
     pub unit: Option<f64>,
     /// Whether `--column` names it.
@@ -83,6 +85,10 @@ impl Header {
         self.columns[field as usize].take_if(|column| !column.is_chosen)
     }
 
+    pub fn remove(&mut self, field: Field) {
+        self.columns[field as usize] = None;
+    }
+
     pub fn known(&self) -> usize {
         self.columns.iter().flatten().count()
     }
@@ -134,16 +140,24 @@ fn position(cells: &StringRecord, title: &str) -> Option<usize> {
 
 fn columns(cells: &StringRecord, choices: &[ColumnChoice]) -> [Option<Column>; NAMES.len()] {
     let titles: Vec<_> = cells.iter().take(MAX_TITLES).map(plain).collect();
-    let column = |index: usize, unit, is_chosen| Column { index, name: cells[index].trim().into(), unit, is_chosen };
-    let chosen = |field| {
-        let mut own = choices.iter().filter(|own| own.field == field && !own.title.is_empty());
-        own.find_map(|own| Some(column(position(cells, &own.title)?, own.unit, true)))
+    let column = |index: usize, known_as, unit, is_chosen| Column {
+        index,
+        name: cells[index].trim().into(),
+        known_as,
+        unit,
+        is_chosen,
     };
-    let usual = |field: Field, names: &str| {
-        let is_refused = choices.iter().any(|own| own.field == field && own.title.is_empty());
-        names.split(' ').filter(|_| !is_refused).find_map(|name| {
+    let chosen = |field: Field| {
+        let mut of_field = choices.iter().filter(|choice| choice.field == field && !choice.title.is_empty());
+        of_field.find_map(|choice| Some(column(position(cells, &choice.title)?, choice.known_as, choice.unit, true)))
+    };
+    let usual = |field: Field, names: &'static str| {
+        if choices.iter().any(|choice| choice.field == field && choice.title.is_empty()) {
+            return None;
+        }
+        names.split(' ').find_map(|name| {
             let mut titles = titles.iter().enumerate();
-            titles.find_map(|(index, title)| Some(column(index, field.read_title(title, name)?, false)))
+            titles.find_map(|(index, title)| Some(column(index, name, field.read_title(title, name)?, false)))
         })
     };
     NAMES.map(|(field, names)| chosen(field).or_else(|| usual(field, names)))

@@ -1,11 +1,13 @@
 //! From a trace's rows to its jobs.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::time::Duration;
 
+use super::columns::{self, NodeLists};
 use super::fields::Field;
 use super::table::{MAX_MILLIS, Moment, Row, Table};
-use super::{Job, NEEDED, Needs, OTHER_NAMES, slurm};
+use super::{Job, Needs, slurm};
 use crate::files::InputError;
 use crate::model::{HashSet, Name};
 use crate::simulator::input::Remarks;
@@ -13,8 +15,8 @@ use crate::simulator::input::Remarks;
 /// The years 2000 to 2099 in a spreadsheet's count of days, if that is taken for seconds.
 const SERIAL_DATES: Range<i64> = 36_526_000..73_051_000;
 
-pub fn read(mut table: Table<'_>, has_node_list: bool, remarks: &mut Remarks) -> Result<Vec<Job>, InputError> {
-    choose_columns(&mut table, has_node_list, remarks)?;
+pub fn read(mut table: Table<'_>, node_lists: NodeLists, remarks: &mut Remarks) -> Result<Vec<Job>, InputError> {
+    columns::choose(&mut table, node_lists, remarks)?;
     let is_slurm = table.header.is_slurm();
     let mut jobs: Vec<Job> = Vec::new();
     for row in table.rows() {
@@ -28,10 +30,7 @@ pub fn read(mut table: Table<'_>, has_node_list: bool, remarks: &mut Remarks) ->
     }
     if jobs.is_empty() {
         let job = if is_slurm { "job that has run" } else { "job" };
-        return Err(InputError::new(
-            table.path,
-            format!("has no {job} below its header in line {}", table.header.line),
-        ));
+        return Err(InputError::new(table.path, format!("has no {job} below its header")));
     }
     check_for_serial_dates(&table, &jobs, remarks)?;
     check_for_disguised_dates(&table, &jobs)?;
@@ -43,46 +42,51 @@ pub fn read(mut table: Table<'_>, has_node_list: bool, remarks: &mut Remarks) ->
     Ok(jobs)
 }
 
-fn choose_columns(table: &mut Table<'_>, has_node_list: bool, remarks: &mut Remarks) -> Result<(), InputError> {
-    if let missing @ [_, ..] = table.header.missing().as_slice() {
-        let remedy = if table.header.is_slurm() { &format!("Use `{}`", slurm::COMMAND) } else { OTHER_NAMES };
-        return Err(table.error(format_args!("the header has no column {}; {NEEDED}. {remedy}", missing.join(" or "))));
-    }
-    let header = &mut table.header;
-    let unread = [
-        (Field::Node, true),
-        (Field::Model, true),
-        (Field::State, !header.is_slurm()),
-        (Field::Duration, header.get(Field::End).is_some_and(|column| column.is_chosen)),
-        // The size of other nodes has nothing to do with what the trace's jobs once asked for.
-        (Field::Cpu, !has_node_list),
-        (Field::Memory, !has_node_list),
-        (Field::GpuSpec, !has_node_list),
-    ];
-    unread.into_iter().filter(|(_, is_unread)| *is_unread).for_each(|(field, _)| drop(header.ignore(field)));
-    if let Some(column) = header.has_tres().then(|| header.ignore(Field::Priority)).flatten() {
-        let name = column.name;
-        let problem = format!(
-            "column {name}: is ignored, since Slurm's grows as a job waits, and here it would preempt; \
-             to use it, give --column priority={name}"
-        );
-        remarks.warn("Slurm's priority", || InputError::new(table.path, problem));
-    }
-    table.check_titles()
-}
-
 fn job(row: &Row<'_>, remarks: &mut Remarks) -> Result<Job, InputError> {
-    let (id, submitted) = (row.name(Field::Id)?.into(), row.moment(Field::Submission)?);
+    let id = row.name(Field::Id)?.into();
+    let submitted = submission(row, remarks)?;
+    let duration = duration(row, submitted, remarks)?;
+    let workers = workers(row)?;
+    let gpus = gpus(row, remarks)?.checked_mul(workers.map_or(1, NonZeroU32::get));
     Ok(Job {
         line: row.line,
         id,
         submitted,
-        duration: duration(row, submitted, remarks)?,
-        gpus: gpus(row, remarks)?,
+        duration,
+        gpus: gpus.ok_or_else(|| row.error_in(Field::Workers, "gives the job too many GPUs to count"))?,
+        workers,
         queue: (!row.text(Field::Queue).is_empty()).then(|| row.name(Field::Queue).map(Name::from)).transpose()?,
         priority: priority(row)?,
-        needs: needs(row)?,
+        needs: needs(row, workers.map_or(1, NonZeroU32::get))?,
     })
+}
+
+/// A trace of starts and ends has no times for what happened before it began.
+fn submission(row: &Row<'_>, remarks: &mut Remarks) -> Result<Moment, InputError> {
+    let may_be_older = row.column(Field::Start).is_some() || row.column(Field::End).is_some();
+    if may_be_older && row.is_unknown(Field::Submission) {
+        if !row.is_unknown(Field::Start) {
+            remarks
+                .warn("no submission", || row.error("the job has no submission time, so it is submitted at its start"));
+            return row.moment(Field::Start);
+        }
+        if let Some(beginning) = row.table.beginning() {
+            let problem =
+                "the job has no submission time, so it is taken to be older than the trace, and starts with it";
+            remarks.warn("older than the trace", || row.error(problem));
+            return Ok(beginning);
+        }
+    }
+    row.moment(Field::Submission)
+}
+
+fn workers(row: &Row<'_>) -> Result<Option<NonZeroU32>, InputError> {
+    if row.column(Field::Workers).is_none() {
+        return Ok(None);
+    }
+    let count = row.number(Field::Workers)?.filter(|count| f64::from(*count as u32) == *count);
+    let count = count.and_then(|count| NonZeroU32::new(count as u32));
+    count.map(Some).ok_or_else(|| row.refuse(Field::Workers, "a whole number from 1"))
 }
 
 fn duration(row: &Row<'_>, submitted: Moment, remarks: &mut Remarks) -> Result<Duration, InputError> {
@@ -97,9 +101,10 @@ fn duration(row: &Row<'_>, submitted: Moment, remarks: &mut Remarks) -> Result<D
         row.span(Field::Duration)?.filter(is_valid).ok_or_else(|| row.refuse(Field::Duration, wanted))?
     } else {
         let start = if row.is_unknown(Field::Start) {
-            remarks.warn("no start", || {
-                row.error("the job has no start time, so its duration counts from its submission")
-            });
+            if !row.is_unknown(Field::Submission) {
+                let problem = "the job has no start time, so its duration counts from its submission";
+                remarks.warn("no start", || row.error(problem));
+            }
             submitted
         } else {
             row.moment(Field::Start)?
@@ -131,10 +136,10 @@ fn gpus(row: &Row<'_>, remarks: &mut Remarks) -> Result<u32, InputError> {
     Ok(count.ceil() as u32)
 }
 
-fn needs(row: &Row<'_>) -> Result<Option<Box<Needs>>, InputError> {
+fn needs(row: &Row<'_>, workers: u32) -> Result<Option<Box<Needs>>, InputError> {
     let needs = Needs {
-        millicores: row.amount(Field::Cpu)?.unwrap_or(0),
-        bytes: row.amount(Field::Memory)?.unwrap_or(0),
+        millicores: row.amount(Field::Cpu)?.unwrap_or(0).saturating_mul(workers.into()),
+        bytes: row.amount(Field::Memory)?.unwrap_or(0).saturating_mul(workers.into()),
         models: row.text(Field::GpuSpec).into(),
     };
     Ok((needs != Needs::default()).then(|| Box::new(needs)))

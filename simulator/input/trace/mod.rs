@@ -1,5 +1,6 @@
 //! Tables: traces, with a job in each row, and lists of nodes.
 
+mod columns;
 mod dates;
 mod fields;
 mod gangs;
@@ -10,16 +11,20 @@ mod numbers;
 mod pod_size;
 mod slurm;
 mod strays;
+mod swf;
 mod table;
 
 pub use dates::parse_iso_date;
 pub use fields::ColumnChoice;
 pub(super) use gangs::add_gangs;
 
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::columns::NodeLists;
+use self::fields::Field;
 use self::header::Header;
 use self::table::{Moment, Table};
 use super::manifests::Manifests;
@@ -42,7 +47,9 @@ struct Job {
     id: Name,
     submitted: Moment,
     duration: Duration,
+    /// These and its needs are those of all its workers.
     gpus: u32,
+    workers: Option<NonZeroU32>,
     queue: Option<Name>,
     priority: Option<i32>,
     needs: Option<Box<Needs>>,
@@ -57,8 +64,8 @@ struct Needs {
     models: Name,
 }
 
-pub(super) fn is_table(text: &str, choices: &[ColumnChoice]) -> bool {
-    Header::find(text, choices).is_some_and(|header| header.known() > 1) || is_aligned(text)
+pub(super) fn is_table(path: &Path, text: &str, choices: &[ColumnChoice]) -> bool {
+    Header::find(text, choices).is_some_and(|header| header.known() > 1) || is_aligned(text) || swf::is_swf(path, text)
 }
 
 /// Whether it has a header with dashes below, as `sacct` prints by default.
@@ -73,8 +80,17 @@ pub(super) fn read<'a>(
     manifests: &mut Manifests<'a>,
     remarks: &mut Remarks,
 ) -> Result<Vec<Trace<'a>>, InputError> {
-    let tables = files.iter().map(|(source, text)| Ok((*source, table(source.path, text, choices)?)));
-    let tables = tables.collect::<Result<Vec<_>, InputError>>()?;
+    let mut converted = Vec::new();
+    for (Source { path, .. }, text) in files {
+        converted.push(swf::is_swf(path, text).then(|| swf::to_csv(path, text, remarks)).transpose()?);
+    }
+    let mut tables = Vec::new();
+    for ((source, text), csv) in files.iter().zip(&converted) {
+        let mut table = table(source.path, csv.as_deref().unwrap_or(text.as_str()), choices)?;
+        // The header that the conversion adds is in no line of the file.
+        table.header.line -= u64::from(csv.is_some());
+        tables.push((*source, table));
+    }
     let is_there = |title: &str| title.is_empty() || tables.iter().any(|(_, table)| table.header.has_title(title));
     if let Some(ColumnChoice { title, .. }) = choices.iter().find(|choice| !is_there(&choice.title)) {
         return Err(match tables.first() {
@@ -83,12 +99,13 @@ pub(super) fn read<'a>(
         });
     }
     let (of_nodes, of_jobs): (Vec<_>, Vec<_>) = tables.into_iter().partition(|(_, table)| table.header.is_of_nodes());
-    let has_node_list = !of_nodes.is_empty();
+    let have_models = of_nodes.iter().any(|(_, table)| table.header.has(Field::Model));
+    let node_lists = NodeLists { exist: !of_nodes.is_empty(), have_models };
     for (source, table) in of_nodes {
         manifests.add_nodes(source, node_list::read(table, remarks)?)?;
     }
     let trace = |(source, table): (_, Table<'_>)| {
-        Ok(Trace { source, is_slurm: table.header.is_slurm(), jobs: jobs::read(table, has_node_list, remarks)? })
+        Ok(Trace { source, is_slurm: table.header.is_slurm(), jobs: jobs::read(table, node_lists, remarks)? })
     };
     let mut traces = of_jobs.into_iter().map(trace).collect::<Result<Vec<_>, InputError>>()?;
     slurm::settle_repeats(&mut traces, remarks);

@@ -17,7 +17,9 @@ impl Row<'_> {
             && self.number(Field::Gpus)?.is_none()
             && !self.text(Field::Allocated).contains('=');
         let is_total = filled().next().is_some_and(|first| {
-            ["total", "totals", "grand total"].iter().any(|word| first.trim_end_matches(':').eq_ignore_ascii_case(word))
+            ["total", "totals", "grand total", "subtotal", "sum", "average", "mean"]
+                .iter()
+                .any(|word| first.trim_end_matches(':').eq_ignore_ascii_case(word))
         }) && (self.column(Field::Submission).is_none()
             || self.moment(Field::Submission).is_err()
             || self.is_last());

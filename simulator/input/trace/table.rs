@@ -1,6 +1,7 @@
 //! The rows below a table's header, and the values in their cells.
 
 use std::cell::OnceCell;
+use std::cmp::{max_by_key, min_by_key};
 use std::fmt::Display;
 use std::path::Path;
 
@@ -16,6 +17,8 @@ use crate::simulator::input::limits;
 
 /// 1,000 years, as for a duration in a manifest.
 pub const MAX_MILLIS: f64 = 1000.0 * 365.0 * 86_400e3;
+/// A year, in milliseconds. No trace has its first event so long after its own second 0.
+const UNIX_TIMES_FROM: i64 = 365 * 86_400_000;
 /// Of bytes, or thousandths of a CPU.
 const MAX_AMOUNT: f64 = 1e18;
 /// What Slurm, databases, pandas and spreadsheets write for a time that has not come.
@@ -29,7 +32,7 @@ pub struct Table<'a> {
     /// These take another pass over the file, so they are found only once a cell is ambiguous.
     decimal_mark: OnceCell<Option<char>>,
     day_order: OnceCell<Option<DayOrder>>,
-    last_moment: OnceCell<Option<Moment>>,
+    period: OnceCell<Option<(Moment, Moment)>>,
     last_line: OnceCell<Option<u64>>,
 }
 
@@ -49,8 +52,8 @@ pub struct Moment {
 
 impl<'a> Table<'a> {
     pub fn new(path: &'a Path, text: &'a str, header: Header) -> Self {
-        let (decimal_mark, day_order, last_moment, last_line) = Default::default();
-        Table { path, text: &text[header.offset..], header, decimal_mark, day_order, last_moment, last_line }
+        let (decimal_mark, day_order, period, last_line) = Default::default();
+        Table { path, text: &text[header.offset..], header, decimal_mark, day_order, period, last_line }
     }
 
     /// Of its header.
@@ -78,13 +81,29 @@ impl<'a> Table<'a> {
         })
     }
 
+    /// The earliest and the latest time in the file.
+    fn period(&self) -> Option<(Moment, Moment)> {
+        *self.period.get_or_init(|| {
+            let fields = [Field::Submission, Field::Start, Field::End];
+            let mut moments = self.rows().flat_map(|row| fields.map(|field| row.moment(field).ok())).flatten();
+            let first = moments.next()?;
+            let millis = |moment: &Moment| moment.millis;
+            Some(moments.fold((first, first), |(earliest, latest), moment| {
+                (min_by_key(earliest, moment, millis), max_by_key(latest, moment, millis))
+            }))
+        })
+    }
+
+    /// Its own second 0. If its times are far from that, as those that count from 1970 are, the earliest of them.
+    pub fn beginning(&self) -> Option<Moment> {
+        let (earliest, _) = self.period()?;
+        let counts_from_zero = !earliest.is_date && (0..UNIX_TIMES_FROM).contains(&earliest.millis);
+        Some(if counts_from_zero { Moment { millis: 0, is_date: false } } else { earliest })
+    }
+
     /// The latest time in the file, which is about when it was written.
     pub fn last_moment(&self) -> Option<Moment> {
-        *self.last_moment.get_or_init(|| {
-            let fields = [Field::Submission, Field::Start, Field::End];
-            let moments = self.rows().flat_map(|row| fields.map(|field| row.moment(field).ok())).flatten();
-            moments.max_by_key(|moment| moment.millis)
-        })
+        self.period().map(|(_, latest)| latest)
     }
 
     /// What all cells that show a convention agree on.

@@ -7,7 +7,6 @@ use super::strip::Strip;
 use super::{Played, Report, legend, section};
 use crate::model::{Code, printable};
 use crate::simulator::output::units::{amount, rough};
-use crate::simulator::results::queue_name;
 
 /// In the drawing's own units.
 const HEIGHT: usize = 1000;
@@ -33,7 +32,7 @@ pub fn gpus(report: &Report<'_>) -> Markup {
         let mut used = vec![Strip::new(report.columns); report.palette.series.len()];
         let (mut available, end) = (Strip::new(report.columns), history.judged_until());
         for gang in history.gangs() {
-            let strip = &mut used[report.palette.series_of(&queue_name(&gang.record.queue))];
+            let strip = &mut used[report.palette.series_of(&history.queue_of(&gang))];
             gang.record.stays.iter().for_each(|stay| strip.add(stay.start, stay.end.unwrap_or(end), stay.gpus.into()));
         }
         for node in &history.scenario.nodes {

@@ -10,7 +10,7 @@ use super::{Report, legend, name, section};
 use crate::model::printable;
 use crate::simulator::history::{Gang, HeroRecord, History};
 use crate::simulator::output::units::{count, main_reasons, rough};
-use crate::simulator::results::{Size, queue_name};
+use crate::simulator::results::Size;
 
 const GANGS: usize = 10;
 const GANGS_OF_EACH_CASE: usize = 5;
@@ -47,7 +47,8 @@ fn longest<'a>(history: &'a History<'_>, most: usize) -> Vec<(Duration, Gang<'a>
 }
 
 fn row(report: &Report<'_>, history: &History<'_>, gang: &Gang<'_>, time: Duration, top: Duration) -> Markup {
-    let (queue, waited_for) = (queue_name(&gang.record.queue), &gang.record.waited_for);
+    let queue = history.queue_of(gang);
+    let waited_for = &gang.record.waited_for;
     let ending = gang.reason().map(|own| ("Still pending", own)).or(gang.failed().map(|own| ("Failed", own)));
     html! {
         tr {

@@ -11,7 +11,6 @@ use super::strip::Strip;
 use super::{Report, legend, name, section};
 use crate::engine::HeldFor;
 use crate::simulator::history::History;
-use crate::simulator::results::queue_name;
 
 const MAX_ROWS: usize = 96;
 /// All maps of a page together have at most so many rows.
@@ -68,7 +67,7 @@ impl Map {
     fn draw_uses(&mut self, report: &Report<'_>, history: &History<'_>) {
         let mut rows = vec![vec![Strip::new(report.columns); report.palette.series.len()]; self.rows];
         for gang in history.gangs() {
-            let series = report.palette.series_of(&queue_name(&gang.record.queue));
+            let series = report.palette.series_of(&history.queue_of(&gang));
             for stay in &gang.record.stays {
                 let (end, weight) = (stay.end.unwrap_or(history.judged_until()), LEAST_WEIGHT.max(stay.gpus.into()));
                 rows[stay.node as usize / self.nodes_per_row][series].add(stay.start, end, weight);

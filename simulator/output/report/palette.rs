@@ -3,7 +3,6 @@
 use super::Played;
 use crate::model::{Code, HashMap, HashSet, Name, natural_order};
 use crate::simulator::rehearsal::heroes;
-use crate::simulator::results::queue_name;
 
 /// Beyond these, colours can't be told apart.
 const QUEUE_COLOURS: usize = 7;
@@ -28,8 +27,12 @@ impl Palette {
         let mut of_heroes = HashSet::default();
         for Played { history, results, .. } in cases {
             results.queues.iter().for_each(|(name, own)| *hours.entry(name.clone()).or_default() += own.gpu_hours);
-            let records = heroes(history.scenario).into_iter().map(|(id, _)| &history.records[id]);
-            of_heroes.extend(records.filter(|own| own.state.is_some()).map(|own| queue_name(&own.queue)));
+            for (id, plan) in heroes(history.scenario) {
+                let record = &history.records[id];
+                if record.state.is_some() {
+                    of_heroes.insert(history.scenario.queue_names.of(plan, record.queue.as_ref()));
+                }
+            }
         }
         let mut queues: Vec<Name> = hours.keys().cloned().collect();
         queues.sort_by(|a, b| hours[b].total_cmp(&hours[a]).then_with(|| natural_order(a, b)));
