@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::Api;
 use crate::api::{HOLD, HOLD_TAINT, Kind, ObjectKey, hold_text};
-use crate::client::Client;
 use crate::model::{Name, NodeHold};
 use crate::request::{Verb, Write};
 use crate::scheduler::Outcome;
 
-pub async fn set_hold(client: &Client, name: &Name, hold: Option<&NodeHold>) -> Outcome {
+pub async fn set_hold(client: &impl Api, name: &Name, hold: Option<&NodeHold>) -> Outcome {
     match client.read(&path(name)).await {
         Ok(node) => client.write(&hold_patch(name, &node, hold)).await,
         Err(outcome) => outcome,

@@ -3,11 +3,12 @@
 mod failure;
 mod holds;
 
-pub use failure::failure_patch;
-pub use holds::{hold_patch, set_hold};
+pub use holds::hold_patch;
 
 use serde_json::{Value, json};
 
+use self::failure::failure_patch;
+use self::holds::set_hold;
 use crate::api::{
     ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WAITING,
     format_time,
@@ -18,7 +19,23 @@ use crate::request::{Verb, Write};
 use crate::scheduler::{Action, Cause, JobChange, Outcome};
 use crate::status::{pod_condition, wake};
 
-pub async fn carry_out(client: &Client, action: &Action, now: Time) -> Outcome {
+/// What an action needs of the API server.
+pub trait Api {
+    fn read(&self, path: &str) -> impl Future<Output = Result<Value, Outcome>>;
+    fn write(&self, write: &Write) -> impl Future<Output = Outcome>;
+}
+
+impl Api for Client {
+    fn read(&self, path: &str) -> impl Future<Output = Result<Value, Outcome>> {
+        Client::read(self, path)
+    }
+
+    fn write(&self, write: &Write) -> impl Future<Output = Outcome> {
+        Client::write(self, write)
+    }
+}
+
+pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome {
     let write = match action {
         Action::Bind { pod, node, attempt, charge } => {
             let mut annotations = json!({ATTEMPT: attempt.to_string()});
@@ -103,7 +120,7 @@ fn patch(kind: Kind, object: &Meta, annotations: Value, spec: Value) -> Write {
     }
 }
 
-async fn evict(client: &Client, pod: &Meta, cause: &Cause, now: Time) -> Outcome {
+async fn evict(client: &impl Api, pod: &Meta, cause: &Cause, now: Time) -> Outcome {
     let path = Kind::Pod.object_path(&pod.key);
     let condition = json!({
         "type": "DisruptionTarget",

@@ -142,8 +142,8 @@ impl Reporter {
         }
     }
 
-    /// When [`Reporter::next_write`] will have something to do.
-    pub fn wake_at(&self, scheduler: &Scheduler) -> Option<Time> {
+    /// When [`Reporter::start_writes`] will have something to do.
+    fn wake_at(&self, scheduler: &Scheduler) -> Option<Time> {
         let queued = (!(self.groups.is_empty() && self.pods.is_empty())).then_some(self.paused_until);
         let events = self.events.wake_at();
         let sweep =
@@ -154,11 +154,6 @@ impl Reporter {
             .flatten()
             .min();
         Some(due?.max(self.paused_until))
-    }
-
-    pub fn next_write(&mut self, now: Time, scheduler: &mut Scheduler) -> Option<(Receipt, Write)> {
-        self.look_for_news(now, scheduler);
-        self.take_write(now, scheduler.cache())
     }
 
     /// It does a bounded amount of work, since the loop decides nothing meanwhile.

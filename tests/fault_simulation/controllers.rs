@@ -46,10 +46,12 @@ impl History {
 
     /// A pod on a node that is down stays until that is back, or is deleted.
     pub fn stop(&mut self, name: String) {
-        let Some(node) = self.oracle.pod(&name).and_then(|pod| pod.node) else { return };
-        match self.oracle.is_down(node) && self.api.get(Kind::Node, &format!("n{node}")).is_some() {
-            true => self.after_seconds(5..=5, Event::Stop(name)),
-            false => self.api.remove(Kind::Pod, &name),
+        let Some(pod) = self.oracle.pod(&name) else { return };
+        let is_stuck = |node| self.oracle.is_down(node) && self.api.get(Kind::Node, &format!("n{node}")).is_some();
+        if pod.node.is_some_and(is_stuck) {
+            self.after_seconds(5..=5, Event::Stop(name));
+        } else {
+            self.api.stop_pod(&name);
         }
     }
 

@@ -6,10 +6,10 @@
 //! - `oracle` checks the six promises. It knows the API server's objects and what `step` gives out, and nothing inside.
 
 #[expect(dead_code, reason = "the stories use more of the model")]
-#[path = "../scenarios/api_server.rs"]
+#[path = "../scenarios/api_server/mod.rs"]
 mod api_server;
 #[expect(dead_code, reason = "the stories use more of the model")]
-#[path = "../scenarios/job_controller.rs"]
+#[path = "../scenarios/job_controller/mod.rs"]
 mod job_controller;
 #[expect(dead_code, reason = "the stories use more of the model")]
 #[path = "../scenarios/set_controller.rs"]

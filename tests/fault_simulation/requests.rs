@@ -145,7 +145,7 @@ impl History {
             }
             Request::Status(write) => {
                 self.note(|| format!("status: {} {}", write.path, write.body["status"]["conditions"][0]["message"]));
-                self.api.write_status(write)
+                self.api.write(write)
             }
         };
         if let Some(caller) = flight.caller {

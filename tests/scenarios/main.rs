@@ -19,6 +19,7 @@ mod heroes;
 mod histories;
 mod losses;
 mod members;
+mod model;
 mod neighbour;
 mod nodes;
 mod operators;

@@ -3,15 +3,11 @@
 use serde_json::{Value, json};
 use tutti::api::{JOB_INDEX, JOB_KEY, Kind, SET_NAME, SET_ROLE, SET_RUN, SET_UID};
 
-use crate::api_server::{ApiServer, condition, has_ended, holds, is_terminating, name, set_condition, text};
+use crate::api_server::{ApiServer, condition, has_ended, holds, is_terminating, items, name, set_condition, text};
 
 const EXCLUSIVE: &str = "alpha.jobset.sigs.k8s.io/exclusive-topology";
 const PRIORITY: &str = "jobset.sigs.k8s.io/priority";
 pub const INDEX: &str = "batch.kubernetes.io/job-completion-index";
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
 
 fn label<'a>(object: &'a Value, key: &str) -> &'a Value {
     &object["metadata"]["labels"][key]
@@ -46,7 +42,7 @@ impl ApiServer {
             pods.iter().for_each(|pod| self.delete_pod(pod));
             self.remove(Kind::Job, &job);
         }
-        let (roles, suspend) = (list(&set["spec"]["replicatedJobs"]), set["spec"]["suspend"] == true);
+        let (roles, suspend) = (items(&set["spec"]["replicatedJobs"]), set["spec"]["suspend"] == true);
         let is_in_order = set["spec"]["startupPolicy"]["startupPolicyOrder"] == "InOrder";
         for (place, role) in roles.iter().enumerate() {
             let has_reached = |own: &Value| {
@@ -54,7 +50,7 @@ impl ApiServer {
                     .iter()
                     .any(|role| role["name"] == own["name"] && self.has_reached(set, role, text(&own["status"])))
             };
-            let is_due = list(&role["dependsOn"]).iter().all(has_reached)
+            let is_due = items(&role["dependsOn"]).iter().all(has_reached)
                 && (!is_in_order || roles[..place].iter().all(|own| self.has_reached(set, own, "Ready")));
             for (index, job) in job_names(set, role).enumerate() {
                 match self.get(Kind::Job, &job).map(|own| own["spec"]["suspend"] == true) {

@@ -10,7 +10,7 @@ use tutti::scheduler::{Action, ActionId, Answer, CallId, Input, Notice, Outcome,
 use tutti::status::Reporter;
 use tutti_testbed::manifests::Objects;
 
-use crate::api_server::{ApiServer, gang_of, has_ended, is_terminating, text};
+use crate::api_server::{ApiServer, condition_of, gang_of, has_ended, is_terminating, text};
 
 /// What becomes of an action on its way to the API server.
 pub enum Fate {
@@ -44,6 +44,8 @@ pub struct World {
     /// Whether terminating pods linger until [`ApiServer::stop_terminating_pods`].
     pub slow_shutdown: bool,
     pub wake_at: Option<Time>,
+    /// When the status writer asked to be called again.
+    report_at: Option<Time>,
     config: Config,
     pub reporter: Reporter,
     fate: Box<dyn FnMut(&Action) -> Fate>,
@@ -78,8 +80,9 @@ impl World {
             journal: Vec::new(),
             slow_shutdown: false,
             wake_at: None,
+            report_at: None,
+            reporter: Reporter::new(config.write_queue_status),
             config,
-            reporter: Reporter::default(),
             fate: Box::new(|_| Fate::Performed),
         };
         world.api.now = Time(1_800_000_000_000);
@@ -124,7 +127,9 @@ impl World {
 
     /// The scheduler is killed: it forgets everything, and has listed nothing yet.
     pub fn kill(&mut self) {
-        (self.scheduler, self.reporter) = (Scheduler::new(self.config.clone()), Reporter::default());
+        self.scheduler = Scheduler::new(self.config.clone());
+        self.reporter = Reporter::new(self.config.write_queue_status);
+        self.report_at = None;
         self.journal.push("killed".into());
         self.in_flight.clear();
         self.late.clear();
@@ -183,13 +188,20 @@ impl World {
         self.step([Input::Done(id, outcome)]);
     }
 
+    /// Each write is answered at once.
     pub fn write_status(&mut self) {
-        while self.scheduler.is_synced()
-            && let Some((receipt, write)) = self.reporter.next_write(self.api.now, &mut self.scheduler)
-        {
-            self.status_writes += 1;
-            let outcome = self.api.write_status(&write);
-            self.reporter.done(self.api.now, receipt, &outcome);
+        loop {
+            let mut writes = Vec::new();
+            let start = |receipt, write| writes.push((receipt, write));
+            self.report_at = self.reporter.start_writes(self.api.now, &mut self.scheduler, 0, start);
+            if writes.is_empty() {
+                return;
+            }
+            for (receipt, write) in writes {
+                self.status_writes += 1;
+                let outcome = self.api.write(&write);
+                self.reporter.done(self.api.now, receipt, &outcome);
+            }
         }
     }
 
@@ -220,10 +232,7 @@ impl World {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.wake_at
-            .into_iter()
-            .chain(self.reporter.wake_at(&self.scheduler).filter(|_| self.scheduler.is_synced()))
-            .min()
+        [self.wake_at, self.report_at, self.api.job_controller.wake_at(self.api.now)].into_iter().flatten().min()
     }
 
     pub fn pass(&mut self, seconds: u64) {
@@ -259,7 +268,8 @@ impl World {
     pub fn condition(&mut self, gang: &str) -> Value {
         self.pass(2);
         let waiting = self.api.all(Kind::Pod).find(|pod| gang_of(pod) == gang && pod["spec"]["nodeName"].is_null());
-        waiting.unwrap_or_else(|| panic!("no pod of {gang} waits"))["status"]["conditions"][0].clone()
+        let pod = waiting.unwrap_or_else(|| panic!("no pod of {gang} waits"));
+        condition_of(pod, "PodScheduled").cloned().unwrap_or_default()
     }
 
     pub fn says(&mut self, gang: &str) -> String {

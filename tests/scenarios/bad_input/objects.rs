@@ -68,11 +68,14 @@ impl Stage {
                 inputs.push(Input::Done(id, Outcome::Done));
                 inputs.extend(self.effect_of(action));
             }
-            let wake_at = self.reporter.wake_at(&self.scheduler);
-            if let Some((receipt, _)) = self.reporter.next_write(self.now, &mut self.scheduler) {
+            let mut receipts = Vec::new();
+            let wake_at =
+                self.reporter.start_writes(self.now, &mut self.scheduler, 0, |receipt, _| receipts.push(receipt));
+            let is_quiet = inputs.is_empty() && receipts.is_empty();
+            for receipt in receipts {
                 self.reporter.done(self.now, receipt, &Outcome::Done);
             }
-            if inputs.is_empty() && [output.wake_at, wake_at].into_iter().flatten().all(|at| at > self.now) {
+            if is_quiet && [output.wake_at, wake_at].into_iter().flatten().all(|at| at > self.now) {
                 return;
             }
         }

@@ -59,7 +59,7 @@ impl Crowd {
         let mut crowd = Crowd {
             api,
             scheduler: Scheduler::new(Config::default()),
-            reporter: Reporter::default(),
+            reporter: Reporter::new(true),
             sent: Vec::new(),
             fault: Box::new(|_| None),
             pods: HashMap::new(),
@@ -129,7 +129,7 @@ impl Crowd {
                     pod.says = Code::of_message(field("/status/conditions/0/message"))
                 })
             }
-            _ => self.api.write_status(write),
+            _ => self.api.write(write),
         }
     }
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde_json::json;
 use tutti::api::{Kind, format_time};
-use tutti::status::Reporter;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
@@ -16,12 +15,6 @@ use crate::world::World;
 const HOURS: u64 = 6 * 3600;
 
 impl World {
-    fn restart_with_queue_status(&mut self) {
-        self.kill();
-        self.reporter = Reporter::new(true);
-        Kind::ALL.iter().for_each(|&kind| self.relist(kind));
-    }
-
     fn writes(&self) -> (usize, usize, u64) {
         (self.status_writes, self.journal.len(), self.api.version)
     }
@@ -30,7 +23,7 @@ impl World {
     /// Those `in_line` get one write each, for their place and estimate.
     #[track_caller]
     fn stays_quiet(&mut self, retold: &[&str], in_line: &[&str]) {
-        self.restart_with_queue_status();
+        self.restart();
         self.pass(120);
         let before = self.writes();
         for _ in 0..12 {
@@ -40,7 +33,7 @@ impl World {
         assert_eq!(self.writes(), before, "at rest");
 
         let (events, (status_writes, actions, version)) = (self.api.events.len(), before);
-        self.restart_with_queue_status();
+        self.restart();
         self.pass(HOURS);
         let mut told: Vec<_> =
             self.api.events[events..].iter().map(|own| text(&own["involvedObject"]["name"])).collect();
@@ -53,10 +46,9 @@ impl World {
         // The work that a hero's plan would cost has grown meanwhile. The journal begins with the kill.
         let done = &self.journal[actions + 1..];
         assert!(done.len() <= 1 && done.iter().all(|own| own.contains("Publish")), "{done:?}");
-        assert_eq!(
-            (self.status_writes, self.api.version),
-            (status_writes + retold.len() + in_line.len(), version + (done.len() + on_groups) as u64)
-        );
+        assert_eq!(self.status_writes, status_writes + retold.len() + in_line.len());
+        // A write of what an object says already makes no new version.
+        assert!(self.api.version <= version + (done.len() + on_groups) as u64);
     }
 }
 

@@ -55,7 +55,7 @@ impl<'a> Cluster<'a> {
         for pod in api.all(Kind::Pod).filter(|pod| !has_ended(pod)) {
             let gang = index_of(name(pod));
             let Some(node) = pod["spec"]["nodeName"].as_str().map(index_of) else {
-                cluster.waiting[gang] += 1;
+                cluster.waiting[gang] += usize::from(!is_terminating(pod));
                 continue;
             };
             let has_flavors = setup.queues[setup.gangs[gang].queue].dialect == Dialect::Kueue;
