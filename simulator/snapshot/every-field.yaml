@@ -32,6 +32,7 @@ items:
     serviceAccountName: hush
     imagePullSecrets: [{name: hush}]
     hostNetwork: true
+    hostUsers: false
     schedulingGates: [{name: example.com/gate}]
     overhead: {cpu: 100m}
     resources: {limits: {memory: 9Gi}}
@@ -48,6 +49,8 @@ items:
       command: [hush]
       args: [hush]
       workingDir: hush
+      restartPolicyRules: [{action: RestartAllContainers, exitCodes: {operator: In, values: [42]}}]
+      volumeMounts: [{name: hush, mountPath: hush}, {name: hush, mountPath: hush, bindMountOptions: [noexec]}]
       env: [{name: hush, value: hush}]
       envFrom: [{secretRef: {name: hush}}]
       livenessProbe: {httpGet: {httpHeaders: [{name: hush, value: hush}]}}
@@ -77,6 +80,26 @@ items:
   kind: Pod
   metadata: {name: leaving, deletionTimestamp: "2026-03-16T09:00:00Z"}
   spec: {nodeName: n1, containers: [*container]}
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: resized
+    annotations: {volcano.sh/network-topology-mode: soft, volcano.sh/network-topology-highest-tier: "2"}
+  spec: {resources: {requests: {cpu: 1, memory: 1Gi}}}
+  status: {resources: {requests: {cpu: 2}}, allocatedResources: {memory: 2Gi}}
+- apiVersion: batch/v1
+  kind: Job
+  metadata: {name: elastic}
+  spec: {parallelism: 4, scheduling: {schedulingPolicy: {gang: {minCount: 2}}, disruptionMode: {all: {}}}}
+- apiVersion: batch/v1
+  kind: Job
+  metadata: {name: close}
+  spec: {scheduling: {schedulingPolicy: {basic: {}}, schedulingConstraints: {topology: [{key: rack}]}}}
+- apiVersion: batch/v1
+  kind: Job
+  metadata: {name: claiming}
+  spec: {scheduling: {resourceClaims: [{name: c, resourceClaimName: hush}]}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: ml, annotations: {scheduling.volcano.sh/queue-name: q}}}
 - {apiVersion: v1, kind: Pod, metadata: {name: b}, spec: {resourceClaims: [{name: c, resourceClaimName: hush}]}}
 - {apiVersion: v1, kind: Pod, metadata: {name: c}, spec: {workloadRef: {name: hush}}}
 - {apiVersion: v1, kind: Pod, metadata: {name: d}, spec: {schedulingGroup: {podGroupName: hush}}}
@@ -136,7 +159,7 @@ items:
   kind: Node
   metadata: {name: n1, labels: {rack: r}, annotations: {a: hush, scheduling.tutti.dev/hold: "plan=p,role=spare,cpu=1"}}
   spec: {unschedulable: true, providerID: hush, taints: [{key: gpu, value: a, effect: NoSchedule}]}
-  status: {allocatable: {cpu: 4}, addresses: [{address: hush}], images: [{names: [hush]}]}
+  status: {allocatable: {cpu: 4}, declaredFeatures: [A], addresses: [{address: hush}], images: [{names: [hush]}]}
 - {apiVersion: v1, kind: Namespace, metadata: *metadata}
 - apiVersion: scheduling.k8s.io/v1
   kind: PriorityClass
@@ -187,7 +210,7 @@ items:
 - apiVersion: storage.k8s.io/v1
   kind: CSIDriver
   metadata: *metadata
-  spec: {storageCapacity: true, tokenRequests: [{audience: hush}]}
+  spec: {storageCapacity: true, preventPodSchedulingIfMissing: true, tokenRequests: [{audience: hush}]}
 - apiVersion: storage.k8s.io/v1
   kind: CSIStorageCapacity
   metadata: *metadata

@@ -17,6 +17,8 @@ pub enum Keep {
     Digest,
     /// Those that matter for a pod's place. The names of the others would tell which Secrets there are.
     Volumes,
+    /// Those with options that a node must support.
+    Mounts,
     /// An object's [`METADATA`], and these.
     Object(&'static str, &'static [(&'static str, Keep)]),
 }
@@ -48,6 +50,7 @@ const VOLUME: Keep = Only(
         ("azureDisk", PRESENCE),
         ("cinder", PRESENCE),
         ("portworxVolume", PRESENCE),
+        ("vsphereVolume", PRESENCE),
         ("rbd", PRESENCE),
         ("iscsi", PRESENCE),
     ],
@@ -65,12 +68,19 @@ const VOLUME_SPEC: Keep = Only(
     ],
 );
 
-const CONTAINER: Keep =
-    Only("name restartPolicy", &[RESOURCES, ("ports", whole("hostPort containerPort protocol hostIP"))]);
+const CONTAINER: Keep = Only(
+    "name restartPolicy",
+    &[
+        RESOURCES,
+        ("ports", whole("hostPort containerPort protocol hostIP")),
+        ("restartPolicyRules", whole("action")),
+        ("volumeMounts", Keep::Mounts),
+    ],
+);
 const POD_SPEC: Keep = Only(
     "schedulerName nodeName priority priorityClassName preemptionPolicy runtimeClassName restartPolicy \
      activeDeadlineSeconds terminationGracePeriodSeconds overhead nodeSelector affinity tolerations \
-     topologySpreadConstraints hostNetwork",
+     topologySpreadConstraints hostNetwork hostUsers",
     &[
         ("containers", CONTAINER),
         ("initContainers", CONTAINER),
@@ -84,8 +94,9 @@ const POD_SPEC: Keep = Only(
 );
 const CONTAINER_STATUS: Keep = Only("name allocatedResources", &[RESOURCES]);
 const POD_STATUS: Keep = Only(
-    "phase startTime",
+    "phase startTime allocatedResources",
     &[
+        RESOURCES,
         ("conditions", whole("type status reason lastTransitionTime")),
         ("containerStatuses", CONTAINER_STATUS),
         ("initContainerStatuses", CONTAINER_STATUS),
@@ -95,7 +106,13 @@ const POD_STATUS: Keep = Only(
 const JOB_SPEC: Keep = Only(
     "parallelism completions completionMode suspend manualSelector managedBy activeDeadlineSeconds podFailurePolicy \
      podReplacementPolicy",
-    &[("template", Object("", &[("spec", POD_SPEC)]))],
+    &[
+        ("template", Object("", &[("spec", POD_SPEC)])),
+        (
+            "scheduling",
+            Only("schedulingPolicy schedulingConstraints disruptionMode", &[("resourceClaims", whole("name"))]),
+        ),
+    ],
 );
 const JOB_STATUS: Keep =
     Only("startTime active terminating succeeded failed completedIndexes failedIndexes", &[CONDITIONS]);
@@ -132,9 +149,13 @@ const GROUP_SPEC: Keep =
 pub fn of(kind: Kind) -> Keep {
     match kind {
         Kind::Pod => Object("", &[("spec", POD_SPEC), ("status", POD_STATUS)]),
-        Kind::Node => {
-            Object("", &[("spec", Only("unschedulable taints", &[])), ("status", Only("capacity allocatable", &[]))])
-        }
+        Kind::Node => Object(
+            "",
+            &[
+                ("spec", Only("unschedulable taints", &[])),
+                ("status", Only("capacity allocatable declaredFeatures", &[])),
+            ],
+        ),
         Kind::Namespace => Object("", &[]),
         Kind::Job => Object("", &[("spec", JOB_SPEC), ("status", JOB_STATUS)]),
         Kind::JobSet => JOB_SET,
@@ -149,7 +170,7 @@ pub fn of(kind: Kind) -> Keep {
         Kind::Volume => Object("", &[("spec", VOLUME_SPEC), ("status", Only("phase", &[]))]),
         Kind::StorageClass => Object("provisioner volumeBindingMode allowedTopologies", &[]),
         Kind::CsiNode => Object("", &[("spec", Only("", &[("drivers", Only("name allocatable", &[]))]))]),
-        Kind::CsiDriver => Object("", &[("spec", Only("storageCapacity", &[]))]),
+        Kind::CsiDriver => Object("", &[("spec", Only("storageCapacity preventPodSchedulingIfMissing", &[]))]),
         Kind::CsiStorageCapacity => Object("storageClassName nodeTopology capacity maximumVolumeSize", &[]),
         Kind::VolumeAttachment => {
             Object("", &[("spec", Only("nodeName", &[("source", Only("persistentVolumeName", &[]))]))])
@@ -188,6 +209,11 @@ impl Keep {
             (Keep::Volumes, Value::Array(volumes)) => {
                 let volumes = volumes.into_iter().map(|volume| VOLUME.prune(volume));
                 volumes.filter(|volume| volume.as_object().is_some_and(|fields| fields.len() > 1)).collect()
+            }
+            (Keep::Mounts, Value::Array(mounts)) => {
+                let mounts = mounts.into_iter().map(|mount| whole("bindMountOptions").prune(mount));
+                let mounts: Vec<Value> = mounts.filter(|mount| mount.get("bindMountOptions").is_some()).collect();
+                if mounts.is_empty() { Value::Null } else { mounts.into() }
             }
             (Only(..), Value::Array(items)) => items.into_iter().map(|item| self.prune(item)).collect(),
             (Only(whole, parts) | Object(whole, parts), Value::Object(fields)) => {

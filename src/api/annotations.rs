@@ -15,6 +15,14 @@ pub(super) struct Annotations {
     pub volcano_role: Option<Name>,
     #[serde(rename = "scheduling.volcano.sh/queue-name")]
     pub volcano_queue: Option<Name>,
+    #[serde(rename = "volcano.sh/network-topology-mode")]
+    pub network_mode: Option<Name>,
+    #[serde(rename = "volcano.sh/network-topology-highest-tier")]
+    pub highest_tier: Option<Name>,
+    #[serde(rename = "volcano.sh/numa-topology-policy")]
+    pub numa_policy: Option<Name>,
+    #[serde(rename = "scheduling.k8s.io/group-template-name")]
+    pub group_template: Option<Name>,
     #[serde(rename = "kueue.x-k8s.io/podset-required-topology")]
     pub required_topology: Option<Name>,
     #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology")]
@@ -29,8 +37,10 @@ pub(super) struct Annotations {
     pub slice_size: Option<Name>,
     #[serde(rename = "kueue.x-k8s.io/podset-group-name")]
     pub pod_set_group: Option<Name>,
-    #[serde(rename = "kueue.x-k8s.io/pod-index-label")]
+    #[serde(rename = "kueue.x-k8s.io/pod-group-pod-index-label")]
     pub index_label: Option<Name>,
+    #[serde(rename = "kueue.x-k8s.io/pod-index-offset")]
+    pub index_offset: Option<Name>,
     #[serde(rename = "alpha.jobset.sigs.k8s.io/exclusive-topology")]
     pub exclusive_topology: Option<Name>,
     #[serde(rename = "alpha.jobset.sigs.k8s.io/node-selector")]

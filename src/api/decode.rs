@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::hero::{self, HeroWire};
 use super::job::{JobWire, TemplateOutline};
 use super::job_set::JobSetWire;
+use super::json::without_nulls;
 use super::limit_range::LimitRangeWire;
 use super::meta::Metadata;
 use super::network::{HyperNodeWire, TopologyWire};
@@ -59,11 +60,14 @@ pub(super) trait Wire: DeserializeOwned {
 /// An object that can't be understood comes with the cause, and with a stand-in that is safe to act on if there is
 /// one: a pod, a gang or a queue that is `Invalid`, or a node that takes no pods.
 pub fn decode(kind: Kind, json: &str) -> Result<Object, Box<Undecodable>> {
-    if let Ok(Ok(object)) = read(kind, &mut serde_json::Deserializer::from_str(json)) {
+    // Queues and policies keep parts of their JSON as it is, so a `null` there would go unnoticed.
+    let keeps_json = kind.is_custom() && kind.is_queueing() || kind == Kind::HeroPolicy;
+    if !keeps_json && let Ok(Ok(object)) = read(kind, &mut serde_json::Deserializer::from_str(json)) {
         return Ok(object);
     }
-    // Keeping track of the path is slow, so it is done only for an object that has failed.
+    // Removing `null`s and keeping track of the path are slow, so they are left for an object that needs them.
     let value: Value = serde_json::from_str(json).unwrap_or_default();
+    let value = without_nulls(&value);
     decode_manifest(kind, &value).map_err(|error| {
         let meta = identity(&value);
         let body = stand_in(kind, &value, &meta, &error);
@@ -78,16 +82,16 @@ pub struct Undecodable {
     pub error: FieldError,
 }
 
-/// Reads an object that a person wrote. The caller has removed its `null`s, which Kubernetes takes for absent fields.
+/// Reads an object that is already parsed, and gives no stand-in.
 pub fn decode_manifest(kind: Kind, value: &Value) -> Result<Object, FieldError> {
     let mut track = serde_path_to_error::Track::new();
-    read(kind, serde_path_to_error::Deserializer::new(value, &mut track))
+    read(kind, serde_path_to_error::Deserializer::new(&*without_nulls(value), &mut track))
         .map_err(|error| located(&track.path(), &error))?
 }
 
 /// Reads any type from a JSON value, with the path to the field in the error.
 pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, FieldError> {
-    serde_path_to_error::deserialize(value).map_err(|error| located(error.path(), error.inner()))
+    serde_path_to_error::deserialize(&*without_nulls(value)).map_err(|error| located(error.path(), error.inner()))
 }
 
 fn located(path: &serde_path_to_error::Path, error: &serde_json::Error) -> FieldError {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
 use super::job_policy::FailurePolicy;
+use super::job_scheduling::Scheduling;
 use super::job_set::PER_JOB;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
@@ -21,6 +22,8 @@ pub struct Job {
     pub member: Option<Box<(SetMember, u32)>>,
     pub parallelism: u32,
     pub completions: Option<u32>,
+    /// How many of its pods must start together, if it says so.
+    pub min_members: Option<u32>,
     /// Pods that succeeded, also those that have been deleted since.
     pub succeeded: u32,
     /// Indexes that used up their retries, and get no new pod.
@@ -118,11 +121,12 @@ impl Job {
 
     /// How many of its pods must be placed, or done, at once.
     pub fn gang_size(&self) -> u32 {
+        let minimum = self.parallelism.min(self.min_members.unwrap_or(u32::MAX));
         match self.completions {
-            Some(completions) => self.parallelism.min(completions.saturating_sub(self.failed_indexes)),
+            Some(completions) => minimum.min(completions.saturating_sub(self.failed_indexes)),
             // In a work queue, the first success means that no more pods are made.
             None if self.succeeded > 0 => 1,
-            None => self.parallelism,
+            None => minimum,
         }
     }
 }
@@ -146,6 +150,7 @@ struct Spec<P: Default> {
     managed_by: Name,
     active_deadline_seconds: Option<i64>,
     pod_failure_policy: FailurePolicy,
+    scheduling: Scheduling,
     template: PodTemplate<P>,
 }
 
@@ -228,6 +233,8 @@ impl<P: Default> JobWire<P> {
         let mut job = Job {
             parallelism: spec.parallelism.unwrap_or(1),
             completions: spec.completions.or(spec.parallelism.is_none().then_some(1)),
+            // Kubernetes, too, reads the policy only of a Job that stands by itself.
+            min_members: spec.scheduling.min_members(spec.parallelism.unwrap_or(1)).filter(|_| member.is_none()),
             succeeded: status.succeeded,
             failed_indexes: count_indexes(&status.failed_indexes),
             finished: job.finished || has_succeeded || status.says_any(&["Failed", "FailureTarget"]),
@@ -244,6 +251,7 @@ impl<P: Default> JobWire<P> {
             ..job
         };
         job.flaw = job.read_partial_admission(metadata).err().or_else(|| metadata.terms_flaw());
+        job.flaw = job.flaw.take().or_else(|| spec.scheduling.unsupported(job.pods_due(0), job.gang_size()));
         job
     }
 }
@@ -268,12 +276,18 @@ impl JobWire {
     pub fn into_job(self) -> Result<Job, FieldError> {
         let mut job = self.outline(&self.spec.template.spec.scheduler_name);
         let JobWire { metadata, spec: Spec { template, managed_by, manual_selector, .. }, .. } = self;
+        // Its pods can't be told from those whose group the Job controller has made of `spec.scheduling`.
+        if template.spec.scheduling_group.is_some() {
+            job.flaw.get_or_insert_with(|| unsupported("spec.template.spec.schedulingGroup"));
+        } else if metadata.annotations.group_template.is_some() {
+            job.flaw.get_or_insert_with(|| unsupported("the annotation scheduling.k8s.io/group-template-name"));
+        }
         if job.flaw.is_none() && metadata.kueue_queue().is_some() {
             let is_remote = managed_by == "kueue.x-k8s.io/multikueue";
             job.flaw = (is_remote.then(|| unsupported("spec.managedBy (MultiKueue)")))
                 .or_else(|| metadata.unsupported_feature())
                 .or_else(|| template.metadata.unsupported_feature())
-                .or_else(|| template.spec.unsupported());
+                .or_else(|| template.spec.unsupported(&template.metadata));
         }
         job.blueprint = Some(Arc::new(Blueprint::new(&metadata, template.metadata, template.spec, !manual_selector)?));
         Ok(job)

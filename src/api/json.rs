@@ -1,5 +1,7 @@
 //! Reading JSON of any shape without failing. What is missing, or of another type, reads as empty.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 pub fn text(string: &Value) -> &str {
@@ -8,4 +10,31 @@ pub fn text(string: &Value) -> &str {
 
 pub fn elements(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// To Kubernetes, a field that is `null` is absent. Go writes that for an empty list or map.
+pub(super) fn without_nulls(value: &Value) -> Cow<'_, Value> {
+    let mut value = Cow::Borrowed(value);
+    if has_null_field(&value) {
+        remove_null_fields(value.to_mut());
+    }
+    value
+}
+
+fn has_null_field(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(|field| field.is_null() || has_null_field(field)),
+        other => elements(other).iter().any(has_null_field),
+    }
+}
+
+fn remove_null_fields(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(remove_null_fields);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_null_fields),
+        _ => {}
+    }
 }

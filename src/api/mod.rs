@@ -8,6 +8,7 @@ mod decode;
 mod hero;
 mod job;
 mod job_policy;
+mod job_scheduling;
 mod job_set;
 pub mod json;
 mod kind;
@@ -58,14 +59,14 @@ pub use records::{ADMISSION, Admission, CHARGE, Charge};
 pub use runtime_class::RuntimeClass;
 pub use selector::LabelSelector;
 pub use set_pods::JobPods;
-pub use small_kinds::PriorityClass;
-pub use storage::{Attachment, Capacity, Claim, SELECTED_NODE, Storage, StorageClass, Traits, Volume};
+pub use small_kinds::{Namespace, PriorityClass};
+pub use storage::{Attachment, Capacity, Claim, CsiDriver, SELECTED_NODE, Storage, StorageClass, Traits, Volume};
 pub use template::{GroupName, Template};
 pub use terms::{PlainGroup, QueueName, QueueSource, Terms};
 
 use std::sync::Arc;
 
-use crate::model::{Labels, Name, Node};
+use crate::model::{Name, Node};
 
 /// The definitions of every custom resource that Tutti reads.
 pub const CRDS: &str = include_str!("../../deploy/chart/crds.yaml");
@@ -80,7 +81,7 @@ pub struct Object {
 pub enum Body {
     Pod(Pod),
     Node(Arc<Node>),
-    Namespace(Labels),
+    Namespace(Namespace),
     /// Also a JobSet or a TrainJob.
     Job(Box<Job>),
     PriorityClass(PriorityClass),

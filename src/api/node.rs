@@ -35,10 +35,11 @@ struct TaintWire {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     capacity: ResourceList,
     allocatable: ResourceList,
+    declared_features: Vec<Name>,
 }
 
 pub(super) fn taint_effect(text: &str) -> Result<TaintEffect, String> {
@@ -64,13 +65,14 @@ impl Wire for NodeWire {
             Ok(Taint { key, value, effect })
         });
         // The API server defaults it the same way.
-        let Status { capacity, allocatable } = self.status;
+        let Status { capacity, allocatable, declared_features } = self.status;
         Ok(Body::Node(Arc::new(Node {
             name: self.metadata.name,
             labels: self.metadata.labels,
             taints: taints.collect::<Result<_, _>>()?,
             cordoned: self.spec.unschedulable,
             allocatable: if allocatable.is_empty() { capacity } else { allocatable }.rounded(),
+            features: declared_features,
             hold: hold.map(Box::new),
         })))
     }

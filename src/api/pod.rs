@@ -7,7 +7,8 @@ use serde::Deserialize;
 use super::decode::{FieldError, Wire};
 use super::meta::{Attempt, Metadata, parse_time};
 use super::pod_spec::PodSpec;
-use super::requests::{ContainerStatus, Resize};
+use super::quantity::ResourceList;
+use super::requests::{ContainerStatus, Requirements, Resize};
 use super::{Body, Charge, PodIndex, Template};
 use crate::model::{Amount, Code, Footprint, Identity, Name, PODS, Reason, Shape, Time, printable};
 
@@ -119,6 +120,8 @@ struct Status {
     start_time: Option<Name>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
+    resources: Option<Requirements>,
+    allocated_resources: ResourceList,
 }
 
 #[derive(Default, Deserialize)]
@@ -172,6 +175,7 @@ impl Wire for PodWire {
         let PodWire { metadata, spec, status } = self;
         let resize = Resize {
             statuses: [&status.container_statuses, &status.init_container_statuses],
+            pod_level: status.resources.as_ref().map(|actual| [&actual.requests, &status.allocated_resources]),
             infeasible: status
                 .conditions
                 .iter()

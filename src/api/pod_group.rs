@@ -52,7 +52,7 @@ impl PodGroup {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NetworkRule {
     pub hard: bool,
     pub tier: Option<i64>,

@@ -36,10 +36,11 @@ pub(super) struct PodSpec {
     tolerations: Vec<TolerationWire>,
     topology_spread_constraints: Vec<SpreadConstraint>,
     host_network: bool,
+    host_users: Option<bool>,
     volumes: Vec<Volume>,
     resource_claims: Vec<IgnoredAny>,
     workload_ref: Option<IgnoredAny>,
-    scheduling_group: Option<IgnoredAny>,
+    pub scheduling_group: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -78,25 +79,24 @@ struct Volume {
     azure_disk: Option<IgnoredAny>,
     cinder: Option<IgnoredAny>,
     portworx_volume: Option<IgnoredAny>,
+    vsphere_volume: Option<IgnoredAny>,
     rbd: Option<IgnoredAny>,
     iscsi: Option<IgnoredAny>,
 }
 
 impl Volume {
     fn is_inline_disk(&self) -> bool {
-        let Volume {
-            aws_elastic_block_store,
-            gce_persistent_disk,
-            azure_disk,
-            cinder,
-            portworx_volume,
-            rbd,
-            iscsi,
-            ..
-        } = self;
-        [aws_elastic_block_store, gce_persistent_disk, azure_disk, cinder, portworx_volume, rbd, iscsi]
-            .iter()
-            .any(|own| own.is_some())
+        let disks = [
+            self.aws_elastic_block_store,
+            self.gce_persistent_disk,
+            self.azure_disk,
+            self.cinder,
+            self.portworx_volume,
+            self.vsphere_volume,
+            self.rbd,
+            self.iscsi,
+        ];
+        disks.iter().any(Option::is_some)
     }
 }
 
@@ -147,7 +147,7 @@ impl PodSpec {
     }
 
     pub fn into_sizes(self) -> Sizes {
-        let slim = |all: Vec<Container>| all.into_iter().map(Container::without_ports).collect();
+        let slim = |all: Vec<Container>| all.into_iter().map(Container::into_size).collect();
         let (containers, init_containers) = (slim(self.containers), slim(self.init_containers));
         Sizes { containers, init_containers, pod_level: self.resources, overhead: self.overhead }
     }
@@ -183,23 +183,53 @@ impl PodSpec {
             tolerations: tolerations.collect::<Result<_, _>>()?,
             // A preference that makes no sense is met by no node.
             preferred: preferred.filter_map(|own| Some((own.weight.into(), own.preference.term().ok()?))).collect(),
+            features: self.required_features(),
             ..NodeRules::default()
         })
     }
 
+    fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
+    /// Those that kube-scheduler's NodeDeclaredFeatures infers from a spec.
+    fn required_features(&self) -> Vec<Name> {
+        let features = [
+            (self.all_containers().any(Container::restarts_all_containers), "RestartAllContainersOnContainerExits"),
+            (self.host_network && self.host_users == Some(false), "UserNamespacesHostNetworkSupport"),
+            (self.all_containers().any(Container::has_bind_mount_options), "VolumeBindMountOptions"),
+        ];
+        features.into_iter().filter(|(needed, _)| *needed).map(|(_, feature)| Name::new_static(feature)).collect()
+    }
+
+    /// A part of a GPU, for which Volcano's device plugins wait for the scheduler to choose the device.
+    fn shared_gpu(&self) -> Option<&Name> {
+        let lists =
+            self.all_containers().flat_map(|container| [&container.resources.requests, &container.resources.limits]);
+        let mut names = lists.flat_map(ResourceList::iter).filter(|(_, quantity)| quantity.0 > 0).map(|(name, _)| name);
+        names.find(|name| name.starts_with("volcano.sh/vgpu-") || name.starts_with("volcano.sh/gpu-"))
+    }
+
     /// The first hard constraint that Tutti can't honour.
-    pub fn unsupported(&self) -> Option<Reason> {
+    pub fn unsupported(&self, metadata: &Metadata) -> Option<Reason> {
+        // The Job controller adds a group of its own making. The Job says all that is in it.
+        let is_job_its_gang = metadata.group().is_none()
+            && metadata.controller().is_some_and(|owner| owner.api_version == "batch/v1" && owner.kind == "Job");
+        let numa_policy = metadata.annotations.numa_policy.as_deref().unwrap_or_default();
         let constraints = [
             (!self.resource_claims.is_empty(), "spec.resourceClaims (dynamic resource allocation)"),
             (self.workload_ref.is_some(), "spec.workloadRef"),
-            (self.scheduling_group.is_some(), "spec.schedulingGroup"),
+            (self.scheduling_group.is_some() && !is_job_its_gang, "spec.schedulingGroup"),
+            (!matches!(numa_policy, "" | "none"), "the annotation volcano.sh/numa-topology-policy"),
             (self.tolerations.iter().any(TolerationWire::compares), "a toleration with Lt or Gt"),
             (
                 self.volumes.iter().any(Volume::is_inline_disk),
                 "a disk that is named in the pod and not through a claim",
             ),
         ];
-        let (_, what) = constraints.into_iter().find(|(used, _)| *used)?;
+        let constraint = constraints.into_iter().find(|(used, _)| *used).map(|(_, what)| what.to_owned());
+        let what =
+            constraint.or_else(|| Some(format!("a request for {} (Volcano's GPU sharing)", self.shared_gpu()?)))?;
         Some(Reason::new(Code::Unsupported, format!("Tutti can't honour {what}; remove it, or use another scheduler.")))
     }
 }

@@ -1,10 +1,10 @@
-//! Kueue's topology annotations on a pod, and the labels that give its rank.
+//! Kueue's and Volcano's topology annotations on a pod, and the labels that give its rank.
 
 use serde::Deserialize;
 
-use super::SET_ROLE;
 use super::meta::Metadata;
-use crate::model::Name;
+use super::{NetworkRule, SET_ROLE};
+use crate::model::{Code, Name, Reason};
 
 const MAX_SLICE_LEVELS: usize = 3;
 const INDEX_LABELS: [&str; 5] = [
@@ -16,8 +16,10 @@ const INDEX_LABELS: [&str; 5] = [
 ];
 
 /// A level is the key of a node label.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodSetTopology {
+    /// Volcano's rule, which is for the whole gang.
+    pub network: Option<NetworkRule>,
     pub level: Option<PodSetLevel>,
     /// Widest first.
     pub slices: Vec<Slicing>,
@@ -53,11 +55,47 @@ impl Metadata {
     pub(super) fn index(&self) -> Option<PodIndex> {
         let number = |key: &str| self.labels.get(key)?.parse().ok();
         let chosen = self.annotations.index_label.as_deref();
-        let pod = chosen.into_iter().chain(INDEX_LABELS).find_map(number)?;
-        Some(PodIndex { job: self.job_index(), pod })
+        let index: u32 = chosen.into_iter().chain(INDEX_LABELS).find_map(number)?;
+        Some(PodIndex { job: self.job_index(), pod: index.checked_sub(self.index_offset().ok()?)? })
     }
 
-    pub(super) fn topology(&self) -> Result<Option<PodSetTopology>, String> {
+    /// The index of the first pod of its set.
+    fn index_offset(&self) -> Result<u32, String> {
+        let Some(text) = &self.annotations.index_offset else { return Ok(0) };
+        text.parse().map_err(|_| format!("pod-index-offset is {text:?}, and must be a whole number from 0"))
+    }
+
+    pub(super) fn topology(&self) -> Result<Option<PodSetTopology>, Reason> {
+        let invalid =
+            |prefix, problem| Reason::new(Code::Invalid, format!("in the annotations {prefix}/*, {problem}."));
+        let pod_set = self.pod_set_topology().map_err(|problem| invalid("kueue.x-k8s.io", problem))?;
+        match self.network_rule().map_err(|problem| invalid("volcano.sh", problem))? {
+            Some(rule) => Ok(Some(PodSetTopology { network: Some(rule), ..pod_set.unwrap_or_default() })),
+            None => Ok(pod_set),
+        }
+    }
+
+    /// Volcano copies the rule into the PodGroup that it makes for a pod without one, and reads it nowhere else.
+    fn network_rule(&self) -> Result<Option<NetworkRule>, String> {
+        let (mode, tier) = (&self.annotations.network_mode, &self.annotations.highest_tier);
+        if mode.is_none() && tier.is_none()
+            || self.annotations.volcano_group.as_ref().is_some_and(|name| !name.is_empty())
+        {
+            return Ok(None);
+        }
+        let hard = match mode.as_deref().map(str::to_lowercase).as_deref() {
+            None | Some("hard") => true,
+            Some("soft") => false,
+            Some(other) => return Err(format!("network-topology-mode is {other:?}, and must be hard or soft")),
+        };
+        let number = |text: &Name| {
+            text.parse().map_err(|_| format!("network-topology-highest-tier is {text:?}, and must be a whole number"))
+        };
+        Ok(Some(NetworkRule { hard, tier: tier.as_ref().map(number).transpose()?, tier_name: None }))
+    }
+
+    fn pod_set_topology(&self) -> Result<Option<PodSetTopology>, String> {
+        self.index_offset()?;
         let own = &self.annotations;
         let unconstrained = match own.unconstrained_topology.as_deref() {
             Some("true") => Some(PodSetLevel::Unconstrained),
@@ -83,6 +121,7 @@ impl Metadata {
         }
         let name = self.labels.get(SET_ROLE).cloned();
         Ok((level.is_some() || !slices.is_empty()).then(|| PodSetTopology {
+            network: None,
             level,
             slices,
             group: own.pod_set_group.clone(),

@@ -19,6 +19,20 @@ pub(super) struct Container {
     pub resources: Requirements,
     restart_policy: Name,
     pub ports: Vec<Port>,
+    restart_policy_rules: Vec<RestartRule>,
+    volume_mounts: Vec<VolumeMount>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+struct RestartRule {
+    action: Name,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VolumeMount {
+    bind_mount_options: Vec<Name>,
 }
 
 impl Container {
@@ -27,8 +41,18 @@ impl Container {
         self.restart_policy == "Always"
     }
 
-    pub fn without_ports(self) -> Container {
-        Container { ports: Vec::new(), ..self }
+    pub fn restarts_all_containers(&self) -> bool {
+        self.restart_policy_rules.iter().any(|rule| rule.action == "RestartAllContainers")
+    }
+
+    pub fn has_bind_mount_options(&self) -> bool {
+        self.volume_mounts.iter().any(|mount| !mount.bind_mount_options.is_empty())
+    }
+
+    /// Only what its requests are worked out from.
+    pub fn into_size(self) -> Container {
+        let Container { name, resources, restart_policy, .. } = self;
+        Container { name, resources, restart_policy, ..Container::default() }
     }
 
     /// The API server copies limits to missing requests on pods, but not on templates.
@@ -61,6 +85,8 @@ pub(super) struct ContainerStatus {
 #[derive(Default)]
 pub(super) struct Resize<'a> {
     pub statuses: [&'a [ContainerStatus]; 2],
+    /// What the pod as a whole has, and what it has been granted.
+    pub pod_level: Option<[&'a ResourceList; 2]>,
     /// The kubelet will never grant the spec.
     pub infeasible: bool,
 }
@@ -71,9 +97,12 @@ impl Resize<'_> {
         let Some((status, actual)) = status.and_then(|status| Some((status, status.resources.as_ref()?))) else {
             return container.requests();
         };
-        let mut requests = if self.infeasible { ResourceList::default() } else { container.requests() };
-        requests.raise_to(&actual.requests);
-        requests.raise_to(&status.allocated_resources);
+        self.largest(container.requests(), [&actual.requests, &status.allocated_resources])
+    }
+
+    fn largest(&self, wanted: ResourceList, reported: [&ResourceList; 2]) -> ResourceList {
+        let mut requests = if self.infeasible { ResourceList::default() } else { wanted };
+        reported.into_iter().for_each(|list| requests.raise_to(list));
         requests
     }
 }
@@ -143,7 +172,11 @@ impl Parts<'_> {
                 total.set(name, limit);
             }
         }
-        for (name, request) in self.pod_level.requests.iter().filter(pod_level) {
+        let mut requests = self.pod_level.requests.clone();
+        if let Some(reported) = resize.pod_level.filter(|_| !requests.is_empty()) {
+            requests = resize.largest(requests, reported);
+        }
+        for (name, request) in requests.iter().filter(pod_level) {
             total.set(name, request);
         }
         total

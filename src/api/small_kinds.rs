@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
-use super::{Body, Queueing};
-use crate::model::Name;
+use super::{Body, QueueName, QueueSource, Queueing};
+use crate::model::{Labels, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PriorityClass {
@@ -56,6 +56,13 @@ impl Wire for WorkloadPriorityWire {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Namespace {
+    pub labels: Labels,
+    /// The Volcano Queue of its gangs that name none.
+    pub queue: Option<QueueName>,
+}
+
 #[derive(Deserialize)]
 pub(super) struct NamespaceWire {
     metadata: Metadata,
@@ -67,9 +74,13 @@ impl Wire for NamespaceWire {
     }
 
     fn translate(self) -> Result<Body, FieldError> {
+        let Metadata { name, labels, annotations, .. } = &self.metadata;
         // The API server adds this label, and a manifest lacks it.
-        let Metadata { name, labels, .. } = &self.metadata;
-        let own = [("kubernetes.io/metadata.name", name.as_str())].into_iter();
-        Ok(Body::Namespace(own.chain(labels.iter().map(|(key, value)| (key.as_str(), value.as_str()))).collect()))
+        let added = [("kubernetes.io/metadata.name", name.as_str())].into_iter();
+        let queue = annotations.volcano_queue.as_ref().filter(|queue| *queue != "default");
+        Ok(Body::Namespace(Namespace {
+            labels: added.chain(labels.iter().map(|(key, value)| (key.as_str(), value.as_str()))).collect(),
+            queue: queue.and_then(|queue| QueueSource::Volcano.named(queue)),
+        }))
     }
 }

@@ -7,7 +7,7 @@ use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::Resize;
 use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, SET_ROLE, SetMember, Terms};
-use crate::model::{Code, Name, Reason, Shape};
+use crate::model::{Name, Reason, Shape};
 
 /// The kinds whose pods run for as long as they are wanted. A Node stands for its static pods.
 const SERVICES: [&str; 5] = ["ReplicaSet", "DaemonSet", "StatefulSet", "ReplicationController", "Node"];
@@ -55,12 +55,10 @@ impl Template {
     }
 
     pub(super) fn new(metadata: &Metadata, spec: &PodSpec, resize: &Resize<'_>) -> Result<Template, FieldError> {
-        let topology = metadata
-            .topology()
-            .map_err(|problem| Reason::new(Code::Invalid, format!("in the annotations kueue.x-k8s.io/*, {problem}.")));
+        let topology = metadata.topology();
         let flaw = || {
             let invalid = topology.as_ref().err().cloned().or_else(|| metadata.plain_group_flaw());
-            invalid.or_else(|| metadata.queueing_flaw()).or_else(|| spec.unsupported())
+            invalid.or_else(|| metadata.queueing_flaw()).or_else(|| spec.unsupported(metadata))
         };
         Ok(Template {
             shape: spec.shape(metadata, resize)?,

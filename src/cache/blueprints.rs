@@ -14,7 +14,7 @@ impl Cache {
     /// Whether it is up to Tutti to resume the Job. One that its user has paused stays paused.
     pub fn awaits_admission(&self, key: &ObjectKey, job: &Job) -> bool {
         let is_new = || job.admission.is_none() && !self.has_run(key, job);
-        let is_queued = || job.queue.is_some() || self.has_default_local_queue(key);
+        let is_queued = || job.queue.is_some() || self.has_default_queue(key);
         job.suspended && !job.finished && !job.managed && (job.marked || is_queued() && is_new())
     }
 

@@ -17,7 +17,12 @@ pub struct Home {
 impl Cache {
     /// The name by which its user knows the gang's queue.
     pub fn queue(&self, gang: &Gang) -> Name {
-        self.named_queue(gang).map_or(&DEFAULT_QUEUE, |queue| &queue.name).clone()
+        self.chosen_queue(gang).map_or(&DEFAULT_QUEUE, |queue| &queue.name).clone()
+    }
+
+    /// The queue that the gang names, or else its namespace.
+    fn chosen_queue<'a>(&'a self, gang: &'a Gang) -> Option<&'a QueueName> {
+        self.named_queue(gang).or_else(|| self.namespace_queues.get(&gang.key.key.namespace))
     }
 
     fn named_queue<'a>(&'a self, gang: &'a Gang) -> Option<&'a QueueName> {
@@ -43,13 +48,14 @@ impl Cache {
         }
     }
 
-    pub(super) fn has_default_local_queue(&self, beside: &ObjectKey) -> bool {
-        self.local_queue(&beside.sibling(&DEFAULT_QUEUE)).is_some()
+    pub(super) fn has_default_queue(&self, beside: &ObjectKey) -> bool {
+        self.namespace_queues.contains_key(&beside.namespace)
+            || self.local_queue(&beside.sibling(&DEFAULT_QUEUE)).is_some()
     }
 
     /// The queue that the gang names, or that it has by default.
     pub fn home(&self, gang: &Gang) -> Result<Home, Reason> {
-        let (named, namespace) = (self.named_queue(gang), &gang.key.key.namespace);
+        let (named, namespace) = (self.chosen_queue(gang), &gang.key.key.namespace);
         let (source, name) = named.map_or((None, &DEFAULT_QUEUE), |own| (Some(own.source), &own.name));
         let not_found = |detail| Err(Reason::new(Code::QueueNotFound, detail));
         let local = gang.key.key.sibling(name);
@@ -80,6 +86,9 @@ impl Cache {
             Some(QueueSource::Trace) if self.queues.health.is_empty() => built_in,
             Some(QueueSource::Kueue) => not_found(format!(
                 "LocalQueue {name} doesn't exist in namespace {namespace}. Create it, or correct the label kueue.x-k8s.io/queue-name."
+            )),
+            Some(_) if self.named_queue(gang).is_none() => not_found(format!(
+                "Queue {name} doesn't exist. Create it, or correct the annotation scheduling.volcano.sh/queue-name of namespace {namespace}."
             )),
             Some(_) => not_found(format!("Queue {name} doesn't exist. Create it, or name another.")),
         }

@@ -1,7 +1,7 @@
 //! Divides a gang into parts: Volcano's subgroups, Kueue's pod sets and slices, and a JobSet's exclusive Jobs.
 
 use super::{Cache, Gang, PodEntry, Stage};
-use crate::api::{PodSetLevel, PodSetTopology, Slicing, SubGroupPolicy};
+use crate::api::{PodIndex, PodSetLevel, PodSetTopology, Slicing, SubGroupPolicy};
 use crate::model::{Closeness, Code, HashMap, IndexMap, Ladder, Layout, Name, Part, PodId, Reason, count_of};
 
 /// A member that is placed, has succeeded, or waits.
@@ -18,8 +18,10 @@ impl<'a> Seen<'a> {
         self.entry.stage() == Stage::Waiting
     }
 
+    /// If it has Kueue's annotations.
     fn topology(&self) -> Option<&'a PodSetTopology> {
-        self.entry.pod.template.topology.as_deref()
+        let topology = self.entry.pod.template.topology.as_deref();
+        topology.filter(|topology| topology.level.is_some() || !topology.slices.is_empty())
     }
 }
 
@@ -43,8 +45,11 @@ impl<'a> Divider<'a> {
     pub fn divide(cache: &'a Cache, gang: &Gang, members: &[Seen<'a>]) -> Result<Divider<'a>, Reason> {
         let mut divider = Divider { cache, layout: Layout::default(), part_of: HashMap::default() };
         let group = gang.group.as_deref().map(|(_, group)| group);
+        let of_pods =
+            || members.iter().find_map(|member| member.entry.pod.template.topology.as_ref()?.network.as_ref());
         let closeness = group
             .and_then(|group| group.network.as_ref())
+            .or_else(of_pods)
             .map(|rule| cache.networks.by_tier(rule))
             .transpose()
             .map_err(invalid)?;
@@ -173,7 +178,7 @@ impl<'a> Divider<'a> {
             };
             self.layout.parts[part].closeness = closeness;
             for ((topology, _), members) in sets {
-                self.by_slice(part, &topology.slices, members, stride(members))?;
+                self.by_slice(part, &topology.slices, members, Ranks::of(members, &topology.slices))?;
             }
         }
         // Separate sets are free to go apart, but they are one gang, and are better off together.
@@ -189,18 +194,18 @@ impl<'a> Divider<'a> {
         parent: usize,
         slicings: &[Slicing],
         members: &[Seen<'a>],
-        stride: Option<u64>,
+        ranks: Option<Ranks>,
     ) -> Result<(), String> {
         let Some((Slicing { level, size }, inner)) = slicings.split_first() else { return Ok(()) };
         let closeness = self.cache.networks.by_level(&PodSetLevel::Required(level.clone()))?;
-        let slices = match stride {
-            Some(stride) => slices_by_index(members, stride, *size),
+        let slices = match ranks {
+            Some(ranks) => ranks.slices(members, *size),
             None => self.slices_by_domain(members, &closeness, *size as usize),
         };
         for slice in slices.iter().filter(|slice| count_waiting(slice) > 0) {
             let part = self.add_part(Some(parent), Some(closeness.clone()), slice);
             self.layout.parts[part].at_once = if inner.is_empty() { count_waiting(slice) } else { 0 };
-            self.by_slice(part, inner, slice, stride)?;
+            self.by_slice(part, inner, slice, ranks)?;
         }
         Ok(())
     }
@@ -226,14 +231,31 @@ impl<'a> Divider<'a> {
     }
 }
 
-/// How many pods each Job of the set has, if every pod has an index.
-fn stride(members: &[Seen<'_>]) -> Option<u64> {
-    members.iter().try_fold(0, |stride, member| Some(stride.max(u64::from(member.entry.pod.index?.pod) + 1)))
+/// How a pod's index gives its rank in its set.
+#[derive(Clone, Copy)]
+struct Ranks {
+    first: u64,
+    pods_per_job: u64,
 }
 
-fn slices_by_index<'a>(members: &[Seen<'a>], stride: u64, size: u32) -> Vec<Vec<Seen<'a>>> {
-    let slice = |member: &Seen<'_>| {
-        member.entry.pod.index.map(|index| (u64::from(index.job) * stride + u64::from(index.pod)) / u64::from(size))
-    };
-    members.chunk_by(|a, b| slice(a) == slice(b)).map(<[_]>::to_vec).collect()
+impl Ranks {
+    /// `None` unless every pod has an index.
+    fn of(members: &[Seen<'_>], slicings: &[Slicing]) -> Option<Ranks> {
+        let size = u64::from(slicings.first()?.size);
+        let (mut lowest, mut highest) = (u64::MAX, 0);
+        for member in members {
+            let index = u64::from(member.entry.pod.index?.pod);
+            lowest = lowest.min(index);
+            highest = highest.max(index);
+        }
+        // Workers count from 1 where a leader or a launcher is 0. Kueue's webhooks would say so in `pod-index-offset`.
+        let first = u64::from(lowest > 0 && highest.is_multiple_of(size));
+        Some(Ranks { first, pods_per_job: highest + 1 - first })
+    }
+
+    fn slices<'a>(self, members: &[Seen<'a>], size: u32) -> Vec<Vec<Seen<'a>>> {
+        let rank = |index: PodIndex| u64::from(index.job) * self.pods_per_job + u64::from(index.pod) - self.first;
+        let slice = |member: &Seen<'_>| member.entry.pod.index.map(|index| rank(index) / u64::from(size));
+        members.chunk_by(|a, b| slice(a) == slice(b)).map(<[_]>::to_vec).collect()
+    }
 }

@@ -51,7 +51,7 @@ use self::interner::Interner;
 use self::network::Networks;
 use self::queues::Queues;
 use self::sets::Sets;
-use crate::api::{Job, JobKey, Kind, Meta, ObjectKey, PriorityClass, Template};
+use crate::api::{Job, JobKey, Kind, Meta, ObjectKey, PriorityClass, QueueName, Template};
 use crate::config::Config;
 use crate::model::{
     DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeStorage, PodId, QueueTree,
@@ -94,6 +94,7 @@ pub struct Cache {
     sets: Sets,
     nodes: HashMap<Name, Arc<Node>>,
     namespaces: BTreeMap<Name, Labels>,
+    namespace_queues: BTreeMap<Name, QueueName>,
     priority_classes: BTreeMap<Name, PriorityClass>,
     networks: Networks,
     queues: Queues,
@@ -120,6 +121,7 @@ impl Cache {
             sets: Sets::default(),
             nodes: HashMap::default(),
             namespaces: BTreeMap::new(),
+            namespace_queues: BTreeMap::new(),
             priority_classes: BTreeMap::new(),
             identities: Interner::default(),
             networks: Networks::default(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::api::{Claim, ClaimUse, Kind, Meta, ObjectKey, Storage, StorageClass, Traits, Volume};
+use crate::api::{Claim, ClaimUse, CsiDriver, Kind, Meta, ObjectKey, Storage, StorageClass, Traits, Volume};
 use crate::model::{
     Attachable, HashMap, Name, NodeStorage, NodeTerm, OpenClaim, Operator, PodId, Reach, Selector, Shape, Source,
     Supply,
@@ -69,6 +69,10 @@ impl Volumes {
         Some(find!(self, StorageClass, Class, ObjectKey::global(name))?.1)
     }
 
+    fn driver(&self, name: &Name) -> CsiDriver {
+        find!(self, CsiDriver, Driver, ObjectKey::global(name)).map(|(_, driver)| *driver).unwrap_or_default()
+    }
+
     /// The driver that would make the claim's volume.
     pub fn provisioner(&self, claim: &ObjectKey) -> Option<&Name> {
         self.class(&self.claim(claim)?.1.wants.class)?.provisioner.as_ref()
@@ -114,8 +118,14 @@ impl Volumes {
                 self.outdated_nodes.extend(paired_with(&self.attached_to, &key.name).cloned());
                 self.generation += u64::from(volume.claim.is_none());
             }
+            Storage::Driver(driver) if driver.prevent_pod_scheduling_if_missing => {
+                let nodes: Vec<Name> = self.all(Kind::CsiNode).map(|(meta, _)| meta.key.name.clone()).collect();
+                self.outdated_nodes.extend(nodes);
+                self.outdated_claims.extend(self.users.keys().cloned());
+                self.generation += 1;
+            }
             Storage::Class(_) | Storage::Driver(_) | Storage::Capacity(_) => self.generation += 1,
-            Storage::Limits(_) => self.outdated_nodes.extend([key.name.clone()]),
+            Storage::NodeDrivers(_) => self.outdated_nodes.extend([key.name.clone()]),
             Storage::Attachment(own) => {
                 file(&mut self.attachments, Some((own.node.clone(), own.volume.clone())), present);
                 file(&mut self.attached_to, Some((own.volume.clone(), own.node.clone())), present);
@@ -162,13 +172,15 @@ impl Volumes {
 
     pub(super) fn take_outdated_nodes(&mut self) -> Vec<(Name, NodeStorage)> {
         let storage = |node: Name| {
-            let limits = find!(self, CsiNode, Limits, ObjectKey::global(&node))
-                .map(|(_, limits)| limits.clone())
-                .unwrap_or_default();
+            let installed = find!(self, CsiNode, NodeDrivers, ObjectKey::global(&node));
+            let installed = || installed.into_iter().flat_map(|(_, drivers)| drivers);
+            let limits = installed().filter_map(|(driver, limit)| Some((driver.clone(), (*limit)?))).collect();
+            let drivers = installed().map(|(driver, _)| driver.clone());
+            let drivers = drivers.filter(|driver| self.driver(driver).prevent_pod_scheduling_if_missing).collect();
             let attached = paired_with(&self.attachments, &node)
                 .filter_map(|volume| self.volume(volume)?.1.attachable.clone())
                 .collect();
-            (node, NodeStorage { limits, attached })
+            (node, NodeStorage { limits, drivers, attached })
         };
         let nodes = self.outdated_nodes.iter().cloned().map(storage).collect();
         self.outdated_nodes.clear();
@@ -220,10 +232,11 @@ impl Volumes {
 
     fn attachable(&self, key: &ObjectKey, name: &Name) -> Option<Attachable> {
         let (_, claim) = self.claim(key)?;
-        match claim.volume.as_ref().and_then(|volume| self.volume(volume)) {
-            Some((_, volume)) => volume.attachable.clone(),
-            None => Some(Attachable { driver: self.provisioner(key)?.clone(), id: name.clone() }),
-        }
+        let volume = match claim.volume.as_ref().and_then(|volume| self.volume(volume)) {
+            Some((_, volume)) => volume.attachable.clone()?,
+            None => Attachable::new(self.provisioner(key)?.clone(), name.clone()),
+        };
+        Some(Attachable { needs_driver: self.driver(&volume.driver).prevent_pod_scheduling_if_missing, ..volume })
     }
 
     /// Where the claim can be used; `None` if that is still open.
@@ -303,9 +316,9 @@ impl Volumes {
 
     fn provision(&self, wants: &Traits) -> Option<Reach> {
         let class = self.class(&wants.class)?;
-        let driver = ObjectKey::global(class.provisioner.as_ref()?);
+        let driver = self.driver(class.provisioner.as_ref()?);
         let mut reach = Reach(Vec::from_iter(Some(class.allowed.clone()).filter(|terms| !terms.is_empty())));
-        if find!(self, CsiDriver, Driver, driver).is_some_and(|(_, publishes_capacity)| *publishes_capacity) {
+        if driver.storage_capacity {
             let roomy: Vec<&Selector> = (self.all(Kind::CsiStorageCapacity))
                 .filter_map(|(_, object)| match object {
                     Storage::Capacity(own) if own.class == wants.class && own.largest_volume >= wants.size => {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
-use crate::api::{Body, Job, JobKey, Kind, Meta, Object, ObjectKey, Pod, PodGroup, PriorityClass, Storage};
-use crate::model::{GangId, Labels, Name, Node, PodId};
+use crate::api::{Body, Job, JobKey, Kind, Meta, Namespace, Object, ObjectKey, Pod, PodGroup, PriorityClass, Storage};
+use crate::model::{GangId, Name, Node, PodId};
 
 impl Cache {
     pub fn apply(&mut self, object: Object) {
@@ -13,7 +13,7 @@ impl Cache {
         match body {
             Body::Pod(pod) => self.put_pod(meta, pod),
             Body::Node(node) => self.set_node(&meta.key.name, Some(node)),
-            Body::Namespace(labels) => self.set_namespace(&meta.key.name, Some(labels)),
+            Body::Namespace(namespace) => self.set_namespace(&meta.key.name, Some(namespace)),
             Body::Job(job) if kind != Kind::Job => self.set_owner(kind, &meta.key.clone(), Some((meta, *job))),
             Body::Job(job) => self.set_job(&meta.key.clone(), Some((meta, *job))),
             Body::PriorityClass(class) => self.set_priority_class(&meta.key.name, Some(class)),
@@ -229,7 +229,11 @@ impl Cache {
         self.changes.push(Change::Node(name.clone(), node));
     }
 
-    fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
+    fn set_namespace(&mut self, name: &Name, namespace: Option<Namespace>) {
+        let (labels, queue) = namespace.map_or((None, None), |namespace| (Some(namespace.labels), namespace.queue));
+        if put(&mut self.namespace_queues, name, queue.clone()) != queue {
+            self.revise(|gang| gang.key.key.namespace == *name);
+        }
         let (managed, old) = (self.manages(name), put(&mut self.namespaces, name, labels.clone()));
         if old != labels {
             self.changes.push(Change::Namespace(name.clone(), labels));

@@ -289,7 +289,7 @@ impl Engine {
     }
 
     pub fn set_storage(&mut self, node: &Name, storage: NodeStorage) {
-        let old = if storage.limits.is_empty() {
+        let old = if storage.limits.is_empty() && storage.drivers.is_empty() {
             self.storage.remove(node)
         } else {
             self.storage.insert(node.clone(), storage)

@@ -9,6 +9,8 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     pub allocatable: Resources,
+    /// Its `declaredFeatures`.
+    pub features: Vec<Name>,
     /// Its taint is not among `taints`, since it is meant for other schedulers.
     pub hold: Option<Box<NodeHold>>,
 }

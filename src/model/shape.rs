@@ -52,6 +52,8 @@ pub struct NodeRules {
     pub tolerations: Vec<Toleration>,
     /// With their weights.
     pub preferred: Vec<(i32, NodeTerm)>,
+    /// What the node must declare.
+    pub features: Vec<Name>,
     /// Where its volumes can be used.
     pub volumes: Reach,
     /// Why one of its claims can't be used anywhere.
@@ -66,6 +68,8 @@ pub enum Obstacle {
     /// The label that differs.
     Selector(Name),
     Affinity,
+    /// One that the node doesn't declare.
+    Feature(Name),
     Volume,
 }
 
@@ -86,6 +90,7 @@ impl NodeRules {
         self.unmet_selector(node)
             .or_else(|| (node.cordoned && !self.tolerates(&CORDON)).then_some(Obstacle::Cordoned))
             .or_else(|| self.untolerated_taint(node))
+            .or_else(|| self.features.iter().find(|name| !node.features.contains(name)).cloned().map(Obstacle::Feature))
             .or_else(|| (self.unusable_claim.is_some() || !self.volumes.includes(node)).then_some(Obstacle::Volume))
     }
 

@@ -11,12 +11,22 @@ use super::{Name, Node, NodeTerm};
 pub struct Attachable {
     pub driver: Name,
     pub id: Name,
+    /// Whether its pod must wait for a node that runs the driver: `preventPodSchedulingIfMissing`.
+    pub needs_driver: bool,
+}
+
+impl Attachable {
+    pub fn new(driver: Name, id: Name) -> Attachable {
+        Attachable { driver, id, needs_driver: false }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeStorage {
     /// The most volumes of each driver.
     pub limits: Vec<(Name, u32)>,
+    /// Of the drivers that a volume may need, those that it runs.
+    pub drivers: Vec<Name>,
     /// Volumes that are attached, whether or not a pod uses them.
     pub attached: Vec<Attachable>,
 }

@@ -9,6 +9,7 @@ mod events;
 mod explain;
 mod extender;
 mod failover;
+mod fields;
 mod gangs;
 mod hero_plan;
 mod heroes;

@@ -20,6 +20,7 @@ mod histories;
 mod losses;
 mod members;
 mod model;
+mod native_gangs;
 mod neighbour;
 mod nodes;
 mod operators;

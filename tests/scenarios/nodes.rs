@@ -120,3 +120,41 @@ fn the_reason_names_the_resource_that_is_lacking() {
     let message = World::new(nodes(2).and(hog).and(volcano_gang("train", 2))).says("train");
     assert!(message.contains("1 more node with 8 nvidia.com/gpu and 1 cpu is needed"), "{message}");
 }
+
+#[test]
+fn a_pod_waits_for_a_node_that_declares_the_features_that_it_needs() {
+    let restarting = json!([{"name": "init", "restartPolicyRules": [{"action": "RestartAllContainers"}]}]);
+    let mounting = json!([{"name": "main", "volumeMounts": [{"name": "tmp", "bindMountOptions": ["noexec"]}]}]);
+    for (spec, feature) in [
+        (json!({"initContainers": restarting}), "RestartAllContainersOnContainerExits"),
+        (json!({"hostNetwork": true, "hostUsers": false}), "UserNamespacesHostNetworkSupport"),
+        (json!({"containers": mounting}), "VolumeBindMountOptions"),
+    ] {
+        let mut world = World::new(nodes(2).and(pod("probe").pod_spec(spec)));
+        assert!(world.says("probe").contains(&format!("2 don't declare the feature {feature}")));
+        world.change(Kind::Node, "node-1", |node| node["status"]["declaredFeatures"] = json!(["Other", feature]));
+        assert_eq!(world.nodes_of("probe"), ["node-1"]);
+    }
+    let plain_rule = json!([{"name": "main", "restartPolicyRules": [{"action": "Restart"}]}]);
+    assert!(admits(&node("n"), json!({"hostUsers": false, "containers": plain_rule})));
+}
+
+#[test]
+fn volcanos_shared_gpus_and_numa_policies_are_refused() {
+    let sharing = |resource: &str| {
+        let node = node("n").with(json!({"status": {"allocatable": {resource: "10"}}}));
+        node.and(
+            pod("probe").pod_spec(json!({"containers": [{"name": "main", "resources": {"limits": {resource: 1}}}]})),
+        )
+    };
+    let numa = |policy| node("n").and(pod("probe").annotation("volcano.sh/numa-topology-policy", policy));
+    for (objects, words) in [
+        (sharing("volcano.sh/vgpu-number"), "volcano.sh/vgpu-number"),
+        (sharing("volcano.sh/gpu-memory"), "volcano.sh/gpu-memory"),
+        (numa("single-numa-node"), "numa-topology-policy"),
+    ] {
+        let says = World::new(objects).says("probe");
+        assert!(says.starts_with("Unsupported") && says.contains(words), "{says}");
+    }
+    assert_eq!(World::new(numa("none")).bound("probe"), 1);
+}

@@ -54,6 +54,17 @@ fn a_resize_counts_as_the_larger_size_unless_it_is_infeasible() {
 }
 
 #[test]
+fn so_does_a_resize_of_the_pod_as_a_whole() {
+    let spec = |count: u32| json!({"containers": [cpus(1)], "resources": {"requests": {"cpu": count}}});
+    let mut status = json!({"resources": {"requests": {"cpu": 4}}});
+    assert_eq!([2, 6].map(|count| counted(spec(count), status.clone())), ["4 cpu", "6 cpu"]);
+    status["allocatedResources"] = json!({"cpu": 5});
+    assert_eq!(counted(spec(2), status.clone()), "5 cpu");
+    status["conditions"] = json!([{"type": "PodResizePending", "reason": "Infeasible"}]);
+    assert_eq!(counted(spec(600), status), "5 cpu");
+}
+
+#[test]
 fn a_pod_that_shrinks_in_place_makes_room() {
     let mut world = World::new(nodes(1).cpus(8).and(pods("web", 2).gpus(0).cpus(5)));
     world.change(Kind::Pod, "web-0", |pod| pod["spec"]["containers"] = json!([cpus("3")]));

@@ -6,7 +6,7 @@ mod volume;
 
 pub(super) use claim::ClaimWire;
 pub use claim::{Claim, SELECTED_NODE, Traits};
-pub use supply::{Attachment, Capacity, StorageClass};
+pub use supply::{Attachment, Capacity, CsiDriver, StorageClass};
 pub(super) use supply::{AttachmentWire, CapacityWire, CsiDriverWire, CsiNodeWire, StorageClassWire};
 pub use volume::Volume;
 pub(super) use volume::VolumeWire;
@@ -19,10 +19,9 @@ pub enum Storage {
     Claim(Claim),
     Volume(Volume),
     Class(StorageClass),
-    /// The most volumes of each driver that a node takes.
-    Limits(Vec<(Name, u32)>),
-    /// Whether the driver publishes its capacity.
-    Driver(bool),
+    /// The drivers that a node runs, each with the most volumes that it takes.
+    NodeDrivers(Vec<(Name, Option<u32>)>),
+    Driver(CsiDriver),
     Capacity(Capacity),
     Attachment(Attachment),
 }
@@ -33,7 +32,7 @@ impl Storage {
             Storage::Claim(_) => Kind::Claim,
             Storage::Volume(_) => Kind::Volume,
             Storage::Class(_) => Kind::StorageClass,
-            Storage::Limits(_) => Kind::CsiNode,
+            Storage::NodeDrivers(_) => Kind::CsiNode,
             Storage::Driver(_) => Kind::CsiDriver,
             Storage::Capacity(_) => Kind::CsiStorageCapacity,
             Storage::Attachment(_) => Kind::VolumeAttachment,

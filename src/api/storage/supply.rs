@@ -61,7 +61,8 @@ struct TopologyTerm {
     match_label_expressions: Vec<TopologyExpression>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct TopologyExpression {
     key: Name,
     values: Vec<Name>,
@@ -107,19 +108,19 @@ struct Allocatable {
 }
 
 wire! {
-    CsiNodeWire { spec: Option<CsiNodeSpec> } => {
-        let drivers = spec.unwrap_or_default().drivers.into_iter();
-        Storage::Limits(drivers.filter_map(|driver| Some((driver.name, driver.allocatable.count?))).collect())
-    }
+    CsiNodeWire { spec: CsiNodeSpec }
+        => Storage::NodeDrivers(spec.drivers.into_iter().map(|driver| (driver.name, driver.allocatable.count)).collect())
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct CsiDriverSpec {
-    storage_capacity: bool,
+pub struct CsiDriver {
+    /// Whether it publishes its capacity.
+    pub storage_capacity: bool,
+    pub prevent_pod_scheduling_if_missing: bool,
 }
 
-wire! { CsiDriverWire { spec: CsiDriverSpec } => Storage::Driver(spec.storage_capacity) }
+wire! { CsiDriverWire { spec: CsiDriver } => Storage::Driver(spec) }
 
 wire! {
     CapacityWire {

@@ -116,7 +116,7 @@ impl Wire for VolumeWire {
             spec.portworx_volume,
         ];
         let migrated = sources.iter().zip(MIGRATED).find(|(source, _)| source.is_some());
-        let migrated = migrated.map(|(_, (_, driver))| Attachable { driver: driver.into(), id: metadata.name.clone() });
+        let migrated = migrated.map(|(_, (_, driver))| Attachable::new(driver.into(), metadata.name.clone()));
         let volume = Volume {
             traits: traits(
                 &metadata,
@@ -130,7 +130,7 @@ impl Wire for VolumeWire {
             // Only a manifest has no phase.
             available: matches!(status.phase.as_str(), "Available" | "") && metadata.deletion_timestamp.is_none(),
             reach: Reach(affinity.into_iter().chain(zone_terms(&metadata.labels)).collect()),
-            attachable: spec.csi.map(|csi| Attachable { driver: csi.driver, id: csi.volume_handle }).or(migrated),
+            attachable: spec.csi.map(|csi| Attachable::new(csi.driver, csi.volume_handle)).or(migrated),
             labels: metadata.labels,
         };
         Ok(Storage::Volume(volume).into_body())

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod kueue;
+mod nulls;
 mod volcano;
 mod workloads;
 

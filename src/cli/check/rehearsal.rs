@@ -100,8 +100,8 @@ impl Rehearsal {
                 body.map(|body| Object { meta, body })
             }
         };
-        if let Some(Object { meta, body: Body::Namespace(labels) }) = &object {
-            self.territory.namespaces.insert(meta.key.name.clone(), labels.clone());
+        if let Some(Object { meta, body: Body::Namespace(namespace) }) = &object {
+            self.territory.namespaces.insert(meta.key.name.clone(), namespace.labels.clone());
         }
         self.scheduler.step(self.now, object.map(Input::Applied));
     }

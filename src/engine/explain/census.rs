@@ -79,7 +79,10 @@ impl Census {
         self.causes.keys().any(|cause| {
             matches!(
                 cause,
-                Cause::Refused(_) | Cause::Closed(Obstacle::Selector(_) | Obstacle::Affinity | Obstacle::Volume)
+                Cause::Refused(_)
+                    | Cause::Closed(
+                        Obstacle::Selector(_) | Obstacle::Affinity | Obstacle::Feature(_) | Obstacle::Volume
+                    )
             )
         })
     }
@@ -151,6 +154,7 @@ impl Census {
             Cause::Closed(Obstacle::Taint(key)) => format!("{has} taint {key}"),
             Cause::Closed(Obstacle::Selector(key)) => format!("{does} match nodeSelector {key}"),
             Cause::Closed(Obstacle::Affinity) => format!("{does} match the node affinity"),
+            Cause::Closed(Obstacle::Feature(name)) => format!("{does} declare the feature {name}"),
             Cause::Closed(Obstacle::Volume) => "can't reach the pod's volumes".to_owned(),
             Cause::Refused(Objection::Port(port)) => format!("{has} hostPort {port} in use"),
             Cause::Refused(Objection::AntiAffinity(key)) => format!("{is} ruled out by pod anti-affinity on {key}"),
@@ -161,6 +165,7 @@ impl Census {
             Cause::Refused(Objection::Spread(key)) => format!("would break the topology spread on {key}"),
             Cause::Refused(Objection::ClaimInUse(claim)) => format!("can't share ReadWriteOncePod claim {claim}"),
             Cause::Refused(Objection::VolumeLimit(driver)) => format!("{is} at the volume limit of {driver}"),
+            Cause::Refused(Objection::NoDriver(driver)) => format!("{does} run the CSI driver {driver}"),
             Cause::Refused(Objection::NoVolume(claim)) => format!("{has} no volume for claim {claim}"),
         }
     }

@@ -27,6 +27,7 @@ pub enum Objection {
     Affinity(Name),
     Spread(Name),
     ClaimInUse(Name),
+    NoDriver(Name),
     VolumeLimit(Name),
     NoVolume(Name),
 }

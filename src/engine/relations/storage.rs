@@ -11,6 +11,8 @@ pub struct Storage<'a> {
     ask: &'a Ask,
     limits: &'a HashMap<Name, NodeStorage>,
     chooses_volumes: bool,
+    /// A missing driver may yet start, so it closes no node of the empty cluster.
+    needs_drivers: bool,
     /// How many users each volume has, by node and driver.
     attached: HashMap<(NodeId, &'a Name), HashMap<&'a Name, u32>>,
     matching: Matching<'a>,
@@ -23,13 +25,16 @@ impl<'a> Storage<'a> {
         let drivers: IndexSet<&Name> =
             ask.kinds.iter().flat_map(|kind| &kind.shape.footprint.volumes).map(|volume| &volume.driver).collect();
         let chooses_volumes = around.residents.is_some() && ask.kinds.iter().any(|kind| kind.shape.claims.is_some());
-        if !chooses_volumes && (drivers.is_empty() || around.storage.is_empty()) {
+        let needs_drivers = around.residents.is_some()
+            && ask.kinds.iter().flat_map(|kind| &kind.shape.footprint.volumes).any(|volume| volume.needs_driver);
+        if !chooses_volumes && !needs_drivers && (drivers.is_empty() || around.storage.is_empty()) {
             return None;
         }
         let mut storage = Storage {
             ask,
             limits: around.storage,
             chooses_volumes,
+            needs_drivers,
             attached: HashMap::default(),
             matching: Matching::default(),
             private_drivers: Vec::new(),
@@ -88,8 +93,16 @@ impl<'a> Storage<'a> {
     }
 
     pub fn objection(&self, cluster: &Cluster, kind: usize, node: NodeId) -> Option<Objection> {
-        let limits = self.limits.get(&cluster[node].name).into_iter().flat_map(|storage| &storage.limits);
-        for (driver, limit) in limits {
+        let storage = self.limits.get(&cluster[node].name);
+        let lacks_driver = |volume: &&Attachable| {
+            volume.needs_driver && storage.is_none_or(|storage| !storage.drivers.contains(&volume.driver))
+        };
+        if self.needs_drivers
+            && let Some(volume) = self.volumes(kind).iter().find(lacks_driver)
+        {
+            return Some(Objection::NoDriver(volume.driver.clone()));
+        }
+        for (driver, limit) in storage.into_iter().flat_map(|storage| &storage.limits) {
             let attached = self.attached.get(&(node, driver));
             let is_new = |volume: &&Attachable| {
                 volume.driver == *driver && attached.is_none_or(|ids| !ids.contains_key(&volume.id))
@@ -113,7 +126,7 @@ impl<'a> Storage<'a> {
     }
 
     fn attach(&mut self, volumes: &'a [Attachable], node: NodeId, sign: i32) {
-        for Attachable { driver, id } in volumes {
+        for Attachable { driver, id, .. } in volumes {
             let ids = self.attached.entry((node, driver)).or_default();
             match ids.get(id).map_or(0, |&users| users).saturating_add_signed(sign) {
                 0 => ids.remove(id),

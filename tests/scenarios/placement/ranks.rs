@@ -53,3 +53,23 @@ fn pods_with_a_claim_each_keep_their_order() {
         assert_eq!(world.nodes_of("train"), ALONG_THE_NETWORK, "{slice:?}");
     }
 }
+
+#[test]
+fn an_annotation_names_the_label_with_the_index() {
+    let gang = gang_of(|index, pod| {
+        let pod = pod.label("rank", &(7 - index).to_string());
+        sliced(pod.annotation("kueue.x-k8s.io/pod-group-pod-index-label", "rank"), "rack", 2)
+    });
+    assert!(World::new(shuffled_racks().and(gang)).nodes_of("train").into_iter().rev().eq(ALONG_THE_NETWORK));
+}
+
+#[test]
+fn slices_begin_at_the_first_index() {
+    for (first, offset) in [(3, Some("3")), (1, Some("1")), (1, None)] {
+        let gang = gang_of(|index, pod| {
+            let pod = sliced(pod.label(INDEX, &(first + index).to_string()), "rack", 2);
+            offset.into_iter().fold(pod, |pod, offset| pod.annotation("kueue.x-k8s.io/pod-index-offset", offset))
+        });
+        assert_eq!(World::new(shuffled_racks().and(gang)).nodes_of("train"), ALONG_THE_NETWORK, "{first} {offset:?}");
+    }
+}

@@ -168,3 +168,19 @@ fn roles_of_one_shape_share_one_order_of_ranks() {
     let world = World::new(racks(&[2, 4]).and(group).and(role("master", 1)).and(role("worker", 5)));
     assert_eq!(world.racks_of("train"), ["r0", "r0", "r1", "r1", "r1", "r1"]);
 }
+
+#[test]
+fn pods_without_a_pod_group_state_volcanos_rule_in_annotations() {
+    let start = |mode: &str, tier: &str| {
+        let template = json!({"annotations": {
+            "volcano.sh/network-topology-mode": mode, "volcano.sh/network-topology-highest-tier": tier,
+        }});
+        World::new(racks(&[2, 2]).and(job("train", 3).with(json!({"spec": {"template": {"metadata": template}}}))))
+    };
+    let mut world = start("hard", "1");
+    assert!(world.says("train").contains("3 pods must share one HyperNode of tier 1"));
+    world.create(in_rack(node("r1-2"), 1));
+    assert_eq!(counts(&world, "train"), [0, 3, 0, 0]);
+    assert_eq!([start("Hard", "2"), start("soft", "1")].map(|world| world.bound("train")), [3, 3]);
+    assert_eq!([start("firm", "1"), start("hard", "rack")].map(|mut world| world.code("train")), ["Invalid"; 2]);
+}

@@ -111,3 +111,32 @@ fn a_pod_whose_node_is_gone_does_not_keep_its_sole_claim() {
     world.remove(Kind::Node, "node-0");
     assert_eq!(world.nodes_of("new"), ["node-1"]);
 }
+
+#[test]
+fn a_driver_may_keep_pods_off_the_nodes_that_lack_it() {
+    let driver = |prevents: bool| {
+        object("storage.k8s.io/v1", "CSIDriver", DRIVER)
+            .with(json!({"spec": {"preventPodSchedulingIfMissing": prevents}}))
+    };
+    let running =
+        |node: &str, drivers| object("storage.k8s.io/v1", "CSINode", node).with(json!({"spec": {"drivers": drivers}}));
+    let cluster = nodes(3).and(storage_class(DRIVER)).and(running("node-1", json!(null)));
+    let start = |prevents| {
+        let mut world = World::new(cluster.clone().and(driver(prevents)).and(gang_with_claims("train", 1)));
+        world.bind_claims();
+        world
+    };
+    assert_eq!(start(false).bound("train"), 1);
+
+    let mut world = start(true);
+    let says = world.says("train");
+    assert!(says.starts_with("NoFit") && says.contains(&format!("3 don't run the CSI driver {DRIVER}")), "{says}");
+    world.create(running("node-2", json!([{"name": DRIVER}])));
+    world.bind_claims();
+    assert_eq!(world.nodes_of("train"), ["node-2"]);
+
+    let mut world = start(true);
+    world.remove(Kind::CsiDriver, DRIVER);
+    world.bind_claims();
+    assert_eq!(world.bound("train"), 1);
+}

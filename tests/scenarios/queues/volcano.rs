@@ -106,3 +106,25 @@ fn weights_divide_what_is_in_service_and_what_a_deserving_queue_leaves_idle() {
         assert_eq!((world.bound("first"), world.bound("second")), (4, 4));
     }
 }
+
+#[test]
+fn a_namespace_names_the_queue_of_gangs_that_name_none() {
+    const QUEUE_NAME: &str = "scheduling.volcano.sh/queue-name";
+    let queues = volcano_queue("capped").spec(json!({"capability": {GPU: "8"}})).and(volcano_queue("open"));
+    let mut world = World::new(nodes(8).and(queues).and(namespace("default").annotation(QUEUE_NAME, "capped")));
+    world.create(pod("theirs").foreign().on_node("node-7").and(pod("first")));
+    world.create(gang("grouped", 1, "default").and(job("plain", 1)).and(gang("named", 1, "open")));
+    assert_eq!(["first", "grouped", "plain", "named"].map(|gang| world.bound(gang)), [1, 0, 0, 1]);
+    assert_eq!(world.gpus_used("capped"), 8);
+    assert_mentions(&world.says("grouped"), &["QuotaExceeded", "Queue capped"]);
+
+    world.change(Kind::Namespace, "default", |namespace| {
+        namespace["metadata"]["annotations"][QUEUE_NAME] = "gone".into()
+    });
+    assert_mentions(&world.says("grouped"), &["QueueNotFound", "Queue gone", "of namespace default"]);
+    world.change(Kind::Namespace, "default", |namespace| {
+        namespace["metadata"]["annotations"][QUEUE_NAME] = "open".into()
+    });
+    assert_eq!(["grouped", "plain"].map(|gang| world.bound(gang)), [1, 1]);
+    assert_eq!(world.gpus_used("capped"), 8);
+}
