@@ -15,6 +15,8 @@ pub(super) struct Annotations {
     pub volcano_role: Option<Name>,
     #[serde(rename = "scheduling.volcano.sh/queue-name")]
     pub volcano_queue: Option<Name>,
+    #[serde(rename = "scheduling.volcano.sh/group-min-member")]
+    pub volcano_min_member: Option<Name>,
     #[serde(rename = "volcano.sh/network-topology-mode")]
     pub network_mode: Option<Name>,
     #[serde(rename = "volcano.sh/network-topology-highest-tier")]

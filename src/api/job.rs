@@ -234,7 +234,9 @@ impl<P: Default> JobWire<P> {
             parallelism: spec.parallelism.unwrap_or(1),
             completions: spec.completions.or(spec.parallelism.is_none().then_some(1)),
             // Kubernetes, too, reads the policy only of a Job that stands by itself.
-            min_members: spec.scheduling.min_members(spec.parallelism.unwrap_or(1)).filter(|_| member.is_none()),
+            min_members: (spec.scheduling.min_members(spec.parallelism.unwrap_or(1)))
+                .or_else(|| metadata.volcano_min_member())
+                .filter(|_| member.is_none()),
             succeeded: status.succeeded,
             failed_indexes: count_indexes(&status.failed_indexes),
             finished: job.finished || has_succeeded || status.says_any(&["Failed", "FailureTarget"]),

@@ -110,6 +110,7 @@ pub(super) struct TopologyWire {
 
 #[derive(Deserialize)]
 struct TopologySpec {
+    #[serde(default)]
     levels: Vec<Level>,
 }
 

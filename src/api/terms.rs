@@ -92,6 +92,10 @@ impl Metadata {
         self.kueue_queue().or_else(|| QueueSource::Volcano.named(self.annotations.volcano_queue.as_ref()?))
     }
 
+    pub(super) fn volcano_min_member(&self) -> Option<u32> {
+        self.annotations.volcano_min_member.as_deref().and_then(parse_count)
+    }
+
     fn max_exec_time(&self) -> Option<&Name> {
         self.labels.get("kueue.x-k8s.io/max-exec-time-seconds")
     }
@@ -158,6 +162,11 @@ impl Metadata {
         }
         if let Some(text) = self.annotations.preemptible.as_ref().filter(|text| parse_bool(text).is_none()) {
             return Some(own("preemptible", format!("{text:?} is not a truth value; write \"true\" or \"false\"")));
+        }
+        if let Some(text) = self.annotations.volcano_min_member.as_ref().filter(|text| parse_count(text).is_none()) {
+            let key = "scheduling.volcano.sh/group-min-member";
+            let detail = format!("the annotation {key} is {text:?}, and must be a whole number from 1. Correct it.");
+            return Some(Reason::new(Code::Invalid, detail));
         }
         let seconds = self.max_exec_time().filter(|own| parse_count(own).is_none())?;
         Some(invalid("label", "max-exec-time-seconds", &format!("is {seconds:?}, and must be a whole number from 1")))

@@ -70,6 +70,8 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         };
         if answer.wants_cluster() {
             add_cluster(&client, &mut answer, &config).await?;
+        } else if answer.wants_nodes() {
+            add_nodes(&client, &mut answer).await?;
         }
         Ok(answer)
     })?;
@@ -143,6 +145,17 @@ async fn events_about(client: &Client, namespace: &str, object: &Name) -> Result
 async fn get(client: &Client, path: &str) -> Result<Value, RequestError> {
     let answer = tokio::time::timeout(look::ANSWER_WITHIN, client.exchange(Method::GET, path, &Value::Null));
     answer.await.map_err(RequestError::lost)?
+}
+
+/// Who may not list nodes still learns which pods are not Ready.
+async fn add_nodes(client: &Client, answer: &mut Answer) -> Result<(), Failure> {
+    let mut nodes = Vec::new();
+    match look::try_list(client, &[Kind::Node], |node| nodes.push(node)).await {
+        Ok(()) => answer.add_nodes(&nodes),
+        Err((_, error)) if is_forbidden(&error) => {}
+        Err((path, error)) => return Err(look::unlisted(client, &path, &error, "")),
+    }
+    Ok(())
 }
 
 async fn add_cluster(client: &Client, answer: &mut Answer, config: &Config) -> Result<(), Failure> {

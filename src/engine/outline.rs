@@ -55,7 +55,11 @@ impl Engine {
     pub(super) fn outline(&mut self, ask: &Ask) -> Outline {
         let mut sizes = IndexMap::<_, Vec<usize>>::default();
         for (index, kind) in ask.batches.iter().map(|batch| &ask.kinds[batch.kind]).enumerate() {
-            sizes.entry((&kind.shape.footprint.requests, &kind.shape.rules.selector)).or_default().push(index);
+            let rules = &kind.shape.rules;
+            sizes
+                .entry((&kind.shape.footprint.requests, &rules.selector, &rules.queue_selector))
+                .or_default()
+                .push(index);
         }
         sizes.sort_by_cached_key(|_, batches| ask.batches[batches[0]].kind);
         let parts = &ask.layout.parts;

@@ -41,12 +41,14 @@ impl Engine {
         reason
     }
 
-    fn never_starts(&mut self, queue: QueueId, offer: &Offer) -> Option<Reason> {
-        let reasons: Option<Vec<Reason>> =
-            least_variants(offer).map(|variant| self.rules_out(queue, variant)).collect();
+    pub(super) fn never_starts(&mut self, queue: QueueId, offer: &Offer) -> Option<Reason> {
+        let reasons: Option<Vec<(Reason, &Variant)>> =
+            least_variants(offer).map(|variant| Some((self.rules_out(queue, variant)?, variant))).collect();
         // Where one flavor lacks quota and another lacks nodes, nodes would help.
-        let reason = reasons?.into_iter().min_by_key(|reason| !reason.more_nodes_would_help);
-        reason.filter(|_| !offer.is_partial).or_else(|| offer.obstacle.clone())
+        match reasons?.into_iter().min_by_key(|(reason, _)| !reason.more_nodes_would_help) {
+            Some((reason, variant)) if !offer.is_partial => Some(self.with_other_flavors(reason, variant, offer)),
+            _ => offer.obstacle.clone(),
+        }
     }
 
     pub(super) fn rules_out(&mut self, queue: QueueId, variant: &Variant) -> Option<Reason> {
@@ -74,7 +76,8 @@ impl Engine {
     pub(super) fn lacks_place(&mut self, with_quota: Option<&Variant>, offer: &Offer) -> Option<Reason> {
         match with_quota {
             Some(variant) if !offer.is_partial || offer.variants.iter().any(|own| own.is_generous) => {
-                Some(quota::in_flavors(self.does_not_fit(variant.class)?, variant))
+                let reason = quota::in_flavors(self.does_not_fit(variant.class)?, variant);
+                Some(self.with_other_flavors(reason, variant, offer))
             }
             _ => Some(Reason::new(
                 Code::SearchLimit,
@@ -115,7 +118,7 @@ impl Engine {
         class.never_fits.as_ref()?.1.clone()
     }
 
-    fn does_not_fit(&mut self, class: ClassId) -> Option<Reason> {
+    pub(super) fn does_not_fit(&mut self, class: ClassId) -> Option<Reason> {
         let class = &mut self.classes.all[class];
         if class.explained.as_ref().is_none_or(|(explained_at, _)| *explained_at != self.revision) {
             let around =

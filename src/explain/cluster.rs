@@ -45,6 +45,7 @@ impl Answer {
 
     /// `objects` are all that the scheduler lists. What it has published stands, wherever this would differ.
     pub fn add_cluster(&mut self, mut objects: Vec<Object>, config: &Config) {
+        self.add_nodes(&objects);
         let mut scheduler = Scheduler::new(self.likely_config(config, &objects));
         // Ties in a queue go by the order in which gangs were first seen. Versions come closer to that than names do.
         objects.sort_by_cached_key(|own| (own.meta.created, own.meta.version.parse::<u64>().ok()));

@@ -3,12 +3,14 @@
 //! - `target` reads the workload's name as kubectl would.
 //! - `namespace` finds its gang and its `state` among its own namespace's objects, and `published` what the scheduler
 //!   has said there. That is a whole answer.
-//! - `cluster` adds what only the whole cluster tells, for a caller who may read it.
+//! - `cluster` adds what only the whole cluster tells, for a caller who may read it, and `nodes` which members are
+//!   on a node that is down.
 //! - `text` and `json` write the answer.
 
 mod cluster;
 mod json;
 mod namespace;
+mod nodes;
 mod published;
 mod state;
 mod target;
@@ -41,6 +43,7 @@ pub struct Answer {
     pub notes: Vec<String>,
     /// What was left out for lack of rights.
     pub omitted: Vec<String>,
+    bound: Vec<nodes::BoundPod>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::nodes::BoundPod;
 use super::published::{Event, Statement, outlook_on, refusal_of};
 use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
 use crate::api::{Body, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
@@ -117,6 +118,11 @@ impl Namespace {
             start: None,
             notes: Vec::new(),
             omitted: Vec::new(),
+            bound: match subject.pod.and_then(BoundPod::of) {
+                Some(pod) => vec![pod],
+                None if matches!(state, State::Finished | State::Failed) => Vec::new(),
+                None => self.bound_members(subject.gang),
+            },
         };
         if let Some(statement) =
             statement.or_else(|| self.lack_of_pods(subject.gang?)).filter(|_| state == State::Waiting)
@@ -125,6 +131,11 @@ impl Namespace {
         }
         answer.omitted = self.gaps(&subject, state);
         Some(answer)
+    }
+
+    fn bound_members(&self, gang: Option<&Gang>) -> Vec<BoundPod> {
+        let members = gang.into_iter().flat_map(|gang| self.cache.members(gang));
+        members.filter_map(|(_, entry)| BoundPod::of(entry)).collect()
     }
 
     /// An object that can't be read, or a PodGroup that is missing, is still known by the pods that name it.

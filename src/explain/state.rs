@@ -148,6 +148,21 @@ impl Namespace {
             let pods = count_of(bound - gang.running, "of them has", "of them have");
             sentences += &format!(" {pods} yet to come up; if that lasts, see the pods' Events.");
         }
+        let members = self.cache.members(gang).map(|(_, entry)| entry).filter(|entry| entry.stage() == Stage::Bound);
+        let unready = members.filter(|entry| entry.pod.phase != Phase::Pending && !entry.pod.ready);
+        let unready: Vec<_> =
+            unready.filter_map(|entry| Some((&entry.meta.key.name, entry.pod.node.as_ref()?))).collect();
+        if let Some((pod, node)) = unready.iter().min() {
+            let pods = count_of(unready.len() as u64, "of them is", "of them are");
+            let which = if unready.len() > 1 { ", such as" } else { ":" };
+            sentences += &format!(" {pods} not Ready{which} {pod} on {node}.");
+        }
+        let standing = self.cache.standing(gang);
+        if !standing.whole && !standing.absent.is_met() {
+            let pods = count_of(standing.absent.total.max(1), "pod", "pods");
+            sentences +=
+                &format!(" It lacks {pods} of its minimum of {}, which its controller has yet to make.", standing.size);
+        }
         sentences.extend(self.end_of(gang).map(|end| format!(" Its declared runtime ends at {}.", moment(end, now))));
         sentences.extend(self.cache.notices(gang).map(|(.., own)| own.time).max().map(|at| eviction_in_words(at, now)));
         if let Some((_, pod)) = self.cache.unplaced(gang).next() {

@@ -113,8 +113,12 @@ pub enum Remedy {
         /// In the trial, other gangs started first.
         with_those_ahead: bool,
     },
+    /// Unless it `starts_now`, it only gets the first place in its queue.
     HigherPriority {
         priority: i32,
+        starts_now: bool,
+        /// Whether other gangs would be evicted for it.
+        preempts: bool,
     },
     DeclareRuntime {
         runtime: String,
@@ -178,7 +182,13 @@ impl fmt::Display for Remedy {
             Remedy::MoreNodes { nodes, with_those_ahead } => {
                 write!(f, "With {nodes}, it would start now.{}", share(*with_those_ahead))
             }
-            Remedy::HigherPriority { priority } => write!(f, "With priority {priority}, it would start now."),
+            Remedy::HigherPriority { priority, starts_now: false, .. } => {
+                write!(f, "With priority {priority}, it would be first in its queue.")
+            }
+            Remedy::HigherPriority { priority, preempts, .. } => {
+                let how = if *preempts { ", by preempting other work" } else { "" };
+                write!(f, "With priority {priority}, it would start now{how}.")
+            }
             Remedy::DeclareRuntime { runtime } => {
                 write!(
                     f,

@@ -47,6 +47,8 @@ impl Footprint {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeRules {
     pub selector: Selector,
+    /// What its flavors, or its Volcano Queue's node groups, ask on top of that.
+    pub queue_selector: Selector,
     /// One of these terms must match.
     pub affinity: Option<Vec<NodeTerm>>,
     pub tolerations: Vec<Toleration>,
@@ -67,6 +69,7 @@ pub enum Obstacle {
     Taint(Name),
     /// The label that differs.
     Selector(Name),
+    QueueSelector(Name),
     Affinity,
     /// One that the node doesn't declare.
     Feature(Name),
@@ -95,6 +98,9 @@ impl NodeRules {
     }
 
     pub fn unmet_selector(&self, node: &Node) -> Option<Obstacle> {
+        if let Some(unmet) = self.queue_selector.0.iter().find(|requirement| !requirement.matches(&node.labels)) {
+            return Some(Obstacle::QueueSelector(unmet.key.clone()));
+        }
         if let Some(unmet) = self.selector.0.iter().find(|requirement| !requirement.matches(&node.labels)) {
             return Some(Obstacle::Selector(unmet.key.clone()));
         }

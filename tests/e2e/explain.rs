@@ -63,7 +63,8 @@ fn an_administrator_is_answered_for_each_kind_and_nothing_is_written() {
     {
         let answer = answer_when(&kubeconfig, workload, |answer| answer["reason"]["code"] == "NoFit");
         assert_eq!(answer["reason"]["source"], "Cluster", "{answer:#}");
-        assert_eq!((&answer["remedies"][0]["pods"], &answer["remedies"][1]["kind"]), (&json!(1), &json!("MoreNodes")));
+        let remedies = answer["remedies"].as_array().unwrap();
+        assert_eq!((&remedies[0]["pods"], &remedies.last().unwrap()["kind"]), (&json!(1), &json!("MoreNodes")));
         assert_eq!((&answer["blockers"]["first"][0]["name"], &answer["omitted"]), (&json!("busy"), &json!([])));
     }
     for (workload, state) in [("job/busy", "Running"), ("job/paused", "Paused"), ("pod/theirs", "OtherScheduler")] {

@@ -158,3 +158,10 @@ fn volcanos_shared_gpus_and_numa_policies_are_refused() {
     }
     assert_eq!(World::new(numa("none")).bound("probe"), 1);
 }
+
+#[test]
+fn a_node_that_is_too_small_is_told_with_its_own_size() {
+    let mut world = World::new(nodes(1).and(node("ailing").gpus(7)).and(volcano_gang("train", 2)));
+    let says = world.says("train");
+    assert!(says.contains("1 has too little nvidia.com/gpu (at most 7)"), "{says}");
+}

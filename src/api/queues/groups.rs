@@ -16,6 +16,7 @@ pub(super) struct GroupWire {
 #[derive(Deserialize)]
 struct FlavorQuotas {
     name: Name,
+    #[serde(default)]
     resources: Vec<ResourceQuota>,
 }
 

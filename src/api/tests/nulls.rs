@@ -1,5 +1,7 @@
 //! `null` is an absent field, and so an empty list.
 
+use std::collections::BTreeSet;
+
 use super::*;
 use crate::files::documents;
 
@@ -29,6 +31,12 @@ fn null_is_absent_in_every_field_of_every_kind() {
         untried.retain(|other| *other != kind);
         let mut found = Vec::new();
         fields(sample, "", &mut found);
+        // Templates and containers repeat.
+        let mut tried = BTreeSet::new();
+        found.retain(|(parent, key)| {
+            let within = parent.rsplit('/').find(|step| step.parse::<usize>().is_err());
+            tried.insert((within.map(str::to_owned), key.clone()))
+        });
         for (parent, key) in found {
             let with = |value: Option<Value>| {
                 let mut object = sample.clone();

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::{Branch, View};
+use super::{Branch, View, Waiter};
 use crate::api::format_time;
 use crate::cli::format::{queue_json, write_json};
-use crate::model::{Cut, QuotaLine, Reason, format_amount};
-use crate::scheduler::{GangCounts, Health, LocalQueueReport, WaitingGang};
+use crate::model::{Cut, QuotaLine, format_amount};
+use crate::scheduler::{GangCounts, Health, LocalQueueReport};
 use crate::status::Donation;
 
 pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
@@ -80,7 +80,7 @@ fn local_queue(report: &LocalQueueReport) -> Value {
     })
 }
 
-fn waiting((gang, reason): &(WaitingGang, Option<Reason>)) -> Value {
+fn waiting(Waiter { gang, bound, reason }: &Waiter) -> Value {
     json!({
         "kind": gang.key.kind.name(),
         "namespace": gang.key.key.namespace,
@@ -88,6 +88,7 @@ fn waiting((gang, reason): &(WaitingGang, Option<Reason>)) -> Value {
         "queue": gang.queue.as_ref().map(queue_json),
         "priority": gang.priority,
         "pods": gang.pods,
+        "boundPods": bound,
         "createdAt": (gang.created.0 > 0).then(|| format_time(gang.created)),
         "reason": reason.as_ref().map(|reason| json!({"code": reason.code.as_str(), "message": reason.to_string()})),
     })

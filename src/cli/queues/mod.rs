@@ -4,16 +4,18 @@ mod json;
 mod table;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use self::waiting::{Waiter, waiters};
 use super::format::Format;
 use crate::client::Client;
 use crate::command::{Failure, Overlay, block_on, look, print_with};
 use crate::config::Config;
-use crate::model::{QueueKey, Reason, Time, natural_order};
-use crate::scheduler::{LocalQueueReport, QueueReport, QueueReports, WaitingGang};
+use crate::model::{QueueKey, Time, natural_order};
+use crate::scheduler::{LocalQueueReport, QueueReport, QueueReports};
 use crate::status::{Donation, donations};
 
 #[derive(clap::Args)]
@@ -39,7 +41,7 @@ struct View {
     donations: BTreeMap<QueueKey, Vec<Donation>>,
     local_queues: Vec<LocalQueueReport>,
     /// The first of those that wait, or all.
-    waiting: Vec<(WaitingGang, Option<Reason>)>,
+    waiting: Vec<Waiter>,
     waiting_count: usize,
 }
 
@@ -57,14 +59,15 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         look::take(&Client::new(options.kubeconfig.as_deref()).await?, config, now, Overlay::default()).await
     })?;
 
-    let (QueueReports { queues, local_queues }, gangs) = (scheduler.queue_reports(), scheduler.waiting_gangs());
-    let waiting_count = gangs.len();
-    let shown = if options.output == Format::Table { table::GANGS_SHOWN } else { waiting_count };
-    let with_reason = |gang: WaitingGang| {
-        let reason = scheduler.reason(&gang.key);
-        (gang, reason)
-    };
-    let waiting = gangs.into_iter().take(shown).map(with_reason).collect();
+    let QueueReports { queues, local_queues } = scheduler.queue_reports();
+    let mut waiting = waiters(&scheduler);
+    let waiting_count = waiting.len();
+    if options.output == Format::Table {
+        waiting.truncate(table::GANGS_SHOWN);
+    }
+    for waiter in &mut waiting {
+        waiter.reason = scheduler.reason(&waiter.gang.key);
+    }
     let donations = donations(scheduler.cache());
     let view = View { now, queues: tree(queues), donations, local_queues, waiting, waiting_count };
     print_with(|out| match options.output {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::{Branch, View};
+use super::{Branch, View, Waiter};
 use crate::cli::format::queue_cell;
 use crate::model::{QuotaLine, format_amount, format_duration, printable};
 use crate::terminal::{columns, section};
@@ -78,12 +78,12 @@ fn waiting(out: &mut impl Write, view: &View) -> io::Result<()> {
     if view.waiting_count == 0 {
         return writeln!(out, "No gang waits.");
     }
-    let rows = view.waiting.iter().map(|(gang, reason)| {
+    let rows = view.waiting.iter().map(|Waiter { gang, bound, reason }| {
         [
             gang.key.to_string(),
             gang.queue.as_ref().map_or(NONE.into(), queue_cell),
             gang.priority.to_string(),
-            gang.pods.to_string(),
+            if *bound > 0 { format!("{} of {}", gang.pods, gang.pods + bound) } else { gang.pods.to_string() },
             // A gang whose own object is missing has no age.
             if gang.created.0 > 0 { rough(view.now.since(gang.created)) } else { NONE.into() },
             reason.as_ref().map_or(NONE, |reason| reason.code.as_str()).into(),

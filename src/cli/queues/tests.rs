@@ -1,6 +1,10 @@
+use tutti_testbed::manifests::{nodes, pod, volcano_group};
+
 use super::*;
+use crate::api::json::text;
+use crate::api::{Kind, decode_manifest};
 use crate::model::QueueKind::{ClusterQueue, Cohort};
-use crate::scheduler::{GangCounts, Health};
+use crate::scheduler::{GangCounts, Health, Scheduler};
 
 fn queue(key: QueueKey, parent: Option<&str>) -> QueueReport {
     let gangs = GangCounts { pending: 1, ..GangCounts::default() };
@@ -47,4 +51,24 @@ fn a_users_text_is_harmless_in_both_formats() {
     for output in [as_table, as_json] {
         assert!(!String::from_utf8(output).unwrap().contains(['\u{1b}', '\u{9b}', '\u{202e}']));
     }
+}
+
+#[test]
+fn a_gang_whose_replacement_has_no_room_is_among_those_that_wait() {
+    let members = pod("train-0").on_node("node-0").and(pod("train-1")).in_volcano_group("train");
+    let objects = nodes(1).and(volcano_group("train", 2)).and(members);
+    let objects = objects.iter().map(|object| {
+        let kind = Kind::of(text(&object["apiVersion"]), text(&object["kind"])).unwrap();
+        decode_manifest(kind, object).unwrap()
+    });
+    let mut scheduler = Scheduler::new(Config::default());
+    scheduler.stop();
+    look::settle(&mut scheduler, Time(0), objects);
+    let waiting = waiters(&scheduler);
+    let (queues, donations, local_queues) = Default::default();
+    let view = View { now: Time(0), queues, donations, local_queues, waiting_count: waiting.len(), waiting };
+    let mut out = Vec::new();
+    table::write(&mut out, &view).unwrap();
+    let out = String::from_utf8(out).unwrap();
+    assert!(out.lines().any(|line| line.contains("train") && line.contains(" 1 of 2 ")), "{out}");
 }

@@ -11,8 +11,8 @@ use crate::engine::quota::{PairId, QueueId, Sum};
 use crate::engine::reasons::least_variants;
 use crate::engine::{Effort, Engine};
 use crate::model::{
-    Accelerators, Amount, CPU, ExtraNodes, ExtraQuota, GangId, HashSet, MEMORY, Name, Node, Quota, Remedy, Resources,
-    format_amount,
+    Accelerators, Amount, CPU, ExtraNodes, ExtraQuota, GangId, HashSet, MEMORY, Name, Node, NodeStorage, Quota, Remedy,
+    Resources, format_amount,
 };
 
 const MAX_EXTRA_NODES: u32 = 5_000;
@@ -152,6 +152,9 @@ impl Engine {
                 let labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
                 let node = Node { name: name.clone(), labels, hold: None, ..pattern.clone() };
                 engine.set_node(&name, Some(Arc::new(node)));
+                if let Some(storage) = self.storage.get(&pattern.name) {
+                    engine.set_storage(&name, NodeStorage { attached: Vec::new(), ..storage.clone() });
+                }
             }
             if steps > 0 {
                 engine.raise_quota(want, steps);

@@ -1,16 +1,23 @@
 //! The annotations and the priority with which a gang would pass those that it waits behind.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::patience;
 use super::rehearsal::Rehearsal;
+use super::{least_that_works, patience};
 use crate::engine::Engine;
 use crate::model::{Demand, GangId, Remedy, format_duration};
 
+/// Those above are Kubernetes' own.
+const HIGHEST_PRIORITY: i32 = 1_000_000_000;
+
 impl Engine {
-    /// None of them evicts anybody.
-    pub fn better_terms(&self, gang: GangId) -> Vec<Remedy> {
+    pub fn better_terms(&mut self, gang: GangId) -> Vec<Remedy> {
+        let Some(lane) = self.line.lane_of(gang) else { return Vec::new() };
+        if self.never_starts(lane.plea.queue, &lane.offer.clone()).is_some() {
+            return Vec::new();
+        }
         let Some(demand) = self.demand_to_advise_on(gang) else { return Vec::new() };
         let (mut remedies, mut effort) = (Vec::new(), patience());
         let mut suggest = |remedy: Remedy, change: &dyn Fn(&mut Demand)| {
@@ -38,11 +45,34 @@ impl Engine {
         if holds.iter().any(|(_, own)| own.lends) && !demand.filler.preemptible {
             suggest(Remedy::Preemptible, &|demand| demand.filler.preemptible = true);
         }
-        let seniors = holds.iter().filter_map(|(holder, _)| self.starver_of(holder)).chain(self.line.blocker_of(gang));
-        let highest = seniors.filter_map(|other| Some(self.line.get(other)?.demand.rank.priority.0)).max();
-        if let Some(priority) = highest.and_then(|own| own.checked_add(1)).filter(|own| *own > demand.rank.priority.0) {
-            suggest(Remedy::HigherPriority { priority }, &|demand| demand.rank.priority = Reverse(priority));
-        }
+        remedies.extend(self.higher_priority(gang, demand));
         remedies
+    }
+
+    /// The least priority with which it starts now, if possible without victims; or else that puts it first.
+    fn higher_priority(&self, gang: GangId, demand: &Demand) -> Option<Remedy> {
+        let waiting = || self.line.all().filter(|(id, _)| *id != gang).map(|(_, other)| other.demand.rank.priority.0);
+        let running = self.tenants.all.values().filter_map(|tenant| Some(tenant.terms.as_ref()?.priority));
+        let just_above =
+            |priority: i32| (demand.rank.priority.0..HIGHEST_PRIORITY).contains(&priority).then(|| priority + 1);
+        let least = |rivals: Vec<i32>, preempts: bool| {
+            let priorities: BTreeSet<i32> = rivals.into_iter().filter_map(just_above).collect();
+            let priorities = Vec::from_iter(priorities);
+            let mut effort = patience();
+            let count = least_that_works(priorities.len() as u32, |count| {
+                let mut changed = Demand { preempts, ..demand.clone() };
+                changed.rank.priority = Reverse(priorities[count as usize - 1]);
+                Rehearsal::start_after(self, gang, &mut effort, |engine| engine.submit(gang, changed)).map(|_| count)
+            })?;
+            Some(Remedy::HigherPriority { priority: priorities[count as usize - 1], starts_now: true, preempts })
+        };
+        let first_in_queue = || {
+            let ahead = self.line.ahead_of(gang).filter_map(|(_, other)| self.demand_of(other));
+            let priority = just_above(ahead.map(|other| other.rank.priority.0).max()?)?;
+            Some(Remedy::HigherPriority { priority, starts_now: false, preempts: false })
+        };
+        least(waiting().collect(), false)
+            .or_else(|| demand.preempts.then(|| least(waiting().chain(running).collect(), true)).flatten())
+            .or_else(first_in_queue)
     }
 }

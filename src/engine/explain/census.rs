@@ -24,8 +24,10 @@ enum Cause {
 pub struct Census {
     nodes: u32,
     causes: BTreeMap<Cause, u32>,
-    /// For each resource, on how many open nodes it is what is lacking, and the most that one of them has.
-    scarce: BTreeMap<ResourceId, (u32, Amount)>,
+    /// For each resource, on how many open nodes it is what is lacking.
+    scarce: BTreeMap<ResourceId, u32>,
+    /// The most of it that a node has which is too small by it.
+    largest_too_small: BTreeMap<ResourceId, Amount>,
     pub most_per_node: u32,
 }
 
@@ -47,12 +49,14 @@ impl Census {
             let holds = whole.holds(request, if solver.relations.is_solitary(index, id) { 1 } else { count });
             census.most_per_node = census.most_per_node.max(holds);
             let Some(resource) = if holds == 0 { &whole } else { &slot.free }.scarcest(request) else { continue };
-            let (count, most) = census.scarce.entry(resource).or_default();
             let is_in_the_way = holds == 0 || slot.free.holds(request, holds) < holds;
-            (*count, *most) = (*count + u32::from(is_in_the_way), whole.get(resource).max(*most));
-            match holds {
-                0 => census.count(Cause::TooSmall(resource)),
-                _ => open.push((id, slot.free.holds(request, holds) < holds)),
+            *census.scarce.entry(resource).or_default() += u32::from(is_in_the_way);
+            if holds == 0 {
+                census.count(Cause::TooSmall(resource));
+                let most = census.largest_too_small.entry(resource).or_default();
+                *most = whole.get(resource).max(*most);
+            } else {
+                open.push((id, is_in_the_way));
             }
         }
         // The gang's rules about itself only show once its first members are there.
@@ -81,7 +85,11 @@ impl Census {
                 cause,
                 Cause::Refused(_)
                     | Cause::Closed(
-                        Obstacle::Selector(_) | Obstacle::Affinity | Obstacle::Feature(_) | Obstacle::Volume
+                        Obstacle::Selector(_)
+                            | Obstacle::QueueSelector(_)
+                            | Obstacle::Affinity
+                            | Obstacle::Feature(_)
+                            | Obstacle::Volume
                     )
             )
         })
@@ -106,7 +114,7 @@ impl Census {
         let scarcest = self
             .scarce
             .iter()
-            .max_by_key(|(resource, (count, _))| (*count, catalog.name(**resource)))
+            .max_by_key(|(resource, count)| (**count, catalog.name(**resource)))
             .map(|(&resource, _)| resource);
         if scarcest.is_some_and(|resource| catalog.name(resource) == PODS) {
             return format!("room for {}", count_of(pods, "pod", "pods"));
@@ -144,8 +152,8 @@ impl Census {
         let (is, has, does) = if count == 1 { ("is", "has", "doesn't") } else { ("are", "have", "don't") };
         match cause {
             Cause::Busy => format!("{is} busy"),
-            Cause::TooSmall(resource) => match (catalog.name(*resource), self.scarce.get(resource)) {
-                (name, Some(&(_, most))) if most > 0 => {
+            Cause::TooSmall(resource) => match (catalog.name(*resource), self.largest_too_small.get(resource)) {
+                (name, Some(&most)) if most > 0 => {
                     format!("{has} too little {name} (at most {})", format_amount(name, most))
                 }
                 (name, _) => format!("{has} no {name}"),
@@ -153,6 +161,10 @@ impl Census {
             Cause::Closed(Obstacle::Cordoned) => format!("{is} cordoned"),
             Cause::Closed(Obstacle::Taint(key)) => format!("{has} taint {key}"),
             Cause::Closed(Obstacle::Selector(key)) => format!("{does} match nodeSelector {key}"),
+            Cause::Closed(Obstacle::QueueSelector(key)) if key == "volcano.sh/nodegroup-name" => {
+                format!("{is} outside the queue's node groups")
+            }
+            Cause::Closed(Obstacle::QueueSelector(key)) => format!("{does} match the flavor's label {key}"),
             Cause::Closed(Obstacle::Affinity) => format!("{does} match the node affinity"),
             Cause::Closed(Obstacle::Feature(name)) => format!("{does} declare the feature {name}"),
             Cause::Closed(Obstacle::Volume) => "can't reach the pod's volumes".to_owned(),

@@ -1,6 +1,7 @@
 //! Turns a refusal into words, with numbers and a remedy.
 
 mod census;
+mod flavors;
 pub mod quota;
 
 use self::census::Census;

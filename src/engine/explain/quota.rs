@@ -2,7 +2,7 @@
 
 use crate::engine::offer::Variant;
 use crate::engine::quota::{PairId, QueueId, Quotas, Shortage};
-use crate::model::{Amount, Code, IndexSet, Reason, format_amount};
+use crate::model::{Amount, Code, IndexSet, Name, Reason, format_amount};
 
 const SHORTAGES_NAMED: usize = 3;
 
@@ -69,12 +69,17 @@ pub fn beyond_reach(quotas: &Quotas, queue: QueueId, pair: PairId, asked: Amount
     Reason { more_nodes_would_help, ..Reason::new(Code::NeverFits, detail) }
 }
 
+/// Such as `h100 and spot`; empty in a queue without flavors.
+pub fn flavors_of(variant: &Variant) -> String {
+    let flavors: IndexSet<&str> = variant.bills.iter().flat_map(|bill| bill.flavors.iter()).map(Name::as_str).collect();
+    flavors.into_iter().collect::<Vec<_>>().join(" and ")
+}
+
 /// Says which flavors a reason about nodes is about.
 pub fn in_flavors(mut reason: Reason, variant: &Variant) -> Reason {
-    let flavors: IndexSet<&str> =
-        variant.bills.iter().flat_map(|bill| bill.flavors.iter()).map(|own| own.as_str()).collect();
+    let flavors = flavors_of(variant);
     if !flavors.is_empty() {
-        reason.detail += &format!(" That is with flavor {}.", flavors.into_iter().collect::<Vec<_>>().join(" and "));
+        reason.detail += &format!(" That is with flavor {flavors}.");
     }
     reason
 }

@@ -169,7 +169,7 @@ impl Quotas {
         let mut dressed = None;
         for flavor in flavors.filter(|own| **own != Flavor::default()).chain(affinities.take(1)) {
             let rules = dressed.get_or_insert_with(|| rules.clone());
-            rules.selector.0.extend(flavor.nodes.0.iter().cloned());
+            rules.queue_selector.0.extend(flavor.nodes.0.iter().cloned());
             rules.preferred.extend(flavor.preferred.iter().cloned());
             // The pod itself isn't changed, so a NoExecute taint would still drive it off the node.
             for effect in [TaintEffect::NoSchedule, TaintEffect::PreferNoSchedule] {

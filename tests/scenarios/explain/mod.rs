@@ -67,9 +67,11 @@ impl World {
     /// With the default configuration, whichever the scheduler has.
     fn answer_for_admin(&self, workload: &str) -> Answer {
         let mut answer = self.in_namespace("default", workload, &[]).unwrap();
+        let objects = Kind::ALL.iter().flat_map(|&kind| self.api.all(kind).map(move |own| read(kind, own)));
         if answer.wants_cluster() {
-            let objects = Kind::ALL.iter().flat_map(|&kind| self.api.all(kind).map(move |own| read(kind, own)));
             answer.add_cluster(objects.collect(), &Config::default());
+        } else if answer.wants_nodes() {
+            answer.add_nodes(&objects.collect::<Vec<_>>());
         }
         answer
     }

@@ -9,6 +9,10 @@ const LIKE: &str = "like node-0 (8 nvidia.com/gpu, 96 cpu and 1Ti memory), it wo
 
 const AHEAD: &str = "That includes what the gangs ahead of it, in any queue, would take first.";
 
+const PREEMPT: &str = "With priority 1, it would start now, by preempting other work.";
+
+const BE_FIRST: &str = "With priority 1, it would be first in its queue.";
+
 fn set_quota(world: &mut World, gpus: i64) {
     let spec = cluster_queue("a", gpus).first()["spec"].clone();
     world.change(Kind::ClusterQueue, "a", |queue| merge(&mut queue["spec"], &spec));
@@ -22,7 +26,7 @@ fn a_gang_without_room_is_told_how_many_pods_fit_and_how_many_nodes_it_lacks() {
     assert_eq!([&answer["reason"]["code"], &answer["reason"]["source"]], ["NoFit", "Cluster"]);
     assert_eq!(
         remedies(&answer),
-        ["With 2 pods instead of 4, it would start now.", &format!("With 2 more nodes {LIKE}")]
+        ["With 2 pods instead of 4, it would start now.", PREEMPT, &format!("With 2 more nodes {LIKE}")]
     );
     assert_eq!(names(&answer["blockers"]), ["busy", "theirs"]);
     assert_eq!(answer["blockers"]["first"][0]["resources"][GPU], "16");
@@ -35,7 +39,7 @@ fn nodes_are_counted_for_those_ahead_too() {
     let answer = world.explain("job/third");
     assert_eq!(answer["queue"], json!({"name": "the built-in queue default", "place": 3, "waiting": 3, "priority": 0}));
     assert_eq!(names(&answer["ahead"]), ["first", "second"]);
-    assert_eq!(remedies(&answer), [format!("With 8 more nodes {LIKE} {AHEAD}")]);
+    assert_eq!(remedies(&answer), [PREEMPT, &format!("With 8 more nodes {LIKE} {AHEAD}")]);
     world.create((0..7).map(|index| node(&format!("new-{index}"))).collect());
     assert_eq!(world.bound("third"), 0);
     world.create(node("new-7"));
@@ -60,7 +64,10 @@ fn quota_is_counted_for_those_ahead_too() {
     let answer = world.explain("job/train");
     assert_eq!(answer["reason"]["code"], "QuotaExceeded");
     let more = "With 32 more nvidia.com/gpu of flavor default in the quota of ClusterQueue a, it would start now.";
-    assert_eq!(remedies(&answer), ["With 1 pod instead of 3, it would start now.", &format!("{more} {AHEAD}")]);
+    assert_eq!(
+        remedies(&answer),
+        ["With 1 pod instead of 3, it would start now.", BE_FIRST, &format!("{more} {AHEAD}")]
+    );
     assert_eq!(names(&answer["blockers"]), ["busy"]);
     set_quota(&mut world, 24 + 31);
     assert_eq!(world.bound("train"), 0);
@@ -78,7 +85,7 @@ fn quota_that_would_not_be_enough_comes_with_the_nodes_that_it_needs() {
     world.create(queued_job("first", 2, "a").and(queued_job("train", 2, "a")));
     let answer = world.explain("job/train");
     assert_eq!(answer["reason"]["code"], "NoFit", "it has quota until the first takes that");
-    assert_mentions(remedies(&answer)[0], &["With 8 more nvidia.com/gpu", "and 4 more nodes"]);
+    assert_mentions(remedies(&answer)[1], &["With 8 more nvidia.com/gpu", "and 4 more nodes"]);
 }
 
 #[test]
@@ -87,7 +94,7 @@ fn a_volcano_queue_is_given_more_capability() {
     let gangs = volcano_gang("busy", 1).and(volcano_gang("train", 2)).in_volcano_queue("capped");
     let answer = World::new(nodes(4).and(queue).and(gangs)).explain("pg/train");
     let more = "With 8 more nvidia.com/gpu in the quota of Queue capped, it would start now.";
-    assert_eq!(remedies(&answer), ["With 1 pod instead of 2, it would start now.", more]);
+    assert_eq!(remedies(&answer), ["With 1 pod instead of 2, it would start now.", PREEMPT, more]);
 }
 
 #[test]
@@ -152,4 +159,31 @@ fn held_room_is_open_to_short_or_preemptible_work() {
     assert_eq!(answer["remedies"][0]["runtime"], "44m");
     world.create(declaring(job("short", 1), "44m"));
     assert_eq!(world.bound("short"), 1);
+}
+
+#[test]
+fn far_back_in_a_queue_the_least_priority_that_starts_it_is_told_with_its_victims() {
+    let start = |policy: &str| {
+        let mut world = World::new(preempting(team(1, 800), json!({"withinClusterQueue": policy})));
+        world.create(priority(queued_job("busy", 1, "a"), 3));
+        world.create((0..20).map(|index| queued_job(&format!("ahead-{index}"), 1, "a")).collect());
+        world.pass(2);
+        world.create(queued_job("train", 1, "a"));
+        world
+    };
+    let mut world = start("LowerPriority");
+    let answer = world.explain("job/train");
+    assert_eq!(answer["queue"]["place"], 21);
+    assert_eq!(remedies(&answer)[0], "With priority 4, it would start now, by preempting other work.");
+    world.create(priority(queued_job("too-low", 1, "a"), 3));
+    assert_eq!(world.bound("too-low"), 0);
+    world.create(priority(queued_job("enough", 1, "a"), 4));
+    world.pass(60);
+    assert_eq!(world.bound("enough"), 1);
+
+    let mut world = start("Never");
+    assert_eq!(remedies(&world.explain("job/train"))[0], "With priority 1, it would be first in its queue.");
+    world.create(priority(queued_job("again", 1, "a"), 1));
+    world.finish("busy");
+    assert_eq!(world.bound("again"), 1);
 }

@@ -87,3 +87,34 @@ fn failures_surplus_and_missing_objects() {
     is(&mut world, "pg/soft", "Running", "1 pod above the minimum waits; ask about pod/soft-2");
     assert_eq!(world.explain("pod/soft-2")["reason"]["code"], "NoFit");
 }
+
+#[test]
+fn a_member_on_a_dead_node_is_named_with_what_happens_next() {
+    let mut world = World::new(nodes(3).and(volcano_gang("train", 3)));
+    let set_ready = |world: &mut World, pod: &str, ready: &str| {
+        let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
+        world.change(Kind::Pod, pod, |pod| merge(&mut pod["status"], &status));
+    };
+    ["train-0", "train-1", "train-2"].into_iter().for_each(|pod| set_ready(&mut world, pod, "True"));
+    let healthy = world.explain("pg/train");
+    assert!(!text(&healthy["summary"]).contains("train-") && healthy["notes"] == json!([]), "{healthy:#}");
+
+    let node = world.nodes_of("train")[1].to_owned();
+    let taint = json!({"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"});
+    world.change(Kind::Node, &node, |node| node["spec"]["taints"] = json!([taint]));
+    let named = format!("Pod train-1 is on node {node}, which is not ready or can't be reached.");
+    ["pg/train", "pod/train-1"].into_iter().for_each(|workload| is(&mut world, workload, "Running", &named));
+    assert_mentions(&world.explain("pg/train")["notes"].to_string(), &["5 minutes", "out-of-service", "replacement"]);
+
+    set_ready(&mut world, "train-1", "False");
+    let to_user = world.explain_to_user("pg/train");
+    assert_mentions(text(&to_user["summary"]), &[&format!("1 of them is not Ready: train-1 on {node}.")]);
+
+    world.slow_shutdown = true;
+    world.api.delete_pod("train-1");
+    is(&mut world, "pg/train", "Running", "It lacks 1 pod of its minimum of 3");
+    world.create(pod("train-3").label(GANG_LABEL, "train").in_volcano_group("train"));
+    is(&mut world, "pg/train", "Waiting", &named);
+    world.remove(Kind::Node, &node);
+    is(&mut world, "pg/train", "Waiting", "which has been deleted");
+}

@@ -86,3 +86,26 @@ fn a_queues_preference_decides_between_borrowing_and_preempting() {
         assert_eq!((world.nodes_of("high"), world.api.evicted.len()), (vec![node], usize::from(node == "new")));
     }
 }
+
+#[test]
+fn a_reason_blames_the_flavors_labels_and_not_the_pod_and_tells_of_the_other_flavors() {
+    let says = |world: &mut World, gang: &str| {
+        let says = world.says(gang);
+        assert!(!says.contains("match nodeSelector"), "{says}");
+        says
+    };
+    let mut world = World::new(two_pools().and(pods("busy", 2).in_local_queue("a")));
+    world.create(pod("late").in_local_queue("a").and(volcano_gang("wide", 2).in_local_queue("a")));
+    let of_both =
+        ["NoFit", "1 doesn't match the flavor's label pool", "flavor old.", "With flavor new, 0 of 1 pod fits."];
+    assert_mentions(&says(&mut world, "late"), &of_both);
+    assert_mentions(&says(&mut world, "wide"), &["With flavor new, 1 of 2 pods fits, even on the empty cluster."]);
+
+    world.create(pod("choosy").pod_spec(json!({"nodeSelector": {"pool": "new"}})).in_local_queue("a"));
+    assert_mentions(&says(&mut world, "choosy"), &["flavor new.", "Flavor old has another pool"]);
+
+    let tight = cluster_queue("a", 0).quota(&[("old", 16), ("new", 8)]);
+    world.change(Kind::ClusterQueue, "a", |queue| queue["spec"] = tight.first()["spec"].clone());
+    world.create(pod("last").in_local_queue("a"));
+    assert_mentions(&says(&mut world, "last"), &["NoFit", "With flavor new, the gang asks for 8", "has 0 left"]);
+}

@@ -128,3 +128,12 @@ fn a_namespace_names_the_queue_of_gangs_that_name_none() {
     assert_eq!(["grouped", "plain"].map(|gang| world.bound(gang)), [1, 1]);
     assert_eq!(world.gpus_used("capped"), 8);
 }
+
+#[test]
+fn a_job_states_its_minimum_in_volcanos_annotation() {
+    let start = |minimum| {
+        World::new(nodes(2).and(job("train", 4).annotation("scheduling.volcano.sh/group-min-member", minimum)))
+    };
+    assert_eq!(["2", "3"].map(|minimum| start(minimum).bound("train")), [2, 0]);
+    assert_mentions(&start("most").says("train"), &["Invalid", "group-min-member"]);
+}
