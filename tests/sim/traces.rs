@@ -69,6 +69,7 @@ fn every_way_of_saving_gives_the_same_result() {
         format!("sep=;\n{}", CLEAN.replace(',', ";").replace('.', ",")),
         format!("Jobs in March,,,\n\n{},,,\n  \n", CLEAN.replace("\nb", "\n\nb")),
         CLEAN.replace("\nb", &format!("\n{HEADER}b")),
+        CLEAN.replace("\nb", &format!("\n\u{feff}{HEADER}b")),
         "GPUs,Note,Job ID,Run Time (s),Submitted\n16,\"x,\ny\",é,93784,0\n1,,b,90.5,1200\n12,, \"c\",1200,86400".into(),
         "id;submit;duration;gpus\né;0;93.784;16\nb;1.200;90,5;1\nc;86 400;1.200,0;12,0\n".into(),
         "id,submit,duration,gpus\né,0,\"93,784\",16\nb,\"1,200\",90.5,1\nc,8.64e4,1200,12\n".into(),
@@ -89,6 +90,7 @@ fn no_encoding_is_guessed() {
     Sim::of_trace(one_bad_byte).is_refused_with("jobs.csv: line 3: is not UTF-8 text; save it as UTF-8");
     let unmarked: Vec<u8> = HEADER.encode_utf16().flat_map(u16::to_le_bytes).collect();
     Sim::of_trace(unmarked).is_refused_with("line 1: is not UTF-8 text; save it as UTF-8");
+    Sim::of_trace(format!("```\n{CLEAN}```\n")).is_refused_with("line 6: is a Markdown fence");
     Sim::new().file("a.yaml", "```yaml\nkind: Pod\n```\n").is_refused_with("Line 1 has a Markdown fence");
 }
 

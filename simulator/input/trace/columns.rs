@@ -5,12 +5,15 @@ use super::header::Header;
 use super::table::{Row, Table};
 use super::{NEEDED, OTHER_NAMES, slurm};
 use crate::files::InputError;
+use crate::model::HashSet;
 use crate::simulator::input::Remarks;
 
 /// So many rows are enough to tell what a column holds.
 const SAMPLE: usize = 1_000;
-/// Times are rounded to seconds, each by itself.
-const TOLERANCE_MILLIS: f64 = 1_000.0;
+/// A time may be rounded to seconds.
+const TOLERANCE_MILLIS: f64 = 999.0;
+/// More numbers than this are unlikely to be names.
+const MANY_QUEUES: usize = 32;
 
 /// What the input's lists of nodes state.
 #[derive(Clone, Copy)]
@@ -100,10 +103,12 @@ fn settle_queue(table: &mut Table<'_>, remarks: &mut Remarks) {
     }
     let with_waits = rows.iter().filter_map(|row| Some((value(row)?, between(row, Field::Submission, Field::Start)?)));
     let with_waits: Vec<(f64, f64)> = with_waits.collect();
+    let names: HashSet<&str> = rows.iter().map(|row| row.text(Field::Queue)).collect();
+    let is_in_doubt = with_waits.is_empty() || names.len() > MANY_QUEUES;
     let problem = if mostly_agree(&with_waits) {
         table.header.remove(Field::Queue);
         "is ignored, since it is the time that a job waited; name the queues' column as in --column queue=vc"
-    } else if with_waits.is_empty() {
+    } else if is_in_doubt {
         "its numbers are read as names of queues; if they are the time that a job waited, give --column queue="
     } else {
         return;

@@ -10,8 +10,17 @@ impl Row<'_> {
     pub fn holds_data(&self, remarks: &mut Remarks) -> Result<bool, InputError> {
         let header = &self.table.header;
         let filled = || self.cells.iter().map(str::trim).filter(|cell| !cell.is_empty());
-        if filled().next().is_none() || self.cells == header.cells {
+        // Joined files repeat their header, with its byte-order mark.
+        let is_header = self
+            .cells
+            .iter()
+            .map(|cell| cell.trim_start_matches('\u{feff}').trim_matches('"'))
+            .eq(header.cells.iter().map(|cell| cell.trim_matches('"')));
+        if filled().next().is_none() || is_header {
             return Ok(false);
+        }
+        if self.cells[0].starts_with("```") {
+            return Err(self.error("is a Markdown fence; remove it"));
         }
         let is_comment = self.cells[0].starts_with('#')
             && self.number(Field::Gpus)?.is_none()
