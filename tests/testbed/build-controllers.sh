@@ -2,44 +2,20 @@
 # Builds the JobSet and Kubeflow Trainer controllers from their released Go modules, once, and prints their folder.
 # The testbed runs it when it needs them. To build ahead, run it yourself, and let it end before the tests begin.
 set -euo pipefail
+# shellcheck source=tests/testbed/go.sh
+source "$(dirname "$0")/go.sh"
 
 jobset=sigs.k8s.io/jobset
 jobset_version=v0.12.0
 trainer=github.com/kubeflow/trainer/v2
 trainer_version=v2.3.0
-oldest_go=1.26
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-testbed
 folder=$cache/controllers-jobset-$jobset_version-trainer-$trainer_version
-
-has_go() {
-  local version
-  version=$(go env GOVERSION 2>/dev/null) && printf '%s\n' "go$oldest_go" "$version" | sort --version-sort --check=quiet
-}
-
-obtain_go() {
-  has_go && return
-  local prefix=$cache/go-$oldest_go client
-  unset GOROOT
-  PATH=$prefix/bin:$PATH
-  has_go && return
-  for client in micromamba mamba conda; do
-    if command -v "$client" >/dev/null; then
-      echo "Installing Go $oldest_go in $prefix."
-      "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "go-nocgo=$oldest_go"
-      hash -r
-      return
-    fi
-  done
-  echo "The JobSet and Trainer controllers need Go $oldest_go or later. Put it on PATH, or install micromamba."
-  return 1
-}
 
 build() {
   echo "Building JobSet $jobset_version and Trainer $trainer_version in $folder (once, some minutes)."
   rm -rf "$folder"
   mkdir -p "$folder"
   cd "$folder"
-  export CGO_ENABLED=0 GOWORK=off GOGC=400
   # Trainer pins this JobSet, so one module can require both, and what they share is compiled once.
   printf '%s\n' "module controllers" "go $oldest_go.0" "require $jobset $jobset_version" "require $trainer $trainer_version" >go.mod
   go build -mod=mod -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' -o bin/ "$jobset" "$trainer/cmd/trainer-controller-manager"
