@@ -9,7 +9,7 @@ use std::env;
 use std::process::{Command, ExitCode};
 
 use clap::{Parser, ValueEnum};
-use tutti_testbed::Cluster;
+use tutti_testbed::{Cluster, LIFTED_RATE};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
@@ -39,7 +39,9 @@ fn program() -> Command {
 }
 
 fn start_cluster() -> Cluster {
-    let cluster = Cluster::start().unwrap_or_else(|error| panic!("{error:#}"));
+    let mut cluster = Cluster::start().unwrap_or_else(|error| panic!("{error:#}"));
+    // Memory is measured under more churn than the Job controller makes at its default rate.
+    cluster.restart_controllers(LIFTED_RATE);
     cluster.install_crds(&cluster.sandbox().output(program().arg("crds")).unwrap());
     cluster
 }

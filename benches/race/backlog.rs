@@ -2,7 +2,7 @@
 
 use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, flavor, kueue_queue, queued_job};
 use tutti_testbed::manifests::{Objects, pods, volcano_group};
-use tutti_testbed::{Cluster, Condition, wait_until};
+use tutti_testbed::{Cluster, Condition, LIFTED_RATE, wait_until};
 
 use crate::{Case, Options, realistic, writers};
 
@@ -73,7 +73,8 @@ impl Backlog {
         let jobs =
             self.gang_names().enumerate().map(|(at, name)| queued_job(&name, self.gang_size, &queue(at)).gpus(1));
         writers::create(cluster.api(), &queues.chain(jobs).chain([flavor(DEFAULT_FLAVOR)]).collect());
-        let _controller = cluster.start_job_controller();
+        // This is only preparation, and is not measured.
+        let _controller = cluster.start_job_controller(LIFTED_RATE);
         wait_until("the Job controller has marked every Job as suspended", || {
             cluster.api().list(JOBS).unwrap().iter().all(|job| Condition::of(job, "Suspended").is_some())
         });

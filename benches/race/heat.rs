@@ -4,7 +4,7 @@ use std::thread::{JoinHandle, sleep};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tutti_testbed::{Cluster, Process, Tutti, wait_until};
+use tutti_testbed::{Cluster, LIFTED_RATE, Process, Tutti, wait_until};
 
 use crate::backlog::Backlog;
 use crate::report::{Figure, median};
@@ -86,7 +86,8 @@ pub fn run(cluster: &Cluster, backlog: &Backlog, contestant: Contestant, connect
 }
 
 fn start_job_controller(cluster: &Cluster) -> Process {
-    let controller = cluster.start_job_controller();
+    // At its default rate, the race would measure only that rate.
+    let controller = cluster.start_job_controller(LIFTED_RATE);
     wait_until("the Job controller runs", || controller.log().contains("Caches are synced"));
     controller
 }

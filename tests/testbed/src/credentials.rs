@@ -1,5 +1,6 @@
 //! The certificate and the tokens of one cluster.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
@@ -20,8 +21,8 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    pub(crate) fn generate(sandbox: &Sandbox) -> Result<Self> {
-        let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+    pub(crate) fn generate(sandbox: &Sandbox, server: IpAddr) -> Result<Self> {
+        let issued = rcgen::generate_simple_self_signed([server.to_string()])?;
         let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
         let token = hex(&random.map_err(|_| anyhow!("the system gives no random numbers"))?.expose());
         Ok(Self {

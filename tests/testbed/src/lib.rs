@@ -26,7 +26,7 @@ mod wait;
 
 pub use api::Api;
 pub use binaries::Binaries;
-pub use cluster::{Cluster, Snapshot, Trainer};
+pub use cluster::{Cluster, LIFTED_RATE, Snapshot, Trainer};
 pub use connection::Connection;
 pub use extender::kube_scheduler_settings;
 pub use helm::Helm;
@@ -39,7 +39,7 @@ pub use proxy::{Fault, Proxy, Requests, Rule};
 pub use sandbox::{Sandbox, keep_logs};
 pub use scrape::Scrape;
 pub use tutti::Tutti;
-pub use wait::{stays, wait_for, wait_until};
+pub use wait::{stays, wait_for, wait_longer_until, wait_until};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

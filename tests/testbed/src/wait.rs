@@ -31,6 +31,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
+/// For what Kubernetes itself delays. Panics if `holds` is false for that long and a minute.
+#[track_caller]
+pub fn wait_longer_until(what: &str, delay: Duration, mut holds: impl FnMut() -> bool) {
+    let patience = delay + PATIENCE;
+    assert!(poll(patience, || holds().then_some(())).is_some(), "not within {patience:?}: {what}");
+}
+
 /// Panics if `holds` is false at any look during `period`.
 #[track_caller]
 pub fn stays(what: &str, period: Duration, mut holds: impl FnMut() -> bool) {

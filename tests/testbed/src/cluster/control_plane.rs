@@ -1,7 +1,7 @@
 //! The programs of the control plane, and their flags.
 
 use std::ffi::OsString;
-use std::net::TcpStream;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -18,6 +18,34 @@ use crate::{Api, Binaries, Port, Process, Sandbox};
 
 const STARTUP_PATIENCE: Duration = Duration::from_secs(180);
 
+/// The address of the Service `kubernetes`. With the API server right there, no kube-proxy is needed.
+const SERVICE_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(10, 96, 0, 1)), 443);
+
+/// What the control plane is for.
+#[derive(Clone, Copy)]
+pub(super) enum Nodes {
+    Imitated,
+    Real,
+}
+
+impl Nodes {
+    fn api_server_flags(self) -> &'static [&'static str] {
+        match self {
+            Nodes::Imitated => &[
+                "--service-cluster-ip-range=127.1.0.0/24",
+                // Their controllers don't run here, so pods would lack an account and nodes stay tainted as not ready.
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            ],
+            Nodes::Real => &[
+                "--service-cluster-ip-range=10.96.0.0/24",
+                // Webhooks are then called at their Service's endpoints.
+                "--enable-aggregator-routing",
+                "--kubelet-preferred-address-types=InternalIP",
+            ],
+        }
+    }
+}
+
 pub(super) struct ControlPlane {
     pub(super) api_server: Process,
     pub(super) etcd: Process,
@@ -33,10 +61,14 @@ pub(super) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(super) fn start(binaries: Binaries, sandbox: &Sandbox) -> Result<Self> {
+    pub(super) fn start(binaries: Binaries, sandbox: &Sandbox, nodes: Nodes) -> Result<Self> {
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
-        let [etcd_address, _, api_address] = ports.each_ref().map(Port::address);
-        let credentials = Credentials::generate(sandbox)?;
+        let [etcd_address, _, loopback_address] = ports.each_ref().map(Port::address);
+        let api_address = match nodes {
+            Nodes::Imitated => loopback_address,
+            Nodes::Real => SERVICE_ADDRESS,
+        };
+        let credentials = Credentials::generate(sandbox, api_address.ip())?;
         let api = Api::new(format!("https://{api_address}"), &credentials);
         let kubeconfig = credentials.write_kubeconfig(sandbox, &api.server)?;
 
@@ -48,8 +80,9 @@ impl ControlPlane {
         api_server_command
             .arg(format!("--etcd-servers=http://{etcd_address}"))
             .arg(format!("--secure-port={}", api_address.port()))
-            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
-            .arg("--service-cluster-ip-range=127.1.0.0/24")
+            .arg(format!("--bind-address={}", api_address.ip()))
+            .arg(format!("--advertise-address={}", api_address.ip()))
+            .arg("--endpoint-reconciler-type=none")
             .arg(flag("tls-cert-file", &credentials.certificate_file))
             .arg(flag("tls-private-key-file", &credentials.key_file))
             .arg(flag("token-auth-file", &credentials.token_file))
@@ -58,8 +91,7 @@ impl ControlPlane {
             .arg("--service-account-issuer=testbed")
             .arg(flag("service-account-key-file", &credentials.certificate_file))
             .arg(flag("service-account-signing-key-file", &credentials.key_file))
-            // Their controllers don't run here, so pods would lack an account and nodes stay tainted as not ready.
-            .arg("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition");
+            .args(nodes.api_server_flags());
         let api_server = start_api_server(&mut api_server_command, sandbox, &api)?;
         Ok(Self {
             api_server,
@@ -75,15 +107,21 @@ impl ControlPlane {
         })
     }
 
-    pub(super) fn start_controllers(&self, sandbox: &Sandbox, names: &str) -> Result<Process> {
+    pub(super) fn start_controllers(&self, sandbox: &Sandbox, names: &str, flags: &[&str]) -> Result<Process> {
         sandbox.spawn(
             "kube-controller-manager",
             Command::new(&self.binaries.controller_manager)
                 .arg(flag("kubeconfig", &self.kubeconfig))
                 .arg(flag("controllers", names))
                 .arg(flag("flex-volume-plugin-dir", sandbox.new_path("volume-plugins")))
-                .args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=1000"]),
+                .arg(flag("root-ca-file", &self.credentials.certificate_file))
+                .args(["--secure-port=0", "--leader-elect=false"])
+                .args(flags),
         )
+    }
+
+    pub(super) fn etcd_address(&self) -> SocketAddr {
+        self.ports[0].address()
     }
 
     pub(super) fn restart_etcd(&mut self, sandbox: &Sandbox) -> Result<()> {

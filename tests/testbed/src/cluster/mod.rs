@@ -2,6 +2,7 @@
 
 mod account;
 mod control_plane;
+mod import;
 mod snapshot;
 mod trainer;
 
@@ -16,13 +17,16 @@ use anyhow::Result;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use self::control_plane::{ControlPlane, flag};
+use self::control_plane::{ControlPlane, Nodes, flag};
 use crate::api::{JSON, MERGE_PATCH};
 use crate::locks::Seat;
 use crate::manifests::{GANG_LABEL, Objects};
 use crate::{Api, Binaries, Condition, Kubelets, Pod, Process, Proxy, Sandbox, elements, text, wait_for, wait_until};
 
 const CONTROLLERS: &str = "job,garbagecollector,disruption,persistentvolume-binder";
+
+/// Flags that lift the controllers' limit of 20 requests a second. That hides faults, so say why where you use them.
+pub const LIFTED_RATE: &[&str] = &["--kube-api-qps=1000", "--kube-api-burst=1000"];
 
 /// A control plane with imitation kubelets. Dropping it ends everything, and panics if a node was ever overcommitted,
 /// or if Tutti's account lacked a right.
@@ -55,17 +59,28 @@ impl Cluster {
     /// With nothing of Tutti's, for tests that install it.
     pub fn start_bare() -> Result<Self> {
         let mut cluster = Self::start_still()?;
-        cluster.controllers = Some(cluster.control_plane.start_controllers(&cluster.sandbox, CONTROLLERS)?);
+        cluster.restart_controllers(&[]);
         cluster.kubelets = Some(Kubelets::start(cluster.api()));
         Ok(cluster)
     }
 
     /// Only etcd and the API server, so that nothing else writes or takes CPU time: for benchmarks.
     pub fn start_still() -> Result<Self> {
+        Self::start_control_plane(Nodes::Imitated)
+    }
+
+    /// With every default controller, and no kubelets. The caller must be in a network namespace that has 10.96.0.1.
+    pub fn start_for_real_nodes() -> Result<Self> {
+        let mut cluster = Self::start_control_plane(Nodes::Real)?;
+        cluster.controllers = Some(cluster.control_plane.start_controllers(&cluster.sandbox, "*", &[])?);
+        Ok(cluster)
+    }
+
+    fn start_control_plane(nodes: Nodes) -> Result<Self> {
         let binaries = Binaries::obtain()?;
         let seat = Seat::take()?;
         let sandbox = Sandbox::new()?;
-        let control_plane = ControlPlane::start(binaries, &sandbox)?;
+        let control_plane = ControlPlane::start(binaries, &sandbox, nodes)?;
         Ok(Self { kubelets: None, controllers: None, control_plane, sandbox, _seat: seat })
     }
 
@@ -95,7 +110,7 @@ impl Cluster {
     }
 
     pub fn kubelets(&self) -> &Kubelets {
-        self.kubelets.as_ref().expect("a still cluster has no kubelets")
+        self.kubelets.as_ref().expect("this cluster has no imitation kubelets")
     }
 
     pub fn sandbox(&self) -> &Sandbox {
@@ -130,6 +145,17 @@ impl Cluster {
         or_panic(self.control_plane.restart_api_server(&self.sandbox));
     }
 
+    pub fn kill_controllers(&mut self) {
+        self.controllers = None;
+    }
+
+    /// Starts kube-controller-manager anew, with these further flags.
+    #[track_caller]
+    pub fn restart_controllers(&mut self, flags: &[&str]) {
+        self.kill_controllers();
+        self.controllers = Some(or_panic(self.control_plane.start_controllers(&self.sandbox, CONTROLLERS, flags)));
+    }
+
     /// Stops etcd where it is. The API server stays up, and whatever needs storage hangs.
     pub fn stall_etcd(&mut self) {
         self.control_plane.etcd.signal(Signal::STOP);
@@ -147,8 +173,8 @@ impl Cluster {
 
     /// For a still cluster, which has none.
     #[track_caller]
-    pub fn start_job_controller(&self) -> Process {
-        or_panic(self.control_plane.start_controllers(&self.sandbox, "job"))
+    pub fn start_job_controller(&self, flags: &[&str]) -> Process {
+        or_panic(self.control_plane.start_controllers(&self.sandbox, "job", flags))
     }
 
     /// Runs kubectl and returns what it prints.

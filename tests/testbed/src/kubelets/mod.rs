@@ -4,6 +4,7 @@ mod follow;
 mod ledger;
 mod reports;
 mod requests;
+mod statuses;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +20,8 @@ use crate::{Api, Pod, lock, wait_until};
 const PODS: &str = "/api/v1/pods";
 const NODES: &str = "/api/v1/nodes";
 const USUAL_SHUTDOWN_TIME: Duration = Duration::from_millis(200);
+/// Of a program that SIGTERM has killed.
+const USUAL_EXIT_CODE: u8 = 143;
 
 /// The kubelets of a cluster. A pod that doesn't fit its node fails, as on a real one, and is recorded.
 pub struct Kubelets(Arc<Shared>);
@@ -28,6 +31,7 @@ struct Shared {
     ledger: Mutex<Ledger>,
     reporter: Reporter,
     shutdown_time: Mutex<Duration>,
+    exit_code: Mutex<u8>,
     /// By disconnected node, what its kubelet will do when it is back.
     postponed: Mutex<HashMap<String, Vec<Duty>>>,
     stopped: Arc<AtomicBool>,
@@ -41,6 +45,7 @@ impl Kubelets {
             ledger: Mutex::default(),
             reporter: Reporter::start(api.clone(), stopped.clone()),
             shutdown_time: Mutex::new(USUAL_SHUTDOWN_TIME),
+            exit_code: Mutex::new(USUAL_EXIT_CODE),
             postponed: Mutex::default(),
             stopped,
         });
@@ -52,6 +57,11 @@ impl Kubelets {
     /// How long a pod that is deleted from now on keeps its room.
     pub fn set_shutdown_time(&self, time: Duration) {
         *lock(&self.0.shutdown_time) = time;
+    }
+
+    /// What the program of a pod that is deleted from now on exits with. With 0, the pod's last phase is `Succeeded`.
+    pub fn set_exit_code_on_sigterm(&self, code: u8) {
+        *lock(&self.0.exit_code) = code;
     }
 
     /// How many pods of the gang have had a node at any time.
@@ -83,7 +93,7 @@ impl Kubelets {
 
     /// Reports that the pod has come to this phase, and returns at once.
     pub fn end(&self, pod: &Pod, phase: &str) {
-        self.0.reporter.ended(pod, phase);
+        self.0.reporter.ended(pod, if phase == "Succeeded" { 0 } else { 1 });
     }
 
     /// The ledger once it has caught up with the API server, if that is running.
@@ -122,7 +132,7 @@ impl Shared {
         match duty {
             Duty::Start(pod) => self.reporter.started(&pod),
             Duty::Reject { pod, lacking } => self.reporter.rejected(&pod, &lacking),
-            Duty::ShutDown(pod) => self.reporter.shut_down(&pod, *lock(&self.shutdown_time)),
+            Duty::ShutDown(pod) => self.reporter.shut_down(&pod, *lock(&self.shutdown_time), *lock(&self.exit_code)),
         }
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::statuses;
 use crate::api::{JSON, STRATEGIC_PATCH};
 use crate::wait::POLL_INTERVAL;
 use crate::{Api, Pod};
@@ -31,9 +32,7 @@ impl Reporter {
     }
 
     pub(super) fn started(&self, pod: &Pod) {
-        let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
-        let status = json!({"phase": "Running", "startTime": now, "conditions": [{"type": "Ready", "status": "True"}]});
-        self.report(pod, status, Instant::now());
+        self.report(pod, statuses::running(pod), Instant::now());
     }
 
     pub(super) fn rejected(&self, pod: &Pod, lacking: &str) {
@@ -44,13 +43,16 @@ impl Reporter {
         self.report(pod, json!({"phase": "Failed", "reason": reason, "message": message}), Instant::now());
     }
 
-    pub(super) fn ended(&self, pod: &Pod, phase: &str) {
-        self.report(pod, final_status(phase), Instant::now());
+    /// The phase follows in a second write, once the sandbox is gone.
+    pub(super) fn ended(&self, pod: &Pod, exit_code: u8) {
+        self.report(pod, statuses::exited(pod, exit_code), Instant::now());
+        self.report(pod, statuses::ended(pod, exit_code), Instant::now());
     }
 
-    pub(super) fn shut_down(&self, pod: &Pod, after: Duration) {
+    pub(super) fn shut_down(&self, pod: &Pod, after: Duration, exit_code: u8) {
         let due = Instant::now() + after;
-        self.report(pod, final_status("Failed"), due);
+        let has_started = pod.phase() == "Running";
+        self.report(pod, if has_started { statuses::ended(pod, exit_code) } else { statuses::never_started(pod) }, due);
         let body = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
         let _ = self.0.send(Write { due, method: "DELETE", path: pod.path(), content_type: JSON, body });
     }
@@ -61,10 +63,6 @@ impl Reporter {
         let path = format!("{}/status", pod.path());
         let _ = self.0.send(Write { due, method: "PATCH", path, content_type: STRATEGIC_PATCH, body });
     }
-}
-
-fn final_status(phase: &str) -> Value {
-    json!({"phase": phase, "conditions": [{"type": "Ready", "status": "False"}]})
 }
 
 fn write_when_due(api: &Api, incoming: &Receiver<Write>, stopped: &AtomicBool) {
