@@ -164,6 +164,12 @@ impl Stage {
     }
 }
 
+impl From<Cluster> for Stage {
+    fn from(cluster: Cluster) -> Self {
+        Self(cluster)
+    }
+}
+
 impl Deref for Stage {
     type Target = Cluster;
 
