@@ -31,6 +31,7 @@ mod status;
 mod throttling;
 mod topology;
 mod truth;
+mod upgrade;
 mod volumes;
 mod watches;
 mod webhook;
