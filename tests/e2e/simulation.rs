@@ -20,7 +20,12 @@ pub struct Simulation(Value);
 impl Simulation {
     #[track_caller]
     pub fn of(file: &Path) -> Simulation {
-        let output = simulator().arg("run").arg(file).args(["-o", "json"]).output().unwrap();
+        Simulation::with(file, &[])
+    }
+
+    #[track_caller]
+    pub fn with(file: &Path, flags: &[&str]) -> Simulation {
+        let output = simulator().arg("run").arg(file).args(flags).args(["-o", "json"]).output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
         Simulation(serde_json::from_slice(&output.stdout).unwrap())
     }

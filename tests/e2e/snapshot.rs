@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use tutti::api::EVICT_AT;
+use tutti::api::{EVICT_AT, format_time, parse_time};
+use tutti::model::Time;
 use tutti_testbed::manifests::queues::{cluster_queue, hero_policy, local_queue, queued_job};
 use tutti_testbed::manifests::{GPU, job, node, object, pod};
-use tutti_testbed::{Fault, Requests, wait_until};
+use tutti_testbed::{Fault, Requests, text, wait_until};
 
 use crate::heroes::{busy_cluster, hero};
 use crate::simulation::{Simulation, simulator};
@@ -78,15 +79,16 @@ fn notices_that_were_given_run_on_in_the_simulator() {
         warned.map(|pod| pod["metadata"]["labels"]["gang"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     wait_until("two victims are warned", || warned().len() == 2);
-    // The hero then starts sooner than after a new notice, and 30 s for its victims to shut down, though a new
-    // scheduler adds up to 10 s to a notice.
-    std::thread::sleep(std::time::Duration::from_secs(15));
+    let victim = stage.placed(&warned()[0]).remove(0);
+    let evict_at = parse_time(text(&victim.0["metadata"]["annotations"][EVICT_AT])).unwrap();
 
     let file = save(&stage, stage.kubeconfig(), &[]);
-    let simulation = Simulation::of(&file);
+    let half_way = format_time(Time(evict_at.0 - 1_800_000));
+    let simulation = Simulation::with(&file, &["--now", &half_way]);
     assert_eq!(simulation.victims(), warned());
     let (_, hero) = simulation.gangs().find(|(name, _)| *name == "frontier").unwrap();
-    assert!((3000.0..3630.0).contains(&hero["startedAt"].as_f64().unwrap()), "{hero}");
+    // Victims take 30 s to shut down, and a new scheduler adds up to 10 s to a notice.
+    assert!((1800.0..=1840.0).contains(&hero["startedAt"].as_f64().unwrap()), "{hero}");
     assert_eq!(plans(&[&file]), plans(&["--kubeconfig".as_ref(), stage.kubeconfig()]));
 }
 

@@ -1,12 +1,12 @@
 //! Prometheus scrapes two replicas through a story, and then every query of the dashboard and the alerts has data.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
-use tutti_testbed::{DEPLOY, Prometheus, Tutti, promtool, text, wait_until};
+use tutti_testbed::{DEPLOY, Prometheus, Tutti, promtool, text, wait_for, wait_until};
 
 use crate::stage::{HOME, Stage, defaults, program};
 use crate::{holds, list, rules, start_prometheus};
@@ -59,16 +59,17 @@ fn every_query_has_data_after_waits_a_preemption_and_a_hero() {
         assert_eq!(promtool(stage.sandbox(), &["check", "metrics"], &replica.scrape().unwrap().0).unwrap(), "");
     }
 
-    // A range is read at its steps, and one of them must come after the last scrape.
-    std::thread::sleep(Duration::from_millis(500));
-    let end = now();
+    // A range is read at its steps, so the last scrape shows only once a step has come after it.
     let ever = |query: &str| {
-        let parameters = [("query", query), ("start", &start), ("end", &end), ("step", "0.25")];
-        let series = prometheus.ask("query_range", &parameters).unwrap()["result"].take();
-        let is_number = |point: &Value| text(&point[1]).parse::<f64>().unwrap().is_finite();
-        let series: Vec<_> = list(&series).iter().filter(|own| list(&own["values"]).iter().any(is_number)).collect();
-        assert!(!series.is_empty(), "no data for {query}");
-        series.into_iter().map(|own| own["metric"].clone()).collect::<Vec<_>>()
+        wait_for(&format!("{query} has data"), || {
+            let end = now();
+            let parameters = [("query", query), ("start", &start), ("end", &end), ("step", "0.25")];
+            let series = prometheus.ask("query_range", &parameters).unwrap()["result"].take();
+            let is_number = |point: &Value| text(&point[1]).parse::<f64>().unwrap().is_finite();
+            let with_data = list(&series).iter().filter(|series| list(&series["values"]).iter().any(is_number));
+            let labels: Vec<_> = with_data.map(|series| series["metric"].clone()).collect();
+            (!labels.is_empty()).then_some(labels)
+        })
     };
     let dashboard = std::fs::read(format!("{DEPLOY}/chart/monitoring/dashboard.json")).unwrap();
     let (dashboard, mut queries) = (serde_json::from_slice::<Value>(&dashboard).unwrap(), Vec::new());
