@@ -84,6 +84,7 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
     let (mut stop, mut stop_by) = (std::pin::pin!(stop), None);
     let (mut batches, mut answers) = (vec![known], Vec::new());
     loop {
+        let began = Instant::now();
         answers.extend(std::iter::from_fn(|| live.actions.try_join_next()).flatten());
         answers.extend(std::iter::from_fn(|| live.calls.try_next()));
         let wake_at = live.step(answers.drain(..).chain(batches.drain(..).flatten()));
@@ -100,6 +101,7 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
             return ending;
         }
         let wake_at = [wake_at, live.report(), live.record(), stop_by].into_iter().flatten().min();
+        live.client.metrics.count_step(began.elapsed());
         tokio::select! {
             _ = watched.recv_many(&mut batches, BACKLOG) => {}
             call = live.calls.next() => answers.push(call),
@@ -118,13 +120,14 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
 impl Live {
     /// Says when to step again.
     fn step(&mut self, inputs: impl Iterator<Item = Input>) -> Option<Time> {
-        let (now, began, mut had_input) = (self.clock.now(), Instant::now(), false);
+        let now = self.clock.now();
+        let mut had_input = false;
         let inputs = inputs.inspect(|input| {
             had_input = true;
             self.reporter.observe(input);
         });
         let mut output = self.scheduler.step(now, inputs);
-        self.recorder.note(now, had_input, began.elapsed(), &output, &self.scheduler);
+        self.recorder.note(now, had_input, &output, &self.scheduler);
         for (id, action) in output.actions.drain(..) {
             let client = self.client.clone();
             self.actions.spawn(async move {

@@ -18,6 +18,8 @@ use crate::model::printable;
 
 /// An annotation that is quoted in a message can have 256 KiB.
 const MAX_CHARS: usize = 2_000;
+/// The exit status that a panic of the main thread has anyway.
+const PANICKED: i32 = 101;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -31,9 +33,19 @@ impl LogFormat {
     pub fn start(self) {
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
         self.subscriber(filter, std::io::stderr, std::io::stderr().is_terminal()).init();
-        if self == LogFormat::Json {
-            std::panic::set_hook(Box::new(move |panic| self.last_words(panic)));
-        }
+    }
+
+    /// The runtime outlives a task that panics. A leader that had lost a watch in that way would stay ready, and go on
+    /// deciding by a view that no longer changes.
+    pub fn exit_on_panic(self) {
+        let with_backtrace = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            match self {
+                LogFormat::Text => with_backtrace(panic),
+                LogFormat::Json => self.last_words(panic),
+            }
+            std::process::exit(PANICKED);
+        }));
     }
 
     /// Says why the program ends, at any `RUST_LOG`.
@@ -58,8 +70,8 @@ impl LogFormat {
             LogFormat::Json => lines.event_format(Json).boxed(),
         };
         // Libraries quote credential plugins' output and TLS messages. Tutti reports their failures in its own words.
-        let own = filter_fn(|event| event.target().split("::").next() == Some(env!("CARGO_CRATE_NAME")));
-        tracing_subscriber::registry().with(lines).with(filter).with(own)
+        let tuttis = filter_fn(|event| event.target().split("::").next() == Some(env!("CARGO_CRATE_NAME")));
+        tracing_subscriber::registry().with(lines).with(filter).with(tuttis)
     }
 }
 
@@ -107,6 +119,25 @@ mod tests {
             tracing::warn!("{text}");
         });
         std::fs::read_to_string(file.path()).unwrap()
+    }
+
+    /// It runs itself again, since the hook is the whole process's.
+    #[test]
+    fn a_panic_in_any_task_ends_the_process() {
+        const IS_CHILD: &str = "TUTTI_TEST_PANICS";
+        if std::env::var_os(IS_CHILD).is_some() {
+            LogFormat::Json.exit_on_panic();
+            let outlive = async {
+                tokio::spawn(async { panic!("a watch's bug") }).await.unwrap_err();
+                Ok(())
+            };
+            return crate::command::block_on(outlive).unwrap();
+        }
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.arg("a_panic_in_any_task_ends_the_process").env(IS_CHILD, "1").output().unwrap();
+        let line: serde_json::Value = serde_json::from_slice(&output.stderr).unwrap();
+        assert!(line["level"] == "ERROR" && line["msg"].as_str().unwrap().contains("a watch's bug"), "{line}");
+        assert_eq!(output.status.code(), Some(PANICKED));
     }
 
     #[test]

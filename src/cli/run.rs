@@ -62,6 +62,7 @@ pub fn run(options: &Options, extender: Option<&ExtenderOptions>) -> Result<(), 
     let config = Config::load(options.config.as_deref())?;
     let config = if extender.is_some() { config.for_extender() } else { config };
     options.log_format.start();
+    options.log_format.exit_on_panic();
     block_on(schedule(options, extender, config))
 }
 

@@ -97,6 +97,11 @@ impl Metrics {
         self.0.counters.requests.get_or_create(&request_labels(method, status)).inc();
     }
 
+    /// One round of the loop, with all that it does between two waits.
+    pub fn count_step(&self, took: Duration) {
+        self.0.counters.steps.observe(took.as_secs_f64());
+    }
+
     pub fn count_bind(&self, outcome: &Outcome, took: Duration) {
         self.0.counters.binds[result_of(outcome)].inc();
         self.0.counters.bind_times.observe(took.as_secs_f64());
@@ -141,7 +146,11 @@ impl Counters {
     }
 
     pub fn write(&self, sheet: &mut Sheet<'_>) -> fmt::Result {
-        sheet.one("tutti_step_duration_seconds", "Time to take in a batch of changes and decide.", &self.steps)?;
+        sheet.one(
+            "tutti_step_duration_seconds",
+            "Time for one round of the loop: changes, decisions and status.",
+            &self.steps,
+        )?;
         let binds = RESULTS.into_iter().zip(self.binds.clone()).map(|(result, count)| ([("result", result)], count));
         sheet.family("tutti_binds", "Tries to bind a pod.", binds)?;
         sheet.one("tutti_bind_duration_seconds", "Time for one try to bind a pod.", &self.bind_times)?;

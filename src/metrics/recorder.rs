@@ -42,14 +42,13 @@ impl Recorder {
     }
 
     /// Call it after every step.
-    pub fn note(&mut self, now: Time, had_input: bool, took: Duration, output: &Output, scheduler: &Scheduler) {
+    pub fn note(&mut self, now: Time, had_input: bool, output: &Output, scheduler: &Scheduler) {
         let is_revised = std::mem::replace(&mut self.revision, scheduler.revision()) != self.revision;
         let is_deciding = output.wake_at == Some(now);
         if !(had_input || is_revised || is_deciding || !output.changed.is_empty() || !output.actions.is_empty()) {
             return;
         }
         self.is_outdated = true;
-        self.metrics.0.counters.steps.observe(took.as_secs_f64());
         for (gang, notice) in &output.notices {
             if let Notice::Started(_) = notice
                 && let Some(since) = scheduler.waiting_since(*gang)
@@ -68,7 +67,7 @@ impl Recorder {
 
     /// Does a slice of the census if one is due, and says when the next is.
     pub fn advance(&mut self, now: Time, scheduler: &mut Scheduler) -> Option<Time> {
-        let has_work = |own: &Self| own.is_outdated || own.tour.is_some();
+        let has_work = |recorder: &Self| recorder.is_outdated || recorder.tour.is_some();
         if !scheduler.is_synced() || !has_work(self) {
             return None;
         }
