@@ -4,14 +4,15 @@
 
 use serde_json::json;
 
-use super::mutation::{CLAIM_POLICIES, MANAGER, POD_SIGNS, QUEUE, QUEUED_ABOVE, Sign, Target, replaceable};
+use super::mutation::{CLAIM_POLICIES, DEADLINE, MANAGER, POD_SIGNS, QUEUE, QUEUED_ABOVE, Sign, Target, replaceable};
 use crate::model::Name;
 
 pub fn condition(target: Target, names: &[Name]) -> String {
     let replaceable = json!(replaceable(names).collect::<Vec<_>>()).to_string();
     let own = json!(names).to_string();
     let queued = has("object", QUEUE);
-    let to_be_suspended = format!("{queued} && !object.?spec.?suspend.orValue(false)");
+    let is_active = "!object.?spec.?suspend.orValue(false)";
+    let to_be_suspended = format!("{queued} && {is_active}");
     let to_be_named = |template: &str, asking_above: &[String]| {
         let signs = asking_above.iter().cloned().chain(POD_SIGNS.map(|sign| has(template, sign)));
         format!("{} && ({})", goes_to(template, &replaceable), signs.collect::<Vec<_>>().join(" || "))
@@ -22,6 +23,8 @@ pub fn condition(target: Target, names: &[Name]) -> String {
         Target::Job => {
             let template = "object.?spec.?template";
             let to_be_named = to_be_named(template, std::slice::from_ref(&queued));
+            let queued_with_deadline = format!("{} && object.?spec.?{DEADLINE}.hasValue()", has(template, QUEUE));
+            let to_be_suspended = format!("({queued} || {queued_with_deadline}) && {is_active}");
             (
                 format!("{to_be_named} || {to_be_suspended} && {}", goes_to(template, &own)),
                 format!("{to_be_named} && {}", goes_to("oldObject.?spec.?template", &own)),

@@ -28,6 +28,7 @@ pub const POD_SIGNS: [Sign; 5] = [
 /// Owns Tutti's entry in a TrainJob's `runtimePatches`.
 pub const MANAGER: &str = "scheduling.tutti.dev/webhook";
 pub const CLAIM_POLICIES: &str = "volumeClaimPolicies";
+pub const DEADLINE: &str = "activeDeadlineSeconds";
 
 impl Sign {
     fn is_on(self, object: &Value) -> bool {
@@ -84,6 +85,8 @@ struct Pods<'a> {
     template: &'a Value,
     claim: Claim,
     at_once: u64,
+    /// Whether their Job has `activeDeadlineSeconds`, which counts whenever it is not suspended.
+    has_deadline: bool,
 }
 
 impl<'a> Pods<'a> {
@@ -107,12 +110,13 @@ impl<'a> Pods<'a> {
         let spec = &job["spec"];
         let each = spec["parallelism"].as_u64().unwrap_or(1).min(spec["completions"].as_u64().unwrap_or(u64::MAX));
         let claim = above.max(Claim::by(QUEUE, job));
-        Pods::new(format!("{path}/spec/template"), &spec["template"], claim, each.saturating_mul(replicas))
+        let pods = Pods::new(format!("{path}/spec/template"), &spec["template"], claim, each.saturating_mul(replicas));
+        Pods { has_deadline: !spec[DEADLINE].is_null(), ..pods }
     }
 
     fn new(path: String, template: &'a Value, above: Claim, at_once: u64) -> Self {
         let claim = POD_SIGNS.into_iter().map(|sign| Claim::by(sign, template)).fold(above, Claim::max);
-        Pods { path, template, claim, at_once }
+        Pods { path, template, claim, at_once, has_deadline: false }
     }
 
     fn scheduler(&self) -> &'a str {
@@ -155,7 +159,8 @@ pub fn patch(request: &Value, names: &[Name]) -> Vec<Value> {
             let entry =
                 json!({"manager": MANAGER, "trainingRuntimeSpec": {"template": {"metadata": {"labels": labels}}}});
             // Only its runtime knows how many pods it has.
-            add_runtime_patch(object, &entry).into_iter().chain(suspend(object)).collect()
+            let suspension = if controller(object).is_none() { suspend(object) } else { Vec::new() };
+            add_runtime_patch(object, &entry).into_iter().chain(suspension).collect()
         }
         (Some(Target::TrainJob), "UPDATE") if QUEUE.is_on(object) => {
             own_runtime_patch(old).and_then(|entry| add_runtime_patch(object, entry)).into_iter().collect()
@@ -174,10 +179,22 @@ fn at_creation(target: Target, object: &Value, names: &[Name]) -> Vec<Value> {
         all.iter().filter(|pods| pods.are_to_be_named(names)).map(|pods| pods.name(name)).collect();
     // Tutti would never resume what another scheduler is to place.
     let is_tuttis = all.iter().all(|pods| pods.are_to_be_named(names) || pods.are_tuttis(names));
-    if is_tuttis && QUEUE.is_on(object) && all.iter().map(|pods| pods.at_once).fold(0, u64::saturating_add) > 1 {
+    if is_tuttis && waits_suspended(target, object, &all) {
         patch.extend(suspend(object));
     }
     patch
+}
+
+/// A lone pod waits as a pod, where clients that read only pods see why, unless its Job's deadline would run meanwhile.
+fn waits_suspended(target: Target, object: &Value, all: &[Pods<'_>]) -> bool {
+    let has_deadline = all.iter().any(|pods| pods.has_deadline);
+    if target == Target::Job && has_deadline {
+        // These two set `suspend` themselves, and would undo it.
+        let is_managed = matches!(controller(object), Some("JobSet" | "MPIJob"));
+        return !is_managed && (QUEUE.is_on(object) || QUEUE.is_on(&object["spec"]["template"]));
+    }
+    let at_once = all.iter().map(|pods| pods.at_once).fold(0, u64::saturating_add);
+    QUEUE.is_on(object) && controller(object).is_none() && (at_once > 1 || has_deadline)
 }
 
 /// A manifest that is applied again would take the name away, and be refused since templates are immutable.
@@ -196,12 +213,17 @@ fn keep_claim_policies(set: &Value, old: &Value, names: &[Name]) -> Option<Value
     (is_trainers && is_tuttis).then(|| add(&format!("/spec/{CLAIM_POLICIES}"), policies.clone()))
 }
 
-/// A controller decides the `suspend` of what it controls, and might undo a change. A CronJob only makes Jobs.
+/// The kind of the owner that decides the object's `suspend`, and might undo a change. A CronJob only makes Jobs.
+fn controller(object: &Value) -> Option<&str> {
+    let owner = elements(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
+    Some(text(&owner["kind"])).filter(|kind| *kind != "CronJob")
+}
+
+/// The mark is what makes Tutti resume it.
 fn suspend(object: &Value) -> Vec<Value> {
-    let (metadata, has_a_say) = (&object["metadata"], |owner: &Value| owner["kind"] != "CronJob");
-    let mut controllers = elements(&metadata["ownerReferences"]).iter().filter(|owner| owner["controller"] == true);
+    let metadata = &object["metadata"];
     let runs_elsewhere = object["spec"]["managedBy"] == "kueue.x-k8s.io/multikueue";
-    if object["spec"]["suspend"] == true || runs_elsewhere || controllers.any(has_a_say) {
+    if object["spec"]["suspend"] == true || runs_elsewhere {
         return Vec::new();
     }
     let mark = match metadata["annotations"].is_object() {

@@ -9,7 +9,7 @@ use super::Settings;
 use super::certificate::{Der, read_bundle, write_bundle};
 use super::conditions::condition;
 use super::mutation::Target;
-use crate::api::json::elements;
+use crate::api::json::{elements, text};
 use crate::model::{Operator, Requirement, Time};
 
 /// The [`digest`] of what a replica wrote. It tells another replica's settings from damage.
@@ -19,36 +19,54 @@ pub const GIVE_WAY_FOR: Duration = Duration::from_secs(120);
 
 pub struct Registration {
     /// Without their `caBundle`.
-    own: Value,
+    wanted: Value,
     was_written: bool,
     giving_way_since: Option<Time>,
 }
 
 impl Registration {
     pub fn new(settings: &Settings) -> Self {
-        let own = Target::ALL.map(|target| webhook(target, settings)).into_iter().collect();
-        Registration { own, was_written: false, giving_way_since: None }
+        let wanted = Target::ALL.map(|target| webhook(target, settings)).into_iter().collect();
+        Registration { wanted, was_written: false, giving_way_since: None }
     }
 
     /// What to write in place of `stored`, if anything.
     pub fn correct(&mut self, now: Time, stored: &Value, bundle: &[Der]) -> Option<Value> {
-        let (found, bundle) = (digest(&stored["webhooks"]), write_bundle(bundle));
-        let is_intact = stored["metadata"]["annotations"][DIGEST] == found;
-        let is_a_peers = is_intact && self.was_written && found != digest(&self.own);
+        let bundle = write_bundle(bundle);
+        let wanted_digest = digest(&self.wanted);
+        let signed = text(&stored["metadata"]["annotations"][DIGEST]);
+        let found = elements(&stored["webhooks"]);
+        let is_a_peers = self.was_written && !found.is_empty() && !signed.is_empty() && signed != wanted_digest;
         self.giving_way_since = is_a_peers.then(|| self.giving_way_since.unwrap_or(now));
         let gives_way = self.giving_way_since.is_some_and(|since| now < since + GIVE_WAY_FOR);
-        let mut webhooks = if gives_way { &stored["webhooks"] } else { &self.own }.clone();
-        let has_bundle = |webhook: &Value| webhook["clientConfig"]["caBundle"] == bundle;
-        if is_intact && found == digest(&webhooks) && elements(&stored["webhooks"]).iter().all(has_bundle) {
+        let stays = gives_way || signed == wanted_digest && digest(&self.without_added_terms(found)) == wanted_digest;
+        if stays && found.iter().all(|webhook| webhook["clientConfig"]["caBundle"] == bundle) {
             return None;
         }
+        let mut webhooks = if stays { &stored["webhooks"] } else { &self.wanted }.clone();
         for webhook in webhooks.as_array_mut().into_iter().flatten() {
-            webhook["clientConfig"]["caBundle"] = bundle.clone();
+            if let Some(Value::Object(client_config)) = webhook.get_mut("clientConfig") {
+                client_config.insert("caBundle".into(), bundle.clone());
+            }
         }
         let mut corrected = stored.clone();
-        corrected["metadata"]["annotations"][DIGEST] = json!(digest(&webhooks));
+        corrected["metadata"]["annotations"][DIGEST] = json!(if stays { signed } else { &wanted_digest });
         corrected["webhooks"] = webhooks;
         Some(corrected)
+    }
+
+    /// AKS adds terms to every webhook's `namespaceSelector`, and puts back any that is removed.
+    fn without_added_terms(&self, found: &[Value]) -> Value {
+        const TERMS: &str = "/namespaceSelector/matchExpressions";
+        let mut webhooks = found.to_vec();
+        for (webhook, written) in webhooks.iter_mut().zip(elements(&self.wanted)) {
+            if let Some((terms, written)) = webhook.pointer_mut(TERMS).zip(written.pointer(TERMS))
+                && elements(written).iter().all(|term| elements(terms).contains(term))
+            {
+                terms.clone_from(written);
+            }
+        }
+        webhooks.into()
     }
 
     /// The cluster has what [`correct`](Self::correct) last asked for.

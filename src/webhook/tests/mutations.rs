@@ -131,6 +131,27 @@ fn a_job_is_suspended_if_it_runs_several_pods_at_once() {
 }
 
 #[test]
+fn a_queued_job_with_a_deadline_is_suspended_so_that_waiting_spends_none_of_it() {
+    let deadline = json!({"activeDeadlineSeconds": 600});
+    let timed = || plain_job("timed", 1).spec(deadline.clone());
+    let queued_pods = json!({"template": {"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "a"}}}});
+    let queued = || timed().in_local_queue("a");
+    for job in [queued(), timed().spec(queued_pods), controlled_by("Workflow", queued())] {
+        becomes(&job, &held(on("tutti", &job)));
+    }
+    let set = |jobs: &Objects| job_set_of("set", jobs).in_local_queue("a");
+    becomes(&set(&timed()), &held(set(&on("tutti", &timed()))));
+
+    // A pod's own deadline counts from its start on a node.
+    let step = plain_job("step", 1).in_local_queue("a").pod_spec(deadline.clone());
+    let lone = plain_pod("lone").in_local_queue("a").pod_spec(deadline.clone());
+    for other in [step, lone, controlled_by("JobSet", queued()), controlled_by("MPIJob", queued())] {
+        becomes(&other, &on("tutti", &other));
+    }
+    is_left_alone(&on("tutti", &timed()));
+}
+
+#[test]
 fn only_a_queued_job_that_is_its_own_master_is_suspended_and_marked() {
     let job = || plain_job("train", 4).in_local_queue("a");
     for other in [job().spec(json!({"suspend": true})), controlled_by("MPIJob", job()), in_a_group(plain_job("g", 4))] {

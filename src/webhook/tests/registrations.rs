@@ -68,3 +68,24 @@ fn in_an_upgrade_the_old_replica_gives_way_until_it_is_clear_that_it_stays() {
     assert_eq!(renewed["webhooks"][0]["clientConfig"]["service"]["port"], 2);
     assert_eq!(old.correct(NOW + GIVE_WAY_FOR, &after, &bundle), Some(before));
 }
+
+#[test]
+fn terms_that_the_platform_adds_to_the_namespace_selector_stay() {
+    let enforced = |mut stored: Value| {
+        for webhook in stored["webhooks"].as_array_mut().unwrap() {
+            let term = json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
+            webhook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().insert(0, term);
+        }
+        stored
+    };
+    let (mut old, mut new, bundle) = (replica("hook:1"), replica("hook:2"), [certificate().der]);
+    let before = enforced(register(&mut old, &json!({}), &bundle));
+    assert_eq!(old.correct(NOW, &before, &bundle), None);
+    let renewed = old.correct(NOW, &before, &[certificate().der]).unwrap();
+    assert_eq!(renewed["webhooks"][0]["namespaceSelector"], before["webhooks"][0]["namespaceSelector"]);
+
+    let mut after = enforced(register(&mut new, &before, &bundle));
+    assert_eq!([old.correct(NOW, &after, &bundle), new.correct(NOW, &after, &bundle)], [None, None]);
+    after["webhooks"][0]["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().pop();
+    assert!(new.correct(NOW, &after, &bundle).is_some(), "Tutti's term is put back");
+}

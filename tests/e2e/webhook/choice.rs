@@ -12,7 +12,7 @@ use crate::stage::{HOME, Stage};
 const OF_A_TRAIN_JOB: &str = "scheduling.tutti.dev/queued";
 
 /// Without a schema, so that the match conditions meet objects that lack what a real one has.
-fn loose_crd(group: &str, version: &str, kind: &str) -> String {
+pub fn loose_crd(group: &str, version: &str, kind: &str) -> String {
     let plural = kind.to_lowercase() + "s";
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let crd = json!({
@@ -54,6 +54,7 @@ fn fate(object: &Value) -> (Vec<&str>, bool) {
 fn asking() -> Vec<(Objects, Vec<&'static str>, bool)> {
     let member =
         || with_pod_metadata(plain_job("member", 2), json!({"labels": {"scheduling.x-k8s.io/pod-group": "g"}}));
+    let timed = || plain_job("timed", 1).spec(json!({"activeDeadlineSeconds": 600}));
     let pair = || plain_job("leader", 1).and(plain_job("worker", 1));
     vec![
         (plain_pod("queued").in_local_queue("a"), vec!["tutti"], false),
@@ -64,6 +65,12 @@ fn asking() -> Vec<(Objects, Vec<&'static str>, bool)> {
         (plain_job("two", 2).in_local_queue("a"), vec!["tutti"], true),
         (plain_job("held", 2).in_local_queue("a").spec(json!({"suspend": true})), vec!["tutti"], true),
         (on("volcano", plain_job("named", 2)).in_local_queue("a"), vec!["volcano"], true),
+        (timed().in_local_queue("a"), vec!["tutti"], true),
+        (
+            with_pod_metadata(on("tutti", timed()), json!({"labels": {"kueue.x-k8s.io/queue-name": "a"}})),
+            vec!["tutti"],
+            true,
+        ),
         (member(), vec!["tutti"], false),
         (job_set_of("queued", &pair()).in_local_queue("a"), vec!["tutti"; 2], true),
         (job_set_of("named", &on("tutti", pair())).in_local_queue("a"), vec!["tutti"; 2], true),
@@ -88,7 +95,7 @@ fn bystanders() -> Objects {
         pod("named").in_local_queue("a"),
         on("other", plain_pod("foreign").in_volcano_group("g").and(plain_job("foreign", 2).in_local_queue("a"))),
         plain_job("backup", 2),
-        job("unqueued", 2),
+        job("unqueued", 2).spec(json!({"activeDeadlineSeconds": 600})),
         job("complete", 2).in_local_queue("a").spec(json!({"suspend": true})),
         job_set_of("plain", &plain_job("node", 2)),
         job_set_of("foreign", &on("other", plain_job("node", 2))).in_local_queue("a"),
@@ -155,4 +162,21 @@ fn it_changes_what_asks_for_tutti_and_its_outage_stops_nothing_else() {
     let existing = older.and(second).and(set).and(train_job);
     stage.patch(&existing, json!({"metadata": {"labels": {"edited": "true"}}, "spec": {"suspend": true}}));
     stage.delete(&existing);
+}
+
+#[test]
+fn the_deadline_of_a_one_pod_job_counts_from_its_admission() {
+    let stage = Stage::new();
+    stage.create(&nodes(1).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 8)));
+    let _tutti = stage.start_tutti_with_webhook(json!({}));
+    stage.create(&plain_job("first", 1).in_local_queue("a"));
+    stage.runs("first", 1);
+    let timed = plain_job("timed", 1).in_local_queue("a").spec(json!({"activeDeadlineSeconds": 600}));
+    stage.create(&timed);
+    wait_until("it is told why it waits", || !stage.told("Job", "timed", "FailedScheduling").is_empty());
+    assert_eq!(stage.get(&timed)["status"]["startTime"], Value::Null);
+
+    stage.finish("first");
+    stage.runs("timed", 1);
+    wait_until("its clock runs", || stage.get(&timed)["status"]["startTime"].is_string());
 }

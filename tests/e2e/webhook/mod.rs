@@ -1,7 +1,7 @@
 //! The webhook, called by the real API server.
 
 pub mod caller;
-mod choice;
+pub mod choice;
 pub mod replicas;
 
 use tutti_testbed::manifests::{Objects, object};

@@ -86,6 +86,12 @@ fn two_replicas_share_a_certificate_and_renew_it_without_a_failed_call() {
     wait_until("the registration is back", || stage.get(&configuration())["webhooks"].is_array());
     assert_eq!(stage.get(&configuration())["webhooks"][1]["rules"], registered[1]["rules"]);
     wait_until("the API server calls the webhook again", || stage.webhook_answers());
+    let mut enforced = stage.get(&configuration())["webhooks"].take();
+    for webhook in enforced.as_array_mut().unwrap() {
+        let as_aks_adds = json!({"key": "control-plane", "operator": "NotIn", "values": ["true"]});
+        webhook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(as_aks_adds);
+    }
+    stage.patch(&configuration(), json!({"webhooks": enforced}));
     let versions = || [secret(), configuration()].map(|own| stage.get(&own)["metadata"]["resourceVersion"].take());
     let settled = versions();
     let _silent = (TcpStream::connect(ports[1].address()).unwrap(), call(&stage, &ports[1]).send("POST", 9, "{"));
