@@ -103,6 +103,8 @@ rules:
     resources: [clusterqueues, localqueues, cohorts, resourceflavors, workloadpriorityclasses, topologies]
     verbs: [list, watch]
   - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies], verbs: [list, watch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], resourceNames: [default], verbs: [get]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], resourceNames: [default], verbs: [get]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   # Binding, evicting and holding
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -181,7 +183,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["tutti"]
-    verbs: [get, watch, update]
+    verbs: [get, watch, create, update]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: ["tutti-webhook"]
@@ -297,11 +299,11 @@ spec:
             - --namespace=tutti-system
             - --leader-elect
             - --listen=:10270
-            - --webhook-listen=:10271
+            - --webhook-listen=:10250
             - --webhook-service=tutti-webhook:10271
           ports:
             - {name: health, containerPort: 10270}
-            - {name: webhook, containerPort: 10271}
+            - {name: webhook, containerPort: 10250}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5
@@ -381,7 +383,7 @@ spec:
 
 ---
 # Source: tutti/templates/deployment.yaml
-# Tutti fills it in, and so needs no right to create Leases.
+# Tutti fills it in, and makes it again if it is deleted.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
@@ -390,3 +392,125 @@ metadata:
   labels:
     app.kubernetes.io/name: tutti
     app.kubernetes.io/instance: "tutti"
+---
+# Source: tutti/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "tutti-charges"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/resize]}
+  matchConditions:
+    - name: not-by-the-scheduler
+      expression: request.userInfo.username != 'system:serviceaccount:tutti-system:tutti'
+  variables:
+    - name: isResizeInQueue
+      expression: >-
+        request.?subResource.orValue('') == 'resize' &&
+        oldObject.metadata.?annotations[?'scheduling.tutti.dev/charge'].hasValue()
+    # Of the pod as a whole, and of each container.
+    - name: after
+      expression: >-
+        ([dyn(object.spec)] + dyn(object.spec).containers + dyn(object.spec).?initContainers.orValue([]))
+        .map(part, {'name': dyn(part.?name.orValue('')), 'requests': dyn(part.?resources.?requests.orValue({}))})
+    - name: before
+      expression: >-
+        ([dyn(oldObject.spec)] + dyn(oldObject.spec).containers + dyn(oldObject.spec).?initContainers.orValue([]))
+        .map(part, {'name': dyn(part.?name.orValue('')), 'requests': dyn(part.?resources.?requests.orValue({}))})
+  validations:
+    - expression: >-
+        ['scheduling.tutti.dev/charge', 'scheduling.tutti.dev/attempt'].all(key,
+        object.metadata.?annotations[?key].orValue('') == oldObject.metadata.?annotations[?key].orValue(''))
+      reason: Forbidden
+      message: only Tutti may change a pod's annotations scheduling.tutti.dev/charge and scheduling.tutti.dev/attempt.
+    - expression: >-
+        !variables.isResizeInQueue || variables.after.all(after, variables.before.all(before,
+        before.name != after.name || after.requests.all(resource,
+        !quantity(after.requests[resource]).isGreaterThan(quantity(before.requests[?resource].orValue('0'))))))
+      reason: Forbidden
+      message: a pod in a queue can't grow in place, since that would pass its quota. Submit it again with larger requests.
+---
+# Source: tutti/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "tutti-queued"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+      - {operations: [CREATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs]}
+      - {operations: [CREATE], apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets]}
+      - {operations: [CREATE], apiGroups: [trainer.kubeflow.org], apiVersions: [v1alpha1], resources: [trainjobs]}
+  matchConditions:
+    - name: names-a-queue
+      expression: object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != ''
+  variables:
+    - name: pods
+      expression: >-
+        request.kind.kind == 'Pod' ? [dyn(object)] :
+        request.kind.kind == 'Job' ? [dyn(object).spec.template] :
+        dyn(object).?spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
+    - name: isTaken
+      expression: >-
+        request.kind.kind == 'TrainJob' ?
+        (dyn(object).spec.?suspend.orValue(false) || has(object.metadata.ownerReferences) ||
+        dyn(object).spec.?managedBy.orValue('') == 'kueue.x-k8s.io/multikueue') :
+        variables.pods.all(pod,
+        !(pod.?spec.?schedulerName.orValue('') in ['', 'default-scheduler']) || pod.?spec.?nodeName.orValue('') != '')
+  validations:
+    - expression: variables.isTaken == true
+      reason: Forbidden
+      message: >-
+        it names a queue, but Tutti's webhook has not seen it, so it would run without quota.
+        Try again once Tutti is ready.
+---
+# Source: tutti/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "tutti-charges"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  policyName: "tutti-charges"
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - tutti-system
+---
+# Source: tutti/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "tutti-queued"
+  labels:
+    app.kubernetes.io/name: tutti
+    app.kubernetes.io/instance: "tutti"
+spec:
+  policyName: "tutti-queued"
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - tutti-system

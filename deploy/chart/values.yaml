@@ -46,7 +46,11 @@ config: {}
 webhook:
   # Gives queue-labelled workloads and PodGroup members to Tutti. Without it, they must set schedulerName.
   enabled: true
+  # The Service's port.
   port: 10271
+  # The pods' port, which the API server must reach. A private GKE cluster lets it reach only 443 and 10250. On EKS
+  # Fargate the kubelet has 10250, so choose another there.
+  targetPort: 10250
 # For /healthz, /readyz and /metrics, and an extender's verbs.
 healthPort: 10270
 # RUST_LOG, such as debug.
@@ -85,6 +89,18 @@ rbac:
 flowSchemas:
   # Gives Tutti kube-scheduler's standing at the API server, and keeps its Lease from queueing behind its binds.
   enabled: true
+# ValidatingAdmissionPolicies, for config.managedNamespaces. docs/operations.md#admission-policies is the guide.
+admissionPolicies:
+  # Refuses edits to what a pod is charged, and queued work that the webhook has missed.
+  protectQuota:
+    enabled: true
+  # Refuses a pod that asks for a GPU or another device, unless Tutti is to place it.
+  requireTutti:
+    enabled: false
+    # Besides kube-system and Tutti's own. NVIDIA's GPU Operator, for one, tests each node with a pod.
+    exemptNamespaces: [gpu-operator]
+    # Extended resources that any pod may ask for.
+    exemptResourcePrefixes: [vpc.amazonaws.com/, networking.gke.io.networks/, devices.kubevirt.io/]
 
 # Default: a PriorityClass of the chart's own, with the highest value that is not reserved for the system.
 priorityClassName: ""

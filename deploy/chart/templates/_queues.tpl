@@ -74,3 +74,14 @@ priorityClasses: {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass}
 {{- $metadata := set (pick $object.metadata "name" "namespace") "annotations" $notes }}
 {{- set (omit $object "status") "metadata" $metadata | toYaml }}
 {{- end }}
+
+{{/* The kinds whose objects are ordinary ones in this revision, and no hooks. */}}
+{{- define "tutti.servedKinds" -}}
+{{- $served := list }}
+{{- range $type := include "tutti.kinds" . | fromYaml }}
+  {{- if $.Capabilities.APIVersions.Has (printf "%s/%s" $type.apiVersion $type.kind) }}
+    {{- $served = append $served $type.kind }}
+  {{- end }}
+{{- end }}
+{{- join "," $served }}
+{{- end }}

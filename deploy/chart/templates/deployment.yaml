@@ -1,6 +1,7 @@
 {{- if .Values.enabled }}
-{{- if and .Values.webhook.enabled (eq (int .Values.healthPort) (int .Values.webhook.port)) }}
-{{- fail "healthPort and webhook.port must differ" }}
+{{- $webhookPort := .Values.webhook.targetPort | default 10250 }}
+{{- if and .Values.webhook.enabled (eq (int .Values.healthPort) (int $webhookPort)) }}
+{{- fail "healthPort and webhook.targetPort must differ" }}
 {{- end }}
 {{- $image := .Values.image }}
 {{- $isExtender := eq (toString .Values.mode) "extender" }}
@@ -9,11 +10,15 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "tutti.metadata" (list . "") | nindent 2 }}
+  {{- if include "tutti.seesCluster" . }}
+  annotations:
+    scheduling.tutti.dev/adopted-kinds: {{ include "tutti.servedKinds" . | quote }}
+  {{- end }}
 data:
   config.yaml: |
     {{- include "tutti.config" . | nindent 4 }}
 ---
-# Tutti fills it in, and so needs no right to create Leases.
+# Tutti fills it in, and makes it again if it is deleted.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
@@ -82,7 +87,7 @@ spec:
             - --log-format=json
             {{- end }}
             {{- if .Values.webhook.enabled }}
-            - --webhook-listen=:{{ .Values.webhook.port }}
+            - --webhook-listen=:{{ $webhookPort }}
             - --webhook-service={{ .Values.name }}-webhook:{{ .Values.webhook.port }}
             {{- end }}
             {{- if $isExtender }}
@@ -108,7 +113,7 @@ spec:
           ports:
             - {name: health, containerPort: {{ .Values.healthPort }}}
             {{- if .Values.webhook.enabled }}
-            - {name: webhook, containerPort: {{ .Values.webhook.port }}}
+            - {name: webhook, containerPort: {{ $webhookPort }}}
             {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: health{{ if $hasTls }}, scheme: HTTPS{{ end }}}

@@ -5,6 +5,8 @@ CRD, that kind's objects are hooks, marked as this release's. The next upgrade a
 {{- if .Values.enabled }}
 {{- $mark := "scheduling.tutti.dev/made-by-hook" }}
 {{- $seesCluster := include "tutti.seesCluster" . }}
+{{- $previous := lookup "v1" "ConfigMap" (include "tutti.namespace" .) .Values.name }}
+{{- $adopted := dig "metadata" "annotations" "scheduling.tutti.dev/adopted-kinds" "" $previous | splitList "," }}
 {{- range $map, $type := include "tutti.kinds" . | fromYaml }}
 {{- $objects := include "tutti.objects" (list $ $map) | fromYaml }}
 {{- $isServed := $.Capabilities.APIVersions.Has (printf "%s/%s" $type.apiVersion $type.kind) }}
@@ -36,9 +38,10 @@ CRD, that kind's objects are hooks, marked as this release's. The next upgrade a
 
 {{- /*
 The adopting upgrade doesn't know of objects that have left the values. Without server-side apply (Helm 3), it misses
-changes too, so there a changed object is deleted and made again.
+changes too, so there a changed object is deleted and made again. Nor does it remove the mark, so the ConfigMap says
+which kinds have been adopted.
 */}}
-{{- if and $seesCluster $isServed $.Release.IsUpgrade }}
+{{- if and $seesCluster $isServed $.Release.IsUpgrade (not (has $type.kind $adopted)) }}
 {{- range $found := (lookup $type.apiVersion $type.kind "" "").items }}
 {{- $checksum := dig "metadata" "annotations" $mark "" $found }}
 {{- if and $checksum (include "tutti.owns" (list $ $found)) }}
@@ -48,6 +51,9 @@ changes too, so there a changed object is deleted and made again.
 {{- $isApplied = or $isApplied (and (eq .operation "Apply") (not .subresource)) }}
 {{- end }}
 {{- if or (not $wanted) (and (not $isApplied) (ne $checksum (toJson $wanted | sha256sum))) }}
+{{- if and $wanted (eq $type.kind "HeroPolicy") (dig "status" "plan" "" $found) }}
+{{- fail (printf "heroPolicies.%s: this upgrade would make it again, and so end its plan. Upgrade once without changing it." $found.metadata.name) }}
+{{- end }}
 ---
 {{ include "tutti.deletion" (list $found "pre-upgrade") }}
 {{- end }}

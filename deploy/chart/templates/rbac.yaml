@@ -31,6 +31,8 @@ rules:
     resources: [clusterqueues, localqueues, cohorts, resourceflavors, workloadpriorityclasses, topologies]
     verbs: [list, watch]
   - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies], verbs: [list, watch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], resourceNames: [default], verbs: [get]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], resourceNames: [default], verbs: [get]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   # Binding, evicting and holding
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -72,7 +74,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ .Values.name | quote }}]
-    verbs: [get, watch, update]
+    verbs: [get, watch, create, update]
   {{- if .Values.webhook.enabled }}
   - apiGroups: [""]
     resources: [secrets]

@@ -2,6 +2,7 @@
 
 mod extender;
 mod pods;
+mod policies;
 mod reana;
 mod releases;
 mod rendering;

@@ -149,3 +149,25 @@ fn the_plain_manifests_are_applied_twice_and_deleted() {
     assert_eq!(names(&stage, "mutatingwebhookconfigurations,deployments"), [""; 0]);
     assert_eq!(crd_versions(&stage).len(), documents(&stage.tuttis_crds()).unwrap().len());
 }
+
+#[test]
+fn an_upgrade_that_would_make_a_planned_hero_policy_again_is_refused() {
+    let stage = Stage::bare();
+    let helm = Helm::on(&stage).unwrap();
+    let (chart, example) = (chart(), preset("example"));
+    // Helm 3 has no other way, and no flag for it.
+    let is_helm_3 = helm.run(&["version", "--short"]).unwrap().starts_with("v3");
+    let flags: Vec<&str> =
+        [chart.as_str(), &example].into_iter().chain((!is_helm_3).then_some("--server-side=false")).collect();
+    release(&helm, "install", &[&flags[..], &["--create-namespace"]].concat());
+    let planned = r#"--patch={"status": {"plan": {"id": "first"}}}"#;
+    stage.kubectl(&["patch", "heropolicy", "frontier", "--subresource=status", "--type=merge", planned]);
+
+    let changed = [&flags[..], &["--set=heroPolicies.frontier.notice=7m"]].concat();
+    let refusal = helm.run(&[&["upgrade", "tutti", "--namespace", NAMESPACE], &changed[..]].concat()).unwrap_err();
+    assert!(refusal.to_string().contains("Upgrade once without changing it"), "{refusal}");
+    release(&helm, "upgrade", &flags);
+    release(&helm, "upgrade", &changed);
+    let policy = stage.get(&object("scheduling.tutti.dev/v1alpha1", "HeroPolicy", "frontier"));
+    assert_eq!([&policy["spec"]["notice"], &policy["status"]["plan"]["id"]], ["7m", "first"]);
+}

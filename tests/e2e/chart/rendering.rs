@@ -28,6 +28,13 @@ fn the_plain_manifests_are_the_charts_output() {
 }
 
 #[test]
+fn the_webhook_listens_where_a_private_gke_control_plane_may_call() {
+    let rendered = render(&Helm::without_cluster().unwrap(), &chart(), &[]);
+    let ports = &find(&rendered, "Deployment", "tutti")["spec"]["template"]["spec"]["containers"][0]["ports"];
+    assert_eq!(ports[1], json!({"name": "webhook", "containerPort": 10250}));
+}
+
+#[test]
 fn the_chart_and_the_dockerfile_have_the_packages_versions() {
     let chart = documents(&read("chart/Chart.yaml")).unwrap().remove(0);
     assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
@@ -103,7 +110,11 @@ fn a_mistake_in_the_values_is_refused_with_its_place() {
         (json!({"config": {"gangs": {"completeWithin": "soon"}}}), "completeWithin"),
         (json!({"config": {"gangs": {"completeWithin": "0s"}}}), "completeWithin"),
         (json!({"config": {"feedback": {"failAfter": "0s"}}}), "failAfter"),
-        (json!({"healthPort": 10271}), "healthPort and webhook.port"),
+        (json!({"healthPort": 10250}), "healthPort and webhook.targetPort"),
+        (
+            json!({"mode": "extender", "admissionPolicies": {"requireTutti": {"enabled": true}}}),
+            "needs mode: scheduler",
+        ),
         (queue(json!({"flavor": "any", "quota": {"memory": "8GB"}})), "memory"),
         (queue(json!({"quota": {"cpu": 8}})), "clusterQueues.team: give both `flavor` and `quota`"),
         (queue(json!({"cohort": "lab"})), "cohort"),

@@ -22,7 +22,8 @@ fn the_account_has_no_right_that_its_features_dont_need() {
             assert_eq!(rule["resourceNames"].as_array().map(Vec::len), Some(1), "{rule}");
         }
         if rule["verbs"].as_array().unwrap().contains(&json!("create")) {
-            assert!(resources.iter().all(|resource| resource == "events" || resource == "pods/binding"), "{rule}");
+            let creatable = ["events", "pods/binding", "leases"];
+            assert!(resources.iter().all(|resource| creatable.iter().any(|name| resource == name)), "{rule}");
         }
     }
     let fewer = json!(rules(&["--set=webhook.enabled=false,config.writeQueueStatus=false"])).to_string();
