@@ -32,6 +32,8 @@ pub struct Elector {
     candidate: Candidate,
     /// The Lease as it was last seen; null if there is none.
     lease: Value,
+    /// Whether this round's read found no Lease.
+    is_missing: bool,
     /// Whether `lease` came from this one's own last write, so that a renewal needs no read.
     has_written: bool,
     /// One that can't see the cluster leaves the Lease to one that can.
@@ -53,6 +55,7 @@ impl Elector {
             key,
             candidate: Candidate::new(identity),
             lease: Value::Null,
+            is_missing: false,
             has_written: false,
             ready,
             whereabouts,
@@ -79,7 +82,7 @@ impl Elector {
         };
         self.fence.shut();
         let key = self.key.clone();
-        match result.map_err(|why| format!("lost the Lease {key}, so another may be scheduling: {why}"))? {
+        match result? {
             Ok(Ending::Settled) => {
                 let answer = timeout(RESIGN_WITHIN, self.resign()).await.map_err(RequestError::lost);
                 if let Err(error) = answer.flatten() {
@@ -91,7 +94,7 @@ impl Elector {
         Ok(())
     }
 
-    /// Gives the reason for which the Lease was lost.
+    /// Says why this replica can't go on.
     async fn campaign(&mut self, win: oneshot::Sender<()>) -> String {
         let mut watch = JoinSet::new();
         watch.spawn(ring_on_change(self.client.clone(), self.watch_path(), self.bell.clone()));
@@ -99,14 +102,23 @@ impl Elector {
         loop {
             let began = uptime();
             let result = self.play_round().await;
+            if let Err(error) = &result
+                && self.is_missing
+                && error.status() == Some(StatusCode::FORBIDDEN)
+                && self.candidate.deadline().is_none()
+            {
+                return format!("the Lease {} doesn't exist, and can't be created: {error}", self.key);
+            }
             let pause = result.as_ref().err().map_or(Duration::ZERO, RequestError::pause);
             let rested = uptime() + pause;
             self.note(result);
             self.whereabouts.note(Some(&self.lease).filter(|_| matches!(self.candidate.next(uptime()), Move::Wait(_))));
             let mut again = began + RETRY_PERIOD;
             match self.candidate.next(uptime()) {
-                Move::Quit(why) if self.last_problem.is_empty() => return why,
-                Move::Quit(why) => return format!("{why} ({})", self.last_problem),
+                Move::Quit(why) => {
+                    let lost = format!("lost the Lease {}, so another may be scheduling: {why}", self.key);
+                    return if self.last_problem.is_empty() { lost } else { format!("{lost} ({})", self.last_problem) };
+                }
                 Move::Wait(until) => again = again.min(until),
                 Move::Claim => {}
             }
@@ -128,6 +140,7 @@ impl Elector {
     }
 
     async fn play_round(&mut self) -> Result<(), RequestError> {
+        self.is_missing = false;
         if matches!(self.candidate.next(uptime()), Move::Quit(_)) {
             return Ok(());
         }
@@ -138,6 +151,7 @@ impl Elector {
             }
         }
         self.read().await?;
+        self.is_missing = self.lease.is_null();
         let is_able = self.candidate.is_holder() || self.ready.load(Ordering::Relaxed);
         if is_able && self.candidate.next(uptime()) == Move::Claim { self.claim().await } else { Ok(()) }
     }
@@ -177,14 +191,13 @@ impl Elector {
         }
     }
 
+    /// A PUT without a version creates a Lease, and never replaces one. Unlike a POST, a role can limit it to one name.
     async fn write(&self, spec: Value) -> Result<Value, RequestError> {
-        let metadata = self.lease.get("metadata");
-        let (method, path) = metadata.map_or((Method::POST, self.collection_path()), |_| (Method::PUT, self.path()));
-        let mut metadata = metadata.cloned().unwrap_or_else(|| json!({"name": self.key.name}));
+        let mut metadata = self.lease.get("metadata").cloned().unwrap_or_else(|| json!({"name": self.key.name}));
         self.whereabouts.sign(&mut metadata);
         let lease =
             json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec});
-        self.send(method, &path, &lease).await
+        self.send(Method::PUT, &self.path(), &lease).await
     }
 
     /// A leader waits for no answer past its deadline.
@@ -196,7 +209,8 @@ impl Elector {
 
     /// Says each problem once. To lose a race is none.
     fn note(&mut self, result: Result<(), RequestError>) {
-        let problem = result.err().filter(|error| error.status() != Some(StatusCode::CONFLICT));
+        let race = if self.is_missing { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::CONFLICT };
+        let problem = result.err().filter(|error| ![Some(race), Some(StatusCode::CONFLICT)].contains(&error.status()));
         let problem = problem.map(|error| error.to_string()).unwrap_or_default();
         if !problem.is_empty() && problem != self.last_problem {
             tracing::warn!("can't take or renew the Lease {}: {problem}", self.key);

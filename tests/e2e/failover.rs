@@ -135,3 +135,34 @@ fn a_leader_that_was_frozen_or_cannot_renew_writes_nothing_more_and_exits() {
     second.inject(Fault::Refuse(500), Requests::changes("leases"));
     has_lost(&mut standby, "it was not renewed within 10 s");
 }
+
+#[test]
+fn a_deleted_lease_is_made_again_by_the_standby() {
+    let stage = Stage::without_crds();
+    let (first, second) = (stage.proxy(), stage.proxy());
+    let mut leader = replica(&stage, &first);
+    wait_until("the first leads", || !holder(&stage).is_empty());
+    let _standby = replica(&stage, &second);
+    stage.delete(&lease());
+    has_lost(&mut leader, "it was deleted or emptied");
+
+    stage.create(&nodes(1).and(pod("after")));
+    stage.runs("after", 1);
+    assert_ne!(holder(&stage), "");
+}
+
+#[test]
+fn a_replica_that_may_not_make_its_missing_lease_says_so_and_exits() {
+    let mut stage = Stage::without_crds();
+    let role = object("rbac.authorization.k8s.io/v1", "Role", "tutti").in_namespace("tutti-system");
+    let mut rules = stage.get(&role)["rules"].take();
+    rules[0]["verbs"] = json!(["get", "watch", "update"]);
+    stage.patch(&role, json!({"rules": rules}));
+    stage.delete(&lease());
+
+    let flags = ["--leader-elect", "--namespace", "tutti-system"];
+    let mut tutti = Tutti::spawn_with(stage.sandbox(), program(), stage.kubeconfig(), &defaults(), &flags).unwrap();
+    assert_eq!(tutti.wait().code(), Some(1));
+    assert!(tutti.log().contains("the Lease tutti-system/tutti doesn't exist, and can't be created"));
+    stage.take_missing_rights();
+}
