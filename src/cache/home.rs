@@ -59,6 +59,9 @@ impl Cache {
         let (source, name) = named.map_or((None, &DEFAULT_QUEUE), |own| (Some(own.source), &own.name));
         let not_found = |detail| Err(Reason::new(Code::QueueNotFound, detail));
         let local = gang.key.key.sibling(name);
+        if let Some(reason) = self.unreadable_queue(source, &local) {
+            return Err(reason);
+        }
         if let Some(own) = self.local_queue(&local).filter(|_| source != Some(QueueSource::Volcano)) {
             let queue = QueueKind::ClusterQueue.named(own.cluster_queue.clone());
             return match self.queues.health.contains_key(&queue) || own.flaw.is_some() {

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::tree::{Health, TreeBuilder};
 use super::{Cache, Change, put};
-use crate::api::{Kind, Meta, ObjectKey, Observed, Queueing};
-use crate::model::{QueueKey, QueueTree};
+use crate::api::{Kind, Meta, ObjectKey, Observed, QueueSource, Queueing};
+use crate::model::{Code, QueueKey, QueueTree, Reason};
 
 #[derive(Default)]
 pub(super) struct Queues {
     objects: BTreeMap<(Kind, ObjectKey), (Meta, Queueing)>,
+    /// The kinds that have never been listed, each with the objects that are known not to exist.
+    unreadable: BTreeMap<Kind, BTreeSet<ObjectKey>>,
     pub tree: QueueTree,
     pub health: BTreeMap<QueueKey, Health>,
     pub parents: BTreeSet<QueueKey>,
@@ -56,6 +58,40 @@ impl Cache {
                 _ => outdated.tree = true,
             }
         }
+    }
+
+    pub fn set_unreadable(&mut self, kind: Kind, absent: Option<BTreeSet<ObjectKey>>) {
+        self.queues.outdated.tree |= put(&mut self.queues.unreadable, &kind, absent.clone()) != absent;
+    }
+
+    pub fn unreadable_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.queues.unreadable.keys().copied()
+    }
+
+    /// Why it can't be known which queue a name leads to from its namespace, or what quota that has.
+    pub(super) fn unreadable_queue(&self, source: Option<QueueSource>, local: &ObjectKey) -> Option<Reason> {
+        if self.queues.unreadable.is_empty() {
+            return None;
+        }
+        let may_hide =
+            |kind, key: &ObjectKey| self.queues.unreadable.get(&kind).is_some_and(|absent| !absent.contains(key));
+        let may_be_kueues = source != Some(QueueSource::Volcano);
+        let kind = if may_be_kueues && may_hide(Kind::LocalQueue, local) {
+            Kind::LocalQueue
+        } else if may_be_kueues && self.local_queue(local).is_some() {
+            self.unreadable_kinds().find(|&kind| kind != Kind::VolcanoQueue)?
+        } else if source != Some(QueueSource::Kueue) && may_hide(Kind::VolcanoQueue, &ObjectKey::global(&local.name)) {
+            Kind::VolcanoQueue
+        } else {
+            return None;
+        };
+        let detail = format!(
+            "Tutti can't list the cluster's {}s, so it doesn't know the quota of queue {}. \
+             The gang waits until it can. An administrator can find the cause with `tutti check`.",
+            kind.name(),
+            local.name
+        );
+        Some(Reason::new(Code::QueueStopped, detail))
     }
 
     /// The objects of the kind in one namespace.

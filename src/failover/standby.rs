@@ -1,7 +1,7 @@
 //! A replica that waits for the Lease. It keeps objects and no scheduler, so it has no timer, errand or plan that could
 //! grow stale, and taking over is the same as starting afresh, without the wait for the lists.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
 use tokio::sync::{Notify, oneshot, watch};
@@ -79,6 +79,8 @@ struct Shelf {
     objects: BTreeMap<ObjectKey, Object>,
     was_listed: bool,
     is_whole: bool,
+    /// What [`Input::Unreadable`] said, in place of a list.
+    unreadable: Option<BTreeSet<ObjectKey>>,
 }
 
 impl Mirror {
@@ -96,6 +98,11 @@ impl Mirror {
                 Input::Listed(kind) => {
                     let shelf = self.shelf(kind);
                     (shelf.was_listed, shelf.is_whole) = (true, true);
+                    shelf.unreadable = None;
+                }
+                Input::Unreadable(kind, absent) => {
+                    *self.shelf(kind) =
+                        Shelf { objects: BTreeMap::new(), was_listed: true, is_whole: true, unreadable: Some(absent) };
                 }
                 Input::Done(..) | Input::Call(..) | Input::HungUp(_) => {}
             }
@@ -116,9 +123,13 @@ impl Mirror {
     pub fn into_lists(self) -> Vec<Input> {
         let list = |(kind, shelf): (Kind, Shelf)| {
             let objects = shelf.objects.into_values().map(Input::Applied);
-            std::iter::once(Input::Relisting(kind)).chain(objects).chain([Input::Listed(kind)])
+            let end = shelf.unreadable.map_or(Input::Listed(kind), |absent| Input::Unreadable(kind, absent));
+            std::iter::once(Input::Relisting(kind)).chain(objects).chain([end])
         };
-        self.0.into_iter().flat_map(list).collect()
+        // Whether a scheduler can do without a kind depends on the others.
+        let (unreadable, listed): (Vec<_>, Vec<_>) =
+            self.0.into_iter().partition(|(_, shelf)| shelf.unreadable.is_some());
+        listed.into_iter().chain(unreadable).flat_map(list).collect()
     }
 
     fn shelf(&mut self, kind: Kind) -> &mut Shelf {

@@ -180,3 +180,16 @@ fn a_mirror_gives_only_what_still_exists() {
     assert_eq!(lists.iter().filter_map(name).collect::<Vec<_>>(), ["kept"]);
     assert_eq!(lists.iter().filter(|input| matches!(input, Input::Listed(_))).count(), Kind::ALL.len());
 }
+
+#[test]
+fn a_mirror_passes_on_that_a_kind_is_unreadable() {
+    let mut mirror = Mirror::default();
+    mirror.extend(Kind::ALL.iter().copied().filter(|&kind| kind != Kind::ClusterQueue).map(Input::Listed));
+    assert!(!mirror.is_synced());
+    mirror.extend([Input::Unreadable(Kind::ClusterQueue, Default::default())]);
+    assert!(mirror.is_synced() && mirror.is_whole());
+
+    let lists = mirror.into_lists();
+    assert!(matches!(lists.last(), Some(Input::Unreadable(Kind::ClusterQueue, _))));
+    assert!(!lists.iter().any(|input| matches!(input, Input::Listed(Kind::ClusterQueue))));
+}

@@ -135,9 +135,11 @@ impl Scheduler {
         Some(Reason::new(code, format!("{detail} {why}")).into())
     }
 
-    /// A service's pods would be made again without end, and a hero is meant to wait.
+    /// A service's pods would be made again without end, and a hero is meant to wait. A queue that can't be read is no
+    /// fault of its gangs'.
     fn may_be_failed(&self, gang: &Gang) -> bool {
         !self.cache.is_planned(gang)
+            && !self.cache.home(gang).is_err_and(|reason| reason.code == Code::QueueStopped)
             && self.cache.calling(gang).policy().is_none()
             && self.cache.unplaced(gang).all(|(_, entry)| !entry.pod.template.lasting)
     }

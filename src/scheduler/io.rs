@@ -1,11 +1,12 @@
 //! What goes into a step, and what comes out.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::{Answer, Call, CallId};
 use super::census::Loss;
-use crate::api::{Admission, Attempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object};
+use crate::api::{Admission, Attempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey};
 use crate::cache::GangKey;
 use crate::model::{GangId, Name, NodeHold, Reason, Time};
 
@@ -18,6 +19,8 @@ pub enum Input {
     Relisting(Kind),
     /// The list is complete: objects of the kind that were not in it are gone.
     Listed(Kind),
+    /// A kind of queue object can't be listed for now. These queues are known not to exist.
+    Unreadable(Kind, BTreeSet<ObjectKey>),
     /// Every action is answered exactly once.
     Done(ActionId, Outcome),
     /// kube-scheduler asks its extender. Every call is answered once, unless it is hung up first.

@@ -16,7 +16,8 @@ impl Scheduler {
             }
             Input::Deleted(kind, meta) => self.cache.remove(kind, &meta.key),
             Input::Relisting(kind) => self.watches.begin(kind, self.cache.keys(kind)),
-            Input::Listed(kind) => self.watches.end(kind).iter().for_each(|key| self.cache.remove(kind, key)),
+            Input::Listed(kind) => self.end_list(kind),
+            Input::Unreadable(kind, absent) => self.do_without(kind, absent),
             Input::Done(action, outcome) => self.settle(action, outcome),
             Input::Call(id, call) => self.receive(id, *call),
             Input::HungUp(id) => self.hang_up(id),

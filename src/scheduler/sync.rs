@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Scheduler;
 use crate::api::{Kind, ObjectKey};
 use crate::model::HashSet;
 
@@ -34,8 +35,29 @@ impl Watches {
     }
 
     /// A list reports no deletions: what it didn't show is gone.
-    pub fn end(&mut self, kind: Kind) -> BTreeSet<ObjectKey> {
+    fn end(&mut self, kind: Kind) -> BTreeSet<ObjectKey> {
         self.never_listed.remove(&kind);
         self.unseen.remove(&kind).into_iter().flatten().collect()
+    }
+}
+
+impl Scheduler {
+    pub(super) fn end_list(&mut self, kind: Kind) {
+        for key in self.watches.end(kind) {
+            self.cache.remove(kind, &key);
+        }
+        self.cache.set_unreadable(kind, None);
+    }
+
+    /// Stops waiting for the kind's first list. After that list, what was last seen is better than nothing.
+    pub(super) fn do_without(&mut self, kind: Kind, absent: BTreeSet<ObjectKey>) {
+        // A hero whose queue seemed to be gone would lose its nodes.
+        let may_have_hero = self.watches.never_listed.contains(&Kind::HeroPolicy)
+            || self.cache.heroes.policies.values().any(|(_, policy)| policy.status.plan.is_some());
+        if self.cache.unreadable_kinds().any(|unreadable| unreadable == kind)
+            || !may_have_hero && self.watches.never_listed.remove(&kind)
+        {
+            self.cache.set_unreadable(kind, Some(absent));
+        }
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
+use super::definition::may_be_converted;
 use crate::api::Kind;
 use crate::client::{Client, RequestError};
 use crate::model::Name;
@@ -75,7 +76,8 @@ pub(super) async fn first_served<T, F: Future<Output = Result<T, RequestError>>>
     paths: Vec<String>,
     list: impl Fn(String) -> F,
 ) -> (String, Result<T, RequestError>) {
-    let mut not_served = None;
+    let has_versions = paths.len() > 1;
+    let (mut unconverted, mut not_served) = (None, None);
     for path in paths {
         let mut listed = list(path.clone()).await;
         // Rights are checked before it is known whether a kind exists, but anyone may ask what does.
@@ -90,18 +92,28 @@ pub(super) async fn first_served<T, F: Future<Output = Result<T, RequestError>>>
                 not_served.get_or_insert((path, Err(error)));
             }
             // Without Kueue's webhook, its objects can be read only in the version in which they are stored.
-            Err(error) if error.to_string().contains("conversion webhook") => not_served = Some((path, Err(error))),
+            Err(error)
+                if has_versions
+                    && error.status().is_some_and(|status| status.is_server_error())
+                    && may_be_converted(client, &path).await =>
+            {
+                unconverted.get_or_insert((path, Err(error)));
+            }
             listed => return (path, listed),
         }
     }
-    not_served.unwrap_or_else(|| (String::new(), Err(RequestError::Lost("the kind has no version".into()))))
+    unconverted
+        .or(not_served)
+        .unwrap_or_else(|| (String::new(), Err(RequestError::Lost("the kind has no version".into()))))
 }
 
 /// Whether the cluster has a collection at this path. When in doubt, it has.
 pub async fn is_served(client: &Client, path: &str) -> bool {
     let Some((group, plural)) = path.rsplit_once('/') else { return true };
     match timeout(PAGE_TIMEOUT, client.exchange(Method::GET, group, &Value::Null)).await {
-        Ok(Ok(list)) => list["resources"].as_array().is_none_or(|all| all.iter().any(|own| own["name"] == plural)),
+        Ok(Ok(list)) => {
+            list["resources"].as_array().is_none_or(|all| all.iter().any(|resource| resource["name"] == plural))
+        }
         Ok(Err(error)) => error.status() != Some(StatusCode::NOT_FOUND),
         Err(_) => true,
     }

@@ -4,10 +4,13 @@
 //! object that it can't decode, and loops when a watch is refused with 410.
 
 mod catch_up;
+mod definition;
 mod feed;
 mod listing;
 mod stream;
+mod unreadable;
 
+pub use definition::DEFINITIONS;
 pub use feed::{BACKLOG, Feed};
 pub use listing::{each_manifest, is_served};
 pub use stream::Lines;
@@ -32,7 +35,6 @@ use crate::scheduler::{Input, backoff};
 /// The server ends each watch after this long, so a connection that stays silent for much longer is dead.
 const WATCH_SECONDS: u32 = 60;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
-const LOOK_FOR_CRD_EVERY: Duration = Duration::from_secs(2);
 /// A missing right is not granted in a moment, and each try can be a whole list.
 const RETRY_FORBIDDEN: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -55,14 +57,18 @@ impl Watcher {
 
     /// Any break is followed by a new list. A resumed watch would be cheaper, but never says when it has caught up.
     pub async fn run(mut self) {
-        let (mut failures, mut absent) = (0, false);
+        let mut failures = 0;
+        let mut absence = None;
+        let mut refused_since = None;
         while !self.inputs.is_closed() {
             let was_called = self.is_called();
             let (path, listed) = self.list_any_version().await;
+            let mut rest = Duration::ZERO;
             let error = match listed {
                 Ok(version) => {
+                    refused_since = None;
                     self.roll_call.take_if(|_| was_called);
-                    if std::mem::take(&mut absent) {
+                    if absence.take().is_some() {
                         tracing::info!("{path} is served now, and is being watched");
                     }
                     self.client.metrics.watch_is_current(self.kind);
@@ -77,7 +83,8 @@ impl Watcher {
                     error
                 }
                 Err(error) if is_absent(self.kind, &error) => {
-                    if !std::mem::replace(&mut absent, true) {
+                    refused_since = None;
+                    if absence.is_none() {
                         tracing::info!(
                             "{path} is not served; it is watched once its CRD is installed (see `tutti crds`)"
                         );
@@ -85,12 +92,22 @@ impl Watcher {
                     }
                     self.roll_call.take_if(|_| was_called);
                     self.client.metrics.watch_is_current(self.kind);
-                    drop(timeout(LOOK_FOR_CRD_EVERY, self.called()).await);
+                    tokio::select! {
+                        () = self.wait_for_crd(absence.get_or_insert_default()) => {}
+                        () = self.called() => {}
+                    }
                     continue;
                 }
                 Err(error) => {
                     self.client.metrics.watch_broke(self.kind);
                     tracing::warn!("can't list {path} at {}: {error}", self.client.url);
+                    refused_since = error.status().and(refused_since.or(Some(Instant::now())));
+                    let refused_for = refused_since.map_or(Duration::ZERO, |since| since.elapsed());
+                    if let Some(least) = self.report_unreadable(refused_for).await {
+                        self.roll_call.take_if(|_| was_called);
+                        absence = None;
+                        rest = least;
+                    }
                     error
                 }
             };
@@ -98,6 +115,7 @@ impl Watcher {
             // An API server that is starting refuses for a moment, until it has read its roles.
             let slowest = if error.status() == Some(StatusCode::FORBIDDEN) { RETRY_FORBIDDEN } else { SLOWEST_RETRY };
             sleep(backoff(failures, FIRST_RETRY, slowest).max(error.pause())).await;
+            drop(timeout(rest, self.called()).await);
         }
     }
 

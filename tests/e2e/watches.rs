@@ -1,7 +1,7 @@
 //! Tutti decides only on a whole and current view of the cluster.
 
 use serde_json::json;
-use tutti_testbed::manifests::{job, node, nodes, pod, volcano_gang};
+use tutti_testbed::manifests::{job, node, nodes, object, pod, volcano_gang};
 use tutti_testbed::{Fault, Requests, stays, wait_until};
 
 use crate::stage::{A_WHILE, Stage, defaults};
@@ -71,4 +71,35 @@ fn a_relist_after_410_finds_the_pod_that_was_deleted_in_the_gap() {
         assert_eq!(expired.hits(), 1);
         stage.finish(heir);
     }
+}
+
+#[test]
+fn absent_crds_are_not_polled_for_and_are_found_when_they_come() {
+    let stage = Stage::without_crds();
+    let proxy = stage.proxy();
+    let lists = proxy.inject(Fault::Delay(Default::default()), Requests::lists("podgroups"));
+    let mut tutti = stage.spawn_tutti(proxy.kubeconfig(), defaults());
+    tutti.wait_until_ready();
+    stays("each of the two kinds was asked for once", 3 * A_WHILE, || lists.hits() == 2);
+
+    stage.install_tuttis_crds();
+    stage.create(&nodes(2).and(volcano_gang("train", 2)));
+    stage.runs("train", 2);
+}
+
+#[test]
+fn a_crd_is_also_found_by_an_account_that_may_not_watch_crds() {
+    let mut stage = Stage::without_crds();
+    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "tutti");
+    let mut rules = stage.get(&role)["rules"].take();
+    rules.as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["customresourcedefinitions"]));
+    stage.patch(&role, json!({"rules": rules}));
+    let mut tutti = stage.start_tutti(defaults());
+    wait_until("it names the right", || tutti.log().contains("cannot watch resource \"customresourcedefinitions\""));
+
+    stage.install_tuttis_crds();
+    stage.create(&nodes(2).and(volcano_gang("train", 2)));
+    stage.runs("train", 2);
+    tutti.kill();
+    assert_eq!(stage.take_missing_rights(), ["watch customresourcedefinitions"]);
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use http::StatusCode;
 use serde_json::Value;
 
 use super::manifest::key_of;
@@ -72,7 +73,11 @@ impl Finding {
 
     pub fn unread(severity: Severity, what: &str, consequence: &str, error: &RequestError) -> Self {
         let problem = format!("The check can't read {what}, so {consequence}: {error}");
-        Finding::new(severity, "Unread", problem, "Run it again, as someone who may read them.")
+        let remedy = match error.status() {
+            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => "Run it again, as someone who may read them.",
+            _ => "Run it again once the API server can serve them.",
+        };
+        Finding::new(severity, "Unread", problem, remedy)
     }
 
     /// Both would write the status of every queue, each with its own numbers.

@@ -171,7 +171,8 @@ fn lost_settings(config: &Config, settings: &Value) -> impl Iterator<Item = Find
         (
             settings["manageJobsWithoutQueueName"] == true,
             "manageJobsWithoutQueueName",
-            "Require the queue label with a ValidatingAdmissionPolicy. Jobs without it would use no quota.",
+            "Jobs without the queue label would use no quota. To refuse those that ask for GPUs, set the chart's \
+             admissionPolicies.requireTutti.enabled, and queueing.unqueued: Reject.",
         ),
     ];
     all.into_iter().filter(|(is_lost, ..)| *is_lost).map(|(_, field, remedy)| {

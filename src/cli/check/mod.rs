@@ -4,7 +4,9 @@
 //! - `differences` knows the fields that Tutti honours in its own way.
 //! - `rights` asks the API server what Tutti may do.
 //! - `kueue` and `volcano` find an installation that would compete.
+//! - `conversion` finds the CRDs that would stop working with Kueue.
 
+mod conversion;
 mod differences;
 mod finding;
 mod kueue;
@@ -33,7 +35,7 @@ use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
 use crate::model::count_of;
-use crate::watch::each_manifest;
+use crate::watch::{DEFINITIONS, each_manifest};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
@@ -114,6 +116,8 @@ async fn find_rivals(client: &Client, config: &Config, territory: &Territory) ->
     let deployments = list(&["/apis/apps/v1/deployments"], is_rival).await;
     let hooks = list(&["/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"], |_| true).await;
     let workloads = list(&kueue::WORKLOADS, kueue::is_unfinished).await;
+    let definitions = list(&[DEFINITIONS], conversion::needs_kueue).await;
+    findings.extend(definitions.iter().map(conversion::finding));
     let mut managers = Vec::new();
     for deployment in deployments.iter().filter(|own| kueue::is_manager(own)) {
         let mut settings = None;

@@ -56,6 +56,7 @@ impl fmt::Display for Account {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
     Scheduling,
+    Crds,
     Failover,
     Webhook,
 }
@@ -98,28 +99,31 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
     let mut rights: Vec<Right> =
         of_kinds.map(|(kind, verb, part)| right(verb, kind.resource(), part, Waiver::NotServed(kind))).collect();
     rights.extend(["create", "patch"].map(|verb| right(verb, ("", "events"), "", Waiver::Never)));
-    for resource in [("", "resourcequotas"), ("apiextensions.k8s.io", "customresourcedefinitions")] {
-        rights.extend(["list", "watch"].map(|verb| right(verb, resource, "", Waiver::Never)));
-    }
+    rights.extend(["list", "watch"].map(|verb| right(verb, ("", "resourcequotas"), "", Waiver::Never)));
+    let definitions = ("apiextensions.k8s.io", "customresourcedefinitions");
+    let of_definitions = ["list", "watch"].map(|verb| right(verb, definitions, "", Waiver::Never));
+    let of_defaults = [Kind::LocalQueue, Kind::VolcanoQueue].map(|kind| Right {
+        key: ObjectKey::global(&"default".into()),
+        ..right("get", kind.resource(), "", Waiver::NotServed(kind))
+    });
+    rights.extend(of_definitions.into_iter().chain(of_defaults).map(|right| Right { purpose: Purpose::Crds, ..right }));
+    rights.extend(["get", "watch", "create", "update"].map(|verb| Right {
+        purpose: Purpose::Failover,
+        key: home.clone(),
+        ..right(verb, ("coordination.k8s.io", "leases"), "", Waiver::Never)
+    }));
 
     let (secret, hooks) = (home.sibling(&format!("{}-webhook", home.name).into()), ObjectKey::global(&home.name));
-    let own_objects = [
-        (Purpose::Failover, ("coordination.k8s.io", "leases"), home, &["get", "watch", "update"][..]),
-        (Purpose::Webhook, ("", "secrets"), &secret, &["get", "update"]),
-        (
-            Purpose::Webhook,
-            ("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
-            &hooks,
-            &["get", "update"],
-        ),
-    ];
-    for (purpose, resource @ (group, plural), key, verbs) in own_objects {
+    let webhook_objects =
+        [(("", "secrets"), &secret), (("admissionregistration.k8s.io", "mutatingwebhookconfigurations"), &hooks)];
+    let purpose = Purpose::Webhook;
+    for (resource @ (group, plural), key) in webhook_objects {
         let root = if group.is_empty() { "/api/v1".into() } else { format!("/apis/{group}/v1") };
         let scope = if key.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", key.namespace) };
         let create = right("create", resource, "", Waiver::Exists(format!("{root}{scope}/{plural}/{}", key.name)));
-        // A role can't limit creation to one name.
+        // A role can't limit a POST to one name.
         rights.push(Right { purpose, key: key.sibling(&"".into()), ..create });
-        rights.extend(verbs.iter().map(|verb| Right {
+        rights.extend(["get", "update"].map(|verb| Right {
             purpose,
             key: key.clone(),
             ..right(verb, resource, "", Waiver::Never)
@@ -203,6 +207,7 @@ fn findings(account: &Account, missing: &[Right]) -> Vec<Finding> {
     let finding = |(purpose, by_verb): (Purpose, BTreeMap<&str, Vec<String>>)| {
         let (severity, needer, way_out) = match purpose {
             Purpose::Scheduling => (Severity::Error, "To schedule", ""),
+            Purpose::Crds => (Severity::Warning, "To cope with a CRD that is new or broken", ""),
             Purpose::Failover => (Severity::Warning, "For failover", ", or run one replica without --leader-elect"),
             Purpose::Webhook => (Severity::Warning, "For the webhook", ", or run without the webhook"),
         };

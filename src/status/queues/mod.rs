@@ -65,7 +65,9 @@ impl Queues {
         let kind = match input {
             Input::Applied(object) => object.kind(),
             Input::Deleted(kind, _) | Input::Listed(kind) => *kind,
-            Input::Relisting(_) | Input::Done(..) | Input::Call(..) | Input::HungUp(_) => return,
+            Input::Relisting(_) | Input::Unreadable(..) | Input::Done(..) | Input::Call(..) | Input::HungUp(_) => {
+                return;
+            }
         };
         self.changed |= kind.is_queueing() || matches!(kind, Kind::Topology | Kind::Namespace | Kind::HeroPolicy);
     }
@@ -80,7 +82,8 @@ impl Queues {
 
     fn survey_at(&self, scheduler: &Scheduler) -> Option<Time> {
         let has_objects = KINDS.iter().any(|&kind| scheduler.cache().all_queueing(kind).next().is_some());
-        if !has_objects && self.records.is_empty() {
+        // With a kind missing from the view, queues would seem to be idle or faulty.
+        if !has_objects && self.records.is_empty() || scheduler.cache().unreadable_kinds().next().is_some() {
             return None;
         }
         let changed = self.changed || self.revision != scheduler.revision();

@@ -5,6 +5,7 @@ mod flavors;
 mod jobs;
 mod preemption;
 mod tenure;
+mod unreadable;
 mod volcano;
 
 use serde_json::{Value, json};
