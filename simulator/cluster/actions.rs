@@ -1,8 +1,10 @@
 //! Carrying out what the scheduler asks for, with the API server's preconditions.
 
+use std::sync::Arc;
+
 use super::Cluster;
 use super::pods::PodId;
-use crate::api::{Kind, Meta};
+use crate::api::{Body, EvictAt, Kind, Meta};
 use crate::scheduler::{Action, ActionId, Cause, Input, JobChange, Outcome};
 
 impl Cluster<'_> {
@@ -36,11 +38,12 @@ impl Cluster<'_> {
             Action::Suspend { kind, job, label, change } => self.patch_job(kind, &job, Some(label), change),
             Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
             Action::Provision { claim, .. } => self.provision_volume(&claim),
-            // Only a new scheduler would read these three back.
+            // Only a new scheduler would read this back.
             Action::Publish { policy, status } => {
                 self.heroes.get_mut(&policy.key.name).map(|record| record.note(self.api.now, &status))
             }
-            Action::Hold { .. } | Action::Warn { .. } => Some(()),
+            Action::Hold { node, hold } => self.nodes.find(&node.key.name).map(|id| self.set_hold(id, hold)),
+            Action::Warn { kind, object, notice } => self.set_notice(kind, &object, notice.map(Box::new)),
             Action::Probe { .. } | Action::Wake { .. } => Some(()),
             Action::Resume { kind, job, change } => self.patch_job(kind, &job, None, change),
         };
@@ -53,6 +56,28 @@ impl Cluster<'_> {
 
     fn unbound_pod(&self, meta: &Meta) -> Option<PodId> {
         self.find_pod(meta).filter(|id| self.pods[*id].pod.node.is_none())
+    }
+
+    fn set_notice(&mut self, kind: Kind, object: &Meta, notice: Option<Box<EvictAt>>) -> Option<()> {
+        if kind == Kind::Pod {
+            let id = self.find_pod(object)?;
+            Arc::make_mut(&mut self.pods[id].pod.template).terms.evict_at = notice;
+            self.write_pod(id);
+        } else if let Some(&(gang, job)) = self.jobs_by_uid.get(&object.uid) {
+            let controller = &mut self.gangs.get_mut(&gang)?.jobs[job];
+            controller.plan.job.terms.evict_at = notice;
+            controller.write(&mut self.api);
+        } else if let Some(gang) = self.groups_by_uid.get(&object.uid) {
+            let (meta, group) = self.gangs.get_mut(gang)?.group.as_deref_mut()?;
+            group.terms.evict_at = notice;
+            self.api.write(meta, Body::PodGroup(Box::new(group.clone())));
+        } else {
+            let owners = &mut self.gangs.get_mut(self.owners_by_uid.get(&object.uid)?)?.owners;
+            let (meta, owner) = owners.iter_mut().find(|(meta, _)| meta.uid == object.uid)?;
+            owner.terms.evict_at = notice;
+            self.api.write(meta, Body::Job(Box::new(owner.clone())));
+        }
+        Some(())
     }
 
     fn patch_job(&mut self, kind: Kind, meta: &Meta, mark: Option<&str>, change: JobChange) -> Option<()> {

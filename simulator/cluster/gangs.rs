@@ -38,6 +38,7 @@ impl Cluster<'_> {
                     let is_over = matches!(group.status.phase.as_str(), "Completed" | "Finished" | "Failed");
                     self.api.admit(&mut meta);
                     self.api.write(&mut meta, Body::PodGroup(Box::new(group.clone())));
+                    self.groups_by_uid.insert(meta.uid.clone(), id);
                     let gang = self.gang(id);
                     gang.key = Some(GangKey::of(kind, &meta));
                     (gang.group, gang.minimum) = (Some(Box::new((meta, group))), minimum);
@@ -204,6 +205,7 @@ impl Cluster<'_> {
             self.api.delete(job.kind(), meta);
         }
         if let Some((meta, group)) = gang.group.map(|group| *group) {
+            self.groups_by_uid.remove(&meta.uid);
             self.api.delete(group.dialect.kind(), meta);
         }
         self.records[id].state = Some(State::Finished(self.api.now));

@@ -75,6 +75,7 @@ struct Cluster<'a> {
     pods_by_name: HashMap<ObjectKey, PodId>,
     jobs_by_uid: HashMap<Name, (GangId, usize)>,
     owners_by_uid: HashMap<Name, GangId>,
+    groups_by_uid: HashMap<Name, GangId>,
     /// Those that are submitted and not finished.
     gangs: HashMap<GangId, Box<LiveGang>>,
     /// Those that [`Cluster::reconcile`] has to look at.
@@ -159,6 +160,7 @@ impl<'a> Cluster<'a> {
             pods_by_name: HashMap::default(),
             jobs_by_uid: HashMap::default(),
             owners_by_uid: HashMap::default(),
+            groups_by_uid: HashMap::default(),
             gangs: HashMap::default(),
             changed_gangs: BTreeSet::new(),
             changed_jobs: BTreeSet::new(),

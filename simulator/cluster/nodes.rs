@@ -6,7 +6,7 @@ use super::Cluster;
 use super::api_server::ApiServer;
 use super::pods::PodId;
 use crate::api::{Body, Meta};
-use crate::model::{HashMap, IndexSet, Name, Node, Taint, TaintEffect};
+use crate::model::{HashMap, IndexSet, Name, Node, NodeHold, Taint, TaintEffect};
 use crate::simulator::scenario::NodePlan;
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
@@ -21,6 +21,7 @@ pub struct Nodes {
 
 struct LiveNode {
     meta: Meta,
+    hold: Option<Box<NodeHold>>,
     is_up: bool,
     pods: IndexSet<PodId>,
 }
@@ -31,7 +32,7 @@ impl Nodes {
             let mut meta = plan.meta.clone();
             api.admit(&mut meta);
             api.write(&mut meta, Body::Node(plan.node.clone()));
-            LiveNode { meta, is_up: true, pods: IndexSet::default() }
+            LiveNode { meta, hold: plan.node.hold.clone(), is_up: true, pods: IndexSet::default() }
         });
         Nodes { nodes: nodes.collect(), by_name: plans.iter().map(|plan| plan.node.name.clone()).zip(0..).collect() }
     }
@@ -51,25 +52,33 @@ impl Nodes {
 
 impl Cluster<'_> {
     pub(super) fn fail_node(&mut self, id: NodeId) {
-        let mut node = Node::clone(&self.scenario.nodes[id].node);
-        let taint = |effect| Taint { key: UNREACHABLE.into(), value: Name::default(), effect };
-        node.taints.extend([TaintEffect::NoSchedule, TaintEffect::NoExecute].map(taint));
-        for pod in self.set_node(id, Arc::new(node), false) {
+        self.nodes.nodes[id].is_up = false;
+        self.write_node(id);
+        for pod in self.nodes.nodes[id].pods.clone() {
             self.lose_pod(pod);
         }
     }
 
     pub(super) fn recover_node(&mut self, id: NodeId) {
-        for pod in self.set_node(id, self.scenario.nodes[id].node.clone(), true) {
+        self.nodes.nodes[id].is_up = true;
+        self.write_node(id);
+        for pod in self.nodes.nodes[id].pods.clone() {
             self.start_pod(pod, id);
         }
     }
 
-    /// Gives the pods that the change affects.
-    fn set_node(&mut self, id: NodeId, node: Arc<Node>, is_up: bool) -> IndexSet<PodId> {
+    pub(super) fn set_hold(&mut self, id: NodeId, hold: Option<NodeHold>) {
+        self.nodes.nodes[id].hold = hold.map(Box::new);
+        self.write_node(id);
+    }
+
+    fn write_node(&mut self, id: NodeId) {
         let live = &mut self.nodes.nodes[id];
-        live.is_up = is_up;
-        self.api.write(&mut live.meta, Body::Node(node));
-        live.pods.clone()
+        let mut node = Node { hold: live.hold.clone(), ..Node::clone(&self.scenario.nodes[id].node) };
+        if !live.is_up {
+            let taint = |effect| Taint { key: UNREACHABLE.into(), value: Name::default(), effect };
+            node.taints.extend([TaintEffect::NoSchedule, TaintEffect::NoExecute].map(taint));
+        }
+        self.api.write(&mut live.meta, Body::Node(Arc::new(node)));
     }
 }

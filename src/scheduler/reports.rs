@@ -136,9 +136,4 @@ impl Scheduler {
         waiting.sort_by_key(|gang| (Reverse(gang.priority), gang.created));
         waiting
     }
-
-    /// For how many pods the gang has room and quota that none of its pods uses yet.
-    pub fn held(&self, gang: &GangKey) -> usize {
-        self.cache.find_gang(gang).filter(|&id| !self.engine.awaits_victims(id)).map_or(0, |id| self.engine.holds(id))
-    }
 }

@@ -12,7 +12,7 @@ use tutti::scheduler::Input;
 use crate::agenda::{Agenda, Event, START};
 use crate::api_server::ApiServer;
 use crate::oracle::Oracle;
-use crate::plot::Plot;
+use crate::plot::{Plot, Theme};
 use crate::replica::Replica;
 use crate::storms::Storm;
 use crate::users::Deed;
@@ -51,9 +51,9 @@ impl Drop for History {
 }
 
 impl History {
-    pub fn new(seed: u64, keeps_journal: bool) -> History {
+    pub fn new(seed: u64, theme: Theme, keeps_journal: bool) -> History {
         let mut rng = Rng::with_seed(seed);
-        let plot = Plot::draw(&mut rng);
+        let plot = Plot::draw(&mut rng, theme);
         let mut api = ApiServer::default();
         (api.now, api.kubelets_reject) = (START, true);
         plot.manifests().iter().for_each(|object| api.create(object));
@@ -78,7 +78,6 @@ impl History {
         self.absorb();
         self.restart();
         self.plan_deeds();
-        self.after_seconds(0..40, Event::BeginStorm);
         self.after_seconds(5..=5, Event::Audit);
         for _ in 0..MAX_EVENTS {
             let Some((now, event)) = self.agenda.pop() else {

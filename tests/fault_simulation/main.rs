@@ -28,9 +28,11 @@ mod tally;
 mod users;
 mod watches;
 
+use std::collections::BTreeMap;
 use std::panic::catch_unwind;
 
 use self::history::History;
+use self::plot::Theme;
 use self::tally::{Count, Tally};
 
 const QUICK_SET: u64 = 100;
@@ -39,16 +41,44 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().expect("a whole number"))
 }
 
+/// So that the quick set has the rare themes too.
+fn theme_of(seed: u64) -> Theme {
+    match seed % 20 {
+        0 | 10 => Theme::Stream,
+        1 => Theme::Crowd,
+        2 | 12 => Theme::TwoHeroes,
+        3 | 13 => Theme::UnseenCrash,
+        _ => Theme::Mixed,
+    }
+}
+
+/// What shows that a history has had what its theme is for.
+fn mark_of(theme: Theme) -> Count {
+    match theme {
+        Theme::Mixed => Count::Binds,
+        Theme::Stream => Count::LargeGangsStarted,
+        Theme::Crowd => Count::CrowdsJudgedInFull,
+        Theme::TwoHeroes => Count::SecondHeroes,
+        Theme::UnseenCrash => Count::UnseenHeroCrashes,
+    }
+}
+
 /// `TUTTI_HISTORIES` sets how many there are. `TUTTI_SEED` sets the first, which by itself is played with a journal.
 #[test]
 fn every_promise_is_kept_through_faults() {
     let (first, count) = (setting("TUTTI_SEED"), setting("TUTTI_HISTORIES"));
     let is_replay = first.is_some() && count.is_none();
     let (first, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { QUICK_SET }));
+    assert!(count > 0, "TUTTI_HISTORIES must be at least 1");
     let (mut tally, mut failed) = (Tally::default(), Vec::new());
+    let mut on_theme: BTreeMap<Theme, Vec<bool>> = BTreeMap::new();
     for seed in first..first + count {
-        match catch_unwind(|| History::new(seed, is_replay).play()) {
-            Ok(history) => tally.add(&history.oracle.tally),
+        let theme = theme_of(seed);
+        match catch_unwind(|| History::new(seed, theme, is_replay).play()) {
+            Ok(history) => {
+                tally.add(&history.oracle.tally);
+                on_theme.entry(theme).or_default().push(history.oracle.tally.of(mark_of(theme)) > 0);
+            }
             Err(_) => {
                 eprintln!("replay it with TUTTI_SEED={seed}");
                 failed.push(seed);
@@ -57,23 +87,23 @@ fn every_promise_is_kept_through_faults() {
     }
     println!("{count} histories:\n{tally}");
     assert!(failed.is_empty(), "{} seeds fail: {failed:?}", failed.len());
-    for what in Count::ALL.into_iter().filter(|_| count >= QUICK_SET) {
+    if count < QUICK_SET {
+        return;
+    }
+    for what in Count::ALL {
         assert!(tally.of(what) > 0, "no history had any {what:?}");
+    }
+    for (theme, histories) in on_theme {
+        let kept = histories.iter().filter(|&&has_kept| has_kept).count();
+        assert!(2 * kept >= histories.len(), "only {kept} of {} histories are a {theme:?}", histories.len());
     }
 }
 
 #[test]
 fn a_seed_gives_the_same_history_each_time() {
-    for seed in 0..3 {
-        let [first, second] = [(); 2].map(|()| History::new(seed, true).play().journal.take());
+    for seed in 2..5 {
+        let [first, second] = [(); 2].map(|()| History::new(seed, theme_of(seed), true).play().journal.take());
+        assert!(first.as_ref().is_some_and(|journal| !journal.is_empty()));
         assert!(first == second, "seed {seed} went two ways");
-    }
-}
-
-/// The quick set has nothing like these: two heroes of one policy, or a hero that crashes while no scheduler runs.
-#[test]
-fn rare_histories_of_heroes_keep_the_promises() {
-    for seed in [3268, 13120, 13426, 13812, 24857, 26815, 30361, 43457, 45555, 61642, 72140] {
-        assert!(catch_unwind(|| History::new(seed, false).play()).is_ok(), "replay it with TUTTI_SEED={seed}");
     }
 }

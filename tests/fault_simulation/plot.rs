@@ -9,6 +9,20 @@ pub const LONGEST_SMALL_RUN: u64 = 40;
 /// The teams' queues follow it.
 pub const HERO_QUEUE: usize = 0;
 
+/// What a history is made to have. All but the first two would hardly ever come about by chance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Theme {
+    #[default]
+    Mixed,
+    /// Small gangs keep coming until one large gang has started.
+    Stream,
+    /// A preemptor has more candidates than an exact search takes, so only giving victims back spares any.
+    Crowd,
+    TwoHeroes,
+    /// A hero crashes while no scheduler runs.
+    UnseenCrash,
+}
+
 #[derive(Debug, Default)]
 pub struct Plot {
     pub is_volcano: bool,
@@ -18,8 +32,7 @@ pub struct Plot {
     pub nodes: Vec<Node>,
     pub queues: Vec<Queue>,
     pub policy: Option<Policy>,
-    /// Whether small gangs keep coming until one large gang has started. Otherwise there is a mix.
-    pub is_stream: bool,
+    pub theme: Theme,
     pub gangs: Vec<Gang>,
 }
 
@@ -106,24 +119,26 @@ impl Gang {
 }
 
 impl Plot {
-    pub fn draw(rng: &mut Rng) -> Plot {
-        let is_stream = one_in(rng, 10);
-        let mut plot = Plot { is_volcano: rng.bool(), is_packed: !one_in(rng, 4), is_stream, ..Plot::default() };
-        let count = if is_stream { 3 } else { rng.usize(3..=5) };
-        let gpus = |rng: &mut Rng| if is_stream { 8 } else { pick(rng, [8, 8, 8, 4]) };
+    pub fn draw(rng: &mut Rng, theme: Theme) -> Plot {
+        let is_one_team = matches!(theme, Theme::Stream | Theme::Crowd);
+        let mut plot = Plot { is_volcano: rng.bool(), is_packed: !one_in(rng, 4), theme, ..Plot::default() };
+        let count = if is_one_team { 3 } else { rng.usize(3..=5) };
+        let gpus = |rng: &mut Rng| if is_one_team { 8 } else { pick(rng, [8, 8, 8, 4]) };
         plot.nodes = (0..count).map(|node| Node { gpus: gpus(rng), rack: node / 3 }).collect();
-        plot.writes_queue_status = one_in(rng, 8);
-        plot.hold_after = (is_stream || one_in(rng, 3)).then_some(30);
+        plot.writes_queue_status = !one_in(rng, 8);
+        plot.hold_after = (theme == Theme::Stream || one_in(rng, 3)).then_some(30);
 
         let all = plot.capacity();
-        let (teams, quota) = (if is_stream { 1 } else { rng.i64(1..=3) }, pick(rng, [all, all, all - 4, 2 * all]));
+        let teams = if is_one_team { 1 } else { rng.i64(1..=3) };
+        let quota = if theme == Theme::Crowd { all } else { pick(rng, [all, all, all - 4, 2 * all]) };
         plot.queues.push(Queue { nominal: 0, limit: all, reclaims: false });
         for _ in 0..teams {
             let nominal = if plot.is_volcano { quota.min(all) } else { quota } / teams;
             let limit = nominal + if one_in(rng, 4) { rng.i64(0..=8) } else { all };
             plot.queues.push(Queue { nominal, limit, reclaims: !one_in(rng, 5) });
         }
-        plot.policy = (!is_stream && rng.bool()).then(|| Policy {
+        let has_policy = if theme == Theme::Mixed { rng.bool() } else { !is_one_team };
+        plot.policy = has_policy.then(|| Policy {
             notice: pick(rng, [0, 15, 15, 30]),
             spares: pick(rng, [0, 0, 1]),
             floor: pick(rng, [0, 0, 2, 4]).min(plot.queues[1].nominal),
@@ -204,10 +219,22 @@ impl Plot {
         }
     }
 
+    /// One of so many that they fill the cluster.
+    pub fn draw_crowd_member(rng: &mut Rng) -> Gang {
+        Gang { queue: Some(1), minimum: 1, size: 1, gpus: 1, runtime: rng.u64(60..120), ..Gang::default() }
+    }
+
+    /// It needs a third to two thirds of the cluster.
+    pub fn draw_urgent_gang(rng: &mut Rng) -> Gang {
+        let (size, gpus) = pick(rng, [(1, 8), (2, 8), (2, 4), (3, 3), (3, 4)]);
+        let form = Plot::draw_form(rng);
+        Gang { form, queue: Some(1), priority: 2, minimum: size, size, gpus, runtime: 20, ..Gang::default() }
+    }
+
     /// It takes all that the queue can ever get.
     pub fn draw_large_gang(&self, rng: &mut Rng, queue: usize) -> Gang {
         let gang = Gang { form: Plot::draw_form(rng), queue: Some(queue), gpus: 4, runtime: 5, ..Gang::default() };
         let size = self.most(&gang);
-        Gang { minimum: size, size, is_large: self.is_stream, ..gang }
+        Gang { minimum: size, size, is_large: self.theme == Theme::Stream, ..gang }
     }
 }

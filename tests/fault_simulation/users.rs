@@ -7,7 +7,7 @@ use crate::agenda::Event;
 use crate::history::{BUSY_FOR, History};
 use crate::manifests::{POLICY, ROLES};
 use crate::oracle::State;
-use crate::plot::{Form, Gang, one_in};
+use crate::plot::{Form, Gang, Plot, Theme, one_in};
 use crate::tally::Count;
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
@@ -17,6 +17,8 @@ pub enum Deed {
     Submit,
     SubmitHero,
     SubmitLarge(usize),
+    SubmitCrowd,
+    SubmitUrgent,
     /// So many small gangs come that two wait, until the large one has started.
     Flow,
     DeleteSome,
@@ -36,11 +38,19 @@ pub enum Deed {
 
 impl History {
     pub fn plan_deeds(&mut self) {
-        let (has_policy, rng) = (self.oracle.plot.policy.is_some(), &mut self.rng);
-        if self.oracle.plot.is_stream {
+        let Plot { theme, ref policy, .. } = self.oracle.plot;
+        let has_policy = policy.is_some();
+        // A crowd's preemptor comes before the storms, so that its victims can be judged in full.
+        self.after_seconds(if theme == Theme::Crowd { 45..60 } else { 0..40 }, Event::BeginStorm);
+        if theme == Theme::Stream {
             self.after_seconds(0..1, Event::User(Deed::Flow));
             return self.after_seconds(10..40, Event::User(Deed::SubmitLarge(1)));
         }
+        if theme == Theme::Crowd {
+            self.after_seconds(0..1, Event::User(Deed::SubmitCrowd));
+            return self.after_seconds(20..40, Event::User(Deed::SubmitUrgent));
+        }
+        let rng = &mut self.rng;
         let mut deeds = vec![(Deed::Submit, 0..20); 3];
         deeds.extend(vec![(Deed::Submit, 10..120); rng.usize(2..=5)]);
         for deed in [Deed::DeleteSome, Deed::FailMember, Deed::FailNode, Deed::Intrude] {
@@ -51,6 +61,11 @@ impl History {
             let rest = [(Deed::CrashHero, 2), (Deed::SubmitHero, 5), (Deed::DeletePolicy, 6)];
             deeds.extend(rest.into_iter().filter(|(_, odds)| one_in(rng, *odds)).map(|(deed, _)| (deed, 50..BUSY_FOR)));
         }
+        match theme {
+            Theme::TwoHeroes => deeds.extend([(Deed::SubmitHero, 30..90), (Deed::CrashHero, 60..BUSY_FOR)]),
+            Theme::UnseenCrash => deeds.extend([(Deed::CrashHero, 70..120), (Deed::CrashHero, 120..BUSY_FOR)]),
+            _ => {}
+        }
         deeds.into_iter().for_each(|(deed, when)| self.after_seconds(when, Event::User(deed)));
     }
 
@@ -58,13 +73,20 @@ impl History {
         self.note(|| format!("> {deed:?}"));
         let (plot, rng) = (&self.oracle.plot, &mut self.rng);
         match deed {
-            Deed::Submit | Deed::SubmitHero | Deed::SubmitLarge(_) => {
+            Deed::Submit | Deed::SubmitHero | Deed::SubmitLarge(_) | Deed::SubmitUrgent => {
                 let gang = match deed {
                     Deed::SubmitHero => plot.draw_hero(rng),
                     Deed::SubmitLarge(queue) => plot.draw_large_gang(rng, queue),
+                    Deed::SubmitUrgent => Plot::draw_urgent_gang(rng),
                     _ => plot.draw_gang(rng),
                 };
                 self.submit(gang, None);
+            }
+            Deed::SubmitCrowd => {
+                for _ in 0..plot.capacity() {
+                    let gang = Plot::draw_crowd_member(&mut self.rng);
+                    self.submit(gang, None);
+                }
             }
             Deed::Flow => self.flow(),
             Deed::DeleteSome => {
@@ -157,8 +179,9 @@ impl History {
         pods.iter().for_each(|pod| self.fail(pod));
         self.unreconciled.insert(hero);
         self.after_seconds(0..30, Event::Reconcile(hero));
-        if self.rng.bool() {
+        if self.rng.bool() || self.oracle.plot.theme == Theme::UnseenCrash {
             self.crash();
+            self.oracle.tally.note(Count::UnseenHeroCrashes);
         }
     }
 

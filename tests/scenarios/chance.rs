@@ -15,7 +15,16 @@ pub fn seeds(usual: u64) -> Range<u64> {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
     let first = setting("TUTTI_SEED");
     let count = setting("TUTTI_HISTORIES").unwrap_or(if first.is_some() { 1 } else { usual });
+    assert!(count > 0, "TUTTI_HISTORIES must be at least 1");
     first.unwrap_or(0)..first.unwrap_or(0) + count
+}
+
+/// A check that had too little to judge has shown nothing. Only a run of fewer histories than usual is let off.
+#[track_caller]
+pub fn assert_judged(what: &str, judged: usize, least: usize, usual: u64) {
+    let histories = seeds(usual).count();
+    println!("{judged} {what} in {histories} histories");
+    assert!(judged >= least || histories < usual as usize, "only {judged} {what}, and {least} are needed");
 }
 
 /// A failure doesn't end the run, so that a long one shows all that fail.

@@ -12,7 +12,7 @@ use tutti::scheduler::Action;
 use tutti_testbed::manifests::*;
 
 use crate::api_server::{asks, gang_of, has_ended, is_terminating, name};
-use crate::chance::seeds;
+use crate::chance::{assert_judged, seeds};
 use crate::world::World;
 
 struct History {
@@ -23,10 +23,22 @@ struct History {
     serial: usize,
     loses_members: bool,
     preemption_policy: &'static str,
+    whole_gangs: usize,
+    waits: usize,
 }
 
+const HISTORIES: u64 = 60;
+
 fn play(story: impl Fn(&mut History)) {
-    seeds(60).for_each(|seed| story(&mut History::new(seed)));
+    let (mut whole_gangs, mut waits) = (0, 0);
+    for seed in seeds(HISTORIES) {
+        let mut history = History::new(seed);
+        story(&mut history);
+        whole_gangs += history.whole_gangs;
+        waits += history.waits;
+    }
+    assert_judged("gangs that run", whole_gangs, 50, HISTORIES);
+    assert_judged("gangs that wait", waits, 50, HISTORIES);
 }
 
 impl Drop for History {
@@ -49,6 +61,8 @@ impl History {
             serial: 0,
             loses_members: false,
             preemption_policy: "PreemptLowerPriority",
+            whole_gangs: 0,
+            waits: 0,
         };
         (0..4).for_each(|_| history.add_node());
         history
@@ -115,15 +129,16 @@ impl History {
         }
     }
 
-    fn assert_whole_or_waiting(&self) {
+    fn assert_whole_or_waiting(&mut self) {
         for (gang, &minimum) in &self.minimums {
             let bound = self.world.bound(gang);
             assert!(bound == 0 || bound >= minimum, "{gang} has {bound} of {minimum} pods bound");
+            self.whole_gangs += usize::from(bound > 0);
         }
     }
 
     /// No room is lost or forgotten: whatever waits, and has its pods, really doesn't fit.
-    fn assert_nothing_waits_in_vain(&self) {
+    fn assert_nothing_waits_in_vain(&mut self) {
         let api = &self.world.api;
         for (gang, &minimum) in &self.minimums {
             let waits = |pod: &&Value| {
@@ -134,6 +149,7 @@ impl History {
             let Some(ask) = waiting.get(needed - 1).map(|pod| asks(pod)) else { continue };
             let fit = self.room_for(ask);
             assert!(fit < needed, "{gang} needs {needed} pods placed and {fit} fit, yet it waits");
+            self.waits += 1;
         }
     }
 
@@ -209,5 +225,8 @@ fn the_same_history_gives_the_same_cluster() {
         (0..400).for_each(|_| history.step_with_faults());
         history.world.api.all(Kind::Pod).cloned().collect::<Vec<_>>()
     };
-    (0..10).for_each(|seed| assert_eq!(outcome(seed), outcome(seed), "seed {seed}"));
+    for seed in 0..10 {
+        let pods = outcome(seed);
+        assert!(!pods.is_empty() && pods == outcome(seed), "seed {seed}");
+    }
 }

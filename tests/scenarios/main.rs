@@ -17,6 +17,7 @@ mod gangs;
 mod hero_histories;
 mod heroes;
 mod histories;
+mod kept_room;
 mod losses;
 mod members;
 mod model;

@@ -98,6 +98,9 @@ impl Oracle {
             assert!(!fits_without(Some(*victim)), "promise 3: g{by} could spare g{victim}");
         }
         self.tally.note(Count::PreemptionsJudgedInFull);
+        if self.present().count() > 20 {
+            self.tally.note(Count::CrowdsJudgedInFull);
+        }
     }
 
     /// Whatever the scheduler takes off its nodes, it or its predecessor has given a cause for.

@@ -130,6 +130,9 @@ impl Oracle {
             self.upset();
         } else if gang.is_hero() {
             self.forgive();
+            if self.present().any(|other| self.plot.gangs[other].is_hero()) {
+                self.tally.note(Count::SecondHeroes);
+            }
         }
         self.tally.note(Count::Gangs);
         self.plot.gangs.push(gang);

@@ -19,7 +19,7 @@ struct Circumstances<'a> {
     /// Whether room may be held for a gang that is admitted.
     is_unsettled: bool,
     has_hero: bool,
-    is_any_starving: bool,
+    starving: Vec<usize>,
 }
 
 impl Oracle {
@@ -59,6 +59,13 @@ impl Oracle {
         is_old && record.count(State::Running) < spec.minimum
     }
 
+    /// The starving gangs whose holds it has to respect. A higher priority passes a hold.
+    fn may_hold_back(&self, gang: usize, around: &Circumstances) -> impl Iterator<Item = usize> {
+        let gangs = &self.plot.gangs;
+        let starving = around.starving.iter().copied();
+        starving.filter(move |&other| other != gang && gangs[other].priority >= gangs[gang].priority)
+    }
+
     fn is_under_veto(&self, gang: usize) -> bool {
         let lasts = self.plot.gangs[gang].vetoed_for;
         lasts > 0 && self.seconds_since(self.records[gang].came_at) < lasts + COMPLETE_WITHIN
@@ -78,14 +85,14 @@ impl Oracle {
             room: self.room(),
             is_unsettled: self.is_unsettled() || waiting.iter().any(|&gang| self.backs_off(gang)),
             has_hero: self.has_hero(),
-            is_any_starving: waiting.iter().any(|&gang| self.is_starving(gang)),
+            starving: waiting.iter().copied().filter(|&gang| self.is_starving(gang)).collect(),
         };
         for &gang in &waiting {
             let mut complain = |promise, complaint, allowed| {
                 let not_before = if promise == 5 { self.status_backoff.1 } else { Time::default() };
                 found.push(Grievance { not_before, ..Grievance::of_gang(promise, gang, complaint, allowed) })
             };
-            let is_behind = waiting.iter().any(|&other| self.is_starving(other) && !around.room.fits(other));
+            let is_behind = self.may_hold_back(gang, &around).any(|other| !around.room.fits(other));
             let is_plain = !(around.is_unsettled || around.has_hero || is_behind);
             if is_plain && around.room.fits(gang) {
                 complain(2, "has quota and place, yet it waits", SLACK);
@@ -114,14 +121,14 @@ impl Oracle {
     }
 
     fn what_is_wrong_with(&self, code: &str, gang: usize, around: &Circumstances) -> Option<&'static str> {
-        let Circumstances { room, is_unsettled, has_hero, is_any_starving } = around;
+        let Circumstances { room, is_unsettled, has_hero, .. } = around;
         let is_hero = *has_hero && self.plot.gangs[gang].is_hero();
         let (is_true, complaint) = match code {
             "NoFit" | "NoTopologyFit" => {
                 (*is_unsettled || is_hero || !room.has_place(gang), "says NoFit, and has a place")
             }
             "QuotaExceeded" => (*is_unsettled || is_hero || !room.has_quota(gang), "says QuotaExceeded, and has quota"),
-            "Held" => (*has_hero || *is_any_starving, "says Held, and nothing is"),
+            "Held" => (*has_hero || self.may_hold_back(gang, around).next().is_some(), "says Held, and nothing is"),
             "AwaitingPreemption" => (*is_unsettled || *has_hero, "says AwaitingPreemption, and nobody is leaving"),
             "BehindInQueue" => (is_hero, "says BehindInQueue, and no order is strict"),
             "BindFailed" | "WaitingForPods" => {

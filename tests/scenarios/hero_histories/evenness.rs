@@ -9,7 +9,7 @@ use super::best_plan::{Harm, Judge};
 use super::cluster::{Cluster, Seat};
 use super::history::History;
 use super::spec::{Gang, Setup};
-use crate::chance::{one_in, play};
+use crate::chance::{assert_judged, one_in, play};
 
 struct Case {
     gangs: usize,
@@ -102,6 +102,7 @@ fn assert_close_to_the_best(usual: u64, nodes: RangeInclusive<usize>) {
         as_even.len(),
         cases.iter().filter(|case| case.own == case.best).count(),
     );
+    assert_judged("plans that are as even as the best", as_even.len(), usual as usize / 3, usual);
     assert!(gap <= 0.02 && excess <= 0.05);
 }
 

@@ -2,7 +2,7 @@
 
 use super::history::History;
 use super::spec::Setup;
-use crate::chance::{one_in, pick, play};
+use crate::chance::{assert_judged, one_in, pick, play};
 
 impl History {
     fn with_busy_teams(seed: u64) -> History {
@@ -86,7 +86,7 @@ fn heroes_keep_their_promises_and_leave_nothing_behind() {
         history.wind_down();
         history.evictions
     });
-    println!("{} evictions for heroes", evictions.iter().sum::<usize>());
+    assert_judged("evictions for heroes", evictions.iter().sum(), 16, 16);
 }
 
 #[test]
@@ -98,5 +98,5 @@ fn under_faults_notice_is_given_and_in_the_end_nothing_is_left_behind() {
         history.wind_down();
         history.evictions
     });
-    println!("{} evictions for heroes", evictions.iter().sum::<usize>());
+    assert_judged("evictions for heroes", evictions.iter().sum(), 10, 10);
 }

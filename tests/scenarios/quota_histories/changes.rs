@@ -14,7 +14,7 @@ impl History {
         self.world.create_unnoticed(self.setup.gang_manifest(&gang));
         let gangs = &self.setup.gangs;
         self.takers.retain(|&(victim, by)| gangs[victim].queue != gang.queue && gangs[by].queue != gang.queue);
-        self.setup.gangs.push(gang);
+        self.setup.gangs.push(Gang { created: self.world.api.now, ..gang });
     }
 
     fn head_of(&self, gang: usize) -> Kind {

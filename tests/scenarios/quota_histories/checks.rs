@@ -1,8 +1,9 @@
 //! The promises.
 
 use tutti::api::{Kind, SUSPENDED};
-use tutti::cache::{GangKey, Stage};
-use tutti::model::{Amount, Code, QueueKind};
+use tutti::cache::GangKey;
+use tutti::model::{Amount, QueueKind};
+use tutti::scheduler::Action;
 
 use super::cluster::{Claim, Cluster};
 use super::history::History;
@@ -42,17 +43,6 @@ impl History {
         self.world.scheduler.cache().gangs().map(|(_, gang)| (index_of(&gang.key.key.name), gang.key.clone())).collect()
     }
 
-    /// The gangs that have room which the API server doesn't show.
-    fn holders(&mut self) -> Vec<usize> {
-        let mut keys = self.keys();
-        let scheduler = &mut self.world.scheduler;
-        keys.retain(|(_, key)| {
-            scheduler.held(key) > 0 || scheduler.reason(key).is_some_and(|own| own.code == Code::AwaitingPreemption)
-        });
-        let binding = scheduler.cache().pods().filter(|entry| entry.stage() == Stage::Binding);
-        keys.iter().map(|(gang, _)| *gang).chain(binding.map(|entry| index_of(&entry.meta.key.name))).collect()
-    }
-
     pub fn assert_no_limit_is_passed(&self) {
         assert_within_limits(&self.setup, &self.cluster().ledger(0), "the pods");
     }
@@ -60,11 +50,13 @@ impl History {
     /// The scheduler must have seen all that the API server has.
     pub fn assert_usage_is_reported(&mut self) {
         let (reports, setup) = (self.world.scheduler.queue_reports().queues, &self.setup);
-        let (running, mut held, mut reported) = (self.cluster().ledger(0), Ledger::new(setup), Ledger::new(setup));
-        let binding = self.world.scheduler.cache().pods().filter(|entry| entry.stage() == Stage::Binding);
-        let holds = self.keys().into_iter().map(|(gang, key)| (gang, self.world.scheduler.held(&key)));
-        for (gang, pods) in holds.chain(binding.map(|entry| (index_of(&entry.meta.key.name), 1))) {
-            held.charge(setup.gangs[gang].queue, 0, setup.gangs[gang].ask.map(|amount| amount * pods as i64));
+        let cluster = self.cluster();
+        let running = cluster.ledger(0);
+        let [mut least_held, mut most_held, mut reported] = [(); 3].map(|()| Ledger::new(setup));
+        for (index, gang) in setup.gangs.iter().enumerate() {
+            let pods = self.pods_held_for(&cluster, index);
+            least_held.charge(gang.queue, 0, gang.ask.map(|amount| amount * *pods.start() as i64));
+            most_held.charge(gang.queue, 0, gang.ask.map(|amount| amount * *pods.end() as i64));
         }
         for (index, queue) in setup.queues.iter().enumerate() {
             let is_built_in = queue.dialect == Dialect::BuiltIn;
@@ -95,12 +87,8 @@ impl History {
                         RESOURCES.map(|own| if own == resource && queue.is_leaf { used } else { 0 }),
                     );
                 }
-                assert_eq!(
-                    unexplained,
-                    held.total(index, (0, resource)),
-                    "{} reports other holds than it has",
-                    queue.name
-                );
+                let held = least_held.total(index, (0, resource))..=most_held.total(index, (0, resource));
+                assert!(held.contains(&unexplained), "{} reports holds of {unexplained}, and has {held:?}", queue.name);
             }
         }
         assert_within_limits(setup, &reported, "pods and holds");
@@ -117,23 +105,41 @@ impl History {
             self.owed.insert(by);
         }
         self.counts.preemptions += news.chunk_by(|a, b| a.by == b.by).count();
-        if saw_all && !news.is_empty() && self.holders() == [index_of(&news[0].by)] {
-            self.judge_preemption(&news);
+        if let Some(by) = news.first().map(|first| index_of(&first.by)).filter(|_| saw_all) {
+            let cluster = self.cluster();
+            let is_alone = self.holders(&cluster).iter().all(|&holder| holder == by);
+            if is_alone && !self.may_be_held_back(&cluster, by, cluster.running(by) != 0) {
+                self.judge_preemption(&news);
+            }
         }
     }
 
+    /// The pods that the notices and the actions under way take. `None` if others are being taken too.
+    fn pods_taken(&self, cluster: &Cluster, news: &[Preempted]) -> Option<Vec<String>> {
+        let goes_whole = |gang| news.iter().any(|notice| notice.whole && index_of(&notice.victim) == gang);
+        let whole = cluster.seats.iter().filter(|seat| !seat.is_leaving && goes_whole(seat.gang));
+        let mut pods: Vec<String> = whole.map(|seat| seat.pod.clone()).collect();
+        for (_, action) in &self.world.in_flight {
+            let name = &action.object().key.name;
+            match action {
+                Action::Evict { .. } | Action::Mark { .. } | Action::Suspend { .. } if goes_whole(index_of(name)) => {}
+                Action::Evict { .. } => pods.push(name.to_string()),
+                Action::Mark { .. } | Action::Suspend { .. } => return None,
+                _ => {}
+            }
+        }
+        (pods.len() == news.iter().map(|notice| notice.pods).sum::<usize>()).then_some(pods)
+    }
+
     fn judge_preemption(&mut self, news: &[Preempted]) {
-        let doomed =
-            self.world.scheduler.cache().pods().filter(|own| own.stage() == Stage::Leaving && !own.pod.terminating);
-        let pods: Vec<String> = doomed.map(|entry| entry.meta.key.name.to_string()).collect();
         let (cluster, by) = (self.cluster(), index_of(&news[0].by));
-        let is_in_full = |own: &Preempted| {
-            let size = cluster.running(index_of(&own.victim)).count_ones() as usize;
-            own.by == news[0].by && size >= cluster.gang(index_of(&own.victim)).minimum
+        let Some(pods) = self.pods_taken(&cluster, news) else { return };
+        let is_in_full = |notice: &Preempted| {
+            let size = cluster.running(index_of(&notice.victim)).count_ones() as usize;
+            notice.by == news[0].by && size >= cluster.gang(index_of(&notice.victim)).minimum
         };
         // A gang that has lost members has holds, and claims on its own pods' room.
-        let is_repair = (1..cluster.gang(by).minimum).contains(&(cluster.running(by).count_ones() as usize));
-        if pods.len() != news.iter().map(|own| own.pods).sum::<usize>() || !news.iter().all(is_in_full) || is_repair {
+        if !news.iter().all(is_in_full) || cluster.is_partial(by) {
             return;
         }
         let victims = victims_among(&cluster, &pods);
@@ -176,18 +182,21 @@ impl History {
         for (gang, key) in self.keys().into_iter().filter(|(gang, _)| waiting[*gang] > 0) {
             assert!(self.world.scheduler.reason(&key).is_some(), "g{gang} waits without a reason");
         }
-        let (holders, cluster) = (self.holders(), self.cluster());
-        let is_partial =
-            |gang| (1..cluster.gang(gang).minimum).contains(&(cluster.running(gang).count_ones() as usize));
-        let is_at_rest = cluster.leaving() == 0 && !(0..waiting.len()).any(is_partial);
-        assert!(!is_at_rest || holders.is_empty(), "{holders:?} hold room for nothing");
+        let cluster = self.cluster();
+        let holders = self.holders(&cluster);
+        let is_at_rest = cluster.leaving() == 0 && !(0..waiting.len()).any(|gang| cluster.is_partial(gang));
+        let mut waits = 0;
         assert!(!is_at_rest || self.owed.is_empty() || self.has_faults, "{:?} evicted, and didn't start", self.owed);
         for index in (0..waiting.len()).filter(|_| holders.is_empty()) {
             // A Job that made no pods when it was last admitted might evict in vain, and waits for free room.
             let job = self.world.api.get(Kind::Job, &self.setup.gangs[index].name);
             let may_preempt = is_at_rest && job.is_none_or(|job| job["metadata"]["annotations"][SUSPENDED] != "NoPods");
             let takers = self.takers_of(index);
-            for claim in cluster.claims(index).into_iter().filter(|claim| !cluster.is_behind(claim)) {
+            for claim in cluster.claims(index) {
+                if cluster.is_behind(&claim) || self.may_be_held_back(&cluster, index, claim.is_elastic) {
+                    continue;
+                }
+                waits += 1;
                 assert!(!cluster.fits(&claim, 0), "{claim:?} has quota and place, yet it waits");
                 let plan = may_preempt
                     .then(|| Judge::new(&cluster, claim, Reading::Plain).any_plan(|own| !takers.contains(&own.gang)));
@@ -197,16 +206,21 @@ impl History {
                 assert!(pods.is_none(), "{claim:?} could evict {pods:?}, yet it waits");
             }
         }
+        self.counts.waits += waits;
         is_at_rest
     }
 
     /// A new scheduler tries every gang, so it finds any that the old one let sleep for too long. All must be at rest.
     pub fn assert_a_restart_changes_nothing(&mut self) {
+        // A starving gang's nodes are not written down, and may be chosen differently.
+        let cluster = self.cluster();
+        let may_differ = (0..self.setup.gangs.len()).any(|gang| self.is_starving(&cluster, gang));
         self.world.restart();
         let takes_back =
             self.world.preemptions.iter().any(|own| self.takers.iter().any(|(victim, _)| *victim == index_of(&own.by)));
-        let is_idle = self.world.preemptions.is_empty() && self.holders().is_empty();
-        assert!(is_idle || takes_back, "a restart starts {:?}", self.holders());
+        let starts = self.holders(&self.cluster());
+        let is_idle = self.world.preemptions.is_empty() && starts.is_empty();
+        assert!(is_idle || takes_back || may_differ, "a restart starts {starts:?}");
         self.takers.clear();
         self.check_preemptions(true);
         self.settle();

@@ -100,6 +100,10 @@ impl<'a> Cluster<'a> {
         self.seats_where(|seat| seat.gang == gang && !seat.is_leaving)
     }
 
+    pub fn is_partial(&self, gang: usize) -> bool {
+        (1..self.gang(gang).minimum).contains(&(self.running(gang).count_ones() as usize))
+    }
+
     pub fn leaving(&self) -> Seats {
         self.seats_where(|seat| seat.is_leaving)
     }

@@ -1,7 +1,7 @@
 //! Random queues, nodes and gangs. All are valid, and small enough to be short of both quota and room.
 
 use fastrand::Rng;
-use tutti::model::{FairRule, Victims};
+use tutti::model::{FairRule, Time, Victims};
 
 use super::spec::{Dialect, Form, Gang, Limit, Node, Queue, RESOURCES, Setup};
 use crate::chance::{one_in, pick};
@@ -142,6 +142,7 @@ impl Setup {
             size: minimum + if form == Form::Group && rng.bool() { rng.usize(1..=3) } else { 0 },
             ask: [pick(rng, [0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4]), pick(rng, [1, 1, 2, 4])],
             in_one_rack: form != Form::Pod && one_in(rng, 4),
+            created: Time::default(),
             checkpoint: None,
             has_left: false,
         }

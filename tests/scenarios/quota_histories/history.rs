@@ -20,6 +20,8 @@ pub struct Counts {
     pub judged: usize,
     /// Those whose preemptor was itself preempted before it could start.
     pub overtaken: usize,
+    /// Waits that were shown to be needed: the gang had no quota or no place, and nobody that it could evict.
+    pub waits: usize,
 }
 
 pub struct History {
@@ -30,6 +32,8 @@ pub struct History {
     pub pods_made: usize,
     /// The preemptors that have yet to start.
     pub owed: BTreeSet<usize>,
+    /// The gangs that may have been promised the room of pods which are shutting down.
+    pub nominees: BTreeSet<usize>,
     /// Victims, each with a gang that took its place, and that it needn't take it back from.
     pub takers: BTreeSet<(usize, usize)>,
     pub counts: Counts,
@@ -51,27 +55,26 @@ impl Drop for History {
 }
 
 impl History {
-    pub fn new(seed: u64, is_plain: bool) -> History {
+    pub fn new(seed: u64, is_plain: bool, holds_for_starving: bool) -> History {
         let mut rng = Rng::with_seed(seed);
-        let setup = Setup::draw(&mut rng, is_plain);
+        let setup = Setup { holds_for_starving, ..Setup::draw(&mut rng, is_plain) };
         let mut settings = setup.settings();
         settings["placement"] = json!({"strategy": if rng.bool() { "Pack" } else { "Spread" }});
         let mut world = World::configured(settings, setup.manifests());
         for queue in world.scheduler.queue_reports().queues {
             assert!(queue.health.active, "seed {seed} draws a faulty queue: {}", queue.health.message);
         }
-        let (owed, takers, victims) = Default::default();
         History {
             world,
             setup,
             rng,
             seed,
             pods_made: 0,
-
-            owed,
-            takers,
+            owed: BTreeSet::new(),
+            nominees: BTreeSet::new(),
+            takers: BTreeSet::new(),
             counts: Counts::default(),
-            victims,
+            victims: Vec::new(),
             has_faults: false,
         }
     }
@@ -97,14 +100,18 @@ impl History {
                 self.world.api.stop_terminating_pods();
             }
             let was_quiet = self.world.api.watches.is_empty() && self.world.in_flight.is_empty();
+            // After faults, writes may be owed that are not under way.
+            let is_all_known = !(self.has_faults && self.world.scheduler.is_mid_write());
+            self.note_nominees();
             self.world.deliver_watches();
-            self.check_preemptions(true);
+            self.check_preemptions(is_all_known);
             // A bind whose outcome is unknown keeps its quota too.
             let has_news = !(was_quiet && self.world.in_flight.is_empty());
             if has_news && !(self.has_faults && self.world.scheduler.is_mid_write()) {
                 self.assert_usage_is_reported();
             }
-            for flight in std::mem::take(&mut self.world.in_flight) {
+            for _ in 0..self.world.in_flight.len() {
+                let flight = self.world.in_flight.remove(0);
                 if let Action::Bind { pod, .. } = &flight.1 {
                     self.owed.remove(&index_of(&pod.key.name));
                 }

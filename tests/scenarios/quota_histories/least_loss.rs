@@ -8,7 +8,9 @@ use super::history::History;
 use super::plans::Class;
 use super::policy::{Judge, Reading};
 use super::spec::Gang;
-use crate::chance::{one_in, play};
+use crate::chance::{assert_judged, one_in, play};
+
+const LEAST_CASES: usize = 150;
 
 type Loss = BTreeMap<Class, f64>;
 
@@ -106,30 +108,32 @@ impl History {
     }
 }
 
-/// Gives the mean.
-fn describe(name: &str, ratios: Vec<f64>) -> f64 {
+/// Each ratio is Tutti's loss over the least.
+fn assert_close_to_the_least(name: &str, ratios: Vec<f64>, most_on_average: f64, most_at_worst: f64) {
     let mean = ratios.iter().sum::<f64>() / ratios.len().max(1) as f64;
-    let (exact, worst) =
-        (ratios.iter().filter(|&&own| own < 1.0001).count(), ratios.iter().copied().fold(1.0, f64::max));
+    let exact = ratios.iter().filter(|&&ratio| ratio < 1.0001).count();
+    let worst = ratios.iter().copied().fold(1.0, f64::max);
     println!(
         "{name}: {:.2}% above the least on average; the least in {exact} of {}; at worst {worst:.2} times it",
         (mean - 1.0) * 100.0,
         ratios.len()
     );
-    mean
+    assert!(worst <= most_at_worst, "{name}: one set of victims loses {worst:.2} times the least");
+    // A few cases have no meaningful mean.
+    if ratios.len() >= LEAST_CASES {
+        assert!(mean <= most_on_average && 10 * exact >= 9 * ratios.len(), "{name}: victims lose too much");
+    }
 }
 
 #[test]
-fn victims_lose_within_five_percent_of_the_least_possible_work() {
-    let cases: Vec<Case> = play(200, |seed| History::new(seed, true).compare()).into_iter().flatten().collect();
+fn victims_lose_the_least_in_nine_cases_of_ten_a_twentieth_more_on_average_and_never_five_times_as_much() {
+    let cases: Vec<Case> = play(200, |seed| History::new(seed, true, true).compare()).into_iter().flatten().collect();
     let count = |wanted: fn(&&Case) -> bool| cases.iter().filter(wanted).count();
-    println!(
-        "{} clusters have a plan: {} lack quota, {} lack a place, and {} need one rack",
-        cases.len(),
-        count(|own| own.lacks_quota),
-        count(|own| own.lacks_place),
-        count(|own| own.in_one_rack)
-    );
-    describe("with classes only as a ceiling", cases.iter().map(|case| case.in_all).collect());
-    assert!(describe("in the order of classes", cases.iter().map(|case| case.by_class).collect()) <= 1.05);
+    assert_judged("clusters with a plan", cases.len(), LEAST_CASES, 200);
+    assert_judged("preemptors that lack quota", count(|case| case.lacks_quota), 30, 200);
+    assert_judged("preemptors that lack a place", count(|case| case.lacks_place), 30, 200);
+    assert_judged("preemptors that need one rack", count(|case| case.in_one_rack), 10, 200);
+    assert_close_to_the_least("in the order of classes", cases.iter().map(|case| case.by_class).collect(), 1.05, 5.0);
+    let in_all = cases.iter().map(|case| case.in_all).collect();
+    assert_close_to_the_least("with classes only as a ceiling", in_all, 1.05, 5.0);
 }

@@ -81,7 +81,10 @@ impl Queue {
 
 impl Setup {
     pub fn settings(&self) -> Value {
-        let mut settings = json!({"gangs": {"completeWithin": "20s"}, "queueing": {"holdAfter": "never"}});
+        let mut settings = json!({});
+        if !self.holds_for_starving {
+            settings["queueing"] = json!({"holdAfter": "never"});
+        }
         if !self.fair_rules.is_empty() {
             let rules: Vec<String> = self.fair_rules.iter().map(|rule| format!("{rule:?}")).collect();
             settings["fairSharing"] = json!({"enable": true, "preemptionStrategies": rules});

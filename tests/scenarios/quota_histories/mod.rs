@@ -1,7 +1,7 @@
 //! Queues and preemption in seeded random histories, against a slow and obvious oracle.
 //!
 //! - `spec`, `draw` and `manifests` make up a cluster, and `history` plays `changes` on it.
-//! - `ledger`, `cluster`, `policy` and `plans` are the oracle. They share no code with the engine.
+//! - `ledger`, `cluster`, `holds`, `policy` and `plans` are the oracle. They share no code with the engine.
 //! - `checks` compares the two after every step, and `least_loss` compares the work that their victims lose.
 
 mod changes;
@@ -9,6 +9,7 @@ mod checks;
 mod cluster;
 mod draw;
 mod history;
+mod holds;
 mod least_loss;
 mod ledger;
 mod manifests;
@@ -19,7 +20,7 @@ mod spec;
 use tutti::api::Kind;
 
 use self::history::{Counts, History};
-use crate::chance::{one_in, play, seeds};
+use crate::chance::{assert_judged, one_in, play, seeds};
 
 impl History {
     /// Nothing new happens any more. Timers and backoffs get `seconds` to run out.
@@ -34,42 +35,55 @@ impl History {
     }
 }
 
-#[test]
-fn quota_is_kept_no_eviction_is_in_vain_and_no_gang_waits_in_vain() {
-    let counts = play(12, |seed| {
-        let mut history = History::new(seed, false);
+fn keeps_the_promises(usual: u64, holds_for_starving: bool) {
+    let counts = play(usual, |seed| {
+        let mut history = History::new(seed, false, holds_for_starving);
         for _ in 0..30 {
             history.step();
             if history.assert_nothing_waits_in_vain() && one_in(&mut history.rng, 10) {
                 history.assert_a_restart_changes_nothing();
             }
         }
-        history.wind_down(60);
+        history.wind_down(if holds_for_starving { 1000 } else { 200 });
         history.counts
     });
     let sum = |part: fn(&Counts) -> usize| counts.iter().map(part).sum::<usize>();
-    let (preemptions, judged, overtaken) =
-        (sum(|own| own.preemptions), sum(|own| own.judged), sum(|own| own.overtaken));
-    println!(
-        "{preemptions} preemptions, of which {judged} were judged in full, and {overtaken} lost their room to a later one"
-    );
+    let overtaken = sum(|counts| counts.overtaken);
+    println!("{} preemptions, of which {overtaken} lost their room to a later one", sum(|counts| counts.preemptions));
+    assert_judged("preemptions judged in full", sum(|counts| counts.judged), usual as usize, usual);
+    assert_judged("waits judged", sum(|counts| counts.waits), 20 * usual as usize, usual);
+}
+
+#[test]
+fn with_default_settings_quota_is_kept_no_eviction_is_in_vain_and_no_gang_waits_in_vain() {
+    keeps_the_promises(12, true);
+}
+
+/// A starving gang's hold can excuse a wait. Here nothing can.
+#[test]
+fn without_holds_for_starving_gangs_even_the_longest_waits_are_needed() {
+    keeps_the_promises(6, false);
 }
 
 #[test]
 fn under_faults_quota_is_kept_and_in_the_end_no_gang_waits_in_vain() {
-    play(8, |seed| {
-        let mut history = History::new(seed, false);
+    let counts = play(8, |seed| {
+        let mut history = History::new(seed, false, seed % 2 == 0);
         (0..8).for_each(|_| history.step());
+        let before = history.counts;
         (0..400).for_each(|_| history.step_with_faults());
         history.wind_down(1500);
         assert!(!history.world.scheduler.is_mid_write());
+        (history.counts.preemptions - before.preemptions, history.counts.waits - before.waits)
     });
+    assert_judged("preemptions under faults", counts.iter().map(|counts| counts.0).sum(), 4, 8);
+    assert_judged("waits judged in the end", counts.iter().map(|counts| counts.1).sum(), 8, 8);
 }
 
 #[test]
 fn the_same_history_gives_the_same_cluster() {
     let outcome = |seed| {
-        let mut history = History::new(seed, false);
+        let mut history = History::new(seed, false, true);
         (0..15).for_each(|_| history.step());
         (0..150).for_each(|_| history.step_with_faults());
         (history.world.journal.clone(), history.world.api.all(Kind::Pod).cloned().collect::<Vec<_>>())

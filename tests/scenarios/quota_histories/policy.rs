@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tutti::model::{FairRule, Victims};
 
-use super::cluster::{Claim, Cluster, Seat, Seats};
+use super::cluster::{Claim, Cluster, Seats};
 use super::ledger::Ledger;
 use super::spec::{Dialect, RESOURCES, Setup};
 
@@ -162,10 +162,9 @@ impl<'a> Judge<'a> {
 
     fn is_fair(&self, victim: &Victim, gone: Seats) -> bool {
         let (setup, ours, theirs) = (self.cluster.setup, self.claim.queue, self.cluster.gang(victim.gang).queue);
-        // Kueue tests shares with the queue's own candidates gone, and doesn't test again when it spares those.
-        let is_own =
-            |seat: &Seat| self.reading == Reading::Generous && self.grounds[seat.gang] == Some(Ground::InQueue);
-        let with_claim = self.with_claim(gone | self.cluster.seats_where(is_own));
+        // Victims in its own queue don't lower its share. If they did, two queues could keep taking from each other.
+        let in_our_queue = self.cluster.seats_where(|seat| self.cluster.gang(seat.gang).queue == ours);
+        let with_claim = self.with_claim(gone & !in_our_queue);
         let is_within_quota = |&own: &usize| self.excess(&with_claim, ours, own) <= Some(0);
         let short = self.cluster.short_of(&self.claim, self.cluster.leaving());
         if self.reading == Reading::Generous

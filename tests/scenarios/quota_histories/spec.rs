@@ -13,6 +13,8 @@ pub struct Setup {
     pub flavors: usize,
     /// Empty if fair sharing is off.
     pub fair_rules: Vec<FairRule>,
+    /// As by default.
+    pub holds_for_starving: bool,
     pub nodes: Vec<Node>,
     /// Those that have left stay in the list.
     pub gangs: Vec<Gang>,
@@ -85,6 +87,7 @@ pub struct Gang {
     pub size: usize,
     pub ask: Amounts,
     pub in_one_rack: bool,
+    pub created: Time,
     pub checkpoint: Option<Time>,
     pub has_left: bool,
 }

@@ -64,8 +64,7 @@ fn check(world: &mut World, names: &[String]) {
 
 #[test]
 fn every_job_set_runs_whole_and_ends_and_no_quota_leaks() {
-    let histories = std::env::var("TUTTI_HISTORIES").map_or(40, |own| own.parse().unwrap());
-    for seed in 0..histories {
+    for seed in crate::chance::seeds(40) {
         let rng = &mut Rng::with_seed(seed);
         let queue = preempting(kueue_queue("a", GPUS), json!({"withinClusterQueue": "LowerPriority"}));
         let mut world = World::new(racks(&[2, 2, 2]).and(flavor(DEFAULT_FLAVOR)).and(queue));

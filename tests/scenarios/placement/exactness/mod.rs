@@ -54,7 +54,9 @@ fn with_everything() {
 fn seeds() -> Range<u64> {
     let setting = std::env::var("TUTTI_PLACEMENTS").unwrap_or("60".into());
     let (first, end) = setting.split_once("..").unwrap_or(("0", &setting));
-    first.parse().unwrap()..end.parse().unwrap()
+    let seeds = first.parse().unwrap()..end.parse().unwrap();
+    assert!(!seeds.is_empty(), "TUTTI_PLACEMENTS names no seed");
+    seeds
 }
 
 fn agrees_with_brute_force(features: Features) {
