@@ -21,4 +21,4 @@ mod study;
 
 pub use input::{ColumnChoice, Inputs, NodeBatch, parse_iso_date};
 pub use program::main;
-pub use rehearsal::{proposed_objects, rehearse};
+pub use rehearsal::{are_additions, proposed_objects, rehearse};

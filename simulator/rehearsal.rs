@@ -44,6 +44,11 @@ pub fn rehearse(
     Ok((cluster::pause_at(&scenario, config, at, &latecomers), scenario.start + at))
 }
 
+/// Whether the files are manifests without a node, which make sense only on top of a cluster.
+pub fn are_additions(files: &[PathBuf], config_file: Option<&Path>) -> bool {
+    input::load_additions(files, config_file, Time::default()).is_ok_and(|(scenario, _)| scenario.nodes.is_empty())
+}
+
 /// The objects of the files, with the pods that their Jobs would make at once.
 pub fn proposed_objects(files: &[PathBuf], config_file: Option<&Path>, now: Time) -> Result<Vec<Object>, InputError> {
     let (scenario, remarks) = input::load_additions(files, config_file, now)?;

@@ -760,7 +760,7 @@ spec:
                 x-kubernetes-list-type: set
                 items: {type: string, minLength: 1, maxLength: 253}
               floors:
-                description: What a donor keeps, by queue and resource.
+                description: What a donor keeps in each of its flavors, by queue and resource. A key like product/h100 is for one flavor.
                 type: object
                 additionalProperties:
                   type: object
@@ -774,7 +774,7 @@ spec:
                 type: string
                 pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$'
               notice:
-                description: How long victims are warned before they are evicted.
+                description: How long victims are warned before they are evicted, and a hero that outlasts the policy.
                 type: string
                 default: 5m
                 pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$'
@@ -800,6 +800,9 @@ spec:
               message: {type: string}
               failedRuns: {type: integer}
               backoffUntil: {type: string, format: date-time}
+              lastGoodSpec:
+                description: As JSON, the spec under which the policy holds its nodes. A running hero keeps it after a faulty edit.
+                type: string
               plan:
                 type: object
                 properties:
@@ -834,6 +837,7 @@ spec:
                       properties:
                         kind: {type: string}
                         queue: {type: string}
+                        flavor: {type: string}
                         resource: {type: string}
                         quota: {type: string}
                         quotaAfter: {type: string}

@@ -35,6 +35,7 @@ impl Cluster<'_> {
                 self.pods[id].pod.preempted |= cause.label == Cause::PREEMPTED;
                 self.terminate_pod(id);
             }),
+            Action::ForceDelete { pod } => self.find_pod(&pod).map(|id| self.lose_pod(id)),
             Action::Suspend { kind, job, label, change } => self.patch_job(kind, &job, Some(label), change),
             Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
             Action::Provision { claim, .. } => self.provision_volume(&claim),

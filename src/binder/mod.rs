@@ -2,6 +2,7 @@
 
 mod failure;
 mod holds;
+mod stuck;
 
 pub use holds::hold_patch;
 
@@ -56,6 +57,7 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
             body: json!({"metadata": {"uid": pod.uid, "annotations": {EVICTING: label}}}),
         },
         Action::Evict { pod, cause } => return evict(client, pod, cause, now).await,
+        Action::ForceDelete { pod } => return stuck::force_delete(client, pod, now).await,
         Action::Suspend { kind, job, label, change } => suspend(*kind, job, Some(label), change),
         Action::Resume { kind, job, change } => suspend(*kind, job, None, change),
         Action::Reserve { volume, claim } => {

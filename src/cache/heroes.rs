@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Cache, Change, Gang, PodEntry, Stage, put};
-use crate::api::{EvictAt, HeroObject, Kind, Meta};
-use crate::model::{Calling, Cut, HeroPolicy, Labels, Name, NodeHold, QueueKey, Selector, Time};
+use crate::api::{EvictAt, HeroObject, Kind, LocalQueue, Meta, Queueing};
+use crate::model::{Calling, Cut, HeroPolicy, Labels, Name, NodeHold, QueueKey, QueueKind, Selector, Time};
 
 #[derive(Default)]
 pub struct Heroes {
@@ -82,7 +82,7 @@ impl Cache {
             self.heroes.mandates.first()?;
             // `kubectl delete` removes the owner, which names the queue, before the pods.
             let named = self.head(gang).and_then(|_| self.home(gang).ok()).map(|home| home.queue);
-            let queue = named.or_else(|| self.payer(gang))?;
+            let queue = named.or_else(|| self.payer(gang).filter(|queue| self.could_have_entered(gang, queue)))?;
             let (none, namespace) = (Labels::default(), self.namespaces.get(&gang.key.key.namespace));
             let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
             let mut mandates = self.heroes.mandates.iter().filter(|own| own.policy.queue == queue);
@@ -91,6 +91,14 @@ impl Cache {
             (is_permitted && self.is_in_charge_of(gang) && self.payer(gang)? == queue).then(|| mandate.calling.clone())
         };
         find().unwrap_or_default()
+    }
+
+    /// A ClusterQueue may admit all namespaces, and be kept to some by who has a LocalQueue for it.
+    fn could_have_entered(&self, gang: &Gang, queue: &QueueKey) -> bool {
+        let leads_there = |object: &Queueing| matches!(object, Queueing::LocalQueue(LocalQueue { cluster_queue, .. }) if *cluster_queue == queue.name);
+        queue.kind != QueueKind::ClusterQueue
+            || gang.tally[Stage::Bound] == 0
+            || self.queueing_beside(Kind::LocalQueue, &gang.key.key).any(leads_there)
     }
 
     /// The notices on its PodGroup or top owner, and on the pods that have not begun to go.
@@ -133,7 +141,7 @@ impl Cache {
             return Some(("QueueNotFound", message));
         }
         let donors = policy.donors.iter().flatten().map(|name| ("donors", name));
-        let mut named = donors.chain(policy.floors.keys().map(|name| ("floors", name)));
+        let mut named = donors.chain(policy.floors.iter().map(|floor| ("floors", &floor.queue)));
         if let Some((field, name)) = named.find(|(_, name)| !self.queues.health.keys().any(|key| key.name == **name)) {
             let message =
                 format!("spec.{field} names the queue {name}, which doesn't exist. Create it, or correct the name.");

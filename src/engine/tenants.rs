@@ -23,6 +23,8 @@ pub struct Tenant {
     pub pledge: Option<Vec<SeatId>>,
     /// The gangs that took its place, each with the turnover of both queues at the time.
     pub grudges: Vec<(GangId, u64)>,
+    /// It was a hero, and can't be preempted before it has had its notice.
+    pub awaits_notice: bool,
     /// Its entries in [`Tenants::exposed`].
     pub listed: Option<([QueueId; 2], i32)>,
 }
@@ -148,7 +150,8 @@ impl Engine {
     pub(super) fn review_exposure(&mut self, gang: GangId) {
         let Tenants { all, exposed, .. } = &mut self.tenants;
         let Some(tenant) = all.get_mut(gang) else { return };
-        let terms = tenant.terms.as_ref().filter(|terms| !terms.protected && tenant.staying > 0);
+        let terms =
+            tenant.terms.as_ref().filter(|terms| !terms.protected && !tenant.awaits_notice && tenant.staying > 0);
         let new = tenant.queue.zip(terms).map(|(queue, terms)| ([queue, self.quotas[queue].root], terms.priority));
         let old = std::mem::replace(&mut tenant.listed, new);
         if old != new {

@@ -111,7 +111,7 @@ impl Metrics {
         let write = match action {
             Action::Bind { .. } => return self.count_bind(outcome, took),
             Action::Probe { .. } => return,
-            Action::Mark { .. } | Action::Evict { .. } => "evict",
+            Action::Mark { .. } | Action::Evict { .. } | Action::ForceDelete { .. } => "evict",
             Action::Suspend { .. } => "suspend",
             Action::Resume { .. } => "resume",
             Action::Fail { .. } => "fail",

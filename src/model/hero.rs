@@ -1,6 +1,6 @@
 //! What an administrator grants to the gangs of one queue, and what the other queues give up for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Amount, Name, QueueKey, Resources, Selector, Time};
@@ -14,12 +14,14 @@ pub struct HeroPolicy {
     pub end: Option<Time>,
     /// `None` is the rest of the queue's tree, or every queue if it stands alone.
     pub donors: Option<Vec<Name>>,
-    pub floors: BTreeMap<Name, Resources>,
+    pub floors: Vec<Floor>,
     pub drain_ahead: Duration,
     pub notice: Duration,
     pub spares: u32,
     pub hold_on_failure: Duration,
     pub dry_run: bool,
+    /// The spec from which all this was read, as JSON.
+    pub source: String,
 }
 
 impl HeroPolicy {
@@ -28,6 +30,16 @@ impl HeroPolicy {
         let from = self.start.max(other.start).max(Some(now));
         self.queue == other.queue && [self.end, other.end].into_iter().flatten().all(|end| from < Some(end))
     }
+}
+
+/// What a donor keeps of one resource.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Floor {
+    pub queue: Name,
+    /// Without one, it holds in each flavor that no other floor of the queue names.
+    pub flavor: Option<Name>,
+    pub resource: Name,
+    pub amount: Amount,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +95,7 @@ pub struct Cut {
     pub floor: Amount,
 }
 
-/// The room that a HeroPolicy has on a node, as it is recorded there.
+/// The room that a HeroPolicy has on a node, as it is recorded there. Under a former hero, it has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeHold {
     /// The id of the plan.
@@ -92,4 +104,7 @@ pub struct NodeHold {
     pub room: Resources,
     /// Whether other schedulers are kept off the node.
     pub is_tainted: bool,
+    /// The gangs here that are or were heroes, each by the hash of its owner's UID, and the notice that they are owed.
+    pub heroes: BTreeSet<u32>,
+    pub notice: Duration,
 }

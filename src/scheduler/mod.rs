@@ -74,6 +74,8 @@ enum Alarm {
     /// An extender looks for strangers to evict.
     Sweep,
     Campaign(Name),
+    /// A former hero's notice may begin or end.
+    HeroRuns,
 }
 
 pub struct Scheduler {
@@ -188,8 +190,8 @@ impl Scheduler {
                 Alarm::Review(gang) => self.cache.touch(gang),
                 Alarm::Retry(subject) => self.enqueue(subject),
                 Alarm::Policies => self.heroes.are_outdated = true,
-                // Every step sweeps, so it is enough that there is one.
-                Alarm::Sweep => {}
+                // Every step looks at these, so it is enough that there is one.
+                Alarm::Sweep | Alarm::HeroRuns => {}
                 Alarm::Campaign(name) => self.wake_campaign(&name),
             }
         }

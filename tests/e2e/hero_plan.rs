@@ -63,6 +63,22 @@ fn it_plans_for_what_is_applied_and_what_is_only_proposed_and_writes_nothing() {
 }
 
 #[test]
+fn files_without_nodes_are_laid_over_the_cluster_of_the_environment_and_a_queue_label_is_enough() {
+    let (stage, tutti) = busy_cluster();
+    drop(tutti);
+    let file = stage.sandbox().new_path("proposed.json");
+    for suspend in [false, true] {
+        let labelled = hero().spec(json!({"suspend": suspend})).pod_spec(json!({"schedulerName": "default-scheduler"}));
+        std::fs::write(&file, policy().and(labelled).iter().cloned().collect::<Value>().to_string()).unwrap();
+        let mut command = program();
+        command.args(["hero", "plan", "-o", "json"]).arg(&file).env("KUBECONFIG", stage.kubeconfig());
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        leaves(&serde_json::from_slice::<Value>(&output.stdout).unwrap()["policies"][0], ["8", "8"]);
+    }
+}
+
+#[test]
 fn a_trace_is_not_laid_over_a_cluster() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("jobs.csv"), "job_id,submission_time,duration,num_gpu\na,0,60,8\n").unwrap();

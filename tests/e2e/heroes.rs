@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 use tutti::api::{EVICT_AT, HOLD, HOLD_TAINT, format_time, parse_time};
 use tutti::model::Time;
-use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, flavor, hero_policy, kueue_queue, queued_job};
+use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, cluster_queue, flavor, hero_policy, kueue_queue, queued_job};
 use tutti_testbed::manifests::{GPU, Objects, node, nodes};
 use tutti_testbed::{Condition, Pod, Tutti, stays, wait_for, wait_until};
 
@@ -144,7 +144,11 @@ fn nodes_drain_before_a_window_under_short_work_and_the_hero_starts_when_it_open
 #[test]
 fn a_failed_node_is_replaced_by_the_spare_while_its_pod_is_stuck() {
     let (stage, _tutti) = busy_cluster();
-    stage.create(&policy(json!({"spares": 1, "floors": {"b": {GPU: 8}}})).and(hero()));
+    // Such a Job makes no replacement until the old pod has ended, and this one fails if that counts against it.
+    let rule = json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]});
+    let hero = hero().spec(json!({"backoffLimit": 0, "podFailurePolicy": {"rules": [rule]}}));
+    let hero = hero.pod_spec(json!({"terminationGracePeriodSeconds": 2}));
+    stage.create(&policy(json!({"spares": 1, "floors": {"b": {GPU: 8}}})).and(hero));
     stage.runs("frontier", 2);
     let spare = wait_for("there is a spare", || stage.nodes_held_as("spare").pop());
     stage.create(&queued_job("a-guest", 1, "a").annotation("scheduling.tutti.dev/preemptible", "true"));
@@ -166,7 +170,32 @@ fn a_failed_node_is_replaced_by_the_spare_while_its_pod_is_stuck() {
     let now_placed = stage.placed("frontier");
     assert!(now_placed.iter().any(|pod| pod.uid() == kept.uid()));
     assert!(now_placed.iter().any(|pod| pod.node() == Some(&*spare)));
-    assert!(stage.pods("frontier").iter().any(|pod| pod.uid() == lost.uid() && pod.is_terminating()));
+    wait_until("the stuck pod is gone", || stage.pods("frontier").iter().all(|pod| pod.uid() != lost.uid()));
+}
+
+#[test]
+fn a_hero_outlasts_an_unreadable_spec_and_then_gets_its_notice_from_a_policy_that_is_deleted() {
+    let (stage, mut tutti) = busy_cluster();
+    let policy = policy(json!({}));
+    stage.create(&policy.clone().and(hero()));
+    stage.runs("frontier", 2);
+    stage.patch(&policy, json!({"spec": {"notice": "1h"}}));
+    wait_until("the nodes record the notice", || stage.nodes_held_as("notice=1h").len() == 2);
+
+    tutti.kill();
+    let no_values = json!({"matchExpressions": [{"key": "team", "operator": "In"}]});
+    stage.patch(&policy, json!({"spec": {"namespaceSelector": no_values}}));
+    let mut tutti = stage.start_tutti(defaults());
+    stage.has_status(&policy, json!({"observedGeneration": 3, "phase": "Running"}));
+    assert!(!Condition::of(&stage.get(&policy), "Valid").unwrap().holds);
+
+    tutti.kill();
+    stage.delete(&policy);
+    let reclaims = json!({"spec": {"preemption": {"reclaimWithinCohort": "Any"}}});
+    stage.patch(&cluster_queue("a", 16), reclaims);
+    let _tutti = stage.start_tutti(defaults());
+    wait_until("the hero is warned", || stage.warned_jobs() == ["frontier"]);
+    stays("it runs on", A_WHILE, || stage.placed("frontier").len() == 2);
 }
 
 #[test]

@@ -10,9 +10,9 @@ use serde_json::Value;
 use super::{HeroObject, HeroStatus};
 use crate::api::decode::{FieldError, Wire, from_value};
 use crate::api::meta::{Metadata, Timestamp};
-use crate::api::quantity::{Quantity, ResourceList};
+use crate::api::quantity::Quantity;
 use crate::api::{Body, LabelSelector};
-use crate::model::{Ceiling, HeroPolicy, Name, QueueKind, parse_duration};
+use crate::model::{Ceiling, Floor, HeroPolicy, Name, QueueKind, parse_duration};
 
 const DEFAULT_NOTICE: Duration = Duration::from_secs(5 * 60);
 const DEFAULT_HOLD: Duration = Duration::from_secs(15 * 60);
@@ -22,7 +22,7 @@ const MAX_SPARES: u32 = 10_000;
 pub(in crate::api) struct HeroWire {
     #[serde(default)]
     metadata: Metadata,
-    spec: Spec,
+    spec: Value,
     #[serde(default)]
     status: Value,
 }
@@ -38,7 +38,7 @@ struct Spec {
     window: Window,
     donors: Option<Vec<Name>>,
     #[serde(default)]
-    floors: BTreeMap<Name, ResourceList>,
+    floors: BTreeMap<Name, BTreeMap<Name, Quantity>>,
     drain_ahead: Option<Value>,
     notice: Option<Value>,
     #[serde(default)]
@@ -86,8 +86,32 @@ fn ceiling(resource: &Name, stated: &Value) -> Result<Ceiling, String> {
     share.map(|share| Ceiling::Share(share.0)).ok_or_else(|| format!("{stated} is not a percentage from 0% to 100%"))
 }
 
+/// A key is `QUEUE` or `QUEUE/FLAVOR`. No queue's name has a slash.
+fn floors(stated: BTreeMap<Name, BTreeMap<Name, Quantity>>) -> Result<Vec<Floor>, FieldError> {
+    let mut floors = Vec::new();
+    for (key, quantities) in stated {
+        let (queue, flavor) = key.split_once('/').map_or((key.as_str(), None), |(queue, flavor)| (queue, Some(flavor)));
+        if queue.is_empty() || flavor.is_some_and(|flavor| flavor.is_empty() || flavor.contains('/')) {
+            let problem = "is neither a queue nor a queue's flavor; write it like product or product/h100";
+            return Err(FieldError::at(format!("spec.floors[{key}]"))(problem.into()));
+        }
+        for (resource, quantity) in quantities {
+            let amount = quantity.amount_of(&resource);
+            floors.push(Floor { queue: queue.into(), flavor: flavor.map(Name::from), resource, amount });
+        }
+    }
+    Ok(floors)
+}
+
 impl Spec {
-    fn policy(self) -> Result<HeroPolicy, FieldError> {
+    fn read(spec: &Value) -> Result<Spec, FieldError> {
+        from_value(spec).map_err(|FieldError { field, problem }| FieldError {
+            field: if field.is_empty() { "spec".into() } else { format!("spec.{field}") },
+            problem,
+        })
+    }
+
+    fn policy(self, source: &Value) -> Result<HeroPolicy, FieldError> {
         if self.spares > MAX_SPARES {
             return Err(FieldError::at("spec.spares")(format!("is above the limit of {MAX_SPARES}")));
         }
@@ -102,12 +126,13 @@ impl Spec {
             start: self.window.start.map(|time| time.0),
             end: self.window.end.map(|time| time.0),
             donors: self.donors,
-            floors: self.floors.into_iter().map(|(queue, floor)| (queue, floor.rounded())).collect(),
+            floors: floors(self.floors)?,
             drain_ahead: duration("drainAhead", self.drain_ahead, Duration::ZERO)?,
             notice: duration("notice", self.notice, DEFAULT_NOTICE)?,
             spares: self.spares,
             hold_on_failure: duration("holdOnFailure", self.hold_on_failure, DEFAULT_HOLD)?,
             dry_run: self.dry_run,
+            source: source.to_string(),
         })
     }
 }
@@ -118,11 +143,19 @@ impl Wire for HeroWire {
     }
 
     fn translate(self) -> Result<Body, FieldError> {
-        let is_open_to_all = self.spec.queue.kind == KindWire::Queue && self.spec.namespace_selector.is_none();
-        let policy = Arc::new(self.spec.policy()?);
+        let spec = Spec::read(&self.spec)?;
+        let is_open_to_all = spec.queue.kind == KindWire::Queue && spec.namespace_selector.is_none();
+        let policy = Arc::new(spec.policy(&self.spec)?);
         let problem = "spec.namespaceSelector is missing, and anyone may name a Volcano Queue; {} admits all";
         let policy = if is_open_to_all { Err(problem.into()) } else { Ok(policy) };
         Ok(body(policy, self.metadata.generation, &self.status))
+    }
+}
+
+impl HeroStatus {
+    pub fn last_good_policy(&self) -> Option<HeroPolicy> {
+        let spec: Value = serde_json::from_str(self.last_good_spec.as_ref()?).ok()?;
+        Spec::read(&spec).ok()?.policy(&spec).ok()
     }
 }
 

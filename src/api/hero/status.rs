@@ -17,6 +17,8 @@ pub struct HeroStatus {
     pub failed_runs: u32,
     /// After several of those, nobody is evicted until then.
     pub backoff_until: Option<Name>,
+    /// The spec under which it holds its nodes. It is JSON text, since a merge patch would mix two objects.
+    pub last_good_spec: Option<String>,
     pub conditions: Vec<HeroCondition>,
 }
 
@@ -82,12 +84,15 @@ pub struct VictimStatus {
     pub evicted: bool,
 }
 
-/// Amounts are quantities of `resource`, which is the one that the hero needs most.
+/// Amounts are quantities of `resource`, which is the one that the hero needs most. A donor has one for each flavor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DonorStatus {
     pub kind: Name,
     pub queue: Name,
+    /// Empty where the queue has no flavors.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub flavor: Name,
     pub resource: Name,
     pub quota: String,
     pub quota_after: String,

@@ -1,6 +1,7 @@
 //! `tutti hero plan`: what a hero would take, and from whom. It changes nothing.
 
 mod json;
+mod proposed;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -19,13 +20,13 @@ const POLICIES_NAMED: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Manifests and traces, as for tutti-sim. With --kubeconfig, manifests to lay over the live cluster.
+    /// Manifests and traces, as for tutti-sim. If they have no nodes, or with --kubeconfig, they are laid over the live cluster.
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Show only this HeroPolicy
     #[arg(long, value_name = "NAME")]
     policy: Option<Name>,
-    /// The cluster to read [default, if there is no FILE: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    /// The cluster to read [default, unless the files have nodes: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The SchedulerConfiguration that Tutti runs with
@@ -48,6 +49,17 @@ pub struct Options {
     output: Format,
 }
 
+impl Options {
+    /// Manifests without nodes are no cluster by themselves. Files that can't be read are left for playing to report.
+    fn is_for_live_cluster(&self) -> bool {
+        if self.files.is_empty() || self.kubeconfig.is_some() {
+            return true;
+        }
+        let is_played = !self.nodes.is_empty() || !self.columns.is_empty() || self.now.is_some() || self.at.is_some();
+        !is_played && simulator::are_additions(&self.files, self.config.as_deref())
+    }
+}
+
 struct View {
     /// The date of the cluster's state.
     at: Time,
@@ -57,7 +69,7 @@ struct View {
 
 pub fn run(options: &Options) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
-    let is_live = options.files.is_empty() || options.kubeconfig.is_some();
+    let is_live = options.is_for_live_cluster();
     let (mut scheduler, at) = if is_live { read_cluster(options, config)? } else { play_files(options, config)? };
     let mut previews = scheduler.preview_heroes();
     if let Some(name) = &options.policy {
@@ -75,7 +87,11 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 
 fn read_cluster(options: &Options, config: Config) -> Result<(Scheduler, Time), Failure> {
     let now = look::now();
-    let overlay = simulator::proposed_objects(&options.files, options.config.as_deref(), now)?.into_iter().collect();
+    let mut objects = simulator::proposed_objects(&options.files, options.config.as_deref(), now)?;
+    if let Some(scheduler) = config.scheduler_names.first() {
+        objects.iter_mut().for_each(|object| proposed::hand_to(scheduler, object));
+    }
+    let overlay = objects.into_iter().collect();
     block_on(async {
         let client = Client::new(options.kubeconfig.as_deref()).await?;
         Ok((look::take(&client, config, now, overlay).await?, now))

@@ -16,7 +16,7 @@ const GANGS_SHOWN: usize = 20;
 pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     if view.previews.is_empty() {
         let (place, remedy) = match view.is_live {
-            true => ("The cluster has", "To try one before it is applied, give its file along with --kubeconfig."),
+            true => ("The cluster has", "To try one before it is applied, give its file."),
             false => ("The files have", "Add one that names the hero's queue in spec.queue."),
         };
         return writeln!(out, "{place} no HeroPolicy. {remedy}");
@@ -61,7 +61,7 @@ fn overview(out: &mut impl Write, preview: &HeroPreview, is_live: bool) -> io::R
             _ => "a suspended Job whose label kueue.x-k8s.io/queue-name leads to the queue",
         };
         let how = match is_live {
-            true => "It needs Tutti's schedulerName. To try one that isn't applied, give its file with --kubeconfig.",
+            true => "It needs Tutti's schedulerName. To try one that isn't applied, give its file.",
             false => {
                 "Add one to the files, or set --at to a time at which it waits. One that can borrow enough just starts."
             }
@@ -75,6 +75,7 @@ fn donors(out: &mut impl Write, plan: &PlanStatus) -> io::Result<()> {
     let rows = plan.by_donor.iter().map(|own| {
         [
             format!("{}/{}", own.kind, own.queue),
+            if own.flavor.is_empty() { "-".into() } else { own.flavor.to_string() },
             own.resource.to_string(),
             own.quota.clone(),
             own.quota_after.clone(),
@@ -83,7 +84,7 @@ fn donors(out: &mut impl Write, plan: &PlanStatus) -> io::Result<()> {
             own.lost_gpu_hours.to_string(),
         ]
     });
-    let headings = ["DONOR", "RESOURCE", "QUOTA", "AFTER", "FLOOR", "VICTIMS", "GPU-HOURS LOST"];
+    let headings = ["DONOR", "FLAVOR", "RESOURCE", "QUOTA", "AFTER", "FLOOR", "VICTIMS", "GPU-HOURS LOST"];
     excerpt(out, headings, rows, DONORS_SHOWN, "donors")
 }
 

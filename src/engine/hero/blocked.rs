@@ -1,7 +1,8 @@
 //! What is in a hero's way, and what would remove it.
 
 use super::Order;
-use super::donors::{Donor, Donors};
+use super::donors::Donors;
+use super::nominal::Entitlement;
 use super::raid::{Pass, Raid};
 use super::start::need_of;
 use crate::engine::Engine;
@@ -14,7 +15,7 @@ use crate::engine::reserve::Holder;
 use crate::engine::residents::SeatId;
 use crate::engine::solve::Solver;
 use crate::engine::trial::Trial;
-use crate::model::{Amount, Code, GangId, IndexSet, Reason, format_amount};
+use crate::model::{Amount, Code, GangId, IndexSet, Name, Reason, format_amount};
 
 const NAMED: usize = 4;
 
@@ -25,6 +26,16 @@ fn listed(items: impl Iterator<Item = String>) -> String {
         items.push(format!("{more} more"));
     }
     items.join(", ")
+}
+
+/// Reads like ` in flavor h100`, or is empty.
+pub fn in_flavors<'a>(flavors: impl IntoIterator<Item = &'a Name>) -> String {
+    let names: Vec<String> = flavors.into_iter().filter(|name| !name.is_empty()).map(Name::to_string).collect();
+    match names.len() {
+        0 => String::new(),
+        1 => format!(" in flavor {}", names[0]),
+        _ => format!(" in flavors {}", listed(names.into_iter())),
+    }
 }
 
 /// No autoscaler can help against a policy's own limits.
@@ -38,13 +49,29 @@ impl Engine {
         format!("{} {name}", format_amount(name, amount))
     }
 
-    /// A floor of a misspelt resource would protect nobody.
-    pub(super) fn unknown_resource(&mut self, order: &Order<'_>) -> Option<Reason> {
+    /// A floor of a misspelt resource or flavor would protect nobody.
+    pub(super) fn unknown_name(&self, order: &Order<'_>) -> Option<Reason> {
+        self.unknown_resource(order).or_else(|| self.unknown_flavor(order))
+    }
+
+    fn unknown_flavor(&self, order: &Order<'_>) -> Option<Reason> {
+        order.policy.floors.iter().find_map(|floor| {
+            let (flavor, resource) = (floor.flavor.as_ref()?, self.catalog.find(&floor.resource)?);
+            if self.named(&floor.queue).any(|queue| self.flavors_below(queue, resource).contains(flavor)) {
+                return None;
+            }
+            let problem = format!("spec.floors of HeroPolicy {} names the flavor {flavor}", order.name);
+            let detail = format!("{problem}, in which {} lists no {}. Correct the name.", floor.queue, floor.resource);
+            Some(of_policy(Code::Invalid, detail))
+        })
+    }
+
+    fn unknown_resource(&self, order: &Order<'_>) -> Option<Reason> {
         let quota = self.quotas.ids().flat_map(|queue| self.entitlements(queue, |_| false));
         let covered: IndexSet<ResourceId> = quota.map(|own| own.resource).collect();
         let is_known = |own: ResourceId| self.cluster.capacity.get(own) > 0 || covered.contains(&own);
         let ceiling = order.policy.ceiling.keys().map(|name| ("ceiling", name));
-        let floors = order.policy.floors.values().flat_map(|floor| floor.iter()).map(|(name, _)| ("floors", name));
+        let floors = order.policy.floors.iter().map(|floor| ("floors", &floor.resource));
         let (field, name) = ceiling.chain(floors).find(|(_, name)| !self.catalog.find(name).is_some_and(is_known))?;
         let problem = format!("spec.{field} of HeroPolicy {} names the resource {name}", order.name);
         Some(of_policy(Code::Invalid, format!("{problem}, which no node and no queue has. Correct the name.")))
@@ -71,12 +98,18 @@ impl Engine {
         })
     }
 
-    fn floors_in_words<'a>(&self, donors: impl Iterator<Item = &'a Donor>, resource: ResourceId) -> String {
-        let floored = donors.filter(|own| own.floor.get(resource) > 0);
-        let name = self.catalog.name(resource);
-        listed(floored.map(|own| {
-            format!("{} keeps {}", self.quotas[own.queue].key, format_amount(name, own.floor.get(resource)))
-        }))
+    /// The flavors go without saying if there is only one.
+    fn floors_in_words(&self, donors: &Donors, resource: ResourceId) -> String {
+        let has_several = donors.flavors_with(resource).len() > 1;
+        let mut kept = Vec::new();
+        for donor in &donors.list {
+            for floor in donor.floors.iter().filter(|floor| floor.resource == resource && donors.is_near(floor)) {
+                let amount = format_amount(self.catalog.name(resource), floor.amount);
+                let flavor = in_flavors(has_several.then_some(&floor.flavor));
+                kept.push(format!("{} keeps {amount}{flavor}", self.quotas[donor.queue].key));
+            }
+        }
+        listed(kept.into_iter())
     }
 
     fn queues_in_words(&self, queues: impl IntoIterator<Item = QueueId>) -> String {
@@ -92,7 +125,7 @@ impl Engine {
         let (mut causes, mut remedies) = (Vec::new(), Vec::new());
         let missing = asked - most;
         let [most, lack] = [most, missing].map(|amount| format_amount(self.catalog.name(resource), amount));
-        let floors = self.floors_in_words(donors.list.iter(), resource);
+        let floors = self.floors_in_words(donors, resource);
         if !floors.is_empty() || is_of_nodes {
             causes.push(if floors.is_empty() { "other queues have guarantees".into() } else { floors });
             let kept: Amount = donors.list.iter().map(|own| own.nominal.get(resource) - own.span(resource)).sum();
@@ -116,14 +149,15 @@ impl Engine {
             remedies.push(format!("ask for {lack} less"));
         }
         let causes = if causes.is_empty() { "the nodes have no more".into() } else { causes.join("; ") };
-        let problem = format!("the hero needs {}, and can have at most {most}: {causes}", self.amount(resource, asked));
+        let needs = self.amount(resource, asked) + &in_flavors(donors.flavors_with(resource));
+        let problem = format!("the hero needs {needs}, and can have at most {most}: {causes}");
         Some(of_policy(Code::QuotaExceeded, format!("{problem}. To unblock it, {}.", remedies.join(", or "))))
     }
 
     /// Why no plan was found. It takes away one kind of obstacle after another until the gang fits.
     pub(super) fn blockage(&mut self, order: &Order<'_>, gang: GangId, variant: &Variant) -> Reason {
         let ask = self.classes.ask(variant.class).clone();
-        let donors = self.donors(order, &ask.kinds[0].shape.rules, &need_of(&ask), false);
+        let donors = self.donors(order, &ask.kinds[0].shape.rules, &need_of(&ask));
         let mut raid = Raid::new(self, &donors, order);
         (raid.pass, raid.heeds_floors) = (Pass::Anyone, false);
         let wholes: Vec<usize> =
@@ -141,24 +175,26 @@ impl Engine {
         raid.take_all(&wholes, false);
         let outline = raid.engine.outline(&ask);
         raid.search(&ask, &outline, &|engine| engine.solver(&ask).rooms());
-        let broken = || {
-            donors
-                .list
-                .iter()
-                .enumerate()
-                .filter(|(index, own)| raid.left_to(*index, resource) < own.floor.get(resource))
-        };
         let (engine, name) = (&*raid.engine, raid.engine.catalog.name(resource));
-        let lowered = |(index, own): (usize, &Donor)| {
-            format!("{} to {}", engine.quotas[own.queue].key, format_amount(name, raid.left_to(index, resource)))
+        let is_broken = |(floor, left): &(&Entitlement, Amount)| {
+            floor.resource == resource && donors.is_near(floor) && *left < floor.amount
         };
-        let remedy = match listed(broken().map(lowered)) {
-            lowered if lowered.is_empty() => "lower the floors".to_owned(),
-            lowered => format!("lower the floor or guarantee of {lowered}"),
+        let mut lowered = Vec::new();
+        for (index, donor) in donors.list.iter().enumerate() {
+            for (floor, left) in raid.floors_of(index).filter(is_broken) {
+                let (left, flavor) = (format_amount(name, left), in_flavors([&floor.flavor]));
+                lowered.push(format!("{} to {left}{flavor}", engine.quotas[donor.queue].key));
+            }
+        }
+        let remedy = if lowered.is_empty() {
+            "lower the floors".to_owned()
+        } else {
+            format!("lower the floor or guarantee of {}", listed(lowered.into_iter()))
         };
-        let floors = engine.floors_in_words(donors.list.iter(), resource);
-        let problem =
-            format!("the gangs in the hero's way can't be evicted whole without breaking a floor of {name}: {floors}");
+        let (floors, flavors) = (engine.floors_in_words(&donors, resource), in_flavors(donors.flavors_with(resource)));
+        let problem = format!(
+            "the gangs in the hero's way can't be evicted whole without breaking a floor of {name}{flavors}: {floors}"
+        );
         of_policy(Code::QuotaExceeded, format!("{problem}. To unblock it, {remedy}, or wait for them to end."))
     }
 

@@ -1,13 +1,18 @@
 //! Who gives to a hero, how much each can, and how evenly they have.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::nominal::{Entitlement, total};
-use super::{DonorShare, Order};
+use super::Order;
+use super::cuts::Cuts;
+use super::estate::sum;
+use super::nominal::{Entitlement, amount_in, total};
 use crate::engine::Engine;
 use crate::engine::amounts::{PODS, ResourceId, Room};
+use crate::engine::cluster::NodeId;
 use crate::engine::quota::QueueId;
-use crate::model::{Amount, Cut, HashSet, Name, NodeRules, QueueKind};
+use crate::engine::reserve::Rooms;
+use crate::model::{Amount, HashSet, Name, NodeRules, QueueKind};
 
 /// The level of a donor that has at least its nominal quota. At its floor, it is zero.
 pub const FULL: Amount = 1_000_000;
@@ -15,11 +20,13 @@ pub const FULL: Amount = 1_000_000;
 pub struct Donor {
     pub queue: QueueId,
     /// Of the flavors that the hero's nodes may have.
-    entitlements: Vec<Entitlement>,
+    pub entitlements: Vec<Entitlement>,
+    /// The sums of those, of its floors in those flavors, and of what it has above them.
     pub nominal: Room,
     pub floor: Room,
-    /// The part of the floor that its quota of other flavors doesn't cover.
-    pub keep: Room,
+    spans: Room,
+    /// In all its flavors.
+    pub floors: Vec<Entitlement>,
 }
 
 pub struct Donors {
@@ -30,26 +37,28 @@ pub struct Donors {
     /// The queues that have quota of those, and don't give.
     pub bystanders: Vec<QueueId>,
     /// Whose quota is taken before the donors': the hero's own queue's, and then their cohorts'.
-    own: (QueueId, Vec<Entitlement>),
-    cohorts: Vec<(QueueId, Vec<Entitlement>)>,
+    pub hero: (QueueId, Vec<Entitlement>),
+    pub cohorts: Vec<(QueueId, Vec<Entitlement>)>,
     /// What the nodes have beyond all quota.
     unowned: Room,
-    out_of_service: Room,
-    /// What all nodes in service have, less other heroes' part, and the floors and guarantees that must fit beside it.
-    whole: Room,
+    pub out_of_service: Room,
+    /// The floors and guarantees in those flavors, and what they and other heroes leave of the nodes in service.
     pub promised: Room,
+    beside_promised: Room,
+    /// If the hero may use several flavors, the room that it must leave in each.
+    pub closed: Rooms,
 }
 
 impl Donor {
     pub fn span(&self, resource: ResourceId) -> Amount {
-        (self.nominal.get(resource) - self.keep.get(resource)).max(0)
+        self.spans.get(resource)
     }
 
     /// Where it stands between its floor and its nominal quota while it uses so much.
     pub fn level(&self, resource: ResourceId, used: Amount) -> Amount {
         match self.span(resource) {
             0 => FULL,
-            span => ((used - self.keep.get(resource)).saturating_mul(FULL) / span).min(FULL),
+            span => ((used - self.floor.get(resource)).saturating_mul(FULL) / span).min(FULL),
         }
     }
 }
@@ -57,18 +66,32 @@ impl Donor {
 impl Donors {
     /// The most that the hero can have, and whether that is because all floors must fit on the nodes at once.
     pub fn reach(&self, resource: ResourceId) -> (Amount, bool) {
-        let pools = self.cohorts.iter().chain([&self.own]).map(|(_, own)| total(own).get(resource));
+        let pools = self.cohorts.iter().chain([&self.hero]).map(|(_, own)| total(own).get(resource));
         let of_quota =
             self.unowned.get(resource) + pools.chain(self.list.iter().map(|own| own.span(resource))).sum::<Amount>();
-        let promised = self.promised.get(resource);
-        let of_nodes =
-            Some((self.whole.get(resource) - promised).max(0)).filter(|left| promised > 0 && *left < of_quota);
+        let has_floors = self.promised.get(resource) > 0;
+        let of_nodes = Some(self.beside_promised.get(resource).max(0)).filter(|left| has_floors && *left < of_quota);
         (of_nodes.unwrap_or(of_quota), of_nodes.is_some())
     }
 
+    /// Whether it is of a flavor that the hero's nodes may have.
+    pub fn is_near(&self, quota: &Entitlement) -> bool {
+        quota.flavor.is_empty() || self.flavors.contains(&quota.flavor)
+    }
+
+    /// The flavors in which the hero would take the resource.
+    pub fn flavors_with(&self, resource: ResourceId) -> BTreeSet<&Name> {
+        let pools = self.cohorts.iter().chain([&self.hero]).map(|(_, quota)| quota);
+        let quotas = pools.chain(self.list.iter().map(|donor| &donor.entitlements)).flatten();
+        quotas
+            .filter(|quota| quota.resource == resource && !quota.flavor.is_empty())
+            .map(|quota| &quota.flavor)
+            .collect()
+    }
+
     /// How much of the amount each cohort gives, and then each donor.
-    fn divide(&self, resource: ResourceId, amount: Amount) -> Vec<Amount> {
-        let mut left = (amount - total(&self.own.1).get(resource) - self.unowned.get(resource)).max(0);
+    pub fn divide(&self, resource: ResourceId, amount: Amount) -> Vec<Amount> {
+        let mut left = (amount - total(&self.hero.1).get(resource) - self.unowned.get(resource)).max(0);
         let mut parts = Vec::new();
         for (_, own) in &self.cohorts {
             parts.push(total(own).get(resource).min(left));
@@ -85,59 +108,116 @@ impl Donors {
 }
 
 impl Engine {
-    /// Other policies' cuts count as made. For the cuts themselves, only those of earlier names do, so that no two
-    /// policies keep answering each other.
-    pub(super) fn donors(&mut self, order: &Order<'_>, rules: &Arc<NodeRules>, need: &Room, for_cuts: bool) -> Donors {
-        let floors: Vec<(&Name, Room)> =
-            order.policy.floors.iter().map(|(name, own)| (name, self.catalog.room(own))).collect();
-        let counts = |policy: &Name| policy < order.name || !for_cuts && policy != order.name;
-        let hero = self.quotas.find(&order.policy.queue).unwrap_or(QueueId::MAX);
-        let (usable, mut capacity, mut out_of_service) = (self.empty.filter(rules), Room::default(), Room::default());
-        usable.nodes().for_each(|node| capacity.add(&self.empty[node].allocatable, 1));
-        for (id, node) in self.cluster.nodes().filter(|(_, node)| !node.is_in_service()) {
-            let is_usable = self.empty.find(&node.name).is_some_and(|own| usable.allows(own));
-            out_of_service.add(&self.cluster[id].allocatable, is_usable.into());
-        }
-        let nodes: Vec<_> = usable.nodes().filter_map(|node| self.empty[node].node.as_deref()).collect();
-        let flavors = self.quotas.flavors_of(nodes.into_iter());
-        let others =
-            super::estate::sum(self.estates.iter().filter(|(name, _)| counts(name)).map(|(_, own)| &own.taken));
+    /// For pods with these rules. Other policies' cuts count as made.
+    pub(super) fn donors(&mut self, order: &Order<'_>, rules: &Arc<NodeRules>, need: &Room) -> Donors {
+        let usable = self.empty.filter(rules).nodes().collect();
+        self.donors_of_nodes(order, usable, need, None)
+    }
 
-        let is_near = |own: &Entitlement| own.flavor.is_empty() || flavors.contains(&own.flavor);
-        let all = self.quotas.ids().map(|queue| self.entitlements(queue, counts).into_iter().partition(is_near));
-        let (mut near, elsewhere): (Vec<Vec<Entitlement>>, Vec<Vec<Entitlement>>) = all.unzip();
-        let mut unowned = capacity.beyond(&others).beyond(&total(near.iter().flatten()));
-        let givers = self.givers(order, hero);
-        for (queue, share) in
-            self.shares_by_weight(&unowned.clone(), hero).into_iter().filter(|(own, _)| givers.contains(own))
-        {
-            unowned = unowned.beyond(&total(&share));
-            near[queue] = share;
+    /// The nodes are the empty cluster's. If it is to add to the policy's `cuts`, only policies of earlier names count,
+    /// so that no two keep answering each other.
+    pub(super) fn donors_of_nodes(
+        &self,
+        order: &Order<'_>,
+        mut usable: Vec<NodeId>,
+        need: &Room,
+        cuts: Option<&Cuts>,
+    ) -> Donors {
+        usable.sort_unstable();
+        let counts = |policy: &Name| policy < order.name || cuts.is_none() && policy != order.name;
+        let is_usable = |name: &Name| self.empty.find(name).is_some_and(|node| usable.binary_search(&node).is_ok());
+        let hero = self.quotas.find(&order.policy.queue).unwrap_or(QueueId::MAX);
+        let (mut capacity, mut out_of_service) = (Room::default(), Room::default());
+        usable.iter().for_each(|&node| capacity.add(&self.empty[node].allocatable, 1));
+        for (id, _) in self.cluster.nodes().filter(|(_, node)| !node.is_in_service() && is_usable(&node.name)) {
+            out_of_service.add(&self.cluster[id].allocatable, 1);
         }
+        let nodes: Vec<_> = usable.iter().filter_map(|&node| self.empty[node].node.as_deref()).collect();
+        let flavors = self.quotas.flavors_of(nodes.iter().copied());
+        let others = sum(self.estates.iter().filter(|(name, _)| counts(name)).map(|(_, estate)| &estate.taken));
+
+        let is_near = |quota: &&Entitlement| quota.flavor.is_empty() || flavors.contains(&quota.flavor);
+        let mut nominal: Vec<Vec<Entitlement>> =
+            self.quotas.ids().map(|queue| self.entitlements(queue, counts)).collect();
+        let mut unowned = capacity.beyond(&others).beyond(&total(nominal.iter().flatten().filter(is_near)));
+        for (queue, quotas) in nominal.iter_mut().enumerate() {
+            for quota in quotas {
+                quota.amount -= cuts.map_or(0, |cuts| cuts.taken_from(queue, quota));
+            }
+        }
+        let givers = self.givers(order, hero);
+        for (queue, share) in self.shares_by_weight(&unowned.clone(), hero) {
+            if givers.contains(&queue) {
+                unowned = unowned.beyond(&total(&share));
+                nominal[queue] = share;
+            }
+        }
+        let near: Vec<Vec<Entitlement>> =
+            nominal.iter().map(|quotas| quotas.iter().filter(is_near).cloned().collect()).collect();
 
         let main = self.main_resource(need);
-        let floors = self.floors_of_leaves(&floors, &near, main);
+        let mut floors = self.floors_of_leaves(order, &nominal, main);
+        floors.get_mut(hero).into_iter().for_each(Vec::clear);
+        let stands_by =
+            |&queue: &QueueId| queue != hero && !givers.contains(&queue) && total(&near[queue]).get(main) > 0;
+        let bystanders: Vec<QueueId> = self.quotas.ids().filter(stands_by).collect();
+
+        let promised = total(floors.iter().flatten().filter(is_near));
+        let mut beside_promised = self.cluster.in_service.beyond(&others).beyond(&promised);
+        let mut closed = Rooms::new();
+        for flavor in &flavors {
+            if self.cluster.nodes().all(|(_, node)| self.quotas.has_flavor(node, flavor)) {
+                continue;
+            }
+            let mut of_flavor = self.nodes_of_flavor(flavor);
+            let left = self.left_by_heroes(&of_flavor, counts);
+            if nodes.iter().all(|node| self.quotas.has_flavor(node, flavor)) {
+                for (resource, kept) in
+                    total(floors.iter().flatten().filter(|floor| floor.flavor == *flavor)).positive()
+                {
+                    let excess = beside_promised.get(resource) - (left.get(resource) - kept);
+                    beside_promised.add_one(resource, -excess.max(0));
+                }
+                continue;
+            }
+            let kept_by = |queue: QueueId| {
+                let quota = if stands_by(&queue) { amount_in(&near[queue], flavor, main) } else { 0 };
+                quota.max(amount_in(&floors[queue], flavor, main))
+            };
+            let keepers: BTreeSet<QueueId> = self.quotas.ids().filter(|&queue| kept_by(queue) > 0).collect();
+            if !keepers.is_empty() {
+                let allowed = left.get(main) - keepers.iter().map(|&queue| kept_by(queue)).sum::<Amount>();
+                of_flavor.retain(|&node| is_usable(&self.cluster[node].name));
+                closed.extend(self.room_beyond(order.name, of_flavor, (main, allowed), &keepers));
+            }
+        }
+
         let (leaves, cohorts): (Vec<QueueId>, Vec<QueueId>) = self
             .quotas
             .ids()
-            .filter(|own| givers.contains(own))
-            .partition(|&own| self.quotas[own].key.kind != QueueKind::Cohort);
-        let donor = |queue: QueueId| Donor {
-            queue,
-            nominal: total(&near[queue]),
-            entitlements: near[queue].clone(),
-            keep: floors[queue].beyond(&total(&elsewhere[queue])),
-            floor: floors[queue].clone(),
+            .filter(|queue| givers.contains(queue))
+            .partition(|&queue| self.quotas[queue].key.kind != QueueKind::Cohort);
+        let donor = |queue: QueueId| {
+            let span = |quota: &Entitlement| {
+                (quota.resource, (quota.amount - amount_in(&floors[queue], &quota.flavor, quota.resource)).max(0))
+            };
+            Donor {
+                queue,
+                entitlements: near[queue].clone(),
+                nominal: total(&near[queue]),
+                floor: total(floors[queue].iter().filter(is_near)),
+                spans: near[queue].iter().map(span).collect(),
+                floors: floors[queue].clone(),
+            }
         };
-        let stands_by =
-            |&queue: &QueueId| queue != hero && !givers.contains(&queue) && total(&near[queue]).get(main) > 0;
         Donors {
-            list: leaves.into_iter().filter(|&own| self.quotas[own].children.is_empty()).map(donor).collect(),
-            bystanders: self.quotas.ids().filter(stands_by).collect(),
-            own: (hero, near.get(hero).cloned().unwrap_or_default()),
+            list: leaves.into_iter().filter(|&queue| self.quotas[queue].children.is_empty()).map(donor).collect(),
+            hero: (hero, near.get(hero).cloned().unwrap_or_default()),
             cohorts: cohorts.into_iter().map(|queue| (queue, near[queue].clone())).collect(),
-            whole: self.cluster.in_service.beyond(&others),
-            promised: super::estate::sum(self.quotas.ids().filter(|&own| own != hero).map(|own| &floors[own])),
+            bystanders,
+            promised,
+            beside_promised,
+            closed,
             main,
             flavors,
             unowned,
@@ -154,7 +234,7 @@ impl Engine {
         need.positive().max_by_key(weight).map_or(PODS, |(resource, _)| resource)
     }
 
-    fn named(&self, name: &Name) -> impl Iterator<Item = QueueId> {
+    pub(super) fn named(&self, name: &Name) -> impl Iterator<Item = QueueId> {
         QueueKind::ALL.into_iter().filter_map(|kind| self.quotas.find(&kind.named(name.clone())))
     }
 
@@ -168,79 +248,5 @@ impl Engine {
         };
         givers.remove(&hero);
         givers
-    }
-
-    /// By queue. A parent's floor or guarantee is divided among its leaves as their nominal quota is.
-    fn floors_of_leaves(&self, stated: &[(&Name, Room)], nominal: &[Vec<Entitlement>], main: ResourceId) -> Vec<Room> {
-        let named = stated.iter().flat_map(|(name, floor)| self.named(name).map(move |queue| (queue, floor.clone())));
-        let guaranteed =
-            self.quotas.ids().map(|queue| (queue, self.guarantee_of(queue))).filter(|(_, own)| !own.is_empty());
-        let mut all: Vec<(QueueId, Room)> = named.chain(guaranteed).collect();
-        all.sort_by_key(|(queue, _)| self.quotas[*queue].size);
-        let mut floors = vec![Room::default(); nominal.len()];
-        for (queue, floor) in all {
-            let mut leaves = self.quotas.subtree(queue);
-            leaves.retain(|&own| self.quotas[own].children.is_empty());
-            let mut missing = floor.beyond(&super::estate::sum(leaves.iter().map(|&own| &floors[own])));
-            let has_quota = leaves.iter().any(|&own| total(&nominal[own]).get(main) > 0);
-            let weight = |own: QueueId| if has_quota { total(&nominal[own]).get(main) } else { 1 };
-            let mut weights: Amount = leaves.iter().map(|&own| weight(own)).sum();
-            for leaf in leaves {
-                let part =
-                    |(resource, amount): (_, Amount)| (resource, amount.saturating_mul(weight(leaf)) / weights.max(1));
-                let part: Room = missing.positive().map(part).collect();
-                (missing, weights) = (missing.beyond(&part), weights - weight(leaf));
-                floors[leaf].add_room(&part, 1);
-            }
-        }
-        floors
-    }
-
-    /// Spares, and nodes that are down, are cut too, or the donors' shares would add up to more than there is room for.
-    pub(super) fn cuts(
-        &self,
-        policy: &Name,
-        donors: &Donors,
-        take: &Room,
-        spares: &Room,
-    ) -> (Vec<Cut>, Vec<DonorShare>) {
-        let (mut cuts, mut shares) = (Vec::new(), Vec::new());
-        for (resource, firm) in take.positive() {
-            let name = self.catalog.name(resource);
-            let mut cut = |queue: QueueId, from: &[Entitlement], mut amount: Amount, mut lent: Amount, floor| {
-                for own in from.iter().filter(|own| own.resource == resource) {
-                    let part = own.amount.min(amount);
-                    let (policy, queue, flavor) = (policy.clone(), self.quotas[queue].key.clone(), own.flavor.clone());
-                    let own = Cut {
-                        policy,
-                        queue,
-                        flavor,
-                        resource: name.clone(),
-                        amount: part,
-                        lent: lent.min(part),
-                        floor,
-                    };
-                    (amount, lent) = (amount - part, lent - own.lent);
-                    cuts.extend((part > 0 || floor > 0).then_some(own));
-                }
-            };
-            let all = firm + spares.get(resource) + donors.out_of_service.get(resource);
-            cut(donors.own.0, &donors.own.1, firm, 0, 0);
-            let mut parts = donors.divide(resource, all).into_iter().zip(donors.divide(resource, firm));
-            for ((queue, own), (amount, firm)) in donors.cohorts.iter().zip(parts.by_ref()) {
-                cut(*queue, own, amount, (amount - firm).max(0), 0);
-            }
-            for (donor, (amount, firm)) in donors.list.iter().zip(parts) {
-                let (before, floor, queue) =
-                    (donor.nominal.get(resource), donor.floor.get(resource), &self.quotas[donor.queue]);
-                let lent = (amount - firm).max(0);
-                cut(donor.queue, &donor.entitlements, amount, lent, floor);
-                // A queue that stands alone lends to itself.
-                let after = before - amount + if queue.parent.is_none() { lent } else { 0 };
-                let share = || DonorShare { queue: queue.key.clone(), resource: name.clone(), before, after, floor };
-                shares.extend((resource == donors.main).then(share));
-            }
-        }
-        (cuts, shares)
     }
 }

@@ -8,7 +8,9 @@ use crate::engine::Engine;
 use crate::engine::amounts::{PODS, Room};
 use crate::engine::cluster::NodeId;
 use crate::engine::reserve::{Holder, Reservation, Rooms};
-use crate::model::{Calling, Closeness, GangId, Name, Node, NodeHold, NodeRules, PodId, Time, Toleration};
+use crate::model::{
+    Calling, Closeness, GangId, Name, Node, NodeHold, NodeRules, PodId, Taint, TaintEffect, Time, Toleration,
+};
 
 #[derive(Clone, Default)]
 pub struct Estate {
@@ -161,8 +163,11 @@ impl Engine {
     }
 
     pub(in crate::engine) fn note_node_for_heroes(&mut self, node: NodeId) {
+        let gangs: Vec<GangId> =
+            self.residents.seats_on(node).iter().filter_map(|&seat| self.residents[seat].gang).collect();
         for estate in self.estates.values_mut() {
-            estate.has_news |= estate.has(node);
+            // A node that has failed is no longer the estate's, though a pod may be stuck there.
+            estate.has_news |= estate.has(node) || gangs.iter().any(|gang| estate.gangs.contains(gang));
             if self.cluster[node].node.is_none() {
                 drop((estate.claims.remove(&node), estate.spares.remove(&node)));
             }
@@ -172,6 +177,23 @@ impl Engine {
     /// Whether the pod has a seat, and is not shutting down.
     pub fn is_staying(&self, pod: PodId) -> bool {
         self.residents.seat_of(pod).is_some_and(|seat| self.residents[seat].leaves_by.is_none())
+    }
+
+    /// The node controller withholds `NoExecute` when so many nodes are silent that the fault is likely its own.
+    pub fn is_on_failed_node(&self, pod: PodId) -> bool {
+        let drives_pods_off = |taint: &Taint| {
+            taint.effect == TaintEffect::NoExecute
+                && matches!(taint.key.as_str(), "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable")
+        };
+        let node =
+            self.residents.seat_of(pod).and_then(|seat| self.cluster[self.residents[seat].seat.node].node.as_ref());
+        node.is_some_and(|node| node.taints.iter().any(drives_pods_off))
+    }
+
+    /// Those of the policy's heroes.
+    pub fn pods_on_failed_nodes(&self, policy: &Name) -> Vec<PodId> {
+        let seats = self.heroes(policy).flat_map(|gang| &self.tenants.all[gang].seats);
+        seats.filter_map(|&seat| self.residents[seat].pod).filter(|&pod| self.is_on_failed_node(pod)).collect()
     }
 
     /// The pod's room need not be kept when it has gone.
@@ -307,7 +329,7 @@ impl Engine {
             let name = &self.cluster[node].name;
             let is_unused = |own: &Presence| own.staying.is_empty() || !own.has_pod && is_tainted(name);
             let (room, is_tainted) = (self.catalog.resources(room), presence.get(&node).is_none_or(is_unused));
-            (name.clone(), NodeHold { plan: plan.clone(), is_spare, room, is_tainted })
+            (name.clone(), NodeHold { plan: plan.clone(), is_spare, room, is_tainted, ..NodeHold::default() })
         };
         rooms.map(hold).collect()
     }

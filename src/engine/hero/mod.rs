@@ -3,17 +3,21 @@
 //! A hero stands outside the books of quota: its donors' quota is cut instead, so everything that follows from quota
 //! holds for what they have left.
 //!
-//! - `estate` is the room that a policy has. `donors` says who gives how much, and `nominal` what they had.
+//! - `estate` is the room that a policy has. `donors` says who can give how much, `nominal` what they had, `floors`
+//!   what they keep, and `cuts` what they do without.
 //! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
 //! - `raid` takes victims and gives them back, `gather` chooses them node by node, `search` proves that with the solver,
 //!   and `refine` improves on it, as far as there is a `prospect`.
-//! - `claims` evens out what the donors have left.
+//! - `claims` evens out what the donors have left, and `former` shields a gang that is no hero any more.
 //! - `blocked` says what is in the way, and `stranded` who can't run beside the hero.
 
 mod blocked;
 mod claims;
+mod cuts;
 mod donors;
 mod estate;
+mod floors;
+mod former;
 mod gather;
 mod nominal;
 mod plan;
@@ -97,9 +101,11 @@ pub enum Purpose {
     },
 }
 
-/// A donor's nominal quota of the resource that the hero needs most.
+/// A donor's nominal quota, in one flavor, of the resource that the hero needs most.
 pub struct DonorShare {
     pub queue: QueueKey,
+    /// Empty where the queue has no flavors.
+    pub flavor: Name,
     pub resource: Name,
     pub before: Amount,
     pub after: Amount,

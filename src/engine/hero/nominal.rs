@@ -3,17 +3,35 @@
 use crate::engine::Engine;
 use crate::engine::amounts::{ResourceId, Room};
 use crate::engine::quota::QueueId;
+use crate::engine::residents::Resident;
 use crate::model::{Amount, Name, Quota};
 
 /// The scale of a queue's part by weight.
 const WHOLE: Amount = 1 << 40;
 
-/// Nominal quota of one flavor and resource.
+/// Nominal quota, or a floor, of one flavor and resource. The flavor is empty where the queue has none.
 #[derive(Clone)]
 pub struct Entitlement {
     pub flavor: Name,
     pub resource: ResourceId,
     pub amount: Amount,
+}
+
+impl Entitlement {
+    pub fn is_of(&self, flavor: &Name, resource: ResourceId) -> bool {
+        self.resource == resource && self.flavor == *flavor
+    }
+
+    /// What the seat takes of this flavor and resource.
+    pub fn used_by(&self, resident: &Resident) -> Amount {
+        let has_flavor =
+            self.flavor.is_empty() || resident.bill.as_ref().is_some_and(|bill| bill.flavors.contains(&self.flavor));
+        if has_flavor { resident.seat.load.request.get(self.resource) } else { 0 }
+    }
+}
+
+pub fn amount_in(entitlements: &[Entitlement], flavor: &Name, resource: ResourceId) -> Amount {
+    entitlements.iter().filter(|quota| quota.is_of(flavor, resource)).map(|quota| quota.amount).sum()
 }
 
 pub fn total<'a>(entitlements: impl IntoIterator<Item = &'a Entitlement>) -> Room {

@@ -1,5 +1,6 @@
 //! A whole plan: the waiting gang's place, the room of missing members, and the spares.
 
+use super::cuts::Cuts;
 use super::donors::Donors;
 use super::estate::{Pattern, pods_in, sum};
 use super::raid::{Pass, Raid};
@@ -74,10 +75,12 @@ impl Engine {
         // A hero that was gone before this scheduler came has left only its nodes to go by.
         let pattern = estate.pattern.clone().unwrap_or_else(Pattern::any_node);
         let need = sum(estate.claims.values().chain(self.presence(order.name).values().map(|own| &own.staying)));
-        let donors = self.donors(order, &pattern.rules, &need, false);
+        let donors = self.donors(order, &pattern.rules, &need);
         let mut plan = self.as_it_will_be(order.name, |engine| {
             let draft = engine.draft(order, pattern);
-            complete(draft, &mut Raid::new(engine, &donors, order), &donors)
+            engine.with_set_aside(&donors.closed, 1, |engine| {
+                complete(draft, &mut Raid::new(engine, &donors, order), &donors)
+            })
         });
         if plan.victims.is_empty() && order.may_evict {
             plan.victims = self.plan_claims(order, &donors);
@@ -122,7 +125,7 @@ impl Engine {
         let pattern = known.unwrap_or_else(|| self.pattern_of(&ask));
         let mut draft = self.draft(order, pattern);
         let need = sum(draft.seated.values().chain([&need_of(&ask)]));
-        let (donors, outline) = (self.donors(order, &draft.pattern.rules, &need, false), self.outline(&ask));
+        let (donors, outline) = (self.donors(order, &draft.pattern.rules, &need), self.outline(&ask));
         let place = |engine: &mut Engine| {
             engine.at_home_first(order.name, &[], |engine, prepare| {
                 let mut solver = engine.solver(&ask);
@@ -130,13 +133,15 @@ impl Engine {
                 solver.rooms()
             })
         };
-        let mut raid = Raid::new(self, &donors, order);
-        let (units, rooms) = place(raid.engine)
-            .map(|rooms| (Vec::new(), rooms))
-            .or_else(|| raid.in_passes(order, |raid| raid.search_without_guests(&ask, &outline, &place)))?;
-        draft.victims = raid.victims(&units);
-        draft.give(raid.engine, rooms);
-        Some(complete(draft, &mut raid, &donors))
+        self.with_set_aside(&donors.closed, 1, |engine| {
+            let mut raid = Raid::new(engine, &donors, order);
+            let (units, rooms) = place(raid.engine)
+                .map(|rooms| (Vec::new(), rooms))
+                .or_else(|| raid.in_passes(order, |raid| raid.search_without_guests(&ask, &outline, &place)))?;
+            draft.victims = raid.victims(&units);
+            draft.give(raid.engine, rooms);
+            Some(complete(draft, &mut raid, &donors))
+        })
     }
 }
 
@@ -161,9 +166,12 @@ fn complete(mut draft: Draft<'_>, raid: &mut Raid<'_>, donors: &Donors) -> HeroP
     let claims = draft.claims();
     let take = draft.with_vacancies(sum(claims.values()), engine);
     let is_alone = engine.estates.iter().all(|(name, own)| name <= order.name || own.taken.is_empty());
-    let own_view = (!is_alone).then(|| engine.donors(order, &draft.pattern.rules, &take, true));
+    let for_cuts = (!is_alone).then(|| {
+        let usable = engine.empty.filter(&draft.pattern.rules).nodes().collect();
+        engine.donors_of_nodes(order, usable, &take, Some(&Cuts::default()))
+    });
     let (cuts, mut shares) =
-        engine.cuts(order.name, own_view.as_ref().unwrap_or(donors), &take, &sum(draft.spares.values()));
+        engine.cuts(order, for_cuts.as_ref().unwrap_or(donors), &claims, &draft.spares, &take).into_parts();
     let with_victims: crate::model::HashSet<_> = draft.victims.iter().map(|victim| &victim.queue).collect();
     shares.retain(|own| own.before > 0 || own.floor > 0 || with_victims.contains(&own.queue));
     HeroPlan { gang: None, victims: draft.victims, donors: shares, cuts, claims, spares: draft.spares, take }

@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 
+use smallvec::SmallVec;
+
 use super::donors::{Donors, FULL};
+use super::nominal::Entitlement;
 use super::{HeroVictim, Order, Purpose};
 use crate::engine::Engine;
-use crate::engine::amounts::{ResourceId, Room};
 use crate::engine::preempt::{Budgets, Candidate, Ground, Unit};
 use crate::engine::quota::Sum;
 use crate::engine::residents::SeatId;
@@ -34,6 +36,8 @@ pub struct Prey {
     pub is_preemptible: bool,
     /// Of the main resource.
     pub amount: Amount,
+    /// What it uses of each of its donor's floors.
+    toward_floors: SmallVec<[Amount; 1]>,
     pub is_taken: bool,
 }
 
@@ -53,8 +57,10 @@ pub struct Raid<'a> {
     pub prey: Vec<Prey>,
     /// By node, the cheapest for its size first.
     pub lodgers: Vec<Vec<Lodger>>,
-    /// By donor, what stays, and how much less of the main resource counts for its level, such as other flavors'.
-    used: Vec<(Room, Amount)>,
+    /// By donor, what stays of the main resource, as far as that counts for its level.
+    used: Vec<Amount>,
+    /// By donor, what stays in the flavor and resource of each of its floors.
+    toward_floors: Vec<Vec<Amount>>,
     pub tally: Tally,
     pub pass: Pass,
     /// While it is set, preemptible gangs are taken first wherever they are, since they will run on.
@@ -79,6 +85,7 @@ impl<'a> Raid<'a> {
             prey,
             lodgers,
             used,
+            toward_floors: donors.list.iter().map(|donor| vec![0; donor.floors.len()]).collect(),
             tally,
             pass,
             is_for_spares,
@@ -112,7 +119,7 @@ impl<'a> Raid<'a> {
                 .map(|&seat| &engine.residents[seat])
                 .filter(|own| own.leaves_by.is_some_and(|by| by <= engine.now))
             {
-                self.used[donor].1 -= stuck.seat.load.request.get(self.donors.main);
+                self.used[donor] += stuck.seat.load.request.get(self.donors.main);
             }
             if tenant.staying == 0 {
                 continue;
@@ -124,8 +131,12 @@ impl<'a> Raid<'a> {
                     .bill
                     .as_ref()
                     .is_none_or(|bill| bill.flavors.iter().all(|own| self.donors.flavors.contains(own)));
-                self.used[donor].0.add(&resident.seat.load.request, 1);
-                self.used[donor].1 += if is_near { 0 } else { resident.seat.load.request.get(self.donors.main) };
+                if is_near {
+                    self.used[donor] += resident.seat.load.request.get(self.donors.main);
+                }
+                for (used, floor) in self.toward_floors[donor].iter_mut().zip(&self.donors.list[donor].floors) {
+                    *used += floor.used_by(resident);
+                }
             }
             if order.at > engine.now
                 && residents().all(|own| engine.declared_end(own).is_some_and(|end| end <= order.at))
@@ -138,9 +149,12 @@ impl<'a> Raid<'a> {
         }
         ending.sort_by_key(|(is_outside, ..)| *is_outside);
         for (is_outside, gang, donor) in ending {
-            let floor = &self.donors.list[donor].floor;
-            if !is_outside || floor.positive().all(|(resource, least)| self.used[donor].0.get(resource) > least) {
-                for seat in self.engine.tenants.all[gang].seats.clone() {
+            let seats = self.engine.tenants.all[gang].seats.clone();
+            let is_spare = |(floor, used): (&Entitlement, Amount)| {
+                used > floor.amount || seats.iter().all(|&seat| floor.used_by(&self.engine.residents[seat]) == 0)
+            };
+            if !is_outside || self.floors_of(donor).all(is_spare) {
+                for seat in seats {
                     self.lift(seat, donor, true);
                     self.ending.push(seat);
                 }
@@ -171,11 +185,15 @@ impl<'a> Raid<'a> {
             };
             for unit in &self.units[first..] {
                 let amount = unit.seats.iter().map(|own| seat_of(own).load.request.get(self.donors.main)).sum();
+                let used = |floor: &Entitlement| -> Amount {
+                    unit.seats.iter().map(|&seat| floor.used_by(&engine.residents[seat])).sum()
+                };
                 self.prey.push(Prey {
                     donor: *donor,
                     pass,
                     is_preemptible: terms.filler.preemptible,
                     amount,
+                    toward_floors: self.donors.list[*donor].floors.iter().map(used).collect(),
                     is_taken: false,
                 });
             }
@@ -195,7 +213,11 @@ impl<'a> Raid<'a> {
         let changes = self.engine.lift_room(seat, up);
         let resident = &self.engine.residents[seat];
         if changes && resident.leaves_by.is_none() {
-            self.used[donor].0.add(&resident.seat.load.request, if up { -1 } else { 1 });
+            let sign = if up { -1 } else { 1 };
+            self.used[donor] += sign * resident.seat.load.request.get(self.donors.main);
+            for (used, floor) in self.toward_floors[donor].iter_mut().zip(&self.donors.list[donor].floors) {
+                *used += sign * floor.used_by(resident);
+            }
             self.budgets.spend(seat, if up { 1 } else { -1 });
         }
         self.tally.recount(resident.seat.node, &self.engine.cluster);
@@ -236,11 +258,13 @@ impl<'a> Raid<'a> {
         terms.map_or(0, |terms| left(terms.surplus, None)).min(of_role.unwrap_or(u32::MAX))
     }
 
-    /// Whether its donor would still have its floor of the main resource.
+    /// Whether its donor would still have its floors of the main resource.
     pub fn is_above_floor(&self, index: usize) -> bool {
-        let (Prey { donor, amount, .. }, main) = (&self.prey[index], self.donors.main);
-        let floor = self.donors.list[*donor].floor.get(main);
-        !self.heeds_floors || *amount == 0 || floor == 0 || self.used[*donor].0.get(main) - amount >= floor
+        let prey = &self.prey[index];
+        let is_kept = |((floor, used), &lost): ((&Entitlement, Amount), &Amount)| {
+            floor.resource != self.donors.main || lost == 0 || used - lost >= floor.amount
+        };
+        !self.heeds_floors || self.floors_of(prey.donor).zip(&prey.toward_floors).all(is_kept)
     }
 
     /// Takes the unit if the rules allow it, and says whether it did.
@@ -250,11 +274,10 @@ impl<'a> Raid<'a> {
         if !self.is_open(index) || !unit.class.whole && (is_gone() || self.surplus_of(index) == 0) {
             return false;
         }
-        let (before, were_kept) = (self.used[donor].0.clone(), self.budgets.are_kept());
+        let (before, were_kept) = (self.toward_floors[donor].clone(), self.budgets.are_kept());
         self.take(index, true);
-        let after = &self.used[donor].0;
-        let is_kept = |(resource, least)| after.get(resource) >= before.get(resource).min(least);
-        let is_allowed = (!self.heeds_floors || self.donors.list[donor].floor.positive().all(is_kept))
+        let is_kept = |((floor, after), before): ((&Entitlement, Amount), Amount)| after >= before.min(floor.amount);
+        let is_allowed = (!self.heeds_floors || self.floors_of(donor).zip(before).all(is_kept))
             && (self.pass != Pass::Polite || self.budgets.are_kept() || !were_kept);
         if !is_allowed {
             self.take(index, false);
@@ -266,20 +289,20 @@ impl<'a> Raid<'a> {
         !self.budgets.is_empty()
     }
 
-    pub fn left_to(&self, donor: usize, resource: ResourceId) -> Amount {
-        self.used[donor].0.get(resource)
+    /// Each with what the donor still uses of its flavor and resource.
+    pub fn floors_of(&self, donor: usize) -> impl Iterator<Item = (&Entitlement, Amount)> {
+        self.donors.list[donor].floors.iter().zip(self.toward_floors[donor].iter().copied())
     }
 
     /// The donor's level if it lost so much more.
     pub fn level(&self, donor: usize, less: Amount) -> Amount {
-        let ((used, aside), main) = (&self.used[donor], self.donors.main);
-        self.donors.list[donor].level(main, used.get(main) - aside - less)
+        self.donors.list[donor].level(self.donors.main, self.used[donor] - less)
     }
 
     /// What the donor can lose before it is below the level.
     pub fn above(&self, donor: usize, level: Amount) -> Amount {
-        let ((used, aside), own, main) = (&self.used[donor], &self.donors.list[donor], self.donors.main);
-        (used.get(main) - aside - own.keep.get(main) - own.span(main).saturating_mul(level) / FULL).max(0)
+        let (giver, main) = (&self.donors.list[donor], self.donors.main);
+        (self.used[donor] - giver.floor.get(main) - giver.span(main).saturating_mul(level) / FULL).max(0)
     }
 
     /// Of these units, which are taken. Scores compare if they are over the same donors.

@@ -11,16 +11,26 @@ use crate::engine::offer::Variant;
 use crate::engine::reserve::Holder;
 use crate::engine::solve::Solver;
 use crate::engine::{Decision, Effort, Engine, Placement};
-use crate::model::{Code, GangId, Name, NodeRules, Reason, Urgency};
+use crate::model::{Code, GangId, IndexSet, Name, NodeRules, Reason, Urgency};
 
 /// It outweighs all of a pod's own preferences.
 const OWN_NODE: i32 = 100 * NodeRules::FULL_SCORE as i32;
+const OBJECTIONS_GIVEN: usize = 3;
 
 /// What all its members ask for.
 pub fn need_of(ask: &Ask) -> Room {
     let mut need = Room::default();
     ask.batches.iter().for_each(|batch| need.add(&ask.kinds[batch.kind].load.request, batch.count.into()));
     need
+}
+
+/// Each flavor has an objection of its own. Those that are nearest to being overcome are all given.
+fn join(objections: Vec<Reason>) -> Option<Reason> {
+    let last = objections.iter().max_by_key(|objection| objection.code)?.clone();
+    let details: IndexSet<&str> =
+        objections.iter().filter(|objection| objection.code == last.code).map(|objection| &*objection.detail).collect();
+    let detail = details.into_iter().take(OBJECTIONS_GIVEN).collect::<Vec<_>>().join(" Otherwise, ");
+    Some(Reason { detail, ..last })
 }
 
 impl Engine {
@@ -34,7 +44,7 @@ impl Engine {
                 None => variants.push(variant.clone()),
             }
         }
-        let objection = objections.into_iter().max_by_key(|own| own.code).or_else(|| offer.obstacle.clone());
+        let objection = join(objections).or_else(|| offer.obstacle.clone());
         let unknown =
             || Reason::new(Code::SearchLimit, "there are too many ways to choose its members. Make them more alike.");
         if variants.is_empty() { Err(objection.unwrap_or_else(unknown)) } else { Ok(variants) }
@@ -50,8 +60,8 @@ impl Engine {
             return None;
         }
         let (take, taken) = (sum([&need, &present]), estate.taken.clone());
-        self.unknown_resource(order).or_else(|| self.above_ceiling(order, &need, &present)).or_else(|| {
-            let donors = self.donors(order, &ask.kinds[0].shape.rules, &need, false);
+        self.unknown_name(order).or_else(|| self.above_ceiling(order, &need, &present)).or_else(|| {
+            let donors = self.donors(order, &ask.kinds[0].shape.rules, &need);
             self.beyond_donors(order, &donors, &take).filter(|_| !taken.covers(&take))
         })
     }
@@ -98,9 +108,18 @@ impl Engine {
         let held: Vec<NodeId> = self.tenants.holds(gang).iter().map(|&seat| self.residents[seat].seat.node).collect();
         let grant = self.as_seen_by(gang, |engine| {
             let variants = engine.hero_variants(order, gang).ok()?;
+            let mut closed = Vec::new();
+            for variant in &variants {
+                let ask = engine.classes.ask(variant.class).clone();
+                closed.push(engine.donors(order, &ask.kinds[0].shape.rules, &need_of(&ask)).closed);
+            }
             engine.with_opened(&holders, |engine| {
                 engine.at_home_first(order.name, &held, |engine, prepare| {
-                    variants.iter().find_map(|variant| engine.solve_with(variant, &mut Effort::default(), prepare).ok())
+                    variants.iter().zip(&closed).find_map(|(variant, closed)| {
+                        engine.with_set_aside(closed, 1, |engine| {
+                            engine.solve_with(variant, &mut Effort::default(), prepare).ok()
+                        })
+                    })
                 })
             })
         })?;

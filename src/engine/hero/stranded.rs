@@ -1,5 +1,6 @@
 //! The gangs that could not run for as long as a hero does.
 
+use super::blocked::in_flavors;
 use super::estate::sum;
 use super::{HeroPlan, Order};
 use crate::engine::Engine;
@@ -78,8 +79,9 @@ impl Engine {
                 .most_after_cuts(after.find(key)?, &flavor, self.catalog.find(&name)?)
                 .filter(|most| *most < asked)?;
             Some(format!(
-                "needs {} {name}, and {key} can have at most {}",
+                "needs {} {name}{}, and {key} can have at most {}",
                 format_amount(&name, asked),
+                in_flavors([&flavor]),
                 format_amount(&name, most)
             ))
         })

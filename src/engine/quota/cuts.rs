@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{PairId, QueueId, Quotas, Sum, UNLIMITED};
 use crate::engine::amounts::ResourceId;
-use crate::model::{Amount, Cut, Limits, Name, Queue, QueueKey, QueueTree, Quota, ResourceGroup};
+use crate::model::{Amount, Cut, Limits, Name, Node, Queue, QueueKey, QueueTree, Quota, ResourceGroup};
 
 /// A share by weight follows what the heroes leave of the cluster, so only its floor is written in.
 pub fn apply(queues: &mut BTreeMap<QueueKey, Queue>, cut: &Cut) {
@@ -93,6 +93,10 @@ impl Quotas {
             .take_while(move |cut| cut.queue == *queue)
     }
 
+    pub fn has_flavor(&self, node: &Node, flavor: &Name) -> bool {
+        self.flavors.get(flavor).is_some_and(|flavor| flavor.nodes.matches(&node.labels))
+    }
+
     /// Over all flavors.
     pub fn used_of(&self, queue: QueueId, resource: &Name) -> Amount {
         self[queue]
@@ -125,17 +129,23 @@ impl Quotas {
         self[queue].pairs().any(|pair| self.is_above_cut_of(queue, pair))
     }
 
+    /// Each in its own flavor.
+    fn floors_of(&self, queue: QueueId) -> impl Iterator<Item = (PairId, Amount)> {
+        self.cuts_of(&self[queue].key).filter(|cut| cut.floor > 0).filter_map(move |cut| {
+            let is_of_cut = |pair: &PairId| self.names(*pair) == (cut.flavor.clone(), cut.resource.clone());
+            Some(((0..self.pairs.len()).find(is_of_cut)?, cut.floor))
+        })
+    }
+
     /// Whether the sum has something that the queue has a floor of, and would take it above none.
     pub fn is_within_floor(&self, queue: QueueId, sum: &Sum) -> bool {
-        let asked = |cut: &Cut| {
-            sum.iter().filter(|(pair, _)| self.names(*pair).1 == cut.resource).map(|(_, own)| own).sum::<Amount>()
-        };
-        let mut floored = self.cuts_of(&self[queue].key).filter(|cut| cut.floor > 0 && asked(cut) > 0).peekable();
-        floored.peek().is_some() && floored.all(|cut| self.used_of(queue, &cut.resource) + asked(cut) <= cut.floor)
+        let mut floors = self.floors_of(queue).filter(|(pair, _)| sum.get(*pair) > 0).peekable();
+        floors.peek().is_some()
+            && floors.all(|(pair, floor)| self[queue].cell(pair).after.gross + sum.get(pair) <= floor)
     }
 
     pub fn is_below_floor(&self, queue: QueueId) -> bool {
-        self.cuts_of(&self[queue].key).any(|cut| self.used_of(queue, &cut.resource) < cut.floor)
+        self.floors_of(queue).any(|(pair, floor)| self[queue].cell(pair).after.gross < floor)
     }
 
     /// The queues as they are stated, with other cuts.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::fortunes::Fortunes;
 use super::status::Toll;
+use super::stuck::StuckPod;
 use super::victims::Served;
 use super::writes::Bulletin;
 use crate::api::Meta;
@@ -69,6 +70,7 @@ pub struct Campaign {
     /// The waiting hero that it last evicted for.
     pub evicted_for: Option<GangId>,
     pub toll: Toll,
+    pub stuck_pods: BTreeMap<PodId, StuckPod>,
     pub fortunes: Fortunes,
     pub bulletin: Bulletin,
 

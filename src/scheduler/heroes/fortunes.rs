@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::campaign::{Campaign, Season};
 use super::recall::beginning_of;
 use crate::api::Phase;
-use crate::cache::Stage;
+use crate::cache::{Gang, Stage};
 use crate::engine::Strength;
 use crate::model::{GangId, PodId, Time};
 use crate::scheduler::{Scheduler, backoff};
@@ -55,10 +55,13 @@ impl Scheduler {
         let (name, now) = (campaign.name().clone(), self.now);
         let hold = campaign.policy.as_ref().map(|policy| policy.hold_on_failure).unwrap_or_default();
         let (fortunes, counted) = (&mut campaign.fortunes, self.engine.strength(&name, true));
+        let latest = if hold.is_zero() { now } else { whole_second_from(now + hold) };
         if counted.present >= counted.size {
             fortunes.hold_until = None;
-        } else if fortunes.hold_until.is_none() || counted.present < fortunes.strength.present {
-            fortunes.hold_until = Some(if hold.is_zero() { now } else { whole_second_from(now + hold) });
+        } else if fortunes.hold_until.is_none_or(|until| until > latest) || counted.present < fortunes.strength.present
+        {
+            // An edit that shortens `holdOnFailure` also shortens the hold that is running.
+            fortunes.hold_until = Some(latest);
         }
         // Some operators delete the workers once their launcher has succeeded.
         let is_leaving = |own: &GangId| self.cache.gang(*own).is_some_and(|gang| gang.tally[Stage::Leaving] > 0);
@@ -86,6 +89,16 @@ impl Scheduler {
         if campaign.fortunes.strength.present > 0 && !self.engine.knows_pattern(&name) {
             self.recall_pattern(&name);
         }
+    }
+
+    /// Whether every hero of the policy has been deleted or has ended, and no other waits.
+    pub(super) fn is_hero_gone(&self, campaign: &Campaign) -> bool {
+        let may_return = |gang: &Gang| {
+            self.cache.head(gang).is_some() && self.cache.own_job(gang).is_none_or(|(_, job)| !job.finished)
+        };
+        campaign.fortunes.strength.present == 0
+            && campaign.plan.gang.is_none()
+            && !self.engine.heroes(campaign.name()).filter_map(|id| self.cache.gang(id)).any(may_return)
     }
 
     /// Whether room is being kept for another hero, whose pods may yet come back for it. A PodGroup doesn't say if they

@@ -6,6 +6,7 @@
 //! - `policies` follows the objects and their windows, and `recall` takes up an earlier scheduler's plan.
 //! - `turn` plans, starts and holds. `fortunes` counts members, losses and failed runs.
 //! - `victims` gives notice and evicts. `status` says what is going on, and `writes` puts all that in the cluster.
+//! - `stuck` deletes pods on failed nodes, and `runs` sees to the notice of a gang that is no hero any more.
 //! - `reasons` answers for waiting heroes, and `preview` for `tutti hero plan`.
 
 mod campaign;
@@ -14,7 +15,9 @@ mod policies;
 mod preview;
 mod reasons;
 mod recall;
+mod runs;
 mod status;
+mod stuck;
 mod turn;
 mod victims;
 mod writes;
@@ -27,10 +30,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use self::campaign::{Campaign, Season};
+use self::runs::HeroRun;
 use self::writes::Warning;
 use super::{Alarm, Scheduler};
 use crate::api::{Kind, ObjectKey};
-use crate::model::{Name, NodeHold};
+use crate::model::{GangId, Name, NodeHold, PodId};
 
 /// Policies that keep changing each other's plans go on after a pause.
 const TURNS_PER_STEP: u32 = 32;
@@ -40,6 +44,10 @@ const PAUSE_AFTER_TOO_MANY: Duration = Duration::from_secs(1);
 pub struct Heroes {
     /// By policy. A campaign is taken out for its turn.
     campaigns: BTreeMap<Name, Campaign>,
+    /// The running gangs that are heroes, or have been.
+    runs: BTreeMap<GangId, HeroRun>,
+    /// The stuck pods that have yet to be deleted.
+    deletions: BTreeSet<PodId>,
     /// Whether a policy, something that it names, or its season may have changed.
     pub are_outdated: bool,
     /// What each node says, by the watch or by the last acknowledged write.
@@ -63,9 +71,12 @@ pub enum Moment {
 }
 
 impl Scheduler {
-    /// Gives one campaign that is due its turn, and says whether there was one.
+    /// Gives one campaign that is due its turn, and says whether there was one, or else whether a notice has ended.
     pub(super) fn lead_heroes(&mut self, moment: Moment) -> bool {
         let Some((name, mut campaign)) = self.next_campaign(moment) else {
+            if moment != Moment::Between && self.follow_runs(moment) {
+                return true;
+            }
             if moment == Moment::Last {
                 self.reconcile_nodes();
             }
@@ -103,6 +114,10 @@ impl Scheduler {
     /// Call it once in each step, before the campaigns are looked at.
     pub(super) fn begin_hero_step(&mut self) {
         self.heroes.campaigns.values_mut().for_each(|campaign| campaign.turns = 0);
+        if !self.has_decided {
+            self.catch_up();
+            self.recall_runs();
+        }
     }
 
     pub(super) fn wake_campaign(&mut self, name: &Name) {

@@ -36,7 +36,7 @@ impl Scheduler {
     pub(in crate::scheduler) fn reason_in_line(&mut self, id: GangId) -> Option<Reason> {
         let name = self.engine.policy_of_waiting(id).cloned();
         let Some(campaign) = name.and_then(|name| self.heroes.campaigns.get(&name)) else {
-            return self.engine.explain(id);
+            return self.reason_behind_former_hero(id).or_else(|| self.engine.explain(id));
         };
         let name = campaign.name();
         if campaign.season == Season::InForce {

@@ -1,5 +1,7 @@
 //! Rebuilds a plan from its policy's status, its nodes and its victims.
 
+use std::sync::Arc;
+
 use super::campaign::Campaign;
 use super::status::Toll;
 use crate::api::{Attempt, Meta, parse_time};
@@ -24,6 +26,7 @@ impl Scheduler {
         let time = |text: &Option<Name>| parse_time(text.as_ref()?).ok();
         let (status, fortunes) = (&object.status, &mut campaign.fortunes);
         campaign.generation = status.observed_generation;
+        campaign.policy = status.last_good_policy().map(Arc::new);
         campaign.bulletin.start_from(status);
         (fortunes.failed_runs, fortunes.backoff_until) = (status.failed_runs, time(&status.backoff_until));
         if let Some(plan) = status.plan.as_ref().filter(|plan| !plan.id.is_empty()) {
@@ -55,7 +58,7 @@ impl Scheduler {
             campaign.fortunes.bereaved.extend(if losers.is_empty() { vec![GangId::default()] } else { losers });
         }
         campaign.marks = self.heroes.on_nodes.clone();
-        campaign.marks.retain(|_, hold| hold.plan == id);
+        campaign.marks.retain(|_, hold| hold.plan == id && hold.room.iter().next().is_some());
         self.engine.recall_estate(&name, size, campaign.marks.iter());
         // A node that is marked as in use, and isn't, has lost its pods since the status was written.
         let holds = self.engine.node_holds(&name, &id, |_| false);

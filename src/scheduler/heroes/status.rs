@@ -11,6 +11,7 @@ use crate::model::{Amount, Name, Time, count_of, format_amount};
 use crate::scheduler::Scheduler;
 
 const MILLIS_PER_HOUR: Amount = 3_600_000;
+const FREE_NODES: &str = r#"{"spec":{"holdOnFailure":"0"}}"#;
 
 /// The victims of one plan. Lost work is in accelerators times milliseconds.
 #[derive(Clone, Default)]
@@ -75,11 +76,20 @@ impl Toll {
         }
     }
 
-    fn donor(&self, DonorShare { queue, resource, before, after, floor }: &DonorShare) -> DonorStatus {
+    fn donor(&self, DonorShare { queue, flavor, resource, before, after, floor }: &DonorShare) -> DonorStatus {
         let (victims, lost) = self.by_donor.get(&queue.name).copied().unwrap_or_default();
         let [quota, quota_after, floor] = [before, after, floor].map(|amount| format_amount(resource, *amount));
-        let (kind, queue, resource) = (queue.kind.as_str().into(), queue.name.clone(), resource.clone());
-        DonorStatus { kind, queue, resource, quota, quota_after, floor, victims, lost_gpu_hours: hours(lost) }
+        DonorStatus {
+            kind: queue.kind.as_str().into(),
+            queue: queue.name.clone(),
+            flavor: flavor.clone(),
+            resource: resource.clone(),
+            quota,
+            quota_after,
+            floor,
+            victims,
+            lost_gpu_hours: hours(lost),
+        }
     }
 }
 
@@ -154,6 +164,7 @@ impl Scheduler {
             plan: (campaign.plan.gang.is_some() || campaign.id.is_some()).then(|| self.plan_status(campaign)),
             failed_runs: campaign.fortunes.failed_runs,
             backoff_until: campaign.fortunes.backoff_until.map(|until| format_time(until).into()),
+            last_good_spec: campaign.id.as_ref().and(campaign.policy.as_ref()).map(|policy| policy.source.clone()),
             conditions: vec![
                 campaign.condition("Valid", fault.is_none(), fault.unwrap_or(("Valid", "")), self.now),
                 campaign.condition("Blocked", blockage.is_some(), blockage.unwrap_or(("NotBlocked", "")), self.now),
@@ -227,7 +238,21 @@ impl Scheduler {
             HeroPhase::Recovering => {
                 let until = campaign.fortunes.hold_until.filter(|_| campaign.plan.gang.is_none());
                 let until = until.map(|until| format!(" until {}", format_time(until))).unwrap_or_default();
-                format!("The policy has {present} of {size} pods, and keeps its room{until}.{}", outlook())
+                let remedy = if present == 0 && campaign.plan.gang.is_none() {
+                    format!(
+                        " To free the nodes now: kubectl patch heropolicy {} --type=merge -p '{FREE_NODES}'",
+                        campaign.name()
+                    )
+                } else {
+                    String::new()
+                };
+                if self.is_hero_gone(campaign) {
+                    format!(
+                        "The hero is deleted or has failed. Room on {nodes} is kept{until}, for the next one in {queue}.{remedy}"
+                    )
+                } else {
+                    format!("The policy has {present} of {size} pods, and keeps its room{until}.{}{remedy}", outlook())
+                }
             }
         }
     }

@@ -21,12 +21,15 @@ impl Scheduler {
         let policy = campaign.policy.clone().unwrap_or_default();
         let Some(plan) = self.start_or_plan(campaign, &policy) else { return };
         (campaign.is_urgent, campaign.planned_at, campaign.turns) = (false, self.now, campaign.turns + 1);
+        let previous_plan = campaign.id.clone();
         self.adopt(campaign, plan);
+        self.record_runs(campaign, previous_plan.as_ref());
         self.publish(campaign);
         if !self.stopping {
             self.mark_nodes(campaign);
             self.serve_notices(campaign, &policy);
             self.evict_victims(campaign);
+            self.delete_stuck_pods(campaign);
         }
         self.cut_donors(campaign, &policy);
         // What this turn did to the estate is no news.
@@ -160,7 +163,14 @@ impl Scheduler {
             .chain(self.engine.heroes_end(&name))
             .min();
         let until = end.map(|end| format!(" (until {})", format_time(end))).unwrap_or_default();
-        self.engine.describe_estate(&name, format!("the hero of HeroPolicy {name}{until}"));
+        let words = match campaign.fortunes.hold_until.filter(|_| self.is_hero_gone(campaign)) {
+            Some(until) => format!(
+                "HeroPolicy {name} (for a hero that is gone, until {} or until its holdOnFailure is set to 0)",
+                format_time(until)
+            ),
+            None => format!("the hero of HeroPolicy {name}{until}"),
+        };
+        self.engine.describe_estate(&name, words);
 
         let holds = self.may_hold(campaign) && (campaign.plan.nodes() > 0 || campaign.has_started());
         let Some(policy) = campaign.policy.as_deref().filter(|_| holds) else {
@@ -197,6 +207,8 @@ impl Scheduler {
             campaign.bulletin.deferred_until,
         ];
         let starving = campaign.obstacles.iter().filter_map(|(gang, _)| self.starves_from(*gang));
-        fixed.into_iter().flatten().chain(starving).chain(campaign.evictions_due()).filter(|at| *at > self.now).min()
+        let deletions = campaign.stuck_pods.values().filter_map(|stuck| stuck.delete_at);
+        let times = fixed.into_iter().flatten().chain(starving).chain(deletions).chain(campaign.evictions_due());
+        times.filter(|at| *at > self.now).min()
     }
 }

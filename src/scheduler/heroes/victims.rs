@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::campaign::{Campaign, Season};
 use super::fortunes::{TIME_TO_LEAVE, whole_second_from};
 use super::writes::Term;
-use crate::api::{EvictAt, Kind, Meta, ObjectKey, format_time};
-use crate::cache::{GangKey, Stage};
+use crate::api::{Kind, Meta, ObjectKey, format_time};
+use crate::cache::{Gang, GangKey, Stage};
 use crate::engine::{HeroVictim, Purpose, Victim};
-use crate::model::{GangId, HashSet, HeroPolicy, Name, Time, count_of};
+use crate::model::{GangId, HashSet, HeroPolicy, Name, PodId, Time, count_of};
 use crate::scheduler::preemption::fate_in_words;
 use crate::scheduler::{Cause, LossCause, Notice, Scheduler};
 
@@ -27,8 +27,13 @@ pub struct Served {
 }
 
 impl Served {
-    fn new(since: Time, due: Time) -> Served {
+    pub fn new(since: Time, due: Time) -> Served {
         Served { since, due, objects: BTreeMap::new(), unwritten: HashSet::default() }
+    }
+
+    /// Pods that are being evicted keep their annotation.
+    pub fn forget_pods(&mut self) {
+        self.objects.retain(|(kind, _), _| *kind != Kind::Pod);
     }
 }
 
@@ -67,17 +72,20 @@ impl Scheduler {
         self.withdraw_notices(campaign, |gang| !victims.contains(&gang));
 
         let not_before = campaign.opens_at().unwrap_or(self.now);
-        let term = Term { plan, notice: policy.notice, not_before };
         for victim in &campaign.plan.victims {
             if !campaign.needs_notice(victim) || !campaign.bulletin.announces(campaign.id.as_ref(), victim.gang) {
                 continue;
             }
             let (is_new, taker) = (!campaign.notices.contains_key(&victim.gang), self.taker(campaign, victim));
+            // A gang that was a hero keeps that policy's notice.
+            let notice = policy.notice.max(self.heroes.runs.get(&victim.gang).map_or(Duration::ZERO, |run| run.notice));
+            let term = Term { plan: plan.clone(), notice, not_before };
             let served = campaign.notices.entry(victim.gang).or_insert_with(|| Served::new(self.now, not_before));
-            if policy.notice.is_zero() {
+            if notice.is_zero() {
                 continue;
             }
-            self.serve(victim, served, &term, is_new);
+            let objects = self.objects_to_warn(victim.gang, &victim.pods, victim.whole);
+            self.serve(victim.gang, objects, served, &term, is_new);
             if is_new && let Some(gang) = self.cache.gang(victim.gang) {
                 let what =
                     if victim.whole { "The gang".into() } else { count_of(victim.pods.len() as u64, "pod", "pods") };
@@ -91,9 +99,16 @@ impl Scheduler {
 
     /// Annotates what the victim has by now. A pod that started after the notice doesn't prolong it, or a gang that
     /// keeps making pods could never be evicted.
-    fn serve(&mut self, victim: &HeroVictim, served: &mut Served, term: &Term, is_new: bool) {
+    pub(super) fn serve(
+        &mut self,
+        gang: GangId,
+        objects: Vec<(Kind, Meta, Time)>,
+        served: &mut Served,
+        term: &Term,
+        is_new: bool,
+    ) {
         let mut old = std::mem::take(&mut served.objects);
-        for (kind, meta, started) in self.objects_of(victim) {
+        for (kind, meta, started) in objects {
             let key = (kind, meta.key.clone());
             if old.remove(&key).is_none_or(|old| old.uid != meta.uid) {
                 let mut term = term.clone();
@@ -102,38 +117,47 @@ impl Scheduler {
                 } else {
                     (term.notice, term.not_before) = (Duration::ZERO, served.due.max(served.since + term.notice));
                 }
-                self.owe_warning(kind, &meta, victim.gang, Some(term));
+                self.owe_warning(kind, &meta, gang, Some(term));
             }
             served.objects.insert(key, meta);
         }
         for (key, meta) in old {
             served.unwritten.remove(&key);
-            self.take_back(key.0, &meta, victim.gang);
+            self.take_back(key.0, &meta, gang);
         }
     }
 
     /// Each with the time since which it has been part of the run.
-    fn objects_of(&self, victim: &HeroVictim) -> Vec<(Kind, Meta, Time)> {
-        let pods = victim.pods.iter().filter_map(|&pod| self.cache.pod(pod));
+    pub(super) fn objects_to_warn(&self, gang: GangId, pods: &[PodId], whole: bool) -> Vec<(Kind, Meta, Time)> {
+        let pods = pods.iter().filter_map(|&pod| self.cache.pod(pod));
         let pods = pods.map(|entry| (Kind::Pod, entry.meta.clone(), entry.pod.started.unwrap_or(entry.meta.created)));
-        let gang = self.cache.gang(victim.gang).filter(|gang| victim.whole && gang.key.kind != Kind::Pod);
+        let gang = self.cache.gang(gang).filter(|gang| whole && gang.key.kind != Kind::Pod);
         let head = gang.and_then(|gang| self.cache.face(gang).map(|(kind, meta)| (kind, meta.clone(), meta.created)));
         head.into_iter().chain(pods).collect()
     }
 
     pub(super) fn withdraw_notices(&mut self, campaign: &mut Campaign, is_spared: impl Fn(GangId) -> bool) {
         for (gang, served) in campaign.notices.extract_if(.., |gang, _| is_spared(*gang)) {
-            if !served.objects.is_empty() && self.cache.gang(gang).is_some_and(|gang| gang.tally[Stage::Bound] > 0) {
-                let message =
-                    format!("HeroPolicy {} no longer needs the gang's room. It runs on.", campaign.meta.key.name);
-                self.output.notices.push((gang, Notice::Warning("EvictionCancelled", message)));
-            }
-            served.objects.iter().for_each(|((kind, _), meta)| self.take_back(*kind, meta, gang));
+            let message = format!("HeroPolicy {} no longer needs the gang's room. It runs on.", campaign.meta.key.name);
+            self.withdraw_notice(gang, served, message);
         }
     }
 
+    /// The message is for a gang that runs on.
+    pub(super) fn withdraw_notice(&mut self, gang: GangId, served: Served, message: String) {
+        if !served.objects.is_empty() && self.cache.gang(gang).is_some_and(|gang| gang.tally[Stage::Bound] > 0) {
+            self.output.notices.push((gang, Notice::Warning("EvictionCancelled", message)));
+        }
+        served.objects.iter().for_each(|((kind, _), meta)| self.take_back(*kind, meta, gang));
+    }
+
+    fn has_notice(&self, gang: GangId) -> bool {
+        self.heroes.campaigns.values().any(|campaign| campaign.notices.contains_key(&gang))
+            || self.heroes.runs.get(&gang).is_some_and(|run| run.served.is_some())
+    }
+
     fn take_back(&mut self, kind: Kind, meta: &Meta, gang: GangId) {
-        if self.heroes.campaigns.values().all(|other| !other.notices.contains_key(&gang)) {
+        if !self.has_notice(gang) {
             self.owe_warning(kind, meta, gang, None);
         }
     }
@@ -213,22 +237,25 @@ impl Scheduler {
         gang.map_or_else(|| GangKey::of(Kind::HeroPolicy, &campaign.meta), |gang| gang.key.clone())
     }
 
-    /// Users can write the annotation too, so it never gives more than a notice from now.
     pub(super) fn recall_notices(&mut self, campaign: &mut Campaign, plan: &Name) {
         let notice = campaign.policy.as_ref().map(|policy| policy.notice).unwrap_or_default();
         let latest = whole_second_from(self.now + notice).max(campaign.opens_at().unwrap_or(self.now));
-        for (id, gang) in self.cache.gangs() {
-            let own = || self.cache.notices(gang).filter(|(.., EvictAt { plan: own, .. })| own == plan);
-            // What is left on a Job whose warned pods are gone was meant for those.
-            let Some(time) = own().filter(|(kind, ..)| *kind == Kind::Pod).map(|(.., own)| own.time.min(latest)).max()
-            else {
-                continue;
-            };
+        // A former hero that has a longer notice than this policy gives is warned anew.
+        for (id, gang) in self.cache.gangs().filter(|(id, _)| !self.heroes.runs.contains_key(id)) {
+            let Some(mut served) = self.recall_notice(gang, plan, notice, latest) else { continue };
             // The status has the end of a notice that was acknowledged late, or whose annotation a late write has put back.
-            let due = (time + WRITE_MARGIN).max(campaign.needed_at.unwrap_or(time)).min(latest);
-            let objects = own().map(|(kind, meta, _)| ((kind, meta.key.clone()), meta.clone())).collect();
-            campaign.notices.insert(id, Served { objects, ..Served::new(time - notice, due) });
+            served.due = served.due.max(campaign.needed_at.unwrap_or(served.due)).min(latest);
+            campaign.notices.insert(id, served);
         }
+    }
+
+    /// Users can write the annotation too, so it never ends after `latest`.
+    pub(super) fn recall_notice(&self, gang: &Gang, plan: &Name, notice: Duration, latest: Time) -> Option<Served> {
+        let marks = || self.cache.notices(gang).filter(|(.., mark)| mark.plan == *plan);
+        // What is left on a Job whose warned pods are gone was meant for those.
+        let time = marks().filter(|(kind, ..)| *kind == Kind::Pod).map(|(.., mark)| mark.time.min(latest)).max()?;
+        let objects = marks().map(|(kind, meta, _)| ((kind, meta.key.clone()), meta.clone())).collect();
+        Some(Served { objects, ..Served::new(time - notice, (time + WRITE_MARGIN).min(latest)) })
     }
 
     /// Takes back the notices that an earlier scheduler left, and that belong to no plan.
@@ -238,7 +265,7 @@ impl Scheduler {
     }
 
     pub(in crate::scheduler) fn sweep_notices_of(&mut self, id: GangId) {
-        let is_served = self.heroes.campaigns.values().any(|own| own.notices.contains_key(&id));
+        let is_served = self.has_notice(id);
         let Some(gang) = self.cache.gang(id).filter(|gang| !is_served && self.cache.is_in_charge_of(gang)) else {
             return;
         };

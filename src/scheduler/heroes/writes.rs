@@ -1,4 +1,5 @@
-//! What a plan puts in the cluster: its policy's status, its nodes' holds and its victims' notices.
+//! What a plan puts in the cluster: its policy's status, its nodes' holds, its victims' notices, and the
+//! deletion of its stuck pods.
 //!
 //! At most one write is under way for each, and the next is worked out when that is answered.
 
@@ -9,18 +10,21 @@ use std::time::Duration;
 use super::campaign::Campaign;
 use super::fortunes::whole_second_from;
 use crate::api::{EvictAt, HeroStatus, Kind, Meta, ObjectKey, PlanStatus};
-use crate::model::{GangId, Name, NodeHold, Time};
+use crate::model::{GangId, Name, NodeHold, PodId, Time};
 use crate::scheduler::errands::{Goal, Subject};
 use crate::scheduler::{Action, Scheduler};
 
 /// A status in which only words and figures have changed is written at most so often.
 const FIGURES_EVERY: Duration = Duration::from_secs(10);
+/// How the API server says that an object's annotations, or all of it, would pass their limit.
+const TOO_LARGE: [&str; 2] = ["metadata.annotations: Too long", "request is too large"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Record {
     Status(Name),
     Hold(Name),
     Notice(Kind, ObjectKey),
+    Deletion(PodId),
 }
 
 /// A status, and all the victims that it counts.
@@ -163,10 +167,12 @@ impl Scheduler {
 
     /// A node has one annotation, which goes to the first policy that has room there.
     fn owed_hold(&self, node: &Name) -> Option<Action> {
-        let wanted = self.heroes.campaigns.values().find_map(|campaign| campaign.marks.get(node));
+        let mut wanted = self.heroes.campaigns.values().find_map(|campaign| campaign.marks.get(node)).cloned();
+        self.heroes.runs.values().for_each(|run| run.record_on(node, &mut wanted));
         let node = Meta { key: ObjectKey::global(node), ..Meta::default() };
-        let is_owed = wanted != self.heroes.on_nodes.get(&node.key.name) && self.cache.has_node(&node.key.name);
-        is_owed.then(|| Action::Hold { node, hold: wanted.cloned() })
+        let is_owed =
+            wanted.as_ref() != self.heroes.on_nodes.get(&node.key.name) && self.cache.has_node(&node.key.name);
+        is_owed.then_some(Action::Hold { node, hold: wanted })
     }
 
     pub(super) fn owe_warning(&mut self, kind: Kind, object: &Meta, gang: GangId, term: Option<Term>) {
@@ -180,7 +186,7 @@ impl Scheduler {
     }
 
     /// An errand that is open already will find what is owed by then.
-    fn owe(&mut self, record: Record) {
+    pub(super) fn owe(&mut self, record: Record) {
         let subject = Subject::Record(record);
         if !self.errands.open.contains_key(&subject) {
             self.pursue(subject, Goal::Record);
@@ -196,6 +202,7 @@ impl Scheduler {
                 Some(Action::Publish { policy: meta.clone(), status: edition.status.clone() })
             }
             Record::Hold(node) => self.owed_hold(node),
+            Record::Deletion(pod) => self.owed_deletion(*pod),
             Record::Notice(kind, key) => {
                 let Warning { object, term, .. } = self.heroes.warnings.get(&(*kind, key.clone()))?;
                 let notice = term.as_ref().map(|term| term.evict_at(self.now));
@@ -210,6 +217,7 @@ impl Scheduler {
             Action::Publish { policy, .. } => self.note_published(&policy),
             Action::Hold { node, hold } => self.believe(&node.key.name, hold),
             Action::Warn { kind, object, notice } => self.note_warned(kind, &object, notice),
+            Action::ForceDelete { pod } => self.note_deleted(&pod),
             _ => {}
         }
     }
@@ -234,6 +242,12 @@ impl Scheduler {
         };
         self.heroes.warnings.remove(&key);
         let Some(notice) = notice else { return };
+        if let Some(run) = self.heroes.runs.get_mut(&gang)
+            && let Some(served) = &mut run.served
+            && served.unwritten.remove(&key)
+        {
+            served.due = served.due.max(notice.time).max(self.now + run.notice);
+        }
         for Campaign { notices, policy, bulletin, is_urgent, revision, .. } in self.heroes.campaigns.values_mut() {
             if let Some((served, policy)) = notices.get_mut(&gang).zip(policy.as_ref())
                 && served.unwritten.remove(&key)
@@ -251,10 +265,20 @@ impl Scheduler {
             Record::Status(name) => format!("the status of HeroPolicy {name}"),
             Record::Hold(node) => format!("the hold on node {node}"),
             Record::Notice(kind, key) => format!("the notice on {} {key}", kind.name()),
+            Record::Deletion(pod) => {
+                let Some(entry) = self.cache.pod(*pod) else { return };
+                format!("the deletion of pod {}", entry.meta.key)
+            }
         };
         let message = format!("{what} can't be written: {}", error.trim_end_matches('.'));
         tracing::warn!("{message}. Tutti keeps trying; check its rights and the cluster's admission policies.");
         let Record::Notice(kind, key) = record else { return };
+        // A victim that leaves no space for the annotation would otherwise hold up the hero for good. It has the Event.
+        if TOO_LARGE.iter().any(|words| error.contains(words))
+            && let Some(action) = self.action_for_record(record)
+        {
+            return self.note_recorded(action);
+        }
         let awaits_it =
             |own: &&mut Campaign| own.notices.values().any(|own| own.unwritten.contains(&(*kind, key.clone())));
         for campaign in

@@ -130,7 +130,17 @@ impl Oracle {
         if self.has_hero() {
             return;
         }
-        for node in (0..self.nodes.len()).filter(|&node| self.nodes[node].is_held || self.nodes[node].is_tainted) {
+        // A hero that outlasts its policy is still owed the notice, which its nodes record.
+        let is_former_hero =
+            |gang: usize| self.plot.gangs[gang].is_hero() && self.records[gang].count(State::Running) > 0;
+        let has_former_hero = |node: usize| {
+            self.pods
+                .values()
+                .any(|pod| pod.node == Some(node) && pod.state == State::Running && is_former_hero(pod.gang))
+        };
+        let is_marked =
+            |node: &usize| self.nodes[*node].is_held && !has_former_hero(*node) || self.nodes[*node].is_tainted;
+        for node in (0..self.nodes.len()).filter(is_marked) {
             found.push(Grievance { subject: ('n', node), ..Grievance::of_gang(6, 0, "is held for no hero", SLACK) });
         }
         let warned = self.pods.values().filter(|pod| pod.state == State::Running && pod.evict_at.is_some());
@@ -139,6 +149,7 @@ impl Oracle {
             warned
                 .map(|pod| pod.gang)
                 .chain(heads)
+                .filter(|&gang| !is_former_hero(gang))
                 .map(|gang| Grievance::of_gang(6, gang, "has a notice from no hero", SLACK)),
         );
     }

@@ -33,9 +33,24 @@ impl History {
                 }
             } else {
                 assert!(self.has_faults || !self.is_hero(victim), "{} preempts the hero g{victim}", eviction.by);
+                let was_hero =
+                    self.world.bound_pods(&eviction.victim).iter().any(|pod| self.pods_of_heroes.contains(pod));
+                if let Some(policy) = self.setup.gangs[victim].queue.filter(|_| was_hero && !self.has_faults) {
+                    self.assert_notice_was_given(policy, eviction);
+                }
             }
             if eviction.whole {
                 self.doomed.extend(self.world.bound_pods(&eviction.victim));
+            }
+        }
+        self.note_pods_of_heroes();
+    }
+
+    fn note_pods_of_heroes(&mut self) {
+        for hero in self.heroes() {
+            let policy = self.world.api.get(Kind::HeroPolicy, &format!("p{}", self.setup.gangs[hero].queue.unwrap()));
+            if self.is_hero(hero) && policy.is_some_and(|policy| policy["status"]["phase"] == "Running") {
+                self.pods_of_heroes.extend(self.world.bound_pods(&format!("g{hero}")));
             }
         }
     }
@@ -123,18 +138,28 @@ impl History {
         }
     }
 
-    /// Each hold, taint and notice, with the id of its plan.
+    /// Each hold, taint and notice, with the id of its plan. A former hero that runs on needs no plan for the record on
+    /// its nodes, which holds no room, or for a notice that has yet to end.
     fn marks(&self) -> Vec<(String, &str)> {
+        let former = self.heroes().into_iter().filter(|&gang| !self.is_hero(gang));
+        let former: Vec<String> =
+            former.map(|gang| format!("g{gang}")).filter(|gang| self.world.bound(gang) > 0).collect();
         let mut marks = Vec::new();
         for node in self.world.api.all(Kind::Node) {
-            let hold = annotation(node, HOLD).map(|own| own.split([',', '=']).nth(1).unwrap());
+            let has_former_hero = former.iter().any(|gang| self.world.nodes_of(gang).contains(&name(node)));
+            let hold = annotation(node, HOLD).filter(|hold| hold.contains("pods=") || !has_former_hero);
+            let hold = hold.map(|own| own.split([',', '=']).nth(1).unwrap());
             marks.extend(hold.map(|plan| (format!("the hold on {}", name(node)), plan)));
             let taints = node["spec"]["taints"].as_array().into_iter().flatten().filter(|own| own["key"] == HOLD_TAINT);
             marks.extend(taints.map(|taint| (format!("the taint on {}", name(node)), text(&taint["value"]))));
         }
         for object in [Kind::Pod, Kind::Job, Kind::VolcanoPodGroup].into_iter().flat_map(|own| self.world.api.all(own))
         {
-            if annotation(object, EVICT_AT).is_some() && !is_terminating(object) && !has_ended(object) {
+            let Some(time) = annotation(object, EVICT_AT).map(|time| parse_time(time).unwrap()) else { continue };
+            // A restart adds up to 10 s.
+            let is_owed =
+                former.contains(&format!("g{}", index_of(name(object)))) && self.now().since(time).as_secs() <= 10;
+            if !is_owed && !is_terminating(object) && !has_ended(object) {
                 marks.push((format!("the notice on {}", name(object)), annotation(object, PLAN).unwrap()));
             }
         }

@@ -23,6 +23,8 @@ pub struct History {
     pub checked: usize,
     /// Since when each pod has had a notice.
     pub warned: BTreeMap<String, Time>,
+    /// Those that have run as a hero's.
+    pub pods_of_heroes: BTreeSet<String>,
     /// The pods of gangs that are evicted whole. The API server shows that a little later.
     pub doomed: BTreeSet<String>,
     /// The heroes that have evicted and have yet to start, each with the time from which nothing has held it up.
@@ -65,6 +67,7 @@ impl History {
             pods_made,
             checked,
             warned,
+            pods_of_heroes: BTreeSet::new(),
             doomed,
             owed,
             evictions,

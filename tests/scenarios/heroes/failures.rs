@@ -202,3 +202,61 @@ fn a_second_crash_gets_a_hold_of_its_own_though_the_status_still_tells_of_the_fi
     world.pass(300);
     assert_eq!((world.running_of('b'), world.bound("a0")), (0, 0));
 }
+
+/// A hero of two pods with a spare. Its owner makes a pod anew only when the old one is gone.
+fn with_a_spare() -> World {
+    let mut world = World::new(nodes(3).and(volcano_queue("hero")));
+    let gang =
+        volcano_gang("frontier", 2).in_volcano_queue("hero").pod_spec(json!({"terminationGracePeriodSeconds": 30}));
+    world.create(policy(json!({"queue": {"kind": "Queue"}, "namespaceSelector": {}, "spares": 1})).and(gang));
+    world.slow_shutdown = true;
+    world
+}
+
+#[test]
+fn a_pod_that_is_stuck_on_a_failed_node_is_deleted_and_the_hero_runs_on_on_the_spare() {
+    // Kubernetes begins to delete it after a short toleration, or never.
+    for (is_evicted, seconds) in [(true, 30), (false, 300)] {
+        let mut world = with_a_spare();
+        let (spare, stuck) = (world.nodes_held_as("spare"), world.fail_node_of("frontier"));
+        if is_evicted {
+            world.api.delete_pod(&stuck);
+        }
+        world.pass(seconds - 1);
+        assert!(world.api.get(Kind::Pod, &stuck).is_some());
+        world.pass(1);
+        assert!(world.api.get(Kind::Pod, &stuck).is_none());
+        world.create(pod(&stuck).in_volcano_group("frontier").label("gang", "frontier"));
+        world.pass(3600);
+        assert_eq!((world.nodes_of("frontier")[0], world.bound("frontier")), (spare[0].as_str(), 2));
+        assert_eq!((world.hero_phase(), &world.api.evicted[..]), ("Running", &[stuck][..]));
+        assert_mentions(&world.told("frontier", "ForceDeleted"), &["frontier-0", "failed node"]);
+    }
+}
+
+#[test]
+fn no_pod_is_deleted_if_its_node_comes_back_or_kubernetes_itself_evicts_nothing() {
+    for taints in [json!([]), json!([{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])] {
+        let mut world = with_a_spare();
+        let node = world.nodes_of("frontier")[0].to_owned();
+        world.fail_node_of("frontier");
+        world.pass(299);
+        world.change(Kind::Node, &node, |node| node["spec"]["taints"] = taints);
+        world.pass(600);
+        assert_eq!((world.bound("frontier"), world.api.evicted.len()), (2, 0));
+    }
+}
+
+#[test]
+fn a_deleted_hero_says_how_to_free_its_nodes_and_that_works() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({})).and(hero(3)));
+    let (victim, until) = (world.preemptions[0].victim.clone(), world.date_in(900));
+    world.delete_job("frontier");
+    world.pass(60);
+    assert_mentions(world.hero_message(), &["is deleted", &until, r#"{"spec":{"holdOnFailure":"0"}}"#]);
+    let waiting = world.scheduler.cache().gangs().find(|(_, gang)| gang.key.key.name == *victim).unwrap().1.key.clone();
+    assert_mentions(&world.scheduler.reason(&waiting).unwrap().detail, &["a hero that is gone", "holdOnFailure"]);
+    world.edit_policy(json!({"holdOnFailure": "0"}));
+    assert_eq!((world.running_of('a') + world.running_of('b'), world.hero_phase()), (4, "Idle"));
+}

@@ -2,6 +2,8 @@
 
 mod claims;
 mod failures;
+mod flavors;
+mod former;
 mod notices;
 mod plans;
 mod policies;

@@ -163,3 +163,18 @@ fn the_status_lists_a_hundred_victims_and_counts_all() {
     world.pass(61);
     assert_eq!(world.bound("frontier"), 15);
 }
+
+#[test]
+fn a_victim_cannot_hold_up_the_hero_by_leaving_no_space_for_its_notice() {
+    let mut world = full_cluster(2);
+    let refusal = "metadata.annotations: Too long: may not be more than 262144 bytes";
+    world.set_fate(move |action| match action {
+        Action::Warn { .. } => Fate::Answered(Outcome::Refused(refusal.into())),
+        _ => Fate::Performed,
+    });
+    world.create(policy(json!({"notice": "10m"})).and(hero(2)));
+    world.pass(599);
+    assert_eq!(world.preemptions.len(), 0);
+    world.pass(1);
+    assert_eq!(world.bound("frontier"), 2);
+}

@@ -97,3 +97,29 @@ fn a_taint_that_someone_removes_is_put_back_and_a_stray_one_is_removed() {
     );
     assert_eq!(world.tainted_nodes(), spare);
 }
+
+#[test]
+fn the_last_good_spec_outlasts_a_restart() {
+    for slip in [json!({"notice": "soon"}), json!({"queue": {"name": "typo"}}), json!({"floor": {}})] {
+        let mut world = full_cluster(2);
+        world.create(policy(json!({"spares": 1})).and(hero(2)));
+        let (spare, evicted) = (world.tainted_nodes(), world.preemptions.len());
+        world.edit_policy(slip);
+        for _ in 0..2 {
+            world.restart();
+            world.pass(3600);
+            assert_eq!((world.bound("frontier"), world.hero_phase(), world.preemptions.len()), (2, "Running", evicted));
+            assert_eq!((spare.len(), &world.tainted_nodes()), (1, &spare));
+            assert_eq!(world.hero_status()["conditions"][0]["status"], "False");
+        }
+    }
+}
+
+#[test]
+fn a_namespace_without_a_local_queue_for_heroes_gets_none_by_an_annotation() {
+    let mut world = World::new(nodes(4).and(queues(2)).and(policy(json!({}))));
+    let forged = pods("forged", 1).on_node("node-0").in_namespace("tenant").in_local_queue("absent");
+    world.create(forged.annotation("scheduling.tutti.dev/charge", "queue=ClusterQueue/hero,flavors=default"));
+    assert_eq!(world.hero_phase(), "Idle");
+    world.has_no_marks();
+}

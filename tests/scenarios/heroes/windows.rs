@@ -45,9 +45,11 @@ fn nodes_drain_ahead_short_work_fills_them_and_the_hero_starts_on_time() {
 }
 
 #[test]
-fn after_the_window_the_hero_is_a_borrower_like_any_other() {
+fn after_the_window_the_hero_is_a_borrower_that_gets_the_policys_notice() {
     let mut world = with_window();
-    world.pass(71_999);
+    world.pass(72_000);
+    assert_eq!(world.with_notice(Kind::Job), ["frontier"]);
+    world.pass(599);
     assert_eq!(world.bound("frontier"), 4);
     world.pass(1);
     assert_eq!(
