@@ -405,7 +405,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/resize]}
+      - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/resize]}
   matchConditions:
     - name: not-by-the-scheduler
       expression: request.userInfo.username != 'system:serviceaccount:tutti-system:tutti'
@@ -424,9 +424,12 @@ spec:
         ([dyn(oldObject.spec)] + dyn(oldObject.spec).containers + dyn(oldObject.spec).?initContainers.orValue([]))
         .map(part, {'name': dyn(part.?name.orValue('')), 'requests': dyn(part.?resources.?requests.orValue({}))})
   validations:
+    # A bind replaces both, so a copy of a pod may bring them along unless it has a node.
     - expression: >-
+        request.operation == 'CREATE' && object.spec.?nodeName.orValue('') == '' ||
         ['scheduling.tutti.dev/charge', 'scheduling.tutti.dev/attempt'].all(key,
-        object.metadata.?annotations[?key].orValue('') == oldObject.metadata.?annotations[?key].orValue(''))
+        object.metadata.?annotations[?key].orValue('') ==
+        (request.operation == 'CREATE' ? '' : oldObject.metadata.?annotations[?key].orValue('')))
       reason: Forbidden
       message: only Tutti may change a pod's annotations scheduling.tutti.dev/charge and scheduling.tutti.dev/attempt.
     - expression: >-

@@ -35,7 +35,7 @@ gangs:
   # How long a gang may stay partly bound without progress before it is rolled back, and how long room is kept for
   # a resumed Job's pods or a lost member's replacement. At least 1s. A hero has its policy's holdOnFailure instead.
   completeWithin: 60s
-  # How long a gang in a queue may keep its room while its minimum is not Ready, or never.
+  # How long a gang may keep its room while it does no work, or never. In a queue, that is while its minimum is not Ready.
   readyWithin: 30m
 
 preemption:

@@ -68,6 +68,7 @@ impl Bench {
     ) -> Option<Placement> {
         let (gang, identity) = (self.gangs.insert(()), Arc::new(identity));
         let member = |shape| Member {
+            count: 1,
             pod: self.pods.insert(()),
             role: Name::default(),
             shape,
@@ -86,7 +87,7 @@ impl Bench {
             members,
             layout,
             preempts: false,
-            planned: false,
+            basis: tutti::model::Basis::Pods,
             least: None,
             filler,
             calling,

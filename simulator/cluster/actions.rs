@@ -27,11 +27,11 @@ impl Cluster<'_> {
                 self.records[gang].failed = Some(reason);
                 self.changed_gangs.insert(gang);
             }),
-            Action::Mark { pod, .. } => self.find_pod(&pod).map(|id| {
-                self.pods[id].pod.evicting = true;
+            Action::Mark { pod, label } => self.find_pod(&pod).map(|id| {
+                self.pods[id].pod.evicting = label.map(|label| Box::new(label.into()));
                 self.write_pod(id);
             }),
-            Action::Evict { pod, cause } => self.find_pod(&pod).map(|id| {
+            Action::Evict { pod, cause, .. } => self.find_pod(&pod).map(|id| {
                 self.pods[id].pod.preempted |= cause.label == Cause::PREEMPTED;
                 self.terminate_pod(id);
             }),

@@ -32,9 +32,11 @@ pub struct JobPlan {
 }
 
 impl JobPlan {
-    /// Whether its pods each do a task of their own, since it has more completions than it runs at once.
+    /// Whether its pods each do a task of their own, since they needn't all run at once.
     pub fn has_separate_tasks(&self) -> bool {
-        self.prelude.is_none() && self.job.completions.is_some_and(|completions| completions > self.job.parallelism)
+        let Job { completions, parallelism, min_members, .. } = self.job;
+        self.prelude.is_none()
+            && (completions > Some(parallelism) || min_members.is_some_and(|least| least < parallelism))
     }
 
     pub fn pod_name(&self, index: u32) -> Name {

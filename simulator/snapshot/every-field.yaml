@@ -232,6 +232,7 @@ items:
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: Cohort, metadata: *metadata, spec: {parentName: c}}
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: *metadata, spec: {nodeLabels: {rack: r}}}
 - {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: *metadata, spec: {weight: 2}, status: {state: Closed}}
+- {apiVersion: v1, kind: ResourceQuota, metadata: *metadata, spec: {hard: {pods: 9}, scopes: [Terminating], scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: Exists}]}}, status: {used: {pods: 1}}}
 - {apiVersion: v1, kind: LimitRange, metadata: *metadata, spec: {limits: [{type: Container, default: {cpu: 1}}]}}
 - apiVersion: node.k8s.io/v1
   kind: RuntimeClass

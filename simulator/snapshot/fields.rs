@@ -178,6 +178,9 @@ pub fn of(kind: Kind) -> Keep {
         Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
             Object("spec", &[("status", Only("state", &[("effectiveQuotas", PRESENCE)]))])
         }
+        Kind::ResourceQuota => {
+            Object("", &[("spec", Only("hard scopes scopeSelector", &[])), ("status", Only("used", &[]))])
+        }
         Kind::LimitRange => Object("", &[("spec", Only("limits", &[]))]),
         Kind::RuntimeClass => Object("overhead scheduling", &[]),
         Kind::DisruptionBudget => Object(

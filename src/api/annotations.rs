@@ -67,6 +67,8 @@ pub(super) struct Annotations {
     pub checkpoint: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/max-runtime")]
     pub max_runtime: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/min-members")]
+    pub min_members: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/preemptible")]
     pub preemptible: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/evict-at")]

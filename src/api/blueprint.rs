@@ -6,7 +6,7 @@ use super::decode::FieldError;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::{Resize, Sizes};
-use super::{LimitRange, RuntimeClass, Template};
+use super::{LimitRange, PodUsage, RuntimeClass, Template};
 use crate::model::{Code, Identity, Name, Reason};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub struct Blueprint {
     pub runtime_class: Option<Name>,
     /// Whether its pods will have scheduling gates.
     pub gated: bool,
+    /// Whether its pods will have `activeDeadlineSeconds`.
+    has_deadline: bool,
     template: Arc<Template>,
     sizes: Sizes,
 }
@@ -39,6 +41,7 @@ impl Blueprint {
             identity: Arc::new(Identity { namespace: own.namespace, labels: own.labels, terminating: false }),
             runtime_class: Some(spec.runtime_class_name.clone()).filter(|name| !name.is_empty()),
             gated: !spec.scheduling_gates.is_empty(),
+            has_deadline: spec.active_deadline_seconds.is_some(),
             template: Arc::new(template),
             sizes: spec.into_sizes(),
         })
@@ -59,6 +62,26 @@ impl Blueprint {
 
     /// The same, with only the cause if the pod would be refused.
     pub fn admit(&self, ranges: &[&LimitRange], class: Option<&RuntimeClass>) -> Result<Template, String> {
+        self.admit_with_sizes(ranges, class).map(|(template, _)| template)
+    }
+
+    /// What one such pod counts for in a ResourceQuota. `default_class` is the cluster's default PriorityClass.
+    pub fn usage(
+        &self,
+        ranges: &[&LimitRange],
+        class: Option<&RuntimeClass>,
+        default_class: &Name,
+    ) -> Option<PodUsage> {
+        let (template, sizes) = self.admit_with_sizes(ranges, class).ok()?;
+        let named = Some(&template.priority_class).filter(|name| !name.is_empty());
+        Some(PodUsage::new(&sizes, named.unwrap_or(default_class).clone(), self.has_deadline))
+    }
+
+    fn admit_with_sizes(
+        &self,
+        ranges: &[&LimitRange],
+        class: Option<&RuntimeClass>,
+    ) -> Result<(Template, Sizes), String> {
         let (mut template, mut sizes) = (Template::clone(&self.template), self.sizes.clone());
         sizes.default_requests();
         ranges.iter().try_for_each(|range| range.fill(&mut sizes))?;
@@ -76,6 +99,6 @@ impl Blueprint {
         }
         sizes.overhead = overhead;
         Arc::make_mut(&mut template.shape.footprint).requests = sizes.parts().requests(&Resize::default());
-        Ok(template)
+        Ok((template, sizes))
     }
 }

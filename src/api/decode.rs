@@ -18,6 +18,7 @@ use super::node::NodeWire;
 use super::pod::{PodOutline, PodWire};
 use super::pod_group::{CoschedulingWire, PodGroupOutline, PodGroupWire};
 use super::queues::{self, BudgetWire, QueueWire};
+use super::resource_quota::ResourceQuotaWire;
 use super::runtime_class::RuntimeClassWire;
 use super::small_kinds::{NamespaceWire, PriorityClassWire, WorkloadPriorityWire};
 use super::storage::{
@@ -141,6 +142,7 @@ fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Result<Objec
         }
         Kind::WorkloadPriorityClass => read_as::<WorkloadPriorityWire, D>(source),
         Kind::LimitRange => read_as::<LimitRangeWire, D>(source),
+        Kind::ResourceQuota => read_as::<ResourceQuotaWire, D>(source),
         Kind::RuntimeClass => read_as::<RuntimeClassWire, D>(source),
         Kind::DisruptionBudget => read_as::<BudgetWire, D>(source),
         Kind::HeroPolicy => read_as::<HeroWire, D>(source),

@@ -1,11 +1,11 @@
 //! Jobs, and what JobSets and TrainJobs have in common with them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
-use super::job_policy::FailurePolicy;
 use super::job_scheduling::Scheduling;
 use super::job_set::PER_JOB;
 use super::meta::Metadata;
@@ -13,6 +13,10 @@ use super::pod_spec::PodSpec;
 use super::terms::unsupported;
 use super::{Admission, Blueprint, Body, GroupName, JobSet, Kind, Meta, ObjectKey, QueueName, SetMember, Terms};
 use crate::model::{Code, Name, Reason};
+
+/// The Job controller's, after failed pods.
+const FIRST_DELAY: Duration = Duration::from_secs(10);
+const LONGEST_DELAY: Duration = Duration::from_secs(600);
 
 /// Something that makes pods, and can be suspended. Only a plain Job has counts and a template of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,10 +26,11 @@ pub struct Job {
     pub member: Option<Box<(SetMember, u32)>>,
     pub parallelism: u32,
     pub completions: Option<u32>,
-    /// How many of its pods must start together, if it says so.
+    /// How many of its pods need each other, unless all do. It is 1 for a set of independent tasks.
     pub min_members: Option<u32>,
     /// Pods that succeeded, also those that have been deleted since.
     pub succeeded: u32,
+    pub failed: u32,
     /// Indexes that used up their retries, and get no new pod.
     pub failed_indexes: u32,
     pub suspended: bool,
@@ -42,8 +47,11 @@ pub struct Job {
     /// Whether its status shows that it was not always suspended.
     pub has_run: bool,
     pub indexed: bool,
-    /// Whether its `podFailurePolicy` forgives an eviction.
-    pub ignores_disruption: bool,
+    pub has_deadline: bool,
+    /// Whether it is not suspended, and the Job controller has yet to get to it.
+    pub awaits_controller: bool,
+    /// Whether it has a controller that may want it suspended. A CronJob only copies its template.
+    pub has_owner: bool,
     /// How far partial admission may lower its parallelism.
     pub min_parallelism: Option<u32>,
     /// Whether that lowers its completions too.
@@ -89,7 +97,8 @@ impl Job {
             marked: metadata.annotations.suspended.is_some(),
             mark: metadata.annotations.suspended.clone(),
             says: metadata.annotations.waiting.as_deref().and_then(Code::of_message),
-            admission: metadata.annotations.admission.as_deref().and_then(|text| Admission::of(&metadata.meta(), text)),
+            admission: metadata.admission(),
+            has_owner: metadata.controller().is_some_and(|owner| owner.kind != "CronJob"),
             finished: metadata.deletion_timestamp.is_some(),
             queue: metadata.queue(),
             terms: metadata.terms(),
@@ -119,14 +128,25 @@ impl Job {
         }
     }
 
-    /// How many of its pods must be placed, or done, at once.
+    /// How many of its pods must run at once, when so many have succeeded.
+    pub fn pods_needed(&self, succeeded: u32) -> u32 {
+        self.pods_due(succeeded).min(self.min_members.unwrap_or(u32::MAX))
+    }
+
+    /// How long the Job controller may wait before it replaces a pod that has failed. It also counts the failures
+    /// that a `podFailurePolicy` keeps out of the status, which are among the `lost` pods.
+    pub fn replacement_delay(&self, lost: u32) -> Duration {
+        let doubled = |earlier: u32| FIRST_DELAY.saturating_mul(1 << earlier.min(10)).min(LONGEST_DELAY);
+        self.failed.max(lost).checked_sub(1).map_or(Duration::ZERO, doubled)
+    }
+
+    /// How many of its pods are placed, or done, at once.
     pub fn gang_size(&self) -> u32 {
-        let minimum = self.parallelism.min(self.min_members.unwrap_or(u32::MAX));
         match self.completions {
-            Some(completions) => minimum.min(completions.saturating_sub(self.failed_indexes)),
+            Some(completions) => self.parallelism.min(completions.saturating_sub(self.failed_indexes)),
             // In a work queue, the first success means that no more pods are made.
             None if self.succeeded > 0 => 1,
-            None => minimum,
+            None => self.parallelism,
         }
     }
 }
@@ -149,7 +169,7 @@ struct Spec<P: Default> {
     manual_selector: bool,
     managed_by: Name,
     active_deadline_seconds: Option<i64>,
-    pod_failure_policy: FailurePolicy,
+    backoff_limit_per_index: Option<u32>,
     scheduling: Scheduling,
     template: PodTemplate<P>,
 }
@@ -245,15 +265,20 @@ impl<P: Default> JobWire<P> {
             has_run: status.has_run() || member.is_some() && metadata.generation > 1,
             member,
             indexed: spec.completion_mode == "Indexed",
-            ignores_disruption: spec.pod_failure_policy.ignores_disruption(),
+            has_deadline: spec.active_deadline_seconds.is_some(),
+            failed: status.failed,
+            awaits_controller: !spec.suspend
+                && matches!(spec.managed_by.as_str(), "" | "kubernetes.io/job-controller")
+                && (status.start_time.is_none() || says(&status.conditions, "Suspended", "True")),
             managed: metadata.controller().is_some_and(|owner| owner.kind == "JobSet" || owner.kind == "MPIJob"),
             group: spec.template.metadata.group(),
             scheduler: scheduler.clone(),
             terms: job.terms.clone().within(spec.active_deadline_seconds),
             ..job
         };
-        job.flaw = job.read_partial_admission(metadata).err().or_else(|| metadata.terms_flaw());
-        job.flaw = job.flaw.take().or_else(|| spec.scheduling.unsupported(job.pods_due(0), job.gang_size()));
+        let minimum = job.read_min_members(metadata, spec.backoff_limit_per_index.is_some());
+        job.flaw = minimum.and_then(|()| job.read_partial_admission(metadata)).err().or_else(|| metadata.terms_flaw());
+        job.flaw = job.flaw.take().or_else(|| spec.scheduling.unsupported(job.pods_due(0), job.pods_needed(0)));
         job
     }
 }

@@ -1,16 +1,28 @@
-//! What a Job allows: fewer pods than it asks for, and the loss of some.
-
-use serde::Deserialize;
+//! How few pods a Job can do with.
 
 use super::Job;
 use super::meta::Metadata;
 use super::terms::{invalid, parse_bool, parse_count};
-use crate::model::{Name, Reason};
-
-/// Those of a container that SIGKILL or SIGTERM ended.
-const EVICTION_EXIT_CODES: [i32; 2] = [137, 143];
+use crate::model::{Code, Reason};
 
 impl Job {
+    /// Pods that run in waves, or that fail and are retried one by one, don't need each other.
+    pub(super) fn read_min_members(&mut self, metadata: &Metadata, retries_by_index: bool) -> Result<(), Reason> {
+        if self.member.is_some() {
+            return Ok(());
+        }
+        let original = self.admission.unwrap_or_default();
+        let parallelism = original.parallelism.unwrap_or(self.parallelism);
+        let runs_in_waves = original.completions.or(self.completions) > Some(parallelism);
+        self.min_members = self.min_members.or((runs_in_waves || retries_by_index).then_some(1));
+        if let Some(text) = &metadata.annotations.min_members {
+            let problem = format!(
+                "the annotation scheduling.tutti.dev/min-members is {text:?}, and must be a whole number from 1. Correct it."
+            );
+            self.min_members = Some(parse_count(text).ok_or_else(|| Reason::new(Code::Invalid, problem))?);
+        }
+        Ok(())
+    }
     pub(super) fn read_partial_admission(&mut self, metadata: &Metadata) -> Result<(), Reason> {
         let original = self.admission.unwrap_or_default();
         let parallelism = original.parallelism.unwrap_or(self.parallelism);
@@ -34,48 +46,5 @@ impl Job {
             self.min_parallelism = (least < count).then_some(least);
         }
         Ok(())
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct FailurePolicy {
-    rules: Vec<Rule>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Rule {
-    action: Name,
-    on_exit_codes: Option<ExitCodes>,
-    on_pod_conditions: Option<Vec<Pattern>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ExitCodes {
-    operator: Name,
-    values: Vec<i32>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pattern {
-    r#type: Name,
-    status: Name,
-}
-
-impl FailurePolicy {
-    /// The first rule that matches decides, so one on exit codes may catch an evicted pod before the one meant for it.
-    pub fn ignores_disruption(&self) -> bool {
-        let is_eviction = |own: &Pattern| own.r#type == "DisruptionTarget" && matches!(&*own.status, "" | "True");
-        let may_match = |codes: &ExitCodes| {
-            EVICTION_EXIT_CODES.iter().any(|code| codes.values.contains(code) == (codes.operator == "In"))
-        };
-        let decides = |rule: &&Rule| {
-            rule.on_pod_conditions.iter().flatten().any(is_eviction)
-                || rule.action != "Ignore" && rule.on_exit_codes.as_ref().is_some_and(may_match)
-        };
-        self.rules.iter().find(decides).is_some_and(|rule| rule.action == "Ignore")
     }
 }

@@ -50,6 +50,7 @@ kinds! {
     WorkloadPriorityClass = "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "workloadpriorityclasses", Cluster;
     VolcanoQueue = "scheduling.volcano.sh/v1beta1", "Queue", "queues", Cluster;
     LimitRange = "v1", "LimitRange", "limitranges", Namespaced;
+    ResourceQuota = "v1", "ResourceQuota", "resourcequotas", Namespaced;
     RuntimeClass = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Cluster;
     DisruptionBudget = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Namespaced;
     HeroPolicy = "scheduling.tutti.dev/v1alpha1", "HeroPolicy", "heropolicies", Cluster;
@@ -82,6 +83,7 @@ impl Kind {
                 | Kind::WorkloadPriorityClass
                 | Kind::VolcanoQueue
                 | Kind::LimitRange
+                | Kind::ResourceQuota
                 | Kind::RuntimeClass
                 | Kind::DisruptionBudget
         )

@@ -17,6 +17,10 @@ pub const WAITING: &str = "scheduling.tutti.dev/waiting";
 
 /// On one pod of a gang that is being taken off its nodes. That pod goes last. The value is the reason's code.
 pub const EVICTING: &str = "scheduling.tutti.dev/evicting";
+/// Ends the value of [`EVICTING`] on a pod that goes without its gang.
+pub const ALONE: &str = ",alone";
+/// The Job controller counts a pod's end only while the pod has this finalizer.
+pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// On a pod that kube-scheduler should try again. The value only has to change.
 pub const WOKEN: &str = "scheduling.tutti.dev/woken";
 
@@ -69,6 +73,7 @@ pub(super) struct Metadata {
     pub labels: Labels,
     pub annotations: Annotations,
     owner_references: Vec<Owner>,
+    pub finalizers: Vec<Name>,
 }
 
 impl Metadata {
@@ -110,12 +115,20 @@ pub struct Attempt {
     pub owner: u32,
     /// Whether it got room that was being saved up for another gang. Only then is `backfill=true` written.
     pub backfill: bool,
+    /// The seconds that it promised to run for, to get that room. Its user can edit the promise.
+    pub runtime: Option<u32>,
+    /// The value of the priority class that the gang names, which may be deleted while it runs.
+    pub priority: Option<i32>,
+}
+
+/// The 32-bit FNV-1a hash of a UID. It is stored in the cluster, so it must never change.
+pub(super) fn hash_of(uid: &str) -> u32 {
+    uid.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 impl Attempt {
-    /// The 32-bit FNV-1a hash of the UID. It is stored in the cluster, so it must never change.
     pub fn owner_of(head: &Meta) -> u32 {
-        head.uid.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+        hash_of(&head.uid)
     }
 
     pub(super) fn parse(text: &str) -> Option<Attempt> {
@@ -124,6 +137,8 @@ impl Attempt {
             number: field("number")?.parse().ok()?,
             size: field("size")?.parse().ok()?,
             backfill: field("backfill") == Some("true"),
+            runtime: field("runtime").and_then(|value| value.parse().ok()),
+            priority: field("priority").and_then(|value| value.parse().ok()),
             owner: u32::from_str_radix(field("owner")?, 16).ok()?,
             cutoff: Time(field("cutoff")?.parse::<i64>().ok()?.checked_mul(1000)?),
         })
@@ -145,7 +160,13 @@ impl fmt::Display for Attempt {
             self.cutoff.seconds(),
             self.owner
         )?;
-        if self.backfill { f.write_str(",backfill=true") } else { Ok(()) }
+        if self.backfill {
+            f.write_str(",backfill=true")?;
+        }
+        if let Some(runtime) = self.runtime {
+            write!(f, ",runtime={runtime}")?;
+        }
+        self.priority.map_or(Ok(()), |priority| write!(f, ",priority={priority}"))
     }
 }
 
@@ -208,13 +229,18 @@ mod tests {
             number: 2,
             size: 8,
             backfill: false,
+            runtime: None,
+            priority: None,
             cutoff: Time(1_798_188_000_000),
             owner: Attempt::owner_of(&Meta { uid: "a".into(), ..Meta::default() }),
         };
         assert_eq!(attempt.to_string(), "number=2,size=8,cutoff=1798188000,owner=e40c292c");
         assert_eq!(Attempt::parse("number=2,size=8,cutoff=1798188000,owner=e40c292c,later=x"), Some(attempt));
-        let backfilled = Attempt { backfill: true, ..attempt };
-        assert_eq!(backfilled.to_string(), "number=2,size=8,cutoff=1798188000,owner=e40c292c,backfill=true");
+        let backfilled = Attempt { backfill: true, runtime: Some(60), priority: Some(-5), ..attempt };
+        assert_eq!(
+            backfilled.to_string(),
+            "number=2,size=8,cutoff=1798188000,owner=e40c292c,backfill=true,runtime=60,priority=-5"
+        );
         assert_eq!(Attempt::parse(&backfilled.to_string()), Some(backfilled));
         assert_eq!(Attempt::parse("number=2,size=-8,cutoff=0,owner=0"), None);
     }

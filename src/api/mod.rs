@@ -25,6 +25,7 @@ mod quantity;
 mod queues;
 mod records;
 mod requests;
+mod resource_quota;
 mod runtime_class;
 mod selector;
 mod set_pods;
@@ -48,14 +49,18 @@ pub use job::{Form, Job, JobKey};
 pub use job_set::{JOB_INDEX, JOB_KEY, JobSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, SetRole};
 pub use kind::Kind;
 pub use limit_range::LimitRange;
-pub use meta::{ATTEMPT, Attempt, EVICTING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, format_time, parse_time};
+pub use meta::{
+    ALONE, ATTEMPT, Attempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, format_time,
+    parse_time,
+};
 pub use network::{HyperMember, HyperNode};
 pub use pod::{JobRef, Phase, Pod};
 pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup, SubGroupPolicy};
 pub use pod_spec::ClaimUse;
 pub use pod_topology::{PodIndex, PodSetLevel, PodSetTopology, Slicing};
 pub use queues::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
-pub use records::{ADMISSION, Admission, CHARGE, Charge};
+pub use records::{ADMISSION, Admission, CHARGE, CHARGED, Charge, ResizableRequests};
+pub use resource_quota::{PodUsage, ResourceQuota};
 pub use runtime_class::RuntimeClass;
 pub use selector::LabelSelector;
 pub use set_pods::JobPods;

@@ -8,8 +8,9 @@ use super::Body;
 use super::decode::{FieldError, Wire};
 use super::hero::{HOLD_TAINT, read_hold};
 use super::meta::Metadata;
-use super::quantity::ResourceList;
-use crate::model::{Name, Node, Taint, TaintEffect};
+use super::quantity::{Quantity, ResourceList};
+
+use crate::model::{Name, Node, Taint, TaintEffect, is_extended_resource};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -66,7 +67,12 @@ impl Wire for NodeWire {
         });
         // The API server defaults it the same way.
         let Status { capacity, allocatable, declared_features } = self.status;
+        let is_unhealthy = |(name, all): &(&Name, Quantity)| {
+            is_extended_resource(name) && (all.0 == 0 || allocatable.get(name).is_some_and(|offered| offered < *all))
+        };
+        let unhealthy = capacity.iter().filter(is_unhealthy).map(|(name, all)| (name.clone(), all.amount_of(name)));
         Ok(Body::Node(Arc::new(Node {
+            unhealthy: unhealthy.collect(),
             name: self.metadata.name,
             labels: self.metadata.labels,
             taints: taints.collect::<Result<_, _>>()?,

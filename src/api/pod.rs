@@ -5,16 +5,18 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
-use super::meta::{Attempt, Metadata, parse_time};
+use super::meta::{ALONE, Attempt, JOB_TRACKING, Metadata, hash_of, parse_time};
 use super::pod_spec::PodSpec;
 use super::quantity::ResourceList;
 use super::requests::{ContainerStatus, Requirements, Resize};
-use super::{Body, Charge, PodIndex, Template};
+use super::{Body, CHARGED, Charge, PodIndex, Template};
 use crate::model::{Amount, Code, Footprint, Identity, Name, PODS, Reason, Shape, Time, printable};
 
 /// With `OutOf…`, a kubelet's reasons for not admitting a pod. Others are known by their message.
 const REJECTIONS: [&str; 3] = ["UnexpectedAdmissionError", "NodePorts", "NodeAffinity"];
 const MAX_REJECTION_BYTES: usize = 300;
+/// A container waits for these reasons when nothing is wrong.
+const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Pod {
@@ -23,15 +25,27 @@ pub struct Pod {
     pub index: Option<PodIndex>,
     /// The Job that controls it.
     pub job: Option<JobRef>,
+    /// The hash of its controller's UID, whatever the kind.
+    pub controller: Option<u32>,
+    /// Whether it has the finalizer [`JOB_TRACKING`].
+    pub tracked: bool,
     pub node: Option<Name>,
+    /// Where a scheduler has cleared room for it, while it is unbound.
+    pub nominated: Option<Box<Name>>,
     pub phase: Phase,
+    /// Whether it was told to stop: it is deleted, or its node shuts down.
+    pub was_stopped: bool,
+    /// Whether any container runs, be it an init container.
+    pub has_running_container: bool,
+    /// Why a container doesn't start, such as `ImagePullBackOff`.
+    pub stuck: Option<Box<Name>>,
     pub terminating: bool,
     /// When its grace period ends, if it is terminating.
     pub gone_by: Option<Time>,
     pub gated: bool,
     pub attempt: Option<Attempt>,
-    /// Whether it carries [`EVICTING`](super::EVICTING).
-    pub evicting: bool,
+    /// The value of [`EVICTING`](super::EVICTING).
+    pub evicting: Option<Box<Name>>,
     /// The code in its `PodScheduled=False` condition.
     pub says: Option<Code>,
     /// Whether it has that condition, from any scheduler.
@@ -43,10 +57,13 @@ pub struct Pod {
     /// The one that says why, if Tutti fails it. A bound pod needs none.
     pub first_container: Option<Box<Name>>,
     pub ready: bool,
+    /// When it stopped being ready, if it has succeeded.
+    pub finished: Option<Time>,
     /// When it was bound.
     pub started: Option<Time>,
     /// Whether a scheduler has marked it as a victim.
     pub preempted: bool,
+    /// From the condition [`CHARGED`], or until that is written from the annotation.
     pub charge: Option<Arc<Charge>>,
 }
 
@@ -70,7 +87,31 @@ pub enum Phase {
 impl Pod {
     /// Whether it names a gang or a queue, or has a Job that might.
     pub fn may_be_queued(&self) -> bool {
-        self.template.names_gang_or_queue() || self.job.is_some()
+        self.template.names_gang_or_queue() || self.job.is_some() || self.confirmed_charge().is_some()
+    }
+
+    /// Its charge, if that is from the condition, which its user can't have written.
+    pub fn confirmed_charge(&self) -> Option<&Charge> {
+        self.charge.as_deref().filter(|charge| charge.size.is_some())
+    }
+
+    /// Nothing makes it again if it is deleted.
+    pub fn is_bare(&self) -> bool {
+        self.controller.is_none() && self.job.is_none()
+    }
+
+    /// Whether it does any work, ready or not. An init container may download for hours.
+    pub fn is_working(&self) -> bool {
+        match self.phase {
+            Phase::Pending => self.has_running_container && self.stuck.is_none(),
+            _ => self.has_running_container || self.stuck.is_none(),
+        }
+    }
+
+    /// The cause of an eviction that has begun, and whether the pod goes without its gang.
+    pub fn eviction(&self) -> Option<(&str, bool)> {
+        let text = self.evicting.as_deref()?;
+        Some(text.strip_suffix(ALONE).map_or((text.as_str(), false), |cause| (cause, true)))
     }
 
     pub fn has_ended(&self) -> bool {
@@ -118,6 +159,7 @@ struct Status {
     message: Option<String>,
     conditions: Vec<Condition>,
     start_time: Option<Name>,
+    nominated_node_name: Name,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
     resources: Option<Requirements>,
@@ -161,6 +203,26 @@ impl Status {
         Some(Box::new(printable(text.trim_end_matches(['.', ':', ' '])).into()))
     }
 
+    fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().chain(&self.container_statuses)
+    }
+
+    fn stuck(&self) -> Option<Box<Name>> {
+        let mut reasons = self.containers().filter_map(|container| Some(&container.state.waiting.as_ref()?.reason));
+        reasons.find(|reason| !STARTING.contains(&reason.as_str())).map(|reason| Box::new(printable(reason).into()))
+    }
+
+    fn finished(&self) -> Option<Time> {
+        let ready =
+            self.conditions.iter().find(|condition| condition.r#type == "Ready" && self.phase == Phase::Succeeded)?;
+        parse_time(ready.last_transition_time.as_ref()?).ok()
+    }
+
+    fn charge(&self, metadata: &Metadata) -> Option<Charge> {
+        let annotated = || Some(Charge { size: None, ..Charge::parse(metadata.annotations.charge.as_deref()?)? });
+        self.holds(CHARGED).and_then(|condition| Charge::parse(&condition.message)).or_else(annotated)
+    }
+
     fn holds(&self, condition: &str) -> Option<&Condition> {
         self.conditions.iter().find(|own| own.r#type == condition && own.status == "True")
     }
@@ -191,6 +253,8 @@ impl Wire for PodWire {
 fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status: &Status) -> Pod {
     let scheduled = status.holds("PodScheduled").and_then(|own| own.last_transition_time.as_ref());
     let terminating = metadata.deletion_timestamp.is_some();
+    let disruption = status.holds("DisruptionTarget").map(|condition| condition.reason.as_str());
+    let is_nominated = node.is_empty() && !status.nominated_node_name.is_empty();
     Pod {
         template: Arc::new(template),
         identity: Arc::new(Identity {
@@ -200,13 +264,20 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         }),
         index: metadata.index(),
         job: metadata.job(),
+        controller: metadata.controller().map(|owner| hash_of(&owner.uid)),
+        tracked: metadata.finalizers.iter().any(|finalizer| finalizer == JOB_TRACKING),
+        nominated: is_nominated.then(|| Box::new(status.nominated_node_name.clone())),
+        was_stopped: terminating || disruption == Some("TerminationByKubelet"),
+        has_running_container: status.containers().any(|container| container.state.running.is_some()),
+        stuck: status.stuck(),
+        finished: status.finished(),
         node: (!node.is_empty()).then_some(node),
         phase: status.phase,
         terminating,
         gone_by: metadata.deletion_timestamp.map(|time| time.0),
         gated,
         attempt: metadata.annotations.attempt.as_deref().and_then(Attempt::parse),
-        evicting: metadata.annotations.evicting.is_some(),
+        evicting: metadata.annotations.evicting.clone().map(Box::new),
         says: status.says(),
         was_refused: status.unscheduled().is_some(),
         verdict: status.verdict(),
@@ -214,8 +285,8 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         first_container: None,
         ready: status.holds("Ready").is_some(),
         started: scheduled.or(status.start_time.as_ref()).and_then(|text| parse_time(text).ok()),
-        preempted: status.holds("DisruptionTarget").is_some_and(|own| own.reason == "PreemptionByScheduler"),
-        charge: metadata.annotations.charge.as_deref().and_then(Charge::parse).map(Arc::new),
+        preempted: disruption == Some("PreemptionByScheduler"),
+        charge: status.charge(metadata).map(Arc::new),
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
 use super::quantity::ResourceList;
-use super::{Body, Kind, LabelSelector, QueueName, QueueSource, Terms};
+use super::{Admission, Body, Kind, LabelSelector, QueueName, QueueSource, Terms};
 use crate::model::{Minimum, Name, Reason, Resources, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +37,7 @@ pub struct PodGroup {
     pub network: Option<NetworkRule>,
     pub sub_groups: Vec<SubGroupPolicy>,
     pub status: GroupStatus,
+    pub admission: Option<Admission>,
     /// Why it can't be understood.
     pub flaw: Option<Reason>,
 }
@@ -187,6 +188,7 @@ impl PodGroupWire {
             flaw: metadata.queueing_flaw(),
             min_resources: spec.min_resources.rounded(),
             terms: metadata.terms(),
+            admission: metadata.admission(),
             // The CRD fills in `default`, so it doesn't show that anyone chose a queue.
             queue: QueueSource::Volcano
                 .named(&spec.queue)
@@ -251,6 +253,7 @@ impl PodGroupOutline {
             min_resources: Resources::default(),
             queue: None,
             terms: Terms::default(),
+            admission: None,
             priority_class: Name::default(),
             network: None,
             sub_groups: Vec::new(),

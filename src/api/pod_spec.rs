@@ -146,6 +146,15 @@ impl PodSpec {
         Ok(Shape { footprint, rules: Arc::new(self.node_rules()?), peers: peers.map(Arc::new), claims: None })
     }
 
+    pub fn has_toleration_for(&self, key: &str) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.covers(key))
+    }
+
+    pub fn node_failure_seconds(&self) -> u32 {
+        let covering = self.tolerations.iter().filter(|toleration| toleration.covers("node.kubernetes.io/unreachable"));
+        covering.filter_map(TolerationWire::seconds).min().unwrap_or(0)
+    }
+
     pub fn into_sizes(self) -> Sizes {
         let slim = |all: Vec<Container>| all.into_iter().map(Container::into_size).collect();
         let (containers, init_containers) = (slim(self.containers), slim(self.init_containers));

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::meta::{Attempt, Meta, field};
-use crate::model::{Name, QueueKey, QueueKind, Time};
+use super::meta::{Attempt, Meta, Metadata, field};
+use crate::model::{CPU, MEMORY, Name, QueueKey, QueueKind, Resources, Time};
 
 /// On a pod, from its Binding. See [`Charge`].
 pub const CHARGE: &str = "scheduling.tutti.dev/charge";
-/// On a Job that Tutti has started. See [`Admission`].
+/// The type of a pod's condition that repeats its [`Charge`]. Users can edit annotations, but not a pod's status.
+pub const CHARGED: &str = "scheduling.tutti.dev/Charged";
+/// On a Job or a PodGroup that has started. See [`Admission`].
 pub const ADMISSION: &str = "scheduling.tutti.dev/admission";
 
 /// Whose quota a pod uses. It is written as `queue=ClusterQueue/a,flavors=f1+f2`.
@@ -16,6 +18,27 @@ pub const ADMISSION: &str = "scheduling.tutti.dev/admission";
 pub struct Charge {
     pub queue: QueueKey,
     pub flavors: Vec<Name>,
+    /// Only the condition has it, as `cpu=1000,memory=1073741824`.
+    pub size: Option<ResizableRequests>,
+}
+
+/// The requests that can change while a pod runs: millicores, and bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ResizableRequests {
+    pub cpu: u64,
+    pub memory: u64,
+}
+
+impl ResizableRequests {
+    pub fn of(requests: &Resources) -> Self {
+        let amount = |name| u64::try_from(requests.get(name)).unwrap_or(u64::MAX);
+        ResizableRequests { cpu: amount(CPU), memory: amount(MEMORY) }
+    }
+
+    /// The resources of which it has more.
+    pub fn above(self, other: Self) -> impl Iterator<Item = &'static str> {
+        [(self.cpu > other.cpu).then_some(CPU), (self.memory > other.memory).then_some(MEMORY)].into_iter().flatten()
+    }
 }
 
 impl Charge {
@@ -23,7 +46,9 @@ impl Charge {
     pub fn parse(text: &str) -> Option<Charge> {
         let (kind, name) = field(text, "queue")?.split_once('/')?;
         let kinds = [QueueKind::ClusterQueue, QueueKind::Volcano, QueueKind::BuiltIn];
+        let amount = |name| field(text, name)?.parse().ok();
         Some(Charge {
+            size: amount(CPU).zip(amount(MEMORY)).map(|(cpu, memory)| ResizableRequests { cpu, memory }),
             queue: kinds.into_iter().find(|own| own.as_str() == kind)?.named(name),
             flavors: field(text, "flavors").into_iter().flat_map(|list| list.split('+')).map(Name::from).collect(),
         })
@@ -33,11 +58,14 @@ impl Charge {
 impl fmt::Display for Charge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "queue={}/{}", self.queue.kind.as_str(), self.queue.name)?;
-        if self.flavors.is_empty() { Ok(()) } else { write!(f, ",flavors={}", self.flavors.join("+")) }
+        if !self.flavors.is_empty() {
+            write!(f, ",flavors={}", self.flavors.join("+"))?;
+        }
+        self.size.map_or(Ok(()), |size| write!(f, ",{CPU}={},{MEMORY}={}", size.cpu, size.memory))
     }
 }
 
-/// A Job's history in its queue. It is written in whole seconds, as `since=1798188000,ran=120,unready=1`.
+/// A gang's history in its queue. It is written in whole seconds, as `since=1798188000,ran=120,unready=1`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Admission {
     /// When it was admitted, if it has not been suspended since.
@@ -50,6 +78,10 @@ pub struct Admission {
     /// What its user wrote, if partial admission has lowered it.
     pub parallelism: Option<u32>,
     pub completions: Option<u32>,
+    /// The value of the priority class that it names, which may be deleted.
+    pub priority: Option<i32>,
+    /// Whether it was backfilled and outstayed its declared runtime, which is then no longer believed.
+    pub overran: bool,
 }
 
 impl Admission {
@@ -78,7 +110,15 @@ impl Admission {
             requeued: time("requeued")?,
             parallelism: count("parallelism")?,
             completions: count("completions")?,
+            priority: optional(field(text, "priority"), |value| value.parse().ok())?,
+            overran: count("overran")?.is_some_and(|times| times > 0),
         })
+    }
+}
+
+impl Metadata {
+    pub(super) fn admission(&self) -> Option<Admission> {
+        Admission::of(&self.meta(), self.annotations.admission.as_deref()?)
     }
 }
 
@@ -91,6 +131,8 @@ impl fmt::Display for Admission {
             ("requeued", self.requeued.map(Time::seconds)),
             ("parallelism", self.parallelism.map(i64::from)),
             ("completions", self.completions.map(i64::from)),
+            ("priority", self.priority.map(i64::from)),
+            ("overran", self.overran.then_some(1)),
         ];
         let present = fields.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?)));
         f.write_str(&present.collect::<Vec<_>>().join(","))

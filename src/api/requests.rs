@@ -79,6 +79,20 @@ pub(super) struct ContainerStatus {
     name: Name,
     resources: Option<Requirements>,
     allocated_resources: ResourceList,
+    pub state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ContainerState {
+    pub running: Option<serde::de::IgnoredAny>,
+    pub waiting: Option<Waiting>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Waiting {
+    pub reason: Name,
 }
 
 /// What the kubelet says that running containers have, which differs from the spec during a resize.

@@ -7,7 +7,7 @@ use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::Resize;
 use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, SET_ROLE, SetMember, Terms};
-use crate::model::{Name, Reason, Shape};
+use crate::model::{Name, Reason, Shape, is_extended_resource};
 
 /// The kinds whose pods run for as long as they are wanted. A Node stands for its static pods.
 const SERVICES: [&str; 5] = ["ReplicaSet", "DaemonSet", "StatefulSet", "ReplicationController", "Node"];
@@ -32,6 +32,10 @@ pub struct Template {
     pub priority: Option<i32>,
     pub priority_class: Name,
     pub never_preempts: bool,
+    /// Whether it asks for an extended resource, and has no toleration for a taint of that name.
+    pub lacks_resource_toleration: bool,
+    /// The `tolerationSeconds` for an unreachable node, or 0 if it states none.
+    pub node_failure_seconds: u32,
     /// It never ends by itself.
     pub lasting: bool,
     /// Without what its claims add.
@@ -60,8 +64,14 @@ impl Template {
             let invalid = topology.as_ref().err().cloned().or_else(|| metadata.plain_group_flaw());
             invalid.or_else(|| metadata.queueing_flaw()).or_else(|| spec.unsupported(metadata))
         };
+        let shape = spec.shape(metadata, resize)?;
+        let extended =
+            || shape.footprint.requests.iter().map(|(name, _)| name).filter(|name| is_extended_resource(name));
+        let lacks_resource_toleration = extended().any(|name| !spec.has_toleration_for(name));
         Ok(Template {
-            shape: spec.shape(metadata, resize)?,
+            shape,
+            lacks_resource_toleration,
+            node_failure_seconds: spec.node_failure_seconds(),
             claims: spec.claims(),
             flaw: spec.node_name.is_empty().then(flaw).flatten(),
             topology: topology.ok().flatten().map(Arc::new),

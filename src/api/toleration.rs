@@ -17,6 +17,14 @@ pub(super) struct TolerationWire {
 }
 
 impl TolerationWire {
+    pub fn covers(&self, key: &str) -> bool {
+        self.key.is_empty() || self.key == key
+    }
+
+    pub fn seconds(&self) -> Option<u32> {
+        self.seconds.map(|seconds| seconds.clamp(0, u32::MAX.into()) as u32)
+    }
+
     pub fn compares(&self) -> bool {
         self.operator == "Lt" || self.operator == "Gt"
     }

@@ -1,5 +1,6 @@
 //! Carries out one action. The scheduler decides how many run at once, and what to do about a failure.
 
+mod eviction;
 mod failure;
 mod holds;
 mod stuck;
@@ -8,6 +9,7 @@ pub use holds::hold_patch;
 
 use serde_json::{Value, json};
 
+use self::eviction::evict;
 use self::failure::failure_patch;
 use self::holds::set_hold;
 use crate::api::{
@@ -17,7 +19,7 @@ use crate::api::{
 use crate::client::Client;
 use crate::model::Time;
 use crate::request::{Verb, Write};
-use crate::scheduler::{Action, Cause, JobChange, Outcome};
+use crate::scheduler::{Action, JobChange, Outcome};
 use crate::status::{pod_condition, wake};
 
 /// What an action needs of the API server.
@@ -56,7 +58,7 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
             path: Kind::Pod.object_path(&pod.key),
             body: json!({"metadata": {"uid": pod.uid, "annotations": {EVICTING: label}}}),
         },
-        Action::Evict { pod, cause } => return evict(client, pod, cause, now).await,
+        Action::Evict { pod, cause, tracked } => return evict(client, pod, cause, *tracked, now).await,
         Action::ForceDelete { pod } => return stuck::force_delete(client, pod, now).await,
         Action::Suspend { kind, job, label, change } => suspend(*kind, job, Some(label), change),
         Action::Resume { kind, job, change } => suspend(*kind, job, None, change),
@@ -119,22 +121,5 @@ fn patch(kind: Kind, object: &Meta, annotations: Value, spec: Value) -> Write {
         verb: Verb::MergePatch,
         path: kind.object_path(&object.key),
         body: json!({"metadata": metadata, "spec": spec}),
-    }
-}
-
-async fn evict(client: &impl Api, pod: &Meta, cause: &Cause, now: Time) -> Outcome {
-    let path = Kind::Pod.object_path(&pod.key);
-    let condition = json!({
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": if cause.label == Cause::PREEMPTED { "PreemptionByScheduler" } else { "RollbackByScheduler" },
-        "message": cause.message,
-        "lastTransitionTime": format_time(now),
-    });
-    let body = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
-    match client.write(&Write { verb: Verb::StrategicPatch, path: format!("{path}/status"), body }).await {
-        busy @ Outcome::Unavailable(_) => busy,
-        // The room matters more than the mark.
-        _ => client.write(&Write { verb: Verb::Delete, path, body: json!({"preconditions": {"uid": pod.uid}}) }).await,
     }
 }

@@ -4,18 +4,29 @@ use std::sync::Arc;
 
 use super::layout::Seen;
 use super::{Cache, Gang, PodEntry, Stage, Standing};
-use crate::api::{Blueprint, ClaimUse, Job, JobRef, Kind, Meta, ObjectKey, Pod, PodIndex, Queueing, Template};
-use crate::model::{Code, Demand, GangId, Minimum, Name, PodId, QueueKind, Reason, Urgency};
+use crate::api::{
+    Blueprint, ClaimUse, Job, JobRef, Kind, LimitRange, Meta, ObjectKey, Pod, PodIndex, Queueing, RuntimeClass,
+    Template,
+};
+use crate::model::{Basis, Code, Demand, GangId, Minimum, Name, PodId, QueueKind, Reason, Urgency};
 
 /// As many as Kubernetes allows an Indexed Job.
 pub(super) const MAX_PLANNED_PODS: u32 = 100_000;
 
 impl Cache {
-    /// Whether it is up to Tutti to resume the Job. One that its user has paused stays paused.
+    /// Whether it is up to Tutti to resume the Job. One that its user or its owner has paused stays paused.
     pub fn awaits_admission(&self, key: &ObjectKey, job: &Job) -> bool {
         let is_new = || job.admission.is_none() && !self.has_run(key, job);
-        let is_queued = || job.queue.is_some() || self.has_default_queue(key);
-        job.suspended && !job.finished && !job.managed && (job.marked || is_queued() && is_new())
+        // Tutti gives a reason only to those that wait for it.
+        let is_its_owners = job.has_owner && job.says.is_none();
+        job.suspended
+            && !job.finished
+            && !job.managed
+            && (job.marked || !is_its_owners && self.is_queued(key, job) && is_new())
+    }
+
+    pub(super) fn is_queued(&self, key: &ObjectKey, job: &Job) -> bool {
+        job.queue.is_some() || self.has_default_queue(key)
     }
 
     /// How many pods the Job that is this gang runs at once, from now on.
@@ -61,6 +72,17 @@ impl Cache {
 
     /// The pod as the API server would make it, in the namespace of `beside`.
     pub(super) fn defaulted(&self, beside: &ObjectKey, blueprint: &Blueprint) -> Result<Template, Reason> {
+        let (ranges, class) = self.defaults_for(beside, blueprint);
+        let mut template = blueprint.defaulted(&ranges, class)?;
+        self.resource_tolerations.add_to(&mut template);
+        Ok(template)
+    }
+
+    pub(super) fn defaults_for<'a>(
+        &'a self,
+        beside: &'a ObjectKey,
+        blueprint: &Blueprint,
+    ) -> (Vec<&'a LimitRange>, Option<&'a RuntimeClass>) {
         let ranges = self.queueing_beside(Kind::LimitRange, beside).filter_map(|object| match object {
             Queueing::LimitRange(range) => Some(range),
             _ => None,
@@ -71,7 +93,14 @@ impl Cache {
                 _ => None,
             }
         });
-        blueprint.defaulted(&ranges.collect::<Vec<_>>(), class)
+        (ranges.collect(), class)
+    }
+
+    /// Gates may never be removed, and tolerations may never be added.
+    fn basis_of<'a>(&self, mut blueprints: impl Iterator<Item = &'a Arc<Blueprint>>) -> Basis {
+        let is_guess =
+            blueprints.any(|blueprint| blueprint.gated || self.resource_tolerations.is_guessing(blueprint.template()));
+        if is_guess { Basis::Guess } else { Basis::Template }
     }
 
     /// Works out the pods of a Job that is suspended, or that may have been resumed a moment ago.
@@ -111,9 +140,11 @@ impl Cache {
     }
 
     /// What the pods that have no seat will ask for, once they exist. `seat` gives the node of a pod that has one.
+    /// A Job that can do with fewer pods asks for at `most` so many.
     pub fn planned_demand<'a>(
         &'a self,
         gang: &'a Gang,
+        most: u32,
         urgency: Urgency,
         seat: impl Fn(PodId) -> Option<&'a Name>,
     ) -> Option<Result<Demand, Reason>> {
@@ -122,12 +153,8 @@ impl Cache {
             let mut seen = self.seen(gang, seat);
             seen.retain(|own| own.entry.stage() != Stage::Waiting);
             let demand = self.demand_with(gang, seen, &stand_ins, Minimum::default(), urgency);
-            let is_gated = cast.on_stage().any(|(_, role)| role.job.blueprint.as_ref().is_some_and(|own| own.gated));
-            return Some(demand.map(|demand| Demand {
-                preempts: demand.preempts && !is_gated,
-                planned: true,
-                ..demand
-            }));
+            let basis = self.basis_of(cast.on_stage().filter_map(|(_, role)| role.job.blueprint.as_ref()));
+            return Some(demand.map(|demand| Demand { basis, ..demand }));
         }
         let ((meta, job), template) = (self.own_job(gang)?, gang.blueprint.as_deref()?.as_ref().ok()?);
         let pod = Pod {
@@ -136,23 +163,24 @@ impl Cache {
             job: Some(JobRef { name: meta.key.name.clone(), uid: meta.uid.clone() }),
             ..Pod::default()
         };
-        let count = self.pods_due(gang).min(MAX_PLANNED_PODS);
+        let least = job.min_parallelism.filter(|_| job.suspended);
+        let needed = job.pods_needed(job.succeeded.max(gang.tally[Stage::Succeeded])).min(MAX_PLANNED_PODS);
+        let count = self.pods_due(gang).min(MAX_PLANNED_PODS).min(most.max(least.unwrap_or(needed)));
         // Only slices tell the members apart.
-        let distinct = if job.indexed && template.topology.is_some() { count } else { 1 };
+        let has_slices = template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty());
+        let (distinct, each) = if has_slices { (count, 1) } else { (1, count) };
         let entry = |index| {
             PodEntry::stand_in(Pod { index: job.indexed.then_some(PodIndex { job: 0, pod: index }), ..pod.clone() })
         };
         let entries: Vec<PodEntry> = (0..distinct).map(entry).collect();
-        let seen = (0..count).zip(entries.iter().cycle());
-        let seen = seen.map(|(index, entry)| Seen { id: PodId::expected(index), entry, node: None });
-        let demand = self.demand_of(gang, seen.collect(), Minimum::of(count), urgency);
-        // Gates may never be removed, and then its victims would have gone in vain.
-        let is_gated = job.blueprint.as_ref()?.gated;
-        Some(demand.map(|demand| Demand {
-            preempts: demand.preempts && !is_gated,
-            planned: true,
-            least: job.min_parallelism.filter(|_| job.suspended),
-            ..demand
-        }))
+        let seen = (0..).zip(&entries).map(|(index, entry)| Seen {
+            id: PodId::expected(index),
+            entry,
+            count: each,
+            node: None,
+        });
+        let missing = Minimum::of(if least.is_some() { count } else { needed });
+        let demand = self.demand_of(gang, seen.filter(|_| count > 0).collect(), missing, urgency);
+        Some(demand.map(|demand| Demand { basis: self.basis_of(job.blueprint.iter()), least, ..demand }))
     }
 }

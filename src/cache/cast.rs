@@ -137,6 +137,11 @@ fn is_serial(role: &SetRole) -> bool {
 }
 
 impl CastRole {
+    /// How many pods it runs at once, from now on.
+    pub fn pods_due(&self) -> u32 {
+        self.counts.due
+    }
+
     /// Pods that have succeeded, and that their Jobs have yet to count.
     fn uncounted(&self, gang: &Gang) -> u32 {
         gang.roles.get(&self.name).map_or(0, |tally| tally[Stage::Succeeded]).saturating_sub(self.counts.succeeded)

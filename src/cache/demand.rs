@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::layout::{Divider, Seen};
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::model::{
-    Closeness, Code, Demand, Layout, Member, Minimum, Name, PodId, Rank, Reason, Urgency, natural_order,
+    Basis, Closeness, Code, Demand, Layout, Member, Minimum, Name, PodId, Rank, Reason, Urgency, natural_order,
 };
 
 impl Cache {
@@ -33,14 +33,14 @@ impl Cache {
         &'a self,
         gang: &Gang,
         mut seen: Vec<Seen<'a>>,
-        stand_ins: &'a [PodEntry],
+        stand_ins: &'a [(PodEntry, u32)],
         mut missing: Minimum,
         urgency: Urgency,
     ) -> Result<Demand, Reason> {
-        for (number, entry) in (0..).zip(stand_ins) {
-            seen.push(Seen { id: PodId::expected(number), entry, node: None });
-            *missing.roles.entry(entry.pod.template.role.clone()).or_default() += 1;
-            missing.total += 1;
+        for (number, &(ref entry, count)) in (0..).zip(stand_ins) {
+            seen.push(Seen { id: PodId::expected(number), entry, count, node: None });
+            *missing.roles.entry(entry.pod.template.role.clone()).or_default() += count;
+            missing.total += count;
         }
         seen.sort_by_key(|own| own.entry.pod.index);
         self.demand_of(gang, seen, missing, urgency)
@@ -69,7 +69,7 @@ impl Cache {
     /// In the order of their ranks.
     pub(super) fn seen<'a>(&'a self, gang: &'a Gang, seat: impl Fn(PodId) -> Option<&'a Name>) -> Vec<Seen<'a>> {
         let ids = if gang.has_parts() { &gang.members } else { &gang.unplaced };
-        let seen = ids.iter().map(|&id| Seen { id, entry: &self.pods[id], node: seat(id) });
+        let seen = ids.iter().map(|&id| Seen { id, entry: &self.pods[id], count: 1, node: seat(id) });
         let mut seen: Vec<Seen<'_>> = seen
             .filter(|own| {
                 matches!(own.entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound | Stage::Succeeded)
@@ -92,10 +92,11 @@ impl Cache {
         let divider = gang.has_parts().then(|| Divider::divide(self, gang, &seen)).transpose()?;
         seen.retain(|own| own.entry.stage() == Stage::Waiting);
 
-        let member = |Seen { id, entry, .. }: Seen<'_>| {
+        let member = |Seen { id, entry, count, .. }: Seen<'_>| {
             let part = divider.as_ref().map_or(Some(0), |divider| divider.part_of.get(&id).copied())?;
             Some(Member {
                 pod: id,
+                count,
                 role: entry.pod.template.role.clone(),
                 shape: entry.shape().clone(),
                 identity: entry.pod.identity.clone(),
@@ -105,15 +106,40 @@ impl Cache {
         let members: Vec<Member> = seen.into_iter().filter_map(member).collect();
         let layout =
             divider.map_or(Ok(Layout::default()), |divider| complete_layout(gang, divider, &missing, &members))?;
-        let queue = self.payer(gang).unwrap_or_default();
-        let (priority, created) = (Reverse(self.priority(gang, &queue)), self.queued_at(gang));
-        let rank = Rank { urgency, priority, elastic: missing.is_met(), created, arrival: gang.arrival };
-        let preempts = self.preempts(gang, &queue);
-        let (filler, calling) = (self.filler(gang), self.calling(gang));
-        let mut demand =
-            Demand { queue, rank, missing, members, layout, preempts, planned: false, least: None, filler, calling };
+        let mut demand = self.demand_for(gang, members, layout, missing, urgency);
         self.keep_volumes_in_reach(gang, &mut demand);
         Ok(demand)
+    }
+
+    /// Adds the gang's queue and its terms there.
+    pub(super) fn demand_for(
+        &self,
+        gang: &Gang,
+        members: Vec<Member>,
+        layout: Layout,
+        missing: Minimum,
+        urgency: Urgency,
+    ) -> Demand {
+        let queue = self.payer(gang).unwrap_or_default();
+        let rank = Rank {
+            urgency,
+            priority: Reverse(self.priority(gang)),
+            elastic: missing.is_met(),
+            created: self.queued_at(gang),
+            arrival: gang.arrival,
+        };
+        Demand {
+            preempts: self.preempts(gang, &queue),
+            filler: self.filler(gang),
+            calling: self.calling(gang),
+            basis: Basis::Pods,
+            least: None,
+            queue,
+            rank,
+            missing,
+            members,
+            layout,
+        }
     }
 }
 
@@ -127,8 +153,9 @@ fn complete_layout(
     if missing.is_met() {
         divider.layout.families.fill(0);
     }
-    let of_role = |role: &Name| members.iter().filter(|member| member.role == *role).count() as u32;
-    let too_few = members.is_empty() || !missing.less(members.len() as u32, of_role).is_met();
+    let of_role = |role: &Name| members.iter().filter(|member| member.role == *role).map(|member| member.count).sum();
+    let too_few =
+        members.is_empty() || !missing.less(members.iter().map(|member| member.count).sum(), of_role).is_met();
     let lacking = gang.group.as_deref().and_then(|(_, group)| divider.lacking(&group.sub_groups));
     match lacking
         .or_else(|| too_few.then(|| format!("only {} of the waiting pods are in complete subgroups", members.len())))

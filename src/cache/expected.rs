@@ -17,8 +17,9 @@ struct Present<'a> {
 }
 
 impl Cache {
-    /// One for each pod that is due now, and is not there in one of these stages.
-    pub(super) fn stand_ins(&self, gang: &Gang, cast: &Cast, there: &[Stage]) -> Vec<PodEntry> {
+    /// For the pods that are due now, and are not there in one of these stages. Each has the number of pods that it
+    /// stands for.
+    pub(super) fn stand_ins(&self, gang: &Gang, cast: &Cast, there: &[Stage]) -> Vec<(PodEntry, u32)> {
         let mut jobs: HashMap<(&Name, u32), Present<'_>> = HashMap::default();
         for (_, entry) in self.members(gang) {
             let Some(member) = &entry.pod.template.set else { continue };
@@ -31,11 +32,17 @@ impl Cache {
                 job.indexes.extend(entry.pod.index.map(|index| index.pod));
             }
         }
-        let (mut stand_ins, nobody) = (Vec::new(), Present::default());
+        let (mut stand_ins, nobody) = (Vec::<(PodEntry, u32)>::new(), Present::default());
+        let has_sub_groups = gang.group.as_deref().is_some_and(|(_, group)| !group.sub_groups.is_empty());
+        let has_relations = cast.templates().any(|template| template.shape.has_relations());
         for (cast_role, role) in cast.on_stage().filter(|_| cast.pods_due(gang) <= MAX_PLANNED_PODS) {
             let (Ok(template), Some(blueprint)) = (&cast_role.template, &role.job.blueprint) else { continue };
             // Without an index, a pod doesn't say which Job it is of, and all count for the first.
             let mut carried = 0;
+            let pods_differ =
+                has_sub_groups || template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty());
+            let jobs_differ = pods_differ || has_relations || role.exclusive.is_some() || role.is_pinned;
+            let first = stand_ins.len();
             for index in (0..role.replicas).take_while(|_| role.job.gang_size() > 0) {
                 let present = jobs.get(&(&role.name, index)).unwrap_or(&nobody);
                 let due = cast_role.due_by_job.get(&index).copied().unwrap_or(role.job.gang_size());
@@ -45,16 +52,27 @@ impl Cache {
                 if count >= due {
                     continue;
                 }
+                if let Some((_, pods)) = stand_ins.get_mut(first).filter(|_| !jobs_differ) {
+                    *pods += due - count;
+                    continue;
+                }
                 let pods = role.pods_of(index, template, &blueprint.identity, self.priority_of(template), present.any);
-                let free = (0..).filter(|own| !present.indexes.contains(own));
-                stand_ins.extend(free.take((due - count) as usize).map(|own| {
-                    PodEntry::stand_in(Pod {
-                        template: if own == 0 { pods.leader.clone() } else { pods.others.clone() },
+                let mut left = due - count;
+                for rank in (0..).filter(|rank| !present.indexes.contains(rank)) {
+                    let is_alone = pods_differ || rank == 0 && role.exclusive.is_some();
+                    let stand_in = PodEntry::stand_in(Pod {
+                        template: if rank == 0 { pods.leader.clone() } else { pods.others.clone() },
                         identity: pods.identity.clone(),
-                        index: role.job.indexed.then_some(PodIndex { job: index, pod: own }),
+                        index: role.job.indexed.then_some(PodIndex { job: index, pod: rank }),
                         ..Pod::default()
-                    })
-                }));
+                    });
+                    let stands_for = if is_alone { 1 } else { left };
+                    stand_ins.push((stand_in, stands_for));
+                    left -= stands_for;
+                    if left == 0 {
+                        break;
+                    }
+                }
             }
         }
         stand_ins

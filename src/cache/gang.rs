@@ -9,7 +9,9 @@ use smallvec::SmallVec;
 
 use super::cast::Cast;
 use super::pods::{PodEntry, Stage, Turn};
-use crate::api::{Admission, Attempt, GroupName, Job, JobKey, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, Template};
+use crate::api::{
+    Admission, Attempt, GroupName, Job, JobKey, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, QueueName, Template,
+};
 use crate::model::{Minimum, Name, PodId, QueueKey, Reason};
 
 /// The object that a gang is named after: a PodGroup, a JobSet, a Job or a lone pod. A group of plain pods has
@@ -60,8 +62,13 @@ impl GangKey {
         }
     }
 
+    /// Whether it is one of Kueue's groups of plain pods.
+    pub fn is_pod_group(&self) -> bool {
+        self.kind == Kind::Pod && self.uid.is_empty()
+    }
+
     fn kind_in_words(&self) -> &'static str {
-        if self.kind == Kind::Pod && self.uid.is_empty() { "pod group" } else { self.kind.name() }
+        if self.is_pod_group() { "pod group" } else { self.kind.name() }
     }
 
     fn of_group(member: &Meta, group: &GroupName) -> GangKey {
@@ -109,6 +116,10 @@ pub struct Gang {
     pub(super) blueprint: Option<Box<Result<Arc<Template>, Reason>>>,
     pub admitted_to: Option<QueueKey>,
     pub(super) record: Option<Box<Admission>>,
+    /// What its priority class was worth when it last had room. It counts while that class is missing.
+    pub(super) class_priority: Option<i32>,
+    /// Its objects that have stopped naming their queue, each as it was then.
+    pub(super) unlabelled: Vec<(Kind, Meta, QueueName)>,
     /// Its members', each with their number.
     templates: SmallVec<[(Arc<Template>, u32); 1]>,
     pub members: BTreeSet<PodId>,
@@ -119,6 +130,14 @@ pub struct Gang {
     pub running: u32,
     /// Bound members that are `Ready`.
     pub ready: u32,
+    /// Bound members whose containers run.
+    pub working: u32,
+    /// Bound members that nothing would make again.
+    pub(super) bare: u32,
+    /// Members on nodes that have a charge on record.
+    pub(super) charged: u32,
+    /// Its own bound members whose condition doesn't have their charge, or not their present size.
+    pub(super) unconfirmed: u32,
     pub ours: u32,
     /// Those of them that are `Binding` or `Bound`.
     pub ours_placed: u32,
@@ -148,6 +167,12 @@ impl Gang {
             blueprint: None,
             admitted_to: None,
             record: None,
+            class_priority: None,
+            unlabelled: Vec::new(),
+            working: 0,
+            bare: 0,
+            charged: 0,
+            unconfirmed: 0,
             templates: SmallVec::new(),
             members: BTreeSet::new(),
             unplaced: BTreeSet::new(),
@@ -239,8 +264,20 @@ impl Gang {
         if entry.pod.template.topology.is_some() {
             add(&mut self.with_topology);
         }
-        if entry.pod.ready && stage == Stage::Bound {
-            add(&mut self.ready);
+        if stage == Stage::Bound {
+            for (applies, count) in [
+                (entry.pod.ready, &mut self.ready),
+                (entry.pod.is_working(), &mut self.working),
+                (entry.pod.is_bare(), &mut self.bare),
+                (entry.lacks_confirmed_charge(), &mut self.unconfirmed),
+            ] {
+                if applies {
+                    add(count);
+                }
+            }
+        }
+        if entry.pod.charge.is_some() && entry.pod.occupies().is_some() {
+            add(&mut self.charged);
         }
         if entry.ours && matches!(stage, Stage::Binding | Stage::Bound) {
             add(&mut self.ours_placed);

@@ -103,18 +103,29 @@ impl Cache {
             || self.was_placed_by_another(gang))
             && gang.group.is_none()
             && self.named_queue(gang).is_none();
-        let home = || self.home(gang).ok().filter(|_| !is_stranger).map(|home| home.queue);
         gang.admitted_to.clone().or_else(|| {
-            let (home, has_seats) = (home(), gang.tally.sum(&[Stage::Bound, Stage::Leaving]) > 0);
-            let seated = self.members(gang).take_while(|_| has_seats).filter(|(_, own)| own.pod.occupies().is_some());
-            let charge = seated.take(1).find_map(|(_, own)| own.pod.charge.as_deref()).map(|charge| &charge.queue);
-            // Its user can edit the record, so it is believed only of a queue that the gang could have named.
-            let has_limits =
-                home.as_ref().is_some_and(|home| home.kind != QueueKind::BuiltIn) && self.head(gang).is_some();
-            let is_credible =
-                |queue: &&QueueKey| !has_limits || Some(*queue) == home.as_ref() || self.can_name(gang, queue);
-            charge.filter(is_credible).cloned().or(home)
+            let home = self.home(gang).ok().filter(|_| !is_stranger).map(|home| home.queue);
+            if gang.tally.sum(&[Stage::Bound, Stage::Leaving]) == 0 {
+                return home;
+            }
+            // Its user can put a pod on a node by hand, which must not spend a queue that would have refused it.
+            self.recorded_queue(gang, home.as_ref()).or_else(|| home.filter(|queue| self.admits(queue, gang)))
         })
+    }
+
+    /// The queue that its bound pods are on record in. Its user can edit the annotation, so that is believed only of a
+    /// queue that the gang could have named.
+    fn recorded_queue(&self, gang: &Gang, home: Option<&QueueKey>) -> Option<QueueKey> {
+        let bound = || self.members(gang).map(|(_, entry)| &entry.pod).filter(|pod| pod.occupies().is_some());
+        if gang.charged == 0 {
+            return None;
+        }
+        let confirmed = bound().find_map(|pod| pod.confirmed_charge()).map(|charge| &charge.queue);
+        let annotated = || {
+            let queue = &bound().find_map(|pod| pod.charge.as_deref())?.queue;
+            ((Some(queue) == home || self.can_name(gang, queue)) && self.admits(queue, gang)).then_some(queue)
+        };
+        confirmed.or_else(annotated).cloned()
     }
 
     fn can_name(&self, gang: &Gang, queue: &QueueKey) -> bool {
@@ -123,6 +134,15 @@ impl Cache {
             && (queue.kind == QueueKind::Volcano
                 || queue.kind == QueueKind::ClusterQueue
                     && self.queueing_beside(Kind::LocalQueue, &gang.key.key).any(leads_there))
+    }
+
+    /// Whether the queue's `namespaceSelector` lets the gang in. A trace has no namespaces.
+    fn admits(&self, queue: &QueueKey, gang: &Gang) -> bool {
+        let Some(object) = self.queue_object(queue).filter(|object| object.flaw.is_none()) else { return true };
+        let none = Labels::default();
+        let labels = self.namespaces.get(&gang.key.key.namespace).unwrap_or(&none);
+        object.namespaces.as_ref().is_some_and(|selector| selector.matches(labels))
+            || self.named_queue(gang).is_some_and(|named| named.source == QueueSource::Trace)
     }
 
     /// A gang stays in the queue that admitted it for as long as it has room there, whatever it names by then.
@@ -159,21 +179,16 @@ impl Cache {
             Ok(home) => home,
             Err(reason) => return Some(reason),
         };
-        let (namespace, none) = (&gang.key.key.namespace, Labels::default());
-        let object = self.queue_object(&queue).filter(|object| object.flaw.is_none());
-        let is_trace = self.named_queue(gang).is_some_and(|own| own.source == QueueSource::Trace);
-        let labels = self.namespaces.get(namespace).unwrap_or(&none);
-        let problem = match object.map(|object| &object.namespaces).filter(|_| !is_trace) {
-            Some(None) => {
-                Some(format!("{queue} has no namespaceSelector, and so admits no namespace. Set it; {{}} admits all."))
-            }
-            Some(Some(selector)) if !selector.matches(labels) => Some(format!(
+        let namespace = &gang.key.key.namespace;
+        let problem = if self.admits(&queue, gang) {
+            let is_parent = self.queues.parents.contains(&queue);
+            is_parent.then(|| format!("{queue} has child queues, and gangs run only in those. Name one of them."))
+        } else if self.queue_object(&queue).is_some_and(|object| object.namespaces.is_none()) {
+            Some(format!("{queue} has no namespaceSelector, and so admits no namespace. Set it; {{}} admits all."))
+        } else {
+            Some(format!(
                 "the namespaceSelector of {queue} doesn't match namespace {namespace}. Use another queue, or label the namespace."
-            )),
-            _ if self.queues.parents.contains(&queue) => {
-                Some(format!("{queue} has child queues, and gangs run only in those. Name one of them."))
-            }
-            _ => None,
+            ))
         };
         problem.map(|problem| Reason::new(Code::NotPermitted, problem)).or_else(|| {
             let of_local = local.and_then(|key| Some(self.local_health(&key, self.local_queue(&key)?)));

@@ -9,6 +9,8 @@ use crate::model::{Closeness, Code, HashMap, IndexMap, Ladder, Layout, Name, Par
 pub struct Seen<'a> {
     pub id: PodId,
     pub entry: &'a PodEntry,
+    /// A stand-in may be for many equal pods, unless they are in slices or subgroups.
+    pub count: u32,
     /// Where it has its seat.
     pub node: Option<&'a Name>,
 }

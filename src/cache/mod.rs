@@ -5,7 +5,8 @@
 //! | Taking in what the watches report | `updates`, `interner`, `directory` |
 //! | Pods and gangs | `pods`, `gang`, `runs`; `remit` says which are Tutti's |
 //! | What the scheduler asks about a gang | `standing`, `terms`, `demand` |
-//! | Pods that don't exist yet | `blueprints` for suspended Jobs; `sets`, `cast`, `expected`, `foresight` for JobSets |
+//! | Pods that don't exist yet | `blueprints` for suspended Jobs; `sets`, `cast`, `expected`, `stages`, `foresight` for JobSets; `tolerations`, `resource_quotas` for what admission does to them |
+//! | What a new scheduler must find on the objects | `records` |
 //! | Queues | `queues`, `tree`, `heroes`; `home` says which a gang is in |
 //! | Topology and volumes | `network`, `layout`, `storage` |
 
@@ -23,18 +24,23 @@ mod layout;
 mod network;
 mod pods;
 mod queues;
+mod records;
 mod remit;
+mod resource_quotas;
 mod runs;
 mod sets;
+mod stages;
 mod standing;
 mod storage;
 mod terms;
+mod tolerations;
 mod tree;
 mod updates;
 
 pub use gang::{Gang, GangKey, Tally};
 pub use heroes::Mandate;
 pub use pods::{Intent, PodEntry, Stage};
+pub use records::Record;
 pub use remit::Remit;
 pub use standing::Standing;
 pub use storage::Volumes;
@@ -51,7 +57,8 @@ use self::interner::Interner;
 use self::network::Networks;
 use self::queues::Queues;
 use self::sets::Sets;
-use crate::api::{Job, JobKey, Kind, Meta, ObjectKey, PriorityClass, QueueName, Template};
+use self::tolerations::ResourceTolerations;
+use crate::api::{Job, JobKey, Kind, Meta, ObjectKey, PriorityClass, QueueName, ResizableRequests, Template};
 use crate::config::Config;
 use crate::model::{
     DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeStorage, PodId, QueueTree,
@@ -66,6 +73,12 @@ pub enum Change {
         reshaped: bool,
     },
     PodGone(PodId, Box<PodEntry>),
+    /// A running pod has been resized, and asks for more than this.
+    PodGrew(PodId, ResizableRequests),
+    /// The node has stopped being ready.
+    NodeDown(Name),
+    /// One of that namespace has changed, be it in what is used.
+    ResourceQuota(Name),
     Job(JobKey),
     Claim(ObjectKey),
     Namespace(Name, Option<Labels>),
@@ -98,10 +111,15 @@ pub struct Cache {
     priority_classes: BTreeMap<Name, PriorityClass>,
     networks: Networks,
     queues: Queues,
+    resource_tolerations: ResourceTolerations,
+    /// Counts what the Job controller has been seen to do.
+    job_controller_writes: u64,
     pub volumes: Volumes,
     pub heroes: Heroes,
     /// Whether anything about volumes has changed since the last decision.
     storage_changed: bool,
+    /// Whether the first lists are in, so that objects now come in the order in which they are made.
+    has_caught_up: bool,
     arrivals: u64,
     changes: Vec<Change>,
     touched: IndexSet<GangId>,
@@ -127,8 +145,11 @@ impl Cache {
             networks: Networks::default(),
             queues: Queues::default(),
             heroes: Heroes::default(),
+            resource_tolerations: ResourceTolerations::default(),
+            job_controller_writes: 0,
             volumes: Volumes::default(),
             storage_changed: false,
+            has_caught_up: false,
             arrivals: 0,
             changes: Vec::new(),
             touched: IndexSet::default(),
@@ -187,6 +208,16 @@ impl Cache {
 
     pub fn job(&self, key: &ObjectKey) -> Option<&(Meta, Job)> {
         self.jobs.get(key)
+    }
+
+    /// The Jobs that make its pods.
+    pub fn jobs_of<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a (Meta, Job)> {
+        gang.jobs.iter().filter_map(|key| self.job(key))
+    }
+
+    /// Rises while the Job controller is at work.
+    pub fn job_controller_writes(&self) -> u64 {
+        self.job_controller_writes
     }
 
     /// The Job, JobSet or TrainJob that is this gang.

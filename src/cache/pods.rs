@@ -1,6 +1,6 @@
 //! A pod as the cache keeps it: what the cluster says, and what Tutti is doing to it.
 
-use crate::api::{Meta, ObjectKey, Phase, Pod};
+use crate::api::{Meta, ObjectKey, Phase, Pod, ResizableRequests};
 use crate::model::{GangId, Shape};
 
 pub struct PodEntry {
@@ -62,6 +62,7 @@ pub enum Stage {
 
 impl Stage {
     pub(super) const COUNT: usize = Stage::Failed as usize + 1;
+    pub const LIVE: [Stage; 5] = [Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding, Stage::Bound];
 }
 
 impl PodEntry {
@@ -80,6 +81,21 @@ impl PodEntry {
 
     pub fn claims(&self) -> impl Iterator<Item = ObjectKey> {
         self.pod.template.claims.iter().map(|claim| claim.key(&self.meta))
+    }
+
+    pub fn size(&self) -> ResizableRequests {
+        ResizableRequests::of(&self.pod.template.shape.footprint.requests)
+    }
+
+    pub(super) fn lacks_confirmed_charge(&self) -> bool {
+        self.ours
+            && self.pod.node.is_some()
+            && self.pod.confirmed_charge().is_none_or(|charge| charge.size != Some(self.size()))
+    }
+
+    /// Whether it is on a node or waits for one, and so is part of its gang's present run.
+    pub fn is_live(&self) -> bool {
+        Stage::LIVE.contains(&self.stage())
     }
 
     pub fn stage(&self) -> Stage {

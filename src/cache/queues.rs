@@ -23,7 +23,7 @@ pub(super) struct Queues {
 pub(super) struct Outdated {
     pub tree: bool,
     budgets: bool,
-    blueprints: bool,
+    pub blueprints: bool,
 }
 
 /// Without what changes when only its status is written.
@@ -54,6 +54,7 @@ impl Cache {
             let outdated = &mut self.queues.outdated;
             match kind {
                 Kind::DisruptionBudget => outdated.budgets = true,
+                Kind::ResourceQuota => self.changes.push(Change::ResourceQuota(key.namespace.clone())),
                 Kind::LimitRange | Kind::RuntimeClass => outdated.blueprints = true,
                 _ => outdated.tree = true,
             }

@@ -28,7 +28,7 @@ impl Cache {
             return self.config.answers_to(&pod.template.scheduler);
         }
         let is_queued = || self.job_of(meta, pod).is_some_and(|(meta, job)| self.places_pods_of(meta, job));
-        let was_placed_here = pod.node.is_some() && pod.attempt.is_some();
+        let was_placed_here = pod.node.is_some() && (pod.attempt.is_some() || pod.confirmed_charge().is_some());
         was_placed_here
             || self.is_profile(&pod.template.scheduler) && (pod.template.names_gang_or_queue() || is_queued())
     }
@@ -52,7 +52,7 @@ impl Cache {
         scheduler.is_empty() || self.config.answers_to(scheduler) || self.profiles.contains(scheduler)
     }
 
-    fn job_of(&self, meta: &Meta, pod: &Pod) -> Option<&(Meta, Job)> {
+    pub(super) fn job_of(&self, meta: &Meta, pod: &Pod) -> Option<&(Meta, Job)> {
         let owner = pod.job.as_ref()?;
         self.job(&meta.key.sibling(&owner.name)).filter(|(meta, _)| meta.uid == owner.uid)
     }

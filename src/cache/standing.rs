@@ -1,5 +1,7 @@
 //! Where a gang stands against its minimum, and what keeps it from asking for room.
 
+use std::borrow::Cow;
+
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::api::{Job, Kind};
 use crate::model::{Code, Minimum, Reason, count_of, format_duration};
@@ -22,42 +24,44 @@ pub struct Standing {
 }
 
 impl Cache {
+    /// Of a gang that is no JobSet.
+    pub(super) fn minimum<'a>(&self, gang: &'a Gang) -> Cow<'a, Minimum> {
+        if let Some(minimum) = gang.group.as_deref().map(|(_, group)| &group.minimum).or(gang.last_minimum.as_ref()) {
+            return Cow::Borrowed(minimum);
+        }
+        let of_job = self.own_job(gang).map(|(_, job)| job.gang_size().min(job.min_members.unwrap_or(u32::MAX)));
+        let size = of_job.or_else(|| plain_totals(gang).max()).or(gang.latest_attempt().map(|attempt| attempt.size));
+        Cow::Owned(Minimum::of(size.unwrap_or(1).max(1)))
+    }
+
     pub fn standing(&self, gang: &Gang) -> Standing {
         if let Some(cast) = &gang.cast {
             return cast.standing(gang);
         }
-        let job = self.own_job(gang).map(|(_, job)| job);
-        let own;
-        let minimum = match (gang.group.as_deref().map(|(_, group)| &group.minimum).or(gang.last_minimum.as_ref()), job)
-        {
-            (Some(minimum), _) => minimum,
-            (None, job) => {
-                let size = job
-                    .map(|job| job.gang_size())
-                    .or_else(|| plain_totals(gang).max())
-                    .or(gang.latest_attempt().map(|attempt| attempt.size));
-                own = Minimum::of(size.unwrap_or(1).max(1));
-                &own
+        let minimum = self.minimum(gang);
+        let done = match self.own_job(gang).map(|(_, job)| (job, job.succeeded.max(gang.tally[Stage::Succeeded]))) {
+            // Its minimum must run at once for as long as it has so many tasks left.
+            Some((job, succeeded)) if job.min_members.is_some() => {
+                minimum.total.saturating_sub(job.pods_needed(succeeded))
             }
+            Some((_, succeeded)) => succeeded,
+            None => gang.succeeded(),
         };
-        let succeeded_and_gone =
-            job.map_or(gang.succeeded(), |job| job.succeeded).saturating_sub(gang.tally[Stage::Succeeded]);
         let lacking = |stages: &[Stage]| {
             let of_role = |role: &_| {
-                gang.roles.get(role).map_or(0, |tally| tally.sum(stages)) + gang.departed.get(role).unwrap_or(&0)
+                let present = gang.roles.get(role).map_or(0, |tally| tally.sum(stages) + tally[Stage::Succeeded]);
+                present + gang.departed.get(role).unwrap_or(&0)
             };
-            minimum.less(gang.tally.sum(stages).saturating_add(succeeded_and_gone), of_role)
+            minimum.less(gang.tally.sum(stages).saturating_add(done), of_role)
         };
         Standing {
             size: minimum.total,
-            done: gang.tally[Stage::Succeeded].saturating_add(succeeded_and_gone),
+            done,
             awaited: 0,
-            surplus: (gang.tally.sum(&[Stage::Succeeded, Stage::Bound]).saturating_add(succeeded_and_gone))
-                .saturating_sub(minimum.total)
-                .min(gang.tally[Stage::Bound]),
-            whole: lacking(&[Stage::Succeeded, Stage::Bound]).is_met(),
-            missing: lacking(&[Stage::Succeeded, Stage::Bound, Stage::Binding]),
-            absent: lacking(&[Stage::Succeeded, Stage::Bound, Stage::Binding, Stage::Waiting]),
+            surplus: gang.tally[Stage::Bound].saturating_sub(minimum.total.saturating_sub(done)),
+            whole: lacking(&[Stage::Bound]).is_met(),
+            missing: lacking(&[Stage::Bound, Stage::Binding]),
+            absent: lacking(&[Stage::Bound, Stage::Binding, Stage::Waiting]),
         }
     }
 

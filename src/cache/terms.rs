@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Cache, Gang, Stage, Standing};
-use crate::api::{Admission, Dialect, Kind, ObjectKey, Queueing, Template, Terms};
+use crate::api::{Dialect, Kind, ObjectKey, Queueing, Template, Terms};
 use crate::model::{Code, Filler, GangId, Name, QueueKey, QueueKind, Reason, Tenancy, Time};
 
 const CRITICAL_CLASSES: [(&str, i32); 2] =
@@ -26,14 +26,43 @@ impl Cache {
         let name = self.terms(gang).find_map(|terms| terms.priority_class.as_ref())?;
         let remedy = "Create it, or correct the label kueue.x-k8s.io/priority-class.";
         let flaw = || Reason::new(Code::Invalid, format!("WorkloadPriorityClass {name} doesn't exist. {remedy}"));
-        self.workload_priority(name).is_none().then(flaw)
+        self.workload_priority(name).or(gang.class_priority).is_none().then(flaw)
     }
 
-    pub fn priority(&self, gang: &Gang, queue: &QueueKey) -> i32 {
-        static DEFAULT_CLASS: Name = Name::new_static("default");
-        let named = self.terms(gang).find_map(|terms| terms.priority_class.as_ref());
-        let class = named.or((queue.kind == QueueKind::ClusterQueue).then_some(&DEFAULT_CLASS));
-        class.and_then(|name| self.workload_priority(name)).unwrap_or_else(|| match gang.group.as_deref() {
+    /// The value of the class that the gang as a whole names. Unlike a pod's own, that is written nowhere.
+    pub fn class_priority(&self, gang: &Gang) -> Option<i32> {
+        let value = match self.terms(gang).find_map(|terms| terms.priority_class.as_ref()) {
+            Some(name) => self.workload_priority(name),
+            None => {
+                let (_, group) = gang.group.as_deref().filter(|(_, group)| !group.priority_class.is_empty())?;
+                self.priority_classes.get(&group.priority_class).map(|class| class.value)
+            }
+        };
+        value.or(gang.class_priority)
+    }
+
+    /// The gang has room, and keeps this priority if its class is deleted or misspelt.
+    pub fn keep_priority(&mut self, id: GangId) {
+        if let Some(priority) = self.gangs.get(id).and_then(|gang| self.class_priority(gang)) {
+            self.gangs[id].class_priority = Some(priority);
+        }
+    }
+
+    /// Reads back the priority that an earlier scheduler kept. Its user can edit the record, so a gang that waits gets
+    /// no more than it could by naming a class.
+    pub fn recall_priority(&mut self, id: GangId) {
+        let Some(gang) = self.gangs.get(id) else { return };
+        let of_pods =
+            gang.latest_attempt().filter(|_| gang.tally[Stage::Bound] > 0).and_then(|attempt| attempt.priority);
+        let highest = || {
+            let classes = self.all_queueing(Kind::WorkloadPriorityClass);
+            classes.filter_map(|(meta, _)| self.workload_priority(&meta.key.name)).fold(0, i32::max)
+        };
+        self.gangs[id].class_priority = of_pods.or_else(|| Some(self.record(gang).priority?.min(highest())));
+    }
+
+    pub fn priority(&self, gang: &Gang) -> i32 {
+        self.class_priority(gang).unwrap_or_else(|| match gang.group.as_deref() {
             // Volcano never looks at the pods' priority.
             Some((_, group)) if group.dialect == Dialect::Volcano => self.priority_of_class(&group.priority_class),
             _ => gang.templates().map(|template| self.priority_of(template)).max().unwrap_or(0),
@@ -103,10 +132,9 @@ impl Cache {
 
     pub fn tenancy(&self, gang: &Gang, standing: &Standing, keeps_room: bool) -> Tenancy {
         let queue = self.payer(gang).unwrap_or_else(|| QueueKind::Volcano.named(Name::default()));
-        let forgives = |key| self.job(key).is_some_and(|(_, job)| job.ignores_disruption);
         let has_bundles = gang.group.as_deref().is_some_and(|(_, group)| !group.sub_groups.is_empty())
             || gang.templates().any(|own| own.topology.as_ref().is_some_and(|own| !own.slices.is_empty()));
-        let is_divisible = standing.whole && !has_bundles && !gang.is_cast() && gang.jobs.iter().all(forgives);
+        let is_divisible = standing.whole && !has_bundles && !gang.is_cast();
         let roles =
             gang.group.as_deref().filter(|_| is_divisible).into_iter().flat_map(|(_, group)| &group.minimum.roles);
         let spare = |(role, needed): (&Name, &u32)| {
@@ -120,7 +148,8 @@ impl Cache {
         let is_out_of_reach = hero.is_some() || !self.is_in_charge_of(gang);
         let is_exempt = || is_critical || self.terms(gang).any(|terms| terms.protected);
         Tenancy {
-            priority: self.priority(gang, &queue),
+            priority: self.priority(gang),
+            bare: gang.bare > 0,
             queued: (self.queued_at(gang), gang.arrival),
             surplus: if is_divisible { standing.surplus } else { 0 },
             role_surplus: roles.map(spare).chain(vital).collect(),
@@ -139,18 +168,6 @@ impl Cache {
     /// The time by which it has its place in line.
     pub fn queued_at(&self, gang: &Gang) -> Time {
         self.record(gang).requeued.max(self.head(gang).map(|meta| meta.created)).unwrap_or_default()
-    }
-
-    /// Its history in its queue. Only a Job's survives a restart.
-    pub fn record(&self, gang: &Gang) -> Admission {
-        let own = gang.record.as_deref().copied();
-        self.own_job(gang).map_or(own, |(_, job)| job.admission).unwrap_or_default()
-    }
-
-    pub fn set_record(&mut self, id: GangId, record: Admission) {
-        if let Some(gang) = self.gangs.get_mut(id) {
-            (gang.record, gang.revision) = (Some(Box::new(record)), gang.revision + 1);
-        }
     }
 
     pub fn max_exec_time(&self, gang: &Gang) -> Option<Duration> {

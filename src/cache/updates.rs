@@ -4,12 +4,20 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
-use crate::api::{Body, Job, JobKey, Kind, Meta, Namespace, Object, ObjectKey, Pod, PodGroup, PriorityClass, Storage};
+use crate::api::{
+    Body, Job, JobKey, Kind, Meta, Namespace, Object, ObjectKey, Pod, PodGroup, PriorityClass, ResizableRequests,
+    Storage,
+};
 use crate::model::{GangId, Name, Node, PodId};
 
 impl Cache {
     pub fn apply(&mut self, object: Object) {
-        let (kind, Object { meta, body }) = (object.kind(), object);
+        let (kind, Object { meta, mut body }) = (object.kind(), object);
+        match &mut body {
+            Body::Job(job) => self.carry_over_job(&meta, job),
+            Body::PodGroup(group) => self.carry_over_group(&meta, group),
+            _ => {}
+        }
         match body {
             Body::Pod(pod) => self.put_pod(meta, pod),
             Body::Node(node) => self.set_node(&meta.key.name, Some(node)),
@@ -70,6 +78,7 @@ impl Cache {
 
     /// Works out what depends on many objects at once. It is put off until a decision is due, since they come in bursts.
     pub fn catch_up(&mut self) {
+        self.has_caught_up = true;
         self.catch_up_on_queues();
         if std::mem::take(&mut self.storage_changed) {
             self.redraw_blueprints(|gang| gang.templates().any(|own| !own.claims.is_empty()));
@@ -141,6 +150,15 @@ impl Cache {
         if known.take_if(|id| is_another(&self.pods[*id])).is_some() {
             self.remove_pod(&meta.key);
         }
+        self.carry_over_pod(known, &meta, &mut pod);
+        let old = known.map(|id| &self.pods[id]);
+        let is_made_or_deleted = old.is_none_or(|old| old.pod.terminating != pod.terminating);
+        self.job_controller_writes += u64::from(pod.job.is_some() && is_made_or_deleted);
+        let on_record = || pod.confirmed_charge()?.size;
+        let size_before = old.filter(|old| old.pod.node.is_some()).map(PodEntry::size).or_else(on_record);
+        let grew_from = size_before.filter(|before| {
+            ResizableRequests::of(&pod.template.shape.footprint.requests).above(*before).next().is_some()
+        });
         self.templates.intern(&mut pod.template);
         self.identities.intern(&mut pod.identity);
         let ours = self.places(&meta, &pod);
@@ -149,7 +167,9 @@ impl Cache {
             let id = self.pods.insert(PodEntry::new(meta, pod, gang, ours, Intent::None));
             self.pod_ids.insert(&self.pods[id].meta.key, id);
             self.enrol(id, 1);
-            return self.changes.push(Change::Pod { id, reshaped: false });
+            self.note_arrival(id);
+            self.changes.push(Change::Pod { id, reshaped: false });
+            return self.changes.extend(grew_from.map(|size| Change::PodGrew(id, size)));
         };
         let old = &self.pods[id];
         let reshaped = old.gang != gang || !Arc::ptr_eq(&old.pod.template, &pod.template);
@@ -168,6 +188,7 @@ impl Cache {
             self.change_pod(id, |entry| (entry.meta, entry.pod, entry.intent) = (meta, pod, intent));
         }
         self.changes.push(Change::Pod { id, reshaped });
+        self.changes.extend(grew_from.map(|size| Change::PodGrew(id, size)));
     }
 
     fn remove_pod(&mut self, key: &ObjectKey) {
@@ -187,6 +208,7 @@ impl Cache {
         }
         let entry = &self.pods[id];
         self.volumes.enrol(id, entry.claims(), sign > 0);
+        self.queues.outdated.blueprints |= self.resource_tolerations.count_pod(entry, sign);
         let Some(gang_id) = entry.gang else { return };
         let gang = &mut self.gangs[gang_id];
         if sign > 0 {
@@ -223,6 +245,12 @@ impl Cache {
             Some(node) => self.nodes.insert(name.clone(), node.clone()),
             None => self.nodes.remove(name),
         };
+        for (node, sign) in node.iter().map(|new| (new, 1)).chain(old.iter().map(|old| (old, -1))) {
+            self.queues.outdated.blueprints |= self.resource_tolerations.count_node(node, sign);
+        }
+        if old.as_ref().zip(node.as_ref()).is_some_and(|(old, new)| old.is_up() && !new.is_up()) {
+            self.changes.push(Change::NodeDown(name.clone()));
+        }
         if self.networks.count_labels(old.as_ref().map(|old| &old.labels), node.as_ref().map(|new| &new.labels)) {
             self.revise(Gang::has_parts);
         }
@@ -272,6 +300,7 @@ impl Cache {
         gang.last_minimum = old.filter(|_| gang.group.is_none()).map(|old| old.1.minimum);
         self.sets.outdated.extend((!gang.sets.is_empty()).then_some(id));
         if is_new {
+            self.gangs[id].record = None;
             self.retire_earlier_run(id);
         }
         self.touched.insert(id);
@@ -279,6 +308,8 @@ impl Cache {
 
     pub(super) fn set_job(&mut self, key: &ObjectKey, new: Option<(Meta, Job)>) {
         let old = self.jobs.remove(key);
+        let awaits_controller = |job: &Option<(Meta, Job)>| job.as_ref().is_some_and(|(_, job)| job.awaits_controller);
+        self.job_controller_writes += u64::from(awaits_controller(&old) && !awaits_controller(&new));
         let (reordered, mut gangs) = (old.as_ref().map(job_terms) != new.as_ref().map(job_terms), Vec::new());
         for ((meta, job), present) in old.iter().map(|old| (old, false)).chain(new.iter().map(|new| (new, true))) {
             self.note_child(meta, job, present);
@@ -331,6 +362,6 @@ pub(super) fn job_terms((_, job): &(Meta, Job)) -> impl PartialEq {
         &job.queue,
         (&job.terms.priority_class, job.terms.runtime, job.terms.preemptible),
         job.admission.map(|own| own.requeued),
-        job.min_parallelism,
+        (job.min_parallelism, job.min_members),
     )
 }

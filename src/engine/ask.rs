@@ -104,7 +104,15 @@ impl Ask {
             indexes.sort_by_key(place);
             for run in indexes.chunk_by(|a, b| place(a) == place(b)) {
                 let (part, role) = place(&run[0]);
-                batches.push((Batch { part, kind, role: role.clone(), count: run.len() as u32 }, run.to_vec()));
+                batches.push((
+                    Batch {
+                        part,
+                        kind,
+                        role: role.clone(),
+                        count: run.iter().map(|&index| members[index].count).sum(),
+                    },
+                    run.to_vec(),
+                ));
             }
         }
         batches.sort();

@@ -13,7 +13,7 @@ use super::reserve::Holder;
 use super::residents::{Resident, SeatId};
 use super::trial::{Seat, Spot};
 use super::{Decision, Effort, Engine, Placement, Preemption};
-use crate::model::{GangId, HashMap, Name, PodId};
+use crate::model::{Basis, GangId, HashMap, Name, PodId};
 
 impl Engine {
     pub(super) fn take_turn(&mut self, gang: GangId, effort: &mut Effort) -> Option<Decision> {
@@ -163,7 +163,16 @@ impl Engine {
     pub(super) fn hand_out(&mut self, gang: GangId, mut grant: Grant, backfilled: bool) -> Option<Decision> {
         let waiting = self.delist(gang)?;
         self.end_starving(gang);
-        match waiting.demand.rank.elastic && grant.ouster.is_none() && !self.awaits_victims(gang) {
+        let placed: usize = grant.spots.iter().map(|spot| spot.count as usize).sum();
+        if waiting.demand.basis == Basis::Guess && grant.ouster.as_ref().is_some_and(|ouster| !ouster.units.is_empty())
+        {
+            self.revoke(grant);
+            self.give_up_holds(gang);
+            return Some(Decision::Confirm(gang, placed as u32));
+        }
+        let more_will_come =
+            waiting.demand.rank.elastic || waiting.demand.basis == Basis::Pods && self.holds(gang) > placed;
+        match more_will_come && grant.ouster.is_none() && !self.awaits_victims(gang) {
             true => self.use_up_holds(gang, &grant.spots),
             false => self.give_up_holds(gang),
         }
@@ -174,7 +183,7 @@ impl Engine {
         self.tenants.get_or_add(gang)?.pledge = Some(awaited);
         self.tenants.pledged.insert(gang);
         self.enlist(gang, waiting.demand);
-        Some(Decision::Preempt(Preemption { gang, victims }))
+        Some(Decision::Preempt(Preemption { gang, pods, victims }))
     }
 
     fn seat_members(
@@ -198,7 +207,8 @@ impl Engine {
         let pool = |batch: usize| (ask.batches[batch].part, ask.batches[batch].kind);
         let mut pools: HashMap<_, BinaryHeap<Reverse<usize>>> = HashMap::default();
         for (batch, &origin) in variant.origins.iter().enumerate() {
-            let members = waiting.members[origin].iter().copied().take(placed[batch]);
+            let each_pod = |&index: &usize| std::iter::repeat_n(index, waiting.demand.members[index].count as usize);
+            let members = waiting.members[origin].iter().flat_map(each_pod).take(placed[batch]);
             pools.entry(pool(batch)).or_default().extend(members.map(Reverse));
         }
         let is_hero = waiting.demand.calling.hero().is_some();

@@ -13,7 +13,7 @@
 //! | One gang's turn | `offer`, `admit`, `grant`, `surplus`, `quota` |
 //! | Finding a place | `solve`, `relations`, `trial`, `lift`, `outline`, `tally` |
 //! | Taking or saving up room | `preempt`, `reserve`, `hero` |
-//! | Questions that change no decision | `reasons`, `explain`, `advice`, `usage`, `inventory`, `survey` |
+//! | Questions that change no decision | `reasons`, `explain`, `advice`, `contention`, `best_case`, `usage`, `inventory`, `survey` |
 //!
 //! `docs/architecture.md` has a glossary.
 
@@ -22,8 +22,10 @@ mod advice;
 mod amounts;
 mod ask;
 mod atlas;
+mod best_case;
 mod classes;
 mod cluster;
+mod contention;
 mod dials;
 mod enlist;
 mod explain;
@@ -93,6 +95,9 @@ const STEPS_PER_TURN: u64 = 300;
 pub enum Decision {
     Place(Placement),
     Preempt(Preemption),
+    /// So many of the gang's pods could start by preempting, but they are a guess. It has left the line, to come back
+    /// with real ones.
+    Confirm(GangId, u32),
 }
 
 /// Members that have just been given a seat. For a demand that is only planned, the seats are held.
@@ -110,6 +115,8 @@ pub struct Placement {
 #[derive(Debug)]
 pub struct Preemption {
     pub gang: GangId,
+    /// Where its members will go.
+    pub pods: Vec<(PodId, Name)>,
     /// Empty if pods that are shutting down anyway make the room.
     pub victims: Vec<Victim>,
 }

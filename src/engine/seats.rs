@@ -127,6 +127,16 @@ impl Engine {
         self.enrol(seat, true);
     }
 
+    /// The pod's eviction is called off. Those who counted on its room prove their place again.
+    pub fn set_staying(&mut self, pod: PodId) {
+        let Some(seat) = self.residents.seat_of(pod) else { return };
+        self.enrol(seat, false);
+        self.residents[seat].leaves_by = None;
+        self.enrol(seat, true);
+        self.move_to_books(seat, Books::Both);
+        self.reshaped();
+    }
+
     /// Unseats a pod, but keeps its room for its gang. The gang must be submitted again to make use of it.
     pub fn hold_seat(&mut self, pod: PodId) {
         let Some(seat) = self.residents.seat_of(pod) else { return };

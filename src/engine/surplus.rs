@@ -3,7 +3,7 @@
 use super::admit::{Grant, Suit};
 use super::offer::Variant;
 use super::{Effort, Engine};
-use crate::model::Amount;
+use crate::model::{Amount, Basis};
 
 /// At one turn they borrow this part of what they could, so that other queues get theirs.
 const BORROWING_TURNS: Amount = 8;
@@ -36,17 +36,23 @@ impl Engine {
     }
 
     pub(super) fn with_more_members(&mut self, suit: &Suit, mut grant: Grant, effort: &mut Effort) -> Grant {
-        let waiting = self.alike(suit, &grant.variant);
-        if waiting <= 1 {
+        let (ask, placed) =
+            (self.classes.ask(suit.plea.class), Amount::from(self.classes.ask(grant.variant.class).pods()));
+        // Until a suspended Job's pods exist, they can't keep their turn against the gangs behind them.
+        let is_planned = self.line.get(suit.gang).is_some_and(|waiting| waiting.demand.basis != Basis::Pods);
+        let is_planned = is_planned && ask.is_uniform() && ask.has_surplus();
+        let waiting = if is_planned { ask.pods().into() } else { self.alike(suit, &grant.variant) };
+        if waiting <= placed {
             return grant;
         }
-        let count = match self.quotas.affords(suit.plea.queue, &grant.variant.total) {
+        let one_pod = &grant.variant.bills[ask.batches[grant.variant.origins[0]].kind].sum;
+        let count = match self.quotas.affords(suit.plea.queue, one_pod) {
             (0, at_all) => (at_all.min(waiting) + BORROWING_TURNS - 1) / BORROWING_TURNS,
             (within_share, at_all) => within_share.min(at_all).min(waiting),
         };
         let solve = |engine: &mut Engine, more: &Variant| engine.solve(more, effort).ok();
-        if count > 1
-            && let Some(more) = self.with_count(suit, &grant.variant, (count - 1, true), solve)
+        if count > placed
+            && let Some(more) = self.with_count(suit, &grant.variant, (count - placed, true), solve)
         {
             grant.spots.extend(more.spots);
             self.classes.release(more.variant.class);

@@ -70,7 +70,7 @@ impl Answer {
             }
             (published, Some(reason)) => {
                 // Only the running scheduler knows of failed binds, and of holds that ran out.
-                if published.is_none_or(|code| code != Code::WaitingForPods && code != Code::BindFailed) {
+                if published.is_none_or(|code| code != Code::WaitingForPods && !code.is_backoff()) {
                     self.reason = Some(Verdict { code: reason.code, message: reason.to_string(), source: None });
                 }
                 self.add_trials(&mut scheduler, id, reason.code);
@@ -103,7 +103,7 @@ impl Answer {
 
     fn note_difference(&mut self, published: Code, reason: Option<Reason>) {
         // Backoffs are nowhere in the cluster, and nor is whom a victim makes room for.
-        if matches!(published, Code::BindFailed | Code::WaitingForPods | Code::AwaitingPreemption) {
+        if published.is_backoff() || matches!(published, Code::WaitingForPods | Code::AwaitingPreemption) {
             return;
         }
         let here = reason.map_or("nothing seems to be in its way".into(), |own| format!("it would be {}", own.code));
@@ -132,7 +132,7 @@ impl Answer {
             place: Some(ahead.len() as u32 + 1),
             is_far_back: false,
             waiting: Some(scheduler.engine().waiting_in(&queue).max(ahead.len() + 1) as u32),
-            priority: cache.gang(id).map(|gang| cache.priority(gang, &queue)),
+            priority: cache.gang(id).map(|gang| cache.priority(gang)),
         });
         self.ahead = Others::of(ahead, |other| waiter(scheduler, other));
         if code == Code::AwaitingPreemption {
@@ -154,7 +154,7 @@ fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources)
     Other {
         kind,
         key: key.clone(),
-        priority: queue.as_ref().map(|queue| cache.priority(gang, queue)),
+        priority: queue.is_some().then(|| cache.priority(gang)),
         queue: queue.map(|queue| queue.name.to_string()),
         pods,
         resources,
@@ -167,12 +167,12 @@ fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources)
 
 fn waiter(scheduler: &Scheduler, id: GangId) -> Option<Other> {
     let (gang, demand) = (scheduler.cache().gang(id)?, scheduler.engine().demand_of(id)?);
-    let requests = demand.members.iter().flat_map(|member| member.shape.footprint.requests.iter());
+    let requests = demand.members.iter().flat_map(|member| {
+        let of_one = member.shape.footprint.requests.iter();
+        of_one.map(|(name, amount)| (name, amount.saturating_mul(member.count.into())))
+    });
     let resources = requests.map(|(name, amount)| (name.clone(), amount)).collect();
-    Some(Other {
-        since: Some(demand.rank.created),
-        ..describe(scheduler, gang, demand.members.len() as u32, resources)
-    })
+    Some(Other { since: Some(demand.rank.created), ..describe(scheduler, gang, demand.pods(), resources) })
 }
 
 fn blocker(scheduler: &Scheduler, obstruction: Obstruction) -> Option<Other> {

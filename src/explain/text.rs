@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Answer, Other, Others, Place, Source, State};
 use crate::api::format_time;
-use crate::model::{Code, Doubt, Outlook, Resources, Start, Time, format_duration, is_extended_resource, printable};
+use crate::model::{Doubt, Outlook, Resources, Start, Time, format_duration, is_extended_resource, printable};
 use crate::terminal::columns;
 
 const LABEL_WIDTH: usize = 12;
@@ -71,7 +71,7 @@ impl Answer {
     }
 
     pub(super) fn start_in_words(&self) -> Option<String> {
-        let backs_off = self.reason.as_ref().is_some_and(|own| own.code == Code::BindFailed);
+        let backs_off = self.reason.as_ref().is_some_and(|own| own.code.is_backoff());
         Some(match self.start? {
             Start::Soon => "As soon as the pods that are shutting down have gone.".into(),
             Start::At(time) if time < self.now => {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::sleep;
 
-use crate::api::{Kind, Object, ObjectKey};
+use crate::api::{Body, Kind, Object, ObjectKey};
 use crate::client::Client;
 use crate::metrics::Pulse;
 use crate::scheduler::Input;
@@ -111,7 +111,10 @@ impl Mirror {
 
     /// As a scheduler judges it.
     pub fn is_synced(&self) -> bool {
-        self.all(Kind::ALL, |shelf| shelf.was_listed) && self.all(&[Kind::Pod, Kind::Node], |shelf| shelf.is_whole)
+        let mut policies = self.0.get(&Kind::HeroPolicy).into_iter().flat_map(|shelf| shelf.objects.values());
+        let has_hero = policies.any(|object| matches!(&object.body, Body::HeroPolicy(policy) if policy.holds_nodes()));
+        self.all(Kind::ALL, |shelf| shelf.was_listed && !(has_hero && shelf.unreadable.is_some()))
+            && self.all(&[Kind::Pod, Kind::Node], |shelf| shelf.is_whole)
     }
 
     /// Whether no kind is being listed.

@@ -182,6 +182,19 @@ fn a_mirror_gives_only_what_still_exists() {
 }
 
 #[test]
+fn a_standby_that_could_not_keep_a_heros_nodes_is_not_ready() {
+    let mut mirror = Mirror::default();
+    mirror.extend(Kind::ALL.iter().copied().map(Input::Listed));
+    mirror.extend([Input::Unreadable(Kind::ClusterQueue, Default::default())]);
+    for (plan, is_synced) in [("", true), ("1a2b", false)] {
+        let policy = tutti_testbed::manifests::queues::hero_policy("hero");
+        let policy = policy.with(serde_json::json!({"status": {"plan": {"id": plan}}}));
+        mirror.extend([Input::Applied(crate::api::decode_manifest(Kind::HeroPolicy, policy.first()).unwrap())]);
+        assert_eq!(mirror.is_synced(), is_synced);
+    }
+}
+
+#[test]
 fn a_mirror_passes_on_that_a_kind_is_unreadable() {
     let mut mirror = Mirror::default();
     mirror.extend(Kind::ALL.iter().copied().filter(|&kind| kind != Kind::ClusterQueue).map(Input::Listed));

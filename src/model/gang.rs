@@ -56,10 +56,12 @@ impl Minimum {
     }
 }
 
-/// A pod that waits for a place.
+/// A pod that waits for a place, or equal pods that don't exist yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub pod: PodId,
+    /// More than one only for pods that are [expected](PodId::expected).
+    pub count: u32,
     pub role: Name,
     pub shape: Shape,
     pub identity: Arc<Identity>,
@@ -79,15 +81,27 @@ pub struct Demand {
     pub layout: Layout,
     /// Whether it may take room from others, as far as its queue allows.
     pub preempts: bool,
-    /// None of its pods exists yet.
-    pub planned: bool,
+    pub basis: Basis,
     /// If its members, which are all alike, don't fit, it may start with as few as these.
     pub least: Option<u32>,
     pub filler: Filler,
     pub calling: Calling,
 }
 
+/// How well a demand's members are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    Pods,
+    /// None of its pods exists yet.
+    Template,
+    /// The same, and they may never be what was planned. Nobody is evicted for a guess.
+    Guess,
+}
+
 impl Demand {
+    pub fn pods(&self) -> u32 {
+        self.members.iter().map(|member| member.count).fold(0, u32::saturating_add)
+    }
     /// Gives some members preferences that outweigh their own.
     pub fn prefer(&mut self, terms: &[NodeTerm], applies: impl Fn(&Shape) -> bool) {
         const WEIGHT: i32 = 100_000;
@@ -128,6 +142,8 @@ pub struct Tenancy {
     pub surplus: u32,
     /// The same, for each role that has a minimum.
     pub role_surplus: BTreeMap<Name, u32>,
+    /// Some of its pods have no controller, so that nothing brings them back after an eviction.
+    pub bare: bool,
     /// It is no victim of an ordinary gang.
     pub protected: bool,
     /// The room of its members that are shutting down will be held for their replacements.

@@ -17,7 +17,7 @@ mod topology;
 mod volumes;
 
 pub use accelerators::Accelerators;
-pub use gang::{Demand, Filler, GangId, Member, Minimum, PodId, Rank, Tenancy, Urgency};
+pub use gang::{Basis, Demand, Filler, GangId, Member, Minimum, PodId, Rank, Tenancy, Urgency};
 pub use hero::{Calling, Ceiling, Cut, Floor, HeroPolicy, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use names::{Name, is_dns_label, natural_order, printable};

@@ -1,6 +1,6 @@
 //! A node, as far as placement cares.
 
-use super::{Labels, Name, NodeHold, Resources};
+use super::{Amount, Labels, Name, NodeHold, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -9,6 +9,9 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     pub allocatable: Resources,
+    /// The capacity of each extended resource of which less is allocatable, or none: its devices are unhealthy, or
+    /// their plugin has yet to register again.
+    pub unhealthy: Vec<(Name, Amount)>,
     /// Its `declaredFeatures`.
     pub features: Vec<Name>,
     /// Its taint is not among `taints`, since it is meant for other schedulers.

@@ -20,7 +20,7 @@ macro_rules! codes {
 
 codes! {
     Invalid, Unsupported, PodGroupNotFound, QueueNotFound, NotPermitted, QueueStopped, WaitingForPods, NeverFits,
-    BindFailed, AwaitingPreemption, QuotaExceeded, BehindInQueue, Held, SearchLimit, NoTopologyFit, NoFit,
+    PodsNotReady, BindFailed, AwaitingPreemption, QuotaExceeded, BehindInQueue, Held, SearchLimit, NoTopologyFit, NoFit,
 }
 
 impl Code {
@@ -29,6 +29,11 @@ impl Code {
         let quoted = |rest: &str| rest.split(' ').find_map(|word| Code::named(word.strip_suffix(':')?));
         let (start, rest) = message.split_once(':')?;
         Code::named(start).or_else(|| start.ends_with("nodes are available").then(|| quoted(rest))?)
+    }
+
+    /// Whether the gang had its room and lost it, and is kept out of its queue for a while.
+    pub fn is_backoff(self) -> bool {
+        matches!(self, Code::PodsNotReady | Code::BindFailed)
     }
 
     pub fn named(name: &str) -> Option<Code> {

@@ -1,26 +1,47 @@
 //! Suspended Jobs: room is held for their pods, they are resumed, and the hold lasts while pods keep coming.
 
+use std::time::Duration;
+
 use super::errands::{Goal, Subject};
 use super::evictions::belongs_to;
 use super::pace::backoff;
 use super::rollback::{FIRST_BACKOFF, LONGEST_BACKOFF};
 use super::{Cause, JobChange, Notice, Scheduler};
-use crate::api::{Admission, Job, JobKey};
+use crate::api::{Admission, Job, JobKey, Kind};
 use crate::cache::{Gang, PodEntry, Stage, Standing};
 use crate::engine::Placement;
-use crate::model::{Code, GangId, Reason, Time, count_of, format_duration};
+use crate::model::{Code, GangId, QueueKind, Reason, Time, count_of, format_duration};
+
+/// Long enough for a Job that fits to start without being suspended first.
+const DEADLINE_GRACE: Duration = Duration::from_secs(2);
 
 /// Whether a Job is about to make pods that already have their admission.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Expectation {
     #[default]
     None,
+    /// It waits for its turn to be resumed.
+    Paced,
+    /// It was resumed at this working time with nothing held, since only real pods may preempt for it.
+    Unconfirmed(Time),
     /// An earlier scheduler resumed it at about this time, and its hold has to be made again.
     Lost(Time),
     /// Room is held. It last made progress at this working time, with so many holds and pods.
     Held(Time, (usize, usize)),
     /// Room is held for pods that come once the others are ready, however long that takes.
     Deferred,
+}
+
+/// A Job that can do with fewer pods than are `due` is cut to `count`.
+fn resumed_with(job: &Job, mut record: Admission, count: u32, due: u32) -> JobChange {
+    let mut change = JobChange::default();
+    if count < due && job.min_parallelism.is_some() {
+        (record.parallelism, change.parallelism) = (Some(job.parallelism), Some(count));
+        if job.completions_follow {
+            (record.completions, change.completions) = (job.completions, Some(count));
+        }
+    }
+    JobChange { admission: Some(record), ..change }
 }
 
 impl Scheduler {
@@ -38,14 +59,25 @@ impl Scheduler {
         let is_credible = |since: &Time| !self.has_decided && *since <= self.now && !job.suspended && !job.finished;
         let since = job.admission.and_then(|record| record.since).filter(is_credible);
         self.lives[id].made_no_pods = job.mark.as_deref() == Some(Cause::NO_PODS);
-        self.lives[id].backfill.has_overrun = job.mark.as_deref() == Some(Cause::OVERRAN);
+        self.lives[id].backfill.has_overrun |= job.mark.as_deref() == Some(Cause::OVERRAN);
         let is_starting = gang.tally.sum(&[Stage::Bound, Stage::Succeeded, Stage::Failed]) == 0;
         let is_under_way = gang.tally[Stage::Bound] > 0 && self.cache.standing(gang).awaited > 0;
-        let is_recent = since.is_some_and(|since| self.now.since(since) <= self.config.gangs.complete_within);
+        let is_recent = since.is_some_and(|since| {
+            self.now.since(since) <= self.config.gangs.complete_within || self.awaits_controller(gang)
+        });
         if is_starting && is_recent || is_under_way && !job.suspended {
             self.lives[id].expectation = Expectation::Lost(self.pace.working_time());
         }
-        self.take_up_backoff(id);
+    }
+
+    fn awaits_controller(&self, gang: &Gang) -> bool {
+        self.cache.jobs_of(gang).any(|(_, job)| job.awaits_controller)
+    }
+
+    /// How long the Job controller may wait before it makes a pod for the gang.
+    pub(super) fn replacement_delay(&self, id: GangId, gang: &Gang) -> Duration {
+        let lost = self.lives.get(id).map_or(0, |life| life.lost_pods);
+        self.cache.jobs_of(gang).map(|(_, job)| job.replacement_delay(lost)).max().unwrap_or_default()
     }
 
     /// Only a suspended Job can be admitted in part, and manifests leave it to Kueue's webhook to suspend it.
@@ -66,6 +98,29 @@ impl Scheduler {
         }
     }
 
+    /// Kubernetes counts a Job's `activeDeadlineSeconds` whenever it is not suspended. The webhook sees to those with
+    /// a queue label, and this to the rest. It gives the time to look again.
+    pub(super) fn suspend_if_deadline_runs(&mut self, id: GangId) -> Option<Time> {
+        let gang = self.cache.gang(id).filter(|gang| gang.key.kind == Kind::Job && gang.unbound() > 0)?;
+        let (meta, job) = self.cache.own_job(gang).filter(|(_, job)| job.has_deadline && !job.suspended)?;
+        let life = &self.lives[id];
+        let only_waits = job.succeeded == 0
+            && gang.latest_attempt().is_none()
+            && !self.engine.has_seats(id)
+            && life.expectation == Expectation::None;
+        let is_queued = self.cache.home(gang).is_ok_and(|home| home.queue.kind != QueueKind::BuiltIn);
+        if !only_waits || !is_queued || job.managed || life.was_held_back || !self.cache.is_in_charge_of(gang) {
+            return None;
+        }
+        let due = meta.created + DEADLINE_GRACE;
+        if due > self.now || !self.has_decided {
+            return Some(due.max(self.now + Duration::from_secs(1)));
+        }
+        self.lives[id].was_held_back = true;
+        self.pursue(Subject::Job(JobKey::of(meta, job)), Goal::Suspend(Cause::QUEUED, JobChange::default()));
+        Some(self.now)
+    }
+
     /// The write may land at any time, and would stop whatever has been started meanwhile.
     pub(super) fn is_being_suspended(&self, id: GangId) -> bool {
         let gang = self.cache.gang(id).filter(|_| !self.errands.open.is_empty());
@@ -82,6 +137,7 @@ impl Scheduler {
         match self.lives[id].expectation {
             Expectation::None => {
                 self.cache.is_planned(gang)
+                    && self.resource_quotas.allowed(id) > 0
                     && self.cache.is_unhindered(gang, standing)
                     && self.own_subject(gang).is_some_and(|job| !self.errands.open.contains_key(&job))
             }
@@ -90,7 +146,7 @@ impl Scheduler {
                     && self.cache.manages(&gang.key.key.namespace)
                     && self.cache.hindrance_beyond_pods(gang, standing).is_none()
             }
-            Expectation::Held(..) | Expectation::Deferred => false,
+            Expectation::Paced | Expectation::Unconfirmed(_) | Expectation::Held(..) | Expectation::Deferred => false,
         }
     }
 
@@ -104,24 +160,38 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id) else { return };
         let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };
         let (queue, due) = (self.cache.payer(gang).unwrap_or_default(), self.cache.pods_due(gang));
-        let (mut record, mut change) = (self.opened(job), JobChange::default());
-        if count < due {
-            (record.parallelism, change.parallelism) = (Some(job.parallelism), Some(count));
-            if job.completions_follow {
-                (record.completions, change.completions) = (job.completions, Some(count));
-            }
-        }
-        change.admission = Some(record);
+        let change = resumed_with(job, self.opened(gang, job), count, due);
         let of_due = if count < due { format!("{count} of its {due} pods") } else { count_of(count, "pod", "pods") };
         let kind = job.kind().name();
         let message = format!("Admitted by {queue}. Room and quota are held for {of_due}, and the {kind} is resumed.");
         self.output.notices.push((id, Notice::Admitted(message)));
-        self.pursue(Subject::Job(JobKey::of(meta, job)), Goal::Resume(change));
+        self.resume_in_turn(id, JobKey::of(meta, job), change);
+    }
+
+    /// Lets a Job make its pods with nothing held for them. They then preempt for what they really are.
+    pub(super) fn resume_to_confirm(&mut self, id: GangId, count: u32) {
+        self.cache.touch(id);
+        self.engine.withdraw(id);
+        self.lives[id].left_line();
+        let Some(gang) = self.cache.gang(id) else { return };
+        let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else {
+            self.lives[id].expectation = Expectation::None;
+            return;
+        };
+        let record = Admission { since: None, ..self.opened(gang, job) };
+        let message = format!(
+            "It needs to preempt, and its template doesn't tell for certain what its pods will be. So the {} is \
+             resumed first, and its pods wait for the room.",
+            job.kind().name()
+        );
+        self.output.notices.push((id, Notice::Warning("Resumed", message)));
+        self.resume_in_turn(id, JobKey::of(meta, job), resumed_with(job, record, count, self.cache.pods_due(gang)));
     }
 
     /// The Job's record, with an admission that begins now. The record is in whole seconds.
-    fn opened(&self, job: &Job) -> Admission {
-        Admission { since: Some(self.now.in_whole_seconds()), ..job.admission.unwrap_or_default() }
+    fn opened(&self, gang: &Gang, job: &Job) -> Admission {
+        let priority = self.cache.class_priority(gang);
+        Admission { since: Some(self.now.in_whole_seconds()), priority, ..job.admission.unwrap_or_default() }
     }
 
     /// For how many pods room may stay held: a resumed Job's, and in a queue the successors of those that have ended.
@@ -149,14 +219,27 @@ impl Scheduler {
         let seen = (holds, gang.members.len());
         life.expectation = match life.expectation {
             _ if expected == 0 => Expectation::None,
+            Expectation::Paced => Expectation::Paced,
+            unconfirmed @ Expectation::Unconfirmed(_) if gang.unbound() == 0 => unconfirmed,
             lost @ Expectation::Lost(_) if holds == 0 => lost,
             _ if holds == 0 => Expectation::None,
             _ if standing.awaited > 0 && gang.ready < gang.tally[Stage::Bound] => Expectation::Deferred,
             held @ Expectation::Held(_, before) if before.0 <= seen.0 && before.1 >= seen.1 => held,
             _ => Expectation::Held(now, seen),
         };
-        let (Expectation::Lost(since) | Expectation::Held(since, _)) = life.expectation else { return None };
-        let left = (since + self.config.gangs.complete_within).since(now);
+        let (Expectation::Lost(since) | Expectation::Held(since, _) | Expectation::Unconfirmed(since)) =
+            life.expectation
+        else {
+            return None;
+        };
+        let limit = self.config.gangs.complete_within;
+        let mut left = (since + limit).since(now);
+        if left.is_zero() && holds >= gang.unbound() as usize {
+            // The Job controller takes its Jobs in turn, so while it is at work it will get to this one.
+            let since = if self.awaits_controller(gang) { since.max(self.resumes.controller_seen) } else { since };
+            let delay = if holds > gang.unbound() as usize { self.replacement_delay(id, gang) } else { Duration::ZERO };
+            left = (since + limit + delay).since(now);
+        }
         if left.is_zero() {
             self.end_expectation(id, holds);
             return Some(self.now);
@@ -166,7 +249,7 @@ impl Scheduler {
 
     fn end_expectation(&mut self, id: GangId, holds: usize) {
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
-        life.expectation = Expectation::None;
+        let was_unconfirmed = matches!(std::mem::take(&mut life.expectation), Expectation::Unconfirmed(_));
         self.engine.release_holds(id, 0);
         let limit = format_duration(self.config.gangs.complete_within);
         let (kind, events) = match self.cache.own_job(gang).filter(|_| gang.is_cast()) {
@@ -175,12 +258,13 @@ impl Scheduler {
         };
         let remedy = match self.cache.is_trainer_behind(gang) {
             true => "Trainer has not resumed its JobSet; see the TrainJob's other Events".to_owned(),
-            false => format!("See {events}: a ResourceQuota or an admission policy may be refusing them"),
+            false => format!("See {events}: an admission policy may be refusing them"),
         };
-        if holds == 0 {
+        if holds == 0 && !was_unconfirmed {
             return;
         }
-        if !gang.members.is_empty() || self.cache.record(gang).since.is_none() && !self.cache.is_planned(gang) {
+        let was_never_resumed = self.cache.record(gang).since.is_none() && !self.cache.is_planned(gang);
+        if !was_unconfirmed && (!gang.members.is_empty() || was_never_resumed) {
             let pods = count_of(holds as u64, "pod", "pods");
             let message =
                 format!("Room was held for {pods}, which could not be placed in {limit}, and is given up. {remedy}.");
@@ -191,7 +275,7 @@ impl Scheduler {
         (life.rollbacks, life.made_no_pods) = (life.rollbacks + 1, was_resumed);
         let pause = backoff(life.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
         let again =
-            format!("It is queued again in {}, and preempts nobody until it has made a pod", format_duration(pause));
+            format!("It is queued again in {}, and then only its real pods may preempt", format_duration(pause));
         let detail =
             format!("the {kind} was admitted, but made no pods in {limit}, so its hold ran out. {remedy}. {again}.");
         let reason = Reason::new(Code::WaitingForPods, detail);
@@ -212,11 +296,12 @@ impl Scheduler {
                 self.cache.awaits_admission(&key.key, job)
                     && !self.cache.is_planned(gang)
                     && self.lives[id].backoff_until.is_none()
+                    && self.resource_quotas.allowed(id) > 0
                     && !self.cache.members(gang).any(|(_, entry)| stays(entry))
                     && self.cache.hindrance_beyond_pods(gang, &self.cache.standing(gang)).is_none()
             };
             // A Job that was resumed by hand loses its mark too, or a later pause would be taken for Tutti's.
-            let change = JobChange { admission: (!job.marked).then(|| self.opened(job)), ..JobChange::default() };
+            let change = JobChange { admission: (!job.marked).then(|| self.opened(gang, job)), ..JobChange::default() };
             (!job.suspended || is_ready()).then(|| (Subject::Job(key.clone()), Goal::Resume(change)))
         };
         for (job, goal) in gang.paused_jobs.iter().filter_map(due).collect::<Vec<_>>() {

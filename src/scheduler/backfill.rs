@@ -40,7 +40,12 @@ impl Scheduler {
             return None;
         }
         let declared = life.backfill.terms(self.cache.filler(gang)).runtime;
-        let runtime = *life.backfill.promised.insert(declared.into_iter().chain(life.backfill.promised).min()?);
+        let recorded = gang
+            .latest_attempt()
+            .and_then(|attempt| attempt.runtime)
+            .map(|seconds| Duration::from_secs(seconds.into()));
+        let runtime =
+            *life.backfill.promised.insert([declared, recorded, life.backfill.promised].into_iter().flatten().min()?);
         let first_start = || {
             let bound = self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Bound);
             bound.filter_map(|(_, entry)| entry.pod.started).min().map_or(self.now, |start| start.min(self.now))

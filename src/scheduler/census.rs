@@ -29,6 +29,7 @@ pub enum LossCause {
     TimeUp,
     Drained,
     Overran,
+    OverQuota,
 }
 
 /// Pods that one decision takes from one gang.
@@ -47,6 +48,13 @@ pub struct Wholeness {
     is_whole: bool,
     whole_until: Time,
     partial: Option<(Partial, Time)>,
+}
+
+impl Wholeness {
+    /// Whether this scheduler has seen it fall below its minimum.
+    pub fn was_seen_whole(&self) -> bool {
+        self.is_whole || self.whole_until != Time::default()
+    }
 }
 
 pub struct GangReading {

@@ -66,9 +66,13 @@ impl Scheduler {
     pub(super) fn take_up(&mut self, id: GangId) {
         self.cache.claim_members(id);
         self.cache.recall_run(id);
+        if !self.has_decided {
+            self.cache.recall_priority(id);
+        }
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
         let mut life = Lifecycle::default();
+        life.backfill.has_overrun = self.cache.record(gang).overran;
         if let Some(attempt) = gang.latest_attempt().filter(|_| !standing.whole) {
             life.half_bound = self.cache.was_left_half_bound(gang);
             life.rollbacks = if life.half_bound { attempt.number.saturating_sub(1) } else { 0 };
@@ -96,12 +100,16 @@ impl Scheduler {
         self.take_up_rejections(id);
         self.take_up_rollback(id);
         self.take_up_admission(id);
+        self.take_up_backoff(id);
     }
 
     /// When to look at the gang again. If that is now, it is time to give up.
     pub(super) fn deadline(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
         let (expected, (hero_limit, has_plan)) = (self.pods_expected(id), self.patience_of_hero(id).unzip());
-        let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
+        let gang = self.cache.gang(id)?;
+        let lacks_pods = !standing.absent.is_met() && gang.tally[Stage::Bound] > 0;
+        let delay = if lacks_pods { self.replacement_delay(id, gang) } else { Duration::ZERO };
+        let life = &mut self.lives[id];
         if standing.whole || gang.tally[Stage::Bound] == 0 {
             (life.patience.whole_size, life.patience.runs_on_short) = (standing.whole.then_some(standing.size), false);
         }
@@ -133,6 +141,9 @@ impl Scheduler {
         let mut limit = self.config.gangs.complete_within;
         if let Some(own) = hero_limit {
             limit = if awaits_replacement && !life.sent && !half_bound { own } else { limit.max(own) };
+        }
+        if !life.sent {
+            limit = limit.max(self.config.gangs.complete_within.min(limit) + delay);
         }
         if !life.claims.is_empty() && !half_bound && life.bind_error.is_none() {
             limit = limit.max(PROVISION_WITHIN);

@@ -34,6 +34,8 @@ pub enum Goal {
     /// It will be evicted when its gang's rollback gets to it. Nothing is written for it until then.
     Doomed(Cause),
     Mark(Cause),
+    /// Its gang stays after all.
+    Unmark,
     Evict(Cause),
     Suspend(&'static str, JobChange),
     Resume(JobChange),
@@ -192,6 +194,7 @@ impl Scheduler {
             &Subject::Pod(pod) => match (self.cache.pod(pod), &errand.goal) {
                 (None, _) => true,
                 (Some(entry), Goal::Doomed(_) | Goal::Mark(_) | Goal::Evict(_)) => entry.pod.terminating,
+                (Some(entry), Goal::Unmark) => entry.pod.evicting.is_none(),
                 (Some(entry), Goal::Withdraw(evict)) if entry.pod.node.is_some() => {
                     self.bound_after_all(pod, evict.clone());
                     return true;
@@ -260,8 +263,9 @@ impl Scheduler {
                 && let (Some(entry), Some(Goal::Bind(node))) = (self.cache.pod(pod), self.errands.goal(pod))
             {
                 let charge = self.engine.charge_of(pod).filter(|(queue, _)| queue.kind != QueueKind::BuiltIn);
-                let charge =
-                    charge.map(|(queue, flavors)| Arc::new(Charge { queue: queue.clone(), flavors: flavors.into() }));
+                let charge = charge.map(|(queue, flavors)| {
+                    Arc::new(Charge { queue: queue.clone(), flavors: flavors.into(), size: None })
+                });
                 self.send(subject, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt, charge });
                 self.lives[gang].sent = true;
             }
@@ -292,15 +296,19 @@ impl Scheduler {
             }
             (Subject::Job(_), _) | (Subject::Pod(_), Goal::Doomed(_)) => return None,
             (&Subject::Pod(pod), Goal::Mark(cause)) => {
-                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: cause.label }
+                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: Some(cause.label) }
             }
+            (&Subject::Pod(pod), Goal::Unmark) => Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: None },
             (&Subject::Pod(pod), Goal::Fail(reason)) => {
                 let entry = self.cache.pod(pod)?;
                 let container = entry.pod.first_container.as_deref().cloned().unwrap_or_default();
                 Action::Fail { pod: entry.meta.clone(), container, reason }
             }
             (&Subject::Pod(pod), Goal::Evict(_)) if self.leave_to_job(pod) => return None,
-            (&Subject::Pod(pod), Goal::Evict(cause)) => Action::Evict { pod: self.cache.pod(pod)?.meta.clone(), cause },
+            (&Subject::Pod(pod), Goal::Evict(cause)) => {
+                let entry = self.cache.pod(pod)?;
+                Action::Evict { pod: entry.meta.clone(), cause, tracked: entry.pod.tracked && !entry.pod.has_ended() }
+            }
             (&Subject::Sleeper(pod), _) => Action::Wake { pod: self.cache.pod(pod)?.meta.clone() },
             (&Subject::Pod(pod), Goal::Withdraw(_)) if self.config.is_extender => {
                 Action::Wake { pod: self.cache.pod(pod)?.meta.clone() }

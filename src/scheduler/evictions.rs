@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use super::errands::{Goal, Subject};
-use super::{Alarm, Cause, Scheduler};
+use super::{Alarm, Cause, Notice, Scheduler};
 use crate::api::{Job, JobKey, Kind};
 use crate::cache::{Intent, PodEntry, Stage};
-use crate::model::{Code, GangId, PodId, Reason};
+use crate::model::{GangId, PodId, format_duration};
 
 /// How long the Job controller gets to delete a suspended Job's pods, before they are evicted one by one.
 const JOB_CONTROLLER_GRACE: Duration = Duration::from_secs(60);
+/// How long a gang is no victim after the API server has refused to evict it.
+const PROTECTED_FOR: Duration = Duration::from_secs(600);
 
 impl Scheduler {
     /// Takes the whole gang off its nodes, and gives up what is held for it.
@@ -31,8 +33,7 @@ impl Scheduler {
         self.withdraw_binds(id, Some(cause.clone()));
     }
 
-    /// Evicts a member of a gang that goes whole. A Job's pods go by suspending it, which unlike deleting them doesn't
-    /// spend its `backoffLimit`.
+    /// Evicts a member of a gang that goes whole. A Job's pods go by suspending it, or it would make new ones.
     pub(super) fn evict(&mut self, pod: PodId, cause: Cause) {
         let (subject, label) = (Subject::Pod(pod), cause.label);
         self.cache.set_intent(pod, Intent::Leaving);
@@ -52,7 +53,7 @@ impl Scheduler {
         self.pursue(Subject::Pod(pod), Goal::Evict(cause));
     }
 
-    fn suspend(&mut self, job: JobKey, gang: GangId, label: &'static str) {
+    pub(super) fn suspend(&mut self, job: JobKey, gang: GangId, label: &'static str) {
         let (change, job) = (self.change_on_suspending(gang), Subject::Job(job));
         if !self.is_suspending(&job) {
             self.pursue(job, Goal::Suspend(label, change));
@@ -63,12 +64,11 @@ impl Scheduler {
     /// member is marked before any is deleted, and is deleted last.
     pub(super) fn advance_evictions(&mut self, id: GangId) {
         let Some(gang) = self.cache.gang(id).filter(|_| self.lives[id].evicting) else { return };
-        let goals = self
-            .cache
-            .members(gang)
-            .filter_map(|(pod, entry)| Some((pod, entry.pod.evicting, self.errands.goal(pod)?)));
+        let goals = self.cache.members(gang).filter_map(|(pod, entry)| {
+            Some((pod, entry.pod.eviction().is_some_and(|(_, is_alone)| !is_alone), self.errands.goal(pod)?))
+        });
         let going: Vec<_> =
-            goals.filter(|(_, _, goal)| !matches!(goal, Goal::Bind(_) | Goal::Withdraw(None))).collect();
+            goals.filter(|(_, _, goal)| !matches!(goal, Goal::Bind(_) | Goal::Withdraw(None) | Goal::Unmark)).collect();
         let held = going.iter().filter_map(|&(pod, marked, goal)| match goal {
             Goal::Doomed(cause) | Goal::Mark(cause) => {
                 Some((pod, marked, matches!(goal, Goal::Mark(_)), cause.clone()))
@@ -98,21 +98,70 @@ impl Scheduler {
         }
     }
 
-    /// Finishes the eviction of a gang that an earlier scheduler left marked.
+    /// The pod's room is no longer counted on, so that a preemptor looks elsewhere. A victim that has lost nothing yet
+    /// runs on, and then this says so.
+    pub(super) fn eviction_refused(&mut self, pod: PodId, cause: &Cause, error: &str) -> bool {
+        self.engine.set_leaving(pod, self.now + Duration::from_millis(1), false);
+        let Some(id) = self.cache.pod(pod).and_then(|entry| entry.gang) else { return false };
+        let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get(id)) else { return false };
+        let victims =
+            if life.evicting { self.members_where(id, |entry| entry.stage() == Stage::Leaving) } else { vec![pod] };
+        let is_untouched = |&victim: &PodId| {
+            let errand = self.errands.open.get(&Subject::Pod(victim)).filter(|errand| errand.in_flight.is_none());
+            let is_waiting = errand.is_some_and(|errand| errand.failures > 0 || matches!(errand.goal, Goal::Doomed(_)));
+            is_waiting
+                && self.cache.pod(victim).is_some_and(|entry| {
+                    !entry.pod.terminating
+                        && entry.pod.eviction().is_none_or(|(_, is_alone)| !is_alone)
+                        && !self.cache.top_job(entry).is_some_and(|(_, job)| job.suspended)
+                })
+        };
+        let is_whole = !life.evicting || victims.len() as u32 >= self.cache.standing(gang).missing.total;
+        if cause.label != Cause::PREEMPTED || !is_whole || !victims.iter().all(is_untouched) {
+            return false;
+        }
+        for victim in victims {
+            self.engine.set_staying(victim);
+            self.cache.set_intent(victim, Intent::None);
+            self.pursue(Subject::Pod(victim), Goal::Unmark);
+        }
+        self.lives[id].evicting = false;
+        self.lives[id].protected_until = Some(self.now + PROTECTED_FOR);
+        let message = format!(
+            "The API server refuses to evict the gang: {error}. It runs on, and is no victim for {}.",
+            format_duration(PROTECTED_FOR)
+        );
+        self.output.notices.push((id, Notice::Warning("EvictionRefused", message)));
+        true
+    }
+
+    /// Finishes the evictions that an earlier scheduler left marked.
     pub(super) fn take_up_rollback(&mut self, id: GangId) {
         let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
         let is_bound = |entry: &PodEntry| entry.ours && entry.stage() == Stage::Bound;
-        let is_marked = |entry: &PodEntry| {
-            entry.pod.evicting || self.cache.top_job(entry).is_some_and(|(_, job)| job.suspended && job.marked)
-        };
-        if !self.cache.members(gang).any(|(_, entry)| is_bound(entry) && is_marked(entry)) {
-            return;
+        let mut of_gang = None;
+        let mut going = Vec::new();
+        for (pod, entry) in self.cache.members(gang).filter(|(_, entry)| is_bound(entry)) {
+            let of_job =
+                || self.cache.top_job(entry).filter(|(_, job)| job.suspended).and_then(|(_, job)| job.mark.as_deref());
+            match of_job().map(|label| (label, false)).or(entry.pod.eviction()) {
+                Some((label, true)) => going.push((pod, Cause::interrupted(label))),
+                Some((label, false)) => of_gang = of_gang.or_else(|| Some(Cause::interrupted(label))),
+                None => {}
+            }
         }
         // A preemptor may be waiting for their room, and must not look for other victims.
         let gone_by = self.now + JOB_CONTROLLER_GRACE + self.config.gangs.complete_within;
-        self.members_where(id, is_bound).into_iter().for_each(|pod| self.engine.set_leaving(pod, gone_by, true));
-        let detail = "the gang was being taken off its nodes when the scheduler restarted.";
-        self.release(id, &Cause::from(&Reason::new(Code::BindFailed, detail)));
+        if let Some(cause) = of_gang {
+            for pod in self.members_where(id, is_bound) {
+                self.engine.set_leaving(pod, gone_by, true);
+            }
+            return self.release(id, &cause);
+        }
+        for (pod, cause) in going {
+            self.engine.set_leaving(pod, gone_by, true);
+            self.evict_singly(pod, cause);
+        }
     }
 
     fn suspendable_job(&self, pod: PodId) -> Option<JobKey> {

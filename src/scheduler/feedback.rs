@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::best_case::BestCase;
 use super::errands::{Goal, Subject};
 use super::{Notice, Scheduler, Timers};
 use crate::cache::{Change, Gang, Intent, Stage};
-use crate::model::{Code, GangId, PodId, Reason, Time, format_duration};
+use crate::model::{Code, GangId, PodId, Reason, Time, Urgency, format_duration};
 
 /// Nodes and queues are applied one by one, so `NeverFits` must hold for a while.
 const NEVER_FITS_FOR: Duration = Duration::from_secs(10);
@@ -28,6 +29,7 @@ pub struct Feedback {
     due: Timers<GangId>,
     /// When all of them are judged again, because the nodes or the queues have changed.
     sweep_at: Option<Time>,
+    best_case: BestCase,
 }
 
 #[derive(Default)]
@@ -41,8 +43,15 @@ pub struct Wait {
 
 impl Feedback {
     pub fn note(&mut self, change: &Change, now: Time) {
-        let is_about_one_gang = matches!(change, Change::Pod { .. } | Change::PodGone(..) | Change::Job(_));
-        if !self.waiting.is_empty() && !is_about_one_gang {
+        let is_about_one_gang = matches!(
+            change,
+            Change::Pod { .. } | Change::PodGone(..) | Change::PodGrew(..) | Change::Job(_) | Change::ResourceQuota(_)
+        );
+        if is_about_one_gang {
+            return;
+        }
+        self.best_case.note(change);
+        if !self.waiting.is_empty() {
             self.sweep_at.get_or_insert(now + SETTLE);
         }
     }
@@ -82,7 +91,7 @@ impl Scheduler {
 
     /// Says whether it failed a gang. It fails only one, since that may let those behind it start.
     pub(super) fn fail_overdue(&mut self) -> bool {
-        let Feedback { waiting, due, sweep_at } = &mut self.feedback;
+        let Feedback { waiting, due, sweep_at, .. } = &mut self.feedback;
         if sweep_at.take_if(|at| *at <= self.now).is_some() {
             waiting.iter().for_each(|&id| due.set_no_later_than(id, self.now));
         }
@@ -126,13 +135,27 @@ impl Scheduler {
         self.feedback.due.set(id, hopeless_at.into_iter().chain(overdue_at).filter(|at| *at > now).min());
 
         let Reason { code, detail, .. } = reason?;
-        let why = if hopeless_at.is_some_and(|at| at <= now) {
+        let why = if hopeless_at.is_some_and(|at| at <= now) && self.never_fits_at_best(id) {
             "Tutti failed the pod because it can never start (feedback.failNeverFits).".to_owned()
         } else {
             let limit = format_duration(settings.fail_after.filter(|_| is_overdue)?);
             format!("Tutti failed the pod because it had waited for {limit} (feedback.failAfter); submit it again.")
         };
         Some(Reason::new(code, format!("{detail} {why}")).into())
+    }
+
+    fn never_fits_at_best(&mut self, id: GangId) -> bool {
+        let Some(gang) = self.cache.gang(id) else { return false };
+        let standing = self.cache.standing(gang);
+        let demand = self.cache.demand(gang, standing.missing, Urgency::Normal, |_| None);
+        let never_fits = standing.absent.is_met()
+            && demand.is_ok_and(|demand| {
+                self.feedback.best_case.engine(&self.engine).would_never_fit(id, &demand).is_some()
+            });
+        if !never_fits {
+            self.lives[id].wait.never_fits_since = None;
+        }
+        never_fits
     }
 
     /// A service's pods would be made again without end, and a hero is meant to wait. A queue that can't be read is no

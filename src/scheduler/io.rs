@@ -8,9 +8,10 @@ use super::calls::{Answer, Call, CallId};
 use super::census::Loss;
 use crate::api::{Admission, Attempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey};
 use crate::cache::GangKey;
-use crate::model::{GangId, Name, NodeHold, Reason, Time};
+use crate::model::{Code, GangId, Name, NodeHold, Reason, Time};
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every input is an object")]
 pub enum Input {
     /// An object was created, changed or listed.
     Applied(Object),
@@ -70,10 +71,11 @@ pub enum Action {
     Wake { pod: Meta },
     /// Fail the unbound pod, with the reason on this container, if it still has this version.
     Fail { pod: Meta, container: Name, reason: Arc<Reason> },
-    /// Annotate the pod to say that its whole gang is being evicted.
-    Mark { pod: Meta, label: &'static str },
-    /// Mark the pod as disrupted, and delete it gracefully.
-    Evict { pod: Meta, cause: Cause },
+    /// Annotate the pod to say that its whole gang is being evicted, or take that back.
+    Mark { pod: Meta, label: Option<&'static str> },
+    /// Mark the pod as disrupted, and delete it gracefully. If its Job has it `tracked`, end that first, so that the
+    /// eviction counts neither as a failure nor as a success.
+    Evict { pod: Meta, cause: Cause, tracked: bool },
     /// Suspend the Job, JobSet or TrainJob and mark it, in one write, if it still has this version.
     Suspend { kind: Kind, job: Meta, label: &'static str, change: JobChange },
     /// Resume it and remove the mark, in one write, if it still has this version.
@@ -110,6 +112,26 @@ impl Cause {
     pub const QUEUED: &str = "Queued";
     pub const DRAINED: &str = "Drained";
     pub const OVERRAN: &str = "Overran";
+    pub const OVER_QUOTA: &str = "OverQuota";
+
+    /// For an eviction that an earlier scheduler began, and marked with this label.
+    pub fn interrupted(label: &str) -> Cause {
+        let causes = [
+            Cause::PREEMPTED,
+            Cause::NO_PODS,
+            Cause::TIME_UP,
+            Cause::QUEUED,
+            Cause::DRAINED,
+            Cause::OVERRAN,
+            Cause::OVER_QUOTA,
+        ];
+        let mut known = causes.into_iter().chain(Code::ALL.iter().map(|code| code.as_str()));
+        let label = known.find(|known| *known == label).unwrap_or(Cause::QUEUED);
+        Cause {
+            label,
+            message: format!("{label}: the eviction began before the scheduler restarted. See the workload's Events."),
+        }
+    }
 }
 
 impl From<&Reason> for Cause {

@@ -8,15 +8,14 @@ use super::census::Wholeness;
 use super::deadline::Patience;
 use super::errands::{Goal, Subject};
 use super::feedback::Wait;
+use super::oversized::most_worth_planning;
 use super::rejections::Rejections;
 use super::tenure::Tenure;
 use super::{Alarm, Notice, Scheduler};
 use crate::api::{Attempt, Kind, ObjectKey};
 use crate::cache::{Intent, Stage, Standing};
 use crate::engine::Placement;
-use crate::model::{GangId, Minimum, PodId, Reason, Time, Urgency};
-
-const MAX_ROLLBACKS_TO_PREEMPT: u32 = 3;
+use crate::model::{Basis, GangId, Minimum, Name, PodId, Reason, Time, Urgency};
 
 /// All that the scheduler knows of a gang beyond its objects. After a restart, `take_up` makes it anew.
 #[derive(Default)]
@@ -47,17 +46,27 @@ pub struct Lifecycle {
     priority: Option<i32>,
     pub rollbacks: u32,
     pub backoff_until: Option<Time>,
+    /// Until then it preempts nobody. A gang that keeps failing to start would evict the same victims again and again.
+    pub banned_until: Option<Time>,
+    /// Until then it is no victim, since it can't be evicted.
+    pub protected_until: Option<Time>,
+    /// Why it, or a later stage of it, can never start. It holds for this revision of the gang.
+    pub oversized: Option<Box<(u64, Reason)>>,
+    /// The nodes that are being cleared for its pods.
+    pub nominations: Vec<(PodId, Name)>,
     /// If only these elastic members failed to bind, the backoff is theirs alone.
     pub resting: BTreeSet<PodId>,
     pub rejections: Rejections,
     pub expectation: Expectation,
     pub tenure: Tenure,
+    /// Members that have failed or been deleted since one last succeeded.
+    pub lost_pods: u32,
     pub backfill: Backfill,
     pub wait: Wait,
     pub wholeness: Wholeness,
     /// Whether Tutti has asked for the Job to be suspended so that it can be planned.
     pub was_held_back: bool,
-    /// Whether its last admission ran out without a pod.
+    /// Whether its last admission ran out without a pod, so that its template is only a guess.
     pub made_no_pods: bool,
 }
 
@@ -71,9 +80,12 @@ impl Lifecycle {
         self.submitted.is_some()
     }
 
-    /// A gang that keeps failing to start would evict the same victims again and again.
+    pub fn is_submitted_at(&self, revision: u64) -> bool {
+        self.submitted.as_ref().is_some_and(|last| last.revision == revision)
+    }
+
     pub fn may_preempt(&self) -> bool {
-        self.rollbacks < MAX_ROLLBACKS_TO_PREEMPT
+        self.banned_until.is_none()
     }
 
     /// The engine no longer has it in line.
@@ -83,7 +95,7 @@ impl Lifecycle {
 
     pub fn end_run(&mut self) {
         (self.submitted, self.expectation, self.sent, self.half_bound) = Default::default();
-        (self.tenure.began, self.tenure.unready_since) = (None, None);
+        self.tenure.end_run();
         self.backfill.end_run();
     }
 }
@@ -97,6 +109,9 @@ struct Submission {
     holds: usize,
     resting: usize,
     planned: bool,
+    /// How many pods its ResourceQuotas allow, if it is planned.
+    allowed: u32,
+    may_preempt: bool,
     /// For a gang with parts, which must stay near the members that have seats.
     seated: Option<u32>,
 }
@@ -125,6 +140,7 @@ impl Scheduler {
         loop {
             self.cache.catch_up();
             self.pass_on_changes();
+            self.resource_quotas.catch_up(&mut self.cache);
             if !std::mem::take(&mut self.heroes.are_outdated) {
                 return;
             }
@@ -149,6 +165,7 @@ impl Scheduler {
             self.take_up(id);
         }
         self.cache.end_run_if_over(id);
+        self.cache.learn_tolerations(id);
         self.cache.set_admitted_to(id, self.engine.queue_of(id));
         self.suspend_if_flexible(id);
         if self.heroes.has_doubts && self.has_decided {
@@ -173,6 +190,8 @@ impl Scheduler {
         }
         let ends = [
             self.check_expectation(id, &standing),
+            self.check_resource_quotas(id, &standing),
+            self.suspend_if_deadline_runs(id),
             self.check_tenure(id, &standing),
             self.check_backfill(id),
             self.check_muster(id),
@@ -180,12 +199,19 @@ impl Scheduler {
         if ends.contains(&Some(self.now)) {
             return self.cache.touch(id);
         }
+        let life = &mut self.lives[id];
+        life.banned_until.take_if(|until| *until <= self.now || life.rollbacks == 0);
+        life.protected_until.take_if(|until| *until <= self.now);
+        if !self.engine.awaits_victims(id) {
+            life.nominations = Vec::new();
+        }
         self.update_tenancy(id);
         let life = &mut self.lives[id];
         if life.backoff_until.take_if(|until| *until <= self.now).is_some() {
             life.resting.clear();
         }
-        self.timers.set(Alarm::Review(id), ends.into_iter().chain([deadline, life.backoff_until]).flatten().min());
+        let waits = [deadline, life.backoff_until, life.banned_until, life.protected_until];
+        self.timers.set(Alarm::Review(id), ends.into_iter().chain(waits).flatten().min());
         self.advance_evictions(id);
         self.track_wholeness(id, &standing);
         self.ask_for_room(id, standing, eligible && self.is_heard(id));
@@ -194,6 +220,9 @@ impl Scheduler {
 
     /// Tells the engine the terms on which the gang has its room.
     fn update_tenancy(&mut self, id: GangId) {
+        if self.engine.has_seats(id) {
+            self.cache.keep_priority(id);
+        }
         self.cache.set_admitted_to(id, self.engine.queue_of(id));
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
@@ -207,6 +236,10 @@ impl Scheduler {
                 .priority
                 .filter(|_| gang.members.is_empty() && gang.key.kind == Kind::Job && !self.cache.is_planned(gang));
             tenancy.priority = *life.priority.insert(known.unwrap_or(tenancy.priority));
+            if life.protected_until.is_some() {
+                tenancy.protected = true;
+                tenancy.immune = true;
+            }
         }
         self.engine.set_tenancy(id, tenancy);
         self.cache.set_admitted_to(id, self.engine.queue_of(id));
@@ -216,6 +249,9 @@ impl Scheduler {
         self.engine.forget(id);
         self.drop_claims(id);
         self.desk.forget(id);
+        self.resource_quotas.forget(id);
+        self.idle.set(id, false);
+        self.oversized.set(id, false);
         self.end_clearance(id);
         self.finish(&Subject::Gang(id));
         self.timers.set(Alarm::Review(id), None);
@@ -230,7 +266,8 @@ impl Scheduler {
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         let binding = gang.tally[Stage::Binding] > 0;
         if life.half_bound && standing.whole && standing.awaited == 0 {
-            let nodes = gang.members.iter().filter_map(|&pod| self.engine.node_of(pod).cloned());
+            let placed = self.cache.members(gang).filter(|(_, entry)| entry.is_live());
+            let nodes = placed.filter_map(|(pod, _)| self.engine.node_of(pod).cloned());
             self.output.notices.push((id, Notice::Started(nodes.collect())));
         }
         life.half_bound =
@@ -252,6 +289,8 @@ impl Scheduler {
 
     fn ask_for_room(&mut self, id: GangId, standing: Standing, eligible: bool) {
         let planned = self.is_due_for_planning(id, &standing);
+        let is_oversized = self.check_size(id, planned || eligible && !standing.whole, planned);
+        self.oversized.set(id, is_oversized);
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         life.made_no_pods &= gang.unbound() == 0;
         // Under `managedResources`, kube-scheduler binds some members by itself, and that is no reason to jump the queue.
@@ -265,7 +304,7 @@ impl Scheduler {
             || life.expectation != Expectation::None;
         let resting = if standing.missing.is_met() { life.resting.len() } else { 0 };
         let backs_off = life.backoff_until.is_some() && !repair && resting == 0;
-        if !(planned || eligible && gang.tally[Stage::Waiting] > 0) || life.evicting || backs_off {
+        if !(planned || eligible && gang.tally[Stage::Waiting] > 0) || life.evicting || backs_off || is_oversized {
             life.failure.take_if(|_| life.backoff_until.is_none() && standing.whole);
             life.submitted = None;
             return self.engine.withdraw(id);
@@ -278,12 +317,17 @@ impl Scheduler {
             urgency,
             resting,
             planned,
+            allowed: if planned { self.resource_quotas.allowed(id) } else { 0 },
+            may_preempt: life.may_preempt(),
             holds: self.engine.holds(id),
             seated: gang.has_parts().then(|| gang.tally.sum(&[Stage::Binding, Stage::Bound])),
         };
         if life.submitted.as_ref() != Some(&submission) {
+            let most = most_worth_planning(&self.cache, &mut self.engine, id, submission.allowed);
             let mut demand = match planned {
-                true => self.cache.planned_demand(gang, urgency, |pod| self.engine.node_of(pod)).and_then(Result::ok),
+                true => {
+                    self.cache.planned_demand(gang, most, urgency, |pod| self.engine.node_of(pod)).and_then(Result::ok)
+                }
                 false => {
                     self.cache.demand(gang, submission.missing.clone(), urgency, |pod| self.engine.node_of(pod)).ok()
                 }
@@ -291,7 +335,14 @@ impl Scheduler {
             if let Some(demand) = demand.as_mut() {
                 demand.filler = life.backfill.terms(demand.filler);
                 demand.members.retain(|member| resting == 0 || !life.resting.contains(&member.pod));
-                demand.preempts &= !(planned && life.made_no_pods) && life.may_preempt();
+                demand.preempts &= submission.may_preempt;
+                if planned && life.made_no_pods {
+                    demand.basis = Basis::Guess;
+                }
+                // A hero's plan gives notice long before it has room, so it needs its real pods from the start.
+                if demand.basis == Basis::Guess && demand.calling.hero().is_some() && self.cache.is_planned(gang) {
+                    return self.resume_to_confirm(id, u32::MAX);
+                }
                 self.desk.advise(id, demand);
                 life.rejections.avoid(self.now, demand);
             }
@@ -312,12 +363,16 @@ impl Scheduler {
             let newest = pods.iter().filter_map(|(pod, _)| Some(self.cache.pod(*pod)?.meta.created)).max();
             let cutoff = newest.max(gang.latest_attempt().map(|attempt| attempt.cutoff)).unwrap_or_default();
             let owner = self.cache.head(gang).map_or(0, Attempt::owner_of);
+            let filler = life.backfill.terms(self.cache.filler(gang));
+            let promise = filler.runtime.filter(|_| filler.backfilled);
             life.attempt = Some(Attempt {
                 cutoff,
                 owner,
                 number: life.rollbacks + 1,
+                priority: self.cache.class_priority(gang),
                 size: self.cache.standing(gang).size,
-                backfill: life.backfill.terms(self.cache.filler(gang)).backfilled,
+                backfill: filler.backfilled,
+                runtime: promise.and_then(|runtime| runtime.as_millis().div_ceil(1000).try_into().ok()),
             });
             self.errands.tickets += 1;
             life.ticket = self.errands.tickets;

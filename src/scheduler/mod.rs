@@ -5,16 +5,17 @@
 //! |---|---|
 //! | What goes in and comes out | `io` |
 //! | Keeping the cache and the engine's seats up to date | `observe`, `sync`; `intake` at the start |
-//! | A gang's way from waiting to whole | `lifecycle`; `admission` for suspended Jobs, `volumes` for claims |
+//! | A gang's way from waiting to whole | `lifecycle`; `admission`, `oversized`, `resumes`, `resource_quotas` for suspended Jobs, `volumes` for claims |
 //! | A gang that can't be made whole | `deadline`, `rejections`, `rollback` |
-//! | Ending a run or a wait | `preemption`, `tenure`, `backfill`, `feedback`; `evictions` carries that out |
+//! | Ending a run or a wait | `preemption`, `tenure`, `backfill`, `resizes`, `feedback`; `evictions` carries that out |
 //! | HeroPolicies | `heroes` |
 //! | Answering kube-scheduler, as its extender | `calls` |
-//! | Turning decisions into actions, and retrying them | `errands`, `outcomes`, `pace`, `timers` |
+//! | Turning decisions into actions, and retrying them | `errands`, `outcomes`, `pace`, `timers`, `recheck` |
 //! | Questions that change no decision | `reasons`, `outlook`, `reports`, `census` |
 
 mod admission;
 mod backfill;
+mod best_case;
 mod calls;
 mod census;
 mod deadline;
@@ -28,11 +29,16 @@ mod lifecycle;
 mod observe;
 mod outcomes;
 mod outlook;
+mod oversized;
 mod pace;
 mod preemption;
 mod reasons;
+mod recheck;
 mod rejections;
 mod reports;
+mod resizes;
+mod resource_quotas;
+mod resumes;
 mod rollback;
 mod sync;
 mod tenure;
@@ -48,6 +54,7 @@ pub use pace::backoff;
 pub use reports::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
 pub use timers::Timers;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slotmap::SecondaryMap;
@@ -59,11 +66,15 @@ use self::heroes::{Heroes, Moment};
 use self::intake::Intake;
 use self::lifecycle::Lifecycle;
 use self::pace::Pace;
+use self::recheck::Recheck;
+use self::resource_quotas::ResourceQuotas;
+use self::resumes::Resumes;
 use self::sync::Watches;
+use crate::api::ResizableRequests;
 use crate::cache::{Cache, GangKey};
 use crate::config::Config;
 use crate::engine::{Decision, Effort, Engine, Placement};
-use crate::model::{GangId, Name, Reason, Time};
+use crate::model::{GangId, Name, PodId, Reason, Time};
 
 /// What a timer is set for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -76,6 +87,8 @@ enum Alarm {
     Campaign(Name),
     /// A former hero's notice may begin or end.
     HeroRuns,
+    /// The next Jobs may be resumed.
+    Resumes,
 }
 
 pub struct Scheduler {
@@ -86,6 +99,14 @@ pub struct Scheduler {
     errands: Errands,
     desk: Desk,
     feedback: Feedback,
+    resumes: Resumes,
+    resource_quotas: ResourceQuotas,
+    /// Gangs that do no work, and keep their room until another wants it.
+    idle: Recheck,
+    /// Gangs that are kept out of line because they can never fit.
+    oversized: Recheck,
+    /// Pods that have grown, with the size that they had.
+    resized: BTreeMap<PodId, ResizableRequests>,
     heroes: Heroes,
     watches: Watches,
     intake: Intake,
@@ -112,6 +133,11 @@ impl Scheduler {
             errands: Errands::default(),
             desk: Desk::default(),
             feedback: Feedback::default(),
+            resumes: Resumes::default(),
+            resource_quotas: ResourceQuotas::default(),
+            idle: Recheck::default(),
+            oversized: Recheck::default(),
+            resized: BTreeMap::new(),
             heroes: Heroes::default(),
             watches: Watches::default(),
             intake: Intake::default(),
@@ -155,6 +181,7 @@ impl Scheduler {
         let (mut effort, mut moment) = (Effort::default(), Moment::First);
         self.begin_hero_step();
         self.hear_calls();
+        self.watch_job_controller();
         // Each decision may change what comes before it here, so the round then begins again.
         loop {
             self.review_touched();
@@ -162,14 +189,16 @@ impl Scheduler {
                 continue;
             }
             moment = Moment::Between;
-            let has_acted = self.serve_next_gang(&mut effort)
+            let has_acted = self.evict_over_quota()
+                || self.serve_next_gang(&mut effort)
                 || self.answer_calls(&effort)
                 || self.lead_heroes(Moment::Last)
-                || !effort.is_spent() && self.fail_overdue();
+                || !effort.is_spent() && (self.fail_overdue() || self.release_idle() || self.recheck_oversized());
             if has_acted {
                 continue;
             }
             self.finish_taking_over();
+            self.send_resumes();
             self.dispatch();
             // A seat can turn out to be unsound just as its bind is due, and then its gang is looked at again.
             if !self.review_touched() {
@@ -190,8 +219,8 @@ impl Scheduler {
                 Alarm::Review(gang) => self.cache.touch(gang),
                 Alarm::Retry(subject) => self.enqueue(subject),
                 Alarm::Policies => self.heroes.are_outdated = true,
-                // Every step looks at these, so it is enough that there is one.
-                Alarm::Sweep | Alarm::HeroRuns => {}
+                // Every step sees to these, so it is enough that there is one.
+                Alarm::Sweep | Alarm::HeroRuns | Alarm::Resumes => {}
                 Alarm::Campaign(name) => self.wake_campaign(&name),
             }
         }
@@ -199,7 +228,9 @@ impl Scheduler {
 
     fn next_wake_up(&self) -> Option<Time> {
         let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline(), self.feedback.next()];
-        due.into_iter().flatten().min()
+        let rechecks =
+            [self.idle.wake_at(self.engine.revision()), self.oversized.wake_at(self.engine.nodes_revision())];
+        due.into_iter().chain(rechecks).flatten().min()
     }
 
     /// Acts on the engine's next decision, and says whether there was one.
@@ -210,6 +241,7 @@ impl Scheduler {
         match self.engine.decide(effort) {
             Some(Decision::Place(placement)) => self.place(placement),
             Some(Decision::Preempt(preemption)) => self.preempt(preemption),
+            Some(Decision::Confirm(gang, count)) => self.resume_to_confirm(gang, count),
             None => return false,
         }
         true
@@ -254,6 +286,8 @@ impl Scheduler {
             ("flights", self.errands.flights.len()),
             ("ready gangs", self.errands.ready_gangs.len()),
             ("timers", self.timers.count()),
+            ("gangs to check again", self.idle.count() + self.oversized.count()),
+            ("gangs under a ResourceQuota", self.resource_quotas.count()),
         ];
         own.into_iter().chain(self.cache.table_sizes()).chain(self.engine.table_sizes()).collect()
     }

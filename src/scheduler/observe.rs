@@ -1,11 +1,11 @@
 //! Takes in what the watches report, and keeps each pod's seat true.
 
 use super::errands::Subject;
-use super::{Cause, Input, Scheduler};
+use super::{Cause, Input, Notice, Scheduler};
 use crate::api::{Kind, Phase};
-use crate::cache::{Change, PodEntry, Stage};
+use crate::cache::{Change, Intent, PodEntry, Stage};
 use crate::engine::Occupant;
-use crate::model::{GangId, PodId};
+use crate::model::{GangId, IndexMap, Name, PodId, count_of};
 
 impl Scheduler {
     pub(super) fn observe(&mut self, input: Input) {
@@ -27,11 +27,16 @@ impl Scheduler {
 
     pub(super) fn pass_on_changes(&mut self) {
         for change in self.cache.take_changes() {
-            self.feedback.note(&change, self.now);
+            if self.config.feedback.is_on() {
+                self.feedback.note(&change, self.now);
+            }
             match change {
                 Change::Node(name, node) => self.engine.set_node(&name, node),
                 Change::Pod { id, reshaped } => self.pod_changed(id, reshaped),
-                Change::PodGone(id, entry) => self.pod_ended(id, entry.gang, entry.pod.phase),
+                Change::PodGone(id, entry) => self.pod_ended(id, entry.gang, entry.pod.phase, was_evicted(&entry)),
+                Change::PodGrew(id, size) => _ = self.resized.entry(id).or_insert(size),
+                Change::NodeDown(node) => self.tell_of_node_down(&node),
+                Change::ResourceQuota(namespace) => self.resource_quotas.note_change(namespace),
                 Change::Job(key) => self.nudge(Subject::Job(key)),
                 Change::Claim(key) => self.nudge(Subject::Claim(key)),
                 Change::Namespace(name, labels) => self.engine.set_namespace(&name, labels),
@@ -64,10 +69,15 @@ impl Scheduler {
                 }
             }
             None if entry.pod.has_ended() || entry.pod.terminating => {
-                let (gang, phase) = (entry.gang, entry.pod.phase);
+                let (gang, phase, was_evicted) = (entry.gang, entry.pod.phase, was_evicted(entry));
                 self.note_rejection(id);
-                return self.pod_ended(id, gang, phase);
+                return self.pod_ended(id, gang, phase, was_evicted);
             }
+            // Room that another scheduler has cleared is its pod's. An extender leaves that to kube-scheduler's filters.
+            None if !entry.ours && !self.config.is_extender => match entry.pod.nominated.as_deref() {
+                Some(node) => self.engine.seat(id, node, Occupant { gang: None, ..occupant(entry) }),
+                None => self.engine.unseat(id),
+            },
             None if reshaped && entry.stage() == Stage::Binding => self.withdraw(id, None),
             None => {
                 if let Some(node) = self.engine.node_of(id).cloned() {
@@ -79,22 +89,52 @@ impl Scheduler {
         self.nudge(Subject::Pod(id));
     }
 
+    fn tell_of_node_down(&mut self, node: &Name) {
+        let mut gangs = IndexMap::<GangId, u32>::default();
+        for entry in self.engine.members_on(node).filter_map(|pod| self.cache.pod(pod)) {
+            if let Some(gang) = entry.gang.filter(|_| {
+                entry.ours && entry.stage() == Stage::Bound && self.cache.manages(&entry.meta.key.namespace)
+            }) {
+                *gangs.entry(gang).or_default() += 1;
+            }
+        }
+        for (gang, pods) in gangs {
+            let message = format!(
+                "Node {node} is not ready, and has {} of the gang. Unless it recovers, they are deleted, and their \
+                 replacements go to other nodes.",
+                count_of(pods, "pod", "pods")
+            );
+            self.output.notices.push((gang, Notice::Warning("NodeNotReady", message)));
+        }
+    }
+
     /// The pod takes no room any more. Its gang's review, later in this step, decides whether the room stays held.
-    fn pod_ended(&mut self, id: PodId, gang: Option<GangId>, phase: Phase) {
+    fn pod_ended(&mut self, id: PodId, gang: Option<GangId>, phase: Phase, was_evicted: bool) {
+        self.resized.remove(&id);
         self.finish(&Subject::Pod(id));
         self.finish(&Subject::Sleeper(id));
         gang.into_iter().for_each(|gang| self.note_hero_pod_ended(id, gang, phase));
+        if let Some(life) = gang.and_then(|gang| self.lives.get_mut(gang)).filter(|_| self.engine.node_of(id).is_some())
+        {
+            life.lost_pods =
+                if phase == Phase::Succeeded { 0 } else { life.lost_pods.saturating_add((!was_evicted).into()) };
+        }
         // Only a Job makes a new pod in place of one that has succeeded.
         let gang = gang.and_then(|gang| self.cache.gang(gang));
         let is_job = gang.is_some_and(|gang| gang.key.kind == Kind::Job || self.cache.has_successor(gang));
         let was_alone =
             gang.is_some_and(|gang| gang.key.kind == Kind::Pod && !gang.key.uid.is_empty() && gang.is_empty());
-        if !was_alone && (phase != Phase::Succeeded || is_job) {
+        if !was_alone && !was_evicted && (phase != Phase::Succeeded || is_job) {
             self.engine.hold_seat(id)
         } else {
             self.engine.unseat(id)
         }
     }
+}
+
+/// Its room is then another's, and is not held for its replacement.
+fn was_evicted(entry: &PodEntry) -> bool {
+    entry.pod.node.is_some() && (entry.intent == Intent::Leaving || entry.pod.preempted && entry.pod.terminating)
 }
 
 fn occupant(entry: &PodEntry) -> Occupant<'_> {

@@ -63,7 +63,13 @@ impl Scheduler {
     }
 
     fn refused(&mut self, subject: Subject, goal: &Goal, error: &str, is_first: bool) {
+        if let (&Subject::Pod(pod), Goal::Evict(cause)) = (&subject, goal)
+            && self.eviction_refused(pod, cause, error)
+        {
+            return;
+        }
         let stuck = match (subject, goal) {
+            (subject, Goal::Unmark) => return self.finish(&subject),
             (Subject::Record(record), _) if is_first => return self.note_record_refused(&record, error),
             (Subject::Pod(pod), Goal::Bind(_)) => return self.bind_failed(pod, error, true),
             (Subject::Pod(pod), Goal::Fail(_)) => return self.spare(pod, error),

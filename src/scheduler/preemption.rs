@@ -3,10 +3,12 @@
 use super::{Cause, LossCause, Notice, Scheduler};
 use crate::cache::{Cache, Gang};
 use crate::engine::{Ground, Preemption, Victim};
-use crate::model::{GangId, PodId, count_of};
+use crate::model::{GangId, Name, PodId, count_of};
 
 impl Scheduler {
-    pub(super) fn preempt(&mut self, Preemption { gang: by, victims }: Preemption) {
+    pub(super) fn preempt(&mut self, Preemption { gang: by, mut pods, victims }: Preemption) {
+        pods.retain(|(pod, _)| !pod.is_expected());
+        self.lives[by].nominations = pods;
         self.cache.touch(by);
         self.note_clearance(by);
         for victim in victims {
@@ -17,6 +19,11 @@ impl Scheduler {
             self.evict_victim(victim.gang, &victim.pods, victim.whole, &cause);
             self.output.notices.push((victim.gang, notice));
         }
+    }
+
+    /// The nodes that are being cleared for the gang's pods.
+    pub fn nominations(&self, id: GangId) -> &[(PodId, Name)] {
+        self.lives.get(id).filter(|_| self.engine.awaits_victims(id)).map_or(&[], |life| &life.nominations)
     }
 
     pub(super) fn evict_victim(&mut self, gang: GangId, pods: &[PodId], whole: bool, cause: &Cause) {
@@ -34,7 +41,7 @@ impl Scheduler {
     fn notice_for(&self, victim: &Victim, by: GangId) -> Option<Notice> {
         let (taker, gang) = (self.cache.gang(by)?, self.cache.gang(victim.gang)?);
         let (theirs, own) = (self.cache.payer(taker)?, self.cache.payer(gang)?);
-        let (higher, lower) = (self.cache.priority(taker, &theirs), self.cache.priority(gang, &own));
+        let (higher, lower) = (self.cache.priority(taker), self.cache.priority(gang));
         let why = match victim.ground {
             Ground::InQueue if higher > lower => {
                 format!("it has priority {higher} in {own}, and this gang has {lower}")

@@ -124,7 +124,7 @@ impl Scheduler {
             let is_planned = self.cache.is_planned(gang);
             WaitingGang {
                 key: gang.key.clone(),
-                priority: self.cache.priority(gang, &queue.clone().unwrap_or_default()),
+                priority: self.cache.priority(gang),
                 queue,
                 created: self.cache.queued_at(gang),
                 pods: if is_planned { self.cache.pods_due(gang) } else { self.cache.standing(gang).size },

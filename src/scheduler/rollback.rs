@@ -10,6 +10,9 @@ use crate::model::{Code, GangId, PodId, Reason, count_of, format_duration};
 
 pub const FIRST_BACKOFF: Duration = Duration::from_secs(10);
 pub const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
+/// After so many rollbacks in a row, each further one bans the gang from preempting for a while.
+const ROLLBACKS_TO_BAN: u32 = 3;
+const BANNED_FOR: Duration = Duration::from_secs(3600);
 
 impl Scheduler {
     /// The gang's deadline has passed.
@@ -51,7 +54,11 @@ impl Scheduler {
                 0 => "the gang gave up its room".to_owned(),
                 _ => format!("only {of_size} were bound, and they were removed"),
             };
-            let again = format!("It is tried again in {}, once all its pods exist", format_duration(pause));
+            let mut again = format!("It is tried again in {}, once all its pods exist", format_duration(pause));
+            if life.rollbacks >= ROLLBACKS_TO_BAN {
+                life.banned_until = Some(self.now + BANNED_FOR);
+                again += &format!(", and preempts nobody for {}", format_duration(BANNED_FOR));
+            }
             let reason = Reason::new(Code::BindFailed, format!("{cause}. So {undone}. {again}."));
             (life.failure, life.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
             (life.sent, life.half_bound) = (false, false);

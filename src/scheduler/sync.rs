@@ -53,7 +53,7 @@ impl Scheduler {
     pub(super) fn do_without(&mut self, kind: Kind, absent: BTreeSet<ObjectKey>) {
         // A hero whose queue seemed to be gone would lose its nodes.
         let may_have_hero = self.watches.never_listed.contains(&Kind::HeroPolicy)
-            || self.cache.heroes.policies.values().any(|(_, policy)| policy.status.plan.is_some());
+            || self.cache.heroes.policies.values().any(|(_, policy)| policy.holds_nodes());
         if self.cache.unreadable_kinds().any(|unreadable| unreadable == kind)
             || !may_have_hero && self.watches.never_listed.remove(&kind)
         {

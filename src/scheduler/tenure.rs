@@ -1,11 +1,11 @@
-//! Ends a run that may not go on: its queue is drained, its time is up, or its pods never get ready.
+//! Ends a run that may not go on: its queue is drained, its time is up, or it does no work.
 
 use std::time::Duration;
 
 use super::pace::backoff;
 use super::{Cause, JobChange, LossCause, Notice, Scheduler};
 use crate::api::Admission;
-use crate::cache::{Stage, Standing};
+use crate::cache::{Gang, Stage, Standing};
 use crate::model::{Code, GangId, Reason, Time, count_of, format_duration};
 
 /// For a gang whose pods never got ready. These are Kueue's defaults.
@@ -15,28 +15,44 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 #[derive(Default)]
 pub struct Tenure {
     /// When the present run began, if the gang has a maximum time.
-    pub began: Option<Time>,
-    /// Since when its minimum has been bound and not ready.
-    pub unready_since: Option<Time>,
+    began: Option<Time>,
+    /// Why it does no work, how many members had succeeded when that began, and when.
+    stall: Option<(Stall, u32, Time)>,
     /// Its record as of the end of its last run.
     closed: Admission,
+}
+
+impl Tenure {
+    pub fn end_run(&mut self) {
+        self.began = None;
+        self.stall = None;
+    }
+}
+
+/// Why a gang's minimum is not at work on the room that it has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stall {
+    /// In a queue, as with Kueue's `waitForPodsReady`.
+    NotReady,
+    /// Outside a queue and for a hero, only containers that don't run count.
+    NotRunning,
+    LostMember,
 }
 
 impl Scheduler {
     /// When the run may have to end. If that is now, it has been ended.
     pub(super) fn check_tenure(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
-        let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
+        let gang = self.cache.gang(id)?;
         let has_room = gang.ours_placed > 0 || self.engine.holds(id) > 0;
-        let limit = self.cache.max_exec_time(gang);
-        if !has_room
-            || life.evicting
-            || gang.admitted_to.is_none() && limit.is_none()
-            || !self.cache.is_in_charge_of(gang)
-        {
-            (life.tenure.began, life.tenure.unready_since) = (None, None);
+        if !has_room || self.lives[id].evicting || !self.cache.is_in_charge_of(gang) {
+            self.lives[id].tenure.end_run();
+            self.idle.set(id, false);
             return None;
         }
+        let stall = self.stall(id, gang, standing);
+        let limit = self.cache.max_exec_time(gang);
         let record = self.cache.record(gang);
+        let life = &mut self.lives[id];
         if limit.is_some() && life.tenure.began.is_none() && gang.tally[Stage::Bound] > 0 {
             let ran = |stage| stage == Stage::Bound || stage == Stage::Succeeded && record.since.is_some();
             let starts = self
@@ -46,63 +62,123 @@ impl Scheduler {
                 .filter_map(|(_, entry)| entry.pod.started);
             life.tenure.began = starts.min().max(record.since).min(Some(self.now)).or(Some(self.now));
         }
-        let ready = gang.ready.saturating_add(standing.done);
-        let is_unready =
-            standing.whole && ready < standing.size && gang.admitted_to.is_some() && gang.latest_attempt().is_some();
-        life.tenure.unready_since = is_unready.then(|| life.tenure.unready_since.unwrap_or(self.now));
+        let succeeded = gang.succeeded();
+        let goes_on = life.tenure.stall.filter(|&(old, before, _)| Some(old) == stall && succeeded <= before);
+        life.tenure.stall = goes_on.or(stall.map(|stall| (stall, succeeded, self.now)));
 
         let time_up = life.tenure.began.zip(limit).map(|(began, limit)| began + limit.saturating_sub(record.ran));
-        let overdue = life.tenure.unready_since.zip(self.config.gangs.ready_within).map(|(since, limit)| since + limit);
-        let (label, message) = if let Some(queue) = self.cache.draining_queue(gang) {
-            (
-                Cause::DRAINED,
-                format!(
-                    "{queue} has stopPolicy HoldAndDrain. The gang is queued again, and starts when that is lifted."
-                ),
-            )
+        let overdue = life.tenure.stall.zip(self.config.gangs.ready_within).map(|((.., since), limit)| since + limit);
+        let is_overdue = overdue.is_some_and(|end| end <= self.now);
+        let is_idle = is_overdue
+            && match stall {
+                Some(Stall::NotRunning) => self.cache.calling(gang).hero().is_none(),
+                Some(Stall::LostMember) => life.patience.runs_on_short,
+                Some(Stall::NotReady) | None => false,
+            };
+        self.idle.set(id, is_idle);
+        if let Some(queue) = self.cache.draining_queue(gang) {
+            let message = format!(
+                "{queue} has stopPolicy HoldAndDrain. The gang is queued again, and starts when that is lifted."
+            );
+            self.end_run(id, LossCause::Drained, Cause { label: Cause::DRAINED, message });
         } else if time_up.is_some_and(|end| end <= self.now) {
             let limit = format_duration(limit.unwrap_or_default());
-            (
-                Cause::TIME_UP,
-                format!("The gang has run for its maximum of {limit}. It is stopped, and not queued again."),
-            )
-        } else if overdue.is_some_and(|end| end <= self.now) {
-            let waited = format_duration(self.config.gangs.ready_within.unwrap_or_default());
-            let pods = count_of(standing.size, "pod was", "pods were");
-            let problem = format!("{ready} of {pods} Ready after {waited}, so the gang gave up its room");
-            (Cause::NOT_READY, self.back_off(id, &problem, record.unready + 1, self.now))
+            let message = format!("The gang has run for its maximum of {limit}. It is stopped, and not queued again.");
+            self.end_run(id, LossCause::TimeUp, Cause { label: Cause::TIME_UP, message });
+        } else if is_overdue && !is_idle && stall != Some(Stall::LostMember) {
+            self.end_stalled_run(id);
         } else {
-            return time_up.into_iter().chain(overdue).min();
+            return time_up.into_iter().chain(overdue.filter(|_| !is_overdue)).min();
+        }
+        Some(self.now)
+    }
+
+    fn stall(&self, id: GangId, gang: &Gang, standing: &Standing) -> Option<Stall> {
+        let life = &self.lives[id];
+        gang.latest_attempt()?;
+        if !standing.whole {
+            // Nothing counts a pod group's members that have succeeded and been deleted before a restart.
+            let is_certain =
+                !gang.key.is_pod_group() || gang.tally[Stage::Failed] > 0 || life.wholeness.was_seen_whole();
+            return (is_certain && life.has_lost_members(gang, standing)).then_some(Stall::LostMember);
+        }
+        let needed = standing.size.saturating_sub(standing.done);
+        if gang.ready >= needed {
+            None
+        } else if gang.admitted_to.is_some() && self.cache.calling(gang).hero().is_none() {
+            Some(Stall::NotReady)
+        } else {
+            (gang.working < needed).then_some(Stall::NotRunning)
+        }
+    }
+
+    /// Ends the run of one idle gang whose room another wants, and says whether there was any.
+    pub(super) fn release_idle(&mut self) -> bool {
+        let idle = if self.stopping { Vec::new() } else { self.idle.due(self.now, self.engine.revision()) };
+        if idle.is_empty() {
+            return false;
+        }
+        let Some(id) = self.engine.first_in_the_way(&idle) else { return false };
+        self.end_stalled_run(id);
+        true
+    }
+
+    fn end_stalled_run(&mut self, id: GangId) {
+        let Some((gang, (stall, ..))) = self.cache.gang(id).zip(self.lives[id].tenure.stall) else { return };
+        let standing = self.cache.standing(gang);
+        let pods = count_of(standing.size, "pod was", "pods were");
+        let waited = format_duration(self.config.gangs.ready_within.unwrap_or_default());
+        let with_done = |count: u32| count.saturating_add(standing.done);
+        let problem = match stall {
+            Stall::NotReady => format!("{} of {pods} Ready after {waited}", with_done(gang.ready)),
+            Stall::NotRunning => format!("{} of {pods} running after {waited}", with_done(gang.working)),
+            Stall::LostMember => {
+                format!("{} of {pods} left for {waited}, and other work waits", with_done(gang.tally[Stage::Bound]))
+            }
         };
-        self.output.notices.push((id, Notice::Warning(label, message.clone())));
-        if label != Cause::NOT_READY {
+        let bound = self.cache.members(gang).map(|(_, entry)| entry).filter(|entry| entry.stage() == Stage::Bound);
+        let stuck = bound.filter_map(|entry| Some((&entry.meta.key.name, entry.pod.stuck.as_deref()?))).min();
+        let cause = match (stall, stuck) {
+            (Stall::LostMember, _) => "Nothing replaced the members that it had lost".to_owned(),
+            (_, Some((pod, reason))) => format!("A container of pod {pod} was in {reason}"),
+            (Stall::NotReady, None) => {
+                "Check its readiness probes and init containers, or raise gangs.readyWithin".to_owned()
+            }
+            (Stall::NotRunning, None) => "Check its volumes and its nodes, or raise gangs.readyWithin".to_owned(),
+        };
+        let failures = self.cache.record(gang).unready.saturating_add(1);
+        let message =
+            self.back_off(id, &format!("{problem}, so the gang gave up its room. {cause}"), failures, self.now);
+        let loss = if stall == Stall::LostMember { LossCause::MemberLost } else { LossCause::PodsNotReady };
+        self.end_run(id, loss, Cause { label: Cause::NOT_READY, message });
+    }
+
+    fn end_run(&mut self, id: GangId, loss: LossCause, cause: Cause) {
+        self.output.notices.push((id, Notice::Warning(cause.label, cause.message.clone())));
+        if loss != LossCause::PodsNotReady {
             self.stand_down(id);
         }
-        let cause = match label {
-            Cause::DRAINED => LossCause::Drained,
-            Cause::TIME_UP => LossCause::TimeUp,
-            _ => LossCause::PodsNotReady,
-        };
-        self.count_loss(Some(id), None, cause);
-        self.release(id, &Cause { label, message });
-        Some(self.now)
+        self.count_loss(Some(id), None, loss);
+        self.release(id, &cause);
     }
 
     /// Keeps the gang out of line, and gives the words for that.
     fn back_off(&mut self, id: GangId, problem: &str, failures: u32, from: Time) -> String {
         let pause = backoff(failures, FIRST_BACKOFF, LONGEST_BACKOFF);
-        let remedy = "See the pods' Events: an image may be missing, or a probe failing";
-        let detail = format!("{problem}. {remedy}. It is queued again after {}.", format_duration(pause));
-        let (life, reason) = (&mut self.lives[id], Reason::new(Code::BindFailed, detail));
+        let detail = format!("{problem}. It is queued again after {}.", format_duration(pause));
+        let (life, reason) = (&mut self.lives[id], Reason::new(Code::PodsNotReady, detail));
         life.backoff_until = Some(from + pause);
         life.failure.insert(reason).to_string()
     }
 
     pub(super) fn take_up_backoff(&mut self, id: GangId) {
-        let job = self.cache.gang(id).and_then(|gang| self.cache.own_job(gang));
-        let record =
-            job.filter(|(_, job)| job.mark.as_deref() == Some(Cause::NOT_READY)).and_then(|(_, job)| job.admission);
-        if let Some(Admission { requeued: Some(at), unready, .. }) = record {
+        let Some(gang) = self.cache.gang(id) else { return };
+        let Admission { requeued, unready, .. } = self.cache.record(gang);
+        let is_backing_off = |at: &Time| match self.cache.own_job(gang) {
+            Some((_, job)) => job.mark.as_deref() == Some(Cause::NOT_READY),
+            None => gang.tally[Stage::Bound] == 0 && *at + backoff(unready, FIRST_BACKOFF, LONGEST_BACKOFF) > self.now,
+        };
+        if let Some(at) = requeued.filter(is_backing_off) {
             self.back_off(
                 id,
                 "its pods did not get Ready in time, so the gang gave up its room",
@@ -117,10 +193,17 @@ impl Scheduler {
         let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get_mut(id)) else { return };
         let (old, ran) =
             (self.cache.record(gang), life.tenure.began.map(|began| self.now.since(began)).unwrap_or_default());
-        let mut record = Admission { since: None, ran: old.ran + Duration::from_secs(ran.as_secs()), ..old };
+        let mut record = Admission {
+            since: None,
+            ran: old.ran + Duration::from_secs(ran.as_secs()),
+            priority: self.cache.class_priority(gang),
+            overran: life.backfill.has_overrun,
+            ..old
+        };
         match label {
             Cause::NOT_READY => {
-                (record.unready, record.requeued) = (record.unready + 1, Some(self.now.in_whole_seconds()))
+                (record.unready, record.requeued) =
+                    (record.unready.saturating_add(1), Some(self.now.in_whole_seconds()))
             }
             Cause::TIME_UP => record.ran = record.ran.max(self.cache.max_exec_time(gang).unwrap_or_default()),
             _ => {}

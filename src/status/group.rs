@@ -52,7 +52,7 @@ fn volcano_phase(gang: &Gang, standing: &Standing, reason: Option<&Reason>) -> &
 
 /// Whether a PodGroup that has no pods, and this reason, should not get any yet.
 pub fn keeps_out(reason: &Reason) -> bool {
-    !matches!(reason.code, Code::WaitingForPods | Code::BindFailed)
+    reason.code != Code::WaitingForPods && !reason.code.is_backoff()
 }
 
 fn coscheduling_phase<'a>(gang: &Gang, group: &'a PodGroup, standing: &Standing, counts: &GroupStatus) -> &'a str {

@@ -9,6 +9,7 @@ mod notices;
 mod outlooks;
 mod pace;
 mod queues;
+mod records;
 mod review;
 mod writes;
 
@@ -25,6 +26,7 @@ use self::group::desired_status;
 use self::outlooks::Forecaster;
 use self::pace::{Backoff, Pace};
 use self::queues::{QueueId, Queues};
+use self::records::Records;
 use self::review::{has_conditions, may_need_status};
 use self::writes::{Event, group_status, job_reason};
 use crate::cache::Cache;
@@ -35,6 +37,7 @@ use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 /// Most gangs start within this time of their first pod, and never need a reason.
 const SETTLE: Duration = Duration::from_millis(500);
 const REVIEWS_PER_CALL: usize = 256;
+const PODS_PER_REVIEW: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Target {
@@ -59,6 +62,7 @@ enum Subject {
     Status(Target),
     Event(Box<Event>),
     Queue(Box<QueueId>),
+    Record(GangId),
 }
 
 /// What a gang has been told.
@@ -66,6 +70,7 @@ enum Subject {
 struct Record {
     /// For its pods.
     latest: Option<Reason>,
+    nominations: HashMap<PodId, Name>,
     /// For its own object, whose numbers may lag.
     told: Option<Told>,
     /// The version that each object had when it was written. While it still has it, the watch is yet to show the write.
@@ -97,6 +102,7 @@ pub struct Reporter {
     groups: VecDeque<Target>,
     pods: VecDeque<Target>,
     events: Events,
+    for_restart: Records,
     /// `None` if their status is left alone.
     queues: Option<Queues>,
     /// Queued, or in flight.
@@ -126,6 +132,7 @@ impl Reporter {
     pub fn note(&mut self, now: Time, output: &Output, cache: &Cache) {
         self.queues.iter_mut().for_each(|queues| queues.note(output));
         for &id in &output.changed {
+            self.for_restart.note(now, id, cache);
             if cache.gang(id).is_some_and(|gang| self.records.contains_key(id) || may_need_status(gang)) {
                 if let Some(record) = self.records.entry(id) {
                     record.or_default().changed = true;
@@ -149,10 +156,18 @@ impl Reporter {
         let sweep =
             (self.swept_revision != scheduler.revision() && !self.waiting.is_empty()).then_some(self.next_sweep);
         let queues = self.queues.as_ref().and_then(|queues| queues.wake_at(scheduler));
-        let due = [self.reviews.next(), sweep, self.next_forecast(scheduler), queued, events, queues]
-            .into_iter()
-            .flatten()
-            .min();
+        let due = [
+            self.reviews.next(),
+            sweep,
+            self.next_forecast(scheduler),
+            queued,
+            events,
+            queues,
+            self.for_restart.wake_at(),
+        ]
+        .into_iter()
+        .flatten()
+        .min();
         Some(due?.max(self.paused_until))
     }
 
@@ -163,8 +178,14 @@ impl Reporter {
         }
         self.sweep(now, scheduler.revision());
         self.forecast_if_due(now, scheduler);
-        for _ in 0..REVIEWS_PER_CALL {
-            let Some(gang) = self.reviews.pop_due(now) else { break };
+        self.for_restart.review(now, scheduler);
+        let mut reviews = 0;
+        while reviews < REVIEWS_PER_CALL
+            && let Some(gang) = self.reviews.pop_due(now)
+        {
+            // Its reason and its remedies are trials, which cost what its pods do.
+            reviews +=
+                1 + scheduler.engine().demand_of(gang).map_or(0, |demand| demand.pods() as usize / PODS_PER_REVIEW);
             self.review(now, gang, scheduler);
         }
         let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
@@ -177,9 +198,15 @@ impl Reporter {
         }
         // Queues and gangs take turns, so that neither can keep the other's status out of date.
         let first = if self.last_was_queue { None } else { self.next_queue_write(now) };
-        let write = first.or_else(|| self.next_gang_write(now, cache)).or_else(|| self.next_queue_write(now))?;
+        let write = first.or_else(|| self.next_gang_write(now, cache)).or_else(|| self.next_queue_write(now));
+        let write = write.or_else(|| self.next_record_write(now, cache))?;
         self.last_was_queue = matches!(write.0, Receipt(Subject::Queue(_)));
         Some(write)
+    }
+
+    fn next_record_write(&mut self, now: Time, cache: &Cache) -> Option<(Receipt, Write)> {
+        let (gang, write) = self.for_restart.next_write(now, cache)?;
+        Some((Receipt(Subject::Record(gang)), write))
     }
 
     fn next_queue_write(&mut self, now: Time) -> Option<(Receipt, Write)> {
@@ -207,11 +234,14 @@ impl Reporter {
 
     pub fn done(&mut self, now: Time, Receipt(subject): Receipt, outcome: &Outcome) {
         self.pace.note(now, outcome);
-        if let (Subject::Queue(_) | Subject::Status(_), Outcome::Unavailable(pause)) = (&subject, outcome) {
+        if let (Subject::Queue(_) | Subject::Status(_) | Subject::Record(_), Outcome::Unavailable(pause)) =
+            (&subject, outcome)
+        {
             self.paused_until = self.paused_until.max(now + *pause);
         }
         match subject {
             Subject::Event(event) => self.events.done(now, *event, outcome),
+            Subject::Record(gang) => self.for_restart.done(now, gang, outcome),
             Subject::Queue(id) => self.queues.iter_mut().for_each(|queues| queues.done(now, &id, outcome)),
             Subject::Status(target @ (Target::Group(gang) | Target::Pod(gang, _) | Target::Job(gang))) => {
                 self.pending.remove(&target);
@@ -242,6 +272,7 @@ impl Reporter {
             ("objects in line", self.groups.len() + self.pods.len()),
             ("pending writes", self.pending.len()),
             ("events", self.events.count()),
+            ("records for a restart", self.for_restart.count()),
             ("queue records", self.queues.as_ref().map_or(0, Queues::count)),
         ]
     }
@@ -278,11 +309,18 @@ impl Reporter {
                 let entry = cache.pod(pod).filter(|_| gang.unplaced.contains(&pod))?;
                 let reason = entry.pod.template.flaw.as_ref().or(record.latest.as_ref())?;
                 let says = entry.pod.says;
-                let write = match cache.is_extender() {
-                    _ if says == Some(reason.code) => return None,
+                let nominated = record.nominations.get(&pod);
+                let has_moved = !cache.is_extender() && entry.ours && entry.pod.nominated.as_deref() != nominated;
+                if says == Some(reason.code) && !has_moved {
+                    return None;
+                }
+                let mut write = match cache.is_extender() {
                     true => says.map(|_| wake(&entry.meta))?,
                     false => pod_condition(&entry.meta, reason, says.is_none().then_some(now)),
                 };
+                if has_moved {
+                    write.body["status"]["nominatedNodeName"] = serde_json::json!(nominated);
+                }
                 (&entry.meta, write)
             }
         };

@@ -56,6 +56,7 @@ impl Reporter {
         let pods_may_differ =
             std::mem::take(&mut record.changed) && !cache.is_extender() || code(&record.latest) != code(&reason);
         record.latest = reason;
+        record.nominations = scheduler.nominations(id).iter().cloned().collect();
         let mut is_put_off = |until: Time| (now < until).then(|| self.reviews.set_no_later_than(id, until)).is_some();
         let group_waits = is_put_off(record.group_backoff.until);
         let pods_wait = !cache.is_extender() && is_put_off(record.pods_backoff.until);
@@ -71,9 +72,10 @@ impl Reporter {
             record
                 .written
                 .retain(|target, _| if let Target::Pod(_, pod) = target { gang.unplaced.contains(pod) } else { true });
-            let outdated = cache
-                .unplaced(gang)
-                .filter(|(_, entry)| entry.pod.says != code(&entry.pod.template.flaw).or(code(&record.latest)));
+            let outdated = cache.unplaced(gang).filter(|(pod, entry)| {
+                entry.pod.says != code(&entry.pod.template.flaw).or(code(&record.latest))
+                    || !cache.is_extender() && entry.pod.nominated.as_deref() != record.nominations.get(pod)
+            });
             self.pods
                 .extend(outdated.map(|(pod, _)| Target::Pod(id, pod)).filter(|&target| self.pending.insert(target)));
         }

@@ -33,15 +33,13 @@ const NO_BEARING: &[(&str, &str)] = &[
          photonPersistentDisk projected quobyte scaleIO secret storageos",
     ),
     ("PersistentVolumeClaimVolumeSource", "readOnly"),
-    ("Toleration", "tolerationSeconds"),
     // The API server merges them into the labelSelector.
     ("PodAffinityTerm", "matchLabelKeys mismatchLabelKeys"),
     (
         "JobSpec",
-        "backoffLimit backoffLimitPerIndex maxFailedIndexes podReplacementPolicy selector successPolicy \
+        "backoffLimit maxFailedIndexes podFailurePolicy podReplacementPolicy selector successPolicy \
          ttlSecondsAfterFinished",
     ),
-    ("PodFailurePolicyOnExitCodesRequirement", "containerName"),
     // It allows what Tutti never does: to cut a gang.
     ("WorkloadPodGroupDisruptionMode", "single"),
     ("NodeSpec", "configSource externalID podCIDR podCIDRs podPreemptionPolicy providerID"),
@@ -106,7 +104,7 @@ fn every_field_that_kubernetes_has_is_read_or_has_no_bearing() {
         (Kind::Pod, "api/v1", "spec", "core.v1.PodSpec", "NodeSelectorRequirement.operator"),
         (Kind::Node, "api/v1", "spec", "core.v1.NodeSpec", "Taint.effect"),
         (Kind::Node, "api/v1", "status", "core.v1.NodeStatus", "NodeStatus.allocatable"),
-        (Kind::Job, "apis/batch/v1", "spec", "batch.v1.JobSpec", "PodFailurePolicyRule.action"),
+        (Kind::Job, "apis/batch/v1", "spec", "batch.v1.JobSpec", "JobSpec.parallelism"),
         (
             Kind::CsiDriver,
             "apis/storage.k8s.io/v1",

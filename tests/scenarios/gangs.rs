@@ -56,7 +56,8 @@ fn a_job_with_fewer_completions_than_parallelism_does_not_wait_for_pods_that_nev
 
 #[test]
 fn a_running_job_that_is_scaled_up_keeps_running_while_the_new_pods_wait() {
-    let mut world = World::new(nodes(3).and(job("train", 2).with(json!({"spec": {"completions": 9}}))));
+    let train = job("train", 2).spec(json!({"completions": 9})).annotation(MIN_MEMBERS, "4");
+    let mut world = World::new(nodes(3).and(train));
     world.change(Kind::Job, "train", |job| job["spec"]["parallelism"] = 4.into());
     world.pass(600);
     assert_eq!(world.bound("train"), 2);

@@ -65,7 +65,8 @@ fn a_half_bound_gang_that_loses_a_node_waits_for_its_victim_beyond_its_deadline(
         Action::Bind { pod, .. } if pod.key.name == "train-1" => Fate::Answered(Outcome::Refused("not yet".into())),
         _ => Fate::Performed,
     });
-    world.create(priority(volcano_gang("train", 2), 10));
+    let class = object("scheduling.k8s.io/v1", "PriorityClass", "high").with(json!({"value": 10}));
+    world.create(class.and(volcano_gang("train", 2).spec_of("PodGroup", json!({"priorityClassName": "high"}))));
     world.pass(30);
     world.slow_shutdown = true;
     world.set_fate(|_| Fate::Performed);
@@ -98,7 +99,7 @@ fn a_hero_that_comes_back_packed_more_tightly_gives_up_the_node_that_it_has_left
 }
 
 #[test]
-fn the_next_hero_takes_over_a_crashed_ones_room_even_if_it_does_not_stay() {
+fn a_smaller_successor_does_not_prolong_the_hold_on_a_crashed_heros_room() {
     let mut world = cluster_with_policy(3);
     world.create(queued_job("frontier", 3, "hero"));
     delete_job(&mut world, "frontier");
@@ -106,9 +107,8 @@ fn the_next_hero_takes_over_a_crashed_ones_room_even_if_it_does_not_stay() {
     world.pass(60);
     assert_eq!(world.bound("next"), 0);
     world.create(queued_job("small", 1, "hero"));
-    delete_job(&mut world, "small");
-    world.pass(5);
-    assert_eq!(world.bound("next"), 2);
+    world.pass(545);
+    assert_eq!((world.bound("small"), world.bound("next")), (1, 2));
 }
 
 #[test]

@@ -30,6 +30,7 @@ mod placement;
 mod queues;
 mod quota_histories;
 mod requests;
+mod safety;
 mod set_controller;
 mod sets;
 mod starvation;

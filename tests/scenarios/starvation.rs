@@ -145,9 +145,14 @@ fn a_hold_that_the_quotas_owner_keeps_passing_is_dropped() {
 
 #[test]
 fn backfilled_work_cannot_keep_the_room_by_declaring_a_longer_runtime() {
-    let mut world = holding();
-    world.create(declaring(job("short", 1), "10m"));
-    world.change(Kind::Job, "short", |job| job["metadata"]["annotations"] = json!({}));
-    world.pass(600);
-    assert_mentions(&world.told("short", "Overran"), &["10m"]);
+    for restarts in [false, true] {
+        let mut world = holding();
+        world.create(declaring(job("short", 1), "10m"));
+        world.change(Kind::Job, "short", |job| job["metadata"]["annotations"] = json!({}));
+        if restarts {
+            world.restart();
+        }
+        world.pass(600);
+        assert_mentions(&world.told("short", "Overran"), &["10m"]);
+    }
 }

@@ -45,12 +45,11 @@ fn it_shows_what_each_donor_gives_when_the_hero_arrives() {
     let plan = &results.json["policies"][0]["plan"];
     assert_eq!([&plan["nodes"], &plan["victimCount"], &plan["lostGpuHours"]], [6, 6, 100]);
     let donor = |name| {
-        json!({"kind": "ClusterQueue", "queue": name, "flavor": "default", "resource": GPU, "quota": "32",
+        json!({"kind": "ClusterQueue", "queue": name, "flavor": "any", "resource": GPU, "quota": "32",
                "quotaAfter": "8", "floor": "0", "victims": 3, "lostGpuHours": 50})
     };
     assert_eq!(plan["byDonor"], json!([donor("a"), donor("b")]));
-    let rows =
-        ["Hero Job default/frontier", "Nodes 6, and 0 spares", "ClusterQueue/a default nvidia.com/gpu 32 8 0 3 50"];
+    let rows = ["Hero Job default/frontier", "Nodes 6, and 0 spares", "ClusterQueue/a any nvidia.com/gpu 32 8 0 3 50"];
     has_rows(&sim.table(), &rows);
     has_rows(&sim.table(), &["Victims 6, with 100 GPU-hours lost", "Job default/a-"]);
 }

@@ -30,6 +30,22 @@ fn a_task_that_starts_late_ends_late() {
 }
 
 #[test]
+fn tasks_run_on_when_a_node_goes_for_good_in_their_first_wave() {
+    let tasks = job("tasks", 4, 8).set("spec.completions", 12).lasting("1h");
+    let results = Sim::of([node("steady", 8).sim("replicas", "3"), node("spot", 8).sim("fail-at", "30m"), tasks]).run();
+    assert_eq!(results.runs("tasks")[..2], ["0-1800: 4", "1800-3600: 3"]);
+    assert_eq!(results.gang("tasks")["finishedAt"], 4 * 3600);
+}
+
+#[test]
+fn a_sweep_that_is_wider_than_the_cluster_fills_it_and_finishes() {
+    let results =
+        Sim::of([job("tasks", 100, 1).set("spec.completions", 1000).lasting("1h")]).with("--nodes 10x8").run();
+    assert_eq!(results.runs("tasks")[0], "0-3600: 80");
+    assert_eq!(results.gang("tasks")["finishedAt"], 13 * 3600);
+}
+
+#[test]
 fn a_job_runs_no_more_pods_than_it_has_completions() {
     let results = Sim::of([
         job("few", 8, 1).set("spec.completions", 2),

@@ -133,7 +133,8 @@ impl<'a> Prototypes<'a> {
             });
             let queue = job.queue.as_ref().and_then(|name| QueueSource::Trace.named(name));
             let template = Template { queue, priority: job.priority, ..Template::clone(&pod.template) };
-            Arc::new(Pod { template: Arc::new(template), ..pod.clone() })
+            // A trace's job comes back after an eviction, so its pods are not bare.
+            Arc::new(Pod { template: Arc::new(template), controller: Some(0), ..pod.clone() })
         };
         pods.entry((size.clone(), job.queue.clone(), job.priority)).or_insert_with(make).clone()
     }

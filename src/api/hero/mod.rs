@@ -20,3 +20,9 @@ pub struct HeroObject {
     pub generation: i64,
     pub status: HeroStatus,
 }
+
+impl HeroObject {
+    pub fn holds_nodes(&self) -> bool {
+        self.status.plan.as_ref().is_some_and(|plan| !plan.id.is_empty())
+    }
+}

@@ -15,7 +15,7 @@ pub(super) use manifest::{QueueWire, stand_in};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Kind, LimitRange, RuntimeClass};
+use super::{Kind, LimitRange, ResourceQuota, RuntimeClass};
 use crate::model::{DisruptionBudget, Flavor, Name, Queue, QueueKind, Reason, Selector};
 
 /// The Volcano Queue that is the parent of those that name none.
@@ -28,6 +28,7 @@ pub enum Queueing {
     Flavor(FlavorObject),
     WorkloadPriority(i32),
     LimitRange(LimitRange),
+    ResourceQuota(ResourceQuota),
     RuntimeClass(RuntimeClass),
     Budget(DisruptionBudget),
 }
@@ -40,6 +41,7 @@ impl Queueing {
             Queueing::Flavor(_) => Kind::ResourceFlavor,
             Queueing::WorkloadPriority(_) => Kind::WorkloadPriorityClass,
             Queueing::LimitRange(_) => Kind::LimitRange,
+            Queueing::ResourceQuota(_) => Kind::ResourceQuota,
             Queueing::RuntimeClass(_) => Kind::RuntimeClass,
             Queueing::Budget(_) => Kind::DisruptionBudget,
         }

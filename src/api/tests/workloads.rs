@@ -23,7 +23,8 @@ fn kueue(objects: Objects, key: &str, value: &str) -> Objects {
 
 #[test]
 fn the_charge_annotation_keeps_its_format() {
-    let charge = Charge { queue: QueueKind::ClusterQueue.named("a"), flavors: vec!["f1".into(), "f2".into()] };
+    let charge =
+        Charge { queue: QueueKind::ClusterQueue.named("a"), flavors: vec!["f1".into(), "f2".into()], size: None };
     assert_eq!(charge.to_string(), "queue=ClusterQueue/a,flavors=f1+f2");
     let bound = read_pod(&pod("p").annotation(CHARGE, "queue=ClusterQueue/a,later=x,flavors=f1+f2"));
     assert_eq!(bound.charge.as_deref(), Some(&charge));
@@ -147,16 +148,6 @@ fn a_jobs_status_says_whether_it_has_run_and_finished() {
     assert_eq!(state(says("Suspended", "True")), (false, false));
     assert_eq!([says("Suspended", "False"), json!({"failed": 1})].map(state), [(true, false); 2]);
     assert!(state(says("FailureTarget", "True")).1);
-}
-
-#[test]
-fn the_first_rule_that_could_match_an_evicted_pod_decides() {
-    let ignore = json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]});
-    let fail = |operator| json!({"action": "FailJob", "onExitCodes": {"operator": operator, "values": [42]}});
-    let ignores = |rules| read_job(&job("j", 2).spec(json!({"podFailurePolicy": {"rules": rules}}))).ignores_disruption;
-    let policies =
-        [json!([]), json!([fail("In"), ignore]), json!([fail("NotIn"), ignore]), json!([ignore, fail("NotIn")])];
-    assert_eq!(policies.map(ignores), [false, true, false, true]);
 }
 
 #[test]

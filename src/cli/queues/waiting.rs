@@ -21,7 +21,7 @@ pub fn waiters(scheduler: &Scheduler) -> Vec<Waiter> {
         let queue = cache.payer(gang);
         let waiting = WaitingGang {
             key: gang.key.clone(),
-            priority: cache.priority(gang, &queue.clone().unwrap_or_default()),
+            priority: cache.priority(gang),
             queue,
             created: cache.queued_at(gang),
             pods: gang.unbound(),

@@ -114,7 +114,7 @@ impl Engine {
 
     fn nodes(&self, want: &Want, steps: u32, effort: &mut Effort) -> Option<u32> {
         want.pattern.as_ref()?;
-        let pods: usize = self.line.all().map(|(_, own)| own.demand.members.len()).sum();
+        let pods: usize = self.line.all().map(|(_, own)| own.demand.pods() as usize).sum();
         let most = pods.min(MAX_EXTRA_NODES as usize) as u32;
         least_that_works(most, |nodes| {
             let after = self.start_with(want, steps, nodes, effort)?;

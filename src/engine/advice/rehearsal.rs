@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::engine::residents::SeatId;
 use crate::engine::{Decision, Effort, Engine, HeroPlan};
-use crate::model::{Cut, Demand, GangId, Member, Minimum, Name, PodId, QueueTree, Rank, Shape, Urgency};
+use crate::model::{Basis, Cut, Demand, GangId, Member, Minimum, Name, PodId, QueueTree, Rank, Shape, Urgency};
 
 /// What copying, ending or charging anew one seat is taken to cost, in the solver's steps.
 const STEPS_PER_SEAT: u64 = 100;
@@ -48,6 +48,7 @@ impl<'a> Rehearsal<'a> {
     pub fn next_happening(&mut self) -> Option<Happening> {
         Some(match self.engine.decide(self.effort)? {
             Decision::Place(placement) => Happening::Started(placement.gang),
+            Decision::Confirm(gang, _) => Happening::Started(gang),
             Decision::Preempt(preemption) => {
                 preemption.victims.iter().for_each(|victim| self.evict(victim.gang, &victim.pods, victim.whole));
                 let whole = preemption.victims.iter().filter(|victim| victim.whole);
@@ -70,6 +71,7 @@ impl<'a> Rehearsal<'a> {
         let (terms, seats) = (tenant.terms.as_ref()?, tenant.seats.iter().map(|&seat| &self.origin.residents[seat]));
         let members = (0..).zip(seats).map(|(number, own)| Member {
             pod: PodId::expected(number),
+            count: 1,
             role: Name::default(),
             shape: Shape { footprint: own.seat.load.footprint.clone(), ..Shape::default() },
             identity: own.identity.clone(),
@@ -89,7 +91,7 @@ impl<'a> Rehearsal<'a> {
             members,
             layout: Default::default(),
             preempts: false,
-            planned: true,
+            basis: Basis::Template,
             least: None,
             filler: terms.filler,
             calling: Default::default(),

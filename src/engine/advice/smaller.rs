@@ -52,9 +52,11 @@ impl Engine {
             return None;
         }
         let mut roles = BTreeMap::<&Name, u32>::new();
-        demand.members.iter().for_each(|member| *roles.entry(&member.role).or_default() += 1);
+        for member in &demand.members {
+            *roles.entry(&member.role).or_default() += member.count;
+        }
         let (role, present) = roles.iter().map(|(role, count)| (*role, *count)).max_by_key(|(_, count)| *count)?;
-        let has_surplus = demand.members.len() as u32 > demand.missing.total;
+        let has_surplus = demand.pods() > demand.missing.total;
         let (of, counts_role) = match demand.missing.roles.get(role) {
             Some(&needed) => (needed, true),
             None if has_surplus => (demand.missing.total, false),
@@ -63,12 +65,16 @@ impl Engine {
         let of_others: u32 = demand.missing.roles.iter().filter(|(own, _)| *own != role).map(|(_, count)| count).sum();
         let most = of.min(demand.missing.total.saturating_sub(of_others)).saturating_sub(1);
         let fewer = least_that_works(most, |fewer| {
-            let (mut smaller, mut kept) = (demand.clone(), 0);
+            let mut smaller = demand.clone();
             smaller.missing.total -= fewer;
             smaller.missing.roles.get_mut(role).into_iter().for_each(|needed| *needed -= fewer);
-            smaller.members.retain(|member| {
-                kept += u32::from(member.role == *role);
-                has_surplus || member.role != *role || kept + fewer <= present
+            let mut to_keep = if has_surplus { present } else { present.saturating_sub(fewer) };
+            smaller.members.retain_mut(|member| {
+                if member.role == *role {
+                    member.count = member.count.min(to_keep);
+                    to_keep -= member.count;
+                }
+                member.count > 0
             });
             works(self, &smaller).then_some(most / 2)
         })?;

@@ -29,10 +29,9 @@ impl Engine {
         staying.map(|resident| self.cluster[resident.seat.node].name.clone()).collect()
     }
 
-    /// A waiting gang that would preempt this one if its notice were over. It changes nothing.
-    pub fn would_be_preempted_by(&mut self, victim: GangId) -> Option<GangId> {
-        let tenant = self.tenants.get(victim)?;
-        let (root, awaited) = (self.quotas[tenant.queue?].root, tenant.awaits_notice);
+    /// A waiting gang that would preempt this one if the notices of all `former` heroes were over. It changes nothing.
+    pub fn would_be_preempted_by(&mut self, victim: GangId, former: &[GangId]) -> Option<GangId> {
+        let root = self.quotas[self.tenants.get(victim)?.queue?].root;
         // A starving gang of any tree may evict what was backfilled.
         let is_guest = self.reserves.guests.contains(&victim);
         let lanes = self.line.lanes.values().filter(|lane| lane.plea.preempts && lane.plea.calling.hero().is_none());
@@ -40,9 +39,11 @@ impl Engine {
         let waiting: Vec<GangId> =
             firsts.filter(|&gang| gang != victim && self.line.blocker_of(gang).is_none()).collect();
 
-        self.set_awaits_notice(victim, false);
+        let exposed: Vec<GangId> = former.iter().copied().filter(|&gang| self.set_awaits_notice(gang, false)).collect();
         let preemptor = waiting.into_iter().find(|&gang| self.would_preempt(gang, victim));
-        self.set_awaits_notice(victim, awaited);
+        for gang in exposed {
+            self.set_awaits_notice(gang, true);
+        }
         preemptor
     }
 

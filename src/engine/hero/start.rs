@@ -129,7 +129,7 @@ impl Engine {
         self.note_pattern(order.name, &ask);
         match self.hand_out(gang, grant, false)? {
             Decision::Place(placement) => Some(placement),
-            Decision::Preempt(_) => None,
+            Decision::Preempt(_) | Decision::Confirm(..) => None,
         }
     }
 

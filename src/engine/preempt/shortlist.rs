@@ -34,6 +34,7 @@ struct Tier {
     negated_share: i64,
     queue_priority: i32,
     priority: i32,
+    bare: bool,
     whole: bool,
 }
 
@@ -55,10 +56,12 @@ enum List {
 
 /// Whether a candidate that was not listed is of a lower class than some victim, and so might have spared it.
 fn passes_over_a_class(victims: &[Unit], estimates: &[Estimate], listed: &BTreeSet<u32>) -> bool {
-    victims.iter().map(|unit| unit.class).max().is_some_and(|Class { ground, queue_priority, priority, whole }| {
-        let highest = Tier { ground, negated_share: 0, queue_priority, priority, whole };
-        estimates.iter().any(|own| own.tier < highest && !listed.contains(&own.index))
-    })
+    victims.iter().map(|unit| unit.class).max().is_some_and(
+        |Class { ground, queue_priority, priority, bare, whole }| {
+            let highest = Tier { ground, negated_share: 0, queue_priority, priority, bare, whole };
+            estimates.iter().any(|own| own.tier < highest && !listed.contains(&own.index))
+        },
+    )
 }
 
 impl Engine {
@@ -120,7 +123,7 @@ impl Engine {
             }
             let (whole, millis) = (terms.surplus == 0, self.millis_at_stake(first, terms));
             let (queue_priority, priority) = (self.quotas[queue].spec.priority, terms.priority);
-            let tier = Tier { ground, negated_share: -last_queue.1, queue_priority, priority, whole };
+            let tier = Tier { ground, negated_share: -last_queue.1, queue_priority, priority, bare: terms.bare, whole };
             let size = last_load.1 * if whole { tenant.seats.len() as Amount } else { 1 };
             Some(Estimate {
                 tier,

@@ -14,6 +14,7 @@ pub struct Class {
     pub ground: Ground,
     pub(super) queue_priority: i32,
     pub(super) priority: i32,
+    pub(super) bare: bool,
     pub whole: bool,
 }
 
@@ -64,8 +65,13 @@ impl Engine {
         contested: &Sum,
     ) {
         let unit = |seats: Vec<SeatId>, whole| {
-            let class =
-                Class { ground, queue_priority: self.quotas[queue].spec.priority, priority: terms.priority, whole };
+            let class = Class {
+                ground,
+                queue_priority: self.quotas[queue].spec.priority,
+                priority: terms.priority,
+                bare: terms.bare,
+                whole,
+            };
             let mut unit =
                 Unit { gang, queue, seats, class, size: 0, work: 1, queued: terms.queued, uses: Sum::default() };
             for resident in unit.seats.iter().map(|&seat| &self.residents[seat]) {

@@ -46,6 +46,15 @@ pub fn batches_by_part(ask: &Ask) -> Vec<Range<usize>> {
 }
 
 pub fn choose(ask: &Ask) -> Choices {
+    // Equal pods leave no choice, however many there are.
+    if let ([batch], [] | [Part { at_once: 0, .. }], []) =
+        (&ask.batches[..], &ask.layout.parts[..], &ask.layout.families[..])
+    {
+        let needed = ask.missing.total.max(1);
+        let is_enough =
+            needed <= batch.count && ask.missing.roles.iter().all(|(role, count)| *role == batch.role || *count == 0);
+        return Choices { sets: is_enough.then(|| vec![needed]).into_iter().collect(), complete: true };
+    }
     if ask.layout.parts.is_empty() {
         let mut with_root = ask.clone();
         with_root.layout.parts.push(Part::default());

@@ -96,7 +96,7 @@ impl Scheduler {
     /// Evicts strangers of lower priority, if the whole gang then starts. It gives them.
     fn evict_strangers(&mut self, id: GangId) -> Vec<PodId> {
         let is_allowed = self.cache.gang(id).is_some_and(|gang| self.cache.preempts_strangers(gang))
-            && self.lives.get(id).is_some_and(|life| life.may_preempt() && !life.made_no_pods)
+            && self.lives.get(id).is_some_and(|life| life.may_preempt())
             && !self.stopping
             && self.desk.clearing.searches_left > 0;
         let lacks_only_a_place =
@@ -105,6 +105,12 @@ impl Scheduler {
         let (priority, taker) = (self.cache.pod_priority(gang), gang.key.clone());
         self.desk.clearing.searches_left -= 1;
         let candidates = self.candidates(priority);
+        if !candidates.is_empty()
+            && self.engine.demand_of(id).is_some_and(|demand| demand.basis == crate::model::Basis::Guess)
+        {
+            self.resume_to_confirm(id, u32::MAX);
+            return Vec::new();
+        }
         let Some(victims) = self.engine.clear_room(id, &candidates) else { return Vec::new() };
         self.note_clearance(id);
         self.cache.touch(id);

@@ -28,6 +28,8 @@ pub struct Fortunes {
     success: Option<(GangId, Time)>,
     /// The gangs that have lost pods whose room is kept.
     pub bereaved: BTreeSet<GangId>,
+    /// Those that were its heroes when they were last counted.
+    heroes: Vec<GangId>,
     pub failed_runs: u32,
     pub backoff_until: Option<Time>,
 }
@@ -78,7 +80,10 @@ impl Scheduler {
         } else if has_run_out && counted.present == 0 {
             fortunes.note_failed_run(campaign.id.as_ref().and_then(beginning_of), now);
         }
-        if has_succeeded || has_run_out || campaign.season != Season::InForce {
+        // A gang that runs on as an ordinary one has not crashed, so nothing is kept for it.
+        let previous = std::mem::replace(&mut fortunes.heroes, self.engine.heroes(&name).collect());
+        let is_demoted = |gang| self.engine.hero_of(Some(gang)) != Some(&name) && self.engine.has_staying_pods(gang);
+        if has_succeeded || has_run_out || campaign.season != Season::InForce || previous.into_iter().any(is_demoted) {
             (fortunes.strength, fortunes.hold_until) = (self.engine.strength(&name, false), None);
         }
         if fortunes.hold_until.is_none() {

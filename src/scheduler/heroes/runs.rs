@@ -151,7 +151,8 @@ impl Scheduler {
                 return self.timers.set_no_later_than(Alarm::HeroRuns, again);
             }
         }
-        let (previous, preemptor) = (run.preemptor, self.engine.would_be_preempted_by(id));
+        let all: Vec<GangId> = self.heroes.runs.keys().copied().collect();
+        let (previous, preemptor) = (run.preemptor, self.engine.would_be_preempted_by(id, &all));
         self.update_nodes_of_run(id);
         if preemptor.is_none() {
             self.cancel_notice_of_run(id);

@@ -27,7 +27,8 @@ impl Scheduler {
             let Some(entry) = self.cache.pod(pod).filter(|entry| entry.ours) else { continue };
             let Some(node) = entry.pod.occupies() else { continue };
             let mut stuck = known.remove(&pod).unwrap_or(StuckPod { since: self.now, delete_at: Some(self.now) });
-            let tolerated_until = stuck.since + toleration;
+            let stated = Duration::from_secs(entry.pod.template.node_failure_seconds.into());
+            let tolerated_until = stuck.since + if stated > TOLERATION { stated } else { toleration };
             let due = entry.pod.gone_by.map_or(tolerated_until, |gone_by| gone_by.min(tolerated_until));
             stuck.delete_at = stuck.delete_at.and(Some(due));
             if stuck.delete_at.take_if(|due| *due <= self.now).is_some() {

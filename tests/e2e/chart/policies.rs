@@ -68,6 +68,9 @@ fn only_tutti_changes_what_a_pod_is_charged_and_a_pod_in_a_queue_does_not_grow()
         assert!(refusal(&stage, "queued", &edit, &[]).unwrap().contains("only Tutti may change"), "{edit}");
         assert_eq!(refusal(&stage, "queued", &edit, &[ACCOUNT]), None);
     }
+    let copy = pod("copy").annotation(ATTEMPT, "number=1,size=1,cutoff=0,owner=00000000,priority=2000000000");
+    is_refused(&stage, &copy.clone().on_node("node-0"), "only Tutti may change");
+    stage.dry_run(&copy).unwrap();
     let ordinary =
         json!({"metadata": {"labels": {"new": "label"}, "annotations": {"new": "note"}, "finalizers": ["a.b/c"]}});
     assert_eq!(refusal(&stage, "queued", &ordinary, &[]), None);

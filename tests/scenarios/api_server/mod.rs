@@ -28,6 +28,8 @@ pub struct ApiServer {
     pub evicted: Vec<String>,
     /// The gangs whose pods never get ready once they are bound, as with a bad image.
     pub never_ready: BTreeSet<String>,
+    /// The gangs whose pods an admission policy keeps the scheduler from deleting.
+    pub undeletable: BTreeSet<String>,
     /// Whether Trainer's updates of JobSets are refused.
     pub is_trainer_stuck: bool,
     /// Whether a pod that doesn't fit its node is failed there. Otherwise its bind fails the test.

@@ -37,8 +37,14 @@ fn merge_patch(target: &mut Value, patch: &Value) {
     target.as_object_mut().expect("a map").retain(|_, value| !value.is_null());
 }
 
-/// Of the lists that Tutti patches, only conditions have a merge key.
+/// Of the lists that Tutti patches, conditions have a merge key, and finalizers are a set.
 fn strategic_merge_patch(object: &mut Value, mut patch: Value) {
+    let metadata = patch["metadata"].as_object_mut();
+    if let Some(unwanted) = metadata.and_then(|metadata| metadata.remove("$deleteFromPrimitiveList/finalizers"))
+        && let Some(finalizers) = object["metadata"].get_mut("finalizers").and_then(Value::as_array_mut)
+    {
+        finalizers.retain(|finalizer| !items(&unwanted).contains(finalizer));
+    }
     let conditions = patch.get_mut("status").and_then(|status| status.as_object_mut()?.remove("conditions"));
     merge_patch(object, &patch);
     for fields in items(&conditions.unwrap_or_default()) {
@@ -102,6 +108,10 @@ impl ApiServer {
                 }
                 self.bind(&name, body);
             }
+            (Verb::Delete, Kind::Pod, "") if self.undeletable.contains(super::gang_of(object)) => {
+                return Outcome::Refused("denied by a policy".into());
+            }
+            (Verb::Delete, Kind::Pod, "") if body["dryRun"].is_array() => {}
             (Verb::Delete, Kind::Pod, "") => {
                 if body["gracePeriodSeconds"] == 0 {
                     self.change(kind, &name, |pod| pod["metadata"]["deletionGracePeriodSeconds"] = 0.into());

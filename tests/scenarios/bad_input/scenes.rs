@@ -59,6 +59,8 @@ fn kueue() -> World {
     let fixtures = [
         spot.and(cohort("lab").quota(&[(DEFAULT_FLAVOR, 4)]).in_cohort("org")).and(workload_priority("urgent", 9)),
         namespace("default").label("team", "a"),
+        object("v1", "ResourceQuota", "cap")
+            .spec(json!({"hard": {"pods": "90", "requests.cpu": "900"}, "scopes": ["NotTerminating"]})),
         object("v1", "LimitRange", "limits").spec(json!({"limits": limits})),
         object("node.k8s.io/v1", "RuntimeClass", "kata").with(json!({"overhead": {"podFixed": {"cpu": "250m"}}})),
         object("policy/v1", "PodDisruptionBudget", "budget").with(budget),

@@ -154,7 +154,17 @@ fn above_a_size_only_an_administrator_gets_an_estimate() {
     let mut world = World::new(nodes(1).and(declaring(job("busy", 1), "1h")).and(job("train", 1)));
     let date = world.in_minutes(60);
     let pods = Forecast::MAX_BULK / 2;
-    world.create(team(0, 8).and(queued_job("vast", pods, "a")).and(queued_job("huge", pods, "a")));
+    // Slices make the plan tell the pods apart. Each Job needs all of one vast node, which is in use.
+    let room = json!({"cpu": "1000000", "memory": "1000Ti", "pods": pods.to_string()});
+    let vast = node("vast").with(json!({"status": {"allocatable": room}}));
+    let vast = vast.with(json!({"status": {"allocatable": {GPU: "0"}}})).label("size", "vast");
+    let wide =
+        |name| queued_job(name, pods, "a").gpus(0).in_slices(2).pod_spec(json!({"nodeSelector": {"size": "vast"}}));
+    let plenty = json!({"resourceGroups": [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": DEFAULT_FLAVOR, "resources": [
+        {"name": "cpu", "nominalQuota": "1000000"}, {"name": "memory", "nominalQuota": "1000Ti"},
+    ]}]}]});
+    world.create(vast.and(pod("other").gpus(0).foreign().on_node("vast")));
+    world.create(team(0, 8).spec_of("ClusterQueue", plenty).and(wide("vast")).and(wide("huge")));
     world.pass(31);
     let published = world.explain_to_user("job/train");
     assert_eq!((&published["estimate"]["whyNot"], &published["queue"]["place"]), (&json!("TooLarge"), &json!(1)));

@@ -165,7 +165,7 @@ fn workers_that_are_deleted_after_their_launcher_succeeded_have_not_crashed() {
 #[test]
 fn a_job_with_more_completions_keeps_its_nodes_between_pods() {
     let mut world = full_cluster(2);
-    world.create(policy(json!({})).and(hero(3).spec(json!({"completions": 4}))));
+    world.create(policy(json!({})).and(hero(3).spec(json!({"completions": 4})).annotation(MIN_MEMBERS, "3")));
     world.finish("frontier");
     assert_eq!((world.bound("frontier"), world.hero_phase(), world.preemptions.len()), (1, "Running", 3));
     world.finish("frontier");
@@ -232,6 +232,19 @@ fn a_pod_that_is_stuck_on_a_failed_node_is_deleted_and_the_hero_runs_on_on_the_s
         assert_eq!((world.hero_phase(), &world.api.evicted[..]), ("Running", &[stuck][..]));
         assert_mentions(&world.told("frontier", "ForceDeleted"), &["frontier-0", "failed node"]);
     }
+}
+
+#[test]
+fn a_pod_that_states_a_longer_toleration_is_left_for_that_long() {
+    let mut world = World::new(nodes(3).and(volcano_queue("hero")));
+    let patient = json!({"tolerations": [{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 3600}]});
+    let gang = volcano_gang("frontier", 2).in_volcano_queue("hero").pod_spec(patient);
+    world.create(policy(json!({"queue": {"kind": "Queue"}, "namespaceSelector": {}})).and(gang));
+    let stuck = world.fail_node_of("frontier");
+    world.pass(3599);
+    assert!(world.api.evicted.is_empty());
+    world.pass(1);
+    assert_eq!(world.api.evicted, [stuck]);
 }
 
 #[test]

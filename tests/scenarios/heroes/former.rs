@@ -37,7 +37,7 @@ fn is_preempted_after_its_notice(world: &mut World) {
     assert_eq!(world.bound("frontier"), 4);
     world.pass(1);
     assert_eq!((world.bound("frontier"), world.running_of('a')), (0, 1));
-    assert_mentions(&world.told("frontier", "EvictionNotice"), &[&deadline, "Job a0"]);
+    assert_mentions(&world.told("frontier", "EvictionNotice"), &[&deadline, "Job default/a0"]);
     world.has_no_marks();
 }
 
@@ -55,6 +55,19 @@ fn it_gets_the_policys_notice_however_that_comes_about_and_whether_or_not_tutti_
             is_preempted_after_its_notice(&mut world);
         }
     }
+}
+
+#[test]
+fn a_gang_that_needs_the_room_of_two_former_heroes_sets_off_both_notices() {
+    let mut world = World::new(nodes(4).and(queues(4)).and(policy(json!({"notice": "10m"}))));
+    world.create(hero(2).and(queued_job("second", 2, "hero")));
+    world.pass(3600);
+    world.remove(Kind::HeroPolicy, "hero");
+    world.create(queued_job("owner", 4, "a"));
+    world.pass(599);
+    assert_eq!((world.bound("frontier"), world.bound("second")), (2, 2));
+    world.pass(5);
+    assert_eq!(world.bound("owner"), 4);
 }
 
 #[test]
@@ -96,7 +109,7 @@ fn the_gang_that_waits_is_told_until_when_and_the_notice_goes_with_it() {
     world.edit_policy(json!({"dryRun": true}));
     let deadline = world.date_in(600);
     world.create(jobs("a", 1));
-    assert_mentions(&world.told("a0", "FailedScheduling"), &["AwaitingPreemption", "Job frontier", &deadline]);
+    assert_mentions(&world.told("a0", "FailedScheduling"), &["AwaitingPreemption", "Job default/frontier", &deadline]);
     world.delete_job("a0");
     assert_mentions(&world.told("frontier", "EvictionCancelled"), &["runs on"]);
     world.pass(3600);

@@ -92,9 +92,9 @@ fn some_gangs_never_preempt_and_some_are_never_victims() {
 }
 
 #[test]
-fn a_jobs_members_go_singly_only_if_it_forgives_that() {
+fn a_jobs_members_go_singly_whatever_its_pod_failure_policy() {
     let forgiving = json!({"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]});
-    for (policy, left) in [(forgiving, 2), (json!({"rules": []}), 0)] {
+    for policy in [forgiving, json!({"rules": []})] {
         let group = json!({"metadata": {"annotations": {"scheduling.k8s.io/group-name": "low"}}});
         let low = job("low", 3).spec(json!({"podFailurePolicy": policy, "template": group}));
         let mut world = World::new(nodes(3).and(volcano_group("low", 3)).and(low));
@@ -104,7 +104,7 @@ fn a_jobs_members_go_singly_only_if_it_forgives_that() {
             _ => Fate::Performed,
         });
         world.create(priority(pod("high"), 9));
-        assert_eq!((world.bound("high"), world.bound("low")), (1, left));
+        assert_eq!((world.bound("high"), world.bound("low")), (1, 2));
     }
 }
 

@@ -131,7 +131,9 @@ impl Setup {
 
 impl Gang {
     pub fn member(&self, serial: usize) -> Objects {
-        self.shaped(pod(&format!("{}-{serial}", self.name))).label(GANG_LABEL, &self.name).in_volcano_group(&self.name)
+        let owner = json!({"apiVersion": "example.com/v1", "kind": "Run", "name": self.name, "uid": self.name, "controller": true});
+        let pod = self.shaped(pod(&format!("{}-{serial}", self.name))).label(GANG_LABEL, &self.name);
+        pod.in_volcano_group(&self.name).with(json!({"metadata": {"ownerReferences": [owner]}}))
     }
 
     fn shaped(&self, pods: Objects) -> Objects {

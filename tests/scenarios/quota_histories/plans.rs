@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use tutti::model::Time;
 
 use super::policy::{Ground, Judge, Victim, seats_of};
+use super::spec::Form;
 use super::spec::RESOURCES;
 
-/// The policy's order: by ground, the queue's priority, the gang's, and members before whole gangs.
-pub type Class = (Ground, i32, i32, bool);
+/// The policy's order: by ground, the queue's priority, the gang's, bare pods last, and members before whole gangs.
+pub type Class = (Ground, i32, i32, bool, bool);
 
 impl Judge<'_> {
     /// Hands over all plans, apart from those that have another in them, for as long as `visit` asks for more.
@@ -72,6 +73,7 @@ impl Judge<'_> {
             self.grounds[victim.gang].unwrap(),
             self.cluster.setup.queues[gang.queue].priority,
             gang.priority,
+            gang.form == Form::Pod,
             victim.whole,
         )
     }

@@ -1,12 +1,18 @@
 //! Checkpoints save a victim's work, and so steer the choice of victims.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::words::*;
 use crate::objects::*;
 
 fn saving(workload: Value, every: &str) -> Value {
     workload.sim("checkpoint-every", every)
+}
+
+/// Bare pods would go last, whatever they lose.
+fn owned(object: Value) -> Value {
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Run", "name": "run", "uid": "run", "controller": true});
+    if object["kind"] == "Pod" { object.set("metadata.ownerReferences", json!([owner])) } else { object }
 }
 
 fn urgent(at: &str) -> Value {
@@ -31,8 +37,8 @@ fn the_victim_is_the_one_with_the_least_work_since_its_start_or_checkpoint() {
     ];
     for old in forms {
         for (young_since, now, victim) in [("950s", "1010s", "old"), ("1050s", "1090s", "young")] {
-            let others = [pod("young", 8).at(young_since), urgent(now)];
-            let results = cluster(old.iter().cloned().chain(others)).with("--nodes 2x8").run();
+            let work = old.iter().cloned().chain([pod("young", 8).at(young_since)]).map(owned);
+            let results = cluster(work.chain([urgent(now)])).with("--nodes 2x8").run();
             assert_eq!(results.victims(), [victim], "{old:?}");
         }
     }

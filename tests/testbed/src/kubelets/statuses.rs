@@ -57,6 +57,7 @@ fn containers(pod: &Pod, state: Value) -> Value {
             "image": container["image"],
             "ready": is_running,
             "started": is_running,
+            "resources": container["resources"],
             "restartCount": 0,
             "state": state,
         })

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 /// Every pod built here has this label, by which tests find a gang's pods. Tutti does not read it.
 pub const GANG_LABEL: &str = "gang";
+pub const MIN_MEMBERS: &str = "scheduling.tutti.dev/min-members";
 pub const GPU: &str = "nvidia.com/gpu";
 
 /// Manifests, in the order in which they are to be created.
@@ -132,6 +133,15 @@ impl Objects {
     pub fn pod_spec(mut self, patch: Value) -> Self {
         self.pod_specs().for_each(|spec| merge(spec, &patch));
         self
+    }
+
+    /// Jobs whose pods go on the nodes in slices of this size.
+    pub fn in_slices(self, size: usize) -> Self {
+        let annotations = json!({
+            "kueue.x-k8s.io/podset-slice-required-topology": "kubernetes.io/hostname",
+            "kueue.x-k8s.io/podset-slice-size": size.to_string(),
+        });
+        self.spec(json!({"template": {"metadata": {"annotations": annotations}}}))
     }
 
     /// Hands the pods to kube-scheduler.

@@ -1,0 +1,47 @@
+//! The pods that a gang has yet to make, as its namespace's ResourceQuotas will count them.
+
+use super::{Cache, Gang, Stage, Standing};
+use crate::api::{Blueprint, Kind, ObjectKey, PodUsage, Queueing, ResourceQuota};
+use crate::model::Name;
+
+impl Cache {
+    pub fn resource_quotas(&self, namespace: &Name) -> Vec<ResourceQuota> {
+        let key = ObjectKey { namespace: namespace.clone(), name: Name::default() };
+        let quotas = self.queueing_beside(Kind::ResourceQuota, &key).filter_map(|object| match object {
+            Queueing::ResourceQuota(quota) => Some(quota.clone()),
+            _ => None,
+        });
+        quotas.collect()
+    }
+
+    pub fn has_resource_quota(&self, gang: &Gang) -> bool {
+        self.queueing_beside(Kind::ResourceQuota, &gang.key.key).next().is_some()
+    }
+
+    /// Those that it can't start without, by template.
+    pub fn pods_to_make(&self, gang: &Gang, standing: &Standing) -> Vec<(PodUsage, u32)> {
+        let mut pods: Vec<(&Blueprint, u32)> = Vec::new();
+        if let Some(cast) = &gang.cast {
+            for (role, spec) in cast.on_stage() {
+                let present = gang.roles.get(&role.name).map_or(0, |tally| tally.sum(&Stage::LIVE));
+                pods.extend(spec.job.blueprint.as_deref().zip(Some(role.pods_due().saturating_sub(present))));
+            }
+        } else {
+            let mut absent = standing.absent.total.saturating_sub(gang.tally.sum(&[Stage::Gated, Stage::Flawed]));
+            for (_, job) in self.jobs_of(gang) {
+                let count = absent.min(job.pods_due(job.succeeded));
+                absent -= count;
+                let count = job.min_parallelism.filter(|_| job.suspended).map_or(count, |least| least.min(count));
+                pods.extend(job.blueprint.as_deref().zip(Some(count)));
+            }
+        }
+        let defaults = self.priority_classes.iter().filter(|(_, class)| class.global_default);
+        let default_class =
+            defaults.min_by_key(|(_, class)| class.value).map(|(name, _)| name.clone()).unwrap_or_default();
+        let usage = |(blueprint, count): (&Blueprint, u32)| {
+            let (ranges, class) = self.defaults_for(&gang.key.key, blueprint);
+            Some((blueprint.usage(&ranges, class, &default_class)?, count))
+        };
+        pods.into_iter().filter_map(usage).collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! Rough demands that must fit the empty cluster before a gang is worth planning or starting.
+
+use std::sync::Arc;
+
+use super::{Cache, Gang, Stage};
+use crate::api::{JobSet, Template};
+use crate::model::{Basis, Demand, Footprint, Layout, Member, Minimum, Name, PodId, Shape, Urgency};
+
+/// Above so many pods, a plan that may have to tell them apart is made only if they could fit.
+const WIDE: u32 = 1_024;
+
+/// Whether the role is made once `first` is ready, or comes due in the same moment.
+fn runs_with(set: &JobSet, role: usize, first: usize, stage: &[usize]) -> bool {
+    let (role, first) = (&set.roles[role], &set.roles[first]);
+    role.after_complete == first.after_complete && role.after_ready.is_empty()
+        || role.after_complete.is_empty()
+            && !role.after_ready.is_empty()
+            && role.after_ready.iter().all(|earlier| stage.contains(earlier))
+}
+
+impl Cache {
+    /// Each has the name of a role, if it is for a later stage of a JobSet. They leave out topology and rules about
+    /// other pods, so one that never fits proves that the gang doesn't.
+    pub fn prerequisites(&self, gang: &Gang, is_planned: bool) -> Vec<(Option<Name>, Demand)> {
+        let mut demands = Vec::new();
+        let is_wide = is_planned && self.is_wide(gang);
+        let Some(cast) = &gang.cast else {
+            let least = self.own_job(gang).and_then(|(_, job)| job.min_parallelism);
+            if let Some(template) = gang.planned_template().filter(|_| is_wide && gang.has_parts()) {
+                let count = least.unwrap_or_else(|| self.standing(gang).missing.total);
+                demands.push((None, self.rough_demand(gang, [(template, count)])));
+            }
+            return demands;
+        };
+        let pods_of = |stage: &[usize]| {
+            let roles = cast.roles.iter().filter(|role| stage.contains(&role.index));
+            self.rough_demand(gang, roles.filter_map(|role| Some((&**role.template.as_ref().ok()?, role.pods_due()))))
+        };
+        if is_wide {
+            let present: Vec<usize> = cast.on_stage().map(|(role, _)| role.index).collect();
+            demands.push((None, pods_of(&present)));
+        }
+        let has_begun = gang.tally.sum(&[Stage::Bound, Stage::Binding]) > 0;
+        let mut covered = Vec::new();
+        for role in cast.roles.iter().filter(|role| !role.is_on && !has_begun && role.pods_due() > 0) {
+            let spec = &cast.spec.roles[role.index];
+            if spec.after_complete.is_empty() || covered.contains(&role.index) {
+                continue;
+            }
+            let mut stage = vec![role.index];
+            for later in role.index + 1..cast.spec.roles.len() {
+                if runs_with(&cast.spec, later, role.index, &stage) {
+                    stage.push(later);
+                }
+            }
+            demands.push((Some(spec.name.clone()), pods_of(&stage)));
+            covered.extend(stage);
+        }
+        demands.retain(|(_, demand)| !demand.members.is_empty());
+        demands
+    }
+
+    pub fn is_wide(&self, gang: &Gang) -> bool {
+        self.pods_due(gang) > WIDE
+    }
+
+    /// So many of a wide Job's pods, if its plan has to tell them apart.
+    pub fn wide_part(&self, gang: &Gang, count: u32) -> Option<Demand> {
+        let template = gang.planned_template().filter(|_| count > WIDE && gang.has_parts())?;
+        Some(self.rough_demand(gang, [(template, count)]))
+    }
+
+    fn rough_demand<'a>(&self, gang: &Gang, pods: impl IntoIterator<Item = (&'a Template, u32)>) -> Demand {
+        let member = |(number, (template, count)): (u32, (&Template, u32))| {
+            let footprint = Footprint { requests: template.shape.footprint.requests.clone(), ..Footprint::default() };
+            let shape =
+                Shape { footprint: Arc::new(footprint), rules: template.shape.rules.clone(), ..Shape::default() };
+            Member {
+                pod: PodId::expected(number),
+                count,
+                role: Name::default(),
+                shape,
+                identity: Arc::default(),
+                part: 0,
+            }
+        };
+        let members: Vec<Member> = (0..).zip(pods).map(member).filter(|member| member.count > 0).collect();
+        let missing = Minimum::of(members.iter().map(|member| member.count).fold(0, u32::saturating_add));
+        Demand { basis: Basis::Template, ..self.demand_for(gang, members, Layout::default(), missing, Urgency::Normal) }
+    }
+}

@@ -1,0 +1,48 @@
+//! Keeps gangs out of line that can never fit, before the loop pays for a plan of their pods.
+
+use super::Scheduler;
+use crate::cache::Cache;
+use crate::engine::Engine;
+use crate::model::{Code, GangId, Reason};
+
+/// A wide Job that can do with fewer pods is planned with at most twice as many as could fit.
+pub(super) fn most_worth_planning(cache: &Cache, engine: &mut Engine, id: GangId, allowed: u32) -> u32 {
+    let Some(gang) = cache.gang(id).filter(|_| allowed > 0) else { return 0 };
+    let mut most = allowed.min(cache.pods_due(gang));
+    while let Some(half) = cache.wide_part(gang, most / 2)
+        && engine.would_never_fit(id, &half).is_some()
+    {
+        most /= 2;
+    }
+    most
+}
+
+impl Scheduler {
+    /// Says whether a gang that wants room is to stay out of line, because it or a later stage can never fit.
+    pub(super) fn check_size(&mut self, id: GangId, wants_room: bool, planned: bool) -> bool {
+        let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return false };
+        life.oversized.take_if(|known| !wants_room || known.0 != gang.revision);
+        let is_judged = life.oversized.is_some() || life.is_submitted_at(gang.revision);
+        if wants_room && !is_judged && (planned || gang.is_cast()) && self.cache.calling(gang).policy().is_none() {
+            let reason = self.cache.prerequisites(gang, planned).into_iter().find_map(|(role, demand)| {
+                let reason = self.engine.would_never_fit(id, &demand)?;
+                let Some(role) = role else { return Some(reason) };
+                let detail =
+                    format!("nothing is started, because the later stage {role} could not follow: {}", reason.detail);
+                Some(Reason { more_nodes_would_help: false, ..Reason::new(Code::NeverFits, detail) })
+            });
+            life.oversized = reason.map(|reason| Box::new((gang.revision, reason)));
+        }
+        life.oversized.is_some()
+    }
+
+    /// Says whether there was any gang to look at again.
+    pub(super) fn recheck_oversized(&mut self) -> bool {
+        let gangs = self.oversized.due(self.now, self.engine.nodes_revision());
+        for &id in &gangs {
+            self.lives[id].oversized = None;
+            self.cache.touch(id);
+        }
+        !gangs.is_empty()
+    }
+}
