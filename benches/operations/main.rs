@@ -1,9 +1,11 @@
-//! How long a failover takes, and whether memory grows under churn, on the testbed's control plane. Run both with
-//! `cargo bench --bench operations`, or name one: `-- failover`, `-- memory`.
+//! Failover, memory under churn, a burst of preemptors and very wide Jobs, on the testbed's control plane. Run all with
+//! `cargo bench --bench operations`, or name one: `-- failover`, `-- memory`, `-- burst`, `-- wide`.
 
+mod burst;
 mod failover;
 mod memory;
 mod pods;
+mod wide;
 
 use std::env;
 use std::process::{Command, ExitCode};
@@ -15,13 +17,15 @@ use tutti_testbed::{Cluster, LIFTED_RATE};
 enum Part {
     Failover,
     Memory,
+    Burst,
+    Wide,
 }
 
 /// Fails if a target is missed. TUTTI_BIN names another `tutti` program to measure.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench operations --")]
 struct Options {
-    /// [default: both]
+    /// [default: all]
     parts: Vec<Part>,
     /// Failovers of each kind
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
@@ -51,5 +55,7 @@ fn main() -> ExitCode {
     let is_skipped = |part| !options.parts.is_empty() && !options.parts.contains(&part);
     let is_quick = is_skipped(Part::Failover) || failover::run(&start_cluster(), options.runs);
     let is_lean = is_skipped(Part::Memory) || memory::run(&start_cluster(), options.pods as usize);
-    if is_quick && is_lean { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let all_start = is_skipped(Part::Burst) || burst::run(&start_cluster());
+    let is_unmoved = is_skipped(Part::Wide) || wide::run(&start_cluster());
+    if is_quick && is_lean && all_start && is_unmoved { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
