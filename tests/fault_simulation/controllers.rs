@@ -7,7 +7,7 @@ use crate::agenda::Event;
 use crate::history::History;
 use crate::manifests::ROLES;
 use crate::oracle::State;
-use crate::plot::{Form, GRACE, index_of, one_in};
+use crate::plot::{Form, GRACE, Theme, index_of, one_in};
 use crate::users::Deed;
 
 impl History {
@@ -15,7 +15,8 @@ impl History {
     pub fn stir(&mut self, kind: Kind, name: &str) {
         let gang = index_of(name);
         if self.unreconciled.insert(gang) {
-            let soon = self.in_millis(10..400);
+            let is_slow = self.oracle.plot.theme == Theme::SlowController;
+            let soon = self.in_millis(if is_slow { 500..4000 } else { 10..400 });
             self.agenda.add(soon, Event::Reconcile(gang));
         }
         if kind == Kind::Pod && self.oracle.pod(name).is_some_and(|pod| pod.state == State::Leaving) {
@@ -23,11 +24,23 @@ impl History {
         }
     }
 
+    pub fn retry_refused_pods(&mut self) {
+        for gang in self.oracle.present().collect::<Vec<_>>() {
+            self.stir(Kind::Job, &format!("g{gang}"));
+        }
+    }
+
     pub fn reconcile(&mut self, gang: usize) {
+        if self.now() < self.controller_back_at {
+            return self.agenda.add(self.controller_back_at, Event::Reconcile(gang));
+        }
         self.unreconciled.remove(&gang);
         let (name, spec) = (format!("g{gang}"), &self.oracle.plot.gangs[gang]);
         match spec.form {
-            Form::Job { .. } => self.api.sync_job(&name),
+            Form::Job { .. } => {
+                self.api.sync_job(&name);
+                self.oracle.judge_failures(gang, self.api.get(Kind::Job, &name));
+            }
             Form::JobSet { .. } => {
                 self.api.run_set_controller(&name);
                 ROLES.iter().for_each(|role| self.api.sync_job(&format!("{name}-{role}-0")));

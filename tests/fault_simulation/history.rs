@@ -35,6 +35,8 @@ pub struct History {
     pub epoch: u32,
     /// The gangs that their controllers are about to look at.
     pub unreconciled: BTreeSet<usize>,
+    /// Until then the Job controller does nothing.
+    pub controller_back_at: Time,
     /// The teams that have yet to show, in the end, that all their quota and room is there.
     pub unprobed: std::ops::Range<usize>,
     pub journal: Option<Vec<String>>,
@@ -68,6 +70,7 @@ impl History {
             replica: None,
             epoch: 0,
             unreconciled: BTreeSet::new(),
+            controller_back_at: START,
             unprobed: probed..probed + 1,
             journal: keeps_journal.then(Vec::new),
         }
@@ -135,6 +138,9 @@ impl History {
                 is_news |= is_new;
                 if is_new && name.starts_with('g') {
                     self.stir(kind, name);
+                }
+                if kind == Kind::ResourceQuota {
+                    self.retry_refused_pods();
                 }
                 if self.journal.is_some() && kind != Kind::HeroPolicy {
                     let facts = self.oracle.describe(kind, name);

@@ -3,7 +3,7 @@
 //! - `plot` draws the cluster and its gangs, and `manifests` writes them down.
 //! - `history` plays an `agenda`. `users` and `controllers` change the cluster, and `replica` is the scheduler.
 //! - `watches` and `requests` lie between it and the API server, and `storms` make them fail.
-//! - `oracle` checks the six promises. It knows the API server's objects and what `step` gives out, and nothing inside.
+//! - `oracle` checks the promises. It knows the API server's objects and what `step` gives out, and nothing inside.
 
 #[expect(dead_code, reason = "the stories use more of the model")]
 #[path = "../scenarios/api_server/mod.rs"]
@@ -48,6 +48,8 @@ fn theme_of(seed: u64) -> Theme {
         1 => Theme::Crowd,
         2 | 12 => Theme::TwoHeroes,
         3 | 13 => Theme::UnseenCrash,
+        4 | 14 => Theme::Capped,
+        5 | 15 => Theme::SlowController,
         _ => Theme::Mixed,
     }
 }
@@ -60,6 +62,8 @@ fn mark_of(theme: Theme) -> Count {
         Theme::Crowd => Count::CrowdsJudgedInFull,
         Theme::TwoHeroes => Count::SecondHeroes,
         Theme::UnseenCrash => Count::UnseenHeroCrashes,
+        Theme::Capped => Count::WaitsForResourceQuota,
+        Theme::SlowController => Count::PodsEvictedPastTheirController,
     }
 }
 

@@ -52,7 +52,11 @@ impl Plot {
         let nodes = (0..self.nodes.len()).map(|node| self.node_manifest(node));
         let queues = (0..self.queues.len()).map(|queue| self.queue_manifest(queue));
         let policy = self.policy.as_ref().map(|policy| self.policy_manifest(policy));
-        (0..3).map(class).chain([topology, flavor(DEFAULT_FLAVOR)]).chain(nodes).chain(queues).chain(policy).collect()
+        let cap = |gpus: i64| {
+            object("v1", "ResourceQuota", "cap").spec(json!({"hard": {format!("requests.{GPU}"): gpus.to_string()}}))
+        };
+        let settings = (0..3).map(class).chain([topology, flavor(DEFAULT_FLAVOR)]).chain(self.cap.map(cap));
+        settings.chain(nodes).chain(queues).chain(policy).collect()
     }
 
     pub fn node_manifest(&self, index: usize) -> Objects {

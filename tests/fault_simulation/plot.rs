@@ -21,6 +21,10 @@ pub enum Theme {
     TwoHeroes,
     /// A hero crashes while no scheduler runs.
     UnseenCrash,
+    /// Jobs compete for a ResourceQuota, and some make part of their pods.
+    Capped,
+    /// The Job controller lags by seconds, and is away for longer than a victim's Job gets to stop its pods.
+    SlowController,
 }
 
 #[derive(Debug, Default)]
@@ -32,6 +36,8 @@ pub struct Plot {
     pub nodes: Vec<Node>,
     pub queues: Vec<Queue>,
     pub policy: Option<Policy>,
+    /// The GPUs that a ResourceQuota lets all pods ask for.
+    pub cap: Option<i64>,
     pub theme: Theme,
     pub gangs: Vec<Gang>,
 }
@@ -137,7 +143,11 @@ impl Plot {
             let limit = nominal + if one_in(rng, 4) { rng.i64(0..=8) } else { all };
             plot.queues.push(Queue { nominal, limit, reclaims: !one_in(rng, 5) });
         }
-        let has_policy = if theme == Theme::Mixed { rng.bool() } else { !is_one_team };
+        plot.cap = (theme == Theme::Capped).then(|| pick(rng, [all / 2, all - 8, all + 4]));
+        let has_policy = match theme {
+            Theme::Mixed => rng.bool(),
+            _ => matches!(theme, Theme::TwoHeroes | Theme::UnseenCrash),
+        };
         plot.policy = has_policy.then(|| Policy {
             notice: pick(rng, [0, 15, 15, 30]),
             spares: pick(rng, [0, 0, 1]),
@@ -168,6 +178,7 @@ impl Plot {
     /// How many of its pods the empty cluster can take, within its quota.
     fn most(&self, gang: &Gang) -> usize {
         let quota = gang.queue.map_or(0, |queue| self.queues[queue].limit).min(self.quota());
+        let quota = quota.min(self.cap.unwrap_or(quota));
         self.places(gang, self.nodes.iter().map(|node| node.gpus)).min((quota / gang.gpus) as usize)
     }
 
@@ -177,8 +188,13 @@ impl Plot {
         pick(rng, [job, job, job, Form::Group, Form::Group, Form::Group, set])
     }
 
+    /// Only a Job's pods are made again after a ResourceQuota has refused them, or wait for the Job controller.
+    fn job_form(&self, rng: &mut Rng) -> Option<Form> {
+        matches!(self.theme, Theme::Capped | Theme::SlowController).then(|| Form::Job { is_suspended: rng.bool() })
+    }
+
     pub fn draw_gang(&self, rng: &mut Rng) -> Gang {
-        let form = if one_in(rng, 6) { Form::Pod } else { Plot::draw_form(rng) };
+        let form = self.job_form(rng).unwrap_or_else(|| if one_in(rng, 6) { Form::Pod } else { Plot::draw_form(rng) });
         let minimum = if form == Form::Pod { 1 } else { pick(rng, [1, 2, 2, 2, 3, 3]) };
         let gang = Gang {
             form,
@@ -233,7 +249,8 @@ impl Plot {
 
     /// It takes all that the queue can ever get.
     pub fn draw_large_gang(&self, rng: &mut Rng, queue: usize) -> Gang {
-        let gang = Gang { form: Plot::draw_form(rng), queue: Some(queue), gpus: 4, runtime: 5, ..Gang::default() };
+        let form = self.job_form(rng).unwrap_or_else(|| Plot::draw_form(rng));
+        let gang = Gang { form, queue: Some(queue), gpus: 4, runtime: 5, ..Gang::default() };
         let size = self.most(&gang);
         Gang { minimum: size, size, is_large: self.theme == Theme::Stream, ..gang }
     }

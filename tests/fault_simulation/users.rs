@@ -1,9 +1,10 @@
 //! What users, administrators, other schedulers and hardware do to the cluster.
 
-use serde_json::json;
-use tutti::api::Kind;
+use serde_json::{Value, json};
+use tutti::api::{CHARGE, CHARGED, Kind};
 
 use crate::agenda::Event;
+use crate::api_server::holds;
 use crate::history::{BUSY_FOR, History};
 use crate::manifests::{POLICY, ROLES};
 use crate::oracle::State;
@@ -34,6 +35,10 @@ pub enum Deed {
     MendNode(usize),
     /// Another scheduler puts a pod wherever it sees room.
     Intrude,
+    /// A tenant edits what one of its pods says of its queue.
+    Meddle,
+    /// The Job controller goes away, just before a gang must preempt.
+    LoseJobController,
 }
 
 impl History {
@@ -53,7 +58,14 @@ impl History {
         let rng = &mut self.rng;
         let mut deeds = vec![(Deed::Submit, 0..20); 3];
         deeds.extend(vec![(Deed::Submit, 10..120); rng.usize(2..=5)]);
-        for deed in [Deed::DeleteSome, Deed::FailMember, Deed::FailNode, Deed::Intrude] {
+        deeds.extend(vec![(Deed::Meddle, 10..BUSY_FOR); rng.usize(..6)]);
+        let mishaps: &[Deed] = match theme {
+            // No pod fails, so any failure that a Job counts is an eviction.
+            Theme::SlowController => &[Deed::DeleteSome],
+            Theme::Capped => &[Deed::DeleteSome, Deed::FailMember, Deed::FailNode],
+            _ => &[Deed::DeleteSome, Deed::FailMember, Deed::FailNode, Deed::Intrude],
+        };
+        for &deed in mishaps {
             deeds.extend(vec![(deed, 10..BUSY_FOR); rng.usize(..5) / 2]);
         }
         if has_policy {
@@ -64,6 +76,11 @@ impl History {
         match theme {
             Theme::TwoHeroes => deeds.extend([(Deed::SubmitHero, 30..90), (Deed::CrashHero, 60..BUSY_FOR)]),
             Theme::UnseenCrash => deeds.extend([(Deed::CrashHero, 70..120), (Deed::CrashHero, 120..BUSY_FOR)]),
+            Theme::Capped => deeds.extend(vec![(Deed::Submit, 0..20); 4]),
+            Theme::SlowController => {
+                deeds.extend(vec![(Deed::Submit, 0..10); 4]);
+                deeds.push((Deed::LoseJobController, 20..40));
+            }
             _ => {}
         }
         deeds.into_iter().for_each(|(deed, when)| self.after_seconds(when, Event::User(deed)));
@@ -111,6 +128,8 @@ impl History {
                 let node = rng.usize(..plot.nodes.len());
                 self.intrude_on(node)
             }
+            Deed::Meddle => self.meddle(),
+            Deed::LoseJobController => self.lose_job_controller(),
         }
     }
 
@@ -120,6 +139,45 @@ impl History {
         self.oracle.admit(gang);
         let manifest = self.oracle.plot.gang_manifest(index);
         self.api.create(node.into_iter().fold(manifest, |own, node| own.on_node(&format!("n{node}"))).first());
+    }
+
+    /// The oracle goes on charging the queue that the gang was submitted to.
+    fn meddle(&mut self) {
+        let names = self.oracle.pods_where(|pod| self.oracle.plot.gangs[pod.gang].queue.is_some());
+        // Until a bound pod has the condition, its tenant may still move it to any queue that it could have named.
+        let is_on_record = |pod: &Value| pod["spec"]["nodeName"].is_null() || holds(pod, CHARGED).is_some();
+        let names = names.into_iter().filter(|name| self.api.get(Kind::Pod, name).is_some_and(is_on_record));
+        let Some(name) = self.rng.choice(names.collect::<Vec<_>>()) else { return };
+        let kind = if self.oracle.plot.is_volcano { "Queue" } else { "ClusterQueue" };
+        let other = format!("q{}", self.rng.usize(..self.oracle.plot.queues.len()));
+        let forged =
+            self.rng.bool().then(|| format!("queue={kind}/{other},flavors=default,cpu=1000,memory=1073741824"));
+        self.oracle.tally.note(Count::TenantsEdits);
+        self.api.change(Kind::Pod, &name, |pod| {
+            let is_bound = !pod["spec"]["nodeName"].is_null();
+            let metadata = &mut pod["metadata"];
+            metadata["annotations"][CHARGE] = json!(forged);
+            if is_bound {
+                metadata["labels"]["kueue.x-k8s.io/queue-name"] = Value::Null;
+                metadata["annotations"]["scheduling.volcano.sh/queue-name"] = Value::Null;
+            }
+            for map in ["labels", "annotations"] {
+                metadata[map].as_object_mut().expect("a map").retain(|_, value| !value.is_null());
+            }
+        });
+    }
+
+    /// The preemptors are pods, which need no controller. They fill their queues.
+    fn lose_job_controller(&mut self) {
+        self.controller_back_at = self.in_millis(70_000..180_000);
+        self.oracle.excuse_until(self.controller_back_at);
+        for queue in 1..self.oracle.plot.queues.len() {
+            let urgent =
+                Gang { queue: Some(queue), priority: 2, minimum: 1, size: 1, gpus: 4, runtime: 90, ..Gang::default() };
+            for _ in 0..self.oracle.plot.queues[queue].nominal / 4 {
+                self.submit(urgent.clone(), None);
+            }
+        }
     }
 
     fn flow(&mut self) {
@@ -210,7 +268,7 @@ impl History {
 
     pub fn intrude_on(&mut self, node: usize) {
         let free = self.oracle.room_for_others(node);
-        if free > 0 {
+        if free > 0 && self.oracle.plot.cap.is_none() {
             let (gpus, runtime) = (self.rng.i64(1..=free), self.rng.u64(10..60));
             self.submit(Gang { minimum: 1, size: 1, gpus, runtime, ..Gang::default() }, Some(node));
         }

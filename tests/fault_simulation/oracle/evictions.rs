@@ -92,6 +92,7 @@ impl Oracle {
             Room::beside(&self.plot, &self.nodes, self.pods.values().filter(|pod| !goes(pod.gang))).fits(by)
         };
         assert!(fits_without(None), "promise 3: g{by} evicts, and won't fit");
+        assert!(self.may_make_pods(by), "promise 3: g{by} evicts for pods that it may not make");
         // A gang of its own queue may have to go so that it is within its share, and may reclaim.
         let is_own = |own: &Eviction| self.plot.gangs[own.victim].queue == self.plot.gangs[by].queue;
         for Eviction { victim, .. } in evictions.iter().filter(|own| !is_own(own) || evictions.iter().all(is_own)) {

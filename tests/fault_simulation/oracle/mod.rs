@@ -1,4 +1,4 @@
-//! The six promises.
+//! The promises. That no tenant can hurt another shows in the rest, which go by the queue that a gang was submitted to.
 //!
 //! Some things must never happen, and are checked at each action. Others must not last: those are grievances, which are
 //! looked for after every change. The time that one may last begins afresh after a fault.
@@ -195,8 +195,8 @@ impl Oracle {
                 let (new, record) = (object.map(Head::read), &mut self.records[index_of(name)]);
                 std::mem::replace(&mut record.head, new) != new
             }
-            // A JobSet's Job.
-            Kind::Job => true,
+            // The Job is a JobSet's.
+            Kind::Job | Kind::ResourceQuota => true,
             _ => false,
         }
     }
@@ -246,6 +246,9 @@ impl Oracle {
 
     pub fn see_event(&mut self, event: &Value, sent_at: Time) {
         let name = text(&event["involvedObject"]["name"]);
+        if text(&event["message"]).contains("ResourceQuota cap") {
+            self.tally.note(Count::WaitsForResourceQuota);
+        }
         if let Some(code) = code_in(&event["message"]).filter(|_| event["reason"] == "FailedScheduling") {
             let told = &mut self.records[index_of(name)].told;
             *told = told.take().filter(|(at, _)| *at > sent_at).or(Some((sent_at, code)));
@@ -267,7 +270,7 @@ impl Oracle {
             if is_setback {
                 record.setbacks = (record.setbacks.0 + 1, self.now);
             }
-            if is_setback || matches!(notice, Notice::Preempted { .. } | Notice::Warning("Overran", _)) {
+            if is_setback || matches!(notice, Notice::Preempted { .. } | Notice::Warning("Overran" | "Suspended", _)) {
                 (record.sentenced_at, record.owed_since, record.is_admitted) = (Some(self.now), None, false);
             }
             record.is_admitted |= matches!(notice, Notice::Admitted(_));
@@ -312,6 +315,14 @@ impl Oracle {
 
     fn room(&self) -> Room<'_> {
         Room::beside(&self.plot, &self.nodes, self.pods.values())
+    }
+
+    /// Whether the ResourceQuota lets it make the pods that it lacks.
+    fn may_make_pods(&self, gang: usize) -> bool {
+        let (spec, made) = (&self.plot.gangs[gang], self.records[gang].count(State::Waiting));
+        let lacking = spec.gpus * spec.minimum.saturating_sub(made) as i64;
+        let used: i64 = self.pods.values().filter(|pod| pod.state != State::Ended).map(|pod| pod.gpus).sum();
+        lacking == 0 || self.plot.cap.is_none_or(|cap| used + lacking <= cap)
     }
 
     fn seconds_since(&self, time: Time) -> u64 {

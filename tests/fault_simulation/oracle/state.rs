@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
 use tutti::model::Time;
 use tutti::scheduler::Scheduler;
 
@@ -10,7 +11,7 @@ use super::grievances::Grievance;
 use super::wholeness::SLACK;
 use super::{Knowledge, Oracle, Record, State};
 use crate::agenda::START;
-use crate::plot::{Form, HERO_QUEUE, HOLD_ON_FAILURE, index_of};
+use crate::plot::{Form, HERO_QUEUE, HOLD_ON_FAILURE, Theme, index_of};
 use crate::requests::TIMEOUT;
 use crate::tally::Count;
 
@@ -84,7 +85,7 @@ impl Oracle {
     }
 
     /// A Job counts a pod that is deleted as a failure, unless it is suspended.
-    pub(super) fn judge_deletion(&self, name: &str) {
+    pub(super) fn judge_deletion(&mut self, name: &str) {
         let (pod, gang) = (&self.pods[name], index_of(name));
         let is_job = matches!(self.plot.gangs[gang].form, Form::Job { .. } | Form::JobSet { .. });
         let is_active = !self.records[gang].has_left && self.records[gang].head.is_some_and(|head| !head.is_suspended);
@@ -92,6 +93,17 @@ impl Oracle {
             !(is_job && is_active && pod.state == State::Running),
             "promise 6: g{gang} is charged a failure for {name}"
         );
+        if is_job && pod.state == State::Running {
+            self.tally.note(Count::PodsEvictedPastTheirController);
+        }
+    }
+
+    /// Where no pod fails and no node is lost, a Job has nothing to count.
+    pub fn judge_failures(&self, gang: usize, job: Option<&Value>) {
+        let failed = job.and_then(|job| job["status"]["failed"].as_u64()).unwrap_or(0);
+        let is_safe =
+            self.plot.theme == Theme::SlowController && self.plot.gangs.iter().all(|gang| gang.queue.is_some());
+        assert!(!is_safe || failed == 0, "promise 3: g{gang} is charged {failed} failures");
     }
 
     /// The scheduler can't help it if a write lands after its timeout, or a removal then takes a newer notice off.

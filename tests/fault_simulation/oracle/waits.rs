@@ -94,7 +94,7 @@ impl Oracle {
             };
             let is_behind = self.may_hold_back(gang, &around).any(|other| !around.room.fits(other));
             let is_plain = !(around.is_unsettled || around.has_hero || is_behind);
-            if is_plain && around.room.fits(gang) {
+            if is_plain && around.room.fits(gang) && self.may_make_pods(gang) {
                 complain(2, "has quota and place, yet it waits", SLACK);
             }
             match (self.plot.gangs[gang].is_large, self.plot.hold_after) {
@@ -127,7 +127,10 @@ impl Oracle {
             "NoFit" | "NoTopologyFit" => {
                 (*is_unsettled || is_hero || !room.has_place(gang), "says NoFit, and has a place")
             }
-            "QuotaExceeded" => (*is_unsettled || is_hero || !room.has_quota(gang), "says QuotaExceeded, and has quota"),
+            "QuotaExceeded" => {
+                let has_quota = room.has_quota(gang) && self.may_make_pods(gang);
+                (*is_unsettled || is_hero || !has_quota, "says QuotaExceeded, and has quota")
+            }
             "Held" => (*has_hero || self.may_hold_back(gang, around).next().is_some(), "says Held, and nothing is"),
             "AwaitingPreemption" => (*is_unsettled || *has_hero, "says AwaitingPreemption, and nobody is leaving"),
             "BehindInQueue" => (is_hero, "says BehindInQueue, and no order is strict"),
