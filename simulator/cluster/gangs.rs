@@ -75,7 +75,8 @@ impl Cluster<'_> {
         let (key, uid) = (GangKey::of_job(&plan.meta, &plan.job), plan.meta.uid.clone());
         let active = pods.iter().filter(|(_, index)| index.is_some()).count() as u32;
         let is_stopping = active > 0 && (plan.ended || plan.job.suspended);
-        let mut controller = JobController::new(plan, active);
+        let usage = self.resource_quotas.usage(&plan);
+        let mut controller = JobController::new(plan, usage, active);
         controller.write(&mut self.api);
 
         let gang = self.gang(id);
@@ -101,7 +102,9 @@ impl Cluster<'_> {
     }
 
     fn create_job_pods(&mut self, id: GangId, job: usize) {
-        while let Some((mut pod, index, progress)) = self.gang(id).jobs[job].next_pod() {
+        while self.may_make_pod(id, job)
+            && let Some((mut pod, index, progress)) = self.gang(id).jobs[job].next_pod()
+        {
             self.admit_set_pod(id, job, index, &mut pod.fresh);
             self.create_pod(id, pod, Owner::Job { job, index: Some(index) }, progress);
         }

@@ -1,16 +1,19 @@
 //! Which pods a Job needs, as Kubernetes' Job controller decides it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::api_server::ApiServer;
 use super::progress::Progress;
-use crate::api::{Body, Job, JobRef};
+use crate::api::{Body, Job, JobRef, PodUsage};
 use crate::scheduler::JobChange;
 use crate::simulator::scenario::{JobPlan, PodPlan};
 
 pub struct JobController {
     /// With the Job as it is now.
     pub plan: JobPlan,
+    /// What a ResourceQuota counts for each of its pods.
+    pub usage: Option<Arc<PodUsage>>,
     /// Pods that have not ended and are not due to be replaced.
     active: u32,
     /// The indexes whose pod was lost.
@@ -24,8 +27,8 @@ pub struct JobController {
 }
 
 impl JobController {
-    pub fn new(plan: JobPlan, active: u32) -> Self {
-        JobController { plan, active, lost: BTreeMap::new(), next_index: 0, ranges_passed: 0, prototype: None }
+    pub fn new(plan: JobPlan, usage: Option<Arc<PodUsage>>, active: u32) -> Self {
+        JobController { plan, usage, active, lost: BTreeMap::new(), next_index: 0, ranges_passed: 0, prototype: None }
     }
 
     pub fn write(&mut self, api: &mut ApiServer) {

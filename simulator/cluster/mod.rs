@@ -16,6 +16,7 @@ mod notices;
 mod pause;
 mod pods;
 mod progress;
+mod resource_quotas;
 mod set_controller;
 mod volumes;
 
@@ -34,6 +35,7 @@ use self::ledger::Ledger;
 use self::live_gang::LiveGang;
 use self::nodes::{NodeId, Nodes};
 use self::pods::{LivePod, PodId};
+use self::resource_quotas::ResourceQuotas;
 use crate::api::{Kind, Object, ObjectKey, StorageClass};
 use crate::config::Config;
 use crate::model::{HashMap, HashSet, Name};
@@ -73,6 +75,7 @@ struct Cluster<'a> {
     owned_claims: HashMap<&'a ObjectKey, &'a Object>,
     pods: SlotMap<PodId, LivePod>,
     pods_by_name: HashMap<ObjectKey, PodId>,
+    resource_quotas: ResourceQuotas,
     jobs_by_uid: HashMap<Name, (GangId, usize)>,
     owners_by_uid: HashMap<Name, GangId>,
     groups_by_uid: HashMap<Name, GangId>,
@@ -135,6 +138,7 @@ impl<'a> Cluster<'a> {
             }
             api.write(&mut meta, body);
         }
+        let resource_quotas = ResourceQuotas::new(&scenario.fixtures, &mut api);
         let nodes = Nodes::register(&scenario.nodes, &mut api);
         api.inputs.extend(Kind::ALL.iter().copied().map(Input::Listed));
 
@@ -158,6 +162,7 @@ impl<'a> Cluster<'a> {
             owned_claims: volumes::owned_claims(&scenario.fixtures),
             pods: SlotMap::default(),
             pods_by_name: HashMap::default(),
+            resource_quotas,
             jobs_by_uid: HashMap::default(),
             owners_by_uid: HashMap::default(),
             groups_by_uid: HashMap::default(),

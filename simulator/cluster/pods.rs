@@ -106,6 +106,7 @@ impl Cluster<'_> {
         });
         gang.pods.insert(id);
         self.pods_by_name.insert(key, id);
+        self.count_pod_in(id);
         match node {
             Some(node) => self.place_pod(id, node),
             None => self.write_pod(id),
@@ -173,6 +174,7 @@ impl Cluster<'_> {
     }
 
     pub(super) fn pod_succeeded(&mut self, id: PodId) {
+        self.count_pod_out(id);
         self.leave_node(id);
         let live = &mut self.pods[id];
         live.pod.phase = Phase::Succeeded;
@@ -276,6 +278,7 @@ impl Cluster<'_> {
 
     /// Takes the pod out of the cluster. Its gang is the caller's business.
     pub(super) fn delete_pod(&mut self, id: PodId) -> LivePod {
+        self.count_pod_out(id);
         self.leave_node(id);
         let live = self.pods.remove(id).expect("a pod is deleted once");
         self.pods_by_name.remove(&live.meta.key);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::api::{Body, Kind, LimitRange, Object, Pod, Queueing, RuntimeClass, decode_manifest};
+use crate::api::{Blueprint, Body, Kind, LimitRange, Object, Pod, PodUsage, Queueing, RuntimeClass, decode_manifest};
 use crate::model::{Code, HashMap, Name, NodeRules, Reason, Resources};
 
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub struct Defaults {
     /// By namespace.
     ranges: HashMap<Name, Vec<LimitRange>>,
     classes: HashMap<Name, RuntimeClass>,
+    /// The lowest PriorityClass that is a `globalDefault`.
+    default_priority: Option<(i32, Name)>,
 }
 
 /// The outcome for one pod spec.
@@ -29,6 +31,12 @@ impl Defaults {
         objects.sort_by_key(|object| &object.meta.key);
         let mut defaults = Defaults::default();
         for Object { meta, body } in objects {
+            if let Body::PriorityClass(class) = body
+                && class.global_default
+            {
+                let known = defaults.default_priority.take();
+                defaults.default_priority = known.into_iter().chain([(class.value, meta.key.name.clone())]).min();
+            }
             match if let Body::Queueing(own) = body { &**own } else { continue } {
                 Queueing::LimitRange(own) => {
                     defaults.ranges.entry(meta.key.namespace.clone()).or_default().push(own.clone())
@@ -38,6 +46,14 @@ impl Defaults {
             }
         }
         defaults
+    }
+
+    /// What a ResourceQuota counts for each pod from this template.
+    pub fn usage(&self, namespace: &str, blueprint: &Blueprint) -> Option<PodUsage> {
+        let ranges: Vec<_> = self.ranges.get(namespace).into_iter().flatten().collect();
+        let class = blueprint.runtime_class.as_ref().and_then(|name| self.classes.get(name));
+        let default_priority = self.default_priority.as_ref().map(|(_, name)| name.clone());
+        blueprint.usage(&ranges, class, &default_priority.unwrap_or_default())
     }
 
     pub fn for_spec(&self, namespace: &str, spec: &Value) -> Defaulting {

@@ -6,7 +6,7 @@ use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
 use super::quantity::{Quantity, ResourceList};
 use super::requests::{Requirements, Sizes};
-use super::{Body, Queueing};
+use super::{Body, Queueing, Template};
 use crate::model::{Amount, CPU, Code, MEMORY, Name, PODS, Reason, count_of};
 
 const ONE: Quantity = Quantity(1000);
@@ -57,6 +57,21 @@ fn quota_names(Requirements { requests, limits }: &Requirements) -> ResourceList
 }
 
 impl PodUsage {
+    /// For a pod of which only the requests were kept. Its limits are taken to be the same.
+    pub fn of_requests(template: &Template) -> PodUsage {
+        let mut requests = ResourceList::default();
+        for (name, amount) in template.shape.footprint.requests.iter() {
+            requests.set(name, Quantity(if name == CPU { amount } else { amount.saturating_mul(ONE.0) }));
+        }
+        let pod_level = Requirements { limits: requests.clone(), requests };
+        let mut amounts = quota_names(&pod_level);
+        amounts.set(&Name::new_static(PODS), ONE);
+        amounts.set(&Name::new_static("count/pods"), ONE);
+        let is_best_effort = [CPU, MEMORY].iter().all(|name| pod_level.requests.get(name).is_none());
+        let priority_class = template.priority_class.clone();
+        PodUsage { amounts, unstated: Vec::new(), priority_class, has_deadline: false, is_best_effort }
+    }
+
     pub(super) fn new(sizes: &Sizes, priority_class: Name, has_deadline: bool) -> PodUsage {
         let mut totals = sizes.totals();
         let states = |list: &ResourceList| [CPU, MEMORY].iter().any(|name| list.get(name) > Some(Quantity(0)));
@@ -109,8 +124,12 @@ impl ResourceQuota {
         (hard.0 - self.used.get(name).unwrap_or_default().0).max(0)
     }
 
-    /// Counts pods that are about to be made.
-    pub fn charge(&mut self, pod: &PodUsage, count: u32) {
+    pub fn unused(&self) -> ResourceQuota {
+        ResourceQuota { used: ResourceList::default(), ..self.clone() }
+    }
+
+    /// Counts so many more pods, or fewer.
+    pub fn charge(&mut self, pod: &PodUsage, count: i64) {
         if !self.counts(pod) {
             return;
         }

@@ -45,7 +45,7 @@ impl Namespace {
         let mut quotas = cache.resource_quotas(name);
         for quota in &mut quotas {
             for (pod, count) in self.promised.values().flatten() {
-                quota.charge(pod, *count);
+                quota.charge(pod, (*count).into());
             }
         }
         quotas

@@ -45,6 +45,28 @@ fn a_sweep_that_is_wider_than_the_cluster_fills_it_and_finishes() {
     assert_eq!(results.gang("tasks")["finishedAt"], 13 * 3600);
 }
 
+fn resource_quota(gpus: u32) -> Value {
+    let quota = object("v1", "ResourceQuota", "cap").set("spec.hard", json!({"requests.nvidia.com/gpu": gpus}));
+    quota.set("status.used", json!({"requests.nvidia.com/gpu": gpus}))
+}
+
+#[test]
+fn jobs_take_turns_under_a_resource_quota_which_other_pods_count_toward() {
+    let jobs = ["first", "second"].map(|name| job(name, 2, 4).at("1s").lasting("30s"));
+    let work = [resource_quota(12), pod("notebook", 4), job("vast", 4, 4).at("1h")];
+    let results = Sim::of(work.into_iter().chain(jobs)).with("--nodes 4x8").run();
+    assert_eq!([results.runs("first"), results.runs("second")], [["1-31: 2"], ["31-61: 2"]]);
+    assert_eq!(results.waits_for("vast"), "NeverFits");
+    assert!(results.stdout.contains("ResourceQuota cap"), "{}", results.stdout);
+}
+
+#[test]
+fn a_sweep_runs_as_many_tasks_as_its_resource_quota_allows() {
+    let tasks = job("tasks", 4, 4).set("spec.completions", 6).lasting("10s");
+    let results = Sim::of([resource_quota(8), tasks]).with("--nodes 4x8").run();
+    assert_eq!(results.gang("tasks")["finishedAt"], 30);
+}
+
 #[test]
 fn a_job_runs_no_more_pods_than_it_has_completions() {
     let results = Sim::of([

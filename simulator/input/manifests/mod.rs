@@ -136,13 +136,7 @@ impl<'a> Manifests<'a> {
             }
             match (items_of(&own, &mut value).map_err(refuse)?, Kind::of(&own.api_version, &own.kind)) {
                 (Some(items), _) => (items, own.of_items()),
-                (None, Some(Kind::ResourceQuota)) => {
-                    let name = value["metadata"]["name"].as_str().unwrap_or_default();
-                    let problem =
-                        format!("ResourceQuota {name} is left out: on a cluster, it may make Jobs wait longer");
-                    remarks.warn("ResourceQuota", || InputError::new(source.path, problem));
-                    return Ok(());
-                }
+
                 (None, Some(kind)) if source.is_saved => return self.add_saved(source, position, kind, value, remarks),
                 (None, Some(kind)) => return self.add_object(source, position, kind, value),
                 (None, None) if Runtimes::reads(&own) => {
