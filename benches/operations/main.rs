@@ -43,18 +43,23 @@ fn program() -> Command {
 }
 
 fn start_cluster() -> Cluster {
-    let mut cluster = Cluster::start().unwrap_or_else(|error| panic!("{error:#}"));
-    // Memory is measured under more churn than the Job controller makes at its default rate.
-    cluster.restart_controllers(LIFTED_RATE);
+    let cluster = Cluster::start().unwrap_or_else(|error| panic!("{error:#}"));
     cluster.install_crds(&cluster.sandbox().output(program().arg("crds")).unwrap());
+    cluster
+}
+
+/// For the parts that need more pods than the Job controller makes at its default rate.
+fn start_fast_cluster() -> Cluster {
+    let mut cluster = start_cluster();
+    cluster.restart_controllers(LIFTED_RATE);
     cluster
 }
 
 fn main() -> ExitCode {
     let options = Options::parse();
     let is_skipped = |part| !options.parts.is_empty() && !options.parts.contains(&part);
-    let is_quick = is_skipped(Part::Failover) || failover::run(&start_cluster(), options.runs);
-    let is_lean = is_skipped(Part::Memory) || memory::run(&start_cluster(), options.pods as usize);
+    let is_quick = is_skipped(Part::Failover) || failover::run(&start_fast_cluster(), options.runs);
+    let is_lean = is_skipped(Part::Memory) || memory::run(&start_fast_cluster(), options.pods as usize);
     let all_start = is_skipped(Part::Burst) || burst::run(&start_cluster());
     let is_unmoved = is_skipped(Part::Wide) || wide::run(&start_cluster());
     if is_quick && is_lean && all_start && is_unmoved { ExitCode::SUCCESS } else { ExitCode::FAILURE }
