@@ -204,7 +204,7 @@ impl Scheduler {
             let errand = || self.errands.open.get(&Subject::Job(JobKey::of(meta, job)));
             job.suspended && !errand().is_some_and(|own| matches!(own.goal, Goal::Resume(_)))
         });
-        let is_running = !is_paused && !self.lives[id].evicting;
+        let is_running = !is_paused && !self.lives[id].is_evicting();
         if is_admitted && is_running { self.cache.pods_due(gang).saturating_sub(seated) } else { 0 }
     }
 

@@ -36,7 +36,7 @@ impl Scheduler {
             life.backfill.end_run();
         }
         let is_backfilled = life.backfill.is_admitted || gang.latest_attempt().is_some_and(|own| own.backfill);
-        if !is_backfilled || gang.tally[Stage::Bound] == 0 || life.evicting || !self.cache.is_in_charge_of(gang) {
+        if !is_backfilled || gang.tally[Stage::Bound] == 0 || life.is_evicting() || !self.cache.is_in_charge_of(gang) {
             return None;
         }
         let declared = life.backfill.terms(self.cache.filler(gang)).runtime;

@@ -1,8 +1,9 @@
 //! What the metrics ask of the scheduler. No decision depends on it.
 
+use super::phase::GangPhase;
 use super::{GangCounts, Scheduler};
 use crate::api::{Kind, ObjectKey};
-use crate::cache::{Stage, Standing};
+use crate::cache::{Gang, Stage};
 use crate::engine::QueueUsage;
 use crate::model::{Amount, GangId, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
 
@@ -42,21 +43,6 @@ pub struct Loss {
     pub work: Amount,
 }
 
-/// When a gang was last whole, and since when it is partial.
-#[derive(Default)]
-pub struct Wholeness {
-    is_whole: bool,
-    whole_until: Time,
-    partial: Option<(Partial, Time)>,
-}
-
-impl Wholeness {
-    /// Whether this scheduler has seen it fall below its minimum.
-    pub fn was_seen_whole(&self) -> bool {
-        self.is_whole || self.whole_until != Time::default()
-    }
-}
-
 pub struct GangReading {
     pub queue: Option<QueueKey>,
     pub counts: GangCounts,
@@ -65,24 +51,14 @@ pub struct GangReading {
 }
 
 impl Scheduler {
-    pub(super) fn track_wholeness(&mut self, id: GangId, standing: &Standing) {
-        let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
-        let state = match () {
-            () if life.evicting => Some(Partial::Evicting),
-            () if standing.whole || gang.tally[Stage::Bound] == 0 => None,
-            () if life.half_bound || gang.tally[Stage::Binding] > 0 => Some(Partial::Binding),
-            () if !life.has_lost_members(gang, standing) => None,
-            () if life.patience.runs_on_short => Some(Partial::RunningOn),
-            () if self.cache.calling(gang).hero().is_some() => Some(Partial::Recovering),
-            () => Some(Partial::Replacing),
-        };
-        let wholeness = &mut life.wholeness;
-        if wholeness.partial.map(|(old, _)| old) != state {
-            wholeness.partial = state.map(|state| (state, self.now));
-        }
-        let is_whole = standing.whole && gang.tally[Stage::Bound] > 0;
-        if std::mem::replace(&mut wholeness.is_whole, is_whole) && !is_whole {
-            wholeness.whole_until = self.now;
+    fn partial(&self, gang: &Gang, phase: GangPhase) -> Option<Partial> {
+        match phase {
+            GangPhase::Pending | GangPhase::Running => None,
+            GangPhase::Binding => (gang.tally[Stage::Bound] > 0).then_some(Partial::Binding),
+            GangPhase::Recovering if self.cache.calling(gang).hero().is_some() => Some(Partial::Recovering),
+            GangPhase::Recovering => Some(Partial::Replacing),
+            GangPhase::Degraded => Some(Partial::RunningOn),
+            GangPhase::Evicting => Some(Partial::Evicting),
         }
     }
 
@@ -115,13 +91,15 @@ impl Scheduler {
         // Without its PodGroup, a gang has only its pods to go by.
         let of_pod = || self.cache.members(gang).next().map(|(_, entry)| entry.meta.created);
         let queued = if self.cache.head(gang).is_some() { self.cache.queued_at(gang) } else { of_pod()? };
-        Some(queued.max(self.lives.get(id)?.wholeness.whole_until))
+        Some(queued.max(self.lives.get(id)?.phase.ran_until().unwrap_or_default()))
     }
 
     /// `None` for a gang that is gone, over, or not Tutti's.
     pub fn read_gang(&self, id: GangId) -> Option<GangReading> {
         let gang = self.cache.gang(id).filter(|gang| self.cache.is_in_charge_of(gang))?;
-        let (counts, partial) = (self.counts(id, gang), self.lives.get(id)?.wholeness.partial);
+        let counts = self.counts(id, gang);
+        let phase = &self.lives.get(id)?.phase;
+        let partial = self.partial(gang, phase.get()).map(|partial| (partial, phase.since()));
         let matters = counts != GangCounts::default() || partial.is_some();
         matters.then(|| GangReading { queue: self.existing_queue(id), counts, partial })
     }

@@ -6,8 +6,9 @@ use super::Scheduler;
 use super::errands::{Goal, Subject};
 use super::lifecycle::Lifecycle;
 use super::pace::Pace;
+use super::phase::{GangEvent, GangPhase, PhaseTracker};
 use super::volumes::PROVISION_WITHIN;
-use crate::cache::{Gang, Stage, Standing};
+use crate::cache::{Stage, Standing};
 use crate::model::{GangId, Name, Time};
 
 /// The time that binds get for one more try, once storage is known to answer.
@@ -19,10 +20,6 @@ pub struct Patience {
     /// When the gang last made progress, in working time, if a deadline is running.
     since: Option<Time>,
     probe: Probe,
-    /// Its minimum when it was last whole.
-    whole_size: Option<u32>,
-    /// Whether the wait for a lost member's replacement is over.
-    pub runs_on_short: bool,
     /// How many seats were held for it, and how many of its pods were waiting, at its last review.
     seen: (usize, u32),
 }
@@ -50,17 +47,6 @@ impl Patience {
     }
 }
 
-impl Lifecycle {
-    /// Whether a running gang is below the minimum that it had, as opposed to one that has since been raised.
-    pub fn has_lost_members(&self, gang: &Gang, standing: &Standing) -> bool {
-        let Some(attempt) = gang.latest_attempt().filter(|_| !standing.whole && gang.tally[Stage::Bound] > 0) else {
-            return false;
-        };
-        let had = self.patience.whole_size.unwrap_or(attempt.size);
-        gang.is_cast() || standing.size <= had || standing.size.saturating_sub(standing.missing.total) < had
-    }
-}
-
 impl Scheduler {
     /// Works out from the cluster what an earlier scheduler was in the middle of.
     pub(super) fn take_up(&mut self, id: GangId) {
@@ -72,16 +58,13 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
         let mut life = Lifecycle::default();
+        life.phase = PhaseTracker::recover(&self.cache, gang, &standing, self.now);
         life.backfill.has_overrun = self.cache.record(gang).overran;
-        if let Some(attempt) = gang.latest_attempt().filter(|_| !standing.whole) {
-            life.half_bound = self.cache.was_left_half_bound(gang);
-            life.rollbacks = if life.half_bound { attempt.number.saturating_sub(1) } else { 0 };
-            // With another size than it started with, it is taken to have been resized.
-            life.patience.whole_size =
-                (attempt.size != standing.size).then(|| standing.size.saturating_sub(standing.missing.total));
+        if life.phase.get() == GangPhase::Binding {
+            life.rollbacks = gang.latest_attempt().map_or(0, |attempt| attempt.number.saturating_sub(1));
         }
         // A hero's room is kept by its policy.
-        if !life.half_bound && life.has_lost_members(gang, &standing) && self.cache.calling(gang).hero().is_none() {
+        if life.phase.get() == GangPhase::Recovering && self.cache.calling(gang).hero().is_none() {
             let at =
                 |stage| self.cache.members(gang).map(|(_, entry)| entry).filter(move |entry| entry.stage() == stage);
             // A member that is gone has left no word of its size or its node, so a sibling stands for it.
@@ -110,12 +93,9 @@ impl Scheduler {
         let lacks_pods = !standing.absent.is_met() && gang.tally[Stage::Bound] > 0;
         let delay = if lacks_pods { self.replacement_delay(id, gang) } else { Duration::ZERO };
         let life = &mut self.lives[id];
-        if standing.whole || gang.tally[Stage::Bound] == 0 {
-            (life.patience.whole_size, life.patience.runs_on_short) = (standing.whole.then_some(standing.size), false);
-        }
         let managed = self.cache.manages(&gang.key.key.namespace);
-        let lacks_members = managed && life.has_lost_members(gang, standing) && !standing.missing.is_met();
-        let half_bound = life.half_bound && (managed || life.sent);
+        let lacks_members = managed && life.phase.get().has_lost_members() && !standing.missing.is_met();
+        let half_bound = life.phase.get() == GangPhase::Binding && (managed || life.binds.sent);
         let lost = if lacks_members || half_bound { standing.missing.total } else { 0 };
         self.engine.release_holds(id, lost.max(expected) as usize);
 
@@ -123,16 +103,16 @@ impl Scheduler {
         let seen = (self.engine.holds(id), gang.tally[Stage::Waiting]);
         let before = std::mem::replace(&mut life.patience.seen, seen);
         // A pod whose bind has failed waits again when its node is taken, and that is none.
-        let has_new_pod = seen.1 > before.1 && life.bind_error.is_none();
-        if !standing.missing.is_met() && !life.sent && (seen.0 > before.0 || has_new_pod) {
+        let has_new_pod = seen.1 > before.1 && life.binds.error.is_none();
+        if !standing.missing.is_met() && !life.binds.sent && (seen.0 > before.0 || has_new_pod) {
             life.patience.progress(&self.pace);
-            life.patience.runs_on_short = false;
+            life.phase.apply(GangEvent::ReplacementAppeared, self.now);
         }
         let awaits_replacement =
-            lacks_members && (!life.patience.runs_on_short || self.cache.is_eligible(gang, standing));
+            lacks_members && (life.phase.get() == GangPhase::Recovering || self.cache.is_eligible(gang, standing));
         let is_mustering = self.config.is_extender && gang.tally[Stage::Binding] > 0;
-        if (self.engine.awaits_victims(id) || has_plan == Some(true)) && !life.sent
-            || !(life.sent || half_bound || awaits_replacement || is_mustering || !life.claims.is_empty())
+        if (self.engine.awaits_victims(id) || has_plan == Some(true)) && !life.binds.sent
+            || !(life.binds.sent || half_bound || awaits_replacement || is_mustering || !life.binds.claims.is_empty())
         {
             life.patience.stop();
             return None;
@@ -140,17 +120,17 @@ impl Scheduler {
 
         let mut limit = self.config.gangs.complete_within;
         if let Some(own) = hero_limit {
-            limit = if awaits_replacement && !life.sent && !half_bound { own } else { limit.max(own) };
+            limit = if awaits_replacement && !life.binds.sent && !half_bound { own } else { limit.max(own) };
         }
-        if !life.sent {
+        if !life.binds.sent {
             limit = limit.max(self.config.gangs.complete_within.min(limit) + delay);
         }
-        if !life.claims.is_empty() && !half_bound && life.bind_error.is_none() {
+        if !life.binds.claims.is_empty() && !half_bound && life.binds.error.is_none() {
             limit = limit.max(PROVISION_WITHIN);
         }
         let now = self.pace.working_time();
         let mut left = (*life.patience.since.get_or_insert(now) + limit).since(now);
-        if left.is_zero() && !life.sent {
+        if left.is_zero() && !life.binds.sent {
             // A member that is still shutting down has room that is coming, unless it overstays.
             let gone_by = self
                 .cache
@@ -160,7 +140,7 @@ impl Scheduler {
                 .max();
             left = gone_by.filter(|_| !half_bound).map_or(left, |time| (time + limit).since(self.now));
         }
-        if life.sent && !life.was_refused && life.patience.probe != Probe::Answered {
+        if life.binds.sent && !life.binds.was_refused && life.patience.probe != Probe::Answered {
             left = left.saturating_sub(last_try(limit));
             if left.is_zero() {
                 if std::mem::replace(&mut life.patience.probe, Probe::Sent) == Probe::NotSent {

@@ -96,7 +96,7 @@ impl Scheduler {
                 .cache
                 .pod(*pod)
                 .and_then(|entry| self.lives.get(entry.gang?))
-                .is_some_and(|life| life.sent && !life.was_refused && !self.awaits_call(*pod)),
+                .is_some_and(|life| life.binds.sent && !life.binds.was_refused && !self.awaits_call(*pod)),
             Subject::Pod(pod) if !matches!(self.errands.goal(*pod), Some(Goal::Evict(_))) => true,
             _ => self.errands.open[subject].queued,
         };
@@ -151,7 +151,7 @@ impl Scheduler {
             (Goal::Bind(_), Subject::Pod(pod)) => {
                 let gang = self.cache.pod(pod).and_then(|entry| entry.gang);
                 if let Some((gang, life)) = gang.and_then(|gang| Some((gang, self.lives.get_mut(gang)?))) {
-                    life.unsent.push_back(pod);
+                    life.binds.unsent.push_back(pod);
                     self.cache.touch(gang);
                 }
             }
@@ -244,11 +244,13 @@ impl Scheduler {
 
     /// Sends up to `most` of the gang's binds, and says whether it may have more.
     fn send_binds(&mut self, gang: GangId, most: usize) -> bool {
-        let Some(life) = self.lives.get_mut(gang).filter(|life| life.sent || !self.stopping) else { return false };
-        let Some(attempt) = life.attempt.filter(|_| !life.unsent.is_empty()) else { return false };
+        let Some(life) = self.lives.get_mut(gang).filter(|life| life.binds.sent || !self.stopping) else {
+            return false;
+        };
+        let Some(attempt) = life.binds.attempt.filter(|_| !life.binds.unsent.is_empty()) else { return false };
         // The first bind can't be taken back, so the whole placement is checked until one has landed.
-        let unbound = self.cache.gang(gang).filter(|own| own.tally[Stage::Bound] == 0 && life.sent);
-        let checked = life.unsent.iter().copied().take(if life.sent { most } else { usize::MAX });
+        let unbound = self.cache.gang(gang).filter(|own| own.tally[Stage::Bound] == 0 && life.binds.sent);
+        let checked = life.binds.unsent.iter().copied().take(if life.binds.sent { most } else { usize::MAX });
         let checked = checked.chain(unbound.into_iter().flat_map(|own| own.members.iter().copied()));
         let is_sound =
             |pod| self.cache.pod(pod).is_some_and(|entry| self.engine.seat_is_sound(pod, &entry.shape().rules));
@@ -256,7 +258,7 @@ impl Scheduler {
             self.withdraw(pod, None);
             return false;
         }
-        for pod in life.unsent.drain(..most.min(life.unsent.len())).collect::<Vec<_>>() {
+        for pod in life.binds.unsent.drain(..most.min(life.binds.unsent.len())).collect::<Vec<_>>() {
             let subject = Subject::Pod(pod);
             if self.errands.is_binding(pod)
                 && self.take_turn(&subject)
@@ -267,7 +269,7 @@ impl Scheduler {
                     Arc::new(Charge { queue: queue.clone(), flavors: flavors.into(), size: None })
                 });
                 self.send(subject, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt, charge });
-                self.lives[gang].sent = true;
+                self.lives[gang].binds.sent = true;
             }
         }
         self.cache.touch(gang);

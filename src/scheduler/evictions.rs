@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::errands::{Goal, Subject};
+use super::phase::GangEvent;
 use super::{Alarm, Cause, Notice, Scheduler};
 use crate::api::{Job, JobKey, Kind};
-use crate::cache::{Intent, PodEntry, Stage};
+use crate::cache::{Intent, PodEntry, Stage, Standing};
 use crate::model::{GangId, PodId, format_duration};
 
 /// How long the Job controller gets to delete a suspended Job's pods, before they are evicted one by one.
@@ -21,7 +22,7 @@ impl Scheduler {
         self.cache.touch(id);
         self.close_record(id, cause.label);
         let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get_mut(id)) else { return };
-        life.end_run();
+        life.end_run(self.now);
         // A Job that Tutti has resumed may have no bound pod to go by.
         let is_admitted = |job: &Job| !job.managed && (job.suspended || job.admission.is_some());
         if let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| is_admitted(job)) {
@@ -38,7 +39,6 @@ impl Scheduler {
         let (subject, label) = (Subject::Pod(pod), cause.label);
         self.cache.set_intent(pod, Intent::Leaving);
         let Some(gang) = self.cache.pod(pod).and_then(|entry| entry.gang) else { return };
-        self.lives.get_mut(gang).into_iter().for_each(|life| life.evicting = true);
         let Some(job) = self.suspendable_job(pod) else {
             return self.set_goal(subject, Goal::Doomed(cause));
         };
@@ -62,8 +62,8 @@ impl Scheduler {
 
     /// A gang that is half evicted looks like one that lost members, and would be left to run on after a crash. So one
     /// member is marked before any is deleted, and is deleted last.
-    pub(super) fn advance_evictions(&mut self, id: GangId) {
-        let Some(gang) = self.cache.gang(id).filter(|_| self.lives[id].evicting) else { return };
+    pub(super) fn advance_evictions(&mut self, id: GangId, standing: &Standing) {
+        let Some(gang) = self.cache.gang(id).filter(|_| self.lives[id].is_evicting()) else { return };
         let goals = self.cache.members(gang).filter_map(|(pod, entry)| {
             Some((pod, entry.pod.eviction().is_some_and(|(_, is_alone)| !is_alone), self.errands.goal(pod)?))
         });
@@ -77,7 +77,11 @@ impl Scheduler {
         });
         let mut held: Vec<_> = held.collect();
         held.sort_by_key(|&(_, marked, marking, _)| (marked, marking));
-        self.lives[id].evicting = !going.is_empty();
+        if going.is_empty() {
+            let life = &mut self.lives[id];
+            life.phase.apply(GangEvent::EvictionEnded, self.now);
+            return life.phase.count(gang, standing, life.binds.sent, self.now);
+        }
         if going.len() > 1 {
             match held.pop() {
                 Some((witness, true, _, cause)) => self.set_goal(Subject::Pod(witness), Goal::Doomed(cause)),
@@ -104,8 +108,11 @@ impl Scheduler {
         self.engine.set_leaving(pod, self.now + Duration::from_millis(1), false);
         let Some(id) = self.cache.pod(pod).and_then(|entry| entry.gang) else { return false };
         let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get(id)) else { return false };
-        let victims =
-            if life.evicting { self.members_where(id, |entry| entry.stage() == Stage::Leaving) } else { vec![pod] };
+        let victims = if life.is_evicting() {
+            self.members_where(id, |entry| entry.stage() == Stage::Leaving)
+        } else {
+            vec![pod]
+        };
         let is_untouched = |&victim: &PodId| {
             let errand = self.errands.open.get(&Subject::Pod(victim)).filter(|errand| errand.in_flight.is_none());
             let is_waiting = errand.is_some_and(|errand| errand.failures > 0 || matches!(errand.goal, Goal::Doomed(_)));
@@ -116,7 +123,7 @@ impl Scheduler {
                         && !self.cache.top_job(entry).is_some_and(|(_, job)| job.suspended)
                 })
         };
-        let is_whole = !life.evicting || victims.len() as u32 >= self.cache.standing(gang).missing.total;
+        let is_whole = !life.is_evicting() || victims.len() as u32 >= self.cache.standing(gang).missing.total;
         if cause.label != Cause::PREEMPTED || !is_whole || !victims.iter().all(is_untouched) {
             return false;
         }
@@ -125,7 +132,7 @@ impl Scheduler {
             self.cache.set_intent(victim, Intent::None);
             self.pursue(Subject::Pod(victim), Goal::Unmark);
         }
-        self.lives[id].evicting = false;
+        self.lives[id].phase.apply(GangEvent::EvictionEnded, self.now);
         self.lives[id].protected_until = Some(self.now + PROTECTED_FOR);
         let message = format!(
             "The API server refuses to evict the gang: {error}. It runs on, and is no victim for {}.",

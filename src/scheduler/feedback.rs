@@ -111,7 +111,7 @@ impl Scheduler {
         let flaw = self.cache.unplaced(gang).find_map(|(_, entry)| entry.pod.template.flaw.clone());
         let (life, unfinished) = (self.lives.get(id)?, self.unfinished_verdict(gang, newest));
         // Victims may have gone for the room that it holds, and they must not have gone in vain.
-        let is_spared = self.engine.holds(id) > 0 || life.evicting;
+        let is_spared = self.engine.holds(id) > 0 || life.is_evicting();
         if is_spared || life.wait.spared_until > self.now {
             self.feedback.due.set(id, Some(life.wait.spared_until.max(self.now + WHILE_ROOM_IS_HELD)));
             self.lives[id].wait.never_fits_since = None;

@@ -1,20 +1,20 @@
 //! A gang's way from waiting to whole.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
 use super::admission::Expectation;
 use super::backfill::Backfill;
-use super::census::Wholeness;
+use super::binds::Binds;
 use super::deadline::Patience;
-use super::errands::{Goal, Subject};
+use super::errands::Subject;
 use super::feedback::Wait;
 use super::oversized::most_worth_planning;
+use super::phase::{GangEvent, GangPhase, PhaseTracker};
 use super::rejections::Rejections;
 use super::tenure::Tenure;
-use super::{Alarm, Notice, Scheduler};
-use crate::api::{Attempt, Kind, ObjectKey};
-use crate::cache::{Intent, Stage, Standing};
-use crate::engine::Placement;
+use super::{Alarm, Scheduler};
+use crate::api::Kind;
+use crate::cache::{Stage, Standing};
 use crate::model::{Basis, GangId, Minimum, Name, PodId, Reason, Time, Urgency};
 
 /// All that the scheduler knows of a gang beyond its objects. After a restart, `take_up` makes it anew.
@@ -22,27 +22,12 @@ use crate::model::{Basis, GangId, Minimum, Name, PodId, Reason, Time, Urgency};
 pub struct Lifecycle {
     /// What the engine was last told, to tell it only of changes.
     submitted: Option<Submission>,
-    /// The attempt that its binds belong to, while any is unfinished.
-    pub attempt: Option<Attempt>,
-    /// Its place among the gangs that have binds to send.
-    ticket: u64,
-    pub unsent: VecDeque<PodId>,
-    /// The claims that its binds wait for.
-    pub claims: BTreeSet<ObjectKey>,
-    /// Whether a bind of the attempt has gone out. Until then the placement can be dropped at no cost.
-    pub sent: bool,
-    /// Binding of its minimum has begun, and is not complete.
-    pub half_bound: bool,
+    pub phase: PhaseTracker,
+    pub binds: Binds,
     pub patience: Patience,
-    /// The first error of the attempt.
-    pub bind_error: Option<String>,
-    /// Whether the API server has said no to a bind of the attempt.
-    pub was_refused: bool,
 
     /// Why it was rolled back, until it asks for room again.
     pub failure: Option<Reason>,
-    /// Whether it is being taken off its nodes. No new attempt begins meanwhile.
-    pub evicting: bool,
     priority: Option<i32>,
     pub rollbacks: u32,
     pub backoff_until: Option<Time>,
@@ -63,7 +48,6 @@ pub struct Lifecycle {
     pub lost_pods: u32,
     pub backfill: Backfill,
     pub wait: Wait,
-    pub wholeness: Wholeness,
     /// Whether Tutti has asked for the Job to be suspended so that it can be planned.
     pub was_held_back: bool,
     /// Whether its last admission ran out without a pod, so that its template is only a guess.
@@ -93,8 +77,15 @@ impl Lifecycle {
         self.submitted = None;
     }
 
-    pub fn end_run(&mut self) {
-        (self.submitted, self.expectation, self.sent, self.half_bound) = Default::default();
+    pub fn is_evicting(&self) -> bool {
+        self.phase.get() == GangPhase::Evicting
+    }
+
+    pub fn end_run(&mut self, now: Time) {
+        self.phase.apply(GangEvent::EvictionBegan, now);
+        self.submitted = None;
+        self.expectation = Expectation::None;
+        self.binds.sent = false;
         self.tenure.end_run();
         self.backfill.end_run();
     }
@@ -178,7 +169,7 @@ impl Scheduler {
         let keeps_being_rejected = self.review_rejections(id, &standing);
         let life = &self.lives[id];
         let is_seated = standing.missing.is_met() || self.desk.is_mending(id);
-        if is_binding && !life.sent && !(eligible && is_seated) {
+        if is_binding && !life.binds.sent && !(eligible && is_seated) {
             return self.withdraw_binds(id, None);
         }
         let claim_failed = self.track_claims(id);
@@ -212,8 +203,7 @@ impl Scheduler {
         }
         let waits = [deadline, life.backoff_until, life.banned_until, life.protected_until];
         self.timers.set(Alarm::Review(id), ends.into_iter().chain(waits).flatten().min());
-        self.advance_evictions(id);
-        self.track_wholeness(id, &standing);
+        self.advance_evictions(id, &standing);
         self.ask_for_room(id, standing, eligible && self.is_heard(id));
         self.resume_jobs(id);
     }
@@ -226,8 +216,9 @@ impl Scheduler {
         self.cache.set_admitted_to(id, self.engine.queue_of(id));
         let Some(gang) = self.cache.gang(id) else { return };
         let standing = self.cache.standing(gang);
-        let keeps_room = standing.awaited > 0 && gang.tally[Stage::Bound] > 0
-            || self.lives.get(id).is_some_and(|life| life.has_lost_members(gang, &standing));
+        let phase = self.lives.get(id).map(|life| life.phase.get()).unwrap_or_default();
+        let awaits_members = standing.awaited > 0 || phase == GangPhase::Binding || phase.has_lost_members();
+        let keeps_room = awaits_members && gang.tally[Stage::Bound] > 0;
         let mut tenancy = self.cache.tenancy(gang, &standing, keeps_room);
         tenancy.filler = self.lives.get(id).map_or(tenancy.filler, |life| life.backfill.terms(tenancy.filler));
         if let Some(life) = self.lives.get_mut(id) {
@@ -256,34 +247,7 @@ impl Scheduler {
         self.finish(&Subject::Gang(id));
         self.timers.set(Alarm::Review(id), None);
         if let Some(life) = self.lives.remove(id) {
-            self.errands.ready_gangs.remove(&(life.ticket, id));
-        }
-    }
-
-    /// Lets the gang's binds go out while all of its minimum has seats, and notes when they are through.
-    fn track_binds(&mut self, id: GangId, standing: &Standing) {
-        let has_mustered = self.has_mustered(id, standing);
-        let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
-        let binding = gang.tally[Stage::Binding] > 0;
-        if life.half_bound && standing.whole && standing.awaited == 0 {
-            let placed = self.cache.members(gang).filter(|(_, entry)| entry.is_live());
-            let nodes = placed.filter_map(|(pod, _)| self.engine.node_of(pod).cloned());
-            self.output.notices.push((id, Notice::Started(nodes.collect())));
-        }
-        life.half_bound =
-            !standing.whole && (life.half_bound || life.sent) && (binding || gang.tally[Stage::Bound] > 0);
-        if !binding {
-            if life.sent && standing.whole && life.resting.is_empty() {
-                life.rollbacks = 0;
-            }
-            (life.attempt, life.sent, life.was_refused, life.unsent) = (None, false, false, VecDeque::new());
-
-            life.bind_error.take_if(|_| !life.half_bound);
-        }
-        if !life.unsent.is_empty() && life.claims.is_empty() && standing.missing.is_met() && has_mustered {
-            self.errands.ready_gangs.insert((life.ticket, id));
-        } else {
-            self.errands.ready_gangs.remove(&(life.ticket, id));
+            self.errands.ready_gangs.remove(&(life.binds.ticket, id));
         }
     }
 
@@ -296,15 +260,12 @@ impl Scheduler {
         // Under `managedResources`, kube-scheduler binds some members by itself, and that is no reason to jump the queue.
         let runs_without_tutti =
             !self.config.is_extender && gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none();
-        let repair = !standing.missing.is_met()
-            && (life.half_bound
-                || runs_without_tutti
-                || self.desk.is_mending(id)
-                || life.has_lost_members(gang, &standing))
+        let is_partial = life.phase.get() == GangPhase::Binding || life.phase.get().has_lost_members();
+        let repair = !standing.missing.is_met() && (is_partial || runs_without_tutti || self.desk.is_mending(id))
             || life.expectation != Expectation::None;
         let resting = if standing.missing.is_met() { life.resting.len() } else { 0 };
         let backs_off = life.backoff_until.is_some() && !repair && resting == 0;
-        if !(planned || eligible && gang.tally[Stage::Waiting] > 0) || life.evicting || backs_off || is_oversized {
+        if !(planned || eligible && gang.tally[Stage::Waiting] > 0) || life.is_evicting() || backs_off || is_oversized {
             life.failure.take_if(|_| life.backoff_until.is_none() && standing.whole);
             life.submitted = None;
             return self.engine.withdraw(id);
@@ -351,37 +312,6 @@ impl Scheduler {
                 None => self.engine.withdraw(id),
             }
             life.submitted = Some(submission);
-        }
-    }
-
-    pub(super) fn begin_binding(&mut self, Placement { gang: id, mut pods, claims, backfilled }: Placement) {
-        pods.retain(|(pod, _)| !pod.is_expected());
-        let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
-        life.submitted = None;
-        life.backfill.is_admitted |= backfilled;
-        if life.attempt.is_none() {
-            let newest = pods.iter().filter_map(|(pod, _)| Some(self.cache.pod(*pod)?.meta.created)).max();
-            let cutoff = newest.max(gang.latest_attempt().map(|attempt| attempt.cutoff)).unwrap_or_default();
-            let owner = self.cache.head(gang).map_or(0, Attempt::owner_of);
-            let filler = life.backfill.terms(self.cache.filler(gang));
-            let promise = filler.runtime.filter(|_| filler.backfilled);
-            life.attempt = Some(Attempt {
-                cutoff,
-                owner,
-                number: life.rollbacks + 1,
-                priority: self.cache.class_priority(gang),
-                size: self.cache.standing(gang).size,
-                backfill: filler.backfilled,
-                runtime: promise.and_then(|runtime| runtime.as_millis().div_ceil(1000).try_into().ok()),
-            });
-            self.errands.tickets += 1;
-            life.ticket = self.errands.tickets;
-        }
-        self.begin_claims(id, &pods, claims);
-        for (pod, node) in pods {
-            self.cache.set_intent(pod, Intent::Binding);
-            self.pursue(Subject::Pod(pod), Goal::Bind(node));
-            self.summon(pod);
         }
     }
 }

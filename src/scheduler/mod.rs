@@ -5,7 +5,7 @@
 //! |---|---|
 //! | What goes in and comes out | `io` |
 //! | Keeping the cache and the engine's seats up to date | `observe`, `sync`; `intake` at the start |
-//! | A gang's way from waiting to whole | `lifecycle`; `admission`, `oversized`, `resumes`, `resource_quotas` for suspended Jobs, `volumes` for claims |
+//! | A gang's way from waiting to whole | `phase`, `lifecycle`, `binds`; `admission`, `oversized`, `resumes`, `resource_quotas` for suspended Jobs, `volumes` for claims |
 //! | A gang that can't be made whole | `deadline`, `rejections`, `rollback` |
 //! | Ending a run or a wait | `preemption`, `tenure`, `backfill`, `resizes`, `feedback`; `evictions` carries that out |
 //! | HeroPolicies | `heroes` |
@@ -16,6 +16,7 @@
 mod admission;
 mod backfill;
 mod best_case;
+mod binds;
 mod calls;
 mod census;
 mod deadline;
@@ -31,6 +32,7 @@ mod outcomes;
 mod outlook;
 mod oversized;
 mod pace;
+mod phase;
 mod preemption;
 mod reasons;
 mod recheck;

@@ -102,7 +102,7 @@ impl Scheduler {
         };
         self.note_error(gang, format!("binding pod {name}"), error);
         if let Some(life) = self.lives.get_mut(gang) {
-            life.was_refused |= was_refused;
+            life.binds.was_refused |= was_refused;
             self.cache.touch(gang);
         }
     }
@@ -124,8 +124,8 @@ impl Scheduler {
     }
 
     fn note_error(&mut self, gang: GangId, doing: String, error: &str) {
-        if let Some(life) = self.lives.get_mut(gang).filter(|life| life.bind_error.is_none()) {
-            life.bind_error = Some(format!("{doing} failed: {}", error.trim_end_matches('.')));
+        if let Some(life) = self.lives.get_mut(gang).filter(|life| life.binds.error.is_none()) {
+            life.binds.error = Some(format!("{doing} failed: {}", error.trim_end_matches('.')));
             self.cache.touch(gang);
         }
     }

@@ -11,7 +11,7 @@ impl Scheduler {
     pub fn reason_of(&mut self, id: GangId) -> Option<Reason> {
         let (gang, life) = (self.cache.gang(id)?, self.lives.get(id)?);
         let (standing, is_planned) = (self.cache.standing(gang), self.cache.is_planned(gang));
-        if let Some(error) = life.bind_error.as_ref().filter(|_| gang.tally[Stage::Binding] > 0) {
+        if let Some(error) = life.binds.error.as_ref().filter(|_| gang.tally[Stage::Binding] > 0) {
             let limit = format_duration(self.config.gangs.complete_within);
             return Some(Reason::new(Code::BindFailed, format!("{error}. It is tried again for {limit}.")));
         }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::phase::GangEvent;
 use super::{Notice, Scheduler};
 use crate::api::Attempt;
 use crate::cache::{PodEntry, Stage, Standing};
@@ -108,11 +109,13 @@ impl Scheduler {
         }
         if is_hopeless {
             life.rollbacks = life.rollbacks.max(attempts - TRIES_PER_NODE);
-            life.bind_error = Some(format!("{what}, and has rejected {attempts} tries of the gang; check that node"));
+            life.binds.error = Some(format!("{what}, and has rejected {attempts} tries of the gang; check that node"));
         } else if is_partial {
-            life.bind_error.get_or_insert(what);
+            life.binds.error.get_or_insert(what);
         }
-        life.half_bound |= is_partial;
+        if is_partial {
+            life.phase.apply(GangEvent::MemberRejected, self.now);
+        }
         is_hopeless
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::admission::Expectation;
+use super::phase::GangPhase;
 use super::{Cause, Notice, Scheduler};
 use crate::api::{JobKey, PodUsage, ResourceQuota};
 use crate::cache::{Cache, Stage, Standing};
@@ -174,7 +175,7 @@ impl Scheduler {
         let has_only_some = match gang.tally.sum(&[Stage::Binding, Stage::Bound]) {
             0 => gang.unbound() > 0,
             // A replacement that may not be made is like one that finds no place.
-            _ => self.lives[id].patience.runs_on_short && self.lives[id].has_lost_members(gang, standing),
+            _ => self.lives[id].phase.get() == GangPhase::Degraded,
         };
         let is_split = waiting.allowed == 0 && has_only_some && self.cache.is_in_charge_of(gang);
         let split_since = is_split.then(|| before.and_then(|before| before.split_since).unwrap_or(self.now));

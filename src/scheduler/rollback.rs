@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::errands::{Goal, Subject};
 use super::pace::backoff;
+use super::phase::{GangEvent, GangPhase};
 use super::{Cause, LossCause, Notice, Scheduler};
 use crate::cache::{Gang, Intent, PodEntry, Stage, Standing};
 use crate::model::{Code, GangId, PodId, Reason, count_of, format_duration};
@@ -29,18 +30,19 @@ impl Scheduler {
         let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
         life.patience.stop();
         let is_mustering = self.config.is_extender && gang.tally[Stage::Binding] > 0;
-        let (limit, was_binding) =
-            (format_duration(limit), life.sent || life.half_bound || is_mustering || !life.claims.is_empty());
+        let limit = format_duration(limit);
+        let was_binding =
+            life.phase.get() == GangPhase::Binding || life.binds.sent || is_mustering || !life.binds.claims.is_empty();
         let bound = gang.tally[Stage::Bound];
         let of_size = format!("{bound} of {}", count_of(standing.size, "pod", "pods"));
 
         let reason = if was_binding {
             life.rollbacks += 1;
             let pause = backoff(life.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
-            let cause = life.bind_error.take().unwrap_or_else(|| match gang.tally[Stage::Binding] {
-                _ if !life.claims.is_empty() => format!(
+            let cause = life.binds.error.take().unwrap_or_else(|| match gang.tally[Stage::Binding] {
+                _ if !life.binds.claims.is_empty() => format!(
                     "{} not bound in time; see their Events",
-                    count_of(life.claims.len() as u64, "claim was", "claims were")
+                    count_of(life.binds.claims.len() as u64, "claim was", "claims were")
                 ),
                 _ if absent > 0 => format!(
                     "in {limit}, kube-scheduler didn't ask to bind {} of the gang; see their conditions",
@@ -61,7 +63,7 @@ impl Scheduler {
             }
             let reason = Reason::new(Code::BindFailed, format!("{cause}. So {undone}. {again}."));
             (life.failure, life.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
-            (life.sent, life.half_bound) = (false, false);
+            life.binds.sent = false;
             let binding =
                 self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Binding).map(|(pod, _)| pod);
             life.resting = binding.filter(|_| standing.whole && !gang.has_parts()).collect();
@@ -78,11 +80,10 @@ impl Scheduler {
         } else {
             let message =
                 format!("{of_size} run on. No replacement appeared in {limit}, so room is no longer held for one.");
-            life.patience.runs_on_short = true;
+            life.phase.apply(GangEvent::ReplacementTimedOut, self.now);
             return self.output.notices.push((id, Notice::Warning("MemberLost", message)));
         };
 
-        life.evicting = !standing.whole;
         if !was_binding {
             self.stand_down(id);
         }
@@ -101,7 +102,10 @@ impl Scheduler {
     fn is_worse_off_together(&mut self, id: GangId) -> bool {
         let life = &self.lives[id];
         let is_waiting = |gang: &&Gang| {
-            !life.sent && !life.half_bound && gang.tally[Stage::Binding] == 0 && gang.tally[Stage::Waiting] > 0
+            !life.binds.sent
+                && life.phase.get() != GangPhase::Binding
+                && gang.tally[Stage::Binding] == 0
+                && gang.tally[Stage::Waiting] > 0
         };
         let demand = self.cache.gang(id).filter(is_waiting).and_then(|gang| self.cache.demand_of_stage(gang));
         demand
@@ -126,8 +130,10 @@ impl Scheduler {
 
     pub(super) fn bound_after_all(&mut self, pod: PodId, evict: Option<Cause>) {
         self.finish(&Subject::Pod(pod));
+        let life = self.cache.pod(pod).and_then(|entry| self.lives.get(entry.gang?));
         match evict {
-            Some(cause) => self.evict(pod, cause),
+            Some(cause) if life.is_some_and(|life| life.is_evicting()) => self.evict(pod, cause),
+            Some(cause) => self.evict_singly(pod, cause),
             None => self.cache.set_intent(pod, Intent::Bound),
         }
     }

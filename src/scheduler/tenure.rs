@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::pace::backoff;
+use super::phase::GangPhase;
 use super::{Cause, JobChange, LossCause, Notice, Scheduler};
 use crate::api::Admission;
 use crate::cache::{Gang, Stage, Standing};
@@ -44,7 +45,7 @@ impl Scheduler {
     pub(super) fn check_tenure(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
         let gang = self.cache.gang(id)?;
         let has_room = gang.ours_placed > 0 || self.engine.holds(id) > 0;
-        if !has_room || self.lives[id].evicting || !self.cache.is_in_charge_of(gang) {
+        if !has_room || self.lives[id].is_evicting() || !self.cache.is_in_charge_of(gang) {
             self.lives[id].tenure.end_run();
             self.idle.set(id, false);
             return None;
@@ -72,7 +73,7 @@ impl Scheduler {
         let is_idle = is_overdue
             && match stall {
                 Some(Stall::NotRunning) => self.cache.calling(gang).hero().is_none(),
-                Some(Stall::LostMember) => life.patience.runs_on_short,
+                Some(Stall::LostMember) => life.phase.get() == GangPhase::Degraded,
                 Some(Stall::NotReady) | None => false,
             };
         self.idle.set(id, is_idle);
@@ -99,8 +100,8 @@ impl Scheduler {
         if !standing.whole {
             // Nothing counts a pod group's members that have succeeded and been deleted before a restart.
             let is_certain =
-                !gang.key.is_pod_group() || gang.tally[Stage::Failed] > 0 || life.wholeness.was_seen_whole();
-            return (is_certain && life.has_lost_members(gang, standing)).then_some(Stall::LostMember);
+                !gang.key.is_pod_group() || gang.tally[Stage::Failed] > 0 || life.phase.ran_until().is_some();
+            return (is_certain && life.phase.get().has_lost_members()).then_some(Stall::LostMember);
         }
         let needed = standing.size.saturating_sub(standing.done);
         if gang.ready >= needed {

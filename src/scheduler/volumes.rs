@@ -17,7 +17,7 @@ impl Scheduler {
         let claims = entries
             .flat_map(|entry| entry.claims())
             .filter(|key| self.cache.volumes.claim(key).is_none_or(|(_, claim)| !claim.bound));
-        let awaited = &mut self.lives[gang].claims;
+        let awaited = &mut self.lives[gang].binds.claims;
         let before = awaited.len();
         awaited.extend(claims);
         if awaited.len() > before {
@@ -34,15 +34,15 @@ impl Scheduler {
     /// Drops the claims that are bound from those that the gang waits for. It says whether one of them never will be.
     pub(super) fn track_claims(&mut self, id: GangId) -> bool {
         let (volumes, life) = (&self.cache.volumes, &mut self.lives[id]);
-        if life.claims.is_empty() {
+        if life.binds.claims.is_empty() {
             return false;
         }
         if self.cache.gang(id).is_none_or(|gang| gang.tally[Stage::Binding] == 0) {
             self.drop_claims(id);
             return false;
         }
-        life.claims.retain(|key| volumes.claim(key).is_none_or(|(_, claim)| !claim.bound));
-        if life.claims.is_empty() {
+        life.binds.claims.retain(|key| volumes.claim(key).is_none_or(|(_, claim)| !claim.bound));
+        if life.binds.claims.is_empty() {
             life.patience.progress(&self.pace);
             self.members_where(id, |entry| entry.stage() == Stage::Binding)
                 .into_iter()
@@ -52,8 +52,8 @@ impl Scheduler {
         let is_stuck = |key: &&ObjectKey| {
             volumes.claim(key).is_none_or(|(_, claim)| claim.volume.is_none() && volumes.choice(key).is_none())
         };
-        let Some(stuck) = life.claims.iter().find(is_stuck) else { return false };
-        life.bind_error = Some(format!(
+        let Some(stuck) = life.binds.claims.iter().find(is_stuck) else { return false };
+        life.binds.error = Some(format!(
             "claim {} got no volume: provisioning failed, or its volume was taken. See the claim's Events",
             stuck.name
         ));
@@ -62,7 +62,7 @@ impl Scheduler {
 
     /// Choices that have been written stay, as they do with kube-scheduler, and the next placement follows them.
     pub(super) fn drop_claims(&mut self, id: GangId) {
-        for key in self.lives.get_mut(id).map(|life| std::mem::take(&mut life.claims)).unwrap_or_default() {
+        for key in self.lives.get_mut(id).map(|life| std::mem::take(&mut life.binds.claims)).unwrap_or_default() {
             let subject = Subject::Claim(key);
             if self
                 .errands

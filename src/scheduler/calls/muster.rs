@@ -78,7 +78,7 @@ impl Scheduler {
             return;
         }
         let gang = self.cache.pod(pod).filter(|entry| entry.pod.was_refused).and_then(|entry| entry.gang);
-        if let Some(gang) = gang.filter(|&gang| self.lives.get(gang).is_some_and(|life| life.claims.is_empty())) {
+        if let Some(gang) = gang.filter(|&gang| self.lives.get(gang).is_some_and(|life| life.binds.claims.is_empty())) {
             self.wake(pod, gang, Duration::ZERO);
         }
     }
@@ -108,7 +108,7 @@ impl Scheduler {
 
     /// Whether enough members are parked for their binds to go out. Roles and subgroups start whole, so they wait for all.
     pub(in crate::scheduler) fn has_mustered(&self, id: GangId, standing: &Standing) -> bool {
-        let Some(gang) = self.cache.gang(id).filter(|_| self.config.is_extender && !self.lives[id].sent) else {
+        let Some(gang) = self.cache.gang(id).filter(|_| self.config.is_extender && !self.lives[id].binds.sent) else {
             return true;
         };
         let parked = self.desk.musters.get(id).map_or(0, |muster| muster.parked);
@@ -149,7 +149,7 @@ impl Scheduler {
     /// kube-scheduler no longer waits for this parked bind. Once binds are going out, it is better to finish them.
     pub(super) fn abandon(&mut self, pod: PodId) {
         let Some(&(gang, _)) = self.desk.presence.get(&pod) else { return };
-        if self.lives.get(gang).is_some_and(|life| !life.sent) {
+        if self.lives.get(gang).is_some_and(|life| !life.binds.sent) {
             let problem =
                 "kube-scheduler stopped waiting for the gang's binds: it restarted, or its httpTimeout is too short";
             self.fail_muster(gang, problem.into());
@@ -158,7 +158,7 @@ impl Scheduler {
 
     pub(super) fn fail_muster(&mut self, gang: GangId, problem: String) {
         if let Some((life, muster)) = self.lives.get_mut(gang).zip(self.desk.muster(gang)) {
-            (life.bind_error, muster.has_failed) = (Some(problem), true);
+            (life.binds.error, muster.has_failed) = (Some(problem), true);
             self.cache.touch(gang);
         }
     }

@@ -48,7 +48,7 @@ impl Scheduler {
             self.abandon(pod);
             return Some(Answer::Retry("an earlier bind of this pod is still waiting for its gang".into()));
         }
-        if self.lives.get(gang).is_some_and(|life| !life.claims.is_empty()) {
+        if self.lives.get(gang).is_some_and(|life| !life.binds.claims.is_empty()) {
             self.desk.presence.remove(&pod);
             return Some(Answer::Refuse("The gang has its nodes, and waits for its volumes.".into()));
         }

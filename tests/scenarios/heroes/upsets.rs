@@ -88,3 +88,25 @@ fn a_notice_or_a_status_that_lands_late_is_put_right() {
     assert_eq!(world.hero_phase(), "Idle");
     world.has_no_marks();
 }
+
+#[test]
+fn a_task_whose_bind_lands_after_a_hero_took_it_goes_without_the_rest_of_its_sweep() {
+    let sweep = queued_job("a0", 3, "a").spec(json!({"completions": 200, "completionMode": "Indexed"}));
+    let mut world = World::new(nodes(2).and(queues(3)).and(sweep));
+    let running = world.bound_pods("a0");
+    world.pass(600);
+    world.set_fate(|action| match action {
+        Action::Bind { pod, .. } if pod.key.name.starts_with("a0") => Fate::Late,
+        Action::Fence { .. } => Fate::Answered(Outcome::Unknown("timed out".into())),
+        _ => Fate::Performed,
+    });
+    world.create(node("third"));
+    world.create(policy(json!({})).and(hero(1)));
+    assert_eq!(world.donors_of_victims(), "a");
+
+    let late = world.late.remove(0);
+    assert_eq!(world.api.perform(&late), Outcome::Done);
+    world.set_fate(|_| Fate::Performed);
+    world.pass(30);
+    assert_eq!((world.bound_pods("a0"), world.bound("frontier")), (running, 1));
+}

@@ -1,0 +1,145 @@
+//! Where a gang's minimum is in its life, and every way in which that changes.
+
+use crate::cache::{Cache, Gang, Stage, Standing};
+use crate::model::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GangPhase {
+    /// No bind has gone out for its minimum, so dropping its placement costs nothing.
+    #[default]
+    Pending,
+    /// Binds have gone out. The gang is completed or rolled back.
+    Binding,
+    /// Its minimum is bound. Elastic members come and go.
+    Running,
+    /// It has lost members, and room is held for their replacements.
+    Recovering,
+    /// No replacement came, and the other members run on.
+    Degraded,
+    /// It is being taken off its nodes, and asks for no room meanwhile.
+    Evicting,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum GangEvent {
+    Counted(Members),
+    /// A kubelet turned a member away, so its bind has failed after all.
+    MemberRejected,
+    ReplacementTimedOut,
+    ReplacementAppeared,
+    EvictionBegan,
+    EvictionEnded,
+}
+
+/// How the members on nodes compare with the gang's minimum.
+#[derive(Clone, Copy, Debug)]
+pub enum Members {
+    Absent,
+    /// Too few, and binds are on their way.
+    BeingBound,
+    /// Too few, since some that ran are gone.
+    Lost,
+    /// Too few for another cause, such as a minimum that was raised.
+    TooFew,
+    Enough,
+}
+
+impl GangPhase {
+    fn after(self, event: GangEvent) -> GangPhase {
+        use {GangEvent::*, GangPhase::*};
+        match (self, event) {
+            (_, EvictionBegan) => Evicting,
+            (Evicting, EvictionEnded) => Pending,
+            (Evicting, _) => Evicting,
+            (_, Counted(Members::Absent)) => Pending,
+            (_, Counted(Members::Enough)) => Running,
+            (_, Counted(Members::BeingBound) | MemberRejected) | (Binding, _) => Binding,
+            (_, Counted(Members::TooFew)) => Pending,
+            (Recovering, ReplacementTimedOut) | (Degraded, Counted(Members::Lost)) => Degraded,
+            (Degraded, ReplacementAppeared) | (_, Counted(Members::Lost)) => Recovering,
+            (phase, ReplacementTimedOut | ReplacementAppeared | EvictionEnded) => phase,
+        }
+    }
+
+    pub fn has_lost_members(self) -> bool {
+        matches!(self, GangPhase::Recovering | GangPhase::Degraded)
+    }
+}
+
+/// One gang's phase, and what is remembered of its earlier ones.
+#[derive(Default)]
+pub struct PhaseTracker {
+    phase: GangPhase,
+    since: Time,
+    /// When this scheduler last saw it stop running.
+    ran_until: Option<Time>,
+    /// Its minimum when that was last bound.
+    running_size: Option<u32>,
+}
+
+impl PhaseTracker {
+    /// The phase that an earlier scheduler left the gang in. A marked eviction is resumed as an event.
+    pub fn recover(cache: &Cache, gang: &Gang, standing: &Standing, now: Time) -> PhaseTracker {
+        let mut tracker = PhaseTracker { since: now, ..PhaseTracker::default() };
+        if let Some(attempt) = gang.latest_attempt().filter(|_| !standing.whole) {
+            if cache.was_left_half_bound(gang) {
+                tracker.phase = GangPhase::Binding;
+            }
+            // With another size than it started with, it is taken to have been resized.
+            if attempt.size != standing.size {
+                tracker.running_size = Some(standing.size.saturating_sub(standing.missing.total));
+            }
+        }
+        tracker.count(gang, standing, false, now);
+        tracker
+    }
+
+    pub fn get(&self) -> GangPhase {
+        self.phase
+    }
+
+    pub fn since(&self) -> Time {
+        self.since
+    }
+
+    pub fn ran_until(&self) -> Option<Time> {
+        self.ran_until
+    }
+
+    pub fn apply(&mut self, event: GangEvent, now: Time) {
+        let next = self.phase.after(event);
+        if next == self.phase {
+            return;
+        }
+        if self.phase == GangPhase::Running {
+            self.ran_until = Some(now);
+        }
+        self.phase = next;
+        self.since = now;
+    }
+
+    pub fn count(&mut self, gang: &Gang, standing: &Standing, has_sent_binds: bool, now: Time) {
+        let has_bound = gang.tally[Stage::Bound] > 0;
+        if standing.whole || !has_bound {
+            self.running_size = standing.whole.then_some(standing.size);
+        }
+        let members = if !has_bound && (standing.whole || gang.tally[Stage::Binding] == 0) {
+            Members::Absent
+        } else if standing.whole {
+            Members::Enough
+        } else if has_sent_binds {
+            Members::BeingBound
+        } else if has_bound && self.is_below_earlier_minimum(gang, standing) {
+            Members::Lost
+        } else {
+            Members::TooFew
+        };
+        self.apply(GangEvent::Counted(members), now);
+    }
+
+    fn is_below_earlier_minimum(&self, gang: &Gang, standing: &Standing) -> bool {
+        let Some(attempt) = gang.latest_attempt() else { return false };
+        let earlier = self.running_size.unwrap_or(attempt.size);
+        gang.is_cast() || standing.size <= earlier || standing.size.saturating_sub(standing.missing.total) < earlier
+    }
+}
