@@ -42,6 +42,8 @@ const NO_BEARING: &[(&str, &str)] = &[
     ),
     // It allows what Tutti never does: to cut a gang.
     ("WorkloadPodGroupDisruptionMode", "single"),
+    // It is refused only with pods above the minimum, which the probe doesn't have. See tests/scenarios/native_gangs.rs.
+    ("WorkloadPodGroupDisruptionMode", "all"),
     ("NodeSpec", "configSource externalID podCIDR podCIDRs podPreemptionPolicy providerID"),
     ("Taint", "timeAdded"),
     (

@@ -9,6 +9,9 @@ mod volumes;
 
 use std::collections::BTreeMap;
 use std::env;
+use std::sync::LazyLock;
+
+use tutti_testbed::{Cluster, text};
 
 use self::case::Case;
 use self::hearing::{Judge, Verdict, hear};
@@ -53,11 +56,17 @@ const CONSTRAINTS: &[Constraint] = &[
     ("ephemeral volume", volumes::ephemeral),
 ];
 
-/// The known differences, which are pinned so that a change on either side is noticed.
-const ONLY_TUTTI_ADMITS: &[Constraint] = &[
-    ("its own volume attached", volumes::own_volume_attached),
-    ("a namespace left out by NotIn", peers::namespace_left_out),
+/// The known differences, which are pinned so that a change on either side is noticed. The number is the first tested
+/// minor version of Kubernetes that agrees with Tutti.
+const ONLY_TUTTI_ADMITS: &[(Constraint, Option<u32>)] = &[
+    (("its own volume attached", volumes::own_volume_attached), None),
+    (("a namespace left out by NotIn", peers::namespace_left_out), Some(37)),
 ];
+
+static MINOR_VERSION: LazyLock<u32> = LazyLock::new(|| {
+    let version = Cluster::start_still().unwrap().api().get("/version").unwrap();
+    text(&version["minor"]).trim_end_matches('+').parse().unwrap()
+});
 
 fn setting(variable: &str, default: u64) -> u64 {
     env::var(variable).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number")))
@@ -91,7 +100,9 @@ impl Record {
         let (expected, found) = (hear(Judge::KubeScheduler, cases), hear(Judge::Tutti, cases));
         self.pairs += cases.len();
         for ((case, expected), found) in cases.iter().zip(expected).zip(found) {
-            let must_differ = ONLY_TUTTI_ADMITS.iter().any(|(name, _)| case.constraints == [*name]);
+            let must_differ = ONLY_TUTTI_ADMITS.iter().any(|((name, _), agrees_from)| {
+                case.constraints == [*name] && agrees_from.is_none_or(|minor| *MINOR_VERSION < minor)
+            });
             let admitted = match (&expected, &found, must_differ) {
                 (Verdict::Admitted, Verdict::Admitted, false) => true,
                 (Verdict::Refused(_), Verdict::Refused(_), false) => false,
@@ -124,7 +135,9 @@ fn tutti_admits_a_pod_to_a_node_exactly_when_kube_scheduler_does() {
     let mut dice = fastrand::Rng::with_seed(seed);
     let mut record = Record::default();
     let mut cases: Vec<Case> = (0..pairs).map(|number| draw(number, &mut dice)).collect();
-    cases.extend((pairs..).zip(ONLY_TUTTI_ADMITS).map(|(number, &known)| Case::draw(number, dice.fork(), &[known])));
+    cases.extend(
+        (pairs..).zip(ONLY_TUTTI_ADMITS).map(|(number, &(known, _))| Case::draw(number, dice.fork(), &[known])),
+    );
     cases.chunks(PAIRS_PER_CLUSTER).for_each(|cases| record.compare(cases));
 
     // An unlucky seed is no failure: what it left out gets one more chance.
