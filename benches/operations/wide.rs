@@ -54,10 +54,17 @@ pub fn run(cluster: &Cluster) -> bool {
     let alone = start_gangs(cluster, &watch, "alone");
     let before = peak_mebibytes(tutti.id());
 
-    // No two are alike, so none shares another's answer.
+    // No two are alike, so none shares another's answer. Every other one has a rule, so that it can't just be counted.
     let wide = |index: usize| {
+        let name = format!("wide-{index}");
         let containers = json!([{"name": "main", "image": "task", "resources": {"requests": {"cpu": format!("{}m", 1000 + index)}}}]);
-        queued_job(&format!("wide-{index}"), PARALLELISM, "wide").pod_spec(json!({"containers": containers}))
+        let spread = json!({
+            "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"job-name": name}},
+        });
+        let rules = &[spread][..index % 2];
+        queued_job(&name, PARALLELISM, "wide")
+            .pod_spec(json!({"containers": containers, "topologySpreadConstraints": rules}))
     };
     let beside = thread::scope(|scope| {
         scope.spawn(|| cluster.create(&(0..JOBS).map(wide).collect()));

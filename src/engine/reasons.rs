@@ -111,7 +111,7 @@ impl Engine {
         if class.never_fits.as_ref().is_none_or(|(judged_at, _)| *judged_at != epoch) {
             let around = Surroundings { residents: None, namespaces: &self.namespaces, storage: &self.storage };
             let mut solver = Solver::new(Trial::new(&mut self.empty), &class.ask, around);
-            let proof = solver.solve().err().filter(|refusal| *refusal != Refusal::SearchLimit);
+            let proof = solver.check().err().filter(|refusal| *refusal != Refusal::SearchLimit);
             class.never_fits =
                 Some((epoch, proof.map(|proof| explain(&mut solver, &self.catalog, &proof, When::Ever))));
         }

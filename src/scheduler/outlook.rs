@@ -4,6 +4,9 @@ use super::Scheduler;
 use crate::engine::{Forecast, Obstruction};
 use crate::model::{Code, Doubt, GangId, Outlook, Remedy, Start};
 
+/// Finding a remedy may place the gang some thirty times.
+const MOST_PODS_FOR_QUICK_REMEDIES: u32 = 5_000;
+
 impl Scheduler {
     /// It may copy the engine, up to [`Forecast::MAX_BULK`].
     pub fn forecast(&self) -> Forecast {
@@ -37,7 +40,8 @@ impl Scheduler {
 
     /// Those that are cheap enough to try between two decisions.
     pub fn quick_remedies(&mut self, id: GangId) -> Vec<Remedy> {
-        self.engine.smaller_asks(id)
+        let is_small = self.engine.demand_of(id).is_some_and(|demand| demand.pods() <= MOST_PODS_FOR_QUICK_REMEDIES);
+        if is_small { self.engine.smaller_asks(id) } else { Vec::new() }
     }
 
     /// What its user can do comes before what takes an administrator.

@@ -152,12 +152,17 @@ impl<'a> Solver<'a> {
         }
     }
 
+    /// Like [`Solver::solve`], but equal pods are only counted. It may leave members placed.
+    pub fn check(&mut self) -> Result<(), Refusal> {
+        if self.ask.is_uniform() {
+            return self.check_bounds(&Task::minimum(self.ask, &Scope::Everywhere));
+        }
+        self.solve()
+    }
+
     /// Says whether a place is easy to find. It may leave members placed.
     pub fn probe(&mut self) -> bool {
-        if self.ask.is_uniform() {
-            return self.check_bounds(&Task::minimum(self.ask, &Scope::Everywhere)).is_ok();
-        }
-        self.with_share(1, 8, Solver::solve).is_ok()
+        self.with_share(1, 8, Solver::check).is_ok()
     }
 
     /// Subgroups and slices must still start whole.
@@ -193,7 +198,7 @@ impl<'a> Solver<'a> {
                 }
             }
             // While its quota held it back, no place was looked for.
-            (Ok(()), None) => self.with_share(1, 16, |solver| solver.solve().err()),
+            (Ok(()), None) => self.with_share(1, 16, |solver| solver.check().err()),
             (Ok(()), earlier) => earlier.cloned(),
         }
     }
