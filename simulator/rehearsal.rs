@@ -72,7 +72,7 @@ pub(super) fn heroes(scenario: &Scenario) -> Vec<(usize, &GangPlan)> {
         let pod = Pod { template, ..Pod::default() };
         let key = GangKey::of_pod(&meta, &pod);
         cache.apply(Object { meta, body: Body::Pod(pod) });
-        let home = cache.find_gang(&key).and_then(|id| cache.home(cache.gang(id)?).ok());
+        let home = cache.find_gang(&key).and_then(|id| cache.resolved_queue(cache.gang(id)?).ok());
         home.is_some_and(|home| queues.contains(&home.queue))
     };
     let mut answers = HashMap::default();

@@ -10,11 +10,11 @@ use crate::binder::carry_out;
 use crate::client::Client;
 use crate::config::Config;
 use crate::extender::Calls;
-use crate::metrics::{Pulse, Recorder};
+use crate::metrics::{Heartbeat, Recorder};
 use crate::model::Time;
 use crate::scheduler::{Input, Outcome, Scheduler};
 use crate::server::Readiness;
-use crate::status::{Receipt, Reporter};
+use crate::status::{Reporter, WriteId};
 use crate::watch::{BACKLOG, Feed};
 
 /// Within the 30 s that Kubernetes allows by default.
@@ -42,7 +42,7 @@ impl Clock {
 }
 
 /// What a replica needs in order to schedule.
-pub struct Duty {
+pub struct Context {
     pub client: Client,
     pub config: Config,
     pub ready: Readiness,
@@ -57,7 +57,7 @@ struct Live {
     reporter: Reporter,
     recorder: Recorder,
     actions: JoinSet<Input>,
-    reports: JoinSet<(Receipt, Outcome)>,
+    reports: JoinSet<(WriteId, Outcome)>,
 }
 
 pub enum Ending {
@@ -68,7 +68,11 @@ pub enum Ending {
 }
 
 /// Schedules until `stop` completes, and then finishes the gangs that it has begun to bind.
-pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: impl Future<Output = ()>) -> Ending {
+pub async fn run(
+    Context { client, config, ready, calls }: Context,
+    feed: Feed,
+    stop: impl Future<Output = ()>,
+) -> Ending {
     let Feed { known, batches: mut watched, watchers: _watchers } = feed;
     calls.open();
     let mut live = Live {
@@ -106,7 +110,7 @@ pub async fn run(Duty { client, config, ready, calls }: Duty, feed: Feed, stop: 
             _ = watched.recv_many(&mut batches, BACKLOG) => {}
             call = live.calls.next() => answers.push(call),
             Some(Ok(answer)) = live.actions.join_next() => answers.push(answer),
-            Some(Ok((receipt, outcome))) = live.reports.join_next() => live.reporter.done(live.clock.now(), receipt, &outcome),
+            Some(Ok((write_id, outcome))) = live.reports.join_next() => live.reporter.done(live.clock.now(), write_id, &outcome),
             () = live.clock.sleep_until(wake_at) => {}
             () = &mut stop, if stop_by.is_none() => {
                 tracing::info!("stopping once the gangs that are being bound are whole");
@@ -145,18 +149,18 @@ impl Live {
     /// Shows that the loop is alive, goes on with the metrics' census, and says when to come back.
     fn record(&mut self) -> Option<Time> {
         let now = self.clock.now();
-        self.client.metrics.pulse().beat();
-        self.recorder.advance(now, &mut self.scheduler).into_iter().chain([now + Pulse::EVERY]).min()
+        self.client.metrics.heartbeat().beat();
+        self.recorder.advance(now, &mut self.scheduler).into_iter().chain([now + Heartbeat::EVERY]).min()
     }
 
     /// Starts as many status writes as there is time for, and says when to come back.
     fn report(&mut self) -> Option<Time> {
-        self.reporter.start_writes(self.clock.now(), &mut self.scheduler, self.reports.len(), |receipt, write| {
+        self.reporter.start_writes(self.clock.now(), &mut self.scheduler, self.reports.len(), |write_id, write| {
             let client = self.client.clone();
             self.reports.spawn(async move {
                 let outcome = client.write(&write).await;
-                client.metrics.count_report(receipt.is_event(), &outcome);
-                (receipt, outcome)
+                client.metrics.count_report(write_id.is_event(), &outcome);
+                (write_id, outcome)
             });
         })
     }
@@ -166,8 +170,8 @@ impl Live {
         let flush = async {
             loop {
                 self.report();
-                let Some(Ok((receipt, outcome))) = self.reports.join_next().await else { break };
-                self.reporter.done(self.clock.now(), receipt, &outcome);
+                let Some(Ok((write_id, outcome))) = self.reports.join_next().await else { break };
+                self.reporter.done(self.clock.now(), write_id, &outcome);
             }
         };
         if tokio::time::timeout(LAST_STATUS_WITHIN, flush).await.is_err() {

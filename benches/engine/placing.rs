@@ -30,9 +30,9 @@ pub enum Rule {
 
 /// One rack, required or preferred.
 fn in_one_rack(is_required: bool) -> Layout {
-    let ladder = Ladder::Labels { keys: ["rack".into(), "block".into()].into(), sparse: false };
-    let closeness = Some(Closeness { ladder, from: 0, limit: is_required.then_some(0) });
-    Layout { parts: vec![Part { closeness, ..Part::default() }], families: Vec::new() }
+    let ladder = Topology::Labels { keys: ["rack".into(), "block".into()].into(), sparse: false };
+    let closeness = Some(TopologyRequest { topology: ladder, from: 0, limit: is_required.then_some(0) });
+    Layout { parts: vec![Part { topology_request: closeness, ..Part::default() }], families: Vec::new() }
 }
 
 fn alike(nodes: &[Size], gangs: usize, rule: Rule) -> f64 {
@@ -44,7 +44,7 @@ fn alike(nodes: &[Size], gangs: usize, rule: Rule) -> f64 {
             identity.labels = Labels::from_iter([("gang", gang.to_string())]);
             let labels = Some(Selector(vec![Requirement::equals("gang".into(), gang.to_string().into())]));
             let pods = PodSelector { labels, namespaces: vec![Name::default()], namespace_labels: None };
-            Arc::make_mut(&mut pod.footprint).repels.push(PodTerm { pods, key: "host".into() });
+            Arc::make_mut(&mut pod.footprint).anti_affinity.push(PodTerm { pods, key: "host".into() });
         }
         bench.place(repeat_n(pod, GANG_SIZE), identity, layout.clone()).is_some()
     })

@@ -80,7 +80,7 @@ impl Bench {
             Rank { urgency: Urgency::Normal, priority: Reverse(0), elastic: false, created: Time(0), arrival: 0 };
         let (queue, missing) = (QueueKey::default(), Minimum::of(members.len() as u32));
         let (filler, calling) = Default::default();
-        let demand = Demand {
+        let request = GangRequest {
             queue,
             rank,
             missing,
@@ -89,10 +89,10 @@ impl Bench {
             preempts: false,
             basis: tutti::model::Basis::Pods,
             least: None,
-            filler,
-            calling,
+            backfill: filler,
+            hero_role: calling,
         };
-        self.engine.submit(gang, demand);
+        self.engine.submit(gang, request);
         let decision = self.engine.decide(&mut Effort::default());
         self.engine.withdraw(gang);
         if let Decision::Place(placement) = decision? { Some(placement) } else { None }

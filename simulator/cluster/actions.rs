@@ -17,8 +17,8 @@ impl Cluster<'_> {
                 let id = self.unbound_pod(&pod).filter(|id| self.pods[*id].meta.version == pod.version);
                 id.map(|id| self.bind_pod(id, node, attempt, charge))
             }
-            Action::Fence { pod, reason } => self.unbound_pod(&pod).map(|id| {
-                self.pods[id].pod.says = Some(reason.code);
+            Action::BumpVersion { pod, reason } => self.unbound_pod(&pod).map(|id| {
+                self.pods[id].pod.reported_code = Some(reason.code);
                 self.write_pod(id);
             }),
             Action::Fail { pod, reason, .. } => self.unbound_pod(&pod).map(|id| {

@@ -108,7 +108,7 @@ impl JobController {
 /// Suspends a Job, a JobSet or a TrainJob with a mark, or resumes it.
 pub fn patch(job: &mut Job, mark: Option<&str>, change: JobChange) {
     let suspended = mark.is_some();
-    (job.suspended, job.marked, job.mark) = (suspended, suspended, mark.map(Into::into));
+    (job.suspended, job.suspended_by_scheduler, job.mark) = (suspended, suspended, mark.map(Into::into));
     job.has_run |= !suspended;
     job.admission = change.admission.or(job.admission);
     job.parallelism = change.parallelism.unwrap_or(job.parallelism);

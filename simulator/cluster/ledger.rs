@@ -9,7 +9,7 @@ use slotmap::SecondaryMap;
 
 use super::Cluster;
 use super::gangs::GangId;
-use crate::engine::LaneId;
+use crate::engine::EquivalenceClassId;
 use crate::model::{self, Code, HashMap, IndexMap, IndexSet};
 
 /// How often a run may ask for a reason again: so often from the start, so often spread over its gangs' comings and
@@ -41,7 +41,7 @@ pub struct Ledger {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum PoolKey {
-    Lane(LaneId),
+    Lane(EquivalenceClassId),
     Alone(GangId),
 }
 
@@ -156,7 +156,7 @@ impl Cluster<'_> {
         for key in ledger.pools.keys().copied().collect::<Vec<_>>() {
             // Nothing happens to a gang when it comes to lead a strict queue, and yet its reason is then its own.
             let first = match key {
-                PoolKey::Lane(lane) => self.scheduler.engine().first_in_lane(lane),
+                PoolKey::Lane(lane) => self.scheduler.engine().first_in_class(lane),
                 PoolKey::Alone(_) => None,
             };
             let first = first.and_then(|id| ledger.by_schedulers_id.get(id)).copied();
@@ -172,7 +172,9 @@ impl Cluster<'_> {
     }
 
     fn pool_for(&self, gang: GangId, schedulers_id: Option<model::GangId>) -> PoolKey {
-        schedulers_id.and_then(|id| self.scheduler.engine().shared_lane(id)).map_or(PoolKey::Alone(gang), PoolKey::Lane)
+        schedulers_id
+            .and_then(|id| self.scheduler.engine().shared_class(id))
+            .map_or(PoolKey::Alone(gang), PoolKey::Lane)
     }
 
     fn sort_into_pool(&mut self, ledger: &mut Ledger, gang: GangId) {

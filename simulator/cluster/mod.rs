@@ -242,7 +242,7 @@ impl<'a> Cluster<'a> {
             self.announce_checkpoints();
             let output = self.scheduler.step(date, self.api.inputs.drain(..));
             self.ledger.iter_mut().for_each(|ledger| ledger.stir_waiters(&output.changed));
-            output.notices.into_iter().for_each(|(gang, notice)| self.hear(gang, notice));
+            output.events.into_iter().for_each(|(gang, notice)| self.hear(gang, notice));
             if output.actions.is_empty() && output.wake_at.is_none_or(|at| at > date) {
                 self.wake_at = output.wake_at.map(|at| at.since(self.scenario.start));
                 return;

@@ -3,12 +3,12 @@
 use super::Cluster;
 use super::gangs::GangId;
 use crate::model::{self, Code, Reason};
-use crate::scheduler::{Cause, Notice};
+use crate::scheduler::{Cause, GangEvent};
 
 impl Cluster<'_> {
     /// It comes before the step's actions, while the gang still has its pods.
-    pub(super) fn hear(&mut self, about: model::GangId, notice: Notice) {
-        if !matches!(notice, Notice::Preempted { pods: 1.., .. } | Notice::Warning(..)) {
+    pub(super) fn hear(&mut self, about: model::GangId, notice: GangEvent) {
+        if !matches!(notice, GangEvent::Preempted { pods: 1.., .. } | GangEvent::Warning(..)) {
             return;
         }
         let Some(id) = self.gang_known_as(about) else { return };
@@ -16,19 +16,19 @@ impl Cluster<'_> {
         let gang = self.gang(id);
         match notice {
             // A gang that grows takes its victims one by one.
-            Notice::Preempted { by, .. } => {
+            GangEvent::Preempted { by, .. } => {
                 let loss = Some((now, by));
                 if gang.last_loss.as_deref() != loss.as_ref() {
                     gang.last_loss = loss.map(Box::new);
                     self.records[id].preemptions += 1;
                 }
             }
-            Notice::Warning(Cause::TIME_UP, message) => {
+            GangEvent::Warning(Cause::TIME_UP, message) => {
                 gang.is_stopped = true;
                 self.records[id].timed_out = Some(Box::new(Reason::new(Code::NotPermitted, message)));
                 self.changed_gangs.insert(id);
             }
-            Notice::Warning(Cause::NOT_READY, _) => gang.false_starts += 1,
+            GangEvent::Warning(Cause::NOT_READY, _) => gang.false_starts += 1,
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use super::gangs::GangId;
 use super::nodes::NodeId;
 use super::progress::Progress;
 use super::{Cluster, Event};
-use crate::api::{Attempt, Body, Charge, Kind, Meta, Phase, Pod};
+use crate::api::{BindAttempt, Body, Charge, Kind, Meta, Phase, Pod};
 use crate::cache::GangKey;
 use crate::model::{Minimum, Name};
 use crate::simulator::history::Stay;
@@ -124,10 +124,10 @@ impl Cluster<'_> {
         self.api.write(&mut live.meta, Body::Pod(live.pod.clone()));
     }
 
-    pub(super) fn bind_pod(&mut self, id: PodId, node: Name, attempt: Attempt, charge: Option<Arc<Charge>>) {
+    pub(super) fn bind_pod(&mut self, id: PodId, node: Name, attempt: BindAttempt, charge: Option<Arc<Charge>>) {
         let node_id = self.nodes.find(&node).expect("the scheduler knows only the scenario's nodes");
         let pod = &mut self.pods[id].pod;
-        (pod.node, pod.attempt, pod.says) = (Some(node), Some(attempt), None);
+        (pod.node, pod.attempt, pod.reported_code) = (Some(node), Some(attempt), None);
         pod.charge = charge;
         self.place_pod(id, node_id);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::api::{Blueprint, Body, Kind, LimitRange, Object, Pod, PodUsage, Queueing, RuntimeClass, decode_manifest};
+use crate::api::{Body, Kind, LimitRange, Object, Pod, PodTemplate, PodUsage, Queueing, RuntimeClass, decode_manifest};
 use crate::model::{Code, HashMap, Name, NodeRules, Reason, Resources};
 
 #[derive(Default)]
@@ -49,11 +49,11 @@ impl Defaults {
     }
 
     /// What a ResourceQuota counts for each pod from this template.
-    pub fn usage(&self, namespace: &str, blueprint: &Blueprint) -> Option<PodUsage> {
+    pub fn usage(&self, namespace: &str, pod_template: &PodTemplate) -> Option<PodUsage> {
         let ranges: Vec<_> = self.ranges.get(namespace).into_iter().flatten().collect();
-        let class = blueprint.runtime_class.as_ref().and_then(|name| self.classes.get(name));
+        let class = pod_template.runtime_class.as_ref().and_then(|name| self.classes.get(name));
         let default_priority = self.default_priority.as_ref().map(|(_, name)| name.clone());
-        blueprint.usage(&ranges, class, &default_priority.unwrap_or_default())
+        pod_template.usage(&ranges, class, &default_priority.unwrap_or_default())
     }
 
     pub fn for_spec(&self, namespace: &str, spec: &Value) -> Defaulting {
@@ -68,7 +68,7 @@ impl Defaults {
         let Ok(Body::Job(job)) = decode_manifest(Kind::Job, &job).map(|object| object.body) else {
             return Defaulting::Unchanged;
         };
-        match job.blueprint.map(|blueprint| blueprint.admit(&ranges, class)) {
+        match job.pod_template.map(|pod_template| pod_template.admit(&ranges, class)) {
             None => Defaulting::Unchanged,
             Some(Ok(own)) => Defaulting::Changed(own.shape.footprint.requests.clone(), own.shape.rules),
             Some(Err(problem)) => Defaulting::Refused(Reason::new(
@@ -91,7 +91,9 @@ impl Defaulting {
                     shape.rules = rules.clone();
                 }
             }
-            Defaulting::Refused(flaw) => Arc::make_mut(&mut pod.template).flaw = Some(flaw.clone()),
+            Defaulting::Refused(validation_error) => {
+                Arc::make_mut(&mut pod.template).validation_error = Some(validation_error.clone())
+            }
         }
     }
 }

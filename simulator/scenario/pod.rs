@@ -51,7 +51,7 @@ impl PodPlan {
             has_running_container: false,
             stuck: None,
             finished: None,
-            says: None,
+            reported_code: None,
             verdict: None,
             ready: false,
             started: None,

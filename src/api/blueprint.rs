@@ -10,7 +10,7 @@ use super::{LimitRange, PodUsage, RuntimeClass, Template};
 use crate::model::{Code, Identity, Name, Reason};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Blueprint {
+pub struct PodTemplate {
     pub identity: Arc<Identity>,
     pub runtime_class: Option<Name>,
     /// Whether its pods will have scheduling gates.
@@ -21,7 +21,7 @@ pub struct Blueprint {
     sizes: Sizes,
 }
 
-impl Blueprint {
+impl PodTemplate {
     pub(super) fn new(job: &Metadata, mut own: Metadata, spec: PodSpec, labelled: bool) -> Result<Self, FieldError> {
         own.namespace = job.namespace.clone();
         if labelled {
@@ -37,7 +37,7 @@ impl Blueprint {
         }
         let template = Template::new(&own, &spec, &Resize::default())
             .map_err(|error| FieldError { field: format!("spec.template.{}", error.field), ..error })?;
-        Ok(Blueprint {
+        Ok(PodTemplate {
             identity: Arc::new(Identity { namespace: own.namespace, labels: own.labels, terminating: false }),
             runtime_class: Some(spec.runtime_class_name.clone()).filter(|name| !name.is_empty()),
             gated: !spec.scheduling_gates.is_empty(),

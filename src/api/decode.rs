@@ -157,25 +157,32 @@ fn identity(value: &Value) -> Meta {
 }
 
 fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Option<Body> {
-    let flaw = Reason::new(Code::Invalid, format!("{} {}: {error}. Correct it.", kind.name(), meta.key.name));
-    let group = |dialect, flaw| PodGroupOutline::deserialize(value).unwrap_or_default().into_invalid(dialect, flaw);
+    let validation_error =
+        Reason::new(Code::Invalid, format!("{} {}: {error}. Correct it.", kind.name(), meta.key.name));
+    let group = |dialect, validation_error| {
+        PodGroupOutline::deserialize(value).unwrap_or_default().into_invalid(dialect, validation_error)
+    };
     match kind {
-        Kind::Pod => Some(PodOutline::deserialize(value).ok()?.into_invalid(flaw)),
+        Kind::Pod => Some(PodOutline::deserialize(value).ok()?.into_invalid(validation_error)),
         Kind::Node => Some(Body::Node(Arc::new(Node { name: meta.key.name.clone(), ..Node::default() }))),
         Kind::Job => Some(Body::Job(Box::new(match JobWire::<TemplateOutline>::deserialize(value) {
-            Ok(outline) => outline.into_invalid(flaw),
-            Err(_) => Job { flaw: Some(flaw), ..Job::default() },
+            Ok(outline) => outline.into_invalid(validation_error),
+            Err(_) => Job { validation_error: Some(validation_error), ..Job::default() },
         }))),
         Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
-            Some(queues::stand_in(kind, value, flaw))
+            Some(queues::stand_in(kind, value, validation_error))
         }
-        Kind::JobSet => {
-            Some(Body::Job(Box::new(JobSetWire::<TemplateOutline>::deserialize(value).ok()?.into_invalid(flaw)?)))
-        }
-        Kind::TrainJob => Some(Body::Job(Box::new(Job { form: Form::TrainJob, flaw: Some(flaw), ..Job::default() }))),
+        Kind::JobSet => Some(Body::Job(Box::new(
+            JobSetWire::<TemplateOutline>::deserialize(value).ok()?.into_invalid(validation_error)?,
+        ))),
+        Kind::TrainJob => Some(Body::Job(Box::new(Job {
+            form: Form::TrainJob,
+            validation_error: Some(validation_error),
+            ..Job::default()
+        }))),
         Kind::HeroPolicy => Some(hero::stand_in(value, error)),
-        Kind::VolcanoPodGroup => Some(group(Dialect::Volcano, flaw)),
-        Kind::CoschedulingPodGroup => Some(group(Dialect::Coscheduling, flaw)),
+        Kind::VolcanoPodGroup => Some(group(Dialect::Volcano, validation_error)),
+        Kind::CoschedulingPodGroup => Some(group(Dialect::Coscheduling, validation_error)),
         Kind::HyperNode => Some(Body::HyperNode(HyperNode { fault: Some(error.to_string()), ..HyperNode::default() })),
         // Whatever needs such an object says that it is missing.
         _ => None,

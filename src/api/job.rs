@@ -11,7 +11,7 @@ use super::job_set::PER_JOB;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::terms::unsupported;
-use super::{Admission, Blueprint, Body, GroupName, JobSet, Kind, Meta, ObjectKey, QueueName, SetMember, Terms};
+use super::{Admission, Body, GroupName, JobSet, Kind, Meta, ObjectKey, PodTemplate, QueueName, SetMember, Terms};
 use crate::model::{Code, Name, Reason};
 
 /// The Job controller's, after failed pods.
@@ -35,11 +35,11 @@ pub struct Job {
     pub failed_indexes: u32,
     pub suspended: bool,
     /// Whether it carries [`SUSPENDED`](super::SUSPENDED).
-    pub marked: bool,
+    pub suspended_by_scheduler: bool,
     /// The value of that annotation.
     pub mark: Option<Name>,
     /// The code in its [`WAITING`](super::WAITING) annotation.
-    pub says: Option<Code>,
+    pub reported_code: Option<Code>,
     pub admission: Option<Admission>,
     /// Whether it will never make another pod.
     pub finished: bool,
@@ -64,8 +64,8 @@ pub struct Job {
     pub queue: Option<QueueName>,
     pub terms: Terms,
     /// `None` if its template can't be read.
-    pub blueprint: Option<Arc<Blueprint>>,
-    pub flaw: Option<Reason>,
+    pub pod_template: Option<Arc<PodTemplate>>,
+    pub validation_error: Option<Reason>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -94,9 +94,9 @@ impl Job {
     pub(super) fn of(metadata: &Metadata, suspended: bool) -> Job {
         Job {
             suspended,
-            marked: metadata.annotations.suspended.is_some(),
+            suspended_by_scheduler: metadata.annotations.suspended.is_some(),
             mark: metadata.annotations.suspended.clone(),
-            says: metadata.annotations.waiting.as_deref().and_then(Code::of_message),
+            reported_code: metadata.annotations.waiting.as_deref().and_then(Code::of_message),
             admission: metadata.admission(),
             has_owner: metadata.controller().is_some_and(|owner| owner.kind != "CronJob"),
             finished: metadata.deletion_timestamp.is_some(),
@@ -171,12 +171,12 @@ struct Spec<P: Default> {
     active_deadline_seconds: Option<i64>,
     backoff_limit_per_index: Option<u32>,
     scheduling: Scheduling,
-    template: PodTemplate<P>,
+    template: TemplateManifest<P>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct PodTemplate<P: Default> {
+struct TemplateManifest<P: Default> {
     metadata: Metadata,
     spec: P,
 }
@@ -207,18 +207,18 @@ pub(super) struct Condition {
     status: Name,
 }
 
-pub(super) fn says(conditions: &[Condition], condition: &str, status: &str) -> bool {
+pub(super) fn reported_code(conditions: &[Condition], condition: &str, status: &str) -> bool {
     conditions.iter().any(|own| own.r#type == condition && own.status == status)
 }
 
 impl Status {
     fn says_any(&self, conditions: &[&str]) -> bool {
-        conditions.iter().any(|condition| says(&self.conditions, condition, "True"))
+        conditions.iter().any(|condition| reported_code(&self.conditions, condition, "True"))
     }
 
     fn has_run(&self) -> bool {
         let counters = [self.active, self.terminating, self.succeeded, self.failed];
-        self.start_time.is_some() || counters != [0; 4] || says(&self.conditions, "Suspended", "False")
+        self.start_time.is_some() || counters != [0; 4] || reported_code(&self.conditions, "Suspended", "False")
     }
 }
 
@@ -269,7 +269,7 @@ impl<P: Default> JobWire<P> {
             failed: status.failed,
             awaits_controller: !spec.suspend
                 && matches!(spec.managed_by.as_str(), "" | "kubernetes.io/job-controller")
-                && (status.start_time.is_none() || says(&status.conditions, "Suspended", "True")),
+                && (status.start_time.is_none() || reported_code(&status.conditions, "Suspended", "True")),
             managed: metadata.controller().is_some_and(|owner| owner.kind == "JobSet" || owner.kind == "MPIJob"),
             group: spec.template.metadata.group(),
             scheduler: scheduler.clone(),
@@ -277,15 +277,19 @@ impl<P: Default> JobWire<P> {
             ..job
         };
         let minimum = job.read_min_members(metadata, spec.backoff_limit_per_index.is_some());
-        job.flaw = minimum.and_then(|()| job.read_partial_admission(metadata)).err().or_else(|| metadata.terms_flaw());
-        job.flaw = job.flaw.take().or_else(|| spec.scheduling.unsupported(job.pods_due(0), job.pods_needed(0)));
+        job.validation_error = minimum
+            .and_then(|()| job.read_partial_admission(metadata))
+            .err()
+            .or_else(|| metadata.terms_validation_error());
+        job.validation_error =
+            job.validation_error.take().or_else(|| spec.scheduling.unsupported(job.pods_due(0), job.pods_needed(0)));
         job
     }
 }
 
 impl JobWire<TemplateOutline> {
-    pub fn into_invalid(self, flaw: Reason) -> Job {
-        Job { flaw: Some(flaw), ..self.outline(&self.spec.template.spec.scheduler_name) }
+    pub fn into_invalid(self, validation_error: Reason) -> Job {
+        Job { validation_error: Some(validation_error), ..self.outline(&self.spec.template.spec.scheduler_name) }
     }
 }
 
@@ -305,18 +309,20 @@ impl JobWire {
         let JobWire { metadata, spec: Spec { template, managed_by, manual_selector, .. }, .. } = self;
         // Its pods can't be told from those whose group the Job controller has made of `spec.scheduling`.
         if template.spec.scheduling_group.is_some() {
-            job.flaw.get_or_insert_with(|| unsupported("spec.template.spec.schedulingGroup"));
+            job.validation_error.get_or_insert_with(|| unsupported("spec.template.spec.schedulingGroup"));
         } else if metadata.annotations.group_template.is_some() {
-            job.flaw.get_or_insert_with(|| unsupported("the annotation scheduling.k8s.io/group-template-name"));
+            job.validation_error
+                .get_or_insert_with(|| unsupported("the annotation scheduling.k8s.io/group-template-name"));
         }
-        if job.flaw.is_none() && metadata.kueue_queue().is_some() {
+        if job.validation_error.is_none() && metadata.kueue_queue().is_some() {
             let is_remote = managed_by == "kueue.x-k8s.io/multikueue";
-            job.flaw = (is_remote.then(|| unsupported("spec.managedBy (MultiKueue)")))
+            job.validation_error = (is_remote.then(|| unsupported("spec.managedBy (MultiKueue)")))
                 .or_else(|| metadata.unsupported_feature())
                 .or_else(|| template.metadata.unsupported_feature())
                 .or_else(|| template.spec.unsupported(&template.metadata));
         }
-        job.blueprint = Some(Arc::new(Blueprint::new(&metadata, template.metadata, template.spec, !manual_selector)?));
+        job.pod_template =
+            Some(Arc::new(PodTemplate::new(&metadata, template.metadata, template.spec, !manual_selector)?));
         Ok(job)
     }
 }

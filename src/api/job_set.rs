@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
-use super::job::{Condition, JobWire, TemplateOutline, says};
+use super::job::{Condition, JobWire, TemplateOutline, reported_code};
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::terms::unsupported;
@@ -63,7 +63,7 @@ pub struct SetMember {
 impl SetRole {
     /// What its pods call their role.
     pub fn pod_role(&self) -> &Name {
-        self.job.blueprint.as_ref().map_or(&self.name, |own| &own.template().role)
+        self.job.pod_template.as_ref().map_or(&self.name, |own| &own.template().role)
     }
 }
 
@@ -152,14 +152,14 @@ struct RoleStatus {
 impl<P: Default> JobSetWire<P> {
     fn read(self, job_of: impl Fn(JobWire<P>) -> Result<Job, FieldError>) -> Result<Job, FieldError> {
         let JobSetWire { metadata, spec, status } = self;
-        let (mut roles, mut flaw) = (Vec::<SetRole>::new(), None);
+        let (mut roles, mut validation_error) = (Vec::<SetRole>::new(), None);
         for (index, ReplicatedJob { name, replicas, depends_on, mut template }) in
             spec.replicated_jobs.into_iter().enumerate()
         {
             let field = format!("spec.replicatedJobs[{index}]");
             let mut refuse = |problem: String| {
                 let detail = format!("JobSet {}: {field}.{problem}. Correct it.", metadata.name);
-                flaw.get_or_insert(Reason::new(Code::Invalid, detail));
+                validation_error.get_or_insert(Reason::new(Code::Invalid, detail));
             };
             if name.is_empty() || roles.iter().any(|role| role.name == name) {
                 refuse(format!("name is {name:?}, and must be neither empty nor that of another"));
@@ -184,7 +184,7 @@ impl<P: Default> JobSetWire<P> {
             template.adopt(&metadata.namespace, labels.into_iter().chain([(JOB_INDEX, &per_job), (JOB_KEY, &per_job)]));
             let job = job_of(template)
                 .map_err(|error| FieldError { field: format!("{field}.template.{}", error.field), ..error })?;
-            flaw = flaw.or_else(|| job.flaw.clone());
+            validation_error = validation_error.or_else(|| job.validation_error.clone());
             roles.push(SetRole {
                 succeeded: status
                     .replicated_jobs_status
@@ -206,7 +206,7 @@ impl<P: Default> JobSetWire<P> {
         Ok(Job {
             form: Form::JobSet(Arc::new(JobSet { roles, restarts: status.restarts, train_job })),
             has_run: job.has_run || status.restarts > 0,
-            flaw: flaw.or(job.flaw),
+            validation_error: validation_error.or(job.validation_error),
             ..job
         })
     }
@@ -220,21 +220,23 @@ pub(super) fn top_owner(
     conditions: &[Condition],
     success: &str,
 ) -> Job {
-    let (job, has_succeeded) = (Job::of(metadata, suspend), says(conditions, success, "True"));
+    let (job, has_succeeded) = (Job::of(metadata, suspend), reported_code(conditions, success, "True"));
     let is_remote = manager == "kueue.x-k8s.io/multikueue";
     Job {
         has_succeeded,
-        finished: job.finished || has_succeeded || says(conditions, "Failed", "True"),
-        has_run: says(conditions, "Suspended", "False"),
+        finished: job.finished || has_succeeded || reported_code(conditions, "Failed", "True"),
+        has_run: reported_code(conditions, "Suspended", "False"),
         managed: metadata.controller().is_some(),
-        flaw: is_remote.then(|| unsupported("spec.managedBy (MultiKueue)")).or_else(|| metadata.queueing_flaw()),
+        validation_error: is_remote
+            .then(|| unsupported("spec.managedBy (MultiKueue)"))
+            .or_else(|| metadata.queueing_validation_error()),
         ..job
     }
 }
 
 impl JobSetWire<TemplateOutline> {
-    pub fn into_invalid(self, flaw: Reason) -> Option<Job> {
-        self.read(|job| Ok(job.into_invalid(flaw.clone()))).ok()
+    pub fn into_invalid(self, validation_error: Reason) -> Option<Job> {
+        self.read(|job| Ok(job.into_invalid(validation_error.clone()))).ok()
     }
 }
 

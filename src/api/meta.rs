@@ -8,7 +8,7 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use super::annotations::Annotations;
 use crate::model::{Labels, Name, Time};
 
-/// On a pod, from its Binding. See [`Attempt`].
+/// On a pod, from its Binding. See [`BindAttempt`].
 pub const ATTEMPT: &str = "scheduling.tutti.dev/attempt";
 /// On a Job that Tutti suspended and will resume. The value is the reason's code.
 pub const SUSPENDED: &str = "scheduling.tutti.dev/suspended";
@@ -104,7 +104,7 @@ pub(super) struct Owner {
 /// What each Binding records about its gang, so that a new scheduler can tell a half-bound gang from one that lost a
 /// member. It is written as `number=1,size=8,cutoff=1798188000,owner=811c9dc5`; fields that a reader doesn't know are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Attempt {
+pub struct BindAttempt {
     /// When the newest member that took part was created. A pod that is newer is a replacement.
     pub cutoff: Time,
     /// One more than the attempts that failed before it.
@@ -126,14 +126,14 @@ pub(super) fn hash_of(uid: &str) -> u32 {
     uid.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
-impl Attempt {
-    pub fn owner_of(head: &Meta) -> u32 {
-        hash_of(&head.uid)
+impl BindAttempt {
+    pub fn owner_of(owner: &Meta) -> u32 {
+        hash_of(&owner.uid)
     }
 
-    pub(super) fn parse(text: &str) -> Option<Attempt> {
+    pub(super) fn parse(text: &str) -> Option<BindAttempt> {
         let field = |name| field(text, name);
-        Some(Attempt {
+        Some(BindAttempt {
             number: field("number")?.parse().ok()?,
             size: field("size")?.parse().ok()?,
             backfill: field("backfill") == Some("true"),
@@ -150,7 +150,7 @@ pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
 
-impl fmt::Display for Attempt {
+impl fmt::Display for BindAttempt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -225,23 +225,23 @@ mod tests {
 
     #[test]
     fn the_attempt_annotation_keeps_its_format() {
-        let attempt = Attempt {
+        let attempt = BindAttempt {
             number: 2,
             size: 8,
             backfill: false,
             runtime: None,
             priority: None,
             cutoff: Time(1_798_188_000_000),
-            owner: Attempt::owner_of(&Meta { uid: "a".into(), ..Meta::default() }),
+            owner: BindAttempt::owner_of(&Meta { uid: "a".into(), ..Meta::default() }),
         };
         assert_eq!(attempt.to_string(), "number=2,size=8,cutoff=1798188000,owner=e40c292c");
-        assert_eq!(Attempt::parse("number=2,size=8,cutoff=1798188000,owner=e40c292c,later=x"), Some(attempt));
-        let backfilled = Attempt { backfill: true, runtime: Some(60), priority: Some(-5), ..attempt };
+        assert_eq!(BindAttempt::parse("number=2,size=8,cutoff=1798188000,owner=e40c292c,later=x"), Some(attempt));
+        let backfilled = BindAttempt { backfill: true, runtime: Some(60), priority: Some(-5), ..attempt };
         assert_eq!(
             backfilled.to_string(),
             "number=2,size=8,cutoff=1798188000,owner=e40c292c,backfill=true,runtime=60,priority=-5"
         );
-        assert_eq!(Attempt::parse(&backfilled.to_string()), Some(backfilled));
-        assert_eq!(Attempt::parse("number=2,size=-8,cutoff=0,owner=0"), None);
+        assert_eq!(BindAttempt::parse(&backfilled.to_string()), Some(backfilled));
+        assert_eq!(BindAttempt::parse("number=2,size=-8,cutoff=0,owner=0"), None);
     }
 }

@@ -39,7 +39,7 @@ mod toleration;
 mod train_job;
 
 pub use annotations::annotation_keys;
-pub use blueprint::Blueprint;
+pub use blueprint::PodTemplate;
 pub use decode::{FieldError, Undecodable, decode, decode_manifest, from_value};
 pub use hero::{
     DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
@@ -50,7 +50,7 @@ pub use job_set::{JOB_INDEX, JOB_KEY, JobSet, SET_NAME, SET_ROLE, SET_RUN, SET_U
 pub use kind::Kind;
 pub use limit_range::LimitRange;
 pub use meta::{
-    ALONE, ATTEMPT, Attempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, format_time,
+    ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, format_time,
     parse_time,
 };
 pub use network::{HyperMember, HyperNode};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
-use super::meta::{ALONE, Attempt, JOB_TRACKING, Metadata, hash_of, parse_time};
+use super::meta::{ALONE, BindAttempt, JOB_TRACKING, Metadata, hash_of, parse_time};
 use super::pod_spec::PodSpec;
 use super::quantity::ResourceList;
 use super::requests::{ContainerStatus, Requirements, Resize};
@@ -43,11 +43,11 @@ pub struct Pod {
     /// When its grace period ends, if it is terminating.
     pub gone_by: Option<Time>,
     pub gated: bool,
-    pub attempt: Option<Attempt>,
+    pub attempt: Option<BindAttempt>,
     /// The value of [`EVICTING`](super::EVICTING).
     pub evicting: Option<Box<Name>>,
     /// The code in its `PodScheduled=False` condition.
-    pub says: Option<Code>,
+    pub reported_code: Option<Code>,
     /// Whether it has that condition, from any scheduler.
     pub was_refused: bool,
     /// Why and when Tutti failed it.
@@ -182,7 +182,7 @@ impl Status {
         self.conditions.iter().find(|own| own.r#type == "PodScheduled" && own.status == "False")
     }
 
-    fn says(&self) -> Option<Code> {
+    fn reported_code(&self) -> Option<Code> {
         Code::of_message(&self.unscheduled()?.message)
     }
 
@@ -276,9 +276,9 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         terminating,
         gone_by: metadata.deletion_timestamp.map(|time| time.0),
         gated,
-        attempt: metadata.annotations.attempt.as_deref().and_then(Attempt::parse),
+        attempt: metadata.annotations.attempt.as_deref().and_then(BindAttempt::parse),
         evicting: metadata.annotations.evicting.clone().map(Box::new),
-        says: status.says(),
+        reported_code: status.reported_code(),
         was_refused: status.unscheduled().is_some(),
         verdict: status.verdict(),
         rejection: status.rejection(),
@@ -321,7 +321,7 @@ struct StatusOutline {
 }
 
 impl PodOutline {
-    pub fn into_invalid(self, flaw: Reason) -> Body {
+    pub fn into_invalid(self, validation_error: Reason) -> Body {
         let PodOutline { metadata, spec, status } = self;
         // Its size is unknown, so it takes every slot of its node, which then can't be overcommitted.
         let footprint =
@@ -334,7 +334,7 @@ impl PodOutline {
             plain_group: metadata.plain_group(),
             set: metadata.set_member().map(Box::new),
             shape: Shape { footprint: Arc::new(footprint), ..Shape::default() },
-            flaw: Some(flaw),
+            validation_error: Some(validation_error),
             ..Template::default()
         };
         let status = Status { phase: status.phase, conditions: status.conditions, ..Status::default() };

@@ -39,7 +39,7 @@ pub struct PodGroup {
     pub status: GroupStatus,
     pub admission: Option<Admission>,
     /// Why it can't be understood.
-    pub flaw: Option<Reason>,
+    pub validation_error: Option<Reason>,
 }
 
 impl PodGroup {
@@ -185,7 +185,7 @@ impl PodGroupWire {
             minimum: spec.minimum(),
             network: spec.network_topology.map(NetworkTopology::rule),
             sub_groups: spec.sub_group_policy.into_iter().map(SubGroupWire::policy).collect(),
-            flaw: metadata.queueing_flaw(),
+            validation_error: metadata.queueing_validation_error(),
             min_resources: spec.min_resources.rounded(),
             terms: metadata.terms(),
             admission: metadata.admission(),
@@ -246,7 +246,7 @@ pub(super) struct PodGroupOutline {
 }
 
 impl PodGroupOutline {
-    pub fn into_invalid(self, dialect: Dialect, flaw: Reason) -> Body {
+    pub fn into_invalid(self, dialect: Dialect, validation_error: Reason) -> Body {
         Body::PodGroup(Box::new(PodGroup {
             dialect,
             minimum: Minimum::of(1),
@@ -258,7 +258,7 @@ impl PodGroupOutline {
             network: None,
             sub_groups: Vec::new(),
             status: self.status,
-            flaw: Some(flaw),
+            validation_error: Some(validation_error),
         }))
     }
 }

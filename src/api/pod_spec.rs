@@ -135,7 +135,7 @@ impl PodSpec {
         let footprint = Arc::new(Footprint {
             requests: parts.requests(resize),
             ports: self.host_ports(),
-            repels,
+            anti_affinity: repels,
             ..Footprint::default()
         });
         // Once a pod has a node, its other rules no longer matter, and are not worth their memory.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::meta::{Attempt, Meta, Metadata, field};
+use super::meta::{BindAttempt, Meta, Metadata, field};
 use crate::model::{CPU, MEMORY, Name, QueueKey, QueueKind, Resources, Time};
 
 /// On a pod, from its Binding. See [`Charge`].
@@ -87,12 +87,12 @@ pub struct Admission {
 impl Admission {
     /// As it is written on the Job. The owner keeps a copy of the Job from inheriting it.
     pub fn text_for(&self, job: &Meta) -> String {
-        format!("{self},owner={:08x}", Attempt::owner_of(job))
+        format!("{self},owner={:08x}", BindAttempt::owner_of(job))
     }
 
     pub(super) fn of(job: &Meta, text: &str) -> Option<Admission> {
         let is_own =
-            field(text, "owner").is_none_or(|owner| u32::from_str_radix(owner, 16) == Ok(Attempt::owner_of(job)));
+            field(text, "owner").is_none_or(|owner| u32::from_str_radix(owner, 16) == Ok(BindAttempt::owner_of(job)));
         Admission::parse(text).filter(|_| is_own)
     }
 

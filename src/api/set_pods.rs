@@ -50,7 +50,7 @@ impl SetRole {
                 let spread = peers.spread.iter_mut().map(|own| &mut own.term);
                 peers.affinity.iter_mut().chain(spread).chain(peers.preferred.iter_mut().map(|(_, term)| term))
             });
-            let terms = peers.chain(&mut Arc::make_mut(&mut shape.footprint).repels);
+            let terms = peers.chain(&mut Arc::make_mut(&mut shape.footprint).anti_affinity);
             for Requirement { key, operator } in terms.flat_map(|term| &mut term.pods.labels).flat_map(|own| &mut own.0)
             {
                 if let Operator::In(values) | Operator::NotIn(values) = operator {
@@ -70,7 +70,7 @@ impl SetRole {
         let mut leader = others.clone();
         if let Some(domain) = &self.exclusive {
             let footprint = Arc::make_mut(&mut Arc::make_mut(&mut leader).shape.footprint);
-            footprint.repels.push(other_jobs_in(domain, value_of(JOB_KEY), priority));
+            footprint.anti_affinity.push(other_jobs_in(domain, value_of(JOB_KEY), priority));
         }
         JobPods { identity: Arc::new(Identity { labels, ..identity.clone() }), leader, others }
     }

@@ -23,7 +23,7 @@ pub struct Template {
     /// Empty if it has none.
     pub role: Name,
     /// Its gang ends without it, so it is never evicted as a member above the minimum.
-    pub is_vital: bool,
+    pub is_required: bool,
     pub queue: Option<QueueName>,
     pub terms: Terms,
     pub plain_group: Option<PlainGroup>,
@@ -37,13 +37,13 @@ pub struct Template {
     /// The `tolerationSeconds` for an unreachable node, or 0 if it states none.
     pub node_failure_seconds: u32,
     /// It never ends by itself.
-    pub lasting: bool,
+    pub long_running: bool,
     /// Without what its claims add.
     pub shape: Shape,
     pub claims: Vec<ClaimUse>,
     pub topology: Option<Arc<PodSetTopology>>,
     /// Why Tutti can't place it anywhere: `Invalid` or `Unsupported`.
-    pub flaw: Option<Reason>,
+    pub validation_error: Option<Reason>,
 }
 
 /// A PodGroup in the pod's namespace.
@@ -60,9 +60,9 @@ impl Template {
 
     pub(super) fn new(metadata: &Metadata, spec: &PodSpec, resize: &Resize<'_>) -> Result<Template, FieldError> {
         let topology = metadata.topology();
-        let flaw = || {
-            let invalid = topology.as_ref().err().cloned().or_else(|| metadata.plain_group_flaw());
-            invalid.or_else(|| metadata.queueing_flaw()).or_else(|| spec.unsupported(metadata))
+        let validation_error = || {
+            let invalid = topology.as_ref().err().cloned().or_else(|| metadata.plain_group_validation_error());
+            invalid.or_else(|| metadata.queueing_validation_error()).or_else(|| spec.unsupported(metadata))
         };
         let shape = spec.shape(metadata, resize)?;
         let extended =
@@ -73,15 +73,15 @@ impl Template {
             lacks_resource_toleration,
             node_failure_seconds: spec.node_failure_seconds(),
             claims: spec.claims(),
-            flaw: spec.node_name.is_empty().then(flaw).flatten(),
+            validation_error: spec.node_name.is_empty().then(validation_error).flatten(),
             topology: topology.ok().flatten().map(Arc::new),
             scheduler: spec.scheduler_name.clone(),
             group: metadata.group(),
             role: metadata.role(),
-            is_vital: VITAL.iter().any(|(key, value)| metadata.labels.get(key).is_some_and(|own| own == value)),
+            is_required: VITAL.iter().any(|(key, value)| metadata.labels.get(key).is_some_and(|own| own == value)),
             queue: metadata.queue(),
             terms: metadata.terms().within(spec.active_deadline_seconds),
-            lasting: spec.restart_policy == "Always"
+            long_running: spec.restart_policy == "Always"
                 || metadata.controller().is_some_and(|own| SERVICES.contains(&&*own.kind)),
             plain_group: metadata.plain_group(),
             set: metadata.set_member().map(Box::new),

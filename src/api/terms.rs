@@ -74,7 +74,7 @@ pub(super) fn parse_count(text: &str) -> Option<u32> {
     text.parse::<i32>().ok().filter(|count| *count > 0).map(i32::unsigned_abs)
 }
 
-/// The flaw of a label or an annotation of Kueue's. `what` is `label` or `annotation`.
+/// The validation error of a label or an annotation of Kueue's. `what` is `label` or `annotation`.
 pub(super) fn invalid(what: &str, key: &str, problem: &str) -> Reason {
     Reason::new(Code::Invalid, format!("the {what} kueue.x-k8s.io/{key} {problem}. Correct it."))
 }
@@ -134,14 +134,14 @@ impl Metadata {
             .filter(|name| !name.is_empty())
     }
 
-    /// Without a total, it is a group of one that has a flaw.
+    /// Without a total, it is a group of one that has a validation error.
     pub(super) fn plain_group(&self) -> Option<PlainGroup> {
         let total = || self.annotations.plain_group_total.as_deref().and_then(parse_count).unwrap_or(1);
         self.plain_group_name().map(|name| PlainGroup { name: name.clone(), total: total() })
     }
 
     /// What is wrong with a pod's part in a plain group.
-    pub(super) fn plain_group_flaw(&self) -> Option<Reason> {
+    pub(super) fn plain_group_validation_error(&self) -> Option<Reason> {
         let problem = match (self.plain_group_name(), &self.annotations.plain_group_total) {
             (Some(_), None) => "is missing, and pod-group-name needs it".into(),
             (Some(_), Some(total)) if parse_count(total).is_none() => {
@@ -154,7 +154,7 @@ impl Metadata {
     }
 
     /// What is wrong with its [`Terms`].
-    pub(super) fn terms_flaw(&self) -> Option<Reason> {
+    pub(super) fn terms_validation_error(&self) -> Option<Reason> {
         let own =
             |key, problem| Reason::new(Code::Invalid, format!("the annotation scheduling.tutti.dev/{key}: {problem}."));
         if let Err(problem) = self.max_runtime() {
@@ -193,7 +193,7 @@ impl Metadata {
     }
 
     /// Of a pod or a PodGroup. Kueue's features matter only on what is in one of its queues.
-    pub(super) fn queueing_flaw(&self) -> Option<Reason> {
-        self.terms_flaw().or_else(|| self.kueue_queue().and_then(|_| self.unsupported_feature()))
+    pub(super) fn queueing_validation_error(&self) -> Option<Reason> {
+        self.terms_validation_error().or_else(|| self.kueue_queue().and_then(|_| self.unsupported_feature()))
     }
 }

@@ -45,7 +45,7 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
             charge.iter().for_each(|charge| annotations[CHARGE] = charge.to_string().into());
             binding(pod, node, annotations)
         }
-        Action::Fence { pod, reason } => {
+        Action::BumpVersion { pod, reason } => {
             let mut write = pod_condition(pod, reason, Some(now));
             // The pod gets a new version only if something in it changes, even when it says the same already.
             write.body["status"]["conditions"][0]["lastProbeTime"] = format_time(now).into();

@@ -6,15 +6,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::pods::Turn;
+use super::pods::RoleStatus;
 use super::sets::is_of;
-use super::{Cache, Gang, Stage, Standing};
+use super::{Cache, Gang, Readiness, Stage};
 use crate::api::{Job, JobSet, Kind, Meta, SetRole, Template};
 use crate::model::{GangId, Minimum, Name, PodId, Reason};
 
 /// A gang's roles in its JobSet, and which of them run now.
 #[derive(Clone, PartialEq)]
-pub struct Cast {
+pub struct ActiveRoles {
     /// Without a version.
     pub set: Meta,
     pub spec: Arc<JobSet>,
@@ -24,12 +24,12 @@ pub struct Cast {
     pub outcome: Option<bool>,
     run: u32,
     /// The gang's roles, also those that are over or yet to come.
-    pub roles: Vec<CastRole>,
+    pub roles: Vec<ActiveRole>,
 }
 
 /// A role's part in the present run.
 #[derive(Clone, PartialEq)]
-pub struct CastRole {
+pub struct ActiveRole {
     /// Its place in [`JobSet::roles`].
     pub index: usize,
     /// Its pods as they will be, or why there can't be any.
@@ -62,8 +62,8 @@ struct Progress<'a> {
     is_on: bool,
 }
 
-impl Cast {
-    pub fn on_stage(&self) -> impl Iterator<Item = (&CastRole, &SetRole)> {
+impl ActiveRoles {
+    pub fn running(&self) -> impl Iterator<Item = (&ActiveRole, &SetRole)> {
         self.roles.iter().filter(|own| own.is_on).map(|own| (own, &self.spec.roles[own.index]))
     }
 
@@ -72,37 +72,37 @@ impl Cast {
     }
 
     pub fn has_parts(&self) -> bool {
-        let has_topology = |own: &CastRole| own.template.as_ref().is_ok_and(|own| own.topology.is_some());
-        self.on_stage().any(|(own, role)| role.exclusive.is_some() || has_topology(own))
+        let has_topology = |own: &ActiveRole| own.template.as_ref().is_ok_and(|own| own.topology.is_some());
+        self.running().any(|(own, role)| role.exclusive.is_some() || has_topology(own))
     }
 
-    pub fn turn_of(&self, template: &Template) -> Turn {
-        let Some(member) = &template.set else { return Turn::Now };
-        let is_off = |own: &CastRole| !own.is_on && self.spec.roles[own.index].name == member.role;
+    pub fn role_status(&self, template: &Template) -> RoleStatus {
+        let Some(member) = &template.set else { return RoleStatus::Now };
+        let is_off = |own: &ActiveRole| !own.is_on && self.spec.roles[own.index].name == member.role;
         match () {
-            () if !is_of(member, &self.set) || member.run < self.run => Turn::Past,
-            () if member.run > self.run || self.roles.iter().any(is_off) => Turn::Other,
-            () => Turn::Now,
+            () if !is_of(member, &self.set) || member.run < self.run => RoleStatus::Past,
+            () if member.run > self.run || self.roles.iter().any(is_off) => RoleStatus::Other,
+            () => RoleStatus::Now,
         }
     }
 
     /// Whether a pod that succeeds may be followed by another.
     pub fn is_serial(&self) -> bool {
-        self.on_stage().any(|(own, role)| is_serial(role) && own.counts.due > 0)
+        self.running().any(|(own, role)| is_serial(role) && own.counts.due > 0)
     }
 
     pub fn pods_due(&self, gang: &Gang) -> u32 {
-        let due = |(own, role): (&CastRole, _)| {
+        let due = |(own, role): (&ActiveRole, _)| {
             own.counts.due.saturating_sub(if is_serial(role) { 0 } else { own.uncounted(gang) })
         };
-        self.on_stage().map(due).fold(0, u32::saturating_add)
+        self.running().map(due).fold(0, u32::saturating_add)
     }
 
     /// The minimum leaves out the pods that the JobSet makes only once others have started. They are `awaited`.
-    pub fn standing(&self, gang: &Gang) -> Standing {
+    pub fn readiness(&self, gang: &Gang) -> Readiness {
         let (mut minimum, mut done, mut awaited) = (Minimum::default(), 0u32, 0u32);
         let count = |role: &Name, stages: &[Stage]| gang.roles.get(role).map_or(0, |tally| tally.sum(stages));
-        for (own, role) in self.on_stage() {
+        for (own, role) in self.running() {
             let needed = own.counts.needed.saturating_sub(own.uncounted(gang));
             let present =
                 count(&own.name, &[Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding, Stage::Bound]);
@@ -120,12 +120,12 @@ impl Cast {
             awaited = awaited.saturating_add(needed - now);
         }
         let lacking = |stages: &[Stage]| minimum.less(u32::MAX, |role| count(role, stages));
-        Standing {
+        Readiness {
             size: minimum.total.saturating_add(done),
             done,
             awaited,
             surplus: 0,
-            whole: lacking(&[Stage::Bound]).is_met(),
+            has_min_members: lacking(&[Stage::Bound]).is_met(),
             missing: lacking(&[Stage::Bound, Stage::Binding]),
             absent: lacking(&[Stage::Bound, Stage::Binding, Stage::Waiting]),
         }
@@ -136,7 +136,7 @@ fn is_serial(role: &SetRole) -> bool {
     role.job.completions > Some(role.job.parallelism)
 }
 
-impl CastRole {
+impl ActiveRole {
     /// How many pods it runs at once, from now on.
     pub fn pods_due(&self) -> u32 {
         self.counts.due
@@ -170,25 +170,31 @@ impl CastRole {
 impl Cache {
     pub(super) fn catch_up_on_sets(&mut self) {
         for id in std::mem::take(&mut self.sets.outdated) {
-            let cast = self.cast_of(id);
-            let Some(gang) = self.gangs.get_mut(id).filter(|gang| gang.cast.as_deref() != cast.as_ref()) else {
+            let active_roles = self.active_roles_of(id);
+            let Some(gang) =
+                self.gangs.get_mut(id).filter(|gang| gang.active_roles.as_deref() != active_roles.as_ref())
+            else {
                 continue;
             };
-            let turns = |cast: &Cast| {
-                (cast.set.uid.clone(), cast.run, cast.roles.iter().map(|own| own.is_on).collect::<Vec<_>>())
+            let turns = |active_roles: &ActiveRoles| {
+                (
+                    active_roles.set.uid.clone(),
+                    active_roles.run,
+                    active_roles.roles.iter().map(|own| own.is_on).collect::<Vec<_>>(),
+                )
             };
-            let has_turned = gang.cast.as_deref().map(turns) != cast.as_ref().map(turns);
-            (gang.cast, gang.revision) = (cast.map(Box::new), gang.revision + 1);
-            self.touched.insert(id);
+            let has_turned = gang.active_roles.as_deref().map(turns) != active_roles.as_ref().map(turns);
+            (gang.active_roles, gang.revision) = (active_roles.map(Box::new), gang.revision + 1);
+            self.dirty.insert(id);
             for pod in gang.members.iter().copied().filter(|_| has_turned).collect::<Vec<PodId>>() {
-                let turn = self.gangs[id].turn_of(&self.pods[pod].pod.template);
-                self.change_pod(pod, |entry| entry.turn = turn);
+                let role_status = self.gangs[id].role_status(&self.pods[pod].pod.template);
+                self.change_pod(pod, |entry| entry.role_status = role_status);
             }
         }
     }
 
     /// `None` if the gang is no JobSet, or its PodGroup has a minimum of its own in mind.
-    fn cast_of(&mut self, id: GangId) -> Option<Cast> {
+    fn active_roles_of(&mut self, id: GangId) -> Option<ActiveRoles> {
         let gang = self.gangs.get(id).filter(|gang| gang.sets.len() == 1)?;
         let (meta, owner) = self.sets.job_sets.get(gang.sets.first()?)?;
         let (set, spec) = (Meta { version: Name::default(), ..meta.clone() }, owner.as_set()?.clone());
@@ -203,10 +209,11 @@ impl Cache {
         let own =
             spec.roles.iter().enumerate().filter(|(_, role)| self.gang_of_role(&set, role).as_ref() == Some(&gang.key));
         let cast_role = |(index, role): (usize, &SetRole)| {
-            let blueprint = role.job.blueprint.as_ref();
-            let template =
-                blueprint.map(|own| self.defaulted(&set.key, own)).or_else(|| role.job.flaw.clone().map(Err))?;
-            let mut cast_role = CastRole {
+            let pod_template = role.job.pod_template.as_ref();
+            let template = pod_template
+                .map(|own| self.defaulted(&set.key, own))
+                .or_else(|| role.job.validation_error.clone().map(Err))?;
+            let mut cast_role = ActiveRole {
                 index,
                 template: template.map(Arc::new),
                 name: role.pod_role().clone(),
@@ -218,11 +225,11 @@ impl Cache {
             cast_role.count(role, &progress[index].jobs);
             Some(cast_role)
         };
-        let mut roles: Vec<CastRole> = own.map(cast_role).collect::<Option<_>>()?;
+        let mut roles: Vec<ActiveRole> = own.map(cast_role).collect::<Option<_>>()?;
         for template in roles.iter_mut().flat_map(|own| &mut own.template) {
             *template = self.with_named_claims(&set, Template::clone(template));
         }
-        Some(Cast { set, spec, is_sole, outcome, run, roles })
+        Some(ActiveRoles { set, spec, is_sole, outcome, run, roles })
     }
 
     /// For each of the JobSet's roles.

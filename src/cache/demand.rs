@@ -5,71 +5,82 @@ use std::cmp::Reverse;
 use super::layout::{Divider, Seen};
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::model::{
-    Basis, Closeness, Code, Demand, Layout, Member, Minimum, Name, PodId, Rank, Reason, Urgency, natural_order,
+    Basis, Code, GangRequest, Layout, Member, Minimum, Name, PodId, Rank, Reason, TopologyRequest, Urgency,
+    natural_order,
 };
 
 impl Cache {
-    /// `seat` gives the node of a pod that has one. Only a gang with parts can fail to have a demand.
-    pub fn demand<'a>(
+    /// `seat` gives the node of a pod that has one. Only a gang with parts can fail to have a request.
+    pub fn gang_request<'a>(
         &'a self,
         gang: &'a Gang,
         missing: Minimum,
         urgency: Urgency,
-        seat: impl Fn(PodId) -> Option<&'a Name>,
-    ) -> Result<Demand, Reason> {
-        let seen = self.seen(gang, seat);
+        allocation: impl Fn(PodId) -> Option<&'a Name>,
+    ) -> Result<GangRequest, Reason> {
+        let seen = self.seen(gang, allocation);
         // Its first pods would be of no use without room for those that the JobSet makes once they have started.
-        match gang.cast.as_ref().filter(|cast| !missing.is_met() && cast.standing(gang).awaited > 0) {
-            Some(cast) => {
-                let stand_ins = self.stand_ins(gang, cast, &[Stage::Waiting, Stage::Binding, Stage::Bound]);
-                self.demand_with(gang, seen, &stand_ins, missing, urgency)
+        match gang
+            .active_roles
+            .as_ref()
+            .filter(|active_roles| !missing.is_met() && active_roles.readiness(gang).awaited > 0)
+        {
+            Some(active_roles) => {
+                let placeholders =
+                    self.placeholders(gang, active_roles, &[Stage::Waiting, Stage::Binding, Stage::Bound]);
+                self.request_with(gang, seen, &placeholders, missing, urgency)
             }
-            None => self.demand_of(gang, seen, missing, urgency),
+            None => self.request_of(gang, seen, missing, urgency),
         }
     }
 
-    /// The stand-ins must have a place too, on top of what is `missing`.
-    pub(super) fn demand_with<'a>(
+    /// The placeholders must have a place too, on top of what is `missing`.
+    pub(super) fn request_with<'a>(
         &'a self,
         gang: &Gang,
         mut seen: Vec<Seen<'a>>,
-        stand_ins: &'a [(PodEntry, u32)],
+        placeholders: &'a [(PodEntry, u32)],
         mut missing: Minimum,
         urgency: Urgency,
-    ) -> Result<Demand, Reason> {
-        for (number, &(ref entry, count)) in (0..).zip(stand_ins) {
+    ) -> Result<GangRequest, Reason> {
+        for (number, &(ref entry, count)) in (0..).zip(placeholders) {
             seen.push(Seen { id: PodId::expected(number), entry, count, node: None });
             *missing.roles.entry(entry.pod.template.role.clone()).or_default() += count;
             missing.total += count;
         }
         seen.sort_by_key(|own| own.entry.pod.index);
-        self.demand_of(gang, seen, missing, urgency)
+        self.request_of(gang, seen, missing, urgency)
     }
 
     /// What all the roles that its JobSet runs now would ask for together, if only roles that have just come due wait.
-    pub fn demand_of_stage(&self, gang: &Gang) -> Option<Demand> {
+    pub fn request_of_stage(&self, gang: &Gang) -> Option<GangRequest> {
         let waiting = |role: &Name| gang.roles.get(role).filter(|tally| tally[Stage::Waiting] > 0);
-        let cast = gang.cast.as_ref()?;
-        let has_lost_a_member = cast.on_stage().any(|(own, role)| {
+        let active_roles = gang.active_roles.as_ref()?;
+        let has_lost_a_member = active_roles.running().any(|(own, role)| {
             waiting(&own.name).is_some_and(|tally| tally[Stage::Bound] > 0 || role.after_complete.is_empty())
         });
-        let stand_ins = (!has_lost_a_member).then(|| self.stand_ins(gang, cast, &[]))?;
-        self.demand_with(gang, Vec::new(), &stand_ins, Minimum::default(), Urgency::Normal).ok()
+        let placeholders = (!has_lost_a_member).then(|| self.placeholders(gang, active_roles, &[]))?;
+        self.request_with(gang, Vec::new(), &placeholders, Minimum::default(), Urgency::Normal).ok()
     }
 
     /// The rule that keeps most of its placed members in one domain.
-    pub fn confinement<'a>(&'a self, gang: &'a Gang, seat: impl Fn(PodId) -> Option<&'a Name>) -> Option<Closeness> {
-        let parts = gang.has_parts().then(|| Divider::divide(self, gang, &self.seen(gang, seat)))?.ok()?.layout.parts;
+    pub fn confinement<'a>(
+        &'a self,
+        gang: &'a Gang,
+        allocation: impl Fn(PodId) -> Option<&'a Name>,
+    ) -> Option<TopologyRequest> {
+        let parts =
+            gang.has_parts().then(|| Divider::divide(self, gang, &self.seen(gang, allocation)))?.ok()?.layout.parts;
         let nodes = parts.first()?.anchors.len();
         let mut rules =
-            parts.into_iter().filter(|part| 2 * part.anchors.len() > nodes).filter_map(|part| part.closeness);
+            parts.into_iter().filter(|part| 2 * part.anchors.len() > nodes).filter_map(|part| part.topology_request);
         rules.rfind(|rule| rule.limit.is_some())
     }
 
     /// In the order of their ranks.
-    pub(super) fn seen<'a>(&'a self, gang: &'a Gang, seat: impl Fn(PodId) -> Option<&'a Name>) -> Vec<Seen<'a>> {
+    pub(super) fn seen<'a>(&'a self, gang: &'a Gang, allocation: impl Fn(PodId) -> Option<&'a Name>) -> Vec<Seen<'a>> {
         let ids = if gang.has_parts() { &gang.members } else { &gang.unplaced };
-        let seen = ids.iter().map(|&id| Seen { id, entry: &self.pods[id], count: 1, node: seat(id) });
+        let seen = ids.iter().map(|&id| Seen { id, entry: &self.pods[id], count: 1, node: allocation(id) });
         let mut seen: Vec<Seen<'_>> = seen
             .filter(|own| {
                 matches!(own.entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound | Stage::Succeeded)
@@ -82,13 +93,13 @@ impl Cache {
     }
 
     /// `seen` is in the order of the members' ranks.
-    pub(super) fn demand_of<'a>(
+    pub(super) fn request_of<'a>(
         &'a self,
         gang: &Gang,
         mut seen: Vec<Seen<'a>>,
         missing: Minimum,
         urgency: Urgency,
-    ) -> Result<Demand, Reason> {
+    ) -> Result<GangRequest, Reason> {
         let divider = gang.has_parts().then(|| Divider::divide(self, gang, &seen)).transpose()?;
         seen.retain(|own| own.entry.stage() == Stage::Waiting);
 
@@ -106,21 +117,21 @@ impl Cache {
         let members: Vec<Member> = seen.into_iter().filter_map(member).collect();
         let layout =
             divider.map_or(Ok(Layout::default()), |divider| complete_layout(gang, divider, &missing, &members))?;
-        let mut demand = self.demand_for(gang, members, layout, missing, urgency);
-        self.keep_volumes_in_reach(gang, &mut demand);
-        Ok(demand)
+        let mut request = self.request_for(gang, members, layout, missing, urgency);
+        self.keep_volumes_in_reach(gang, &mut request);
+        Ok(request)
     }
 
     /// Adds the gang's queue and its terms there.
-    pub(super) fn demand_for(
+    pub(super) fn request_for(
         &self,
         gang: &Gang,
         members: Vec<Member>,
         layout: Layout,
         missing: Minimum,
         urgency: Urgency,
-    ) -> Demand {
-        let queue = self.payer(gang).unwrap_or_default();
+    ) -> GangRequest {
+        let queue = self.charged_queue(gang).unwrap_or_default();
         let rank = Rank {
             urgency,
             priority: Reverse(self.priority(gang)),
@@ -128,10 +139,10 @@ impl Cache {
             created: self.queued_at(gang),
             arrival: gang.arrival,
         };
-        Demand {
+        GangRequest {
             preempts: self.preempts(gang, &queue),
-            filler: self.filler(gang),
-            calling: self.calling(gang),
+            backfill: self.backfill_terms(gang),
+            hero_role: self.hero_role(gang),
             basis: Basis::Pods,
             least: None,
             queue,

@@ -3,19 +3,23 @@
 use std::collections::BTreeSet;
 
 use super::{Cache, Gang};
-use crate::model::{Demand, Name, Node, NodeTerm, Operator, Requirement, Selector, Shape, natural_order};
+use crate::model::{GangRequest, Name, Node, NodeTerm, Operator, Requirement, Selector, Shape, natural_order};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
 impl Cache {
     /// A volume is made where its first pod runs. A download on a CPU node could leave the trainers unable to reach it.
-    pub(super) fn keep_volumes_in_reach(&self, gang: &Gang, demand: &mut Demand) {
+    pub(super) fn keep_volumes_in_reach(&self, gang: &Gang, request: &mut GangRequest) {
         let makes_volume = |shape: &Shape| shape.claims.is_some();
-        let Some(cast) = gang.cast.as_ref().filter(|_| demand.members.iter().any(|own| makes_volume(&own.shape)))
+        let Some(active_roles) =
+            gang.active_roles.as_ref().filter(|_| request.members.iter().any(|own| makes_volume(&own.shape)))
         else {
             return;
         };
-        let later = cast.roles.iter().filter(|own| !own.is_on && !cast.spec.roles[own.index].after_complete.is_empty());
+        let later = active_roles
+            .roles
+            .iter()
+            .filter(|own| !own.is_on && !active_roles.spec.roles[own.index].after_complete.is_empty());
         let accelerators = |shape: &&Shape| self.config.accelerators.count(&shape.footprint.requests);
         let Some(choosiest) = later.filter_map(|own| Some(&own.template.as_ref().ok()?.shape)).max_by_key(accelerators)
         else {
@@ -39,6 +43,6 @@ impl Cache {
         let names = nodes.iter().take(NodeTerm::MAX_NAMES).map(|node| node.name.clone()).collect();
         let terms =
             [NodeTerm::by_name(Operator::In(names)), NodeTerm { labels: Selector(vec![in_zone]), name: Vec::new() }];
-        demand.prefer(&terms, makes_volume);
+        request.prefer(&terms, makes_volume);
     }
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::cast::Cast;
-use super::pods::{PodEntry, Stage, Turn};
+use super::cast::ActiveRoles;
+use super::pods::{PodEntry, RoleStatus, Stage};
 use crate::api::{
-    Admission, Attempt, GroupName, Job, JobKey, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, QueueName, Template,
+    Admission, BindAttempt, GroupName, Job, JobKey, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, QueueName, Template,
 };
 use crate::model::{Minimum, Name, PodId, QueueKey, Reason};
 
@@ -111,9 +111,9 @@ pub struct Gang {
     /// Its top owners that are suspended, or carry Tutti's mark.
     pub paused_jobs: BTreeSet<JobKey>,
     /// What its JobSet runs now, if it is planned from one.
-    pub(super) cast: Option<Box<Cast>>,
+    pub(super) active_roles: Option<Box<ActiveRoles>>,
     /// The pods that its own Job would make, or why it can't.
-    pub(super) blueprint: Option<Box<Result<Arc<Template>, Reason>>>,
+    pub(super) pod_template: Option<Box<Result<Arc<Template>, Reason>>>,
     pub admitted_to: Option<QueueKey>,
     pub(super) record: Option<Box<Admission>>,
     /// What its priority class was worth when it last had room. It counts while that class is missing.
@@ -143,7 +143,7 @@ pub struct Gang {
     pub ours_placed: u32,
     /// Members with topology annotations.
     pub(super) with_topology: u32,
-    /// Changes with anything that its demand is made from, other than the counts.
+    /// Changes with anything that its request is made from, other than the counts.
     pub revision: u64,
     pub arrival: u64,
     /// What a deleted PodGroup asked for, by which binds that are under way are still judged.
@@ -152,7 +152,7 @@ pub struct Gang {
     /// How many members of each role succeeded in this run, and have been deleted.
     pub(super) departed: BTreeMap<Name, u32>,
     /// How many members carry each attempt.
-    pub(super) attempts: BTreeMap<Attempt, u32>,
+    pub(super) attempts: BTreeMap<BindAttempt, u32>,
 }
 
 impl Gang {
@@ -163,8 +163,8 @@ impl Gang {
             jobs: BTreeSet::new(),
             paused_jobs: BTreeSet::new(),
             sets: BTreeSet::new(),
-            cast: None,
-            blueprint: None,
+            active_roles: None,
+            pod_template: None,
             admitted_to: None,
             record: None,
             class_priority: None,
@@ -194,18 +194,20 @@ impl Gang {
     /// Whether it has topology rules or subgroups.
     pub fn has_parts(&self) -> bool {
         self.with_topology > 0
-            || self.cast.as_ref().is_some_and(|cast| cast.has_parts())
+            || self.active_roles.as_ref().is_some_and(|active_roles| active_roles.has_parts())
             || self.planned_template().is_some_and(|template| template.topology.is_some())
             || self.group.as_deref().is_some_and(|(_, group)| group.network.is_some() || !group.sub_groups.is_empty())
     }
 
     pub fn planned_template(&self) -> Option<&Template> {
-        self.blueprint.as_deref()?.as_deref().ok()
+        self.pod_template.as_deref()?.as_deref().ok()
     }
 
     /// Those of its members, and of the pods that it would make.
     pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.member_templates().chain(self.planned_template()).chain(self.cast.iter().flat_map(|cast| cast.templates()))
+        self.member_templates()
+            .chain(self.planned_template())
+            .chain(self.active_roles.iter().flat_map(|active_roles| active_roles.templates()))
     }
 
     pub(super) fn member_templates(&self) -> impl Iterator<Item = &Template> {
@@ -213,17 +215,17 @@ impl Gang {
     }
 
     /// Whether a JobSet says how many pods it needs.
-    pub fn is_cast(&self) -> bool {
-        self.cast.is_some()
+    pub fn is_job_set(&self) -> bool {
+        self.active_roles.is_some()
     }
 
     /// Whether that JobSet has succeeded, once it is over. Its pods don't tell, since more may follow them.
     pub fn outcome(&self) -> Option<bool> {
-        self.cast.as_ref()?.outcome
+        self.active_roles.as_ref()?.outcome
     }
 
-    pub(super) fn turn_of(&self, template: &Template) -> Turn {
-        self.cast.as_ref().map_or(Turn::Now, |cast| cast.turn_of(template))
+    pub(super) fn role_status(&self, template: &Template) -> RoleStatus {
+        self.active_roles.as_ref().map_or(RoleStatus::Now, |active_roles| active_roles.role_status(template))
     }
 
     /// Counts a member's template in (`1`) or out (`-1`). Equal templates are one, since they are interned.
@@ -245,7 +247,7 @@ impl Gang {
         self.departed.values().fold(self.tally[Stage::Succeeded], |sum, count| sum.saturating_add(*count))
     }
 
-    pub fn latest_attempt(&self) -> Option<Attempt> {
+    pub fn latest_attempt(&self) -> Option<BindAttempt> {
         self.attempts.keys().next_back().copied()
     }
 

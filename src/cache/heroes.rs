@@ -5,23 +5,23 @@ use std::sync::Arc;
 
 use super::{Cache, Change, Gang, PodEntry, Stage, put};
 use crate::api::{EvictAt, HeroObject, Kind, LocalQueue, Meta, Queueing};
-use crate::model::{Calling, Cut, HeroPolicy, Labels, Name, NodeHold, QueueKey, QueueKind, Selector, Time};
+use crate::model::{Cut, HeroPolicy, HeroRole, Labels, Name, NodeHold, QueueKey, QueueKind, Selector, Time};
 
 #[derive(Default)]
 pub struct Heroes {
     pub policies: BTreeMap<Name, (Meta, HeroObject)>,
     /// By node, as the nodes say.
     pub holds: BTreeMap<Name, NodeHold>,
-    mandates: Vec<Mandate>,
+    scopes: Vec<PolicyScope>,
     /// By policy.
     cuts: BTreeMap<Name, Vec<Cut>>,
 }
 
 /// What a policy makes of the gangs of its queue at present.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Mandate {
+pub struct PolicyScope {
     pub policy: Arc<HeroPolicy>,
-    pub calling: Calling,
+    pub hero_role: HeroRole,
 }
 
 impl Heroes {
@@ -52,16 +52,16 @@ impl Cache {
     }
 
     /// Of those that apply to a gang, the first counts. It says whether they have changed.
-    pub fn set_mandates(&mut self, mandates: Vec<Mandate>) -> bool {
-        let changed = self.heroes.mandates != mandates;
+    pub fn set_policy_scopes(&mut self, mandates: Vec<PolicyScope>) -> bool {
+        let changed = self.heroes.scopes != mandates;
         if changed {
-            let old = std::mem::replace(&mut self.heroes.mandates, mandates);
+            let old = std::mem::replace(&mut self.heroes.scopes, mandates);
             let queues: Vec<QueueKey> =
-                old.iter().chain(&self.heroes.mandates).map(|own| own.policy.queue.clone()).collect();
-            let is_affected = |gang: &Gang| self.payer(gang).is_some_and(|queue| queues.contains(&queue));
+                old.iter().chain(&self.heroes.scopes).map(|own| own.policy.queue.clone()).collect();
+            let is_affected = |gang: &Gang| self.charged_queue(gang).is_some_and(|queue| queues.contains(&queue));
             for id in self.gangs().filter(|(_, gang)| is_affected(gang)).map(|(id, _)| id).collect::<Vec<_>>() {
                 self.gangs[id].revision += 1;
-                self.touched.insert(id);
+                self.dirty.insert(id);
             }
         }
         changed
@@ -77,18 +77,20 @@ impl Cache {
 
     /// A pod that is created with a node passes no admission, and its user can write any label or annotation. So the
     /// queue's own rule about namespaces is checked here too.
-    pub fn calling(&self, gang: &Gang) -> Calling {
+    pub fn hero_role(&self, gang: &Gang) -> HeroRole {
         let find = || {
-            self.heroes.mandates.first()?;
+            self.heroes.scopes.first()?;
             // `kubectl delete` removes the owner, which names the queue, before the pods.
-            let named = self.head(gang).and_then(|_| self.home(gang).ok()).map(|home| home.queue);
-            let queue = named.or_else(|| self.payer(gang).filter(|queue| self.could_have_entered(gang, queue)))?;
+            let named = self.owner(gang).and_then(|_| self.resolved_queue(gang).ok()).map(|resolved| resolved.queue);
+            let queue =
+                named.or_else(|| self.charged_queue(gang).filter(|queue| self.could_have_entered(gang, queue)))?;
             let (none, namespace) = (Labels::default(), self.namespaces.get(&gang.key.key.namespace));
             let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
-            let mut mandates = self.heroes.mandates.iter().filter(|own| own.policy.queue == queue);
-            let mandate = mandates.find(|own| admits(&own.policy.namespaces))?;
+            let mut mandates = self.heroes.scopes.iter().filter(|own| own.policy.queue == queue);
+            let scope = mandates.find(|own| admits(&own.policy.namespaces))?;
             let is_permitted = self.queue_object(&queue)?.namespaces.as_ref().is_some_and(admits);
-            (is_permitted && self.is_in_charge_of(gang) && self.payer(gang)? == queue).then(|| mandate.calling.clone())
+            (is_permitted && self.is_in_charge_of(gang) && self.charged_queue(gang)? == queue)
+                .then(|| scope.hero_role.clone())
         };
         find().unwrap_or_default()
     }

@@ -8,7 +8,7 @@ use crate::model::{Code, GangId, Labels, Name, QueueKey, QueueKind, Reason};
 
 static DEFAULT_QUEUE: Name = Name::new_static("default");
 
-pub struct Home {
+pub struct ResolvedQueue {
     pub queue: QueueKey,
     /// The LocalQueue through which it came.
     pub local: Option<ObjectKey>,
@@ -28,7 +28,7 @@ impl Cache {
     fn named_queue<'a>(&'a self, gang: &'a Gang) -> Option<&'a QueueName> {
         let of_group = gang.group.as_deref().and_then(|(_, group)| group.queue.as_ref());
         let of_pods = || gang.templates().find_map(|template| template.queue.as_ref());
-        let of_roles = gang.cast.iter().flat_map(|cast| &cast.spec.roles).map(|role| &role.job);
+        let of_roles = gang.active_roles.iter().flat_map(|active_roles| &active_roles.spec.roles).map(|role| &role.job);
         let mut of_owners = self.owners(gang).map(|(_, job)| job).chain(of_roles).filter_map(|job| job.queue.as_ref());
         let named = of_group.or_else(|| of_owners.next()).or_else(of_pods);
         named.filter(|own| own.source == QueueSource::Kueue || own.name != DEFAULT_QUEUE)
@@ -54,7 +54,7 @@ impl Cache {
     }
 
     /// The queue that the gang names, or that it has by default.
-    pub fn home(&self, gang: &Gang) -> Result<Home, Reason> {
+    pub fn resolved_queue(&self, gang: &Gang) -> Result<ResolvedQueue, Reason> {
         let (named, namespace) = (self.chosen_queue(gang), &gang.key.key.namespace);
         let (source, name) = named.map_or((None, &DEFAULT_QUEUE), |own| (Some(own.source), &own.name));
         let not_found = |detail| Err(Reason::new(Code::QueueNotFound, detail));
@@ -64,8 +64,8 @@ impl Cache {
         }
         if let Some(own) = self.local_queue(&local).filter(|_| source != Some(QueueSource::Volcano)) {
             let queue = QueueKind::ClusterQueue.named(own.cluster_queue.clone());
-            return match self.queues.health.contains_key(&queue) || own.flaw.is_some() {
-                true => Ok(Home { queue, local: Some(local) }),
+            return match self.queues.health.contains_key(&queue) || own.validation_error.is_some() {
+                true => Ok(ResolvedQueue { queue, local: Some(local) }),
                 false => not_found(format!("LocalQueue {name} points to {queue}, which doesn't exist. Create it.")),
             };
         }
@@ -76,9 +76,9 @@ impl Cache {
         };
         let mut queues = kinds.iter().map(|kind| kind.named(name.clone()));
         if let Some(queue) = queues.find(|queue| self.queues.health.contains_key(queue)) {
-            return Ok(Home { queue, local: None });
+            return Ok(ResolvedQueue { queue, local: None });
         }
-        let built_in = Ok(Home { queue: QueueKind::BuiltIn.named(name.clone()), local: None });
+        let built_in = Ok(ResolvedQueue { queue: QueueKind::BuiltIn.named(name.clone()), local: None });
         match source {
             None if self.config.queueing.unqueued == Unqueued::Allow => built_in,
             None => not_found(
@@ -98,13 +98,13 @@ impl Cache {
     }
 
     /// The queue that pays for the gang's pods. Another scheduler's pods have one only if they ask for it.
-    pub fn payer(&self, gang: &Gang) -> Option<QueueKey> {
-        let is_stranger = (gang.ours == 0 && gang.jobs.is_empty() && gang.sets.is_empty()
+    pub fn charged_queue(&self, gang: &Gang) -> Option<QueueKey> {
+        let is_unmanaged_pod = (gang.ours == 0 && gang.jobs.is_empty() && gang.sets.is_empty()
             || self.was_placed_by_another(gang))
             && gang.group.is_none()
             && self.named_queue(gang).is_none();
         gang.admitted_to.clone().or_else(|| {
-            let home = self.home(gang).ok().filter(|_| !is_stranger).map(|home| home.queue);
+            let home = self.resolved_queue(gang).ok().filter(|_| !is_unmanaged_pod).map(|resolved| resolved.queue);
             if gang.tally.sum(&[Stage::Bound, Stage::Leaving]) == 0 {
                 return home;
             }
@@ -138,7 +138,9 @@ impl Cache {
 
     /// Whether the queue's `namespaceSelector` lets the gang in. A trace has no namespaces.
     fn admits(&self, queue: &QueueKey, gang: &Gang) -> bool {
-        let Some(object) = self.queue_object(queue).filter(|object| object.flaw.is_none()) else { return true };
+        let Some(object) = self.queue_object(queue).filter(|object| object.validation_error.is_none()) else {
+            return true;
+        };
         let none = Labels::default();
         let labels = self.namespaces.get(&gang.key.key.namespace).unwrap_or(&none);
         object.namespaces.as_ref().is_some_and(|selector| selector.matches(labels))
@@ -160,8 +162,8 @@ impl Cache {
 
     pub fn local_health(&self, key: &ObjectKey, own: &LocalQueue) -> Health {
         let queue = QueueKind::ClusterQueue.named(own.cluster_queue.clone());
-        match (&own.flaw, self.queues.health.get(&queue)) {
-            (Some(flaw), _) => Health::flawed(flaw),
+        match (&own.validation_error, self.queues.health.get(&queue)) {
+            (Some(validation_error), _) => Health::flawed(validation_error),
             _ if own.stop != StopPolicy::None => Health::inactive(
                 "Stopped",
                 format!("LocalQueue {} has stopPolicy {:?}. Set it to None to start its gangs.", key.name, own.stop),
@@ -173,10 +175,10 @@ impl Cache {
     }
 
     /// Why the gang's queue doesn't let it in.
-    pub(super) fn queue_hindrance(&self, gang: &Gang) -> Option<Reason> {
-        let Home { queue, local } = match self.home(gang) {
-            Ok(home) if home.queue.kind == QueueKind::BuiltIn => return None,
-            Ok(home) => home,
+    pub(super) fn queue_inadmissible_reason(&self, gang: &Gang) -> Option<Reason> {
+        let ResolvedQueue { queue, local } = match self.resolved_queue(gang) {
+            Ok(resolved) if resolved.queue.kind == QueueKind::BuiltIn => return None,
+            Ok(resolved) => resolved,
             Err(reason) => return Some(reason),
         };
         let namespace = &gang.key.key.namespace;
@@ -203,7 +205,7 @@ impl Cache {
         if self.queue_object(queue)?.stop == StopPolicy::HoldAndDrain {
             return Some(queue.to_string());
         }
-        let local = self.home(gang).ok()?.local?;
+        let local = self.resolved_queue(gang).ok()?.local?;
         (self.local_queue(&local)?.stop == StopPolicy::HoldAndDrain).then(|| format!("LocalQueue {}", local.name))
     }
 }

@@ -2,16 +2,16 @@
 
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::api::{PodIndex, PodSetLevel, PodSetTopology, Slicing, SubGroupPolicy};
-use crate::model::{Closeness, Code, HashMap, IndexMap, Ladder, Layout, Name, Part, PodId, Reason, count_of};
+use crate::model::{Code, HashMap, IndexMap, Layout, Name, Part, PodId, Reason, Topology, TopologyRequest, count_of};
 
 /// A member that is placed, has succeeded, or waits.
 #[derive(Clone, Copy)]
 pub struct Seen<'a> {
     pub id: PodId,
     pub entry: &'a PodEntry,
-    /// A stand-in may be for many equal pods, unless they are in slices or subgroups.
+    /// A placeholder may be for many equal pods, unless they are in slices or subgroups.
     pub count: u32,
-    /// Where it has its seat.
+    /// Where it has its allocation.
     pub node: Option<&'a Name>,
 }
 
@@ -49,13 +49,13 @@ impl<'a> Divider<'a> {
         let group = gang.group.as_deref().map(|(_, group)| group);
         let of_pods =
             || members.iter().find_map(|member| member.entry.pod.template.topology.as_ref()?.network.as_ref());
-        let closeness = group
+        let topology_request = group
             .and_then(|group| group.network.as_ref())
             .or_else(of_pods)
             .map(|rule| cache.networks.by_tier(rule))
             .transpose()
             .map_err(invalid)?;
-        divider.add_part(None, closeness, members);
+        divider.add_part(None, topology_request, members);
         match group.map_or(&[][..], |group| &group.sub_groups) {
             [] => divider.by_pod_set(members).map_err(invalid)?,
             _ if gang.with_topology > 0 => {
@@ -65,7 +65,7 @@ impl<'a> Divider<'a> {
             }
             policies => divider.by_sub_group(policies, members)?,
         }
-        let exclusive = gang.cast.iter().flat_map(|cast| cast.on_stage());
+        let exclusive = gang.active_roles.iter().flat_map(|active_roles| active_roles.running());
         for (role, domain) in exclusive.filter_map(|(_, role)| Some((&role.name, role.exclusive.as_ref()?))) {
             divider.by_exclusive_job(role, domain, members)?;
         }
@@ -82,22 +82,31 @@ impl<'a> Divider<'a> {
             let detail = "Tutti can't honour exclusive-topology together with slices or subgroups; use one of them.";
             return Err(Reason::new(Code::Unsupported, detail));
         }
-        let ladder = Ladder::Labels { keys: [domain.clone()].into(), sparse: false };
+        let topology = Topology::Labels { keys: [domain.clone()].into(), sparse: false };
         let job_of = |member: &Seen<'_>| member.entry.pod.index.map(|index| index.job);
         for job in members.chunk_by(|a, b| job_of(a) == job_of(b)) {
             if let Some(parent) = job.iter().find_map(|member| self.part_of.get(&member.id).copied()) {
-                self.add_part(Some(parent), Some(Closeness { ladder: ladder.clone(), from: 0, limit: Some(0) }), job);
+                self.add_part(
+                    Some(parent),
+                    Some(TopologyRequest { topology: topology.clone(), from: 0, limit: Some(0) }),
+                    job,
+                );
             }
         }
         Ok(())
     }
 
-    fn add_part(&mut self, parent: Option<usize>, closeness: Option<Closeness>, members: &[Seen<'_>]) -> usize {
+    fn add_part(
+        &mut self,
+        parent: Option<usize>,
+        topology_request: Option<TopologyRequest>,
+        members: &[Seen<'_>],
+    ) -> usize {
         let mut anchors: Vec<Name> = members.iter().filter_map(|member| member.node.cloned()).collect();
         anchors.sort();
         anchors.dedup();
         let part = self.layout.parts.len();
-        self.layout.parts.push(Part { parent, closeness, anchors, ..Part::default() });
+        self.layout.parts.push(Part { parent, topology_request, anchors, ..Part::default() });
         self.part_of.extend(members.iter().filter(|member| member.waits()).map(|member| (member.id, part)));
         part
     }
@@ -118,7 +127,8 @@ impl<'a> Divider<'a> {
         }
         let rule =
             |policy: &SubGroupPolicy| policy.network.as_ref().map(|rule| self.cache.networks.by_tier(rule)).transpose();
-        let rules: Vec<Option<Closeness>> = policies.iter().map(rule).collect::<Result<_, _>>().map_err(invalid)?;
+        let rules: Vec<Option<TopologyRequest>> =
+            policies.iter().map(rule).collect::<Result<_, _>>().map_err(invalid)?;
         self.layout.families = policies.iter().map(|policy| policy.at_least).collect();
         for ((policy, _), members) in sub_groups {
             let waiting = count_waiting(&members);
@@ -162,7 +172,8 @@ impl<'a> Divider<'a> {
             groups.entry(topology.group.as_ref().ok_or(set)).or_default().entry(set).or_default().push(*member);
         }
         let is_annotated = members.iter().all(|member| member.topology().is_some());
-        let (root_is_free, is_alone) = (is_annotated && self.layout.parts[0].closeness.is_none(), groups.len() == 1);
+        let (root_is_free, is_alone) =
+            (is_annotated && self.layout.parts[0].topology_request.is_none(), groups.len() == 1);
         let mut rules = Vec::new();
         for sets in groups.values() {
             let mut levels = sets.keys().map(|(topology, _)| &topology.level);
@@ -172,13 +183,13 @@ impl<'a> Divider<'a> {
                     "pod sets with one podset-group-name ask for different topology levels. Give them the same.".into(),
                 );
             }
-            let closeness = level.map(|level| self.cache.networks.by_level(level)).transpose()?;
-            rules.extend(closeness.clone());
+            let topology_request = level.map(|level| self.cache.networks.by_level(level)).transpose()?;
+            rules.extend(topology_request.clone());
             let part = match root_is_free && is_alone {
                 true => 0,
                 false => self.add_part(Some(0), None, &sets.values().flatten().copied().collect::<Vec<_>>()),
             };
-            self.layout.parts[part].closeness = closeness;
+            self.layout.parts[part].topology_request = topology_request;
             for ((topology, _), members) in sets {
                 self.by_slice(part, &topology.slices, members, Ranks::of(members, &topology.slices))?;
             }
@@ -186,7 +197,7 @@ impl<'a> Divider<'a> {
         // Separate sets are free to go apart, but they are one gang, and are better off together.
         if root_is_free && !is_alone {
             let widest = rules.into_iter().max_by_key(|rule| rule.from);
-            self.layout.parts[0].closeness = widest.map(|rule| Closeness { limit: None, ..rule });
+            self.layout.parts[0].topology_request = widest.map(|rule| TopologyRequest { limit: None, ..rule });
         }
         Ok(())
     }
@@ -199,13 +210,13 @@ impl<'a> Divider<'a> {
         ranks: Option<Ranks>,
     ) -> Result<(), String> {
         let Some((Slicing { level, size }, inner)) = slicings.split_first() else { return Ok(()) };
-        let closeness = self.cache.networks.by_level(&PodSetLevel::Required(level.clone()))?;
+        let topology_request = self.cache.networks.by_level(&PodSetLevel::Required(level.clone()))?;
         let slices = match ranks {
             Some(ranks) => ranks.slices(members, *size),
-            None => self.slices_by_domain(members, &closeness, *size as usize),
+            None => self.slices_by_domain(members, &topology_request, *size as usize),
         };
         for slice in slices.iter().filter(|slice| count_waiting(slice) > 0) {
-            let part = self.add_part(Some(parent), Some(closeness.clone()), slice);
+            let part = self.add_part(Some(parent), Some(topology_request.clone()), slice);
             self.layout.parts[part].at_once = if inner.is_empty() { count_waiting(slice) } else { 0 };
             self.by_slice(part, inner, slice, ranks)?;
         }
@@ -213,12 +224,17 @@ impl<'a> Divider<'a> {
     }
 
     /// Pods without an index are alike. A domain whose members don't add up to whole slices has one that lacks pods.
-    fn slices_by_domain(&self, members: &[Seen<'a>], closeness: &Closeness, size: usize) -> Vec<Vec<Seen<'a>>> {
-        let Ladder::Labels { keys, .. } = &closeness.ladder else { return Vec::new() };
+    fn slices_by_domain(
+        &self,
+        members: &[Seen<'a>],
+        topology_request: &TopologyRequest,
+        size: usize,
+    ) -> Vec<Vec<Seen<'a>>> {
+        let Topology::Labels { keys, .. } = &topology_request.topology else { return Vec::new() };
         let mut placed: IndexMap<Vec<Option<&Name>>, Vec<Seen<'a>>> = IndexMap::default();
         for (member, node) in members.iter().filter_map(|member| Some((member, self.cache.nodes.get(member.node?)?))) {
             placed
-                .entry(keys[closeness.from as usize..].iter().map(|key| node.labels.get(key)).collect())
+                .entry(keys[topology_request.from as usize..].iter().map(|key| node.labels.get(key)).collect())
                 .or_default()
                 .push(*member);
         }

@@ -38,11 +38,11 @@ mod tree;
 mod updates;
 
 pub use gang::{Gang, GangKey, Tally};
-pub use heroes::Mandate;
+pub use heroes::PolicyScope;
 pub use pods::{Intent, PodEntry, Stage};
 pub use records::Record;
-pub use remit::Remit;
-pub use standing::Standing;
+pub use remit::Ownership;
+pub use standing::Readiness;
 pub use storage::Volumes;
 pub use tree::Health;
 
@@ -67,7 +67,7 @@ use crate::model::{
 /// What the engine has to hear of.
 pub enum Change {
     Node(Name, Option<Arc<Node>>),
-    /// A pod is new or has changed. It is `reshaped` if a seat that it was given may no longer be right for it.
+    /// A pod is new or has changed. It is `reshaped` if an allocation that it was given may no longer be right for it.
     Pod {
         id: PodId,
         reshaped: bool,
@@ -122,7 +122,7 @@ pub struct Cache {
     has_caught_up: bool,
     arrivals: u64,
     changes: Vec<Change>,
-    touched: IndexSet<GangId>,
+    dirty: IndexSet<GangId>,
 }
 
 impl Cache {
@@ -152,7 +152,7 @@ impl Cache {
             has_caught_up: false,
             arrivals: 0,
             changes: Vec::new(),
-            touched: IndexSet::default(),
+            dirty: IndexSet::default(),
         }
     }
 
@@ -222,14 +222,14 @@ impl Cache {
 
     /// The Job, JobSet or TrainJob that is this gang.
     pub fn own_job(&self, gang: &Gang) -> Option<&(Meta, Job)> {
-        if let Some(cast) = gang.cast.as_ref().filter(|cast| cast.is_sole) {
-            return self.owners_of_set(&cast.set.key).next();
+        if let Some(active_roles) = gang.active_roles.as_ref().filter(|active_roles| active_roles.is_sole) {
+            return self.owners_of_set(&active_roles.set.key).next();
         }
         self.jobs.get(&gang.key.key).filter(|(meta, _)| gang.key.kind == Kind::Job && meta.uid == gang.key.uid)
     }
 
     /// The object that the gang is named after, if it exists.
-    pub fn head<'a>(&'a self, gang: &'a Gang) -> Option<&'a Meta> {
+    pub fn owner<'a>(&'a self, gang: &'a Gang) -> Option<&'a Meta> {
         match gang.key.kind {
             Kind::Pod => self.members(gang).next().map(|(_, entry)| &entry.meta),
             Kind::Job => self.own_job(gang).map(|(meta, _)| meta),
@@ -254,16 +254,16 @@ impl Cache {
     }
 
     /// The gangs that something has happened to, in the order in which it first did.
-    pub fn take_touched(&mut self) -> IndexSet<GangId> {
-        std::mem::take(&mut self.touched)
+    pub fn take_dirty(&mut self) -> IndexSet<GangId> {
+        std::mem::take(&mut self.dirty)
     }
 
-    pub fn touched(&self) -> usize {
-        self.touched.len()
+    pub fn dirty(&self) -> usize {
+        self.dirty.len()
     }
 
-    pub fn touch(&mut self, gang: GangId) {
-        self.touched.insert(gang);
+    pub fn mark_dirty(&mut self, gang: GangId) {
+        self.dirty.insert(gang);
     }
 
     /// Forgets a gang of which nothing is left, and says whether it did.

@@ -10,7 +10,7 @@ use regex::RegexBuilder;
 
 use crate::api::{HyperMember, HyperNode, NetworkRule, PodSetLevel};
 use crate::model::{
-    Closeness, HashMap, IndexSet, Labels, Ladder, Name, Network, NetworkDomain, NodeMatcher, natural_order,
+    HashMap, IndexSet, Labels, Name, Network, NetworkDomain, NodeMatcher, Topology, TopologyRequest, natural_order,
 };
 
 const MAX_PATTERN_BYTES: usize = 1 << 20;
@@ -100,7 +100,7 @@ impl Networks {
         Ok(Network(domains))
     }
 
-    pub fn by_tier(&self, rule: &NetworkRule) -> Result<Closeness, String> {
+    pub fn by_tier(&self, rule: &NetworkRule) -> Result<TopologyRequest, String> {
         if let Some(fault) = &self.fault {
             return Err(format!(
                 "its networkTopology can't be used, because {fault}. An administrator must correct that."
@@ -113,7 +113,7 @@ impl Networks {
             (_, Some(name)) => Some(self.tier_named(name)?),
             (tier, None) => tier,
         };
-        Ok(Closeness { ladder: Ladder::Network, from: i64::MIN, limit: limit.filter(|_| rule.hard) })
+        Ok(TopologyRequest { topology: Topology::Network, from: i64::MIN, limit: limit.filter(|_| rule.hard) })
     }
 
     fn tier_named(&self, name: &Name) -> Result<i64, String> {
@@ -133,22 +133,22 @@ impl Networks {
         }
     }
 
-    pub fn by_level(&self, level: &PodSetLevel) -> Result<Closeness, String> {
+    pub fn by_level(&self, level: &PodSetLevel) -> Result<TopologyRequest, String> {
         let (PodSetLevel::Required(key) | PodSetLevel::Preferred(key)) = level else {
             let keys = self.topologies.values().next().cloned().unwrap_or_default();
-            return Ok(Closeness {
-                ladder: Ladder::Labels { keys, sparse: false },
-                from: Closeness::ANYWHERE,
+            return Ok(TopologyRequest {
+                topology: Topology::Labels { keys, sparse: false },
+                from: TopologyRequest::ANYWHERE,
                 limit: None,
             });
         };
-        let listed = self.merged_ladder(key);
+        let listed = self.merged_topology(key);
         // Without any Topology, a node label is a level of its own.
         let bare = || {
             (self.topologies.is_empty() && self.node_labels.contains_key(key))
-                .then(|| (Ladder::Labels { keys: Arc::from([key.clone()]), sparse: false }, 0))
+                .then(|| (Topology::Labels { keys: Arc::from([key.clone()]), sparse: false }, 0))
         };
-        let Some((ladder, height)) = listed.or_else(bare) else {
+        let Some((topology, height)) = listed.or_else(bare) else {
             let known = self.topologies.values().flat_map(|keys| keys.iter());
             return Err(format!(
                 "no Topology has the level {key:?}. {}",
@@ -156,18 +156,18 @@ impl Networks {
             ));
         };
         let (from, required) = (height as i64, matches!(level, PodSetLevel::Required(_)));
-        Ok(Closeness { ladder, from, limit: required.then_some(from) })
+        Ok(TopologyRequest { topology, from, limit: required.then_some(from) })
     }
 
     /// The levels around this one, and its height among them. Pools of nodes may each have a Topology of their own, so
     /// the wider levels of all that have it are put together.
-    fn merged_ladder(&self, key: &Name) -> Option<(Ladder, usize)> {
+    fn merged_topology(&self, key: &Name) -> Option<(Topology, usize)> {
         let mut ladders =
             self.topologies.values().filter_map(|keys| Some((keys, keys.iter().position(|own| own == key)?)));
         let (first, height) = ladders.next()?;
         let mut keys: IndexSet<&Name> = first.iter().collect();
         keys.extend(ladders.flat_map(|(keys, height)| &keys[height..]));
-        Some((Ladder::Labels { sparse: keys.len() > first.len(), keys: keys.into_iter().cloned().collect() }, height))
+        Some((Topology::Labels { sparse: keys.len() > first.len(), keys: keys.into_iter().cloned().collect() }, height))
     }
 }
 

@@ -11,7 +11,7 @@ pub struct PodEntry {
     /// Whether it is Tutti's to place.
     pub ours: bool,
     pub intent: Intent,
-    pub(super) turn: Turn,
+    pub(super) role_status: RoleStatus,
     /// Its shape with its claims worked in, if it has any.
     pub(super) with_claims: Option<Box<Shape>>,
 }
@@ -21,11 +21,11 @@ pub struct PodEntry {
 pub enum Intent {
     #[default]
     None,
-    /// It has a seat, and its bind is queued or under way.
+    /// It has an allocation, and its bind is queued or under way.
     Binding,
     /// The API server has acknowledged its bind.
     Bound,
-    /// It is being evicted, or its seat is being taken back.
+    /// It is being evicted, or its allocation is being taken back.
     Leaving,
     /// It succeeded in an earlier run.
     Retired,
@@ -33,7 +33,7 @@ pub enum Intent {
 
 /// Whether a JobSet's pod is part of what the JobSet runs now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turn {
+pub enum RoleStatus {
     Now,
     /// It is left from before a restart, and is about to be deleted.
     Past,
@@ -67,11 +67,11 @@ impl Stage {
 
 impl PodEntry {
     pub(super) fn new(meta: Meta, pod: Pod, gang: Option<GangId>, ours: bool, intent: Intent) -> PodEntry {
-        PodEntry { meta, pod, gang, ours, intent, turn: Turn::Now, with_claims: None }
+        PodEntry { meta, pod, gang, ours, intent, role_status: RoleStatus::Now, with_claims: None }
     }
 
     /// For a pod that doesn't exist yet.
-    pub(super) fn stand_in(pod: Pod) -> PodEntry {
+    pub(super) fn placeholder(pod: Pod) -> PodEntry {
         PodEntry::new(Meta::default(), pod, None, true, Intent::None)
     }
 
@@ -101,19 +101,21 @@ impl PodEntry {
     pub fn stage(&self) -> Stage {
         match (self.pod.phase, self.intent) {
             (_, Intent::Retired) => Stage::Retired,
-            (Phase::Succeeded | Phase::Failed, _) if self.turn == Turn::Past => Stage::Retired,
+            (Phase::Succeeded | Phase::Failed, _) if self.role_status == RoleStatus::Past => Stage::Retired,
             (Phase::Succeeded, _) => Stage::Succeeded,
             _ if self.pod.terminating => Stage::Leaving,
             (Phase::Failed, _) => Stage::Failed,
             (_, Intent::Leaving) => Stage::Leaving,
-            _ if self.turn == Turn::Past && (self.pod.node.is_some() || self.intent == Intent::Bound) => Stage::Leaving,
+            _ if self.role_status == RoleStatus::Past && (self.pod.node.is_some() || self.intent == Intent::Bound) => {
+                Stage::Leaving
+            }
             (_, Intent::Bound) => Stage::Bound,
             _ if self.pod.node.is_some() => Stage::Bound,
             (_, Intent::Binding) => Stage::Binding,
             _ if !self.ours => Stage::Foreign,
-            _ if self.turn != Turn::Now => Stage::OutOfTurn,
+            _ if self.role_status != RoleStatus::Now => Stage::OutOfTurn,
             _ if self.pod.gated => Stage::Gated,
-            _ if self.pod.template.flaw.is_some() => Stage::Flawed,
+            _ if self.pod.template.validation_error.is_some() => Stage::Flawed,
             _ => Stage::Waiting,
         }
     }

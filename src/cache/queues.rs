@@ -23,7 +23,7 @@ pub(super) struct Queues {
 pub(super) struct Outdated {
     pub tree: bool,
     budgets: bool,
-    pub blueprints: bool,
+    pub pod_templates: bool,
 }
 
 /// Without what changes when only its status is written.
@@ -55,7 +55,7 @@ impl Cache {
             match kind {
                 Kind::DisruptionBudget => outdated.budgets = true,
                 Kind::ResourceQuota => self.changes.push(Change::ResourceQuota(key.namespace.clone())),
-                Kind::LimitRange | Kind::RuntimeClass => outdated.blueprints = true,
+                Kind::LimitRange | Kind::RuntimeClass => outdated.pod_templates = true,
                 _ => outdated.tree = true,
             }
         }
@@ -103,7 +103,7 @@ impl Cache {
     }
 
     pub(super) fn catch_up_on_queues(&mut self) {
-        let Outdated { tree, budgets, blueprints } = std::mem::take(&mut self.queues.outdated);
+        let Outdated { tree, budgets, pod_templates } = std::mem::take(&mut self.queues.outdated);
         if budgets {
             let budgets = self.all_queueing(Kind::DisruptionBudget).filter_map(|(_, object)| match object {
                 Queueing::Budget(budget) => Some(budget.clone()),
@@ -111,8 +111,8 @@ impl Cache {
             });
             self.changes.push(Change::Budgets(budgets.collect()));
         }
-        if blueprints {
-            self.redraw_blueprints(|_| true);
+        if pod_templates {
+            self.rebuild_pod_templates(|_| true);
         }
         if tree {
             let (tree, health) = TreeBuilder::build(self);

@@ -39,7 +39,7 @@ impl Cache {
         (owes_charges || self.records_of_owners(gang).next().is_some()) && self.is_in_charge_of(gang)
     }
 
-    /// `charge_of` gives the queue and the flavors of a pod that has a seat.
+    /// `charge_of` gives the queue and the flavors of a pod that has an allocation.
     pub fn records_owed<'a>(
         &'a self,
         gang: &'a Gang,
@@ -75,7 +75,10 @@ impl Cache {
     }
 
     fn record_of_start(&self, gang: &Gang, meta: &Meta, job: &Job) -> Option<Record> {
-        let has_started = (job.has_run || gang.tally[Stage::Bound] > 0) && !job.marked && !job.finished && !job.managed;
+        let has_started = (job.has_run || gang.tally[Stage::Bound] > 0)
+            && !job.suspended_by_scheduler
+            && !job.finished
+            && !job.managed;
         let is_owed = has_started && job.admission.is_none() && self.is_queued(&meta.key, job);
         is_owed.then(|| Record::Admission(Kind::Job, meta.clone(), Admission::default()))
     }
@@ -95,7 +98,7 @@ impl Cache {
         let unlabelled = &mut self.gangs[gang].unlabelled;
         unlabelled.retain(|(other_kind, other, _)| (*other_kind, &other.key) != (kind, &meta.key));
         unlabelled.push((kind, meta.clone(), queue.clone()));
-        self.touched.insert(gang);
+        self.dirty.insert(gang);
     }
 
     /// Keeps what a Job's user can't take back by editing it: its queue, and that it has started.

@@ -11,7 +11,7 @@ const OWNER_SHOWS_WITHIN: Duration = Duration::from_secs(30);
 const MAX_PROFILES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Remit {
+pub enum Ownership {
     Ours(PodId, GangId),
     Others,
     /// The watches have yet to show the pod, or an owner that may name a queue.
@@ -40,7 +40,7 @@ impl Cache {
         }
         job.queue.is_some()
             || job.group.is_some()
-            || job.blueprint.as_ref().is_some_and(|own| own.template().names_gang_or_queue())
+            || job.pod_template.as_ref().is_some_and(|own| own.template().names_gang_or_queue())
             || job.member.as_ref().is_some_and(|own| self.is_set_queued(&meta.key.sibling(&own.0.set)))
     }
 
@@ -58,15 +58,15 @@ impl Cache {
     }
 
     /// For a pod as kube-scheduler shows it.
-    pub fn remit(&self, meta: &Meta, pod: &Pod, now: Time) -> Remit {
+    pub fn ownership(&self, meta: &Meta, pod: &Pod, now: Time) -> Ownership {
         let known = self.find_pod(meta).filter(|(_, entry)| entry.ours);
         let namespace = &meta.key.namespace;
         let is_doubtful = || !self.has_owners(meta, pod) && now.since(meta.created) < OWNER_SHOWS_WITHIN;
-        match known.and_then(|(id, entry)| Some(Remit::Ours(id, entry.gang?))) {
+        match known.and_then(|(id, entry)| Some(Ownership::Ours(id, entry.gang?))) {
             Some(ours) if self.manages(namespace) => ours,
-            _ if !self.manages(namespace) && self.namespaces.contains_key(namespace) => Remit::Others,
-            _ if self.places(meta, pod) || is_doubtful() => Remit::Unknown,
-            _ => Remit::Others,
+            _ if !self.manages(namespace) && self.namespaces.contains_key(namespace) => Ownership::Others,
+            _ if self.places(meta, pod) || is_doubtful() => Ownership::Unknown,
+            _ => Ownership::Others,
         }
     }
 
@@ -83,12 +83,12 @@ impl Cache {
     pub fn learn_profile(&mut self, scheduler: &Name) {
         if !self.is_profile(scheduler) && self.profiles.len() < MAX_PROFILES {
             self.profiles.insert(scheduler.clone());
-            self.gangs.keys().collect::<Vec<_>>().into_iter().for_each(|gang| self.claim_members(gang));
+            self.gangs.keys().collect::<Vec<_>>().into_iter().for_each(|gang| self.adopt_members(gang));
         }
     }
 
     /// Takes on the members that were seen before whatever makes them Tutti's.
-    pub fn claim_members(&mut self, id: GangId) {
+    pub fn adopt_members(&mut self, id: GangId) {
         let gang = &self.gangs[id];
         if !self.config.is_extender || gang.ours as usize == gang.members.len() {
             return;
@@ -98,9 +98,9 @@ impl Cache {
         let due =
             self.members(gang).filter(|(_, entry)| !entry.ours && (is_begun || self.places(&entry.meta, &entry.pod)));
         for id in due.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.enrol(id, -1);
+            self.index_pod(id, -1);
             self.pods[id].ours = true;
-            self.enrol(id, 1);
+            self.index_pod(id, 1);
             self.changes.push(Change::Pod { id, reshaped: false });
         }
     }
@@ -111,7 +111,7 @@ impl Cache {
     }
 
     /// As outside a ClusterQueue, `preemptionPolicy: Never` counts.
-    pub fn preempts_strangers(&self, gang: &Gang) -> bool {
+    pub fn preempts_unmanaged_pods(&self, gang: &Gang) -> bool {
         self.preempts(gang, &QueueKind::BuiltIn.named(Name::default()))
     }
 
@@ -124,8 +124,8 @@ impl Cache {
     }
 
     /// kube-scheduler's running pods that are in no gang and no queue, and have a lower priority: each with that.
-    pub fn strangers_below(&self, priority: i32) -> impl Iterator<Item = (PodId, &PodEntry, i32)> {
-        let is_stranger = |PodEntry { meta, pod, ours, .. }: &PodEntry| {
+    pub fn unmanaged_pods_below(&self, priority: i32) -> impl Iterator<Item = (PodId, &PodEntry, i32)> {
+        let is_unmanaged_pod = |PodEntry { meta, pod, ours, .. }: &PodEntry| {
             !ours
                 && pod.occupies().is_some()
                 && !pod.template.names_gang_or_queue()
@@ -133,6 +133,6 @@ impl Cache {
                 && self.manages(&meta.key.namespace)
         };
         let ranked = self.pods.iter().map(|(id, entry)| (id, entry, self.priority_of(&entry.pod.template)));
-        ranked.filter(move |(_, entry, own)| *own < priority && is_stranger(entry))
+        ranked.filter(move |(_, entry, own)| *own < priority && is_unmanaged_pod(entry))
     }
 }

@@ -1,7 +1,7 @@
 //! The pods that a gang has yet to make, as its namespace's ResourceQuotas will count them.
 
-use super::{Cache, Gang, Stage, Standing};
-use crate::api::{Blueprint, Kind, ObjectKey, PodUsage, Queueing, ResourceQuota};
+use super::{Cache, Gang, Readiness, Stage};
+use crate::api::{Kind, ObjectKey, PodTemplate, PodUsage, Queueing, ResourceQuota};
 use crate::model::Name;
 
 impl Cache {
@@ -19,28 +19,28 @@ impl Cache {
     }
 
     /// Those that it can't start without, by template.
-    pub fn pods_to_make(&self, gang: &Gang, standing: &Standing) -> Vec<(PodUsage, u32)> {
-        let mut pods: Vec<(&Blueprint, u32)> = Vec::new();
-        if let Some(cast) = &gang.cast {
-            for (role, spec) in cast.on_stage() {
+    pub fn pods_to_make(&self, gang: &Gang, readiness: &Readiness) -> Vec<(PodUsage, u32)> {
+        let mut pods: Vec<(&PodTemplate, u32)> = Vec::new();
+        if let Some(active_roles) = &gang.active_roles {
+            for (role, spec) in active_roles.running() {
                 let present = gang.roles.get(&role.name).map_or(0, |tally| tally.sum(&Stage::LIVE));
-                pods.extend(spec.job.blueprint.as_deref().zip(Some(role.pods_due().saturating_sub(present))));
+                pods.extend(spec.job.pod_template.as_deref().zip(Some(role.pods_due().saturating_sub(present))));
             }
         } else {
-            let mut absent = standing.absent.total.saturating_sub(gang.tally.sum(&[Stage::Gated, Stage::Flawed]));
+            let mut absent = readiness.absent.total.saturating_sub(gang.tally.sum(&[Stage::Gated, Stage::Flawed]));
             for (_, job) in self.jobs_of(gang) {
                 let count = absent.min(job.pods_due(job.succeeded));
                 absent -= count;
                 let count = job.min_parallelism.filter(|_| job.suspended).map_or(count, |least| least.min(count));
-                pods.extend(job.blueprint.as_deref().zip(Some(count)));
+                pods.extend(job.pod_template.as_deref().zip(Some(count)));
             }
         }
         let defaults = self.priority_classes.iter().filter(|(_, class)| class.global_default);
         let default_class =
             defaults.min_by_key(|(_, class)| class.value).map(|(name, _)| name.clone()).unwrap_or_default();
-        let usage = |(blueprint, count): (&Blueprint, u32)| {
-            let (ranges, class) = self.defaults_for(&gang.key.key, blueprint);
-            Some((blueprint.usage(&ranges, class, &default_class)?, count))
+        let usage = |(pod_template, count): (&PodTemplate, u32)| {
+            let (ranges, class) = self.defaults_for(&gang.key.key, pod_template);
+            Some((pod_template.usage(&ranges, class, &default_class)?, count))
         };
         pods.into_iter().filter_map(usage).collect()
     }

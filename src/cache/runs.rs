@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Cache, Gang, Intent, PodEntry, Stage};
-use crate::api::{Attempt, Pod};
+use crate::api::{BindAttempt, Pod};
 use crate::model::{GangId, HashSet, Minimum, Name, PodId, Time};
 
 /// Pods of one controller belong to one run.
@@ -13,7 +13,7 @@ fn controller_of(pod: &Pod) -> Option<Result<&Name, u32>> {
 
 /// A Job or a JobSet counts its successes itself.
 fn is_group(gang: &Gang) -> bool {
-    (gang.group.is_some() || gang.key.is_pod_group()) && !gang.is_cast()
+    (gang.group.is_some() || gang.key.is_pod_group()) && !gang.is_job_set()
 }
 
 impl Cache {
@@ -43,7 +43,7 @@ impl Cache {
     }
 
     /// After a restart, the PodGroup's counter tells how many members have succeeded and been deleted.
-    pub fn recall_run(&mut self, id: GangId) {
+    pub fn recover_run(&mut self, id: GangId) {
         self.retire_earlier_run(id);
         self.retire_if_succeeded_by(id, None);
         let Some(gang) = self.gangs.get_mut(id).filter(|gang| gang.tally[Stage::Bound] > 0 && gang.departed.is_empty())
@@ -130,8 +130,8 @@ impl Cache {
             }
         }
         for (meta, job) in self.jobs_of(gang) {
-            if let Some((made, blueprint)) = made.get(&meta.uid).zip(job.blueprint.as_ref()) {
-                let count = roles.entry(&blueprint.template().role).or_default();
+            if let Some((made, pod_template)) = made.get(&meta.uid).zip(job.pod_template.as_ref()) {
+                let count = roles.entry(&pod_template.template().role).or_default();
                 *count = count.saturating_add(job.pods_due(job.succeeded).saturating_sub(*made));
             }
         }
@@ -145,7 +145,10 @@ impl Cache {
             return;
         };
         let earlier = |entry: &PodEntry| {
-            entry.pod.attempt.filter(|own| entry.stage() == Stage::Succeeded && own.owner != Attempt::owner_of(group))
+            entry
+                .pod
+                .attempt
+                .filter(|own| entry.stage() == Stage::Succeeded && own.owner != BindAttempt::owner_of(group))
         };
         let pods: Vec<_> = self.members(gang).filter_map(|(pod, entry)| Some((pod, earlier(entry)?.size))).collect();
         if pods.iter().all(|&(_, size)| pods.len() >= size as usize) {

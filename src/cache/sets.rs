@@ -51,9 +51,9 @@ impl Cache {
     }
 
     /// The object on which its user looks for news of the gang.
-    pub fn face<'a>(&'a self, gang: &'a Gang) -> Option<(Kind, &'a Meta)> {
+    pub fn event_target<'a>(&'a self, gang: &'a Gang) -> Option<(Kind, &'a Meta)> {
         let top = self.owners(gang).next().filter(|_| gang.sets.len() == 1);
-        top.map(|(meta, job)| (job.kind(), meta)).or_else(|| Some((gang.key.kind, self.head(gang)?)))
+        top.map(|(meta, job)| (job.kind(), meta)).or_else(|| Some((gang.key.kind, self.owner(gang)?)))
     }
 
     /// What must be suspended for the pod to go, if that takes no other gang's pods with it.
@@ -132,7 +132,7 @@ impl Cache {
         let reordered = old.as_ref().map(super::updates::job_terms) != new.as_ref().map(super::updates::job_terms);
         all.extend(new.map(|new| (key.clone(), new)));
 
-        let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.marked);
+        let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.suspended_by_scheduler);
         let (paused, after) = (top.map(|(meta, job)| JobKey::of(meta, job)), self.gangs_of_set(key));
         // Pods that have come before their JobSet are in a gang that it may turn out to have no part in.
         let early = Some(GangKey::of_set(key)).filter(|own| self.find_gang(own).is_some());
@@ -147,7 +147,7 @@ impl Cache {
             }
             gang.revision += u64::from(reordered);
             self.sets.outdated.insert(id);
-            self.touched.insert(id);
+            self.dirty.insert(id);
         }
         if self.config.is_extender && was_queued != self.is_set_queued(key) {
             for child in self.sets.children.get(key).cloned().unwrap_or_default() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Cache, Gang, Stage};
 use crate::api::{JobSet, Template};
-use crate::model::{Basis, Demand, Footprint, Layout, Member, Minimum, Name, PodId, Shape, Urgency};
+use crate::model::{Basis, Footprint, GangRequest, Layout, Member, Minimum, Name, PodId, Shape, Urgency};
 
 /// Above so many pods, a plan that may have to tell them apart is made only if they could fit.
 const WIDE: u32 = 1_024;
@@ -21,42 +21,42 @@ fn runs_with(set: &JobSet, role: usize, first: usize, stage: &[usize]) -> bool {
 impl Cache {
     /// Each has the name of a role, if it is for a later stage of a JobSet. They leave out topology and rules about
     /// other pods, so one that never fits proves that the gang doesn't.
-    pub fn prerequisites(&self, gang: &Gang, is_planned: bool) -> Vec<(Option<Name>, Demand)> {
+    pub fn prerequisites(&self, gang: &Gang, is_planned: bool) -> Vec<(Option<Name>, GangRequest)> {
         let mut demands = Vec::new();
         let is_wide = is_planned && self.is_wide(gang);
-        let Some(cast) = &gang.cast else {
+        let Some(active_roles) = &gang.active_roles else {
             let least = self.own_job(gang).and_then(|(_, job)| job.min_parallelism);
             if let Some(template) = gang.planned_template().filter(|_| is_wide && gang.has_parts()) {
-                let count = least.unwrap_or_else(|| self.standing(gang).missing.total);
-                demands.push((None, self.rough_demand(gang, [(template, count)])));
+                let count = least.unwrap_or_else(|| self.readiness(gang).missing.total);
+                demands.push((None, self.rough_request(gang, [(template, count)])));
             }
             return demands;
         };
         let pods_of = |stage: &[usize]| {
-            let roles = cast.roles.iter().filter(|role| stage.contains(&role.index));
-            self.rough_demand(gang, roles.filter_map(|role| Some((&**role.template.as_ref().ok()?, role.pods_due()))))
+            let roles = active_roles.roles.iter().filter(|role| stage.contains(&role.index));
+            self.rough_request(gang, roles.filter_map(|role| Some((&**role.template.as_ref().ok()?, role.pods_due()))))
         };
         if is_wide {
-            let present: Vec<usize> = cast.on_stage().map(|(role, _)| role.index).collect();
+            let present: Vec<usize> = active_roles.running().map(|(role, _)| role.index).collect();
             demands.push((None, pods_of(&present)));
         }
         let has_begun = gang.tally.sum(&[Stage::Bound, Stage::Binding]) > 0;
         let mut covered = Vec::new();
-        for role in cast.roles.iter().filter(|role| !role.is_on && !has_begun && role.pods_due() > 0) {
-            let spec = &cast.spec.roles[role.index];
+        for role in active_roles.roles.iter().filter(|role| !role.is_on && !has_begun && role.pods_due() > 0) {
+            let spec = &active_roles.spec.roles[role.index];
             if spec.after_complete.is_empty() || covered.contains(&role.index) {
                 continue;
             }
             let mut stage = vec![role.index];
-            for later in role.index + 1..cast.spec.roles.len() {
-                if runs_with(&cast.spec, later, role.index, &stage) {
+            for later in role.index + 1..active_roles.spec.roles.len() {
+                if runs_with(&active_roles.spec, later, role.index, &stage) {
                     stage.push(later);
                 }
             }
             demands.push((Some(spec.name.clone()), pods_of(&stage)));
             covered.extend(stage);
         }
-        demands.retain(|(_, demand)| !demand.members.is_empty());
+        demands.retain(|(_, request)| !request.members.is_empty());
         demands
     }
 
@@ -65,12 +65,12 @@ impl Cache {
     }
 
     /// So many of a wide Job's pods, if its plan has to tell them apart.
-    pub fn wide_part(&self, gang: &Gang, count: u32) -> Option<Demand> {
+    pub fn wide_part(&self, gang: &Gang, count: u32) -> Option<GangRequest> {
         let template = gang.planned_template().filter(|_| count > WIDE && gang.has_parts())?;
-        Some(self.rough_demand(gang, [(template, count)]))
+        Some(self.rough_request(gang, [(template, count)]))
     }
 
-    fn rough_demand<'a>(&self, gang: &Gang, pods: impl IntoIterator<Item = (&'a Template, u32)>) -> Demand {
+    fn rough_request<'a>(&self, gang: &Gang, pods: impl IntoIterator<Item = (&'a Template, u32)>) -> GangRequest {
         let member = |(number, (template, count)): (u32, (&Template, u32))| {
             let footprint = Footprint { requests: template.shape.footprint.requests.clone(), ..Footprint::default() };
             let shape =
@@ -86,6 +86,9 @@ impl Cache {
         };
         let members: Vec<Member> = (0..).zip(pods).map(member).filter(|member| member.count > 0).collect();
         let missing = Minimum::of(members.iter().map(|member| member.count).fold(0, u32::saturating_add));
-        Demand { basis: Basis::Template, ..self.demand_for(gang, members, Layout::default(), missing, Urgency::Normal) }
+        GangRequest {
+            basis: Basis::Template,
+            ..self.request_for(gang, members, Layout::default(), missing, Urgency::Normal)
+        }
     }
 }

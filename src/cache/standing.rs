@@ -6,7 +6,7 @@ use super::{Cache, Gang, PodEntry, Stage};
 use crate::api::{Job, Kind};
 use crate::model::{Code, Minimum, Reason, count_of, format_duration};
 
-pub struct Standing {
+pub struct Readiness {
     /// The minimum.
     pub size: u32,
     /// How many pods count toward it by having succeeded.
@@ -14,8 +14,8 @@ pub struct Standing {
     /// Pods that its JobSet makes only once the minimum has started. They need room with it, but are no part of it yet.
     pub awaited: u32,
     /// Whether the minimum is bound, or has succeeded.
-    pub whole: bool,
-    /// What has no seat yet.
+    pub has_min_members: bool,
+    /// What has no allocation yet.
     pub missing: Minimum,
     /// What doesn't even have a pod that could be placed.
     pub absent: Minimum,
@@ -34,9 +34,9 @@ impl Cache {
         Cow::Owned(Minimum::of(size.unwrap_or(1).max(1)))
     }
 
-    pub fn standing(&self, gang: &Gang) -> Standing {
-        if let Some(cast) = &gang.cast {
-            return cast.standing(gang);
+    pub fn readiness(&self, gang: &Gang) -> Readiness {
+        if let Some(active_roles) = &gang.active_roles {
+            return active_roles.readiness(gang);
         }
         let minimum = self.minimum(gang);
         let done = match self.own_job(gang).map(|(_, job)| (job, job.succeeded.max(gang.tally[Stage::Succeeded]))) {
@@ -54,33 +54,33 @@ impl Cache {
             };
             minimum.less(gang.tally.sum(stages).saturating_add(done), of_role)
         };
-        Standing {
+        Readiness {
             size: minimum.total,
             done,
             awaited: 0,
             surplus: gang.tally[Stage::Bound].saturating_sub(minimum.total.saturating_sub(done)),
-            whole: lacking(&[Stage::Bound]).is_met(),
+            has_min_members: lacking(&[Stage::Bound]).is_met(),
             missing: lacking(&[Stage::Bound, Stage::Binding]),
             absent: lacking(&[Stage::Bound, Stage::Binding, Stage::Waiting]),
         }
     }
 
-    /// Whether the gang's pods may ask for room. It is the cheap form of [`Cache::hindrance`].
-    pub fn is_eligible(&self, gang: &Gang, standing: &Standing) -> bool {
-        standing.absent.is_met() && !self.is_planned(gang) && self.is_unhindered(gang, standing)
+    /// Whether the gang's pods may ask for room. It is the cheap form of [`Cache::inadmissible_reason`].
+    pub fn is_eligible(&self, gang: &Gang, readiness: &Readiness) -> bool {
+        readiness.absent.is_met() && !self.is_planned(gang) && self.is_admissible(gang, readiness)
     }
 
-    pub fn is_unhindered(&self, gang: &Gang, standing: &Standing) -> bool {
-        self.manages(&gang.key.key.namespace) && self.hindrance(gang, standing).is_none()
+    pub fn is_admissible(&self, gang: &Gang, readiness: &Readiness) -> bool {
+        self.manages(&gang.key.key.namespace) && self.inadmissible_reason(gang, readiness).is_none()
     }
 
     /// Why the gang can't ask for room, whatever the cluster has.
-    pub fn hindrance(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
-        self.hindrance_beyond_pods(gang, standing).or_else(|| self.lack_of_pods(gang, standing))
+    pub fn inadmissible_reason(&self, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
+        self.inadmissible_reason_beyond_pods(gang, readiness).or_else(|| self.lack_of_pods(gang, readiness))
     }
 
-    /// The hindrances that its own namespace shows.
-    pub fn lack_of_pods(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
+    /// The reasons to be inadmissible that its own namespace shows.
+    pub fn lack_of_pods(&self, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
         let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
         let kind = job.map_or(Kind::Job, Job::kind).name();
         let stays = |(_, entry): (_, &PodEntry)| self.lingers(gang, entry);
@@ -92,51 +92,63 @@ impl Cache {
             false if job.is_some_and(|job| job.suspended) => {
                 format!("{kind} {name} is suspended, so it has no pods. Resume it to start.")
             }
-            false if standing.absent.is_met() => return None,
-            false if self.lacks_only_mpi_launcher(gang, standing) => {
+            false if readiness.absent.is_met() => return None,
+            false if self.lacks_only_mpi_launcher(gang, readiness) => {
                 "the workers exist, and the launcher doesn't. If the MPIJob has launcherCreationPolicy: WaitForWorkersReady, \
                  set its schedulingPolicy.minAvailable to the number of workers."
                     .to_owned()
             }
-            false => return Some(waiting_for_pods(gang, standing)),
+            false => return Some(waiting_for_pods(gang, readiness)),
         };
         Some(Reason::new(Code::WaitingForPods, detail))
     }
 
     /// The MPI operator counts the launcher in the minimum even if it will make it only once the workers run.
-    fn lacks_only_mpi_launcher(&self, gang: &Gang, standing: &Standing) -> bool {
+    fn lacks_only_mpi_launcher(&self, gang: &Gang, readiness: &Readiness) -> bool {
         let is_worker = |(_, entry): (_, &PodEntry)| {
             let says = |key, value| entry.pod.identity.labels.get(key).is_some_and(|own| own == value);
             entry.stage() == Stage::Waiting
                 && says("training.kubeflow.org/operator-name", "mpi-operator")
                 && says("training.kubeflow.org/job-role", "worker")
         };
-        standing.absent.total == 1
+        readiness.absent.total == 1
             && gang.jobs.is_empty()
             && !gang.members.is_empty()
             && self.members(gang).all(is_worker)
     }
 
-    /// The hindrances that having its pods would not remove.
-    pub fn hindrance_beyond_pods(&self, gang: &Gang, standing: &Standing) -> Option<Reason> {
+    /// The reasons to be inadmissible that having its pods would not remove.
+    pub fn inadmissible_reason_beyond_pods(&self, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
         let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
         // What its queue has admitted is completed, whatever has happened to the queue since.
-        let is_admitted = gang.admitted_to.is_some() && (!standing.missing.is_met() || job.is_some());
+        let is_admitted = gang.admitted_to.is_some() && (!readiness.missing.is_met() || job.is_some());
         let of_owners = || {
-            self.owners(gang).filter(|_| job.is_some() || !gang.sets.is_empty()).find_map(|(_, job)| job.flaw.clone())
+            self.owners(gang)
+                .filter(|_| job.is_some() || !gang.sets.is_empty())
+                .find_map(|(_, job)| job.validation_error.clone())
         };
-        let own_flaw = gang.group.as_ref().and_then(|group| group.1.flaw.clone()).or_else(of_owners);
-        let member_flaw = (!standing.absent.is_met()).then(|| self.member_flaw(gang)).flatten();
-        let priority_flaw = (!is_admitted).then(|| self.priority_flaw(gang)).flatten();
-        let flaws = [own_flaw, member_flaw, self.blueprint_flaw(gang, standing), plain_group_flaw(gang), priority_flaw];
-        if let Some(flaw) = flaws.into_iter().flatten().min_by_key(|flaw| flaw.code) {
-            return Some(flaw);
+        let own_validation_error =
+            gang.group.as_ref().and_then(|group| group.1.validation_error.clone()).or_else(of_owners);
+        let member_validation_error =
+            (!readiness.absent.is_met()).then(|| self.member_validation_error(gang)).flatten();
+        let priority_validation_error = (!is_admitted).then(|| self.priority_validation_error(gang)).flatten();
+        let validation_errors = [
+            own_validation_error,
+            member_validation_error,
+            self.pod_template_validation_error(gang, readiness),
+            plain_group_validation_error(gang),
+            priority_validation_error,
+        ];
+        if let Some(validation_error) =
+            validation_errors.into_iter().flatten().min_by_key(|validation_error| validation_error.code)
+        {
+            return Some(validation_error);
         }
         if let Some(reason) = self.missing_owner(gang) {
             return Some(reason);
         }
         let reason = |code, detail: String| Some(Reason::new(code, detail));
-        if self.head(gang).is_none() {
+        if self.owner(gang).is_none() {
             return match gang.key.kind {
                 Kind::Job => reason(
                     Code::WaitingForPods,
@@ -161,21 +173,25 @@ impl Cache {
                 format!("the gang has used up its {} of running time. {remedy}", format_duration(limit)),
             )
         });
-        let of_queue = (!is_admitted).then(|| self.queue_hindrance(gang)).flatten();
+        let of_queue = (!is_admitted).then(|| self.queue_inadmissible_reason(gang)).flatten();
         of_queue.into_iter().chain(time_is_up).min_by_key(|reason| reason.code)
     }
 
-    fn member_flaw(&self, gang: &Gang) -> Option<Reason> {
+    fn member_validation_error(&self, gang: &Gang) -> Option<Reason> {
         if gang.tally[Stage::Flawed] == 0 {
             return None;
         }
-        let flaws = self
+        let validation_errors = self
             .unplaced(gang)
-            .filter_map(|(_, entry)| Some((entry.pod.template.flaw.as_ref()?, &entry.meta.key.name)));
-        let (flaw, pod) = flaws.min_by_key(|(flaw, pod)| (flaw.code, *pod))?;
+            .filter_map(|(_, entry)| Some((entry.pod.template.validation_error.as_ref()?, &entry.meta.key.name)));
+        let (validation_error, pod) =
+            validation_errors.min_by_key(|(validation_error, pod)| (validation_error.code, *pod))?;
         Some(match gang.key.kind {
-            Kind::Pod if gang.members.len() == 1 => flaw.clone(),
-            _ => Reason::new(flaw.code, format!("the gang can't start without pod {pod}: {}", flaw.detail)),
+            Kind::Pod if gang.members.len() == 1 => validation_error.clone(),
+            _ => Reason::new(
+                validation_error.code,
+                format!("the gang can't start without pod {pod}: {}", validation_error.detail),
+            ),
         })
     }
 
@@ -194,7 +210,7 @@ fn plain_totals(gang: &Gang) -> impl Iterator<Item = u32> {
     gang.templates().filter(|_| gang.key.kind == Kind::Pod).filter_map(|own| Some(own.plain_group.as_ref()?.total))
 }
 
-fn plain_group_flaw(gang: &Gang) -> Option<Reason> {
+fn plain_group_validation_error(gang: &Gang) -> Option<Reason> {
     let (total, first) = (plain_totals(gang).next()?, gang.templates().next()?);
     let key = match () {
         () if plain_totals(gang).any(|own| own != total) => "pod-group-total-count",
@@ -206,7 +222,7 @@ fn plain_group_flaw(gang: &Gang) -> Option<Reason> {
     Some(Reason::new(Code::Invalid, detail))
 }
 
-fn waiting_for_pods(gang: &Gang, Standing { size, absent, .. }: &Standing) -> Reason {
+fn waiting_for_pods(gang: &Gang, Readiness { size, absent, .. }: &Readiness) -> Reason {
     let mut detail = format!(
         "{} of the {} that must start together can be placed",
         size.saturating_sub(absent.total),
@@ -223,7 +239,7 @@ fn waiting_for_pods(gang: &Gang, Standing { size, absent, .. }: &Standing) -> Re
     } else if gang.group.as_deref().is_some_and(|(_, group)| group.sub_groups.iter().any(|policy| policy.at_least > 0))
     {
         ". Create the rest, or lower the PodGroup's minMember and minSubGroups.".to_owned()
-    } else if gang.is_cast() {
+    } else if gang.is_job_set() {
         ". If the rest don't appear, see the Events of the JobSet and its Jobs.".to_owned()
     } else if gang.key.kind == Kind::Job {
         ". If the rest don't appear, see the Job's Events.".to_owned()

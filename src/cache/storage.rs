@@ -142,7 +142,7 @@ impl Volumes {
         self.outdated_claims.insert(claim.clone());
     }
 
-    pub(super) fn enrol(&mut self, pod: PodId, claims: impl Iterator<Item = ObjectKey>, present: bool) {
+    pub(super) fn index_object(&mut self, pod: PodId, claims: impl Iterator<Item = ObjectKey>, present: bool) {
         for claim in claims {
             let users = self.users.entry(claim.clone()).or_default();
             if present {

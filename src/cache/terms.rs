@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Cache, Gang, Stage, Standing};
+use super::{Cache, Gang, Readiness, Stage};
 use crate::api::{Dialect, Kind, ObjectKey, Queueing, Template, Terms};
-use crate::model::{Code, Filler, GangId, Name, QueueKey, QueueKind, Reason, Tenancy, Time};
+use crate::model::{AdmissionTerms, BackfillTerms, Code, GangId, Name, QueueKey, QueueKind, Reason, Time};
 
 const CRITICAL_CLASSES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
@@ -22,11 +22,12 @@ impl Cache {
         }
     }
 
-    pub(super) fn priority_flaw(&self, gang: &Gang) -> Option<Reason> {
+    pub(super) fn priority_validation_error(&self, gang: &Gang) -> Option<Reason> {
         let name = self.terms(gang).find_map(|terms| terms.priority_class.as_ref())?;
         let remedy = "Create it, or correct the label kueue.x-k8s.io/priority-class.";
-        let flaw = || Reason::new(Code::Invalid, format!("WorkloadPriorityClass {name} doesn't exist. {remedy}"));
-        self.workload_priority(name).or(gang.class_priority).is_none().then(flaw)
+        let validation_error =
+            || Reason::new(Code::Invalid, format!("WorkloadPriorityClass {name} doesn't exist. {remedy}"));
+        self.workload_priority(name).or(gang.class_priority).is_none().then(validation_error)
     }
 
     /// The value of the class that the gang as a whole names. Unlike a pod's own, that is written nowhere.
@@ -50,7 +51,7 @@ impl Cache {
 
     /// Reads back the priority that an earlier scheduler kept. Its user can edit the record, so a gang that waits gets
     /// no more than it could by naming a class.
-    pub fn recall_priority(&mut self, id: GangId) {
+    pub fn recover_priority(&mut self, id: GangId) {
         let Some(gang) = self.gangs.get(id) else { return };
         let of_pods =
             gang.latest_attempt().filter(|_| gang.tally[Stage::Bound] > 0).and_then(|attempt| attempt.priority);
@@ -119,10 +120,10 @@ impl Cache {
     }
 
     /// What only its pods say counts if all of them say it.
-    pub fn filler(&self, gang: &Gang) -> Filler {
+    pub fn backfill_terms(&self, gang: &Gang) -> BackfillTerms {
         let pods = || gang.templates().map(|own| &own.terms);
         let of_pods = pods().map(|own| own.runtime).reduce(|a, b| Some(a?.max(b?))).flatten();
-        Filler {
+        BackfillTerms {
             runtime: self.owners_terms(gang).filter_map(|own| own.runtime).chain(of_pods).min(),
             preemptible: self.owners_terms(gang).any(|own| own.preemptible)
                 || pods().map(|own| own.preemptible).min() == Some(true),
@@ -130,11 +131,11 @@ impl Cache {
         }
     }
 
-    pub fn tenancy(&self, gang: &Gang, standing: &Standing, keeps_room: bool) -> Tenancy {
-        let queue = self.payer(gang).unwrap_or_else(|| QueueKind::Volcano.named(Name::default()));
+    pub fn admission_terms(&self, gang: &Gang, readiness: &Readiness, keeps_room: bool) -> AdmissionTerms {
+        let queue = self.charged_queue(gang).unwrap_or_else(|| QueueKind::Volcano.named(Name::default()));
         let has_bundles = gang.group.as_deref().is_some_and(|(_, group)| !group.sub_groups.is_empty())
             || gang.templates().any(|own| own.topology.as_ref().is_some_and(|own| !own.slices.is_empty()));
-        let is_divisible = standing.whole && !has_bundles && !gang.is_cast();
+        let is_divisible = readiness.has_min_members && !has_bundles && !gang.is_job_set();
         let roles =
             gang.group.as_deref().filter(|_| is_divisible).into_iter().flat_map(|(_, group)| &group.minimum.roles);
         let spare = |(role, needed): (&Name, &u32)| {
@@ -142,22 +143,22 @@ impl Cache {
             (role.clone(), (present + gang.departed.get(role).unwrap_or(&0)).saturating_sub(*needed))
         };
         let vital =
-            gang.templates().filter(|own| own.is_vital && !own.role.is_empty()).map(|own| (own.role.clone(), 0));
+            gang.templates().filter(|own| own.is_required && !own.role.is_empty()).map(|own| (own.role.clone(), 0));
         let of_pods = || gang.member_templates().map(|own| own.terms.checkpoint).min().flatten();
-        let (hero, is_critical) = (self.calling(gang).hero().cloned(), Self::is_critical(gang));
+        let (hero, is_critical) = (self.hero_role(gang).hero().cloned(), Self::is_critical(gang));
         let is_out_of_reach = hero.is_some() || !self.is_in_charge_of(gang);
         let is_exempt = || is_critical || self.terms(gang).any(|terms| terms.protected);
-        Tenancy {
+        AdmissionTerms {
             priority: self.priority(gang),
             bare: gang.bare > 0,
             queued: (self.queued_at(gang), gang.arrival),
-            surplus: if is_divisible { standing.surplus } else { 0 },
+            surplus: if is_divisible { readiness.surplus } else { 0 },
             role_surplus: roles.map(spare).chain(vital).collect(),
             protected: gang.tally[Stage::Binding] > 0
                 || is_out_of_reach
                 || queue.kind != QueueKind::ClusterQueue && is_exempt(),
             immune: is_out_of_reach || is_critical,
-            filler: self.filler(gang),
+            backfill: self.backfill_terms(gang),
             hero,
             keeps_room,
             checkpoint: self.owners_terms(gang).filter_map(|terms| terms.checkpoint).chain(of_pods()).max(),
@@ -167,7 +168,7 @@ impl Cache {
 
     /// The time by which it has its place in line.
     pub fn queued_at(&self, gang: &Gang) -> Time {
-        self.record(gang).requeued.max(self.head(gang).map(|meta| meta.created)).unwrap_or_default()
+        self.record(gang).requeued.max(self.owner(gang).map(|meta| meta.created)).unwrap_or_default()
     }
 
     pub fn max_exec_time(&self, gang: &Gang) -> Option<Duration> {

@@ -76,11 +76,11 @@ impl Cache {
         let known = &self.resource_tolerations;
         let Some(gang) = self.gangs.get(id).filter(|_| !known.is_confirmed && !known.taints.is_empty()) else { return };
         let Some((_, entry)) = self.members(gang).next() else { return };
-        let job = self.job_of(&entry.meta, &entry.pod).and_then(|(_, job)| job.blueprint.as_ref());
+        let job = self.job_of(&entry.meta, &entry.pod).and_then(|(_, job)| job.pod_template.as_ref());
         let template = &entry.pod.template;
         let asks_for = |name: &Name| template.shape.footprint.requests.get(name) > 0;
         let lacked_it = |planned: &Template| planned.lacks_resource_toleration && known.added_to(planned).any(asks_for);
-        if !template.lacks_resource_toleration && job.is_some_and(|blueprint| lacked_it(blueprint.template())) {
+        if !template.lacks_resource_toleration && job.is_some_and(|pod_template| lacked_it(pod_template.template())) {
             self.resource_tolerations.is_confirmed = true;
             self.revise(|gang: &Gang| !gang.paused_jobs.is_empty());
         }

@@ -29,8 +29,8 @@ impl Health {
         Health { active: false, reason, message }
     }
 
-    pub(super) fn flawed(flaw: &Reason) -> Health {
-        Health::inactive(flaw.code.as_str(), flaw.detail.clone())
+    pub(super) fn flawed(validation_error: &Reason) -> Health {
+        Health::inactive(validation_error.code.as_str(), validation_error.detail.clone())
     }
 }
 
@@ -106,7 +106,7 @@ impl TreeBuilder<'_> {
         (queue
             .terminating
             .then(|| Health::inactive("Terminating", format!("{key} is being deleted. Use another queue."))))
-        .or_else(|| queue.flaw.as_ref().map(Health::flawed))
+        .or_else(|| queue.validation_error.as_ref().map(Health::flawed))
         .or_else(|| flavors.iter().flat_map(|group| &group.flavors).find_map(|(name, _)| self.flavor_fault(key, name)))
         .or_else(|| (queue.stop != StopPolicy::None).then(|| Health::inactive("Stopped", stopped())))
     }
@@ -119,7 +119,7 @@ impl TreeBuilder<'_> {
             return Some(Health::inactive("FlavorNotFound", message));
         };
         let missing = flavor.topology.as_ref().filter(|own| !self.cache.networks.topologies.contains_key(*own));
-        flavor.flaw.as_ref().map(Health::flawed).or_else(|| {
+        flavor.validation_error.as_ref().map(Health::flawed).or_else(|| {
             let message = format!("ResourceFlavor {name}: spec.topologyName {} doesn't exist. Create it.", missing?);
             Some(Health::inactive("TopologyNotFound", message))
         })

@@ -81,7 +81,7 @@ impl Cache {
         self.has_caught_up = true;
         self.catch_up_on_queues();
         if std::mem::take(&mut self.storage_changed) {
-            self.redraw_blueprints(|gang| gang.templates().any(|own| !own.claims.is_empty()));
+            self.rebuild_pod_templates(|gang| gang.templates().any(|own| !own.claims.is_empty()));
         }
         if !self.sets.outdated.is_empty() {
             self.catch_up_on_sets();
@@ -105,7 +105,7 @@ impl Cache {
             let old = self.pods[id].with_claims.take();
             self.work_in_claims(id);
             let entry = &self.pods[id];
-            self.touched.extend(entry.gang);
+            self.dirty.extend(entry.gang);
             if old != entry.with_claims {
                 entry.gang.into_iter().for_each(|gang| self.gangs[gang].revision += 1);
                 self.changes.push(Change::Pod { id, reshaped: false });
@@ -166,7 +166,7 @@ impl Cache {
         let Some(id) = known else {
             let id = self.pods.insert(PodEntry::new(meta, pod, gang, ours, Intent::None));
             self.pod_ids.insert(&self.pods[id].meta.key, id);
-            self.enrol(id, 1);
+            self.index_pod(id, 1);
             self.note_arrival(id);
             self.changes.push(Change::Pod { id, reshaped: false });
             return self.changes.extend(grew_from.map(|size| Change::PodGrew(id, size)));
@@ -181,9 +181,9 @@ impl Cache {
         // A pod doesn't get around its queue by outliving the Job that named it.
         let ours = ours || old.ours && old.gang == gang;
         if reshaped || ours != old.ours || !Arc::ptr_eq(&old.pod.identity, &pod.identity) {
-            self.enrol(id, -1);
+            self.index_pod(id, -1);
             self.pods[id] = PodEntry::new(meta, pod, gang, ours, intent);
-            self.enrol(id, 1);
+            self.index_pod(id, 1);
         } else {
             self.change_pod(id, |entry| (entry.meta, entry.pod, entry.intent) = (meta, pod, intent));
         }
@@ -195,20 +195,21 @@ impl Cache {
         let Some(id) = self.pod_named(key) else { return };
         self.pod_ids.remove(key, id);
         self.note_departure(id);
-        self.enrol(id, -1);
+        self.index_pod(id, -1);
         self.changes.extend(self.pods.remove(id).map(|entry| Change::PodGone(id, Box::new(entry))));
     }
 
     /// Adds a pod to its gang and to its claims' users (`1`), or takes it out (`-1`).
-    pub(super) fn enrol(&mut self, id: PodId, sign: i32) {
+    pub(super) fn index_pod(&mut self, id: PodId, sign: i32) {
         if sign > 0 {
             self.work_in_claims(id);
             let entry = &mut self.pods[id];
-            entry.turn = entry.gang.map_or(entry.turn, |gang| self.gangs[gang].turn_of(&entry.pod.template));
+            entry.role_status =
+                entry.gang.map_or(entry.role_status, |gang| self.gangs[gang].role_status(&entry.pod.template));
         }
         let entry = &self.pods[id];
-        self.volumes.enrol(id, entry.claims(), sign > 0);
-        self.queues.outdated.blueprints |= self.resource_tolerations.count_pod(entry, sign);
+        self.volumes.index_object(id, entry.claims(), sign > 0);
+        self.queues.outdated.pod_templates |= self.resource_tolerations.count_pod(entry, sign);
         let Some(gang_id) = entry.gang else { return };
         let gang = &mut self.gangs[gang_id];
         if sign > 0 {
@@ -219,7 +220,7 @@ impl Cache {
         gang.count(id, entry, sign);
         gang.count_template(&entry.pod.template, sign);
         gang.revision += u64::from(entry.stage() == Stage::Waiting);
-        self.touched.insert(gang_id);
+        self.dirty.insert(gang_id);
     }
 
     /// Changes a pod that stays in its gang.
@@ -231,7 +232,7 @@ impl Cache {
         change(entry);
         gang.count(id, entry, 1);
         gang.revision += u64::from(was_waiting != (entry.stage() == Stage::Waiting));
-        self.touched.insert(gang_id);
+        self.dirty.insert(gang_id);
     }
 
     fn set_node(&mut self, name: &Name, mut node: Option<Arc<Node>>) {
@@ -246,7 +247,7 @@ impl Cache {
             None => self.nodes.remove(name),
         };
         for (node, sign) in node.iter().map(|new| (new, 1)).chain(old.iter().map(|old| (old, -1))) {
-            self.queues.outdated.blueprints |= self.resource_tolerations.count_node(node, sign);
+            self.queues.outdated.pod_templates |= self.resource_tolerations.count_node(node, sign);
         }
         if old.as_ref().zip(node.as_ref()).is_some_and(|(old, new)| old.is_up() && !new.is_up()) {
             self.changes.push(Change::NodeDown(name.clone()));
@@ -287,7 +288,7 @@ impl Cache {
     pub(super) fn revise(&mut self, affected: impl Fn(&Gang) -> bool) {
         for (id, gang) in self.gangs.iter_mut().filter(|(_, gang)| affected(gang)) {
             gang.revision += 1;
-            self.touched.insert(id);
+            self.dirty.insert(id);
         }
     }
 
@@ -303,7 +304,7 @@ impl Cache {
             self.gangs[id].record = None;
             self.retire_earlier_run(id);
         }
-        self.touched.insert(id);
+        self.dirty.insert(id);
     }
 
     pub(super) fn set_job(&mut self, key: &ObjectKey, new: Option<(Meta, Job)>) {
@@ -320,17 +321,17 @@ impl Cache {
             };
             let gang = &mut self.gangs[id];
             set_membership(&mut gang.jobs, key.clone(), attach);
-            let is_paused = attach && job.member.is_none() && (job.marked || job.suspended);
+            let is_paused = attach && job.member.is_none() && (job.suspended_by_scheduler || job.suspended);
             set_membership(&mut gang.paused_jobs, JobKey::of(meta, job), is_paused);
             gang.revision += u64::from(reordered);
-            self.touched.insert(id);
+            self.dirty.insert(id);
             gangs.push(id);
         }
         self.jobs.extend(new.map(|new| (key.clone(), new)));
         gangs.dedup();
         for gang in gangs {
-            self.draw_blueprint(gang);
-            self.claim_members(gang);
+            self.build_pod_template(gang);
+            self.adopt_members(gang);
         }
         self.changes.push(Change::Job(JobKey { kind: Kind::Job, key: key.clone() }));
     }
@@ -344,7 +345,7 @@ fn set_membership<T: Ord>(set: &mut BTreeSet<T>, value: T, belongs: bool) {
     };
 }
 
-/// What of a PodGroup goes into its demand, other than the minimum.
+/// What of a PodGroup goes into its request, other than the minimum.
 fn terms((meta, group): &(Meta, PodGroup)) -> impl PartialEq {
     (
         meta.created,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::command::Failure;
-use crate::extender::{Files, Trust, Whereabouts};
+use crate::extender::{Files, LeaderAddress, TlsConfig};
 use crate::files::InputError;
 
 #[derive(clap::Args)]
@@ -28,19 +28,19 @@ pub struct ExtenderOptions {
 }
 
 impl ExtenderOptions {
-    pub(super) fn trust(&self) -> Result<Option<Arc<Trust>>, InputError> {
+    pub(super) fn trust(&self) -> Result<Option<Arc<TlsConfig>>, InputError> {
         let Some((certificate, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) else { return Ok(None) };
         let files = Files { certificate, key, client_authority: self.client_ca.clone() };
-        Trust::new(files, self.client_names.clone()).map(|trust| Some(Arc::new(trust)))
+        TlsConfig::new(files, self.client_names.clone()).map(|trust| Some(Arc::new(trust)))
     }
 
-    pub(super) fn whereabouts(&self, listening: SocketAddr, has_peers: bool) -> Result<Whereabouts, Failure> {
+    pub(super) fn whereabouts(&self, listening: SocketAddr, has_peers: bool) -> Result<LeaderAddress, Failure> {
         match self.advertise.unwrap_or(listening.ip()) {
             ip if ip.is_unspecified() && has_peers => {
                 let problem = "is needed with --leader-elect when --listen is on every interface. Give the pod's IP.";
                 Err(InputError::new("--advertise".as_ref(), problem).into())
             }
-            ip => Ok(Whereabouts::new(SocketAddr::new(ip, listening.port()))),
+            ip => Ok(LeaderAddress::new(SocketAddr::new(ip, listening.port()))),
         }
     }
 

@@ -13,8 +13,8 @@ use super::webhook::WebhookOptions;
 use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on};
 use crate::config::Config;
-use crate::extender::{self, Routes, Whereabouts};
-use crate::live::Duty;
+use crate::extender::{self, LeaderAddress, Routes};
+use crate::live::Context;
 use crate::server::{Health, Readiness, Server, Tls};
 use crate::watch::Feed;
 use crate::webhook::Webhook;
@@ -95,7 +95,7 @@ async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config:
     } else {
         let names = config.scheduler_names.join(", ");
         tracing::info!("tutti {version} schedules for {url} as {}; health is on {address}", model::printable(&names));
-        (Server::start(listener, None, health), Whereabouts::default())
+        (Server::start(listener, None, health), LeaderAddress::default())
     };
     tokio::select! {
         reached = reach(&client) => reached?,
@@ -103,11 +103,11 @@ async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config:
     }
     let webhook = webhook.map(|(listener, settings)| Webhook::start(client.clone(), listener, settings, webhook_ready));
     let webhook = webhook.transpose().map_err(Failure::Other)?;
-    let duty = Duty { client: client.clone(), config, ready, calls };
+    let context = Context { client: client.clone(), config, ready, calls };
     let ended = if options.leader_elect {
-        failover::run(duty, options.identity.lease(&client), whereabouts, stop).await
+        failover::run(context, options.identity.lease(&client), whereabouts, stop).await
     } else {
-        live::run(duty, Feed::start(&client, None), stop).await;
+        live::run(context, Feed::start(&client, None), stop).await;
         Ok(())
     };
     if extender.is_some() {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::ask::Ask;
-use super::gates::{Gate, Gauge, Reading};
-use super::line::Plea;
-use super::offer::{Offer, Variant};
-use super::preempt::{Claim, Ouster};
+use super::ask::PodSets;
+use super::gates::{QueueSignal, RequeueCondition, RequeueSignal};
+use super::line::EquivalenceKey;
+use super::offer::{FlavorAssignment, FlavorAssignments};
+use super::preempt::{DonorReclaim, VictimSet};
 use super::quota::{QueueId, Shortage, Sum};
 use super::relations::Surroundings;
 use super::solve::{Refusal, Solver};
-use super::trial::{Spot, Trial};
+use super::trial::{NodeAssignment, Trial};
 use super::{Effort, Engine};
 use crate::model::{Amount, GangId, Name, Rank, Source};
 
@@ -19,73 +19,84 @@ const STEPS_PER_POD: u64 = 300;
 
 /// The gang whose turn it is.
 #[derive(Clone)]
-pub struct Suit {
+pub struct AttemptContext {
     pub gang: GangId,
     pub rank: Rank,
-    pub plea: Plea,
+    pub key: EquivalenceKey,
     /// Quota that is held for it, and that it may keep whatever the limits are by now.
     pub held: Sum,
-    pub is_pledged: bool,
+    pub is_nominated: bool,
     pub may_preempt: bool,
-    /// Reservations may be open for it, so what is known of its ask doesn't hold.
-    pub passes: bool,
+    /// Reservations may be open for it, so what is known of its request doesn't hold.
+    pub bypasses_reservations: bool,
     /// It is starving, and may evict the preemptible gangs that were backfilled.
-    pub evicts_guests: bool,
+    pub evicts_backfilled: bool,
     /// With it, the gang takes back from a hero's donors, and from nobody else.
-    pub claim: Option<Claim>,
+    pub reclaim: Option<DonorReclaim>,
 }
 
-/// Room that is charged to the cluster, and that is in no seat yet.
-pub struct Grant {
-    pub variant: Variant,
-    pub spots: Vec<Spot>,
+/// Room that is charged to the cluster, and that is in no allocation yet.
+pub struct Proposal {
+    pub assignment: FlavorAssignment,
+    pub node_assignments: Vec<NodeAssignment>,
     pub claims: Vec<(Name, Source)>,
     /// If it is set, the room is free only when these have gone.
-    pub ouster: Option<Ouster>,
+    pub victim_set: Option<VictimSet>,
 }
 
 impl Engine {
-    /// The gang's holds must be lifted. On refusal, it gives the gates at which to wait.
-    pub(super) fn judge(&mut self, suit: &Suit, offer: &Offer, effort: &mut Effort) -> Result<Grant, Vec<Gate>> {
-        let mut gates = Vec::new();
-        if let Some(grant) = self.try_variants(suit, &offer.variants, &mut gates, effort) {
-            return Ok(grant);
+    /// The gang's holds must be lifted. On refusal, it gives the requeue conditions at which to wait.
+    pub(super) fn evaluate(
+        &mut self,
+        attempt: &AttemptContext,
+        assignments: &FlavorAssignments,
+        effort: &mut Effort,
+    ) -> Result<Proposal, Vec<RequeueCondition>> {
+        let mut conditions = Vec::new();
+        if let Some(proposal) = self.try_assignments(attempt, &assignments.full, &mut conditions, effort) {
+            return Ok(proposal);
         }
-        let Some(least) = suit.plea.least else { return Err(gates) };
-        let mut gates = Vec::new();
-        let smallest = self.try_variants(suit, &offer.smallest, &mut gates, effort).ok_or_else(|| gates.clone())?;
+        let Some(least) = attempt.key.least else { return Err(conditions) };
+        let mut conditions = Vec::new();
+        let smallest = self
+            .try_assignments(attempt, &assignments.smallest, &mut conditions, effort)
+            .ok_or_else(|| conditions.clone())?;
         self.revoke(smallest);
         let mut try_count = |engine: &mut Engine, count: u32| {
-            let variant = |own: &Variant| engine.variant(&suit.plea, &own.bills, Some(&[count]), false);
-            let sized = Offer { variants: offer.smallest.iter().map(variant).collect(), ..Offer::default() };
-            let grant = engine.try_variants(suit, &sized.variants, &mut Vec::new(), effort);
-            engine.retract(&sized);
-            grant
+            let assignment =
+                |own: &FlavorAssignment| engine.flavor_assignment(&attempt.key, &own.charges, Some(&[count]), false);
+            let sized = FlavorAssignments {
+                full: assignments.smallest.iter().map(assignment).collect(),
+                ..FlavorAssignments::default()
+            };
+            let proposal = engine.try_assignments(attempt, &sized.full, &mut Vec::new(), effort);
+            engine.release_assignments(&sized);
+            proposal
         };
-        let (mut fits, mut too_many) = (least, self.classes.ask(suit.plea.class).pods());
+        let (mut fits, mut too_many) = (least, self.pod_sets_table.pod_sets(attempt.key.sets_id).pods());
         while fits + 1 < too_many {
             let count = fits.midpoint(too_many);
-            match try_count(self, count).map(|grant| self.revoke(grant)) {
+            match try_count(self, count).map(|proposal| self.revoke(proposal)) {
                 Some(()) => fits = count,
                 None => too_many = count,
             }
         }
-        try_count(self, fits).ok_or(gates)
+        try_count(self, fits).ok_or(conditions)
     }
 
-    /// Goes through the variants as the queue's fungibility says: each as it is, and each with victims.
-    fn try_variants(
+    /// Goes through the flavor assignments as the queue's fungibility says: each as it is, and each with victims.
+    fn try_assignments(
         &mut self,
-        suit: &Suit,
-        variants: &[Variant],
-        gates: &mut Vec<Gate>,
+        attempt: &AttemptContext,
+        assignments: &[FlavorAssignment],
+        conditions: &mut Vec<RequeueCondition>,
         effort: &mut Effort,
-    ) -> Option<Grant> {
-        let (queue, habit) = (suit.plea.queue, self.quotas[suit.plea.queue].spec.fungibility);
-        let mut steps: Vec<_> = (0..variants.len()).flat_map(|index| [(index, false), (index, true)]).collect();
-        steps.retain(|&(index, preempts)| !preempts || suit.may_preempt && !variants[index].is_generous);
+    ) -> Option<Proposal> {
+        let (queue, habit) = (attempt.key.queue, self.quotas[attempt.key.queue].spec.fungibility);
+        let mut steps: Vec<_> = (0..assignments.len()).flat_map(|index| [(index, false), (index, true)]).collect();
+        steps.retain(|&(index, preempts)| !preempts || attempt.may_preempt && !assignments[index].includes_elastic);
         steps.sort_by_cached_key(|&(index, preempts)| {
-            let total = &variants[index].total;
+            let total = &assignments[index].total;
             let height = match habit.shuns_borrowing {
                 false => 0,
                 true if preempts && total.iter().all(|(pair, own)| own <= self.quotas[queue].cell(pair).share) => 0,
@@ -100,61 +111,70 @@ impl Engine {
         // Taking back what other queues borrow goes before preempting in the queue itself.
         let mut fallback = None;
         for (step, &(index, preempts)) in steps.iter().enumerate() {
-            let variant = &variants[index];
+            let assignment = &assignments[index];
             if !preempts {
-                match self.try_as_it_is(suit, variant, effort) {
-                    Ok(grant) => return Some(self.with_more_members(suit, grant, effort)),
-                    Err(own) => gates.extend(own),
+                match self.try_as_it_is(attempt, assignment, effort) {
+                    Ok(proposal) => return Some(self.with_more_members(attempt, proposal, effort)),
+                    Err(own) => conditions.extend(own),
                 }
                 continue;
             }
             let is_untried = steps[step..].contains(&(index, false));
-            if !(is_untried && self.try_as_it_is(suit, variant, effort).map(|grant| self.revoke(grant)).is_ok()) {
-                match self.find_victims(suit, variant, effort) {
-                    Ok(ouster) if !ouster.takes_from_own_queue() => fallback = Some((variant, ouster, true)),
-                    Ok(ouster) => drop(fallback.get_or_insert((variant, ouster, false))),
-                    Err(own) => gates.extend(own),
+            if !(is_untried
+                && self.try_as_it_is(attempt, assignment, effort).map(|proposal| self.revoke(proposal)).is_ok())
+            {
+                match self.find_victims(attempt, assignment, effort) {
+                    Ok(victim_set) if !victim_set.takes_from_own_queue() => {
+                        fallback = Some((assignment, victim_set, true))
+                    }
+                    Ok(victim_set) => drop(fallback.get_or_insert((assignment, victim_set, false))),
+                    Err(own) => conditions.extend(own),
                 }
             }
             let is_last = steps.get(step + 1).is_none_or(|next| !next.1);
-            if let Some((variant, ouster, _)) = fallback.take_if(|(.., is_best)| is_last || *is_best)
-                && let Some(grant) = self
-                    .reclaim_for_many(suit, variant, effort)
-                    .or_else(|| self.solve_without(suit, ouster, variant, effort))
+            if let Some((assignment, victim_set, _)) = fallback.take_if(|(.., is_best)| is_last || *is_best)
+                && let Some(proposal) = self
+                    .reclaim_for_many(attempt, assignment, effort)
+                    .or_else(|| self.solve_without(attempt, victim_set, assignment, effort))
             {
-                return Some(grant);
+                return Some(proposal);
             }
         }
         None
     }
 
-    fn try_as_it_is(&mut self, suit: &Suit, variant: &Variant, effort: &mut Effort) -> Result<Grant, Vec<Gate>> {
-        let (class, no_room) = (variant.class, (Gauge::Room(variant.class), 1));
-        if let Some(shortage) = self.shortage(suit, &variant.total) {
-            // Otherwise every sleeper of the class would come through, to find that it has no room.
-            if !self.classes.is_refused(class) && self.line.gates.has_sleepers(no_room) {
-                let ask = self.classes.ask(class).clone();
-                let refusal = self.solver(&ask).refresh(None);
-                refusal.into_iter().for_each(|refusal| self.classes.refuse(class, refusal));
+    fn try_as_it_is(
+        &mut self,
+        attempt: &AttemptContext,
+        assignment: &FlavorAssignment,
+        effort: &mut Effort,
+    ) -> Result<Proposal, Vec<RequeueCondition>> {
+        let (sets_id, no_room) = (assignment.sets_id, (RequeueSignal::Room(assignment.sets_id), 1));
+        if let Some(shortage) = self.shortage(attempt, &assignment.total) {
+            // Otherwise every waiter of the class would come through, to find that it has no room.
+            if !self.pod_sets_table.is_refused(sets_id) && self.scheduling_queue.conditions.has_waiters(no_room) {
+                let pod_sets = self.pod_sets_table.pod_sets(sets_id).clone();
+                let refusal = self.solver(&pod_sets).refresh(None);
+                refusal.into_iter().for_each(|refusal| self.pod_sets_table.refuse(sets_id, refusal));
             }
             return Err(self
-                .quota_gauges(suit.plea.queue, &shortage)
-                .map(|(own, rise)| self.gate(own, rise))
+                .quota_signals(attempt.key.queue, &shortage)
+                .map(|(own, rise)| self.requeue_condition(own, rise))
                 .collect());
         }
-        if self.classes.is_refused(class) && !suit.passes {
+        if self.pod_sets_table.is_refused(sets_id) && !attempt.bypasses_reservations {
             return Err(vec![no_room]);
         }
-        self.solve(variant, effort).map_err(|refusal| {
-            self.classes.refuse(class, refusal);
+        self.solve(assignment, effort).map_err(|refusal| {
+            self.pod_sets_table.refuse(sets_id, refusal);
             vec![no_room]
         })
     }
 
     /// The shortage that is furthest from its end.
-    pub(super) fn shortage(&self, suit: &Suit, total: &Sum) -> Option<Shortage> {
-        let beyond_holds = total.only(|pair, amount| amount > suit.held.get(pair));
-        self.quotas.shortages(suit.plea.queue, &beyond_holds).max_by_key(|own| {
+    pub(super) fn shortage(&self, attempt: &AttemptContext, total: &Sum) -> Option<Shortage> {
+        let beyond_holds = total.only(|pair, amount| amount > attempt.held.get(pair));
+        self.quotas.shortages(attempt.key.queue, &beyond_holds).max_by_key(|own| {
             (
                 (own.asked - own.left.max(0)).saturating_mul(1000) / own.asked.max(1),
                 self.catalog.accelerators.contains(&self.quotas.names(own.pair).1),
@@ -162,49 +182,53 @@ impl Engine {
         })
     }
 
-    /// One of these gauges must rise by so much before the shortage can end.
-    pub(super) fn quota_gauges(&self, queue: QueueId, shortage: &Shortage) -> impl Iterator<Item = (Gauge, Amount)> {
+    /// One of these signals must rise by so much before the shortage can end.
+    pub(super) fn quota_signals(
+        &self,
+        queue: QueueId,
+        shortage: &Shortage,
+    ) -> impl Iterator<Item = (RequeueSignal, Amount)> {
         let Shortage { pair, asked, left, at, .. } = *shortage;
         let below = self.quotas.path(queue).take_while(move |&own| own != at);
-        let reserve = below.filter(move |&own| self.quotas[own].cell(pair).reserved > 0).last();
-        let changes = reserve.map(|own| (Gauge::Queue(own, Reading::Changes), 1));
-        changes.into_iter().chain([(Gauge::Queue(at, Reading::Headroom(pair)), asked - left)])
+        let reserve = below.filter(move |&own| self.quotas[own].cell(pair).guaranteed > 0).last();
+        let changes = reserve.map(|own| (RequeueSignal::Queue(own, QueueSignal::Changes), 1));
+        changes.into_iter().chain([(RequeueSignal::Queue(at, QueueSignal::Headroom(pair)), asked - left)])
     }
 
-    pub(super) fn solver<'a>(&'a mut self, ask: &'a Ask) -> Solver<'a> {
+    pub(super) fn solver<'a>(&'a mut self, pod_sets: &'a PodSets) -> Solver<'a> {
         let around =
-            Surroundings { residents: Some(&self.residents), namespaces: &self.namespaces, storage: &self.storage };
-        Solver::new(Trial::new(&mut self.cluster), ask, around)
+            Surroundings { allocations: Some(&self.allocations), namespaces: &self.namespaces, storage: &self.storage };
+        Solver::new(Trial::new(&mut self.cluster), pod_sets, around)
     }
 
-    /// The grant has a share of the variant's class.
-    pub(super) fn solve(&mut self, variant: &Variant, effort: &mut Effort) -> Result<Grant, Refusal> {
-        self.solve_with(variant, effort, |_| ())
+    /// The grant has a share of the flavor assignment's class.
+    pub(super) fn solve(&mut self, assignment: &FlavorAssignment, effort: &mut Effort) -> Result<Proposal, Refusal> {
+        self.solve_with(assignment, effort, |_| ())
     }
 
     pub(super) fn solve_with(
         &mut self,
-        variant: &Variant,
+        assignment: &FlavorAssignment,
         effort: &mut Effort,
         prepare: impl FnOnce(&mut Solver<'_>),
-    ) -> Result<Grant, Refusal> {
-        let ask = Arc::clone(self.classes.ask(variant.class));
-        let mut solver = self.solver(&ask);
+    ) -> Result<Proposal, Refusal> {
+        let pod_sets = Arc::clone(self.pod_sets_table.pod_sets(assignment.sets_id));
+        let mut solver = self.solver(&pod_sets);
         prepare(&mut solver);
         let result = solver.solve();
-        let pods: u32 = solver.trial.spots().iter().map(|spot| spot.count).sum();
+        let pods: u32 = solver.trial.node_assignments().iter().map(|node_assignment| node_assignment.count).sum();
         effort.spend(solver.steps_spent() + STEPS_PER_POD * u64::from(pods));
         result?;
-        let (spots, claims) = solver.commit();
-        self.classes.share(variant.class);
-        Ok(Grant { variant: variant.clone(), spots, claims, ouster: None })
+        let (node_assignments, claims) = solver.commit();
+        self.pod_sets_table.share(assignment.sets_id);
+        Ok(Proposal { assignment: assignment.clone(), node_assignments, claims, victim_set: None })
     }
 
-    pub(super) fn revoke(&mut self, Grant { variant, spots, .. }: Grant) {
-        let ask = self.classes.ask(variant.class);
-        for Spot { batch, node, count } in spots {
-            self.cluster.charge(node, &ask.kinds[ask.batches[batch].kind].load, -(count as i32));
+    pub(super) fn revoke(&mut self, Proposal { assignment, node_assignments, .. }: Proposal) {
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id);
+        for NodeAssignment { batch, node, count } in node_assignments {
+            self.cluster.charge(node, &pod_sets.sets[pod_sets.batches[batch].pod_set].load, -(count as i32));
         }
-        self.classes.release(variant.class);
+        self.pod_sets_table.release(assignment.sets_id);
     }
 }

@@ -1,4 +1,4 @@
-//! A gang's demand without its identity, so that equal gangs share one answer.
+//! A gang's request without its identity, so that equal gangs share one answer.
 
 use std::cmp::Reverse;
 use std::hash::{Hash, Hasher};
@@ -7,14 +7,16 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::amounts::{CPU, Catalog, Load, MEMORY};
-use super::residents::{Namespaces, Residents};
-use crate::model::{Demand, GangId, Identity, IndexMap, IndexSet, Layout, Minimum, Name, PodSelector, PodTerm, Shape};
+use super::residents::{Allocations, Namespaces};
+use crate::model::{
+    GangId, GangRequest, Identity, IndexMap, IndexSet, Layout, Minimum, Name, PodSelector, PodTerm, Shape,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Ask {
+pub struct PodSets {
     pub missing: Minimum,
     /// Largest first, and then by rank.
-    pub kinds: Vec<Kind>,
+    pub sets: Vec<PodSet>,
     /// By part, then by kind.
     pub batches: Vec<Batch>,
     pub layout: Layout,
@@ -26,22 +28,22 @@ pub struct Ask {
 
 /// Members that every rule treats alike.
 #[derive(Clone, Debug)]
-pub struct Kind {
+pub struct PodSet {
     pub shape: Shape,
     pub load: Arc<Load>,
     /// That of any one of them.
     pub identity: Arc<Identity>,
 }
 
-impl PartialEq for Kind {
+impl PartialEq for PodSet {
     fn eq(&self, other: &Self) -> bool {
         self.shape == other.shape
     }
 }
 
-impl Eq for Kind {}
+impl Eq for PodSet {}
 
-impl Hash for Kind {
+impl Hash for PodSet {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.shape.hash(state);
     }
@@ -51,12 +53,12 @@ impl Hash for Kind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Batch {
     pub part: usize,
-    pub kind: usize,
+    pub pod_set: usize,
     pub role: Name,
     pub count: u32,
 }
 
-/// Which of the gang's own selectors match a member, and which residents' terms do. Pods differ in labels that no rule
+/// Which of the gang's own selectors match a member, and which allocations' terms do. Pods differ in labels that no rule
 /// looks at, such as their index, and that must not tell them apart.
 type Visibility = (SmallVec<[bool; 8]>, Vec<Arc<PodTerm>>);
 
@@ -65,25 +67,25 @@ pub fn selectors_of(shape: &Shape) -> impl Iterator<Item = &PodSelector> {
         let preferred = peers.preferred.iter().map(|(_, term)| term);
         peers.affinity.iter().chain(peers.spread.iter().map(|spread| &spread.term)).chain(preferred)
     });
-    peers.chain(&shape.footprint.repels).map(|term| &term.pods)
+    peers.chain(&shape.footprint.anti_affinity).map(|term| &term.pods)
 }
 
-impl Ask {
-    /// The ask, and for each of its batches the indexes of its members. It holds while the residents' terms stay.
+impl PodSets {
+    /// The request, and for each of its batches the indexes of its members. It holds while the allocations' terms stay.
     pub fn new(
-        demand: &Demand,
+        gang_request: &GangRequest,
         catalog: &mut Catalog,
-        residents: &Residents,
+        allocations: &Allocations,
         namespaces: &Namespaces,
-    ) -> (Ask, Vec<Vec<usize>>) {
-        let members = &demand.members;
+    ) -> (PodSets, Vec<Vec<usize>>) {
+        let members = &gang_request.members;
         let mut selectors: IndexSet<&PodSelector> =
             members.iter().flat_map(|member| selectors_of(&member.shape)).collect();
         selectors.sort_unstable();
         let mut groups: IndexMap<(&Shape, Visibility), Vec<usize>> = IndexMap::default();
         for (index, member) in members.iter().enumerate() {
             let seen_by = selectors.iter().map(|selector| namespaces.selects(selector, &member.identity)).collect();
-            let key = (&member.shape, (seen_by, residents.terms_against(&member.identity, namespaces)));
+            let key = (&member.shape, (seen_by, allocations.terms_against(&member.identity, namespaces)));
             match groups.last_mut().filter(|(last, _)| **last == key) {
                 Some((_, indexes)) => indexes.push(index),
                 None => groups.entry(key).or_default().push(index),
@@ -97,9 +99,9 @@ impl Ask {
             |Load { request, .. }: &Load| Reverse((request.accelerators(), request.get(CPU), request.get(MEMORY)));
         groups.sort_by(|a, b| size(&a.0).cmp(&size(&b.0)).then_with(|| a.2[0].cmp(&b.2[0])));
 
-        let (mut kinds, mut batches) = (Vec::new(), Vec::new());
-        for (kind, (load, (shape, _), mut indexes)) in groups.into_iter().enumerate() {
-            kinds.push(Kind { shape: shape.clone(), load, identity: members[indexes[0]].identity.clone() });
+        let (mut sets, mut batches) = (Vec::new(), Vec::new());
+        for (pod_set, (load, (shape, _), mut indexes)) in groups.into_iter().enumerate() {
+            sets.push(PodSet { shape: shape.clone(), load, identity: members[indexes[0]].identity.clone() });
             let place = |index: &usize| (members[*index].part, &members[*index].role);
             indexes.sort_by_key(place);
             for run in indexes.chunk_by(|a, b| place(a) == place(b)) {
@@ -107,7 +109,7 @@ impl Ask {
                 batches.push((
                     Batch {
                         part,
-                        kind,
+                        pod_set,
                         role: role.clone(),
                         count: run.iter().map(|&index| members[index].count).sum(),
                     },
@@ -117,23 +119,23 @@ impl Ask {
         }
         batches.sort();
         let (batches, members) = batches.into_iter().unzip();
-        let (missing, layout) = (demand.missing.clone(), demand.layout.clone());
-        (Ask { missing, kinds, batches, layout, has_relations, owner: None }, members)
+        let (missing, layout) = (gang_request.missing.clone(), gang_request.layout.clone());
+        (PodSets { missing, sets, batches, layout, has_relations, owner: None }, members)
     }
 
-    /// The ask for so many members of each batch, and where each of its batches comes from. Unless it is `elastic`,
+    /// The request for so many members of each batch, and where each of its batches comes from. Unless it is `elastic`,
     /// all of them are needed.
-    pub fn narrowed(&self, counts: &[u32], elastic: bool) -> (Ask, Vec<usize>) {
+    pub fn narrowed(&self, counts: &[u32], elastic: bool) -> (PodSets, Vec<usize>) {
         let origins: Vec<usize> = (0..counts.len()).filter(|&batch| counts[batch] > 0).collect();
         let batches = origins.iter().map(|&batch| Batch { count: counts[batch], ..self.batches[batch].clone() });
-        let ask = Ask {
+        let pod_sets = PodSets {
             missing: Minimum::of(if elastic { 0 } else { counts.iter().sum() }),
-            kinds: self.kinds.clone(),
+            sets: self.sets.clone(),
             batches: batches.collect(),
             layout: Layout { parts: self.layout.parts.clone(), families: vec![0; self.layout.families.len()] },
             ..*self
         };
-        (ask, origins)
+        (pod_sets, origins)
     }
 
     /// Whether only counting decides if it fits.

@@ -1,18 +1,18 @@
-//! How nodes are divided into domains: by one label, or by a whole ladder. Nothing is worked out until a gang asks.
+//! How nodes are divided into domains: by one label, or by a whole topology. Nothing is worked out until a gang asks.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::cluster::{NodeId, Slot};
+use super::cluster::{NodeId, NodeInfo};
 use super::memo::Memo;
-use crate::model::{HashMap, IndexMap, IndexSet, Ladder, Name, Network, Node, NodeMatcher, natural_order};
+use crate::model::{HashMap, IndexMap, IndexSet, Name, Network, Node, NodeMatcher, Topology, natural_order};
 
 const MAX_ENTRIES: usize = 64;
 
 /// What counts as "the same place".
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Scale {
+pub enum TopologyKey {
     Node,
     Label(Name),
     Cluster,
@@ -27,15 +27,17 @@ pub struct Domains {
 }
 
 impl Domains {
-    fn new(scale: &Scale, slots: &[Slot]) -> Domains {
+    fn new(topology_key: &TopologyKey, slots: &[NodeInfo]) -> Domains {
         let (mut values, whole) = (IndexSet::default(), Name::default());
-        let domain = |node: &Node| match scale {
-            Scale::Node => Some(node.name.clone()),
-            Scale::Label(key) => node.labels.get(key).cloned(),
-            Scale::Cluster => Some(whole.clone()),
+        let domain = |node: &Node| match topology_key {
+            TopologyKey::Node => Some(node.name.clone()),
+            TopologyKey::Label(key) => node.labels.get(key).cloned(),
+            TopologyKey::Cluster => Some(whole.clone()),
         };
-        let of_node: Vec<_> =
-            slots.iter().map(|slot| Some(values.insert_full(domain(slot.node.as_ref()?)?).0 as u32)).collect();
+        let of_node: Vec<_> = slots
+            .iter()
+            .map(|node_info| Some(values.insert_full(domain(node_info.node.as_ref()?)?).0 as u32))
+            .collect();
         Domains { count: values.len(), coarse: values.len() < of_node.iter().flatten().count(), of_node }
     }
 
@@ -44,7 +46,7 @@ impl Domains {
     }
 }
 
-/// One rung of a ladder. A network's domains may overlap, and need not cover every node.
+/// One level of a topology. A network's domains may overlap, and need not cover every node.
 pub struct Level {
     pub height: i64,
     /// In natural order.
@@ -83,12 +85,12 @@ impl Level {
 #[derive(Default)]
 pub struct Levels {
     /// Narrowest first.
-    pub rungs: Vec<Level>,
+    pub by_height: Vec<Level>,
     positions: Vec<u32>,
 }
 
 impl Levels {
-    fn new(rungs: Vec<Level>, slots: &[Slot]) -> Levels {
+    fn new(rungs: Vec<Level>, slots: &[NodeInfo]) -> Levels {
         let path = |node: NodeId| {
             rungs.iter().rev().map(move |level| level.of(node).first().map_or(u32::MAX, |&domain| domain))
         };
@@ -96,7 +98,7 @@ impl Levels {
         nodes.sort_by(|&a, &b| path(a).cmp(path(b)).then(slots[a.slot()].rank.cmp(&slots[b.slot()].rank)));
         let mut positions = vec![0; slots.len()];
         (0..).zip(nodes).for_each(|(position, node)| positions[node.slot()] = position);
-        Levels { rungs, positions }
+        Levels { by_height: rungs, positions }
     }
 
     /// A node's place on a walk that finishes each domain before it goes to the next.
@@ -106,36 +108,36 @@ impl Levels {
 }
 
 #[derive(Clone, Default)]
-pub struct Atlas {
-    domains: Memo<Scale, (u64, Arc<Domains>)>,
-    levels: Memo<Ladder, (u64, Arc<Levels>)>,
+pub struct TopologyIndex {
+    domains: Memo<TopologyKey, (u64, Arc<Domains>)>,
+    levels: Memo<Topology, (u64, Arc<Levels>)>,
     network: Arc<Network>,
     /// The network's domains that each node is in, and when that was judged. Patterns are too slow to run again on
     /// every node when one changes.
     memberships: Vec<(u64, Vec<usize>)>,
 }
 
-impl Atlas {
+impl TopologyIndex {
     pub fn set_network(&mut self, network: Arc<Network>) {
         (self.network, self.memberships) = (network, Vec::new());
     }
 
-    pub fn domains(&mut self, scale: &Scale, slots: &[Slot], epoch: u64) -> Arc<Domains> {
-        let entry = self.domains.get_or_insert_with(scale, MAX_ENTRIES, Default::default);
+    pub fn domains(&mut self, key: &TopologyKey, slots: &[NodeInfo], epoch: u64) -> Arc<Domains> {
+        let entry = self.domains.get_or_insert_with(key, MAX_ENTRIES, Default::default);
         if entry.0 != epoch {
-            *entry = (epoch, Arc::new(Domains::new(scale, slots)));
+            *entry = (epoch, Arc::new(Domains::new(key, slots)));
         }
         entry.1.clone()
     }
 
-    pub fn levels(&mut self, ladder: &Ladder, slots: &[Slot], epoch: u64) -> Arc<Levels> {
-        let entry = self.levels.get_or_insert_with(ladder, MAX_ENTRIES, Default::default);
+    pub fn levels(&mut self, topology: &Topology, slots: &[NodeInfo], epoch: u64) -> Arc<Levels> {
+        let entry = self.levels.get_or_insert_with(topology, MAX_ENTRIES, Default::default);
         if entry.0 != epoch {
-            let rungs = match ladder {
-                Ladder::Labels { keys, sparse } => {
+            let rungs = match topology {
+                Topology::Labels { keys, sparse } => {
                     (0..keys.len()).map(|height| label_level(height, &keys[height..], *sparse, slots)).collect()
                 }
-                Ladder::Network => {
+                Topology::Network => {
                     update_memberships(&mut self.memberships, &self.network, slots);
                     network_levels(&self.network, &self.memberships)
                 }
@@ -146,9 +148,9 @@ impl Atlas {
     }
 }
 
-fn label_level(height: usize, keys: &[Name], sparse: bool, slots: &[Slot]) -> Level {
-    let path = |slot: &Slot| {
-        let labels = &slot.node.as_ref()?.labels;
+fn label_level(height: usize, keys: &[Name], sparse: bool, slots: &[NodeInfo]) -> Level {
+    let path = |node_info: &NodeInfo| {
+        let labels = &node_info.node.as_ref()?.labels;
         let value =
             |(index, key): (usize, &Name)| labels.get(key).map(Name::as_str).or((sparse && index > 0).then_some(""));
         let values: Option<Vec<&str>> = keys.iter().enumerate().rev().map(value).collect();
@@ -162,7 +164,7 @@ fn label_level(height: usize, keys: &[Name], sparse: bool, slots: &[Slot]) -> Le
     Level::new(height as i64, names.iter().cloned().collect(), of_node.collect())
 }
 
-fn update_memberships(memberships: &mut Vec<(u64, Vec<usize>)>, network: &Network, slots: &[Slot]) {
+fn update_memberships(memberships: &mut Vec<(u64, Vec<usize>)>, network: &Network, slots: &[NodeInfo]) {
     let (mut by_name, mut others) = (HashMap::<&Name, Vec<usize>>::default(), Vec::new());
     for (index, domain) in network.0.iter().enumerate() {
         for matcher in &domain.nodes {
@@ -173,21 +175,21 @@ fn update_memberships(memberships: &mut Vec<(u64, Vec<usize>)>, network: &Networ
         }
     }
     memberships.resize(slots.len(), (0, Vec::new()));
-    for (slot, membership) in
-        slots.iter().zip(memberships).filter(|(slot, (judged_at, _))| *judged_at != slot.changed_at)
+    for (node_info, membership) in
+        slots.iter().zip(memberships).filter(|(node_info, (judged_at, _))| *judged_at != node_info.changed_at)
     {
-        let matches = |matcher: &NodeMatcher| match (matcher, &slot.node) {
+        let matches = |matcher: &NodeMatcher| match (matcher, &node_info.node) {
             (NodeMatcher::Pattern(pattern), Some(node)) => pattern.is_match(&node.name),
             (NodeMatcher::Labels(selector), Some(node)) => selector.matches(&node.labels),
             _ => false,
         };
-        let named = by_name.get(&slot.name).filter(|_| slot.node.is_some()).into_iter().flatten().copied();
+        let named = by_name.get(&node_info.name).filter(|_| node_info.node.is_some()).into_iter().flatten().copied();
         let direct = named.chain(others.iter().filter(|(_, matcher)| matches(matcher)).map(|(index, _)| *index));
         let mut all: Vec<usize> =
             direct.flat_map(|index| network.0[index].ancestors.iter().copied().chain([index])).collect();
         all.sort_unstable();
         all.dedup();
-        *membership = (slot.changed_at, all);
+        *membership = (node_info.changed_at, all);
     }
 }
 

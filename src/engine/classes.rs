@@ -1,11 +1,11 @@
-//! The asks of all waiting gangs, each once. One refusal answers for every gang that has the ask.
+//! The requests of all waiting gangs, each once. One refusal answers for every gang that has the request.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slotmap::SlotMap;
 
-use super::ask::Ask;
+use super::ask::PodSets;
 use super::cluster::Cluster;
 use super::filters::Filter;
 use super::index::narrow;
@@ -13,12 +13,12 @@ use super::solve::Refusal;
 use crate::model::{Amount, HashMap, Reason};
 
 slotmap::new_key_type! {
-    pub struct ClassId;
+    pub struct PodSetsId;
 }
 
 #[derive(Clone)]
-pub struct Class {
-    pub ask: Arc<Ask>,
+pub struct PodSetsEntry {
+    pub pod_sets: Arc<PodSets>,
     /// While it is set, the class sleeps.
     pub refusal: Option<Refusal>,
     /// Why it would not fit an empty cluster, as of that epoch.
@@ -30,11 +30,11 @@ pub struct Class {
     users: usize,
 }
 
-impl Class {
+impl PodSetsEntry {
     /// How many of its pods, which must all be alike, have a place.
     pub fn places(&self, cluster: &Cluster) -> u32 {
-        let (Some(filter), [batch]) = (&self.filter, &self.ask.batches[..]) else { return 0 };
-        let request = &self.ask.kinds[batch.kind].load.request;
+        let (Some(filter), [batch]) = (&self.filter, &self.pod_sets.batches[..]) else { return 0 };
+        let request = &self.pod_sets.sets[batch.pod_set].load.request;
         let mut nodes = cluster.nodes_that_may_fit(request).filter(|&node| filter.allows(node));
         let mut places = 0;
         while places < batch.count
@@ -47,31 +47,31 @@ impl Class {
 }
 
 #[derive(Clone, Default)]
-pub struct Classes {
-    pub all: SlotMap<ClassId, Class>,
-    ids: HashMap<Arc<Ask>, ClassId>,
+pub struct PodSetsTable {
+    pub all: SlotMap<PodSetsId, PodSetsEntry>,
+    ids: HashMap<Arc<PodSets>, PodSetsId>,
     /// By the accelerators that their smallest member needs.
-    asleep: BTreeSet<(i64, ClassId)>,
-    /// The sleepers that more than new room can help: those with relations or topology.
-    sensitive: BTreeSet<ClassId>,
+    unschedulable: BTreeSet<(i64, PodSetsId)>,
+    /// The waiters that more than new room can help: those with relations or topology.
+    sensitive: BTreeSet<PodSetsId>,
     /// Those that have woken, until they are taken.
-    pub woken: Vec<ClassId>,
+    pub woken: Vec<PodSetsId>,
 }
 
-impl Classes {
-    pub fn ask(&self, class: ClassId) -> &Arc<Ask> {
-        &self.all[class].ask
+impl PodSetsTable {
+    pub fn pod_sets(&self, sets_id: PodSetsId) -> &Arc<PodSets> {
+        &self.all[sets_id].pod_sets
     }
 
-    pub fn is_refused(&self, class: ClassId) -> bool {
-        self.all.get(class).is_some_and(|class| class.refusal.is_some())
+    pub fn is_refused(&self, sets_id: PodSetsId) -> bool {
+        self.all.get(sets_id).is_some_and(|entry| entry.refusal.is_some())
     }
 
-    /// The class lasts until each call has been matched by [`Classes::release`].
-    pub fn acquire(&mut self, ask: Ask) -> ClassId {
-        let class = *self.ids.entry(Arc::new(ask)).or_insert_with_key(|ask| {
-            self.all.insert(Class {
-                ask: ask.clone(),
+    /// The class lasts until each call has been matched by [`PodSetsTable::release`].
+    pub fn acquire(&mut self, pod_sets: PodSets) -> PodSetsId {
+        let sets_id = *self.ids.entry(Arc::new(pod_sets)).or_insert_with_key(|pod_sets| {
+            self.all.insert(PodSetsEntry {
+                pod_sets: pod_sets.clone(),
                 refusal: None,
                 never_fits: None,
                 explained: None,
@@ -79,55 +79,56 @@ impl Classes {
                 users: 0,
             })
         });
-        self.share(class)
+        self.share(sets_id)
     }
 
     /// Acquires a class that exists.
-    pub fn share(&mut self, class: ClassId) -> ClassId {
-        self.all[class].users += 1;
-        class
+    pub fn share(&mut self, sets_id: PodSetsId) -> PodSetsId {
+        self.all[sets_id].users += 1;
+        sets_id
     }
 
-    pub fn release(&mut self, id: ClassId) {
+    pub fn release(&mut self, id: PodSetsId) {
         self.all[id].users -= 1;
         if self.all[id].users == 0
-            && let Some(class) = self.all.remove(id)
+            && let Some(entry) = self.all.remove(id)
         {
-            self.asleep.remove(&(least_accelerators(&class.ask), id));
+            self.unschedulable.remove(&(least_accelerators(&entry.pod_sets), id));
             self.sensitive.remove(&id);
-            self.ids.remove(&class.ask);
+            self.ids.remove(&entry.pod_sets);
         }
     }
 
-    pub fn refuse(&mut self, class: ClassId, refusal: Refusal) {
-        if self.ask(class).has_relations || !self.ask(class).layout.parts.is_empty() {
-            self.sensitive.insert(class);
+    pub fn refuse(&mut self, sets_id: PodSetsId, refusal: Refusal) {
+        if self.pod_sets(sets_id).has_relations || !self.pod_sets(sets_id).layout.parts.is_empty() {
+            self.sensitive.insert(sets_id);
         }
-        self.all[class].refusal = Some(refusal);
-        self.asleep.insert((least_accelerators(self.ask(class)), class));
+        self.all[sets_id].refusal = Some(refusal);
+        self.unschedulable.insert((least_accelerators(self.pod_sets(sets_id)), sets_id));
     }
 
     /// Wakes the classes that new room could help. `accelerators` is the most that a node with new room has free.
-    pub fn wake_within(&mut self, accelerators: Amount, helps: impl Fn(&Ask) -> bool) {
-        let within_reach = self.asleep.iter().take_while(|(least, _)| *least <= narrow(accelerators));
-        let woken: Vec<_> = within_reach.filter(|(_, class)| helps(self.ask(*class))).copied().collect();
-        woken.into_iter().for_each(|(_, class)| self.wake(class));
+    pub fn wake_within(&mut self, accelerators: Amount, helps: impl Fn(&PodSets) -> bool) {
+        let within_reach = self.unschedulable.iter().take_while(|(least, _)| *least <= narrow(accelerators));
+        let woken: Vec<_> = within_reach.filter(|(_, sets_id)| helps(self.pod_sets(*sets_id))).copied().collect();
+        woken.into_iter().for_each(|(_, sets_id)| self.wake(sets_id));
     }
 
-    pub fn wake_sensitive(&mut self, helps: impl Fn(&Ask) -> bool) {
-        let woken: Vec<ClassId> = self.sensitive.iter().copied().filter(|&class| helps(self.ask(class))).collect();
-        woken.into_iter().for_each(|class| self.wake(class));
+    pub fn wake_sensitive(&mut self, helps: impl Fn(&PodSets) -> bool) {
+        let woken: Vec<PodSetsId> =
+            self.sensitive.iter().copied().filter(|&sets_id| helps(self.pod_sets(sets_id))).collect();
+        woken.into_iter().for_each(|sets_id| self.wake(sets_id));
     }
 
-    pub fn wake(&mut self, class: ClassId) {
-        if self.all[class].refusal.take().is_some() {
-            self.asleep.remove(&(least_accelerators(self.ask(class)), class));
-            self.sensitive.remove(&class);
-            self.woken.push(class);
+    pub fn wake(&mut self, sets_id: PodSetsId) {
+        if self.all[sets_id].refusal.take().is_some() {
+            self.unschedulable.remove(&(least_accelerators(self.pod_sets(sets_id)), sets_id));
+            self.sensitive.remove(&sets_id);
+            self.woken.push(sets_id);
         }
     }
 }
 
-fn least_accelerators(ask: &Ask) -> i64 {
-    narrow(ask.kinds.iter().map(|kind| kind.load.request.accelerators()).min().unwrap_or(0))
+fn least_accelerators(pod_sets: &PodSets) -> i64 {
+    narrow(pod_sets.sets.iter().map(|pod_set| pod_set.load.request.accelerators()).min().unwrap_or(0))
 }

@@ -4,13 +4,13 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::amounts::{Amounts, Load, PODS, ResourceId, Room};
-use super::atlas::{Atlas, Domains, Levels, Scale};
+use super::atlas::{Domains, Levels, TopologyIndex, TopologyKey};
 use super::filters::{Filter, Filters};
 use super::index::{FreeIndex, Key};
 use super::memo::Memo;
-use super::stranding::Appetite;
-use super::vacancies::{Journal, Subject, Vacancies};
-use crate::model::{Amount, HashMap, Ladder, Name, Network, Node, NodeRules, Resources, Strategy, natural_order};
+use super::stranding::TypicalRequest;
+use super::vacancies::{DomainCapacity, Journal, Subject};
+use crate::model::{Amount, HashMap, Name, Network, Node, NodeRules, Resources, Strategy, Topology, natural_order};
 
 const MAX_VACANCIES: usize = 64;
 
@@ -25,7 +25,7 @@ impl NodeId {
 
 /// A slot is reused only when its node is gone and no pod is left on it.
 #[derive(Clone, Default)]
-pub struct Slot {
+pub struct NodeInfo {
     pub name: Name,
     /// Pods can be seen before their node, and can outlive it.
     pub node: Option<Arc<Node>>,
@@ -44,15 +44,15 @@ pub struct Slot {
 
 #[derive(Clone)]
 pub struct Cluster {
-    slots: Vec<Slot>,
+    slots: Vec<NodeInfo>,
     ids: HashMap<Name, NodeId>,
     vacant: Vec<NodeId>,
     index: FreeIndex,
     filters: Filters,
-    atlas: Atlas,
-    vacancies: Memo<(Ladder, Arc<NodeRules>, Resources), Arc<Vacancies>>,
+    topology_index: TopologyIndex,
+    domain_capacity: Memo<(Topology, Arc<NodeRules>, Resources), Arc<DomainCapacity>>,
     journal: Journal,
-    pub appetite: Appetite,
+    pub typical_request: TypicalRequest,
     /// What all nodes have.
     pub capacity: Room,
     /// The same without those that are cordoned or down.
@@ -69,9 +69,9 @@ pub struct Cluster {
 }
 
 impl Index<NodeId> for Cluster {
-    type Output = Slot;
+    type Output = NodeInfo;
 
-    fn index(&self, node: NodeId) -> &Slot {
+    fn index(&self, node: NodeId) -> &NodeInfo {
         &self.slots[node.slot()]
     }
 }
@@ -84,10 +84,10 @@ impl Cluster {
             vacant: Vec::new(),
             index: FreeIndex::new(strategy, []),
             filters: Filters::default(),
-            atlas: Atlas::default(),
-            vacancies: Memo::default(),
+            topology_index: TopologyIndex::default(),
+            domain_capacity: Memo::default(),
             journal: Journal::default(),
-            appetite: Appetite::default(),
+            typical_request: TypicalRequest::default(),
             capacity: Room::default(),
             in_service: Room::default(),
             free: Room::default(),
@@ -105,7 +105,7 @@ impl Cluster {
     pub fn find_or_add(&mut self, name: &Name) -> NodeId {
         self.find(name).unwrap_or_else(|| {
             let node = self.vacant.pop().unwrap_or_else(|| {
-                self.slots.push(Slot::default());
+                self.slots.push(NodeInfo::default());
                 NodeId(self.slots.len() as u32 - 1)
             });
             self.slots[node.slot()].name = name.clone();
@@ -116,17 +116,17 @@ impl Cluster {
 
     pub fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>, allocatable: Amounts) {
         self.epoch += 1;
-        let slot = &mut self.slots[id.slot()];
-        self.ranked &= slot.node.is_some() || node.is_none();
-        if slot.node.as_ref().map(|old| &old.labels) != node.as_ref().map(|new| &new.labels) {
+        let node_info = &mut self.slots[id.slot()];
+        self.ranked &= node_info.node.is_some() || node.is_none();
+        if node_info.node.as_ref().map(|old| &old.labels) != node.as_ref().map(|new| &new.labels) {
             self.mapped_at = self.epoch;
         }
-        for (node, amounts, sign) in [(&slot.node, &slot.allocatable, -1), (&node, &allocatable, 1)] {
+        for (node, amounts, sign) in [(&node_info.node, &node_info.allocatable, -1), (&node, &allocatable, 1)] {
             self.in_service.add(amounts, if node.as_ref().is_some_and(|node| node.is_in_service()) { sign } else { 0 });
             self.capacity.add(amounts, sign);
-            shift(&mut slot.free, &mut self.free, amounts.iter(), sign);
+            shift(&mut node_info.free, &mut self.free, amounts.iter(), sign);
         }
-        (slot.node, slot.allocatable, slot.changed_at) = (node, allocatable, self.epoch);
+        (node_info.node, node_info.allocatable, node_info.changed_at) = (node, allocatable, self.epoch);
         self.reindex(id);
         self.recycle(id);
     }
@@ -147,63 +147,67 @@ impl Cluster {
 
     fn count_pods(&mut self, id: NodeId, load: &Load, count: i32) {
         self.journal.note(id, self.slots.len());
-        let slot = &mut self.slots[id.slot()];
-        shift(&mut slot.free, &mut self.free, load.request.iter(), -i64::from(count));
-        self.appetite.add(&load.request, count);
-        slot.pods = slot.pods.saturating_add_signed(count);
+        let node_info = &mut self.slots[id.slot()];
+        shift(&mut node_info.free, &mut self.free, load.request.iter(), -i64::from(count));
+        self.typical_request.add(&load.request, count);
+        node_info.pods = node_info.pods.saturating_add_signed(count);
     }
 
     /// Takes room that no pod has (`1`), or gives it back (`-1`).
     pub fn set_aside(&mut self, id: NodeId, room: &Room, sign: i64) {
         self.journal.note(id, self.slots.len());
-        let slot = &mut self.slots[id.slot()];
-        shift(&mut slot.free, &mut self.free, room.positive(), -sign);
-        slot.reserved.add_room(room, sign);
+        let node_info = &mut self.slots[id.slot()];
+        shift(&mut node_info.free, &mut self.free, room.positive(), -sign);
+        node_info.reserved.add_room(room, sign);
         self.reindex(id);
     }
 
     /// Frees the slot if nothing refers to it any more.
     pub fn recycle(&mut self, id: NodeId) {
-        let slot = &mut self.slots[id.slot()];
-        if slot.node.is_none() && slot.pods == 0 && slot.reserved.is_empty() && self.ids.get(&slot.name) == Some(&id) {
-            self.ids.remove(&slot.name);
-            *slot = Slot { changed_at: slot.changed_at, ..Slot::default() };
+        let node_info = &mut self.slots[id.slot()];
+        if node_info.node.is_none()
+            && node_info.pods == 0
+            && node_info.reserved.is_empty()
+            && self.ids.get(&node_info.name) == Some(&id)
+        {
+            self.ids.remove(&node_info.name);
+            *node_info = NodeInfo { changed_at: node_info.changed_at, ..NodeInfo::default() };
             self.vacant.push(id);
         }
     }
 
     /// The nodes that exist.
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        (0..).zip(&self.slots).filter_map(|(id, slot)| Some((NodeId(id), slot.node.as_deref()?)))
+        (0..).zip(&self.slots).filter_map(|(id, node_info)| Some((NodeId(id), node_info.node.as_deref()?)))
     }
 
     pub fn filter(&mut self, rules: &Arc<NodeRules>) -> Arc<Filter> {
         self.filters.get(rules, &self.slots, self.epoch)
     }
 
-    pub fn domains(&mut self, scale: &Scale) -> Arc<Domains> {
-        self.atlas.domains(scale, &self.slots, self.mapped_at)
+    pub fn domains(&mut self, key: &TopologyKey) -> Arc<Domains> {
+        self.topology_index.domains(key, &self.slots, self.mapped_at)
     }
 
-    pub fn levels(&mut self, ladder: &Ladder) -> Arc<Levels> {
-        self.atlas.levels(ladder, &self.slots, self.mapped_at)
+    pub fn levels(&mut self, topology: &Topology) -> Arc<Levels> {
+        self.topology_index.levels(topology, &self.slots, self.mapped_at)
     }
 
-    pub fn vacancies(&mut self, ladder: &Ladder, rules: &Arc<NodeRules>, load: &Load) -> Arc<Vacancies> {
-        let (filter, levels) = (self.filter(rules), self.levels(ladder));
+    pub fn domain_capacity(&mut self, topology: &Topology, rules: &Arc<NodeRules>, load: &Load) -> Arc<DomainCapacity> {
+        let (filter, levels) = (self.filter(rules), self.levels(topology));
         let subject = Subject { request: &load.request, filter: &filter, levels: &levels, slots: &self.slots };
-        let key = (ladder.clone(), rules.clone(), load.footprint.requests.clone());
-        let shared = self.vacancies.get_or_insert_with(&key, MAX_VACANCIES, Arc::default);
-        Vacancies::catch_up(shared, &subject, self.epoch, &self.journal);
+        let key = (topology.clone(), rules.clone(), load.footprint.requests.clone());
+        let shared = self.domain_capacity.get_or_insert_with(&key, MAX_VACANCIES, Arc::default);
+        DomainCapacity::catch_up(shared, &subject, self.epoch, &self.journal);
         shared.clone()
     }
 
-    pub fn is_current(&self, vacancies: &Vacancies) -> bool {
-        vacancies.as_of == (self.epoch, self.journal.end())
+    pub fn is_current(&self, capacity: &DomainCapacity) -> bool {
+        capacity.as_of == (self.epoch, self.journal.end())
     }
 
     pub fn set_network(&mut self, network: Arc<Network>) {
-        self.atlas.set_network(network);
+        self.topology_index.set_network(network);
         self.touch();
     }
 
@@ -259,8 +263,9 @@ impl Cluster {
     }
 
     fn current_key(&self, id: NodeId) -> Option<Key> {
-        let slot = &self[id];
-        (slot.free.get(PODS) > 0).then(|| Key::new(self.index.strategy, &slot.allocatable, &slot.free, slot.rank, id))
+        let node_info = &self[id];
+        (node_info.free.get(PODS) > 0)
+            .then(|| Key::new(self.index.strategy, &node_info.allocatable, &node_info.free, node_info.rank, id))
     }
 
     fn reindex(&mut self, id: NodeId) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
-use super::cluster::{NodeId, Slot};
+use super::cluster::{NodeId, NodeInfo};
 use super::memo::{Memo, is_shared};
 use crate::model::{Node, NodeRules};
 
@@ -88,7 +88,7 @@ pub struct Filters(Memo<Arc<NodeRules>, Arc<Filter>>);
 
 impl Filters {
     /// Judges only the nodes that have changed since these rules were last used.
-    pub fn get(&mut self, rules: &Arc<NodeRules>, slots: &[Slot], epoch: u64) -> Arc<Filter> {
+    pub fn get(&mut self, rules: &Arc<NodeRules>, slots: &[NodeInfo], epoch: u64) -> Arc<Filter> {
         let limit = (MAX_NODES_IN_ALL / slots.len().max(1)).min(MAX_FILTERS);
         // The rules may also be a key in the empty twin of the cluster, which is no use of them.
         self.0.sweep(|rules, filter| Arc::strong_count(rules) > 2 || is_shared(filter));
@@ -97,8 +97,9 @@ impl Filters {
             let filter = Arc::make_mut(shared);
             filter.allowed.grow(slots.len());
             let judged_at = filter.epoch;
-            for (index, slot) in slots.iter().enumerate().filter(|(_, slot)| slot.changed_at > judged_at) {
-                filter.judge(rules, index, slot.node.as_deref());
+            for (index, node_info) in slots.iter().enumerate().filter(|(_, node_info)| node_info.changed_at > judged_at)
+            {
+                filter.judge(rules, index, node_info.node.as_deref());
             }
             filter.sum_up();
             filter.epoch = epoch;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Engine;
 use super::amounts::ResourceId;
 use super::cluster::NodeId;
-use super::reserve::Holder;
+use super::reserve::ReservationOwner;
 use crate::model::{Amount, HashMap, Name};
 
 /// Each accelerator counts once. One that is held counts as used for as long as a pod has it.
@@ -30,14 +30,15 @@ impl Engine {
 
     /// By resource. It costs a pass over the nodes and the holds.
     pub fn accelerators(&self) -> BTreeMap<Name, Stock> {
-        let claims = self.claims_on_nodes();
+        let claims = self.hero_rooms_on_nodes();
         let mut stocks = BTreeMap::<ResourceId, Stock>::new();
         for (id, node) in self.cluster.nodes() {
-            let slot = &self.cluster[id];
-            for &resource in slot.allocatable.accelerator_ids() {
-                let (stock, all) = (stocks.entry(resource).or_default(), slot.allocatable.get(resource));
+            let node_info = &self.cluster[id];
+            for &resource in node_info.allocatable.accelerator_ids() {
+                let (stock, all) = (stocks.entry(resource).or_default(), node_info.allocatable.get(resource));
                 let claim = claims.get(&(id, resource)).copied().unwrap_or_default();
-                let without_pods = slot.free.get(resource) + slot.reserved.get(resource) + claim.held_for_gang;
+                let without_pods =
+                    node_info.free.get(resource) + node_info.reserved.get(resource) + claim.held_for_gang;
                 let mut left = without_pods.clamp(0, all);
                 stock.used += all - left;
                 for (sum, claimed) in [
@@ -56,22 +57,23 @@ impl Engine {
     }
 
     /// What is held on each node, whether or not pods still use it.
-    fn claims_on_nodes(&self) -> HashMap<(NodeId, ResourceId), Stock> {
+    fn hero_rooms_on_nodes(&self) -> HashMap<(NodeId, ResourceId), Stock> {
         let mut claims = HashMap::<_, Stock>::default();
-        for &seat in self.tenants.holders.iter().flat_map(|&gang| self.tenants.holds(gang)) {
-            let seat = &self.residents[seat].seat;
-            for &resource in seat.load.request.accelerator_ids() {
-                claims.entry((seat.node, resource)).or_default().held_for_gang += seat.load.request.get(resource);
+        for &allocation in self.admitted_gangs.holders.iter().flat_map(|&gang| self.admitted_gangs.holds(gang)) {
+            let allocation = &self.allocations[allocation];
+            for &resource in allocation.load.request.accelerator_ids() {
+                claims.entry((allocation.node, resource)).or_default().held_for_gang +=
+                    allocation.load.request.get(resource);
             }
         }
-        for (holder, reservation) in self.reserves.iter() {
+        for (owner, reservation) in self.reservations.iter() {
             for (&node, room) in &reservation.rooms {
                 for &resource in self.cluster[node].allocatable.accelerator_ids() {
                     let claim = claims.entry((node, resource)).or_default();
-                    *match holder {
-                        Holder::Starving(_) => &mut claim.held_for_starving,
-                        Holder::Hero(_) => &mut claim.held_for_hero,
-                        Holder::Spares(_) => &mut claim.held_as_spare,
+                    *match owner {
+                        ReservationOwner::Starving(_) => &mut claim.held_for_starving,
+                        ReservationOwner::Hero(_) => &mut claim.held_for_hero,
+                        ReservationOwner::Spares(_) => &mut claim.held_as_spare,
                     } += room.get(resource);
                 }
             }

@@ -1,40 +1,47 @@
-//! Pretending, for the length of a trial, that seats are free.
+//! Pretending, for the length of a trial, that allocations are free.
 
 use super::Engine;
-use super::residents::SeatId;
+use super::residents::AllocationId;
 
 impl Engine {
-    /// Begins the pretence (`true`), or ends it. A seat may be lifted twice.
-    pub(super) fn lift(&mut self, seats: &[SeatId], up: bool) {
-        for &seat in seats {
-            if self.lift_room(seat, up) {
-                let (resident, sign) = (&self.residents[seat], if up { -1 } else { 1 });
-                resident.bill.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.sum, sign, resident.books));
+    /// Begins the pretence (`true`), or ends it. An allocation may be lifted twice.
+    pub(super) fn lift(&mut self, allocations: &[AllocationId], up: bool) {
+        for &allocation in allocations {
+            if self.lift_room(allocation, up) {
+                let (allocation, sign) = (&self.allocations[allocation], if up { -1 } else { 1 });
+                allocation
+                    .charge
+                    .iter()
+                    .for_each(|charge| self.quotas.charge(charge.queue, &charge.sum, sign, allocation.usage_scope));
             }
         }
     }
 
     /// The same for its room alone. It says whether that changed.
-    pub(super) fn lift_room(&mut self, seat: SeatId, up: bool) -> bool {
-        let (changes, resident) = (self.residents.count_lift(seat, up), &self.residents[seat]);
+    pub(super) fn lift_room(&mut self, allocation: AllocationId, up: bool) -> bool {
+        let (changes, allocation) = (self.allocations.count_lift(allocation, up), &self.allocations[allocation]);
         if changes {
-            self.cluster.charge_lazily(resident.seat.node, &resident.seat.load, if up { -1 } else { 1 });
+            self.cluster.charge_lazily(allocation.node, &allocation.load, if up { -1 } else { 1 });
         }
         changes
     }
 
-    pub(super) fn with_lifted<T>(&mut self, seats: &[SeatId], trial: impl FnOnce(&mut Self) -> T) -> T {
-        self.lift(seats, true);
+    pub(super) fn with_lifted<T>(&mut self, allocations: &[AllocationId], trial: impl FnOnce(&mut Self) -> T) -> T {
+        self.lift(allocations, true);
         let result = trial(self);
-        self.lift(seats, false);
+        self.lift(allocations, false);
         result
     }
 
-    /// The same for their quota alone, which is cheaper. Seats that are lifted already are left as they are.
-    pub(super) fn with_refunded<T>(&mut self, seats: &[SeatId], trial: impl FnOnce(&mut Self) -> T) -> T {
+    /// The same for their quota alone, which is cheaper. Allocations that are lifted already are left as they are.
+    pub(super) fn with_refunded<T>(&mut self, allocations: &[AllocationId], trial: impl FnOnce(&mut Self) -> T) -> T {
         let charge = |engine: &mut Engine, sign| {
-            for own in seats.iter().map(|&seat| &engine.residents[seat]).filter(|own| own.lifts == 0) {
-                own.bill.iter().for_each(|bill| engine.quotas.charge(bill.queue, &bill.sum, sign, own.books));
+            for own in
+                allocations.iter().map(|&allocation| &engine.allocations[allocation]).filter(|own| own.lifts == 0)
+            {
+                own.charge
+                    .iter()
+                    .for_each(|charge| engine.quotas.charge(charge.queue, &charge.sum, sign, own.usage_scope));
             }
         };
         charge(self, -1);

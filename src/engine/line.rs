@@ -1,6 +1,6 @@
 //! The waiting gangs, and whose turn it is.
 //!
-//! Gangs that ask the same of the same queue stand in one lane. Only its first gang is ever tried: a later one has no
+//! Gangs that ask the same of the same queue stand in one equivalence class. Only its first gang is ever tried: a later one has no
 //! higher priority, and so no better chance.
 
 use std::cmp::Reverse;
@@ -11,22 +11,22 @@ use std::time::Duration;
 use slotmap::{SecondaryMap, SlotMap};
 use smallvec::SmallVec;
 
-use super::classes::ClassId;
-use super::gates::{Gate, Gates, Gauge, OPEN};
-use super::offer::{Offer, Pins};
+use super::classes::PodSetsId;
+use super::gates::{OPEN, RequeueCondition, RequeueConditions, RequeueSignal};
+use super::offer::{AssignedFlavors, FlavorAssignments};
 use super::quota::{QueueId, Sum};
-use super::reserve::Vigil;
-use crate::model::{Amount, Calling, Demand, GangId, HashMap, Rank, Urgency};
+use super::reserve::AgeIndex;
+use crate::model::{Amount, GangId, GangRequest, HashMap, HeroRole, Rank, Urgency};
 
 slotmap::new_key_type! {
-    pub struct LaneId;
+    pub struct EquivalenceClassId;
 }
 
 pub type Ticket = (Rank, GangId);
 
-/// How a lane's queue stands against other queues. The least goes first.
+/// How an equivalence class's queue stands against other queues. The least goes first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Standing {
+pub struct QueueRank {
     /// How far up the tree it would have to borrow.
     pub height: u8,
     pub priority: Reverse<i32>,
@@ -35,255 +35,269 @@ pub struct Standing {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Turn {
+pub struct OrderKey {
     urgency: Urgency,
-    standing: Standing,
+    queue_rank: QueueRank,
     ticket: Ticket,
 }
 
 #[derive(Clone)]
-pub struct Waiting {
-    pub demand: Demand,
-    pub lane: LaneId,
-    /// For each batch of its ask, the indexes of the members.
+pub struct PendingGang {
+    pub request: GangRequest,
+    pub class: EquivalenceClassId,
+    /// For each batch of its request, the indexes of the members.
     pub members: Vec<Vec<usize>>,
-    /// What its pledge holds, which is not counted again as demand.
-    pub pledged: Sum,
+    /// What its nomination holds, which is not counted again as demand.
+    pub nominated: Sum,
     ticket: Ticket,
 }
 
 /// All that the answer to a gang depends on, but for its rank.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Plea {
+pub struct EquivalenceKey {
     pub queue: QueueId,
-    pub class: ClassId,
+    pub sets_id: PodSetsId,
     pub urgency: Urgency,
     pub preempts: bool,
     pub least: Option<u32>,
-    pub pins: Pins,
-    pub calling: Calling,
+    pub assigned_flavors: AssignedFlavors,
+    pub hero_role: HeroRole,
     /// Whether it waits for its minimum like any new gang. Only such a gang can starve, or be backfilled.
-    pub is_newcomer: bool,
+    pub is_initial_admission: bool,
     pub is_preemptible: bool,
 }
 
 #[derive(Clone)]
-pub struct Lane {
-    pub plea: Plea,
-    pub offer: Arc<Offer>,
+pub struct EquivalenceClass {
+    pub key: EquivalenceKey,
+    pub assignments: Arc<FlavorAssignments>,
     pub root: QueueId,
     tickets: BTreeSet<Ticket>,
     /// Of the gangs that declare one.
     runtimes: BTreeSet<(Duration, GangId)>,
-    pub standing: Standing,
+    pub queue_rank: QueueRank,
     /// Any of them lets it through. It has none while it is behind another gang.
-    gates: SmallVec<[Gate; 2]>,
+    conditions: SmallVec<[RequeueCondition; 2]>,
 }
 
 #[derive(Clone, Default)]
-struct QueueLine {
+struct QueueEntry {
     /// By their first gangs.
-    lanes: BTreeMap<Ticket, LaneId>,
+    classes: BTreeMap<Ticket, EquivalenceClassId>,
     /// Under strict order, the gangs that later ones wait for.
     blockers: BTreeSet<Ticket>,
-    /// The first gangs of the lanes that wait for one.
+    /// The first gangs of the equivalence classes that wait for one.
     behind: BTreeSet<Ticket>,
 }
 
 #[derive(Clone, Default)]
-pub struct Line {
-    gangs: SecondaryMap<GangId, Waiting>,
-    pub lanes: SlotMap<LaneId, Lane>,
-    lane_ids: HashMap<Plea, LaneId>,
-    queues: HashMap<QueueId, QueueLine>,
-    pub gates: Gates,
-    pub vigil: Vigil,
-    /// The lanes with a gang that could be backfilled.
-    pub fillers: BTreeSet<LaneId>,
+pub struct SchedulingQueue {
+    gangs: SecondaryMap<GangId, PendingGang>,
+    pub classes: SlotMap<EquivalenceClassId, EquivalenceClass>,
+    class_ids: HashMap<EquivalenceKey, EquivalenceClassId>,
+    queues: HashMap<QueueId, QueueEntry>,
+    pub conditions: RequeueConditions,
+    pub age_index: AgeIndex,
+    /// The equivalence classes with a gang that could be backfilled.
+    pub backfillable: BTreeSet<EquivalenceClassId>,
 }
 
-impl Line {
-    pub fn get(&self, gang: GangId) -> Option<&Waiting> {
+impl SchedulingQueue {
+    pub fn get(&self, gang: GangId) -> Option<&PendingGang> {
         self.gangs.get(gang)
     }
 
-    pub fn lane_of(&self, gang: GangId) -> Option<&Lane> {
-        Some(&self.lanes[self.gangs.get(gang)?.lane])
+    pub fn class_of(&self, gang: GangId) -> Option<&EquivalenceClass> {
+        Some(&self.classes[self.gangs.get(gang)?.class])
     }
 
-    pub fn find_lane(&self, plea: &Plea) -> Option<LaneId> {
-        self.lane_ids.get(plea).copied()
+    pub fn find_class(&self, key: &EquivalenceKey) -> Option<EquivalenceClassId> {
+        self.class_ids.get(key).copied()
     }
 
-    pub fn lanes_of(&self, queue: QueueId) -> impl Iterator<Item = LaneId> {
-        self.queues.get(&queue).into_iter().flat_map(|queue| queue.lanes.values().copied())
+    pub fn classes_of(&self, queue: QueueId) -> impl Iterator<Item = EquivalenceClassId> {
+        self.queues.get(&queue).into_iter().flat_map(|queue| queue.classes.values().copied())
     }
 
-    pub fn is_first_of_lane(&self, gang: GangId) -> bool {
-        self.lane_of(gang).and_then(|lane| lane.tickets.first()).is_some_and(|first| first.1 == gang)
+    pub fn is_first_of_class(&self, gang: GangId) -> bool {
+        self.class_of(gang).and_then(|class| class.tickets.first()).is_some_and(|first| first.1 == gang)
     }
 
     /// A gang must join it at once.
-    pub fn open_lane(&mut self, plea: Plea, root: QueueId, offer: Offer, standing: Standing) -> LaneId {
-        let (offer, tickets, gates) = (Arc::new(offer), BTreeSet::new(), SmallVec::new());
-        let lane = self.lanes.insert(Lane {
-            plea: plea.clone(),
-            offer,
+    pub fn open_class(
+        &mut self,
+        key: EquivalenceKey,
+        root: QueueId,
+        assignments: FlavorAssignments,
+        queue_rank: QueueRank,
+    ) -> EquivalenceClassId {
+        let (assignments, tickets, conditions) = (Arc::new(assignments), BTreeSet::new(), SmallVec::new());
+        let class = self.classes.insert(EquivalenceClass {
+            key: key.clone(),
+            assignments,
             root,
             tickets,
             runtimes: BTreeSet::new(),
-            standing,
-            gates,
+            queue_rank,
+            conditions,
         });
-        self.lane_ids.insert(plea, lane);
-        lane
+        self.class_ids.insert(key, class);
+        class
     }
 
     pub fn join(
         &mut self,
         gang: GangId,
-        demand: Demand,
+        request: GangRequest,
         members: Vec<Vec<usize>>,
-        pledged: Sum,
-        lane: LaneId,
+        nominated: Sum,
+        class: EquivalenceClassId,
         is_strict: bool,
     ) {
-        let Plea { queue, urgency, .. } = self.lanes[lane].plea;
-        let ticket = (Rank { urgency, ..demand.rank }, gang);
-        if is_strict && urgency == Urgency::Normal && !demand.rank.elastic {
+        let EquivalenceKey { queue, urgency, .. } = self.classes[class].key;
+        let ticket = (Rank { urgency, ..request.rank }, gang);
+        if is_strict && urgency == Urgency::Normal && !request.rank.elastic {
             self.queues.entry(queue).or_default().blockers.insert(ticket);
         }
-        self.lanes[lane].runtimes.extend(demand.filler.runtime.map(|runtime| (runtime, gang)));
-        self.note_fillers(lane);
-        self.gangs.insert(gang, Waiting { demand, lane, members, pledged, ticket });
-        if self.lanes[lane].tickets.first().is_some_and(|first| *first < ticket) {
-            self.lanes[lane].tickets.insert(ticket);
+        self.classes[class].runtimes.extend(request.backfill.runtime.map(|runtime| (runtime, gang)));
+        self.note_backfillable(class);
+        self.gangs.insert(gang, PendingGang { request, class, members, nominated, ticket });
+        if self.classes[class].tickets.first().is_some_and(|first| *first < ticket) {
+            self.classes[class].tickets.insert(ticket);
         } else {
-            self.change(lane, |lane| (lane.gates, _) = ([OPEN].into_iter().collect(), lane.tickets.insert(ticket)));
+            self.change(class, |class| {
+                (class.conditions, _) = ([OPEN].into_iter().collect(), class.tickets.insert(ticket))
+            });
         }
     }
 
-    /// Gives the gang's lane too, if it was the last in it.
-    pub fn leave(&mut self, gang: GangId) -> Option<(Waiting, Option<Lane>)> {
+    /// Gives the gang's equivalence class too, if it was the last in it.
+    pub fn leave(&mut self, gang: GangId) -> Option<(PendingGang, Option<EquivalenceClass>)> {
         let waiting = self.gangs.remove(gang)?;
-        let (id, queue) = (waiting.lane, self.lanes[waiting.lane].plea.queue);
-        if self.lanes[id].tickets.first() == Some(&waiting.ticket) {
+        let (id, queue) = (waiting.class, self.classes[waiting.class].key.queue);
+        if self.classes[id].tickets.first() == Some(&waiting.ticket) {
             // The next gang has not been tried, and what kept this one from its victims may not keep that one.
-            self.change(id, |lane| (lane.gates, _) = ([OPEN].into_iter().collect(), lane.tickets.pop_first()));
+            self.change(id, |class| (class.conditions, _) = ([OPEN].into_iter().collect(), class.tickets.pop_first()));
         } else {
-            self.lanes[id].tickets.remove(&waiting.ticket);
+            self.classes[id].tickets.remove(&waiting.ticket);
         }
-        waiting.demand.filler.runtime.map(|runtime| self.lanes[id].runtimes.remove(&(runtime, gang)));
+        waiting.request.backfill.runtime.map(|runtime| self.classes[id].runtimes.remove(&(runtime, gang)));
         self.move_up(queue, &waiting.ticket);
-        let closed = self.lanes[id].tickets.is_empty().then(|| self.lanes.remove(id)).flatten();
-        self.note_fillers(id);
-        closed.iter().for_each(|lane| _ = self.lane_ids.remove(&lane.plea));
+        let closed = self.classes[id].tickets.is_empty().then(|| self.classes.remove(id)).flatten();
+        self.note_backfillable(id);
+        closed.iter().for_each(|class| _ = self.class_ids.remove(&class.key));
         Some((waiting, closed))
     }
 
-    fn note_fillers(&mut self, id: LaneId) {
-        let fills = |lane: &Lane| lane.plea.is_newcomer && (lane.plea.is_preemptible || !lane.runtimes.is_empty());
-        if self.lanes.get(id).is_some_and(fills) {
-            self.fillers.insert(id)
+    fn note_backfillable(&mut self, id: EquivalenceClassId) {
+        let fills = |class: &EquivalenceClass| {
+            class.key.is_initial_admission && (class.key.is_preemptible || !class.runtimes.is_empty())
+        };
+        if self.classes.get(id).is_some_and(fills) {
+            self.backfillable.insert(id)
         } else {
-            self.fillers.remove(&id)
+            self.backfillable.remove(&id)
         };
     }
 
-    /// Takes a ticket out of a strict queue, and wakes the lanes that are no longer behind anyone.
+    /// Takes a ticket out of a strict queue, and wakes the equivalence classes that are no longer behind anyone.
     fn move_up(&mut self, queue: QueueId, ticket: &Ticket) {
-        let Some(line) = self.queues.get_mut(&queue) else { return };
-        line.blockers.remove(ticket);
-        let is_free = |next: &&Ticket| line.blockers.first().is_none_or(|head| *next <= head);
-        let freed: Vec<LaneId> = line.behind.iter().take_while(is_free).map(|next| line.lanes[next]).collect();
-        freed.into_iter().for_each(|lane| self.send(lane, [OPEN]));
+        let Some(entry) = self.queues.get_mut(&queue) else { return };
+        entry.blockers.remove(ticket);
+        let is_free = |next: &&Ticket| entry.blockers.first().is_none_or(|head| *next <= head);
+        let freed: Vec<EquivalenceClassId> =
+            entry.behind.iter().take_while(is_free).map(|next| entry.classes[next]).collect();
+        freed.into_iter().for_each(|class| self.send(class, [OPEN]));
     }
 
     /// The gang that this one has to wait for.
     pub fn blocker_of(&self, gang: GangId) -> Option<GangId> {
         let waiting = self.gangs.get(gang)?;
-        let head = self.queues.get(&self.lanes[waiting.lane].plea.queue)?.blockers.first()?;
+        let head = self.queues.get(&self.classes[waiting.class].key.queue)?.blockers.first()?;
         (*head < waiting.ticket).then_some(head.1)
     }
 
     /// The gangs of its queue whose minimum comes before it, in no order.
     pub fn ahead_of(&self, gang: GangId) -> impl Iterator<Item = Ticket> {
-        self.gangs.get(gang).into_iter().flat_map(move |Waiting { lane, ticket, .. }| {
-            let lanes = self.queues.get(&self.lanes[*lane].plea.queue).into_iter();
-            let lanes = lanes.flat_map(move |queue| queue.lanes.range(..*ticket));
-            let tickets = lanes.flat_map(move |(_, &lane)| self.lanes[lane].tickets.range(..*ticket));
+        self.gangs.get(gang).into_iter().flat_map(move |PendingGang { class, ticket, .. }| {
+            let classes = self.queues.get(&self.classes[*class].key.queue).into_iter();
+            let classes = classes.flat_map(move |queue| queue.classes.range(..*ticket));
+            let tickets = classes.flat_map(move |(_, &class)| self.classes[class].tickets.range(..*ticket));
             tickets.filter(|(rank, _)| !rank.elastic).copied()
         })
     }
 
-    pub fn all(&self) -> impl ExactSizeIterator<Item = (GangId, &Waiting)> {
+    pub fn all(&self) -> impl ExactSizeIterator<Item = (GangId, &PendingGang)> {
         self.gangs.iter()
     }
 
     pub fn leads_strict_queue(&self, gang: GangId) -> bool {
-        let queue = self.lane_of(gang).and_then(|lane| self.queues.get(&lane.plea.queue));
+        let queue = self.class_of(gang).and_then(|class| self.queues.get(&class.key.queue));
         queue.and_then(|queue| queue.blockers.first()).is_some_and(|head| head.1 == gang)
     }
 
     /// The first gang that is worth a trial.
-    pub fn next(&mut self, read: impl Fn(Gauge) -> Amount) -> Option<GangId> {
+    pub fn next(&mut self, read: impl Fn(RequeueSignal) -> Amount) -> Option<GangId> {
         loop {
-            let gang = self.gates.first(&read)?.ticket.1;
-            let Waiting { lane, ticket, .. } = self.gangs[gang];
-            let queue = self.lanes[lane].plea.queue;
+            let gang = self.conditions.first(&read)?.ticket.1;
+            let PendingGang { class, ticket, .. } = self.gangs[gang];
+            let queue = self.classes[class].key.queue;
             if self.blocker_of(gang).is_some() {
-                self.send(lane, []);
+                self.send(class, []);
                 self.queues.entry(queue).or_default().behind.insert(ticket);
                 continue;
             }
             // A small gang that needn't borrow is ahead of other queues' gangs, but not of its own queue's.
-            let is_ready = |lane: &&Lane| lane.gates.iter().any(|&(gauge, mark)| read(gauge) >= mark);
-            let earlier = self.queues[&queue].lanes.range(..ticket).map(|(_, &lane)| &self.lanes[lane]);
-            let is_ranked = self.lanes[lane].offer.can_borrow && ticket.0.urgency == Urgency::Normal;
-            match earlier.take_while(|_| is_ranked).find(is_ready).map(|lane| lane.standing.clone()) {
-                Some(standing) if standing > self.lanes[lane].standing => self.set_standing(lane, standing),
+            let is_ready =
+                |class: &&EquivalenceClass| class.conditions.iter().any(|&(signal, mark)| read(signal) >= mark);
+            let earlier = self.queues[&queue].classes.range(..ticket).map(|(_, &class)| &self.classes[class]);
+            let is_ranked = self.classes[class].assignments.can_borrow && ticket.0.urgency == Urgency::Normal;
+            match earlier.take_while(|_| is_ranked).find(is_ready).map(|class| class.queue_rank.clone()) {
+                Some(queue_rank) if queue_rank > self.classes[class].queue_rank => {
+                    self.set_queue_rank(class, queue_rank)
+                }
                 _ => return Some(gang),
             }
         }
     }
 
-    /// Puts the lane to sleep until one of the gates opens.
-    pub fn send(&mut self, lane: LaneId, gates: impl IntoIterator<Item = Gate>) {
-        self.change(lane, |lane| lane.gates = gates.into_iter().collect());
+    /// Puts the equivalence class to sleep until one of the requeue conditions opens.
+    pub fn send(&mut self, class: EquivalenceClassId, conditions: impl IntoIterator<Item = RequeueCondition>) {
+        self.change(class, |class| class.conditions = conditions.into_iter().collect());
     }
 
-    pub fn set_standing(&mut self, lane: LaneId, standing: Standing) {
-        let own = &mut self.lanes[lane];
-        match own.gates.is_empty() || own.standing == standing {
-            true => own.standing = standing,
-            false => self.change(lane, |lane| lane.standing = standing),
+    pub fn set_queue_rank(&mut self, class: EquivalenceClassId, queue_rank: QueueRank) {
+        let own = &mut self.classes[class];
+        match own.conditions.is_empty() || own.queue_rank == queue_rank {
+            true => own.queue_rank = queue_rank,
+            false => self.change(class, |class| class.queue_rank = queue_rank),
         }
     }
 
-    /// Keeps everything that is ordered by a lane's turn in step with a change to it.
-    fn change(&mut self, id: LaneId, change: impl FnOnce(&mut Lane)) {
-        let lane = &mut self.lanes[id];
-        let queue = self.queues.entry(lane.plea.queue).or_default();
-        if let Some(turn) = lane.turn() {
-            queue.lanes.remove(&turn.ticket);
-            queue.behind.remove(&turn.ticket);
-            lane.gates.iter().for_each(|&gate| self.gates.remove(gate, &turn));
+    /// Keeps everything that is ordered by an equivalence class's turn in step with a change to it.
+    fn change(&mut self, id: EquivalenceClassId, change: impl FnOnce(&mut EquivalenceClass)) {
+        let class = &mut self.classes[id];
+        let queue = self.queues.entry(class.key.queue).or_default();
+        if let Some(order_key) = class.order_key() {
+            queue.classes.remove(&order_key.ticket);
+            queue.behind.remove(&order_key.ticket);
+            class.conditions.iter().for_each(|&condition| self.conditions.remove(condition, &order_key));
         }
-        let old = lane.tickets.first().copied();
-        change(lane);
-        let (root, new) = (lane.root, lane.tickets.first().copied());
-        if lane.plea.is_newcomer && old != new {
-            old.into_iter().for_each(|ticket| self.vigil.remove((root, lane.plea.queue, ticket)));
-            new.into_iter().for_each(|ticket| self.vigil.add((root, lane.plea.queue, ticket)));
+        let old = class.tickets.first().copied();
+        change(class);
+        let (root, new) = (class.root, class.tickets.first().copied());
+        if class.key.is_initial_admission && old != new {
+            old.into_iter().for_each(|ticket| self.age_index.remove((root, class.key.queue, ticket)));
+            new.into_iter().for_each(|ticket| self.age_index.add((root, class.key.queue, ticket)));
         }
-        if let Some(turn) = lane.turn() {
-            queue.lanes.insert(turn.ticket, id);
-            lane.gates.iter().for_each(|&gate| self.gates.add(gate, turn.clone()));
+        if let Some(order_key) = class.order_key() {
+            queue.classes.insert(order_key.ticket, id);
+            class.conditions.iter().for_each(|&condition| self.conditions.add(condition, order_key.clone()));
         }
     }
 }
 
-impl Lane {
+impl EquivalenceClass {
     pub fn tickets(&self) -> impl Iterator<Item = Ticket> {
         self.tickets.iter().copied()
     }
@@ -296,7 +310,11 @@ impl Lane {
         self.runtimes.first().map(|(runtime, _)| *runtime)
     }
 
-    fn turn(&self) -> Option<Turn> {
-        Some(Turn { urgency: self.plea.urgency, standing: self.standing.clone(), ticket: *self.tickets.first()? })
+    fn order_key(&self) -> Option<OrderKey> {
+        Some(OrderKey {
+            urgency: self.key.urgency,
+            queue_rank: self.queue_rank.clone(),
+            ticket: *self.tickets.first()?,
+        })
     }
 }

@@ -1,9 +1,9 @@
 //! Decides which gang starts next, and where. It does no I/O, and the same calls give the same answers.
 //!
-//! A [`Demand`](crate::model::Demand) becomes an ask, its queue turns that into an offer of variants, and it waits in
-//! the [`Line`]. When its turn comes, `admit` checks a variant's quota, has the solver place it in a trial on the
+//! A [`GangRequest`](crate::model::GangRequest) becomes a request, its queue turns that into an offer of flavor assignments, and it waits in
+//! the [`SchedulingQueue`]. When its turn comes, `admit` checks a flavor assignment's quota, has the solver place it in a trial on the
 //! [`Cluster`], and has `preempt` look for victims if either fails. All of that is granted whole, or it is undone and
-//! the gang sleeps at `gates` until something changes that could help it.
+//! the gang sleeps at `conditions` until something changes that could help it.
 //!
 //! | Job | Modules |
 //! |---|---|
@@ -59,11 +59,11 @@ mod vacancies;
 mod wake;
 
 pub use advice::{Forecast, HeroHold, Obstruction};
-pub use hero::{DonorShare, HeroPlan, HeroVictim, Order, Purpose, Strength};
+pub use hero::{DonorShare, HeroPlan, HeroPodCounts, HeroRequest, HeroVictim, Purpose};
 pub use inventory::Stock;
-pub use line::LaneId;
-pub use preempt::Ground;
-pub use seats::Occupant;
+pub use line::EquivalenceClassId;
+pub use preempt::PreemptionReason;
+pub use seats::PlacedPod;
 pub use survey::HeldFor;
 pub use usage::QueueUsage;
 
@@ -72,17 +72,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::amounts::{Amounts, Catalog};
-use self::classes::Classes;
+use self::classes::PodSetsTable;
 use self::cluster::Cluster;
-use self::dials::Dials;
-use self::hero::Estate;
-use self::line::Line;
-use self::quota::{Books, Quotas};
-use self::reserve::{Reserves, Starvation};
-use self::residents::{Namespaces, Residents, SeatId};
+use self::dials::SignalState;
+use self::hero::HeroReservation;
+use self::line::SchedulingQueue;
+use self::quota::{Quotas, UsageScope};
+use self::reserve::{Reservations, Starvation};
+use self::residents::{AllocationId, Allocations, Namespaces};
 use self::solve::STEP_BUDGET;
-use self::tenants::Tenants;
-use self::wake::News;
+use self::tenants::AdmittedGangs;
+use self::wake::ClusterEvents;
 use crate::model::{
     Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder,
     QueueTree, Source, Strategy, Time,
@@ -100,7 +100,7 @@ pub enum Decision {
     Confirm(GangId, u32),
 }
 
-/// Members that have just been given a seat. For a demand that is only planned, the seats are held.
+/// Members that have just been given an allocation. For a request that is only planned, the allocations are held.
 #[derive(Debug)]
 pub struct Placement {
     pub gang: GangId,
@@ -127,8 +127,8 @@ pub struct Victim {
     /// To be evicted. A gang that only had room held for it has none.
     pub pods: Vec<PodId>,
     /// If it isn't set, the pods are above the gang's minimum.
-    pub whole: bool,
-    pub ground: Ground,
+    pub entire_gang: bool,
+    pub reason: PreemptionReason,
 }
 
 /// How much deciding may be done before the caller wants control back.
@@ -156,26 +156,26 @@ pub struct Engine {
     cluster: Cluster,
     /// The same nodes at their best, without pods: what doesn't fit here never fits.
     empty: Cluster,
-    residents: Residents,
+    allocations: Allocations,
     namespaces: Namespaces,
     storage: HashMap<Name, NodeStorage>,
     budgets: Vec<DisruptionBudget>,
     quotas: Quotas,
-    tenants: Tenants,
-    reserves: Reserves,
+    admitted_gangs: AdmittedGangs,
+    reservations: Reservations,
     starvation: Starvation,
     /// By policy.
-    estates: BTreeMap<Name, Estate>,
-    /// The seats that are being left, by the time until which their room is counted on.
-    leaving: BTreeSet<(Time, SeatId)>,
-    /// Until then, pods may be leaving for a preemptor whose pledge was lost in a restart.
+    hero_reservations: BTreeMap<Name, HeroReservation>,
+    /// The allocations that are being left, by the time until which their room is counted on.
+    leaving: BTreeSet<(Time, AllocationId)>,
+    /// Until then, pods may be leaving for a preemptor whose nomination was lost in a restart.
     unclaimed_until: Time,
     /// For queues that state none.
     order: QueueOrder,
-    classes: Classes,
-    line: Line,
-    news: News,
-    dials: Dials,
+    pod_sets_table: PodSetsTable,
+    scheduling_queue: SchedulingQueue,
+    events: ClusterEvents,
+    signals: SignalState,
     now: Time,
     revision: u64,
     /// Whether reasons may go without their words.
@@ -188,22 +188,22 @@ impl Engine {
             catalog: Catalog::new(accelerators),
             cluster: Cluster::new(strategy),
             empty: Cluster::new(Strategy::Pack),
-            residents: Residents::default(),
+            allocations: Allocations::default(),
             namespaces: Namespaces::default(),
             storage: HashMap::default(),
             budgets: Vec::new(),
             quotas: Quotas::default(),
-            tenants: Tenants::default(),
-            reserves: Reserves::default(),
+            admitted_gangs: AdmittedGangs::default(),
+            reservations: Reservations::default(),
             starvation: Starvation::default(),
-            estates: BTreeMap::new(),
+            hero_reservations: BTreeMap::new(),
             leaving: BTreeSet::new(),
             unclaimed_until: Time(i64::MIN),
             order,
-            classes: Classes::default(),
-            line: Line::default(),
-            news: News::default(),
-            dials: Dials::default(),
+            pod_sets_table: PodSetsTable::default(),
+            scheduling_queue: SchedulingQueue::default(),
+            events: ClusterEvents::default(),
+            signals: SignalState::default(),
             now: Time::default(),
             revision: 0,
             is_brief: false,
@@ -212,12 +212,12 @@ impl Engine {
 
     pub fn table_sizes(&self) -> [(&'static str, usize); 6] {
         [
-            ("seats", self.residents.count()),
+            ("seats", self.allocations.count()),
             ("leaving seats", self.leaving.len()),
-            ("tenants", self.tenants.all.len()),
-            ("holders", self.tenants.holders.len()),
-            ("lanes", self.line.lanes.len()),
-            ("classes", self.classes.all.len()),
+            ("tenants", self.admitted_gangs.all.len()),
+            ("holders", self.admitted_gangs.holders.len()),
+            ("lanes", self.scheduling_queue.classes.len()),
+            ("classes", self.pod_sets_table.all.len()),
         ]
     }
 
@@ -229,31 +229,29 @@ impl Engine {
     /// `now` never goes back.
     pub fn set_time(&mut self, now: Time) {
         self.now = now;
-        while let Some(&(_, seat)) = self.leaving.first().filter(|(by, _)| *by <= now) {
+        while let Some(&(_, allocation)) = self.leaving.first().filter(|(by, _)| *by <= now) {
             self.leaving.pop_first();
-            self.move_to_books(seat, Books::Both);
+            self.set_usage_scope(allocation, UsageScope::Both);
             self.reshaped();
         }
     }
 
     /// When to decide again though nothing has happened, such as when a preemptor stops waiting for a pod.
     pub fn next_deadline(&self) -> Option<Time> {
-        let overstay = self
-            .leaving
-            .first()
-            .map(|(by, _)| *by)
-            .filter(|by| by.0 < i64::MAX && !(self.tenants.pledged.is_empty() && self.estates.is_empty()));
-        let borrowings = self.dials.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.now);
+        let overstay = self.leaving.first().map(|(by, _)| *by).filter(|by| {
+            by.0 < i64::MAX && !(self.admitted_gangs.nominated.is_empty() && self.hero_reservations.is_empty())
+        });
+        let borrowings = self.signals.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.now);
         [overstay, borrowings, self.next_starvation()].into_iter().flatten().min()
     }
 
-    /// Replaces all queues. Seats and holds stay, but the line is emptied: waiting gangs must be submitted again.
+    /// Replaces all queues. Allocations and holds stay, but the line is emptied: waiting gangs must be submitted again.
     pub fn set_queues(&mut self, tree: QueueTree) {
         self.end_all_starving();
-        self.estates.values_mut().for_each(|estate| estate.waiting.clear());
-        (self.line, self.classes, self.dials) = Default::default();
+        self.hero_reservations.values_mut().for_each(|reservation| reservation.waiting.clear());
+        (self.scheduling_queue, self.pod_sets_table, self.signals) = Default::default();
         self.quotas = Quotas::new(tree, &mut self.catalog);
-        self.charge_all_tenants();
+        self.charge_all_admitted_gangs();
         self.reshaped();
     }
 
@@ -266,7 +264,7 @@ impl Engine {
         self.revision
     }
 
-    /// Adds, changes or removes a node. Its pods keep their seats.
+    /// Adds, changes or removes a node. Its pods keep their allocations.
     pub fn set_node(&mut self, name: &Name, node: Option<Arc<Node>>) {
         let allocatable = node.as_ref().map_or_else(Amounts::default, |node| self.catalog.amounts(&node.allocatable));
         let best = node.as_ref().map(|node| match node.at_its_best() {
@@ -279,11 +277,11 @@ impl Engine {
         }
         let id = self.cluster.find_or_add(name);
         self.cluster.set_node(id, node, allocatable);
-        self.doubt_pledges_on(id);
-        self.doubt_holds_on(|node| node == id);
-        self.renew_hopes(None);
+        self.invalidate_nominations_on(id);
+        self.invalidate_reservations_on(|node| node == id);
+        self.retry_unresolvable(None);
         self.note_node_for_heroes(id);
-        self.news.freed.insert(id);
+        self.events.freed.insert(id);
         self.reshaped();
     }
 
@@ -315,7 +313,7 @@ impl Engine {
 
     /// Something changed that relations or topology depend on.
     fn reshaped(&mut self) {
-        self.news.reshaped = true;
+        self.events.reshaped = true;
         self.revision += 1;
     }
 
@@ -325,11 +323,11 @@ impl Engine {
         while !effort.is_spent() {
             let Some(gang) = self.next_in_line(effort) else { return self.backfill(effort) };
             effort.spend(STEPS_PER_TURN);
-            if self.is_ask_outdated(gang) {
-                self.enlist_again(gang);
+            if self.are_pod_sets_outdated(gang) {
+                self.requeue(gang);
             }
-            if self.line.is_first_of_lane(gang)
-                && let Some(decision) = self.take_turn(gang, effort)
+            if self.scheduling_queue.is_first_of_class(gang)
+                && let Some(decision) = self.attempt(gang, effort)
             {
                 return Some(decision);
             }

@@ -1,22 +1,22 @@
 //! Accelerators that are free, but that no pod could use because their node has no CPU or memory left.
 
 use super::amounts::{Amounts, CPU, MEMORY};
-use super::cluster::Slot;
+use super::cluster::NodeInfo;
 use super::index::narrow;
 use crate::model::Amount;
 
 /// Thousandths of an accelerator.
 const UNIT: Amount = 1000;
 
-/// What the seated pods that have accelerators take in all. The next such pod is expected to be like them.
+/// What the allocated pods that have accelerators take in all. The next such pod is expected to be like them.
 #[derive(Clone, Copy, Default)]
-pub struct Appetite {
+pub struct TypicalRequest {
     accelerators: Amount,
     cpu: Amount,
     memory: Amount,
 }
 
-impl Appetite {
+impl TypicalRequest {
     pub fn add(&mut self, request: &Amounts, count: i32) {
         if !request.accelerator_ids().is_empty() {
             let sums = [
@@ -29,22 +29,22 @@ impl Appetite {
     }
 
     /// How many more accelerators, in thousandths, would be stranded if the node took `count` such pods.
-    pub fn harm(&self, slot: &Slot, request: &Amounts, count: u32) -> i64 {
+    pub fn harm(&self, node_info: &NodeInfo, request: &Amounts, count: u32) -> i64 {
         let mut appetite = *self;
         // With no pod to go by, an accelerator is taken to need its even share of the node.
         if appetite.accelerators <= 0 {
-            appetite.add(&slot.allocatable, 1);
+            appetite.add(&node_info.allocatable, 1);
         }
         if appetite.cpu == 0 && appetite.memory == 0 {
             return 0;
         }
-        narrow(appetite.stranded(slot, request, count.into()) - appetite.stranded(slot, request, 0))
+        narrow(appetite.stranded(node_info, request, count.into()) - appetite.stranded(node_info, request, 0))
     }
 
-    fn stranded(&self, slot: &Slot, request: &Amounts, count: Amount) -> Amount {
+    fn stranded(&self, node_info: &NodeInfo, request: &Amounts, count: Amount) -> Amount {
         let left =
-            |resource| slot.free.get(resource).saturating_sub(request.get(resource).saturating_mul(count)).max(0);
-        let free = slot
+            |resource| node_info.free.get(resource).saturating_sub(request.get(resource).saturating_mul(count)).max(0);
+        let free = node_info
             .allocatable
             .accelerator_ids()
             .iter()

@@ -1,7 +1,7 @@
-//! Members above the minimum. Their variants have one member each, and once that has its way, others like it follow.
+//! Members above the minimum. Their flavor assignments have one member each, and once that has its way, others like it follow.
 
-use super::admit::{Grant, Suit};
-use super::offer::Variant;
+use super::admit::{AttemptContext, Proposal};
+use super::offer::FlavorAssignment;
 use super::{Effort, Engine};
 use crate::model::{Amount, Basis};
 
@@ -9,65 +9,79 @@ use crate::model::{Amount, Basis};
 const BORROWING_TURNS: Amount = 8;
 
 impl Engine {
-    /// How many members like the variant's one are waiting, unless they have to be placed one by one.
-    fn alike(&self, suit: &Suit, variant: &Variant) -> Amount {
-        let (own, single) = (self.classes.ask(suit.plea.class), self.classes.ask(variant.class));
+    /// How many members like the flavor assignment's one are waiting, unless they have to be placed one by one.
+    fn alike(&self, attempt: &AttemptContext, assignment: &FlavorAssignment) -> Amount {
+        let (own, single) =
+            (self.pod_sets_table.pod_sets(attempt.key.sets_id), self.pod_sets_table.pod_sets(assignment.sets_id));
         let is_plain = own.is_elastic() && own.layout.parts.is_empty() && !own.has_relations;
-        match variant.origins[..] {
+        match assignment.origins[..] {
             [origin] if is_plain && single.pods() == 1 => own.batches[origin].count.into(),
             _ => 1,
         }
     }
 
-    /// Runs a trial with the variant for so many members.
+    /// Runs a trial with the flavor assignment for so many members.
     fn with_count<T>(
         &mut self,
-        suit: &Suit,
-        single: &Variant,
+        attempt: &AttemptContext,
+        single: &FlavorAssignment,
         (count, elastic): (Amount, bool),
-        trial: impl FnOnce(&mut Self, &Variant) -> T,
+        trial: impl FnOnce(&mut Self, &FlavorAssignment) -> T,
     ) -> T {
-        let mut counts = vec![0; self.classes.ask(suit.plea.class).batches.len()];
+        let mut counts = vec![0; self.pod_sets_table.pod_sets(attempt.key.sets_id).batches.len()];
         counts[single.origins[0]] = count as u32;
-        let variant = self.variant(&suit.plea, &single.bills, Some(&counts), elastic);
-        let result = trial(self, &variant);
-        self.classes.release(variant.class);
+        let assignment = self.flavor_assignment(&attempt.key, &single.charges, Some(&counts), elastic);
+        let result = trial(self, &assignment);
+        self.pod_sets_table.release(assignment.sets_id);
         result
     }
 
-    pub(super) fn with_more_members(&mut self, suit: &Suit, mut grant: Grant, effort: &mut Effort) -> Grant {
-        let (ask, placed) =
-            (self.classes.ask(suit.plea.class), Amount::from(self.classes.ask(grant.variant.class).pods()));
+    pub(super) fn with_more_members(
+        &mut self,
+        attempt: &AttemptContext,
+        mut proposal: Proposal,
+        effort: &mut Effort,
+    ) -> Proposal {
+        let (pod_sets, placed) = (
+            self.pod_sets_table.pod_sets(attempt.key.sets_id),
+            Amount::from(self.pod_sets_table.pod_sets(proposal.assignment.sets_id).pods()),
+        );
         // Until a suspended Job's pods exist, they can't keep their turn against the gangs behind them.
-        let is_planned = self.line.get(suit.gang).is_some_and(|waiting| waiting.demand.basis != Basis::Pods);
-        let is_planned = is_planned && ask.is_uniform() && ask.has_surplus();
-        let waiting = if is_planned { ask.pods().into() } else { self.alike(suit, &grant.variant) };
+        let is_planned =
+            self.scheduling_queue.get(attempt.gang).is_some_and(|waiting| waiting.request.basis != Basis::Pods);
+        let is_planned = is_planned && pod_sets.is_uniform() && pod_sets.has_surplus();
+        let waiting = if is_planned { pod_sets.pods().into() } else { self.alike(attempt, &proposal.assignment) };
         if waiting <= placed {
-            return grant;
+            return proposal;
         }
-        let one_pod = &grant.variant.bills[ask.batches[grant.variant.origins[0]].kind].sum;
-        let count = match self.quotas.affords(suit.plea.queue, one_pod) {
+        let one_pod = &proposal.assignment.charges[pod_sets.batches[proposal.assignment.origins[0]].pod_set].sum;
+        let count = match self.quotas.affords(attempt.key.queue, one_pod) {
             (0, at_all) => (at_all.min(waiting) + BORROWING_TURNS - 1) / BORROWING_TURNS,
             (within_share, at_all) => within_share.min(at_all).min(waiting),
         };
-        let solve = |engine: &mut Engine, more: &Variant| engine.solve(more, effort).ok();
+        let solve = |engine: &mut Engine, more: &FlavorAssignment| engine.solve(more, effort).ok();
         if count > placed
-            && let Some(more) = self.with_count(suit, &grant.variant, (count - placed, true), solve)
+            && let Some(more) = self.with_count(attempt, &proposal.assignment, (count - placed, true), solve)
         {
-            grant.spots.extend(more.spots);
-            self.classes.release(more.variant.class);
+            proposal.node_assignments.extend(more.node_assignments);
+            self.pod_sets_table.release(more.assignment.sets_id);
         }
-        grant
+        proposal
     }
 
     /// Reclaims for many at once, since each would otherwise wait for the victims of the one before.
-    pub(super) fn reclaim_for_many(&mut self, suit: &Suit, single: &Variant, effort: &mut Effort) -> Option<Grant> {
-        let most = self.alike(suit, single).min(self.quotas.affords(suit.plea.queue, &single.total).0);
+    pub(super) fn reclaim_for_many(
+        &mut self,
+        attempt: &AttemptContext,
+        single: &FlavorAssignment,
+        effort: &mut Effort,
+    ) -> Option<Proposal> {
+        let most = self.alike(attempt, single).min(self.quotas.affords(attempt.key.queue, &single.total).0);
         let mut counts = std::iter::successors(Some(most), |count| Some(count / 2)).take_while(|count| *count > 1);
         counts.find_map(|count| {
-            self.with_count(suit, single, (count, false), |engine, many| {
-                let ouster = engine.find_victims(suit, many, effort).ok()?;
-                engine.solve_without(suit, ouster, many, effort)
+            self.with_count(attempt, single, (count, false), |engine, many| {
+                let victim_set = engine.find_victims(attempt, many, effort).ok()?;
+                engine.solve_without(attempt, victim_set, many, effort)
             })
         })
     }

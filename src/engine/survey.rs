@@ -1,8 +1,8 @@
 //! Cheap answers for one who follows every waiting gang and every hold through time, as the simulator does.
 
 use super::Engine;
-use super::line::LaneId;
-use super::reserve::Holder;
+use super::line::EquivalenceClassId;
+use super::reserve::ReservationOwner;
 use crate::model::{GangId, Name};
 
 /// Whom room on a node is saved up for.
@@ -19,27 +19,29 @@ impl Engine {
         self.is_brief = is_brief;
     }
 
-    /// Gangs for which this gives the same lane wait with the same code.
-    pub fn shared_lane(&self, gang: GangId) -> Option<LaneId> {
-        let lane = self.line.get(gang)?.lane;
-        (self.line.lanes[lane].plea.is_newcomer && !self.line.leads_strict_queue(gang)).then_some(lane)
+    /// Gangs for which this gives the same equivalence class wait with the same code.
+    pub fn shared_class(&self, gang: GangId) -> Option<EquivalenceClassId> {
+        let class = self.scheduling_queue.get(gang)?.class;
+        (self.scheduling_queue.classes[class].key.is_initial_admission
+            && !self.scheduling_queue.leads_strict_queue(gang))
+        .then_some(class)
     }
 
-    pub fn first_in_lane(&self, lane: LaneId) -> Option<GangId> {
-        self.line.lanes.get(lane)?.first()
+    pub fn first_in_class(&self, class: EquivalenceClassId) -> Option<GangId> {
+        self.scheduling_queue.classes.get(class)?.first()
     }
 
     /// Changes whenever [`Engine::held_nodes`] might have.
     pub fn holds_revision(&self) -> u64 {
-        self.reserves.revision
+        self.reservations.revision
     }
 
     pub fn held_nodes(&self) -> impl Iterator<Item = (&Name, HeldFor)> {
-        self.reserves.iter().flat_map(move |(holder, reservation)| {
-            let held_for = match holder {
-                Holder::Starving(_) => HeldFor::StarvingGang,
-                Holder::Hero(_) => HeldFor::Hero,
-                Holder::Spares(_) => HeldFor::Spares,
+        self.reservations.iter().flat_map(move |(owner, reservation)| {
+            let held_for = match owner {
+                ReservationOwner::Starving(_) => HeldFor::StarvingGang,
+                ReservationOwner::Hero(_) => HeldFor::Hero,
+                ReservationOwner::Spares(_) => HeldFor::Spares,
             };
             reservation.rooms.keys().map(move |&node| (&self.cluster[node].name, held_for))
         })

@@ -6,7 +6,7 @@ use crate::model::HashMap;
 
 /// So many equal pods, and where they may go.
 #[derive(Clone, Default)]
-pub struct Want {
+pub struct SlotRequest {
     pub request: Room,
     pub count: u32,
     pub most_per_node: u32,
@@ -17,15 +17,15 @@ pub struct Want {
 }
 
 #[derive(Default)]
-pub struct Tally {
-    pub want: Want,
+pub struct SlotCount {
+    pub want: SlotRequest,
     /// Each node's cell and places.
     nodes: HashMap<NodeId, (usize, u32)>,
     by_cell: Vec<u32>,
     pub total: u32,
 }
 
-impl Want {
+impl SlotRequest {
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
         self.cells.iter().flatten().copied()
     }
@@ -35,14 +35,14 @@ impl Want {
     }
 }
 
-impl Tally {
-    pub fn new(want: Want, cluster: &Cluster) -> Tally {
+impl SlotCount {
+    pub fn new(want: SlotRequest, cluster: &Cluster) -> SlotCount {
         let cells = want.cells.iter().enumerate();
         let nodes = cells.flat_map(|(cell, nodes)| nodes.iter().map(move |&node| (node, (cell, 0)))).collect();
         let all: Vec<NodeId> = want.nodes().collect();
-        let mut tally = Tally { by_cell: vec![0; want.cells.len()], want, nodes, total: 0 };
-        all.into_iter().for_each(|node| tally.recount(node, cluster));
-        tally
+        let mut slot_count = SlotCount { by_cell: vec![0; want.cells.len()], want, nodes, total: 0 };
+        all.into_iter().for_each(|node| slot_count.recount(node, cluster));
+        slot_count
     }
 
     pub fn recount(&mut self, node: NodeId, cluster: &Cluster) {

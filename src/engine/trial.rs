@@ -1,20 +1,11 @@
 //! Changes to the cluster that are kept, or undone, whole.
 
-use std::sync::Arc;
-
 use super::amounts::Load;
 use super::cluster::{Cluster, NodeId};
 
-/// The room that one pod takes, or that is held for one.
-#[derive(Clone, Debug)]
-pub struct Seat {
-    pub node: NodeId,
-    pub load: Arc<Load>,
-}
-
 /// So many members of one batch on one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Spot {
+pub struct NodeAssignment {
     pub batch: usize,
     pub node: NodeId,
     pub count: u32,
@@ -23,39 +14,39 @@ pub struct Spot {
 /// The live cluster plus an undo log. Dropping it undoes everything.
 pub struct Trial<'a> {
     pub cluster: &'a mut Cluster,
-    spots: Vec<Spot>,
+    node_assignments: Vec<NodeAssignment>,
     loads: Vec<&'a Load>,
 }
 
 impl<'a> Trial<'a> {
     pub fn new(cluster: &'a mut Cluster) -> Self {
         cluster.update_index();
-        Trial { cluster, spots: Vec::new(), loads: Vec::new() }
+        Trial { cluster, node_assignments: Vec::new(), loads: Vec::new() }
     }
 
-    pub fn place(&mut self, spot: Spot, load: &'a Load) {
-        self.cluster.charge(spot.node, load, spot.count as i32);
-        self.spots.push(spot);
+    pub fn place(&mut self, node_assignment: NodeAssignment, load: &'a Load) {
+        self.cluster.charge(node_assignment.node, load, node_assignment.count as i32);
+        self.node_assignments.push(node_assignment);
         self.loads.push(load);
     }
 
-    pub fn undo_last(&mut self) -> Option<Spot> {
-        let (spot, load) = self.spots.pop().zip(self.loads.pop())?;
-        self.cluster.charge(spot.node, load, -(spot.count as i32));
-        Some(spot)
+    pub fn undo_last(&mut self) -> Option<NodeAssignment> {
+        let (node_assignment, load) = self.node_assignments.pop().zip(self.loads.pop())?;
+        self.cluster.charge(node_assignment.node, load, -(node_assignment.count as i32));
+        Some(node_assignment)
     }
 
-    pub fn spots(&self) -> &[Spot] {
-        &self.spots
+    pub fn node_assignments(&self) -> &[NodeAssignment] {
+        &self.node_assignments
     }
 
-    /// Gives a spot to another batch, which must be of the same kind.
-    pub fn reassign(&mut self, spot: usize, batch: usize) {
-        self.spots[spot].batch = batch;
+    /// Gives a node assignment to another batch, which must be of the same kind.
+    pub fn reassign(&mut self, node_assignment: usize, batch: usize) {
+        self.node_assignments[node_assignment].batch = batch;
     }
 
-    pub fn commit(mut self) -> Vec<Spot> {
-        std::mem::take(&mut self.spots)
+    pub fn commit(mut self) -> Vec<NodeAssignment> {
+        std::mem::take(&mut self.node_assignments)
     }
 }
 

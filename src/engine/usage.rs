@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::explain::quota;
-use super::quota::{Books, Flavors, UNLIMITED};
+use super::quota::{Flavors, UNLIMITED, UsageScope};
 use crate::model::{Amount, Footprint, GangId, Name, QueueKey, QuotaLine, Reason, Resources};
 
 pub struct QueueUsage {
@@ -19,16 +19,20 @@ impl Engine {
     /// It counts what heroes use, and not what is being saved up.
     pub fn usage(&mut self) -> Vec<QueueUsage> {
         self.settle_shares();
-        let seats =
-            self.estates.values().flat_map(|estate| &estate.gangs).flat_map(|&gang| &self.tenants.all[gang].seats);
-        let bills: Vec<_> = seats.filter_map(|&seat| self.residents[seat].bill.clone()).collect();
-        bills.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.waived, 1, Books::Now));
-        let usage = self.with_opened(&self.reserves.holders(), |engine| engine.usage_as_booked());
-        bills.iter().for_each(|bill| self.quotas.charge(bill.queue, &bill.waived, -1, Books::Now));
+        let allocations = self
+            .hero_reservations
+            .values()
+            .flat_map(|reservation| &reservation.gangs)
+            .flat_map(|&gang| &self.admitted_gangs.all[gang].allocations);
+        let charges: Vec<_> =
+            allocations.filter_map(|&allocation| self.allocations[allocation].charge.clone()).collect();
+        charges.iter().for_each(|charge| self.quotas.charge(charge.queue, &charge.waived, 1, UsageScope::Now));
+        let usage = self.with_opened(&self.reservations.owners(), |engine| engine.usage_as_charged());
+        charges.iter().for_each(|charge| self.quotas.charge(charge.queue, &charge.waived, -1, UsageScope::Now));
         usage
     }
 
-    fn usage_as_booked(&self) -> Vec<QueueUsage> {
+    fn usage_as_charged(&self) -> Vec<QueueUsage> {
         let quotas = &self.quotas;
         let usage = |queue| QueueUsage {
             key: quotas[queue].key.clone(),
@@ -42,14 +46,19 @@ impl Engine {
         quotas.ids().map(usage).collect()
     }
 
-    /// What each of the gang's seats is charged: flavor, resource and amount.
+    /// What each of the gang's allocations is charged: flavor, resource and amount.
     pub fn charges(&self, gang: GangId) -> impl Iterator<Item = (Name, Name, Amount)> {
-        let tenant = self.tenants.get(gang).into_iter();
-        let seats =
-            tenant.flat_map(|tenant| tenant.seats.iter().map(|&seat| (&self.residents[seat], tenant.pledge.is_some())));
-        let bills =
-            seats.filter(|(own, is_pledged)| own.pod.is_some() || !is_pledged).filter_map(|(own, _)| own.bill.as_ref());
-        bills.flat_map(|bill| bill.sum.iter().chain(bill.waived.iter())).map(|(pair, amount)| {
+        let admitted_gang = self.admitted_gangs.get(gang).into_iter();
+        let allocations = admitted_gang.flat_map(|admitted_gang| {
+            admitted_gang
+                .allocations
+                .iter()
+                .map(|&allocation| (&self.allocations[allocation], admitted_gang.nomination.is_some()))
+        });
+        let charges = allocations
+            .filter(|(own, is_nominated)| own.pod.is_some() || !is_nominated)
+            .filter_map(|(own, _)| own.charge.as_ref());
+        charges.flat_map(|charge| charge.sum.iter().chain(charge.waived.iter())).map(|(pair, amount)| {
             let (flavor, resource) = self.quotas.names(pair);
             (flavor, resource, amount)
         })
@@ -61,20 +70,21 @@ impl Engine {
         let queue = self.quotas.find(queue).filter(|&queue| self.quotas[queue].is_shared())?;
         self.settle_shares();
         let load = self.catalog.load(&Arc::new(Footprint { requests: resources.clone(), ..Footprint::default() }));
-        let bill = self.quotas.bill(queue, &Flavors::default(), &load, &self.catalog);
-        if let Some((pair, asked)) = self.quotas.beyond_reach(queue, &bill.sum) {
+        let charge = self.quotas.charge_for(queue, &Flavors::default(), &load, &self.catalog);
+        if let Some((pair, asked)) = self.quotas.beyond_reach(queue, &charge.sum) {
             return Some(quota::beyond_reach(&self.quotas, queue, pair, asked));
         }
-        let lower = self.tenants.exposed(queue).take_while(|(own, _)| *own < priority);
-        let seats: Vec<_> = lower.flat_map(|(_, gang)| &self.tenants.all[gang].seats).copied().collect();
+        let lower = self.admitted_gangs.preemptible(queue).take_while(|(own, _)| *own < priority);
+        let allocations: Vec<_> =
+            lower.flat_map(|(_, gang)| &self.admitted_gangs.all[gang].allocations).copied().collect();
         // What the whole cluster lacks may be reclaimed, or bought by an autoscaler, once there are pods.
         let is_capped = |engine: &mut Engine| {
-            engine.quotas.shortages(queue, &bill.sum).any(|own| engine.quotas[own.at].parent.is_some())
+            engine.quotas.shortages(queue, &charge.sum).any(|own| engine.quotas[own.at].parent.is_some())
         };
-        if !self.with_refunded(&seats, is_capped) {
+        if !self.with_refunded(&allocations, is_capped) {
             return None;
         }
-        let shortage = self.quotas.shortages(queue, &bill.sum).next()?;
+        let shortage = self.quotas.shortages(queue, &charge.sum).next()?;
         Some(quota::exceeded(&self.quotas, queue, &[shortage]))
     }
 }

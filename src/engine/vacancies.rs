@@ -1,4 +1,4 @@
-//! How many pods of one shape fit in each domain of a ladder. The counts follow the cluster, so that a gang with a
+//! How many pods of one shape fit in each domain of a topology. The counts follow the cluster, so that a gang with a
 //! topology rule finds its domain without looking at every node.
 
 use std::collections::BTreeSet;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::amounts::Amounts;
 use super::atlas::Levels;
-use super::cluster::{NodeId, Slot};
+use super::cluster::{NodeId, NodeInfo};
 use super::filters::Filter;
 
 /// The nodes whose room has changed lately, in order. A reader that has fallen behind it starts afresh.
@@ -40,7 +40,7 @@ pub struct Subject<'a> {
     pub request: &'a Amounts,
     pub filter: &'a Filter,
     pub levels: &'a Levels,
-    pub slots: &'a [Slot],
+    pub slots: &'a [NodeInfo],
 }
 
 impl Subject<'_> {
@@ -50,33 +50,33 @@ impl Subject<'_> {
 }
 
 #[derive(Clone)]
-struct Rung {
+struct LevelCapacity {
     /// By domain.
     places: Vec<u64>,
     ranked: BTreeSet<(u64, u32)>,
 }
 
 #[derive(Clone, Default)]
-pub struct Vacancies {
+pub struct DomainCapacity {
     /// By slot.
     places: Vec<u32>,
-    rungs: Vec<Rung>,
+    by_height: Vec<LevelCapacity>,
     /// The cluster's epoch, and the end of its journal, for which the counts are true.
     pub as_of: (u64, u64),
 }
 
-impl Vacancies {
-    fn count(subject: &Subject<'_>) -> Vacancies {
+impl DomainCapacity {
+    fn count(subject: &Subject<'_>) -> DomainCapacity {
         let places: Vec<u32> = (0..subject.slots.len() as u32).map(|node| subject.places_on(NodeId(node))).collect();
-        let rungs = subject.levels.rungs.iter().map(|level| {
+        let rungs = subject.levels.by_height.iter().map(|level| {
             let sum = |domain| level.nodes_in(domain).iter().map(|node| u64::from(places[node.slot()])).sum();
             let places: Vec<u64> = (0..level.names.len() as u32).map(sum).collect();
-            Rung { ranked: places.iter().copied().zip(0..).collect(), places }
+            LevelCapacity { ranked: places.iter().copied().zip(0..).collect(), places }
         });
-        Vacancies { rungs: rungs.collect(), places, as_of: (0, 0) }
+        DomainCapacity { by_height: rungs.collect(), places, as_of: (0, 0) }
     }
 
-    pub fn catch_up(shared: &mut Arc<Vacancies>, subject: &Subject<'_>, epoch: u64, journal: &Journal) {
+    pub fn catch_up(shared: &mut Arc<DomainCapacity>, subject: &Subject<'_>, epoch: u64, journal: &Journal) {
         let as_of = (epoch, journal.end());
         match journal.since(shared.as_of.1).filter(|_| shared.as_of.0 == epoch) {
             Some([]) => {}
@@ -85,7 +85,7 @@ impl Vacancies {
                 nodes.iter().for_each(|&node| own.recount(node, subject));
                 own.as_of = as_of;
             }
-            None => *shared = Arc::new(Vacancies { as_of, ..Vacancies::count(subject) }),
+            None => *shared = Arc::new(DomainCapacity { as_of, ..DomainCapacity::count(subject) }),
         }
     }
 
@@ -94,12 +94,12 @@ impl Vacancies {
         let Some(places) = self.places.get_mut(node.slot()) else { return };
         let new = subject.places_on(node);
         let old = std::mem::replace(places, new);
-        for (rung, level) in self.rungs.iter_mut().zip(&subject.levels.rungs).filter(|_| old != new) {
+        for (level_index, level) in self.by_height.iter_mut().zip(&subject.levels.by_height).filter(|_| old != new) {
             for &domain in level.of(node) {
-                let places = &mut rung.places[domain as usize];
-                rung.ranked.remove(&(*places, domain));
+                let places = &mut level_index.places[domain as usize];
+                level_index.ranked.remove(&(*places, domain));
                 *places = *places + u64::from(new) - u64::from(old);
-                rung.ranked.insert((*places, domain));
+                level_index.ranked.insert((*places, domain));
             }
         }
     }
@@ -108,14 +108,14 @@ impl Vacancies {
         self.places.get(node.slot()).map_or(0, |&places| places)
     }
 
-    /// The domains of a rung that have so many places, the tightest first.
-    pub fn domains_with(&self, rung: usize, least: u32) -> impl Iterator<Item = u32> {
-        self.rungs[rung].ranked.range((least.into(), 0)..).map(|&(_, domain)| domain)
+    /// The domains of a level that have so many places, the tightest first.
+    pub fn domains_with(&self, level: usize, least: u32) -> impl Iterator<Item = u32> {
+        self.by_height[level].ranked.range((least.into(), 0)..).map(|&(_, domain)| domain)
     }
 
-    /// No set of fewer domains of the rung has so many places.
-    pub fn fewest_domains(&self, rung: usize, wanted: u32) -> Option<usize> {
-        fewest_for(wanted, self.rungs[rung].ranked.iter().rev().map(|&(places, _)| places))
+    /// No set of fewer domains of the level has so many places.
+    pub fn fewest_domains(&self, level: usize, wanted: u32) -> Option<usize> {
+        fewest_for(wanted, self.by_height[level].ranked.iter().rev().map(|&(places, _)| places))
     }
 }
 
@@ -134,7 +134,7 @@ mod tests {
     use super::*;
     use crate::engine::amounts::Catalog;
     use crate::engine::cluster::Cluster;
-    use crate::model::{Footprint, Labels, Ladder, Name, Node, PODS, Resources, Strategy};
+    use crate::model::{Footprint, Labels, Name, Node, PODS, Resources, Strategy, Topology};
 
     #[test]
     fn counts_that_have_followed_the_cluster_are_those_of_a_fresh_count() {
@@ -142,7 +142,7 @@ mod tests {
         let (mut cluster, rules) = (Cluster::new(Strategy::Pack), Arc::default());
         let pods = |count| Resources::from_iter([(PODS, count)]);
         let load = catalog.load(&Arc::new(Footprint { requests: pods(2), ..Footprint::default() }));
-        let ladder = Ladder::Labels { keys: ["rack".into()].into(), sparse: false };
+        let topology = Topology::Labels { keys: ["rack".into()].into(), sparse: false };
         for _ in 0..5_000 {
             let id = cluster.find_or_add(&Name::from(random.u8(..20).to_string()));
             match random.u8(..60) {
@@ -155,15 +155,18 @@ mod tests {
                 4..10 => cluster.set_aside(id, &catalog.room(&pods(1)), random.i64(-1..=1)),
                 10..50 => cluster.charge(id, &load, random.i32(-1..=1)),
                 _ => {
-                    let vacancies = cluster.vacancies(&ladder, &rules, &load);
+                    let capacity = cluster.domain_capacity(&topology, &rules, &load);
                     let mut racks = std::collections::BTreeMap::<_, u64>::new();
                     for (id, node) in cluster.nodes() {
                         let places = if node.cordoned { 0 } else { cluster[id].free.holds(&load.request, 99) };
-                        assert_eq!(vacancies.on(id), places);
+                        assert_eq!(capacity.on(id), places);
                         *racks.entry(node.labels.get("rack")).or_default() += u64::from(places);
                     }
                     let expected: BTreeSet<(u64, u32)> = racks.into_values().zip(0..).collect();
-                    assert_eq!(vacancies.rungs.first().map(|rung| rung.ranked.clone()).unwrap_or_default(), expected);
+                    assert_eq!(
+                        capacity.by_height.first().map(|level| level.ranked.clone()).unwrap_or_default(),
+                        expected
+                    );
                 }
             }
         }

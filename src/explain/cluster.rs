@@ -86,7 +86,7 @@ impl Answer {
     /// The names that the running scheduler answers to show on the pods that it has bound or refused.
     fn likely_config(&self, config: &Config, objects: &[Object]) -> Config {
         let marked = objects.iter().filter_map(|object| match &object.body {
-            Body::Pod(pod) if pod.attempt.is_some() || pod.says.is_some() => Some(&pod.template.scheduler),
+            Body::Pod(pod) if pod.attempt.is_some() || pod.reported_code.is_some() => Some(&pod.template.scheduler),
             _ => None,
         });
         let mut names: BTreeSet<&Name> = marked.collect();
@@ -140,7 +140,7 @@ impl Answer {
         }
         self.remedies = scheduler.all_remedies(id);
         self.blockers = Others::of(scheduler.obstructions(id), |own| blocker(scheduler, own));
-        let starvers = if code == Code::Held { scheduler.engine().starvers_before(id) } else { Vec::new() };
+        let starvers = if code == Code::Held { scheduler.engine().starving_gangs_before(id) } else { Vec::new() };
         for starver in starvers.into_iter().filter_map(|other| waiter(scheduler, other)) {
             self.blockers.first.insert(0, Other { is_held_for: true, ..starver });
             self.blockers.count += 1;
@@ -149,8 +149,8 @@ impl Answer {
 }
 
 fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources) -> Other {
-    let (cache, queue) = (scheduler.cache(), scheduler.cache().payer(gang));
-    let (kind, key) = cache.face(gang).map_or((gang.key.kind, &gang.key.key), |(kind, meta)| (kind, &meta.key));
+    let (cache, queue) = (scheduler.cache(), scheduler.cache().charged_queue(gang));
+    let (kind, key) = cache.event_target(gang).map_or((gang.key.kind, &gang.key.key), |(kind, meta)| (kind, &meta.key));
     Other {
         kind,
         key: key.clone(),
@@ -166,13 +166,13 @@ fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources)
 }
 
 fn waiter(scheduler: &Scheduler, id: GangId) -> Option<Other> {
-    let (gang, demand) = (scheduler.cache().gang(id)?, scheduler.engine().demand_of(id)?);
-    let requests = demand.members.iter().flat_map(|member| {
+    let (gang, request) = (scheduler.cache().gang(id)?, scheduler.engine().request_of(id)?);
+    let requests = request.members.iter().flat_map(|member| {
         let of_one = member.shape.footprint.requests.iter();
         of_one.map(|(name, amount)| (name, amount.saturating_mul(member.count.into())))
     });
     let resources = requests.map(|(name, amount)| (name.clone(), amount)).collect();
-    Some(Other { since: Some(demand.rank.created), ..describe(scheduler, gang, demand.pods(), resources) })
+    Some(Other { since: Some(request.rank.created), ..describe(scheduler, gang, request.pods(), resources) })
 }
 
 fn blocker(scheduler: &Scheduler, obstruction: Obstruction) -> Option<Other> {

@@ -10,7 +10,7 @@ use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
 use crate::api::{Body, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
 use crate::cache::{Cache, Gang, GangKey, PodEntry, Stage};
 use crate::config::Config;
-use crate::model::{Code, Doubt, HashMap, Name, Outlook, Start, Time};
+use crate::model::{Code, HashMap, Name, NoEstimate, Outlook, Start, Time};
 
 /// What is listed in the namespace.
 pub const KINDS: [Kind; 7] = [
@@ -88,7 +88,7 @@ impl Namespace {
     pub fn settle(&mut self, target: &Target) -> Name {
         self.cache.catch_up();
         let gang = self.find(target).and_then(|subject| subject.gang);
-        let face = gang.and_then(|gang| self.cache.face(gang)).map(|(_, meta)| &meta.key.name);
+        let face = gang.and_then(|gang| self.cache.event_target(gang)).map(|(_, meta)| &meta.key.name);
         face.or(gang.map(|gang| &gang.key.key.name)).unwrap_or(&target.name).clone()
     }
 
@@ -178,7 +178,7 @@ impl Namespace {
     fn latest_event(&self, subject: &Subject<'_>) -> Option<&Event> {
         let own =
             || self.cache.workload(&JobKey { kind: subject.kind, key: subject.key.clone() }).map(|(meta, _)| meta);
-        let face = subject.gang.map_or_else(own, |gang| self.cache.face(gang).map(|(_, meta)| meta));
+        let face = subject.gang.map_or_else(own, |gang| self.cache.event_target(gang).map(|(_, meta)| meta));
         // The Events are on the topmost owner, whose UID may be out of sight.
         let is_top = !self.forbidden.contains(&Kind::TrainJob) && !self.forbidden.contains(&Kind::JobSet)
             || subject.gang.is_some_and(|gang| gang.key.kind == Kind::Job || gang.key.kind == Kind::Pod);
@@ -211,8 +211,10 @@ impl Namespace {
         // A JobSet's outlook is on its Event, even if it has a PodGroup.
         let is_group_fresher = of_group.as_ref().is_some_and(|own| own.outlook.is_some());
         let others = if is_group_fresher { [of_group, of_event] } else { [of_event, of_group] };
-        let face =
-            subject.gang.and_then(|gang| self.cache.face(gang)).map(|(kind, meta)| (kind, meta.key.name.clone()));
+        let face = subject
+            .gang
+            .and_then(|gang| self.cache.event_target(gang))
+            .map(|(kind, meta)| (kind, meta.key.name.clone()));
         let of_job = self.reasons.get(&face.unwrap_or_else(|| (subject.kind, subject.key.name.clone())));
         Statement::freshest(of_pod.or_else(|| Statement::of(of_job?, Source::Workload, None)), others)
     }
@@ -224,7 +226,7 @@ impl Namespace {
         if !is_empty || is_kept_out || !gang.paused_jobs.is_empty() {
             return None;
         }
-        let reason = self.cache.lack_of_pods(gang, &self.cache.standing(gang))?;
+        let reason = self.cache.lack_of_pods(gang, &self.cache.readiness(gang))?;
         let verdict = Verdict { code: reason.code, message: reason.to_string(), source: None };
         Some(Statement { verdict, outlook: None })
     }
@@ -232,8 +234,8 @@ impl Namespace {
     fn relay(&self, Statement { verdict, outlook }: Statement, subject: &Subject<'_>, answer: &mut Answer) {
         let is_in_line = verdict.code > Code::BindFailed;
         answer.start = match verdict.code {
-            Code::NeverFits => Some(Start::Unknown(Doubt::NeverFits)),
-            _ => (!is_in_line).then_some(Start::Unknown(Doubt::NotInLine)),
+            Code::NeverFits => Some(Start::Unknown(NoEstimate::NeverFits)),
+            _ => (!is_in_line).then_some(Start::Unknown(NoEstimate::NotInLine)),
         };
         if let Some(Outlook { queue, place, start, remedies }) = outlook {
             answer.queue = Some(Place { queue, place, is_far_back: place.is_none(), ..Place::default() });
@@ -259,7 +261,7 @@ impl Namespace {
             let bound = self.cache.members(own).filter(|(_, own)| own.stage() == Stage::Bound);
             let requests = bound.flat_map(|(_, own)| own.shape().footprint.requests.iter());
             Some(Other {
-                kind: self.cache.face(own).map_or(own.key.kind, |(kind, _)| kind),
+                kind: self.cache.event_target(own).map_or(own.key.kind, |(kind, _)| kind),
                 key: own.key.key.clone(),
                 queue: None,
                 pods: own.tally[Stage::Bound],

@@ -54,7 +54,7 @@ impl Namespace {
     /// The topmost Job, JobSet or TrainJob that may be suspended.
     fn owner_of(&self, subject: &Subject<'_>) -> Option<&Job> {
         let of_gang = subject.gang.and_then(|gang| {
-            let face = self.cache.face(gang).map(|(kind, meta)| JobKey { kind, key: meta.key.clone() });
+            let face = self.cache.event_target(gang).map(|(kind, meta)| JobKey { kind, key: meta.key.clone() });
             let face = face.filter(|own| matches!(own.kind, Kind::Job | Kind::JobSet | Kind::TrainJob));
             self.cache.workload(face.as_ref().or(gang.paused_jobs.first())?).map(|(_, job)| job)
         });
@@ -83,7 +83,7 @@ impl Namespace {
     fn is_tuttis(&self, subject: &Subject<'_>, owner: Option<&Job>) -> bool {
         self.scheduler_of(subject).is_none_or(|name| self.config.answers_to(name))
             || subject.gang.is_some_and(|gang| gang.latest_attempt().is_some())
-            || owner.is_some_and(|job| job.marked || job.admission.is_some())
+            || owner.is_some_and(|job| job.suspended_by_scheduler || job.admission.is_some())
     }
 
     /// A `default` LocalQueue that can't be seen may have queued it, and then Tutti has given a reason.
@@ -121,7 +121,7 @@ impl Namespace {
             let gang = subject.gang?;
             let phase = gang.group.as_deref().map_or("", |(_, group)| group.status.phase.as_str());
             let (succeeded, failed) = (gang.tally[Stage::Succeeded], gang.tally[Stage::Failed]);
-            let have_ended = succeeded + failed > 0 && gang.paused_jobs.is_empty() && !gang.is_cast();
+            let have_ended = succeeded + failed > 0 && gang.paused_jobs.is_empty() && !gang.is_job_set();
             let is_over = matches!(phase, "Completed" | "Finished" | "Failed") || have_ended;
             let is_empty = gang.unbound() + gang.tally[Stage::Bound] == 0;
             gang.outcome().or((is_over && is_empty).then_some(failed == 0 && phase != "Failed"))
@@ -137,7 +137,10 @@ impl Namespace {
     fn running(&self, gang: &Gang, owner: Option<&Job>, now: Time) -> Option<(State, String)> {
         let (bound, waiting) = (gang.tally[Stage::Bound], gang.unbound());
         // Without its PodGroup in sight, the minimum is that of its last attempt.
-        if bound == 0 || owner.is_some_and(|job| job.suspended) || waiting > 0 && !self.cache.standing(gang).whole {
+        if bound == 0
+            || owner.is_some_and(|job| job.suspended)
+            || waiting > 0 && !self.cache.readiness(gang).has_min_members
+        {
             return None;
         }
         let nodes: BTreeSet<&Name> = self.cache.members(gang).filter_map(|(_, own)| own.pod.occupies()).collect();
@@ -157,11 +160,13 @@ impl Namespace {
             let which = if unready.len() > 1 { ", such as" } else { ":" };
             sentences += &format!(" {pods} not Ready{which} {pod} on {node}.");
         }
-        let standing = self.cache.standing(gang);
-        if !standing.whole && !standing.absent.is_met() {
-            let pods = count_of(standing.absent.total.max(1), "pod", "pods");
-            sentences +=
-                &format!(" It lacks {pods} of its minimum of {}, which its controller has yet to make.", standing.size);
+        let readiness = self.cache.readiness(gang);
+        if !readiness.has_min_members && !readiness.absent.is_met() {
+            let pods = count_of(readiness.absent.total.max(1), "pod", "pods");
+            sentences += &format!(
+                " It lacks {pods} of its minimum of {}, which its controller has yet to make.",
+                readiness.size
+            );
         }
         sentences.extend(self.end_of(gang).map(|end| format!(" Its declared runtime ends at {}.", moment(end, now))));
         sentences.extend(self.cache.notices(gang).map(|(.., own)| own.time).max().map(|at| eviction_in_words(at, now)));
@@ -178,7 +183,7 @@ impl Namespace {
     }
 
     pub(super) fn end_of(&self, gang: &Gang) -> Option<Time> {
-        Some(self.start_of(gang)? + self.cache.filler(gang).runtime?)
+        Some(self.start_of(gang)? + self.cache.backfill_terms(gang).runtime?)
     }
 
     fn wait_in_words(&self, subject: &Subject<'_>, owner: Option<&Job>, now: Time) -> String {
@@ -193,14 +198,14 @@ impl Namespace {
         };
         let size = match () {
             () if self.cache.is_planned(gang) => self.cache.pods_due(gang),
-            () if self.cache.head(gang).is_none() => gang.unbound(),
-            () => self.cache.standing(gang).size,
+            () if self.cache.owner(gang).is_none() => gang.unbound(),
+            () => self.cache.readiness(gang).size,
         };
-        let created = subject.pod.map(|own| &own.meta).or(self.cache.head(gang)).map(|meta| meta.created);
+        let created = subject.pod.map(|own| &own.meta).or(self.cache.owner(gang)).map(|meta| meta.created);
         let created = created.or_else(|| self.cache.members(gang).map(|(_, own)| own.meta.created).min());
         let mut sentences = Vec::new();
         sentences.extend(created.map(|time| format!("It was created {}.", ago(time, now))));
-        match self.cache.face(gang).map_or(gang.key.kind, |(kind, _)| kind) {
+        match self.cache.event_target(gang).map_or(gang.key.kind, |(kind, _)| kind) {
             kind if kind == subject.kind && gang.key.key == subject.key => {}
             _ if gang.key.kind == Kind::Pod => sentences.push(format!("Its gang is {}.", gang.key)),
             kind => sentences.push(format!("Its gang is {} {}.", kind.name(), gang.key.key.name)),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Answer, Other, Others, Place, Source, State};
 use crate::api::format_time;
-use crate::model::{Doubt, Outlook, Resources, Start, Time, format_duration, is_extended_resource, printable};
+use crate::model::{NoEstimate, Outlook, Resources, Start, Time, format_duration, is_extended_resource, printable};
 use crate::terminal::columns;
 
 const LABEL_WIDTH: usize = 12;
@@ -81,7 +81,9 @@ impl Answer {
                 "Expected at {}, if work runs for as long as it declares and nothing passes it.",
                 moment(time, self.now)
             ),
-            Start::Unknown(Doubt::NotInLine) if backs_off => "No estimate: it is tried again after its pause.".into(),
+            Start::Unknown(NoEstimate::NotInLine) if backs_off => {
+                "No estimate: it is tried again after its pause.".into()
+            }
             Start::Unknown(doubt) => format!("No estimate: {doubt}"),
         })
     }

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::model::HashMap;
-use crate::scheduler::{Answer, Call, CallId, Input};
+use crate::scheduler::{Answer, ExtenderRequest, Input, RequestId};
 
 enum Message {
-    Call(CallId, Box<Call>, oneshot::Sender<Answer>),
-    HungUp(CallId),
+    Call(RequestId, Box<ExtenderRequest>, oneshot::Sender<Answer>),
+    HungUp(RequestId),
 }
 
 /// Each connection has at most one call open, which bounds the channel.
@@ -27,7 +27,7 @@ pub struct Line {
     calls: AtomicU64,
 }
 
-struct HangUpOnDrop<'a>(&'a Line, Option<CallId>);
+struct HangUpOnDrop<'a>(&'a Line, Option<RequestId>);
 
 impl Drop for HangUpOnDrop<'_> {
     fn drop(&mut self) {
@@ -37,7 +37,7 @@ impl Drop for HangUpOnDrop<'_> {
 
 impl Line {
     /// Dropping it hangs up.
-    pub async fn ask(&self, call: Call) -> Answer {
+    pub async fn ask(&self, call: ExtenderRequest) -> Answer {
         let (id, (caller, answer)) = (self.calls.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         if !self.is_open.load(Ordering::Relaxed) || self.sender.send(Message::Call(id, Box::new(call), caller)).is_err()
         {
@@ -54,7 +54,7 @@ impl Line {
 pub struct Calls {
     messages: mpsc::UnboundedReceiver<Message>,
     is_open: Arc<AtomicBool>,
-    callers: HashMap<CallId, oneshot::Sender<Answer>>,
+    callers: HashMap<RequestId, oneshot::Sender<Answer>>,
 }
 
 impl Calls {
@@ -74,7 +74,7 @@ impl Calls {
         self.messages.try_recv().ok().map(|message| self.accept(message))
     }
 
-    pub fn answer(&mut self, id: CallId, answer: Answer) {
+    pub fn answer(&mut self, id: RequestId, answer: Answer) {
         if let Some(caller) = self.callers.remove(&id) {
             drop(caller.send(answer));
         }

@@ -2,7 +2,7 @@
 //!
 //! - `routes` turns each request into a call, and `line` carries that to the scheduler's loop and back.
 //! - `requests` and `replies` are the protocol's JSON.
-//! - `passes` remembers the pods that went straight through, whose binds come here too.
+//! - `filtered_nodes` remembers the pods that went straight through, whose binds come here too.
 //! - `trust` says who may call, and `whereabouts` where a standby sends its callers.
 
 mod line;
@@ -17,5 +17,5 @@ mod whereabouts;
 
 pub use line::{Calls, line};
 pub use routes::Routes;
-pub use trust::{Files, Trust};
-pub use whereabouts::Whereabouts;
+pub use trust::{Files, TlsConfig};
+pub use whereabouts::LeaderAddress;

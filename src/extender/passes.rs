@@ -11,13 +11,13 @@ const MAX_PODS: usize = 4096;
 const MAX_BYTES: usize = 128 << 20;
 
 #[derive(Default)]
-pub struct Passes {
+pub struct FilteredNodes {
     /// By UID, the oldest first.
     nodes: IndexMap<Name, Arc<NodeList>>,
     bytes: usize,
 }
 
-impl Passes {
+impl FilteredNodes {
     pub fn grant(&mut self, pod: &Meta, nodes: Arc<NodeList>) {
         self.take(pod);
         self.bytes += nodes.bytes();

@@ -11,14 +11,14 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::line::Line;
-use super::passes::Passes;
-use super::whereabouts::Whereabouts;
-use super::{Trust, replies, requests};
+use super::passes::FilteredNodes;
+use super::whereabouts::LeaderAddress;
+use super::{TlsConfig, replies, requests};
 use crate::api::Meta;
 use crate::binder::binding;
 use crate::client::Client;
 use crate::model::Name;
-use crate::scheduler::{Answer, Call, Outcome};
+use crate::scheduler::{Answer, ExtenderRequest, Outcome};
 use crate::server::{Bodies, Handler, Health, Peer, Refusal, Reply, discard, json_reply};
 
 /// 5,000 whole Nodes of 50 KiB each.
@@ -35,12 +35,12 @@ const BINDS_AT_ONCE: usize = 32;
 
 pub struct Routes {
     health: Health,
-    trust: Option<Arc<Trust>>,
-    leader: Whereabouts,
+    trust: Option<Arc<TlsConfig>>,
+    leader: LeaderAddress,
     line: Line,
     client: Client,
     bodies: Bodies,
-    passes: Mutex<Passes>,
+    filtered_nodes: Mutex<FilteredNodes>,
     binds: Semaphore,
 }
 
@@ -61,9 +61,15 @@ impl Handler for Routes {
 }
 
 impl Routes {
-    pub fn new(health: Health, trust: Option<Arc<Trust>>, leader: Whereabouts, line: Line, client: Client) -> Self {
+    pub fn new(
+        health: Health,
+        trust: Option<Arc<TlsConfig>>,
+        leader: LeaderAddress,
+        line: Line,
+        client: Client,
+    ) -> Self {
         let (bodies, binds) = (Bodies::new(MAX_BODY, LARGE_BODIES), Semaphore::new(BINDS_AT_ONCE));
-        Routes { health, trust, leader, line, client, bodies, binds, passes: Mutex::default() }
+        Routes { health, trust, leader, line, client, bodies, binds, filtered_nodes: Mutex::default() }
     }
 
     fn turn_away(&self, verb: &str, method: &Method, peer: &Peer) -> Option<Reply> {
@@ -96,12 +102,12 @@ impl Routes {
                 let offer = read(&body, requests::offer)?;
                 Ok(replies::prioritize(
                     &offer,
-                    &self.ask(Call::Prioritize { meta: offer.meta.clone() }, ANSWER_WITHIN).await,
+                    &self.ask(ExtenderRequest::Prioritize { meta: offer.meta.clone() }, ANSWER_WITHIN).await,
                 ))
             }
             "preempt" => {
                 let (meta, pod, choices) = read(&body, requests::preemption)?;
-                let answer = self.ask(Call::Preempt { meta, pod, choices }, PREEMPT_WITHIN).await;
+                let answer = self.ask(ExtenderRequest::Preempt { meta, pod, choices }, PREEMPT_WITHIN).await;
                 Ok(replies::preempt(if let Answer::Allow(allowed) = &answer { allowed } else { &[] }))
             }
             _ => {
@@ -112,30 +118,31 @@ impl Routes {
         }
     }
 
-    async fn ask(&self, call: Call, within: Duration) -> Answer {
+    async fn ask(&self, call: ExtenderRequest, within: Duration) -> Answer {
         let late = || Answer::Retry("Tutti has yet to see the pod or its owner".into());
         timeout(within, self.line.ask(call)).await.unwrap_or_else(|_| late())
     }
 
     async fn filter(&self, body: &[u8]) -> Result<Vec<u8>, Refusal> {
         let offer = read(body, requests::offer)?;
-        let call = Call::Filter { meta: offer.meta.clone(), pod: offer.pod.clone(), offered: offer.names.clone() };
+        let call =
+            ExtenderRequest::Filter { meta: offer.meta.clone(), pod: offer.pod.clone(), offered: offer.names.clone() };
         let answer = self.ask(call, ANSWER_WITHIN).await;
         match &answer {
-            Answer::Pass(except) if except.is_empty() => self.passes().grant(&offer.meta, offer.names.clone()),
+            Answer::Pass(except) if except.is_empty() => self.filtered_nodes().grant(&offer.meta, offer.names.clone()),
             Answer::Pass(_) => {
                 let left = offer.names.iter().filter(|name| replies::allows(&answer, name)).collect();
-                self.passes().grant(&offer.meta, Arc::new(left));
+                self.filtered_nodes().grant(&offer.meta, Arc::new(left));
             }
-            _ => drop(self.passes().take(&offer.meta)),
+            _ => drop(self.filtered_nodes().take(&offer.meta)),
         }
         Ok(replies::filter(&offer, &answer))
     }
 
     async fn bind(&self, meta: Meta, node: Name) -> Result<(), String> {
-        let was_passed = self.passes().take(&meta).is_some_and(|nodes| nodes.contains(&node));
+        let was_passed = self.filtered_nodes().take(&meta).is_some_and(|nodes| nodes.contains(&node));
         let work = async {
-            match self.line.ask(Call::Bind { meta: meta.clone(), node: node.clone(), was_passed }).await {
+            match self.line.ask(ExtenderRequest::Bind { meta: meta.clone(), node: node.clone(), was_passed }).await {
                 Answer::Node(_) => Ok(()),
                 Answer::Pass(_) => self.bind_stranger(&meta, &node).await,
                 Answer::Refuse(problem) | Answer::Retry(problem) => Err(problem),
@@ -162,8 +169,8 @@ impl Routes {
         }
     }
 
-    fn passes(&self) -> MutexGuard<'_, Passes> {
-        self.passes.lock().unwrap_or_else(PoisonError::into_inner)
+    fn filtered_nodes(&self) -> MutexGuard<'_, FilteredNodes> {
+        self.filtered_nodes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

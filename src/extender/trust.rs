@@ -22,16 +22,16 @@ pub struct Files {
     pub client_authority: Option<PathBuf>,
 }
 
-pub struct Trust {
+pub struct TlsConfig {
     files: Files,
     /// With none, any certificate of the authority will do.
     client_names: Vec<String>,
     current: Mutex<(Instant, Arc<ServerConfig>)>,
 }
 
-impl Trust {
+impl TlsConfig {
     pub fn new(files: Files, client_names: Vec<String>) -> Result<Self, InputError> {
-        Ok(Trust { current: Mutex::new((Instant::now(), files.load()?)), files, client_names })
+        Ok(TlsConfig { current: Mutex::new((Instant::now(), files.load()?)), files, client_names })
     }
 
     /// For a new connection. While the files are half renewed, the last good ones serve.

@@ -9,14 +9,14 @@ use serde_json::Value;
 const ADDRESS: &str = "scheduling.tutti.dev/address";
 
 #[derive(Clone, Default)]
-pub struct Whereabouts {
+pub struct LeaderAddress {
     own: Option<SocketAddr>,
     leader: Arc<Mutex<Option<SocketAddr>>>,
 }
 
-impl Whereabouts {
+impl LeaderAddress {
     pub fn new(own: SocketAddr) -> Self {
-        Whereabouts { own: Some(own), ..Whereabouts::default() }
+        LeaderAddress { own: Some(own), ..LeaderAddress::default() }
     }
 
     /// The Lease may still have this replica's address from before a restart.

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::candidate::{Candidate, LEASE_DURATION, Move, RETRY_PERIOD};
 use crate::api::ObjectKey;
 use crate::client::{Client, RequestError};
-use crate::extender::Whereabouts;
+use crate::extender::LeaderAddress;
 use crate::fence::{Fence, uptime};
 use crate::live::Ending;
 use crate::model::printable;
@@ -38,14 +38,14 @@ pub struct Elector {
     has_written: bool,
     /// One that can't see the cluster leaves the Lease to one that can.
     ready: Readiness,
-    whereabouts: Whereabouts,
+    whereabouts: LeaderAddress,
     fence: Fence,
     bell: Arc<Notify>,
     last_problem: String,
 }
 
 impl Elector {
-    pub fn new(client: Client, key: ObjectKey, ready: Readiness, whereabouts: Whereabouts) -> Self {
+    pub fn new(client: Client, key: ObjectKey, ready: Readiness, whereabouts: LeaderAddress) -> Self {
         // A pod's name alone would be the same after a restart of its container.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "tutti".into());
         let identity = format!("{host}_{:016x}", RandomState::new().hash_one(std::process::id()));

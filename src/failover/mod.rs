@@ -18,17 +18,17 @@ use tokio::sync::oneshot;
 use self::elector::Elector;
 use self::standby::Standby;
 use crate::api::ObjectKey;
-use crate::extender::Whereabouts;
-use crate::live::{self, Duty, Ending};
+use crate::extender::LeaderAddress;
+use crate::live::{self, Context, Ending};
 
 /// Stands by, and schedules once it has the Lease, until `stop` completes. An error says how it lost the Lease.
 pub async fn run(
-    duty: Duty,
+    context: Context,
     lease: ObjectKey,
-    whereabouts: Whereabouts,
+    whereabouts: LeaderAddress,
     stop: impl Future<Output = ()>,
 ) -> Result<(), String> {
-    let elector = Elector::new(duty.client.clone(), lease, duty.ready.clone(), whereabouts);
+    let elector = Elector::new(context.client.clone(), lease, context.ready.clone(), whereabouts);
     let (fence, bell) = (elector.fence(), elector.bell());
     let ((win, won), (resign, resigned)) = (oneshot::channel(), oneshot::channel());
     // On a thread of the runtime, so that a long step of the scheduler delays no renewal.
@@ -36,11 +36,11 @@ pub async fn run(
     let work = async {
         let mut stop = pin!(stop);
         let feed = tokio::select! {
-            feed = Standby::new(&duty.client).take_over(won, &duty.ready, &bell) => feed,
+            feed = Standby::new(&context.client).take_over(won, &context.ready, &bell) => feed,
             () = &mut stop => return Ending::Settled,
         };
         tracing::info!("the watches have caught up; scheduling");
-        live::run(Duty { client: duty.client.fenced(fence), ..duty }, feed, stop).await
+        live::run(Context { client: context.client.fenced(fence), ..context }, feed, stop).await
     };
     let ended = tokio::select! {
         ended = &mut election => ended,

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use crate::api::{Body, Kind, Object, ObjectKey};
 use crate::client::Client;
-use crate::metrics::Pulse;
+use crate::metrics::Heartbeat;
 use crate::scheduler::Input;
 use crate::server::Readiness;
 use crate::watch::Feed;
@@ -18,7 +18,7 @@ pub struct Standby {
     feed: Feed,
     roll_call: watch::Sender<bool>,
     mirror: Mirror,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
 }
 
 impl Standby {
@@ -28,18 +28,18 @@ impl Standby {
             feed: Feed::start(client, Some(listener)),
             roll_call,
             mirror: Mirror::default(),
-            pulse: client.metrics.pulse(),
+            heartbeat: client.metrics.heartbeat(),
         }
     }
 
     /// Gives a feed that begins with every object, as it was at some time after the Lease was won.
     pub async fn take_over(mut self, mut won: oneshot::Receiver<()>, ready: &Readiness, bell: &Notify) -> Feed {
         loop {
-            self.pulse.beat();
+            self.heartbeat.beat();
             tokio::select! {
                 Some(inputs) = self.feed.batches.recv() => self.mirror.extend(inputs),
                 Ok(()) = &mut won, if !won.is_terminated() => break,
-                () = sleep(Pulse::EVERY) => {}
+                () = sleep(Heartbeat::EVERY) => {}
             }
             let synced = self.mirror.is_synced();
             if ready.swap(synced, Ordering::Relaxed) != synced {
@@ -50,11 +50,11 @@ impl Standby {
         // It stays ready meanwhile, since it may be the only replica that serves the webhook.
         self.roll_call.send_replace(true);
         loop {
-            self.pulse.beat();
+            self.heartbeat.beat();
             tokio::select! {
                 Some(inputs) = self.feed.batches.recv() => self.mirror.extend(inputs),
                 () = self.roll_call.closed() => break,
-                () = sleep(Pulse::EVERY) => {}
+                () = sleep(Heartbeat::EVERY) => {}
             }
         }
         // A watcher answers after it has sent all that it has seen, so the rest of that is in the channel.
@@ -62,7 +62,7 @@ impl Standby {
         while (unread > 0 || !self.mirror.is_whole())
             && let Some(inputs) = self.feed.batches.recv().await
         {
-            self.pulse.beat();
+            self.heartbeat.beat();
             self.mirror.extend(inputs);
             unread = unread.saturating_sub(1);
         }

@@ -7,7 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
 use super::counters::Seconds;
-use crate::engine::{LaneId, Stock};
+use crate::engine::{EquivalenceClassId, Stock};
 use crate::model::{Code, GangId, HashMap, Name, QueueKey, QuotaLine, Time};
 use crate::scheduler::{GangCounts, GangReading, HeroReading, Partial, Scheduler};
 
@@ -63,16 +63,16 @@ impl Crowd {
 }
 
 /// A census that is under way. Each gang is counted once, as it is when its turn comes.
-pub struct Tour {
+pub struct CensusRun {
     left: Vec<GangId>,
-    codes: HashMap<LaneId, Option<Code>>,
+    codes: HashMap<EquivalenceClassId, Option<Code>>,
     census: Census,
 }
 
-impl Tour {
-    pub fn begin(scheduler: &Scheduler) -> Tour {
+impl CensusRun {
+    pub fn begin(scheduler: &Scheduler) -> CensusRun {
         let left = scheduler.cache().gangs().map(|(id, _)| id).collect();
-        Tour { left, codes: HashMap::default(), census: Census::default() }
+        CensusRun { left, codes: HashMap::default(), census: Census::default() }
     }
 
     /// Says whether there was a gang left to count.
@@ -85,7 +85,7 @@ impl Tour {
         let row = self.census.queues.entry(queue).or_default();
         row.gangs.add(counts);
         if counts.pending > 0 {
-            let code = match scheduler.engine().shared_lane(id) {
+            let code = match scheduler.engine().shared_class(id) {
                 Some(lane) => *self.codes.entry(lane).or_insert_with(|| scheduler.code_of(id)),
                 None => scheduler.code_of(id),
             };

@@ -115,7 +115,7 @@ impl Metrics {
             Action::Suspend { .. } => "suspend",
             Action::Resume { .. } => "resume",
             Action::Fail { .. } => "fail",
-            Action::Fence { .. } => "fence",
+            Action::BumpVersion { .. } => "fence",
             Action::Wake { .. } => "wake",
             Action::Reserve { .. } | Action::Provision { .. } => "volume",
             Action::Publish { .. } => "hero_status",

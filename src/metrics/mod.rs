@@ -12,7 +12,7 @@ mod recorder;
 mod sheet;
 mod watches;
 
-pub use pulse::Pulse;
+pub use pulse::Heartbeat;
 pub use recorder::Recorder;
 
 use std::fmt;
@@ -37,7 +37,7 @@ struct Shared {
     counters: Counters,
     watches: Watches,
     process: Process,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
     is_leader: AtomicBool,
     is_ready: AtomicBool,
     /// It is locked only to swap or copy the pointer.
@@ -45,8 +45,8 @@ struct Shared {
 }
 
 impl Metrics {
-    pub fn pulse(&self) -> Pulse {
-        self.0.pulse.clone()
+    pub fn heartbeat(&self) -> Heartbeat {
+        self.0.heartbeat.clone()
     }
 
     pub fn set_ready(&self, is_ready: bool) {
@@ -75,7 +75,11 @@ impl Collector for Metrics {
         sheet.gauges("tutti_build_info", "Always 1.", [([("version", env!("CARGO_PKG_VERSION"))], 1.0)])?;
         sheet.gauge("tutti_leader", "1 if this replica schedules, and 0 if it stands by.", flag(&own.is_leader))?;
         sheet.gauge("tutti_ready", "1 if /readyz passes.", flag(&own.is_ready))?;
-        sheet.gauge("tutti_loop_age_seconds", "Time since the loop last came round.", own.pulse.age().as_secs_f64())?;
+        sheet.gauge(
+            "tutti_loop_age_seconds",
+            "Time since the loop last came round.",
+            own.heartbeat.age().as_secs_f64(),
+        )?;
         own.counters.write(sheet)?;
         own.watches.write(sheet)?;
         let census = self.census().clone();

@@ -5,18 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 #[derive(Clone)]
-pub struct Pulse {
+pub struct Heartbeat {
     start: Instant,
     millis: Arc<AtomicU64>,
 }
 
-impl Default for Pulse {
+impl Default for Heartbeat {
     fn default() -> Self {
-        Pulse { start: Instant::now(), millis: Arc::default() }
+        Heartbeat { start: Instant::now(), millis: Arc::default() }
     }
 }
 
-impl Pulse {
+impl Heartbeat {
     /// How often a loop that has nothing to do comes round.
     pub const EVERY: Duration = Duration::from_secs(5);
 

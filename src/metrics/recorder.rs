@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::Metrics;
-use super::census::{History, Tour};
+use super::census::{CensusRun, History};
 use super::counters::gpu_seconds;
 use crate::model::{HashMap, QueueKey, Time};
-use crate::scheduler::{Notice, Output, Scheduler};
+use crate::scheduler::{GangEvent, Output, Scheduler};
 
 const CENSUS_EVERY: Duration = Duration::from_secs(1);
 const SLICE: Duration = Duration::from_millis(1);
@@ -20,7 +20,7 @@ const LONGEST_REST: Duration = Duration::from_secs(5);
 pub struct Recorder {
     metrics: Metrics,
     histories: HashMap<Option<QueueKey>, History>,
-    tour: Option<Tour>,
+    census_run: Option<CensusRun>,
     /// Whether anything may have changed since the last census began.
     is_outdated: bool,
     revision: u64,
@@ -34,7 +34,7 @@ impl Recorder {
         Recorder {
             metrics,
             histories: HashMap::default(),
-            tour: None,
+            census_run: None,
             is_outdated: true,
             revision: 0,
             next_slice: Time(0),
@@ -49,8 +49,8 @@ impl Recorder {
             return;
         }
         self.is_outdated = true;
-        for (gang, notice) in &output.notices {
-            if let Notice::Started(_) = notice
+        for (gang, event) in &output.events {
+            if let GangEvent::Started(_) = event
                 && let Some(since) = scheduler.waiting_since(*gang)
             {
                 let history = self.histories.entry(scheduler.existing_queue(*gang)).or_default();
@@ -67,7 +67,7 @@ impl Recorder {
 
     /// Does a slice of the census if one is due, and says when the next is.
     pub fn advance(&mut self, now: Time, scheduler: &mut Scheduler) -> Option<Time> {
-        let has_work = |recorder: &Self| recorder.is_outdated || recorder.tour.is_some();
+        let has_work = |recorder: &Self| recorder.is_outdated || recorder.census_run.is_some();
         if !scheduler.is_synced() || !has_work(self) {
             return None;
         }
@@ -81,13 +81,13 @@ impl Recorder {
 
     /// Says whether the census is complete.
     fn count_until(&mut self, now: Time, deadline: Instant, scheduler: &mut Scheduler) -> bool {
-        let mut tour = self.tour.take().unwrap_or_else(|| {
+        let mut tour = self.census_run.take().unwrap_or_else(|| {
             self.is_outdated = false;
-            Tour::begin(scheduler)
+            CensusRun::begin(scheduler)
         });
         while tour.count_one(scheduler) {
             if Instant::now() >= deadline {
-                self.tour = Some(tour);
+                self.census_run = Some(tour);
                 return false;
             }
         }

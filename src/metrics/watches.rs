@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use prometheus_client::metrics::counter::Counter;
 
 use super::sheet::Sheet;
-use super::{Metrics, Pulse};
+use super::{Heartbeat, Metrics};
 use crate::api::Kind;
 
 /// In the order of [`Kind::ALL`].
@@ -15,7 +15,7 @@ pub struct Watches(Vec<Watch>);
 #[derive(Default)]
 struct Watch {
     is_synced: AtomicBool,
-    heard: Pulse,
+    heard: Heartbeat,
     failures: Counter,
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use slotmap::{Key, KeyData};
 
-use super::{Calling, Identity, Layout, Name, NodeRules, NodeTerm, QueueKey, Shape, Time};
+use super::{HeroRole, Identity, Layout, Name, NodeRules, NodeTerm, QueueKey, Shape, Time};
 
 slotmap::new_key_type! {
     pub struct GangId;
@@ -18,7 +18,7 @@ impl PodId {
     /// No cluster has so many pods.
     const FIRST_EXPECTED: u32 = 1 << 31;
 
-    /// Stands for a pod that doesn't exist yet. Its seat is held.
+    /// Stands for a pod that doesn't exist yet. Its allocation is held.
     pub fn expected(number: u32) -> PodId {
         KeyData::from_ffi((Self::FIRST_EXPECTED | number).into()).into()
     }
@@ -71,7 +71,7 @@ pub struct Member {
 
 /// What a gang asks of the engine.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Demand {
+pub struct GangRequest {
     pub queue: QueueKey,
     pub rank: Rank,
     /// When it is met already, the members are elastic, and each is placed if it fits.
@@ -84,11 +84,11 @@ pub struct Demand {
     pub basis: Basis,
     /// If its members, which are all alike, don't fit, it may start with as few as these.
     pub least: Option<u32>,
-    pub filler: Filler,
-    pub calling: Calling,
+    pub backfill: BackfillTerms,
+    pub hero_role: HeroRole,
 }
 
-/// How well a demand's members are known.
+/// How well a request's members are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
     Pods,
@@ -98,7 +98,7 @@ pub enum Basis {
     Guess,
 }
 
-impl Demand {
+impl GangRequest {
     pub fn pods(&self) -> u32 {
         self.members.iter().map(|member| member.count).fold(0, u32::saturating_add)
     }
@@ -122,7 +122,7 @@ impl Demand {
 
 /// What lets a gang use room that is being saved up for another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Filler {
+pub struct BackfillTerms {
     /// As it declares it.
     pub runtime: Option<Duration>,
     /// It may be evicted whenever the room is needed.
@@ -131,9 +131,9 @@ pub struct Filler {
     pub backfilled: bool,
 }
 
-/// The terms on which a gang has its seats.
+/// The terms on which a gang has its allocations.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tenancy {
+pub struct AdmissionTerms {
     pub queue: QueueKey,
     pub priority: i32,
     /// Its [`Rank::created`] and [`Rank::arrival`].
@@ -152,7 +152,7 @@ pub struct Tenancy {
     pub checkpoint: Option<Time>,
     /// Not even a hero may take its place.
     pub immune: bool,
-    pub filler: Filler,
+    pub backfill: BackfillTerms,
     /// The HeroPolicy under which it is a hero.
     pub hero: Option<Name>,
 }

@@ -60,24 +60,24 @@ impl Ceiling {
 
 /// What a gang has to do with a HeroPolicy, which is given by its name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Calling {
+pub enum HeroRole {
     #[default]
     Ordinary,
     /// It is an ordinary gang for now: the window has yet to open, or the policy is a dry run.
-    Aspirant(Name),
+    Pending(Name),
     Hero(Name),
 }
 
-impl Calling {
+impl HeroRole {
     pub fn policy(&self) -> Option<&Name> {
         match self {
-            Calling::Ordinary => None,
-            Calling::Aspirant(policy) | Calling::Hero(policy) => Some(policy),
+            HeroRole::Ordinary => None,
+            HeroRole::Pending(policy) | HeroRole::Hero(policy) => Some(policy),
         }
     }
 
     pub fn hero(&self) -> Option<&Name> {
-        self.policy().filter(|_| matches!(self, Calling::Hero(_)))
+        self.policy().filter(|_| matches!(self, HeroRole::Hero(_)))
     }
 }
 

@@ -17,12 +17,12 @@ mod topology;
 mod volumes;
 
 pub use accelerators::Accelerators;
-pub use gang::{Basis, Demand, Filler, GangId, Member, Minimum, PodId, Rank, Tenancy, Urgency};
-pub use hero::{Calling, Ceiling, Cut, Floor, HeroPolicy, NodeHold};
+pub use gang::{AdmissionTerms, BackfillTerms, Basis, GangId, GangRequest, Member, Minimum, PodId, Rank, Urgency};
+pub use hero::{Ceiling, Cut, Floor, HeroPolicy, HeroRole, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use names::{Name, is_dns_label, natural_order, printable};
 pub use node::{Node, Taint, TaintEffect};
-pub use outlook::{Doubt, ExtraNodes, ExtraQuota, Outlook, Remedy, Start};
+pub use outlook::{ExtraNodes, ExtraQuota, NoEstimate, Outlook, Remedy, Start};
 pub use peers::{HostPort, Identity, PeerRules, PodSelector, PodTerm, Spread};
 pub use queue::{
     Allowance, DisruptionBudget, FairRule, Flavor, Fungibility, Limits, PreemptionPolicy, Queue, QueueKey, QueueKind,
@@ -32,7 +32,7 @@ pub use reason::{Code, Reason, count_of};
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, is_extended_resource};
 pub use shape::{Footprint, NodeRules, NodeTerm, Obstacle, Shape, Toleration};
 pub use time::{Time, format_duration, parse_duration};
-pub use topology::{Closeness, Ladder, Layout, Network, NetworkDomain, NodeMatcher, Part};
+pub use topology::{Layout, Network, NetworkDomain, NodeMatcher, Part, Topology, TopologyRequest};
 pub use volumes::{Attachable, NodeStorage, OpenClaim, Reach, Source, Supply};
 
 /// A hash map with a fast, randomly seeded hasher. No decision may follow its order.

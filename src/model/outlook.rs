@@ -29,7 +29,7 @@ pub enum Start {
     /// It waits only for pods that are shutting down.
     Soon,
     At(#[serde(with = "rfc3339")] Time),
-    Unknown(Doubt),
+    Unknown(NoEstimate),
 }
 
 impl Start {
@@ -44,7 +44,7 @@ impl Start {
 
 /// Why there is no estimate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Doubt {
+pub enum NoEstimate {
     Undeclared,
     /// It doesn't start even when all has ended that ever does.
     Lasting,
@@ -58,26 +58,26 @@ pub enum Doubt {
     TooLarge,
 }
 
-impl fmt::Display for Doubt {
+impl fmt::Display for NoEstimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Doubt::Undeclared => {
+            NoEstimate::Undeclared => {
                 "work that runs or is ahead of it declares no runtime, or has outrun it. \
                  Workloads declare one with scheduling.tutti.dev/max-runtime or activeDeadlineSeconds."
             }
-            Doubt::Lasting => {
+            NoEstimate::Lasting => {
                 "it would not start even if every job ended. What is in its way doesn't end by itself, \
                  such as a service, or a node that is out of service."
             }
-            Doubt::NeverFits => "waiting doesn't help. The gang, its queue or the nodes must change.",
-            Doubt::NotInLine => "it is not in line until that is resolved.",
-            Doubt::Hero => "its HeroPolicy has no date for it. An administrator sees more with `tutti hero plan`.",
-            Doubt::TooFar => "Tutti has not looked that far ahead.",
-            Doubt::BehindHero => {
+            NoEstimate::NeverFits => "waiting doesn't help. The gang, its queue or the nodes must change.",
+            NoEstimate::NotInLine => "it is not in line until that is resolved.",
+            NoEstimate::Hero => "its HeroPolicy has no date for it. An administrator sees more with `tutti hero plan`.",
+            NoEstimate::TooFar => "Tutti has not looked that far ahead.",
+            NoEstimate::BehindHero => {
                 "a hero has or gathers room, and it is not known for how long: it declares no runtime, has no date, \
                  or another hero follows it. An administrator sees more with `tutti hero plan`."
             }
-            Doubt::TooLarge => {
+            NoEstimate::TooLarge => {
                 "with so many nodes and pods, Tutti publishes none. `tutti explain` works one out for someone who may \
                  list the whole cluster."
             }

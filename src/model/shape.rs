@@ -31,7 +31,7 @@ pub struct Footprint {
     pub requests: Resources,
     pub ports: Vec<HostPort>,
     /// Its required anti-affinity, which also keeps later pods away.
-    pub repels: Vec<PodTerm>,
+    pub anti_affinity: Vec<PodTerm>,
     pub volumes: Vec<Attachable>,
     /// The claims that no other pod may use meanwhile.
     pub sole_claims: Vec<Name>,
@@ -39,7 +39,10 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn affects_others(&self) -> bool {
-        !(self.ports.is_empty() && self.repels.is_empty() && self.volumes.is_empty() && self.sole_claims.is_empty())
+        !(self.ports.is_empty()
+            && self.anti_affinity.is_empty()
+            && self.volumes.is_empty()
+            && self.sole_claims.is_empty())
     }
 }
 

@@ -6,9 +6,9 @@ use regex::Regex;
 
 use super::{Name, Selector};
 
-/// Ever wider ways of dividing the nodes into domains. Each rung has a height.
+/// Ever wider ways of dividing the nodes into domains. Each level has a height.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Ladder {
+pub enum Topology {
     /// The cluster's [`Network`]. A height is a tier.
     Network,
     /// Node labels, narrowest first. A height is an index, and a domain is a value of that label and of all wider ones.
@@ -20,15 +20,15 @@ pub enum Ladder {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Closeness {
-    pub ladder: Ladder,
-    /// The first height to try. [`Closeness::ANYWHERE`] tries none, and only orders the ranks.
+pub struct TopologyRequest {
+    pub topology: Topology,
+    /// The first height to try. [`TopologyRequest::ANYWHERE`] tries none, and only orders the ranks.
     pub from: i64,
     /// The last height that is allowed. Without one, it is only a preference.
     pub limit: Option<i64>,
 }
 
-impl Closeness {
+impl TopologyRequest {
     pub const ANYWHERE: i64 = i64::MAX;
 }
 
@@ -37,7 +37,7 @@ impl Closeness {
 pub struct Part {
     /// It comes earlier in the list of parts. The first part is the whole gang.
     pub parent: Option<usize>,
-    pub closeness: Option<Closeness>,
+    pub topology_request: Option<TopologyRequest>,
     /// The nodes of its members that are placed already, in order and without repeats.
     pub anchors: Vec<Name>,
     /// Its own members are placed at least so many at once, or not at all.

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::errands::{Goal, Subject};
+use super::errands::{DesiredState, WriteTarget};
 use super::evictions::belongs_to;
 use super::pace::backoff;
 use super::rollback::{FIRST_BACKOFF, LONGEST_BACKOFF};
-use super::{Cause, JobChange, Notice, Scheduler};
+use super::{Cause, GangEvent, JobChange, Scheduler};
 use crate::api::{Admission, Job, JobKey, Kind};
-use crate::cache::{Gang, PodEntry, Stage, Standing};
+use crate::cache::{Gang, PodEntry, Readiness, Stage};
 use crate::engine::Placement;
 use crate::model::{Code, GangId, QueueKind, Reason, Time, count_of, format_duration};
 
@@ -17,7 +17,7 @@ const DEADLINE_GRACE: Duration = Duration::from_secs(2);
 
 /// Whether a Job is about to make pods that already have their admission.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Expectation {
+pub enum AdmissionState {
     #[default]
     None,
     /// It waits for its turn to be resumed.
@@ -47,10 +47,10 @@ fn resumed_with(job: &Job, mut record: Admission, count: u32, due: u32) -> JobCh
 impl Scheduler {
     /// Whether the gang has been admitted, and room is held for the pods that it is making.
     pub fn expects_pods(&self, id: GangId) -> bool {
-        self.lives.get(id).is_some_and(|life| life.expectation != Expectation::None)
+        self.lifecycles.get(id).is_some_and(|lifecycle| lifecycle.admission != AdmissionState::None)
     }
 
-    pub(super) fn take_up_admission(&mut self, id: GangId) {
+    pub(super) fn recover_admission(&mut self, id: GangId) {
         let Some((gang, (_, job))) = self.cache.gang(id).and_then(|gang| Some((gang, self.cache.own_job(gang)?)))
         else {
             return;
@@ -58,15 +58,15 @@ impl Scheduler {
         // A Job that turns up later has written its record itself.
         let is_credible = |since: &Time| !self.has_decided && *since <= self.now && !job.suspended && !job.finished;
         let since = job.admission.and_then(|record| record.since).filter(is_credible);
-        self.lives[id].made_no_pods = job.mark.as_deref() == Some(Cause::NO_PODS);
-        self.lives[id].backfill.has_overrun |= job.mark.as_deref() == Some(Cause::OVERRAN);
+        self.lifecycles[id].made_no_pods = job.mark.as_deref() == Some(Cause::NO_PODS);
+        self.lifecycles[id].backfill.has_overrun |= job.mark.as_deref() == Some(Cause::OVERRAN);
         let is_starting = gang.tally.sum(&[Stage::Bound, Stage::Succeeded, Stage::Failed]) == 0;
-        let is_under_way = gang.tally[Stage::Bound] > 0 && self.cache.standing(gang).awaited > 0;
+        let is_under_way = gang.tally[Stage::Bound] > 0 && self.cache.readiness(gang).awaited > 0;
         let is_recent = since.is_some_and(|since| {
             self.now.since(since) <= self.config.gangs.complete_within || self.awaits_controller(gang)
         });
         if is_starting && is_recent || is_under_way && !job.suspended {
-            self.lives[id].expectation = Expectation::Lost(self.pace.working_time());
+            self.lifecycles[id].admission = AdmissionState::Lost(self.pace.working_time());
         }
     }
 
@@ -76,7 +76,7 @@ impl Scheduler {
 
     /// How long the Job controller may wait before it makes a pod for the gang.
     pub(super) fn replacement_delay(&self, id: GangId, gang: &Gang) -> Duration {
-        let lost = self.lives.get(id).map_or(0, |life| life.lost_pods);
+        let lost = self.lifecycles.get(id).map_or(0, |lifecycle| lifecycle.lost_pods);
         self.cache.jobs_of(gang).map(|(_, job)| job.replacement_delay(lost)).max().unwrap_or_default()
     }
 
@@ -86,15 +86,22 @@ impl Scheduler {
         else {
             return;
         };
-        let is_new = !job.suspended && !job.marked && !job.managed && job.admission.is_none() && job.succeeded == 0;
+        let is_new = !job.suspended
+            && !job.suspended_by_scheduler
+            && !job.managed
+            && job.admission.is_none()
+            && job.succeeded == 0;
         let is_flexible = job.min_parallelism.is_some() && job.queue.is_some() && !gang.jobs.is_empty();
         if is_new
             && is_flexible
-            && !self.engine.has_seats(id)
+            && !self.engine.has_allocations(id)
             && self.cache.is_in_charge_of(gang)
-            && !std::mem::replace(&mut self.lives[id].was_held_back, true)
+            && !std::mem::replace(&mut self.lifecycles[id].was_held_back, true)
         {
-            self.pursue(Subject::Job(JobKey::of(meta, job)), Goal::Suspend(Cause::QUEUED, JobChange::default()));
+            self.ensure(
+                WriteTarget::Job(JobKey::of(meta, job)),
+                DesiredState::Suspend(Cause::QUEUED, JobChange::default()),
+            );
         }
     }
 
@@ -103,79 +110,85 @@ impl Scheduler {
     pub(super) fn suspend_if_deadline_runs(&mut self, id: GangId) -> Option<Time> {
         let gang = self.cache.gang(id).filter(|gang| gang.key.kind == Kind::Job && gang.unbound() > 0)?;
         let (meta, job) = self.cache.own_job(gang).filter(|(_, job)| job.has_deadline && !job.suspended)?;
-        let life = &self.lives[id];
+        let lifecycle = &self.lifecycles[id];
         let only_waits = job.succeeded == 0
             && gang.latest_attempt().is_none()
-            && !self.engine.has_seats(id)
-            && life.expectation == Expectation::None;
-        let is_queued = self.cache.home(gang).is_ok_and(|home| home.queue.kind != QueueKind::BuiltIn);
-        if !only_waits || !is_queued || job.managed || life.was_held_back || !self.cache.is_in_charge_of(gang) {
+            && !self.engine.has_allocations(id)
+            && lifecycle.admission == AdmissionState::None;
+        let is_queued = self.cache.resolved_queue(gang).is_ok_and(|resolved| resolved.queue.kind != QueueKind::BuiltIn);
+        if !only_waits || !is_queued || job.managed || lifecycle.was_held_back || !self.cache.is_in_charge_of(gang) {
             return None;
         }
         let due = meta.created + DEADLINE_GRACE;
         if due > self.now || !self.has_decided {
             return Some(due.max(self.now + Duration::from_secs(1)));
         }
-        self.lives[id].was_held_back = true;
-        self.pursue(Subject::Job(JobKey::of(meta, job)), Goal::Suspend(Cause::QUEUED, JobChange::default()));
+        self.lifecycles[id].was_held_back = true;
+        self.ensure(
+            WriteTarget::Job(JobKey::of(meta, job)),
+            DesiredState::Suspend(Cause::QUEUED, JobChange::default()),
+        );
         Some(self.now)
     }
 
     /// The write may land at any time, and would stop whatever has been started meanwhile.
     pub(super) fn is_being_suspended(&self, id: GangId) -> bool {
-        let gang = self.cache.gang(id).filter(|_| !self.errands.open.is_empty());
+        let gang = self.cache.gang(id).filter(|_| !self.writes.open.is_empty());
         gang.and_then(|gang| self.own_subject(gang)).is_some_and(|job| self.is_suspending(&job))
     }
 
-    fn own_subject(&self, gang: &Gang) -> Option<Subject> {
-        self.cache.own_job(gang).map(|(meta, job)| Subject::Job(JobKey::of(meta, job)))
+    fn own_subject(&self, gang: &Gang) -> Option<WriteTarget> {
+        self.cache.own_job(gang).map(|(meta, job)| WriteTarget::Job(JobKey::of(meta, job)))
     }
 
     /// Whether the gang should be in line for pods that it doesn't have.
-    pub(super) fn is_due_for_planning(&self, id: GangId, standing: &Standing) -> bool {
+    pub(super) fn is_due_for_planning(&self, id: GangId, readiness: &Readiness) -> bool {
         let Some(gang) = self.cache.gang(id) else { return false };
-        match self.lives[id].expectation {
-            Expectation::None => {
+        match self.lifecycles[id].admission {
+            AdmissionState::None => {
                 self.cache.is_planned(gang)
                     && self.resource_quotas.allowed(id) > 0
-                    && self.cache.is_unhindered(gang, standing)
-                    && self.own_subject(gang).is_some_and(|job| !self.errands.open.contains_key(&job))
+                    && self.cache.is_admissible(gang, readiness)
+                    && self.own_subject(gang).is_some_and(|job| !self.writes.open.contains_key(&job))
             }
-            Expectation::Lost(_) => {
-                (!standing.absent.is_met() || standing.awaited > 0 && gang.tally[Stage::Waiting] == 0)
+            AdmissionState::Lost(_) => {
+                (!readiness.absent.is_met() || readiness.awaited > 0 && gang.tally[Stage::Waiting] == 0)
                     && self.cache.manages(&gang.key.key.namespace)
-                    && self.cache.hindrance_beyond_pods(gang, standing).is_none()
+                    && self.cache.inadmissible_reason_beyond_pods(gang, readiness).is_none()
             }
-            Expectation::Paced | Expectation::Unconfirmed(_) | Expectation::Held(..) | Expectation::Deferred => false,
+            AdmissionState::Paced
+            | AdmissionState::Unconfirmed(_)
+            | AdmissionState::Held(..)
+            | AdmissionState::Deferred => false,
         }
     }
 
     /// The engine holds room for the Job's pods.
     pub(super) fn admit(&mut self, Placement { gang: id, pods, backfilled, .. }: &Placement) {
         let (id, count) = (*id, pods.len() as u32);
-        self.cache.touch(id);
-        self.lives[id].left_line();
-        self.lives[id].backfill.is_admitted |= backfilled;
-        self.lives[id].expectation = Expectation::Held(self.pace.working_time(), (0, 0));
+        self.cache.mark_dirty(id);
+        self.lifecycles[id].left_line();
+        self.lifecycles[id].backfill.is_admitted |= backfilled;
+        self.lifecycles[id].admission = AdmissionState::Held(self.pace.working_time(), (0, 0));
         let Some(gang) = self.cache.gang(id) else { return };
         let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };
-        let (queue, due) = (self.cache.payer(gang).unwrap_or_default(), self.cache.pods_due(gang));
+        let (queue, due) = (self.cache.charged_queue(gang).unwrap_or_default(), self.cache.pods_due(gang));
         let change = resumed_with(job, self.opened(gang, job), count, due);
         let of_due = if count < due { format!("{count} of its {due} pods") } else { count_of(count, "pod", "pods") };
         let kind = job.kind().name();
         let message = format!("Admitted by {queue}. Room and quota are held for {of_due}, and the {kind} is resumed.");
-        self.output.notices.push((id, Notice::Admitted(message)));
+        self.output.events.push((id, GangEvent::Admitted(message)));
         self.resume_in_turn(id, JobKey::of(meta, job), change);
     }
 
     /// Lets a Job make its pods with nothing held for them. They then preempt for what they really are.
     pub(super) fn resume_to_confirm(&mut self, id: GangId, count: u32) {
-        self.cache.touch(id);
+        self.cache.mark_dirty(id);
         self.engine.withdraw(id);
-        self.lives[id].left_line();
+        self.lifecycles[id].left_line();
         let Some(gang) = self.cache.gang(id) else { return };
         let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else {
-            self.lives[id].expectation = Expectation::None;
+            self.lifecycles[id].admission = AdmissionState::None;
             return;
         };
         let record = Admission { since: None, ..self.opened(gang, job) };
@@ -184,7 +197,7 @@ impl Scheduler {
              resumed first, and its pods wait for the room.",
             job.kind().name()
         );
-        self.output.notices.push((id, Notice::Warning("Resumed", message)));
+        self.output.events.push((id, GangEvent::Warning("Resumed", message)));
         self.resume_in_turn(id, JobKey::of(meta, job), resumed_with(job, record, count, self.cache.pods_due(gang)));
     }
 
@@ -197,38 +210,38 @@ impl Scheduler {
     /// For how many pods room may stay held: a resumed Job's, and in a queue the successors of those that have ended.
     pub(super) fn pods_expected(&self, id: GangId) -> u32 {
         let Some(gang) = self.cache.gang(id) else { return 0 };
-        let seated = gang.tally.sum(&[Stage::Binding, Stage::Bound]);
-        let is_admitted = self.lives[id].expectation != Expectation::None
-            || (gang.admitted_to.is_some() || gang.is_cast() && seated > 0) && self.cache.is_in_charge_of(gang);
+        let allocated = gang.tally.sum(&[Stage::Binding, Stage::Bound]);
+        let is_admitted = self.lifecycles[id].admission != AdmissionState::None
+            || (gang.admitted_to.is_some() || gang.is_job_set() && allocated > 0) && self.cache.is_in_charge_of(gang);
         let is_paused = self.cache.own_job(gang).is_some_and(|(meta, job)| {
-            let errand = || self.errands.open.get(&Subject::Job(JobKey::of(meta, job)));
-            job.suspended && !errand().is_some_and(|own| matches!(own.goal, Goal::Resume(_)))
+            let write = || self.writes.open.get(&WriteTarget::Job(JobKey::of(meta, job)));
+            job.suspended && !write().is_some_and(|own| matches!(own.desired, DesiredState::Resume(_)))
         });
-        let is_running = !is_paused && !self.lives[id].is_evicting();
-        if is_admitted && is_running { self.cache.pods_due(gang).saturating_sub(seated) } else { 0 }
+        let is_running = !is_paused && !self.lifecycles[id].is_evicting();
+        if is_admitted && is_running { self.cache.pods_due(gang).saturating_sub(allocated) } else { 0 }
     }
 
     /// When the hold for the Job's pods runs out. If that is now, it has been ended.
-    pub(super) fn check_expectation(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
+    pub(super) fn check_admission(&mut self, id: GangId, readiness: &Readiness) -> Option<Time> {
         let (expected, now) = (self.pods_expected(id), self.pace.working_time());
-        let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
-        if life.made_no_pods && gang.unbound() > 0 {
-            life.rollbacks = 0;
+        let (gang, lifecycle) = (self.cache.gang(id)?, &mut self.lifecycles[id]);
+        if lifecycle.made_no_pods && gang.unbound() > 0 {
+            lifecycle.rollbacks = 0;
         }
         let holds = if self.engine.awaits_victims(id) { 0 } else { self.engine.holds(id) };
         let seen = (holds, gang.members.len());
-        life.expectation = match life.expectation {
-            _ if expected == 0 => Expectation::None,
-            Expectation::Paced => Expectation::Paced,
-            unconfirmed @ Expectation::Unconfirmed(_) if gang.unbound() == 0 => unconfirmed,
-            lost @ Expectation::Lost(_) if holds == 0 => lost,
-            _ if holds == 0 => Expectation::None,
-            _ if standing.awaited > 0 && gang.ready < gang.tally[Stage::Bound] => Expectation::Deferred,
-            held @ Expectation::Held(_, before) if before.0 <= seen.0 && before.1 >= seen.1 => held,
-            _ => Expectation::Held(now, seen),
+        lifecycle.admission = match lifecycle.admission {
+            _ if expected == 0 => AdmissionState::None,
+            AdmissionState::Paced => AdmissionState::Paced,
+            unconfirmed @ AdmissionState::Unconfirmed(_) if gang.unbound() == 0 => unconfirmed,
+            lost @ AdmissionState::Lost(_) if holds == 0 => lost,
+            _ if holds == 0 => AdmissionState::None,
+            _ if readiness.awaited > 0 && gang.ready < gang.tally[Stage::Bound] => AdmissionState::Deferred,
+            held @ AdmissionState::Held(_, before) if before.0 <= seen.0 && before.1 >= seen.1 => held,
+            _ => AdmissionState::Held(now, seen),
         };
-        let (Expectation::Lost(since) | Expectation::Held(since, _) | Expectation::Unconfirmed(since)) =
-            life.expectation
+        let (AdmissionState::Lost(since) | AdmissionState::Held(since, _) | AdmissionState::Unconfirmed(since)) =
+            lifecycle.admission
         else {
             return None;
         };
@@ -241,18 +254,18 @@ impl Scheduler {
             left = (since + limit + delay).since(now);
         }
         if left.is_zero() {
-            self.end_expectation(id, holds);
+            self.end_admission(id, holds);
             return Some(self.now);
         }
         Some(self.pace.paused_until().unwrap_or(self.now) + left)
     }
 
-    fn end_expectation(&mut self, id: GangId, holds: usize) {
-        let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return };
-        let was_unconfirmed = matches!(std::mem::take(&mut life.expectation), Expectation::Unconfirmed(_));
+    fn end_admission(&mut self, id: GangId, holds: usize) {
+        let (Some(gang), lifecycle) = (self.cache.gang(id), &mut self.lifecycles[id]) else { return };
+        let was_unconfirmed = matches!(std::mem::take(&mut lifecycle.admission), AdmissionState::Unconfirmed(_));
         self.engine.release_holds(id, 0);
         let limit = format_duration(self.config.gangs.complete_within);
-        let (kind, events) = match self.cache.own_job(gang).filter(|_| gang.is_cast()) {
+        let (kind, events) = match self.cache.own_job(gang).filter(|_| gang.is_job_set()) {
             Some((_, job)) => (job.kind().name(), "the Events of the JobSet and its Jobs"),
             None => ("Job", "the Job's Events"),
         };
@@ -268,19 +281,19 @@ impl Scheduler {
             let pods = count_of(holds as u64, "pod", "pods");
             let message =
                 format!("Room was held for {pods}, which could not be placed in {limit}, and is given up. {remedy}.");
-            return self.output.notices.push((id, Notice::Warning("HoldExpired", message)));
+            return self.output.events.push((id, GangEvent::Warning("HoldExpired", message)));
         }
         // A Job that could not even be resumed has had no chance to make any.
         let was_resumed = self.cache.own_job(gang).is_some_and(|(_, job)| !job.suspended);
-        (life.rollbacks, life.made_no_pods) = (life.rollbacks + 1, was_resumed);
-        let pause = backoff(life.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
+        (lifecycle.rollbacks, lifecycle.made_no_pods) = (lifecycle.rollbacks + 1, was_resumed);
+        let pause = backoff(lifecycle.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
         let again =
             format!("It is queued again in {}, and then only its real pods may preempt", format_duration(pause));
         let detail =
             format!("the {kind} was admitted, but made no pods in {limit}, so its hold ran out. {remedy}. {again}.");
         let reason = Reason::new(Code::WaitingForPods, detail);
-        (life.failure, life.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
-        self.output.notices.push((id, Notice::Warning("HoldExpired", reason.to_string())));
+        (lifecycle.failure, lifecycle.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
+        self.output.events.push((id, GangEvent::Warning("HoldExpired", reason.to_string())));
         self.release(id, &Cause { label: Cause::NO_PODS, message: reason.to_string() });
     }
 
@@ -290,22 +303,25 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
         let due = |key: &JobKey| {
             let (_, job) =
-                self.cache.workload(key).filter(|_| !self.errands.open.contains_key(&Subject::Job(key.clone())))?;
+                self.cache.workload(key).filter(|_| !self.writes.open.contains_key(&WriteTarget::Job(key.clone())))?;
             let stays = |entry: &PodEntry| belongs_to(entry, key) && self.cache.lingers(gang, entry);
             let is_ready = || {
                 self.cache.awaits_admission(&key.key, job)
                     && !self.cache.is_planned(gang)
-                    && self.lives[id].backoff_until.is_none()
+                    && self.lifecycles[id].backoff_until.is_none()
                     && self.resource_quotas.allowed(id) > 0
                     && !self.cache.members(gang).any(|(_, entry)| stays(entry))
-                    && self.cache.hindrance_beyond_pods(gang, &self.cache.standing(gang)).is_none()
+                    && self.cache.inadmissible_reason_beyond_pods(gang, &self.cache.readiness(gang)).is_none()
             };
             // A Job that was resumed by hand loses its mark too, or a later pause would be taken for Tutti's.
-            let change = JobChange { admission: (!job.marked).then(|| self.opened(gang, job)), ..JobChange::default() };
-            (!job.suspended || is_ready()).then(|| (Subject::Job(key.clone()), Goal::Resume(change)))
+            let change = JobChange {
+                admission: (!job.suspended_by_scheduler).then(|| self.opened(gang, job)),
+                ..JobChange::default()
+            };
+            (!job.suspended || is_ready()).then(|| (WriteTarget::Job(key.clone()), DesiredState::Resume(change)))
         };
-        for (job, goal) in gang.paused_jobs.iter().filter_map(due).collect::<Vec<_>>() {
-            self.pursue(job, goal);
+        for (job, desired) in gang.paused_jobs.iter().filter_map(due).collect::<Vec<_>>() {
+            self.ensure(job, desired);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Cause, LossCause, Notice, Scheduler};
+use super::{Cause, GangEvent, LossCause, Scheduler};
 use crate::cache::Stage;
-use crate::model::{Filler, GangId, Time, format_duration};
+use crate::model::{BackfillTerms, GangId, Time, format_duration};
 
 #[derive(Default)]
 pub struct Backfill {
@@ -18,9 +18,9 @@ pub struct Backfill {
 }
 
 impl Backfill {
-    pub fn terms(&self, stated: Filler) -> Filler {
+    pub fn terms(&self, stated: BackfillTerms) -> BackfillTerms {
         let runtime = stated.runtime.filter(|_| !self.has_overrun);
-        Filler { runtime, backfilled: stated.backfilled || self.is_admitted, ..stated }
+        BackfillTerms { runtime, backfilled: stated.backfilled || self.is_admitted, ..stated }
     }
 
     pub fn end_run(&mut self) {
@@ -31,36 +31,42 @@ impl Backfill {
 impl Scheduler {
     /// When the gang's time is up. If that is now, it has been stopped.
     pub(super) fn check_backfill(&mut self, id: GangId) -> Option<Time> {
-        let (gang, life) = (self.cache.gang(id)?, &mut self.lives[id]);
-        if !self.engine.has_seats(id) {
-            life.backfill.end_run();
+        let (gang, lifecycle) = (self.cache.gang(id)?, &mut self.lifecycles[id]);
+        if !self.engine.has_allocations(id) {
+            lifecycle.backfill.end_run();
         }
-        let is_backfilled = life.backfill.is_admitted || gang.latest_attempt().is_some_and(|own| own.backfill);
-        if !is_backfilled || gang.tally[Stage::Bound] == 0 || life.is_evicting() || !self.cache.is_in_charge_of(gang) {
+        let is_backfilled = lifecycle.backfill.is_admitted || gang.latest_attempt().is_some_and(|own| own.backfill);
+        if !is_backfilled
+            || gang.tally[Stage::Bound] == 0
+            || lifecycle.is_evicting()
+            || !self.cache.is_in_charge_of(gang)
+        {
             return None;
         }
-        let declared = life.backfill.terms(self.cache.filler(gang)).runtime;
+        let declared = lifecycle.backfill.terms(self.cache.backfill_terms(gang)).runtime;
         let recorded = gang
             .latest_attempt()
             .and_then(|attempt| attempt.runtime)
             .map(|seconds| Duration::from_secs(seconds.into()));
-        let runtime =
-            *life.backfill.promised.insert([declared, recorded, life.backfill.promised].into_iter().flatten().min()?);
+        let runtime = *lifecycle
+            .backfill
+            .promised
+            .insert([declared, recorded, lifecycle.backfill.promised].into_iter().flatten().min()?);
         let first_start = || {
             let bound = self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Bound);
             bound.filter_map(|(_, entry)| entry.pod.started).min().map_or(self.now, |start| start.min(self.now))
         };
-        let end = *life.backfill.began.get_or_insert_with(first_start) + runtime;
+        let end = *lifecycle.backfill.began.get_or_insert_with(first_start) + runtime;
         if end > self.now {
             return Some(end);
         }
-        life.backfill.has_overrun = true;
+        lifecycle.backfill.has_overrun = true;
         let message = format!(
             "The gang was let into held room because it declared a runtime of {}, and that is over. \
              It is queued again, for room that is not held.",
             format_duration(runtime)
         );
-        self.output.notices.push((id, Notice::Warning(Cause::OVERRAN, message.clone())));
+        self.output.events.push((id, GangEvent::Warning(Cause::OVERRAN, message.clone())));
         self.count_loss(Some(id), None, LossCause::Overran);
         self.release(id, &Cause { label: Cause::OVERRAN, message });
         Some(self.now)

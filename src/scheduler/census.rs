@@ -55,7 +55,7 @@ impl Scheduler {
         match phase {
             GangPhase::Pending | GangPhase::Running => None,
             GangPhase::Binding => (gang.tally[Stage::Bound] > 0).then_some(Partial::Binding),
-            GangPhase::Recovering if self.cache.calling(gang).hero().is_some() => Some(Partial::Recovering),
+            GangPhase::Recovering if self.cache.hero_role(gang).hero().is_some() => Some(Partial::Recovering),
             GangPhase::Recovering => Some(Partial::Replacing),
             GangPhase::Degraded => Some(Partial::RunningOn),
             GangPhase::Evicting => Some(Partial::Evicting),
@@ -67,7 +67,8 @@ impl Scheduler {
         let gang = id.and_then(|id| self.cache.gang(id));
         let members = gang.into_iter().filter(|_| pods.is_none()).flat_map(|gang| &gang.members);
         let entries = members.chain(pods.unwrap_or_default()).filter_map(|&pod| self.cache.pod(pod));
-        let checkpoint = gang.and_then(|gang| self.cache.tenancy(gang, &self.cache.standing(gang), false).checkpoint);
+        let checkpoint =
+            gang.and_then(|gang| self.cache.admission_terms(gang, &self.cache.readiness(gang), false).checkpoint);
         let mut loss = Loss { queue: id.and_then(|id| self.existing_queue(id)), cause, pods: 0, work: 0 };
         for entry in entries.filter(|entry| entry.stage() == Stage::Bound && (entry.ours || pods.is_some())) {
             let ran = self.now.since(entry.pod.started.max(checkpoint).unwrap_or(self.now)).as_millis() as Amount;
@@ -80,7 +81,7 @@ impl Scheduler {
 
     /// The gang's queue, if that exists. A user can name any, in a label or in a pod's record of its charge.
     pub fn existing_queue(&self, id: GangId) -> Option<QueueKey> {
-        let queue = self.cache.payer(self.cache.gang(id)?)?;
+        let queue = self.cache.charged_queue(self.cache.gang(id)?)?;
         let Some(kind) = Kind::of_queue(queue.kind) else { return Some(built_in()) };
         self.cache.queueing(kind, &ObjectKey::global(&queue.name)).map(|_| queue)
     }
@@ -90,15 +91,15 @@ impl Scheduler {
         let gang = self.cache.gang(id)?;
         // Without its PodGroup, a gang has only its pods to go by.
         let of_pod = || self.cache.members(gang).next().map(|(_, entry)| entry.meta.created);
-        let queued = if self.cache.head(gang).is_some() { self.cache.queued_at(gang) } else { of_pod()? };
-        Some(queued.max(self.lives.get(id)?.phase.ran_until().unwrap_or_default()))
+        let queued = if self.cache.owner(gang).is_some() { self.cache.queued_at(gang) } else { of_pod()? };
+        Some(queued.max(self.lifecycles.get(id)?.phase.ran_until().unwrap_or_default()))
     }
 
     /// `None` for a gang that is gone, over, or not Tutti's.
     pub fn read_gang(&self, id: GangId) -> Option<GangReading> {
         let gang = self.cache.gang(id).filter(|gang| self.cache.is_in_charge_of(gang))?;
         let counts = self.counts(id, gang);
-        let phase = &self.lives.get(id)?.phase;
+        let phase = &self.lifecycles.get(id)?.phase;
         let partial = self.partial(gang, phase.get()).map(|partial| (partial, phase.since()));
         let matters = counts != GangCounts::default() || partial.is_some();
         matters.then(|| GangReading { queue: self.existing_queue(id), counts, partial })

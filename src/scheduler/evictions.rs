@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::errands::{Goal, Subject};
-use super::phase::GangEvent;
-use super::{Alarm, Cause, Notice, Scheduler};
+use super::errands::{DesiredState, WriteTarget};
+use super::phase::PhaseEvent;
+use super::{Alarm, Cause, GangEvent, Scheduler};
 use crate::api::{Job, JobKey, Kind};
-use crate::cache::{Intent, PodEntry, Stage, Standing};
+use crate::cache::{Intent, PodEntry, Readiness, Stage};
 use crate::model::{GangId, PodId, format_duration};
 
 /// How long the Job controller gets to delete a suspended Job's pods, before they are evicted one by one.
@@ -19,10 +19,10 @@ impl Scheduler {
     pub(super) fn release(&mut self, id: GangId, cause: &Cause) {
         self.engine.withdraw(id);
         self.engine.release_holds(id, 0);
-        self.cache.touch(id);
+        self.cache.mark_dirty(id);
         self.close_record(id, cause.label);
-        let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get_mut(id)) else { return };
-        life.end_run(self.now);
+        let Some((gang, lifecycle)) = self.cache.gang(id).zip(self.lifecycles.get_mut(id)) else { return };
+        lifecycle.end_run(self.now);
         // A Job that Tutti has resumed may have no bound pod to go by.
         let is_admitted = |job: &Job| !job.managed && (job.suspended || job.admission.is_some());
         if let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| is_admitted(job)) {
@@ -36,68 +36,77 @@ impl Scheduler {
 
     /// Evicts a member of a gang that goes whole. A Job's pods go by suspending it, or it would make new ones.
     pub(super) fn evict(&mut self, pod: PodId, cause: Cause) {
-        let (subject, label) = (Subject::Pod(pod), cause.label);
+        let (target, label) = (WriteTarget::Pod(pod), cause.label);
         self.cache.set_intent(pod, Intent::Leaving);
         let Some(gang) = self.cache.pod(pod).and_then(|entry| entry.gang) else { return };
         let Some(job) = self.suspendable_job(pod) else {
-            return self.set_goal(subject, Goal::Doomed(cause));
+            return self.set_desired(target, DesiredState::EvictionQueued(cause));
         };
-        self.set_goal(subject.clone(), Goal::Evict(cause));
-        self.timers.set(Alarm::Retry(subject), Some(self.now + JOB_CONTROLLER_GRACE));
+        self.set_desired(target.clone(), DesiredState::Evict(cause));
+        self.timers.set(Alarm::Retry(target), Some(self.now + JOB_CONTROLLER_GRACE));
         self.suspend(job, gang, label);
     }
 
     /// Evicts a member that its gang runs on without.
     pub(super) fn evict_singly(&mut self, pod: PodId, cause: Cause) {
         self.cache.set_intent(pod, Intent::Leaving);
-        self.pursue(Subject::Pod(pod), Goal::Evict(cause));
+        self.ensure(WriteTarget::Pod(pod), DesiredState::Evict(cause));
     }
 
     pub(super) fn suspend(&mut self, job: JobKey, gang: GangId, label: &'static str) {
-        let (change, job) = (self.change_on_suspending(gang), Subject::Job(job));
+        let (change, job) = (self.change_on_suspending(gang), WriteTarget::Job(job));
         if !self.is_suspending(&job) {
-            self.pursue(job, Goal::Suspend(label, change));
+            self.ensure(job, DesiredState::Suspend(label, change));
         }
     }
 
     /// A gang that is half evicted looks like one that lost members, and would be left to run on after a crash. So one
     /// member is marked before any is deleted, and is deleted last.
-    pub(super) fn advance_evictions(&mut self, id: GangId, standing: &Standing) {
-        let Some(gang) = self.cache.gang(id).filter(|_| self.lives[id].is_evicting()) else { return };
-        let goals = self.cache.members(gang).filter_map(|(pod, entry)| {
-            Some((pod, entry.pod.eviction().is_some_and(|(_, is_alone)| !is_alone), self.errands.goal(pod)?))
+    pub(super) fn advance_evictions(&mut self, id: GangId, readiness: &Readiness) {
+        let Some(gang) = self.cache.gang(id).filter(|_| self.lifecycles[id].is_evicting()) else { return };
+        let desired_states = self.cache.members(gang).filter_map(|(pod, entry)| {
+            Some((pod, entry.pod.eviction().is_some_and(|(_, is_alone)| !is_alone), self.writes.desired(pod)?))
         });
-        let going: Vec<_> =
-            goals.filter(|(_, _, goal)| !matches!(goal, Goal::Bind(_) | Goal::Withdraw(None) | Goal::Unmark)).collect();
-        let held = going.iter().filter_map(|&(pod, marked, goal)| match goal {
-            Goal::Doomed(cause) | Goal::Mark(cause) => {
-                Some((pod, marked, matches!(goal, Goal::Mark(_)), cause.clone()))
+        let going: Vec<_> = desired_states
+            .filter(|(_, _, desired)| {
+                !matches!(desired, DesiredState::Bind(_) | DesiredState::Withdraw(None) | DesiredState::Unmark)
+            })
+            .collect();
+        let held = going.iter().filter_map(|&(pod, marked, desired)| match desired {
+            DesiredState::EvictionQueued(cause) | DesiredState::Mark(cause) => {
+                Some((pod, marked, matches!(desired, DesiredState::Mark(_)), cause.clone()))
             }
             _ => None,
         });
         let mut held: Vec<_> = held.collect();
         held.sort_by_key(|&(_, marked, marking, _)| (marked, marking));
         if going.is_empty() {
-            let life = &mut self.lives[id];
-            life.phase.apply(GangEvent::EvictionEnded, self.now);
-            return life.phase.count(gang, standing, life.binds.sent, self.now);
+            let lifecycle = &mut self.lifecycles[id];
+            lifecycle.phase.apply(PhaseEvent::EvictionEnded, self.now);
+            return lifecycle.phase.count(gang, readiness, lifecycle.binds.sent, self.now);
         }
         if going.len() > 1 {
             match held.pop() {
-                Some((witness, true, _, cause)) => self.set_goal(Subject::Pod(witness), Goal::Doomed(cause)),
-                Some((witness, false, false, cause)) => return self.pursue(Subject::Pod(witness), Goal::Mark(cause)),
+                Some((marker, true, _, cause)) => {
+                    self.set_desired(WriteTarget::Pod(marker), DesiredState::EvictionQueued(cause))
+                }
+                Some((marker, false, false, cause)) => {
+                    return self.ensure(WriteTarget::Pod(marker), DesiredState::Mark(cause));
+                }
                 _ => return,
             }
         }
-        held.into_iter().for_each(|(pod, _, _, cause)| self.pursue(Subject::Pod(pod), Goal::Evict(cause)));
+        held.into_iter().for_each(|(pod, _, _, cause)| self.ensure(WriteTarget::Pod(pod), DesiredState::Evict(cause)));
     }
 
     /// Without the right to mark a pod, its gang must still go.
-    pub(super) fn evict_unmarked(&mut self, witness: PodId) {
-        let Some(gang) = self.cache.pod(witness).and_then(|entry| entry.gang) else { return };
+    pub(super) fn evict_unmarked(&mut self, marker: PodId) {
+        let Some(gang) = self.cache.pod(marker).and_then(|entry| entry.gang) else { return };
         for pod in self.members_where(gang, |entry| entry.intent == Intent::Leaving) {
-            if let Some(Goal::Doomed(cause) | Goal::Mark(cause)) = self.errands.goal(pod).cloned() {
-                self.pursue(Subject::Pod(pod), Goal::Evict(cause));
+            if let Some(DesiredState::EvictionQueued(cause) | DesiredState::Mark(cause)) =
+                self.writes.desired(pod).cloned()
+            {
+                self.ensure(WriteTarget::Pod(pod), DesiredState::Evict(cause));
             }
         }
     }
@@ -107,15 +116,16 @@ impl Scheduler {
     pub(super) fn eviction_refused(&mut self, pod: PodId, cause: &Cause, error: &str) -> bool {
         self.engine.set_leaving(pod, self.now + Duration::from_millis(1), false);
         let Some(id) = self.cache.pod(pod).and_then(|entry| entry.gang) else { return false };
-        let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get(id)) else { return false };
-        let victims = if life.is_evicting() {
+        let Some((gang, lifecycle)) = self.cache.gang(id).zip(self.lifecycles.get(id)) else { return false };
+        let victims = if lifecycle.is_evicting() {
             self.members_where(id, |entry| entry.stage() == Stage::Leaving)
         } else {
             vec![pod]
         };
         let is_untouched = |&victim: &PodId| {
-            let errand = self.errands.open.get(&Subject::Pod(victim)).filter(|errand| errand.in_flight.is_none());
-            let is_waiting = errand.is_some_and(|errand| errand.failures > 0 || matches!(errand.goal, Goal::Doomed(_)));
+            let write = self.writes.open.get(&WriteTarget::Pod(victim)).filter(|write| write.in_in_flight.is_none());
+            let is_waiting = write
+                .is_some_and(|write| write.failures > 0 || matches!(write.desired, DesiredState::EvictionQueued(_)));
             is_waiting
                 && self.cache.pod(victim).is_some_and(|entry| {
                     !entry.pod.terminating
@@ -123,27 +133,27 @@ impl Scheduler {
                         && !self.cache.top_job(entry).is_some_and(|(_, job)| job.suspended)
                 })
         };
-        let is_whole = !life.is_evicting() || victims.len() as u32 >= self.cache.standing(gang).missing.total;
+        let is_whole = !lifecycle.is_evicting() || victims.len() as u32 >= self.cache.readiness(gang).missing.total;
         if cause.label != Cause::PREEMPTED || !is_whole || !victims.iter().all(is_untouched) {
             return false;
         }
         for victim in victims {
             self.engine.set_staying(victim);
             self.cache.set_intent(victim, Intent::None);
-            self.pursue(Subject::Pod(victim), Goal::Unmark);
+            self.ensure(WriteTarget::Pod(victim), DesiredState::Unmark);
         }
-        self.lives[id].phase.apply(GangEvent::EvictionEnded, self.now);
-        self.lives[id].protected_until = Some(self.now + PROTECTED_FOR);
+        self.lifecycles[id].phase.apply(PhaseEvent::EvictionEnded, self.now);
+        self.lifecycles[id].protected_until = Some(self.now + PROTECTED_FOR);
         let message = format!(
             "The API server refuses to evict the gang: {error}. It runs on, and is no victim for {}.",
             format_duration(PROTECTED_FOR)
         );
-        self.output.notices.push((id, Notice::Warning("EvictionRefused", message)));
+        self.output.events.push((id, GangEvent::Warning("EvictionRefused", message)));
         true
     }
 
     /// Finishes the evictions that an earlier scheduler left marked.
-    pub(super) fn take_up_rollback(&mut self, id: GangId) {
+    pub(super) fn recover_rollback(&mut self, id: GangId) {
         let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
         let is_bound = |entry: &PodEntry| entry.ours && entry.stage() == Stage::Bound;
         let mut of_gang = None;
@@ -176,25 +186,25 @@ impl Scheduler {
         (!job.managed).then(|| JobKey::of(meta, job))
     }
 
-    pub(super) fn is_suspending(&self, job: &Subject) -> bool {
-        self.errands.open.get(job).is_some_and(|errand| matches!(errand.goal, Goal::Suspend(..)))
+    pub(super) fn is_suspending(&self, job: &WriteTarget) -> bool {
+        self.writes.open.get(job).is_some_and(|write| matches!(write.desired, DesiredState::Suspend(..)))
     }
 
     /// Puts off a pod's eviction while the write that suspends its Job is still owed.
     pub(super) fn leave_to_job(&mut self, pod: PodId) -> bool {
-        let owed = self.suspendable_job(pod).is_some_and(|job| self.is_suspending(&Subject::Job(job)));
+        let owed = self.suspendable_job(pod).is_some_and(|job| self.is_suspending(&WriteTarget::Job(job)));
         if owed {
-            self.timers.set(Alarm::Retry(Subject::Pod(pod)), Some(self.now + JOB_CONTROLLER_GRACE));
+            self.timers.set(Alarm::Retry(WriteTarget::Pod(pod)), Some(self.now + JOB_CONTROLLER_GRACE));
         }
         owed
     }
 
     pub(super) fn evict_instead_of_suspending(&mut self, job: &JobKey) {
-        self.finish(&Subject::Job(job.clone()));
+        self.finish(&WriteTarget::Job(job.clone()));
         let Some(gang) = self.cache.gang_of_workload(job) else { return };
-        self.cache.touch(gang);
+        self.cache.mark_dirty(gang);
         for pod in self.members_where(gang, |entry| entry.intent == Intent::Leaving && belongs_to(entry, job)) {
-            self.enqueue(Subject::Pod(pod));
+            self.enqueue(WriteTarget::Pod(pod));
         }
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::best_case::BestCase;
-use super::errands::{Goal, Subject};
-use super::{Notice, Scheduler, Timers};
+use super::errands::{DesiredState, WriteTarget};
+use super::{GangEvent, Scheduler, Timers};
 use crate::cache::{Change, Gang, Intent, Stage};
 use crate::model::{Code, GangId, PodId, Reason, Time, Urgency, format_duration};
 
@@ -73,16 +73,16 @@ impl Scheduler {
         if !self.config.feedback.is_on() {
             return;
         }
-        let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get_mut(id)) else {
+        let Some((gang, lifecycle)) = self.cache.gang(id).zip(self.lifecycles.get_mut(id)) else {
             return self.feedback.forget(id);
         };
         let is_running = gang.tally[Stage::Bound] > 0;
-        if std::mem::replace(&mut life.wait.was_running, is_running) {
-            life.wait.run_ended = self.now;
+        if std::mem::replace(&mut lifecycle.wait.was_running, is_running) {
+            lifecycle.wait.run_ended = self.now;
         }
         let is_placed = is_running || gang.tally[Stage::Binding] > 0;
         if is_placed || gang.unplaced.is_empty() || !self.cache.manages(&gang.key.key.namespace) {
-            life.wait.never_fits_since = None;
+            lifecycle.wait.never_fits_since = None;
             return self.feedback.forget(id);
         }
         let is_new = self.feedback.waiting.insert(id);
@@ -108,13 +108,14 @@ impl Scheduler {
     fn judge(&mut self, id: GangId) -> Option<Verdict> {
         let gang = self.cache.gang(id).filter(|gang| !self.stopping && self.may_be_failed(gang))?;
         let newest = self.cache.unplaced(gang).map(|(_, entry)| entry.meta.created).max()?;
-        let flaw = self.cache.unplaced(gang).find_map(|(_, entry)| entry.pod.template.flaw.clone());
-        let (life, unfinished) = (self.lives.get(id)?, self.unfinished_verdict(gang, newest));
+        let validation_error =
+            self.cache.unplaced(gang).find_map(|(_, entry)| entry.pod.template.validation_error.clone());
+        let (lifecycle, unfinished) = (self.lifecycles.get(id)?, self.unfinished_verdict(gang, newest));
         // Victims may have gone for the room that it holds, and they must not have gone in vain.
-        let is_spared = self.engine.holds(id) > 0 || life.is_evicting();
-        if is_spared || life.wait.spared_until > self.now {
-            self.feedback.due.set(id, Some(life.wait.spared_until.max(self.now + WHILE_ROOM_IS_HELD)));
-            self.lives[id].wait.never_fits_since = None;
+        let is_spared = self.engine.holds(id) > 0 || lifecycle.is_evicting();
+        if is_spared || lifecycle.wait.spared_until > self.now {
+            self.feedback.due.set(id, Some(lifecycle.wait.spared_until.max(self.now + WHILE_ROOM_IS_HELD)));
+            self.lifecycles[id].wait.never_fits_since = None;
             return None;
         }
         if unfinished.is_some() {
@@ -122,14 +123,15 @@ impl Scheduler {
         }
 
         let (settings, now) = (self.config.feedback.clone(), self.now);
-        let overdue_at = settings.fail_after.map(|limit| newest.max(life.wait.run_ended) + limit);
+        let overdue_at = settings.fail_after.map(|limit| newest.max(lifecycle.wait.run_ended) + limit);
         let is_overdue = overdue_at.is_some_and(|at| at <= now);
-        let reason = (settings.fail_never_fits || is_overdue).then(|| self.reason_of(id).or(flaw)).flatten();
+        let reason =
+            (settings.fail_never_fits || is_overdue).then(|| self.reason_of(id).or(validation_error)).flatten();
         // Without any node, nothing is known yet of what the cluster will be.
         let never_fits = settings.fail_never_fits
             && self.cache.has_nodes()
             && reason.as_ref().is_some_and(|reason| reason.code == Code::NeverFits);
-        let since = &mut self.lives[id].wait.never_fits_since;
+        let since = &mut self.lifecycles[id].wait.never_fits_since;
         *since = never_fits.then(|| since.unwrap_or(now));
         let hopeless_at = since.map(|since| since + NEVER_FITS_FOR);
         self.feedback.due.set(id, hopeless_at.into_iter().chain(overdue_at).filter(|at| *at > now).min());
@@ -146,14 +148,14 @@ impl Scheduler {
 
     fn never_fits_at_best(&mut self, id: GangId) -> bool {
         let Some(gang) = self.cache.gang(id) else { return false };
-        let standing = self.cache.standing(gang);
-        let demand = self.cache.demand(gang, standing.missing, Urgency::Normal, |_| None);
-        let never_fits = standing.absent.is_met()
-            && demand.is_ok_and(|demand| {
-                self.feedback.best_case.engine(&self.engine).would_never_fit(id, &demand).is_some()
+        let readiness = self.cache.readiness(gang);
+        let request = self.cache.gang_request(gang, readiness.missing, Urgency::Normal, |_| None);
+        let never_fits = readiness.absent.is_met()
+            && request.is_ok_and(|request| {
+                self.feedback.best_case.engine(&self.engine).would_never_fit(id, &request).is_some()
             });
         if !never_fits {
-            self.lives[id].wait.never_fits_since = None;
+            self.lifecycles[id].wait.never_fits_since = None;
         }
         never_fits
     }
@@ -162,14 +164,14 @@ impl Scheduler {
     /// fault of its gangs'.
     fn may_be_failed(&self, gang: &Gang) -> bool {
         !self.cache.is_planned(gang)
-            && !self.cache.home(gang).is_err_and(|reason| reason.code == Code::QueueStopped)
-            && self.cache.calling(gang).policy().is_none()
-            && self.cache.unplaced(gang).all(|(_, entry)| !entry.pod.template.lasting)
+            && !self.cache.resolved_queue(gang).is_err_and(|reason| reason.code == Code::QueueStopped)
+            && self.cache.hero_role(gang).policy().is_none()
+            && self.cache.unplaced(gang).all(|(_, entry)| !entry.pod.template.long_running)
     }
 
     /// An earlier scheduler failed only some of the gang's pods, and the rest can't start without them.
     fn unfinished_verdict(&self, gang: &Gang, newest: Time) -> Option<Verdict> {
-        if gang.tally[Stage::Failed] == 0 || self.cache.standing(gang).absent.is_met() {
+        if gang.tally[Stage::Failed] == 0 || self.cache.readiness(gang).absent.is_met() {
             return None;
         }
         let mut earlier = self.cache.members(gang).filter_map(|(_, entry)| entry.pod.verdict.as_deref());
@@ -179,24 +181,24 @@ impl Scheduler {
     fn fail(&mut self, id: GangId, verdict: Verdict) {
         let Some(gang) = self.cache.gang(id) else { return };
         let pods: Vec<PodId> = gang.unplaced.iter().copied().collect();
-        self.output.notices.push((id, Notice::Warning("FailedByScheduler", verdict.to_string())));
+        self.output.events.push((id, GangEvent::Warning("FailedByScheduler", verdict.to_string())));
         for pod in pods {
             // That takes it out of line, so no bind can follow the write.
             self.cache.set_intent(pod, Intent::Leaving);
-            self.pursue(Subject::Pod(pod), Goal::Fail(verdict.clone()));
+            self.ensure(WriteTarget::Pod(pod), DesiredState::Fail(verdict.clone()));
         }
     }
 
     /// The API server doesn't let the pod be failed, so it waits on, and may yet start.
     pub(super) fn spare(&mut self, pod: PodId, error: &str) {
-        self.finish(&Subject::Pod(pod));
+        self.finish(&WriteTarget::Pod(pod));
         self.cache.set_intent(pod, Intent::None);
         let gang = self.cache.pod(pod).and_then(|entry| entry.gang);
-        let Some((id, life)) = gang.and_then(|id| Some((id, self.lives.get_mut(id)?))) else { return };
-        if std::mem::replace(&mut life.wait.spared_until, self.now + AFTER_REFUSAL) <= self.now {
+        let Some((id, lifecycle)) = gang.and_then(|id| Some((id, self.lifecycles.get_mut(id)?))) else { return };
+        if std::mem::replace(&mut lifecycle.wait.spared_until, self.now + AFTER_REFUSAL) <= self.now {
             let remedy = "It waits on; check Tutti's rights and the cluster's admission policies";
             let message = format!("The pod can't be failed: {error}. {remedy}.");
-            self.output.notices.push((id, Notice::Warning("FailureRefused", message)));
+            self.output.events.push((id, GangEvent::Warning("FailureRefused", message)));
         }
     }
 }

@@ -8,13 +8,13 @@ use crate::model::GangId;
 const GANGS_PER_STEP: usize = 2_048;
 
 #[derive(Default)]
-pub struct Intake {
+pub struct InitialSync {
     has_begun: bool,
     uncharged: VecDeque<GangId>,
     unreviewed: VecDeque<GangId>,
 }
 
-impl Intake {
+impl InitialSync {
     pub fn is_under_way(&self) -> bool {
         !self.unreviewed.is_empty()
     }
@@ -22,31 +22,31 @@ impl Intake {
 
 impl Scheduler {
     /// Says whether deciding may begin. Until then no action goes out, and no status is written.
-    pub(super) fn take_in(&mut self) -> bool {
-        if !std::mem::replace(&mut self.intake.has_begun, true) && self.cache.touched() > GANGS_PER_STEP {
+    pub(super) fn continue_initial_sync(&mut self) -> bool {
+        if !std::mem::replace(&mut self.initial_sync.has_begun, true) && self.cache.dirty() > GANGS_PER_STEP {
             self.catch_up();
-            self.intake.unreviewed = self.cache.take_touched().into_iter().collect();
-            self.intake.uncharged = self.intake.unreviewed.clone();
+            self.initial_sync.unreviewed = self.cache.take_dirty().into_iter().collect();
+            self.initial_sync.uncharged = self.initial_sync.unreviewed.clone();
             return false;
         }
-        if !self.intake.is_under_way() {
+        if !self.initial_sync.is_under_way() {
             return true;
         }
         self.catch_up();
         for _ in 0..GANGS_PER_STEP {
-            if let Some(gang) = self.intake.uncharged.pop_front() {
+            if let Some(gang) = self.initial_sync.uncharged.pop_front() {
                 self.charge_if_new(gang);
-            } else if let Some(gang) = self.intake.unreviewed.pop_front() {
-                self.review(gang);
+            } else if let Some(gang) = self.initial_sync.unreviewed.pop_front() {
+                self.reconcile(gang);
                 self.track_wait(gang);
             } else {
                 break;
             }
         }
-        if self.intake.is_under_way() {
+        if self.initial_sync.is_under_way() {
             return false;
         }
-        self.intake = Intake { has_begun: true, ..Intake::default() };
+        self.initial_sync = InitialSync { has_begun: true, ..InitialSync::default() };
         true
     }
 }

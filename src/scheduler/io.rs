@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::calls::{Answer, Call, CallId};
+use super::calls::{Answer, ExtenderRequest, RequestId};
 use super::census::Loss;
-use crate::api::{Admission, Attempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey};
+use crate::api::{Admission, BindAttempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey};
 use crate::cache::GangKey;
 use crate::model::{Code, GangId, Name, NodeHold, Reason, Time};
 
@@ -25,8 +25,8 @@ pub enum Input {
     /// Every action is answered exactly once.
     Done(ActionId, Outcome),
     /// kube-scheduler asks its extender. Every call is answered once, unless it is hung up first.
-    Call(CallId, Box<Call>),
-    HungUp(CallId),
+    Call(RequestId, Box<ExtenderRequest>),
+    HungUp(RequestId),
 }
 
 #[derive(Debug, Default)]
@@ -36,17 +36,17 @@ pub struct Output {
     pub wake_at: Option<Time>,
     /// The gangs whose status may be out of date, or that are gone.
     pub changed: Vec<GangId>,
-    pub notices: Vec<(GangId, Notice)>,
+    pub events: Vec<(GangId, GangEvent)>,
     pub losses: Vec<Loss>,
-    pub answers: Vec<(CallId, Answer)>,
+    pub answers: Vec<(RequestId, Answer)>,
 }
 
 /// Something that happened to a gang, and that its owner should hear of.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Notice {
+pub enum GangEvent {
     /// Its minimum is bound. These are the nodes that its members have, with repeats.
     Started(Vec<Name>),
-    /// It has its seats, and so many of its claims have no volume yet.
+    /// It has its allocations, and so many of its claims have no volume yet.
     AwaitingVolumes(u32),
     /// Room and quota are held for a suspended Job, which is being resumed. It says where, and with how many pods.
     Admitted(String),
@@ -64,9 +64,9 @@ slotmap::new_key_type! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Bind the pod, if it still has this version.
-    Bind { pod: Meta, node: Name, attempt: Attempt, charge: Option<Arc<Charge>> },
+    Bind { pod: Meta, node: Name, attempt: BindAttempt, charge: Option<Arc<Charge>> },
     /// Write the reason on the unbound pod. That gives it a new version, so that no earlier bind can land any more.
-    Fence { pod: Meta, reason: Reason },
+    BumpVersion { pod: Meta, reason: Reason },
     /// Change an annotation of the pod, so that kube-scheduler tries it again. That is an extender's fence too.
     Wake { pod: Meta },
     /// Fail the unbound pod, with the reason on this container, if it still has this version.
@@ -152,7 +152,7 @@ impl Action {
     pub fn object(&self) -> &Meta {
         match self {
             Action::Bind { pod, .. }
-            | Action::Fence { pod, .. }
+            | Action::BumpVersion { pod, .. }
             | Action::Wake { pod }
             | Action::Fail { pod, .. }
             | Action::Mark { pod, .. }

@@ -48,10 +48,10 @@ mod timers;
 mod volumes;
 
 pub use crate::cache::Health;
-pub use calls::{Answer, Call, CallId, Eviction, NodeList};
+pub use calls::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
 pub use census::{GangReading, Loss, LossCause, Partial};
 pub use heroes::{HeroPreview, HeroReading, Stranded};
-pub use io::{Action, ActionId, Cause, Input, JobChange, Notice, Outcome, Output};
+pub use io::{Action, ActionId, Cause, GangEvent, Input, JobChange, Outcome, Output};
 pub use pace::backoff;
 pub use reports::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
 pub use timers::Timers;
@@ -61,11 +61,11 @@ use std::sync::Arc;
 
 use slotmap::SecondaryMap;
 
-use self::calls::Desk;
-use self::errands::{Errands, Subject};
+use self::calls::ExtenderState;
+use self::errands::{PendingWrites, WriteTarget};
 use self::feedback::Feedback;
 use self::heroes::{Heroes, Moment};
-use self::intake::Intake;
+use self::intake::InitialSync;
 use self::lifecycle::Lifecycle;
 use self::pace::Pace;
 use self::recheck::Recheck;
@@ -81,12 +81,12 @@ use crate::model::{GangId, Name, PodId, Reason, Time};
 /// What a timer is set for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Alarm {
-    Review(GangId),
-    Retry(Subject),
+    Reconcile(GangId),
+    Retry(WriteTarget),
     Policies,
-    /// An extender looks for strangers to evict.
+    /// An extender looks for unmanaged pods to evict.
     Sweep,
-    Campaign(Name),
+    Policy(Name),
     /// A former hero's notice may begin or end.
     HeroRuns,
     /// The next Jobs may be resumed.
@@ -97,9 +97,9 @@ pub struct Scheduler {
     config: Arc<Config>,
     cache: Cache,
     engine: Engine,
-    lives: SecondaryMap<GangId, Lifecycle>,
-    errands: Errands,
-    desk: Desk,
+    lifecycles: SecondaryMap<GangId, Lifecycle>,
+    writes: PendingWrites,
+    extender: ExtenderState,
     feedback: Feedback,
     resumes: Resumes,
     resource_quotas: ResourceQuotas,
@@ -111,7 +111,7 @@ pub struct Scheduler {
     resized: BTreeMap<PodId, ResizableRequests>,
     heroes: Heroes,
     watches: Watches,
-    intake: Intake,
+    initial_sync: InitialSync,
     pace: Pace,
     timers: Timers<Alarm>,
     now: Time,
@@ -131,9 +131,9 @@ impl Scheduler {
             cache: Cache::new(config.clone()),
             engine,
             config,
-            lives: SecondaryMap::new(),
-            errands: Errands::default(),
-            desk: Desk::default(),
+            lifecycles: SecondaryMap::new(),
+            writes: PendingWrites::default(),
+            extender: ExtenderState::default(),
             feedback: Feedback::default(),
             resumes: Resumes::default(),
             resource_quotas: ResourceQuotas::default(),
@@ -142,7 +142,7 @@ impl Scheduler {
             resized: BTreeMap::new(),
             heroes: Heroes::default(),
             watches: Watches::default(),
-            intake: Intake::default(),
+            initial_sync: InitialSync::default(),
             pace: Pace::default(),
             timers: Timers::default(),
             now: Time::default(),
@@ -156,7 +156,7 @@ impl Scheduler {
     pub fn step(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) -> Output {
         self.set_time(now);
         inputs.into_iter().for_each(|input| self.observe(input));
-        if self.watches.is_complete() && self.take_in() {
+        if self.watches.is_complete() && self.continue_initial_sync() {
             self.ring_alarms();
             let is_done = self.decide();
             self.output.wake_at = if is_done { self.next_wake_up() } else { Some(now) };
@@ -186,7 +186,7 @@ impl Scheduler {
         self.watch_job_controller();
         // Each decision may change what comes before it here, so the round then begins again.
         loop {
-            self.review_touched();
+            self.reconcile_dirty();
             if self.lead_heroes(moment) {
                 continue;
             }
@@ -202,8 +202,8 @@ impl Scheduler {
             self.finish_taking_over();
             self.send_resumes();
             self.dispatch();
-            // A seat can turn out to be unsound just as its bind is due, and then its gang is looked at again.
-            if !self.review_touched() {
+            // An allocation can turn out to be unsound just as its bind is due, and then its gang is looked at again.
+            if !self.reconcile_dirty() {
                 return !effort.is_spent();
             }
         }
@@ -218,12 +218,12 @@ impl Scheduler {
     fn ring_alarms(&mut self) {
         while let Some(alarm) = self.timers.pop_due(self.now) {
             match alarm {
-                Alarm::Review(gang) => self.cache.touch(gang),
-                Alarm::Retry(subject) => self.enqueue(subject),
+                Alarm::Reconcile(gang) => self.cache.mark_dirty(gang),
+                Alarm::Retry(target) => self.enqueue(target),
                 Alarm::Policies => self.heroes.are_outdated = true,
                 // Every step sees to these, so it is enough that there is one.
                 Alarm::Sweep | Alarm::HeroRuns | Alarm::Resumes => {}
-                Alarm::Campaign(name) => self.wake_campaign(&name),
+                Alarm::Policy(name) => self.wake_policy(&name),
             }
         }
     }
@@ -257,7 +257,11 @@ impl Scheduler {
     }
 
     fn place(&mut self, placement: Placement) {
-        if self.lives[placement.gang].is_planning() { self.admit(&placement) } else { self.begin_binding(placement) }
+        if self.lifecycles[placement.gang].is_planning() {
+            self.admit(&placement)
+        } else {
+            self.begin_binding(placement)
+        }
     }
 
     /// From now on, finish the binds and rollbacks that have begun, and begin no others.
@@ -272,7 +276,7 @@ impl Scheduler {
 
     /// Whether it has also looked at every gang, so that what it says of them is true.
     pub fn is_synced(&self) -> bool {
-        self.watches.is_complete() && !self.intake.is_under_way()
+        self.watches.is_complete() && !self.initial_sync.is_under_way()
     }
 
     /// The end of a pause that the API server has asked for.
@@ -283,10 +287,10 @@ impl Scheduler {
     /// How many entries its tables have, for tests to see that none is left behind.
     pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
         let own = [
-            ("lifecycles", self.lives.len()),
-            ("errands", self.errands.open.len()),
-            ("flights", self.errands.flights.len()),
-            ("ready gangs", self.errands.ready_gangs.len()),
+            ("lifecycles", self.lifecycles.len()),
+            ("errands", self.writes.open.len()),
+            ("flights", self.writes.in_flight.len()),
+            ("ready gangs", self.writes.ready_gangs.len()),
             ("timers", self.timers.count()),
             ("gangs to check again", self.idle.count() + self.oversized.count()),
             ("gangs under a ResourceQuota", self.resource_quotas.count()),

@@ -1,10 +1,10 @@
-//! Takes in what the watches report, and keeps each pod's seat true.
+//! Takes in what the watches report, and keeps each pod's allocation true.
 
-use super::errands::Subject;
-use super::{Cause, Input, Notice, Scheduler};
+use super::errands::WriteTarget;
+use super::{Cause, GangEvent, Input, Scheduler};
 use crate::api::{Kind, Phase};
 use crate::cache::{Change, Intent, PodEntry, Stage};
-use crate::engine::Occupant;
+use crate::engine::PlacedPod;
 use crate::model::{GangId, IndexMap, Name, PodId, count_of};
 
 impl Scheduler {
@@ -18,7 +18,7 @@ impl Scheduler {
             Input::Relisting(kind) => self.watches.begin(kind, self.cache.keys(kind)),
             Input::Listed(kind) => self.end_list(kind),
             Input::Unreadable(kind, absent) => self.do_without(kind, absent),
-            Input::Done(action, outcome) => self.settle(action, outcome),
+            Input::Done(action, outcome) => self.on_response(action, outcome),
             Input::Call(id, call) => self.receive(id, *call),
             Input::HungUp(id) => self.hang_up(id),
         }
@@ -37,8 +37,8 @@ impl Scheduler {
                 Change::PodGrew(id, size) => _ = self.resized.entry(id).or_insert(size),
                 Change::NodeDown(node) => self.tell_of_node_down(&node),
                 Change::ResourceQuota(namespace) => self.resource_quotas.note_change(namespace),
-                Change::Job(key) => self.nudge(Subject::Job(key)),
-                Change::Claim(key) => self.nudge(Subject::Claim(key)),
+                Change::Job(key) => self.on_update(WriteTarget::Job(key)),
+                Change::Claim(key) => self.on_update(WriteTarget::Claim(key)),
                 Change::Namespace(name, labels) => self.engine.set_namespace(&name, labels),
                 Change::Network(network) => self.engine.set_network(network),
                 Change::NodeStorage(node, storage) => self.engine.set_storage(&node, storage),
@@ -55,17 +55,17 @@ impl Scheduler {
         let Some(entry) = self.cache.pod(id) else { return };
         match entry.pod.occupies() {
             Some(node) => {
-                self.engine.seat(id, node, occupant(entry));
+                self.engine.allocate(id, node, placed_pod(entry));
                 if let Some(gone_by) = entry.pod.gone_by {
                     let job = self.cache.top_job(entry);
                     let was_preempted = entry.pod.preempted
                         || job.is_some_and(|(_, job)| job.mark.as_deref() == Some(Cause::PREEMPTED));
                     self.engine.set_leaving(id, gone_by + self.config.gangs.complete_within, was_preempted);
                 }
-                if let Some(life) = entry.gang.and_then(|gang| self.lives.get_mut(gang))
-                    && self.errands.is_binding(id)
+                if let Some(lifecycle) = entry.gang.and_then(|gang| self.lifecycles.get_mut(gang))
+                    && self.writes.is_binding(id)
                 {
-                    life.patience.progress(&self.pace);
+                    lifecycle.timeout.progress(&self.pace);
                 }
             }
             None if entry.pod.has_ended() || entry.pod.terminating => {
@@ -75,18 +75,18 @@ impl Scheduler {
             }
             // Room that another scheduler has cleared is its pod's. An extender leaves that to kube-scheduler's filters.
             None if !entry.ours && !self.config.is_extender => match entry.pod.nominated.as_deref() {
-                Some(node) => self.engine.seat(id, node, Occupant { gang: None, ..occupant(entry) }),
-                None => self.engine.unseat(id),
+                Some(node) => self.engine.allocate(id, node, PlacedPod { gang: None, ..placed_pod(entry) }),
+                None => self.engine.deallocate(id),
             },
             None if reshaped && entry.stage() == Stage::Binding => self.withdraw(id, None),
             None => {
                 if let Some(node) = self.engine.node_of(id).cloned() {
-                    self.engine.seat(id, &node, occupant(entry));
-                    self.summon(id);
+                    self.engine.allocate(id, &node, placed_pod(entry));
+                    self.activate(id);
                 }
             }
         }
-        self.nudge(Subject::Pod(id));
+        self.on_update(WriteTarget::Pod(id));
     }
 
     fn tell_of_node_down(&mut self, node: &Name) {
@@ -104,20 +104,21 @@ impl Scheduler {
                  replacements go to other nodes.",
                 count_of(pods, "pod", "pods")
             );
-            self.output.notices.push((gang, Notice::Warning("NodeNotReady", message)));
+            self.output.events.push((gang, GangEvent::Warning("NodeNotReady", message)));
         }
     }
 
-    /// The pod takes no room any more. Its gang's review, later in this step, decides whether the room stays held.
+    /// The pod takes no room any more. Its gang's reconcile, later in this step, decides whether the room stays held.
     fn pod_ended(&mut self, id: PodId, gang: Option<GangId>, phase: Phase, was_evicted: bool) {
         self.resized.remove(&id);
-        self.finish(&Subject::Pod(id));
-        self.finish(&Subject::Sleeper(id));
+        self.finish(&WriteTarget::Pod(id));
+        self.finish(&WriteTarget::UnschedulablePod(id));
         gang.into_iter().for_each(|gang| self.note_hero_pod_ended(id, gang, phase));
-        if let Some(life) = gang.and_then(|gang| self.lives.get_mut(gang)).filter(|_| self.engine.node_of(id).is_some())
+        if let Some(lifecycle) =
+            gang.and_then(|gang| self.lifecycles.get_mut(gang)).filter(|_| self.engine.node_of(id).is_some())
         {
-            life.lost_pods =
-                if phase == Phase::Succeeded { 0 } else { life.lost_pods.saturating_add((!was_evicted).into()) };
+            lifecycle.lost_pods =
+                if phase == Phase::Succeeded { 0 } else { lifecycle.lost_pods.saturating_add((!was_evicted).into()) };
         }
         // Only a Job makes a new pod in place of one that has succeeded.
         let gang = gang.and_then(|gang| self.cache.gang(gang));
@@ -125,9 +126,9 @@ impl Scheduler {
         let was_alone =
             gang.is_some_and(|gang| gang.key.kind == Kind::Pod && !gang.key.uid.is_empty() && gang.is_empty());
         if !was_alone && !was_evicted && (phase != Phase::Succeeded || is_job) {
-            self.engine.hold_seat(id)
+            self.engine.hold_allocation(id)
         } else {
-            self.engine.unseat(id)
+            self.engine.deallocate(id)
         }
     }
 }
@@ -137,13 +138,13 @@ fn was_evicted(entry: &PodEntry) -> bool {
     entry.pod.node.is_some() && (entry.intent == Intent::Leaving || entry.pod.preempted && entry.pod.terminating)
 }
 
-fn occupant(entry: &PodEntry) -> Occupant<'_> {
-    Occupant {
+fn placed_pod(entry: &PodEntry) -> PlacedPod<'_> {
+    PlacedPod {
         footprint: &entry.shape().footprint,
         identity: &entry.pod.identity,
         gang: entry.gang,
         is_foreign: !entry.ours,
-        is_lasting: entry.pod.template.lasting,
+        is_long_running: entry.pod.template.long_running,
         role: &entry.pod.template.role,
         since: entry.pod.started,
         flavors: entry.pod.charge.as_ref().map_or(&[], |charge| &charge.flavors),

@@ -1,10 +1,10 @@
-//! What each answer from the API server means for its errand.
+//! What each answer from the API server means for its pending write.
 
 use std::time::Duration;
 
-use super::errands::{Flight, Goal, Subject};
+use super::errands::{DesiredState, InFlightWrite, WriteTarget};
 use super::pace::backoff;
-use super::{Action, ActionId, Alarm, Notice, Outcome, Scheduler};
+use super::{Action, ActionId, Alarm, GangEvent, Outcome, Scheduler};
 use crate::cache::Intent;
 use crate::model::{GangId, PodId};
 
@@ -12,78 +12,78 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 
 impl Scheduler {
-    pub(super) fn settle(&mut self, action: ActionId, outcome: Outcome) {
-        let Some(Flight { subject, is_bind, record }) = self.errands.flights.remove(action) else { return };
-        self.errands.binds_in_flight -= usize::from(is_bind);
+    pub(super) fn on_response(&mut self, action: ActionId, outcome: Outcome) {
+        let Some(InFlightWrite { target, is_bind, record }) = self.writes.in_flight.remove(action) else { return };
+        self.writes.binds_in_in_flight -= usize::from(is_bind);
         match outcome {
             Outcome::Done => self.pace.speed_up(),
             Outcome::Unavailable(pause) => self.pace.slow_down(pause),
             _ => {}
         }
-        if let (&Subject::Pod(pod), true, Outcome::Done) = (&subject, is_bind, &outcome) {
+        if let (&WriteTarget::Pod(pod), true, Outcome::Done) = (&target, is_bind, &outcome) {
             return self.acknowledge_bind(pod);
         }
-        let Some(errand) = self.errands.open.get_mut(&subject).filter(|errand| errand.in_flight == Some(action)) else {
+        let Some(write) = self.writes.open.get_mut(&target).filter(|write| write.in_in_flight == Some(action)) else {
             return;
         };
-        errand.in_flight = None;
-        if matches!((&subject, &outcome), (Subject::Sleeper(_), Outcome::Done | Outcome::Stale)) {
-            return self.finish(&subject);
+        write.in_in_flight = None;
+        if matches!((&target, &outcome), (WriteTarget::UnschedulablePod(_), Outcome::Done | Outcome::Stale)) {
+            return self.finish(&target);
         }
         // A victim that is gone needs no notice.
         let is_recorded = |action: &Action| {
             outcome == Outcome::Done || outcome == Outcome::Stale && matches!(action, Action::Warn { .. })
         };
         if let Some(action) = record.filter(|action| is_recorded(action)) {
-            errand.failures = 0;
+            write.failures = 0;
             self.note_recorded(*action);
-            return self.enqueue(subject);
+            return self.enqueue(target);
         }
-        self.heroes.has_doubts |= matches!((&subject, &outcome), (Subject::Record(_), Outcome::Unknown(_)));
+        self.heroes.has_doubts |= matches!((&target, &outcome), (WriteTarget::Record(_), Outcome::Unknown(_)));
         if is_bind && matches!(outcome, Outcome::Unknown(_)) {
-            errand.doubt = errand.tried_at.clone();
+            write.unconfirmed_version = write.tried_at.clone();
         }
-        errand.failures += u32::from(!matches!(outcome, Outcome::Unavailable(_)));
-        let retry_in = backoff(errand.failures, FIRST_RETRY, SLOWEST_RETRY);
+        write.failures += u32::from(!matches!(outcome, Outcome::Unavailable(_)));
+        let retry_in = backoff(write.failures, FIRST_RETRY, SLOWEST_RETRY);
         if let Outcome::Unavailable(_) = outcome {
-            return self.enqueue(subject);
+            return self.enqueue(target);
         }
         // After a write, the watch will show it. The timer is for when it doesn't.
         let retry_in = if outcome == Outcome::Done { SLOWEST_RETRY } else { retry_in };
-        self.timers.set(Alarm::Retry(subject.clone()), Some(self.now + retry_in));
-        let (goal, failures) = (errand.goal.clone(), errand.failures);
-        match (outcome, subject) {
-            (Outcome::Unknown(error), Subject::Pod(pod)) if is_bind => self.bind_failed(pod, &error, false),
+        self.timers.set(Alarm::Retry(target.clone()), Some(self.now + retry_in));
+        let (desired, failures) = (write.desired.clone(), write.failures);
+        match (outcome, target) {
+            (Outcome::Unknown(error), WriteTarget::Pod(pod)) if is_bind => self.bind_failed(pod, &error, false),
             (Outcome::Unknown(_), _) => {}
-            (_, Subject::Gang(gang)) => self.probe_answered(gang, failures == 1),
-            (Outcome::Refused(error), subject) => self.refused(subject, &goal, &error, failures == 1),
-            (Outcome::Stale, subject) => self.nudge(subject),
+            (_, WriteTarget::Gang(gang)) => self.probe_answered(gang, failures == 1),
+            (Outcome::Refused(error), target) => self.refused(target, &desired, &error, failures == 1),
+            (Outcome::Stale, target) => self.on_update(target),
             _ => {}
         }
     }
 
-    fn refused(&mut self, subject: Subject, goal: &Goal, error: &str, is_first: bool) {
-        if let (&Subject::Pod(pod), Goal::Evict(cause)) = (&subject, goal)
+    fn refused(&mut self, target: WriteTarget, desired: &DesiredState, error: &str, is_first: bool) {
+        if let (&WriteTarget::Pod(pod), DesiredState::Evict(cause)) = (&target, desired)
             && self.eviction_refused(pod, cause, error)
         {
             return;
         }
-        let stuck = match (subject, goal) {
-            (subject, Goal::Unmark) => return self.finish(&subject),
-            (Subject::Record(record), _) if is_first => return self.note_record_refused(&record, error),
-            (Subject::Pod(pod), Goal::Bind(_)) => return self.bind_failed(pod, error, true),
-            (Subject::Pod(pod), Goal::Fail(_)) => return self.spare(pod, error),
-            (Subject::Pod(pod), Goal::Mark(_)) => return self.evict_unmarked(pod),
-            (Subject::Job(job), Goal::Suspend(..)) => return self.evict_instead_of_suspending(&job),
-            (Subject::Claim(claim), &Goal::Supply(gang, _)) => {
+        let stuck = match (target, desired) {
+            (target, DesiredState::Unmark) => return self.finish(&target),
+            (WriteTarget::Record(record), _) if is_first => return self.note_record_refused(&record, error),
+            (WriteTarget::Pod(pod), DesiredState::Bind(_)) => return self.bind_failed(pod, error, true),
+            (WriteTarget::Pod(pod), DesiredState::Fail(_)) => return self.spare(pod, error),
+            (WriteTarget::Pod(pod), DesiredState::Mark(_)) => return self.evict_unmarked(pod),
+            (WriteTarget::Job(job), DesiredState::Suspend(..)) => return self.evict_instead_of_suspending(&job),
+            (WriteTarget::Claim(claim), &DesiredState::Supply(gang, _)) => {
                 return self.note_error(gang, format!("getting claim {} a volume", claim.name), error);
             }
-            (Subject::Job(job), _) => self.cache.gang_of_workload(&job).zip(Some(format!(
+            (WriteTarget::Job(job), _) => self.cache.gang_of_workload(&job).zip(Some(format!(
                 "{} {} can't be resumed",
                 job.kind.name(),
                 job.key.name
             ))),
-            (Subject::Pod(pod), _) => self.cache.pod(pod).and_then(|entry| {
+            (WriteTarget::Pod(pod), _) => self.cache.pod(pod).and_then(|entry| {
                 entry.gang.zip(Some(format!("pod {} can't be taken off its node", entry.meta.key.name)))
             }),
             _ => None,
@@ -92,7 +92,7 @@ impl Scheduler {
             let message = format!(
                 "{problem}: {error}. Tutti keeps trying; check its rights and the cluster's admission policies."
             );
-            self.output.notices.push((gang, Notice::Warning("RollbackStuck", message)));
+            self.output.events.push((gang, GangEvent::Warning("RollbackStuck", message)));
         }
     }
 
@@ -101,32 +101,32 @@ impl Scheduler {
             return;
         };
         self.note_error(gang, format!("binding pod {name}"), error);
-        if let Some(life) = self.lives.get_mut(gang) {
-            life.binds.was_refused |= was_refused;
-            self.cache.touch(gang);
+        if let Some(lifecycle) = self.lifecycles.get_mut(gang) {
+            lifecycle.binds.was_refused |= was_refused;
+            self.cache.mark_dirty(gang);
         }
     }
 
     fn acknowledge_bind(&mut self, pod: PodId) {
-        let subject = Subject::Pod(pod);
-        match self.errands.goal(pod).cloned() {
-            Some(Goal::Bind(_)) => {
-                self.finish(&subject);
+        let target = WriteTarget::Pod(pod);
+        match self.writes.desired(pod).cloned() {
+            Some(DesiredState::Bind(_)) => {
+                self.finish(&target);
                 self.cache.set_intent(pod, Intent::Bound);
-                if let Some(life) = self.cache.pod(pod).and_then(|entry| self.lives.get_mut(entry.gang?)) {
-                    life.patience.progress(&self.pace);
+                if let Some(lifecycle) = self.cache.pod(pod).and_then(|entry| self.lifecycles.get_mut(entry.gang?)) {
+                    lifecycle.timeout.progress(&self.pace);
                 }
             }
-            Some(Goal::Withdraw(evict)) => self.bound_after_all(pod, evict),
+            Some(DesiredState::Withdraw(evict)) => self.bound_after_all(pod, evict),
             // The watch was faster than the answer.
             _ => {}
         }
     }
 
     fn note_error(&mut self, gang: GangId, doing: String, error: &str) {
-        if let Some(life) = self.lives.get_mut(gang).filter(|life| life.binds.error.is_none()) {
-            life.binds.error = Some(format!("{doing} failed: {}", error.trim_end_matches('.')));
-            self.cache.touch(gang);
+        if let Some(lifecycle) = self.lifecycles.get_mut(gang).filter(|lifecycle| lifecycle.binds.error.is_none()) {
+            lifecycle.binds.error = Some(format!("{doing} failed: {}", error.trim_end_matches('.')));
+            self.cache.mark_dirty(gang);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Scheduler;
 use crate::engine::{Forecast, Obstruction};
-use crate::model::{Code, Doubt, GangId, Outlook, Remedy, Start};
+use crate::model::{Code, GangId, NoEstimate, Outlook, Remedy, Start};
 
 /// Finding a remedy may place the gang some thirty times.
 const MOST_PODS_FOR_QUICK_REMEDIES: u32 = 5_000;
@@ -18,7 +18,7 @@ impl Scheduler {
         let (queue, ahead) = self.engine.place_of(id, Outlook::PLACES)?;
         let place = (ahead < Outlook::PLACES).then_some(ahead as u32 + 1);
         let start =
-            self.start_given(id, code, || place.map_or(Start::Unknown(Doubt::TooFar), |_| forecast.start_of(id)));
+            self.start_given(id, code, || place.map_or(Start::Unknown(NoEstimate::TooFar), |_| forecast.start_of(id)));
         Some(Outlook { queue: queue.to_string(), place, start, remedies: Vec::new() })
     }
 
@@ -26,13 +26,13 @@ impl Scheduler {
     pub fn start_of(&self, id: GangId, code: Code) -> Start {
         match self.engine.place_of(id, 0) {
             Some(_) => self.start_given(id, code, || self.engine.forecast_one(id, &self.hero_holds())),
-            None => Start::Unknown(Doubt::NotInLine),
+            None => Start::Unknown(NoEstimate::NotInLine),
         }
     }
 
     fn start_given(&self, id: GangId, code: Code, forecast: impl FnOnce() -> Start) -> Start {
         self.start_as_hero(id).unwrap_or_else(|| match code {
-            Code::NeverFits => Start::Unknown(Doubt::NeverFits),
+            Code::NeverFits => Start::Unknown(NoEstimate::NeverFits),
             Code::AwaitingPreemption => Start::Soon,
             _ => forecast(),
         })
@@ -40,13 +40,13 @@ impl Scheduler {
 
     /// Those that are cheap enough to try between two decisions.
     pub fn quick_remedies(&mut self, id: GangId) -> Vec<Remedy> {
-        let is_small = self.engine.demand_of(id).is_some_and(|demand| demand.pods() <= MOST_PODS_FOR_QUICK_REMEDIES);
-        if is_small { self.engine.smaller_asks(id) } else { Vec::new() }
+        let is_small = self.engine.request_of(id).is_some_and(|request| request.pods() <= MOST_PODS_FOR_QUICK_REMEDIES);
+        if is_small { self.engine.smaller_requests(id) } else { Vec::new() }
     }
 
     /// What its user can do comes before what takes an administrator.
     pub fn all_remedies(&mut self, id: GangId) -> Vec<Remedy> {
-        [self.engine.smaller_asks(id), self.engine.better_terms(id), self.engine.grants(id)].concat()
+        [self.engine.smaller_requests(id), self.engine.better_terms(id), self.engine.grants(id)].concat()
     }
 
     /// For a scheduler that only looks: gives the gang the place that the running one has published, if only the order

@@ -20,28 +20,28 @@ pub(super) fn most_worth_planning(cache: &Cache, engine: &mut Engine, id: GangId
 impl Scheduler {
     /// Says whether a gang that wants room is to stay out of line, because it or a later stage can never fit.
     pub(super) fn check_size(&mut self, id: GangId, wants_room: bool, planned: bool) -> bool {
-        let (Some(gang), life) = (self.cache.gang(id), &mut self.lives[id]) else { return false };
-        life.oversized.take_if(|known| !wants_room || known.0 != gang.revision);
-        let is_judged = life.oversized.is_some() || life.is_submitted_at(gang.revision);
-        if wants_room && !is_judged && (planned || gang.is_cast()) && self.cache.calling(gang).policy().is_none() {
-            let reason = self.cache.prerequisites(gang, planned).into_iter().find_map(|(role, demand)| {
-                let reason = self.engine.would_never_fit(id, &demand)?;
+        let (Some(gang), lifecycle) = (self.cache.gang(id), &mut self.lifecycles[id]) else { return false };
+        lifecycle.oversized.take_if(|known| !wants_room || known.0 != gang.revision);
+        let is_judged = lifecycle.oversized.is_some() || lifecycle.is_submitted_at(gang.revision);
+        if wants_room && !is_judged && (planned || gang.is_job_set()) && self.cache.hero_role(gang).policy().is_none() {
+            let reason = self.cache.prerequisites(gang, planned).into_iter().find_map(|(role, request)| {
+                let reason = self.engine.would_never_fit(id, &request)?;
                 let Some(role) = role else { return Some(reason) };
                 let detail =
                     format!("nothing is started, because the later stage {role} could not follow: {}", reason.detail);
                 Some(Reason { more_nodes_would_help: false, ..Reason::new(Code::NeverFits, detail) })
             });
-            life.oversized = reason.map(|reason| Box::new((gang.revision, reason)));
+            lifecycle.oversized = reason.map(|reason| Box::new((gang.revision, reason)));
         }
-        life.oversized.is_some()
+        lifecycle.oversized.is_some()
     }
 
     /// Says whether there was any gang to look at again.
     pub(super) fn recheck_oversized(&mut self) -> bool {
         let gangs = self.oversized.due(self.now, self.engine.nodes_revision());
         for &id in &gangs {
-            self.lives[id].oversized = None;
-            self.cache.touch(id);
+            self.lifecycles[id].oversized = None;
+            self.cache.mark_dirty(id);
         }
         !gangs.is_empty()
     }

@@ -1,6 +1,6 @@
 //! Where a gang's minimum is in its life, and every way in which that changes.
 
-use crate::cache::{Cache, Gang, Stage, Standing};
+use crate::cache::{Cache, Gang, Readiness, Stage};
 use crate::model::Time;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum GangPhase {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum GangEvent {
+pub enum PhaseEvent {
     Counted(Members),
     /// A kubelet turned a member away, so its bind has failed after all.
     MemberRejected,
@@ -45,8 +45,8 @@ pub enum Members {
 }
 
 impl GangPhase {
-    fn after(self, event: GangEvent) -> GangPhase {
-        use {GangEvent::*, GangPhase::*};
+    fn after(self, event: PhaseEvent) -> GangPhase {
+        use {GangPhase::*, PhaseEvent::*};
         match (self, event) {
             (_, EvictionBegan) => Evicting,
             (Evicting, EvictionEnded) => Pending,
@@ -79,18 +79,18 @@ pub struct PhaseTracker {
 
 impl PhaseTracker {
     /// The phase that an earlier scheduler left the gang in. A marked eviction is resumed as an event.
-    pub fn recover(cache: &Cache, gang: &Gang, standing: &Standing, now: Time) -> PhaseTracker {
+    pub fn recover(cache: &Cache, gang: &Gang, readiness: &Readiness, now: Time) -> PhaseTracker {
         let mut tracker = PhaseTracker { since: now, ..PhaseTracker::default() };
-        if let Some(attempt) = gang.latest_attempt().filter(|_| !standing.whole) {
+        if let Some(attempt) = gang.latest_attempt().filter(|_| !readiness.has_min_members) {
             if cache.was_left_half_bound(gang) {
                 tracker.phase = GangPhase::Binding;
             }
             // With another size than it started with, it is taken to have been resized.
-            if attempt.size != standing.size {
-                tracker.running_size = Some(standing.size.saturating_sub(standing.missing.total));
+            if attempt.size != readiness.size {
+                tracker.running_size = Some(readiness.size.saturating_sub(readiness.missing.total));
             }
         }
-        tracker.count(gang, standing, false, now);
+        tracker.count(gang, readiness, false, now);
         tracker
     }
 
@@ -106,7 +106,7 @@ impl PhaseTracker {
         self.ran_until
     }
 
-    pub fn apply(&mut self, event: GangEvent, now: Time) {
+    pub fn apply(&mut self, event: PhaseEvent, now: Time) {
         let next = self.phase.after(event);
         if next == self.phase {
             return;
@@ -118,28 +118,30 @@ impl PhaseTracker {
         self.since = now;
     }
 
-    pub fn count(&mut self, gang: &Gang, standing: &Standing, has_sent_binds: bool, now: Time) {
+    pub fn count(&mut self, gang: &Gang, readiness: &Readiness, has_sent_binds: bool, now: Time) {
         let has_bound = gang.tally[Stage::Bound] > 0;
-        if standing.whole || !has_bound {
-            self.running_size = standing.whole.then_some(standing.size);
+        if readiness.has_min_members || !has_bound {
+            self.running_size = readiness.has_min_members.then_some(readiness.size);
         }
-        let members = if !has_bound && (standing.whole || gang.tally[Stage::Binding] == 0) {
+        let members = if !has_bound && (readiness.has_min_members || gang.tally[Stage::Binding] == 0) {
             Members::Absent
-        } else if standing.whole {
+        } else if readiness.has_min_members {
             Members::Enough
         } else if has_sent_binds {
             Members::BeingBound
-        } else if has_bound && self.is_below_earlier_minimum(gang, standing) {
+        } else if has_bound && self.is_below_earlier_minimum(gang, readiness) {
             Members::Lost
         } else {
             Members::TooFew
         };
-        self.apply(GangEvent::Counted(members), now);
+        self.apply(PhaseEvent::Counted(members), now);
     }
 
-    fn is_below_earlier_minimum(&self, gang: &Gang, standing: &Standing) -> bool {
+    fn is_below_earlier_minimum(&self, gang: &Gang, readiness: &Readiness) -> bool {
         let Some(attempt) = gang.latest_attempt() else { return false };
         let earlier = self.running_size.unwrap_or(attempt.size);
-        gang.is_cast() || standing.size <= earlier || standing.size.saturating_sub(standing.missing.total) < earlier
+        gang.is_job_set()
+            || readiness.size <= earlier
+            || readiness.size.saturating_sub(readiness.missing.total) < earlier
     }
 }

@@ -88,10 +88,15 @@ impl Scheduler {
             locals.insert(&meta.key, report);
         }
         for (id, gang) in self.cache.gangs() {
-            let (counts, payer) = (self.counts(id, gang), self.cache.payer(gang));
-            payer.as_ref().and_then(|key| queues.get_mut(key)).into_iter().for_each(|queue| queue.gangs.add(counts));
-            let home = self.cache.home(gang).ok().filter(|home| Some(&home.queue) == payer.as_ref());
-            let Some(local) = home.and_then(|home| locals.get_mut(&home.local?)) else { continue };
+            let (counts, charged_queue) = (self.counts(id, gang), self.cache.charged_queue(gang));
+            charged_queue
+                .as_ref()
+                .and_then(|key| queues.get_mut(key))
+                .into_iter()
+                .for_each(|queue| queue.gangs.add(counts));
+            let resolved =
+                self.cache.resolved_queue(gang).ok().filter(|resolved| Some(&resolved.queue) == charged_queue.as_ref());
+            let Some(local) = resolved.and_then(|resolved| locals.get_mut(&resolved.local?)) else { continue };
             local.gangs.add(counts);
             for (flavor, resource, amount) in self.engine.charges(id) {
                 let lines = local.used.iter_mut().filter(|line| (&line.0, &line.1) == (&flavor, &resource));
@@ -108,7 +113,7 @@ impl Scheduler {
             gang.members.is_empty() && gang.group.as_deref().is_some_and(|(_, group)| group.has_yet_to_start());
         let mut counts = GangCounts::default();
         match () {
-            () if gang.tally[Stage::Binding] > 0 && !self.cache.standing(gang).whole => counts.starting = 1,
+            () if gang.tally[Stage::Binding] > 0 && !self.cache.readiness(gang).has_min_members => counts.starting = 1,
             () if gang.tally[Stage::Bound] > 0 => counts.running = 1,
             () if gang.tally[Stage::Binding] > 0 || has_holds => counts.starting = 1,
             () if gang.unbound() > 0 || is_podless_group || self.cache.is_planned(gang) => counts.pending = 1,
@@ -120,14 +125,14 @@ impl Scheduler {
     /// The pending gangs, in the order of their ranks.
     pub fn waiting_gangs(&self) -> Vec<WaitingGang> {
         let describe = |(_, gang): (_, &Gang)| {
-            let queue = self.cache.payer(gang);
+            let queue = self.cache.charged_queue(gang);
             let is_planned = self.cache.is_planned(gang);
             WaitingGang {
                 key: gang.key.clone(),
                 priority: self.cache.priority(gang),
                 queue,
                 created: self.cache.queued_at(gang),
-                pods: if is_planned { self.cache.pods_due(gang) } else { self.cache.standing(gang).size },
+                pods: if is_planned { self.cache.pods_due(gang) } else { self.cache.readiness(gang).size },
             }
         };
         let mut pending: Vec<_> = self.cache.gangs().filter(|(id, gang)| self.counts(*id, gang).pending > 0).collect();

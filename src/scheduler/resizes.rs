@@ -1,6 +1,6 @@
 //! Evicts a pod that has been resized in place beyond what its queue may have. No scheduler is asked about a resize.
 
-use super::{Cause, LossCause, Notice, Scheduler};
+use super::{Cause, GangEvent, LossCause, Scheduler};
 use crate::api::ResizableRequests;
 use crate::cache::Stage;
 use crate::model::{PodId, format_amount};
@@ -25,7 +25,7 @@ impl Scheduler {
         let mut grown = entry.size().above(allowed);
         let (resource, excess) =
             grown.find_map(|resource| Some((resource, self.engine.excess_over_quota(pod, resource)?)))?;
-        let terms = self.cache.tenancy(gang, &self.cache.standing(gang), false);
+        let terms = self.cache.admission_terms(gang, &self.cache.readiness(gang), false);
         let goes_alone = terms.surplus > 0 && terms.role_surplus.get(&entry.pod.template.role) != Some(&0);
         let message = format!(
             "Pod {} was resized in place, which takes {} over its quota by {} {resource}. {}.",
@@ -39,7 +39,7 @@ impl Scheduler {
                 if goes_alone { 1 } else { gang.tally[Stage::Bound] }
             ),
         );
-        self.output.notices.push((id, Notice::Warning(Cause::OVER_QUOTA, message.clone())));
+        self.output.events.push((id, GangEvent::Warning(Cause::OVER_QUOTA, message.clone())));
         self.count_loss(Some(id), goes_alone.then_some(&[pod][..]), LossCause::OverQuota);
         self.evict_victim(id, &[pod], !goes_alone, &Cause { label: Cause::OVER_QUOTA, message });
         Some(())

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::admission::Expectation;
+use super::admission::AdmissionState;
 use super::phase::GangPhase;
-use super::{Cause, Notice, Scheduler};
+use super::{Cause, GangEvent, Scheduler};
 use crate::api::{JobKey, PodUsage, ResourceQuota};
-use crate::cache::{Cache, Stage, Standing};
+use crate::cache::{Cache, Readiness, Stage};
 use crate::model::{Code, GangId, Name, Reason, Time};
 
 /// By template.
@@ -131,7 +131,7 @@ impl ResourceQuotas {
                 self.namespaces.insert(name, Namespace::default());
             }
             for gang in outdated {
-                cache.touch(gang);
+                cache.mark_dirty(gang);
             }
         }
     }
@@ -139,17 +139,17 @@ impl ResourceQuotas {
 
 impl Scheduler {
     /// When the gang has to give up the pods that it has. If that is now, it has.
-    pub(super) fn check_resource_quotas(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
+    pub(super) fn check_resource_quotas(&mut self, id: GangId, readiness: &Readiness) -> Option<Time> {
         let before = self.resource_quotas.take(id);
-        let gang = self.cache.gang(id).filter(|gang| !gang.jobs.is_empty() || gang.is_cast())?;
+        let gang = self.cache.gang(id).filter(|gang| !gang.jobs.is_empty() || gang.is_job_set())?;
         let name = &gang.key.key.namespace;
         let namespace = self.resource_quotas.namespaces.get_mut(name)?;
         let holds = self.engine.holds(id) as u32;
-        let is_admitted = holds > 0 || self.lives[id].expectation != Expectation::None;
-        if !is_admitted && standing.absent.is_met() {
+        let is_admitted = holds > 0 || self.lifecycles[id].admission != AdmissionState::None;
+        if !is_admitted && readiness.absent.is_met() {
             return None;
         }
-        let mut pods = self.cache.pods_to_make(gang, standing);
+        let mut pods = self.cache.pods_to_make(gang, readiness);
         // Only partial admission lowers a Job's parallelism. A sweep makes all the pods that it can.
         let is_flexible = self.cache.own_job(gang).is_some_and(|(_, job)| job.min_parallelism.is_some());
         if let [(_, count)] = &mut pods[..] {
@@ -175,7 +175,7 @@ impl Scheduler {
         let has_only_some = match gang.tally.sum(&[Stage::Binding, Stage::Bound]) {
             0 => gang.unbound() > 0,
             // A replacement that may not be made is like one that finds no place.
-            _ => self.lives[id].phase.get() == GangPhase::Degraded,
+            _ => self.lifecycles[id].phase.get() == GangPhase::Degraded,
         };
         let is_split = waiting.allowed == 0 && has_only_some && self.cache.is_in_charge_of(gang);
         let split_since = is_split.then(|| before.and_then(|before| before.split_since).unwrap_or(self.now));
@@ -208,13 +208,13 @@ impl Scheduler {
         // If that is refused, it is tried again after as long.
         self.resource_quotas.forget(id);
         if jobs.is_empty() {
-            self.cache.touch(id);
+            self.cache.mark_dirty(id);
             return false;
         }
         let message = format!(
             "It has only some of its pods, and they use up a ResourceQuota. It is suspended until it can make them all. {refusal}"
         );
-        self.output.notices.push((id, Notice::Warning("Suspended", message.clone())));
+        self.output.events.push((id, GangEvent::Warning("Suspended", message.clone())));
         self.release(id, &Cause { label: Cause::QUEUED, message });
         for job in jobs {
             self.suspend(job, id, Cause::QUEUED);

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::admission::Expectation;
-use super::errands::{Goal, Subject};
+use super::admission::AdmissionState;
+use super::errands::{DesiredState, WriteTarget};
 use super::{Alarm, JobChange, Scheduler};
 use crate::api::JobKey;
 use crate::model::{GangId, Name, Time};
@@ -31,8 +31,8 @@ struct Window {
 impl Scheduler {
     /// The write goes out when it is the Job's turn.
     pub(super) fn resume_in_turn(&mut self, id: GangId, job: JobKey, change: JobChange) {
-        self.lives[id].expectation = Expectation::Paced;
-        self.set_goal(Subject::Job(job.clone()), Goal::Resume(change));
+        self.lifecycles[id].admission = AdmissionState::Paced;
+        self.set_desired(WriteTarget::Job(job.clone()), DesiredState::Resume(change));
         self.resumes.namespaces.entry(job.key.namespace.clone()).or_default().waiting.push_back((id, job));
     }
 
@@ -66,28 +66,33 @@ impl Scheduler {
     }
 
     fn send_resume(&mut self, id: GangId, job: JobKey) {
-        if let Some(life) = self.lives.get_mut(id).filter(|life| life.expectation == Expectation::Paced) {
+        if let Some(lifecycle) =
+            self.lifecycles.get_mut(id).filter(|lifecycle| lifecycle.admission == AdmissionState::Paced)
+        {
             let now = self.pace.working_time();
-            life.expectation =
-                if self.engine.holds(id) > 0 { Expectation::Held(now, (0, 0)) } else { Expectation::Unconfirmed(now) };
-            self.cache.touch(id);
+            lifecycle.admission = if self.engine.holds(id) > 0 {
+                AdmissionState::Held(now, (0, 0))
+            } else {
+                AdmissionState::Unconfirmed(now)
+            };
+            self.cache.mark_dirty(id);
         }
-        let subject = Subject::Job(job);
-        let errand = self.errands.open.get_mut(&subject).filter(|errand| errand.tried_at.is_none());
-        if let Some(Goal::Resume(change)) = errand.map(|errand| &mut errand.goal) {
+        let target = WriteTarget::Job(job);
+        let write = self.writes.open.get_mut(&target).filter(|write| write.tried_at.is_none());
+        if let Some(DesiredState::Resume(change)) = write.map(|write| &mut write.desired) {
             if let Some(since) = change.admission.as_mut().and_then(|record| record.since.as_mut()) {
                 *since = self.now.in_whole_seconds();
             }
-            self.enqueue(subject);
+            self.enqueue(target);
         }
     }
 
     /// `None` if it has all its pods, or has stalled already.
     fn stalls_in(&self, id: GangId) -> Option<Duration> {
         let gang = self.cache.gang(id)?;
-        let since = match self.lives.get(id)?.expectation {
-            Expectation::Held(since, _) if self.engine.holds(id) > gang.unbound() as usize => since,
-            Expectation::Unconfirmed(since) => since,
+        let since = match self.lifecycles.get(id)?.admission {
+            AdmissionState::Held(since, _) if self.engine.holds(id) > gang.unbound() as usize => since,
+            AdmissionState::Unconfirmed(since) => since,
             _ => return None,
         };
         Some((since + STALLED_AFTER).since(self.pace.working_time())).filter(|left| !left.is_zero())

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::pace::backoff;
 use super::phase::GangPhase;
-use super::{Cause, JobChange, LossCause, Notice, Scheduler};
+use super::{Cause, GangEvent, JobChange, LossCause, Scheduler};
 use crate::api::Admission;
-use crate::cache::{Gang, Stage, Standing};
+use crate::cache::{Gang, Readiness, Stage};
 use crate::model::{Code, GangId, Reason, Time, count_of, format_duration};
 
 /// For a gang whose pods never got ready. These are Kueue's defaults.
@@ -14,7 +14,7 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(60);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
-pub struct Tenure {
+pub struct RunLimits {
     /// When the present run began, if the gang has a maximum time.
     began: Option<Time>,
     /// Why it does no work, how many members had succeeded when that began, and when.
@@ -23,7 +23,7 @@ pub struct Tenure {
     closed: Admission,
 }
 
-impl Tenure {
+impl RunLimits {
     pub fn end_run(&mut self) {
         self.began = None;
         self.stall = None;
@@ -42,38 +42,40 @@ enum Stall {
 
 impl Scheduler {
     /// When the run may have to end. If that is now, it has been ended.
-    pub(super) fn check_tenure(&mut self, id: GangId, standing: &Standing) -> Option<Time> {
+    pub(super) fn check_run_limits(&mut self, id: GangId, readiness: &Readiness) -> Option<Time> {
         let gang = self.cache.gang(id)?;
         let has_room = gang.ours_placed > 0 || self.engine.holds(id) > 0;
-        if !has_room || self.lives[id].is_evicting() || !self.cache.is_in_charge_of(gang) {
-            self.lives[id].tenure.end_run();
+        if !has_room || self.lifecycles[id].is_evicting() || !self.cache.is_in_charge_of(gang) {
+            self.lifecycles[id].run_limits.end_run();
             self.idle.set(id, false);
             return None;
         }
-        let stall = self.stall(id, gang, standing);
+        let stall = self.stall(id, gang, readiness);
         let limit = self.cache.max_exec_time(gang);
         let record = self.cache.record(gang);
-        let life = &mut self.lives[id];
-        if limit.is_some() && life.tenure.began.is_none() && gang.tally[Stage::Bound] > 0 {
+        let lifecycle = &mut self.lifecycles[id];
+        if limit.is_some() && lifecycle.run_limits.began.is_none() && gang.tally[Stage::Bound] > 0 {
             let ran = |stage| stage == Stage::Bound || stage == Stage::Succeeded && record.since.is_some();
             let starts = self
                 .cache
                 .members(gang)
                 .filter(|(_, entry)| ran(entry.stage()))
                 .filter_map(|(_, entry)| entry.pod.started);
-            life.tenure.began = starts.min().max(record.since).min(Some(self.now)).or(Some(self.now));
+            lifecycle.run_limits.began = starts.min().max(record.since).min(Some(self.now)).or(Some(self.now));
         }
         let succeeded = gang.succeeded();
-        let goes_on = life.tenure.stall.filter(|&(old, before, _)| Some(old) == stall && succeeded <= before);
-        life.tenure.stall = goes_on.or(stall.map(|stall| (stall, succeeded, self.now)));
+        let goes_on = lifecycle.run_limits.stall.filter(|&(old, before, _)| Some(old) == stall && succeeded <= before);
+        lifecycle.run_limits.stall = goes_on.or(stall.map(|stall| (stall, succeeded, self.now)));
 
-        let time_up = life.tenure.began.zip(limit).map(|(began, limit)| began + limit.saturating_sub(record.ran));
-        let overdue = life.tenure.stall.zip(self.config.gangs.ready_within).map(|((.., since), limit)| since + limit);
+        let time_up =
+            lifecycle.run_limits.began.zip(limit).map(|(began, limit)| began + limit.saturating_sub(record.ran));
+        let overdue =
+            lifecycle.run_limits.stall.zip(self.config.gangs.ready_within).map(|((.., since), limit)| since + limit);
         let is_overdue = overdue.is_some_and(|end| end <= self.now);
         let is_idle = is_overdue
             && match stall {
-                Some(Stall::NotRunning) => self.cache.calling(gang).hero().is_none(),
-                Some(Stall::LostMember) => life.phase.get() == GangPhase::Degraded,
+                Some(Stall::NotRunning) => self.cache.hero_role(gang).hero().is_none(),
+                Some(Stall::LostMember) => lifecycle.phase.get() == GangPhase::Degraded,
                 Some(Stall::NotReady) | None => false,
             };
         self.idle.set(id, is_idle);
@@ -94,19 +96,19 @@ impl Scheduler {
         Some(self.now)
     }
 
-    fn stall(&self, id: GangId, gang: &Gang, standing: &Standing) -> Option<Stall> {
-        let life = &self.lives[id];
+    fn stall(&self, id: GangId, gang: &Gang, readiness: &Readiness) -> Option<Stall> {
+        let lifecycle = &self.lifecycles[id];
         gang.latest_attempt()?;
-        if !standing.whole {
+        if !readiness.has_min_members {
             // Nothing counts a pod group's members that have succeeded and been deleted before a restart.
             let is_certain =
-                !gang.key.is_pod_group() || gang.tally[Stage::Failed] > 0 || life.phase.ran_until().is_some();
-            return (is_certain && life.phase.get().has_lost_members()).then_some(Stall::LostMember);
+                !gang.key.is_pod_group() || gang.tally[Stage::Failed] > 0 || lifecycle.phase.ran_until().is_some();
+            return (is_certain && lifecycle.phase.get().has_lost_members()).then_some(Stall::LostMember);
         }
-        let needed = standing.size.saturating_sub(standing.done);
+        let needed = readiness.size.saturating_sub(readiness.done);
         if gang.ready >= needed {
             None
-        } else if gang.admitted_to.is_some() && self.cache.calling(gang).hero().is_none() {
+        } else if gang.admitted_to.is_some() && self.cache.hero_role(gang).hero().is_none() {
             Some(Stall::NotReady)
         } else {
             (gang.working < needed).then_some(Stall::NotRunning)
@@ -125,11 +127,11 @@ impl Scheduler {
     }
 
     fn end_stalled_run(&mut self, id: GangId) {
-        let Some((gang, (stall, ..))) = self.cache.gang(id).zip(self.lives[id].tenure.stall) else { return };
-        let standing = self.cache.standing(gang);
-        let pods = count_of(standing.size, "pod was", "pods were");
+        let Some((gang, (stall, ..))) = self.cache.gang(id).zip(self.lifecycles[id].run_limits.stall) else { return };
+        let readiness = self.cache.readiness(gang);
+        let pods = count_of(readiness.size, "pod was", "pods were");
         let waited = format_duration(self.config.gangs.ready_within.unwrap_or_default());
-        let with_done = |count: u32| count.saturating_add(standing.done);
+        let with_done = |count: u32| count.saturating_add(readiness.done);
         let problem = match stall {
             Stall::NotReady => format!("{} of {pods} Ready after {waited}", with_done(gang.ready)),
             Stall::NotRunning => format!("{} of {pods} running after {waited}", with_done(gang.working)),
@@ -155,7 +157,7 @@ impl Scheduler {
     }
 
     fn end_run(&mut self, id: GangId, loss: LossCause, cause: Cause) {
-        self.output.notices.push((id, Notice::Warning(cause.label, cause.message.clone())));
+        self.output.events.push((id, GangEvent::Warning(cause.label, cause.message.clone())));
         if loss != LossCause::PodsNotReady {
             self.stand_down(id);
         }
@@ -167,12 +169,12 @@ impl Scheduler {
     fn back_off(&mut self, id: GangId, problem: &str, failures: u32, from: Time) -> String {
         let pause = backoff(failures, FIRST_BACKOFF, LONGEST_BACKOFF);
         let detail = format!("{problem}. It is queued again after {}.", format_duration(pause));
-        let (life, reason) = (&mut self.lives[id], Reason::new(Code::PodsNotReady, detail));
-        life.backoff_until = Some(from + pause);
-        life.failure.insert(reason).to_string()
+        let (lifecycle, reason) = (&mut self.lifecycles[id], Reason::new(Code::PodsNotReady, detail));
+        lifecycle.backoff_until = Some(from + pause);
+        lifecycle.failure.insert(reason).to_string()
     }
 
-    pub(super) fn take_up_backoff(&mut self, id: GangId) {
+    pub(super) fn recover_backoff(&mut self, id: GangId) {
         let Some(gang) = self.cache.gang(id) else { return };
         let Admission { requeued, unready, .. } = self.cache.record(gang);
         let is_backing_off = |at: &Time| match self.cache.own_job(gang) {
@@ -191,14 +193,16 @@ impl Scheduler {
 
     /// Adds the run that is ending to the gang's record.
     pub(super) fn close_record(&mut self, id: GangId, label: &str) {
-        let Some((gang, life)) = self.cache.gang(id).zip(self.lives.get_mut(id)) else { return };
-        let (old, ran) =
-            (self.cache.record(gang), life.tenure.began.map(|began| self.now.since(began)).unwrap_or_default());
+        let Some((gang, lifecycle)) = self.cache.gang(id).zip(self.lifecycles.get_mut(id)) else { return };
+        let (old, ran) = (
+            self.cache.record(gang),
+            lifecycle.run_limits.began.map(|began| self.now.since(began)).unwrap_or_default(),
+        );
         let mut record = Admission {
             since: None,
             ran: old.ran + Duration::from_secs(ran.as_secs()),
             priority: self.cache.class_priority(gang),
-            overran: life.backfill.has_overrun,
+            overran: lifecycle.backfill.has_overrun,
             ..old
         };
         match label {
@@ -209,7 +213,7 @@ impl Scheduler {
             Cause::TIME_UP => record.ran = record.ran.max(self.cache.max_exec_time(gang).unwrap_or_default()),
             _ => {}
         }
-        life.tenure.closed = record;
+        lifecycle.run_limits.closed = record;
         if record != old {
             self.cache.set_record(id, record);
         }
@@ -217,14 +221,14 @@ impl Scheduler {
 
     /// A Job that is a gang gets its record, and the size back that partial admission took from it.
     pub(super) fn change_on_suspending(&self, id: GangId) -> JobChange {
-        let Some(((_, job), life)) =
-            self.cache.gang(id).and_then(|gang| self.cache.own_job(gang)).zip(self.lives.get(id))
+        let Some(((_, job), lifecycle)) =
+            self.cache.gang(id).and_then(|gang| self.cache.own_job(gang)).zip(self.lifecycles.get(id))
         else {
             return JobChange::default();
         };
         let (old, record) = (
             job.admission.unwrap_or_default(),
-            Admission { parallelism: None, completions: None, ..life.tenure.closed },
+            Admission { parallelism: None, completions: None, ..lifecycle.run_limits.closed },
         );
         JobChange {
             admission: Some(record).filter(|record| job.admission.is_some() || *record != Admission::default()),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::errands::{Goal, Subject};
-use super::{Action, Notice, Scheduler};
+use super::errands::{DesiredState, WriteTarget};
+use super::{Action, GangEvent, Scheduler};
 use crate::api::ObjectKey;
 use crate::cache::Stage;
 use crate::model::{GangId, Name, PodId, Source};
@@ -17,43 +17,43 @@ impl Scheduler {
         let claims = entries
             .flat_map(|entry| entry.claims())
             .filter(|key| self.cache.volumes.claim(key).is_none_or(|(_, claim)| !claim.bound));
-        let awaited = &mut self.lives[gang].binds.claims;
+        let awaited = &mut self.lifecycles[gang].binds.claims;
         let before = awaited.len();
         awaited.extend(claims);
         if awaited.len() > before {
-            self.output.notices.push((gang, Notice::AwaitingVolumes(awaited.len() as u32)));
+            self.output.events.push((gang, GangEvent::AwaitingVolumes(awaited.len() as u32)));
         }
         for (name, source) in sources {
             let Some((namespace, name)) = name.split_once('/') else { continue };
             let key = ObjectKey { namespace: namespace.into(), name: name.into() };
             self.cache.volumes.assume(&key, Some(source.clone()));
-            self.pursue(Subject::Claim(key), Goal::Supply(gang, source));
+            self.ensure(WriteTarget::Claim(key), DesiredState::Supply(gang, source));
         }
     }
 
     /// Drops the claims that are bound from those that the gang waits for. It says whether one of them never will be.
     pub(super) fn track_claims(&mut self, id: GangId) -> bool {
-        let (volumes, life) = (&self.cache.volumes, &mut self.lives[id]);
-        if life.binds.claims.is_empty() {
+        let (volumes, lifecycle) = (&self.cache.volumes, &mut self.lifecycles[id]);
+        if lifecycle.binds.claims.is_empty() {
             return false;
         }
         if self.cache.gang(id).is_none_or(|gang| gang.tally[Stage::Binding] == 0) {
             self.drop_claims(id);
             return false;
         }
-        life.binds.claims.retain(|key| volumes.claim(key).is_none_or(|(_, claim)| !claim.bound));
-        if life.binds.claims.is_empty() {
-            life.patience.progress(&self.pace);
+        lifecycle.binds.claims.retain(|key| volumes.claim(key).is_none_or(|(_, claim)| !claim.bound));
+        if lifecycle.binds.claims.is_empty() {
+            lifecycle.timeout.progress(&self.pace);
             self.members_where(id, |entry| entry.stage() == Stage::Binding)
                 .into_iter()
-                .for_each(|pod| self.summon(pod));
+                .for_each(|pod| self.activate(pod));
             return false;
         }
         let is_stuck = |key: &&ObjectKey| {
             volumes.claim(key).is_none_or(|(_, claim)| claim.volume.is_none() && volumes.choice(key).is_none())
         };
-        let Some(stuck) = life.binds.claims.iter().find(is_stuck) else { return false };
-        life.binds.error = Some(format!(
+        let Some(stuck) = lifecycle.binds.claims.iter().find(is_stuck) else { return false };
+        lifecycle.binds.error = Some(format!(
             "claim {} got no volume: provisioning failed, or its volume was taken. See the claim's Events",
             stuck.name
         ));
@@ -62,15 +62,17 @@ impl Scheduler {
 
     /// Choices that have been written stay, as they do with kube-scheduler, and the next placement follows them.
     pub(super) fn drop_claims(&mut self, id: GangId) {
-        for key in self.lives.get_mut(id).map(|life| std::mem::take(&mut life.binds.claims)).unwrap_or_default() {
-            let subject = Subject::Claim(key);
+        for key in
+            self.lifecycles.get_mut(id).map(|lifecycle| std::mem::take(&mut lifecycle.binds.claims)).unwrap_or_default()
+        {
+            let target = WriteTarget::Claim(key);
             if self
-                .errands
+                .writes
                 .open
-                .get(&subject)
-                .is_some_and(|errand| matches!(errand.goal, Goal::Supply(gang, _) if gang == id))
+                .get(&target)
+                .is_some_and(|write| matches!(write.desired, DesiredState::Supply(gang, _) if gang == id))
             {
-                self.finish(&subject);
+                self.finish(&target);
             }
         }
     }

@@ -21,7 +21,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::Reply;
-use super::impatient::Impatient;
+use super::impatient::WriteTimeout;
 
 const MAX_HEAD: usize = 64 << 10;
 /// At the stop, a busy connection is closed with its next answer, since a request may be on its way at any other time.
@@ -157,7 +157,7 @@ impl<H: Handler> Shared<H> {
         };
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(H::HEAD_WITHIN).max_buf_size(MAX_HEAD);
-        let stream = TokioIo::new(Impatient::new(stream, H::TAKEN_WITHIN));
+        let stream = TokioIo::new(WriteTimeout::new(stream, H::TAKEN_WITHIN));
         let mut connection = std::pin::pin!(http.serve_connection(stream, service));
         let ended = tokio::select! {
             biased;

@@ -44,7 +44,7 @@ impl Handler for Health {
             }
             _ if ![Method::GET, Method::HEAD].contains(request.method()) => (StatusCode::METHOD_NOT_ALLOWED, "use GET"),
             "/metrics" => return reply(StatusCode::OK, CONTENT_TYPE, self.page().await),
-            "/healthz" if self.metrics.pulse().age() > self.stuck_after => {
+            "/healthz" if self.metrics.heartbeat().age() > self.stuck_after => {
                 (StatusCode::SERVICE_UNAVAILABLE, "the scheduling loop is stuck")
             }
             "/readyz" if lacks(&self.synced) => (StatusCode::SERVICE_UNAVAILABLE, "the watches have not synced"),

@@ -180,7 +180,7 @@ fn a_loop_that_stands_still_fails_healthz_and_can_still_be_scraped() {
     sleep(BRIEF * 2);
     assert_eq!([status(&mut site.get("/healthz")), status(&mut site.get("/metrics"))], [503, 200]);
     assert!((0..100).any(|_| {
-        metrics.pulse().beat();
+        metrics.heartbeat().beat();
         status(&mut site.get("/healthz")) == 200
     }));
 }

@@ -1,7 +1,7 @@
 //! What a PodGroup's status should say, by its own project's rules.
 
 use crate::api::{Dialect, GroupCondition, GroupStatus, PodGroup, format_time};
-use crate::cache::{Gang, Stage, Standing};
+use crate::cache::{Gang, Readiness, Stage};
 use crate::model::{Code, Reason, Time};
 
 const STARTED: &str = "MinimumBound";
@@ -9,7 +9,7 @@ const STARTED: &str = "MinimumBound";
 pub fn desired_status(
     gang: &Gang,
     group: &PodGroup,
-    standing: &Standing,
+    readiness: &Readiness,
     reason: Option<&Reason>,
     now: Time,
 ) -> GroupStatus {
@@ -25,22 +25,22 @@ pub fn desired_status(
     };
     match group.dialect {
         Dialect::Volcano => {
-            status.phase = volcano_phase(gang, standing, reason).into();
+            status.phase = volcano_phase(gang, readiness, reason).into();
             let is_over = status.phase == "Completed";
-            status.conditions = conditions(gang, group, standing, reason.filter(|_| !is_over), now);
+            status.conditions = conditions(gang, group, readiness, reason.filter(|_| !is_over), now);
         }
-        Dialect::Coscheduling => status.phase = coscheduling_phase(gang, group, standing, &status).into(),
+        Dialect::Coscheduling => status.phase = coscheduling_phase(gang, group, readiness, &status).into(),
     }
     status
 }
 
-fn volcano_phase(gang: &Gang, standing: &Standing, reason: Option<&Reason>) -> &'static str {
+fn volcano_phase(gang: &Gang, readiness: &Readiness, reason: Option<&Reason>) -> &'static str {
     let live = gang.unbound() + gang.tally[Stage::Bound];
-    let enough_ended = gang.succeeded().saturating_add(gang.tally[Stage::Failed]) >= standing.size;
+    let enough_ended = gang.succeeded().saturating_add(gang.tally[Stage::Failed]) >= readiness.size;
     match () {
-        () if gang.outcome().is_some() || !gang.is_cast() && enough_ended && live == 0 => "Completed",
-        () if standing.whole => "Running",
-        () if gang.running > 0 && !standing.missing.is_met() => "Unknown",
+        () if gang.outcome().is_some() || !gang.is_job_set() && enough_ended && live == 0 => "Completed",
+        () if readiness.has_min_members => "Running",
+        () if gang.running > 0 && !readiness.missing.is_met() => "Unknown",
         () if reason
             .is_some_and(|own| own.code < Code::WaitingForPods || gang.members.is_empty() && keeps_out(own)) =>
         {
@@ -55,19 +55,19 @@ pub fn keeps_out(reason: &Reason) -> bool {
     reason.code != Code::WaitingForPods && !reason.code.is_backoff()
 }
 
-fn coscheduling_phase<'a>(gang: &Gang, group: &'a PodGroup, standing: &Standing, counts: &GroupStatus) -> &'a str {
+fn coscheduling_phase<'a>(gang: &Gang, group: &'a PodGroup, readiness: &Readiness, counts: &GroupStatus) -> &'a str {
     let GroupStatus { running, succeeded, failed, .. } = *counts;
     match group.status.phase.as_str() {
         last @ ("Finished" | "Failed") => last,
         _ if gang.outcome() == Some(true) => "Finished",
         _ if gang.outcome() == Some(false) => "Failed",
-        _ if gang.is_cast() && standing.whole => "Running",
-        _ if gang.is_cast() && gang.unbound() > 0 => "Scheduling",
-        _ if gang.is_cast() => "Pending",
-        _ if succeeded >= standing.size => "Finished",
-        _ if failed > 0 && running + succeeded + failed >= standing.size => "Failed",
-        _ if running + succeeded >= standing.size => "Running",
-        _ if gang.members.len() >= standing.size as usize => "Scheduling",
+        _ if gang.is_job_set() && readiness.has_min_members => "Running",
+        _ if gang.is_job_set() && gang.unbound() > 0 => "Scheduling",
+        _ if gang.is_job_set() => "Pending",
+        _ if succeeded >= readiness.size => "Finished",
+        _ if failed > 0 && running + succeeded + failed >= readiness.size => "Failed",
+        _ if running + succeeded >= readiness.size => "Running",
+        _ if gang.members.len() >= readiness.size as usize => "Scheduling",
         _ => "Pending",
     }
 }
@@ -76,7 +76,7 @@ fn coscheduling_phase<'a>(gang: &Gang, group: &'a PodGroup, standing: &Standing,
 fn conditions(
     gang: &Gang,
     group: &PodGroup,
-    standing: &Standing,
+    readiness: &Readiness,
     reason: Option<&Reason>,
     now: Time,
 ) -> Vec<GroupCondition> {
@@ -88,7 +88,9 @@ fn conditions(
     }
     let current = match reason {
         Some(reason) => Some(("Unschedulable", reason.code.as_str(), reason.to_string())),
-        None => standing.whole.then(|| ("Scheduled", STARTED, "The gang's minimum has been bound.".to_owned())),
+        None => {
+            readiness.has_min_members.then(|| ("Scheduled", STARTED, "The gang's minimum has been bound.".to_owned()))
+        }
     };
     conditions.retain(|old| old.r#type != "Unschedulable" && old.r#type != "Scheduled");
     conditions.extend(current.map(|(r#type, reason, message)| {

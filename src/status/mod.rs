@@ -49,9 +49,9 @@ enum Target {
 
 /// Goes with a write, and comes back with its outcome.
 #[derive(Debug)]
-pub struct Receipt(Subject);
+pub struct WriteId(Subject);
 
-impl Receipt {
+impl WriteId {
     pub fn is_event(&self) -> bool {
         matches!(self.0, Subject::Event(_))
     }
@@ -72,7 +72,7 @@ struct Record {
     latest: Option<Reason>,
     nominations: HashMap<PodId, Name>,
     /// For its own object, whose numbers may lag.
-    told: Option<Told>,
+    last_reported: Option<LastReported>,
     /// The version that each object had when it was written. While it still has it, the watch is yet to show the write.
     written: HashMap<Target, Name>,
     /// Whether its pods may have changed since they were last compared with the reason.
@@ -83,7 +83,7 @@ struct Record {
     owes_outlook: bool,
 }
 
-struct Told {
+struct LastReported {
     reason: Reason,
     outlook: Option<Outlook>,
     first: Time,
@@ -142,7 +142,7 @@ impl Reporter {
                 self.forget(id);
             }
         }
-        for (gang, notice) in &output.notices {
+        for (gang, notice) in &output.events {
             if let Some(event) = cache.gang(*gang).and_then(|gang| notices::announce(cache, gang, notice, now)) {
                 self.events.push(event);
             }
@@ -185,14 +185,14 @@ impl Reporter {
         {
             // Its reason and its remedies are trials, which cost what its pods do.
             reviews +=
-                1 + scheduler.engine().demand_of(gang).map_or(0, |demand| demand.pods() as usize / PODS_PER_REVIEW);
+                1 + scheduler.engine().request_of(gang).map_or(0, |request| request.pods() as usize / PODS_PER_REVIEW);
             self.review(now, gang, scheduler);
         }
         let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
         events.into_iter().flatten().for_each(|event| self.events.push(event));
     }
 
-    fn take_write(&mut self, now: Time, cache: &Cache) -> Option<(Receipt, Write)> {
+    fn take_write(&mut self, now: Time, cache: &Cache) -> Option<(WriteId, Write)> {
         if now < self.paused_until {
             return None;
         }
@@ -200,39 +200,39 @@ impl Reporter {
         let first = if self.last_was_queue { None } else { self.next_queue_write(now) };
         let write = first.or_else(|| self.next_gang_write(now, cache)).or_else(|| self.next_queue_write(now));
         let write = write.or_else(|| self.next_record_write(now, cache))?;
-        self.last_was_queue = matches!(write.0, Receipt(Subject::Queue(_)));
+        self.last_was_queue = matches!(write.0, WriteId(Subject::Queue(_)));
         Some(write)
     }
 
-    fn next_record_write(&mut self, now: Time, cache: &Cache) -> Option<(Receipt, Write)> {
+    fn next_record_write(&mut self, now: Time, cache: &Cache) -> Option<(WriteId, Write)> {
         let (gang, write) = self.for_restart.next_write(now, cache)?;
-        Some((Receipt(Subject::Record(gang)), write))
+        Some((WriteId(Subject::Record(gang)), write))
     }
 
-    fn next_queue_write(&mut self, now: Time) -> Option<(Receipt, Write)> {
+    fn next_queue_write(&mut self, now: Time) -> Option<(WriteId, Write)> {
         let (id, write) = self.queues.as_mut()?.next_write(now)?;
-        Some((Receipt(Subject::Queue(Box::new(id))), write))
+        Some((WriteId(Subject::Queue(Box::new(id))), write))
     }
 
-    fn next_gang_write(&mut self, now: Time, cache: &Cache) -> Option<(Receipt, Write)> {
+    fn next_gang_write(&mut self, now: Time, cache: &Cache) -> Option<(WriteId, Write)> {
         // PodGroups go first: they are few, and a large gang's pods would hold them up. Events and pods take turns.
         loop {
             let is_events_turn = self.groups.is_empty() && (self.pods.is_empty() || !self.last_was_event);
             if is_events_turn && let Some(event) = self.events.pop(now) {
                 self.last_was_event = true;
                 let write = event.write(now);
-                return Some((Receipt(Subject::Event(Box::new(event))), write));
+                return Some((WriteId(Subject::Event(Box::new(event))), write));
             }
             self.last_was_event = false;
             let target = self.groups.pop_front().or_else(|| self.pods.pop_front())?;
             match self.write_for(now, target, cache) {
-                Some(write) => return Some((Receipt(Subject::Status(target)), write)),
+                Some(write) => return Some((WriteId(Subject::Status(target)), write)),
                 None => self.pending.remove(&target),
             };
         }
     }
 
-    pub fn done(&mut self, now: Time, Receipt(subject): Receipt, outcome: &Outcome) {
+    pub fn done(&mut self, now: Time, WriteId(subject): WriteId, outcome: &Outcome) {
         self.pace.note(now, outcome);
         if let (Subject::Queue(_) | Subject::Status(_) | Subject::Record(_), Outcome::Unavailable(pause)) =
             (&subject, outcome)
@@ -289,10 +289,10 @@ impl Reporter {
         let (meta, write) = match target {
             Target::Group(_) => {
                 let (meta, group) = gang.group.as_deref()?;
-                let standing = cache.standing(gang);
-                let told = record.told.as_ref().filter(|_| !standing.whole);
-                let status = desired_status(gang, group, &standing, told.map(|told| &told.reason), now);
-                let outlook = told.filter(|_| has_conditions(gang)).and_then(|told| told.outlook.as_ref());
+                let readiness = cache.readiness(gang);
+                let reported = record.last_reported.as_ref().filter(|_| !readiness.has_min_members);
+                let status = desired_status(gang, group, &readiness, reported.map(|reported| &reported.reason), now);
+                let outlook = reported.filter(|_| has_conditions(gang)).and_then(|reported| reported.outlook.as_ref());
                 let write = || group_status(meta, group.dialect, &status, outlook);
                 // It may have that outlook already, and then the watch would never show a new version.
                 if status == group.status {
@@ -302,21 +302,22 @@ impl Reporter {
             }
             Target::Job(_) => {
                 let (meta, job) = cache.own_job(gang).filter(|_| cache.is_planned(gang))?;
-                let told = record.told.as_ref().filter(|told| job.says != Some(told.reason.code))?;
-                (meta, job_reason(job.kind(), meta, &told.reason))
+                let reported =
+                    record.last_reported.as_ref().filter(|reported| job.reported_code != Some(reported.reason.code))?;
+                (meta, job_reason(job.kind(), meta, &reported.reason))
             }
             Target::Pod(_, pod) => {
                 let entry = cache.pod(pod).filter(|_| gang.unplaced.contains(&pod))?;
-                let reason = entry.pod.template.flaw.as_ref().or(record.latest.as_ref())?;
-                let says = entry.pod.says;
+                let reason = entry.pod.template.validation_error.as_ref().or(record.latest.as_ref())?;
+                let reported_code = entry.pod.reported_code;
                 let nominated = record.nominations.get(&pod);
                 let has_moved = !cache.is_extender() && entry.ours && entry.pod.nominated.as_deref() != nominated;
-                if says == Some(reason.code) && !has_moved {
+                if reported_code == Some(reason.code) && !has_moved {
                     return None;
                 }
                 let mut write = match cache.is_extender() {
-                    true => says.map(|_| wake(&entry.meta))?,
-                    false => pod_condition(&entry.meta, reason, says.is_none().then_some(now)),
+                    true => reported_code.map(|_| wake(&entry.meta))?,
+                    false => pod_condition(&entry.meta, reason, reported_code.is_none().then_some(now)),
                 };
                 if has_moved {
                     write.body["status"]["nominatedNodeName"] = serde_json::json!(nominated);

@@ -5,25 +5,25 @@ use std::time::Duration;
 use super::writes::Event;
 use crate::cache::{Cache, Gang, Stage};
 use crate::model::{Name, Time, count_of, format_duration, natural_order};
-use crate::scheduler::Notice;
+use crate::scheduler::GangEvent;
 
 const NODES_NAMED: usize = 4;
 
-pub fn announce(cache: &Cache, gang: &Gang, notice: &Notice, now: Time) -> Option<Event> {
-    let (kind, about) = cache.face(gang)?;
-    let (reason, message) = match notice {
-        Notice::Started(nodes) => ("Scheduled", started(gang, nodes, now.since(about.created))),
-        Notice::AwaitingVolumes(claims) => (
+pub fn announce(cache: &Cache, gang: &Gang, event: &GangEvent, now: Time) -> Option<Event> {
+    let (kind, about) = cache.event_target(gang)?;
+    let (reason, message) = match event {
+        GangEvent::Started(nodes) => ("Scheduled", started(gang, nodes, now.since(about.created))),
+        GangEvent::AwaitingVolumes(claims) => (
             "AwaitingVolumes",
             format!("The gang has its nodes, and starts when {} bound.", count_of(*claims, "claim is", "claims are")),
         ),
-        Notice::Admitted(message) => ("Admitted", message.clone()),
-        Notice::Preempted { message, .. } => ("Preempted", message.clone()),
-        Notice::Warning(reason, message) => (*reason, message.clone()),
+        GangEvent::Admitted(message) => ("Admitted", message.clone()),
+        GangEvent::Preempted { message, .. } => ("Preempted", message.clone()),
+        GangEvent::Warning(reason, message) => (*reason, message.clone()),
     };
-    match notice {
+    match event {
         // The Event leaves its name out, and an administrator needs it.
-        Notice::Preempted { by, .. } if by.key.namespace != gang.key.key.namespace => {
+        GangEvent::Preempted { by, .. } if by.key.namespace != gang.key.key.namespace => {
             tracing::info!("{}: {message} Its room goes to {by}.", gang.key);
         }
         _ => tracing::info!("{}: {message}", gang.key),

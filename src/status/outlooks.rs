@@ -34,13 +34,13 @@ impl Reporter {
         let (items, thousands) = (own.forecast.bulk as u32, (own.forecast.steps / 1000) as u32);
         let gap = GAP_PER_ITEM.saturating_mul(items) + GAP_PER_THOUSAND_STEPS.saturating_mul(thousands);
         // With nobody in line it has cost nothing, and the first to come should not be told from it.
-        let gap = if scheduler.engine().has_line() { gap.max(SETTLE) } else { Duration::ZERO };
+        let gap = if scheduler.engine().has_pending_gangs() { gap.max(SETTLE) } else { Duration::ZERO };
         (own.revision, own.not_before) = (scheduler.revision(), now + gap);
         if old.is_as_blank_as(&own.forecast) {
             return;
         }
         for &gang in &self.waiting {
-            let told = self.records.get(gang).and_then(|record| record.told.as_ref()?.outlook.as_ref());
+            let told = self.records.get(gang).and_then(|record| record.last_reported.as_ref()?.outlook.as_ref());
             if told.is_some_and(|own| own.place.is_some()) && !old.start_of(gang).is_about(own.forecast.start_of(gang))
             {
                 self.reviews.set_no_later_than(gang, now + SETTLE);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Receipt, Reporter};
+use super::{Reporter, WriteId};
 use crate::model::Time;
 use crate::request::Write;
 use crate::scheduler::{Outcome, Scheduler, backoff};
@@ -68,7 +68,7 @@ impl Reporter {
         now: Time,
         scheduler: &mut Scheduler,
         in_flight: usize,
-        mut start: impl FnMut(Receipt, Write),
+        mut start: impl FnMut(WriteId, Write),
     ) -> Option<Time> {
         if !scheduler.is_synced() || scheduler.paused_until().is_some() {
             return scheduler.paused_until().filter(|_| scheduler.is_synced());
@@ -81,10 +81,10 @@ impl Reporter {
             if place == in_flight {
                 self.look_for_news(now, scheduler);
             }
-            let Some((receipt, write)) = self.take_write(now, scheduler.cache()) else {
+            let Some((write_id, write)) = self.take_write(now, scheduler.cache()) else {
                 return self.wake_at(scheduler);
             };
-            start(receipt, write);
+            start(write_id, write);
         }
         None
     }

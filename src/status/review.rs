@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::group::keeps_out;
 use super::outlooks::is_news;
 use super::writes::Event;
-use super::{Reporter, SETTLE, Target, Told};
+use super::{LastReported, Reporter, SETTLE, Target};
 use crate::api::{Dialect, Kind};
 use crate::cache::{Cache, Gang};
 use crate::model::{Code, GangId, Reason, Time};
@@ -46,7 +46,7 @@ impl Reporter {
         } else {
             self.waiting.insert(id)
         };
-        let is_to_be_told = !is_starting && (!cache.standing(gang).whole || cache.is_planned(gang));
+        let is_to_be_told = !is_starting && (!cache.readiness(gang).has_min_members || cache.is_planned(gang));
         self.tell(now, id, reason.as_ref().filter(|_| is_to_be_told), scheduler);
 
         let cache = scheduler.cache();
@@ -64,8 +64,10 @@ impl Reporter {
         if gang.group.is_some() && !group_waits && self.pending.insert(Target::Group(id)) {
             self.groups.push_back(Target::Group(id));
         }
-        let job = cache.own_job(gang).filter(|_| !pods_wait && record.told.is_some() && cache.is_planned(gang));
-        if job.is_some_and(|(_, job)| job.says != code(&record.latest)) && self.pending.insert(Target::Job(id)) {
+        let job =
+            cache.own_job(gang).filter(|_| !pods_wait && record.last_reported.is_some() && cache.is_planned(gang));
+        if job.is_some_and(|(_, job)| job.reported_code != code(&record.latest)) && self.pending.insert(Target::Job(id))
+        {
             self.pods.push_back(Target::Job(id));
         }
         if pods_may_differ && !pods_wait {
@@ -73,7 +75,7 @@ impl Reporter {
                 .written
                 .retain(|target, _| if let Target::Pod(_, pod) = target { gang.unplaced.contains(pod) } else { true });
             let outdated = cache.unplaced(gang).filter(|(pod, entry)| {
-                entry.pod.says != code(&entry.pod.template.flaw).or(code(&record.latest))
+                entry.pod.reported_code != code(&entry.pod.template.validation_error).or(code(&record.latest))
                     || !cache.is_extender() && entry.pod.nominated.as_deref() != record.nominations.get(pod)
             });
             self.pods
@@ -85,53 +87,58 @@ impl Reporter {
     fn tell(&mut self, now: Time, id: GangId, reason: Option<&Reason>, scheduler: &mut Scheduler) {
         let cache = scheduler.cache();
         let Some((record, gang)) = self.records.get_mut(id).zip(cache.gang(id)) else { return };
-        let Some(reason) = reason else { return record.told = None };
+        let Some(reason) = reason else { return record.last_reported = None };
         let outlook = scheduler.outlook(id, reason.code, &self.forecaster.forecast);
         let is_near_front = outlook.as_ref().is_some_and(|own| own.place.is_some());
-        let needs_event = match &mut record.told {
-            Some(told) if told.reason.code == reason.code => {
+        let needs_event = match &mut record.last_reported {
+            Some(reported) if reported.reason.code == reason.code => {
                 // A gang of one has no numbers that matter but its queue's, and there can be thousands of them.
                 let numbers_matter = gang.members.len() > 1
-                    || cache.standing(gang).size > 1
+                    || cache.readiness(gang).size > 1
                     || is_near_front && reason.code == Code::QuotaExceeded;
-                let has_new_outlook = is_news(told.outlook.as_ref(), outlook.as_ref());
-                if !(has_new_outlook || numbers_matter && told.reason != *reason) {
+                let has_new_outlook = is_news(reported.outlook.as_ref(), outlook.as_ref());
+                if !(has_new_outlook || numbers_matter && reported.reason != *reason) {
                     return;
                 }
-                if now < told.last + FRESH_NUMBERS_EVERY {
-                    return self.reviews.set_no_later_than(id, told.last + FRESH_NUMBERS_EVERY);
+                if now < reported.last + FRESH_NUMBERS_EVERY {
+                    return self.reviews.set_no_later_than(id, reported.last + FRESH_NUMBERS_EVERY);
                 }
                 if now < self.next_fresh_numbers {
                     // If all came back at the same moment, only one of them would get through each time.
-                    if told.turn <= now {
-                        told.turn = self.next_turn.max(self.next_fresh_numbers);
-                        self.next_turn = told.turn + TURN_GAP;
+                    if reported.turn <= now {
+                        reported.turn = self.next_turn.max(self.next_fresh_numbers);
+                        self.next_turn = reported.turn + TURN_GAP;
                     }
-                    return self.reviews.set_no_later_than(id, told.turn);
+                    return self.reviews.set_no_later_than(id, reported.turn);
                 }
                 self.next_fresh_numbers = now + FRESH_NUMBERS_GAP;
-                (told.reason, told.outlook, told.last, told.count) = (reason.clone(), outlook, now, told.count + 1);
+                (reported.reason, reported.outlook, reported.last, reported.count) =
+                    (reason.clone(), outlook, now, reported.count + 1);
                 record.owes_outlook = has_conditions(gang);
                 !has_conditions(gang)
             }
             old => {
                 let said_before_restart = old.is_none() && says_already(cache, gang, reason.code);
-                *old = Some(Told { reason: reason.clone(), outlook, first: now, last: now, turn: now, count: 1 });
+                *old =
+                    Some(LastReported { reason: reason.clone(), outlook, first: now, last: now, turn: now, count: 1 });
                 // Its place and estimate may have changed meanwhile, and the last ones can't be read back.
                 record.owes_outlook |= said_before_restart && is_near_front && has_conditions(gang);
                 !said_before_restart || is_near_front && !has_conditions(gang)
             }
         };
-        if let Some(outlook) = record.told.as_mut().and_then(|told| told.outlook.as_mut()).filter(|_| is_near_front) {
+        if let Some(outlook) =
+            record.last_reported.as_mut().and_then(|reported| reported.outlook.as_mut()).filter(|_| is_near_front)
+        {
             outlook.remedies = scheduler.quick_remedies(id);
         }
         let cache = scheduler.cache();
         let Some(gang) = cache.gang(id) else { return };
         let pods_wait = gang.unbound() > 0 || waits_without_pods(cache, gang, Some(reason));
         // Without its PodGroup, a gang has only its pods to speak through.
-        let about = cache.face(gang).or_else(|| cache.unplaced(gang).next().map(|(_, entry)| (Kind::Pod, &entry.meta)));
-        if let (true, Some((kind, about)), Some(Told { first, count, outlook, .. })) =
-            (needs_event && pods_wait, about, &record.told)
+        let about =
+            cache.event_target(gang).or_else(|| cache.unplaced(gang).next().map(|(_, entry)| (Kind::Pod, &entry.meta)));
+        if let (true, Some((kind, about)), Some(LastReported { first, count, outlook, .. })) =
+            (needs_event && pods_wait, about, &record.last_reported)
         {
             let event = Event {
                 kind,
@@ -151,7 +158,7 @@ impl Reporter {
 fn says_already(cache: &Cache, gang: &Gang, code: Code) -> bool {
     let mut conditions = gang.group.iter().flat_map(|group| &group.1.status.conditions);
     gang.members.is_empty() && conditions.any(|own| Code::of_message(&own.message) == Some(code))
-        || !cache.is_extender() && cache.unplaced(gang).any(|(_, entry)| entry.pod.says == Some(code))
+        || !cache.is_extender() && cache.unplaced(gang).any(|(_, entry)| entry.pod.reported_code == Some(code))
 }
 
 /// Whether its fresh numbers go to its PodGroup, and not to its Event.

@@ -24,7 +24,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const AFTER_A_RACE: Duration = Duration::from_millis(200);
 
-pub struct Keeper {
+pub struct WebhookReconciler {
     secret: Stored,
     configuration: Stored,
     host: String,
@@ -33,14 +33,14 @@ pub struct Keeper {
     rotation: Option<Rotation>,
 }
 
-enum Setback {
+enum ReconcileError {
     /// Somebody else wrote first.
     Race,
     /// With the pause that the API server asks for.
     Problem(String, Duration),
 }
 
-impl Keeper {
+impl WebhookReconciler {
     pub fn new(client: Client, settings: Settings, identity: Arc<Identity>) -> Self {
         let Settings { name, namespace, endpoint, .. } = &settings;
         let stored = |collection: String, version: &str, kind: &str, name: &str| Stored {
@@ -55,7 +55,7 @@ impl Keeper {
         let mut secret =
             stored(format!("/api/v1/namespaces/{namespace}/secrets"), "v1", "Secret", &format!("{name}-webhook"));
         secret.title += &format!(" in {namespace}");
-        Keeper {
+        WebhookReconciler {
             secret,
             configuration: stored(configurations, group, "MutatingWebhookConfiguration", name),
             host: endpoint.host(namespace),
@@ -72,11 +72,11 @@ impl Keeper {
             let result = self.look(now, &ready).await;
             let pause = match result {
                 Ok(()) => LOOK_EVERY,
-                Err(Setback::Race) => AFTER_A_RACE,
-                Err(Setback::Problem(_, pause)) => pause.max(LOOK_EVERY),
+                Err(ReconcileError::Race) => AFTER_A_RACE,
+                Err(ReconcileError::Problem(_, pause)) => pause.max(LOOK_EVERY),
             };
             match result {
-                Err(Setback::Problem(problem, _)) if told.as_ref() != Some(&problem) => {
+                Err(ReconcileError::Problem(problem, _)) if told.as_ref() != Some(&problem) => {
                     tracing::warn!("the webhook {problem}; it keeps trying");
                     told = Some(problem);
                 }
@@ -87,7 +87,7 @@ impl Keeper {
         }
     }
 
-    async fn look(&mut self, now: Time, ready: &Readiness) -> Result<(), Setback> {
+    async fn look(&mut self, now: Time, ready: &Readiness) -> Result<(), ReconcileError> {
         // In this order, the configuration can't have a newer certificate than the Secret, and lose it as an old one.
         let configuration = self.configuration.read().await?;
         let secret = self.secret.read().await?;
@@ -95,10 +95,10 @@ impl Keeper {
             Some(good) if !good.is_due(&self.host, now) => (good, Ok(())),
             old => match (self.renew(now, secret).await, old) {
                 (Ok(new), _) => (new, Ok(())),
-                (Err(problem @ Setback::Problem(..)), Some(old)) if old.is_valid(&self.host, now) => {
+                (Err(problem @ ReconcileError::Problem(..)), Some(old)) if old.is_valid(&self.host, now) => {
                     (old, Err(problem))
                 }
-                (Err(setback), _) => return Err(setback),
+                (Err(error), _) => return Err(error),
             },
         };
         let rotation = self.rotation.get_or_insert_with(|| Rotation::new(certificate.clone()));
@@ -121,9 +121,9 @@ impl Keeper {
         renewal
     }
 
-    async fn renew(&self, now: Time, mut secret: Value) -> Result<Certificate, Setback> {
+    async fn renew(&self, now: Time, mut secret: Value) -> Result<Certificate, ReconcileError> {
         let failed = |why: String| {
-            Setback::Problem(format!("can't make a certificate for {}: {why}", self.host), Duration::ZERO)
+            ReconcileError::Problem(format!("can't make a certificate for {}: {why}", self.host), Duration::ZERO)
         };
         secret["data"] = renewed(&secret["data"], &self.host, now).map_err(|error| failed(error.to_string()))?;
         // One that this replica would refuse would be made again at every look.
@@ -146,7 +146,7 @@ struct Stored {
 }
 
 impl Stored {
-    async fn read(&self) -> Result<Value, Setback> {
+    async fn read(&self) -> Result<Value, ReconcileError> {
         match self.exchange(Method::GET, &self.path, &Value::Null).await {
             Ok(object) if is_well_formed(&object) => Ok(object),
             Ok(_) => Err(self.cant("get", &RequestError::Lost("the answer is no such object".into()))),
@@ -155,14 +155,14 @@ impl Stored {
         }
     }
 
-    async fn write(&self, object: &Value) -> Result<(), Setback> {
+    async fn write(&self, object: &Value) -> Result<(), ReconcileError> {
         let (verb, method, path) = match text(&object["metadata"]["resourceVersion"]) {
             "" => ("create", Method::POST, &self.collection),
             _ => ("update", Method::PUT, &self.path),
         };
         match self.exchange(method, path, object).await {
             Ok(_) => Ok(()),
-            Err(error) if error.status() == Some(StatusCode::CONFLICT) => Err(Setback::Race),
+            Err(error) if error.status() == Some(StatusCode::CONFLICT) => Err(ReconcileError::Race),
             Err(error) => Err(self.cant(verb, &error)),
         }
     }
@@ -172,8 +172,8 @@ impl Stored {
         timeout(ANSWER_WITHIN, self.client.exchange(method, path, body)).await.unwrap_or_else(late)
     }
 
-    fn cant(&self, verb: &str, error: &RequestError) -> Setback {
-        Setback::Problem(format!("can't {verb} {}: {error}", self.title), error.pause())
+    fn cant(&self, verb: &str, error: &RequestError) -> ReconcileError {
+        ReconcileError::Problem(format!("can't {verb} {}: {error}", self.title), error.pause())
     }
 }
 

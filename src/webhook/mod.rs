@@ -1,6 +1,6 @@
 //! The mutating webhook, which hands queue-labelled workloads and PodGroup members to Tutti.
 //!
-//! `server` answers the API server, and `keeper` keeps the Secret and the configuration. Every replica runs both,
+//! `server` answers the API server, and `reconciler` keeps the Secret and the configuration. Every replica runs both,
 //! whether it leads or not. The rest does no I/O.
 
 mod certificate;
@@ -23,7 +23,7 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
-use self::keeper::Keeper;
+use self::keeper::WebhookReconciler;
 use self::server::Identity;
 use crate::client::Client;
 use crate::model::{Name, Selector};
@@ -41,7 +41,7 @@ pub struct Settings {
 }
 
 pub struct Webhook {
-    keeper: JoinHandle<()>,
+    reconciler: JoinHandle<()>,
     server: Server,
 }
 
@@ -52,12 +52,12 @@ impl Webhook {
         let server = server::serve(listener, identity.clone(), settings.scheduler_names.clone())
             .map_err(|error| format!("can't set up TLS for the webhook: {error}"))?;
 
-        Ok(Webhook { server, keeper: tokio::spawn(Keeper::new(client, settings, identity).run(ready)) })
+        Ok(Webhook { server, reconciler: tokio::spawn(WebhookReconciler::new(client, settings, identity).run(ready)) })
     }
 
     /// Finishes the requests in flight. The registration stays, so that nothing slips by until Tutti is back.
     pub async fn stop(self) {
-        self.keeper.abort();
+        self.reconciler.abort();
         self.server.stop().await;
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tutti::model::Time;
-use tutti::scheduler::{Action, Input, Notice, Scheduler};
+use tutti::scheduler::{Action, GangEvent, Input, Scheduler};
 use tutti::status::Reporter;
 
 use crate::agenda::Event;
@@ -94,8 +94,8 @@ impl History {
         reporter.note(knowledge.at, &output, scheduler.cache());
         *wake_at = output.wake_at;
         let number = |gang| Some(index_of(&scheduler.cache().gang(gang)?.key.key.name));
-        let notices: Vec<(usize, Notice)> =
-            output.notices.into_iter().filter_map(|(gang, notice)| Some((number(gang)?, notice))).collect();
+        let notices: Vec<(usize, GangEvent)> =
+            output.events.into_iter().filter_map(|(gang, notice)| Some((number(gang)?, notice))).collect();
         notices.iter().for_each(|(gang, notice)| self.note(|| format!("g{gang}: {notice:?}")));
         let has_bound = output.actions.iter().any(|(_, action)| matches!(action, Action::Bind { .. }));
         self.oracle.see_step(&notices, has_bound, knowledge);

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tutti::api::Kind;
 use tutti::request::{Verb, Write};
 use tutti::scheduler::{Action, ActionId, Input, Outcome};
-use tutti::status::Receipt;
+use tutti::status::WriteId;
 
 use crate::agenda::Event;
 use crate::api_server::{condition, set_condition};
@@ -26,7 +26,7 @@ pub enum Request {
 /// Who waits for the answer.
 pub enum Caller {
     Scheduler(ActionId),
-    Reporter(Receipt),
+    Reporter(WriteId),
 }
 
 pub struct Flight {

@@ -87,7 +87,7 @@ fn room_is_not_given_away_while_a_bind_for_it_may_land() {
     let mut world = World::new(nodes(1));
     world.set_fate(|action| match action {
         Action::Bind { pod, .. } if pod.key.name == "slow" => Fate::Late,
-        Action::Fence { .. } => refused(),
+        Action::BumpVersion { .. } => refused(),
         _ => Fate::Performed,
     });
     world.create(pod("slow").and(pod("next")));

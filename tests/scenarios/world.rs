@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tutti::api::{Kind, format_time};
 use tutti::config::Config;
 use tutti::model::{Time, natural_order};
-use tutti::scheduler::{Action, ActionId, Answer, CallId, Input, Notice, Outcome, Scheduler};
+use tutti::scheduler::{Action, ActionId, Answer, GangEvent, Input, Outcome, RequestId, Scheduler};
 use tutti::status::Reporter;
 use tutti_testbed::manifests::Objects;
 
@@ -36,7 +36,7 @@ pub struct World {
     pub scheduler: Scheduler,
     pub in_flight: Vec<(ActionId, Action)>,
     pub late: Vec<Action>,
-    pub answers: Vec<(CallId, Answer)>,
+    pub answers: Vec<(RequestId, Answer)>,
     pub status_writes: usize,
     pub preemptions: Vec<Preempted>,
     /// What the scheduler did, for a failed test to show.
@@ -151,8 +151,8 @@ impl World {
         let mut output = self.scheduler.step(self.api.now, inputs);
         self.in_flight.append(&mut output.actions);
         self.answers.append(&mut output.answers);
-        for (gang, notice) in &output.notices {
-            if let (Some(gang), Notice::Preempted { by, pods, whole, message }) =
+        for (gang, notice) in &output.events {
+            if let (Some(gang), GangEvent::Preempted { by, pods, whole, message }) =
                 (self.scheduler.cache().gang(*gang), notice)
             {
                 let (victim, by) = (gang.key.key.name.to_string(), by.key.name.to_string());

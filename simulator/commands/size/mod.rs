@@ -121,16 +121,16 @@ impl Sizing {
     fn search(&self, scenario: &Scenario) -> Search {
         let (added, given) = scenario.nodes.split_last().expect("one node was added");
         let given_gpus: f64 = given.iter().map(|node| node.gpus).sum();
-        let demand = Demand::of(scenario, self.target.share());
+        let request = Demand::of(scenario, self.target.share());
         let nodes_for = |gpus: f64| match added.gpus > 0.0 {
             true => ((gpus - given_gpus) / added.gpus).ceil() as u64,
-            false => demand.peak_pods,
+            false => request.peak_pods,
         };
-        let needs_one = given.is_empty() || given_gpus == 0.0 && demand.wants_gpus;
+        let needs_one = given.is_empty() || given_gpus == 0.0 && request.wants_gpus;
         Search {
             allowed: u64::from(needs_one)..=MAX_NODES.saturating_sub(given.len() as u64).max(1),
-            guesses: [demand.median_gpus.midpoint(demand.high_gpus), demand.high_gpus].map(nodes_for),
-            plenty: demand.peak_pods,
+            guesses: [request.median_gpus.midpoint(request.high_gpus), request.high_gpus].map(nodes_for),
+            plenty: request.peak_pods,
             neighbours: self.neighbours,
         }
     }

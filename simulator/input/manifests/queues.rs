@@ -111,7 +111,9 @@ fn fault(cache: &Cache, Object { meta, body }: &Object, now: Time) -> Option<Str
     let health = match if let Body::Queueing(own) = body { &**own } else { return None } {
         Queueing::Queue(own) => cache.health(&own.kind.named(meta.key.name.clone())),
         Queueing::LocalQueue(own) => cache.local_health(&meta.key, own),
-        Queueing::Flavor(own) => return own.flaw.as_ref().map(|flaw| flaw.detail.clone()),
+        Queueing::Flavor(own) => {
+            return own.validation_error.as_ref().map(|validation_error| validation_error.detail.clone());
+        }
         _ => return None,
     };
     match health.reason {

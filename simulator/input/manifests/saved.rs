@@ -30,7 +30,7 @@ pub(super) fn is_snapshot(own: &TypeMeta) -> bool {
 /// Whether it is a running pod that a controller keeps for ever, such as a DaemonSet's.
 pub fn is_service(object: &Object, manifest: &Value) -> bool {
     let Body::Pod(pod) = &object.body else { return false };
-    pod.template.lasting
+    pod.template.long_running
         && pod.occupies().is_some()
         && !pod.terminating
         && manifest["metadata"]["ownerReferences"].is_array()

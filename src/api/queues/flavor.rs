@@ -53,5 +53,9 @@ pub(super) fn flavor(wire: &QueueWire) -> Result<FlavorObject, FieldError> {
     if topology.is_some() && flavor.nodes.0.is_empty() {
         faults.invalid("spec.nodeLabels", "needs at least one label, since topologyName is set");
     }
-    Ok(FlavorObject { flavor, topology, flaw: faults.into_flaw(Kind::ResourceFlavor, &wire.metadata) })
+    Ok(FlavorObject {
+        flavor,
+        topology,
+        validation_error: faults.into_validation_error(Kind::ResourceFlavor, &wire.metadata),
+    })
 }

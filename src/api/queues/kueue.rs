@@ -158,15 +158,19 @@ pub(super) fn cluster_queue(wire: &QueueWire) -> Result<QueueObject, FieldError>
     let weight = spec.fair_sharing.weight(&mut faults);
     let (preemption, fungibility) =
         (spec.preemption.policy(&mut faults), spec.flavor_fungibility.fungibility(&mut faults));
-    let flaw = faults.into_flaw(Kind::ClusterQueue, &wire.metadata);
-    if flaw.is_some() {
+    let validation_error = faults.into_validation_error(Kind::ClusterQueue, &wire.metadata);
+    if validation_error.is_some() {
         // Its quota stays, since what runs there still uses it.
         let lines = groups.iter_mut().flat_map(|group| &mut group.flavors).flat_map(|(_, limits)| limits);
         lines.for_each(|limits| limits.lending = Some(0));
     }
     let (quota, order) = (Quota::Flavored(groups), spec.queueing_strategy);
     let queue = Queue { parent, quota, order, weight, preemption, fungibility, ..Queue::default() };
-    Ok(QueueObject { namespaces, stop: spec.stop_policy, ..wire.queue(QueueKind::ClusterQueue, queue, flaw) })
+    Ok(QueueObject {
+        namespaces,
+        stop: spec.stop_policy,
+        ..wire.queue(QueueKind::ClusterQueue, queue, validation_error)
+    })
 }
 
 #[derive(Default, Deserialize)]
@@ -185,10 +189,10 @@ pub(super) fn cohort(wire: &QueueWire) -> Result<QueueObject, FieldError> {
     let parent = named(&spec.parent_name).map(|name| QueueKind::Cohort.named(name));
     let groups = quota(&spec.resource_groups, Owner { is_cohort: true, has_parent: parent.is_some() }, &mut faults);
     let weight = spec.fair_sharing.weight(&mut faults);
-    let flaw = faults.into_flaw(Kind::Cohort, &wire.metadata);
-    let quota = Quota::Flavored(if flaw.is_some() { Vec::new() } else { groups });
+    let validation_error = faults.into_validation_error(Kind::Cohort, &wire.metadata);
+    let quota = Quota::Flavored(if validation_error.is_some() { Vec::new() } else { groups });
     let queue = Queue { parent, quota, weight, preemption: PreemptionPolicy::default(), ..Queue::default() };
-    Ok(wire.queue(QueueKind::Cohort, queue, flaw))
+    Ok(wire.queue(QueueKind::Cohort, queue, validation_error))
 }
 
 #[derive(Default, Deserialize)]
@@ -207,6 +211,11 @@ pub(super) fn local_queue(wire: &QueueWire) -> Result<LocalQueue, FieldError> {
     if spec.fair_sharing.weight(&mut faults) != 1000 {
         faults.refuse("spec.fairSharing");
     }
-    let flaw = faults.into_flaw(Kind::LocalQueue, &wire.metadata);
-    Ok(LocalQueue { cluster_queue: spec.cluster_queue, stop: spec.stop_policy, flaw, observed: wire.observed() })
+    let validation_error = faults.into_validation_error(Kind::LocalQueue, &wire.metadata);
+    Ok(LocalQueue {
+        cluster_queue: spec.cluster_queue,
+        stop: spec.stop_policy,
+        validation_error,
+        observed: wire.observed(),
+    })
 }

@@ -60,14 +60,14 @@ impl QueueWire {
     }
 
     /// An open queue that every namespace may use.
-    pub(super) fn queue(&self, kind: QueueKind, spec: Queue, flaw: Option<Reason>) -> QueueObject {
+    pub(super) fn queue(&self, kind: QueueKind, spec: Queue, validation_error: Option<Reason>) -> QueueObject {
         QueueObject {
             kind,
             spec,
             namespaces: Some(Selector::default()),
             stop: StopPolicy::None,
             terminating: self.metadata.deletion_timestamp.is_some(),
-            flaw,
+            validation_error,
             observed: self.observed(),
         }
     }
@@ -99,7 +99,7 @@ impl Faults {
         self.unsupported.push(field.into());
     }
 
-    pub fn into_flaw(mut self, kind: Kind, metadata: &Metadata) -> Option<Reason> {
+    pub fn into_validation_error(mut self, kind: Kind, metadata: &Metadata) -> Option<Reason> {
         let subject = format!("{} {}", kind.name(), metadata.name);
         let count = self.unsupported.len();
         if count > FIELDS_NAMED {
@@ -123,11 +123,11 @@ pub(super) fn named(name: &str) -> Option<Name> {
 }
 
 /// What is kept of an object that can't be read: its place in the tree, and no quota.
-pub(in crate::api) fn stand_in(kind: Kind, value: &Value, flaw: Reason) -> Body {
+pub(in crate::api) fn stand_in(kind: Kind, value: &Value, validation_error: Reason) -> Body {
     let wire = QueueWire::deserialize(value).unwrap_or_default();
     let first = |fields: &[&str]| fields.iter().find_map(|field| named(value["spec"][field].as_str()?));
     let queue = |kind, parent, quota| {
-        Queueing::Queue(wire.queue(kind, Queue { parent, quota, ..Queue::default() }, Some(flaw.clone())))
+        Queueing::Queue(wire.queue(kind, Queue { parent, quota, ..Queue::default() }, Some(validation_error.clone())))
     };
     let kueue = |kind, parent: Option<Name>| {
         queue(kind, parent.map(|name| QueueKind::Cohort.named(name)), Quota::Flavored(Vec::new()))
@@ -138,10 +138,12 @@ pub(in crate::api) fn stand_in(kind: Kind, value: &Value, flaw: Reason) -> Body 
         Kind::LocalQueue => Queueing::LocalQueue(LocalQueue {
             cluster_queue: first(&["clusterQueue"]).unwrap_or_default(),
             stop: StopPolicy::None,
-            flaw: Some(flaw),
+            validation_error: Some(validation_error),
             observed: wire.observed(),
         }),
-        Kind::ResourceFlavor => Queueing::Flavor(FlavorObject { flaw: Some(flaw), ..FlavorObject::default() }),
+        Kind::ResourceFlavor => {
+            Queueing::Flavor(FlavorObject { validation_error: Some(validation_error), ..FlavorObject::default() })
+        }
         _ => {
             let parent = volcano::parent(value["metadata"]["name"].as_str().unwrap_or_default(), first(&["parent"]));
             queue(QueueKind::Volcano, parent, Quota::Shared(Box::default()))

@@ -1,6 +1,6 @@
 //! The objects that quota and preemption depend on.
 //!
-//! Upstream's webhooks may be absent, so their checks are made here. An object that fails one is kept, with a flaw.
+//! Upstream's webhooks may be absent, so their checks are made here. An object that fails one is kept, with a validation error.
 
 mod budget;
 mod flavor;
@@ -61,14 +61,14 @@ impl Queueing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueObject {
     pub kind: QueueKind,
-    /// With a flaw, it lends nothing.
+    /// With a validation error, it lends nothing.
     pub spec: Queue,
     /// Who may use it. `None` matches no namespace.
     pub namespaces: Option<Selector>,
     pub stop: StopPolicy,
     pub terminating: bool,
     /// `Invalid` or `Unsupported`.
-    pub flaw: Option<Reason>,
+    pub validation_error: Option<Reason>,
     pub observed: Observed,
 }
 
@@ -76,7 +76,7 @@ pub struct QueueObject {
 pub struct LocalQueue {
     pub cluster_queue: Name,
     pub stop: StopPolicy,
-    pub flaw: Option<Reason>,
+    pub validation_error: Option<Reason>,
     pub observed: Observed,
 }
 
@@ -84,7 +84,7 @@ pub struct LocalQueue {
 pub struct FlavorObject {
     pub flavor: Flavor,
     pub topology: Option<Name>,
-    pub flaw: Option<Reason>,
+    pub validation_error: Option<Reason>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -134,11 +134,11 @@ pub(super) fn queue(wire: &QueueWire) -> Result<QueueObject, FieldError> {
         faults.refuse("spec.type");
     }
     let share = spec.share(&mut faults);
-    let flaw = faults.into_flaw(Kind::VolcanoQueue, &wire.metadata);
+    let validation_error = faults.into_validation_error(Kind::VolcanoQueue, &wire.metadata);
     let queue = Queue {
         parent: parent(name, named(&spec.parent)),
         // A guarantee that may be a slip of the pen must not be withheld from the other queues.
-        quota: Quota::Shared(Box::new(if flaw.is_some() {
+        quota: Quota::Shared(Box::new(if validation_error.is_some() {
             Share { guarantee: BTreeMap::new(), ..share }
         } else {
             share
@@ -152,5 +152,5 @@ pub(super) fn queue(wire: &QueueWire) -> Result<QueueObject, FieldError> {
     };
     let is_open = matches!(wire.status["state"].as_str(), None | Some("" | "Open"));
     let stop = if is_open { StopPolicy::None } else { StopPolicy::Hold };
-    Ok(QueueObject { stop, ..wire.queue(QueueKind::Volcano, queue, flaw) })
+    Ok(QueueObject { stop, ..wire.queue(QueueKind::Volcano, queue, validation_error) })
 }

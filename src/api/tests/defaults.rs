@@ -1,11 +1,11 @@
 use tutti_testbed::manifests::{job, object};
 
 use super::*;
-use crate::api::{Blueprint, Template};
+use crate::api::{PodTemplate, Template};
 
-fn blueprint(spec: Value) -> Blueprint {
+fn pod_template(spec: Value) -> PodTemplate {
     let Body::Job(job) = body(&job("j", 1).in_namespace("team").pod_spec(spec)) else { panic!("not a Job") };
-    Blueprint::clone(&job.blueprint.unwrap())
+    PodTemplate::clone(&job.pod_template.unwrap())
 }
 
 fn container(resources: Value) -> Value {
@@ -16,7 +16,9 @@ fn container(resources: Value) -> Value {
 fn under(limits: Value, spec: Value) -> String {
     let range = object("v1", "LimitRange", "r").spec(json!({"limits": limits}));
     let Queueing::LimitRange(range) = queueing(&range) else { panic!("not a LimitRange") };
-    blueprint(spec).defaulted(&[&range], None).map_or_else(|flaw| flaw.to_string(), |pod| requests(&pod))
+    pod_template(spec)
+        .defaulted(&[&range], None)
+        .map_or_else(|validation_error| validation_error.to_string(), |pod| requests(&pod))
 }
 
 fn requests(template: &Template) -> String {
@@ -25,7 +27,7 @@ fn requests(template: &Template) -> String {
 
 #[test]
 fn a_blueprint_has_the_labels_that_its_pods_will_have() {
-    let identity = blueprint(json!({})).identity;
+    let identity = pod_template(json!({})).identity;
     let labels =
         ["gang", "job-name", "batch.kubernetes.io/job-name"].map(|key| identity.labels.get(key).unwrap().as_str());
     assert_eq!((identity.namespace.as_str(), labels), ("team", ["j"; 3]));
@@ -81,12 +83,12 @@ fn a_runtime_class_adds_overhead_and_rules() {
     let Queueing::RuntimeClass(class) = queueing(&object("node.k8s.io/v1", "RuntimeClass", "kata").with(fields)) else {
         panic!("not a RuntimeClass")
     };
-    let selecting = |labels| blueprint(json!({"runtimeClassName": "kata", "nodeSelector": labels}));
+    let selecting = |labels| pod_template(json!({"runtimeClassName": "kata", "nodeSelector": labels}));
     let made = json!({"overhead": {"cpu": "250m"}, "nodeSelector": {"a": "kata", "b": "c"}, "tolerations": scheduling["tolerations"]});
-    assert_eq!(selecting(json!({"b": "c"})).defaulted(&[], Some(&class)).unwrap(), **blueprint(made).template());
+    assert_eq!(selecting(json!({"b": "c"})).defaulted(&[], Some(&class)).unwrap(), **pod_template(made).template());
 
-    let refusal = |blueprint: Blueprint, class| blueprint.defaulted(&[], class).unwrap_err().detail;
+    let refusal = |pod_template: PodTemplate, class| pod_template.defaulted(&[], class).unwrap_err().detail;
     assert!(refusal(selecting(json!({})), None).contains("RuntimeClass kata doesn't exist"));
     assert!(refusal(selecting(json!({"a": "runc"})), Some(&class)).contains("disagrees with RuntimeClass kata on a"));
-    assert!(refusal(blueprint(json!({"overhead": {"cpu": 1}})), None).contains("spec.overhead"));
+    assert!(refusal(pod_template(json!({"overhead": {"cpu": 1}})), None).contains("spec.overhead"));
 }

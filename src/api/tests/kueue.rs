@@ -23,7 +23,7 @@ fn limits(queue: &QueueObject) -> Vec<Limits> {
 #[test]
 fn a_bare_cluster_queue_has_kueues_defaults() {
     let bare = queue(&tutti_testbed::manifests::object(Kind::ClusterQueue.api_version(), "ClusterQueue", "a"));
-    assert_eq!((bare.flaw, bare.namespaces, bare.stop), (None, None, StopPolicy::None));
+    assert_eq!((bare.validation_error, bare.namespaces, bare.stop), (None, None, StopPolicy::None));
     assert_eq!((bare.spec.preemption, bare.spec.weight, bare.spec.order), (PreemptionPolicy::default(), 1000, None));
 }
 
@@ -38,7 +38,7 @@ fn every_supported_field_is_read() {
         "preemption": {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any", "borrowWithinCohort": borrowing},
         "admissionScope": {"admissionMode": "NoAdmissionFairSharing"},
     })));
-    assert_eq!((&read.flaw, read.stop), (&None, StopPolicy::HoldAndDrain));
+    assert_eq!((&read.validation_error, read.stop), (&None, StopPolicy::HoldAndDrain));
     assert_eq!(limits(&read)[0], Limits { nominal: 8, borrowing: Some(3), lending: Some(4) });
     assert_eq!(limits(&read)[1].nominal, 10_000_000);
     let spec = read.spec;
@@ -60,7 +60,7 @@ fn older_versions_have_their_own_names() {
     let old = cluster_queue("a", 8).spec(json!({"cohort": "all", "flavorFungibility": fungibility}));
     assert_flaw(&old, Code::Unsupported, "spec.cohort");
     let read = queue(&old.with(json!({"apiVersion": "kueue.x-k8s.io/v1beta1"})).spec(json!({"admissionChecks": []})));
-    assert_eq!((read.flaw, read.spec.parent), (None, Some(QueueKind::Cohort.named("all"))));
+    assert_eq!((read.validation_error, read.spec.parent), (None, Some(QueueKind::Cohort.named("all"))));
     assert_eq!(read.spec.fungibility, Fungibility { preempts_at_once: true, ..Fungibility::default() });
 
     let oldest = cohort("a").spec(json!({"parent": "all"})).with(json!({"apiVersion": "kueue.x-k8s.io/v1alpha1"}));
@@ -145,7 +145,7 @@ fn flavors_and_priority_classes_are_read() {
     let taint = json!({"key": "spot", "effect": "NoSchedule", "timeAdded": "2027-01-01T00:00:00Z"});
     let spec = json!({"nodeLabels": {"a": "b"}, "nodeTaints": [taint], "tolerations": [{"operator": "Exists"}], "topologyName": "t"});
     let Queueing::Flavor(read) = queueing(&flavor("f").spec(spec)) else { panic!("not a flavor") };
-    assert_eq!((read.flaw, read.topology), (None, Some("t".into())));
+    assert_eq!((read.validation_error, read.topology), (None, Some("t".into())));
     assert_eq!([read.flavor.nodes.0.len(), read.flavor.taints.len(), read.flavor.tolerations.len()], [1; 3]);
     assert_eq!(queueing(&workload_priority("low", -5)), Queueing::WorkloadPriority(-5));
 }

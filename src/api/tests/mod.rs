@@ -31,13 +31,13 @@ fn queue(objects: &Objects) -> QueueObject {
 
 fn flaw(objects: &Objects) -> Option<Reason> {
     match body(objects) {
-        Body::Pod(pod) => pod.template.flaw.clone(),
-        Body::Job(job) => job.flaw,
-        Body::PodGroup(group) => group.flaw,
+        Body::Pod(pod) => pod.template.validation_error.clone(),
+        Body::Job(job) => job.validation_error,
+        Body::PodGroup(group) => group.validation_error,
         _ => match queueing(objects) {
-            Queueing::Queue(queue) => queue.flaw,
-            Queueing::LocalQueue(queue) => queue.flaw,
-            Queueing::Flavor(flavor) => flavor.flaw,
+            Queueing::Queue(queue) => queue.validation_error,
+            Queueing::LocalQueue(queue) => queue.validation_error,
+            Queueing::Flavor(flavor) => flavor.validation_error,
             _ => None,
         },
     }
@@ -45,8 +45,13 @@ fn flaw(objects: &Objects) -> Option<Reason> {
 
 #[track_caller]
 fn assert_flaw(objects: &Objects, code: Code, words: &str) {
-    let flaw = flaw(objects);
-    assert!(flaw.as_ref().is_some_and(|flaw| flaw.code == code && flaw.detail.contains(words)), "{words}: {flaw:?}");
+    let validation_error = flaw(objects);
+    assert!(
+        validation_error
+            .as_ref()
+            .is_some_and(|validation_error| validation_error.code == code && validation_error.detail.contains(words)),
+        "{words}: {validation_error:?}"
+    );
 }
 
 fn with_status(objects: Objects, status: Value) -> Objects {

@@ -12,8 +12,8 @@ fn share(spec: Value) -> Share {
 #[test]
 fn a_queue_hangs_under_root_unless_it_is_root() {
     let spec = json!({"weight": 3, "priority": 7, "reclaimable": false, "dequeueStrategy": "fifo", "type": "kube"});
-    let QueueObject { spec, flaw, .. } = queue(&volcano_queue("a").spec(spec));
-    assert_eq!((flaw, spec.parent), (None, Some(QueueKind::Volcano.named("root"))));
+    let QueueObject { spec, validation_error, .. } = queue(&volcano_queue("a").spec(spec));
+    assert_eq!((validation_error, spec.parent), (None, Some(QueueKind::Volcano.named("root"))));
     assert_eq!((spec.weight, spec.priority, spec.reclaimable, spec.order), (3000, 7, false, Some(QueueOrder::Strict)));
     assert_eq!(queue(&volcano_queue("root")).spec.parent, None);
 }

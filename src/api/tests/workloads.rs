@@ -107,7 +107,7 @@ fn partial_admission_is_checked_against_the_jobs_original_size() {
     let least = |value| kueue(queued_job("j", 4, "a"), "job-min-parallelism", value);
     ["0", "4", "x"].into_iter().for_each(|value| assert_flaw(&least(value), Code::Invalid, "job-min-parallelism"));
     let shrunk = read_job(&least("2").spec(json!({"parallelism": 2})).annotation(ADMISSION, "ran=0,parallelism=4"));
-    assert_eq!((shrunk.flaw, shrunk.min_parallelism), (None, Some(2)));
+    assert_eq!((shrunk.validation_error, shrunk.min_parallelism), (None, Some(2)));
 
     let following = kueue(least("2"), "job-completions-equal-parallelism", "true");
     assert_flaw(&following, Code::Invalid, "needs an Indexed Job");
@@ -154,10 +154,10 @@ fn a_jobs_status_says_whether_it_has_run_and_finished() {
 fn a_job_whose_template_is_unreadable_is_still_known() {
     let read = read_job(&queued_job("j", 2, "a").pod_spec(json!({"overhead": {"cpu": "lots"}})));
     assert_eq!(
-        (read.scheduler.as_str(), read.suspended, read.queue.is_some(), read.blueprint),
+        (read.scheduler.as_str(), read.suspended, read.queue.is_some(), read.pod_template),
         ("tutti", true, true, None)
     );
-    assert!(read.flaw.unwrap().detail.contains("spec.template.spec.overhead"));
+    assert!(read.validation_error.unwrap().detail.contains("spec.template.spec.overhead"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::finding::{Finding, Severity, Subject};
 use super::manifest::{has_condition, image_name, key_of, running_containers};
-use super::rehearsal::Territory;
+use super::rehearsal::ManagedScope;
 use crate::api::json::{elements, text};
 use crate::api::{Kind, LabelSelector, ObjectKey, from_value};
 use crate::config::Config;
@@ -63,7 +63,7 @@ impl Manager<'_> {
 
 pub fn findings(
     config: &Config,
-    territory: &Territory,
+    territory: &ManagedScope,
     managers: &[Manager<'_>],
     hooks: &[Value],
     workloads: &[Value],
@@ -84,14 +84,14 @@ pub fn findings(
 }
 
 /// It is about the namespaces that are Tutti's and match the selector too.
-fn contested(territory: &Territory, selector: &Selector, problem: String, remedy: &str) -> Option<Finding> {
+fn contested(territory: &ManagedScope, selector: &Selector, problem: String, remedy: &str) -> Option<Finding> {
     let both = territory.managed().filter(|(_, labels)| selector.matches(labels));
     let both = both.map(|(name, _)| Subject::new(Kind::Namespace.name(), &ObjectKey::global(name)));
     Some(Finding::new(Severity::Error, "KueueCompetes", problem, remedy).about(both))
         .filter(|own| !own.objects.is_empty())
 }
 
-fn contested_by_manager(territory: &Territory, manager: &Manager<'_>) -> Option<Finding> {
+fn contested_by_manager(territory: &ManagedScope, manager: &Manager<'_>) -> Option<Finding> {
     let doubt =
         if manager.settings.is_some() { "" } else { " Its configuration can't be read, so this goes by its defaults." };
     let problem = format!(
@@ -119,7 +119,7 @@ fn too_old(manager: &Manager<'_>) -> Option<Finding> {
     })
 }
 
-fn contested_by_webhook(territory: &Territory, configuration: &Value, is_served: bool) -> Option<Finding> {
+fn contested_by_webhook(territory: &ManagedScope, configuration: &Value, is_served: bool) -> Option<Finding> {
     let hook = elements(&configuration["webhooks"]).iter().find(|own| own["name"] == JOB_WEBHOOK)?;
     let (effect, remedy) = match is_served {
         true => (
@@ -135,7 +135,7 @@ fn contested_by_webhook(territory: &Territory, configuration: &Value, is_served:
     contested(territory, &selector(&hook["namespaceSelector"]), problem, remedy)
 }
 
-fn shared_queues(territory: &Territory, kueues: &Selector) -> Option<Finding> {
+fn shared_queues(territory: &ManagedScope, kueues: &Selector) -> Option<Finding> {
     let used_from = |is_theirs: &dyn Fn(&Name) -> bool| -> BTreeSet<&Name> {
         territory.local_queues.iter().filter(|(key, _)| is_theirs(&key.namespace)).map(|(_, queue)| queue).collect()
     };

@@ -26,7 +26,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use self::finding::{Finding, Severity};
-use self::rehearsal::{Rehearsal, Territory};
+use self::rehearsal::{ManagedScope, Rehearsal};
 use self::report::Report;
 use super::format::Format;
 use super::identity::{Identity, dns_label};
@@ -88,7 +88,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     }
 }
 
-async fn rehearse(client: &Client, config: &Config) -> (Vec<Finding>, Territory) {
+async fn rehearse(client: &Client, config: &Config) -> (Vec<Finding>, ManagedScope) {
     let (mut rehearsal, mut unread) = (Rehearsal::new(config.clone(), look::now()), Vec::new());
     for kind in Rehearsal::order() {
         let listed = each_manifest(client, kind.collection_paths().collect(), |own| rehearsal.take(kind, own)).await;
@@ -102,7 +102,7 @@ async fn rehearse(client: &Client, config: &Config) -> (Vec<Finding>, Territory)
     (findings, territory)
 }
 
-async fn find_rivals(client: &Client, config: &Config, territory: &Territory) -> Vec<Finding> {
+async fn find_rivals(client: &Client, config: &Config, territory: &ManagedScope) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut list = async |paths: &[&str], keep: fn(&Value) -> bool| {
         let (mut kept, paths) = (Vec::new(), paths.iter().map(|&path| path.to_owned()).collect::<Vec<_>>());

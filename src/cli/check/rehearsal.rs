@@ -28,14 +28,14 @@ const SIGNS: [&str; 5] = [
 const CORRECT_IT: &str = "Correct the object. Kueue and Volcano need not run for that.";
 
 /// The cluster's namespaces, and which of them are Tutti's.
-pub struct Territory {
+pub struct ManagedScope {
     selector: Selector,
     pub namespaces: BTreeMap<Name, Labels>,
     /// The ClusterQueue of each LocalQueue.
     pub local_queues: Vec<(ObjectKey, Name)>,
 }
 
-impl Territory {
+impl ManagedScope {
     pub fn manages(&self, namespace: &str) -> bool {
         self.namespaces.get(namespace).is_some_and(|labels| self.selector.matches(labels))
     }
@@ -53,7 +53,7 @@ pub struct Rehearsal {
     config: Config,
     now: Time,
     scheduler: Scheduler,
-    territory: Territory,
+    scope: ManagedScope,
     /// The UIDs of the workloads that are played as Tutti's.
     adopted: HashSet<Name>,
     /// What the scheduler says of these would repeat a finding.
@@ -66,9 +66,9 @@ impl Rehearsal {
         let mut scheduler = Scheduler::new(config.clone());
         scheduler.stop();
         let selector = config.managed_namespaces.0.clone();
-        let territory = Territory { selector, namespaces: BTreeMap::new(), local_queues: Vec::new() };
+        let territory = ManagedScope { selector, namespaces: BTreeMap::new(), local_queues: Vec::new() };
         let (adopted, undecodable, findings) = Default::default();
-        Rehearsal { config, now, scheduler, territory, adopted, undecodable, findings }
+        Rehearsal { config, now, scheduler, scope: territory, adopted, undecodable, findings }
     }
 
     /// The order in which it must be given the kinds.
@@ -79,7 +79,7 @@ impl Rehearsal {
 
     pub fn take(&mut self, kind: Kind, mut manifest: Value) {
         let subject = Subject::of(kind.name(), &manifest);
-        let is_live = self.territory.concerns(&subject.key) && !is_over(&manifest);
+        let is_live = self.scope.concerns(&subject.key) && !is_over(&manifest);
         let is_judged = is_live && (!WORKLOADS.contains(&kind) || self.asks_for_tutti(kind, &manifest));
         if is_judged {
             self.findings.extend(differences(kind, &manifest).map(|own| own.about([subject.clone()])));
@@ -101,7 +101,7 @@ impl Rehearsal {
             }
         };
         if let Some(Object { meta, body: Body::Namespace(namespace) }) = &object {
-            self.territory.namespaces.insert(meta.key.name.clone(), namespace.labels.clone());
+            self.scope.namespaces.insert(meta.key.name.clone(), namespace.labels.clone());
         }
         self.scheduler.step(self.now, object.map(Input::Applied));
     }
@@ -144,21 +144,21 @@ impl Rehearsal {
     }
 
     /// A view that is not complete would make queues and groups seem to be missing.
-    pub fn finish(mut self, is_complete: bool) -> (Vec<Finding>, Territory) {
+    pub fn finish(mut self, is_complete: bool) -> (Vec<Finding>, ManagedScope) {
         if is_complete {
             settle(&mut self.scheduler, self.now, std::iter::empty());
             let faults = [self.faulty_queues(), self.faulty_policies(), self.refused_gangs()].concat();
             let is_new = |own: &Finding| !own.objects.iter().any(|subject| self.undecodable.contains(subject));
             self.findings.extend(faults.into_iter().filter(is_new));
         }
-        (self.findings, self.territory)
+        (self.findings, self.scope)
     }
 
     fn faulty_queues(&mut self) -> Vec<Finding> {
         let reports = self.scheduler.queue_reports();
         let locals = reports.local_queues.iter();
-        self.territory.local_queues = locals.clone().map(|own| (own.key.clone(), own.cluster_queue.clone())).collect();
-        let locals = locals.filter(|own| self.territory.concerns(&own.key));
+        self.scope.local_queues = locals.clone().map(|own| (own.key.clone(), own.cluster_queue.clone())).collect();
+        let locals = locals.filter(|own| self.scope.concerns(&own.key));
         let locals = locals.map(|own| (Subject::new(Kind::LocalQueue.name(), &own.key), &own.health));
         let queues = reports
             .queues
@@ -184,7 +184,7 @@ impl Rehearsal {
         });
         let flavors = cache.all_queueing(Kind::ResourceFlavor).filter_map(|(meta, object)| {
             let Queueing::Flavor(flavor) = object else { return None };
-            let Reason { code, detail, .. } = flavor.flaw.as_ref()?;
+            let Reason { code, detail, .. } = flavor.validation_error.as_ref()?;
             let remedy = "Change the flavor. Until then Tutti starts nothing in a ClusterQueue that lists it.";
             let finding = Finding::new(Severity::Error, code.as_str(), detail, remedy);
             Some(finding.about([Subject::new(Kind::ResourceFlavor.name(), &meta.key)]))
@@ -197,8 +197,7 @@ impl Rehearsal {
     }
 
     fn refused_gangs(&mut self) -> Vec<Finding> {
-        let gangs =
-            self.scheduler.waiting_gangs().into_iter().filter(|own| self.territory.manages(&own.key.key.namespace));
+        let gangs = self.scheduler.waiting_gangs().into_iter().filter(|own| self.scope.manages(&own.key.key.namespace));
         let refusals = gangs.filter_map(|gang| {
             let finding = refusal(self.scheduler.reason(&gang.key)?)?;
             Some(finding.about([Subject::new(gang.key.kind.name(), &gang.key.key)]))

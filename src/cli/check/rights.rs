@@ -70,12 +70,12 @@ pub struct Right {
     pub subresource: &'static str,
     /// What is empty stands for all.
     pub key: ObjectKey,
-    waiver: Waiver,
+    waiver: OptionalPermission,
 }
 
 /// When a right is not needed after all.
 #[derive(Clone, Debug)]
-enum Waiver {
+enum OptionalPermission {
     Never,
     /// The cluster lacks this kind's CRD.
     NotServed(Kind),
@@ -96,21 +96,22 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
     let reads = Kind::ALL.iter().flat_map(|&kind| [(kind, "list", ""), (kind, "watch", "")]);
     let statuses = QUEUES.into_iter().filter(|_| config.write_queue_status).map(|kind| (kind, "patch", "status"));
     let of_kinds = reads.chain(USES.iter().copied()).chain(statuses);
-    let mut rights: Vec<Right> =
-        of_kinds.map(|(kind, verb, part)| right(verb, kind.resource(), part, Waiver::NotServed(kind))).collect();
-    rights.extend(["create", "patch"].map(|verb| right(verb, ("", "events"), "", Waiver::Never)));
-    rights.extend(["list", "watch"].map(|verb| right(verb, ("", "resourcequotas"), "", Waiver::Never)));
+    let mut rights: Vec<Right> = of_kinds
+        .map(|(kind, verb, part)| right(verb, kind.resource(), part, OptionalPermission::NotServed(kind)))
+        .collect();
+    rights.extend(["create", "patch"].map(|verb| right(verb, ("", "events"), "", OptionalPermission::Never)));
+    rights.extend(["list", "watch"].map(|verb| right(verb, ("", "resourcequotas"), "", OptionalPermission::Never)));
     let definitions = ("apiextensions.k8s.io", "customresourcedefinitions");
-    let of_definitions = ["list", "watch"].map(|verb| right(verb, definitions, "", Waiver::Never));
+    let of_definitions = ["list", "watch"].map(|verb| right(verb, definitions, "", OptionalPermission::Never));
     let of_defaults = [Kind::LocalQueue, Kind::VolcanoQueue].map(|kind| Right {
         key: ObjectKey::global(&"default".into()),
-        ..right("get", kind.resource(), "", Waiver::NotServed(kind))
+        ..right("get", kind.resource(), "", OptionalPermission::NotServed(kind))
     });
     rights.extend(of_definitions.into_iter().chain(of_defaults).map(|right| Right { purpose: Purpose::Crds, ..right }));
     rights.extend(["get", "watch", "create", "update"].map(|verb| Right {
         purpose: Purpose::Failover,
         key: home.clone(),
-        ..right(verb, ("coordination.k8s.io", "leases"), "", Waiver::Never)
+        ..right(verb, ("coordination.k8s.io", "leases"), "", OptionalPermission::Never)
     }));
 
     let (secret, hooks) = (home.sibling(&format!("{}-webhook", home.name).into()), ObjectKey::global(&home.name));
@@ -120,13 +121,14 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
     for (resource @ (group, plural), key) in webhook_objects {
         let root = if group.is_empty() { "/api/v1".into() } else { format!("/apis/{group}/v1") };
         let scope = if key.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", key.namespace) };
-        let create = right("create", resource, "", Waiver::Exists(format!("{root}{scope}/{plural}/{}", key.name)));
+        let create =
+            right("create", resource, "", OptionalPermission::Exists(format!("{root}{scope}/{plural}/{}", key.name)));
         // A role can't limit a POST to one name.
         rights.push(Right { purpose, key: key.sibling(&"".into()), ..create });
         rights.extend(["get", "update"].map(|verb| Right {
             purpose,
             key: key.clone(),
-            ..right(verb, resource, "", Waiver::Never)
+            ..right(verb, resource, "", OptionalPermission::Never)
         }));
     }
     rights
@@ -159,7 +161,7 @@ impl Right {
 
     async fn is_waived(&self, client: &Client) -> bool {
         match &self.waiver {
-            Waiver::NotServed(kind) if kind.is_custom() => {
+            OptionalPermission::NotServed(kind) if kind.is_custom() => {
                 for path in kind.collection_paths() {
                     if is_served(client, &path).await {
                         return false;
@@ -167,7 +169,7 @@ impl Right {
                 }
                 true
             }
-            Waiver::Exists(path) => {
+            OptionalPermission::Exists(path) => {
                 let answer = ask(client, Method::GET, path, &Value::Null).await;
                 !answer.is_err_and(|error| error.status() == Some(StatusCode::NOT_FOUND))
             }

@@ -19,7 +19,7 @@ fn beside() -> Config {
     config(json!({"managedNamespaces": {"matchLabels": {"tutti": "on"}}, "writeQueueStatus": false}))
 }
 
-fn rehearse(config: &Config, objects: Objects) -> (Vec<Finding>, Territory) {
+fn rehearse(config: &Config, objects: Objects) -> (Vec<Finding>, ManagedScope) {
     let namespaces =
         ["default", "other", "kube-system"].map(|own| namespace(own).label("kubernetes.io/metadata.name", own));
     let [ours, other, system] = namespaces;

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::sighting::Sighting;
+use super::sighting::ObservedObject;
 use crate::api::json::text;
 use crate::client::{Client, RequestError};
 use crate::scheduler::backoff;
@@ -47,9 +47,9 @@ impl fmt::Display for Source {
 
 pub enum Update {
     /// All that there is.
-    Listed(Source, Vec<Sighting>),
-    Applied(Box<Sighting>),
-    Deleted(Box<Sighting>),
+    Listed(Source, Vec<ObservedObject>),
+    Applied(Box<ObservedObject>),
+    Deleted(Box<ObservedObject>),
 }
 
 pub struct Feed {
@@ -80,7 +80,9 @@ impl Feed {
             let fetch = async { self.client.get(&path).await?.into_body().collect().await.map_err(RequestError::lost) };
             let body = timeout(PAGE_TIMEOUT, fetch).await.map_err(RequestError::lost)??.to_bytes();
             let page: Value = serde_json::from_slice(&body).map_err(RequestError::lost)?;
-            all.extend(page["items"].as_array().into_iter().flatten().map(|item| Sighting::of(self.source, item)));
+            all.extend(
+                page["items"].as_array().into_iter().flatten().map(|item| ObservedObject::of(self.source, item)),
+            );
             let rest = text(&page["metadata"]["continue"]);
             if rest.is_empty() {
                 self.version = Some(text(&page["metadata"]["resourceVersion"]).to_owned());
@@ -126,10 +128,10 @@ impl Feed {
             for line in lines.push(&bytes) {
                 let event: Value = serde_json::from_slice(line).map_err(RequestError::lost)?;
                 let object = &event["object"];
-                let sighting = || Box::new(Sighting::of(self.source, object));
+                let observed = || Box::new(ObservedObject::of(self.source, object));
                 match text(&event["type"]) {
-                    "ADDED" | "MODIFIED" => drop(updates.send(Update::Applied(sighting())).await),
-                    "DELETED" => drop(updates.send(Update::Deleted(sighting())).await),
+                    "ADDED" | "MODIFIED" => drop(updates.send(Update::Applied(observed())).await),
+                    "DELETED" => drop(updates.send(Update::Deleted(observed())).await),
                     "BOOKMARK" => {}
                     _ => return Err(error_in_stream(object)),
                 }

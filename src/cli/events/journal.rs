@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::feed::{Source, Update};
 use super::line::{Line, What};
-use super::sighting::{Identity, PodState, Remark, Sighting, State, Suspension, Topic, Why};
+use super::sighting::{Identity, ObservedObject, PodState, Remark, State, Suspension, Topic, Why};
 use crate::model::{Name, Selector, Time};
 
 pub struct Journal {
     selector: Selector,
     /// These two are by UID.
-    pods: BTreeMap<Name, Told>,
+    pods: BTreeMap<Name, LastReported>,
     jobs: BTreeMap<Name, SuspendedJob>,
     /// The latest Event on each topic, with its UID.
     remarks: BTreeMap<Topic, (Name, Remark)>,
@@ -19,7 +19,7 @@ pub struct Journal {
 }
 
 #[derive(Default)]
-struct Told {
+struct LastReported {
     waiting: Option<String>,
     scheduled: bool,
     failed: bool,
@@ -30,10 +30,10 @@ struct SuspendedJob {
     topic: Topic,
     /// Its `queued` line's, which no `waiting` line may precede.
     since: Time,
-    told: Told,
+    told: LastReported,
 }
 
-impl Told {
+impl LastReported {
     fn is_news(&mut self, why: &Why) -> bool {
         self.waiting.replace(why.message.clone()).as_ref() != Some(&why.message)
     }
@@ -47,11 +47,11 @@ impl Journal {
     /// `now` is the time of what has none of its own.
     pub fn take(&mut self, update: Update, now: Time) -> Vec<Line> {
         match update {
-            Update::Applied(sighting) => self.see(*sighting, now),
-            Update::Deleted(sighting) => {
-                let Identity { source, uid, .. } = sighting.identity.clone();
+            Update::Applied(observed) => self.see(*observed, now),
+            Update::Deleted(observed) => {
+                let Identity { source, uid, .. } = observed.identity.clone();
                 // Its last state may be news too.
-                self.see(*sighting, now);
+                self.see(*observed, now);
                 match source {
                     Source::Pods => drop(self.pods.remove(&uid)),
                     _ => self.retain(source, |own| *own != uid),
@@ -62,7 +62,7 @@ impl Journal {
                 self.retain(source, |uid| present.contains(uid));
                 // Only the latest Event on a topic is news.
                 all.sort_by_key(|own| if let State::Event(own) = &own.state { Some(Reverse(own.order)) } else { None });
-                all.into_iter().for_each(|sighting| self.see(sighting, now));
+                all.into_iter().for_each(|observed| self.see(observed, now));
                 self.lines.sort_by_key(|line| line.time);
             }
         }
@@ -77,7 +77,7 @@ impl Journal {
         }
     }
 
-    fn see(&mut self, Sighting { identity, state }: Sighting, now: Time) {
+    fn see(&mut self, ObservedObject { identity, state }: ObservedObject, now: Time) {
         match state {
             State::Pod(state) => self.see_pod(&identity, state, now),
             State::Job(Some(own)) if own.labels.iter().any(|labels| self.selector.matches(labels)) => {
@@ -91,21 +91,21 @@ impl Journal {
     fn see_pod(&mut self, pod: &Identity, PodState { waiting, placed, failed }: PodState, now: Time) {
         let mut say =
             |time: Time, what| self.lines.push(Line { time: time.max(pod.created), about: pod.clone(), what });
-        let told = self.pods.entry(pod.uid.clone()).or_insert_with(|| {
+        let reported = self.pods.entry(pod.uid.clone()).or_insert_with(|| {
             say(pod.created, What::Queued);
-            Told::default()
+            LastReported::default()
         });
         // A condition keeps its time when only its message changes.
-        let is_first = told.waiting.is_none();
-        if let Some(why) = waiting.filter(|why| placed.is_none() && told.is_news(why)) {
+        let is_first = reported.waiting.is_none();
+        if let Some(why) = waiting.filter(|why| placed.is_none() && reported.is_news(why)) {
             say(why.since.filter(|_| is_first).unwrap_or(now), What::Waiting(why));
         }
         // A pod that was created with its node has no condition at first.
         let placed_at = placed.as_ref().and_then(|(_, since)| *since).unwrap_or(pod.created);
-        if let Some((node, _)) = placed.filter(|_| !std::mem::replace(&mut told.scheduled, true)) {
+        if let Some((node, _)) = placed.filter(|_| !std::mem::replace(&mut reported.scheduled, true)) {
             say(placed_at, What::Scheduled { node, waited: placed_at.since(pod.created) });
         }
-        if let Some(why) = failed.filter(|_| !std::mem::replace(&mut told.failed, true)) {
+        if let Some(why) = failed.filter(|_| !std::mem::replace(&mut reported.failed, true)) {
             say(why.since.unwrap_or(now).max(placed_at), What::Failed(why));
         }
     }
@@ -118,7 +118,7 @@ impl Journal {
         self.lines.push(Line { time: since, about: identity.clone(), what: What::Queued });
         let own = || Topic::Job { uid: identity.uid.clone() };
         let topic = set.map_or_else(own, |set| Topic::Set(identity.key.sibling(&set)));
-        let mut job = SuspendedJob { identity, topic, since, told: Told::default() };
+        let mut job = SuspendedJob { identity, topic, since, told: LastReported::default() };
         self.lines.extend(self.remarks.get(&job.topic).and_then(|(_, remark)| job.hear(remark)));
         self.jobs.insert(job.identity.uid.clone(), job);
     }

@@ -9,7 +9,7 @@ use crate::model::{Code, Labels, Name, Time};
 
 const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 
-pub struct Sighting {
+pub struct ObservedObject {
     pub identity: Identity,
     pub state: State,
 }
@@ -89,8 +89,8 @@ fn key(metadata: &Value) -> ObjectKey {
     ObjectKey { namespace: text(&metadata["namespace"]).into(), name: text(&metadata["name"]).into() }
 }
 
-impl Sighting {
-    pub fn of(source: Source, object: &Value) -> Sighting {
+impl ObservedObject {
+    pub fn of(source: Source, object: &Value) -> ObservedObject {
         let metadata = &object["metadata"];
         let identity = Identity {
             source,
@@ -105,7 +105,7 @@ impl Sighting {
             Source::Jobs => State::Job(Suspension::of(object)),
             Source::Events => State::Event(Remark::of(object)),
         };
-        Sighting { identity, state }
+        ObservedObject { identity, state }
     }
 }
 

@@ -5,7 +5,7 @@ use super::feed::{Source, Update};
 use super::journal::Journal;
 use super::line::Style;
 use super::selector::Selection;
-use super::sighting::Sighting;
+use super::sighting::ObservedObject;
 use crate::api::format_time;
 use crate::model::{Labels, Time};
 
@@ -56,11 +56,11 @@ impl Reader {
     }
 
     fn see(&mut self, source: Source, object: &Value) -> Vec<String> {
-        self.take(Update::Applied(Box::new(Sighting::of(source, object))))
+        self.take(Update::Applied(Box::new(ObservedObject::of(source, object))))
     }
 
     fn list(&mut self, source: Source, objects: &[&Value]) -> Vec<String> {
-        self.take(Update::Listed(source, objects.iter().map(|object| Sighting::of(source, object)).collect()))
+        self.take(Update::Listed(source, objects.iter().map(|object| ObservedObject::of(source, object)).collect()))
     }
 }
 
@@ -87,7 +87,7 @@ fn each_turn_in_a_pods_life_is_told_once() {
         "40Z  failed     pod/p  OOMKilled: container job ended with exit code 137.",
     ];
     assert_eq!(reader.list(Source::Pods, &[&last]), told);
-    assert_eq!(reader.take(Update::Deleted(Box::new(Sighting::of(Source::Pods, &last)))), NOTHING);
+    assert_eq!(reader.take(Update::Deleted(Box::new(ObservedObject::of(Source::Pods, &last)))), NOTHING);
 }
 
 #[test]
@@ -128,7 +128,8 @@ fn a_job_of_a_train_job_is_explained_by_the_train_jobs_events() {
 #[test]
 fn text_from_the_cluster_stays_one_harmless_line() {
     let (message, mut journal) = ("a\n\u{1b}[2J\u{9b}\u{202e}", Reader::of("").0);
-    let lines = journal.take(Update::Applied(Box::new(Sighting::of(Source::Pods, &waiting("p", message)))), Time(0));
+    let lines =
+        journal.take(Update::Applied(Box::new(ObservedObject::of(Source::Pods, &waiting("p", message)))), Time(0));
     for style in [Style::Text, Style::Json] {
         assert!(lines[1].written(style, true).chars().all(|c| (' '..='~').contains(&c)));
     }

@@ -18,7 +18,7 @@ pub fn waiters(scheduler: &Scheduler) -> Vec<Waiter> {
     let cache = scheduler.cache();
     let running = cache.gangs().map(|(_, gang)| gang).filter(|gang| gang.tally[Stage::Bound] > 0 && gang.unbound() > 0);
     let running = running.map(|gang| {
-        let queue = cache.payer(gang);
+        let queue = cache.charged_queue(gang);
         let waiting = WaitingGang {
             key: gang.key.clone(),
             priority: cache.priority(gang),

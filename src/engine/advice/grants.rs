@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::rehearsal::Rehearsal;
-use super::{least_that_works, patience};
+use super::rehearsal::WhatIf;
+use super::{generous_effort, least_that_works};
 use crate::engine::cluster::NodeId;
-use crate::engine::offer::Variant;
-use crate::engine::quota::{PairId, QueueId, Sum};
-use crate::engine::reasons::least_variants;
+use crate::engine::offer::FlavorAssignment;
+use crate::engine::quota::{FlavorResourceId, QueueId, Sum};
+use crate::engine::reasons::least_assignments;
 use crate::engine::{Effort, Engine};
 use crate::model::{
     Accelerators, Amount, CPU, ExtraNodes, ExtraQuota, GangId, HashSet, MEMORY, Name, Node, NodeStorage, Quota, Remedy,
@@ -24,9 +24,9 @@ struct Want {
     gang: GangId,
     queue: QueueId,
     /// What is short, and by how much.
-    short: Vec<(PairId, Amount)>,
+    short: Vec<(FlavorResourceId, Amount)>,
     /// The most that one pod takes of each.
-    of_one_pod: Vec<(PairId, Amount)>,
+    of_one_pod: Vec<(FlavorResourceId, Amount)>,
     /// A node of the kind that it needs.
     pattern: Option<Node>,
 }
@@ -34,14 +34,15 @@ struct Want {
 impl Engine {
     /// It copies the engine some dozen times, so it is not for the scheduler's loop.
     pub fn grants(&mut self, gang: GangId) -> Vec<Remedy> {
-        let lane = self.demand_to_advise_on(gang).and(self.line.lane_of(gang));
-        let Some((queue, offer)) = lane.map(|lane| (lane.plea.queue, lane.offer.clone())) else {
+        let class = self.request_to_advise_on(gang).and(self.scheduling_queue.class_of(gang));
+        let Some((queue, assignments)) = class.map(|class| (class.key.queue, class.assignments.clone())) else {
             return Vec::new();
         };
-        let mut wants: Vec<Want> = least_variants(&offer).map(|variant| self.want(gang, queue, variant)).collect();
+        let mut wants: Vec<Want> =
+            least_assignments(&assignments).map(|assignment| self.want(gang, queue, assignment)).collect();
         wants.sort_by_key(|want| want.pattern.is_none());
         let (short, paid): (Vec<&Want>, Vec<&Want>) = wants.iter().partition(|want| !want.short.is_empty());
-        let (mut for_quota, mut for_nodes) = (patience(), patience());
+        let (mut for_quota, mut for_nodes) = (generous_effort(), generous_effort());
         let quota = short.iter().find_map(|want| Some(self.as_remedy(want, self.steps(want, 0, &mut for_quota)?, 0)));
         // A share of the cluster grows with it, so nodes may help where quota is short.
         let nodes = paid.iter().chain(&short).find_map(|want| {
@@ -57,43 +58,46 @@ impl Engine {
 
     fn both(&self, want: &Want) -> Option<Remedy> {
         let most = Some(self.most_steps(want)).filter(|most| *most > 0)?;
-        let has_nodes = self.start_with(want, most, 0, &mut patience()).is_some();
-        let nodes = if has_nodes { 0 } else { self.nodes(want, most, &mut patience())? };
-        Some(self.as_remedy(want, self.steps(want, nodes, &mut patience())?, nodes))
+        let has_nodes = self.start_with(want, most, 0, &mut generous_effort()).is_some();
+        let nodes = if has_nodes { 0 } else { self.nodes(want, most, &mut generous_effort())? };
+        Some(self.as_remedy(want, self.steps(want, nodes, &mut generous_effort())?, nodes))
     }
 
     /// With the quota that would be short too once those who wait beside it had started.
     fn crowded(&self, want: &Want) -> Want {
         let asked = self.asked_beside(want).only(|pair, _| want.of_one_pod.iter().any(|(own, _)| *own == pair));
-        let is_new = |pair: &PairId| want.short.iter().all(|(own, _)| own != pair);
+        let is_new = |pair: &FlavorResourceId| want.short.iter().all(|(own, _)| own != pair);
         let further = self.quotas.shortages(want.queue, &asked).map(|own| own.pair).filter(is_new);
         let short = want.short.iter().copied().chain(further.map(|pair| (pair, want.step(pair)))).collect();
         Want { short, ..want.clone() }
     }
 
-    fn want(&mut self, gang: GangId, queue: QueueId, variant: &Variant) -> Want {
-        let most = |pair| variant.bills.iter().map(|bill| bill.sum.get(pair)).max().unwrap_or(0);
-        let of_one_pod = variant.total.iter().map(|(pair, _)| (pair, most(pair))).collect();
-        let short = self.with_opened(&self.rights(gang), |engine| {
-            let shortages = engine.quotas.shortages(queue, &variant.total);
+    fn want(&mut self, gang: GangId, queue: QueueId, assignment: &FlavorAssignment) -> Want {
+        let most = |pair| assignment.charges.iter().map(|charge| charge.sum.get(pair)).max().unwrap_or(0);
+        let of_one_pod = assignment.total.iter().map(|(pair, _)| (pair, most(pair))).collect();
+        let short = self.with_opened(&self.bypassable_reservations(gang), |engine| {
+            let shortages = engine.quotas.shortages(queue, &assignment.total);
             shortages.map(|own| (own.pair, own.asked - own.left)).collect()
         });
-        let pattern = self.pattern_for(variant).and_then(|node| Some(self.empty[node].node.as_deref()?.clone()));
+        let pattern = self.pattern_for(assignment).and_then(|node| Some(self.empty[node].node.as_deref()?.clone()));
         Want { gang, queue, short, of_one_pod, pattern }
     }
 
     /// In the empty cluster: a node that takes most of the largest pods, from the domain that has most room for them.
-    fn pattern_for(&mut self, variant: &Variant) -> Option<NodeId> {
-        let ask = self.classes.ask(variant.class).clone();
-        let (kind, outline) = (ask.kinds.first()?, self.outline(&ask));
-        let homes = self.homes(&outline).unwrap_or_default();
+    fn pattern_for(&mut self, assignment: &FlavorAssignment) -> Option<NodeId> {
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        let (pod_set, fit_bound) = (pod_sets.sets.first()?, self.fit_bound(&pod_sets));
+        let homes = self.homes(&fit_bound).unwrap_or_default();
         let room = |nodes: &&Vec<NodeId>| -> u64 {
-            nodes.iter().map(|&node| u64::from(self.cluster[node].free.holds(&kind.load.request, ask.pods()))).sum()
+            nodes
+                .iter()
+                .map(|&node| u64::from(self.cluster[node].free.holds(&pod_set.load.request, pod_sets.pods())))
+                .sum()
         };
         let best = homes.iter().rev().max_by_key(room).into_iter().flatten();
         let home: HashSet<Name> = best.map(|&node| self.cluster[node].name.clone()).collect();
-        let open: Vec<NodeId> = self.empty.filter(&kind.shape.rules).nodes().collect();
-        let holds = |node: &NodeId| self.empty[*node].free.holds(&kind.load.request, ask.pods());
+        let open: Vec<NodeId> = self.empty.filter(&pod_set.shape.rules).nodes().collect();
+        let holds = |node: &NodeId| self.empty[*node].free.holds(&pod_set.load.request, pod_sets.pods());
         open.into_iter().filter(|node| holds(node) > 0).max_by_key(|node| {
             let name = &self.empty[*node].name;
             (home.contains(name), holds(node), Reverse(name))
@@ -114,20 +118,20 @@ impl Engine {
 
     fn nodes(&self, want: &Want, steps: u32, effort: &mut Effort) -> Option<u32> {
         want.pattern.as_ref()?;
-        let pods: usize = self.line.all().map(|(_, own)| own.demand.pods() as usize).sum();
+        let pods: usize = self.scheduling_queue.all().map(|(_, own)| own.request.pods() as usize).sum();
         let most = pods.min(MAX_EXTRA_NODES as usize) as u32;
         least_that_works(most, |nodes| {
             let after = self.start_with(want, steps, nodes, effort)?;
             let new = after.cluster.nodes().filter(|(_, node)| self.cluster.find(&node.name).is_none());
-            Some(new.filter(|(id, _)| !after.residents.seats_on(*id).is_empty()).count() as u32)
+            Some(new.filter(|(id, _)| !after.allocations.allocations_on(*id).is_empty()).count() as u32)
         })
     }
 
     /// By all who wait in its tree.
     fn asked_beside(&self, want: &Want) -> Sum {
         let mut asked = Sum::default();
-        for lane in self.line.lanes.values().filter(|lane| lane.root == self.quotas[want.queue].root) {
-            lane.offer.variants.iter().for_each(|own| asked.add(&own.total, lane.tickets().count() as u32));
+        for class in self.scheduling_queue.classes.values().filter(|class| class.root == self.quotas[want.queue].root) {
+            class.assignments.full.iter().for_each(|own| asked.add(&own.total, class.tickets().count() as u32));
         }
         asked
     }
@@ -139,12 +143,14 @@ impl Engine {
     }
 
     fn serves_others(&self, want: &Want, steps: u32, nodes: u32) -> bool {
-        let after = self.start_with(want, steps, nodes, &mut patience());
-        after.is_some_and(|after| self.line.all().any(|(gang, _)| gang != want.gang && after.line.get(gang).is_none()))
+        let after = self.start_with(want, steps, nodes, &mut generous_effort());
+        after.is_some_and(|after| {
+            self.scheduling_queue.all().any(|(gang, _)| gang != want.gang && after.scheduling_queue.get(gang).is_none())
+        })
     }
 
     fn start_with(&self, want: &Want, steps: u32, nodes: u32, effort: &mut Effort) -> Option<Engine> {
-        Rehearsal::start_after(self, want.gang, effort, |engine| {
+        WhatIf::start_after(self, want.gang, effort, |engine| {
             for (number, pattern) in (0..nodes).zip(want.pattern.iter().cycle()) {
                 // No real node has such a name, and it sorts last, so that real nodes are filled first.
                 let name = Name::from(format!("~{number}"));
@@ -212,11 +218,11 @@ impl Engine {
 }
 
 impl Want {
-    fn step(&self, pair: PairId) -> Amount {
+    fn step(&self, pair: FlavorResourceId) -> Amount {
         self.of_one_pod.iter().find(|(own, _)| *own == pair).map_or(1, |(_, amount)| *amount).max(1)
     }
 
-    fn amounts(&self, steps: u32) -> impl Iterator<Item = (PairId, Amount)> {
+    fn amounts(&self, steps: u32) -> impl Iterator<Item = (FlavorResourceId, Amount)> {
         let further = Amount::from(steps.saturating_sub(1));
         self.short.iter().map(move |&(pair, lack)| (pair, lack.saturating_add(self.step(pair).saturating_mul(further))))
     }

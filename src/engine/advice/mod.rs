@@ -1,7 +1,7 @@
 //! What can be told to a waiting gang beyond its reason.
 //!
 //! - `smaller` tries the gang with fewer pods or a looser topology rule, on the cluster as it is.
-//! - `rehearsal` is a copy of the engine that may be changed and played on. `forecast` lets declared runtimes run out
+//! - `what_if` is a copy of the engine that may be changed and played on. `plan_reservation` lets declared runtimes run out
 //!   in one, `grants` gives one more quota or nodes, and `terms` changes the gang's annotations or priority.
 //! - `obstructions` lists who has what the gang lacks.
 
@@ -17,72 +17,73 @@ pub use obstructions::Obstruction;
 
 use super::solve::STEP_BUDGET;
 use super::{Effort, Engine};
-use crate::model::{Demand, GangId, QueueKey, Rank, Urgency};
+use crate::model::{GangId, GangRequest, QueueKey, Rank, Urgency};
 
 impl Engine {
     /// The queue in which the gang waits, and how many are ahead of it there, counted up to `most`.
     pub fn place_of(&self, gang: GangId, most: usize) -> Option<(&QueueKey, usize)> {
-        Some((&self.line.get(gang)?.demand.queue, self.line.ahead_of(gang).take(most).count()))
+        Some((&self.scheduling_queue.get(gang)?.request.queue, self.scheduling_queue.ahead_of(gang).take(most).count()))
     }
 
-    pub fn has_line(&self) -> bool {
-        self.line.all().len() > 0
+    pub fn has_pending_gangs(&self) -> bool {
+        self.scheduling_queue.all().len() > 0
     }
 
-    pub fn demand_of(&self, gang: GangId) -> Option<&Demand> {
-        Some(&self.line.get(gang)?.demand)
+    pub fn request_of(&self, gang: GangId) -> Option<&GangRequest> {
+        Some(&self.scheduling_queue.get(gang)?.request)
     }
 
     /// In the order of their turns.
     pub fn ahead_of(&self, gang: GangId) -> Vec<GangId> {
-        let mut tickets: Vec<_> = self.line.ahead_of(gang).collect();
+        let mut tickets: Vec<_> = self.scheduling_queue.ahead_of(gang).collect();
         tickets.sort_unstable();
         tickets.into_iter().map(|(_, gang)| gang).collect()
     }
 
     /// How many gangs wait for their minimum in the queue.
     pub fn waiting_in(&self, queue: &QueueKey) -> usize {
-        self.line.all().filter(|(_, own)| own.demand.queue == *queue && !own.demand.rank.elastic).count()
+        self.scheduling_queue.all().filter(|(_, own)| own.request.queue == *queue && !own.request.rank.elastic).count()
     }
 
     /// Changes places with gangs of the same queue, priority and second, if that leaves so many ahead of it.
     pub fn move_among_equals(&mut self, gang: GangId, ahead: usize) {
-        let Some(own) = self.demand_of(gang) else { return };
-        let is_equal =
-            |other: &Demand| other.queue == own.queue && Rank { arrival: own.rank.arrival, ..other.rank } == own.rank;
-        let equals = self.line.all().filter(|(_, other)| is_equal(&other.demand));
-        let mut equals: Vec<(u64, GangId)> = equals.map(|(id, other)| (other.demand.rank.arrival, id)).collect();
+        let Some(own) = self.request_of(gang) else { return };
+        let is_equal = |other: &GangRequest| {
+            other.queue == own.queue && Rank { arrival: own.rank.arrival, ..other.rank } == own.rank
+        };
+        let equals = self.scheduling_queue.all().filter(|(_, other)| is_equal(&other.request));
+        let mut equals: Vec<(u64, GangId)> = equals.map(|(id, other)| (other.request.rank.arrival, id)).collect();
         equals.sort_unstable();
         let Some(from) = equals.iter().position(|(_, id)| *id == gang) else { return };
-        let to = (from + ahead).checked_sub(self.line.ahead_of(gang).count());
+        let to = (from + ahead).checked_sub(self.scheduling_queue.ahead_of(gang).count());
         let Some(to) = to.filter(|to| *to < equals.len()) else { return };
         let (arrivals, mut gangs): (Vec<u64>, Vec<GangId>) = equals.into_iter().unzip();
         gangs.remove(from);
         gangs.insert(to, gang);
         for (arrival, id) in arrivals.into_iter().zip(gangs) {
-            if let Some(mut demand) = self.demand_of(id).filter(|own| own.rank.arrival != arrival).cloned() {
-                demand.rank.arrival = arrival;
-                self.submit(id, demand);
+            if let Some(mut request) = self.request_of(id).filter(|own| own.rank.arrival != arrival).cloned() {
+                request.rank.arrival = arrival;
+                self.submit(id, request);
             }
         }
     }
 
-    /// Nodes, seats and waiting pods: what a copy costs.
+    /// Nodes, allocations and waiting pods: what a copy costs.
     pub fn bulk(&self) -> usize {
-        let waiting: usize = self.line.all().map(|(_, own)| own.demand.members.len()).sum();
-        self.cluster.slots() + self.residents.len() + waiting
+        let waiting: usize = self.scheduling_queue.all().map(|(_, own)| own.request.members.len()).sum();
+        self.cluster.slots() + self.allocations.len() + waiting
     }
 
     /// That of a gang which has nothing yet, and starts by its queue's rules.
-    fn demand_to_advise_on(&self, gang: GangId) -> Option<&Demand> {
-        let demand = &self.line.get(gang)?.demand;
-        let is_new = demand.rank.urgency == Urgency::Normal && !demand.rank.elastic && self.holds(gang) == 0;
-        (is_new && demand.calling.hero().is_none()).then_some(demand)
+    fn request_to_advise_on(&self, gang: GangId) -> Option<&GangRequest> {
+        let request = &self.scheduling_queue.get(gang)?.request;
+        let is_new = request.rank.urgency == Urgency::Normal && !request.rank.elastic && self.holds(gang) == 0;
+        (is_new && request.hero_role.hero().is_none()).then_some(request)
     }
 }
 
 /// For one question, when someone waits for the answer and no scheduling does.
-fn patience() -> Effort {
+fn generous_effort() -> Effort {
     Effort(20 * STEP_BUDGET)
 }
 

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use crate::engine::Engine;
 use crate::engine::amounts::Room;
-use crate::engine::offer::Variant;
+use crate::engine::offer::FlavorAssignment;
 use crate::engine::quota::QueueId;
-use crate::engine::reasons::least_variants;
-use crate::engine::residents::{Resident, SeatId};
+use crate::engine::reasons::least_assignments;
+use crate::engine::residents::{Allocation, AllocationId};
 use crate::model::{GangId, IndexMap, PodId, Resources, Time};
 
 pub struct Obstruction {
@@ -26,24 +26,28 @@ pub struct Obstruction {
 impl Engine {
     /// Those that end soonest come first, and then the largest.
     pub fn obstructions(&mut self, gang: GangId) -> Vec<Obstruction> {
-        let Some((queue, offer)) = self.line.lane_of(gang).map(|lane| (lane.plea.queue, lane.offer.clone())) else {
+        let Some((queue, assignments)) =
+            self.scheduling_queue.class_of(gang).map(|class| (class.key.queue, class.assignments.clone()))
+        else {
             return Vec::new();
         };
-        let (mut seats, holders) = (BTreeSet::new(), self.reserves.holders());
+        let (mut allocations, holders) = (BTreeSet::new(), self.reservations.owners());
         self.with_opened(&holders, |engine| {
-            for variant in least_variants(&offer) {
-                if engine.rules_out(queue, variant).is_none() {
-                    seats.extend(engine.seats_with_its_quota(queue, variant));
-                    seats.extend(engine.seats_in_its_room(variant));
+            for assignment in least_assignments(&assignments) {
+                if engine.rules_out(queue, assignment).is_none() {
+                    allocations.extend(engine.allocations_with_its_quota(queue, assignment));
+                    allocations.extend(engine.allocations_in_its_room(assignment));
                 }
             }
         });
         let mut owners = IndexMap::<_, (u32, u32, Room)>::default();
-        for own in seats.into_iter().map(|seat| &self.residents[seat]).filter(|own| own.gang != Some(gang)) {
+        for own in
+            allocations.into_iter().map(|allocation| &self.allocations[allocation]).filter(|own| own.gang != Some(gang))
+        {
             let (pods, leaving, room) = owners.entry((own.gang, own.pod.filter(|_| own.gang.is_none()))).or_default();
             *pods += 1;
             *leaving += u32::from(own.leaves_by.is_some());
-            room.add(&own.seat.load.request, 1);
+            room.add(&own.load.request, 1);
         }
         let describe = |((gang, pod), (pods, leaving, room)): ((Option<GangId>, _), (u32, u32, Room))| {
             let end = gang.and_then(|gang| self.end_of(gang));
@@ -69,40 +73,47 @@ impl Engine {
     }
 
     /// The starving gangs for which room or quota is saved up that this one may not use.
-    pub fn starvers_before(&self, gang: GangId) -> Vec<GangId> {
-        let rights = self.rights(gang);
-        let holds = self.line.lane_of(gang).into_iter().flat_map(|lane| self.reserves.binding(lane.root));
-        holds.filter(|(holder, _)| !rights.contains(holder)).filter_map(|(holder, _)| self.starver_of(holder)).collect()
+    pub fn starving_gangs_before(&self, gang: GangId) -> Vec<GangId> {
+        let bypassable = self.bypassable_reservations(gang);
+        let holds =
+            self.scheduling_queue.class_of(gang).into_iter().flat_map(|class| self.reservations.binding(class.root));
+        holds
+            .filter(|(owner, _)| !bypassable.contains(owner))
+            .filter_map(|(owner, _)| self.starving_gang_of(owner))
+            .collect()
     }
 
-    fn seats_with_its_quota(&self, queue: QueueId, variant: &Variant) -> Vec<SeatId> {
-        let shortages: Vec<_> = self.quotas.shortages(queue, &variant.total).collect();
-        let counts = |own: &Resident| {
-            own.bill.as_ref().is_some_and(|bill| {
-                let is_below = |at| self.quotas.path(bill.queue).any(|own| own == at);
-                shortages.iter().any(|own| bill.sum.get(own.pair) + bill.waived.get(own.pair) > 0 && is_below(own.at))
+    fn allocations_with_its_quota(&self, queue: QueueId, assignment: &FlavorAssignment) -> Vec<AllocationId> {
+        let shortages: Vec<_> = self.quotas.shortages(queue, &assignment.total).collect();
+        let counts = |own: &Allocation| {
+            own.charge.as_ref().is_some_and(|charge| {
+                let is_below = |at| self.quotas.path(charge.queue).any(|own| own == at);
+                shortages
+                    .iter()
+                    .any(|own| charge.sum.get(own.pair) + charge.waived.get(own.pair) > 0 && is_below(own.at))
             })
         };
-        self.residents.iter().filter(|(_, own)| counts(own)).map(|(seat, _)| seat).collect()
+        self.allocations.iter().filter(|(_, own)| counts(own)).map(|(allocation, _)| allocation).collect()
     }
 
     /// On the nodes that it may use, those that take what runs out first. A gang that has a place has none.
-    fn seats_in_its_room(&mut self, variant: &Variant) -> Vec<SeatId> {
-        if self.has_place(variant) {
+    fn allocations_in_its_room(&mut self, assignment: &FlavorAssignment) -> Vec<AllocationId> {
+        if self.has_place(assignment) {
             return Vec::new();
         }
-        let (ask, mut seats) = (self.classes.ask(variant.class).clone(), Vec::new());
-        for kind in &ask.kinds {
-            let request = &kind.load.request;
-            for node in self.cluster.filter(&kind.shape.rules).nodes() {
-                let slot = &self.cluster[node];
-                let whole: Room = slot.allocatable.iter().collect();
-                let is_busy = slot.free.holds(request, ask.pods()) < whole.holds(request, ask.pods());
-                let Some(resource) = slot.free.scarcest(request).filter(|_| is_busy) else { continue };
-                let takes_it = |seat: &&SeatId| self.residents[**seat].seat.load.request.get(resource) > 0;
-                seats.extend(self.residents.seats_on(node).iter().filter(takes_it));
+        let (pod_sets, mut allocations) = (self.pod_sets_table.pod_sets(assignment.sets_id).clone(), Vec::new());
+        for pod_set in &pod_sets.sets {
+            let request = &pod_set.load.request;
+            for node in self.cluster.filter(&pod_set.shape.rules).nodes() {
+                let node_info = &self.cluster[node];
+                let whole: Room = node_info.allocatable.iter().collect();
+                let is_busy = node_info.free.holds(request, pod_sets.pods()) < whole.holds(request, pod_sets.pods());
+                let Some(resource) = node_info.free.scarcest(request).filter(|_| is_busy) else { continue };
+                let takes_it =
+                    |allocation: &&AllocationId| self.allocations[**allocation].load.request.get(resource) > 0;
+                allocations.extend(self.allocations.allocations_on(node).iter().filter(takes_it));
             }
         }
-        seats
+        allocations
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::engine::amounts::{Catalog, ResourceId, Room};
-use crate::engine::ask::Kind;
+use crate::engine::ask::PodSet;
 use crate::engine::relations::Objection;
 use crate::engine::solve::Solver;
 use crate::model::{Amount, Obstacle, PODS, Resources, count_of, format_amount};
@@ -34,22 +34,22 @@ pub struct Census {
 impl Census {
     /// It leaves members placed in the solver's trial.
     pub fn take(solver: &mut Solver<'_>, batch: usize) -> Census {
-        let (ask, mut census) = (solver.ask, Census::default());
-        let (index, count) = (ask.batches[batch].kind, ask.pods());
-        let (kind, mut open) = (&ask.kinds[index], Vec::new());
-        let request = &kind.load.request;
+        let (pod_sets, mut census) = (solver.pod_sets, Census::default());
+        let (index, count) = (pod_sets.batches[batch].pod_set, pod_sets.pods());
+        let (pod_set, mut open) = (&pod_sets.sets[index], Vec::new());
+        let request = &pod_set.load.request;
         for (id, node) in solver.cluster().nodes() {
             census.nodes += 1;
-            if let Some(obstacle) = kind.shape.rules.obstacle(node) {
+            if let Some(obstacle) = pod_set.shape.rules.obstacle(node) {
                 census.count(Cause::Closed(obstacle));
                 continue;
             }
-            let (slot, mut whole) = (&solver.cluster()[id], Room::default());
-            whole.add(&slot.allocatable, 1);
+            let (node_info, mut whole) = (&solver.cluster()[id], Room::default());
+            whole.add(&node_info.allocatable, 1);
             let holds = whole.holds(request, if solver.relations.is_solitary(index, id) { 1 } else { count });
             census.most_per_node = census.most_per_node.max(holds);
-            let Some(resource) = if holds == 0 { &whole } else { &slot.free }.scarcest(request) else { continue };
-            let is_in_the_way = holds == 0 || slot.free.holds(request, holds) < holds;
+            let Some(resource) = if holds == 0 { &whole } else { &node_info.free }.scarcest(request) else { continue };
+            let is_in_the_way = holds == 0 || node_info.free.holds(request, holds) < holds;
             *census.scarce.entry(resource).or_default() += u32::from(is_in_the_way);
             if holds == 0 {
                 census.count(Cause::TooSmall(resource));
@@ -110,7 +110,7 @@ impl Census {
     }
 
     /// What a new node needs for so many pods: their accelerators, and whatever runs out first.
-    pub fn what_matters(&self, catalog: &Catalog, kind: &Kind, pods: u32) -> String {
+    pub fn what_matters(&self, catalog: &Catalog, pod_set: &PodSet, pods: u32) -> String {
         let scarcest = self
             .scarce
             .iter()
@@ -119,7 +119,7 @@ impl Census {
         if scarcest.is_some_and(|resource| catalog.name(resource) == PODS) {
             return format!("room for {}", count_of(pods, "pod", "pods"));
         }
-        let request = &kind.load.request;
+        let request = &pod_set.load.request;
         let matters = |(resource, _): &(ResourceId, _)| {
             scarcest.is_none_or(|scarcest| scarcest == *resource) || request.accelerator_ids().contains(resource)
         };

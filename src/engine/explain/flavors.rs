@@ -2,9 +2,9 @@
 
 use super::quota::{exceeded, flavors_of};
 use crate::engine::Engine;
-use crate::engine::offer::{Offer, Variant};
+use crate::engine::offer::{FlavorAssignment, FlavorAssignments};
 use crate::engine::quota::QueueId;
-use crate::engine::reasons::least_variants;
+use crate::engine::reasons::least_assignments;
 use crate::model::{IndexMap, Reason};
 
 const FLAVORS_NAMED: usize = 3;
@@ -16,30 +16,30 @@ fn problem_of(reason: &Reason) -> &str {
 }
 
 impl Engine {
-    /// `reason` is about the variant `told`.
+    /// `reason` is about the flavor assignment `told`.
     pub(in crate::engine) fn with_other_flavors(
         &mut self,
         mut reason: Reason,
-        told: &Variant,
-        offer: &Offer,
+        told: &FlavorAssignment,
+        assignments: &FlavorAssignments,
     ) -> Reason {
-        let flavored = told.bills.iter().find(|bill| !bill.flavors.is_empty());
-        let Some(queue) = flavored.filter(|_| !self.is_brief).map(|bill| bill.queue) else { return reason };
+        let flavored = told.charges.iter().find(|charge| !charge.flavors.is_empty());
+        let Some(queue) = flavored.filter(|_| !self.is_brief).map(|charge| charge.queue) else { return reason };
         let mut others = IndexMap::default();
-        for variant in least_variants(offer) {
-            others.entry(flavors_of(variant)).or_insert(variant);
+        for assignment in least_assignments(assignments) {
+            others.entry(flavors_of(assignment)).or_insert(assignment);
         }
         others.shift_remove(&flavors_of(told));
         let mut sentences = Vec::new();
-        for (flavors, variant) in others.into_iter().take(FLAVORS_NAMED) {
-            let other = self.stops(queue, variant);
+        for (flavors, assignment) in others.into_iter().take(FLAVORS_NAMED) {
+            let other = self.stops(queue, assignment);
             sentences.extend(other.map(|other| format!(" With flavor {flavors}, {}.", problem_of(&other))));
         }
-        for kind in &self.classes.ask(told.class).kinds {
-            let groups = self.quotas.groups_for(queue, &kind.load, &self.catalog);
+        for pod_set in &self.pod_sets_table.pod_sets(told.sets_id).sets {
+            let groups = self.quotas.groups_for(queue, &pod_set.load, &self.catalog);
             for (name, _) in groups.into_iter().flat_map(|group| &group.flavors) {
                 let sentence =
-                    self.quotas.objection(name, &kind.shape.rules).map(|why| format!(" Flavor {name} {why}."));
+                    self.quotas.objection(name, &pod_set.shape.rules).map(|why| format!(" Flavor {name} {why}."));
                 let sentence = sentence.filter(|new| sentences.len() < FLAVORS_NAMED && !sentences.contains(new));
                 sentences.extend(sentence);
             }
@@ -48,14 +48,14 @@ impl Engine {
         reason
     }
 
-    fn stops(&mut self, queue: QueueId, variant: &Variant) -> Option<Reason> {
-        if let Some(reason) = self.rules_out(queue, variant) {
+    fn stops(&mut self, queue: QueueId, assignment: &FlavorAssignment) -> Option<Reason> {
+        if let Some(reason) = self.rules_out(queue, assignment) {
             return Some(reason);
         }
-        let shortage = self.quotas.shortages(queue, &variant.total).next();
+        let shortage = self.quotas.shortages(queue, &assignment.total).next();
         match shortage {
             Some(shortage) => Some(exceeded(&self.quotas, queue, &[shortage])),
-            None => self.does_not_fit(variant.class),
+            None => self.does_not_fit(assignment.sets_id),
         }
     }
 }

@@ -6,9 +6,9 @@ pub mod quota;
 
 use self::census::Census;
 use super::amounts::Catalog;
-use super::ask::Ask;
+use super::ask::PodSets;
 use super::solve::{Refusal, Shortfall, Solver, TopologyMiss};
-use crate::model::{Amount, Code, Ladder, Reason, Resources, count_of};
+use crate::model::{Amount, Code, Reason, Resources, Topology, count_of};
 
 /// Which cluster refused.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +37,7 @@ pub fn code_of(refusal: &Refusal) -> Code {
 
 /// It may leave members placed in the solver's trial.
 pub fn explain(solver: &mut Solver<'_>, catalog: &Catalog, refusal: &Refusal, when: When) -> Reason {
-    let pods = count_of(solver.ask.missing.total.max(1), "pod", "pods");
+    let pods = count_of(solver.pod_sets.missing.total.max(1), "pod", "pods");
     match refusal {
         Refusal::Short(shortfall) => explain_shortfall(solver, catalog, shortfall, when),
         Refusal::Topology(miss) => explain_topology(miss, when),
@@ -67,9 +67,9 @@ pub fn explain(solver: &mut Solver<'_>, catalog: &Catalog, refusal: &Refusal, wh
 
 fn remedy_for_mixed(solver: &mut Solver<'_>, catalog: &Catalog) -> String {
     let remedy =
-        format!("more nodes would help, or smaller pods. The waiting pods ask for {}.", total_request(solver.ask));
+        format!("more nodes would help, or smaller pods. The waiting pods ask for {}.", total_request(solver.pod_sets));
     let Some(batch) = solver.first_left_out() else { return remedy };
-    let size = &solver.ask.kinds[solver.ask.batches[batch].kind].shape.footprint.requests;
+    let size = &solver.pod_sets.sets[solver.pod_sets.batches[batch].pod_set].shape.footprint.requests;
     let census = Census::take(solver, batch).describe(catalog);
     format!("{remedy} If the largest go first, one with {size} finds no node. {census}")
 }
@@ -78,25 +78,25 @@ fn not_for_autoscalers(reason: Reason) -> Reason {
     Reason { more_nodes_would_help: false, ..reason }
 }
 
-fn total_request(ask: &Ask) -> Resources {
-    let requests = ask.batches.iter().flat_map(|batch| {
-        let requests = ask.kinds[batch.kind].shape.footprint.requests.iter();
+fn total_request(pod_sets: &PodSets) -> Resources {
+    let requests = pod_sets.batches.iter().flat_map(|batch| {
+        let requests = pod_sets.sets[batch.pod_set].shape.footprint.requests.iter();
         requests.map(|(name, amount)| (name.clone(), amount.saturating_mul(Amount::from(batch.count))))
     });
     requests.collect()
 }
 
 fn explain_shortfall(solver: &mut Solver<'_>, catalog: &Catalog, shortfall: &Shortfall, when: When) -> Reason {
-    let (ask, Shortfall { batch, role, fit, needed }) = (solver.ask, shortfall);
-    let kind = &ask.kinds[ask.batches[*batch].kind];
+    let (pod_sets, Shortfall { batch, role, fit, needed }) = (solver.pod_sets, shortfall);
+    let pod_set = &pod_sets.sets[pod_sets.batches[*batch].pod_set];
     let pods = match role {
-        _ if ask.is_elastic() => count_of(ask.pods(), "pod", "pods") + " above the minimum",
+        _ if pod_sets.is_elastic() => count_of(pod_sets.pods(), "pod", "pods") + " above the minimum",
         Some(role) => count_of(*needed, &format!("{role} pod"), &format!("{role} pods")),
         None => count_of(*needed, "pod", "pods"),
     };
     let problem =
-        format!("{fit} of {pods} {}", if *fit == 1 || *needed == 1 && !ask.is_elastic() { "fits" } else { "fit" });
-    if let Some(claim) = &kind.shape.rules.unusable_claim {
+        format!("{fit} of {pods} {}", if *fit == 1 || *needed == 1 && !pod_sets.is_elastic() { "fits" } else { "fit" });
+    if let Some(claim) = &pod_set.shape.rules.unusable_claim {
         return not_for_autoscalers(when.reason(Code::NoFit, problem, claim.to_string()));
     }
     let census = Census::take(solver, *batch);
@@ -113,7 +113,7 @@ fn explain_shortfall(solver: &mut Solver<'_>, catalog: &Catalog, shortfall: &Sho
     } else {
         count_of(nodes, "more node", "more nodes")
     };
-    let (size, verb) = (census.what_matters(catalog, kind, per_node), if nodes == 1 { "is" } else { "are" });
+    let (size, verb) = (census.what_matters(catalog, pod_set, per_node), if nodes == 1 { "is" } else { "are" });
     let beside = census
         .unmet_affinity()
         .map(|key| format!(", beside a pod that its affinity on {key} asks for"))
@@ -128,9 +128,11 @@ fn explain_shortfall(solver: &mut Solver<'_>, catalog: &Catalog, shortfall: &Sho
 
 fn explain_topology(TopologyMiss { rule, pods, sets, domains, best, anchored }: &TopologyMiss, when: When) -> Reason {
     let limit = rule.limit.unwrap_or_default();
-    let domain = match &rule.ladder {
-        Ladder::Network => format!("HyperNode of tier {limit} or lower"),
-        Ladder::Labels { keys, .. } => format!("domain of {}", keys.get(limit as usize).map_or("", |key| key.as_str())),
+    let domain = match &rule.topology {
+        Topology::Network => format!("HyperNode of tier {limit} or lower"),
+        Topology::Labels { keys, .. } => {
+            format!("domain of {}", keys.get(limit as usize).map_or("", |key| key.as_str()))
+        }
     };
     let size = count_of(*pods, "pod", "pods");
     let need = match sets.0 {
@@ -152,7 +154,7 @@ fn explain_topology(TopologyMiss { rule, pods, sets, domains, best, anchored }: 
         }
     };
     let remedy = match when {
-        When::Ever if *domains == 0 && rule.ladder == Ladder::Network => {
+        When::Ever if *domains == 0 && rule.topology == Topology::Network => {
             "create HyperNodes for the nodes, or allow a tier that has some."
         }
         When::Ever if *domains == 0 => "give the nodes that label, or ask for a level that they have.",

@@ -1,13 +1,13 @@
 //! Words for a gang that its queue holds back.
 
-use crate::engine::offer::Variant;
-use crate::engine::quota::{PairId, QueueId, Quotas, Shortage};
+use crate::engine::offer::FlavorAssignment;
+use crate::engine::quota::{FlavorResourceId, QueueId, Quotas, Shortage};
 use crate::model::{Amount, Code, IndexSet, Name, Reason, format_amount};
 
 const SHORTAGES_NAMED: usize = 3;
 
 /// `4 nvidia.com/gpu of flavor a100`, and a way to write other amounts of it.
-fn describe(quotas: &Quotas, pair: PairId, amount: Amount) -> (String, impl Fn(Amount) -> String) {
+fn describe(quotas: &Quotas, pair: FlavorResourceId, amount: Amount) -> (String, impl Fn(Amount) -> String) {
     let (flavor, resource) = quotas.names(pair);
     let of_flavor = if flavor.is_empty() { String::new() } else { format!(" of flavor {flavor}") };
     let what = format!("{} {resource}{of_flavor}", format_amount(&resource, amount));
@@ -15,7 +15,7 @@ fn describe(quotas: &Quotas, pair: PairId, amount: Amount) -> (String, impl Fn(A
 }
 
 /// Whether the limit is only that the nodes have no more, once other queues' guarantees are set aside.
-fn is_for_guarantees(quotas: &Quotas, at: QueueId, pair: PairId) -> bool {
+fn is_for_guarantees(quotas: &Quotas, at: QueueId, pair: FlavorResourceId) -> bool {
     quotas[at].is_shared() && quotas[at].parent.is_none() && quotas.withheld_below(at, pair) > 0
 }
 
@@ -54,7 +54,7 @@ pub fn cut(quotas: &Quotas, queue: QueueId, &Shortage { pair, asked, left, .. }:
     Reason::new(Code::Held, detail)
 }
 
-pub fn beyond_reach(quotas: &Quotas, queue: QueueId, pair: PairId, asked: Amount) -> Reason {
+pub fn beyond_reach(quotas: &Quotas, queue: QueueId, pair: FlavorResourceId, asked: Amount) -> Reason {
     let ((what, amount), root) = (describe(quotas, pair, asked), quotas[queue].root);
     let more_nodes_would_help = is_for_guarantees(quotas, root, pair)
         && quotas
@@ -70,14 +70,15 @@ pub fn beyond_reach(quotas: &Quotas, queue: QueueId, pair: PairId, asked: Amount
 }
 
 /// Such as `h100 and spot`; empty in a queue without flavors.
-pub fn flavors_of(variant: &Variant) -> String {
-    let flavors: IndexSet<&str> = variant.bills.iter().flat_map(|bill| bill.flavors.iter()).map(Name::as_str).collect();
+pub fn flavors_of(assignment: &FlavorAssignment) -> String {
+    let flavors: IndexSet<&str> =
+        assignment.charges.iter().flat_map(|charge| charge.flavors.iter()).map(Name::as_str).collect();
     flavors.into_iter().collect::<Vec<_>>().join(" and ")
 }
 
 /// Says which flavors a reason about nodes is about.
-pub fn in_flavors(mut reason: Reason, variant: &Variant) -> Reason {
-    let flavors = flavors_of(variant);
+pub fn in_flavors(mut reason: Reason, assignment: &FlavorAssignment) -> Reason {
+    let flavors = flavors_of(assignment);
     if !flavors.is_empty() {
         reason.detail += &format!(" That is with flavor {flavors}.");
     }

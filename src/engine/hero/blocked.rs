@@ -1,18 +1,18 @@
 //! What is in a hero's way, and what would remove it.
 
-use super::Order;
+use super::HeroRequest;
 use super::donors::Donors;
 use super::nominal::Entitlement;
-use super::raid::{Pass, Raid};
+use super::raid::{HeroVictimSearch, Pass};
 use super::start::need_of;
 use crate::engine::Engine;
 use crate::engine::amounts::{ResourceId, Room};
 use crate::engine::explain::{When, explain};
-use crate::engine::offer::Variant;
+use crate::engine::offer::FlavorAssignment;
 use crate::engine::quota::QueueId;
 use crate::engine::relations::Surroundings;
-use crate::engine::reserve::Holder;
-use crate::engine::residents::SeatId;
+use crate::engine::reserve::ReservationOwner;
+use crate::engine::residents::AllocationId;
 use crate::engine::solve::Solver;
 use crate::engine::trial::Trial;
 use crate::model::{Amount, Code, GangId, IndexSet, Name, Reason, format_amount};
@@ -50,36 +50,36 @@ impl Engine {
     }
 
     /// A floor of a misspelt resource or flavor would protect nobody.
-    pub(super) fn unknown_name(&self, order: &Order<'_>) -> Option<Reason> {
-        self.unknown_resource(order).or_else(|| self.unknown_flavor(order))
+    pub(super) fn unknown_name(&self, request: &HeroRequest<'_>) -> Option<Reason> {
+        self.unknown_resource(request).or_else(|| self.unknown_flavor(request))
     }
 
-    fn unknown_flavor(&self, order: &Order<'_>) -> Option<Reason> {
-        order.policy.floors.iter().find_map(|floor| {
+    fn unknown_flavor(&self, request: &HeroRequest<'_>) -> Option<Reason> {
+        request.policy.floors.iter().find_map(|floor| {
             let (flavor, resource) = (floor.flavor.as_ref()?, self.catalog.find(&floor.resource)?);
             if self.named(&floor.queue).any(|queue| self.flavors_below(queue, resource).contains(flavor)) {
                 return None;
             }
-            let problem = format!("spec.floors of HeroPolicy {} names the flavor {flavor}", order.name);
+            let problem = format!("spec.floors of HeroPolicy {} names the flavor {flavor}", request.name);
             let detail = format!("{problem}, in which {} lists no {}. Correct the name.", floor.queue, floor.resource);
             Some(of_policy(Code::Invalid, detail))
         })
     }
 
-    fn unknown_resource(&self, order: &Order<'_>) -> Option<Reason> {
+    fn unknown_resource(&self, request: &HeroRequest<'_>) -> Option<Reason> {
         let quota = self.quotas.ids().flat_map(|queue| self.entitlements(queue, |_| false));
         let covered: IndexSet<ResourceId> = quota.map(|own| own.resource).collect();
         let is_known = |own: ResourceId| self.cluster.capacity.get(own) > 0 || covered.contains(&own);
-        let ceiling = order.policy.ceiling.keys().map(|name| ("ceiling", name));
-        let floors = order.policy.floors.iter().map(|floor| ("floors", &floor.resource));
+        let ceiling = request.policy.ceiling.keys().map(|name| ("ceiling", name));
+        let floors = request.policy.floors.iter().map(|floor| ("floors", &floor.resource));
         let (field, name) = ceiling.chain(floors).find(|(_, name)| !self.catalog.find(name).is_some_and(is_known))?;
-        let problem = format!("spec.{field} of HeroPolicy {} names the resource {name}", order.name);
+        let problem = format!("spec.{field} of HeroPolicy {} names the resource {name}", request.name);
         Some(of_policy(Code::Invalid, format!("{problem}, which no node and no queue has. Correct the name.")))
     }
 
-    pub(super) fn above_ceiling(&self, order: &Order<'_>, need: &Room, present: &Room) -> Option<Reason> {
-        let queue = self.quotas.find(&order.policy.queue)?;
-        order.policy.ceiling.iter().find_map(|(name, ceiling)| {
+    pub(super) fn above_ceiling(&self, request: &HeroRequest<'_>, need: &Room, present: &Room) -> Option<Reason> {
+        let queue = self.quotas.find(&request.policy.queue)?;
+        request.policy.ceiling.iter().find_map(|(name, ceiling)| {
             let resource = self.catalog.find(name)?;
             let (asked, most) = (need.get(resource), ceiling.of(self.cluster.capacity.get(resource)));
             let used = present.get(resource) + self.quotas.used_of(queue, name);
@@ -92,7 +92,7 @@ impl Engine {
             let problem = format!(
                 "the gang asks for {}, and the ceiling of HeroPolicy {} is {most}",
                 self.amount(resource, asked),
-                order.name
+                request.name
             );
             Some(of_policy(code, format!("{problem}, with {used} in use. Raise spec.ceiling to {wanted}, {remedy}.")))
         })
@@ -117,7 +117,7 @@ impl Engine {
     }
 
     /// Why the donors' quota doesn't stretch to what the heroes would have in all.
-    pub(super) fn beyond_donors(&self, order: &Order<'_>, donors: &Donors, take: &Room) -> Option<Reason> {
+    pub(super) fn beyond_donors(&self, request: &HeroRequest<'_>, donors: &Donors, take: &Room) -> Option<Reason> {
         let resources = [(donors.main, take.get(donors.main))].into_iter().chain(take.positive());
         let (resource, asked, (most, is_of_nodes)) = resources
             .map(|(resource, asked)| (resource, asked, donors.reach(resource)))
@@ -139,8 +139,8 @@ impl Engine {
             ));
             remedies.push("name more queues in spec.donors".into());
         }
-        let takers = self.estates.iter().filter(|(_, own)| own.taken.get(resource) > 0).map(|(name, _)| name);
-        let takers: Vec<_> = takers.filter(|&name| name != order.name || self.heroes(name).count() > 1).collect();
+        let takers = self.hero_reservations.iter().filter(|(_, own)| own.taken.get(resource) > 0).map(|(name, _)| name);
+        let takers: Vec<_> = takers.filter(|&name| name != request.name || self.heroes(name).count() > 1).collect();
         if !takers.is_empty() {
             causes.push(format!("some is taken by {}", self.heroes_in_words(takers)));
             remedies.push("wait for that to end".into());
@@ -155,16 +155,21 @@ impl Engine {
     }
 
     /// Why no plan was found. It takes away one kind of obstacle after another until the gang fits.
-    pub(super) fn blockage(&mut self, order: &Order<'_>, gang: GangId, variant: &Variant) -> Reason {
-        let ask = self.classes.ask(variant.class).clone();
-        let donors = self.donors(order, &ask.kinds[0].shape.rules, &need_of(&ask));
-        let mut raid = Raid::new(self, &donors, order);
-        (raid.pass, raid.heeds_floors) = (Pass::Anyone, false);
+    pub(super) fn blockage(
+        &mut self,
+        request: &HeroRequest<'_>,
+        gang: GangId,
+        assignment: &FlavorAssignment,
+    ) -> Reason {
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        let donors = self.donors(request, &pod_sets.sets[0].shape.rules, &need_of(&pod_sets));
+        let mut search = HeroVictimSearch::new(self, &donors, request);
+        (search.pass, search.heeds_floors) = (Pass::Anyone, false);
         let wholes: Vec<usize> =
-            (0..raid.units.len()).filter(|&unit| order.may_evict && raid.units[unit].class.whole).collect();
-        raid.take_all(&wholes, true);
-        if !order.may_evict || !raid.engine.has_place(variant) {
-            return raid.engine.beyond_victims(order, gang, variant, &donors);
+            (0..search.units.len()).filter(|&unit| request.may_evict && search.units[unit].class.entire_gang).collect();
+        search.take_all(&wholes, true);
+        if !request.may_evict || !search.engine.has_place(assignment) {
+            return search.engine.beyond_victims(request, gang, assignment, &donors);
         }
         let resources: IndexSet<ResourceId> = donors.promised.positive().map(|(resource, _)| resource).collect();
         let Some(resource) = resources.get(&donors.main).or(resources.first()).copied() else {
@@ -172,16 +177,16 @@ impl Engine {
                 "the search for the hero's victims stopped early. Make its pods more alike, or loosen its rules.";
             return Reason::new(Code::SearchLimit, detail);
         };
-        raid.take_all(&wholes, false);
-        let outline = raid.engine.outline(&ask);
-        raid.search(&ask, &outline, &|engine| engine.solver(&ask).rooms());
-        let (engine, name) = (&*raid.engine, raid.engine.catalog.name(resource));
+        search.take_all(&wholes, false);
+        let fit_bound = search.engine.fit_bound(&pod_sets);
+        search.search(&pod_sets, &fit_bound, &|engine| engine.solver(&pod_sets).rooms());
+        let (engine, name) = (&*search.engine, search.engine.catalog.name(resource));
         let is_broken = |(floor, left): &(&Entitlement, Amount)| {
             floor.resource == resource && donors.is_near(floor) && *left < floor.amount
         };
         let mut lowered = Vec::new();
         for (index, donor) in donors.list.iter().enumerate() {
-            for (floor, left) in raid.floors_of(index).filter(is_broken) {
+            for (floor, left) in search.floors_of(index).filter(is_broken) {
                 let (left, flavor) = (format_amount(name, left), in_flavors([&floor.flavor]));
                 lowered.push(format!("{} to {left}{flavor}", engine.quotas[donor.queue].key));
             }
@@ -199,37 +204,47 @@ impl Engine {
     }
 
     /// All that the policy may evict is lifted.
-    fn beyond_victims(&mut self, order: &Order<'_>, gang: GangId, variant: &Variant, donors: &Donors) -> Reason {
-        let (mut queues, mut of_others, mut of_heroes) = (IndexSet::default(), Vec::<SeatId>::new(), Vec::new());
-        for (_, tenant) in self.tenants.all.iter().filter(|(own, _)| order.may_evict && *own != gang) {
-            let Some((queue, terms)) = tenant.queue.zip(tenant.terms.as_ref()).filter(|_| tenant.staying > 0) else {
+    fn beyond_victims(
+        &mut self,
+        request: &HeroRequest<'_>,
+        gang: GangId,
+        assignment: &FlavorAssignment,
+        donors: &Donors,
+    ) -> Reason {
+        let (mut queues, mut of_others, mut of_heroes) = (IndexSet::default(), Vec::<AllocationId>::new(), Vec::new());
+        for (_, admitted_gang) in self.admitted_gangs.all.iter().filter(|(own, _)| request.may_evict && *own != gang) {
+            let Some((queue, terms)) =
+                admitted_gang.queue.zip(admitted_gang.terms.as_ref()).filter(|_| admitted_gang.staying > 0)
+            else {
                 continue;
             };
             if terms.hero.is_some() {
-                of_heroes.extend(&tenant.seats);
+                of_heroes.extend(&admitted_gang.allocations);
             } else if !terms.immune
-                && self.quotas[queue].key != order.policy.queue
-                && tenant.seats.iter().all(|&seat| self.residents[seat].lifts == 0)
+                && self.quotas[queue].key != request.policy.queue
+                && admitted_gang.allocations.iter().all(|&allocation| self.allocations[allocation].lifts == 0)
             {
                 queues.insert(queue);
-                of_others.extend(&tenant.seats);
+                of_others.extend(&admitted_gang.allocations);
             }
         }
         queues.retain(|queue| donors.list.iter().all(|own| own.queue != *queue));
-        if !queues.is_empty() && self.with_lifted(&of_others, |engine| engine.has_place(variant)) {
+        if !queues.is_empty() && self.with_lifted(&of_others, |engine| engine.has_place(assignment)) {
             let queues = self.queues_in_words(queues);
             let detail = format!(
                 "gangs of queues that are no donors are in the hero's way: {queues}. To unblock it, name those in spec.donors, or wait for them to end."
             );
             return Reason::new(Code::NoFit, detail);
         }
-        let rivals: Vec<_> = self.estates.keys().filter(|own| *own != order.name).cloned().collect();
-        let holders: Vec<Holder> =
-            rivals.iter().flat_map(|own| [Holder::Hero(own.clone()), Holder::Spares(own.clone())]).collect();
-        if order.may_evict
-            && self.with_opened(&holders, |engine| engine.with_lifted(&of_heroes, |engine| engine.has_place(variant)))
+        let rivals: Vec<_> = self.hero_reservations.keys().filter(|own| *own != request.name).cloned().collect();
+        let owners: Vec<ReservationOwner> = rivals
+            .iter()
+            .flat_map(|own| [ReservationOwner::Hero(own.clone()), ReservationOwner::Spares(own.clone())])
+            .collect();
+        if request.may_evict
+            && self.with_opened(&owners, |engine| engine.with_lifted(&of_heroes, |engine| engine.has_place(assignment)))
         {
-            let heroes = self.heroes_in_words(self.estates.keys());
+            let heroes = self.heroes_in_words(self.hero_reservations.keys());
             return Reason::new(
                 Code::Held,
                 format!(
@@ -237,13 +252,13 @@ impl Engine {
                 ),
             );
         }
-        let ask = self.classes.ask(variant.class).clone();
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
         let around =
-            Surroundings { residents: Some(&self.residents), namespaces: &self.namespaces, storage: &self.storage };
-        let mut solver = Solver::new(Trial::new(&mut self.cluster), &ask, around);
+            Surroundings { allocations: Some(&self.allocations), namespaces: &self.namespaces, storage: &self.storage };
+        let mut solver = Solver::new(Trial::new(&mut self.cluster), &pod_sets, around);
         let refusal = solver.solve().err().unwrap_or(crate::engine::solve::Refusal::SearchLimit);
         let mut reason = explain(&mut solver, &self.catalog, &refusal, When::Now);
-        if order.may_evict {
+        if request.may_evict {
             reason.detail += " That is with all donors' gangs evicted. Other schedulers' pods, system pods and pods that are stuck stay.";
         }
         reason

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::donors::Donors;
 use super::estate::sum;
 use super::nominal::{Entitlement, amount_in};
-use super::{DonorShare, Order};
+use super::{DonorShare, HeroRequest};
 use crate::engine::Engine;
 use crate::engine::amounts::{ResourceId, Room};
 use crate::engine::cluster::NodeId;
@@ -47,11 +47,18 @@ impl Cuts {
 }
 
 impl Engine {
-    /// `take` is the `claims`, and what is kept for members that have no node.
-    pub(super) fn cuts(&self, order: &Order<'_>, donors: &Donors, claims: &Rooms, spares: &Rooms, take: &Room) -> Cuts {
+    /// `take` is the `member_rooms`, and what is kept for members that have no node.
+    pub(super) fn cuts(
+        &self,
+        request: &HeroRequest<'_>,
+        donors: &Donors,
+        member_rooms: &Rooms,
+        spares: &Rooms,
+        take: &Room,
+    ) -> Cuts {
         let flavors_of = |node: NodeId| self.quotas.flavors_of(self.cluster[node].node.as_deref().into_iter());
         let mut by_flavors = BTreeMap::<Vec<Name>, Usage>::new();
-        for (&node, room) in claims {
+        for (&node, room) in member_rooms {
             by_flavors.entry(flavors_of(node)).or_default().members.add_room(room, 1);
         }
         for (&node, room) in spares {
@@ -60,19 +67,19 @@ impl Engine {
         let mut cuts = Cuts::default();
         if by_flavors.keys().all(|flavors| *flavors == donors.flavors) {
             let usage = Usage { members: take.clone(), spares: sum(spares.values()) };
-            self.add_cuts(&mut cuts, order.name, donors, &usage);
+            self.add_cuts(&mut cuts, request.name, donors, &usage);
             return cuts;
         }
 
         // It could have used other flavors than it does, or it uses several.
         if let Some(largest) = by_flavors.values_mut().max_by_key(|usage| usage.members.get(donors.main)) {
-            largest.members.add_room(&take.beyond(&sum(claims.values())), 1);
+            largest.members.add_room(&take.beyond(&sum(member_rooms.values())), 1);
         }
         for (flavors, usage) in &by_flavors {
             let alike = self.empty.nodes().filter(|(_, node)| self.quotas.flavors_of([*node].into_iter()) == *flavors);
             let nodes: Vec<NodeId> = alike.map(|(id, _)| id).collect();
-            let donors = self.donors_of_nodes(order, nodes, take, Some(&cuts));
-            self.add_cuts(&mut cuts, order.name, &donors, usage);
+            let donors = self.donors_of_nodes(request, nodes, take, Some(&cuts));
+            self.add_cuts(&mut cuts, request.name, &donors, usage);
         }
         cuts
     }
@@ -118,7 +125,7 @@ impl Engine {
         floors: &[Entitlement],
         mut left: Part,
     ) -> Vec<DonorShare> {
-        let (branch, resource) = (&self.quotas[queue], left.resource);
+        let (queue_node, resource) = (&self.quotas[queue], left.resource);
         let name = self.catalog.name(resource);
         let mut shares = Vec::new();
         for Entitlement { flavor, amount: before, .. } in quotas.iter().filter(|quota| quota.resource == resource) {
@@ -130,7 +137,7 @@ impl Engine {
             if amount > 0 || floor > 0 {
                 let cut = cuts.cuts.entry((queue, flavor.clone(), resource)).or_insert_with(|| Cut {
                     policy: policy.clone(),
-                    queue: branch.key.clone(),
+                    queue: queue_node.key.clone(),
                     flavor: flavor.clone(),
                     resource: name.clone(),
                     floor,
@@ -140,8 +147,8 @@ impl Engine {
                 cut.lent += lent;
             }
             // A queue that stands alone lends to itself.
-            let after = before - amount + if branch.parent.is_none() { lent } else { 0 };
-            let nothing = DonorShare::of_nothing(&branch.key, name);
+            let after = before - amount + if queue_node.parent.is_none() { lent } else { 0 };
+            let nothing = DonorShare::of_nothing(&queue_node.key, name);
             shares.push(DonorShare { flavor: flavor.clone(), before: *before, after, floor, ..nothing });
         }
         shares

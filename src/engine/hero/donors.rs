@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Order;
+use super::HeroRequest;
 use super::cuts::Cuts;
 use super::estate::sum;
 use super::nominal::{Entitlement, amount_in, total};
@@ -109,24 +109,24 @@ impl Donors {
 
 impl Engine {
     /// For pods with these rules. Other policies' cuts count as made.
-    pub(super) fn donors(&mut self, order: &Order<'_>, rules: &Arc<NodeRules>, need: &Room) -> Donors {
+    pub(super) fn donors(&mut self, request: &HeroRequest<'_>, rules: &Arc<NodeRules>, need: &Room) -> Donors {
         let usable = self.empty.filter(rules).nodes().collect();
-        self.donors_of_nodes(order, usable, need, None)
+        self.donors_of_nodes(request, usable, need, None)
     }
 
     /// The nodes are the empty cluster's. If it is to add to the policy's `cuts`, only policies of earlier names count,
     /// so that no two keep answering each other.
     pub(super) fn donors_of_nodes(
         &self,
-        order: &Order<'_>,
+        request: &HeroRequest<'_>,
         mut usable: Vec<NodeId>,
         need: &Room,
         cuts: Option<&Cuts>,
     ) -> Donors {
         usable.sort_unstable();
-        let counts = |policy: &Name| policy < order.name || cuts.is_none() && policy != order.name;
+        let counts = |policy: &Name| policy < request.name || cuts.is_none() && policy != request.name;
         let is_usable = |name: &Name| self.empty.find(name).is_some_and(|node| usable.binary_search(&node).is_ok());
-        let hero = self.quotas.find(&order.policy.queue).unwrap_or(QueueId::MAX);
+        let hero = self.quotas.find(&request.policy.queue).unwrap_or(QueueId::MAX);
         let (mut capacity, mut out_of_service) = (Room::default(), Room::default());
         usable.iter().for_each(|&node| capacity.add(&self.empty[node].allocatable, 1));
         for (id, _) in self.cluster.nodes().filter(|(_, node)| !node.is_in_service() && is_usable(&node.name)) {
@@ -134,7 +134,11 @@ impl Engine {
         }
         let nodes: Vec<_> = usable.iter().filter_map(|&node| self.empty[node].node.as_deref()).collect();
         let flavors = self.quotas.flavors_of(nodes.iter().copied());
-        let others = sum(self.estates.iter().filter(|(name, _)| counts(name)).map(|(_, estate)| &estate.taken));
+        let others = sum(self
+            .hero_reservations
+            .iter()
+            .filter(|(name, _)| counts(name))
+            .map(|(_, reservation)| &reservation.taken));
 
         let is_near = |quota: &&Entitlement| quota.flavor.is_empty() || flavors.contains(&quota.flavor);
         let mut nominal: Vec<Vec<Entitlement>> =
@@ -145,7 +149,7 @@ impl Engine {
                 quota.amount -= cuts.map_or(0, |cuts| cuts.taken_from(queue, quota));
             }
         }
-        let givers = self.givers(order, hero);
+        let givers = self.givers(request, hero);
         for (queue, share) in self.shares_by_weight(&unowned.clone(), hero) {
             if givers.contains(&queue) {
                 unowned = unowned.beyond(&total(&share));
@@ -156,7 +160,7 @@ impl Engine {
             nominal.iter().map(|quotas| quotas.iter().filter(is_near).cloned().collect()).collect();
 
         let main = self.main_resource(need);
-        let mut floors = self.floors_of_leaves(order, &nominal, main);
+        let mut floors = self.floors_of_leaves(request, &nominal, main);
         floors.get_mut(hero).into_iter().for_each(Vec::clear);
         let stands_by =
             |&queue: &QueueId| queue != hero && !givers.contains(&queue) && total(&near[queue]).get(main) > 0;
@@ -188,7 +192,7 @@ impl Engine {
             if !keepers.is_empty() {
                 let allowed = left.get(main) - keepers.iter().map(|&queue| kept_by(queue)).sum::<Amount>();
                 of_flavor.retain(|&node| is_usable(&self.cluster[node].name));
-                closed.extend(self.room_beyond(order.name, of_flavor, (main, allowed), &keepers));
+                closed.extend(self.room_beyond(request.name, of_flavor, (main, allowed), &keepers));
             }
         }
 
@@ -235,13 +239,13 @@ impl Engine {
     }
 
     pub(super) fn named(&self, name: &Name) -> impl Iterator<Item = QueueId> {
-        QueueKind::ALL.into_iter().filter_map(|kind| self.quotas.find(&kind.named(name.clone())))
+        QueueKind::ALL.into_iter().filter_map(|pod_set| self.quotas.find(&pod_set.named(name.clone())))
     }
 
-    fn givers(&self, order: &Order<'_>, hero: QueueId) -> HashSet<QueueId> {
+    fn givers(&self, request: &HeroRequest<'_>, hero: QueueId) -> HashSet<QueueId> {
         let quotas = &self.quotas;
         let in_cohort = quotas.ids().contains(&hero) && quotas[hero].is_flavored() && quotas[hero].parent.is_some();
-        let mut givers: HashSet<QueueId> = match &order.policy.donors {
+        let mut givers: HashSet<QueueId> = match &request.policy.donors {
             Some(names) => names.iter().flat_map(|name| self.named(name)).flat_map(|own| quotas.subtree(own)).collect(),
             None if in_cohort => quotas.subtree(quotas[hero].root).into_iter().collect(),
             None => quotas.ids().collect(),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::Order;
+use super::HeroRequest;
 use super::nominal::{Entitlement, amount_in, total};
 use crate::engine::Engine;
 use crate::engine::amounts::{ResourceId, Room};
@@ -34,7 +34,7 @@ impl Engine {
     }
 
     /// What one entry of `spec.floors` comes to in each flavor of the queue.
-    fn floor_by_flavor(&self, order: &Order<'_>, floor: &Floor, queue: QueueId) -> Vec<Entitlement> {
+    fn floor_by_flavor(&self, request: &HeroRequest<'_>, floor: &Floor, queue: QueueId) -> Vec<Entitlement> {
         let Some(resource) = self.catalog.find(&floor.resource) else { return Vec::new() };
         let flavors = self.flavors_below(queue, resource);
         let mut floors = Vec::new();
@@ -44,7 +44,7 @@ impl Engine {
             };
             let amount = if names_flavor(floor) {
                 floor.amount
-            } else if floor.flavor.is_some() || order.policy.floors.iter().any(names_flavor) {
+            } else if floor.flavor.is_some() || request.policy.floors.iter().any(names_flavor) {
                 continue;
             } else if flavors.len() > 1 {
                 // A figure that suits its largest flavor must not promise it more of a small one than it ever had.
@@ -61,14 +61,14 @@ impl Engine {
     /// By queue. A parent's floor or guarantee is divided among its leaves as their `nominal` quota is.
     pub(super) fn floors_of_leaves(
         &self,
-        order: &Order<'_>,
+        request: &HeroRequest<'_>,
         nominal: &[Vec<Entitlement>],
         main: ResourceId,
     ) -> Vec<Vec<Entitlement>> {
         let mut stated: Vec<(QueueId, Entitlement)> = Vec::new();
-        for floor in &order.policy.floors {
+        for floor in &request.policy.floors {
             for queue in self.named(&floor.queue) {
-                stated.extend(self.floor_by_flavor(order, floor, queue).into_iter().map(|floor| (queue, floor)));
+                stated.extend(self.floor_by_flavor(request, floor, queue).into_iter().map(|floor| (queue, floor)));
             }
         }
         for queue in self.quotas.ids() {
@@ -117,8 +117,10 @@ impl Engine {
         let mut left = Room::default();
         for &node in nodes {
             left.add(&self.cluster[node].allocatable, 1);
-            let estates = self.estates.iter().filter(|(policy, _)| counts(policy));
-            estates.filter_map(|(_, estate)| estate.claims.get(&node)).for_each(|claim| left.add_room(claim, -1));
+            let estates = self.hero_reservations.iter().filter(|(policy, _)| counts(policy));
+            estates
+                .filter_map(|(_, reservation)| reservation.member_rooms.get(&node))
+                .for_each(|claim| left.add_room(claim, -1));
         }
         left
     }
@@ -132,10 +134,15 @@ impl Engine {
         (resource, mut allowed): (ResourceId, Amount),
         keepers: &BTreeSet<QueueId>,
     ) -> Rooms {
-        let is_heros = |node: NodeId| self.estates.get(policy).is_some_and(|estate| estate.has(node));
+        let is_heros =
+            |node: NodeId| self.hero_reservations.get(policy).is_some_and(|reservation| reservation.has(node));
         let has_keeper = |node: NodeId| {
-            let bills = self.residents.seats_on(node).iter().filter_map(|&seat| self.residents[seat].bill.as_ref());
-            bills.into_iter().any(|bill| keepers.contains(&bill.queue))
+            let charges = self
+                .allocations
+                .allocations_on(node)
+                .iter()
+                .filter_map(|&allocation| self.allocations[allocation].charge.as_ref());
+            charges.into_iter().any(|charge| keepers.contains(&charge.queue))
         };
         nodes.sort_by_cached_key(|&node| {
             (!is_heros(node), has_keeper(node), Reverse(self.cluster[node].free.get(resource)), self.cluster[node].rank)

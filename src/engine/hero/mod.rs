@@ -7,8 +7,8 @@
 //!   what they keep, and `cuts` what they do without.
 //! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
 //! - `raid` takes victims and gives them back, `gather` chooses them node by node, `search` proves that with the solver,
-//!   and `refine` improves on it, as far as there is a `prospect`.
-//! - `claims` evens out what the donors have left, and `former` shields a gang that is no hero any more.
+//!   and `refine` improves on it, as far as there is a `upper_bound`.
+//! - `member_rooms` evens out what the donors have left, and `former` shields a gang that is no hero any more.
 //! - `blocked` says what is in the way, and `stranded` who can't run beside the hero.
 
 mod blocked;
@@ -30,7 +30,7 @@ mod start;
 mod stranded;
 mod victims;
 
-pub use estate::{Estate, Strength};
+pub use estate::{HeroPodCounts, HeroReservation};
 
 use std::collections::BTreeSet;
 
@@ -39,7 +39,7 @@ use super::reserve::Rooms;
 use crate::model::{Amount, Cut, GangId, HeroPolicy, Name, PodId, QueueKey, Time};
 
 /// A policy, and what it may do at present.
-pub struct Order<'a> {
+pub struct HeroRequest<'a> {
     pub name: &'a Name,
     pub policy: &'a HeroPolicy,
     /// When the room is needed. Work that is declared to end by then is no victim.
@@ -61,14 +61,14 @@ pub struct HeroPlan {
     /// They are due when the hero's own victims have been evicted.
     pub cuts: Vec<Cut>,
     /// With what the hero's pods have already.
-    claims: Rooms,
+    member_rooms: Rooms,
     spares: Rooms,
     take: Room,
 }
 
 impl HeroPlan {
     pub fn nodes(&self) -> u32 {
-        self.claims.len() as u32
+        self.member_rooms.len() as u32
     }
 
     pub fn spares(&self) -> u32 {
@@ -82,12 +82,12 @@ pub struct HeroVictim {
     pub queue: QueueKey,
     /// A gang that only has room held for it has none.
     pub pods: Vec<PodId>,
-    pub whole: bool,
+    pub entire_gang: bool,
     /// Accelerators times milliseconds.
     pub lost: Amount,
     pub purpose: Purpose,
     /// It is preemptible, and was lent the policy's room.
-    pub is_guest: bool,
+    pub is_backfilled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +95,7 @@ pub enum Purpose {
     Hero,
     Spare,
     /// A waiting gang is owed the room. Its queue is a donor, or else was to give nothing.
-    Claim {
+    Reclaim {
         gang: GangId,
         is_donor: bool,
     },

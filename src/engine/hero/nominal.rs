@@ -3,7 +3,7 @@
 use crate::engine::Engine;
 use crate::engine::amounts::{ResourceId, Room};
 use crate::engine::quota::QueueId;
-use crate::engine::residents::Resident;
+use crate::engine::residents::Allocation;
 use crate::model::{Amount, Name, Quota};
 
 /// The scale of a queue's part by weight.
@@ -22,11 +22,11 @@ impl Entitlement {
         self.resource == resource && self.flavor == *flavor
     }
 
-    /// What the seat takes of this flavor and resource.
-    pub fn used_by(&self, resident: &Resident) -> Amount {
-        let has_flavor =
-            self.flavor.is_empty() || resident.bill.as_ref().is_some_and(|bill| bill.flavors.contains(&self.flavor));
-        if has_flavor { resident.seat.load.request.get(self.resource) } else { 0 }
+    /// What the allocation takes of this flavor and resource.
+    pub fn used_by(&self, allocation: &Allocation) -> Amount {
+        let has_flavor = self.flavor.is_empty()
+            || allocation.charge.as_ref().is_some_and(|charge| charge.flavors.contains(&self.flavor));
+        if has_flavor { allocation.load.request.get(self.resource) } else { 0 }
     }
 }
 
@@ -41,7 +41,7 @@ pub fn total<'a>(entitlements: impl IntoIterator<Item = &'a Entitlement>) -> Roo
 impl Engine {
     /// What its object states, less what the policies that `count` have cut. A parent's `deserved` is its children's.
     pub(super) fn entitlements(&self, queue: QueueId, counts: impl Fn(&Name) -> bool) -> Vec<Entitlement> {
-        let branch = &self.quotas[queue];
+        let queue_node = &self.quotas[queue];
         let mut stated: Vec<(Name, &Name, Amount)> = Vec::new();
         match self.quotas.stated(queue) {
             Quota::Flavored(groups) => {
@@ -53,12 +53,12 @@ impl Engine {
                     );
                 }
             }
-            Quota::Shared(share) if branch.children.is_empty() => {
+            Quota::Shared(share) if queue_node.children.is_empty() => {
                 stated.extend(share.deserved.iter().map(|(name, &amount)| (Name::default(), name, amount)));
             }
             _ => {}
         }
-        let cuts: Vec<_> = self.quotas.cuts_of(&branch.key).filter(|cut| counts(&cut.policy)).collect();
+        let cuts: Vec<_> = self.quotas.cuts_of(&queue_node.key).filter(|cut| counts(&cut.policy)).collect();
         let entitlement = |(flavor, name, amount): (Name, &Name, Amount)| {
             let cut: Amount =
                 cuts.iter().filter(|cut| cut.flavor == flavor && cut.resource == *name).map(|cut| cut.amount).sum();

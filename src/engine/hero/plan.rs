@@ -2,26 +2,26 @@
 
 use super::cuts::Cuts;
 use super::donors::Donors;
-use super::estate::{Pattern, pods_in, sum};
-use super::raid::{Pass, Raid};
+use super::estate::{NodePattern, pods_in, sum};
+use super::raid::{HeroVictimSearch, Pass};
 use super::start::need_of;
-use super::{HeroPlan, HeroVictim, Order};
+use super::{HeroPlan, HeroRequest, HeroVictim};
 use crate::engine::Engine;
 use crate::engine::amounts::Room;
 use crate::engine::cluster::NodeId;
-use crate::engine::offer::Variant;
+use crate::engine::offer::FlavorAssignment;
 use crate::engine::reserve::Rooms;
-use crate::engine::residents::SeatId;
+use crate::engine::residents::AllocationId;
 use crate::model::{Code, GangId, Name, Reason};
 
-pub const PASSES: [Pass; 4] = [Pass::Guests, Pass::Chosen, Pass::Polite, Pass::Anyone];
+pub const PASSES: [Pass; 4] = [Pass::Backfilled, Pass::Chosen, Pass::Polite, Pass::Anyone];
 
 /// A plan in the making.
 pub struct Draft<'a> {
-    pub order: &'a Order<'a>,
-    pub pattern: Pattern,
+    pub request: &'a HeroRequest<'a>,
+    pub pattern: NodePattern,
     /// What the heroes' pods have, and what they are given on top. The latter is set aside on the nodes meanwhile.
-    pub seated: Rooms,
+    pub allocated: Rooms,
     pub given: Rooms,
     pub spares: Rooms,
     pub victims: Vec<HeroVictim>,
@@ -35,55 +35,59 @@ impl Draft<'_> {
         }
     }
 
-    pub fn claims(&self) -> Rooms {
-        let mut claims = self.seated.clone();
-        self.given.iter().for_each(|(&node, room)| claims.entry(node).or_default().add_room(room, 1));
-        claims
+    pub fn member_rooms(&self) -> Rooms {
+        let mut member_rooms = self.allocated.clone();
+        self.given.iter().for_each(|(&node, room)| member_rooms.entry(node).or_default().add_room(room, 1));
+        member_rooms
     }
 
     pub fn pods(&self) -> u32 {
-        pods_in(self.seated.values().chain(self.given.values()))
+        pods_in(self.allocated.values().chain(self.given.values()))
     }
 }
 
 impl Engine {
     /// A plan that places the whole gang, or what is in the way. It changes nothing.
-    pub fn plan_for_hero(&mut self, order: &Order<'_>, gang: GangId) -> Result<HeroPlan, Reason> {
+    pub fn plan_for_hero(&mut self, request: &HeroRequest<'_>, gang: GangId) -> Result<HeroPlan, Reason> {
         self.as_seen_by(gang, |engine| {
-            let variants = engine.hero_variants(order, gang)?;
-            if engine.line.get(gang).is_some_and(|waiting| waiting.demand.rank.elastic) {
+            let assignments = engine.hero_assignments(request, gang)?;
+            if engine.scheduling_queue.get(gang).is_some_and(|waiting| waiting.request.rank.elastic) {
                 let detail =
                     "a hero's members above its minimum get only idle room. Raise the minimum to evict for them.";
                 return Err(Reason::new(Code::NoFit, detail));
             }
-            engine.as_it_will_be(order.name, |engine| {
-                let plans = variants.iter().filter_map(|variant| engine.plan_variant(order, variant));
+            engine.as_it_will_be(request.name, |engine| {
+                let plans = assignments.iter().filter_map(|assignment| engine.plan_assignment(request, assignment));
                 let plan = plans.min_by_key(|plan| {
                     (!plan.victims.is_empty(), plan.victims.iter().map(|own| own.lost).sum::<i128>())
                 });
                 plan.map(|plan| HeroPlan { gang: Some(gang), ..plan })
-                    .ok_or_else(|| engine.blockage(order, gang, &variants[0]))
+                    .ok_or_else(|| engine.blockage(request, gang, &assignments[0]))
             })
         })
     }
 
     /// The plan for what has started, while no gang waits that could be placed.
-    pub fn plan_upkeep(&mut self, order: &Order<'_>) -> HeroPlan {
-        let Some(estate) = self.estates.get(order.name).filter(|estate| estate.size > 0) else {
+    pub fn plan_upkeep(&mut self, request: &HeroRequest<'_>) -> HeroPlan {
+        let Some(reservation) = self.hero_reservations.get(request.name).filter(|reservation| reservation.size > 0)
+        else {
             return HeroPlan::default();
         };
         // A hero that was gone before this scheduler came has left only its nodes to go by.
-        let pattern = estate.pattern.clone().unwrap_or_else(Pattern::any_node);
-        let need = sum(estate.claims.values().chain(self.presence(order.name).values().map(|own| &own.staying)));
-        let donors = self.donors(order, &pattern.rules, &need);
-        let mut plan = self.as_it_will_be(order.name, |engine| {
-            let draft = engine.draft(order, pattern);
+        let pattern = reservation.pattern.clone().unwrap_or_else(NodePattern::any_node);
+        let need = sum(reservation
+            .member_rooms
+            .values()
+            .chain(self.hero_node_use(request.name).values().map(|own| &own.staying)));
+        let donors = self.donors(request, &pattern.rules, &need);
+        let mut plan = self.as_it_will_be(request.name, |engine| {
+            let draft = engine.draft(request, pattern);
             engine.with_set_aside(&donors.closed, 1, |engine| {
-                complete(draft, &mut Raid::new(engine, &donors, order), &donors)
+                complete(draft, &mut HeroVictimSearch::new(engine, &donors, request), &donors)
             })
         });
-        if plan.victims.is_empty() && order.may_evict {
-            plan.victims = self.plan_claims(order, &donors);
+        if plan.victims.is_empty() && request.may_evict {
+            plan.victims = self.plan_reclaims(request, &donors);
         }
         plan
     }
@@ -92,101 +96,112 @@ impl Engine {
     /// of a member that is to be replaced is not coming.
     fn as_it_will_be<T>(&mut self, policy: &Name, trial: impl FnOnce(&mut Self) -> T) -> T {
         self.cluster.update_index();
-        let is_coming = |seat: &SeatId| {
-            let terms = self.residents[*seat].gang.and_then(|gang| self.tenants.get(gang)?.terms.as_ref());
+        let is_coming = |allocation: &AllocationId| {
+            let terms =
+                self.allocations[*allocation].gang.and_then(|gang| self.admitted_gangs.get(gang)?.terms.as_ref());
             terms.is_none_or(|terms| terms.hero.as_ref().map_or(!terms.keeps_room, |own| own == policy))
         };
-        let leaving: Vec<SeatId> = self.leaving.iter().map(|&(_, seat)| seat).filter(is_coming).collect();
+        let leaving: Vec<AllocationId> =
+            self.leaving.iter().map(|&(_, allocation)| allocation).filter(is_coming).collect();
         self.with_opened(&self.open_to_hero(policy), |engine| engine.with_lifted(&leaving, trial))
     }
 
     /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
     fn could_keep(&self, node: NodeId, room: &Room) -> bool {
-        let (slot, residents) =
-            (&self.cluster[node], self.residents.seats_on(node).iter().map(|&own| &self.residents[own]));
-        let mut free = slot.free.clone();
-        for hold in residents.filter(|own| own.pod.is_none() && own.lifts == 0 && self.hero_of(own.gang).is_none()) {
-            free.add(&hold.seat.load.request, 1);
+        let (node_info, allocations) =
+            (&self.cluster[node], self.allocations.allocations_on(node).iter().map(|&own| &self.allocations[own]));
+        let mut free = node_info.free.clone();
+        for hold in allocations.filter(|own| own.pod.is_none() && own.lifts == 0 && self.hero_of(own.gang).is_none()) {
+            free.add(&hold.load.request, 1);
         }
-        free.covers(room) && slot.node.as_ref().is_some_and(|own| own.is_in_service())
+        free.covers(room) && node_info.node.as_ref().is_some_and(|own| own.is_in_service())
     }
 
-    fn draft<'a>(&self, order: &'a Order<'a>, pattern: Pattern) -> Draft<'a> {
-        let seated = self.presence(order.name).into_iter().map(|(node, own)| (node, own.staying));
-        let (seated, (given, spares, victims)) =
-            (seated.filter(|(_, room)| !room.is_empty()).collect(), Default::default());
-        Draft { order, pattern, seated, given, spares, victims }
+    fn draft<'a>(&self, request: &'a HeroRequest<'a>, pattern: NodePattern) -> Draft<'a> {
+        let allocated = self.hero_node_use(request.name).into_iter().map(|(node, own)| (node, own.staying));
+        let (allocated, (given, spares, victims)) =
+            (allocated.filter(|(_, room)| !room.is_empty()).collect(), Default::default());
+        Draft { request, pattern, allocated, given, spares, victims }
     }
 
-    fn plan_variant(&mut self, order: &Order<'_>, variant: &Variant) -> Option<HeroPlan> {
-        let ask = self.classes.ask(variant.class).clone();
-        let known =
-            self.estates.get(order.name).filter(|own| 2 * ask.pods() <= own.size).and_then(|own| own.pattern.clone());
-        let pattern = known.unwrap_or_else(|| self.pattern_of(&ask));
-        let mut draft = self.draft(order, pattern);
-        let need = sum(draft.seated.values().chain([&need_of(&ask)]));
-        let (donors, outline) = (self.donors(order, &draft.pattern.rules, &need), self.outline(&ask));
+    fn plan_assignment(&mut self, request: &HeroRequest<'_>, assignment: &FlavorAssignment) -> Option<HeroPlan> {
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        let known = self
+            .hero_reservations
+            .get(request.name)
+            .filter(|own| 2 * pod_sets.pods() <= own.size)
+            .and_then(|own| own.pattern.clone());
+        let pattern = known.unwrap_or_else(|| self.pattern_of(&pod_sets));
+        let mut draft = self.draft(request, pattern);
+        let need = sum(draft.allocated.values().chain([&need_of(&pod_sets)]));
+        let (donors, fit_bound) = (self.donors(request, &draft.pattern.rules, &need), self.fit_bound(&pod_sets));
         let place = |engine: &mut Engine| {
-            engine.at_home_first(order.name, &[], |engine, prepare| {
-                let mut solver = engine.solver(&ask);
+            engine.at_home_first(request.name, &[], |engine, prepare| {
+                let mut solver = engine.solver(&pod_sets);
                 prepare(&mut solver);
                 solver.rooms()
             })
         };
         self.with_set_aside(&donors.closed, 1, |engine| {
-            let mut raid = Raid::new(engine, &donors, order);
-            let (units, rooms) = place(raid.engine)
-                .map(|rooms| (Vec::new(), rooms))
-                .or_else(|| raid.in_passes(order, |raid| raid.search_without_guests(&ask, &outline, &place)))?;
-            draft.victims = raid.victims(&units);
-            draft.give(raid.engine, rooms);
-            Some(complete(draft, &mut raid, &donors))
+            let mut search = HeroVictimSearch::new(engine, &donors, request);
+            let (units, rooms) = place(search.engine).map(|rooms| (Vec::new(), rooms)).or_else(|| {
+                search.in_passes(request, |search| search.search_without_backfilled(&pod_sets, &fit_bound, &place))
+            })?;
+            draft.victims = search.victims(&units);
+            draft.give(search.engine, rooms);
+            Some(complete(draft, &mut search, &donors))
         })
     }
 }
 
-impl Raid<'_> {
+impl HeroVictimSearch<'_> {
     /// Leaves out the passes that add nobody.
-    pub fn in_passes<T>(&mut self, order: &Order<'_>, mut search: impl FnMut(&mut Self) -> Option<T>) -> Option<T> {
-        PASSES.into_iter().filter(|_| order.may_evict).find_map(|pass| {
+    pub fn in_passes<T>(
+        &mut self,
+        request: &HeroRequest<'_>,
+        mut search: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        PASSES.into_iter().filter(|_| request.may_evict).find_map(|pass| {
             self.pass = pass;
-            let adds_some = self.prey.iter().any(|own| own.pass == pass) || pass == Pass::Anyone && self.has_budgets();
+            let adds_some =
+                self.candidates.iter().any(|own| own.pass == pass) || pass == Pass::Anyone && self.has_budgets();
             adds_some.then(|| search(self))?
         })
     }
 }
 
-fn complete(mut draft: Draft<'_>, raid: &mut Raid<'_>, donors: &Donors) -> HeroPlan {
-    draft.keep_for_missing(raid);
-    draft.fill_vacancies(raid);
-    draft.find_spares(raid, donors);
-    let (engine, order) = (&mut *raid.engine, draft.order);
+fn complete(mut draft: Draft<'_>, search: &mut HeroVictimSearch<'_>, donors: &Donors) -> HeroPlan {
+    draft.keep_for_missing(search);
+    draft.fill_vacancies(search);
+    draft.find_spares(search, donors);
+    let (engine, request) = (&mut *search.engine, draft.request);
     draft.given.iter().chain(&draft.spares).for_each(|(&node, room)| engine.cluster.set_aside(node, room, -1));
 
-    let claims = draft.claims();
-    let take = draft.with_vacancies(sum(claims.values()), engine);
-    let is_alone = engine.estates.iter().all(|(name, own)| name <= order.name || own.taken.is_empty());
+    let member_rooms = draft.member_rooms();
+    let take = draft.with_vacancies(sum(member_rooms.values()), engine);
+    let is_alone = engine.hero_reservations.iter().all(|(name, own)| name <= request.name || own.taken.is_empty());
     let for_cuts = (!is_alone).then(|| {
         let usable = engine.empty.filter(&draft.pattern.rules).nodes().collect();
-        engine.donors_of_nodes(order, usable, &take, Some(&Cuts::default()))
+        engine.donors_of_nodes(request, usable, &take, Some(&Cuts::default()))
     });
     let (cuts, mut shares) =
-        engine.cuts(order, for_cuts.as_ref().unwrap_or(donors), &claims, &draft.spares, &take).into_parts();
+        engine.cuts(request, for_cuts.as_ref().unwrap_or(donors), &member_rooms, &draft.spares, &take).into_parts();
     let with_victims: crate::model::HashSet<_> = draft.victims.iter().map(|victim| &victim.queue).collect();
     shares.retain(|own| own.before > 0 || own.floor > 0 || with_victims.contains(&own.queue));
-    HeroPlan { gang: None, victims: draft.victims, donors: shares, cuts, claims, spares: draft.spares, take }
+    HeroPlan { gang: None, victims: draft.victims, donors: shares, cuts, member_rooms, spares: draft.spares, take }
 }
 
 impl Draft<'_> {
     /// The room of pods that are gone stays the policy's, up to its size.
-    fn keep_for_missing(&mut self, raid: &mut Raid<'_>) {
-        let Some(estate) = raid.engine.estates.get(self.order.name) else { return };
-        let (claims, mut missing, mut kept) = (self.claims(), estate.size.saturating_sub(self.pods()), Rooms::new());
+    fn keep_for_missing(&mut self, search: &mut HeroVictimSearch<'_>) {
+        let Some(reservation) = search.engine.hero_reservations.get(self.request.name) else { return };
+        let (member_rooms, mut missing, mut kept) =
+            (self.member_rooms(), reservation.size.saturating_sub(self.pods()), Rooms::new());
         let (mut firsts, mut others) = (Vec::new(), Vec::new());
-        for (&node, old) in &estate.claims {
-            let idle = claims.get(&node).map_or(old.clone(), |new| old.beyond(new));
-            if raid.engine.could_keep(node, &idle) {
-                if estate.homes.contains(&node) { &mut firsts } else { &mut others }.push((node, idle));
+        for (&node, old) in &reservation.member_rooms {
+            let idle = member_rooms.get(&node).map_or(old.clone(), |new| old.beyond(new));
+            if search.engine.could_keep(node, &idle) {
+                if reservation.homes.contains(&node) { &mut firsts } else { &mut others }.push((node, idle));
             }
         }
         for (node, idle) in firsts.into_iter().chain(others) {
@@ -199,13 +214,15 @@ impl Draft<'_> {
                 missing = missing.saturating_sub(pods);
             }
         }
-        self.give(raid.engine, kept);
+        self.give(search.engine, kept);
     }
 
     /// Quota doesn't go back to the donors for the moment in which a member has no node.
     fn with_vacancies(&self, take: Room, engine: &Engine) -> Room {
-        let estate =
-            engine.estates.get(self.order.name).filter(|own| own.size > self.pods() && own.taken.covers(&take));
-        estate.filter(|own| pods_in([&own.taken]) <= own.size).map_or(take, |own| own.taken.clone())
+        let reservation = engine
+            .hero_reservations
+            .get(self.request.name)
+            .filter(|own| own.size > self.pods() && own.taken.covers(&take));
+        reservation.filter(|own| pods_in([&own.taken]) <= own.size).map_or(take, |own| own.taken.clone())
     }
 }

@@ -1,7 +1,7 @@
 //! A bounded search through the sets of a few victims, for one that is more even or loses less.
 
-use super::prospect::Prospect;
-use super::raid::{Raid, Score};
+use super::prospect::UpperBound;
+use super::raid::{HeroVictimSearch, Score};
 use crate::model::IndexSet;
 
 /// It tries every set of so many units. Of more, it takes a sample of the victims and of those who could stand in.
@@ -15,12 +15,12 @@ struct Best {
     set: Option<Vec<usize>>,
     donors: Vec<usize>,
     tries: u32,
-    prospect: Prospect,
+    upper_bound: UpperBound,
     /// Whether the count is all that the gang needs, so that a unit which adds nothing to it is of no use.
     is_exact: bool,
 }
 
-impl Raid<'_> {
+impl HeroVictimSearch<'_> {
     /// `taken` is what is taken now, and `fits` if `is_enough`. The result is taken instead.
     pub fn refine(
         &mut self,
@@ -29,7 +29,7 @@ impl Raid<'_> {
         is_exact: bool,
         fits: &mut impl FnMut(&mut Self) -> bool,
     ) -> Option<Vec<usize>> {
-        let all = taken.len() + if taken.len() > WIDEST_POOL { 0 } else { self.stand_ins().len() };
+        let all = taken.len() + if taken.len() > WIDEST_POOL { 0 } else { self.substitutes().len() };
         let set = self.refine_among(POOL, taken, is_enough, is_exact, fits);
         if !(POOL + 1..=WIDEST_POOL).contains(&all) {
             return set;
@@ -38,9 +38,9 @@ impl Raid<'_> {
         self.refine_among(all, set.unwrap_or_default(), is_enough, is_exact, fits)
     }
 
-    fn stand_ins(&self) -> Vec<usize> {
-        let lodgers = self.tally.want.nodes().flat_map(|node| &self.lodgers[node.slot()]);
-        let units: IndexSet<usize> = lodgers.flat_map(|own| own.single.into_iter().chain([own.whole])).collect();
+    fn substitutes(&self) -> Vec<usize> {
+        let node_victims = self.slot_count.want.nodes().flat_map(|node| &self.node_victims[node.slot()]);
+        let units: IndexSet<usize> = node_victims.flat_map(|own| own.single.into_iter().chain([own.whole])).collect();
         units.into_iter().filter(|&unit| self.is_open(unit)).collect()
     }
 
@@ -52,30 +52,31 @@ impl Raid<'_> {
         is_exact: bool,
         fits: &mut impl FnMut(&mut Self) -> bool,
     ) -> Option<Vec<usize>> {
-        let mut others = self.stand_ins();
+        let mut others = self.substitutes();
         let (mut fixed, mut pool) = (taken, Vec::new());
         fixed.sort_by_cached_key(|&unit| {
-            (std::cmp::Reverse(self.level(self.prey[unit].donor, 0)), self.units[unit].work)
+            (std::cmp::Reverse(self.level(self.candidates[unit].donor, 0)), self.units[unit].work)
         });
         pool.extend(fixed.drain(fixed.len().saturating_sub(size.saturating_sub(others.len()).max(size / 2))..));
         others.sort_by_cached_key(|&unit| {
-            (-self.level(self.prey[unit].donor, self.prey[unit].amount), self.units[unit].work)
+            (-self.level(self.candidates[unit].donor, self.candidates[unit].amount), self.units[unit].work)
         });
         let present = pool.clone();
         pool.extend(others.into_iter().take(size - pool.len()));
         // Large gangs settle most. Members come before their whole gang, which they could not follow.
-        let whole_of = |unit: usize| (unit..self.units.len()).find(|&own| self.units[own].class.whole).unwrap_or(unit);
-        pool.sort_by_cached_key(|&unit| (std::cmp::Reverse(self.prey[whole_of(unit)].amount), unit));
+        let whole_of =
+            |unit: usize| (unit..self.units.len()).find(|&own| self.units[own].class.entire_gang).unwrap_or(unit);
+        pool.sort_by_cached_key(|&unit| (std::cmp::Reverse(self.candidates[whole_of(unit)].amount), unit));
 
-        let donors: IndexSet<usize> = pool.iter().map(|&unit| self.prey[unit].donor).collect();
+        let donors: IndexSet<usize> = pool.iter().map(|&unit| self.candidates[unit].donor).collect();
         let donors: Vec<usize> = donors.into_iter().collect();
         let score = is_enough.then(|| self.score(&present, &donors));
         // A try costs as much as its gangs are large.
-        let seats: usize = pool.iter().map(|&unit| self.units[unit].seats.len()).sum();
-        let tries = TRIES / (seats / (4 * POOL)).max(1) as u32;
+        let allocations: usize = pool.iter().map(|&unit| self.units[unit].allocations.len()).sum();
+        let tries = TRIES / (allocations / (4 * POOL)).max(1) as u32;
         self.take_all(&present, false);
-        let (set, prospect) = (is_enough.then(|| present.clone()), Prospect::new(self, &pool));
-        let mut best = Best { score, set, donors, tries, prospect, is_exact };
+        let (set, upper_bound) = (is_enough.then(|| present.clone()), UpperBound::new(self, &pool));
+        let mut best = Best { score, set, donors, tries, upper_bound, is_exact };
         self.descend(&pool, &mut Vec::new(), &mut best, fits);
         let Some(set) = best.set else {
             self.take_all(&fixed, false);
@@ -96,9 +97,9 @@ impl Raid<'_> {
         fits: &mut impl FnMut(&mut Self) -> bool,
     ) {
         let mut passed = 0;
-        while let Some(&unit) = pool.get(passed).filter(|_| best.tries > 0 && best.prospect.is_enough(self)) {
+        while let Some(&unit) = pool.get(passed).filter(|_| best.tries > 0 && best.upper_bound.is_enough(self)) {
             passed += 1;
-            if (!best.is_exact || best.prospect.gains_from(self, unit)) && self.try_take(unit) {
+            if (!best.is_exact || best.upper_bound.gains_from(self, unit)) && self.try_take(unit) {
                 best.tries -= 1;
                 taken.push(unit);
                 let score = self.score(taken, &best.donors);
@@ -111,8 +112,8 @@ impl Raid<'_> {
                 taken.pop();
                 self.take(unit, false);
             }
-            best.prospect.count(self, unit, -1);
+            best.upper_bound.count(self, unit, -1);
         }
-        pool[..passed].iter().for_each(|&unit| best.prospect.count(self, unit, 1));
+        pool[..passed].iter().for_each(|&unit| best.upper_bound.count(self, unit, 1));
     }
 }

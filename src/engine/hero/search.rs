@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::raid::{Pass, Raid, Score};
+use super::raid::{HeroVictimSearch, Pass, Score};
 use crate::engine::Engine;
-use crate::engine::ask::Ask;
-use crate::engine::tally::{Tally, Want};
+use crate::engine::ask::PodSets;
+use crate::engine::tally::{SlotCount, SlotRequest};
 
-use crate::engine::outline::Outline;
+use crate::engine::outline::FitBound;
 use crate::engine::reserve::Rooms;
 
 /// So many domains' victims are put to the solver.
@@ -15,104 +15,109 @@ const MAX_PROOFS: usize = 8;
 /// Where counting doesn't tell, the solver is asked about single victims only for a gang of up to so many pods.
 const SMALL_HERO: u32 = 64;
 
-impl Raid<'_> {
-    /// Room that was only lent counts as idle, so its guests go before anybody else does.
-    pub fn search_without_guests(
+impl HeroVictimSearch<'_> {
+    /// Room that was only lent counts as idle, so its backfilled gangs go before anybody else does.
+    pub fn search_without_backfilled(
         &mut self,
-        ask: &Arc<Ask>,
-        outline: &Outline,
+        pod_sets: &Arc<PodSets>,
+        fit_bound: &FitBound,
         place: &impl Fn(&mut Engine) -> Option<Rooms>,
     ) -> Option<(Vec<usize>, Rooms)> {
-        let is_guest = |unit: &usize| {
-            self.pass > Pass::Guests && self.prey[*unit].pass == Pass::Guests && self.units[*unit].class.whole
+        let is_backfilled = |unit: &usize| {
+            self.pass > Pass::Backfilled
+                && self.candidates[*unit].pass == Pass::Backfilled
+                && self.units[*unit].class.entire_gang
         };
-        let mut guests: Vec<usize> = (0..self.units.len()).filter(is_guest).collect();
-        guests.retain(|&unit| self.try_take(unit));
-        let Some((mut units, rooms)) = self.search(ask, outline, place) else {
-            self.take_all(&guests, false);
-            // A guest may have used up what its donor has above its floor.
-            return if guests.is_empty() { None } else { self.search(ask, outline, place) };
+        let mut backfilled: Vec<usize> = (0..self.units.len()).filter(is_backfilled).collect();
+        backfilled.retain(|&unit| self.try_take(unit));
+        let Some((mut units, rooms)) = self.search(pod_sets, fit_bound, place) else {
+            self.take_all(&backfilled, false);
+            // A backfilled gang may have used up what its donor has above its floor.
+            return if backfilled.is_empty() { None } else { self.search(pod_sets, fit_bound, place) };
         };
-        units.extend(if ask.has_relations {
-            self.give_back(guests, |raid| place(raid.engine).is_some())
+        units.extend(if pod_sets.has_relations {
+            self.give_back(backfilled, |search| place(search.engine).is_some())
         } else {
-            self.spare_beside(guests, &rooms)
+            self.spare_beside(backfilled, &rooms)
         });
-        let rooms = ask.has_relations.then(|| place(self.engine)).flatten().unwrap_or(rooms);
+        let rooms = pod_sets.has_relations.then(|| place(self.engine)).flatten().unwrap_or(rooms);
         Some((units, rooms))
     }
 
     /// The victims that the present pass allows, and the gang's place without them. They stay taken.
     pub fn search(
         &mut self,
-        ask: &Arc<Ask>,
-        outline: &Outline,
+        pod_sets: &Arc<PodSets>,
+        fit_bound: &FitBound,
         place: &impl Fn(&mut Engine) -> Option<Rooms>,
     ) -> Option<(Vec<usize>, Rooms)> {
-        let first = outline.wants.first()?;
-        let firsts: Vec<Want> = match self.engine.homes(outline) {
+        let first = fit_bound.wants.first()?;
+        let firsts: Vec<SlotRequest> = match self.engine.homes(fit_bound) {
             None => vec![first.clone()],
             Some(homes) => homes.iter().map(|home| first.within(home)).collect(),
         };
-        let is_small = ask.pods() <= SMALL_HERO;
-        let mut fits =
-            |raid: &mut Self| raid.tally.missing() == 0 && (outline.is_exact || raid.engine.solver(ask).probe());
+        let is_small = pod_sets.pods() <= SMALL_HERO;
+        let mut fits = |search: &mut Self| {
+            search.slot_count.missing() == 0 && (fit_bound.is_exact || search.engine.solver(pod_sets).probe())
+        };
         let donors: Vec<usize> = (0..self.donors.list.len()).filter(|_| firsts.len() > 1).collect();
-        let mut sets: Vec<(bool, Score, Vec<usize>, &Want)> = Vec::new();
+        let mut sets: Vec<(bool, Score, Vec<usize>, &SlotRequest)> = Vec::new();
         for want in &firsts {
-            let (mut set, mut is_enough) = self.count_out(want, &outline.wants[1..], 0);
-            if firsts.len() <= MAX_PROOFS && (outline.is_exact || is_small) {
+            let (mut set, mut is_enough) = self.count_out(want, &fit_bound.wants[1..], 0);
+            if firsts.len() <= MAX_PROOFS && (fit_bound.is_exact || is_small) {
                 is_enough &= fits(self);
                 (is_enough, set) = self
-                    .refine(set, is_enough, outline.is_exact, &mut fits)
+                    .refine(set, is_enough, fit_bound.is_exact, &mut fits)
                     .map_or((false, Vec::new()), |set| (true, set));
             }
-            if firsts.len() == 1 && is_enough && outline.is_exact {
-                return self.prove(set, ask, outline, place);
+            if firsts.len() == 1 && is_enough && fit_bound.is_exact {
+                return self.prove(set, pod_sets, fit_bound, place);
             }
             sets.push((!is_enough, self.score(&set, &donors), set.clone(), want));
             self.take_all(&set, false);
         }
         sets.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         for (_, _, set, want) in sets.iter().take(MAX_PROOFS).filter(|(is_short, ..)| !is_short) {
-            self.tally = Tally::new(Want::clone(want), &self.engine.cluster);
+            self.slot_count = SlotCount::new(SlotRequest::clone(want), &self.engine.cluster);
             self.take_all(set, true);
-            let is_unrefined = firsts.len() > MAX_PROOFS && outline.is_exact;
+            let is_unrefined = firsts.len() > MAX_PROOFS && fit_bound.is_exact;
             let set = if is_unrefined { self.refine(set.clone(), true, true, &mut fits)? } else { set.clone() };
-            if let Some(found) = self.prove(set, ask, outline, place) {
+            if let Some(found) = self.prove(set, pod_sets, fit_bound, place) {
                 return Some(found);
             }
         }
-        if outline.is_exact {
+        if fit_bound.is_exact {
             return None;
         }
         // The count has missed a rule. So ever more places are opened, and in the end all.
         let want = sets.first().filter(|(is_short, ..)| !is_short).map_or(first, |(.., want)| want);
         for extra in std::iter::successors(Some(want.slice), |extra| extra.checked_mul(4)) {
-            let (set, is_enough) = self.count_out(want, &outline.wants[1..], extra);
-            match self.prove(set, ask, outline, place) {
+            let (set, is_enough) = self.count_out(want, &fit_bound.wants[1..], extra);
+            match self.prove(set, pod_sets, fit_bound, place) {
                 None if is_enough => {}
                 None => break,
                 found => return found,
             }
         }
-        let mut units: Vec<usize> = (0..self.units.len()).filter(|&unit| self.units[unit].class.whole).collect();
+        let mut units: Vec<usize> = (0..self.units.len()).filter(|&unit| self.units[unit].class.entire_gang).collect();
         units.sort_by_key(|&unit| self.units[unit].work);
         units.retain(|&unit| self.try_take(unit));
-        self.prove(units, ask, outline, place)
+        self.prove(units, pod_sets, fit_bound, place)
     }
 
     /// Takes victims for one size after another, and says whether they are enough. It leaves the first size's tally.
-    fn count_out(&mut self, first: &Want, rest: &[Want], extra: u32) -> (Vec<usize>, bool) {
+    fn count_out(&mut self, first: &SlotRequest, rest: &[SlotRequest], extra: u32) -> (Vec<usize>, bool) {
         let (mut taken, mut is_enough, mut filled) = (Vec::new(), true, Vec::new());
         for (index, want) in [first].into_iter().chain(rest).enumerate() {
-            self.tally =
-                Tally::new(Want { count: want.count.saturating_add(extra), ..want.clone() }, &self.engine.cluster);
+            self.slot_count = SlotCount::new(
+                SlotRequest { count: want.count.saturating_add(extra), ..want.clone() },
+                &self.engine.cluster,
+            );
             taken.extend(self.gather());
-            is_enough &= self.tally.missing() == 0;
+            is_enough &= self.slot_count.missing() == 0;
             let mut left = if index < rest.len() { want.count } else { 0 };
             for node in want.nodes() {
-                let count = self.tally.places_on(node).min(left);
+                let count = self.slot_count.places_on(node).min(left);
                 left -= count;
                 filled.extend((count > 0).then_some((node, &want.request, i64::from(count))));
                 self.engine.cluster.set_aside(node, &want.request, count.into());
@@ -120,7 +125,7 @@ impl Raid<'_> {
         }
         filled.into_iter().for_each(|(node, request, count)| self.engine.cluster.set_aside(node, request, -count));
         if !rest.is_empty() {
-            self.tally = Tally::new(first.clone(), &self.engine.cluster);
+            self.slot_count = SlotCount::new(first.clone(), &self.engine.cluster);
         }
         (taken, is_enough)
     }
@@ -129,32 +134,33 @@ impl Raid<'_> {
     fn prove(
         &mut self,
         set: Vec<usize>,
-        ask: &Arc<Ask>,
-        outline: &Outline,
+        pod_sets: &Arc<PodSets>,
+        fit_bound: &FitBound,
         place: &impl Fn(&mut Engine) -> Option<Rooms>,
     ) -> Option<(Vec<usize>, Rooms)> {
         let Some(rooms) = place(self.engine) else {
             self.take_all(&set, false);
             return None;
         };
-        if outline.is_exact {
+        if fit_bound.is_exact {
             return Some((set, rooms));
         }
-        let is_in_the_way = |raid: &Self, unit: usize| {
-            let nodes = raid.units[unit].seats.iter().map(|&seat| raid.engine.residents[seat].seat.node);
+        let is_in_the_way = |search: &Self, unit: usize| {
+            let nodes =
+                search.units[unit].allocations.iter().map(|&allocation| search.engine.allocations[allocation].node);
             nodes.into_iter().any(|node| rooms.contains_key(&node))
         };
         let (near, far): (Vec<usize>, Vec<usize>) = set.iter().partition(|&&unit| is_in_the_way(self, unit));
         self.take_all(&far, false);
-        let needed = if far.is_empty() || !ask.has_relations || place(self.engine).is_some() {
+        let needed = if far.is_empty() || !pod_sets.has_relations || place(self.engine).is_some() {
             near.clone()
         } else {
             self.take_all(&far, true);
             set.clone()
         };
         let needed = match () {
-            () if ask.pods() <= SMALL_HERO => self.give_back(needed, |raid| place(raid.engine).is_some()),
-            () if ask.has_relations => needed,
+            () if pod_sets.pods() <= SMALL_HERO => self.give_back(needed, |search| place(search.engine).is_some()),
+            () if pod_sets.has_relations => needed,
             () => self.spare_beside(needed, &rooms),
         };
         let rooms = place(self.engine).unwrap_or(rooms);
@@ -166,7 +172,7 @@ impl Raid<'_> {
         taken.sort_by_key(|&unit| std::cmp::Reverse(self.units[unit].work));
         taken.retain(|&unit| {
             self.take(unit, false);
-            let nodes = self.units[unit].seats.iter().map(|&seat| self.engine.residents[seat].seat.node);
+            let nodes = self.units[unit].allocations.iter().map(|&allocation| self.engine.allocations[allocation].node);
             let is_needed = nodes
                 .into_iter()
                 .any(|node| rooms.get(&node).is_some_and(|room| !self.engine.cluster[node].free.covers(room)));

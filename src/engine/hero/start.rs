@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Order;
-use super::estate::{Pattern, pods_in, sum};
+use super::HeroRequest;
+use super::estate::{NodePattern, pods_in, sum};
 use crate::engine::amounts::{PODS, Room};
-use crate::engine::ask::Ask;
+use crate::engine::ask::PodSets;
 use crate::engine::cluster::NodeId;
-use crate::engine::offer::Variant;
-use crate::engine::reserve::Holder;
+use crate::engine::offer::FlavorAssignment;
+use crate::engine::reserve::ReservationOwner;
 use crate::engine::solve::Solver;
 use crate::engine::{Decision, Effort, Engine, Placement};
 use crate::model::{Code, GangId, IndexSet, Name, NodeRules, Reason, Urgency};
@@ -18,9 +18,9 @@ const OWN_NODE: i32 = 100 * NodeRules::FULL_SCORE as i32;
 const OBJECTIONS_GIVEN: usize = 3;
 
 /// What all its members ask for.
-pub fn need_of(ask: &Ask) -> Room {
+pub fn need_of(pod_sets: &PodSets) -> Room {
     let mut need = Room::default();
-    ask.batches.iter().for_each(|batch| need.add(&ask.kinds[batch.kind].load.request, batch.count.into()));
+    pod_sets.batches.iter().for_each(|batch| need.add(&pod_sets.sets[batch.pod_set].load.request, batch.count.into()));
     need
 }
 
@@ -35,43 +35,51 @@ fn join(objections: Vec<Reason>) -> Option<Reason> {
 
 impl Engine {
     /// The ways to admit the gang that its policy allows, or why there is none.
-    pub(super) fn hero_variants(&mut self, order: &Order<'_>, gang: GangId) -> Result<Vec<Variant>, Reason> {
-        let offer = self.line.lane_of(gang).map(|lane| lane.offer.clone()).unwrap_or_default();
-        let (mut variants, mut objections) = (Vec::new(), Vec::new());
-        for variant in offer.variants.iter().filter(|own| !own.is_generous) {
-            match self.never_fits(variant.class).or_else(|| self.objection(order, gang, variant)) {
+    pub(super) fn hero_assignments(
+        &mut self,
+        request: &HeroRequest<'_>,
+        gang: GangId,
+    ) -> Result<Vec<FlavorAssignment>, Reason> {
+        let assignments =
+            self.scheduling_queue.class_of(gang).map(|class| class.assignments.clone()).unwrap_or_default();
+        let (mut options, mut objections) = (Vec::new(), Vec::new());
+        for assignment in assignments.full.iter().filter(|own| !own.includes_elastic) {
+            match self.never_fits(assignment.sets_id).or_else(|| self.objection(request, gang, assignment)) {
                 Some(objection) => objections.push(objection),
-                None => variants.push(variant.clone()),
+                None => options.push(assignment.clone()),
             }
         }
-        let objection = join(objections).or_else(|| offer.obstacle.clone());
+        let objection = join(objections).or_else(|| assignments.obstacle.clone());
         let unknown =
             || Reason::new(Code::SearchLimit, "there are too many ways to choose its members. Make them more alike.");
-        if variants.is_empty() { Err(objection.unwrap_or_else(unknown)) } else { Ok(variants) }
+        if options.is_empty() { Err(objection.unwrap_or_else(unknown)) } else { Ok(options) }
     }
 
     /// Members that take the room of missing ones are no admission.
-    fn objection(&mut self, order: &Order<'_>, gang: GangId, variant: &Variant) -> Option<Reason> {
-        let (ask, urgency) = (self.classes.ask(variant.class).clone(), self.line.get(gang)?.demand.rank.urgency);
-        let (presence, estate) = (self.presence(order.name), self.estates.get(order.name)?);
-        let (need, present) = (need_of(&ask), sum(presence.values().map(|own| &own.staying)));
-        let missing = estate.size.saturating_sub(pods_in([&present])).max(self.holds(gang) as u32);
+    fn objection(&mut self, request: &HeroRequest<'_>, gang: GangId, assignment: &FlavorAssignment) -> Option<Reason> {
+        let (pod_sets, urgency) = (
+            self.pod_sets_table.pod_sets(assignment.sets_id).clone(),
+            self.scheduling_queue.get(gang)?.request.rank.urgency,
+        );
+        let (node_use, reservation) = (self.hero_node_use(request.name), self.hero_reservations.get(request.name)?);
+        let (need, present) = (need_of(&pod_sets), sum(node_use.values().map(|own| &own.staying)));
+        let missing = reservation.size.saturating_sub(pods_in([&present])).max(self.holds(gang) as u32);
         if urgency == Urgency::Repair && need.get(PODS) <= missing.into() {
             return None;
         }
-        let (take, taken) = (sum([&need, &present]), estate.taken.clone());
-        self.unknown_name(order).or_else(|| self.above_ceiling(order, &need, &present)).or_else(|| {
-            let donors = self.donors(order, &ask.kinds[0].shape.rules, &need);
-            self.beyond_donors(order, &donors, &take).filter(|_| !taken.covers(&take))
+        let (take, taken) = (sum([&need, &present]), reservation.taken.clone());
+        self.unknown_name(request).or_else(|| self.above_ceiling(request, &need, &present)).or_else(|| {
+            let donors = self.donors(request, &pod_sets.sets[0].shape.rules, &need);
+            self.beyond_donors(request, &donors, &take).filter(|_| !taken.covers(&take))
         })
     }
 
     /// The policy's own reservations, and those of starving gangs, which give way to it.
-    pub(super) fn open_to_hero(&self, policy: &Name) -> Vec<Holder> {
-        self.reserves
+    pub(super) fn open_to_hero(&self, policy: &Name) -> Vec<ReservationOwner> {
+        self.reservations
             .starving()
             .cloned()
-            .chain([Holder::Hero(policy.clone()), Holder::Spares(policy.clone())])
+            .chain([ReservationOwner::Hero(policy.clone()), ReservationOwner::Spares(policy.clone())])
             .collect()
     }
 
@@ -84,11 +92,11 @@ impl Engine {
         mut solve: impl FnMut(&mut Self, &dyn Fn(&mut Solver<'_>)) -> Option<T>,
     ) -> Option<T> {
         let mut bonuses = vec![0; self.cluster.slots()];
-        let estate = self.estates.get(policy)?;
-        estate.spares.keys().for_each(|node| bonuses[node.slot()] = OWN_NODE);
-        estate.claims.keys().for_each(|node| bonuses[node.slot()] = 2 * OWN_NODE);
+        let reservation = self.hero_reservations.get(policy)?;
+        reservation.spares.keys().for_each(|node| bonuses[node.slot()] = OWN_NODE);
+        reservation.member_rooms.keys().for_each(|node| bonuses[node.slot()] = 2 * OWN_NODE);
         held.iter().for_each(|node| bonuses[node.slot()] = 3 * OWN_NODE);
-        if estate.claims.is_empty() && estate.spares.is_empty() {
+        if reservation.member_rooms.is_empty() && reservation.spares.is_empty() {
             return solve(self, &|_| ());
         }
         let bonus = |node: NodeId| bonuses.get(node.slot()).copied();
@@ -97,51 +105,62 @@ impl Engine {
     }
 
     /// Places the gang if it is allowed, and needs nobody to leave.
-    pub fn start_hero(&mut self, order: &Order<'_>, gang: GangId) -> Option<Placement> {
-        if self.is_ask_outdated(gang) {
-            self.enlist_again(gang);
+    pub fn start_hero(&mut self, request: &HeroRequest<'_>, gang: GangId) -> Option<Placement> {
+        if self.are_pod_sets_outdated(gang) {
+            self.requeue(gang);
         }
-        let mut holders = self.open_to_hero(order.name);
+        let mut owners = self.open_to_hero(request.name);
         // Members above the minimum would use up the spares, and others would be evicted to refill them.
-        let is_elastic = self.line.get(gang)?.demand.rank.elastic;
-        holders.retain(|holder| !is_elastic || !matches!(holder, Holder::Spares(_)));
-        let held: Vec<NodeId> = self.tenants.holds(gang).iter().map(|&seat| self.residents[seat].seat.node).collect();
-        let grant = self.as_seen_by(gang, |engine| {
-            let variants = engine.hero_variants(order, gang).ok()?;
+        let is_elastic = self.scheduling_queue.get(gang)?.request.rank.elastic;
+        owners.retain(|owner| !is_elastic || !matches!(owner, ReservationOwner::Spares(_)));
+        let held: Vec<NodeId> =
+            self.admitted_gangs.holds(gang).iter().map(|&allocation| self.allocations[allocation].node).collect();
+        let proposal = self.as_seen_by(gang, |engine| {
+            let assignments = engine.hero_assignments(request, gang).ok()?;
             let mut closed = Vec::new();
-            for variant in &variants {
-                let ask = engine.classes.ask(variant.class).clone();
-                closed.push(engine.donors(order, &ask.kinds[0].shape.rules, &need_of(&ask)).closed);
+            for assignment in &assignments {
+                let pod_sets = engine.pod_sets_table.pod_sets(assignment.sets_id).clone();
+                closed.push(engine.donors(request, &pod_sets.sets[0].shape.rules, &need_of(&pod_sets)).closed);
             }
-            engine.with_opened(&holders, |engine| {
-                engine.at_home_first(order.name, &held, |engine, prepare| {
-                    variants.iter().zip(&closed).find_map(|(variant, closed)| {
+            engine.with_opened(&owners, |engine| {
+                engine.at_home_first(request.name, &held, |engine, prepare| {
+                    assignments.iter().zip(&closed).find_map(|(assignment, closed)| {
                         engine.with_set_aside(closed, 1, |engine| {
-                            engine.solve_with(variant, &mut Effort::default(), prepare).ok()
+                            engine.solve_with(assignment, &mut Effort::default(), prepare).ok()
                         })
                     })
                 })
             })
         })?;
-        let (ask, nodes) = (self.classes.ask(grant.variant.class).clone(), grant.spots.iter().map(|spot| spot.node));
+        let (pod_sets, nodes) = (
+            self.pod_sets_table.pod_sets(proposal.assignment.sets_id).clone(),
+            proposal.node_assignments.iter().map(|node_assignment| node_assignment.node),
+        );
         let nodes: crate::model::HashSet<NodeId> = nodes.collect();
-        self.doubt_holds_on(|node| nodes.contains(&node));
-        self.note_pattern(order.name, &ask);
-        match self.hand_out(gang, grant, false)? {
+        self.invalidate_reservations_on(|node| nodes.contains(&node));
+        self.note_pattern(request.name, &pod_sets);
+        match self.commit_proposal(gang, proposal, false)? {
             Decision::Place(placement) => Some(placement),
             Decision::Preempt(_) | Decision::Confirm(..) => None,
         }
     }
 
-    pub(super) fn pattern_of(&mut self, ask: &Arc<Ask>) -> Pattern {
-        Pattern { rules: ask.kinds[0].shape.rules.clone(), closeness: self.outline(ask).bound.map(|(rule, _)| rule) }
+    pub(super) fn pattern_of(&mut self, pod_sets: &Arc<PodSets>) -> NodePattern {
+        NodePattern {
+            rules: pod_sets.sets[0].shape.rules.clone(),
+            topology_request: self.fit_bound(pod_sets).bound.map(|(rule, _)| rule),
+        }
     }
 
     /// The largest gang says what a spare must be like.
-    fn note_pattern(&mut self, policy: &Name, ask: &Arc<Ask>) {
-        if self.estates.get(policy).is_some_and(|own| own.pattern.is_none() || 2 * ask.pods() > own.size) {
-            let pattern = self.pattern_of(ask);
-            self.estates.get_mut(policy).into_iter().for_each(|estate| estate.pattern = Some(pattern.clone()));
+    fn note_pattern(&mut self, policy: &Name, pod_sets: &Arc<PodSets>) {
+        if self.hero_reservations.get(policy).is_some_and(|own| own.pattern.is_none() || 2 * pod_sets.pods() > own.size)
+        {
+            let pattern = self.pattern_of(pod_sets);
+            self.hero_reservations
+                .get_mut(policy)
+                .into_iter()
+                .for_each(|reservation| reservation.pattern = Some(pattern.clone()));
         }
     }
 }

@@ -2,39 +2,42 @@
 
 use smallvec::SmallVec;
 
-use super::units::Unit;
+use super::units::EvictionUnit;
 use crate::engine::Engine;
-use crate::engine::residents::{Resident, SeatId};
+use crate::engine::residents::{Allocation, AllocationId};
 use crate::model::{Allowance, DisruptionBudget, HashMap, Name};
 
 #[derive(Default)]
 pub struct Budgets {
-    /// The budgets that cover each candidate's seat, if there are any.
-    of_seat: HashMap<SeatId, SmallVec<[usize; 1]>>,
+    /// The budgets that cover each candidate's allocation, if there are any.
+    of_allocation: HashMap<AllocationId, SmallVec<[usize; 1]>>,
     left: Vec<i64>,
     overdrawn: usize,
 }
 
 impl Budgets {
-    pub fn new(engine: &Engine, units: &[Unit]) -> Budgets {
-        Budgets::of_seats(engine, units.iter().filter(|unit| unit.class.whole).flat_map(|unit| &unit.seats))
+    pub fn new(engine: &Engine, units: &[EvictionUnit]) -> Budgets {
+        Budgets::of_allocations(
+            engine,
+            units.iter().filter(|unit| unit.class.entire_gang).flat_map(|unit| &unit.allocations),
+        )
     }
 
-    pub fn of_seats<'a>(engine: &Engine, seats: impl Iterator<Item = &'a SeatId>) -> Budgets {
+    pub fn of_allocations<'a>(engine: &Engine, allocations: impl Iterator<Item = &'a AllocationId>) -> Budgets {
         let mut budgets = Budgets::default();
         let mut by_namespace = HashMap::<&Name, Vec<(&DisruptionBudget, Option<usize>)>>::default();
         for (namespace, budget) in engine.budgets.iter().flat_map(|own| own.pods.namespaces.first().zip(Some(own))) {
             by_namespace.entry(namespace).or_default().push((budget, None));
         }
-        for &seat in seats {
-            let resident = &engine.residents[seat];
-            for (budget, index) in by_namespace.get_mut(&resident.identity.namespace).into_iter().flatten() {
-                if covers(engine, budget, resident) {
+        for &allocation in allocations {
+            let allocated = &engine.allocations[allocation];
+            for (budget, index) in by_namespace.get_mut(&allocated.identity.namespace).into_iter().flatten() {
+                if covers(engine, budget, allocated) {
                     let index = *index.get_or_insert_with(|| {
                         budgets.left.push(allowed(engine, budget));
                         budgets.left.len() - 1
                     });
-                    budgets.of_seat.entry(seat).or_default().push(index);
+                    budgets.of_allocation.entry(allocation).or_default().push(index);
                 }
             }
         }
@@ -49,9 +52,9 @@ impl Budgets {
         self.overdrawn == 0
     }
 
-    /// Counts the seat's pod as evicted (`1`), or no longer (`-1`).
-    pub fn spend(&mut self, seat: SeatId, sign: i64) {
-        for &budget in self.of_seat.get(&seat).into_iter().flatten() {
+    /// Counts the allocation's pod as evicted (`1`), or no longer (`-1`).
+    pub fn spend(&mut self, allocation: AllocationId, sign: i64) {
+        for &budget in self.of_allocation.get(&allocation).into_iter().flatten() {
             self.overdrawn -= usize::from(self.left[budget] < 0);
             self.left[budget] -= sign;
             self.overdrawn += usize::from(self.left[budget] < 0);
@@ -59,14 +62,14 @@ impl Budgets {
     }
 }
 
-fn covers(engine: &Engine, budget: &DisruptionBudget, resident: &Resident) -> bool {
-    resident.pod.is_some()
-        && resident.leaves_by.is_none()
-        && engine.namespaces.selects(&budget.pods, &resident.identity)
+fn covers(engine: &Engine, budget: &DisruptionBudget, allocation: &Allocation) -> bool {
+    allocation.pod.is_some()
+        && allocation.leaves_by.is_none()
+        && engine.namespaces.selects(&budget.pods, &allocation.identity)
 }
 
 fn allowed(engine: &Engine, budget: &DisruptionBudget) -> i64 {
-    let pods = || engine.residents.candidates(&budget.pods).filter(|own| covers(engine, budget, own)).count() as u64;
+    let pods = || engine.allocations.candidates(&budget.pods).filter(|own| covers(engine, budget, own)).count() as u64;
     let allowed = match budget.allowance {
         Allowance::Pods(count) => count.into(),
         Allowance::AllBut(count) => pods().saturating_sub(count.into()),

@@ -1,7 +1,7 @@
 //! A bounded search through the sets of the cheapest candidates.
 
 use super::search::{Loss, Search};
-use super::units::Unit;
+use super::units::EvictionUnit;
 use crate::engine::solve::STEP_BUDGET;
 
 /// The exact search is over so many candidates, and tries so many sets.
@@ -29,7 +29,7 @@ impl Search<'_> {
         pool.sort_by_key(|unit| !chosen.contains(unit));
         pool.truncate(EXACT_UNITS);
         // With those last that use most of what it borrows, a queue borrows for as long as it can.
-        let borrowed = |unit: &Unit| {
+        let borrowed = |unit: &EvictionUnit| {
             let mut uses = unit.uses.iter().filter(|&(pair, _)| self.engine.quotas.slack(unit.queue, pair) < 0);
             uses.next().map(|(_, amount)| amount)
         };

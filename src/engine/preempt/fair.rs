@@ -43,7 +43,7 @@ impl Search<'_> {
 
     /// From the root's child down, with the preemptor counted in.
     fn shares(&mut self, queue: QueueId) -> Vec<Amount> {
-        let (ours, total) = (self.suit.plea.queue, &self.variant.total);
+        let (ours, total) = (self.preemptor.key.queue, &self.assignment.total);
         let path: Vec<QueueId> = self.engine.quotas.below_root(queue).collect();
         let share = |own| {
             let is_ours = self.engine.quotas.path(ours).any(|ancestor| ancestor == own);

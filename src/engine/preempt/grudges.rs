@@ -9,22 +9,23 @@ impl Engine {
     pub(super) fn takers_of(&self, gang: GangId) -> IndexSet<GangId> {
         let (mut takers, mut next) = (IndexSet::from_iter([gang]), 0);
         while let Some(&victim) = takers.get_index(next) {
-            let grudges = self.tenants.get(victim).into_iter().flat_map(|tenant| &tenant.grudges);
-            takers.extend(grudges.filter(|(by, at)| self.turnover(victim, *by) == Some(*at)).map(|(by, _)| by));
+            let preempted_by =
+                self.admitted_gangs.get(victim).into_iter().flat_map(|admitted_gang| &admitted_gang.preempted_by);
+            takers.extend(preempted_by.filter(|(by, at)| self.turnover(victim, *by) == Some(*at)).map(|(by, _)| by));
             next += 1;
         }
         takers
     }
 
     fn turnover(&self, victim: GangId, by: GangId) -> Option<u64> {
-        let of = |gang| Some(self.quotas[self.tenants.get(gang)?.queue?].turnover);
+        let of = |gang| Some(self.quotas[self.admitted_gangs.get(gang)?.queue?].turnover);
         Some(of(victim)? + of(by)?)
     }
 
-    pub(super) fn bear_grudge(&mut self, victim: GangId, by: GangId) {
-        let mut grudges = std::mem::take(&mut self.tenants.all[victim].grudges);
-        grudges.retain(|&(other, at)| other != by && self.turnover(victim, other) == Some(at));
-        grudges.extend(self.turnover(victim, by).map(|at| (by, at)));
-        self.tenants.all[victim].grudges = grudges;
+    pub(super) fn note_preempted_by(&mut self, victim: GangId, by: GangId) {
+        let mut preempted_by = std::mem::take(&mut self.admitted_gangs.all[victim].preempted_by);
+        preempted_by.retain(|&(other, at)| other != by && self.turnover(victim, other) == Some(at));
+        preempted_by.extend(self.turnover(victim, by).map(|at| (by, at)));
+        self.admitted_gangs.all[victim].preempted_by = preempted_by;
     }
 }

@@ -1,6 +1,6 @@
 //! Whether one more candidate may go, given those that are taken already.
 
-use super::candidates::Ground;
+use super::candidates::PreemptionReason;
 use super::search::Search;
 use crate::model::FairRule;
 
@@ -15,10 +15,10 @@ pub struct Pass {
 impl Pass {
     /// In the order in which they are tried.
     pub fn all(search: &Search<'_>) -> Vec<Pass> {
-        let has = |ground| search.units.iter().any(|unit| unit.class.ground == ground);
-        let shares: &[bool] = match has(Ground::ReclaimWithinShare) {
+        let has = |reason| search.units.iter().any(|unit| unit.class.reason == reason);
+        let shares: &[bool] = match has(PreemptionReason::ReclaimWithinShare) {
             false => &[false],
-            true if has(Ground::Reclaim) || has(Ground::WhileBorrowing) => &[false, true],
+            true if has(PreemptionReason::Reclaim) || has(PreemptionReason::WhileBorrowing) => &[false, true],
             true => &[true, false],
         };
         let budgets: &[bool] = if search.budgets.is_empty() { &[false] } else { &[true, false] };
@@ -28,8 +28,8 @@ impl Pass {
         passes.collect()
     }
 
-    pub fn admits(self, ground: Ground) -> bool {
-        self.within_share || ground != Ground::ReclaimWithinShare
+    pub fn admits(self, reason: PreemptionReason) -> bool {
+        self.within_share || reason != PreemptionReason::ReclaimWithinShare
     }
 }
 
@@ -41,14 +41,16 @@ impl Search<'_> {
     }
 
     pub(super) fn try_take_under(&mut self, index: usize, rules: &[FairRule]) -> bool {
-        let (queue, other, ground) = (self.suit.plea.queue, self.units[index].queue, self.units[index].class.ground);
-        let is_reclaimed = other != queue && ground != Ground::Backfill;
+        let (queue, other, reason) =
+            (self.preemptor.key.queue, self.units[index].queue, self.units[index].class.reason);
+        let is_reclaimed = other != queue && reason != PreemptionReason::Backfill;
         if !self.is_spare(index) || is_reclaimed && !self.still_borrows(index) {
             return false;
         }
         let quotas = &self.engine.quotas;
         let own = self.shares.get(quotas.apart_from(queue, other).count().wrapping_sub(1)).copied();
-        let rivals = own.zip(quotas.apart_from(other, queue).last()).filter(|_| ground == Ground::FairSharing);
+        let rivals =
+            own.zip(quotas.apart_from(other, queue).last()).filter(|_| reason == PreemptionReason::FairSharing);
         let before = rivals.map(|(_, theirs)| quotas.weighted_share(theirs));
         self.take(index, true);
         let is_fair = rivals.zip(before).is_none_or(|((own, theirs), before)| {
@@ -59,7 +61,7 @@ impl Search<'_> {
         });
         let is_allowed = is_fair
             && (!is_reclaimed || self.keeps_guarantee(index))
-            && (ground != Ground::Claim || !self.engine.quotas.is_below_floor(other))
+            && (reason != PreemptionReason::DonorReclaim || !self.engine.quotas.is_below_floor(other))
             && (!self.pass.keeps_budgets || self.budgets.are_kept());
         if !is_allowed {
             self.take(index, false);
@@ -70,41 +72,44 @@ impl Search<'_> {
     /// Whether its gang would still have its minimum, unless the unit is the whole gang.
     fn is_spare(&self, index: usize) -> bool {
         let unit = &self.units[index];
-        let Some(terms) = self.engine.tenants.all[unit.gang].terms.as_ref().filter(|_| !unit.class.whole) else {
+        let Some(terms) = self.engine.admitted_gangs.all[unit.gang].terms.as_ref().filter(|_| !unit.class.entire_gang)
+        else {
             return true;
         };
-        let resident = &self.engine.residents[unit.seats[0]];
+        let allocation = &self.engine.allocations[unit.allocations[0]];
         let taken = |role| self.members_taken.get(&(unit.gang, role)).copied().unwrap_or(0);
-        resident.lifts == 0
+        allocation.lifts == 0
             && taken(None) < terms.surplus
-            && terms.role_surplus.get(&resident.role).is_none_or(|&most| taken(Some(resident.role.clone())) < most)
+            && terms.role_surplus.get(&allocation.role).is_none_or(|&most| taken(Some(allocation.role.clone())) < most)
     }
 
     /// Whether its queue, and each ancestor that isn't the preemptor's too, borrows something that it uses. A queue
     /// borrows all of a gang that uses nothing of what the queue deserves.
     fn still_borrows(&self, index: usize) -> bool {
         let (unit, quotas) = (&self.units[index], &self.engine.quotas);
-        let bills = || unit.seats.iter().filter_map(|&seat| self.engine.residents[seat].bill.as_ref());
-        if unit.class.ground == Ground::Claim {
+        let charges =
+            || unit.allocations.iter().filter_map(|&allocation| self.engine.allocations[allocation].charge.as_ref());
+        if unit.class.reason == PreemptionReason::DonorReclaim {
             let is_over =
-                |own| bills().flat_map(|bill| bill.sum.iter()).any(|(pair, _)| quotas.is_above_cut_of(own, pair));
-            let mut path = quotas.apart_from(unit.queue, self.suit.plea.queue);
+                |own| charges().flat_map(|charge| charge.sum.iter()).any(|(pair, _)| quotas.is_above_cut_of(own, pair));
+            let mut path = quotas.apart_from(unit.queue, self.preemptor.key.queue);
             return path.all(|own| is_over(own) || own != unit.queue && quotas[own].parent.is_none());
         }
-        quotas.apart_from(unit.queue, self.suit.plea.queue).all(|own| {
+        quotas.apart_from(unit.queue, self.preemptor.key.queue).all(|own| {
             unit.uses.iter().any(|(pair, _)| quotas.is_borrower(own, pair))
                 || quotas[own].is_shared()
-                    && bills().all(|bill| bill.sum.iter().all(|(pair, _)| quotas.is_soft(own, pair)))
+                    && charges().all(|charge| charge.sum.iter().all(|(pair, _)| quotas.is_soft(own, pair)))
         })
     }
 
     /// Of every resource that the unit uses, contested or not.
     fn keeps_guarantee(&self, index: usize) -> bool {
         let (unit, quotas) = (&self.units[index], &self.engine.quotas);
-        let bills = unit.seats.iter().filter_map(|&seat| self.engine.residents[seat].bill.as_ref());
-        let pairs = || bills.clone().flat_map(|bill| bill.sum.iter());
+        let charges =
+            unit.allocations.iter().filter_map(|&allocation| self.engine.allocations[allocation].charge.as_ref());
+        let pairs = || charges.clone().flat_map(|charge| charge.sum.iter());
         quotas
-            .apart_from(unit.queue, self.suit.plea.queue)
+            .apart_from(unit.queue, self.preemptor.key.queue)
             .filter(|&own| quotas[own].is_shared())
             .all(|own| pairs().all(|(pair, _)| quotas[own].cell(pair).after.gross >= quotas.guarantee(own, pair)))
     }

@@ -6,33 +6,33 @@
 use std::cmp::Reverse;
 
 use super::budgets::Budgets;
-use super::candidates::Ground;
+use super::candidates::PreemptionReason;
 use super::prospects::Lack;
 use super::rules::Pass;
-use super::units::{Class, Unit};
-use crate::engine::admit::Suit;
-use crate::engine::offer::Variant;
+use super::units::{EvictionUnit, VictimClass};
+use crate::engine::admit::AttemptContext;
+use crate::engine::offer::FlavorAssignment;
 use crate::engine::solve::STEP_BUDGET;
-use crate::engine::tally::Tally;
+use crate::engine::tally::SlotCount;
 use crate::engine::{Effort, Engine};
 use crate::model::{Amount, GangId, HashMap, Name};
 
-/// What lifting a seat is taken to cost, and a probe for each pod, in the solver's steps.
-const STEPS_PER_SEAT: u64 = 100;
+/// What lifting an allocation is taken to cost, and a probe for each pod, in the solver's steps.
+const STEPS_PER_ALLOCATION: u64 = 100;
 /// For a gang of more pods, a probe for each victim would take too long, so its places are counted first.
 const PROBED_PODS: u32 = 64;
 
 /// The work that is lost in each class, the highest class first. The least is the best.
-pub type Loss = Vec<(Class, Amount)>;
+pub type Loss = Vec<(VictimClass, Amount)>;
 
-type SortKey = (Option<Class>, Amount, u32);
+type SortKey = (Option<VictimClass>, Amount, u32);
 
 pub struct Search<'a> {
     pub engine: &'a mut Engine,
-    pub suit: &'a Suit,
-    pub variant: &'a Variant,
+    pub preemptor: &'a AttemptContext,
+    pub assignment: &'a FlavorAssignment,
     /// The cheapest first.
-    pub units: Vec<Unit>,
+    pub units: Vec<EvictionUnit>,
     pub pass: Pass,
     pub budgets: Budgets,
     /// See [`Engine::shares_with`].
@@ -42,7 +42,7 @@ pub struct Search<'a> {
     /// How many of the units that are taken oblige the gang to end within its queue's share.
     obliging: u32,
     /// A large gang's places, and whether their number says all.
-    tally: Option<(Tally, bool)>,
+    slot_count: Option<(SlotCount, bool)>,
     effort: &'a mut Effort,
     pub steps: u64,
 }
@@ -50,22 +50,37 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(
         engine: &'a mut Engine,
-        suit: &'a Suit,
-        variant: &'a Variant,
-        mut units: Vec<Unit>,
+        preemptor: &'a AttemptContext,
+        assignment: &'a FlavorAssignment,
+        mut units: Vec<EvictionUnit>,
         effort: &'a mut Effort,
     ) -> Self {
-        units.sort_by_key(|unit| (unit.class, unit.work, Reverse(unit.queued), Reverse(unit.seats.first().copied())));
-        let (budgets, steps) = (Budgets::new(engine, &units), STEPS_PER_SEAT * units.len() as u64);
+        units.sort_by_key(|unit| {
+            (unit.class, unit.work, Reverse(unit.queued), Reverse(unit.allocations.first().copied()))
+        });
+        let (budgets, steps) = (Budgets::new(engine, &units), STEPS_PER_ALLOCATION * units.len() as u64);
         let (pass, members_taken) = Default::default();
-        let shares = engine.shares_with(suit, &variant.total);
-        let ask = engine.classes.ask(variant.class).clone();
-        let tally = (ask.pods() > PROBED_PODS).then(|| engine.tally_for(&ask)).flatten();
-        Search { engine, suit, variant, units, pass, budgets, shares, members_taken, obliging: 0, tally, effort, steps }
+        let shares = engine.shares_with(preemptor, &assignment.total);
+        let pod_sets = engine.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        let slot_count = (pod_sets.pods() > PROBED_PODS).then(|| engine.slot_count_for(&pod_sets)).flatten();
+        Search {
+            engine,
+            preemptor,
+            assignment,
+            units,
+            pass,
+            budgets,
+            shares,
+            members_taken,
+            obliging: 0,
+            slot_count,
+            effort,
+            steps,
+        }
     }
 
     /// It leaves nothing taken.
-    pub fn run(&mut self, pass: Pass) -> Option<Vec<Unit>> {
+    pub fn run(&mut self, pass: Pass) -> Option<Vec<EvictionUnit>> {
         self.pass = pass;
         let best = if self.fits() { Some(Vec::new()) } else { self.best_set() };
         self.effort.spend(std::mem::take(&mut self.steps));
@@ -74,7 +89,7 @@ impl<'a> Search<'a> {
 
     fn best_set(&mut self) -> Option<Vec<usize>> {
         let cheapest: Vec<usize> =
-            (0..self.units.len()).filter(|&own| self.pass.admits(self.units[own].class.ground)).collect();
+            (0..self.units.len()).filter(|&own| self.pass.admits(self.units[own].class.reason)).collect();
         let mut best = self.follow(&cheapest);
         if best.is_none() && !self.with_taken(&cheapest, Search::fits) {
             return None;
@@ -96,24 +111,25 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn is_fair(&self) -> bool {
-        self.engine.quotas.is_fair(self.suit.plea.queue)
+        self.engine.quotas.is_fair(self.preemptor.key.queue)
     }
 
     fn other_orders(&self, pool: &[usize], is_desperate: bool) -> Vec<Vec<usize>> {
-        let sorted = |key: &dyn Fn(&Unit) -> SortKey| {
+        let sorted = |key: &dyn Fn(&EvictionUnit) -> SortKey| {
             let mut order = pool.to_vec();
             order.sort_by_cached_key(|&unit| key(&self.units[unit]));
             order
         };
-        let nodes =
-            |unit: &Unit| unit.seats.iter().map(|&seat| self.engine.residents[seat].seat.node).collect::<Vec<_>>();
+        let nodes = |unit: &EvictionUnit| {
+            unit.allocations.iter().map(|&allocation| self.engine.allocations[allocation].node).collect::<Vec<_>>()
+        };
         let mut work_on = HashMap::default();
         for unit in pool.iter().map(|&unit| &self.units[unit]) {
             nodes(unit)
                 .into_iter()
-                .for_each(|node| *work_on.entry(node).or_insert(0) += unit.work / unit.seats.len() as Amount);
+                .for_each(|node| *work_on.entry(node).or_insert(0) += unit.work / unit.allocations.len() as Amount);
         }
-        let by_node = |unit: &Unit| {
+        let by_node = |unit: &EvictionUnit| {
             let (work, node) = nodes(unit).into_iter().map(|node| (work_on[&node], node.0)).min().unwrap_or_default();
             (Some(unit.class), work, node)
         };
@@ -200,39 +216,43 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn fits(&mut self) -> bool {
-        let (queue, total) = (self.suit.plea.queue, &self.variant.total);
-        self.engine.shortage(self.suit, total).is_none()
+        let (queue, total) = (self.preemptor.key.queue, &self.assignment.total);
+        self.engine.shortage(self.preemptor, total).is_none()
             && (self.obliging == 0 || self.engine.quotas.is_entitled(queue, total))
             && self.has_place()
     }
 
     fn has_place(&mut self) -> bool {
-        if let Some((tally, _)) = self.tally.as_ref().filter(|(tally, is_exact)| *is_exact || tally.missing() > 0) {
-            return tally.missing() == 0;
+        if let Some((slot_count, _)) =
+            self.slot_count.as_ref().filter(|(slot_count, is_exact)| *is_exact || slot_count.missing() > 0)
+        {
+            return slot_count.missing() == 0;
         }
-        let ask = self.engine.classes.ask(self.variant.class).clone();
-        let mut solver = self.engine.solver(&ask);
+        let pod_sets = self.engine.pod_sets_table.pod_sets(self.assignment.sets_id).clone();
+        let mut solver = self.engine.solver(&pod_sets);
         let fits = solver.probe();
-        self.steps += solver.steps_spent() + STEPS_PER_SEAT * u64::from(ask.pods());
+        self.steps += solver.steps_spent() + STEPS_PER_ALLOCATION * u64::from(pod_sets.pods());
         fits
     }
 
     /// Takes a unit, or gives it back, whatever the rules say.
     pub(super) fn take(&mut self, index: usize, up: bool) {
         let unit = &self.units[index];
-        self.engine.lift(&unit.seats, up);
-        self.steps += STEPS_PER_SEAT * unit.seats.len() as u64;
-        for &seat in unit.seats.iter().filter(|&&seat| self.engine.residents[seat].lifts == u8::from(up)) {
-            self.budgets.spend(seat, if up { 1 } else { -1 });
-            if let Some((tally, _)) = &mut self.tally {
-                tally.recount(self.engine.residents[seat].seat.node, &self.engine.cluster);
+        self.engine.lift(&unit.allocations, up);
+        self.steps += STEPS_PER_ALLOCATION * unit.allocations.len() as u64;
+        for &allocation in
+            unit.allocations.iter().filter(|&&allocation| self.engine.allocations[allocation].lifts == u8::from(up))
+        {
+            self.budgets.spend(allocation, if up { 1 } else { -1 });
+            if let Some((slot_count, _)) = &mut self.slot_count {
+                slot_count.recount(self.engine.allocations[allocation].node, &self.engine.cluster);
             }
         }
-        if unit.class.ground == Ground::ReclaimWithinShare {
+        if unit.class.reason == PreemptionReason::ReclaimWithinShare {
             self.obliging = if up { self.obliging + 1 } else { self.obliging - 1 };
         }
-        if !unit.class.whole {
-            for role in [None, Some(self.engine.residents[unit.seats[0]].role.clone())] {
+        if !unit.class.entire_gang {
+            for role in [None, Some(self.engine.allocations[unit.allocations[0]].role.clone())] {
                 let count = self.members_taken.entry((unit.gang, role)).or_default();
                 *count = if up { *count + 1 } else { *count - 1 };
             }
@@ -252,14 +272,14 @@ impl<'a> Search<'a> {
 
     /// What the gang lacks even without all the candidates.
     pub fn lack(&mut self) -> Option<Lack> {
-        let wholes: Vec<usize> = (0..self.units.len()).filter(|&unit| self.units[unit].class.whole).collect();
-        let seats: Vec<_> = wholes.iter().flat_map(|&unit| &self.units[unit].seats).copied().collect();
-        let (suit, variant) = (self.suit, self.variant);
-        let of_quota = self.engine.with_refunded(&seats, |engine| engine.lack_of_quota(suit, variant));
-        of_quota.or_else(|| match self.engine.classes.ask(variant.class).is_uniform() {
-            true => self.engine.lack_of_places(variant, &seats),
+        let wholes: Vec<usize> = (0..self.units.len()).filter(|&unit| self.units[unit].class.entire_gang).collect();
+        let allocations: Vec<_> = wholes.iter().flat_map(|&unit| &self.units[unit].allocations).copied().collect();
+        let (preemptor, assignment) = (self.preemptor, self.assignment);
+        let of_quota = self.engine.with_refunded(&allocations, |engine| engine.lack_of_quota(preemptor, assignment));
+        of_quota.or_else(|| match self.engine.pod_sets_table.pod_sets(assignment.sets_id).is_uniform() {
+            true => self.engine.lack_of_places(assignment, &allocations),
             false => {
-                self.with_taken(&wholes, |search| (!search.has_place()).then(|| search.engine.lack_of_room(variant)))
+                self.with_taken(&wholes, |search| (!search.has_place()).then(|| search.engine.lack_of_room(assignment)))
             }
         })
     }

@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{PairId, QueueId, Quotas};
+use super::{FlavorResourceId, QueueId, Quotas};
 use crate::engine::amounts::{Catalog, Load, PODS, ResourceId};
 use crate::engine::memo::is_shared;
 use crate::model::{Amount, Flavor, Name, Node, NodeRules, NodeTerm, Quota, ResourceGroup, TaintEffect, Toleration};
 
-const MAX_BILLS: usize = 1 << 16;
+const MAX_CHARGES: usize = 1 << 16;
 
 /// One for each resource group that a pod needs, in the groups' order.
 pub type Flavors = Arc<[Name]>;
 
 /// Amounts by pair.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sum(SmallVec<[(PairId, Amount); 4]>);
+pub struct Sum(SmallVec<[(FlavorResourceId, Amount); 4]>);
 
 impl Sum {
-    pub fn iter(&self) -> impl Iterator<Item = (PairId, Amount)> + Clone {
+    pub fn iter(&self) -> impl Iterator<Item = (FlavorResourceId, Amount)> + Clone {
         self.0.iter().copied()
     }
 
-    pub fn get(&self, pair: PairId) -> Amount {
+    pub fn get(&self, pair: FlavorResourceId) -> Amount {
         self.iter().find(|(own, _)| *own == pair).map_or(0, |(_, amount)| amount)
     }
 
@@ -36,7 +36,7 @@ impl Sum {
         }
     }
 
-    pub fn only(&self, keep: impl Fn(PairId, Amount) -> bool) -> Sum {
+    pub fn only(&self, keep: impl Fn(FlavorResourceId, Amount) -> bool) -> Sum {
         Sum(self.iter().filter(|&(pair, amount)| keep(pair, amount)).collect())
     }
 
@@ -46,7 +46,7 @@ impl Sum {
 }
 
 #[derive(Debug)]
-pub struct Bill {
+pub struct QuotaCharge {
     pub queue: QueueId,
     pub flavors: Flavors,
     pub sum: Sum,
@@ -54,9 +54,9 @@ pub struct Bill {
     pub waived: Sum,
 }
 
-impl Bill {
-    pub fn waived(&self) -> Arc<Bill> {
-        Arc::new(Bill {
+impl QuotaCharge {
+    pub fn waived(&self) -> Arc<QuotaCharge> {
+        Arc::new(QuotaCharge {
             queue: self.queue,
             flavors: self.flavors.clone(),
             sum: Sum::default(),
@@ -120,10 +120,16 @@ impl Quotas {
         self.groups_for(queue, load, catalog).into_iter().filter_map(pick).collect()
     }
 
-    pub fn bill(&mut self, queue: QueueId, flavors: &Flavors, load: &Load, catalog: &Catalog) -> Arc<Bill> {
+    pub fn charge_for(
+        &mut self,
+        queue: QueueId,
+        flavors: &Flavors,
+        load: &Load,
+        catalog: &Catalog,
+    ) -> Arc<QuotaCharge> {
         let key = (queue, flavors.clone(), load.footprint.clone());
-        if let Some(bill) = self.bills.get(&key) {
-            return bill.clone();
+        if let Some(charge) = self.charges.get(&key) {
+            return charge.clone();
         }
         let mut sum = Sum::default();
         for (resource, amount) in load.request.iter() {
@@ -136,9 +142,9 @@ impl Quotas {
             };
             sum.0.extend(flavor.map(|flavor| (self.pair(&flavor, resource, catalog.name(resource)), amount)));
         }
-        let bill = || Arc::new(Bill { queue, flavors: flavors.clone(), sum, waived: Sum::default() });
-        self.bills.sweep(|_, bill| is_shared(bill));
-        self.bills.get_or_insert_with(&key, MAX_BILLS, bill).clone()
+        let charge = || Arc::new(QuotaCharge { queue, flavors: flavors.clone(), sum, waived: Sum::default() });
+        self.charges.sweep(|_, charge| is_shared(charge));
+        self.charges.get_or_insert_with(&key, MAX_CHARGES, charge).clone()
     }
 
     /// Why a pod with these rules can't have the flavor, whatever nodes there are.
@@ -160,15 +166,15 @@ impl Quotas {
     }
 
     /// A pod's rules with those of its queue and its flavors added, if they add any.
-    pub fn dress(&self, bill: &Bill, rules: &NodeRules) -> Option<NodeRules> {
-        let affinities = self.path(bill.queue).filter_map(|queue| match &self[queue].spec.quota {
+    pub fn apply_flavors(&self, charge: &QuotaCharge, rules: &NodeRules) -> Option<NodeRules> {
+        let affinities = self.path(charge.queue).filter_map(|queue| match &self[queue].spec.quota {
             Quota::Shared(share) => Some(&share.affinity).filter(|own| **own != Flavor::default()),
             _ => None,
         });
-        let flavors = bill.flavors.iter().filter_map(|name| self.flavors.get(name));
-        let mut dressed = None;
+        let flavors = charge.flavors.iter().filter_map(|name| self.flavors.get(name));
+        let mut with_flavors = None;
         for flavor in flavors.filter(|own| **own != Flavor::default()).chain(affinities.take(1)) {
-            let rules = dressed.get_or_insert_with(|| rules.clone());
+            let rules = with_flavors.get_or_insert_with(|| rules.clone());
             rules.queue_selector.0.extend(flavor.nodes.0.iter().cloned());
             rules.preferred.extend(flavor.preferred.iter().cloned());
             // The pod itself isn't changed, so a NoExecute taint would still drive it off the node.
@@ -177,6 +183,6 @@ impl Quotas {
                 rules.tolerations.extend(tolerations.map(|own| Toleration { effect: Some(effect), ..own.clone() }));
             }
         }
-        dressed
+        with_flavors
     }
 }

@@ -1,6 +1,6 @@
 //! From the queues' settings to cells.
 
-use super::{Branch, Cell, PairId, QueueId, Quotas, UNLIMITED};
+use super::{FlavorQuota, FlavorResourceId, QueueId, QueueNode, Quotas, UNLIMITED};
 use crate::engine::amounts::Catalog;
 use crate::model::{Amount, IndexSet, Limits, Name, Queue, QueueKey, QueueKind, QueueTree, Quota, Share};
 
@@ -21,14 +21,14 @@ impl Quotas {
         queues.into_iter().for_each(|(key, spec)| _ = quotas.add(key, spec));
         for queue in quotas.ids() {
             let Some(parent) = quotas[queue].spec.parent.as_ref().and_then(|key| quotas.find(key)) else { continue };
-            quotas.branches[queue].parent = Some(parent);
-            quotas.branches[parent].children.push(queue);
-            quotas.branches[parent].weights += quotas[queue].spec.weight;
+            quotas.nodes[queue].parent = Some(parent);
+            quotas.nodes[parent].children.push(queue);
+            quotas.nodes[parent].weights += quotas[queue].spec.weight;
         }
         for root in quotas.ids().filter(|&queue| quotas[queue].parent.is_none()).collect::<Vec<_>>() {
             for queue in quotas.subtree(root).into_iter().rev() {
-                quotas.branches[queue].root = root;
-                quotas.branches[queue].size +=
+                quotas.nodes[queue].root = root;
+                quotas.nodes[queue].size +=
                     quotas[queue].children.iter().map(|&child| quotas[child].size).sum::<usize>();
                 match quotas[queue].spec.quota.clone() {
                     Quota::Flavored(_) => quotas.set_limits(queue, catalog),
@@ -46,9 +46,9 @@ impl Quotas {
     }
 
     fn add(&mut self, key: QueueKey, spec: Queue) -> QueueId {
-        let id = self.branches.len();
+        let id = self.nodes.len();
         self.ids.insert(key.clone(), id);
-        self.branches.push(Branch {
+        self.nodes.push(QueueNode {
             key,
             spec,
             stated: None,
@@ -58,7 +58,7 @@ impl Quotas {
             children: Vec::new(),
             size: 1,
             changes: 0,
-            loose: 0,
+            outside_deserved: 0,
             turnover: 0,
             weights: 0,
             cells: Vec::new(),
@@ -76,22 +76,22 @@ impl Quotas {
             for (flavor, limits) in &group.flavors {
                 for (name, limits) in group.resources.iter().zip(limits) {
                     let resource = catalog.id(name);
-                    self.branches[queue].groups.insert(resource, index);
+                    self.nodes[queue].groups.insert(resource, index);
                     let pair = self.pair(flavor, resource, name);
-                    self.branches[queue].cell_mut(pair).share = limits.nominal;
+                    self.nodes[queue].cell_mut(pair).share = limits.nominal;
                     own.push((pair, *limits));
                 }
             }
         }
         for child in self[queue].children.clone() {
             for (pair, cell) in self[child].cells.clone() {
-                self.branches[queue].cell_mut(pair).share += cell.share - cell.reserved;
+                self.nodes[queue].cell_mut(pair).share += cell.share - cell.guaranteed;
             }
         }
-        let branch = &mut self.branches[queue];
-        for (pair, cell) in &mut branch.cells {
+        let queue_node = &mut self.nodes[queue];
+        for (pair, cell) in &mut queue_node.cells {
             let limits = own.iter().find(|(own, _)| own == pair).map_or(Limits::default(), |(_, limits)| *limits);
-            (cell.reserved, cell.ceiling) = match branch.parent {
+            (cell.guaranteed, cell.ceiling) = match queue_node.parent {
                 None => (0, cell.share),
                 Some(_) => (
                     limits.lending.map_or(0, |limit| (cell.share - limit).max(0)),
@@ -110,17 +110,17 @@ impl Quotas {
             let (name, below) = (self.names(pair).1, self.withheld_below(queue, pair));
             let capability = share.capability.get(&name).copied().unwrap_or(UNLIMITED);
             let guarantee = share.guarantee.get(&name).map_or(0, |&amount| amount.min(capability));
-            *self.branches[queue].cell_mut(pair) = Cell {
+            *self.nodes[queue].cell_mut(pair) = FlavorQuota {
                 share: UNLIMITED,
-                reserved: (guarantee - below).max(0),
+                guaranteed: (guarantee - below).max(0),
                 ceiling: if capability == UNLIMITED { UNLIMITED } else { (capability - below).max(0) },
-                ..Cell::default()
+                ..FlavorQuota::default()
             };
         }
     }
 
     /// What the queue's descendants are guaranteed.
-    pub fn withheld_below(&self, queue: QueueId, pair: PairId) -> Amount {
-        self.subtree(queue).into_iter().skip(1).map(|below| self[below].cell(pair).reserved).sum()
+    pub fn withheld_below(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
+        self.subtree(queue).into_iter().skip(1).map(|below| self[below].cell(pair).guaranteed).sum()
     }
 }

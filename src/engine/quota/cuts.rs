@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{PairId, QueueId, Quotas, Sum, UNLIMITED};
+use super::{FlavorResourceId, QueueId, Quotas, Sum, UNLIMITED};
 use crate::engine::amounts::ResourceId;
 use crate::model::{Amount, Cut, Limits, Name, Node, Queue, QueueKey, QueueTree, Quota, ResourceGroup};
 
@@ -55,7 +55,7 @@ impl Quotas {
         for cut in &self.cuts {
             let path: Vec<QueueId> = self.find(&cut.queue).into_iter().flat_map(|queue| self.path(queue)).collect();
             for queue in path {
-                let taken = &mut self.branches[queue].taken;
+                let taken = &mut self.nodes[queue].taken;
                 match taken.iter_mut().find(|(flavor, resource, _)| (flavor, resource) == (&cut.flavor, &cut.resource))
                 {
                     Some((.., amount)) => *amount += cut.amount,
@@ -64,14 +64,14 @@ impl Quotas {
             }
         }
 
-        for (queue, before) in self.ids().zip(&uncut.branches) {
-            self.branches[queue].stated = Some(before.spec.quota.clone());
+        for (queue, before) in self.ids().zip(&uncut.nodes) {
+            self.nodes[queue].stated = Some(before.spec.quota.clone());
             for (pair, before) in &before.cells {
                 let (flavor, resource) = (uncut.names(*pair).0, uncut.resource(*pair));
                 let Some(pair) = self.pairs.get_index_of(&(flavor, resource)) else { continue };
-                let cell = self.branches[queue].cell_mut(pair);
+                let cell = self.nodes[queue].cell_mut(pair);
                 cell.cut = if cell.ceiling < UNLIMITED { (before.ceiling - cell.ceiling).max(0) } else { 0 };
-                cell.cut_reserve = (before.reserved - cell.reserved).max(0);
+                cell.cut_guarantee = (before.guaranteed - cell.guaranteed).max(0);
             }
         }
     }
@@ -107,7 +107,7 @@ impl Quotas {
             .sum()
     }
 
-    fn taken(&self, queue: QueueId, pair: PairId) -> Amount {
+    fn taken(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
         let is_of_pair = |(flavor, resource, _): &&(Name, Name, Amount)| {
             self.pairs.get_index(pair).is_some_and(|((own, _), name)| own == flavor && name == resource)
         };
@@ -115,12 +115,12 @@ impl Quotas {
     }
 
     /// Whether it would use more than its share even if no hero had any of that.
-    pub fn is_borrower(&self, queue: QueueId, pair: PairId) -> bool {
+    pub fn is_borrower(&self, queue: QueueId, pair: FlavorResourceId) -> bool {
         let slack = self.slack(queue, pair);
         slack < 0 && slack + self.taken(queue, pair) < 0
     }
 
-    pub fn is_above_cut_of(&self, queue: QueueId, pair: PairId) -> bool {
+    pub fn is_above_cut_of(&self, queue: QueueId, pair: FlavorResourceId) -> bool {
         self.slack(queue, pair) < 0 && self.taken(queue, pair) > 0
     }
 
@@ -130,9 +130,9 @@ impl Quotas {
     }
 
     /// Each in its own flavor.
-    fn floors_of(&self, queue: QueueId) -> impl Iterator<Item = (PairId, Amount)> {
+    fn floors_of(&self, queue: QueueId) -> impl Iterator<Item = (FlavorResourceId, Amount)> {
         self.cuts_of(&self[queue].key).filter(|cut| cut.floor > 0).filter_map(move |cut| {
-            let is_of_cut = |pair: &PairId| self.names(*pair) == (cut.flavor.clone(), cut.resource.clone());
+            let is_of_cut = |pair: &FlavorResourceId| self.names(*pair) == (cut.flavor.clone(), cut.resource.clone());
             Some(((0..self.pairs.len()).find(is_of_cut)?, cut.floor))
         })
     }

@@ -1,12 +1,12 @@
 //! The arithmetic of quota: what is used, what is left, and who borrows.
 
-use super::{Books, Cell, PairId, QueueId, Quotas, Sum, UNLIMITED, Use};
+use super::{FlavorQuota, FlavorResourceId, QueueId, Quotas, Sum, UNLIMITED, UsageScope, Use};
 use crate::model::{Amount, QuotaLine};
 
 /// A pair of which a queue can't have enough now.
 #[derive(Clone, Copy, Debug)]
 pub struct Shortage {
-    pub pair: PairId,
+    pub pair: FlavorResourceId,
     pub asked: Amount,
     /// It is negative where more is used than is allowed.
     pub left: Amount,
@@ -27,25 +27,30 @@ impl Use {
 
 impl Quotas {
     /// Counts a sum against the queue so many times, or takes it off.
-    pub fn charge(&mut self, queue: QueueId, sum: &Sum, times: Amount, books: Books) {
+    pub fn charge(&mut self, queue: QueueId, sum: &Sum, times: Amount, usage_scope: UsageScope) {
         for (pair, amount) in sum.iter() {
-            let gross =
-                [Books::After, Books::Now].map(|other| if books == other { 0 } else { amount.saturating_mul(times) });
+            let gross = [UsageScope::After, UsageScope::Now]
+                .map(|other| if usage_scope == other { 0 } else { amount.saturating_mul(times) });
             let (mut net, mut next) = (gross, Some(queue));
-            while let Some(branch) = next.map(|queue| &mut self.branches[queue]) {
-                let Cell { now, after, reserved, .. } = branch.cell_mut(pair);
+            while let Some(queue_node) = next.map(|queue| &mut self.nodes[queue]) {
+                let FlavorQuota { now, after, guaranteed: reserved, .. } = queue_node.cell_mut(pair);
                 net = [now.add(net[0], gross[0], *reserved), after.add(net[1], gross[1], *reserved)];
-                next = branch.parent;
+                next = queue_node.parent;
             }
         }
     }
 
     /// How much more the queue may use, and whose ceiling says so in which book.
-    pub(super) fn available(&self, queue: QueueId, pair: PairId, before_cuts: bool) -> (Amount, QueueId, bool) {
+    pub(super) fn available(
+        &self,
+        queue: QueueId,
+        pair: FlavorResourceId,
+        before_cuts: bool,
+    ) -> (Amount, QueueId, bool) {
         let (mut least, mut reserves) = ((Amount::MAX, queue, false), [0; 2]);
         for (own, cell) in self.path(queue).map(|own| (own, self[own].cell(pair))) {
             let (cut, cut_reserve) =
-                if before_cuts { (cell.cut + cell.out_of_service, cell.cut_reserve) } else { (0, 0) };
+                if before_cuts { (cell.cut + cell.out_of_service, cell.cut_guarantee) } else { (0, 0) };
             for (reserve, (now, used)) in reserves.iter_mut().zip([(false, cell.after), (true, cell.now)]) {
                 // What others have overdrawn doesn't touch a reserve.
                 let headroom = cell.headroom(now) + cut;
@@ -53,18 +58,18 @@ impl Quotas {
                 if left < least.0 {
                     least = (left, own, now);
                 }
-                *reserve += (cell.reserved + cut_reserve - used.net).max(0);
+                *reserve += (cell.guaranteed + cut_reserve - used.net).max(0);
             }
         }
         least
     }
 
     /// The most that the queue could use if nobody else used anything, and there were no hero.
-    pub fn most(&self, queue: QueueId, pair: PairId) -> Amount {
+    pub fn most(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
         let (mut least, mut reserves) = (UNLIMITED, 0);
         for cell in self.path(queue).map(|own| self[own].cell(pair)) {
             least = least.min(cell.ceiling + cell.out_of_service + cell.cut + reserves);
-            reserves += cell.reserved + cell.cut_reserve;
+            reserves += cell.guaranteed + cell.cut_guarantee;
         }
         least
     }
@@ -86,26 +91,26 @@ impl Quotas {
     }
 
     /// A pair of which the sum is more than the queue can ever have.
-    pub fn beyond_reach(&self, queue: QueueId, sum: &Sum) -> Option<(PairId, Amount)> {
+    pub fn beyond_reach(&self, queue: QueueId, sum: &Sum) -> Option<(FlavorResourceId, Amount)> {
         sum.iter().find(|&(pair, asked)| asked > self.most(queue, pair))
     }
 
     /// How many times the sum goes into what is left of the queue's share, and into what it can have now.
     pub fn affords(&self, queue: QueueId, sum: &Sum) -> (Amount, Amount) {
-        let times = |left: &dyn Fn(PairId) -> Amount| {
+        let times = |left: &dyn Fn(FlavorResourceId) -> Amount| {
             sum.iter().map(|(pair, amount)| left(pair).max(0) / amount.max(1)).min().unwrap_or(UNLIMITED)
         };
         (times(&|pair| self.slack(queue, pair)), times(&|pair| self.available(queue, pair, false).0))
     }
 
     /// What is left of its share. It is negative while the queue borrows.
-    pub fn slack(&self, queue: QueueId, pair: PairId) -> Amount {
+    pub fn slack(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
         let cell = self[queue].cell(pair);
         cell.share - self[queue].used(cell.after)
     }
 
     /// A pair that the queue would borrow to pay the sum, and how much of it.
-    pub fn would_borrow(&self, queue: QueueId, sum: &Sum) -> Option<(PairId, Amount)> {
+    pub fn would_borrow(&self, queue: QueueId, sum: &Sum) -> Option<(FlavorResourceId, Amount)> {
         sum.iter().map(|(pair, amount)| (pair, amount - self.slack(queue, pair))).find(|(_, excess)| *excess > 0)
     }
 
@@ -121,44 +126,49 @@ impl Quotas {
 
     /// The queue's weighted share, in millionths: under fair sharing, or of what a weight entitles it to.
     pub fn weighted_share(&self, queue: QueueId) -> Amount {
-        let branch = &self[queue];
-        let Some(parent) = branch.parent else { return 0 };
-        if !branch.is_flavored() {
+        let queue_node = &self[queue];
+        let Some(parent) = queue_node.parent else { return 0 };
+        if !queue_node.is_flavored() {
             return self.share_of_entitlement(queue, parent);
         }
         let ratio = |resource| {
-            let is_of_resource = |pair: &PairId| self.resource(*pair) == resource;
+            let is_of_resource = |pair: &FlavorResourceId| self.resource(*pair) == resource;
             let borrowed: Amount =
-                branch.pairs().filter(is_of_resource).map(|own| (-self.slack(queue, own)).max(0)).sum();
+                queue_node.pairs().filter(is_of_resource).map(|own| (-self.slack(queue, own)).max(0)).sum();
             let lendable: Amount =
-                self[branch.root].pairs().filter(is_of_resource).map(|own| self.most(parent, own)).sum();
+                self[queue_node.root].pairs().filter(is_of_resource).map(|own| self.most(parent, own)).sum();
             (borrowed.saturating_mul(1_000_000) / lendable.max(1)).max(1)
         };
-        match branch.pairs().filter(|&pair| self.slack(queue, pair) < 0).map(|pair| ratio(self.resource(pair))).max() {
+        match queue_node
+            .pairs()
+            .filter(|&pair| self.slack(queue, pair) < 0)
+            .map(|pair| ratio(self.resource(pair)))
+            .max()
+        {
             None => 0,
-            Some(_) if branch.spec.weight == 0 => UNLIMITED,
-            Some(ratio) => (ratio.saturating_mul(1000) / branch.spec.weight).clamp(1, UNLIMITED),
+            Some(_) if queue_node.spec.weight == 0 => UNLIMITED,
+            Some(ratio) => (ratio.saturating_mul(1000) / queue_node.spec.weight).clamp(1, UNLIMITED),
         }
     }
 
     /// The pairs that the queue has quota of or uses.
     pub fn lines(&self, queue: QueueId) -> Vec<QuotaLine> {
-        let branch = &self[queue];
-        let line = |&(pair, ref cell): &(PairId, Cell)| {
+        let queue_node = &self[queue];
+        let line = |&(pair, ref cell): &(FlavorResourceId, FlavorQuota)| {
             let (flavor, resource) = self.names(pair);
             // An inner queue's ceiling leaves out its descendants' reserves, which they can use on top of it.
             let below = self.withheld_below(queue, pair);
             let limit = Some(self.most(queue, pair) + below).filter(|most| *most < UNLIMITED / 2);
-            let nominal = if branch.is_flavored() {
-                Some(cell.share + below + if branch.children.is_empty() { 0 } else { cell.cut })
+            let nominal = if queue_node.is_flavored() {
+                Some(cell.share + below + if queue_node.children.is_empty() { 0 } else { cell.cut })
             } else {
                 self.present_share(queue, pair)
             };
-            let borrowed = branch.parent.map_or(0, |_| (branch.used(cell.now) - cell.share).max(0));
+            let borrowed = queue_node.parent.map_or(0, |_| (queue_node.used(cell.now) - cell.share).max(0));
             QuotaLine { flavor, resource, nominal, limit, used: cell.now.gross, borrowed }
         };
         let matters =
             |line: &QuotaLine| line.used > 0 || line.limit.is_some() || line.nominal.is_some_and(|own| own > 0);
-        branch.cells.iter().map(line).filter(matters).collect()
+        queue_node.cells.iter().map(line).filter(matters).collect()
     }
 }

@@ -7,7 +7,7 @@ mod cuts;
 mod ledger;
 mod shares;
 
-pub use bill::{Bill, Flavors, Sum};
+pub use bill::{Flavors, QuotaCharge, Sum};
 pub use ledger::Shortage;
 
 use std::collections::BTreeMap;
@@ -20,19 +20,19 @@ use crate::model::{
 };
 
 pub type QueueId = usize;
-pub type PairId = usize;
+pub type FlavorResourceId = usize;
 
 /// More than any sum of real amounts, and small enough to add to.
 pub const UNLIMITED: Amount = Amount::MAX >> 8;
 
-/// Where a seat counts. A gang must fit both as things are and as they will be, but not a victim and its preemptor
+/// Where an allocation counts. A gang must fit both as things are and as they will be, but not a victim and its preemptor
 /// at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Books {
+pub enum UsageScope {
     Both,
     /// A preemptor is waiting for it.
     Now,
-    /// It is pledged to a preemptor.
+    /// It is nominated to a preemptor.
     After,
 }
 
@@ -45,18 +45,18 @@ pub struct Use {
 
 /// One pair in one queue.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cell {
+pub struct FlavorQuota {
     /// What the queue and its descendants are entitled to. Above it they borrow.
     pub share: Amount,
     /// What is kept for it even while it is idle.
-    pub reserved: Amount,
+    pub guaranteed: Amount,
     /// The most that its net use may be.
     pub ceiling: Amount,
     /// What the ceiling would have on top if every node were in service.
     out_of_service: Amount,
     /// The same for the ceiling and for the reserve, if no hero had any of it.
     pub cut: Amount,
-    cut_reserve: Amount,
+    cut_guarantee: Amount,
     /// Its use as it will be when victims have made way for their preemptors. Shares and borrowing go by this.
     pub after: Use,
     pub now: Use,
@@ -66,24 +66,24 @@ pub struct Cell {
     known_demand: Amount,
 }
 
-impl Cell {
+impl FlavorQuota {
     /// Of a pair for which nothing is set: in a queue that lists what it may use, and in one that doesn't.
-    const CLOSED: Cell = {
+    const CLOSED: FlavorQuota = {
         let none = Use { net: 0, gross: 0 };
-        Cell {
+        FlavorQuota {
             share: 0,
-            reserved: 0,
+            guaranteed: 0,
             ceiling: 0,
             out_of_service: 0,
             cut: 0,
-            cut_reserve: 0,
+            cut_guarantee: 0,
             after: none,
             now: none,
             wanted: 0,
             known_demand: 0,
         }
     };
-    const OPEN: Cell = Cell { share: UNLIMITED, ceiling: UNLIMITED, ..Cell::CLOSED };
+    const OPEN: FlavorQuota = FlavorQuota { share: UNLIMITED, ceiling: UNLIMITED, ..FlavorQuota::CLOSED };
 
     /// What its ceiling leaves, now or afterwards.
     pub fn headroom(&self, now: bool) -> Amount {
@@ -96,7 +96,7 @@ impl Cell {
 }
 
 #[derive(Clone)]
-pub struct Branch {
+pub struct QueueNode {
     pub key: QueueKey,
     pub spec: Queue,
     /// Its quota without the cuts, while there are any.
@@ -110,13 +110,13 @@ pub struct Branch {
     pub size: usize,
     /// Counts what has happened in it and below it.
     pub changes: u64,
-    /// How many seats in it and below it use nothing of what it states that it deserves.
-    pub loose: i64,
+    /// How many allocations in it and below it use nothing of what it states that it deserves.
+    pub outside_deserved: i64,
     /// Counts the gangs that have come to it or left it.
     pub turnover: u64,
     /// The sum of its children's weights.
     weights: Amount,
-    cells: Vec<(PairId, Cell)>,
+    cells: Vec<(FlavorResourceId, FlavorQuota)>,
     /// By pair, one more than its place in `cells`, or zero.
     places: Vec<u32>,
     /// Those of its resource groups, by resource.
@@ -125,7 +125,7 @@ pub struct Branch {
 
 #[derive(Clone, Default)]
 pub struct Quotas {
-    branches: Vec<Branch>,
+    nodes: Vec<QueueNode>,
     ids: HashMap<QueueKey, QueueId>,
     pairs: IndexMap<(Name, ResourceId), Name>,
     flavors: BTreeMap<Name, Flavor>,
@@ -136,22 +136,22 @@ pub struct Quotas {
     /// What the nodes that are in service have, and what all have.
     capacity: Room,
     full_capacity: Room,
-    bills: Memo<(QueueId, Flavors, Arc<Footprint>), Arc<Bill>>,
+    charges: Memo<(QueueId, Flavors, Arc<Footprint>), Arc<QuotaCharge>>,
     /// The queues in which something has happened, until they are taken.
     touched: IndexSet<QueueId>,
     /// Where demand has changed since the shares were worked out.
-    shifted: IndexSet<(QueueId, PairId)>,
+    shifted: IndexSet<(QueueId, FlavorResourceId)>,
 }
 
 impl std::ops::Index<QueueId> for Quotas {
-    type Output = Branch;
+    type Output = QueueNode;
 
-    fn index(&self, queue: QueueId) -> &Branch {
-        &self.branches[queue]
+    fn index(&self, queue: QueueId) -> &QueueNode {
+        &self.nodes[queue]
     }
 }
 
-impl Branch {
+impl QueueNode {
     pub fn is_flavored(&self) -> bool {
         matches!(self.spec.quota, Quota::Flavored(_))
     }
@@ -165,15 +165,15 @@ impl Branch {
         if self.is_flavored() { used.net } else { used.gross }
     }
 
-    pub fn cell(&self, pair: PairId) -> &Cell {
+    pub fn cell(&self, pair: FlavorResourceId) -> &FlavorQuota {
         match self.places.get(pair) {
             Some(&place @ 1..) => &self.cells[place as usize - 1].1,
-            _ if self.is_flavored() => &Cell::CLOSED,
-            _ => &Cell::OPEN,
+            _ if self.is_flavored() => &FlavorQuota::CLOSED,
+            _ => &FlavorQuota::OPEN,
         }
     }
 
-    fn cell_mut(&mut self, pair: PairId) -> &mut Cell {
+    fn cell_mut(&mut self, pair: FlavorResourceId) -> &mut FlavorQuota {
         if self.places.get(pair).is_none_or(|place| *place == 0) {
             self.cells.push((pair, *self.cell(pair)));
             self.places.resize(self.places.len().max(pair + 1), 0);
@@ -182,7 +182,7 @@ impl Branch {
         &mut self.cells[self.places[pair] as usize - 1].1
     }
 
-    fn pairs(&self) -> impl Iterator<Item = PairId> {
+    fn pairs(&self) -> impl Iterator<Item = FlavorResourceId> {
         self.cells.iter().map(|(pair, _)| *pair)
     }
 
@@ -194,7 +194,7 @@ impl Branch {
     /// Whether any of its gangs could be reclaimed.
     pub fn borrows(&self) -> bool {
         self.parent.is_some()
-            && (self.loose > 0 || self.cells.iter().any(|(_, cell)| self.used(cell.after) > cell.share))
+            && (self.outside_deserved > 0 || self.cells.iter().any(|(_, cell)| self.used(cell.after) > cell.share))
     }
 }
 
@@ -204,7 +204,7 @@ impl Quotas {
     }
 
     pub fn ids(&self) -> std::ops::Range<QueueId> {
-        0..self.branches.len()
+        0..self.nodes.len()
     }
 
     /// The queue, and then each of its ancestors.
@@ -233,15 +233,15 @@ impl Quotas {
     }
 
     /// The names of its flavor, which may be empty, and of its resource.
-    pub fn names(&self, pair: PairId) -> (Name, Name) {
+    pub fn names(&self, pair: FlavorResourceId) -> (Name, Name) {
         self.pairs.get_index(pair).map(|((flavor, _), name)| (flavor.clone(), name.clone())).unwrap_or_default()
     }
 
-    fn resource(&self, pair: PairId) -> ResourceId {
+    fn resource(&self, pair: FlavorResourceId) -> ResourceId {
         self.pairs.get_index(pair).map_or(0, |((_, resource), _)| *resource)
     }
 
-    fn pair(&mut self, flavor: &Name, resource: ResourceId, name: &Name) -> PairId {
+    fn pair(&mut self, flavor: &Name, resource: ResourceId, name: &Name) -> FlavorResourceId {
         self.pairs.insert_full((flavor.clone(), resource), name.clone()).0
     }
 
@@ -253,14 +253,14 @@ impl Quotas {
     pub fn touch(&mut self, queue: QueueId) {
         self.touched.insert(queue);
         let mut next = Some(queue);
-        while let Some(branch) = next.map(|queue| &mut self.branches[queue]) {
-            branch.changes += 1;
-            next = branch.parent;
+        while let Some(queue_node) = next.map(|queue| &mut self.nodes[queue]) {
+            queue_node.changes += 1;
+            next = queue_node.parent;
         }
     }
 
     pub fn note_turnover(&mut self, queue: QueueId) {
-        self.branches[queue].turnover += 1;
+        self.nodes[queue].turnover += 1;
         self.touch(queue);
     }
 

@@ -1,6 +1,6 @@
 //! Shares that are parts of the cluster: stated as `deserved`, or divided by weight among the queues that want them.
 
-use super::{Cell, PairId, QueueId, Quotas, Sum, UNLIMITED};
+use super::{FlavorQuota, FlavorResourceId, QueueId, Quotas, Sum, UNLIMITED};
 use crate::engine::amounts::{PODS, Room};
 use crate::model::{Amount, HashMap, IndexSet, Quota, Share};
 
@@ -22,7 +22,7 @@ impl Quotas {
     }
 
     /// Its `deserved`, `guarantee` and `capability`.
-    fn bounds(&self, queue: QueueId, pair: PairId) -> (Option<Amount>, Amount, Amount) {
+    fn bounds(&self, queue: QueueId, pair: FlavorResourceId) -> (Option<Amount>, Amount, Amount) {
         let Some(share) = self.share_spec(queue) else { return (None, 0, UNLIMITED) };
         let Some((_, name)) = self.pairs.get_index(pair) else { return (None, 0, UNLIMITED) };
         let capability = share.capability.get(name).copied().unwrap_or(UNLIMITED);
@@ -30,12 +30,12 @@ impl Quotas {
         (share.deserved.get(name).map(|&amount| amount.clamp(guarantee, capability)), guarantee, capability)
     }
 
-    pub fn guarantee(&self, queue: QueueId, pair: PairId) -> Amount {
+    pub fn guarantee(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
         self.bounds(queue, pair).1
     }
 
     /// Whether the queue states what it deserves, and leaves this pair out. Then it has no share of it to keep within.
-    pub fn is_soft(&self, queue: QueueId, pair: PairId) -> bool {
+    pub fn is_soft(&self, queue: QueueId, pair: FlavorResourceId) -> bool {
         self.share_spec(queue).is_some_and(|own| !own.deserved.is_empty()) && self.bounds(queue, pair).0.is_none()
     }
 
@@ -45,7 +45,7 @@ impl Quotas {
             return;
         }
         for own in self.path(queue).collect::<Vec<_>>() {
-            sum.iter().for_each(|(pair, amount)| self.branches[own].cell_mut(pair).wanted += sign * amount);
+            sum.iter().for_each(|(pair, amount)| self.nodes[own].cell_mut(pair).wanted += sign * amount);
         }
         self.note_demand(queue, sum);
     }
@@ -57,11 +57,12 @@ impl Quotas {
         }
     }
 
-    /// Counts a seat in (`1`) or out (`-1`) of those that use nothing of what their queues deserve.
-    pub fn count_if_loose(&mut self, queue: QueueId, sum: &Sum, sign: i64) {
+    /// Counts an allocation in (`1`) or out (`-1`) of those that use nothing of what their queues deserve.
+    pub fn count_if_outside_deserved(&mut self, queue: QueueId, sum: &Sum, sign: i64) {
         let mut next = Some(queue).filter(|&queue| self[queue].is_shared());
         while let Some(own) = next {
-            self.branches[own].loose += if sum.iter().all(|(pair, _)| self.is_soft(own, pair)) { sign } else { 0 };
+            self.nodes[own].outside_deserved +=
+                if sum.iter().all(|(pair, _)| self.is_soft(own, pair)) { sign } else { 0 };
             next = self[own].parent;
         }
     }
@@ -84,7 +85,7 @@ impl Quotas {
         stale.extend(moving.map(|&(queue, pair)| (self[queue].root, pair)));
         for (queue, pair) in shifted {
             for own in self.path(queue).collect::<Vec<_>>() {
-                let cell = self.branches[own].cell_mut(pair);
+                let cell = self.nodes[own].cell_mut(pair);
                 cell.known_demand = cell.demand();
             }
         }
@@ -92,7 +93,7 @@ impl Quotas {
     }
 
     /// No share moves while the queue wants more than it gets, nor while there is enough for everyone.
-    fn moves_shares(&self, queue: QueueId, pair: PairId) -> bool {
+    fn moves_shares(&self, queue: QueueId, pair: FlavorResourceId) -> bool {
         let is_fixed = |own: QueueId| self.share_spec(own).is_some_and(|spec| !spec.deserved.is_empty());
         // Shares are rounded down, so a queue that wants just its share leaves a fraction to the others.
         let wants_more = |own: QueueId| {
@@ -110,7 +111,7 @@ impl Quotas {
         !is_hungry && !is_plenty
     }
 
-    fn divide(&mut self, root: QueueId, pair: PairId) {
+    fn divide(&mut self, root: QueueId, pair: FlavorResourceId) {
         let queues = self.subtree(root);
         // What each queue would take at most, and what its parent must set aside for it.
         let mut wants = HashMap::<QueueId, Amount>::default();
@@ -126,7 +127,7 @@ impl Quotas {
         let withheld = self.withheld_below(root, pair);
         if withheld > 0 {
             let at_best = self.full_capacity.get(self.resource(pair)).min(self.bounds(root, pair).2);
-            let cell = self.branches[root].cell_mut(pair);
+            let cell = self.nodes[root].cell_mut(pair);
             cell.ceiling = (all - withheld).max(0);
             cell.out_of_service = (at_best - withheld).max(0) - cell.ceiling;
         }
@@ -135,7 +136,7 @@ impl Quotas {
         while let Some((parent, amount)) = amounts.pop() {
             let mut shares = self.divide_among(parent, pair, amount, &wants);
             for &(queue, share) in &shares {
-                if std::mem::replace(&mut self.branches[queue].cell_mut(pair).share, share) != share {
+                if std::mem::replace(&mut self.nodes[queue].cell_mut(pair).share, share) != share {
                     self.touch(queue);
                 }
             }
@@ -143,14 +144,14 @@ impl Quotas {
             amounts.extend(shares.into_iter().map(|(queue, share)| (queue, share.min(self.bounds(queue, pair).2))));
         }
         // Demand up to this is sure to leave every share as it is.
-        self.branches[root].cell_mut(pair).share = (all - withheld).max(0);
+        self.nodes[root].cell_mut(pair).share = (all - withheld).max(0);
     }
 
     /// The children's shares of an amount. Where there is enough for all that they want, no weight limits any.
     fn divide_among(
         &self,
         parent: QueueId,
-        pair: PairId,
+        pair: FlavorResourceId,
         mut amount: Amount,
         wants: &HashMap<QueueId, Amount>,
     ) -> Vec<(QueueId, Amount)> {
@@ -176,7 +177,7 @@ impl Quotas {
     }
 
     /// The share as people would state it: no more than the queue wants.
-    pub(super) fn present_share(&self, queue: QueueId, pair: PairId) -> Option<Amount> {
+    pub(super) fn present_share(&self, queue: QueueId, pair: FlavorResourceId) -> Option<Amount> {
         let (cell, (deserved, guarantee, capability)) = (self[queue].cell(pair), self.bounds(queue, pair));
         match self[queue].parent {
             _ if !self[queue].is_shared() || self.is_soft(queue, pair) => None,
@@ -187,7 +188,7 @@ impl Quotas {
 
     /// Its use in millionths of what it would get if all its siblings wanted everything.
     pub(super) fn share_of_entitlement(&self, queue: QueueId, parent: QueueId) -> Amount {
-        let ratio = |&(pair, ref cell): &(PairId, Cell)| {
+        let ratio = |&(pair, ref cell): &(FlavorResourceId, FlavorQuota)| {
             let used = cell.after.gross.saturating_mul(1_000_000);
             match self.bounds(queue, pair).0 {
                 Some(deserved) => used / deserved.max(1),

@@ -6,29 +6,29 @@ use crate::model::HashMap;
 
 impl Relations<'_> {
     /// The checks on counters that the kind feeds itself.
-    fn own_checks(&self, kind: usize) -> impl Iterator<Item = &Check> {
-        self.checks(kind).iter().filter(move |check| self.counters[check.counter].fed_by.contains(&kind))
+    fn own_checks(&self, pod_set: usize) -> impl Iterator<Item = &Check> {
+        self.checks(pod_set).iter().filter(move |check| self.counters[check.counter].fed_by.contains(&pod_set))
     }
 
     /// Whether two members of the kind can't share this node.
-    pub fn is_solitary(&self, kind: usize, node: NodeId) -> bool {
-        self.own_checks(kind)
+    pub fn is_solitary(&self, pod_set: usize, node: NodeId) -> bool {
+        self.own_checks(pod_set)
             .any(|check| matches!(check.test, Test::Avoid) && self.counters[check.counter].at(node).is_some())
     }
 
     /// Whether [`Relations::ceiling`] can be less than the sum over the nodes.
-    pub fn has_ceiling(&self, kind: usize) -> bool {
-        self.own_checks(kind)
+    pub fn has_ceiling(&self, pod_set: usize) -> bool {
+        self.own_checks(pod_set)
             .any(|check| self.counters[check.counter].domains.coarse || !matches!(check.test, Test::Avoid))
     }
 
     /// `room` has every node that could take members of the kind, and how many. `strays` more may go elsewhere.
-    pub fn ceiling(&self, kind: usize, room: &[(NodeId, u32)], strays: u32) -> u64 {
+    pub fn ceiling(&self, pod_set: usize, room: &[(NodeId, u32)], strays: u32) -> u64 {
         let all = room.iter().map(|&(_, count)| u64::from(count)).sum();
-        self.own_checks(kind).filter_map(|check| self.ceiling_of(check, kind, room, strays)).fold(all, u64::min)
+        self.own_checks(pod_set).filter_map(|check| self.ceiling_of(check, pod_set, room, strays)).fold(all, u64::min)
     }
 
-    fn ceiling_of(&self, check: &Check, kind: usize, room: &[(NodeId, u32)], strays: u32) -> Option<u64> {
+    fn ceiling_of(&self, check: &Check, pod_set: usize, room: &[(NodeId, u32)], strays: u32) -> Option<u64> {
         let counter = &self.counters[check.counter];
         let (mut by_domain, mut uncounted) = (HashMap::<usize, u64>::default(), 0);
         for &(node, count) in room {
@@ -41,7 +41,7 @@ impl Relations<'_> {
         let counted = match &check.test {
             Test::Avoid => by_domain.len() as u64,
             // Other kinds could open more domains.
-            Test::Join { .. } if counter.fed_by != [kind] => return None,
+            Test::Join { .. } if counter.fed_by != [pod_set] => return None,
             Test::HasKey => return None,
             Test::Join { first: Some(all) } if self.are_empty(all) => by_domain.values().copied().max().unwrap_or(0),
             Test::Join { .. } => {
@@ -51,7 +51,7 @@ impl Relations<'_> {
                 let highest_least = counter.eligible().map(|(domain, count)| u64::from(count) + room_in(domain)).min();
                 // Each other member that is counted could raise the least count by one.
                 let others =
-                    counter.fed_by.iter().filter(|&&other| other != kind).map(|&other| self.kinds[other].members);
+                    counter.fed_by.iter().filter(|&&other| other != pod_set).map(|&other| self.sets[other].members);
                 let raise: u64 = others.chain([strays]).map(u64::from).sum();
                 let top =
                     u64::from(*max_skew) + highest_least.filter(|_| !too_few_domains).map_or(0, |least| least + raise);

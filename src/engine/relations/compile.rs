@@ -1,19 +1,19 @@
-//! From the members' rules and the residents, to counters and checks.
+//! From the members' rules and the allocations, to counters and checks.
 
 use super::counter::Counter;
 use super::storage::Storage;
-use super::{Check, KindRules, Objection, Relations, Test};
-use crate::engine::ask::{Ask, Kind};
-use crate::engine::atlas::Scale;
+use super::{Check, Objection, PodSetRules, Relations, Test};
+use crate::engine::ask::{PodSet, PodSets};
+use crate::engine::atlas::TopologyKey;
 use crate::engine::cluster::{Cluster, NodeId};
-use crate::engine::residents::{Namespaces, Residents, Token};
+use crate::engine::residents::{Allocations, Namespaces, Token};
 use crate::model::{Footprint, HashMap, HostPort, Identity, IndexSet, Name, NodeRules, NodeStorage, PodTerm, Spread};
 
 /// What a trial needs to know, other than the nodes.
 #[derive(Clone, Copy)]
 pub struct Surroundings<'a> {
     /// `None` on the empty cluster, where a pod or a volume that the gang needs might yet come.
-    pub residents: Option<&'a Residents>,
+    pub allocations: Option<&'a Allocations>,
     pub namespaces: &'a Namespaces,
     pub storage: &'a HashMap<Name, NodeStorage>,
 }
@@ -32,7 +32,7 @@ enum Counted<'a> {
 }
 
 struct Compiler<'a, 'c> {
-    ask: &'a Ask,
+    pod_sets: &'a PodSets,
     around: Surroundings<'a>,
     cluster: &'c mut Cluster,
     counted: IndexSet<Counted<'a>>,
@@ -40,62 +40,67 @@ struct Compiler<'a, 'c> {
 }
 
 impl<'a> Relations<'a> {
-    pub fn compile(ask: &'a Ask, cluster: &mut Cluster, around: Surroundings<'a>) -> Relations<'a> {
-        if !ask.has_relations {
+    pub fn compile(pod_sets: &'a PodSets, cluster: &mut Cluster, around: Surroundings<'a>) -> Relations<'a> {
+        if !pod_sets.has_relations {
             return Relations::default();
         }
-        let own_terms: IndexSet<&PodTerm> = ask.kinds.iter().flat_map(|kind| &kind.shape.footprint.repels).collect();
-        let mut compiler = Compiler { ask, around, cluster, counted: IndexSet::default(), counters: Vec::new() };
-        let mut kinds: Vec<KindRules> = ask.kinds.iter().map(|kind| compiler.rules_of(kind, &own_terms)).collect();
-        ask.batches.iter().for_each(|batch| kinds[batch.kind].members += batch.count);
+        let own_terms: IndexSet<&PodTerm> =
+            pod_sets.sets.iter().flat_map(|pod_set| &pod_set.shape.footprint.anti_affinity).collect();
+        let mut compiler = Compiler { pod_sets, around, cluster, counted: IndexSet::default(), counters: Vec::new() };
+        let mut sets: Vec<PodSetRules> =
+            pod_sets.sets.iter().map(|pod_set| compiler.rules_of(pod_set, &own_terms)).collect();
+        pod_sets.batches.iter().for_each(|batch| sets[batch.pod_set].members += batch.count);
         let counters = compiler.counters;
         for (index, counter) in counters.iter().enumerate() {
-            counter.fed_by.iter().for_each(|&kind| kinds[kind].feeds.push(index));
+            counter.fed_by.iter().for_each(|&pod_set| sets[pod_set].feeds.push(index));
         }
-        kinds.iter_mut().for_each(|rules| rules.checks.sort_by_key(|check| !counters[check.counter].domains.coarse));
-        Relations { counters, kinds, storage: Storage::new(ask, cluster, around) }
+        sets.iter_mut().for_each(|rules| rules.checks.sort_by_key(|check| !counters[check.counter].domains.coarse));
+        Relations { counters, sets, storage: Storage::new(pod_sets, cluster, around) }
     }
 }
 
 impl<'a> Compiler<'a, '_> {
-    fn rules_of(&mut self, kind: &'a Kind, own_terms: &IndexSet<&PodTerm>) -> KindRules {
-        let (footprint, namespaces) = (&kind.shape.footprint, self.around.namespaces);
-        let of_residents = self
+    fn rules_of(&mut self, pod_set: &'a PodSet, own_terms: &IndexSet<&PodTerm>) -> PodSetRules {
+        let (footprint, namespaces) = (&pod_set.shape.footprint, self.around.namespaces);
+        let of_allocations = self
             .around
-            .residents
-            .map(|residents| residents.terms_against(&kind.identity, namespaces))
+            .allocations
+            .map(|allocations| allocations.terms_against(&pod_set.identity, namespaces))
             .unwrap_or_default();
-        let of_members = own_terms.iter().copied().filter(|term| namespaces.selects(&term.pods, &kind.identity));
-        let against: IndexSet<&PodTerm> = of_residents.iter().map(|term| &**term).chain(of_members).collect();
+        let of_members = own_terms.iter().copied().filter(|term| namespaces.selects(&term.pods, &pod_set.identity));
+        let against: IndexSet<&PodTerm> = of_allocations.iter().map(|term| &**term).chain(of_members).collect();
 
         let ports = footprint.ports.iter().map(|port| (Counted::Port(port), Objection::Port(port.port)));
         let claims =
             footprint.sole_claims.iter().map(|claim| (Counted::SoleClaim(claim), Objection::ClaimInUse(claim.clone())));
-        let repels = footprint.repels.iter().map(|term| (matching(term), Objection::AntiAffinity(term.key.clone())));
+        let repels =
+            footprint.anti_affinity.iter().map(|term| (matching(term), Objection::AntiAffinity(term.key.clone())));
         let repelled =
             against.into_iter().map(|term| (Counted::Repelling(term.clone()), Objection::Repelled(term.key.clone())));
         let avoid = |(counted, objection)| Check { counter: self.counter(counted), test: Test::Avoid, objection };
-        let mut rules = KindRules {
+        let mut rules = PodSetRules {
             checks: ports.chain(claims).chain(repels).chain(repelled).map(avoid).collect(),
-            ..KindRules::default()
+            ..PodSetRules::default()
         };
 
-        let Some(peers) = &kind.shape.peers else { return rules };
-        rules.checks.extend(self.affinity(&peers.affinity, &kind.identity));
+        let Some(peers) = &pod_set.shape.peers else { return rules };
+        rules.checks.extend(self.affinity(&peers.affinity, &pod_set.identity));
         for spread in &peers.spread {
-            let counter = self.counter(Counted::Spreading(spread, &kind.shape.rules, &peers.spread));
+            let counter = self.counter(Counted::Spreading(spread, &pod_set.shape.rules, &peers.spread));
             if !spread.required {
-                rules.wishes.push((counter, -NodeRules::FULL_SCORE));
+                rules.preferences.push((counter, -NodeRules::FULL_SCORE));
                 continue;
             }
-            let own = namespaces.selects(&spread.term.pods, &kind.identity).into();
+            let own = namespaces.selects(&spread.term.pods, &pod_set.identity).into();
             let too_few_domains = self.counters[counter].eligible().count() < spread.min_domains as usize;
             let test = Test::Spread { max_skew: spread.max_skew, own, too_few_domains };
             rules.checks.push(Check { counter, test, objection: Objection::Spread(spread.term.key.clone()) });
         }
         let weights = peers.preferred.iter().map(|(weight, _)| i64::from(*weight).abs()).sum::<i64>().max(1);
         for (weight, term) in &peers.preferred {
-            rules.wishes.push((self.counter(matching(term)), NodeRules::FULL_SCORE * i64::from(*weight) / weights));
+            rules
+                .preferences
+                .push((self.counter(matching(term)), NodeRules::FULL_SCORE * i64::from(*weight) / weights));
         }
         rules
     }
@@ -105,7 +110,7 @@ impl<'a> Compiler<'a, '_> {
         let wants_itself = terms.iter().all(|term| self.around.namespaces.selects(&term.pods, own));
         let check = |(term, &counter): (&PodTerm, &usize)| {
             let test = match wants_itself {
-                false if self.around.residents.is_none() => Test::HasKey,
+                false if self.around.allocations.is_none() => Test::HasKey,
                 _ => Test::Join { first: wants_itself.then(|| counters.clone()) },
             };
             Check { counter, test, objection: Objection::Affinity(term.key.clone()) }
@@ -118,20 +123,22 @@ impl<'a> Compiler<'a, '_> {
         if !is_new {
             return index;
         }
-        let scale = match &counted {
-            Counted::Matching(_, key) => Scale::Label((*key).clone()),
-            Counted::Repelling(term) | Counted::Spreading(Spread { term, .. }, ..) => Scale::Label(term.key.clone()),
-            Counted::Port(_) => Scale::Node,
-            Counted::SoleClaim(_) => Scale::Cluster,
+        let key = match &counted {
+            Counted::Matching(_, key) => TopologyKey::Label((*key).clone()),
+            Counted::Repelling(term) | Counted::Spreading(Spread { term, .. }, ..) => {
+                TopologyKey::Label(term.key.clone())
+            }
+            Counted::Port(_) => TopologyKey::Node,
+            Counted::SoleClaim(_) => TopologyKey::Cluster,
         };
-        let kinds = self
-            .ask
-            .kinds
+        let sets = self
+            .pod_sets
+            .sets
             .iter()
             .enumerate()
-            .filter(|(_, kind)| self.counts(&counted, &kind.identity, &kind.shape.footprint));
-        let fed_by = kinds.map(|(index, _)| index).collect();
-        let mut counter = Counter::new(self.cluster.domains(&scale), fed_by);
+            .filter(|(_, pod_set)| self.counts(&counted, &pod_set.identity, &pod_set.shape.footprint));
+        let fed_by = sets.map(|(index, _)| index).collect();
+        let mut counter = Counter::new(self.cluster.domains(&key), fed_by);
         if let Counted::Spreading(spread, rules, all) = counted {
             let eligible = self.cluster.nodes().filter(|(_, node)| {
                 all.iter().all(|other| other.required != spread.required || node.labels.get(&other.term.key).is_some())
@@ -140,7 +147,7 @@ impl<'a> Compiler<'a, '_> {
             });
             counter.restrict_to(eligible.map(|(id, _)| id));
         }
-        self.resident_nodes(&counted).into_iter().for_each(|node| counter.add(node, 1));
+        self.allocation_nodes(&counted).into_iter().for_each(|node| counter.add(node, 1));
         self.counters.push(counter);
         index
     }
@@ -149,7 +156,7 @@ impl<'a> Compiler<'a, '_> {
         let matches = |term: &PodTerm| self.around.namespaces.selects(&term.pods, pod);
         match counted {
             Counted::Matching(terms, _) => terms.iter().all(matches),
-            Counted::Repelling(term) => footprint.repels.contains(term),
+            Counted::Repelling(term) => footprint.anti_affinity.contains(term),
             Counted::Spreading(Spread { term, .. }, ..) => {
                 !pod.terminating
                     && matches(term)
@@ -160,21 +167,21 @@ impl<'a> Compiler<'a, '_> {
         }
     }
 
-    /// The node of each resident that is counted.
-    fn resident_nodes(&self, counted: &Counted<'_>) -> Vec<NodeId> {
-        let Some(residents) = self.around.residents else { return Vec::new() };
+    /// The node of each allocation that is counted.
+    fn allocation_nodes(&self, counted: &Counted<'_>) -> Vec<NodeId> {
+        let Some(allocations) = self.around.allocations else { return Vec::new() };
         let candidates = match counted {
-            Counted::Repelling(term) => return residents.repelling(term).collect(),
+            Counted::Repelling(term) => return allocations.nodes_with_term(term).collect(),
             Counted::Matching([], _) => return Vec::new(),
             Counted::Matching([term, ..], _) | Counted::Spreading(Spread { term, .. }, ..) => {
-                residents.candidates(&term.pods)
+                allocations.candidates(&term.pods)
             }
-            Counted::Port(port) => Box::new(residents.holding(&Token::Port(port.port))),
-            Counted::SoleClaim(claim) => Box::new(residents.holding(&Token::SoleClaim((*claim).clone()))),
+            Counted::Port(port) => Box::new(allocations.holding(&Token::Port(port.port))),
+            Counted::SoleClaim(claim) => Box::new(allocations.holding(&Token::SoleClaim((*claim).clone()))),
         };
         let counted =
-            candidates.filter(|resident| self.counts(counted, &resident.identity, &resident.seat.load.footprint));
-        counted.map(|resident| resident.seat.node).collect()
+            candidates.filter(|allocation| self.counts(counted, &allocation.identity, &allocation.load.footprint));
+        counted.map(|allocation| allocation.node).collect()
     }
 }
 

@@ -14,7 +14,7 @@ const MAX_SWAPS: usize = 256;
 struct Choice<'a> {
     claim: &'a OpenClaim,
     /// The free volume that it takes; otherwise one is provisioned.
-    offer: Option<&'a (Name, Reach)>,
+    assignments: Option<&'a (Name, Reach)>,
 }
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl<'a> Matching<'a> {
             let users = self.users.entry(&claim.name).or_default();
             users.pop();
             if users.is_empty()
-                && let Some(Choice { offer: Some((volume, _)), .. }) = self.choices.swap_remove(&claim.name)
+                && let Some(Choice { assignments: Some((volume, _)), .. }) = self.choices.swap_remove(&claim.name)
             {
                 self.holders.remove(volume);
             }
@@ -89,15 +89,15 @@ impl<'a> Matching<'a> {
     /// Gives the choices that these replace.
     fn apply(&mut self, changes: &[Choice<'a>]) -> Vec<Choice<'a>> {
         let old: Vec<_> = changes.iter().filter_map(|new| self.choices.insert(&new.claim.name, *new)).collect();
-        for (volume, _) in old.iter().filter_map(|choice| choice.offer) {
+        for (volume, _) in old.iter().filter_map(|choice| choice.assignments) {
             self.holders.remove(volume);
         }
-        self.holders.extend(changes.iter().filter_map(|new| Some((&new.offer?.0, new.claim))));
+        self.holders.extend(changes.iter().filter_map(|new| Some((&new.assignments?.0, new.claim))));
         old
     }
 
     pub fn sources(&self, cluster: &Cluster) -> Vec<(Name, Source)> {
-        let source = |(&claim, choice): (&&Name, &Choice<'_>)| match choice.offer {
+        let source = |(&claim, choice): (&&Name, &Choice<'_>)| match choice.assignments {
             Some((volume, _)) => Some((claim.clone(), Source::Volume(volume.clone()))),
             None => Some((claim.clone(), Source::Provision(cluster[*self.users.get(claim)?.first()?].name.clone()))),
         };
@@ -118,10 +118,11 @@ impl<'a> Matching<'a> {
             if claim.single_node && first_user.is_some_and(|first| *first != node) {
                 return Err(claim);
             }
-            let offer = self.choices.get(&claim.name).map(|choice| choice.offer);
-            let reach = offer.and_then(|offer| offer.map(|(_, reach)| reach).or(claim.supply.provision.as_deref()));
+            let assignments = self.choices.get(&claim.name).map(|choice| choice.assignments);
+            let reach = assignments
+                .and_then(|assignments| assignments.map(|(_, reach)| reach).or(claim.supply.provision.as_deref()));
             if !reach.is_some_and(|reach| reaches(cluster, reach, node)) {
-                draft.holders.extend(offer.flatten().map(|(volume, _)| (volume, None)));
+                draft.holders.extend(assignments.flatten().map(|(volume, _)| (volume, None)));
                 unsettled.push(claim);
             }
         }
@@ -138,7 +139,7 @@ impl<'a> Matching<'a> {
         let (Reachable { by_node, lists }, offers) = (&mut *self.reachable.borrow_mut(), &claim.supply.offers);
         let list = || {
             let list: Rc<[usize]> =
-                (0..offers.len()).filter(|&offer| reaches(cluster, &offers[offer].1, node)).collect();
+                (0..offers.len()).filter(|&assignments| reaches(cluster, &offers[assignments].1, node)).collect();
             let list = lists.get(&list).cloned().unwrap_or(list);
             lists.insert(list.clone());
             list
@@ -168,10 +169,11 @@ impl<'a> Draft<'_, 'a> {
         let list = matching.reachable(cluster, claim, first);
         let list_id = (supply.number, list.as_ptr());
         let list = if self.searched.contains(&list_id) { &[] } else { &*list };
-        let offers = list.iter().map(|&offer| &supply.offers[offer]).filter(|(_, reach)| serves_others(reach));
-        let mut offer = offers.clone().find(|(volume, _)| self.holder(volume).is_none());
+        let offers =
+            list.iter().map(|&assignments| &supply.offers[assignments]).filter(|(_, reach)| serves_others(reach));
+        let mut assignments = offers.clone().find(|(volume, _)| self.holder(volume).is_none());
         let can_provision = |reach: &Reach| reaches(cluster, reach, first) && serves_others(reach);
-        if offer.is_none() && !supply.provision.as_deref().is_some_and(can_provision) {
+        if assignments.is_none() && !supply.provision.as_deref().is_some_and(can_provision) {
             if swaps >= MAX_SWAPS {
                 matching.was_cut_short.set(true);
                 return false;
@@ -179,16 +181,16 @@ impl<'a> Draft<'_, 'a> {
             if others.clone().next().is_none() {
                 self.searched.insert(list_id);
             }
-            offer = offers.clone().find(|(volume, _)| {
+            assignments = offers.clone().find(|(volume, _)| {
                 self.asked.insert(volume)
                     && self.holder(volume).is_some_and(|holder| self.find_volume(holder, swaps + 1))
             });
-            if offer.is_none() {
+            if assignments.is_none() {
                 return false;
             }
         }
-        self.holders.extend(offer.map(|(volume, _)| (volume, Some(claim))));
-        self.choices.insert(&claim.name, Choice { claim, offer });
+        self.holders.extend(assignments.map(|(volume, _)| (volume, Some(claim))));
+        self.choices.insert(&claim.name, Choice { claim, assignments });
         true
     }
 }

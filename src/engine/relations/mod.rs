@@ -55,11 +55,11 @@ struct Check {
 }
 
 #[derive(Default)]
-struct KindRules {
+struct PodSetRules {
     /// Those on coarse domains come first.
     checks: Vec<Check>,
     /// Counters, each with the score of one pod in it.
-    wishes: Vec<(usize, i64)>,
+    preferences: Vec<(usize, i64)>,
     feeds: Vec<usize>,
     members: u32,
 }
@@ -67,7 +67,7 @@ struct KindRules {
 #[derive(Default)]
 pub struct Relations<'a> {
     counters: Vec<Counter>,
-    kinds: Vec<KindRules>,
+    sets: Vec<PodSetRules>,
     storage: Option<Storage<'a>>,
 }
 
@@ -83,19 +83,19 @@ impl Relations<'_> {
     }
 
     /// Whether the kind's members have to be placed one at a time.
-    pub fn binds(&self, kind: usize) -> bool {
-        self.kinds.get(kind).is_some_and(|rules| !(rules.checks.is_empty() && rules.wishes.is_empty()))
-            || self.storage.as_ref().is_some_and(|storage| storage.binds(kind))
+    pub fn binds(&self, pod_set: usize) -> bool {
+        self.sets.get(pod_set).is_some_and(|rules| !(rules.checks.is_empty() && rules.preferences.is_empty()))
+            || self.storage.as_ref().is_some_and(|storage| storage.binds(pod_set))
     }
 
     /// Whether the first nodes that allow a member are as good for it as any.
-    pub fn is_indifferent(&self, kind: usize) -> bool {
-        self.kinds.get(kind).is_none_or(|rules| rules.wishes.is_empty())
+    pub fn is_indifferent(&self, pod_set: usize) -> bool {
+        self.sets.get(pod_set).is_none_or(|rules| rules.preferences.is_empty())
     }
 
     /// Whether placing one member can open a node to another, so that the order of placing matters.
     pub fn is_ordered(&self) -> bool {
-        self.kinds.iter().flat_map(|rules| &rules.checks).any(|check| !self.is_lasting(check))
+        self.sets.iter().flat_map(|rules| &rules.checks).any(|check| !self.is_long_running(check))
     }
 
     /// Whether a search over nodes covers every possibility.
@@ -103,7 +103,7 @@ impl Relations<'_> {
         self.storage.as_ref().is_none_or(Storage::is_exhaustive)
     }
 
-    fn is_lasting(&self, check: &Check) -> bool {
+    fn is_long_running(&self, check: &Check) -> bool {
         matches!(check.test, Test::Avoid | Test::HasKey) || self.counters[check.counter].fed_by.is_empty()
     }
 
@@ -124,51 +124,53 @@ impl Relations<'_> {
         counters.iter().all(|&counter| self.counters[counter].total == 0)
     }
 
-    fn checks(&self, kind: usize) -> &[Check] {
-        self.kinds.get(kind).map_or(&[], |rules| &rules.checks)
+    fn checks(&self, pod_set: usize) -> &[Check] {
+        self.sets.get(pod_set).map_or(&[], |rules| &rules.checks)
     }
 
-    pub fn refusal(&self, cluster: &Cluster, kind: usize, node: NodeId) -> Option<Refused> {
-        match self.checks(kind).iter().find(|check| !self.passes(check, node)) {
+    pub fn refusal(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> Option<Refused> {
+        match self.checks(pod_set).iter().find(|check| !self.passes(check, node)) {
             Some(check) => Some(Refused {
                 objection: check.objection.clone(),
                 whole_cell: self.counters[check.counter].domains.coarse,
             }),
-            None => {
-                Some(Refused { objection: self.storage.as_ref()?.objection(cluster, kind, node)?, whole_cell: false })
-            }
+            None => Some(Refused {
+                objection: self.storage.as_ref()?.objection(cluster, pod_set, node)?,
+                whole_cell: false,
+            }),
         }
     }
 
     /// Whether the node is closed to the kind whatever other members are placed first.
-    pub fn rules_out(&self, cluster: &Cluster, kind: usize, node: NodeId) -> bool {
-        let fails = |check: &Check| match self.is_lasting(check) {
+    pub fn rules_out(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> bool {
+        let fails = |check: &Check| match self.is_long_running(check) {
             true => !self.passes(check, node),
             false => self.counters[check.counter].at(node).is_none(),
         };
-        self.checks(kind).iter().any(fails)
-            || self.storage.as_ref().is_some_and(|storage| storage.objection(cluster, kind, node).is_some())
+        self.checks(pod_set).iter().any(fails)
+            || self.storage.as_ref().is_some_and(|storage| storage.objection(cluster, pod_set, node).is_some())
     }
 
     /// The part of the node's score that comes from coarse domains, or the part that doesn't.
-    pub fn score(&self, kind: usize, node: NodeId, coarse: bool) -> i64 {
-        let wishes = self.kinds.get(kind).into_iter().flat_map(|rules| &rules.wishes);
-        let wishes = wishes
+    pub fn score(&self, pod_set: usize, node: NodeId, coarse: bool) -> i64 {
+        let preferences = self.sets.get(pod_set).into_iter().flat_map(|rules| &rules.preferences);
+        let preferences = preferences
             .map(|&(counter, weight)| (&self.counters[counter], weight))
             .filter(|(counter, _)| counter.domains.coarse == coarse);
         // A node outside the domains of a spread constraint is worse than any inside.
         let count = |counter: &Counter| counter.at(node).unwrap_or(if counter.counts_on(node) { 0 } else { u32::MAX });
-        wishes.map(|(counter, weight)| weight * i64::from(count(counter))).sum()
+        preferences.map(|(counter, weight)| weight * i64::from(count(counter))).sum()
     }
 
     /// The node's coarse domains, as far as the kind cares. Nodes of one cell rise and fall in its favour together.
-    pub fn cell(&self, kind: usize, node: NodeId) -> Vec<Option<usize>> {
-        let wishes = self.kinds.get(kind).into_iter().flat_map(|rules| &rules.wishes).map(|(counter, _)| *counter);
+    pub fn cell(&self, pod_set: usize, node: NodeId) -> Vec<Option<usize>> {
+        let preferences =
+            self.sets.get(pod_set).into_iter().flat_map(|rules| &rules.preferences).map(|(counter, _)| *counter);
         let domains = self
-            .checks(kind)
+            .checks(pod_set)
             .iter()
             .map(|check| check.counter)
-            .chain(wishes)
+            .chain(preferences)
             .map(|counter| &self.counters[counter].domains);
         domains.filter(|domains| domains.coarse).map(|domains| domains.of(node)).collect()
     }
@@ -185,12 +187,12 @@ impl Relations<'_> {
 
     /// Kinds that must all land in one domain, because they want each other and no such pod runs yet.
     pub fn cliques(&self) -> Vec<(&[usize], &Domains)> {
-        let opens = |kind: usize, counter: usize| {
+        let opens = |pod_set: usize, counter: usize| {
             let is_open = |check: &Check| matches!(&check.test, Test::Join { first: Some(all) } if self.are_empty(all));
-            self.checks(kind).iter().any(|check| check.counter == counter && is_open(check))
+            self.checks(pod_set).iter().any(|check| check.counter == counter && is_open(check))
         };
         let closed = |(index, counter): &(usize, &Counter)| {
-            !counter.fed_by.is_empty() && counter.fed_by.iter().all(|&kind| opens(kind, *index))
+            !counter.fed_by.is_empty() && counter.fed_by.iter().all(|&pod_set| opens(pod_set, *index))
         };
         self.counters
             .iter()
@@ -200,23 +202,23 @@ impl Relations<'_> {
             .collect()
     }
 
-    pub fn place(&mut self, cluster: &Cluster, kind: usize, node: NodeId) {
-        self.feed(kind, node, 1);
+    pub fn place(&mut self, cluster: &Cluster, pod_set: usize, node: NodeId) {
+        self.feed(pod_set, node, 1);
         if let Some(storage) = &mut self.storage {
-            storage.place(cluster, kind, node);
+            storage.place(cluster, pod_set, node);
         }
     }
 
     /// Members are taken off in the reverse of the order in which they were placed.
-    pub fn unplace(&mut self, kind: usize, node: NodeId) {
-        self.feed(kind, node, -1);
+    pub fn unplace(&mut self, pod_set: usize, node: NodeId) {
+        self.feed(pod_set, node, -1);
         if let Some(storage) = &mut self.storage {
-            storage.unplace(kind, node);
+            storage.unplace(pod_set, node);
         }
     }
 
-    fn feed(&mut self, kind: usize, node: NodeId, sign: i32) {
-        for &counter in self.kinds.get(kind).into_iter().flat_map(|rules| &rules.feeds) {
+    fn feed(&mut self, pod_set: usize, node: NodeId, sign: i32) {
+        for &counter in self.sets.get(pod_set).into_iter().flat_map(|rules| &rules.feeds) {
             self.counters[counter].add(node, sign);
         }
     }
@@ -227,12 +229,12 @@ impl Relations<'_> {
     }
 
     /// Kinds for which this is equal have the same [`Relations::volume_slots`].
-    pub fn private_drivers(&self, kind: usize) -> &[&Name] {
-        self.storage.as_ref().map_or(&[], |storage| storage.private_drivers(kind))
+    pub fn private_drivers(&self, pod_set: usize) -> &[&Name] {
+        self.storage.as_ref().map_or(&[], |storage| storage.private_drivers(pod_set))
     }
 
-    pub fn volume_slots(&self, cluster: &Cluster, kind: usize, node: NodeId) -> u32 {
-        self.storage.as_ref().and_then(|storage| storage.slots(cluster, kind, node)).unwrap_or(u32::MAX)
+    pub fn volume_slots(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> u32 {
+        self.storage.as_ref().and_then(|storage| storage.slots(cluster, pod_set, node)).unwrap_or(u32::MAX)
     }
 
     /// If so many of each kind were placed, how many free volumes they would need and have, when that is too few.

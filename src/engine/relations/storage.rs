@@ -2,13 +2,13 @@
 
 use super::matching::Matching;
 use super::{Objection, Surroundings};
-use crate::engine::ask::Ask;
+use crate::engine::ask::PodSets;
 use crate::engine::cluster::{Cluster, NodeId};
 use crate::engine::residents::Token;
 use crate::model::{Attachable, HashMap, HashSet, IndexSet, Name, NodeStorage, OpenClaim, Source, Supply};
 
 pub struct Storage<'a> {
-    ask: &'a Ask,
+    pod_sets: &'a PodSets,
     limits: &'a HashMap<Name, NodeStorage>,
     chooses_volumes: bool,
     /// A missing driver may yet start, so it closes no node of the empty cluster.
@@ -21,17 +21,26 @@ pub struct Storage<'a> {
 }
 
 impl<'a> Storage<'a> {
-    pub fn new(ask: &'a Ask, cluster: &Cluster, around: Surroundings<'a>) -> Option<Storage<'a>> {
-        let drivers: IndexSet<&Name> =
-            ask.kinds.iter().flat_map(|kind| &kind.shape.footprint.volumes).map(|volume| &volume.driver).collect();
-        let chooses_volumes = around.residents.is_some() && ask.kinds.iter().any(|kind| kind.shape.claims.is_some());
-        let needs_drivers = around.residents.is_some()
-            && ask.kinds.iter().flat_map(|kind| &kind.shape.footprint.volumes).any(|volume| volume.needs_driver);
+    pub fn new(pod_sets: &'a PodSets, cluster: &Cluster, around: Surroundings<'a>) -> Option<Storage<'a>> {
+        let drivers: IndexSet<&Name> = pod_sets
+            .sets
+            .iter()
+            .flat_map(|pod_set| &pod_set.shape.footprint.volumes)
+            .map(|volume| &volume.driver)
+            .collect();
+        let chooses_volumes =
+            around.allocations.is_some() && pod_sets.sets.iter().any(|pod_set| pod_set.shape.claims.is_some());
+        let needs_drivers = around.allocations.is_some()
+            && pod_sets
+                .sets
+                .iter()
+                .flat_map(|pod_set| &pod_set.shape.footprint.volumes)
+                .any(|volume| volume.needs_driver);
         if !chooses_volumes && !needs_drivers && (drivers.is_empty() || around.storage.is_empty()) {
             return None;
         }
         let mut storage = Storage {
-            ask,
+            pod_sets,
             limits: around.storage,
             chooses_volumes,
             needs_drivers,
@@ -39,9 +48,9 @@ impl<'a> Storage<'a> {
             matching: Matching::default(),
             private_drivers: Vec::new(),
         };
-        if let Some(residents) = around.residents {
-            for resident in drivers.iter().flat_map(|&driver| residents.holding(&Token::Driver(driver.clone()))) {
-                storage.attach(&resident.seat.load.footprint.volumes, resident.seat.node, 1);
+        if let Some(allocations) = around.allocations {
+            for allocation in drivers.iter().flat_map(|&driver| allocations.holding(&Token::Driver(driver.clone()))) {
+                storage.attach(&allocation.load.footprint.volumes, allocation.node, 1);
             }
             for (node, own) in around.storage.iter().filter_map(|(name, own)| Some((cluster.find(name)?, own))) {
                 storage.attach(&own.attached, node, 1);
@@ -53,52 +62,52 @@ impl<'a> Storage<'a> {
 
     fn find_private_drivers(&self) -> Vec<Vec<&'a Name>> {
         let mut users = HashMap::<&Name, u32>::default();
-        for batch in &self.ask.batches {
-            self.volumes(batch.kind).iter().for_each(|volume| *users.entry(&volume.id).or_default() += batch.count);
+        for batch in &self.pod_sets.batches {
+            self.volumes(batch.pod_set).iter().for_each(|volume| *users.entry(&volume.id).or_default() += batch.count);
         }
         for id in self.attached.values().flat_map(HashMap::keys) {
             users.remove(id);
         }
-        let private = |kind| self.volumes(kind).iter().filter(|volume| users.get(&volume.id) == Some(&1));
-        (0..self.ask.kinds.len()).map(|kind| private(kind).map(|volume| &volume.driver).collect()).collect()
+        let private = |pod_set| self.volumes(pod_set).iter().filter(|volume| users.get(&volume.id) == Some(&1));
+        (0..self.pod_sets.sets.len()).map(|pod_set| private(pod_set).map(|volume| &volume.driver).collect()).collect()
     }
 
-    pub fn private_drivers(&self, kind: usize) -> &[&'a Name] {
-        &self.private_drivers[kind]
+    pub fn private_drivers(&self, pod_set: usize) -> &[&'a Name] {
+        &self.private_drivers[pod_set]
     }
 
     /// How many members with private volumes like this kind's the node's limits allow.
-    pub fn slots(&self, cluster: &Cluster, kind: usize, node: NodeId) -> Option<u32> {
+    pub fn slots(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> Option<u32> {
         let slots = |(driver, limit): &(Name, u32)| {
             let free = limit.saturating_sub(self.attached.get(&(node, driver)).map_or(0, HashMap::len) as u32);
-            free.checked_div(self.private_drivers[kind].iter().filter(|own| **own == driver).count() as u32)
+            free.checked_div(self.private_drivers[pod_set].iter().filter(|own| **own == driver).count() as u32)
         };
         self.limits.get(&cluster[node].name)?.limits.iter().filter_map(slots).min()
     }
 
-    fn claims(&self, kind: usize) -> &'a [OpenClaim] {
-        self.ask.kinds[kind].shape.claims.as_deref().filter(|_| self.chooses_volumes).unwrap_or(&[])
+    fn claims(&self, pod_set: usize) -> &'a [OpenClaim] {
+        self.pod_sets.sets[pod_set].shape.claims.as_deref().filter(|_| self.chooses_volumes).unwrap_or(&[])
     }
 
-    fn volumes(&self, kind: usize) -> &'a [Attachable] {
-        &self.ask.kinds[kind].shape.footprint.volumes
+    fn volumes(&self, pod_set: usize) -> &'a [Attachable] {
+        &self.pod_sets.sets[pod_set].shape.footprint.volumes
     }
 
-    pub fn binds(&self, kind: usize) -> bool {
-        !(self.claims(kind).is_empty() && self.volumes(kind).is_empty())
+    pub fn binds(&self, pod_set: usize) -> bool {
+        !(self.claims(pod_set).is_empty() && self.volumes(pod_set).is_empty())
     }
 
     pub fn is_exhaustive(&self) -> bool {
         self.matching.is_exhaustive()
     }
 
-    pub fn objection(&self, cluster: &Cluster, kind: usize, node: NodeId) -> Option<Objection> {
+    pub fn objection(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> Option<Objection> {
         let storage = self.limits.get(&cluster[node].name);
         let lacks_driver = |volume: &&Attachable| {
             volume.needs_driver && storage.is_none_or(|storage| !storage.drivers.contains(&volume.driver))
         };
         if self.needs_drivers
-            && let Some(volume) = self.volumes(kind).iter().find(lacks_driver)
+            && let Some(volume) = self.volumes(pod_set).iter().find(lacks_driver)
         {
             return Some(Objection::NoDriver(volume.driver.clone()));
         }
@@ -107,22 +116,24 @@ impl<'a> Storage<'a> {
             let is_new = |volume: &&Attachable| {
                 volume.driver == *driver && attached.is_none_or(|ids| !ids.contains_key(&volume.id))
             };
-            let new = self.volumes(kind).iter().filter(is_new).count();
+            let new = self.volumes(pod_set).iter().filter(is_new).count();
             if new > 0 && new + attached.map_or(0, HashMap::len) > *limit as usize {
                 return Some(Objection::VolumeLimit(driver.clone()));
             }
         }
-        self.matching.unmatched(cluster, self.claims(kind), node).map(|claim| Objection::NoVolume(claim.name.clone()))
+        self.matching
+            .unmatched(cluster, self.claims(pod_set), node)
+            .map(|claim| Objection::NoVolume(claim.name.clone()))
     }
 
-    pub fn place(&mut self, cluster: &Cluster, kind: usize, node: NodeId) {
-        self.attach(self.volumes(kind), node, 1);
-        self.matching.add(cluster, self.claims(kind), node);
+    pub fn place(&mut self, cluster: &Cluster, pod_set: usize, node: NodeId) {
+        self.attach(self.volumes(pod_set), node, 1);
+        self.matching.add(cluster, self.claims(pod_set), node);
     }
 
-    pub fn unplace(&mut self, kind: usize, node: NodeId) {
-        self.attach(self.volumes(kind), node, -1);
-        self.matching.remove_last(self.claims(kind));
+    pub fn unplace(&mut self, pod_set: usize, node: NodeId) {
+        self.attach(self.volumes(pod_set), node, -1);
+        self.matching.remove_last(self.claims(pod_set));
     }
 
     fn attach(&mut self, volumes: &'a [Attachable], node: NodeId, sign: i32) {
@@ -140,7 +151,7 @@ impl<'a> Storage<'a> {
     }
 
     pub fn shortage(&self, counts: impl Iterator<Item = (usize, u32)>) -> Option<(u32, u32)> {
-        let claims = counts.filter(|(_, count)| *count > 0).flat_map(|(kind, _)| self.claims(kind));
+        let claims = counts.filter(|(_, count)| *count > 0).flat_map(|(pod_set, _)| self.claims(pod_set));
         let claims: IndexSet<&OpenClaim> =
             claims.filter(|claim| claim.supply.provision.is_none() && !self.matching.has(claim)).collect();
         let supplies: IndexSet<&Supply> = claims.iter().map(|claim| &claim.supply).collect();

@@ -1,16 +1,16 @@
-//! The seats that end by themselves, in the order in which they are expected to.
+//! The allocations that end by themselves, in the order in which they are expected to.
 //!
 //! A forecast mostly needs only the first few. So the nodes are the leaves of a tree whose every branch knows the best
-//! that its nodes can offer, and a node's seats are looked at only when they may be next.
+//! that its nodes can offer, and a node's allocations are looked at only when they may be next.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Holder;
+use super::ReservationOwner;
 use crate::engine::Engine;
 use crate::engine::cluster::NodeId;
 use crate::engine::quota::QueueId;
-use crate::engine::residents::{Resident, SeatId};
+use crate::engine::residents::{Allocation, AllocationId};
 use crate::model::Time;
 
 /// Giving up a node loses what has been gathered on it, so another must look this much better.
@@ -21,24 +21,24 @@ const TOP: usize = 1;
 pub struct Blocker {
     pub expected: Time,
     pub node: NodeId,
-    pub seat: SeatId,
+    pub allocation: AllocationId,
     pub declared: Option<Time>,
 }
 
-/// What holds for the seats of one node or of several, at any later time too.
+/// What holds for the allocations of one node or of several, at any later time too.
 #[derive(Clone, Copy, Default)]
-struct Outlook {
-    seats: usize,
+struct NodeForecast {
+    allocations: usize,
     first_end: Option<Time>,
-    /// Of the seats of unknown length: the start of a node's oldest, and their number. Both are the best of any node.
+    /// Of the allocations of unknown length: the start of a node's oldest, and their number. Both are the best of any node.
     unknown: Option<(Time, u32)>,
 }
 
-impl Outlook {
-    fn beside(self, other: Outlook) -> Outlook {
+impl NodeForecast {
+    fn beside(self, other: NodeForecast) -> NodeForecast {
         let best = |(a, m): (Time, u32), (b, n): (Time, u32)| (a.max(b), m.min(n));
-        Outlook {
-            seats: self.seats + other.seats,
+        NodeForecast {
+            allocations: self.allocations + other.allocations,
             first_end: self.first_end.into_iter().chain(other.first_end).min(),
             unknown: self.unknown.into_iter().chain(other.unknown).reduce(best),
         }
@@ -47,9 +47,9 @@ impl Outlook {
 
 /// A binary tree from [`TOP`] on, whose second half is the nodes.
 #[derive(Clone, Default)]
-pub struct Outlooks(Vec<Outlook>);
+pub struct NodeForecasts(Vec<NodeForecast>);
 
-impl Outlooks {
+impl NodeForecasts {
     fn leaves(&self) -> usize {
         self.0.len() / 2
     }
@@ -59,9 +59,9 @@ impl Outlooks {
         NodeId(((branch << depth) - self.leaves()) as u32)
     }
 
-    fn set(&mut self, node: NodeId, outlook: Outlook) {
+    fn set(&mut self, node: NodeId, forecast: NodeForecast) {
         let mut branch = self.leaves() + node.slot();
-        self.0[branch] = outlook;
+        self.0[branch] = forecast;
         while branch > TOP {
             branch /= 2;
             self.0[branch] = self.0[2 * branch].beside(self.0[2 * branch + 1]);
@@ -69,7 +69,7 @@ impl Outlooks {
     }
 }
 
-/// The least is expected to end first. For a branch, none of its seats is less.
+/// The least is expected to end first. For a branch, none of its allocations is less.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Lead {
     expected: Time,
@@ -82,7 +82,7 @@ struct Lead {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Target {
     Branch(usize),
-    Seat(SeatId, Option<Time>),
+    Allocation(AllocationId, Option<Time>),
 }
 
 pub struct Blockers {
@@ -91,19 +91,24 @@ pub struct Blockers {
     leads: BinaryHeap<Reverse<Lead>>,
     /// In order.
     held: Vec<NodeId>,
-    evicts_guests: bool,
+    evicts_backfilled: bool,
 }
 
 impl Engine {
-    pub(super) fn blockers(&mut self, root: QueueId, evicts_guests: bool) -> Blockers {
-        self.update_outlooks();
-        self.starvation.looks += self.starvation.outlooks.0[TOP].seats;
-        let held =
-            self.reserves.get(&Holder::Starving(root)).iter().flat_map(|own| own.rooms.keys()).copied().collect();
+    pub(super) fn blockers(&mut self, root: QueueId, evicts_backfilled: bool) -> Blockers {
+        self.update_node_forecasts();
+        self.starvation.looks += self.starvation.node_forecasts.0[TOP].allocations;
+        let held = self
+            .reservations
+            .get(&ReservationOwner::Starving(root))
+            .iter()
+            .flat_map(|own| own.rooms.keys())
+            .copied()
+            .collect();
         let leads = self.lead_to(TOP).into_iter().collect();
-        let mut blockers = Blockers { found: Vec::new(), leads, held, evicts_guests };
+        let mut blockers = Blockers { found: Vec::new(), leads, held, evicts_backfilled };
         for node in blockers.held.clone() {
-            self.add_seats(&mut blockers, node, true);
+            self.add_allocations(&mut blockers, node, true);
         }
         blockers
     }
@@ -114,12 +119,14 @@ impl Engine {
             && let Some(Reverse(Lead { expected, node, to, .. })) = blockers.leads.pop()
         {
             match to {
-                Target::Seat(seat, declared) => blockers.found.push(Blocker { expected, node, seat, declared }),
-                Target::Branch(branch) if branch < self.starvation.outlooks.leaves() => {
+                Target::Allocation(allocation, declared) => {
+                    blockers.found.push(Blocker { expected, node, allocation, declared })
+                }
+                Target::Branch(branch) if branch < self.starvation.node_forecasts.leaves() => {
                     blockers.leads.extend([2 * branch, 2 * branch + 1].into_iter().filter_map(|own| self.lead_to(own)));
                 }
                 Target::Branch(_) if blockers.held.binary_search(&node).is_ok() => {}
-                Target::Branch(_) => self.add_seats(blockers, node, false),
+                Target::Branch(_) => self.add_allocations(blockers, node, false),
             }
         }
         debug_assert!(blockers.found.is_sorted_by_key(|own| own.expected), "an outlook is out of date");
@@ -133,73 +140,75 @@ impl Engine {
     }
 
     fn lead_to(&self, branch: usize) -> Option<Reverse<Lead>> {
-        let Outlook { first_end, unknown, .. } = self.starvation.outlooks.0[branch];
+        let NodeForecast { first_end, unknown, .. } = self.starvation.node_forecasts.0[branch];
         let unknown = unknown.map(|(oldest, company)| (self.expected_end(oldest, false), company));
         let (expected, company) = first_end.map(|end| (end.max(self.now), 0)).into_iter().chain(unknown).min()?;
         Some(Reverse(Lead {
             expected,
             company,
-            node: self.starvation.outlooks.first_node(branch),
+            node: self.starvation.node_forecasts.first_node(branch),
             to: Target::Branch(branch),
         }))
     }
 
-    fn add_seats(&self, blockers: &mut Blockers, node: NodeId, is_held: bool) {
-        let (oldest, company) = self.outlook(node, blockers.evicts_guests).unknown.unwrap_or_default();
+    fn add_allocations(&self, blockers: &mut Blockers, node: NodeId, is_held: bool) {
+        let (oldest, company) = self.node_forecast(node, blockers.evicts_backfilled).unknown.unwrap_or_default();
         let unknown = (self.expected_end(oldest, is_held), company);
-        blockers.leads.extend(self.ends_on(node, blockers.evicts_guests).map(|(seat, declared)| {
+        blockers.leads.extend(self.ends_on(node, blockers.evicts_backfilled).map(|(allocation, declared)| {
             let (expected, company) = declared.map_or(unknown, |end| (end, 0));
-            Reverse(Lead { expected, company, node, to: Target::Seat(seat, declared) })
+            Reverse(Lead { expected, company, node, to: Target::Allocation(allocation, declared) })
         }));
     }
 
-    /// The node's seats that end by themselves, each with its end if that is known.
-    fn ends_on(&self, node: NodeId, evicts_guests: bool) -> impl Iterator<Item = (SeatId, Option<Time>)> {
-        self.residents.seats_on(node).iter().filter_map(move |&seat| {
-            let resident = &self.residents[seat];
-            let is_guest = evicts_guests && resident.gang.is_some_and(|gang| self.reserves.guests.contains(&gang));
-            let declared = self.declared_end(resident);
-            let end = match resident.leaves_by {
-                _ if self.hero_of(resident.gang).is_some() => return None,
+    /// The node's allocations that end by themselves, each with its end if that is known.
+    fn ends_on(&self, node: NodeId, evicts_backfilled: bool) -> impl Iterator<Item = (AllocationId, Option<Time>)> {
+        self.allocations.allocations_on(node).iter().filter_map(move |&allocation| {
+            let allocated = &self.allocations[allocation];
+            let is_backfilled =
+                evicts_backfilled && allocated.gang.is_some_and(|gang| self.reservations.backfilled.contains(&gang));
+            let declared = self.declared_end(allocated);
+            let end = match allocated.leaves_by {
+                _ if self.hero_of(allocated.gang).is_some() => return None,
                 Some(by) if by <= self.now => return None,
                 Some(_) => Some(self.now),
-                None if is_guest => Some(self.now),
-                None if resident.is_lasting && declared.is_none() => return None,
+                None if is_backfilled => Some(self.now),
+                None if allocated.is_long_running && declared.is_none() => return None,
                 None => declared,
             };
-            Some((seat, end))
+            Some((allocation, end))
         })
     }
 
     /// When its gang says that it ends, unless that is past.
-    pub(in crate::engine) fn declared_end(&self, resident: &Resident) -> Option<Time> {
-        let runtime = self.tenants.get(resident.gang?)?.terms.as_ref()?.filler.runtime?;
-        Some(resident.since + runtime).filter(|end| *end >= self.now)
+    pub(in crate::engine) fn declared_end(&self, allocation: &Allocation) -> Option<Time> {
+        let runtime = self.admitted_gangs.get(allocation.gang?)?.terms.as_ref()?.backfill.runtime?;
+        Some(allocation.since + runtime).filter(|end| *end >= self.now)
     }
 
-    fn outlook(&self, node: NodeId, evicts_guests: bool) -> Outlook {
-        let mut outlook = Outlook::default();
-        for (seat, end) in self.ends_on(node, evicts_guests) {
-            outlook.seats += 1;
-            outlook.first_end = outlook.first_end.into_iter().chain(end).min();
+    fn node_forecast(&self, node: NodeId, evicts_backfilled: bool) -> NodeForecast {
+        let mut forecast = NodeForecast::default();
+        for (allocation, end) in self.ends_on(node, evicts_backfilled) {
+            forecast.allocations += 1;
+            forecast.first_end = forecast.first_end.into_iter().chain(end).min();
             if end.is_none() {
-                let since = self.residents[seat].since;
-                let (oldest, company) = outlook.unknown.get_or_insert((since, 0));
+                let since = self.allocations[allocation].since;
+                let (oldest, company) = forecast.unknown.get_or_insert((since, 0));
                 (*oldest, *company) = (since.min(*oldest), *company + 1);
             }
         }
-        outlook
+        forecast
     }
 
-    fn update_outlooks(&mut self) {
-        let (mut changed, slots) = (self.residents.take_changed_nodes(), self.cluster.slots());
-        if self.starvation.outlooks.leaves() < slots.max(1) {
-            self.starvation.outlooks = Outlooks(vec![Outlook::default(); 2 * slots.next_power_of_two()]);
+    fn update_node_forecasts(&mut self) {
+        let (mut changed, slots) = (self.allocations.take_changed_nodes(), self.cluster.slots());
+        if self.starvation.node_forecasts.leaves() < slots.max(1) {
+            self.starvation.node_forecasts =
+                NodeForecasts(vec![NodeForecast::default(); 2 * slots.next_power_of_two()]);
             changed = (0..slots as u32).map(NodeId).collect();
         }
         for node in changed {
-            let outlook = self.outlook(node, true);
-            self.starvation.outlooks.set(node, outlook);
+            let forecast = self.node_forecast(node, true);
+            self.starvation.node_forecasts.set(node, forecast);
         }
     }
 }

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use super::blockers::{Blocker, Blockers};
-use super::{Holder, Reservation, Rooms};
+use super::{Reservation, ReservationOwner, Rooms};
 use crate::engine::Engine;
-use crate::engine::offer::Variant;
-use crate::engine::quota::{Bill, Books, QueueId};
-use crate::engine::reasons::least_variants;
-use crate::engine::residents::Resident;
+use crate::engine::offer::FlavorAssignment;
+use crate::engine::quota::{QueueId, QuotaCharge, UsageScope};
+use crate::engine::reasons::least_assignments;
+use crate::engine::residents::Allocation;
 use crate::model::{GangId, Time};
 
 /// Every hold on nodes slows every decision a little, so further trees hold only quota until one is given up.
 const MAX_HOLDERS_OF_NODES: usize = 16;
 
-pub enum Forecast {
+pub enum ReservationPlan {
     Never,
     Now,
     Later(Box<Reservation>),
@@ -22,112 +22,119 @@ pub enum Forecast {
 
 impl Engine {
     /// If the gang has no hope beside younger starving gangs' holds, they give way.
-    pub(super) fn forecast(&mut self, gang: GangId, root: QueueId) -> Forecast {
-        let own = Holder::Starving(root);
-        let forecast = self.with_opened(std::slice::from_ref(&own), |engine| engine.forecast_variants(gang, root));
-        let rank = |gang| self.line.get(gang).map(|waiting| waiting.demand.rank);
-        let others = self.reserves.starving().filter(|holder| **holder != own);
-        let younger = others.filter_map(|holder| Some((holder.clone(), self.starver_of(holder)?)));
-        let (mut holders, younger): (Vec<_>, Vec<_>) = younger.filter(|(_, other)| rank(*other) > rank(gang)).unzip();
-        if younger.is_empty() || !matches!(forecast, Forecast::Never) {
+    pub(super) fn plan_reservation(&mut self, gang: GangId, root: QueueId) -> ReservationPlan {
+        let own = ReservationOwner::Starving(root);
+        let forecast = self.with_opened(std::slice::from_ref(&own), |engine| engine.plan_for_assignments(gang, root));
+        let rank = |gang| self.scheduling_queue.get(gang).map(|waiting| waiting.request.rank);
+        let others = self.reservations.starving().filter(|owner| **owner != own);
+        let younger = others.filter_map(|owner| Some((owner.clone(), self.starving_gang_of(owner)?)));
+        let (mut owners, younger): (Vec<_>, Vec<_>) = younger.filter(|(_, other)| rank(*other) > rank(gang)).unzip();
+        if younger.is_empty() || !matches!(forecast, ReservationPlan::Never) {
             return forecast;
         }
-        holders.push(own);
-        let forecast = self.with_opened(&holders, |engine| match engine.forecast_variants(gang, root) {
+        owners.push(own);
+        let forecast = self.with_opened(&owners, |engine| match engine.plan_for_assignments(gang, root) {
             // Without a hold of its own, they would take the room back before its turn, again and again.
-            Forecast::Now => engine.room_at_hand(gang).map_or(Forecast::Never, |own| Forecast::Later(Box::new(own))),
+            ReservationPlan::Now => {
+                engine.room_at_hand(gang).map_or(ReservationPlan::Never, |own| ReservationPlan::Later(Box::new(own)))
+            }
             forecast => forecast,
         });
-        if !matches!(forecast, Forecast::Never) {
+        if !matches!(forecast, ReservationPlan::Never) {
             younger.into_iter().for_each(|other| self.end_starving(other));
         }
         forecast
     }
 
     fn room_at_hand(&mut self, gang: GangId) -> Option<Reservation> {
-        let (lends, lane) = (self.line.get(gang)?.demand.preempts, self.line.lane_of(gang)?);
-        let (queue, offer) = (lane.plea.queue, lane.offer.clone());
-        least_variants(&offer).find_map(|variant| {
-            let ask = self.classes.ask(variant.class).clone();
-            let rooms = self.solver(&ask).rooms()?;
-            let can_pay = self.quotas.shortages(queue, &variant.total).next().is_none();
-            can_pay.then(|| Reservation { rooms, quota: Some((queue, variant.total.clone())), until: None, lends })
+        let (lends, class) = (self.scheduling_queue.get(gang)?.request.preempts, self.scheduling_queue.class_of(gang)?);
+        let (queue, assignments) = (class.key.queue, class.assignments.clone());
+        least_assignments(&assignments).find_map(|assignment| {
+            let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
+            let rooms = self.solver(&pod_sets).rooms()?;
+            let can_pay = self.quotas.shortages(queue, &assignment.total).next().is_none();
+            can_pay.then(|| Reservation { rooms, quota: Some((queue, assignment.total.clone())), until: None, lends })
         })
     }
 
-    fn forecast_variants(&mut self, gang: GangId, root: QueueId) -> Forecast {
-        let Some((waiting, lane)) = self.line.get(gang).zip(self.line.lane_of(gang)) else { return Forecast::Never };
-        let (lends, queue, offer) = (waiting.demand.preempts, lane.plea.queue, lane.offer.clone());
+    fn plan_for_assignments(&mut self, gang: GangId, root: QueueId) -> ReservationPlan {
+        let Some((waiting, class)) = self.scheduling_queue.get(gang).zip(self.scheduling_queue.class_of(gang)) else {
+            return ReservationPlan::Never;
+        };
+        let (lends, queue, assignments) = (waiting.request.preempts, class.key.queue, class.assignments.clone());
         let (mut blockers, mut best) = (None, None::<(Time, Reservation)>);
-        for variant in least_variants(&offer) {
-            if self.rules_out(queue, variant).is_some() {
+        for assignment in least_assignments(&assignments) {
+            if self.rules_out(queue, assignment).is_some() {
                 continue;
             }
-            let has_place = self.has_place(variant);
-            if has_place && self.quotas.shortages(queue, &variant.total).next().is_none() {
-                return Forecast::Now;
+            let has_place = self.has_place(assignment);
+            if has_place && self.quotas.shortages(queue, &assignment.total).next().is_none() {
+                return ReservationPlan::Now;
             }
             let blockers = blockers.get_or_insert_with(|| self.blockers(root, lends));
-            let Some(mut needed) = self.awaited_for_quota(queue, variant, blockers) else { continue };
+            let Some(mut needed) = self.awaited_for_quota(queue, assignment, blockers) else { continue };
             let mut rooms = Rooms::new();
-            let others = self.reserves.starving().filter(|holder| **holder != Holder::Starving(root)).count();
+            let others =
+                self.reservations.starving().filter(|owner| **owner != ReservationOwner::Starving(root)).count();
             if !has_place {
-                let Some((own, count)) = self.soonest_place(variant, blockers) else { continue };
+                let Some((own, count)) = self.soonest_place(assignment, blockers) else { continue };
                 needed.extend(blockers.found[..count].iter().filter(|blocker| own.contains_key(&blocker.node)));
                 rooms = if others < MAX_HOLDERS_OF_NODES { own } else { rooms };
             }
             let expected = needed.iter().map(|blocker| blocker.expected).max().unwrap_or(self.now);
             if best.as_ref().is_none_or(|(earliest, _)| expected < *earliest) {
                 let until = needed.iter().filter_map(|blocker| blocker.declared).max();
-                best =
-                    Some((expected, Reservation { rooms, quota: Some((queue, variant.total.clone())), until, lends }));
+                best = Some((
+                    expected,
+                    Reservation { rooms, quota: Some((queue, assignment.total.clone())), until, lends },
+                ));
             }
         }
-        best.map_or(Forecast::Never, |(_, reservation)| Forecast::Later(Box::new(reservation)))
+        best.map_or(ReservationPlan::Never, |(_, reservation)| ReservationPlan::Later(Box::new(reservation)))
     }
 
-    pub(in crate::engine) fn has_place(&mut self, variant: &Variant) -> bool {
-        let ask = self.classes.ask(variant.class).clone();
-        self.solver(&ask).probe()
+    pub(in crate::engine) fn has_place(&mut self, assignment: &FlavorAssignment) -> bool {
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        self.solver(&pod_sets).probe()
     }
 
     /// The first blockers of its tree without which the queue can pay, if there are enough.
     fn awaited_for_quota(
         &mut self,
         queue: QueueId,
-        variant: &Variant,
+        assignment: &FlavorAssignment,
         blockers: &mut Blockers,
     ) -> Option<Vec<Blocker>> {
         let (root, mut refunded) = (self.quotas[queue].root, Vec::new());
-        let can_pay = |engine: &Engine| engine.quotas.shortages(queue, &variant.total).next().is_none();
+        let can_pay = |engine: &Engine| engine.quotas.shortages(queue, &assignment.total).next().is_none();
         let mut is_short = !can_pay(self);
         for index in 0.. {
             if !is_short || self.find_blockers(blockers, index + 1) == index {
                 break;
             }
             let blocker = blockers.found[index];
-            let Resident { bill, books, .. } = &self.residents[blocker.seat];
-            if let Some((bill, books)) =
-                bill.clone().filter(|bill| self.quotas[bill.queue].root == root).zip(Some(*books))
+            let Allocation { charge, usage_scope, .. } = &self.allocations[blocker.allocation];
+            if let Some((quota_charge, usage_scope)) =
+                charge.clone().filter(|charge| self.quotas[charge.queue].root == root).zip(Some(*usage_scope))
             {
-                self.quotas.charge(bill.queue, &bill.sum, -1, books);
-                refunded.push((blocker, bill, books));
+                self.quotas.charge(quota_charge.queue, &quota_charge.sum, -1, usage_scope);
+                refunded.push((blocker, quota_charge, usage_scope));
                 is_short = !can_pay(self);
             }
         }
-        let charge = |(blocker, bill, books): (Blocker, Arc<Bill>, Books)| {
-            self.quotas.charge(bill.queue, &bill.sum, 1, books);
+        let charge = |(blocker, charge, usage_scope): (Blocker, Arc<QuotaCharge>, UsageScope)| {
+            self.quotas.charge(charge.queue, &charge.sum, 1, usage_scope);
             blocker
         };
         Some(refunded.into_iter().map(charge).collect()).filter(|_| !is_short)
     }
 
     /// Where the gang fits once the fewest of the first blockers have ended, and how many those are.
-    fn soonest_place(&mut self, variant: &Variant, blockers: &mut Blockers) -> Option<(Rooms, usize)> {
+    fn soonest_place(&mut self, assignment: &FlavorAssignment, blockers: &mut Blockers) -> Option<(Rooms, usize)> {
         let mut lifted = 0;
         let mut lift_first = |engine: &mut Engine, blockers: &Blockers, count: usize| {
             for blocker in &blockers.found[lifted.min(count)..lifted.max(count)] {
-                engine.lift(&[blocker.seat], count > lifted);
+                engine.lift(&[blocker.allocation], count > lifted);
             }
             lifted = count;
         };
@@ -139,12 +146,12 @@ impl Engine {
                 break;
             }
             lift_first(self, blockers, count);
-            if self.has_place(variant) { enough = Some(count) } else { too_few = count }
+            if self.has_place(assignment) { enough = Some(count) } else { too_few = count }
         }
         let count = enough.unwrap_or(too_few);
         lift_first(self, blockers, count);
-        let ask = self.classes.ask(variant.class).clone();
-        let rooms = self.solver(&ask).rooms();
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        let rooms = self.solver(&pod_sets).rooms();
         lift_first(self, blockers, 0);
         Some((rooms?, count))
     }

@@ -3,9 +3,9 @@
 //! A reservation is charged on top of what runs, so whatever ends leaves nothing for others. Those who may pass it are
 //! tried with it opened.
 //!
-//! - `vigil` knows who has waited long, `starving` picks one gang of each tree, and `forecast` its nodes, by
+//! - `age_index` knows who has waited long, `starving` picks one gang of each tree, and `plan_reservation` its nodes, by
 //!   the `blockers` that end first.
-//! - `rights` says who outranks that gang, and `backfill` lets short and preemptible work in.
+//! - `bypassable_reservations` says who outranks that gang, and `backfill` lets short and preemptible work in.
 //! - `held` is the reason of those who must wait.
 
 mod backfill;
@@ -17,22 +17,22 @@ mod starving;
 mod vigil;
 
 pub use starving::Starvation;
-pub use vigil::Vigil;
+pub use vigil::AgeIndex;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Engine;
 use super::amounts::Room;
 use super::cluster::NodeId;
-use super::line::LaneId;
-use super::quota::{Books, QueueId, Sum};
+use super::line::EquivalenceClassId;
+use super::quota::{QueueId, Sum, UsageScope};
 use crate::model::{GangId, HashMap, Name, Reason, Time};
 
 /// Amounts by node, without empty ones.
 pub type Rooms = BTreeMap<NodeId, Room>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Holder {
+pub enum ReservationOwner {
     /// By the root of its tree.
     Starving(QueueId),
     /// By policy.
@@ -52,85 +52,85 @@ pub struct Reservation {
 }
 
 #[derive(Clone, Default)]
-pub struct Reserves {
-    all: BTreeMap<Holder, Reservation>,
+pub struct Reservations {
+    all: BTreeMap<ReservationOwner, Reservation>,
     /// Those that have room on nodes, and so concern every tree.
-    with_rooms: BTreeSet<Holder>,
+    with_rooms: BTreeSet<ReservationOwner>,
     /// The preemptible gangs that were backfilled.
-    pub guests: BTreeSet<GangId>,
+    pub backfilled: BTreeSet<GangId>,
     /// The engine's revision when no gang was left to backfill.
     backfilled_at: u64,
-    /// Why each lane is held back, as of that revision.
-    explained: (u64, HashMap<LaneId, Option<Reason>>),
+    /// Why each equivalence class is held back, as of that revision.
+    explained: (u64, HashMap<EquivalenceClassId, Option<Reason>>),
     /// Counts the changes to the reservations.
     pub revision: u64,
 }
 
-impl Reserves {
-    pub fn get(&self, holder: &Holder) -> Option<&Reservation> {
-        self.all.get(holder)
+impl Reservations {
+    pub fn get(&self, owner: &ReservationOwner) -> Option<&Reservation> {
+        self.all.get(owner)
     }
 
     /// Those that can be in the way of a gang of this tree.
-    pub fn binding(&self, root: QueueId) -> impl Iterator<Item = (&Holder, &Reservation)> {
-        let own = self.all.get_key_value(&Holder::Starving(root)).filter(|(_, own)| own.rooms.is_empty());
-        self.with_rooms.iter().filter_map(|holder| self.all.get_key_value(holder)).chain(own)
+    pub fn binding(&self, root: QueueId) -> impl Iterator<Item = (&ReservationOwner, &Reservation)> {
+        let own = self.all.get_key_value(&ReservationOwner::Starving(root)).filter(|(_, own)| own.rooms.is_empty());
+        self.with_rooms.iter().filter_map(|owner| self.all.get_key_value(owner)).chain(own)
     }
 
     /// The starving gangs' that have room on nodes.
-    pub fn starving(&self) -> impl Iterator<Item = &Holder> {
-        self.with_rooms.iter().take_while(|holder| matches!(holder, Holder::Starving(_)))
+    pub fn starving(&self) -> impl Iterator<Item = &ReservationOwner> {
+        self.with_rooms.iter().take_while(|owner| matches!(owner, ReservationOwner::Starving(_)))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Holder, &Reservation)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&ReservationOwner, &Reservation)> {
         self.all.iter()
     }
 
-    pub fn holders(&self) -> Vec<Holder> {
+    pub fn owners(&self) -> Vec<ReservationOwner> {
         self.all.keys().cloned().collect()
     }
 }
 
 impl Engine {
     /// Replaces the holder's reservation, which must not be open.
-    pub(super) fn reserve(&mut self, holder: Holder, new: Reservation) {
+    pub(super) fn reserve(&mut self, owner: ReservationOwner, new: Reservation) {
         let new = Some(new).filter(|own| !own.rooms.is_empty() || own.quota.is_some());
-        if self.reserves.get(&holder) == new.as_ref() {
+        if self.reservations.get(&owner) == new.as_ref() {
             return;
         }
-        self.charge_reservation(&holder, -1);
-        let old = self.reserves.all.remove(&holder).unwrap_or_default();
-        self.reserves.with_rooms.remove(&holder);
-        self.reserves.with_rooms.extend(new.iter().filter(|own| !own.rooms.is_empty()).map(|_| holder.clone()));
-        self.reserves.all.extend(new.map(|new| (holder.clone(), new)));
-        self.charge_reservation(&holder, 1);
+        self.charge_reservation(&owner, -1);
+        let old = self.reservations.all.remove(&owner).unwrap_or_default();
+        self.reservations.with_rooms.remove(&owner);
+        self.reservations.with_rooms.extend(new.iter().filter(|own| !own.rooms.is_empty()).map(|_| owner.clone()));
+        self.reservations.all.extend(new.map(|new| (owner.clone(), new)));
+        self.charge_reservation(&owner, 1);
 
-        let kept = |node| self.reserves.get(&holder).and_then(|own| own.rooms.get(node));
+        let kept = |node| self.reservations.get(&owner).and_then(|own| own.rooms.get(node));
         let freed = old.rooms.iter().filter(|(node, room)| !kept(node).is_some_and(|kept| kept.covers(room)));
         let freed: Vec<NodeId> = freed.map(|(&node, _)| node).collect();
         if !freed.is_empty() {
-            self.renew_hopes(Some(&holder));
+            self.retry_unresolvable(Some(&owner));
         }
         for node in freed {
             self.cluster.recycle(node);
-            self.news.freed.insert(node);
+            self.events.freed.insert(node);
         }
         old.quota.into_iter().for_each(|(queue, _)| self.quotas.touch(queue));
         self.revision += 1;
-        self.reserves.revision += 1;
+        self.reservations.revision += 1;
     }
 
-    fn charge_reservation(&mut self, holder: &Holder, sign: i64) {
-        let Some(own) = self.reserves.all.get(holder) else { return };
+    fn charge_reservation(&mut self, owner: &ReservationOwner, sign: i64) {
+        let Some(own) = self.reservations.all.get(owner) else { return };
         own.rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
-        own.quota.iter().for_each(|(queue, sum)| self.quotas.charge(*queue, sum, sign.into(), Books::Now));
+        own.quota.iter().for_each(|(queue, sum)| self.quotas.charge(*queue, sum, sign.into(), UsageScope::Now));
     }
 
     /// Runs a trial without these reservations, which must not be open already.
-    pub(super) fn with_opened<T>(&mut self, holders: &[Holder], trial: impl FnOnce(&mut Self) -> T) -> T {
-        holders.iter().for_each(|holder| self.charge_reservation(holder, -1));
+    pub(super) fn with_opened<T>(&mut self, owners: &[ReservationOwner], trial: impl FnOnce(&mut Self) -> T) -> T {
+        owners.iter().for_each(|owner| self.charge_reservation(owner, -1));
         let result = trial(self);
-        holders.iter().for_each(|holder| self.charge_reservation(holder, 1));
+        owners.iter().for_each(|owner| self.charge_reservation(owner, 1));
         result
     }
 

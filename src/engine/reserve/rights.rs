@@ -1,59 +1,64 @@
 //! Who may use a reservation without leaving in time.
 
-use super::Holder;
+use super::ReservationOwner;
 use crate::engine::Engine;
-use crate::engine::line::Lane;
+use crate::engine::line::EquivalenceClass;
 use crate::model::{GangId, Urgency, Victims};
 
 impl Engine {
-    pub(in crate::engine) fn starver_of(&self, holder: &Holder) -> Option<GangId> {
-        let Holder::Starving(root) = holder else { return None };
-        Some(self.starvation.starvers.get(root)?.gang)
+    pub(in crate::engine) fn starving_gang_of(&self, owner: &ReservationOwner) -> Option<GangId> {
+        let ReservationOwner::Starving(root) = owner else { return None };
+        Some(self.starvation.starving_gangs.get(root)?.gang)
     }
 
     /// The reservations that the gang may pass in its own turn.
-    pub(in crate::engine) fn rights(&self, gang: GangId) -> Vec<Holder> {
-        let Some((waiting, lane)) = self.line.get(gang).zip(self.line.lane_of(gang)) else { return Vec::new() };
-        let filler = waiting.demand.filler;
-        let is_admitted_as_filler = filler.backfilled && self.holds(gang) > 0;
-        let rights = self.reserves.binding(lane.root).filter(|(holder, own)| match self.starver_of(holder) {
-            Some(starver) => self.passes_starver(gang, starver),
-            None => is_admitted_as_filler && (own.until.is_some() || own.lends && filler.preemptible),
-        });
-        rights.map(|(holder, _)| holder.clone()).collect()
+    pub(in crate::engine) fn bypassable_reservations(&self, gang: GangId) -> Vec<ReservationOwner> {
+        let Some((waiting, class)) = self.scheduling_queue.get(gang).zip(self.scheduling_queue.class_of(gang)) else {
+            return Vec::new();
+        };
+        let backfill = waiting.request.backfill;
+        let is_admitted_as_backfill = backfill.backfilled && self.holds(gang) > 0;
+        let bypassable =
+            self.reservations.binding(class.root).filter(|(owner, own)| match self.starving_gang_of(owner) {
+                Some(starving_gang) => self.bypasses_starving_gang(gang, starving_gang),
+                None => is_admitted_as_backfill && (own.until.is_some() || own.lends && backfill.preemptible),
+            });
+        bypassable.map(|(owner, _)| owner.clone()).collect()
     }
 
     /// Whether it has the higher priority, or is ahead in the same queue.
     pub(super) fn is_senior(&self, gang: GangId, other: GangId) -> bool {
-        let Some((own, other)) = self.line.get(gang).zip(self.line.get(other)) else { return false };
-        let (own, other) = (&own.demand, &other.demand);
+        let Some((own, other)) = self.scheduling_queue.get(gang).zip(self.scheduling_queue.get(other)) else {
+            return false;
+        };
+        let (own, other) = (&own.request, &other.request);
         own.rank.priority < other.rank.priority || own.queue == other.queue && own.rank < other.rank
     }
 
-    pub(super) fn passes_starver(&self, gang: GangId, starver: GangId) -> bool {
-        let find = |gang| Some((self.line.get(gang)?.demand.rank, self.line.lane_of(gang)?));
-        let Some(((rank, lane), (their_rank, theirs))) = find(gang).zip(find(starver)) else { return false };
+    pub(super) fn bypasses_starving_gang(&self, gang: GangId, starving_gang: GangId) -> bool {
+        let find = |gang| Some((self.scheduling_queue.get(gang)?.request.rank, self.scheduling_queue.class_of(gang)?));
+        let Some(((rank, class), (their_rank, theirs))) = find(gang).zip(find(starving_gang)) else { return false };
         match () {
-            () if gang == starver || self.is_senior(gang, starver) => true,
+            () if gang == starving_gang || self.is_senior(gang, starving_gang) => true,
             // The room that is promised to it may have been reserved since.
-            () if lane.plea.urgency == Urgency::Repair => self.awaited_by(gang).next().is_none(),
-            () if lane.root != theirs.root => rank < their_rank && self.is_starving(gang),
-            () if lane.plea.queue == theirs.plea.queue || lane.standing >= theirs.standing => false,
+            () if class.key.urgency == Urgency::Repair => self.awaited_by(gang).next().is_none(),
+            () if class.root != theirs.root => rank < their_rank && self.is_starving(gang),
+            () if class.key.queue == theirs.key.queue || class.queue_rank >= theirs.queue_rank => false,
             // Its queue's turn comes first. Only a stream of smaller, later gangs must not make use of that.
-            () => rank < their_rank || is_no_smaller(lane, theirs) || self.could_take_back(lane, theirs),
+            () => rank < their_rank || is_no_smaller(class, theirs) || self.could_take_back(class, theirs),
         }
     }
 
-    pub(super) fn could_take_back(&self, lane: &Lane, theirs: &Lane) -> bool {
-        let (quotas, queue) = (&self.quotas, lane.plea.queue);
-        let reclaims = lane.plea.preempts
+    pub(super) fn could_take_back(&self, class: &EquivalenceClass, theirs: &EquivalenceClass) -> bool {
+        let (quotas, queue) = (&self.quotas, class.key.queue);
+        let reclaims = class.key.preempts
             && quotas[queue].spec.preemption.reclaim == Victims::Any
-            && quotas.apart_from(theirs.plea.queue, queue).all(|own| quotas[own].spec.reclaimable);
-        lane.standing.height == 0 && theirs.standing.height > 0 && (reclaims || quotas.is_below_floor(queue))
+            && quotas.apart_from(theirs.key.queue, queue).all(|own| quotas[own].spec.reclaimable);
+        class.queue_rank.height == 0 && theirs.queue_rank.height > 0 && (reclaims || quotas.is_below_floor(queue))
     }
 }
 
-fn is_no_smaller(lane: &Lane, other: &Lane) -> bool {
-    let totals = lane.offer.variants.first().zip(other.offer.variants.first());
+fn is_no_smaller(class: &EquivalenceClass, other: &EquivalenceClass) -> bool {
+    let totals = class.assignments.full.first().zip(other.assignments.full.first());
     totals.is_some_and(|(own, other)| other.total.iter().all(|(pair, amount)| own.total.get(pair) >= amount))
 }

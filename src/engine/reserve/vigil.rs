@@ -1,4 +1,4 @@
-//! Notices when a gang has waited long enough to count as starving. It keeps the first gang of each lane, by age.
+//! Notices when a gang has waited long enough to count as starving. It keeps the first gang of each equivalence class, by age.
 
 use std::collections::BTreeSet;
 
@@ -10,14 +10,14 @@ use crate::model::Time;
 pub type Entry = (QueueId, QueueId, Ticket);
 
 #[derive(Clone, Default)]
-pub struct Vigil {
+pub struct AgeIndex {
     fresh: BTreeSet<(Time, Entry)>,
     overdue: BTreeSet<(QueueId, Option<(QueueId, Ticket)>)>,
     /// The roots of the trees whose starving gang, or its nodes, may have to be chosen again.
     pub unsettled: BTreeSet<QueueId>,
 }
 
-impl Vigil {
+impl AgeIndex {
     pub fn add(&mut self, entry: Entry) {
         self.fresh.insert((entry.2.0.created, entry));
     }

@@ -51,7 +51,7 @@ impl Solver<'_> {
     fn classes_of_nodes(&mut self, task: &Task) -> Result<Vec<Node>, Failure> {
         let mut suited: IndexMap<NodeId, Vec<bool>> = IndexMap::default();
         for (index, item) in task.items.iter().enumerate() {
-            for node in self.candidates(item.kind, &item.scope) {
+            for node in self.candidates(item.pod_set, &item.scope) {
                 suited.entry(node).or_insert_with(|| vec![false; task.items.len()])[index] = true;
             }
             self.budget.spend(suited.len() * 8)?;
@@ -125,18 +125,18 @@ impl Solver<'_> {
     }
 
     fn allows_now(&self, item: &Item, node: NodeId) -> bool {
-        self.cluster()[node].free.fits(self.request(item.kind))
-            && self.relations.refusal(self.cluster(), item.kind, node).is_none()
+        self.cluster()[node].free.fits(self.request(item.pod_set))
+            && self.relations.refusal(self.cluster(), item.pod_set, node).is_none()
     }
 
     fn could_be_met(&self, search: &Search<'_>, from: (usize, usize)) -> bool {
         let at_best = |(index, item): (usize, &Item)| {
             let nodes =
                 search.nodes.iter().skip(if index == from.0 { from.1 } else { 0 }).filter(|node| node.suits[index]);
-            let nodes = nodes.map(|node| node.id).filter(|&node| self.suits(item.kind, node));
+            let nodes = nodes.map(|node| node.id).filter(|&node| self.suits(item.pod_set, node));
             let left = if index < from.0 { 0 } else { item.count - search.placed[index] };
             search.placed[index]
-                + nodes.map(|node| self.holds(item.kind, node, left)).fold(0, u32::saturating_add).min(left)
+                + nodes.map(|node| self.holds(item.pod_set, node, left)).fold(0, u32::saturating_add).min(left)
         };
         search.task.is_met(&search.task.items.iter().enumerate().map(at_best).collect::<Vec<_>>())
     }

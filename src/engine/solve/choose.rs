@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::engine::ask::Ask;
+use crate::engine::ask::PodSets;
 use crate::model::{IndexMap, Part};
 
 const MAX_CHOICES: usize = 64;
@@ -30,7 +30,7 @@ struct Class {
 }
 
 struct Chooser<'a> {
-    ask: &'a Ask,
+    pod_sets: &'a PodSets,
     classes: Vec<Class>,
     taken: Vec<u32>,
     /// What is still missing: in all, of each role, and of each family.
@@ -40,76 +40,81 @@ struct Chooser<'a> {
 }
 
 /// The range of batches of each part.
-pub fn batches_by_part(ask: &Ask) -> Vec<Range<usize>> {
-    let start = |part| ask.batches.partition_point(|batch| batch.part < part);
-    (0..ask.layout.parts.len()).map(|part| start(part)..start(part + 1)).collect()
+pub fn batches_by_part(pod_sets: &PodSets) -> Vec<Range<usize>> {
+    let start = |part| pod_sets.batches.partition_point(|batch| batch.part < part);
+    (0..pod_sets.layout.parts.len()).map(|part| start(part)..start(part + 1)).collect()
 }
 
-pub fn choose(ask: &Ask) -> Choices {
+pub fn choose(pod_sets: &PodSets) -> Choices {
     // Equal pods leave no choice, however many there are.
     if let ([batch], [] | [Part { at_once: 0, .. }], []) =
-        (&ask.batches[..], &ask.layout.parts[..], &ask.layout.families[..])
+        (&pod_sets.batches[..], &pod_sets.layout.parts[..], &pod_sets.layout.families[..])
     {
-        let needed = ask.missing.total.max(1);
-        let is_enough =
-            needed <= batch.count && ask.missing.roles.iter().all(|(role, count)| *role == batch.role || *count == 0);
+        let needed = pod_sets.missing.total.max(1);
+        let is_enough = needed <= batch.count
+            && pod_sets.missing.roles.iter().all(|(role, count)| *role == batch.role || *count == 0);
         return Choices { sets: is_enough.then(|| vec![needed]).into_iter().collect(), complete: true };
     }
-    if ask.layout.parts.is_empty() {
-        let mut with_root = ask.clone();
+    if pod_sets.layout.parts.is_empty() {
+        let mut with_root = pod_sets.clone();
         with_root.layout.parts.push(Part::default());
         return choose(&with_root);
     }
-    let (classes, complete) = classes(ask);
+    let (classes, complete) = classes(pod_sets);
     if classes.len() > MAX_CLASSES {
         return Choices { sets: Vec::new(), complete: false };
     }
-    let needs = [ask.missing.total.max(1)]
+    let needs = [pod_sets.missing.total.max(1)]
         .into_iter()
-        .chain(ask.missing.roles.values().copied())
-        .chain(ask.layout.families.iter().copied());
-    let (taken, choices) = (vec![0; ask.batches.len()], Choices { sets: Vec::new(), complete });
-    let mut chooser = Chooser { ask, classes, taken, deficits: needs.map(i64::from).collect(), choices, steps: 0 };
+        .chain(pod_sets.missing.roles.values().copied())
+        .chain(pod_sets.layout.families.iter().copied());
+    let (taken, choices) = (vec![0; pod_sets.batches.len()], Choices { sets: Vec::new(), complete });
+    let mut chooser = Chooser { pod_sets, classes, taken, deficits: needs.map(i64::from).collect(), choices, steps: 0 };
     chooser.descend(0);
     chooser.choices
 }
 
 /// Every set of members that could run, the smallest first, unless there are too many to try.
-pub fn every_set(ask: &Ask) -> Option<Vec<Vec<u32>>> {
+pub fn every_set(pod_sets: &PodSets) -> Option<Vec<Vec<u32>>> {
     let mut sets = vec![Vec::new()];
-    for batch in &ask.batches {
+    for batch in &pod_sets.batches {
         if sets.len().saturating_mul(batch.count as usize + 1) > MAX_SUBSETS {
             return None;
         }
         sets = sets.iter().flat_map(|set| (0..=batch.count).map(move |count| [&set[..], &[count]].concat())).collect();
     }
-    let by_part = batches_by_part(ask);
+    let by_part = batches_by_part(pod_sets);
     sets.retain(|set| {
-        let of_role =
-            |role: &_| ask.batches.iter().zip(set).filter(|(own, _)| own.role == *role).map(|(_, count)| count).sum();
+        let of_role = |role: &_| {
+            pod_sets.batches.iter().zip(set).filter(|(own, _)| own.role == *role).map(|(_, count)| count).sum()
+        };
         let parts =
-            ask.layout.parts.iter().zip(&by_part).map(|(part, own)| (part, set[own.clone()].iter().sum::<u32>()));
+            pod_sets.layout.parts.iter().zip(&by_part).map(|(part, own)| (part, set[own.clone()].iter().sum::<u32>()));
         let started = parts.filter(|(_, count)| *count > 0);
         let of_family = |family| started.clone().filter(|(part, _)| part.family == Some(family)).count() as u32;
         let total = set.iter().sum();
         total > 0
-            && ask.missing.less(total, of_role).is_met()
+            && pod_sets.missing.less(total, of_role).is_met()
             && started.clone().all(|(part, count)| count >= part.at_once)
-            && ask.layout.families.iter().enumerate().all(|(family, &needed)| of_family(family) >= needed)
+            && pod_sets.layout.families.iter().enumerate().all(|(family, &needed)| of_family(family) >= needed)
     });
     sets.sort_by_key(|set| set.iter().sum::<u32>());
     Some(sets)
 }
 
 /// Smallest pods first. It also says whether taking from the front loses no possibility.
-fn classes(ask: &Ask) -> (Vec<Class>, bool) {
+fn classes(pod_sets: &PodSets) -> (Vec<Class>, bool) {
     let (mut classes, mut complete) = (IndexMap::<_, Class>::default(), true);
     let single = |batch: usize| Unit { members: vec![(batch, 1)], family: None };
-    for (index, (part, batches)) in ask.layout.parts.iter().zip(batches_by_part(ask)).enumerate() {
+    for (index, (part, batches)) in pod_sets.layout.parts.iter().zip(batches_by_part(pod_sets)).enumerate() {
         let contents = |batch: usize| {
-            (std::cmp::Reverse(ask.batches[batch].kind), &ask.batches[batch].role, ask.batches[batch].count)
+            (
+                std::cmp::Reverse(pod_sets.batches[batch].pod_set),
+                &pod_sets.batches[batch].role,
+                pod_sets.batches[batch].count,
+            )
         };
-        let each = |batch: usize| std::iter::repeat_n(batch, ask.batches[batch].count as usize);
+        let each = |batch: usize| std::iter::repeat_n(batch, pod_sets.batches[batch].count as usize);
         if part.at_once == 0 {
             for batch in batches {
                 classes.insert(
@@ -130,7 +135,7 @@ fn classes(ask: &Ask) -> (Vec<Class>, bool) {
         let key = (
             batches.map(contents).collect(),
             is_unique.then_some(index),
-            Some((part.parent, part.family, &part.closeness)),
+            Some((part.parent, part.family, &part.topology_request)),
         );
         let units = &mut classes.entry(key).or_insert(Class { units: Vec::new() }).units;
         units.extend([bundle].into_iter().chain(extra.iter().copied().map(single)));
@@ -146,7 +151,7 @@ impl Chooser<'_> {
 
     /// Takes a unit (`1`) or puts it back (`-1`), and says whether it touched a need that was open.
     fn take(&mut self, class: usize, unit: usize, sign: i32) -> bool {
-        let (Unit { members, family }, roles) = (&self.classes[class].units[unit], &self.ask.missing.roles);
+        let (Unit { members, family }, roles) = (&self.classes[class].units[unit], &self.pod_sets.missing.roles);
         let mut helped = false;
         let mut credit = |need: usize, count: u32| {
             helped |= self.deficits[need] > 0;
@@ -157,7 +162,7 @@ impl Chooser<'_> {
             credit(0, count);
             roles
                 .keys()
-                .position(|role| *role == self.ask.batches[batch].role)
+                .position(|role| *role == self.pod_sets.batches[batch].role)
                 .into_iter()
                 .for_each(|role| credit(1 + role, count));
         }

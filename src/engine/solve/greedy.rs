@@ -28,9 +28,9 @@ impl Solver<'_> {
     /// Says whether it met the task. If not, nothing is placed.
     pub(super) fn greedy(&mut self, task: &Task) -> bool {
         let largest_first: Vec<usize> = (0..task.items.len()).collect();
-        // Members with wishes about the others can follow them only if the others are there first.
+        // Members with preferences about the others can follow them only if the others are there first.
         let mut wishful_last = largest_first.clone();
-        wishful_last.sort_by_key(|&index| !self.relations.is_indifferent(task.items[index].kind));
+        wishful_last.sort_by_key(|&index| !self.relations.is_indifferent(task.items[index].pod_set));
         if wishful_last != largest_first && self.greedy_in_order(task, &wishful_last)
             || self.greedy_in_order(task, &largest_first)
         {
@@ -41,8 +41,8 @@ impl Solver<'_> {
         }
         let mut choosiest_first = largest_first.clone();
         choosiest_first.sort_by_cached_key(|&index| {
-            let Item { kind, count, scope, .. } = &task.items[index];
-            let capacity = self.capacity(*kind, self.candidates(*kind, scope), count.saturating_mul(64));
+            let Item { pod_set, count, scope, .. } = &task.items[index];
+            let capacity = self.capacity(*pod_set, self.candidates(*pod_set, scope), count.saturating_mul(64));
             u64::from(capacity) * 1024 / u64::from(*count).max(1)
         });
         let smallest_first: Vec<usize> = largest_first.iter().rev().copied().collect();
@@ -73,13 +73,16 @@ impl Solver<'_> {
         }
     }
 
-    /// Places whatever else of an elastic ask fits.
+    /// Places whatever else of an elastic request fits.
     pub(super) fn top_up(&mut self, task: &Task) {
-        if !self.ask.is_elastic() {
+        if !self.pod_sets.is_elastic() {
             return;
         }
-        let mut placed = vec![0; self.ask.batches.len()];
-        self.trial.spots().iter().for_each(|spot| placed[spot.batch] += spot.count);
+        let mut placed = vec![0; self.pod_sets.batches.len()];
+        self.trial
+            .node_assignments()
+            .iter()
+            .for_each(|node_assignment| placed[node_assignment.batch] += node_assignment.count);
         for item in &task.items {
             self.fill(item, item.count - placed[item.batch]);
         }
@@ -87,29 +90,29 @@ impl Solver<'_> {
 
     /// Places up to `wanted` members, and says how many.
     pub(super) fn fill(&mut self, item: &Item, wanted: u32) -> u32 {
-        let (kind, mut placed) = (item.kind, 0);
-        let indexed = matches!(item.scope, Scope::Everywhere) && !self.filters[kind].is_selective();
-        if wanted > 0 && indexed && self.relations.is_indifferent(kind) {
-            placed = self.fill_from(item, self.shortlist(kind, wanted), wanted);
-            if !self.filters[kind].has_favourites() && !self.relations.binds(kind) {
+        let (pod_set, mut placed) = (item.pod_set, 0);
+        let indexed = matches!(item.scope, Scope::Everywhere) && !self.filters[pod_set].is_selective();
+        if wanted > 0 && indexed && self.relations.is_indifferent(pod_set) {
+            placed = self.fill_from(item, self.shortlist(pod_set, wanted), wanted);
+            if !self.filters[pod_set].has_favourites() && !self.relations.binds(pod_set) {
                 return placed;
             }
         }
         if placed < wanted {
-            placed += self.fill_from(item, self.candidates(kind, &item.scope).collect(), wanted - placed);
+            placed += self.fill_from(item, self.candidates(pod_set, &item.scope).collect(), wanted - placed);
         }
         placed
     }
 
     /// Enough of the best nodes, found at a cost that follows `wanted` and not the size of the cluster.
-    fn shortlist(&self, kind: usize, wanted: u32) -> Vec<NodeId> {
-        let (cluster, request) = (self.cluster(), self.request(kind));
+    fn shortlist(&self, pod_set: usize, wanted: u32) -> Vec<NodeId> {
+        let (cluster, request) = (self.cluster(), self.request(pod_set));
         let spreading = cluster.index().strategy == Strategy::Spread;
-        let singly = spreading || self.relations.binds(kind);
+        let singly = spreading || self.relations.binds(pod_set);
         let is_open = |node: &NodeId| {
-            self.filters[kind].favours(*node)
+            self.filters[pod_set].favours(*node)
                 && cluster[*node].free.fits(request)
-                && self.relations.refusal(cluster, kind, *node).is_none()
+                && self.relations.refusal(cluster, pod_set, *node).is_none()
         };
         let (mut nodes, mut left) = (Vec::new(), wanted);
         for level in cluster.index().levels(request) {
@@ -119,7 +122,7 @@ impl Solver<'_> {
                 && let Some(node) = level.next()
             {
                 let count = if singly { 1 } else { cluster[node].free.holds(request, left_here) };
-                harmless &= cluster.appetite.harm(&cluster[node], request, count) <= 0;
+                harmless &= cluster.typical_request.harm(&cluster[node], request, count) <= 0;
                 left_here -= count;
                 nodes.push(node);
             }
@@ -140,26 +143,27 @@ impl Solver<'_> {
 
     /// How good the node is for one more member, leaving out coarse relations. `None` if it has no room.
     fn choice(&self, item: &Item, node: NodeId, position: u32, reserve: Option<Key>) -> Option<Choice> {
-        let (slot, request) = (&self.cluster()[node], self.request(item.kind));
-        let key = self.cluster().key(node).filter(|_| slot.free.fits(request))?;
+        let (node_info, request) = (&self.cluster()[node], self.request(item.pod_set));
+        let key = self.cluster().key(node).filter(|_| node_info.free.fits(request))?;
         if let Scope::Along(_) = item.scope {
             return Some(Choice {
-                score: Reverse(self.relations.score(item.kind, node, false)),
+                score: Reverse(self.relations.score(item.pod_set, node, false)),
                 fit: [0; 4],
                 place: position,
                 node,
             });
         }
         let (first, second) = key.measure;
-        let harm = || self.cluster().appetite.harm(slot, request, 1);
-        let is_reserved =
-            || reserve.is_some_and(|least| key >= least) && slot.allocatable.accelerators() == Amount::from(key.level);
+        let harm = || self.cluster().typical_request.harm(node_info, request, 1);
+        let is_reserved = || {
+            reserve.is_some_and(|least| key >= least) && node_info.allocatable.accelerators() == Amount::from(key.level)
+        };
         let fit = match self.cluster().index().strategy {
             Strategy::Spread => [first, second, 0, 0],
             Strategy::Pack if request.accelerator_ids().is_empty() => [harm(), key.level, first, second],
             Strategy::Pack => [key.level, if is_reserved() { i64::MAX } else { harm() }, first, second],
         };
-        let score = self.filters[item.kind].score(node) + self.relations.score(item.kind, node, false);
+        let score = self.filters[item.pod_set].score(node) + self.relations.score(item.pod_set, node, false);
         Some(Choice { score: Reverse(score), fit, place: key.rank, node })
     }
 
@@ -170,7 +174,7 @@ impl Solver<'_> {
         let mut cells: IndexMap<_, BinaryHeap<Reverse<Choice>>> = IndexMap::default();
         for (position, node) in (0..).zip(nodes) {
             cells
-                .entry(self.relations.cell(item.kind, node))
+                .entry(self.relations.cell(item.pod_set, node))
                 .or_default()
                 .extend(self.choice(item, node, position, reserve).map(Reverse));
         }
@@ -188,7 +192,7 @@ impl Solver<'_> {
                 parked.drain(..).for_each(|(cell, choice)| cells[cell].push(Reverse(choice)));
                 continue;
             };
-            let count = if self.goes_singly(item, node) { 1 } else { self.holds(item.kind, node, wanted - placed) };
+            let count = if self.goes_singly(item, node) { 1 } else { self.holds(item.pod_set, node, wanted - placed) };
             self.put(item.batch, node, count);
             placed += count;
             cells[cell].pop();
@@ -207,10 +211,10 @@ impl Solver<'_> {
     ) -> Option<Choice> {
         loop {
             let &Reverse(choice) = heap.peek()?;
-            match self.relations.refusal(self.cluster(), item.kind, choice.node) {
+            match self.relations.refusal(self.cluster(), item.pod_set, choice.node) {
                 None => {
                     return Some(Choice {
-                        score: Reverse(choice.score.0 + self.relations.score(item.kind, choice.node, true)),
+                        score: Reverse(choice.score.0 + self.relations.score(item.pod_set, choice.node, true)),
                         ..choice
                     });
                 }
@@ -223,10 +227,10 @@ impl Solver<'_> {
     /// Whether the node may not be the best one for the next member.
     fn goes_singly(&self, item: &Item, node: NodeId) -> bool {
         let could_strand = || {
-            self.request(item.kind).accelerator_ids().is_empty()
+            self.request(item.pod_set).accelerator_ids().is_empty()
                 && self.cluster().key(node).is_some_and(|key| key.level > 0)
         };
-        self.relations.binds(item.kind)
+        self.relations.binds(item.pod_set)
             || !matches!(item.scope, Scope::Along(_))
                 && (self.cluster().index().strategy == Strategy::Spread || could_strand())
     }

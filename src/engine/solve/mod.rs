@@ -24,13 +24,13 @@ pub use nest::TopologyMiss;
 use std::sync::Arc;
 
 use self::task::{Scope, Task};
-use super::ask::Ask;
+use super::ask::PodSets;
 use super::cluster::{Cluster, NodeId};
 use super::filters::Filter;
 use super::relations::{Relations, Surroundings};
 use super::reserve::Rooms;
-use super::trial::{Spot, Trial};
-use super::vacancies::Vacancies;
+use super::trial::{NodeAssignment, Trial};
+use super::vacancies::DomainCapacity;
 use crate::model::{IndexMap, IndexSet, Name, Source};
 
 /// What the searches for one gang may spend. A step is a few arithmetic operations.
@@ -82,12 +82,12 @@ impl Budget {
 
 pub struct Solver<'a> {
     pub trial: Trial<'a>,
-    pub ask: &'a Ask,
+    pub pod_sets: &'a PodSets,
     pub relations: Relations<'a>,
     /// By kind.
     filters: Vec<Arc<Filter>>,
     /// The kind whose places were last counted by domain, and the counts.
-    counted: Option<(usize, Arc<Vacancies>)>,
+    counted: Option<(usize, Arc<DomainCapacity>)>,
     budget: Budget,
     /// On the empty cluster, a gang has no members placed that it must stay near.
     is_empty_cluster: bool,
@@ -96,17 +96,17 @@ pub struct Solver<'a> {
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(trial: Trial<'a>, ask: &'a Ask, around: Surroundings<'a>) -> Self {
-        let filters = ask.kinds.iter().map(|kind| trial.cluster.filter(&kind.shape.rules)).collect();
-        let relations = Relations::compile(ask, trial.cluster, around);
+    pub fn new(trial: Trial<'a>, pod_sets: &'a PodSets, around: Surroundings<'a>) -> Self {
+        let filters = pod_sets.sets.iter().map(|pod_set| trial.cluster.filter(&pod_set.shape.rules)).collect();
+        let relations = Relations::compile(pod_sets, trial.cluster, around);
         Solver {
             trial,
-            ask,
+            pod_sets,
             relations,
             filters,
             counted: None,
             budget: Budget(STEP_BUDGET),
-            is_empty_cluster: around.residents.is_none(),
+            is_empty_cluster: around.allocations.is_none(),
             heeds_topology: true,
         }
     }
@@ -121,8 +121,8 @@ impl<'a> Solver<'a> {
 
     /// On refusal, nothing is placed.
     pub fn solve(&mut self) -> Result<(), Refusal> {
-        let task = Task::minimum(self.ask, &Scope::Everywhere);
-        if self.ask.layout.parts.is_empty() {
+        let task = Task::minimum(self.pod_sets, &Scope::Everywhere);
+        if self.pod_sets.layout.parts.is_empty() {
             self.place(&task)?;
             self.top_up(&task);
             return Ok(());
@@ -137,8 +137,8 @@ impl<'a> Solver<'a> {
     pub fn rooms(&mut self) -> Option<Rooms> {
         self.solve().ok()?;
         let mut rooms = Rooms::new();
-        for &Spot { batch, node, count } in self.trial.spots() {
-            rooms.entry(node).or_default().add(self.request(self.ask.batches[batch].kind), count.into());
+        for &NodeAssignment { batch, node, count } in self.trial.node_assignments() {
+            rooms.entry(node).or_default().add(self.request(self.pod_sets.batches[batch].pod_set), count.into());
         }
         Some(rooms)
     }
@@ -154,8 +154,8 @@ impl<'a> Solver<'a> {
 
     /// Like [`Solver::solve`], but equal pods are only counted. It may leave members placed.
     pub fn check(&mut self) -> Result<(), Refusal> {
-        if self.ask.is_uniform() {
-            return self.check_bounds(&Task::minimum(self.ask, &Scope::Everywhere));
+        if self.pod_sets.is_uniform() {
+            return self.check_bounds(&Task::minimum(self.pod_sets, &Scope::Everywhere));
         }
         self.solve()
     }
@@ -169,7 +169,7 @@ impl<'a> Solver<'a> {
     fn check_without_topology(&mut self, task: &Task) -> Result<(), Refusal> {
         self.place(task)?;
         self.undo_to(0);
-        if task.is_rigid() || self.ask.layout.parts.iter().all(|part| part.at_once == 0) {
+        if task.is_rigid() || self.pod_sets.layout.parts.iter().all(|part| part.at_once == 0) {
             return Ok(());
         }
         self.heeds_topology = false;
@@ -180,14 +180,14 @@ impl<'a> Solver<'a> {
     }
 
     /// Keeps what is placed, and says how its open claims are to be satisfied.
-    pub fn commit(self) -> (Vec<Spot>, Vec<(Name, Source)>) {
+    pub fn commit(self) -> (Vec<NodeAssignment>, Vec<(Name, Source)>) {
         let sources = self.relations.sources(self.cluster());
         (self.trial.commit(), sources)
     }
 
     /// An earlier refusal, with its numbers as they are now. Counting again is cheap; a search would find nothing new.
     pub fn refresh(&mut self, earlier: Option<&Refusal>) -> Option<Refusal> {
-        let task = Task::minimum(self.ask, &Scope::Everywhere);
+        let task = Task::minimum(self.pod_sets, &Scope::Everywhere);
         match (self.check_bounds(&task), earlier) {
             (Err(refusal), _) => Some(refusal),
             (Ok(()), Some(Refusal::Topology(_))) => {
@@ -205,9 +205,9 @@ impl<'a> Solver<'a> {
 
     /// Places as many members of the batch's size as will go, its own last, to show what stops the next.
     pub fn saturate(&mut self, batch: usize) {
-        let (mut items, placed) = (Task::minimum(self.ask, &Scope::Everywhere).items, self.mark());
+        let (mut items, placed) = (Task::minimum(self.pod_sets, &Scope::Everywhere).items, self.mark());
         let own = items.remove(batch);
-        items.retain(|item| placed == 0 && self.size(item.kind) == self.size(own.kind));
+        items.retain(|item| placed == 0 && self.size(item.pod_set) == self.size(own.pod_set));
         for item in items.iter().chain([&own]) {
             self.fill(item, item.count);
         }
@@ -215,8 +215,8 @@ impl<'a> Solver<'a> {
 
     /// Places batch after batch, the largest pods first, until one of them is left incomplete.
     pub fn first_left_out(&mut self) -> Option<usize> {
-        let mut items = Task::minimum(self.ask, &Scope::Everywhere).items;
-        items.sort_by_key(|item| item.kind);
+        let mut items = Task::minimum(self.pod_sets, &Scope::Everywhere).items;
+        items.sort_by_key(|item| item.pod_set);
         items.iter().find(|item| self.fill(item, item.count) < item.count).map(|item| item.batch)
     }
 
@@ -242,15 +242,15 @@ impl<'a> Solver<'a> {
 
     /// Members that must all share a domain give one task for each domain, the tightest first.
     fn split_by_clique(&self, task: &Task) -> Option<Vec<Task>> {
-        self.relations.cliques().into_iter().find_map(|(kinds, domains)| {
-            let members: Vec<_> = task.items.iter().filter(|item| kinds.contains(&item.kind)).collect();
+        self.relations.cliques().into_iter().find_map(|(sets, domains)| {
+            let members: Vec<_> = task.items.iter().filter(|item| sets.contains(&item.pod_set)).collect();
             let mut nodes: IndexMap<usize, IndexSet<NodeId>> = IndexMap::default();
-            for node in members.iter().flat_map(|item| self.candidates(item.kind, &item.scope)) {
+            for node in members.iter().flat_map(|item| self.candidates(item.pod_set, &item.scope)) {
                 nodes.entry(domains.of(node)?).or_default().insert(node);
             }
             let within = |domain: &IndexSet<NodeId>| {
                 let mut task = task.clone();
-                for item in task.items.iter_mut().filter(|item| kinds.contains(&item.kind)) {
+                for item in task.items.iter_mut().filter(|item| sets.contains(&item.pod_set)) {
                     let nodes = match item.scope.nodes() {
                         Some(own) => own.iter().copied().filter(|node| domain.contains(node)).collect(),
                         None => domain.iter().copied().collect(),
@@ -273,23 +273,23 @@ impl<'a> Solver<'a> {
     }
 
     fn put(&mut self, batch: usize, node: NodeId, count: u32) {
-        let kind = self.ask.batches[batch].kind;
-        self.trial.place(Spot { batch, node, count }, &self.ask.kinds[kind].load);
+        let pod_set = self.pod_sets.batches[batch].pod_set;
+        self.trial.place(NodeAssignment { batch, node, count }, &self.pod_sets.sets[pod_set].load);
         if !self.relations.is_empty() {
-            (0..count).for_each(|_| self.relations.place(self.trial.cluster, kind, node));
+            (0..count).for_each(|_| self.relations.place(self.trial.cluster, pod_set, node));
         }
     }
 
     fn mark(&self) -> usize {
-        self.trial.spots().len()
+        self.trial.node_assignments().len()
     }
 
     fn undo_to(&mut self, mark: usize) {
         while self.mark() > mark
-            && let Some(Spot { batch, node, count }) = self.trial.undo_last()
+            && let Some(NodeAssignment { batch, node, count }) = self.trial.undo_last()
         {
             if !self.relations.is_empty() {
-                (0..count).for_each(|_| self.relations.unplace(self.ask.batches[batch].kind, node));
+                (0..count).for_each(|_| self.relations.unplace(self.pod_sets.batches[batch].pod_set, node));
             }
         }
     }

@@ -32,17 +32,20 @@ impl Solver<'_> {
     /// Gives an item and a node for each member.
     fn pack_by_room(&mut self, task: &Task) -> Result<Vec<(usize, NodeId)>, Failure> {
         let mut resources: IndexSet<usize> =
-            task.items.iter().flat_map(|item| self.request(item.kind).iter()).map(|(id, _)| id).collect();
+            task.items.iter().flat_map(|item| self.request(item.pod_set).iter()).map(|(id, _)| id).collect();
         resources.sort_unstable();
         let (pods, mut sorts) =
             (task.items.iter().map(|item| item.count).sum(), IndexMap::<Key, Vec<usize>>::default());
         for (index, item) in task.items.iter().enumerate() {
-            let mut places: Vec<_> =
-                self.candidates(item.kind, &item.scope).map(|node| (node, self.holds(item.kind, node, pods))).collect();
+            let mut places: Vec<_> = self
+                .candidates(item.pod_set, &item.scope)
+                .map(|node| (node, self.holds(item.pod_set, node, pods)))
+                .collect();
             self.budget.spend(places.len() * 8)?;
             places.sort_unstable();
-            let solitary = places.iter().any(|&(node, _)| self.relations.is_solitary(item.kind, node)).then_some(index);
-            let request = resources.iter().map(|&resource| self.request(item.kind).get(resource)).collect();
+            let solitary =
+                places.iter().any(|&(node, _)| self.relations.is_solitary(item.pod_set, node)).then_some(index);
+            let request = resources.iter().map(|&resource| self.request(item.pod_set).get(resource)).collect();
             let serves = task.needs.iter().map(|need| need.items.binary_search(&index).is_ok()).collect();
             sorts.entry(Key { request, serves, places, solitary }).or_default().push(index);
         }
@@ -86,7 +89,7 @@ impl Solver<'_> {
         loop {
             let before = plan.len();
             plan.retain(|&(item, node)| {
-                let refused = self.relations.refusal(self.trial.cluster, task.items[item].kind, node).is_some();
+                let refused = self.relations.refusal(self.trial.cluster, task.items[item].pod_set, node).is_some();
                 if !refused {
                     self.put(task.items[item].batch, node, 1);
                 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::engine::ask::{Ask, Batch};
+use crate::engine::ask::{Batch, PodSets};
 use crate::engine::cluster::NodeId;
 use crate::model::{Minimum, Name};
 
@@ -31,7 +31,7 @@ impl Scope {
 #[derive(Clone)]
 pub struct Item {
     pub batch: usize,
-    pub kind: usize,
+    pub pod_set: usize,
     pub count: u32,
     pub scope: Scope,
 }
@@ -58,18 +58,22 @@ pub struct Task {
 }
 
 impl Task {
-    /// The ask's minimum, or any one member of an elastic ask.
-    pub fn minimum(ask: &Ask, scope: &Scope) -> Task {
-        let Minimum { total, roles } = &ask.missing;
-        let item =
-            |(batch, own): (usize, &Batch)| Item { batch, kind: own.kind, count: own.count, scope: scope.clone() };
+    /// The request's minimum, or any one member of an elastic request.
+    pub fn minimum(pod_sets: &PodSets, scope: &Scope) -> Task {
+        let Minimum { total, roles } = &pod_sets.missing;
+        let item = |(batch, own): (usize, &Batch)| Item {
+            batch,
+            pod_set: own.pod_set,
+            count: own.count,
+            scope: scope.clone(),
+        };
         let need = |role: Option<&Name>, count| {
-            let items =
-                (0..ask.batches.len()).filter(|&batch| role.is_none_or(|role| ask.batches[batch].role == *role));
+            let items = (0..pod_sets.batches.len())
+                .filter(|&batch| role.is_none_or(|role| pod_sets.batches[batch].role == *role));
             Need { role: role.cloned(), items: items.collect(), count }
         };
         let needs = roles.iter().map(|(role, &count)| need(Some(role), count)).chain([need(None, (*total).max(1))]);
-        Task { items: ask.batches.iter().enumerate().map(item).collect(), needs: needs.collect() }
+        Task { items: pod_sets.batches.iter().enumerate().map(item).collect(), needs: needs.collect() }
     }
 
     pub fn all_of(items: Vec<Item>) -> Task {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use crate::api::{Meta, Pod};
 use crate::model::Name;
 
-pub type CallId = u64;
+pub type RequestId = u64;
 
 /// The pod is as kube-scheduler has it, which may be ahead of the watch.
 #[derive(Clone, Debug)]
-pub enum Call {
+pub enum ExtenderRequest {
     /// To which of these nodes may the pod go?
     Filter {
         meta: Meta,

@@ -15,9 +15,9 @@ const NODE_CRITICAL: &str = "system-node-critical";
 const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(10);
 
 impl Scheduler {
-    pub(super) fn allow_for_stranger(&mut self, pod: &Pod, choices: &[Eviction]) -> Vec<Eviction> {
+    pub(super) fn allow_for_unmanaged_pod(&mut self, pod: &Pod, choices: &[Eviction]) -> Vec<Eviction> {
         let (kept, now) = (self.kept_from(pod), self.now);
-        self.desk.forfeited.retain(|_, until| *until > now);
+        self.extender.forfeited.retain(|_, until| *until > now);
         let is_useful = |own: &&Eviction| !own.victims.is_empty() && kept.binary_search(&own.node).is_err();
         let is_critical = pod.template.priority_class == NODE_CRITICAL;
         choices.iter().filter(is_useful).filter(|own| is_critical || self.forfeit(own)).cloned().collect()
@@ -38,18 +38,18 @@ impl Scheduler {
         by_gang.retain(|&gang, lost| lost.len() < placed(gang) as usize);
         let is_harmless = by_gang.iter().all(|(&gang, lost)| self.can_spare(gang, lost));
         let lost = by_gang.into_values().flatten().filter(|_| is_harmless);
-        self.desk.forfeited.extend(lost.map(|pod| (pod, self.now + EVICTION_SHOWS_WITHIN)));
+        self.extender.forfeited.extend(lost.map(|pod| (pod, self.now + EVICTION_SHOWS_WITHIN)));
         is_harmless
     }
 
     fn can_spare(&self, id: GangId, lost: &BTreeSet<PodId>) -> bool {
         let Some(gang) = self.cache.gang(id) else { return true };
-        let all = lost.iter().chain(self.desk.forfeited.keys().filter(|pod| !lost.contains(pod)));
+        let all = lost.iter().chain(self.extender.forfeited.keys().filter(|pod| !lost.contains(pod)));
         let entries = all
             .filter_map(|&pod| self.cache.pod(pod))
             .filter(|own| own.gang == Some(id) && own.stage() == Stage::Bound);
         let roles: Vec<&Name> = entries.map(|own| &own.pod.template.role).collect();
-        let terms = self.cache.tenancy(gang, &self.cache.standing(gang), false);
+        let terms = self.cache.admission_terms(gang, &self.cache.readiness(gang), false);
         roles.len() <= terms.surplus as usize
             && terms
                 .role_surplus
@@ -59,7 +59,7 @@ impl Scheduler {
 
     /// kube-scheduler would clear one node and leave the rest to chance, so Tutti evicts on all of them at once.
     pub(super) fn allow_for_gang(&mut self, gang: GangId, choices: &[Eviction]) -> Vec<Eviction> {
-        let victims = self.preempt_strangers_for(gang);
+        let victims = self.preempt_unmanaged_pods_for(gang);
         let narrowed = choices.iter().map(|choice| {
             let there = victims.iter().filter_map(|&pod| self.cache.pod(pod));
             let there = there

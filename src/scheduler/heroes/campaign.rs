@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::fortunes::Fortunes;
-use super::status::Toll;
+use super::fortunes::RecoveryState;
+use super::status::VictimTotals;
 use super::stuck::StuckPod;
-use super::victims::Served;
-use super::writes::Bulletin;
+use super::victims::EvictionNotice;
+use super::writes::StatusWriter;
 use crate::api::Meta;
 use crate::engine::{HeroPlan, Purpose};
 use crate::model::{GangId, HeroPolicy, Name, NodeHold, PodId, Reason, Time};
 
 /// Where several policies name one queue, the least counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Season {
+pub enum WindowPhase {
     InForce,
     /// Within `drainAhead` of its window.
     Gathering,
@@ -25,31 +25,31 @@ pub enum Season {
     Dormant,
 }
 
-impl Season {
-    pub fn of(policy: &HeroPolicy, now: Time) -> Season {
+impl WindowPhase {
+    pub fn of(policy: &HeroPolicy, now: Time) -> WindowPhase {
         match policy.start.filter(|start| *start > now) {
-            _ if policy.end.is_some_and(|end| end <= now) => Season::Dormant,
-            _ if policy.dry_run => Season::DryRun,
-            Some(start) if start - policy.drain_ahead > now => Season::Ahead,
-            Some(_) => Season::Gathering,
-            None => Season::InForce,
+            _ if policy.end.is_some_and(|end| end <= now) => WindowPhase::Dormant,
+            _ if policy.dry_run => WindowPhase::DryRun,
+            Some(start) if start - policy.drain_ahead > now => WindowPhase::Ahead,
+            Some(_) => WindowPhase::Gathering,
+            None => WindowPhase::InForce,
         }
     }
 
     pub fn holds_nodes(self) -> bool {
-        self <= Season::Gathering
+        self <= WindowPhase::Gathering
     }
 }
 
 #[derive(Default)]
-pub struct Campaign {
+pub struct PolicyState {
     pub meta: Meta,
     pub generation: i64,
     /// While the object is faulty, the last spec that wasn't.
     pub policy: Option<Arc<HeroPolicy>>,
     /// A condition's reason, and its message.
     pub fault: Option<(&'static str, String)>,
-    pub season: Season,
+    pub window_phase: WindowPhase,
 
     pub plan: HeroPlan,
     /// Set for as long as it holds any node.
@@ -64,18 +64,18 @@ pub struct Campaign {
     /// What its nodes should say.
     pub marks: BTreeMap<Name, NodeHold>,
 
-    pub notices: BTreeMap<GangId, Served>,
+    pub notices: BTreeMap<GangId, EvictionNotice>,
     /// The pods that it has evicted, and that may still be on their nodes.
     pub awaited: Vec<PodId>,
     /// The waiting hero that it last evicted for.
     pub evicted_for: Option<GangId>,
-    pub toll: Toll,
+    pub victim_totals: VictimTotals,
     pub stuck_pods: BTreeMap<PodId, StuckPod>,
-    pub fortunes: Fortunes,
-    pub bulletin: Bulletin,
+    pub recovery: RecoveryState,
+    pub status_writer: StatusWriter,
 
     /// Whether the gangs have been compared with the status that it found.
-    pub is_recalled: bool,
+    pub is_recovered: bool,
     pub is_urgent: bool,
     /// The time and the engine's revision at its last turn.
     pub planned_at: Time,
@@ -83,13 +83,13 @@ pub struct Campaign {
     pub turns: u32,
 }
 
-impl Campaign {
+impl PolicyState {
     pub fn name(&self) -> &Name {
         &self.meta.key.name
     }
 
     pub fn has_started(&self) -> bool {
-        self.fortunes.strength.size > 0
+        self.recovery.pod_counts.size > 0
     }
 
     /// Nothing but a change to the policy or its gangs can give it work.
@@ -108,7 +108,7 @@ impl Campaign {
 
     /// When the policy's window opens, if that is still to come.
     pub fn opens_at(&self) -> Option<Time> {
-        self.policy.as_ref()?.start.filter(|_| matches!(self.season, Season::Gathering | Season::Ahead))
+        self.policy.as_ref()?.start.filter(|_| matches!(self.window_phase, WindowPhase::Gathering | WindowPhase::Ahead))
     }
 
     /// When its victims get their notice, if that waits for the window.

@@ -4,7 +4,7 @@
 //! there is one path for a first plan, a changed cluster, a failed node and a restart.
 //!
 //! - `policies` follows the objects and their windows, and `recall` takes up an earlier scheduler's plan.
-//! - `turn` plans, starts and holds. `fortunes` counts members, losses and failed runs.
+//! - `turn` plans, starts and holds. `recovery` counts members, losses and failed runs.
 //! - `victims` gives notice and evicts. `status` says what is going on, and `writes` puts all that in the cluster.
 //! - `stuck` deletes pods on failed nodes, and `runs` sees to the notice of a gang that is no hero any more.
 //! - `reasons` answers for waiting heroes, and `preview` for `tutti hero plan`.
@@ -29,7 +29,7 @@ pub use writes::Record;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use self::campaign::{Campaign, Season};
+use self::campaign::{PolicyState, WindowPhase};
 use self::runs::HeroRun;
 use self::writes::Warning;
 use super::{Alarm, Scheduler};
@@ -42,8 +42,8 @@ const PAUSE_AFTER_TOO_MANY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Heroes {
-    /// By policy. A campaign is taken out for its turn.
-    campaigns: BTreeMap<Name, Campaign>,
+    /// By policy. A policy is taken out for its turn.
+    policies: BTreeMap<Name, PolicyState>,
     /// The running gangs that are heroes, or have been.
     runs: BTreeMap<GangId, HeroRun>,
     /// The stuck pods that have yet to be deleted.
@@ -60,7 +60,7 @@ pub struct Heroes {
     pub has_doubts: bool,
 }
 
-/// Where a step stands when the campaigns are looked at.
+/// Where a step stands when the policies are looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Moment {
     /// No ordinary gang has had a turn yet.
@@ -71,9 +71,9 @@ pub enum Moment {
 }
 
 impl Scheduler {
-    /// Gives one campaign that is due its turn, and says whether there was one, or else whether a notice has ended.
+    /// Gives one policy that is due its turn, and says whether there was one, or else whether a notice has ended.
     pub(super) fn lead_heroes(&mut self, moment: Moment) -> bool {
-        let Some((name, mut campaign)) = self.next_campaign(moment) else {
+        let Some((name, mut policy_state)) = self.next_policy(moment) else {
             if moment != Moment::Between && self.follow_runs(moment) {
                 return true;
             }
@@ -82,17 +82,18 @@ impl Scheduler {
             }
             return false;
         };
-        self.take_campaign_turn(&mut campaign);
-        self.heroes.campaigns.insert(name, campaign);
+        self.reconcile_policy(&mut policy_state);
+        self.heroes.policies.insert(name, policy_state);
         true
     }
 
-    fn next_campaign(&mut self, moment: Moment) -> Option<(Name, Campaign)> {
+    fn next_policy(&mut self, moment: Moment) -> Option<(Name, PolicyState)> {
         let (engine, now) = (&mut self.engine, self.now);
-        let name = self.heroes.campaigns.iter_mut().find_map(|(name, own)| {
-            own.is_urgent |= engine.take_news(name) | own.sees_last_victim_go(|pod| engine.node_of(pod).is_none());
+        let name = self.heroes.policies.iter_mut().find_map(|(name, own)| {
+            own.is_urgent |=
+                engine.take_hero_changed(name) | own.sees_last_victim_go(|pod| engine.node_of(pod).is_none());
             // Before its window a hero is an ordinary gang, and may well start as one.
-            let yields = own.season != Season::InForce && own.id.is_none() && moment != Moment::Last;
+            let yields = own.window_phase != WindowPhase::InForce && own.id.is_none() && moment != Moment::Last;
             // A hero without a plan holds nothing, so it must see freed room before others take it.
             let looks = moment == Moment::Last || moment == Moment::First && !own.obstacles.is_empty();
             let is_stale = looks && own.revision != engine.revision() && !own.is_at_rest();
@@ -103,24 +104,24 @@ impl Scheduler {
                 () => engine.pause_between_plans(),
             };
             if own.planned_at + pause > now {
-                self.timers.set_no_later_than(Alarm::Campaign(name.clone()), own.planned_at + pause);
+                self.timers.set_no_later_than(Alarm::Policy(name.clone()), own.planned_at + pause);
                 return None;
             }
             Some(name.clone())
         })?;
-        self.heroes.campaigns.remove_entry(&name)
+        self.heroes.policies.remove_entry(&name)
     }
 
-    /// Call it once in each step, before the campaigns are looked at.
+    /// Call it once in each step, before the policies are looked at.
     pub(super) fn begin_hero_step(&mut self) {
-        self.heroes.campaigns.values_mut().for_each(|campaign| campaign.turns = 0);
+        self.heroes.policies.values_mut().for_each(|policy_state| policy_state.turns = 0);
         if !self.has_decided {
             self.catch_up();
-            self.recall_runs();
+            self.recover_runs();
         }
     }
 
-    pub(super) fn wake_campaign(&mut self, name: &Name) {
-        self.heroes.campaigns.get_mut(name).into_iter().for_each(|campaign| campaign.is_urgent = true);
+    pub(super) fn wake_policy(&mut self, name: &Name) {
+        self.heroes.policies.get_mut(name).into_iter().for_each(|policy_state| policy_state.is_urgent = true);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::campaign::{Campaign, Season};
+use super::campaign::{PolicyState, WindowPhase};
 use crate::api::HeroPhase;
 use crate::api::HeroStatus;
 use crate::cache::GangKey;
@@ -35,28 +35,28 @@ impl Scheduler {
         self.stop();
         self.heroes.are_outdated = true;
         self.step(self.now, []);
-        let campaigns = std::mem::take(&mut self.heroes.campaigns);
-        let previews = campaigns.values().map(|campaign| self.preview(campaign)).collect();
-        self.heroes.campaigns = campaigns;
+        let policy_states = std::mem::take(&mut self.heroes.policies);
+        let previews = policy_states.values().map(|policy_state| self.preview(policy_state)).collect();
+        self.heroes.policies = policy_states;
         previews
     }
 
-    fn preview(&mut self, campaign: &Campaign) -> HeroPreview {
-        let (name, chosen) = (campaign.name(), BTreeSet::new());
-        let policy = campaign.policy.as_deref().filter(|_| campaign.plan.nodes() > 0);
-        let order = policy.map(|policy| self.order(campaign, name, policy, &chosen));
-        let stranded = order.map(|order| self.engine.stranded_by(&order, &campaign.plan)).unwrap_or_default();
+    fn preview(&mut self, policy_state: &PolicyState) -> HeroPreview {
+        let (name, chosen) = (policy_state.name(), BTreeSet::new());
+        let policy = policy_state.policy.as_deref().filter(|_| policy_state.plan.nodes() > 0);
+        let order = policy.map(|policy| self.order(policy_state, name, policy, &chosen));
+        let stranded = order.map(|order| self.engine.stranded_by(&order, &policy_state.plan)).unwrap_or_default();
         let describe = |(id, why)| {
             let gang = self.cache.gang(id)?;
             let pods =
-                if self.cache.is_planned(gang) { self.cache.pods_due(gang) } else { self.cache.standing(gang).size };
-            Some(Stranded { gang: gang.key.clone(), queue: self.cache.payer(gang)?, pods, why })
+                if self.cache.is_planned(gang) { self.cache.pods_due(gang) } else { self.cache.readiness(gang).size };
+            Some(Stranded { gang: gang.key.clone(), queue: self.cache.charged_queue(gang)?, pods, why })
         };
         let mut cannot_fit: Vec<Stranded> = stranded.into_iter().filter_map(describe).collect();
         cannot_fit.sort_by(|a, b| (&a.queue, &a.gang).cmp(&(&b.queue, &b.gang)));
-        let queue = campaign.policy.as_ref().map(|policy| policy.queue.clone());
-        let status = self.status_of(campaign);
-        let lacks_hero = status.phase == Some(HeroPhase::Idle) && campaign.season != Season::Dormant;
+        let queue = policy_state.policy.as_ref().map(|policy| policy.queue.clone());
+        let status = self.status_of(policy_state);
+        let lacks_hero = status.phase == Some(HeroPhase::Idle) && policy_state.window_phase != WindowPhase::Dormant;
         HeroPreview { policy: name.clone(), queue, status, lacks_hero, cannot_fit }
     }
 }

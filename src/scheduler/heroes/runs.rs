@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Moment;
-use super::campaign::Campaign;
+use super::campaign::PolicyState;
 use super::fortunes::whole_second_from;
-use super::victims::Served;
+use super::victims::EvictionNotice;
 use super::writes::Term;
-use crate::api::{Attempt, format_time};
+use crate::api::{BindAttempt, format_time};
 use crate::model::{Code, GangId, Name, NodeHold, Reason, Time};
-use crate::scheduler::{Alarm, Notice, Scheduler};
+use crate::scheduler::{Alarm, GangEvent, Scheduler};
 
 pub struct HeroRun {
     /// The id of the plan under which it was last a hero.
@@ -25,7 +25,7 @@ pub struct HeroRun {
     is_former: bool,
     /// The waiting gang that would preempt it, and the notice that this has set off.
     preemptor: Option<GangId>,
-    pub served: Option<Served>,
+    pub served: Option<EvictionNotice>,
     /// The time and the engine's revision when a preemptor was last looked for.
     checked: Option<(Time, u64)>,
 }
@@ -38,7 +38,7 @@ impl HeroRun {
 
     /// `None` until its notice is written.
     fn due(&self) -> Option<Time> {
-        self.served.as_ref().filter(|served| served.unwritten.is_empty()).map(|served| served.due)
+        self.served.as_ref().filter(|notice| notice.unwritten.is_empty()).map(|notice| notice.due)
     }
 
     /// Adds the run to what the node should say.
@@ -52,19 +52,19 @@ impl HeroRun {
 }
 
 impl Scheduler {
-    /// Notes the campaign's heroes that have pods. Those that an edit has just made ordinary get the new notice too.
-    pub(super) fn record_runs(&mut self, campaign: &Campaign, previous_plan: Option<&Name>) {
-        let Some(notice) = campaign.policy.as_ref().map(|policy| policy.notice) else { return };
+    /// Notes the policy's heroes that have pods. Those that an edit has just made ordinary get the new notice too.
+    pub(super) fn record_runs(&mut self, policy_state: &PolicyState, previous_plan: Option<&Name>) {
+        let Some(notice) = policy_state.policy.as_ref().map(|policy| policy.notice) else { return };
         for run in self.heroes.runs.values_mut() {
             if Some(&run.plan) == previous_plan && !run.is_former && run.notice != notice {
                 run.notice = notice;
                 self.heroes.doubted_nodes.extend(run.nodes.iter().cloned());
             }
         }
-        let Some(plan) = campaign.id.as_ref().filter(|_| !notice.is_zero()) else { return };
-        for id in self.engine.heroes(campaign.name()).collect::<Vec<_>>() {
-            let head = self.cache.gang(id).and_then(|gang| self.cache.head(gang));
-            let Some(owner) = head.map(Attempt::owner_of).filter(|_| self.engine.has_staying_pods(id)) else {
+        let Some(plan) = policy_state.id.as_ref().filter(|_| !notice.is_zero()) else { return };
+        for id in self.engine.heroes(policy_state.name()).collect::<Vec<_>>() {
+            let head = self.cache.gang(id).and_then(|gang| self.cache.owner(gang));
+            let Some(owner) = head.map(BindAttempt::owner_of).filter(|_| self.engine.has_staying_pods(id)) else {
                 continue;
             };
             let run = self.heroes.runs.entry(id).or_insert_with(|| HeroRun::new(plan.clone(), notice, owner));
@@ -84,7 +84,7 @@ impl Scheduler {
     }
 
     /// Takes up the runs that an earlier scheduler recorded on the nodes, and their notices.
-    pub(super) fn recall_runs(&mut self) {
+    pub(super) fn recover_runs(&mut self) {
         let mut recorded = BTreeMap::<u32, Vec<(&Name, &NodeHold)>>::new();
         for (node, hold) in &self.cache.heroes.holds {
             hold.heroes.iter().for_each(|&owner| recorded.entry(owner).or_default().push((node, hold)));
@@ -93,13 +93,13 @@ impl Scheduler {
             return;
         }
         for (id, gang) in self.cache.gangs() {
-            let Some(owner) = self.cache.head(gang).map(Attempt::owner_of) else { continue };
+            let Some(owner) = self.cache.owner(gang).map(BindAttempt::owner_of) else { continue };
             let Some(holds) = recorded.get(&owner) else { continue };
             let nodes = self.engine.nodes_of_staying_pods(id);
             let Some((_, hold)) = holds.iter().find(|(node, _)| nodes.contains(*node)) else { continue };
             let latest = whole_second_from(self.now + hold.notice);
-            let served = self.recall_notice(gang, &hold.plan, hold.notice, latest);
-            let run = HeroRun { nodes, served, ..HeroRun::new(hold.plan.clone(), hold.notice, owner) };
+            let notice = self.recover_notice(gang, &hold.plan, hold.notice, latest);
+            let run = HeroRun { nodes, served: notice, ..HeroRun::new(hold.plan.clone(), hold.notice, owner) };
             self.heroes.runs.entry(id).or_insert(run);
         }
     }
@@ -112,7 +112,7 @@ impl Scheduler {
             let Some(run) = self.heroes.runs.get_mut(&id) else { continue };
             let is_over = !self.engine.has_staying_pods(id);
             if is_over {
-                run.served.iter_mut().for_each(Served::forget_pods);
+                run.served.iter_mut().for_each(EvictionNotice::forget_pods);
             }
             if is_over || run.notice.is_zero() {
                 has_exposed |= self.engine.set_awaits_notice(id, false);
@@ -174,24 +174,24 @@ impl Scheduler {
         let Some(run) = self.heroes.runs.get_mut(&id) else { return };
         let term = Term { plan: run.plan.clone(), notice: run.notice, not_before: self.now };
         let is_new = run.served.is_none();
-        let mut served = run.served.take().unwrap_or_else(|| Served::new(self.now, self.now + run.notice));
-        self.serve(id, objects, &mut served, &term, is_new);
-        self.heroes.runs.entry(id).and_modify(|run| run.served = Some(served));
+        let mut notice = run.served.take().unwrap_or_else(|| EvictionNotice::new(self.now, self.now + run.notice));
+        self.serve(id, objects, &mut notice, &term, is_new);
+        self.heroes.runs.entry(id).and_modify(|run| run.served = Some(notice));
         if is_new && let Some((gang, preemptor)) = self.cache.gang(id).zip(self.cache.gang(preemptor)) {
             let time = format_time(term.evict_at(self.now).time);
             let preemptor = preemptor.key.as_seen_from(&gang.key.key.namespace);
             let message = format!(
                 "The gang is no hero any more, and will be preempted at {time} for {preemptor}. Write a checkpoint before then."
             );
-            self.output.notices.push((id, Notice::Warning("EvictionNotice", message)));
+            self.output.events.push((id, GangEvent::Warning("EvictionNotice", message)));
         }
     }
 
     fn cancel_notice_of_run(&mut self, id: GangId) {
         let Some(run) = self.heroes.runs.get_mut(&id) else { return };
         self.output.changed.extend(run.preemptor.take());
-        if let Some(served) = run.served.take() {
-            self.withdraw_notice(id, served, "Nobody needs the gang's room any more. It runs on.".into());
+        if let Some(notice) = run.served.take() {
+            self.withdraw_notice(id, notice, "Nobody needs the gang's room any more. It runs on.".into());
         }
     }
 
@@ -204,7 +204,7 @@ impl Scheduler {
     pub(super) fn reason_behind_former_hero(&self, id: GangId) -> Option<Reason> {
         let (victim, run) = self.heroes.runs.iter().find(|(_, run)| run.preemptor == Some(id))?;
         let victim = self.cache.gang(*victim)?.key.as_seen_from(&self.cache.gang(id)?.key.key.namespace);
-        let until = run.served.as_ref().map(|served| format!(", at {}", format_time(whole_second_from(served.due))));
+        let until = run.served.as_ref().map(|notice| format!(", at {}", format_time(whole_second_from(notice.due))));
         let detail = format!(
             "the gang preempts {victim}, which was a hero, when the notice to that ends{}.",
             until.unwrap_or_default()

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::campaign::{Campaign, Season};
+use super::campaign::{PolicyState, WindowPhase};
 use super::fortunes::whole_second_from;
 use crate::api::{DonorStatus, HeroCondition, HeroPhase, HeroStatus, PlanStatus, VictimStatus, format_time};
 use crate::cache::GangKey;
-use crate::engine::{DonorShare, HeroVictim, Strength};
+use crate::engine::{DonorShare, HeroPodCounts, HeroVictim};
 use crate::model::{Amount, Name, Time, count_of, format_amount};
 use crate::scheduler::Scheduler;
 
@@ -15,7 +15,7 @@ const FREE_NODES: &str = r#"{"spec":{"holdOnFailure":"0"}}"#;
 
 /// The victims of one plan. Lost work is in accelerators times milliseconds.
 #[derive(Clone, Default)]
-pub struct Toll {
+pub struct VictimTotals {
     listed: Vec<VictimStatus>,
     all: (u32, Amount),
     /// By queue name.
@@ -35,23 +35,25 @@ fn hours(lost: Amount) -> u64 {
     u64::try_from(lost.saturating_add(MILLIS_PER_HOUR / 2) / MILLIS_PER_HOUR).unwrap_or(u64::MAX)
 }
 
-impl Toll {
+impl VictimTotals {
     /// Those that are evicted already. Where a status counts others too, only the ones that it lists can be told apart.
-    pub fn of(plan: &PlanStatus) -> Toll {
-        let mut toll =
-            Toll { listed: plan.victims.iter().filter(|own| own.evicted).cloned().collect(), ..Toll::default() };
+    pub fn of(plan: &PlanStatus) -> VictimTotals {
+        let mut totals = VictimTotals {
+            listed: plan.victims.iter().filter(|own| own.evicted).cloned().collect(),
+            ..VictimTotals::default()
+        };
         let millis = |hours: u64| Amount::from(hours) * MILLIS_PER_HOUR;
-        if toll.listed.len() == plan.victims.len() {
-            toll.all = (plan.victim_count, millis(plan.lost_gpu_hours));
-            toll.by_donor = plan
+        if totals.listed.len() == plan.victims.len() {
+            totals.all = (plan.victim_count, millis(plan.lost_gpu_hours));
+            totals.by_donor = plan
                 .by_donor
                 .iter()
                 .map(|own| (own.queue.clone(), (own.victims, millis(own.lost_gpu_hours))))
                 .collect();
         } else {
-            toll.listed.clone().into_iter().for_each(|own| toll.count(own.queue, millis(own.lost_gpu_hours)));
+            totals.listed.clone().into_iter().for_each(|own| totals.count(own.queue, millis(own.lost_gpu_hours)));
         }
-        toll
+        totals
     }
 
     fn count(&mut self, queue: Name, lost: Amount) {
@@ -69,7 +71,7 @@ impl Toll {
                 name: gang.key.name.clone(),
                 queue: victim.queue.name.clone(),
                 pods: victim.pods.len() as u32,
-                whole: victim.whole,
+                whole: victim.entire_gang,
                 lost_gpu_hours: hours(victim.lost),
                 evicted,
             });
@@ -93,9 +95,9 @@ impl Toll {
     }
 }
 
-impl Campaign {
+impl PolicyState {
     fn phase(&self) -> HeroPhase {
-        let Strength { present, size } = self.fortunes.strength;
+        let HeroPodCounts { present, size } = self.recovery.pod_counts;
         match () {
             () if present < size => HeroPhase::Recovering,
             () if present > 0 => HeroPhase::Running,
@@ -120,7 +122,7 @@ impl Campaign {
 
     fn condition(&self, kind: &str, holds: bool, (reason, message): (&str, &str), now: Time) -> HeroCondition {
         let status = Name::from(if holds { "True" } else { "False" });
-        let old = self.bulletin.latest().conditions.iter().find(|own| own.r#type == kind && own.status == status);
+        let old = self.status_writer.latest().conditions.iter().find(|own| own.r#type == kind && own.status == status);
         let last_transition_time = old.map_or_else(|| format_time(now).into(), |own| own.last_transition_time.clone());
         HeroCondition {
             r#type: kind.into(),
@@ -134,80 +136,89 @@ impl Campaign {
 
 impl Scheduler {
     pub fn read_heroes(&self) -> Vec<HeroReading> {
-        let read = |(policy, own): (&Name, &Campaign)| HeroReading {
+        let read = |(policy, own): (&Name, &PolicyState)| HeroReading {
             policy: policy.clone(),
             phase: own.phase(),
             nodes: own.plan.nodes() + own.plan.spares(),
             victims: own.doomed().len(),
         };
-        self.heroes.campaigns.iter().map(read).collect()
+        self.heroes.policies.iter().map(read).collect()
     }
 
     /// With no list cut short.
-    pub(super) fn status_of(&self, campaign: &Campaign) -> HeroStatus {
-        let fault = campaign.fault.as_ref().map(|(reason, message)| (*reason, message.as_str()));
-        let obstacle = campaign.obstacles.first().map(|(gang, reason)| {
+    pub(super) fn status_of(&self, policy_state: &PolicyState) -> HeroStatus {
+        let fault = policy_state.fault.as_ref().map(|(reason, message)| (*reason, message.as_str()));
+        let obstacle = policy_state.obstacles.first().map(|(gang, reason)| {
             let gang = self.cache.gang(*gang).map(|gang| gang.key.to_string()).unwrap_or_default();
             (reason.code.as_str(), format!("{gang} has no plan: {}", reason.detail))
         });
         let blockage =
-            fault.filter(|_| !campaign.has_started()).or(obstacle.as_ref().map(|(code, words)| (*code, &**words)));
-        let phase = campaign.phase();
-        let mut sentences = vec![self.phase_in_words(campaign, phase)];
-        sentences.extend(campaign.bulletin.refusal.iter().map(|refusal| format!("Nobody is evicted while {refusal}.")));
+            fault.filter(|_| !policy_state.has_started()).or(obstacle.as_ref().map(|(code, words)| (*code, &**words)));
+        let phase = policy_state.phase();
+        let mut sentences = vec![self.phase_in_words(policy_state, phase)];
+        sentences.extend(
+            policy_state.status_writer.refusal.iter().map(|refusal| format!("Nobody is evicted while {refusal}.")),
+        );
         sentences.extend(fault.or(blockage).map(|(_, words)| words.to_owned()));
         sentences.retain(|sentence| !sentence.is_empty());
         HeroStatus {
             phase: Some(phase),
-            observed_generation: campaign.generation,
+            observed_generation: policy_state.generation,
             message: sentences.join(" "),
-            plan: (campaign.plan.gang.is_some() || campaign.id.is_some()).then(|| self.plan_status(campaign)),
-            failed_runs: campaign.fortunes.failed_runs,
-            backoff_until: campaign.fortunes.backoff_until.map(|until| format_time(until).into()),
-            last_good_spec: campaign.id.as_ref().and(campaign.policy.as_ref()).map(|policy| policy.source.clone()),
+            plan: (policy_state.plan.gang.is_some() || policy_state.id.is_some())
+                .then(|| self.plan_status(policy_state)),
+            failed_runs: policy_state.recovery.failed_runs,
+            backoff_until: policy_state.recovery.backoff_until.map(|until| format_time(until).into()),
+            last_good_spec: policy_state
+                .id
+                .as_ref()
+                .and(policy_state.policy.as_ref())
+                .map(|policy| policy.source.clone()),
             conditions: vec![
-                campaign.condition("Valid", fault.is_none(), fault.unwrap_or(("Valid", "")), self.now),
-                campaign.condition("Blocked", blockage.is_some(), blockage.unwrap_or(("NotBlocked", "")), self.now),
+                policy_state.condition("Valid", fault.is_none(), fault.unwrap_or(("Valid", "")), self.now),
+                policy_state.condition("Blocked", blockage.is_some(), blockage.unwrap_or(("NotBlocked", "")), self.now),
             ],
         }
     }
 
-    fn hero_in_words(&self, campaign: &Campaign) -> Option<String> {
-        Some(self.cache.gang(campaign.plan.gang?)?.key.to_string())
+    fn hero_in_words(&self, policy_state: &PolicyState) -> Option<String> {
+        Some(self.cache.gang(policy_state.plan.gang?)?.key.to_string())
     }
 
-    fn plan_status(&self, campaign: &Campaign) -> PlanStatus {
-        let (mut toll, text) = (campaign.toll.clone(), |time| Name::from(format_time(time)));
-        for victim in campaign.doomed() {
-            self.cache.gang(victim.gang).into_iter().for_each(|gang| toll.add(&gang.key, victim, false));
+    fn plan_status(&self, policy_state: &PolicyState) -> PlanStatus {
+        let (mut totals, text) = (policy_state.victim_totals.clone(), |time| Name::from(format_time(time)));
+        for victim in policy_state.doomed() {
+            self.cache.gang(victim.gang).into_iter().for_each(|gang| totals.add(&gang.key, victim, false));
         }
-        toll.listed.sort_by_key(|own| own.evicted);
-        let mut donors: Vec<&DonorShare> = campaign.plan.donors.iter().collect();
+        totals.listed.sort_by_key(|own| own.evicted);
+        let mut donors: Vec<&DonorShare> = policy_state.plan.donors.iter().collect();
         donors.sort_by_key(|own| own.after - own.before);
         PlanStatus {
-            id: campaign.id.clone().unwrap_or_default(),
-            hero: self.hero_in_words(campaign),
-            nodes: campaign.plan.nodes(),
-            spares: campaign.plan.spares(),
-            kept_pods: campaign.fortunes.strength.size,
-            evict_at: campaign.evict_at().map(text),
-            hold_until: campaign.fortunes.hold_until.map(text),
-            victim_count: toll.all.0,
-            lost_gpu_hours: hours(toll.all.1),
-            by_donor: donors.into_iter().map(|own| toll.donor(own)).collect(),
-            victims: toll.listed,
+            id: policy_state.id.clone().unwrap_or_default(),
+            hero: self.hero_in_words(policy_state),
+            nodes: policy_state.plan.nodes(),
+            spares: policy_state.plan.spares(),
+            kept_pods: policy_state.recovery.pod_counts.size,
+            evict_at: policy_state.evict_at().map(text),
+            hold_until: policy_state.recovery.hold_until.map(text),
+            victim_count: totals.all.0,
+            lost_gpu_hours: hours(totals.all.1),
+            by_donor: donors.into_iter().map(|own| totals.donor(own)).collect(),
+            victims: totals.listed,
         }
     }
 
-    fn phase_in_words(&self, campaign: &Campaign, phase: HeroPhase) -> String {
-        let Some(policy) = campaign.policy.as_deref() else { return String::new() };
-        let (Strength { present, size }, queue) = (campaign.fortunes.strength, &policy.queue);
-        let (hero, nodes) =
-            (self.hero_in_words(campaign).unwrap_or_default(), count_of(campaign.plan.nodes(), "node", "nodes"));
-        let outlook = || campaign.outlook().map(|words| format!(" {words}")).unwrap_or_default();
+    fn phase_in_words(&self, policy_state: &PolicyState, phase: HeroPhase) -> String {
+        let Some(policy) = policy_state.policy.as_deref() else { return String::new() };
+        let (HeroPodCounts { present, size }, queue) = (policy_state.recovery.pod_counts, &policy.queue);
+        let (hero, nodes) = (
+            self.hero_in_words(policy_state).unwrap_or_default(),
+            count_of(policy_state.plan.nodes(), "node", "nodes"),
+        );
+        let outlook = || policy_state.outlook().map(|words| format!(" {words}")).unwrap_or_default();
         match phase {
             HeroPhase::Blocked => String::new(),
-            HeroPhase::Idle if campaign.season == Season::Dormant => {
+            HeroPhase::Idle if policy_state.window_phase == WindowPhase::Dormant => {
                 format!("The window is over, and {queue} is an ordinary queue.")
             }
             HeroPhase::Idle if policy.namespaces.0.is_empty() => format!("No hero is waiting in {queue}."),
@@ -215,7 +226,7 @@ impl Scheduler {
                 format!("No hero is waiting in {queue}, in a namespace that spec.namespaceSelector matches.")
             }
             HeroPhase::Planned => {
-                let victims = count_of(campaign.doomed().len() as u64, "gang", "gangs");
+                let victims = count_of(policy_state.doomed().len() as u64, "gang", "gangs");
                 let window = |start| {
                     format!(
                         " That is at {}, with nodes gathered from {}.",
@@ -224,29 +235,29 @@ impl Scheduler {
                     )
                 };
                 let mut when = policy.start.filter(|start| *start > self.now).map(window).unwrap_or_default();
-                if campaign.season == Season::DryRun && !self.stopping {
+                if policy_state.window_phase == WindowPhase::DryRun && !self.stopping {
                     when += " Nothing is done while dryRun is set.";
                 }
                 format!("As things stand, {hero} would take {nodes} and evict {victims}.{when}")
             }
             HeroPhase::Draining => format!("Room on {nodes} is held for {hero}.{}", outlook()),
             HeroPhase::Running => {
-                let spares = format!(", and {} of {} spares", campaign.plan.spares(), policy.spares);
+                let spares = format!(", and {} of {} spares", policy_state.plan.spares(), policy.spares);
                 let spares = if policy.spares > 0 { &spares } else { "" };
                 format!("The policy has {} on {nodes}{spares}.{}", count_of(present, "pod", "pods"), outlook())
             }
             HeroPhase::Recovering => {
-                let until = campaign.fortunes.hold_until.filter(|_| campaign.plan.gang.is_none());
+                let until = policy_state.recovery.hold_until.filter(|_| policy_state.plan.gang.is_none());
                 let until = until.map(|until| format!(" until {}", format_time(until))).unwrap_or_default();
-                let remedy = if present == 0 && campaign.plan.gang.is_none() {
+                let remedy = if present == 0 && policy_state.plan.gang.is_none() {
                     format!(
                         " To free the nodes now: kubectl patch heropolicy {} --type=merge -p '{FREE_NODES}'",
-                        campaign.name()
+                        policy_state.name()
                     )
                 } else {
                     String::new()
                 };
-                if self.is_hero_gone(campaign) {
+                if self.is_hero_gone(policy_state) {
                     format!(
                         "The hero is deleted or has failed. Room on {nodes} is kept{until}, for the next one in {queue}.{remedy}"
                     )

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::campaign::Campaign;
+use super::campaign::PolicyState;
 use super::writes::Record;
 use crate::api::Meta;
 use crate::model::{PodId, Time};
-use crate::scheduler::{Action, Notice, Scheduler};
+use crate::scheduler::{Action, GangEvent, Scheduler};
 
 /// How long a node gets to come back. Kubernetes gives pods the same toleration by default.
 const TOLERATION: Duration = Duration::from_secs(5 * 60);
@@ -20,10 +20,10 @@ pub struct StuckPod {
 }
 
 impl Scheduler {
-    pub(super) fn delete_stuck_pods(&mut self, campaign: &mut Campaign) {
+    pub(super) fn delete_stuck_pods(&mut self, policy_state: &mut PolicyState) {
         let toleration = self.config.gangs.ready_within.map_or(TOLERATION, |limit| limit.min(TOLERATION));
-        let mut known = std::mem::take(&mut campaign.stuck_pods);
-        for pod in self.engine.pods_on_failed_nodes(campaign.name()) {
+        let mut known = std::mem::take(&mut policy_state.stuck_pods);
+        for pod in self.engine.pods_on_failed_nodes(policy_state.name()) {
             let Some(entry) = self.cache.pod(pod).filter(|entry| entry.ours) else { continue };
             let Some(node) = entry.pod.occupies() else { continue };
             let mut stuck = known.remove(&pod).unwrap_or(StuckPod { since: self.now, delete_at: Some(self.now) });
@@ -36,11 +36,11 @@ impl Scheduler {
                 let message = format!(
                     "Pod {name} is stuck on the failed node {node}. It is deleted, so that it can be replaced."
                 );
-                self.output.notices.extend(entry.gang.map(|gang| (gang, Notice::Warning("ForceDeleted", message))));
+                self.output.events.extend(entry.gang.map(|gang| (gang, GangEvent::Warning("ForceDeleted", message))));
                 self.heroes.deletions.insert(pod);
                 self.owe(Record::Deletion(pod));
             }
-            campaign.stuck_pods.insert(pod, stuck);
+            policy_state.stuck_pods.insert(pod, stuck);
         }
     }
 

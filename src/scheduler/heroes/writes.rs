@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::campaign::Campaign;
+use super::campaign::PolicyState;
 use super::fortunes::whole_second_from;
 use crate::api::{EvictAt, HeroStatus, Kind, Meta, ObjectKey, PlanStatus};
 use crate::model::{GangId, Name, NodeHold, PodId, Time};
-use crate::scheduler::errands::{Goal, Subject};
+use crate::scheduler::errands::{DesiredState, WriteTarget};
 use crate::scheduler::{Action, Scheduler};
 
 /// A status in which only words and figures have changed is written at most so often.
@@ -29,17 +29,17 @@ pub enum Record {
 
 /// A status, and all the victims that it counts.
 #[derive(Clone, Default)]
-struct Edition {
+struct StatusVersion {
     status: Arc<HeroStatus>,
     victims: BTreeSet<GangId>,
 }
 
 #[derive(Default)]
-pub struct Bulletin {
-    written: Edition,
+pub struct StatusWriter {
+    written: StatusVersion,
     written_at: Option<Time>,
-    sent: Option<Edition>,
-    owed: Option<Edition>,
+    sent: Option<StatusVersion>,
+    owed: Option<StatusVersion>,
     /// Whether the object may say something other than what was written last.
     is_in_doubt: bool,
     /// When newer figures are due.
@@ -68,11 +68,11 @@ impl Term {
     }
 }
 
-impl Bulletin {
+impl StatusWriter {
     pub fn start_from(&mut self, status: &HeroStatus) {
-        *self = Bulletin {
-            written: Edition { status: Arc::new(status.clone()), ..Edition::default() },
-            ..Bulletin::default()
+        *self = StatusWriter {
+            written: StatusVersion { status: Arc::new(status.clone()), ..StatusVersion::default() },
+            ..StatusWriter::default()
         };
     }
 
@@ -100,46 +100,50 @@ fn essentials(status: &HeroStatus) -> impl PartialEq {
 }
 
 impl Scheduler {
-    pub(super) fn publish(&mut self, campaign: &mut Campaign) {
-        let edition = Edition { status: Arc::new(self.status_of(campaign).abridged()), victims: campaign.victims() };
-        let (name, bulletin) = (campaign.meta.key.name.clone(), &mut campaign.bulletin);
-        (bulletin.owed, bulletin.deferred_until) = (None, None);
-        let is_settled = bulletin.sent.is_none() && !bulletin.is_in_doubt;
-        if edition.status == bulletin.written.status && is_settled {
-            bulletin.written = edition;
+    pub(super) fn publish(&mut self, policy_state: &mut PolicyState) {
+        let version = StatusVersion {
+            status: Arc::new(self.status_of(policy_state).abridged()),
+            victims: policy_state.victims(),
+        };
+        let (name, status_writer) = (policy_state.meta.key.name.clone(), &mut policy_state.status_writer);
+        (status_writer.owed, status_writer.deferred_until) = (None, None);
+        let is_settled = status_writer.sent.is_none() && !status_writer.is_in_doubt;
+        if version.status == status_writer.written.status && is_settled {
+            status_writer.written = version;
             return;
         }
-        let is_awaited = campaign.id.is_some() && !edition.victims.is_subset(&bulletin.written.victims);
-        let can_wait = !is_awaited && is_settled && essentials(&edition.status) == essentials(&bulletin.written.status);
-        bulletin.deferred_until =
-            bulletin.written_at.map(|at| at + FIGURES_EVERY).filter(|due| can_wait && *due > self.now);
-        if bulletin.deferred_until.is_none() && !self.stopping {
-            bulletin.owed = Some(edition);
+        let is_awaited = policy_state.id.is_some() && !version.victims.is_subset(&status_writer.written.victims);
+        let can_wait =
+            !is_awaited && is_settled && essentials(&version.status) == essentials(&status_writer.written.status);
+        status_writer.deferred_until =
+            status_writer.written_at.map(|at| at + FIGURES_EVERY).filter(|due| can_wait && *due > self.now);
+        if status_writer.deferred_until.is_none() && !self.stopping {
+            status_writer.owed = Some(version);
             self.owe(Record::Status(name));
         }
     }
 
     /// Writes the status again if an older write may have landed on top of it.
     pub(in crate::scheduler) fn see_status(&mut self, name: Name) {
-        let (campaign, seen) = (self.heroes.campaigns.get_mut(&name), self.cache.heroes.policies.get(&name));
-        let Some((Campaign { bulletin, .. }, (_, seen))) = campaign.zip(seen) else { return };
-        if self.heroes.has_doubts && seen.status != *bulletin.written.status {
-            bulletin.is_in_doubt = true;
-            bulletin.owed.get_or_insert_with(|| bulletin.written.clone());
+        let (policy_state, seen) = (self.heroes.policies.get_mut(&name), self.cache.heroes.policies.get(&name));
+        let Some((PolicyState { status_writer, .. }, (_, seen))) = policy_state.zip(seen) else { return };
+        if self.heroes.has_doubts && seen.status != *status_writer.written.status {
+            status_writer.is_in_doubt = true;
+            status_writer.owed.get_or_insert_with(|| status_writer.written.clone());
             self.owe(Record::Status(name));
         }
     }
 
     /// The status names a plan before any node does, so that no hold is ever taken for a leftover.
-    pub(super) fn mark_nodes(&mut self, campaign: &mut Campaign) {
-        let id = campaign.id.as_ref().filter(|id| campaign.bulletin.has_plan(Some(id)));
-        let is_tainted = |node: &Name| campaign.marks.get(node).is_some_and(|hold| hold.is_tainted);
-        let marks = id.map(|id| self.engine.node_holds(campaign.name(), id, is_tainted)).unwrap_or_default();
-        self.set_marks(campaign, marks);
+    pub(super) fn mark_nodes(&mut self, policy_state: &mut PolicyState) {
+        let id = policy_state.id.as_ref().filter(|id| policy_state.status_writer.has_plan(Some(id)));
+        let is_tainted = |node: &Name| policy_state.marks.get(node).is_some_and(|hold| hold.is_tainted);
+        let marks = id.map(|id| self.engine.node_holds(policy_state.name(), id, is_tainted)).unwrap_or_default();
+        self.set_marks(policy_state, marks);
     }
 
-    pub(super) fn set_marks(&mut self, campaign: &mut Campaign, marks: BTreeMap<Name, NodeHold>) {
-        let (old, new) = (std::mem::replace(&mut campaign.marks, marks), &campaign.marks);
+    pub(super) fn set_marks(&mut self, policy_state: &mut PolicyState, marks: BTreeMap<Name, NodeHold>) {
+        let (old, new) = (std::mem::replace(&mut policy_state.marks, marks), &policy_state.marks);
         let changed = old.keys().chain(new.keys()).filter(|node| old.get(*node) != new.get(*node));
         self.heroes.doubted_nodes.extend(changed.cloned());
     }
@@ -156,7 +160,7 @@ impl Scheduler {
         };
     }
 
-    /// Every campaign must have had its turn.
+    /// Every policy must have had its turn.
     pub(super) fn reconcile_nodes(&mut self) {
         for node in std::mem::take(&mut self.heroes.doubted_nodes) {
             if !self.stopping && self.owed_hold(&node).is_some() {
@@ -167,7 +171,7 @@ impl Scheduler {
 
     /// A node has one annotation, which goes to the first policy that has room there.
     fn owed_hold(&self, node: &Name) -> Option<Action> {
-        let mut wanted = self.heroes.campaigns.values().find_map(|campaign| campaign.marks.get(node)).cloned();
+        let mut wanted = self.heroes.policies.values().find_map(|policy_state| policy_state.marks.get(node)).cloned();
         self.heroes.runs.values().for_each(|run| run.record_on(node, &mut wanted));
         let node = Meta { key: ObjectKey::global(node), ..Meta::default() };
         let is_owed =
@@ -185,21 +189,21 @@ impl Scheduler {
         self.owe(Record::Notice(kind, object.key.clone()));
     }
 
-    /// An errand that is open already will find what is owed by then.
+    /// A pending write that is open already will find what is owed by then.
     pub(super) fn owe(&mut self, record: Record) {
-        let subject = Subject::Record(record);
-        if !self.errands.open.contains_key(&subject) {
-            self.pursue(subject, Goal::Record);
+        let target = WriteTarget::Record(record);
+        if !self.writes.open.contains_key(&target) {
+            self.ensure(target, DesiredState::Record);
         }
     }
 
     pub(in crate::scheduler) fn action_for_record(&mut self, record: &Record) -> Option<Action> {
         match record {
             Record::Status(name) => {
-                let Campaign { meta, bulletin, .. } = self.heroes.campaigns.get_mut(name)?;
-                let edition = bulletin.sent.insert(bulletin.owed.clone()?);
-                bulletin.is_in_doubt = false;
-                Some(Action::Publish { policy: meta.clone(), status: edition.status.clone() })
+                let PolicyState { meta, status_writer, .. } = self.heroes.policies.get_mut(name)?;
+                let version = status_writer.sent.insert(status_writer.owed.clone()?);
+                status_writer.is_in_doubt = false;
+                Some(Action::Publish { policy: meta.clone(), status: version.status.clone() })
             }
             Record::Hold(node) => self.owed_hold(node),
             Record::Deletion(pod) => self.owed_deletion(*pod),
@@ -223,15 +227,16 @@ impl Scheduler {
     }
 
     fn note_published(&mut self, policy: &Meta) {
-        let Some(campaign) = self.heroes.campaigns.get_mut(&policy.key.name) else { return };
-        let bulletin = &mut campaign.bulletin;
-        let Some(edition) = bulletin.sent.take() else { return };
-        let was_announced =
-            bulletin.has_plan(campaign.id.as_ref()) && edition.victims.is_subset(&bulletin.written.victims);
-        campaign.is_urgent |= campaign.id.is_some() && !was_announced;
-        let is_same = !bulletin.is_in_doubt && bulletin.owed.as_ref().is_some_and(|owed| owed.status == edition.status);
-        bulletin.written = bulletin.owed.take_if(|_| is_same).unwrap_or(edition);
-        bulletin.written_at = Some(self.now);
+        let Some(policy_state) = self.heroes.policies.get_mut(&policy.key.name) else { return };
+        let status_writer = &mut policy_state.status_writer;
+        let Some(version) = status_writer.sent.take() else { return };
+        let was_announced = status_writer.has_plan(policy_state.id.as_ref())
+            && version.victims.is_subset(&status_writer.written.victims);
+        policy_state.is_urgent |= policy_state.id.is_some() && !was_announced;
+        let is_same =
+            !status_writer.is_in_doubt && status_writer.owed.as_ref().is_some_and(|owed| owed.status == version.status);
+        status_writer.written = status_writer.owed.take_if(|_| is_same).unwrap_or(version);
+        status_writer.written_at = Some(self.now);
     }
 
     fn note_warned(&mut self, kind: Kind, object: &Meta, notice: Option<EvictAt>) {
@@ -243,19 +248,21 @@ impl Scheduler {
         self.heroes.warnings.remove(&key);
         let Some(notice) = notice else { return };
         if let Some(run) = self.heroes.runs.get_mut(&gang)
-            && let Some(served) = &mut run.served
-            && served.unwritten.remove(&key)
+            && let Some(eviction_notice) = &mut run.served
+            && eviction_notice.unwritten.remove(&key)
         {
-            served.due = served.due.max(notice.time).max(self.now + run.notice);
+            eviction_notice.due = eviction_notice.due.max(notice.time).max(self.now + run.notice);
         }
-        for Campaign { notices, policy, bulletin, is_urgent, revision, .. } in self.heroes.campaigns.values_mut() {
-            if let Some((served, policy)) = notices.get_mut(&gang).zip(policy.as_ref())
-                && served.unwritten.remove(&key)
+        for PolicyState { notices, policy, status_writer, is_urgent, revision, .. } in self.heroes.policies.values_mut()
+        {
+            if let Some((eviction_notice, policy)) = notices.get_mut(&gang).zip(policy.as_ref())
+                && eviction_notice.unwritten.remove(&key)
             {
-                served.due = served.due.max(notice.time).max(self.now + policy.notice);
-                (bulletin.refusal, *revision) = (None, u64::MAX);
+                eviction_notice.due = eviction_notice.due.max(notice.time).max(self.now + policy.notice);
+                (status_writer.refusal, *revision) = (None, u64::MAX);
                 // One turn is enough for all the notices that were written together.
-                *is_urgent |= served.unwritten.is_empty() && notices.values().rev().all(|own| own.unwritten.is_empty());
+                *is_urgent |=
+                    eviction_notice.unwritten.is_empty() && notices.values().rev().all(|own| own.unwritten.is_empty());
             }
         }
     }
@@ -280,11 +287,11 @@ impl Scheduler {
             return self.note_recorded(action);
         }
         let awaits_it =
-            |own: &&mut Campaign| own.notices.values().any(|own| own.unwritten.contains(&(*kind, key.clone())));
-        for campaign in
-            self.heroes.campaigns.values_mut().filter(|own| own.bulletin.refusal.is_none()).filter(awaits_it)
+            |own: &&mut PolicyState| own.notices.values().any(|own| own.unwritten.contains(&(*kind, key.clone())));
+        for policy_state in
+            self.heroes.policies.values_mut().filter(|own| own.status_writer.refusal.is_none()).filter(awaits_it)
         {
-            (campaign.bulletin.refusal, campaign.is_urgent) = (Some(message.clone()), true);
+            (policy_state.status_writer.refusal, policy_state.is_urgent) = (Some(message.clone()), true);
         }
     }
 }

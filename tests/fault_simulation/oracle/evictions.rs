@@ -1,7 +1,7 @@
 //! Promise 3: no eviction in vain.
 
 use tutti::api::Kind;
-use tutti::scheduler::Notice;
+use tutti::scheduler::GangEvent;
 
 use super::facts::Room;
 use super::grievances::Grievance;
@@ -21,8 +21,8 @@ struct Eviction {
 }
 
 impl Eviction {
-    fn of((victim, notice): &(usize, Notice)) -> Option<Eviction> {
-        let Notice::Preempted { by, pods, whole, message } = notice else { return None };
+    fn of((victim, notice): &(usize, GangEvent)) -> Option<Eviction> {
+        let GangEvent::Preempted { by, pods, whole, message } = notice else { return None };
         let by = (by.kind != Kind::HeroPolicy).then(|| index_of(&by.key.name));
         Some(Eviction {
             victim: *victim,
@@ -35,7 +35,7 @@ impl Eviction {
 }
 
 impl Oracle {
-    pub(super) fn judge_evictions(&mut self, notices: &[(usize, Notice)], has_bound: bool, knowledge: Knowledge) {
+    pub(super) fn judge_evictions(&mut self, notices: &[(usize, GangEvent)], has_bound: bool, knowledge: Knowledge) {
         let evictions: Vec<Eviction> = notices.iter().filter_map(Eviction::of).collect();
         let is_all_known = knowledge.unaware_from.is_none()
             && self.writes_under_way == 0

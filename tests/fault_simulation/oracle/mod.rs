@@ -18,7 +18,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tutti::api::Kind;
 use tutti::model::Time;
-use tutti::scheduler::{Action, Notice};
+use tutti::scheduler::{Action, GangEvent};
 
 use self::facts::{Head, Node, Pod, Room, code_in};
 use self::grievances::Grievances;
@@ -256,24 +256,27 @@ impl Oracle {
     }
 
     /// Takes what a step gave out, before any of it is sent.
-    pub fn see_step(&mut self, notices: &[(usize, Notice)], has_bound: bool, knowledge: Knowledge) {
+    pub fn see_step(&mut self, notices: &[(usize, GangEvent)], has_bound: bool, knowledge: Knowledge) {
         self.judge_evictions(notices, has_bound, knowledge);
         for (gang, notice) in notices {
-            let is_setback = matches!(notice, Notice::Warning("RolledBack" | "HoldExpired" | "FailedScheduling", _));
-            if let Notice::Warning("RolledBack", _) = notice {
+            let is_setback = matches!(notice, GangEvent::Warning("RolledBack" | "HoldExpired" | "FailedScheduling", _));
+            if let GangEvent::Warning("RolledBack", _) = notice {
                 self.judge_rollback(*gang, knowledge);
             }
             let record = &mut self.records[*gang];
-            record.is_spared |= matches!(notice, Notice::Preempted { .. } | Notice::Warning("EvictionCancelled", _));
+            record.is_spared |=
+                matches!(notice, GangEvent::Preempted { .. } | GangEvent::Warning("EvictionCancelled", _));
             // A hero may take the room that is held for a preemptor.
-            record.owed_since.take_if(|_| matches!(notice, Notice::Warning("EvictionNotice", _)));
+            record.owed_since.take_if(|_| matches!(notice, GangEvent::Warning("EvictionNotice", _)));
             if is_setback {
                 record.setbacks = (record.setbacks.0 + 1, self.now);
             }
-            if is_setback || matches!(notice, Notice::Preempted { .. } | Notice::Warning("Overran" | "Suspended", _)) {
+            if is_setback
+                || matches!(notice, GangEvent::Preempted { .. } | GangEvent::Warning("Overran" | "Suspended", _))
+            {
                 (record.sentenced_at, record.owed_since, record.is_admitted) = (Some(self.now), None, false);
             }
-            record.is_admitted |= matches!(notice, Notice::Admitted(_));
+            record.is_admitted |= matches!(notice, GangEvent::Admitted(_));
         }
     }
 

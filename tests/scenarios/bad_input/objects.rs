@@ -8,7 +8,7 @@ use tutti::api::{Body, Kind, Object, annotation_keys, decode};
 use tutti::config::Config;
 use tutti::files::documents;
 use tutti::model::Time;
-use tutti::scheduler::{Action, Call, Eviction, Input, Outcome, Scheduler};
+use tutti::scheduler::{Action, Eviction, ExtenderRequest, Input, Outcome, Scheduler};
 use tutti::status::Reporter;
 use tutti_testbed::damage::{Damage, try_cases};
 
@@ -103,9 +103,9 @@ impl Stage {
         let choices = vec![Eviction { node: node.clone(), victims, broken_budgets: 0 }];
         let calls = self.objects.iter().flat_map(|Object { meta, body }| match body {
             Body::Pod(pod) if pod.node.is_none() => vec![
-                Call::Filter { meta: meta.clone(), pod: pod.clone(), offered: Arc::clone(&offered) },
-                Call::Preempt { meta: meta.clone(), pod: pod.clone(), choices: choices.clone() },
-                Call::Bind { meta: meta.clone(), node: node.clone(), was_passed: false },
+                ExtenderRequest::Filter { meta: meta.clone(), pod: pod.clone(), offered: Arc::clone(&offered) },
+                ExtenderRequest::Preempt { meta: meta.clone(), pod: pod.clone(), choices: choices.clone() },
+                ExtenderRequest::Bind { meta: meta.clone(), node: node.clone(), was_passed: false },
             ],
             _ => Vec::new(),
         });

@@ -20,7 +20,7 @@ fn status_storm() {
     assert_eq!((binds.len(), binds[959]), (960, arrival + LATENCY * 29), "32 at a time, without a gap");
     let meanwhile = crowd.sent.iter().filter(|(at, kind)| (arrival..binds[959]).contains(at) && *kind != Request::Bind);
     assert!(owed > 10_000 && meanwhile.count() <= 2);
-    assert_eq!(crowd.count_pods(|pod| pod.says == Some(Code::NeverFits)), 8000);
+    assert_eq!(crowd.count_pods(|pod| pod.reported_code == Some(Code::NeverFits)), 8000);
     assert_eq!(crowd.times(Request::Condition).len(), 8000);
 
     crowd.sent.clear();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tutti::api::{Body, Kind, Meta, Pod, WOKEN};
 use tutti::config::Config;
 use tutti::model::Time;
-use tutti::scheduler::{Answer, Call, CallId, Eviction, Input};
+use tutti::scheduler::{Answer, Eviction, ExtenderRequest, Input, RequestId};
 use tutti_testbed::manifests::Objects;
 
 use crate::api_server::{amounts, asks, gang_of, has_ended, is_terminating, name, read, set_condition, text};
@@ -20,14 +20,14 @@ enum Rest {
     /// Until some node has room.
     Unfit,
     BackingOff(Time),
-    Binding(CallId, String),
+    Binding(RequestId, String),
 }
 
 pub struct Rig {
     world: World,
     /// By UID.
     resting: BTreeMap<String, (String, Rest)>,
-    calls: CallId,
+    calls: RequestId,
     /// The nodes that fail a filter which Tutti knows nothing of.
     pub hidden: BTreeSet<String>,
     /// The pods that it never gets to.
@@ -122,14 +122,14 @@ impl Rig {
         (object.meta, pod)
     }
 
-    fn send(&mut self, call: Call) -> CallId {
+    fn send(&mut self, call: ExtenderRequest) -> RequestId {
         self.calls += 1;
         self.world.step([Input::Call(self.calls, Box::new(call))]);
         self.calls
     }
 
     /// For a call that the model itself doesn't make. `None` if it has to wait.
-    pub fn ask(&mut self, call: impl FnOnce(Meta, Pod) -> Call, pod: &str) -> Option<Answer> {
+    pub fn ask(&mut self, call: impl FnOnce(Meta, Pod) -> ExtenderRequest, pod: &str) -> Option<Answer> {
         let (meta, pod) = self.shown(pod);
         let id = self.send(call(meta, pod));
         self.settle();
@@ -137,11 +137,11 @@ impl Rig {
     }
 
     pub fn filter(&mut self, pod: &str, nodes: &[&str]) -> Option<Answer> {
-        self.ask(|meta, pod| Call::Filter { meta, pod, offered: Arc::new(nodes.iter().collect()) }, pod)
+        self.ask(|meta, pod| ExtenderRequest::Filter { meta, pod, offered: Arc::new(nodes.iter().collect()) }, pod)
     }
 
     pub fn bind(&mut self, pod: &str, node: &str, was_passed: bool) -> Option<Answer> {
-        self.ask(|meta, _| Call::Bind { meta, node: node.into(), was_passed }, pod)
+        self.ask(|meta, _| ExtenderRequest::Bind { meta, node: node.into(), was_passed }, pod)
     }
 
     /// Proposes these victims, node by node, and gives the nodes on which that is allowed.
@@ -156,7 +156,8 @@ impl Rig {
         }
         let choices =
             by_node.into_iter().map(|(node, victims)| Eviction { node, victims, broken_budgets: 0 }).collect();
-        let Some(Answer::Allow(allowed)) = self.ask(|meta, pod| Call::Preempt { meta, pod, choices }, pod) else {
+        let Some(Answer::Allow(allowed)) = self.ask(|meta, pod| ExtenderRequest::Preempt { meta, pod, choices }, pod)
+        else {
             panic!("no verdict")
         };
         allowed.into_iter().map(|own| own.node.to_string()).collect()
@@ -170,7 +171,7 @@ impl Rig {
         if offered.is_empty() {
             return self.fail(&uid, name, "no node has room", Rest::Unfit);
         }
-        let id = self.send(Call::Filter { meta, pod, offered: Arc::new(offered.iter().collect()) });
+        let id = self.send(ExtenderRequest::Filter { meta, pod, offered: Arc::new(offered.iter().collect()) });
 
         // It does nothing else until it has the answer, or gives up.
         let answer = self.answers.extract_if(.., |(own, _)| *own == id).next();
@@ -197,7 +198,7 @@ impl Rig {
             Answer::Allow(_) => panic!("that is no answer to filter"),
         };
         assert!(offered.contains(&node), "{name} is sent to {node}, which was not offered");
-        let id = self.send(Call::Bind { meta, node: node.as_str().into(), was_passed });
+        let id = self.send(ExtenderRequest::Bind { meta, node: node.as_str().into(), was_passed });
         self.resting.insert(uid, (name.into(), Rest::Binding(id, node)));
     }
 

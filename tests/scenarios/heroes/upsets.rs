@@ -97,7 +97,7 @@ fn a_task_whose_bind_lands_after_a_hero_took_it_goes_without_the_rest_of_its_swe
     world.pass(600);
     world.set_fate(|action| match action {
         Action::Bind { pod, .. } if pod.key.name.starts_with("a0") => Fate::Late,
-        Action::Fence { .. } => Fate::Answered(Outcome::Unknown("timed out".into())),
+        Action::BumpVersion { .. } => Fate::Answered(Outcome::Unknown("timed out".into())),
         _ => Fate::Performed,
     });
     world.create(node("third"));

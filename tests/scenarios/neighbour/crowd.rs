@@ -12,7 +12,7 @@ use tutti::config::Config;
 use tutti::model::{Code, Name, Time};
 use tutti::request::Write;
 use tutti::scheduler::{Action, ActionId, Input, Outcome, Scheduler};
-use tutti::status::{Receipt, Reporter};
+use tutti::status::{Reporter, WriteId};
 use tutti_testbed::manifests::Objects;
 
 use crate::api_server::{ApiServer, read, text};
@@ -40,7 +40,7 @@ pub struct Crowd {
     pods: HashMap<Name, (Meta, Pod)>,
     inputs: Vec<Input>,
     actions: Vec<(ActionId, Action)>,
-    writes: Vec<(Receipt, Write)>,
+    writes: Vec<(WriteId, Write)>,
 }
 
 fn kind_of(write: &Write) -> Request {
@@ -126,7 +126,7 @@ impl Crowd {
             Request::Event => Outcome::Done,
             Request::Condition => {
                 self.change_if_current(field("/metadata/uid"), field("/metadata/resourceVersion"), |pod| {
-                    pod.says = Code::of_message(field("/status/conditions/0/message"))
+                    pod.reported_code = Code::of_message(field("/status/conditions/0/message"))
                 })
             }
             _ => self.api.write(write),
@@ -142,7 +142,7 @@ impl Crowd {
             let Action::Bind { pod, node, attempt, charge } = action else { panic!("{action:?} was not expected") };
             let started = Some(self.api.now);
             let bind = |pod: &mut Pod| {
-                (pod.node, pod.attempt, pod.charge, pod.started, pod.says) =
+                (pod.node, pod.attempt, pod.charge, pod.started, pod.reported_code) =
                     (Some(node), Some(attempt), charge, started, None)
             };
             let outcome = (self.fault)(Request::Bind)

@@ -58,7 +58,7 @@ fn throttled_events_hold_up_no_condition_and_none_is_lost() {
     crowd.fault = failing(&[Request::Event], Outcome::Unavailable(PAUSE));
     crowd.add_pods("waiting", 100, &pod("large"));
     crowd.pass(3);
-    assert_eq!(crowd.count_pods(|pod| pod.says == Some(Code::NeverFits)), 100);
+    assert_eq!(crowd.count_pods(|pod| pod.reported_code == Some(Code::NeverFits)), 100);
     crowd.pass(12);
     assert_eq!(seconds_between(&crowd.times(Request::Event)), [4; 3]);
     crowd.sent.clear();
@@ -113,7 +113,7 @@ fn a_bind_that_loses_to_its_pods_condition_is_made_again_at_once() {
     crowd.pass(1);
     let binds = crowd.times(Request::Bind);
     assert_eq!((binds.len(), binds[0] + LATENCY), (2, binds[1]));
-    assert_eq!(crowd.count_pods(|pod| pod.node.is_some() && pod.says.is_none()), 1);
+    assert_eq!(crowd.count_pods(|pod| pod.node.is_some() && pod.reported_code.is_none()), 1);
 }
 
 #[test]

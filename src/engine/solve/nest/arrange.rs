@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
+use super::levels_of;
 use super::plan::{Measure, Plan, Unit};
-use super::rungs_of;
 use crate::engine::atlas::Level;
 use crate::engine::cluster::NodeId;
 use crate::engine::solve::Solver;
@@ -24,29 +24,29 @@ struct Order {
 }
 
 impl Solver<'_> {
-    pub(super) fn capacity_on(&self, kind: usize, nodes: &[NodeId]) -> u32 {
-        if let Some(vacancies) = self.vacancies_of(kind) {
-            return nodes.iter().map(|&node| vacancies.on(node)).fold(0, u32::saturating_add);
+    pub(super) fn capacity_on(&self, pod_set: usize, nodes: &[NodeId]) -> u32 {
+        if let Some(capacity) = self.capacity_of(pod_set) {
+            return nodes.iter().map(|&node| capacity.on(node)).fold(0, u32::saturating_add);
         }
-        let strays = if self.ask.layout.parts.len() > 1 { u32::MAX } else { 0 };
-        self.capacity_beside(kind, nodes.iter().copied().filter(|&node| self.suits(kind, node)), u32::MAX, strays)
+        let strays = if self.pod_sets.layout.parts.len() > 1 { u32::MAX } else { 0 };
+        self.capacity_beside(pod_set, nodes.iter().copied().filter(|&node| self.suits(pod_set, node)), u32::MAX, strays)
     }
 
     /// Never less than what really fits.
     pub(super) fn room_for(&self, plan: &Plan, measure: Measure, nodes: &[NodeId]) -> u32 {
         let part = match measure.unit {
-            Unit::Pods(kind) => return self.capacity_on(kind, nodes),
+            Unit::Pods(pod_set) => return self.capacity_on(pod_set, nodes),
             Unit::Copies(part) => part,
         };
         let copies = |nodes: &[NodeId]| {
-            let by_kind = plan.contents[part].iter().map(|&(kind, count)| self.capacity_on(kind, nodes) / count);
+            let by_kind = plan.contents[part].iter().map(|&(pod_set, count)| self.capacity_on(pod_set, nodes) / count);
             let by_children = Some(plan.measures[part]).filter(|inner| matches!(inner.unit, Unit::Copies(_)));
             by_kind.chain(by_children.map(|inner| self.room_for(plan, inner, nodes) / inner.least)).min().unwrap_or(0)
         };
         match plan.rules[part].as_ref().filter(|(rule, _)| rule.limit.is_some()) {
             None => copies(nodes),
-            Some((rule, levels)) => rungs_of(rule, levels).last().map_or(0, |rung| {
-                levels.rungs[rung].split(nodes).values().map(|nodes| copies(nodes)).fold(0, u32::saturating_add)
+            Some((rule, levels)) => levels_of(rule, levels).last().map_or(0, |level| {
+                levels.by_height[level].split(nodes).values().map(|nodes| copies(nodes)).fold(0, u32::saturating_add)
             }),
         }
     }
@@ -59,10 +59,14 @@ impl Solver<'_> {
     }
 
     /// What filling the node with pods that use no accelerator would strand.
-    pub(super) fn harm(&self, kind: usize, node: NodeId) -> i64 {
-        let (cluster, request) = (self.cluster(), self.request(kind));
+    pub(super) fn harm(&self, pod_set: usize, node: NodeId) -> i64 {
+        let (cluster, request) = (self.cluster(), self.request(pod_set));
         match request.accelerator_ids() {
-            [] => cluster.appetite.harm(&cluster[node], request, cluster[node].free.holds(request, self.ask.pods())),
+            [] => cluster.typical_request.harm(
+                &cluster[node],
+                request,
+                cluster[node].free.holds(request, self.pod_sets.pods()),
+            ),
             _ => 0,
         }
     }
@@ -100,21 +104,21 @@ impl Solver<'_> {
             return;
         }
         let Some((level, lower)) = rungs.split_last() else {
-            let kind = match measure.unit {
-                Unit::Pods(kind) => kind,
-                Unit::Copies(part) => plan.main_kind(part),
+            let pod_set = match measure.unit {
+                Unit::Pods(pod_set) => pod_set,
+                Unit::Copies(part) => plan.main_pod_set(part),
             };
             nodes.sort_by_cached_key(|&node| {
-                let slot = &self.cluster()[node];
+                let node_info = &self.cluster()[node];
                 (
-                    Reverse(self.filters[kind].score(node)),
-                    self.harm(kind, node),
-                    slot.free.holds(self.request(kind), u32::MAX),
-                    slot.rank,
+                    Reverse(self.filters[pod_set].score(node)),
+                    self.harm(pod_set, node),
+                    node_info.free.holds(self.request(pod_set), u32::MAX),
+                    node_info.rank,
                 )
             });
             nodes.retain(|&node| order.nodes.insert(node));
-            order.lacking = order.lacking.map(|lacking| lacking.saturating_sub(self.capacity_on(kind, &nodes)));
+            order.lacking = order.lacking.map(|lacking| lacking.saturating_sub(self.capacity_on(pod_set, &nodes)));
             return;
         };
         let domain = |(id, nodes): (u32, Vec<NodeId>)| Domain {

@@ -1,7 +1,7 @@
 //! The exact search for a gang of several parts: every way to give each part a domain.
 
+use super::levels_of;
 use super::plan::Plan;
-use super::rungs_of;
 use crate::engine::solve::task::{Item, Scope, Task};
 use crate::engine::solve::{Failure, Solver};
 
@@ -38,8 +38,11 @@ impl Solver<'_> {
     }
 
     fn assign(&mut self, plan: &Plan, steps: &[Step], chosen: &mut Chosen) -> Result<(), Failure> {
-        let items: Vec<Item> =
-            steps.iter().zip(&*chosen).flat_map(|(step, (_, scope))| plan.items(self.ask, step.part, scope)).collect();
+        let items: Vec<Item> = steps
+            .iter()
+            .zip(&*chosen)
+            .flat_map(|(step, (_, scope))| plan.items(self.pod_sets, step.part, scope))
+            .collect();
         self.budget.spend(
             items.iter().map(|item| 200 + 20 * item.scope.nodes().map_or(self.cluster().slots(), <[_]>::len)).sum(),
         )?;
@@ -61,9 +64,9 @@ impl Solver<'_> {
             Some((rule, levels)) => {
                 let nodes = self.usable(&around);
                 self.budget.spend(10 * nodes.len())?;
-                let domains = rungs_of(rule, levels)
+                let domains = levels_of(rule, levels)
                     .last()
-                    .map(|rung| self.domains_for(plan, step.part, &levels.rungs[rung], &nodes, true));
+                    .map(|level| self.domains_for(plan, step.part, &levels.by_height[level], &nodes, true));
                 domains.into_iter().flatten().map(|(domain, nodes)| (domain, Scope::Among(nodes.into()))).collect()
             }
         };

@@ -2,16 +2,16 @@
 
 use std::cmp::Reverse;
 
+use super::levels_of;
 use super::plan::{Measure, Plan};
-use super::rungs_of;
 use crate::engine::cluster::NodeId;
 use crate::engine::solve::Solver;
-use crate::model::{Closeness, IndexMap, Name};
+use crate::model::{IndexMap, Name, TopologyRequest};
 
 /// A required rule that can't be met, in numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TopologyMiss {
-    pub rule: Closeness,
+    pub rule: TopologyRequest,
     /// The pods that must share a domain.
     pub pods: u32,
     /// How many sets of that size the gang needs, and for how many there is room.
@@ -32,14 +32,14 @@ impl TopologyMiss {
 impl Solver<'_> {
     /// The required rule that is most likely at fault: the first that counting alone refutes.
     pub(in crate::engine::solve) fn topology_miss(&mut self) -> Option<TopologyMiss> {
-        let everyone: Vec<u32> = self.ask.batches.iter().map(|batch| batch.count).collect();
-        let plan = Plan::new(self, &everyone, self.ask.layout.parts.len() == 1);
+        let everyone: Vec<u32> = self.pod_sets.batches.iter().map(|batch| batch.count).collect();
+        let plan = Plan::new(self, &everyone, self.pod_sets.layout.parts.len() == 1);
         let nodes: Vec<NodeId> = self.cluster().nodes().map(|(node, _)| node).collect();
-        let crowds = self.crowds(&plan);
+        let slice_counts = self.slice_counts(&plan);
         let runs = std::iter::once(&[0][..]).chain(plan.runs.iter().flatten().map(Vec::as_slice));
         let runs = runs.map(|run| (run, self.room_for(&plan, Measure::copies(run[0], 1), &nodes)));
         let mut misses = runs
-            .chain(crowds.iter().map(|crowd| (crowd.parts.as_slice(), crowd.room)))
+            .chain(slice_counts.iter().map(|slice_count| (slice_count.parts.as_slice(), slice_count.room)))
             .filter_map(|(parts, room)| self.miss(&plan, parts, room, &nodes));
         let first = misses.next()?;
         match first.is_refuted_by_counting() {
@@ -50,14 +50,14 @@ impl Solver<'_> {
 
     /// For parts with one rule, of which `room` fit.
     fn miss(&self, plan: &Plan, parts: &[usize], room: u32, nodes: &[NodeId]) -> Option<TopologyMiss> {
-        let (part, layout) = (parts[0], &self.ask.layout);
+        let (part, layout) = (parts[0], &self.pod_sets.layout);
         let (rule, levels) = plan.rules[part].as_ref().filter(|(rule, _)| rule.limit.is_some())?;
-        let level = rungs_of(rule, levels).last().map(|rung| &levels.rungs[rung]);
+        let level = levels_of(rule, levels).last().map(|level| &levels.by_height[level]);
         let domains = level.map(|level| self.domains_for(plan, part, level, nodes, true)).unwrap_or_default();
         let best = domains.iter().map(|(&domain, nodes)| (self.fit_at_best(plan, part, nodes), Reverse(domain))).max();
-        let total = self.ask.missing.total.max(1);
+        let total = self.pod_sets.missing.total.max(1);
         let pods = if part == 0 { total } else { plan.contents[part].iter().map(|(_, count)| count).sum() };
-        let spare_sets = self.ask.pods().saturating_sub(total) / pods.max(1);
+        let spare_sets = self.pod_sets.pods().saturating_sub(total) / pods.max(1);
         let of_family = layout.parts[part].family.map_or(1, |family| layout.families[family].max(1));
         let sets = parts.len() as u32;
         Some(TopologyMiss {
@@ -72,10 +72,10 @@ impl Solver<'_> {
 
     fn fit_at_best(&self, plan: &Plan, part: usize, nodes: &[NodeId]) -> u32 {
         let mut sizes: IndexMap<_, (usize, u32)> = IndexMap::default();
-        for &(kind, count) in &plan.contents[part] {
-            sizes.entry(self.size(kind)).or_insert((kind, 0)).1 += self.capacity_on(kind, nodes).min(count);
+        for &(pod_set, count) in &plan.contents[part] {
+            sizes.entry(self.size(pod_set)).or_insert((pod_set, 0)).1 += self.capacity_on(pod_set, nodes).min(count);
         }
-        let room = |kind| nodes.iter().map(|&node| self.holds_of_size(kind, node)).fold(0, u32::saturating_add);
-        sizes.into_values().map(|(kind, fit)| fit.min(room(kind))).sum()
+        let room = |pod_set| nodes.iter().map(|&node| self.holds_of_size(pod_set, node)).fold(0, u32::saturating_add);
+        sizes.into_values().map(|(pod_set, fit)| fit.min(room(pod_set))).sum()
     }
 }

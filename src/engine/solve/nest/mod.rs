@@ -11,30 +11,30 @@ pub use miss::TopologyMiss;
 
 use std::sync::Arc;
 
-use self::lineup::Lineup;
+use self::lineup::DomainOrder;
 use self::plan::{Measure, Plan};
 use super::choose::{choose, every_set};
 use super::task::{Scope, Task};
 use super::{Failure, Solver};
 use crate::engine::atlas::{Level, Levels};
 use crate::engine::cluster::NodeId;
-use crate::model::{Closeness, HashMap, IndexMap, IndexSet};
+use crate::model::{HashMap, IndexMap, IndexSet, TopologyRequest};
 
 /// What looking at a node and sorting it into domains is taken to cost.
 const STEPS_PER_NODE: usize = 20;
 
 impl Solver<'_> {
     pub(super) fn nest(&mut self) -> Result<(), Failure> {
-        let ask = self.ask;
-        let everyone: Vec<u32> = ask.batches.iter().map(|batch| batch.count).collect();
-        if ask.pods() <= ask.missing.total.max(1) {
+        let pod_sets = self.pod_sets;
+        let everyone: Vec<u32> = pod_sets.batches.iter().map(|batch| batch.count).collect();
+        if pod_sets.pods() <= pod_sets.missing.total.max(1) {
             return self.follow(&everyone, false);
         }
         // Elastic members must stay near the rest, so a domain that takes them too is worth looking for first.
         if self.with_share(1, 4, |solver| solver.follow(&everyone, false)).is_ok() {
             return Ok(());
         }
-        if ask.layout.parts.len() == 1 {
+        if pod_sets.layout.parts.len() == 1 {
             return self.follow(&everyone, true);
         }
         // The gang's own rule alone often settles it, however many ways there are to choose members.
@@ -43,13 +43,13 @@ impl Solver<'_> {
         if relaxed == Err(Failure::Impossible) {
             return relaxed;
         }
-        let choices = choose(ask);
+        let choices = choose(pod_sets);
         let Err(failure) = self.follow_any(&choices.sets) else { return Ok(()) };
         // Where order matters, a member that no need asks for may open a node to one that is needed.
         if choices.complete && !self.relations.is_ordered() {
             return Err(failure);
         }
-        self.follow_any(&every_set(ask).ok_or(Failure::Undecided)?)
+        self.follow_any(&every_set(pod_sets).ok_or(Failure::Undecided)?)
     }
 
     fn follow_any(&mut self, sets: &[Vec<u32>]) -> Result<(), Failure> {
@@ -67,8 +67,11 @@ impl Solver<'_> {
     fn follow(&mut self, counts: &[u32], minimum_only: bool) -> Result<(), Failure> {
         let plan = Plan::new(self, counts, minimum_only);
         match self.settle(&plan, 0, &Scope::Everywhere) {
-            Err(Failure::Undecided) if !minimum_only && self.ask.layout.parts.len() > 1 => {
-                let is_refuted = self.crowds(&plan).iter().any(|crowd| crowd.room < crowd.parts.len() as u32);
+            Err(Failure::Undecided) if !minimum_only && self.pod_sets.layout.parts.len() > 1 => {
+                let is_refuted = self
+                    .slice_counts(&plan)
+                    .iter()
+                    .any(|slice_count| slice_count.room < slice_count.parts.len() as u32);
                 if is_refuted { Err(Failure::Impossible) } else { self.exhaust(&plan) }
             }
             result => result,
@@ -82,9 +85,11 @@ impl Solver<'_> {
     }
 
     fn usable_of(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<NodeId> {
-        match self.vacancies_of(0).filter(|_| self.ask.kinds.len() == 1) {
-            Some(vacancies) => nodes.filter(|&node| vacancies.on(node) > 0).collect(),
-            None => nodes.filter(|&node| (0..self.ask.kinds.len()).any(|kind| self.suits(kind, node))).collect(),
+        match self.capacity_of(0).filter(|_| self.pod_sets.sets.len() == 1) {
+            Some(capacity) => nodes.filter(|&node| capacity.on(node) > 0).collect(),
+            None => {
+                nodes.filter(|&node| (0..self.pod_sets.sets.len()).any(|pod_set| self.suits(pod_set, node))).collect()
+            }
         }
     }
 
@@ -109,23 +114,25 @@ impl Solver<'_> {
         domains
     }
 
-    /// Climbs the part's ladder until a domain takes it.
+    /// Climbs the part's topology until a domain takes it.
     fn settle(&mut self, plan: &Plan, part: usize, scope: &Scope) -> Result<(), Failure> {
         let Some((rule, levels)) = &plan.rules[part] else { return self.inhabit(plan, part, scope, None) };
-        let vacancies = self.count_vacancies(plan, part, scope);
-        let (rungs, mut failure) = (rungs_of(rule, levels), Failure::Impossible);
-        let nodes = if vacancies.is_some() { Vec::new() } else { self.usable(scope) };
-        for rung in rungs.clone() {
-            let (level, is_last) = (&levels.rungs[rung], rule.limit.is_some() && rung + 1 == rungs.end);
-            let lower = Some(rungs.start).filter(|_| rule.limit.is_none() && rung > rungs.start);
-            let mut lineup = match &vacancies {
-                Some(vacancies) => Lineup::counted(vacancies, plan.measures[part], rung, lower),
-                None => Lineup::of(self.domains_for(plan, part, level, &nodes, is_last)),
+        let capacity = self.count_capacity(plan, part, scope);
+        let (rungs, mut failure) = (levels_of(rule, levels), Failure::Impossible);
+        let nodes = if capacity.is_some() { Vec::new() } else { self.usable(scope) };
+        for level_index in rungs.clone() {
+            let (level, is_last) =
+                (&levels.by_height[level_index], rule.limit.is_some() && level_index + 1 == rungs.end);
+            let lower = Some(rungs.start).filter(|_| rule.limit.is_none() && level_index > rungs.start);
+            let mut domain_order = match &capacity {
+                Some(capacity) => DomainOrder::counted(capacity, plan.measures[part], level_index, lower),
+                None => DomainOrder::of(self.domains_for(plan, part, level, &nodes, is_last)),
             };
-            while let Some(nodes) = self.next_best(&mut lineup, plan, part, level, lower.map(|own| &levels.rungs[own]))
+            while let Some(nodes) =
+                self.next_best(&mut domain_order, plan, part, level, lower.map(|own| &levels.by_height[own]))
             {
                 let inhabit = |solver: &mut Self| {
-                    solver.inhabit(plan, part, &Scope::Among(nodes.into()), Some(&levels.rungs[..rung]))
+                    solver.inhabit(plan, part, &Scope::Among(nodes.into()), Some(&levels.by_height[..level_index]))
                 };
                 match if is_last { self.with_share(1, 2, inhabit) } else { self.with_share(1, 16, inhabit) } {
                     Ok(()) => return Ok(()),
@@ -137,12 +144,12 @@ impl Solver<'_> {
         if rule.limit.is_some() {
             return Err(failure);
         }
-        let nodes = if vacancies.is_some() { self.usable(scope) } else { nodes };
-        let rungs = if rule.from == Closeness::ANYWHERE { &[] } else { &levels.rungs[..] };
+        let nodes = if capacity.is_some() { self.usable(scope) } else { nodes };
+        let rungs = if rule.from == TopologyRequest::ANYWHERE { &[] } else { &levels.by_height[..] };
         self.inhabit(plan, part, &Scope::Among(nodes.into()), Some(rungs))
     }
 
-    /// Places a part's children and its own members within a scope, using as few domains of `rungs` as it can.
+    /// Places a part's children and its own members within a scope, using as few domains of `by_height` as it can.
     fn inhabit(&mut self, plan: &Plan, part: usize, scope: &Scope, rungs: Option<&[Level]>) -> Result<(), Failure> {
         let start = self.mark();
         let result =
@@ -156,9 +163,9 @@ impl Solver<'_> {
                     None => scope.clone(),
                 };
                 let task = if plan.minimum_only {
-                    Task::minimum(self.ask, &scope)
+                    Task::minimum(self.pod_sets, &scope)
                 } else {
-                    Task::all_of(plan.items(self.ask, part, &scope))
+                    Task::all_of(plan.items(self.pod_sets, part, &scope))
                 };
                 let is_first = self.mark() == 0;
                 self.place(&task).map_err(|refusal| if is_first { refusal.into() } else { Failure::Undecided })?;
@@ -172,8 +179,8 @@ impl Solver<'_> {
 
     /// Whether the part's own members fit wherever there are enough places for them.
     fn is_settled_by_counting(&self, plan: &Plan, part: usize) -> bool {
-        let kind = |&(batch, _): &(usize, u32)| self.ask.batches[batch].kind;
-        let is_one_kind = plan.batches[part].windows(2).all(|pair| kind(&pair[0]) == kind(&pair[1]));
+        let pod_set = |&(batch, _): &(usize, u32)| self.pod_sets.batches[batch].pod_set;
+        let is_one_kind = plan.batches[part].windows(2).all(|pair| pod_set(&pair[0]) == pod_set(&pair[1]));
         is_one_kind && !plan.minimum_only && self.relations.is_empty()
     }
 
@@ -197,16 +204,18 @@ impl Solver<'_> {
         if self.room_for(plan, measure, &nodes) < measure.least {
             return Err(if self.mark() == 0 && start == 0 { Failure::Impossible } else { Failure::Undecided });
         }
-        let rungs = rungs_of(rule, levels);
+        let rungs = levels_of(rule, levels);
         let widest = if rule.limit.is_some() { rungs.end.saturating_sub(1) } else { rungs.start };
-        let order = self.arrange(plan, measure, parent, nodes, &levels.rungs[widest..], None);
+        let order = self.arrange(plan, measure, parent, nodes, &levels.by_height[widest..], None);
         let mut marks = vec![self.mark()];
-        for rung in rungs {
-            for nodes in levels.rungs[rung].split(&order).into_values() {
+        for level in rungs {
+            for nodes in levels.by_height[level].split(&order).into_values() {
                 let domain = Scope::Among(nodes.into());
                 while let Some(&child) = run.get(marks.len() - 1)
                     && self
-                        .with_share(1, 16, |solver| solver.inhabit(plan, child, &domain, Some(&levels.rungs[..rung])))
+                        .with_share(1, 16, |solver| {
+                            solver.inhabit(plan, child, &domain, Some(&levels.by_height[..level]))
+                        })
                         .is_ok()
                 {
                     marks.push(self.mark());
@@ -225,25 +234,28 @@ impl Solver<'_> {
 
     /// Swaps the places of alike children, so that their order is that of the network.
     fn order_run(&mut self, plan: &Plan, run: &[usize], marks: &[usize], levels: &Arc<Levels>) {
-        let spots = |child: usize| marks[child]..marks[child + 1];
+        let node_assignments = |child: usize| marks[child]..marks[child + 1];
         let mut order: Vec<usize> = (0..run.len()).collect();
-        order
-            .sort_by_cached_key(|&child| spots(child).map(|spot| levels.position(self.trial.spots()[spot].node)).min());
+        order.sort_by_cached_key(|&child| {
+            node_assignments(child)
+                .map(|node_assignment| levels.position(self.trial.node_assignments()[node_assignment].node))
+                .min()
+        });
         for (&heir, owner) in run.iter().zip(order) {
             let (old, new): (IndexSet<usize>, _) =
                 (plan.all_batches(run[owner]).into_iter().collect(), plan.all_batches(heir));
-            for spot in spots(owner) {
-                if let Some(position) = old.get_index_of(&self.trial.spots()[spot].batch) {
-                    self.trial.reassign(spot, new[position]);
+            for node_assignment in node_assignments(owner) {
+                if let Some(position) = old.get_index_of(&self.trial.node_assignments()[node_assignment].batch) {
+                    self.trial.reassign(node_assignment, new[position]);
                 }
             }
         }
     }
 }
 
-/// The rungs that a rule tries.
-fn rungs_of(rule: &Closeness, levels: &Levels) -> std::ops::Range<usize> {
-    let below = |height: i64| levels.rungs.partition_point(|level| level.height < height);
-    let end = rule.limit.map_or(levels.rungs.len(), |limit| below(limit.saturating_add(1)));
+/// The levels that a rule tries.
+fn levels_of(rule: &TopologyRequest, levels: &Levels) -> std::ops::Range<usize> {
+    let below = |height: i64| levels.by_height.partition_point(|level| level.height < height);
+    let end = rule.limit.map_or(levels.by_height.len(), |limit| below(limit.saturating_add(1)));
     below(rule.from).min(end)..end
 }

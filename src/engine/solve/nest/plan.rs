@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::engine::ask::Ask;
+use crate::engine::ask::PodSets;
 use crate::engine::atlas::Levels;
 use crate::engine::cluster::NodeId;
 use crate::engine::solve::Solver;
 use crate::engine::solve::task::{Item, Scope};
-use crate::model::{Closeness, IndexMap, IndexSet, Name};
+use crate::model::{IndexMap, IndexSet, Name, TopologyRequest};
 
 /// The unit in which a domain's room is counted.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ impl Measure {
 /// Each field is by part. A part with no members to place is in no run.
 pub struct Plan {
     pub minimum_only: bool,
-    pub rules: Vec<Option<(Closeness, Arc<Levels>)>>,
+    pub rules: Vec<Option<(TopologyRequest, Arc<Levels>)>>,
     pub anchors: Vec<Vec<NodeId>>,
     /// Its own batches, with their counts.
     pub batches: Vec<Vec<(usize, u32)>>,
@@ -51,15 +51,15 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(solver: &mut Solver<'_>, counts: &[u32], minimum_only: bool) -> Plan {
-        let (ask, cluster) = (solver.ask, &mut *solver.trial.cluster);
-        let parts = &ask.layout.parts;
+        let (pod_sets, cluster) = (solver.pod_sets, &mut *solver.trial.cluster);
+        let parts = &pod_sets.layout.parts;
         let rules = parts
             .iter()
             .map(|part| {
-                part.closeness
+                part.topology_request
                     .clone()
                     .filter(|_| solver.heeds_topology)
-                    .map(|rule| (rule.clone(), cluster.levels(&rule.ladder)))
+                    .map(|rule| (rule.clone(), cluster.levels(&rule.topology)))
             })
             .collect();
         let known =
@@ -67,13 +67,14 @@ impl Plan {
         let anchors: Vec<Vec<NodeId>> =
             parts.iter().map(|part| part.anchors.iter().filter_map(known).collect()).collect();
         let mut batches = vec![Vec::new(); parts.len()];
-        for (index, (batch, &count)) in ask.batches.iter().zip(counts).enumerate().filter(|(_, (_, count))| **count > 0)
+        for (index, (batch, &count)) in
+            pod_sets.batches.iter().zip(counts).enumerate().filter(|(_, (_, count))| **count > 0)
         {
             batches[if minimum_only { 0 } else { batch.part }].push((index, count));
         }
 
         let by_kind = |batches: &[(usize, u32)]| {
-            batches.iter().map(|&(batch, count)| (ask.batches[batch].kind, count)).collect::<Vec<_>>()
+            batches.iter().map(|&(batch, count)| (pod_sets.batches[batch].pod_set, count)).collect::<Vec<_>>()
         };
         let (mut runs, mut contents) = (vec![Vec::new(); parts.len()], vec![Vec::new(); parts.len()]);
         let (mut children, mut forms) = (vec![Vec::<(usize, usize)>::new(); parts.len()], IndexSet::default());
@@ -83,16 +84,16 @@ impl Plan {
             // Those that are tied to a domain have the least choice, so they go first.
             alike.sort_by_cached_key(|_, run| anchors[run[0]].is_empty());
             let mut total = BTreeMap::new();
-            for (kind, count) in by_kind(&batches[part])
+            for (pod_set, count) in by_kind(&batches[part])
                 .into_iter()
                 .chain(alike.values().flatten().flat_map(|&child| Vec::clone(&contents[child])))
             {
-                *total.entry(kind).or_default() += count;
+                *total.entry(pod_set).or_default() += count;
             }
             contents[part] = total.into_iter().collect();
             let shape_of_runs: Vec<_> = alike.iter().map(|(&form, run)| (form, run.len())).collect();
             let (form, _) = forms.insert_full((
-                &parts[part].closeness,
+                &parts[part].topology_request,
                 by_kind(&batches[part]),
                 shape_of_runs,
                 anchors[part].clone(),
@@ -104,10 +105,10 @@ impl Plan {
             }
         }
 
-        let own_measures = batches.iter().map(|own| pods_measure(ask, &by_kind(own), minimum_only)).collect();
+        let own_measures = batches.iter().map(|own| pods_measure(pod_sets, &by_kind(own), minimum_only)).collect();
         let measure = |part: usize| match runs[part].iter().filter(|run| run.len() > 1).max_by_key(|run| run.len()) {
             Some(run) => Measure::copies(run[0], run.len()),
-            None => pods_measure(ask, &contents[part], minimum_only).unwrap_or(Measure {
+            None => pods_measure(pod_sets, &contents[part], minimum_only).unwrap_or(Measure {
                 unit: Unit::Pods(0),
                 least: 0,
                 wanted: 0,
@@ -125,16 +126,20 @@ impl Plan {
         }
     }
 
-    pub fn main_kind(&self, part: usize) -> usize {
+    pub fn main_pod_set(&self, part: usize) -> usize {
         match self.measures[part].unit {
-            Unit::Pods(kind) => kind,
-            Unit::Copies(child) => self.main_kind(child),
+            Unit::Pods(pod_set) => pod_set,
+            Unit::Copies(child) => self.main_pod_set(child),
         }
     }
 
-    pub fn items(&self, ask: &Ask, part: usize, scope: &Scope) -> Vec<Item> {
-        let item =
-            |&(batch, count): &(usize, u32)| Item { batch, kind: ask.batches[batch].kind, count, scope: scope.clone() };
+    pub fn items(&self, pod_sets: &PodSets, part: usize, scope: &Scope) -> Vec<Item> {
+        let item = |&(batch, count): &(usize, u32)| Item {
+            batch,
+            pod_set: pod_sets.batches[batch].pod_set,
+            count,
+            scope: scope.clone(),
+        };
         self.batches[part].iter().map(item).collect()
     }
 
@@ -147,17 +152,17 @@ impl Plan {
 
 /// Room is counted in the kind that takes the most accelerators, or has the most pods. Pods that only differ in, say,
 /// their volumes are wanted together.
-fn pods_measure(ask: &Ask, contents: &[(usize, u32)], minimum_only: bool) -> Option<Measure> {
-    let request = |kind: usize| &ask.kinds[kind].load.request;
-    let weight = |&&(kind, count): &&(usize, u32)| {
-        (request(kind).accelerators().saturating_mul(count.into()), count, std::cmp::Reverse(kind))
+fn pods_measure(pod_sets: &PodSets, contents: &[(usize, u32)], minimum_only: bool) -> Option<Measure> {
+    let request = |pod_set: usize| &pod_sets.sets[pod_set].load.request;
+    let weight = |&&(pod_set, count): &&(usize, u32)| {
+        (request(pod_set).accelerators().saturating_mul(count.into()), count, std::cmp::Reverse(pod_set))
     };
-    let &(kind, count) = contents.iter().max_by_key(weight)?;
+    let &(pod_set, count) = contents.iter().max_by_key(weight)?;
     let alike: u32 =
-        contents.iter().filter(|(other, _)| request(*other) == request(kind)).map(|(_, count)| count).sum();
-    let spare = if minimum_only { ask.pods().saturating_sub(ask.missing.total.max(1)) } else { 0 };
+        contents.iter().filter(|(other, _)| request(*other) == request(pod_set)).map(|(_, count)| count).sum();
+    let spare = if minimum_only { pod_sets.pods().saturating_sub(pod_sets.missing.total.max(1)) } else { 0 };
     Some(Measure {
-        unit: Unit::Pods(kind),
+        unit: Unit::Pods(pod_set),
         least: count.saturating_sub(spare),
         wanted: alike.saturating_sub(spare).max(1),
     })
