@@ -102,7 +102,8 @@ pub(super) struct Owner {
 }
 
 /// What each Binding records about its gang, so that a new scheduler can tell a half-bound gang from one that lost a
-/// member. It is written as `number=1,size=8,cutoff=1798188000,owner=811c9dc5`; fields that a reader doesn't know are ignored.
+/// member. It is written as `number=1,size=8,cutoff=1798188000,owner=811c9dc5`; fields that a reader doesn't know are
+/// ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BindAttempt {
     /// When the newest member that took part was created. A pod that is newer is a replacement.

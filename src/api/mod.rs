@@ -3,7 +3,6 @@
 //! Each kind has a private `Wire` struct with only the fields that Tutti reads, and a public type that the cache keeps.
 
 mod annotations;
-mod blueprint;
 mod decode;
 mod hero;
 mod job;
@@ -20,6 +19,7 @@ mod peer_rules;
 mod pod;
 mod pod_group;
 mod pod_spec;
+mod pod_template;
 mod pod_topology;
 mod quantity;
 mod queues;
@@ -39,7 +39,6 @@ mod toleration;
 mod train_job;
 
 pub use annotations::annotation_keys;
-pub use blueprint::PodTemplate;
 pub use decode::{FieldError, Undecodable, decode, decode_manifest, from_value};
 pub use hero::{
     DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
@@ -57,6 +56,7 @@ pub use network::{HyperMember, HyperNode};
 pub use pod::{JobRef, Phase, Pod};
 pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup, SubGroupPolicy};
 pub use pod_spec::ClaimUse;
+pub use pod_template::PodTemplate;
 pub use pod_topology::{PodIndex, PodSetLevel, PodSetTopology, Slicing};
 pub use queues::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
 pub use records::{ADMISSION, Admission, CHARGE, CHARGED, Charge, ResizableRequests};

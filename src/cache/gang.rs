@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::cast::ActiveRoles;
+use super::active_roles::ActiveRoles;
 use super::pods::{PodEntry, RoleStatus, Stage};
 use crate::api::{
     Admission, BindAttempt, GroupName, Job, JobKey, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, QueueName, Template,

@@ -3,46 +3,47 @@
 //! | Job | Modules |
 //! |---|---|
 //! | Taking in what the watches report | `updates`, `interner`, `directory` |
-//! | Pods and gangs | `pods`, `gang`, `runs`; `remit` says which are Tutti's |
-//! | What the scheduler asks about a gang | `standing`, `terms`, `demand` |
-//! | Pods that don't exist yet | `blueprints` for suspended Jobs; `sets`, `cast`, `expected`, `stages`, `foresight` for JobSets; `tolerations`, `resource_quotas` for what admission does to them |
+//! | Pods and gangs | `pods`, `gang`, `runs`; `ownership` says which are Tutti's |
+//! | What the scheduler asks about a gang | `readiness`, `terms`, `requests` |
+//! | The pods that a suspended Job would make | `pod_templates`; `tolerations`, `resource_quotas` for what admission does to them |
+//! | JobSets | `sets`, `active_roles`, `placeholders`, `stages`, `volume_lookahead` |
 //! | What a new scheduler must find on the objects | `records` |
-//! | Queues | `queues`, `tree`, `heroes`; `home` says which a gang is in |
+//! | Queues | `queues`, `tree`, `heroes`; `resolved_queue` says which a gang is in |
 //! | Topology and volumes | `network`, `layout`, `storage` |
 
-mod blueprints;
-mod cast;
-mod demand;
+mod active_roles;
 mod directory;
-mod expected;
-mod foresight;
 mod gang;
 mod heroes;
-mod home;
 mod interner;
 mod layout;
 mod network;
+mod ownership;
+mod placeholders;
+mod pod_templates;
 mod pods;
 mod queues;
+mod readiness;
 mod records;
-mod remit;
+mod requests;
+mod resolved_queue;
 mod resource_quotas;
 mod runs;
 mod sets;
 mod stages;
-mod standing;
 mod storage;
 mod terms;
 mod tolerations;
 mod tree;
 mod updates;
+mod volume_lookahead;
 
 pub use gang::{Gang, GangKey, Tally};
 pub use heroes::PolicyScope;
+pub use ownership::Ownership;
 pub use pods::{Intent, PodEntry, Stage};
+pub use readiness::Readiness;
 pub use records::Record;
-pub use remit::Ownership;
-pub use standing::Readiness;
 pub use storage::Volumes;
 pub use tree::Health;
 

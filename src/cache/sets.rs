@@ -12,7 +12,7 @@ pub struct Sets {
     pub train_jobs: HashMap<ObjectKey, (Meta, Job)>,
     /// The Jobs of each JobSet, whichever scheduler they are for.
     children: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
-    /// The gangs whose cast must be worked out again.
+    /// The gangs whose active roles must be worked out again.
     pub outdated: IndexSet<GangId>,
 }
 

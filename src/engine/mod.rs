@@ -1,88 +1,56 @@
 //! Decides which gang starts next, and where. It does no I/O, and the same calls give the same answers.
 //!
-//! A [`GangRequest`](crate::model::GangRequest) becomes a request, its queue turns that into an offer of flavor assignments, and it waits in
-//! the [`SchedulingQueue`]. When its turn comes, `admit` checks a flavor assignment's quota, has the solver place it in a trial on the
-//! [`Cluster`], and has `preempt` look for victims if either fails. All of that is granted whole, or it is undone and
-//! the gang sleeps at `conditions` until something changes that could help it.
+//! A [`GangRequest`](crate::model::GangRequest) waits in the [`SchedulingQueue`]. When its turn comes, `cycle` takes one
+//! flavor assignment after another. It checks the quota, asks `placement` for nodes, and asks `preemption` for victims if
+//! either fails. All of that is committed together. Otherwise it is undone, and the gang waits for a requeue condition.
 //!
-//! | Job | Modules |
+//! | Folder | Its job |
 //! |---|---|
-//! | Nodes and what is free on them | `cluster`, `amounts`, `index`, `filters`, `atlas`, `vacancies`, `stranding`, `memo` |
-//! | Who has room | `seats`, `residents`, `tenants` |
-//! | Who waits | `ask`, `classes`, `line`, `enlist`; `gates`, `dials`, `wake` |
-//! | One gang's turn | `offer`, `admit`, `grant`, `surplus`, `quota` |
-//! | Finding a place | `solve`, `relations`, `trial`, `lift`, `outline`, `tally` |
-//! | Taking or saving up room | `preempt`, `reserve`, `hero` |
-//! | Questions that change no decision | `reasons`, `explain`, `advice`, `contention`, `best_case`, `usage`, `inventory`, `survey` |
-//!
-//! `docs/architecture.md` has a glossary.
+//! | `state` | Nodes, allocations and quota |
+//! | `placement` | Finding nodes for a gang, or proving that there are none |
+//! | `queue` | Who waits, in which order, and for what |
+//! | `cycle` | One attempt to start a gang |
+//! | `preemption` | Finding victims |
+//! | `reservation` | Saving up room for a starving gang, and backfilling it |
+//! | `hero` | Plans for heroes |
+//! | `explain`, `whatif`, `stats` | Questions that change no decision |
 
-mod admit;
-mod advice;
-mod amounts;
-mod ask;
-mod atlas;
-mod best_case;
-mod classes;
-mod cluster;
-mod contention;
-mod dials;
-mod enlist;
+mod cycle;
 mod explain;
-mod filters;
-mod gates;
-mod grant;
 mod hero;
-mod index;
-mod inventory;
-mod lift;
-mod line;
-mod memo;
-mod offer;
-mod outline;
-mod preempt;
-mod quota;
-mod reasons;
-mod relations;
-mod reserve;
-mod residents;
-mod seats;
-mod solve;
-mod stranding;
-mod surplus;
-mod survey;
-mod tally;
-mod tenants;
-mod trial;
-mod usage;
-mod vacancies;
-mod wake;
+mod placement;
+mod preemption;
+mod queue;
+mod reservation;
+mod state;
+mod stats;
+mod whatif;
 
-pub use advice::{Forecast, HeroHold, Obstruction};
 pub use hero::{DonorShare, HeroPlan, HeroPodCounts, HeroRequest, HeroVictim, Purpose};
-pub use inventory::Stock;
-pub use line::EquivalenceClassId;
-pub use preempt::PreemptionReason;
-pub use seats::PlacedPod;
-pub use survey::HeldFor;
-pub use usage::QueueUsage;
+pub use preemption::PreemptionReason;
+pub use queue::EquivalenceClassId;
+pub use state::allocate::PlacedPod;
+pub use stats::HeldFor;
+pub use stats::accelerators::Stock;
+pub use stats::usage::QueueUsage;
+pub use whatif::{Forecast, HeroHold, Obstruction};
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::amounts::{Amounts, Catalog};
-use self::classes::PodSetsTable;
-use self::cluster::Cluster;
-use self::dials::SignalState;
 use self::hero::HeroReservation;
-use self::line::SchedulingQueue;
-use self::quota::{Quotas, UsageScope};
-use self::reserve::{Reservations, Starvation};
-use self::residents::{AllocationId, Allocations, Namespaces};
-use self::solve::STEP_BUDGET;
-use self::tenants::AdmittedGangs;
-use self::wake::ClusterEvents;
+use self::placement::STEP_BUDGET;
+use self::queue::SchedulingQueue;
+use self::queue::events::ClusterEvents;
+use self::queue::pod_sets_table::PodSetsTable;
+use self::queue::signals::SignalState;
+use self::reservation::{Reservations, Starvation};
+use self::state::admitted::AdmittedGangs;
+use self::state::allocations::{AllocationId, Allocations, Namespaces};
+use self::state::amounts::{Amounts, Catalog};
+use self::state::cluster::Cluster;
+use self::state::quota::{Quotas, UsageScope};
 use crate::model::{
     Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder,
     QueueTree, Source, Strategy, Time,

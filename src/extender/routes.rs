@@ -10,9 +10,9 @@ use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::filtered_nodes::FilteredNodes;
+use super::leader_address::LeaderAddress;
 use super::line::Line;
-use super::passes::FilteredNodes;
-use super::whereabouts::LeaderAddress;
 use super::{TlsConfig, replies, requests};
 use crate::api::Meta;
 use crate::binder::binding;

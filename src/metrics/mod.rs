@@ -6,13 +6,13 @@
 mod census;
 mod counters;
 mod gauges;
+mod heartbeat;
 mod process;
-mod pulse;
 mod recorder;
 mod sheet;
 mod watches;
 
-pub use pulse::Heartbeat;
+pub use heartbeat::Heartbeat;
 pub use recorder::Recorder;
 
 use std::fmt;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::calls::{Answer, ExtenderRequest, RequestId};
-use super::census::Loss;
+use super::extender::{Answer, ExtenderRequest, RequestId};
+use super::reports::census::Loss;
 use crate::api::{Admission, BindAttempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey};
 use crate::cache::GangKey;
 use crate::model::{Code, GangId, Name, NodeHold, Reason, Time};

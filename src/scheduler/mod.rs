@@ -4,74 +4,53 @@
 //! | Job | Modules |
 //! |---|---|
 //! | What goes in and comes out | `io` |
-//! | Keeping the cache and the engine's seats up to date | `observe`, `sync`; `intake` at the start |
-//! | A gang's way from waiting to whole | `phase`, `lifecycle`, `binds`; `admission`, `oversized`, `resumes`, `resource_quotas` for suspended Jobs, `volumes` for claims |
-//! | A gang that can't be made whole | `deadline`, `rejections`, `rollback` |
-//! | Ending a run or a wait | `preemption`, `tenure`, `backfill`, `resizes`, `feedback`; `evictions` carries that out |
-//! | HeroPolicies | `heroes` |
-//! | Answering kube-scheduler, as its extender | `calls` |
-//! | Turning decisions into actions, and retrying them | `errands`, `outcomes`, `pace`, `timers`, `recheck` |
-//! | Questions that change no decision | `reasons`, `outlook`, `reports`, `census` |
+//! | Keeping the cache and the engine's allocations up to date | `observe`, `sync`; `initial_sync` at the start |
+//! | A gang's life, from waiting to its end | `gang` |
+//! | HeroPolicies | `hero` |
+//! | Answering kube-scheduler, as its extender | `extender` |
+//! | Failing pods that can never start | `feedback` |
+//! | Turning decisions into actions, and retrying them | `writes` |
+//! | Looking at something again later | `timers`, `recheck` |
+//! | Questions that change no decision | `reports` |
 
-mod admission;
-mod backfill;
-mod best_case;
-mod binds;
-mod calls;
-mod census;
-mod deadline;
-mod errands;
-mod evictions;
+mod extender;
 mod feedback;
-mod heroes;
-mod intake;
+mod gang;
+mod hero;
+mod initial_sync;
 mod io;
-mod lifecycle;
 mod observe;
-mod outcomes;
-mod outlook;
-mod oversized;
-mod pace;
-mod phase;
-mod preemption;
-mod reasons;
 mod recheck;
-mod rejections;
 mod reports;
-mod resizes;
-mod resource_quotas;
-mod resumes;
-mod rollback;
 mod sync;
-mod tenure;
 mod timers;
-mod volumes;
+mod writes;
 
 pub use crate::cache::Health;
-pub use calls::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
-pub use census::{GangReading, Loss, LossCause, Partial};
-pub use heroes::{HeroPreview, HeroReading, Stranded};
+pub use extender::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
+pub use hero::{HeroPreview, HeroReading, Stranded};
 pub use io::{Action, ActionId, Cause, GangEvent, Input, JobChange, Outcome, Output};
-pub use pace::backoff;
+pub use reports::census::{GangReading, Loss, LossCause, Partial};
 pub use reports::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
 pub use timers::Timers;
+pub use writes::pace::backoff;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slotmap::SecondaryMap;
 
-use self::calls::ExtenderState;
-use self::errands::{PendingWrites, WriteTarget};
+use self::extender::ExtenderState;
 use self::feedback::Feedback;
-use self::heroes::{Heroes, Moment};
-use self::intake::InitialSync;
-use self::lifecycle::Lifecycle;
-use self::pace::Pace;
+use self::gang::Lifecycle;
+use self::gang::resource_quotas::ResourceQuotas;
+use self::gang::resumes::Resumes;
+use self::hero::{Heroes, Moment};
+use self::initial_sync::InitialSync;
 use self::recheck::Recheck;
-use self::resource_quotas::ResourceQuotas;
-use self::resumes::Resumes;
 use self::sync::Watches;
+use self::writes::pace::Pace;
+use self::writes::{PendingWrites, WriteTarget};
 use crate::api::ResizableRequests;
 use crate::cache::{Cache, GangKey};
 use crate::config::Config;

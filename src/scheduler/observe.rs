@@ -1,6 +1,6 @@
 //! Takes in what the watches report, and keeps each pod's allocation true.
 
-use super::errands::WriteTarget;
+use super::writes::WriteTarget;
 use super::{Cause, GangEvent, Input, Scheduler};
 use crate::api::{Kind, Phase};
 use crate::cache::{Change, Intent, PodEntry, Stage};

@@ -21,7 +21,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::Reply;
-use super::impatient::WriteTimeout;
+use super::write_timeout::WriteTimeout;
 
 const MAX_HEAD: usize = 64 << 10;
 /// At the stop, a busy connection is closed with its next answer, since a request may be on its way at any other time.

@@ -3,9 +3,9 @@
 mod body;
 mod connections;
 mod health;
-mod impatient;
 #[cfg(test)]
 mod tests;
+mod write_timeout;
 
 pub use body::{Bodies, Refusal, Reply, discard, json_reply};
 pub use connections::{Handler, Peer, Server, Tls, provider};

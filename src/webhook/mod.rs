@@ -7,8 +7,8 @@ mod certificate;
 mod conditions;
 mod encoding;
 mod endpoint;
-mod keeper;
 mod mutation;
+mod reconciler;
 mod registration;
 mod review;
 mod rotation;
@@ -23,7 +23,7 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
-use self::keeper::WebhookReconciler;
+use self::reconciler::WebhookReconciler;
 use self::server::Identity;
 use crate::client::Client;
 use crate::model::{Name, Selector};

@@ -1,6 +1,7 @@
 //! The objects that quota and preemption depend on.
 //!
-//! Upstream's webhooks may be absent, so their checks are made here. An object that fails one is kept, with a validation error.
+//! Upstream's webhooks may be absent, so their checks are made here. An object that fails one is kept, with a
+//! validation error.
 
 mod budget;
 mod flavor;

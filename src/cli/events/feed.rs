@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::sighting::ObservedObject;
+use super::observed::ObservedObject;
 use crate::api::json::text;
 use crate::client::{Client, RequestError};
 use crate::scheduler::backoff;

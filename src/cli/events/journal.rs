@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::feed::{Source, Update};
 use super::line::{Line, What};
-use super::sighting::{Identity, ObservedObject, PodState, Remark, State, Suspension, Topic, Why};
+use super::observed::{Identity, ObservedObject, PodState, Remark, State, Suspension, Topic, Why};
 use crate::model::{Name, Selector, Time};
 
 pub struct Journal {

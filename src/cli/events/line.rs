@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::feed::Source;
-use super::sighting::{Identity, Why};
+use super::observed::{Identity, Why};
 use crate::api::format_time;
 use crate::model::{Name, Time, format_duration, printable};
 use crate::terminal::terminal_safe;

@@ -1,12 +1,12 @@
 //! `tutti events`: what becomes of the pods that a selector picks, a line at a time.
 //!
-//! `feed` lists and watches, `sighting` reads each object, and `journal` works out which lines have not been printed.
+//! `feed` lists and watches, `observed` reads each object, and `journal` works out which lines have not been printed.
 
 mod feed;
 mod journal;
 mod line;
+mod observed;
 mod selector;
-mod sighting;
 #[cfg(test)]
 mod tests;
 
@@ -33,7 +33,8 @@ pub struct Options {
     /// The cluster to read [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// Only the pods with these labels, as for kubectl, and the suspended Jobs that have them or will give them to their pods
+    /// Only the pods with these labels, as for kubectl, and the suspended Jobs that have them or will give them to
+    /// their pods
     #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = Selection::parse)]
     selector: Option<Selection>,
     /// The namespace [default: the kubeconfig's]

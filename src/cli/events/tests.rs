@@ -4,8 +4,8 @@ use tutti_testbed::damage::try_cases;
 use super::feed::{Source, Update};
 use super::journal::Journal;
 use super::line::Style;
+use super::observed::ObservedObject;
 use super::selector::Selection;
-use super::sighting::ObservedObject;
 use crate::api::format_time;
 use crate::model::{Labels, Time};
 

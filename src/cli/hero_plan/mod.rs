@@ -20,13 +20,15 @@ const POLICIES_NAMED: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Manifests and traces, as for tutti-sim. If they have no nodes, or with --kubeconfig, they are laid over the live cluster.
+    /// Manifests and traces, as for tutti-sim. If they have no nodes, or with --kubeconfig, they are laid over the live
+    /// cluster.
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Show only this HeroPolicy
     #[arg(long, value_name = "NAME")]
     policy: Option<Name>,
-    /// The cluster to read [default, unless the files have nodes: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    /// The cluster to read [default, unless the files have nodes: $KUBECONFIG, ~/.kube/config, or the pod's service
+    /// account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The SchedulerConfiguration that Tutti runs with

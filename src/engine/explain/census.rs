@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::engine::amounts::{Catalog, ResourceId, Room};
-use crate::engine::ask::PodSet;
-use crate::engine::relations::Objection;
-use crate::engine::solve::Solver;
+use crate::engine::placement::Solver;
+use crate::engine::placement::pod_sets::PodSet;
+use crate::engine::placement::relations::Objection;
+use crate::engine::state::amounts::{Catalog, ResourceId, Room};
 use crate::model::{Amount, Obstacle, PODS, Resources, count_of, format_amount};
 
 /// The rarer causes are summed up, to keep the message short.

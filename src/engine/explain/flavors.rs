@@ -1,10 +1,10 @@
 //! Why the flavors that a reason is not about don't help either.
 
 use super::quota::{exceeded, flavors_of};
+use super::waiting::least_assignments;
 use crate::engine::Engine;
-use crate::engine::offer::{FlavorAssignment, FlavorAssignments};
-use crate::engine::quota::QueueId;
-use crate::engine::reasons::least_assignments;
+use crate::engine::queue::flavors::{FlavorAssignment, FlavorAssignments};
+use crate::engine::state::quota::QueueId;
 use crate::model::{IndexMap, Reason};
 
 const FLAVORS_NAMED: usize = 3;

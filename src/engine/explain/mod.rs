@@ -3,11 +3,12 @@
 mod census;
 mod flavors;
 pub mod quota;
+pub mod waiting;
 
 use self::census::Census;
-use super::amounts::Catalog;
-use super::ask::PodSets;
-use super::solve::{Refusal, Shortfall, Solver, TopologyMiss};
+use super::placement::pod_sets::PodSets;
+use super::placement::{Refusal, Shortfall, Solver, TopologyMiss};
+use super::state::amounts::Catalog;
 use crate::model::{Amount, Code, Reason, Resources, Topology, count_of};
 
 /// Which cluster refused.

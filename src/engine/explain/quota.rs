@@ -1,7 +1,7 @@
 //! Words for a gang that its queue holds back.
 
-use crate::engine::offer::FlavorAssignment;
-use crate::engine::quota::{FlavorResourceId, QueueId, Quotas, Shortage};
+use crate::engine::queue::flavors::FlavorAssignment;
+use crate::engine::state::quota::{FlavorResourceId, QueueId, Quotas, Shortage};
 use crate::model::{Amount, Code, IndexSet, Name, Reason, format_amount};
 
 const SHORTAGES_NAMED: usize = 3;

@@ -1,20 +1,20 @@
 //! What is in a hero's way, and what would remove it.
 
 use super::HeroRequest;
+use super::candidates::{HeroVictimSearch, Pass};
 use super::donors::Donors;
 use super::nominal::Entitlement;
-use super::raid::{HeroVictimSearch, Pass};
 use super::start::need_of;
 use crate::engine::Engine;
-use crate::engine::amounts::{ResourceId, Room};
 use crate::engine::explain::{When, explain};
-use crate::engine::offer::FlavorAssignment;
-use crate::engine::quota::QueueId;
-use crate::engine::relations::Surroundings;
-use crate::engine::reserve::ReservationOwner;
-use crate::engine::residents::AllocationId;
-use crate::engine::solve::Solver;
-use crate::engine::trial::Trial;
+use crate::engine::placement::Solver;
+use crate::engine::placement::relations::Surroundings;
+use crate::engine::queue::flavors::FlavorAssignment;
+use crate::engine::reservation::ReservationOwner;
+use crate::engine::state::allocations::AllocationId;
+use crate::engine::state::amounts::{ResourceId, Room};
+use crate::engine::state::quota::QueueId;
+use crate::engine::state::trial::Trial;
 use crate::model::{Amount, Code, GangId, IndexSet, Name, Reason, format_amount};
 
 const NAMED: usize = 4;
@@ -256,7 +256,7 @@ impl Engine {
         let around =
             Surroundings { allocations: Some(&self.allocations), namespaces: &self.namespaces, storage: &self.storage };
         let mut solver = Solver::new(Trial::new(&mut self.cluster), &pod_sets, around);
-        let refusal = solver.solve().err().unwrap_or(crate::engine::solve::Refusal::SearchLimit);
+        let refusal = solver.solve().err().unwrap_or(crate::engine::placement::Refusal::SearchLimit);
         let mut reason = explain(&mut solver, &self.catalog, &refusal, When::Now);
         if request.may_evict {
             reason.detail += " That is with all donors' gangs evicted. Other schedulers' pods, system pods and pods that are stuck stay.";

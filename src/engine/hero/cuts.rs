@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::donors::Donors;
-use super::estate::sum;
 use super::nominal::{Entitlement, amount_in};
+use super::reservation::sum;
 use super::{DonorShare, HeroRequest};
 use crate::engine::Engine;
-use crate::engine::amounts::{ResourceId, Room};
-use crate::engine::cluster::NodeId;
-use crate::engine::quota::QueueId;
-use crate::engine::reserve::Rooms;
+use crate::engine::reservation::Rooms;
+use crate::engine::state::amounts::{ResourceId, Room};
+use crate::engine::state::cluster::NodeId;
+use crate::engine::state::quota::QueueId;
 use crate::model::{Amount, Cut, IndexMap, Name, QueueKey};
 
 /// What the hero has on nodes of the same flavors.

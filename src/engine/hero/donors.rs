@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::HeroRequest;
 use super::cuts::Cuts;
-use super::estate::sum;
 use super::nominal::{Entitlement, amount_in, total};
+use super::reservation::sum;
 use crate::engine::Engine;
-use crate::engine::amounts::{PODS, ResourceId, Room};
-use crate::engine::cluster::NodeId;
-use crate::engine::quota::QueueId;
-use crate::engine::reserve::Rooms;
+use crate::engine::reservation::Rooms;
+use crate::engine::state::amounts::{PODS, ResourceId, Room};
+use crate::engine::state::cluster::NodeId;
+use crate::engine::state::quota::QueueId;
 use crate::model::{Amount, HashSet, Name, NodeRules, QueueKind};
 
 /// The level of a donor that has at least its nominal quota. At its floor, it is zero.

@@ -8,9 +8,9 @@ use std::collections::BinaryHeap;
 
 use smallvec::SmallVec;
 
+use super::candidates::{HeroVictimSearch, NodeVictim};
 use super::donors::FULL;
-use super::raid::{HeroVictimSearch, NodeVictim};
-use crate::engine::cluster::NodeId;
+use crate::engine::state::cluster::NodeId;
 use crate::model::{Amount, IndexSet};
 
 const FEW_CELLS: usize = 256;

@@ -1,41 +1,41 @@
 //! Finds room for a hero in what other queues use, and keeps it.
 //!
-//! A hero stands outside the books of quota: its donors' quota is cut instead, so everything that follows from quota
-//! holds for what they have left.
+//! A hero is charged to no queue. Its donors' quota is cut instead, so everything that follows from quota holds for what
+//! they have left.
 //!
-//! - `estate` is the room that a policy has. `donors` says who can give how much, `nominal` what they had, `floors`
+//! - `reservation` is the room that a policy has. `donors` says who can give how much, `nominal` what they had, `floors`
 //!   what they keep, and `cuts` what they do without.
 //! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
-//! - `raid` takes victims and gives them back, `gather` chooses them node by node, `search` proves that with the solver,
-//!   and `refine` improves on it, as far as there is a `upper_bound`.
-//! - `member_rooms` evens out what the donors have left, and `former` shields a gang that is no hero any more.
+//! - `candidates` takes victims and gives them back, `gather` chooses them node by node, and `search` proves that with
+//!   the solver. `refine` improves on it, as far as `upper_bound` allows.
+//! - `reclaim` evens out what the donors have left, and `former` shields a gang that is no hero any more.
 //! - `blocked` says what is in the way, and `stranded` who can't run beside the hero.
 
 mod blocked;
-mod claims;
+mod candidates;
 mod cuts;
 mod donors;
-mod estate;
 mod floors;
 mod former;
 mod gather;
 mod nominal;
 mod plan;
-mod prospect;
-mod raid;
+mod reclaim;
 mod refine;
+mod reservation;
 mod search;
 mod spares;
 mod start;
 mod stranded;
+mod upper_bound;
 mod victims;
 
-pub use estate::{HeroPodCounts, HeroReservation};
+pub use reservation::{HeroPodCounts, HeroReservation};
 
 use std::collections::BTreeSet;
 
-use super::amounts::Room;
-use super::reserve::Rooms;
+use super::reservation::Rooms;
+use super::state::amounts::Room;
 use crate::model::{Amount, Cut, GangId, HeroPolicy, Name, PodId, QueueKey, Time};
 
 /// A policy, and what it may do at present.

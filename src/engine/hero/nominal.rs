@@ -1,9 +1,9 @@
 //! What a queue is entitled to of the nodes that a hero may use.
 
 use crate::engine::Engine;
-use crate::engine::amounts::{ResourceId, Room};
-use crate::engine::quota::QueueId;
-use crate::engine::residents::Allocation;
+use crate::engine::state::allocations::Allocation;
+use crate::engine::state::amounts::{ResourceId, Room};
+use crate::engine::state::quota::QueueId;
 use crate::model::{Amount, Name, Quota};
 
 /// The scale of a queue's part by weight.

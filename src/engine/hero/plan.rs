@@ -1,17 +1,17 @@
 //! A whole plan: the waiting gang's place, the room of missing members, and the spares.
 
+use super::candidates::{HeroVictimSearch, Pass};
 use super::cuts::Cuts;
 use super::donors::Donors;
-use super::estate::{NodePattern, pods_in, sum};
-use super::raid::{HeroVictimSearch, Pass};
+use super::reservation::{NodePattern, pods_in, sum};
 use super::start::need_of;
 use super::{HeroPlan, HeroRequest, HeroVictim};
 use crate::engine::Engine;
-use crate::engine::amounts::Room;
-use crate::engine::cluster::NodeId;
-use crate::engine::offer::FlavorAssignment;
-use crate::engine::reserve::Rooms;
-use crate::engine::residents::AllocationId;
+use crate::engine::queue::flavors::FlavorAssignment;
+use crate::engine::reservation::Rooms;
+use crate::engine::state::allocations::AllocationId;
+use crate::engine::state::amounts::Room;
+use crate::engine::state::cluster::NodeId;
 use crate::model::{Code, GangId, Name, Reason};
 
 pub const PASSES: [Pass; 4] = [Pass::Backfilled, Pass::Chosen, Pass::Polite, Pass::Anyone];

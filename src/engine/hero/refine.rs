@@ -1,7 +1,7 @@
 //! A bounded search through the sets of a few victims, for one that is more even or loses less.
 
-use super::prospect::UpperBound;
-use super::raid::{HeroVictimSearch, Score};
+use super::candidates::{HeroVictimSearch, Score};
+use super::upper_bound::UpperBound;
 use crate::model::IndexSet;
 
 /// It tries every set of so many units. Of more, it takes a sample of the victims and of those who could stand in.

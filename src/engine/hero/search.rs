@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::raid::{HeroVictimSearch, Pass, Score};
+use super::candidates::{HeroVictimSearch, Pass, Score};
 use crate::engine::Engine;
-use crate::engine::ask::PodSets;
-use crate::engine::tally::{SlotCount, SlotRequest};
+use crate::engine::placement::pod_sets::PodSets;
+use crate::engine::placement::slot_count::{SlotCount, SlotRequest};
 
-use crate::engine::outline::FitBound;
-use crate::engine::reserve::Rooms;
+use crate::engine::placement::fit_bound::FitBound;
+use crate::engine::reservation::Rooms;
 
 /// So many domains' victims are put to the solver.
 const MAX_PROOFS: usize = 8;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use super::candidates::{HeroVictimSearch, Pass};
 use super::donors::Donors;
-use super::estate::{NodePattern, pods_in, sum};
 use super::plan::Draft;
-use super::raid::{HeroVictimSearch, Pass};
-use crate::engine::amounts::Room;
-use crate::engine::cluster::NodeId;
-use crate::engine::reserve::Rooms;
-use crate::engine::tally::{SlotCount, SlotRequest};
+use super::reservation::{NodePattern, pods_in, sum};
+use crate::engine::placement::slot_count::{SlotCount, SlotRequest};
+use crate::engine::reservation::Rooms;
+use crate::engine::state::amounts::Room;
+use crate::engine::state::cluster::NodeId;
 use crate::model::{NodeRules, Toleration};
 
 impl NodePattern {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::HeroRequest;
-use super::estate::{NodePattern, pods_in, sum};
-use crate::engine::amounts::{PODS, Room};
-use crate::engine::ask::PodSets;
-use crate::engine::cluster::NodeId;
-use crate::engine::offer::FlavorAssignment;
-use crate::engine::reserve::ReservationOwner;
-use crate::engine::solve::Solver;
+use super::reservation::{NodePattern, pods_in, sum};
+use crate::engine::placement::Solver;
+use crate::engine::placement::pod_sets::PodSets;
+use crate::engine::queue::flavors::FlavorAssignment;
+use crate::engine::reservation::ReservationOwner;
+use crate::engine::state::amounts::{PODS, Room};
+use crate::engine::state::cluster::NodeId;
 use crate::engine::{Decision, Effort, Engine, Placement};
 use crate::model::{Code, GangId, IndexSet, Name, NodeRules, Reason, Urgency};
 

@@ -1,12 +1,12 @@
 //! The gangs that could not run for as long as a hero does.
 
 use super::blocked::in_flavors;
-use super::estate::sum;
+use super::reservation::sum;
 use super::{HeroPlan, HeroRequest};
 use crate::engine::Engine;
-use crate::engine::quota::{QueueId, Quotas, Sum};
-use crate::engine::reasons::least_assignments;
-use crate::engine::residents::AllocationId;
+use crate::engine::explain::waiting::least_assignments;
+use crate::engine::state::allocations::AllocationId;
+use crate::engine::state::quota::{QueueId, Quotas, Sum};
 use crate::model::{Cut, GangId, HashMap, format_amount};
 
 impl Engine {
@@ -30,7 +30,7 @@ impl Engine {
                 admitted_gang.allocations.iter().take(needed).map(|&allocation| &self.allocations[allocation])
             {
                 allocation.charge.iter().for_each(|charge| total.add(&charge.sum, 1));
-                crate::engine::amounts::Room::add(&mut room, &allocation.load.request, 1);
+                crate::engine::state::amounts::Room::add(&mut room, &allocation.load.request, 1);
             }
             let of_room = || {
                 let (resource, asked) = room.positive().find(|(resource, asked)| *asked > left.get(*resource))?;

@@ -2,7 +2,7 @@
 
 use super::{HeroVictim, Purpose};
 use crate::engine::Engine;
-use crate::engine::preempt::EvictionUnit;
+use crate::engine::preemption::EvictionUnit;
 use crate::model::{Amount, GangId, IndexMap, Time};
 
 impl Engine {

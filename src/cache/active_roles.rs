@@ -1,0 +1,255 @@
+//! Which roles of a JobSet run now, and how many pods that makes.
+//!
+//! A role that waits for another to be `Ready` is active along with it. One that waits for another to be `Complete` is
+//! active only then, so that nothing is held for it meanwhile.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::pods::RoleStatus;
+use super::sets::is_of;
+use super::{Cache, Gang, Readiness, Stage};
+use crate::api::{Job, JobSet, Kind, Meta, SetRole, Template};
+use crate::model::{GangId, Minimum, Name, PodId, Reason};
+
+/// A gang's roles in its JobSet, and which of them run now.
+#[derive(Clone, PartialEq)]
+pub struct ActiveRoles {
+    /// Without a version.
+    pub set: Meta,
+    pub spec: Arc<JobSet>,
+    /// Whether the gang has all of the JobSet's pods that are Tutti's.
+    pub is_sole: bool,
+    /// Whether the JobSet has succeeded, once it is over.
+    pub outcome: Option<bool>,
+    run: u32,
+    /// The gang's roles, also those that are over or yet to come.
+    pub roles: Vec<ActiveRole>,
+}
+
+/// A role's part in the present run.
+#[derive(Clone, PartialEq)]
+pub struct ActiveRole {
+    /// Its place in [`JobSet::roles`].
+    pub index: usize,
+    /// Its pods as they will be, or why there can't be any.
+    pub template: Result<Arc<Template>, Reason>,
+    /// What its pods call their role.
+    pub name: Name,
+    pub is_on: bool,
+    /// Its pods are made once others that run with it are ready.
+    follows: bool,
+    /// How many pods each Job runs at once, for those that no longer run as many as at first.
+    pub due_by_job: BTreeMap<u32, u32>,
+    counts: Counts,
+}
+
+/// Over a role's Jobs, as their status has it.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Counts {
+    /// Pods that run at once.
+    due: u32,
+    /// Those of them that are part of the minimum, as opposed to successors of pods that have succeeded.
+    needed: u32,
+    succeeded: u32,
+    open_jobs: u32,
+}
+
+#[derive(Clone, Default)]
+struct Progress<'a> {
+    jobs: BTreeMap<u32, &'a Job>,
+    is_complete: bool,
+    is_on: bool,
+}
+
+impl ActiveRoles {
+    pub fn running(&self) -> impl Iterator<Item = (&ActiveRole, &SetRole)> {
+        self.roles.iter().filter(|own| own.is_on).map(|own| (own, &self.spec.roles[own.index]))
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.roles.iter().filter_map(|own| own.template.as_deref().ok())
+    }
+
+    pub fn has_parts(&self) -> bool {
+        let has_topology = |own: &ActiveRole| own.template.as_ref().is_ok_and(|own| own.topology.is_some());
+        self.running().any(|(own, role)| role.exclusive.is_some() || has_topology(own))
+    }
+
+    pub fn role_status(&self, template: &Template) -> RoleStatus {
+        let Some(member) = &template.set else { return RoleStatus::Now };
+        let is_off = |own: &ActiveRole| !own.is_on && self.spec.roles[own.index].name == member.role;
+        match () {
+            () if !is_of(member, &self.set) || member.run < self.run => RoleStatus::Past,
+            () if member.run > self.run || self.roles.iter().any(is_off) => RoleStatus::Other,
+            () => RoleStatus::Now,
+        }
+    }
+
+    /// Whether a pod that succeeds may be followed by another.
+    pub fn is_serial(&self) -> bool {
+        self.running().any(|(own, role)| is_serial(role) && own.counts.due > 0)
+    }
+
+    pub fn pods_due(&self, gang: &Gang) -> u32 {
+        let due = |(own, role): (&ActiveRole, _)| {
+            own.counts.due.saturating_sub(if is_serial(role) { 0 } else { own.uncounted(gang) })
+        };
+        self.running().map(due).fold(0, u32::saturating_add)
+    }
+
+    /// The minimum leaves out the pods that the JobSet makes only once others have started. They are `awaited`.
+    pub fn readiness(&self, gang: &Gang) -> Readiness {
+        let (mut minimum, mut done, mut awaited) = (Minimum::default(), 0u32, 0u32);
+        let count = |role: &Name, stages: &[Stage]| gang.roles.get(role).map_or(0, |tally| tally.sum(stages));
+        for (own, role) in self.running() {
+            let needed = own.counts.needed.saturating_sub(own.uncounted(gang));
+            let present =
+                count(&own.name, &[Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding, Stage::Bound]);
+            // Roles that share a name share their pods in the order of the list.
+            let present = present.saturating_sub(minimum.roles.get(&own.name).copied().unwrap_or(0));
+            let now = match () {
+                () if own.follows && present == 0 => 0,
+                // A Job's other pods are refused until its first is bound.
+                () if role.exclusive.is_some() => needed.min(present.max(own.counts.open_jobs)),
+                () => needed,
+            };
+            let of_role = minimum.roles.entry(own.name.clone()).or_default();
+            (*of_role, minimum.total) = (of_role.saturating_add(now), minimum.total.saturating_add(now));
+            done = done.saturating_add(role.replicas.saturating_mul(role.job.gang_size()).saturating_sub(needed));
+            awaited = awaited.saturating_add(needed - now);
+        }
+        let lacking = |stages: &[Stage]| minimum.less(u32::MAX, |role| count(role, stages));
+        Readiness {
+            size: minimum.total.saturating_add(done),
+            done,
+            awaited,
+            surplus: 0,
+            has_min_members: lacking(&[Stage::Bound]).is_met(),
+            missing: lacking(&[Stage::Bound, Stage::Binding]),
+            absent: lacking(&[Stage::Bound, Stage::Binding, Stage::Waiting]),
+        }
+    }
+}
+
+fn is_serial(role: &SetRole) -> bool {
+    role.job.completions > Some(role.job.parallelism)
+}
+
+impl ActiveRole {
+    /// How many pods it runs at once, from now on.
+    pub fn pods_due(&self) -> u32 {
+        self.counts.due
+    }
+
+    /// Pods that have succeeded, and that their Jobs have yet to count.
+    fn uncounted(&self, gang: &Gang) -> u32 {
+        gang.roles.get(&self.name).map_or(0, |tally| tally[Stage::Succeeded]).saturating_sub(self.counts.succeeded)
+    }
+
+    /// A Job that is missing, has failed or is being deleted starts afresh, if its JobSet goes on at all.
+    fn count(&mut self, role: &SetRole, jobs: &BTreeMap<u32, &Job>) {
+        let at_first = role.job.gang_size();
+        let all = role.replicas.saturating_mul(at_first);
+        self.counts = Counts { due: all, needed: all, succeeded: 0, open_jobs: role.replicas };
+        for (&index, job) in jobs {
+            self.counts.succeeded = self.counts.succeeded.saturating_add(job.succeeded);
+            if job.finished && !job.has_succeeded {
+                continue;
+            }
+            let due = job.pods_due(job.succeeded).min(at_first);
+            let needed = job.gang_size().saturating_sub(job.succeeded).min(due);
+            self.counts.due = self.counts.due.saturating_sub(at_first - due);
+            self.counts.needed = self.counts.needed.saturating_sub(at_first - needed);
+            self.counts.open_jobs -= u32::from(needed == 0);
+            self.due_by_job.extend((due < at_first).then_some((index, due)));
+        }
+    }
+}
+
+impl Cache {
+    pub(super) fn catch_up_on_sets(&mut self) {
+        for id in std::mem::take(&mut self.sets.outdated) {
+            let active_roles = self.active_roles_of(id);
+            let Some(gang) =
+                self.gangs.get_mut(id).filter(|gang| gang.active_roles.as_deref() != active_roles.as_ref())
+            else {
+                continue;
+            };
+            let turns = |active_roles: &ActiveRoles| {
+                (
+                    active_roles.set.uid.clone(),
+                    active_roles.run,
+                    active_roles.roles.iter().map(|own| own.is_on).collect::<Vec<_>>(),
+                )
+            };
+            let has_turned = gang.active_roles.as_deref().map(turns) != active_roles.as_ref().map(turns);
+            (gang.active_roles, gang.revision) = (active_roles.map(Box::new), gang.revision + 1);
+            self.dirty.insert(id);
+            for pod in gang.members.iter().copied().filter(|_| has_turned).collect::<Vec<PodId>>() {
+                let role_status = self.gangs[id].role_status(&self.pods[pod].pod.template);
+                self.change_pod(pod, |entry| entry.role_status = role_status);
+            }
+        }
+    }
+
+    /// `None` if the gang is no JobSet, or its PodGroup has a minimum of its own in mind.
+    fn active_roles_of(&mut self, id: GangId) -> Option<ActiveRoles> {
+        let gang = self.gangs.get(id).filter(|gang| gang.sets.len() == 1)?;
+        let (meta, owner) = self.sets.job_sets.get(gang.sets.first()?)?;
+        let (set, spec) = (Meta { version: Name::default(), ..meta.clone() }, owner.as_set()?.clone());
+        let is_sole = self.gangs_of_set(&set.key).len() == 1;
+        let means_all = gang.group.as_deref().is_none_or(|(_, group)| group.minimum.total == spec.size());
+        if gang.key.kind != Kind::JobSet && !(is_sole && (means_all || spec.train_job.is_some() || spec.is_staged())) {
+            return None;
+        }
+        let run = self.children(&set).map(|(member, ..)| member.run).fold(spec.restarts, u32::max);
+        let outcome = self.owners_of_set(&set.key).find(|(_, job)| job.finished).map(|(_, job)| job.has_succeeded);
+        let progress = self.progress(&set, &spec, run);
+        let own =
+            spec.roles.iter().enumerate().filter(|(_, role)| self.gang_of_role(&set, role).as_ref() == Some(&gang.key));
+        let cast_role = |(index, role): (usize, &SetRole)| {
+            let pod_template = role.job.pod_template.as_ref();
+            let template = pod_template
+                .map(|own| self.defaulted(&set.key, own))
+                .or_else(|| role.job.validation_error.clone().map(Err))?;
+            let mut cast_role = ActiveRole {
+                index,
+                template: template.map(Arc::new),
+                name: role.pod_role().clone(),
+                is_on: progress[index].is_on && outcome.is_none(),
+                follows: role.after_ready.iter().any(|&earlier| !progress[earlier].is_complete),
+                due_by_job: BTreeMap::new(),
+                counts: Counts::default(),
+            };
+            cast_role.count(role, &progress[index].jobs);
+            Some(cast_role)
+        };
+        let mut roles: Vec<ActiveRole> = own.map(cast_role).collect::<Option<_>>()?;
+        for template in roles.iter_mut().flat_map(|own| &mut own.template) {
+            *template = self.with_named_claims(&set, Template::clone(template));
+        }
+        Some(ActiveRoles { set, spec, is_sole, outcome, run, roles })
+    }
+
+    /// For each of the JobSet's roles.
+    fn progress<'a>(&'a self, set: &'a Meta, spec: &JobSet, run: u32) -> Vec<Progress<'a>> {
+        let mut all = vec![Progress::default(); spec.roles.len()];
+        for (member, index, job) in self.children(set).filter(|(member, ..)| member.run == run) {
+            let role = spec.roles.iter().position(|role| role.name == member.role && index < role.replicas);
+            if let Some(role) = role {
+                all[role].jobs.insert(index, job);
+            }
+        }
+        for (index, role) in spec.roles.iter().enumerate() {
+            let succeeded = all[index].jobs.values().filter(|job| job.has_succeeded).count() as u32;
+            // After a restart, the JobSet's own count is for a while that of the run before.
+            let is_complete = succeeded.max(if run == 0 { role.succeeded } else { 0 }) >= role.replicas;
+            let is_due = role.after_complete.iter().all(|&earlier| all[earlier].is_complete)
+                && role.after_ready.iter().all(|&earlier| all[earlier].is_complete || all[earlier].is_on);
+            let has_begun = all[index].jobs.values().any(|job| !job.suspended);
+            (all[index].is_complete, all[index].is_on) = (is_complete, !is_complete && (is_due || has_begun));
+        }
+        all
+    }
+}

@@ -1,0 +1,122 @@
+//! Gives a queue back what a hero has taken beyond that queue's part.
+//!
+//! A hero takes room where it is idle or close together, but cuts quota in proportion. So one donor can be left above
+//! its cut quota, and another below. The second claims the difference as it would reclaim from a borrower, but its
+//! victims are within the quota that they were promised, and so get the policy's notice.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::donors::Donors;
+use super::{HeroRequest, HeroVictim, Purpose};
+use crate::engine::cycle::evaluate::{AttemptContext, Proposal};
+use crate::engine::preemption::DonorReclaim;
+use crate::engine::state::allocations::AllocationId;
+use crate::engine::state::quota::{QueueId, Sum, UsageScope};
+use crate::engine::{Decision, Effort, Engine, Victim};
+use crate::model::{GangId, Victims};
+
+/// So many gangs are tried in one plan. The others' turn comes when these have started.
+const MAX_TRIES: usize = 32;
+
+impl Engine {
+    /// The victims of all claims that can be met together. It changes nothing.
+    pub(super) fn plan_reclaims(&mut self, request: &HeroRequest<'_>, donors: &Donors) -> Vec<HeroVictim> {
+        let mut grants: Vec<(GangId, QueueId, Vec<AllocationId>, Proposal)> = Vec::new();
+        let (mut victims, mut tries) = (Vec::<HeroVictim>::new(), 0);
+        let over_quota_queues: Vec<QueueId> = donors.list.iter().map(|own| own.queue).collect();
+        let queues = over_quota_queues.iter().chain(&donors.bystanders);
+        let classes: Vec<_> = queues.flat_map(|&queue| self.scheduling_queue.classes_of(queue)).collect();
+        for class in classes {
+            let gangs: Vec<GangId> =
+                self.scheduling_queue.classes[class].tickets().take(MAX_TRIES).map(|(_, gang)| gang).collect();
+            for gang in gangs {
+                let is_next = self
+                    .scheduling_queue
+                    .blocker_of(gang)
+                    .is_none_or(|head| grants.iter().any(|(own, ..)| *own == head));
+                let is_donor = over_quota_queues.contains(&self.scheduling_queue.classes[class].key.queue);
+                if !is_next || tries >= MAX_TRIES || !self.may_reclaim(gang, is_donor) {
+                    break;
+                }
+                tries += 1;
+                let is_open = |own: &GangId| victims.iter().all(|victim| victim.gang != *own);
+                let over = over_quota_queues.iter().filter(|&&queue| self.quotas.is_above_cut(queue));
+                let all: BTreeSet<GangId> = over
+                    .flat_map(|&queue| self.admitted_gangs.preemptible(queue))
+                    .map(|(_, own)| own)
+                    .filter(is_open)
+                    .collect();
+                let chosen = all.intersection(request.chosen).copied().collect();
+                let Some(proposal) =
+                    [chosen, all].into_iter().find_map(|among| self.try_reclaim(gang, is_donor, among))
+                else {
+                    break;
+                };
+                let (queue, victim_set) =
+                    (self.scheduling_queue.classes[class].key.queue, proposal.victim_set.as_ref());
+                let allocations = victim_set.map(|own| own.allocations()).unwrap_or_default();
+                let purpose = Purpose::Reclaim { gang, is_donor };
+                victims.extend(self.hero_victims(
+                    victim_set.into_iter().flat_map(|own| &own.units),
+                    request.at,
+                    purpose,
+                ));
+                self.lift(&allocations, true);
+                self.quotas.charge(queue, &proposal.assignment.total, 1, UsageScope::Both);
+                grants.push((gang, queue, allocations, proposal));
+            }
+        }
+        for (_, queue, allocations, proposal) in grants.into_iter().rev() {
+            self.quotas.charge(queue, &proposal.assignment.total, -1, UsageScope::Both);
+            self.lift(&allocations, false);
+            self.revoke(proposal);
+        }
+        victims
+    }
+
+    /// Proves the claim again with these gangs alone, and nominates their room. It gives those that must go.
+    pub fn settle_reclaim(&mut self, gang: GangId, is_donor: bool, victims: BTreeSet<GangId>) -> Vec<Victim> {
+        let proposal = self.try_reclaim(gang, is_donor, victims);
+        match proposal.and_then(|proposal| self.commit_proposal(gang, proposal, false)) {
+            Some(Decision::Preempt(preemption)) => preemption.victims,
+            _ => Vec::new(),
+        }
+    }
+
+    fn may_reclaim(&self, gang: GangId, is_donor: bool) -> bool {
+        let Some(class) =
+            self.scheduling_queue.class_of(gang).filter(|class| class.key.is_initial_admission && class.key.preempts)
+        else {
+            return false;
+        };
+        let has_right = |total: &Sum| self.right_to_reclaim(class.key.queue, total, is_donor).is_some();
+        class.key.hero_role.hero().is_none()
+            && self.holds(gang) == 0
+            && class.assignments.full.iter().any(|assignment| has_right(&assignment.total))
+    }
+
+    /// Whether the sum is promised to the queue whatever happens, or `None` if it has no claim at all.
+    fn right_to_reclaim(&self, queue: QueueId, total: &Sum, is_donor: bool) -> Option<bool> {
+        let is_promised = !is_donor || self.quotas.is_within_floor(queue, total);
+        let reclaims = self.quotas[queue].spec.preemption.reclaim != Victims::Never;
+        (self.quotas.is_entitled(queue, total) && (is_promised || reclaims)).then_some(is_promised)
+    }
+
+    fn try_reclaim(&mut self, gang: GangId, is_donor: bool, among: BTreeSet<GangId>) -> Option<Proposal> {
+        let (attempt, assignments) = (
+            self.attempt_context(gang).filter(|_| !among.is_empty())?,
+            self.scheduling_queue.class_of(gang)?.assignments.clone(),
+        );
+        let (among, effort) = (Arc::new(among), &mut Effort::default());
+        self.with_opened(&self.bypassable_reservations(gang), |engine| {
+            assignments.full.iter().filter(|own| !own.includes_elastic).find_map(|assignment| {
+                let is_promised = engine.right_to_reclaim(attempt.key.queue, &assignment.total, is_donor)?;
+                let reclaim = Some(DonorReclaim { among: among.clone(), is_promised });
+                let attempt = AttemptContext { reclaim, evicts_backfilled: false, ..attempt.clone() };
+                let victim_set = engine.find_victims(&attempt, assignment, effort).ok()?;
+                engine.solve_without(&attempt, victim_set, assignment, effort)
+            })
+        })
+    }
+}

@@ -1,0 +1,300 @@
+//! Finds a place for a gang, or proves that there is none.
+//!
+//! Each stage runs only if the one before leaves the question open:
+//! 1. `bounds` counts what fits of each pod set alone. For a gang of equal pods that is the whole answer.
+//! 2. `greedy` places one pod set after another, and is what decides how good a placement is.
+//! 3. `packing` searches exactly, by room alone.
+//! 4. `backtrack` searches pod by pod, for gangs whose members have `relations`: rules about other pods.
+//!
+//! `topology` runs these within one domain after another.
+
+mod backtrack;
+mod bounds;
+mod choose;
+pub mod fit_bound;
+mod greedy;
+mod packing;
+pub mod pod_sets;
+pub mod relations;
+pub mod slot_count;
+mod task;
+mod tight;
+mod topology;
+
+pub use bounds::Shortfall;
+pub use choose::choose;
+pub use topology::TopologyMiss;
+
+use std::sync::Arc;
+
+use self::pod_sets::PodSets;
+use self::relations::{Relations, Surroundings};
+use self::task::{Scope, Task};
+use super::reservation::Rooms;
+use super::state::cluster::{Cluster, NodeId};
+use super::state::domain_capacity::DomainCapacity;
+use super::state::filters::Filter;
+use super::state::trial::{NodeAssignment, Trial};
+use crate::model::{IndexMap, IndexSet, Name, Source};
+
+/// What the searches for one gang may spend. A step is a few arithmetic operations.
+pub const STEP_BUDGET: u64 = 6_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Short(Shortfall),
+    /// More claims need a volume that exists already than there are such volumes.
+    Volumes {
+        needed: u32,
+        free: u32,
+    },
+    /// Each pod set fits alone, and it is proven that they don't fit together.
+    Together,
+    /// It would fit without its topology rules.
+    Topology(TopologyMiss),
+    /// No place was found, and there may be one.
+    SearchLimit,
+}
+
+/// Why a search found nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failure {
+    Impossible,
+    Undecided,
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Failure {
+        if refusal == Refusal::SearchLimit { Failure::Undecided } else { Failure::Impossible }
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Refusal {
+        if failure == Failure::Undecided { Refusal::SearchLimit } else { Refusal::Together }
+    }
+}
+
+pub struct Budget(u64);
+
+impl Budget {
+    fn spend(&mut self, steps: usize) -> Result<(), Failure> {
+        self.0 = self.0.saturating_sub(steps as u64);
+        if self.0 > 0 { Ok(()) } else { Err(Failure::Undecided) }
+    }
+}
+
+pub struct Solver<'a> {
+    pub trial: Trial<'a>,
+    pub pod_sets: &'a PodSets,
+    pub relations: Relations<'a>,
+    /// By pod set.
+    filters: Vec<Arc<Filter>>,
+    /// The pod set whose places were last counted by domain, and the counts.
+    counted: Option<(usize, Arc<DomainCapacity>)>,
+    budget: Budget,
+    /// On the empty cluster, a gang has no members placed that it must stay near.
+    is_empty_cluster: bool,
+    /// It is off to learn whether topology is what keeps a gang out.
+    heeds_topology: bool,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(trial: Trial<'a>, pod_sets: &'a PodSets, around: Surroundings<'a>) -> Self {
+        let filters = pod_sets.sets.iter().map(|pod_set| trial.cluster.filter(&pod_set.shape.rules)).collect();
+        let relations = Relations::compile(pod_sets, trial.cluster, around);
+        Solver {
+            trial,
+            pod_sets,
+            relations,
+            filters,
+            counted: None,
+            budget: Budget(STEP_BUDGET),
+            is_empty_cluster: around.allocations.is_none(),
+            heeds_topology: true,
+        }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.trial.cluster
+    }
+
+    pub fn steps_spent(&self) -> u64 {
+        STEP_BUDGET - self.budget.0
+    }
+
+    /// On refusal, nothing is placed.
+    pub fn solve(&mut self) -> Result<(), Refusal> {
+        let task = Task::minimum(self.pod_sets, &Scope::Everywhere);
+        if self.pod_sets.layout.parts.is_empty() {
+            self.place(&task)?;
+            self.top_up(&task);
+            return Ok(());
+        }
+        self.check_bounds(&task)?;
+        let Err(failure) = self.with_share(3, 4, |solver| solver.nest()) else { return Ok(()) };
+        self.check_without_topology(&task)?;
+        Err(self.topology_miss().filter(|_| failure == Failure::Impossible).map_or(failure.into(), Refusal::Topology))
+    }
+
+    /// Solves, and gives what the members take of each node.
+    pub fn rooms(&mut self) -> Option<Rooms> {
+        self.solve().ok()?;
+        let mut rooms = Rooms::new();
+        for &NodeAssignment { batch, node, count } in self.trial.node_assignments() {
+            rooms.entry(node).or_default().add(self.request(self.pod_sets.batches[batch].pod_set), count.into());
+        }
+        Some(rooms)
+    }
+
+    /// See [`Filter::biased`].
+    pub fn bias(&mut self, bonus: impl Fn(NodeId) -> Option<i32>) {
+        let mut last: Option<(Arc<Filter>, Arc<Filter>)> = None;
+        for filter in &mut self.filters {
+            last.take_if(|(plain, _)| !Arc::ptr_eq(plain, filter));
+            *filter = last.get_or_insert_with(|| (filter.clone(), Arc::new(filter.biased(&bonus)))).1.clone();
+        }
+    }
+
+    /// Like [`Solver::solve`], but equal pods are only counted. It may leave members placed.
+    pub fn check(&mut self) -> Result<(), Refusal> {
+        if self.pod_sets.is_uniform() {
+            return self.check_bounds(&Task::minimum(self.pod_sets, &Scope::Everywhere));
+        }
+        self.solve()
+    }
+
+    /// Says whether a place is easy to find. It may leave members placed.
+    pub fn probe(&mut self) -> bool {
+        self.with_share(1, 8, Solver::check).is_ok()
+    }
+
+    /// Subgroups and slices must still start whole.
+    fn check_without_topology(&mut self, task: &Task) -> Result<(), Refusal> {
+        self.place(task)?;
+        self.undo_to(0);
+        if task.is_rigid() || self.pod_sets.layout.parts.iter().all(|part| part.at_once == 0) {
+            return Ok(());
+        }
+        self.heeds_topology = false;
+        let result = self.nest();
+        self.heeds_topology = true;
+        self.undo_to(0);
+        if result == Err(Failure::Impossible) { Err(Refusal::Together) } else { Ok(()) }
+    }
+
+    /// Keeps what is placed, and says how its open claims are to be satisfied.
+    pub fn commit(self) -> (Vec<NodeAssignment>, Vec<(Name, Source)>) {
+        let sources = self.relations.sources(self.cluster());
+        (self.trial.commit(), sources)
+    }
+
+    /// An earlier refusal, with its numbers as they are now. Counting again is cheap; a search would find nothing new.
+    pub fn refresh(&mut self, earlier: Option<&Refusal>) -> Option<Refusal> {
+        let task = Task::minimum(self.pod_sets, &Scope::Everywhere);
+        match (self.check_bounds(&task), earlier) {
+            (Err(refusal), _) => Some(refusal),
+            (Ok(()), Some(Refusal::Topology(_))) => {
+                // The cluster may have filled up so far that the rule is no longer all that is in the way.
+                match self.with_share(1, 16, |solver| solver.check_without_topology(&task)) {
+                    Ok(()) | Err(Refusal::SearchLimit) => self.topology_miss().map(Refusal::Topology),
+                    Err(refusal) => Some(refusal),
+                }
+            }
+            // While its quota held it back, no place was looked for.
+            (Ok(()), None) => self.with_share(1, 16, |solver| solver.check().err()),
+            (Ok(()), earlier) => earlier.cloned(),
+        }
+    }
+
+    /// Places as many members of the batch's size as will go, its own last, to show what stops the next.
+    pub fn saturate(&mut self, batch: usize) {
+        let (mut items, placed) = (Task::minimum(self.pod_sets, &Scope::Everywhere).items, self.mark());
+        let own = items.remove(batch);
+        items.retain(|item| placed == 0 && self.size(item.pod_set) == self.size(own.pod_set));
+        for item in items.iter().chain([&own]) {
+            self.fill(item, item.count);
+        }
+    }
+
+    /// Places batch after batch, the largest pods first, until one of them is left incomplete.
+    pub fn first_left_out(&mut self) -> Option<usize> {
+        let mut items = Task::minimum(self.pod_sets, &Scope::Everywhere).items;
+        items.sort_by_key(|item| item.pod_set);
+        items.iter().find(|item| self.fill(item, item.count) < item.count).map(|item| item.batch)
+    }
+
+    fn place(&mut self, task: &Task) -> Result<(), Refusal> {
+        self.check_bounds(task)?;
+        if let Some(tasks) = self.split_by_clique(task) {
+            let mut failure = Failure::Impossible;
+            for task in tasks {
+                let Err(refusal) = self.with_share(1, 2, |solver| solver.place(&task)) else { return Ok(()) };
+                failure = failure.max(refusal.into());
+                // Several cliques multiply each other's tries.
+                self.budget.spend(50 * task.items.len())?;
+            }
+            return Err(failure.into());
+        }
+        if self.greedy(task)
+            || self.with_share(if self.relations.is_empty() { 2 } else { 1 }, 2, |solver| solver.pack(task))?
+        {
+            return Ok(());
+        }
+        Ok(self.backtrack(task)?)
+    }
+
+    /// Members that must all share a domain give one task for each domain, the tightest first.
+    fn split_by_clique(&self, task: &Task) -> Option<Vec<Task>> {
+        self.relations.cliques().into_iter().find_map(|(sets, domains)| {
+            let members: Vec<_> = task.items.iter().filter(|item| sets.contains(&item.pod_set)).collect();
+            let mut nodes: IndexMap<usize, IndexSet<NodeId>> = IndexMap::default();
+            for node in members.iter().flat_map(|item| self.candidates(item.pod_set, &item.scope)) {
+                nodes.entry(domains.of(node)?).or_default().insert(node);
+            }
+            let within = |domain: &IndexSet<NodeId>| {
+                let mut task = task.clone();
+                for item in task.items.iter_mut().filter(|item| sets.contains(&item.pod_set)) {
+                    let nodes = match item.scope.nodes() {
+                        Some(own) => own.iter().copied().filter(|node| domain.contains(node)).collect(),
+                        None => domain.iter().copied().collect(),
+                    };
+                    item.scope = item.scope.narrowed(nodes);
+                }
+                task
+            };
+            (nodes.len() > 1).then(|| nodes.values().map(within).collect())
+        })
+    }
+
+    /// Runs a search that may spend only a part of what is left, so that later ones get their turn.
+    fn with_share<T>(&mut self, parts: u64, of: u64, search: impl FnOnce(&mut Self) -> T) -> T {
+        let reserved = self.budget.0 - self.budget.0 / of * parts;
+        self.budget.0 -= reserved;
+        let result = search(self);
+        self.budget.0 += reserved;
+        result
+    }
+
+    fn put(&mut self, batch: usize, node: NodeId, count: u32) {
+        let pod_set = self.pod_sets.batches[batch].pod_set;
+        self.trial.place(NodeAssignment { batch, node, count }, &self.pod_sets.sets[pod_set].load);
+        if !self.relations.is_empty() {
+            (0..count).for_each(|_| self.relations.place(self.trial.cluster, pod_set, node));
+        }
+    }
+
+    fn mark(&self) -> usize {
+        self.trial.node_assignments().len()
+    }
+
+    fn undo_to(&mut self, mark: usize) {
+        while self.mark() > mark
+            && let Some(NodeAssignment { batch, node, count }) = self.trial.undo_last()
+        {
+            if !self.relations.is_empty() {
+                (0..count).for_each(|_| self.relations.unplace(self.pod_sets.batches[batch].pod_set, node));
+            }
+        }
+    }
+}

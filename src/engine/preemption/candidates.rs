@@ -1,0 +1,244 @@
+//! Who may be a victim at all, and on what ground.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::engine::Engine;
+use crate::engine::cycle::evaluate::AttemptContext;
+use crate::engine::state::quota::{FlavorResourceId, QueueId, Sum, UsageScope};
+use crate::model::{AdmissionTerms, Amount, GangId, Victims};
+
+/// Why a gang may be preempted. Earlier grounds are used first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PreemptionReason {
+    /// It is preemptible, and was lent room that the preemptor is saving up.
+    Backfill,
+    /// Its queue borrows what the preemptor's queue is entitled to.
+    Reclaim,
+    /// The same, if the preemptor's queue comes within its share by victims of its own.
+    ReclaimWithinShare,
+    /// Its queue has more than a hero leaves it, and the preemptor's has less.
+    DonorReclaim,
+    /// Its queue has more than its fair share.
+    FairSharing,
+    /// Both queues borrow, and it has the lower priority.
+    WhileBorrowing,
+    InQueue,
+}
+
+/// A gang that the policy allows as a victim.
+#[derive(Clone, Copy)]
+pub struct Candidate {
+    pub gang: GangId,
+    pub queue: QueueId,
+    pub reason: PreemptionReason,
+}
+
+#[derive(Clone)]
+pub struct DonorReclaim {
+    pub among: Arc<BTreeSet<GangId>>,
+    /// What is promised is taken back whatever the queues' policies are, and from any tree.
+    pub is_promised: bool,
+}
+
+fn permits(policy: Victims, preemptor: &AttemptContext, victim: &AdmissionTerms) -> bool {
+    let priority = preemptor.rank.priority.0;
+    match policy {
+        Victims::Never => false,
+        Victims::LowerPriority => victim.priority < priority,
+        Victims::LowerOrNewerEqualPriority => {
+            victim.priority < priority
+                || victim.priority == priority && victim.queued > (preemptor.rank.created, preemptor.rank.arrival)
+        }
+        Victims::Any => true,
+    }
+}
+
+impl Engine {
+    fn preemptible_to(
+        &self,
+        preemptor: &AttemptContext,
+        queue: QueueId,
+        policy: Victims,
+    ) -> impl Iterator<Item = (GangId, i32)> {
+        let highest = match policy {
+            Victims::Never => i64::MIN,
+            Victims::LowerPriority => i64::from(preemptor.rank.priority.0) - 1,
+            Victims::LowerOrNewerEqualPriority => preemptor.rank.priority.0.into(),
+            Victims::Any => i64::MAX,
+        };
+        let gangs =
+            self.admitted_gangs.preemptible(queue).take_while(move |(priority, _)| i64::from(*priority) <= highest);
+        // A lower priority settles it without the terms, and looking those up is what takes the time.
+        let is_permitted = move |gang| {
+            self.admitted_gangs
+                .get(gang)
+                .and_then(|own| own.terms.as_ref())
+                .is_some_and(|terms| permits(policy, preemptor, terms))
+        };
+        gangs.map(|(priority, gang)| (gang, priority)).filter(move |&(gang, priority)| {
+            gang != preemptor.gang && (priority < preemptor.rank.priority.0 || is_permitted(gang))
+        })
+    }
+
+    /// Members above the minimum may only take back their queue's share.
+    pub(super) fn own_candidates(&self, preemptor: &AttemptContext) -> impl Iterator<Item = (GangId, i32)> {
+        let policy = if preemptor.rank.elastic {
+            Victims::Never
+        } else {
+            self.quotas[preemptor.key.queue].spec.preemption.within
+        };
+        self.preemptible_to(preemptor, preemptor.key.queue, policy)
+    }
+
+    /// Under fair sharing, the shares of the gang's queue and of its ancestors with the gang added. Victims in its own
+    /// queue are not taken off: they may yet be spared, and two queues would then take from each other in turn.
+    pub(super) fn shares_with(&mut self, preemptor: &AttemptContext, total: &Sum) -> Vec<Amount> {
+        let queue = preemptor.key.queue;
+        let path: Vec<_> = self.quotas.below_root(queue).take_while(|_| self.quotas.is_fair(queue)).collect();
+        path.iter().map(|&own| self.share_with(own, queue, total)).collect()
+    }
+
+    pub(super) fn candidates(
+        &self,
+        preemptor: &AttemptContext,
+        total: &Sum,
+        contested: &Sum,
+        shares: &[Amount],
+    ) -> Vec<Candidate> {
+        if let Some(reclaim) = &preemptor.reclaim {
+            return self.over_quota_queues(preemptor, reclaim);
+        }
+        let (queue, takers) = (preemptor.key.queue, self.takers_of(preemptor.gang));
+        let mut found = Vec::new();
+        if self.may_preempt_at_all(preemptor, total) {
+            found.extend(self.own_candidates(preemptor).map(|(gang, _)| Candidate {
+                gang,
+                queue,
+                reason: PreemptionReason::InQueue,
+            }));
+        }
+        let policy = self.quotas[queue].spec.preemption;
+        for (other, is_outranked) in self.borrowers(preemptor, total, contested, shares) {
+            for (gang, priority) in self.preemptible_to(preemptor, other, policy.reclaim) {
+                let is_below = |highest| priority <= highest && priority < preemptor.rank.priority.0;
+                let reason = match () {
+                    () if is_outranked => PreemptionReason::Reclaim,
+                    () if self.quotas.is_fair(queue) && self.quotas.is_entitled(queue, contested) => {
+                        PreemptionReason::Reclaim
+                    }
+                    () if self.quotas.is_fair(queue) => PreemptionReason::FairSharing,
+                    () if policy.while_borrowing.is_some_and(is_below) => PreemptionReason::WhileBorrowing,
+                    () => PreemptionReason::ReclaimWithinShare,
+                };
+                found.push(Candidate { gang, queue: other, reason });
+            }
+        }
+        found.retain(|own| takers.len() == 1 || !takers.contains(&own.gang));
+        if preemptor.evicts_backfilled {
+            found.retain(|own| !self.reservations.backfilled.contains(&own.gang));
+            let backfilled = |&gang: &GangId| {
+                Some(Candidate {
+                    gang,
+                    queue: self.admitted_gangs.get(gang)?.index_entries?.0[0],
+                    reason: PreemptionReason::Backfill,
+                })
+            };
+            found.extend(self.reservations.backfilled.iter().filter_map(backfilled));
+        }
+        found
+    }
+
+    fn over_quota_queues(&self, preemptor: &AttemptContext, reclaim: &DonorReclaim) -> Vec<Candidate> {
+        let (quotas, own) = (&self.quotas, preemptor.key.queue);
+        let candidate = |&gang: &GangId| {
+            let admitted_gang = self.admitted_gangs.get(gang)?;
+            let (queue, terms) = admitted_gang.queue.zip(admitted_gang.terms.as_ref())?;
+            let is_reclaimable = || {
+                quotas[queue].root == quotas[own].root
+                    && quotas.apart_from(queue, own).all(|theirs| quotas[theirs].spec.reclaimable)
+                    && permits(quotas[own].spec.preemption.reclaim, preemptor, terms)
+            };
+            (queue != own && (reclaim.is_promised || is_reclaimable())).then_some(Candidate {
+                gang,
+                queue,
+                reason: PreemptionReason::DonorReclaim,
+            })
+        };
+        reclaim.among.iter().filter_map(candidate).collect()
+    }
+
+    /// As in Kueue, a gang that must borrow whatever it evicts preempts only under a policy that is meant for that.
+    pub(super) fn may_preempt_at_all(&self, preemptor: &AttemptContext, total: &Sum) -> bool {
+        let (queue, queue_node) = (preemptor.key.queue, &self.quotas[preemptor.key.queue]);
+        let policy = queue_node.spec.preemption;
+        !queue_node.is_flavored()
+            || total.iter().all(|(pair, amount)| amount <= queue_node.cell(pair).share)
+            || self.quotas.below_root(queue).any(|own| self.quotas.is_entitled(own, total))
+            || policy.reclaim != Victims::Never && (policy.while_borrowing.is_some() || self.quotas.is_fair(queue))
+    }
+
+    /// The other queues that it may take from, each with whether the gang is within a share that has a claim on it.
+    fn borrowers(
+        &self,
+        preemptor: &AttemptContext,
+        total: &Sum,
+        contested: &Sum,
+        shares: &[Amount],
+    ) -> Vec<(QueueId, bool)> {
+        let (quotas, queue) = (&self.quotas, preemptor.key.queue);
+
+        let (mut found, mut is_outranked) = (Vec::new(), false);
+        if quotas[queue].spec.preemption.reclaim == Victims::Never {
+            return found;
+        }
+        let may_settle = !quotas.is_fair(queue)
+            && self.may_preempt_at_all(preemptor, total)
+            && self.excess_without_own(preemptor, total).is_none();
+        let borrows = |own: &QueueId| {
+            quotas[*own].outside_deserved > 0 || contested.iter().any(|(pair, _)| quotas.is_borrower(*own, pair))
+        };
+        for (level, (own, parent)) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))).enumerate()
+        {
+            is_outranked |= quotas.is_entitled(own, total);
+            if !is_outranked && !self.preempts_while_borrowing(preemptor) && !may_settle {
+                continue;
+            }
+            let mut open: Vec<QueueId> =
+                quotas[parent].children.iter().copied().filter(|other| *other != own).collect();
+            if let Some(&share) = shares.get(level).filter(|_| !is_outranked && !quotas.is_entitled(queue, contested)) {
+                open.retain(|&other| borrows(&other) && quotas.weighted_share(other) >= share);
+            }
+            while let Some(other) = open.pop() {
+                if quotas[other].spec.reclaimable && borrows(&other) {
+                    open.extend(&quotas[other].children);
+                    found.extend(quotas[other].children.is_empty().then_some((other, is_outranked)));
+                }
+            }
+        }
+        found
+    }
+
+    /// A pair that the gang would borrow even without all the candidates in its own queue, and how much of it.
+    pub(super) fn excess_without_own(
+        &self,
+        preemptor: &AttemptContext,
+        total: &Sum,
+    ) -> Option<(FlavorResourceId, Amount)> {
+        let mut freed = Sum::default();
+        let allocations =
+            self.own_candidates(preemptor).flat_map(|(gang, _)| &self.admitted_gangs.all[gang].allocations);
+        let counted = allocations
+            .map(|&allocation| &self.allocations[allocation])
+            .filter(|own| own.lifts == 0 && own.usage_scope != UsageScope::Now);
+        counted.filter_map(|own| own.charge.as_ref()).for_each(|charge| freed.add(&charge.sum, 1));
+        let excess = |(pair, amount)| (pair, amount - freed.get(pair) - self.quotas.slack(preemptor.key.queue, pair));
+        total.iter().map(excess).find(|(_, excess)| *excess > 0)
+    }
+
+    pub(super) fn preempts_while_borrowing(&self, preemptor: &AttemptContext) -> bool {
+        let queue = preemptor.key.queue;
+        !preemptor.rank.elastic
+            && (self.quotas.is_fair(queue) || self.quotas[queue].spec.preemption.while_borrowing.is_some())
+    }
+}

@@ -1,0 +1,109 @@
+//! Room for a gang at the cost of pods that are in no gang. It frees no quota, so only the place is in question.
+
+use super::{Budgets, VictimSet};
+use crate::engine::queue::flavors::FlavorAssignment;
+use crate::engine::state::allocations::AllocationId;
+use crate::engine::{Effort, Engine};
+use crate::model::{GangId, HashSet, PodId, Time};
+
+/// With victims on more nodes than this, no trial is made for each whether it could be spared.
+const MAX_NODES_TO_RETRY: usize = 64;
+
+impl Engine {
+    /// `candidates` has a list for each node, and the most expendable come first. If the whole gang has quota, and a place
+    /// without some of them, that room is nominated to it, and they must be evicted.
+    pub fn clear_room(&mut self, gang: GangId, prey: &[Vec<PodId>]) -> Option<Vec<PodId>> {
+        let preemptor =
+            self.attempt_context(gang).filter(|preemptor| !preemptor.is_nominated && !preemptor.rank.elastic)?;
+        let (assignments, mut effort) = (self.scheduling_queue.class_of(gang)?.assignments.clone(), Effort::default());
+        let stays = |allocation: &AllocationId| self.allocations[*allocation].leaves_by.is_none();
+        let allocations = |pods: &Vec<PodId>| {
+            pods.iter().filter_map(|&pod| self.allocations.allocation_of(pod)).filter(stays).collect()
+        };
+        let prey = self.guarded_last(prey.iter().map(allocations).collect());
+        let proposal = self.as_seen_by(gang, |engine| {
+            assignments.full.iter().filter(|assignment| !assignment.includes_elastic).find_map(|assignment| {
+                engine.shortage(&preemptor, &assignment.total).is_none().then_some(())?;
+                let mut leaving = engine.room_that_is_coming(assignment);
+                let victims = engine.with_lifted(&leaving, |engine| engine.fewest_of(&prey, assignment))?;
+                leaving.extend(victims);
+                engine.solve_without(&preemptor, VictimSet { units: Vec::new(), leaving }, assignment, &mut effort)
+            })
+        })?;
+        let needed = proposal
+            .victim_set
+            .iter()
+            .flat_map(|victim_set| &victim_set.leaving)
+            .map(|&allocation| &self.allocations[allocation]);
+        let victims: Vec<PodId> = needed.filter(|own| own.leaves_by.is_none()).filter_map(|own| own.pod).collect();
+        victims.iter().for_each(|&pod| self.set_leaving(pod, Time(i64::MAX), false));
+        self.commit_proposal(gang, proposal, false).map(|_| victims)
+    }
+
+    /// Moves the pods for which a disruption budget has nothing left into lists of their own, at the end.
+    fn guarded_last(&self, prey: Vec<Vec<AllocationId>>) -> Vec<Vec<AllocationId>> {
+        let mut budgets = Budgets::of_allocations(self, prey.iter().flatten());
+        let mut may_go = |&allocation: &AllocationId| {
+            budgets.spend(allocation, 1);
+            let is_kept = budgets.are_kept();
+            budgets.spend(allocation, if is_kept { 0 } else { -1 });
+            is_kept
+        };
+        let (free, guarded): (Vec<Vec<_>>, Vec<Vec<_>>) =
+            prey.into_iter().map(|allocations| allocations.into_iter().partition(&mut may_go)).unzip();
+        free.into_iter().chain(guarded).filter(|allocations| !allocations.is_empty()).collect()
+    }
+
+    fn fewest_of(&mut self, prey: &[Vec<AllocationId>], assignment: &FlavorAssignment) -> Option<Vec<AllocationId>> {
+        if !self.fits_without(&prey.concat(), assignment) {
+            return None;
+        }
+        let counts: Vec<usize> = (0..prey.len()).collect();
+        let enough = counts.partition_point(|&count| !self.fits_without(&prey[..count].concat(), assignment));
+        let mut victims = self.in_the_way(prey[..enough].concat(), assignment);
+        let mut nodes: Vec<_> = victims.iter().rev().map(|&allocation| self.allocations[allocation].node).collect();
+        nodes.dedup();
+        for &node in nodes.iter().filter(|_| nodes.len() <= MAX_NODES_TO_RETRY) {
+            let rest: Vec<_> =
+                victims.iter().copied().filter(|&allocation| self.allocations[allocation].node != node).collect();
+            if self.fits_without(&rest, assignment) {
+                victims = rest;
+            }
+        }
+        Some(victims)
+    }
+
+    /// Places the gang without all of them, and gives back those that fit beside it.
+    fn in_the_way(&mut self, allocations: Vec<AllocationId>, assignment: &FlavorAssignment) -> Vec<AllocationId> {
+        let Ok(proposal) = self.with_lifted(&allocations, |engine| engine.solve(assignment, &mut Effort::default()))
+        else {
+            return allocations;
+        };
+        let nodes: HashSet<_> = proposal.node_assignments.iter().map(|node_assignment| node_assignment.node).collect();
+        let near: Vec<_> = allocations
+            .iter()
+            .copied()
+            .filter(|&allocation| nodes.contains(&self.allocations[allocation].node))
+            .collect();
+        self.lift(&near, true);
+        let mut needed = Vec::new();
+        for &allocation in near.iter().rev() {
+            let own = &self.allocations[allocation];
+            match self.cluster[own.node].free.fits(&own.load.request) {
+                true => self.lift(&[allocation], false),
+                false => needed.push(allocation),
+            }
+        }
+        self.lift(&needed, false);
+        self.revoke(proposal);
+        needed.reverse();
+        // A pod may be in the way by its port or its labels, and not by its size.
+        [needed, near].into_iter().find(|fewer| self.fits_without(fewer, assignment)).unwrap_or(allocations)
+    }
+
+    fn fits_without(&mut self, allocations: &[AllocationId], assignment: &FlavorAssignment) -> bool {
+        self.with_lifted(allocations, |engine| {
+            engine.solve(assignment, &mut Effort::default()).map(|proposal| engine.revoke(proposal)).is_ok()
+        })
+    }
+}

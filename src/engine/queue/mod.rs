@@ -1,0 +1,333 @@
+//! The waiting gangs, and whose turn it is.
+//!
+//! Gangs that would get the same answer form an equivalence class, of which only the first is tried.
+//!
+//! - `enqueue` adds and removes gangs. `pod_sets_table` shares their pod sets, and `flavors` lists the flavors that a
+//!   queue could give them.
+//! - A class that is refused waits for one of its `conditions`, such as "this cohort has 8 GPUs left". `signals` reads
+//!   those numbers, and `events` says which may have changed.
+//! - `age_index` finds the gangs that have waited longest.
+
+pub mod age_index;
+pub mod conditions;
+pub mod enqueue;
+pub mod events;
+pub mod flavors;
+pub mod pod_sets_table;
+pub mod signals;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use slotmap::{SecondaryMap, SlotMap};
+use smallvec::SmallVec;
+
+use self::conditions::{OPEN, RequeueCondition, RequeueConditions, RequeueSignal};
+use self::flavors::{AssignedFlavors, FlavorAssignments};
+use self::pod_sets_table::PodSetsId;
+use super::reservation::AgeIndex;
+use super::state::quota::{QueueId, Sum};
+use crate::model::{Amount, GangId, GangRequest, HashMap, HeroRole, Rank, Urgency};
+
+slotmap::new_key_type! {
+    pub struct EquivalenceClassId;
+}
+
+pub type Ticket = (Rank, GangId);
+
+/// How an equivalence class's queue stands against other queues. The least goes first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueueRank {
+    /// How far up the tree it would have to borrow.
+    pub height: u8,
+    pub priority: Reverse<i32>,
+    /// From the root's child down, where shares decide.
+    pub shares: SmallVec<[i64; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OrderKey {
+    urgency: Urgency,
+    queue_rank: QueueRank,
+    ticket: Ticket,
+}
+
+#[derive(Clone)]
+pub struct PendingGang {
+    pub request: GangRequest,
+    pub class: EquivalenceClassId,
+    /// For each batch of its request, the indexes of the members.
+    pub members: Vec<Vec<usize>>,
+    /// What its nomination holds, which is not counted again as demand.
+    pub nominated: Sum,
+    ticket: Ticket,
+}
+
+/// All that the answer to a gang depends on, but for its rank.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct EquivalenceKey {
+    pub queue: QueueId,
+    pub sets_id: PodSetsId,
+    pub urgency: Urgency,
+    pub preempts: bool,
+    pub least: Option<u32>,
+    pub assigned_flavors: AssignedFlavors,
+    pub hero_role: HeroRole,
+    /// Whether it waits for its minimum like any new gang. Only such a gang can starve, or be backfilled.
+    pub is_initial_admission: bool,
+    pub is_preemptible: bool,
+}
+
+#[derive(Clone)]
+pub struct EquivalenceClass {
+    pub key: EquivalenceKey,
+    pub assignments: Arc<FlavorAssignments>,
+    pub root: QueueId,
+    tickets: BTreeSet<Ticket>,
+    /// Of the gangs that declare one.
+    runtimes: BTreeSet<(Duration, GangId)>,
+    pub queue_rank: QueueRank,
+    /// Any of them lets it through. It has none while it is behind another gang.
+    conditions: SmallVec<[RequeueCondition; 2]>,
+}
+
+#[derive(Clone, Default)]
+struct QueueEntry {
+    /// By their first gangs.
+    classes: BTreeMap<Ticket, EquivalenceClassId>,
+    /// Under strict order, the gangs that later ones wait for.
+    blockers: BTreeSet<Ticket>,
+    /// The first gangs of the equivalence classes that wait for one.
+    behind: BTreeSet<Ticket>,
+}
+
+#[derive(Clone, Default)]
+pub struct SchedulingQueue {
+    gangs: SecondaryMap<GangId, PendingGang>,
+    pub classes: SlotMap<EquivalenceClassId, EquivalenceClass>,
+    class_ids: HashMap<EquivalenceKey, EquivalenceClassId>,
+    queues: HashMap<QueueId, QueueEntry>,
+    pub conditions: RequeueConditions,
+    pub age_index: AgeIndex,
+    /// The equivalence classes with a gang that could be backfilled.
+    pub backfillable: BTreeSet<EquivalenceClassId>,
+}
+
+impl SchedulingQueue {
+    pub fn get(&self, gang: GangId) -> Option<&PendingGang> {
+        self.gangs.get(gang)
+    }
+
+    pub fn class_of(&self, gang: GangId) -> Option<&EquivalenceClass> {
+        Some(&self.classes[self.gangs.get(gang)?.class])
+    }
+
+    pub fn find_class(&self, key: &EquivalenceKey) -> Option<EquivalenceClassId> {
+        self.class_ids.get(key).copied()
+    }
+
+    pub fn classes_of(&self, queue: QueueId) -> impl Iterator<Item = EquivalenceClassId> {
+        self.queues.get(&queue).into_iter().flat_map(|queue| queue.classes.values().copied())
+    }
+
+    pub fn is_first_of_class(&self, gang: GangId) -> bool {
+        self.class_of(gang).and_then(|class| class.tickets.first()).is_some_and(|first| first.1 == gang)
+    }
+
+    /// A gang must join it at once.
+    pub fn open_class(
+        &mut self,
+        key: EquivalenceKey,
+        root: QueueId,
+        assignments: FlavorAssignments,
+        queue_rank: QueueRank,
+    ) -> EquivalenceClassId {
+        let (assignments, tickets, conditions) = (Arc::new(assignments), BTreeSet::new(), SmallVec::new());
+        let class = self.classes.insert(EquivalenceClass {
+            key: key.clone(),
+            assignments,
+            root,
+            tickets,
+            runtimes: BTreeSet::new(),
+            queue_rank,
+            conditions,
+        });
+        self.class_ids.insert(key, class);
+        class
+    }
+
+    pub fn join(
+        &mut self,
+        gang: GangId,
+        request: GangRequest,
+        members: Vec<Vec<usize>>,
+        nominated: Sum,
+        class: EquivalenceClassId,
+        is_strict: bool,
+    ) {
+        let EquivalenceKey { queue, urgency, .. } = self.classes[class].key;
+        let ticket = (Rank { urgency, ..request.rank }, gang);
+        if is_strict && urgency == Urgency::Normal && !request.rank.elastic {
+            self.queues.entry(queue).or_default().blockers.insert(ticket);
+        }
+        self.classes[class].runtimes.extend(request.backfill.runtime.map(|runtime| (runtime, gang)));
+        self.note_backfillable(class);
+        self.gangs.insert(gang, PendingGang { request, class, members, nominated, ticket });
+        if self.classes[class].tickets.first().is_some_and(|first| *first < ticket) {
+            self.classes[class].tickets.insert(ticket);
+        } else {
+            self.change(class, |class| {
+                (class.conditions, _) = ([OPEN].into_iter().collect(), class.tickets.insert(ticket))
+            });
+        }
+    }
+
+    /// Gives the gang's equivalence class too, if it was the last in it.
+    pub fn leave(&mut self, gang: GangId) -> Option<(PendingGang, Option<EquivalenceClass>)> {
+        let waiting = self.gangs.remove(gang)?;
+        let (id, queue) = (waiting.class, self.classes[waiting.class].key.queue);
+        if self.classes[id].tickets.first() == Some(&waiting.ticket) {
+            // The next gang has not been tried, and what kept this one from its victims may not keep that one.
+            self.change(id, |class| (class.conditions, _) = ([OPEN].into_iter().collect(), class.tickets.pop_first()));
+        } else {
+            self.classes[id].tickets.remove(&waiting.ticket);
+        }
+        waiting.request.backfill.runtime.map(|runtime| self.classes[id].runtimes.remove(&(runtime, gang)));
+        self.move_up(queue, &waiting.ticket);
+        let closed = self.classes[id].tickets.is_empty().then(|| self.classes.remove(id)).flatten();
+        self.note_backfillable(id);
+        closed.iter().for_each(|class| _ = self.class_ids.remove(&class.key));
+        Some((waiting, closed))
+    }
+
+    fn note_backfillable(&mut self, id: EquivalenceClassId) {
+        let fills = |class: &EquivalenceClass| {
+            class.key.is_initial_admission && (class.key.is_preemptible || !class.runtimes.is_empty())
+        };
+        if self.classes.get(id).is_some_and(fills) {
+            self.backfillable.insert(id)
+        } else {
+            self.backfillable.remove(&id)
+        };
+    }
+
+    /// Takes a ticket out of a strict queue, and wakes the equivalence classes that are no longer behind anyone.
+    fn move_up(&mut self, queue: QueueId, ticket: &Ticket) {
+        let Some(entry) = self.queues.get_mut(&queue) else { return };
+        entry.blockers.remove(ticket);
+        let is_free = |next: &&Ticket| entry.blockers.first().is_none_or(|head| *next <= head);
+        let freed: Vec<EquivalenceClassId> =
+            entry.behind.iter().take_while(is_free).map(|next| entry.classes[next]).collect();
+        freed.into_iter().for_each(|class| self.send(class, [OPEN]));
+    }
+
+    /// The gang that this one has to wait for.
+    pub fn blocker_of(&self, gang: GangId) -> Option<GangId> {
+        let waiting = self.gangs.get(gang)?;
+        let head = self.queues.get(&self.classes[waiting.class].key.queue)?.blockers.first()?;
+        (*head < waiting.ticket).then_some(head.1)
+    }
+
+    /// The gangs of its queue whose minimum comes before it, in no order.
+    pub fn ahead_of(&self, gang: GangId) -> impl Iterator<Item = Ticket> {
+        self.gangs.get(gang).into_iter().flat_map(move |PendingGang { class, ticket, .. }| {
+            let classes = self.queues.get(&self.classes[*class].key.queue).into_iter();
+            let classes = classes.flat_map(move |queue| queue.classes.range(..*ticket));
+            let tickets = classes.flat_map(move |(_, &class)| self.classes[class].tickets.range(..*ticket));
+            tickets.filter(|(rank, _)| !rank.elastic).copied()
+        })
+    }
+
+    pub fn all(&self) -> impl ExactSizeIterator<Item = (GangId, &PendingGang)> {
+        self.gangs.iter()
+    }
+
+    pub fn leads_strict_queue(&self, gang: GangId) -> bool {
+        let queue = self.class_of(gang).and_then(|class| self.queues.get(&class.key.queue));
+        queue.and_then(|queue| queue.blockers.first()).is_some_and(|head| head.1 == gang)
+    }
+
+    /// The first gang that is worth a trial.
+    pub fn next(&mut self, read: impl Fn(RequeueSignal) -> Amount) -> Option<GangId> {
+        loop {
+            let gang = self.conditions.first(&read)?.ticket.1;
+            let PendingGang { class, ticket, .. } = self.gangs[gang];
+            let queue = self.classes[class].key.queue;
+            if self.blocker_of(gang).is_some() {
+                self.send(class, []);
+                self.queues.entry(queue).or_default().behind.insert(ticket);
+                continue;
+            }
+            // A small gang that needn't borrow is ahead of other queues' gangs, but not of its own queue's.
+            let is_ready =
+                |class: &&EquivalenceClass| class.conditions.iter().any(|&(signal, mark)| read(signal) >= mark);
+            let earlier = self.queues[&queue].classes.range(..ticket).map(|(_, &class)| &self.classes[class]);
+            let is_ranked = self.classes[class].assignments.can_borrow && ticket.0.urgency == Urgency::Normal;
+            match earlier.take_while(|_| is_ranked).find(is_ready).map(|class| class.queue_rank.clone()) {
+                Some(queue_rank) if queue_rank > self.classes[class].queue_rank => {
+                    self.set_queue_rank(class, queue_rank)
+                }
+                _ => return Some(gang),
+            }
+        }
+    }
+
+    /// Puts the equivalence class to sleep until one of the requeue conditions opens.
+    pub fn send(&mut self, class: EquivalenceClassId, conditions: impl IntoIterator<Item = RequeueCondition>) {
+        self.change(class, |class| class.conditions = conditions.into_iter().collect());
+    }
+
+    pub fn set_queue_rank(&mut self, class: EquivalenceClassId, queue_rank: QueueRank) {
+        let own = &mut self.classes[class];
+        match own.conditions.is_empty() || own.queue_rank == queue_rank {
+            true => own.queue_rank = queue_rank,
+            false => self.change(class, |class| class.queue_rank = queue_rank),
+        }
+    }
+
+    /// Keeps everything that is ordered by an equivalence class's turn in step with a change to it.
+    fn change(&mut self, id: EquivalenceClassId, change: impl FnOnce(&mut EquivalenceClass)) {
+        let class = &mut self.classes[id];
+        let queue = self.queues.entry(class.key.queue).or_default();
+        if let Some(order_key) = class.order_key() {
+            queue.classes.remove(&order_key.ticket);
+            queue.behind.remove(&order_key.ticket);
+            class.conditions.iter().for_each(|&condition| self.conditions.remove(condition, &order_key));
+        }
+        let old = class.tickets.first().copied();
+        change(class);
+        let (root, new) = (class.root, class.tickets.first().copied());
+        if class.key.is_initial_admission && old != new {
+            old.into_iter().for_each(|ticket| self.age_index.remove((root, class.key.queue, ticket)));
+            new.into_iter().for_each(|ticket| self.age_index.add((root, class.key.queue, ticket)));
+        }
+        if let Some(order_key) = class.order_key() {
+            queue.classes.insert(order_key.ticket, id);
+            class.conditions.iter().for_each(|&condition| self.conditions.add(condition, order_key.clone()));
+        }
+    }
+}
+
+impl EquivalenceClass {
+    pub fn tickets(&self) -> impl Iterator<Item = Ticket> {
+        self.tickets.iter().copied()
+    }
+
+    pub fn first(&self) -> Option<GangId> {
+        self.tickets.first().map(|(_, gang)| *gang)
+    }
+
+    pub fn shortest(&self) -> Option<Duration> {
+        self.runtimes.first().map(|(runtime, _)| *runtime)
+    }
+
+    fn order_key(&self) -> Option<OrderKey> {
+        Some(OrderKey {
+            urgency: self.key.urgency,
+            queue_rank: self.queue_rank.clone(),
+            ticket: *self.tickets.first()?,
+        })
+    }
+}

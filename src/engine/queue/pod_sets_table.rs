@@ -1,0 +1,134 @@
+//! The requests of all waiting gangs, each once. One refusal answers for every gang that has the request.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use slotmap::SlotMap;
+
+use crate::engine::placement::Refusal;
+use crate::engine::placement::pod_sets::PodSets;
+use crate::engine::state::cluster::Cluster;
+use crate::engine::state::filters::Filter;
+use crate::engine::state::free_index::narrow;
+use crate::model::{Amount, HashMap, Reason};
+
+slotmap::new_key_type! {
+    pub struct PodSetsId;
+}
+
+#[derive(Clone)]
+pub struct PodSetsEntry {
+    pub pod_sets: Arc<PodSets>,
+    /// While it is set, these pod sets are not tried.
+    pub refusal: Option<Refusal>,
+    /// Why it would not fit an empty cluster, as of that epoch.
+    pub never_fits: Option<(u64, Option<Reason>)>,
+    /// Why it doesn't fit, as of that revision.
+    pub explained: Option<(u64, Reason)>,
+    /// The nodes that its pods may use, once a gang waits for places on them.
+    pub filter: Option<Arc<Filter>>,
+    users: usize,
+}
+
+impl PodSetsEntry {
+    /// How many of its pods, which must all be alike, have a place.
+    pub fn places(&self, cluster: &Cluster) -> u32 {
+        let (Some(filter), [batch]) = (&self.filter, &self.pod_sets.batches[..]) else { return 0 };
+        let request = &self.pod_sets.sets[batch.pod_set].load.request;
+        let mut nodes = cluster.nodes_that_may_fit(request).filter(|&node| filter.allows(node));
+        let mut places = 0;
+        while places < batch.count
+            && let Some(node) = nodes.next()
+        {
+            places += cluster[node].free.holds(request, batch.count - places);
+        }
+        places
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct PodSetsTable {
+    pub all: SlotMap<PodSetsId, PodSetsEntry>,
+    ids: HashMap<Arc<PodSets>, PodSetsId>,
+    /// By the accelerators that their smallest member needs.
+    unschedulable: BTreeSet<(i64, PodSetsId)>,
+    /// The waiters that more than new room can help: those with relations or topology.
+    sensitive: BTreeSet<PodSetsId>,
+    /// Those that have woken, until they are taken.
+    pub woken: Vec<PodSetsId>,
+}
+
+impl PodSetsTable {
+    pub fn pod_sets(&self, sets_id: PodSetsId) -> &Arc<PodSets> {
+        &self.all[sets_id].pod_sets
+    }
+
+    pub fn is_refused(&self, sets_id: PodSetsId) -> bool {
+        self.all.get(sets_id).is_some_and(|entry| entry.refusal.is_some())
+    }
+
+    /// The entry lasts until each call has been matched by [`PodSetsTable::release`].
+    pub fn acquire(&mut self, pod_sets: PodSets) -> PodSetsId {
+        let sets_id = *self.ids.entry(Arc::new(pod_sets)).or_insert_with_key(|pod_sets| {
+            self.all.insert(PodSetsEntry {
+                pod_sets: pod_sets.clone(),
+                refusal: None,
+                never_fits: None,
+                explained: None,
+                filter: None,
+                users: 0,
+            })
+        });
+        self.share(sets_id)
+    }
+
+    /// Acquires an entry that exists.
+    pub fn share(&mut self, sets_id: PodSetsId) -> PodSetsId {
+        self.all[sets_id].users += 1;
+        sets_id
+    }
+
+    pub fn release(&mut self, id: PodSetsId) {
+        self.all[id].users -= 1;
+        if self.all[id].users == 0
+            && let Some(entry) = self.all.remove(id)
+        {
+            self.unschedulable.remove(&(least_accelerators(&entry.pod_sets), id));
+            self.sensitive.remove(&id);
+            self.ids.remove(&entry.pod_sets);
+        }
+    }
+
+    pub fn refuse(&mut self, sets_id: PodSetsId, refusal: Refusal) {
+        if self.pod_sets(sets_id).has_relations || !self.pod_sets(sets_id).layout.parts.is_empty() {
+            self.sensitive.insert(sets_id);
+        }
+        self.all[sets_id].refusal = Some(refusal);
+        self.unschedulable.insert((least_accelerators(self.pod_sets(sets_id)), sets_id));
+    }
+
+    /// Wakes the entries that new room could help. `accelerators` is the most that a node with new room has free.
+    pub fn wake_within(&mut self, accelerators: Amount, helps: impl Fn(&PodSets) -> bool) {
+        let within_reach = self.unschedulable.iter().take_while(|(least, _)| *least <= narrow(accelerators));
+        let woken: Vec<_> = within_reach.filter(|(_, sets_id)| helps(self.pod_sets(*sets_id))).copied().collect();
+        woken.into_iter().for_each(|(_, sets_id)| self.wake(sets_id));
+    }
+
+    pub fn wake_sensitive(&mut self, helps: impl Fn(&PodSets) -> bool) {
+        let woken: Vec<PodSetsId> =
+            self.sensitive.iter().copied().filter(|&sets_id| helps(self.pod_sets(sets_id))).collect();
+        woken.into_iter().for_each(|sets_id| self.wake(sets_id));
+    }
+
+    pub fn wake(&mut self, sets_id: PodSetsId) {
+        if self.all[sets_id].refusal.take().is_some() {
+            self.unschedulable.remove(&(least_accelerators(self.pod_sets(sets_id)), sets_id));
+            self.sensitive.remove(&sets_id);
+            self.woken.push(sets_id);
+        }
+    }
+}
+
+fn least_accelerators(pod_sets: &PodSets) -> i64 {
+    narrow(pod_sets.sets.iter().map(|pod_set| pod_set.load.request.accelerators()).min().unwrap_or(0))
+}

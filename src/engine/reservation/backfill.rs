@@ -1,0 +1,98 @@
+//! Lets work use reserved room if it is declared to end in time, or may be evicted.
+
+use std::time::Duration;
+
+use super::ReservationOwner;
+use crate::engine::cycle::evaluate::AttemptContext;
+use crate::engine::explain::waiting::least_assignments;
+use crate::engine::queue::EquivalenceClassId;
+use crate::engine::{Decision, Effort, Engine};
+use crate::model::{GangId, HashMap};
+
+/// What looking at an equivalence class is taken to cost, in the solver's steps.
+const STEPS_PER_CLASS: u64 = 30;
+
+impl Engine {
+    /// It is for when no gang can start in the ordinary way.
+    pub(in crate::engine) fn backfill(&mut self, effort: &mut Effort) -> Option<Decision> {
+        if self.reservations.all.is_empty() || self.reservations.backfilled_at == self.revision {
+            return None;
+        }
+        effort.spend(STEPS_PER_CLASS * self.scheduling_queue.backfillable.len() as u64);
+        for gang in self.backfill_candidates() {
+            if self.are_pod_sets_outdated(gang) {
+                self.requeue(gang);
+            }
+            let Some((attempt, class)) =
+                self.attempt_context(gang).zip(self.scheduling_queue.get(gang).map(|waiting| waiting.class))
+            else {
+                continue;
+            };
+            let owners = self.open_to(class, self.scheduling_queue.get(gang)?.request.backfill.runtime);
+            let mut owners: Vec<ReservationOwner> =
+                owners.into_iter().chain(self.bypassable_reservations(gang)).collect();
+            owners.sort_unstable();
+            owners.dedup();
+            let (attempt, assignments) = (
+                AttemptContext { may_preempt: false, bypasses_reservations: true, ..attempt },
+                self.scheduling_queue.classes[class].assignments.clone(),
+            );
+            if let Ok(proposal) = self.with_opened(&owners, |engine| engine.evaluate(&attempt, &assignments, effort)) {
+                return self.commit_proposal(gang, proposal, true);
+            }
+        }
+        self.reservations.backfilled_at = self.revision;
+        None
+    }
+
+    /// The reservations that a gang of the equivalence class may fill if it runs for so long.
+    fn open_to(&self, class: EquivalenceClassId, runtime: Option<Duration>) -> Vec<ReservationOwner> {
+        let (class, end) = (&self.scheduling_queue.classes[class], runtime.map(|runtime| self.now + runtime));
+        let open = self.reservations.binding(class.root).filter(|(_, own)| {
+            own.lends && class.key.is_preemptible || end.zip(own.until).is_some_and(|(end, until)| end <= until)
+        });
+        open.map(|(owner, _)| owner.clone()).collect()
+    }
+
+    /// In the order of their turns. Of each equivalence class, the first that may fill anything, and the first that may
+    /// fill most.
+    fn backfill_candidates(&mut self) -> Vec<GangId> {
+        let widest = |class: &EquivalenceClassId| {
+            (*class, self.open_to(*class, self.scheduling_queue.classes[*class].shortest()))
+        };
+        let mut classes: Vec<_> =
+            self.scheduling_queue.backfillable.iter().map(widest).filter(|(_, open)| !open.is_empty()).collect();
+        let mut owners: Vec<ReservationOwner> = classes.iter().flat_map(|(_, open)| open).cloned().collect();
+        owners.extend(self.reservations.starving().filter(|_| !classes.is_empty()).cloned());
+        owners.sort_unstable();
+        owners.dedup();
+        // One look with all of them open rules out most equivalence classes, and equivalence classes with one request
+        // share it.
+        self.with_opened(&owners, |engine| {
+            let mut places = HashMap::default();
+            classes.retain(|&(class, _)| {
+                let (queue, assignments) = (
+                    engine.scheduling_queue.classes[class].key.queue,
+                    engine.scheduling_queue.classes[class].assignments.clone(),
+                );
+                least_assignments(&assignments).any(|own| {
+                    engine.quotas.shortages(queue, &own.total).next().is_none()
+                        && *places.entry(own.sets_id).or_insert_with(|| engine.has_place(own))
+                })
+            });
+        });
+        let mut fillers = Vec::new();
+        for (id, widest) in classes {
+            let class = &self.scheduling_queue.classes[id];
+            let open = |gang| {
+                self.scheduling_queue.get(gang).map_or(0, |own| self.open_to(id, own.request.backfill.runtime).len())
+            };
+            let tickets = || class.tickets().take_while(|(_, gang)| self.scheduling_queue.blocker_of(*gang).is_none());
+            let firsts = [1, widest.len()].map(|least| tickets().find(|(_, gang)| open(*gang) >= least));
+            fillers.extend(firsts.into_iter().flatten().map(|ticket| (&class.queue_rank, ticket)));
+        }
+        fillers.sort_unstable();
+        fillers.dedup();
+        fillers.into_iter().map(|(_, (_, gang))| gang).collect()
+    }
+}

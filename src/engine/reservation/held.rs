@@ -1,0 +1,135 @@
+//! The reason of a gang that could start but for a hero or a starving gang.
+
+use super::ReservationOwner;
+use crate::engine::Engine;
+use crate::engine::cycle::evaluate::AttemptContext;
+use crate::engine::explain::quota;
+use crate::engine::explain::waiting::least_assignments;
+use crate::engine::queue::flavors::{FlavorAssignment, FlavorAssignments};
+use crate::model::{Code, Reason, count_of, format_duration};
+
+impl Engine {
+    /// Quota is judged as it would be without heroes and starving gangs, and so is a place that isn't there anyway.
+    pub(in crate::engine) fn waits_among_holds(
+        &mut self,
+        attempt: &AttemptContext,
+        assignments: &FlavorAssignments,
+    ) -> Option<Reason> {
+        let (class, root) = (self.scheduling_queue.get(attempt.gang)?.class, self.quotas[attempt.key.queue].root);
+        let owners: Vec<ReservationOwner> = self.reservations.binding(root).map(|(owner, _)| owner.clone()).collect();
+        if owners.is_empty() && self.hero_reservations.is_empty() {
+            return self.waits_for(attempt, assignments);
+        }
+        if self.reservations.explained.0 != self.revision {
+            self.reservations.explained = (self.revision, Default::default());
+        }
+        let head = self.scheduling_queue.blocker_of(attempt.gang);
+        let known = self.reservations.explained.1.get(&class).cloned();
+        let reason = known.unwrap_or_else(|| {
+            let bypassable = self.bypassable_reservations(attempt.gang);
+            let in_the_way: Vec<ReservationOwner> =
+                owners.iter().filter(|own| !bypassable.contains(own)).cloned().collect();
+            let reason =
+                self.with_opened(&owners, |engine| engine.reason_without_holds(attempt, assignments, &in_the_way));
+            if !self.is_brief {
+                self.reservations.explained.1.insert(class, reason.clone());
+            }
+            reason
+        });
+        let is_behind = reason.as_ref().is_none_or(|own| own.code > Code::BehindInQueue);
+        match head.filter(|_| is_behind) {
+            Some(head) => self.behind(head),
+            None => reason.map(|reason| self.with_word_of_own_hold(attempt, reason)),
+        }
+    }
+
+    fn with_word_of_own_hold(&self, attempt: &AttemptContext, mut reason: Reason) -> Reason {
+        if self.is_starving(attempt.gang) {
+            reason.detail += " What comes free is being held for it.";
+        }
+        reason
+    }
+
+    fn reason_without_holds(
+        &mut self,
+        attempt: &AttemptContext,
+        assignments: &FlavorAssignments,
+        in_the_way: &[ReservationOwner],
+    ) -> Option<Reason> {
+        let queue = attempt.key.queue;
+        let possible: Vec<&FlavorAssignment> =
+            least_assignments(assignments).filter(|own| self.rules_out(queue, own).is_none()).collect();
+        let (payable, short): (Vec<&FlavorAssignment>, Vec<&FlavorAssignment>) =
+            possible.iter().partition(|own| self.shortage(attempt, &own.total).is_none());
+        if payable.iter().any(|own| self.has_place(own)) {
+            return self.held_by(attempt, payable.first()?, in_the_way);
+        }
+        let is_cut = |own: &&FlavorAssignment| self.quotas.shortages_before_cuts(queue, &own.total).next().is_none();
+        if let Some(assignment) = short.iter().copied().find(is_cut) {
+            let shortage = self.shortage(attempt, &assignment.total)?;
+            let heroes = self.heroes_in_words(self.quotas.cutters(queue));
+            return Some(quota::cut(&self.quotas, queue, &shortage, &heroes));
+        }
+        if payable.is_empty() && !short.is_empty() {
+            let shortages = short.iter().filter_map(|own| self.quotas.shortages_before_cuts(queue, &own.total).next());
+            return Some(quota::exceeded(&self.quotas, queue, &shortages.collect::<Vec<_>>()));
+        }
+        let rooms = self.rooms_in_heroes_use();
+        if !rooms.is_empty()
+            && self.with_set_aside(&rooms, -1, |engine| payable.iter().any(|own| engine.has_place(own)))
+        {
+            let (nodes, heroes) =
+                (count_of(rooms.len() as u64, "node", "nodes"), self.heroes_in_words(self.hero_reservations.keys()));
+            let detail = format!(
+                "the gang doesn't fit beside {heroes}, which has {nodes}. It starts when other gangs make room, or the hero ends."
+            );
+            return Some(Reason::new(Code::Held, detail));
+        }
+        self.lacks_place(payable.first().copied(), assignments)
+    }
+
+    fn held_by(
+        &mut self,
+        attempt: &AttemptContext,
+        assignment: &FlavorAssignment,
+        in_the_way: &[ReservationOwner],
+    ) -> Option<Reason> {
+        let stops_it = |engine: &mut Engine, owner: &ReservationOwner| {
+            engine.charge_reservation(owner, 1);
+            let is_stopped = engine.shortage(attempt, &assignment.total).is_some() || !engine.has_place(assignment);
+            engine.charge_reservation(owner, -1);
+            is_stopped
+        };
+        let owner = in_the_way.iter().find(|owner| stops_it(self, owner)).or(in_the_way.first())?;
+        let own = self.reservations.get(owner)?;
+        let what = match own.rooms.len() {
+            0 => "its quota is".to_owned(),
+            count => format!("room on {} is", count_of(count as u64, "node", "nodes")),
+        };
+        let whom = match owner {
+            ReservationOwner::Hero(policy) => self.heroes_in_words([policy]),
+            ReservationOwner::Spares(policy) => format!("the spares of {}", self.heroes_in_words([policy])),
+            ReservationOwner::Starving(_) => {
+                let request = &self.scheduling_queue.get(self.starving_gang_of(owner)?)?.request;
+                let (pods, after) = (count_of(request.missing.total, "pod", "pods"), self.starvation.hold_after?);
+                format!("a gang of {pods} in {} that has waited for {} or more", request.queue, format_duration(after))
+            }
+        };
+        let left = own.until.map(|until| until.since(self.now).as_secs() / 60).filter(|minutes| *minutes > 0);
+        let short = left.map(|own| {
+            format!(
+                "scheduling.tutti.dev/max-runtime: {} or less",
+                format_duration(std::time::Duration::from_secs(own * 60))
+            )
+        });
+        let ways: Vec<String> =
+            short.into_iter().chain(own.lends.then(|| "scheduling.tutti.dev/preemptible: \"true\"".into())).collect();
+        let remedy = match ways.is_empty() {
+            true => "It starts when other room comes free".to_owned(),
+            false => {
+                format!("It could use that with the annotation {}", ways.join(", or "))
+            }
+        };
+        Some(Reason::new(Code::Held, format!("the gang would fit, but {what} held for {whom}. {remedy}.")))
+    }
+}

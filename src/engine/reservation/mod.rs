@@ -1,0 +1,142 @@
+//! Room and quota that are saved up while others still use them: for a starving gang, a hero, or a hero's spares.
+//!
+//! A reservation is charged on top of what runs, so whatever ends leaves nothing for others. Those who may bypass it are
+//! tried with it opened.
+//!
+//! - `starving` picks one gang of each queue tree, and `plan` picks its nodes, by the `blockers` that end first.
+//! - `bypass` says who outranks that gang, and `backfill` lets short and preemptible work in.
+//! - `held` is the reason of those who must wait.
+
+mod backfill;
+mod blockers;
+mod bypass;
+mod held;
+mod plan;
+mod starving;
+
+pub use super::queue::age_index::AgeIndex;
+pub use starving::Starvation;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Engine;
+use super::queue::EquivalenceClassId;
+use super::state::amounts::Room;
+use super::state::cluster::NodeId;
+use super::state::quota::{QueueId, Sum, UsageScope};
+use crate::model::{GangId, HashMap, Name, Reason, Time};
+
+/// Amounts by node, without empty ones.
+pub type Rooms = BTreeMap<NodeId, Room>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReservationOwner {
+    /// By the root of its tree.
+    Starving(QueueId),
+    /// By policy.
+    Hero(Name),
+    Spares(Name),
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Reservation {
+    pub rooms: Rooms,
+    /// It is in the book of things as they are, so that no queue seems to borrow because of it.
+    pub quota: Option<(QueueId, Sum)>,
+    /// Work that is declared to end by then may use it.
+    pub until: Option<Time>,
+    /// Whether preemptible work may.
+    pub lends: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Reservations {
+    all: BTreeMap<ReservationOwner, Reservation>,
+    /// Those that have room on nodes, and so concern every tree.
+    with_rooms: BTreeSet<ReservationOwner>,
+    /// The preemptible gangs that were backfilled.
+    pub backfilled: BTreeSet<GangId>,
+    /// The engine's revision when no gang was left to backfill.
+    backfilled_at: u64,
+    /// Why each equivalence class is held back, as of that revision.
+    explained: (u64, HashMap<EquivalenceClassId, Option<Reason>>),
+    /// Counts the changes to the reservations.
+    pub revision: u64,
+}
+
+impl Reservations {
+    pub fn get(&self, owner: &ReservationOwner) -> Option<&Reservation> {
+        self.all.get(owner)
+    }
+
+    /// Those that can be in the way of a gang of this tree.
+    pub fn binding(&self, root: QueueId) -> impl Iterator<Item = (&ReservationOwner, &Reservation)> {
+        let own = self.all.get_key_value(&ReservationOwner::Starving(root)).filter(|(_, own)| own.rooms.is_empty());
+        self.with_rooms.iter().filter_map(|owner| self.all.get_key_value(owner)).chain(own)
+    }
+
+    /// The starving gangs' that have room on nodes.
+    pub fn starving(&self) -> impl Iterator<Item = &ReservationOwner> {
+        self.with_rooms.iter().take_while(|owner| matches!(owner, ReservationOwner::Starving(_)))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&ReservationOwner, &Reservation)> {
+        self.all.iter()
+    }
+
+    pub fn owners(&self) -> Vec<ReservationOwner> {
+        self.all.keys().cloned().collect()
+    }
+}
+
+impl Engine {
+    /// Replaces the holder's reservation, which must not be open.
+    pub(super) fn reserve(&mut self, owner: ReservationOwner, new: Reservation) {
+        let new = Some(new).filter(|own| !own.rooms.is_empty() || own.quota.is_some());
+        if self.reservations.get(&owner) == new.as_ref() {
+            return;
+        }
+        self.charge_reservation(&owner, -1);
+        let old = self.reservations.all.remove(&owner).unwrap_or_default();
+        self.reservations.with_rooms.remove(&owner);
+        self.reservations.with_rooms.extend(new.iter().filter(|own| !own.rooms.is_empty()).map(|_| owner.clone()));
+        self.reservations.all.extend(new.map(|new| (owner.clone(), new)));
+        self.charge_reservation(&owner, 1);
+
+        let kept = |node| self.reservations.get(&owner).and_then(|own| own.rooms.get(node));
+        let freed = old.rooms.iter().filter(|(node, room)| !kept(node).is_some_and(|kept| kept.covers(room)));
+        let freed: Vec<NodeId> = freed.map(|(&node, _)| node).collect();
+        if !freed.is_empty() {
+            self.retry_unresolvable(Some(&owner));
+        }
+        for node in freed {
+            self.cluster.recycle(node);
+            self.events.freed.insert(node);
+        }
+        old.quota.into_iter().for_each(|(queue, _)| self.quotas.touch(queue));
+        self.revision += 1;
+        self.reservations.revision += 1;
+    }
+
+    fn charge_reservation(&mut self, owner: &ReservationOwner, sign: i64) {
+        let Some(own) = self.reservations.all.get(owner) else { return };
+        own.rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
+        own.quota.iter().for_each(|(queue, sum)| self.quotas.charge(*queue, sum, sign.into(), UsageScope::Now));
+    }
+
+    /// Runs a trial without these reservations, which must not be open already.
+    pub(super) fn with_opened<T>(&mut self, owners: &[ReservationOwner], trial: impl FnOnce(&mut Self) -> T) -> T {
+        owners.iter().for_each(|owner| self.charge_reservation(owner, -1));
+        let result = trial(self);
+        owners.iter().for_each(|owner| self.charge_reservation(owner, 1));
+        result
+    }
+
+    /// Runs a trial with so many times these rooms taken, or free if it is negative.
+    pub(super) fn with_set_aside<T>(&mut self, rooms: &Rooms, sign: i64, trial: impl FnOnce(&mut Self) -> T) -> T {
+        rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
+        let result = trial(self);
+        rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, -sign));
+        result
+    }
+}

@@ -1,0 +1,348 @@
+//! Who takes room and quota where: pods, and holds.
+
+use std::sync::Arc;
+
+use super::allocations::{Allocation, AllocationId};
+use super::amounts::Load;
+use super::cluster::NodeId;
+use super::quota::{Flavors, QuotaCharge, UsageScope};
+use crate::engine::Engine;
+use crate::model::{Amount, Footprint, GangId, Identity, Name, NodeRules, PodId, QueueKey, Time};
+
+/// A pod that has its node.
+pub struct PlacedPod<'a> {
+    pub footprint: &'a Arc<Footprint>,
+    pub identity: &'a Arc<Identity>,
+    pub gang: Option<GangId>,
+    pub is_foreign: bool,
+    pub is_long_running: bool,
+    pub role: &'a Name,
+    /// When it got the node, if that is on record.
+    pub since: Option<Time>,
+    /// Those that are on record. Without any, it has its node's.
+    pub flavors: &'a [Name],
+}
+
+impl Engine {
+    /// Counts a pod against a node, instead of wherever it was counted before. It need not fit.
+    pub fn allocate(&mut self, pod: PodId, node: &Name, placed_pod: PlacedPod<'_>) {
+        let PlacedPod { footprint, identity, gang, is_foreign, is_long_running, role, since, flavors } = placed_pod;
+        let old =
+            self.allocations.allocation_of(pod).filter(|&old| self.cluster[self.allocations[old].node].name == *node);
+        if let Some(old) = old.map(|old| &mut self.allocations[old]) {
+            (old.since, old.is_long_running, old.is_foreign) =
+                (since.unwrap_or(old.since), is_long_running, is_foreign);
+            if (&old.load.footprint, &old.identity, old.gang, &old.role) == (footprint, identity, gang, role) {
+                return;
+            }
+        }
+        // A nomination knows the allocations that it waits for, so a pod that only changes its labels keeps the same one.
+        if let Some(old) = old.filter(|&old| {
+            let old = &self.allocations[old];
+            (&old.load.footprint, old.gang, &old.role) == (footprint, gang, role)
+        }) {
+            self.events.note_pod(&self.allocations[old].identity);
+            self.events.note_pod(identity);
+            self.events.reshaped |= footprint.affects_others();
+            self.revision += 1;
+            return self.allocations.relabel(old, identity.clone());
+        }
+        let (since, flavors, leaves_by) = match old.map(|old| &self.allocations[old]) {
+            Some(old) => (old.since, old.flavors.clone(), old.leaves_by),
+            None => (since.unwrap_or(self.now), flavors.into(), None),
+        };
+        self.deallocate(pod);
+        let node = self.cluster.find_or_add(node);
+        let load = self.catalog.load(footprint);
+        self.cluster.charge(node, &load, 1);
+        let charge = self.quota_charge_for(node, &load, gang, &flavors);
+        let (identity, role) = (identity.clone(), role.clone());
+        self.insert_allocation(Allocation {
+            node,
+            load,
+            identity,
+            pod: Some(pod),
+            gang,
+            is_foreign,
+            is_long_running,
+            role,
+            since,
+            flavors,
+            charge,
+            leaves_by,
+            usage_scope: UsageScope::Both,
+            lifts: 0,
+        });
+    }
+
+    pub fn node_of(&self, pod: PodId) -> Option<&Name> {
+        Some(&self.cluster[self.allocations[self.allocations.allocation_of(pod)?].node].name)
+    }
+
+    /// Two members that differ in nothing but their labels change places.
+    pub fn swap_allocations(&mut self, first: PodId, second: PodId) {
+        self.allocations.swap(first, second);
+    }
+
+    /// The pods of gangs that have an allocation there.
+    pub fn members_on(&self, node: &Name) -> impl Iterator<Item = PodId> + use<'_> {
+        self.cluster.find(node).into_iter().flat_map(|node| self.allocations.members_on(node))
+    }
+
+    /// Those of its allocations, with repeats.
+    pub fn nodes_of(&self, gang: GangId) -> impl Iterator<Item = &Name> {
+        let allocations =
+            self.admitted_gangs.get(gang).into_iter().flat_map(|admitted_gang| &admitted_gang.allocations);
+        allocations.map(|&allocation| &self.cluster[self.allocations[allocation].node].name)
+    }
+
+    /// The gangs that have allocations without pods.
+    pub fn holders(&self) -> impl Iterator<Item = GangId> {
+        self.admitted_gangs.holders.iter().copied()
+    }
+
+    /// Whether the node has so much beside all its allocations.
+    pub fn has_room(&self, node: &str, footprint: &Footprint) -> bool {
+        self.cluster.find(node).is_some_and(|node| {
+            let free = |resource| self.catalog.find(resource).map_or(0, |id| self.cluster[node].free.get(id));
+            footprint.requests.iter().all(|(resource, amount)| amount <= 0 || free(resource) >= amount)
+        })
+    }
+
+    /// The queue that pays for the pod, and in which flavors.
+    pub fn charge_of(&self, pod: PodId) -> Option<(&QueueKey, &[Name])> {
+        let charge = self.allocations[self.allocations.allocation_of(pod)?].charge.as_ref()?;
+        Some((&self.quotas[charge.queue].key, &charge.flavors))
+    }
+
+    pub fn deallocate(&mut self, pod: PodId) {
+        self.allocations.allocation_of(pod).into_iter().for_each(|allocation| self.free(allocation));
+    }
+
+    /// The pod is shutting down, and its room is counted on until that time. If it `was_preempted` and the engine
+    /// didn't know, that was before a restart, and its preemptor may claim the room again.
+    pub fn set_leaving(&mut self, pod: PodId, by: Time, was_preempted: bool) {
+        let Some(allocation) = self
+            .allocations
+            .allocation_of(pod)
+            .filter(|&allocation| self.allocations[allocation].leaves_by != Some(by))
+        else {
+            return;
+        };
+        if was_preempted && self.allocations[allocation].leaves_by.is_none() {
+            self.unclaimed_until = self.unclaimed_until.max(by);
+        }
+        self.index_allocation(allocation, false);
+        self.allocations[allocation].leaves_by = Some(by);
+        self.index_allocation(allocation, true);
+    }
+
+    /// The pod's eviction is called off. Those who counted on its room prove their place again.
+    pub fn set_staying(&mut self, pod: PodId) {
+        let Some(allocation) = self.allocations.allocation_of(pod) else { return };
+        self.index_allocation(allocation, false);
+        self.allocations[allocation].leaves_by = None;
+        self.index_allocation(allocation, true);
+        self.set_usage_scope(allocation, UsageScope::Both);
+        self.reshaped();
+    }
+
+    /// Deallocates a pod, but keeps its room for its gang. The gang must be submitted again to make use of it.
+    pub fn hold_allocation(&mut self, pod: PodId) {
+        let Some(allocation) = self.allocations.allocation_of(pod) else { return };
+        let gang = self.allocations[allocation].gang;
+        // A hero's room is kept by its policy.
+        if gang.is_none_or(|gang| self.admitted_gangs.nominated.contains(&gang)) || self.hero_of(gang).is_some() {
+            return self.free(allocation);
+        }
+        if let Some(allocated) = self.remove_allocation(allocation) {
+            self.insert_allocation(Allocation {
+                pod: None,
+                is_foreign: false,
+                leaves_by: None,
+                usage_scope: UsageScope::Both,
+                ..allocated
+            });
+        }
+    }
+
+    /// Holds free room for one pod, on this node or else on the fullest that has it. Says whether there was any.
+    pub fn hold_room(
+        &mut self,
+        gang: GangId,
+        footprint: &Arc<Footprint>,
+        node: Option<&Name>,
+        is_open: impl Fn(&Name) -> bool,
+    ) -> bool {
+        self.cluster.update_index();
+        let load = self.catalog.load(footprint);
+        let fits = |node: &NodeId| self.cluster[*node].free.fits(&load.request) && is_open(&self.cluster[*node].name);
+        let node = match node {
+            Some(name) => self.cluster.find(name).filter(fits),
+            None => self.cluster.index().levels(&load.request).flatten().map(|key| key.node).find(fits),
+        };
+        let Some(node) = node else { return false };
+        let sibling = self.admitted_gangs.get(gang).and_then(|admitted_gang| admitted_gang.allocations.first());
+        let flavors = sibling.map(|&allocation| self.allocations[allocation].flavors.clone()).unwrap_or_default();
+        let charge = self.quota_charge_for(node, &load, Some(gang), &flavors);
+        if charge.as_ref().is_some_and(|charge| self.quotas.shortages(charge.queue, &charge.sum).next().is_some()) {
+            return false;
+        }
+        self.cluster.charge(node, &load, 1);
+        let (identity, role, since, gang) = (Arc::default(), Name::default(), self.now, Some(gang));
+        self.insert_allocation(Allocation {
+            node,
+            load,
+            identity,
+            pod: None,
+            gang,
+            is_foreign: false,
+            is_long_running: false,
+            role,
+            since,
+            flavors,
+            charge,
+            leaves_by: None,
+            usage_scope: UsageScope::Both,
+            lifts: 0,
+        });
+        true
+    }
+
+    /// Gives up all but `keep` of the gang's held allocations, unless it is waiting for its victims.
+    pub fn release_holds(&mut self, gang: GangId, keep: usize) {
+        while !self.admitted_gangs.nominated.contains(&gang)
+            && let Some(&allocation) = self.admitted_gangs.holds(gang).get(keep..).and_then(<[_]>::last)
+        {
+            self.free(allocation);
+        }
+    }
+
+    pub fn holds(&self, gang: GangId) -> usize {
+        self.admitted_gangs.holds(gang).len()
+    }
+
+    /// Whether an allocation is as good as when it was given: the node may have changed, or another scheduler filled it.
+    pub fn is_allocation_valid(&self, pod: PodId, rules: &NodeRules) -> bool {
+        let Some(allocation) = self.allocations.allocation_of(pod).map(|allocation| &self.allocations[allocation])
+        else {
+            return false;
+        };
+        let Allocation { node, load, .. } = allocation;
+        let node_info = &self.cluster[*node];
+        let with_flavors = allocation.charge.as_ref().and_then(|charge| self.quotas.apply_flavors(charge, rules));
+        let nominated = |resource| -> Amount {
+            let allocations = self.nominations().map(|allocation| &self.allocations[allocation]);
+            allocations
+                .filter(|allocation| allocation.node == *node)
+                .map(|allocation| allocation.load.request.get(resource))
+                .sum()
+        };
+        let free = |resource| node_info.free.get(resource) + node_info.reserved.get(resource);
+        let has_room = |resource| free(resource) >= 0 || free(resource) + nominated(resource) >= 0;
+        node_info.node.as_ref().is_some_and(|node| with_flavors.as_ref().unwrap_or(rules).obstacle(node).is_none())
+            && load.request.iter().all(|(resource, _)| has_room(resource))
+            && !self.allocations.has_rival(allocation, &self.cluster)
+    }
+
+    pub(in crate::engine) fn quota_charge_for(
+        &mut self,
+        node: NodeId,
+        load: &Load,
+        gang: Option<GangId>,
+        given: &Flavors,
+    ) -> Option<Arc<QuotaCharge>> {
+        let queue = self.admitted_gangs.get(gang?)?.queue?;
+        let node = self.cluster[node].node.as_deref();
+        let flavors = self.quotas.flavors_on(queue, load, given, node, &self.catalog);
+        let charge = self.quotas.charge_for(queue, &flavors, load, &self.catalog);
+        Some(if self.hero_of(gang).is_some() { charge.waived() } else { charge })
+    }
+
+    /// Counts the allocation's charge in (`1`) or out (`-1`) for good.
+    pub(in crate::engine) fn account(&mut self, allocation: AllocationId, sign: Amount) {
+        self.revision += 1;
+        let Allocation { charge, usage_scope, .. } = &self.allocations[allocation];
+        let Some(QuotaCharge { queue, sum, .. }) = charge.as_deref().filter(|charge| charge.waived.is_empty()) else {
+            return;
+        };
+        self.quotas.charge(*queue, sum, sign, *usage_scope);
+        self.quotas.note_demand(*queue, sum);
+        self.quotas.count_if_outside_deserved(*queue, sum, sign as i64);
+        self.quotas.touch(*queue);
+    }
+
+    pub(in crate::engine) fn set_usage_scope(&mut self, allocation: AllocationId, usage_scope: UsageScope) {
+        self.account(allocation, -1);
+        self.allocations[allocation].usage_scope = usage_scope;
+        self.account(allocation, 1);
+    }
+
+    /// Its room must have been charged.
+    pub(in crate::engine) fn insert_allocation(&mut self, allocation: Allocation) {
+        self.events.note_pod(&allocation.identity);
+        let allocation = self.allocations.insert(allocation);
+        self.account(allocation, 1);
+        self.index_allocation(allocation, true);
+    }
+
+    /// Its room stays charged.
+    fn remove_allocation(&mut self, allocation: AllocationId) -> Option<Allocation> {
+        self.account(allocation, -1);
+        self.index_allocation(allocation, false);
+        let allocation = self.allocations.remove(allocation)?;
+        self.events.note_pod(&allocation.identity);
+        self.events.reshaped |= allocation.load.footprint.affects_others();
+        Some(allocation)
+    }
+
+    pub(in crate::engine) fn free(&mut self, allocation: AllocationId) {
+        let Some(allocation) = self.remove_allocation(allocation) else { return };
+        self.note_end(&allocation);
+        self.cluster.charge(allocation.node, &allocation.load, -1);
+        self.cluster.recycle(allocation.node);
+        self.events.freed.insert(allocation.node);
+    }
+
+    /// Adds the allocation to its gang's and to those that are being left, or takes it out.
+    fn index_allocation(&mut self, allocation: AllocationId, present: bool) {
+        let Allocation { pod, gang, leaves_by, .. } = self.allocations[allocation];
+        match leaves_by {
+            Some(by) if present && by > self.now => drop(self.leaving.insert((by, allocation))),
+            Some(by) => drop(self.leaving.remove(&(by, allocation))),
+            None => {}
+        }
+        let Some((gang, admitted_gang)) = gang.and_then(|gang| Some((gang, self.admitted_gangs.get_or_add(gang)?)))
+        else {
+            return;
+        };
+        if present {
+            admitted_gang.allocations.insert(allocation)
+        } else {
+            admitted_gang.allocations.remove(&allocation)
+        };
+        if let Some(reservation) =
+            admitted_gang.terms.as_ref().and_then(|terms| self.hero_reservations.get_mut(terms.hero.as_ref()?))
+        {
+            reservation.has_changed = true;
+        }
+        let was_staying = admitted_gang.staying > 0;
+        admitted_gang.staying =
+            admitted_gang.staying.saturating_add_signed(i32::from(leaves_by.is_none()) * if present { 1 } else { -1 });
+        let changed = was_staying != (admitted_gang.staying > 0);
+        if pod.is_none() {
+            match admitted_gang.holds.iter().rposition(|own| !present && *own == allocation) {
+                Some(index) => drop(admitted_gang.holds.remove(index)),
+                None => admitted_gang.holds.push(allocation),
+            }
+            if admitted_gang.holds.is_empty() {
+                self.admitted_gangs.holders.remove(&gang)
+            } else {
+                self.admitted_gangs.holders.insert(gang)
+            };
+        }
+        if changed || present && leaves_by.is_none() {
+            self.reindex_preemptible(gang);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Accelerators that are free, but that no pod could use because their node has no CPU or memory left.
+
+use super::amounts::{Amounts, CPU, MEMORY};
+use super::cluster::NodeInfo;
+use super::free_index::narrow;
+use crate::model::Amount;
+
+/// Thousandths of an accelerator.
+const UNIT: Amount = 1000;
+
+/// What the allocated pods that have accelerators take in all. The next such pod is expected to be like them.
+#[derive(Clone, Copy, Default)]
+pub struct TypicalRequest {
+    accelerators: Amount,
+    cpu: Amount,
+    memory: Amount,
+}
+
+impl TypicalRequest {
+    pub fn add(&mut self, request: &Amounts, count: i32) {
+        if !request.accelerator_ids().is_empty() {
+            let sums = [
+                (&mut self.accelerators, request.accelerators()),
+                (&mut self.cpu, request.get(CPU)),
+                (&mut self.memory, request.get(MEMORY)),
+            ];
+            sums.into_iter().for_each(|(sum, amount)| *sum = sum.saturating_add(amount.saturating_mul(count.into())));
+        }
+    }
+
+    /// How many more accelerators, in thousandths, would be stranded if the node took `count` such pods.
+    pub fn harm(&self, node_info: &NodeInfo, request: &Amounts, count: u32) -> i64 {
+        let mut appetite = *self;
+        // With no pod to go by, an accelerator is taken to need its even share of the node.
+        if appetite.accelerators <= 0 {
+            appetite.add(&node_info.allocatable, 1);
+        }
+        if appetite.cpu == 0 && appetite.memory == 0 {
+            return 0;
+        }
+        narrow(appetite.stranded(node_info, request, count.into()) - appetite.stranded(node_info, request, 0))
+    }
+
+    fn stranded(&self, node_info: &NodeInfo, request: &Amounts, count: Amount) -> Amount {
+        let left =
+            |resource| node_info.free.get(resource).saturating_sub(request.get(resource).saturating_mul(count)).max(0);
+        let free = node_info
+            .allocatable
+            .accelerator_ids()
+            .iter()
+            .map(|&resource| left(resource))
+            .sum::<Amount>()
+            .saturating_mul(UNIT);
+        let fed = |resource, eaten: Amount| match left(resource).saturating_mul(self.accelerators).saturating_mul(UNIT)
+        {
+            plenty if plenty >= free.saturating_mul(eaten) => free,
+            scarce => scarce / eaten.max(1),
+        };
+        free - fed(CPU, self.cpu).min(fed(MEMORY, self.memory))
+    }
+}

@@ -1,0 +1,224 @@
+//! Lets a gang ask for room only if its namespace's ResourceQuotas will let it make its pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::admission::AdmissionState;
+use super::phase::GangPhase;
+use crate::api::{JobKey, PodUsage, ResourceQuota};
+use crate::cache::{Cache, Readiness, Stage};
+use crate::model::{Code, GangId, Name, Reason, Time};
+use crate::scheduler::{Cause, GangEvent, Scheduler};
+
+/// By template.
+type Pods = Vec<(PodUsage, u32)>;
+
+#[derive(Default)]
+pub struct ResourceQuotas {
+    /// Those that have a ResourceQuota.
+    namespaces: BTreeMap<Name, Namespace>,
+    namespace_of: BTreeMap<GangId, Name>,
+    changed: BTreeSet<Name>,
+}
+
+#[derive(Default)]
+struct Namespace {
+    /// The pods that admitted gangs are about to make. The API server doesn't count them yet.
+    promised: BTreeMap<GangId, Pods>,
+    waiting: BTreeMap<GangId, Waiting>,
+}
+
+struct Waiting {
+    /// Those that it can't start without.
+    pods: Pods,
+    /// How many it would make if it could.
+    wanted: u32,
+    /// Whether resuming it makes that many, however few are admitted.
+    makes_all: bool,
+    /// How many it may make, or 0 if that is too few.
+    allowed: u32,
+    /// Since when it has had some of its pods, and been refused the rest.
+    split_since: Option<Time>,
+    queued: (Time, u64),
+}
+
+impl Namespace {
+    fn quotas(&self, cache: &Cache, name: &Name) -> Vec<ResourceQuota> {
+        let mut quotas = cache.resource_quotas(name);
+        for quota in &mut quotas {
+            for (pod, count) in self.promised.values().flatten() {
+                quota.charge(pod, (*count).into());
+            }
+        }
+        quotas
+    }
+
+    /// The pods that there must be quota for. A sweep's further pods would take what is promised to others.
+    fn needed_by(&self, waiting: &Waiting) -> Pods {
+        match &waiting.pods[..] {
+            [(pod, needed)] if waiting.makes_all && !self.promised.is_empty() => {
+                vec![(pod.clone(), waiting.wanted.max(*needed))]
+            }
+            pods => pods.to_vec(),
+        }
+    }
+
+    fn allowed(&self, waiting: &Waiting, quotas: &[ResourceQuota]) -> u32 {
+        let pods = self.needed_by(waiting);
+        if let [(pod, needed)] = &pods[..] {
+            let room = quotas.iter().map(|quota| quota.room_for(pod)).fold(waiting.wanted.max(*needed), u32::min);
+            return if room >= *needed { room } else { 0 };
+        }
+        if quotas.iter().any(|quota| quota.refusal(&pods).is_some()) { 0 } else { u32::MAX }
+    }
+}
+
+impl ResourceQuotas {
+    fn waiting(&self, gang: GangId) -> Option<(&Name, &Namespace, &Waiting)> {
+        let (name, namespace) = self.namespaces.get_key_value(self.namespace_of.get(&gang)?)?;
+        Some((name, namespace, namespace.waiting.get(&gang)?))
+    }
+
+    /// How many pods the gang may make. It is 0 if that is too few to start.
+    pub fn allowed(&self, gang: GangId) -> u32 {
+        self.waiting(gang).map_or(u32::MAX, |(.., waiting)| waiting.allowed)
+    }
+
+    pub fn refusal(&self, cache: &Cache, gang: GangId) -> Option<Reason> {
+        let (name, namespace, waiting) = self.waiting(gang).filter(|(.., waiting)| waiting.allowed == 0)?;
+        let quotas = namespace.quotas(cache, name);
+        let refusal = quotas.iter().filter_map(|quota| quota.refusal(&waiting.pods)).min_by_key(|reason| reason.code);
+        let detail = "its tasks would use up a ResourceQuota that is promised to another gang. It starts when that has its pods.";
+        Some(refusal.unwrap_or_else(|| Reason::new(Code::QuotaExceeded, detail)))
+    }
+
+    pub fn note_change(&mut self, namespace: Name) {
+        self.changed.insert(namespace);
+    }
+
+    pub fn count(&self) -> usize {
+        self.namespace_of.len()
+    }
+
+    /// Gives what it knew of a gang that waits.
+    fn take(&mut self, gang: GangId) -> Option<Waiting> {
+        let name = self.namespace_of.remove(&gang)?;
+        let namespace = self.namespaces.get_mut(&name)?;
+        if namespace.promised.remove(&gang).is_some() {
+            self.changed.insert(name);
+        }
+        namespace.waiting.remove(&gang)
+    }
+
+    pub fn forget(&mut self, gang: GangId) {
+        self.take(gang);
+    }
+
+    /// Has those gangs reviewed for which the answer has changed.
+    pub fn catch_up(&mut self, cache: &mut Cache) {
+        for name in std::mem::take(&mut self.changed) {
+            let mut outdated: Vec<GangId> = Vec::new();
+            if let Some(namespace) = self.namespaces.get(&name) {
+                let quotas = namespace.quotas(cache, &name);
+                let differs =
+                    |waiting: &Waiting| quotas.is_empty() || namespace.allowed(waiting, &quotas) != waiting.allowed;
+                outdated
+                    .extend(namespace.waiting.iter().filter(|(_, waiting)| differs(waiting)).map(|(&gang, _)| gang));
+                if quotas.is_empty() {
+                    self.namespaces.remove(&name);
+                }
+            } else if !cache.resource_quotas(&name).is_empty() {
+                outdated.extend(cache.gangs().filter(|(_, gang)| gang.key.key.namespace == name).map(|(id, _)| id));
+                self.namespaces.insert(name, Namespace::default());
+            }
+            for gang in outdated {
+                cache.mark_dirty(gang);
+            }
+        }
+    }
+}
+
+impl Scheduler {
+    /// When the gang has to give up the pods that it has. If that is now, it has.
+    pub(in crate::scheduler) fn check_resource_quotas(&mut self, id: GangId, readiness: &Readiness) -> Option<Time> {
+        let before = self.resource_quotas.take(id);
+        let gang = self.cache.gang(id).filter(|gang| !gang.jobs.is_empty() || gang.is_job_set())?;
+        let name = &gang.key.key.namespace;
+        let namespace = self.resource_quotas.namespaces.get_mut(name)?;
+        let holds = self.engine.holds(id) as u32;
+        let is_admitted = holds > 0 || self.lifecycles[id].admission != AdmissionState::None;
+        if !is_admitted && readiness.absent.is_met() {
+            return None;
+        }
+        let mut pods = self.cache.pods_to_make(gang, readiness);
+        // Only partial admission lowers a Job's parallelism. A sweep makes all the pods that it can.
+        let is_flexible = self.cache.own_job(gang).is_some_and(|(_, job)| job.min_parallelism.is_some());
+        if let [(_, count)] = &mut pods[..] {
+            let made = gang.tally.sum(&Stage::LIVE);
+            let beyond = if is_admitted && !is_flexible { self.cache.pods_due(gang).saturating_sub(made) } else { 0 };
+            *count = holds.saturating_sub(gang.unbound()).max(*count).max(beyond);
+        }
+        if pods.iter().all(|(_, count)| *count == 0) {
+            return None;
+        }
+        self.resource_quotas.namespace_of.insert(id, name.clone());
+        if is_admitted {
+            namespace.promised.insert(id, pods);
+            self.resource_quotas.changed.insert(name.clone());
+            return None;
+        }
+
+        let queued = (self.cache.queued_at(gang), gang.arrival);
+        let makes_all = !is_flexible && self.cache.is_planned(gang);
+        let wanted = self.cache.pods_due(gang);
+        let mut waiting = Waiting { pods, wanted, makes_all, allowed: 0, split_since: None, queued };
+        waiting.allowed = namespace.allowed(&waiting, &namespace.quotas(&self.cache, name));
+        let has_only_some = match gang.tally.sum(&[Stage::Binding, Stage::Bound]) {
+            0 => gang.unbound() > 0,
+            // A replacement that may not be made is like one that finds no place.
+            _ => self.lifecycles[id].phase.get() == GangPhase::Degraded,
+        };
+        let is_split = waiting.allowed == 0 && has_only_some && self.cache.is_in_charge_of(gang);
+        let split_since = is_split.then(|| before.and_then(|before| before.split_since).unwrap_or(self.now));
+        waiting.split_since = split_since;
+        namespace.waiting.insert(id, waiting);
+
+        // The first in line keeps its pods for longer, and gets the quota that the others give up.
+        let limit = self.config.gangs.complete_within;
+        let mut deadline = split_since? + limit;
+        if deadline <= self.now
+            && !namespace.waiting.values().any(|other| other.split_since.is_some() && other.queued < queued)
+        {
+            deadline = deadline + limit;
+        }
+        if deadline > self.now {
+            return Some(deadline);
+        }
+        self.give_up_pods(id).then_some(self.now)
+    }
+
+    /// Suspends the gang's Jobs, and says whether it has any that can be.
+    fn give_up_pods(&mut self, id: GangId) -> bool {
+        let Some((gang, refusal)) = self.cache.gang(id).zip(self.resource_quotas.refusal(&self.cache, id)) else {
+            return false;
+        };
+        let jobs =
+            self.cache.own_job(gang).into_iter().chain(self.cache.jobs_of(gang).filter(|_| gang.group.is_some()));
+        let jobs = jobs.filter(|(_, job)| !job.managed && !job.suspended && !job.finished);
+        let jobs: Vec<JobKey> = jobs.map(|(meta, job)| JobKey::of(meta, job)).collect();
+        // If that is refused, it is tried again after as long.
+        self.resource_quotas.forget(id);
+        if jobs.is_empty() {
+            self.cache.mark_dirty(id);
+            return false;
+        }
+        let message = format!(
+            "It has only some of its pods, and they use up a ResourceQuota. It is suspended until it can make them all. {refusal}"
+        );
+        self.output.events.push((id, GangEvent::Warning("Suspended", message.clone())));
+        self.release(id, &Cause { label: Cause::QUEUED, message });
+        for job in jobs {
+            self.suspend(job, id, Cause::QUEUED);
+        }
+        true
+    }
+}

@@ -1,0 +1,270 @@
+//! A policy's status: its phase, its plan, and both in words.
+
+use std::collections::BTreeMap;
+
+use super::policy_state::{PolicyState, WindowPhase};
+use super::recovery::whole_second_from;
+use crate::api::{DonorStatus, HeroCondition, HeroPhase, HeroStatus, PlanStatus, VictimStatus, format_time};
+use crate::cache::GangKey;
+use crate::engine::{DonorShare, HeroPodCounts, HeroVictim};
+use crate::model::{Amount, Name, Time, count_of, format_amount};
+use crate::scheduler::Scheduler;
+
+const MILLIS_PER_HOUR: Amount = 3_600_000;
+const FREE_NODES: &str = r#"{"spec":{"holdOnFailure":"0"}}"#;
+
+/// The victims of one plan. Lost work is in accelerators times milliseconds.
+#[derive(Clone, Default)]
+pub struct VictimTotals {
+    listed: Vec<VictimStatus>,
+    all: (u32, Amount),
+    /// By queue name.
+    by_donor: BTreeMap<Name, (u32, Amount)>,
+}
+
+pub struct HeroReading {
+    pub policy: Name,
+    pub phase: HeroPhase,
+    /// With its spares.
+    pub nodes: u32,
+    /// The gangs that it has yet to evict.
+    pub victims: usize,
+}
+
+fn hours(lost: Amount) -> u64 {
+    u64::try_from(lost.saturating_add(MILLIS_PER_HOUR / 2) / MILLIS_PER_HOUR).unwrap_or(u64::MAX)
+}
+
+impl VictimTotals {
+    /// Those that are evicted already. Where a status counts others too, only the ones that it lists can be told apart.
+    pub fn of(plan: &PlanStatus) -> VictimTotals {
+        let mut totals = VictimTotals {
+            listed: plan.victims.iter().filter(|own| own.evicted).cloned().collect(),
+            ..VictimTotals::default()
+        };
+        let millis = |hours: u64| Amount::from(hours) * MILLIS_PER_HOUR;
+        if totals.listed.len() == plan.victims.len() {
+            totals.all = (plan.victim_count, millis(plan.lost_gpu_hours));
+            totals.by_donor = plan
+                .by_donor
+                .iter()
+                .map(|own| (own.queue.clone(), (own.victims, millis(own.lost_gpu_hours))))
+                .collect();
+        } else {
+            totals.listed.clone().into_iter().for_each(|own| totals.count(own.queue, millis(own.lost_gpu_hours)));
+        }
+        totals
+    }
+
+    fn count(&mut self, queue: Name, lost: Amount) {
+        for (count, sum) in [&mut self.all, self.by_donor.entry(queue).or_default()] {
+            (*count, *sum) = (count.saturating_add(1), sum.saturating_add(lost));
+        }
+    }
+
+    pub fn add(&mut self, gang: &GangKey, victim: &HeroVictim, evicted: bool) {
+        self.count(victim.queue.name.clone(), victim.lost);
+        if !evicted || self.listed.len() < HeroStatus::MOST_LISTED {
+            self.listed.push(VictimStatus {
+                kind: gang.kind.name().into(),
+                namespace: gang.key.namespace.clone(),
+                name: gang.key.name.clone(),
+                queue: victim.queue.name.clone(),
+                pods: victim.pods.len() as u32,
+                whole: victim.entire_gang,
+                lost_gpu_hours: hours(victim.lost),
+                evicted,
+            });
+        }
+    }
+
+    fn donor(&self, DonorShare { queue, flavor, resource, before, after, floor }: &DonorShare) -> DonorStatus {
+        let (victims, lost) = self.by_donor.get(&queue.name).copied().unwrap_or_default();
+        let [quota, quota_after, floor] = [before, after, floor].map(|amount| format_amount(resource, *amount));
+        DonorStatus {
+            kind: queue.kind.as_str().into(),
+            queue: queue.name.clone(),
+            flavor: flavor.clone(),
+            resource: resource.clone(),
+            quota,
+            quota_after,
+            floor,
+            victims,
+            lost_gpu_hours: hours(lost),
+        }
+    }
+}
+
+impl PolicyState {
+    fn phase(&self) -> HeroPhase {
+        let HeroPodCounts { present, size } = self.recovery.pod_counts;
+        match () {
+            () if present < size => HeroPhase::Recovering,
+            () if present > 0 => HeroPhase::Running,
+            () if self.plan.gang.is_some() && self.id.is_some() => HeroPhase::Draining,
+            () if self.plan.gang.is_some() => HeroPhase::Planned,
+            () if self.fault.is_some() || !self.obstacles.is_empty() => HeroPhase::Blocked,
+            () => HeroPhase::Idle,
+        }
+    }
+
+    /// The victims that will be evicted, unless they end first.
+    pub fn doomed(&self) -> &[HeroVictim] {
+        if self.only_waits { &[] } else { &self.plan.victims }
+    }
+
+    /// When the last notice ends, as far as that is known.
+    pub fn evict_at(&self) -> Option<Time> {
+        let served = self.notices.values().filter(|own| own.unwritten.is_empty()).map(|own| own.due).max();
+        let expected = self.needed_at.filter(|_| !self.has_started());
+        served.or(expected).filter(|_| !self.doomed().is_empty()).map(whole_second_from)
+    }
+
+    fn condition(&self, kind: &str, holds: bool, (reason, message): (&str, &str), now: Time) -> HeroCondition {
+        let status = Name::from(if holds { "True" } else { "False" });
+        let old = self.status_writer.latest().conditions.iter().find(|own| own.r#type == kind && own.status == status);
+        let last_transition_time = old.map_or_else(|| format_time(now).into(), |own| own.last_transition_time.clone());
+        HeroCondition {
+            r#type: kind.into(),
+            status,
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time,
+        }
+    }
+}
+
+impl Scheduler {
+    pub fn read_heroes(&self) -> Vec<HeroReading> {
+        let read = |(policy, own): (&Name, &PolicyState)| HeroReading {
+            policy: policy.clone(),
+            phase: own.phase(),
+            nodes: own.plan.nodes() + own.plan.spares(),
+            victims: own.doomed().len(),
+        };
+        self.heroes.policies.iter().map(read).collect()
+    }
+
+    /// With no list cut short.
+    pub(super) fn status_of(&self, policy_state: &PolicyState) -> HeroStatus {
+        let fault = policy_state.fault.as_ref().map(|(reason, message)| (*reason, message.as_str()));
+        let obstacle = policy_state.obstacles.first().map(|(gang, reason)| {
+            let gang = self.cache.gang(*gang).map(|gang| gang.key.to_string()).unwrap_or_default();
+            (reason.code.as_str(), format!("{gang} has no plan: {}", reason.detail))
+        });
+        let blockage =
+            fault.filter(|_| !policy_state.has_started()).or(obstacle.as_ref().map(|(code, words)| (*code, &**words)));
+        let phase = policy_state.phase();
+        let mut sentences = vec![self.phase_in_words(policy_state, phase)];
+        sentences.extend(
+            policy_state.status_writer.refusal.iter().map(|refusal| format!("Nobody is evicted while {refusal}.")),
+        );
+        sentences.extend(fault.or(blockage).map(|(_, words)| words.to_owned()));
+        sentences.retain(|sentence| !sentence.is_empty());
+        HeroStatus {
+            phase: Some(phase),
+            observed_generation: policy_state.generation,
+            message: sentences.join(" "),
+            plan: (policy_state.plan.gang.is_some() || policy_state.id.is_some())
+                .then(|| self.plan_status(policy_state)),
+            failed_runs: policy_state.recovery.failed_runs,
+            backoff_until: policy_state.recovery.backoff_until.map(|until| format_time(until).into()),
+            last_good_spec: policy_state
+                .id
+                .as_ref()
+                .and(policy_state.policy.as_ref())
+                .map(|policy| policy.source.clone()),
+            conditions: vec![
+                policy_state.condition("Valid", fault.is_none(), fault.unwrap_or(("Valid", "")), self.now),
+                policy_state.condition("Blocked", blockage.is_some(), blockage.unwrap_or(("NotBlocked", "")), self.now),
+            ],
+        }
+    }
+
+    fn hero_in_words(&self, policy_state: &PolicyState) -> Option<String> {
+        Some(self.cache.gang(policy_state.plan.gang?)?.key.to_string())
+    }
+
+    fn plan_status(&self, policy_state: &PolicyState) -> PlanStatus {
+        let (mut totals, text) = (policy_state.victim_totals.clone(), |time| Name::from(format_time(time)));
+        for victim in policy_state.doomed() {
+            self.cache.gang(victim.gang).into_iter().for_each(|gang| totals.add(&gang.key, victim, false));
+        }
+        totals.listed.sort_by_key(|own| own.evicted);
+        let mut donors: Vec<&DonorShare> = policy_state.plan.donors.iter().collect();
+        donors.sort_by_key(|own| own.after - own.before);
+        PlanStatus {
+            id: policy_state.id.clone().unwrap_or_default(),
+            hero: self.hero_in_words(policy_state),
+            nodes: policy_state.plan.nodes(),
+            spares: policy_state.plan.spares(),
+            kept_pods: policy_state.recovery.pod_counts.size,
+            evict_at: policy_state.evict_at().map(text),
+            hold_until: policy_state.recovery.hold_until.map(text),
+            victim_count: totals.all.0,
+            lost_gpu_hours: hours(totals.all.1),
+            by_donor: donors.into_iter().map(|own| totals.donor(own)).collect(),
+            victims: totals.listed,
+        }
+    }
+
+    fn phase_in_words(&self, policy_state: &PolicyState, phase: HeroPhase) -> String {
+        let Some(policy) = policy_state.policy.as_deref() else { return String::new() };
+        let (HeroPodCounts { present, size }, queue) = (policy_state.recovery.pod_counts, &policy.queue);
+        let (hero, nodes) = (
+            self.hero_in_words(policy_state).unwrap_or_default(),
+            count_of(policy_state.plan.nodes(), "node", "nodes"),
+        );
+        let outlook = || policy_state.outlook().map(|words| format!(" {words}")).unwrap_or_default();
+        match phase {
+            HeroPhase::Blocked => String::new(),
+            HeroPhase::Idle if policy_state.window_phase == WindowPhase::Dormant => {
+                format!("The window is over, and {queue} is an ordinary queue.")
+            }
+            HeroPhase::Idle if policy.namespaces.0.is_empty() => format!("No hero is waiting in {queue}."),
+            HeroPhase::Idle => {
+                format!("No hero is waiting in {queue}, in a namespace that spec.namespaceSelector matches.")
+            }
+            HeroPhase::Planned => {
+                let victims = count_of(policy_state.doomed().len() as u64, "gang", "gangs");
+                let window = |start| {
+                    format!(
+                        " That is at {}, with nodes gathered from {}.",
+                        format_time(start),
+                        format_time(start - policy.drain_ahead)
+                    )
+                };
+                let mut when = policy.start.filter(|start| *start > self.now).map(window).unwrap_or_default();
+                if policy_state.window_phase == WindowPhase::DryRun && !self.stopping {
+                    when += " Nothing is done while dryRun is set.";
+                }
+                format!("As things stand, {hero} would take {nodes} and evict {victims}.{when}")
+            }
+            HeroPhase::Draining => format!("Room on {nodes} is held for {hero}.{}", outlook()),
+            HeroPhase::Running => {
+                let spares = format!(", and {} of {} spares", policy_state.plan.spares(), policy.spares);
+                let spares = if policy.spares > 0 { &spares } else { "" };
+                format!("The policy has {} on {nodes}{spares}.{}", count_of(present, "pod", "pods"), outlook())
+            }
+            HeroPhase::Recovering => {
+                let until = policy_state.recovery.hold_until.filter(|_| policy_state.plan.gang.is_none());
+                let until = until.map(|until| format!(" until {}", format_time(until))).unwrap_or_default();
+                let remedy = if present == 0 && policy_state.plan.gang.is_none() {
+                    format!(
+                        " To free the nodes now: kubectl patch heropolicy {} --type=merge -p '{FREE_NODES}'",
+                        policy_state.name()
+                    )
+                } else {
+                    String::new()
+                };
+                if self.is_hero_gone(policy_state) {
+                    format!(
+                        "The hero is deleted or has failed. Room on {nodes} is kept{until}, for the next one in {queue}.{remedy}"
+                    )
+                } else {
+                    format!("The policy has {present} of {size} pods, and keeps its room{until}.{}{remedy}", outlook())
+                }
+            }
+        }
+    }
+}

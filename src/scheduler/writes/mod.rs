@@ -1,0 +1,368 @@
+//! The writes that are owed to the cluster.
+//!
+//! A pending write states a desired state for one object, and lasts until the cache shows it reached. The action for it
+//! is worked out afresh at each try, from the object as it is then, so retries and recovery are one path.
+
+pub mod outcomes;
+pub mod pace;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use slotmap::SlotMap;
+
+use super::hero::Record;
+use super::{Action, ActionId, Alarm, Cause, JobChange, Scheduler};
+use crate::api::{Charge, JobKey, Meta, ObjectKey};
+use crate::cache::{Intent, Stage};
+use crate::model::{Code, GangId, HashMap, Name, PodId, QueueKind, Reason, Source};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WriteTarget {
+    Pod(PodId),
+    Job(JobKey),
+    Claim(ObjectKey),
+    Gang(GangId),
+    Record(Record),
+    /// A pod that kube-scheduler has set aside, and should try again.
+    UnschedulablePod(PodId),
+}
+
+#[derive(Clone, Debug)]
+pub enum DesiredState {
+    Bind(Name),
+    /// Make sure that the pod isn't bound, and free its allocation. If it is bound after all, evict it if a cause is given.
+    Withdraw(Option<Cause>),
+    Fail(Arc<Reason>),
+    /// It will be evicted when its gang's rollback gets to it. Nothing is written for it until then.
+    EvictionQueued(Cause),
+    Mark(Cause),
+    /// Its gang stays after all.
+    Unmark,
+    Evict(Cause),
+    Suspend(&'static str, JobChange),
+    Resume(JobChange),
+    /// Get the claim its volume, for this gang.
+    Supply(GangId, Source),
+    Probe,
+    Wake,
+    /// Write what a hero's plan owes the object by then.
+    Record,
+}
+
+pub struct PendingWrite {
+    pub desired: DesiredState,
+    pub in_in_flight: Option<ActionId>,
+    /// The version of the object at the last try.
+    pub tried_at: Option<Name>,
+    /// A bind for this version of the pod may yet land. Binds name the version, so any newer one settles the doubt.
+    pub unconfirmed_version: Option<Name>,
+    pub failures: u32,
+    queued: bool,
+}
+
+/// An action that has not been answered.
+pub struct InFlightWrite {
+    pub target: WriteTarget,
+    pub is_bind: bool,
+    /// The action, if it is for a [`Record`].
+    pub record: Option<Box<Action>>,
+}
+
+#[derive(Default)]
+pub struct PendingWrites {
+    pub open: HashMap<WriteTarget, PendingWrite>,
+    pub in_flight: SlotMap<ActionId, InFlightWrite>,
+    pub binds_in_in_flight: usize,
+    /// Gangs with binds to send, by ticket. One is sent whole before the next begins, so a crash leaves few partial.
+    pub ready_gangs: BTreeSet<(u64, GangId)>,
+    pub tickets: u64,
+    /// All but binds. They have a window of their own, so that hanging binds can't hold up a rollback.
+    others: VecDeque<WriteTarget>,
+}
+
+impl PendingWrites {
+    pub fn desired(&self, pod: PodId) -> Option<&DesiredState> {
+        self.open.get(&WriteTarget::Pod(pod)).map(|write| &write.desired)
+    }
+
+    pub fn is_binding(&self, pod: PodId) -> bool {
+        matches!(self.desired(pod), Some(DesiredState::Bind(_)))
+    }
+}
+
+impl Scheduler {
+    /// Whether stopping now would leave a write unanswered, or a gang partial that could be completed.
+    pub fn is_mid_write(&self) -> bool {
+        let begun = |target: &WriteTarget| match target {
+            WriteTarget::Pod(pod) if self.writes.is_binding(*pod) => {
+                self.cache.pod(*pod).and_then(|entry| self.lifecycles.get(entry.gang?)).is_some_and(|lifecycle| {
+                    lifecycle.binds.sent && !lifecycle.binds.was_refused && !self.awaits_call(*pod)
+                })
+            }
+            WriteTarget::Pod(pod) if !matches!(self.writes.desired(*pod), Some(DesiredState::Evict(_))) => true,
+            _ => self.writes.open[target].queued,
+        };
+        !self.writes.in_flight.is_empty() || self.writes.open.keys().any(begun)
+    }
+
+    /// Whether binds are waiting for their turn, which status writes should not delay.
+    pub fn has_binds_queued(&self) -> bool {
+        !self.writes.ready_gangs.is_empty() || self.pace.paused_until().is_some()
+    }
+
+    /// Gives the object a desired state, in place of any other. The first try is up to the caller.
+    pub(super) fn set_desired(&mut self, target: WriteTarget, desired: DesiredState) {
+        let old = self.writes.open.remove(&target);
+        let doubt = old.and_then(|old| match old.in_in_flight.and_then(|action| self.writes.in_flight.get(action)) {
+            Some(in_flight) if in_flight.is_bind => old.tried_at,
+            _ => old.unconfirmed_version,
+        });
+        self.timers.set(Alarm::Retry(target.clone()), None);
+        self.writes.open.insert(
+            target,
+            PendingWrite {
+                desired,
+                in_in_flight: None,
+                tried_at: None,
+                unconfirmed_version: doubt,
+                failures: 0,
+                queued: false,
+            },
+        );
+    }
+
+    pub(super) fn ensure(&mut self, target: WriteTarget, desired: DesiredState) {
+        self.set_desired(target.clone(), desired);
+        if !self.finish_if_done(&target) {
+            self.enqueue(target);
+        }
+    }
+
+    pub(super) fn finish(&mut self, target: &WriteTarget) {
+        if self.writes.open.remove(target).is_some() {
+            self.timers.set(Alarm::Retry(target.clone()), None);
+            match target {
+                WriteTarget::Claim(claim) => self.cache.volumes.assume(claim, None),
+                WriteTarget::Pod(pod) => self.end_permit_wait(*pod),
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, target: WriteTarget) {
+        if matches!(target, WriteTarget::Pod(pod) if self.awaits_call(pod)) {
+            return;
+        }
+        let Some(write) = self.writes.open.get_mut(&target) else { return };
+        if write.in_in_flight.is_some() || std::mem::replace(&mut write.queued, true) {
+            return;
+        }
+        match (&write.desired, target) {
+            (DesiredState::Bind(_), WriteTarget::Pod(pod)) => {
+                let gang = self.cache.pod(pod).and_then(|entry| entry.gang);
+                if let Some((gang, lifecycle)) = gang.and_then(|gang| Some((gang, self.lifecycles.get_mut(gang)?))) {
+                    lifecycle.binds.unsent.push_back(pod);
+                    self.cache.mark_dirty(gang);
+                }
+            }
+            (_, target) => self.writes.others.push_back(target),
+        }
+    }
+
+    /// The object has changed, which may have reached the desired state, or made a try that was turned down worth
+    /// repeating.
+    pub(super) fn on_update(&mut self, target: WriteTarget) {
+        if self.finish_if_done(&target) {
+            return;
+        }
+        let version = match &target {
+            WriteTarget::Pod(pod) => self.cache.pod(*pod).map(|entry| &entry.meta.version),
+            WriteTarget::Job(job) => self.cache.workload(job).map(|(meta, _)| &meta.version),
+            // Its write may be to a volume, so it is left to its timer.
+            WriteTarget::Claim(_)
+            | WriteTarget::Gang(_)
+            | WriteTarget::Record(_)
+            | WriteTarget::UnschedulablePod(_) => return,
+        };
+        let tried_at = self.writes.open.get(&target).and_then(|write| write.tried_at.as_ref());
+        if tried_at.is_some() && tried_at != version {
+            self.enqueue(target);
+        }
+    }
+
+    /// Ends the pending write if there is nothing more to write for it, and says whether it is over.
+    pub(super) fn finish_if_done(&mut self, target: &WriteTarget) -> bool {
+        let Some(write) = self.writes.open.get(target) else { return true };
+        let reached = match target {
+            WriteTarget::Gang(_) | WriteTarget::Record(_) | WriteTarget::UnschedulablePod(_) => false,
+            WriteTarget::Claim(claim) => {
+                !matches!(&write.desired, DesiredState::Supply(_, source) if self.supply_action(claim, source).is_some())
+            }
+            WriteTarget::Job(job) => self.cache.workload(job).is_none_or(|(_, job)| match write.desired {
+                DesiredState::Resume(JobChange { admission: Some(record), .. }) => {
+                    job.finished || !job.suspended_by_scheduler && job.admission == Some(record)
+                }
+                DesiredState::Resume(_) => !job.suspended_by_scheduler,
+                _ => job.suspended || job.finished,
+            }),
+            &WriteTarget::Pod(pod) => match (self.cache.pod(pod), &write.desired) {
+                (None, _) => true,
+                (Some(entry), DesiredState::EvictionQueued(_) | DesiredState::Mark(_) | DesiredState::Evict(_)) => {
+                    entry.pod.terminating
+                }
+                (Some(entry), DesiredState::Unmark) => entry.pod.evicting.is_none(),
+                (Some(entry), DesiredState::Withdraw(evict)) if entry.pod.node.is_some() => {
+                    self.bound_after_all(pod, evict.clone());
+                    return true;
+                }
+                (Some(entry), DesiredState::Fail(_)) if entry.pod.node.is_some() => {
+                    self.cache.set_intent(pod, Intent::None);
+                    true
+                }
+                (Some(entry), DesiredState::Withdraw(_))
+                    if write.unconfirmed_version.as_ref() != Some(&entry.meta.version) =>
+                {
+                    self.engine.deallocate(pod);
+                    self.cache.set_intent(pod, Intent::None);
+                    true
+                }
+                (Some(entry), _) => entry.pod.node.is_some(),
+            },
+        };
+        if reached {
+            self.finish(target);
+        }
+        reached
+    }
+
+    pub(super) fn dispatch(&mut self) {
+        let window = self.pace.window();
+        while self.writes.in_flight.len() - self.writes.binds_in_in_flight < window
+            && let Some(target) = self.writes.others.pop_front()
+        {
+            if self.take_turn(&target)
+                && let Some(action) = self.action_for(&target)
+            {
+                self.send(target, action);
+            }
+        }
+        while self.writes.binds_in_in_flight < window
+            && let Some(&(ticket, gang)) = self.writes.ready_gangs.first()
+        {
+            if !self.send_binds(gang, window - self.writes.binds_in_in_flight) {
+                self.writes.ready_gangs.remove(&(ticket, gang));
+            }
+        }
+    }
+
+    /// Whether a queue entry is still wanted: the desired state may have been reached, or replaced, while it waited.
+    fn take_turn(&mut self, target: &WriteTarget) -> bool {
+        self.writes.open.get_mut(target).is_some_and(|write| std::mem::take(&mut write.queued))
+    }
+
+    /// Sends up to `most` of the gang's binds, and says whether it may have more.
+    fn send_binds(&mut self, gang: GangId, most: usize) -> bool {
+        let Some(lifecycle) = self.lifecycles.get_mut(gang).filter(|lifecycle| lifecycle.binds.sent || !self.stopping)
+        else {
+            return false;
+        };
+        let Some(attempt) = lifecycle.binds.attempt.filter(|_| !lifecycle.binds.unsent.is_empty()) else {
+            return false;
+        };
+        // The first bind can't be taken back, so the whole placement is checked until one has landed.
+        let unbound = self.cache.gang(gang).filter(|own| own.tally[Stage::Bound] == 0 && lifecycle.binds.sent);
+        let checked = lifecycle.binds.unsent.iter().copied().take(if lifecycle.binds.sent { most } else { usize::MAX });
+        let checked = checked.chain(unbound.into_iter().flat_map(|own| own.members.iter().copied()));
+        let is_sound =
+            |pod| self.cache.pod(pod).is_some_and(|entry| self.engine.is_allocation_valid(pod, &entry.shape().rules));
+        if let Some(pod) = checked.filter(|&pod| self.writes.is_binding(pod)).find(|&pod| !is_sound(pod)) {
+            self.withdraw(pod, None);
+            return false;
+        }
+        for pod in lifecycle.binds.unsent.drain(..most.min(lifecycle.binds.unsent.len())).collect::<Vec<_>>() {
+            let target = WriteTarget::Pod(pod);
+            if self.writes.is_binding(pod)
+                && self.take_turn(&target)
+                && let (Some(entry), Some(DesiredState::Bind(node))) = (self.cache.pod(pod), self.writes.desired(pod))
+            {
+                let charge = self.engine.charge_of(pod).filter(|(queue, _)| queue.kind != QueueKind::BuiltIn);
+                let charge = charge.map(|(queue, flavors)| {
+                    Arc::new(Charge { queue: queue.clone(), flavors: flavors.into(), size: None })
+                });
+                self.send(target, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt, charge });
+                self.lifecycles[gang].binds.sent = true;
+            }
+        }
+        self.cache.mark_dirty(gang);
+        true
+    }
+
+    fn action_for(&mut self, target: &WriteTarget) -> Option<Action> {
+        Some(match (target, self.writes.open.get(target)?.desired.clone()) {
+            (WriteTarget::Claim(claim), DesiredState::Supply(_, source)) => self.supply_action(claim, &source)?,
+            (WriteTarget::Claim(_), _) => return None,
+            (WriteTarget::Record(record), _) => self.action_for_record(record).or_else(|| {
+                self.finish(target);
+                None
+            })?,
+            (&WriteTarget::Gang(gang), _) => Action::Probe {
+                namespace: Meta {
+                    key: ObjectKey::global(&self.cache.gang(gang)?.key.key.namespace),
+                    ..Meta::default()
+                },
+            },
+            (WriteTarget::Job(job), DesiredState::Suspend(label, change)) => {
+                Action::Suspend { kind: job.kind, job: self.cache.workload(job)?.0.clone(), label, change }
+            }
+            (WriteTarget::Job(job), DesiredState::Resume(change)) => {
+                Action::Resume { kind: job.kind, job: self.cache.workload(job)?.0.clone(), change }
+            }
+            (WriteTarget::Job(_), _) | (WriteTarget::Pod(_), DesiredState::EvictionQueued(_)) => return None,
+            (&WriteTarget::Pod(pod), DesiredState::Mark(cause)) => {
+                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: Some(cause.label) }
+            }
+            (&WriteTarget::Pod(pod), DesiredState::Unmark) => {
+                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: None }
+            }
+            (&WriteTarget::Pod(pod), DesiredState::Fail(reason)) => {
+                let entry = self.cache.pod(pod)?;
+                let container = entry.pod.first_container.as_deref().cloned().unwrap_or_default();
+                Action::Fail { pod: entry.meta.clone(), container, reason }
+            }
+            (&WriteTarget::Pod(pod), DesiredState::Evict(_)) if self.leave_to_job(pod) => return None,
+            (&WriteTarget::Pod(pod), DesiredState::Evict(cause)) => {
+                let entry = self.cache.pod(pod)?;
+                Action::Evict { pod: entry.meta.clone(), cause, tracked: entry.pod.tracked && !entry.pod.has_ended() }
+            }
+            (&WriteTarget::UnschedulablePod(pod), _) => Action::Wake { pod: self.cache.pod(pod)?.meta.clone() },
+            (&WriteTarget::Pod(pod), DesiredState::Withdraw(_)) if self.config.is_extender => {
+                Action::Wake { pod: self.cache.pod(pod)?.meta.clone() }
+            }
+            (&WriteTarget::Pod(pod), DesiredState::Withdraw(_)) => {
+                let entry = self.cache.pod(pod)?;
+                let failure = entry.gang.and_then(|gang| self.lifecycles.get(gang)?.failure.clone());
+                let moved =
+                    || Reason::new(Code::BindFailed, "its node changed while it was being bound. It is placed again.");
+                Action::BumpVersion { pod: entry.meta.clone(), reason: failure.unwrap_or_else(moved) }
+            }
+            (&WriteTarget::Pod(_), _) => {
+                // The entry is from an earlier desired state, and the bind keeps its own place in its gang's queue.
+                self.enqueue(target.clone());
+                return None;
+            }
+        })
+    }
+
+    fn send(&mut self, target: WriteTarget, action: Action) {
+        let is_bind = matches!(action, Action::Bind { .. });
+        self.writes.binds_in_in_flight += usize::from(is_bind);
+        let record = matches!(target, WriteTarget::Record(_)).then(|| Box::new(action.clone()));
+        let id = self.writes.in_flight.insert(InFlightWrite { target: target.clone(), is_bind, record });
+        if let Some(write) = self.writes.open.get_mut(&target) {
+            (write.in_in_flight, write.tried_at) = (Some(id), Some(action.object().version.clone()));
+        }
+        self.timers.set(Alarm::Retry(target), None);
+        self.output.actions.push((id, action));
+    }
+}
