@@ -235,7 +235,7 @@ impl History<'_> {
     pub fn available_gpu_seconds(&self) -> f64 {
         let end = self.judged_until();
         let available = self.scenario.nodes.iter().map(|node| {
-            let down = node.outage.map(|own| own.until.unwrap_or(end).min(end).saturating_sub(own.from));
+            let down = node.outage.map(|outage| outage.until.unwrap_or(end).min(end).saturating_sub(outage.from));
             node.gpus * (end - down.unwrap_or_default()).as_secs_f64()
         });
         available.sum()

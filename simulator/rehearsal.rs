@@ -35,10 +35,10 @@ pub fn rehearse(
     let latecomers: BTreeSet<_> = latecomers.map(|(id, _)| *id).collect();
     for object in &mut scenario.fixtures {
         // A plan that is being carried out goes on.
-        if let Body::HeroPolicy(own) = &mut object.body
-            && own.status.plan.as_ref().is_none_or(|plan| plan.id.is_empty())
+        if let Body::HeroPolicy(hero_object) = &mut object.body
+            && hero_object.status.plan.as_ref().is_none_or(|plan| plan.id.is_empty())
         {
-            own.policy.iter_mut().for_each(|policy| Arc::make_mut(policy).dry_run = true);
+            hero_object.policy.iter_mut().for_each(|policy| Arc::make_mut(policy).dry_run = true);
         }
     }
     Ok((cluster::pause_at(&scenario, config, at, &latecomers), scenario.start + at))
@@ -58,7 +58,7 @@ pub fn proposed_objects(files: &[PathBuf], config_file: Option<&Path>, now: Time
 
 /// The gangs in a policy's queue, each with its place in the scenario.
 pub(super) fn heroes(scenario: &Scenario) -> Vec<(usize, &GangPlan)> {
-    let policies = scenario.hero_policies().filter_map(|(_, own)| own.policy.as_ref().ok());
+    let policies = scenario.hero_policies().filter_map(|(_, hero_object)| hero_object.policy.as_ref().ok());
     let queues: BTreeSet<_> = policies.map(|policy| &policy.queue).collect();
     let mut config = Config::default();
     config.any_scheduler_name = true;

@@ -65,7 +65,7 @@ fn main() {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     println!("| Case | Median (range) | Unit | Slowest step, ms |\n|---|---|---|---|");
     for (name, unit, _) in
-        CASES.iter().filter(|case| names.is_empty() || names.iter().any(|own| case.0.starts_with(own)))
+        CASES.iter().filter(|case| names.is_empty() || names.iter().any(|name| case.0.starts_with(name)))
     {
         let runs = [(); RUNS].map(|()| run_apart(name));
         println!(

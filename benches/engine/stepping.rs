@@ -108,7 +108,7 @@ pub fn unrelated_change() -> f64 {
     let stencils: Vec<Object> =
         (1..=100).map(|cpus| stencil(Kind::Pod, pod("waiting").gpus(1 + cpus % 8).cpus(cpus % 64))).collect();
     for _ in 0..1_000 {
-        let waiting = stencils.iter().map(|own| Input::Applied(cluster.copy(own, None))).collect();
+        let waiting = stencils.iter().map(|object| Input::Applied(cluster.copy(object, None))).collect();
         assert!(cluster.decide(waiting).1.is_empty());
     }
     let other = stencil(Kind::Pod, pod("other").gpus(0).foreign().on_node("node-0"));

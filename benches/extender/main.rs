@@ -26,7 +26,7 @@ fn start_extender(cluster: &Cluster) -> Tutti {
 
 fn main() {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|own| own == name);
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|other| other == name);
     let cluster = Cluster::start().unwrap();
     cluster.install_crds(&cluster.sandbox().output(program().arg("crds")).unwrap());
     cluster.create(&nodes(NODES));

@@ -81,7 +81,10 @@ impl<'a> Cluster<'a> {
     /// Why the PodGroup waits.
     pub fn reason(&mut self, group: &str) -> Option<Reason> {
         let (_, object) = self.stores.iter().find_map(|store| {
-            store.0.values().find(|(_, own)| own.meta.key.name == group && matches!(own.body, Body::PodGroup(_)))
+            store
+                .0
+                .values()
+                .find(|(_, object)| object.meta.key.name == group && matches!(object.body, Body::PodGroup(_)))
         })?;
         self.scheduler.reason(&GangKey::of(object.kind(), &object.meta))
     }
@@ -121,14 +124,15 @@ impl<'a> Cluster<'a> {
                 self.patch(Kind::HeroPolicy, name, json!({"status": status}))?
             }
             Action::Hold { hold, .. } => {
-                let tainted = hold.iter().filter(|own| own.is_tainted);
-                let taints = tainted.map(|own| json!({"key": HOLD_TAINT, "value": own.plan, "effect": "NoSchedule"}));
+                let tainted = hold.iter().filter(|node_hold| node_hold.is_tainted);
+                let taints = tainted
+                    .map(|node_hold| json!({"key": HOLD_TAINT, "value": node_hold.plan, "effect": "NoSchedule"}));
                 let mut patch = annotated(json!({HOLD: hold.as_ref().map(hold_text)}));
                 patch["spec"]["taints"] = taints.collect();
                 self.patch(Kind::Node, name, patch)?
             }
             Action::Warn { kind, notice, .. } => {
-                let (time, plan) = notice.as_ref().map(|own| (format_time(own.time), &own.plan)).unzip();
+                let (time, plan) = notice.as_ref().map(|evict_at| (format_time(evict_at.time), &evict_at.plan)).unzip();
                 self.patch(*kind, name, annotated(json!({EVICT_AT: time, PLAN: plan})))?
             }
             Action::Mark { label, .. } => self.patch(Kind::Pod, name, annotated(json!({EVICTING: label})))?,

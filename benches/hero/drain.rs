@@ -133,7 +133,7 @@ pub fn run(path: &Path) -> bool {
 
     let mean =
         |way: usize, part: fn(&Cost) -> f64| rows.iter().map(|row| part(&row[way])).sum::<f64>() / rows.len() as f64;
-    let means = [0, 1, 2].map(|way| Cost { lost: mean(way, |own| own.lost), idle: mean(way, |own| own.idle) });
+    let means = [0, 1, 2].map(|way| Cost { lost: mean(way, |cost| cost.lost), idle: mean(way, |cost| cost.idle) });
     println!("| Mean of {} | {} |", rows.len(), means.map(Cost::cell).join(" | "));
     let record = |way: usize| {
         let count =

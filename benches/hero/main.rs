@@ -15,7 +15,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let words = std::env::args().skip(1).filter(|argument| !argument.starts_with('-'));
     let (names, rows): (Vec<String>, Vec<String>) = words.partition(|word| word == "drain" || word == "plan");
-    let is_wanted = |name: &str| names.is_empty() && rows.is_empty() || names.iter().any(|own| own == name);
+    let is_wanted = |name: &str| names.is_empty() && rows.is_empty() || names.iter().any(|other| other == name);
     let mut passed = true;
     if is_wanted("drain") {
         match std::env::var_os("TUTTI_TRACES") {

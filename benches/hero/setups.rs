@@ -118,8 +118,8 @@ impl Setup {
             let (name, donor) = (long_name("gang", number), random.usize(..self.donors));
             let started = format_time(Time(random.i64(0..ARRIVAL.0)));
             let running = json!({"status": {"phase": "Running", "startTime": started}});
-            let own = pods(&name, size).gpus(gpus).in_volcano_group(&name).with(running);
-            members.extend(own.iter().map(|pod: &Value| (gpus, Objects::from(pod.clone()))));
+            let objects = pods(&name, size).gpus(gpus).in_volcano_group(&name).with(running);
+            members.extend(objects.iter().map(|pod: &Value| (gpus, Objects::from(pod.clone()))));
             groups.push(volcano_group(&name, size).in_local_queue(&long_name("team", donor)));
             used[donor] += size * gpus as usize;
         }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|own| own == name);
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|other| other == name);
     let mut passed = true;
     if is_wanted("tight") {
         passed &= tight::run();

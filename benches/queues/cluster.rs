@@ -78,13 +78,13 @@ impl Cluster<'_> {
 
     fn submit(&mut self, queue: usize) -> Vec<Input> {
         self.submitted += 1;
-        let (name, own) = (format!("g{}", self.submitted), format!("q{queue}"));
+        let (name, text) = (format!("g{}", self.submitted), format!("q{queue}"));
         let (pods, gpus) = draw_size(&mut self.random);
         let gang = volcano_gang(&name, pods).gpus(gpus as u32);
         let gang = gang.spec_of("PodGroup", json!({"priorityClassName": format!("p{}", self.random.u8(0..3))}));
-        let gang = if self.setup.is_volcano { gang.in_volcano_queue(&own) } else { gang.in_local_queue(&own) };
+        let gang = if self.setup.is_volcano { gang.in_volcano_queue(&text) } else { gang.in_local_queue(&text) };
         let runtime = self.declares_runtimes.then(|| format!("{}m", self.random.u32(60..1440)));
-        let gang = runtime.iter().fold(gang, |gang, own| gang.annotation("scheduling.tutti.dev/max-runtime", own));
+        let gang = runtime.iter().fold(gang, |gang, text| gang.annotation("scheduling.tutti.dev/max-runtime", text));
         let objects: Vec<Object> = gang.iter().map(|object| decode(object, self.now)).collect();
         self.gangs.insert(name.into(), (queue, objects.clone()));
         objects.into_iter().map(Input::Applied).collect()

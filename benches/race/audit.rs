@@ -18,7 +18,7 @@ pub fn check_placement(api: &Api, backlog: &Backlog) {
     let table = api.stream(&format!("{PODS}?includeObject=None"), TABLE).unwrap();
     let table: Value = serde_json::from_reader(table).unwrap();
     let [columns, rows] = ["columnDefinitions", "rows"].map(|part| table[part].as_array().expect("it is a table"));
-    let column = columns.iter().position(|own| own["name"] == "Node").expect("a column has the node");
+    let column = columns.iter().position(|column| column["name"] == "Node").expect("a column has the node");
     assert_eq!(rows.len(), backlog.pod_count(), "pods were lost or added");
     let mut room: HashMap<_, _> = (0..backlog.nodes).map(|index| (format!("node-{index}"), PODS_PER_NODE)).collect();
     for cells in rows.iter().map(|row| &row["cells"]) {

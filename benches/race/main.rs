@@ -111,7 +111,9 @@ fn main() -> ExitCode {
         backlog.submit(&cluster);
         let filled = cluster.stop_and_save();
         for run in 1..=options.runs.get() {
-            for &contestant in case.contestants().iter().filter(|own| is_chosen(&options.contestants, own)) {
+            for &contestant in
+                case.contestants().iter().filter(|contestant| is_chosen(&options.contestants, contestant))
+            {
                 cluster.restore(&filled);
                 let figures = heat::run(&cluster, &backlog, contestant, options.connections.get());
                 eprintln!("{case:?}, run {run}, {contestant:?}: {figures:.2?}");

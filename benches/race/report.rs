@@ -69,14 +69,19 @@ impl Results {
 
     /// One for each run, or `None` if it was not measured.
     fn values(&self, case: Case, contestant: Contestant, figure: Figure) -> Option<Vec<f64>> {
-        let samples = self.0.iter().filter(|own| (own.case, own.contestant, own.figure) == (case, contestant, figure));
-        Some(samples.map(|own| own.value).collect::<Vec<_>>()).filter(|values| !values.is_empty())
+        let samples = self
+            .0
+            .iter()
+            .filter(|sample| (sample.case, sample.contestant, sample.figure) == (case, contestant, figure));
+        Some(samples.map(|sample| sample.value).collect::<Vec<_>>()).filter(|values| !values.is_empty())
     }
 
     pub fn print_case(&self, case: Case) {
-        let names: String = case.contestants().iter().map(|own| format!(" {own:?} |")).collect();
+        let names: String = case.contestants().iter().map(|contestant| format!(" {contestant:?} |")).collect();
         println!("| {case:?}: median (range) |{names}\n|---|{}", "---|".repeat(case.contestants().len()));
-        for figure in self.0.iter().filter(|own| own.case == case).map(|own| own.figure).collect::<BTreeSet<_>>() {
+        for figure in
+            self.0.iter().filter(|sample| sample.case == case).map(|sample| sample.figure).collect::<BTreeSet<_>>()
+        {
             let (title, decimals) = figure.title_and_decimals();
             let cell = |&contestant| self.values(case, contestant, figure).map(|values| spread(values, decimals));
             let cells: Vec<_> = case.contestants().iter().map(cell).map(Option::unwrap_or_default).collect();
@@ -91,10 +96,10 @@ impl Results {
         let mut all_are_met = true;
         for (case, figure, peer, bound) in TARGETS {
             let median_of = |contestant| self.values(case, contestant, figure).map(median);
-            let Some((own, unit)) = median_of(Contestant::Tutti).zip(peer.map_or(Some(1.0), median_of)) else {
+            let Some((number, unit)) = median_of(Contestant::Tutti).zip(peer.map_or(Some(1.0), median_of)) else {
                 continue;
             };
-            let value = own / unit;
+            let value = number / unit;
             let (is_met, target) = match bound {
                 Bound::AtLeast(least) => (value >= least, format!("at least {least}")),
                 Bound::AtMost(most) => (value <= most, format!("at most {most}")),

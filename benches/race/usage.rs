@@ -42,7 +42,7 @@ pub fn hardware() -> String {
 }
 
 fn kibibytes(file: &str, name: &str) -> f64 {
-    let amount = field(file, name).and_then(|own| own.trim_end_matches(" kB").parse().ok());
+    let amount = field(file, name).and_then(|field| field.trim_end_matches(" kB").parse().ok());
     amount.unwrap_or_else(|| panic!("{file} has no {name}"))
 }
 

@@ -20,23 +20,26 @@ pub struct Chronicler {
 impl Cluster<'_> {
     /// At the end of an instant, when its waits are booked.
     pub(super) fn write_chronicle(&mut self) {
-        let (Some(own), Some(ledger)) = (&mut self.chronicler, &self.ledger) else { return };
+        let (Some(chronicler), Some(ledger)) = (&mut self.chronicler, &self.ledger) else { return };
         let (now, engine) = (self.api.now, self.scheduler.engine());
-        for (code, (old, &new)) in own.backlog.iter_mut().zip(&ledger.backlog).enumerate() {
+        for (code, (old, &new)) in chronicler.backlog.iter_mut().zip(&ledger.backlog).enumerate() {
             if std::mem::replace(old, new) != new {
-                own.chronicle.backlog[code].push((now, new));
+                chronicler.chronicle.backlog[code].push((now, new));
             }
         }
 
-        if std::mem::replace(&mut own.holds_revision, engine.holds_revision()) == engine.holds_revision() {
+        if std::mem::replace(&mut chronicler.holds_revision, engine.holds_revision()) == engine.holds_revision() {
             return;
         }
         let held: BTreeSet<_> =
             engine.held_nodes().filter_map(|(name, held_for)| Some((self.nodes.find(name)?, held_for))).collect();
-        let holds = &mut own.chronicle.holds;
-        own.open_holds.extract_if(.., |key, _| !held.contains(key)).for_each(|(_, hold)| holds[hold].until = Some(now));
+        let holds = &mut chronicler.chronicle.holds;
+        chronicler
+            .open_holds
+            .extract_if(.., |key, _| !held.contains(key))
+            .for_each(|(_, hold)| holds[hold].until = Some(now));
         for (node, held_for) in held {
-            own.open_holds.entry((node, held_for)).or_insert_with(|| {
+            chronicler.open_holds.entry((node, held_for)).or_insert_with(|| {
                 holds.push(Hold { node, held_for, from: now, until: None });
                 holds.len() - 1
             });
@@ -44,8 +47,8 @@ impl Cluster<'_> {
     }
 
     pub(super) fn note_eviction(&mut self, node: Option<NodeId>) {
-        if let (Some(own), Some(node)) = (&mut self.chronicler, node) {
-            own.chronicle.evictions.push((self.api.now, node));
+        if let (Some(chronicler), Some(node)) = (&mut self.chronicler, node) {
+            chronicler.chronicle.evictions.push((self.api.now, node));
         }
     }
 }

@@ -69,7 +69,8 @@ impl Cluster<'_> {
     fn submit_job(&mut self, id: GangId, mut plan: JobPlan) {
         let pods = std::mem::take(&mut plan.pods);
         self.api.admit(&mut plan.meta);
-        plan.job.member = plan.job.member.and_then(|own| Some(Box::new((self.gangs[&id].membership(&own.0)?, own.1))));
+        plan.job.member =
+            plan.job.member.and_then(|member| Some(Box::new((self.gangs[&id].membership(&member.0)?, member.1))));
         // A JobSet's Job waits for its turn.
         plan.job.suspended |= plan.job.member.is_some() && pods.is_empty() && !plan.ended;
         let (key, uid) = (GangKey::of_job(&plan.meta, &plan.job), plan.meta.uid.clone());
@@ -95,8 +96,7 @@ impl Cluster<'_> {
     }
 
     pub(super) fn terminate_job_pods(&mut self, id: GangId, job: usize) {
-        let is_own =
-            |pod: &PodId| matches!(self.pods[*pod].owner, Owner::Job { job: own, index: Some(_) } if own == job);
+        let is_own = |pod: &PodId| matches!(self.pods[*pod].owner, Owner::Job { job: owning_job, index: Some(_) } if owning_job == job);
         let pods: Vec<_> = self.gangs[&id].pods.iter().copied().filter(is_own).collect();
         pods.into_iter().for_each(|pod| self.terminate_pod(pod));
     }

@@ -184,7 +184,7 @@ impl Cluster<'_> {
         };
         let schedulers_id = live.key.as_ref().and_then(|key| self.scheduler.cache().find_gang(key));
         let key = self.pool_for(gang, schedulers_id);
-        if ledger.waiters.get(&gang).is_none_or(|own| (own.pool, own.schedulers_id) != (key, schedulers_id)) {
+        if ledger.waiters.get(&gang).is_none_or(|waiter| (waiter.pool, waiter.schedulers_id) != (key, schedulers_id)) {
             self.end_wait(ledger, gang, now);
             ledger.enter(gang, schedulers_id, key, now);
         }

@@ -99,7 +99,7 @@ impl LiveGang {
     pub fn task_of(&self, owner: Owner) -> Option<Work> {
         let prelude = if let Owner::Job { job, .. } = owner { self.jobs[job].plan.prelude } else { None };
         prelude
-            .map(|own| Work { duration: Some(own), checkpoint_every: None })
+            .map(|duration| Work { duration: Some(duration), checkpoint_every: None })
             .or(self.separate_tasks.then_some(self.work))
     }
 

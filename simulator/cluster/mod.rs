@@ -123,7 +123,7 @@ pub fn play<'a>(
     let end = until.filter(|_| cluster.unfinished > 0).unwrap_or(cluster.last_change);
     let reasons_are_sampled = cluster.close_ledger(end);
     cluster.record_unfinished();
-    let chronicle = cluster.chronicler.map(|own| own.chronicle).unwrap_or_default();
+    let chronicle = cluster.chronicler.map(|chronicler| chronicler.chronicle).unwrap_or_default();
     History { scenario, records: cluster.records, heroes: cluster.heroes, end, reasons_are_sampled, chronicle }
 }
 

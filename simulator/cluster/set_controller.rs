@@ -40,7 +40,7 @@ impl Cluster<'_> {
         let gang = self.gangs.get_mut(&id).expect("it is being submitted");
         if let Form::JobSet(set) = &mut job.form {
             let (owner, stated) = (gang.owners.first(), &mut Arc::make_mut(set).train_job);
-            *stated = stated.take().zip(owner).map(|(own, (meta, _))| JobRef { uid: meta.uid.clone(), ..own });
+            *stated = stated.take().zip(owner).map(|(job_ref, (meta, _))| JobRef { uid: meta.uid.clone(), ..job_ref });
             // Whatever else controls it is not simulated.
             job.managed = stated.is_some();
         }
@@ -53,9 +53,10 @@ impl Cluster<'_> {
     pub(super) fn patch_owner(&mut self, meta: &Meta, mark: Option<&str>, change: JobChange) -> Option<()> {
         let id = *self.owners_by_uid.get(&meta.uid)?;
         let owners = &mut self.gangs.get_mut(&id)?.owners;
-        let (own, job) = owners.iter_mut().find(|(own, _)| own.uid == meta.uid && own.version == meta.version)?;
+        let (meta, job) =
+            owners.iter_mut().find(|(owner, _)| owner.uid == meta.uid && owner.version == meta.version)?;
         patch(job, mark, change);
-        self.api.write(own, Body::Job(Box::new(job.clone())));
+        self.api.write(meta, Body::Job(Box::new(job.clone())));
         self.changed_gangs.insert(id);
         Some(())
     }
@@ -69,7 +70,7 @@ impl Cluster<'_> {
         roles.iter().for_each(|&(job, (role, _))| sizes[role] += gang.jobs[job].size());
         let is_ready = |&role: &usize| gang.present_in(set.roles[role].pod_role()) >= sizes[role];
         let is_due = |role: &SetRole| {
-            role.after_complete.iter().all(|&own| sizes[own] == 0) && role.after_ready.iter().all(is_ready)
+            role.after_complete.iter().all(|&earlier| sizes[earlier] == 0) && role.after_ready.iter().all(is_ready)
         };
         let must_change = |&(job, (_, role)): &(usize, (usize, &SetRole))| {
             let job = &gang.jobs[job];
@@ -100,13 +101,13 @@ impl Cluster<'_> {
 
     fn priority_of_class(&self, name: &Name) -> i32 {
         let classes = || {
-            self.scenario.fixtures.iter().filter_map(|own| match &own.body {
-                Body::PriorityClass(class) => Some((&own.meta.key.name, class)),
+            self.scenario.fixtures.iter().filter_map(|object| match &object.body {
+                Body::PriorityClass(class) => Some((&object.meta.key.name, class)),
                 _ => None,
             })
         };
         let class =
-            classes().find(|(own, _)| *own == name).or_else(|| classes().find(|(_, class)| class.global_default));
+            classes().find(|(other, _)| *other == name).or_else(|| classes().find(|(_, class)| class.global_default));
         class.map_or(0, |(_, class)| class.value)
     }
 }

@@ -14,20 +14,20 @@ pub fn storage_classes(fixtures: &[Object]) -> HashMap<&Name, &StorageClass> {
 }
 
 pub fn owned_claims(fixtures: &[Object]) -> HashMap<&ObjectKey, &Object> {
-    let owned = fixtures.iter().filter(|own| as_claim(&own.body).is_some_and(|claim| claim.owner.is_some()));
-    owned.map(|own| (&own.meta.key, own)).collect()
+    let owned = fixtures.iter().filter(|object| as_claim(&object.body).is_some_and(|claim| claim.owner.is_some()));
+    owned.map(|object| (&object.meta.key, object)).collect()
 }
 
-fn ephemeral_key(pod: &Meta, own: &EphemeralClaim) -> ObjectKey {
-    pod.key.sibling(&smol_str::format_smolstr!("{}-{}", pod.key.name, own.volume))
+fn ephemeral_key(pod: &Meta, claim: &EphemeralClaim) -> ObjectKey {
+    pod.key.sibling(&smol_str::format_smolstr!("{}-{}", pod.key.name, claim.volume))
 }
 
 impl Cluster<'_> {
     pub(super) fn reserve_volume(&mut self, volume: &Meta, claim: &Meta) -> Option<()> {
-        let (meta, own) = self.scheduler.cache().volumes.volume(&volume.key.name)?;
-        let (mut meta, mut own) = (meta.clone(), own.clone());
-        own.claim = Some((claim.key.clone(), claim.uid.clone()));
-        self.api.write(&mut meta, Body::Storage(Box::new(Storage::Volume(own))));
+        let (meta, volume) = self.scheduler.cache().volumes.volume(&volume.key.name)?;
+        let (mut meta, mut volume) = (meta.clone(), volume.clone());
+        volume.claim = Some((claim.key.clone(), claim.uid.clone()));
+        self.api.write(&mut meta, Body::Storage(Box::new(Storage::Volume(volume))));
         self.bind_claim(&claim.key, meta.key.name)
     }
 
@@ -45,15 +45,15 @@ impl Cluster<'_> {
     }
 
     pub(super) fn create_ephemeral_claims(&mut self, pod: &Meta, claims: &[EphemeralClaim], has_node: bool) {
-        for own in claims {
-            if let Some(Object { meta, body }) = self.owned_claims.remove(&ephemeral_key(pod, own))
+        for ephemeral_claim in claims {
+            if let Some(Object { meta, body }) = self.owned_claims.remove(&ephemeral_key(pod, ephemeral_claim))
                 && let Some(claim) = as_claim(body)
             {
                 self.api.write(&mut meta.clone(), claim_body(Claim { owner: Some(pod.uid.clone()), ..claim.clone() }));
                 continue;
             }
-            let mut meta = Meta { key: ephemeral_key(pod, own), created: pod.created, ..Meta::default() };
-            let mut claim = Claim { owner: Some(pod.uid.clone()), ..own.claim.clone() };
+            let mut meta = Meta { key: ephemeral_key(pod, ephemeral_claim), created: pod.created, ..Meta::default() };
+            let mut claim = Claim { owner: Some(pod.uid.clone()), ..ephemeral_claim.claim.clone() };
             let class = self.storage_classes.get(&claim.wants.class).copied();
             if has_node || !class.is_some_and(|class| class.waits_for_consumer) {
                 let volume = self.create_volume(&meta.key, class.and_then(|class| class.provisioner.as_ref()));
@@ -66,7 +66,7 @@ impl Cluster<'_> {
 
     /// A volume from the input is free again afterwards, as a local provisioner would make it.
     pub(super) fn delete_ephemeral_claims(&mut self, pod: &Meta, claims: &[EphemeralClaim]) {
-        for key in claims.iter().map(|own| ephemeral_key(pod, own)) {
+        for key in claims.iter().map(|claim| ephemeral_key(pod, claim)) {
             let volumes = &self.scheduler.cache().volumes;
             let Some((meta, claim)) = volumes.claim(&key) else { continue };
             self.api.delete(Kind::Claim, meta.clone());

@@ -42,7 +42,7 @@ impl Compare {
         let names = self.names()?;
         let settings: Vec<_> = [Settings::default()].into_iter().chain(self.vs).collect();
         let study = Study::new(self.setup);
-        let cases = self.threads.map(&settings, |own| study.case(&own.0))?;
+        let cases = self.threads.map(&settings, |settings| study.case(&settings.0))?;
         Remarks::tell_all(cases.iter().map(|case| &case.remarks));
 
         let (named, progress): (Vec<_>, _) =
@@ -51,9 +51,9 @@ impl Compare {
             Ok::<_, InputError>(Played::new(name.clone(), case, self.outputs.depth(), &progress))
         })?;
         drop(progress);
-        let results: Vec<_> = played.iter().map(|own| &own.results).collect();
+        let results: Vec<_> = played.iter().map(|played| &played.results).collect();
         tell_of_unsubmitted(results.iter().copied());
-        for (name, _) in names.iter().zip(&results).filter(|(_, own)| own.all.is_wait_open(100)) {
+        for (name, _) in names.iter().zip(&results).filter(|(_, results)| results.all.is_wait_open(100)) {
             say(
                 "warning",
                 &format!("some gangs of the case {name} never started, so its waits look shorter than they are"),
@@ -89,10 +89,10 @@ impl Compare {
 }
 
 fn json(out: &mut impl Write, played: &[Played<'_>], settings: &[Settings]) -> io::Result<()> {
-    let cases = played.iter().zip(settings).map(|(own, settings)| CaseJson {
-        name: &own.name,
+    let cases = played.iter().zip(settings).map(|(played, settings)| CaseJson {
+        name: &played.name,
         settings: settings.texts(),
-        figures: FiguresJson::new(&own.results),
+        figures: FiguresJson::new(&played.results),
     });
     out.write_all(b"{")?;
     list(out, "cases", cases)?;

@@ -63,7 +63,7 @@ impl Example {
 fn save(folder: &Path) -> Result<(), Failure> {
     let paths = FILES.map(|(name, text)| (folder.join(name), text));
     let missing: Vec<_> =
-        paths.iter().filter(|(path, text)| !fs::read(path).is_ok_and(|own| own == text.as_bytes())).collect();
+        paths.iter().filter(|(path, text)| !fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes())).collect();
     if let Some((path, _)) = missing.iter().find(|(path, _)| path.exists()) {
         return Err(InputError::new(path, "exists and differs from the example's; choose another folder").into());
     }

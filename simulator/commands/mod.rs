@@ -66,7 +66,8 @@ impl Outputs {
 /// It is checked before the run, which may be long.
 fn report_path(text: &str) -> Result<PathBuf, String> {
     let path = PathBuf::from(text);
-    let is_page = path.extension().is_some_and(|own| ["html", "htm"].iter().any(|end| own.eq_ignore_ascii_case(end)));
+    let is_page =
+        path.extension().is_some_and(|argument| ["html", "htm"].iter().any(|end| argument.eq_ignore_ascii_case(end)));
     match path.parent().filter(|folder| *folder != Path::new("") && !folder.is_dir()) {
         Some(folder) => Err(format!("there is no folder {}", folder.display())),
         None if text == "-" || path.is_dir() => Err("name a file, such as report.html".into()),
@@ -81,7 +82,7 @@ fn bad_flag(flag: &str, problem: impl Into<String>) -> InputError {
 }
 
 fn tell_of_unsubmitted<'a>(all: impl IntoIterator<Item = &'a Results>) {
-    if let Some(unsubmitted @ 1..) = all.into_iter().map(|own| own.summary.unsubmitted).max() {
+    if let Some(unsubmitted @ 1..) = all.into_iter().map(|results| results.summary.unsubmitted).max() {
         let gangs = count_of(unsubmitted as u64, "gang is", "gangs are");
         say("note", &format!("{gangs} submitted after the end of the run, and left out"));
     }

@@ -116,7 +116,7 @@ pub fn add_more(nodes: &mut Vec<NodePlan>, model: &NodeModel, count: u64) -> Res
         }
     };
     let taken: HashSet<Name> = nodes.iter().map(|plan| plan.node.name.clone()).collect();
-    let names = (0..).map(|number| copy_name(&"new".into(), Some(number))).filter(|own| !taken.contains(own));
+    let names = (0..).map(|number| copy_name(&"new".into(), Some(number))).filter(|name| !taken.contains(name));
     nodes.extend(names.take(count as usize).map(|name| named(&model, name, None)));
     Ok(())
 }

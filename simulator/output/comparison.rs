@@ -91,22 +91,22 @@ fn of_groups(groups: &[Option<&Group>]) -> Vec<Line> {
         unit,
         values: groups.iter().map(|group| value((*group)?)).collect(),
     };
-    let wait = |label, percent| line(label, true, Unit::Seconds, &|own| Some(own.wait(percent)?.as_secs_f64()));
+    let wait = |label, percent| line(label, true, Unit::Seconds, &|group| Some(group.wait(percent)?.as_secs_f64()));
     let always = [
-        line("Gangs", false, Unit::Amount, &|own| Some(own.gangs as f64)),
-        line("GPU-hours", false, Unit::Amount, &|own| Some(own.gpu_hours)),
+        line("Gangs", false, Unit::Amount, &|group| Some(group.gangs as f64)),
+        line("GPU-hours", false, Unit::Amount, &|group| Some(group.gpu_hours)),
         wait("Median wait", 50),
         wait("95% start within", 95),
         wait("Longest wait", 100),
     ];
     let if_any = [
-        line("Left pending", true, Unit::Amount, &|own| Some(own.pending as f64)),
-        line("Preemptions", true, Unit::Amount, &|own| Some(own.preemptions as f64)),
-        line("Lost GPU-hours", true, Unit::Amount, &|own| Some(own.lost_gpu_hours)),
-        line("Time spent waiting", true, Unit::Seconds, &|own| Some(own.waited_for.total().as_secs_f64())),
+        line("Left pending", true, Unit::Amount, &|group| Some(group.pending as f64)),
+        line("Preemptions", true, Unit::Amount, &|group| Some(group.preemptions as f64)),
+        line("Lost GPU-hours", true, Unit::Amount, &|group| Some(group.lost_gpu_hours)),
+        line("Time spent waiting", true, Unit::Seconds, &|group| Some(group.waited_for.total().as_secs_f64())),
     ];
     let reasons = Code::ALL.iter().map(|&code| {
-        line(&format!("  {code}"), true, Unit::Seconds, &|own| Some(own.waited_for.get(code).as_secs_f64()))
+        line(&format!("  {code}"), true, Unit::Seconds, &|group| Some(group.waited_for.get(code).as_secs_f64()))
     });
     always.into_iter().chain(if_any.into_iter().chain(reasons).filter(Line::says_something)).collect()
 }
@@ -114,7 +114,8 @@ fn of_groups(groups: &[Option<&Group>]) -> Vec<Line> {
 pub fn table(out: &mut impl Write, names: &[String], cases: &[&Results]) -> io::Result<()> {
     let block = |heading: String, lines: Vec<Line>| {
         let row = |line: Line| {
-            let cell = |case| line.change(case).map_or(line.value(case), |own| format!("{} ({own})", line.value(case)));
+            let cell =
+                |case| line.change(case).map_or(line.value(case), |change| format!("{} ({change})", line.value(case)));
             [line.label.clone()].into_iter().chain((0..cases.len()).map(cell)).collect::<Vec<_>>()
         };
         [[&[heading], names].concat()].into_iter().chain(lines.into_iter().map(row))

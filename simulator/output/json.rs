@@ -96,7 +96,11 @@ struct PhaseJson<'a> {
 impl<'a> HeroJson<'a> {
     fn new(name: &'a str, record: &'a HeroRecord) -> Self {
         let phases = record.phases.iter();
-        let phases = phases.map(|own| PhaseJson { at: Seconds(own.at), phase: own.phase, message: &own.message });
+        let phases = phases.map(|phase_change| PhaseJson {
+            at: Seconds(phase_change.at),
+            phase: phase_change.phase,
+            message: &phase_change.message,
+        });
         HeroJson { name, phases: phases.collect(), plan: record.plan.as_ref() }
     }
 }

@@ -57,9 +57,9 @@ fn phases(out: &mut impl Write, policy: &str, HeroRecord { phases, .. }: &HeroRe
     }
     let left_out = PHASES_AT_EACH_END..phases.len().saturating_sub(PHASES_AT_EACH_END);
     let shown = phases.iter().enumerate().filter(|(index, _)| !left_out.contains(index));
-    let rows = shown.map(|(index, own)| {
+    let rows = shown.map(|(index, phase_change)| {
         let name = if index == 0 { policy } else { "" };
-        [name.into(), rough(own.at), format!("{:?}", own.phase), own.message.clone()]
+        [name.into(), rough(phase_change.at), format!("{:?}", phase_change.phase), phase_change.message.clone()]
     });
     let headings = ["HEROPOLICY", "FROM", "PHASE", "MESSAGE"].map(String::from);
     columns(out, &[headings].into_iter().chain(rows).collect::<Vec<_>>())?;

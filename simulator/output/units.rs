@@ -63,8 +63,8 @@ pub fn main_reasons(waited_for: &ByReason, most: usize) -> String {
 
 /// The worst of the groups' percentiles, with a `>` if gangs that never started leave it open.
 pub fn wait<'a>(groups: impl IntoIterator<Item = &'a Group>, percent: usize) -> String {
-    let worst = |(wait, is_open): (Option<Duration>, bool), own: &Group| {
-        (wait.max(own.wait(percent)), is_open || own.is_wait_open(percent))
+    let worst = |(wait, is_open): (Option<Duration>, bool), group: &Group| {
+        (wait.max(group.wait(percent)), is_open || group.is_wait_open(percent))
     };
     let (wait, is_open) = groups.into_iter().fold((None, false), worst);
     format!("{}{}", if is_open { ">" } else { "" }, rough(wait))

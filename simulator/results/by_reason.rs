@@ -11,7 +11,7 @@ pub struct ByReason(Box<[(Code, u64)]>);
 
 impl ByReason {
     pub fn add(&mut self, code: Code, millis: u64) {
-        match self.0.iter_mut().find(|(own, _)| *own == code) {
+        match self.0.iter_mut().find(|(other, _)| *other == code) {
             Some((_, sum)) => *sum = sum.saturating_add(millis),
             None if millis > 0 => self.0 = self.0.iter().copied().chain([(code, millis)]).collect(),
             None => {}
@@ -23,7 +23,7 @@ impl ByReason {
     }
 
     pub fn get(&self, code: Code) -> Duration {
-        Duration::from_millis(self.0.iter().find(|(own, _)| *own == code).map_or(0, |(_, millis)| *millis))
+        Duration::from_millis(self.0.iter().find(|(other, _)| *other == code).map_or(0, |(_, millis)| *millis))
     }
 
     pub fn total(&self) -> Duration {

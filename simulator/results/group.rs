@@ -57,8 +57,8 @@ impl Group {
     /// Whether that wait is only reached by counting gangs that never started, and so is too low.
     pub fn is_wait_open(&self, percent: usize) -> bool {
         let Some(wait) = self.wait(percent).map(|wait| wait.as_millis() as u64) else { return false };
-        let started =
-            self.waits.partition_point(|own| *own <= wait) - self.open_waits.iter().filter(|own| **own <= wait).count();
+        let started = self.waits.partition_point(|other_wait| *other_wait <= wait)
+            - self.open_waits.iter().filter(|open| **open <= wait).count();
         started < (self.waits.len() * percent).div_ceil(100)
     }
 

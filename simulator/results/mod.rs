@@ -64,7 +64,10 @@ impl Results {
     }
 
     pub fn queue(&self, name: &str) -> Option<&Group> {
-        self.queues.binary_search_by(|(own, _)| natural_order(own, name)).ok().map(|found| &self.queues[found].1)
+        self.queues
+            .binary_search_by(|(other_name, _)| natural_order(other_name, name))
+            .ok()
+            .map(|found| &self.queues[found].1)
     }
 }
 

@@ -37,11 +37,13 @@ impl Defaults {
                 let known = defaults.default_priority.take();
                 defaults.default_priority = known.into_iter().chain([(class.value, meta.key.name.clone())]).min();
             }
-            match if let Body::Queueing(own) = body { &**own } else { continue } {
-                Queueing::LimitRange(own) => {
-                    defaults.ranges.entry(meta.key.namespace.clone()).or_default().push(own.clone())
+            match if let Body::Queueing(queueing) = body { &**queueing } else { continue } {
+                Queueing::LimitRange(limit_range) => {
+                    defaults.ranges.entry(meta.key.namespace.clone()).or_default().push(limit_range.clone())
                 }
-                Queueing::RuntimeClass(own) => drop(defaults.classes.insert(meta.key.name.clone(), own.clone())),
+                Queueing::RuntimeClass(runtime_class) => {
+                    drop(defaults.classes.insert(meta.key.name.clone(), runtime_class.clone()))
+                }
                 _ => {}
             }
         }
@@ -70,7 +72,7 @@ impl Defaults {
         };
         match job.pod_template.map(|pod_template| pod_template.admit(&ranges, class)) {
             None => Defaulting::Unchanged,
-            Some(Ok(own)) => Defaulting::Changed(own.shape.footprint.requests.clone(), own.shape.rules),
+            Some(Ok(template)) => Defaulting::Changed(template.shape.footprint.requests.clone(), template.shape.rules),
             Some(Err(problem)) => Defaulting::Refused(Reason::new(
                 Code::Invalid,
                 format!("the API server would refuse the pod: {problem}. Correct that, or the pod's spec."),

@@ -44,7 +44,7 @@ pub struct Scenario {
 impl Scenario {
     pub fn hero_policies(&self) -> impl Iterator<Item = (&Name, &HeroObject)> {
         self.fixtures.iter().filter_map(|Object { meta, body }| match body {
-            Body::HeroPolicy(own) => Some((&meta.key.name, &**own)),
+            Body::HeroPolicy(hero_object) => Some((&meta.key.name, &**hero_object)),
             _ => None,
         })
     }

@@ -19,7 +19,8 @@ pub struct TraceJob {
 
 impl TraceJob {
     pub(super) fn parts(&self, key: &ObjectKey, work: Work) -> impl Iterator<Item = PartObject> {
-        let runtime = work.duration.filter(|_| self.declares_runtime).map(|own| own.max(Duration::from_millis(1)));
+        let runtime =
+            work.duration.filter(|_| self.declares_runtime).map(|duration| duration.max(Duration::from_millis(1)));
         let meta = |name| Meta {
             key: ObjectKey { namespace: key.namespace.clone(), name },
             created: ON_SUBMISSION,
@@ -31,7 +32,8 @@ impl TraceJob {
             let mut pod = prototype.clone();
             if group.is_some() || runtime.is_some() {
                 let template = Arc::make_mut(&mut pod.template);
-                template.group = group.as_ref().map(|own| GroupName { dialect: own.dialect, name: key.name.clone() });
+                template.group =
+                    group.as_ref().map(|pod_group| GroupName { dialect: pod_group.dialect, name: key.name.clone() });
                 template.terms.runtime = runtime;
             }
             pod

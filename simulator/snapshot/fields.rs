@@ -206,7 +206,7 @@ impl Keep {
             }
             (Keep::Annotations, Value::Object(mut fields)) => {
                 let keys = annotation_keys().iter().chain(&[COMPLETION_INDEX, DEFAULT_CLASS]);
-                fields.retain(|key, _| keys.clone().any(|own| own == key));
+                fields.retain(|key, _| keys.clone().any(|known| known == key));
                 if fields.is_empty() { Value::Null } else { fields.into() }
             }
             (Keep::Volumes, Value::Array(volumes)) => {

@@ -58,7 +58,8 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
         let save = |object| {
             let object = Some(saved(object, kind.api_version(), kind.name(), &keep));
             lines.extend(
-                if is_idle { object.and_then(|own| at_rest(kind, own)) } else { object }.map(|own| own.to_string()),
+                if is_idle { object.and_then(|object| at_rest(kind, object)) } else { object }
+                    .map(|object| object.to_string()),
             );
         };
         let refuse = |error| look::unlisted(client, kind.resource().1, &error, "all that `tutti run` does");

@@ -21,22 +21,26 @@ fn everything() -> Vec<Value> {
 
 fn examples() -> Vec<Value> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
-    let folders = ["hero", "placement", "queues", "reana", "trainer"].map(|own| root.join(own).read_dir().unwrap());
+    let folders = ["hero", "placement", "queues", "reana", "trainer"].map(|text| root.join(text).read_dir().unwrap());
     let paths = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
-    let texts = paths.filter(|path| path.extension().is_some_and(|own| own == "yaml")).map(std::fs::read_to_string);
+    let texts =
+        paths.filter(|path| path.extension().is_some_and(|argument| argument == "yaml")).map(std::fs::read_to_string);
     texts.flat_map(|text| documents(&text.unwrap()).unwrap()).collect()
 }
 
 #[test]
 fn the_scheduler_sees_no_difference() {
     let objects = everything();
-    assert!(Kind::ALL.iter().all(|kind| objects.iter().any(|own| pruned(own).0 == Some(*kind))), "a kind is missing");
+    assert!(
+        Kind::ALL.iter().all(|kind| objects.iter().any(|object| pruned(object).0 == Some(*kind))),
+        "a kind is missing"
+    );
     for object in objects.into_iter().chain(examples()) {
         let (Some(kind), mut kept) = pruned(&object) else { continue };
         if let Some(handle) = kept.pointer_mut("/spec/csi/volumeHandle") {
             *handle = object["spec"]["csi"]["volumeHandle"].clone();
         }
-        let [before, after] = [&object, &kept].map(|own| format!("{:?}", decode_manifest(kind, own).unwrap()));
+        let [before, after] = [&object, &kept].map(|object| format!("{:?}", decode_manifest(kind, object).unwrap()));
         assert_eq!(before, after);
     }
 }

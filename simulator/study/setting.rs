@@ -134,12 +134,12 @@ impl Settings {
     }
 
     pub fn given_name(&self) -> Option<String> {
-        self.0.iter().rfind(|own| matches!(own.effect, Effect::Name)).map(|own| own.value.clone())
+        self.0.iter().rfind(|setting| matches!(setting.effect, Effect::Name)).map(|setting| setting.value.clone())
     }
 
     /// Without the name.
     pub fn texts(&self) -> Vec<String> {
-        self.0.iter().filter(|own| !matches!(own.effect, Effect::Name)).map(Setting::to_string).collect()
+        self.0.iter().filter(|setting| !matches!(setting.effect, Effect::Name)).map(Setting::to_string).collect()
     }
 }
 

@@ -208,7 +208,7 @@ pub(super) struct Condition {
 }
 
 pub(super) fn reported_code(conditions: &[Condition], condition: &str, status: &str) -> bool {
-    conditions.iter().any(|own| own.r#type == condition && own.status == status)
+    conditions.iter().any(|found| found.r#type == condition && found.status == status)
 }
 
 impl Status {
@@ -235,9 +235,9 @@ impl<P: Default> JobWire<P> {
     /// Makes a JobSet's template for Jobs stand for any one of them, whose pods get these labels.
     pub fn adopt<'a>(&mut self, namespace: &Name, labels: impl Iterator<Item = (&'a str, &'a Name)>) {
         (self.metadata.namespace, self.metadata.name, self.metadata.uid) = (namespace.clone(), PER_JOB, PER_JOB);
-        let own = &mut self.spec.template.metadata.labels;
+        let other_labels = &mut self.spec.template.metadata.labels;
         let added = labels.map(|(key, value)| (Name::from(key), value.clone()));
-        *own = added.chain(own.iter().map(|(key, value)| (key.clone(), value.clone()))).collect();
+        *other_labels = added.chain(other_labels.iter().map(|(key, value)| (key.clone(), value.clone()))).collect();
         // The JobSet's webhook makes this the default.
         if self.spec.completion_mode.is_empty() {
             self.spec.completion_mode = "Indexed".into();
@@ -249,7 +249,11 @@ impl<P: Default> JobWire<P> {
         let JobWire { metadata, spec, status } = self;
         let (job, has_succeeded) =
             (Job::of(metadata, spec.suspend), status.says_any(&["Complete", "SuccessCriteriaMet"]));
-        let member = spec.template.metadata.set_member().map(|own| Box::new((own, spec.template.metadata.job_index())));
+        let member = spec
+            .template
+            .metadata
+            .set_member()
+            .map(|set_member| Box::new((set_member, spec.template.metadata.job_index())));
         let mut job = Job {
             parallelism: spec.parallelism.unwrap_or(1),
             completions: spec.completions.or(spec.parallelism.is_none().then_some(1)),

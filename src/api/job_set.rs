@@ -63,7 +63,7 @@ pub struct SetMember {
 impl SetRole {
     /// What its pods call their role.
     pub fn pod_role(&self) -> &Name {
-        self.job.pod_template.as_ref().map_or(&self.name, |own| &own.template().role)
+        self.job.pod_template.as_ref().map_or(&self.name, |pod_template| &pod_template.template().role)
     }
 }
 
@@ -176,8 +176,10 @@ impl<P: Default> JobSetWire<P> {
             after_ready.extend(index.checked_sub(1).filter(|_| spec.startup_policy.startup_policy_order == "InOrder"));
 
             let placings = [&template.metadata.annotations, &metadata.annotations];
-            let exclusive = placings.iter().find_map(|own| own.exclusive_topology.clone());
-            let is_pinned = placings.iter().any(|own| own.exclusive_topology.is_some() && own.node_selector.is_some());
+            let exclusive = placings.iter().find_map(|annotations| annotations.exclusive_topology.clone());
+            let is_pinned = placings
+                .iter()
+                .any(|annotations| annotations.exclusive_topology.is_some() && annotations.node_selector.is_some());
             let run = status.restarts.to_string().into();
             let labels = [(SET_NAME, &metadata.name), (SET_UID, &metadata.uid), (SET_ROLE, &name), (SET_RUN, &run)];
             let per_job = PER_JOB;
@@ -189,8 +191,8 @@ impl<P: Default> JobSetWire<P> {
                 succeeded: status
                     .replicated_jobs_status
                     .iter()
-                    .find(|own| own.name == name)
-                    .map_or(0, |own| own.succeeded),
+                    .find(|role_status| role_status.name == name)
+                    .map_or(0, |role_status| role_status.succeeded),
                 name,
                 replicas: replicas.unwrap_or(1),
                 job,

@@ -59,7 +59,10 @@ kinds! {
 impl Kind {
     /// The kind that a manifest's `apiVersion` and `kind` name, if Tutti reads it.
     pub fn of(api_version: &str, name: &str) -> Option<Kind> {
-        Kind::ALL.iter().copied().find(|kind| kind.api_versions().any(|own| own == api_version) && kind.name() == name)
+        Kind::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.api_versions().any(|other| other == api_version) && kind.name() == name)
     }
 
     /// The kind of a queue's object. The built-in queue has none.

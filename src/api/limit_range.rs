@@ -87,8 +87,9 @@ impl LimitRange {
             if item.r#type == "Pod" {
                 item.check(&sizes.totals()).map_err(|rule| refuse("the pod", rule))?;
             } else if item.r#type == "Container" {
-                for own in sizes.containers.iter().chain(&sizes.init_containers) {
-                    item.check(&own.resources).map_err(|rule| refuse(&format!("container {}", own.name), rule))?;
+                for container in sizes.containers.iter().chain(&sizes.init_containers) {
+                    item.check(&container.resources)
+                        .map_err(|rule| refuse(&format!("container {}", container.name), rule))?;
                 }
             }
         }
@@ -100,12 +101,16 @@ impl Item {
     /// Gives the rule that is broken.
     fn check(&self, Requirements { requests, limits }: &Requirements) -> Result<(), String> {
         for (name, least) in self.min.iter() {
-            if requests.get(name).is_none_or(|own| own < least) || limits.get(name).is_some_and(|own| own < least) {
+            if requests.get(name).is_none_or(|quantity| quantity < least)
+                || limits.get(name).is_some_and(|quantity| quantity < least)
+            {
                 return Err(format!("minimum of {} {name}", least.written(name)));
             }
         }
         for (name, most) in self.max.iter() {
-            if limits.get(name).is_none_or(|own| own > most) || requests.get(name).is_some_and(|own| own > most) {
+            if limits.get(name).is_none_or(|quantity| quantity > most)
+                || requests.get(name).is_some_and(|quantity| quantity > most)
+            {
                 return Err(format!("maximum of {} {name}", most.written(name)));
             }
         }

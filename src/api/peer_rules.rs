@@ -69,7 +69,9 @@ fn with_own_labels(
 ) -> Option<Selector> {
     let mut selector = selector.clone()?.0;
     for (key, is_same) in same.iter().map(|key| (key, true)).chain(different.iter().map(|key| (key, false))) {
-        if let Some(value) = owner.labels.get(key).filter(|_| selector.0.iter().all(|own| own.key != *key)) {
+        if let Some(value) =
+            owner.labels.get(key).filter(|_| selector.0.iter().all(|requirement| requirement.key != *key))
+        {
             let operator =
                 if is_same { Operator::In(vec![value.clone()]) } else { Operator::NotIn(vec![value.clone()]) };
             selector.0.push(Requirement { key: key.clone(), operator });
@@ -124,7 +126,9 @@ impl PodAffinity {
     fn preferred(&self, owner: &Metadata, field: &str, sign: i32) -> Result<Vec<(i32, PodTerm)>, FieldError> {
         self.preferred
             .iter()
-            .map(|own| Ok((sign * i32::from(own.weight), own.pod_affinity_term.term(owner, field)?)))
+            .map(|weighted_term| {
+                Ok((sign * i32::from(weighted_term.weight), weighted_term.pod_affinity_term.term(owner, field)?))
+            })
             .collect()
     }
 }

@@ -179,7 +179,7 @@ struct Condition {
 
 impl Status {
     fn unscheduled(&self) -> Option<&Condition> {
-        self.conditions.iter().find(|own| own.r#type == "PodScheduled" && own.status == "False")
+        self.conditions.iter().find(|condition| condition.r#type == "PodScheduled" && condition.status == "False")
     }
 
     fn reported_code(&self) -> Option<Code> {
@@ -224,7 +224,7 @@ impl Status {
     }
 
     fn holds(&self, condition: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|own| own.r#type == condition && own.status == "True")
+        self.conditions.iter().find(|found| found.r#type == condition && found.status == "True")
     }
 }
 
@@ -241,17 +241,20 @@ impl Wire for PodWire {
             infeasible: status
                 .conditions
                 .iter()
-                .any(|own| own.r#type == "PodResizePending" && own.reason == "Infeasible"),
+                .any(|condition| condition.r#type == "PodResizePending" && condition.reason == "Infeasible"),
         };
         let (template, gated) = (Template::new(&metadata, &spec, &resize)?, !spec.scheduling_gates.is_empty());
-        let first_container =
-            spec.containers.first().filter(|_| spec.node_name.is_empty()).map(|own| own.name.clone().into());
+        let first_container = spec
+            .containers
+            .first()
+            .filter(|_| spec.node_name.is_empty())
+            .map(|container| container.name.clone().into());
         Ok(Body::Pod(Pod { first_container, ..pod(&metadata, template, spec.node_name, gated, &status) }))
     }
 }
 
 fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status: &Status) -> Pod {
-    let scheduled = status.holds("PodScheduled").and_then(|own| own.last_transition_time.as_ref());
+    let scheduled = status.holds("PodScheduled").and_then(|condition| condition.last_transition_time.as_ref());
     let terminating = metadata.deletion_timestamp.is_some();
     let disruption = status.holds("DisruptionTarget").map(|condition| condition.reason.as_str());
     let is_nominated = node.is_empty() && !status.nominated_node_name.is_empty();
@@ -339,7 +342,7 @@ impl PodOutline {
         };
         let status = Status { phase: status.phase, conditions: status.conditions, ..Status::default() };
         let first_container =
-            spec.containers.first().filter(|_| spec.node_name.is_empty()).map(|own| own.name.clone().into());
+            spec.containers.first().filter(|_| spec.node_name.is_empty()).map(|outline| outline.name.clone().into());
         Body::Pod(Pod { first_container, ..pod(&metadata, template, spec.node_name, false, &status) })
     }
 }

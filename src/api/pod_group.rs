@@ -166,8 +166,10 @@ impl SubGroupWire {
 
 impl Spec {
     fn minimum(&self) -> Minimum {
-        let in_sub_groups =
-            self.sub_group_policy.iter().map(|own| own.min_sub_groups.saturating_mul(own.sub_group_size.max(1)));
+        let in_sub_groups = self
+            .sub_group_policy
+            .iter()
+            .map(|sub_group_wire| sub_group_wire.min_sub_groups.saturating_mul(sub_group_wire.sub_group_size.max(1)));
         let mut minimum = Minimum::of(self.min_member.max(in_sub_groups.fold(0, u32::saturating_add)).max(1));
         // As in Volcano, role minimums that add up to more than minMember are ignored.
         if self.min_task_member.values().map(|&count| u64::from(count)).sum::<u64>() <= u64::from(self.min_member) {
@@ -192,7 +194,7 @@ impl PodGroupWire {
             // The CRD fills in `default`, so it doesn't show that anyone chose a queue.
             queue: QueueSource::Volcano
                 .named(&spec.queue)
-                .filter(|own| own.name != "default")
+                .filter(|queue_name| queue_name.name != "default")
                 .or_else(|| metadata.kueue_queue()),
             priority_class: spec.priority_class_name,
             status,

@@ -191,7 +191,9 @@ impl PodSpec {
             affinity: affinity.map_err(FieldError::at("spec.affinity.nodeAffinity"))?,
             tolerations: tolerations.collect::<Result<_, _>>()?,
             // A preference that makes no sense is met by no node.
-            preferred: preferred.filter_map(|own| Some((own.weight.into(), own.preference.term().ok()?))).collect(),
+            preferred: preferred
+                .filter_map(|preference| Some((preference.weight.into(), preference.preference.term().ok()?)))
+                .collect(),
             features: self.required_features(),
             ..NodeRules::default()
         })

@@ -22,8 +22,13 @@ pub struct PodTemplate {
 }
 
 impl PodTemplate {
-    pub(super) fn new(job: &Metadata, mut own: Metadata, spec: PodSpec, labelled: bool) -> Result<Self, FieldError> {
-        own.namespace = job.namespace.clone();
+    pub(super) fn new(
+        job: &Metadata,
+        mut metadata: Metadata,
+        spec: PodSpec,
+        labelled: bool,
+    ) -> Result<Self, FieldError> {
+        metadata.namespace = job.namespace.clone();
         if labelled {
             // The API server adds these to a stored template, but a manifest lacks them.
             let added = [
@@ -32,13 +37,13 @@ impl PodTemplate {
                 ("controller-uid", &job.uid),
                 ("batch.kubernetes.io/controller-uid", &job.uid),
             ];
-            let stated = own.labels.iter().map(|(key, value)| (key.as_str(), value));
-            own.labels = stated.chain(added).map(|(key, value)| (key, value.clone())).collect();
+            let stated = metadata.labels.iter().map(|(key, value)| (key.as_str(), value));
+            metadata.labels = stated.chain(added).map(|(key, value)| (key, value.clone())).collect();
         }
-        let template = Template::new(&own, &spec, &Resize::default())
+        let template = Template::new(&metadata, &spec, &Resize::default())
             .map_err(|error| FieldError { field: format!("spec.template.{}", error.field), ..error })?;
         Ok(PodTemplate {
-            identity: Arc::new(Identity { namespace: own.namespace, labels: own.labels, terminating: false }),
+            identity: Arc::new(Identity { namespace: metadata.namespace, labels: metadata.labels, terminating: false }),
             runtime_class: Some(spec.runtime_class_name.clone()).filter(|name| !name.is_empty()),
             gated: !spec.scheduling_gates.is_empty(),
             has_deadline: spec.active_deadline_seconds.is_some(),

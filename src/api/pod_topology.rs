@@ -96,8 +96,8 @@ impl Metadata {
 
     fn pod_set_topology(&self) -> Result<Option<PodSetTopology>, String> {
         self.index_offset()?;
-        let own = &self.annotations;
-        let unconstrained = match own.unconstrained_topology.as_deref() {
+        let annotations = &self.annotations;
+        let unconstrained = match annotations.unconstrained_topology.as_deref() {
             Some("true") => Some(PodSetLevel::Unconstrained),
             None | Some("false") => None,
             Some(other) => {
@@ -105,8 +105,8 @@ impl Metadata {
             }
         };
         let named = [
-            own.required_topology.clone().map(PodSetLevel::Required),
-            own.preferred_topology.clone().map(PodSetLevel::Preferred),
+            annotations.required_topology.clone().map(PodSetLevel::Required),
+            annotations.preferred_topology.clone().map(PodSetLevel::Preferred),
         ];
         let mut levels = named.into_iter().chain([unconstrained]).flatten();
         let (level, slices) = (levels.next(), self.slices()?);
@@ -116,7 +116,9 @@ impl Metadata {
                     .into(),
             );
         }
-        if own.pod_set_group.is_some() && !matches!(level, Some(PodSetLevel::Required(_) | PodSetLevel::Preferred(_))) {
+        if annotations.pod_set_group.is_some()
+            && !matches!(level, Some(PodSetLevel::Required(_) | PodSetLevel::Preferred(_)))
+        {
             return Err("podset-group-name needs podset-required-topology or podset-preferred-topology".into());
         }
         let name = self.labels.get(SET_ROLE).cloned();
@@ -124,33 +126,36 @@ impl Metadata {
             network: None,
             level,
             slices,
-            group: own.pod_set_group.clone(),
+            group: annotations.pod_set_group.clone(),
             name,
         }))
     }
 
     fn slices(&self) -> Result<Vec<Slicing>, String> {
         const NESTED: &str = "podset-slice-required-topology-constraints";
-        let own = &self.annotations;
-        let slices: Vec<Slicing> = match (&own.slice_topology, &own.slice_size, &own.slice_constraints) {
-            (None, None, None) => Vec::new(),
-            (Some(level), Some(size), None) => {
-                vec![Slicing {
-                    level: level.clone(),
-                    size: size.parse().map_err(|_| format!("podset-slice-size is {size:?}, and must be a number"))?,
-                }]
-            }
-            (None, None, Some(json)) => serde_json::from_str(json)
-                .map_err(|error| format!("{NESTED} must be a list of topology and size: {error}"))?,
-            (_, _, None) => {
-                return Err("podset-slice-required-topology and podset-slice-size must be set together".into());
-            }
-            _ => {
-                return Err(format!(
-                    "{NESTED} can't be set beside podset-slice-required-topology or podset-slice-size"
-                ));
-            }
-        };
+        let annotations = &self.annotations;
+        let slices: Vec<Slicing> =
+            match (&annotations.slice_topology, &annotations.slice_size, &annotations.slice_constraints) {
+                (None, None, None) => Vec::new(),
+                (Some(level), Some(size), None) => {
+                    vec![Slicing {
+                        level: level.clone(),
+                        size: size
+                            .parse()
+                            .map_err(|_| format!("podset-slice-size is {size:?}, and must be a number"))?,
+                    }]
+                }
+                (None, None, Some(json)) => serde_json::from_str(json)
+                    .map_err(|error| format!("{NESTED} must be a list of topology and size: {error}"))?,
+                (_, _, None) => {
+                    return Err("podset-slice-required-topology and podset-slice-size must be set together".into());
+                }
+                _ => {
+                    return Err(format!(
+                        "{NESTED} can't be set beside podset-slice-required-topology or podset-slice-size"
+                    ));
+                }
+            };
         if slices.len() > MAX_SLICE_LEVELS {
             return Err(format!("{NESTED} has more than {MAX_SLICE_LEVELS} levels"));
         }

@@ -79,7 +79,7 @@ impl Signed {
 
 /// The powers of ten and of two that a suffix stands for.
 fn scale(suffix: &str) -> Option<(i64, u32)> {
-    let place = |suffixes: &[&str]| suffixes.iter().position(|own| *own == suffix);
+    let place = |suffixes: &[&str]| suffixes.iter().position(|other| *other == suffix);
     if let Some(place) = place(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
         return Some((3 * place as i64 - 9, 0));
     }
@@ -137,7 +137,7 @@ impl ResourceList {
     }
 
     pub fn get(&self, name: &str) -> Option<Quantity> {
-        self.0.iter().find(|(own, _)| own == name).map(|(_, quantity)| *quantity)
+        self.0.iter().find(|(other, _)| other == name).map(|(_, quantity)| *quantity)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Name, Quantity)> {
@@ -162,8 +162,8 @@ impl ResourceList {
     }
 
     fn combine(&mut self, name: &Name, quantity: Quantity, merge: impl Fn(Amount, Amount) -> Amount) {
-        match self.0.iter_mut().find(|(own, _)| own == name) {
-            Some((_, own)) => own.0 = merge(own.0, quantity.0),
+        match self.0.iter_mut().find(|(other, _)| other == name) {
+            Some((_, existing)) => existing.0 = merge(existing.0, quantity.0),
             None => self.0.push((name.clone(), quantity)),
         }
     }

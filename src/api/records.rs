@@ -49,7 +49,7 @@ impl Charge {
         let amount = |name| field(text, name)?.parse().ok();
         Some(Charge {
             size: amount(CPU).zip(amount(MEMORY)).map(|(cpu, memory)| ResizableRequests { cpu, memory }),
-            queue: kinds.into_iter().find(|own| own.as_str() == kind)?.named(name),
+            queue: kinds.into_iter().find(|queue_kind| queue_kind.as_str() == kind)?.named(name),
             flavors: field(text, "flavors").into_iter().flat_map(|list| list.split('+')).map(Name::from).collect(),
         })
     }
@@ -101,8 +101,8 @@ impl Admission {
         fn optional<T>(text: Option<&str>, read: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
             text.map_or(Some(None), |text| read(text).map(Some))
         }
-        let count = |name| optional(field(text, name), |own| own.parse::<u32>().ok());
-        let time = |name| optional(field(text, name), |own| own.parse::<i64>().ok()?.checked_mul(1000).map(Time));
+        let count = |name| optional(field(text, name), |text| text.parse::<u32>().ok());
+        let time = |name| optional(field(text, name), |text| text.parse::<i64>().ok()?.checked_mul(1000).map(Time));
         Some(Admission {
             since: time("since")?,
             ran: Duration::from_secs(field(text, "ran")?.parse::<u32>().ok()?.into()),

@@ -178,7 +178,7 @@ impl Parts<'_> {
     }
 
     fn without_overhead(&self, resize: &Resize<'_>) -> ResourceList {
-        let mut total = self.of_containers(|own| resize.requests_of(own), Container::requests);
+        let mut total = self.of_containers(|container| resize.requests_of(container), Container::requests);
         let pod_level = |(name, _): &(&Name, Quantity)| is_pod_level(name);
         for (name, limit) in self.pod_level.limits.iter().filter(pod_level) {
             // Huge pages can't be overcommitted, so their request is always the limit.

@@ -21,10 +21,10 @@ impl RuntimeClass {
     /// Adds its rules to a pod's, or gives the label on which they disagree.
     pub(super) fn constrain(&self, rules: &mut NodeRules) -> Result<(), String> {
         for wanted in &self.nodes.0 {
-            match rules.selector.0.iter().find(|own| own.key == wanted.key) {
+            match rules.selector.0.iter().find(|requirement| requirement.key == wanted.key) {
                 None => rules.selector.0.push(wanted.clone()),
-                Some(own) if own == wanted => {}
-                Some(own) => return Err(own.key.to_string()),
+                Some(requirement) if requirement == wanted => {}
+                Some(requirement) => return Err(requirement.key.to_string()),
             }
         }
         rules.selector.0.sort();

@@ -30,7 +30,7 @@ impl SetRole {
         sibling: Option<&Identity>,
     ) -> JobPods {
         let job = format!("{}-{}-{index}", identity.labels.get(SET_NAME).map_or("", Name::as_str), self.name);
-        let value_of = |key: &str| match sibling.and_then(|own| own.labels.get(key)) {
+        let value_of = |key: &str| match sibling.and_then(|identity| identity.labels.get(key)) {
             Some(value) => value.clone(),
             None if key == JOB_INDEX => index.to_string().into(),
             None if key.ends_with("job-name") => job.as_str().into(),
@@ -40,21 +40,22 @@ impl SetRole {
         let labels = identity
             .labels
             .iter()
-            .map(|(key, own)| (key.clone(), if *own == PER_JOB { value_of(key) } else { own.clone() }));
+            .map(|(key, old)| (key.clone(), if *old == PER_JOB { value_of(key) } else { old.clone() }));
         let labels = labels.chain((!self.is_pinned).then(|| (PRIORITY.into(), priority.clone()))).collect();
 
         let mut others = template.clone();
         if template.shape.has_relations() {
             let shape = &mut Arc::make_mut(&mut others).shape;
             let peers = shape.peers.iter_mut().map(Arc::make_mut).flat_map(|peers| {
-                let spread = peers.spread.iter_mut().map(|own| &mut own.term);
+                let spread = peers.spread.iter_mut().map(|spread| &mut spread.term);
                 peers.affinity.iter_mut().chain(spread).chain(peers.preferred.iter_mut().map(|(_, term)| term))
             });
             let terms = peers.chain(&mut Arc::make_mut(&mut shape.footprint).anti_affinity);
-            for Requirement { key, operator } in terms.flat_map(|term| &mut term.pods.labels).flat_map(|own| &mut own.0)
+            for Requirement { key, operator } in
+                terms.flat_map(|term| &mut term.pods.labels).flat_map(|selector| &mut selector.0)
             {
                 if let Operator::In(values) | Operator::NotIn(values) = operator {
-                    values.iter_mut().filter(|own| **own == PER_JOB).for_each(|own| *own = value_of(key));
+                    values.iter_mut().filter(|item| **item == PER_JOB).for_each(|item| *item = value_of(key));
                 }
             }
         }

@@ -78,11 +78,11 @@ impl Template {
             scheduler: spec.scheduler_name.clone(),
             group: metadata.group(),
             role: metadata.role(),
-            is_required: VITAL.iter().any(|(key, value)| metadata.labels.get(key).is_some_and(|own| own == value)),
+            is_required: VITAL.iter().any(|(key, value)| metadata.labels.get(key).is_some_and(|found| found == value)),
             queue: metadata.queue(),
             terms: metadata.terms().within(spec.active_deadline_seconds),
             long_running: spec.restart_policy == "Always"
-                || metadata.controller().is_some_and(|own| SERVICES.contains(&&*own.kind)),
+                || metadata.controller().is_some_and(|owner| SERVICES.contains(&&*owner.kind)),
             plain_group: metadata.plain_group(),
             set: metadata.set_member().map(Box::new),
             priority: spec.priority,

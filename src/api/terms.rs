@@ -49,7 +49,8 @@ pub struct Terms {
 impl Terms {
     /// With the `activeDeadlineSeconds` of its spec.
     pub(super) fn within(self, seconds: Option<i64>) -> Terms {
-        let deadline = seconds.and_then(|own| u64::try_from(own).ok()).filter(|own| *own > 0).map(Duration::from_secs);
+        let deadline =
+            seconds.and_then(|number| u64::try_from(number).ok()).filter(|number| *number > 0).map(Duration::from_secs);
         Terms { runtime: self.runtime.into_iter().chain(deadline).min(), ..self }
     }
 }
@@ -102,11 +103,11 @@ impl Metadata {
 
     fn max_runtime(&self) -> Result<Option<Duration>, String> {
         let runtime = self.annotations.max_runtime.as_deref().map(parse_duration).transpose()?;
-        Ok(runtime.map(|own| own.max(Duration::from_millis(1))))
+        Ok(runtime.map(|runtime| runtime.max(Duration::from_millis(1))))
     }
 
     pub(super) fn terms(&self) -> Terms {
-        let max_exec_time = self.max_exec_time().and_then(|own| Some(Duration::from_secs(parse_count(own)?.into())));
+        let max_exec_time = self.max_exec_time().and_then(|text| Some(Duration::from_secs(parse_count(text)?.into())));
         let evict_at = self.annotations.plan.clone().map(|plan| {
             let time = self.annotations.evict_at.as_deref().and_then(|text| parse_time(text).ok());
             Box::new(EvictAt { plan, time: time.unwrap_or(Time(i64::MAX)) })
@@ -155,38 +156,42 @@ impl Metadata {
 
     /// What is wrong with its [`Terms`].
     pub(super) fn terms_validation_error(&self) -> Option<Reason> {
-        let own =
+        let of_owner =
             |key, problem| Reason::new(Code::Invalid, format!("the annotation scheduling.tutti.dev/{key}: {problem}."));
         if let Err(problem) = self.max_runtime() {
-            return Some(own("max-runtime", problem));
+            return Some(of_owner("max-runtime", problem));
         }
         if let Some(text) = self.annotations.preemptible.as_ref().filter(|text| parse_bool(text).is_none()) {
-            return Some(own("preemptible", format!("{text:?} is not a truth value; write \"true\" or \"false\"")));
+            return Some(of_owner(
+                "preemptible",
+                format!("{text:?} is not a truth value; write \"true\" or \"false\""),
+            ));
         }
         if let Some(text) = self.annotations.volcano_min_member.as_ref().filter(|text| parse_count(text).is_none()) {
             let key = "scheduling.volcano.sh/group-min-member";
             let detail = format!("the annotation {key} is {text:?}, and must be a whole number from 1. Correct it.");
             return Some(Reason::new(Code::Invalid, detail));
         }
-        let seconds = self.max_exec_time().filter(|own| parse_count(own).is_none())?;
+        let seconds = self.max_exec_time().filter(|text| parse_count(text).is_none())?;
         Some(invalid("label", "max-exec-time-seconds", &format!("is {seconds:?}, and must be a whole number from 1")))
     }
 
     /// The first feature of Kueue's that it asks for and Tutti lacks.
     pub(super) fn unsupported_feature(&self) -> Option<Reason> {
-        let own = &self.annotations;
+        let annotations = &self.annotations;
         let is_on = |text: &Option<Name>| text.as_deref().and_then(parse_bool) == Some(true);
         let is_set = |text: &Option<Name>| text.as_ref().is_some_and(|text| !text.is_empty());
-        let prebuilt = self.labels.get("kueue.x-k8s.io/prebuilt-workload-name").is_some() || is_set(&own.prebuilt);
+        let prebuilt =
+            self.labels.get("kueue.x-k8s.io/prebuilt-workload-name").is_some() || is_set(&annotations.prebuilt);
         let features = [
-            (is_on(&own.elastic_job), "elastic-job"),
+            (is_on(&annotations.elastic_job), "elastic-job"),
             (prebuilt, "prebuilt-workload-name"),
-            (is_set(&own.gated_by), "admission-gated-by"),
-            (is_on(&own.fast_admission), "pod-group-fast-admission"),
-            (is_on(&own.serving), "pod-group-serving"),
-            (is_set(&own.topology_spreading), "podset-topology-spreading"),
-            (is_set(&own.wait_for_pods_ready), "wait-for-pods-ready"),
-            (is_set(&own.priority_boost), "priority-boost"),
+            (is_set(&annotations.gated_by), "admission-gated-by"),
+            (is_on(&annotations.fast_admission), "pod-group-fast-admission"),
+            (is_on(&annotations.serving), "pod-group-serving"),
+            (is_set(&annotations.topology_spreading), "podset-topology-spreading"),
+            (is_set(&annotations.wait_for_pods_ready), "wait-for-pods-ready"),
+            (is_set(&annotations.priority_boost), "priority-boost"),
         ];
         let (_, key) = features.into_iter().find(|(used, _)| *used)?;
         Some(unsupported(&format!("kueue.x-k8s.io/{key}")))

@@ -19,7 +19,7 @@ pub async fn set_hold(client: &impl Api, name: &Name, hold: Option<&NodeHold>) -
 pub fn hold_patch(name: &Name, node: &Value, hold: Option<&NodeHold>) -> Write {
     let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
     taints.retain(|taint| taint["key"] != HOLD_TAINT);
-    let plan = hold.filter(|own| own.is_tainted).map(|own| &own.plan);
+    let plan = hold.filter(|node_hold| node_hold.is_tainted).map(|node_hold| &node_hold.plan);
     taints.extend(plan.map(|plan| json!({"key": HOLD_TAINT, "value": plan, "effect": "NoSchedule"})));
     let metadata =
         json!({"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {HOLD: hold.map(hold_text)}});

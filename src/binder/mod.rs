@@ -80,7 +80,7 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
         },
         Action::Hold { node, hold } => return set_hold(client, &node.key.name, hold.as_ref()).await,
         Action::Warn { kind, object, notice } => {
-            let (time, plan) = notice.as_ref().map(|own| (format_time(own.time), &own.plan)).unzip();
+            let (time, plan) = notice.as_ref().map(|evict_at| (format_time(evict_at.time), &evict_at.plan)).unzip();
             let body = json!({"metadata": {"uid": object.uid, "annotations": {EVICT_AT: time, PLAN: plan}}});
             Write { verb: Verb::MergePatch, path: kind.object_path(&object.key), body }
         }

@@ -64,21 +64,21 @@ struct Progress<'a> {
 
 impl ActiveRoles {
     pub fn running(&self) -> impl Iterator<Item = (&ActiveRole, &SetRole)> {
-        self.roles.iter().filter(|own| own.is_on).map(|own| (own, &self.spec.roles[own.index]))
+        self.roles.iter().filter(|role| role.is_on).map(|role| (role, &self.spec.roles[role.index]))
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.roles.iter().filter_map(|own| own.template.as_deref().ok())
+        self.roles.iter().filter_map(|role| role.template.as_deref().ok())
     }
 
     pub fn has_parts(&self) -> bool {
-        let has_topology = |own: &ActiveRole| own.template.as_ref().is_ok_and(|own| own.topology.is_some());
-        self.running().any(|(own, role)| role.exclusive.is_some() || has_topology(own))
+        let has_topology = |role: &ActiveRole| role.template.as_ref().is_ok_and(|template| template.topology.is_some());
+        self.running().any(|(active, role)| role.exclusive.is_some() || has_topology(active))
     }
 
     pub fn role_status(&self, template: &Template) -> RoleStatus {
         let Some(member) = &template.set else { return RoleStatus::Now };
-        let is_off = |own: &ActiveRole| !own.is_on && self.spec.roles[own.index].name == member.role;
+        let is_off = |role: &ActiveRole| !role.is_on && self.spec.roles[role.index].name == member.role;
         match () {
             () if !is_of(member, &self.set) || member.run < self.run => RoleStatus::Past,
             () if member.run > self.run || self.roles.iter().any(is_off) => RoleStatus::Other,
@@ -88,12 +88,12 @@ impl ActiveRoles {
 
     /// Whether a pod that succeeds may be followed by another.
     pub fn is_serial(&self) -> bool {
-        self.running().any(|(own, role)| is_serial(role) && own.counts.due > 0)
+        self.running().any(|(active, role)| is_serial(role) && active.counts.due > 0)
     }
 
     pub fn pods_due(&self, gang: &Gang) -> u32 {
-        let due = |(own, role): (&ActiveRole, _)| {
-            own.counts.due.saturating_sub(if is_serial(role) { 0 } else { own.uncounted(gang) })
+        let due = |(active, role): (&ActiveRole, _)| {
+            active.counts.due.saturating_sub(if is_serial(role) { 0 } else { active.uncounted(gang) })
         };
         self.running().map(due).fold(0, u32::saturating_add)
     }
@@ -102,19 +102,19 @@ impl ActiveRoles {
     pub fn readiness(&self, gang: &Gang) -> Readiness {
         let (mut minimum, mut done, mut awaited) = (Minimum::default(), 0u32, 0u32);
         let count = |role: &Name, stages: &[Stage]| gang.roles.get(role).map_or(0, |tally| tally.sum(stages));
-        for (own, role) in self.running() {
-            let needed = own.counts.needed.saturating_sub(own.uncounted(gang));
+        for (active, role) in self.running() {
+            let needed = active.counts.needed.saturating_sub(active.uncounted(gang));
             let present =
-                count(&own.name, &[Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding, Stage::Bound]);
+                count(&active.name, &[Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding, Stage::Bound]);
             // Roles that share a name share their pods in the order of the list.
-            let present = present.saturating_sub(minimum.roles.get(&own.name).copied().unwrap_or(0));
+            let present = present.saturating_sub(minimum.roles.get(&active.name).copied().unwrap_or(0));
             let now = match () {
-                () if own.follows && present == 0 => 0,
+                () if active.follows && present == 0 => 0,
                 // A Job's other pods are refused until its first is bound.
-                () if role.exclusive.is_some() => needed.min(present.max(own.counts.open_jobs)),
+                () if role.exclusive.is_some() => needed.min(present.max(active.counts.open_jobs)),
                 () => needed,
             };
-            let of_role = minimum.roles.entry(own.name.clone()).or_default();
+            let of_role = minimum.roles.entry(active.name.clone()).or_default();
             (*of_role, minimum.total) = (of_role.saturating_add(now), minimum.total.saturating_add(now));
             done = done.saturating_add(role.replicas.saturating_mul(role.job.gang_size()).saturating_sub(needed));
             awaited = awaited.saturating_add(needed - now);
@@ -180,7 +180,7 @@ impl Cache {
                 (
                     active_roles.set.uid.clone(),
                     active_roles.run,
-                    active_roles.roles.iter().map(|own| own.is_on).collect::<Vec<_>>(),
+                    active_roles.roles.iter().map(|role| role.is_on).collect::<Vec<_>>(),
                 )
             };
             let has_turned = gang.active_roles.as_deref().map(turns) != active_roles.as_ref().map(turns);
@@ -206,12 +206,12 @@ impl Cache {
         let run = self.children(&set).map(|(member, ..)| member.run).fold(spec.restarts, u32::max);
         let outcome = self.owners_of_set(&set.key).find(|(_, job)| job.finished).map(|(_, job)| job.has_succeeded);
         let progress = self.progress(&set, &spec, run);
-        let own =
+        let filter =
             spec.roles.iter().enumerate().filter(|(_, role)| self.gang_of_role(&set, role).as_ref() == Some(&gang.key));
         let cast_role = |(index, role): (usize, &SetRole)| {
             let pod_template = role.job.pod_template.as_ref();
             let template = pod_template
-                .map(|own| self.defaulted(&set.key, own))
+                .map(|pod_template| self.defaulted(&set.key, pod_template))
                 .or_else(|| role.job.validation_error.clone().map(Err))?;
             let mut cast_role = ActiveRole {
                 index,
@@ -225,8 +225,8 @@ impl Cache {
             cast_role.count(role, &progress[index].jobs);
             Some(cast_role)
         };
-        let mut roles: Vec<ActiveRole> = own.map(cast_role).collect::<Option<_>>()?;
-        for template in roles.iter_mut().flat_map(|own| &mut own.template) {
+        let mut roles: Vec<ActiveRole> = filter.map(cast_role).collect::<Option<_>>()?;
+        for template in roles.iter_mut().flat_map(|role| &mut role.template) {
             *template = self.with_named_claims(&set, Template::clone(template));
         }
         Some(ActiveRoles { set, spec, is_sole, outcome, run, roles })

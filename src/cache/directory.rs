@@ -15,17 +15,17 @@ pub struct Directory<Id> {
 impl<Id: Copy + Eq> Directory<Id> {
     pub fn find<'a, K: Hash + Eq + 'a>(&self, key: &K, key_of: impl Fn(Id) -> &'a K) -> Option<Id> {
         let hash = self.hasher.hash_one(key);
-        self.ids.find(hash, |&(own, id)| own == hash && key_of(id) == key).map(|&(_, id)| id)
+        self.ids.find(hash, |&(other_hash, id)| other_hash == hash && key_of(id) == key).map(|&(_, id)| id)
     }
 
     /// The key must be new.
     pub fn insert(&mut self, key: &impl Hash, id: Id) {
         let hash = self.hasher.hash_one(key);
-        self.ids.insert_unique(hash, (hash, id), |&(own, _)| own);
+        self.ids.insert_unique(hash, (hash, id), |&(entry_hash, _)| entry_hash);
     }
 
     pub fn remove(&mut self, key: &impl Hash, id: Id) {
-        if let Ok(entry) = self.ids.find_entry(self.hasher.hash_one(key), |&(_, own)| own == id) {
+        if let Ok(entry) = self.ids.find_entry(self.hasher.hash_one(key), |&(_, other)| other == id) {
             entry.remove();
         }
     }

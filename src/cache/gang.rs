@@ -57,8 +57,8 @@ impl GangKey {
     /// How a message in that namespace speaks of it. What one team calls its work is not for another to read.
     pub fn as_seen_from(&self, namespace: &Name) -> String {
         match &self.key.namespace {
-            own if own == namespace || own.is_empty() => self.to_string(),
-            own => format!("a {} in namespace {own}", self.kind_in_words()),
+            other if other == namespace || other.is_empty() => self.to_string(),
+            other => format!("a {} in namespace {other}", self.kind_in_words()),
         }
     }
 
@@ -230,7 +230,7 @@ impl Gang {
 
     /// Counts a member's template in (`1`) or out (`-1`). Equal templates are one, since they are interned.
     pub(super) fn count_template(&mut self, template: &Arc<Template>, sign: i32) {
-        match self.templates.iter().rposition(|(own, _)| Arc::ptr_eq(own, template)) {
+        match self.templates.iter().rposition(|(other_template, _)| Arc::ptr_eq(other_template, template)) {
             Some(index) if sign < 0 && self.templates[index].1 == 1 => drop(self.templates.swap_remove(index)),
             Some(index) => self.templates[index].1 = self.templates[index].1.saturating_add_signed(sign),
             None => self.templates.push((template.clone(), 1)),

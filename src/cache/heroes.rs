@@ -32,7 +32,9 @@ impl Heroes {
 
 impl Cache {
     pub(super) fn set_hero_policy(&mut self, name: &Name, new: Option<(Meta, HeroObject)>) {
-        let settings = |(meta, own): &(Meta, HeroObject)| (meta.uid.clone(), own.generation, own.policy.clone());
+        let settings = |(meta, hero_object): &(Meta, HeroObject)| {
+            (meta.uid.clone(), hero_object.generation, hero_object.policy.clone())
+        };
         let now = new.as_ref().map(settings);
         if put(&mut self.heroes.policies, name, new).as_ref().map(settings) != now {
             self.changes.push(Change::HeroPolicies);
@@ -57,7 +59,7 @@ impl Cache {
         if changed {
             let old = std::mem::replace(&mut self.heroes.scopes, mandates);
             let queues: Vec<QueueKey> =
-                old.iter().chain(&self.heroes.scopes).map(|own| own.policy.queue.clone()).collect();
+                old.iter().chain(&self.heroes.scopes).map(|policy_scope| policy_scope.policy.queue.clone()).collect();
             let is_affected = |gang: &Gang| self.charged_queue(gang).is_some_and(|queue| queues.contains(&queue));
             for id in self.gangs().filter(|(_, gang)| is_affected(gang)).map(|(id, _)| id).collect::<Vec<_>>() {
                 self.gangs[id].revision += 1;
@@ -86,8 +88,8 @@ impl Cache {
                 named.or_else(|| self.charged_queue(gang).filter(|queue| self.could_have_entered(gang, queue)))?;
             let (none, namespace) = (Labels::default(), self.namespaces.get(&gang.key.key.namespace));
             let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
-            let mut mandates = self.heroes.scopes.iter().filter(|own| own.policy.queue == queue);
-            let scope = mandates.find(|own| admits(&own.policy.namespaces))?;
+            let mut mandates = self.heroes.scopes.iter().filter(|policy_scope| policy_scope.policy.queue == queue);
+            let scope = mandates.find(|policy_scope| admits(&policy_scope.policy.namespaces))?;
             let is_permitted = self.queue_object(&queue)?.namespaces.as_ref().is_some_and(admits);
             (is_permitted && self.is_in_charge_of(gang) && self.charged_queue(gang)? == queue)
                 .then(|| scope.hero_role.clone())
@@ -107,10 +109,11 @@ impl Cache {
     pub fn notices<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = (Kind, &'a Meta, &'a EvictAt)> {
         let group = gang.group.as_deref().map(|(meta, group)| (gang.key.kind, meta, &group.terms));
         let job = self.owners(gang).next().map(|(meta, job)| (job.kind(), meta, &job.terms));
-        let any_pod_has_one = gang.templates().any(|own| own.terms.evict_at.is_some());
-        let stays = |(_, own): &(_, &PodEntry)| matches!(own.stage(), Stage::Waiting | Stage::Binding | Stage::Bound);
+        let any_pod_has_one = gang.templates().any(|template| template.terms.evict_at.is_some());
+        let stays =
+            |(_, entry): &(_, &PodEntry)| matches!(entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound);
         let pods = self.members(gang).take_while(move |_| any_pod_has_one).filter(stays);
-        let pods = pods.map(|(_, own)| (Kind::Pod, &own.meta, &own.pod.template.terms));
+        let pods = pods.map(|(_, entry)| (Kind::Pod, &entry.meta, &entry.pod.template.terms));
         group
             .into_iter()
             .chain(job)
@@ -119,7 +122,7 @@ impl Cache {
     }
 
     pub fn has_staying_pod(&self, meta: &Meta) -> bool {
-        self.find_pod(meta).is_some_and(|(_, own)| !own.pod.terminating && !own.pod.has_ended())
+        self.find_pod(meta).is_some_and(|(_, entry)| !entry.pod.terminating && !entry.pod.has_ended())
     }
 
     /// Why the policy can't be followed: a condition's reason, and its message.

@@ -74,10 +74,12 @@ impl<'a> Divider<'a> {
 
     /// Keeps each Job in one domain. That it has the domain to itself follows from its leader's anti-affinity.
     fn by_exclusive_job(&mut self, role: &Name, domain: &Name, members: &[Seen<'a>]) -> Result<(), Reason> {
-        let is_of_role =
-            |member: &&Seen<'_>| member.entry.pod.template.set.as_ref().is_some_and(|own| own.role == *role);
+        let is_of_role = |member: &&Seen<'_>| {
+            member.entry.pod.template.set.as_ref().is_some_and(|set_member| set_member.role == *role)
+        };
         let members: Vec<Seen<'a>> = members.iter().filter(is_of_role).copied().collect();
-        let has_slices = members.iter().any(|member| member.topology().is_some_and(|own| !own.slices.is_empty()));
+        let has_slices =
+            members.iter().any(|member| member.topology().is_some_and(|topology| !topology.slices.is_empty()));
         if has_slices || !self.layout.families.is_empty() {
             let detail = "Tutti can't honour exclusive-topology together with slices or subgroups; use one of them.";
             return Err(Reason::new(Code::Unsupported, detail));

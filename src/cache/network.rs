@@ -66,12 +66,12 @@ impl Networks {
         let ids: HashMap<&Name, NodeIndex> =
             all.iter().map(|&(name, _)| (name, contained_in.add_node(name.clone()))).collect();
         let mut domains = Vec::new();
-        for &(name, own) in &all {
-            if let Some(fault) = &own.fault {
+        for &(name, hyper_node) in &all {
+            if let Some(fault) = &hyper_node.fault {
                 return Err(format!("HyperNode {name}: {fault}"));
             }
             let mut nodes = Vec::new();
-            for member in &own.members {
+            for member in &hyper_node.members {
                 match member {
                     // One that doesn't exist yet has no nodes.
                     HyperMember::HyperNode(child) => {
@@ -84,7 +84,7 @@ impl Networks {
                     }
                 }
             }
-            domains.push(NetworkDomain { name: name.clone(), tier: own.tier, nodes, ancestors: Vec::new() });
+            domains.push(NetworkDomain { name: name.clone(), tier: hyper_node.tier, nodes, ancestors: Vec::new() });
         }
         if let Some(mut cycle) = kosaraju_scc(&contained_in)
             .into_iter()
@@ -117,14 +117,20 @@ impl Networks {
     }
 
     fn tier_named(&self, name: &Name) -> Result<i64, String> {
-        let tiers = || self.hyper_nodes.values().filter(|own| own.tier_name == *name).map(|own| own.tier);
+        let tiers = || {
+            self.hyper_nodes
+                .values()
+                .filter(|hyper_node| hyper_node.tier_name == *name)
+                .map(|hyper_node| hyper_node.tier)
+        };
         match (tiers().min(), tiers().max()) {
             (Some(lowest), Some(highest)) if lowest == highest => Ok(lowest),
             (Some(lowest), Some(highest)) => Err(format!(
                 "HyperNodes of tiers {lowest} and {highest} both have tierName {name:?}. Use highestTierAllowed."
             )),
             _ => {
-                let known = self.hyper_nodes.values().map(|own| &own.tier_name).filter(|name| !name.is_empty());
+                let known =
+                    self.hyper_nodes.values().map(|hyper_node| &hyper_node.tier_name).filter(|name| !name.is_empty());
                 Err(format!(
                     "no HyperNode has tierName {name:?}. {}",
                     choices(known, "Use highestTierAllowed, or name the tier on the HyperNodes.")
@@ -163,7 +169,7 @@ impl Networks {
     /// the wider levels of all that have it are put together.
     fn merged_topology(&self, key: &Name) -> Option<(Topology, usize)> {
         let mut ladders =
-            self.topologies.values().filter_map(|keys| Some((keys, keys.iter().position(|own| own == key)?)));
+            self.topologies.values().filter_map(|keys| Some((keys, keys.iter().position(|other| other == key)?)));
         let (first, height) = ladders.next()?;
         let mut keys: IndexSet<&Name> = first.iter().collect();
         keys.extend(ladders.flat_map(|(keys, height)| &keys[height..]));

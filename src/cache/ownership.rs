@@ -40,8 +40,8 @@ impl Cache {
         }
         job.queue.is_some()
             || job.group.is_some()
-            || job.pod_template.as_ref().is_some_and(|own| own.template().names_gang_or_queue())
-            || job.member.as_ref().is_some_and(|own| self.is_set_queued(&meta.key.sibling(&own.0.set)))
+            || job.pod_template.as_ref().is_some_and(|pod_template| pod_template.template().names_gang_or_queue())
+            || job.member.as_ref().is_some_and(|member| self.is_set_queued(&meta.key.sibling(&member.0.set)))
     }
 
     pub(super) fn is_set_queued(&self, key: &ObjectKey) -> bool {
@@ -116,7 +116,8 @@ impl Cache {
     }
 
     pub fn has_pod_affinity(&self, gang: &Gang) -> bool {
-        gang.member_templates().any(|own| own.shape.peers.as_ref().is_some_and(|peers| !peers.affinity.is_empty()))
+        gang.member_templates()
+            .any(|template| template.shape.peers.as_ref().is_some_and(|peers| !peers.affinity.is_empty()))
     }
 
     pub fn outranks(&self, pod: &Pod, gang: &Gang) -> bool {
@@ -133,6 +134,6 @@ impl Cache {
                 && self.manages(&meta.key.namespace)
         };
         let ranked = self.pods.iter().map(|(id, entry)| (id, entry, self.priority_of(&entry.pod.template)));
-        ranked.filter(move |(_, entry, own)| *own < priority && is_unmanaged_pod(entry))
+        ranked.filter(move |(_, entry, pod_priority)| *pod_priority < priority && is_unmanaged_pod(entry))
     }
 }

@@ -62,13 +62,15 @@ impl Cache {
             return None;
         }
         // A later stage that can never run is worth knowing of before the earlier ones have.
-        let of_roles = gang.active_roles.iter().flat_map(|active_roles| &active_roles.roles).map(|own| &own.template);
+        let of_roles = gang.active_roles.iter().flat_map(|active_roles| &active_roles.roles).map(|role| &role.template);
         let mut templates = gang.pod_template.as_deref().into_iter().chain(of_roles);
         let too_many =
             || format!("at most {MAX_PLANNED_PODS} pods can be planned before they exist. Lower its parallelism.");
-        (templates.find_map(|own| {
-            own.as_ref()
-                .map_or_else(|validation_error| Some(validation_error.clone()), |own| own.validation_error.clone())
+        (templates.find_map(|template| {
+            template.as_ref().map_or_else(
+                |validation_error| Some(validation_error.clone()),
+                |template| template.validation_error.clone(),
+            )
         }))
         .or_else(|| (self.pods_due(gang) > MAX_PLANNED_PODS).then(|| Reason::new(Code::Unsupported, too_many())))
     }
@@ -155,7 +157,7 @@ impl Cache {
         if let Some(active_roles) = &gang.active_roles {
             let placeholders = self.placeholders(gang, active_roles, &[Stage::Binding, Stage::Bound]);
             let mut seen = self.seen(gang, allocation);
-            seen.retain(|own| own.entry.stage() != Stage::Waiting);
+            seen.retain(|seen| seen.entry.stage() != Stage::Waiting);
             let request = self.request_with(gang, seen, &placeholders, Minimum::default(), urgency);
             let basis = self.basis_of(active_roles.running().filter_map(|(_, role)| role.job.pod_template.as_ref()));
             return Some(request.map(|request| GangRequest { basis, ..request }));

@@ -45,7 +45,7 @@ impl Cache {
     /// Every object of the kind, in the order of their keys.
     pub fn all_queueing(&self, kind: Kind) -> impl Iterator<Item = &(Meta, Queueing)> {
         let from_first = self.queues.objects.range((kind, ObjectKey::default())..);
-        from_first.take_while(move |((own, _), _)| *own == kind).map(|(_, object)| object)
+        from_first.take_while(move |((other, _), _)| *other == kind).map(|(_, object)| object)
     }
 
     pub(super) fn set_queueing(&mut self, kind: Kind, key: &ObjectKey, new: Option<(Meta, Queueing)>) {
@@ -98,8 +98,9 @@ impl Cache {
     /// The objects of the kind in one namespace.
     pub(super) fn queueing_beside(&self, kind: Kind, key: &ObjectKey) -> impl Iterator<Item = &Queueing> {
         let from_first = self.queues.objects.range((kind, key.sibling(&Default::default()))..);
-        let own = from_first.take_while(move |((own, other), _)| *own == kind && other.namespace == key.namespace);
-        own.map(|(_, (_, object))| object)
+        let take_while =
+            from_first.take_while(move |((of_kind, other), _)| *of_kind == kind && other.namespace == key.namespace);
+        take_while.map(|(_, (_, object))| object)
     }
 
     pub(super) fn catch_up_on_queues(&mut self) {

@@ -106,7 +106,7 @@ impl Cache {
     /// The MPI operator counts the launcher in the minimum even if it will make it only once the workers run.
     fn lacks_only_mpi_launcher(&self, gang: &Gang, readiness: &Readiness) -> bool {
         let is_worker = |(_, entry): (_, &PodEntry)| {
-            let says = |key, value| entry.pod.identity.labels.get(key).is_some_and(|own| own == value);
+            let says = |key, value| entry.pod.identity.labels.get(key).is_some_and(|found| found == value);
             entry.stage() == Stage::Waiting
                 && says("training.kubeflow.org/operator-name", "mpi-operator")
                 && says("training.kubeflow.org/job-role", "worker")
@@ -207,14 +207,16 @@ impl Cache {
 
 /// What the members of a group of plain pods say that its size is.
 fn plain_totals(gang: &Gang) -> impl Iterator<Item = u32> {
-    gang.templates().filter(|_| gang.key.kind == Kind::Pod).filter_map(|own| Some(own.plain_group.as_ref()?.total))
+    gang.templates()
+        .filter(|_| gang.key.kind == Kind::Pod)
+        .filter_map(|template| Some(template.plain_group.as_ref()?.total))
 }
 
 fn plain_group_validation_error(gang: &Gang) -> Option<Reason> {
     let (total, first) = (plain_totals(gang).next()?, gang.templates().next()?);
     let key = match () {
-        () if plain_totals(gang).any(|own| own != total) => "pod-group-total-count",
-        () if gang.templates().any(|own| own.queue != first.queue) => "queue-name",
+        () if plain_totals(gang).any(|other| other != total) => "pod-group-total-count",
+        () if gang.templates().any(|template| template.queue != first.queue) => "queue-name",
         () => return None,
     };
     let detail =

@@ -48,7 +48,7 @@ impl Cache {
             *missing.roles.entry(entry.pod.template.role.clone()).or_default() += count;
             missing.total += count;
         }
-        seen.sort_by_key(|own| own.entry.pod.index);
+        seen.sort_by_key(|seen| seen.entry.pod.index);
         self.request_of(gang, seen, missing, urgency)
     }
 
@@ -56,8 +56,8 @@ impl Cache {
     pub fn request_of_stage(&self, gang: &Gang) -> Option<GangRequest> {
         let waiting = |role: &Name| gang.roles.get(role).filter(|tally| tally[Stage::Waiting] > 0);
         let active_roles = gang.active_roles.as_ref()?;
-        let has_lost_a_member = active_roles.running().any(|(own, role)| {
-            waiting(&own.name).is_some_and(|tally| tally[Stage::Bound] > 0 || role.after_complete.is_empty())
+        let has_lost_a_member = active_roles.running().any(|(active, role)| {
+            waiting(&active.name).is_some_and(|tally| tally[Stage::Bound] > 0 || role.after_complete.is_empty())
         });
         let placeholders = (!has_lost_a_member).then(|| self.placeholders(gang, active_roles, &[]))?;
         self.request_with(gang, Vec::new(), &placeholders, Minimum::default(), Urgency::Normal).ok()
@@ -82,8 +82,8 @@ impl Cache {
         let ids = if gang.has_parts() { &gang.members } else { &gang.unplaced };
         let seen = ids.iter().map(|&id| Seen { id, entry: &self.pods[id], count: 1, node: allocation(id) });
         let mut seen: Vec<Seen<'_>> = seen
-            .filter(|own| {
-                matches!(own.entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound | Stage::Succeeded)
+            .filter(|seen| {
+                matches!(seen.entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound | Stage::Succeeded)
             })
             .collect();
         seen.sort_by(|Seen { entry: a, .. }, Seen { entry: b, .. }| {
@@ -101,7 +101,7 @@ impl Cache {
         urgency: Urgency,
     ) -> Result<GangRequest, Reason> {
         let divider = gang.has_parts().then(|| Divider::divide(self, gang, &seen)).transpose()?;
-        seen.retain(|own| own.entry.stage() == Stage::Waiting);
+        seen.retain(|seen| seen.entry.stage() == Stage::Waiting);
 
         let member = |Seen { id, entry, count, .. }: Seen<'_>| {
             let part = divider.as_ref().map_or(Some(0), |divider| divider.part_of.get(&id).copied())?;

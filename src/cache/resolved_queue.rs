@@ -31,7 +31,7 @@ impl Cache {
         let of_roles = gang.active_roles.iter().flat_map(|active_roles| &active_roles.spec.roles).map(|role| &role.job);
         let mut of_owners = self.owners(gang).map(|(_, job)| job).chain(of_roles).filter_map(|job| job.queue.as_ref());
         let named = of_group.or_else(|| of_owners.next()).or_else(of_pods);
-        named.filter(|own| own.source == QueueSource::Kueue || own.name != DEFAULT_QUEUE)
+        named.filter(|queue_name| queue_name.source == QueueSource::Kueue || queue_name.name != DEFAULT_QUEUE)
     }
 
     pub(super) fn local_queue(&self, key: &ObjectKey) -> Option<&LocalQueue> {
@@ -56,15 +56,16 @@ impl Cache {
     /// The queue that the gang names, or that it has by default.
     pub fn resolved_queue(&self, gang: &Gang) -> Result<ResolvedQueue, Reason> {
         let (named, namespace) = (self.chosen_queue(gang), &gang.key.key.namespace);
-        let (source, name) = named.map_or((None, &DEFAULT_QUEUE), |own| (Some(own.source), &own.name));
+        let (source, name) =
+            named.map_or((None, &DEFAULT_QUEUE), |queue_name| (Some(queue_name.source), &queue_name.name));
         let not_found = |detail| Err(Reason::new(Code::QueueNotFound, detail));
         let local = gang.key.key.sibling(name);
         if let Some(reason) = self.unreadable_queue(source, &local) {
             return Err(reason);
         }
-        if let Some(own) = self.local_queue(&local).filter(|_| source != Some(QueueSource::Volcano)) {
-            let queue = QueueKind::ClusterQueue.named(own.cluster_queue.clone());
-            return match self.queues.health.contains_key(&queue) || own.validation_error.is_some() {
+        if let Some(local_queue) = self.local_queue(&local).filter(|_| source != Some(QueueSource::Volcano)) {
+            let queue = QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone());
+            return match self.queues.health.contains_key(&queue) || local_queue.validation_error.is_some() {
                 true => Ok(ResolvedQueue { queue, local: Some(local) }),
                 false => not_found(format!("LocalQueue {name} points to {queue}, which doesn't exist. Create it.")),
             };
@@ -160,13 +161,16 @@ impl Cache {
         self.queues.health.get(queue).cloned().unwrap_or_else(Health::ready)
     }
 
-    pub fn local_health(&self, key: &ObjectKey, own: &LocalQueue) -> Health {
-        let queue = QueueKind::ClusterQueue.named(own.cluster_queue.clone());
-        match (&own.validation_error, self.queues.health.get(&queue)) {
+    pub fn local_health(&self, key: &ObjectKey, local_queue: &LocalQueue) -> Health {
+        let queue = QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone());
+        match (&local_queue.validation_error, self.queues.health.get(&queue)) {
             (Some(validation_error), _) => Health::flawed(validation_error),
-            _ if own.stop != StopPolicy::None => Health::inactive(
+            _ if local_queue.stop != StopPolicy::None => Health::inactive(
                 "Stopped",
-                format!("LocalQueue {} has stopPolicy {:?}. Set it to None to start its gangs.", key.name, own.stop),
+                format!(
+                    "LocalQueue {} has stopPolicy {:?}. Set it to None to start its gangs.",
+                    key.name, local_queue.stop
+                ),
             ),
             (_, None) => Health::inactive("ClusterQueueDoesNotExist", format!("{queue} doesn't exist. Create it.")),
             (_, Some(health)) if health.active => Health::ready(),

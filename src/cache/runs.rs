@@ -148,7 +148,7 @@ impl Cache {
             entry
                 .pod
                 .attempt
-                .filter(|own| entry.stage() == Stage::Succeeded && own.owner != BindAttempt::owner_of(group))
+                .filter(|attempt| entry.stage() == Stage::Succeeded && attempt.owner != BindAttempt::owner_of(group))
         };
         let pods: Vec<_> = self.members(gang).filter_map(|(pod, entry)| Some((pod, earlier(entry)?.size))).collect();
         if pods.iter().all(|&(_, size)| pods.len() >= size as usize) {

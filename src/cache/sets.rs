@@ -38,7 +38,7 @@ impl Cache {
 
     /// The JobSet's TrainJob if it has one, and then the JobSet.
     pub(super) fn owners_of_set(&self, key: &ObjectKey) -> impl Iterator<Item = &(Meta, Job)> + use<'_> {
-        let uid = self.job_set(key).and_then(|(_, set)| set.train_job.as_ref()).map(|own| &own.uid);
+        let uid = self.job_set(key).and_then(|(_, set)| set.train_job.as_ref()).map(|job_ref| &job_ref.uid);
         let train_job = self.sets.train_jobs.get(key).filter(|(meta, _)| Some(&meta.uid) == uid);
         train_job.into_iter().chain(self.sets.job_sets.get(key))
     }
@@ -135,11 +135,11 @@ impl Cache {
         let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.suspended_by_scheduler);
         let (paused, after) = (top.map(|(meta, job)| JobKey::of(meta, job)), self.gangs_of_set(key));
         // Pods that have come before their JobSet are in a gang that it may turn out to have no part in.
-        let early = Some(GangKey::of_set(key)).filter(|own| self.find_gang(own).is_some());
+        let early = Some(GangKey::of_set(key)).filter(|key| self.find_gang(key).is_some());
         for gang_key in before.iter().chain(&after).chain(&early) {
             let id = self.gang_for(gang_key.clone());
             let gang = &mut self.gangs[id];
-            gang.paused_jobs.retain(|own| own.kind == Kind::Job || own.key != *key);
+            gang.paused_jobs.retain(|job_key| job_key.kind == Kind::Job || job_key.key != *key);
             gang.sets.remove(key);
             if after.contains(gang_key) {
                 gang.sets.insert(key.clone());
@@ -159,7 +159,7 @@ impl Cache {
 
     /// Call it with a Job as it was (`present` is false), and then as it is.
     pub(super) fn note_child(&mut self, meta: &Meta, job: &Job, present: bool) {
-        let Some(set) = job.member.as_ref().map(|own| meta.key.sibling(&own.0.set)) else { return };
+        let Some(set) = job.member.as_ref().map(|member| meta.key.sibling(&member.0.set)) else { return };
         let children = self.sets.children.entry(set.clone()).or_default();
         if present {
             children.insert(meta.key.clone());

@@ -44,7 +44,7 @@ fn paired_with<'a, K: Ord + Clone, V: Ord + Default>(
     pairs: &'a BTreeSet<(K, V)>,
     key: &K,
 ) -> impl Iterator<Item = &'a V> {
-    pairs.range((key.clone(), V::default())..).take_while(move |(own, _)| own == key).map(|(_, value)| value)
+    pairs.range((key.clone(), V::default())..).take_while(move |(other, _)| other == key).map(|(_, value)| value)
 }
 
 macro_rules! find {
@@ -81,7 +81,7 @@ impl Volumes {
     pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &(Meta, Storage)> {
         self.objects
             .range((kind, ObjectKey::default())..)
-            .take_while(move |((own, _), _)| *own == kind)
+            .take_while(move |((other, _), _)| *other == kind)
             .map(|(_, object)| object)
     }
 
@@ -126,10 +126,10 @@ impl Volumes {
             }
             Storage::Class(_) | Storage::Driver(_) | Storage::Capacity(_) => self.generation += 1,
             Storage::NodeDrivers(_) => self.outdated_nodes.extend([key.name.clone()]),
-            Storage::Attachment(own) => {
-                file(&mut self.attachments, Some((own.node.clone(), own.volume.clone())), present);
-                file(&mut self.attached_to, Some((own.volume.clone(), own.node.clone())), present);
-                self.outdated_nodes.insert(own.node.clone());
+            Storage::Attachment(attachment) => {
+                file(&mut self.attachments, Some((attachment.node.clone(), attachment.volume.clone())), present);
+                file(&mut self.attached_to, Some((attachment.volume.clone(), attachment.node.clone())), present);
+                self.outdated_nodes.insert(attachment.node.clone());
             }
         }
     }
@@ -137,8 +137,9 @@ impl Volumes {
     /// Treats a choice as made before the watch shows it, so that no other gang takes the same volume.
     pub fn assume(&mut self, claim: &ObjectKey, source: Option<Source>) {
         let old = super::put(&mut self.assumed, claim, source);
-        self.generation +=
-            u64::from([old.as_ref(), self.assumed.get(claim)].iter().any(|own| matches!(own, Some(Source::Volume(_)))));
+        self.generation += u64::from(
+            [old.as_ref(), self.assumed.get(claim)].iter().any(|source| matches!(source, Some(Source::Volume(_)))),
+        );
         self.outdated_claims.insert(claim.clone());
     }
 
@@ -208,7 +209,7 @@ impl Volumes {
     pub(super) fn shape_with(&mut self, pod: &Meta, shape: &Shape, claims: &[ClaimUse], is_bound: bool) -> Shape {
         let (mut footprint, mut rules, mut open) = ((*shape.footprint).clone(), (*shape.rules).clone(), Vec::new());
         let keys: BTreeMap<ObjectKey, bool> =
-            claims.iter().map(|own| (own.key(pod), matches!(own, ClaimUse::Ephemeral(_)))).collect();
+            claims.iter().map(|claim_use| (claim_use.key(pod), matches!(claim_use, ClaimUse::Ephemeral(_)))).collect();
         for (key, is_ephemeral) in keys {
             let name = Name::from(key.to_string());
             footprint.volumes.extend(self.attachable(&key, &name));
@@ -298,7 +299,7 @@ impl Volumes {
         let assumed: BTreeSet<&Name> = self
             .assumed
             .values()
-            .filter_map(|own| if let Source::Volume(name) = own { Some(name) } else { None })
+            .filter_map(|source| if let Source::Volume(name) = source { Some(name) } else { None })
             .collect();
         let free = self.all(Kind::Volume).filter_map(|(meta, object)| match object {
             Storage::Volume(volume)
@@ -321,8 +322,10 @@ impl Volumes {
         if driver.storage_capacity {
             let roomy: Vec<&Selector> = (self.all(Kind::CsiStorageCapacity))
                 .filter_map(|(_, object)| match object {
-                    Storage::Capacity(own) if own.class == wants.class && own.largest_volume >= wants.size => {
-                        own.nodes.as_ref()
+                    Storage::Capacity(capacity)
+                        if capacity.class == wants.class && capacity.largest_volume >= wants.size =>
+                    {
+                        capacity.nodes.as_ref()
                     }
                     _ => None,
                 })

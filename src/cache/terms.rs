@@ -12,7 +12,7 @@ const CRITICAL_CLASSES: [(&str, i32); 2] =
 impl Cache {
     /// Those of its PodGroup, its Job and its pods, in this order.
     pub(super) fn terms<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a Terms> {
-        self.owners_terms(gang).chain(gang.templates().map(|own| &own.terms))
+        self.owners_terms(gang).chain(gang.templates().map(|template| &template.terms))
     }
 
     fn workload_priority(&self, name: &Name) -> Option<i32> {
@@ -78,7 +78,7 @@ impl Cache {
         // Kubernetes takes the lowest default if a race has left several.
         let default =
             || self.priority_classes.values().filter(|class| class.global_default).map(|class| class.value).min();
-        let built_in = CRITICAL_CLASSES.iter().find(|(own, _)| own == name).map(|(_, value)| *value);
+        let built_in = CRITICAL_CLASSES.iter().find(|(class, _)| class == name).map(|(_, value)| *value);
         self.priority_classes.get(name).map(|class| class.value).or(built_in).or_else(default).unwrap_or(0)
     }
 
@@ -86,7 +86,7 @@ impl Cache {
     pub(super) fn preempts(&self, gang: &Gang, queue: &QueueKey) -> bool {
         let class_forbids = |name| self.priority_classes.get(name).is_some_and(|class| class.never_preempts);
         let forbids = gang.group.as_deref().is_some_and(|(_, group)| class_forbids(&group.priority_class))
-            || gang.templates().any(|own| own.never_preempts || class_forbids(&own.priority_class));
+            || gang.templates().any(|template| template.never_preempts || class_forbids(&template.priority_class));
         self.config.preemption.enable && (queue.kind == QueueKind::ClusterQueue || !forbids)
     }
 
@@ -99,8 +99,9 @@ impl Cache {
 
     /// The simulator answers to every name, and stands in for Volcano. What others have placed stays theirs.
     pub(super) fn was_placed_by_another(&self, gang: &Gang) -> bool {
-        let is_foreign = |own: &Template| {
-            !matches!(own.scheduler.as_str(), "" | "volcano") && !self.config.scheduler_names.contains(&own.scheduler)
+        let is_foreign = |template: &Template| {
+            !matches!(template.scheduler.as_str(), "" | "volcano")
+                && !self.config.scheduler_names.contains(&template.scheduler)
         };
         self.config.any_scheduler_name
             && gang.tally[Stage::Bound] > 0
@@ -109,7 +110,8 @@ impl Cache {
     }
 
     fn is_critical(gang: &Gang) -> bool {
-        let is_critical = |own: &Template| CRITICAL_CLASSES.iter().any(|(name, _)| own.priority_class == *name);
+        let is_critical =
+            |template: &Template| CRITICAL_CLASSES.iter().any(|(name, _)| template.priority_class == *name);
         gang.key.key.namespace == "kube-system" || gang.templates().any(is_critical)
     }
 
@@ -121,12 +123,12 @@ impl Cache {
 
     /// What only its pods say counts if all of them say it.
     pub fn backfill_terms(&self, gang: &Gang) -> BackfillTerms {
-        let pods = || gang.templates().map(|own| &own.terms);
-        let of_pods = pods().map(|own| own.runtime).reduce(|a, b| Some(a?.max(b?))).flatten();
+        let pods = || gang.templates().map(|template| &template.terms);
+        let of_pods = pods().map(|terms| terms.runtime).reduce(|a, b| Some(a?.max(b?))).flatten();
         BackfillTerms {
-            runtime: self.owners_terms(gang).filter_map(|own| own.runtime).chain(of_pods).min(),
-            preemptible: self.owners_terms(gang).any(|own| own.preemptible)
-                || pods().map(|own| own.preemptible).min() == Some(true),
+            runtime: self.owners_terms(gang).filter_map(|terms| terms.runtime).chain(of_pods).min(),
+            preemptible: self.owners_terms(gang).any(|terms| terms.preemptible)
+                || pods().map(|terms| terms.preemptible).min() == Some(true),
             backfilled: gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_some_and(|attempt| attempt.backfill),
         }
     }
@@ -134,7 +136,9 @@ impl Cache {
     pub fn admission_terms(&self, gang: &Gang, readiness: &Readiness, keeps_room: bool) -> AdmissionTerms {
         let queue = self.charged_queue(gang).unwrap_or_else(|| QueueKind::Volcano.named(Name::default()));
         let has_bundles = gang.group.as_deref().is_some_and(|(_, group)| !group.sub_groups.is_empty())
-            || gang.templates().any(|own| own.topology.as_ref().is_some_and(|own| !own.slices.is_empty()));
+            || gang
+                .templates()
+                .any(|template| template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty()));
         let is_divisible = readiness.has_min_members && !has_bundles && !gang.is_job_set();
         let roles =
             gang.group.as_deref().filter(|_| is_divisible).into_iter().flat_map(|(_, group)| &group.minimum.roles);
@@ -142,9 +146,11 @@ impl Cache {
             let present = gang.roles.get(role).map_or(0, |tally| tally.sum(&[Stage::Bound, Stage::Succeeded]));
             (role.clone(), (present + gang.departed.get(role).unwrap_or(&0)).saturating_sub(*needed))
         };
-        let vital =
-            gang.templates().filter(|own| own.is_required && !own.role.is_empty()).map(|own| (own.role.clone(), 0));
-        let of_pods = || gang.member_templates().map(|own| own.terms.checkpoint).min().flatten();
+        let vital = gang
+            .templates()
+            .filter(|template| template.is_required && !template.role.is_empty())
+            .map(|template| (template.role.clone(), 0));
+        let of_pods = || gang.member_templates().map(|template| template.terms.checkpoint).min().flatten();
         let (hero, is_critical) = (self.hero_role(gang).hero().cloned(), Self::is_critical(gang));
         let is_out_of_reach = hero.is_some() || !self.is_in_charge_of(gang);
         let is_exempt = || is_critical || self.terms(gang).any(|terms| terms.protected);

@@ -77,17 +77,17 @@ impl TreeBuilder<'_> {
         let kinds = [Kind::ResourceFlavor, Kind::Cohort, Kind::ClusterQueue, Kind::VolcanoQueue];
         for (meta, object) in kinds.into_iter().flat_map(|kind| self.cache.all_queueing(kind)) {
             match object {
-                Queueing::Flavor(own) => {
-                    let mut flavor = own.flavor.clone();
+                Queueing::Flavor(flavor_object) => {
+                    let mut flavor = flavor_object.flavor.clone();
                     // They are not written on the pods, so kube-scheduler would never offer the nodes that they open.
                     flavor.tolerations.retain(|_| !self.cache.config.is_extender);
                     self.tree.flavors.insert(meta.key.name.clone(), flavor);
                 }
-                Queueing::Queue(own) => {
-                    let key = own.kind.named(meta.key.name.clone());
-                    self.faults.extend(self.own_fault(&key, own).map(|fault| (key.clone(), fault)));
+                Queueing::Queue(queue_object) => {
+                    let key = queue_object.kind.named(meta.key.name.clone());
+                    self.faults.extend(self.own_fault(&key, queue_object).map(|fault| (key.clone(), fault)));
                     self.created.insert(key.clone(), meta.created);
-                    self.tree.queues.insert(key, own.spec.clone());
+                    self.tree.queues.insert(key, queue_object.spec.clone());
                 }
                 _ => {}
             }
@@ -118,7 +118,8 @@ impl TreeBuilder<'_> {
                 format!("{key}: spec.resourceGroups names ResourceFlavor {name}, which doesn't exist. Create it.");
             return Some(Health::inactive("FlavorNotFound", message));
         };
-        let missing = flavor.topology.as_ref().filter(|own| !self.cache.networks.topologies.contains_key(*own));
+        let missing =
+            flavor.topology.as_ref().filter(|topology| !self.cache.networks.topologies.contains_key(*topology));
         flavor.validation_error.as_ref().map(Health::flawed).or_else(|| {
             let message = format!("ResourceFlavor {name}: spec.topologyName {} doesn't exist. Create it.", missing?);
             Some(Health::inactive("TopologyNotFound", message))
@@ -175,7 +176,7 @@ impl TreeBuilder<'_> {
         }
         // `tarjan_scc` recurses, and a long chain of parents would overflow the stack.
         let components = kosaraju_scc(&graph);
-        for cycle in components.iter().filter(|own| own.len() > 1 || graph.contains_edge(own[0], own[0])) {
+        for cycle in components.iter().filter(|nodes| nodes.len() > 1 || graph.contains_edge(nodes[0], nodes[0])) {
             let names: BTreeSet<&str> = cycle.iter().map(|&node| graph[node].name.as_str()).collect();
             let names = names.into_iter().take(8).collect::<Vec<_>>().join(", ");
             for key in cycle.iter().map(|&node| &graph[node]) {
@@ -217,13 +218,16 @@ impl TreeBuilder<'_> {
             let Some(parent) = self.ancestors(&key).next().filter(|parent| parent.name != ROOT_QUEUE).cloned() else {
                 continue;
             };
-            let (Some(own), Some(limits)) = (share(&self.tree.queues[&key]), share(&self.tree.queues[&parent])) else {
+            let (Some(share), Some(limits)) = (share(&self.tree.queues[&key]), share(&self.tree.queues[&parent]))
+            else {
                 continue;
             };
             let fields =
-                [("deserved", &own.deserved, &limits.deserved), ("guarantee", &own.guarantee, &limits.guarantee)];
-            let claims = fields.into_iter().flat_map(|(field, own, limits)| {
-                own.iter().filter_map(move |(name, &amount)| Some((field, name.clone(), amount, *limits.get(name)?)))
+                [("deserved", &share.deserved, &limits.deserved), ("guarantee", &share.guarantee, &limits.guarantee)];
+            let claims = fields.into_iter().flat_map(|(field, amounts, limits)| {
+                amounts
+                    .iter()
+                    .filter_map(move |(name, &amount)| Some((field, name.clone(), amount, *limits.get(name)?)))
             });
             let sum = |(field, name, amount, limit): (_, Name, Amount, Amount)| {
                 let entry = (parent.clone(), field, name);

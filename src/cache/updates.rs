@@ -26,11 +26,11 @@ impl Cache {
             Body::Job(job) => self.set_job(&meta.key.clone(), Some((meta, *job))),
             Body::PriorityClass(class) => self.set_priority_class(&meta.key.name, Some(class)),
             Body::PodGroup(group) => self.set_group(&GangKey::of(kind, &meta), Some((meta, *group))),
-            Body::HyperNode(own) => self.networks.set_hyper_node(&meta.key.name, Some(own)),
+            Body::HyperNode(hyper_node) => self.networks.set_hyper_node(&meta.key.name, Some(hyper_node)),
             Body::Topology(levels) => self.set_topology(&meta.key.name, Some(levels)),
             Body::Storage(storage) => self.set_storage(kind, &meta.key.clone(), Some((meta, *storage))),
-            Body::HeroPolicy(own) => self.set_hero_policy(&meta.key.name.clone(), Some((meta, *own))),
-            Body::Queueing(own) => self.set_queueing(kind, &meta.key.clone(), Some((meta, *own))),
+            Body::HeroPolicy(hero_object) => self.set_hero_policy(&meta.key.name.clone(), Some((meta, *hero_object))),
+            Body::Queueing(queueing) => self.set_queueing(kind, &meta.key.clone(), Some((meta, *queueing))),
         }
     }
 
@@ -81,7 +81,7 @@ impl Cache {
         self.has_caught_up = true;
         self.catch_up_on_queues();
         if std::mem::take(&mut self.storage_changed) {
-            self.rebuild_pod_templates(|gang| gang.templates().any(|own| !own.claims.is_empty()));
+            self.rebuild_pod_templates(|gang| gang.templates().any(|template| !template.claims.is_empty()));
         }
         if !self.sets.outdated.is_empty() {
             self.catch_up_on_sets();
@@ -236,8 +236,8 @@ impl Cache {
     }
 
     fn set_node(&mut self, name: &Name, mut node: Option<Arc<Node>>) {
-        let hold = node.as_mut().filter(|own| own.hold.is_some()).and_then(|own| Arc::make_mut(own).hold.take());
-        self.set_node_hold(name, hold.map(|own| *own));
+        let hold = node.as_mut().filter(|node| node.hold.is_some()).and_then(|node| Arc::make_mut(node).hold.take());
+        self.set_node_hold(name, hold.map(|node_hold| *node_hold));
         // Most updates are heartbeats, which change nothing that is kept here.
         if self.nodes.get(name) == node.as_ref() {
             return;
@@ -362,7 +362,7 @@ pub(super) fn job_terms((_, job): &(Meta, Job)) -> impl PartialEq {
     (
         &job.queue,
         (&job.terms.priority_class, job.terms.runtime, job.terms.preemptible),
-        job.admission.map(|own| own.requeued),
+        job.admission.map(|admission| admission.requeued),
         (job.min_parallelism, job.min_members),
     )
 }

@@ -12,16 +12,17 @@ impl Cache {
     pub(super) fn keep_volumes_in_reach(&self, gang: &Gang, request: &mut GangRequest) {
         let makes_volume = |shape: &Shape| shape.claims.is_some();
         let Some(active_roles) =
-            gang.active_roles.as_ref().filter(|_| request.members.iter().any(|own| makes_volume(&own.shape)))
+            gang.active_roles.as_ref().filter(|_| request.members.iter().any(|member| makes_volume(&member.shape)))
         else {
             return;
         };
         let later = active_roles
             .roles
             .iter()
-            .filter(|own| !own.is_on && !active_roles.spec.roles[own.index].after_complete.is_empty());
+            .filter(|role| !role.is_on && !active_roles.spec.roles[role.index].after_complete.is_empty());
         let accelerators = |shape: &&Shape| self.config.accelerators.count(&shape.footprint.requests);
-        let Some(choosiest) = later.filter_map(|own| Some(&own.template.as_ref().ok()?.shape)).max_by_key(accelerators)
+        let Some(choosiest) =
+            later.filter_map(|role| Some(&role.template.as_ref().ok()?.shape)).max_by_key(accelerators)
         else {
             return;
         };

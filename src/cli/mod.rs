@@ -35,7 +35,7 @@ enum Command {
         #[command(flatten)]
         common: run::Options,
         #[command(flatten)]
-        own: extender::ExtenderOptions,
+        options: extender::ExtenderOptions,
     },
     /// Say why a workload waits, what would help, and when it should start
     ///
@@ -87,7 +87,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     let result = match command {
         Command::Run(options) => run::run(&options, None),
-        Command::Extender { common, own } => run::run(&common, Some(&own)),
+        Command::Extender { common, options } => run::run(&common, Some(&options)),
         Command::Explain(options) => explain::run(&options),
         Command::Queues(options) => queues::run(&options),
         Command::Events(options) => events::run(&options),
@@ -103,7 +103,8 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 /// kubectl runs a program named `kubectl-tutti` for `kubectl tutti`, and a link to this one will do.
 fn parse(args: Vec<OsString>) -> Command {
-    let is_plugin = args.first().and_then(|own| Path::new(own).file_stem()).is_some_and(|own| own == "kubectl-tutti");
+    let is_plugin =
+        args.first().and_then(|arg| Path::new(arg).file_stem()).is_some_and(|argument| argument == "kubectl-tutti");
     let command = if is_plugin { Command::command().bin_name("kubectl tutti") } else { Command::command() };
     Command::from_arg_matches(&command.get_matches_from(with_flags_last(args))).unwrap_or_else(|error| error.exit())
 }
@@ -112,7 +113,7 @@ fn parse(args: Vec<OsString>) -> Command {
 fn with_flags_last(mut args: Vec<OsString>) -> Vec<OsString> {
     const FLAGS: [&str; 6] = ["-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group"];
     let mut subcommand = 1;
-    while let Some(word) = args.get(subcommand).map(|own| own.to_string_lossy()) {
+    while let Some(word) = args.get(subcommand).map(|arg| arg.to_string_lossy()) {
         subcommand += match word.split_once('=') {
             _ if FLAGS.contains(&&*word) => 2,
             Some((flag, _)) if FLAGS.contains(&flag) => 1,
@@ -120,7 +121,7 @@ fn with_flags_last(mut args: Vec<OsString>) -> Vec<OsString> {
             _ => break,
         };
     }
-    let end = args.iter().position(|own| own == "--").unwrap_or(args.len());
+    let end = args.iter().position(|arg| arg == "--").unwrap_or(args.len());
     if subcommand < end {
         args[1..end].rotate_left(subcommand - 1);
     }

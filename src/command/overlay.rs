@@ -14,13 +14,13 @@ impl Overlay {
         {
             return None;
         }
-        let Some(own) = self.0.get_mut(&(live.kind(), live.meta.key.clone())) else { return Some(live) };
+        let Some(object) = self.0.get_mut(&(live.kind(), live.meta.key.clone())) else { return Some(live) };
         // These two change as if they were applied: a running hero keeps its plan, and a PodGroup its pods.
-        match (&mut own.body, live.body) {
+        match (&mut object.body, live.body) {
             (Body::HeroPolicy(new), Body::HeroPolicy(old)) => {
-                (own.meta, new.generation, new.status) = (live.meta, old.generation.saturating_add(1), old.status);
+                (object.meta, new.generation, new.status) = (live.meta, old.generation.saturating_add(1), old.status);
             }
-            (Body::PodGroup(new), Body::PodGroup(old)) => (own.meta, new.status) = (live.meta, old.status),
+            (Body::PodGroup(new), Body::PodGroup(old)) => (object.meta, new.status) = (live.meta, old.status),
             _ => {}
         }
         None

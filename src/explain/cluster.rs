@@ -20,8 +20,9 @@ impl Answer {
 
     /// `lack` is what the caller may not list, such as `nodes`.
     pub fn do_without_cluster(&mut self, lack: &str) {
-        let is_without_event =
-            |own: &Verdict| own.code > Code::BindFailed && matches!(own.source, Some(Source::Pod | Source::Workload));
+        let is_without_event = |verdict: &Verdict| {
+            verdict.code > Code::BindFailed && matches!(verdict.source, Some(Source::Pod | Source::Workload))
+        };
         // What the caller may not read is said already.
         if self.omitted.is_empty() && self.reason.as_ref().is_some_and(is_without_event) {
             self.notes.push(
@@ -48,7 +49,7 @@ impl Answer {
         self.add_nodes(&objects);
         let mut scheduler = Scheduler::new(self.likely_config(config, &objects));
         // Ties in a queue go by the order in which gangs were first seen. Versions come closer to that than names do.
-        objects.sort_by_cached_key(|own| (own.meta.created, own.meta.version.parse::<u64>().ok()));
+        objects.sort_by_cached_key(|object| (object.meta.created, object.meta.version.parse::<u64>().ok()));
         let inputs = objects.into_iter().map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
         // It decides as a new leader would, so that holds and pledges exist again.
         scheduler.rehearse(self.now, inputs);
@@ -58,14 +59,14 @@ impl Answer {
         if !scheduler.cache().manages(&self.key.namespace) {
             return self.notes.push("Its namespace is not among the configuration's managedNamespaces.".into());
         }
-        if let Some(place) = self.queue.as_ref().and_then(|own| own.place) {
+        if let Some(place) = self.queue.as_ref().and_then(|place| place.place) {
             scheduler.break_tie(id, place);
             scheduler.rehearse(self.now, []);
         }
         let is_placed = scheduler.expects_pods(id) && scheduler.engine().place_of(id, 0).is_none();
         let reason = scheduler.reason_of(id).filter(|_| !is_placed);
-        match (self.reason.as_ref().and_then(|own| own.source.and(Some(own.code))), reason) {
-            (Some(published), reason) if reason.as_ref().is_none_or(|own| own.code != published) => {
+        match (self.reason.as_ref().and_then(|verdict| verdict.source.and(Some(verdict.code))), reason) {
+            (Some(published), reason) if reason.as_ref().is_none_or(|reason| reason.code != published) => {
                 self.note_difference(published, reason)
             }
             (published, Some(reason)) => {
@@ -90,7 +91,7 @@ impl Answer {
             _ => None,
         });
         let mut names: BTreeSet<&Name> = marked.collect();
-        let is_extended = self.scheduler.as_ref().is_some_and(|own| own == DEFAULT_SCHEDULER || own.is_empty());
+        let is_extended = self.scheduler.as_ref().is_some_and(|name| name == DEFAULT_SCHEDULER || name.is_empty());
         if config.is_extender || is_extended && !config.answers_to(&DEFAULT_SCHEDULER.into()) {
             return config.clone().for_extender();
         }
@@ -106,7 +107,8 @@ impl Answer {
         if published.is_backoff() || matches!(published, Code::WaitingForPods | Code::AwaitingPreemption) {
             return;
         }
-        let here = reason.map_or("nothing seems to be in its way".into(), |own| format!("it would be {}", own.code));
+        let here =
+            reason.map_or("nothing seems to be in its way".into(), |reason| format!("it would be {}", reason.code));
         self.notes.push(format!(
             "This is what Tutti has published. By the cluster's objects alone {here}. Either that has only just changed, \
              or Tutti isn't running, or it has another configuration, which you can give with --config."
@@ -119,7 +121,7 @@ impl Answer {
             (Start::Unknown(_), Some(Start::At(published))) if published > self.now => Start::At(published),
             (start, _) => start,
         };
-        if let Some(Start::At(published)) = self.start.filter(|own| !own.is_about(start)) {
+        if let Some(Start::At(published)) = self.start.filter(|published_start| !published_start.is_about(start)) {
             let time = moment(published, self.now);
             self.notes
                 .push(format!("Tutti's own last estimate was {time}. It may be older, or by another configuration."));
@@ -139,7 +141,7 @@ impl Answer {
             return self.remedies.clear();
         }
         self.remedies = scheduler.all_remedies(id);
-        self.blockers = Others::of(scheduler.obstructions(id), |own| blocker(scheduler, own));
+        self.blockers = Others::of(scheduler.obstructions(id), |obstruction| blocker(scheduler, obstruction));
         let starvers = if code == Code::Held { scheduler.engine().starving_gangs_before(id) } else { Vec::new() };
         for starver in starvers.into_iter().filter_map(|other| waiter(scheduler, other)) {
             self.blockers.first.insert(0, Other { is_held_for: true, ..starver });
@@ -179,7 +181,7 @@ fn blocker(scheduler: &Scheduler, obstruction: Obstruction) -> Option<Other> {
     let Obstruction { gang, pod, pods, resources, end, is_shutting_down } = obstruction;
     let cache = scheduler.cache();
     if let Some(gang) = gang.and_then(|gang| cache.gang(gang)) {
-        let since = cache.members(gang).filter_map(|(_, own)| own.pod.occupies().and(own.pod.started)).min();
+        let since = cache.members(gang).filter_map(|(_, entry)| entry.pod.occupies().and(entry.pod.started)).min();
         let is_held_for = gang.tally.sum(&[Stage::Bound, Stage::Leaving]) == 0;
         return Some(Other { since, end, is_held_for, is_shutting_down, ..describe(scheduler, gang, pods, resources) });
     }

@@ -8,18 +8,18 @@ use crate::model::{PODS, Remedy, Start, format_amount};
 
 impl Answer {
     pub fn to_json(&self) -> Value {
-        let reason = self.reason.as_ref().map(|own| {
-            let (source, time) = match own.source {
+        let reason = self.reason.as_ref().map(|verdict| {
+            let (source, time) = match verdict.source {
                 None => ("Cluster", Some(self.now)),
                 Some(Source::Pod) => ("Pod", None),
                 Some(Source::Workload) => ("Workload", None),
                 Some(Source::PodGroup) => ("PodGroup", None),
                 Some(Source::Event(time)) => ("Event", Some(time)),
             };
-            json!({"code": own.code.as_str(), "message": own.message, "source": source, "asOf": time.map(format_time)})
+            json!({"code": verdict.code.as_str(), "message": verdict.message, "source": source, "asOf": time.map(format_time)})
         });
         let queue = self.queue.as_ref().map(
-            |own| json!({"name": own.queue, "place": own.place, "waiting": own.waiting, "priority": own.priority}),
+            |place| json!({"name": place.queue, "place": place.place, "waiting": place.waiting, "priority": place.priority}),
         );
         let estimate = self.start.map(|start| {
             let (time, why_not) = match start {
@@ -34,7 +34,7 @@ impl Answer {
             "kind": self.kind.name(),
             "namespace": self.key.namespace,
             "name": self.key.name,
-            "gang": self.gang.as_ref().map(|own| json!({"kind": own.kind.name(), "name": own.key.name})),
+            "gang": self.gang.as_ref().map(|key| json!({"kind": key.kind.name(), "name": key.key.name})),
             "state": self.state,
             "summary": self.summary,
             "reason": reason,
@@ -56,21 +56,21 @@ fn remedy(remedy: &Remedy) -> Value {
 }
 
 fn others(others: &Others) -> Value {
-    let other = |own: &Other| {
-        let amounts = own.resources.iter().filter(|(name, _)| *name != PODS);
+    let other = |other: &Other| {
+        let amounts = other.resources.iter().filter(|(name, _)| *name != PODS);
         let amounts = amounts.map(|(name, amount)| (name.to_string(), format_amount(name, amount).into()));
         json!({
-            "kind": own.kind.name(),
-            "namespace": own.key.namespace,
-            "name": own.key.name,
-            "queue": own.queue,
-            "priority": own.priority,
-            "pods": own.pods,
+            "kind": other.kind.name(),
+            "namespace": other.key.namespace,
+            "name": other.key.name,
+            "queue": other.queue,
+            "priority": other.priority,
+            "pods": other.pods,
             "resources": amounts.collect::<Map<_, _>>(),
-            "since": own.since.map(format_time),
-            "endsAt": own.end.map(format_time),
-            "heldFor": own.is_held_for,
-            "shuttingDown": own.is_shutting_down,
+            "since": other.since.map(format_time),
+            "endsAt": other.end.map(format_time),
+            "heldFor": other.is_held_for,
+            "shuttingDown": other.is_shutting_down,
         })
     };
     json!({"count": others.count, "first": others.first.iter().map(other).collect::<Vec<_>>()})

@@ -150,35 +150,37 @@ impl Namespace {
                 gang: gang.and_then(|gang| self.cache.gang(gang)),
             };
             let job = JobKey { kind, key: key.clone() };
-            let is_its_pod = |own: &&PodEntry| match kind {
-                Kind::Job => own.pod.job.as_ref().is_some_and(|job| job.name == key.name),
-                _ => own.pod.template.set.as_ref().is_some_and(|member| member.set == key.name),
+            let is_its_pod = |entry: &&PodEntry| match kind {
+                Kind::Job => entry.pod.job.as_ref().is_some_and(|job| job.name == key.name),
+                _ => entry.pod.template.set.as_ref().is_some_and(|member| member.set == key.name),
             };
             let by_pods = || {
-                let of_pod = self.cache.pods().find(is_its_pod).and_then(|own| own.gang);
+                let of_pod = self.cache.pods().find(is_its_pod).and_then(|entry| entry.gang);
                 of_pod.or_else(|| named(Kind::JobSet).filter(|_| kind != Kind::Job))
             };
             match kind {
-                Kind::Pod => self.cache.pods().find(|own| own.meta.key == key).map(|own| subject(Some(own), own.gang)),
+                Kind::Pod => {
+                    self.cache.pods().find(|entry| entry.meta.key == key).map(|entry| subject(Some(entry), entry.gang))
+                }
                 Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => named(kind).map(|gang| subject(None, Some(gang))),
                 _ if self.cache.workload(&job).is_some() => {
                     let is_set_unseen = kind == Kind::TrainJob && self.forbidden.contains(&Kind::JobSet);
                     Some(subject(None, if is_set_unseen { by_pods() } else { self.cache.gang_of_workload(&job) }))
                 }
                 _ if !self.forbidden.contains(&kind) => None,
-                _ => by_pods().map(|own| subject(None, Some(own))),
+                _ => by_pods().map(|gang| subject(None, Some(gang))),
             }
         };
         // Of two PodGroups with one name, the one that exists and has pods is meant.
-        let weight = |own: &Subject<'_>| own.gang.map(|gang| (gang.group.is_some(), !gang.members.is_empty()));
+        let weight = |subject: &Subject<'_>| subject.gang.map(|gang| (gang.group.is_some(), !gang.members.is_empty()));
         target.kinds.iter().rev().filter_map(find).max_by_key(weight)
     }
 
     /// Not those of an earlier object of the same name.
     fn latest_event(&self, subject: &Subject<'_>) -> Option<&Event> {
-        let own =
+        let is_match =
             || self.cache.workload(&JobKey { kind: subject.kind, key: subject.key.clone() }).map(|(meta, _)| meta);
-        let face = subject.gang.map_or_else(own, |gang| self.cache.event_target(gang).map(|(_, meta)| meta));
+        let face = subject.gang.map_or_else(is_match, |gang| self.cache.event_target(gang).map(|(_, meta)| meta));
         // The Events are on the topmost owner, whose UID may be out of sight.
         let is_top = !self.forbidden.contains(&Kind::TrainJob) && !self.forbidden.contains(&Kind::JobSet)
             || subject.gang.is_some_and(|gang| gang.key.kind == Kind::Job || gang.key.kind == Kind::Pod);
@@ -191,12 +193,14 @@ impl Namespace {
 
     /// A waiting member's refusal: the subject's own, if it is a pod.
     pub(super) fn refusal(&self, subject: &Subject<'_>) -> Option<&String> {
-        let of = |own: &PodEntry| self.refusals.get(&own.meta.key.name).filter(|_| !own.pod.has_ended());
+        let of = |entry: &PodEntry| self.refusals.get(&entry.meta.key.name).filter(|_| !entry.pod.has_ended());
         match subject.pod {
             Some(pod) => of(pod),
-            None => {
-                self.cache.members(subject.gang?).filter(|(_, own)| !own.pod.terminating).find_map(|(_, own)| of(own))
-            }
+            None => self
+                .cache
+                .members(subject.gang?)
+                .filter(|(_, entry)| !entry.pod.terminating)
+                .find_map(|(_, entry)| of(entry)),
         }
     }
 
@@ -204,12 +208,12 @@ impl Namespace {
         let of_pod = self.refusal(subject).and_then(|message| Statement::of(message, Source::Pod, None));
         let of_group = subject.gang.and_then(|gang| {
             let (meta, group) = gang.group.as_deref()?;
-            let condition = group.status.conditions.iter().find(|own| own.r#type == "Unschedulable")?;
+            let condition = group.status.conditions.iter().find(|condition| condition.r#type == "Unschedulable")?;
             Statement::of(&condition.message, Source::PodGroup, self.outlooks.get(&meta.key.name).cloned())
         });
         let of_event = event.and_then(Event::statement);
         // A JobSet's outlook is on its Event, even if it has a PodGroup.
-        let is_group_fresher = of_group.as_ref().is_some_and(|own| own.outlook.is_some());
+        let is_group_fresher = of_group.as_ref().is_some_and(|statement| statement.outlook.is_some());
         let others = if is_group_fresher { [of_group, of_event] } else { [of_event, of_group] };
         let face = subject
             .gang
@@ -249,26 +253,26 @@ impl Namespace {
 
     /// The namespace's own gangs that use the same queue.
     fn running_beside(&self, gang: &Gang) -> Others {
-        let is_beside = |own: &&Gang| {
-            own.key != gang.key
-                && own.latest_attempt().is_some()
-                && own.tally[Stage::Bound] > 0
-                && self.cache.queue(own) == self.cache.queue(gang)
+        let is_beside = |other_gang: &&Gang| {
+            other_gang.key != gang.key
+                && other_gang.latest_attempt().is_some()
+                && other_gang.tally[Stage::Bound] > 0
+                && self.cache.queue(other_gang) == self.cache.queue(gang)
         };
-        let mut all: Vec<&Gang> = self.cache.gangs().map(|(_, own)| own).filter(is_beside).collect();
-        all.sort_by_cached_key(|own| (self.end_of(own).is_none(), self.end_of(own), own.key.clone()));
-        Others::of(all, |own| {
-            let bound = self.cache.members(own).filter(|(_, own)| own.stage() == Stage::Bound);
-            let requests = bound.flat_map(|(_, own)| own.shape().footprint.requests.iter());
+        let mut all: Vec<&Gang> = self.cache.gangs().map(|(_, gang)| gang).filter(is_beside).collect();
+        all.sort_by_cached_key(|gang| (self.end_of(gang).is_none(), self.end_of(gang), gang.key.clone()));
+        Others::of(all, |gang| {
+            let bound = self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Bound);
+            let requests = bound.flat_map(|(_, entry)| entry.shape().footprint.requests.iter());
             Some(Other {
-                kind: self.cache.event_target(own).map_or(own.key.kind, |(kind, _)| kind),
-                key: own.key.key.clone(),
+                kind: self.cache.event_target(gang).map_or(gang.key.kind, |(kind, _)| kind),
+                key: gang.key.key.clone(),
                 queue: None,
-                pods: own.tally[Stage::Bound],
+                pods: gang.tally[Stage::Bound],
                 resources: requests.map(|(name, amount)| (name.clone(), amount)).collect(),
                 priority: None,
-                since: self.start_of(own),
-                end: self.end_of(own),
+                since: self.start_of(gang),
+                end: self.end_of(gang),
                 is_held_for: false,
                 is_shutting_down: false,
             })
@@ -276,7 +280,7 @@ impl Namespace {
     }
 
     fn queue_of(&self, gang: &Gang) -> Option<String> {
-        let charge = self.cache.members(gang).find_map(|(_, own)| own.pod.charge.as_deref());
+        let charge = self.cache.members(gang).find_map(|(_, entry)| entry.pod.charge.as_deref());
         let local = gang.key.key.sibling(&self.cache.queue(gang));
         let named = || self.cache.queueing(Kind::LocalQueue, &local).map(|_| format!("LocalQueue {}", local.name));
         charge.filter(|_| gang.tally[Stage::Bound] > 0).map(|charge| charge.queue.to_string()).or_else(named)
@@ -285,7 +289,7 @@ impl Namespace {
     /// Only those kinds are named that would have told more about this workload.
     fn gaps(&self, subject: &Subject<'_>, state: State) -> Vec<String> {
         let in_set = subject.gang.is_some_and(|gang| {
-            gang.key.kind == Kind::JobSet || self.cache.members(gang).any(|(_, own)| own.pod.template.set.is_some())
+            gang.key.kind == Kind::JobSet || self.cache.members(gang).any(|(_, entry)| entry.pod.template.set.is_some())
         });
         let matters = |kind: Kind| {
             [Kind::Pod, subject.kind].contains(&kind)
@@ -293,7 +297,7 @@ impl Namespace {
                 || kind == Kind::JobSet && (in_set || subject.kind == Kind::TrainJob)
         };
         let mut kinds: Vec<_> =
-            self.forbidden.iter().filter(|own| matters(**own)).map(|own| own.resource().1).collect();
+            self.forbidden.iter().filter(|kind| matters(**kind)).map(|kind| kind.resource().1).collect();
         kinds.extend((self.are_events_forbidden && state == State::Waiting).then_some("events"));
         let gap = || {
             let (kinds, name) = (kinds.join(" or "), &self.name);

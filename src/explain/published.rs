@@ -23,7 +23,7 @@ pub struct Event {
 impl Event {
     /// It gives nothing for any but Tutti's milestones.
     pub fn read(event: &Value) -> Option<Event> {
-        let reason = MILESTONES.into_iter().find(|own| event["reason"] == *own)?;
+        let reason = MILESTONES.into_iter().find(|milestone| event["reason"] == *milestone)?;
         (event["reportingComponent"] == "tutti").then_some(())?;
         Some(Event {
             about: event["involvedObject"]["name"].as_str()?.into(),
@@ -31,7 +31,10 @@ impl Event {
             reason,
             message: event["message"].as_str()?.into(),
             time: parse_time(event["lastTimestamp"].as_str()?).ok()?,
-            version: event["metadata"]["resourceVersion"].as_str().and_then(|own| own.parse().ok()).unwrap_or(0),
+            version: event["metadata"]["resourceVersion"]
+                .as_str()
+                .and_then(|version| version.parse().ok())
+                .unwrap_or(0),
             outlook: outlook_on(event),
         })
     }
@@ -47,7 +50,7 @@ pub fn outlook_on(object: &Value) -> Option<Outlook> {
 
 /// The message of a pod's `PodScheduled=False`, from any scheduler.
 pub fn refusal_of(pod: &Value) -> Option<&str> {
-    let is_refusal = |own: &&Value| own["type"] == "PodScheduled" && own["status"] == "False";
+    let is_refusal = |condition: &&Value| condition["type"] == "PodScheduled" && condition["status"] == "False";
     pod["status"]["conditions"].as_array()?.iter().find(is_refusal)?["message"].as_str()
 }
 
@@ -66,7 +69,8 @@ impl Statement {
 
     /// A pod or a suspended Job has the present code, but its first numbers. So it decides, and the others refresh it.
     pub fn freshest(pod: Option<Statement>, others: [Option<Statement>; 2]) -> Option<Statement> {
-        let agrees = |other: &Statement| pod.as_ref().is_none_or(|own| own.verdict.code == other.verdict.code);
+        let agrees =
+            |other: &Statement| pod.as_ref().is_none_or(|statement| statement.verdict.code == other.verdict.code);
         others.into_iter().flatten().find(agrees).or(pod)
     }
 }

@@ -55,11 +55,11 @@ impl Namespace {
     fn owner_of(&self, subject: &Subject<'_>) -> Option<&Job> {
         let of_gang = subject.gang.and_then(|gang| {
             let face = self.cache.event_target(gang).map(|(kind, meta)| JobKey { kind, key: meta.key.clone() });
-            let face = face.filter(|own| matches!(own.kind, Kind::Job | Kind::JobSet | Kind::TrainJob));
+            let face = face.filter(|job_key| matches!(job_key.kind, Kind::Job | Kind::JobSet | Kind::TrainJob));
             self.cache.workload(face.as_ref().or(gang.paused_jobs.first())?).map(|(_, job)| job)
         });
-        let own = self.job_of(subject);
-        own.filter(|job| job.kind() == Kind::Job && !job.managed).or(of_gang).or(own)
+        let job_key = self.job_of(subject);
+        job_key.filter(|job| job.kind() == Kind::Job && !job.managed).or(of_gang).or(job_key)
     }
 
     fn job_of(&self, subject: &Subject<'_>) -> Option<&Job> {
@@ -76,7 +76,7 @@ impl Namespace {
             roles.map(|role| &role.job.scheduler).max_by_key(|name| self.config.answers_to(name))
         };
         let of_job = || self.job_of(subject).filter(|job| job.kind() == Kind::Job).map(|job| &job.scheduler);
-        pod.map(|own| &own.pod.template.scheduler).or_else(of_job).or_else(of_set)
+        pod.map(|entry| &entry.pod.template.scheduler).or_else(of_job).or_else(of_set)
     }
 
     /// The scheduler's configuration may have more names than this one, so its marks count too.
@@ -108,7 +108,7 @@ impl Namespace {
             }
             (_, Some(node)) => {
                 let since = pod.started.map(|time| format!(" since {}", moment(time, now))).unwrap_or_default();
-                let notice = pod.template.terms.evict_at.as_ref().map(|own| eviction_in_words(own.time, now));
+                let notice = pod.template.terms.evict_at.as_ref().map(|evict_at| eviction_in_words(evict_at.time, now));
                 (State::Running, format!("It runs on {node}{since}.{}", notice.unwrap_or_default()))
             }
             (_, None) => return None,
@@ -126,7 +126,7 @@ impl Namespace {
             let is_empty = gang.unbound() + gang.tally[Stage::Bound] == 0;
             gang.outcome().or((is_over && is_empty).then_some(failed == 0 && phase != "Failed"))
         };
-        let verdict = || self.cache.members(subject.gang?).find_map(|(_, own)| own.pod.verdict.as_ref());
+        let verdict = || self.cache.members(subject.gang?).find_map(|(_, entry)| entry.pod.verdict.as_ref());
         Some(match (of_job.unwrap_or_else(of_gang)?, verdict()) {
             (true, _) => (State::Finished, "It has succeeded.".into()),
             (_, Some(verdict)) => (State::Failed, format!("Tutti failed it instead of letting it wait. {}", verdict.0)),
@@ -143,7 +143,7 @@ impl Namespace {
         {
             return None;
         }
-        let nodes: BTreeSet<&Name> = self.cache.members(gang).filter_map(|(_, own)| own.pod.occupies()).collect();
+        let nodes: BTreeSet<&Name> = self.cache.members(gang).filter_map(|(_, entry)| entry.pod.occupies()).collect();
         let (pods, nodes) = (count_of(bound, "pod is", "pods are"), count_of(nodes.len() as u64, "node", "nodes"));
         let since = self.start_of(gang).map(|time| format!(" since {}", moment(time, now)));
         let mut sentences = format!("{pods} on {nodes}{}.", since.unwrap_or_default());
@@ -169,7 +169,9 @@ impl Namespace {
             );
         }
         sentences.extend(self.end_of(gang).map(|end| format!(" Its declared runtime ends at {}.", moment(end, now))));
-        sentences.extend(self.cache.notices(gang).map(|(.., own)| own.time).max().map(|at| eviction_in_words(at, now)));
+        sentences.extend(
+            self.cache.notices(gang).map(|(.., evict_at)| evict_at.time).max().map(|at| eviction_in_words(at, now)),
+        );
         if let Some((_, pod)) = self.cache.unplaced(gang).next() {
             let pods = count_of(waiting, "pod above the minimum waits", "pods above the minimum wait");
             sentences += &format!(" {pods}; ask about pod/{} for why.", pod.meta.key.name);
@@ -178,8 +180,8 @@ impl Namespace {
     }
 
     pub(super) fn start_of(&self, gang: &Gang) -> Option<Time> {
-        let bound = self.cache.members(gang).filter(|(_, own)| own.stage() == Stage::Bound);
-        bound.filter_map(|(_, own)| own.pod.started).min()
+        let bound = self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Bound);
+        bound.filter_map(|(_, entry)| entry.pod.started).min()
     }
 
     pub(super) fn end_of(&self, gang: &Gang) -> Option<Time> {
@@ -201,8 +203,8 @@ impl Namespace {
             () if self.cache.owner(gang).is_none() => gang.unbound(),
             () => self.cache.readiness(gang).size,
         };
-        let created = subject.pod.map(|own| &own.meta).or(self.cache.owner(gang)).map(|meta| meta.created);
-        let created = created.or_else(|| self.cache.members(gang).map(|(_, own)| own.meta.created).min());
+        let created = subject.pod.map(|entry| &entry.meta).or(self.cache.owner(gang)).map(|meta| meta.created);
+        let created = created.or_else(|| self.cache.members(gang).map(|(_, entry)| entry.meta.created).min());
         let mut sentences = Vec::new();
         sentences.extend(created.map(|time| format!("It was created {}.", ago(time, now))));
         match self.cache.event_target(gang).map_or(gang.key.kind, |(kind, _)| kind) {

@@ -31,7 +31,8 @@ impl Target {
             (Some(_), Some(_)) => return Err("one workload is explained at a time".into()),
         };
         let spelling = kind.to_ascii_lowercase();
-        let kinds: Vec<Kind> = KINDS.iter().filter(|own| is_spelled(own, &spelling)).map(|(kind, _)| *kind).collect();
+        let kinds: Vec<Kind> =
+            KINDS.iter().filter(|known| is_spelled(known, &spelling)).map(|(kind, _)| *kind).collect();
         if kinds.is_empty() {
             return Err(format!(
                 "{kind} is not a kind that can be explained; name a pod, job, jobset, trainjob or podgroup. \

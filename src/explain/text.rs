@@ -38,7 +38,8 @@ impl Answer {
         };
         let mut text =
             wrapped(&format!("{} {} {state}. {}", self.kind.name(), self.key, self.summary), 0).join("\n") + "\n";
-        let paragraphs = |all: Vec<String>| all.iter().flat_map(|own| wrapped(own, LABEL_WIDTH)).collect::<Vec<_>>();
+        let paragraphs =
+            |all: Vec<String>| all.iter().flat_map(|paragraph| wrapped(paragraph, LABEL_WIDTH)).collect::<Vec<_>>();
         let sections = [
             ("Reason", paragraphs(self.reason_in_words())),
             ("Queue", paragraphs(self.queue.iter().map(place_in_words).collect())),
@@ -71,7 +72,7 @@ impl Answer {
     }
 
     pub(super) fn start_in_words(&self) -> Option<String> {
-        let backs_off = self.reason.as_ref().is_some_and(|own| own.code.is_backoff());
+        let backs_off = self.reason.as_ref().is_some_and(|verdict| verdict.code.is_backoff());
         Some(match self.start? {
             Start::Soon => "As soon as the pods that are shutting down have gone.".into(),
             Start::At(time) if time < self.now => {
@@ -89,17 +90,17 @@ impl Answer {
     }
 
     fn table(&self, others: &Others, are_running: bool) -> Vec<String> {
-        let row = |own: &Other| {
-            let last = match (are_running, own.end, own.since) {
-                (true, ..) if own.is_shutting_down => "shutting down".into(),
-                (true, ..) if own.is_held_for => "held for it".into(),
+        let row = |other: &Other| {
+            let last = match (are_running, other.end, other.since) {
+                (true, ..) if other.is_shutting_down => "shutting down".into(),
+                (true, ..) if other.is_held_for => "held for it".into(),
                 (true, Some(end), _) => ago(end, self.now),
                 (true, None, _) => "not declared".into(),
                 (false, _, since) => since.map_or(String::new(), |time| roughly(self.now.since(time))),
             };
-            let middle = if are_running { own.queue.clone() } else { own.priority.map(|own| own.to_string()) };
-            let name = format!("{} {}", own.kind.name(), own.key);
-            [name, middle.unwrap_or("-".into()), own.pods.to_string(), what_counts(&own.resources), last]
+            let middle = if are_running { other.queue.clone() } else { other.priority.map(|row| row.to_string()) };
+            let name = format!("{} {}", other.kind.name(), other.key);
+            [name, middle.unwrap_or("-".into()), other.pods.to_string(), what_counts(&other.resources), last]
         };
         let headings = match are_running {
             true => ["WORKLOAD", "QUEUE", "PODS", "RESOURCES", "ENDS"],
@@ -114,7 +115,7 @@ impl Answer {
         String::from_utf8_lossy(&table)
             .lines()
             .map(String::from)
-            .chain(rest.map(|own| format!("and {own} more")))
+            .chain(rest.map(|count| format!("and {count} more")))
             .collect()
     }
 }
@@ -129,7 +130,7 @@ fn what_counts(resources: &Resources) -> String {
 
 fn place_in_words(Place { queue, place, is_far_back, waiting, priority }: &Place) -> String {
     let of = waiting.map(|count| format!(" of {count}")).unwrap_or_default();
-    let priority = priority.map(|own| format!(", with priority {own}")).unwrap_or_default();
+    let priority = priority.map(|priority| format!(", with priority {priority}")).unwrap_or_default();
     match place {
         Some(place) => format!("Place {place}{of} in {queue}{priority}."),
         None if *is_far_back => format!("Behind {} or more in {queue}.", Outlook::PLACES),

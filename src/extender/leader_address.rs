@@ -10,18 +10,18 @@ const ADDRESS: &str = "scheduling.tutti.dev/address";
 
 #[derive(Clone, Default)]
 pub struct LeaderAddress {
-    own: Option<SocketAddr>,
+    this_replica: Option<SocketAddr>,
     leader: Arc<Mutex<Option<SocketAddr>>>,
 }
 
 impl LeaderAddress {
-    pub fn new(own: SocketAddr) -> Self {
-        LeaderAddress { own: Some(own), ..LeaderAddress::default() }
+    pub fn new(socket_addr: SocketAddr) -> Self {
+        LeaderAddress { this_replica: Some(socket_addr), ..LeaderAddress::default() }
     }
 
     /// The Lease may still have this replica's address from before a restart.
     pub fn of_another(&self) -> Option<SocketAddr> {
-        self.leader.lock().unwrap_or_else(PoisonError::into_inner).filter(|leader| Some(*leader) != self.own)
+        self.leader.lock().unwrap_or_else(PoisonError::into_inner).filter(|leader| Some(*leader) != self.this_replica)
     }
 
     /// It takes the Lease while another holds it.
@@ -31,6 +31,8 @@ impl LeaderAddress {
     }
 
     pub fn sign(&self, metadata: &mut Value) {
-        self.own.iter().for_each(|own| metadata["annotations"][ADDRESS] = own.to_string().into());
+        self.this_replica
+            .iter()
+            .for_each(|socket_addr| metadata["annotations"][ADDRESS] = socket_addr.to_string().into());
     }
 }

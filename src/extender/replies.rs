@@ -33,7 +33,7 @@ struct Nodes<'a> {
 /// Whether the answer leaves the pod this node.
 pub fn allows(answer: &Answer, node: &str) -> bool {
     match answer {
-        Answer::Pass(except) => except.binary_search_by(|own| own.as_str().cmp(node)).is_err(),
+        Answer::Pass(except) => except.binary_search_by(|name| name.as_str().cmp(node)).is_err(),
         Answer::Node(planned) => planned == node,
         _ => false,
     }
@@ -75,7 +75,7 @@ pub fn prioritize(offer: &Offer<'_>, answer: &Answer) -> Vec<u8> {
     let score = |host| HostPriority { host, score: if allows(answer, host) { FULL_SCORE } else { 0 } };
     let mut scores: Vec<_> = offer.names.iter().map(score).collect();
     // Equal scores change nothing, and thousands of them take kube-scheduler long to read.
-    if scores.len() > MAX_LISTED_NODES && scores.iter().all(|own| own.score == scores[0].score) {
+    if scores.len() > MAX_LISTED_NODES && scores.iter().all(|host_priority| host_priority.score == scores[0].score) {
         scores.clear();
     }
     encode(&scores)

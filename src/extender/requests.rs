@@ -54,7 +54,9 @@ pub fn offer(body: &[u8]) -> Result<Offer<'_>, Refusal> {
         (Some(names), _) => (names.0.iter().map(|name| &name.0).collect(), None),
         (None, Some(Nodes { items })) => {
             let items = items.map(|items| items.0).unwrap_or_default();
-            let name = |node: &&RawValue| parse::<Described<Named>>(node.get().as_bytes()).map(|own| own.metadata.name);
+            let name = |node: &&RawValue| {
+                parse::<Described<Named>>(node.get().as_bytes()).map(|described| described.metadata.name)
+            };
             (items.iter().map(name).collect::<Result<_, _>>()?, Some(items))
         }
         (None, None) => return Err(Refusal::bad("the request has neither NodeNames nor Nodes")),
@@ -109,8 +111,8 @@ pub fn preemption(body: &[u8]) -> Result<(Meta, Pod, Vec<Eviction>), Refusal> {
 
     let args: Args<'_> = parse(body)?;
     let (meta, pod) = pod(args.pod)?;
-    let whole = evictions(args.node_name_to_victims, |own| own.metadata.uid);
-    Ok((meta, pod, whole.chain(evictions(args.node_name_to_meta_victims, |own| own.uid)).collect()))
+    let whole = evictions(args.node_name_to_victims, |described| described.metadata.uid);
+    Ok((meta, pod, whole.chain(evictions(args.node_name_to_meta_victims, |identified| identified.uid)).collect()))
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Refusal> {

@@ -51,9 +51,9 @@ impl TlsConfig {
     pub(super) fn objection(&self, peer: &Peer) -> Option<&'static str> {
         self.files.client_authority.as_ref()?;
         let Some(certificate) = peer else { return Some("this route needs a client certificate") };
-        let is_named = x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, own)| {
+        let is_named = x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, certificate)| {
             // Of several, Kubernetes takes the last.
-            let name = own.subject().iter_common_name().last().and_then(|name| name.as_str().ok());
+            let name = certificate.subject().iter_common_name().last().and_then(|name| name.as_str().ok());
             self.client_names.iter().any(|allowed| Some(allowed.as_str()) == name)
         });
         (!is_named && !self.client_names.is_empty())

@@ -105,10 +105,10 @@ fn two_never_lead_within_five_seconds_of_each_other() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut lease, mut version, mut last) = (Value::Null, 0, (String::new(), 0));
-        let mut replicas: Vec<_> = (0..3).map(|own| (Candidate::new(own.to_string()), Stage::Idle, 0)).collect();
+        let mut replicas: Vec<_> = (0..3).map(|number| (Candidate::new(number.to_string()), Stage::Idle, 0)).collect();
         for second in 0..600 {
-            for (own, (candidate, stage, frozen_until)) in replicas.iter_mut().enumerate() {
-                let now = at(second + 1000 * own as u64);
+            for (index, (candidate, stage, frozen_until)) in replicas.iter_mut().enumerate() {
+                let now = at(second + 1000 * index as u64);
                 if random.u8(..40) == 0 {
                     *frozen_until = second + random.u64(..30);
                 }
@@ -122,7 +122,7 @@ fn two_never_lead_within_five_seconds_of_each_other() {
                                 Move::Claim => Stage::Sent(candidate.claim(&second.to_string()), version, now),
                                 Move::Wait(_) => Stage::Idle,
                                 Move::Quit(_) => {
-                                    *candidate = Candidate::new(format!("{own} since {second}"));
+                                    *candidate = Candidate::new(format!("{index} since {second}"));
                                     Stage::Idle
                                 }
                             }

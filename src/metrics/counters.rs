@@ -130,7 +130,7 @@ impl Metrics {
     }
 
     fn count_write(&self, write: &str, outcome: &Outcome) {
-        if let Some(at) = WRITES.iter().position(|own| *own == write) {
+        if let Some(at) = WRITES.iter().position(|known| *known == write) {
             self.0.counters.writes[at][result_of(outcome)].inc();
         }
     }
@@ -138,11 +138,11 @@ impl Metrics {
 
 impl Counters {
     pub fn count_loss(&self, loss: &Loss) {
-        let own = &self.losses[loss.cause as usize];
-        own.decisions.inc();
-        own.evictions.inc_by((loss.pods > 0).into());
-        own.pods.inc_by(loss.pods.into());
-        own.work.inc_by(gpu_seconds(loss));
+        let losses = &self.losses[loss.cause as usize];
+        losses.decisions.inc();
+        losses.evictions.inc_by((loss.pods > 0).into());
+        losses.pods.inc_by(loss.pods.into());
+        losses.work.inc_by(gpu_seconds(loss));
     }
 
     pub fn write(&self, sheet: &mut Sheet<'_>) -> fmt::Result {
@@ -162,11 +162,11 @@ impl Counters {
         sheet.one("tutti_api_requests", "Requests to the API server, by its answer.", &self.requests)?;
 
         let losses = || CAUSES.into_iter().map(|cause| [("cause", cause)]).zip(&self.losses);
-        let evictions = losses().map(|(labels, own)| (labels, own.evictions.clone()));
+        let evictions = losses().map(|(labels, losses)| (labels, losses.evictions.clone()));
         sheet.family("tutti_evictions", "Times that pods were taken from a gang.", evictions)?;
-        let pods = losses().map(|(labels, own)| (labels, own.pods.clone()));
+        let pods = losses().map(|(labels, losses)| (labels, losses.pods.clone()));
         sheet.family("tutti_evicted_pods", "Pods that were taken off their nodes.", pods)?;
-        let work = losses().map(|(labels, own)| (labels, own.work.clone()));
+        let work = losses().map(|(labels, losses)| (labels, losses.work.clone()));
         sheet.family("tutti_lost_gpu_seconds", "Evicted pods' GPU time since their start or checkpoint.", work)?;
         let rollbacks = ROLLBACKS.map(|cause| cause as usize);
         let rollbacks = rollbacks.map(|at| ([("cause", CAUSES[at])], self.losses[at].decisions.clone()));

@@ -74,11 +74,11 @@ impl Census {
 
     fn write_queues(&self, sheet: &mut Sheet<'_>) -> fmt::Result {
         let histories = || self.rows().filter_map(|(labels, row)| Some((labels, row.history.as_ref()?)));
-        let waits = histories().map(|(labels, own)| (labels, own.waits.clone()));
+        let waits = histories().map(|(labels, history)| (labels, history.waits.clone()));
         sheet.family("tutti_wait_duration_seconds", "Time from queueing until the minimum was bound.", waits)?;
-        let evictions = histories().map(|(labels, own)| (labels, own.evictions.clone()));
+        let evictions = histories().map(|(labels, history)| (labels, history.evictions.clone()));
         sheet.family("tutti_queue_evictions", "Times that pods were taken from a gang of the queue.", evictions)?;
-        let lost = histories().map(|(labels, own)| (labels, own.lost.clone()));
+        let lost = histories().map(|(labels, history)| (labels, history.lost.clone()));
         sheet.family("tutti_queue_lost_gpu_seconds", "The GPU time that they lost.", lost)?;
         // The first row is for the gangs that have no queue.
         let active = self.rows().skip(1).map(|(labels, row)| (labels, row.is_active.into()));
@@ -116,14 +116,14 @@ impl Census {
     }
 
     fn write_heroes(&self, sheet: &mut Sheet<'_>) -> fmt::Result {
-        let all = || self.heroes.iter().map(|own| (("policy", own.policy.as_str()), own));
-        let phases = all().flat_map(|(policy, own)| {
-            PHASES.map(|(phase, name)| ([policy, ("phase", name)], (own.phase == phase).into()))
+        let all = || self.heroes.iter().map(|hero_reading| (("policy", hero_reading.policy.as_str()), hero_reading));
+        let phases = all().flat_map(|(policy, hero_reading)| {
+            PHASES.map(|(phase, name)| ([policy, ("phase", name)], (hero_reading.phase == phase).into()))
         });
         sheet.gauges("tutti_hero_phase", "1 for the HeroPolicy's phase, and 0 for the others.", phases)?;
-        let nodes = all().map(|(policy, own)| ([policy], own.nodes.into()));
+        let nodes = all().map(|(policy, hero_reading)| ([policy], hero_reading.nodes.into()));
         sheet.gauges("tutti_hero_nodes", "The nodes of its plan, with the spares.", nodes)?;
-        let victims = all().map(|(policy, own)| ([policy], own.victims as f64));
+        let victims = all().map(|(policy, hero_reading)| ([policy], hero_reading.victims as f64));
         sheet.gauges("tutti_hero_victims", "The gangs that its plan has yet to evict.", victims)
     }
 }

@@ -70,21 +70,21 @@ impl Metrics {
 
 impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (own, sheet) = (&self.0, &mut Sheet(encoder));
+        let (shared, sheet) = (&self.0, &mut Sheet(encoder));
         let flag = |flag: &AtomicBool| f64::from(flag.load(Ordering::Relaxed));
         sheet.gauges("tutti_build_info", "Always 1.", [([("version", env!("CARGO_PKG_VERSION"))], 1.0)])?;
-        sheet.gauge("tutti_leader", "1 if this replica schedules, and 0 if it stands by.", flag(&own.is_leader))?;
-        sheet.gauge("tutti_ready", "1 if /readyz passes.", flag(&own.is_ready))?;
+        sheet.gauge("tutti_leader", "1 if this replica schedules, and 0 if it stands by.", flag(&shared.is_leader))?;
+        sheet.gauge("tutti_ready", "1 if /readyz passes.", flag(&shared.is_ready))?;
         sheet.gauge(
             "tutti_loop_age_seconds",
             "Time since the loop last came round.",
-            own.heartbeat.age().as_secs_f64(),
+            shared.heartbeat.age().as_secs_f64(),
         )?;
-        own.counters.write(sheet)?;
-        own.watches.write(sheet)?;
+        shared.counters.write(sheet)?;
+        shared.watches.write(sheet)?;
         let census = self.census().clone();
         census.write(sheet)?;
-        own.process.write(sheet)
+        shared.process.write(sheet)
     }
 }
 

@@ -43,11 +43,11 @@ impl Metrics {
 impl Watches {
     pub fn write(&self, sheet: &mut Sheet<'_>) -> fmt::Result {
         let all = || Kind::ALL.iter().map(|kind| [("group", kind.resource().0), ("kind", kind.name())]).zip(&self.0);
-        let synced = all().map(|(labels, own)| (labels, own.is_synced.load(Ordering::Relaxed).into()));
+        let synced = all().map(|(labels, watch)| (labels, watch.is_synced.load(Ordering::Relaxed).into()));
         sheet.gauges("tutti_watch_synced", "1 if the kind is listed and being watched, or has no CRD.", synced)?;
-        let ages = all().map(|(labels, own)| (labels, own.heard.age().as_secs_f64()));
+        let ages = all().map(|(labels, watch)| (labels, watch.heard.age().as_secs_f64()));
         sheet.gauges("tutti_watch_age_seconds", "Time since the API server last answered for the kind.", ages)?;
-        let failures = all().map(|(labels, own)| (labels, own.failures.clone()));
+        let failures = all().map(|(labels, watch)| (labels, watch.failures.clone()));
         sheet.family("tutti_watch_failures", "Watches that broke, and lists that failed.", failures)
     }
 }

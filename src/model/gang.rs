@@ -109,7 +109,7 @@ impl GangRequest {
         for Shape { rules, .. } in
             self.members.iter_mut().map(|member| &mut member.shape).filter(|shape| applies(shape))
         {
-            last.take_if(|(own, _)| own != rules);
+            last.take_if(|(node_rules, _)| node_rules != rules);
             let (_, extended) = last.get_or_insert_with(|| {
                 let mut extended = NodeRules::clone(rules);
                 extended.preferred.extend(terms.iter().map(|term| (WEIGHT, term.clone())));

@@ -8,7 +8,7 @@ pub struct Labels(Box<[(Name, Name)]>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&Name> {
-        let index = self.0.binary_search_by(|(own, _)| own.as_str().cmp(key)).ok()?;
+        let index = self.0.binary_search_by(|(name, _)| name.as_str().cmp(key)).ok()?;
         Some(&self.0[index].1)
     }
 
@@ -79,9 +79,11 @@ impl Selector {
     /// A label of which this selector lists values, and the other accepts none of them.
     pub fn conflict_with<'a>(&self, other: &'a Selector) -> Option<&'a Name> {
         let rejects = |theirs: &&Requirement| {
-            self.0.iter().filter(|own| own.key == theirs.key).any(|own| match &own.operator {
-                Operator::In(values) => !values.iter().any(|value| theirs.operator.accepts(Some(value))),
-                _ => false,
+            self.0.iter().filter(|requirement| requirement.key == theirs.key).any(|requirement| {
+                match &requirement.operator {
+                    Operator::In(values) => !values.iter().any(|value| theirs.operator.accepts(Some(value))),
+                    _ => false,
+                }
             })
         };
         other.0.iter().find(rejects).map(|theirs| &theirs.key)

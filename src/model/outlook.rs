@@ -36,7 +36,7 @@ impl Start {
     pub fn is_about(self, other: Start) -> bool {
         const SLACK_MILLIS: u64 = 120_000;
         match (self, other) {
-            (Start::At(own), Start::At(other)) => own.0.abs_diff(other.0) < SLACK_MILLIS,
+            (Start::At(start), Start::At(other)) => start.0.abs_diff(other.0) < SLACK_MILLIS,
             _ => self == other,
         }
     }

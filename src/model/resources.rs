@@ -18,7 +18,7 @@ pub struct Resources(Vec<(Name, Amount)>);
 
 impl Resources {
     pub fn get(&self, name: &str) -> Amount {
-        self.iter().find(|(own, _)| *own == name).map_or(0, |(_, amount)| amount)
+        self.iter().find(|(other, _)| *other == name).map_or(0, |(_, amount)| amount)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Name, Amount)> {

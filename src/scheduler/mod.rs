@@ -265,7 +265,7 @@ impl Scheduler {
 
     /// How many entries its tables have, for tests to see that none is left behind.
     pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
-        let own = [
+        let sizes = [
             ("lifecycles", self.lifecycles.len()),
             ("errands", self.writes.open.len()),
             ("flights", self.writes.in_flight.len()),
@@ -274,7 +274,7 @@ impl Scheduler {
             ("gangs to check again", self.idle.count() + self.oversized.count()),
             ("gangs under a ResourceQuota", self.resource_quotas.count()),
         ];
-        own.into_iter().chain(self.cache.table_sizes()).chain(self.engine.table_sizes()).collect()
+        sizes.into_iter().chain(self.cache.table_sizes()).chain(self.engine.table_sizes()).collect()
     }
 
     pub fn cache(&self) -> &Cache {

@@ -41,8 +41,9 @@ fn volcano_phase(gang: &Gang, readiness: &Readiness, reason: Option<&Reason>) ->
         () if gang.outcome().is_some() || !gang.is_job_set() && enough_ended && live == 0 => "Completed",
         () if readiness.has_min_members => "Running",
         () if gang.running > 0 && !readiness.missing.is_met() => "Unknown",
-        () if reason
-            .is_some_and(|own| own.code < Code::WaitingForPods || gang.members.is_empty() && keeps_out(own)) =>
+        () if reason.is_some_and(|reason| {
+            reason.code < Code::WaitingForPods || gang.members.is_empty() && keeps_out(reason)
+        }) =>
         {
             "Pending"
         }

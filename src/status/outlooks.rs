@@ -26,22 +26,23 @@ impl Reporter {
 
     /// Gangs whose estimates it changes are reviewed.
     pub(super) fn forecast_if_due(&mut self, now: Time, scheduler: &Scheduler) {
-        let own = &mut self.forecaster;
-        if own.revision == scheduler.revision() || now < own.not_before {
+        let forecaster = &mut self.forecaster;
+        if forecaster.revision == scheduler.revision() || now < forecaster.not_before {
             return;
         }
-        let old = std::mem::replace(&mut own.forecast, scheduler.forecast());
-        let (items, thousands) = (own.forecast.bulk as u32, (own.forecast.steps / 1000) as u32);
+        let old = std::mem::replace(&mut forecaster.forecast, scheduler.forecast());
+        let (items, thousands) = (forecaster.forecast.bulk as u32, (forecaster.forecast.steps / 1000) as u32);
         let gap = GAP_PER_ITEM.saturating_mul(items) + GAP_PER_THOUSAND_STEPS.saturating_mul(thousands);
         // With nobody in line it has cost nothing, and the first to come should not be told from it.
         let gap = if scheduler.engine().has_pending_gangs() { gap.max(SETTLE) } else { Duration::ZERO };
-        (own.revision, own.not_before) = (scheduler.revision(), now + gap);
-        if old.is_as_blank_as(&own.forecast) {
+        (forecaster.revision, forecaster.not_before) = (scheduler.revision(), now + gap);
+        if old.is_as_blank_as(&forecaster.forecast) {
             return;
         }
         for &gang in &self.waiting {
             let told = self.records.get(gang).and_then(|record| record.last_reported.as_ref()?.outlook.as_ref());
-            if told.is_some_and(|own| own.place.is_some()) && !old.start_of(gang).is_about(own.forecast.start_of(gang))
+            if told.is_some_and(|outlook| outlook.place.is_some())
+                && !old.start_of(gang).is_about(forecaster.forecast.start_of(gang))
             {
                 self.reviews.set_no_later_than(gang, now + SETTLE);
             }

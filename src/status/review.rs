@@ -35,7 +35,7 @@ impl Reporter {
         let reason = scheduler.reason_of(id);
         // That is no cause for a warning. If they don't come, the hold runs out with one.
         let is_starting =
-            scheduler.expects_pods(id) && reason.as_ref().is_some_and(|own| own.code == Code::WaitingForPods);
+            scheduler.expects_pods(id) && reason.as_ref().is_some_and(|reason| reason.code == Code::WaitingForPods);
         let cache = scheduler.cache();
         let ours = |gang: &&Gang| cache.manages(&gang.key.key.namespace) && (gang.ours > 0 || gang.members.is_empty());
         let Some(gang) = cache.gang(id).filter(ours).filter(|gang| reason.is_some() || may_need_status(gang)) else {
@@ -89,7 +89,7 @@ impl Reporter {
         let Some((record, gang)) = self.records.get_mut(id).zip(cache.gang(id)) else { return };
         let Some(reason) = reason else { return record.last_reported = None };
         let outlook = scheduler.outlook(id, reason.code, &self.forecaster.forecast);
-        let is_near_front = outlook.as_ref().is_some_and(|own| own.place.is_some());
+        let is_near_front = outlook.as_ref().is_some_and(|outlook| outlook.place.is_some());
         let needs_event = match &mut record.last_reported {
             Some(reported) if reported.reason.code == reason.code => {
                 // A gang of one has no numbers that matter but its queue's, and there can be thousands of them.
@@ -157,7 +157,7 @@ impl Reporter {
 /// Whether its pods or its PodGroup give this code. An extender's pods have it from kube-scheduler.
 fn says_already(cache: &Cache, gang: &Gang, code: Code) -> bool {
     let mut conditions = gang.group.iter().flat_map(|group| &group.1.status.conditions);
-    gang.members.is_empty() && conditions.any(|own| Code::of_message(&own.message) == Some(code))
+    gang.members.is_empty() && conditions.any(|condition| Code::of_message(&condition.message) == Some(code))
         || !cache.is_extender() && cache.unplaced(gang).any(|(_, entry)| entry.pod.reported_code == Some(code))
 }
 

@@ -58,7 +58,7 @@ pub fn group_status(group: &Meta, dialect: Dialect, status: &GroupStatus, outloo
 
 /// In a merge patch, no outlook removes the old one.
 fn annotations(outlook: Option<&Outlook>) -> Value {
-    json!({Outlook::ANNOTATION: outlook.map(|own| json!(own).to_string())})
+    json!({Outlook::ANNOTATION: outlook.map(|outlook| json!(outlook).to_string())})
 }
 
 #[derive(Clone, Debug)]

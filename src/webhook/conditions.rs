@@ -9,7 +9,7 @@ use crate::model::Name;
 
 pub fn condition(target: Target, names: &[Name]) -> String {
     let replaceable = json!(replaceable(names).collect::<Vec<_>>()).to_string();
-    let own = json!(names).to_string();
+    let listed = json!(names).to_string();
     let queued = has("object", QUEUE);
     let is_active = "!object.?spec.?suspend.orValue(false)";
     let to_be_suspended = format!("{queued} && {is_active}");
@@ -26,23 +26,23 @@ pub fn condition(target: Target, names: &[Name]) -> String {
             let queued_with_deadline = format!("{} && object.?spec.?{DEADLINE}.hasValue()", has(template, QUEUE));
             let to_be_suspended = format!("({queued} || {queued_with_deadline}) && {is_active}");
             (
-                format!("{to_be_named} || {to_be_suspended} && {}", goes_to(template, &own)),
-                format!("{to_be_named} && {}", goes_to("oldObject.?spec.?template", &own)),
+                format!("{to_be_named} || {to_be_suspended} && {}", goes_to(template, &listed)),
+                format!("{to_be_named} && {}", goes_to("oldObject.?spec.?template", &listed)),
             )
         }
         Target::JobSet => {
             let template = "job.?template.?spec.?template";
             let any = |of: &str, test: String| format!("{of}.?spec.?replicatedJobs.orValue([]).exists(job, {test})");
             let asking = to_be_named(template, &[queued.clone(), has("job.?template", QUEUE)]);
-            let of_a_train_job = format!("{} && !({})", has("object", QUEUED_ABOVE), goes_to(template, &own));
+            let of_a_train_job = format!("{} && !({})", has("object", QUEUED_ABOVE), goes_to(template, &listed));
             let to_be_named = any("object", format!("{asking} || {of_a_train_job}"));
             let policies = |of: &str| format!("{of}.?spec.?{CLAIM_POLICIES}.orValue([])");
             let is_trainers =
                 "object.?metadata.?ownerReferences.orValue([]).exists(own, own.?kind.orValue('') == 'TrainJob')";
             let loses_defaults = format!("{is_trainers} && {} != {}", policies("object"), policies("oldObject"));
             (
-                format!("{to_be_named} || {to_be_suspended} && {}", any("object", goes_to(template, &own))),
-                format!("({to_be_named} || {loses_defaults}) && {}", any("oldObject", goes_to(template, &own))),
+                format!("{to_be_named} || {to_be_suspended} && {}", any("object", goes_to(template, &listed))),
+                format!("({to_be_named} || {loses_defaults}) && {}", any("oldObject", goes_to(template, &listed))),
             )
         }
         Target::TrainJob => {

@@ -60,7 +60,7 @@ impl Target {
 
 /// The scheduler names that say that nobody chose one. The API server fills in the second.
 pub fn replaceable(own_names: &[Name]) -> impl Iterator<Item = &'static str> {
-    ["", "default-scheduler"].into_iter().filter(|name| !own_names.iter().any(|own| own == name))
+    ["", "default-scheduler"].into_iter().filter(|name| !own_names.iter().any(|other| other == name))
 }
 
 /// How pods, or something that they belong to, ask for Tutti.
@@ -207,7 +207,7 @@ fn keep_names(target: Target, object: &Value, old: &Value, names: &[Name]) -> Ve
 /// JobSet fills in this immutable list only at creation, and Trainer applies it again without that. So the JobSet of a
 /// torchtune TrainJob could be neither suspended nor resumed.
 fn keep_claim_policies(set: &Value, old: &Value, names: &[Name]) -> Option<Value> {
-    let policies = old["spec"].get(CLAIM_POLICIES).filter(|own| **own != set["spec"][CLAIM_POLICIES])?;
+    let policies = old["spec"].get(CLAIM_POLICIES).filter(|policies| **policies != set["spec"][CLAIM_POLICIES])?;
     let is_trainers = elements(&set["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "TrainJob");
     let is_tuttis = Pods::of(Target::JobSet, old).iter().any(|pods| pods.are_tuttis(names));
     (is_trainers && is_tuttis).then(|| add(&format!("/spec/{CLAIM_POLICIES}"), policies.clone()))

@@ -22,7 +22,7 @@ pub fn answer(body: &[u8], scheduler_names: &[Name]) -> Result<Value, String> {
     let mut json = serde_json::Deserializer::from_slice(body);
     let review = Outline { values: &Cell::new(0), is_whole: false }
         .deserialize(&mut json)
-        .and_then(|own| json.end().map(|()| own));
+        .and_then(|value| json.end().map(|()| value));
     let review = review.map_err(|error| format!("the body can't be read as JSON: {error}"))?;
     let request = &review["request"];
     if review["apiVersion"] != VERSION || review["kind"] != "AdmissionReview" || text(&request["uid"]).is_empty() {

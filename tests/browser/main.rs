@@ -17,17 +17,17 @@ const HOSTILE: &str = "<img src=x onerror=alert(1)></title></style></svg><script
 const FLAWS: &str = r#"{
   const flaws = [];
   const rgb = colour => colour.match(/[\d.]+/g).map(Number);
-  const light = colour => rgb(colour).slice(0, 3).map(own => own / 255)
-    .map(own => own <= 0.04045 ? own / 12.92 : ((own + 0.055) / 1.055) ** 2.4)
-    .reduce((sum, own, index) => sum + own * [0.2126, 0.7152, 0.0722][index], 0.05);
-  const ground = own => rgb(getComputedStyle(own).backgroundColor)[3] === 0
-    ? ground(own.parentElement) : getComputedStyle(own).backgroundColor;
-  for (const own of document.querySelectorAll('body *:not(svg *)')) {
-    if (![...own.childNodes].some(node => node.nodeType === Node.TEXT_NODE) || !own.checkVisibility()) continue;
-    const [ink, paper] = [light(getComputedStyle(own).color), light(ground(own))];
-    if (Math.max(ink / paper, paper / ink) < 4.5) flaws.push('faint: ' + own.textContent);
-    const [box, card] = [own, own.closest('section, .tiles > div, main')].map(each => each.getBoundingClientRect());
-    if (!own.closest('.scroll') && (box.left < card.left || box.right > card.right)) flaws.push('outside: ' + own.textContent);
+  const light = colour => rgb(colour).slice(0, 3).map(channel => channel / 255)
+    .map(channel => channel <= 0.04045 ? channel / 12.92 : ((channel + 0.055) / 1.055) ** 2.4)
+    .reduce((sum, channel, index) => sum + channel * [0.2126, 0.7152, 0.0722][index], 0.05);
+  const ground = element => rgb(getComputedStyle(element).backgroundColor)[3] === 0
+    ? ground(element.parentElement) : getComputedStyle(element).backgroundColor;
+  for (const element of document.querySelectorAll('body *:not(svg *)')) {
+    if (![...element.childNodes].some(node => node.nodeType === Node.TEXT_NODE) || !element.checkVisibility()) continue;
+    const [ink, paper] = [light(getComputedStyle(element).color), light(ground(element))];
+    if (Math.max(ink / paper, paper / ink) < 4.5) flaws.push('faint: ' + element.textContent);
+    const [box, card] = [element, element.closest('section, .tiles > div, main')].map(each => each.getBoundingClientRect());
+    if (!element.closest('.scroll') && (box.left < card.left || box.right > card.right)) flaws.push('outside: ' + element.textContent);
   }
   for (const label of document.querySelectorAll('.times span, .levels > span')) {
     const [a, b] = [label, label.nextElementSibling ?? document.head].map(each => each.getBoundingClientRect());

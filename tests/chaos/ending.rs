@@ -87,7 +87,7 @@ fn is_empty(queue: &Value) -> bool {
     let lines =
         ["flavorsUsage", "flavorsReservation"].into_iter().filter_map(|list| status[list][0]["resources"].as_array());
     let mut amounts = lines.flatten().map(|line| &line["total"]).chain([&status["allocated"][GPU]]);
-    let is_donor = Condition::of(queue, "HeroDonor").is_some_and(|own| own.holds);
+    let is_donor = Condition::of(queue, "HeroDonor").is_some_and(|condition| condition.holds);
     status.is_object()
         && !is_donor
         && counters.iter().all(|counter| status[counter].as_u64().unwrap_or(0) == 0)

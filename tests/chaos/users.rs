@@ -127,7 +127,12 @@ impl Users {
 
     fn fate(&self, work: &Work, audit: &Audit) -> Option<Fate> {
         let job_is = |kind| {
-            audit.view.jobs.get(&work.name).and_then(|job| Condition::of(job, kind)).is_some_and(|own| own.holds)
+            audit
+                .view
+                .jobs
+                .get(&work.name)
+                .and_then(|job| Condition::of(job, kind))
+                .is_some_and(|condition| condition.holds)
         };
         match work.kind {
             // It stays until the audit has made up its mind.

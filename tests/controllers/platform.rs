@@ -58,7 +58,7 @@ impl Platform {
 
     #[track_caller]
     pub fn reaches(&self, object: &Objects, condition: &str) {
-        let holds = || Condition::of(&self.get(object), condition).is_some_and(|own| own.holds);
+        let holds = || Condition::of(&self.get(object), condition).is_some_and(|condition| condition.holds);
         wait_until(&format!("{} is {condition}", object.first()["metadata"]["name"]), holds);
     }
 
@@ -67,7 +67,7 @@ impl Platform {
         wait_until(&format!("the queue is charged {gpus} GPUs"), || {
             let queue = self.get(&cluster_queue(QUEUE, 0));
             let mut resources = queue["status"]["flavorsUsage"][0]["resources"].as_array().into_iter().flatten();
-            resources.any(|own| own["name"] == GPU && text(&own["total"]).parse() == Ok(gpus))
+            resources.any(|resource| resource["name"] == GPU && text(&resource["total"]).parse() == Ok(gpus))
         });
     }
 

@@ -51,7 +51,8 @@ fn it_names_refusals_missing_rights_and_rivals_and_changes_nothing() {
     let (code, said) = check(proxy.kubeconfig(), &flags);
     let report: Value = serde_json::from_str(&said).unwrap();
     let findings = report["findings"].as_array().unwrap();
-    let outline = findings.iter().map(|own| json!([own["severity"], own["code"], own["objects"][0]["name"]]));
+    let outline =
+        findings.iter().map(|finding| json!([finding["severity"], finding["code"], finding["objects"][0]["name"]]));
     let expected = json!([
         ["error", "KueueCompetes", "research"],
         ["error", "MissingRights", null],

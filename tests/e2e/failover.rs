@@ -95,7 +95,7 @@ fn stale_standby() {
     stage.runs("new", 1);
     stage.has_status(&queue, json!({"admittedWorkloads": 1, "pendingWorkloads": 0}));
     let usage = stage.get(&queue)["status"]["flavorsUsage"][0]["resources"].take();
-    let gpus = usage.as_array().unwrap().iter().find(|own| own["name"] == GPU).unwrap();
+    let gpus = usage.as_array().unwrap().iter().find(|usage| usage["name"] == GPU).unwrap();
     assert_eq!((&gpus["total"], stage.kubelets().evicted()), (&json!("8"), evicted));
     assert!(second.writes().iter().all(|write| !write.contains("/old")), "{:?}", second.writes());
 }

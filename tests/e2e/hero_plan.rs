@@ -95,7 +95,7 @@ fn donors_say_what_was_taken_until_it_returns() {
     stage.runs("frontier", 2);
     let condition = |queue| {
         let conditions = stage.get(&cluster_queue(queue, 0))["status"]["conditions"].take();
-        conditions.as_array()?.iter().find(|own| own["type"] == "HeroDonor").cloned()
+        conditions.as_array()?.iter().find(|condition| condition["type"] == "HeroDonor").cloned()
     };
     let told = "HeroPolicy big has taken quota: 8 nvidia.com/gpu in flavor default";
     let donor = wait_for("queue a is a donor", || condition("a"));
@@ -105,7 +105,7 @@ fn donors_say_what_was_taken_until_it_returns() {
     let table = ask(stage.kubeconfig(), &["queues"]);
     assert!(table.contains(&format!("ClusterQueue/b: {told}")), "{table}");
     let all: Value = serde_json::from_str(&ask(stage.kubeconfig(), &["queues", "-o", "json"])).unwrap();
-    let queue = all["queues"].as_array().unwrap().iter().find(|own| own["name"] == "a").unwrap();
+    let queue = all["queues"].as_array().unwrap().iter().find(|value| value["name"] == "a").unwrap();
     let line = json!({"flavor": "default", "resource": GPU, "amount": "8", "floor": null});
     assert_eq!(queue["takenByHeroes"][0]["quota"][0], line);
     assert_eq!(plan(&stage, stage.kubeconfig(), None)["phase"], "Running");

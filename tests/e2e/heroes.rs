@@ -48,7 +48,7 @@ impl Stage {
 
     fn names(&self, path: &str, counts: impl Fn(&Value) -> bool) -> Vec<String> {
         let objects = self.api().list(path).unwrap().into_iter().filter(counts);
-        objects.map(|own| own["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+        objects.map(|object| object["metadata"]["name"].as_str().unwrap().to_owned()).collect()
     }
 
     fn tainted_nodes(&self) -> Vec<String> {

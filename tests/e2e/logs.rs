@@ -72,7 +72,7 @@ fn at_the_highest_level_the_log_has_no_secret_and_no_forged_line() {
 
     let kubeconfig: Value = serde_json::from_slice(&std::fs::read(stage.kubeconfig()).unwrap()).unwrap();
     let key = stage.get(&object("v1", "Secret", "tutti-webhook").in_namespace(HOME))["data"]["tls.key"].take();
-    let tokens = kubeconfig["users"].as_array().unwrap().iter().map(|own| text(&own["user"]["token"]));
+    let tokens = kubeconfig["users"].as_array().unwrap().iter().map(|value| text(&value["user"]["token"]));
     let secrets: Vec<_> = tokens.chain([SECRET, &text(&key)[40..80], "PRIVATE KEY"]).collect();
     for tutti in [&mut scheduler, &mut extender] {
         tutti.terminate();

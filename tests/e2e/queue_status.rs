@@ -187,7 +187,8 @@ fn tutti_queues_shows_the_tree_and_who_waits_and_writes_nothing() {
     }
 
     let all: Value = serde_json::from_slice(&tutti_queues(proxy.kubeconfig(), &["-o", "json"]).stdout).unwrap();
-    let find = |list: &Value, key, name| list.as_array().unwrap().iter().find(|own| own[key] == name).unwrap().clone();
+    let find =
+        |list: &Value, key, name| list.as_array().unwrap().iter().find(|object| object[key] == name).unwrap().clone();
     let queue = find(&all["queues"], "name", "a");
     assert_eq!(queue["parent"], json!({"kind": "Cohort", "name": "lab"}));
     let line =

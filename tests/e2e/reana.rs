@@ -62,7 +62,9 @@ fn a_step_that_can_never_run_or_waits_too_long_fails_with_the_reason_in_its_log(
     assert_logged(&stage, "second", "QuotaExceeded", &["memory", "waited for 16s", "submit it again"]);
     assert_logged(&stage, "crowded", "NoFit", &["memory", "waited for 16s", "submit it again"]);
     for job in doomed.iter().cloned().map(Objects::from) {
-        wait_until("the Job has failed", || Condition::of(&stage.get(&job), "Failed").is_some_and(|own| own.holds));
+        wait_until("the Job has failed", || {
+            Condition::of(&stage.get(&job), "Failed").is_some_and(|condition| condition.holds)
+        });
         assert_eq!(stage.get(&job)["status"]["failed"], 1);
     }
     assert_eq!(stage.placed("first").len(), 1);
@@ -90,7 +92,7 @@ fn requests_and_limits_reach_the_pod_unchanged_and_are_charged_as_the_kubelet_co
         stage.create(&step(name, "fit", written));
         stage.runs(name, 1);
         assert_eq!(stage.placed(name)[0].0["spec"]["containers"][0]["resources"], on_pod, "{name}");
-        let used = ["cpu", "memory"].map(|own| json!({"name": own, "total": amounts(total)[own], "borrowed": "0"}));
+        let used = ["cpu", "memory"].map(|text| json!({"name": text, "total": amounts(total)[text], "borrowed": "0"}));
         let usage = json!([{"name": DEFAULT_FLAVOR, "resources": used}]);
         stage.has_status(&cluster_queue(STEP_QUEUE, 0), json!({"admittedWorkloads": running, "flavorsUsage": usage}));
     }

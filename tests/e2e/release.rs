@@ -134,8 +134,8 @@ fn what_tutti_suspended_is_resumed_and_what_a_user_paused_is_not() {
     let stage = Stage::without_crds();
     stage.install_crds(&bare_crd("jobset.x-k8s.io", "v1alpha2", "JobSet"));
     stage.install_crds(&bare_crd("trainer.kubeflow.org", "v1alpha1", "TrainJob"));
-    let paused = |own: Objects| own.spec(json!({"suspend": true}));
-    let marked = |own: Objects, why| paused(own).annotation(SUSPENDED, why);
+    let paused = |objects: Objects| objects.spec(json!({"suspend": true}));
+    let marked = |objects: Objects, why| paused(objects).annotation(SUSPENDED, why);
     let workloads = [
         job("by-hand", 1).annotation(SUSPENDED, "Queued"),
         marked(job("evicted", 1), "Preempted"),
@@ -146,10 +146,10 @@ fn what_tutti_suspended_is_resumed_and_what_a_user_paused_is_not() {
     ];
     stage.create(&namespace("lab").and(held("old", "gone")).and(workloads.iter().cloned().collect()));
     let names_of = |is_picked: fn(&Value) -> bool| -> Vec<String> {
-        let picked = workloads.iter().map(|own| stage.get(own)).filter(is_picked);
-        picked.map(|own| own["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+        let picked = workloads.iter().map(|objects| stage.get(objects)).filter(is_picked);
+        picked.map(|picked| picked["metadata"]["name"].as_str().unwrap().to_owned()).collect()
     };
-    let suspended = || names_of(|own| own["spec"]["suspend"] == true);
+    let suspended = || names_of(|object| object["spec"]["suspend"] == true);
     let proxy = stage.proxy();
 
     let (code, said) = release(proxy.kubeconfig(), &["--dry-run"]);
@@ -170,5 +170,5 @@ fn what_tutti_suspended_is_resumed_and_what_a_user_paused_is_not() {
     refusal.lift();
     assert_eq!(release(proxy.kubeconfig(), &["--all"]).0, 0);
     assert_eq!(suspended(), ["paused"]);
-    assert_eq!(names_of(|own| own["metadata"]["annotations"][SUSPENDED].is_string()), [""; 0]);
+    assert_eq!(names_of(|object| object["metadata"]["annotations"][SUSPENDED].is_string()), [""; 0]);
 }

@@ -37,7 +37,7 @@ impl Simulation {
     pub fn seating_at(&self, second: f64) -> Seating {
         let is_on =
             |run: &&Value| run["start"].as_f64() <= Some(second) && run["end"].as_f64().is_none_or(|end| second < end);
-        let nodes = |run: &Value| items(&run["placements"]).map(|own| own["node"].as_str().unwrap().into()).collect();
+        let nodes = |run: &Value| items(&run["placements"]).map(|item| item["node"].as_str().unwrap().into()).collect();
         self.gangs().filter_map(|(name, gang)| Some((name.into(), nodes(items(&gang["runs"]).find(is_on)?)))).collect()
     }
 

@@ -28,7 +28,8 @@ fn plans(arguments: &[&Path]) -> Value {
     assert!(output.status.success(), "{output:?}");
     let policy = serde_json::from_slice::<Value>(&output.stdout).unwrap()["policies"][0].take();
     // The rest depends on the time at which it is asked.
-    let victims: Vec<_> = policy["plan"]["victims"].as_array().unwrap().iter().map(|own| own["name"].clone()).collect();
+    let victims: Vec<_> =
+        policy["plan"]["victims"].as_array().unwrap().iter().map(|value| value["name"].clone()).collect();
     json!([policy["phase"], policy["plan"]["nodes"], victims])
 }
 

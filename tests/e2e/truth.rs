@@ -64,7 +64,7 @@ fn simulate(stage: &Stage) -> Simulation {
     let jobs = STORY.iter().enumerate().filter_map(|(at, step)| {
         let &Submit(name, size) = step else { return None };
         let job = job(name, size).annotation("sim.tutti.dev/submit-at", &time(at));
-        Some(match STORY.iter().find(|step| matches!(step, Finish(own, _) if *own == name)) {
+        Some(match STORY.iter().find(|step| matches!(step, Finish(text, _) if *text == name)) {
             Some(&Finish(_, steps)) => job.annotation("sim.tutti.dev/duration", &time(steps)),
             _ => job,
         })

@@ -45,7 +45,7 @@ impl History {
                 self.api.run_set_controller(&name);
                 ROLES.iter().for_each(|role| self.api.sync_job(&format!("{name}-{role}-0")));
             }
-            Form::Group if self.oracle.present().any(|own| own == gang) => {
+            Form::Group if self.oracle.present().any(|present| present == gang) => {
                 let alive = self
                     .oracle
                     .pods_where(|pod| pod.gang == gang && matches!(pod.state, State::Waiting | State::Running));

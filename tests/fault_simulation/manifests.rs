@@ -60,8 +60,8 @@ impl Plot {
     }
 
     pub fn node_manifest(&self, index: usize) -> Objects {
-        let own = &self.nodes[index];
-        node(&format!("n{index}")).gpus(own.gpus as u32).label("rack", &format!("r{}", own.rack))
+        let other_node = &self.nodes[index];
+        node(&format!("n{index}")).gpus(other_node.gpus as u32).label("rack", &format!("r{}", other_node.rack))
     }
 
     fn queue_manifest(&self, index: usize) -> Objects {
@@ -72,12 +72,12 @@ impl Plot {
         }
         let reclaim = if queue.reclaims { "Any" } else { "Never" };
         let preemption = json!({"preemption": {"reclaimWithinCohort": reclaim, "withinClusterQueue": "LowerPriority"}});
-        let own = kueue_queue(&name, queue.nominal).borrowing_limit(queue.limit - queue.nominal);
-        own.in_cohort("all").spec_of("ClusterQueue", preemption)
+        let objects = kueue_queue(&name, queue.nominal).borrowing_limit(queue.limit - queue.nominal);
+        objects.in_cohort("all").spec_of("ClusterQueue", preemption)
     }
 
     fn policy_manifest(&self, policy: &Policy) -> Objects {
-        let own = hero_policy(POLICY).with(json!({"metadata": {"generation": 1}})).spec(json!({
+        let objects = hero_policy(POLICY).with(json!({"metadata": {"generation": 1}})).spec(json!({
             "queue": {"kind": if self.is_volcano { "Queue" } else { "ClusterQueue" }, "name": "q0"},
             "namespaceSelector": {},
             "floors": {"q1": gpus(policy.floor)},
@@ -86,7 +86,9 @@ impl Plot {
             "holdOnFailure": seconds(HOLD_ON_FAILURE),
         }));
         let start = policy.opens_after.map(|after| format_time(START + Duration::from_secs(after)));
-        start.into_iter().fold(own, |own, start| own.spec(json!({"window": {"start": start}, "drainAhead": "40s"})))
+        start
+            .into_iter()
+            .fold(objects, |objects, start| objects.spec(json!({"window": {"start": start}, "drainAhead": "40s"})))
     }
 
     /// A PodGroup comes without its pods.

@@ -74,7 +74,7 @@ impl History {
 
     pub fn step(&mut self) {
         let now = self.now();
-        let Some(replica) = self.replica.as_mut().filter(|own| own.next_step == Some(now)) else { return };
+        let Some(replica) = self.replica.as_mut().filter(|replica| replica.next_step == Some(now)) else { return };
         replica.next_step = None;
         if now < replica.frozen_until {
             return self.wake(now);

@@ -65,7 +65,7 @@ pub fn describe(action: &Action) -> String {
         Action::Bind { node, .. } => format!("Bind {name} to {node}"),
         Action::Suspend { label, .. } => format!("Suspend {name}: {label}"),
         Action::Publish { status, .. } => format!("Publish {:?}: {}", status.phase, status.message),
-        Action::Hold { hold, .. } => format!("Hold {name}: {:?}", hold.as_ref().map(|own| own.is_tainted)),
+        Action::Hold { hold, .. } => format!("Hold {name}: {:?}", hold.as_ref().map(|node_hold| node_hold.is_tainted)),
         Action::Warn { notice, .. } => format!("Warn {name}: {}", notice.is_some()),
         _ => format!("{} {name}", format!("{action:?}").split(' ').next().unwrap_or_default()),
     }
@@ -94,7 +94,7 @@ impl History {
         let mut node_version = None;
         if let Request::Action(action) = &request {
             self.note(|| {
-                format!("sent: {}{}", describe(action), mishap.map_or(String::new(), |own| format!(" [{own:?}]")))
+                format!("sent: {}{}", describe(action), mishap.map_or(String::new(), |mishap| format!(" [{mishap:?}]")))
             });
             self.oracle.see_sent(action, knowledge);
             node_version = self.version_of_node(action);

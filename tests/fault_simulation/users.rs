@@ -138,7 +138,7 @@ impl History {
         self.note(|| format!("g{index} is {gang:?}"));
         self.oracle.admit(gang);
         let manifest = self.oracle.plot.gang_manifest(index);
-        self.api.create(node.into_iter().fold(manifest, |own, node| own.on_node(&format!("n{node}"))).first());
+        self.api.create(node.into_iter().fold(manifest, |objects, node| objects.on_node(&format!("n{node}"))).first());
     }
 
     /// The oracle goes on charging the queue that the gang was submitted to.

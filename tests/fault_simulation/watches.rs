@@ -34,7 +34,7 @@ impl Watches {
     pub fn oldest_news(&self) -> Option<Time> {
         self.0
             .values()
-            .flat_map(|watch| watch.missed.into_iter().chain(watch.queue.iter().find_map(|own| own.news)))
+            .flat_map(|watch| watch.missed.into_iter().chain(watch.queue.iter().find_map(|delivery| delivery.news)))
             .min()
     }
 }
@@ -58,7 +58,7 @@ impl History {
 
     pub fn deliver(&mut self, kind: Kind) {
         let (now, watch) = (self.api.now, self.watches.0.entry(kind).or_default());
-        if let Some(Delivery { inputs, .. }) = watch.queue.pop_front_if(|own| own.due <= now) {
+        if let Some(Delivery { inputs, .. }) = watch.queue.pop_front_if(|delivery| delivery.due <= now) {
             self.receive(inputs);
         }
     }
@@ -72,7 +72,7 @@ impl History {
     pub fn expire(&mut self, kind: Kind, list_at: Time) {
         let watch = self.watches.0.entry(kind).or_default();
         if std::mem::take(&mut watch.is_open) {
-            watch.missed = watch.queue.drain(..).find_map(|own| own.news);
+            watch.missed = watch.queue.drain(..).find_map(|delivery| delivery.news);
             self.transmit(kind, vec![Input::Relisting(kind)], None);
             self.agenda.add(list_at, Event::List(kind));
         }

@@ -19,8 +19,8 @@ fn each_alert_has_cases_of_both_kinds_and_the_labels_that_its_summary_names() {
     for rule in rules() {
         let name = format!("alertname={}", rule["alert"]);
         let checks = list(&cases["tests"]).iter().flat_map(|case| list(&case["promql_expr_test"]));
-        let own = checks.filter(|check| text(&check["expr"]).contains(&name));
-        let (quiet, firing): (Vec<_>, Vec<_>) = own.partition(|check| list(&check["exp_samples"]).is_empty());
+        let filter = checks.filter(|check| text(&check["expr"]).contains(&name));
+        let (quiet, firing): (Vec<_>, Vec<_>) = filter.partition(|check| list(&check["exp_samples"]).is_empty());
         assert!(!quiet.is_empty() && !firing.is_empty(), "{name}");
         for rest in text(&rule["annotations"]["summary"]).split("$labels.").skip(1) {
             let label = rest.split(' ').next().unwrap();
@@ -32,7 +32,8 @@ fn each_alert_has_cases_of_both_kinds_and_the_labels_that_its_summary_names() {
 #[test]
 fn the_runbook_has_an_entry_for_each_alert_and_no_other() {
     let lines: Vec<_> = include_str!("../../docs/operations.md").lines().collect();
-    let entries: Vec<_> = lines.windows(3).filter_map(|own| Some((own[0].strip_prefix("### ")?, own[2]))).collect();
+    let entries: Vec<_> =
+        lines.windows(3).filter_map(|window| Some((window[0].strip_prefix("### ")?, window[2]))).collect();
     let entries: Vec<_> = entries.into_iter().filter(|(name, _)| name.starts_with("Tutti")).collect();
     let rules = rules();
     let alerts: Vec<_> = rules.iter().map(|rule| text(&rule["alert"])).collect();

@@ -16,7 +16,7 @@ fn render(values: &str) -> Result<Vec<Value>, String> {
 
 #[track_caller]
 fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
-    objects.iter().find(|own| own["kind"] == kind && own["metadata"]["name"] == name).expect(kind)
+    objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).expect(kind)
 }
 
 #[test]
@@ -52,8 +52,9 @@ fn prometheus_scrapes_an_extender_as_the_service_monitor_says_without_a_certific
 
 #[test]
 fn the_chart_ships_the_rules_and_the_dashboard_only_when_asked() {
-    let is_monitoring =
-        |own: &Value| text(&own["apiVersion"]).starts_with("monitoring.") || own["data"]["tutti.json"].is_string();
+    let is_monitoring = |value: &Value| {
+        text(&value["apiVersion"]).starts_with("monitoring.") || value["data"]["tutti.json"].is_string()
+    };
     assert!(!render("monitoring=null").unwrap().iter().chain(&render("replicas=2").unwrap()).any(is_monitoring));
 
     let all = render("monitoring.rules.enabled=true,monitoring.dashboard.enabled=true,logFormat=json").unwrap();
@@ -62,11 +63,11 @@ fn the_chart_ships_the_rules_and_the_dashboard_only_when_asked() {
     assert_eq!(documents(dashboard).unwrap(), [read(&format!("{DEPLOY}/chart/monitoring/dashboard.json"))]);
     assert!(find(&all, "Deployment", "tutti").to_string().contains("--log-format=json"));
 
-    let own = "monitoring.rules.enabled=true,monitoring.rules.labels.team=a,monitoring.rules.runbookUrl=/wiki";
-    let fewer = render(&format!("{own},monitoring.rules.disabled={{TuttiNoLeader}}")).unwrap();
+    let text = "monitoring.rules.enabled=true,monitoring.rules.labels.team=a,monitoring.rules.runbookUrl=/wiki";
+    let fewer = render(&format!("{text},monitoring.rules.disabled={{TuttiNoLeader}}")).unwrap();
     let rule = find(&fewer, "PrometheusRule", "tutti");
     assert_eq!(rule["metadata"]["labels"]["team"], "a");
     assert_eq!(rule["spec"]["groups"][0]["rules"][0]["annotations"]["runbook_url"], "/wiki#tuttiseveralleaders");
-    let complaint = render(&format!("{own},monitoring.rules.disabled={{Absent}}")).unwrap_err();
+    let complaint = render(&format!("{text},monitoring.rules.disabled={{Absent}}")).unwrap_err();
     assert!(complaint.contains("there is no alert Absent"), "{complaint}");
 }

@@ -52,7 +52,7 @@ fn every_query_has_data_after_waits_a_preemption_and_a_hero() {
     let flags = ["--leader-elect", "--namespace", HOME];
     let replicas = [(); 2]
         .map(|()| Tutti::spawn_with(stage.sandbox(), program(), stage.kubeconfig(), &defaults(), &flags).unwrap());
-    let targets = replicas.each_ref().map(|own| own.port().address().to_string());
+    let targets = replicas.each_ref().map(|tutti| tutti.port().address().to_string());
     let prometheus = start_prometheus(stage.sandbox(), json!({"static_configs": [{"targets": targets}]}));
     play(&stage, &prometheus);
     for replica in &replicas {
@@ -79,15 +79,15 @@ fn every_query_has_data_after_waits_a_preemption_and_a_hero() {
             let query = with_variables(text(&target["expr"]));
             let series = ever(&query);
             for label in text(&target["legendFormat"]).split("{{").skip(1).filter_map(|rest| rest.split("}}").next()) {
-                assert!(series.iter().all(|own| own[label].is_string()), "{query} has no label {label}");
+                assert!(series.iter().all(|series| series[label].is_string()), "{query} has no label {label}");
             }
             queries.push(query);
         }
     }
-    for variable in list(&dashboard["templating"]["list"]).iter().filter(|own| own["type"] == "query") {
+    for variable in list(&dashboard["templating"]["list"]).iter().filter(|object| object["type"] == "query") {
         let arguments = text(&variable["query"]).strip_prefix("label_values(").unwrap().trim_end_matches(')');
         let (selector, label) = arguments.rsplit_once(", ").unwrap();
-        assert!(ever(&with_variables(selector)).iter().all(|own| own[label].is_string()), "{variable}");
+        assert!(ever(&with_variables(selector)).iter().all(|ever| ever[label].is_string()), "{variable}");
     }
     queries.extend(rules().iter().map(|rule| text(&rule["expr"]).to_owned()));
     queries
@@ -95,7 +95,7 @@ fn every_query_has_data_after_waits_a_preemption_and_a_hero() {
         .flat_map(|query| selectors(query))
         .collect::<BTreeSet<_>>()
         .into_iter()
-        .for_each(|own| drop(ever(own)));
+        .for_each(|text| drop(ever(text)));
 
     let loaded = prometheus.ask("rules", &[]).unwrap()["groups"][0]["rules"].take();
     assert_eq!(list(&loaded).len(), rules().len());

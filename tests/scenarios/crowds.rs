@@ -24,8 +24,9 @@ fn among_hundreds_of_victims_those_go_that_lose_least_together() {
     // Every node has two pods that would lose nothing. The others would lose less on node-57 than anywhere else.
     let on_node = |node: usize| {
         let times = ["09:00", "09:00", if node == 57 { "08:40" } else { "08:01" }, "08:30"];
-        let own = |(own, at)| running(format!("p{node}-{own}"), node).with(checkpoint(&format!("2027-01-15T{at}:00Z")));
-        times.into_iter().enumerate().map(own).collect::<Objects>()
+        let item =
+            |(index, at)| running(format!("p{node}-{index}"), node).with(checkpoint(&format!("2027-01-15T{at}:00Z")));
+        times.into_iter().enumerate().map(item).collect::<Objects>()
     };
     let mut world = World::new(nodes(100).and((0..100).map(on_node).collect()));
     world.pass(3600);

@@ -25,10 +25,10 @@ impl ApiServer {
 
     pub fn run_set_controller(&mut self, set: &str) {
         let Some(mut set) = self.get(Kind::JobSet, set).cloned() else { return };
-        let wish = self.get(Kind::TrainJob, name(&set)).map(|own| own["spec"]["suspend"] == true);
+        let wish = self.get(Kind::TrainJob, name(&set)).map(|object| object["spec"]["suspend"] == true);
         if let Some(suspend) = wish.filter(|wish| !self.is_trainer_stuck && *wish != (set["spec"]["suspend"] == true)) {
             set["spec"]["suspend"] = suspend.into();
-            self.change(Kind::JobSet, name(&set), |own| own["spec"]["suspend"] = suspend.into());
+            self.change(Kind::JobSet, name(&set), |object| object["spec"]["suspend"] = suspend.into());
         }
         if holds(&set, "Completed").or(holds(&set, "Failed")).is_none() {
             self.sync_set(&set);
@@ -45,18 +45,18 @@ impl ApiServer {
         let (roles, suspend) = (items(&set["spec"]["replicatedJobs"]), set["spec"]["suspend"] == true);
         let is_in_order = set["spec"]["startupPolicy"]["startupPolicyOrder"] == "InOrder";
         for (place, role) in roles.iter().enumerate() {
-            let has_reached = |own: &Value| {
+            let has_reached = |value: &Value| {
                 roles
                     .iter()
-                    .any(|role| role["name"] == own["name"] && self.has_reached(set, role, text(&own["status"])))
+                    .any(|role| role["name"] == value["name"] && self.has_reached(set, role, text(&value["status"])))
             };
             let is_due = items(&role["dependsOn"]).iter().all(has_reached)
-                && (!is_in_order || roles[..place].iter().all(|own| self.has_reached(set, own, "Ready")));
+                && (!is_in_order || roles[..place].iter().all(|role| self.has_reached(set, role, "Ready")));
             for (index, job) in job_names(set, role).enumerate() {
-                match self.get(Kind::Job, &job).map(|own| own["spec"]["suspend"] == true) {
+                match self.get(Kind::Job, &job).map(|object| object["spec"]["suspend"] == true) {
                     None if is_due => self.create(&job_of(set, role, &job, index, &run)),
                     Some(old) if old != suspend && (suspend || is_due) => {
-                        self.change(Kind::Job, &job, |own| own["spec"]["suspend"] = suspend.into())
+                        self.change(Kind::Job, &job, |object| object["spec"]["suspend"] = suspend.into())
                     }
                     _ => {}
                 }
@@ -64,7 +64,7 @@ impl ApiServer {
         }
         if roles.iter().all(|role| self.has_reached(set, role, "Complete")) {
             let done = condition("Completed", true, self.now);
-            self.change(Kind::JobSet, name(set), |own| set_condition(own, done));
+            self.change(Kind::JobSet, name(set), |object| set_condition(object, done));
         }
     }
 
@@ -75,7 +75,7 @@ impl ApiServer {
             };
             let is_ready = self.all(Kind::Pod).filter(is_up).count() == role["template"]["spec"]["parallelism"];
             self.get(Kind::Job, &job)
-                .is_some_and(|own| holds(own, "Complete").is_some() || status == "Ready" && is_ready)
+                .is_some_and(|object| holds(object, "Complete").is_some() || status == "Ready" && is_ready)
         })
     }
 
@@ -103,10 +103,11 @@ impl ApiServer {
             });
             return true;
         }
-        let leads = |own: &&Value| {
-            *label(own, JOB_KEY) == key && label(own, INDEX) == "0" && !is_terminating(own) && !has_ended(own)
+        let leads = |value: &&Value| {
+            *label(value, JOB_KEY) == key && label(value, INDEX) == "0" && !is_terminating(value) && !has_ended(value)
         };
-        let node = self.all(Kind::Pod).find(leads).and_then(|own| self.get(Kind::Node, text(&own["spec"]["nodeName"])));
+        let node =
+            self.all(Kind::Pod).find(leads).and_then(|object| self.get(Kind::Node, text(&object["spec"]["nodeName"])));
         node.map(|node| pod["spec"]["nodeSelector"][&domain] = label(node, &domain).clone()).is_some()
     }
 }
@@ -133,7 +134,8 @@ fn job_of(set: &Value, role: &Value, job_name: &str, index: usize, run: &str) ->
         job["metadata"]["labels"][key] = value.into();
         job["spec"]["template"]["metadata"]["labels"][key] = value.into();
     }
-    if let Some(domain) = [&role["template"], set].iter().find_map(|own| own["metadata"]["annotations"].get(EXCLUSIVE))
+    if let Some(domain) =
+        [&role["template"], set].iter().find_map(|object| object["metadata"]["annotations"].get(EXCLUSIVE))
     {
         job["spec"]["template"]["metadata"]["annotations"][EXCLUSIVE] = domain.clone();
     }

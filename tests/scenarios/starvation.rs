@@ -134,7 +134,7 @@ fn a_hold_that_the_quotas_owner_keeps_passing_is_dropped() {
         world.create(gang(&format!("a{round}"), 1, "a"));
         world.finish(&format!("a{}", round - 1));
         world.create(gang(&format!("b{round}"), 1, "b"));
-        most_at_once = (1..=round).map(|own| world.bound(&format!("b{own}"))).sum::<usize>().max(most_at_once);
+        most_at_once = (1..=round).map(|number| world.bound(&format!("b{number}"))).sum::<usize>().max(most_at_once);
         if world.bound(&format!("b{round}")) > 0 {
             world.finish(&format!("b{round}"));
         }

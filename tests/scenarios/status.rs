@@ -21,7 +21,7 @@ fn a_volcano_group_goes_through_its_phases() {
     let running = status(&mut world);
     assert_eq!((&running["phase"], &running["running"]), (&json!("Running"), &json!(2)));
     assert_eq!(
-        running["conditions"].as_array().unwrap().iter().map(|own| &own["type"]).collect::<Vec<_>>(),
+        running["conditions"].as_array().unwrap().iter().map(|value| &value["type"]).collect::<Vec<_>>(),
         ["Scheduled"]
     );
 

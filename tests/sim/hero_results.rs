@@ -41,7 +41,7 @@ fn a_hero_that_succeeds_gives_its_nodes_back_at_once_and_its_phases_are_listed()
     assert_eq!(results.runs("team"), ["0-3900: 8", "7500-18300: 8"]);
     let hero = &results.json["heroes"][0];
     let phases: Vec<_> =
-        hero["phases"].as_array().unwrap().iter().map(|own| json!([own["at"], own["phase"]])).collect();
+        hero["phases"].as_array().unwrap().iter().map(|value| json!([value["at"], value["phase"]])).collect();
     assert_eq!(json!(phases), json!([[0, "Idle"], [3600, "Draining"], [3900, "Running"], [7500, "Idle"]]));
     assert_eq!(hero["plan"]["nodes"], 1);
     let table = sim.table();

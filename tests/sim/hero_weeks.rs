@@ -42,9 +42,9 @@ static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| {
         queue: text(&gang["queue"]),
         start: run["start"].as_u64().unwrap(),
         end: run["end"].as_u64().unwrap(),
-        nodes: run["placements"].as_array().unwrap().iter().map(|own| text(&own["node"])).collect(),
+        nodes: run["placements"].as_array().unwrap().iter().map(|value| text(&value["node"])).collect(),
     };
-    gangs().flat_map(|gang| gang["runs"].as_array().unwrap().iter().map(move |own| run(gang, own))).collect()
+    gangs().flat_map(|gang| gang["runs"].as_array().unwrap().iter().map(move |value| run(gang, value))).collect()
 });
 
 fn gangs() -> impl Iterator<Item = &'static Value> {
@@ -113,8 +113,8 @@ fn no_team_is_ever_below_its_floor() {
 #[test]
 fn the_teams_have_work_waiting_throughout_and_all_their_quota_afterwards() {
     for team in &TEAMS {
-        let own = gangs().filter(|gang| gang["queue"] == team.queue && gang["submittedAt"] == 0);
-        assert!(own.filter_map(|gang| gang["startedAt"].as_u64()).max().unwrap() > hero_end() + DAY);
+        let filter = gangs().filter(|gang| gang["queue"] == team.queue && gang["submittedAt"] == 0);
+        assert!(filter.filter_map(|gang| gang["startedAt"].as_u64()).max().unwrap() > hero_end() + DAY);
         assert_eq!([hero_end(), hero_end() + DAY].map(|time| gpus_at(team, time)), [team.quota; 2], "{}", team.queue);
     }
 }

@@ -59,8 +59,8 @@ fn copies_of_a_pod_keep_its_labels_and_namespace() {
 
 #[test]
 fn each_copy_of_a_job_has_its_own_controller_uid() {
-    let own = json!({"labelSelector": {}, "matchLabelKeys": ["batch.kubernetes.io/controller-uid"]});
-    let jobs = job("train", 2, 1).set("spec.template.spec.affinity", apart(own)).sim("replicas", "2");
+    let value = json!({"labelSelector": {}, "matchLabelKeys": ["batch.kubernetes.io/controller-uid"]});
+    let jobs = job("train", 2, 1).set("spec.template.spec.affinity", apart(value)).sim("replicas", "2");
     let results = Sim::of([jobs]).with("--nodes 2x8").run();
     assert_eq!(["train-0", "train-1"].map(|job| results.placed(job, "node")), [["node-0", "node-1"]; 2]);
 }
@@ -74,7 +74,8 @@ fn a_job_s_pods_follow_the_network_by_index() {
         .set("spec.template.metadata.annotations", json!({"kueue.x-k8s.io/podset-preferred-topology": "rack"}));
     let results = Sim::of(nodes.into_iter().chain([train])).run();
     let placements = results.gang("train")["runs"][0]["placements"].as_array().unwrap();
-    let node_of = |pod| &placements.iter().find(|own| own["pod"] == format!("train-{pod}")).unwrap()["node"];
+    let node_of =
+        |pod| &placements.iter().find(|placement| placement["pod"] == format!("train-{pod}")).unwrap()["node"];
     assert_eq!([0, 1, 2, 3].map(node_of), ["b", "d", "a", "c"]);
 }
 

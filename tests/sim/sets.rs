@@ -124,7 +124,7 @@ fn copies_are_gangs_of_their_own() {
 
 #[test]
 fn exclusive_jobs_get_a_rack_each() {
-    let racks = (0..6).map(|own| node(&format!("n{own}")).label("rack", ["a", "b"][own / 3]));
+    let racks = (0..6).map(|index| node(&format!("n{index}")).label("rack", ["a", "b"][index / 3]));
     let set = |name| lasting(job_set(name, [role("slice", 1).replicas(2)]).exclusive("rack"), "10s");
     let results = sim(racks.chain([set("first"), set("second")]).collect()).run();
     assert_eq!(results.placed("first", "node"), ["n0", "n3"]);

@@ -35,8 +35,8 @@ fn the_neighbours_are_shown_and_any_number_of_threads_gives_the_same() {
     let sim = twenty_jobs().with("--within 1h --neighbours 3");
     assert_eq!(sim.prints("--threads 1"), sim.prints("--threads 5"));
     let tried = sim.run().json["tried"].take();
-    let near = tried.as_array().unwrap().iter().filter(|own| (7..=13).contains(&own["nodes"].as_u64().unwrap()));
-    let near: Vec<_> = near.map(|own| json!([own["isMet"], own["shares"][0]])).collect();
+    let near = tried.as_array().unwrap().iter().filter(|tried| (7..=13).contains(&tried["nodes"].as_u64().unwrap()));
+    let near: Vec<_> = near.map(|near| json!([near["isMet"], near["shares"][0]])).collect();
     let expected =
         json!([[false, 0.7], [false, 0.8], [false, 0.9], [true, 1.0], [true, 1.0], [true, 1.0], [true, 1.0]]);
     assert_eq!(json!(near), expected);

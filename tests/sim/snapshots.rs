@@ -9,7 +9,7 @@ use crate::objects::*;
 const VERSION_1: &str = include_str!("fixtures/snapshot-v1.json");
 
 fn saved(objects: impl IntoIterator<Item = Value>) -> Sim {
-    let items = objects.into_iter().map(|own| own.set("metadata.creationTimestamp", "2026-05-01T00:00:00Z"));
+    let items = objects.into_iter().map(|object| object.set("metadata.creationTimestamp", "2026-05-01T00:00:00Z"));
     let head = json!({"apiVersion": "sim.tutti.dev/v1", "kind": "Snapshot", "takenAt": "2026-05-02T00:00:00Z"});
     Sim::new().file("cluster.json", head.set("items", items.collect::<Value>()).to_string())
 }

@@ -37,7 +37,7 @@ fn each_point_has_the_figures_of_a_run_of_its_own() {
 fn csv_has_a_row_for_each_point_or_for_each_of_its_queues() {
     let cells = |flags, heading| {
         let rows = rows(&sweep().with("--vary nodes=1x8,2x8..6x8:4").prints(flags));
-        let column = rows[0].iter().position(|own| own == heading).unwrap();
+        let column = rows[0].iter().position(|row| row == heading).unwrap();
         rows[1..].iter().map(|row| row[column].as_str()).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(cells("-o csv", "nodes"), "1x8 2x8 6x8");
@@ -63,7 +63,7 @@ fn names_stay_text_in_a_spreadsheet() {
 fn shards_run_apart_and_merged_equal_one_run() {
     for count in [1, 4, 7] {
         let shards: Vec<_> =
-            (0..count).rev().map(|own| sweep().with(GRID).prints(&format!("--shard {own}/{count}"))).collect();
+            (0..count).rev().map(|number| sweep().with(GRID).prints(&format!("--shard {number}/{count}"))).collect();
         let merged = merging(&shards.iter().map(String::as_str).collect::<Vec<_>>());
         for flags in ["-o csv", "-o json", "--by-queue"] {
             assert_eq!(merged.prints(flags), sweep().with(GRID).with("--threads 1").prints(flags));
@@ -107,7 +107,7 @@ fn the_job_s_pods_give_what_a_run_at_home_does() {
         let items = pod.volumes.as_ref().unwrap()[0].config_map.as_ref().unwrap().items.as_ref().unwrap();
         let mounted =
             items.iter().fold(Sim::new().asking("sweep"), |sim, item| sim.write(&item.path, &data[&item.key]));
-        let expand = |own: &String| own.replace("$(JOB_COMPLETION_INDEX)", &index.to_string()).replace("$$", "$");
+        let expand = |text: &String| text.replace("$(JOB_COMPLETION_INDEX)", &index.to_string()).replace("$$", "$");
         mounted.prints(&pod.containers[0].args.iter().flatten().map(expand).collect::<Vec<_>>().join(" "))
     };
     let at_home = sim.prints("--shard 2/3");

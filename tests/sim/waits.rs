@@ -100,7 +100,7 @@ fn the_time_by_reason_is_what_the_scheduler_says_in_each_instant() {
         }
     }
     for code in ["QueueNotFound", "AwaitingPreemption", "QuotaExceeded", "BehindInQueue", "Held", "NoFit"] {
-        assert!(codes.iter().any(|own| own == code), "no gang waited as {code}");
+        assert!(codes.iter().any(|other| other == code), "no gang waited as {code}");
     }
 }
 
@@ -123,7 +123,7 @@ fn when_reasons_are_sampled_it_says_so_and_loses_no_time() {
     assert_eq!(results.summary()["reasonsAreSampled"], true);
     for gang in results.json["gangs"].as_array().unwrap() {
         let until = gang["startedAt"].as_u64().or(results.summary()["endedAt"].as_u64()).unwrap();
-        let booked: u64 = gang["waitedFor"].as_object().unwrap().values().map(|own| own.as_u64().unwrap()).sum();
+        let booked: u64 = gang["waitedFor"].as_object().unwrap().values().map(|value| value.as_u64().unwrap()).sum();
         assert_eq!(booked, until - gang["submittedAt"].as_u64().unwrap(), "{gang}");
     }
 }

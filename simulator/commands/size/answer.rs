@@ -83,9 +83,9 @@ impl Answer<'_> {
             false => "missed",
         };
         // Rounding up would show a miss as the target.
-        let shares = scores
-            .iter()
-            .map(|own| percent((own.in_time * 1000).checked_div(own.judged).map_or(1.0, |own| own as f64 / 1e3)));
+        let shares = scores.iter().map(|score| {
+            percent((score.in_time * 1000).checked_div(score.judged).map_or(1.0, |outcome| outcome as f64 / 1e3))
+        });
         let worst = |rank| units::wait(self.groups(results).iter().copied(), rank);
         let rest = [
             verdict.into(),

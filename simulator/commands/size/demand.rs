@@ -34,8 +34,9 @@ impl Demand {
             }
         }
         levels.sort_unstable_by(f64::total_cmp);
-        let level =
-            |share: f64| levels.get((levels.len().saturating_sub(1) as f64 * share) as usize).map_or(0.0, |own| *own);
+        let level = |share: f64| {
+            levels.get((levels.len().saturating_sub(1) as f64 * share) as usize).map_or(0.0, |level| *level)
+        };
         Demand { median_gpus: level(0.5), high_gpus: level(share.max(0.5)), peak_pods, wants_gpus: level(1.0) > 0.0 }
     }
 }

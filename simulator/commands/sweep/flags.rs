@@ -18,7 +18,7 @@ const OF_THIS_MACHINE: [&str; 8] = ["output", "by_queue", "threads", "shard", "m
 pub fn portable_flags(given: &ArgMatches, setup: &Setup, grid: &Grid) -> Result<Vec<String>, InputError> {
     let (command, mut flags) = (Cli::command(), Vec::new());
     let (name, given) = given.subcommand().expect("a sweep is a subcommand");
-    for argument in command.find_subcommand(name).into_iter().flat_map(|own| own.get_arguments()) {
+    for argument in command.find_subcommand(name).into_iter().flat_map(|command| command.get_arguments()) {
         let (id, Some(long)) = (argument.get_id().as_str(), argument.get_long()) else { continue };
         if OF_THIS_MACHINE.contains(&id) || given.value_source(id) != Some(ValueSource::CommandLine) {
             continue;

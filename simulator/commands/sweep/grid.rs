@@ -15,7 +15,7 @@ pub struct Axis(pub Vec<Setting>);
 impl Axis {
     /// The text that it was read from, unless that has paths. A range stays one, since an argument can't be long.
     pub fn portable(&self, text: &str) -> String {
-        let values: Vec<_> = self.0.iter().map(|own| own.value.as_str()).collect();
+        let values: Vec<_> = self.0.iter().map(|setting| setting.value.as_str()).collect();
         match self.0[0].key.as_str() {
             key @ ("file" | "without" | "config") => format!("{key}={}", values.join(",")),
             _ => text.into(),
@@ -53,7 +53,8 @@ fn range(text: &str) -> Option<Result<Vec<String>, String>> {
     let (first, rest) = text.split_once("..")?;
     let (last, step) = rest.split_once(':').unwrap_or((rest, "1"));
     let ((first, first_unit), (last, unit)) = (number_and_unit(first)?, number_and_unit(last)?);
-    let step = number_and_unit(step).filter(|&(step, own)| step > 0 && (own.is_empty() || own == unit));
+    let step =
+        number_and_unit(step).filter(|&(step, step_unit)| step > 0 && (step_unit.is_empty() || step_unit == unit));
     Some(match step {
         Some((step, _)) if first <= last && (first_unit.is_empty() || first_unit == unit) => {
             let values = (first..=last).step_by(usize::try_from(step).unwrap_or(usize::MAX));
@@ -107,7 +108,8 @@ impl Grid {
     /// The first point, and a few more so that each value is in one.
     pub fn samples(&self) -> Vec<Vec<Setting>> {
         let longest = self.axes.iter().map(|axis| axis.0.len()).max().unwrap_or(0);
-        let sample = |index: usize| self.axes.iter().map(|Axis(own)| own[index.min(own.len() - 1)].clone()).collect();
+        let sample =
+            |index: usize| self.axes.iter().map(|Axis(values)| values[index.min(values.len() - 1)].clone()).collect();
         (0..longest).map(sample).collect()
     }
 }

@@ -66,7 +66,8 @@ pub fn merge(paths: &[PathBuf]) -> Result<Shard, InputError> {
     let mut shards: BTreeMap<usize, (&Path, Shard)> = BTreeMap::new();
     for path in paths {
         for shard in read(path)? {
-            let sweep_of = |own: &Shard| (own.tutti_sweep.clone(), own.shard.of, own.all_points, own.keys.clone());
+            let sweep_of =
+                |shard: &Shard| (shard.tutti_sweep.clone(), shard.shard.of, shard.all_points, shard.keys.clone());
             if let Some((other, _)) = shards.values().next().filter(|(_, other)| sweep_of(other) != sweep_of(&shard)) {
                 let problem = format!(
                     "has a shard of another sweep than {}; the files, flags, count of shards and version must be the same",
@@ -80,13 +81,13 @@ pub fn merge(paths: &[PathBuf]) -> Result<Shard, InputError> {
     let mut shards: Vec<Shard> = shards.into_values().map(|(_, shard)| shard).collect();
     let Some(first) = shards.first() else { return Err(bad_flag("--merge", "name the files with the shards")) };
     let count = first.shard.of;
-    let missing = (0..count).filter(|index| shards.binary_search_by_key(index, |own| own.shard.index).is_err());
+    let missing = (0..count).filter(|index| shards.binary_search_by_key(index, |shard| shard.shard.index).is_err());
     let missing: Vec<_> = missing.take(NAMED).map(|index| format!("{index}/{count}")).collect();
     if !missing.is_empty() {
         let problem = format!("{} of {count} shards are here; run {}", shards.len(), missing.join(", "));
         return Err(bad_flag("--merge", problem));
     }
-    let mut dealt: Vec<_> = shards.iter_mut().map(|own| std::mem::take(&mut own.points).into_iter()).collect();
+    let mut dealt: Vec<_> = shards.iter_mut().map(|shard| std::mem::take(&mut shard.points).into_iter()).collect();
     let points = (0..).map_while(|index| dealt[index % count].next()).collect();
     Ok(Shard { shard: Part::ALL, points, ..shards.swap_remove(0) })
 }
@@ -96,10 +97,10 @@ fn read(path: &Path) -> Result<Vec<Shard>, InputError> {
     // `kubectl logs` can put a pod's name or a time before a line.
     let lines = text.lines().zip(1..).filter_map(|(line, number)| Some((&line[line.find(OPENING)?..], number)));
     let shards = lines.map(|(line, number)| {
-        let is_whole = |own: &Shard| {
-            own.shard.is_valid()
-                && own.all_points <= MAX_POINTS
-                && own.shard.points(own.all_points).count() == own.points.len()
+        let is_whole = |shard: &Shard| {
+            shard.shard.is_valid()
+                && shard.all_points <= MAX_POINTS
+                && shard.shard.points(shard.all_points).count() == shard.points.len()
         };
         let shard = serde_json::from_str(line).ok().filter(is_whole);
         shard.ok_or_else(|| {

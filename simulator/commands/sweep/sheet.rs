@@ -50,8 +50,9 @@ pub fn csv(out: &mut impl Write, sweep: &Shard, by_queue: bool) -> io::Result<()
             let texts = texts.map(|text| as_text(text.as_str().unwrap_or_default()));
             let figures = OF_CLUSTER.iter().map(|(_, path)| summary.pointer(path));
             let figures = figures.chain(OF_GANGS.iter().map(|(_, path)| group.pointer(path))).map(number);
-            let waits =
-                codes.iter().map(|code| group["waitedFor"].get(code).map_or("0".into(), |own| number(Some(own))));
+            let waits = codes
+                .iter()
+                .map(|code| group["waitedFor"].get(code).map_or("0".into(), |seconds| number(Some(seconds))));
             sheet.write_record(texts.chain(figures).chain(waits))?;
         }
     }

@@ -67,7 +67,7 @@ impl Annotations {
     pub fn outage_of(&self, copy: Option<u32>) -> Option<Outage> {
         let delay = self.stagger.saturating_mul(copy.unwrap_or(0));
         let delayed = |time: Duration| time.saturating_add(delay);
-        self.outage.map(|own| Outage { from: delayed(own.from), until: own.until.map(delayed) })
+        self.outage.map(|outage| Outage { from: delayed(outage.from), until: outage.until.map(delayed) })
     }
 
     pub fn copy_count(&self) -> u64 {

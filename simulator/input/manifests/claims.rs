@@ -17,14 +17,19 @@ fn volumes_of<'m>(manifest: &'m mut Manifest<'_>) -> impl Iterator<Item = &'m mu
 
 impl Manifests<'_> {
     pub fn apply_default_storage_class(&mut self) {
-        let is_default = |own: &&Manifest<'_>| {
-            own.object.kind() == Kind::StorageClass && own.value["metadata"]["annotations"][DEFAULT_CLASS] == "true"
+        let is_default = |manifest: &&Manifest<'_>| {
+            manifest.object.kind() == Kind::StorageClass
+                && manifest.value["metadata"]["annotations"][DEFAULT_CLASS] == "true"
         };
-        let Some(class) = self.fixtures.iter().rfind(is_default).map(|own| own.object.meta.key.name.clone()) else {
+        let Some(class) = self.fixtures.iter().rfind(is_default).map(|manifest| manifest.object.meta.key.name.clone())
+        else {
             return;
         };
-        for manifest in self.fixtures.iter_mut().filter(|own| own.value["spec"]["storageClassName"].is_null()) {
-            if let Some(mut claim) = as_claim(&manifest.object.body).filter(|own| own.wants.class.is_empty()).cloned() {
+        for manifest in self.fixtures.iter_mut().filter(|manifest| manifest.value["spec"]["storageClassName"].is_null())
+        {
+            if let Some(mut claim) =
+                as_claim(&manifest.object.body).filter(|claim| claim.wants.class.is_empty()).cloned()
+            {
                 claim.wants.class = class.clone();
                 manifest.object.body = claim_body(claim);
             }
@@ -39,10 +44,10 @@ impl Manifests<'_> {
 
     /// The claims that pods mount and the input lacks. Few who try out a Job bring its storage along.
     pub fn missing_claims(&mut self, remarks: &mut Remarks) -> Vec<Object> {
-        let claims = self.fixtures.iter().filter(|own| own.object.kind() == Kind::Claim);
-        let mut known: HashSet<ObjectKey> = claims.map(|own| own.object.meta.key.clone()).collect();
+        let claims = self.fixtures.iter().filter(|manifest| manifest.object.kind() == Kind::Claim);
+        let mut known: HashSet<ObjectKey> = claims.map(|manifest| manifest.object.meta.key.clone()).collect();
         let mut missing = Vec::new();
-        for manifest in self.workloads.iter_mut().filter(|own| !own.source.is_saved) {
+        for manifest in self.workloads.iter_mut().filter(|manifest| !manifest.source.is_saved) {
             let name = |volume: &mut Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(Name::from);
             for name in volumes_of(manifest).filter_map(name).collect::<Vec<_>>() {
                 let key = manifest.object.meta.key.sibling(&name);
@@ -72,18 +77,21 @@ pub fn with_claims_bound(mut fixtures: Vec<Object>) -> Vec<Object> {
     volumes.sort_by_key(|(_, volume)| volume.traits.size);
     let by_name: HashMap<Name, usize> =
         volumes.iter().enumerate().map(|(at, (index, _))| (fixtures[*index].meta.key.name.clone(), at)).collect();
-    let mut claims: Vec<_> =
-        fixtures.iter().enumerate().filter_map(|(index, own)| Some((index, as_claim(&own.body)?.clone()))).collect();
+    let mut claims: Vec<_> = fixtures
+        .iter()
+        .enumerate()
+        .filter_map(|(index, object)| Some((index, as_claim(&object.body)?.clone())))
+        .collect();
     claims.sort_by_key(|(_, claim)| claim.volume.is_none());
     for (index, mut claim) in claims {
         let (key, class) = (fixtures[index].meta.key.clone(), classes.get(&claim.wants.class));
         let waits = class.is_some_and(|class| class.waits_for_consumer) && claim.selected_node.is_none();
-        let is_reserved = |own: &Volume| own.claim.as_ref().is_some_and(|(claim, _)| *claim == key);
-        let suits = |own: &Volume| {
-            own.available
-                && own.claim.is_none()
-                && own.traits.satisfies(&claim.wants)
-                && claim.selector.matches(&own.labels)
+        let is_reserved = |volume: &Volume| volume.claim.as_ref().is_some_and(|(claim, _)| *claim == key);
+        let suits = |volume: &Volume| {
+            volume.available
+                && volume.claim.is_none()
+                && volume.traits.satisfies(&claim.wants)
+                && claim.selector.matches(&volume.labels)
         };
         let find = |wanted: &dyn Fn(&Volume) -> bool| volumes.iter().position(|(_, volume)| wanted(volume));
         let found = match &claim.volume {
@@ -96,7 +104,11 @@ pub fn with_claims_bound(mut fixtures: Vec<Object>) -> Vec<Object> {
                 fixtures[*index].body = Body::Storage(Box::new(Storage::Volume(volume.clone())));
                 *index
             }
-            None if claim.volume.is_none() && (waits || class.is_some_and(|own| own.provisioner.is_none())) => continue,
+            None if claim.volume.is_none()
+                && (waits || class.is_some_and(|storage_class| storage_class.provisioner.is_none())) =>
+            {
+                continue;
+            }
             None => {
                 fixtures.push(provisioned_volume(&key, class.and_then(|class| class.provisioner.as_ref())));
                 fixtures.len() - 1

@@ -37,8 +37,11 @@ impl<'a> Manifests<'a> {
     /// The objects of the files from this place on replace their namesakes in the earlier ones.
     pub fn replace_from(&mut self, place: usize) {
         for list in self.lists() {
-            let new: HashSet<_> = list.iter().filter(|own| own.source.place >= place).map(Manifest::identity).collect();
-            list.retain(|own| new.is_empty() || own.source.place >= place || !new.contains(&own.identity()));
+            let new: HashSet<_> =
+                list.iter().filter(|manifest| manifest.source.place >= place).map(Manifest::identity).collect();
+            list.retain(|manifest| {
+                new.is_empty() || manifest.source.place >= place || !new.contains(&manifest.identity())
+            });
         }
     }
 
@@ -72,11 +75,14 @@ impl<'a> Manifests<'a> {
     /// Its list, and its place in that.
     fn find(&mut self, object: &ObjectName) -> Result<(usize, usize), String> {
         let lists = self.lists();
-        let place =
-            |(list, own): (usize, &&mut Vec<Manifest<'_>>)| Some((list, own.iter().position(|m| m.is(object))?));
+        let place = |(list, members): (usize, &&mut Vec<Manifest<'_>>)| {
+            Some((list, members.iter().position(|m| m.is(object))?))
+        };
         lists.iter().enumerate().find_map(place).ok_or_else(|| {
-            let of_kind =
-                lists.iter().flat_map(|list| list.iter()).filter(|own| own.object.kind().name() == object.kind);
+            let of_kind = lists
+                .iter()
+                .flat_map(|list| list.iter())
+                .filter(|manifest| manifest.object.kind().name() == object.kind);
             format!("the input has no {} {}{}", object.kind, object.name, offer(of_kind))
         })
     }
@@ -97,8 +103,8 @@ impl<'a> Manifests<'a> {
     fn gpu_quota_of(&self, name: &str, accelerators: &Accelerators) -> Result<(ObjectName, Vec<String>), String> {
         const WITH_QUOTA: [Kind; 3] = [Kind::ClusterQueue, Kind::Cohort, Kind::VolcanoQueue];
         let is_accelerator = |resource: &str| accelerators.contains(resource);
-        let of_kind = |kind| self.fixtures.iter().filter(move |own| own.object.kind() == kind);
-        let find = |kind, name: &str| of_kind(kind).find(|own| own.object.meta.key.name == name);
+        let of_kind = |kind| self.fixtures.iter().filter(move |manifest| manifest.object.kind() == kind);
+        let find = |kind, name: &str| of_kind(kind).find(|manifest| manifest.object.meta.key.name == name);
         let mut queue = WITH_QUOTA.into_iter().find_map(|kind| find(kind, name));
         if queue.is_none() {
             let is_named = |key: &ObjectKey| QueueNames::includes(name, &format!("{}/{}", key.namespace, key.name));
@@ -124,9 +130,10 @@ impl<'a> Manifests<'a> {
             return Ok((object, ["spec", "deserved", resource].map(String::from).into()));
         }
         let mut paths = Vec::new();
-        for (group, own) in items(&spec["resourceGroups"]) {
-            for (flavor, own) in items(&own["flavors"]) {
-                let gpus = items(&own["resources"]).filter(|(_, own)| own["name"].as_str().is_some_and(is_accelerator));
+        for (group, group_spec) in items(&spec["resourceGroups"]) {
+            for (flavor, flavor_spec) in items(&group_spec["flavors"]) {
+                let gpus = items(&flavor_spec["resources"])
+                    .filter(|(_, resource)| resource["name"].as_str().is_some_and(is_accelerator));
                 paths.extend(gpus.map(|(resource, _)| {
                     format!("spec.resourceGroups.{group}.flavors.{flavor}.resources.{resource}.nominalQuota")
                 }));
@@ -146,6 +153,6 @@ fn items(list: &Value) -> impl Iterator<Item = (usize, &Value)> {
 }
 
 fn offer<'a, 'b: 'a>(others: impl Iterator<Item = &'a Manifest<'b>>) -> String {
-    let names: Vec<_> = others.take(NAMED).map(|own| own.object.meta.key.to_string()).collect();
+    let names: Vec<_> = others.take(NAMED).map(|manifest| manifest.object.meta.key.to_string()).collect();
     if names.is_empty() { String::new() } else { format!("; it has {}", names.join(", ")) }
 }

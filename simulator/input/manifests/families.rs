@@ -164,7 +164,7 @@ pub fn families<'a>(
 /// The JobSets that are each one gang, and have no other JobSet in it.
 fn whole_sets<'a>(workloads: &'a [Manifest<'a>], remarks: &mut Remarks) -> HashMap<ObjectKey, &'a Manifest<'a>> {
     let (mut sets, mut groups) = (HashMap::default(), HashSet::default());
-    for (manifest, set) in workloads.iter().filter_map(|own| Some((own, own.as_set()?))) {
+    for (manifest, set) in workloads.iter().filter_map(|manifest| Some((manifest, manifest.as_set()?))) {
         let (key, group) = (&manifest.object.meta.key, manifest.group_name());
         let is_undivided = set.roles.iter().all(|role| role.job.group == group);
         if is_undivided && group.is_none_or(|group| groups.insert((key.namespace.clone(), group))) {

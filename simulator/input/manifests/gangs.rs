@@ -44,7 +44,8 @@ pub(in crate::simulator::input) fn gangs(
     let mut names = Names::default();
     for ((_, key, _), family) in &families {
         let work = work(family, remarks);
-        let declared = work.duration.filter(|_| declare_runtimes).map(|own| own.saturating_add(preludes(family)));
+        let declared =
+            work.duration.filter(|_| declare_runtimes).map(|duration| duration.saturating_add(preludes(family)));
         if let Some(group) =
             family.group.filter(|group| group.annotations.replicas.is_some() && !family.owners.is_empty())
         {
@@ -120,10 +121,10 @@ fn check_sizes<'a>(families: impl Iterator<Item = &'a Family<'a>>) -> Result<(),
 
 /// How long the Jobs that others wait for take, if each role comes after the other.
 fn preludes(family: &Family<'_>) -> Duration {
-    let first_jobs = family.members.iter().map(|own| own.manifest).filter(|own| {
-        own.is_prelude && own.as_job().and_then(|job| job.member.as_ref()).is_some_and(|member| member.1 == 0)
+    let first_jobs = family.members.iter().map(|member| member.manifest).filter(|manifest| {
+        manifest.is_prelude && manifest.as_job().and_then(|job| job.member.as_ref()).is_some_and(|member| member.1 == 0)
     });
-    first_jobs.filter_map(|own| own.annotations.duration).fold(Duration::ZERO, Duration::saturating_add)
+    first_jobs.filter_map(|manifest| manifest.annotations.duration).fold(Duration::ZERO, Duration::saturating_add)
 }
 
 /// A gang has one duration and one checkpoint interval: its top object's, else the longest of its members'.
@@ -133,11 +134,12 @@ fn work(family: &Family<'_>, remarks: &mut Remarks) -> Work {
         let stated = || {
             family
                 .manifests()
-                .filter(|own| !own.is_prelude)
+                .filter(|manifest| !manifest.is_prelude)
                 .filter_map(|manifest| Some((manifest, of(&manifest.annotations)?)))
         };
-        let chosen = head.and_then(|head| of(&head.annotations)).or_else(|| stated().map(|(_, own)| own).max())?;
-        for (manifest, _) in stated().filter(|(_, own)| *own != chosen) {
+        let chosen =
+            head.and_then(|head| of(&head.annotations)).or_else(|| stated().map(|(_, duration)| duration).max())?;
+        for (manifest, _) in stated().filter(|(_, duration)| *duration != chosen) {
             let problem = || format!("is ignored, since its gang's is {}", format_duration(chosen));
             remarks.warn(name, || manifest.error(annotations::at(name)(problem())));
         }
@@ -179,8 +181,13 @@ struct FamilyCopy<'a, 'n> {
 impl<'a> FamilyCopy<'a, '_> {
     fn parts(mut self) -> Result<Vec<Part>, InputError> {
         let of_group = self.family.group.and_then(|group| group.annotations.submit_at);
-        let with_owners =
-            self.family.owners.iter().find_map(|own| own.annotations.submit_at).or(of_group).unwrap_or_default();
+        let with_owners = self
+            .family
+            .owners
+            .iter()
+            .find_map(|manifest| manifest.annotations.submit_at)
+            .or(of_group)
+            .unwrap_or_default();
         let mut parts = Vec::new();
         for &manifest in &self.family.owners {
             let object = decode_manifest(manifest.object.kind(), &self.value(manifest));

@@ -92,7 +92,10 @@ pub fn plan(
         indexed,
         replaces_after_exit: spec.pod_failure_policy.is_some()
             || spec.pod_replacement_policy == Some(ReplacementPolicy::Failed),
-        ended: status.conditions.iter().any(|own| own.status == "True" && ends.contains(&own.r#type.as_str())),
+        ended: status
+            .conditions
+            .iter()
+            .any(|condition| condition.status == "True" && ends.contains(&condition.r#type.as_str())),
         taken,
         pods,
     };

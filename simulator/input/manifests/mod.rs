@@ -104,7 +104,9 @@ impl<'a> Manifests<'a> {
         if documents.is_empty() {
             remarks.warn("empty file", || InputError::new(source.path, "has no object"));
         }
-        for (index, document) in documents.into_iter().enumerate().filter(|(_, own)| !unread::is_helm_notice(own)) {
+        for (index, document) in
+            documents.into_iter().enumerate().filter(|(_, document)| !unread::is_helm_notice(document))
+        {
             self.add(source, &format!("document {}", index + 1), document, &TypeMeta::default(), remarks)?;
         }
         Ok(())
@@ -130,20 +132,20 @@ impl<'a> Manifests<'a> {
         let (items, implied) = if let Value::Array(items) = value {
             (items, TypeMeta::default())
         } else {
-            let own = type_of(&value, implied).map_err(refuse)?;
-            if saved::is_snapshot(&own) {
-                return self.add_snapshot(source, &own.api_version, value, remarks);
+            let manifest = type_of(&value, implied).map_err(refuse)?;
+            if saved::is_snapshot(&manifest) {
+                return self.add_snapshot(source, &manifest.api_version, value, remarks);
             }
-            match (items_of(&own, &mut value).map_err(refuse)?, Kind::of(&own.api_version, &own.kind)) {
-                (Some(items), _) => (items, own.of_items()),
+            match (items_of(&manifest, &mut value).map_err(refuse)?, Kind::of(&manifest.api_version, &manifest.kind)) {
+                (Some(items), _) => (items, manifest.of_items()),
 
                 (None, Some(kind)) if source.is_saved => return self.add_saved(source, position, kind, value, remarks),
                 (None, Some(kind)) => return self.add_object(source, position, kind, value),
-                (None, None) if Runtimes::reads(&own) => {
+                (None, None) if Runtimes::reads(&manifest) => {
                     let runtimes = if source.is_saved { &mut self.saved_runtimes } else { &mut self.runtimes };
-                    return runtimes.add(&own, value).map_err(refuse);
+                    return runtimes.add(&manifest, value).map_err(refuse);
                 }
-                (None, None) => return unread::remark(source.path, &own, &value, remarks).map_err(refuse),
+                (None, None) => return unread::remark(source.path, &manifest, &value, remarks).map_err(refuse),
             }
         };
         for (index, item) in items.into_iter().enumerate().filter(|(_, item)| !item.is_null()) {
@@ -218,26 +220,26 @@ fn type_of(value: &Value, implied: &TypeMeta) -> Result<TypeMeta, FieldError> {
     if !value.is_object() {
         return Err(FieldError::at("")("is neither a Kubernetes object nor a trace with a header".into()));
     }
-    let mut own: TypeMeta = from_value(value)?;
-    for (field, own, implied) in
-        [("kind", &mut own.kind, &implied.kind), ("apiVersion", &mut own.api_version, &implied.api_version)]
+    let mut manifest: TypeMeta = from_value(value)?;
+    for (field, stated, implied) in
+        [("kind", &mut manifest.kind, &implied.kind), ("apiVersion", &mut manifest.api_version, &implied.api_version)]
     {
-        if own.is_empty() {
-            *own = implied.clone();
+        if stated.is_empty() {
+            *stated = implied.clone();
         }
-        if own.is_empty() {
+        if stated.is_empty() {
             return Err(FieldError::at(field)("is missing".into()));
         }
     }
-    Ok(own)
+    Ok(manifest)
 }
 
 /// As for kubectl, whatever has `items` is a list.
-fn items_of(own: &TypeMeta, value: &mut Value) -> Result<Option<Vec<Value>>, FieldError> {
+fn items_of(manifest: &TypeMeta, value: &mut Value) -> Result<Option<Vec<Value>>, FieldError> {
     match value.get_mut("items").map(Value::take) {
         Some(Value::Array(items)) => Ok(Some(items)),
         Some(_) => Err(FieldError::at("items")("expected a list".into())),
-        None => Ok((own.kind == "List").then(Vec::new)),
+        None => Ok((manifest.kind == "List").then(Vec::new)),
     }
 }
 

@@ -52,7 +52,7 @@ impl Manifests<'_> {
     /// Such a slip parts an object from its queue or its gang.
     pub fn check_namespaces(&self, remarks: &mut Remarks) {
         let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-        for manifest in self.all().filter(|own| !own.object.meta.key.namespace.bytes().all(is_allowed)) {
+        for manifest in self.all().filter(|manifest| !manifest.object.meta.key.namespace.bytes().all(is_allowed)) {
             let problem = "a cluster would refuse it, and here it is a namespace of its own; use only a-z, 0-9 and -";
             remarks.warn("namespace", || manifest.error(format_args!("metadata.namespace: {problem}")));
         }

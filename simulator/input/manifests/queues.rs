@@ -21,8 +21,8 @@ impl Manifests<'_> {
     /// Warns of each queue that the scheduler will find inactive, unless it is stopped on purpose, and of each
     /// HeroPolicy that it won't follow.
     pub fn check_queues(&self, start: Time, remarks: &mut Remarks) {
-        let matters = |own: &&Manifest<'_>| {
-            matches!(own.object.body, Body::Queueing(_) | Body::Topology(_) | Body::HeroPolicy(_))
+        let matters = |manifest: &&Manifest<'_>| {
+            matches!(manifest.object.body, Body::Queueing(_) | Body::Topology(_) | Body::HeroPolicy(_))
         };
         let mut cache = Cache::new(Arc::new(Config::default()));
         self.fixtures.iter().filter(matters).for_each(|manifest| cache.apply(manifest.object.clone()));
@@ -82,10 +82,10 @@ impl Manifests<'_> {
 
     /// The RuntimeClasses that pods name and the input lacks. They usually come with the cluster.
     pub fn missing_runtime_classes(&self, remarks: &mut Remarks) -> Vec<Object> {
-        let classes = self.fixtures.iter().filter(|own| own.object.kind() == Kind::RuntimeClass);
-        let mut known: HashSet<Name> = classes.map(|own| own.object.meta.key.name.clone()).collect();
+        let classes = self.fixtures.iter().filter(|manifest| manifest.object.kind() == Kind::RuntimeClass);
+        let mut known: HashSet<Name> = classes.map(|manifest| manifest.object.meta.key.name.clone()).collect();
         let mut missing = Vec::new();
-        for manifest in self.workloads.iter().filter(|own| !own.source.is_saved) {
+        for manifest in self.workloads.iter().filter(|manifest| !manifest.source.is_saved) {
             let (field, spec) = manifest.pod_spec();
             let Some(name) = spec["runtimeClassName"].as_str().filter(|name| !name.is_empty()) else { continue };
             if known.insert(name.into()) {
@@ -108,11 +108,11 @@ fn fault(cache: &Cache, Object { meta, body }: &Object, now: Time) -> Option<Str
     if matches!(body, Body::HeroPolicy(_)) {
         return cache.hero_fault(&meta.key.name, now).map(|(_, message)| message);
     }
-    let health = match if let Body::Queueing(own) = body { &**own } else { return None } {
-        Queueing::Queue(own) => cache.health(&own.kind.named(meta.key.name.clone())),
-        Queueing::LocalQueue(own) => cache.local_health(&meta.key, own),
-        Queueing::Flavor(own) => {
-            return own.validation_error.as_ref().map(|validation_error| validation_error.detail.clone());
+    let health = match if let Body::Queueing(queueing) = body { &**queueing } else { return None } {
+        Queueing::Queue(queue_object) => cache.health(&queue_object.kind.named(meta.key.name.clone())),
+        Queueing::LocalQueue(local_queue) => cache.local_health(&meta.key, local_queue),
+        Queueing::Flavor(flavor_object) => {
+            return flavor_object.validation_error.as_ref().map(|validation_error| validation_error.detail.clone());
         }
         _ => return None,
     };

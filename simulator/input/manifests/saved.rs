@@ -23,8 +23,8 @@ struct Head {
     taken_at: String,
 }
 
-pub(super) fn is_snapshot(own: &TypeMeta) -> bool {
-    own.kind == SNAPSHOT_KIND && own.api_version.starts_with(GROUP)
+pub(super) fn is_snapshot(manifest: &TypeMeta) -> bool {
+    manifest.kind == SNAPSHOT_KIND && manifest.api_version.starts_with(GROUP)
 }
 
 /// Whether it is a running pod that a controller keeps for ever, such as a DaemonSet's.
@@ -98,13 +98,16 @@ impl<'a> Manifests<'a> {
 
     /// When all files are read.
     pub fn settle_snapshot(&mut self, accelerators: &Accelerators, remarks: &mut Remarks) {
-        let Some(path) = self.all().find(|own| own.source.is_saved).map(|own| own.source.path) else { return };
+        let Some(path) = self.all().find(|manifest| manifest.source.is_saved).map(|manifest| manifest.source.path)
+        else {
+            return;
+        };
         self.runtimes.fall_back_on(std::mem::take(&mut self.saved_runtimes));
         if let count @ 1.. = self.drop_replaced() {
             let objects = count_of(count as u64, "of its objects is", "of its objects are");
             remarks.warn("replaced", || InputError::new(path, format!("{objects} replaced by the other files")));
         }
-        for mut manifest in self.workloads.extract_if(.., |own| own.is_background(accelerators)) {
+        for mut manifest in self.workloads.extract_if(.., |manifest| manifest.is_background(accelerators)) {
             // No configuration can make it Tutti's, since nothing here would carry out its eviction.
             if let Body::Pod(pod) = &mut manifest.object.body {
                 Arc::make_mut(&mut pod.template).scheduler = "<background>".into();
@@ -115,20 +118,25 @@ impl<'a> Manifests<'a> {
 
     /// A workload that is replaced takes with it what was made for it. A policy keeps its plan, as if it were applied.
     fn drop_replaced(&mut self) -> usize {
-        let name_of = |own: &Manifest<'_>| (own.object.kind(), own.object.meta.key.clone());
-        let written: HashSet<_> = self.all().filter(|own| !own.source.is_saved).map(name_of).collect();
-        let is_replaced = |own: &Manifest<'_>| own.source.is_saved && written.contains(&name_of(own));
-        let count = self.all().filter(|own| is_replaced(own)).count();
-        let has_new_owner = |own: &Manifest<'_>| {
-            let set = own.set_key().or_else(|| own.as_set().map(|_| own.object.meta.key.clone()));
+        let name_of = |manifest: &Manifest<'_>| (manifest.object.kind(), manifest.object.meta.key.clone());
+        let written: HashSet<_> = self.all().filter(|manifest| !manifest.source.is_saved).map(name_of).collect();
+        let is_replaced = |manifest: &Manifest<'_>| manifest.source.is_saved && written.contains(&name_of(manifest));
+        let count = self.all().filter(|manifest| is_replaced(manifest)).count();
+        let has_new_owner = |manifest: &Manifest<'_>| {
+            let set = manifest.set_key().or_else(|| manifest.as_set().map(|_| manifest.object.meta.key.clone()));
             let sets = set.into_iter().flat_map(|key| [(Kind::JobSet, key.clone()), (Kind::TrainJob, key)]);
-            own.source.is_saved
-                && sets.chain(own.owning_job().map(|key| (Kind::Job, key))).any(|own| written.contains(&own))
+            manifest.source.is_saved
+                && sets
+                    .chain(manifest.owning_job().map(|key| (Kind::Job, key)))
+                    .any(|manifest| written.contains(&manifest))
         };
-        self.nodes.retain(|own| !is_replaced(own));
-        self.workloads.retain(|own| !is_replaced(own) && !has_new_owner(own));
-        let mut old: HashMap<_, _> =
-            self.fixtures.extract_if(.., |own| is_replaced(own)).map(|own| (name_of(&own), own.object)).collect();
+        self.nodes.retain(|manifest| !is_replaced(manifest));
+        self.workloads.retain(|manifest| !is_replaced(manifest) && !has_new_owner(manifest));
+        let mut old: HashMap<_, _> = self
+            .fixtures
+            .extract_if(.., |manifest| is_replaced(manifest))
+            .map(|manifest| (name_of(&manifest), manifest.object))
+            .collect();
         for manifest in &mut self.fixtures {
             if let Some(Object { meta, body: Body::HeroPolicy(old) }) = old.remove(&name_of(manifest))
                 && let Body::HeroPolicy(new) = &mut manifest.object.body
@@ -147,12 +155,12 @@ impl Manifest<'_> {
         let Some(pod) = self.as_pod().filter(|_| self.source.is_saved && is_service(&self.object, &self.value)) else {
             return false;
         };
-        let own = &pod.template;
-        let is_in_gang = own.group.is_some() || own.plain_group.is_some() || own.queue.is_some();
+        let template = &pod.template;
+        let is_in_gang = template.group.is_some() || template.plain_group.is_some() || template.queue.is_some();
         !is_in_gang
-            && own.scheduler == "default-scheduler"
+            && template.scheduler == "default-scheduler"
             && pod.attempt.is_none()
-            && accelerators.count(&own.shape.footprint.requests) == 0
+            && accelerators.count(&template.shape.footprint.requests) == 0
     }
 }
 

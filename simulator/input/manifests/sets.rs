@@ -36,7 +36,7 @@ impl<'a> Manifest<'a> {
             self.value["metadata"]
                 .get(field)
                 .into_iter()
-                .for_each(|own| set_field(&mut value, &["metadata", field], own.clone()));
+                .for_each(|other_m| set_field(&mut value, &["metadata", field], other_m.clone()));
         }
         let (object, annotations) = (decode_manifest(kind, &value)?, Annotations::read(&value, Use::Workload)?);
         Ok(Manifest {
@@ -64,14 +64,14 @@ impl Manifests<'_> {
         if !self.workloads.iter().any(Manifest::is_owner) {
             return Ok(());
         }
-        let name_of = |own: &Manifest<'_>| (own.object.kind(), own.object.meta.key.clone());
-        let copied = self.workloads.iter().filter(|own| own.annotations.replicas.is_some());
+        let name_of = |manifest: &Manifest<'_>| (manifest.object.kind(), manifest.object.meta.key.clone());
+        let copied = self.workloads.iter().filter(|manifest| manifest.annotations.replicas.is_some());
         let copied: HashSet<_> = copied.filter_map(group_of).collect();
         let with_pods: HashSet<_> = self.workloads.iter().filter_map(Manifest::set_key).collect();
         let written = self.workloads.iter().map(name_of).collect();
         let (groups, workloads): (Vec<_>, Vec<_>) =
-            self.workloads.drain(..).partition(|own| copied.contains(&name_of(own)));
-        let copied_groups = groups.into_iter().map(|own| (name_of(&own), own)).collect();
+            self.workloads.drain(..).partition(|manifest| copied.contains(&name_of(manifest)));
+        let copied_groups = groups.into_iter().map(|manifest| (name_of(&manifest), manifest)).collect();
         let mut expansion =
             Expansion { runtimes: &self.runtimes, written, copied_groups, done: Vec::new(), objects: 0 };
         for manifest in workloads {
@@ -85,7 +85,7 @@ impl Manifests<'_> {
             match manifest.object.kind() {
                 Kind::TrainJob if has_set() => expansion.done.push(manifest),
                 // Its JobSet was cleaned up, and is not made again.
-                Kind::TrainJob if manifest.as_job().is_some_and(|own| own.finished) => remarks.skip("ended TrainJobs"),
+                Kind::TrainJob if manifest.as_job().is_some_and(|job| job.finished) => remarks.skip("ended TrainJobs"),
                 // A saved cluster is of use without its runtimes.
                 Kind::TrainJob
                     if (with_pods.contains(key) || manifest.source.is_saved)
@@ -108,13 +108,13 @@ impl Manifests<'_> {
     /// Marks the Jobs that others wait to be complete.
     fn mark_preludes(&mut self) {
         let mut preludes = HashSet::default();
-        for (manifest, set) in self.workloads.iter().filter_map(|own| Some((own, own.as_set()?))) {
+        for (manifest, set) in self.workloads.iter().filter_map(|manifest| Some((manifest, manifest.as_set()?))) {
             let earlier = set.roles.iter().flat_map(|role| &role.after_complete);
             preludes.extend(earlier.map(|&role| (manifest.object.meta.key.clone(), set.roles[role].name.clone())));
         }
         for manifest in &mut self.workloads {
             let role = manifest.as_job().and_then(|job| job.member.as_ref()).map(|member| member.0.role.clone());
-            manifest.is_prelude = manifest.set_key().zip(role).is_some_and(|own| preludes.contains(&own));
+            manifest.is_prelude = manifest.set_key().zip(role).is_some_and(|key| preludes.contains(&key));
         }
     }
 }
@@ -178,7 +178,7 @@ impl<'a> Expansion<'a, '_> {
 
     fn add_with_jobs(&mut self, set: Manifest<'a>, original: &Manifest<'a>) -> Result<(), InputError> {
         let (key, mut jobs) = (&set.object.meta.key, Vec::new());
-        let spec = set.as_set().filter(|_| set.as_job().is_some_and(|own| !own.finished));
+        let spec = set.as_set().filter(|_| set.as_job().is_some_and(|job| !job.finished));
         for (place, role) in spec.iter().flat_map(|spec| spec.roles.iter().enumerate()) {
             let run = spec.map_or(0, |spec| spec.restarts);
             let refuse = |error: FieldError| original.error(format!("replicatedJobs[{place}].template.{error}"));
@@ -211,8 +211,8 @@ impl<'a> Expansion<'a, '_> {
 
 fn job_of(template: &Value, job: &Job, labels: [(&str, String); 5]) -> Value {
     let mut value = if template.is_object() { template.clone() } else { json!({}) };
-    for (key, own) in labels {
-        set_field(&mut value, &["spec", "template", "metadata", "labels", key], own);
+    for (key, text) in labels {
+        set_field(&mut value, &["spec", "template", "metadata", "labels", key], text);
     }
 
     if let Some(completions) = job.completions.filter(|_| job.indexed) {

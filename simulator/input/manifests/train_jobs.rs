@@ -85,21 +85,21 @@ struct Trainer {
 }
 
 impl Runtimes {
-    pub fn reads(own: &TypeMeta) -> bool {
-        own.api_version == Kind::TrainJob.api_version() && RUNTIME_KINDS.contains(&own.kind.as_str())
+    pub fn reads(manifest: &TypeMeta) -> bool {
+        manifest.api_version == Kind::TrainJob.api_version() && RUNTIME_KINDS.contains(&manifest.kind.as_str())
     }
 
-    pub fn add(&mut self, own: &TypeMeta, mut value: Value) -> Result<(), FieldError> {
+    pub fn add(&mut self, manifest: &TypeMeta, mut value: Value) -> Result<(), FieldError> {
         Annotations::read(&value, Use::Fixture)?;
         let Object { metadata: Metadata { name, namespace }, spec } = from_value::<Object<Policies>>(&value)?;
         if name.is_empty() {
             return Err(FieldError::at("metadata.name")("is missing".into()));
         }
         let namespace =
-            namespace.or(Some(DEFAULT_NAMESPACE.into())).filter(|_| own.kind == RUNTIME).unwrap_or_default();
+            namespace.or(Some(DEFAULT_NAMESPACE.into())).filter(|_| manifest.kind == RUNTIME).unwrap_or_default();
         let key = ObjectKey { namespace, name };
         match self.0.insert(key.clone(), (spec, value["spec"]["template"].take())) {
-            Some(_) => Err(FieldError::at("metadata.name")(format!("duplicate of {} {key}", own.kind))),
+            Some(_) => Err(FieldError::at("metadata.name")(format!("duplicate of {} {key}", manifest.kind))),
             None => Ok(()),
         }
     }
@@ -114,7 +114,7 @@ impl Runtimes {
         let spec = from_value::<Object<TrainSpec>>(train_job)?.spec;
         let (policies, template) = self.find(key, &spec.runtime_ref)?;
         let mut set = template.clone();
-        for patch in spec.runtime_patches.iter().filter_map(|own| own.pointer("/trainingRuntimeSpec/template")) {
+        for patch in spec.runtime_patches.iter().filter_map(|patch| patch.pointer("/trainingRuntimeSpec/template")) {
             merge(&mut set, patch);
         }
         let roles = set.pointer_mut("/spec/replicatedJobs").and_then(Value::as_array_mut).filter(|all| !all.is_empty());
@@ -136,7 +136,9 @@ impl Runtimes {
                 ("priorityClassName", class),
                 ("networkTopology", policy.get("networkTopology").cloned()),
             ];
-            fields.into_iter().for_each(|(field, own)| own.into_iter().for_each(|own| group["spec"][field] = own));
+            fields
+                .into_iter()
+                .for_each(|(field, stated)| stated.into_iter().for_each(|value| group["spec"][field] = value));
         }
         let owner = json!({"apiVersion": Kind::TrainJob.api_version(), "kind": "TrainJob", "name": key.name, "controller": true});
         set_field(&mut set, &["metadata", "ownerReferences"], json!([owner]));
@@ -167,13 +169,16 @@ impl Runtimes {
 
 /// Gives a replicated job the TrainJob's number of nodes and their resources. It says how many pods Trainer counts.
 fn size_role(role: &mut Value, policies: &Policies, trainer: &Trainer) -> u32 {
-    let stated = role["template"]["spec"]["parallelism"].as_u64().and_then(|own| own.try_into().ok()).unwrap_or(1);
+    let stated = role["template"]["spec"]["parallelism"]
+        .as_u64()
+        .and_then(|parallelism| parallelism.try_into().ok())
+        .unwrap_or(1);
     let policy = policies.ml_policy.as_ref();
     let is_trainer = role["template"]["metadata"]["labels"][STEP] == "trainer";
-    let mpi = policy.and_then(|own| own.mpi.as_ref());
+    let mpi = policy.and_then(|ml_policy| ml_policy.mpi.as_ref());
     let (is_worker, launcher_works) =
-        (mpi.is_some() && role["name"] == NODE, mpi.is_some_and(|own| own.run_launcher_as_node));
-    let at_first = policy.filter(|_| is_trainer).map_or(stated, |own| own.num_nodes.unwrap_or(1));
+        (mpi.is_some() && role["name"] == NODE, mpi.is_some_and(|mpi| mpi.run_launcher_as_node));
+    let at_first = policy.filter(|_| is_trainer).map_or(stated, |ml_policy| ml_policy.num_nodes.unwrap_or(1));
     let count = match trainer.num_nodes {
         Some(nodes) if is_worker && launcher_works => nodes.saturating_sub(1).max(1),
         Some(nodes) if is_worker || is_trainer && mpi.is_none() => nodes,
@@ -188,7 +193,7 @@ fn size_role(role: &mut Value, policies: &Policies, trainer: &Trainer) -> u32 {
         trainer.resources_per_node.as_ref().filter(|_| is_trainer && policy.is_some() || is_worker && launcher_works);
     if let Some(resources) = resources {
         let containers = role.pointer_mut("/template/spec/template/spec/containers").and_then(Value::as_array_mut);
-        let nodes = containers.into_iter().flatten().filter(|own| own["name"] == NODE);
+        let nodes = containers.into_iter().flatten().filter(|container| container["name"] == NODE);
         nodes.for_each(|container| merge(container, &json!({"resources": resources})));
     }
     count
@@ -198,13 +203,13 @@ fn size_role(role: &mut Value, policies: &Policies, trainer: &Trainer) -> u32 {
 fn merge(target: &mut Value, patch: &Value) {
     match (target, patch) {
         (Value::Object(fields), Value::Object(patch)) => {
-            patch.iter().for_each(|(key, own)| merge(fields.entry(key).or_insert(Value::Null), own));
+            patch.iter().for_each(|(key, value)| merge(fields.entry(key).or_insert(Value::Null), value));
         }
-        (Value::Array(items), Value::Array(patch)) if patch.iter().all(|own| own["name"].is_string()) => {
-            for own in patch {
-                match items.iter_mut().find(|item| item["name"] == own["name"]) {
-                    Some(item) => merge(item, own),
-                    None => items.push(own.clone()),
+        (Value::Array(items), Value::Array(patch)) if patch.iter().all(|item| item["name"].is_string()) => {
+            for other in patch {
+                match items.iter_mut().find(|item| item["name"] == other["name"]) {
+                    Some(item) => merge(item, other),
+                    None => items.push(other.clone()),
                 }
             }
         }

@@ -13,8 +13,13 @@ use crate::simulator::input::Remarks;
 const WORKLOADS: &[&str] = &["AppWrapper", "SparkApplication", "Workflow"];
 
 /// Warns of an object without which the results may mislead, and counts any other.
-pub fn remark(file: &Path, own: &TypeMeta, manifest: &Value, remarks: &mut Remarks) -> Result<(), FieldError> {
-    let (api_version, kind) = (own.api_version.as_str(), own.kind.as_str());
+pub fn remark(
+    file: &Path,
+    other_type_meta: &TypeMeta,
+    manifest: &Value,
+    remarks: &mut Remarks,
+) -> Result<(), FieldError> {
+    let (api_version, kind) = (other_type_meta.api_version.as_str(), other_type_meta.kind.as_str());
     let bare = kind.trim_matches(|c: char| !c.is_alphanumeric());
     let namesake = Kind::ALL.iter().find(|known| known.name().eq_ignore_ascii_case(bare));
     if let Some(known) = namesake.filter(|known| known.name() != kind) {

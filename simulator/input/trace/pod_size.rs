@@ -23,7 +23,7 @@ impl PodSize {
         trace: &Path,
         remarks: &mut Remarks,
     ) -> PodSize {
-        let all_are_cordoned = nodes.iter().all(|own| own.node.cordoned);
+        let all_are_cordoned = nodes.iter().all(|node_plan| node_plan.node.cordoned);
         let is_open = |plan: &&NodePlan| !plan.node.cordoned || all_are_cordoned;
         let mut kinds = BTreeMap::<&Name, Vec<Amount>>::new();
         for (name, amount) in nodes.iter().filter(is_open).flat_map(|plan| plan.node.allocatable.iter()) {

@@ -91,22 +91,25 @@ pub fn gpus(list: &str) -> Option<f64> {
 /// An id comes again when its job was requeued, when the numbers have wrapped, or in joined output for several periods.
 pub(super) fn settle_repeats(traces: &mut [Trace<'_>], remarks: &mut Remarks) {
     let (mut places, mut runs) = (HashMap::<(Name, i64), (usize, usize)>::default(), HashMap::<Name, u32>::default());
-    for own in (0..traces.len()).filter(|&own| traces[own].is_slurm).collect::<Vec<_>>() {
-        let path = traces[own].source.path;
-        for mut job in std::mem::take(&mut traces[own].jobs) {
+    for other_index in (0..traces.len()).filter(|&trace| traces[trace].is_slurm).collect::<Vec<_>>() {
+        let path = traces[other_index].source.path;
+        for mut job in std::mem::take(&mut traces[other_index].jobs) {
             let warning = |problem: String| InputError::new(path, format!("line {}: {problem}", job.line));
             match places.entry((job.id.clone(), job.submitted.millis)) {
                 Entry::Occupied(place) => {
                     let (trace, index) = *place.get();
-                    let file =
-                        if trace == own { String::new() } else { format!(" of {}", traces[trace].source.name()) };
+                    let file = if trace == other_index {
+                        String::new()
+                    } else {
+                        format!(" of {}", traces[trace].source.name())
+                    };
                     let first = &mut traces[trace].jobs[index];
                     let problem = || format!("job {} is in line {}{file} too, and counts once", job.id, first.line);
                     remarks.warn("repeated job", || warning(problem()));
                     first.duration = first.duration.max(job.duration);
                 }
                 Entry::Vacant(place) => {
-                    place.insert((own, traces[own].jobs.len()));
+                    place.insert((other_index, traces[other_index].jobs.len()));
                     if let run @ 2.. = *runs.entry(job.id.clone()).and_modify(|run| *run += 1).or_insert(1) {
                         let id = smol_str::format_smolstr!("{}#{run}", job.id);
                         let problem =
@@ -114,7 +117,7 @@ pub(super) fn settle_repeats(traces: &mut [Trace<'_>], remarks: &mut Remarks) {
                         remarks.warn("requeued job", || warning(problem()));
                         job.id = id;
                     }
-                    traces[own].jobs.push(job);
+                    traces[other_index].jobs.push(job);
                 }
             }
         }

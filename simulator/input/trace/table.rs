@@ -169,7 +169,8 @@ impl Row<'_> {
         let Some(column) = self.column(field).filter(|_| !self.text(field).is_empty()) else { return Ok(None) };
         let unit = column.unit.or((field == Field::Cpu).then_some(1e3));
         let unit = unit.ok_or_else(|| self.error_in(field, "has no unit; end the column's name in _mib or _gib"))?;
-        let amount = self.number(field)?.map(|number| number * unit).filter(|own| (0.0..MAX_AMOUNT).contains(own));
+        let amount =
+            self.number(field)?.map(|number| number * unit).filter(|amount| (0.0..MAX_AMOUNT).contains(amount));
         Ok(Some(amount.ok_or_else(|| self.refuse(field, "a number from 0 that is not too large"))?.round() as u64))
     }
 

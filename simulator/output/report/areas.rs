@@ -37,11 +37,14 @@ pub fn gpus(report: &Report<'_>) -> Markup {
         }
         for node in &history.scenario.nodes {
             available.add(Default::default(), report.columns.end, node.gpus);
-            let outage = node.outage.map(|own| (own.from, own.until.unwrap_or(report.columns.end)));
+            let outage = node.outage.map(|outage| (outage.from, outage.until.unwrap_or(report.columns.end)));
             outage.into_iter().for_each(|(from, until)| available.add(from, until, -node.gpus));
         }
-        let areas =
-            report.palette.entries().zip(used).map(|((class, label), own)| Area { class, label, levels: own.means() });
+        let areas = report.palette.entries().zip(used).map(|((class, label), strip)| Area {
+            class,
+            label,
+            levels: strip.means(),
+        });
         Stack { areas: areas.collect(), limit: available.means() }
     };
     let stacks: Vec<_> = report.cases.iter().map(stack).collect();
@@ -106,7 +109,7 @@ impl Stack<'_> {
     fn tops(&self) -> Vec<Vec<f64>> {
         let mut tops: Vec<Vec<f64>> = Vec::new();
         for area in &self.areas {
-            let below = |column: usize| tops.last().map_or(0.0, |own| own[column]);
+            let below = |column: usize| tops.last().map_or(0.0, |tops_by_column| tops_by_column[column]);
             tops.push(area.levels.iter().enumerate().map(|(column, level)| below(column) + level).collect());
         }
         tops

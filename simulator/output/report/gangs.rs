@@ -49,7 +49,8 @@ fn longest<'a>(history: &'a History<'_>, most: usize) -> Vec<(Duration, Gang<'a>
 fn row(report: &Report<'_>, history: &History<'_>, gang: &Gang<'_>, time: Duration, top: Duration) -> Markup {
     let queue = history.queue_of(gang);
     let waited_for = &gang.record.waited_for;
-    let ending = gang.reason().map(|own| ("Still pending", own)).or(gang.failed().map(|own| ("Failed", own)));
+    let ending =
+        gang.reason().map(|reason| ("Still pending", reason)).or(gang.failed().map(|reason| ("Failed", reason)));
     html! {
         tr {
             th .text { (name(&gang.name())) }
@@ -71,7 +72,7 @@ fn row(report: &Report<'_>, history: &History<'_>, gang: &Gang<'_>, time: Durati
 
 pub fn hero_phases(report: &Report<'_>) -> Markup {
     let cases = report.cases.iter();
-    let policies = cases.flat_map(|case| case.history.heroes.iter().take(POLICIES).map(move |own| (case, own)));
+    let policies = cases.flat_map(|case| case.history.heroes.iter().take(POLICIES).map(move |hero| (case, hero)));
     let policies: Vec<_> = policies.filter(|(_, (_, record))| !record.phases.is_empty()).collect();
     let table = html! {
         div .scroll { table {

@@ -97,7 +97,8 @@ fn title(files: &[PathBuf]) -> String {
 }
 
 fn tiles(Results { summary, all, fragmentation, .. }: &Results) -> Markup {
-    let unfinished = [(summary.pending, "pending"), (summary.running, "running")].into_iter().filter(|own| own.0 > 0);
+    let unfinished =
+        [(summary.pending, "pending"), (summary.running, "running")].into_iter().filter(|count| count.0 > 0);
     let unfinished: Vec<_> = unfinished.map(|(gangs, state)| format!("{} {state}", count(gangs))).collect();
     let tiles = [
         ("GPU use", percent(summary.gpu_utilization), format!("{} GPU-hours", amount(all.gpu_hours))),

@@ -77,9 +77,9 @@ impl Map {
             let room: f64 = nodes.iter().map(|node| node.gpus.max(LEAST_WEIGHT)).sum();
             let levels: Vec<_> = strips.iter().map(Strip::means).collect();
             let cell = |column: usize| {
-                let used = levels.iter().map(|own| own[column]);
+                let used = levels.iter().map(|level| level[column]);
                 let (series, _) =
-                    used.clone().enumerate().filter(|own| own.1 > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))?;
+                    used.clone().enumerate().filter(|level| level.1 > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))?;
                 Some((series, ((used.sum::<f64>() / room * SHADES as f64).round() as usize).clamp(1, SHADES)))
             };
             bars(row, (0..report.columns.count).map(cell), &mut self.uses);
@@ -91,7 +91,8 @@ impl Map {
             (if hold.held_for == HeldFor::StarvingGang { STARVING } else { HERO }, hold.node, hold.from, hold.until)
         });
         let outages = history.scenario.nodes.iter().enumerate();
-        let outages = outages.filter_map(|(node, plan)| plan.outage.map(|own| (DOWN, node, own.from, own.until)));
+        let outages =
+            outages.filter_map(|(node, plan)| plan.outage.map(|outage| (DOWN, node, outage.from, outage.until)));
         let mut strips = BTreeMap::new();
         for (mark, node, from, until) in holds.chain(outages) {
             let strip = strips.entry((mark, node / self.nodes_per_row)).or_insert_with(|| Strip::new(report.columns));

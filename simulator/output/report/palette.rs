@@ -26,7 +26,7 @@ impl Palette {
         let mut hours: HashMap<Name, f64> = HashMap::default();
         let mut of_heroes = HashSet::default();
         for Played { history, results, .. } in cases {
-            results.queues.iter().for_each(|(name, own)| *hours.entry(name.clone()).or_default() += own.gpu_hours);
+            results.queues.iter().for_each(|(name, group)| *hours.entry(name.clone()).or_default() += group.gpu_hours);
             for (id, plan) in heroes(history.scenario) {
                 let record = &history.records[id];
                 if record.state.is_some() {
@@ -68,7 +68,7 @@ impl Palette {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.series.iter().map(|own| (own.class.as_str(), own.label.as_str()))
+        self.series.iter().map(|series| (series.class.as_str(), series.label.as_str()))
     }
 }
 

@@ -91,7 +91,9 @@ pub fn by_size(report: &Report<'_>) -> Markup {
     classes.sort_unstable();
     classes.dedup();
     let rows = classes.into_iter().map(|class| {
-        rows(report, html! { (class) }, |results| results.sizes.iter().find(|own| own.0 == class).map(|own| &own.1))
+        rows(report, html! { (class) }, |results| {
+            results.sizes.iter().find(|entry| entry.0 == class).map(|entry| &entry.1)
+        })
     });
     table("sizes", "By gang size", "The GPUs that each gang asks for.", "GPUs", report, rows.collect())
 }
@@ -123,7 +125,7 @@ fn rows(report: &Report<'_>, label: Markup, find: impl Fn(&Results) -> Option<&G
         td { (amount(group.gpu_hours)) }
         td { (amount(group.lost_gpu_hours)) }
         @for percent in [50, 95, 99, 100] { td { (units::wait([group], percent)) } }
-        td { div .bar { @for (band, (gangs, share)) in bands(group).into_iter().enumerate().filter(|(_, own)| own.0 > 0) {
+        td { div .bar { @for (band, (gangs, share)) in bands(group).into_iter().enumerate().filter(|(_, band)| band.0 > 0) {
             i class={ "w" (band) } style={ "width:" (css_percent(share)) } title={ (band_label(band)) ": " (count(gangs)) } {}
         } } }
         td .text { (main_reasons(&group.waited_for, 1)) }

@@ -38,7 +38,7 @@ pub fn read_hold(annotation: Option<&str>, is_tainted: bool) -> Option<NodeHold>
     Some(NodeHold {
         plan: field(text, "plan").unwrap_or_default().into(),
         is_spare: field(text, "role") == Some("spare"),
-        room: amounts.filter_map(|(name, own)| Some((name, Amount::from(own.parse::<u64>().ok()?)))).collect(),
+        room: amounts.filter_map(|(name, text)| Some((name, Amount::from(text.parse::<u64>().ok()?)))).collect(),
         is_tainted,
         heroes: heroes.filter_map(|owner| u32::from_str_radix(owner, 16).ok()).collect(),
         notice: field(text, "notice").and_then(|notice| parse_duration(notice).ok()).unwrap_or_default(),

@@ -36,7 +36,9 @@ type Form = fn(u32) -> Allowance;
 
 fn allowance(field: &str, stated: &Value, pods: Form, percent: Form) -> Result<Allowance, FieldError> {
     let read = match stated.as_str() {
-        Some(text) => text.strip_suffix('%').and_then(|own| own.parse().ok()).filter(|own| *own <= 100).map(percent),
+        Some(text) => {
+            text.strip_suffix('%').and_then(|text| text.parse().ok()).filter(|count| *count <= 100).map(percent)
+        }
         None => stated.as_u64().and_then(|count| count.try_into().ok()).map(pods),
     };
     read.ok_or_else(|| FieldError::at(field)(format!("{stated} is neither a number of pods nor a percentage")))

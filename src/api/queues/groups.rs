@@ -52,7 +52,7 @@ pub(super) fn resource_groups(groups: &[GroupWire], owner: Owner) -> Result<Vec<
         if group.flavors.is_empty() {
             return Err(at("flavors")("must name at least one flavor".into()));
         }
-        let mut own = ResourceGroup { resources: covered.clone(), flavors: Vec::new() };
+        let mut resource_group = ResourceGroup { resources: covered.clone(), flavors: Vec::new() };
         for (place, flavor) in group.flavors.iter().enumerate() {
             let at = |field: &str| at(&format!("flavors[{place}].{field}"));
             if flavor.name.is_empty() {
@@ -70,9 +70,9 @@ pub(super) fn resource_groups(groups: &[GroupWire], owner: Owner) -> Result<Vec<
             let limits = flavor.resources.iter().enumerate().map(|(line, quota)| {
                 quota.limits(owner).map_err(|(field, problem)| at(&format!("resources[{line}].{field}"))(problem))
             });
-            own.flavors.push((flavor.name.clone(), limits.collect::<Result<_, _>>()?));
+            resource_group.flavors.push((flavor.name.clone(), limits.collect::<Result<_, _>>()?));
         }
-        result.push(own);
+        result.push(resource_group);
     }
     Ok(result)
 }

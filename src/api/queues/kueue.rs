@@ -118,16 +118,16 @@ enum Preference {
 
 impl FlavorFungibility {
     fn fungibility(&self, faults: &mut Faults) -> Fungibility {
-        let own = Fungibility {
+        let fungibility = Fungibility {
             shuns_borrowing: self.when_can_borrow == Some(Search::TryNextFlavor),
             preempts_at_once: self.when_can_preempt == Some(Search::MayStopSearch),
             prefers_preempting: self.preference == Some(Preference::PreemptionOverBorrowing),
         };
-        if self.preference.is_some() && (!own.shuns_borrowing || own.preempts_at_once) {
+        if self.preference.is_some() && (!fungibility.shuns_borrowing || fungibility.preempts_at_once) {
             let problem = "needs both whenCanBorrow and whenCanPreempt to be TryNextFlavor";
             faults.invalid("spec.flavorFungibility.preference", problem);
         }
-        own
+        fungibility
     }
 }
 

@@ -103,7 +103,9 @@ impl Spec {
             ("guarantee.resource", &guarantee, "capability", &capability),
             ("deserved", &deserved, "capability", &capability),
         ] {
-            if let Some((name, _)) = less.iter().find(|(name, own)| more.get(*name).is_some_and(|most| *own > most)) {
+            if let Some((name, _)) =
+                less.iter().find(|(name, amount)| more.get(*name).is_some_and(|most| *amount > most))
+            {
                 faults.invalid(format!("spec.{field}[{name}]"), format!("is above spec.{bound}"));
             }
         }

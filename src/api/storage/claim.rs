@@ -45,7 +45,7 @@ impl Traits {
     }
 
     pub fn has_mode(&self, mode: &str) -> bool {
-        self.access_modes.iter().any(|own| own == mode)
+        self.access_modes.iter().any(|other| other == mode)
     }
 }
 

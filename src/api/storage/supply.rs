@@ -73,7 +73,7 @@ fn storage_class(provisioner: Name, mode: &str, topologies: Vec<TopologyTerm>) -
         let requirements = term
             .match_label_expressions
             .into_iter()
-            .map(|own| Requirement { key: own.key, operator: Operator::In(own.values) });
+            .map(|expression| Requirement { key: expression.key, operator: Operator::In(expression.values) });
         NodeTerm { labels: Selector(requirements.collect()), name: Vec::new() }
     };
     let driver = MIGRATED.iter().find(|(old, _)| *old == provisioner).map_or(provisioner, |&(_, driver)| driver.into());

@@ -11,7 +11,8 @@ fn member() -> Objects {
 /// A resource group, in which each flavor has 1 of each of its resources.
 fn group(covered: &[&str], flavors: &[(&str, &[&str])]) -> Value {
     let quotas = |names: &[&str]| names.iter().map(|name| json!({"name": name, "nominalQuota": 1})).collect::<Value>();
-    let flavors: Value = flavors.iter().map(|(name, own)| json!({"name": name, "resources": quotas(own)})).collect();
+    let flavors: Value =
+        flavors.iter().map(|(name, items)| json!({"name": name, "resources": quotas(items)})).collect();
     json!({"coveredResources": covered, "flavors": flavors})
 }
 

@@ -28,7 +28,7 @@ fn the_charge_annotation_keeps_its_format() {
     assert_eq!(charge.to_string(), "queue=ClusterQueue/a,flavors=f1+f2");
     let bound = read_pod(&pod("p").annotation(CHARGE, "queue=ClusterQueue/a,later=x,flavors=f1+f2"));
     assert_eq!(bound.charge.as_deref(), Some(&charge));
-    assert_eq!(Charge::parse("queue=Queue/a").map(|own| own.to_string()).as_deref(), Some("queue=Queue/a"));
+    assert_eq!(Charge::parse("queue=Queue/a").map(|charge| charge.to_string()).as_deref(), Some("queue=Queue/a"));
     assert_eq!(["", "queue=a", "queue=Cohort/a"].map(Charge::parse), [None, None, None]);
 }
 
@@ -131,7 +131,7 @@ fn kueues_other_features_are_refused_in_its_queues_only() {
         (job("j", 2).pod_spec(json!({"resourceClaims": [{}]})), "resourceClaims"),
     ];
     let annotated =
-        annotations.iter().flat_map(|key| [job("j", 2), pod("p")].map(|own| (kueue(own, key, "true"), *key)));
+        annotations.iter().flat_map(|key| [job("j", 2), pod("p")].map(|objects| (kueue(objects, key, "true"), *key)));
     for (object, words) in annotated.chain(others) {
         assert_eq!(flaw(&object), None, "{words}");
         assert_flaw(&object.in_local_queue("a"), Code::Unsupported, words);

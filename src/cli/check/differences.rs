@@ -16,8 +16,9 @@ struct Difference {
 }
 
 pub fn differences(kind: Kind, manifest: &Value) -> impl Iterator<Item = Finding> {
-    let found = DIFFERENCES.iter().filter(move |own| own.kinds.contains(&kind) && (own.applies)(manifest));
-    found.map(|own| Finding::new(own.severity, "Different", own.problem, own.remedy))
+    let found =
+        DIFFERENCES.iter().filter(move |difference| difference.kinds.contains(&kind) && (difference.applies)(manifest));
+    found.map(|difference| Finding::new(difference.severity, "Different", difference.problem, difference.remedy))
 }
 
 fn is_filled(value: &Value) -> bool {
@@ -27,8 +28,8 @@ fn is_filled(value: &Value) -> bool {
 const DIFFERENCES: &[Difference] = &[
     Difference {
         kinds: &[Kind::ClusterQueue],
-        applies: |own| {
-            let spec = &own["spec"];
+        applies: |object| {
+            let spec = &object["spec"];
             spec["queueingStrategy"] == "StrictFIFO"
                 && ["cohortName", "cohort"].iter().any(|field| spec[field].is_string())
         },
@@ -38,8 +39,8 @@ const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         kinds: &[Kind::ClusterQueue],
-        applies: |own| {
-            let policy = |field| text(&own["spec"]["preemption"][field]);
+        applies: |object| {
+            let policy = |field| text(&object["spec"]["preemption"][field]);
             ["withinClusterQueue", "reclaimWithinCohort"]
                 .into_iter()
                 .any(|field| !matches!(policy(field), "" | "Never"))
@@ -51,7 +52,7 @@ const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         kinds: &[Kind::LocalQueue],
-        applies: |own| own["metadata"]["name"] == "default",
+        applies: |object| object["metadata"]["name"] == "default",
         severity: Severity::Warning,
         problem: "Kueue puts a Job without a queue label into the LocalQueue default. Tutti does so only if the Job \
                   names it as its scheduler, so the others would use no quota.",
@@ -59,8 +60,10 @@ const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         kinds: &[Kind::ResourceFlavor],
-        applies: |own| {
-            elements(&own["spec"]["tolerations"]).iter().any(|own| matches!(text(&own["effect"]), "" | "NoExecute"))
+        applies: |object| {
+            elements(&object["spec"]["tolerations"])
+                .iter()
+                .any(|toleration| matches!(text(&toleration["effect"]), "" | "NoExecute"))
         },
         severity: Severity::Warning,
         problem: "spec.tolerations: Tutti doesn't edit pods, so a flavor's tolerations don't open NoExecute taints.",
@@ -68,28 +71,28 @@ const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         kinds: &[Kind::ResourceFlavor],
-        applies: |own| is_filled(&own["spec"]["nodeLabels"]),
+        applies: |object| is_filled(&object["spec"]["nodeLabels"]),
         severity: Severity::Note,
         problem: "spec.nodeLabels: Tutti binds pods to such nodes itself, and doesn't add them to a pod's nodeSelector.",
         remedy: "If an autoscaler must see which nodes a waiting pod needs, put a nodeSelector on the pod.",
     },
     Difference {
         kinds: &[Kind::Pod],
-        applies: |own| carries(own, "kueue.x-k8s.io/retriable-in-group"),
+        applies: |object| carries(object, "kueue.x-k8s.io/retriable-in-group"),
         severity: Severity::Note,
         problem: "kueue.x-k8s.io/retriable-in-group has no effect: a group's quota is free as soon as its pods stop.",
         remedy: "Remove it, or leave it.",
     },
     Difference {
         kinds: &[Kind::Pod],
-        applies: |own| carries(own, "kueue.x-k8s.io/podset-group-name"),
+        applies: |object| carries(object, "kueue.x-k8s.io/podset-group-name"),
         severity: Severity::Note,
         problem: "kueue.x-k8s.io/podset-group-name: the pod sets share their domain, but need not share a flavor.",
         remedy: "If they must, give them the same nodeSelector.",
     },
     Difference {
         kinds: &[Kind::VolcanoQueue],
-        applies: |own| own["metadata"]["name"] != "root" && !is_filled(&own["spec"]["capability"]),
+        applies: |object| object["metadata"]["name"] != "root" && !is_filled(&object["spec"]["capability"]),
         severity: Severity::Note,
         problem: "spec.weight and spec.deserved give a share that is no cap. Idle capacity is lent, and is taken back \
                   by evicting whole gangs.",
@@ -97,38 +100,38 @@ const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         kinds: &[Kind::VolcanoQueue],
-        applies: |own| own["spec"]["dequeueStrategy"] == "fifo",
+        applies: |object| object["spec"]["dequeueStrategy"] == "fifo",
         severity: Severity::Note,
         problem: "spec.dequeueStrategy: Tutti honours fifo, so a gang that waits blocks those behind it.",
         remedy: "Set it to traverse for what Volcano's scheduler does.",
     },
     Difference {
         kinds: &[Kind::VolcanoQueue],
-        applies: |own| is_filled(&own["spec"]["affinity"]),
+        applies: |object| is_filled(&object["spec"]["affinity"]),
         severity: Severity::Note,
         problem: "spec.affinity: a queue without nodeGroupAffinity may use every node group, these queues' too.",
         remedy: "To keep a group for one queue, give the other queues an affinity or an anti-affinity.",
     },
     Difference {
         kinds: &[Kind::VolcanoPodGroup, Kind::CoschedulingPodGroup],
-        applies: |own| is_filled(&own["spec"]["minResources"]),
+        applies: |object| is_filled(&object["spec"]["minResources"]),
         severity: Severity::Note,
         problem: "spec.minResources holds no room and no quota. The pods' own requests count.",
         remedy: "Let minMember cover all the pods that must start together.",
     },
     Difference {
         kinds: &[Kind::CoschedulingPodGroup],
-        applies: |own| own["spec"]["scheduleTimeoutSeconds"].is_number(),
+        applies: |object| object["spec"]["scheduleTimeoutSeconds"].is_number(),
         severity: Severity::Note,
         problem: "spec.scheduleTimeoutSeconds has no effect: no pod is bound or parked while its gang waits.",
         remedy: "Remove it, or leave it.",
     },
     Difference {
         kinds: &[Kind::VolcanoPodGroup, Kind::Pod],
-        applies: |own| {
+        applies: |object| {
             ["volcano.sh/sla-waiting-time", "sla-waiting-time", "volcano.sh/task-priority"]
                 .iter()
-                .any(|key| carries(own, key))
+                .any(|key| carries(object, key))
         },
         severity: Severity::Note,
         problem: "volcano.sh/sla-waiting-time and volcano.sh/task-priority are not read. Gangs go by priority and age.",
@@ -136,9 +139,10 @@ const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         kinds: &[Kind::VolcanoPodGroup],
-        applies: |own| {
-            let owner = text(&own["metadata"]["ownerReferences"][0]["uid"]);
-            text(&own["metadata"]["name"]).strip_prefix("podgroup-") == Some(owner) && own["spec"]["minMember"] != 1
+        applies: |object| {
+            let owner = text(&object["metadata"]["ownerReferences"][0]["uid"]);
+            text(&object["metadata"]["name"]).strip_prefix("podgroup-") == Some(owner)
+                && object["spec"]["minMember"] != 1
         },
         severity: Severity::Warning,
         problem: "Volcano's controller made these from scheduling.volcano.sh/group-min-member. Tutti makes no PodGroups.",

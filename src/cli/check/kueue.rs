@@ -27,7 +27,7 @@ pub fn is_manager(deployment: &Value) -> bool {
     let is_labelled = deployment["metadata"]["labels"]["app.kubernetes.io/name"] == "kueue";
     running_containers(deployment)
         .iter()
-        .any(|own| image_name(own) == "kueue" || is_labelled && own["name"] == "manager")
+        .any(|container| image_name(container) == "kueue" || is_labelled && container["name"] == "manager")
 }
 
 pub fn is_unfinished(workload: &Value) -> bool {
@@ -38,14 +38,14 @@ pub fn is_unfinished(workload: &Value) -> bool {
 pub fn config_map_paths(deployment: &Value) -> impl Iterator<Item = String> {
     let volumes = elements(&deployment["spec"]["template"]["spec"]["volumes"]).iter();
     let (namespace, names) =
-        (key_of(deployment).namespace, volumes.filter_map(|own| own["configMap"]["name"].as_str()));
+        (key_of(deployment).namespace, volumes.filter_map(|volume| volume["configMap"]["name"].as_str()));
     names.map(move |name| format!("/api/v1/namespaces/{namespace}/configmaps/{name}"))
 }
 
 pub fn settings_in(config_map: Value) -> Option<Value> {
     let files = config_map["data"].as_object()?.values();
     let mut all = files.filter_map(|file| documents(text(file)).ok()).flatten();
-    all.find(|own| text(&own["apiVersion"]).starts_with("config.kueue.x-k8s.io/"))
+    all.find(|object| text(&object["apiVersion"]).starts_with("config.kueue.x-k8s.io/"))
 }
 
 /// One that can't be understood is taken to match everything.
@@ -57,7 +57,12 @@ impl Manager<'_> {
     fn selector(&self) -> Selector {
         let values = ["kube-system".into(), key_of(self.deployment).namespace];
         let by_default = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": values}]});
-        selector(self.settings.as_ref().and_then(|own| own.get("managedJobsNamespaceSelector")).unwrap_or(&by_default))
+        selector(
+            self.settings
+                .as_ref()
+                .and_then(|settings| settings.get("managedJobsNamespaceSelector"))
+                .unwrap_or(&by_default),
+        )
     }
 }
 
@@ -74,11 +79,11 @@ pub fn findings(
         findings.extend(contested_by_manager(territory, manager));
         findings.extend(too_old(manager));
         findings.extend(shared_queues(territory, &manager.selector()));
-        let lost = manager.settings.iter().flat_map(|own| lost_settings(config, own));
-        findings.extend(lost.map(|own| own.about([Subject::of("Deployment", manager.deployment)])));
+        let lost = manager.settings.iter().flat_map(|settings| lost_settings(config, settings));
+        findings.extend(lost.map(|finding| finding.about([Subject::of("Deployment", manager.deployment)])));
     }
-    findings.extend(hooks.iter().filter_map(|own| contested_by_webhook(territory, own, !managers.is_empty())));
-    let workloads = workloads.iter().filter(|own| territory.manages(&key_of(own).namespace));
+    findings.extend(hooks.iter().filter_map(|hook| contested_by_webhook(territory, hook, !managers.is_empty())));
+    let workloads = workloads.iter().filter(|workload| territory.manages(&key_of(workload).namespace));
     findings.extend(workloads.flat_map(in_hand));
     findings
 }
@@ -88,7 +93,7 @@ fn contested(territory: &ManagedScope, selector: &Selector, problem: String, rem
     let both = territory.managed().filter(|(_, labels)| selector.matches(labels));
     let both = both.map(|(name, _)| Subject::new(Kind::Namespace.name(), &ObjectKey::global(name)));
     Some(Finding::new(Severity::Error, "KueueCompetes", problem, remedy).about(both))
-        .filter(|own| !own.objects.is_empty())
+        .filter(|finding| !finding.objects.is_empty())
 }
 
 fn contested_by_manager(territory: &ManagedScope, manager: &Manager<'_>) -> Option<Finding> {
@@ -107,10 +112,11 @@ fn too_old(manager: &Manager<'_>) -> Option<Finding> {
     const GATE: &str = "ManagedJobsNamespaceSelectorAlwaysRespected";
     let minor =
         |container: &Value| text(&container["image"]).split_once(":v0.")?.1.split('.').next()?.parse::<u32>().ok();
-    let container =
-        running_containers(manager.deployment).iter().find(|own| minor(own).is_some_and(|minor| minor < 15))?;
+    let container = running_containers(manager.deployment)
+        .iter()
+        .find(|container| minor(container).is_some_and(|minor| minor < 15))?;
     let has_gate = container["args"].to_string().contains(&format!("{GATE}=true"))
-        || manager.settings.as_ref().is_some_and(|own| own["featureGates"][GATE] == true);
+        || manager.settings.as_ref().is_some_and(|settings| settings["featureGates"][GATE] == true);
     let problem = "This Kueue manages queue-labelled Jobs also outside its managedJobsNamespaceSelector.";
     let remedy = format!("Upgrade it to 0.15 or later, or turn on its feature gate {GATE}.");
     (!has_gate).then(|| {
@@ -120,7 +126,7 @@ fn too_old(manager: &Manager<'_>) -> Option<Finding> {
 }
 
 fn contested_by_webhook(territory: &ManagedScope, configuration: &Value, is_served: bool) -> Option<Finding> {
-    let hook = elements(&configuration["webhooks"]).iter().find(|own| own["name"] == JOB_WEBHOOK)?;
+    let hook = elements(&configuration["webhooks"]).iter().find(|webhook| webhook["name"] == JOB_WEBHOOK)?;
     let (effect, remedy) = match is_served {
         true => (
             "suspends queued Jobs",
@@ -139,15 +145,16 @@ fn shared_queues(territory: &ManagedScope, kueues: &Selector) -> Option<Finding>
     let used_from = |is_theirs: &dyn Fn(&Name) -> bool| -> BTreeSet<&Name> {
         territory.local_queues.iter().filter(|(key, _)| is_theirs(&key.namespace)).map(|(_, queue)| queue).collect()
     };
-    let is_kueues =
-        |name: &Name| !territory.manages(name) && territory.namespaces.get(name).is_some_and(|own| kueues.matches(own));
+    let is_kueues = |name: &Name| {
+        !territory.manages(name) && territory.namespaces.get(name).is_some_and(|labels| kueues.matches(labels))
+    };
     let (ours, theirs) = (used_from(&|name| territory.manages(name)), used_from(&is_kueues));
     let shared =
         ours.intersection(&theirs).map(|name| Subject::new(Kind::ClusterQueue.name(), &ObjectKey::global(name)));
     let problem = "Both Kueue's and Tutti's namespaces use these queues. Kueue doesn't count what Tutti starts, so \
                    together they can pass the quota.";
     let finding = Finding::new(Severity::Warning, "SharedQuota", problem, "Move all namespaces of a queue together.");
-    Some(finding.about(shared)).filter(|own| !own.objects.is_empty())
+    Some(finding.about(shared)).filter(|finding| !finding.objects.is_empty())
 }
 
 /// Tutti doesn't read Kueue's configuration.
@@ -156,7 +163,8 @@ fn lost_settings(config: &Config, settings: &Value) -> impl Iterator<Item = Find
     // The older version has a switch, and in the newer one the section itself is the switch.
     let is_fair =
         fair["enable"].as_bool().unwrap_or(fair.is_object() && !text(&settings["apiVersion"]).ends_with("/v1beta1"));
-    let is_counted = |prefix: &Value| !config.queueing.exclude_resource_prefixes.iter().any(|own| own == text(prefix));
+    let is_counted =
+        |prefix: &Value| !config.queueing.exclude_resource_prefixes.iter().any(|excluded| excluded == text(prefix));
     let no_counterpart = "Give the ClusterQueues quota for the resources that pods ask for.";
     let all = [
         (is_fair && !config.fair_sharing.enable, "fairSharing", "Set fairSharing.enable: true in Tutti's."),
@@ -187,8 +195,9 @@ fn in_hand(workload: &Value) -> impl Iterator<Item = Finding> {
         "" => ("Pod", Subject::of("Workload", workload)),
         kind => (kind, Subject::new(kind, &key_of(workload).sibling(&text(&owner["name"]).into()))),
     };
-    let is_known = [Kind::Pod, Kind::Job, Kind::JobSet, Kind::TrainJob].iter().any(|own| {
-        own.name() == kind && owner["apiVersion"].as_str().is_none_or(|version| version == own.api_version())
+    let is_known = [Kind::Pod, Kind::Job, Kind::JobSet, Kind::TrainJob].iter().any(|other_kind| {
+        other_kind.name() == kind
+            && owner["apiVersion"].as_str().is_none_or(|version| version == other_kind.api_version())
     });
     let unknown = (!is_known).then(|| {
         let problem = format!("Kueue queues a {kind} by its label, and Tutti doesn't read that kind.");
@@ -200,5 +209,5 @@ fn in_hand(workload: &Value) -> impl Iterator<Item = Finding> {
         let remedy = "Let Kueue start them before it leaves their namespace, or submit them again afterwards.";
         Finding::new(Severity::Warning, "WaitsForKueue", problem, remedy)
     });
-    unknown.into_iter().chain(waiting).map(move |own| own.about([subject.clone()]))
+    unknown.into_iter().chain(waiting).map(move |finding| finding.about([subject.clone()]))
 }

@@ -16,7 +16,7 @@ pub fn carries(manifest: &Value, key: &str) -> bool {
 }
 
 pub fn has_condition(manifest: &Value, types: &[&str]) -> bool {
-    let holds = |own: &Value| own["status"] == "True" && types.contains(&text(&own["type"]));
+    let holds = |condition: &Value| condition["status"] == "True" && types.contains(&text(&condition["type"]));
     elements(&manifest["status"]["conditions"]).iter().any(holds)
 }
 

@@ -91,7 +91,8 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 async fn rehearse(client: &Client, config: &Config) -> (Vec<Finding>, ManagedScope) {
     let (mut rehearsal, mut unread) = (Rehearsal::new(config.clone(), look::now()), Vec::new());
     for kind in Rehearsal::order() {
-        let listed = each_manifest(client, kind.collection_paths().collect(), |own| rehearsal.take(kind, own)).await;
+        let listed =
+            each_manifest(client, kind.collection_paths().collect(), |manifest| rehearsal.take(kind, manifest)).await;
         unread.extend(listed.err().map(|error| (kind, error)));
     }
     let (mut findings, territory) = rehearsal.finish(unread.is_empty());
@@ -107,19 +108,19 @@ async fn find_rivals(client: &Client, config: &Config, territory: &ManagedScope)
     let mut list = async |paths: &[&str], keep: fn(&Value) -> bool| {
         let (mut kept, paths) = (Vec::new(), paths.iter().map(|&path| path.to_owned()).collect::<Vec<_>>());
         let plural = paths.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default().to_owned();
-        if let Err(error) = each_manifest(client, paths, |own| kept.extend(Some(own).filter(keep))).await {
+        if let Err(error) = each_manifest(client, paths, |manifest| kept.extend(Some(manifest).filter(keep))).await {
             findings.push(Finding::unread(Severity::Warning, &plural, "a Kueue or Volcano may go unseen", &error));
         }
         kept
     };
-    let is_rival = |own: &Value| kueue::is_manager(own) || volcano::is_scheduler(own);
+    let is_rival = |deployment: &Value| kueue::is_manager(deployment) || volcano::is_scheduler(deployment);
     let deployments = list(&["/apis/apps/v1/deployments"], is_rival).await;
     let hooks = list(&["/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"], |_| true).await;
     let workloads = list(&kueue::WORKLOADS, kueue::is_unfinished).await;
     let definitions = list(&[DEFINITIONS], conversion::needs_kueue).await;
     findings.extend(definitions.iter().map(conversion::finding));
     let mut managers = Vec::new();
-    for deployment in deployments.iter().filter(|own| kueue::is_manager(own)) {
+    for deployment in deployments.iter().filter(|deployment| kueue::is_manager(deployment)) {
         let mut settings = None;
         for path in kueue::config_map_paths(deployment) {
             settings =
@@ -128,8 +129,8 @@ async fn find_rivals(client: &Client, config: &Config, territory: &ManagedScope)
         managers.push(kueue::Manager { deployment, settings });
     }
     findings.extend(kueue::findings(config, territory, &managers, &hooks, &workloads));
-    let schedulers = deployments.iter().filter(|own| volcano::is_scheduler(own));
-    findings.extend(schedulers.flat_map(|own| volcano::findings(config, own)));
+    let schedulers = deployments.iter().filter(|deployment| volcano::is_scheduler(deployment));
+    findings.extend(schedulers.flat_map(|deployment| volcano::findings(config, deployment)));
     findings
 }
 

@@ -82,7 +82,7 @@ impl Rehearsal {
         let is_live = self.scope.concerns(&subject.key) && !is_over(&manifest);
         let is_judged = is_live && (!WORKLOADS.contains(&kind) || self.asks_for_tutti(kind, &manifest));
         if is_judged {
-            self.findings.extend(differences(kind, &manifest).map(|own| own.about([subject.clone()])));
+            self.findings.extend(differences(kind, &manifest).map(|finding| finding.about([subject.clone()])));
         }
         if is_judged && WORKLOADS.contains(&kind) {
             self.adopt(kind, &mut manifest);
@@ -107,7 +107,9 @@ impl Rehearsal {
     }
 
     fn has_adopted_owner(&self, manifest: &Value) -> bool {
-        elements(&manifest["metadata"]["ownerReferences"]).iter().any(|own| self.adopted.contains(text(&own["uid"])))
+        elements(&manifest["metadata"]["ownerReferences"])
+            .iter()
+            .any(|owner| self.adopted.contains(text(&owner["uid"])))
     }
 
     fn asks_for_tutti(&self, kind: Kind, manifest: &Value) -> bool {
@@ -116,7 +118,7 @@ impl Rehearsal {
             SIGNS.iter().any(|key| carries(part, key)) || scheduler == "volcano" || self.config.answers_to(&scheduler)
         };
         asks(manifest)
-            || pod_pointers(kind, manifest).iter().filter_map(|own| manifest.pointer(own)).any(asks)
+            || pod_pointers(kind, manifest).iter().filter_map(|pointer| manifest.pointer(pointer)).any(asks)
             || self.has_adopted_owner(manifest)
     }
 
@@ -148,7 +150,7 @@ impl Rehearsal {
         if is_complete {
             settle(&mut self.scheduler, self.now, std::iter::empty());
             let faults = [self.faulty_queues(), self.faulty_policies(), self.refused_gangs()].concat();
-            let is_new = |own: &Finding| !own.objects.iter().any(|subject| self.undecodable.contains(subject));
+            let is_new = |finding: &Finding| !finding.objects.iter().any(|subject| self.undecodable.contains(subject));
             self.findings.extend(faults.into_iter().filter(is_new));
         }
         (self.findings, self.scope)
@@ -157,16 +159,20 @@ impl Rehearsal {
     fn faulty_queues(&mut self) -> Vec<Finding> {
         let reports = self.scheduler.queue_reports();
         let locals = reports.local_queues.iter();
-        self.scope.local_queues = locals.clone().map(|own| (own.key.clone(), own.cluster_queue.clone())).collect();
-        let locals = locals.filter(|own| self.scope.concerns(&own.key));
-        let locals = locals.map(|own| (Subject::new(Kind::LocalQueue.name(), &own.key), &own.health));
-        let queues = reports
-            .queues
-            .iter()
-            .map(|own| (Subject::new(own.key.kind.as_str(), &ObjectKey::global(&own.key.name)), &own.health));
+        self.scope.local_queues =
+            locals.clone().map(|report| (report.key.clone(), report.cluster_queue.clone())).collect();
+        let locals = locals.filter(|report| self.scope.concerns(&report.key));
+        let locals = locals.map(|report| (Subject::new(Kind::LocalQueue.name(), &report.key), &report.health));
+        let queues = reports.queues.iter().map(|queue_report| {
+            (
+                Subject::new(queue_report.key.kind.as_str(), &ObjectKey::global(&queue_report.key.name)),
+                &queue_report.health,
+            )
+        });
         // A queue that someone has stopped is as it should be, and a LocalQueue only repeats its ClusterQueue's fault.
-        let is_fault =
-            |own: &Health| !own.active && !matches!(own.reason, "Stopped" | "Terminating" | "ClusterQueueIsInactive");
+        let is_fault = |health: &Health| {
+            !health.active && !matches!(health.reason, "Stopped" | "Terminating" | "ClusterQueueIsInactive")
+        };
         let remedy = "Change the object, or leave the namespaces that use it out of managedNamespaces. Until then Tutti \
                       starts nothing in it.";
         let finding = |(subject, health): (Subject, &Health)| {
@@ -197,7 +203,11 @@ impl Rehearsal {
     }
 
     fn refused_gangs(&mut self) -> Vec<Finding> {
-        let gangs = self.scheduler.waiting_gangs().into_iter().filter(|own| self.scope.manages(&own.key.key.namespace));
+        let gangs = self
+            .scheduler
+            .waiting_gangs()
+            .into_iter()
+            .filter(|waiting_gang| self.scope.manages(&waiting_gang.key.key.namespace));
         let refusals = gangs.filter_map(|gang| {
             let finding = refusal(self.scheduler.reason(&gang.key)?)?;
             Some(finding.about([Subject::new(gang.key.kind.name(), &gang.key.key)]))

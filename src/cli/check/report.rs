@@ -27,12 +27,12 @@ impl Report {
             }
             is_same
         });
-        findings.iter_mut().for_each(|own| own.objects.dedup());
+        findings.iter_mut().for_each(|finding| finding.objects.dedup());
         Report { findings, namespaces, account }
     }
 
     pub fn count(&self, severity: Severity) -> u64 {
-        self.findings.iter().filter(|own| own.severity == severity).count() as u64
+        self.findings.iter().filter(|finding| finding.severity == severity).count() as u64
     }
 
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
@@ -57,7 +57,7 @@ impl Report {
     }
 
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
-        let object = |Subject { kind, key }: &Subject| json!({"kind": kind, "namespace": Some(&key.namespace).filter(|own| !own.is_empty()), "name": key.name});
+        let object = |Subject { kind, key }: &Subject| json!({"kind": kind, "namespace": Some(&key.namespace).filter(|namespace| !namespace.is_empty()), "name": key.name});
         let finding = |Finding { severity, code, problem, remedy, objects }: &Finding| {
             let objects: Vec<Value> = objects.iter().map(object).collect();
             json!({"severity": severity.as_str(), "code": code, "problem": problem, "remedy": remedy, "objects": objects})

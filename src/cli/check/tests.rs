@@ -21,19 +21,21 @@ fn beside() -> Config {
 
 fn rehearse(config: &Config, objects: Objects) -> (Vec<Finding>, ManagedScope) {
     let namespaces =
-        ["default", "other", "kube-system"].map(|own| namespace(own).label("kubernetes.io/metadata.name", own));
+        ["default", "other", "kube-system"].map(|text| namespace(text).label("kubernetes.io/metadata.name", text));
     let [ours, other, system] = namespaces;
     let all = ours.label("tutti", "on").and(other).and(system).and(nodes(2)).and(flavor(DEFAULT_FLAVOR)).and(objects);
     let mut rehearsal = Rehearsal::new(config.clone(), Time(0));
     for kind in Rehearsal::order() {
-        for mut own in
-            all.iter().filter(|own| own["apiVersion"] == kind.api_version() && own["kind"] == kind.name()).cloned()
+        for mut value in all
+            .iter()
+            .filter(|object| object["apiVersion"] == kind.api_version() && object["kind"] == kind.name())
+            .cloned()
         {
-            own["metadata"]["uid"] = own["metadata"]["name"].clone();
-            if kind.is_namespaced() && own["metadata"]["namespace"].is_null() {
-                own["metadata"]["namespace"] = "default".into();
+            value["metadata"]["uid"] = value["metadata"]["name"].clone();
+            if kind.is_namespaced() && value["metadata"]["namespace"].is_null() {
+                value["metadata"]["namespace"] = "default".into();
             }
-            rehearsal.take(kind, own);
+            rehearsal.take(kind, value);
         }
     }
     rehearsal.finish(true)
@@ -41,7 +43,7 @@ fn rehearse(config: &Config, objects: Objects) -> (Vec<Finding>, ManagedScope) {
 
 /// The first line of each finding.
 fn headings(findings: Vec<Finding>) -> Vec<String> {
-    assert!(findings.iter().all(|own| !own.problem.is_empty() && !own.remedy.is_empty()));
+    assert!(findings.iter().all(|finding| !finding.problem.is_empty() && !finding.remedy.is_empty()));
     let mut text = Vec::new();
     Report::new(findings, 1, "someone".into()).write_text(&mut text).unwrap();
     let text = String::from_utf8(text).unwrap();
@@ -170,7 +172,7 @@ fn each_difference_is_found_by_its_field() {
     ];
     for (objects, words) in cases {
         let mut findings = rehearse(&beside(), objects).0;
-        findings.retain(|own| own.code == "Different");
+        findings.retain(|finding| finding.code == "Different");
         assert!(matches!(&findings[..], [only] if only.problem.contains(words)), "{words}: {findings:?}");
     }
 }
@@ -224,8 +226,8 @@ fn kueues_settings_and_waiting_work_are_pointed_out() {
     let managers = [kueue::Manager { deployment: &deployment, settings }];
     let workload = |version, kind, name, condition: &str| {
         let status = json!({"status": {"conditions": [{"type": condition, "status": "True"}]}});
-        let own = object("kueue.x-k8s.io/v1beta2", "Workload", name).in_namespace("default").with(status);
-        owned_by(own, version, kind, name).first().clone()
+        let objects = object("kueue.x-k8s.io/v1beta2", "Workload", name).in_namespace("default").with(status);
+        owned_by(objects, version, kind, name).first().clone()
     };
     let workloads = [
         workload("batch/v1", "Job", "runs", "Admitted"),
@@ -267,17 +269,17 @@ fn it_asks_for_every_right_that_the_chart_gives() {
     let needed =
         rights::needed(&Config::default(), &ObjectKey { namespace: "tutti-system".into(), name: "tutti".into() });
     let manifests = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/tutti.yaml")).unwrap();
-    let roles = documents(&manifests).unwrap().into_iter().filter(|own| own["metadata"]["name"] == "tutti");
-    let rules: Vec<Value> = roles.flat_map(|own| elements(&own["rules"]).to_vec()).collect();
+    let roles = documents(&manifests).unwrap().into_iter().filter(|document| document["metadata"]["name"] == "tutti");
+    let rules: Vec<Value> = roles.flat_map(|role| elements(&role["rules"]).to_vec()).collect();
     assert!(rules.len() > 10);
     for rule in &rules {
         for (resource, verb) in elements(&rule["resources"])
             .iter()
-            .flat_map(|own| elements(&rule["verbs"]).iter().map(move |verb| (own, verb)))
+            .flat_map(|element| elements(&rule["verbs"]).iter().map(move |verb| (element, verb)))
         {
-            let is_it = |own: &rights::Right| {
-                let name = format!("{}/{}", own.plural, own.subresource);
-                rule["apiGroups"][0] == own.group && *resource == name.trim_end_matches('/') && *verb == own.verb
+            let is_it = |right: &rights::Right| {
+                let name = format!("{}/{}", right.plural, right.subresource);
+                rule["apiGroups"][0] == right.group && *resource == name.trim_end_matches('/') && *verb == right.verb
             };
             assert!(needed.iter().any(is_it), "the check doesn't ask for {verb} on {resource}");
         }
@@ -297,6 +299,10 @@ fn a_kueue_that_ignores_its_namespace_selector_is_named() {
             &[],
             &[],
         );
-        assert_eq!(findings.iter().any(|own| own.remedy.contains("Upgrade")), is_named, "{version} {arguments}");
+        assert_eq!(
+            findings.iter().any(|finding| finding.remedy.contains("Upgrade")),
+            is_named,
+            "{version} {arguments}"
+        );
     }
 }

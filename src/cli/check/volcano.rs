@@ -11,12 +11,13 @@ const NAME_FLAG: &str = "--scheduler-name";
 
 pub fn is_scheduler(deployment: &Value) -> bool {
     let is_labelled = deployment["metadata"]["labels"]["app"] == "volcano-scheduler";
-    running_containers(deployment).iter().any(|own| is_labelled || image_name(own) == "vc-scheduler")
+    running_containers(deployment).iter().any(|container| is_labelled || image_name(container) == "vc-scheduler")
 }
 
 fn scheduler_names(deployment: &Value) -> Vec<&str> {
     let containers = running_containers(deployment).iter();
-    let mut words = containers.flat_map(|own| [&own["command"], &own["args"]]).flat_map(elements).map(text);
+    let mut words =
+        containers.flat_map(|container| [&container["command"], &container["args"]]).flat_map(elements).map(text);
     let mut names = Vec::new();
     while let Some(word) = words.next() {
         match word.split_once('=') {
@@ -41,6 +42,6 @@ pub fn findings(config: &Config, deployment: &Value) -> Vec<Finding> {
         "Volcano's scheduler writes the status of every Volcano PodGroup, in Tutti's namespaces too.",
         "Read a gang's reason from its pods while both run, and scale Volcano's scheduler to 0 once all have moved.",
     );
-    let findings = shared.chain([groups]).map(|own| own.about([Subject::of("Deployment", deployment)]));
+    let findings = shared.chain([groups]).map(|finding| finding.about([Subject::of("Deployment", deployment)]));
     findings.chain(config.write_queue_status.then(|| Finding::queue_status("Volcano", deployment))).collect()
 }

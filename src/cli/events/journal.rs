@@ -54,14 +54,16 @@ impl Journal {
                 self.see(*observed, now);
                 match source {
                     Source::Pods => drop(self.pods.remove(&uid)),
-                    _ => self.retain(source, |own| *own != uid),
+                    _ => self.retain(source, |other| *other != uid),
                 }
             }
             Update::Listed(source, mut all) => {
-                let present: BTreeSet<Name> = all.iter().map(|own| own.identity.uid.clone()).collect();
+                let present: BTreeSet<Name> = all.iter().map(|object| object.identity.uid.clone()).collect();
                 self.retain(source, |uid| present.contains(uid));
                 // Only the latest Event on a topic is news.
-                all.sort_by_key(|own| if let State::Event(own) = &own.state { Some(Reverse(own.order)) } else { None });
+                all.sort_by_key(|object| {
+                    if let State::Event(remark) = &object.state { Some(Reverse(remark.order)) } else { None }
+                });
                 all.into_iter().for_each(|observed| self.see(observed, now));
                 self.lines.sort_by_key(|line| line.time);
             }
@@ -80,8 +82,8 @@ impl Journal {
     fn see(&mut self, ObservedObject { identity, state }: ObservedObject, now: Time) {
         match state {
             State::Pod(state) => self.see_pod(&identity, state, now),
-            State::Job(Some(own)) if own.labels.iter().any(|labels| self.selector.matches(labels)) => {
-                self.see_suspended(identity, own, now);
+            State::Job(Some(suspension)) if suspension.labels.iter().any(|labels| self.selector.matches(labels)) => {
+                self.see_suspended(identity, suspension, now);
             }
             State::Job(_) => drop(self.jobs.remove(&identity.uid)),
             State::Event(remark) => self.see_remark(identity.uid, remark),
@@ -116,8 +118,8 @@ impl Journal {
         }
         let since = if has_run { since.unwrap_or(now) } else { identity.created };
         self.lines.push(Line { time: since, about: identity.clone(), what: What::Queued });
-        let own = || Topic::Job { uid: identity.uid.clone() };
-        let topic = set.map_or_else(own, |set| Topic::Set(identity.key.sibling(&set)));
+        let item = || Topic::Job { uid: identity.uid.clone() };
+        let topic = set.map_or_else(item, |set| Topic::Set(identity.key.sibling(&set)));
         let mut job = SuspendedJob { identity, topic, since, told: LastReported::default() };
         self.lines.extend(self.remarks.get(&job.topic).and_then(|(_, remark)| job.hear(remark)));
         self.jobs.insert(job.identity.uid.clone(), job);

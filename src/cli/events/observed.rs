@@ -82,7 +82,9 @@ fn time(value: &Value) -> Option<Time> {
 }
 
 fn condition<'a>(object: &'a Value, r#type: &str, status: &str) -> Option<&'a Value> {
-    elements(&object["status"]["conditions"]).iter().find(|own| own["type"] == r#type && own["status"] == status)
+    elements(&object["status"]["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == r#type && condition["status"] == status)
 }
 
 fn key(metadata: &Value) -> ObjectKey {
@@ -124,7 +126,7 @@ impl PodState {
         let has_failed = pod["status"]["phase"] == "Failed";
         let waiting = condition(pod, "PodScheduled", "False").filter(|_| !has_failed);
         PodState {
-            waiting: waiting.map(|own| Why::of(own, changed(own))),
+            waiting: waiting.map(|condition| Why::of(condition, changed(condition))),
             placed: name(&pod["spec"]["nodeName"]).zip(Some(condition(pod, "PodScheduled", "True").and_then(changed))),
             failed: has_failed.then(|| failure(pod, condition(pod, "Ready", "False").and_then(changed))),
         }
@@ -160,7 +162,7 @@ impl Suspension {
         };
         let mut owners = elements(&job["metadata"]["ownerReferences"]).iter();
         (job["spec"]["suspend"] == true && !is_over).then(|| Suspension {
-            since: condition(job, "Suspended", "True").and_then(|own| time(&own["lastTransitionTime"])),
+            since: condition(job, "Suspended", "True").and_then(|condition| time(&condition["lastTransitionTime"])),
             has_run: job["status"]["startTime"].is_string() || job["metadata"]["annotations"][ADMISSION].is_string(),
             labels: [&job["metadata"], &job["spec"]["template"]["metadata"]].map(labels),
             set: owners.find(|owner| owner["kind"] == "JobSet").and_then(|owner| name(&owner["name"])),

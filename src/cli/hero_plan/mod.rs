@@ -75,10 +75,10 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     let (mut scheduler, at) = if is_live { read_cluster(options, config)? } else { play_files(options, config)? };
     let mut previews = scheduler.preview_heroes();
     if let Some(name) = &options.policy {
-        if previews.iter().all(|own| own.policy != *name) {
+        if previews.iter().all(|hero_preview| hero_preview.policy != *name) {
             return Err(unknown_policy(name, &previews).into());
         }
-        previews.retain(|own| own.policy == *name);
+        previews.retain(|hero_preview| hero_preview.policy == *name);
     }
     let view = View { at, is_live, previews };
     print_with(|out| match options.output {
@@ -113,7 +113,8 @@ fn play_files(options: &Options, config: Config) -> Result<(Scheduler, Time), In
 }
 
 fn unknown_policy(name: &Name, previews: &[HeroPreview]) -> InputError {
-    let mut names: Vec<_> = previews.iter().take(POLICIES_NAMED).map(|own| own.policy.as_str()).collect();
+    let mut names: Vec<_> =
+        previews.iter().take(POLICIES_NAMED).map(|hero_preview| hero_preview.policy.as_str()).collect();
     names.extend((previews.len() > POLICIES_NAMED).then_some("…"));
     let others =
         if names.is_empty() { ", nor any other".into() } else { format!("; name one of {}", names.join(", ")) };

@@ -72,16 +72,16 @@ fn overview(out: &mut impl Write, preview: &HeroPreview, is_live: bool) -> io::R
 }
 
 fn donors(out: &mut impl Write, plan: &PlanStatus) -> io::Result<()> {
-    let rows = plan.by_donor.iter().map(|own| {
+    let rows = plan.by_donor.iter().map(|donor_status| {
         [
-            format!("{}/{}", own.kind, own.queue),
-            if own.flavor.is_empty() { "-".into() } else { own.flavor.to_string() },
-            own.resource.to_string(),
-            own.quota.clone(),
-            own.quota_after.clone(),
-            own.floor.clone(),
-            own.victims.to_string(),
-            own.lost_gpu_hours.to_string(),
+            format!("{}/{}", donor_status.kind, donor_status.queue),
+            if donor_status.flavor.is_empty() { "-".into() } else { donor_status.flavor.to_string() },
+            donor_status.resource.to_string(),
+            donor_status.quota.clone(),
+            donor_status.quota_after.clone(),
+            donor_status.floor.clone(),
+            donor_status.victims.to_string(),
+            donor_status.lost_gpu_hours.to_string(),
         ]
     });
     let headings = ["DONOR", "FLAVOR", "RESOURCE", "QUOTA", "AFTER", "FLOOR", "VICTIMS", "GPU-HOURS LOST"];
@@ -90,14 +90,14 @@ fn donors(out: &mut impl Write, plan: &PlanStatus) -> io::Result<()> {
 
 fn victims(out: &mut impl Write, plan: &PlanStatus) -> io::Result<()> {
     let mut victims: Vec<_> = plan.victims.iter().collect();
-    victims.sort_by_key(|own| Reverse(own.lost_gpu_hours));
-    let rows = victims.into_iter().map(|own| {
+    victims.sort_by_key(|victim_status| Reverse(victim_status.lost_gpu_hours));
+    let rows = victims.into_iter().map(|victim_status| {
         [
-            format!("{} {}/{}", own.kind, own.namespace, own.name),
-            own.queue.to_string(),
-            own.pods.to_string(),
-            if own.whole { "whole" } else { "above its minimum" }.into(),
-            own.lost_gpu_hours.to_string(),
+            format!("{} {}/{}", victim_status.kind, victim_status.namespace, victim_status.name),
+            victim_status.queue.to_string(),
+            victim_status.pods.to_string(),
+            if victim_status.whole { "whole" } else { "above its minimum" }.into(),
+            victim_status.lost_gpu_hours.to_string(),
         ]
     });
     let headings = ["VICTIM", "QUEUE", "PODS", "EVICTED", "GPU-HOURS LOST"];
@@ -105,9 +105,9 @@ fn victims(out: &mut impl Write, plan: &PlanStatus) -> io::Result<()> {
 }
 
 fn stranded(out: &mut impl Write, gangs: &[Stranded]) -> io::Result<()> {
-    let rows = gangs
-        .iter()
-        .map(|own| [own.gang.to_string(), own.queue.name.to_string(), own.pods.to_string(), own.why.clone()]);
+    let rows = gangs.iter().map(|stranded| {
+        [stranded.gang.to_string(), stranded.queue.name.to_string(), stranded.pods.to_string(), stranded.why.clone()]
+    });
     excerpt(out, ["CAN'T FIT BESIDE THE HERO", "QUEUE", "PODS", "WHY"], rows, GANGS_SHOWN, "that can't fit")
 }
 

@@ -13,7 +13,7 @@ use crate::status::Donation;
 
 pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     let all = json!({
-        "queues": view.queues.iter().map(|own| queue(own, view)).collect::<Value>(),
+        "queues": view.queues.iter().map(|branch| queue(branch, view)).collect::<Value>(),
         "localQueues": view.local_queues.iter().map(local_queue).collect::<Value>(),
         "waiting": view.waiting.iter().map(waiting).collect::<Value>(),
     });

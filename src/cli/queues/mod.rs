@@ -78,8 +78,10 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 
 fn tree(mut reports: Vec<QueueReport>) -> Vec<Branch> {
     reports.sort_by(|a, b| a.key.kind.cmp(&b.key.kind).then_with(|| natural_order(&a.key.name, &b.key.name)));
-    let places: BTreeMap<&QueueKey, usize> = reports.iter().zip(0..).map(|(own, place)| (&own.key, place)).collect();
-    let parents: Vec<Option<usize>> = reports.iter().map(|own| places.get(own.parent.as_ref()?).copied()).collect();
+    let places: BTreeMap<&QueueKey, usize> =
+        reports.iter().zip(0..).map(|(queue_report, place)| (&queue_report.key, place)).collect();
+    let parents: Vec<Option<usize>> =
+        reports.iter().map(|queue_report| places.get(queue_report.parent.as_ref()?).copied()).collect();
     let mut children = vec![Vec::new(); reports.len()];
     for (child, parent) in parents.iter().enumerate() {
         parent.iter().for_each(|&parent| children[parent].push(child));

@@ -27,15 +27,16 @@ pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
         writeln!(out)?;
     }
 
-    let rows = view.local_queues.iter().map(|own| {
-        let [running, waiting] = [own.gangs.starting + own.gangs.running, own.gangs.pending].map(|n| n.to_string());
-        [own.key.to_string(), own.cluster_queue.to_string(), own.health.reason.into(), running, waiting]
+    let rows = view.local_queues.iter().map(|report| {
+        let [running, waiting] =
+            [report.gangs.starting + report.gangs.running, report.gangs.pending].map(|n| n.to_string());
+        [report.key.to_string(), report.cluster_queue.to_string(), report.health.reason.into(), running, waiting]
     });
     section(out, ["LOCALQUEUE", "CLUSTERQUEUE", "STATE", "RUNNING", "WAITING"], rows)?;
 
-    let queues = view.queues.iter().map(|own| (queue_cell(&own.report.key), &own.report.health));
-    let local = view.local_queues.iter().filter(|own| own.health.reason != "ClusterQueueIsInactive");
-    let all = queues.chain(local.map(|own| (format!("LocalQueue {}", own.key), &own.health)));
+    let queues = view.queues.iter().map(|branch| (queue_cell(&branch.report.key), &branch.report.health));
+    let local = view.local_queues.iter().filter(|report| report.health.reason != "ClusterQueueIsInactive");
+    let all = queues.chain(local.map(|report| (format!("LocalQueue {}", report.key), &report.health)));
     let inactive: Vec<_> = all.filter(|(_, health)| !health.active).collect();
     for (name, health) in &inactive {
         writeln!(out, "{} is inactive: {}", printable(name), printable(&health.message))?;

@@ -12,7 +12,9 @@ fn queue(key: QueueKey, parent: Option<&str>) -> QueueReport {
 }
 
 fn outline(reports: Vec<QueueReport>) -> Vec<String> {
-    let show = |own: Branch| format!("{}{} {}", ">".repeat(own.depth), own.report.key.name, own.report.gangs.pending);
+    let show = |branch: Branch| {
+        format!("{}{} {}", ">".repeat(branch.depth), branch.report.key.name, branch.report.gangs.pending)
+    };
     tree(reports).into_iter().map(show).collect()
 }
 

@@ -30,24 +30,24 @@ fn marked(object: Object) -> Option<Marked> {
 pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failure> {
     let (mut found, Options { namespaces, all, dry_run, .. }) = (Vec::new(), options);
     look::list(client, &KINDS, "jobs, jobsets and trainjobs", |object| found.extend(marked(object))).await?;
-    found.retain(|own| namespaces.is_empty() || namespaces.iter().any(|name| *name == own.meta.key.namespace));
+    found.retain(|marked| namespaces.is_empty() || namespaces.iter().any(|name| *name == marked.meta.key.namespace));
     found.sort_by(|a, b| natural_order(&a.meta.key.to_string(), &b.meta.key.to_string()).then(a.kind.cmp(&b.kind)));
     if found.is_empty() {
         return print(if namespaces.is_empty() { b"" } else { b"Tutti has suspended nothing there.\n" });
     }
     let (kept, due): (Vec<_>, Vec<_>) =
-        found.into_iter().partition(|own| own.why == Cause::TIME_UP && own.is_suspended && !all);
+        found.into_iter().partition(|marked| marked.why == Cause::TIME_UP && marked.is_suspended && !all);
     let (mut resumed, mut failures, dry_run) = (0, Vec::new(), *dry_run);
-    let work = |own: Marked| {
+    let work = |marked: Marked| {
         let client = client.clone();
-        async move { if dry_run { Ok(true) } else { persist(|| resume(&client, &own)).await } }
+        async move { if dry_run { Ok(true) } else { persist(|| resume(&client, &marked)).await } }
     };
-    side_by_side(&due, work, |own, result| {
-        let name = format!("{} {}", own.kind.name(), own.meta.key);
+    side_by_side(&due, work, |marked, result| {
+        let name = format!("{} {}", marked.kind.name(), marked.meta.key);
         let line = match result {
             Ok(is_done) => {
-                resumed += usize::from(is_done && own.is_suspended);
-                format!("{name}: {}", verdict(own, is_done, dry_run))
+                resumed += usize::from(is_done && marked.is_suspended);
+                format!("{name}: {}", verdict(marked, is_done, dry_run))
             }
             Err(problem) => {
                 failures.push(format!("{}: {problem}", printable(&name)));

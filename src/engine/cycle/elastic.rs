@@ -12,11 +12,11 @@ const BORROWING_TURNS: Amount = 8;
 impl Engine {
     /// How many members like the flavor assignment's one are waiting, unless they have to be placed one by one.
     fn alike(&self, attempt: &AttemptContext, assignment: &FlavorAssignment) -> Amount {
-        let (own, single) =
+        let (pod_sets, single) =
             (self.pod_sets_table.pod_sets(attempt.key.sets_id), self.pod_sets_table.pod_sets(assignment.sets_id));
-        let is_plain = own.is_elastic() && own.layout.parts.is_empty() && !own.has_relations;
+        let is_plain = pod_sets.is_elastic() && pod_sets.layout.parts.is_empty() && !pod_sets.has_relations;
         match assignment.origins[..] {
-            [origin] if is_plain && single.pods() == 1 => own.batches[origin].count.into(),
+            [origin] if is_plain && single.pods() == 1 => pod_sets.batches[origin].count.into(),
             _ => 1,
         }
     }

@@ -63,8 +63,9 @@ impl Engine {
             .ok_or_else(|| conditions.clone())?;
         self.revoke(smallest);
         let mut try_count = |engine: &mut Engine, count: u32| {
-            let assignment =
-                |own: &FlavorAssignment| engine.flavor_assignment(&attempt.key, &own.charges, Some(&[count]), false);
+            let assignment = |assignment: &FlavorAssignment| {
+                engine.flavor_assignment(&attempt.key, &assignment.charges, Some(&[count]), false)
+            };
             let sized = FlavorAssignments {
                 full: assignments.smallest.iter().map(assignment).collect(),
                 ..FlavorAssignments::default()
@@ -99,7 +100,11 @@ impl Engine {
             let total = &assignments[index].total;
             let height = match habit.shuns_borrowing {
                 false => 0,
-                true if preempts && total.iter().all(|(pair, own)| own <= self.quotas[queue].cell(pair).share) => 0,
+                true if preempts
+                    && total.iter().all(|(pair, amount)| amount <= self.quotas[queue].cell(pair).share) =>
+                {
+                    0
+                }
                 true => usize::from(self.quotas.height(queue, total)),
             };
             match () {
@@ -115,7 +120,7 @@ impl Engine {
             if !preempts {
                 match self.try_as_it_is(attempt, assignment, effort) {
                     Ok(proposal) => return Some(self.with_more_members(attempt, proposal, effort)),
-                    Err(own) => conditions.extend(own),
+                    Err(more) => conditions.extend(more),
                 }
                 continue;
             }
@@ -128,7 +133,7 @@ impl Engine {
                         fallback = Some((assignment, victim_set, true))
                     }
                     Ok(victim_set) => drop(fallback.get_or_insert((assignment, victim_set, false))),
-                    Err(own) => conditions.extend(own),
+                    Err(more) => conditions.extend(more),
                 }
             }
             let is_last = steps.get(step + 1).is_none_or(|next| !next.1);
@@ -159,7 +164,7 @@ impl Engine {
             }
             return Err(self
                 .quota_signals(attempt.key.queue, &shortage)
-                .map(|(own, rise)| self.requeue_condition(own, rise))
+                .map(|(signal, rise)| self.requeue_condition(signal, rise))
                 .collect());
         }
         if self.pod_sets_table.is_refused(sets_id) && !attempt.bypasses_reservations {
@@ -174,10 +179,10 @@ impl Engine {
     /// The shortage that is furthest from its end.
     pub(in crate::engine) fn shortage(&self, attempt: &AttemptContext, total: &Sum) -> Option<Shortage> {
         let beyond_holds = total.only(|pair, amount| amount > attempt.held.get(pair));
-        self.quotas.shortages(attempt.key.queue, &beyond_holds).max_by_key(|own| {
+        self.quotas.shortages(attempt.key.queue, &beyond_holds).max_by_key(|shortage| {
             (
-                (own.asked - own.left.max(0)).saturating_mul(1000) / own.asked.max(1),
-                self.catalog.accelerators.contains(&self.quotas.names(own.pair).1),
+                (shortage.asked - shortage.left.max(0)).saturating_mul(1000) / shortage.asked.max(1),
+                self.catalog.accelerators.contains(&self.quotas.names(shortage.pair).1),
             )
         })
     }
@@ -189,9 +194,9 @@ impl Engine {
         shortage: &Shortage,
     ) -> impl Iterator<Item = (RequeueSignal, Amount)> {
         let Shortage { pair, asked, left, at, .. } = *shortage;
-        let below = self.quotas.path(queue).take_while(move |&own| own != at);
-        let reserve = below.filter(move |&own| self.quotas[own].cell(pair).guaranteed > 0).last();
-        let changes = reserve.map(|own| (RequeueSignal::Queue(own, QueueSignal::Changes), 1));
+        let below = self.quotas.path(queue).take_while(move |&ancestor| ancestor != at);
+        let reserve = below.filter(move |&ancestor| self.quotas[ancestor].cell(pair).guaranteed > 0).last();
+        let changes = reserve.map(|ancestor| (RequeueSignal::Queue(ancestor, QueueSignal::Changes), 1));
         changes.into_iter().chain([(RequeueSignal::Queue(at, QueueSignal::Headroom(pair)), asked - left)])
     }
 

@@ -94,7 +94,7 @@ impl Engine {
             ReservationOwner::Starving(root),
             conditions.iter().any(|(signal, _)| !matches!(signal, RequeueSignal::Queue(..))),
         );
-        let holds_only_quota = self.reservations.get(&owner).is_some_and(|own| own.rooms.is_empty());
+        let holds_only_quota = self.reservations.get(&owner).is_some_and(|reservation| reservation.rooms.is_empty());
         if self.is_starving(attempt.gang)
             && holds_only_quota
             && conditions.iter().any(|(signal, _)| matches!(signal, RequeueSignal::Room(_)))

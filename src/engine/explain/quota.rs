@@ -21,17 +21,21 @@ fn is_for_guarantees(quotas: &Quotas, at: QueueId, pair: FlavorResourceId) -> bo
 
 pub fn exceeded(quotas: &Quotas, queue: QueueId, shortages: &[Shortage]) -> Reason {
     let clause = |&Shortage { pair, asked, left, at, now }: &Shortage| {
-        let ((what, amount), own) = (describe(quotas, pair, asked), &quotas[queue]);
-        let (left, used) =
-            (amount(left), amount(if now { own.cell(pair).now.gross } else { own.cell(pair).after.gross }));
+        let ((what, amount), queue_node) = (describe(quotas, pair, asked), &quotas[queue]);
+        let (left, used) = (
+            amount(left),
+            amount(if now { queue_node.cell(pair).now.gross } else { queue_node.cell(pair).after.gross }),
+        );
         let limit = match () {
-            () if at == queue => format!("{used} of {} in use", amount(own.cell(pair).ceiling + own.cell(pair).cut)),
+            () if at == queue => {
+                format!("{used} of {} in use", amount(queue_node.cell(pair).ceiling + queue_node.cell(pair).cut))
+            }
             () if is_for_guarantees(quotas, at, pair) => {
                 format!("{used} in use; the rest is in use by other queues, or guaranteed to them")
             }
             () => format!("{used} in use, and {} has no more to lend", quotas[at].key),
         };
-        format!("{what}, and {} has {left} left ({limit})", own.key)
+        format!("{what}, and {} has {left} left ({limit})", queue_node.key)
     };
     let clauses: IndexSet<String> = shortages.iter().map(clause).collect();
     let clauses: Vec<String> = clauses.into_iter().take(SHORTAGES_NAMED).collect();
@@ -39,7 +43,7 @@ pub fn exceeded(quotas: &Quotas, queue: QueueId, shortages: &[Shortage]) -> Reas
         "the gang asks for {}. It starts when enough is freed, or the quota is raised.",
         clauses.join("; or for ")
     );
-    let more_nodes_would_help = shortages.iter().any(|own| is_for_guarantees(quotas, own.at, own.pair));
+    let more_nodes_would_help = shortages.iter().any(|shortage| is_for_guarantees(quotas, shortage.at, shortage.pair));
     Reason { more_nodes_would_help, ..Reason::new(Code::QuotaExceeded, detail) }
 }
 
@@ -59,7 +63,7 @@ pub fn beyond_reach(quotas: &Quotas, queue: QueueId, pair: FlavorResourceId, ask
     let more_nodes_would_help = is_for_guarantees(quotas, root, pair)
         && quotas
             .below_root(queue)
-            .all(|own| asked <= quotas[own].cell(pair).ceiling + quotas.withheld_below(own, pair));
+            .all(|ancestor| asked <= quotas[ancestor].cell(pair).ceiling + quotas.withheld_below(ancestor, pair));
     let remedy = match more_nodes_would_help {
         true => "Add nodes, lower other queues' guarantees, or ask for less.",
         false => "Raise its quota or its limits, ask for less, or use another queue.",

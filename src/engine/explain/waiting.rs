@@ -73,7 +73,7 @@ impl Engine {
     ) -> Option<Reason> {
         let queue = attempt.key.queue;
         let possible: Vec<&FlavorAssignment> =
-            least_assignments(assignments).filter(|own| self.rules_out(queue, own).is_none()).collect();
+            least_assignments(assignments).filter(|assignment| self.rules_out(queue, assignment).is_none()).collect();
         let with_quota = possible.iter().find(|assignment| self.shortage(attempt, &assignment.total).is_none());
         if with_quota.is_none() && !possible.is_empty() {
             let shortages: Vec<_> =
@@ -92,7 +92,9 @@ impl Engine {
         assignments: &FlavorAssignments,
     ) -> Option<Reason> {
         match with_quota {
-            Some(assignment) if !assignments.is_partial || assignments.full.iter().any(|own| own.includes_elastic) => {
+            Some(assignment)
+                if !assignments.is_partial || assignments.full.iter().any(|assignment| assignment.includes_elastic) =>
+            {
                 let reason = quota::in_flavors(self.does_not_fit(assignment.sets_id)?, assignment);
                 Some(self.with_other_flavors(reason, assignment, assignments))
             }

@@ -68,8 +68,8 @@ impl Engine {
 
     fn unknown_resource(&self, request: &HeroRequest<'_>) -> Option<Reason> {
         let quota = self.quotas.ids().flat_map(|queue| self.entitlements(queue, |_| false));
-        let covered: IndexSet<ResourceId> = quota.map(|own| own.resource).collect();
-        let is_known = |own: ResourceId| self.cluster.capacity.get(own) > 0 || covered.contains(&own);
+        let covered: IndexSet<ResourceId> = quota.map(|entitlement| entitlement.resource).collect();
+        let is_known = |resource: ResourceId| self.cluster.capacity.get(resource) > 0 || covered.contains(&resource);
         let ceiling = request.policy.ceiling.keys().map(|name| ("ceiling", name));
         let floors = request.policy.floors.iter().map(|floor| ("floors", &floor.resource));
         let (field, name) = ceiling.chain(floors).find(|(_, name)| !self.catalog.find(name).is_some_and(is_known))?;
@@ -121,14 +121,14 @@ impl Engine {
         let resources = [(donors.main, take.get(donors.main))].into_iter().chain(take.positive());
         let (resource, asked, (most, is_of_nodes)) = resources
             .map(|(resource, asked)| (resource, asked, donors.reach(resource)))
-            .find(|(_, asked, own)| *asked > own.0)?;
+            .find(|(_, asked, limit)| *asked > limit.0)?;
         let (mut causes, mut remedies) = (Vec::new(), Vec::new());
         let missing = asked - most;
         let [most, lack] = [most, missing].map(|amount| format_amount(self.catalog.name(resource), amount));
         let floors = self.floors_in_words(donors, resource);
         if !floors.is_empty() || is_of_nodes {
             causes.push(if floors.is_empty() { "other queues have guarantees".into() } else { floors });
-            let kept: Amount = donors.list.iter().map(|own| own.nominal.get(resource) - own.span(resource)).sum();
+            let kept: Amount = donors.list.iter().map(|donor| donor.nominal.get(resource) - donor.span(resource)).sum();
             let would_do = if is_of_nodes { donors.promised.get(resource) } else { kept } >= missing;
             remedies.extend(would_do.then(|| format!("lower floors or guarantees by {lack}")));
         }
@@ -139,7 +139,11 @@ impl Engine {
             ));
             remedies.push("name more queues in spec.donors".into());
         }
-        let takers = self.hero_reservations.iter().filter(|(_, own)| own.taken.get(resource) > 0).map(|(name, _)| name);
+        let takers = self
+            .hero_reservations
+            .iter()
+            .filter(|(_, reservation)| reservation.taken.get(resource) > 0)
+            .map(|(name, _)| name);
         let takers: Vec<_> = takers.filter(|&name| name != request.name || self.heroes(name).count() > 1).collect();
         if !takers.is_empty() {
             causes.push(format!("some is taken by {}", self.heroes_in_words(takers)));
@@ -212,7 +216,9 @@ impl Engine {
         donors: &Donors,
     ) -> Reason {
         let (mut queues, mut of_others, mut of_heroes) = (IndexSet::default(), Vec::<AllocationId>::new(), Vec::new());
-        for (_, admitted_gang) in self.admitted_gangs.all.iter().filter(|(own, _)| request.may_evict && *own != gang) {
+        for (_, admitted_gang) in
+            self.admitted_gangs.all.iter().filter(|(other, _)| request.may_evict && *other != gang)
+        {
             let Some((queue, terms)) =
                 admitted_gang.queue.zip(admitted_gang.terms.as_ref()).filter(|_| admitted_gang.staying > 0)
             else {
@@ -228,7 +234,7 @@ impl Engine {
                 of_others.extend(&admitted_gang.allocations);
             }
         }
-        queues.retain(|queue| donors.list.iter().all(|own| own.queue != *queue));
+        queues.retain(|queue| donors.list.iter().all(|donor| donor.queue != *queue));
         if !queues.is_empty() && self.with_lifted(&of_others, |engine| engine.has_place(assignment)) {
             let queues = self.queues_in_words(queues);
             let detail = format!(
@@ -236,10 +242,10 @@ impl Engine {
             );
             return Reason::new(Code::NoFit, detail);
         }
-        let rivals: Vec<_> = self.hero_reservations.keys().filter(|own| *own != request.name).cloned().collect();
+        let rivals: Vec<_> = self.hero_reservations.keys().filter(|policy| *policy != request.name).cloned().collect();
         let owners: Vec<ReservationOwner> = rivals
             .iter()
-            .flat_map(|own| [ReservationOwner::Hero(own.clone()), ReservationOwner::Spares(own.clone())])
+            .flat_map(|policy| [ReservationOwner::Hero(policy.clone()), ReservationOwner::Spares(policy.clone())])
             .collect();
         if request.may_evict
             && self.with_opened(&owners, |engine| engine.with_lifted(&of_heroes, |engine| engine.has_place(assignment)))

@@ -109,7 +109,7 @@ impl<'a> HeroVictimSearch<'a> {
         let (engine, reservation) = (&*self.engine, self.engine.hero_reservations.get(request.name));
         for (gang, admitted_gang) in &engine.admitted_gangs.all {
             let Some((queue, terms)) =
-                admitted_gang.queue.zip(admitted_gang.terms.as_ref()).filter(|(_, own)| own.hero.is_none())
+                admitted_gang.queue.zip(admitted_gang.terms.as_ref()).filter(|(_, terms)| terms.hero.is_none())
             else {
                 continue;
             };
@@ -120,7 +120,7 @@ impl<'a> HeroVictimSearch<'a> {
                 .allocations
                 .iter()
                 .map(|&allocation| &engine.allocations[allocation])
-                .filter(|own| own.leaves_by.is_some_and(|by| by <= engine.now))
+                .filter(|allocation| allocation.leaves_by.is_some_and(|by| by <= engine.now))
             {
                 self.used[donor] += stuck.load.request.get(self.donors.main);
             }
@@ -132,13 +132,13 @@ impl<'a> HeroVictimSearch<'a> {
                     .allocations
                     .iter()
                     .map(|&allocation| &engine.allocations[allocation])
-                    .filter(|own| own.leaves_by.is_none())
+                    .filter(|allocation| allocation.leaves_by.is_none())
             };
             for allocation in allocations() {
                 let is_near = allocation
                     .charge
                     .as_ref()
-                    .is_none_or(|charge| charge.flavors.iter().all(|own| self.donors.flavors.contains(own)));
+                    .is_none_or(|charge| charge.flavors.iter().all(|flavor| self.donors.flavors.contains(flavor)));
                 if is_near {
                     self.used[donor] += allocation.load.request.get(self.donors.main);
                 }
@@ -147,12 +147,14 @@ impl<'a> HeroVictimSearch<'a> {
                 }
             }
             if request.at > engine.now
-                && allocations().all(|own| engine.declared_end(own).is_some_and(|end| end <= request.at))
+                && allocations().all(|allocation| engine.declared_end(allocation).is_some_and(|end| end <= request.at))
             {
-                let is_inside =
-                    allocations().any(|own| reservation.is_some_and(|reservation| reservation.has(own.node)));
+                let is_inside = allocations()
+                    .any(|allocation| reservation.is_some_and(|reservation| reservation.has(allocation.node)));
                 ending.push((!is_inside, gang, donor));
-            } else if !(terms.immune || request.only_waits && allocations().any(|own| own.is_long_running)) {
+            } else if !(terms.immune
+                || request.only_waits && allocations().any(|allocation| allocation.is_long_running))
+            {
                 candidates.push((Candidate { gang, queue, reason: PreemptionReason::InQueue }, donor));
             }
         }
@@ -186,10 +188,9 @@ impl<'a> HeroVictimSearch<'a> {
             let Some(whole) = self.units.len().checked_sub(1).filter(|whole| *whole >= first) else { continue };
             let allocation_of = |allocation: &AllocationId| &engine.allocations[*allocation];
             let is_inside = || {
-                self.units[whole]
-                    .allocations
-                    .iter()
-                    .any(|own| reservation.is_some_and(|reservation| reservation.has(allocation_of(own).node)))
+                self.units[whole].allocations.iter().any(|allocation| {
+                    reservation.is_some_and(|reservation| reservation.has(allocation_of(allocation).node))
+                })
             };
             let pass = match () {
                 () if terms.backfill.preemptible && is_inside() => Pass::Backfilled,
@@ -198,8 +199,11 @@ impl<'a> HeroVictimSearch<'a> {
                 () => Pass::Anyone,
             };
             for unit in &self.units[first..] {
-                let amount =
-                    unit.allocations.iter().map(|own| allocation_of(own).load.request.get(self.donors.main)).sum();
+                let amount = unit
+                    .allocations
+                    .iter()
+                    .map(|allocation| allocation_of(allocation).load.request.get(self.donors.main))
+                    .sum();
                 let used = |floor: &Entitlement| -> Amount {
                     unit.allocations.iter().map(|&allocation| floor.used_by(&engine.allocations[allocation])).sum()
                 };
@@ -222,8 +226,9 @@ impl<'a> HeroVictimSearch<'a> {
                 });
             }
         }
-        let rate =
-            |own: &NodeVictim| Some(&self.units[own.single.unwrap_or(own.whole)]).map(|own| own.work / own.size.max(1));
+        let rate = |victim: &NodeVictim| {
+            Some(&self.units[victim.single.unwrap_or(victim.whole)]).map(|unit| unit.work / unit.size.max(1))
+        };
         self.node_victims.iter_mut().for_each(|node_victims| node_victims.sort_by_cached_key(rate));
         self.budgets = Budgets::new(engine, &self.units);
     }

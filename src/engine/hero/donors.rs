@@ -66,9 +66,9 @@ impl Donor {
 impl Donors {
     /// The most that the hero can have, and whether that is because all floors must fit on the nodes at once.
     pub fn reach(&self, resource: ResourceId) -> (Amount, bool) {
-        let pools = self.cohorts.iter().chain([&self.hero]).map(|(_, own)| total(own).get(resource));
-        let of_quota =
-            self.unowned.get(resource) + pools.chain(self.list.iter().map(|own| own.span(resource))).sum::<Amount>();
+        let pools = self.cohorts.iter().chain([&self.hero]).map(|(_, entitlements)| total(entitlements).get(resource));
+        let of_quota = self.unowned.get(resource)
+            + pools.chain(self.list.iter().map(|donor| donor.span(resource))).sum::<Amount>();
         let has_floors = self.promised.get(resource) > 0;
         let of_nodes = Some(self.beside_promised.get(resource).max(0)).filter(|left| has_floors && *left < of_quota);
         (of_nodes.unwrap_or(of_quota), of_nodes.is_some())
@@ -93,12 +93,12 @@ impl Donors {
     pub fn divide(&self, resource: ResourceId, amount: Amount) -> Vec<Amount> {
         let mut left = (amount - total(&self.hero.1).get(resource) - self.unowned.get(resource)).max(0);
         let mut parts = Vec::new();
-        for (_, own) in &self.cohorts {
-            parts.push(total(own).get(resource).min(left));
+        for (_, entitlements) in &self.cohorts {
+            parts.push(total(entitlements).get(resource).min(left));
             left -= parts[parts.len() - 1];
         }
-        let mut spans: Amount = self.list.iter().map(|own| own.span(resource)).sum();
-        for span in self.list.iter().map(|own| own.span(resource)) {
+        let mut spans: Amount = self.list.iter().map(|donor| donor.span(resource)).sum();
+        for span in self.list.iter().map(|donor| donor.span(resource)) {
             let part = (left.saturating_mul(span).saturating_add(spans / 2) / spans.max(1)).min(span);
             (left, spans) = (left - part, spans - span);
             parts.push(part);
@@ -246,7 +246,9 @@ impl Engine {
         let quotas = &self.quotas;
         let in_cohort = quotas.ids().contains(&hero) && quotas[hero].is_flavored() && quotas[hero].parent.is_some();
         let mut givers: HashSet<QueueId> = match &request.policy.donors {
-            Some(names) => names.iter().flat_map(|name| self.named(name)).flat_map(|own| quotas.subtree(own)).collect(),
+            Some(names) => {
+                names.iter().flat_map(|name| self.named(name)).flat_map(|queue| quotas.subtree(queue)).collect()
+            }
             None if in_cohort => quotas.subtree(quotas[hero].root).into_iter().collect(),
             None => quotas.ids().collect(),
         };

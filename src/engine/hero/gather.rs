@@ -55,9 +55,12 @@ impl HeroVictimSearch<'_> {
             let is_fresh = self.look_again(&mut cells);
             let openings: Vec<(usize, &NodeOption)> =
                 (0..).zip(&cells).filter_map(|(index, cell)| Some((index, cell.node_option()?))).collect();
-            let Some(gentlest) = openings.iter().map(|(_, own)| self.level_after(own)).max() else { break };
+            let Some(gentlest) = openings.iter().map(|(_, node_option)| self.level_after(node_option)).max() else {
+                break;
+            };
             let (level, missing) = (self.water_level(&openings, haste).min(gentlest), self.slot_count.missing());
-            let heap: BinaryHeap<_> = openings.iter().map(|(cell, own)| Reverse((own.cost(), *cell))).collect();
+            let heap: BinaryHeap<_> =
+                openings.iter().map(|(cell, node_option)| Reverse((node_option.cost(), *cell))).collect();
             let all = heap.iter().map(|Reverse((_, cell))| Reverse((0, *cell))).collect();
             if self.take_round(heap, level, &mut cells, &mut taken) {
                 haste = if (missing - self.slot_count.missing()) * 4 < missing {
@@ -93,10 +96,10 @@ impl HeroVictimSearch<'_> {
     /// Whether one of its allocations alone would cost places that are wanted. Trying it out costs far more than this.
     fn is_plainly_needed(&self, unit: usize) -> bool {
         let allocations = self.units[unit].allocations.iter().map(|&allocation| &self.engine.allocations[allocation]);
-        allocations.filter(|own| own.lifts == 1).any(|own| {
-            let mut room = self.engine.cluster[own.node].free.clone();
-            room.add(&own.load.request, -1);
-            let total = self.slot_count.total_with(own.node, &room);
+        allocations.filter(|allocation| allocation.lifts == 1).any(|allocation| {
+            let mut room = self.engine.cluster[allocation.node].free.clone();
+            room.add(&allocation.load.request, -1);
+            let total = self.slot_count.total_with(allocation.node, &room);
             total < self.slot_count.total.min(self.slot_count.want.count)
         })
     }
@@ -135,7 +138,7 @@ impl HeroVictimSearch<'_> {
                 Cell::Open(known) if known.is_only_way && self.level_after(known) < level => continue,
                 _ => {}
             }
-            let option = self.node_option(cell, level).filter(|own| self.level_after(own) >= level);
+            let option = self.node_option(cell, level).filter(|node_option| self.level_after(node_option) >= level);
             let Some(option) = option else { continue };
             if option.cost() > cost {
                 heap.push(Reverse((option.cost(), cell)));
@@ -166,13 +169,16 @@ impl HeroVictimSearch<'_> {
 
     /// The highest level above which the donors of these openings have half of what the missing places need at least.
     fn water_level(&self, openings: &[(usize, &NodeOption)], haste: Amount) -> Amount {
-        let per_place = |own: &NodeOption| own.amount / Amount::from(own.places.max(1));
-        let mut amounts: Vec<Amount> = openings.iter().map(|(_, own)| per_place(own)).collect();
+        let per_place = |node_option: &NodeOption| node_option.amount / Amount::from(node_option.places.max(1));
+        let mut amounts: Vec<Amount> = openings.iter().map(|(_, node_option)| per_place(node_option)).collect();
         amounts.sort_unstable();
         let wanted =
             amounts.iter().cycle().take(self.slot_count.missing() as usize).sum::<Amount>().saturating_mul(haste) / 2;
-        let donors: IndexSet<usize> =
-            openings.iter().flat_map(|(_, own)| &own.units).map(|&unit| self.candidates[unit].donor).collect();
+        let donors: IndexSet<usize> = openings
+            .iter()
+            .flat_map(|(_, node_option)| &node_option.units)
+            .map(|&unit| self.candidates[unit].donor)
+            .collect();
         let (mut enough, mut too_high) = (0, FULL + 1);
         while enough + 1 < too_high {
             let level = Amount::midpoint(enough, too_high);
@@ -185,24 +191,29 @@ impl HeroVictimSearch<'_> {
     /// That of the donor which it leaves lowest.
     fn level_after(&self, option: &NodeOption) -> Amount {
         let candidate = || option.units.iter().map(|&unit| &self.candidates[unit]);
-        let loss = |donor| candidate().filter(|own| own.donor == donor).map(|own| own.amount).sum();
-        candidate().filter(|own| own.amount > 0).map(|own| self.level(own.donor, loss(own.donor))).min().unwrap_or(FULL)
+        let loss =
+            |donor| candidate().filter(|candidate| candidate.donor == donor).map(|candidate| candidate.amount).sum();
+        candidate()
+            .filter(|candidate| candidate.amount > 0)
+            .map(|candidate| self.level(candidate.donor, loss(candidate.donor)))
+            .min()
+            .unwrap_or(FULL)
     }
 
     /// The cheapest way to the cell's next slice. Victims that keep their donors at the level are preferred.
     fn node_option(&self, cell: usize, level: Amount) -> Option<NodeOption> {
         let (nodes, lacking) = (&self.slot_count.want.cells[cell], self.slot_count.lacking_in(cell));
         if let [node] = nodes[..] {
-            return self.option_on(node, lacking, level).filter(|own| own.places >= lacking);
+            return self.option_on(node, lacking, level).filter(|node_option| node_option.places >= lacking);
         }
         let mut openings: Vec<NodeOption> =
             nodes.iter().filter_map(|&node| self.option_on(node, lacking, level)).collect();
-        openings.sort_by_cached_key(|own| (self.level_after(own) < level, own.cost()));
+        openings.sort_by_cached_key(|node_option| (self.level_after(node_option) < level, node_option.cost()));
         let mut all = NodeOption::default();
-        for own in openings {
+        for node_option in openings {
             (all.places, all.work, all.amount) =
-                (all.places + own.places, all.work + own.work, all.amount + own.amount);
-            all.units.extend(own.units);
+                (all.places + node_option.places, all.work + node_option.work, all.amount + node_option.amount);
+            all.units.extend(node_option.units);
             if all.places >= lacking {
                 all.units.sort_unstable();
                 all.units.dedup();
@@ -215,12 +226,12 @@ impl HeroVictimSearch<'_> {
     /// For up to `wanted` more places on the node.
     fn option_on(&self, node: NodeId, wanted: u32, level: Amount) -> Option<NodeOption> {
         let (want, before) = (&self.slot_count.want, self.slot_count.places_on(node));
-        let request = |own: &NodeVictim| &self.engine.allocations[own.allocation].load.request;
+        let request = |victim: &NodeVictim| &self.engine.allocations[victim.allocation].load.request;
         let mut node_victims = self.open_node_victims(node, level);
         let all = node_victims.len();
         let mut room = self.engine.cluster[node].free.clone();
-        let enough = node_victims.iter().position(|(own, _)| {
-            room.add(request(own), 1);
+        let enough = node_victims.iter().position(|(victim, _)| {
+            room.add(request(victim), 1);
             want.places(&room) >= before + wanted
         });
         node_victims.truncate(enough.map_or(node_victims.len(), |last| last + 1));
@@ -252,10 +263,13 @@ impl HeroVictimSearch<'_> {
     fn open_node_victims(&self, node: NodeId, level: Amount) -> SmallVec<[(NodeVictim, usize); 8]> {
         let mut node_victims = SmallVec::<[(NodeVictim, usize); 8]>::new();
         for &node_victim in
-            self.node_victims[node.slot()].iter().filter(|own| self.engine.allocations[own.allocation].lifts == 0)
+            self.node_victims[node.slot()].iter().filter(|victim| self.engine.allocations[victim.allocation].lifts == 0)
         {
             let siblings = || {
-                node_victims.iter().filter(|(own, unit)| own.whole == node_victim.whole && *unit != own.whole).count()
+                node_victims
+                    .iter()
+                    .filter(|(victim, unit)| victim.whole == node_victim.whole && *unit != victim.whole)
+                    .count()
             };
             let unit = node_victim
                 .single

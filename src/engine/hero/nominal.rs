@@ -35,7 +35,7 @@ pub fn amount_in(entitlements: &[Entitlement], flavor: &Name, resource: Resource
 }
 
 pub fn total<'a>(entitlements: impl IntoIterator<Item = &'a Entitlement>) -> Room {
-    entitlements.into_iter().map(|own| (own.resource, own.amount)).collect()
+    entitlements.into_iter().map(|entitlement| (entitlement.resource, entitlement.amount)).collect()
 }
 
 impl Engine {
@@ -45,11 +45,11 @@ impl Engine {
         let mut stated: Vec<(Name, &Name, Amount)> = Vec::new();
         match self.quotas.stated(queue) {
             Quota::Flavored(groups) => {
-                for (group, (flavor, limits)) in
-                    groups.iter().flat_map(|own| own.flavors.iter().map(move |flavor| (own, flavor)))
-                {
+                for (group, (flavor, limits)) in groups.iter().flat_map(|resource_group| {
+                    resource_group.flavors.iter().map(move |flavor| (resource_group, flavor))
+                }) {
                     stated.extend(
-                        group.resources.iter().zip(limits).map(|(name, own)| (flavor.clone(), name, own.nominal)),
+                        group.resources.iter().zip(limits).map(|(name, limits)| (flavor.clone(), name, limits.nominal)),
                     );
                 }
             }
@@ -84,22 +84,24 @@ impl Engine {
         };
         let takers: Vec<QueueId> = quotas.ids().filter(takes).collect();
         let (mut is_active, mut weights) = (vec![false; quotas.ids().len()], vec![0; quotas.ids().len()]);
-        for own in takers.iter().flat_map(|&queue| quotas.below_root(queue)) {
-            if let Some(parent) = quotas[own].parent.filter(|_| !std::mem::replace(&mut is_active[own], true)) {
-                weights[parent] += quotas[own].spec.weight.max(1);
+        for ancestor in takers.iter().flat_map(|&queue| quotas.below_root(queue)) {
+            if let Some(parent) = quotas[ancestor].parent.filter(|_| !std::mem::replace(&mut is_active[ancestor], true))
+            {
+                weights[parent] += quotas[ancestor].spec.weight.max(1);
             }
         }
         let share = |queue: QueueId| {
-            let step = |part: Amount, own: QueueId| {
-                part * quotas[own].spec.weight.max(1) / quotas[own].parent.map_or(1, |parent| weights[parent]).max(1)
+            let step = |part: Amount, queue: QueueId| {
+                part * quotas[queue].spec.weight.max(1)
+                    / quotas[queue].parent.map_or(1, |parent| weights[parent]).max(1)
             };
             let part = quotas.below_root(queue).fold(WHOLE, step) + 1;
-            let own = |(resource, amount): (ResourceId, Amount)| Entitlement {
+            let part_of = |(resource, amount): (ResourceId, Amount)| Entitlement {
                 flavor: Name::default(),
                 resource,
                 amount: amount.saturating_mul(part) / WHOLE,
             };
-            (queue, rest.positive().map(own).collect())
+            (queue, rest.positive().map(part_of).collect())
         };
         takers.into_iter().map(share).collect()
     }

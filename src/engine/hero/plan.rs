@@ -59,7 +59,7 @@ impl Engine {
             engine.as_it_will_be(request.name, |engine| {
                 let plans = assignments.iter().filter_map(|assignment| engine.plan_assignment(request, assignment));
                 let plan = plans.min_by_key(|plan| {
-                    (!plan.victims.is_empty(), plan.victims.iter().map(|own| own.lost).sum::<i128>())
+                    (!plan.victims.is_empty(), plan.victims.iter().map(|victim| victim.lost).sum::<i128>())
                 });
                 plan.map(|plan| HeroPlan { gang: Some(gang), ..plan })
                     .ok_or_else(|| engine.blockage(request, gang, &assignments[0]))
@@ -78,7 +78,7 @@ impl Engine {
         let need = sum(reservation
             .member_rooms
             .values()
-            .chain(self.hero_node_use(request.name).values().map(|own| &own.staying)));
+            .chain(self.hero_node_use(request.name).values().map(|node_use| &node_use.staying)));
         let donors = self.donors(request, &pattern.rules, &need);
         let mut plan = self.as_it_will_be(request.name, |engine| {
             let draft = engine.draft(request, pattern);
@@ -99,7 +99,7 @@ impl Engine {
         let is_coming = |allocation: &AllocationId| {
             let terms =
                 self.allocations[*allocation].gang.and_then(|gang| self.admitted_gangs.get(gang)?.terms.as_ref());
-            terms.is_none_or(|terms| terms.hero.as_ref().map_or(!terms.keeps_room, |own| own == policy))
+            terms.is_none_or(|terms| terms.hero.as_ref().map_or(!terms.keeps_room, |hero| hero == policy))
         };
         let leaving: Vec<AllocationId> =
             self.leaving.iter().map(|&(_, allocation)| allocation).filter(is_coming).collect();
@@ -108,17 +108,21 @@ impl Engine {
 
     /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
     fn could_keep(&self, node: NodeId, room: &Room) -> bool {
-        let (node_info, allocations) =
-            (&self.cluster[node], self.allocations.allocations_on(node).iter().map(|&own| &self.allocations[own]));
+        let (node_info, allocations) = (
+            &self.cluster[node],
+            self.allocations.allocations_on(node).iter().map(|&allocation| &self.allocations[allocation]),
+        );
         let mut free = node_info.free.clone();
-        for hold in allocations.filter(|own| own.pod.is_none() && own.lifts == 0 && self.hero_of(own.gang).is_none()) {
+        for hold in allocations.filter(|allocation| {
+            allocation.pod.is_none() && allocation.lifts == 0 && self.hero_of(allocation.gang).is_none()
+        }) {
             free.add(&hold.load.request, 1);
         }
-        free.covers(room) && node_info.node.as_ref().is_some_and(|own| own.is_in_service())
+        free.covers(room) && node_info.node.as_ref().is_some_and(|node| node.is_in_service())
     }
 
     fn draft<'a>(&self, request: &'a HeroRequest<'a>, pattern: NodePattern) -> Draft<'a> {
-        let allocated = self.hero_node_use(request.name).into_iter().map(|(node, own)| (node, own.staying));
+        let allocated = self.hero_node_use(request.name).into_iter().map(|(node, node_use)| (node, node_use.staying));
         let (allocated, (given, spares, victims)) =
             (allocated.filter(|(_, room)| !room.is_empty()).collect(), Default::default());
         Draft { request, pattern, allocated, given, spares, victims }
@@ -129,8 +133,8 @@ impl Engine {
         let known = self
             .hero_reservations
             .get(request.name)
-            .filter(|own| 2 * pod_sets.pods() <= own.size)
-            .and_then(|own| own.pattern.clone());
+            .filter(|reservation| 2 * pod_sets.pods() <= reservation.size)
+            .and_then(|reservation| reservation.pattern.clone());
         let pattern = known.unwrap_or_else(|| self.pattern_of(&pod_sets));
         let mut draft = self.draft(request, pattern);
         let need = sum(draft.allocated.values().chain([&need_of(&pod_sets)]));
@@ -163,8 +167,8 @@ impl HeroVictimSearch<'_> {
     ) -> Option<T> {
         PASSES.into_iter().filter(|_| request.may_evict).find_map(|pass| {
             self.pass = pass;
-            let adds_some =
-                self.candidates.iter().any(|own| own.pass == pass) || pass == Pass::Anyone && self.has_budgets();
+            let adds_some = self.candidates.iter().any(|candidate| candidate.pass == pass)
+                || pass == Pass::Anyone && self.has_budgets();
             adds_some.then(|| search(self))?
         })
     }
@@ -179,7 +183,8 @@ fn complete(mut draft: Draft<'_>, search: &mut HeroVictimSearch<'_>, donors: &Do
 
     let member_rooms = draft.member_rooms();
     let take = draft.with_vacancies(sum(member_rooms.values()), engine);
-    let is_alone = engine.hero_reservations.iter().all(|(name, own)| name <= request.name || own.taken.is_empty());
+    let is_alone =
+        engine.hero_reservations.iter().all(|(name, reservation)| name <= request.name || reservation.taken.is_empty());
     let for_cuts = (!is_alone).then(|| {
         let usable = engine.empty.filter(&draft.pattern.rules).nodes().collect();
         engine.donors_of_nodes(request, usable, &take, Some(&Cuts::default()))
@@ -187,7 +192,9 @@ fn complete(mut draft: Draft<'_>, search: &mut HeroVictimSearch<'_>, donors: &Do
     let (cuts, mut shares) =
         engine.cuts(request, for_cuts.as_ref().unwrap_or(donors), &member_rooms, &draft.spares, &take).into_parts();
     let with_victims: crate::model::HashSet<_> = draft.victims.iter().map(|victim| &victim.queue).collect();
-    shares.retain(|own| own.before > 0 || own.floor > 0 || with_victims.contains(&own.queue));
+    shares.retain(|donor_share| {
+        donor_share.before > 0 || donor_share.floor > 0 || with_victims.contains(&donor_share.queue)
+    });
     HeroPlan { gang: None, victims: draft.victims, donors: shares, cuts, member_rooms, spares: draft.spares, take }
 }
 
@@ -222,7 +229,9 @@ impl Draft<'_> {
         let reservation = engine
             .hero_reservations
             .get(self.request.name)
-            .filter(|own| own.size > self.pods() && own.taken.covers(&take));
-        reservation.filter(|own| pods_in([&own.taken]) <= own.size).map_or(take, |own| own.taken.clone())
+            .filter(|reservation| reservation.size > self.pods() && reservation.taken.covers(&take));
+        reservation
+            .filter(|reservation| pods_in([&reservation.taken]) <= reservation.size)
+            .map_or(take, |reservation| reservation.taken.clone())
     }
 }

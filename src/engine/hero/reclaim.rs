@@ -24,7 +24,7 @@ impl Engine {
     pub(super) fn plan_reclaims(&mut self, request: &HeroRequest<'_>, donors: &Donors) -> Vec<HeroVictim> {
         let mut grants: Vec<(GangId, QueueId, Vec<AllocationId>, Proposal)> = Vec::new();
         let (mut victims, mut tries) = (Vec::<HeroVictim>::new(), 0);
-        let over_quota_queues: Vec<QueueId> = donors.list.iter().map(|own| own.queue).collect();
+        let over_quota_queues: Vec<QueueId> = donors.list.iter().map(|donor| donor.queue).collect();
         let queues = over_quota_queues.iter().chain(&donors.bystanders);
         let classes: Vec<_> = queues.flat_map(|&queue| self.scheduling_queue.classes_of(queue)).collect();
         for class in classes {
@@ -34,17 +34,17 @@ impl Engine {
                 let is_next = self
                     .scheduling_queue
                     .blocker_of(gang)
-                    .is_none_or(|head| grants.iter().any(|(own, ..)| *own == head));
+                    .is_none_or(|head| grants.iter().any(|(gang, ..)| *gang == head));
                 let is_donor = over_quota_queues.contains(&self.scheduling_queue.classes[class].key.queue);
                 if !is_next || tries >= MAX_TRIES || !self.may_reclaim(gang, is_donor) {
                     break;
                 }
                 tries += 1;
-                let is_open = |own: &GangId| victims.iter().all(|victim| victim.gang != *own);
+                let is_open = |gang: &GangId| victims.iter().all(|victim| victim.gang != *gang);
                 let over = over_quota_queues.iter().filter(|&&queue| self.quotas.is_above_cut(queue));
                 let all: BTreeSet<GangId> = over
                     .flat_map(|&queue| self.admitted_gangs.preemptible(queue))
-                    .map(|(_, own)| own)
+                    .map(|(_, gang)| gang)
                     .filter(is_open)
                     .collect();
                 let chosen = all.intersection(request.chosen).copied().collect();
@@ -55,10 +55,10 @@ impl Engine {
                 };
                 let (queue, victim_set) =
                     (self.scheduling_queue.classes[class].key.queue, proposal.victim_set.as_ref());
-                let allocations = victim_set.map(|own| own.allocations()).unwrap_or_default();
+                let allocations = victim_set.map(|victim_set| victim_set.allocations()).unwrap_or_default();
                 let purpose = Purpose::Reclaim { gang, is_donor };
                 victims.extend(self.hero_victims(
-                    victim_set.into_iter().flat_map(|own| &own.units),
+                    victim_set.into_iter().flat_map(|victim_set| &victim_set.units),
                     request.at,
                     purpose,
                 ));
@@ -110,7 +110,7 @@ impl Engine {
         );
         let (among, effort) = (Arc::new(among), &mut Effort::default());
         self.with_opened(&self.bypassable_reservations(gang), |engine| {
-            assignments.full.iter().filter(|own| !own.includes_elastic).find_map(|assignment| {
+            assignments.full.iter().filter(|assignment| !assignment.includes_elastic).find_map(|assignment| {
                 let is_promised = engine.right_to_reclaim(attempt.key.queue, &assignment.total, is_donor)?;
                 let reclaim = Some(DonorReclaim { among: among.clone(), is_promised });
                 let attempt = AttemptContext { reclaim, evicts_backfilled: false, ..attempt.clone() };

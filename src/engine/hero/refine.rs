@@ -40,7 +40,8 @@ impl HeroVictimSearch<'_> {
 
     fn substitutes(&self) -> Vec<usize> {
         let node_victims = self.slot_count.want.nodes().flat_map(|node| &self.node_victims[node.slot()]);
-        let units: IndexSet<usize> = node_victims.flat_map(|own| own.single.into_iter().chain([own.whole])).collect();
+        let units: IndexSet<usize> =
+            node_victims.flat_map(|victim| victim.single.into_iter().chain([victim.whole])).collect();
         units.into_iter().filter(|&unit| self.is_open(unit)).collect()
     }
 
@@ -65,7 +66,7 @@ impl HeroVictimSearch<'_> {
         pool.extend(others.into_iter().take(size - pool.len()));
         // Large gangs settle most. Members come before their whole gang, which they could not follow.
         let whole_of =
-            |unit: usize| (unit..self.units.len()).find(|&own| self.units[own].class.entire_gang).unwrap_or(unit);
+            |unit: usize| (unit..self.units.len()).find(|&unit| self.units[unit].class.entire_gang).unwrap_or(unit);
         pool.sort_by_cached_key(|&unit| (std::cmp::Reverse(self.candidates[whole_of(unit)].amount), unit));
 
         let donors: IndexSet<usize> = pool.iter().map(|&unit| self.candidates[unit].donor).collect();

@@ -133,10 +133,11 @@ impl Engine {
             .into_iter()
             .flat_map(|admitted_gang| &admitted_gang.allocations)
             .map(|&allocation| &self.allocations[allocation]);
-        let Some(largest) = allocations.max_by_key(|own| own.load.request.accelerators()) else { return };
+        let Some(largest) = allocations.max_by_key(|allocation| allocation.load.request.accelerators()) else { return };
         let rules = rules.cloned().unwrap_or_else(|| {
             let taints = self.cluster[largest.node].node.iter().flat_map(|node| node.at_its_best().taints);
-            let tolerations = taints.map(|own| Toleration { key: Some(own.key), value: Some(own.value), effect: None });
+            let tolerations =
+                taints.map(|taint| Toleration { key: Some(taint.key), value: Some(taint.value), effect: None });
             NodeRules { tolerations: tolerations.collect(), ..NodeRules::default() }
         });
         let rules = Arc::new(
@@ -228,7 +229,7 @@ impl Engine {
             return;
         };
         let Some(reservation) =
-            self.hero_of(allocation.gang).cloned().and_then(|own| self.hero_reservations.get_mut(&own))
+            self.hero_of(allocation.gang).cloned().and_then(|policy| self.hero_reservations.get_mut(&policy))
         else {
             return;
         };
@@ -266,15 +267,20 @@ impl Engine {
 
     /// In the order of their ranks.
     pub fn waiting_heroes(&self, policy: &Name) -> Vec<GangId> {
-        let mut gangs: Vec<GangId> =
-            self.hero_reservations.get(policy).into_iter().flat_map(|own| &own.waiting).copied().collect();
+        let mut gangs: Vec<GangId> = self
+            .hero_reservations
+            .get(policy)
+            .into_iter()
+            .flat_map(|reservation| &reservation.waiting)
+            .copied()
+            .collect();
         gangs.sort_by_key(|&gang| self.scheduling_queue.get(gang).map(|waiting| waiting.request.rank));
         gangs
     }
 
     /// Unless it `keeps_missing`, the room of pods that are gone is given up.
     pub fn hero_pod_counts(&mut self, policy: &Name, keeps_missing: bool) -> HeroPodCounts {
-        let present = pods_in(self.hero_node_use(policy).values().map(|own| &own.staying));
+        let present = pods_in(self.hero_node_use(policy).values().map(|node_use| &node_use.staying));
         let Some(reservation) = self.hero_reservations.get_mut(policy) else { return HeroPodCounts::default() };
         reservation.size = if keeps_missing { reservation.size.max(present) } else { present };
         reservation.pattern.take_if(|_| reservation.size == 0);
@@ -290,11 +296,11 @@ impl Engine {
         {
             let (node, request) = (allocation.node, &allocation.load.request);
             if allocation.lifts == 0 {
-                let own = nodes.entry(node).or_default();
-                own.all.add(request, 1);
-                own.has_pod |= allocation.pod.is_some();
+                let node_use = nodes.entry(node).or_default();
+                node_use.all.add(request, 1);
+                node_use.has_pod |= allocation.pod.is_some();
                 if allocation.leaves_by.is_none() && self.cluster[node].node.as_deref().is_some_and(Node::is_up) {
-                    own.staying.add(request, 1);
+                    node_use.staying.add(request, 1);
                 }
             }
         }
@@ -303,8 +309,8 @@ impl Engine {
 
     pub(in crate::engine) fn rooms_in_heroes_use(&self) -> Rooms {
         let mut rooms = Rooms::new();
-        for (node, own) in self.hero_reservations.keys().flat_map(|policy| self.hero_node_use(policy)) {
-            rooms.entry(node).or_default().add_room(&own.all, 1);
+        for (node, node_use) in self.hero_reservations.keys().flat_map(|policy| self.hero_node_use(policy)) {
+            rooms.entry(node).or_default().add_room(&node_use.all, 1);
         }
         rooms
     }
@@ -314,7 +320,7 @@ impl Engine {
         let estates = policies
             .into_iter()
             .filter_map(|policy| self.hero_reservations.get(policy))
-            .filter(|own| !own.member_rooms.is_empty());
+            .filter(|reservation| !reservation.member_rooms.is_empty());
         let words: Vec<&str> = estates.take(3).map(|reservation| reservation.words.as_str()).collect();
         if words.is_empty() { "a hero".into() } else { words.join(" and ") }
     }
@@ -329,7 +335,7 @@ impl Engine {
         reservation.homes.extend(node_use.keys());
         reservation.homes.retain(|node| plan.member_rooms.contains_key(node));
         let idle = |(&node, claim): (&NodeId, &Room)| {
-            (node, node_use.get(&node).map_or(claim.clone(), |own| claim.beyond(&own.all)))
+            (node, node_use.get(&node).map_or(claim.clone(), |node_use| claim.beyond(&node_use.all)))
         };
         let rooms = plan.member_rooms.iter().map(idle).filter(|(_, room)| !room.is_empty()).collect();
         self.reserve(
@@ -369,7 +375,8 @@ impl Engine {
         let rooms = rooms.flat_map(|(rooms, is_spare)| rooms.iter().map(move |(&node, room)| (node, room, is_spare)));
         let hold = |(node, room, is_spare): (NodeId, &Room, bool)| {
             let name = &self.cluster[node].name;
-            let is_unused = |own: &HeroNodeUse| own.staying.is_empty() || !own.has_pod && is_tainted(name);
+            let is_unused =
+                |node_use: &HeroNodeUse| node_use.staying.is_empty() || !node_use.has_pod && is_tainted(name);
             let (room, is_tainted) = (self.catalog.resources(room), node_use.get(&node).is_none_or(is_unused));
             (name.clone(), NodeHold { plan: plan.clone(), is_spare, room, is_tainted, ..NodeHold::default() })
         };

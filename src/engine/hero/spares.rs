@@ -26,7 +26,7 @@ impl Draft<'_> {
         let request = member_rooms.values().max_by_key(|room| room.get(search.donors.main))?.clone();
         let count = Some(count(&request)).filter(|count| *count > 0)?;
         let is_open = |node: &NodeId| {
-            let is_in_service = engine.cluster[*node].node.as_ref().is_some_and(|own| own.is_in_service());
+            let is_in_service = engine.cluster[*node].node.as_ref().is_some_and(|node| node.is_in_service());
             is_in_service && !member_rooms.contains_key(node)
         };
         let mut nodes: Vec<NodeId> = engine.cluster.nodes().map(|(node, _)| node).filter(is_open).collect();
@@ -56,7 +56,7 @@ impl Draft<'_> {
             let units = search.gather();
             for victim in search.victims(&units) {
                 // What the hero needs comes first. A spare that takes more of the same gang waits for the next plan.
-                if self.victims.iter().all(|own| own.gang != victim.gang) {
+                if self.victims.iter().all(|other_victim| other_victim.gang != victim.gang) {
                     self.victims.push(victim);
                 }
             }
@@ -94,7 +94,11 @@ impl Draft<'_> {
         }
         // A crashed hero may never come back, so nobody is evicted for its spares.
         let is_alive = !self.allocated.is_empty()
-            || search.engine.hero_reservations.get(self.request.name).is_some_and(|own| !own.waiting.is_empty());
+            || search
+                .engine
+                .hero_reservations
+                .get(self.request.name)
+                .is_some_and(|reservation| !reservation.waiting.is_empty());
         let passes = if self.request.may_evict && is_alive { &super::plan::PASSES[..] } else { &[Pass::Backfilled] };
         self.spares = self.reserve_room(search, want, passes);
         self.spares.iter().for_each(|(&node, room)| search.engine.cluster.set_aside(node, room, 1));

@@ -43,7 +43,7 @@ impl Engine {
         let assignments =
             self.scheduling_queue.class_of(gang).map(|class| class.assignments.clone()).unwrap_or_default();
         let (mut options, mut objections) = (Vec::new(), Vec::new());
-        for assignment in assignments.full.iter().filter(|own| !own.includes_elastic) {
+        for assignment in assignments.full.iter().filter(|assignment| !assignment.includes_elastic) {
             match self.never_fits(assignment.sets_id).or_else(|| self.objection(request, gang, assignment)) {
                 Some(objection) => objections.push(objection),
                 None => options.push(assignment.clone()),
@@ -62,7 +62,7 @@ impl Engine {
             self.scheduling_queue.get(gang)?.request.rank.urgency,
         );
         let (node_use, reservation) = (self.hero_node_use(request.name), self.hero_reservations.get(request.name)?);
-        let (need, present) = (need_of(&pod_sets), sum(node_use.values().map(|own| &own.staying)));
+        let (need, present) = (need_of(&pod_sets), sum(node_use.values().map(|node_use| &node_use.staying)));
         let missing = reservation.size.saturating_sub(pods_in([&present])).max(self.holds(gang) as u32);
         if urgency == Urgency::Repair && need.get(PODS) <= missing.into() {
             return None;
@@ -100,7 +100,7 @@ impl Engine {
             return solve(self, &|_| ());
         }
         let bonus = |node: NodeId| bonuses.get(node.slot()).copied();
-        solve(self, &|solver| solver.bias(|node| bonus(node).filter(|own| *own > 0)))
+        solve(self, &|solver| solver.bias(|node| bonus(node).filter(|score| *score > 0)))
             .or_else(|| solve(self, &|solver| solver.bias(bonus)))
     }
 
@@ -154,7 +154,10 @@ impl Engine {
 
     /// The largest gang says what a spare must be like.
     fn note_pattern(&mut self, policy: &Name, pod_sets: &Arc<PodSets>) {
-        if self.hero_reservations.get(policy).is_some_and(|own| own.pattern.is_none() || 2 * pod_sets.pods() > own.size)
+        if self
+            .hero_reservations
+            .get(policy)
+            .is_some_and(|reservation| reservation.pattern.is_none() || 2 * pod_sets.pods() > reservation.size)
         {
             let pattern = self.pattern_of(pod_sets);
             self.hero_reservations

@@ -47,12 +47,12 @@ impl Engine {
         }
 
         let ends = |gang: Option<GangId>, is_long_running: bool| {
-            !is_long_running && self.hero_of(gang).is_none_or(|own| own == request.name)
+            !is_long_running && self.hero_of(gang).is_none_or(|policy| policy == request.name)
         };
         let allocations: Vec<AllocationId> = self
             .allocations
             .iter()
-            .filter(|(_, own)| ends(own.gang, own.is_long_running))
+            .filter(|(_, allocation)| ends(allocation.gang, allocation.is_long_running))
             .map(|(allocation, _)| allocation)
             .collect();
         let classes = self.scheduling_queue.classes.values().filter(|class| class.key.is_initial_admission);
@@ -62,11 +62,13 @@ impl Engine {
         let mut judge = |engine: &mut Engine| {
             let mut places = HashMap::default();
             for (queue, assignments, tickets) in &classes {
-                let possible: Vec<_> =
-                    least_assignments(assignments).filter(|own| engine.rules_out(*queue, own).is_none()).collect();
-                let whys = possible.iter().map(|own| {
-                    engine.above_what_is_left(&after, *queue, &own.total).or_else(|| {
-                        let has_place = *places.entry(own.sets_id).or_insert_with(|| engine.has_place(own));
+                let possible: Vec<_> = least_assignments(assignments)
+                    .filter(|assignment| engine.rules_out(*queue, assignment).is_none())
+                    .collect();
+                let whys = possible.iter().map(|assignment| {
+                    engine.above_what_is_left(&after, *queue, &assignment.total).or_else(|| {
+                        let has_place =
+                            *places.entry(assignment.sets_id).or_insert_with(|| engine.has_place(assignment));
                         (!has_place).then(|| "doesn't fit on the nodes that the hero leaves".to_owned())
                     })
                 });

@@ -51,7 +51,7 @@ impl UpperBound {
         nodes.any(|node| {
             self.rooms
                 .get(&node)
-                .is_some_and(|own| search.slot_count.want.places(own) > search.slot_count.places_on(node))
+                .is_some_and(|room| search.slot_count.want.places(room) > search.slot_count.places_on(node))
         })
     }
 }

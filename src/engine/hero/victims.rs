@@ -33,7 +33,7 @@ impl Engine {
             for allocation in allocations
                 .iter()
                 .map(|&allocation| &self.allocations[allocation])
-                .filter(|own| own.leaves_by.is_none())
+                .filter(|allocation| allocation.leaves_by.is_none())
             {
                 let Some(pod) = allocation.pod else { continue };
                 let millis =

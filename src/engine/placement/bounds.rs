@@ -79,7 +79,7 @@ impl Solver<'_> {
 
     fn strays(&self, task: &Task, item: &Item) -> u32 {
         let Some(nodes) = item.scope.nodes().filter(|_| self.relations.has_ceiling(item.pod_set)) else { return 0 };
-        let is_elsewhere = |other: &&Item| other.scope.nodes().is_none_or(|own| !std::ptr::eq(own, nodes));
+        let is_elsewhere = |other: &&Item| other.scope.nodes().is_none_or(|node| !std::ptr::eq(node, nodes));
         task.items
             .iter()
             .filter(|other| other.pod_set == item.pod_set)
@@ -109,8 +109,8 @@ impl Solver<'_> {
         }
         let (mut fit, mut short) = (0, None);
         for (item, count) in rivals.values().map(|&(item, count)| (item, count.min(enough))) {
-            let (capacity, own) = self.fit_of_item(task, item, count);
-            (fit, short) = (fit + capacity, short.or(own));
+            let (capacity, short_batch) = self.fit_of_item(task, item, count);
+            (fit, short) = (fit + capacity, short.or(short_batch));
         }
         let (wanted, mut room, mut seen) = (fit.min(enough), 0_u32, HashSet::default());
         if rivals.len() == 1 {

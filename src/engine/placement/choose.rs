@@ -86,10 +86,14 @@ pub fn every_set(pod_sets: &PodSets) -> Option<Vec<Vec<u32>>> {
     let by_part = batches_by_part(pod_sets);
     sets.retain(|set| {
         let of_role = |role: &_| {
-            pod_sets.batches.iter().zip(set).filter(|(own, _)| own.role == *role).map(|(_, count)| count).sum()
+            pod_sets.batches.iter().zip(set).filter(|(batch, _)| batch.role == *role).map(|(_, count)| count).sum()
         };
-        let parts =
-            pod_sets.layout.parts.iter().zip(&by_part).map(|(part, own)| (part, set[own.clone()].iter().sum::<u32>()));
+        let parts = pod_sets
+            .layout
+            .parts
+            .iter()
+            .zip(&by_part)
+            .map(|(part, range)| (part, set[range.clone()].iter().sum::<u32>()));
         let started = parts.filter(|(_, count)| *count > 0);
         let of_family = |family| started.clone().filter(|(part, _)| part.family == Some(family)).count() as u32;
         let total = set.iter().sum();

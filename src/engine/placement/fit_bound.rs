@@ -76,13 +76,13 @@ impl Engine {
             let pods_in = |part| {
                 batches
                     .iter()
-                    .filter(|&&own| path(own).any(|own| own == part))
-                    .map(|&own| pod_sets.batches[own].count)
+                    .filter(|&&batch| path(batch).any(|ancestor| ancestor == part))
+                    .map(|&batch| pod_sets.batches[batch].count)
                     .sum()
             };
             let (index, count) = (
                 pod_sets.batches[batches[0]].pod_set,
-                batches.iter().map(|&own| pod_sets.batches[own].count).sum::<u32>(),
+                batches.iter().map(|&batch| pod_sets.batches[batch].count).sum::<u32>(),
             );
             let nodes: Vec<NodeId> = self.cluster.filter(&pod_sets.sets[index].shape.rules).nodes().collect();
             let limited = path(batches[0]).filter_map(|part| Some((part, limit(part)?, pods_in(part))));

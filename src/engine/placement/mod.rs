@@ -210,9 +210,9 @@ impl<'a> Solver<'a> {
     /// Places as many members of the batch's size as will go, its own last, to show what stops the next.
     pub fn saturate(&mut self, batch: usize) {
         let (mut items, placed) = (Task::minimum(self.pod_sets, &Scope::Everywhere).items, self.mark());
-        let own = items.remove(batch);
-        items.retain(|item| placed == 0 && self.size(item.pod_set) == self.size(own.pod_set));
-        for item in items.iter().chain([&own]) {
+        let wanted = items.remove(batch);
+        items.retain(|item| placed == 0 && self.size(item.pod_set) == self.size(wanted.pod_set));
+        for item in items.iter().chain([&wanted]) {
             self.fill(item, item.count);
         }
     }
@@ -256,7 +256,7 @@ impl<'a> Solver<'a> {
                 let mut task = task.clone();
                 for item in task.items.iter_mut().filter(|item| sets.contains(&item.pod_set)) {
                     let nodes = match item.scope.nodes() {
-                        Some(own) => own.iter().copied().filter(|node| domain.contains(node)).collect(),
+                        Some(scoped) => scoped.iter().copied().filter(|node| domain.contains(node)).collect(),
                         None => domain.iter().copied().collect(),
                     };
                     item.scope = item.scope.narrowed(nodes);

@@ -61,10 +61,10 @@ impl Task {
     /// The request's minimum, or any one member of an elastic request.
     pub fn minimum(pod_sets: &PodSets, scope: &Scope) -> Task {
         let Minimum { total, roles } = &pod_sets.missing;
-        let item = |(batch, own): (usize, &Batch)| Item {
+        let item = |(batch, entry): (usize, &Batch)| Item {
             batch,
-            pod_set: own.pod_set,
-            count: own.count,
+            pod_set: entry.pod_set,
+            count: entry.count,
             scope: scope.clone(),
         };
         let need = |role: Option<&Name>, count| {

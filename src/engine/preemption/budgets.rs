@@ -26,7 +26,9 @@ impl Budgets {
     pub fn of_allocations<'a>(engine: &Engine, allocations: impl Iterator<Item = &'a AllocationId>) -> Budgets {
         let mut budgets = Budgets::default();
         let mut by_namespace = HashMap::<&Name, Vec<(&DisruptionBudget, Option<usize>)>>::default();
-        for (namespace, budget) in engine.budgets.iter().flat_map(|own| own.pods.namespaces.first().zip(Some(own))) {
+        for (namespace, budget) in
+            engine.budgets.iter().flat_map(|budget| budget.pods.namespaces.first().zip(Some(budget)))
+        {
             by_namespace.entry(namespace).or_default().push((budget, None));
         }
         for &allocation in allocations {
@@ -69,7 +71,10 @@ fn covers(engine: &Engine, budget: &DisruptionBudget, allocation: &Allocation) -
 }
 
 fn allowed(engine: &Engine, budget: &DisruptionBudget) -> i64 {
-    let pods = || engine.allocations.candidates(&budget.pods).filter(|own| covers(engine, budget, own)).count() as u64;
+    let pods = || {
+        engine.allocations.candidates(&budget.pods).filter(|allocation| covers(engine, budget, allocation)).count()
+            as u64
+    };
     let allowed = match budget.allowance {
         Allowance::Pods(count) => count.into(),
         Allowance::AllBut(count) => pods().saturating_sub(count.into()),

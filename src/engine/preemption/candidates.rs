@@ -73,7 +73,7 @@ impl Engine {
         let is_permitted = move |gang| {
             self.admitted_gangs
                 .get(gang)
-                .and_then(|own| own.terms.as_ref())
+                .and_then(|admitted| admitted.terms.as_ref())
                 .is_some_and(|terms| permits(policy, preemptor, terms))
         };
         gangs.map(|(priority, gang)| (gang, priority)).filter(move |&(gang, priority)| {
@@ -96,7 +96,7 @@ impl Engine {
     pub(super) fn shares_with(&mut self, preemptor: &AttemptContext, total: &Sum) -> Vec<Amount> {
         let queue = preemptor.key.queue;
         let path: Vec<_> = self.quotas.below_root(queue).take_while(|_| self.quotas.is_fair(queue)).collect();
-        path.iter().map(|&own| self.share_with(own, queue, total)).collect()
+        path.iter().map(|&ancestor| self.share_with(ancestor, queue, total)).collect()
     }
 
     pub(super) fn candidates(
@@ -134,9 +134,9 @@ impl Engine {
                 found.push(Candidate { gang, queue: other, reason });
             }
         }
-        found.retain(|own| takers.len() == 1 || !takers.contains(&own.gang));
+        found.retain(|candidate| takers.len() == 1 || !takers.contains(&candidate.gang));
         if preemptor.evicts_backfilled {
-            found.retain(|own| !self.reservations.backfilled.contains(&own.gang));
+            found.retain(|candidate| !self.reservations.backfilled.contains(&candidate.gang));
             let backfilled = |&gang: &GangId| {
                 Some(Candidate {
                     gang,
@@ -150,16 +150,16 @@ impl Engine {
     }
 
     fn over_quota_queues(&self, preemptor: &AttemptContext, reclaim: &DonorReclaim) -> Vec<Candidate> {
-        let (quotas, own) = (&self.quotas, preemptor.key.queue);
+        let (quotas, home) = (&self.quotas, preemptor.key.queue);
         let candidate = |&gang: &GangId| {
             let admitted_gang = self.admitted_gangs.get(gang)?;
             let (queue, terms) = admitted_gang.queue.zip(admitted_gang.terms.as_ref())?;
             let is_reclaimable = || {
-                quotas[queue].root == quotas[own].root
-                    && quotas.apart_from(queue, own).all(|theirs| quotas[theirs].spec.reclaimable)
-                    && permits(quotas[own].spec.preemption.reclaim, preemptor, terms)
+                quotas[queue].root == quotas[home].root
+                    && quotas.apart_from(queue, home).all(|theirs| quotas[theirs].spec.reclaimable)
+                    && permits(quotas[home].spec.preemption.reclaim, preemptor, terms)
             };
-            (queue != own && (reclaim.is_promised || is_reclaimable())).then_some(Candidate {
+            (queue != home && (reclaim.is_promised || is_reclaimable())).then_some(Candidate {
                 gang,
                 queue,
                 reason: PreemptionReason::DonorReclaim,
@@ -174,7 +174,7 @@ impl Engine {
         let policy = queue_node.spec.preemption;
         !queue_node.is_flavored()
             || total.iter().all(|(pair, amount)| amount <= queue_node.cell(pair).share)
-            || self.quotas.below_root(queue).any(|own| self.quotas.is_entitled(own, total))
+            || self.quotas.below_root(queue).any(|ancestor| self.quotas.is_entitled(ancestor, total))
             || policy.reclaim != Victims::Never && (policy.while_borrowing.is_some() || self.quotas.is_fair(queue))
     }
 
@@ -195,17 +195,19 @@ impl Engine {
         let may_settle = !quotas.is_fair(queue)
             && self.may_preempt_at_all(preemptor, total)
             && self.excess_without_own(preemptor, total).is_none();
-        let borrows = |own: &QueueId| {
-            quotas[*own].outside_deserved > 0 || contested.iter().any(|(pair, _)| quotas.is_borrower(*own, pair))
+        let borrows = |ancestor: &QueueId| {
+            quotas[*ancestor].outside_deserved > 0
+                || contested.iter().any(|(pair, _)| quotas.is_borrower(*ancestor, pair))
         };
-        for (level, (own, parent)) in quotas.path(queue).filter_map(|own| Some((own, quotas[own].parent?))).enumerate()
+        for (level, (ancestor, parent)) in
+            quotas.path(queue).filter_map(|ancestor| Some((ancestor, quotas[ancestor].parent?))).enumerate()
         {
-            is_outranked |= quotas.is_entitled(own, total);
+            is_outranked |= quotas.is_entitled(ancestor, total);
             if !is_outranked && !self.preempts_while_borrowing(preemptor) && !may_settle {
                 continue;
             }
             let mut open: Vec<QueueId> =
-                quotas[parent].children.iter().copied().filter(|other| *other != own).collect();
+                quotas[parent].children.iter().copied().filter(|other| *other != ancestor).collect();
             if let Some(&share) = shares.get(level).filter(|_| !is_outranked && !quotas.is_entitled(queue, contested)) {
                 open.retain(|&other| borrows(&other) && quotas.weighted_share(other) >= share);
             }
@@ -230,8 +232,8 @@ impl Engine {
             self.own_candidates(preemptor).flat_map(|(gang, _)| &self.admitted_gangs.all[gang].allocations);
         let counted = allocations
             .map(|&allocation| &self.allocations[allocation])
-            .filter(|own| own.lifts == 0 && own.usage_scope != UsageScope::Now);
-        counted.filter_map(|own| own.charge.as_ref()).for_each(|charge| freed.add(&charge.sum, 1));
+            .filter(|allocation| allocation.lifts == 0 && allocation.usage_scope != UsageScope::Now);
+        counted.filter_map(|allocation| allocation.charge.as_ref()).for_each(|charge| freed.add(&charge.sum, 1));
         let excess = |(pair, amount)| (pair, amount - freed.get(pair) - self.quotas.slack(preemptor.key.queue, pair));
         total.iter().map(excess).find(|(_, excess)| *excess > 0)
     }

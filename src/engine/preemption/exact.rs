@@ -24,7 +24,8 @@ impl Search<'_> {
             return best;
         }
         // Under fair sharing, shares choose the queues, and lost work only the gangs in them.
-        let is_open = |unit: &usize| chosen.iter().any(|&own| self.units[own].queue == self.units[*unit].queue);
+        let is_open =
+            |unit: &usize| chosen.iter().any(|&other_unit| self.units[other_unit].queue == self.units[*unit].queue);
         pool.retain(|unit| !self.is_fair() || chosen.is_empty() || is_open(unit));
         pool.sort_by_key(|unit| !chosen.contains(unit));
         pool.truncate(EXACT_UNITS);

@@ -45,9 +45,13 @@ impl Search<'_> {
     fn shares(&mut self, queue: QueueId) -> Vec<Amount> {
         let (ours, total) = (self.preemptor.key.queue, &self.assignment.total);
         let path: Vec<QueueId> = self.engine.quotas.below_root(queue).collect();
-        let share = |own| {
-            let is_ours = self.engine.quotas.path(ours).any(|ancestor| ancestor == own);
-            if is_ours { self.engine.share_with(own, ours, total) } else { self.engine.quotas.weighted_share(own) }
+        let share = |other_ancestor| {
+            let is_ours = self.engine.quotas.path(ours).any(|ancestor| ancestor == other_ancestor);
+            if is_ours {
+                self.engine.share_with(other_ancestor, ours, total)
+            } else {
+                self.engine.quotas.weighted_share(other_ancestor)
+            }
         };
         path.into_iter().rev().map(share).collect()
     }

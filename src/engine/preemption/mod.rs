@@ -83,7 +83,7 @@ impl Engine {
             let leaving = self.room_that_is_coming(assignment);
             match self.with_lifted(&leaving, |engine| engine.search(preemptor, assignment, has_claim, effort)) {
                 Ok(units) => return Ok(VictimSet { units, leaving }),
-                Err(own) => lack = own,
+                Err(lacking) => lack = lacking,
             }
         }
         let mut conditions = self.conditions_for_victims(preemptor, total, has_own, &lack);
@@ -96,7 +96,8 @@ impl Engine {
             let allocation = &self.allocations[*allocation];
             let terms = allocation.gang.and_then(|gang| self.admitted_gangs.get(gang)?.terms.as_ref());
             let reservation = terms.and_then(|terms| self.hero_reservations.get(terms.hero.as_ref()?));
-            terms.is_some_and(|terms| terms.keeps_room) || reservation.is_some_and(|own| own.has(allocation.node))
+            terms.is_some_and(|terms| terms.keeps_room)
+                || reservation.is_some_and(|reservation| reservation.has(allocation.node))
         };
         let mut allocations: Vec<AllocationId> = self.leaving.iter().map(|&(_, allocation)| allocation).collect();
         // Amid many preemptions, each would pay for all the others. So nodes that are nominated to the brim are left out.
@@ -124,7 +125,7 @@ impl Engine {
         effort: &mut Effort,
     ) -> Result<Vec<EvictionUnit>, Lack> {
         let (queue, total) = (preemptor.key.queue, &assignment.total);
-        let short: Vec<_> = self.quotas.shortages(queue, total).map(|own| own.pair).collect();
+        let short: Vec<_> = self.quotas.shortages(queue, total).map(|shortage| shortage.pair).collect();
         let mut tiers = vec![total.only(|pair, _| short.contains(&pair)), total.clone()];
         tiers.dedup();
         let (mut lack, shares) = (Lack::default(), self.shares_with(preemptor, total));
@@ -148,7 +149,7 @@ impl Engine {
                 unresolvable = (!is_small).then(|| search.lack()).flatten();
             }
             lack = unresolvable.unwrap_or_else(|| {
-                self.lack_of_anything(preemptor, assignment, gangs.iter().any(|own| own.queue != queue))
+                self.lack_of_anything(preemptor, assignment, gangs.iter().any(|candidate| candidate.queue != queue))
             });
             if lack.is_of_quota {
                 break;
@@ -196,8 +197,8 @@ impl Engine {
             let staying = allocations
                 .iter()
                 .map(|&allocation| &self.allocations[allocation])
-                .filter(|own| own.leaves_by.is_none());
-            for pod in staying.filter_map(|own| own.pod).collect::<Vec<_>>() {
+                .filter(|allocation| allocation.leaves_by.is_none());
+            for pod in staying.filter_map(|allocation| allocation.pod).collect::<Vec<_>>() {
                 self.set_leaving(pod, Time(i64::MAX), false);
                 victim.pods.push(pod);
             }

@@ -42,8 +42,10 @@ impl Engine {
         let (pod_set, filter) =
             (&pod_sets.sets[batch.pod_set], self.cluster.filter(&pod_sets.sets[batch.pod_set].shape.rules));
         let mut rooms = IndexMap::default();
-        for allocation in
-            allocations.iter().map(|&allocation| &self.allocations[allocation]).filter(|own| own.lifts == 0)
+        for allocation in allocations
+            .iter()
+            .map(|&allocation| &self.allocations[allocation])
+            .filter(|allocation| allocation.lifts == 0)
         {
             if filter.allows(allocation.node) {
                 rooms
@@ -70,8 +72,9 @@ impl Engine {
         let (pod_sets, mut needed) = (self.pod_sets_table.pod_sets(assignment.sets_id), Room::default());
         let batches = pod_sets.batches.iter().filter(|_| !pod_sets.has_surplus());
         batches.for_each(|batch| needed.add(&pod_sets.sets[batch.pod_set].load.request, batch.count.into()));
-        let mut deficits =
-            needed.iter().map(|(own, amount)| (RequeueSignal::Free(own), amount - self.cluster.free.get(own)));
+        let mut deficits = needed
+            .iter()
+            .map(|(resource, amount)| (RequeueSignal::Free(resource), amount - self.cluster.free.get(resource)));
         Lack {
             signals: vec![deficits.find(|(_, deficit)| *deficit > 0).unwrap_or((RequeueSignal::Releases, 1))],
             is_of_quota: false,
@@ -118,12 +121,11 @@ impl Engine {
             return Reach::Closed(vec![(RequeueSignal::Queue(root, QueueSignal::Weakness), -lower)]);
         }
         let mut conditions = Vec::new();
-        for own in self.quotas.below_root(queue) {
-            match self.quotas.would_borrow(own, total) {
-                Some((pair, excess)) => {
-                    conditions.push(self.requeue_condition(RequeueSignal::Queue(own, QueueSignal::Slack(pair)), excess))
-                }
-                None if self.quotas.is_entitled(own, total) => return Reach::Open,
+        for ancestor in self.quotas.below_root(queue) {
+            match self.quotas.would_borrow(ancestor, total) {
+                Some((pair, excess)) => conditions
+                    .push(self.requeue_condition(RequeueSignal::Queue(ancestor, QueueSignal::Slack(pair)), excess)),
+                None if self.quotas.is_entitled(ancestor, total) => return Reach::Open,
                 None => {}
             }
         }

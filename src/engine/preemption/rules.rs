@@ -48,15 +48,16 @@ impl Search<'_> {
             return false;
         }
         let quotas = &self.engine.quotas;
-        let own = self.shares.get(quotas.apart_from(queue, other).count().wrapping_sub(1)).copied();
-        let rivals =
-            own.zip(quotas.apart_from(other, queue).last()).filter(|_| reason == PreemptionReason::FairSharing);
+        let preemptor_share = self.shares.get(quotas.apart_from(queue, other).count().wrapping_sub(1)).copied();
+        let rivals = preemptor_share
+            .zip(quotas.apart_from(other, queue).last())
+            .filter(|_| reason == PreemptionReason::FairSharing);
         let before = rivals.map(|(_, theirs)| quotas.weighted_share(theirs));
         self.take(index, true);
-        let is_fair = rivals.zip(before).is_none_or(|((own, theirs), before)| {
+        let is_fair = rivals.zip(before).is_none_or(|((share, theirs), before)| {
             rules.iter().any(|rule| match rule {
-                FairRule::LessThanOrEqualToFinalShare => own <= self.engine.quotas.weighted_share(theirs),
-                FairRule::LessThanInitialShare => own < before,
+                FairRule::LessThanOrEqualToFinalShare => share <= self.engine.quotas.weighted_share(theirs),
+                FairRule::LessThanInitialShare => share < before,
             })
         });
         let is_allowed = is_fair
@@ -90,15 +91,17 @@ impl Search<'_> {
         let charges =
             || unit.allocations.iter().filter_map(|&allocation| self.engine.allocations[allocation].charge.as_ref());
         if unit.class.reason == PreemptionReason::DonorReclaim {
-            let is_over =
-                |own| charges().flat_map(|charge| charge.sum.iter()).any(|(pair, _)| quotas.is_above_cut_of(own, pair));
+            let is_over = |other_pair| {
+                charges().flat_map(|charge| charge.sum.iter()).any(|(pair, _)| quotas.is_above_cut_of(other_pair, pair))
+            };
             let mut path = quotas.apart_from(unit.queue, self.preemptor.key.queue);
-            return path.all(|own| is_over(own) || own != unit.queue && quotas[own].parent.is_none());
+            return path
+                .all(|ancestor| is_over(ancestor) || ancestor != unit.queue && quotas[ancestor].parent.is_none());
         }
-        quotas.apart_from(unit.queue, self.preemptor.key.queue).all(|own| {
-            unit.uses.iter().any(|(pair, _)| quotas.is_borrower(own, pair))
-                || quotas[own].is_shared()
-                    && charges().all(|charge| charge.sum.iter().all(|(pair, _)| quotas.is_soft(own, pair)))
+        quotas.apart_from(unit.queue, self.preemptor.key.queue).all(|ancestor| {
+            unit.uses.iter().any(|(pair, _)| quotas.is_borrower(ancestor, pair))
+                || quotas[ancestor].is_shared()
+                    && charges().all(|charge| charge.sum.iter().all(|(pair, _)| quotas.is_soft(ancestor, pair)))
         })
     }
 
@@ -108,9 +111,10 @@ impl Search<'_> {
         let charges =
             unit.allocations.iter().filter_map(|&allocation| self.engine.allocations[allocation].charge.as_ref());
         let pairs = || charges.clone().flat_map(|charge| charge.sum.iter());
-        quotas
-            .apart_from(unit.queue, self.preemptor.key.queue)
-            .filter(|&own| quotas[own].is_shared())
-            .all(|own| pairs().all(|(pair, _)| quotas[own].cell(pair).after.gross >= quotas.guarantee(own, pair)))
+        quotas.apart_from(unit.queue, self.preemptor.key.queue).filter(|&ancestor| quotas[ancestor].is_shared()).all(
+            |ancestor| {
+                pairs().all(|(pair, _)| quotas[ancestor].cell(pair).after.gross >= quotas.guarantee(ancestor, pair))
+            },
+        )
     }
 }

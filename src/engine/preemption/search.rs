@@ -89,7 +89,7 @@ impl<'a> Search<'a> {
 
     fn best_set(&mut self) -> Option<Vec<usize>> {
         let cheapest: Vec<usize> =
-            (0..self.units.len()).filter(|&own| self.pass.admits(self.units[own].class.reason)).collect();
+            (0..self.units.len()).filter(|&unit| self.pass.admits(self.units[unit].class.reason)).collect();
         let mut best = self.follow(&cheapest);
         if best.is_none() && !self.with_taken(&cheapest, Search::fits) {
             return None;

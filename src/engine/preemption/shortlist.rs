@@ -59,7 +59,7 @@ fn passes_over_a_class(victims: &[EvictionUnit], estimates: &[Estimate], listed:
     victims.iter().map(|unit| unit.class).max().is_some_and(
         |VictimClass { reason, queue_priority, priority, bare, entire_gang: whole }| {
             let highest = Tier { reason, negated_share: 0, queue_priority, priority, bare, entire_gang: whole };
-            estimates.iter().any(|own| own.tier < highest && !listed.contains(&own.index))
+            estimates.iter().any(|estimate| estimate.tier < highest && !listed.contains(&estimate.index))
         },
     )
 }
@@ -88,14 +88,16 @@ impl Engine {
             Pass::all(&search).first().and_then(|&pass| search.run(pass))
         };
         let estimates = self.estimates(gangs);
-        let cheapest = |count| least(count, estimates.iter()).into_iter().map(|own| own.index).collect::<BTreeSet<_>>();
+        let cheapest =
+            |count| least(count, estimates.iter()).into_iter().map(|estimate| estimate.index).collect::<BTreeSet<_>>();
         let try_list = |list| match list {
             List::Cheapest => (pod_sets.pods() <= SMALL_GANG).then(|| search_among(self, &cheapest(SHORTLIST)))?,
             List::ByNode => {
                 let count = pod_sets.pods() as usize + SPARE;
                 let mut chosen = cheapest(if is_simple { count } else { SHORTLIST });
                 // The youngest lose the least for the room that they give.
-                let youngest = least(count, estimates.iter().map(|own| (own.tier, own.seconds, own.index)));
+                let youngest =
+                    least(count, estimates.iter().map(|estimate| (estimate.tier, estimate.seconds, estimate.index)));
                 chosen.extend(youngest.into_iter().map(|(.., index)| index));
                 chosen.extend(self.on_cheapest_nodes(&pod_sets, count, gangs, &estimates));
                 search_among(self, &chosen).filter(|victims| !passes_over_a_class(victims, &estimates, &chosen))
@@ -164,11 +166,11 @@ impl Engine {
             victims: Vec::new(),
             lacking: Vec::new(),
         };
-        clearing.estimates.extend(estimates.iter().map(|own| (gangs[own.index as usize].gang, own)));
+        clearing.estimates.extend(estimates.iter().map(|estimate| (gangs[estimate.index as usize].gang, estimate)));
         let mut chosen = Vec::new();
         for (_, node) in least(count, filter.nodes().filter_map(|node| Some((clearing.cost(node)?, node)))) {
             clearing.cost(node);
-            chosen.extend(clearing.victims.iter().map(|(own, _)| own.index));
+            chosen.extend(clearing.victims.iter().map(|(estimate, _)| estimate.index));
         }
         chosen
     }
@@ -190,9 +192,11 @@ impl NodeEstimator<'_> {
         let NodeEstimator { engine, request, estimates, victims, lacking } = self;
         let allocations =
             engine.allocations.allocations_on(node).iter().map(|&allocation| &engine.allocations[allocation]);
-        let present = allocations.filter(|own| own.lifts == 0 && !own.is_foreign);
+        let present = allocations.filter(|allocation| allocation.lifts == 0 && !allocation.is_foreign);
         victims.clear();
-        victims.extend(present.filter_map(|own| Some((*estimates.get(own.gang?)?, &own.load.request))));
+        victims.extend(
+            present.filter_map(|allocation| Some((*estimates.get(allocation.gang?)?, &allocation.load.request))),
+        );
         victims.sort_unstable_by_key(|(estimate, _)| *estimate);
         let free = &engine.cluster[node].free;
         lacking.clear();
@@ -204,7 +208,7 @@ impl NodeEstimator<'_> {
         });
         // A gang that goes whole loses its work once, however many pods it has here.
         victims.dedup_by(|(later, _), (kept, _)| later.index == kept.index && kept.tier.entire_gang);
-        let work = victims.iter().map(|(own, _)| own.work).fold(0, i64::saturating_add);
+        let work = victims.iter().map(|(estimate, _)| estimate.work).fold(0, i64::saturating_add);
         lacking.iter().all(|(_, lack)| *lack <= 0).then_some((victims.last()?.0.tier, work))
     }
 }

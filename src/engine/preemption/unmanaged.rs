@@ -35,7 +35,10 @@ impl Engine {
             .iter()
             .flat_map(|victim_set| &victim_set.leaving)
             .map(|&allocation| &self.allocations[allocation]);
-        let victims: Vec<PodId> = needed.filter(|own| own.leaves_by.is_none()).filter_map(|own| own.pod).collect();
+        let victims: Vec<PodId> = needed
+            .filter(|allocation| allocation.leaves_by.is_none())
+            .filter_map(|allocation| allocation.pod)
+            .collect();
         victims.iter().for_each(|&pod| self.set_leaving(pod, Time(i64::MAX), false));
         self.commit_proposal(gang, proposal, false).map(|_| victims)
     }
@@ -88,8 +91,8 @@ impl Engine {
         self.lift(&near, true);
         let mut needed = Vec::new();
         for &allocation in near.iter().rev() {
-            let own = &self.allocations[allocation];
-            match self.cluster[own.node].free.fits(&own.load.request) {
+            let victim = &self.allocations[allocation];
+            match self.cluster[victim.node].free.fits(&victim.load.request) {
                 true => self.lift(&[allocation], false),
                 false => needed.push(allocation),
             }

@@ -100,7 +100,8 @@ impl RequeueConditions {
         while let Some((&condition @ (signal, mark), waiters)) = conditions.next()
             && may_have_risen(signal)
         {
-            let reading = last.filter(|(own, _)| *own == signal).map_or_else(|| read(signal), |(_, reading)| reading);
+            let reading =
+                last.filter(|(other, _)| *other == signal).map_or_else(|| read(signal), |(_, reading)| reading);
             last = Some((signal, reading));
             if mark <= reading {
                 waiters

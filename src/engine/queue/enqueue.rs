@@ -129,7 +129,7 @@ impl Engine {
         let mut queue_rank = QueueRank {
             height: 0,
             priority: Reverse(self.quotas[queue].spec.priority),
-            shares: path.map(|own| narrow(self.quotas.weighted_share(own))).collect(),
+            shares: path.map(|ancestor| narrow(self.quotas.weighted_share(ancestor))).collect(),
         };
         queue_rank.shares.reverse();
         queue_rank

@@ -69,7 +69,7 @@ impl Engine {
         }
         while let Some(root) = self.signals.raise_borrowings(self.now) {
             let signal = RequeueSignal::Queue(root, QueueSignal::Borrowings);
-            self.recheck(signal, |own| own == signal);
+            self.recheck(signal, |other| other == signal);
         }
         moved.sort_unstable();
         moved.dedup();
@@ -77,7 +77,7 @@ impl Engine {
             if self.quotas.is_fair(top) {
                 self.signals.set_share(self.quotas[top].root, top, self.quotas.weighted_share(top));
                 let signal = RequeueSignal::Queue(self.quotas[top].root, QueueSignal::TopShare);
-                self.recheck(signal, |own| own == signal);
+                self.recheck(signal, |other| other == signal);
             }
             self.quotas.subtree(top).into_iter().for_each(|queue| self.reorder(queue));
         }
@@ -94,7 +94,7 @@ impl Engine {
         while let Some(queue) = next {
             self.recheck(
                 RequeueSignal::Queue(queue, QueueSignal::Changes),
-                |signal| matches!(signal, RequeueSignal::Queue(own, _) if own == queue),
+                |signal| matches!(signal, RequeueSignal::Queue(other_queue, _) if other_queue == queue),
             );
             next = self.quotas[queue].parent;
         }
@@ -155,7 +155,7 @@ impl Engine {
                     .full
                     .iter()
                     .chain(&class.assignments.smallest)
-                    .for_each(|own| self.pod_sets_table.wake(own.sets_id));
+                    .for_each(|assignment| self.pod_sets_table.wake(assignment.sets_id));
             }
         }
         self.cluster.update_index();

@@ -56,7 +56,7 @@ impl Engine {
             .map(|admitted_gang| &admitted_gang.allocations);
         for allocation in allocations.into_iter().flatten().map(|&allocation| &self.allocations[allocation]) {
             let size = &allocation.load.footprint.requests;
-            if allocation.leaves_by.is_none() && !assigned_flavors.iter().any(|(own, _)| own == size) {
+            if allocation.leaves_by.is_none() && !assigned_flavors.iter().any(|(resources, _)| resources == size) {
                 assigned_flavors
                     .extend(allocation.charge.as_ref().map(|charge| (size.clone(), charge.flavors.clone())));
             }
@@ -122,19 +122,20 @@ impl Engine {
         counts: Option<&[u32]>,
         elastic: bool,
     ) -> FlavorAssignment {
-        let own = self.pod_sets_table.pod_sets(key.sets_id);
-        let mut narrowed = counts.map(|counts| own.narrowed(counts, elastic));
+        let other_pod_sets = self.pod_sets_table.pod_sets(key.sets_id);
+        let mut narrowed = counts.map(|counts| other_pod_sets.narrowed(counts, elastic));
         for (pod_set, charge) in charges.iter().enumerate() {
-            if let Some(rules) = self.quotas.apply_flavors(charge, &own.sets[pod_set].shape.rules) {
-                let (pod_sets, _) =
-                    narrowed.get_or_insert_with(|| (PodSets::clone(own), (0..own.batches.len()).collect()));
+            if let Some(rules) = self.quotas.apply_flavors(charge, &other_pod_sets.sets[pod_set].shape.rules) {
+                let (pod_sets, _) = narrowed.get_or_insert_with(|| {
+                    (PodSets::clone(other_pod_sets), (0..other_pod_sets.batches.len()).collect())
+                });
                 pod_sets.sets[pod_set].shape.rules = Arc::new(rules);
             }
         }
         let (sets_id, origins) = match narrowed {
             Some((pod_sets, origins)) => (self.pod_sets_table.acquire(pod_sets), origins),
             None => {
-                let origins = (0..own.batches.len()).collect();
+                let origins = (0..other_pod_sets.batches.len()).collect();
                 (self.pod_sets_table.share(key.sets_id), origins)
             }
         };
@@ -175,7 +176,7 @@ impl Engine {
             let mut picked: Vec<Name> = choices.iter().rev().map(pick).collect();
             picked.reverse();
             let sets = ask.sets.iter().zip(&choices_of_kind);
-            let flavors = sets.map(|(pod_set, own)| (pod_set, Flavors::from(&picked[own.clone()])));
+            let flavors = sets.map(|(pod_set, group)| (pod_set, Flavors::from(&picked[group.clone()])));
             flavors
                 .map(|(pod_set, flavors)| {
                     self.quotas.charge_for(class_key.queue, &flavors, &pod_set.load, &self.catalog)

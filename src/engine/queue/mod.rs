@@ -280,9 +280,9 @@ impl SchedulingQueue {
     }
 
     pub fn set_queue_rank(&mut self, class: EquivalenceClassId, queue_rank: QueueRank) {
-        let own = &mut self.classes[class];
-        match own.conditions.is_empty() || own.queue_rank == queue_rank {
-            true => own.queue_rank = queue_rank,
+        let entry = &mut self.classes[class];
+        match entry.conditions.is_empty() || entry.queue_rank == queue_rank {
+            true => entry.queue_rank = queue_rank,
             false => self.change(class, |class| class.queue_rank = queue_rank),
         }
     }

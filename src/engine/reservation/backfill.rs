@@ -48,8 +48,9 @@ impl Engine {
     /// The reservations that a gang of the equivalence class may fill if it runs for so long.
     fn open_to(&self, class: EquivalenceClassId, runtime: Option<Duration>) -> Vec<ReservationOwner> {
         let (class, end) = (&self.scheduling_queue.classes[class], runtime.map(|runtime| self.now + runtime));
-        let open = self.reservations.binding(class.root).filter(|(_, own)| {
-            own.lends && class.key.is_preemptible || end.zip(own.until).is_some_and(|(end, until)| end <= until)
+        let open = self.reservations.binding(class.root).filter(|(_, reservation)| {
+            reservation.lends && class.key.is_preemptible
+                || end.zip(reservation.until).is_some_and(|(end, until)| end <= until)
         });
         open.map(|(owner, _)| owner.clone()).collect()
     }
@@ -75,9 +76,9 @@ impl Engine {
                     engine.scheduling_queue.classes[class].key.queue,
                     engine.scheduling_queue.classes[class].assignments.clone(),
                 );
-                least_assignments(&assignments).any(|own| {
-                    engine.quotas.shortages(queue, &own.total).next().is_none()
-                        && *places.entry(own.sets_id).or_insert_with(|| engine.has_place(own))
+                least_assignments(&assignments).any(|assignment| {
+                    engine.quotas.shortages(queue, &assignment.total).next().is_none()
+                        && *places.entry(assignment.sets_id).or_insert_with(|| engine.has_place(assignment))
                 })
             });
         });
@@ -85,7 +86,9 @@ impl Engine {
         for (id, widest) in classes {
             let class = &self.scheduling_queue.classes[id];
             let open = |gang| {
-                self.scheduling_queue.get(gang).map_or(0, |own| self.open_to(id, own.request.backfill.runtime).len())
+                self.scheduling_queue
+                    .get(gang)
+                    .map_or(0, |pending| self.open_to(id, pending.request.backfill.runtime).len())
             };
             let tickets = || class.tickets().take_while(|(_, gang)| self.scheduling_queue.blocker_of(*gang).is_none());
             let firsts = [1, widest.len()].map(|least| tickets().find(|(_, gang)| open(*gang) >= least));

@@ -102,7 +102,7 @@ impl Engine {
             .reservations
             .get(&ReservationOwner::Starving(root))
             .iter()
-            .flat_map(|own| own.rooms.keys())
+            .flat_map(|reservation| reservation.rooms.keys())
             .copied()
             .collect();
         let leads = self.lead_to(TOP).into_iter().collect();
@@ -123,13 +123,15 @@ impl Engine {
                     blockers.found.push(Blocker { expected, node, allocation, declared })
                 }
                 Target::Branch(branch) if branch < self.starvation.node_forecasts.leaves() => {
-                    blockers.leads.extend([2 * branch, 2 * branch + 1].into_iter().filter_map(|own| self.lead_to(own)));
+                    blockers
+                        .leads
+                        .extend([2 * branch, 2 * branch + 1].into_iter().filter_map(|child| self.lead_to(child)));
                 }
                 Target::Branch(_) if blockers.held.binary_search(&node).is_ok() => {}
                 Target::Branch(_) => self.add_allocations(blockers, node, false),
             }
         }
-        debug_assert!(blockers.found.is_sorted_by_key(|own| own.expected), "an outlook is out of date");
+        debug_assert!(blockers.found.is_sorted_by_key(|blocker| blocker.expected), "an outlook is out of date");
         blockers.found.len().min(count)
     }
 

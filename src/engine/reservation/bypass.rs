@@ -19,20 +19,23 @@ impl Engine {
         let backfill = waiting.request.backfill;
         let is_admitted_as_backfill = backfill.backfilled && self.holds(gang) > 0;
         let bypassable =
-            self.reservations.binding(class.root).filter(|(owner, own)| match self.starving_gang_of(owner) {
+            self.reservations.binding(class.root).filter(|(owner, reservation)| match self.starving_gang_of(owner) {
                 Some(starving_gang) => self.bypasses_starving_gang(gang, starving_gang),
-                None => is_admitted_as_backfill && (own.until.is_some() || own.lends && backfill.preemptible),
+                None => {
+                    is_admitted_as_backfill
+                        && (reservation.until.is_some() || reservation.lends && backfill.preemptible)
+                }
             });
         bypassable.map(|(owner, _)| owner.clone()).collect()
     }
 
     /// Whether it has the higher priority, or is ahead in the same queue.
     pub(super) fn is_senior(&self, gang: GangId, other: GangId) -> bool {
-        let Some((own, other)) = self.scheduling_queue.get(gang).zip(self.scheduling_queue.get(other)) else {
+        let Some((pending, other)) = self.scheduling_queue.get(gang).zip(self.scheduling_queue.get(other)) else {
             return false;
         };
-        let (own, other) = (&own.request, &other.request);
-        own.rank.priority < other.rank.priority || own.queue == other.queue && own.rank < other.rank
+        let (request, other) = (&pending.request, &other.request);
+        request.rank.priority < other.rank.priority || request.queue == other.queue && request.rank < other.rank
     }
 
     pub(super) fn bypasses_starving_gang(&self, gang: GangId, starving_gang: GangId) -> bool {
@@ -53,12 +56,14 @@ impl Engine {
         let (quotas, queue) = (&self.quotas, class.key.queue);
         let reclaims = class.key.preempts
             && quotas[queue].spec.preemption.reclaim == Victims::Any
-            && quotas.apart_from(theirs.key.queue, queue).all(|own| quotas[own].spec.reclaimable);
+            && quotas.apart_from(theirs.key.queue, queue).all(|ancestor| quotas[ancestor].spec.reclaimable);
         class.queue_rank.height == 0 && theirs.queue_rank.height > 0 && (reclaims || quotas.is_below_floor(queue))
     }
 }
 
 fn is_no_smaller(class: &EquivalenceClass, other: &EquivalenceClass) -> bool {
     let totals = class.assignments.full.first().zip(other.assignments.full.first());
-    totals.is_some_and(|(own, other)| other.total.iter().all(|(pair, amount)| own.total.get(pair) >= amount))
+    totals.is_some_and(|(assignment, other)| {
+        other.total.iter().all(|(pair, amount)| assignment.total.get(pair) >= amount)
+    })
 }

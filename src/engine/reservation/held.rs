@@ -28,7 +28,7 @@ impl Engine {
         let reason = known.unwrap_or_else(|| {
             let bypassable = self.bypassable_reservations(attempt.gang);
             let in_the_way: Vec<ReservationOwner> =
-                owners.iter().filter(|own| !bypassable.contains(own)).cloned().collect();
+                owners.iter().filter(|owner| !bypassable.contains(owner)).cloned().collect();
             let reason =
                 self.with_opened(&owners, |engine| engine.reason_without_holds(attempt, assignments, &in_the_way));
             if !self.is_brief {
@@ -36,7 +36,7 @@ impl Engine {
             }
             reason
         });
-        let is_behind = reason.as_ref().is_none_or(|own| own.code > Code::BehindInQueue);
+        let is_behind = reason.as_ref().is_none_or(|reason| reason.code > Code::BehindInQueue);
         match head.filter(|_| is_behind) {
             Some(head) => self.behind(head),
             None => reason.map(|reason| self.with_word_of_own_hold(attempt, reason)),
@@ -58,25 +58,29 @@ impl Engine {
     ) -> Option<Reason> {
         let queue = attempt.key.queue;
         let possible: Vec<&FlavorAssignment> =
-            least_assignments(assignments).filter(|own| self.rules_out(queue, own).is_none()).collect();
+            least_assignments(assignments).filter(|assignment| self.rules_out(queue, assignment).is_none()).collect();
         let (payable, short): (Vec<&FlavorAssignment>, Vec<&FlavorAssignment>) =
-            possible.iter().partition(|own| self.shortage(attempt, &own.total).is_none());
-        if payable.iter().any(|own| self.has_place(own)) {
+            possible.iter().partition(|assignment| self.shortage(attempt, &assignment.total).is_none());
+        if payable.iter().any(|assignment| self.has_place(assignment)) {
             return self.held_by(attempt, payable.first()?, in_the_way);
         }
-        let is_cut = |own: &&FlavorAssignment| self.quotas.shortages_before_cuts(queue, &own.total).next().is_none();
+        let is_cut = |assignment: &&FlavorAssignment| {
+            self.quotas.shortages_before_cuts(queue, &assignment.total).next().is_none()
+        };
         if let Some(assignment) = short.iter().copied().find(is_cut) {
             let shortage = self.shortage(attempt, &assignment.total)?;
             let heroes = self.heroes_in_words(self.quotas.cutters(queue));
             return Some(quota::cut(&self.quotas, queue, &shortage, &heroes));
         }
         if payable.is_empty() && !short.is_empty() {
-            let shortages = short.iter().filter_map(|own| self.quotas.shortages_before_cuts(queue, &own.total).next());
+            let shortages = short
+                .iter()
+                .filter_map(|assignment| self.quotas.shortages_before_cuts(queue, &assignment.total).next());
             return Some(quota::exceeded(&self.quotas, queue, &shortages.collect::<Vec<_>>()));
         }
         let rooms = self.rooms_in_heroes_use();
         if !rooms.is_empty()
-            && self.with_set_aside(&rooms, -1, |engine| payable.iter().any(|own| engine.has_place(own)))
+            && self.with_set_aside(&rooms, -1, |engine| payable.iter().any(|assignment| engine.has_place(assignment)))
         {
             let (nodes, heroes) =
                 (count_of(rooms.len() as u64, "node", "nodes"), self.heroes_in_words(self.hero_reservations.keys()));
@@ -101,8 +105,8 @@ impl Engine {
             is_stopped
         };
         let owner = in_the_way.iter().find(|owner| stops_it(self, owner)).or(in_the_way.first())?;
-        let own = self.reservations.get(owner)?;
-        let what = match own.rooms.len() {
+        let reservation = self.reservations.get(owner)?;
+        let what = match reservation.rooms.len() {
             0 => "its quota is".to_owned(),
             count => format!("room on {} is", count_of(count as u64, "node", "nodes")),
         };
@@ -115,15 +119,17 @@ impl Engine {
                 format!("a gang of {pods} in {} that has waited for {} or more", request.queue, format_duration(after))
             }
         };
-        let left = own.until.map(|until| until.since(self.now).as_secs() / 60).filter(|minutes| *minutes > 0);
-        let short = left.map(|own| {
+        let left = reservation.until.map(|until| until.since(self.now).as_secs() / 60).filter(|minutes| *minutes > 0);
+        let short = left.map(|amount| {
             format!(
                 "scheduling.tutti.dev/max-runtime: {} or less",
-                format_duration(std::time::Duration::from_secs(own * 60))
+                format_duration(std::time::Duration::from_secs(amount * 60))
             )
         });
-        let ways: Vec<String> =
-            short.into_iter().chain(own.lends.then(|| "scheduling.tutti.dev/preemptible: \"true\"".into())).collect();
+        let ways: Vec<String> = short
+            .into_iter()
+            .chain(reservation.lends.then(|| "scheduling.tutti.dev/preemptible: \"true\"".into()))
+            .collect();
         let remedy = match ways.is_empty() {
             true => "It starts when other room comes free".to_owned(),
             false => {

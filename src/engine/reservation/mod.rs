@@ -71,8 +71,11 @@ impl Reservations {
 
     /// Those that can be in the way of a gang of this tree.
     pub fn binding(&self, root: QueueId) -> impl Iterator<Item = (&ReservationOwner, &Reservation)> {
-        let own = self.all.get_key_value(&ReservationOwner::Starving(root)).filter(|(_, own)| own.rooms.is_empty());
-        self.with_rooms.iter().filter_map(|owner| self.all.get_key_value(owner)).chain(own)
+        let quota_only = self
+            .all
+            .get_key_value(&ReservationOwner::Starving(root))
+            .filter(|(_, reservation)| reservation.rooms.is_empty());
+        self.with_rooms.iter().filter_map(|owner| self.all.get_key_value(owner)).chain(quota_only)
     }
 
     /// The starving gangs' that have room on nodes.
@@ -92,18 +95,20 @@ impl Reservations {
 impl Engine {
     /// Replaces the holder's reservation, which must not be open.
     pub(super) fn reserve(&mut self, owner: ReservationOwner, new: Reservation) {
-        let new = Some(new).filter(|own| !own.rooms.is_empty() || own.quota.is_some());
+        let new = Some(new).filter(|reservation| !reservation.rooms.is_empty() || reservation.quota.is_some());
         if self.reservations.get(&owner) == new.as_ref() {
             return;
         }
         self.charge_reservation(&owner, -1);
         let old = self.reservations.all.remove(&owner).unwrap_or_default();
         self.reservations.with_rooms.remove(&owner);
-        self.reservations.with_rooms.extend(new.iter().filter(|own| !own.rooms.is_empty()).map(|_| owner.clone()));
+        self.reservations
+            .with_rooms
+            .extend(new.iter().filter(|reservation| !reservation.rooms.is_empty()).map(|_| owner.clone()));
         self.reservations.all.extend(new.map(|new| (owner.clone(), new)));
         self.charge_reservation(&owner, 1);
 
-        let kept = |node| self.reservations.get(&owner).and_then(|own| own.rooms.get(node));
+        let kept = |node| self.reservations.get(&owner).and_then(|reservation| reservation.rooms.get(node));
         let freed = old.rooms.iter().filter(|(node, room)| !kept(node).is_some_and(|kept| kept.covers(room)));
         let freed: Vec<NodeId> = freed.map(|(&node, _)| node).collect();
         if !freed.is_empty() {
@@ -119,9 +124,9 @@ impl Engine {
     }
 
     fn charge_reservation(&mut self, owner: &ReservationOwner, sign: i64) {
-        let Some(own) = self.reservations.all.get(owner) else { return };
-        own.rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
-        own.quota.iter().for_each(|(queue, sum)| self.quotas.charge(*queue, sum, sign.into(), UsageScope::Now));
+        let Some(reservation) = self.reservations.all.get(owner) else { return };
+        reservation.rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
+        reservation.quota.iter().for_each(|(queue, sum)| self.quotas.charge(*queue, sum, sign.into(), UsageScope::Now));
     }
 
     /// Runs a trial without these reservations, which must not be open already.

@@ -23,21 +23,22 @@ pub enum ReservationPlan {
 impl Engine {
     /// If the gang has no hope beside younger starving gangs' holds, they give way.
     pub(super) fn plan_reservation(&mut self, gang: GangId, root: QueueId) -> ReservationPlan {
-        let own = ReservationOwner::Starving(root);
-        let forecast = self.with_opened(std::slice::from_ref(&own), |engine| engine.plan_for_assignments(gang, root));
+        let other_owner = ReservationOwner::Starving(root);
+        let forecast =
+            self.with_opened(std::slice::from_ref(&other_owner), |engine| engine.plan_for_assignments(gang, root));
         let rank = |gang| self.scheduling_queue.get(gang).map(|waiting| waiting.request.rank);
-        let others = self.reservations.starving().filter(|owner| **owner != own);
+        let others = self.reservations.starving().filter(|owner| **owner != other_owner);
         let younger = others.filter_map(|owner| Some((owner.clone(), self.starving_gang_of(owner)?)));
         let (mut owners, younger): (Vec<_>, Vec<_>) = younger.filter(|(_, other)| rank(*other) > rank(gang)).unzip();
         if younger.is_empty() || !matches!(forecast, ReservationPlan::Never) {
             return forecast;
         }
-        owners.push(own);
+        owners.push(other_owner);
         let forecast = self.with_opened(&owners, |engine| match engine.plan_for_assignments(gang, root) {
             // Without a hold of its own, they would take the room back before its turn, again and again.
-            ReservationPlan::Now => {
-                engine.room_at_hand(gang).map_or(ReservationPlan::Never, |own| ReservationPlan::Later(Box::new(own)))
-            }
+            ReservationPlan::Now => engine
+                .room_at_hand(gang)
+                .map_or(ReservationPlan::Never, |reservation| ReservationPlan::Later(Box::new(reservation))),
             forecast => forecast,
         });
         if !matches!(forecast, ReservationPlan::Never) {
@@ -77,9 +78,9 @@ impl Engine {
             let others =
                 self.reservations.starving().filter(|owner| **owner != ReservationOwner::Starving(root)).count();
             if !has_place {
-                let Some((own, count)) = self.soonest_place(assignment, blockers) else { continue };
-                needed.extend(blockers.found[..count].iter().filter(|blocker| own.contains_key(&blocker.node)));
-                rooms = if others < MAX_HOLDERS_OF_NODES { own } else { rooms };
+                let Some((items, count)) = self.soonest_place(assignment, blockers) else { continue };
+                needed.extend(blockers.found[..count].iter().filter(|blocker| items.contains_key(&blocker.node)));
+                rooms = if others < MAX_HOLDERS_OF_NODES { items } else { rooms };
             }
             let expected = needed.iter().map(|blocker| blocker.expected).max().unwrap_or(self.now);
             if best.as_ref().is_none_or(|(earliest, _)| expected < *earliest) {
@@ -141,7 +142,7 @@ impl Engine {
         let (mut too_few, mut enough) = (0, None::<usize>);
         loop {
             let count =
-                enough.map_or_else(|| self.find_blockers(blockers, 2 * too_few + 1), |own| too_few.midpoint(own));
+                enough.map_or_else(|| self.find_blockers(blockers, 2 * too_few + 1), |count| too_few.midpoint(count));
             if count == too_few {
                 break;
             }

@@ -107,7 +107,7 @@ impl Engine {
 
     /// The queues are about to be replaced.
     pub(in crate::engine) fn end_all_starving(&mut self) {
-        let gangs: Vec<GangId> = self.starvation.starving_gangs.values().map(|own| own.gang).collect();
+        let gangs: Vec<GangId> = self.starvation.starving_gangs.values().map(|starving| starving.gang).collect();
         gangs.into_iter().for_each(|gang| self.end_starving(gang));
         self.starvation = Starvation { hold_after: self.starvation.hold_after, ..Starvation::default() };
     }
@@ -155,7 +155,7 @@ impl Engine {
         self.scheduling_queue.age_index.unsettled.extend(rested.map(|(_, (_, root))| root));
         if !self.events.freed.is_empty() {
             let owners: Vec<ReservationOwner> =
-                self.reservations.starving().filter(|own| self.could_do_better(own)).cloned().collect();
+                self.reservations.starving().filter(|owner| self.could_do_better(owner)).cloned().collect();
             owners.iter().for_each(|owner| self.invalidate_reservation(owner));
         }
         while self.now >= self.starvation.paused_until && self.starvation.looks <= LOOKS_WITHOUT_PAUSE {
@@ -188,17 +188,17 @@ impl Engine {
     /// A gang keeps its hold until it starts, unless a higher priority or an earlier gang of its queue is starving too.
     fn choose_starving_gang(&mut self, root: QueueId) {
         let contenders = self.contenders(root);
-        let present = self.starvation.starving_gangs.get(&root).map(|own| own.gang);
+        let present = self.starvation.starving_gangs.get(&root).map(|starving| starving.gang);
         let incumbent = present.filter(|gang| contenders.contains(gang));
         let displaces = |gang: &&GangId| incumbent.is_some_and(|incumbent| self.is_senior(**gang, incumbent));
         let first: Vec<GangId> = contenders.iter().filter(displaces).copied().chain(incumbent).collect();
         for gang in first.into_iter().chain(contenders) {
             let Some(sets_id) = self.scheduling_queue.class_of(gang).map(|class| class.key.sets_id) else { continue };
-            let starving_gang = self.starvation.starving_gangs.get(&root).filter(|own| own.gang == gang);
-            if starving_gang.is_some_and(|own| !own.is_stale && own.sets_id == sets_id) {
+            let starving_gang = self.starvation.starving_gangs.get(&root).filter(|starving| starving.gang == gang);
+            if starving_gang.is_some_and(|starving| !starving.is_stale && starving.sets_id == sets_id) {
                 return;
             }
-            let since = starving_gang.map_or(self.now, |own| own.since);
+            let since = starving_gang.map_or(self.now, |starving| starving.since);
             if self.starvation.looks > LOOKS_WITHOUT_PAUSE {
                 self.scheduling_queue.age_index.unsettled.insert(root);
                 return;
@@ -225,14 +225,17 @@ impl Engine {
         let mut contenders = Vec::new();
         for (queue, ticket @ (_, gang)) in self.scheduling_queue.age_index.overdue(root) {
             self.starvation.looks += 1;
-            if unresolvable.is_none_or(|own| !own.contains(&gang))
+            if unresolvable.is_none_or(|gangs| !gangs.contains(&gang))
                 && !self.starvation.resting.contains_key(&gang)
                 && self.scheduling_queue.blocker_of(gang).is_none()
                 && let Some(class) = self.scheduling_queue.class_of(gang)
             {
-                let earlier = contenders.last().filter(|(_, _, own)| *own == queue).map(|(queue_rank, ..)| *queue_rank);
+                let earlier = contenders
+                    .last()
+                    .filter(|(_, _, other_queue)| *other_queue == queue)
+                    .map(|(queue_rank, ..)| *queue_rank);
                 contenders.push((
-                    earlier.map_or(&class.queue_rank, |own| Ord::max(own, &class.queue_rank)),
+                    earlier.map_or(&class.queue_rank, |queue_rank| Ord::max(queue_rank, &class.queue_rank)),
                     ticket,
                     queue,
                 ));

@@ -56,21 +56,22 @@ impl AdmittedGangs {
         let allocation_ids =
             self.get(gang).and_then(|admitted_gang| admitted_gang.nomination.as_ref()).into_iter().flatten().copied();
         allocation_ids.filter(move |&allocation| {
-            allocations.get(allocation).is_some_and(|own| own.leaves_by.is_some_and(|by| by > now))
+            allocations.get(allocation).is_some_and(|allocation| allocation.leaves_by.is_some_and(|by| by > now))
         })
     }
 
     /// The lowest priority first.
     pub fn preemptible(&self, queue: QueueId) -> impl Iterator<Item = (i32, GangId)> {
         let from = self.preemptible.range((queue, i32::MIN, GangId::from(slotmap::KeyData::from_ffi(0)))..);
-        from.take_while(move |(own, ..)| *own == queue).map(|&(_, priority, gang)| (priority, gang))
+        from.take_while(move |(other_queue, ..)| *other_queue == queue).map(|&(_, priority, gang)| (priority, gang))
     }
 }
 
 impl Engine {
     /// Says which queue pays for the gang's allocations, and when they may be taken from it.
     pub fn set_admission_terms(&mut self, gang: GangId, terms: AdmissionTerms) {
-        let Some(admitted_gang) = self.admitted_gangs.get_or_add(gang).filter(|own| own.terms.as_ref() != Some(&terms))
+        let Some(admitted_gang) =
+            self.admitted_gangs.get_or_add(gang).filter(|admitted| admitted.terms.as_ref() != Some(&terms))
         else {
             return;
         };

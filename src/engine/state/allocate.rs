@@ -331,7 +331,7 @@ impl Engine {
             admitted_gang.staying.saturating_add_signed(i32::from(leaves_by.is_none()) * if present { 1 } else { -1 });
         let changed = was_staying != (admitted_gang.staying > 0);
         if pod.is_none() {
-            match admitted_gang.holds.iter().rposition(|own| !present && *own == allocation) {
+            match admitted_gang.holds.iter().rposition(|other| !present && *other == allocation) {
                 Some(index) => drop(admitted_gang.holds.remove(index)),
                 None => admitted_gang.holds.push(allocation),
             }

@@ -254,7 +254,7 @@ impl Allocations {
         self.on_node
             .get_mut(allocation.node.slot())
             .into_iter()
-            .for_each(|allocations| allocations.retain(|own| *own != id));
+            .for_each(|allocations| allocations.retain(|allocation| *allocation != id));
         if let Some(index) = &mut self.by_label {
             labels_of(&allocation.identity).for_each(|label| unfile(index, &label, &id));
         }
@@ -263,7 +263,7 @@ impl Allocations {
             if self
                 .anti_affinity_owners
                 .get_mut(term)
-                .is_some_and(|own| own.allocations.remove(&id) && own.allocations.is_empty())
+                .is_some_and(|owners| owners.allocations.remove(&id) && owners.allocations.is_empty())
                 && let Some((term, gone)) = self.anti_affinity_owners.remove_entry(term)
             {
                 gone.filed_under.iter().for_each(|label| unfile(&mut self.terms_by_label, label, &term));
@@ -319,13 +319,14 @@ impl Allocations {
     }
 
     /// Whether another allocation has one of this one's ports or sole claims. The kubelet would fail one of the two.
-    pub fn has_rival(&self, own: &Allocation, cluster: &Cluster) -> bool {
-        let footprint = &own.load.footprint;
-        let others = |token| self.holding(&token).filter(|other| other.pod.is_some() && other.pod != own.pod);
+    pub fn has_rival(&self, allocation: &Allocation, cluster: &Cluster) -> bool {
+        let footprint = &allocation.load.footprint;
+        let others = |token| self.holding(&token).filter(|other| other.pod.is_some() && other.pod != allocation.pod);
         // Placement doesn't count a pod whose node is gone, and the two must agree.
         let is_counted = |other: &Allocation| cluster[other.node].node.is_some();
         let is_taken = |port: &HostPort| {
-            let mut theirs = others(Token::PortOn(port.port, own.node)).flat_map(|other| &other.load.footprint.ports);
+            let mut theirs =
+                others(Token::PortOn(port.port, allocation.node)).flat_map(|other| &other.load.footprint.ports);
             theirs.any(|other| other.conflicts_with(port))
         };
         footprint.ports.iter().any(is_taken)
@@ -346,7 +347,7 @@ impl Allocations {
 
     /// The nodes of the allocations that have this anti-affinity term, in no order.
     pub fn nodes_with_term(&self, term: &PodTerm) -> impl Iterator<Item = NodeId> + use<'_> {
-        self.present(self.anti_affinity_owners.get(term).into_iter().flat_map(|own| &own.allocations))
-            .map(|own| own.node)
+        self.present(self.anti_affinity_owners.get(term).into_iter().flat_map(|owners| &owners.allocations))
+            .map(|allocation| allocation.node)
     }
 }

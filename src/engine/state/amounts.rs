@@ -99,7 +99,7 @@ impl Amounts {
     }
 
     pub fn get(&self, resource: ResourceId) -> Amount {
-        self.iter().find(|(own, _)| *own == resource).map_or(0, |(_, amount)| amount)
+        self.iter().find(|(other_resource, _)| *other_resource == resource).map_or(0, |(_, amount)| amount)
     }
 
     pub fn accelerator_ids(&self) -> &[ResourceId] {

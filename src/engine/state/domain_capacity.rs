@@ -81,9 +81,9 @@ impl DomainCapacity {
         match journal.since(shared.as_of.1).filter(|_| shared.as_of.0 == epoch) {
             Some([]) => {}
             Some(nodes) => {
-                let own = Arc::make_mut(shared);
-                nodes.iter().for_each(|&node| own.recount(node, subject));
-                own.as_of = as_of;
+                let capacity = Arc::make_mut(shared);
+                nodes.iter().for_each(|&node| capacity.recount(node, subject));
+                capacity.as_of = as_of;
             }
             None => *shared = Arc::new(DomainCapacity { as_of, ..DomainCapacity::count(subject) }),
         }

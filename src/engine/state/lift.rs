@@ -44,12 +44,15 @@ impl Engine {
         trial: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let charge = |engine: &mut Engine, sign| {
-            for own in
-                allocations.iter().map(|&allocation| &engine.allocations[allocation]).filter(|own| own.lifts == 0)
+            for allocated in allocations
+                .iter()
+                .map(|&allocation| &engine.allocations[allocation])
+                .filter(|allocation| allocation.lifts == 0)
             {
-                own.charge
+                allocated
+                    .charge
                     .iter()
-                    .for_each(|charge| engine.quotas.charge(charge.queue, &charge.sum, sign, own.usage_scope));
+                    .for_each(|charge| engine.quotas.charge(charge.queue, &charge.sum, sign, allocated.usage_scope));
             }
         };
         charge(self, -1);

@@ -56,8 +56,8 @@ impl Engine {
                 .map(|&allocation| (&self.allocations[allocation], admitted_gang.nomination.is_some()))
         });
         let charges = allocations
-            .filter(|(own, is_nominated)| own.pod.is_some() || !is_nominated)
-            .filter_map(|(own, _)| own.charge.as_ref());
+            .filter(|(allocation, is_nominated)| allocation.pod.is_some() || !is_nominated)
+            .filter_map(|(allocation, _)| allocation.charge.as_ref());
         charges.flat_map(|charge| charge.sum.iter().chain(charge.waived.iter())).map(|(pair, amount)| {
             let (flavor, resource) = self.quotas.names(pair);
             (flavor, resource, amount)
@@ -74,12 +74,12 @@ impl Engine {
         if let Some((pair, asked)) = self.quotas.beyond_reach(queue, &charge.sum) {
             return Some(quota::beyond_reach(&self.quotas, queue, pair, asked));
         }
-        let lower = self.admitted_gangs.preemptible(queue).take_while(|(own, _)| *own < priority);
+        let lower = self.admitted_gangs.preemptible(queue).take_while(|(other_priority, _)| *other_priority < priority);
         let allocations: Vec<_> =
             lower.flat_map(|(_, gang)| &self.admitted_gangs.all[gang].allocations).copied().collect();
         // What the whole cluster lacks may be reclaimed, or bought by an autoscaler, once there are pods.
         let is_capped = |engine: &mut Engine| {
-            engine.quotas.shortages(queue, &charge.sum).any(|own| engine.quotas[own.at].parent.is_some())
+            engine.quotas.shortages(queue, &charge.sum).any(|shortage| engine.quotas[shortage.at].parent.is_some())
         };
         if !self.with_refunded(&allocations, is_capped) {
             return None;

@@ -40,7 +40,7 @@ impl<'a> WhatIf<'a> {
         let mut what_if = WhatIf::of(origin, effort);
         change(&mut what_if.engine);
         let starts = std::iter::from_fn(|| what_if.next_decision())
-            .any(|(WhatIfDecision::Started(own) | WhatIfDecision::Preempted(own, _))| own == gang);
+            .any(|(WhatIfDecision::Started(other) | WhatIfDecision::Preempted(other, _))| other == gang);
         starts.then_some(what_if.engine)
     }
 
@@ -60,7 +60,7 @@ impl<'a> WhatIf<'a> {
     fn evict(&mut self, gang: GangId, pods: &[PodId], is_whole: bool) {
         pods.iter().for_each(|&pod| self.engine.deallocate(pod));
         let waited_with =
-            || Some(self.origin.scheduling_queue.get(gang)?.request.clone()).filter(|own| !own.rank.elastic);
+            || Some(self.origin.scheduling_queue.get(gang)?.request.clone()).filter(|request| !request.rank.elastic);
         if let Some(request) = is_whole.then(|| waited_with().or_else(|| self.comeback(gang))).flatten() {
             self.engine.submit(gang, request);
         }
@@ -73,12 +73,12 @@ impl<'a> WhatIf<'a> {
             admitted_gang.terms.as_ref()?,
             admitted_gang.allocations.iter().map(|&allocation| &self.origin.allocations[allocation]),
         );
-        let members = (0..).zip(allocations).map(|(number, own)| Member {
+        let members = (0..).zip(allocations).map(|(number, allocation)| Member {
             pod: PodId::expected(number),
             count: 1,
             role: Name::default(),
-            shape: Shape { footprint: own.load.footprint.clone(), ..Shape::default() },
-            identity: own.identity.clone(),
+            shape: Shape { footprint: allocation.load.footprint.clone(), ..Shape::default() },
+            identity: allocation.identity.clone(),
             part: 0,
         });
         let (members, (created, arrival)) = (members.collect::<Vec<_>>(), terms.queued);
@@ -144,8 +144,9 @@ impl<'a> WhatIf<'a> {
         self.set_cuts(policy, &[]);
     }
 
-    fn set_cuts(&mut self, policy: &Name, own: &[Cut]) {
-        let cuts = self.engine.quotas.cuts.iter().filter(|cut| cut.policy != *policy).chain(own).cloned().collect();
+    fn set_cuts(&mut self, policy: &Name, policy_cuts: &[Cut]) {
+        let cuts =
+            self.engine.quotas.cuts.iter().filter(|cut| cut.policy != *policy).chain(policy_cuts).cloned().collect();
         self.engine.replace_queues(self.engine.quotas.whole_tree(cuts));
     }
 }
@@ -153,7 +154,8 @@ impl<'a> WhatIf<'a> {
 impl Engine {
     /// With all who wait submitted again.
     pub(super) fn replace_queues(&mut self, tree: QueueTree) {
-        let waiting: Vec<_> = self.scheduling_queue.all().map(|(gang, own)| (gang, own.request.clone())).collect();
+        let waiting: Vec<_> =
+            self.scheduling_queue.all().map(|(gang, pending)| (gang, pending.request.clone())).collect();
         self.set_queues(tree);
         waiting.into_iter().for_each(|(gang, request)| self.submit(gang, request));
     }

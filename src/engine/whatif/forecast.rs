@@ -89,8 +89,13 @@ impl Engine {
             return Forecast { doubt: NoEstimate::TooLarge, ..Forecast::default() };
         }
         let ends = self.declared_ends();
-        let has_dates = !ends.is_empty() || holds.iter().any(|own| own.from.or(own.until).is_some());
-        if !has_dates && self.allocations.iter().any(|(_, own)| own.leaves_by.is_none() && self.is_undeclared(own)) {
+        let has_dates = !ends.is_empty() || holds.iter().any(|hero_hold| hero_hold.from.or(hero_hold.until).is_some());
+        if !has_dates
+            && self
+                .allocations
+                .iter()
+                .any(|(_, allocation)| allocation.leaves_by.is_none() && self.is_undeclared(allocation))
+        {
             return Forecast { doubt: NoEstimate::Undeclared, bulk, ..Forecast::default() };
         }
         let mut effort = Effort::default();
@@ -129,7 +134,7 @@ impl Engine {
             let tickets = class.tickets().filter(|(rank, _)| !rank.elastic).take(Outlook::PLACES);
             queues.entry(class.key.queue).or_default().extend(tickets);
         }
-        for tickets in queues.values_mut().filter(|own| own.len() > Outlook::PLACES) {
+        for tickets in queues.values_mut().filter(|queue| queue.len() > Outlook::PLACES) {
             tickets.select_nth_unstable(Outlook::PLACES);
             tickets.truncate(Outlook::PLACES);
         }
@@ -143,9 +148,13 @@ impl Engine {
 
     pub(super) fn end_of(&self, gang: GangId) -> Option<Time> {
         let allocations = &self.admitted_gangs.get(gang).filter(|_| !self.awaits_victims(gang))?.allocations;
-        let staying =
-            allocations.iter().map(|&allocation| &self.allocations[allocation]).filter(|own| own.leaves_by.is_none());
-        staying.map(|own| self.declared_end(own)).try_fold(None, |last, end| Some(last.max(Some(end?))))?
+        let staying = allocations
+            .iter()
+            .map(|&allocation| &self.allocations[allocation])
+            .filter(|allocation| allocation.leaves_by.is_none());
+        staying
+            .map(|allocation| self.declared_end(allocation))
+            .try_fold(None, |last, end| Some(last.max(Some(end?))))?
     }
 
     /// Whether it ends by itself, at a time that nobody knows.
@@ -164,8 +173,10 @@ impl<'a> Simulation<'a> {
         effort: &'a mut Effort,
     ) -> Self {
         let of_gangs = ends.iter().map(|&(gang, end)| (end, Ending::Gang(gang)));
-        let drains = holds.iter().filter_map(|own| Some((own.from?, Ending::Drain(own.policy.clone()))));
-        let windows = holds.iter().filter_map(|own| Some((own.until?, Ending::Policy(own.policy.clone()))));
+        let drains =
+            holds.iter().filter_map(|hero_hold| Some((hero_hold.from?, Ending::Drain(hero_hold.policy.clone()))));
+        let windows =
+            holds.iter().filter_map(|hero_hold| Some((hero_hold.until?, Ending::Policy(hero_hold.policy.clone()))));
         let endings = of_gangs.chain(drains).chain(windows).collect();
         let mut play = Simulation {
             what_if: WhatIf::of(origin, effort),
@@ -174,7 +185,7 @@ impl<'a> Simulation<'a> {
             ends: ends.into_iter().collect(),
             starts: HashMap::default(),
             awaited,
-            plans: holds.iter().map(|own| (own.policy.clone(), own.plan)).collect(),
+            plans: holds.iter().map(|hero_hold| (hero_hold.policy.clone(), hero_hold.plan)).collect(),
             arrived: BTreeSet::new(),
         };
         // Preemptors claim the room that is coming before it is free.
@@ -195,7 +206,7 @@ impl<'a> Simulation<'a> {
         {
             self.what_if.effort.spend(STEPS_PER_INSTANT);
             self.what_if.engine.set_time(time.max(self.what_if.engine.now));
-            while self.endings.first().is_some_and(|(own, _)| *own == time) {
+            while self.endings.first().is_some_and(|(end, _)| *end == time) {
                 match self.endings.pop_first() {
                     Some((_, Ending::Gang(gang))) if self.ends.get(&gang) == Some(&time) => self.end(gang),
                     Some((_, Ending::Drain(policy))) => self.start_hero(&policy),
@@ -248,7 +259,7 @@ impl<'a> Simulation<'a> {
         };
         let (now, runtime) = (engine.now, waiting.request.backfill.runtime);
         self.what_if.give_to_hero(policy, plan, gang);
-        plan.victims.iter().filter(|own| own.entire_gang).for_each(|own| _ = self.ends.remove(&own.gang));
+        plan.victims.iter().filter(|victim| victim.entire_gang).for_each(|victim| _ = self.ends.remove(&victim.gang));
         self.awaited.remove(&gang);
         self.arrived.insert(policy.clone());
         self.endings.extend(runtime.map(|runtime| (now + runtime, Ending::Hero(policy.clone()))));
@@ -280,13 +291,13 @@ impl<'a> Simulation<'a> {
 
     fn has_undeclared(&self) -> bool {
         let engine = &self.what_if.engine;
-        engine.allocations.iter().any(|(_, own)| engine.is_undeclared(own))
+        engine.allocations.iter().any(|(_, allocation)| engine.is_undeclared(allocation))
     }
 
     fn end_undeclared(&mut self) {
         let engine = &self.what_if.engine;
-        let allocations = engine.allocations.iter().filter(|(_, own)| engine.is_undeclared(own));
-        let allocations: Vec<_> = allocations.map(|(allocation, own)| (allocation, own.gang)).collect();
+        let allocations = engine.allocations.iter().filter(|(_, allocation)| engine.is_undeclared(allocation));
+        let allocations: Vec<_> = allocations.map(|(allocation, allocated)| (allocation, allocated.gang)).collect();
         let heroes: BTreeSet<_> = allocations.iter().filter_map(|(_, gang)| engine.hero_of(*gang).and(*gang)).collect();
         self.what_if.effort.spend(STEPS_PER_INSTANT);
         allocations.into_iter().for_each(|(allocation, _)| self.what_if.vacate(allocation));

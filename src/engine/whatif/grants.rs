@@ -65,9 +65,10 @@ impl Engine {
 
     /// With the quota that would be short too once those who wait beside it had started.
     fn crowded(&self, want: &Want) -> Want {
-        let asked = self.asked_beside(want).only(|pair, _| want.of_one_pod.iter().any(|(own, _)| *own == pair));
-        let is_new = |pair: &FlavorResourceId| want.short.iter().all(|(own, _)| own != pair);
-        let further = self.quotas.shortages(want.queue, &asked).map(|own| own.pair).filter(is_new);
+        let asked =
+            self.asked_beside(want).only(|pair, _| want.of_one_pod.iter().any(|(other_pair, _)| *other_pair == pair));
+        let is_new = |pair: &FlavorResourceId| want.short.iter().all(|(other_pair, _)| other_pair != pair);
+        let further = self.quotas.shortages(want.queue, &asked).map(|shortage| shortage.pair).filter(is_new);
         let short = want.short.iter().copied().chain(further.map(|pair| (pair, want.step(pair)))).collect();
         Want { short, ..want.clone() }
     }
@@ -77,7 +78,7 @@ impl Engine {
         let of_one_pod = assignment.total.iter().map(|(pair, _)| (pair, most(pair))).collect();
         let short = self.with_opened(&self.bypassable_reservations(gang), |engine| {
             let shortages = engine.quotas.shortages(queue, &assignment.total);
-            shortages.map(|own| (own.pair, own.asked - own.left)).collect()
+            shortages.map(|shortage| (shortage.pair, shortage.asked - shortage.left)).collect()
         });
         let pattern = self.pattern_for(assignment).and_then(|node| Some(self.empty[node].node.as_deref()?.clone()));
         Want { gang, queue, short, of_one_pod, pattern }
@@ -112,13 +113,13 @@ impl Engine {
             let unused = want.short.iter().filter_map(|&(pair, _)| {
                 Some(after.quotas.left_of(queue, &self.quotas.names(pair))? / want.step(pair))
             });
-            Some(steps.saturating_sub(unused.min().and_then(|own| u32::try_from(own).ok()).unwrap_or(0)))
+            Some(steps.saturating_sub(unused.min().and_then(|steps| u32::try_from(steps).ok()).unwrap_or(0)))
         })
     }
 
     fn nodes(&self, want: &Want, steps: u32, effort: &mut Effort) -> Option<u32> {
         want.pattern.as_ref()?;
-        let pods: usize = self.scheduling_queue.all().map(|(_, own)| own.request.pods() as usize).sum();
+        let pods: usize = self.scheduling_queue.all().map(|(_, pending)| pending.request.pods() as usize).sum();
         let most = pods.min(MAX_EXTRA_NODES as usize) as u32;
         least_that_works(most, |nodes| {
             let after = self.start_with(want, steps, nodes, effort)?;
@@ -131,7 +132,11 @@ impl Engine {
     fn asked_beside(&self, want: &Want) -> Sum {
         let mut asked = Sum::default();
         for class in self.scheduling_queue.classes.values().filter(|class| class.root == self.quotas[want.queue].root) {
-            class.assignments.full.iter().for_each(|own| asked.add(&own.total, class.tickets().count() as u32));
+            class
+                .assignments
+                .full
+                .iter()
+                .for_each(|assignment| asked.add(&assignment.total, class.tickets().count() as u32));
         }
         asked
     }
@@ -154,7 +159,8 @@ impl Engine {
             for (number, pattern) in (0..nodes).zip(want.pattern.iter().cycle()) {
                 // No real node has such a name, and it sorts last, so that real nodes are filled first.
                 let name = Name::from(format!("~{number}"));
-                let labels = pattern.labels.iter().map(|(key, own)| (key, if key == HOSTNAME { &name } else { own }));
+                let labels =
+                    pattern.labels.iter().map(|(key, value)| (key, if key == HOSTNAME { &name } else { value }));
                 let labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
                 let node = Node { name: name.clone(), labels, hold: None, ..pattern.clone() };
                 engine.set_node(&name, Some(Arc::new(node)));
@@ -174,18 +180,20 @@ impl Engine {
         for (pair, amount) in want.amounts(steps) {
             let (flavor, resource) = self.quotas.names(pair);
             for queue in self.quotas.path(want.queue) {
-                match tree.queues.get_mut(&self.quotas[queue].key).map(|own| &mut own.quota) {
+                match tree.queues.get_mut(&self.quotas[queue].key).map(|queue| &mut queue.quota) {
                     Some(Quota::Flavored(groups)) if queue == want.queue => {
                         for group in groups {
-                            let Some(index) = group.resources.iter().position(|own| *own == resource) else { continue };
-                            let flavors = group.flavors.iter_mut().filter(|(own, _)| *own == flavor);
+                            let Some(index) = group.resources.iter().position(|other| *other == resource) else {
+                                continue;
+                            };
+                            let flavors = group.flavors.iter_mut().filter(|(name, _)| *name == flavor);
                             let limits = flavors.filter_map(|(_, limits)| limits.get_mut(index));
                             limits.for_each(|limits| limits.nominal = limits.nominal.saturating_add(amount));
                         }
                     }
                     Some(Quota::Shared(share)) => {
                         let capability = share.capability.get_mut(&resource).into_iter();
-                        capability.for_each(|own| *own = own.saturating_add(amount));
+                        capability.for_each(|limit| *limit = limit.saturating_add(amount));
                     }
                     _ => {}
                 }
@@ -197,16 +205,17 @@ impl Engine {
     fn as_remedy(&self, want: &Want, steps: u32, nodes: u32) -> Remedy {
         let extra = |(pair, amount)| {
             let (flavor, resource) = self.quotas.names(pair);
-            let (amount, flavor) = (format_amount(&resource, amount), Some(flavor).filter(|own| !own.is_empty()));
+            let (amount, flavor) = (format_amount(&resource, amount), Some(flavor).filter(|name| !name.is_empty()));
             ExtraQuota { resource, flavor, amount }
         };
-        let is_capped = |own: &QueueId| match self.quotas.stated(*own) {
+        let is_capped = |ancestor: &QueueId| match self.quotas.stated(*ancestor) {
             Quota::Shared(share) => {
-                want.short.iter().any(|own| share.capability.contains_key(&self.quotas.names(own.0).1))
+                want.short.iter().any(|ancestor| share.capability.contains_key(&self.quotas.names(ancestor.0).1))
             }
-            _ => *own == want.queue,
+            _ => *ancestor == want.queue,
         };
-        let raised = self.quotas.path(want.queue).filter(is_capped).map(|own| self.quotas[own].key.to_string());
+        let raised =
+            self.quotas.path(want.queue).filter(is_capped).map(|ancestor| self.quotas[ancestor].key.to_string());
         let queue = raised.collect::<Vec<_>>().join(" and ");
         Remedy::MoreQuota {
             queue,
@@ -219,7 +228,7 @@ impl Engine {
 
 impl Want {
     fn step(&self, pair: FlavorResourceId) -> Amount {
-        self.of_one_pod.iter().find(|(own, _)| *own == pair).map_or(1, |(_, amount)| *amount).max(1)
+        self.of_one_pod.iter().find(|(other_pair, _)| *other_pair == pair).map_or(1, |(_, amount)| *amount).max(1)
     }
 
     fn amounts(&self, steps: u32) -> impl Iterator<Item = (FlavorResourceId, Amount)> {

@@ -45,14 +45,17 @@ impl Engine {
 
     /// How many gangs wait for their minimum in the queue.
     pub fn waiting_in(&self, queue: &QueueKey) -> usize {
-        self.scheduling_queue.all().filter(|(_, own)| own.request.queue == *queue && !own.request.rank.elastic).count()
+        self.scheduling_queue
+            .all()
+            .filter(|(_, pending)| pending.request.queue == *queue && !pending.request.rank.elastic)
+            .count()
     }
 
     /// Changes places with gangs of the same queue, priority and second, if that leaves so many ahead of it.
     pub fn move_among_equals(&mut self, gang: GangId, ahead: usize) {
-        let Some(own) = self.request_of(gang) else { return };
+        let Some(original) = self.request_of(gang) else { return };
         let is_equal = |other: &GangRequest| {
-            other.queue == own.queue && Rank { arrival: own.rank.arrival, ..other.rank } == own.rank
+            other.queue == original.queue && Rank { arrival: original.rank.arrival, ..other.rank } == original.rank
         };
         let equals = self.scheduling_queue.all().filter(|(_, other)| is_equal(&other.request));
         let mut equals: Vec<(u64, GangId)> = equals.map(|(id, other)| (other.request.rank.arrival, id)).collect();
@@ -64,7 +67,7 @@ impl Engine {
         gangs.remove(from);
         gangs.insert(to, gang);
         for (arrival, id) in arrivals.into_iter().zip(gangs) {
-            if let Some(mut request) = self.request_of(id).filter(|own| own.rank.arrival != arrival).cloned() {
+            if let Some(mut request) = self.request_of(id).filter(|request| request.rank.arrival != arrival).cloned() {
                 request.rank.arrival = arrival;
                 self.submit(id, request);
             }
@@ -73,7 +76,7 @@ impl Engine {
 
     /// Nodes, allocations and waiting pods: what a copy costs.
     pub fn bulk(&self) -> usize {
-        let waiting: usize = self.scheduling_queue.all().map(|(_, own)| own.request.members.len()).sum();
+        let waiting: usize = self.scheduling_queue.all().map(|(_, pending)| pending.request.members.len()).sum();
         self.cluster.slots() + self.allocations.len() + waiting
     }
 

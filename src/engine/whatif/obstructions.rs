@@ -41,13 +41,16 @@ impl Engine {
             }
         });
         let mut owners = IndexMap::<_, (u32, u32, Room)>::default();
-        for own in
-            allocations.into_iter().map(|allocation| &self.allocations[allocation]).filter(|own| own.gang != Some(gang))
+        for allocated in allocations
+            .into_iter()
+            .map(|allocation| &self.allocations[allocation])
+            .filter(|allocation| allocation.gang != Some(gang))
         {
-            let (pods, leaving, room) = owners.entry((own.gang, own.pod.filter(|_| own.gang.is_none()))).or_default();
+            let (pods, leaving, room) =
+                owners.entry((allocated.gang, allocated.pod.filter(|_| allocated.gang.is_none()))).or_default();
             *pods += 1;
-            *leaving += u32::from(own.leaves_by.is_some());
-            room.add(&own.load.request, 1);
+            *leaving += u32::from(allocated.leaves_by.is_some());
+            room.add(&allocated.load.request, 1);
         }
         let describe = |((gang, pod), (pods, leaving, room)): ((Option<GangId>, _), (u32, u32, Room))| {
             let end = gang.and_then(|gang| self.end_of(gang));
@@ -61,12 +64,12 @@ impl Engine {
             }
         };
         let mut all: Vec<Obstruction> = owners.into_iter().map(describe).collect();
-        all.sort_by_key(|own| {
+        all.sort_by_key(|obstruction| {
             (
-                !own.is_shutting_down,
-                own.end.is_none(),
-                own.end,
-                Reverse((self.catalog.accelerators.count(&own.resources), own.pods)),
+                !obstruction.is_shutting_down,
+                obstruction.end.is_none(),
+                obstruction.end,
+                Reverse((self.catalog.accelerators.count(&obstruction.resources), obstruction.pods)),
             )
         });
         all
@@ -85,15 +88,15 @@ impl Engine {
 
     fn allocations_with_its_quota(&self, queue: QueueId, assignment: &FlavorAssignment) -> Vec<AllocationId> {
         let shortages: Vec<_> = self.quotas.shortages(queue, &assignment.total).collect();
-        let counts = |own: &Allocation| {
-            own.charge.as_ref().is_some_and(|charge| {
-                let is_below = |at| self.quotas.path(charge.queue).any(|own| own == at);
-                shortages
-                    .iter()
-                    .any(|own| charge.sum.get(own.pair) + charge.waived.get(own.pair) > 0 && is_below(own.at))
+        let counts = |allocation: &Allocation| {
+            allocation.charge.as_ref().is_some_and(|charge| {
+                let is_below = |at| self.quotas.path(charge.queue).any(|ancestor| ancestor == at);
+                shortages.iter().any(|shortage| {
+                    charge.sum.get(shortage.pair) + charge.waived.get(shortage.pair) > 0 && is_below(shortage.at)
+                })
             })
         };
-        self.allocations.iter().filter(|(_, own)| counts(own)).map(|(allocation, _)| allocation).collect()
+        self.allocations.iter().filter(|(_, allocation)| counts(allocation)).map(|(allocation, _)| allocation).collect()
     }
 
     /// On the nodes that it may use, those that take what runs out first. A gang that has a place has none.

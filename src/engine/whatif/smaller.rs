@@ -17,10 +17,11 @@ impl Engine {
         let Some(request) = self.request_to_advise_on(gang).filter(can_shrink).cloned() else { return Vec::new() };
         let (request, has_turn) =
             (GangRequest { least: None, ..request }, self.scheduling_queue.blocker_of(gang).is_none());
-        let now = has_turn.then(|| self.fewer_pods(&request, true, |engine, own| engine.would_start(gang, own)));
+        let now =
+            has_turn.then(|| self.fewer_pods(&request, true, |engine, request| engine.would_start(gang, request)));
         let ever = |engine: &mut Engine| {
             engine.would_never_fit(gang, &request)?;
-            engine.fewer_pods(&request, false, |engine, own| engine.would_never_fit(gang, own).is_none())
+            engine.fewer_pods(&request, false, |engine, request| engine.would_never_fit(gang, request).is_none())
         };
         let (now, mut ever) = (now.flatten(), ever(self));
         let pods = |remedy: &Remedy| if let Remedy::FewerPods { pods, .. } = remedy { *pods } else { 0 };
@@ -33,8 +34,9 @@ impl Engine {
         let Some((key, _)) = self.equivalence_key_of(gang, request) else { return false };
         let (assignments, bypassable) = (self.flavor_assignments(&key), self.bypassable_reservations(gang));
         let starts = self.with_opened(&bypassable, |engine| {
-            least_assignments(&assignments)
-                .any(|own| engine.quotas.shortages(key.queue, &own.total).next().is_none() && engine.has_place(own))
+            least_assignments(&assignments).any(|assignment| {
+                engine.quotas.shortages(key.queue, &assignment.total).next().is_none() && engine.has_place(assignment)
+            })
         });
         self.release_assignments(&assignments);
         self.pod_sets_table.release(key.sets_id);
@@ -63,7 +65,8 @@ impl Engine {
             None if has_surplus => (request.missing.total, false),
             None => (present, true),
         };
-        let of_others: u32 = request.missing.roles.iter().filter(|(own, _)| *own != role).map(|(_, count)| count).sum();
+        let of_others: u32 =
+            request.missing.roles.iter().filter(|(other_role, _)| *other_role != role).map(|(_, count)| count).sum();
         let most = of.min(request.missing.total.saturating_sub(of_others)).saturating_sub(1);
         let fewer = least_that_works(most, |fewer| {
             let mut smaller = request.clone();
@@ -92,8 +95,8 @@ impl Engine {
             let wider = levels.by_height.iter().map(|level| Some(level.height)).filter(|height| *height > rule.limit);
             for limit in wider.chain([None]) {
                 let mut looser = request.clone();
-                let own = looser.layout.parts.iter_mut().filter_map(|part| part.topology_request.as_mut());
-                own.filter(|own| **own == *rule).for_each(|own| own.limit = limit);
+                let filter_map = looser.layout.parts.iter_mut().filter_map(|part| part.topology_request.as_mut());
+                filter_map.filter(|other| **other == *rule).for_each(|rule| rule.limit = limit);
                 if self.would_start(gang, &looser) {
                     let level = |height| level_in_words(&rule.topology, height);
                     return Some(Remedy::LooserTopology { from: level(rule.limit?), to: limit.map(level) });

@@ -32,17 +32,19 @@ impl Engine {
             (self.bypassable_reservations(gang), root.into_iter().flat_map(|root| self.reservations.binding(root)));
         let holds: Vec<_> = holds.filter(|(owner, _)| !bypassable.contains(owner)).collect();
 
-        let mut minutes: Vec<u64> =
-            holds.iter().filter_map(|(_, own)| Some(own.until?.since(self.now).as_secs() / 60)).collect();
-        minutes.sort_unstable_by_key(|own| Reverse(*own));
+        let mut minutes: Vec<u64> = holds
+            .iter()
+            .filter_map(|(_, reservation)| Some(reservation.until?.since(self.now).as_secs() / 60))
+            .collect();
+        minutes.sort_unstable_by_key(|count| Reverse(*count));
         minutes.dedup();
-        for runtime in minutes.into_iter().filter(|own| *own > 0).map(|own| Duration::from_secs(own * 60)) {
+        for runtime in minutes.into_iter().filter(|count| *count > 0).map(|count| Duration::from_secs(count * 60)) {
             let remedy = Remedy::DeclareRuntime { runtime: format_duration(runtime) };
             if suggest(remedy, &|request| request.backfill.runtime = Some(runtime)) {
                 break;
             }
         }
-        if holds.iter().any(|(_, own)| own.lends) && !request.backfill.preemptible {
+        if holds.iter().any(|(_, reservation)| reservation.lends) && !request.backfill.preemptible {
             suggest(Remedy::Preemptible, &|request| request.backfill.preemptible = true);
         }
         remedies.extend(self.higher_priority(gang, request));

@@ -69,7 +69,7 @@ impl NodeList {
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.iter().any(|own| own == name)
+        self.iter().any(|text| text == name)
     }
 
     pub fn bytes(&self) -> usize {

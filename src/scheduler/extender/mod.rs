@@ -91,7 +91,7 @@ impl Scheduler {
     pub(super) fn hear_calls(&mut self) {
         let gang_of = |open: &OpenRequest| match &open.call {
             ExtenderRequest::Filter { meta, .. } | ExtenderRequest::Preempt { meta, .. } => {
-                self.cache.find_pod(meta).filter(|(_, own)| own.ours)?.1.gang
+                self.cache.find_pod(meta).filter(|(_, entry)| entry.ours)?.1.gang
             }
             _ => None,
         };

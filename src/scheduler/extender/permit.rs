@@ -133,11 +133,15 @@ impl Scheduler {
     /// kube-scheduler tries a pod that needs to be near a sibling again only when that is bound. Its allocation is held
     /// meanwhile.
     fn only_followers_are_absent(&self, gang: &Gang) -> bool {
-        let follows = |own: &PodEntry| {
-            let mut selectors =
-                own.shape().peers.iter().flat_map(|peers| &peers.affinity).filter_map(|term| term.pods.labels.as_ref());
+        let follows = |entry: &PodEntry| {
+            let mut selectors = entry
+                .shape()
+                .peers
+                .iter()
+                .flat_map(|peers| &peers.affinity)
+                .filter_map(|term| term.pods.labels.as_ref());
             selectors.any(|selector| {
-                !selector.matches(&own.pod.identity.labels)
+                !selector.matches(&entry.pod.identity.labels)
                     && self.cache.members(gang).any(|(_, other)| selector.matches(&other.pod.identity.labels))
             })
         };
@@ -147,7 +151,7 @@ impl Scheduler {
                 .cache
                 .members(gang)
                 .filter(|&(pod, _)| self.awaits_call(pod))
-                .all(|(_, own)| last.replace(Arc::as_ptr(&own.pod.template)) == last || follows(own))
+                .all(|(_, entry)| last.replace(Arc::as_ptr(&entry.pod.template)) == last || follows(entry))
     }
 
     /// kube-scheduler no longer waits for this parked bind. Once binds are going out, it is better to finish them.
@@ -185,8 +189,9 @@ impl Scheduler {
     pub(in crate::scheduler) fn answer_dismissed(&mut self) {
         for (call, pod, node) in std::mem::take(&mut self.extender.dismissed) {
             let entry = self.cache.pod(pod);
-            let is_bound =
-                entry.is_some_and(|own| own.pod.node.as_ref().map_or(own.intent == Intent::Bound, |own| *own == node));
+            let is_bound = entry.is_some_and(|entry| {
+                entry.pod.node.as_ref().map_or(entry.intent == Intent::Bound, |other| *other == node)
+            });
             let failure = entry.and_then(|entry| self.lifecycles.get(entry.gang?)?.failure.as_ref());
             let answer = match failure {
                 _ if is_bound => Answer::Node(node),

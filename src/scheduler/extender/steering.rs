@@ -23,11 +23,11 @@ impl ExtenderState {
     pub fn advise(&self, gang: GangId, request: &mut GangRequest) {
         request.preempts &= !self.is_mending(gang);
         let Some(shunned) =
-            self.permit_waits.get(gang).map(|permit_wait| &permit_wait.avoided_nodes).filter(|own| !own.is_empty())
+            self.permit_waits.get(gang).map(|permit_wait| &permit_wait.avoided_nodes).filter(|nodes| !nodes.is_empty())
         else {
             return;
         };
-        let offered = self.mending.get(&gang).filter(|own| !own.is_empty()).cloned().map(Operator::In);
+        let offered = self.mending.get(&gang).filter(|nodes| !nodes.is_empty()).cloned().map(Operator::In);
         let tests = offered.into_iter().chain([Operator::NotIn(shunned.iter().cloned().collect())]);
         request.prefer(&tests.map(NodeTerm::by_name).collect::<Vec<_>>(), |_| true);
     }
@@ -72,17 +72,18 @@ impl Scheduler {
 
     /// Under a spread constraint, kube-scheduler offers the planned nodes in an order of its own.
     fn swap(&mut self, pod: PodId, id: GangId, offered: &NodeList) -> Option<Name> {
-        let (gang, own) = (self.cache.gang(id).filter(|gang| !gang.has_parts())?, self.cache.pod(pod)?);
+        let (gang, member) = (self.cache.gang(id).filter(|gang| !gang.has_parts())?, self.cache.pod(pod)?);
         let offered: HashSet<&str> = offered.iter().collect();
-        let is_twin =
-            |other: &PodEntry| Arc::ptr_eq(&own.pod.template, &other.pod.template) && own.shape() == other.shape();
+        let is_twin = |other: &PodEntry| {
+            Arc::ptr_eq(&member.pod.template, &other.pod.template) && member.shape() == other.shape()
+        };
         let twins =
             self.cache.members(gang).filter(|&(other, entry)| self.extender.is_unsteered(other) && is_twin(entry));
         let (twin, theirs) = (twins.filter_map(|(other, _)| Some((other, self.planned_node(other)?))))
             .find(|(_, node)| offered.contains(node.as_str()))?;
-        let (theirs, own) = (theirs.clone(), self.planned_node(pod)?.clone());
+        let (theirs, planned) = (theirs.clone(), self.planned_node(pod)?.clone());
         self.engine.swap_allocations(pod, twin);
-        self.set_desired(WriteTarget::Pod(twin), DesiredState::Bind(own));
+        self.set_desired(WriteTarget::Pod(twin), DesiredState::Bind(planned));
         self.set_desired(WriteTarget::Pod(pod), DesiredState::Bind(theirs.clone()));
         Some(theirs)
     }
@@ -112,8 +113,10 @@ impl Scheduler {
             return validation_error.to_string();
         }
         let is_submitted = self.lifecycles.get(gang).is_some_and(|lifecycle| lifecycle.is_in_line());
-        let (told, revisions) =
-            (self.extender.permit_waits.get(gang).and_then(|own| own.refusal.as_ref()), self.revisions(gang));
+        let (told, revisions) = (
+            self.extender.permit_waits.get(gang).and_then(|permit_wait| permit_wait.refusal.as_ref()),
+            self.revisions(gang),
+        );
         if let Some((_, text)) = told.filter(|(at, _)| is_submitted && *at == revisions) {
             return text.clone();
         }

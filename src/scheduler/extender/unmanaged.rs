@@ -117,7 +117,7 @@ impl Scheduler {
         self.cache.mark_dirty(id);
         for &pod in &victims {
             self.count_loss(None, Some(&[pod]), LossCause::Preempted);
-            let Some(name) = self.cache.pod(pod).map(|own| taker.as_seen_from(&own.meta.key.namespace)) else {
+            let Some(name) = self.cache.pod(pod).map(|entry| taker.as_seen_from(&entry.meta.key.namespace)) else {
                 continue;
             };
             let message =
@@ -135,7 +135,7 @@ impl Scheduler {
         }
         let mut nodes: Vec<_> = by_node.into_values().collect();
         nodes.iter_mut().for_each(|pods| pods.sort_unstable());
-        nodes.sort_by_key(|pods| (pods.last().map(|own| own.0), pods.len()));
+        nodes.sort_by_key(|pods| (pods.last().map(|pod| pod.0), pods.len()));
         nodes.into_iter().map(|pods| pods.into_iter().map(|(.., pod)| pod).collect()).collect()
     }
 

@@ -18,9 +18,10 @@ impl Scheduler {
     pub(super) fn allow_for_unmanaged_pod(&mut self, pod: &Pod, choices: &[Eviction]) -> Vec<Eviction> {
         let (kept, now) = (self.kept_from(pod), self.now);
         self.extender.forfeited.retain(|_, until| *until > now);
-        let is_useful = |own: &&Eviction| !own.victims.is_empty() && kept.binary_search(&own.node).is_err();
+        let is_useful =
+            |eviction: &&Eviction| !eviction.victims.is_empty() && kept.binary_search(&eviction.node).is_err();
         let is_critical = pod.template.priority_class == NODE_CRITICAL;
-        choices.iter().filter(is_useful).filter(|own| is_critical || self.forfeit(own)).cloned().collect()
+        choices.iter().filter(is_useful).filter(|eviction| is_critical || self.forfeit(eviction)).cloned().collect()
     }
 
     /// Says whether no gang would be broken. Which of its choices kube-scheduler makes is not known, so all count as made.
@@ -47,14 +48,14 @@ impl Scheduler {
         let all = lost.iter().chain(self.extender.forfeited.keys().filter(|pod| !lost.contains(pod)));
         let entries = all
             .filter_map(|&pod| self.cache.pod(pod))
-            .filter(|own| own.gang == Some(id) && own.stage() == Stage::Bound);
-        let roles: Vec<&Name> = entries.map(|own| &own.pod.template.role).collect();
+            .filter(|entry| entry.gang == Some(id) && entry.stage() == Stage::Bound);
+        let roles: Vec<&Name> = entries.map(|entry| &entry.pod.template.role).collect();
         let terms = self.cache.admission_terms(gang, &self.cache.readiness(gang), false);
         roles.len() <= terms.surplus as usize
             && terms
                 .role_surplus
                 .iter()
-                .all(|(role, &spare)| roles.iter().filter(|own| **own == role).count() <= spare as usize)
+                .all(|(role, &spare)| roles.iter().filter(|other| **other == role).count() <= spare as usize)
     }
 
     /// kube-scheduler would clear one node and leave the rest to chance, so Tutti evicts on all of them at once.
@@ -62,9 +63,10 @@ impl Scheduler {
         let victims = self.preempt_unmanaged_pods_for(gang);
         let narrowed = choices.iter().map(|choice| {
             let there = victims.iter().filter_map(|&pod| self.cache.pod(pod));
-            let there = there
-                .filter(|own| own.pod.node.as_ref() == Some(&choice.node) && choice.victims.contains(&own.meta.uid));
-            Eviction { victims: there.map(|own| own.meta.uid.clone()).collect(), ..choice.clone() }
+            let there = there.filter(|entry| {
+                entry.pod.node.as_ref() == Some(&choice.node) && choice.victims.contains(&entry.meta.uid)
+            });
+            Eviction { victims: there.map(|entry| entry.meta.uid.clone()).collect(), ..choice.clone() }
         });
         narrowed.filter(|choice| !choice.victims.is_empty()).collect()
     }

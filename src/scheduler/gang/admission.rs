@@ -215,7 +215,7 @@ impl Scheduler {
             || (gang.admitted_to.is_some() || gang.is_job_set() && allocated > 0) && self.cache.is_in_charge_of(gang);
         let is_paused = self.cache.own_job(gang).is_some_and(|(meta, job)| {
             let write = || self.writes.open.get(&WriteTarget::Job(JobKey::of(meta, job)));
-            job.suspended && !write().is_some_and(|own| matches!(own.desired, DesiredState::Resume(_)))
+            job.suspended && !write().is_some_and(|write| matches!(write.desired, DesiredState::Resume(_)))
         });
         let is_running = !is_paused && !self.lifecycles[id].is_evicting();
         if is_admitted && is_running { self.cache.pods_due(gang).saturating_sub(allocated) } else { 0 }

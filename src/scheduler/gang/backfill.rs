@@ -35,7 +35,8 @@ impl Scheduler {
         if !self.engine.has_allocations(id) {
             lifecycle.backfill.end_run();
         }
-        let is_backfilled = lifecycle.backfill.is_admitted || gang.latest_attempt().is_some_and(|own| own.backfill);
+        let is_backfilled =
+            lifecycle.backfill.is_admitted || gang.latest_attempt().is_some_and(|attempt| attempt.backfill);
         if !is_backfilled
             || gang.tally[Stage::Bound] == 0
             || lifecycle.is_evicting()

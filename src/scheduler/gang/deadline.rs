@@ -73,7 +73,7 @@ impl Scheduler {
             for (entry, node) in lost.take(readiness.missing.total.saturating_sub(gang.tally[Stage::Leaving]) as usize)
             {
                 // Its own node may be gone, or full of the pod that took its room. Heroes have yet to take up theirs.
-                let is_open = |own: &Name| !self.cache.heroes.holds.contains_key(own);
+                let is_open = |node: &Name| !self.cache.heroes.holds.contains_key(node);
                 let mut hold = |node| self.engine.hold_room(id, &entry.shape().footprint, node, is_open);
                 if !(node.is_some() && hold(node) || hold(None)) && node.is_none() {
                     break;
@@ -124,8 +124,12 @@ impl Scheduler {
         }
 
         let mut limit = self.config.gangs.complete_within;
-        if let Some(own) = hero_limit {
-            limit = if awaits_replacement && !lifecycle.binds.sent && !half_bound { own } else { limit.max(own) };
+        if let Some(hero_timeout) = hero_limit {
+            limit = if awaits_replacement && !lifecycle.binds.sent && !half_bound {
+                hero_timeout
+            } else {
+                limit.max(hero_timeout)
+            };
         }
         if !lifecycle.binds.sent {
             limit = limit.max(self.config.gangs.complete_within.min(limit) + delay);

@@ -43,20 +43,20 @@ impl Scheduler {
 
     fn notice_for(&self, victim: &Victim, by: GangId) -> Option<GangEvent> {
         let (taker, gang) = (self.cache.gang(by)?, self.cache.gang(victim.gang)?);
-        let (theirs, own) = (self.cache.charged_queue(taker)?, self.cache.charged_queue(gang)?);
+        let (theirs, queue) = (self.cache.charged_queue(taker)?, self.cache.charged_queue(gang)?);
         let (higher, lower) = (self.cache.priority(taker), self.cache.priority(gang));
         let why = match victim.reason {
             PreemptionReason::InQueue if higher > lower => {
-                format!("it has priority {higher} in {own}, and this gang has {lower}")
+                format!("it has priority {higher} in {queue}, and this gang has {lower}")
             }
-            PreemptionReason::InQueue => format!("it has the same priority in {own}, and was queued earlier"),
+            PreemptionReason::InQueue => format!("it has the same priority in {queue}, and was queued earlier"),
             PreemptionReason::Reclaim | PreemptionReason::ReclaimWithinShare | PreemptionReason::DonorReclaim => {
-                format!("{theirs} takes back quota that {own} had borrowed")
+                format!("{theirs} takes back quota that {queue} had borrowed")
             }
-            PreemptionReason::FairSharing => format!("{own} has a higher share of the cohort than {theirs}"),
+            PreemptionReason::FairSharing => format!("{queue} has a higher share of the cohort than {theirs}"),
             PreemptionReason::Backfill => "the room was being held for that gang, and this one is preemptible".into(),
             PreemptionReason::WhileBorrowing => {
-                format!("{theirs} and {own} both borrow, and it has priority {higher} against this gang's {lower}")
+                format!("{theirs} and {queue} both borrow, and it has priority {higher} against this gang's {lower}")
             }
         };
         let pods = victim.pods.len() as u32;

@@ -89,22 +89,24 @@ impl Scheduler {
 
     fn next_policy(&mut self, moment: Moment) -> Option<(Name, PolicyState)> {
         let (engine, now) = (&mut self.engine, self.now);
-        let name = self.heroes.policies.iter_mut().find_map(|(name, own)| {
-            own.is_urgent |=
-                engine.take_hero_changed(name) | own.sees_last_victim_go(|pod| engine.node_of(pod).is_none());
+        let name = self.heroes.policies.iter_mut().find_map(|(name, policy_state)| {
+            policy_state.is_urgent |=
+                engine.take_hero_changed(name) | policy_state.sees_last_victim_go(|pod| engine.node_of(pod).is_none());
             // Before its window a hero is an ordinary gang, and may well start as one.
-            let yields = own.window_phase != WindowPhase::InForce && own.id.is_none() && moment != Moment::Last;
+            let yields = policy_state.window_phase != WindowPhase::InForce
+                && policy_state.id.is_none()
+                && moment != Moment::Last;
             // A hero without a plan holds nothing, so it must see freed room before others take it.
-            let looks = moment == Moment::Last || moment == Moment::First && !own.obstacles.is_empty();
-            let is_stale = looks && own.revision != engine.revision() && !own.is_at_rest();
+            let looks = moment == Moment::Last || moment == Moment::First && !policy_state.obstacles.is_empty();
+            let is_stale = looks && policy_state.revision != engine.revision() && !policy_state.is_at_rest();
             let pause = match () {
-                () if yields || !own.is_urgent && !is_stale => return None,
-                () if own.turns >= TURNS_PER_STEP => PAUSE_AFTER_TOO_MANY,
-                () if own.is_urgent => Duration::ZERO,
+                () if yields || !policy_state.is_urgent && !is_stale => return None,
+                () if policy_state.turns >= TURNS_PER_STEP => PAUSE_AFTER_TOO_MANY,
+                () if policy_state.is_urgent => Duration::ZERO,
                 () => engine.pause_between_plans(),
             };
-            if own.planned_at + pause > now {
-                self.timers.set_no_later_than(Alarm::Policy(name.clone()), own.planned_at + pause);
+            if policy_state.planned_at + pause > now {
+                self.timers.set_no_later_than(Alarm::Policy(name.clone()), policy_state.planned_at + pause);
                 return None;
             }
             Some(name.clone())

@@ -22,17 +22,25 @@ impl Scheduler {
             self.heroes.policies.insert(name, policy_state);
         }
 
-        let mut active: Vec<&PolicyState> =
-            self.heroes.policies.values().filter(|own| own.window_phase != WindowPhase::Dormant).collect();
-        active.sort_by_key(|own| (own.window_phase, own.opens_at()));
-        let scope = |own: &PolicyState| {
-            let hero_role = if own.window_phase == WindowPhase::InForce { HeroRole::Hero } else { HeroRole::Pending };
-            Some(PolicyScope { policy: own.policy.clone()?, hero_role: hero_role(own.name().clone()) })
+        let mut active: Vec<&PolicyState> = self
+            .heroes
+            .policies
+            .values()
+            .filter(|policy_state| policy_state.window_phase != WindowPhase::Dormant)
+            .collect();
+        active.sort_by_key(|policy_state| (policy_state.window_phase, policy_state.opens_at()));
+        let scope = |policy_state: &PolicyState| {
+            let hero_role =
+                if policy_state.window_phase == WindowPhase::InForce { HeroRole::Hero } else { HeroRole::Pending };
+            Some(PolicyScope {
+                policy: policy_state.policy.clone()?,
+                hero_role: hero_role(policy_state.name().clone()),
+            })
         };
         self.cache.set_policy_scopes(active.into_iter().filter_map(scope).collect());
 
         let stated = self.cache.heroes.policies.values().filter_map(|(_, object)| object.policy.as_deref().ok());
-        let followed = self.heroes.policies.values().filter_map(|own| own.policy.as_deref());
+        let followed = self.heroes.policies.values().filter_map(|policy_state| policy_state.policy.as_deref());
         self.timers
             .set(Alarm::Policies, stated.chain(followed).flat_map(turning_points).filter(|at| *at > self.now).min());
     }

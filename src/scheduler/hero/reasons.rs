@@ -27,7 +27,7 @@ impl PolicyState {
             let detail = format!("HeroPolicy {name} holds room on {nodes} for the gang. {}", self.outlook()?);
             return Some(Reason::new(Code::AwaitingPreemption, detail));
         }
-        self.obstacles.iter().find(|(own, _)| *own == gang).map(|(_, reason)| reason.clone())
+        self.obstacles.iter().find(|(other, _)| *other == gang).map(|(_, reason)| reason.clone())
     }
 }
 
@@ -80,11 +80,11 @@ impl Scheduler {
             Start::At(time) => Some(time),
             Start::Unknown(_) => None,
         };
-        let policy_states = self.heroes.policies.iter().filter(|(_, own)| own.id.is_some());
+        let policy_states = self.heroes.policies.iter().filter(|(_, policy_state)| policy_state.id.is_some());
         policy_states
-            .map(|(policy, own)| {
-                let until = own.policy.as_ref().and_then(|policy| policy.end);
-                HeroHold { policy, plan: &own.plan, from: from(own), until }
+            .map(|(policy, policy_state)| {
+                let until = policy_state.policy.as_ref().and_then(|policy| policy.end);
+                HeroHold { policy, plan: &policy_state.plan, from: from(policy_state), until }
             })
             .collect()
     }
@@ -95,6 +95,6 @@ impl Scheduler {
         hero_role
             .policy()
             .and_then(|name| self.heroes.policies.get(name))
-            .is_some_and(|own| own.window_phase.holds_nodes())
+            .is_some_and(|policy_state| policy_state.window_phase.holds_nodes())
     }
 }

@@ -102,7 +102,7 @@ impl Scheduler {
                 && !self.stopping
                 && let Some(placement) = self.engine.start_hero(&order, gang)
             {
-                policy_state.evicted_for.take_if(|own| *own == gang);
+                policy_state.evicted_for.take_if(|other| *other == gang);
                 policy_state.is_urgent = true;
                 self.place(placement);
                 return None;
@@ -126,7 +126,7 @@ impl Scheduler {
         policy_state.evicted_for.take_if(|gang| !gangs.contains(gang));
         if let Some(place) = gangs.iter().position(|&gang| Some(gang) == policy_state.evicted_for) {
             let after =
-                gangs[..place].iter().rposition(|&gang| self.engine.has_allocations(gang)).map_or(0, |own| own + 1);
+                gangs[..place].iter().rposition(|&gang| self.engine.has_allocations(gang)).map_or(0, |index| index + 1);
             gangs[after..=place].rotate_right(1);
         }
         gangs

@@ -67,10 +67,12 @@ impl Scheduler {
             recovery.hold_until = Some(latest);
         }
         // Some operators delete the workers once their launcher has succeeded.
-        let is_leaving = |own: &GangId| self.cache.gang(*own).is_some_and(|gang| gang.tally[Stage::Leaving] > 0);
+        let is_leaving =
+            |member_of: &GangId| self.cache.gang(*member_of).is_some_and(|gang| gang.tally[Stage::Leaving] > 0);
         recovery.lost_members.extend(self.engine.heroes(&name).filter(is_leaving));
         let ends_all = |(gang, at): (GangId, Time)| {
-            now.since(at) <= self.config.gangs.complete_within && recovery.lost_members.iter().all(|own| *own == gang)
+            now.since(at) <= self.config.gangs.complete_within
+                && recovery.lost_members.iter().all(|other| *other == gang)
         };
         let has_succeeded = counted.present == 0 && recovery.success.take().is_some_and(ends_all);
         let has_run_out = recovery.hold_until.is_some_and(|until| until <= now) && policy_state.plan.gang.is_none();
@@ -133,8 +135,8 @@ impl Scheduler {
         };
         // Creation times are in whole seconds, and the end of the hold is rounded up.
         let came_before = self.cache.queued_at(gang) + Duration::from_secs(2) <= until - policy.hold_on_failure;
-        let will_be_back = |own: GangId| self.cache.gang(own).is_some_and(|own| self.cache.own_job(own).is_some());
-        self.engine.heroes(policy_state.name()).any(|own| is_incumbent(own) && (came_before || will_be_back(own)))
+        let will_be_back = |gang: GangId| self.cache.gang(gang).is_some_and(|gang| self.cache.own_job(gang).is_some());
+        self.engine.heroes(policy_state.name()).any(|gang| is_incumbent(gang) && (came_before || will_be_back(gang)))
     }
 
     /// Call it while the pod still has its allocation.
@@ -173,7 +175,7 @@ impl Scheduler {
             .heroes
             .policies
             .values()
-            .find(|own| own.window_phase == WindowPhase::InForce)
+            .find(|policy_state| policy_state.window_phase == WindowPhase::InForce)
             .and_then(|_| self.heroes.policies.get(self.cache.hero_role(self.cache.gang(id)?).hero()?))?;
         Some((policy_state.policy.as_ref()?.hold_on_failure.max(SHORTEST_TIMEOUT), policy_state.plan.gang == Some(id)))
     }

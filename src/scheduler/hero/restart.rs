@@ -62,8 +62,9 @@ impl Scheduler {
         self.engine.recover_hero_reservation(&name, size, policy_state.marks.iter());
         // A node that is marked as in use, and isn't, has lost its pods since the status was written.
         let holds = self.engine.node_holds(&name, &id, |_| false);
-        let is_deserted =
-            |(node, mark): (&Name, &NodeHold)| !mark.is_tainted && holds.get(node).is_some_and(|own| own.is_tainted);
+        let is_deserted = |(node, mark): (&Name, &NodeHold)| {
+            !mark.is_tainted && holds.get(node).is_some_and(|node_hold| node_hold.is_tainted)
+        };
         policy_state.recovery.hold_until.take_if(|_| policy_state.marks.iter().any(is_deserted));
         self.recover_notices(policy_state, &id);
     }
@@ -83,7 +84,9 @@ impl Scheduler {
     fn losses_since(&self, policy: &Name, since: Option<Time>) -> impl Iterator<Item = (GangId, u32)> {
         let has_run = move |gang: &&Gang| {
             let mut pods = self.cache.members(gang).map(|(_, entry)| entry);
-            pods.any(|own| own.stage() == Stage::Bound || own.stage() == Stage::Failed && own.pod.started >= since)
+            pods.any(|entry| {
+                entry.stage() == Stage::Bound || entry.stage() == Stage::Failed && entry.pod.started >= since
+            })
         };
         let lost = move |id| Some((id, self.cache.readiness(self.cache.gang(id).filter(has_run)?).missing.total));
         self.engine.heroes(policy).filter_map(lost).filter(|(_, missing)| *missing > 0)
@@ -95,6 +98,10 @@ impl Scheduler {
         let largest = self.engine.heroes(policy).max_by_key(size);
         let Some((id, gang)) = largest.and_then(|id| Some((id, self.cache.gang(id)?))) else { return };
         let topology_request = self.cache.confinement(gang, |pod| self.engine.node_of(pod));
-        self.engine.recover_pattern(id, gang.planned_template().map(|own| &*own.shape.rules), topology_request);
+        self.engine.recover_pattern(
+            id,
+            gang.planned_template().map(|template| &*template.shape.rules),
+            topology_request,
+        );
     }
 }

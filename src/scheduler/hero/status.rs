@@ -39,7 +39,7 @@ impl VictimTotals {
     /// Those that are evicted already. Where a status counts others too, only the ones that it lists can be told apart.
     pub fn of(plan: &PlanStatus) -> VictimTotals {
         let mut totals = VictimTotals {
-            listed: plan.victims.iter().filter(|own| own.evicted).cloned().collect(),
+            listed: plan.victims.iter().filter(|victim_status| victim_status.evicted).cloned().collect(),
             ..VictimTotals::default()
         };
         let millis = |hours: u64| Amount::from(hours) * MILLIS_PER_HOUR;
@@ -48,10 +48,16 @@ impl VictimTotals {
             totals.by_donor = plan
                 .by_donor
                 .iter()
-                .map(|own| (own.queue.clone(), (own.victims, millis(own.lost_gpu_hours))))
+                .map(|donor_status| {
+                    (donor_status.queue.clone(), (donor_status.victims, millis(donor_status.lost_gpu_hours)))
+                })
                 .collect();
         } else {
-            totals.listed.clone().into_iter().for_each(|own| totals.count(own.queue, millis(own.lost_gpu_hours)));
+            totals
+                .listed
+                .clone()
+                .into_iter()
+                .for_each(|victim_status| totals.count(victim_status.queue, millis(victim_status.lost_gpu_hours)));
         }
         totals
     }
@@ -115,15 +121,21 @@ impl PolicyState {
 
     /// When the last notice ends, as far as that is known.
     pub fn evict_at(&self) -> Option<Time> {
-        let served = self.notices.values().filter(|own| own.unwritten.is_empty()).map(|own| own.due).max();
+        let served = self.notices.values().filter(|notice| notice.unwritten.is_empty()).map(|notice| notice.due).max();
         let expected = self.needed_at.filter(|_| !self.has_started());
         served.or(expected).filter(|_| !self.doomed().is_empty()).map(whole_second_from)
     }
 
     fn condition(&self, kind: &str, holds: bool, (reason, message): (&str, &str), now: Time) -> HeroCondition {
         let status = Name::from(if holds { "True" } else { "False" });
-        let old = self.status_writer.latest().conditions.iter().find(|own| own.r#type == kind && own.status == status);
-        let last_transition_time = old.map_or_else(|| format_time(now).into(), |own| own.last_transition_time.clone());
+        let old = self
+            .status_writer
+            .latest()
+            .conditions
+            .iter()
+            .find(|hero_condition| hero_condition.r#type == kind && hero_condition.status == status);
+        let last_transition_time =
+            old.map_or_else(|| format_time(now).into(), |hero_condition| hero_condition.last_transition_time.clone());
         HeroCondition {
             r#type: kind.into(),
             status,
@@ -136,11 +148,11 @@ impl PolicyState {
 
 impl Scheduler {
     pub fn read_heroes(&self) -> Vec<HeroReading> {
-        let read = |(policy, own): (&Name, &PolicyState)| HeroReading {
+        let read = |(policy, policy_state): (&Name, &PolicyState)| HeroReading {
             policy: policy.clone(),
-            phase: own.phase(),
-            nodes: own.plan.nodes() + own.plan.spares(),
-            victims: own.doomed().len(),
+            phase: policy_state.phase(),
+            nodes: policy_state.plan.nodes() + policy_state.plan.spares(),
+            victims: policy_state.doomed().len(),
         };
         self.heroes.policies.iter().map(read).collect()
     }
@@ -190,9 +202,9 @@ impl Scheduler {
         for victim in policy_state.doomed() {
             self.cache.gang(victim.gang).into_iter().for_each(|gang| totals.add(&gang.key, victim, false));
         }
-        totals.listed.sort_by_key(|own| own.evicted);
+        totals.listed.sort_by_key(|victim_status| victim_status.evicted);
         let mut donors: Vec<&DonorShare> = policy_state.plan.donors.iter().collect();
-        donors.sort_by_key(|own| own.after - own.before);
+        donors.sort_by_key(|donor_share| donor_share.after - donor_share.before);
         PlanStatus {
             id: policy_state.id.clone().unwrap_or_default(),
             hero: self.hero_in_words(policy_state),
@@ -203,7 +215,7 @@ impl Scheduler {
             hold_until: policy_state.recovery.hold_until.map(text),
             victim_count: totals.all.0,
             lost_gpu_hours: hours(totals.all.1),
-            by_donor: donors.into_iter().map(|own| totals.donor(own)).collect(),
+            by_donor: donors.into_iter().map(|donor_share| totals.donor(donor_share)).collect(),
             victims: totals.listed,
         }
     }

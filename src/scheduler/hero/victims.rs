@@ -176,13 +176,13 @@ impl Scheduler {
             return;
         }
         let is_clearing = policy_state.clearing_due(Purpose::Hero).is_some_and(|due| due <= self.now);
-        let goes = |own: &HeroVictim| {
-            let due = if let Purpose::Reclaim { .. } = own.purpose {
-                policy_state.clearing_due(own.purpose)
+        let goes = |victim: &HeroVictim| {
+            let due = if let Purpose::Reclaim { .. } = victim.purpose {
+                policy_state.clearing_due(victim.purpose)
             } else {
-                policy_state.due(own)
+                policy_state.due(victim)
             };
-            due.is_some_and(|due| due <= self.now) && (is_clearing || !policy_state.needs_notice(own))
+            due.is_some_and(|due| due <= self.now) && (is_clearing || !policy_state.needs_notice(victim))
         };
         let (going, staying): (Vec<_>, Vec<_>) = policy_state.plan.victims.iter().cloned().partition(goes);
         policy_state.plan.victims = staying;
@@ -226,12 +226,12 @@ impl Scheduler {
             };
             self.cache.mark_dirty(gang);
             for Victim { gang, pods, entire_gang: whole, .. } in
-                self.engine.settle_reclaim(gang, is_donor, group.iter().map(|own| own.gang).collect())
+                self.engine.settle_reclaim(gang, is_donor, group.iter().map(|victim| victim.gang).collect())
             {
-                going.extend(group.iter().find(|own| own.gang == gang).map(|own| HeroVictim {
+                going.extend(group.iter().find(|victim| victim.gang == gang).map(|victim| HeroVictim {
                     pods,
                     entire_gang: whole,
-                    ..own.clone()
+                    ..victim.clone()
                 }));
             }
         }
@@ -288,8 +288,8 @@ impl Scheduler {
     }
 }
 
-fn purpose(policy: &str, victim: &HeroVictim, own: &GangKey, taker: &GangKey) -> String {
-    let (is_policy, taker) = (taker.kind == Kind::HeroPolicy, taker.as_seen_from(&own.key.namespace));
+fn purpose(policy: &str, victim: &HeroVictim, key: &GangKey, taker: &GangKey) -> String {
+    let (is_policy, taker) = (taker.kind == Kind::HeroPolicy, taker.as_seen_from(&key.key.namespace));
     match victim.purpose {
         Purpose::Spare => format!("for a spare node of HeroPolicy {policy}"),
         Purpose::Reclaim { .. } => {

@@ -95,7 +95,8 @@ fn essentials(status: &HeroStatus) -> impl PartialEq {
         let held = (!plan.id.is_empty()).then_some((plan.nodes, plan.spares, plan.victim_count, &plan.evict_at));
         (&plan.id, &plan.hero, plan.kept_pods, &plan.hold_until, held)
     }
-    let conditions: Vec<_> = status.conditions.iter().map(|own| (&own.status, &own.reason)).collect();
+    let conditions: Vec<_> =
+        status.conditions.iter().map(|hero_condition| (&hero_condition.status, &hero_condition.reason)).collect();
     (status.phase, status.observed_generation, status.failed_runs, conditions, status.plan.as_ref().map(of_plan))
 }
 
@@ -241,8 +242,11 @@ impl Scheduler {
 
     fn note_warned(&mut self, kind: Kind, object: &Meta, notice: Option<EvictAt>) {
         let key = (kind, object.key.clone());
-        let is_answered = |own: &Warning| own.object.uid == object.uid && own.term.is_some() == notice.is_some();
-        let Some(gang) = self.heroes.warnings.get(&key).filter(|own| is_answered(own)).map(|own| own.gang) else {
+        let is_answered =
+            |warning: &Warning| warning.object.uid == object.uid && warning.term.is_some() == notice.is_some();
+        let Some(gang) =
+            self.heroes.warnings.get(&key).filter(|warning| is_answered(warning)).map(|warning| warning.gang)
+        else {
             return;
         };
         self.heroes.warnings.remove(&key);
@@ -261,8 +265,8 @@ impl Scheduler {
                 eviction_notice.due = eviction_notice.due.max(notice.time).max(self.now + policy.notice);
                 (status_writer.refusal, *revision) = (None, u64::MAX);
                 // One turn is enough for all the notices that were written together.
-                *is_urgent |=
-                    eviction_notice.unwritten.is_empty() && notices.values().rev().all(|own| own.unwritten.is_empty());
+                *is_urgent |= eviction_notice.unwritten.is_empty()
+                    && notices.values().rev().all(|notice| notice.unwritten.is_empty());
             }
         }
     }
@@ -286,10 +290,15 @@ impl Scheduler {
         {
             return self.note_recorded(action);
         }
-        let awaits_it =
-            |own: &&mut PolicyState| own.notices.values().any(|own| own.unwritten.contains(&(*kind, key.clone())));
-        for policy_state in
-            self.heroes.policies.values_mut().filter(|own| own.status_writer.refusal.is_none()).filter(awaits_it)
+        let awaits_it = |policy_state: &&mut PolicyState| {
+            policy_state.notices.values().any(|notice| notice.unwritten.contains(&(*kind, key.clone())))
+        };
+        for policy_state in self
+            .heroes
+            .policies
+            .values_mut()
+            .filter(|policy_state| policy_state.status_writer.refusal.is_none())
+            .filter(awaits_it)
         {
             (policy_state.status_writer.refusal, policy_state.is_urgent) = (Some(message.clone()), true);
         }

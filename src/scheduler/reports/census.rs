@@ -115,9 +115,17 @@ impl Scheduler {
             line.nominal.is_some_and(|amount| amount > 0)
                 || self.engine.is_offered(&line.resource) && is_flavor(&line.flavor)
         };
-        let read = |own: &QueueUsage| (own.key.clone(), own.lines.iter().filter(is_real).cloned().collect());
-        let mut queues: Vec<_> = usage.iter().filter(|own| own.key.kind != QueueKind::BuiltIn).map(read).collect();
-        queues.push(usage.iter().find(|own| own.key == built_in()).map_or_else(|| (built_in(), Vec::new()), read));
+        let read = |queue_usage: &QueueUsage| {
+            (queue_usage.key.clone(), queue_usage.lines.iter().filter(is_real).cloned().collect())
+        };
+        let mut queues: Vec<_> =
+            usage.iter().filter(|queue_usage| queue_usage.key.kind != QueueKind::BuiltIn).map(read).collect();
+        queues.push(
+            usage
+                .iter()
+                .find(|queue_usage| queue_usage.key == built_in())
+                .map_or_else(|| (built_in(), Vec::new()), read),
+        );
         queues
     }
 }

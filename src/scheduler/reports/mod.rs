@@ -80,12 +80,13 @@ impl Scheduler {
         let mut queues: BTreeMap<QueueKey, QueueReport> = self.engine.usage().into_iter().map(report).collect();
         let mut locals = BTreeMap::new();
         for (meta, object) in self.cache.all_queueing(Kind::LocalQueue) {
-            let Queueing::LocalQueue(own) = object else { continue };
-            let lines = queues.get(&QueueKind::ClusterQueue.named(own.cluster_queue.clone())).map(|queue| &queue.lines);
+            let Queueing::LocalQueue(local_queue) = object else { continue };
+            let lines =
+                queues.get(&QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone())).map(|queue| &queue.lines);
             let report = LocalQueueReport {
                 key: meta.key.clone(),
-                cluster_queue: own.cluster_queue.clone(),
-                health: self.cache.local_health(&meta.key, own),
+                cluster_queue: local_queue.cluster_queue.clone(),
+                health: self.cache.local_health(&meta.key, local_queue),
                 used: lines.into_iter().flatten().map(|line| (line.flavor.clone(), line.resource.clone(), 0)).collect(),
                 gangs: GangCounts::default(),
             };

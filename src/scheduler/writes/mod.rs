@@ -271,9 +271,9 @@ impl Scheduler {
             return false;
         };
         // The first bind can't be taken back, so the whole placement is checked until one has landed.
-        let unbound = self.cache.gang(gang).filter(|own| own.tally[Stage::Bound] == 0 && lifecycle.binds.sent);
+        let unbound = self.cache.gang(gang).filter(|gang| gang.tally[Stage::Bound] == 0 && lifecycle.binds.sent);
         let checked = lifecycle.binds.unsent.iter().copied().take(if lifecycle.binds.sent { most } else { usize::MAX });
-        let checked = checked.chain(unbound.into_iter().flat_map(|own| own.members.iter().copied()));
+        let checked = checked.chain(unbound.into_iter().flat_map(|gang| gang.members.iter().copied()));
         let is_sound =
             |pod| self.cache.pod(pod).is_some_and(|entry| self.engine.is_allocation_valid(pod, &entry.shape().rules));
         if let Some(pod) = checked.filter(|&pod| self.writes.is_binding(pod)).find(|&pod| !is_sound(pod)) {

@@ -29,7 +29,12 @@ pub fn donations(cache: &Cache) -> BTreeMap<QueueKey, Vec<Donation>> {
         let (is_donor, until) = match &object.policy {
             Ok(policy) => (policy.queue != cut.queue, policy.end),
             // The spec can't say which queue is the hero's, but the status still names the donors.
-            Err(_) => (named.any(|own| own.queue == cut.queue.name && own.kind == cut.queue.kind.as_str()), None),
+            Err(_) => (
+                named.any(|donor_status| {
+                    donor_status.queue == cut.queue.name && donor_status.kind == cut.queue.kind.as_str()
+                }),
+                None,
+            ),
         };
         if is_donor {
             let donations = donors.entry(cut.queue.clone()).or_default();

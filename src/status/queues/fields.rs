@@ -66,11 +66,11 @@ fn by_flavor<'a>(lines: impl Iterator<Item = (&'a Name, Value)>) -> Value {
 /// Conditions of other types are not Tutti's, and stay.
 fn conditions(health: &Health, taken: Option<&str>, observed: &Observed, now: Time) -> Vec<Value> {
     let mut conditions = observed.status["conditions"].as_array().cloned().unwrap_or_default();
-    conditions.retain(|own| own["type"] != HERO_DONOR || taken.is_some());
+    conditions.retain(|condition| condition["type"] != HERO_DONOR || taken.is_some());
     let active = ("Active", if health.active { "True" } else { "False" }, health.reason, health.message.as_str());
     let donor = taken.map(|message| (HERO_DONOR, "True", QUOTA_TAKEN, message));
     for (r#type, status, reason, message) in [active].into_iter().chain(donor) {
-        let place = conditions.iter().position(|own| own["type"] == r#type);
+        let place = conditions.iter().position(|condition| condition["type"] == r#type);
         let unchanged = place.map(|place| &conditions[place]).filter(|old| old["status"] == status);
         let since = unchanged.and_then(|old| old["lastTransitionTime"].as_str());
         let condition = json!({

@@ -101,16 +101,19 @@ impl Queues {
     }
 
     fn survey(&mut self, now: Time, reports: &QueueReports, cache: &Cache) -> Vec<Event> {
-        let counts = reports.queues.iter().flat_map(|own| [own.gangs.pending, own.gangs.starting, own.gangs.running]);
+        let counts = reports.queues.iter().flat_map(|queue_report| {
+            [queue_report.gangs.pending, queue_report.gangs.starting, queue_report.gangs.running]
+        });
         self.next_survey = now + SURVEY_EVERY.max(GAP_PER_GANG * counts.fold(0, u32::saturating_add));
         (self.surveys, self.retry_at) = (self.surveys + 1, None);
-        let find =
-            |kind, key: &ObjectKey| cache.queueing(kind, key).and_then(|(meta, own)| Some((meta, own.observed()?)));
+        let find = |kind, key: &ObjectKey| {
+            cache.queueing(kind, key).and_then(|(meta, queueing)| Some((meta, queueing.observed()?)))
+        };
         let (donors, mut events) = (donations(cache), Vec::new());
         for report in &reports.queues {
             let Some(kind) = Kind::of_queue(report.key.kind) else { continue };
             let Some((meta, observed)) = find(kind, &ObjectKey::global(&report.key.name)) else { continue };
-            let taken = donors.get(&report.key).map(|own| own.iter().map(Donation::to_string).collect::<Vec<_>>());
+            let taken = donors.get(&report.key).map(|donor| donor.iter().map(Donation::to_string).collect::<Vec<_>>());
             let taken = taken.map(|sentences| sentences.join(" "));
             let fields = fields::of_queue(report, taken.as_deref(), observed, now);
             let record = self.compare(now, kind, meta, observed, &fields);

@@ -177,7 +177,8 @@ fn a_donor_has_a_condition_for_as_long_as_a_hero_has_its_quota() {
     assert_eq!(conditions_after("3", "hero", 16)[2]["lastTransitionTime"], first["lastTransitionTime"]);
     let (own_queue, donor_again, returned) = (("4", "a", 8, 2), ("5", "hero", 8, 3), ("6", "hero", 0, 2));
     for (version, hero, gpus, count) in [own_queue, donor_again, returned] {
-        let types: Vec<_> = conditions_after(version, hero, gpus).iter().map(|own| own["type"].clone()).collect();
+        let types: Vec<_> =
+            conditions_after(version, hero, gpus).iter().map(|condition| condition["type"].clone()).collect();
         assert_eq!(types, ["Other", "Active", "HeroDonor"][..count]);
     }
 }

@@ -23,7 +23,7 @@ fn a_damaged_review_is_refused_or_allowed() {
         train_job.spec(json!({"runtimePatches": [{"manager": MANAGER}]})),
     ];
     let owner = json!({"metadata": {"ownerReferences": [{"kind": "TrainJob", "controller": false}]}});
-    let objects = objects.map(|own| own.in_local_queue("a").with(owner.clone()));
+    let objects = objects.map(|objects| objects.in_local_queue("a").with(owner.clone()));
     try_cases(1000, |damage| {
         let at = damage.rng.usize(..objects.len());
         let ((group, _, resource), object) = (Target::ALL[at].resource(), objects[at].first());
@@ -49,7 +49,7 @@ fn a_damaged_secret_is_read_or_made_anew() {
         let field = damage.rng.choice(data.as_object_mut().unwrap().values_mut()).unwrap();
         *field = base64(damage.text(&String::from_utf8(bytes(field)).unwrap()));
         assert!(Certificate::read(&renewed(&data, HOST, NOW).unwrap()).is_some());
-        Certificate::read(&data).is_some_and(|own| own.is_valid(HOST, NOW))
+        Certificate::read(&data).is_some_and(|certificate| certificate.is_valid(HOST, NOW))
     });
 }
 

@@ -13,11 +13,11 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 #[test]
 fn a_certificate_is_due_well_before_its_end_and_for_another_host() {
-    let (own, due_at) = (certificate(), NOW + (LIFETIME - RENEW_WITH));
-    assert!(own.is_valid(HOST, NOW - MINUTE) && !own.is_due(HOST, due_at - MINUTE));
-    assert!(own.is_due(HOST, due_at + MINUTE) && own.is_valid(HOST, NOW + LIFETIME - MINUTE));
-    assert!(!own.is_valid(HOST, NOW + LIFETIME + MINUTE));
-    assert!(own.is_due("127.0.0.1", NOW));
+    let (certificate, due_at) = (certificate(), NOW + (LIFETIME - RENEW_WITH));
+    assert!(certificate.is_valid(HOST, NOW - MINUTE) && !certificate.is_due(HOST, due_at - MINUTE));
+    assert!(certificate.is_due(HOST, due_at + MINUTE) && certificate.is_valid(HOST, NOW + LIFETIME - MINUTE));
+    assert!(!certificate.is_valid(HOST, NOW + LIFETIME + MINUTE));
+    assert!(certificate.is_due("127.0.0.1", NOW));
 }
 
 #[test]
@@ -58,7 +58,10 @@ fn two_replicas_only_ever_serve_what_the_api_servers_trust() {
             bundles.push(bundle);
             // An API server may be some seconds behind.
             for known in bundles.iter().rev().take(SERVE_AFTER.as_secs() as usize) {
-                assert!(replicas.iter().all(|own| known.contains(&own.serving().der)), "lag {lag}, at {second}");
+                assert!(
+                    replicas.iter().all(|rotation| known.contains(&rotation.serving().der)),
+                    "lag {lag}, at {second}"
+                );
             }
         }
         bundles.dedup();

@@ -226,8 +226,8 @@ fn what_is_older_than_the_webhook_is_not_changed_since_its_templates_are_immutab
 fn a_field_of_the_wrong_type_gives_neither_a_panic_nor_a_patch_that_fails() {
     fn pointers(value: &Value, path: &str) -> Vec<String> {
         let children: Vec<(String, &Value)> = match value {
-            Value::Object(map) => map.iter().map(|(key, own)| (key.replace('/', "~1"), own)).collect(),
-            Value::Array(list) => list.iter().enumerate().map(|(index, own)| (index.to_string(), own)).collect(),
+            Value::Object(map) => map.iter().map(|(key, value)| (key.replace('/', "~1"), value)).collect(),
+            Value::Array(list) => list.iter().enumerate().map(|(index, value)| (index.to_string(), value)).collect(),
             _ => Vec::new(),
         };
         let below = |(key, child): (String, &Value)| {

@@ -43,18 +43,18 @@ fn an_endpoint_names_the_host_of_the_certificate() {
 
 #[test]
 fn an_empty_shell_is_filled_once_and_damage_is_mended() {
-    let (mut own, bundle) = (replica("hook"), [certificate().der]);
+    let (mut registration, bundle) = (replica("hook"), [certificate().der]);
     let shell = json!({"metadata": {"resourceVersion": "7", "annotations": {"meta.helm.sh/release-name": "a"}}});
-    let mut written = register(&mut own, &shell, &bundle);
+    let mut written = register(&mut registration, &shell, &bundle);
     assert_eq!(written["metadata"]["annotations"]["meta.helm.sh/release-name"], "a");
     assert_eq!((&written["metadata"]["resourceVersion"], trusted_by(&written)), (&json!("7"), bundle.to_vec()));
     for pointer in ["/webhooks", "/webhooks/1/failurePolicy", "/webhooks/3/clientConfig/caBundle"] {
         let mut damaged = written.clone();
         *damaged.pointer_mut(pointer).unwrap() = Value::Null;
-        assert_eq!(own.correct(NOW, &damaged, &bundle).as_ref(), Some(&written), "{pointer}");
+        assert_eq!(registration.correct(NOW, &damaged, &bundle).as_ref(), Some(&written), "{pointer}");
     }
     written["webhooks"][0]["fieldOfALaterKubernetes"] = json!("default");
-    assert_eq!(own.correct(NOW, &written, &bundle), None);
+    assert_eq!(registration.correct(NOW, &written, &bundle), None);
 }
 
 #[test]

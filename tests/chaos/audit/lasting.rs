@@ -94,7 +94,7 @@ impl Audit {
     fn stray_marks(&self) -> impl Iterator<Item = Concern> {
         let live_pods = self.view.pods.values().filter(|pod| !pod.has_ended()).map(|pod| &pod.0);
         let has_hero =
-            self.view.jobs.values().chain(live_pods).any(|own| label(own, QUEUE_LABEL) == self.rules.hero_queue);
+            self.view.jobs.values().chain(live_pods).any(|job| label(job, QUEUE_LABEL) == self.rules.hero_queue);
         let marks = if has_hero { Vec::new() } else { self.view.marks_of_heroes() };
         marks.into_iter().map(|mark| Concern {
             patience: self.rules.hero_patience,

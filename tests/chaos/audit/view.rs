@@ -39,7 +39,11 @@ impl View {
 
     pub fn tainted_nodes(&self) -> impl Iterator<Item = &str> {
         let is_tainted = |node: &&Value| {
-            node["spec"]["taints"].as_array().into_iter().flatten().any(|own| own["key"] == "scheduling.tutti.dev/held")
+            node["spec"]["taints"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|value| value["key"] == "scheduling.tutti.dev/held")
         };
         self.nodes.values().filter(is_tainted).map(name)
     }

@@ -43,9 +43,9 @@ fn start_replica(stage: &Stage, webhook: &Port) -> Tutti {
     let mut command = program();
     command.args(container["args"].as_array().unwrap().iter().map(|argument| {
         match argument.as_str().unwrap() {
-            own if own.starts_with("--listen=") => format!("--listen={}", port.address()),
-            own if own.starts_with("--webhook-listen=") => format!("--webhook-listen{webhook}"),
-            own => (own.replace(&mount(0), &format!("={}/", config.display())))
+            text if text.starts_with("--listen=") => format!("--listen={}", port.address()),
+            text if text.starts_with("--webhook-listen=") => format!("--webhook-listen{webhook}"),
+            text => (text.replace(&mount(0), &format!("={}/", config.display())))
                 .replace(&mount(1), &format!("={}/", tls.display()))
                 .replace("$(POD_IP)", "127.0.0.1"),
         }

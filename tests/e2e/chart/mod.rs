@@ -68,7 +68,7 @@ fn simulate(helm: &Helm, rendered: &[Value], work: &Objects) -> Value {
         ["kueue.", "scheduling."].iter().any(|group| version.starts_with(group))
     };
     let input: String =
-        rendered.iter().filter(is_queueing).chain(work.iter()).map(|own| format!("---\n{own}\n")).collect();
+        rendered.iter().filter(is_queueing).chain(work.iter()).map(|rendered| format!("---\n{rendered}\n")).collect();
     let mut command = Command::new(env!("CARGO_BIN_EXE_tutti-sim"));
     command.args(["run", "-o", "json"]).arg(helm.sandbox().write("input.yaml", input).unwrap());
     command.arg("--config").arg(helm.sandbox().write("config.json", config_of(rendered).to_string()).unwrap());

@@ -86,7 +86,10 @@ fn the_schema_has_the_programs_settings_and_they_arrive_unchanged() {
     let load = |text: &str| documents(text).unwrap().remove(0);
     let schema = load(&read("chart/values.schema.json"));
     let defaults = load(&read("../scheduler-config/default.yaml"));
-    assert_eq!(paths(&schema["properties"]["config"], |own| &own["properties"]), paths(&defaults, |own| own));
+    assert_eq!(
+        paths(&schema["properties"]["config"], |object| &object["properties"]),
+        paths(&defaults, |object| object)
+    );
 
     let helm = Helm::without_cluster().unwrap();
     let off = json!({"preemption": {"enable": false}, "writeQueueStatus": false});

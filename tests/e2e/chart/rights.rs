@@ -18,7 +18,7 @@ fn the_account_has_no_right_that_its_features_dont_need() {
     for rule in rules(&[]) {
         assert!(!rule.to_string().contains('*'), "{rule}");
         let resources = rule["resources"].as_array().unwrap();
-        if resources.iter().any(|resource| own_only.iter().any(|own| resource == own)) {
+        if resources.iter().any(|resource| own_only.iter().any(|only| resource == only)) {
             assert_eq!(rule["resourceNames"].as_array().map(Vec::len), Some(1), "{rule}");
         }
         if rule["verbs"].as_array().unwrap().contains(&json!("create")) {

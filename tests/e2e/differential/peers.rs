@@ -124,14 +124,14 @@ fn all_but_blue() -> Value {
 }
 
 pub fn namespaces(case: &mut Case) {
-    let (own, other) = (case.name.clone(), other_namespace(case));
-    let listed = case.pick(&[json!([]), json!([own]), json!([other]), json!([own, other]), json!([own, other])]);
-    let home = case.pick(&[&own, &other, &other]);
+    let (text, other) = (case.name.clone(), other_namespace(case));
+    let listed = case.pick(&[json!([]), json!([text]), json!([other]), json!([text, other]), json!([text, other])]);
+    let home = case.pick(&[&text, &other, &other]);
     meet(case, &json!({"namespaces": listed}), &json!({"namespace": home, "labels": web()}));
 }
 
 pub fn namespace_selector(case: &mut Case) {
-    let (own, other) = (case.name.clone(), other_namespace(case));
+    let (text, other) = (case.name.clone(), other_namespace(case));
     let selector = case.pick(&[
         json!({}),
         json!({"matchLabels": {"team": "red"}}),
@@ -139,8 +139,8 @@ pub fn namespace_selector(case: &mut Case) {
         json!({"matchLabels": {"kubernetes.io/metadata.name": other}}),
         all_but_blue(),
     ]);
-    let listed = case.pick(&[json!([]), json!([]), json!([own]), json!([other])]);
-    let home = case.pick(&[&own, &other, &other]);
+    let listed = case.pick(&[json!([]), json!([]), json!([text]), json!([other])]);
+    let home = case.pick(&[&text, &other, &other]);
     let fields = json!({"namespaceSelector": selector, "namespaces": listed});
     meet(case, &fields, &json!({"namespace": home, "labels": web()}));
 }

@@ -77,8 +77,8 @@ pub fn pod_count(case: &mut Case) {
 }
 
 pub fn host_ports(case: &mut Case) {
-    let own = with_port(case);
-    listen(&mut case.pod, own);
+    let entry = with_port(case);
+    listen(&mut case.pod, entry);
     for _ in 0..case.dice.usize(1..=3) {
         let (theirs, node) = (with_port(case), case.pick(&[TARGET, TARGET, TARGET, TARGET, 1]));
         listen(case.resident(node), theirs);

@@ -48,7 +48,10 @@ fn fate(object: &Value) -> (Vec<&str>, bool) {
                 .map(|job| &job["template"]["spec"]["template"]["spec"]),
         ),
     };
-    (pod_specs.iter().map(|own| own["schedulerName"].as_str().unwrap_or_default()).collect(), spec["suspend"] == true)
+    (
+        pod_specs.iter().map(|pod_spec| pod_spec["schedulerName"].as_str().unwrap_or_default()).collect(),
+        spec["suspend"] == true,
+    )
 }
 
 fn asking() -> Vec<(Objects, Vec<&'static str>, bool)> {
@@ -86,7 +89,7 @@ fn bystanders() -> Objects {
         let set = job_set_of("elsewhere", &plain_job("node", 2));
         plain_pod("elsewhere").and(plain_job("elsewhere", 2)).and(set).and(plain_train_job("elsewhere"))
     };
-    let elsewhere = [HOME, "kube-system", "kueue"].map(|own| queued().in_local_queue("a").in_namespace(own));
+    let elsewhere = [HOME, "kube-system", "kueue"].map(|text| queued().in_local_queue("a").in_namespace(text));
     let here = [
         plain_pod("web"),
         plain_pod("bare").with(json!({"metadata": {"labels": null}})),
@@ -146,11 +149,11 @@ fn it_changes_what_asks_for_tutti_and_its_outage_stops_nothing_else() {
     let set = job_set_of("again", &plain_job("node", 2)).in_local_queue("missing");
     let train_job = plain_train_job("again").in_local_queue("missing");
     stage.create(&set.clone().and(train_job.clone()));
-    let given = [&second, &set, &train_job].map(|own| stage.get(own)["spec"].take());
+    let given = [&second, &set, &train_job].map(|objects| stage.get(objects)["spec"].take());
     stage.patch(&second, second.clone().foreign().first().clone());
     stage.patch(&set, set.first().clone());
     stage.patch(&train_job, json!({"spec": {"runtimePatches": []}}));
-    assert_eq!([&second, &set, &train_job].map(|own| stage.get(own)["spec"].take()), given);
+    assert_eq!([&second, &set, &train_job].map(|objects| stage.get(objects)["spec"].take()), given);
 
     tutti.kill();
     for (object, ..) in asking() {

@@ -76,7 +76,7 @@ fn two_replicas_share_a_certificate_and_renew_it_without_a_failed_call() {
     stage.patch(&secret(), due);
     wait_until("both serve a new certificate", || {
         assert!(stage.webhook_answers());
-        both_serve().iter().all(|own| *own != first && *own != unfit && *own == stored(&stage))
+        both_serve().iter().all(|der| *der != first && *der != unfit && *der == stored(&stage))
     });
     let renewals = (leader.log() + &standby.log()).matches("put a new certificate").count();
     assert_eq!(renewals, 2, "one at the start, and one now");
@@ -92,7 +92,8 @@ fn two_replicas_share_a_certificate_and_renew_it_without_a_failed_call() {
         webhook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(as_aks_adds);
     }
     stage.patch(&configuration(), json!({"webhooks": enforced}));
-    let versions = || [secret(), configuration()].map(|own| stage.get(&own)["metadata"]["resourceVersion"].take());
+    let versions =
+        || [secret(), configuration()].map(|objects| stage.get(&objects)["metadata"]["resourceVersion"].take());
     let settled = versions();
     let _silent = (TcpStream::connect(ports[1].address()).unwrap(), call(&stage, &ports[1]).send("POST", 9, "{"));
     assert_eq!(call(&stage, &ports[1]).post("{not json").status(), 400);

@@ -59,21 +59,21 @@ impl Oracle {
 
     /// What holds whatever the scheduler has yet to hear of.
     fn judge_right(&self, &Eviction { victim, by, is_for_policy, .. }: &Eviction, knowledge: Knowledge) {
-        let own = &self.plot.gangs[victim];
-        assert!(own.queue.is_some(), "promise 3: g{victim} is evicted, and is another scheduler's");
+        let gang = &self.plot.gangs[victim];
+        assert!(gang.queue.is_some(), "promise 3: g{victim} is evicted, and is another scheduler's");
         let is_protected =
             self.has_policy && self.plot.policy.as_ref().is_some_and(|policy| policy.opens_after.is_none());
-        assert!(!(own.is_hero() && is_protected), "promise 3: the hero g{victim} is evicted");
+        assert!(!(gang.is_hero() && is_protected), "promise 3: the hero g{victim} is evicted");
         assert!(
             !is_for_policy || self.has_policy || !knowledge.covers(self.upset_at),
             "promise 3: a deleted policy evicts"
         );
-        let Some(taker) = by.map(|by| &self.plot.gangs[by]).filter(|_| !is_for_policy && !own.is_preemptible) else {
+        let Some(taker) = by.map(|by| &self.plot.gangs[by]).filter(|_| !is_for_policy && !gang.is_preemptible) else {
             return;
         };
-        let reclaiming = if self.plot.is_volcano { own.queue } else { taker.queue };
-        let has_right = match own.queue == taker.queue {
-            true => own.priority < taker.priority,
+        let reclaiming = if self.plot.is_volcano { gang.queue } else { taker.queue };
+        let has_right = match gang.queue == taker.queue {
+            true => gang.priority < taker.priority,
             false => reclaiming.is_some_and(|queue| self.plot.queues[queue].reclaims),
         };
         assert!(has_right, "promise 3: g{victim} is evicted for a gang that no policy lets preempt it");
@@ -82,20 +82,23 @@ impl Oracle {
     /// Where nothing is held, the API server shows all that the scheduler went by.
     fn judge_in_full(&mut self, evictions: &[Eviction]) {
         let Some(by) = evictions[0].by.filter(|&by| self.waits(by)) else { return };
-        let is_plain = evictions.iter().all(|own| own.by == Some(by) && own.is_whole && !own.is_for_policy);
+        let is_plain =
+            evictions.iter().all(|eviction| eviction.by == Some(by) && eviction.is_whole && !eviction.is_for_policy);
         let is_busy = |gang: usize| self.records[gang].owed_since.is_some() || gang != by && self.is_starving(gang);
         if !is_plain || self.is_unsettled() || self.has_hero() || self.present().any(is_busy) {
             return;
         }
         let fits_without = |spared: Option<usize>| {
-            let goes = |gang| Some(gang) != spared && evictions.iter().any(|own| own.victim == gang);
+            let goes = |gang| Some(gang) != spared && evictions.iter().any(|eviction| eviction.victim == gang);
             Room::beside(&self.plot, &self.nodes, self.pods.values().filter(|pod| !goes(pod.gang))).fits(by)
         };
         assert!(fits_without(None), "promise 3: g{by} evicts, and won't fit");
         assert!(self.may_make_pods(by), "promise 3: g{by} evicts for pods that it may not make");
         // A gang of its own queue may have to go so that it is within its share, and may reclaim.
-        let is_own = |own: &Eviction| self.plot.gangs[own.victim].queue == self.plot.gangs[by].queue;
-        for Eviction { victim, .. } in evictions.iter().filter(|own| !is_own(own) || evictions.iter().all(is_own)) {
+        let is_own = |eviction: &Eviction| self.plot.gangs[eviction.victim].queue == self.plot.gangs[by].queue;
+        for Eviction { victim, .. } in
+            evictions.iter().filter(|eviction| !is_own(eviction) || evictions.iter().all(is_own))
+        {
             assert!(!fits_without(Some(*victim)), "promise 3: g{by} could spare g{victim}");
         }
         self.tally.note(Count::PreemptionsJudgedInFull);

@@ -28,7 +28,7 @@ impl Oracle {
         let (pod, gangs) = (&self.pods[name], &self.plot.gangs);
         let all_up = vec![super::facts::Node { is_up: true, ..Default::default() }; self.nodes.len()];
         let is_known = |gang: usize| gangs[gang].queue.is_some() || knowledge.covers(self.records[gang].came_at);
-        let known = Room::beside(&self.plot, &all_up, self.pods.values().filter(|own| is_known(own.gang)));
+        let known = Room::beside(&self.plot, &all_up, self.pods.values().filter(|pod| is_known(pod.gang)));
         let left = known.free[node] - pod.gpus;
         assert!(pod.gpus == 0 || left >= 0, "promise 6: {name} overcommits n{node}");
 
@@ -44,19 +44,19 @@ impl Oracle {
         // Another hero takes the room over, even if it doesn't stay.
         let has_next = |kept: &Kept| {
             let came_since =
-                |own: &usize| self.records[*own].came_at + Duration::from_secs(HOLD_ON_FAILURE) > kept.until;
+                |index: &usize| self.records[*index].came_at + Duration::from_secs(HOLD_ON_FAILURE) > kept.until;
             let mut others = (0..self.records.len()).filter(came_since).chain(self.present());
-            others.any(|own| own != kept.hero && gangs[own].is_hero())
+            others.any(|other| other != kept.hero && gangs[other].is_hero())
         };
         if self.kept.as_ref().is_some_and(|kept| kept.until <= self.now || has_next(kept)) {
             self.kept = None;
         }
         if let Some(kept) = self.kept.as_ref().filter(|_| !is_guest && pod.gpus > 0) {
-            let guests = self.pods.values().filter(|own| own.node == Some(node) && own.takes_room());
-            let is_going = |own: &&super::facts::Pod| own.state == State::Leaving || self.records[own.gang].has_left;
+            let guests = self.pods.values().filter(|pod| pod.node == Some(node) && pod.takes_room());
+            let is_going = |pod: &&super::facts::Pod| pod.state == State::Leaving || self.records[pod.gang].has_left;
             let lent: i64 = guests
-                .filter(|own| gangs[own.gang].is_preemptible || own.gang == kept.hero && is_going(own))
-                .map(|own| own.gpus)
+                .filter(|pod| gangs[pod.gang].is_preemptible || pod.gang == kept.hero && is_going(pod))
+                .map(|pod| pod.gpus)
                 .sum();
             assert!(left + lent >= kept.gpus[node], "promise 6: {name} gets the room of the hero g{}", kept.hero);
         }
@@ -109,7 +109,7 @@ impl Oracle {
     /// The scheduler can't help it if a write lands after its timeout, or a removal then takes a newer notice off.
     pub(super) fn note_warning(&mut self, name: &str, is_given: bool, sent_at: Time, was_late: bool) {
         let gang = index_of(name);
-        let has_other = self.pods.iter().any(|(own, pod)| own != name && pod.gang == gang && pod.evict_at.is_some());
+        let has_other = self.pods.iter().any(|(text, pod)| text != name && pod.gang == gang && pod.evict_at.is_some());
         let Record { warned_since: since, is_spared, .. } = &mut self.records[gang];
         *is_spared &= !is_given;
         *since = if is_given {

@@ -48,8 +48,9 @@ impl Oracle {
     pub(super) fn has_hero(&self) -> bool {
         let mut heroes = self.plot.gangs.iter().zip(&self.records).filter(|(gang, _)| gang.is_hero());
         self.has_policy
-            && heroes.any(|(_, own)| {
-                !own.has_left || self.now.since(own.stirred_at.max(self.calm_from)).as_secs() <= HOLD_ON_FAILURE + 1
+            && heroes.any(|(_, record)| {
+                !record.has_left
+                    || self.now.since(record.stirred_at.max(self.calm_from)).as_secs() <= HOLD_ON_FAILURE + 1
             })
     }
 

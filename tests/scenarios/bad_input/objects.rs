@@ -62,7 +62,8 @@ struct Stage {
 impl Stage {
     fn settle(&mut self, mut inputs: Vec<Input>) {
         for _ in 0..1000 {
-            let mut output = self.scheduler.step(self.now, inputs.drain(..).inspect(|own| self.reporter.observe(own)));
+            let mut output =
+                self.scheduler.step(self.now, inputs.drain(..).inspect(|input| self.reporter.observe(input)));
             self.reporter.note(self.now, &output, self.scheduler.cache());
             for (id, action) in output.actions.drain(..) {
                 inputs.push(Input::Done(id, Outcome::Done));
@@ -83,7 +84,8 @@ impl Stage {
     }
 
     fn effect_of(&mut self, action: Action) -> Option<Input> {
-        let object = self.objects.iter_mut().rfind(|own| own.kind() == Kind::Pod && own.meta == *action.object())?;
+        let object =
+            self.objects.iter_mut().rfind(|object| object.kind() == Kind::Pod && object.meta == *action.object())?;
         match (action, &mut object.body) {
             (Action::Bind { node, attempt, charge, .. }, Body::Pod(pod)) => {
                 (pod.node, pod.attempt, pod.charge) = (Some(node), Some(attempt), charge);
@@ -96,7 +98,7 @@ impl Stage {
 
     /// What kube-scheduler might ask about each pod.
     fn calls(&self) -> Vec<Input> {
-        let of_kind = |kind| self.objects.iter().filter(move |own| own.kind() == kind).map(|own| &own.meta);
+        let of_kind = |kind| self.objects.iter().filter(move |object| object.kind() == kind).map(|object| &object.meta);
         let offered = Arc::new(of_kind(Kind::Node).map(|meta| &meta.key.name).collect());
         let node = of_kind(Kind::Node).next().map(|meta| meta.key.name.clone()).unwrap_or_default();
         let victims = of_kind(Kind::Pod).map(|meta| meta.uid.clone()).take(2).collect();
@@ -196,11 +198,13 @@ fn every_annotation_and_label_that_is_read() {
         let damaged = (0..6).map(|_| {
             let (kind, mut object) = any_object(damage, scene, &kinds);
             let templates = ["/spec/template/metadata", "/spec/replicatedJobs/0/template/spec/template/metadata"];
-            let template = templates.into_iter().find(|own| object.pointer(own).is_some() && damage.one_in(2));
+            let template =
+                templates.into_iter().find(|template| object.pointer(template).is_some() && damage.one_in(2));
             let metadata = object.pointer_mut(template.unwrap_or("/metadata")).unwrap();
             // Those that it has are the ones that count for most.
-            let own: Vec<_> = keys.iter().filter(|(map, key)| metadata[map][key].is_string()).collect();
-            let (map, key) = *damage.rng.choice(own).filter(|_| damage.one_in(2)).unwrap_or_else(|| damage.pick(&keys));
+            let items: Vec<_> = keys.iter().filter(|(map, key)| metadata[map][key].is_string()).collect();
+            let (map, key) =
+                *damage.rng.choice(items).filter(|_| damage.one_in(2)).unwrap_or_else(|| damage.pick(&keys));
             let sample = metadata[map][key].as_str().unwrap_or(sample_for(key)).to_owned();
             metadata[map][key] = match damage.rng.u8(..20) {
                 0 => damage.rng.u8(..).into(),

@@ -17,12 +17,12 @@ pub type Scene = Vec<(Kind, Value, Object)>;
 
 pub fn scenes() -> Vec<Scene> {
     let scene = |world: World| {
-        let objects = Kind::ALL.iter().flat_map(|&kind| world.api.all(kind).map(move |own| (kind, own)));
-        objects.map(|(kind, own)| (kind, own.clone(), read(kind, own))).collect()
+        let objects = Kind::ALL.iter().flat_map(|&kind| world.api.all(kind).map(move |object| (kind, object)));
+        objects.map(|(kind, value)| (kind, value.clone(), read(kind, value))).collect()
     };
     let scenes: Vec<Scene> = [hero(), kueue(), volcano(), placement(), sets()].map(scene).into();
     for kind in Kind::ALL {
-        assert!(scenes.iter().flatten().any(|(own, ..)| own == kind), "no scene has a {kind:?}");
+        assert!(scenes.iter().flatten().any(|(other, ..)| other == kind), "no scene has a {kind:?}");
     }
     scenes
 }

@@ -57,8 +57,8 @@ fn a_record_is_ignored_or_written_so_that_it_reads_the_same() {
     try_cases(3000, |damage| {
         let text = damaged(damage, &samples);
         let (admission, charge) = (Admission::parse(&text), Charge::parse(&text));
-        assert_eq!(admission.and_then(|own| Admission::parse(&own.to_string())), admission);
-        assert_eq!(charge.as_ref().and_then(|own| Charge::parse(&own.to_string())), charge);
+        assert_eq!(admission.and_then(|admission| Admission::parse(&admission.to_string())), admission);
+        assert_eq!(charge.as_ref().and_then(|charge| Charge::parse(&charge.to_string())), charge);
         admission.is_some() || charge.is_some()
     });
 }

@@ -80,7 +80,8 @@ fn huge_quantities() {
 
 #[test]
 fn terminating_pods() {
-    let slow = |priority| move |own| ranked(own, priority).pod_spec(json!({"terminationGracePeriodSeconds": 60}));
+    let slow =
+        |priority| move |objects| ranked(objects, priority).pod_spec(json!({"terminationGracePeriodSeconds": 60}));
     each_way_with_queues(&ALL_FORMS, |way| {
         // With a second node, only the quota keeps the two apart.
         for node_count in [1, 2] {

@@ -23,9 +23,9 @@ fn eviction_for_nothing() {
     });
     // The victims would make room, and not quota.
     each_way_with_queues(&ALL_FORMS, |way| {
-        let own = |name, priority| way.queued("q", name, 1, at(priority, of_gpus(8)));
+        let item = |name, priority| way.queued("q", name, 1, at(priority, of_gpus(8)));
         let queue = way.queue("q", GPU, "16");
-        let mut world = World::new(cluster(nodes(3)).and(queue).and(own("low", LOW)).and(own("top", HIGH)));
+        let mut world = World::new(cluster(nodes(3)).and(queue).and(item("low", LOW)).and(item("top", HIGH)));
         world.create(way.queued("q", "mid", 2, at(MID, of_gpus(8))));
         way.midway(&mut world);
         world.waits_whole("mid", "QuotaExceeded");
@@ -119,8 +119,8 @@ fn full_rack_ruled_out() {
             world.pass(if node == "r0-0" { 600 } else { 10 });
         }
         way.midway(&mut world);
-        world.create(way.gang("high", 2, at(HIGH, |own| in_one_rack(way)(own.gpus(4)))));
-        let mut victims: Vec<_> = world.preemptions.iter().map(|own| own.victim.as_str()).collect();
+        world.create(way.gang("high", 2, at(HIGH, |objects| in_one_rack(way)(objects.gpus(4)))));
+        let mut victims: Vec<_> = world.preemptions.iter().map(|preempted| preempted.victim.as_str()).collect();
         victims.sort_unstable();
         assert_eq!((victims, world.racks_of("high")), (vec!["r1-0", "r1-1"], vec!["r1"; 2]));
     });

@@ -15,7 +15,10 @@ fn stream_of_small_jobs() {
     assert_eq!(["1m", "never"].map(|after| start(after, &big_pod, false)), [Some(240), None]);
     assert_eq!([false, true].map(|restarts| start("0s", &big_pod, restarts)), [Some(180); 2]);
     each_way(&ALL_FORMS, |way| {
-        assert_eq!(start("0s", &way.gang("large", 4, |own| ranked(of_cpus(2)(own), HIGH)), way.restarts), Some(180));
+        assert_eq!(
+            start("0s", &way.gang("large", 4, |objects| ranked(of_cpus(2)(objects), HIGH)), way.restarts),
+            Some(180)
+        );
     });
 }
 
@@ -101,7 +104,7 @@ fn says_nothing_useful() {
         assert_eq!(world.bound("train"), 2);
         let members = world.api.all(Kind::Pod).filter(|pod| gang_of(pod) == "train");
         let group = way.group_kind().map(|kind| world.object(kind, "train"));
-        assert!(members.chain(group).all(|own| !own["status"].to_string().contains("QuotaExceeded")));
+        assert!(members.chain(group).all(|member| !member["status"].to_string().contains("QuotaExceeded")));
         assert!(way.form != Form::Volcano || holds(group.unwrap(), "Scheduled").is_some());
     });
 }

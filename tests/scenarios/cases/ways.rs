@@ -117,8 +117,8 @@ impl Way {
             return volcano_queue(name).spec(json!({"capability": {resource: amount}}));
         }
         let covered = [GPU, "cpu", "memory"];
-        let quotas =
-            covered.map(|own| json!({"name": own, "nominalQuota": if own == resource { amount } else { "1P" }}));
+        let quotas = covered
+            .map(|covered| json!({"name": covered, "nominalQuota": if covered == resource { amount } else { "1P" }}));
         let group = json!({"coveredResources": covered, "flavors": [{"name": DEFAULT_FLAVOR, "resources": quotas}]});
         let preemption = json!({"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"});
         kueue_queue(name, 0).spec_of("ClusterQueue", json!({"resourceGroups": [group], "preemption": preemption}))
@@ -171,8 +171,8 @@ impl World {
 
     /// Makes those of the objects again that have gone, as an operator does with its pods.
     pub fn make_again(&mut self, objects: &Objects) {
-        let is_gone = |own: &&Value| {
-            self.api.get(Kind::of(text(&own["apiVersion"]), text(&own["kind"])).unwrap(), name(own)).is_none()
+        let is_gone = |value: &&Value| {
+            self.api.get(Kind::of(text(&value["apiVersion"]), text(&value["kind"])).unwrap(), name(value)).is_none()
         };
         self.create(objects.iter().filter(is_gone).cloned().map(Objects::from).collect());
     }
@@ -186,7 +186,7 @@ impl World {
 
     /// How many pods were preempted, by deleting them or by suspending their owner.
     pub fn evictions(&self) -> usize {
-        self.preemptions.iter().map(|own| own.pods).sum::<usize>().max(self.api.evicted.len())
+        self.preemptions.iter().map(|preempted| preempted.pods).sum::<usize>().max(self.api.evicted.len())
     }
 
     /// What its waiting pods say. A suspended gang has only its Events.

@@ -18,7 +18,7 @@ fn it_starts_when_those_that_run_and_those_ahead_have_had_their_time() {
     let expected = [60, 90].map(|minutes| world.in_minutes(minutes));
     world.create(queued_job("first", 2, "a").spec(json!({"activeDeadlineSeconds": 1800})));
     world.create(queued_job("second", 2, "a").and(queued_job("third", 1, "a")));
-    assert_eq!(["job/first", "job/second"].map(|own| estimate(&mut world, own)["startsAt"].clone()), expected);
+    assert_eq!(["job/first", "job/second"].map(|text| estimate(&mut world, text)["startsAt"].clone()), expected);
     assert_eq!(estimate(&mut world, "job/third")["whyNot"], "Undeclared", "the second declares nothing");
 }
 
@@ -41,7 +41,7 @@ fn room_that_will_be_saved_up_for_a_large_gang_delays_a_later_one() {
     for (name, size, runtime) in [("large", 2, "1h"), ("slow", 1, "5h"), ("quick", 1, "1h")] {
         world.create(declaring(job(name, size), runtime));
     }
-    let starts = ["job/large", "job/slow", "job/quick"].map(|own| estimate(&mut world, own)["startsAt"].clone());
+    let starts = ["job/large", "job/slow", "job/quick"].map(|text| estimate(&mut world, text)["startsAt"].clone());
     assert_eq!(starts, expected, "only the quick one ends in time to backfill");
 }
 
@@ -51,7 +51,7 @@ fn a_victim_that_comes_back_is_counted() {
     let mut world = World::new(nodes(2).and(running));
     let expected = [60, 120 + 600].map(|minutes| world.in_minutes(minutes));
     world.create(priority(declaring(job("urgent", 2), "1h"), 10).and(job("last", 2)));
-    assert_eq!(["job/urgent", "job/last"].map(|own| estimate(&mut world, own)["startsAt"].clone()), expected);
+    assert_eq!(["job/urgent", "job/last"].map(|text| estimate(&mut world, text)["startsAt"].clone()), expected);
 }
 
 #[test]

@@ -26,11 +26,11 @@ fn strict(objects: Objects) -> Objects {
 }
 
 fn names(others: &Value) -> Vec<&str> {
-    others["first"].as_array().unwrap().iter().map(|own| text(&own["name"])).collect()
+    others["first"].as_array().unwrap().iter().map(|value| text(&value["name"])).collect()
 }
 
 fn remedies(answer: &Value) -> Vec<&str> {
-    answer["remedies"].as_array().unwrap().iter().map(|own| text(&own["message"])).collect()
+    answer["remedies"].as_array().unwrap().iter().map(|value| text(&value["message"])).collect()
 }
 
 impl World {
@@ -46,7 +46,7 @@ impl World {
         let events = self.api.events.iter().filter(is_own);
         events
             .filter(|event| event["involvedObject"]["name"] == about.as_str())
-            .for_each(|own| namespace.add_event(own));
+            .for_each(|event| namespace.add_event(event));
         namespace.answer(&target, self.api.now)
     }
 
@@ -67,7 +67,7 @@ impl World {
     /// With the default configuration, whichever the scheduler has.
     fn answer_for_admin(&self, workload: &str) -> Answer {
         let mut answer = self.in_namespace("default", workload, &[]).unwrap();
-        let objects = Kind::ALL.iter().flat_map(|&kind| self.api.all(kind).map(move |own| read(kind, own)));
+        let objects = Kind::ALL.iter().flat_map(|&kind| self.api.all(kind).map(move |object| read(kind, object)));
         if answer.wants_cluster() {
             answer.add_cluster(objects.collect(), &Config::default());
         } else if answer.wants_nodes() {

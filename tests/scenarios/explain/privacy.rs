@@ -12,7 +12,8 @@ fn theirs(objects: Objects) -> Objects {
 fn shared(cluster_queues: impl Fn(Objects) -> Objects) -> World {
     let queues = cluster_queue("a", 16).and(cluster_queue("b", 16)).and(cluster_queue("hero", 0)).in_cohort("lab");
     let queues = preempting(queues, json!({"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"}));
-    let locals = theirs(["a", "b", "hero"].map(|own| local_queue(&format!("their-{own}"), own)).into_iter().collect());
+    let locals =
+        theirs(["a", "b", "hero"].map(|text| local_queue(&format!("their-{text}"), text)).into_iter().collect());
     let mut world = World::new(nodes(4).and(flavor(DEFAULT_FLAVOR)).and(cluster_queues(queues)).and(locals));
     world.create(local_queue("a", "a"));
     world.slow_shutdown = true;
@@ -26,7 +27,7 @@ impl World {
         self.pass(31);
         let objects = Kind::ALL.iter().flat_map(|&kind| self.api.all(kind)).chain(&self.api.events);
         let mut seen: String =
-            objects.filter(|own| own["metadata"]["namespace"] == "default").map(Value::to_string).collect();
+            objects.filter(|object| object["metadata"]["namespace"] == "default").map(Value::to_string).collect();
         seen += &self.explain_to_user("job/own").to_string();
         assert!(seen.contains(expected), "{expected} is not in {seen}");
         assert!(!seen.contains(SECRET), "{seen}");
@@ -82,7 +83,7 @@ fn a_name_in_an_event_of_an_earlier_release_is_not_passed_on() {
     world.slow_shutdown = false;
     world.create(theirs(queued_job(SECRET, 2, "their-b")));
     world.pass(2);
-    let event = world.api.events.iter_mut().find(|own| own["reason"] == "Preempted").unwrap();
+    let event = world.api.events.iter_mut().find(|event| event["reason"] == "Preempted").unwrap();
     event["message"] = format!("Preempted by Job rival/{SECRET}").into();
     let answer = world.explain_to_user("job/own").to_string();
     assert!(answer.contains("It was preempted") && !answer.contains(SECRET), "{answer}");

@@ -116,7 +116,7 @@ fn gangs_of_one_second_keep_the_order_that_the_scheduler_gave_them() {
     let mut world = World::new(nodes(1).and(pod("busy")).and(pod("c")).and(pod("b")).and(pod("a")));
     world.pass(2);
     world.change(Kind::Pod, "c", |pod| pod["metadata"]["labels"]["edited"] = "later".into());
-    assert_eq!(["pod/c", "pod/b", "pod/a"].map(|own| world.explain(own)["queue"]["place"].clone()), [1, 2, 3]);
+    assert_eq!(["pod/c", "pod/b", "pod/a"].map(|text| world.explain(text)["queue"]["place"].clone()), [1, 2, 3]);
 }
 
 #[test]

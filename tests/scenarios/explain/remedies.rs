@@ -35,7 +35,7 @@ fn a_gang_without_room_is_told_how_many_pods_fit_and_how_many_nodes_it_lacks() {
 #[test]
 fn nodes_are_counted_for_those_ahead_too() {
     let mut world = World::new(nodes(3).and(job("busy", 3)));
-    [job("first", 3), job("second", 2), job("third", 3)].into_iter().for_each(|own| world.create(own));
+    [job("first", 3), job("second", 2), job("third", 3)].into_iter().for_each(|objects| world.create(objects));
     let answer = world.explain("job/third");
     assert_eq!(answer["queue"], json!({"name": "the built-in queue default", "place": 3, "waiting": 3, "priority": 0}));
     assert_eq!(names(&answer["ahead"]), ["first", "second"]);
@@ -153,7 +153,7 @@ fn held_room_is_open_to_short_or_preemptible_work() {
     world.create(job("small", 1));
     let answer = world.explain("job/small");
     assert_eq!(answer["reason"]["code"], "Held");
-    let kinds: Vec<_> = answer["remedies"].as_array().unwrap().iter().map(|own| text(&own["kind"])).collect();
+    let kinds: Vec<_> = answer["remedies"].as_array().unwrap().iter().map(|value| text(&value["kind"])).collect();
     assert_eq!(kinds, ["DeclareRuntime", "Preemptible", "HigherPriority", "MoreNodes"]);
     assert_eq!((names(&answer["blockers"])[0], &answer["blockers"]["first"][0]["heldFor"]), ("large", &json!(true)));
     assert_eq!(answer["remedies"][0]["runtime"], "44m");

@@ -59,7 +59,7 @@ fn a_job_that_its_user_paused_is_told_from_one_that_waits_suspended() {
     let mut world = World::new(team(2, 8).and(job("never", 1).spec(json!({"suspend": true}))));
     world.create(queued_job("paused", 1, "a"));
     world.change(Kind::Job, "paused", |job| job["spec"]["suspend"] = true.into());
-    ["job/never", "job/paused"].into_iter().for_each(|own| is(&mut world, own, "Paused", "suspended by its user"));
+    ["job/never", "job/paused"].into_iter().for_each(|text| is(&mut world, text, "Paused", "suspended by its user"));
 
     world.create(local_queue("default", "a").and(job("large", 2).spec(json!({"suspend": true}))));
     assert_eq!(world.explain_without("job/large", &[Kind::LocalQueue])["reason"]["code"], "NeverFits");
@@ -82,7 +82,9 @@ fn failures_surplus_and_missing_objects() {
     world.end_pod("crash", "Failed");
     is(&mut world, "pod/crash", "Failed", "has failed");
     assert_eq!(world.explain("pg/missing")["reason"]["code"], "PodGroupNotFound");
-    assert!(["job/crash", "pg/crash", "pod/none"].iter().all(|own| world.in_namespace("default", own, &[]).is_none()));
+    assert!(
+        ["job/crash", "pg/crash", "pod/none"].iter().all(|text| world.in_namespace("default", text, &[]).is_none())
+    );
     world.create(volcano_group("soft", 1).and(pods("soft", 3).in_volcano_group("soft")));
     is(&mut world, "pg/soft", "Running", "1 pod above the minimum waits; ask about pod/soft-2");
     assert_eq!(world.explain("pod/soft-2")["reason"]["code"], "NoFit");

@@ -82,7 +82,7 @@ impl Rig {
 
     pub fn due(&self) -> Vec<String> {
         self.api.names(Kind::Pod, |pod| {
-            let is_due = match self.resting.get(text(&pod["metadata"]["uid"])).map(|own| &own.1) {
+            let is_due = match self.resting.get(text(&pod["metadata"]["uid"])).map(|resting| &resting.1) {
                 None => true,
                 Some(Rest::Refused(seen)) => pod["metadata"]["annotations"][WOKEN] != *seen,
                 Some(Rest::Unfit) => !self.offer(pod).is_empty(),
@@ -106,7 +106,7 @@ impl Rig {
             for other in self.api.all(Kind::Pod).filter(|other| !has_ended(other)) {
                 let assumed = self.resting.get(text(&other["metadata"]["uid"]));
                 if other["spec"]["nodeName"] == name(node)
-                    || matches!(assumed, Some((_, Rest::Binding(_, own))) if own == name(node))
+                    || matches!(assumed, Some((_, Rest::Binding(_, text))) if text == name(node))
                 {
                     (0..2).for_each(|index| free[index] -= asks(other)[index] as i64);
                 }
@@ -133,7 +133,7 @@ impl Rig {
         let (meta, pod) = self.shown(pod);
         let id = self.send(call(meta, pod));
         self.settle();
-        self.answers.extract_if(.., |(own, _)| *own == id).next().map(|(_, answer)| answer)
+        self.answers.extract_if(.., |(count, _)| *count == id).next().map(|(_, answer)| answer)
     }
 
     pub fn filter(&mut self, pod: &str, nodes: &[&str]) -> Option<Answer> {
@@ -160,7 +160,7 @@ impl Rig {
         else {
             panic!("no verdict")
         };
-        allowed.into_iter().map(|own| own.node.to_string()).collect()
+        allowed.into_iter().map(|eviction| eviction.node.to_string()).collect()
     }
 
     pub fn try_pod(&mut self, name: &str) {
@@ -174,7 +174,7 @@ impl Rig {
         let id = self.send(ExtenderRequest::Filter { meta, pod, offered: Arc::new(offered.iter().collect()) });
 
         // It does nothing else until it has the answer, or gives up.
-        let answer = self.answers.extract_if(.., |(own, _)| *own == id).next();
+        let answer = self.answers.extract_if(.., |(count, _)| *count == id).next();
         match answer {
             Some((_, answer)) => self.go_on(name, &offered, answer, woken),
             None => {
@@ -216,7 +216,7 @@ impl Rig {
     pub fn take_answers(&mut self) {
         for (id, answer) in std::mem::take(&mut self.answers) {
             let found = self.resting.iter().find_map(|(uid, (pod, rest))| match rest {
-                Rest::Binding(own, node) if *own == id => Some((uid.clone(), pod.clone(), node.clone())),
+                Rest::Binding(count, node) if *count == id => Some((uid.clone(), pod.clone(), node.clone())),
                 _ => None,
             });
             let Some((uid, pod, node)) = found else { continue };
@@ -224,10 +224,10 @@ impl Rig {
             let bound_to = self
                 .api
                 .get(Kind::Pod, &pod)
-                .filter(|own| own["metadata"]["uid"] == uid)
-                .map(|own| own["spec"]["nodeName"].clone());
+                .filter(|api| api["metadata"]["uid"] == uid)
+                .map(|api| api["spec"]["nodeName"].clone());
             match answer {
-                Answer::Node(_) => assert!(bound_to.is_none_or(|own| own == node), "{pod} is said to be on {node}"),
+                Answer::Node(_) => assert!(bound_to.is_none_or(|bound| bound == node), "{pod} is said to be on {node}"),
                 Answer::Pass(_) if bound_to.is_some() => {
                     self.api.change(Kind::Pod, &pod, |pod| pod["spec"]["nodeName"] = node.into())
                 }

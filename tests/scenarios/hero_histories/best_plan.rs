@@ -64,7 +64,8 @@ impl<'a> Judge<'a> {
     pub fn losses(&self, gang: usize) -> Vec<Vec<&Seat>> {
         let (spec, seats) = (&self.cluster.setup.gangs[gang], Vec::from_iter(self.cluster.seats_of(gang)));
         let is_allowed = |lost: &Vec<&Seat>| lost.len() == seats.len() || seats.len() - lost.len() >= spec.minimum;
-        let subset = |bits: u32| (0..seats.len()).filter(|own| bits >> own & 1 == 1).map(|own| seats[own]).collect();
+        let subset =
+            |bits: u32| (0..seats.len()).filter(|index| bits >> index & 1 == 1).map(|index| seats[index]).collect();
         let is_donors = spec.queue.is_some_and(|queue| self.cluster.setup.is_donor(0, queue));
         (1..1 << seats.len()).filter(|_| is_donors).map(subset).filter(is_allowed).collect()
     }

@@ -20,7 +20,8 @@ impl History {
     }
 
     pub fn heroes(&self) -> Vec<usize> {
-        let is_hero = |gang: &usize| self.setup.gangs[*gang].queue.is_some_and(|own| own < self.setup.policies.len());
+        let is_hero =
+            |gang: &usize| self.setup.gangs[*gang].queue.is_some_and(|queue| queue < self.setup.policies.len());
         self.present().into_iter().filter(is_hero).collect()
     }
 

@@ -85,8 +85,8 @@ impl History {
 
         let gangs = &self.setup.gangs;
         let lost = if eviction.whole { self.admitted(victim) } else { eviction.pods as i64 };
-        let of_queue = (0..gangs.len()).filter(|&own| gangs[own].queue == Some(queue));
-        let used: i64 = of_queue.map(|own| self.admitted(own) * gangs[own].gpus).sum();
+        let of_queue = (0..gangs.len()).filter(|&index| gangs[index].queue == Some(queue));
+        let used: i64 = of_queue.map(|index| self.admitted(index) * gangs[index].gpus).sum();
         let (left, floor) = (used - lost * gangs[victim].gpus, self.setup.floor(policy, queue));
         assert!(lost == 0 || left >= floor, "without g{victim}, q{queue} has {left} GPUs, and its floor is {floor}");
     }
@@ -109,8 +109,8 @@ impl History {
         let members: Vec<&Value> = api.all(Kind::Pod).filter(|pod| gang_of(pod) == victim).collect();
         let runs =
             members.iter().any(|pod| pod["spec"]["nodeName"].is_string() && !has_ended(pod) && !is_terminating(pod));
-        let status = api.get(Kind::HeroPolicy, &format!("p{policy}")).map(|own| &own["status"]);
-        let has_started = self.has_faults || status.is_some_and(|own| own["plan"]["keptPods"].as_u64() > Some(0));
+        let status = api.get(Kind::HeroPolicy, &format!("p{policy}")).map(|api| &api["status"]);
+        let has_started = self.has_faults || status.is_some_and(|status| status["plan"]["keptPods"].as_u64() > Some(0));
         if notice.is_zero() || *pods == 0 || !runs || self.setup.gangs[index_of(victim)].is_preemptible && has_started {
             return;
         }
@@ -148,12 +148,14 @@ impl History {
         for node in self.world.api.all(Kind::Node) {
             let has_former_hero = former.iter().any(|gang| self.world.nodes_of(gang).contains(&name(node)));
             let hold = annotation(node, HOLD).filter(|hold| hold.contains("pods=") || !has_former_hero);
-            let hold = hold.map(|own| own.split([',', '=']).nth(1).unwrap());
+            let hold = hold.map(|hold| hold.split([',', '=']).nth(1).unwrap());
             marks.extend(hold.map(|plan| (format!("the hold on {}", name(node)), plan)));
-            let taints = node["spec"]["taints"].as_array().into_iter().flatten().filter(|own| own["key"] == HOLD_TAINT);
+            let taints =
+                node["spec"]["taints"].as_array().into_iter().flatten().filter(|value| value["key"] == HOLD_TAINT);
             marks.extend(taints.map(|taint| (format!("the taint on {}", name(node)), text(&taint["value"]))));
         }
-        for object in [Kind::Pod, Kind::Job, Kind::VolcanoPodGroup].into_iter().flat_map(|own| self.world.api.all(own))
+        for object in
+            [Kind::Pod, Kind::Job, Kind::VolcanoPodGroup].into_iter().flat_map(|kind| self.world.api.all(kind))
         {
             let Some(time) = annotation(object, EVICT_AT).map(|time| parse_time(time).unwrap()) else { continue };
             // A restart adds up to 10 s.
@@ -186,7 +188,14 @@ impl History {
     /// No hero is left, and no gang starves.
     pub fn assert_all_is_given_back(&mut self) {
         assert_eq!(self.marks(), []);
-        for report in self.world.scheduler.queue_reports().queues.iter().filter(|own| own.key.name.starts_with('q')) {
+        for report in self
+            .world
+            .scheduler
+            .queue_reports()
+            .queues
+            .iter()
+            .filter(|queue_report| queue_report.key.name.starts_with('q'))
+        {
             let stated = self.setup.queues[index_of(&report.key.name)].nominal;
             let nominal = report.lines.iter().find(|line| line.resource == GPU).and_then(|line| line.nominal);
             assert_eq!(nominal.unwrap_or(0), stated.into(), "the quota of {}", report.key);

@@ -31,7 +31,7 @@ impl<'a> Cluster<'a> {
         let mut cluster = Cluster { setup, seats: Vec::new(), free, used: vec![0; setup.queues.len()] };
         for pod in api.all(Kind::Pod).filter(|pod| !has_ended(pod) && !is_terminating(pod)) {
             let Some(node) = pod["spec"]["nodeName"].as_str().map(index_of) else { continue };
-            let since = holds(pod, "PodScheduled").map(|own| parse_time(text(&own["lastTransitionTime"])).unwrap());
+            let since = holds(pod, "PodScheduled").map(|hold| parse_time(text(&hold["lastTransitionTime"])).unwrap());
             let seat = Seat { pod: name(pod).into(), gang: index_of(name(pod)), node, since: since.unwrap_or(api.now) };
             cluster.charge(&seat, 1);
             cluster.seats.push(seat);
@@ -66,6 +66,11 @@ impl<'a> Cluster<'a> {
         let queues = || self.setup.queues.iter().zip(0..);
         let after = |queue: usize| self.used[queue] + if gang.queue == Some(queue) { gang.need() } else { 0 };
         let taken: i64 = queues().map(|(queue, index)| after(index).max(queue.guarantee)).sum();
-        taken <= if self.setup.is_volcano { self.setup.capacity() } else { queues().map(|(own, _)| own.nominal).sum() }
+        taken
+            <= if self.setup.is_volcano {
+                self.setup.capacity()
+            } else {
+                queues().map(|(queue, _)| queue.nominal).sum()
+            }
     }
 }

@@ -12,8 +12,9 @@ impl Setup {
     pub fn draw(rng: &mut Rng, nodes: RangeInclusive<usize>, policies: usize) -> Setup {
         let mut setup = Setup { is_volcano: rng.bool(), ..Setup::default() };
         let (count, racks) = (rng.usize(nodes), rng.usize(1..=3));
-        setup.nodes =
-            (0..count).map(|own| Node { gpus: pick(rng, [8, 8, 8, 4]), rack: own % racks, is_down: false }).collect();
+        setup.nodes = (0..count)
+            .map(|index| Node { gpus: pick(rng, [8, 8, 8, 4]), rack: index % racks, is_down: false })
+            .collect();
         setup.queues = vec![Queue::default(); policies];
         let weights: Vec<i64> = (0..rng.usize(2..=4)).map(|_| rng.i64(1..=4)).collect();
         for weight in &weights {

@@ -13,7 +13,7 @@ use crate::chance::{assert_judged, one_in, play};
 
 struct Case {
     gangs: usize,
-    own: Harm,
+    actual: Harm,
     best: Harm,
 }
 
@@ -55,9 +55,9 @@ impl History {
         assert!(judge.has_quota(), "the hero takes quota that is not to be taken");
         assert!(judge.keeps_floors(&victims), "{victims:?} break a floor");
         assert_none_can_be_spared(&judge, &victims);
-        let own = judge.harm(&victims);
-        let best = judge.least_harm(Some(own.clone()))?;
-        (!victims.is_empty()).then_some(Case { gangs: setup.gangs.len(), own, best })
+        let harm = judge.harm(&victims);
+        let best = judge.least_harm(Some(harm.clone()))?;
+        (!victims.is_empty()).then_some(Case { gangs: setup.gangs.len(), actual: harm, best })
     }
 }
 
@@ -65,7 +65,7 @@ impl History {
 fn assert_none_can_be_spared(judge: &Judge, victims: &[&Seat]) {
     for gang in victims.iter().map(|seat| seat.gang) {
         let (lost, others): (Vec<&Seat>, Vec<&Seat>) = victims.iter().partition(|seat| seat.gang == gang);
-        let is_part = |less: &Vec<&Seat>| less.iter().all(|own| lost.iter().any(|seat| seat.pod == own.pod));
+        let is_part = |less: &Vec<&Seat>| less.iter().all(|other| lost.iter().any(|seat| seat.pod == other.pod));
         for less in judge.losses(gang).into_iter().chain([Vec::new()]).filter(is_part) {
             let would_do = less.len() < lost.len() && judge.makes_room(&[&others[..], &less].concat());
             assert!(!would_do, "g{gang} loses {lost:?}, and {less:?} would do");
@@ -88,10 +88,10 @@ fn assert_close_to_the_best(usual: u64, nodes: RangeInclusive<usize>) {
         History::new(seed, "never", draw).compare()
     };
     let cases: Vec<Case> = play(usual, compare).into_iter().flatten().collect();
-    let as_even: Vec<&Case> = cases.iter().filter(|case| case.own.shortfalls == case.best.shortfalls).collect();
-    let gap = |case: &Case| case.own.shortfalls[0] - case.best.shortfalls[0];
+    let as_even: Vec<&Case> = cases.iter().filter(|case| case.actual.shortfalls == case.best.shortfalls).collect();
+    let gap = |case: &Case| case.actual.shortfalls[0] - case.best.shortfalls[0];
     let (gap, worst_gap) = mean_and_worst(&Vec::from_iter(cases.iter().map(gap)));
-    let excess = |case: &&Case| case.own.lost as f64 / case.best.lost as f64 - 1.0;
+    let excess = |case: &&Case| case.actual.lost as f64 / case.best.lost as f64 - 1.0;
     let (excess, worst_excess) = mean_and_worst(&Vec::from_iter(as_even.iter().map(excess)));
     println!(
         "{nodes:?} nodes, up to {} gangs: of {} plans, {} are the most even, and {} the best. The donor that is hit \
@@ -100,7 +100,7 @@ fn assert_close_to_the_best(usual: u64, nodes: RangeInclusive<usize>) {
         cases.iter().map(|case| case.gangs).max().unwrap_or(0),
         cases.len(),
         as_even.len(),
-        cases.iter().filter(|case| case.own == case.best).count(),
+        cases.iter().filter(|case| case.actual == case.best).count(),
     );
     assert_judged("plans that are as even as the best", as_even.len(), usual as usize / 3, usual);
     assert!(gap <= 0.02 && excess <= 0.05);

@@ -20,7 +20,9 @@ impl Setup {
     /// All but the gangs.
     pub fn manifests(&self) -> Objects {
         let nodes = self.nodes.iter().enumerate();
-        let nodes = nodes.map(|(index, own)| in_rack(node(&format!("n{index}")).gpus(own.gpus as u32), own.rack));
+        let nodes = nodes.map(|(index, other_node)| {
+            in_rack(node(&format!("n{index}")).gpus(other_node.gpus as u32), other_node.rack)
+        });
         let queues = (0..self.queues.len()).map(|queue| self.queue_manifest(queue));
         let policies = (0..self.policies.len()).map(|policy| self.policy_manifest(policy));
         nodes.chain([network(), flavor(DEFAULT_FLAVOR)]).chain(queues).chain(policies).collect()
@@ -46,12 +48,12 @@ impl Setup {
         let mut spec = json!({
                     "queue": {"kind": if self.is_volcano { "Queue" } else { "ClusterQueue" }, "name": format!("q{index}")},
                     "namespaceSelector": {},
-                    "donors": policy.donors.as_ref().map(|donors| Vec::from_iter(donors.iter().map(|own| format!("q{own}")))),
+                    "donors": policy.donors.as_ref().map(|donors| Vec::from_iter(donors.iter().map(|donor| format!("q{donor}")))),
                     "floors": floors,
                     "notice": seconds(policy.notice),
                     "spares": policy.spares,
                     "holdOnFailure": seconds(policy.hold_on_failure),
-                    "window": window.map(|own| json!({"start": format_time(own.start), "end": format_time(own.end)})),
+                    "window": window.map(|window| json!({"start": format_time(window.start), "end": format_time(window.end)})),
                     "drainAhead": window.map(|_| seconds(policy.drain_ahead)),
                     "dryRun": policy.is_dry_run,
         });

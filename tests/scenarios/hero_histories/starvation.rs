@@ -26,7 +26,8 @@ enum Quota {
 }
 
 fn draw_setup(rng: &mut Rng, quota: Quota) -> Setup {
-    let nodes: Vec<Node> = (0..rng.usize(4..=6)).map(|own| Node { gpus: 8, rack: own / 4, is_down: false }).collect();
+    let nodes: Vec<Node> =
+        (0..rng.usize(4..=6)).map(|index| Node { gpus: 8, rack: index / 4, is_down: false }).collect();
     let all = 8 * nodes.len() as i64;
     let nominals = match quota {
         Quota::Plenty => vec![10 * all],

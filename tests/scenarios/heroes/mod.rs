@@ -71,7 +71,8 @@ impl World {
 
     /// The first letter of each victim's name, which is its team, sorted.
     fn donors_of_victims(&self) -> String {
-        let mut teams: Vec<char> = self.preemptions.iter().filter_map(|own| own.victim.chars().next()).collect();
+        let mut teams: Vec<char> =
+            self.preemptions.iter().filter_map(|preempted| preempted.victim.chars().next()).collect();
         teams.sort_unstable();
         teams.into_iter().collect()
     }

@@ -27,7 +27,7 @@ fn started(way: Way, node_count: usize) -> World {
 
 impl World {
     fn member_on(&self, node: &str) -> String {
-        let place = self.nodes_of("train").iter().position(|own| *own == node);
+        let place = self.nodes_of("train").iter().position(|other| *other == node);
         self.bound_pods("train").swap_remove(place.expect("a member on that node"))
     }
 

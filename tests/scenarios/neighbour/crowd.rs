@@ -109,7 +109,7 @@ impl Crowd {
 
     /// When each request of that kind was sent.
     pub fn times(&self, kind: Request) -> Vec<Time> {
-        self.sent.iter().filter(|(_, own)| *own == kind).map(|(time, _)| *time).collect()
+        self.sent.iter().filter(|(_, request)| *request == kind).map(|(time, _)| *time).collect()
     }
 
     fn change_if_current(&mut self, name: &str, version: &str, change: impl FnOnce(&mut Pod)) -> Outcome {

@@ -36,16 +36,16 @@ impl World {
         self.restart();
         self.pass(HOURS);
         let mut told: Vec<_> =
-            self.api.events[events..].iter().map(|own| text(&own["involvedObject"]["name"])).collect();
+            self.api.events[events..].iter().map(|event| text(&event["involvedObject"]["name"])).collect();
         told.sort_unstable();
         let events = told.len();
-        told.retain(|name| !in_line.iter().any(|own| name.split('-').next() == Some(own)));
+        told.retain(|name| !in_line.iter().any(|text| name.split('-').next() == Some(text)));
         let on_groups = in_line.len() - (events - told.len());
         let retold: Vec<_> = retold.iter().copied().filter(|name| !in_line.contains(name)).collect();
         assert_eq!(told, retold, "after a restart");
         // The work that a hero's plan would cost has grown meanwhile. The journal begins with the kill.
         let done = &self.journal[actions + 1..];
-        assert!(done.len() <= 1 && done.iter().all(|own| own.contains("Publish")), "{done:?}");
+        assert!(done.len() <= 1 && done.iter().all(|done| done.contains("Publish")), "{done:?}");
         assert_eq!(self.status_writes, status_writes + retold.len() + in_line.len());
         // A write of what an object says already makes no new version.
         assert!(self.api.version <= version + (done.len() + on_groups) as u64);
@@ -66,10 +66,11 @@ fn gangs_that_run_have_finished_or_wait_for_any_reason_cost_no_write() {
         let mut world = World::configured(settings, cluster(racks(&[3, 3])).and(queues).and(gang("small", "done", 2)));
         world.finish("done");
         world.create(gang("small", "running", 2));
-        let with = |name, spec: serde_json::Value| way.queued("large", name, 2, move |own| own.pod_spec(spec.clone()));
-        let in_rack = |own: Objects| match way.has_owner() {
-            true => own.spec(json!({"template": {"metadata": {"annotations": {REQUIRED: "rack"}}}})),
-            false => own.annotation(REQUIRED, "rack"),
+        let with =
+            |name, spec: serde_json::Value| way.queued("large", name, 2, move |objects| objects.pod_spec(spec.clone()));
+        let in_rack = |objects: Objects| match way.has_owner() {
+            true => objects.spec(json!({"template": {"metadata": {"annotations": {REQUIRED: "rack"}}}})),
+            false => objects.annotation(REQUIRED, "rack"),
         };
         world.create(pod("resident").foreign().on_node("r1-0"));
         let waiting = [

@@ -33,8 +33,8 @@ fn a_bad_regular_expression_until_it_is_corrected() {
          expression (unclosed group). An administrator must correct that."
     );
     let mut world = World::new(node("spare-0").and(node("spare-1")).and(objects));
-    world.change(Kind::HyperNode, "spare", |own| {
-        own["spec"]["members"][0]["selector"]["regexMatch"]["pattern"] = "^spare-".into()
+    world.change(Kind::HyperNode, "spare", |world| {
+        world["spec"]["members"][0]["selector"]["regexMatch"]["pattern"] = "^spare-".into()
     });
     assert_eq!(world.bound("train"), 2);
 }

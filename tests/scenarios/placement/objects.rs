@@ -109,9 +109,9 @@ pub fn mounting(claims: impl IntoIterator<Item = String>) -> Value {
 impl World {
     /// Binds the claim if the scheduler has chosen a volume or a node for it.
     pub fn bind_claim(&mut self, claim: &str) {
-        let own = self.object(Kind::Claim, claim).clone();
-        if !own["metadata"]["annotations"][SELECTED_NODE].is_null() {
-            let reference = json!({"namespace": "default", "name": claim, "uid": own["metadata"]["uid"]});
+        let value = self.object(Kind::Claim, claim).clone();
+        if !value["metadata"]["annotations"][SELECTED_NODE].is_null() {
+            let reference = json!({"namespace": "default", "name": claim, "uid": value["metadata"]["uid"]});
             self.create_unnoticed(
                 volume(&format!("new-{claim}"), 99, None).with(json!({"spec": {"claimRef": reference}})),
             );
@@ -143,22 +143,24 @@ impl World {
 
     /// Creates, changes and removes objects as far as the two lists differ.
     pub fn replace(&mut self, old: &Objects, new: &Objects) {
-        let key = |own: &Value| (Kind::of(text(&own["apiVersion"]), text(&own["kind"])).unwrap(), name(own).to_owned());
-        for (kind, name) in old.iter().map(key).filter(|gone| new.iter().all(|own| key(own) != *gone)) {
+        let key = |value: &Value| {
+            (Kind::of(text(&value["apiVersion"]), text(&value["kind"])).unwrap(), name(value).to_owned())
+        };
+        for (kind, name) in old.iter().map(key).filter(|gone| new.iter().all(|new| key(new) != *gone)) {
             self.api.remove(kind, &name);
         }
-        for changed in new.iter().filter(|own| old.iter().all(|old| old != *own)) {
+        for changed in new.iter().filter(|new| old.iter().all(|old| old != *new)) {
             let (kind, name) = key(changed);
             if self.api.get(kind, &name).is_none() {
                 self.api.create(changed);
                 continue;
             }
-            self.api.change(kind, &name, |own| {
+            self.api.change(kind, &name, |api| {
                 if let labels @ Value::Object(_) = &changed["metadata"]["labels"] {
-                    own["metadata"]["labels"] = labels.clone();
+                    api["metadata"]["labels"] = labels.clone();
                 }
                 for field in ["spec", "status"].into_iter().filter(|field| !changed[field].is_null()) {
-                    own[field] = changed[field].clone();
+                    api[field] = changed[field].clone();
                 }
             });
         }

@@ -8,7 +8,7 @@ use super::objects::*;
 use crate::world::World;
 
 fn counts(world: &World, gang: &str) -> [usize; 4] {
-    ["r0", "r1", "r2", "r3"].map(|rack| world.racks_of(gang).iter().filter(|own| **own == rack).count())
+    ["r0", "r1", "r2", "r3"].map(|rack| world.racks_of(gang).iter().filter(|other| **other == rack).count())
 }
 
 fn placed(sizes: &[usize], gang: Objects) -> [usize; 4] {

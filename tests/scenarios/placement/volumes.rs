@@ -95,7 +95,7 @@ fn a_node_takes_no_more_volumes_than_its_driver_allows() {
         "NeverFits: 2 of 3 pods fit, even on the empty cluster; 1 more suitable node with 1 nvidia.com/gpu is \
          needed, or the gang must ask for less. Of 1 node, 1 is at the volume limit of disk.example.com."
     );
-    world.change(Kind::CsiNode, "node-0", |own| own["spec"]["drivers"][0]["allocatable"]["count"] = 3.into());
+    world.change(Kind::CsiNode, "node-0", |world| world["spec"]["drivers"][0]["allocatable"]["count"] = 3.into());
     world.bind_claims();
     assert_eq!(world.bound("train"), 3);
 }

@@ -53,8 +53,8 @@ fn a_flavors_taints_and_a_pods_selector_narrow_the_choice() {
 fn a_flavors_toleration_opens_a_tainted_node() {
     let mut world = World::new(two_pools());
     world.change(Kind::Node, "old", |node| node["spec"] = json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}));
-    world.change(Kind::ResourceFlavor, "old", |own| {
-        own["spec"]["tolerations"] = json!([{"key": "gpu", "operator": "Exists"}])
+    world.change(Kind::ResourceFlavor, "old", |world| {
+        world["spec"]["tolerations"] = json!([{"key": "gpu", "operator": "Exists"}])
     });
     world.create(pod("train").in_local_queue("a"));
     assert_eq!(world.nodes_of("train"), ["old"]);
@@ -77,10 +77,12 @@ fn a_queues_preference_decides_between_borrowing_and_preempting() {
         let mut world = World::new(two_pools().and(kueue_queue("lender", 0).quota(&[("old", 8)]).in_cohort("org")));
         let habit =
             json!({"whenCanBorrow": "TryNextFlavor", "whenCanPreempt": "TryNextFlavor", "preference": preference});
-        let own = cluster_queue("a", 0).quota(&[("old", 0), ("new", 8)]).in_cohort("org");
-        let own =
-            preempting(own.spec(json!({"flavorFungibility": habit})), json!({"withinClusterQueue": "LowerPriority"}));
-        world.change(Kind::ClusterQueue, "a", |queue| queue["spec"] = own.first()["spec"].clone());
+        let objects = cluster_queue("a", 0).quota(&[("old", 0), ("new", 8)]).in_cohort("org");
+        let objects = preempting(
+            objects.spec(json!({"flavorFungibility": habit})),
+            json!({"withinClusterQueue": "LowerPriority"}),
+        );
+        world.change(Kind::ClusterQueue, "a", |queue| queue["spec"] = objects.first()["spec"].clone());
         world.create(pod("low").in_local_queue("a"));
         world.create(priority(pod("high"), 9).in_local_queue("a"));
         assert_eq!((world.nodes_of("high"), world.api.evicted.len()), (vec![node], usize::from(node == "new")));

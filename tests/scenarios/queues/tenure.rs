@@ -65,8 +65,9 @@ fn the_maximum_time_is_summed_over_admissions_and_survives_a_restart() {
 fn hold_admits_nothing_and_hold_and_drain_also_evicts() {
     for kind in [Kind::ClusterQueue, Kind::LocalQueue] {
         let mut world = World::new(team(2, 16).and(queued_job("running", 1, "a")));
-        let stop =
-            |world: &mut World, policy: &str| world.change(kind, "a", |own| own["spec"]["stopPolicy"] = policy.into());
+        let stop = |world: &mut World, policy: &str| {
+            world.change(kind, "a", |world| world["spec"]["stopPolicy"] = policy.into())
+        };
         stop(&mut world, "Hold");
         world.create(pod("new").in_local_queue("a"));
         assert_eq!((world.bound("running"), world.code("new")), (1, "QueueStopped".into()));

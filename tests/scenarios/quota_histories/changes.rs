@@ -64,7 +64,7 @@ impl History {
         if queue.dialect == Dialect::Kueue {
             queue.limits[flavor][0].nominal += 2;
             let kind = if queue.is_leaf { Kind::ClusterQueue } else { Kind::Cohort };
-            self.world.api.change(kind, &queue.name, |own| own["spec"]["resourceGroups"] = queue.resource_groups());
+            self.world.api.change(kind, &queue.name, |api| api["spec"]["resourceGroups"] = queue.resource_groups());
             self.note(format!("q{index} gets 2 more GPUs of f{flavor}"));
         }
     }
@@ -77,7 +77,7 @@ impl History {
         }
         let node = self.rng.choice(self.setup.nodes.iter_mut().take(2)).unwrap();
         node.is_cordoned ^= true;
-        self.world.api.change(Kind::Node, &node.name, |own| own["spec"] = json!({"unschedulable": node.is_cordoned}));
+        self.world.api.change(Kind::Node, &node.name, |api| api["spec"] = json!({"unschedulable": node.is_cordoned}));
         let what = format!("{node:?}");
         // The room that was promised may be on that node.
         self.owed.clear();
@@ -95,7 +95,8 @@ impl History {
     }
 
     pub fn change_the_cluster(&mut self) {
-        let present: Vec<usize> = (0..self.setup.gangs.len()).filter(|&own| !self.setup.gangs[own].has_left).collect();
+        let present: Vec<usize> =
+            (0..self.setup.gangs.len()).filter(|&index| !self.setup.gangs[index].has_left).collect();
         let is_crowded = present.len() > 12;
         match (self.rng.u8(0..24), self.rng.choice(present)) {
             (0, _) => self.raise_quota(),

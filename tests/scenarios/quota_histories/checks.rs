@@ -14,8 +14,8 @@ use super::spec::{Dialect, RESOURCES, Setup, index_of};
 use crate::world::Preempted;
 
 fn assert_within_limits(setup: &Setup, ledger: &Ledger, whose: &str) {
-    for queue in (0..setup.queues.len()).filter(|&own| setup.queues[own].is_leaf) {
-        for pair in setup.flavors_of(queue).flat_map(|flavor| RESOURCES.map(|own| (flavor, own))) {
+    for queue in (0..setup.queues.len()).filter(|&index| setup.queues[index].is_leaf) {
+        for pair in setup.flavors_of(queue).flat_map(|flavor| RESOURCES.map(|index| (flavor, index))) {
             assert!(ledger.is_within_limits(queue, pair), "{whose} pass a limit of q{queue} or above it on {pair:?}");
         }
     }
@@ -60,10 +60,10 @@ impl History {
         }
         for (index, queue) in setup.queues.iter().enumerate() {
             let is_built_in = queue.dialect == Dialect::BuiltIn;
-            let own = reports
-                .iter()
-                .filter(|own| own.key.name == queue.name && (own.key.kind == QueueKind::BuiltIn) == is_built_in);
-            let lines: Vec<_> = own.flat_map(|report| &report.lines).collect();
+            let filter = reports.iter().filter(|queue_report| {
+                queue_report.key.name == queue.name && (queue_report.key.kind == QueueKind::BuiltIn) == is_built_in
+            });
+            let lines: Vec<_> = filter.flat_map(|report| &report.lines).collect();
             for resource in RESOURCES {
                 // Only the scheduler knows the flavor of a hold.
                 let mut unexplained = 0;
@@ -84,7 +84,7 @@ impl History {
                     reported.charge(
                         index,
                         flavor,
-                        RESOURCES.map(|own| if own == resource && queue.is_leaf { used } else { 0 }),
+                        RESOURCES.map(|index| if index == resource && queue.is_leaf { used } else { 0 }),
                     );
                 }
                 let held = least_held.total(index, (0, resource))..=most_held.total(index, (0, resource));
@@ -97,7 +97,9 @@ impl History {
     /// Looks at the preemptions of the last step, before which the scheduler `saw_all` or not.
     pub fn check_preemptions(&mut self, saw_all: bool) {
         let news = std::mem::take(&mut self.world.preemptions);
-        for (victim, by, whole) in news.iter().map(|own| (index_of(&own.victim), index_of(&own.by), own.whole)) {
+        for (victim, by, whole) in
+            news.iter().map(|preempted| (index_of(&preempted.victim), index_of(&preempted.by), preempted.whole))
+        {
             assert!(outranks(&self.setup, by, victim), "g{by} may never preempt g{victim}");
             self.takers.insert((victim, by));
             // What is promised to a preemptor yields to a gang that may preempt it, which then has to start instead.
@@ -168,7 +170,7 @@ impl History {
     fn takers_of(&self, gang: usize) -> Vec<usize> {
         let (mut takers, mut next) = (vec![gang], 0);
         while let Some(&victim) = takers.get(next) {
-            let new = self.takers.iter().filter(|(own, by)| *own == victim && !takers.contains(by));
+            let new = self.takers.iter().filter(|(index, by)| *index == victim && !takers.contains(by));
             takers.extend(new.map(|(_, by)| *by).collect::<Vec<_>>());
             next += 1;
         }
@@ -198,10 +200,11 @@ impl History {
                 }
                 waits += 1;
                 assert!(!cluster.fits(&claim, 0), "{claim:?} has quota and place, yet it waits");
-                let plan = may_preempt
-                    .then(|| Judge::new(&cluster, claim, Reading::Plain).any_plan(|own| !takers.contains(&own.gang)));
+                let plan = may_preempt.then(|| {
+                    Judge::new(&cluster, claim, Reading::Plain).any_plan(|victim| !takers.contains(&victim.gang))
+                });
                 let pods = plan.flatten().map(|plan| {
-                    plan.iter().flat_map(|own| cluster.each(own.seats)).map(|seat| &seat.pod).collect::<Vec<_>>()
+                    plan.iter().flat_map(|victim| cluster.each(victim.seats)).map(|seat| &seat.pod).collect::<Vec<_>>()
                 });
                 assert!(pods.is_none(), "{claim:?} could evict {pods:?}, yet it waits");
             }
@@ -216,8 +219,11 @@ impl History {
         let cluster = self.cluster();
         let may_differ = (0..self.setup.gangs.len()).any(|gang| self.is_starving(&cluster, gang));
         self.world.restart();
-        let takes_back =
-            self.world.preemptions.iter().any(|own| self.takers.iter().any(|(victim, _)| *victim == index_of(&own.by)));
+        let takes_back = self
+            .world
+            .preemptions
+            .iter()
+            .any(|preempted| self.takers.iter().any(|(victim, _)| *victim == index_of(&preempted.by)));
         let starts = self.holders(&self.cluster());
         let is_idle = self.world.preemptions.is_empty() && starts.is_empty();
         assert!(is_idle || takes_back || may_differ, "a restart starts {starts:?}");

@@ -140,7 +140,8 @@ impl<'a> Cluster<'a> {
             is_elastic: missing == 0,
             rack: sibling.filter(|_| gang.in_one_rack).map(|seat| self.setup.nodes[seat.node].rack),
         };
-        let flavors = self.setup.flavors_of(gang.queue).filter(|&own| sibling.is_none_or(|seat| seat.flavor == own));
+        let flavors =
+            self.setup.flavors_of(gang.queue).filter(|&flavor| sibling.is_none_or(|seat| seat.flavor == flavor));
         flavors.filter(|_| self.waiting[index] >= pods).map(claim).collect()
     }
 
@@ -156,17 +157,17 @@ impl<'a> Cluster<'a> {
         let (gang, nodes) = (self.gang(claim.gang), &self.setup.nodes);
         let mut free: Vec<Amounts> = nodes.iter().map(|node| node.room).collect();
         for seat in self.each(!without) {
-            RESOURCES.into_iter().for_each(|own| free[seat.node][own] -= self.gang(seat.gang).ask[own]);
+            RESOURCES.into_iter().for_each(|index| free[seat.node][index] -= self.gang(seat.gang).ask[index]);
         }
         let has_flavors = self.setup.queues[claim.queue].dialect == Dialect::Kueue;
         let mut by_rack = [0; 2];
         for (node, free) in nodes.iter().zip(free) {
             if !node.is_cordoned
                 && (!has_flavors || node.flavor == claim.flavor)
-                && claim.rack.is_none_or(|own| own == node.rack)
+                && claim.rack.is_none_or(|rack| rack == node.rack)
             {
                 by_rack[node.rack] +=
-                    RESOURCES.into_iter().filter_map(|own| free[own].checked_div(gang.ask[own])).min().unwrap();
+                    RESOURCES.into_iter().filter_map(|index| free[index].checked_div(gang.ask[index])).min().unwrap();
             }
         }
         claim.pods as i64 <= if gang.in_one_rack { by_rack[0].max(by_rack[1]) } else { by_rack[0] + by_rack[1] }

@@ -112,7 +112,7 @@ impl Setup {
             let parent = self.queues[self.queues[index].parent.unwrap()].clone();
             let siblings = self.children(self.queues[index].parent.unwrap()).count() as i64;
             let (states_deserved, all) =
-                (style == 0 || style == 1 && rng.bool(), RESOURCES.map(|own| self.capacity(own)));
+                (style == 0 || style == 1 && rng.bool(), RESOURCES.map(|index| self.capacity(index)));
             let queue = &mut self.queues[index];
             for resource in RESOURCES.into_iter().take(if one_in(rng, 3) { 2 } else { 1 }) {
                 // As Volcano's webhook demands: guarantee <= deserved <= capability, and children within their parent.

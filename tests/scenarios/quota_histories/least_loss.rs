@@ -82,22 +82,22 @@ impl History {
         let claim = cluster.claims(self.setup.gangs.len() - 1)[0];
         let (judge, mut losses) = (Judge::new(&cluster, claim, Reading::Plain), Vec::new());
         let mut ceiling = None;
-        while let Some(plan) = judge.any_plan(|own| ceiling.is_none_or(|class| judge.class(own) < class)) {
-            ceiling = plan.iter().map(|own| judge.class(own)).max();
+        while let Some(plan) = judge.any_plan(|victim| ceiling.is_none_or(|class| judge.class(victim) < class)) {
+            ceiling = plan.iter().map(|victim| judge.class(victim)).max();
         }
         judge.each_plan(
-            |own| Some(judge.class(own)) <= ceiling,
+            |victim| Some(judge.class(victim)) <= ceiling,
             |plan| {
                 losses.push(judge.lost_work(plan));
                 true
             },
         );
-        let own =
+        let number =
             total(&Judge::new(&cluster, claim, Reading::Generous).lost_work(&victims_among(&cluster, &self.victims)));
         let best = losses.iter().min_by(|a, b| a.iter().rev().partial_cmp(b.iter().rev()).unwrap())?;
 
         // A set that loses less by breaking the order of classes earns nothing.
-        let ratio = |least: f64| (own / least).max(1.0);
+        let ratio = |least: f64| (number / least).max(1.0);
         Some(Case {
             lacks_quota: !cluster.short_of(&claim, 0).is_empty(),
             lacks_place: !cluster.has_place(&claim, 0),

@@ -20,7 +20,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn charge(&mut self, queue: usize, flavor: usize, amounts: Amounts) {
-        RESOURCES.into_iter().for_each(|own| self.used[queue][flavor][own] += amounts[own]);
+        RESOURCES.into_iter().for_each(|index| self.used[queue][flavor][index] += amounts[index]);
     }
 
     pub fn charged(&self, queue: usize, flavor: usize, amounts: Amounts) -> Self {
@@ -57,14 +57,14 @@ impl<'a> Ledger<'a> {
     fn available(&self, queue: usize, pair: Pair) -> i64 {
         let (quota, kept, usage) = (self.quota(queue, pair), self.never_lent(queue, pair), self.usage(queue, pair));
         let Some(parent) = self.setup.queues[queue].parent else { return quota - usage };
-        let own = quota - kept - (usage - kept).max(0) + self.limit(queue, pair).borrowing.unwrap_or(UNLIMITED);
-        (kept - usage).max(0) + self.available(parent, pair).min(own)
+        let number = quota - kept - (usage - kept).max(0) + self.limit(queue, pair).borrowing.unwrap_or(UNLIMITED);
+        (kept - usage).max(0) + self.available(parent, pair).min(number)
     }
 
     fn most(&self, queue: usize, pair: Pair) -> i64 {
         let Some(parent) = self.setup.queues[queue].parent else { return self.quota(queue, pair) };
-        let own = self.quota(queue, pair) + self.limit(queue, pair).borrowing.unwrap_or(UNLIMITED);
-        own.min(self.never_lent(queue, pair) + self.most(parent, pair))
+        let number = self.quota(queue, pair) + self.limit(queue, pair).borrowing.unwrap_or(UNLIMITED);
+        number.min(self.never_lent(queue, pair) + self.most(parent, pair))
     }
 
     /// Kueue's weighted share.
@@ -88,15 +88,15 @@ impl<'a> Ledger<'a> {
     /// Whether the queue, and each of its ancestors, is within all its limits on the pair.
     pub fn is_within_limits(&self, queue: usize, pair: Pair) -> bool {
         let (setup, resource) = (self.setup, pair.1);
-        setup.path(queue).all(|own| match (setup.queues[own].dialect, setup.queues[own].parent) {
+        setup.path(queue).all(|path| match (setup.queues[path].dialect, setup.queues[path].parent) {
             (Dialect::BuiltIn, _) => true,
-            (Dialect::Kueue, _) => self.available(own, pair) >= 0,
+            (Dialect::Kueue, _) => self.available(path, pair) >= 0,
             (Dialect::Volcano, Some(_)) => {
-                self.taken(own, resource) <= setup.queues[own].capability[resource].unwrap_or(UNLIMITED)
+                self.taken(path, resource) <= setup.queues[path].capability[resource].unwrap_or(UNLIMITED)
             }
             // Without guarantees, only the nodes limit the root.
             (Dialect::Volcano, None) => {
-                self.taken(own, resource) <= setup.capacity(resource)
+                self.taken(path, resource) <= setup.capacity(resource)
                     || setup.queues.iter().all(|queue| queue.guarantee[resource] == 0)
             }
         })
@@ -107,13 +107,13 @@ impl<'a> Ledger<'a> {
         let after = self.charged(queue, flavor, amounts);
         let root = self.setup.path(queue).last().unwrap();
         // A cordon may leave too little for the guarantees. Then a queue can still have its own, and no more.
-        let takes_guarantees = |own: usize| {
+        let takes_guarantees = |index: usize| {
             self.setup.queues[root].dialect == Dialect::Volcano
-                && self.setup.queues.iter().any(|queue| queue.guarantee[own] > 0)
-                && after.taken(root, own) > self.taken(root, own).max(self.setup.in_service(own))
+                && self.setup.queues.iter().any(|queue| queue.guarantee[index] > 0)
+                && after.taken(root, index) > self.taken(root, index).max(self.setup.in_service(index))
         };
-        let is_short = |own: usize| takes_guarantees(own) || !after.is_within_limits(queue, (flavor, own));
-        RESOURCES.into_iter().filter(|&own| amounts[own] > 0 && is_short(own)).collect()
+        let is_short = |index: usize| takes_guarantees(index) || !after.is_within_limits(queue, (flavor, index));
+        RESOURCES.into_iter().filter(|&index| amounts[index] > 0 && is_short(index)).collect()
     }
 
     /// Taking this ledger for the demand, what the Volcano queue would take at most.
@@ -130,26 +130,27 @@ impl<'a> Ledger<'a> {
         let queues = &self.setup.queues;
         let Some(parent) = queues[queue].parent else { return Some(self.setup.in_service(resource)) };
         let goes_by_weight =
-            |own: &usize| queues[*own].dialect == Dialect::Volcano && queues[*own].deserved == [None; 2];
+            |index: &usize| queues[*index].dialect == Dialect::Volcano && queues[*index].deserved == [None; 2];
         if !goes_by_weight(&queue) {
             return queues[queue].deserved[resource];
         }
         let all = self.share(parent, resource).into_iter().chain(queues[parent].capability[resource]).min()?;
         let siblings = self.setup.children(parent);
-        let set_aside = |own: usize| match queues[own].dialect {
-            Dialect::BuiltIn => self.wants(own, resource),
-            _ => queues[own].deserved[resource].unwrap_or(0).min(self.wants(own, resource)),
+        let set_aside = |index: usize| match queues[index].dialect {
+            Dialect::BuiltIn => self.wants(index, resource),
+            _ => queues[index].deserved[resource].unwrap_or(0).min(self.wants(index, resource)),
         };
         let left = all - siblings.clone().map(set_aside).sum::<i64>();
-        let takers: Vec<_> = siblings.filter(goes_by_weight).map(|own| (own, self.wants(own, resource))).collect();
+        let takers: Vec<_> =
+            siblings.filter(goes_by_weight).map(|sibling| (sibling, self.wants(sibling, resource))).collect();
         if takers.iter().map(|(_, wants)| wants).sum::<i64>() <= left.max(0) {
             return None;
         }
         // The level rises in the steps that add one to this queue's share.
         let weight = queues[queue].weight;
         let poured = |share: i64| -> i64 {
-            let at = |&(own, wants): &(usize, i64)| {
-                (share * queues[own].weight).clamp(queues[own].guarantee[resource] * weight, wants * weight)
+            let at = |&(index, wants): &(usize, i64)| {
+                (share * queues[index].weight).clamp(queues[index].guarantee[resource] * weight, wants * weight)
             };
             takers.iter().map(at).sum()
         };

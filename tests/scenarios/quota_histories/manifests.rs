@@ -15,7 +15,7 @@ pub fn flavor_name(flavor: usize) -> String {
 }
 
 fn resource_list(amounts: [Option<i64>; 2]) -> Map<String, Value> {
-    let entry = |own: usize| Some((RESOURCE_NAMES[own].to_owned(), amounts[own]?.to_string().into()));
+    let entry = |index: usize| Some((RESOURCE_NAMES[index].to_owned(), amounts[index]?.to_string().into()));
     RESOURCES.into_iter().filter_map(entry).collect()
 }
 
@@ -29,10 +29,11 @@ impl Node {
 impl Queue {
     pub fn resource_groups(&self) -> Value {
         let flavors = self.limits.iter().enumerate().map(|(flavor, limits)| {
-            let resources = RESOURCES.map(|own| {
-                let mut entry = json!({"name": RESOURCE_NAMES[own], "nominalQuota": limits[own].nominal.to_string()});
-                limits[own].borrowing.iter().for_each(|limit| entry["borrowingLimit"] = limit.to_string().into());
-                limits[own].lending.iter().for_each(|limit| entry["lendingLimit"] = limit.to_string().into());
+            let resources = RESOURCES.map(|index| {
+                let mut entry =
+                    json!({"name": RESOURCE_NAMES[index], "nominalQuota": limits[index].nominal.to_string()});
+                limits[index].borrowing.iter().for_each(|limit| entry["borrowingLimit"] = limit.to_string().into());
+                limits[index].lending.iter().for_each(|limit| entry["lendingLimit"] = limit.to_string().into());
                 entry
             });
             json!({"name": flavor_name(flavor), "resources": resources})
@@ -58,12 +59,12 @@ impl Queue {
         match self.dialect {
             Dialect::BuiltIn => None,
             Dialect::Kueue => {
-                let own = if self.is_leaf { self.cluster_queue() } else { cohort(&self.name) };
+                let objects = if self.is_leaf { self.cluster_queue() } else { cohort(&self.name) };
                 let weight = self.weight.to_string();
-                let own =
-                    own.spec(json!({"resourceGroups": self.resource_groups(), "fairSharing": {"weight": weight}}));
-                let own = parent.into_iter().fold(own, Objects::in_cohort);
-                Some(if self.is_leaf { own.and(local_queue(&self.name, &self.name)) } else { own })
+                let objects =
+                    objects.spec(json!({"resourceGroups": self.resource_groups(), "fairSharing": {"weight": weight}}));
+                let objects = parent.into_iter().fold(objects, Objects::in_cohort);
+                Some(if self.is_leaf { objects.and(local_queue(&self.name, &self.name)) } else { objects })
             }
             Dialect::Volcano => Some(volcano_queue(&self.name).spec(json!({
                 "parent": parent?,
@@ -73,7 +74,7 @@ impl Queue {
                 "dequeueStrategy": if self.is_strict { "fifo" } else { "traverse" },
                 "deserved": resource_list(self.deserved),
                 "capability": resource_list(self.capability),
-                "guarantee": {"resource": resource_list(self.guarantee.map(|own| (own > 0).then_some(own)))},
+                "guarantee": {"resource": resource_list(self.guarantee.map(|guarantee| (guarantee > 0).then_some(guarantee)))},
             }))),
         }
     }
@@ -98,8 +99,10 @@ impl Setup {
             |value| object("scheduling.k8s.io/v1", "PriorityClass", &format!("p{value}")).with(json!({"value": value}));
         let flavors =
             (0..self.flavors).map(flavor_name).map(|name| flavor(&name).spec(json!({"nodeLabels": {"pool": name}})));
-        let queues =
-            self.queues.iter().filter_map(|own| own.manifest(own.parent.map(|parent| &*self.queues[parent].name)));
+        let queues = self
+            .queues
+            .iter()
+            .filter_map(|queue| queue.manifest(queue.parent.map(|parent| &*self.queues[parent].name)));
         let nodes = self.nodes.iter().map(Node::manifest);
         (0..PRIORITIES).map(class).chain(flavors).chain(queues).chain(nodes).chain([network()]).collect()
     }
@@ -137,7 +140,7 @@ impl Gang {
     }
 
     fn shaped(&self, pods: Objects) -> Objects {
-        let requests = resource_list(self.ask.map(|own| (own > 0).then_some(own)));
+        let requests = resource_list(self.ask.map(|ask| (ask > 0).then_some(ask)));
         pods.pod_spec(json!({
             "priorityClassName": format!("p{}", self.priority),
             "terminationGracePeriodSeconds": 3600,

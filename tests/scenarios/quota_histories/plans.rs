@@ -83,7 +83,7 @@ impl Judge<'_> {
         let (mut work, setup) = (BTreeMap::new(), self.cluster.setup);
         for victim in victims {
             let gang = self.cluster.gang(victim.gang);
-            let [gpus, cpus] = RESOURCES.map(|own| gang.ask[own] as f64 / setup.capacity(own) as f64);
+            let [gpus, cpus] = RESOURCES.map(|index| gang.ask[index] as f64 / setup.capacity(index) as f64);
             let saved = self.cluster.each(victim.seats).map(|seat| gang.checkpoint.unwrap_or_default().max(seat.since));
             let seconds: f64 = saved.map(|time| self.cluster.now.since(time).as_secs_f64()).sum();
 

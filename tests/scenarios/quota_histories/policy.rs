@@ -44,7 +44,7 @@ pub fn outranks(setup: &Setup, gang: usize, victim: usize) -> bool {
     let (ours, theirs) = (&setup.gangs[gang], &setup.gangs[victim]);
     let queue = &setup.queues[ours.queue];
     let is_in_reach = setup.path(ours.queue).last() == setup.path(theirs.queue).last()
-        && setup.apart(theirs.queue, ours.queue).all(|own| !setup.queues[own].is_unreclaimable);
+        && setup.apart(theirs.queue, ours.queue).all(|apart| !setup.queues[apart].is_unreclaimable);
     is_in_reach
         && match if ours.queue == theirs.queue { queue.within } else { queue.reclaim } {
             Victims::Never => false,
@@ -70,11 +70,13 @@ impl<'a> Judge<'a> {
     pub fn new(cluster: &'a Cluster<'a>, claim: Claim, reading: Reading) -> Self {
         let mut contested = cluster.short_of(&claim, cluster.leaving());
         if contested.is_empty() || reading == Reading::Generous {
-            contested = RESOURCES.into_iter().filter(|&own| claim.total[own] > 0).collect();
+            contested = RESOURCES.into_iter().filter(|&index| claim.total[index] > 0).collect();
         }
         let (demand, queues) = (cluster.demand(), cluster.setup.queues.iter().enumerate());
         let shares = queues.map(|(index, queue)| {
-            RESOURCES.map(|own| (queue.dialect == Dialect::Volcano).then(|| demand.share(index, own)).flatten())
+            RESOURCES.map(|other_index| {
+                (queue.dialect == Dialect::Volcano).then(|| demand.share(index, other_index)).flatten()
+            })
         });
         let mut judge = Judge { cluster, claim, reading, contested, shares: shares.collect(), grounds: Vec::new() };
         judge.grounds = (0..cluster.waiting.len()).map(|gang| judge.ground(gang)).collect();
@@ -102,28 +104,30 @@ impl<'a> Judge<'a> {
     fn deserves_none_of(&self, queue: usize, gang: usize) -> bool {
         let deserved = self.cluster.setup.queues[queue].deserved;
         deserved != [None; 2]
-            && RESOURCES.into_iter().all(|own| self.cluster.gang(gang).ask[own] == 0 || deserved[own].is_none())
+            && RESOURCES.into_iter().all(|index| self.cluster.gang(gang).ask[index] == 0 || deserved[index].is_none())
     }
 
     /// Whether the claim is within the share of the queue, which is its own or an ancestor.
     fn is_entitled(&self, queue: usize, without: Seats) -> bool {
         let (before, after) = (self.ledger(without), self.with_claim(without));
-        let is_within = |own: usize| match self.reading {
-            Reading::Plain => self.excess(&before, queue, own).is_none_or(|excess| excess + self.claim.total[own] <= 0),
-            Reading::Generous => self.excess(&after, queue, own).is_none_or(|excess| excess <= 0),
+        let is_within = |index: usize| match self.reading {
+            Reading::Plain => {
+                self.excess(&before, queue, index).is_none_or(|excess| excess + self.claim.total[index] <= 0)
+            }
+            Reading::Generous => self.excess(&after, queue, index).is_none_or(|excess| excess <= 0),
         };
-        RESOURCES.into_iter().filter(|&own| self.claim.total[own] > 0).all(is_within)
+        RESOURCES.into_iter().filter(|&index| self.claim.total[index] > 0).all(is_within)
             && !self.deserves_none_of(queue, self.claim.gang)
     }
 
     /// Kueue doesn't try for a gang that must borrow whatever it evicts, unless a policy is meant for that.
     fn may_try(&self) -> bool {
         let (setup, queue) = (self.cluster.setup, &self.cluster.setup.queues[self.claim.queue]);
-        let mut below_root = setup.path(self.claim.queue).filter(|&own| setup.queues[own].parent.is_some());
+        let mut below_root = setup.path(self.claim.queue).filter(|&path| setup.queues[path].parent.is_some());
         queue.dialect != Dialect::Kueue
             || self.reading == Reading::Generous
             || self.is_entitled(self.claim.queue, Seats::MAX)
-            || below_root.any(|own| self.is_entitled(own, 0))
+            || below_root.any(|index| self.is_entitled(index, 0))
             || queue.while_borrowing.is_some()
             || setup.is_fair(self.claim.queue) && queue.reclaim != Victims::Never
     }
@@ -134,7 +138,9 @@ impl<'a> Judge<'a> {
         match () {
             () if gang == claim.gang || self.cluster.running(gang) == 0 || !outranks(setup, claim.gang, gang) => None,
             () if victim.queue == claim.queue => (!claim.is_elastic && self.may_try()).then_some(Ground::InQueue),
-            () if setup.apart(claim.queue, victim.queue).any(|own| self.is_entitled(own, 0)) => Some(Ground::Reclaim),
+            () if setup.apart(claim.queue, victim.queue).any(|apart| self.is_entitled(apart, 0)) => {
+                Some(Ground::Reclaim)
+            }
             () if claim.is_elastic => None,
             () if setup.is_fair(claim.queue) => Some(Ground::FairSharing),
             () if setup.queues[claim.queue].while_borrowing.is_some_and(is_low) => Some(Ground::WhileBorrowing),
@@ -146,13 +152,14 @@ impl<'a> Judge<'a> {
     fn may_go(&self, victim: &Victim, gone: Seats) -> bool {
         let (setup, claim, gang) = (self.cluster.setup, &self.claim, self.cluster.gang(victim.gang));
         let (before, after) = (self.ledger(gone), self.ledger(gone | victim.seats));
-        let used = || self.contested.iter().copied().filter(|&own| gang.ask[own] > 0);
+        let used = || self.contested.iter().copied().filter(|&contested| gang.ask[contested] > 0);
         let borrows = |queue| {
-            used().any(|own| self.excess(&before, queue, own) > Some(0) || self.deserves_none_of(queue, victim.gang))
+            used().any(|used| self.excess(&before, queue, used) > Some(0) || self.deserves_none_of(queue, victim.gang))
         };
         let keeps_guarantee = |queue: usize| {
-            let is_kept =
-                |own: usize| gang.ask[own] == 0 || after.total(queue, (0, own)) >= setup.queues[queue].guarantee[own];
+            let is_kept = |index: usize| {
+                gang.ask[index] == 0 || after.total(queue, (0, index)) >= setup.queues[queue].guarantee[index]
+            };
             RESOURCES.into_iter().all(is_kept)
         };
         self.cluster.each(victim.seats).all(|seat| seat.flavor == claim.flavor)
@@ -165,18 +172,18 @@ impl<'a> Judge<'a> {
         // Victims in its own queue don't lower its share. If they did, two queues could keep taking from each other.
         let in_our_queue = self.cluster.seats_where(|seat| self.cluster.gang(seat.gang).queue == ours);
         let with_claim = self.with_claim(gone & !in_our_queue);
-        let is_within_quota = |&own: &usize| self.excess(&with_claim, ours, own) <= Some(0);
+        let is_within_quota = |&index: &usize| self.excess(&with_claim, ours, index) <= Some(0);
         let short = self.cluster.short_of(&self.claim, self.cluster.leaving());
         if self.reading == Reading::Generous
             && if short.is_empty() { &self.contested } else { &short }.iter().all(is_within_quota)
         {
             return true;
         }
-        let own = with_claim.fair_share(setup.apart(ours, theirs).last().unwrap());
+        let number = with_claim.fair_share(setup.apart(ours, theirs).last().unwrap());
         let other = |without| self.ledger(without).fair_share(setup.apart(theirs, ours).last().unwrap());
         setup.fair_rules.iter().any(|rule| match rule {
-            FairRule::LessThanOrEqualToFinalShare => own < other(gone | victim.seats) + self.tolerance(),
-            FairRule::LessThanInitialShare => own < other(gone) - 1e-5,
+            FairRule::LessThanOrEqualToFinalShare => number < other(gone | victim.seats) + self.tolerance(),
+            FairRule::LessThanInitialShare => number < other(gone) - 1e-5,
         })
     }
 
@@ -199,13 +206,13 @@ impl<'a> Judge<'a> {
 
     pub fn allows(&self, victims: &[Victim]) -> bool {
         let on = |ground| victims.iter().filter(move |victim| self.grounds[victim.gang] == ground);
-        let own = on(Some(Ground::InQueue)).fold(0, |seats, victim| seats | victim.seats);
-        let others: Vec<&Victim> = victims.iter().filter(|victim| victim.seats & own == 0).collect();
+        let item = on(Some(Ground::InQueue)).fold(0, |seats, victim| seats | victim.seats);
+        let others: Vec<&Victim> = victims.iter().filter(|victim| victim.seats & item == 0).collect();
         let is_plain = self.reading == Reading::Plain;
         on(None).count() == 0
-            && (on(Some(Ground::ReclaimWithinShare)).count() == 0 || self.is_entitled(self.claim.queue, own))
+            && (on(Some(Ground::ReclaimWithinShare)).count() == 0 || self.is_entitled(self.claim.queue, item))
             && !(is_plain && on(Some(Ground::FairSharing)).count() > 0 && others.len() > 1)
-            && self.may_go_in_some_order(&others, if is_plain { 0 } else { own }, &mut BTreeSet::new())
+            && self.may_go_in_some_order(&others, if is_plain { 0 } else { item }, &mut BTreeSet::new())
     }
 
     pub fn fits_without(&self, seats: Seats) -> bool {

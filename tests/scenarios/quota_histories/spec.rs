@@ -95,16 +95,16 @@ pub struct Gang {
 impl Setup {
     /// The queue, and then its ancestors.
     pub fn path(&self, queue: usize) -> impl Iterator<Item = usize> + Clone {
-        std::iter::successors(Some(queue), |&own| self.queues[own].parent)
+        std::iter::successors(Some(queue), |&index| self.queues[index].parent)
     }
 
     /// The part of the queue's path that the other's doesn't share.
     pub fn apart(&self, queue: usize, other: usize) -> impl Iterator<Item = usize> + Clone {
-        self.path(queue).filter(move |&own| !self.path(other).any(|theirs| theirs == own))
+        self.path(queue).filter(move |&path| !self.path(other).any(|theirs| theirs == path))
     }
 
     pub fn children(&self, queue: usize) -> impl Iterator<Item = usize> + Clone {
-        (queue..self.queues.len()).filter(move |&own| self.queues[own].parent == Some(queue))
+        (queue..self.queues.len()).filter(move |&index| self.queues[index].parent == Some(queue))
     }
 
     /// Only Kueue's queues have more than the first.

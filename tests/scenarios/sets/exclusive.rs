@@ -5,7 +5,7 @@ use super::*;
 /// Racks `r0`, `r1` and so on, with so many nodes each.
 pub fn racks(sizes: &[usize]) -> Objects {
     let rack = |(rack, &size): (usize, &usize)| {
-        (0..size).map(move |own| node(&format!("r{rack}-{own}")).label("rack", &format!("r{rack}")))
+        (0..size).map(move |index| node(&format!("r{rack}-{index}")).label("rack", &format!("r{rack}")))
     };
     sizes.iter().enumerate().flat_map(rack).collect()
 }
@@ -24,7 +24,7 @@ fn leaders_go_only_where_their_followers_fit() {
         assert!(racks.chunks(3).all(|job| job == [job[0]; 3]), "{racks:?}");
         racks.sort();
         assert_eq!(racks, ["r1", "r1", "r1", "r3", "r3", "r3"]);
-        assert_eq!(world.news("slices").iter().filter(|own| *own == "JobSet Scheduled").count(), 1);
+        assert_eq!(world.news("slices").iter().filter(|new| *new == "JobSet Scheduled").count(), 1);
     }
 }
 

@@ -33,7 +33,7 @@ fn stumble(world: &mut World, rng: &mut Rng) {
         match rng.u8(..5) {
             0 => world.api.run_set_controllers(),
             1 => world.api.run_job_controller(),
-            2 => std::mem::take(&mut world.in_flight).into_iter().for_each(|own| world.answer(own, Fate::Performed)),
+            2 => std::mem::take(&mut world.in_flight).into_iter().for_each(|take| world.answer(take, Fate::Performed)),
             _ => {
                 let inputs = world.api.watches.remove(&[Kind::Pod, Kind::Job, Kind::JobSet][rng.usize(..3)]);
                 world.step(inputs.into_iter().flatten());
@@ -73,8 +73,8 @@ fn every_job_set_runs_whole_and_ends_and_no_quota_leaks() {
         for _ in 0..10 {
             let running: Vec<String> = names.iter().filter(|name| world.bound(name) > 0).cloned().collect();
             match (rng.u8(..6), rng.choice(running)) {
-                (0, Some(name)) => world.api.change(Kind::JobSet, &name, |own| {
-                    own["status"]["restarts"] = (own["status"]["restarts"].as_u64().unwrap_or(0) + 1).into()
+                (0, Some(name)) => world.api.change(Kind::JobSet, &name, |api| {
+                    api["status"]["restarts"] = (api["status"]["restarts"].as_u64().unwrap_or(0) + 1).into()
                 }),
                 (1, Some(name)) => {
                     let pod = rng.choice(world.bound_pods(&name)).unwrap();

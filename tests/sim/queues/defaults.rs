@@ -12,7 +12,7 @@ fn limit_range(field: &str, cpus: u32) -> Value {
 
 /// Two gangs of one pod, as bare pods, as Jobs and as suspended Jobs.
 fn forms() -> [Value; 3] {
-    [pod("w", 0), job("w", 1, 0), queued("w", "q", 1).asking(json!({}))].map(|own| own.sim("replicas", "2"))
+    [pod("w", 0), job("w", 1, 0), queued("w", "q", 1).asking(json!({}))].map(|object| object.sim("replicas", "2"))
 }
 
 fn queue() -> Value {

@@ -10,7 +10,7 @@ use crate::objects::*;
 fn v1beta1_is_read() {
     let queues = [cluster_queue("a", 2), cluster_queue("b", 2)].map(|queue| queue.set("spec.cohort", "all"));
     let objects = queues.into_iter().chain([flavor("any"), local_queue("a", "a")]);
-    let objects = objects.map(|own| own.set("apiVersion", "kueue.x-k8s.io/v1beta1"));
+    let objects = objects.map(|object| object.set("apiVersion", "kueue.x-k8s.io/v1beta1"));
     let results = Sim::of(objects.chain([queued("borrower", "a", 4)])).with("--nodes 1x8").run();
     assert_eq!((results.running(), results.stderr.as_str()), (vec!["borrower"], ""));
 }
@@ -27,7 +27,8 @@ fn a_workload_priority_class_ranks_a_job() {
 #[test]
 fn a_namespace_without_a_manifest_is_selected_by_its_name() {
     let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": "team"}});
-    let of_team = [local_queue("q", "q"), queued("ours", "q", 1)].map(|own| own.set("metadata.namespace", "team"));
+    let of_team =
+        [local_queue("q", "q"), queued("ours", "q", 1)].map(|object| object.set("metadata.namespace", "team"));
     let others = [cluster_queue("q", 4).set("spec.namespaceSelector", selector), queued("theirs", "q", 1)];
     let results = roomy(of_team.into_iter().chain(others)).run();
     assert_eq!([results.fate("ours"), results.fate("theirs")], ["Running", "NotPermitted"]);

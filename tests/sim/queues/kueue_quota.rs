@@ -81,7 +81,7 @@ fn a_pod_set_takes_the_tightest_rack_or_else_the_fewest() {
                     cluster_queue("a", 0).quota(GPU, &[("racked", 16)]),
                     queued("new", "a", pods).set("spec.template.metadata.annotations", rule),
                 ])
-                .map(|own| if own["kind"] == "Node" { own.labelled("pool", "gpu") } else { own }),
+                .map(|rack| if rack["kind"] == "Node" { rack.labelled("pool", "gpu") } else { rack }),
         )
         .run()
     };

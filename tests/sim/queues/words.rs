@@ -11,7 +11,8 @@ pub const GPU: &str = "nvidia.com/gpu";
 /// Adds the flavor `any`, a LocalQueue named after each ClusterQueue, and the PriorityClasses `p1` to `p3`.
 pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Sim {
     let objects: Vec<_> = objects.into_iter().collect();
-    let names = objects.iter().filter(|own| own["kind"] == "ClusterQueue").map(|own| &own["metadata"]["name"]);
+    let names =
+        objects.iter().filter(|object| object["kind"] == "ClusterQueue").map(|object| &object["metadata"]["name"]);
     let locals: Vec<_> = names.map(|name| local_queue(name.as_str().unwrap(), name.as_str().unwrap())).collect();
     let class = |value: u32| object("scheduling.k8s.io/v1", "PriorityClass", &format!("p{value}")).set("value", value);
     Sim::of(objects.into_iter().chain(locals).chain([flavor("any")]).chain((1..=3).map(class)))

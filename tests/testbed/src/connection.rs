@@ -38,8 +38,8 @@ impl Connection {
     /// Sends JSON, which for a `PATCH` is a merge patch. Any status but 2xx is an error.
     pub fn write(&mut self, method: &str, path: &str, body: &str) -> Result<()> {
         let (content_type, length) = (if method == "PATCH" { MERGE_PATCH } else { JSON }, body.len());
-        let own = format!("content-type: {content_type}\r\ncontent-length: {length}\r\n");
-        let request = format!("{method} {path} HTTP/1.1\r\n{}{own}\r\n{body}", self.headers);
+        let text = format!("content-type: {content_type}\r\ncontent-length: {length}\r\n");
+        let request = format!("{method} {path} HTTP/1.1\r\n{}{text}\r\n{body}", self.headers);
         self.stream.get_mut().write_all(request.as_bytes())?;
         let (status, reply) = (self.line()?, self.rest_of_reply()?);
         ensure!(status.starts_with("HTTP/1.1 2"), "{method} {path}: {status} {}", String::from_utf8_lossy(&reply));

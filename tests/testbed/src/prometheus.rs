@@ -35,12 +35,12 @@ impl Prometheus {
         command.arg("--storage.tsdb.path").arg(sandbox.new_path("prometheus-data"));
         command.arg(format!("--web.listen-address={}", port.address()));
         let agent = loopback_agent(RootCerts::new_with_certs(&[]));
-        let mut own = Self { process: sandbox.spawn("prometheus", &mut command)?, port, agent };
+        let mut prometheus = Self { process: sandbox.spawn("prometheus", &mut command)?, port, agent };
         wait_until("Prometheus is ready", || {
-            assert_eq!(own.process.exit_status(), None, "{}", own.process.log_tail());
-            own.ask("query", &[("query", "1")]).is_ok()
+            assert_eq!(prometheus.process.exit_status(), None, "{}", prometheus.process.log_tail());
+            prometheus.ask("query", &[("query", "1")]).is_ok()
         });
-        Ok(own)
+        Ok(prometheus)
     }
 
     /// The `data` of a route under `/api/v1`. A query that doesn't parse is an error.

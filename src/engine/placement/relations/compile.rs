@@ -91,9 +91,9 @@ impl<'a> Compiler<'a, '_> {
                 rules.preferences.push((counter, -NodeRules::FULL_SCORE));
                 continue;
             }
-            let own = namespaces.selects(&spread.term.pods, &pod_set.identity).into();
+            let self_match = namespaces.selects(&spread.term.pods, &pod_set.identity).into();
             let too_few_domains = self.counters[counter].eligible().count() < spread.min_domains as usize;
-            let test = Test::Spread { max_skew: spread.max_skew, own, too_few_domains };
+            let test = Test::Spread { max_skew: spread.max_skew, self_match, too_few_domains };
             rules.checks.push(Check { counter, test, objection: Objection::Spread(spread.term.key.clone()) });
         }
         let weights = peers.preferred.iter().map(|(weight, _)| i64::from(*weight).abs()).sum::<i64>().max(1);
@@ -105,9 +105,9 @@ impl<'a> Compiler<'a, '_> {
         rules
     }
 
-    fn affinity(&mut self, terms: &'a [PodTerm], own: &Identity) -> Vec<Check> {
+    fn affinity(&mut self, terms: &'a [PodTerm], identity: &Identity) -> Vec<Check> {
         let counters: Vec<usize> = terms.iter().map(|term| self.counter(Counted::Matching(terms, &term.key))).collect();
-        let wants_itself = terms.iter().all(|term| self.around.namespaces.selects(&term.pods, own));
+        let wants_itself = terms.iter().all(|term| self.around.namespaces.selects(&term.pods, identity));
         let check = |(term, &counter): (&PodTerm, &usize)| {
             let test = match wants_itself {
                 false if self.around.allocations.is_none() => Test::HasKey,
@@ -162,7 +162,7 @@ impl<'a> Compiler<'a, '_> {
                     && matches(term)
                     && term.pods.labels.as_ref().is_some_and(|selector| !selector.0.is_empty())
             }
-            Counted::Port(port) => footprint.ports.iter().any(|own| own.conflicts_with(port)),
+            Counted::Port(port) => footprint.ports.iter().any(|host_port| host_port.conflicts_with(port)),
             Counted::SoleClaim(claim) => footprint.sole_claims.contains(claim),
         }
     }

@@ -160,7 +160,7 @@ impl<'a> Draft<'_, 'a> {
     /// The smallest free volume, else a new one, else one whose holder can have another.
     fn find_volume(&mut self, claim: &'a OpenClaim, swaps: usize) -> bool {
         let (matching, cluster, supply) = (self.matching, self.cluster, &claim.supply);
-        let newcomer = self.claims.iter().any(|own| own.name == claim.name).then_some(self.node);
+        let newcomer = self.claims.iter().any(|open_claim| open_claim.name == claim.name).then_some(self.node);
         let mut nodes = matching.users.get(&claim.name).into_iter().flatten().copied().chain(newcomer);
         let Some(first) = nodes.next() else { return false };
         let others = nodes.filter(|&node| node != first);

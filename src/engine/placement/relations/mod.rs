@@ -43,7 +43,7 @@ enum Test {
     },
     Spread {
         max_skew: u32,
-        own: u32,
+        self_match: u32,
         too_few_domains: bool,
     },
 }
@@ -114,8 +114,8 @@ impl Relations<'_> {
             (_, None) => false,
             (Test::HasKey, _) => true,
             (Test::Join { first }, Some(count)) => count > 0 || first.as_ref().is_some_and(|all| self.are_empty(all)),
-            (Test::Spread { max_skew, own, too_few_domains }, Some(count)) => {
-                count + own <= max_skew.saturating_add(if *too_few_domains { 0 } else { counter.least() })
+            (Test::Spread { max_skew, self_match, too_few_domains }, Some(count)) => {
+                count + self_match <= max_skew.saturating_add(if *too_few_domains { 0 } else { counter.least() })
             }
         }
     }

@@ -52,8 +52,10 @@ impl<'a> Storage<'a> {
             for allocation in drivers.iter().flat_map(|&driver| allocations.holding(&Token::Driver(driver.clone()))) {
                 storage.attach(&allocation.load.footprint.volumes, allocation.node, 1);
             }
-            for (node, own) in around.storage.iter().filter_map(|(name, own)| Some((cluster.find(name)?, own))) {
-                storage.attach(&own.attached, node, 1);
+            for (node, node_storage) in
+                around.storage.iter().filter_map(|(name, node_storage)| Some((cluster.find(name)?, node_storage)))
+            {
+                storage.attach(&node_storage.attached, node, 1);
             }
         }
         storage.private_drivers = storage.find_private_drivers();
@@ -80,7 +82,7 @@ impl<'a> Storage<'a> {
     pub fn slots(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> Option<u32> {
         let slots = |(driver, limit): &(Name, u32)| {
             let free = limit.saturating_sub(self.attached.get(&(node, driver)).map_or(0, HashMap::len) as u32);
-            free.checked_div(self.private_drivers[pod_set].iter().filter(|own| **own == driver).count() as u32)
+            free.checked_div(self.private_drivers[pod_set].iter().filter(|other| **other == driver).count() as u32)
         };
         self.limits.get(&cluster[node].name)?.limits.iter().filter_map(slots).min()
     }

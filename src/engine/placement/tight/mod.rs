@@ -118,9 +118,9 @@ impl<'p> Search<'p> {
 
         let (mut room_from, mut most_from) = (vec![vec![0; resources.len()]], vec![vec![0_u32; sorts.len()]]);
         for node in nodes.iter().rev() {
-            room_from.push(room_from.last()?.iter().zip(&node.room).map(|(sum, own)| sum + own).collect());
+            room_from.push(room_from.last()?.iter().zip(&node.room).map(|(sum, amount)| sum + amount).collect());
             most_from
-                .push(most_from.last()?.iter().zip(&node.most).map(|(sum, own)| sum.saturating_add(*own)).collect());
+                .push(most_from.last()?.iter().zip(&node.most).map(|(sum, most)| sum.saturating_add(*most)).collect());
         }
         room_from.reverse();
         most_from.reverse();

@@ -60,22 +60,22 @@ impl Solver<'_> {
         else {
             return None;
         };
-        let (own, cluster) = (&self.pod_sets.sets[pod_set], &mut *self.trial.cluster);
-        let is_biased = !Arc::ptr_eq(&self.filters[pod_set], &cluster.filter(&own.shape.rules));
+        let (entry, cluster) = (&self.pod_sets.sets[pod_set], &mut *self.trial.cluster);
+        let is_biased = !Arc::ptr_eq(&self.filters[pod_set], &cluster.filter(&entry.shape.rules));
         if is_biased || plan.minimum_only || !plan.anchors[part].is_empty() || !self.relations.is_empty() {
             return None;
         }
         // While they are shared, bringing them up to date would copy them.
         self.counted = None;
-        let capacity = cluster.domain_capacity(&plan.rules[part].as_ref()?.0.topology, &own.shape.rules, &own.load);
+        let capacity = cluster.domain_capacity(&plan.rules[part].as_ref()?.0.topology, &entry.shape.rules, &entry.load);
         self.counted = Some((pod_set, capacity.clone()));
         Some(capacity)
     }
 
     /// The last counts, while nothing has been placed since.
     pub(super) fn capacity_of(&self, pod_set: usize) -> Option<&DomainCapacity> {
-        let (own, capacity) = self.counted.as_ref()?;
-        (*own == pod_set && self.cluster().is_current(capacity)).then_some(capacity)
+        let (counted, capacity) = self.counted.as_ref()?;
+        (*counted == pod_set && self.cluster().is_current(capacity)).then_some(capacity)
     }
 
     /// The nodes of the next domain that may have room: by merit, and then the tightest.

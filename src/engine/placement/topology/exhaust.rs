@@ -20,12 +20,12 @@ struct Step {
 type Chosen = Vec<(u32, Scope)>;
 
 fn list_steps(plan: &Plan, step: Step, steps: &mut Vec<Step>) {
-    let (part, own) = (step.part, steps.len());
+    let (part, position) = (step.part, steps.len());
     steps.push(step);
     for run in &plan.runs[part] {
         let mut twin = None;
         for &child in run {
-            list_steps(plan, Step { part: child, parent: Some(own), twin: twin.replace(steps.len()) }, steps);
+            list_steps(plan, Step { part: child, parent: Some(position), twin: twin.replace(steps.len()) }, steps);
         }
     }
 }
@@ -75,9 +75,9 @@ impl Solver<'_> {
         let mut failure = Failure::Impossible;
         for option in options {
             chosen.push(option);
-            let Err(own) = self.assign(plan, steps, chosen) else { return Ok(()) };
+            let Err(error) = self.assign(plan, steps, chosen) else { return Ok(()) };
             chosen.pop();
-            failure = failure.max(own);
+            failure = failure.max(error);
             self.budget.spend(1)?;
         }
         Err(failure)

@@ -56,8 +56,8 @@ impl Solver<'_> {
         let mut failure = Failure::Impossible;
         for counts in sets {
             self.budget.spend(STEPS_PER_NODE * self.cluster().slots())?;
-            let Err(own) = self.follow(counts, false) else { return Ok(()) };
-            failure = failure.max(own);
+            let Err(error) = self.follow(counts, false) else { return Ok(()) };
+            failure = failure.max(error);
         }
         Err(failure)
     }
@@ -129,14 +129,14 @@ impl Solver<'_> {
                 None => DomainOrder::of(self.domains_for(plan, part, level, &nodes, is_last)),
             };
             while let Some(nodes) =
-                self.next_best(&mut domain_order, plan, part, level, lower.map(|own| &levels.by_height[own]))
+                self.next_best(&mut domain_order, plan, part, level, lower.map(|index| &levels.by_height[index]))
             {
                 let inhabit = |solver: &mut Self| {
                     solver.inhabit(plan, part, &Scope::Among(nodes.into()), Some(&levels.by_height[..level_index]))
                 };
                 match if is_last { self.with_share(1, 2, inhabit) } else { self.with_share(1, 16, inhabit) } {
                     Ok(()) => return Ok(()),
-                    Err(own) if is_last => failure = failure.max(own),
+                    Err(error) if is_last => failure = failure.max(error),
                     Err(_) => {}
                 }
             }

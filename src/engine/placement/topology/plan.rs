@@ -105,7 +105,7 @@ impl Plan {
             }
         }
 
-        let own_measures = batches.iter().map(|own| pods_measure(pod_sets, &by_kind(own), minimum_only)).collect();
+        let own_measures = batches.iter().map(|batch| pods_measure(pod_sets, &by_kind(batch), minimum_only)).collect();
         let measure = |part: usize| match runs[part].iter().filter(|run| run.len() > 1).max_by_key(|run| run.len()) {
             Some(run) => Measure::copies(run[0], run.len()),
             None => pods_measure(pod_sets, &contents[part], minimum_only).unwrap_or(Measure {

@@ -71,7 +71,7 @@ impl Quotas {
     /// Its children must have theirs already.
     fn set_limits(&mut self, queue: QueueId, catalog: &mut Catalog) {
         let Quota::Flavored(groups) = self[queue].spec.quota.clone() else { return };
-        let mut own = Vec::new();
+        let mut limits_by_pair = Vec::new();
         for (index, group) in groups.iter().enumerate() {
             for (flavor, limits) in &group.flavors {
                 for (name, limits) in group.resources.iter().zip(limits) {
@@ -79,7 +79,7 @@ impl Quotas {
                     self.nodes[queue].groups.insert(resource, index);
                     let pair = self.pair(flavor, resource, name);
                     self.nodes[queue].cell_mut(pair).share = limits.nominal;
-                    own.push((pair, *limits));
+                    limits_by_pair.push((pair, *limits));
                 }
             }
         }
@@ -90,7 +90,10 @@ impl Quotas {
         }
         let queue_node = &mut self.nodes[queue];
         for (pair, cell) in &mut queue_node.cells {
-            let limits = own.iter().find(|(own, _)| own == pair).map_or(Limits::default(), |(_, limits)| *limits);
+            let limits = limits_by_pair
+                .iter()
+                .find(|(other_pair, _)| other_pair == pair)
+                .map_or(Limits::default(), |(_, limits)| *limits);
             (cell.guaranteed, cell.ceiling) = match queue_node.parent {
                 None => (0, cell.share),
                 Some(_) => (

@@ -24,12 +24,12 @@ impl Sum {
     }
 
     pub fn get(&self, pair: FlavorResourceId) -> Amount {
-        self.iter().find(|(own, _)| *own == pair).map_or(0, |(_, amount)| amount)
+        self.iter().find(|(other_pair, _)| *other_pair == pair).map_or(0, |(_, amount)| amount)
     }
 
     pub fn add(&mut self, other: &Sum, times: u32) {
         for (pair, amount) in other.iter().map(|(pair, amount)| (pair, amount.saturating_mul(times.into()))) {
-            match self.0.iter_mut().find(|(own, _)| *own == pair) {
+            match self.0.iter_mut().find(|(other_pair, _)| *other_pair == pair) {
                 Some((_, sum)) => *sum = sum.saturating_add(amount),
                 None => self.0.push((pair, amount)),
             }
@@ -83,22 +83,24 @@ impl Quotas {
 
     /// The resource groups that the pod needs a flavor of.
     pub fn groups_for(&self, queue: QueueId, load: &Load, catalog: &Catalog) -> Vec<&ResourceGroup> {
-        let is_needed = |group| load.request.iter().any(|(own, _)| self.group_of(queue, own, catalog) == Some(group));
+        let is_needed =
+            |group| load.request.iter().any(|(resource, _)| self.group_of(queue, resource, catalog) == Some(group));
         let groups = self.resource_groups(queue).iter().enumerate();
         groups.filter(|(index, _)| is_needed(*index)).map(|(_, group)| group).collect()
     }
 
     /// The flavors that some of these nodes have.
     pub fn flavors_of<'a>(&self, nodes: impl Iterator<Item = &'a Node> + Clone) -> Vec<Name> {
-        let flavors = self.flavors.iter().filter(|(_, own)| nodes.clone().any(|node| own.nodes.matches(&node.labels)));
+        let flavors =
+            self.flavors.iter().filter(|(_, flavor)| nodes.clone().any(|node| flavor.nodes.matches(&node.labels)));
         flavors.map(|(name, _)| name.clone()).collect()
     }
 
     /// A resource that the pod asks for, and that the queue has no quota of.
     pub fn uncovered<'a>(&self, queue: QueueId, load: &Load, catalog: &'a Catalog) -> Option<&'a Name> {
         let resources = load.request.iter().map(|(resource, _)| resource);
-        let unlisted = resources.filter(|own| *own != PODS && !self[queue].groups.contains_key(own));
-        unlisted.map(|own| catalog.name(own)).find(|name| self[queue].is_flavored() && !self.is_exempt(name))
+        let unlisted = resources.filter(|resource| *resource != PODS && !self[queue].groups.contains_key(resource));
+        unlisted.map(|resource| catalog.name(resource)).find(|name| self[queue].is_flavored() && !self.is_exempt(name))
     }
 
     /// The flavors of a pod that has its node: of those that describe the node, the ones that it was given.
@@ -137,7 +139,7 @@ impl Quotas {
                 false => Some(Name::default()),
                 true => self.group_of(queue, resource, catalog).and_then(|group| {
                     let listed = &self.resource_groups(queue)[group].flavors;
-                    flavors.iter().find(|own| listed.iter().any(|(name, _)| name == *own)).cloned()
+                    flavors.iter().find(|flavor| listed.iter().any(|(name, _)| name == *flavor)).cloned()
                 }),
             };
             sum.0.extend(flavor.map(|flavor| (self.pair(&flavor, resource, catalog.name(resource)), amount)));
@@ -150,9 +152,9 @@ impl Quotas {
     /// Why a pod with these rules can't have the flavor, whatever nodes there are.
     pub fn objection(&self, name: &Name, rules: &NodeRules) -> Option<String> {
         let Some(flavor) = self.flavors.get(name) else { return Some("doesn't exist".into()) };
-        let own = NodeRules { tolerations: flavor.tolerations.clone(), ..NodeRules::default() };
+        let node_rules = NodeRules { tolerations: flavor.tolerations.clone(), ..NodeRules::default() };
         let mut taints = flavor.taints.iter().filter(|taint| taint.effect != TaintEffect::PreferNoSchedule);
-        if let Some(taint) = taints.find(|taint| !rules.tolerates(taint) && !own.tolerates(taint)) {
+        if let Some(taint) = taints.find(|taint| !rules.tolerates(taint) && !node_rules.tolerates(taint)) {
             return Some(format!("has taint {}, which the pod doesn't tolerate", taint.key));
         }
         let is_possible = |term: &NodeTerm| flavor.nodes.conflict_with(&term.labels).is_none();
@@ -168,19 +170,24 @@ impl Quotas {
     /// A pod's rules with those of its queue and its flavors added, if they add any.
     pub fn apply_flavors(&self, charge: &QuotaCharge, rules: &NodeRules) -> Option<NodeRules> {
         let affinities = self.path(charge.queue).filter_map(|queue| match &self[queue].spec.quota {
-            Quota::Shared(share) => Some(&share.affinity).filter(|own| **own != Flavor::default()),
+            Quota::Shared(share) => Some(&share.affinity).filter(|flavor| **flavor != Flavor::default()),
             _ => None,
         });
         let flavors = charge.flavors.iter().filter_map(|name| self.flavors.get(name));
         let mut with_flavors = None;
-        for flavor in flavors.filter(|own| **own != Flavor::default()).chain(affinities.take(1)) {
+        for flavor in flavors.filter(|flavor| **flavor != Flavor::default()).chain(affinities.take(1)) {
             let rules = with_flavors.get_or_insert_with(|| rules.clone());
             rules.queue_selector.0.extend(flavor.nodes.0.iter().cloned());
             rules.preferred.extend(flavor.preferred.iter().cloned());
             // The pod itself isn't changed, so a NoExecute taint would still drive it off the node.
             for effect in [TaintEffect::NoSchedule, TaintEffect::PreferNoSchedule] {
-                let tolerations = flavor.tolerations.iter().filter(|own| own.effect.is_none_or(|own| own == effect));
-                rules.tolerations.extend(tolerations.map(|own| Toleration { effect: Some(effect), ..own.clone() }));
+                let tolerations = flavor
+                    .tolerations
+                    .iter()
+                    .filter(|toleration| toleration.effect.is_none_or(|taint_effect| taint_effect == effect));
+                rules
+                    .tolerations
+                    .extend(tolerations.map(|toleration| Toleration { effect: Some(effect), ..toleration.clone() }));
             }
         }
         with_flavors

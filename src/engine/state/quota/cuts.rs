@@ -34,10 +34,10 @@ pub fn apply(queues: &mut BTreeMap<QueueKey, Queue>, cut: &Cut) {
 /// A cohort gets a group for what it states no quota of.
 fn limits_of<'a>(groups: &'a mut Vec<ResourceGroup>, cut: &Cut) -> &'a mut Limits {
     let find = |(index, group): (usize, &ResourceGroup)| {
-        let resource = group.resources.iter().position(|own| *own == cut.resource)?;
+        let resource = group.resources.iter().position(|resource| *resource == cut.resource)?;
         Some((
             index,
-            group.flavors.iter().position(|(own, limits)| *own == cut.flavor && limits.len() > resource)?,
+            group.flavors.iter().position(|(name, limits)| *name == cut.flavor && limits.len() > resource)?,
             resource,
         ))
     };
@@ -83,7 +83,9 @@ impl Quotas {
 
     /// The policies that have quota of the queue's tree, with repeats.
     pub fn cutters(&self, queue: QueueId) -> impl Iterator<Item = &Name> {
-        let is_near = move |cut: &&Cut| self.find(&cut.queue).is_some_and(|own| self[own].root == self[queue].root);
+        let is_near = move |cut: &&Cut| {
+            self.find(&cut.queue).is_some_and(|other_queue| self[other_queue].root == self[queue].root)
+        };
         self.cuts.iter().filter(is_near).map(|cut| &cut.policy)
     }
 
@@ -109,7 +111,7 @@ impl Quotas {
 
     fn taken(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
         let is_of_pair = |(flavor, resource, _): &&(Name, Name, Amount)| {
-            self.pairs.get_index(pair).is_some_and(|((own, _), name)| own == flavor && name == resource)
+            self.pairs.get_index(pair).is_some_and(|((other, _), name)| other == flavor && name == resource)
         };
         self[queue].taken.iter().find(is_of_pair).map_or(0, |(.., amount)| *amount)
     }

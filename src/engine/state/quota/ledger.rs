@@ -48,15 +48,15 @@ impl Quotas {
         before_cuts: bool,
     ) -> (Amount, QueueId, bool) {
         let (mut least, mut reserves) = ((Amount::MAX, queue, false), [0; 2]);
-        for (own, cell) in self.path(queue).map(|own| (own, self[own].cell(pair))) {
+        for (ancestor, cell) in self.path(queue).map(|ancestor| (ancestor, self[ancestor].cell(pair))) {
             let (cut, cut_reserve) =
                 if before_cuts { (cell.cut + cell.out_of_service, cell.cut_guarantee) } else { (0, 0) };
             for (reserve, (now, used)) in reserves.iter_mut().zip([(false, cell.after), (true, cell.now)]) {
                 // What others have overdrawn doesn't touch a reserve.
                 let headroom = cell.headroom(now) + cut;
-                let left = if own == queue { headroom } else { headroom.max(0) + *reserve };
+                let left = if ancestor == queue { headroom } else { headroom.max(0) + *reserve };
                 if left < least.0 {
-                    least = (left, own, now);
+                    least = (left, ancestor, now);
                 }
                 *reserve += (cell.guaranteed + cut_reserve - used.net).max(0);
             }
@@ -67,7 +67,7 @@ impl Quotas {
     /// The most that the queue could use if nobody else used anything, and there were no hero.
     pub fn most(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
         let (mut least, mut reserves) = (UNLIMITED, 0);
-        for cell in self.path(queue).map(|own| self[own].cell(pair)) {
+        for cell in self.path(queue).map(|ancestor| self[ancestor].cell(pair)) {
             least = least.min(cell.ceiling + cell.out_of_service + cell.cut + reserves);
             reserves += cell.guaranteed + cell.cut_guarantee;
         }
@@ -121,7 +121,8 @@ impl Quotas {
 
     /// How many steps up the tree the nearest share is that holds the sum.
     pub fn height(&self, queue: QueueId, sum: &Sum) -> u8 {
-        self.below_root(queue).take_while(|&own| self.would_borrow(own, sum).is_some()).take(255).count() as u8
+        self.below_root(queue).take_while(|&ancestor| self.would_borrow(ancestor, sum).is_some()).take(255).count()
+            as u8
     }
 
     /// The queue's weighted share, in millionths: under fair sharing, or of what a weight entitles it to.
@@ -134,9 +135,9 @@ impl Quotas {
         let ratio = |resource| {
             let is_of_resource = |pair: &FlavorResourceId| self.resource(*pair) == resource;
             let borrowed: Amount =
-                queue_node.pairs().filter(is_of_resource).map(|own| (-self.slack(queue, own)).max(0)).sum();
+                queue_node.pairs().filter(is_of_resource).map(|pair| (-self.slack(queue, pair)).max(0)).sum();
             let lendable: Amount =
-                self[queue_node.root].pairs().filter(is_of_resource).map(|own| self.most(parent, own)).sum();
+                self[queue_node.root].pairs().filter(is_of_resource).map(|pair| self.most(parent, pair)).sum();
             (borrowed.saturating_mul(1_000_000) / lendable.max(1)).max(1)
         };
         match queue_node
@@ -168,7 +169,7 @@ impl Quotas {
             QuotaLine { flavor, resource, nominal, limit, used: cell.now.gross, borrowed }
         };
         let matters =
-            |line: &QuotaLine| line.used > 0 || line.limit.is_some() || line.nominal.is_some_and(|own| own > 0);
+            |line: &QuotaLine| line.used > 0 || line.limit.is_some() || line.nominal.is_some_and(|amount| amount > 0);
         queue_node.cells.iter().map(line).filter(matters).collect()
     }
 }

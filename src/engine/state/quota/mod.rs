@@ -214,12 +214,12 @@ impl Quotas {
 
     /// The same without the root.
     pub fn below_root(&self, queue: QueueId) -> impl Iterator<Item = QueueId> + Clone {
-        self.path(queue).filter(|&own| self[own].parent.is_some())
+        self.path(queue).filter(|&ancestor| self[ancestor].parent.is_some())
     }
 
     /// The part of a queue's path that another queue's path doesn't share.
     pub fn apart_from(&self, queue: QueueId, other: QueueId) -> impl Iterator<Item = QueueId> + Clone {
-        self.path(queue).take_while(move |&own| !self.path(other).any(|theirs| theirs == own))
+        self.path(queue).take_while(move |&ancestor| !self.path(other).any(|theirs| theirs == ancestor))
     }
 
     /// The queue and all below it, parents first.

@@ -36,7 +36,7 @@ impl Quotas {
 
     /// Whether the queue states what it deserves, and leaves this pair out. Then it has no share of it to keep within.
     pub fn is_soft(&self, queue: QueueId, pair: FlavorResourceId) -> bool {
-        self.share_spec(queue).is_some_and(|own| !own.deserved.is_empty()) && self.bounds(queue, pair).0.is_none()
+        self.share_spec(queue).is_some_and(|share| !share.deserved.is_empty()) && self.bounds(queue, pair).0.is_none()
     }
 
     /// Counts a waiting gang's request in (`1`) or out (`-1`) of the queue's demand.
@@ -44,8 +44,8 @@ impl Quotas {
         if !self[queue].is_shared() {
             return;
         }
-        for own in self.path(queue).collect::<Vec<_>>() {
-            sum.iter().for_each(|(pair, amount)| self.nodes[own].cell_mut(pair).wanted += sign * amount);
+        for ancestor in self.path(queue).collect::<Vec<_>>() {
+            sum.iter().for_each(|(pair, amount)| self.nodes[ancestor].cell_mut(pair).wanted += sign * amount);
         }
         self.note_demand(queue, sum);
     }
@@ -60,10 +60,10 @@ impl Quotas {
     /// Counts an allocation in (`1`) or out (`-1`) of those that use nothing of what their queues deserve.
     pub fn count_if_outside_deserved(&mut self, queue: QueueId, sum: &Sum, sign: i64) {
         let mut next = Some(queue).filter(|&queue| self[queue].is_shared());
-        while let Some(own) = next {
-            self.nodes[own].outside_deserved +=
-                if sum.iter().all(|(pair, _)| self.is_soft(own, pair)) { sign } else { 0 };
-            next = self[own].parent;
+        while let Some(ancestor) = next {
+            self.nodes[ancestor].outside_deserved +=
+                if sum.iter().all(|(pair, _)| self.is_soft(ancestor, pair)) { sign } else { 0 };
+            next = self[ancestor].parent;
         }
     }
 
@@ -76,7 +76,7 @@ impl Quotas {
         let mut stale = IndexSet::default();
         if has_resized {
             (self.capacity, self.full_capacity) = (capacity.clone(), full_capacity.clone());
-            for root in self.ids().filter(|&own| self[own].is_shared() && self[own].parent.is_none()) {
+            for root in self.ids().filter(|&queue| self[queue].is_shared() && self[queue].parent.is_none()) {
                 stale.extend(self[root].pairs().map(|pair| (root, pair)));
             }
         }
@@ -84,8 +84,8 @@ impl Quotas {
         let moving = shifted.iter().filter(|&&(queue, pair)| self.moves_shares(queue, pair));
         stale.extend(moving.map(|&(queue, pair)| (self[queue].root, pair)));
         for (queue, pair) in shifted {
-            for own in self.path(queue).collect::<Vec<_>>() {
-                let cell = self.nodes[own].cell_mut(pair);
+            for ancestor in self.path(queue).collect::<Vec<_>>() {
+                let cell = self.nodes[ancestor].cell_mut(pair);
                 cell.known_demand = cell.demand();
             }
         }
@@ -94,19 +94,20 @@ impl Quotas {
 
     /// No share moves while the queue wants more than it gets, nor while there is enough for everyone.
     fn moves_shares(&self, queue: QueueId, pair: FlavorResourceId) -> bool {
-        let is_fixed = |own: QueueId| self.share_spec(own).is_some_and(|spec| !spec.deserved.is_empty());
+        let is_fixed = |ancestor: QueueId| self.share_spec(ancestor).is_some_and(|spec| !spec.deserved.is_empty());
         // Shares are rounded down, so a queue that wants just its share leaves a fraction to the others.
-        let wants_more = |own: QueueId| {
-            let cell = self[own].cell(pair);
+        let wants_more = |ancestor: QueueId| {
+            let cell = self[ancestor].cell(pair);
             cell.known_demand.min(cell.demand()) > cell.share
         };
-        let mut above = self.below_root(queue).skip_while(|&own| !is_fixed(own) && wants_more(own));
-        let is_hungry = above.all(|own| is_fixed(own) && (wants_more(own) || self.is_soft(own, pair)));
+        let mut above = self.below_root(queue).skip_while(|&ancestor| !is_fixed(ancestor) && wants_more(ancestor));
+        let is_hungry =
+            above.all(|ancestor| is_fixed(ancestor) && (wants_more(ancestor) || self.is_soft(ancestor, pair)));
         let root = self[self[queue].root].cell(pair);
         let is_plenty = root.known_demand > 0
             && root.known_demand.max(root.demand()) <= root.share
             // Under a parent's capability, there may be too little while the cluster has enough.
-            && self.below_root(queue).skip(1).map(|own| self[own].cell(pair)).all(|own| own.share.min(own.ceiling) == UNLIMITED)
+            && self.below_root(queue).skip(1).map(|ancestor| self[ancestor].cell(pair)).all(|quota| quota.share.min(quota.ceiling) == UNLIMITED)
             && (self[queue].cell(pair).share == UNLIMITED || self.bounds(queue, pair).0.is_some());
         !is_hungry && !is_plenty
     }
@@ -219,7 +220,8 @@ fn water_level(takers: &[Taker], amount: Amount) -> Option<Level> {
     }
     // A taker rises with the level from its guarantee until it has what it wants.
     let rising = takers.iter().filter(|taker| taker.least < taker.wants);
-    let mut turns: Vec<_> = rising.flat_map(|own| [(own.least, own.weight, 1), (own.wants, own.weight, -1)]).collect();
+    let mut turns: Vec<_> =
+        rising.flat_map(|taker| [(taker.least, taker.weight, 1), (taker.wants, taker.weight, -1)]).collect();
     turns.sort_unstable_by(|a, b| a.0.saturating_mul(b.1).cmp(&b.0.saturating_mul(a.1)));
     let (mut left, mut weights) = (amount - takers.iter().map(|taker| taker.least).sum::<Amount>(), 0);
     for (at, weight, sign) in turns {

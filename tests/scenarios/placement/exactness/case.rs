@@ -124,18 +124,18 @@ impl Term {
 impl Spread {
     fn manifest(&self) -> Value {
         let policy = |honours| if honours { "Honor" } else { "Ignore" };
-        let mut own = spread(self.term.manifest(), self.max_skew as u32, "DoNotSchedule");
-        own["minDomains"] = self.min_domains.into();
-        own["nodeAffinityPolicy"] = policy(self.honours_affinity).into();
-        own["nodeTaintsPolicy"] = policy(self.honours_taints).into();
-        own
+        let mut value = spread(self.term.manifest(), self.max_skew as u32, "DoNotSchedule");
+        value["minDomains"] = self.min_domains.into();
+        value["nodeAffinityPolicy"] = policy(self.honours_affinity).into();
+        value["nodeTaintsPolicy"] = policy(self.honours_taints).into();
+        value
     }
 }
 
 impl Pod {
     fn manifest(&self, name: &str) -> Objects {
-        let own = pod(name).cpus(self.request[0]).gpus(self.request[1]).label("app", &self.app.to_string());
-        let own = own
+        let objects = pod(name).cpus(self.request[0]).gpus(self.request[1]).label("app", &self.app.to_string());
+        let objects = objects
             .pod_spec(requiring("podAffinity", self.affinity.iter().map(Term::manifest)))
             .pod_spec(requiring("podAntiAffinity", self.anti_affinity.iter().map(Term::manifest)))
             .pod_spec(mounting(self.claims.iter().map(|claim| format!("c{claim}"))))
@@ -145,7 +145,7 @@ impl Pod {
                 "tolerations": self.tolerant.then(|| json!([{"key": "kept", "operator": "Exists"}])),
                 "topologySpreadConstraints": self.spread.iter().map(Spread::manifest).collect::<Vec<_>>(),
             })));
-        self.port.into_iter().fold(own, with_host_port)
+        self.port.into_iter().fold(objects, with_host_port)
     }
 }
 
@@ -157,7 +157,7 @@ impl Case {
 
     pub fn manifests(&self) -> Objects {
         let hosts = self.hosts.iter().enumerate().map(|(index, host)| host_manifest(&Key::Host.value(index), host));
-        let residents = self.residents.iter().enumerate().map(|(index, own)| own.manifest(&format!("other-{index}")));
+        let residents = self.residents.iter().enumerate().map(|(index, pod)| pod.manifest(&format!("other-{index}")));
         let members = (0..self.members.len()).map(|member| self.member_manifest(member));
         let has_network = self.level.is_some() || !matches!(self.division, Division::None);
         let rest = [Some(self.group()), has_network.then(network), (!self.claims.is_empty()).then(|| self.storage())];
@@ -179,14 +179,14 @@ impl Case {
 
     fn member_manifest(&self, index: usize) -> Objects {
         let member = &self.members[index];
-        let mut own = member.manifest(&format!("gang-{index}")).label(GANG_LABEL, "gang").in_volcano_group("gang");
-        own = own.annotation("volcano.sh/task-spec", &format!("role{}", member.role));
-        let Some(set) = member.set else { return own };
-        let Division::PodSets(sets) = &self.division else { return own.label("set", &set.to_string()) };
-        own = own.label("jobset.sigs.k8s.io/replicatedjob-name", &set.to_string());
-        own = own.label(INDEX, &self.index(index).to_string());
-        own = sets[set].level.into_iter().fold(own, |own, key| own.annotation(REQUIRED, key.label()));
-        sets[set].slices.into_iter().fold(own, |own, (key, size)| sliced(own, key.unwrap().label(), size))
+        let mut objects = member.manifest(&format!("gang-{index}")).label(GANG_LABEL, "gang").in_volcano_group("gang");
+        objects = objects.annotation("volcano.sh/task-spec", &format!("role{}", member.role));
+        let Some(set) = member.set else { return objects };
+        let Division::PodSets(sets) = &self.division else { return objects.label("set", &set.to_string()) };
+        objects = objects.label("jobset.sigs.k8s.io/replicatedjob-name", &set.to_string());
+        objects = objects.label(INDEX, &self.index(index).to_string());
+        objects = sets[set].level.into_iter().fold(objects, |objects, key| objects.annotation(REQUIRED, key.label()));
+        sets[set].slices.into_iter().fold(objects, |objects, (key, size)| sliced(objects, key.unwrap().label(), size))
     }
 
     fn storage(&self) -> Objects {
@@ -195,12 +195,16 @@ impl Case {
             let term = json!({"matchLabelExpressions": [{"key": key.label(), "values": [key.value(domain)]}]});
             class = class.with(json!({"allowedTopologies": [term]}));
         }
-        let claims = self.claims.iter().enumerate().map(|(index, own)| {
-            claim(&format!("c{index}"), own.size, if own.many_nodes { "ReadWriteMany" } else { "ReadWriteOnce" })
+        let claims = self.claims.iter().enumerate().map(|(index, other_claim)| {
+            claim(
+                &format!("c{index}"),
+                other_claim.size,
+                if other_claim.many_nodes { "ReadWriteMany" } else { "ReadWriteOnce" },
+            )
         });
-        let volumes = self.volumes.iter().enumerate().map(|(index, own)| {
-            let reach = own.reach.map(|(key, domain)| (key.label(), key.value(domain)));
-            volume(&format!("v{index}"), own.size, reach.as_ref().map(|(key, value)| (*key, value.as_str())))
+        let volumes = self.volumes.iter().enumerate().map(|(index, other_volume)| {
+            let reach = other_volume.reach.map(|(key, domain)| (key.label(), key.value(domain)));
+            volume(&format!("v{index}"), other_volume.size, reach.as_ref().map(|(key, value)| (*key, value.as_str())))
         });
         claims.chain(volumes).chain([class]).collect()
     }
@@ -208,17 +212,19 @@ impl Case {
 
 fn host_manifest(name: &str, host: &Host) -> Objects {
     let taints = host.tainted.then(|| json!([{"key": "kept", "effect": "NoSchedule"}]));
-    let own = node(name).cpus(host.room[0]).gpus(host.room[1]).label("speed", &Key::Speed.value(host.fast.into()));
-    let own = host.rack.into_iter().fold(own, in_rack).with(without_nulls(json!({"spec": {"taints": taints}})));
-    host.volume_limit.into_iter().fold(own, |own, count| own.and(volume_limit(name, count)))
+    let objects = node(name).cpus(host.room[0]).gpus(host.room[1]).label("speed", &Key::Speed.value(host.fast.into()));
+    let objects = host.rack.into_iter().fold(objects, in_rack).with(without_nulls(json!({"spec": {"taints": taints}})));
+    host.volume_limit.into_iter().fold(objects, |objects, count| objects.and(volume_limit(name, count)))
 }
 
 /// The API server leaves out what is not set.
 fn without_nulls(value: Value) -> Value {
     match value {
-        Value::Object(fields) => {
-            fields.into_iter().filter(|(_, own)| !own.is_null()).map(|(key, own)| (key, without_nulls(own))).collect()
-        }
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
         Value::Array(items) => items.into_iter().map(without_nulls).collect(),
         other => other,
     }

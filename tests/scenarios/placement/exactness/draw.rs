@@ -34,7 +34,7 @@ impl Draw {
 
     fn rules<T>(&mut self, draw: fn(&mut Self) -> T) -> Vec<T> {
         let most = if self.chance(30) { 2 } else { 1 };
-        self.maybe(self.features.rules, |own| own.several(1..=most, draw)).unwrap_or_default()
+        self.maybe(self.features.rules, |other_draw| other_draw.several(1..=most, draw)).unwrap_or_default()
     }
 
     fn key(&mut self, keys: &[Key]) -> Key {
@@ -59,23 +59,23 @@ impl Draw {
     fn host(&mut self) -> Host {
         Host {
             room: [self.rng.u32(3..=10), self.rng.u32(0..=4)],
-            rack: self.maybe(92, |own| own.rng.usize(..4)),
+            rack: self.maybe(92, |draw| draw.rng.usize(..4)),
             fast: self.chance(60),
             tainted: self.chance(12),
-            volume_limit: self.maybe(if self.features.volumes { 50 } else { 0 }, |own| own.rng.usize(1..=2)),
+            volume_limit: self.maybe(if self.features.volumes { 50 } else { 0 }, |draw| draw.rng.usize(1..=2)),
         }
     }
 
     fn pod(&mut self) -> Pod {
         let mut spread = self.rules(Self::spread);
-        spread.dedup_by_key(|own| own.term.key);
+        spread.dedup_by_key(|spread| spread.term.key);
         Pod {
             app: self.rng.usize(..2),
             role: self.rng.usize(..2),
             request: [self.rng.u32(1..=4), self.rng.u32(0..=2)],
             needs_fast: self.chance(15),
             tolerant: self.chance(40),
-            port: self.maybe(self.features.rules, |own| own.rng.u16(80..=81)),
+            port: self.maybe(self.features.rules, |draw| draw.rng.u16(80..=81)),
             affinity: self.rules(Self::term),
             anti_affinity: self.rules(Self::term),
             spread,
@@ -89,24 +89,24 @@ impl Draw {
 
     fn volume(&mut self, hosts: usize) -> Volume {
         let key = self.key(&[Key::Host, Key::Zone, Key::Speed]);
-        let reach = self.maybe(80, |own| (key, own.rng.usize(..if key == Key::Host { hosts } else { 2 })));
+        let reach = self.maybe(80, |draw| (key, draw.rng.usize(..if key == Key::Host { hosts } else { 2 })));
         Volume { size: self.rng.u32(1..=3), reach }
     }
 
     pub fn case(&mut self) -> Case {
         let hosts = self.several(2..=5, Self::host);
-        let residents = self.several(0..=3, |own| own.resident(hosts.len()));
+        let residents = self.several(0..=3, |draw| draw.resident(hosts.len()));
         let shapes = self.several(1..=3, Self::pod);
-        let members = self.several(2..=if self.features.volumes { 4 } else { 5 }, |own| {
-            let shape = shapes[own.rng.usize(..shapes.len())].clone();
-            Pod { role: shape.role ^ usize::from(own.chance(10)), ..shape }
+        let members = self.several(2..=if self.features.volumes { 4 } else { 5 }, |draw| {
+            let shape = shapes[draw.rng.usize(..shapes.len())].clone();
+            Pod { role: shape.role ^ usize::from(draw.chance(10)), ..shape }
         });
         let minimum = if self.chance(60) { members.len() } else { self.rng.usize(1..=members.len()) };
         let mut case = Case { hosts, residents, members, minimum, ..Case::default() };
         for role in 0..2 {
             let most = case.members.iter().filter(|pod| pod.role == role).count();
             let most = most.min(minimum - case.role_minimums[0]);
-            case.role_minimums[role] = self.maybe(40, |own| own.rng.usize(..=most)).unwrap_or(0);
+            case.role_minimums[role] = self.maybe(40, |draw| draw.rng.usize(..=most)).unwrap_or(0);
         }
         make_room_for_residents(&mut case);
         if self.features.volumes {
@@ -119,8 +119,8 @@ impl Draw {
     }
 
     fn add_storage(&mut self, case: &mut Case) {
-        case.provisioning = self.maybe(40, |own| own.maybe(60, |own| (Key::Zone, own.rng.usize(..2))));
-        case.volumes = self.several(1..=5, |own| own.volume(case.hosts.len()));
+        case.provisioning = self.maybe(40, |draw| draw.maybe(60, |draw| (Key::Zone, draw.rng.usize(..2))));
+        case.volumes = self.several(1..=5, |draw| draw.volume(case.hosts.len()));
         for member in &mut case.members {
             for _ in 0..[0, 1, 1, 1, 2][self.rng.usize(..5)] {
                 if case.claims.is_empty() || self.chance(80) {
@@ -133,7 +133,7 @@ impl Draw {
     }
 
     fn add_topology(&mut self, case: &mut Case) {
-        let tier = |own: &mut Self| own.key(&[Key::Rack, Key::Zone]);
+        let tier = |draw: &mut Self| draw.key(&[Key::Rack, Key::Zone]);
         let (style, size) = (self.rng.usize(..3), self.rng.usize(1..=2));
         case.level = self.maybe([100, 50, 10][style], tier);
         let mut sets = 0;
@@ -147,9 +147,9 @@ impl Draw {
                 sets += 1;
             }
         }
-        let pod_set = |own: &mut Self| PodSet {
-            level: own.maybe(60, tier),
-            slices: own.maybe(60, |own| (Some(own.key(&[Key::Host, Key::Rack])), size)),
+        let pod_set = |draw: &mut Self| PodSet {
+            level: draw.maybe(60, tier),
+            slices: draw.maybe(60, |draw| (Some(draw.key(&[Key::Host, Key::Rack])), size)),
         };
         case.division = match style {
             0 => Division::None,
@@ -174,7 +174,7 @@ impl Draw {
             (3, _) if !is_anchor(host) => case.hosts[host] = self.host(),
             (4, _) if hosts < 5 => case.hosts.push(self.host()),
             (5, _)
-                if hosts > 1 && case.residents.iter().chain(&case.members).all(|own| own.host != Some(hosts - 1)) =>
+                if hosts > 1 && case.residents.iter().chain(&case.members).all(|pod| pod.host != Some(hosts - 1)) =>
             {
                 case.hosts.pop();
             }

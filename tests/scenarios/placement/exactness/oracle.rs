@@ -29,8 +29,8 @@ impl Case {
     /// Whether the gang runs in this state, and pods that each pass every filter can lead to it.
     pub fn allows(&self, end: &State) -> bool {
         let leads_there = |state: &State| {
-            state.hosts.iter().zip(&end.hosts).all(|(own, end)| own.is_none() || own == end)
-                && state.sources.iter().zip(&end.sources).all(|(own, end)| own.is_none() || own == end)
+            state.hosts.iter().zip(&end.hosts).all(|(index, end)| index.is_none() || index == end)
+                && state.sources.iter().zip(&end.sources).all(|(source, end)| source.is_none() || source == end)
         };
         self.is_running(end) && self.search(self.start(), &mut HashSet::new(), &leads_there, &|state| state == end)
     }
@@ -126,7 +126,7 @@ impl Case {
         };
         // Until it is bound, a claim counts against the driver of its class.
         let within = |limit: usize| {
-            let claims: HashSet<usize> = here().chain([pod]).flat_map(|own| own.claims.clone()).collect();
+            let claims: HashSet<usize> = here().chain([pod]).flat_map(|pod| pod.claims.clone()).collect();
             self.provisioning.is_none() || claims.len() <= limit
         };
         has_room(0)
@@ -152,7 +152,7 @@ impl Case {
 
     fn meets_spread(&self, placed: &[(&Pod, usize)], pod: &Pod, host: usize, spread: &Spread) -> bool {
         let Term { app, key } = spread.term;
-        let has_keys = |host: usize| pod.spread.iter().all(|own| self.domain(host, own.term.key).is_some());
+        let has_keys = |host: usize| pod.spread.iter().all(|spread| self.domain(host, spread.term.key).is_some());
         let counts = |host: usize| {
             has_keys(host)
                 && (!spread.honours_affinity || self.selects(pod, host))
@@ -211,8 +211,9 @@ impl Case {
         if !self.claims[claim].many_nodes && users.any(|(_, at)| at.is_some_and(|at| at != host)) {
             return Vec::new();
         }
-        let free = (0..self.volumes.len()).map(Source::Volume).filter(|own| !state.sources.contains(&Some(*own)));
-        let sources = state.sources[claim].map_or_else(|| free.chain([Source::Provisioned]).collect(), |own| vec![own]);
+        let free = (0..self.volumes.len()).map(Source::Volume).filter(|source| !state.sources.contains(&Some(*source)));
+        let sources =
+            state.sources[claim].map_or_else(|| free.chain([Source::Provisioned]).collect(), |source| vec![source]);
         let with = |source| {
             let mut next = state.clone();
             next.sources[claim] = Some(source);

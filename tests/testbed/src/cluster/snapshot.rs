@@ -55,5 +55,7 @@ impl Cluster {
 
 fn collections_of(crd: &Value) -> impl Iterator<Item = String> {
     let (group, plural) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["plural"]));
-    elements(&crd["spec"]["versions"]).iter().map(move |own| format!("/apis/{group}/{}/{plural}", text(&own["name"])))
+    elements(&crd["spec"]["versions"])
+        .iter()
+        .map(move |element| format!("/apis/{group}/{}/{plural}", text(&element["name"])))
 }

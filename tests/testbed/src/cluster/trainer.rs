@@ -73,7 +73,8 @@ impl Cluster {
         let webhooks = [jobset.manifests.join("webhook"), trainer.manifests.join("webhook")];
         for (controller, folder) in controllers.iter_mut().zip(&webhooks) {
             let (agent, health) = (loopback_agent(RootCerts::new_with_certs(&[])), controller.health.address());
-            let is_ready = || agent.get(format!("http://{health}/readyz")).call().is_ok_and(|own| own.status() == 200);
+            let is_ready =
+                || agent.get(format!("http://{health}/readyz")).call().is_ok_and(|response| response.status() == 200);
             wait_until_up(&mut controller.process, is_ready)?;
             self.register_webhooks(folder, controller)?;
         }
@@ -137,7 +138,8 @@ impl Cluster {
         let json =
             self.kubectl(&["create", "--dry-run=client", "--validate=false", "-o=json", how, &path.to_string_lossy()]);
         let documents = serde_json::Deserializer::from_str(&json).into_iter().collect::<Result<Vec<Value>, _>>()?;
-        let unlisted = |own: Value| if own["kind"] == "List" { elements(&own["items"]).to_vec() } else { vec![own] };
+        let unlisted =
+            |value: Value| if value["kind"] == "List" { elements(&value["items"]).to_vec() } else { vec![value] };
         Ok(documents.into_iter().flat_map(unlisted).collect())
     }
 }

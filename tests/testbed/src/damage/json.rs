@@ -62,7 +62,7 @@ impl Damage {
 
 fn collect_pointers(value: &Value, pointer: &str, pointers: &mut Vec<String>) {
     let fields =
-        value.as_object().into_iter().flatten().map(|(key, own)| (key.replace('~', "~0").replace('/', "~1"), own));
+        value.as_object().into_iter().flatten().map(|(key, value)| (key.replace('~', "~0").replace('/', "~1"), value));
     let items = value.as_array().into_iter().flatten().enumerate().map(|(index, item)| (index.to_string(), item));
     for (step, child) in fields.chain(items) {
         let pointer = format!("{pointer}/{step}");

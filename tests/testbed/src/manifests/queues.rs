@@ -101,7 +101,7 @@ impl Objects {
 
     fn gpu_limit(mut self, field: &str, gpus: i64) -> Self {
         let lists =
-            self.0.iter_mut().filter_map(|own| own.pointer_mut("/spec/resourceGroups/0/flavors")?.as_array_mut());
+            self.0.iter_mut().filter_map(|object| object.pointer_mut("/spec/resourceGroups/0/flavors")?.as_array_mut());
         lists.flatten().for_each(|flavor| flavor["resources"][0][field] = gpus.to_string().into());
         self
     }

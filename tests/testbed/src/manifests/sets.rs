@@ -13,14 +13,14 @@ pub fn role(name: &str, size: usize) -> Objects {
 pub fn job_set(name: &str, roles: impl IntoIterator<Item = Objects>) -> Objects {
     let replicated = |role: Objects| {
         let role = role.with(json!({"spec": {"template": {"metadata": {"labels": {super::GANG_LABEL: name}}}}}));
-        let (job, mut own) = (role.first(), json!({}));
+        let (job, mut value) = (role.first(), json!({}));
         for field in ["replicas", "dependsOn"].into_iter().filter(|field| !job[field].is_null()) {
-            own[field] = job[field].clone();
+            value[field] = job[field].clone();
         }
         let mut metadata = job["metadata"].clone();
-        own["name"] = metadata.as_object_mut().and_then(|fields| fields.remove("name")).into();
-        own["template"] = json!({"metadata": metadata, "spec": job["spec"]});
-        own
+        value["name"] = metadata.as_object_mut().and_then(|fields| fields.remove("name")).into();
+        value["template"] = json!({"metadata": metadata, "spec": job["spec"]});
+        value
     };
     let roles: Vec<Value> = roles.into_iter().map(replicated).collect();
     object("jobset.x-k8s.io/v1alpha2", "JobSet", name).with(json!({"spec": {"replicatedJobs": roles}}))

@@ -104,7 +104,9 @@ impl Requests {
             Kind::All => true,
             Kind::Binds { pod_prefix } => request.method == "POST" && last == "binding" && name.starts_with(pod_prefix),
             Kind::Changes { resource } => (request.method == "PATCH" || request.method == "PUT") && name == resource,
-            Kind::QueueStatuses => last == "status" && segments.next().is_some_and(|own| own.ends_with("queues")),
+            Kind::QueueStatuses => {
+                last == "status" && segments.next().is_some_and(|segment| segment.ends_with("queues"))
+            }
             Kind::Lists { resource } => request.method == "GET" && last == resource && !request.is_watch(),
             Kind::Watches { resource } => last == resource && request.is_watch(),
         }
