@@ -50,13 +50,16 @@ fn sample(path: &str) -> String {
 fn run(files: &[(&str, Vec<u8>)], flags: &[&str]) -> bool {
     let folder = tempfile::tempdir().unwrap();
     let paths: Vec<PathBuf> = files.iter().map(|(name, _)| folder.path().join(name)).collect();
-    paths.iter().zip(files).for_each(|(path, (_, bytes))| std::fs::write(path, bytes).unwrap());
+    for (path, (_, bytes)) in paths.iter().zip(files) {
+        std::fs::write(path, bytes).unwrap();
+    }
     let words = ["run"].iter().chain(flags).map(PathBuf::from).chain(paths.clone());
     let Ok(Line { setup }) = Line::try_parse_from(words) else { return false };
     match Study::new(setup).into_case() {
         Ok(case) => {
             let played = Played::new(String::new(), &case, Depth::Pictures, &Progress::new("Playing", 1));
-            let (mut table, mut json) = (Vec::new(), Vec::new());
+            let mut table = Vec::new();
+            let mut json = Vec::new();
             output::table(&mut table, &played.history, &played.results).unwrap();
             output::json(&mut json, &played.history, &played.results).unwrap();
             assert!(!String::from_utf8(table).unwrap().contains(|c: char| c.is_control() && c != '\n'));

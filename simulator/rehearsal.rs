@@ -38,7 +38,9 @@ pub fn rehearse(
         if let Body::HeroPolicy(hero_object) = &mut object.body
             && hero_object.status.plan.as_ref().is_none_or(|plan| plan.id.is_empty())
         {
-            hero_object.policy.iter_mut().for_each(|policy| Arc::make_mut(policy).dry_run = true);
+            for policy in hero_object.policy.iter_mut() {
+                Arc::make_mut(policy).dry_run = true;
+            }
         }
     }
     Ok((cluster::pause_at(&scenario, config, at, &latecomers), scenario.start + at))
@@ -63,7 +65,9 @@ pub(super) fn heroes(scenario: &Scenario) -> Vec<(usize, &GangPlan)> {
     let mut config = Config::default();
     config.any_scheduler_name = true;
     let mut cache = Cache::new(Arc::new(config));
-    scenario.fixtures.iter().for_each(|object| cache.apply(object.clone()));
+    for object in scenario.fixtures.iter() {
+        cache.apply(object.clone());
+    }
     cache.catch_up();
     // The cache knows where a name leads. It is asked about one pod that stands for all gangs which give that name.
     let mut leads_to_policy = |gang: &GangPlan| {

@@ -85,8 +85,10 @@ pub async fn run(
         actions: JoinSet::new(),
         reports: JoinSet::new(),
     };
-    let (mut stop, mut stop_by) = (std::pin::pin!(stop), None);
-    let (mut batches, mut answers) = (vec![known], Vec::new());
+    let mut stop = std::pin::pin!(stop);
+    let mut stop_by = None;
+    let mut batches = vec![known];
+    let mut answers = Vec::new();
     loop {
         let began = Instant::now();
         answers.extend(std::iter::from_fn(|| live.actions.try_join_next()).flatten());
@@ -141,7 +143,9 @@ impl Live {
                 Input::Done(id, outcome)
             });
         }
-        output.answers.drain(..).for_each(|(id, answer)| self.calls.answer(id, answer));
+        for (id, answer) in output.answers.drain(..) {
+            self.calls.answer(id, answer);
+        }
         self.reporter.note(now, &output, self.scheduler.cache());
         output.wake_at
     }

@@ -17,7 +17,8 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 /// The error, and its root cause if it doesn't quote that already.
 pub fn with_causes(error: &(dyn Error + 'static)) -> String {
     causes(error).find_map(in_safe_words).unwrap_or_else(|| {
-        let (text, root) = (error.to_string(), root_cause(error));
+        let text = error.to_string();
+        let root = root_cause(error);
         let text = if text.contains(&root) { text } else { format!("{text}: {root}") };
         text.lines().next().unwrap_or_default().to_owned()
     })

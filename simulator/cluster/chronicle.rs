@@ -21,7 +21,8 @@ impl Cluster<'_> {
     /// At the end of an instant, when its waits are booked.
     pub(super) fn write_chronicle(&mut self) {
         let (Some(chronicler), Some(ledger)) = (&mut self.chronicler, &self.ledger) else { return };
-        let (now, engine) = (self.api.now, self.scheduler.engine());
+        let now = self.api.now;
+        let engine = self.scheduler.engine();
         for (code, (old, &new)) in chronicler.backlog.iter_mut().zip(&ledger.backlog).enumerate() {
             if std::mem::replace(old, new) != new {
                 chronicler.chronicle.backlog[code].push((now, new));

@@ -34,14 +34,16 @@ impl Cluster<'_> {
         for part in plan.parts_at(self.api.now).into_owned() {
             match part.object {
                 PartObject::Group(mut meta, group) => {
-                    let (kind, minimum) = (group.dialect.kind(), group.minimum.clone());
+                    let kind = group.dialect.kind();
+                    let minimum = group.minimum.clone();
                     let is_over = matches!(group.status.phase.as_str(), "Completed" | "Finished" | "Failed");
                     self.api.admit(&mut meta);
                     self.api.write(&mut meta, Body::PodGroup(Box::new(group.clone())));
                     self.groups_by_uid.insert(meta.uid.clone(), id);
                     let gang = self.gang(id);
                     gang.key = Some(GangKey::of(kind, &meta));
-                    (gang.group, gang.minimum) = (Some(Box::new((meta, group))), minimum);
+                    gang.group = Some(Box::new((meta, group)));
+                    gang.minimum = minimum;
                     gang.has_begun |= is_over;
                 }
                 PartObject::Owner(meta, job) => self.submit_owner(id, meta, *job),
@@ -73,7 +75,8 @@ impl Cluster<'_> {
             plan.job.member.and_then(|member| Some(Box::new((self.gangs[&id].membership(&member.0)?, member.1))));
         // A JobSet's Job waits for its turn.
         plan.job.suspended |= plan.job.member.is_some() && pods.is_empty() && !plan.ended;
-        let (key, uid) = (GangKey::of_job(&plan.meta, &plan.job), plan.meta.uid.clone());
+        let key = GangKey::of_job(&plan.meta, &plan.job);
+        let uid = plan.meta.uid.clone();
         let active = pods.iter().filter(|(_, index)| index.is_some()).count() as u32;
         let is_stopping = active > 0 && (plan.ended || plan.job.suspended);
         let usage = self.resource_quotas.usage(&plan);
@@ -98,7 +101,9 @@ impl Cluster<'_> {
     pub(super) fn terminate_job_pods(&mut self, id: GangId, job: usize) {
         let is_own = |pod: &PodId| matches!(self.pods[*pod].owner, Owner::Job { job: owning_job, index: Some(_) } if owning_job == job);
         let pods: Vec<_> = self.gangs[&id].pods.iter().copied().filter(is_own).collect();
-        pods.into_iter().for_each(|pod| self.terminate_pod(pod));
+        for pod in pods {
+            self.terminate_pod(pod);
+        }
     }
 
     fn create_job_pods(&mut self, id: GangId, job: usize) {
@@ -142,7 +147,9 @@ impl Cluster<'_> {
 
     fn reconcile_gangs(&mut self) {
         while let Some(id) = self.changed_gangs.pop_first() {
-            self.ledger.iter_mut().for_each(|ledger| ledger.stir(id));
+            if let Some(ledger) = &mut self.ledger {
+                ledger.stir(id);
+            }
             let Some(gang) = self.gangs.get_mut(&id) else { continue };
             if gang.is_stopped {
                 if gang.pods.iter().all(|pod| self.pods[*pod].pod.occupies().is_none()) {
@@ -188,7 +195,9 @@ impl Cluster<'_> {
     /// Deletes all that is left of the gang, so that memory follows what is in the cluster and not the trace's length.
     pub(super) fn finish(&mut self, id: GangId) {
         let Some(gang) = self.gangs.remove(&id) else { return };
-        self.ledger.iter_mut().for_each(|ledger| ledger.stir(id));
+        if let Some(ledger) = &mut self.ledger {
+            ledger.stir(id);
+        }
         self.records[id].queue = gang.key.and_then(|key| self.scheduler.queue(&key));
         self.waiting_gangs.remove(&id);
         if let Some(due) = gang.next_checkpoint {
@@ -196,9 +205,13 @@ impl Cluster<'_> {
         }
         // A hero's pods that vanish have crashed. Nothing else tells the two ends apart, so other runs save the writes.
         if !self.heroes.is_empty() && !gang.is_stopped {
-            gang.pods.iter().for_each(|pod| self.write_success(*pod));
+            for pod in gang.pods.iter() {
+                self.write_success(*pod);
+            }
         }
-        gang.pods.into_iter().for_each(|pod| drop(self.delete_pod(pod)));
+        for pod in gang.pods {
+            drop(self.delete_pod(pod));
+        }
         for job in gang.jobs {
             self.jobs_by_uid.remove(&job.plan.meta.uid);
             self.api.delete(Kind::Job, job.plan.meta);

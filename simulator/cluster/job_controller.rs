@@ -95,7 +95,8 @@ impl JobController {
         self.active -= 1;
         self.plan.job.succeeded = self.plan.job.succeeded.saturating_add(1);
         if self.plan.job.member.is_some() && self.is_done() {
-            (self.plan.job.finished, self.plan.job.has_succeeded) = (true, true);
+            self.plan.job.finished = true;
+            self.plan.job.has_succeeded = true;
         }
     }
 

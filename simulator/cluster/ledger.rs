@@ -90,7 +90,9 @@ impl Ledger {
         let Some(pool) = self.pools.get_mut(&key).filter(|pool| pool.code != code) else { return };
         self.backlog[pool.code as usize] -= pool.members.len() as u32;
         self.backlog[code as usize] += pool.members.len() as u32;
-        (pool.clocks, pool.since, pool.code) = (pool.clocks_at(now), now, code);
+        pool.clocks = pool.clocks_at(now);
+        pool.since = now;
+        pool.code = code;
     }
 
     fn enter(&mut self, gang: GangId, schedulers_id: Option<model::GangId>, key: PoolKey, now: Duration) {
@@ -124,12 +126,15 @@ impl Cluster<'_> {
         let mut stirred = std::mem::take(&mut ledger.stirred);
         stirred.sort_unstable();
         stirred.dedup();
-        stirred.drain(..).for_each(|gang| self.sort_into_pool(&mut ledger, gang));
+        for gang in stirred.drain(..) {
+            self.sort_into_pool(&mut ledger, gang);
+        }
         ledger.stirred = stirred;
 
         ledger.questions_left += ledger.questions_per_instant;
         if !ledger.pools.is_empty() && ledger.reviewed_at != self.scheduler.revision() {
-            let (now, questions) = (self.api.now, ledger.pools.len() as f64);
+            let now = self.api.now;
+            let questions = ledger.pools.len() as f64;
             if questions <= ledger.questions_left
                 || self.next_instant().is_none_or(|next| next - now > now / LONG_STRETCH)
             {
@@ -198,7 +203,9 @@ impl Cluster<'_> {
         let code = ledger.waiters[gang].schedulers_id.and_then(|id| self.scheduler.code_of(id));
         // As in the results, a gang that asks nothing of the scheduler is waiting for its pods.
         let code = code.or(matches!(key, PoolKey::Alone(_)).then_some(Code::WaitingForPods));
-        code.into_iter().for_each(|code| ledger.set_code(key, code, self.api.now));
+        if let Some(code) = code {
+            ledger.set_code(key, code, self.api.now);
+        }
     }
 
     fn end_wait(&mut self, ledger: &mut Ledger, gang: GangId, now: Duration) {

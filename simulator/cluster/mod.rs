@@ -241,13 +241,19 @@ impl<'a> Cluster<'a> {
         loop {
             self.announce_checkpoints();
             let output = self.scheduler.step(date, self.api.inputs.drain(..));
-            self.ledger.iter_mut().for_each(|ledger| ledger.stir_waiters(&output.changed));
-            output.events.into_iter().for_each(|(gang, notice)| self.hear(gang, notice));
+            if let Some(ledger) = &mut self.ledger {
+                ledger.stir_waiters(&output.changed);
+            }
+            for (gang, notice) in output.events {
+                self.hear(gang, notice);
+            }
             if output.actions.is_empty() && output.wake_at.is_none_or(|at| at > date) {
                 self.wake_at = output.wake_at.map(|at| at.since(self.scenario.start));
                 return;
             }
-            output.actions.into_iter().for_each(|(id, action)| self.carry_out(id, action));
+            for (id, action) in output.actions {
+                self.carry_out(id, action);
+            }
             self.reconcile();
         }
     }

@@ -17,7 +17,9 @@ pub fn pause_at(scenario: &Scenario, config: Config, at: Duration, latecomers: &
     cluster.play_until(at, &mut |_| ());
     cluster.api.now = at;
     cluster.scheduler.stop();
-    latecomers.iter().for_each(|id| cluster.submit(*id));
+    for id in latecomers.iter() {
+        cluster.submit(*id);
+    }
     cluster.reconcile();
     cluster.let_scheduler_decide();
     cluster.scheduler

@@ -60,7 +60,8 @@ impl Cluster<'_> {
             return;
         }
         let mut pod = found.filter(|pod| node.is_some() || pod.has_ended()).map_or_else(|| fresh.clone(), |pod| *pod);
-        (pod.terminating, pod.gone_by) = (false, None);
+        pod.terminating = false;
+        pod.gone_by = None;
 
         // A Job's new pod can meet the old one, or a bare pod of the same name.
         let name = meta.key.name.clone();
@@ -127,7 +128,9 @@ impl Cluster<'_> {
     pub(super) fn bind_pod(&mut self, id: PodId, node: Name, attempt: BindAttempt, charge: Option<Arc<Charge>>) {
         let node_id = self.nodes.find(&node).expect("the scheduler knows only the scenario's nodes");
         let pod = &mut self.pods[id].pod;
-        (pod.node, pod.attempt, pod.reported_code) = (Some(node), Some(attempt), None);
+        pod.node = Some(node);
+        pod.attempt = Some(attempt);
+        pod.reported_code = None;
         pod.charge = charge;
         self.place_pod(id, node_id);
     }
@@ -135,7 +138,8 @@ impl Cluster<'_> {
     fn place_pod(&mut self, id: PodId, node: NodeId) {
         self.pods[id].node = Some(node);
         self.nodes.pods_on(node).insert(id);
-        let (live, date) = (&mut self.pods[id], self.api.date());
+        let live = &mut self.pods[id];
+        let date = self.api.date();
         live.pod.started = Some(live.pod.started.map_or(date, |started| started.min(date)));
         // A node that is gone for good would have its gang released and queued again for ever.
         live.pod.ready = self.gangs[&live.gang].false_starts >= MAX_FALSE_STARTS
@@ -158,7 +162,8 @@ impl Cluster<'_> {
             start: now,
             end: None,
         });
-        (live.pod.phase, live.pod.ready) = (Phase::Running, true);
+        live.pod.phase = Phase::Running;
+        live.pod.ready = true;
 
         let gang = self.gangs.get_mut(&live.gang).expect("a gang outlives its pods");
         gang.running_pods += 1;
@@ -166,8 +171,11 @@ impl Cluster<'_> {
         self.changed_gangs.insert(live.gang);
         if let Some(task) = gang.task_of(live.owner) {
             live.progress.start(now);
-            let (gang, done_at) = (live.gang, live.progress.done_at(task));
-            done_at.into_iter().for_each(|at| self.schedule(at, Event::PodDone(id)));
+            let gang = live.gang;
+            let done_at = live.progress.done_at(task);
+            if let Some(at) = done_at {
+                self.schedule(at, Event::PodDone(id));
+            }
             self.restart_checkpoints(gang);
         }
         self.write_pod(id);
@@ -211,7 +219,9 @@ impl Cluster<'_> {
         if live.stay.is_none() || live.grace.is_zero() {
             return self.lose_pod(id);
         }
-        let (gang, owner, gone_at) = (live.gang, live.owner, self.api.now + live.grace);
+        let gang = live.gang;
+        let owner = live.owner;
+        let gone_at = self.api.now + live.grace;
         self.stop_work(id);
         self.changed_gangs.insert(gang);
         (self.pods[id].pod.terminating, self.pods[id].pod.gone_by) =
@@ -270,7 +280,9 @@ impl Cluster<'_> {
         if let Owner::Job { job, index } = &mut live.owner
             && let Some(index) = index.take()
         {
-            let (gang, job, progress) = (live.gang, *job, live.progress);
+            let gang = live.gang;
+            let job = *job;
+            let progress = live.progress;
             self.gang(gang).jobs[job].pod_lost(index, progress);
             self.changed_jobs.insert((gang, job));
         }

@@ -42,7 +42,8 @@ impl ResourceQuotas {
             if let Body::Queueing(queueing) = body
                 && let Queueing::ResourceQuota(quota) = &**queueing
             {
-                let (mut meta, quota) = (meta.clone(), quota.unused());
+                let mut meta = meta.clone();
+                let quota = quota.unused();
                 api.write(&mut meta, Body::Queueing(Box::new(Queueing::ResourceQuota(quota.clone()))));
                 namespaces.entry(meta.key.namespace.clone()).or_default().quotas.push((meta, quota));
             }

@@ -39,7 +39,8 @@ impl Cluster<'_> {
         self.api.admit(&mut meta);
         let gang = self.gangs.get_mut(&id).expect("it is being submitted");
         if let Form::JobSet(set) = &mut job.form {
-            let (owner, stated) = (gang.owners.first(), &mut Arc::make_mut(set).train_job);
+            let owner = gang.owners.first();
+            let stated = &mut Arc::make_mut(set).train_job;
             *stated = stated.take().zip(owner).map(|(job_ref, (meta, _))| JobRef { uid: meta.uid.clone(), ..job_ref });
             // Whatever else controls it is not simulated.
             job.managed = stated.is_some();
@@ -65,9 +66,12 @@ impl Cluster<'_> {
     pub(super) fn sync_set(&mut self, id: GangId) -> bool {
         let gang = &self.gangs[&id];
         let (Some(set), Some((_, top))) = (gang.set(), gang.owners.first()) else { return false };
-        let (mut sizes, is_suspended) = (vec![0; set.roles.len()], top.suspended);
+        let mut sizes = vec![0; set.roles.len()];
+        let is_suspended = top.suspended;
         let roles: Vec<_> = (0..gang.jobs.len()).filter_map(|job| Some((job, gang.role_of(job)?))).collect();
-        roles.iter().for_each(|&(job, (role, _))| sizes[role] += gang.jobs[job].size());
+        for &(job, (role, _)) in roles.iter() {
+            sizes[role] += gang.jobs[job].size();
+        }
         let is_ready = |&role: &usize| gang.present_in(set.roles[role].pod_role()) >= sizes[role];
         let is_due = |role: &SetRole| {
             role.after_complete.iter().all(|&earlier| sizes[earlier] == 0) && role.after_ready.iter().all(is_ready)
@@ -79,7 +83,8 @@ impl Cluster<'_> {
         let jobs: Vec<usize> = roles.into_iter().filter(must_change).map(|(job, _)| job).collect();
         for &job in &jobs {
             let controller = &mut self.gangs.get_mut(&id).expect("it was just read").jobs[job];
-            (controller.plan.job.suspended, controller.plan.job.has_run) = (is_suspended, true);
+            controller.plan.job.suspended = is_suspended;
+            controller.plan.job.has_run = true;
             controller.write(&mut self.api);
             if is_suspended {
                 self.terminate_job_pods(id, job);
@@ -96,7 +101,8 @@ impl Cluster<'_> {
         let (Some((_, role)), Some(member)) = (gang.role_of(job), &gang.jobs[job].plan.job.member) else { return };
         let priority = pod.template.priority.unwrap_or_else(|| self.priority_of_class(&pod.template.priority_class));
         let pods = role.pods_of(member.1, &pod.template, &pod.identity, priority, Some(&pod.identity));
-        (pod.template, pod.identity) = (if index == 0 { pods.leader } else { pods.others }, pods.identity);
+        pod.template = if index == 0 { pods.leader } else { pods.others };
+        pod.identity = pods.identity;
     }
 
     fn priority_of_class(&self, name: &Name) -> i32 {

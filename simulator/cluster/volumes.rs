@@ -25,7 +25,8 @@ fn ephemeral_key(pod: &Meta, claim: &EphemeralClaim) -> ObjectKey {
 impl Cluster<'_> {
     pub(super) fn reserve_volume(&mut self, volume: &Meta, claim: &Meta) -> Option<()> {
         let (meta, volume) = self.scheduler.cache().volumes.volume(&volume.key.name)?;
-        let (mut meta, mut volume) = (meta.clone(), volume.clone());
+        let mut meta = meta.clone();
+        let mut volume = volume.clone();
         volume.claim = Some((claim.key.clone(), claim.uid.clone()));
         self.api.write(&mut meta, Body::Storage(Box::new(Storage::Volume(volume))));
         self.bind_claim(&claim.key, meta.key.name)
@@ -57,7 +58,8 @@ impl Cluster<'_> {
             let class = self.storage_classes.get(&claim.wants.class).copied();
             if has_node || !class.is_some_and(|class| class.waits_for_consumer) {
                 let volume = self.create_volume(&meta.key, class.and_then(|class| class.provisioner.as_ref()));
-                (claim.volume, claim.bound) = (Some(volume), true);
+                claim.volume = Some(volume);
+                claim.bound = true;
             }
             self.api.admit(&mut meta);
             self.api.write(&mut meta, claim_body(claim));
@@ -82,8 +84,10 @@ impl Cluster<'_> {
 
     fn bind_claim(&mut self, key: &ObjectKey, volume: Name) -> Option<()> {
         let (meta, claim) = self.scheduler.cache().volumes.claim(key)?;
-        let (mut meta, mut claim) = (meta.clone(), claim.clone());
-        (claim.volume, claim.bound) = (Some(volume), true);
+        let mut meta = meta.clone();
+        let mut claim = claim.clone();
+        claim.volume = Some(volume);
+        claim.bound = true;
         self.api.write(&mut meta, claim_body(claim));
         Some(())
     }

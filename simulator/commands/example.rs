@@ -45,7 +45,9 @@ impl Example {
         let setup =
             Setup::from_arg_matches(&Setup::augment_args(clap::Command::new("example")).get_matches_from(arguments));
         let study = Study::new(setup.expect("these flags are valid"));
-        paths.iter().zip(FILES).for_each(|(path, (_, text))| study.texts.insert(Path::new(path), text));
+        for (path, (_, text)) in paths.iter().zip(FILES) {
+            study.texts.insert(Path::new(path), text);
+        }
         let case = study.into_case()?;
 
         let played = Played::new(String::new(), &case, self.outputs.depth(), &Progress::new("Playing", 1));

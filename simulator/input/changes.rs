@@ -87,7 +87,8 @@ impl Changes {
     pub(super) fn leave_out(&self, paths: &mut Vec<PathBuf>) -> Result<(), InputError> {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         for unwanted in &self.left_out {
-            let (before, folder) = (paths.len(), real(unwanted));
+            let before = paths.len();
+            let folder = real(unwanted);
             paths.retain(|path| !real(path).starts_with(&folder));
             if paths.len() == before {
                 return Err(InputError::new(unwanted, "can't be left out, since it is not part of the input"));

@@ -34,7 +34,9 @@ impl Remarks {
     /// What several cases have in common is told once.
     pub fn tell_all<'a>(all: impl IntoIterator<Item = &'a Remarks>) {
         let lines: IndexSet<_> = all.into_iter().flat_map(Remarks::lines).collect();
-        lines.into_iter().for_each(|(level, line)| say(level, &line));
+        for (level, line) in lines {
+            say(level, &line);
+        }
     }
 
     /// Each with its level.

@@ -16,7 +16,8 @@ pub struct FiguresJson<'a> {
 
 impl<'a> FiguresJson<'a> {
     pub fn new(results: &'a Results) -> Self {
-        let (queues, sizes) = (queues(results).collect(), sizes(results).collect());
+        let queues = queues(results).collect();
+        let sizes = sizes(results).collect();
         FiguresJson { summary: SummaryJson::new(results), queues, sizes }
     }
 }

@@ -30,7 +30,8 @@ impl Progress {
         let style = style.expect("the template is valid").progress_chars("=> ");
         let bar = ProgressBar::hidden().with_style(style).with_prefix(what);
         bar.set_length(runs as u64 * STEPS_PER_RUN);
-        let ((alive, end), shown) = (mpsc::channel(), bar.clone());
+        let (alive, end) = mpsc::channel();
+        let shown = bar.clone();
         let paint = move || {
             let goes_on = |pause| end.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
             if goes_on(SHOWN_AFTER) {

@@ -106,7 +106,9 @@ fn groups<'a>(
     let headings = [heading, "GANGS", "GPU-HOURS", "LOST", "WAIT P50", "P90", "P95", "P99", "MAX", "WAITED FOR"];
     let rows = groups.map(|(name, group)| {
         let [p50, p90, p95, p99, max] = [50, 90, 95, 99, 100].map(|percent| units::wait([group], percent));
-        let (gangs, used, lost) = (count(group.gangs), amount(group.gpu_hours), amount(group.lost_gpu_hours));
+        let gangs = count(group.gangs);
+        let used = amount(group.gpu_hours);
+        let lost = amount(group.lost_gpu_hours);
         [name, gangs, used, lost, p50, p90, p95, p99, max, main_reasons(&group.waited_for, 2)]
     });
     columns(out, &[headings.map(String::from)].into_iter().chain(rows).collect::<Vec<_>>())?;
@@ -127,7 +129,8 @@ fn figures(Results { summary, nodes, end, fragmentation, all, .. }: &Results) ->
         [summary.gangs, summary.finished, summary.running, summary.pending].map(count);
     let waits = format!("{} (longest {})", rough(summary.mean_wait), rough(summary.longest_wait));
     let reasons = all.waited_for.ranked().into_iter().map(|(code, time, _)| format!("{code} {}", rough(time)));
-    let (gpus, nodes) = (amount(summary.gpus), counted(*nodes, "node", "nodes"));
+    let gpus = amount(summary.gpus);
+    let nodes = counted(*nodes, "node", "nodes");
     let utilization = format!("{} of {gpus} GPUs on {nodes}, over {}", percent(summary.gpu_utilization), rough(*end));
     let if_any = |number: usize| (number > 0).then(|| count(number));
     let lost = summary.lost_gpu_hours;

@@ -32,7 +32,9 @@ pub fn amount(amount: f64) -> String {
         return format!("{:.1}", amount.abs()).trim_end_matches(".0").into();
     }
     let mut digits = format!("{amount:.0}");
-    (1..digits.len()).rev().skip(2).step_by(3).for_each(|place| digits.insert(place, ','));
+    for place in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(place, ',');
+    }
     digits
 }
 

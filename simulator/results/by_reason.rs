@@ -19,7 +19,9 @@ impl ByReason {
     }
 
     pub fn add_all(&mut self, other: &ByReason) {
-        other.0.iter().for_each(|&(code, millis)| self.add(code, millis));
+        for &(code, millis) in other.0.iter() {
+            self.add(code, millis);
+        }
     }
 
     pub fn get(&self, code: Code) -> Duration {

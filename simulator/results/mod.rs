@@ -42,7 +42,9 @@ impl Results {
             let queue = queues.entry(history.queue_of(&gang)).or_default();
             let size =
                 sizes.entry(SizeClass::of(Size::of(gang.plan, &history.scenario.accelerators).gpus)).or_default();
-            [&mut all, queue, size].into_iter().for_each(|group| group.add(&gang, gpu_hours, wait));
+            for group in [&mut all, queue, size] {
+                group.add(&gang, gpu_hours, wait);
+            }
         }
         let mut queues: Vec<_> = queues.into_iter().map(|(name, group)| (name, group.sorted())).collect();
         queues.sort_by(|(a, _), (b, _)| natural_order(a, b));

@@ -30,7 +30,8 @@ impl Summary {
             gpu_utilization: gpu_utilization(history),
             ..Summary::default()
         };
-        let (mut started, mut waited) = (0, 0);
+        let mut started = 0;
+        let mut waited = 0;
         for gang in history.gangs() {
             summary.gangs += 1;
             match gang.state {

@@ -71,7 +71,9 @@ impl PodPlan {
         if matches!(defaulting, Defaulting::Refused(_)) {
             self.found = None;
         }
-        [&mut self.fresh].into_iter().chain(self.found.as_deref_mut()).for_each(|pod| defaulting.apply(pod));
+        for pod in [&mut self.fresh].into_iter().chain(self.found.as_deref_mut()) {
+            defaulting.apply(pod);
+        }
         self
     }
 

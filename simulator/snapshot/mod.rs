@@ -54,7 +54,8 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
     look::reach(client).await?;
     let mut lines = Vec::new();
     for &kind in Kind::ALL {
-        let (keep, paths) = (fields::of(kind), kind.collection_paths().collect());
+        let keep = fields::of(kind);
+        let paths = kind.collection_paths().collect();
         let save = |object| {
             let object = Some(saved(object, kind.api_version(), kind.name(), &keep));
             lines.extend(
@@ -66,7 +67,8 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
         each_manifest(client, paths, save).await.map_err(refuse)?;
     }
     for name in RUNTIME_KINDS {
-        let (version, plural) = (Kind::TrainJob.api_version(), name.to_lowercase() + "s");
+        let version = Kind::TrainJob.api_version();
+        let plural = name.to_lowercase() + "s";
         let save = |object| lines.push(saved(object, version, name, &fields::RUNTIME).to_string());
         let listed = each_manifest(client, vec![format!("/apis/{version}/{plural}")], save).await;
         if let Err(error) = listed {

@@ -59,7 +59,8 @@ pub enum Effect {
 
 impl Setting {
     pub fn new(key: &str, value: &str) -> Result<Setting, String> {
-        let (key, value) = (key.trim(), value.trim());
+        let key = key.trim();
+        let value = value.trim();
         if value.is_empty() {
             return Err(format!("{key} needs a value after the ="));
         }
@@ -180,7 +181,8 @@ fn field(key: &str, text: &str) -> Result<Effect, String> {
         return Ok(Effect::Edit(Edit::GpuQuota { queue: queue.into(), gpus }));
     }
     if let Some((object, path)) = key.split_once(':') {
-        let (object, path) = (object_name(object)?, field_path(path)?);
+        let object = object_name(object)?;
+        let path = field_path(path)?;
         let is_text = path.iter().rev().nth(1).is_some_and(|map| map == "annotations" || map == "labels");
         let value = if is_text && text != "null" { text.into() } else { yaml_value(text) };
         return Ok(Effect::Edit(Edit::Field { object, path, value }));
@@ -209,7 +211,8 @@ fn object_name(text: &str) -> Result<ObjectName, String> {
 fn field_path(text: &str) -> Result<Vec<String>, String> {
     const DEEPEST: usize = 32;
     let invalid = || format!("{text} is not a field; write it as in spec.resourceGroups[0].flavors");
-    let (mut path, mut rest) = (Vec::new(), text);
+    let mut path = Vec::new();
+    let mut rest = text;
     while path.is_empty() || !rest.is_empty() {
         let (key, tail) = match rest.strip_prefix('[') {
             Some(inner) => inner.split_once(']').ok_or_else(invalid)?,

@@ -234,7 +234,9 @@ fn count_indexes(list: &str) -> u32 {
 impl<P: Default> JobWire<P> {
     /// Makes a JobSet's template for Jobs stand for any one of them, whose pods get these labels.
     pub fn adopt<'a>(&mut self, namespace: &Name, labels: impl Iterator<Item = (&'a str, &'a Name)>) {
-        (self.metadata.namespace, self.metadata.name, self.metadata.uid) = (namespace.clone(), PER_JOB, PER_JOB);
+        self.metadata.namespace = namespace.clone();
+        self.metadata.name = PER_JOB;
+        self.metadata.uid = PER_JOB;
         let other_labels = &mut self.spec.template.metadata.labels;
         let added = labels.map(|(key, value)| (Name::from(key), value.clone()));
         *other_labels = added.chain(other_labels.iter().map(|(key, value)| (key.clone(), value.clone()))).collect();
@@ -247,8 +249,8 @@ impl<P: Default> JobWire<P> {
     /// All but what needs its pods' spec.
     fn outline(&self, scheduler: &Name) -> Job {
         let JobWire { metadata, spec, status } = self;
-        let (job, has_succeeded) =
-            (Job::of(metadata, spec.suspend), status.says_any(&["Complete", "SuccessCriteriaMet"]));
+        let job = Job::of(metadata, spec.suspend);
+        let has_succeeded = status.says_any(&["Complete", "SuccessCriteriaMet"]);
         let member = spec
             .template
             .metadata

@@ -152,7 +152,8 @@ struct RoleStatus {
 impl<P: Default> JobSetWire<P> {
     fn read(self, job_of: impl Fn(JobWire<P>) -> Result<Job, FieldError>) -> Result<Job, FieldError> {
         let JobSetWire { metadata, spec, status } = self;
-        let (mut roles, mut validation_error) = (Vec::<SetRole>::new(), None);
+        let mut roles = Vec::<SetRole>::new();
+        let mut validation_error = None;
         for (index, ReplicatedJob { name, replicas, depends_on, mut template }) in
             spec.replicated_jobs.into_iter().enumerate()
         {
@@ -164,7 +165,8 @@ impl<P: Default> JobSetWire<P> {
             if name.is_empty() || roles.iter().any(|role| role.name == name) {
                 refuse(format!("name is {name:?}, and must be neither empty nor that of another"));
             }
-            let (mut after_complete, mut after_ready) = (Vec::new(), Vec::new());
+            let mut after_complete = Vec::new();
+            let mut after_ready = Vec::new();
             for Dependency { name, status } in &depends_on {
                 match (roles.iter().position(|role| role.name == *name), status.as_str()) {
                     (Some(earlier), "Complete") => after_complete.push(earlier),
@@ -222,7 +224,8 @@ pub(super) fn top_owner(
     conditions: &[Condition],
     success: &str,
 ) -> Job {
-    let (job, has_succeeded) = (Job::of(metadata, suspend), reported_code(conditions, success, "True"));
+    let job = Job::of(metadata, suspend);
+    let has_succeeded = reported_code(conditions, success, "True");
     let is_remote = manager == "kueue.x-k8s.io/multikueue";
     Job {
         has_succeeded,

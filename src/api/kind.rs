@@ -142,7 +142,8 @@ impl Kind {
 
     /// The path in the version that the cluster serves.
     pub fn object_path_in(self, api_version: &str, key: &ObjectKey) -> String {
-        let (root, plural) = (root(api_version), self.row().2);
+        let root = root(api_version);
+        let plural = self.row().2;
         if self.is_namespaced() {
             format!("{root}/namespaces/{}/{plural}/{}", key.namespace, key.name)
         } else {

@@ -47,10 +47,13 @@ impl Wire for LimitRangeWire {
     }
 
     fn translate(self) -> Result<Body, FieldError> {
-        let (items, mut defaults) = (self.spec.limits, Requirements::default());
+        let items = self.spec.limits;
+        let mut defaults = Requirements::default();
         for item in items.iter().rev().filter(|item| item.r#type == "Container") {
             // The API server fills in a stored range this way, but a manifest lacks it.
-            [&item.default, &item.max].into_iter().for_each(|list| defaults.limits.fill_from(list));
+            for list in [&item.default, &item.max] {
+                defaults.limits.fill_from(list);
+            }
             for list in [&item.default_request, &item.default, &item.max, &item.min] {
                 defaults.requests.fill_from(list);
             }

@@ -243,7 +243,8 @@ impl Wire for PodWire {
                 .iter()
                 .any(|condition| condition.r#type == "PodResizePending" && condition.reason == "Infeasible"),
         };
-        let (template, gated) = (Template::new(&metadata, &spec, &resize)?, !spec.scheduling_gates.is_empty());
+        let template = Template::new(&metadata, &spec, &resize)?;
+        let gated = !spec.scheduling_gates.is_empty();
         let first_container = spec
             .containers
             .first()

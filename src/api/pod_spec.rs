@@ -157,7 +157,8 @@ impl PodSpec {
 
     pub fn into_sizes(self) -> Sizes {
         let slim = |all: Vec<Container>| all.into_iter().map(Container::into_size).collect();
-        let (containers, init_containers) = (slim(self.containers), slim(self.init_containers));
+        let containers = slim(self.containers);
+        let init_containers = slim(self.init_containers);
         Sizes { containers, init_containers, pod_level: self.resources, overhead: self.overhead }
     }
 

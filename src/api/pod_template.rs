@@ -87,7 +87,8 @@ impl PodTemplate {
         ranges: &[&LimitRange],
         class: Option<&RuntimeClass>,
     ) -> Result<(Template, Sizes), String> {
-        let (mut template, mut sizes) = (Template::clone(&self.template), self.sizes.clone());
+        let mut template = Template::clone(&self.template);
+        let mut sizes = self.sizes.clone();
         sizes.default_requests();
         ranges.iter().try_for_each(|range| range.fill(&mut sizes))?;
         ranges.iter().try_for_each(|range| range.check(&sizes))?;

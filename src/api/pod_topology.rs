@@ -77,7 +77,8 @@ impl Metadata {
 
     /// Volcano copies the rule into the PodGroup that it makes for a pod without one, and reads it nowhere else.
     fn network_rule(&self) -> Result<Option<NetworkRule>, String> {
-        let (mode, tier) = (&self.annotations.network_mode, &self.annotations.highest_tier);
+        let mode = &self.annotations.network_mode;
+        let tier = &self.annotations.highest_tier;
         if mode.is_none() && tier.is_none()
             || self.annotations.volcano_group.as_ref().is_some_and(|name| !name.is_empty())
         {
@@ -109,7 +110,8 @@ impl Metadata {
             annotations.preferred_topology.clone().map(PodSetLevel::Preferred),
         ];
         let mut levels = named.into_iter().chain([unconstrained]).flatten();
-        let (level, slices) = (levels.next(), self.slices()?);
+        let level = levels.next();
+        let slices = self.slices()?;
         if levels.next().is_some() {
             return Err(
                 "only one of podset-required-topology, -preferred-topology and -unconstrained-topology may be set"

@@ -60,7 +60,8 @@ impl Signed {
         let mut carry = 0_u128;
         for digit in &mut digits {
             carry += u128::from(*digit) << twos;
-            (*digit, carry) = ((carry % 10) as u8, carry / 10);
+            *digit = (carry % 10) as u8;
+            carry /= 10;
         }
         while carry > 0 {
             digits.push((carry % 10) as u8);
@@ -149,16 +150,22 @@ impl ResourceList {
     }
 
     pub fn add(&mut self, other: &ResourceList) {
-        other.iter().for_each(|(name, quantity)| self.combine(name, quantity, |old, new| CEILING.min(old + new)));
+        for (name, quantity) in other.iter() {
+            self.combine(name, quantity, |old, new| CEILING.min(old + new));
+        }
     }
 
     pub fn raise_to(&mut self, other: &ResourceList) {
-        other.iter().for_each(|(name, quantity)| self.combine(name, quantity, Amount::max));
+        for (name, quantity) in other.iter() {
+            self.combine(name, quantity, Amount::max);
+        }
     }
 
     /// Takes from `other` the resources that have no entry here.
     pub fn fill_from(&mut self, other: &ResourceList) {
-        other.iter().for_each(|(name, quantity)| self.combine(name, quantity, |old, _| old));
+        for (name, quantity) in other.iter() {
+            self.combine(name, quantity, |old, _| old);
+        }
     }
 
     fn combine(&mut self, name: &Name, quantity: Quantity, merge: impl Fn(Amount, Amount) -> Amount) {

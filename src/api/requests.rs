@@ -116,7 +116,9 @@ impl Resize<'_> {
 
     fn largest(&self, wanted: ResourceList, reported: [&ResourceList; 2]) -> ResourceList {
         let mut requests = if self.infeasible { ResourceList::default() } else { wanted };
-        reported.into_iter().for_each(|list| requests.raise_to(list));
+        for list in reported {
+            requests.raise_to(list);
+        }
         requests
     }
 }
@@ -144,7 +146,9 @@ impl Sizes {
         if !self.pod_level.limits.is_empty() {
             let total = self.parts().without_overhead(&Resize::default());
             let pod_level = total.iter().filter(|(name, _)| is_pod_level(name));
-            pod_level.for_each(|(name, request)| self.pod_level.requests.set(name, request));
+            for (name, request) in pod_level {
+                self.pod_level.requests.set(name, request);
+            }
         }
     }
 
@@ -152,7 +156,9 @@ impl Sizes {
     pub fn totals(&self) -> Requirements {
         let stated = |container: &Container| container.resources.limits.clone();
         let mut limits = self.parts().of_containers(stated, stated);
-        self.pod_level.limits.iter().for_each(|(name, limit)| limits.set(name, limit));
+        for (name, limit) in self.pod_level.limits.iter() {
+            limits.set(name, limit);
+        }
         Requirements { requests: self.parts().without_overhead(&Resize::default()), limits }
     }
 }
@@ -202,7 +208,8 @@ impl Parts<'_> {
         lasting: impl Fn(&Container) -> ResourceList,
         passing: impl Fn(&Container) -> ResourceList,
     ) -> ResourceList {
-        let (mut steady, mut peak) = (ResourceList::default(), ResourceList::default());
+        let mut steady = ResourceList::default();
+        let mut peak = ResourceList::default();
         for container in self.init_containers {
             if container.is_sidecar() {
                 steady.add(&lasting(container));
@@ -212,7 +219,9 @@ impl Parts<'_> {
                 peak.raise_to(&during_init);
             }
         }
-        self.containers.iter().for_each(|container| steady.add(&lasting(container)));
+        for container in self.containers.iter() {
+            steady.add(&lasting(container));
+        }
         steady.raise_to(&peak);
         steady
     }

@@ -55,7 +55,9 @@ impl SetRole {
                 terms.flat_map(|term| &mut term.pods.labels).flat_map(|selector| &mut selector.0)
             {
                 if let Operator::In(values) | Operator::NotIn(values) = operator {
-                    values.iter_mut().filter(|item| **item == PER_JOB).for_each(|item| *item = value_of(key));
+                    for item in values.iter_mut().filter(|item| **item == PER_JOB) {
+                        *item = value_of(key);
+                    }
                 }
             }
         }
@@ -65,7 +67,8 @@ impl SetRole {
                 .selector
                 .0
                 .push(Requirement::equals(PINNED_TO.into(), format!("{}_{job}", identity.namespace).into()));
-            let (key, effect) = (Some(PINNED_TAINT.into()), Some(TaintEffect::NoSchedule));
+            let key = Some(PINNED_TAINT.into());
+            let effect = Some(TaintEffect::NoSchedule);
             rules.tolerations.push(Toleration { key, value: None, effect });
         }
         let mut leader = others.clone();

@@ -9,7 +9,9 @@ use crate::request::{Verb, Write};
 /// REANA copies only a container's `waiting.message` into a step's log, and needs the failed pod to have a condition.
 /// One container says it, or the log would repeat it. `DisruptionTarget` is left out, so that the Job counts the failure.
 pub fn failure_patch(pod: &Meta, container: &Name, reason: &Reason, now: Time) -> Write {
-    let (code, message, now) = (reason.code.as_str(), reason.to_string(), format_time(now));
+    let code = reason.code.as_str();
+    let message = reason.to_string();
+    let now = format_time(now);
     let status = json!({
         "phase": "Failed",
         "reason": code,

@@ -42,7 +42,9 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
     let write = match action {
         Action::Bind { pod, node, attempt, charge } => {
             let mut annotations = json!({ATTEMPT: attempt.to_string()});
-            charge.iter().for_each(|charge| annotations[CHARGE] = charge.to_string().into());
+            if let Some(charge) = &charge {
+                annotations[CHARGE] = charge.to_string().into();
+            }
             binding(pod, node, annotations)
         }
         Action::BumpVersion { pod, reason } => {
@@ -107,10 +109,17 @@ fn suspend(
     mark: Option<&str>,
     JobChange { admission, parallelism, completions }: &JobChange,
 ) -> Write {
-    let (mut annotations, mut spec) = (json!({SUSPENDED: mark, WAITING: null}), json!({"suspend": mark.is_some()}));
-    admission.iter().for_each(|record| annotations[ADMISSION] = record.text_for(job).into());
-    parallelism.iter().for_each(|&count| spec["parallelism"] = count.into());
-    completions.iter().for_each(|&count| spec["completions"] = count.into());
+    let mut annotations = json!({SUSPENDED: mark, WAITING: null});
+    let mut spec = json!({"suspend": mark.is_some()});
+    if let Some(record) = &admission {
+        annotations[ADMISSION] = record.text_for(job).into();
+    }
+    if let Some(count) = *parallelism {
+        spec["parallelism"] = count.into();
+    }
+    if let Some(count) = *completions {
+        spec["completions"] = count.into();
+    }
     patch(kind, job, annotations, spec)
 }
 

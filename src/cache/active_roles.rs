@@ -79,10 +79,12 @@ impl ActiveRoles {
     pub fn role_status(&self, template: &Template) -> RoleStatus {
         let Some(member) = &template.set else { return RoleStatus::Now };
         let is_off = |role: &ActiveRole| !role.is_on && self.spec.roles[role.index].name == member.role;
-        match () {
-            () if !is_of(member, &self.set) || member.run < self.run => RoleStatus::Past,
-            () if member.run > self.run || self.roles.iter().any(is_off) => RoleStatus::Other,
-            () => RoleStatus::Now,
+        if !is_of(member, &self.set) || member.run < self.run {
+            RoleStatus::Past
+        } else if member.run > self.run || self.roles.iter().any(is_off) {
+            RoleStatus::Other
+        } else {
+            RoleStatus::Now
         }
     }
 
@@ -100,7 +102,9 @@ impl ActiveRoles {
 
     /// The minimum leaves out the pods that the JobSet makes only once others have started. They are `awaited`.
     pub fn readiness(&self, gang: &Gang) -> Readiness {
-        let (mut minimum, mut done, mut awaited) = (Minimum::default(), 0u32, 0u32);
+        let mut minimum = Minimum::default();
+        let mut done = 0u32;
+        let mut awaited = 0u32;
         let count = |role: &Name, stages: &[Stage]| gang.roles.get(role).map_or(0, |tally| tally.sum(stages));
         for (active, role) in self.running() {
             let needed = active.counts.needed.saturating_sub(active.uncounted(gang));
@@ -115,7 +119,8 @@ impl ActiveRoles {
                 () => needed,
             };
             let of_role = minimum.roles.entry(active.name.clone()).or_default();
-            (*of_role, minimum.total) = (of_role.saturating_add(now), minimum.total.saturating_add(now));
+            *of_role = of_role.saturating_add(now);
+            minimum.total = minimum.total.saturating_add(now);
             done = done.saturating_add(role.replicas.saturating_mul(role.job.gang_size()).saturating_sub(needed));
             awaited = awaited.saturating_add(needed - now);
         }
@@ -197,7 +202,8 @@ impl Cache {
     fn active_roles_of(&mut self, id: GangId) -> Option<ActiveRoles> {
         let gang = self.gangs.get(id).filter(|gang| gang.sets.len() == 1)?;
         let (meta, owner) = self.sets.job_sets.get(gang.sets.first()?)?;
-        let (set, spec) = (Meta { version: Name::default(), ..meta.clone() }, owner.as_set()?.clone());
+        let set = Meta { version: Name::default(), ..meta.clone() };
+        let spec = owner.as_set()?.clone();
         let is_sole = self.gangs_of_set(&set.key).len() == 1;
         let means_all = gang.group.as_deref().is_none_or(|(_, group)| group.minimum.total == spec.size());
         if gang.key.kind != Kind::JobSet && !(is_sole && (means_all || spec.train_job.is_some() || spec.is_staged())) {

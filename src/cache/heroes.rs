@@ -86,7 +86,8 @@ impl Cache {
             let named = self.owner(gang).and_then(|_| self.resolved_queue(gang).ok()).map(|resolved| resolved.queue);
             let queue =
                 named.or_else(|| self.charged_queue(gang).filter(|queue| self.could_have_entered(gang, queue)))?;
-            let (none, namespace) = (Labels::default(), self.namespaces.get(&gang.key.key.namespace));
+            let none = Labels::default();
+            let namespace = self.namespaces.get(&gang.key.key.namespace);
             let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
             let mut mandates = self.heroes.scopes.iter().filter(|policy_scope| policy_scope.policy.queue == queue);
             let scope = mandates.find(|policy_scope| admits(&policy_scope.policy.namespaces))?;

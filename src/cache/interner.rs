@@ -27,7 +27,8 @@ impl<T: Hash + Eq> Interner<T> {
             return;
         }
         if let Some(shared) = self.values.get(value) {
-            (*value, self.recent[place(shared)]) = (shared.clone(), Some(shared.clone()));
+            *value = shared.clone();
+            self.recent[place(shared)] = Some(shared.clone());
             return;
         }
         // Sweeping each time the set has doubled costs a constant per value.

@@ -174,8 +174,8 @@ impl<'a> Divider<'a> {
             groups.entry(topology.group.as_ref().ok_or(set)).or_default().entry(set).or_default().push(*member);
         }
         let is_annotated = members.iter().all(|member| member.topology().is_some());
-        let (root_is_free, is_alone) =
-            (is_annotated && self.layout.parts[0].topology_request.is_none(), groups.len() == 1);
+        let root_is_free = is_annotated && self.layout.parts[0].topology_request.is_none();
+        let is_alone = groups.len() == 1;
         let mut rules = Vec::new();
         for sets in groups.values() {
             let mut levels = sets.keys().map(|(topology, _)| &topology.level);
@@ -187,9 +187,10 @@ impl<'a> Divider<'a> {
             }
             let topology_request = level.map(|level| self.cache.networks.by_level(level)).transpose()?;
             rules.extend(topology_request.clone());
-            let part = match root_is_free && is_alone {
-                true => 0,
-                false => self.add_part(Some(0), None, &sets.values().flatten().copied().collect::<Vec<_>>()),
+            let part = if root_is_free && is_alone {
+                0
+            } else {
+                self.add_part(Some(0), None, &sets.values().flatten().copied().collect::<Vec<_>>())
             };
             self.layout.parts[part].topology_request = topology_request;
             for ((topology, _), members) in sets {
@@ -262,7 +263,8 @@ impl Ranks {
     /// `None` unless every pod has an index.
     fn of(members: &[Seen<'_>], slicings: &[Slicing]) -> Option<Ranks> {
         let size = u64::from(slicings.first()?.size);
-        let (mut lowest, mut highest) = (u64::MAX, 0);
+        let mut lowest = u64::MAX;
+        let mut highest = 0;
         for member in members {
             let index = u64::from(member.entry.pod.index?.pod);
             lowest = lowest.min(index);

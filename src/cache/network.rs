@@ -161,7 +161,8 @@ impl Networks {
                 choices(known, "No node has that label either; correct it, or create the Topology.")
             ));
         };
-        let (from, required) = (height as i64, matches!(level, PodSetLevel::Required(_)));
+        let from = height as i64;
+        let required = matches!(level, PodSetLevel::Required(_));
         Ok(TopologyRequest { topology, from, limit: required.then_some(from) })
     }
 

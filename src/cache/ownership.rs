@@ -83,7 +83,9 @@ impl Cache {
     pub fn learn_profile(&mut self, scheduler: &Name) {
         if !self.is_profile(scheduler) && self.profiles.len() < MAX_PROFILES {
             self.profiles.insert(scheduler.clone());
-            self.gangs.keys().collect::<Vec<_>>().into_iter().for_each(|gang| self.adopt_members(gang));
+            for gang in self.gangs.keys().collect::<Vec<_>>() {
+                self.adopt_members(gang);
+            }
         }
     }
 

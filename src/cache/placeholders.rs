@@ -30,14 +30,16 @@ impl Cache {
             let Some(member) = &entry.pod.template.set else { continue };
             let job = jobs.entry((&member.role, entry.pod.index.map_or(0, |index| index.job))).or_default();
             job.any = Some(&entry.pod.identity);
-            let (is_there, has_succeeded) = (there.contains(&entry.stage()), entry.stage() == Stage::Succeeded);
+            let is_there = there.contains(&entry.stage());
+            let has_succeeded = entry.stage() == Stage::Succeeded;
             if entry.role_status == RoleStatus::Now && (is_there || has_succeeded) {
                 (job.count, job.succeeded) =
                     (job.count + u32::from(is_there), job.succeeded + u32::from(has_succeeded));
                 job.indexes.extend(entry.pod.index.map(|index| index.pod));
             }
         }
-        let (mut placeholders, nobody) = (Vec::<(PodEntry, u32)>::new(), Present::default());
+        let mut placeholders = Vec::<(PodEntry, u32)>::new();
+        let nobody = Present::default();
         let has_sub_groups = gang.group.as_deref().is_some_and(|(_, group)| !group.sub_groups.is_empty());
         let has_relations = active_roles.templates().any(|template| template.shape.has_relations());
         for (cast_role, role) in active_roles.running().filter(|_| active_roles.pods_due(gang) <= MAX_PLANNED_PODS) {

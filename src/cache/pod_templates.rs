@@ -162,7 +162,8 @@ impl Cache {
             let basis = self.basis_of(active_roles.running().filter_map(|(_, role)| role.job.pod_template.as_ref()));
             return Some(request.map(|request| GangRequest { basis, ..request }));
         }
-        let ((meta, job), template) = (self.own_job(gang)?, gang.pod_template.as_deref()?.as_ref().ok()?);
+        let (meta, job) = self.own_job(gang)?;
+        let template = gang.pod_template.as_deref()?.as_ref().ok()?;
         let pod = Pod {
             template: template.clone(),
             identity: job.pod_template.as_ref()?.identity.clone(),

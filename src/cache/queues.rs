@@ -121,7 +121,8 @@ impl Cache {
                 self.changes.push(Change::Queues(Box::new(tree.clone())));
             }
             self.queues.parents = tree.queues.values().filter_map(|queue| queue.parent.clone()).collect();
-            (self.queues.tree, self.queues.health) = (tree, health);
+            self.queues.tree = tree;
+            self.queues.health = health;
             self.revise(|_| true);
             self.changes.push(Change::HeroPolicies);
         }

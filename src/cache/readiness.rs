@@ -81,7 +81,8 @@ impl Cache {
 
     /// Why it is inadmissible, as far as its own namespace shows.
     pub fn lack_of_pods(&self, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
-        let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
+        let job = self.own_job(gang).map(|(_, job)| job);
+        let name = &gang.key.key.name;
         let kind = job.map_or(Kind::Job, Job::kind).name();
         let stays = |(_, entry): (_, &PodEntry)| self.lingers(gang, entry);
         let detail = match self.is_planned(gang) {
@@ -119,7 +120,8 @@ impl Cache {
 
     /// Why it would be inadmissible even with all its pods.
     pub fn inadmissible_reason_beyond_pods(&self, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
-        let (job, name) = (self.own_job(gang).map(|(_, job)| job), &gang.key.key.name);
+        let job = self.own_job(gang).map(|(_, job)| job);
+        let name = &gang.key.key.name;
         // What its queue has admitted is completed, whatever has happened to the queue since.
         let is_admitted = gang.admitted_to.is_some() && (!readiness.missing.is_met() || job.is_some());
         let of_owners = || {
@@ -213,11 +215,14 @@ fn plain_totals(gang: &Gang) -> impl Iterator<Item = u32> {
 }
 
 fn plain_group_validation_error(gang: &Gang) -> Option<Reason> {
-    let (total, first) = (plain_totals(gang).next()?, gang.templates().next()?);
-    let key = match () {
-        () if plain_totals(gang).any(|other| other != total) => "pod-group-total-count",
-        () if gang.templates().any(|template| template.queue != first.queue) => "queue-name",
-        () => return None,
+    let total = plain_totals(gang).next()?;
+    let first = gang.templates().next()?;
+    let key = if plain_totals(gang).any(|other| other != total) {
+        "pod-group-total-count"
+    } else if gang.templates().any(|template| template.queue != first.queue) {
+        "queue-name"
+    } else {
+        return None;
     };
     let detail =
         format!("the pods of group {} differ in kueue.x-k8s.io/{key}. Give them all the same.", gang.key.key.name);
@@ -233,7 +238,8 @@ fn waiting_for_pods(gang: &Gang, Readiness { size, absent, .. }: &Readiness) -> 
     for (role, count) in absent.roles.iter().take(3) {
         detail += &format!("; role {role} lacks {count}");
     }
-    let (gated, foreign) = (gang.tally[Stage::Gated], gang.tally[Stage::Foreign]);
+    let gated = gang.tally[Stage::Gated];
+    let foreign = gang.tally[Stage::Foreign];
     detail += &if gated > 0 {
         format!(". {} scheduling gates, which their controller must remove.", count_of(gated, "pod has", "pods have"))
     } else if foreign > 0 {

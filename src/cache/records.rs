@@ -155,7 +155,8 @@ impl Cache {
             && *ours
             && self.manages(&meta.key.namespace)
         {
-            let (gang, queue) = (*gang, queue.clone());
+            let gang = *gang;
+            let queue = queue.clone();
             self.keep_queue(gang, Kind::Pod, meta, &queue);
             Arc::make_mut(&mut new.template).queue = Some(queue);
         }

@@ -55,7 +55,8 @@ impl Cache {
 
     /// The queue that the gang names, or that it has by default.
     pub fn resolved_queue(&self, gang: &Gang) -> Result<ResolvedQueue, Reason> {
-        let (named, namespace) = (self.chosen_queue(gang), &gang.key.key.namespace);
+        let named = self.chosen_queue(gang);
+        let namespace = &gang.key.key.namespace;
         let (source, name) =
             named.map_or((None, &DEFAULT_QUEUE), |queue_name| (Some(queue_name.source), &queue_name.name));
         let not_found = |detail| Err(Reason::new(Code::QueueNotFound, detail));
@@ -65,9 +66,10 @@ impl Cache {
         }
         if let Some(local_queue) = self.local_queue(&local).filter(|_| source != Some(QueueSource::Volcano)) {
             let queue = QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone());
-            return match self.queues.health.contains_key(&queue) || local_queue.validation_error.is_some() {
-                true => Ok(ResolvedQueue { queue, local: Some(local) }),
-                false => not_found(format!("LocalQueue {name} points to {queue}, which doesn't exist. Create it.")),
+            return if self.queues.health.contains_key(&queue) || local_queue.validation_error.is_some() {
+                Ok(ResolvedQueue { queue, local: Some(local) })
+            } else {
+                not_found(format!("LocalQueue {name} points to {queue}, which doesn't exist. Create it."))
             };
         }
         let kinds: &[QueueKind] = match source {

@@ -152,7 +152,9 @@ impl Cache {
         };
         let pods: Vec<_> = self.members(gang).filter_map(|(pod, entry)| Some((pod, earlier(entry)?.size))).collect();
         if pods.iter().all(|&(_, size)| pods.len() >= size as usize) {
-            pods.into_iter().for_each(|(pod, _)| self.set_intent(pod, Intent::Retired));
+            for (pod, _) in pods {
+                self.set_intent(pod, Intent::Retired);
+            }
         }
     }
 }

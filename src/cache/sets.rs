@@ -126,14 +126,16 @@ impl Cache {
     }
 
     pub(super) fn set_owner(&mut self, kind: Kind, key: &ObjectKey, new: Option<(Meta, Job)>) {
-        let (before, was_queued) = (self.gangs_of_set(key), self.is_set_queued(key));
+        let before = self.gangs_of_set(key);
+        let was_queued = self.is_set_queued(key);
         let all = if kind == Kind::JobSet { &mut self.sets.job_sets } else { &mut self.sets.train_jobs };
         let old = all.remove(key);
         let reordered = old.as_ref().map(super::updates::job_terms) != new.as_ref().map(super::updates::job_terms);
         all.extend(new.map(|new| (key.clone(), new)));
 
         let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.suspended_by_scheduler);
-        let (paused, after) = (top.map(|(meta, job)| JobKey::of(meta, job)), self.gangs_of_set(key));
+        let paused = top.map(|(meta, job)| JobKey::of(meta, job));
+        let after = self.gangs_of_set(key);
         // Pods that have come before their JobSet are in a gang that it may turn out to have no part in.
         let early = Some(GangKey::of_set(key)).filter(|key| self.find_gang(key).is_some());
         for gang_key in before.iter().chain(&after).chain(&early) {

@@ -11,7 +11,8 @@ const WIDE: u32 = 1_024;
 
 /// Whether the role is made once `first` is ready, or comes due in the same moment.
 fn runs_with(set: &JobSet, role: usize, first: usize, stage: &[usize]) -> bool {
-    let (role, first) = (&set.roles[role], &set.roles[first]);
+    let role = &set.roles[role];
+    let first = &set.roles[first];
     role.after_complete == first.after_complete && role.after_ready.is_empty()
         || role.after_complete.is_empty()
             && !role.after_ready.is_empty()

@@ -88,8 +88,12 @@ impl Volumes {
     pub(super) fn set(&mut self, kind: Kind, key: &ObjectKey, new: Option<(Meta, Storage)>) {
         let old = self.objects.remove(&(kind, key.clone()));
         if old.as_ref().map(|(meta, old)| (&meta.uid, old)) != new.as_ref().map(|(meta, new)| (&meta.uid, new)) {
-            old.iter().for_each(|(_, old)| self.note(key, old, false));
-            new.iter().for_each(|(_, new)| self.note(key, new, true));
+            if let Some((_, old)) = &old {
+                self.note(key, old, false);
+            }
+            if let Some((_, new)) = &new {
+                self.note(key, new, true);
+            }
         }
         self.objects.extend(new.map(|new| ((kind, key.clone()), new)));
     }
@@ -207,7 +211,9 @@ impl Volumes {
 
     /// The pod's shape with its claims worked in.
     pub(super) fn shape_with(&mut self, pod: &Meta, shape: &Shape, claims: &[ClaimUse], is_bound: bool) -> Shape {
-        let (mut footprint, mut rules, mut open) = ((*shape.footprint).clone(), (*shape.rules).clone(), Vec::new());
+        let mut footprint = (*shape.footprint).clone();
+        let mut rules = (*shape.rules).clone();
+        let mut open = Vec::new();
         let keys: BTreeMap<ObjectKey, bool> =
             claims.iter().map(|claim_use| (claim_use.key(pod), matches!(claim_use, ClaimUse::Ephemeral(_)))).collect();
         for (key, is_ephemeral) in keys {
@@ -279,7 +285,8 @@ impl Volumes {
         if let Some((_, supply)) = known.filter(|(checked_at, _)| *checked_at == self.generation) {
             return supply.clone();
         }
-        let (offers, provision) = (self.offers(&wish.0, &wish.1), self.provision(&wish.0).map(Arc::new));
+        let offers = self.offers(&wish.0, &wish.1);
+        let provision = self.provision(&wish.0).map(Arc::new);
         // A supply that is the same keeps its number, so that the gangs that wait for it sleep on.
         let supply = known
             .map(|(_, old)| old.clone())

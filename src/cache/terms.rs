@@ -151,7 +151,8 @@ impl Cache {
             .filter(|template| template.is_required && !template.role.is_empty())
             .map(|template| (template.role.clone(), 0));
         let of_pods = || gang.member_templates().map(|template| template.terms.checkpoint).min().flatten();
-        let (hero, is_critical) = (self.hero_role(gang).hero().cloned(), Self::is_critical(gang));
+        let hero = self.hero_role(gang).hero().cloned();
+        let is_critical = Self::is_critical(gang);
         let is_out_of_reach = hero.is_some() || !self.is_in_charge_of(gang);
         let is_exempt = || is_critical || self.terms(gang).any(|terms| terms.protected);
         AdmissionTerms {

@@ -172,7 +172,9 @@ impl TreeBuilder<'_> {
         let nodes: BTreeMap<_, _> =
             self.tree.queues.keys().map(|key| (key.clone(), graph.add_node(key.clone()))).collect();
         for (key, queue) in &self.tree.queues {
-            queue.parent.iter().for_each(|parent| _ = graph.add_edge(nodes[key], nodes[parent], ()));
+            if let Some(parent) = &queue.parent {
+                _ = graph.add_edge(nodes[key], nodes[parent], ());
+            }
         }
         // `tarjan_scc` recurses, and a long chain of parents would overflow the stack.
         let components = kosaraju_scc(&graph);
@@ -237,7 +239,8 @@ impl TreeBuilder<'_> {
             match sums.iter().find(|(sum, limit, _)| sum > limit) {
                 None => promised.extend(sums.into_iter().map(|(sum, _, entry)| (entry, sum))),
                 Some((sum, limit, (_, field, name))) => {
-                    let (sum, limit) = (format_amount(name, *sum), format_amount(name, *limit));
+                    let sum = format_amount(name, *sum);
+                    let limit = format_amount(name, *limit);
                     let problem = format!("makes {sum} {name} with its siblings', and {parent} has {limit}");
                     self.fault(&key, "Invalid", format!("{key}: spec.{field} {problem}. Lower it."));
                     self.tree.queues.get_mut(&key).into_iter().for_each(forfeit);

@@ -12,7 +12,8 @@ use crate::model::{GangId, Name, Node, PodId};
 
 impl Cache {
     pub fn apply(&mut self, object: Object) {
-        let (kind, Object { meta, mut body }) = (object.kind(), object);
+        let kind = object.kind();
+        let Object { meta, mut body } = object;
         match &mut body {
             Body::Job(job) => self.carry_over_job(&meta, job),
             Body::PodGroup(group) => self.carry_over_group(&meta, group),
@@ -107,7 +108,9 @@ impl Cache {
             let entry = &self.pods[id];
             self.dirty.extend(entry.gang);
             if old != entry.with_claims {
-                entry.gang.into_iter().for_each(|gang| self.gangs[gang].revision += 1);
+                if let Some(gang) = entry.gang {
+                    self.gangs[gang].revision += 1;
+                }
                 self.changes.push(Change::Pod { id, reshaped: false });
             }
         }
@@ -227,7 +230,8 @@ impl Cache {
     pub(super) fn change_pod(&mut self, id: PodId, change: impl FnOnce(&mut PodEntry)) {
         let Some(entry) = self.pods.get_mut(id) else { return };
         let Some(gang_id) = entry.gang else { return change(entry) };
-        let (gang, was_waiting) = (&mut self.gangs[gang_id], entry.stage() == Stage::Waiting);
+        let gang = &mut self.gangs[gang_id];
+        let was_waiting = entry.stage() == Stage::Waiting;
         gang.count(id, entry, -1);
         change(entry);
         gang.count(id, entry, 1);
@@ -263,7 +267,8 @@ impl Cache {
         if put(&mut self.namespace_queues, name, queue.clone()) != queue {
             self.revise(|gang| gang.key.key.namespace == *name);
         }
-        let (managed, old) = (self.manages(name), put(&mut self.namespaces, name, labels.clone()));
+        let managed = self.manages(name);
+        let old = put(&mut self.namespaces, name, labels.clone());
         if old != labels {
             self.changes.push(Change::Namespace(name.clone(), labels));
             if managed != self.manages(name) || !self.queues.health.is_empty() {
@@ -311,7 +316,8 @@ impl Cache {
         let old = self.jobs.remove(key);
         let awaits_controller = |job: &Option<(Meta, Job)>| job.as_ref().is_some_and(|(_, job)| job.awaits_controller);
         self.job_controller_writes += u64::from(awaits_controller(&old) && !awaits_controller(&new));
-        let (reordered, mut gangs) = (old.as_ref().map(job_terms) != new.as_ref().map(job_terms), Vec::new());
+        let reordered = old.as_ref().map(job_terms) != new.as_ref().map(job_terms);
+        let mut gangs = Vec::new();
         for ((meta, job), present) in old.iter().map(|old| (old, false)).chain(new.iter().map(|new| (new, true))) {
             self.note_child(meta, job, present);
             let gang_key = GangKey::of_job(meta, job);

@@ -25,8 +25,9 @@ impl Identity {
 }
 
 pub fn dns_label(text: &str) -> Result<String, String> {
-    match is_dns_label(text) {
-        true => Ok(text.to_owned()),
-        false => Err("expected at most 63 lower-case letters, digits and inner hyphens".into()),
+    if is_dns_label(text) {
+        Ok(text.to_owned())
+    } else {
+        Err("expected at most 63 lower-case letters, digits and inner hyphens".into())
     }
 }

@@ -142,7 +142,8 @@ mod tests {
 
     #[test]
     fn any_text_makes_one_short_line_and_libraries_make_none() {
-        let (text, escaped) = ("a\r\n\u{1b}[2J\u{2028}\"}b", r#"a\r\n\u{1b}[2J\u{2028}"}b"#);
+        let text = "a\r\n\u{1b}[2J\u{2028}\"}b";
+        let escaped = r#"a\r\n\u{1b}[2J\u{2028}"}b"#;
         let log = log_of(LogFormat::Text, text);
         assert!(log.lines().count() == 1 && log.ends_with(&format!(" WARN {escaped}\n")), "{log}");
         let line: serde_json::Value = serde_json::from_str(&log_of(LogFormat::Json, text)).unwrap();

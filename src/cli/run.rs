@@ -78,10 +78,12 @@ async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config:
         None => None,
     };
     let address = listener.local_addr().map_err(|error| Failure::Other(format!("can't listen: {error}")))?;
-    let (ready, webhook_ready) = (Readiness::default(), Readiness::new(webhook.is_none().into()));
-    let (health, (line, calls)) =
-        (Health::new(ready.clone(), webhook_ready.clone(), client.metrics.clone()), extender::line());
-    let (version, url) = (env!("CARGO_PKG_VERSION"), &client.url);
+    let ready = Readiness::default();
+    let webhook_ready = Readiness::new(webhook.is_none().into());
+    let health = Health::new(ready.clone(), webhook_ready.clone(), client.metrics.clone());
+    let (line, calls) = extender::line();
+    let version = env!("CARGO_PKG_VERSION");
+    let url = &client.url;
     let (server, whereabouts) = if let Some(extender) = extender {
         let whereabouts = extender.whereabouts(address, options.leader_elect)?;
         tracing::info!("tutti {version} extends kube-scheduler for {url}; its verbs and health are on {address}");
@@ -135,7 +137,9 @@ async fn listen(address: &str, flag: &str) -> Result<TcpListener, Failure> {
 }
 
 async fn reach(client: &Client) -> Result<(), Failure> {
-    let (url, deadline, mut warned) = (&client.url, Instant::now() + CONNECT_WITHIN, false);
+    let url = &client.url;
+    let deadline = Instant::now() + CONNECT_WITHIN;
+    let mut warned = false;
     loop {
         let error = match timeout(CONNECT_WITHIN, client.get("/version")).await {
             Ok(Ok(_)) => return Ok(()),
@@ -165,7 +169,8 @@ async fn reach(client: &Client) -> Result<(), Failure> {
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -22,7 +22,8 @@ pub struct WebhookOptions {
 
 impl WebhookOptions {
     pub fn settings(&self, identity: &Identity, client: &Client, config: &Config) -> Option<Settings> {
-        let (url, service) = (self.webhook_url.clone(), self.webhook_service.clone());
+        let url = self.webhook_url.clone();
+        let service = self.webhook_service.clone();
         Some(Settings {
             name: identity.name.clone(),
             namespace: identity.namespace(client).to_owned(),

@@ -177,9 +177,12 @@ impl Client {
         let kube = self.connection.client().await?;
         let mut sending = std::pin::pin!(kube.send(request));
         // Getting a token or a connection takes time, so the fence is looked at before each step up to the sending.
-        let fenced = std::future::poll_fn(|context| match fence.is_none_or(Fence::is_open) {
-            true => sending.as_mut().poll(context).map(Ok),
-            false => Poll::Ready(Err(RequestError::Lost("this replica is no longer the leader".into()))),
+        let fenced = std::future::poll_fn(|context| {
+            if fence.is_none_or(Fence::is_open) {
+                sending.as_mut().poll(context).map(Ok)
+            } else {
+                Poll::Ready(Err(RequestError::Lost("this replica is no longer the leader".into())))
+            }
         });
         let response = fenced.await?;
         self.metrics.count_request(&method, response.as_ref().ok().map(Response::status));

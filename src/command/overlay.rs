@@ -18,7 +18,9 @@ impl Overlay {
         // These two change as if they were applied: a running hero keeps its plan, and a PodGroup its pods.
         match (&mut object.body, live.body) {
             (Body::HeroPolicy(new), Body::HeroPolicy(old)) => {
-                (object.meta, new.generation, new.status) = (live.meta, old.generation.saturating_add(1), old.status);
+                object.meta = live.meta;
+                new.generation = old.generation.saturating_add(1);
+                new.status = old.status;
             }
             (Body::PodGroup(new), Body::PodGroup(old)) => (object.meta, new.status) = (live.meta, old.status),
             _ => {}

@@ -216,7 +216,9 @@ impl Engine {
     /// Replaces all queues. Allocations and holds stay, but the line is emptied: waiting gangs must be submitted again.
     pub fn set_queues(&mut self, tree: QueueTree) {
         self.end_all_starving();
-        self.hero_reservations.values_mut().for_each(|reservation| reservation.waiting.clear());
+        for reservation in self.hero_reservations.values_mut() {
+            reservation.waiting.clear();
+        }
         (self.scheduling_queue, self.pod_sets_table, self.signals) = Default::default();
         self.quotas = Quotas::new(tree, &mut self.catalog);
         self.charge_all_admitted_gangs();

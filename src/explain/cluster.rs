@@ -126,9 +126,11 @@ impl Answer {
             self.notes
                 .push(format!("Tutti's own last estimate was {time}. It may be older, or by another configuration."));
         }
-        (self.start, self.blockers) = (Some(start), Others::default());
+        self.start = Some(start);
+        self.blockers = Others::default();
         let Some(queue) = scheduler.engine().place_of(id, 0).map(|(queue, _)| queue.clone()) else { return };
-        let (ahead, cache) = (scheduler.engine().ahead_of(id), scheduler.cache());
+        let ahead = scheduler.engine().ahead_of(id);
+        let cache = scheduler.cache();
         self.queue = Some(Place {
             queue: queue.to_string(),
             place: Some(ahead.len() as u32 + 1),
@@ -151,7 +153,8 @@ impl Answer {
 }
 
 fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources) -> Other {
-    let (cache, queue) = (scheduler.cache(), scheduler.cache().charged_queue(gang));
+    let cache = scheduler.cache();
+    let queue = scheduler.cache().charged_queue(gang);
     let (kind, key) = cache.event_target(gang).map_or((gang.key.kind, &gang.key.key), |(kind, meta)| (kind, &meta.key));
     Other {
         kind,
@@ -168,7 +171,8 @@ fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources)
 }
 
 fn waiter(scheduler: &Scheduler, id: GangId) -> Option<Other> {
-    let (gang, request) = (scheduler.cache().gang(id)?, scheduler.engine().request_of(id)?);
+    let gang = scheduler.cache().gang(id)?;
+    let request = scheduler.engine().request_of(id)?;
     let requests = request.members.iter().flat_map(|member| {
         let of_one = member.shape.footprint.requests.iter();
         of_one.map(|(name, amount)| (name, amount.saturating_mul(member.count.into())))
@@ -186,7 +190,8 @@ fn blocker(scheduler: &Scheduler, obstruction: Obstruction) -> Option<Other> {
         return Some(Other { since, end, is_held_for, is_shutting_down, ..describe(scheduler, gang, pods, resources) });
     }
     let entry = cache.pod(pod?)?;
-    let (key, since) = (entry.meta.key.clone(), entry.pod.started);
+    let key = entry.meta.key.clone();
+    let since = entry.pod.started;
     Some(Other {
         kind: Kind::Pod,
         key,

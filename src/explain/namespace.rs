@@ -243,7 +243,8 @@ impl Namespace {
         };
         if let Some(Outlook { queue, place, start, remedies }) = outlook {
             answer.queue = Some(Place { queue, place, is_far_back: place.is_none(), ..Place::default() });
-            (answer.start, answer.remedies) = (Some(start), remedies);
+            answer.start = Some(start);
+            answer.remedies = remedies;
         }
         if let Some(gang) = subject.gang.filter(|_| verdict.code == Code::QuotaExceeded) {
             answer.blockers = self.running_beside(gang);
@@ -300,7 +301,8 @@ impl Namespace {
             self.forbidden.iter().filter(|kind| matters(**kind)).map(|kind| kind.resource().1).collect();
         kinds.extend((self.are_events_forbidden && state == State::Waiting).then_some("events"));
         let gap = || {
-            let (kinds, name) = (kinds.join(" or "), &self.name);
+            let kinds = kinds.join(" or ");
+            let name = &self.name;
             format!("You may not list {kinds} in namespace {name}, so this may be incomplete, or have older numbers.")
         };
         (!kinds.is_empty()).then(gap).into_iter().collect()

@@ -33,7 +33,8 @@ impl Namespace {
             return (state, summary + &by.unwrap_or_default());
         }
         if let Some(job) = owner.filter(|job| self.is_paused(subject, job, is_told)) {
-            let (kind, how) = (job.kind().name(), "Set its spec.suspend to false to start it");
+            let kind = job.kind().name();
+            let how = "Set its spec.suspend to false to start it";
             return (State::Paused, format!("The {kind} was suspended by its user, so Tutti leaves it alone. {how}."));
         }
         if is_foreign {
@@ -120,7 +121,8 @@ impl Namespace {
         let of_gang = || {
             let gang = subject.gang?;
             let phase = gang.group.as_deref().map_or("", |(_, group)| group.status.phase.as_str());
-            let (succeeded, failed) = (gang.tally[Stage::Succeeded], gang.tally[Stage::Failed]);
+            let succeeded = gang.tally[Stage::Succeeded];
+            let failed = gang.tally[Stage::Failed];
             let have_ended = succeeded + failed > 0 && gang.paused_jobs.is_empty() && !gang.is_job_set();
             let is_over = matches!(phase, "Completed" | "Finished" | "Failed") || have_ended;
             let is_empty = gang.unbound() + gang.tally[Stage::Bound] == 0;
@@ -135,7 +137,8 @@ impl Namespace {
     }
 
     fn running(&self, gang: &Gang, owner: Option<&Job>, now: Time) -> Option<(State, String)> {
-        let (bound, waiting) = (gang.tally[Stage::Bound], gang.unbound());
+        let bound = gang.tally[Stage::Bound];
+        let waiting = gang.unbound();
         // Without its PodGroup in sight, the minimum is that of its last attempt.
         if bound == 0
             || owner.is_some_and(|job| job.suspended)
@@ -144,7 +147,8 @@ impl Namespace {
             return None;
         }
         let nodes: BTreeSet<&Name> = self.cache.members(gang).filter_map(|(_, entry)| entry.pod.occupies()).collect();
-        let (pods, nodes) = (count_of(bound, "pod is", "pods are"), count_of(nodes.len() as u64, "node", "nodes"));
+        let pods = count_of(bound, "pod is", "pods are");
+        let nodes = count_of(nodes.len() as u64, "node", "nodes");
         let since = self.start_of(gang).map(|time| format!(" since {}", moment(time, now)));
         let mut sentences = format!("{pods} on {nodes}{}.", since.unwrap_or_default());
         if gang.running < bound {
@@ -198,10 +202,12 @@ impl Namespace {
                 _ => "It has no pods, and Tutti has nothing to plan. See its Events.".into(),
             };
         };
-        let size = match () {
-            () if self.cache.is_planned(gang) => self.cache.pods_due(gang),
-            () if self.cache.owner(gang).is_none() => gang.unbound(),
-            () => self.cache.readiness(gang).size,
+        let size = if self.cache.is_planned(gang) {
+            self.cache.pods_due(gang)
+        } else if self.cache.owner(gang).is_none() {
+            gang.unbound()
+        } else {
+            self.cache.readiness(gang).size
         };
         let created = subject.pod.map(|entry| &entry.meta).or(self.cache.owner(gang)).map(|meta| meta.created);
         let created = created.or_else(|| self.cache.members(gang).map(|(_, entry)| entry.meta.created).min());

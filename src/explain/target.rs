@@ -50,7 +50,8 @@ impl Target {
 /// `RESOURCE`, `RESOURCE.GROUP` or `RESOURCE.VERSION.GROUP`. As in kubectl, the start of a group will do.
 fn is_spelled(&(kind, short_names): &(Kind, &[&str]), spelling: &str) -> bool {
     let (resource, qualifier) = spelling.split_once('.').unwrap_or((spelling, ""));
-    let ((group, plural), version) = (kind.resource(), kind.api_version().rsplit('/').next().unwrap_or_default());
+    let (group, plural) = kind.resource();
+    let version = kind.api_version().rsplit('/').next().unwrap_or_default();
     let unversioned = qualifier.strip_prefix(version).and_then(|rest| rest.strip_prefix('.')).unwrap_or(qualifier);
     let is_named = resource == plural || kind.name().eq_ignore_ascii_case(resource) || short_names.contains(&resource);
     is_named && group.starts_with(unversioned)

@@ -102,9 +102,10 @@ impl Answer {
             let name = format!("{} {}", other.kind.name(), other.key);
             [name, middle.unwrap_or("-".into()), other.pods.to_string(), what_counts(&other.resources), last]
         };
-        let headings = match are_running {
-            true => ["WORKLOAD", "QUEUE", "PODS", "RESOURCES", "ENDS"],
-            false => ["WORKLOAD", "PRIORITY", "PODS", "RESOURCES", "WAITED"],
+        let headings = if are_running {
+            ["WORKLOAD", "QUEUE", "PODS", "RESOURCES", "ENDS"]
+        } else {
+            ["WORKLOAD", "PRIORITY", "PODS", "RESOURCES", "WAITED"]
         };
         let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(others.first.iter().map(row)).collect();
         let mut table = Vec::new();

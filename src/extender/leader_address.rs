@@ -31,8 +31,8 @@ impl LeaderAddress {
     }
 
     pub fn sign(&self, metadata: &mut Value) {
-        self.this_replica
-            .iter()
-            .for_each(|socket_addr| metadata["annotations"][ADDRESS] = socket_addr.to_string().into());
+        if let Some(socket_addr) = &self.this_replica {
+            metadata["annotations"][ADDRESS] = socket_addr.to_string().into();
+        }
     }
 }

@@ -15,7 +15,8 @@ enum Message {
 
 /// Each connection has at most one call open, which bounds the channel.
 pub fn line() -> (Line, Calls) {
-    let ((sender, messages), is_open) = (mpsc::unbounded_channel(), Arc::<AtomicBool>::default());
+    let (sender, messages) = mpsc::unbounded_channel();
+    let is_open = Arc::<AtomicBool>::default();
     let line = Line { sender, is_open: is_open.clone(), calls: AtomicU64::new(0) };
     (line, Calls { messages, is_open, callers: HashMap::default() })
 }
@@ -31,14 +32,17 @@ struct HangUpOnDrop<'a>(&'a Line, Option<RequestId>);
 
 impl Drop for HangUpOnDrop<'_> {
     fn drop(&mut self) {
-        self.1.into_iter().for_each(|id| drop(self.0.sender.send(Message::HungUp(id))));
+        if let Some(id) = self.1 {
+            drop(self.0.sender.send(Message::HungUp(id)));
+        }
     }
 }
 
 impl Line {
     /// Dropping it hangs up.
     pub async fn ask(&self, call: ExtenderRequest) -> Answer {
-        let (id, (caller, answer)) = (self.calls.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let id = self.calls.fetch_add(1, Ordering::Relaxed);
+        let (caller, answer) = oneshot::channel();
         if !self.is_open.load(Ordering::Relaxed) || self.sender.send(Message::Call(id, Box::new(call), caller)).is_err()
         {
             return Answer::Retry("no replica of Tutti is leading".into());

@@ -68,7 +68,8 @@ impl Routes {
         line: Line,
         client: Client,
     ) -> Self {
-        let (bodies, binds) = (Bodies::new(MAX_BODY, LARGE_BODIES), Semaphore::new(BINDS_AT_ONCE));
+        let bodies = Bodies::new(MAX_BODY, LARGE_BODIES);
+        let binds = Semaphore::new(BINDS_AT_ONCE);
         Routes { health, trust, leader, line, client, bodies, binds, filtered_nodes: Mutex::default() }
     }
 
@@ -155,7 +156,8 @@ impl Routes {
 
     /// As kube-scheduler would have.
     async fn bind_stranger(&self, pod: &Meta, node: &Name) -> Result<(), String> {
-        let (_turn, write) = (self.binds.acquire().await, binding(pod, node, json!({})));
+        let _turn = self.binds.acquire().await;
+        let write = binding(pod, node, json!({}));
         loop {
             let began = Instant::now();
             let outcome = self.client.write(&write).await;

@@ -230,7 +230,9 @@ impl Elector {
 
     /// With the name as its selector, the watch needs a right to only that name.
     fn watch_path(&self) -> String {
-        let (leases, name, seconds) = (self.collection_path(), &self.key.name, WATCH_FOR.as_secs());
+        let leases = self.collection_path();
+        let name = &self.key.name;
+        let seconds = WATCH_FOR.as_secs();
         format!("{leases}?watch=true&fieldSelector=metadata.name%3D{name}&timeoutSeconds={seconds}")
     }
 }

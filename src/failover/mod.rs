@@ -29,8 +29,10 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> Result<(), String> {
     let elector = Elector::new(context.client.clone(), lease, context.ready.clone(), whereabouts);
-    let (fence, bell) = (elector.fence(), elector.bell());
-    let ((win, won), (resign, resigned)) = (oneshot::channel(), oneshot::channel());
+    let fence = elector.fence();
+    let bell = elector.bell();
+    let (win, won) = oneshot::channel();
+    let (resign, resigned) = oneshot::channel();
     // On a thread of the runtime, so that a long step of the scheduler delays no renewal.
     let mut election = tokio::spawn(elector.run(win, resigned));
     let work = async {

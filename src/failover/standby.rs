@@ -93,11 +93,13 @@ impl Mirror {
                 Input::Deleted(kind, meta) => drop(self.shelf(kind).objects.remove(&meta.key)),
                 Input::Relisting(kind) => {
                     let shelf = self.shelf(kind);
-                    (shelf.objects, shelf.is_whole) = (BTreeMap::new(), false);
+                    shelf.objects = BTreeMap::new();
+                    shelf.is_whole = false;
                 }
                 Input::Listed(kind) => {
                     let shelf = self.shelf(kind);
-                    (shelf.was_listed, shelf.is_whole) = (true, true);
+                    shelf.was_listed = true;
+                    shelf.is_whole = true;
                     shelf.unreadable = None;
                 }
                 Input::Unreadable(kind, absent) => {

@@ -111,7 +111,8 @@ impl CensusRun {
             row.is_active = key.as_ref().is_some_and(|key| scheduler.cache().health(key).active);
             row.history = Some(histories.entry(key.clone()).or_default().clone());
         }
-        let (gpus, heroes) = (scheduler.engine().accelerators(), scheduler.read_heroes());
+        let gpus = scheduler.engine().accelerators();
+        let heroes = scheduler.read_heroes();
         Census { taken: Some((now, Instant::now())), queues, partial: self.census.partial, gpus, heroes }
     }
 }

@@ -55,7 +55,8 @@ impl Metrics {
 
     /// In Prometheus' text format.
     pub fn page(&self) -> String {
-        let (mut registry, mut page) = (Registry::default(), String::new());
+        let mut registry = Registry::default();
+        let mut page = String::new();
         registry.register_collector(Box::new(self.clone()));
         if prometheus_text::encode(&mut page, &registry).is_err() {
             tracing::warn!("some metrics can't be written");
@@ -70,7 +71,8 @@ impl Metrics {
 
 impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (shared, sheet) = (&self.0, &mut Sheet(encoder));
+        let shared = &self.0;
+        let sheet = &mut Sheet(encoder);
         let flag = |flag: &AtomicBool| f64::from(flag.load(Ordering::Relaxed));
         sheet.gauges("tutti_build_info", "Always 1.", [([("version", env!("CARGO_PKG_VERSION"))], 1.0)])?;
         sheet.gauge("tutti_leader", "1 if this replica schedules, and 0 if it stands by.", flag(&shared.is_leader))?;

@@ -15,13 +15,16 @@ pub fn is_dns_label(text: &str) -> bool {
 
 /// Orders names as people count: `node-2` comes before `node-10`.
 pub fn natural_order(a: &str, b: &str) -> Ordering {
-    let (mut left, mut right) = (a.as_bytes(), b.as_bytes());
+    let mut left = a.as_bytes();
+    let mut right = b.as_bytes();
     while let (Some(&x), Some(&y)) = (left.first(), right.first()) {
         let order = if x.is_ascii_digit() && y.is_ascii_digit() {
-            let (x, y) = (take_number(&mut left), take_number(&mut right));
+            let x = take_number(&mut left);
+            let y = take_number(&mut right);
             x.len().cmp(&y.len()).then_with(|| x.cmp(y))
         } else {
-            (left, right) = (&left[1..], &right[1..]);
+            left = &left[1..];
+            right = &right[1..];
             x.cmp(&y)
         };
         if order.is_ne() {

@@ -134,7 +134,9 @@ impl Scheduler {
     /// Takes in all the inputs, and then decides. `now` never goes back.
     pub fn step(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) -> Output {
         self.set_time(now);
-        inputs.into_iter().for_each(|input| self.observe(input));
+        for input in inputs {
+            self.observe(input);
+        }
         if self.watches.is_complete() && self.continue_initial_sync() {
             self.ring_alarms();
             let is_done = self.decide();
@@ -150,7 +152,8 @@ impl Scheduler {
     /// Steps until all is decided, for a caller that carries out no action.
     pub fn rehearse(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) {
         // The bound is for a write that is always due, since none is answered.
-        let (mut wake_at, mut steps_left) = (self.step(now, inputs).wake_at, 1_000);
+        let mut wake_at = self.step(now, inputs).wake_at;
+        let mut steps_left = 1_000;
         while steps_left > 0 && wake_at.is_some_and(|time| time <= now) {
             steps_left -= u32::from(self.is_synced());
             wake_at = self.step(now, []).wake_at;
@@ -159,7 +162,8 @@ impl Scheduler {
 
     /// Says whether all that can be decided has been. A long backlog takes several steps, so that binding can begin.
     fn decide(&mut self) -> bool {
-        let (mut effort, mut moment) = (Effort::default(), Moment::First);
+        let mut effort = Effort::default();
+        let mut moment = Moment::First;
         self.begin_hero_step();
         self.hear_calls();
         self.watch_job_controller();

@@ -69,7 +69,9 @@ impl Scheduler {
                 }
             }
             None if entry.pod.has_ended() || entry.pod.terminating => {
-                let (gang, phase, was_evicted) = (entry.gang, entry.pod.phase, was_evicted(entry));
+                let gang = entry.gang;
+                let phase = entry.pod.phase;
+                let was_evicted = was_evicted(entry);
                 self.note_rejection(id);
                 return self.pod_ended(id, gang, phase, was_evicted);
             }
@@ -113,7 +115,9 @@ impl Scheduler {
         self.resized.remove(&id);
         self.finish(&WriteTarget::Pod(id));
         self.finish(&WriteTarget::UnschedulablePod(id));
-        gang.into_iter().for_each(|gang| self.note_hero_pod_ended(id, gang, phase));
+        if let Some(gang) = gang {
+            self.note_hero_pod_ended(id, gang, phase);
+        }
         if let Some(lifecycle) =
             gang.and_then(|gang| self.lifecycles.get_mut(gang)).filter(|_| self.engine.node_of(id).is_some())
         {

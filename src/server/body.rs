@@ -83,7 +83,8 @@ impl Bodies {
         if announced > self.max_bytes as u64 {
             return Err(too_large());
         }
-        let (mut bytes, mut turn) = (Vec::with_capacity(announced.min(LARGE_BODY) as usize), None);
+        let mut bytes = Vec::with_capacity(announced.min(LARGE_BODY) as usize);
+        let mut turn = None;
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| Refusal::bad(format!("the body can't be read: {error}")))?;
             let data = frame.into_data().unwrap_or_default();

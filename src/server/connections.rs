@@ -87,7 +87,8 @@ struct Connection {
 
 impl<H: Handler> Shared<H> {
     async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let (mut open, mut stopping) = (Vec::<Connection>::new(), self.stopping.clone());
+        let mut open = Vec::<Connection>::new();
+        let mut stopping = self.stopping.clone();
         loop {
             let accepted = tokio::select! {
                 accepted = listener.accept() => accepted,

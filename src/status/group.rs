@@ -37,17 +37,18 @@ pub fn desired_status(
 fn volcano_phase(gang: &Gang, readiness: &Readiness, reason: Option<&Reason>) -> &'static str {
     let live = gang.unbound() + gang.tally[Stage::Bound];
     let enough_ended = gang.succeeded().saturating_add(gang.tally[Stage::Failed]) >= readiness.size;
-    match () {
-        () if gang.outcome().is_some() || !gang.is_job_set() && enough_ended && live == 0 => "Completed",
-        () if readiness.has_min_members => "Running",
-        () if gang.running > 0 && !readiness.missing.is_met() => "Unknown",
-        () if reason.is_some_and(|reason| {
-            reason.code < Code::WaitingForPods || gang.members.is_empty() && keeps_out(reason)
-        }) =>
-        {
-            "Pending"
-        }
-        () => "Inqueue",
+    if gang.outcome().is_some() || !gang.is_job_set() && enough_ended && live == 0 {
+        "Completed"
+    } else if readiness.has_min_members {
+        "Running"
+    } else if gang.running > 0 && !readiness.missing.is_met() {
+        "Unknown"
+    } else if reason
+        .is_some_and(|reason| reason.code < Code::WaitingForPods || gang.members.is_empty() && keeps_out(reason))
+    {
+        "Pending"
+    } else {
+        "Inqueue"
     }
 }
 

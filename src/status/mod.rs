@@ -125,12 +125,16 @@ impl Reporter {
 
     /// Call it with every input of the scheduler.
     pub fn observe(&mut self, input: &Input) {
-        self.queues.iter_mut().for_each(|queues| queues.observe(input));
+        if let Some(queues) = &mut self.queues {
+            queues.observe(input);
+        }
     }
 
     /// Call it after every step.
     pub fn note(&mut self, now: Time, output: &Output, cache: &Cache) {
-        self.queues.iter_mut().for_each(|queues| queues.note(output));
+        if let Some(queues) = &mut self.queues {
+            queues.note(output);
+        }
         for &id in &output.changed {
             self.for_restart.note(now, id, cache);
             if cache.gang(id).is_some_and(|gang| self.records.contains_key(id) || may_need_status(gang)) {
@@ -189,7 +193,9 @@ impl Reporter {
             self.review(now, gang, scheduler);
         }
         let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
-        events.into_iter().flatten().for_each(|event| self.events.push(event));
+        for event in events.into_iter().flatten() {
+            self.events.push(event);
+        }
     }
 
     fn take_write(&mut self, now: Time, cache: &Cache) -> Option<(WriteId, Write)> {
@@ -285,7 +291,8 @@ impl Reporter {
 
     fn write_for(&mut self, now: Time, target: Target, cache: &Cache) -> Option<Write> {
         let (Target::Group(id) | Target::Pod(id, _) | Target::Job(id)) = target;
-        let (record, gang) = (self.records.get_mut(id)?, cache.gang(id)?);
+        let record = self.records.get_mut(id)?;
+        let gang = cache.gang(id)?;
         let (meta, write) = match target {
             Target::Group(_) => {
                 let (meta, group) = gang.group.as_deref()?;
@@ -315,9 +322,10 @@ impl Reporter {
                 if reported_code == Some(reason.code) && !has_moved {
                     return None;
                 }
-                let mut write = match cache.is_extender() {
-                    true => reported_code.map(|_| wake(&entry.meta))?,
-                    false => pod_condition(&entry.meta, reason, reported_code.is_none().then_some(now)),
+                let mut write = if cache.is_extender() {
+                    reported_code.map(|_| wake(&entry.meta))?
+                } else {
+                    pod_condition(&entry.meta, reason, reported_code.is_none().then_some(now))
                 };
                 if has_moved {
                     write.body["status"]["nominatedNodeName"] = serde_json::json!(nominated);

@@ -31,11 +31,13 @@ impl Reporter {
             return;
         }
         let old = std::mem::replace(&mut forecaster.forecast, scheduler.forecast());
-        let (items, thousands) = (forecaster.forecast.bulk as u32, (forecaster.forecast.steps / 1000) as u32);
+        let items = forecaster.forecast.bulk as u32;
+        let thousands = (forecaster.forecast.steps / 1000) as u32;
         let gap = GAP_PER_ITEM.saturating_mul(items) + GAP_PER_THOUSAND_STEPS.saturating_mul(thousands);
         // With nobody in line it has cost nothing, and the first to come should not be told from it.
         let gap = if scheduler.engine().has_pending_gangs() { gap.max(SETTLE) } else { Duration::ZERO };
-        (forecaster.revision, forecaster.not_before) = (scheduler.revision(), now + gap);
+        forecaster.revision = scheduler.revision();
+        forecaster.not_before = now + gap;
         if old.is_as_blank_as(&forecaster.forecast) {
             return;
         }

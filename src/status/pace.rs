@@ -32,7 +32,8 @@ impl Pace {
         match outcome {
             Outcome::Done if now >= self.narrowed_until => self.window = MAX_WINDOW.min(self.window + 1),
             Outcome::Unavailable(pause) if now >= self.narrowed_until => {
-                (self.window, self.narrowed_until) = (self.window.div_ceil(2), now + *pause);
+                self.window = self.window.div_ceil(2);
+                self.narrowed_until = now + *pause;
             }
             _ => {}
         }

@@ -51,7 +51,8 @@ impl Watcher {
 
     /// A list of which nothing is passed on, so that it can be given up.
     async fn read_all(&self) -> Result<(Vec<Input>, Name), RequestError> {
-        let (mut position, mut inputs) = (Position::default(), vec![Input::Relisting(self.kind)]);
+        let mut position = Position::default();
+        let mut inputs = vec![Input::Relisting(self.kind)];
         loop {
             position =
                 page(&self.client, &self.path, &position, PAGE_SIZE, |item| inputs.push(self.read(item).0)).await?;

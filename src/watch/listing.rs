@@ -77,7 +77,8 @@ pub(super) async fn first_served<T, F: Future<Output = Result<T, RequestError>>>
     list: impl Fn(String) -> F,
 ) -> (String, Result<T, RequestError>) {
     let has_versions = paths.len() > 1;
-    let (mut unconverted, mut not_served) = (None, None);
+    let mut unconverted = None;
+    let mut not_served = None;
     for path in paths {
         let mut listed = list(path.clone()).await;
         // Rights are checked before it is known whether a kind exists, but anyone may ask what does.

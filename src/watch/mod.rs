@@ -138,7 +138,8 @@ impl Watcher {
 
     /// Gives the version at which the watch is to begin.
     async fn list(&self, path: String) -> Result<Name, RequestError> {
-        let (mut position, mut inputs) = (Position::default(), vec![Input::Relisting(self.kind)]);
+        let mut position = Position::default();
+        let mut inputs = vec![Input::Relisting(self.kind)];
         loop {
             position = page(&self.client, &path, &position, PAGE_SIZE, |item| inputs.push(self.read(item).0)).await?;
             if position.is_end() {
@@ -177,10 +178,12 @@ impl Watcher {
         let response =
             timeout(SILENCE, self.client.get(&request.uri().to_string())).await.map_err(RequestError::lost)??;
         self.client.metrics.watch_is_current(self.kind);
-        let (mut body, mut lines) = (response.into_body(), Lines::default());
+        let mut body = response.into_body();
+        let mut lines = Lines::default();
         while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(RequestError::lost)? {
             let Ok(bytes) = frame.map_err(RequestError::lost)?.into_data() else { continue };
-            let (mut inputs, mut newest) = (Vec::new(), version.clone());
+            let mut inputs = Vec::new();
+            let mut newest = version.clone();
             for line in lines.push(&bytes) {
                 let (input, seen) = match Event::parse(line)? {
                     Event::Bookmark(seen) => (None, seen),

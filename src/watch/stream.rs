@@ -65,7 +65,8 @@ mod tests {
         tutti_testbed::damage::try_cases(1000, |damage| {
             let sample = format!("{}\n{}\n", damage.pick(&stream), damage.pick(&stream));
             let bytes = damage.bytes(&sample);
-            let (mut lines, mut errors) = (Lines::default(), 0);
+            let mut lines = Lines::default();
+            let mut errors = 0;
             for chunk in bytes.chunks(damage.rng.usize(1..200)) {
                 errors += lines.push(chunk).filter(|line| Event::parse(line).is_err()).count();
             }
@@ -77,7 +78,8 @@ mod tests {
     fn lines_survive_any_chunking() {
         let text = b"one\ntwo\n\nthree\nfour";
         for size in 1..text.len() {
-            let (mut lines, mut seen) = (Lines::default(), Vec::new());
+            let mut lines = Lines::default();
+            let mut seen = Vec::new();
             for chunk in text.chunks(size) {
                 seen.extend(lines.push(chunk).map(|line| String::from_utf8_lossy(line).into_owned()));
             }

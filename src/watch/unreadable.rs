@@ -28,7 +28,8 @@ impl Watcher {
         if !QUEUE_KINDS.contains(&self.kind) || refused_for < UNREADABLE_AFTER {
             return None;
         }
-        let (mut absent, mut rest) = (BTreeSet::new(), Duration::ZERO);
+        let mut absent = BTreeSet::new();
+        let mut rest = Duration::ZERO;
         for key in self.default_queues().await {
             rest += REST_PER_QUEUE;
             match self.lacks(&key).await {

@@ -47,7 +47,8 @@ impl Certificate {
             let mut roots = RootCertStore::empty();
             roots.add(self.der.clone()).ok()?;
             let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build().ok()?;
-            let (host, at) = (ServerName::try_from(host).ok()?, UnixTime::since_unix_epoch(at.since(Time(0))));
+            let host = ServerName::try_from(host).ok()?;
+            let at = UnixTime::since_unix_epoch(at.since(Time(0)));
             verifier.verify_server_cert(&self.der, &[], &host, &[], at).ok()
         };
         verify().is_some()
@@ -67,7 +68,8 @@ pub fn renewed(data: &Value, host: &str, now: Time) -> Result<Value, rcgen::Erro
     let date = |time: Time| rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(time.since(Time(0)).as_secs());
     let mut params = CertificateParams::new(hosts.clone())?;
     params.distinguished_name.push(DnType::CommonName, format!("Tutti webhook of {}", format_time(now)));
-    (params.not_before, params.not_after) = (date(now - BACKDATED_BY), date(now + LIFETIME));
+    params.not_before = date(now - BACKDATED_BY);
+    params.not_after = date(now + LIFETIME);
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     let key = KeyPair::generate()?;

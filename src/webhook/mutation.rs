@@ -151,7 +151,8 @@ pub fn patch(request: &Value, names: &[Name]) -> Vec<Value> {
         let (group, _, resource) = target.resource();
         text(&request["resource"]["group"]) == group && request["resource"]["resource"] == resource
     };
-    let (object, old) = (&request["object"], &request["oldObject"]);
+    let object = &request["object"];
+    let old = &request["oldObject"];
     let is_whole = text(&request["subResource"]).is_empty() && object["spec"].is_object();
     match (Target::ALL.into_iter().find(is_named).filter(|_| is_whole), text(&request["operation"])) {
         (Some(Target::TrainJob), "CREATE") if QUEUE.is_on(object) => {
@@ -226,9 +227,10 @@ fn suspend(object: &Value) -> Vec<Value> {
     if object["spec"]["suspend"] == true || runs_elsewhere {
         return Vec::new();
     }
-    let mark = match metadata["annotations"].is_object() {
-        true => add(&format!("/metadata/annotations/{}", SUSPENDED.replace('/', "~1")), json!(Cause::QUEUED)),
-        false => add("/metadata/annotations", json!({SUSPENDED: Cause::QUEUED})),
+    let mark = if metadata["annotations"].is_object() {
+        add(&format!("/metadata/annotations/{}", SUSPENDED.replace('/', "~1")), json!(Cause::QUEUED))
+    } else {
+        add("/metadata/annotations", json!({SUSPENDED: Cause::QUEUED}))
     };
     vec![add("/spec/suspend", json!(true)), mark]
 }
@@ -238,9 +240,12 @@ fn own_runtime_patch(train_job: &Value) -> Option<&Value> {
 }
 
 fn add_runtime_patch(train_job: &Value, entry: &Value) -> Option<Value> {
-    own_runtime_patch(train_job).is_none().then(|| match train_job["spec"]["runtimePatches"].is_array() {
-        true => add("/spec/runtimePatches/-", entry.clone()),
-        false => add("/spec/runtimePatches", json!([entry])),
+    own_runtime_patch(train_job).is_none().then(|| {
+        if train_job["spec"]["runtimePatches"].is_array() {
+            add("/spec/runtimePatches/-", entry.clone())
+        } else {
+            add("/spec/runtimePatches", json!([entry]))
+        }
     })
 }
 

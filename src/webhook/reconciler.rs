@@ -130,7 +130,8 @@ impl WebhookReconciler {
         let certificate = Certificate::read(&secret["data"]).filter(|new| !new.is_due(&self.host, now));
         let certificate = certificate.ok_or_else(|| failed("it doesn't pass for that name".into()))?;
         self.secret.write(&secret).await?;
-        let (title, end) = (&self.secret.title, format_time(now + LIFETIME));
+        let title = &self.secret.title;
+        let end = format_time(now + LIFETIME);
         tracing::info!("the webhook put a new certificate into {title}, valid until {end}");
         Ok(certificate)
     }

@@ -28,7 +28,8 @@ pub fn answer(body: &[u8], scheduler_names: &[Name]) -> Result<Value, String> {
     if review["apiVersion"] != VERSION || review["kind"] != "AdmissionReview" || text(&request["uid"]).is_empty() {
         return Err(format!("expected an AdmissionReview of {VERSION} with request.uid"));
     }
-    let (mut response, patch) = (json!({"uid": request["uid"], "allowed": true}), patch(request, scheduler_names));
+    let mut response = json!({"uid": request["uid"], "allowed": true});
+    let patch = patch(request, scheduler_names);
     if !patch.is_empty() {
         response["patchType"] = json!("JSONPatch");
         response["patch"] = base64(Value::Array(patch).to_string());

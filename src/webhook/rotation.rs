@@ -32,7 +32,8 @@ impl Rotation {
     /// Takes the certificate that the Secret has now.
     pub fn follow(&mut self, stored: Certificate) {
         if stored.der != self.newest.der {
-            (self.newest, self.trusted_since) = (stored, None);
+            self.newest = stored;
+            self.trusted_since = None;
         }
     }
 

@@ -46,7 +46,8 @@ impl Answer<'_> {
     pub fn json(&self, out: &mut impl Write) -> io::Result<()> {
         let target =
             json!({"within": Seconds(self.target.within), "share": self.target.share(), "queues": self.target.queue});
-        let (nodes, added) = (json!(self.fewest.map(|added| added + self.given_nodes as u64)), json!(self.fewest));
+        let nodes = json!(self.fewest.map(|added| added + self.given_nodes as u64));
+        let added = json!(self.fewest);
         writeln!(out, r#"{{"nodes":{nodes},"added":{added},"target":{},"#, terminal_safe(&target.to_string()))?;
         let trials = self.trials.iter().map(|(&added, trial)| TrialJson {
             nodes: trial.results.nodes,
@@ -107,12 +108,15 @@ impl Answer<'_> {
 
     fn waited_for(&self, results: &Results) -> ByReason {
         let mut sum = ByReason::default();
-        self.groups(results).iter().for_each(|group| sum.add_all(&group.waited_for));
+        for group in self.groups(results).iter() {
+            sum.add_all(&group.waited_for);
+        }
         sum
     }
 
     fn conclusions(&self) -> Vec<String> {
-        let (target, given) = (self.target.in_words(), counted(self.given_nodes, "node", "nodes"));
+        let target = self.target.in_words();
+        let given = counted(self.given_nodes, "node", "nodes");
         let Some(fewest) = self.fewest else { return self.why_not(&target) };
         let nodes = counted(fewest as usize, "node", "nodes");
         let each = amount(self.gpus_per_node) + if self.gpus_per_node == 1.0 { " GPU" } else { " GPUs" };

@@ -23,14 +23,19 @@ impl Demand {
         let mut changes: Vec<_> = changes.collect();
         changes.sort_by_key(|&(time, begins, _)| (time, begins));
 
-        let (mut pods, mut gpus, mut peak_pods, mut levels) = (0, 0.0, 0, Vec::new());
+        let mut pods = 0;
+        let mut gpus = 0.0;
+        let mut peak_pods = 0;
+        let mut levels = Vec::new();
         for (_, begins, size) in changes {
             if begins {
-                (pods, gpus) = (pods + size.pods, gpus + size.gpus as f64);
+                pods += size.pods;
+                gpus += size.gpus as f64;
                 peak_pods = peak_pods.max(pods);
                 levels.push(gpus);
             } else {
-                (pods, gpus) = (pods - size.pods, gpus - size.gpus as f64);
+                pods -= size.pods;
+                gpus -= size.gpus as f64;
             }
         }
         levels.sort_unstable_by(f64::total_cmp);

@@ -53,16 +53,20 @@ struct Sizing {
 
 impl Size {
     pub fn carry_out(self, out: &mut impl Write) -> Result<(), Failure> {
-        let (study, sizing) = (Study::new(self.setup), &self.sizing);
+        let study = Study::new(self.setup);
+        let sizing = &self.sizing;
         let mut case = sizing.case(&study, 1)?;
         case.remarks.tell();
         let quota_remedy = quota_remedy(&mut case);
         let scenario = case.scenario;
-        let (search, given_nodes) = (sizing.search(&scenario), scenario.nodes.len() - 1);
+        let search = sizing.search(&scenario);
+        let given_nodes = scenario.nodes.len() - 1;
         let gpus_per_node = scenario.nodes.last().map_or(0.0, |node| node.gpus);
         drop(scenario);
 
-        let (mut trials, mut verdicts, progress) = (BTreeMap::new(), BTreeMap::new(), Progress::new("Searching", 0));
+        let mut trials = BTreeMap::new();
+        let mut verdicts = BTreeMap::new();
+        let progress = Progress::new("Searching", 0);
         while let sizes @ [_, ..] = &search.next(&verdicts)[..] {
             progress.expect_more_runs(search.runs_left(&verdicts).max(sizes.len()));
             for (&size, trial) in
@@ -122,9 +126,8 @@ impl Sizing {
         let (added, given) = scenario.nodes.split_last().expect("one node was added");
         let given_gpus: f64 = given.iter().map(|node| node.gpus).sum();
         let request = Demand::of(scenario, self.target.share());
-        let nodes_for = |gpus: f64| match added.gpus > 0.0 {
-            true => ((gpus - given_gpus) / added.gpus).ceil() as u64,
-            false => request.peak_pods,
+        let nodes_for = |gpus: f64| {
+            if added.gpus > 0.0 { ((gpus - given_gpus) / added.gpus).ceil() as u64 } else { request.peak_pods }
         };
         let needs_one = given.is_empty() || given_gpus == 0.0 && request.wants_gpus;
         Search {

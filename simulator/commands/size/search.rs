@@ -22,7 +22,8 @@ pub struct Verdict {
 impl Search {
     /// Nothing, when the search is over.
     pub fn next(&self, tried: &BTreeMap<u64, Verdict>) -> Vec<u64> {
-        let (least, most) = (*self.allowed.start(), *self.allowed.end());
+        let least = *self.allowed.start();
+        let most = *self.allowed.end();
         let mut sizes = match (fewest(tried), tried.last_key_value()) {
             (_, None) => self.guesses.into(),
             (None, Some((&largest, verdict))) => {
@@ -40,7 +41,9 @@ impl Search {
                 }
             }
         };
-        sizes.iter_mut().for_each(|size| *size = (*size).clamp(least, most));
+        for size in sizes.iter_mut() {
+            *size = (*size).clamp(least, most);
+        }
         sizes.dedup();
         sizes.retain(|size| !tried.contains_key(size));
         sizes
@@ -65,10 +68,8 @@ mod tests {
     use super::*;
 
     fn search(guess: u64, is_met: impl Fn(u64) -> bool) -> BTreeMap<u64, Verdict> {
-        let (search, mut tried) = (
-            Search { allowed: 1..=10_000, guesses: [guess * 2 / 3, guess], plenty: 500, neighbours: 2 },
-            BTreeMap::new(),
-        );
+        let search = Search { allowed: 1..=10_000, guesses: [guess * 2 / 3, guess], plenty: 500, neighbours: 2 };
+        let mut tried = BTreeMap::new();
         while let sizes @ [_, ..] = &search.next(&tried)[..] {
             tried.extend(sizes.iter().map(|&size| (size, Verdict { is_met: is_met(size), in_time: 0 })));
         }

@@ -16,7 +16,8 @@ const OF_THIS_MACHINE: [&str; 8] = ["output", "by_queue", "threads", "shard", "m
 
 /// All that the results depend on, with [`portable`] paths. It is read from clap, so that no flag can be forgotten.
 pub fn portable_flags(given: &ArgMatches, setup: &Setup, grid: &Grid) -> Result<Vec<String>, InputError> {
-    let (command, mut flags) = (Cli::command(), Vec::new());
+    let command = Cli::command();
+    let mut flags = Vec::new();
     let (name, given) = given.subcommand().expect("a sweep is a subcommand");
     for argument in command.find_subcommand(name).into_iter().flat_map(|command| command.get_arguments()) {
         let (id, Some(long)) = (argument.get_id().as_str(), argument.get_long()) else { continue };

@@ -52,7 +52,8 @@ fn range(text: &str) -> Option<Result<Vec<String>, String>> {
     }
     let (first, rest) = text.split_once("..")?;
     let (last, step) = rest.split_once(':').unwrap_or((rest, "1"));
-    let ((first, first_unit), (last, unit)) = (number_and_unit(first)?, number_and_unit(last)?);
+    let (first, first_unit) = number_and_unit(first)?;
+    let (last, unit) = number_and_unit(last)?;
     let step =
         number_and_unit(step).filter(|&(step, step_unit)| step > 0 && (step_unit.is_empty() || step_unit == unit));
     Some(match step {

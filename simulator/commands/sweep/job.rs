@@ -52,7 +52,8 @@ impl JobFlags {
     }
 
     fn manifests(&self, out: &mut impl Write, job: &Job<'_>, files: &BTreeMap<String, &str>) -> io::Result<()> {
-        let (name, shards) = (format!("tutti-sweep-{}", &job.fingerprint[..10]), job.shards);
+        let name = format!("tutti-sweep-{}", &job.fingerprint[..10]);
+        let shards = job.shards;
         let image = quoted(self.image.as_deref().unwrap_or_default());
         // Kubernetes fills in $(NAME), and reads $$ as $.
         let flags: String =

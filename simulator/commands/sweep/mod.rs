@@ -75,11 +75,13 @@ impl Sweep {
         if self.merge {
             return Ok(self.print(out, &shards::merge(&self.setup.inputs.files)?)?);
         }
-        let (study, grid) = (Study::new(self.setup.clone()), Grid::new(self.vary.clone())?);
+        let study = Study::new(self.setup.clone());
+        let grid = Grid::new(self.vary.clone())?;
         // So a bad value is found before hours are spent, and every file has been read.
         let remarks = self.threads.map(&grid.samples(), |settings| study.case(settings).map(|case| case.remarks))?;
         Remarks::tell_all(&remarks);
-        let (flags, files) = (flags::portable_flags(given, &self.setup, &grid)?, study.files());
+        let flags = flags::portable_flags(given, &self.setup, &grid)?;
+        let files = study.files();
         let fingerprint = fingerprint(&flags, &files);
         if let Some(shards) = self.on_cluster.job {
             let shards = grid.points.min(shards as usize);

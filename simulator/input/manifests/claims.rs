@@ -66,7 +66,8 @@ impl Manifests<'_> {
 /// Binds every claim that doesn't wait for its first pod: to its own volume, else to the smallest that suits it, else
 /// to a new one.
 pub fn with_claims_bound(mut fixtures: Vec<Object>) -> Vec<Object> {
-    let (mut classes, mut volumes) = (HashMap::<Name, StorageClass>::default(), Vec::<(usize, Volume)>::new());
+    let mut classes = HashMap::<Name, StorageClass>::default();
+    let mut volumes = Vec::<(usize, Volume)>::new();
     for (index, Object { meta, body }) in fixtures.iter().enumerate() {
         match if let Body::Storage(storage) = body { &**storage } else { continue } {
             Storage::Class(class) => drop(classes.insert(meta.key.name.clone(), class.clone())),
@@ -84,7 +85,8 @@ pub fn with_claims_bound(mut fixtures: Vec<Object>) -> Vec<Object> {
         .collect();
     claims.sort_by_key(|(_, claim)| claim.volume.is_none());
     for (index, mut claim) in claims {
-        let (key, class) = (fixtures[index].meta.key.clone(), classes.get(&claim.wants.class));
+        let key = fixtures[index].meta.key.clone();
+        let class = classes.get(&claim.wants.class);
         let waits = class.is_some_and(|class| class.waits_for_consumer) && claim.selected_node.is_none();
         let is_reserved = |volume: &Volume| volume.claim.as_ref().is_some_and(|(claim, _)| *claim == key);
         let suits = |volume: &Volume| {
@@ -114,7 +116,8 @@ pub fn with_claims_bound(mut fixtures: Vec<Object>) -> Vec<Object> {
                 fixtures.len() - 1
             }
         };
-        (claim.volume, claim.bound) = (Some(fixtures[volume].meta.key.name.clone()), true);
+        claim.volume = Some(fixtures[volume].meta.key.name.clone());
+        claim.bound = true;
         fixtures[index].body = claim_body(claim);
     }
     fixtures

@@ -22,7 +22,8 @@ impl Manifest<'_> {
     }
 
     fn is(&self, wanted: &ObjectName) -> bool {
-        let (kind, key) = (self.object.kind(), &self.object.meta.key);
+        let kind = self.object.kind();
+        let key = &self.object.meta.key;
         let namespace =
             wanted.namespace.as_deref().unwrap_or(if kind.is_namespaced() { DEFAULT_NAMESPACE } else { "" });
         kind.name() == wanted.kind && key.name == wanted.name && key.namespace == namespace
@@ -122,7 +123,8 @@ impl<'a> Manifests<'a> {
         let Some(queue) = queue else {
             return Err(format!("the input has no queue {name}{}", offer(WITH_QUOTA.into_iter().flat_map(of_kind))));
         };
-        let (kind, spec) = (queue.object.kind(), &queue.value["spec"]);
+        let kind = queue.object.kind();
+        let spec = &queue.value["spec"];
         let object = ObjectName { kind: kind.name(), namespace: None, name: queue.object.meta.key.name.clone() };
         if kind == Kind::VolcanoQueue {
             let stated = spec["deserved"].as_object().into_iter().flat_map(|deserved| deserved.keys());

@@ -121,7 +121,8 @@ pub fn families<'a>(
     mut pods: PodsByJob<'a>,
     remarks: &mut Remarks,
 ) -> IndexMap<(Kind, ObjectKey, bool), Family<'a>> {
-    let (mut families, sets) = (IndexMap::default(), whole_sets(workloads, remarks));
+    let mut families = IndexMap::default();
+    let sets = whole_sets(workloads, remarks);
     for manifest in workloads {
         let is_owner = manifest.is_owner();
         let set = if is_owner { Some(manifest.object.meta.key.clone()) } else { manifest.set_key() };
@@ -136,7 +137,8 @@ pub fn families<'a>(
                 _ => continue,
             },
         };
-        let (kind, key) = (manifest.object.kind(), &manifest.object.meta.key);
+        let kind = manifest.object.kind();
+        let key = &manifest.object.meta.key;
         let pods = if kind == Kind::Job { pods.swap_remove(key).unwrap_or_default() } else { Vec::new() };
         // Volcano's controller names the PodGroup on a Job's pods, and not on its template.
         let of_pods = || pods.iter().filter(|_| set.is_none()).find_map(|pod| pod.group_name());
@@ -163,9 +165,11 @@ pub fn families<'a>(
 
 /// The JobSets that are each one gang, and have no other JobSet in it.
 fn whole_sets<'a>(workloads: &'a [Manifest<'a>], remarks: &mut Remarks) -> HashMap<ObjectKey, &'a Manifest<'a>> {
-    let (mut sets, mut groups) = (HashMap::default(), HashSet::default());
+    let mut sets = HashMap::default();
+    let mut groups = HashSet::default();
     for (manifest, set) in workloads.iter().filter_map(|manifest| Some((manifest, manifest.as_set()?))) {
-        let (key, group) = (&manifest.object.meta.key, manifest.group_name());
+        let key = &manifest.object.meta.key;
+        let group = manifest.group_name();
         let is_undivided = set.roles.iter().all(|role| role.job.group == group);
         if is_undivided && group.is_none_or(|group| groups.insert((key.namespace.clone(), group))) {
             sets.insert(key.clone(), manifest);

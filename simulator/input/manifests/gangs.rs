@@ -83,7 +83,8 @@ fn gang(key: ObjectKey, work: Work, mut parts: Vec<Part>) -> GangPlan {
 fn check_sizes<'a>(families: impl Iterator<Item = &'a Family<'a>>) -> Result<(), InputError> {
     let mut total = 0_u64;
     for family in families {
-        let (mut at_once, mut in_all) = (0_u64, u64::from(family.group.is_some()));
+        let mut at_once = 0_u64;
+        let mut in_all = u64::from(family.group.is_some());
         for Member { manifest, pods } in &family.members {
             if let Some(pod) = pods.iter().find(|pod| pod.annotations.replicas.is_some()) {
                 return Err(pod.error(annotations::at("replicas")("a Job's pod can't be copied; copy the Job".into())));

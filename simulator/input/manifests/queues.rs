@@ -25,12 +25,15 @@ impl Manifests<'_> {
             matches!(manifest.object.body, Body::Queueing(_) | Body::Topology(_) | Body::HeroPolicy(_))
         };
         let mut cache = Cache::new(Arc::new(Config::default()));
-        self.fixtures.iter().filter(matters).for_each(|manifest| cache.apply(manifest.object.clone()));
+        for manifest in self.fixtures.iter().filter(matters) {
+            cache.apply(manifest.object.clone());
+        }
         cache.catch_up();
         let faults =
             self.fixtures.iter().filter_map(|manifest| Some((manifest, fault(&cache, &manifest.object, start)?)));
         for (number, (Manifest { source, object, .. }, fault)) in faults.enumerate() {
-            let (kind, key) = (object.kind().name(), &object.meta.key);
+            let kind = object.kind().name();
+            let key = &object.meta.key;
             let fault = fault.strip_prefix(&format!("{kind} {}: ", key.name)).unwrap_or(&fault);
             let problem = format!("{kind} {key} is inactive: {fault}");
             let topic = format!("faulty queue {}", number.min(NAMED_FAULTS - 1));
@@ -70,7 +73,9 @@ impl Manifests<'_> {
         for Manifest { source, object, .. } in &self.fixtures {
             let Body::HeroPolicy(hero) = &object.body else { continue };
             if hero.policy.as_ref().is_ok_and(|policy| policy.start.or(policy.end).is_some()) {
-                let (name, first, start) = (&object.meta.key.name, format_time(first), format_time(start));
+                let name = &object.meta.key.name;
+                let first = format_time(first);
+                let start = format_time(start);
                 let problem = format!(
                     "HeroPolicy {name}: its window keeps its dates, but the trace is moved to the newest creationTimestamp, \
                      {start}; for the trace's own dates, give --now {first}"

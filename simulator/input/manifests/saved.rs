@@ -89,7 +89,8 @@ impl<'a> Manifests<'a> {
             remarks.warn(&format!("saved {}", kind.name()), warning);
         }
         if let Some(body) = stand_in {
-            let (object, annotations) = (Object { meta, body }, Annotations::default());
+            let object = Object { meta, body };
+            let annotations = Annotations::default();
             let list = if kind == Kind::Node { &mut self.nodes } else { &mut self.fixtures };
             list.push(Manifest { source, value, object, annotations, is_prelude: false });
         }
@@ -141,8 +142,9 @@ impl<'a> Manifests<'a> {
             if let Some(Object { meta, body: Body::HeroPolicy(old) }) = old.remove(&name_of(manifest))
                 && let Body::HeroPolicy(new) = &mut manifest.object.body
             {
-                (manifest.object.meta, new.generation, new.status) =
-                    (meta, old.generation.saturating_add(1), old.status);
+                manifest.object.meta = meta;
+                new.generation = old.generation.saturating_add(1);
+                new.status = old.status;
             }
         }
         count
@@ -170,7 +172,8 @@ fn check_workload(object: &Object, value: &Value) -> Result<(), FieldError> {
         let is_pod = object.kind() == Kind::Pod;
         return if is_pod { PodPlan::from_manifest(Meta::default(), value.clone()).map(drop) } else { Ok(()) };
     };
-    let (size, most) = (job.as_set().map_or(job.gang_size(), |set| set.size()), job.completions.unwrap_or(0));
+    let size = job.as_set().map_or(job.gang_size(), |set| set.size());
+    let most = job.completions.unwrap_or(0);
     if u64::from(size) > limits::PODS_PER_GANG || u64::from(most) >= limits::MANIFEST_OBJECTS {
         return Err(FieldError::at("spec")("it has more pods than the simulator's limits allow".into()));
     }

@@ -33,12 +33,12 @@ impl<'a> Manifest<'a> {
     fn derive(&self, kind: Kind, name: &str, mut value: Value) -> Result<Manifest<'a>, FieldError> {
         set_field(&mut value, &["metadata", "name"], name);
         for field in ["namespace", "creationTimestamp"] {
-            self.value["metadata"]
-                .get(field)
-                .into_iter()
-                .for_each(|other_m| set_field(&mut value, &["metadata", field], other_m.clone()));
+            if let Some(other_m) = self.value["metadata"].get(field) {
+                set_field(&mut value, &["metadata", field], other_m.clone());
+            }
         }
-        let (object, annotations) = (decode_manifest(kind, &value)?, Annotations::read(&value, Use::Workload)?);
+        let object = decode_manifest(kind, &value)?;
+        let annotations = Annotations::read(&value, Use::Workload)?;
         Ok(Manifest {
             source: self.source,
             value,
@@ -146,7 +146,8 @@ impl<'a> Expansion<'a, '_> {
         for copy in original.annotations.copies() {
             let mut value = original.value.clone();
             if let Some(group) = group_of(original).and_then(|group| self.copied_groups.get(&group)) {
-                let (kind, name) = (group.object.kind(), copy_name(&group.object.meta.key.name, copy));
+                let kind = group.object.kind();
+                let name = copy_name(&group.object.meta.key.name, copy);
                 let dialect = if kind == Kind::VolcanoPodGroup { Dialect::Volcano } else { Dialect::Coscheduling };
                 name_group(&mut value, dialect, &name);
                 self.done.push(group.derive(kind, &name, group.value.clone()).map_err(|error| group.error(error))?);
@@ -164,20 +165,22 @@ impl<'a> Expansion<'a, '_> {
         let of_role = set.roles.iter().map(|role| u64::from(role.replicas) * (u64::from(role.job.gang_size()) + 1));
         let objects = of_role.fold(1, u64::saturating_add).saturating_mul(original.annotations.copy_count());
         self.objects = self.objects.saturating_add(objects);
-        let (gang, all) = (limits::PODS_PER_GANG, limits::MANIFEST_OBJECTS);
-        match () {
-            () if u64::from(set.size()) > gang => {
-                Err(original.error(format!("spec: its gang would have more than the limit of {gang} pods")))
-            }
-            () if self.objects > all => Err(original.error(format!(
+        let gang = limits::PODS_PER_GANG;
+        let all = limits::MANIFEST_OBJECTS;
+        if u64::from(set.size()) > gang {
+            Err(original.error(format!("spec: its gang would have more than the limit of {gang} pods")))
+        } else if self.objects > all {
+            Err(original.error(format!(
                 "with all replicas, there would be more than the limit of {all} pods, Jobs and PodGroups"
-            ))),
-            () => Ok(()),
+            )))
+        } else {
+            Ok(())
         }
     }
 
     fn add_with_jobs(&mut self, set: Manifest<'a>, original: &Manifest<'a>) -> Result<(), InputError> {
-        let (key, mut jobs) = (&set.object.meta.key, Vec::new());
+        let key = &set.object.meta.key;
+        let mut jobs = Vec::new();
         let spec = set.as_set().filter(|_| set.as_job().is_some_and(|job| !job.finished));
         for (place, role) in spec.iter().flat_map(|spec| spec.roles.iter().enumerate()) {
             let run = spec.map_or(0, |spec| spec.restarts);

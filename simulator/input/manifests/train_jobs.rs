@@ -127,7 +127,9 @@ impl Runtimes {
             volcano.as_ref().map(|_| Dialect::Volcano).or(coscheduling.as_ref().map(|_| Dialect::Coscheduling));
         let class =
             roles.iter().rev().find_map(|role| role.pointer("/template/spec/template/spec/priorityClassName")).cloned();
-        dialect.into_iter().for_each(|dialect| super::sets::name_group(&mut set, dialect, &key.name));
+        if let Some(dialect) = dialect {
+            super::sets::name_group(&mut set, dialect, &key.name);
+        }
         let mut group = json!({"spec": {"minMember": members}});
         if let Some(policy) = volcano {
             let queue = set["metadata"]["annotations"].get("scheduling.volcano.sh/queue-name").cloned();
@@ -136,9 +138,9 @@ impl Runtimes {
                 ("priorityClassName", class),
                 ("networkTopology", policy.get("networkTopology").cloned()),
             ];
-            fields
-                .into_iter()
-                .for_each(|(field, stated)| stated.into_iter().for_each(|value| group["spec"][field] = value));
+            for (field, stated) in fields {
+                stated.into_iter().for_each(|value| group["spec"][field] = value);
+            }
         }
         let owner = json!({"apiVersion": Kind::TrainJob.api_version(), "kind": "TrainJob", "name": key.name, "controller": true});
         set_field(&mut set, &["metadata", "ownerReferences"], json!([owner]));
@@ -159,10 +161,8 @@ impl Runtimes {
                 return Err(FieldError::at("spec.runtimeRef.kind")(problem));
             }
         };
-        let problem = || match name.is_empty() {
-            true => "is missing".into(),
-            false => format!("the input has no {kind} {key}; add it"),
-        };
+        let problem =
+            || if name.is_empty() { "is missing".into() } else { format!("the input has no {kind} {key}; add it") };
         self.0.get(&key).ok_or_else(|| FieldError::at("spec.runtimeRef.name")(problem()))
     }
 }
@@ -176,8 +176,8 @@ fn size_role(role: &mut Value, policies: &Policies, trainer: &Trainer) -> u32 {
     let policy = policies.ml_policy.as_ref();
     let is_trainer = role["template"]["metadata"]["labels"][STEP] == "trainer";
     let mpi = policy.and_then(|ml_policy| ml_policy.mpi.as_ref());
-    let (is_worker, launcher_works) =
-        (mpi.is_some() && role["name"] == NODE, mpi.is_some_and(|mpi| mpi.run_launcher_as_node));
+    let is_worker = mpi.is_some() && role["name"] == NODE;
+    let launcher_works = mpi.is_some_and(|mpi| mpi.run_launcher_as_node);
     let at_first = policy.filter(|_| is_trainer).map_or(stated, |ml_policy| ml_policy.num_nodes.unwrap_or(1));
     let count = match trainer.num_nodes {
         Some(nodes) if is_worker && launcher_works => nodes.saturating_sub(1).max(1),
@@ -194,7 +194,9 @@ fn size_role(role: &mut Value, policies: &Policies, trainer: &Trainer) -> u32 {
     if let Some(resources) = resources {
         let containers = role.pointer_mut("/template/spec/template/spec/containers").and_then(Value::as_array_mut);
         let nodes = containers.into_iter().flatten().filter(|container| container["name"] == NODE);
-        nodes.for_each(|container| merge(container, &json!({"resources": resources})));
+        for container in nodes {
+            merge(container, &json!({"resources": resources}));
+        }
     }
     count
 }
@@ -203,7 +205,9 @@ fn size_role(role: &mut Value, policies: &Policies, trainer: &Trainer) -> u32 {
 fn merge(target: &mut Value, patch: &Value) {
     match (target, patch) {
         (Value::Object(fields), Value::Object(patch)) => {
-            patch.iter().for_each(|(key, value)| merge(fields.entry(key).or_insert(Value::Null), value));
+            for (key, value) in patch.iter() {
+                merge(fields.entry(key).or_insert(Value::Null), value);
+            }
         }
         (Value::Array(items), Value::Array(patch)) if patch.iter().all(|item| item["name"].is_string()) => {
             for other in patch {

@@ -19,7 +19,8 @@ pub fn remark(
     manifest: &Value,
     remarks: &mut Remarks,
 ) -> Result<(), FieldError> {
-    let (api_version, kind) = (other_type_meta.api_version.as_str(), other_type_meta.kind.as_str());
+    let api_version = other_type_meta.api_version.as_str();
+    let kind = other_type_meta.kind.as_str();
     let bare = kind.trim_matches(|c: char| !c.is_alphanumeric());
     let namesake = Kind::ALL.iter().find(|known| known.name().eq_ignore_ascii_case(bare));
     if let Some(known) = namesake.filter(|known| known.name() != kind) {

@@ -37,7 +37,8 @@ fn node(row: &Row<'_>) -> Result<Value, InputError> {
         None if row.column(field).is_some() => Err(row.refuse(field, "a number")),
         None => Ok(default.to_owned()),
     };
-    let (cpu, memory) = (size(Field::Cpu, "96", "m")?, size(Field::Memory, "1Ti", "")?);
+    let cpu = size(Field::Cpu, "96", "m")?;
+    let memory = size(Field::Memory, "1Ti", "")?;
     let mut node = json!({
         "metadata": {"name": row.name(Field::Node)?},
         "status": {"allocatable": {"cpu": cpu, "memory": memory, "nvidia.com/gpu": gpus as u32}},

@@ -70,7 +70,9 @@ fn is_step(id: &str) -> bool {
 
 /// The GPUs in `cpu=8,gres/gpu=2,gres/gpu:a100=2`, or in `gpu:a100:2` as it was before Slurm 20.11. A share is half.
 pub fn gpus(list: &str) -> Option<f64> {
-    let (mut total, mut by_type, mut has_share) = (None, 0.0, false);
+    let mut total = None;
+    let mut by_type = 0.0;
+    let mut has_share = false;
     for item in list.split(',').map(|item| item.trim().to_ascii_lowercase()).filter(|item| !item.is_empty()) {
         let old_form = || item.rsplit_once(':').or((item == "gpu").then_some(("gpu", "1")));
         let (name, count) = item.split_once('=').or_else(old_form)?;
@@ -90,7 +92,8 @@ pub fn gpus(list: &str) -> Option<f64> {
 
 /// An id comes again when its job was requeued, when the numbers have wrapped, or in joined output for several periods.
 pub(super) fn settle_repeats(traces: &mut [Trace<'_>], remarks: &mut Remarks) {
-    let (mut places, mut runs) = (HashMap::<(Name, i64), (usize, usize)>::default(), HashMap::<Name, u32>::default());
+    let mut places = HashMap::<(Name, i64), (usize, usize)>::default();
+    let mut runs = HashMap::<Name, u32>::default();
     for other_index in (0..traces.len()).filter(|&trace| traces[trace].is_slurm).collect::<Vec<_>>() {
         let path = traces[other_index].source.path;
         for mut job in std::mem::take(&mut traces[other_index].jobs) {

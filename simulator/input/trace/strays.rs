@@ -43,7 +43,8 @@ impl Row<'_> {
         }
         let named = (0..width).rfind(|index| !header.cells[*index].trim().is_empty()).map_or(0, |last| last + 1);
         if self.cells.len() > width && self.cells.iter().skip(named).any(|cell| !cell.trim().is_empty()) {
-            let (cells, separator) = (self.cells.len(), char::from(header.separator));
+            let cells = self.cells.len();
+            let separator = char::from(header.separator);
             let remedy = if header.is_parsable() {
                 "leave out the columns whose text has"
             } else {

@@ -30,15 +30,20 @@ struct Stack<'a> {
 pub fn gpus(report: &Report<'_>) -> Markup {
     let stack = |Played { history, .. }: &Played<'_>| {
         let mut used = vec![Strip::new(report.columns); report.palette.series.len()];
-        let (mut available, end) = (Strip::new(report.columns), history.judged_until());
+        let mut available = Strip::new(report.columns);
+        let end = history.judged_until();
         for gang in history.gangs() {
             let strip = &mut used[report.palette.series_of(&history.queue_of(&gang))];
-            gang.record.stays.iter().for_each(|stay| strip.add(stay.start, stay.end.unwrap_or(end), stay.gpus.into()));
+            for stay in gang.record.stays.iter() {
+                strip.add(stay.start, stay.end.unwrap_or(end), stay.gpus.into());
+            }
         }
         for node in &history.scenario.nodes {
             available.add(Default::default(), report.columns.end, node.gpus);
             let outage = node.outage.map(|outage| (outage.from, outage.until.unwrap_or(report.columns.end)));
-            outage.into_iter().for_each(|(from, until)| available.add(from, until, -node.gpus));
+            if let Some((from, until)) = outage {
+                available.add(from, until, -node.gpus);
+            }
         }
         let areas = report.palette.entries().zip(used).map(|((class, label), strip)| Area {
             class,
@@ -62,7 +67,8 @@ pub fn backlog(report: &Report<'_>) -> Markup {
     let codes = report.codes();
     let stack = |Played { history, .. }: &Played<'_>| {
         let area = |&code: &Code| {
-            let (mut strip, changes) = (Strip::new(report.columns), &history.chronicle.backlog[code as usize]);
+            let mut strip = Strip::new(report.columns);
+            let changes = &history.chronicle.backlog[code as usize];
             let ends = changes.iter().skip(1).map(|(time, _)| *time).chain([history.end]);
             changes
                 .iter()
@@ -82,9 +88,11 @@ fn charts(report: &Report<'_>, class: &str, what: &str, if_empty: &str, stacks: 
     let tops: Vec<_> = stacks.iter().map(Stack::tops).collect();
     let levels = tops.iter().flatten().chain(stacks.iter().map(|stack| &stack.limit)).flatten();
     let top = levels.copied().fold(1.0, f64::max) * HEADROOM;
-    let (ticks, width) = (level_ticks(top), report.columns.count);
+    let ticks = level_ticks(top);
+    let width = report.columns.count;
     report.panels(|index, _| {
-        let (stack, tops) = (&stacks[index], &tops[index]);
+        let stack = &stacks[index];
+        let tops = &tops[index];
         let is_drawn = |area: &Area<'_>| area.levels.iter().any(|level| *level > 0.0);
         let shapes = html! {
             // Each area reaches down to the axis and is covered by the lower ones, which leaves no seams.

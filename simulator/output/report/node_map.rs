@@ -69,7 +69,8 @@ impl Map {
         for gang in history.gangs() {
             let series = report.palette.series_of(&history.queue_of(&gang));
             for stay in &gang.record.stays {
-                let (end, weight) = (stay.end.unwrap_or(history.judged_until()), LEAST_WEIGHT.max(stay.gpus.into()));
+                let end = stay.end.unwrap_or(history.judged_until());
+                let weight = LEAST_WEIGHT.max(stay.gpus.into());
                 rows[stay.node as usize / self.nodes_per_row][series].add(stay.start, end, weight);
             }
         }
@@ -111,7 +112,8 @@ impl Map {
     }
 
     fn chart(&self, report: &Report<'_>, history: &History<'_>) -> Markup {
-        let (width, height) = (report.columns.count, self.rows.max(1));
+        let width = report.columns.count;
+        let height = self.rows.max(1);
         let label = |row: usize| {
             (name(&history.scenario.nodes[row * self.nodes_per_row].node.name), (row as f64 + 0.5) / height as f64)
         };

@@ -26,7 +26,9 @@ impl Palette {
         let mut hours: HashMap<Name, f64> = HashMap::default();
         let mut of_heroes = HashSet::default();
         for Played { history, results, .. } in cases {
-            results.queues.iter().for_each(|(name, group)| *hours.entry(name.clone()).or_default() += group.gpu_hours);
+            for (name, group) in results.queues.iter() {
+                *hours.entry(name.clone()).or_default() += group.gpu_hours;
+            }
             for (id, plan) in heroes(history.scenario) {
                 let record = &history.records[id];
                 if record.state.is_some() {

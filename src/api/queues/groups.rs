@@ -38,7 +38,8 @@ pub(super) struct Owner {
 }
 
 pub(super) fn resource_groups(groups: &[GroupWire], owner: Owner) -> Result<Vec<ResourceGroup>, FieldError> {
-    let (mut resources, mut flavors) = (HashSet::default(), HashSet::default());
+    let mut resources = HashSet::default();
+    let mut flavors = HashSet::default();
     let mut result = Vec::new();
     for (index, group) in groups.iter().enumerate() {
         let at = |field: &str| FieldError::at(format!("spec.resourceGroups[{index}].{field}"));

@@ -62,7 +62,8 @@ struct BorrowWithinCohort {
 
 impl Preemption {
     fn policy(&self, faults: &mut Faults) -> PreemptionPolicy {
-        let (within, reclaim) = (self.within_cluster_queue, self.reclaim_within_cohort);
+        let within = self.within_cluster_queue;
+        let reclaim = self.reclaim_within_cohort;
         let BorrowWithinCohort { policy, max_priority_threshold } = self.borrow_within_cohort;
         let borrows = policy != Victims::Never;
         for (is_wrong, field, problem) in [
@@ -156,15 +157,18 @@ pub(super) fn cluster_queue(wire: &QueueWire) -> Result<QueueObject, FieldError>
         Some(selector.map_err(|error| faults.invalid("spec.namespaceSelector", error.to_string())).ok()?.0)
     });
     let weight = spec.fair_sharing.weight(&mut faults);
-    let (preemption, fungibility) =
-        (spec.preemption.policy(&mut faults), spec.flavor_fungibility.fungibility(&mut faults));
+    let preemption = spec.preemption.policy(&mut faults);
+    let fungibility = spec.flavor_fungibility.fungibility(&mut faults);
     let validation_error = faults.into_validation_error(Kind::ClusterQueue, &wire.metadata);
     if validation_error.is_some() {
         // Its quota stays, since what runs there still uses it.
         let lines = groups.iter_mut().flat_map(|group| &mut group.flavors).flat_map(|(_, limits)| limits);
-        lines.for_each(|limits| limits.lending = Some(0));
+        for limits in lines {
+            limits.lending = Some(0);
+        }
     }
-    let (quota, order) = (Quota::Flavored(groups), spec.queueing_strategy);
+    let quota = Quota::Flavored(groups);
+    let order = spec.queueing_strategy;
     let queue = Queue { parent, quota, order, weight, preemption, fungibility, ..Queue::default() };
     Ok(QueueObject {
         namespaces,

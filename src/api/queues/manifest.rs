@@ -55,7 +55,8 @@ impl QueueWire {
     }
 
     pub(super) fn observed(&self) -> Observed {
-        let (api_version, status) = (self.api_version.clone(), self.status.clone());
+        let api_version = self.api_version.clone();
+        let status = self.status.clone();
         Observed { api_version, generation: self.metadata.generation, status }
     }
 
@@ -106,7 +107,8 @@ impl Faults {
             self.unsupported.truncate(FIELDS_NAMED);
             self.unsupported.push(format!("and {} more", count - FIELDS_NAMED));
         }
-        let (fields, them) = (self.unsupported.join(", "), if count == 1 { "it" } else { "them" });
+        let fields = self.unsupported.join(", ");
+        let them = if count == 1 { "it" } else { "them" };
         let refusal = (count > 0).then(|| format!("Tutti doesn't support {fields}. Remove {them}."));
         match (self.invalid, refusal) {
             (Some(error), refusal) => {

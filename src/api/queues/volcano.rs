@@ -67,7 +67,8 @@ struct NodeGroups {
 
 impl Affinity {
     fn flavor(&self) -> Flavor {
-        let (liked, shunned) = (&self.node_group_affinity, &self.node_group_anti_affinity);
+        let liked = &self.node_group_affinity;
+        let shunned = &self.node_group_anti_affinity;
         let rule = |operator: fn(Vec<Name>) -> Operator, groups: &[Name]| {
             (!groups.is_empty()).then(|| Requirement { key: NODE_GROUP, operator: operator(groups.to_vec()) })
         };
@@ -96,7 +97,8 @@ impl Spec {
             amounts.collect()
         };
         let guarantee = read("guarantee.resource", &self.guarantee.resource);
-        let (deserved, mut capability) = (read("deserved", &self.deserved), read("capability", &self.capability));
+        let deserved = read("deserved", &self.deserved);
+        let mut capability = read("capability", &self.capability);
         capability.retain(|name, amount| *amount > 0 || (name != CPU && name != MEMORY));
         for (field, less, bound, more) in [
             ("guarantee.resource", &guarantee, "deserved", &deserved),
@@ -119,7 +121,8 @@ pub(super) fn parent(name: &str, stated: Option<Name>) -> Option<QueueKey> {
 
 pub(super) fn queue(wire: &QueueWire) -> Result<QueueObject, FieldError> {
     let (spec, mut faults) = wire.read::<Spec>(&[])?;
-    let (name, weight) = (&wire.metadata.name, spec.weight.unwrap_or(1));
+    let name = &wire.metadata.name;
+    let weight = spec.weight.unwrap_or(1);
     for (is_wrong, field, problem) in [
         (!(1..=65535).contains(&weight), "spec.weight", "must be from 1 to 65535"),
         (spec.priority < 0, "spec.priority", "is negative"),

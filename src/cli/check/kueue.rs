@@ -37,8 +37,8 @@ pub fn is_unfinished(workload: &Value) -> bool {
 /// One of the ConfigMaps that it mounts has its configuration.
 pub fn config_map_paths(deployment: &Value) -> impl Iterator<Item = String> {
     let volumes = elements(&deployment["spec"]["template"]["spec"]["volumes"]).iter();
-    let (namespace, names) =
-        (key_of(deployment).namespace, volumes.filter_map(|volume| volume["configMap"]["name"].as_str()));
+    let namespace = key_of(deployment).namespace;
+    let names = volumes.filter_map(|volume| volume["configMap"]["name"].as_str());
     names.map(move |name| format!("/api/v1/namespaces/{namespace}/configmaps/{name}"))
 }
 
@@ -127,15 +127,13 @@ fn too_old(manager: &Manager<'_>) -> Option<Finding> {
 
 fn contested_by_webhook(territory: &ManagedScope, configuration: &Value, is_served: bool) -> Option<Finding> {
     let hook = elements(&configuration["webhooks"]).iter().find(|webhook| webhook["name"] == JOB_WEBHOOK)?;
-    let (effect, remedy) = match is_served {
-        true => (
+    let (effect, remedy) = if is_served {
+        (
             "suspends queued Jobs",
             "Leave them out of the namespaceSelector of its webhooks, or out of managedNamespaces.",
-        ),
-        false => (
-            "may refuse every Job, since no Kueue seems to run,",
-            "Delete Kueue's webhook configurations if it is gone.",
-        ),
+        )
+    } else {
+        ("may refuse every Job, since no Kueue seems to run,", "Delete Kueue's webhook configurations if it is gone.")
     };
     let problem = format!("Kueue's webhook ({}) {effect} in these namespaces.", key_of(configuration));
     contested(territory, &selector(&hook["namespaceSelector"]), problem, remedy)
@@ -148,7 +146,8 @@ fn shared_queues(territory: &ManagedScope, kueues: &Selector) -> Option<Finding>
     let is_kueues = |name: &Name| {
         !territory.manages(name) && territory.namespaces.get(name).is_some_and(|labels| kueues.matches(labels))
     };
-    let (ours, theirs) = (used_from(&|name| territory.manages(name)), used_from(&is_kueues));
+    let ours = used_from(&|name| territory.manages(name));
+    let theirs = used_from(&is_kueues);
     let shared =
         ours.intersection(&theirs).map(|name| Subject::new(Kind::ClusterQueue.name(), &ObjectKey::global(name)));
     let problem = "Both Kueue's and Tutti's namespaces use these queues. Kueue doesn't count what Tutti starts, so \
@@ -159,7 +158,8 @@ fn shared_queues(territory: &ManagedScope, kueues: &Selector) -> Option<Finding>
 
 /// Tutti doesn't read Kueue's configuration.
 fn lost_settings(config: &Config, settings: &Value) -> impl Iterator<Item = Finding> {
-    let (resources, fair) = (&settings["resources"], &settings["fairSharing"]);
+    let resources = &settings["resources"];
+    let fair = &settings["fairSharing"];
     // The older version has a switch, and in the newer one the section itself is the switch.
     let is_fair =
         fair["enable"].as_bool().unwrap_or(fair.is_object() && !text(&settings["apiVersion"]).ends_with("/v1beta1"));

@@ -89,7 +89,8 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 }
 
 async fn rehearse(client: &Client, config: &Config) -> (Vec<Finding>, ManagedScope) {
-    let (mut rehearsal, mut unread) = (Rehearsal::new(config.clone(), look::now()), Vec::new());
+    let mut rehearsal = Rehearsal::new(config.clone(), look::now());
+    let mut unread = Vec::new();
     for kind in Rehearsal::order() {
         let listed =
             each_manifest(client, kind.collection_paths().collect(), |manifest| rehearsal.take(kind, manifest)).await;
@@ -106,7 +107,8 @@ async fn rehearse(client: &Client, config: &Config) -> (Vec<Finding>, ManagedSco
 async fn find_rivals(client: &Client, config: &Config, territory: &ManagedScope) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut list = async |paths: &[&str], keep: fn(&Value) -> bool| {
-        let (mut kept, paths) = (Vec::new(), paths.iter().map(|&path| path.to_owned()).collect::<Vec<_>>());
+        let mut kept = Vec::new();
+        let paths = paths.iter().map(|&path| path.to_owned()).collect::<Vec<_>>();
         let plural = paths.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default().to_owned();
         if let Err(error) = each_manifest(client, paths, |manifest| kept.extend(Some(manifest).filter(keep))).await {
             findings.push(Finding::unread(Severity::Warning, &plural, "a Kueue or Volcano may go unseen", &error));

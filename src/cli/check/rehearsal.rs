@@ -124,7 +124,8 @@ impl Rehearsal {
 
     /// Gives its pods Tutti's name, and takes them off their nodes.
     fn adopt(&mut self, kind: Kind, manifest: &mut Value) {
-        let (subject, is_top) = (Subject::of(kind.name(), manifest), !self.has_adopted_owner(manifest));
+        let subject = Subject::of(kind.name(), manifest);
+        let is_top = !self.has_adopted_owner(manifest);
         self.adopted.insert(text(&manifest["metadata"]["uid"]).into());
         let name = self.config.scheduler_names.first().map_or("", Name::as_str);
         for pointer in pod_pointers(kind, manifest) {

@@ -27,7 +27,9 @@ impl Report {
             }
             is_same
         });
-        findings.iter_mut().for_each(|finding| finding.objects.dedup());
+        for finding in findings.iter_mut() {
+            finding.objects.dedup();
+        }
         Report { findings, namespaces, account }
     }
 

@@ -114,7 +114,8 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
         ..right(verb, ("coordination.k8s.io", "leases"), "", OptionalPermission::Never)
     }));
 
-    let (secret, hooks) = (home.sibling(&format!("{}-webhook", home.name).into()), ObjectKey::global(&home.name));
+    let secret = home.sibling(&format!("{}-webhook", home.name).into());
+    let hooks = ObjectKey::global(&home.name);
     let webhook_objects =
         [(("", "secrets"), &secret), (("admissionregistration.k8s.io", "mutatingwebhookconfigurations"), &hooks)];
     let purpose = Purpose::Webhook;

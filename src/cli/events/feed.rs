@@ -74,7 +74,8 @@ impl Feed {
     }
 
     pub async fn list(&mut self) -> Result<Update, RequestError> {
-        let (mut params, mut all) = (self.filter.clone().limit(PAGE_SIZE), Vec::new());
+        let mut params = self.filter.clone().limit(PAGE_SIZE);
+        let mut all = Vec::new();
         loop {
             let path = self.requests.list(&params).map_err(RequestError::lost)?.uri().to_string();
             let fetch = async { self.client.get(&path).await?.into_body().collect().await.map_err(RequestError::lost) };
@@ -122,7 +123,8 @@ impl Feed {
         let request = self.requests.watch(&params, self.version.as_deref().unwrap_or_default());
         let path = request.map_err(RequestError::lost)?.uri().to_string();
         let response = timeout(SILENCE, self.client.get(&path)).await.map_err(RequestError::lost)??;
-        let (mut body, mut lines) = (response.into_body(), Lines::default());
+        let mut body = response.into_body();
+        let mut lines = Lines::default();
         while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(RequestError::lost)? {
             let Ok(bytes) = frame.map_err(RequestError::lost)?.into_data() else { continue };
             for line in lines.push(&bytes) {

@@ -64,7 +64,9 @@ impl Journal {
                 all.sort_by_key(|object| {
                     if let State::Event(remark) = &object.state { Some(Reverse(remark.order)) } else { None }
                 });
-                all.into_iter().for_each(|observed| self.see(observed, now));
+                for observed in all {
+                    self.see(observed, now);
+                }
                 self.lines.sort_by_key(|line| line.time);
             }
         }

@@ -33,7 +33,8 @@ pub enum What {
 impl Line {
     pub fn written(&self, style: Style, with_namespace: bool) -> String {
         let Identity { source, key, job, queue, .. } = &self.about;
-        let (time, message) = (format_time(self.time), self.message());
+        let time = format_time(self.time);
+        let message = self.message();
         let kind = if *source == Source::Jobs { "Job" } else { "Pod" };
         let (event, reason, placed) = match &self.what {
             What::Queued => ("queued", None, None),
@@ -62,11 +63,15 @@ impl Line {
             }
             What::Queued => format!("Created{queue}."),
             What::Scheduled { node, waited } => format!("On {node}, after {}.", format_duration(*waited)),
-            What::Waiting(Why { reason, message, .. }) | What::Failed(Why { reason, message, .. }) => match () {
-                () if message.is_empty() => reason.to_string(),
-                () if message.starts_with(reason.as_str()) => message.clone(),
-                () => format!("{reason}: {message}"),
-            },
+            What::Waiting(Why { reason, message, .. }) | What::Failed(Why { reason, message, .. }) => {
+                if message.is_empty() {
+                    reason.to_string()
+                } else if message.starts_with(reason.as_str()) {
+                    message.clone()
+                } else {
+                    format!("{reason}: {message}")
+                }
+            }
         }
     }
 }

@@ -63,7 +63,9 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         let namespace = options.namespace.as_deref().unwrap_or(client.default_namespace());
         let namespace = (!options.all_namespaces).then_some(namespace);
         let selection = options.selector.clone().unwrap_or_default();
-        let (mut journal, mut lines, mut feeds) = (Journal::new(selection.selector), Vec::new(), Vec::new());
+        let mut journal = Journal::new(selection.selector);
+        let mut lines = Vec::new();
+        let mut feeds = Vec::new();
         for source in [Source::Pods, Source::Events, Source::Jobs] {
             let mut feed = Feed::new(client.clone(), source, namespace, &selection.text);
             match feed.list().await {

@@ -172,7 +172,8 @@ impl Suspension {
 
 impl Remark {
     fn of(event: &Value) -> Remark {
-        let (object, since) = (&event["involvedObject"], time(&event["lastTimestamp"]));
+        let object = &event["involvedObject"];
+        let since = time(&event["lastTimestamp"]);
         let about = match text(&object["kind"]) {
             "Job" => Topic::Job { uid: text(&object["uid"]).into() },
             "JobSet" | "TrainJob" => Topic::Set(key(object)),

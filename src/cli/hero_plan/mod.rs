@@ -91,7 +91,9 @@ fn read_cluster(options: &Options, config: Config) -> Result<(Scheduler, Time), 
     let now = look::now();
     let mut objects = simulator::proposed_objects(&options.files, options.config.as_deref(), now)?;
     if let Some(scheduler) = config.scheduler_names.first() {
-        objects.iter_mut().for_each(|object| proposed::hand_to(scheduler, object));
+        for object in objects.iter_mut() {
+            proposed::hand_to(scheduler, object);
+        }
     }
     let overlay = objects.into_iter().collect();
     block_on(async {

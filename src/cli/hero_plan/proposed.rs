@@ -21,7 +21,9 @@ fn hand_job_to(scheduler: &Name, job: &mut Job) {
         job.scheduler = scheduler.clone();
     }
     if let Form::JobSet(set) = &mut job.form {
-        Arc::make_mut(set).roles.iter_mut().for_each(|role| hand_job_to(scheduler, &mut role.job));
+        for role in Arc::make_mut(set).roles.iter_mut() {
+            hand_job_to(scheduler, &mut role.job);
+        }
     }
 }
 

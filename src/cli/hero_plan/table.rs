@@ -15,9 +15,10 @@ const GANGS_SHOWN: usize = 20;
 
 pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {
     if view.previews.is_empty() {
-        let (place, remedy) = match view.is_live {
-            true => ("The cluster has", "To try one before it is applied, give its file."),
-            false => ("The files have", "Add one that names the hero's queue in spec.queue."),
+        let (place, remedy) = if view.is_live {
+            ("The cluster has", "To try one before it is applied, give its file.")
+        } else {
+            ("The files have", "Add one that names the hero's queue in spec.queue.")
         };
         return writeln!(out, "{place} no HeroPolicy. {remedy}");
     }
@@ -60,11 +61,10 @@ fn overview(out: &mut impl Write, preview: &HeroPreview, is_live: bool) -> io::R
             QueueKind::Volcano => "a PodGroup with its pods that names the queue in spec.queue",
             _ => "a suspended Job whose label kueue.x-k8s.io/queue-name leads to the queue",
         };
-        let how = match is_live {
-            true => "It needs Tutti's schedulerName. To try one that isn't applied, give its file.",
-            false => {
-                "Add one to the files, or set --at to a time at which it waits. One that can borrow enough just starts."
-            }
+        let how = if is_live {
+            "It needs Tutti's schedulerName. To try one that isn't applied, give its file."
+        } else {
+            "Add one to the files, or set --at to a time at which it waits. One that can borrow enough just starts."
         };
         writeln!(out, "A plan needs a hero that waits, such as {hero}.\n{how}\n")?;
     }

@@ -84,13 +84,16 @@ fn tree(mut reports: Vec<QueueReport>) -> Vec<Branch> {
         reports.iter().map(|queue_report| places.get(queue_report.parent.as_ref()?).copied()).collect();
     let mut children = vec![Vec::new(); reports.len()];
     for (child, parent) in parents.iter().enumerate() {
-        parent.iter().for_each(|&parent| children[parent].push(child));
+        if let Some(parent) = *parent {
+            children[parent].push(child);
+        }
     }
     // The roots go first. What is left after them hangs in a cycle, which is cut where it is met.
     let roots = (0..reports.len()).filter(|&place| parents[place].is_none());
     let mut stack: Vec<_> = roots.chain(0..reports.len()).rev().map(|place| (place, 0, None)).collect();
     let mut left: Vec<_> = reports.into_iter().map(Some).collect();
-    let (mut branches, mut above) = (Vec::new(), Vec::new());
+    let mut branches = Vec::new();
+    let mut above = Vec::new();
     while let Some((place, depth, parent)) = stack.pop() {
         let Some(report) = left[place].take() else { continue };
         stack.extend(children[place].iter().rev().map(|&child| (child, depth + 1, Some(branches.len()))));

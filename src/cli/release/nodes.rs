@@ -25,7 +25,9 @@ pub async fn release_all(client: &Client, options: &Options) -> Result<(), Failu
     let held = held_nodes(client).await?;
     let plans = if options.all { BTreeSet::new() } else { live_plans(client).await? };
     let (kept, stale): (Vec<_>, Vec<_>) = held.into_iter().partition(|node| plans.contains(&node.plan));
-    let (mut released, mut failures, dry_run) = (0, Vec::new(), options.dry_run);
+    let mut released = 0;
+    let mut failures = Vec::new();
+    let dry_run = options.dry_run;
     let work = |node: HeldNode| {
         let client = client.clone();
         async move { if dry_run { Ok(true) } else { persist(|| release(&client, &node)).await } }

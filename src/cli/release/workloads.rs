@@ -28,7 +28,8 @@ fn marked(object: Object) -> Option<Marked> {
 }
 
 pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failure> {
-    let (mut found, Options { namespaces, all, dry_run, .. }) = (Vec::new(), options);
+    let mut found = Vec::new();
+    let Options { namespaces, all, dry_run, .. } = options;
     look::list(client, &KINDS, "jobs, jobsets and trainjobs", |object| found.extend(marked(object))).await?;
     found.retain(|marked| namespaces.is_empty() || namespaces.iter().any(|name| *name == marked.meta.key.namespace));
     found.sort_by(|a, b| natural_order(&a.meta.key.to_string(), &b.meta.key.to_string()).then(a.kind.cmp(&b.kind)));
@@ -37,7 +38,9 @@ pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failur
     }
     let (kept, due): (Vec<_>, Vec<_>) =
         found.into_iter().partition(|marked| marked.why == Cause::TIME_UP && marked.is_suspended && !all);
-    let (mut resumed, mut failures, dry_run) = (0, Vec::new(), *dry_run);
+    let mut resumed = 0;
+    let mut failures = Vec::new();
+    let dry_run = *dry_run;
     let work = |marked: Marked| {
         let client = client.clone();
         async move { if dry_run { Ok(true) } else { persist(|| resume(&client, &marked)).await } }
@@ -94,9 +97,10 @@ fn verdict(Marked { why, is_suspended, .. }: &Marked, is_done: bool, dry_run: bo
 }
 
 fn summary(resumed: usize, kept: usize, dry_run: bool) -> String {
-    let mut text = match dry_run {
-        true => format!("{} would be resumed. Nothing was changed.", workloads(resumed)),
-        false => format!("Resumed {}.", workloads(resumed)),
+    let mut text = if dry_run {
+        format!("{} would be resumed. Nothing was changed.", workloads(resumed))
+    } else {
+        format!("Resumed {}.", workloads(resumed))
     };
     if resumed > 0 {
         text += " Pods keep their schedulerName, and start only if a scheduler answers to it.";

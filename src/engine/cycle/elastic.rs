@@ -12,8 +12,8 @@ const BORROWING_TURNS: Amount = 8;
 impl Engine {
     /// How many members like the flavor assignment's one are waiting, unless they have to be placed one by one.
     fn alike(&self, attempt: &AttemptContext, assignment: &FlavorAssignment) -> Amount {
-        let (pod_sets, single) =
-            (self.pod_sets_table.pod_sets(attempt.key.sets_id), self.pod_sets_table.pod_sets(assignment.sets_id));
+        let pod_sets = self.pod_sets_table.pod_sets(attempt.key.sets_id);
+        let single = self.pod_sets_table.pod_sets(assignment.sets_id);
         let is_plain = pod_sets.is_elastic() && pod_sets.layout.parts.is_empty() && !pod_sets.has_relations;
         match assignment.origins[..] {
             [origin] if is_plain && single.pods() == 1 => pod_sets.batches[origin].count.into(),
@@ -43,10 +43,8 @@ impl Engine {
         mut proposal: Proposal,
         effort: &mut Effort,
     ) -> Proposal {
-        let (pod_sets, placed) = (
-            self.pod_sets_table.pod_sets(attempt.key.sets_id),
-            Amount::from(self.pod_sets_table.pod_sets(proposal.assignment.sets_id).pods()),
-        );
+        let pod_sets = self.pod_sets_table.pod_sets(attempt.key.sets_id);
+        let placed = Amount::from(self.pod_sets_table.pod_sets(proposal.assignment.sets_id).pods());
         // Until a suspended Job's pods exist, they can't keep their turn against the gangs behind them.
         let is_planned =
             self.scheduling_queue.get(attempt.gang).is_some_and(|waiting| waiting.request.basis != Basis::Pods);

@@ -74,7 +74,8 @@ impl Engine {
             engine.release_assignments(&sized);
             proposal
         };
-        let (mut fits, mut too_many) = (least, self.pod_sets_table.pod_sets(attempt.key.sets_id).pods());
+        let mut fits = least;
+        let mut too_many = self.pod_sets_table.pod_sets(attempt.key.sets_id).pods();
         while fits + 1 < too_many {
             let count = fits.midpoint(too_many);
             match try_count(self, count).map(|proposal| self.revoke(proposal)) {
@@ -93,7 +94,8 @@ impl Engine {
         conditions: &mut Vec<RequeueCondition>,
         effort: &mut Effort,
     ) -> Option<Proposal> {
-        let (queue, habit) = (attempt.key.queue, self.quotas[attempt.key.queue].spec.fungibility);
+        let queue = attempt.key.queue;
+        let habit = self.quotas[attempt.key.queue].spec.fungibility;
         let mut steps: Vec<_> = (0..assignments.len()).flat_map(|index| [(index, false), (index, true)]).collect();
         steps.retain(|&(index, preempts)| !preempts || attempt.may_preempt && !assignments[index].includes_elastic);
         steps.sort_by_cached_key(|&(index, preempts)| {
@@ -107,10 +109,12 @@ impl Engine {
                 }
                 true => usize::from(self.quotas.height(queue, total)),
             };
-            match () {
-                () if habit.prefers_preempting => [height, preempts.into(), index],
-                () if habit.preempts_at_once => [height, index, preempts.into()],
-                () => [preempts.into(), height, index],
+            if habit.prefers_preempting {
+                [height, preempts.into(), index]
+            } else if habit.preempts_at_once {
+                [height, index, preempts.into()]
+            } else {
+                [preempts.into(), height, index]
             }
         });
         // Taking back what other queues borrow goes before preempting in the queue itself.
@@ -154,13 +158,16 @@ impl Engine {
         assignment: &FlavorAssignment,
         effort: &mut Effort,
     ) -> Result<Proposal, Vec<RequeueCondition>> {
-        let (sets_id, no_room) = (assignment.sets_id, (RequeueSignal::Room(assignment.sets_id), 1));
+        let sets_id = assignment.sets_id;
+        let no_room = (RequeueSignal::Room(assignment.sets_id), 1);
         if let Some(shortage) = self.shortage(attempt, &assignment.total) {
             // Otherwise every gang with these pod sets would come through, to find that it has no room.
             if !self.pod_sets_table.is_refused(sets_id) && self.scheduling_queue.conditions.has_waiters(no_room) {
                 let pod_sets = self.pod_sets_table.pod_sets(sets_id).clone();
                 let refusal = self.solver(&pod_sets).refresh(None);
-                refusal.into_iter().for_each(|refusal| self.pod_sets_table.refuse(sets_id, refusal));
+                if let Some(refusal) = refusal {
+                    self.pod_sets_table.refuse(sets_id, refusal);
+                }
             }
             return Err(self
                 .quota_signals(attempt.key.queue, &shortage)

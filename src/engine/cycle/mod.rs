@@ -21,8 +21,8 @@ use crate::model::{Basis, GangId, HashMap, Name, PodId};
 impl Engine {
     pub(super) fn attempt(&mut self, gang: GangId, effort: &mut Effort) -> Option<Decision> {
         let class = self.scheduling_queue.get(gang)?.class;
-        let (attempt, assignments) =
-            (self.attempt_context(gang)?, self.scheduling_queue.classes[class].assignments.clone());
+        let attempt = self.attempt_context(gang)?;
+        let assignments = self.scheduling_queue.classes[class].assignments.clone();
         if attempt.key.hero_role.hero().is_some() {
             // Its policy plans for it.
             self.scheduling_queue.send(class, []);
@@ -30,11 +30,10 @@ impl Engine {
         }
         let bypassable = self.bypassable_reservations(gang);
         // The first member above the minimum to be placed would give up the nomination for the rest.
-        let verdict = match attempt.rank.elastic && self.awaited_by(gang).next().is_some() {
-            true => Err(Vec::new()),
-            false => {
-                self.as_seen_by(gang, |engine| engine.evaluate_with_bypass(&attempt, &assignments, &bypassable, effort))
-            }
+        let verdict = if attempt.rank.elastic && self.awaited_by(gang).next().is_some() {
+            Err(Vec::new())
+        } else {
+            self.as_seen_by(gang, |engine| engine.evaluate_with_bypass(&attempt, &assignments, &bypassable, effort))
         };
         match verdict {
             Ok(proposal) => return self.commit_proposal(gang, proposal, false),
@@ -90,10 +89,8 @@ impl Engine {
         mut conditions: Vec<RequeueCondition>,
     ) {
         let root = self.quotas[attempt.key.queue].root;
-        let (owner, lacks_room) = (
-            ReservationOwner::Starving(root),
-            conditions.iter().any(|(signal, _)| !matches!(signal, RequeueSignal::Queue(..))),
-        );
+        let owner = ReservationOwner::Starving(root);
+        let lacks_room = conditions.iter().any(|(signal, _)| !matches!(signal, RequeueSignal::Queue(..)));
         let holds_only_quota = self.reservations.get(&owner).is_some_and(|reservation| reservation.rooms.is_empty());
         if self.is_starving(attempt.gang)
             && holds_only_quota
@@ -112,15 +109,18 @@ impl Engine {
     }
 
     pub(super) fn attempt_context(&self, gang: GangId) -> Option<AttemptContext> {
-        let (rank, key) =
-            (self.scheduling_queue.get(gang)?.request.rank, self.scheduling_queue.class_of(gang)?.key.clone());
-        let (is_nominated, mut held) = (self.admitted_gangs.nominated.contains(&gang), Sum::default());
+        let rank = self.scheduling_queue.get(gang)?.request.rank;
+        let key = self.scheduling_queue.class_of(gang)?.key.clone();
+        let is_nominated = self.admitted_gangs.nominated.contains(&gang);
+        let mut held = Sum::default();
         let charges = self
             .admitted_gangs
             .holds(gang)
             .iter()
             .filter_map(|&allocation| self.allocations[allocation].charge.as_ref());
-        charges.filter(|_| !is_nominated).for_each(|charge| held.add(&charge.sum, 1));
+        for charge in charges.filter(|_| !is_nominated) {
+            held.add(&charge.sum, 1);
+        }
         let may_preempt = key.preempts && self.awaited_by(gang).next().is_none();
         let evicts_backfilled = !self.reservations.backfilled.is_empty() && self.is_starving(gang);
         Some(AttemptContext {
@@ -223,11 +223,13 @@ impl Engine {
         }
         let more_will_come =
             waiting.request.rank.elastic || waiting.request.basis == Basis::Pods && self.holds(gang) > placed;
-        match more_will_come && proposal.victim_set.is_none() && !self.awaits_victims(gang) {
-            true => self.use_up_holds(gang, &proposal.node_assignments),
-            false => self.give_up_holds(gang),
+        if more_will_come && proposal.victim_set.is_none() && !self.awaits_victims(gang) {
+            self.use_up_holds(gang, &proposal.node_assignments)
+        } else {
+            self.give_up_holds(gang)
         }
-        let (claims, victim_set) = (std::mem::take(&mut proposal.claims), proposal.victim_set.take());
+        let claims = std::mem::take(&mut proposal.claims);
+        let victim_set = proposal.victim_set.take();
         let pods = self.allocate_members(gang, &waiting, proposal, victim_set.is_some())?;
         let Some(victim_set) = victim_set else {
             return Some(Decision::Place(Placement { gang, pods, claims, backfilled }));
@@ -271,7 +273,8 @@ impl Engine {
             assignment.charges.iter().map(|charge| if is_hero { charge.waived() } else { charge.clone() }).collect();
         let mut pods = Vec::new();
         for NodeAssignment { batch, node, count } in node_assignments {
-            let (pool, pod_set) = (pools.get_mut(&pool(batch))?, pod_sets.batches[batch].pod_set);
+            let pool = pools.get_mut(&pool(batch))?;
+            let pod_set = pod_sets.batches[batch].pod_set;
             for member in (0..count).filter_map(|_| pool.pop()).map(|Reverse(index)| &waiting.request.members[index]) {
                 self.insert_allocation(Allocation {
                     node,

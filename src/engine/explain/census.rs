@@ -34,9 +34,12 @@ pub struct Census {
 impl Census {
     /// It leaves members placed in the solver's trial.
     pub fn take(solver: &mut Solver<'_>, batch: usize) -> Census {
-        let (pod_sets, mut census) = (solver.pod_sets, Census::default());
-        let (index, count) = (pod_sets.batches[batch].pod_set, pod_sets.pods());
-        let (pod_set, mut open) = (&pod_sets.sets[index], Vec::new());
+        let pod_sets = solver.pod_sets;
+        let mut census = Census::default();
+        let index = pod_sets.batches[batch].pod_set;
+        let count = pod_sets.pods();
+        let pod_set = &pod_sets.sets[index];
+        let mut open = Vec::new();
         let request = &pod_set.load.request;
         for (id, node) in solver.cluster().nodes() {
             census.nodes += 1;
@@ -44,7 +47,8 @@ impl Census {
                 census.count(Cause::Closed(obstacle));
                 continue;
             }
-            let (node_info, mut whole) = (&solver.cluster()[id], Room::default());
+            let node_info = &solver.cluster()[id];
+            let mut whole = Room::default();
             whole.add(&node_info.allocatable, 1);
             let holds = whole.holds(request, if solver.relations.is_solitary(index, id) { 1 } else { count });
             census.most_per_node = census.most_per_node.max(holds);

@@ -88,7 +88,8 @@ fn total_request(pod_sets: &PodSets) -> Resources {
 }
 
 fn explain_shortfall(solver: &mut Solver<'_>, catalog: &Catalog, shortfall: &Shortfall, when: When) -> Reason {
-    let (pod_sets, Shortfall { batch, role, fit, needed }) = (solver.pod_sets, shortfall);
+    let pod_sets = solver.pod_sets;
+    let Shortfall { batch, role, fit, needed } = shortfall;
     let pod_set = &pod_sets.sets[pod_sets.batches[*batch].pod_set];
     let pods = match role {
         _ if pod_sets.is_elastic() => count_of(pod_sets.pods(), "pod", "pods") + " above the minimum",
@@ -114,7 +115,8 @@ fn explain_shortfall(solver: &mut Solver<'_>, catalog: &Catalog, shortfall: &Sho
     } else {
         count_of(nodes, "more node", "more nodes")
     };
-    let (size, verb) = (census.what_matters(catalog, pod_set, per_node), if nodes == 1 { "is" } else { "are" });
+    let size = census.what_matters(catalog, pod_set, per_node);
+    let verb = if nodes == 1 { "is" } else { "are" };
     let beside = census
         .unmet_affinity()
         .map(|key| format!(", beside a pod that its affinity on {key} asks for"))

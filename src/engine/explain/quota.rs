@@ -21,19 +21,16 @@ fn is_for_guarantees(quotas: &Quotas, at: QueueId, pair: FlavorResourceId) -> bo
 
 pub fn exceeded(quotas: &Quotas, queue: QueueId, shortages: &[Shortage]) -> Reason {
     let clause = |&Shortage { pair, asked, left, at, now }: &Shortage| {
-        let ((what, amount), queue_node) = (describe(quotas, pair, asked), &quotas[queue]);
-        let (left, used) = (
-            amount(left),
-            amount(if now { queue_node.cell(pair).now.gross } else { queue_node.cell(pair).after.gross }),
-        );
-        let limit = match () {
-            () if at == queue => {
-                format!("{used} of {} in use", amount(queue_node.cell(pair).ceiling + queue_node.cell(pair).cut))
-            }
-            () if is_for_guarantees(quotas, at, pair) => {
-                format!("{used} in use; the rest is in use by other queues, or guaranteed to them")
-            }
-            () => format!("{used} in use, and {} has no more to lend", quotas[at].key),
+        let (what, amount) = describe(quotas, pair, asked);
+        let queue_node = &quotas[queue];
+        let left = amount(left);
+        let used = amount(if now { queue_node.cell(pair).now.gross } else { queue_node.cell(pair).after.gross });
+        let limit = if at == queue {
+            format!("{used} of {} in use", amount(queue_node.cell(pair).ceiling + queue_node.cell(pair).cut))
+        } else if is_for_guarantees(quotas, at, pair) {
+            format!("{used} in use; the rest is in use by other queues, or guaranteed to them")
+        } else {
+            format!("{used} in use, and {} has no more to lend", quotas[at].key)
         };
         format!("{what}, and {} has {left} left ({limit})", queue_node.key)
     };
@@ -49,7 +46,8 @@ pub fn exceeded(quotas: &Quotas, queue: QueueId, shortages: &[Shortage]) -> Reas
 
 /// The queue would have enough but for `heroes`.
 pub fn cut(quotas: &Quotas, queue: QueueId, &Shortage { pair, asked, left, .. }: &Shortage, heroes: &str) -> Reason {
-    let ((what, amount), name) = (describe(quotas, pair, asked), &quotas[queue].key);
+    let (what, amount) = describe(quotas, pair, asked);
+    let name = &quotas[queue].key;
     let detail = format!(
         "the gang asks for {what}, and {name} has {} left while {heroes} has some of its quota. \
  It starts when enough is freed, or the hero ends.",
@@ -59,16 +57,19 @@ pub fn cut(quotas: &Quotas, queue: QueueId, &Shortage { pair, asked, left, .. }:
 }
 
 pub fn beyond_reach(quotas: &Quotas, queue: QueueId, pair: FlavorResourceId, asked: Amount) -> Reason {
-    let ((what, amount), root) = (describe(quotas, pair, asked), quotas[queue].root);
+    let (what, amount) = describe(quotas, pair, asked);
+    let root = quotas[queue].root;
     let more_nodes_would_help = is_for_guarantees(quotas, root, pair)
         && quotas
             .below_root(queue)
             .all(|ancestor| asked <= quotas[ancestor].cell(pair).ceiling + quotas.withheld_below(ancestor, pair));
-    let remedy = match more_nodes_would_help {
-        true => "Add nodes, lower other queues' guarantees, or ask for less.",
-        false => "Raise its quota or its limits, ask for less, or use another queue.",
+    let remedy = if more_nodes_would_help {
+        "Add nodes, lower other queues' guarantees, or ask for less."
+    } else {
+        "Raise its quota or its limits, ask for less, or use another queue."
     };
-    let (name, most) = (&quotas[queue].key, amount(quotas.most(queue, pair)));
+    let name = &quotas[queue].key;
+    let most = amount(quotas.most(queue, pair));
     let detail = format!("the gang asks for {what}, and {name} can never have more than {most}. {remedy}");
     Reason { more_nodes_would_help, ..Reason::new(Code::NeverFits, detail) }
 }

@@ -19,8 +19,8 @@ pub(in crate::engine) fn least_assignments(assignments: &FlavorAssignments) -> i
 
 impl Engine {
     pub fn explain(&mut self, gang: GangId) -> Option<Reason> {
-        let (attempt, assignments) =
-            (self.attempt_context(gang)?, self.scheduling_queue.class_of(gang)?.assignments.clone());
+        let attempt = self.attempt_context(gang)?;
+        let assignments = self.scheduling_queue.class_of(gang)?.assignments.clone();
         if let Some(reason) = self.never_starts(attempt.key.queue, &assignments) {
             return Some(reason);
         }
@@ -107,8 +107,10 @@ impl Engine {
     }
 
     pub(in crate::engine) fn behind(&mut self, head: GangId) -> Option<Reason> {
-        let (request, class) = (&self.scheduling_queue.get(head)?.request, self.scheduling_queue.class_of(head)?);
-        let (pods, priority) = (count_of(request.missing.total, "pod", "pods"), request.rank.priority.0);
+        let request = &self.scheduling_queue.get(head)?.request;
+        let class = self.scheduling_queue.class_of(head)?;
+        let pods = count_of(request.missing.total, "pod", "pods");
+        let priority = request.rank.priority.0;
         let (state, remedy) = match self.never_starts(class.key.queue, &class.assignments.clone()) {
             Some(_) => ("can never fit", "that gang is deleted or nodes are added"),
             None => ("is waiting for room", "the gangs ahead have started"),
@@ -122,7 +124,8 @@ impl Engine {
 
     /// Why it doesn't fit the empty cluster.
     pub(in crate::engine) fn never_fits(&mut self, sets_id: PodSetsId) -> Option<Reason> {
-        let (entry, epoch) = (&mut self.pod_sets_table.all[sets_id], self.empty.epoch());
+        let entry = &mut self.pod_sets_table.all[sets_id];
+        let epoch = self.empty.epoch();
         // A claim that is missing or not bound yet says nothing about the cluster.
         if entry.pod_sets.sets.iter().any(|pod_set| pod_set.shape.rules.unusable_claim.is_some()) {
             return None;

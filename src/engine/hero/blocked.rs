@@ -56,7 +56,8 @@ impl Engine {
 
     fn unknown_flavor(&self, request: &HeroRequest<'_>) -> Option<Reason> {
         request.policy.floors.iter().find_map(|floor| {
-            let (flavor, resource) = (floor.flavor.as_ref()?, self.catalog.find(&floor.resource)?);
+            let flavor = floor.flavor.as_ref()?;
+            let resource = self.catalog.find(&floor.resource)?;
             if self.named(&floor.queue).any(|queue| self.flavors_below(queue, resource).contains(flavor)) {
                 return None;
             }
@@ -81,12 +82,15 @@ impl Engine {
         let queue = self.quotas.find(&request.policy.queue)?;
         request.policy.ceiling.iter().find_map(|(name, ceiling)| {
             let resource = self.catalog.find(name)?;
-            let (asked, most) = (need.get(resource), ceiling.of(self.cluster.capacity.get(resource)));
+            let asked = need.get(resource);
+            let most = ceiling.of(self.cluster.capacity.get(resource));
             let used = present.get(resource) + self.quotas.used_of(queue, name);
-            let (code, remedy) = match () {
-                () if asked == 0 || asked + used <= most => return None,
-                () if asked > most => (Code::NeverFits, "or ask for less"),
-                () => (Code::QuotaExceeded, "or wait for the queue's other gangs to end"),
+            let (code, remedy) = if asked == 0 || asked + used <= most {
+                return None;
+            } else if asked > most {
+                (Code::NeverFits, "or ask for less")
+            } else {
+                (Code::QuotaExceeded, "or wait for the queue's other gangs to end")
             };
             let [most, used, wanted] = [most, used, asked + used].map(|amount| format_amount(name, amount));
             let problem = format!(
@@ -122,7 +126,8 @@ impl Engine {
         let (resource, asked, (most, is_of_nodes)) = resources
             .map(|(resource, asked)| (resource, asked, donors.reach(resource)))
             .find(|(_, asked, limit)| *asked > limit.0)?;
-        let (mut causes, mut remedies) = (Vec::new(), Vec::new());
+        let mut causes = Vec::new();
+        let mut remedies = Vec::new();
         let missing = asked - most;
         let [most, lack] = [most, missing].map(|amount| format_amount(self.catalog.name(resource), amount));
         let floors = self.floors_in_words(donors, resource);
@@ -168,7 +173,8 @@ impl Engine {
         let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
         let donors = self.donors(request, &pod_sets.sets[0].shape.rules, &need_of(&pod_sets));
         let mut search = HeroVictimSearch::new(self, &donors, request);
-        (search.pass, search.heeds_floors) = (Pass::Anyone, false);
+        search.pass = Pass::Anyone;
+        search.heeds_floors = false;
         let wholes: Vec<usize> =
             (0..search.units.len()).filter(|&unit| request.may_evict && search.units[unit].class.entire_gang).collect();
         search.take_all(&wholes, true);
@@ -184,14 +190,16 @@ impl Engine {
         search.take_all(&wholes, false);
         let fit_bound = search.engine.fit_bound(&pod_sets);
         search.search(&pod_sets, &fit_bound, &|engine| engine.solver(&pod_sets).rooms());
-        let (engine, name) = (&*search.engine, search.engine.catalog.name(resource));
+        let engine = &*search.engine;
+        let name = search.engine.catalog.name(resource);
         let is_broken = |(floor, left): &(&Entitlement, Amount)| {
             floor.resource == resource && donors.is_near(floor) && *left < floor.amount
         };
         let mut lowered = Vec::new();
         for (index, donor) in donors.list.iter().enumerate() {
             for (floor, left) in search.floors_of(index).filter(is_broken) {
-                let (left, flavor) = (format_amount(name, left), in_flavors([&floor.flavor]));
+                let left = format_amount(name, left);
+                let flavor = in_flavors([&floor.flavor]);
                 lowered.push(format!("{} to {left}{flavor}", engine.quotas[donor.queue].key));
             }
         }
@@ -200,7 +208,8 @@ impl Engine {
         } else {
             format!("lower the floor or guarantee of {}", listed(lowered.into_iter()))
         };
-        let (floors, flavors) = (engine.floors_in_words(&donors, resource), in_flavors(donors.flavors_with(resource)));
+        let floors = engine.floors_in_words(&donors, resource);
+        let flavors = in_flavors(donors.flavors_with(resource));
         let problem = format!(
             "the gangs in the hero's way can't be evicted whole without breaking a floor of {name}{flavors}: {floors}"
         );
@@ -215,7 +224,9 @@ impl Engine {
         assignment: &FlavorAssignment,
         donors: &Donors,
     ) -> Reason {
-        let (mut queues, mut of_others, mut of_heroes) = (IndexSet::default(), Vec::<AllocationId>::new(), Vec::new());
+        let mut queues = IndexSet::default();
+        let mut of_others = Vec::<AllocationId>::new();
+        let mut of_heroes = Vec::new();
         for (_, admitted_gang) in
             self.admitted_gangs.all.iter().filter(|(other, _)| request.may_evict && *other != gang)
         {

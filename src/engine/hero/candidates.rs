@@ -75,10 +75,13 @@ pub struct HeroVictimSearch<'a> {
 
 impl<'a> HeroVictimSearch<'a> {
     pub fn new(engine: &'a mut Engine, donors: &'a Donors, request: &HeroRequest<'_>) -> HeroVictimSearch<'a> {
-        let (used, node_victims) =
-            (vec![Default::default(); donors.list.len()], vec![Vec::new(); engine.cluster.slots()]);
+        let used = vec![Default::default(); donors.list.len()];
+        let node_victims = vec![Vec::new(); engine.cluster.slots()];
         let (units, candidate, slot_count, budgets, members_taken, ending) = Default::default();
-        let (pass, is_for_spares, heeds_floors, at) = (Pass::Backfilled, false, true, request.at);
+        let pass = Pass::Backfilled;
+        let is_for_spares = false;
+        let heeds_floors = true;
+        let at = request.at;
         let mut search = HeroVictimSearch {
             engine,
             donors,
@@ -105,8 +108,10 @@ impl<'a> HeroVictimSearch<'a> {
     fn survey(&mut self, request: &HeroRequest<'_>) -> Vec<(Candidate, usize)> {
         let places: HashMap<_, _> =
             self.donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
-        let (mut candidates, mut ending) = (Vec::new(), Vec::new());
-        let (engine, reservation) = (&*self.engine, self.engine.hero_reservations.get(request.name));
+        let mut candidates = Vec::new();
+        let mut ending = Vec::new();
+        let engine = &*self.engine;
+        let reservation = self.engine.hero_reservations.get(request.name);
         for (gang, admitted_gang) in &engine.admitted_gangs.all {
             let Some((queue, terms)) =
                 admitted_gang.queue.zip(admitted_gang.terms.as_ref()).filter(|(_, terms)| terms.hero.is_none())
@@ -176,7 +181,8 @@ impl<'a> HeroVictimSearch<'a> {
     }
 
     fn list_candidates(&mut self, candidates: &[(Candidate, usize)], request: &HeroRequest<'_>) {
-        let (engine, none) = (&*self.engine, Sum::default());
+        let engine = &*self.engine;
+        let none = Sum::default();
         let reservation = engine.hero_reservations.get(request.name);
         self.units.reserve(candidates.len());
         self.candidates.reserve(candidates.len());
@@ -192,11 +198,14 @@ impl<'a> HeroVictimSearch<'a> {
                     reservation.is_some_and(|reservation| reservation.has(allocation_of(allocation).node))
                 })
             };
-            let pass = match () {
-                () if terms.backfill.preemptible && is_inside() => Pass::Backfilled,
-                () if request.chosen.contains(&candidate.gang) => Pass::Chosen,
-                () if !terms.protected => Pass::Polite,
-                () => Pass::Anyone,
+            let pass = if terms.backfill.preemptible && is_inside() {
+                Pass::Backfilled
+            } else if request.chosen.contains(&candidate.gang) {
+                Pass::Chosen
+            } else if !terms.protected {
+                Pass::Polite
+            } else {
+                Pass::Anyone
             };
             for unit in &self.units[first..] {
                 let amount = unit
@@ -229,7 +238,9 @@ impl<'a> HeroVictimSearch<'a> {
         let rate = |victim: &NodeVictim| {
             Some(&self.units[victim.single.unwrap_or(victim.whole)]).map(|unit| unit.work / unit.size.max(1))
         };
-        self.node_victims.iter_mut().for_each(|node_victims| node_victims.sort_by_cached_key(rate));
+        for node_victims in self.node_victims.iter_mut() {
+            node_victims.sort_by_cached_key(rate);
+        }
         self.budgets = Budgets::new(engine, &self.units);
     }
 
@@ -263,7 +274,9 @@ impl<'a> HeroVictimSearch<'a> {
     }
 
     pub fn take_all(&mut self, units: &[usize], up: bool) {
-        units.iter().for_each(|&unit| self.take(unit, up));
+        for &unit in units.iter() {
+            self.take(unit, up);
+        }
     }
 
     pub fn is_open(&self, index: usize) -> bool {
@@ -274,10 +287,8 @@ impl<'a> HeroVictimSearch<'a> {
     /// How many more members its gang can lose like this one, and still have its minimum.
     pub fn surplus_of(&self, single: usize) -> u32 {
         let unit = &self.units[single];
-        let (terms, role) = (
-            self.engine.admitted_gangs.all[unit.gang].terms.as_ref(),
-            &self.engine.allocations[unit.allocations[0]].role,
-        );
+        let terms = self.engine.admitted_gangs.all[unit.gang].terms.as_ref();
+        let role = &self.engine.allocations[unit.allocations[0]].role;
         let left =
             |most: u32, role| most.saturating_sub(self.members_taken.get(&(unit.gang, role)).copied().unwrap_or(0));
         let of_role = terms.and_then(|terms| terms.role_surplus.get(role)).map(|&most| left(most, Some(role.clone())));
@@ -295,12 +306,14 @@ impl<'a> HeroVictimSearch<'a> {
 
     /// Takes the unit if the rules allow it, and says whether it did.
     pub fn try_take(&mut self, index: usize) -> bool {
-        let (unit, donor) = (&self.units[index], self.candidates[index].donor);
+        let unit = &self.units[index];
+        let donor = self.candidates[index].donor;
         let is_gone = || self.engine.allocations[unit.allocations[0]].lifts > 0;
         if !self.is_open(index) || !unit.class.entire_gang && (is_gone() || self.surplus_of(index) == 0) {
             return false;
         }
-        let (before, were_kept) = (self.toward_floors[donor].clone(), self.budgets.are_kept());
+        let before = self.toward_floors[donor].clone();
+        let were_kept = self.budgets.are_kept();
         self.take(index, true);
         let is_kept = |((floor, after), before): ((&Entitlement, Amount), Amount)| after >= before.min(floor.amount);
         let is_allowed = (!self.heeds_floors || self.floors_of(donor).zip(before).all(is_kept))
@@ -327,7 +340,8 @@ impl<'a> HeroVictimSearch<'a> {
 
     /// What the donor can lose before it is below the level.
     pub fn above(&self, donor: usize, level: Amount) -> Amount {
-        let (giver, main) = (&self.donors.list[donor], self.donors.main);
+        let giver = &self.donors.list[donor];
+        let main = self.donors.main;
         (self.used[donor] - giver.floor.get(main) - giver.span(main).saturating_mul(level) / FULL).max(0)
     }
 
@@ -347,7 +361,9 @@ impl<'a> HeroVictimSearch<'a> {
             .collect();
         let purpose = if self.is_for_spares { Purpose::Spare } else { Purpose::Hero };
         let mut victims = self.engine.hero_victims(going().map(|&unit| &self.units[unit]), self.at, purpose);
-        victims.iter_mut().for_each(|victim| victim.is_backfilled = backfilled.contains(&victim.gang));
+        for victim in victims.iter_mut() {
+            victim.is_backfilled = backfilled.contains(&victim.gang);
+        }
         victims
     }
 }

@@ -125,7 +125,8 @@ impl Engine {
         floors: &[Entitlement],
         mut left: Part,
     ) -> Vec<DonorShare> {
-        let (queue_node, resource) = (&self.quotas[queue], left.resource);
+        let queue_node = &self.quotas[queue];
+        let resource = left.resource;
         let name = self.catalog.name(resource);
         let mut shares = Vec::new();
         for Entitlement { flavor, amount: before, .. } in quotas.iter().filter(|quota| quota.resource == resource) {

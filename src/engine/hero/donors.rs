@@ -100,7 +100,8 @@ impl Donors {
         let mut spans: Amount = self.list.iter().map(|donor| donor.span(resource)).sum();
         for span in self.list.iter().map(|donor| donor.span(resource)) {
             let part = (left.saturating_mul(span).saturating_add(spans / 2) / spans.max(1)).min(span);
-            (left, spans) = (left - part, spans - span);
+            left -= part;
+            spans -= span;
             parts.push(part);
         }
         parts
@@ -127,8 +128,11 @@ impl Engine {
         let counts = |policy: &Name| policy < request.name || cuts.is_none() && policy != request.name;
         let is_usable = |name: &Name| self.empty.find(name).is_some_and(|node| usable.binary_search(&node).is_ok());
         let hero = self.quotas.find(&request.policy.queue).unwrap_or(QueueId::MAX);
-        let (mut capacity, mut out_of_service) = (Room::default(), Room::default());
-        usable.iter().for_each(|&node| capacity.add(&self.empty[node].allocatable, 1));
+        let mut capacity = Room::default();
+        let mut out_of_service = Room::default();
+        for &node in usable.iter() {
+            capacity.add(&self.empty[node].allocatable, 1);
+        }
         for (id, _) in self.cluster.nodes().filter(|(_, node)| !node.is_in_service() && is_usable(&node.name)) {
             out_of_service.add(&self.cluster[id].allocatable, 1);
         }

@@ -65,7 +65,8 @@ impl Engine {
         else {
             return false;
         };
-        let (assignments, bypassable) = (class.assignments.clone(), self.bypassable_reservations(gang));
+        let assignments = class.assignments.clone();
+        let bypassable = self.bypassable_reservations(gang);
         attempt.bypasses_reservations = !bypassable.is_empty();
         self.as_seen_by(gang, |engine| {
             engine.with_opened(&bypassable, |engine| {

@@ -49,7 +49,8 @@ impl NodeOption {
 impl HeroVictimSearch<'_> {
     /// Takes units until the tally lacks nothing, or no more may go. It gives those that can't be spared.
     pub fn gather(&mut self) -> Vec<usize> {
-        let (mut taken, mut haste) = (Vec::new(), 1);
+        let mut taken = Vec::new();
+        let mut haste = 1;
         let mut cells: Vec<Cell> = (0..self.slot_count.want.cells.len()).map(|_| Cell::Changed).collect();
         while self.slot_count.missing() > 0 {
             let is_fresh = self.look_again(&mut cells);
@@ -58,7 +59,8 @@ impl HeroVictimSearch<'_> {
             let Some(gentlest) = openings.iter().map(|(_, node_option)| self.level_after(node_option)).max() else {
                 break;
             };
-            let (level, missing) = (self.water_level(&openings, haste).min(gentlest), self.slot_count.missing());
+            let level = self.water_level(&openings, haste).min(gentlest);
+            let missing = self.slot_count.missing();
             let heap: BinaryHeap<_> =
                 openings.iter().map(|(cell, node_option)| Reverse((node_option.cost(), *cell))).collect();
             let all = heap.iter().map(|Reverse((_, cell))| Reverse((0, *cell))).collect();
@@ -73,7 +75,9 @@ impl HeroVictimSearch<'_> {
                 self.take_round(all, Amount::MIN, &mut cells, &mut taken);
                 break;
             } else {
-                cells.iter_mut().filter(|cell| cell.node_option().is_some()).for_each(|cell| *cell = Cell::Changed);
+                for cell in cells.iter_mut().filter(|cell| cell.node_option().is_some()) {
+                    *cell = Cell::Changed;
+                }
             }
         }
         let enough = self.slot_count.total.min(self.slot_count.want.count);
@@ -82,7 +86,8 @@ impl HeroVictimSearch<'_> {
 
     /// It says whether all openings are up to date. Of many cells, only those that have changed are looked at.
     fn look_again(&self, cells: &mut [Cell]) -> bool {
-        let (are_few, mut is_fresh) = (cells.len() <= FEW_CELLS, true);
+        let are_few = cells.len() <= FEW_CELLS;
+        let mut is_fresh = true;
         for (index, cell) in cells.iter_mut().enumerate() {
             match cell {
                 Cell::Shut => {}
@@ -158,7 +163,9 @@ impl HeroVictimSearch<'_> {
             touched.sort_unstable();
             touched.dedup();
             touched.retain(|cell| !matches!(cells[*cell], Cell::Shut));
-            touched.iter().for_each(|&cell| cells[cell] = Cell::Changed);
+            for &cell in touched.iter() {
+                cells[cell] = Cell::Changed;
+            }
             heap.extend(
                 touched.into_iter().filter_map(|cell| Some(Reverse((self.node_option(cell, level)?.cost(), cell)))),
             );
@@ -179,7 +186,8 @@ impl HeroVictimSearch<'_> {
             .flat_map(|(_, node_option)| &node_option.units)
             .map(|&unit| self.candidates[unit].donor)
             .collect();
-        let (mut enough, mut too_high) = (0, FULL + 1);
+        let mut enough = 0;
+        let mut too_high = FULL + 1;
         while enough + 1 < too_high {
             let level = Amount::midpoint(enough, too_high);
             let above: Amount = donors.iter().map(|&donor| self.above(donor, level)).sum();
@@ -202,7 +210,8 @@ impl HeroVictimSearch<'_> {
 
     /// The cheapest way to the cell's next slice. Victims that keep their donors at the level are preferred.
     fn node_option(&self, cell: usize, level: Amount) -> Option<NodeOption> {
-        let (nodes, lacking) = (&self.slot_count.want.cells[cell], self.slot_count.lacking_in(cell));
+        let nodes = &self.slot_count.want.cells[cell];
+        let lacking = self.slot_count.lacking_in(cell);
         if let [node] = nodes[..] {
             return self.option_on(node, lacking, level).filter(|node_option| node_option.places >= lacking);
         }
@@ -225,7 +234,8 @@ impl HeroVictimSearch<'_> {
 
     /// For up to `wanted` more places on the node.
     fn option_on(&self, node: NodeId, wanted: u32, level: Amount) -> Option<NodeOption> {
-        let (want, before) = (&self.slot_count.want, self.slot_count.places_on(node));
+        let want = &self.slot_count.want;
+        let before = self.slot_count.places_on(node);
         let request = |victim: &NodeVictim| &self.engine.allocations[victim.allocation].load.request;
         let mut node_victims = self.open_node_victims(node, level);
         let all = node_victims.len();
@@ -246,8 +256,9 @@ impl HeroVictimSearch<'_> {
                 continue;
             }
             room.add(request(node_victim), 1);
-            let (here, all, work) =
-                (request(node_victim).get(self.donors.main), self.candidates[*unit].amount, self.units[*unit].work);
+            let here = request(node_victim).get(self.donors.main);
+            let all = self.candidates[*unit].amount;
+            let work = self.units[*unit].work;
             option.work += if here > 0 { work.saturating_mul(here) / all.min(useful).max(here) } else { work };
             option.amount += here;
             if !option.units.contains(unit) {

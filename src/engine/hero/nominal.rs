@@ -83,7 +83,8 @@ impl Engine {
                 && quotas[queue].has_demand()
         };
         let takers: Vec<QueueId> = quotas.ids().filter(takes).collect();
-        let (mut is_active, mut weights) = (vec![false; quotas.ids().len()], vec![0; quotas.ids().len()]);
+        let mut is_active = vec![false; quotas.ids().len()];
+        let mut weights = vec![0; quotas.ids().len()];
         for ancestor in takers.iter().flat_map(|&queue| quotas.below_root(queue)) {
             if let Some(parent) = quotas[ancestor].parent.filter(|_| !std::mem::replace(&mut is_active[ancestor], true))
             {

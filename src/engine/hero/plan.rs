@@ -37,7 +37,9 @@ impl Draft<'_> {
 
     pub fn member_rooms(&self) -> Rooms {
         let mut member_rooms = self.allocated.clone();
-        self.given.iter().for_each(|(&node, room)| member_rooms.entry(node).or_default().add_room(room, 1));
+        for (&node, room) in self.given.iter() {
+            member_rooms.entry(node).or_default().add_room(room, 1);
+        }
         member_rooms
     }
 
@@ -108,10 +110,8 @@ impl Engine {
 
     /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
     fn could_keep(&self, node: NodeId, room: &Room) -> bool {
-        let (node_info, allocations) = (
-            &self.cluster[node],
-            self.allocations.allocations_on(node).iter().map(|&allocation| &self.allocations[allocation]),
-        );
+        let node_info = &self.cluster[node];
+        let allocations = self.allocations.allocations_on(node).iter().map(|&allocation| &self.allocations[allocation]);
         let mut free = node_info.free.clone();
         for hold in allocations.filter(|allocation| {
             allocation.pod.is_none() && allocation.lifts == 0 && self.hero_of(allocation.gang).is_none()
@@ -123,8 +123,8 @@ impl Engine {
 
     fn draft<'a>(&self, request: &'a HeroRequest<'a>, pattern: NodePattern) -> Draft<'a> {
         let allocated = self.hero_node_use(request.name).into_iter().map(|(node, node_use)| (node, node_use.staying));
-        let (allocated, (given, spares, victims)) =
-            (allocated.filter(|(_, room)| !room.is_empty()).collect(), Default::default());
+        let allocated = allocated.filter(|(_, room)| !room.is_empty()).collect();
+        let (given, spares, victims) = Default::default();
         Draft { request, pattern, allocated, given, spares, victims }
     }
 
@@ -138,7 +138,8 @@ impl Engine {
         let pattern = known.unwrap_or_else(|| self.pattern_of(&pod_sets));
         let mut draft = self.draft(request, pattern);
         let need = sum(draft.allocated.values().chain([&need_of(&pod_sets)]));
-        let (donors, fit_bound) = (self.donors(request, &draft.pattern.rules, &need), self.fit_bound(&pod_sets));
+        let donors = self.donors(request, &draft.pattern.rules, &need);
+        let fit_bound = self.fit_bound(&pod_sets);
         let place = |engine: &mut Engine| {
             engine.at_home_first(request.name, &[], |engine, prepare| {
                 let mut solver = engine.solver(&pod_sets);
@@ -178,8 +179,11 @@ fn complete(mut draft: Draft<'_>, search: &mut HeroVictimSearch<'_>, donors: &Do
     draft.keep_for_missing(search);
     draft.fill_vacancies(search);
     draft.find_spares(search, donors);
-    let (engine, request) = (&mut *search.engine, draft.request);
-    draft.given.iter().chain(&draft.spares).for_each(|(&node, room)| engine.cluster.set_aside(node, room, -1));
+    let engine = &mut *search.engine;
+    let request = draft.request;
+    for (&node, room) in draft.given.iter().chain(&draft.spares) {
+        engine.cluster.set_aside(node, room, -1);
+    }
 
     let member_rooms = draft.member_rooms();
     let take = draft.with_vacancies(sum(member_rooms.values()), engine);
@@ -202,9 +206,11 @@ impl Draft<'_> {
     /// The room of pods that are gone stays the policy's, up to its size.
     fn keep_for_missing(&mut self, search: &mut HeroVictimSearch<'_>) {
         let Some(reservation) = search.engine.hero_reservations.get(self.request.name) else { return };
-        let (member_rooms, mut missing, mut kept) =
-            (self.member_rooms(), reservation.size.saturating_sub(self.pods()), Rooms::new());
-        let (mut firsts, mut others) = (Vec::new(), Vec::new());
+        let member_rooms = self.member_rooms();
+        let mut missing = reservation.size.saturating_sub(self.pods());
+        let mut kept = Rooms::new();
+        let mut firsts = Vec::new();
+        let mut others = Vec::new();
         for (&node, old) in &reservation.member_rooms {
             let idle = member_rooms.get(&node).map_or(old.clone(), |new| old.beyond(new));
             if search.engine.could_keep(node, &idle) {

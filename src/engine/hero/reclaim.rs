@@ -23,7 +23,8 @@ impl Engine {
     /// The victims of all claims that can be met together. It changes nothing.
     pub(super) fn plan_reclaims(&mut self, request: &HeroRequest<'_>, donors: &Donors) -> Vec<HeroVictim> {
         let mut grants: Vec<(GangId, QueueId, Vec<AllocationId>, Proposal)> = Vec::new();
-        let (mut victims, mut tries) = (Vec::<HeroVictim>::new(), 0);
+        let mut victims = Vec::<HeroVictim>::new();
+        let mut tries = 0;
         let over_quota_queues: Vec<QueueId> = donors.list.iter().map(|donor| donor.queue).collect();
         let queues = over_quota_queues.iter().chain(&donors.bystanders);
         let classes: Vec<_> = queues.flat_map(|&queue| self.scheduling_queue.classes_of(queue)).collect();
@@ -53,8 +54,8 @@ impl Engine {
                 else {
                     break;
                 };
-                let (queue, victim_set) =
-                    (self.scheduling_queue.classes[class].key.queue, proposal.victim_set.as_ref());
+                let queue = self.scheduling_queue.classes[class].key.queue;
+                let victim_set = proposal.victim_set.as_ref();
                 let allocations = victim_set.map(|victim_set| victim_set.allocations()).unwrap_or_default();
                 let purpose = Purpose::Reclaim { gang, is_donor };
                 victims.extend(self.hero_victims(
@@ -104,11 +105,10 @@ impl Engine {
     }
 
     fn try_reclaim(&mut self, gang: GangId, is_donor: bool, among: BTreeSet<GangId>) -> Option<Proposal> {
-        let (attempt, assignments) = (
-            self.attempt_context(gang).filter(|_| !among.is_empty())?,
-            self.scheduling_queue.class_of(gang)?.assignments.clone(),
-        );
-        let (among, effort) = (Arc::new(among), &mut Effort::default());
+        let attempt = self.attempt_context(gang).filter(|_| !among.is_empty())?;
+        let assignments = self.scheduling_queue.class_of(gang)?.assignments.clone();
+        let among = Arc::new(among);
+        let effort = &mut Effort::default();
         self.with_opened(&self.bypassable_reservations(gang), |engine| {
             assignments.full.iter().filter(|assignment| !assignment.includes_elastic).find_map(|assignment| {
                 let is_promised = engine.right_to_reclaim(attempt.key.queue, &assignment.total, is_donor)?;

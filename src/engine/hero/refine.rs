@@ -54,7 +54,8 @@ impl HeroVictimSearch<'_> {
         fits: &mut impl FnMut(&mut Self) -> bool,
     ) -> Option<Vec<usize>> {
         let mut others = self.substitutes();
-        let (mut fixed, mut pool) = (taken, Vec::new());
+        let mut fixed = taken;
+        let mut pool = Vec::new();
         fixed.sort_by_cached_key(|&unit| {
             (std::cmp::Reverse(self.level(self.candidates[unit].donor, 0)), self.units[unit].work)
         });
@@ -76,7 +77,8 @@ impl HeroVictimSearch<'_> {
         let allocations: usize = pool.iter().map(|&unit| self.units[unit].allocations.len()).sum();
         let tries = TRIES / (allocations / (4 * POOL)).max(1) as u32;
         self.take_all(&present, false);
-        let (set, upper_bound) = (is_enough.then(|| present.clone()), UpperBound::new(self, &pool));
+        let set = is_enough.then(|| present.clone());
+        let upper_bound = UpperBound::new(self, &pool);
         let mut best = Best { score, set, donors, tries, upper_bound, is_exact };
         self.descend(&pool, &mut Vec::new(), &mut best, fits);
         let Some(set) = best.set else {
@@ -105,9 +107,10 @@ impl HeroVictimSearch<'_> {
                 taken.push(unit);
                 let score = self.score(taken, &best.donors);
                 if best.score.as_ref().is_none_or(|bound| score < *bound) {
-                    match fits(self) {
-                        true => (best.score, best.set) = (Some(score), Some(taken.clone())),
-                        false => self.descend(&pool[passed..], taken, best, fits),
+                    if fits(self) {
+                        (best.score, best.set) = (Some(score), Some(taken.clone()))
+                    } else {
+                        self.descend(&pool[passed..], taken, best, fits)
                     }
                 }
                 taken.pop();
@@ -115,6 +118,8 @@ impl HeroVictimSearch<'_> {
             }
             best.upper_bound.count(self, unit, -1);
         }
-        pool[..passed].iter().for_each(|&unit| best.upper_bound.count(self, unit, 1));
+        for &unit in pool[..passed].iter() {
+            best.upper_bound.count(self, unit, 1);
+        }
     }
 }

@@ -69,7 +69,9 @@ pub fn pods_in<'a>(rooms: impl IntoIterator<Item = &'a Room>) -> u32 {
 
 pub fn sum<'a>(rooms: impl IntoIterator<Item = &'a Room>) -> Room {
     let mut sum = Room::default();
-    rooms.into_iter().for_each(|room| sum.add_room(room, 1));
+    for room in rooms {
+        sum.add_room(room, 1);
+    }
     sum
 }
 
@@ -241,10 +243,9 @@ impl Engine {
 
     /// Room is kept for so many pods fewer.
     pub fn give_up(&mut self, policy: &Name, pods: u32) {
-        self.hero_reservations
-            .get_mut(policy)
-            .into_iter()
-            .for_each(|reservation| reservation.size = reservation.size.saturating_sub(pods));
+        if let Some(reservation) = self.hero_reservations.get_mut(policy) {
+            reservation.size = reservation.size.saturating_sub(pods);
+        }
     }
 
     /// Whether anything has happened to its heroes or its nodes since the last call.
@@ -294,7 +295,8 @@ impl Engine {
             .flat_map(|gang| &self.admitted_gangs.all[gang].allocations)
             .map(|&allocation| &self.allocations[allocation])
         {
-            let (node, request) = (allocation.node, &allocation.load.request);
+            let node = allocation.node;
+            let request = &allocation.load.request;
             if allocation.lifts == 0 {
                 let node_use = nodes.entry(node).or_default();
                 node_use.all.add(request, 1);
@@ -331,7 +333,8 @@ impl Engine {
         let node_use = self.hero_node_use(policy);
         let Some(reservation) = self.hero_reservations.get_mut(policy) else { return };
         let has_moved = (&reservation.member_rooms, &reservation.spares) != (&plan.member_rooms, &plan.spares);
-        (reservation.member_rooms, reservation.spares) = (plan.member_rooms.clone(), plan.spares.clone());
+        reservation.member_rooms = plan.member_rooms.clone();
+        reservation.spares = plan.spares.clone();
         reservation.homes.extend(node_use.keys());
         reservation.homes.retain(|node| plan.member_rooms.contains_key(node));
         let idle = |(&node, claim): (&NodeId, &Room)| {
@@ -355,10 +358,9 @@ impl Engine {
 
     /// The plan's cuts are in force from now on.
     pub fn note_taken(&mut self, policy: &Name, plan: &HeroPlan) {
-        self.hero_reservations
-            .get_mut(policy)
-            .into_iter()
-            .for_each(|reservation| reservation.taken = plan.take.clone());
+        if let Some(reservation) = self.hero_reservations.get_mut(policy) {
+            reservation.taken = plan.take.clone();
+        }
     }
 
     /// What its nodes should say. One that `is_tainted` stays so until a pod of the hero's is placed there.
@@ -377,7 +379,8 @@ impl Engine {
             let name = &self.cluster[node].name;
             let is_unused =
                 |node_use: &HeroNodeUse| node_use.staying.is_empty() || !node_use.has_pod && is_tainted(name);
-            let (room, is_tainted) = (self.catalog.resources(room), node_use.get(&node).is_none_or(is_unused));
+            let room = self.catalog.resources(room);
+            let is_tainted = node_use.get(&node).is_none_or(is_unused);
             (name.clone(), NodeHold { plan: plan.clone(), is_spare, room, is_tainted, ..NodeHold::default() })
         };
         rooms.map(hold).collect()
@@ -385,7 +388,9 @@ impl Engine {
 
     /// Its room is counted on until that time, or until the watch gives a better one.
     pub fn preempt_for_hero(&mut self, victim: &HeroVictim, by: Time) {
-        victim.pods.iter().for_each(|&pod| self.set_leaving(pod, by, false));
+        for &pod in victim.pods.iter() {
+            self.set_leaving(pod, by, false);
+        }
     }
 
     /// How long to wait before planning again for no reason of the hero's own.

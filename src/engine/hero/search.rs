@@ -107,7 +107,9 @@ impl HeroVictimSearch<'_> {
 
     /// Takes victims for one size after another, and says whether they are enough. It leaves the first size's tally.
     fn count_out(&mut self, first: &SlotRequest, rest: &[SlotRequest], extra: u32) -> (Vec<usize>, bool) {
-        let (mut taken, mut is_enough, mut filled) = (Vec::new(), true, Vec::new());
+        let mut taken = Vec::new();
+        let mut is_enough = true;
+        let mut filled = Vec::new();
         for (index, want) in [first].into_iter().chain(rest).enumerate() {
             self.slot_count = SlotCount::new(
                 SlotRequest { count: want.count.saturating_add(extra), ..want.clone() },
@@ -123,7 +125,9 @@ impl HeroVictimSearch<'_> {
                 self.engine.cluster.set_aside(node, &want.request, count.into());
             }
         }
-        filled.into_iter().for_each(|(node, request, count)| self.engine.cluster.set_aside(node, request, -count));
+        for (node, request, count) in filled {
+            self.engine.cluster.set_aside(node, request, -count);
+        }
         if !rest.is_empty() {
             self.slot_count = SlotCount::new(first.clone(), &self.engine.cluster);
         }
@@ -158,10 +162,12 @@ impl HeroVictimSearch<'_> {
             self.take_all(&far, true);
             set.clone()
         };
-        let needed = match () {
-            () if pod_sets.pods() <= SMALL_HERO => self.give_back(needed, |search| place(search.engine).is_some()),
-            () if pod_sets.has_relations => needed,
-            () => self.spare_beside(needed, &rooms),
+        let needed = if pod_sets.pods() <= SMALL_HERO {
+            self.give_back(needed, |search| place(search.engine).is_some())
+        } else if pod_sets.has_relations {
+            needed
+        } else {
+            self.spare_beside(needed, &rooms)
         };
         let rooms = place(self.engine).unwrap_or(rooms);
         Some((needed, rooms))

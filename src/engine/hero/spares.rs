@@ -22,7 +22,8 @@ impl NodePattern {
 impl Draft<'_> {
     /// Up to `count` more nodes like the hero's fullest, in its domain. Its spares come first, and then the emptiest.
     fn want(&self, search: &mut HeroVictimSearch<'_>, count: impl Fn(&Room) -> u32) -> Option<SlotRequest> {
-        let (member_rooms, engine) = (self.member_rooms(), &mut *search.engine);
+        let member_rooms = self.member_rooms();
+        let engine = &mut *search.engine;
         let request = member_rooms.values().max_by_key(|room| room.get(search.donors.main))?.clone();
         let count = Some(count(&request)).filter(|count| *count > 0)?;
         let is_open = |node: &NodeId| {
@@ -78,7 +79,8 @@ impl Draft<'_> {
 
     /// As many as the policy asks for and the floors leave. Preemptible gangs stay on them.
     pub fn find_spares(&mut self, search: &mut HeroVictimSearch<'_>, donors: &Donors) {
-        let (wanted, take) = (self.request.policy.spares, sum(self.member_rooms().values()));
+        let wanted = self.request.policy.spares;
+        let take = sum(self.member_rooms().values());
         let left: Room =
             take.positive().map(|(resource, amount)| (resource, donors.reach(resource).0 - amount)).collect();
         let Some(want) = self.want(search, |request| left.times(request, wanted)) else { return };
@@ -101,6 +103,8 @@ impl Draft<'_> {
                 .is_some_and(|reservation| !reservation.waiting.is_empty());
         let passes = if self.request.may_evict && is_alive { &super::plan::PASSES[..] } else { &[Pass::Backfilled] };
         self.spares = self.reserve_room(search, want, passes);
-        self.spares.iter().for_each(|(&node, room)| search.engine.cluster.set_aside(node, room, 1));
+        for (&node, room) in self.spares.iter() {
+            search.engine.cluster.set_aside(node, room, 1);
+        }
     }
 }

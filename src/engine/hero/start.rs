@@ -20,7 +20,9 @@ const OBJECTIONS_GIVEN: usize = 3;
 /// What all its members ask for.
 pub fn need_of(pod_sets: &PodSets) -> Room {
     let mut need = Room::default();
-    pod_sets.batches.iter().for_each(|batch| need.add(&pod_sets.sets[batch.pod_set].load.request, batch.count.into()));
+    for batch in pod_sets.batches.iter() {
+        need.add(&pod_sets.sets[batch.pod_set].load.request, batch.count.into());
+    }
     need
 }
 
@@ -42,7 +44,8 @@ impl Engine {
     ) -> Result<Vec<FlavorAssignment>, Reason> {
         let assignments =
             self.scheduling_queue.class_of(gang).map(|class| class.assignments.clone()).unwrap_or_default();
-        let (mut options, mut objections) = (Vec::new(), Vec::new());
+        let mut options = Vec::new();
+        let mut objections = Vec::new();
         for assignment in assignments.full.iter().filter(|assignment| !assignment.includes_elastic) {
             match self.never_fits(assignment.sets_id).or_else(|| self.objection(request, gang, assignment)) {
                 Some(objection) => objections.push(objection),
@@ -57,17 +60,18 @@ impl Engine {
 
     /// Members that take the room of missing ones are no admission.
     fn objection(&mut self, request: &HeroRequest<'_>, gang: GangId, assignment: &FlavorAssignment) -> Option<Reason> {
-        let (pod_sets, urgency) = (
-            self.pod_sets_table.pod_sets(assignment.sets_id).clone(),
-            self.scheduling_queue.get(gang)?.request.rank.urgency,
-        );
-        let (node_use, reservation) = (self.hero_node_use(request.name), self.hero_reservations.get(request.name)?);
-        let (need, present) = (need_of(&pod_sets), sum(node_use.values().map(|node_use| &node_use.staying)));
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        let urgency = self.scheduling_queue.get(gang)?.request.rank.urgency;
+        let node_use = self.hero_node_use(request.name);
+        let reservation = self.hero_reservations.get(request.name)?;
+        let need = need_of(&pod_sets);
+        let present = sum(node_use.values().map(|node_use| &node_use.staying));
         let missing = reservation.size.saturating_sub(pods_in([&present])).max(self.holds(gang) as u32);
         if urgency == Urgency::Repair && need.get(PODS) <= missing.into() {
             return None;
         }
-        let (take, taken) = (sum([&need, &present]), reservation.taken.clone());
+        let take = sum([&need, &present]);
+        let taken = reservation.taken.clone();
         self.unknown_name(request).or_else(|| self.above_ceiling(request, &need, &present)).or_else(|| {
             let donors = self.donors(request, &pod_sets.sets[0].shape.rules, &need);
             self.beyond_donors(request, &donors, &take).filter(|_| !taken.covers(&take))
@@ -93,9 +97,15 @@ impl Engine {
     ) -> Option<T> {
         let mut bonuses = vec![0; self.cluster.slots()];
         let reservation = self.hero_reservations.get(policy)?;
-        reservation.spares.keys().for_each(|node| bonuses[node.slot()] = OWN_NODE);
-        reservation.member_rooms.keys().for_each(|node| bonuses[node.slot()] = 2 * OWN_NODE);
-        held.iter().for_each(|node| bonuses[node.slot()] = 3 * OWN_NODE);
+        for node in reservation.spares.keys() {
+            bonuses[node.slot()] = OWN_NODE;
+        }
+        for node in reservation.member_rooms.keys() {
+            bonuses[node.slot()] = 2 * OWN_NODE;
+        }
+        for node in held.iter() {
+            bonuses[node.slot()] = 3 * OWN_NODE;
+        }
         if reservation.member_rooms.is_empty() && reservation.spares.is_empty() {
             return solve(self, &|_| ());
         }
@@ -132,10 +142,8 @@ impl Engine {
                 })
             })
         })?;
-        let (pod_sets, nodes) = (
-            self.pod_sets_table.pod_sets(proposal.assignment.sets_id).clone(),
-            proposal.node_assignments.iter().map(|node_assignment| node_assignment.node),
-        );
+        let pod_sets = self.pod_sets_table.pod_sets(proposal.assignment.sets_id).clone();
+        let nodes = proposal.node_assignments.iter().map(|node_assignment| node_assignment.node);
         let nodes: crate::model::HashSet<NodeId> = nodes.collect();
         self.invalidate_reservations_on(|node| nodes.contains(&node));
         self.note_pattern(request.name, &pod_sets);
@@ -160,10 +168,9 @@ impl Engine {
             .is_some_and(|reservation| reservation.pattern.is_none() || 2 * pod_sets.pods() > reservation.size)
         {
             let pattern = self.pattern_of(pod_sets);
-            self.hero_reservations
-                .get_mut(policy)
-                .into_iter()
-                .for_each(|reservation| reservation.pattern = Some(pattern.clone()));
+            if let Some(reservation) = self.hero_reservations.get_mut(policy) {
+                reservation.pattern = Some(pattern.clone());
+            }
         }
     }
 }

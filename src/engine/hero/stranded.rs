@@ -25,11 +25,14 @@ impl Engine {
                 .allocations
                 .len()
                 .saturating_sub(admitted_gang.terms.as_ref().map_or(0, |terms| terms.surplus as usize));
-            let (mut total, mut room) = (Sum::default(), Default::default());
+            let mut total = Sum::default();
+            let mut room = Default::default();
             for allocation in
                 admitted_gang.allocations.iter().take(needed).map(|&allocation| &self.allocations[allocation])
             {
-                allocation.charge.iter().for_each(|charge| total.add(&charge.sum, 1));
+                if let Some(charge) = &allocation.charge {
+                    total.add(&charge.sum, 1);
+                }
                 crate::engine::state::amounts::Room::add(&mut room, &allocation.load.request, 1);
             }
             let of_room = || {

@@ -21,15 +21,19 @@ impl UpperBound {
         let places =
             search.slot_count.want.nodes().map(|node| search.slot_count.places_on(node)).fold(0, u32::saturating_add);
         let mut upper_bound = UpperBound { takers: HashMap::default(), rooms: HashMap::default(), places };
-        units.iter().for_each(|&unit| upper_bound.count(search, unit, 1));
+        for &unit in units.iter() {
+            upper_bound.count(search, unit, 1);
+        }
         upper_bound
     }
 
     /// Counts on the unit, or with -1 no longer does.
     pub fn count(&mut self, search: &HeroVictimSearch<'_>, unit: usize, sign: i64) {
         for &id in &search.units[unit].allocations {
-            let (allocation, want) = (&search.engine.allocations[id], &search.slot_count.want);
-            let (node, takers) = (allocation.node, self.takers.entry(id).or_default());
+            let allocation = &search.engine.allocations[id];
+            let want = &search.slot_count.want;
+            let node = allocation.node;
+            let takers = self.takers.entry(id).or_default();
             *takers += sign;
             if *takers == i64::from(sign > 0) && allocation.lifts == 0 && search.slot_count.cell_of(node).is_some() {
                 let room = self.rooms.entry(node).or_insert_with(|| search.engine.cluster[node].free.clone());

@@ -34,7 +34,9 @@ impl Solver<'_> {
         if task.needs.iter().any(|need| need.count > MAX_PODS) {
             return Err(Failure::Undecided);
         }
-        let (start, nodes, ordered) = (self.mark(), self.classes_of_nodes(task)?, self.relations.is_ordered());
+        let start = self.mark();
+        let nodes = self.classes_of_nodes(task)?;
+        let ordered = self.relations.is_ordered();
         let placed = vec![0; task.items.len()];
         let mut search = Search { task, nodes, placed, ordered, dead_ends: HashSet::default(), fingerprint: 0 };
         match self.extend(&mut search, (0, 0)) {
@@ -106,7 +108,8 @@ impl Solver<'_> {
                 if is_repeat || !node.suits[index] || !self.allows_now(item, node.id) {
                     continue;
                 }
-                let (mark, stamp) = (self.mark(), stamp(index, at));
+                let mark = self.mark();
+                let stamp = stamp(index, at);
                 self.budget.spend(32)?;
                 self.put(item.batch, node.id, 1);
                 (search.placed[index], search.fingerprint) =

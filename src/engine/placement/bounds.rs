@@ -107,12 +107,16 @@ impl Solver<'_> {
         for item in items {
             rivals.entry((item.pod_set, item.scope.nodes().map(<[_]>::as_ptr))).or_insert((item, 0)).1 += item.count;
         }
-        let (mut fit, mut short) = (0, None);
+        let mut fit = 0;
+        let mut short = None;
         for (item, count) in rivals.values().map(|&(item, count)| (item, count.min(enough))) {
             let (capacity, short_batch) = self.fit_of_item(task, item, count);
-            (fit, short) = (fit + capacity, short.or(short_batch));
+            fit += capacity;
+            short = short.or(short_batch);
         }
-        let (wanted, mut room, mut seen) = (fit.min(enough), 0_u32, HashSet::default());
+        let wanted = fit.min(enough);
+        let mut room = 0_u32;
+        let mut seen = HashSet::default();
         if rivals.len() == 1 {
             return (wanted, short);
         }
@@ -151,7 +155,8 @@ impl Solver<'_> {
         for need in &task.needs {
             let (fit, short) = self.fit_for(task, need);
             if fit < need.count {
-                let (batch, role) = (short.unwrap_or(0), need.role.clone());
+                let batch = short.unwrap_or(0);
+                let role = need.role.clone();
                 return Err(Refusal::Short(Shortfall { batch, role, fit, needed: need.count }));
             }
         }

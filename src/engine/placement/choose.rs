@@ -68,7 +68,8 @@ pub fn choose(pod_sets: &PodSets) -> Choices {
         .into_iter()
         .chain(pod_sets.missing.roles.values().copied())
         .chain(pod_sets.layout.families.iter().copied());
-    let (taken, choices) = (vec![0; pod_sets.batches.len()], Choices { sets: Vec::new(), complete });
+    let taken = vec![0; pod_sets.batches.len()];
+    let choices = Choices { sets: Vec::new(), complete };
     let mut chooser = Chooser { pod_sets, classes, taken, deficits: needs.map(i64::from).collect(), choices, steps: 0 };
     chooser.descend(0);
     chooser.choices
@@ -108,7 +109,8 @@ pub fn every_set(pod_sets: &PodSets) -> Option<Vec<Vec<u32>>> {
 
 /// Smallest pods first. It also says whether taking from the front loses no possibility.
 fn classes(pod_sets: &PodSets) -> (Vec<Class>, bool) {
-    let (mut classes, mut complete) = (IndexMap::<_, Class>::default(), true);
+    let mut classes = IndexMap::<_, Class>::default();
+    let mut complete = true;
     let single = |batch: usize| Unit { members: vec![(batch, 1)], family: None };
     for (index, (part, batches)) in pod_sets.layout.parts.iter().zip(batches_by_part(pod_sets)).enumerate() {
         let contents = |batch: usize| {
@@ -155,7 +157,8 @@ impl Chooser<'_> {
 
     /// Takes a unit (`1`) or puts it back (`-1`), and says whether it touched a need that was open.
     fn take(&mut self, class: usize, unit: usize, sign: i32) -> bool {
-        let (Unit { members, family }, roles) = (&self.classes[class].units[unit], &self.pod_sets.missing.roles);
+        let Unit { members, family } = &self.classes[class].units[unit];
+        let roles = &self.pod_sets.missing.roles;
         let mut helped = false;
         let mut credit = |need: usize, count: u32| {
             helped |= self.deficits[need] > 0;
@@ -164,13 +167,13 @@ impl Chooser<'_> {
         for &(batch, count) in members {
             self.taken[batch] = self.taken[batch].saturating_add_signed(sign * count as i32);
             credit(0, count);
-            roles
-                .keys()
-                .position(|role| *role == self.pod_sets.batches[batch].role)
-                .into_iter()
-                .for_each(|role| credit(1 + role, count));
+            if let Some(role) = roles.keys().position(|role| *role == self.pod_sets.batches[batch].role) {
+                credit(1 + role, count);
+            }
         }
-        family.iter().for_each(|family| credit(1 + roles.len() + family, 1));
+        if let Some(family) = &family {
+            credit(1 + roles.len() + family, 1);
+        }
         helped
     }
 
@@ -191,7 +194,8 @@ impl Chooser<'_> {
             self.take(class, count, 1);
             count += 1;
         }
-        let (mut found, mut hopeful) = (false, true);
+        let mut found = false;
+        let mut hopeful = true;
         loop {
             // If a count of these leaves the needs out of reach, so does any smaller one.
             let is_useful = count == 0 || {

@@ -71,7 +71,9 @@ impl Engine {
         let path =
             |batch: usize| std::iter::successors(Some(pod_sets.batches[batch].part), |&part| parts.get(part)?.parent);
         let limit = |part: usize| parts.get(part)?.topology_request.as_ref().filter(|rule| rule.limit.is_some());
-        let (mut wants, mut bound, mut has_slices) = (Vec::new(), None, false);
+        let mut wants = Vec::new();
+        let mut bound = None;
+        let mut has_slices = false;
         for batches in sizes.values().take(MAX_SIZES) {
             let pods_in = |part| {
                 batches
@@ -80,10 +82,8 @@ impl Engine {
                     .map(|&batch| pod_sets.batches[batch].count)
                     .sum()
             };
-            let (index, count) = (
-                pod_sets.batches[batches[0]].pod_set,
-                batches.iter().map(|&batch| pod_sets.batches[batch].count).sum::<u32>(),
-            );
+            let index = pod_sets.batches[batches[0]].pod_set;
+            let count = batches.iter().map(|&batch| pod_sets.batches[batch].count).sum::<u32>();
             let nodes: Vec<NodeId> = self.cluster.filter(&pod_sets.sets[index].shape.rules).nodes().collect();
             let limited = path(batches[0]).filter_map(|part| Some((part, limit(part)?, pods_in(part))));
             let (wide, narrow): (Vec<(usize, &TopologyRequest, u32)>, Vec<_>) =
@@ -99,8 +99,8 @@ impl Engine {
             has_slices |= !narrow.is_empty();
             let is_solitary = pod_sets.has_relations
                 && nodes.first().is_some_and(|&node| self.solver(pod_sets).relations.is_solitary(index, node));
-            let (request, most_per_node) =
-                (pod_sets.sets[index].load.request.iter().collect(), if is_solitary { 1 } else { count });
+            let request = pod_sets.sets[index].load.request.iter().collect();
+            let most_per_node = if is_solitary { 1 } else { count };
             let count = if sizes.len() == 1 { count.min(pod_sets.missing.total.max(1)) } else { count };
             wants.push(SlotRequest { request, count, most_per_node, slice: slice.max(1), cells });
         }

@@ -51,7 +51,8 @@ impl Solver<'_> {
     }
 
     fn greedy_in_order(&mut self, task: &Task, order: &[usize]) -> bool {
-        let (start, mut placed) = (self.mark(), vec![0; task.items.len()]);
+        let start = self.mark();
+        let mut placed = vec![0; task.items.len()];
         loop {
             let before = self.mark();
             for need in &task.needs {
@@ -90,7 +91,8 @@ impl Solver<'_> {
 
     /// Places up to `wanted` members, and says how many.
     pub(super) fn fill(&mut self, item: &Item, wanted: u32) -> u32 {
-        let (pod_set, mut placed) = (item.pod_set, 0);
+        let pod_set = item.pod_set;
+        let mut placed = 0;
         let indexed = matches!(item.scope, Scope::Everywhere) && !self.filters[pod_set].is_selective();
         if wanted > 0 && indexed && self.relations.is_indifferent(pod_set) {
             placed = self.fill_from(item, self.shortlist(pod_set, wanted), wanted);
@@ -106,7 +108,8 @@ impl Solver<'_> {
 
     /// Enough of the best nodes, found at a cost that follows `wanted` and not the size of the cluster.
     fn shortlist(&self, pod_set: usize, wanted: u32) -> Vec<NodeId> {
-        let (cluster, request) = (self.cluster(), self.request(pod_set));
+        let cluster = self.cluster();
+        let request = self.request(pod_set);
         let spreading = cluster.index().strategy == Strategy::Spread;
         let singly = spreading || self.relations.binds(pod_set);
         let is_open = |node: &NodeId| {
@@ -114,10 +117,12 @@ impl Solver<'_> {
                 && cluster[*node].free.fits(request)
                 && self.relations.refusal(cluster, pod_set, *node).is_none()
         };
-        let (mut nodes, mut left) = (Vec::new(), wanted);
+        let mut nodes = Vec::new();
+        let mut left = wanted;
         for level in cluster.index().levels(request) {
             let mut level = level.map(|key| key.node).filter(is_open);
-            let (mut left_here, mut harmless) = (left, !spreading);
+            let mut left_here = left;
+            let mut harmless = !spreading;
             while left_here > 0
                 && let Some(node) = level.next()
             {
@@ -143,7 +148,8 @@ impl Solver<'_> {
 
     /// How good the node is for one more member, leaving out coarse relations. `None` if it has no room.
     fn choice(&self, item: &Item, node: NodeId, position: u32, reserve: Option<Key>) -> Option<Choice> {
-        let (node_info, request) = (&self.cluster()[node], self.request(item.pod_set));
+        let node_info = &self.cluster()[node];
+        let request = self.request(item.pod_set);
         let key = self.cluster().key(node).filter(|_| node_info.free.fits(request))?;
         if let Scope::Along(_) = item.scope {
             return Some(Choice {
@@ -179,7 +185,9 @@ impl Solver<'_> {
                 .extend(self.choice(item, node, position, reserve).map(Reverse));
         }
         let mut cells: Vec<_> = cells.into_values().collect();
-        let (mut placed, mut parked, mut placed_when_unparked) = (0, Vec::new(), 0);
+        let mut placed = 0;
+        let mut parked = Vec::new();
+        let mut placed_when_unparked = 0;
         while placed < wanted {
             let heads = cells
                 .iter_mut()
@@ -189,7 +197,9 @@ impl Solver<'_> {
                 if parked.is_empty() || std::mem::replace(&mut placed_when_unparked, placed) == placed {
                     break;
                 }
-                parked.drain(..).for_each(|(cell, choice)| cells[cell].push(Reverse(choice)));
+                for (cell, choice) in parked.drain(..) {
+                    cells[cell].push(Reverse(choice));
+                }
                 continue;
             };
             let count = if self.goes_singly(item, node) { 1 } else { self.holds(item.pod_set, node, wanted - placed) };

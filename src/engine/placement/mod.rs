@@ -209,7 +209,8 @@ impl<'a> Solver<'a> {
 
     /// Places as many members of the batch's size as will go, its own last, to show what stops the next.
     pub fn saturate(&mut self, batch: usize) {
-        let (mut items, placed) = (Task::minimum(self.pod_sets, &Scope::Everywhere).items, self.mark());
+        let mut items = Task::minimum(self.pod_sets, &Scope::Everywhere).items;
+        let placed = self.mark();
         let wanted = items.remove(batch);
         items.retain(|item| placed == 0 && self.size(item.pod_set) == self.size(wanted.pod_set));
         for item in items.iter().chain([&wanted]) {
@@ -280,7 +281,9 @@ impl<'a> Solver<'a> {
         let pod_set = self.pod_sets.batches[batch].pod_set;
         self.trial.place(NodeAssignment { batch, node, count }, &self.pod_sets.sets[pod_set].load);
         if !self.relations.is_empty() {
-            (0..count).for_each(|_| self.relations.place(self.trial.cluster, pod_set, node));
+            for _ in 0..count {
+                self.relations.place(self.trial.cluster, pod_set, node);
+            }
         }
     }
 
@@ -293,7 +296,9 @@ impl<'a> Solver<'a> {
             && let Some(NodeAssignment { batch, node, count }) = self.trial.undo_last()
         {
             if !self.relations.is_empty() {
-                (0..count).for_each(|_| self.relations.unplace(self.pod_sets.batches[batch].pod_set, node));
+                for _ in 0..count {
+                    self.relations.unplace(self.pod_sets.batches[batch].pod_set, node);
+                }
             }
         }
     }

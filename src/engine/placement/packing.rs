@@ -34,8 +34,8 @@ impl Solver<'_> {
         let mut resources: IndexSet<usize> =
             task.items.iter().flat_map(|item| self.request(item.pod_set).iter()).map(|(id, _)| id).collect();
         resources.sort_unstable();
-        let (pods, mut sorts) =
-            (task.items.iter().map(|item| item.count).sum(), IndexMap::<Key, Vec<usize>>::default());
+        let pods = task.items.iter().map(|item| item.count).sum();
+        let mut sorts = IndexMap::<Key, Vec<usize>>::default();
         for (index, item) in task.items.iter().enumerate() {
             let mut places: Vec<_> = self
                 .candidates(item.pod_set, &item.scope)

@@ -99,7 +99,8 @@ impl PodSets {
             |Load { request, .. }: &Load| Reverse((request.accelerators(), request.get(CPU), request.get(MEMORY)));
         groups.sort_by(|a, b| size(&a.0).cmp(&size(&b.0)).then_with(|| a.2[0].cmp(&b.2[0])));
 
-        let (mut sets, mut batches) = (Vec::new(), Vec::new());
+        let mut sets = Vec::new();
+        let mut batches = Vec::new();
         for (pod_set, (load, (shape, _), mut indexes)) in groups.into_iter().enumerate() {
             sets.push(PodSet { shape: shape.clone(), load, identity: members[indexes[0]].identity.clone() });
             let place = |index: &usize| (members[*index].part, &members[*index].role);
@@ -119,7 +120,8 @@ impl PodSets {
         }
         batches.sort();
         let (batches, members) = batches.into_iter().unzip();
-        let (missing, layout) = (gang_request.missing.clone(), gang_request.layout.clone());
+        let missing = gang_request.missing.clone();
+        let layout = gang_request.layout.clone();
         (PodSets { missing, sets, batches, layout, has_relations, owner: None }, members)
     }
 

@@ -41,13 +41,17 @@ impl SlotCount {
         let nodes = cells.flat_map(|(cell, nodes)| nodes.iter().map(move |&node| (node, (cell, 0)))).collect();
         let all: Vec<NodeId> = want.nodes().collect();
         let mut slot_count = SlotCount { by_cell: vec![0; want.cells.len()], want, nodes, total: 0 };
-        all.into_iter().for_each(|node| slot_count.recount(node, cluster));
+        for node in all {
+            slot_count.recount(node, cluster);
+        }
         slot_count
     }
 
     pub fn recount(&mut self, node: NodeId, cluster: &Cluster) {
         let Some((cell, places)) = self.nodes.get_mut(&node) else { return };
-        let (new, slice, in_cell) = (self.want.places(&cluster[node].free), self.want.slice, &mut self.by_cell[*cell]);
+        let new = self.want.places(&cluster[node].free);
+        let slice = self.want.slice;
+        let in_cell = &mut self.by_cell[*cell];
         self.total -= *in_cell - *in_cell % slice;
         *in_cell = *in_cell + new - std::mem::replace(places, new);
         self.total += *in_cell - *in_cell % slice;

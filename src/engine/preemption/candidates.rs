@@ -109,7 +109,8 @@ impl Engine {
         if let Some(reclaim) = &preemptor.reclaim {
             return self.over_quota_queues(preemptor, reclaim);
         }
-        let (queue, takers) = (preemptor.key.queue, self.takers_of(preemptor.gang));
+        let queue = preemptor.key.queue;
+        let takers = self.takers_of(preemptor.gang);
         let mut found = Vec::new();
         if self.may_preempt_at_all(preemptor, total) {
             found.extend(self.own_candidates(preemptor).map(|(gang, _)| Candidate {
@@ -122,14 +123,15 @@ impl Engine {
         for (other, is_outranked) in self.borrowers(preemptor, total, contested, shares) {
             for (gang, priority) in self.preemptible_to(preemptor, other, policy.reclaim) {
                 let is_below = |highest| priority <= highest && priority < preemptor.rank.priority.0;
-                let reason = match () {
-                    () if is_outranked => PreemptionReason::Reclaim,
-                    () if self.quotas.is_fair(queue) && self.quotas.is_entitled(queue, contested) => {
-                        PreemptionReason::Reclaim
-                    }
-                    () if self.quotas.is_fair(queue) => PreemptionReason::FairSharing,
-                    () if policy.while_borrowing.is_some_and(is_below) => PreemptionReason::WhileBorrowing,
-                    () => PreemptionReason::ReclaimWithinShare,
+                let reason = if is_outranked || self.quotas.is_fair(queue) && self.quotas.is_entitled(queue, contested)
+                {
+                    PreemptionReason::Reclaim
+                } else if self.quotas.is_fair(queue) {
+                    PreemptionReason::FairSharing
+                } else if policy.while_borrowing.is_some_and(is_below) {
+                    PreemptionReason::WhileBorrowing
+                } else {
+                    PreemptionReason::ReclaimWithinShare
                 };
                 found.push(Candidate { gang, queue: other, reason });
             }
@@ -150,7 +152,8 @@ impl Engine {
     }
 
     fn over_quota_queues(&self, preemptor: &AttemptContext, reclaim: &DonorReclaim) -> Vec<Candidate> {
-        let (quotas, home) = (&self.quotas, preemptor.key.queue);
+        let quotas = &self.quotas;
+        let home = preemptor.key.queue;
         let candidate = |&gang: &GangId| {
             let admitted_gang = self.admitted_gangs.get(gang)?;
             let (queue, terms) = admitted_gang.queue.zip(admitted_gang.terms.as_ref())?;
@@ -170,7 +173,8 @@ impl Engine {
 
     /// As in Kueue, a gang that must borrow whatever it evicts preempts only under a policy that is meant for that.
     pub(super) fn may_preempt_at_all(&self, preemptor: &AttemptContext, total: &Sum) -> bool {
-        let (queue, queue_node) = (preemptor.key.queue, &self.quotas[preemptor.key.queue]);
+        let queue = preemptor.key.queue;
+        let queue_node = &self.quotas[preemptor.key.queue];
         let policy = queue_node.spec.preemption;
         !queue_node.is_flavored()
             || total.iter().all(|(pair, amount)| amount <= queue_node.cell(pair).share)
@@ -186,9 +190,11 @@ impl Engine {
         contested: &Sum,
         shares: &[Amount],
     ) -> Vec<(QueueId, bool)> {
-        let (quotas, queue) = (&self.quotas, preemptor.key.queue);
+        let quotas = &self.quotas;
+        let queue = preemptor.key.queue;
 
-        let (mut found, mut is_outranked) = (Vec::new(), false);
+        let mut found = Vec::new();
+        let mut is_outranked = false;
         if quotas[queue].spec.preemption.reclaim == Victims::Never {
             return found;
         }
@@ -233,7 +239,9 @@ impl Engine {
         let counted = allocations
             .map(|&allocation| &self.allocations[allocation])
             .filter(|allocation| allocation.lifts == 0 && allocation.usage_scope != UsageScope::Now);
-        counted.filter_map(|allocation| allocation.charge.as_ref()).for_each(|charge| freed.add(&charge.sum, 1));
+        for charge in counted.filter_map(|allocation| allocation.charge.as_ref()) {
+            freed.add(&charge.sum, 1);
+        }
         let excess = |(pair, amount)| (pair, amount - freed.get(pair) - self.quotas.slack(preemptor.key.queue, pair));
         total.iter().map(excess).find(|(_, excess)| *excess > 0)
     }

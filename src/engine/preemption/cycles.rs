@@ -7,7 +7,8 @@ impl Engine {
     /// A gang doesn't take its place back from one that took it, directly or not, until one of their queues has gained
     /// or lost a gang. Whatever the policies say, evictions therefore stop when nothing new happens.
     pub(super) fn takers_of(&self, gang: GangId) -> IndexSet<GangId> {
-        let (mut takers, mut next) = (IndexSet::from_iter([gang]), 0);
+        let mut takers = IndexSet::from_iter([gang]);
+        let mut next = 0;
         while let Some(&victim) = takers.get_index(next) {
             let preempted_by =
                 self.admitted_gangs.get(victim).into_iter().flat_map(|admitted_gang| &admitted_gang.preempted_by);

@@ -54,7 +54,8 @@ impl Search<'_> {
             if exact.bound.as_ref().is_none_or(|bound| loss < *bound) && self.try_take(unit) {
                 exact.tries -= 1;
                 if self.fits() {
-                    (exact.bound, exact.found) = (Some(loss), Some(taken.clone()));
+                    exact.bound = Some(loss);
+                    exact.found = Some(taken.clone());
                 } else {
                     self.descend(&pool[position + 1..], taken, exact);
                 }

@@ -9,13 +9,16 @@ use crate::model::{Amount, FairRule, IndexMap};
 impl Search<'_> {
     /// The first so many units that may go, in the order in which they would. Within a queue, the given order stays.
     pub(super) fn interleave(&mut self, order: &[usize], most: usize) -> Vec<usize> {
-        let (mut taken, mut left) = (Vec::new(), order.to_vec());
+        let mut taken = Vec::new();
+        let mut left = order.to_vec();
         for rule in self.engine.quotas.fair_rules.clone() {
             if taken.len() >= most {
                 break;
             }
             let mut queues = IndexMap::<QueueId, VecDeque<usize>>::default();
-            left.drain(..).for_each(|unit| queues.entry(self.units[unit].queue).or_default().push_back(unit));
+            for unit in left.drain(..) {
+                queues.entry(self.units[unit].queue).or_default().push_back(unit);
+            }
             let mut heap: BinaryHeap<_> = queues.keys().map(|&queue| (self.shares(queue), queue)).collect();
             while taken.len() < most
                 && let Some((shares, queue)) = heap.pop()
@@ -37,13 +40,16 @@ impl Search<'_> {
                 heap.push((self.shares(queue), queue));
             }
         }
-        taken.iter().rev().for_each(|&unit| self.take(unit, false));
+        for &unit in taken.iter().rev() {
+            self.take(unit, false);
+        }
         taken
     }
 
     /// From the root's child down, with the preemptor counted in.
     fn shares(&mut self, queue: QueueId) -> Vec<Amount> {
-        let (ours, total) = (self.preemptor.key.queue, &self.assignment.total);
+        let ours = self.preemptor.key.queue;
+        let total = &self.assignment.total;
         let path: Vec<QueueId> = self.engine.quotas.below_root(queue).collect();
         let share = |other_ancestor| {
             let is_ours = self.engine.quotas.path(ours).any(|ancestor| ancestor == other_ancestor);

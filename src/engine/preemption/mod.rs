@@ -65,7 +65,8 @@ impl Engine {
         assignment: &FlavorAssignment,
         effort: &mut Effort,
     ) -> Result<VictimSet, Vec<RequeueCondition>> {
-        let (queue, total) = (preemptor.key.queue, &assignment.total);
+        let queue = preemptor.key.queue;
+        let total = &assignment.total;
         let policy = self.quotas[queue].spec.preemption;
         let has_others = preemptor.evicts_backfilled || preemptor.reclaim.is_some();
         if policy.within == Victims::Never && policy.reclaim == Victims::Never && !has_others {
@@ -124,11 +125,13 @@ impl Engine {
         has_claim: bool,
         effort: &mut Effort,
     ) -> Result<Vec<EvictionUnit>, Lack> {
-        let (queue, total) = (preemptor.key.queue, &assignment.total);
+        let queue = preemptor.key.queue;
+        let total = &assignment.total;
         let short: Vec<_> = self.quotas.shortages(queue, total).map(|shortage| shortage.pair).collect();
         let mut tiers = vec![total.only(|pair, _| short.contains(&pair)), total.clone()];
         tiers.dedup();
-        let (mut lack, shares) = (Lack::default(), self.shares_with(preemptor, total));
+        let mut lack = Lack::default();
+        let shares = self.shares_with(preemptor, total);
         for contested in tiers.iter().filter(|tier| !tier.is_empty()) {
             let gangs = self.candidates(preemptor, total, contested, &shares);
             if let Some(victims) = self.search_shortlists(preemptor, assignment, &gangs, contested, effort) {
@@ -189,7 +192,8 @@ impl Engine {
 
     /// Marks the victims' allocations as being left, and gives all allocations that the gang has to wait for.
     pub(super) fn evict_victims(&mut self, by: GangId, victim_set: VictimSet) -> (Vec<Victim>, Vec<AllocationId>) {
-        let (awaited, mut victims) = (victim_set.allocations(), IndexMap::<GangId, Victim>::default());
+        let awaited = victim_set.allocations();
+        let mut victims = IndexMap::<GangId, Victim>::default();
         for EvictionUnit { gang, allocations, class, .. } in victim_set.units {
             let victim = Victim { gang, pods: Vec::new(), entire_gang: false, reason: class.reason };
             let victim = victims.entry(gang).or_insert(victim);
@@ -212,7 +216,9 @@ impl Engine {
         }
         let awaited: Vec<_> =
             awaited.into_iter().filter(|&allocation| self.allocations.get(allocation).is_some()).collect();
-        awaited.iter().for_each(|&allocation| self.set_usage_scope(allocation, UsageScope::Now));
+        for &allocation in awaited.iter() {
+            self.set_usage_scope(allocation, UsageScope::Now);
+        }
         (victims.into_values().collect(), awaited)
     }
 }

@@ -38,9 +38,10 @@ impl Engine {
         allocations: &[AllocationId],
     ) -> Option<Lack> {
         let class = &mut self.pod_sets_table.all[assignment.sets_id];
-        let (pod_sets, batch) = (&class.pod_sets, &class.pod_sets.batches[0]);
-        let (pod_set, filter) =
-            (&pod_sets.sets[batch.pod_set], self.cluster.filter(&pod_sets.sets[batch.pod_set].shape.rules));
+        let pod_sets = &class.pod_sets;
+        let batch = &class.pod_sets.batches[0];
+        let pod_set = &pod_sets.sets[batch.pod_set];
+        let filter = self.cluster.filter(&pod_sets.sets[batch.pod_set].shape.rules);
         let mut rooms = IndexMap::default();
         for allocation in allocations
             .iter()
@@ -69,9 +70,12 @@ impl Engine {
 
     /// The same for any other gang that has no place as things are.
     pub(super) fn lack_of_room(&self, assignment: &FlavorAssignment) -> Lack {
-        let (pod_sets, mut needed) = (self.pod_sets_table.pod_sets(assignment.sets_id), Room::default());
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id);
+        let mut needed = Room::default();
         let batches = pod_sets.batches.iter().filter(|_| !pod_sets.has_surplus());
-        batches.for_each(|batch| needed.add(&pod_sets.sets[batch.pod_set].load.request, batch.count.into()));
+        for batch in batches {
+            needed.add(&pod_sets.sets[batch.pod_set].load.request, batch.count.into());
+        }
         let mut deficits = needed
             .iter()
             .map(|(resource, amount)| (RequeueSignal::Free(resource), amount - self.cluster.free.get(resource)));
@@ -96,9 +100,10 @@ impl Engine {
                 is_of_quota: false,
             };
         }
-        let of_room = match self.pod_sets_table.pod_sets(assignment.sets_id).is_uniform() {
-            true => self.lack_of_places(assignment, &[]).unwrap_or_default(),
-            false => self.lack_of_room(assignment),
+        let of_room = if self.pod_sets_table.pod_sets(assignment.sets_id).is_uniform() {
+            self.lack_of_places(assignment, &[]).unwrap_or_default()
+        } else {
+            self.lack_of_room(assignment)
         };
         let signals = of_quota.into_iter().chain(of_room.signals);
         Lack { signals: signals.map(|(signal, _)| (signal, 1)).collect(), is_of_quota: false }
@@ -109,7 +114,8 @@ impl Engine {
     }
 
     fn reach(&mut self, preemptor: &AttemptContext, total: &Sum) -> Reach {
-        let (queue, root) = (preemptor.key.queue, self.quotas[preemptor.key.queue].root);
+        let queue = preemptor.key.queue;
+        let root = self.quotas[preemptor.key.queue].root;
         let policy = self.quotas[queue].spec.preemption;
         if policy.reclaim == Victims::Never || root == queue {
             return Reach::Closed(Vec::new());
@@ -162,8 +168,10 @@ impl Engine {
         has_own: bool,
         lack: &Lack,
     ) -> Vec<RequeueCondition> {
-        let (queue, queue_node) = (preemptor.key.queue, &self.quotas[preemptor.key.queue]);
-        let (policy, root) = (queue_node.spec.preemption, queue_node.root);
+        let queue = preemptor.key.queue;
+        let queue_node = &self.quotas[preemptor.key.queue];
+        let policy = queue_node.spec.preemption;
+        let root = queue_node.root;
         let top = self.quotas.below_root(queue).last().unwrap_or(queue);
         let changes =
             |engine: &Engine, queue| engine.requeue_condition(RequeueSignal::Queue(queue, QueueSignal::Changes), 1);

@@ -41,8 +41,9 @@ impl Search<'_> {
     }
 
     pub(super) fn try_take_under(&mut self, index: usize, rules: &[FairRule]) -> bool {
-        let (queue, other, reason) =
-            (self.preemptor.key.queue, self.units[index].queue, self.units[index].class.reason);
+        let queue = self.preemptor.key.queue;
+        let other = self.units[index].queue;
+        let reason = self.units[index].class.reason;
         let is_reclaimed = other != queue && reason != PreemptionReason::Backfill;
         if !self.is_spare(index) || is_reclaimed && !self.still_borrows(index) {
             return false;
@@ -87,7 +88,8 @@ impl Search<'_> {
     /// Whether its queue, and each ancestor that isn't the preemptor's too, borrows something that it uses. A queue
     /// borrows all of a gang that uses nothing of what the queue deserves.
     fn still_borrows(&self, index: usize) -> bool {
-        let (unit, quotas) = (&self.units[index], &self.engine.quotas);
+        let unit = &self.units[index];
+        let quotas = &self.engine.quotas;
         let charges =
             || unit.allocations.iter().filter_map(|&allocation| self.engine.allocations[allocation].charge.as_ref());
         if unit.class.reason == PreemptionReason::DonorReclaim {
@@ -107,7 +109,8 @@ impl Search<'_> {
 
     /// Of every resource that the unit uses, contested or not.
     fn keeps_guarantee(&self, index: usize) -> bool {
-        let (unit, quotas) = (&self.units[index], &self.engine.quotas);
+        let unit = &self.units[index];
+        let quotas = &self.engine.quotas;
         let charges =
             unit.allocations.iter().filter_map(|&allocation| self.engine.allocations[allocation].charge.as_ref());
         let pairs = || charges.clone().flat_map(|charge| charge.sum.iter());

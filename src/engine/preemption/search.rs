@@ -58,7 +58,8 @@ impl<'a> Search<'a> {
         units.sort_by_key(|unit| {
             (unit.class, unit.work, Reverse(unit.queued), Reverse(unit.allocations.first().copied()))
         });
-        let (budgets, steps) = (Budgets::new(engine, &units), STEPS_PER_ALLOCATION * units.len() as u64);
+        let budgets = Budgets::new(engine, &units);
+        let steps = STEPS_PER_ALLOCATION * units.len() as u64;
         let (pass, members_taken) = Default::default();
         let shares = engine.shares_with(preemptor, &assignment.total);
         let pod_sets = engine.pod_sets_table.pod_sets(assignment.sets_id).clone();
@@ -125,9 +126,9 @@ impl<'a> Search<'a> {
         };
         let mut work_on = HashMap::default();
         for unit in pool.iter().map(|&unit| &self.units[unit]) {
-            nodes(unit)
-                .into_iter()
-                .for_each(|node| *work_on.entry(node).or_insert(0) += unit.work / unit.allocations.len() as Amount);
+            for node in nodes(unit) {
+                *work_on.entry(node).or_insert(0) += unit.work / unit.allocations.len() as Amount;
+            }
         }
         let by_node = |unit: &EvictionUnit| {
             let (work, node) = nodes(unit).into_iter().map(|node| (work_on[&node], node.0)).min().unwrap_or_default();
@@ -159,7 +160,8 @@ impl<'a> Search<'a> {
 
     /// Takes ever longer stretches of the order until the gang fits, and gives back what it can.
     fn take_enough(&mut self, order: Vec<usize>) -> Option<Vec<usize>> {
-        let (mut taken, mut rest) = (Vec::new(), order.into_iter());
+        let mut taken = Vec::new();
+        let mut rest = order.into_iter();
         loop {
             let before = taken.len();
             while taken.len() <= 2 * before
@@ -179,7 +181,8 @@ impl<'a> Search<'a> {
 
     /// The units are taken, and the gang fits. It gives those that can't be spared, and leaves nothing taken.
     pub(super) fn needed_of(&mut self, taken: &[usize]) -> Vec<usize> {
-        let (mut needed, was_obliged) = (Vec::new(), self.obliging > 0);
+        let mut needed = Vec::new();
+        let was_obliged = self.obliging > 0;
         self.give_back(taken, &mut needed);
         needed.reverse();
         // Victims that only kept the gang within its share are needless once no other victim obliges it to be.
@@ -216,7 +219,8 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn fits(&mut self) -> bool {
-        let (queue, total) = (self.preemptor.key.queue, &self.assignment.total);
+        let queue = self.preemptor.key.queue;
+        let total = &self.assignment.total;
         self.engine.shortage(self.preemptor, total).is_none()
             && (self.obliging == 0 || self.engine.quotas.is_entitled(queue, total))
             && self.has_place()
@@ -260,7 +264,9 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn take_all(&mut self, units: &[usize], up: bool) {
-        units.iter().for_each(|&unit| self.take(unit, up));
+        for &unit in units.iter() {
+            self.take(unit, up);
+        }
     }
 
     fn with_taken<T>(&mut self, units: &[usize], trial: impl FnOnce(&mut Self) -> T) -> T {
@@ -274,11 +280,13 @@ impl<'a> Search<'a> {
     pub fn lack(&mut self) -> Option<Lack> {
         let wholes: Vec<usize> = (0..self.units.len()).filter(|&unit| self.units[unit].class.entire_gang).collect();
         let allocations: Vec<_> = wholes.iter().flat_map(|&unit| &self.units[unit].allocations).copied().collect();
-        let (preemptor, assignment) = (self.preemptor, self.assignment);
+        let preemptor = self.preemptor;
+        let assignment = self.assignment;
         let of_quota = self.engine.with_refunded(&allocations, |engine| engine.lack_of_quota(preemptor, assignment));
-        of_quota.or_else(|| match self.engine.pod_sets_table.pod_sets(assignment.sets_id).is_uniform() {
-            true => self.engine.lack_of_places(assignment, &allocations),
-            false => {
+        of_quota.or_else(|| {
+            if self.engine.pod_sets_table.pod_sets(assignment.sets_id).is_uniform() {
+                self.engine.lack_of_places(assignment, &allocations)
+            } else {
                 self.with_taken(&wholes, |search| (!search.has_place()).then(|| search.engine.lack_of_room(assignment)))
             }
         })

@@ -103,16 +103,19 @@ impl Engine {
                 search_among(self, &chosen).filter(|victims| !passes_over_a_class(victims, &estimates, &chosen))
             }
         };
-        let lists: &[List] = match () {
-            () if is_fair => &[List::Cheapest],
-            () if is_simple => &[List::ByNode, List::Cheapest],
-            () => &[List::Cheapest, List::ByNode],
+        let lists: &[List] = if is_fair {
+            &[List::Cheapest]
+        } else if is_simple {
+            &[List::ByNode, List::Cheapest]
+        } else {
+            &[List::Cheapest, List::ByNode]
         };
         lists.iter().copied().find_map(try_list)
     }
 
     fn estimates(&self, gangs: &[Candidate]) -> Vec<Estimate> {
-        let (mut last_queue, mut last_load) = ((QueueId::MAX, 0), (std::ptr::null::<Load>(), 0));
+        let mut last_queue = (QueueId::MAX, 0);
+        let mut last_load = (std::ptr::null::<Load>(), 0);
         let estimate = |(index, &Candidate { gang, queue, reason }): (u32, &Candidate)| {
             if last_queue.0 != queue {
                 let top = self.quotas.below_root(queue).last().filter(|_| self.quotas.is_fair(queue));
@@ -126,8 +129,10 @@ impl Engine {
             if last_load.0 != Arc::as_ptr(&first.load) {
                 last_load = (Arc::as_ptr(&first.load), self.dominant_share(first));
             }
-            let (whole, millis) = (terms.surplus == 0, self.millis_at_stake(first, terms));
-            let (queue_priority, priority) = (self.quotas[queue].spec.priority, terms.priority);
+            let whole = terms.surplus == 0;
+            let millis = self.millis_at_stake(first, terms);
+            let queue_priority = self.quotas[queue].spec.priority;
+            let priority = terms.priority;
             let tier = Tier {
                 reason,
                 negated_share: -last_queue.1,
@@ -203,7 +208,9 @@ impl NodeEstimator<'_> {
         lacking.extend(request.iter().map(|(id, asked)| (id, asked - free.get(id))).filter(|(_, lack)| *lack > 0));
         victims.retain(|(_, freed)| {
             let helps = lacking.iter().any(|&(id, lack)| lack > 0 && freed.get(id) > 0);
-            lacking.iter_mut().filter(|_| helps).for_each(|(id, lack)| *lack -= freed.get(*id));
+            for (id, lack) in lacking.iter_mut().filter(|_| helps) {
+                *lack -= freed.get(*id);
+            }
             helps
         });
         // A gang that goes whole loses its work once, however many pods it has here.

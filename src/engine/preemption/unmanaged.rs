@@ -15,7 +15,8 @@ impl Engine {
     pub fn clear_room(&mut self, gang: GangId, prey: &[Vec<PodId>]) -> Option<Vec<PodId>> {
         let preemptor =
             self.attempt_context(gang).filter(|preemptor| !preemptor.is_nominated && !preemptor.rank.elastic)?;
-        let (assignments, mut effort) = (self.scheduling_queue.class_of(gang)?.assignments.clone(), Effort::default());
+        let assignments = self.scheduling_queue.class_of(gang)?.assignments.clone();
+        let mut effort = Effort::default();
         let stays = |allocation: &AllocationId| self.allocations[*allocation].leaves_by.is_none();
         let allocations = |pods: &Vec<PodId>| {
             pods.iter().filter_map(|&pod| self.allocations.allocation_of(pod)).filter(stays).collect()
@@ -39,7 +40,9 @@ impl Engine {
             .filter(|allocation| allocation.leaves_by.is_none())
             .filter_map(|allocation| allocation.pod)
             .collect();
-        victims.iter().for_each(|&pod| self.set_leaving(pod, Time(i64::MAX), false));
+        for &pod in victims.iter() {
+            self.set_leaving(pod, Time(i64::MAX), false);
+        }
         self.commit_proposal(gang, proposal, false).map(|_| victims)
     }
 
@@ -92,9 +95,10 @@ impl Engine {
         let mut needed = Vec::new();
         for &allocation in near.iter().rev() {
             let victim = &self.allocations[allocation];
-            match self.cluster[victim.node].free.fits(&victim.load.request) {
-                true => self.lift(&[allocation], false),
-                false => needed.push(allocation),
+            if self.cluster[victim.node].free.fits(&victim.load.request) {
+                self.lift(&[allocation], false)
+            } else {
+                needed.push(allocation)
             }
         }
         self.lift(&needed, false);

@@ -68,7 +68,9 @@ impl RequeueConditions {
     pub fn add(&mut self, condition: RequeueCondition, order_key: OrderKey) {
         let waiters = self.waiters.entry(condition).or_default();
         waiters.insert(order_key);
-        waiters.first().into_iter().for_each(|first| _ = self.maybe_ready.push(condition, Reverse(first.clone())));
+        if let Some(first) = waiters.first() {
+            _ = self.maybe_ready.push(condition, Reverse(first.clone()));
+        }
     }
 
     pub fn remove(&mut self, condition: RequeueCondition, order_key: &OrderKey) {
@@ -95,8 +97,8 @@ impl RequeueConditions {
         may_have_risen: impl Fn(RequeueSignal) -> bool,
         read: impl Fn(RequeueSignal) -> Amount,
     ) {
-        let (mut conditions, mut last) =
-            (self.waiters.range((first, Amount::MIN)..).peekable(), None::<RequeueCondition>);
+        let mut conditions = self.waiters.range((first, Amount::MIN)..).peekable();
+        let mut last = None::<RequeueCondition>;
         while let Some((&condition @ (signal, mark), waiters)) = conditions.next()
             && may_have_risen(signal)
         {
@@ -104,10 +106,9 @@ impl RequeueConditions {
                 last.filter(|(other, _)| *other == signal).map_or_else(|| read(signal), |(_, reading)| reading);
             last = Some((signal, reading));
             if mark <= reading {
-                waiters
-                    .first()
-                    .into_iter()
-                    .for_each(|first| _ = self.maybe_ready.push(condition, Reverse(first.clone())));
+                if let Some(first) = waiters.first() {
+                    _ = self.maybe_ready.push(condition, Reverse(first.clone()));
+                }
             } else if conditions.peek().is_some_and(|((next, _), _)| *next == signal) {
                 conditions = self.waiters.range((Excluded((signal, Amount::MAX)), Unbounded)).peekable();
             }

@@ -108,7 +108,9 @@ impl Engine {
         if let Some(waiting) = self.dequeue(gang) {
             self.enqueue(gang, waiting.request);
         }
-        sets_id.into_iter().for_each(|sets_id| self.pod_sets_table.release(sets_id));
+        if let Some(sets_id) = sets_id {
+            self.pod_sets_table.release(sets_id);
+        }
     }
 
     /// Whether other pods' anti-affinity may sort the gang's members differently by now.

@@ -79,7 +79,9 @@ impl Engine {
                 let signal = RequeueSignal::Queue(self.quotas[top].root, QueueSignal::TopShare);
                 self.recheck(signal, |other| other == signal);
             }
-            self.quotas.subtree(top).into_iter().for_each(|queue| self.reorder(queue));
+            for queue in self.quotas.subtree(top) {
+                self.reorder(queue);
+            }
         }
     }
 
@@ -109,9 +111,9 @@ impl Engine {
         if self.scheduling_queue.conditions.has_any(RequeueSignal::Nodes) {
             for gang in self.events.freed.iter().flat_map(|&node| self.allocations.gangs_on(node)) {
                 let listed = self.admitted_gangs.get(gang).and_then(|admitted_gang| admitted_gang.index_entries);
-                listed
-                    .into_iter()
-                    .for_each(|([queue, _], priority)| self.signals.note_candidate(queue, true, priority));
+                if let Some(([queue, _], priority)) = listed {
+                    self.signals.note_candidate(queue, true, priority);
+                }
             }
         }
         self.wake_pod_sets();

@@ -66,7 +66,8 @@ impl Engine {
 
     /// It must be given back to [`Engine::release_assignments`].
     pub(in crate::engine) fn flavor_assignments(&mut self, key: &EquivalenceKey) -> FlavorAssignments {
-        let (pod_sets, queue_node) = (self.pod_sets_table.pod_sets(key.sets_id).clone(), &self.quotas[key.queue]);
+        let pod_sets = self.pod_sets_table.pod_sets(key.sets_id).clone();
+        let queue_node = &self.quotas[key.queue];
         let (is_metered, can_borrow) = match queue_node.spec.quota {
             Quota::Unlimited => (queue_node.parent.is_some(), false),
             _ => (true, queue_node.parent.is_some()),
@@ -101,7 +102,9 @@ impl Engine {
         if let Some(charges) =
             combinations.first().filter(|_| self.quotas[key.queue].is_shared() && key.hero_role.hero().is_none())
         {
-            pod_sets.batches.iter().for_each(|batch| assignments.wants.add(&charges[batch.pod_set].sum, batch.count));
+            for batch in pod_sets.batches.iter() {
+                assignments.wants.add(&charges[batch.pod_set].sum, batch.count);
+            }
         }
         assignments
     }
@@ -151,10 +154,12 @@ impl Engine {
     /// The ways to choose flavors, and whether some are left out.
     fn combinations(&mut self, class_key: &EquivalenceKey, ask: &PodSets) -> Result<(Vec<Charges>, bool), Reason> {
         // Pods that differ only in their volumes or labels choose together.
-        let (mut pod_sets, mut choices) = (IndexMap::default(), Vec::<Vec<Name>>::new());
+        let mut pod_sets = IndexMap::default();
+        let mut choices = Vec::<Vec<Name>>::new();
         let mut choices_of_kind = Vec::new();
         for (index, pod_set) in ask.sets.iter().enumerate() {
-            let (size, rules) = (&pod_set.shape.footprint.requests, &pod_set.shape.rules);
+            let size = &pod_set.shape.footprint.requests;
+            let rules = &pod_set.shape.rules;
             let key = (size, &rules.selector, &rules.affinity, &rules.tolerations);
             if !pod_sets.contains_key(&key) {
                 let first = choices.len();
@@ -188,7 +193,8 @@ impl Engine {
 
     /// For each resource group that the pod set needs, the flavors that it may have.
     fn flavors_for(&self, key: &EquivalenceKey, pod_sets: &PodSets, pod_set: usize) -> Result<Vec<Vec<Name>>, Reason> {
-        let (pod_set, queue) = (&pod_sets.sets[pod_set], &self.quotas[key.queue].key);
+        let pod_set = &pod_sets.sets[pod_set];
+        let queue = &self.quotas[key.queue].key;
         let never = |detail| Reason { more_nodes_would_help: false, ..Reason::new(Code::NeverFits, detail) };
         if let Some(resource) = self.quotas.uncovered(key.queue, &pod_set.load, &self.catalog) {
             return Err(never(format!(

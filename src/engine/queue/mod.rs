@@ -144,7 +144,9 @@ impl SchedulingQueue {
         assignments: FlavorAssignments,
         queue_rank: QueueRank,
     ) -> EquivalenceClassId {
-        let (assignments, tickets, conditions) = (Arc::new(assignments), BTreeSet::new(), SmallVec::new());
+        let assignments = Arc::new(assignments);
+        let tickets = BTreeSet::new();
+        let conditions = SmallVec::new();
         let class = self.classes.insert(EquivalenceClass {
             key: key.clone(),
             assignments,
@@ -187,7 +189,8 @@ impl SchedulingQueue {
     /// Gives the gang's equivalence class too, if it was the last in it.
     pub fn leave(&mut self, gang: GangId) -> Option<(PendingGang, Option<EquivalenceClass>)> {
         let waiting = self.gangs.remove(gang)?;
-        let (id, queue) = (waiting.class, self.classes[waiting.class].key.queue);
+        let id = waiting.class;
+        let queue = self.classes[waiting.class].key.queue;
         if self.classes[id].tickets.first() == Some(&waiting.ticket) {
             // The next gang has not been tried, and what kept this one from its victims may not keep that one.
             self.change(id, |class| (class.conditions, _) = ([OPEN].into_iter().collect(), class.tickets.pop_first()));
@@ -198,7 +201,9 @@ impl SchedulingQueue {
         self.move_up(queue, &waiting.ticket);
         let closed = self.classes[id].tickets.is_empty().then(|| self.classes.remove(id)).flatten();
         self.note_backfillable(id);
-        closed.iter().for_each(|class| _ = self.class_ids.remove(&class.key));
+        if let Some(class) = &closed {
+            _ = self.class_ids.remove(&class.key);
+        }
         Some((waiting, closed))
     }
 
@@ -220,7 +225,9 @@ impl SchedulingQueue {
         let is_free = |next: &&Ticket| entry.blockers.first().is_none_or(|head| *next <= head);
         let freed: Vec<EquivalenceClassId> =
             entry.behind.iter().take_while(is_free).map(|next| entry.classes[next]).collect();
-        freed.into_iter().for_each(|class| self.send(class, [OPEN]));
+        for class in freed {
+            self.send(class, [OPEN]);
+        }
     }
 
     /// The gang that this one has to wait for.
@@ -281,9 +288,10 @@ impl SchedulingQueue {
 
     pub fn set_queue_rank(&mut self, class: EquivalenceClassId, queue_rank: QueueRank) {
         let entry = &mut self.classes[class];
-        match entry.conditions.is_empty() || entry.queue_rank == queue_rank {
-            true => entry.queue_rank = queue_rank,
-            false => self.change(class, |class| class.queue_rank = queue_rank),
+        if entry.conditions.is_empty() || entry.queue_rank == queue_rank {
+            entry.queue_rank = queue_rank
+        } else {
+            self.change(class, |class| class.queue_rank = queue_rank)
         }
     }
 
@@ -294,18 +302,27 @@ impl SchedulingQueue {
         if let Some(order_key) = class.order_key() {
             queue.classes.remove(&order_key.ticket);
             queue.behind.remove(&order_key.ticket);
-            class.conditions.iter().for_each(|&condition| self.conditions.remove(condition, &order_key));
+            for &condition in class.conditions.iter() {
+                self.conditions.remove(condition, &order_key);
+            }
         }
         let old = class.tickets.first().copied();
         change(class);
-        let (root, new) = (class.root, class.tickets.first().copied());
+        let root = class.root;
+        let new = class.tickets.first().copied();
         if class.key.is_initial_admission && old != new {
-            old.into_iter().for_each(|ticket| self.age_index.remove((root, class.key.queue, ticket)));
-            new.into_iter().for_each(|ticket| self.age_index.add((root, class.key.queue, ticket)));
+            if let Some(ticket) = old {
+                self.age_index.remove((root, class.key.queue, ticket));
+            }
+            if let Some(ticket) = new {
+                self.age_index.add((root, class.key.queue, ticket));
+            }
         }
         if let Some(order_key) = class.order_key() {
             queue.classes.insert(order_key.ticket, id);
-            class.conditions.iter().for_each(|&condition| self.conditions.add(condition, order_key.clone()));
+            for &condition in class.conditions.iter() {
+                self.conditions.add(condition, order_key.clone());
+            }
         }
     }
 }

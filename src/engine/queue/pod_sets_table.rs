@@ -111,13 +111,17 @@ impl PodSetsTable {
     pub fn wake_within(&mut self, accelerators: Amount, helps: impl Fn(&PodSets) -> bool) {
         let within_reach = self.unschedulable.iter().take_while(|(least, _)| *least <= narrow(accelerators));
         let woken: Vec<_> = within_reach.filter(|(_, sets_id)| helps(self.pod_sets(*sets_id))).copied().collect();
-        woken.into_iter().for_each(|(_, sets_id)| self.wake(sets_id));
+        for (_, sets_id) in woken {
+            self.wake(sets_id);
+        }
     }
 
     pub fn wake_sensitive(&mut self, helps: impl Fn(&PodSets) -> bool) {
         let woken: Vec<PodSetsId> =
             self.sensitive.iter().copied().filter(|&sets_id| helps(self.pod_sets(sets_id))).collect();
-        woken.into_iter().for_each(|sets_id| self.wake(sets_id));
+        for sets_id in woken {
+            self.wake(sets_id);
+        }
     }
 
     pub fn wake(&mut self, sets_id: PodSetsId) {

@@ -64,7 +64,8 @@ impl SignalState {
         let (_, root) = self.overdue.first().filter(|(due, _)| *due <= now).copied()?;
         self.overdue.pop_first();
         let (count, last) = self.borrowings.entry(root).or_default();
-        (*count, *last) = (*count + 1, now);
+        *count += 1;
+        *last = now;
         Some(root)
     }
 

@@ -33,10 +33,8 @@ impl Engine {
                 owners.into_iter().chain(self.bypassable_reservations(gang)).collect();
             owners.sort_unstable();
             owners.dedup();
-            let (attempt, assignments) = (
-                AttemptContext { may_preempt: false, bypasses_reservations: true, ..attempt },
-                self.scheduling_queue.classes[class].assignments.clone(),
-            );
+            let attempt = AttemptContext { may_preempt: false, bypasses_reservations: true, ..attempt };
+            let assignments = self.scheduling_queue.classes[class].assignments.clone();
             if let Ok(proposal) = self.with_opened(&owners, |engine| engine.evaluate(&attempt, &assignments, effort)) {
                 return self.commit_proposal(gang, proposal, true);
             }
@@ -47,7 +45,8 @@ impl Engine {
 
     /// The reservations that a gang of the equivalence class may fill if it runs for so long.
     fn open_to(&self, class: EquivalenceClassId, runtime: Option<Duration>) -> Vec<ReservationOwner> {
-        let (class, end) = (&self.scheduling_queue.classes[class], runtime.map(|runtime| self.now + runtime));
+        let class = &self.scheduling_queue.classes[class];
+        let end = runtime.map(|runtime| self.now + runtime);
         let open = self.reservations.binding(class.root).filter(|(_, reservation)| {
             reservation.lends && class.key.is_preemptible
                 || end.zip(reservation.until).is_some_and(|(end, until)| end <= until)
@@ -72,10 +71,8 @@ impl Engine {
         self.with_opened(&owners, |engine| {
             let mut places = HashMap::default();
             classes.retain(|&(class, _)| {
-                let (queue, assignments) = (
-                    engine.scheduling_queue.classes[class].key.queue,
-                    engine.scheduling_queue.classes[class].assignments.clone(),
-                );
+                let queue = engine.scheduling_queue.classes[class].key.queue;
+                let assignments = engine.scheduling_queue.classes[class].assignments.clone();
                 least_assignments(&assignments).any(|assignment| {
                     engine.quotas.shortages(queue, &assignment.total).next().is_none()
                         && *places.entry(assignment.sets_id).or_insert_with(|| engine.has_place(assignment))

@@ -195,14 +195,16 @@ impl Engine {
             if end.is_none() {
                 let since = self.allocations[allocation].since;
                 let (oldest, company) = forecast.unknown.get_or_insert((since, 0));
-                (*oldest, *company) = (since.min(*oldest), *company + 1);
+                *oldest = since.min(*oldest);
+                *company += 1;
             }
         }
         forecast
     }
 
     fn update_node_forecasts(&mut self) {
-        let (mut changed, slots) = (self.allocations.take_changed_nodes(), self.cluster.slots());
+        let mut changed = self.allocations.take_changed_nodes();
+        let slots = self.cluster.slots();
         if self.starvation.node_forecasts.leaves() < slots.max(1) {
             self.starvation.node_forecasts =
                 NodeForecasts(vec![NodeForecast::default(); 2 * slots.next_power_of_two()]);

@@ -34,7 +34,8 @@ impl Engine {
         let Some((pending, other)) = self.scheduling_queue.get(gang).zip(self.scheduling_queue.get(other)) else {
             return false;
         };
-        let (request, other) = (&pending.request, &other.request);
+        let request = &pending.request;
+        let other = &other.request;
         request.rank.priority < other.rank.priority || request.queue == other.queue && request.rank < other.rank
     }
 
@@ -53,7 +54,8 @@ impl Engine {
     }
 
     pub(super) fn could_take_back(&self, class: &EquivalenceClass, theirs: &EquivalenceClass) -> bool {
-        let (quotas, queue) = (&self.quotas, class.key.queue);
+        let quotas = &self.quotas;
+        let queue = class.key.queue;
         let reclaims = class.key.preempts
             && quotas[queue].spec.preemption.reclaim == Victims::Any
             && quotas.apart_from(theirs.key.queue, queue).all(|ancestor| quotas[ancestor].spec.reclaimable);

@@ -15,7 +15,8 @@ impl Engine {
         attempt: &AttemptContext,
         assignments: &FlavorAssignments,
     ) -> Option<Reason> {
-        let (class, root) = (self.scheduling_queue.get(attempt.gang)?.class, self.quotas[attempt.key.queue].root);
+        let class = self.scheduling_queue.get(attempt.gang)?.class;
+        let root = self.quotas[attempt.key.queue].root;
         let owners: Vec<ReservationOwner> = self.reservations.binding(root).map(|(owner, _)| owner.clone()).collect();
         if owners.is_empty() && self.hero_reservations.is_empty() {
             return self.waits_for(attempt, assignments);
@@ -82,8 +83,8 @@ impl Engine {
         if !rooms.is_empty()
             && self.with_set_aside(&rooms, -1, |engine| payable.iter().any(|assignment| engine.has_place(assignment)))
         {
-            let (nodes, heroes) =
-                (count_of(rooms.len() as u64, "node", "nodes"), self.heroes_in_words(self.hero_reservations.keys()));
+            let nodes = count_of(rooms.len() as u64, "node", "nodes");
+            let heroes = self.heroes_in_words(self.hero_reservations.keys());
             let detail = format!(
                 "the gang doesn't fit beside {heroes}, which has {nodes}. It starts when other gangs make room, or the hero ends."
             );
@@ -115,7 +116,8 @@ impl Engine {
             ReservationOwner::Spares(policy) => format!("the spares of {}", self.heroes_in_words([policy])),
             ReservationOwner::Starving(_) => {
                 let request = &self.scheduling_queue.get(self.starving_gang_of(owner)?)?.request;
-                let (pods, after) = (count_of(request.missing.total, "pod", "pods"), self.starvation.hold_after?);
+                let pods = count_of(request.missing.total, "pod", "pods");
+                let after = self.starvation.hold_after?;
                 format!("a gang of {pods} in {} that has waited for {} or more", request.queue, format_duration(after))
             }
         };
@@ -130,11 +132,10 @@ impl Engine {
             .into_iter()
             .chain(reservation.lends.then(|| "scheduling.tutti.dev/preemptible: \"true\"".into()))
             .collect();
-        let remedy = match ways.is_empty() {
-            true => "It starts when other room comes free".to_owned(),
-            false => {
-                format!("It could use that with the annotation {}", ways.join(", or "))
-            }
+        let remedy = if ways.is_empty() {
+            "It starts when other room comes free".to_owned()
+        } else {
+            format!("It could use that with the annotation {}", ways.join(", or "))
         };
         Some(Reason::new(Code::Held, format!("the gang would fit, but {what} held for {whom}. {remedy}.")))
     }

@@ -118,30 +118,44 @@ impl Engine {
             self.cluster.recycle(node);
             self.events.freed.insert(node);
         }
-        old.quota.into_iter().for_each(|(queue, _)| self.quotas.touch(queue));
+        if let Some((queue, _)) = old.quota {
+            self.quotas.touch(queue);
+        }
         self.revision += 1;
         self.reservations.revision += 1;
     }
 
     fn charge_reservation(&mut self, owner: &ReservationOwner, sign: i64) {
         let Some(reservation) = self.reservations.all.get(owner) else { return };
-        reservation.rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
-        reservation.quota.iter().for_each(|(queue, sum)| self.quotas.charge(*queue, sum, sign.into(), UsageScope::Now));
+        for (&node, room) in reservation.rooms.iter() {
+            self.cluster.set_aside(node, room, sign);
+        }
+        if let Some((queue, sum)) = &reservation.quota {
+            self.quotas.charge(*queue, sum, sign.into(), UsageScope::Now);
+        }
     }
 
     /// Runs a trial without these reservations, which must not be open already.
     pub(super) fn with_opened<T>(&mut self, owners: &[ReservationOwner], trial: impl FnOnce(&mut Self) -> T) -> T {
-        owners.iter().for_each(|owner| self.charge_reservation(owner, -1));
+        for owner in owners.iter() {
+            self.charge_reservation(owner, -1);
+        }
         let result = trial(self);
-        owners.iter().for_each(|owner| self.charge_reservation(owner, 1));
+        for owner in owners.iter() {
+            self.charge_reservation(owner, 1);
+        }
         result
     }
 
     /// Runs a trial with so many times these rooms taken, or free if it is negative.
     pub(super) fn with_set_aside<T>(&mut self, rooms: &Rooms, sign: i64, trial: impl FnOnce(&mut Self) -> T) -> T {
-        rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, sign));
+        for (&node, room) in rooms.iter() {
+            self.cluster.set_aside(node, room, sign);
+        }
         let result = trial(self);
-        rooms.iter().for_each(|(&node, room)| self.cluster.set_aside(node, room, -sign));
+        for (&node, room) in rooms.iter() {
+            self.cluster.set_aside(node, room, -sign);
+        }
         result
     }
 }

@@ -42,14 +42,18 @@ impl Engine {
             forecast => forecast,
         });
         if !matches!(forecast, ReservationPlan::Never) {
-            younger.into_iter().for_each(|other| self.end_starving(other));
+            for other in younger {
+                self.end_starving(other);
+            }
         }
         forecast
     }
 
     fn room_at_hand(&mut self, gang: GangId) -> Option<Reservation> {
-        let (lends, class) = (self.scheduling_queue.get(gang)?.request.preempts, self.scheduling_queue.class_of(gang)?);
-        let (queue, assignments) = (class.key.queue, class.assignments.clone());
+        let lends = self.scheduling_queue.get(gang)?.request.preempts;
+        let class = self.scheduling_queue.class_of(gang)?;
+        let queue = class.key.queue;
+        let assignments = class.assignments.clone();
         least_assignments(&assignments).find_map(|assignment| {
             let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
             let rooms = self.solver(&pod_sets).rooms()?;
@@ -62,8 +66,11 @@ impl Engine {
         let Some((waiting, class)) = self.scheduling_queue.get(gang).zip(self.scheduling_queue.class_of(gang)) else {
             return ReservationPlan::Never;
         };
-        let (lends, queue, assignments) = (waiting.request.preempts, class.key.queue, class.assignments.clone());
-        let (mut blockers, mut best) = (None, None::<(Time, Reservation)>);
+        let lends = waiting.request.preempts;
+        let queue = class.key.queue;
+        let assignments = class.assignments.clone();
+        let mut blockers = None;
+        let mut best = None::<(Time, Reservation)>;
         for assignment in least_assignments(&assignments) {
             if self.rules_out(queue, assignment).is_some() {
                 continue;
@@ -106,7 +113,8 @@ impl Engine {
         assignment: &FlavorAssignment,
         blockers: &mut Blockers,
     ) -> Option<Vec<Blocker>> {
-        let (root, mut refunded) = (self.quotas[queue].root, Vec::new());
+        let root = self.quotas[queue].root;
+        let mut refunded = Vec::new();
         let can_pay = |engine: &Engine| engine.quotas.shortages(queue, &assignment.total).next().is_none();
         let mut is_short = !can_pay(self);
         for index in 0.. {
@@ -139,7 +147,8 @@ impl Engine {
             }
             lifted = count;
         };
-        let (mut too_few, mut enough) = (0, None::<usize>);
+        let mut too_few = 0;
+        let mut enough = None::<usize>;
         loop {
             let count =
                 enough.map_or_else(|| self.find_blockers(blockers, 2 * too_few + 1), |count| too_few.midpoint(count));

@@ -59,7 +59,8 @@ impl Engine {
 
     /// When a starving gang has to be chosen though nothing has happened.
     pub(in crate::engine) fn next_starvation(&self) -> Option<Time> {
-        let (vigil, after) = (&self.scheduling_queue.age_index, self.starvation.hold_after?);
+        let vigil = &self.scheduling_queue.age_index;
+        let after = self.starvation.hold_after?;
         let paused = (!vigil.unsettled.is_empty()).then_some(self.starvation.paused_until);
         let rested = self.starvation.resting.values().map(|(until, _)| *until);
         vigil
@@ -83,7 +84,9 @@ impl Engine {
     }
 
     pub(in crate::engine) fn forget_unresolvable(&mut self, gang: GangId) {
-        self.starvation.unresolvable.values_mut().for_each(|gangs| _ = gangs.remove(&gang));
+        for gangs in self.starvation.unresolvable.values_mut() {
+            _ = gangs.remove(&gang);
+        }
     }
 
     /// A gang of another queue has taken held room that it could have reclaimed. If the hold has by now outlasted its
@@ -94,7 +97,8 @@ impl Engine {
         else {
             return;
         };
-        let (gang, held_for) = (starving_gang.gang, self.now.since(starving_gang.since));
+        let gang = starving_gang.gang;
+        let held_for = self.now.since(starving_gang.since);
         let reclaims =
             self.scheduling_queue.class_of(by).zip(self.scheduling_queue.class_of(gang)).is_some_and(
                 |(class, theirs)| class.key.queue != theirs.key.queue && self.could_take_back(class, theirs),
@@ -108,7 +112,9 @@ impl Engine {
     /// The queues are about to be replaced.
     pub(in crate::engine) fn end_all_starving(&mut self) {
         let gangs: Vec<GangId> = self.starvation.starving_gangs.values().map(|starving| starving.gang).collect();
-        gangs.into_iter().for_each(|gang| self.end_starving(gang));
+        for gang in gangs {
+            self.end_starving(gang);
+        }
         self.starvation = Starvation { hold_after: self.starvation.hold_after, ..Starvation::default() };
     }
 
@@ -126,7 +132,9 @@ impl Engine {
         let is_there =
             |owner: &&ReservationOwner| self.reservations.all[*owner].rooms.keys().any(|&node| is_affected(node));
         let owners: Vec<ReservationOwner> = self.reservations.starving().filter(is_there).cloned().collect();
-        owners.iter().for_each(|owner| self.invalidate_reservation(owner));
+        for owner in owners.iter() {
+            self.invalidate_reservation(owner);
+        }
     }
 
     /// Something that is not counted on to end has gone, or nodes have changed.
@@ -156,7 +164,9 @@ impl Engine {
         if !self.events.freed.is_empty() {
             let owners: Vec<ReservationOwner> =
                 self.reservations.starving().filter(|owner| self.could_do_better(owner)).cloned().collect();
-            owners.iter().for_each(|owner| self.invalidate_reservation(owner));
+            for owner in owners.iter() {
+                self.invalidate_reservation(owner);
+            }
         }
         while self.now >= self.starvation.paused_until && self.starvation.looks <= LOOKS_WITHOUT_PAUSE {
             let Some(root) = self.scheduling_queue.age_index.unsettled.pop_first() else { break };
@@ -216,7 +226,9 @@ impl Engine {
                 }
             }
         }
-        present.into_iter().for_each(|gang| self.end_starving(gang));
+        if let Some(gang) = present {
+            self.end_starving(gang);
+        }
     }
 
     /// The overdue gangs in the order of their turns. As in the line, none goes before an earlier one of its queue.
@@ -246,7 +258,8 @@ impl Engine {
     }
 
     fn hold_for(&mut self, root: QueueId, starving_gang: StarvingGang, reservation: Reservation) {
-        let (gang, owner) = (starving_gang.gang, ReservationOwner::Starving(root));
+        let gang = starving_gang.gang;
+        let owner = ReservationOwner::Starving(root);
         let old = self.starvation.starving_gangs.insert(root, starving_gang).map(|old| old.gang);
         if old == Some(gang) && self.reservations.get(&owner) == Some(&reservation) {
             return;

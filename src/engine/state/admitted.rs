@@ -77,7 +77,9 @@ impl Engine {
         };
         let old = admitted_gang.terms.replace(terms.clone());
         if old.as_ref().is_none_or(|old| (old.backfill, &old.hero) != (terms.backfill, &terms.hero)) {
-            admitted_gang.allocations.iter().for_each(|&allocation| self.allocations.note_change(allocation));
+            for &allocation in admitted_gang.allocations.iter() {
+                self.allocations.note_change(allocation);
+            }
         }
         // Estimates follow from it.
         self.revision += u64::from(old.as_ref().is_some_and(|old| old.backfill.runtime != terms.backfill.runtime));
@@ -85,7 +87,9 @@ impl Engine {
         let old_hero = old.as_ref().and_then(|old| old.hero.clone());
         if has_moved || old.is_some_and(|old| old.priority != terms.priority) {
             let queues = [admitted_gang.queue, self.quotas.find_or_add(&terms.queue)];
-            queues.into_iter().flatten().for_each(|queue| self.quotas.note_turnover(queue));
+            for queue in queues.into_iter().flatten() {
+                self.quotas.note_turnover(queue);
+            }
         }
         if terms.backfill.preemptible && terms.backfill.backfilled {
             self.reservations.backfilled.insert(gang)
@@ -124,7 +128,9 @@ impl Engine {
         self.note_hero(gang, self.hero_of(Some(gang)).cloned().as_ref(), None);
         let Some(admitted_gang) = self.admitted_gangs.all.get_mut(gang) else { return };
         admitted_gang.terms = None;
-        admitted_gang.queue.into_iter().for_each(|queue| self.quotas.note_turnover(queue));
+        if let Some(queue) = admitted_gang.queue {
+            self.quotas.note_turnover(queue);
+        }
         self.charge_admitted_gang(gang);
         self.reindex_preemptible(gang);
         for allocation in
@@ -151,8 +157,11 @@ impl Engine {
         self.admitted_gangs.preemptible.clear();
         for gang in self.admitted_gangs.all.keys().collect::<Vec<_>>() {
             let admitted_gang = &mut self.admitted_gangs.all[gang];
-            (admitted_gang.index_entries, admitted_gang.preempted_by) = (None, Vec::new());
-            admitted_gang.allocations.iter().for_each(|&allocation| self.allocations[allocation].charge = None);
+            admitted_gang.index_entries = None;
+            admitted_gang.preempted_by = Vec::new();
+            for &allocation in admitted_gang.allocations.iter() {
+                self.allocations[allocation].charge = None;
+            }
             self.charge_admitted_gang(gang);
             self.reindex_preemptible(gang);
         }
@@ -172,9 +181,13 @@ impl Engine {
             let entries = |(queues, priority): ([QueueId; 2], i32)| {
                 queues.map(|queue| (queue, priority, gang)).into_iter().take(if queues[0] == queues[1] { 1 } else { 2 })
             };
-            old.into_iter().flat_map(entries).for_each(|entry| _ = preemptible.remove(&entry));
+            for entry in old.into_iter().flat_map(entries) {
+                _ = preemptible.remove(&entry);
+            }
             preemptible.extend(new.into_iter().flat_map(entries));
         }
-        new.into_iter().for_each(|([queue, _], priority)| self.signals.note_candidate(queue, false, priority));
+        if let Some(([queue, _], priority)) = new {
+            self.signals.note_candidate(queue, false, priority);
+        }
     }
 }

@@ -30,8 +30,9 @@ impl Engine {
         let old =
             self.allocations.allocation_of(pod).filter(|&old| self.cluster[self.allocations[old].node].name == *node);
         if let Some(old) = old.map(|old| &mut self.allocations[old]) {
-            (old.since, old.is_long_running, old.is_foreign) =
-                (since.unwrap_or(old.since), is_long_running, is_foreign);
+            old.since = since.unwrap_or(old.since);
+            old.is_long_running = is_long_running;
+            old.is_foreign = is_foreign;
             if (&old.load.footprint, &old.identity, old.gang, &old.role) == (footprint, identity, gang, role) {
                 return;
             }
@@ -56,7 +57,8 @@ impl Engine {
         let load = self.catalog.load(footprint);
         self.cluster.charge(node, &load, 1);
         let charge = self.quota_charge_for(node, &load, gang, &flavors);
-        let (identity, role) = (identity.clone(), role.clone());
+        let identity = identity.clone();
+        let role = role.clone();
         self.insert_allocation(Allocation {
             node,
             load,
@@ -116,7 +118,9 @@ impl Engine {
     }
 
     pub fn deallocate(&mut self, pod: PodId) {
-        self.allocations.allocation_of(pod).into_iter().for_each(|allocation| self.free(allocation));
+        if let Some(allocation) = self.allocations.allocation_of(pod) {
+            self.free(allocation);
+        }
     }
 
     /// The pod is shutting down, and its room is counted on until that time. If it `was_preempted` and the engine
@@ -189,7 +193,10 @@ impl Engine {
             return false;
         }
         self.cluster.charge(node, &load, 1);
-        let (identity, role, since, gang) = (Arc::default(), Name::default(), self.now, Some(gang));
+        let identity = Arc::default();
+        let role = Name::default();
+        let since = self.now;
+        let gang = Some(gang);
         self.insert_allocation(Allocation {
             node,
             load,

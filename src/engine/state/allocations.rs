@@ -193,7 +193,9 @@ impl Allocations {
     /// The nodes on which an allocation has come, gone or changed since the last call.
     pub fn take_changed_nodes(&mut self) -> Vec<NodeId> {
         let nodes = std::mem::take(&mut self.changed_nodes.list);
-        nodes.iter().for_each(|node| self.changed_nodes.is_listed.remove(node.slot()));
+        for node in nodes.iter() {
+            self.changed_nodes.is_listed.remove(node.slot());
+        }
         nodes
     }
 
@@ -229,9 +231,13 @@ impl Allocations {
         self.on_node[allocation.node.slot()].push(id);
         self.changed_nodes.add(allocation.node);
         if let Some(index) = &mut self.by_label {
-            labels_of(&allocation.identity).for_each(|label| file(index, label, id));
+            for label in labels_of(&allocation.identity) {
+                file(index, label, id);
+            }
         }
-        tokens(allocation).for_each(|token| file(&mut self.by_token, token, id));
+        for token in tokens(allocation) {
+            file(&mut self.by_token, token, id);
+        }
         for term in &allocation.load.footprint.anti_affinity {
             let repellers = self.anti_affinity_owners.entry(Arc::new(term.clone())).or_insert_with_key(|term| {
                 let labels =
@@ -251,14 +257,17 @@ impl Allocations {
         let allocation = self.allocations.remove(id)?;
         allocation.pod.and_then(|pod| self.of_pod.remove(pod));
         self.changed_nodes.add(allocation.node);
-        self.on_node
-            .get_mut(allocation.node.slot())
-            .into_iter()
-            .for_each(|allocations| allocations.retain(|allocation| *allocation != id));
-        if let Some(index) = &mut self.by_label {
-            labels_of(&allocation.identity).for_each(|label| unfile(index, &label, &id));
+        if let Some(allocations) = self.on_node.get_mut(allocation.node.slot()) {
+            allocations.retain(|allocation| *allocation != id);
         }
-        tokens(&allocation).for_each(|token| unfile(&mut self.by_token, &token, &id));
+        if let Some(index) = &mut self.by_label {
+            for label in labels_of(&allocation.identity) {
+                unfile(index, &label, &id);
+            }
+        }
+        for token in tokens(&allocation) {
+            unfile(&mut self.by_token, &token, &id);
+        }
         for term in &allocation.load.footprint.anti_affinity {
             if self
                 .anti_affinity_owners
@@ -266,7 +275,9 @@ impl Allocations {
                 .is_some_and(|owners| owners.allocations.remove(&id) && owners.allocations.is_empty())
                 && let Some((term, gone)) = self.anti_affinity_owners.remove_entry(term)
             {
-                gone.filed_under.iter().for_each(|label| unfile(&mut self.terms_by_label, label, &term));
+                for label in gone.filed_under.iter() {
+                    unfile(&mut self.terms_by_label, label, &term);
+                }
             }
         }
         Some(allocation)
@@ -275,8 +286,12 @@ impl Allocations {
     pub fn relabel(&mut self, id: AllocationId, identity: Arc<Identity>) {
         let old = std::mem::replace(&mut self.allocations[id].identity, identity);
         if let Some(index) = &mut self.by_label {
-            labels_of(&old).for_each(|label| unfile(index, &label, &id));
-            labels_of(&self.allocations[id].identity).for_each(|label| file(index, label, id));
+            for label in labels_of(&old) {
+                unfile(index, &label, &id);
+            }
+            for label in labels_of(&self.allocations[id].identity) {
+                file(index, label, id);
+            }
         }
     }
 
@@ -285,7 +300,9 @@ impl Allocations {
         self.by_label.get_or_insert_with(|| {
             let mut index = HashMap::<Label, HashSet<AllocationId>>::default();
             for (id, allocation) in &self.allocations {
-                labels_of(&allocation.identity).for_each(|label| file(&mut index, label, id));
+                for label in labels_of(&allocation.identity) {
+                    file(&mut index, label, id);
+                }
             }
             index
         });

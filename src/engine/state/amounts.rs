@@ -121,7 +121,9 @@ impl Room {
     }
 
     pub fn add(&mut self, amounts: &Amounts, times: i64) {
-        amounts.iter().for_each(|(resource, amount)| self.add_one(resource, amount.saturating_mul(times.into())));
+        for (resource, amount) in amounts.iter() {
+            self.add_one(resource, amount.saturating_mul(times.into()));
+        }
     }
 
     pub fn add_one(&mut self, resource: ResourceId, amount: Amount) {
@@ -137,7 +139,9 @@ impl Room {
 
     /// It drops the zeros at its end, so that equal amounts compare equal.
     pub fn add_room(&mut self, other: &Room, times: i64) {
-        other.positive().for_each(|(resource, amount)| self.add_one(resource, amount.saturating_mul(times.into())));
+        for (resource, amount) in other.positive() {
+            self.add_one(resource, amount.saturating_mul(times.into()));
+        }
         while self.0.last() == Some(&0) {
             self.0.pop();
         }

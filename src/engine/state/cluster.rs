@@ -126,7 +126,9 @@ impl Cluster {
             self.capacity.add(amounts, sign);
             shift(&mut node_info.free, &mut self.free, amounts.iter(), sign);
         }
-        (node_info.node, node_info.allocatable, node_info.changed_at) = (node, allocatable, self.epoch);
+        node_info.node = node;
+        node_info.allocatable = allocatable;
+        node_info.changed_at = self.epoch;
         self.reindex(id);
         self.recycle(id);
     }
@@ -194,7 +196,8 @@ impl Cluster {
     }
 
     pub fn domain_capacity(&mut self, topology: &Topology, rules: &Arc<NodeRules>, load: &Load) -> Arc<DomainCapacity> {
-        let (filter, levels) = (self.filter(rules), self.levels(topology));
+        let filter = self.filter(rules);
+        let levels = self.levels(topology);
         let subject = Subject { request: &load.request, filter: &filter, levels: &levels, slots: &self.slots };
         let key = (topology.clone(), rules.clone(), load.footprint.requests.clone());
         let shared = self.domain_capacity.get_or_insert_with(&key, MAX_VACANCIES, Arc::default);

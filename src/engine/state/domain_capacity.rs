@@ -82,7 +82,9 @@ impl DomainCapacity {
             Some([]) => {}
             Some(nodes) => {
                 let capacity = Arc::make_mut(shared);
-                nodes.iter().for_each(|&node| capacity.recount(node, subject));
+                for &node in nodes.iter() {
+                    capacity.recount(node, subject);
+                }
                 capacity.as_of = as_of;
             }
             None => *shared = Arc::new(DomainCapacity { as_of, ..DomainCapacity::count(subject) }),
@@ -138,8 +140,10 @@ mod tests {
 
     #[test]
     fn counts_that_have_followed_the_cluster_are_those_of_a_fresh_count() {
-        let (mut random, mut catalog) = (fastrand::Rng::with_seed(1), Catalog::new(Default::default()));
-        let (mut cluster, rules) = (Cluster::new(Strategy::Pack), Arc::default());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut catalog = Catalog::new(Default::default());
+        let mut cluster = Cluster::new(Strategy::Pack);
+        let rules = Arc::default();
         let pods = |count| Resources::from_iter([(PODS, count)]);
         let load = catalog.load(&Arc::new(Footprint { requests: pods(2), ..Footprint::default() }));
         let topology = Topology::Labels { keys: ["rack".into()].into(), sparse: false };

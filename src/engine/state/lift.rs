@@ -8,18 +8,19 @@ impl Engine {
     pub(in crate::engine) fn lift(&mut self, allocations: &[AllocationId], up: bool) {
         for &allocation in allocations {
             if self.lift_room(allocation, up) {
-                let (allocation, sign) = (&self.allocations[allocation], if up { -1 } else { 1 });
-                allocation
-                    .charge
-                    .iter()
-                    .for_each(|charge| self.quotas.charge(charge.queue, &charge.sum, sign, allocation.usage_scope));
+                let allocation = &self.allocations[allocation];
+                let sign = if up { -1 } else { 1 };
+                if let Some(charge) = &allocation.charge {
+                    self.quotas.charge(charge.queue, &charge.sum, sign, allocation.usage_scope);
+                }
             }
         }
     }
 
     /// The same for its room alone. It says whether that changed.
     pub(in crate::engine) fn lift_room(&mut self, allocation: AllocationId, up: bool) -> bool {
-        let (changes, allocation) = (self.allocations.count_lift(allocation, up), &self.allocations[allocation]);
+        let changes = self.allocations.count_lift(allocation, up);
+        let allocation = &self.allocations[allocation];
         if changes {
             self.cluster.charge_lazily(allocation.node, &allocation.load, if up { -1 } else { 1 });
         }
@@ -49,10 +50,9 @@ impl Engine {
                 .map(|&allocation| &engine.allocations[allocation])
                 .filter(|allocation| allocation.lifts == 0)
             {
-                allocated
-                    .charge
-                    .iter()
-                    .for_each(|charge| engine.quotas.charge(charge.queue, &charge.sum, sign, allocated.usage_scope));
+                if let Some(charge) = &allocated.charge {
+                    engine.quotas.charge(charge.queue, &charge.sum, sign, allocated.usage_scope);
+                }
             }
         };
         charge(self, -1);

@@ -24,7 +24,9 @@ impl TypicalRequest {
                 (&mut self.cpu, request.get(CPU)),
                 (&mut self.memory, request.get(MEMORY)),
             ];
-            sums.into_iter().for_each(|(sum, amount)| *sum = sum.saturating_add(amount.saturating_mul(count.into())));
+            for (sum, amount) in sums {
+                *sum = sum.saturating_add(amount.saturating_mul(count.into()));
+            }
         }
     }
 

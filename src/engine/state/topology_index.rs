@@ -28,7 +28,8 @@ pub struct Domains {
 
 impl Domains {
     fn new(topology_key: &TopologyKey, slots: &[NodeInfo]) -> Domains {
-        let (mut values, whole) = (IndexSet::default(), Name::default());
+        let mut values = IndexSet::default();
+        let whole = Name::default();
         let domain = |node: &Node| match topology_key {
             TopologyKey::Node => Some(node.name.clone()),
             TopologyKey::Label(key) => node.labels.get(key).cloned(),
@@ -59,7 +60,9 @@ impl Level {
     fn new(height: i64, names: Vec<Name>, of_node: Vec<SmallVec<[u32; 2]>>) -> Level {
         let mut of_domain = vec![Vec::new(); names.len()];
         for (node, domains) in (0..).zip(&of_node) {
-            domains.iter().for_each(|&domain| of_domain[domain as usize].push(NodeId(node)));
+            for &domain in domains.iter() {
+                of_domain[domain as usize].push(NodeId(node));
+            }
         }
         Level { height, names, of_node, of_domain }
     }
@@ -76,7 +79,9 @@ impl Level {
     pub fn split(&self, nodes: &[NodeId]) -> IndexMap<u32, Vec<NodeId>> {
         let mut domains: IndexMap<u32, Vec<NodeId>> = IndexMap::default();
         for run in nodes.chunk_by(|&a, &b| self.of(a).iter().eq(self.of(b))) {
-            self.of(run[0]).iter().for_each(|&domain| domains.entry(domain).or_default().extend(run));
+            for &domain in self.of(run[0]).iter() {
+                domains.entry(domain).or_default().extend(run);
+            }
         }
         domains
     }
@@ -97,7 +102,9 @@ impl Levels {
         let mut nodes: Vec<NodeId> = (0..slots.len() as u32).map(NodeId).collect();
         nodes.sort_by(|&a, &b| path(a).cmp(path(b)).then(slots[a.slot()].rank.cmp(&slots[b.slot()].rank)));
         let mut positions = vec![0; slots.len()];
-        (0..).zip(nodes).for_each(|(position, node)| positions[node.slot()] = position);
+        for (position, node) in (0..).zip(nodes) {
+            positions[node.slot()] = position;
+        }
         Levels { by_height: rungs, positions }
     }
 
@@ -119,7 +126,8 @@ pub struct TopologyIndex {
 
 impl TopologyIndex {
     pub fn set_network(&mut self, network: Arc<Network>) {
-        (self.network, self.memberships) = (network, Vec::new());
+        self.network = network;
+        self.memberships = Vec::new();
     }
 
     pub fn domains(&mut self, key: &TopologyKey, slots: &[NodeInfo], epoch: u64) -> Arc<Domains> {
@@ -165,7 +173,8 @@ fn label_level(height: usize, keys: &[Name], sparse: bool, slots: &[NodeInfo]) -
 }
 
 fn update_memberships(memberships: &mut Vec<(u64, Vec<usize>)>, network: &Network, slots: &[NodeInfo]) {
-    let (mut by_name, mut others) = (HashMap::<&Name, Vec<usize>>::default(), Vec::new());
+    let mut by_name = HashMap::<&Name, Vec<usize>>::default();
+    let mut others = Vec::new();
     for (index, domain) in network.0.iter().enumerate() {
         for matcher in &domain.nodes {
             match matcher {

@@ -35,7 +35,8 @@ impl Engine {
         for (id, node) in self.cluster.nodes() {
             let node_info = &self.cluster[id];
             for &resource in node_info.allocatable.accelerator_ids() {
-                let (stock, all) = (stocks.entry(resource).or_default(), node_info.allocatable.get(resource));
+                let stock = stocks.entry(resource).or_default();
+                let all = node_info.allocatable.get(resource);
                 let claim = claims.get(&(id, resource)).copied().unwrap_or_default();
                 let without_pods =
                     node_info.free.get(resource) + node_info.reserved.get(resource) + claim.held_for_gang;

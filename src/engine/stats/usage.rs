@@ -26,9 +26,13 @@ impl Engine {
             .flat_map(|&gang| &self.admitted_gangs.all[gang].allocations);
         let charges: Vec<_> =
             allocations.filter_map(|&allocation| self.allocations[allocation].charge.clone()).collect();
-        charges.iter().for_each(|charge| self.quotas.charge(charge.queue, &charge.waived, 1, UsageScope::Now));
+        for charge in charges.iter() {
+            self.quotas.charge(charge.queue, &charge.waived, 1, UsageScope::Now);
+        }
         let usage = self.with_opened(&self.reservations.owners(), |engine| engine.usage_as_charged());
-        charges.iter().for_each(|charge| self.quotas.charge(charge.queue, &charge.waived, -1, UsageScope::Now));
+        for charge in charges.iter() {
+            self.quotas.charge(charge.queue, &charge.waived, -1, UsageScope::Now);
+        }
         usage
     }
 

@@ -50,7 +50,9 @@ impl<'a> WhatIf<'a> {
             Decision::Place(placement) => WhatIfDecision::Started(placement.gang),
             Decision::Confirm(gang, _) => WhatIfDecision::Started(gang),
             Decision::Preempt(preemption) => {
-                preemption.victims.iter().for_each(|victim| self.evict(victim.gang, &victim.pods, victim.entire_gang));
+                for victim in preemption.victims.iter() {
+                    self.evict(victim.gang, &victim.pods, victim.entire_gang);
+                }
                 let whole = preemption.victims.iter().filter(|victim| victim.entire_gang);
                 WhatIfDecision::Preempted(preemption.gang, whole.map(|victim| victim.gang).collect())
             }
@@ -58,7 +60,9 @@ impl<'a> WhatIf<'a> {
     }
 
     fn evict(&mut self, gang: GangId, pods: &[PodId], is_whole: bool) {
-        pods.iter().for_each(|&pod| self.engine.deallocate(pod));
+        for &pod in pods.iter() {
+            self.engine.deallocate(pod);
+        }
         let waited_with =
             || Some(self.origin.scheduling_queue.get(gang)?.request.clone()).filter(|request| !request.rank.elastic);
         if let Some(request) = is_whole.then(|| waited_with().or_else(|| self.comeback(gang))).flatten() {
@@ -69,10 +73,8 @@ impl<'a> WhatIf<'a> {
     /// What a gang that ran would ask for again. Its allocations tell their sizes, but not its rules.
     fn comeback(&self, gang: GangId) -> Option<GangRequest> {
         let admitted_gang = self.origin.admitted_gangs.get(gang)?;
-        let (terms, allocations) = (
-            admitted_gang.terms.as_ref()?,
-            admitted_gang.allocations.iter().map(|&allocation| &self.origin.allocations[allocation]),
-        );
+        let terms = admitted_gang.terms.as_ref()?;
+        let allocations = admitted_gang.allocations.iter().map(|&allocation| &self.origin.allocations[allocation]);
         let members = (0..).zip(allocations).map(|(number, allocation)| Member {
             pod: PodId::expected(number),
             count: 1,
@@ -81,7 +83,8 @@ impl<'a> WhatIf<'a> {
             identity: allocation.identity.clone(),
             part: 0,
         });
-        let (members, (created, arrival)) = (members.collect::<Vec<_>>(), terms.queued);
+        let members = members.collect::<Vec<_>>();
+        let (created, arrival) = terms.queued;
         (!members.is_empty()).then(|| GangRequest {
             queue: terms.queue.clone(),
             rank: Rank {
@@ -117,7 +120,9 @@ impl<'a> WhatIf<'a> {
             .get(gang)
             .map(|admitted_gang| admitted_gang.allocations.clone())
             .unwrap_or_default();
-        allocations.into_iter().for_each(|allocation| self.vacate(allocation));
+        for allocation in allocations {
+            self.vacate(allocation);
+        }
         if self.engine.scheduling_queue.get(gang).is_none_or(|waiting| waiting.request.rank.elastic) {
             self.engine.forget(gang);
         }
@@ -157,6 +162,8 @@ impl Engine {
         let waiting: Vec<_> =
             self.scheduling_queue.all().map(|(gang, pending)| (gang, pending.request.clone())).collect();
         self.set_queues(tree);
-        waiting.into_iter().for_each(|(gang, request)| self.submit(gang, request));
+        for (gang, request) in waiting {
+            self.submit(gang, request);
+        }
     }
 }

@@ -121,10 +121,12 @@ impl Engine {
             play.end_undeclared();
             play.run();
         }
-        Start::Unknown(match () {
-            () if is_too_far => NoEstimate::TooFar,
-            () if play.is_over() => NoEstimate::Undeclared,
-            () => play.doubt(),
+        Start::Unknown(if is_too_far {
+            NoEstimate::TooFar
+        } else if play.is_over() {
+            NoEstimate::Undeclared
+        } else {
+            play.doubt()
         })
     }
 
@@ -191,7 +193,9 @@ impl<'a> Simulation<'a> {
         // Preemptors claim the room that is coming before it is free.
         play.serve();
         let leaving: Vec<_> = play.what_if.engine.leaving.iter().map(|&(_, allocation)| allocation).collect();
-        leaving.into_iter().for_each(|allocation| play.what_if.vacate(allocation));
+        for allocation in leaving {
+            play.what_if.vacate(allocation);
+        }
         play
     }
 
@@ -257,9 +261,12 @@ impl<'a> Simulation<'a> {
         let Some((gang, waiting)) = plan.gang.and_then(|gang| Some((gang, engine.scheduling_queue.get(gang)?))) else {
             return;
         };
-        let (now, runtime) = (engine.now, waiting.request.backfill.runtime);
+        let now = engine.now;
+        let runtime = waiting.request.backfill.runtime;
         self.what_if.give_to_hero(policy, plan, gang);
-        plan.victims.iter().filter(|victim| victim.entire_gang).for_each(|victim| _ = self.ends.remove(&victim.gang));
+        for victim in plan.victims.iter().filter(|victim| victim.entire_gang) {
+            _ = self.ends.remove(&victim.gang);
+        }
         self.awaited.remove(&gang);
         self.arrived.insert(policy.clone());
         self.endings.extend(runtime.map(|runtime| (now + runtime, Ending::Hero(policy.clone()))));
@@ -281,11 +288,14 @@ impl<'a> Simulation<'a> {
     /// Why the awaited gangs have not started when nothing more happens.
     fn doubt(&self) -> NoEstimate {
         let has_successor = |policy: &Name| !self.what_if.engine.waiting_heroes(policy).is_empty();
-        match () {
-            () if self.plans.keys().any(has_successor) => NoEstimate::BehindHero,
-            () if self.has_undeclared() => NoEstimate::Undeclared,
-            () if !self.plans.is_empty() => NoEstimate::BehindHero,
-            () => NoEstimate::Lasting,
+        if self.plans.keys().any(has_successor) {
+            NoEstimate::BehindHero
+        } else if self.has_undeclared() {
+            NoEstimate::Undeclared
+        } else if !self.plans.is_empty() {
+            NoEstimate::BehindHero
+        } else {
+            NoEstimate::Lasting
         }
     }
 
@@ -300,7 +310,11 @@ impl<'a> Simulation<'a> {
         let allocations: Vec<_> = allocations.map(|(allocation, allocated)| (allocation, allocated.gang)).collect();
         let heroes: BTreeSet<_> = allocations.iter().filter_map(|(_, gang)| engine.hero_of(*gang).and(*gang)).collect();
         self.what_if.effort.spend(STEPS_PER_INSTANT);
-        allocations.into_iter().for_each(|(allocation, _)| self.what_if.vacate(allocation));
-        heroes.into_iter().for_each(|gang| self.end(gang));
+        for (allocation, _) in allocations {
+            self.what_if.vacate(allocation);
+        }
+        for gang in heroes {
+            self.end(gang);
+        }
     }
 }

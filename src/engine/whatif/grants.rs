@@ -42,7 +42,8 @@ impl Engine {
             least_assignments(&assignments).map(|assignment| self.want(gang, queue, assignment)).collect();
         wants.sort_by_key(|want| want.pattern.is_none());
         let (short, paid): (Vec<&Want>, Vec<&Want>) = wants.iter().partition(|want| !want.short.is_empty());
-        let (mut for_quota, mut for_nodes) = (generous_effort(), generous_effort());
+        let mut for_quota = generous_effort();
+        let mut for_nodes = generous_effort();
         let quota = short.iter().find_map(|want| Some(self.as_remedy(want, self.steps(want, 0, &mut for_quota)?, 0)));
         // A share of the cluster grows with it, so nodes may help where quota is short.
         let nodes = paid.iter().chain(&short).find_map(|want| {
@@ -87,7 +88,8 @@ impl Engine {
     /// In the empty cluster: a node that takes most of the largest pods, from the domain that has most room for them.
     fn pattern_for(&mut self, assignment: &FlavorAssignment) -> Option<NodeId> {
         let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
-        let (pod_set, fit_bound) = (pod_sets.sets.first()?, self.fit_bound(&pod_sets));
+        let pod_set = pod_sets.sets.first()?;
+        let fit_bound = self.fit_bound(&pod_sets);
         let homes = self.homes(&fit_bound).unwrap_or_default();
         let room = |nodes: &&Vec<NodeId>| -> u64 {
             nodes
@@ -188,12 +190,16 @@ impl Engine {
                             };
                             let flavors = group.flavors.iter_mut().filter(|(name, _)| *name == flavor);
                             let limits = flavors.filter_map(|(_, limits)| limits.get_mut(index));
-                            limits.for_each(|limits| limits.nominal = limits.nominal.saturating_add(amount));
+                            for limits in limits {
+                                limits.nominal = limits.nominal.saturating_add(amount);
+                            }
                         }
                     }
                     Some(Quota::Shared(share)) => {
                         let capability = share.capability.get_mut(&resource).into_iter();
-                        capability.for_each(|limit| *limit = limit.saturating_add(amount));
+                        for limit in capability {
+                            *limit = limit.saturating_add(amount);
+                        }
                     }
                     _ => {}
                 }
@@ -205,7 +211,8 @@ impl Engine {
     fn as_remedy(&self, want: &Want, steps: u32, nodes: u32) -> Remedy {
         let extra = |(pair, amount)| {
             let (flavor, resource) = self.quotas.names(pair);
-            let (amount, flavor) = (format_amount(&resource, amount), Some(flavor).filter(|name| !name.is_empty()));
+            let amount = format_amount(&resource, amount);
+            let flavor = Some(flavor).filter(|name| !name.is_empty());
             ExtraQuota { resource, flavor, amount }
         };
         let is_capped = |ancestor: &QueueId| match self.quotas.stated(*ancestor) {

@@ -97,7 +97,9 @@ fn generous_effort() -> Effort {
 /// it has used, which is mostly the answer. One that is cut short counts as a failure, so the answer has always worked.
 fn least_that_works(most: u32, mut trial: impl FnMut(u32) -> Option<u32>) -> Option<u32> {
     let used = Some(most).filter(|most| *most > 0).and_then(&mut trial)?;
-    let (mut too_few, mut enough, mut stride) = (0, most, 1_u32);
+    let mut too_few = 0;
+    let mut enough = most;
+    let mut stride = 1_u32;
     let mut guess = Some(used.max(1)).filter(|used| *used < most);
     while too_few + 1 < enough {
         let count = guess.take().unwrap_or_else(|| {

@@ -31,7 +31,8 @@ impl Engine {
         else {
             return Vec::new();
         };
-        let (mut allocations, holders) = (BTreeSet::new(), self.reservations.owners());
+        let mut allocations = BTreeSet::new();
+        let holders = self.reservations.owners();
         self.with_opened(&holders, |engine| {
             for assignment in least_assignments(&assignments) {
                 if engine.rules_out(queue, assignment).is_none() {
@@ -104,7 +105,8 @@ impl Engine {
         if self.has_place(assignment) {
             return Vec::new();
         }
-        let (pod_sets, mut allocations) = (self.pod_sets_table.pod_sets(assignment.sets_id).clone(), Vec::new());
+        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        let mut allocations = Vec::new();
         for pod_set in &pod_sets.sets {
             let request = &pod_set.load.request;
             for node in self.cluster.filter(&pod_set.shape.rules).nodes() {

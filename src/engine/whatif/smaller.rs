@@ -15,15 +15,16 @@ impl Engine {
     pub fn smaller_requests(&mut self, gang: GangId) -> Vec<Remedy> {
         let can_shrink = |request: &&GangRequest| request.missing.total > 1;
         let Some(request) = self.request_to_advise_on(gang).filter(can_shrink).cloned() else { return Vec::new() };
-        let (request, has_turn) =
-            (GangRequest { least: None, ..request }, self.scheduling_queue.blocker_of(gang).is_none());
+        let request = GangRequest { least: None, ..request };
+        let has_turn = self.scheduling_queue.blocker_of(gang).is_none();
         let now =
             has_turn.then(|| self.fewer_pods(&request, true, |engine, request| engine.would_start(gang, request)));
         let ever = |engine: &mut Engine| {
             engine.would_never_fit(gang, &request)?;
             engine.fewer_pods(&request, false, |engine, request| engine.would_never_fit(gang, request).is_none())
         };
-        let (now, mut ever) = (now.flatten(), ever(self));
+        let now = now.flatten();
+        let mut ever = ever(self);
         let pods = |remedy: &Remedy| if let Remedy::FewerPods { pods, .. } = remedy { *pods } else { 0 };
         ever.take_if(|ever| now.as_ref().is_some_and(|now| pods(now) >= pods(ever)));
         let looser = has_turn.then(|| self.looser_topology(gang, &request)).flatten();
@@ -32,7 +33,8 @@ impl Engine {
 
     fn would_start(&mut self, gang: GangId, request: &GangRequest) -> bool {
         let Some((key, _)) = self.equivalence_key_of(gang, request) else { return false };
-        let (assignments, bypassable) = (self.flavor_assignments(&key), self.bypassable_reservations(gang));
+        let assignments = self.flavor_assignments(&key);
+        let bypassable = self.bypassable_reservations(gang);
         let starts = self.with_opened(&bypassable, |engine| {
             least_assignments(&assignments).any(|assignment| {
                 engine.quotas.shortages(key.queue, &assignment.total).next().is_none() && engine.has_place(assignment)
@@ -71,7 +73,9 @@ impl Engine {
         let fewer = least_that_works(most, |fewer| {
             let mut smaller = request.clone();
             smaller.missing.total -= fewer;
-            smaller.missing.roles.get_mut(role).into_iter().for_each(|needed| *needed -= fewer);
+            if let Some(needed) = smaller.missing.roles.get_mut(role) {
+                *needed -= fewer;
+            }
             let mut to_keep = if has_surplus { present } else { present.saturating_sub(fewer) };
             smaller.members.retain_mut(|member| {
                 if member.role == *role {
@@ -96,7 +100,9 @@ impl Engine {
             for limit in wider.chain([None]) {
                 let mut looser = request.clone();
                 let filter_map = looser.layout.parts.iter_mut().filter_map(|part| part.topology_request.as_mut());
-                filter_map.filter(|other| **other == *rule).for_each(|rule| rule.limit = limit);
+                for rule in filter_map.filter(|other| **other == *rule) {
+                    rule.limit = limit;
+                }
                 if self.would_start(gang, &looser) {
                     let level = |height| level_in_words(&rule.topology, height);
                     return Some(Remedy::LooserTopology { from: level(rule.limit?), to: limit.map(level) });

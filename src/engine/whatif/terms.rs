@@ -19,7 +19,8 @@ impl Engine {
             return Vec::new();
         }
         let Some(request) = self.request_to_advise_on(gang) else { return Vec::new() };
-        let (mut remedies, mut effort) = (Vec::new(), generous_effort());
+        let mut remedies = Vec::new();
+        let mut effort = generous_effort();
         let mut suggest = |remedy: Remedy, change: &dyn Fn(&mut GangRequest)| {
             let mut changed = GangRequest { preempts: false, ..request.clone() };
             change(&mut changed);
@@ -28,8 +29,8 @@ impl Engine {
             starts
         };
         let root = self.scheduling_queue.class_of(gang).map(|class| class.root);
-        let (bypassable, holds) =
-            (self.bypassable_reservations(gang), root.into_iter().flat_map(|root| self.reservations.binding(root)));
+        let bypassable = self.bypassable_reservations(gang);
+        let holds = root.into_iter().flat_map(|root| self.reservations.binding(root));
         let holds: Vec<_> = holds.filter(|(owner, _)| !bypassable.contains(owner)).collect();
 
         let mut minutes: Vec<u64> = holds

@@ -80,7 +80,9 @@ impl Scheduler {
         }) = self.extender.open.remove(&id)
         {
             self.extender.missing_jobs.truncate(MAX_MISSING_JOBS);
-            pod.job.into_iter().for_each(|job| self.extender.missing_jobs.push_front(job.uid));
+            if let Some(job) = pod.job {
+                self.extender.missing_jobs.push_front(job.uid);
+            }
         }
         if let Some(pod) = self.extender.parked.get(&id).copied() {
             self.abandon(pod);
@@ -123,7 +125,9 @@ impl Scheduler {
                 return false;
             }
             // A gang that still lacks the allocation now gives up the others.
-            std::mem::take(&mut self.extender.mending).into_keys().for_each(|gang| self.cache.mark_dirty(gang));
+            for gang in std::mem::take(&mut self.extender.mending).into_keys() {
+                self.cache.mark_dirty(gang);
+            }
             return true;
         }
         for (id, mut open) in std::mem::take(&mut self.extender.open) {

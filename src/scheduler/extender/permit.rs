@@ -88,9 +88,10 @@ impl Scheduler {
     pub(super) fn wake(&mut self, pod: PodId, gang: GangId, after: Duration) {
         self.extender.presence.insert(pod, (gang, WaitingPod::Woken));
         self.set_desired(WriteTarget::UnschedulablePod(pod), DesiredState::Wake);
-        match after.is_zero() {
-            true => self.enqueue(WriteTarget::UnschedulablePod(pod)),
-            false => self.timers.set(Alarm::Retry(WriteTarget::UnschedulablePod(pod)), Some(self.now + after)),
+        if after.is_zero() {
+            self.enqueue(WriteTarget::UnschedulablePod(pod))
+        } else {
+            self.timers.set(Alarm::Retry(WriteTarget::UnschedulablePod(pod)), Some(self.now + after))
         }
     }
 
@@ -101,7 +102,8 @@ impl Scheduler {
         self.extender.presence.insert(pod, (gang, WaitingPod::Parked(call, self.planned_node(pod)?.clone())));
         self.extender.parked.insert(call, pod);
         let permit_wait = self.extender.permit_wait(gang)?;
-        (permit_wait.parked, permit_wait.stalled_since) = (permit_wait.parked + 1, None);
+        permit_wait.parked += 1;
+        permit_wait.stalled_since = None;
         self.lifecycles.get_mut(gang)?.timeout.progress(&self.pace);
         self.finish(&WriteTarget::UnschedulablePod(pod));
         self.enqueue(WriteTarget::Pod(pod));
@@ -166,7 +168,8 @@ impl Scheduler {
 
     pub(super) fn fail_permit_wait(&mut self, gang: GangId, problem: String) {
         if let Some((lifecycle, permit_wait)) = self.lifecycles.get_mut(gang).zip(self.extender.permit_wait(gang)) {
-            (lifecycle.binds.error, permit_wait.has_failed) = (Some(problem), true);
+            lifecycle.binds.error = Some(problem);
+            permit_wait.has_failed = true;
             self.cache.mark_dirty(gang);
         }
     }
@@ -178,11 +181,9 @@ impl Scheduler {
         if let WaitingPod::Parked(call, node) = presence {
             self.extender.parked.remove(&call);
             self.extender.dismissed.push((call, pod, node));
-            self.extender
-                .permit_waits
-                .get_mut(gang)
-                .into_iter()
-                .for_each(|permit_wait| permit_wait.parked = permit_wait.parked.saturating_sub(1));
+            if let Some(permit_wait) = self.extender.permit_waits.get_mut(gang) {
+                permit_wait.parked = permit_wait.parked.saturating_sub(1);
+            }
         }
     }
 
@@ -205,7 +206,8 @@ impl Scheduler {
     /// When to look at the gang again. If that is now, it has lost an allocation.
     pub(in crate::scheduler) fn check_permit_wait(&mut self, id: GangId) -> Option<Time> {
         let gang = self.cache.gang(id).filter(|_| self.config.is_extender && !self.extender.is_mending(id))?;
-        let (is_allocated, unbound) = (gang.tally[Stage::Binding] > 0, gang.unbound());
+        let is_allocated = gang.tally[Stage::Binding] > 0;
+        let unbound = gang.unbound();
         if self.cache.is_planned(gang) {
             self.add_preemptor(id);
         }
@@ -218,7 +220,8 @@ impl Scheduler {
         }
         let permit_wait = self.extender.permit_wait(id)?;
         if !is_allocated {
-            (permit_wait.next_check, permit_wait.stalled_since) = (None, None);
+            permit_wait.next_check = None;
+            permit_wait.stalled_since = None;
 
             return None;
         }

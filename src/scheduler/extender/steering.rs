@@ -72,7 +72,8 @@ impl Scheduler {
 
     /// Under a spread constraint, kube-scheduler offers the planned nodes in an order of its own.
     fn swap(&mut self, pod: PodId, id: GangId, offered: &NodeList) -> Option<Name> {
-        let (gang, member) = (self.cache.gang(id).filter(|gang| !gang.has_parts())?, self.cache.pod(pod)?);
+        let gang = self.cache.gang(id).filter(|gang| !gang.has_parts())?;
+        let member = self.cache.pod(pod)?;
         let offered: HashSet<&str> = offered.iter().collect();
         let is_twin = |other: &PodEntry| {
             Arc::ptr_eq(&member.pod.template, &other.pod.template) && member.shape() == other.shape()
@@ -81,7 +82,8 @@ impl Scheduler {
             self.cache.members(gang).filter(|&(other, entry)| self.extender.is_unsteered(other) && is_twin(entry));
         let (twin, theirs) = (twins.filter_map(|(other, _)| Some((other, self.planned_node(other)?))))
             .find(|(_, node)| offered.contains(node.as_str()))?;
-        let (theirs, planned) = (theirs.clone(), self.planned_node(pod)?.clone());
+        let theirs = theirs.clone();
+        let planned = self.planned_node(pod)?.clone();
         self.engine.swap_allocations(pod, twin);
         self.set_desired(WriteTarget::Pod(twin), DesiredState::Bind(planned));
         self.set_desired(WriteTarget::Pod(pod), DesiredState::Bind(theirs.clone()));
@@ -90,8 +92,8 @@ impl Scheduler {
 
     /// No offered node suits the member as long as its siblings stay where they are.
     fn miss(&mut self, pod: PodId, gang: GangId, node: &Name) -> Answer {
-        let (now, problem) =
-            (self.now, format!("kube-scheduler doesn't offer node {node}, and none that it offers suits the gang"));
+        let now = self.now;
+        let problem = format!("kube-scheduler doesn't offer node {node}, and none that it offers suits the gang");
         let stalled = self.extender.permit_wait(gang).and_then(|permit_wait| {
             permit_wait.stalled_since.get_or_insert(now);
             permit_wait.stalled_since.take_if(|since| now.since(*since) >= STALL_LIMIT)?;
@@ -113,19 +115,16 @@ impl Scheduler {
             return validation_error.to_string();
         }
         let is_submitted = self.lifecycles.get(gang).is_some_and(|lifecycle| lifecycle.is_in_line());
-        let (told, revisions) = (
-            self.extender.permit_waits.get(gang).and_then(|permit_wait| permit_wait.refusal.as_ref()),
-            self.revisions(gang),
-        );
+        let told = self.extender.permit_waits.get(gang).and_then(|permit_wait| permit_wait.refusal.as_ref());
+        let revisions = self.revisions(gang);
         if let Some((_, text)) = told.filter(|(at, _)| is_submitted && *at == revisions) {
             return text.clone();
         }
         let text =
             self.reason_of(gang).map_or("Tutti has no place for the pod yet.".into(), |reason| reason.to_string());
-        self.extender
-            .permit_wait(gang)
-            .into_iter()
-            .for_each(|permit_wait| permit_wait.refusal = Some((revisions, text.clone())));
+        if let Some(permit_wait) = self.extender.permit_wait(gang) {
+            permit_wait.refusal = Some((revisions, text.clone()));
+        }
         text
     }
 

@@ -51,7 +51,8 @@ impl Scheduler {
         let clearing = &mut self.extender.preemption;
         let is_due = self.now >= clearing.next_sweep;
         if is_due {
-            (clearing.next_sweep, clearing.searches_left) = (self.now + SWEEP_EVERY, SEARCHES_PER_SWEEP);
+            clearing.next_sweep = self.now + SWEEP_EVERY;
+            clearing.searches_left = SEARCHES_PER_SWEEP;
         }
         is_due
     }
@@ -74,14 +75,16 @@ impl Scheduler {
             preemptors.retain(|&(gang, _)| {
                 self.cache.gang(gang).is_some_and(|gang| gang.unbound() > 0 || self.cache.is_planned(gang))
             });
-            let (mut seen, mut looks) = (0, 0);
+            let mut seen = 0;
+            let mut looks = 0;
             while let Some(&(gang, has_candidates)) =
                 preemptors.get(seen).filter(|_| looks < LOOKS_PER_SWEEP && self.extender.preemption.searches_left > 0)
             {
                 if has_candidates {
                     self.evict_unmanaged_pods(gang);
                 }
-                (seen, looks) = (seen + 1, looks + usize::from(has_candidates));
+                seen += 1;
+                looks += usize::from(has_candidates);
             }
             preemptors.rotate_left(seen);
             let clearing = &mut self.extender.preemption;
@@ -103,7 +106,8 @@ impl Scheduler {
         let lacks_only_a_place =
             is_allowed && self.reason_of(id).is_some_and(|reason| reason.code >= Code::SearchLimit);
         let Some(gang) = self.cache.gang(id).filter(|_| lacks_only_a_place) else { return Vec::new() };
-        let (priority, taker) = (self.cache.pod_priority(gang), gang.key.clone());
+        let priority = self.cache.pod_priority(gang);
+        let taker = gang.key.clone();
         self.extender.preemption.searches_left -= 1;
         let candidates = self.candidates(priority);
         if !candidates.is_empty()
@@ -134,7 +138,9 @@ impl Scheduler {
             by_node.entry(&entry.pod.node).or_default().push((priority, Reverse(entry.pod.started), pod));
         }
         let mut nodes: Vec<_> = by_node.into_values().collect();
-        nodes.iter_mut().for_each(|pods| pods.sort_unstable());
+        for pods in nodes.iter_mut() {
+            pods.sort_unstable();
+        }
         nodes.sort_by_key(|pods| (pods.last().map(|pod| pod.0), pods.len()));
         nodes.into_iter().map(|pods| pods.into_iter().map(|(.., pod)| pod).collect()).collect()
     }

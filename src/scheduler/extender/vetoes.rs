@@ -16,7 +16,8 @@ const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(10);
 
 impl Scheduler {
     pub(super) fn allow_for_unmanaged_pod(&mut self, pod: &Pod, choices: &[Eviction]) -> Vec<Eviction> {
-        let (kept, now) = (self.kept_from(pod), self.now);
+        let kept = self.kept_from(pod);
+        let now = self.now;
         self.extender.forfeited.retain(|_, until| *until > now);
         let is_useful =
             |eviction: &&Eviction| !eviction.victims.is_empty() && kept.binary_search(&eviction.node).is_err();

@@ -95,7 +95,9 @@ impl Scheduler {
     pub(super) fn fail_overdue(&mut self) -> bool {
         let Feedback { waiting, due, sweep_at, .. } = &mut self.feedback;
         if sweep_at.take_if(|at| *at <= self.now).is_some() {
-            waiting.iter().for_each(|&id| due.set_no_later_than(id, self.now));
+            for &id in waiting.iter() {
+                due.set_no_later_than(id, self.now);
+            }
         }
         while let Some(id) = self.feedback.due.pop_due(self.now) {
             if let Some(verdict) = self.judge(id) {
@@ -112,7 +114,8 @@ impl Scheduler {
         let newest = self.cache.unplaced(gang).map(|(_, entry)| entry.meta.created).max()?;
         let validation_error =
             self.cache.unplaced(gang).find_map(|(_, entry)| entry.pod.template.validation_error.clone());
-        let (lifecycle, unfinished) = (self.lifecycles.get(id)?, self.unfinished_verdict(gang, newest));
+        let lifecycle = self.lifecycles.get(id)?;
+        let unfinished = self.unfinished_verdict(gang, newest);
         // Victims may have gone for the room that it holds, and they must not have gone in vain.
         let is_spared = self.engine.holds(id) > 0 || lifecycle.is_evicting();
         if is_spared || lifecycle.wait.spared_until > self.now {
@@ -124,7 +127,8 @@ impl Scheduler {
             return unfinished;
         }
 
-        let (settings, now) = (self.config.feedback.clone(), self.now);
+        let settings = self.config.feedback.clone();
+        let now = self.now;
         let overdue_at = settings.fail_after.map(|limit| newest.max(lifecycle.wait.run_ended) + limit);
         let is_overdue = overdue_at.is_some_and(|at| at <= now);
         let reason =

@@ -36,9 +36,11 @@ pub enum AdmissionState {
 fn resumed_with(job: &Job, mut record: Admission, count: u32, due: u32) -> JobChange {
     let mut change = JobChange::default();
     if count < due && job.min_parallelism.is_some() {
-        (record.parallelism, change.parallelism) = (Some(job.parallelism), Some(count));
+        record.parallelism = Some(job.parallelism);
+        change.parallelism = Some(count);
         if job.completions_follow {
-            (record.completions, change.completions) = (job.completions, Some(count));
+            record.completions = job.completions;
+            change.completions = Some(count);
         }
     }
     JobChange { admission: Some(record), ..change }
@@ -165,14 +167,16 @@ impl Scheduler {
 
     /// The engine holds room for the Job's pods.
     pub(in crate::scheduler) fn admit(&mut self, Placement { gang: id, pods, backfilled, .. }: &Placement) {
-        let (id, count) = (*id, pods.len() as u32);
+        let id = *id;
+        let count = pods.len() as u32;
         self.cache.mark_dirty(id);
         self.lifecycles[id].left_line();
         self.lifecycles[id].backfill.is_admitted |= backfilled;
         self.lifecycles[id].admission = AdmissionState::Held(self.pace.working_time(), (0, 0));
         let Some(gang) = self.cache.gang(id) else { return };
         let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };
-        let (queue, due) = (self.cache.charged_queue(gang).unwrap_or_default(), self.cache.pods_due(gang));
+        let queue = self.cache.charged_queue(gang).unwrap_or_default();
+        let due = self.cache.pods_due(gang);
         let change = resumed_with(job, self.opened(gang, job), count, due);
         let of_due = if count < due { format!("{count} of its {due} pods") } else { count_of(count, "pod", "pods") };
         let kind = job.kind().name();
@@ -223,8 +227,10 @@ impl Scheduler {
 
     /// When the hold for the Job's pods runs out. If that is now, it has been ended.
     pub(in crate::scheduler) fn check_admission(&mut self, id: GangId, readiness: &Readiness) -> Option<Time> {
-        let (expected, now) = (self.pods_expected(id), self.pace.working_time());
-        let (gang, lifecycle) = (self.cache.gang(id)?, &mut self.lifecycles[id]);
+        let expected = self.pods_expected(id);
+        let now = self.pace.working_time();
+        let gang = self.cache.gang(id)?;
+        let lifecycle = &mut self.lifecycles[id];
         if lifecycle.made_no_pods && gang.unbound() > 0 {
             lifecycle.rollbacks = 0;
         }
@@ -269,9 +275,10 @@ impl Scheduler {
             Some((_, job)) => (job.kind().name(), "the Events of the JobSet and its Jobs"),
             None => ("Job", "the Job's Events"),
         };
-        let remedy = match self.cache.is_trainer_behind(gang) {
-            true => "Trainer has not resumed its JobSet; see the TrainJob's other Events".to_owned(),
-            false => format!("See {events}: an admission policy may be refusing them"),
+        let remedy = if self.cache.is_trainer_behind(gang) {
+            "Trainer has not resumed its JobSet; see the TrainJob's other Events".to_owned()
+        } else {
+            format!("See {events}: an admission policy may be refusing them")
         };
         if holds == 0 && !was_unconfirmed {
             return;
@@ -285,7 +292,8 @@ impl Scheduler {
         }
         // A Job that could not even be resumed has had no chance to make any.
         let was_resumed = self.cache.own_job(gang).is_some_and(|(_, job)| !job.suspended);
-        (lifecycle.rollbacks, lifecycle.made_no_pods) = (lifecycle.rollbacks + 1, was_resumed);
+        lifecycle.rollbacks += 1;
+        lifecycle.made_no_pods = was_resumed;
         let pause = backoff(lifecycle.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
         let again =
             format!("It is queued again in {}, and then only its real pods may preempt", format_duration(pause));

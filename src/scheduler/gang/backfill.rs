@@ -24,14 +24,17 @@ impl Backfill {
     }
 
     pub fn end_run(&mut self) {
-        (self.is_admitted, self.began, self.promised) = (false, None, None);
+        self.is_admitted = false;
+        self.began = None;
+        self.promised = None;
     }
 }
 
 impl Scheduler {
     /// When the gang's time is up. If that is now, it has been stopped.
     pub(in crate::scheduler) fn check_backfill(&mut self, id: GangId) -> Option<Time> {
-        let (gang, lifecycle) = (self.cache.gang(id)?, &mut self.lifecycles[id]);
+        let gang = self.cache.gang(id)?;
+        let lifecycle = &mut self.lifecycles[id];
         if !self.engine.has_allocations(id) {
             lifecycle.backfill.end_run();
         }

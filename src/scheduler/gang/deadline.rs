@@ -43,7 +43,8 @@ impl GangTimeout {
     }
 
     pub fn stop(&mut self) {
-        (self.since, self.probe) = (None, Probe::NotSent);
+        self.since = None;
+        self.probe = Probe::NotSent;
     }
 }
 
@@ -57,8 +58,7 @@ impl Scheduler {
         }
         let Some(gang) = self.cache.gang(id) else { return };
         let readiness = self.cache.readiness(gang);
-        let mut lifecycle = Lifecycle::default();
-        lifecycle.phase = PhaseTracker::recover(&self.cache, gang, &readiness, self.now);
+        let mut lifecycle = Lifecycle::new(PhaseTracker::recover(&self.cache, gang, &readiness, self.now));
         lifecycle.backfill.has_overrun = self.cache.record(gang).overran;
         if lifecycle.phase.get() == GangPhase::Binding {
             lifecycle.rollbacks = gang.latest_attempt().map_or(0, |attempt| attempt.number.saturating_sub(1));
@@ -89,7 +89,8 @@ impl Scheduler {
 
     /// When to look at the gang again. If that is now, it is time to give up.
     pub(in crate::scheduler) fn deadline(&mut self, id: GangId, readiness: &Readiness) -> Option<Time> {
-        let (expected, (hero_limit, has_plan)) = (self.pods_expected(id), self.timeout_of_hero(id).unzip());
+        let expected = self.pods_expected(id);
+        let (hero_limit, has_plan) = self.timeout_of_hero(id).unzip();
         let gang = self.cache.gang(id)?;
         let lacks_pods = !readiness.absent.is_met() && gang.tally[Stage::Bound] > 0;
         let delay = if lacks_pods { self.replacement_delay(id, gang) } else { Duration::ZERO };

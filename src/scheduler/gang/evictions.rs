@@ -36,7 +36,8 @@ impl Scheduler {
 
     /// Evicts a member of a gang that goes whole. A Job's pods go by suspending it, or it would make new ones.
     pub(in crate::scheduler) fn evict(&mut self, pod: PodId, cause: Cause) {
-        let (target, label) = (WriteTarget::Pod(pod), cause.label);
+        let target = WriteTarget::Pod(pod);
+        let label = cause.label;
         self.cache.set_intent(pod, Intent::Leaving);
         let Some(gang) = self.cache.pod(pod).and_then(|entry| entry.gang) else { return };
         let Some(job) = self.suspendable_job(pod) else {
@@ -54,7 +55,8 @@ impl Scheduler {
     }
 
     pub(in crate::scheduler) fn suspend(&mut self, job: JobKey, gang: GangId, label: &'static str) {
-        let (change, job) = (self.change_on_suspending(gang), WriteTarget::Job(job));
+        let change = self.change_on_suspending(gang);
+        let job = WriteTarget::Job(job);
         if !self.is_suspending(&job) {
             self.ensure(job, DesiredState::Suspend(label, change));
         }
@@ -96,7 +98,9 @@ impl Scheduler {
                 _ => return,
             }
         }
-        held.into_iter().for_each(|(pod, _, _, cause)| self.ensure(WriteTarget::Pod(pod), DesiredState::Evict(cause)));
+        for (pod, _, _, cause) in held {
+            self.ensure(WriteTarget::Pod(pod), DesiredState::Evict(cause));
+        }
     }
 
     /// Without the right to mark a pod, its gang must still go.

@@ -79,6 +79,10 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
+    fn new(phase: PhaseTracker) -> Lifecycle {
+        Lifecycle { phase, ..Lifecycle::default() }
+    }
+
     /// Whether it is in line for pods that don't exist yet.
     pub fn is_planning(&self) -> bool {
         self.submitted.as_ref().is_some_and(|submission| submission.planned)
@@ -142,7 +146,9 @@ impl Scheduler {
                 return any;
             }
             any = true;
-            dirty.iter().for_each(|&gang| self.charge_if_new(gang));
+            for &gang in dirty.iter() {
+                self.charge_if_new(gang);
+            }
             for gang in dirty {
                 self.reconcile(gang);
                 self.track_wait(gang);
@@ -316,14 +322,10 @@ impl Scheduler {
         };
         if lifecycle.submitted.as_ref() != Some(&submission) {
             let most = most_worth_planning(&self.cache, &mut self.engine, id, submission.allowed);
-            let mut request = match planned {
-                true => {
-                    self.cache.planned_request(gang, most, urgency, |pod| self.engine.node_of(pod)).and_then(Result::ok)
-                }
-                false => self
-                    .cache
-                    .gang_request(gang, submission.missing.clone(), urgency, |pod| self.engine.node_of(pod))
-                    .ok(),
+            let mut request = if planned {
+                self.cache.planned_request(gang, most, urgency, |pod| self.engine.node_of(pod)).and_then(Result::ok)
+            } else {
+                self.cache.gang_request(gang, submission.missing.clone(), urgency, |pod| self.engine.node_of(pod)).ok()
             };
             if let Some(request) = request.as_mut() {
                 request.backfill = lifecycle.backfill.terms(request.backfill);

@@ -34,17 +34,21 @@ impl Scheduler {
             return self.release(gang, cause);
         }
         for &pod in pods {
-            match self.writes.is_binding(pod) {
-                true => self.withdraw(pod, Some(cause.clone())),
-                false => self.evict_singly(pod, cause.clone()),
+            if self.writes.is_binding(pod) {
+                self.withdraw(pod, Some(cause.clone()))
+            } else {
+                self.evict_singly(pod, cause.clone())
             }
         }
     }
 
     fn notice_for(&self, victim: &Victim, by: GangId) -> Option<GangEvent> {
-        let (taker, gang) = (self.cache.gang(by)?, self.cache.gang(victim.gang)?);
-        let (theirs, queue) = (self.cache.charged_queue(taker)?, self.cache.charged_queue(gang)?);
-        let (higher, lower) = (self.cache.priority(taker), self.cache.priority(gang));
+        let taker = self.cache.gang(by)?;
+        let gang = self.cache.gang(victim.gang)?;
+        let theirs = self.cache.charged_queue(taker)?;
+        let queue = self.cache.charged_queue(gang)?;
+        let higher = self.cache.priority(taker);
+        let lower = self.cache.priority(gang);
         let why = match victim.reason {
             PreemptionReason::InQueue if higher > lower => {
                 format!("it has priority {higher} in {queue}, and this gang has {lower}")

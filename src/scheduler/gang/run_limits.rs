@@ -169,7 +169,8 @@ impl Scheduler {
     fn back_off(&mut self, id: GangId, problem: &str, failures: u32, from: Time) -> String {
         let pause = backoff(failures, FIRST_BACKOFF, LONGEST_BACKOFF);
         let detail = format!("{problem}. It is queued again after {}.", format_duration(pause));
-        let (lifecycle, reason) = (&mut self.lifecycles[id], Reason::new(Code::PodsNotReady, detail));
+        let lifecycle = &mut self.lifecycles[id];
+        let reason = Reason::new(Code::PodsNotReady, detail);
         lifecycle.backoff_until = Some(from + pause);
         lifecycle.failure.insert(reason).to_string()
     }
@@ -194,10 +195,8 @@ impl Scheduler {
     /// Adds the run that is ending to the gang's record.
     pub(in crate::scheduler) fn close_record(&mut self, id: GangId, label: &str) {
         let Some((gang, lifecycle)) = self.cache.gang(id).zip(self.lifecycles.get_mut(id)) else { return };
-        let (old, ran) = (
-            self.cache.record(gang),
-            lifecycle.run_limits.began.map(|began| self.now.since(began)).unwrap_or_default(),
-        );
+        let old = self.cache.record(gang);
+        let ran = lifecycle.run_limits.began.map(|began| self.now.since(began)).unwrap_or_default();
         let mut record = Admission {
             since: None,
             ran: old.ran + Duration::from_secs(ran.as_secs()),
@@ -226,10 +225,8 @@ impl Scheduler {
         else {
             return JobChange::default();
         };
-        let (old, record) = (
-            job.admission.unwrap_or_default(),
-            Admission { parallelism: None, completions: None, ..lifecycle.run_limits.closed },
-        );
+        let old = job.admission.unwrap_or_default();
+        let record = Admission { parallelism: None, completions: None, ..lifecycle.run_limits.closed };
         JobChange {
             admission: Some(record).filter(|record| job.admission.is_some() || *record != Admission::default()),
             parallelism: old.parallelism,

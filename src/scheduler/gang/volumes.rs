@@ -38,7 +38,8 @@ impl Scheduler {
 
     /// Drops the claims that are bound from those that the gang waits for. It says whether one of them never will be.
     pub(in crate::scheduler) fn track_claims(&mut self, id: GangId) -> bool {
-        let (volumes, lifecycle) = (&self.cache.volumes, &mut self.lifecycles[id]);
+        let volumes = &self.cache.volumes;
+        let lifecycle = &mut self.lifecycles[id];
         if lifecycle.binds.claims.is_empty() {
             return false;
         }
@@ -49,9 +50,9 @@ impl Scheduler {
         lifecycle.binds.claims.retain(|key| volumes.claim(key).is_none_or(|(_, claim)| !claim.bound));
         if lifecycle.binds.claims.is_empty() {
             lifecycle.timeout.progress(&self.pace);
-            self.members_where(id, |entry| entry.stage() == Stage::Binding)
-                .into_iter()
-                .for_each(|pod| self.activate(pod));
+            for pod in self.members_where(id, |entry| entry.stage() == Stage::Binding) {
+                self.activate(pod);
+            }
             return false;
         }
         let is_stuck = |key: &&ObjectKey| {

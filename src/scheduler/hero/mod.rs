@@ -88,7 +88,8 @@ impl Scheduler {
     }
 
     fn next_policy(&mut self, moment: Moment) -> Option<(Name, PolicyState)> {
-        let (engine, now) = (&mut self.engine, self.now);
+        let engine = &mut self.engine;
+        let now = self.now;
         let name = self.heroes.policies.iter_mut().find_map(|(name, policy_state)| {
             policy_state.is_urgent |=
                 engine.take_hero_changed(name) | policy_state.sees_last_victim_go(|pod| engine.node_of(pod).is_none());
@@ -99,11 +100,14 @@ impl Scheduler {
             // A hero without a plan holds nothing, so it must see freed room before others take it.
             let looks = moment == Moment::Last || moment == Moment::First && !policy_state.obstacles.is_empty();
             let is_stale = looks && policy_state.revision != engine.revision() && !policy_state.is_at_rest();
-            let pause = match () {
-                () if yields || !policy_state.is_urgent && !is_stale => return None,
-                () if policy_state.turns >= TURNS_PER_STEP => PAUSE_AFTER_TOO_MANY,
-                () if policy_state.is_urgent => Duration::ZERO,
-                () => engine.pause_between_plans(),
+            let pause = if yields || !policy_state.is_urgent && !is_stale {
+                return None;
+            } else if policy_state.turns >= TURNS_PER_STEP {
+                PAUSE_AFTER_TOO_MANY
+            } else if policy_state.is_urgent {
+                Duration::ZERO
+            } else {
+                engine.pause_between_plans()
             };
             if policy_state.planned_at + pause > now {
                 self.timers.set_no_later_than(Alarm::Policy(name.clone()), policy_state.planned_at + pause);
@@ -116,7 +120,9 @@ impl Scheduler {
 
     /// Call it once in each step, before the policies are looked at.
     pub(super) fn begin_hero_step(&mut self) {
-        self.heroes.policies.values_mut().for_each(|policy_state| policy_state.turns = 0);
+        for policy_state in self.heroes.policies.values_mut() {
+            policy_state.turns = 0;
+        }
         if !self.has_decided {
             self.catch_up();
             self.recover_runs();
@@ -124,6 +130,8 @@ impl Scheduler {
     }
 
     pub(super) fn wake_policy(&mut self, name: &Name) {
-        self.heroes.policies.get_mut(name).into_iter().for_each(|policy_state| policy_state.is_urgent = true);
+        if let Some(policy_state) = self.heroes.policies.get_mut(name) {
+            policy_state.is_urgent = true;
+        }
     }
 }

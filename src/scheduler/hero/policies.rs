@@ -53,7 +53,8 @@ impl Scheduler {
         if policy_state.generation != object.generation {
             policy_state.recovery.forgive();
         }
-        (policy_state.meta, policy_state.generation) = (meta.clone(), object.generation);
+        policy_state.meta = meta.clone();
+        policy_state.generation = object.generation;
         policy_state.fault = self.cache.hero_fault(name, self.now);
         // A slip in an edit must not end a run of weeks.
         let runs_on = policy_state.fault.is_some() && policy_state.has_started();

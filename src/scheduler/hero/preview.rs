@@ -42,7 +42,8 @@ impl Scheduler {
     }
 
     fn preview(&mut self, policy_state: &PolicyState) -> HeroPreview {
-        let (name, chosen) = (policy_state.name(), BTreeSet::new());
+        let name = policy_state.name();
+        let chosen = BTreeSet::new();
         let policy = policy_state.policy.as_deref().filter(|_| policy_state.plan.nodes() > 0);
         let order = policy.map(|policy| self.order(policy_state, name, policy, &chosen));
         let stranded = order.map(|order| self.engine.stranded_by(&order, &policy_state.plan)).unwrap_or_default();

@@ -23,7 +23,8 @@ impl PolicyState {
 
     fn reason_for(&self, gang: GangId) -> Option<Reason> {
         if self.plan.gang == Some(gang) {
-            let (name, nodes) = (self.name(), count_of(self.plan.nodes(), "node", "nodes"));
+            let name = self.name();
+            let nodes = count_of(self.plan.nodes(), "node", "nodes");
             let detail = format!("HeroPolicy {name} holds room on {nodes} for the gang. {}", self.outlook()?);
             return Some(Reason::new(Code::AwaitingPreemption, detail));
         }

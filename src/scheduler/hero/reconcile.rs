@@ -66,7 +66,8 @@ impl Scheduler {
         policy: &'a HeroPolicy,
         chosen: &'a BTreeSet<GangId>,
     ) -> HeroRequest<'a> {
-        let (at, may_evict) = (self.needed_at(policy_state, policy), self.may_evict(policy_state));
+        let at = self.needed_at(policy_state, policy);
+        let may_evict = self.may_evict(policy_state);
         HeroRequest { name, policy, at, may_evict, only_waits: false, chosen }
     }
 
@@ -80,7 +81,8 @@ impl Scheduler {
         chosen.extend(policy_state.notices.keys());
         let name = policy_state.name().clone();
         let order = self.order(policy_state, &name, policy, &chosen);
-        (policy_state.obstacles, policy_state.only_waits) = (Vec::new(), false);
+        policy_state.obstacles = Vec::new();
+        policy_state.only_waits = false;
         if policy_state.window_phase == WindowPhase::Dormant {
             return Some(HeroPlan::default());
         }
@@ -154,7 +156,9 @@ impl Scheduler {
     /// Makes the plan the policy's, and has the engine keep its room.
     fn adopt(&mut self, policy_state: &mut PolicyState, plan: HeroPlan) {
         if plan.gang != policy_state.plan.gang {
-            plan.gang.into_iter().chain(policy_state.plan.gang).for_each(|gang| self.cache.mark_dirty(gang));
+            for gang in plan.gang.into_iter().chain(policy_state.plan.gang) {
+                self.cache.mark_dirty(gang);
+            }
             // A hold that has run out was waiting for this gang.
             policy_state.is_urgent |= policy_state.recovery.hold_until.is_some_and(|until| until <= self.now);
         }
@@ -196,14 +200,16 @@ impl Scheduler {
 
     /// Donors keep their quota for as long as their victims run.
     fn cut_donors(&mut self, policy_state: &mut PolicyState, policy: &HeroPolicy) {
-        let (name, chosen) = (policy_state.name().clone(), BTreeSet::new());
-        let plan = match () {
-            () if policy_state.window_phase != WindowPhase::InForce || policy_state.id.is_none() => {
-                &HeroPlan::default()
-            }
-            () if !policy_state.has_gangs_in_the_way() => &policy_state.plan,
-            () if policy_state.has_cuts => return,
-            () => &self.engine.plan_upkeep(&self.order(policy_state, &name, policy, &chosen)),
+        let name = policy_state.name().clone();
+        let chosen = BTreeSet::new();
+        let plan = if policy_state.window_phase != WindowPhase::InForce || policy_state.id.is_none() {
+            &HeroPlan::default()
+        } else if !policy_state.has_gangs_in_the_way() {
+            &policy_state.plan
+        } else if policy_state.has_cuts {
+            return;
+        } else {
+            &self.engine.plan_upkeep(&self.order(policy_state, &name, policy, &chosen))
         };
         self.engine.note_taken(&name, plan);
         self.cache.set_cuts(&name, plan.cuts.clone());

@@ -36,7 +36,8 @@ pub struct RecoveryState {
 
 impl RecoveryState {
     pub fn forgive(&mut self) {
-        (self.failed_runs, self.backoff_until) = (0, None);
+        self.failed_runs = 0;
+        self.backoff_until = None;
     }
 
     fn note_failed_run(&mut self, began: Option<Time>, now: Time) {
@@ -54,9 +55,11 @@ pub fn whole_second_from(time: Time) -> Time {
 
 impl Scheduler {
     pub(super) fn count_heroes(&mut self, policy_state: &mut PolicyState) {
-        let (name, now) = (policy_state.name().clone(), self.now);
+        let name = policy_state.name().clone();
+        let now = self.now;
         let hold = policy_state.policy.as_ref().map(|policy| policy.hold_on_failure).unwrap_or_default();
-        let (recovery, counted) = (&mut policy_state.recovery, self.engine.hero_pod_counts(&name, true));
+        let recovery = &mut policy_state.recovery;
+        let counted = self.engine.hero_pod_counts(&name, true);
         let latest = if hold.is_zero() { now } else { whole_second_from(now + hold) };
         if counted.present >= counted.size {
             recovery.hold_until = None;
@@ -91,7 +94,8 @@ impl Scheduler {
             || policy_state.window_phase != WindowPhase::InForce
             || previous.into_iter().any(is_demoted)
         {
-            (recovery.pod_counts, recovery.hold_until) = (self.engine.hero_pod_counts(&name, false), None);
+            recovery.pod_counts = self.engine.hero_pod_counts(&name, false);
+            recovery.hold_until = None;
         }
         if recovery.hold_until.is_none() {
             recovery.lost_members.clear();

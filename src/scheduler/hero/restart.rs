@@ -24,14 +24,18 @@ impl Scheduler {
         let mut policy_state = PolicyState::default();
         let Some((_, object)) = self.cache.heroes.policies.get(name) else { return policy_state };
         let time = |text: &Option<Name>| parse_time(text.as_ref()?).ok();
-        let (status, recovery) = (&object.status, &mut policy_state.recovery);
+        let status = &object.status;
+        let recovery = &mut policy_state.recovery;
         policy_state.generation = status.observed_generation;
         policy_state.policy = status.last_good_policy().map(Arc::new);
         policy_state.status_writer.start_from(status);
-        (recovery.failed_runs, recovery.backoff_until) = (status.failed_runs, time(&status.backoff_until));
+        recovery.failed_runs = status.failed_runs;
+        recovery.backoff_until = time(&status.backoff_until);
         if let Some(plan) = status.plan.as_ref().filter(|plan| !plan.id.is_empty()) {
-            (recovery.pod_counts.size, recovery.hold_until) = (plan.kept_pods, time(&plan.hold_until));
-            (policy_state.id, policy_state.victim_totals) = (Some(plan.id.clone()), VictimTotals::of(plan));
+            recovery.pod_counts.size = plan.kept_pods;
+            recovery.hold_until = time(&plan.hold_until);
+            policy_state.id = Some(plan.id.clone());
+            policy_state.victim_totals = VictimTotals::of(plan);
             policy_state.needed_at = time(&plan.evict_at);
         }
         policy_state
@@ -40,7 +44,8 @@ impl Scheduler {
     /// The gangs must have been reviewed.
     pub(super) fn recover_policy(&mut self, policy_state: &mut PolicyState) {
         let Some(id) = policy_state.id.clone() else { return };
-        let (name, mut size) = (policy_state.name().clone(), policy_state.recovery.pod_counts.size);
+        let name = policy_state.name().clone();
+        let mut size = policy_state.recovery.pod_counts.size;
         // A pod that was bound since the hold began may have ended it, and the status be from before that.
         let hold = policy_state.policy.as_ref().map(|policy| policy.hold_on_failure).unwrap_or_default();
         policy_state.recovery.hold_until.take_if(|until| self.last_start(&name) > Some(*until - hold));

@@ -69,7 +69,9 @@ impl Scheduler {
             };
             let run = self.heroes.runs.entry(id).or_insert_with(|| HeroRun::new(plan.clone(), notice, owner));
             if (&run.plan, run.notice, run.owner) != (plan, notice, owner) {
-                (run.plan, run.notice, run.owner) = (plan.clone(), notice, owner);
+                run.plan = plan.clone();
+                run.notice = notice;
+                run.owner = owner;
                 self.heroes.doubted_nodes.extend(run.nodes.iter().cloned());
             }
             self.update_nodes_of_run(id);
@@ -87,7 +89,9 @@ impl Scheduler {
     pub(super) fn recover_runs(&mut self) {
         let mut recorded = BTreeMap::<u32, Vec<(&Name, &NodeHold)>>::new();
         for (node, hold) in &self.cache.heroes.holds {
-            hold.heroes.iter().for_each(|&owner| recorded.entry(owner).or_default().push((node, hold)));
+            for &owner in hold.heroes.iter() {
+                recorded.entry(owner).or_default().push((node, hold));
+            }
         }
         if recorded.is_empty() {
             return;
@@ -152,7 +156,8 @@ impl Scheduler {
             }
         }
         let all: Vec<GangId> = self.heroes.runs.keys().copied().collect();
-        let (previous, preemptor) = (run.preemptor, self.engine.would_be_preempted_by(id, &all));
+        let previous = run.preemptor;
+        let preemptor = self.engine.would_be_preempted_by(id, &all);
         self.update_nodes_of_run(id);
         if preemptor.is_none() {
             self.cancel_notice_of_run(id);

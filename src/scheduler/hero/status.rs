@@ -64,7 +64,8 @@ impl VictimTotals {
 
     fn count(&mut self, queue: Name, lost: Amount) {
         for (count, sum) in [&mut self.all, self.by_donor.entry(queue).or_default()] {
-            (*count, *sum) = (count.saturating_add(1), sum.saturating_add(lost));
+            *count = count.saturating_add(1);
+            *sum = sum.saturating_add(lost);
         }
     }
 
@@ -104,13 +105,18 @@ impl VictimTotals {
 impl PolicyState {
     fn phase(&self) -> HeroPhase {
         let HeroPodCounts { present, size } = self.recovery.pod_counts;
-        match () {
-            () if present < size => HeroPhase::Recovering,
-            () if present > 0 => HeroPhase::Running,
-            () if self.plan.gang.is_some() && self.id.is_some() => HeroPhase::Draining,
-            () if self.plan.gang.is_some() => HeroPhase::Planned,
-            () if self.fault.is_some() || !self.obstacles.is_empty() => HeroPhase::Blocked,
-            () => HeroPhase::Idle,
+        if present < size {
+            HeroPhase::Recovering
+        } else if present > 0 {
+            HeroPhase::Running
+        } else if self.plan.gang.is_some() && self.id.is_some() {
+            HeroPhase::Draining
+        } else if self.plan.gang.is_some() {
+            HeroPhase::Planned
+        } else if self.fault.is_some() || !self.obstacles.is_empty() {
+            HeroPhase::Blocked
+        } else {
+            HeroPhase::Idle
         }
     }
 
@@ -198,9 +204,12 @@ impl Scheduler {
     }
 
     fn plan_status(&self, policy_state: &PolicyState) -> PlanStatus {
-        let (mut totals, text) = (policy_state.victim_totals.clone(), |time| Name::from(format_time(time)));
+        let mut totals = policy_state.victim_totals.clone();
+        let text = |time| Name::from(format_time(time));
         for victim in policy_state.doomed() {
-            self.cache.gang(victim.gang).into_iter().for_each(|gang| totals.add(&gang.key, victim, false));
+            if let Some(gang) = self.cache.gang(victim.gang) {
+                totals.add(&gang.key, victim, false);
+            }
         }
         totals.listed.sort_by_key(|victim_status| victim_status.evicted);
         let mut donors: Vec<&DonorShare> = policy_state.plan.donors.iter().collect();
@@ -222,11 +231,10 @@ impl Scheduler {
 
     fn phase_in_words(&self, policy_state: &PolicyState, phase: HeroPhase) -> String {
         let Some(policy) = policy_state.policy.as_deref() else { return String::new() };
-        let (HeroPodCounts { present, size }, queue) = (policy_state.recovery.pod_counts, &policy.queue);
-        let (hero, nodes) = (
-            self.hero_in_words(policy_state).unwrap_or_default(),
-            count_of(policy_state.plan.nodes(), "node", "nodes"),
-        );
+        let HeroPodCounts { present, size } = policy_state.recovery.pod_counts;
+        let queue = &policy.queue;
+        let hero = self.hero_in_words(policy_state).unwrap_or_default();
+        let nodes = count_of(policy_state.plan.nodes(), "node", "nodes");
         let outlook = || policy_state.outlook().map(|words| format!(" {words}")).unwrap_or_default();
         match phase {
             HeroPhase::Blocked => String::new(),

@@ -78,7 +78,8 @@ impl Scheduler {
             {
                 continue;
             }
-            let (is_new, taker) = (!policy_state.notices.contains_key(&victim.gang), self.taker(policy_state, victim));
+            let is_new = !policy_state.notices.contains_key(&victim.gang);
+            let taker = self.taker(policy_state, victim);
             // A gang that was a hero keeps that policy's notice.
             let notice = policy.notice.max(self.heroes.runs.get(&victim.gang).map_or(Duration::ZERO, |run| run.notice));
             let term = Term { plan: plan.clone(), notice, not_before };
@@ -156,7 +157,9 @@ impl Scheduler {
         if !notice.objects.is_empty() && self.cache.gang(gang).is_some_and(|gang| gang.tally[Stage::Bound] > 0) {
             self.output.events.push((gang, GangEvent::Warning("EvictionCancelled", message)));
         }
-        notice.objects.iter().for_each(|((kind, _), meta)| self.take_back(*kind, meta, gang));
+        for ((kind, _), meta) in notice.objects.iter() {
+            self.take_back(*kind, meta, gang);
+        }
     }
 
     fn has_notice(&self, gang: GangId) -> bool {
@@ -189,7 +192,8 @@ impl Scheduler {
         for victim in self.nominate_reclaims(going) {
             let by = self.taker(policy_state, &victim);
             let Some(gang) = self.cache.gang(victim.gang) else { continue };
-            let (pods, whole) = (victim.pods.len() as u32, victim.entire_gang);
+            let pods = victim.pods.len() as u32;
+            let whole = victim.entire_gang;
             let fate = fate_in_words(&self.cache, gang, whole, pods);
             let message = format!("Preempted {}. {fate}.", purpose(policy_state.name(), &victim, &gang.key, &by));
             policy_state.victim_totals.add(&gang.key, &victim, true);
@@ -275,7 +279,9 @@ impl Scheduler {
     /// Takes back the notices that an earlier scheduler left, and that belong to no plan.
     pub(in crate::scheduler) fn sweep_notices(&mut self) {
         let warned = self.cache.gangs().filter(|(_, gang)| self.cache.notices(gang).next().is_some());
-        warned.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.sweep_notices_of(id));
+        for id in warned.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.sweep_notices_of(id);
+        }
     }
 
     pub(in crate::scheduler) fn sweep_notices_of(&mut self, id: GangId) {
@@ -284,12 +290,15 @@ impl Scheduler {
             return;
         };
         let left: Vec<_> = self.cache.notices(gang).map(|(kind, meta, _)| (kind, meta.clone())).collect();
-        left.into_iter().for_each(|(kind, meta)| self.owe_warning(kind, &meta, id, None));
+        for (kind, meta) in left {
+            self.owe_warning(kind, &meta, id, None);
+        }
     }
 }
 
 fn purpose(policy: &str, victim: &HeroVictim, key: &GangKey, taker: &GangKey) -> String {
-    let (is_policy, taker) = (taker.kind == Kind::HeroPolicy, taker.as_seen_from(&key.key.namespace));
+    let is_policy = taker.kind == Kind::HeroPolicy;
+    let taker = taker.as_seen_from(&key.key.namespace);
     match victim.purpose {
         Purpose::Spare => format!("for a spare node of HeroPolicy {policy}"),
         Purpose::Reclaim { .. } => {

@@ -106,8 +106,10 @@ impl Scheduler {
             status: Arc::new(self.status_of(policy_state).abridged()),
             victims: policy_state.victims(),
         };
-        let (name, status_writer) = (policy_state.meta.key.name.clone(), &mut policy_state.status_writer);
-        (status_writer.owed, status_writer.deferred_until) = (None, None);
+        let name = policy_state.meta.key.name.clone();
+        let status_writer = &mut policy_state.status_writer;
+        status_writer.owed = None;
+        status_writer.deferred_until = None;
         let is_settled = status_writer.sent.is_none() && !status_writer.is_in_doubt;
         if version.status == status_writer.written.status && is_settled {
             status_writer.written = version;
@@ -126,7 +128,8 @@ impl Scheduler {
 
     /// Writes the status again if an older write may have landed on top of it.
     pub(in crate::scheduler) fn see_status(&mut self, name: Name) {
-        let (policy_state, seen) = (self.heroes.policies.get_mut(&name), self.cache.heroes.policies.get(&name));
+        let policy_state = self.heroes.policies.get_mut(&name);
+        let seen = self.cache.heroes.policies.get(&name);
         let Some((PolicyState { status_writer, .. }, (_, seen))) = policy_state.zip(seen) else { return };
         if self.heroes.has_doubts && seen.status != *status_writer.written.status {
             status_writer.is_in_doubt = true;
@@ -144,7 +147,8 @@ impl Scheduler {
     }
 
     pub(super) fn set_marks(&mut self, policy_state: &mut PolicyState, marks: BTreeMap<Name, NodeHold>) {
-        let (old, new) = (std::mem::replace(&mut policy_state.marks, marks), &policy_state.marks);
+        let old = std::mem::replace(&mut policy_state.marks, marks);
+        let new = &policy_state.marks;
         let changed = old.keys().chain(new.keys()).filter(|node| old.get(*node) != new.get(*node));
         self.heroes.doubted_nodes.extend(changed.cloned());
     }
@@ -173,7 +177,9 @@ impl Scheduler {
     /// A node has one annotation, which goes to the first policy that has room there.
     fn owed_hold(&self, node: &Name) -> Option<Action> {
         let mut wanted = self.heroes.policies.values().find_map(|policy_state| policy_state.marks.get(node)).cloned();
-        self.heroes.runs.values().for_each(|run| run.record_on(node, &mut wanted));
+        for run in self.heroes.runs.values() {
+            run.record_on(node, &mut wanted);
+        }
         let node = Meta { key: ObjectKey::global(node), ..Meta::default() };
         let is_owed =
             wanted.as_ref() != self.heroes.on_nodes.get(&node.key.name) && self.cache.has_node(&node.key.name);
@@ -263,7 +269,8 @@ impl Scheduler {
                 && eviction_notice.unwritten.remove(&key)
             {
                 eviction_notice.due = eviction_notice.due.max(notice.time).max(self.now + policy.notice);
-                (status_writer.refusal, *revision) = (None, u64::MAX);
+                status_writer.refusal = None;
+                *revision = u64::MAX;
                 // One turn is enough for all the notices that were written together.
                 *is_urgent |= eviction_notice.unwritten.is_empty()
                     && notices.values().rev().all(|notice| notice.unwritten.is_empty());
@@ -300,7 +307,8 @@ impl Scheduler {
             .filter(|policy_state| policy_state.status_writer.refusal.is_none())
             .filter(awaits_it)
         {
-            (policy_state.status_writer.refusal, policy_state.is_urgent) = (Some(message.clone()), true);
+            policy_state.status_writer.refusal = Some(message.clone());
+            policy_state.is_urgent = true;
         }
     }
 }

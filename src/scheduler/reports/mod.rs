@@ -74,7 +74,8 @@ impl Scheduler {
     /// It costs a pass over all gangs.
     pub fn queue_reports(&mut self) -> QueueReports {
         let report = |QueueUsage { key, parent, lines, weighted_share }| {
-            let (health, gangs) = (self.cache.health(&key), GangCounts::default());
+            let health = self.cache.health(&key);
+            let gangs = GangCounts::default();
             (key.clone(), QueueReport { key, parent, health, lines, weighted_share, gangs })
         };
         let mut queues: BTreeMap<QueueKey, QueueReport> = self.engine.usage().into_iter().map(report).collect();
@@ -93,19 +94,20 @@ impl Scheduler {
             locals.insert(&meta.key, report);
         }
         for (id, gang) in self.cache.gangs() {
-            let (counts, charged_queue) = (self.counts(id, gang), self.cache.charged_queue(gang));
-            charged_queue
-                .as_ref()
-                .and_then(|key| queues.get_mut(key))
-                .into_iter()
-                .for_each(|queue| queue.gangs.add(counts));
+            let counts = self.counts(id, gang);
+            let charged_queue = self.cache.charged_queue(gang);
+            if let Some(queue) = charged_queue.as_ref().and_then(|key| queues.get_mut(key)) {
+                queue.gangs.add(counts);
+            }
             let resolved =
                 self.cache.resolved_queue(gang).ok().filter(|resolved| Some(&resolved.queue) == charged_queue.as_ref());
             let Some(local) = resolved.and_then(|resolved| locals.get_mut(&resolved.local?)) else { continue };
             local.gangs.add(counts);
             for (flavor, resource, amount) in self.engine.charges(id) {
                 let lines = local.used.iter_mut().filter(|line| (&line.0, &line.1) == (&flavor, &resource));
-                lines.for_each(|line| line.2 += amount);
+                for line in lines {
+                    line.2 += amount;
+                }
             }
         }
         QueueReports { queues: queues.into_values().collect(), local_queues: locals.into_values().collect() }
@@ -117,12 +119,14 @@ impl Scheduler {
         let is_podless_group =
             gang.members.is_empty() && gang.group.as_deref().is_some_and(|(_, group)| group.has_yet_to_start());
         let mut counts = GangCounts::default();
-        match () {
-            () if gang.tally[Stage::Binding] > 0 && !self.cache.readiness(gang).has_min_members => counts.starting = 1,
-            () if gang.tally[Stage::Bound] > 0 => counts.running = 1,
-            () if gang.tally[Stage::Binding] > 0 || has_holds => counts.starting = 1,
-            () if gang.unbound() > 0 || is_podless_group || self.cache.is_planned(gang) => counts.pending = 1,
-            () => {}
+        if gang.tally[Stage::Binding] > 0 && !self.cache.readiness(gang).has_min_members {
+            counts.starting = 1
+        } else if gang.tally[Stage::Bound] > 0 {
+            counts.running = 1
+        } else if gang.tally[Stage::Binding] > 0 || has_holds {
+            counts.starting = 1
+        } else if gang.unbound() > 0 || is_podless_group || self.cache.is_planned(gang) {
+            counts.pending = 1
         }
         counts
     }

@@ -9,8 +9,10 @@ use crate::scheduler::gang::oversized::most_worth_planning;
 impl Scheduler {
     /// Why the gang, or some of its members, wait.
     pub fn reason_of(&mut self, id: GangId) -> Option<Reason> {
-        let (gang, lifecycle) = (self.cache.gang(id)?, self.lifecycles.get(id)?);
-        let (readiness, is_planned) = (self.cache.readiness(gang), self.cache.is_planned(gang));
+        let gang = self.cache.gang(id)?;
+        let lifecycle = self.lifecycles.get(id)?;
+        let readiness = self.cache.readiness(gang);
+        let is_planned = self.cache.is_planned(gang);
         if let Some(error) = lifecycle.binds.error.as_ref().filter(|_| gang.tally[Stage::Binding] > 0) {
             let limit = format_duration(self.config.gangs.complete_within);
             return Some(Reason::new(Code::BindFailed, format!("{error}. It is tried again for {limit}.")));
@@ -19,12 +21,15 @@ impl Scheduler {
             return None;
         }
         let most = if is_planned { most_worth_planning(&self.cache, &mut self.engine, id, u32::MAX) } else { 0 };
-        let request = || match is_planned {
-            true => self.cache.planned_request(gang, most, Urgency::Normal, |pod| self.engine.node_of(pod)),
-            false => Some(
-                self.cache
-                    .gang_request(gang, readiness.missing.clone(), Urgency::Normal, |pod| self.engine.node_of(pod)),
-            ),
+        let request = || {
+            if is_planned {
+                self.cache.planned_request(gang, most, Urgency::Normal, |pod| self.engine.node_of(pod))
+            } else {
+                Some(
+                    self.cache
+                        .gang_request(gang, readiness.missing.clone(), Urgency::Normal, |pod| self.engine.node_of(pod)),
+                )
+            }
         };
         if let Some(oversized) = &lifecycle.oversized {
             return Some(oversized.1.clone());

@@ -360,7 +360,8 @@ impl Scheduler {
         let record = matches!(target, WriteTarget::Record(_)).then(|| Box::new(action.clone()));
         let id = self.writes.in_flight.insert(InFlightWrite { target: target.clone(), is_bind, record });
         if let Some(write) = self.writes.open.get_mut(&target) {
-            (write.in_in_flight, write.tried_at) = (Some(id), Some(action.object().version.clone()));
+            write.in_in_flight = Some(id);
+            write.tried_at = Some(action.object().version.clone());
         }
         self.timers.set(Alarm::Retry(target), None);
         self.output.actions.push((id, action));

@@ -51,7 +51,8 @@ impl Scheduler {
         // After a write, the watch will show it. The timer is for when it doesn't.
         let retry_in = if outcome == Outcome::Done { SLOWEST_RETRY } else { retry_in };
         self.timers.set(Alarm::Retry(target.clone()), Some(self.now + retry_in));
-        let (desired, failures) = (write.desired.clone(), write.failures);
+        let desired = write.desired.clone();
+        let failures = write.failures;
         match (outcome, target) {
             (Outcome::Unknown(error), WriteTarget::Pod(pod)) if is_bind => self.bind_failed(pod, &error, false),
             (Outcome::Unknown(_), _) => {}

@@ -56,7 +56,9 @@ fn of_kueue(health: &Health, gangs: GangCounts, taken: Option<&str>, observed: &
 
 fn by_flavor<'a>(lines: impl Iterator<Item = (&'a Name, Value)>) -> Value {
     let mut flavors: IndexMap<&Name, Vec<Value>> = IndexMap::default();
-    lines.for_each(|(flavor, line)| flavors.entry(flavor).or_default().push(line));
+    for (flavor, line) in lines {
+        flavors.entry(flavor).or_default().push(line);
+    }
     if flavors.is_empty() {
         return Value::Null;
     }

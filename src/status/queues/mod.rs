@@ -96,7 +96,8 @@ impl Queues {
             return Vec::new();
         }
         let reports = scheduler.queue_reports();
-        (self.changed, self.revision) = (false, scheduler.revision());
+        self.changed = false;
+        self.revision = scheduler.revision();
         self.survey(now, &reports, scheduler.cache())
     }
 
@@ -105,11 +106,13 @@ impl Queues {
             [queue_report.gangs.pending, queue_report.gangs.starting, queue_report.gangs.running]
         });
         self.next_survey = now + SURVEY_EVERY.max(GAP_PER_GANG * counts.fold(0, u32::saturating_add));
-        (self.surveys, self.retry_at) = (self.surveys + 1, None);
+        self.surveys += 1;
+        self.retry_at = None;
         let find = |kind, key: &ObjectKey| {
             cache.queueing(kind, key).and_then(|(meta, queueing)| Some((meta, queueing.observed()?)))
         };
-        let (donors, mut events) = (donations(cache), Vec::new());
+        let donors = donations(cache);
+        let mut events = Vec::new();
         for report in &reports.queues {
             let Some(kind) = Kind::of_queue(report.key.kind) else { continue };
             let Some((meta, observed)) = find(kind, &ObjectKey::global(&report.key.name)) else { continue };
@@ -176,7 +179,8 @@ impl Queues {
             let Some(record) = self.records.get_mut(&id) else { continue };
             record.pending = record.due.is_some();
             if let Some(write) = record.due.take() {
-                (record.sent, self.next_write) = (Some(write.clone()), now + WRITE_GAP);
+                record.sent = Some(write.clone());
+                self.next_write = now + WRITE_GAP;
                 return Some((id, write));
             }
         }

@@ -30,7 +30,8 @@ impl Relations<'_> {
 
     fn ceiling_of(&self, check: &Check, pod_set: usize, room: &[(NodeId, u32)], strays: u32) -> Option<u64> {
         let counter = &self.counters[check.counter];
-        let (mut by_domain, mut uncounted) = (HashMap::<usize, u64>::default(), 0);
+        let mut by_domain = HashMap::<usize, u64>::default();
+        let mut uncounted = 0;
         for &(node, count) in room {
             match counter.domains.of(node).filter(|_| counter.counts_on(node)) {
                 Some(domain) => *by_domain.entry(domain).or_default() += u64::from(count),

@@ -49,19 +49,26 @@ impl<'a> Relations<'a> {
         let mut compiler = Compiler { pod_sets, around, cluster, counted: IndexSet::default(), counters: Vec::new() };
         let mut sets: Vec<PodSetRules> =
             pod_sets.sets.iter().map(|pod_set| compiler.rules_of(pod_set, &own_terms)).collect();
-        pod_sets.batches.iter().for_each(|batch| sets[batch.pod_set].members += batch.count);
+        for batch in pod_sets.batches.iter() {
+            sets[batch.pod_set].members += batch.count;
+        }
         let counters = compiler.counters;
         for (index, counter) in counters.iter().enumerate() {
-            counter.fed_by.iter().for_each(|&pod_set| sets[pod_set].feeds.push(index));
+            for &pod_set in counter.fed_by.iter() {
+                sets[pod_set].feeds.push(index);
+            }
         }
-        sets.iter_mut().for_each(|rules| rules.checks.sort_by_key(|check| !counters[check.counter].domains.coarse));
+        for rules in sets.iter_mut() {
+            rules.checks.sort_by_key(|check| !counters[check.counter].domains.coarse);
+        }
         Relations { counters, sets, storage: Storage::new(pod_sets, cluster, around) }
     }
 }
 
 impl<'a> Compiler<'a, '_> {
     fn rules_of(&mut self, pod_set: &'a PodSet, own_terms: &IndexSet<&PodTerm>) -> PodSetRules {
-        let (footprint, namespaces) = (&pod_set.shape.footprint, self.around.namespaces);
+        let footprint = &pod_set.shape.footprint;
+        let namespaces = self.around.namespaces;
         let of_allocations = self
             .around
             .allocations
@@ -147,7 +154,9 @@ impl<'a> Compiler<'a, '_> {
             });
             counter.restrict_to(eligible.map(|(id, _)| id));
         }
-        self.allocation_nodes(&counted).into_iter().for_each(|node| counter.add(node, 1));
+        for node in self.allocation_nodes(&counted) {
+            counter.add(node, 1);
+        }
         self.counters.push(counter);
         index
     }

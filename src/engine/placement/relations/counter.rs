@@ -44,7 +44,8 @@ impl Counter {
 
     pub fn add(&mut self, node: NodeId, sign: i32) {
         let Some(domain) = self.domains.of(node).filter(|_| self.counts_on(node)) else { return };
-        let (old, new) = (self.counts[domain], self.counts[domain].saturating_add_signed(sign));
+        let old = self.counts[domain];
+        let new = self.counts[domain].saturating_add_signed(sign);
         (self.counts[domain], self.total) = (new, self.total.saturating_add_signed(sign));
         if let Some(Eligible { histogram, .. }) = &mut self.eligible {
             *histogram.entry(new).or_default() += 1;

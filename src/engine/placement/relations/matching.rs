@@ -67,7 +67,9 @@ impl<'a> Matching<'a> {
 
     pub fn add(&mut self, cluster: &Cluster, claims: &'a [OpenClaim], node: NodeId) {
         let changes = self.draft(cluster, claims, node).unwrap_or_default();
-        claims.iter().for_each(|claim| self.users.entry(&claim.name).or_default().push(node));
+        for claim in claims.iter() {
+            self.users.entry(&claim.name).or_default().push(node);
+        }
         let replaced = self.apply(&changes);
         self.replaced.push(replaced);
     }
@@ -136,7 +138,8 @@ impl<'a> Matching<'a> {
     }
 
     fn reachable(&self, cluster: &Cluster, claim: &OpenClaim, node: NodeId) -> Rc<[usize]> {
-        let (Reachable { by_node, lists }, offers) = (&mut *self.reachable.borrow_mut(), &claim.supply.offers);
+        let Reachable { by_node, lists } = &mut *self.reachable.borrow_mut();
+        let offers = &claim.supply.offers;
         let list = || {
             let list: Rc<[usize]> =
                 (0..offers.len()).filter(|&assignments| reaches(cluster, &offers[assignments].1, node)).collect();
@@ -159,7 +162,9 @@ impl<'a> Draft<'_, 'a> {
 
     /// The smallest free volume, else a new one, else one whose holder can have another.
     fn find_volume(&mut self, claim: &'a OpenClaim, swaps: usize) -> bool {
-        let (matching, cluster, supply) = (self.matching, self.cluster, &claim.supply);
+        let matching = self.matching;
+        let cluster = self.cluster;
+        let supply = &claim.supply;
         let newcomer = self.claims.iter().any(|open_claim| open_claim.name == claim.name).then_some(self.node);
         let mut nodes = matching.users.get(&claim.name).into_iter().flatten().copied().chain(newcomer);
         let Some(first) = nodes.next() else { return false };

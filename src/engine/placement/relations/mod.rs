@@ -143,9 +143,12 @@ impl Relations<'_> {
 
     /// Whether the node is closed to the pod set whatever other members are placed first.
     pub fn rules_out(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> bool {
-        let fails = |check: &Check| match self.is_long_running(check) {
-            true => !self.passes(check, node),
-            false => self.counters[check.counter].at(node).is_none(),
+        let fails = |check: &Check| {
+            if self.is_long_running(check) {
+                !self.passes(check, node)
+            } else {
+                self.counters[check.counter].at(node).is_none()
+            }
         };
         self.checks(pod_set).iter().any(fails)
             || self.storage.as_ref().is_some_and(|storage| storage.objection(cluster, pod_set, node).is_some())
@@ -177,9 +180,12 @@ impl Relations<'_> {
 
     /// Equal for nodes that no relation can tell apart.
     pub fn likeness(&self, cluster: &Cluster, node: NodeId) -> Vec<(Option<usize>, bool)> {
-        let of = |counter: &Counter| match counter.domains.coarse {
-            true => (counter.domains.of(node), counter.counts_on(node)),
-            false => (counter.at(node).map(|count| count as usize), counter.counts_on(node)),
+        let of = |counter: &Counter| {
+            if counter.domains.coarse {
+                (counter.domains.of(node), counter.counts_on(node))
+            } else {
+                (counter.at(node).map(|count| count as usize), counter.counts_on(node))
+            }
         };
         let unique = self.storage.as_ref().map(|_| (Some(cluster[node].rank as usize), true));
         self.counters.iter().map(of).chain(unique).collect()

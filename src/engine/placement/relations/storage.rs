@@ -65,7 +65,9 @@ impl<'a> Storage<'a> {
     fn find_private_drivers(&self) -> Vec<Vec<&'a Name>> {
         let mut users = HashMap::<&Name, u32>::default();
         for batch in &self.pod_sets.batches {
-            self.volumes(batch.pod_set).iter().for_each(|volume| *users.entry(&volume.id).or_default() += batch.count);
+            for volume in self.volumes(batch.pod_set).iter() {
+                *users.entry(&volume.id).or_default() += batch.count;
+            }
         }
         for id in self.attached.values().flat_map(HashMap::keys) {
             users.remove(id);

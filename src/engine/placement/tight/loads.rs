@@ -24,7 +24,8 @@ pub struct Loads {
 
 impl Loads {
     pub fn new(search: &Search<'_>, depth: usize, slack: &[i64]) -> Loads {
-        let (node, resources) = (&search.nodes[depth], slack.len());
+        let node = &search.nodes[depth];
+        let resources = slack.len();
         let is_rigid = search.is_rigid();
         let range_of = |(sort, &left): (usize, &u32)| {
             let forced = if is_rigid { left.saturating_sub(search.most_from[depth + 1][sort]) } else { 0 };
@@ -36,7 +37,8 @@ impl Loads {
             let sort = at / resources;
             appetite[at] = appetite[at + resources] + i64::from(range[sort].1) * search.requests[sort][at % resources];
         }
-        let (slack, room) = (slack.to_vec(), node.room.clone());
+        let slack = slack.to_vec();
+        let room = node.room.clone();
         Loads {
             depth,
             slack,
@@ -52,7 +54,9 @@ impl Loads {
 
     /// Includes the loads that leave pods to the earlier nodes.
     pub fn unforced(mut self) -> Loads {
-        self.range.iter_mut().for_each(|(least, _)| *least = 0);
+        for (least, _) in self.range.iter_mut() {
+            *least = 0;
+        }
         self
     }
 
@@ -112,7 +116,9 @@ impl Loads {
     }
 
     fn shift(&mut self, request: &[i64], times: i64) {
-        self.room.iter_mut().zip(request).for_each(|(room, request)| *room += request * times);
+        for (room, request) in self.room.iter_mut().zip(request) {
+            *room += request * times;
+        }
     }
 
     fn drop_wheel(&mut self, requests: &[Vec<i64>]) {

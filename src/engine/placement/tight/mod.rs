@@ -116,7 +116,8 @@ impl<'p> Search<'p> {
         let mut nodes: Vec<Node> = bins.iter().enumerate().map(node).collect();
         nodes.sort_unstable();
 
-        let (mut room_from, mut most_from) = (vec![vec![0; resources.len()]], vec![vec![0_u32; sorts.len()]]);
+        let mut room_from = vec![vec![0; resources.len()]];
+        let mut most_from = vec![vec![0_u32; sorts.len()]];
         for node in nodes.iter().rev() {
             room_from.push(room_from.last()?.iter().zip(&node.room).map(|(sum, amount)| sum + amount).collect());
             most_from
@@ -170,7 +171,8 @@ impl<'p> Search<'p> {
         for need in 0..self.problem.needs.len() {
             let deficit = self.deficit(need);
             for (at, cheapest) in self.cheapest.iter().enumerate() {
-                let (mut wanted, mut cost) = (deficit, 0);
+                let mut wanted = deficit;
+                let mut cost = 0;
                 for &sort in cheapest.iter().filter(|&&sort| self.problem.sorts[sort].serves[need]) {
                     let count = wanted.min(self.left[sort]).min(self.most_from[depth][sort]);
                     (wanted, cost) = (wanted - count, cost + i64::from(count) * self.requests[sort][at]);
@@ -205,9 +207,13 @@ impl<'p> Search<'p> {
             loop {
                 let depth = path.len().checked_sub(1).ok_or(Failure::Impossible)?;
                 let loads = &mut path[depth];
-                self.left.iter_mut().zip(loads.current()).for_each(|(left, count)| *left += count);
+                for (left, count) in self.left.iter_mut().zip(loads.current()) {
+                    *left += count;
+                }
                 if loads.advance(self, budget)? {
-                    self.left.iter_mut().zip(loads.current()).for_each(|(left, count)| *left -= count);
+                    for (left, count) in self.left.iter_mut().zip(loads.current()) {
+                        *left -= count;
+                    }
                     break;
                 }
                 self.dead_ends.insert(self.left.clone(), depth);

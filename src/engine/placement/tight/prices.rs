@@ -66,7 +66,8 @@ impl Search<'_> {
         let Prices { current, sizes, catalogue: Some(catalogue), bounds, steps_taken, .. } = &mut self.prices else {
             return Ok(());
         };
-        let (sorts, stop_at) = (self.left.len(), budget.0.saturating_sub(steps));
+        let sorts = self.left.len();
+        let stop_at = budget.0.saturating_sub(steps);
         let mut tightest: Option<(i64, Vec<i64>, Vec<i64>)> = None;
         while !catalogue.is_empty() && budget.0 > stop_at {
             let (mut surplus, mut best_from): (Vec<i64>, _) =
@@ -75,7 +76,9 @@ impl Search<'_> {
                 budget.spend(1 + loads.len() / 12)?;
                 let best = loads.chunks(sorts).max_by_key(|load| worth(current, load)).ok_or(Failure::Impossible)?;
                 best_from[depth] = best_from[depth + 1] + worth(current, best);
-                surplus.iter_mut().zip(best).for_each(|(surplus, &count)| *surplus += i64::from(count));
+                for (surplus, &count) in surplus.iter_mut().zip(best) {
+                    *surplus += i64::from(count);
+                }
             }
             let demand = worth(current, &self.left).max(1);
             if best_from[0] < demand {
@@ -86,8 +89,8 @@ impl Search<'_> {
                 tightest = Some((ratio, current.clone(), best_from));
             }
             *steps_taken += 1;
-            let (stride, norm) =
-                (8 + *steps_taken / 2, surplus.iter().map(|surplus| surplus.abs()).max().unwrap_or(0).max(1));
+            let stride = 8 + *steps_taken / 2;
+            let norm = surplus.iter().map(|surplus| surplus.abs()).max().unwrap_or(0).max(1);
             for ((price, size), surplus) in current.iter_mut().zip(&*sizes).zip(surplus) {
                 *price = (*price - size * surplus / (norm * stride)).max(0);
             }
@@ -103,9 +106,12 @@ impl Search<'_> {
     /// Empty if there are too many loads.
     fn catalogue(&self, budget: &mut Budget) -> Result<Vec<Vec<u32>>, Failure> {
         let slack = self.slack(0).ok_or(Failure::Impossible)?;
-        let (mut catalogue, mut count, stop_at) = (Vec::new(), 0, budget.0 - budget.0 / 8);
+        let mut catalogue = Vec::new();
+        let mut count = 0;
+        let stop_at = budget.0 - budget.0 / 8;
         for depth in 0..self.nodes.len() {
-            let (mut loads, mut all) = (Loads::new(self, depth, &slack).unforced(), Vec::new());
+            let mut loads = Loads::new(self, depth, &slack).unforced();
+            let mut all = Vec::new();
             while loads.turn(&self.requests, budget)? {
                 if loads.is_full(&self.requests) {
                     all.extend_from_slice(loads.wheels());

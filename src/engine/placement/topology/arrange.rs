@@ -60,7 +60,8 @@ impl Solver<'_> {
 
     /// What filling the node with pods that use no accelerator would strand.
     pub(super) fn harm(&self, pod_set: usize, node: NodeId) -> i64 {
-        let (cluster, request) = (self.cluster(), self.request(pod_set));
+        let cluster = self.cluster();
+        let request = self.request(pod_set);
         match request.accelerator_ids() {
             [] => cluster.typical_request.harm(
                 &cluster[node],

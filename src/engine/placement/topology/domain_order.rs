@@ -60,7 +60,8 @@ impl Solver<'_> {
         else {
             return None;
         };
-        let (entry, cluster) = (&self.pod_sets.sets[pod_set], &mut *self.trial.cluster);
+        let entry = &self.pod_sets.sets[pod_set];
+        let cluster = &mut *self.trial.cluster;
         let is_biased = !Arc::ptr_eq(&self.filters[pod_set], &cluster.filter(&entry.shape.rules));
         if is_biased || plan.minimum_only || !plan.anchors[part].is_empty() || !self.relations.is_empty() {
             return None;
@@ -108,12 +109,14 @@ impl Solver<'_> {
     }
 
     fn domain_score(&self, plan: &Plan, part: usize, nodes: &[NodeId], lower: Option<&Level>) -> DomainScore {
-        let (measure, pod_set) = (plan.measures[part], plan.main_pod_set(part));
+        let measure = plan.measures[part];
+        let pod_set = plan.main_pod_set(part);
         let needs_more_than = |some: &dyn Fn(NodeId) -> bool| {
             let some: Vec<NodeId> = nodes.iter().copied().filter(|&node| some(node)).collect();
             self.room_for(plan, measure, &some) < measure.least
         };
-        let (filter, uses_accelerators) = (&self.filters[pod_set], !self.request(pod_set).accelerator_ids().is_empty());
+        let filter = &self.filters[pod_set];
+        let uses_accelerators = !self.request(pod_set).accelerator_ids().is_empty();
         let score =
             |&node: &NodeId| self.relations.score(pod_set, node, true) + self.relations.score(pod_set, node, false);
         DomainScore {

@@ -20,7 +20,8 @@ struct Step {
 type Chosen = Vec<(u32, Scope)>;
 
 fn list_steps(plan: &Plan, step: Step, steps: &mut Vec<Step>) {
-    let (part, position) = (step.part, steps.len());
+    let part = step.part;
+    let position = steps.len();
     steps.push(step);
     for run in &plan.runs[part] {
         let mut twin = None;

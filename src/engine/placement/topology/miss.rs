@@ -42,15 +42,17 @@ impl Solver<'_> {
             .chain(slice_counts.iter().map(|slice_count| (slice_count.parts.as_slice(), slice_count.room)))
             .filter_map(|(parts, room)| self.miss(&plan, parts, room, &nodes));
         let first = misses.next()?;
-        match first.is_refuted_by_counting() {
-            true => Some(first),
-            false => misses.find(TopologyMiss::is_refuted_by_counting).or(Some(first)),
+        if first.is_refuted_by_counting() {
+            Some(first)
+        } else {
+            misses.find(TopologyMiss::is_refuted_by_counting).or(Some(first))
         }
     }
 
     /// For parts with one rule, of which `room` fit.
     fn miss(&self, plan: &Plan, parts: &[usize], room: u32, nodes: &[NodeId]) -> Option<TopologyMiss> {
-        let (part, layout) = (parts[0], &self.pod_sets.layout);
+        let part = parts[0];
+        let layout = &self.pod_sets.layout;
         let (rule, levels) = plan.rules[part].as_ref().filter(|(rule, _)| rule.limit.is_some())?;
         let level = levels_of(rule, levels).last().map(|level| &levels.by_height[level]);
         let domains = level.map(|level| self.domains_for(plan, part, level, nodes, true)).unwrap_or_default();

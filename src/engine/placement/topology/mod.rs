@@ -118,11 +118,12 @@ impl Solver<'_> {
     fn settle(&mut self, plan: &Plan, part: usize, scope: &Scope) -> Result<(), Failure> {
         let Some((rule, levels)) = &plan.rules[part] else { return self.inhabit(plan, part, scope, None) };
         let capacity = self.count_capacity(plan, part, scope);
-        let (rungs, mut failure) = (levels_of(rule, levels), Failure::Impossible);
+        let rungs = levels_of(rule, levels);
+        let mut failure = Failure::Impossible;
         let nodes = if capacity.is_some() { Vec::new() } else { self.usable(scope) };
         for level_index in rungs.clone() {
-            let (level, is_last) =
-                (&levels.by_height[level_index], rule.limit.is_some() && level_index + 1 == rungs.end);
+            let level = &levels.by_height[level_index];
+            let is_last = rule.limit.is_some() && level_index + 1 == rungs.end;
             let lower = Some(rungs.start).filter(|_| rule.limit.is_none() && level_index > rungs.start);
             let mut domain_order = match &capacity {
                 Some(capacity) => DomainOrder::counted(capacity, plan.measures[part], level_index, lower),
@@ -200,7 +201,8 @@ impl Solver<'_> {
                 self.settle(plan, child, scope).map_err(|failure| if is_first { failure } else { Failure::Undecided })
             });
         };
-        let (measure, nodes) = (Measure::copies(*first, run.len()), self.usable(scope));
+        let measure = Measure::copies(*first, run.len());
+        let nodes = self.usable(scope);
         if self.room_for(plan, measure, &nodes) < measure.least {
             return Err(if self.mark() == 0 && start == 0 { Failure::Impossible } else { Failure::Undecided });
         }

@@ -51,7 +51,8 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(solver: &mut Solver<'_>, counts: &[u32], minimum_only: bool) -> Plan {
-        let (pod_sets, cluster) = (solver.pod_sets, &mut *solver.trial.cluster);
+        let pod_sets = solver.pod_sets;
+        let cluster = &mut *solver.trial.cluster;
         let parts = &pod_sets.layout.parts;
         let rules = parts
             .iter()
@@ -76,11 +77,15 @@ impl Plan {
         let by_kind = |batches: &[(usize, u32)]| {
             batches.iter().map(|&(batch, count)| (pod_sets.batches[batch].pod_set, count)).collect::<Vec<_>>()
         };
-        let (mut runs, mut contents) = (vec![Vec::new(); parts.len()], vec![Vec::new(); parts.len()]);
-        let (mut children, mut forms) = (vec![Vec::<(usize, usize)>::new(); parts.len()], IndexSet::default());
+        let mut runs = vec![Vec::new(); parts.len()];
+        let mut contents = vec![Vec::new(); parts.len()];
+        let mut children = vec![Vec::<(usize, usize)>::new(); parts.len()];
+        let mut forms = IndexSet::default();
         for part in (0..parts.len()).rev() {
             let mut alike: IndexMap<usize, Vec<usize>> = IndexMap::default();
-            children[part].iter().rev().for_each(|&(child, form)| alike.entry(form).or_default().push(child));
+            for &(child, form) in children[part].iter().rev() {
+                alike.entry(form).or_default().push(child);
+            }
             // Those that are tied to a domain have the least choice, so they go first.
             alike.sort_by_cached_key(|_, run| anchors[run[0]].is_empty());
             let mut total = BTreeMap::new();

@@ -9,16 +9,22 @@ impl Quotas {
         let mut cuts = std::mem::take(&mut tree.cuts);
         cuts.sort_by(|a, b| a.queue.cmp(&b.queue));
         let uncut = (!cuts.is_empty()).then(|| Quotas::build(tree.clone(), catalog));
-        cuts.iter().for_each(|cut| super::cuts::apply(&mut tree.queues, cut));
+        for cut in cuts.iter() {
+            super::cuts::apply(&mut tree.queues, cut);
+        }
         let mut quotas = Quotas { cuts, ..Quotas::build(tree, catalog) };
-        uncut.iter().for_each(|uncut| quotas.compare_with(uncut));
+        if let Some(uncut) = &uncut {
+            quotas.compare_with(uncut);
+        }
         quotas
     }
 
     fn build(tree: QueueTree, catalog: &mut Catalog) -> Quotas {
         let QueueTree { queues, flavors, exempt, fair_rules, .. } = tree;
         let mut quotas = Quotas { flavors, exempt, fair_rules, ..Quotas::default() };
-        queues.into_iter().for_each(|(key, spec)| _ = quotas.add(key, spec));
+        for (key, spec) in queues {
+            _ = quotas.add(key, spec);
+        }
         for queue in quotas.ids() {
             let Some(parent) = quotas[queue].spec.parent.as_ref().and_then(|key| quotas.find(key)) else { continue };
             quotas.nodes[queue].parent = Some(parent);
@@ -110,7 +116,8 @@ impl Quotas {
         let mut pairs: IndexSet<_> = named.map(|name| self.pair(&Name::default(), catalog.id(name), name)).collect();
         pairs.extend(self[queue].children.iter().flat_map(|&child| self[child].pairs()));
         for pair in pairs {
-            let (name, below) = (self.names(pair).1, self.withheld_below(queue, pair));
+            let name = self.names(pair).1;
+            let below = self.withheld_below(queue, pair);
             let capability = share.capability.get(&name).copied().unwrap_or(UNLIMITED);
             let guarantee = share.guarantee.get(&name).map_or(0, |&amount| amount.min(capability));
             *self.nodes[queue].cell_mut(pair) = FlavorQuota {

@@ -135,12 +135,13 @@ impl Quotas {
         }
         let mut sum = Sum::default();
         for (resource, amount) in load.request.iter() {
-            let flavor = match self[queue].is_flavored() {
-                false => Some(Name::default()),
-                true => self.group_of(queue, resource, catalog).and_then(|group| {
+            let flavor = if self[queue].is_flavored() {
+                self.group_of(queue, resource, catalog).and_then(|group| {
                     let listed = &self.resource_groups(queue)[group].flavors;
                     flavors.iter().find(|flavor| listed.iter().any(|(name, _)| name == *flavor)).cloned()
-                }),
+                })
+            } else {
+                Some(Name::default())
             };
             sum.0.extend(flavor.map(|flavor| (self.pair(&flavor, resource, catalog.name(resource)), amount)));
         }

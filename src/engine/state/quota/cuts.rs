@@ -11,7 +11,8 @@ pub fn apply(queues: &mut BTreeMap<QueueKey, Queue>, cut: &Cut) {
     let path: Vec<QueueKey> =
         std::iter::successors(Some(cut.queue.clone()), |key| queues.get(key)?.parent.clone()).collect();
     for (height, key) in path.iter().enumerate() {
-        let (is_own, is_root) = (height == 0, height + 1 == path.len());
+        let is_own = height == 0;
+        let is_root = height + 1 == path.len();
         match queues.get_mut(key).map(|queue| &mut queue.quota) {
             Some(Quota::Flavored(groups)) if is_own || is_root => {
                 let limits = limits_of(groups, cut);
@@ -67,7 +68,8 @@ impl Quotas {
         for (queue, before) in self.ids().zip(&uncut.nodes) {
             self.nodes[queue].stated = Some(before.spec.quota.clone());
             for (pair, before) in &before.cells {
-                let (flavor, resource) = (uncut.names(*pair).0, uncut.resource(*pair));
+                let flavor = uncut.names(*pair).0;
+                let resource = uncut.resource(*pair);
                 let Some(pair) = self.pairs.get_index_of(&(flavor, resource)) else { continue };
                 let cell = self.nodes[queue].cell_mut(pair);
                 cell.cut = if cell.ceiling < UNLIMITED { (before.ceiling - cell.ceiling).max(0) } else { 0 };
@@ -164,7 +166,9 @@ impl Quotas {
 
     /// All that they were built from, with other cuts.
     pub fn whole_tree(&self, cuts: Vec<Cut>) -> QueueTree {
-        let (flavors, exempt, fair_rules) = (self.flavors.clone(), self.exempt.clone(), self.fair_rules.clone());
+        let flavors = self.flavors.clone();
+        let exempt = self.exempt.clone();
+        let fair_rules = self.fair_rules.clone();
         QueueTree { flavors, exempt, fair_rules, ..self.stated_tree(cuts) }
     }
 

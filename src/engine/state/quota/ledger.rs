@@ -31,7 +31,8 @@ impl Quotas {
         for (pair, amount) in sum.iter() {
             let gross = [UsageScope::After, UsageScope::Now]
                 .map(|other| if usage_scope == other { 0 } else { amount.saturating_mul(times) });
-            let (mut net, mut next) = (gross, Some(queue));
+            let mut net = gross;
+            let mut next = Some(queue);
             while let Some(queue_node) = next.map(|queue| &mut self.nodes[queue]) {
                 let FlavorQuota { now, after, guaranteed: reserved, .. } = queue_node.cell_mut(pair);
                 net = [now.add(net[0], gross[0], *reserved), after.add(net[1], gross[1], *reserved)];
@@ -47,7 +48,8 @@ impl Quotas {
         pair: FlavorResourceId,
         before_cuts: bool,
     ) -> (Amount, QueueId, bool) {
-        let (mut least, mut reserves) = ((Amount::MAX, queue, false), [0; 2]);
+        let mut least = (Amount::MAX, queue, false);
+        let mut reserves = [0; 2];
         for (ancestor, cell) in self.path(queue).map(|ancestor| (ancestor, self[ancestor].cell(pair))) {
             let (cut, cut_reserve) =
                 if before_cuts { (cell.cut + cell.out_of_service, cell.cut_guarantee) } else { (0, 0) };
@@ -66,7 +68,8 @@ impl Quotas {
 
     /// The most that the queue could use if nobody else used anything, and there were no hero.
     pub fn most(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
-        let (mut least, mut reserves) = (UNLIMITED, 0);
+        let mut least = UNLIMITED;
+        let mut reserves = 0;
         for cell in self.path(queue).map(|ancestor| self[ancestor].cell(pair)) {
             least = least.min(cell.ceiling + cell.out_of_service + cell.cut + reserves);
             reserves += cell.guaranteed + cell.cut_guarantee;

@@ -224,7 +224,8 @@ impl Quotas {
 
     /// The queue and all below it, parents first.
     pub fn subtree(&self, queue: QueueId) -> Vec<QueueId> {
-        let (mut all, mut next) = (vec![queue], 0);
+        let mut all = vec![queue];
+        let mut next = 0;
         while let Some(&queue) = all.get(next) {
             all.extend(&self[queue].children);
             next += 1;

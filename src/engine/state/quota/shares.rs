@@ -45,7 +45,9 @@ impl Quotas {
             return;
         }
         for ancestor in self.path(queue).collect::<Vec<_>>() {
-            sum.iter().for_each(|(pair, amount)| self.nodes[ancestor].cell_mut(pair).wanted += sign * amount);
+            for (pair, amount) in sum.iter() {
+                self.nodes[ancestor].cell_mut(pair).wanted += sign * amount;
+            }
         }
         self.note_demand(queue, sum);
     }
@@ -75,7 +77,8 @@ impl Quotas {
         }
         let mut stale = IndexSet::default();
         if has_resized {
-            (self.capacity, self.full_capacity) = (capacity.clone(), full_capacity.clone());
+            self.capacity = capacity.clone();
+            self.full_capacity = full_capacity.clone();
             for root in self.ids().filter(|&queue| self[queue].is_shared() && self[queue].parent.is_none()) {
                 stale.extend(self[root].pairs().map(|pair| (root, pair)));
             }
@@ -89,7 +92,9 @@ impl Quotas {
                 cell.known_demand = cell.demand();
             }
         }
-        stale.into_iter().for_each(|(root, pair)| self.divide(root, pair));
+        for (root, pair) in stale {
+            self.divide(root, pair);
+        }
     }
 
     /// No share moves while the queue wants more than it gets, nor while there is enough for everyone.
@@ -117,7 +122,8 @@ impl Quotas {
         // What each queue would take at most, and what its parent must set aside for it.
         let mut wants = HashMap::<QueueId, Amount>::default();
         for &queue in queues.iter().rev() {
-            let (cell, (_, guarantee, capability)) = (self[queue].cell(pair), self.bounds(queue, pair));
+            let cell = self[queue].cell(pair);
+            let (_, guarantee, capability) = self.bounds(queue, pair);
             let wanted = match self[queue].children.as_slice() {
                 [] => cell.demand(),
                 children => children.iter().map(|child| wants[child]).sum(),
@@ -156,7 +162,8 @@ impl Quotas {
         mut amount: Amount,
         wants: &HashMap<QueueId, Amount>,
     ) -> Vec<(QueueId, Amount)> {
-        let (mut shares, mut takers) = (Vec::new(), Vec::new());
+        let mut shares = Vec::new();
+        let mut takers = Vec::new();
         for &queue in &self[parent].children {
             match self.bounds(queue, pair) {
                 (Some(deserved), ..) => {
@@ -179,7 +186,8 @@ impl Quotas {
 
     /// The share as people would state it: no more than the queue wants.
     pub(super) fn present_share(&self, queue: QueueId, pair: FlavorResourceId) -> Option<Amount> {
-        let (cell, (deserved, guarantee, capability)) = (self[queue].cell(pair), self.bounds(queue, pair));
+        let cell = self[queue].cell(pair);
+        let (deserved, guarantee, capability) = self.bounds(queue, pair);
         match self[queue].parent {
             _ if !self[queue].is_shared() || self.is_soft(queue, pair) => None,
             None => Some(self.capacity.get(self.resource(pair)).min(capability)),
@@ -223,12 +231,14 @@ fn water_level(takers: &[Taker], amount: Amount) -> Option<Level> {
     let mut turns: Vec<_> =
         rising.flat_map(|taker| [(taker.least, taker.weight, 1), (taker.wants, taker.weight, -1)]).collect();
     turns.sort_unstable_by(|a, b| a.0.saturating_mul(b.1).cmp(&b.0.saturating_mul(a.1)));
-    let (mut left, mut weights) = (amount - takers.iter().map(|taker| taker.least).sum::<Amount>(), 0);
+    let mut left = amount - takers.iter().map(|taker| taker.least).sum::<Amount>();
+    let mut weights = 0;
     for (at, weight, sign) in turns {
         if weights > 0 && left.saturating_mul(weight) <= at.saturating_mul(weights) {
             return Some((left.max(0), weights));
         }
-        (left, weights) = (left + sign * at, weights + sign * weight);
+        left += sign * at;
+        weights += sign * weight;
     }
     Some((0, 1))
 }
