@@ -196,6 +196,7 @@ impl Engine {
 
     /// `now` never goes back.
     pub fn set_time(&mut self, now: Time) {
+        self.check_invariants();
         self.now = now;
         while let Some(&(_, allocation)) = self.leaving.first().filter(|(by, _)| *by <= now) {
             self.leaving.pop_first();

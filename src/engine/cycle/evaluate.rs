@@ -45,7 +45,7 @@ pub struct Proposal {
 }
 
 impl Engine {
-    /// The gang's holds must be lifted. On refusal, it gives the requeue conditions at which to wait.
+    /// Call it within [`Engine::begin_for`]. On refusal, it gives the requeue conditions at which to wait.
     pub(in crate::engine) fn evaluate(
         &mut self,
         attempt: &AttemptContext,

@@ -33,7 +33,7 @@ impl Engine {
         let verdict = if attempt.rank.elastic && self.awaited_by(gang).next().is_some() {
             Err(Vec::new())
         } else {
-            self.as_seen_by(gang, |engine| engine.evaluate_with_bypass(&attempt, &assignments, &bypassable, effort))
+            self.begin_for(gang).evaluate_with_bypass(&attempt, &assignments, &bypassable, effort)
         };
         match verdict {
             Ok(proposal) => return self.commit_proposal(gang, proposal, false),
@@ -70,9 +70,11 @@ impl Engine {
         {
             return Ok(proposal);
         }
-        let proposal = self.with_opened(bypassable, |engine| {
-            engine.evaluate(&AttemptContext { bypasses_reservations: true, ..attempt.clone() }, assignments, effort)
-        })?;
+        let proposal = self.begin().open(bypassable).evaluate(
+            &AttemptContext { bypasses_reservations: true, ..attempt.clone() },
+            assignments,
+            effort,
+        )?;
         for owner in bypassable {
             self.invalidate_reservation(owner);
             self.note_passed(owner, attempt.gang);
@@ -80,7 +82,7 @@ impl Engine {
         Ok(proposal)
     }
 
-    /// Signals were read with its holds or with reservations lifted, and so would mislead. Only those that count events
+    /// Signals were read without its holds or without reservations, and so would mislead. Only those that count events
     /// don't.
     fn wait_for_any_change(
         &mut self,
@@ -134,12 +136,6 @@ impl Engine {
             evicts_backfilled,
             reclaim: None,
         })
-    }
-
-    /// With the gang's holds free.
-    pub(super) fn as_seen_by<T>(&mut self, gang: GangId, trial: impl FnOnce(&mut Self) -> T) -> T {
-        let holds = self.admitted_gangs.holds(gang).to_vec();
-        self.with_lifted(&holds, trial)
     }
 
     /// The allocations of all nominations.
@@ -290,7 +286,7 @@ impl Engine {
                     charge: Some(charges[pod_set].clone()),
                     usage_scope: if is_nomination { UsageScope::After } else { UsageScope::Both },
                     leaves_by: None,
-                    lifts: 0,
+                    removals: 0,
                 });
                 pods.push((member.pod, self.cluster[node].name.clone()));
             }

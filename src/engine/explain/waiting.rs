@@ -29,7 +29,7 @@ impl Engine {
             let detail = format!("room and quota are held for the gang, and it starts when {pods} shut down.");
             return Some(Reason::new(Code::AwaitingPreemption, detail));
         }
-        self.as_seen_by(gang, |engine| engine.waits_among_holds(&attempt, &assignments))
+        self.begin_for(gang).waits_among_holds(&attempt, &assignments)
     }
 
     /// The `NeverFits` reason of a gang that is not in line, if it has one.

@@ -178,8 +178,8 @@ impl Engine {
         let wholes: Vec<usize> =
             (0..search.units.len()).filter(|&unit| request.may_evict && search.units[unit].class.entire_gang).collect();
         search.take_all(&wholes, true);
-        if !request.may_evict || !search.engine.has_place(assignment) {
-            return search.engine.beyond_victims(request, gang, assignment, &donors);
+        if !request.may_evict || !search.tx.has_place(assignment) {
+            return search.tx.beyond_victims(request, gang, assignment, &donors);
         }
         let resources: IndexSet<ResourceId> = donors.promised.positive().map(|(resource, _)| resource).collect();
         let Some(resource) = resources.get(&donors.main).or(resources.first()).copied() else {
@@ -188,10 +188,10 @@ impl Engine {
             return Reason::new(Code::SearchLimit, detail);
         };
         search.take_all(&wholes, false);
-        let fit_bound = search.engine.fit_bound(&pod_sets);
+        let fit_bound = search.tx.fit_bound(&pod_sets);
         search.search(&pod_sets, &fit_bound, &|engine| engine.solver(&pod_sets).rooms());
-        let engine = &*search.engine;
-        let name = search.engine.catalog.name(resource);
+        let engine = &*search.tx;
+        let name = search.tx.catalog.name(resource);
         let is_broken = |(floor, left): &(&Entitlement, Amount)| {
             floor.resource == resource && donors.is_near(floor) && *left < floor.amount
         };
@@ -216,7 +216,7 @@ impl Engine {
         of_policy(Code::QuotaExceeded, format!("{problem}. To unblock it, {remedy}, or wait for them to end."))
     }
 
-    /// All that the policy may evict is lifted.
+    /// All that the policy may evict is removed.
     fn beyond_victims(
         &mut self,
         request: &HeroRequest<'_>,
@@ -239,14 +239,14 @@ impl Engine {
                 of_heroes.extend(&admitted_gang.allocations);
             } else if !terms.immune
                 && self.quotas[queue].key != request.policy.queue
-                && admitted_gang.allocations.iter().all(|&allocation| self.allocations[allocation].lifts == 0)
+                && admitted_gang.allocations.iter().all(|&allocation| self.allocations[allocation].removals == 0)
             {
                 queues.insert(queue);
                 of_others.extend(&admitted_gang.allocations);
             }
         }
         queues.retain(|queue| donors.list.iter().all(|donor| donor.queue != *queue));
-        if !queues.is_empty() && self.with_lifted(&of_others, |engine| engine.has_place(assignment)) {
+        if !queues.is_empty() && self.begin().remove(&of_others).has_place(assignment) {
             let queues = self.queues_in_words(queues);
             let detail = format!(
                 "gangs of queues that are no donors are in the hero's way: {queues}. To unblock it, name those in spec.donors, or wait for them to end."
@@ -258,9 +258,7 @@ impl Engine {
             .iter()
             .flat_map(|policy| [ReservationOwner::Hero(policy.clone()), ReservationOwner::Spares(policy.clone())])
             .collect();
-        if request.may_evict
-            && self.with_opened(&owners, |engine| engine.with_lifted(&of_heroes, |engine| engine.has_place(assignment)))
-        {
+        if request.may_evict && self.begin().open(&owners).remove(&of_heroes).has_place(assignment) {
             let heroes = self.heroes_in_words(self.hero_reservations.keys());
             return Reason::new(
                 Code::Held,

@@ -12,6 +12,7 @@ use crate::engine::placement::slot_count::SlotCount;
 use crate::engine::preemption::{Budgets, Candidate, EvictionUnit, PreemptionReason};
 use crate::engine::state::allocations::AllocationId;
 use crate::engine::state::quota::Sum;
+use crate::engine::state::transaction::{Extent, Transaction};
 use crate::model::{Amount, GangId, HashMap, HashSet, Name, Time};
 
 /// Whom a search may take. Each is tried only if those before it found nothing.
@@ -51,7 +52,7 @@ pub struct NodeVictim {
 
 /// Dropping it gives everything back.
 pub struct HeroVictimSearch<'a> {
-    pub engine: &'a mut Engine,
+    pub tx: Transaction<'a>,
     pub donors: &'a Donors,
     pub units: Vec<EvictionUnit>,
     pub candidates: Vec<HeroCandidate>,
@@ -68,8 +69,6 @@ pub struct HeroVictimSearch<'a> {
     pub heeds_floors: bool,
     budgets: Budgets,
     members_taken: HashMap<(GangId, Option<Name>), u32>,
-    /// Lifted because they end in time.
-    ending: Vec<AllocationId>,
     at: Time,
 }
 
@@ -77,13 +76,13 @@ impl<'a> HeroVictimSearch<'a> {
     pub fn new(engine: &'a mut Engine, donors: &'a Donors, request: &HeroRequest<'_>) -> HeroVictimSearch<'a> {
         let used = vec![Default::default(); donors.list.len()];
         let node_victims = vec![Vec::new(); engine.cluster.slots()];
-        let (units, candidate, slot_count, budgets, members_taken, ending) = Default::default();
+        let (units, candidate, slot_count, budgets, members_taken) = Default::default();
         let pass = Pass::Backfilled;
         let is_for_spares = false;
         let heeds_floors = true;
         let at = request.at;
         let mut search = HeroVictimSearch {
-            engine,
+            tx: engine.begin(),
             donors,
             units,
             candidates: candidate,
@@ -96,7 +95,6 @@ impl<'a> HeroVictimSearch<'a> {
             heeds_floors,
             budgets,
             members_taken,
-            ending,
             at,
         };
         let candidates = search.survey(request);
@@ -104,14 +102,14 @@ impl<'a> HeroVictimSearch<'a> {
         search
     }
 
-    /// Counts what each donor uses, and lifts what ends in time, as far as that leaves the donor its floor.
+    /// Counts what each donor uses, and removes what ends in time, as far as that leaves the donor its floor.
     fn survey(&mut self, request: &HeroRequest<'_>) -> Vec<(Candidate, usize)> {
         let places: HashMap<_, _> =
             self.donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
         let mut candidates = Vec::new();
         let mut ending = Vec::new();
-        let engine = &*self.engine;
-        let reservation = self.engine.hero_reservations.get(request.name);
+        let engine = &*self.tx;
+        let reservation = self.tx.hero_reservations.get(request.name);
         for (gang, admitted_gang) in &engine.admitted_gangs.all {
             let Some((queue, terms)) =
                 admitted_gang.queue.zip(admitted_gang.terms.as_ref()).filter(|(_, terms)| terms.hero.is_none())
@@ -165,15 +163,14 @@ impl<'a> HeroVictimSearch<'a> {
         }
         ending.sort_by_key(|(is_outside, ..)| *is_outside);
         for (is_outside, gang, donor) in ending {
-            let allocations = self.engine.admitted_gangs.all[gang].allocations.clone();
+            let allocations = self.tx.admitted_gangs.all[gang].allocations.clone();
             let is_spare = |(floor, used): (&Entitlement, Amount)| {
                 used > floor.amount
-                    || allocations.iter().all(|&allocation| floor.used_by(&self.engine.allocations[allocation]) == 0)
+                    || allocations.iter().all(|&allocation| floor.used_by(&self.tx.allocations[allocation]) == 0)
             };
             if !is_outside || self.floors_of(donor).all(is_spare) {
                 for allocation in allocations {
-                    self.lift(allocation, donor, true);
-                    self.ending.push(allocation);
+                    self.set_removed(allocation, donor, true);
                 }
             }
         }
@@ -181,7 +178,7 @@ impl<'a> HeroVictimSearch<'a> {
     }
 
     fn list_candidates(&mut self, candidates: &[(Candidate, usize)], request: &HeroRequest<'_>) {
-        let engine = &*self.engine;
+        let engine = &*self.tx;
         let none = Sum::default();
         let reservation = engine.hero_reservations.get(request.name);
         self.units.reserve(candidates.len());
@@ -244,9 +241,9 @@ impl<'a> HeroVictimSearch<'a> {
         self.budgets = Budgets::new(engine, &self.units);
     }
 
-    fn lift(&mut self, allocation: AllocationId, donor: usize, up: bool) {
-        let changes = self.engine.lift_room(allocation, up);
-        let allocated = &self.engine.allocations[allocation];
+    fn set_removed(&mut self, allocation: AllocationId, donor: usize, up: bool) {
+        let changes = self.tx.set_removed(allocation, Extent::Room, up);
+        let allocated = &self.tx.allocations[allocation];
         if changes && allocated.leaves_by.is_none() {
             let sign = if up { -1 } else { 1 };
             self.used[donor] += sign * allocated.load.request.get(self.donors.main);
@@ -255,18 +252,18 @@ impl<'a> HeroVictimSearch<'a> {
             }
             self.budgets.spend(allocation, if up { 1 } else { -1 });
         }
-        self.slot_count.recount(allocated.node, &self.engine.cluster);
+        self.slot_count.recount(allocated.node, &self.tx.cluster);
     }
 
     /// Takes a unit, or gives it back, whatever the rules say.
     pub fn take(&mut self, index: usize, up: bool) {
         self.candidates[index].is_taken = up;
         for place in 0..self.units[index].allocations.len() {
-            self.lift(self.units[index].allocations[place], self.candidates[index].donor, up);
+            self.set_removed(self.units[index].allocations[place], self.candidates[index].donor, up);
         }
         let unit = &self.units[index];
         if !unit.class.entire_gang {
-            for role in [None, Some(self.engine.allocations[unit.allocations[0]].role.clone())] {
+            for role in [None, Some(self.tx.allocations[unit.allocations[0]].role.clone())] {
                 let count = self.members_taken.entry((unit.gang, role)).or_default();
                 *count = if up { *count + 1 } else { *count - 1 };
             }
@@ -287,8 +284,8 @@ impl<'a> HeroVictimSearch<'a> {
     /// How many more members its gang can lose like this one, and still have its minimum.
     pub fn surplus_of(&self, single: usize) -> u32 {
         let unit = &self.units[single];
-        let terms = self.engine.admitted_gangs.all[unit.gang].terms.as_ref();
-        let role = &self.engine.allocations[unit.allocations[0]].role;
+        let terms = self.tx.admitted_gangs.all[unit.gang].terms.as_ref();
+        let role = &self.tx.allocations[unit.allocations[0]].role;
         let left =
             |most: u32, role| most.saturating_sub(self.members_taken.get(&(unit.gang, role)).copied().unwrap_or(0));
         let of_role = terms.and_then(|terms| terms.role_surplus.get(role)).map(|&most| left(most, Some(role.clone())));
@@ -308,7 +305,7 @@ impl<'a> HeroVictimSearch<'a> {
     pub fn try_take(&mut self, index: usize) -> bool {
         let unit = &self.units[index];
         let donor = self.candidates[index].donor;
-        let is_gone = || self.engine.allocations[unit.allocations[0]].lifts > 0;
+        let is_gone = || self.tx.allocations[unit.allocations[0]].removals > 0;
         if !self.is_open(index) || !unit.class.entire_gang && (is_gone() || self.surplus_of(index) == 0) {
             return false;
         }
@@ -360,19 +357,10 @@ impl<'a> HeroVictimSearch<'a> {
             .map(|&unit| self.units[unit].gang)
             .collect();
         let purpose = if self.is_for_spares { Purpose::Spare } else { Purpose::Hero };
-        let mut victims = self.engine.hero_victims(going().map(|&unit| &self.units[unit]), self.at, purpose);
+        let mut victims = self.tx.hero_victims(going().map(|&unit| &self.units[unit]), self.at, purpose);
         for victim in victims.iter_mut() {
             victim.is_backfilled = backfilled.contains(&victim.gang);
         }
         victims
-    }
-}
-
-impl Drop for HeroVictimSearch<'_> {
-    fn drop(&mut self) {
-        let taken = self.units.iter().zip(&self.candidates).filter(|(_, candidate)| candidate.is_taken);
-        for &allocation in taken.flat_map(|(unit, _)| &unit.allocations).chain(&self.ending) {
-            self.engine.lift_room(allocation, false);
-        }
     }
 }

@@ -68,16 +68,14 @@ impl Engine {
         let assignments = class.assignments.clone();
         let bypassable = self.bypassable_reservations(gang);
         attempt.bypasses_reservations = !bypassable.is_empty();
-        self.as_seen_by(gang, |engine| {
-            engine.with_opened(&bypassable, |engine| {
-                let Ok(proposal) = engine.evaluate(&attempt, &assignments, &mut Effort::default()) else {
-                    return false;
-                };
-                let is_victim =
-                    proposal.victim_set.iter().flat_map(|victim_set| &victim_set.units).any(|unit| unit.gang == victim);
-                engine.revoke(proposal);
-                is_victim
-            })
-        })
+        let mut tx = self.begin_for(gang);
+        tx.open(&bypassable);
+        let Ok(proposal) = tx.evaluate(&attempt, &assignments, &mut Effort::default()) else {
+            return false;
+        };
+        let is_victim =
+            proposal.victim_set.iter().flat_map(|victim_set| &victim_set.units).any(|unit| unit.gang == victim);
+        tx.revoke(proposal);
+        is_victim
     }
 }

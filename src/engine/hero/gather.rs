@@ -100,9 +100,9 @@ impl HeroVictimSearch<'_> {
 
     /// Whether one of its allocations alone would cost places that are wanted. Trying it out costs far more than this.
     fn is_plainly_needed(&self, unit: usize) -> bool {
-        let allocations = self.units[unit].allocations.iter().map(|&allocation| &self.engine.allocations[allocation]);
-        allocations.filter(|allocation| allocation.lifts == 1).any(|allocation| {
-            let mut room = self.engine.cluster[allocation.node].free.clone();
+        let allocations = self.units[unit].allocations.iter().map(|&allocation| &self.tx.allocations[allocation]);
+        allocations.filter(|allocation| allocation.removals == 1).any(|allocation| {
+            let mut room = self.tx.cluster[allocation.node].free.clone();
             room.add(&allocation.load.request, -1);
             let total = self.slot_count.total_with(allocation.node, &room);
             total < self.slot_count.total.min(self.slot_count.want.count)
@@ -158,7 +158,7 @@ impl HeroVictimSearch<'_> {
             }
             let allocations = option.units.iter().flat_map(|&unit| &self.units[unit].allocations);
             let mut touched: SmallVec<[usize; 8]> = allocations
-                .filter_map(|&allocation| self.slot_count.cell_of(self.engine.allocations[allocation].node))
+                .filter_map(|&allocation| self.slot_count.cell_of(self.tx.allocations[allocation].node))
                 .collect();
             touched.sort_unstable();
             touched.dedup();
@@ -236,10 +236,10 @@ impl HeroVictimSearch<'_> {
     fn option_on(&self, node: NodeId, wanted: u32, level: Amount) -> Option<NodeOption> {
         let want = &self.slot_count.want;
         let before = self.slot_count.places_on(node);
-        let request = |victim: &NodeVictim| &self.engine.allocations[victim.allocation].load.request;
+        let request = |victim: &NodeVictim| &self.tx.allocations[victim.allocation].load.request;
         let mut node_victims = self.open_node_victims(node, level);
         let all = node_victims.len();
-        let mut room = self.engine.cluster[node].free.clone();
+        let mut room = self.tx.cluster[node].free.clone();
         let enough = node_victims.iter().position(|(victim, _)| {
             room.add(request(victim), 1);
             want.places(&room) >= before + wanted
@@ -274,7 +274,7 @@ impl HeroVictimSearch<'_> {
     fn open_node_victims(&self, node: NodeId, level: Amount) -> SmallVec<[(NodeVictim, usize); 8]> {
         let mut node_victims = SmallVec::<[(NodeVictim, usize); 8]>::new();
         for &node_victim in
-            self.node_victims[node.slot()].iter().filter(|victim| self.engine.allocations[victim.allocation].lifts == 0)
+            self.node_victims[node.slot()].iter().filter(|victim| self.tx.allocations[victim.allocation].removals == 0)
         {
             let siblings = || {
                 node_victims

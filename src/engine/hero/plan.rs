@@ -12,6 +12,7 @@ use crate::engine::reservation::Rooms;
 use crate::engine::state::allocations::AllocationId;
 use crate::engine::state::amounts::Room;
 use crate::engine::state::cluster::NodeId;
+use crate::engine::state::transaction::Transaction;
 use crate::model::{Code, GangId, Name, Reason};
 
 pub const PASSES: [Pass; 4] = [Pass::Backfilled, Pass::Chosen, Pass::Polite, Pass::Anyone];
@@ -28,9 +29,9 @@ pub struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    pub fn give(&mut self, engine: &mut Engine, rooms: Rooms) {
+    pub fn give(&mut self, tx: &mut Transaction<'_>, rooms: Rooms) {
+        tx.set_aside(&rooms, 1);
         for (node, room) in rooms {
-            engine.cluster.set_aside(node, &room, 1);
             self.given.entry(node).or_default().add_room(&room, 1);
         }
     }
@@ -51,22 +52,18 @@ impl Draft<'_> {
 impl Engine {
     /// A plan that places the whole gang, or what is in the way. It changes nothing.
     pub fn plan_for_hero(&mut self, request: &HeroRequest<'_>, gang: GangId) -> Result<HeroPlan, Reason> {
-        self.as_seen_by(gang, |engine| {
-            let assignments = engine.hero_assignments(request, gang)?;
-            if engine.scheduling_queue.get(gang).is_some_and(|waiting| waiting.request.rank.elastic) {
-                let detail =
-                    "a hero's members above its minimum get only idle room. Raise the minimum to evict for them.";
-                return Err(Reason::new(Code::NoFit, detail));
-            }
-            engine.as_it_will_be(request.name, |engine| {
-                let plans = assignments.iter().filter_map(|assignment| engine.plan_assignment(request, assignment));
-                let plan = plans.min_by_key(|plan| {
-                    (!plan.victims.is_empty(), plan.victims.iter().map(|victim| victim.lost).sum::<i128>())
-                });
-                plan.map(|plan| HeroPlan { gang: Some(gang), ..plan })
-                    .ok_or_else(|| engine.blockage(request, gang, &assignments[0]))
-            })
-        })
+        let mut tx = self.begin_for(gang);
+        let assignments = tx.hero_assignments(request, gang)?;
+        if tx.scheduling_queue.get(gang).is_some_and(|waiting| waiting.request.rank.elastic) {
+            let detail = "a hero's members above its minimum get only idle room. Raise the minimum to evict for them.";
+            return Err(Reason::new(Code::NoFit, detail));
+        }
+        let mut tx = tx.begin_plan(request.name);
+        let plans = assignments.iter().filter_map(|assignment| tx.plan_assignment(request, assignment));
+        let plan = plans
+            .min_by_key(|plan| (!plan.victims.is_empty(), plan.victims.iter().map(|victim| victim.lost).sum::<i128>()));
+        plan.map(|plan| HeroPlan { gang: Some(gang), ..plan })
+            .ok_or_else(|| tx.blockage(request, gang, &assignments[0]))
     }
 
     /// The plan for what has started, while no gang waits that could be placed.
@@ -82,12 +79,12 @@ impl Engine {
             .values()
             .chain(self.hero_node_use(request.name).values().map(|node_use| &node_use.staying)));
         let donors = self.donors(request, &pattern.rules, &need);
-        let mut plan = self.as_it_will_be(request.name, |engine| {
-            let draft = engine.draft(request, pattern);
-            engine.with_set_aside(&donors.closed, 1, |engine| {
-                complete(draft, &mut HeroVictimSearch::new(engine, &donors, request), &donors)
-            })
-        });
+        let mut plan = {
+            let mut tx = self.begin_plan(request.name);
+            let draft = tx.draft(request, pattern);
+            tx.set_aside(&donors.closed, 1);
+            complete(draft, &mut HeroVictimSearch::new(&mut tx, &donors, request), &donors)
+        };
         if plan.victims.is_empty() && request.may_evict {
             plan.victims = self.plan_reclaims(request, &donors);
         }
@@ -96,7 +93,7 @@ impl Engine {
 
     /// With the reservations open that the policy may use, and without the pods that are shutting down in time. The room
     /// of a member that is to be replaced is not coming.
-    fn as_it_will_be<T>(&mut self, policy: &Name, trial: impl FnOnce(&mut Self) -> T) -> T {
+    fn begin_plan(&mut self, policy: &Name) -> Transaction<'_> {
         self.cluster.update_index();
         let is_coming = |allocation: &AllocationId| {
             let terms =
@@ -105,7 +102,10 @@ impl Engine {
         };
         let leaving: Vec<AllocationId> =
             self.leaving.iter().map(|&(_, allocation)| allocation).filter(is_coming).collect();
-        self.with_opened(&self.open_to_hero(policy), |engine| engine.with_lifted(&leaving, trial))
+        let owners = self.open_to_hero(policy);
+        let mut tx = self.begin();
+        tx.open(&owners).remove(&leaving);
+        tx
     }
 
     /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
@@ -114,7 +114,7 @@ impl Engine {
         let allocations = self.allocations.allocations_on(node).iter().map(|&allocation| &self.allocations[allocation]);
         let mut free = node_info.free.clone();
         for hold in allocations.filter(|allocation| {
-            allocation.pod.is_none() && allocation.lifts == 0 && self.hero_of(allocation.gang).is_none()
+            allocation.pod.is_none() && allocation.removals == 0 && self.hero_of(allocation.gang).is_none()
         }) {
             free.add(&hold.load.request, 1);
         }
@@ -147,15 +147,15 @@ impl Engine {
                 solver.rooms()
             })
         };
-        self.with_set_aside(&donors.closed, 1, |engine| {
-            let mut search = HeroVictimSearch::new(engine, &donors, request);
-            let (units, rooms) = place(search.engine).map(|rooms| (Vec::new(), rooms)).or_else(|| {
-                search.in_passes(request, |search| search.search_without_backfilled(&pod_sets, &fit_bound, &place))
-            })?;
-            draft.victims = search.victims(&units);
-            draft.give(search.engine, rooms);
-            Some(complete(draft, &mut search, &donors))
-        })
+        let mut tx = self.begin();
+        tx.set_aside(&donors.closed, 1);
+        let mut search = HeroVictimSearch::new(&mut tx, &donors, request);
+        let (units, rooms) = place(&mut search.tx).map(|rooms| (Vec::new(), rooms)).or_else(|| {
+            search.in_passes(request, |search| search.search_without_backfilled(&pod_sets, &fit_bound, &place))
+        })?;
+        draft.victims = search.victims(&units);
+        draft.give(&mut search.tx, rooms);
+        Some(complete(draft, &mut search, &donors))
     }
 }
 
@@ -179,11 +179,9 @@ fn complete(mut draft: Draft<'_>, search: &mut HeroVictimSearch<'_>, donors: &Do
     draft.keep_for_missing(search);
     draft.fill_vacancies(search);
     draft.find_spares(search, donors);
-    let engine = &mut *search.engine;
+    // What the donors keep is worked out from the room that is free without the plan.
+    let engine = search.tx.set_aside(&draft.given, -1).set_aside(&draft.spares, -1);
     let request = draft.request;
-    for (&node, room) in draft.given.iter().chain(&draft.spares) {
-        engine.cluster.set_aside(node, room, -1);
-    }
 
     let member_rooms = draft.member_rooms();
     let take = draft.with_vacancies(sum(member_rooms.values()), engine);
@@ -205,7 +203,7 @@ fn complete(mut draft: Draft<'_>, search: &mut HeroVictimSearch<'_>, donors: &Do
 impl Draft<'_> {
     /// The room of pods that are gone stays the policy's, up to its size.
     fn keep_for_missing(&mut self, search: &mut HeroVictimSearch<'_>) {
-        let Some(reservation) = search.engine.hero_reservations.get(self.request.name) else { return };
+        let Some(reservation) = search.tx.hero_reservations.get(self.request.name) else { return };
         let member_rooms = self.member_rooms();
         let mut missing = reservation.size.saturating_sub(self.pods());
         let mut kept = Rooms::new();
@@ -213,7 +211,7 @@ impl Draft<'_> {
         let mut others = Vec::new();
         for (&node, old) in &reservation.member_rooms {
             let idle = member_rooms.get(&node).map_or(old.clone(), |new| old.beyond(new));
-            if search.engine.could_keep(node, &idle) {
+            if search.tx.could_keep(node, &idle) {
                 if reservation.homes.contains(&node) { &mut firsts } else { &mut others }.push((node, idle));
             }
         }
@@ -227,7 +225,7 @@ impl Draft<'_> {
                 missing = missing.saturating_sub(pods);
             }
         }
-        self.give(search.engine, kept);
+        self.give(&mut search.tx, kept);
     }
 
     /// Quota doesn't go back to the donors for the moment in which a member has no node.

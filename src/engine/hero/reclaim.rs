@@ -11,7 +11,6 @@ use super::donors::Donors;
 use super::{HeroRequest, HeroVictim, Purpose};
 use crate::engine::cycle::evaluate::{AttemptContext, Proposal};
 use crate::engine::preemption::DonorReclaim;
-use crate::engine::state::allocations::AllocationId;
 use crate::engine::state::quota::{QueueId, Sum, UsageScope};
 use crate::engine::{Decision, Effort, Engine, Victim};
 use crate::model::{GangId, Victims};
@@ -20,63 +19,60 @@ use crate::model::{GangId, Victims};
 const MAX_TRIES: usize = 32;
 
 impl Engine {
-    /// The victims of all claims that can be met together. It changes nothing.
+    /// The victims of all reclaims that can be met together. It changes nothing.
     pub(super) fn plan_reclaims(&mut self, request: &HeroRequest<'_>, donors: &Donors) -> Vec<HeroVictim> {
-        let mut grants: Vec<(GangId, QueueId, Vec<AllocationId>, Proposal)> = Vec::new();
+        let mut tx = self.begin();
+        let mut proposals: Vec<(GangId, Proposal)> = Vec::new();
         let mut victims = Vec::<HeroVictim>::new();
         let mut tries = 0;
-        let over_quota_queues: Vec<QueueId> = donors.list.iter().map(|donor| donor.queue).collect();
-        let queues = over_quota_queues.iter().chain(&donors.bystanders);
-        let classes: Vec<_> = queues.flat_map(|&queue| self.scheduling_queue.classes_of(queue)).collect();
+        let donor_queues: Vec<QueueId> = donors.list.iter().map(|donor| donor.queue).collect();
+        let queues = donor_queues.iter().chain(&donors.bystanders);
+        let classes: Vec<_> = queues.flat_map(|&queue| tx.scheduling_queue.classes_of(queue)).collect();
         for class in classes {
             let gangs: Vec<GangId> =
-                self.scheduling_queue.classes[class].tickets().take(MAX_TRIES).map(|(_, gang)| gang).collect();
+                tx.scheduling_queue.classes[class].tickets().take(MAX_TRIES).map(|(_, gang)| gang).collect();
             for gang in gangs {
-                let is_next = self
+                let is_next = tx
                     .scheduling_queue
                     .blocker_of(gang)
-                    .is_none_or(|head| grants.iter().any(|(gang, ..)| *gang == head));
-                let is_donor = over_quota_queues.contains(&self.scheduling_queue.classes[class].key.queue);
-                if !is_next || tries >= MAX_TRIES || !self.may_reclaim(gang, is_donor) {
+                    .is_none_or(|head| proposals.iter().any(|(gang, _)| *gang == head));
+                let is_donor = donor_queues.contains(&tx.scheduling_queue.classes[class].key.queue);
+                if !is_next || tries >= MAX_TRIES || !tx.may_reclaim(gang, is_donor) {
                     break;
                 }
                 tries += 1;
                 let is_open = |gang: &GangId| victims.iter().all(|victim| victim.gang != *gang);
-                let over = over_quota_queues.iter().filter(|&&queue| self.quotas.is_above_cut(queue));
+                let over = donor_queues.iter().filter(|&&queue| tx.quotas.is_above_cut(queue));
                 let all: BTreeSet<GangId> = over
-                    .flat_map(|&queue| self.admitted_gangs.preemptible(queue))
+                    .flat_map(|&queue| tx.admitted_gangs.preemptible(queue))
                     .map(|(_, gang)| gang)
                     .filter(is_open)
                     .collect();
                 let chosen = all.intersection(request.chosen).copied().collect();
-                let Some(proposal) =
-                    [chosen, all].into_iter().find_map(|among| self.try_reclaim(gang, is_donor, among))
+                let Some(proposal) = [chosen, all].into_iter().find_map(|among| tx.try_reclaim(gang, is_donor, among))
                 else {
                     break;
                 };
-                let queue = self.scheduling_queue.classes[class].key.queue;
+                let queue = tx.scheduling_queue.classes[class].key.queue;
                 let victim_set = proposal.victim_set.as_ref();
                 let allocations = victim_set.map(|victim_set| victim_set.allocations()).unwrap_or_default();
                 let purpose = Purpose::Reclaim { gang, is_donor };
-                victims.extend(self.hero_victims(
+                victims.extend(tx.hero_victims(
                     victim_set.into_iter().flat_map(|victim_set| &victim_set.units),
                     request.at,
                     purpose,
                 ));
-                self.lift(&allocations, true);
-                self.quotas.charge(queue, &proposal.assignment.total, 1, UsageScope::Both);
-                grants.push((gang, queue, allocations, proposal));
+                tx.remove(&allocations).charge(queue, &proposal.assignment.total, UsageScope::Both);
+                proposals.push((gang, proposal));
             }
         }
-        for (_, queue, allocations, proposal) in grants.into_iter().rev() {
-            self.quotas.charge(queue, &proposal.assignment.total, -1, UsageScope::Both);
-            self.lift(&allocations, false);
-            self.revoke(proposal);
+        for (_, proposal) in proposals {
+            tx.revoke(proposal);
         }
         victims
     }
 
-    /// Proves the claim again with these gangs alone, and nominates their room. It gives those that must go.
+    /// Proves the reclaim again with these gangs alone, and nominates their room. It gives those that must go.
     pub fn settle_reclaim(&mut self, gang: GangId, is_donor: bool, victims: BTreeSet<GangId>) -> Vec<Victim> {
         let proposal = self.try_reclaim(gang, is_donor, victims);
         match proposal.and_then(|proposal| self.commit_proposal(gang, proposal, false)) {
@@ -109,14 +105,14 @@ impl Engine {
         let assignments = self.scheduling_queue.class_of(gang)?.assignments.clone();
         let among = Arc::new(among);
         let effort = &mut Effort::default();
-        self.with_opened(&self.bypassable_reservations(gang), |engine| {
-            assignments.full.iter().filter(|assignment| !assignment.includes_elastic).find_map(|assignment| {
-                let is_promised = engine.right_to_reclaim(attempt.key.queue, &assignment.total, is_donor)?;
-                let reclaim = Some(DonorReclaim { among: among.clone(), is_promised });
-                let attempt = AttemptContext { reclaim, evicts_backfilled: false, ..attempt.clone() };
-                let victim_set = engine.find_victims(&attempt, assignment, effort).ok()?;
-                engine.solve_without(&attempt, victim_set, assignment, effort)
-            })
+        let mut tx = self.begin();
+        tx.open(&tx.bypassable_reservations(gang));
+        assignments.full.iter().filter(|assignment| !assignment.includes_elastic).find_map(|assignment| {
+            let is_promised = tx.right_to_reclaim(attempt.key.queue, &assignment.total, is_donor)?;
+            let reclaim = Some(DonorReclaim { among: among.clone(), is_promised });
+            let attempt = AttemptContext { reclaim, evicts_backfilled: false, ..attempt.clone() };
+            let victim_set = tx.find_victims(&attempt, assignment, effort).ok()?;
+            tx.solve_without(&attempt, victim_set, assignment, effort)
         })
     }
 }

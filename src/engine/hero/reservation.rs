@@ -297,7 +297,7 @@ impl Engine {
         {
             let node = allocation.node;
             let request = &allocation.load.request;
-            if allocation.lifts == 0 {
+            if allocation.removals == 0 {
                 let node_use = nodes.entry(node).or_default();
                 node_use.all.add(request, 1);
                 node_use.has_pod |= allocation.pod.is_some();

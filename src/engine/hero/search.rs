@@ -36,11 +36,11 @@ impl HeroVictimSearch<'_> {
             return if backfilled.is_empty() { None } else { self.search(pod_sets, fit_bound, place) };
         };
         units.extend(if pod_sets.has_relations {
-            self.give_back(backfilled, |search| place(search.engine).is_some())
+            self.give_back(backfilled, |search| place(&mut search.tx).is_some())
         } else {
             self.spare_beside(backfilled, &rooms)
         });
-        let rooms = pod_sets.has_relations.then(|| place(self.engine)).flatten().unwrap_or(rooms);
+        let rooms = pod_sets.has_relations.then(|| place(&mut self.tx)).flatten().unwrap_or(rooms);
         Some((units, rooms))
     }
 
@@ -52,13 +52,13 @@ impl HeroVictimSearch<'_> {
         place: &impl Fn(&mut Engine) -> Option<Rooms>,
     ) -> Option<(Vec<usize>, Rooms)> {
         let first = fit_bound.wants.first()?;
-        let firsts: Vec<SlotRequest> = match self.engine.homes(fit_bound) {
+        let firsts: Vec<SlotRequest> = match self.tx.homes(fit_bound) {
             None => vec![first.clone()],
             Some(homes) => homes.iter().map(|home| first.within(home)).collect(),
         };
         let is_small = pod_sets.pods() <= SMALL_HERO;
         let mut fits = |search: &mut Self| {
-            search.slot_count.missing() == 0 && (fit_bound.is_exact || search.engine.solver(pod_sets).probe())
+            search.slot_count.missing() == 0 && (fit_bound.is_exact || search.tx.solver(pod_sets).probe())
         };
         let donors: Vec<usize> = (0..self.donors.list.len()).filter(|_| firsts.len() > 1).collect();
         let mut sets: Vec<(bool, Score, Vec<usize>, &SlotRequest)> = Vec::new();
@@ -78,7 +78,7 @@ impl HeroVictimSearch<'_> {
         }
         sets.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         for (_, _, set, want) in sets.iter().take(MAX_PROOFS).filter(|(is_short, ..)| !is_short) {
-            self.slot_count = SlotCount::new(SlotRequest::clone(want), &self.engine.cluster);
+            self.slot_count = SlotCount::new(SlotRequest::clone(want), &self.tx.cluster);
             self.take_all(set, true);
             let is_unrefined = firsts.len() > MAX_PROOFS && fit_bound.is_exact;
             let set = if is_unrefined { self.refine(set.clone(), true, true, &mut fits)? } else { set.clone() };
@@ -113,7 +113,7 @@ impl HeroVictimSearch<'_> {
         for (index, want) in [first].into_iter().chain(rest).enumerate() {
             self.slot_count = SlotCount::new(
                 SlotRequest { count: want.count.saturating_add(extra), ..want.clone() },
-                &self.engine.cluster,
+                &self.tx.cluster,
             );
             taken.extend(self.gather());
             is_enough &= self.slot_count.missing() == 0;
@@ -122,14 +122,14 @@ impl HeroVictimSearch<'_> {
                 let count = self.slot_count.places_on(node).min(left);
                 left -= count;
                 filled.extend((count > 0).then_some((node, &want.request, i64::from(count))));
-                self.engine.cluster.set_aside(node, &want.request, count.into());
+                self.tx.set_aside_on(node, &want.request, count.into());
             }
         }
         for (node, request, count) in filled {
-            self.engine.cluster.set_aside(node, request, -count);
+            self.tx.set_aside_on(node, request, -count);
         }
         if !rest.is_empty() {
-            self.slot_count = SlotCount::new(first.clone(), &self.engine.cluster);
+            self.slot_count = SlotCount::new(first.clone(), &self.tx.cluster);
         }
         (taken, is_enough)
     }
@@ -142,7 +142,7 @@ impl HeroVictimSearch<'_> {
         fit_bound: &FitBound,
         place: &impl Fn(&mut Engine) -> Option<Rooms>,
     ) -> Option<(Vec<usize>, Rooms)> {
-        let Some(rooms) = place(self.engine) else {
+        let Some(rooms) = place(&mut self.tx) else {
             self.take_all(&set, false);
             return None;
         };
@@ -150,26 +150,25 @@ impl HeroVictimSearch<'_> {
             return Some((set, rooms));
         }
         let is_in_the_way = |search: &Self, unit: usize| {
-            let nodes =
-                search.units[unit].allocations.iter().map(|&allocation| search.engine.allocations[allocation].node);
+            let nodes = search.units[unit].allocations.iter().map(|&allocation| search.tx.allocations[allocation].node);
             nodes.into_iter().any(|node| rooms.contains_key(&node))
         };
         let (near, far): (Vec<usize>, Vec<usize>) = set.iter().partition(|&&unit| is_in_the_way(self, unit));
         self.take_all(&far, false);
-        let needed = if far.is_empty() || !pod_sets.has_relations || place(self.engine).is_some() {
+        let needed = if far.is_empty() || !pod_sets.has_relations || place(&mut self.tx).is_some() {
             near.clone()
         } else {
             self.take_all(&far, true);
             set.clone()
         };
         let needed = if pod_sets.pods() <= SMALL_HERO {
-            self.give_back(needed, |search| place(search.engine).is_some())
+            self.give_back(needed, |search| place(&mut search.tx).is_some())
         } else if pod_sets.has_relations {
             needed
         } else {
             self.spare_beside(needed, &rooms)
         };
-        let rooms = place(self.engine).unwrap_or(rooms);
+        let rooms = place(&mut self.tx).unwrap_or(rooms);
         Some((needed, rooms))
     }
 
@@ -178,10 +177,10 @@ impl HeroVictimSearch<'_> {
         taken.sort_by_key(|&unit| std::cmp::Reverse(self.units[unit].work));
         taken.retain(|&unit| {
             self.take(unit, false);
-            let nodes = self.units[unit].allocations.iter().map(|&allocation| self.engine.allocations[allocation].node);
+            let nodes = self.units[unit].allocations.iter().map(|&allocation| self.tx.allocations[allocation].node);
             let is_needed = nodes
                 .into_iter()
-                .any(|node| rooms.get(&node).is_some_and(|room| !self.engine.cluster[node].free.covers(room)));
+                .any(|node| rooms.get(&node).is_some_and(|room| !self.tx.cluster[node].free.covers(room)));
             if is_needed {
                 self.take(unit, true);
             }

@@ -23,7 +23,7 @@ impl Draft<'_> {
     /// Up to `count` more nodes like the hero's fullest, in its domain. Its spares come first, and then the emptiest.
     fn want(&self, search: &mut HeroVictimSearch<'_>, count: impl Fn(&Room) -> u32) -> Option<SlotRequest> {
         let member_rooms = self.member_rooms();
-        let engine = &mut *search.engine;
+        let engine = &mut *search.tx;
         let request = member_rooms.values().max_by_key(|room| room.get(search.donors.main))?.clone();
         let count = Some(count(&request)).filter(|count| *count > 0)?;
         let is_open = |node: &NodeId| {
@@ -51,7 +51,7 @@ impl Draft<'_> {
 
     /// Takes the victims that these passes allow, and gives as many of the nodes as there are.
     fn reserve_room(&mut self, search: &mut HeroVictimSearch<'_>, want: SlotRequest, passes: &[Pass]) -> Rooms {
-        search.slot_count = SlotCount::new(want, &search.engine.cluster);
+        search.slot_count = SlotCount::new(want, &search.tx.cluster);
         for &pass in passes {
             search.pass = pass;
             let units = search.gather();
@@ -70,11 +70,11 @@ impl Draft<'_> {
     /// A running hero gets a free node or a spare for a failed one at once, though its pod may be stuck there for long.
     /// Others than the spares' backfilled gangs are evicted only for a pod that exists.
     pub fn fill_vacancies(&mut self, search: &mut HeroVictimSearch<'_>) {
-        let size = search.engine.hero_reservations.get(self.request.name).map_or(0, |reservation| reservation.size);
+        let size = search.tx.hero_reservations.get(self.request.name).map_or(0, |reservation| reservation.size);
         let missing = if self.allocated.is_empty() { 0 } else { size.saturating_sub(self.pods()) };
         let Some(want) = self.want(search, |request| missing.div_ceil(pods_in([request]).max(1))) else { return };
         let rooms = self.reserve_room(search, want, if self.request.may_evict { &[Pass::Backfilled] } else { &[] });
-        self.give(search.engine, rooms);
+        self.give(&mut search.tx, rooms);
     }
 
     /// As many as the policy asks for and the floors leave. Preemptible gangs stay on them.
@@ -85,7 +85,7 @@ impl Draft<'_> {
             take.positive().map(|(resource, amount)| (resource, donors.reach(resource).0 - amount)).collect();
         let Some(want) = self.want(search, |request| left.times(request, wanted)) else { return };
         search.is_for_spares = true;
-        let reservation = search.engine.hero_reservations.get(self.request.name);
+        let reservation = search.tx.hero_reservations.get(self.request.name);
         let old =
             want.nodes().filter(|node| reservation.is_some_and(|reservation| reservation.spares.contains_key(node)));
         let node_victims = old.flat_map(|node| &search.node_victims[node.slot()]).map(|node_victim| node_victim.whole);
@@ -97,14 +97,12 @@ impl Draft<'_> {
         // A crashed hero may never come back, so nobody is evicted for its spares.
         let is_alive = !self.allocated.is_empty()
             || search
-                .engine
+                .tx
                 .hero_reservations
                 .get(self.request.name)
                 .is_some_and(|reservation| !reservation.waiting.is_empty());
         let passes = if self.request.may_evict && is_alive { &super::plan::PASSES[..] } else { &[Pass::Backfilled] };
         self.spares = self.reserve_room(search, want, passes);
-        for (&node, room) in self.spares.iter() {
-            search.engine.cluster.set_aside(node, room, 1);
-        }
+        search.tx.set_aside(&self.spares, 1);
     }
 }

@@ -125,23 +125,21 @@ impl Engine {
         owners.retain(|owner| !is_elastic || !matches!(owner, ReservationOwner::Spares(_)));
         let held: Vec<NodeId> =
             self.admitted_gangs.holds(gang).iter().map(|&allocation| self.allocations[allocation].node).collect();
-        let proposal = self.as_seen_by(gang, |engine| {
-            let assignments = engine.hero_assignments(request, gang).ok()?;
+        let proposal = {
+            let mut tx = self.begin_for(gang);
+            let assignments = tx.hero_assignments(request, gang).ok()?;
             let mut closed = Vec::new();
             for assignment in &assignments {
-                let pod_sets = engine.pod_sets_table.pod_sets(assignment.sets_id).clone();
-                closed.push(engine.donors(request, &pod_sets.sets[0].shape.rules, &need_of(&pod_sets)).closed);
+                let pod_sets = tx.pod_sets_table.pod_sets(assignment.sets_id).clone();
+                closed.push(tx.donors(request, &pod_sets.sets[0].shape.rules, &need_of(&pod_sets)).closed);
             }
-            engine.with_opened(&owners, |engine| {
-                engine.at_home_first(request.name, &held, |engine, prepare| {
-                    assignments.iter().zip(&closed).find_map(|(assignment, closed)| {
-                        engine.with_set_aside(closed, 1, |engine| {
-                            engine.solve_with(assignment, &mut Effort::default(), prepare).ok()
-                        })
-                    })
+            tx.open(&owners);
+            tx.at_home_first(request.name, &held, |engine, prepare| {
+                assignments.iter().zip(&closed).find_map(|(assignment, closed)| {
+                    engine.begin().set_aside(closed, 1).solve_with(assignment, &mut Effort::default(), prepare).ok()
                 })
             })
-        })?;
+        }?;
         let pod_sets = self.pod_sets_table.pod_sets(proposal.assignment.sets_id).clone();
         let nodes = proposal.node_assignments.iter().map(|node_assignment| node_assignment.node);
         let nodes: crate::model::HashSet<NodeId> = nodes.collect();

@@ -80,9 +80,8 @@ impl Engine {
                 }
             }
         };
-        self.with_opened(&self.open_to_hero(request.name), |engine| {
-            engine.with_lifted(&allocations, |engine| engine.with_set_aside(&held, 1, &mut judge))
-        });
+        let owners = self.open_to_hero(request.name);
+        judge(self.begin().open(&owners).remove(&allocations).set_aside(&held, 1));
         stranded
     }
 

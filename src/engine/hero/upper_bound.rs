@@ -30,13 +30,13 @@ impl UpperBound {
     /// Counts on the unit, or with -1 no longer does.
     pub fn count(&mut self, search: &HeroVictimSearch<'_>, unit: usize, sign: i64) {
         for &id in &search.units[unit].allocations {
-            let allocation = &search.engine.allocations[id];
+            let allocation = &search.tx.allocations[id];
             let want = &search.slot_count.want;
             let node = allocation.node;
             let takers = self.takers.entry(id).or_default();
             *takers += sign;
-            if *takers == i64::from(sign > 0) && allocation.lifts == 0 && search.slot_count.cell_of(node).is_some() {
-                let room = self.rooms.entry(node).or_insert_with(|| search.engine.cluster[node].free.clone());
+            if *takers == i64::from(sign > 0) && allocation.removals == 0 && search.slot_count.cell_of(node).is_some() {
+                let room = self.rooms.entry(node).or_insert_with(|| search.tx.cluster[node].free.clone());
                 self.places = self.places.saturating_sub(want.places(room));
                 room.add(&allocation.load.request, sign);
                 self.places = self.places.saturating_add(want.places(room));
@@ -50,8 +50,7 @@ impl UpperBound {
 
     /// Whether the unit is on a node that can yet have more places.
     pub fn gains_from(&self, search: &HeroVictimSearch<'_>, unit: usize) -> bool {
-        let mut nodes =
-            search.units[unit].allocations.iter().map(|&allocation| search.engine.allocations[allocation].node);
+        let mut nodes = search.units[unit].allocations.iter().map(|&allocation| search.tx.allocations[allocation].node);
         nodes.any(|node| {
             self.rooms
                 .get(&node)

@@ -238,7 +238,7 @@ impl Engine {
             self.own_candidates(preemptor).flat_map(|(gang, _)| &self.admitted_gangs.all[gang].allocations);
         let counted = allocations
             .map(|&allocation| &self.allocations[allocation])
-            .filter(|allocation| allocation.lifts == 0 && allocation.usage_scope != UsageScope::Now);
+            .filter(|allocation| allocation.removals == 0 && allocation.usage_scope != UsageScope::Now);
         for charge in counted.filter_map(|allocation| allocation.charge.as_ref()) {
             freed.add(&charge.sum, 1);
         }

@@ -31,7 +31,7 @@ impl Search<'_> {
         pool.truncate(EXACT_UNITS);
         // With those last that use most of what it borrows, a queue borrows for as long as it can.
         let borrowed = |unit: &EvictionUnit| {
-            let mut uses = unit.uses.iter().filter(|&(pair, _)| self.engine.quotas.slack(unit.queue, pair) < 0);
+            let mut uses = unit.uses.iter().filter(|&(pair, _)| self.tx.quotas.slack(unit.queue, pair) < 0);
             uses.next().map(|(_, amount)| amount)
         };
         pool.sort_by_key(|&unit| (borrowed(&self.units[unit]), self.units[unit].size, unit));

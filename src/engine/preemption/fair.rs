@@ -11,7 +11,7 @@ impl Search<'_> {
     pub(super) fn interleave(&mut self, order: &[usize], most: usize) -> Vec<usize> {
         let mut taken = Vec::new();
         let mut left = order.to_vec();
-        for rule in self.engine.quotas.fair_rules.clone() {
+        for rule in self.tx.quotas.fair_rules.clone() {
             if taken.len() >= most {
                 break;
             }
@@ -33,7 +33,7 @@ impl Search<'_> {
                     } else {
                         left.push(unit)
                     }
-                    if is_taken && rule == FairRule::LessThanInitialShare && self.engine.quotas.fair_rules.len() > 1 {
+                    if is_taken && rule == FairRule::LessThanInitialShare && self.tx.quotas.fair_rules.len() > 1 {
                         continue;
                     }
                 }
@@ -50,13 +50,13 @@ impl Search<'_> {
     fn shares(&mut self, queue: QueueId) -> Vec<Amount> {
         let ours = self.preemptor.key.queue;
         let total = &self.assignment.total;
-        let path: Vec<QueueId> = self.engine.quotas.below_root(queue).collect();
+        let path: Vec<QueueId> = self.tx.quotas.below_root(queue).collect();
         let share = |other_ancestor| {
-            let is_ours = self.engine.quotas.path(ours).any(|ancestor| ancestor == other_ancestor);
+            let is_ours = self.tx.quotas.path(ours).any(|ancestor| ancestor == other_ancestor);
             if is_ours {
-                self.engine.share_with(other_ancestor, ours, total)
+                self.tx.share_with(other_ancestor, ours, total)
             } else {
-                self.engine.quotas.weighted_share(other_ancestor)
+                self.tx.quotas.weighted_share(other_ancestor)
             }
         };
         path.into_iter().rev().map(share).collect()

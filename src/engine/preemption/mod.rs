@@ -82,7 +82,7 @@ impl Engine {
                 return Err(vec![self.requeue_condition(RequeueSignal::Nodes, 1)]);
             }
             let leaving = self.room_that_is_coming(assignment);
-            match self.with_lifted(&leaving, |engine| engine.search(preemptor, assignment, has_claim, effort)) {
+            match self.begin().remove(&leaving).search(preemptor, assignment, has_claim, effort) {
                 Ok(units) => return Ok(VictimSet { units, leaving }),
                 Err(lacking) => lack = lacking,
             }
@@ -151,6 +151,7 @@ impl Engine {
                 }
                 unresolvable = (!is_small).then(|| search.lack()).flatten();
             }
+            drop(search);
             lack = unresolvable.unwrap_or_else(|| {
                 self.lack_of_anything(preemptor, assignment, gangs.iter().any(|candidate| candidate.queue != queue))
             });
@@ -170,23 +171,24 @@ impl Engine {
         assignment: &FlavorAssignment,
         effort: &mut Effort,
     ) -> Option<Proposal> {
-        self.lift(&victim_set.allocations(), true);
-        let proposal = self.solve(assignment, effort).ok();
+        let mut tx = self.begin();
+        let proposal = tx.remove(&victim_set.allocations()).solve(assignment, effort).ok();
         let nodes: HashSet<_> = proposal
             .iter()
             .flat_map(|proposal| &proposal.node_assignments)
             .map(|node_assignment| node_assignment.node)
             .collect();
-        let has_relations = self.pod_sets_table.pod_sets(assignment.sets_id).has_relations;
+        let has_relations = tx.pod_sets_table.pod_sets(assignment.sets_id).has_relations;
         victim_set.leaving.retain(|&allocation| {
-            self.lift(&[allocation], false);
+            tx.restore(&[allocation]);
             let is_needed = has_relations
-                || nodes.contains(&self.allocations[allocation].node)
-                || self.shortage(preemptor, &assignment.total).is_some();
-            self.lift(if is_needed { std::slice::from_ref(&allocation) } else { &[] }, true);
+                || nodes.contains(&tx.allocations[allocation].node)
+                || tx.shortage(preemptor, &assignment.total).is_some();
+            if is_needed {
+                tx.remove(&[allocation]);
+            }
             is_needed
         });
-        self.lift(&victim_set.allocations(), false);
         Some(Proposal { victim_set: Some(victim_set), ..proposal? })
     }
 

@@ -46,7 +46,7 @@ impl Engine {
         for allocation in allocations
             .iter()
             .map(|&allocation| &self.allocations[allocation])
-            .filter(|allocation| allocation.lifts == 0)
+            .filter(|allocation| allocation.removals == 0)
         {
             if filter.allows(allocation.node) {
                 rooms
@@ -154,10 +154,7 @@ impl Engine {
 
     /// The fair share that the queue or an ancestor of it would have if the queue paid the sum.
     pub(super) fn share_with(&mut self, ancestor: QueueId, queue: QueueId, total: &Sum) -> Amount {
-        self.quotas.charge(queue, total, 1, UsageScope::Both);
-        let share = self.quotas.weighted_share(ancestor);
-        self.quotas.charge(queue, total, -1, UsageScope::Both);
-        share
+        self.begin().charge(queue, total, UsageScope::Both).quotas.weighted_share(ancestor)
     }
 
     /// The requeue conditions that open when there may be new candidates.

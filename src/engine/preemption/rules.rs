@@ -36,7 +36,7 @@ impl Pass {
 impl Search<'_> {
     /// Takes the unit if the rules allow it, and says whether it did.
     pub(super) fn try_take(&mut self, index: usize) -> bool {
-        let rules = self.engine.quotas.fair_rules.clone();
+        let rules = self.tx.quotas.fair_rules.clone();
         self.try_take_under(index, &rules)
     }
 
@@ -48,7 +48,7 @@ impl Search<'_> {
         if !self.is_spare(index) || is_reclaimed && !self.still_borrows(index) {
             return false;
         }
-        let quotas = &self.engine.quotas;
+        let quotas = &self.tx.quotas;
         let preemptor_share = self.shares.get(quotas.apart_from(queue, other).count().wrapping_sub(1)).copied();
         let rivals = preemptor_share
             .zip(quotas.apart_from(other, queue).last())
@@ -57,13 +57,13 @@ impl Search<'_> {
         self.take(index, true);
         let is_fair = rivals.zip(before).is_none_or(|((share, theirs), before)| {
             rules.iter().any(|rule| match rule {
-                FairRule::LessThanOrEqualToFinalShare => share <= self.engine.quotas.weighted_share(theirs),
+                FairRule::LessThanOrEqualToFinalShare => share <= self.tx.quotas.weighted_share(theirs),
                 FairRule::LessThanInitialShare => share < before,
             })
         });
         let is_allowed = is_fair
             && (!is_reclaimed || self.keeps_guarantee(index))
-            && (reason != PreemptionReason::DonorReclaim || !self.engine.quotas.is_below_floor(other))
+            && (reason != PreemptionReason::DonorReclaim || !self.tx.quotas.is_below_floor(other))
             && (!self.pass.keeps_budgets || self.budgets.are_kept());
         if !is_allowed {
             self.take(index, false);
@@ -74,13 +74,13 @@ impl Search<'_> {
     /// Whether its gang would still have its minimum, unless the unit is the whole gang.
     fn is_spare(&self, index: usize) -> bool {
         let unit = &self.units[index];
-        let Some(terms) = self.engine.admitted_gangs.all[unit.gang].terms.as_ref().filter(|_| !unit.class.entire_gang)
+        let Some(terms) = self.tx.admitted_gangs.all[unit.gang].terms.as_ref().filter(|_| !unit.class.entire_gang)
         else {
             return true;
         };
-        let allocation = &self.engine.allocations[unit.allocations[0]];
+        let allocation = &self.tx.allocations[unit.allocations[0]];
         let taken = |role| self.members_taken.get(&(unit.gang, role)).copied().unwrap_or(0);
-        allocation.lifts == 0
+        allocation.removals == 0
             && taken(None) < terms.surplus
             && terms.role_surplus.get(&allocation.role).is_none_or(|&most| taken(Some(allocation.role.clone())) < most)
     }
@@ -89,9 +89,9 @@ impl Search<'_> {
     /// borrows all of a gang that uses nothing of what the queue deserves.
     fn still_borrows(&self, index: usize) -> bool {
         let unit = &self.units[index];
-        let quotas = &self.engine.quotas;
+        let quotas = &self.tx.quotas;
         let charges =
-            || unit.allocations.iter().filter_map(|&allocation| self.engine.allocations[allocation].charge.as_ref());
+            || unit.allocations.iter().filter_map(|&allocation| self.tx.allocations[allocation].charge.as_ref());
         if unit.class.reason == PreemptionReason::DonorReclaim {
             let is_over = |other_pair| {
                 charges().flat_map(|charge| charge.sum.iter()).any(|(pair, _)| quotas.is_above_cut_of(other_pair, pair))
@@ -110,9 +110,8 @@ impl Search<'_> {
     /// Of every resource that the unit uses, contested or not.
     fn keeps_guarantee(&self, index: usize) -> bool {
         let unit = &self.units[index];
-        let quotas = &self.engine.quotas;
-        let charges =
-            unit.allocations.iter().filter_map(|&allocation| self.engine.allocations[allocation].charge.as_ref());
+        let quotas = &self.tx.quotas;
+        let charges = unit.allocations.iter().filter_map(|&allocation| self.tx.allocations[allocation].charge.as_ref());
         let pairs = || charges.clone().flat_map(|charge| charge.sum.iter());
         quotas.apart_from(unit.queue, self.preemptor.key.queue).filter(|&ancestor| quotas[ancestor].is_shared()).all(
             |ancestor| {

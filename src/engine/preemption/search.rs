@@ -14,10 +14,11 @@ use crate::engine::cycle::evaluate::AttemptContext;
 use crate::engine::placement::STEP_BUDGET;
 use crate::engine::placement::slot_count::SlotCount;
 use crate::engine::queue::flavors::FlavorAssignment;
+use crate::engine::state::transaction::{Extent, Transaction};
 use crate::engine::{Effort, Engine};
 use crate::model::{Amount, GangId, HashMap, Name};
 
-/// What lifting an allocation is taken to cost, and a probe for each pod, in the solver's steps.
+/// What removing an allocation is taken to cost, and a probe for each pod, in the solver's steps.
 const STEPS_PER_ALLOCATION: u64 = 100;
 /// For a gang of more pods, a probe for each victim would take too long, so its places are counted first.
 const PROBED_PODS: u32 = 64;
@@ -28,7 +29,7 @@ pub type Loss = Vec<(VictimClass, Amount)>;
 type SortKey = (Option<VictimClass>, Amount, u32);
 
 pub struct Search<'a> {
-    pub engine: &'a mut Engine,
+    pub tx: Transaction<'a>,
     pub preemptor: &'a AttemptContext,
     pub assignment: &'a FlavorAssignment,
     /// The cheapest first.
@@ -65,7 +66,7 @@ impl<'a> Search<'a> {
         let pod_sets = engine.pod_sets_table.pod_sets(assignment.sets_id).clone();
         let slot_count = (pod_sets.pods() > PROBED_PODS).then(|| engine.slot_count_for(&pod_sets)).flatten();
         Search {
-            engine,
+            tx: engine.begin(),
             preemptor,
             assignment,
             units,
@@ -112,7 +113,7 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn is_fair(&self) -> bool {
-        self.engine.quotas.is_fair(self.preemptor.key.queue)
+        self.tx.quotas.is_fair(self.preemptor.key.queue)
     }
 
     fn other_orders(&self, pool: &[usize], is_desperate: bool) -> Vec<Vec<usize>> {
@@ -122,7 +123,7 @@ impl<'a> Search<'a> {
             order
         };
         let nodes = |unit: &EvictionUnit| {
-            unit.allocations.iter().map(|&allocation| self.engine.allocations[allocation].node).collect::<Vec<_>>()
+            unit.allocations.iter().map(|&allocation| self.tx.allocations[allocation].node).collect::<Vec<_>>()
         };
         let mut work_on = HashMap::default();
         for unit in pool.iter().map(|&unit| &self.units[unit]) {
@@ -221,8 +222,8 @@ impl<'a> Search<'a> {
     pub(super) fn fits(&mut self) -> bool {
         let queue = self.preemptor.key.queue;
         let total = &self.assignment.total;
-        self.engine.shortage(self.preemptor, total).is_none()
-            && (self.obliging == 0 || self.engine.quotas.is_entitled(queue, total))
+        self.tx.shortage(self.preemptor, total).is_none()
+            && (self.obliging == 0 || self.tx.quotas.is_entitled(queue, total))
             && self.has_place()
     }
 
@@ -232,8 +233,8 @@ impl<'a> Search<'a> {
         {
             return slot_count.missing() == 0;
         }
-        let pod_sets = self.engine.pod_sets_table.pod_sets(self.assignment.sets_id).clone();
-        let mut solver = self.engine.solver(&pod_sets);
+        let pod_sets = self.tx.pod_sets_table.pod_sets(self.assignment.sets_id).clone();
+        let mut solver = self.tx.solver(&pod_sets);
         let fits = solver.probe();
         self.steps += solver.steps_spent() + STEPS_PER_ALLOCATION * u64::from(pod_sets.pods());
         fits
@@ -242,21 +243,23 @@ impl<'a> Search<'a> {
     /// Takes a unit, or gives it back, whatever the rules say.
     pub(super) fn take(&mut self, index: usize, up: bool) {
         let unit = &self.units[index];
-        self.engine.lift(&unit.allocations, up);
+        for &allocation in &unit.allocations {
+            self.tx.set_removed(allocation, Extent::RoomAndQuota, up);
+        }
         self.steps += STEPS_PER_ALLOCATION * unit.allocations.len() as u64;
         for &allocation in
-            unit.allocations.iter().filter(|&&allocation| self.engine.allocations[allocation].lifts == u8::from(up))
+            unit.allocations.iter().filter(|&&allocation| self.tx.allocations[allocation].removals == u8::from(up))
         {
             self.budgets.spend(allocation, if up { 1 } else { -1 });
             if let Some((slot_count, _)) = &mut self.slot_count {
-                slot_count.recount(self.engine.allocations[allocation].node, &self.engine.cluster);
+                slot_count.recount(self.tx.allocations[allocation].node, &self.tx.cluster);
             }
         }
         if unit.class.reason == PreemptionReason::ReclaimWithinShare {
             self.obliging = if up { self.obliging + 1 } else { self.obliging - 1 };
         }
         if !unit.class.entire_gang {
-            for role in [None, Some(self.engine.allocations[unit.allocations[0]].role.clone())] {
+            for role in [None, Some(self.tx.allocations[unit.allocations[0]].role.clone())] {
                 let count = self.members_taken.entry((unit.gang, role)).or_default();
                 *count = if up { *count + 1 } else { *count - 1 };
             }
@@ -282,12 +285,12 @@ impl<'a> Search<'a> {
         let allocations: Vec<_> = wholes.iter().flat_map(|&unit| &self.units[unit].allocations).copied().collect();
         let preemptor = self.preemptor;
         let assignment = self.assignment;
-        let of_quota = self.engine.with_refunded(&allocations, |engine| engine.lack_of_quota(preemptor, assignment));
+        let of_quota = self.tx.begin().refund(&allocations).lack_of_quota(preemptor, assignment);
         of_quota.or_else(|| {
-            if self.engine.pod_sets_table.pod_sets(assignment.sets_id).is_uniform() {
-                self.engine.lack_of_places(assignment, &allocations)
+            if self.tx.pod_sets_table.pod_sets(assignment.sets_id).is_uniform() {
+                self.tx.lack_of_places(assignment, &allocations)
             } else {
-                self.with_taken(&wholes, |search| (!search.has_place()).then(|| search.engine.lack_of_room(assignment)))
+                self.with_taken(&wholes, |search| (!search.has_place()).then(|| search.tx.lack_of_room(assignment)))
             }
         })
     }

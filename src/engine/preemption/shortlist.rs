@@ -197,7 +197,7 @@ impl NodeEstimator<'_> {
         let NodeEstimator { engine, request, estimates, victims, lacking } = self;
         let allocations =
             engine.allocations.allocations_on(node).iter().map(|&allocation| &engine.allocations[allocation]);
-        let present = allocations.filter(|allocation| allocation.lifts == 0 && !allocation.is_foreign);
+        let present = allocations.filter(|allocation| allocation.removals == 0 && !allocation.is_foreign);
         victims.clear();
         victims.extend(
             present.filter_map(|allocation| Some((*estimates.get(allocation.gang?)?, &allocation.load.request))),

@@ -12,7 +12,7 @@ const MAX_NODES_TO_RETRY: usize = 64;
 impl Engine {
     /// `candidates` has a list for each node, and the most expendable come first. If the whole gang has quota, and a place
     /// without some of them, that room is nominated to it, and they must be evicted.
-    pub fn clear_room(&mut self, gang: GangId, prey: &[Vec<PodId>]) -> Option<Vec<PodId>> {
+    pub fn clear_room(&mut self, gang: GangId, candidates: &[Vec<PodId>]) -> Option<Vec<PodId>> {
         let preemptor =
             self.attempt_context(gang).filter(|preemptor| !preemptor.is_nominated && !preemptor.rank.elastic)?;
         let assignments = self.scheduling_queue.class_of(gang)?.assignments.clone();
@@ -21,16 +21,17 @@ impl Engine {
         let allocations = |pods: &Vec<PodId>| {
             pods.iter().filter_map(|&pod| self.allocations.allocation_of(pod)).filter(stays).collect()
         };
-        let prey = self.guarded_last(prey.iter().map(allocations).collect());
-        let proposal = self.as_seen_by(gang, |engine| {
+        let candidates = self.guarded_last(candidates.iter().map(allocations).collect());
+        let proposal = {
+            let mut tx = self.begin_for(gang);
             assignments.full.iter().filter(|assignment| !assignment.includes_elastic).find_map(|assignment| {
-                engine.shortage(&preemptor, &assignment.total).is_none().then_some(())?;
-                let mut leaving = engine.room_that_is_coming(assignment);
-                let victims = engine.with_lifted(&leaving, |engine| engine.fewest_of(&prey, assignment))?;
+                tx.shortage(&preemptor, &assignment.total).is_none().then_some(())?;
+                let mut leaving = tx.room_that_is_coming(assignment);
+                let victims = tx.begin().remove(&leaving).fewest_of(&candidates, assignment)?;
                 leaving.extend(victims);
-                engine.solve_without(&preemptor, VictimSet { units: Vec::new(), leaving }, assignment, &mut effort)
+                tx.solve_without(&preemptor, VictimSet { units: Vec::new(), leaving }, assignment, &mut effort)
             })
-        })?;
+        }?;
         let needed = proposal
             .victim_set
             .iter()
@@ -47,8 +48,8 @@ impl Engine {
     }
 
     /// Moves the pods for which a disruption budget has nothing left into lists of their own, at the end.
-    fn guarded_last(&self, prey: Vec<Vec<AllocationId>>) -> Vec<Vec<AllocationId>> {
-        let mut budgets = Budgets::of_allocations(self, prey.iter().flatten());
+    fn guarded_last(&self, candidates: Vec<Vec<AllocationId>>) -> Vec<Vec<AllocationId>> {
+        let mut budgets = Budgets::of_allocations(self, candidates.iter().flatten());
         let mut may_go = |&allocation: &AllocationId| {
             budgets.spend(allocation, 1);
             let is_kept = budgets.are_kept();
@@ -56,17 +57,21 @@ impl Engine {
             is_kept
         };
         let (free, guarded): (Vec<Vec<_>>, Vec<Vec<_>>) =
-            prey.into_iter().map(|allocations| allocations.into_iter().partition(&mut may_go)).unzip();
+            candidates.into_iter().map(|allocations| allocations.into_iter().partition(&mut may_go)).unzip();
         free.into_iter().chain(guarded).filter(|allocations| !allocations.is_empty()).collect()
     }
 
-    fn fewest_of(&mut self, prey: &[Vec<AllocationId>], assignment: &FlavorAssignment) -> Option<Vec<AllocationId>> {
-        if !self.fits_without(&prey.concat(), assignment) {
+    fn fewest_of(
+        &mut self,
+        candidates: &[Vec<AllocationId>],
+        assignment: &FlavorAssignment,
+    ) -> Option<Vec<AllocationId>> {
+        if !self.fits_without(&candidates.concat(), assignment) {
             return None;
         }
-        let counts: Vec<usize> = (0..prey.len()).collect();
-        let enough = counts.partition_point(|&count| !self.fits_without(&prey[..count].concat(), assignment));
-        let mut victims = self.in_the_way(prey[..enough].concat(), assignment);
+        let counts: Vec<usize> = (0..candidates.len()).collect();
+        let enough = counts.partition_point(|&count| !self.fits_without(&candidates[..count].concat(), assignment));
+        let mut victims = self.in_the_way(candidates[..enough].concat(), assignment);
         let mut nodes: Vec<_> = victims.iter().rev().map(|&allocation| self.allocations[allocation].node).collect();
         nodes.dedup();
         for &node in nodes.iter().filter(|_| nodes.len() <= MAX_NODES_TO_RETRY) {
@@ -81,8 +86,7 @@ impl Engine {
 
     /// Places the gang without all of them, and gives back those that fit beside it.
     fn in_the_way(&mut self, allocations: Vec<AllocationId>, assignment: &FlavorAssignment) -> Vec<AllocationId> {
-        let Ok(proposal) = self.with_lifted(&allocations, |engine| engine.solve(assignment, &mut Effort::default()))
-        else {
+        let Ok(proposal) = self.begin().remove(&allocations).solve(assignment, &mut Effort::default()) else {
             return allocations;
         };
         let nodes: HashSet<_> = proposal.node_assignments.iter().map(|node_assignment| node_assignment.node).collect();
@@ -91,17 +95,18 @@ impl Engine {
             .copied()
             .filter(|&allocation| nodes.contains(&self.allocations[allocation].node))
             .collect();
-        self.lift(&near, true);
+        let mut tx = self.begin();
+        tx.remove(&near);
         let mut needed = Vec::new();
-        for &allocation in near.iter().rev() {
-            let victim = &self.allocations[allocation];
-            if self.cluster[victim.node].free.fits(&victim.load.request) {
-                self.lift(&[allocation], false)
+        for &id in near.iter().rev() {
+            let allocation = &tx.allocations[id];
+            if tx.cluster[allocation.node].free.fits(&allocation.load.request) {
+                tx.restore(&[id])
             } else {
-                needed.push(allocation)
+                needed.push(id)
             }
         }
-        self.lift(&needed, false);
+        drop(tx);
         self.revoke(proposal);
         needed.reverse();
         // A pod may be in the way by its port or its labels, and not by its size.
@@ -109,8 +114,8 @@ impl Engine {
     }
 
     fn fits_without(&mut self, allocations: &[AllocationId], assignment: &FlavorAssignment) -> bool {
-        self.with_lifted(allocations, |engine| {
-            engine.solve(assignment, &mut Effort::default()).map(|proposal| engine.revoke(proposal)).is_ok()
-        })
+        let mut tx = self.begin();
+        tx.remove(allocations);
+        tx.solve(assignment, &mut Effort::default()).map(|proposal| tx.revoke(proposal)).is_ok()
     }
 }

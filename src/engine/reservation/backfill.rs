@@ -35,7 +35,8 @@ impl Engine {
             owners.dedup();
             let attempt = AttemptContext { may_preempt: false, bypasses_reservations: true, ..attempt };
             let assignments = self.scheduling_queue.classes[class].assignments.clone();
-            if let Ok(proposal) = self.with_opened(&owners, |engine| engine.evaluate(&attempt, &assignments, effort)) {
+            let outcome = self.begin().open(&owners).evaluate(&attempt, &assignments, effort);
+            if let Ok(proposal) = outcome {
                 return self.commit_proposal(gang, proposal, true);
             }
         }
@@ -68,18 +69,19 @@ impl Engine {
         owners.dedup();
         // One look with all of them open rules out most equivalence classes, and equivalence classes with one request
         // share it.
-        self.with_opened(&owners, |engine| {
-            let mut places = HashMap::default();
-            classes.retain(|&(class, _)| {
-                let queue = engine.scheduling_queue.classes[class].key.queue;
-                let assignments = engine.scheduling_queue.classes[class].assignments.clone();
-                least_assignments(&assignments).any(|assignment| {
-                    engine.quotas.shortages(queue, &assignment.total).next().is_none()
-                        && *places.entry(assignment.sets_id).or_insert_with(|| engine.has_place(assignment))
-                })
-            });
+        let mut tx = self.begin();
+        tx.open(&owners);
+        let mut places = HashMap::default();
+        classes.retain(|&(class, _)| {
+            let queue = tx.scheduling_queue.classes[class].key.queue;
+            let assignments = tx.scheduling_queue.classes[class].assignments.clone();
+            least_assignments(&assignments).any(|assignment| {
+                tx.quotas.shortages(queue, &assignment.total).next().is_none()
+                    && *places.entry(assignment.sets_id).or_insert_with(|| tx.has_place(assignment))
+            })
         });
-        let mut fillers = Vec::new();
+        drop(tx);
+        let mut candidates = Vec::new();
         for (id, widest) in classes {
             let class = &self.scheduling_queue.classes[id];
             let open = |gang| {
@@ -89,10 +91,10 @@ impl Engine {
             };
             let tickets = || class.tickets().take_while(|(_, gang)| self.scheduling_queue.blocker_of(*gang).is_none());
             let firsts = [1, widest.len()].map(|least| tickets().find(|(_, gang)| open(*gang) >= least));
-            fillers.extend(firsts.into_iter().flatten().map(|ticket| (&class.queue_rank, ticket)));
+            candidates.extend(firsts.into_iter().flatten().map(|ticket| (&class.queue_rank, ticket)));
         }
-        fillers.sort_unstable();
-        fillers.dedup();
-        fillers.into_iter().map(|(_, (_, gang))| gang).collect()
+        candidates.sort_unstable();
+        candidates.dedup();
+        candidates.into_iter().map(|(_, (_, gang))| gang).collect()
     }
 }

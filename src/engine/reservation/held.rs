@@ -30,8 +30,7 @@ impl Engine {
             let bypassable = self.bypassable_reservations(attempt.gang);
             let in_the_way: Vec<ReservationOwner> =
                 owners.iter().filter(|owner| !bypassable.contains(owner)).cloned().collect();
-            let reason =
-                self.with_opened(&owners, |engine| engine.reason_without_holds(attempt, assignments, &in_the_way));
+            let reason = self.begin().open(&owners).reason_without_holds(attempt, assignments, &in_the_way);
             if !self.is_brief {
                 self.reservations.explained.1.insert(class, reason.clone());
             }
@@ -80,9 +79,9 @@ impl Engine {
             return Some(quota::exceeded(&self.quotas, queue, &shortages.collect::<Vec<_>>()));
         }
         let rooms = self.rooms_in_heroes_use();
-        if !rooms.is_empty()
-            && self.with_set_aside(&rooms, -1, |engine| payable.iter().any(|assignment| engine.has_place(assignment)))
-        {
+        let fits_without_heroes =
+            |assignment: &&FlavorAssignment| self.begin().set_aside(&rooms, -1).has_place(assignment);
+        if !rooms.is_empty() && payable.iter().any(fits_without_heroes) {
             let nodes = count_of(rooms.len() as u64, "node", "nodes");
             let heroes = self.heroes_in_words(self.hero_reservations.keys());
             let detail = format!(
@@ -100,10 +99,8 @@ impl Engine {
         in_the_way: &[ReservationOwner],
     ) -> Option<Reason> {
         let stops_it = |engine: &mut Engine, owner: &ReservationOwner| {
-            engine.charge_reservation(owner, 1);
-            let is_stopped = engine.shortage(attempt, &assignment.total).is_some() || !engine.has_place(assignment);
-            engine.charge_reservation(owner, -1);
-            is_stopped
+            let mut tx = engine.begin();
+            tx.close(owner).shortage(attempt, &assignment.total).is_some() || !tx.has_place(assignment)
         };
         let owner = in_the_way.iter().find(|owner| stops_it(self, owner)).or(in_the_way.first())?;
         let reservation = self.reservations.get(owner)?;

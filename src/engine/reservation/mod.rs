@@ -125,7 +125,7 @@ impl Engine {
         self.reservations.revision += 1;
     }
 
-    fn charge_reservation(&mut self, owner: &ReservationOwner, sign: i64) {
+    pub(super) fn charge_reservation(&mut self, owner: &ReservationOwner, sign: i64) {
         let Some(reservation) = self.reservations.all.get(owner) else { return };
         for (&node, room) in reservation.rooms.iter() {
             self.cluster.set_aside(node, room, sign);
@@ -133,29 +133,5 @@ impl Engine {
         if let Some((queue, sum)) = &reservation.quota {
             self.quotas.charge(*queue, sum, sign.into(), UsageScope::Now);
         }
-    }
-
-    /// Runs a trial without these reservations, which must not be open already.
-    pub(super) fn with_opened<T>(&mut self, owners: &[ReservationOwner], trial: impl FnOnce(&mut Self) -> T) -> T {
-        for owner in owners.iter() {
-            self.charge_reservation(owner, -1);
-        }
-        let result = trial(self);
-        for owner in owners.iter() {
-            self.charge_reservation(owner, 1);
-        }
-        result
-    }
-
-    /// Runs a trial with so many times these rooms taken, or free if it is negative.
-    pub(super) fn with_set_aside<T>(&mut self, rooms: &Rooms, sign: i64, trial: impl FnOnce(&mut Self) -> T) -> T {
-        for (&node, room) in rooms.iter() {
-            self.cluster.set_aside(node, room, sign);
-        }
-        let result = trial(self);
-        for (&node, room) in rooms.iter() {
-            self.cluster.set_aside(node, room, -sign);
-        }
-        result
     }
 }

@@ -1,14 +1,12 @@
 //! The nodes and the quota that free up soonest for a starving gang, and when.
 
-use std::sync::Arc;
-
 use super::blockers::{Blocker, Blockers};
 use super::{Reservation, ReservationOwner, Rooms};
 use crate::engine::Engine;
 use crate::engine::explain::waiting::least_assignments;
 use crate::engine::queue::flavors::FlavorAssignment;
-use crate::engine::state::allocations::Allocation;
-use crate::engine::state::quota::{QueueId, QuotaCharge, UsageScope};
+use crate::engine::state::quota::QueueId;
+use crate::engine::state::transaction::{Extent, Transaction};
 use crate::model::{GangId, Time};
 
 /// Every hold on nodes slows every decision a little, so further trees hold only quota until one is given up.
@@ -23,24 +21,27 @@ pub enum ReservationPlan {
 impl Engine {
     /// If the gang has no hope beside younger starving gangs' holds, they give way.
     pub(super) fn plan_reservation(&mut self, gang: GangId, root: QueueId) -> ReservationPlan {
-        let other_owner = ReservationOwner::Starving(root);
-        let forecast =
-            self.with_opened(std::slice::from_ref(&other_owner), |engine| engine.plan_for_assignments(gang, root));
+        let of_tree = ReservationOwner::Starving(root);
+        let forecast = self.begin().open(std::slice::from_ref(&of_tree)).plan_for_assignments(gang, root);
         let rank = |gang| self.scheduling_queue.get(gang).map(|waiting| waiting.request.rank);
-        let others = self.reservations.starving().filter(|owner| **owner != other_owner);
+        let others = self.reservations.starving().filter(|owner| **owner != of_tree);
         let younger = others.filter_map(|owner| Some((owner.clone(), self.starving_gang_of(owner)?)));
         let (mut owners, younger): (Vec<_>, Vec<_>) = younger.filter(|(_, other)| rank(*other) > rank(gang)).unzip();
         if younger.is_empty() || !matches!(forecast, ReservationPlan::Never) {
             return forecast;
         }
-        owners.push(other_owner);
-        let forecast = self.with_opened(&owners, |engine| match engine.plan_for_assignments(gang, root) {
-            // Without a hold of its own, they would take the room back before its turn, again and again.
-            ReservationPlan::Now => engine
-                .room_at_hand(gang)
-                .map_or(ReservationPlan::Never, |reservation| ReservationPlan::Later(Box::new(reservation))),
-            forecast => forecast,
-        });
+        owners.push(of_tree);
+        let forecast = {
+            let mut tx = self.begin();
+            tx.open(&owners);
+            match tx.plan_for_assignments(gang, root) {
+                // Without a hold of its own, they would take the room back before its turn, again and again.
+                ReservationPlan::Now => tx
+                    .room_at_hand(gang)
+                    .map_or(ReservationPlan::Never, |reservation| ReservationPlan::Later(Box::new(reservation))),
+                forecast => forecast,
+            }
+        };
         if !matches!(forecast, ReservationPlan::Never) {
             for other in younger {
                 self.end_starving(other);
@@ -116,53 +117,48 @@ impl Engine {
         let root = self.quotas[queue].root;
         let mut refunded = Vec::new();
         let can_pay = |engine: &Engine| engine.quotas.shortages(queue, &assignment.total).next().is_none();
-        let mut is_short = !can_pay(self);
-        for index in 0.. {
-            if !is_short || self.find_blockers(blockers, index + 1) == index {
-                break;
+        let mut tx = self.begin();
+        let mut index = 0;
+        while !can_pay(&tx) {
+            if tx.find_blockers(blockers, index + 1) == index {
+                return None;
             }
             let blocker = blockers.found[index];
-            let Allocation { charge, usage_scope, .. } = &self.allocations[blocker.allocation];
-            if let Some((quota_charge, usage_scope)) =
-                charge.clone().filter(|charge| self.quotas[charge.queue].root == root).zip(Some(*usage_scope))
-            {
-                self.quotas.charge(quota_charge.queue, &quota_charge.sum, -1, usage_scope);
-                refunded.push((blocker, quota_charge, usage_scope));
-                is_short = !can_pay(self);
+            let charge = tx.allocations[blocker.allocation].charge.as_ref();
+            if charge.is_some_and(|charge| tx.quotas[charge.queue].root == root) {
+                tx.refund(&[blocker.allocation]);
+                refunded.push(blocker);
             }
+            index += 1;
         }
-        let charge = |(blocker, charge, usage_scope): (Blocker, Arc<QuotaCharge>, UsageScope)| {
-            self.quotas.charge(charge.queue, &charge.sum, 1, usage_scope);
-            blocker
-        };
-        Some(refunded.into_iter().map(charge).collect()).filter(|_| !is_short)
+        Some(refunded)
     }
 
     /// Where the gang fits once the fewest of the first blockers have ended, and how many those are.
     fn soonest_place(&mut self, assignment: &FlavorAssignment, blockers: &mut Blockers) -> Option<(Rooms, usize)> {
-        let mut lifted = 0;
-        let mut lift_first = |engine: &mut Engine, blockers: &Blockers, count: usize| {
-            for blocker in &blockers.found[lifted.min(count)..lifted.max(count)] {
-                engine.lift(&[blocker.allocation], count > lifted);
+        let mut tx = self.begin();
+        let mut removed = 0;
+        let mut remove_first = |tx: &mut Transaction<'_>, blockers: &Blockers, count: usize| {
+            for blocker in &blockers.found[removed.min(count)..removed.max(count)] {
+                tx.set_removed(blocker.allocation, Extent::RoomAndQuota, count > removed);
             }
-            lifted = count;
+            removed = count;
         };
         let mut too_few = 0;
         let mut enough = None::<usize>;
         loop {
             let count =
-                enough.map_or_else(|| self.find_blockers(blockers, 2 * too_few + 1), |count| too_few.midpoint(count));
+                enough.map_or_else(|| tx.find_blockers(blockers, 2 * too_few + 1), |count| too_few.midpoint(count));
             if count == too_few {
                 break;
             }
-            lift_first(self, blockers, count);
-            if self.has_place(assignment) { enough = Some(count) } else { too_few = count }
+            remove_first(&mut tx, blockers, count);
+            if tx.has_place(assignment) { enough = Some(count) } else { too_few = count }
         }
         let count = enough.unwrap_or(too_few);
-        lift_first(self, blockers, count);
-        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
-        let rooms = self.solver(&pod_sets).rooms();
-        lift_first(self, blockers, 0);
-        Some((rooms?, count))
+        remove_first(&mut tx, blockers, count);
+        let pod_sets = tx.pod_sets_table.pod_sets(assignment.sets_id).clone();
+        let rooms = tx.solver(&pod_sets).rooms()?;
+        Some((rooms, count))
     }
 }

@@ -73,7 +73,7 @@ impl Engine {
             charge,
             leaves_by,
             usage_scope: UsageScope::Both,
-            lifts: 0,
+            removals: 0,
         });
     }
 
@@ -211,7 +211,7 @@ impl Engine {
             charge,
             leaves_by: None,
             usage_scope: UsageScope::Both,
-            lifts: 0,
+            removals: 0,
         });
         true
     }

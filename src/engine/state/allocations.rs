@@ -39,8 +39,8 @@ pub struct Allocation {
     pub usage_scope: UsageScope,
     /// When it is shutting down: the time after which its room is no longer counted on.
     pub leaves_by: Option<Time>,
-    /// While it is above zero, a trial is pretending that the allocation is free, and no query finds it.
-    pub lifts: u8,
+    /// While it is above zero, a transaction is pretending that the allocation is free, and no query finds it.
+    pub removals: u8,
 }
 
 /// Something that a pod takes, other than room.
@@ -199,11 +199,11 @@ impl Allocations {
         nodes
     }
 
-    /// Counts a lift in or out, which changes nothing for good. It says whether that was the first or the last.
-    pub fn count_lift(&mut self, allocation: AllocationId, up: bool) -> bool {
-        let lifts = &mut self.allocations[allocation].lifts;
-        *lifts = if up { *lifts + 1 } else { *lifts - 1 };
-        *lifts == u8::from(up)
+    /// Counts a transaction's removal in or out, which changes nothing for good. It says whether that was the first or the last.
+    pub fn count_removal(&mut self, allocation: AllocationId, up: bool) -> bool {
+        let removals = &mut self.allocations[allocation].removals;
+        *removals = if up { *removals + 1 } else { *removals - 1 };
+        *removals == u8::from(up)
     }
 
     pub fn members_on(&self, node: NodeId) -> impl Iterator<Item = PodId> {
@@ -312,7 +312,7 @@ impl Allocations {
         &'a self,
         allocations: impl Iterator<Item = &'a AllocationId>,
     ) -> impl Iterator<Item = &'a Allocation> {
-        allocations.map(|&id| &self.allocations[id]).filter(|allocation| allocation.lifts == 0)
+        allocations.map(|&id| &self.allocations[id]).filter(|allocation| allocation.removals == 0)
     }
 
     /// All allocations that the selector matches, and maybe others, in no order.
@@ -326,7 +326,7 @@ impl Allocations {
             Some((index, labels)) => {
                 Box::new(self.present(labels.into_iter().filter_map(|label| index.get(&label)).flatten()))
             }
-            None => Box::new(self.allocations.values().filter(|allocation| allocation.lifts == 0)),
+            None => Box::new(self.allocations.values().filter(|allocation| allocation.removals == 0)),
         }
     }
 

@@ -4,6 +4,7 @@
 //!   are its indexes.
 //! - `allocations` has the room that each pod takes, `admitted` groups that by gang, and `allocate` changes both.
 //! - `quota` has the queue tree and what each queue uses.
+//! - `transaction` pretends changes to all of that, and `trial` is the solver's lighter form of it.
 
 pub mod admitted;
 pub mod allocate;
@@ -13,9 +14,11 @@ pub mod cluster;
 pub mod domain_capacity;
 pub mod filters;
 pub mod free_index;
-pub mod lift;
+
+mod invariants;
 pub mod memo;
 pub mod quota;
 pub mod stranding;
 pub mod topology_index;
+pub mod transaction;
 pub mod trial;

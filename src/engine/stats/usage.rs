@@ -26,14 +26,12 @@ impl Engine {
             .flat_map(|&gang| &self.admitted_gangs.all[gang].allocations);
         let charges: Vec<_> =
             allocations.filter_map(|&allocation| self.allocations[allocation].charge.clone()).collect();
-        for charge in charges.iter() {
-            self.quotas.charge(charge.queue, &charge.waived, 1, UsageScope::Now);
+        let owners = self.reservations.owners();
+        let mut tx = self.begin();
+        for charge in &charges {
+            tx.charge(charge.queue, &charge.waived, UsageScope::Now);
         }
-        let usage = self.with_opened(&self.reservations.owners(), |engine| engine.usage_as_charged());
-        for charge in charges.iter() {
-            self.quotas.charge(charge.queue, &charge.waived, -1, UsageScope::Now);
-        }
-        usage
+        tx.open(&owners).usage_as_charged()
     }
 
     fn usage_as_charged(&self) -> Vec<QueueUsage> {
@@ -85,7 +83,7 @@ impl Engine {
         let is_capped = |engine: &mut Engine| {
             engine.quotas.shortages(queue, &charge.sum).any(|shortage| engine.quotas[shortage.at].parent.is_some())
         };
-        if !self.with_refunded(&allocations, is_capped) {
+        if !is_capped(self.begin().refund(&allocations)) {
             return None;
         }
         let shortage = self.quotas.shortages(queue, &charge.sum).next()?;

@@ -18,7 +18,9 @@ impl Engine {
             .filter(|(_, allocation)| is_leaving(allocation))
             .map(|(allocation, _)| allocation)
             .collect();
-        self.with_lifted(&leaving, |engine| gangs.iter().copied().find(|&gang| engine.is_in_the_way(gang)))
+        let mut tx = self.begin();
+        tx.remove(&leaving);
+        gangs.iter().copied().find(|&gang| tx.is_in_the_way(gang))
     }
 
     fn is_in_the_way(&mut self, gang: GangId) -> bool {
@@ -72,12 +74,11 @@ impl Engine {
     pub fn excess_over_quota(&mut self, pod: PodId, resource: &str) -> Option<Amount> {
         let allocation = self.allocations.allocation_of(pod)?;
         let charge = self.allocations[allocation].charge.clone().filter(|charge| charge.waived.is_empty())?;
-        self.with_opened(&self.reservations.owners(), |engine| {
-            engine.with_refunded(&[allocation], |engine| {
-                let mut shortages = engine.quotas.shortages(charge.queue, &charge.sum);
-                let shortage = shortages.find(|shortage| engine.quotas.names(shortage.pair).1 == resource)?;
-                Some(shortage.asked - shortage.left)
-            })
-        })
+        let mut tx = self.begin();
+        tx.open(&tx.reservations.owners());
+        tx.refund(&[allocation]);
+        let mut shortages = tx.quotas.shortages(charge.queue, &charge.sum);
+        let shortage = shortages.find(|shortage| tx.quotas.names(shortage.pair).1 == resource)?;
+        Some(shortage.asked - shortage.left)
     }
 }

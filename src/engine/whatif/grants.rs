@@ -77,10 +77,12 @@ impl Engine {
     fn want(&mut self, gang: GangId, queue: QueueId, assignment: &FlavorAssignment) -> Want {
         let most = |pair| assignment.charges.iter().map(|charge| charge.sum.get(pair)).max().unwrap_or(0);
         let of_one_pod = assignment.total.iter().map(|(pair, _)| (pair, most(pair))).collect();
-        let short = self.with_opened(&self.bypassable_reservations(gang), |engine| {
-            let shortages = engine.quotas.shortages(queue, &assignment.total);
+        let short = {
+            let mut tx = self.begin();
+            tx.open(&tx.bypassable_reservations(gang));
+            let shortages = tx.quotas.shortages(queue, &assignment.total);
             shortages.map(|shortage| (shortage.pair, shortage.asked - shortage.left)).collect()
-        });
+        };
         let pattern = self.pattern_for(assignment).and_then(|node| Some(self.empty[node].node.as_deref()?.clone()));
         Want { gang, queue, short, of_one_pod, pattern }
     }

@@ -32,15 +32,16 @@ impl Engine {
             return Vec::new();
         };
         let mut allocations = BTreeSet::new();
-        let holders = self.reservations.owners();
-        self.with_opened(&holders, |engine| {
-            for assignment in least_assignments(&assignments) {
-                if engine.rules_out(queue, assignment).is_none() {
-                    allocations.extend(engine.allocations_with_its_quota(queue, assignment));
-                    allocations.extend(engine.allocations_in_its_room(assignment));
-                }
+        let reservations = self.reservations.owners();
+        let mut tx = self.begin();
+        tx.open(&reservations);
+        for assignment in least_assignments(&assignments) {
+            if tx.rules_out(queue, assignment).is_none() {
+                allocations.extend(tx.allocations_with_its_quota(queue, assignment));
+                allocations.extend(tx.allocations_in_its_room(assignment));
             }
-        });
+        }
+        drop(tx);
         let mut owners = IndexMap::<_, (u32, u32, Room)>::default();
         for allocated in allocations
             .into_iter()

@@ -35,11 +35,13 @@ impl Engine {
         let Some((key, _)) = self.equivalence_key_of(gang, request) else { return false };
         let assignments = self.flavor_assignments(&key);
         let bypassable = self.bypassable_reservations(gang);
-        let starts = self.with_opened(&bypassable, |engine| {
+        let starts = {
+            let mut tx = self.begin();
+            tx.open(&bypassable);
             least_assignments(&assignments).any(|assignment| {
-                engine.quotas.shortages(key.queue, &assignment.total).next().is_none() && engine.has_place(assignment)
+                tx.quotas.shortages(key.queue, &assignment.total).next().is_none() && tx.has_place(assignment)
             })
-        });
+        };
         self.release_assignments(&assignments);
         self.pod_sets_table.release(key.sets_id);
         starts
