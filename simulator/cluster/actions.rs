@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::Cluster;
 use super::pods::PodId;
 use crate::api::{Body, EvictAt, Kind, Meta};
-use crate::scheduler::{Action, ActionId, Cause, Input, JobChange, Outcome};
+use crate::model::EvictionCause;
+use crate::scheduler::{Action, ActionId, Input, JobChange, Outcome};
 
 impl Cluster<'_> {
     pub(super) fn carry_out(&mut self, id: ActionId, action: Action) {
@@ -27,16 +28,16 @@ impl Cluster<'_> {
                 self.records[gang].failed = Some(reason);
                 self.changed_gangs.insert(gang);
             }),
-            Action::Mark { pod, label } => self.find_pod(&pod).map(|id| {
-                self.pods[id].pod.evicting = label.map(|label| Box::new(label.into()));
+            Action::Mark { pod, cause } => self.find_pod(&pod).map(|id| {
+                self.pods[id].pod.evicting = cause.map(|cause| Box::new(cause.as_str().into()));
                 self.write_pod(id);
             }),
             Action::Evict { pod, cause, .. } => self.find_pod(&pod).map(|id| {
-                self.pods[id].pod.preempted |= cause.label == Cause::PREEMPTED;
+                self.pods[id].pod.preempted |= cause.kind == EvictionCause::Preempted;
                 self.terminate_pod(id);
             }),
             Action::ForceDelete { pod } => self.find_pod(&pod).map(|id| self.lose_pod(id)),
-            Action::Suspend { kind, job, label, change } => self.patch_job(kind, &job, Some(label), change),
+            Action::Suspend { kind, job, cause, change } => self.patch_job(kind, &job, Some(cause), change),
             Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
             Action::Provision { claim, .. } => self.provision_volume(&claim),
             // Only a new scheduler would read this back.
@@ -81,12 +82,12 @@ impl Cluster<'_> {
         Some(())
     }
 
-    fn patch_job(&mut self, kind: Kind, meta: &Meta, mark: Option<&str>, change: JobChange) -> Option<()> {
+    fn patch_job(&mut self, kind: Kind, meta: &Meta, cause: Option<EvictionCause>, change: JobChange) -> Option<()> {
         if kind != Kind::Job {
-            return self.patch_owner(meta, mark, change);
+            return self.patch_owner(meta, cause, change);
         }
         let (gang, job) = *self.jobs_by_uid.get(&meta.uid)?;
         (self.gang(gang).jobs[job].plan.meta.version == meta.version)
-            .then(|| self.set_suspended(gang, job, mark, change))
+            .then(|| self.set_suspended(gang, job, cause, change))
     }
 }

@@ -9,7 +9,7 @@ use super::progress::Progress;
 use super::{Cluster, Event};
 use crate::api::{Body, Kind, Phase, Pod};
 use crate::cache::GangKey;
-use crate::model::{Code, Reason};
+use crate::model::{Code, EvictionCause, Reason};
 use crate::scheduler::JobChange;
 use crate::simulator::history::State;
 use crate::simulator::scenario::{JobPlan, PartObject};
@@ -115,14 +115,14 @@ impl Cluster<'_> {
         }
     }
 
-    pub(super) fn set_suspended(&mut self, id: GangId, job: usize, mark: Option<&str>, change: JobChange) {
+    pub(super) fn set_suspended(&mut self, id: GangId, job: usize, cause: Option<EvictionCause>, change: JobChange) {
         let gang = self.gangs.get_mut(&id).expect("a gang outlives its Jobs");
         let controller = &mut gang.jobs[job];
-        patch(&mut controller.plan.job, mark, change);
+        patch(&mut controller.plan.job, cause, change);
         controller.write(&mut self.api);
         // Partial admission has lowered its parallelism and not its completions.
         gang.separate_tasks |= controller.plan.has_separate_tasks();
-        if mark.is_some() {
+        if cause.is_some() {
             self.terminate_job_pods(id, job);
         }
         self.changed_jobs.insert((id, job));

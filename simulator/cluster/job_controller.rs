@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::api_server::ApiServer;
 use super::progress::Progress;
 use crate::api::{Body, Job, JobRef, PodUsage};
+use crate::model::EvictionCause;
 use crate::scheduler::JobChange;
 use crate::simulator::scenario::{JobPlan, PodPlan};
 
@@ -106,11 +107,11 @@ impl JobController {
     }
 }
 
-/// Suspends a Job, a JobSet or a TrainJob with a mark, or resumes it.
-pub fn patch(job: &mut Job, mark: Option<&str>, change: JobChange) {
-    let suspended = mark.is_some();
-    (job.suspended, job.suspended_by_scheduler, job.mark) = (suspended, suspended, mark.map(Into::into));
-    job.has_run |= !suspended;
+/// Suspends a Job, a JobSet or a TrainJob for this cause, or resumes it.
+pub fn patch(job: &mut Job, cause: Option<EvictionCause>, change: JobChange) {
+    job.suspended = cause.is_some();
+    job.suspended_for = cause;
+    job.has_run |= cause.is_none();
     job.admission = change.admission.or(job.admission);
     job.parallelism = change.parallelism.unwrap_or(job.parallelism);
     job.completions = change.completions.or(job.completions);

@@ -2,13 +2,13 @@
 
 use super::Cluster;
 use super::gangs::GangId;
-use crate::model::{self, Code, Reason};
+use crate::model::{self, Code, EvictionCause, Reason};
 use crate::scheduler::{Cause, GangEvent};
 
 impl Cluster<'_> {
     /// It comes before the step's actions, while the gang still has its pods.
     pub(super) fn hear(&mut self, about: model::GangId, notice: GangEvent) {
-        if !matches!(notice, GangEvent::Preempted { pods: 1.., .. } | GangEvent::Warning(..)) {
+        if !matches!(notice, GangEvent::Preempted { pods: 1.., .. } | GangEvent::RunEnded(_)) {
             return;
         }
         let Some(id) = self.gang_known_as(about) else { return };
@@ -23,12 +23,12 @@ impl Cluster<'_> {
                     self.records[id].preemptions += 1;
                 }
             }
-            GangEvent::Warning(Cause::TIME_UP, message) => {
+            GangEvent::RunEnded(Cause { kind: EvictionCause::TimeUp, message }) => {
                 gang.is_stopped = true;
                 self.records[id].timed_out = Some(Box::new(Reason::new(Code::NotPermitted, message)));
                 self.changed_gangs.insert(id);
             }
-            GangEvent::Warning(Cause::NOT_READY, _) => gang.false_starts += 1,
+            GangEvent::RunEnded(Cause { kind: EvictionCause::PodsNotReady, .. }) => gang.false_starts += 1,
             _ => {}
         }
     }

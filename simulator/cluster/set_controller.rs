@@ -7,7 +7,7 @@ use super::gangs::GangId;
 use super::job_controller::patch;
 use super::live_gang::LiveGang;
 use crate::api::{Body, Form, Job, JobRef, JobSet, Meta, Pod, SetMember, SetRole};
-use crate::model::Name;
+use crate::model::{EvictionCause, Name};
 use crate::scheduler::JobChange;
 
 impl LiveGang {
@@ -51,12 +51,12 @@ impl Cluster<'_> {
         gang.owners.push((meta, job));
     }
 
-    pub(super) fn patch_owner(&mut self, meta: &Meta, mark: Option<&str>, change: JobChange) -> Option<()> {
+    pub(super) fn patch_owner(&mut self, meta: &Meta, cause: Option<EvictionCause>, change: JobChange) -> Option<()> {
         let id = *self.owners_by_uid.get(&meta.uid)?;
         let owners = &mut self.gangs.get_mut(&id)?.owners;
         let (meta, job) =
             owners.iter_mut().find(|(owner, _)| owner.uid == meta.uid && owner.version == meta.version)?;
-        patch(job, mark, change);
+        patch(job, cause, change);
         self.api.write(meta, Body::Job(Box::new(job.clone())));
         self.changed_gangs.insert(id);
         Some(())

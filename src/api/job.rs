@@ -12,7 +12,7 @@ use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::terms::unsupported;
 use super::{Admission, Body, GroupName, JobSet, Kind, Meta, ObjectKey, PodTemplate, QueueName, SetMember, Terms};
-use crate::model::{Code, Name, Reason};
+use crate::model::{Code, EvictionCause, Name, Reason};
 
 /// The Job controller's, after failed pods.
 const FIRST_DELAY: Duration = Duration::from_secs(10);
@@ -34,10 +34,8 @@ pub struct Job {
     /// Indexes that used up their retries, and get no new pod.
     pub failed_indexes: u32,
     pub suspended: bool,
-    /// Whether it carries [`SUSPENDED`](super::SUSPENDED).
-    pub suspended_by_scheduler: bool,
-    /// The value of that annotation.
-    pub mark: Option<Name>,
+    /// Why Tutti has suspended it, from the annotation [`SUSPENDED`](super::SUSPENDED).
+    pub suspended_for: Option<EvictionCause>,
     /// The code in its [`WAITING`](super::WAITING) annotation.
     pub reported_code: Option<Code>,
     pub admission: Option<Admission>,
@@ -94,8 +92,7 @@ impl Job {
     pub(super) fn of(metadata: &Metadata, suspended: bool) -> Job {
         Job {
             suspended,
-            suspended_by_scheduler: metadata.annotations.suspended.is_some(),
-            mark: metadata.annotations.suspended.clone(),
+            suspended_for: metadata.annotations.suspended.as_deref().map(EvictionCause::named),
             reported_code: metadata.annotations.waiting.as_deref().and_then(Code::of_message),
             admission: metadata.admission(),
             has_owner: metadata.controller().is_some_and(|owner| owner.kind != "CronJob"),

@@ -4,12 +4,16 @@ use super::ObjectKey;
 use crate::model::QueueKind;
 
 macro_rules! kinds {
-    ($($variant:ident = $api_version:literal, $name:literal, $plural:literal, $scope:ident;)*) => {
+    ($($variant:ident = $api_version:literal, $name:literal, $plural:literal, $scope:ident, $store:ident;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Kind { $($variant),* }
 
         impl Kind {
             pub const ALL: &[Kind] = &[$(Kind::$variant),*];
+
+            pub fn store(self) -> Store {
+                match self { $(Kind::$variant => Store::$store),* }
+            }
 
             fn row(self) -> (&'static str, &'static str, &'static str, Scope) {
                 match self { $(Kind::$variant => ($api_version, $name, $plural, Scope::$scope)),* }
@@ -24,36 +28,54 @@ enum Scope {
     Namespaced,
 }
 
+/// The part of the cache that keeps a kind's objects.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Store {
+    Pods,
+    Nodes,
+    Namespaces,
+    Jobs,
+    JobSets,
+    TrainJobs,
+    PriorityClasses,
+    PodGroups,
+    HyperNodes,
+    Topologies,
+    Storage,
+    Queueing,
+    HeroPolicies,
+}
+
 kinds! {
-    Pod = "v1", "Pod", "pods", Namespaced;
-    Node = "v1", "Node", "nodes", Cluster;
-    Namespace = "v1", "Namespace", "namespaces", Cluster;
-    Job = "batch/v1", "Job", "jobs", Namespaced;
-    JobSet = "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", Namespaced;
-    TrainJob = "trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs", Namespaced;
-    PriorityClass = "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Cluster;
-    VolcanoPodGroup = "scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", Namespaced;
-    CoschedulingPodGroup = "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", Namespaced;
-    HyperNode = "topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", Cluster;
-    Topology = "kueue.x-k8s.io/v1beta2", "Topology", "topologies", Cluster;
-    Claim = "v1", "PersistentVolumeClaim", "persistentvolumeclaims", Namespaced;
-    Volume = "v1", "PersistentVolume", "persistentvolumes", Cluster;
-    StorageClass = "storage.k8s.io/v1", "StorageClass", "storageclasses", Cluster;
-    CsiNode = "storage.k8s.io/v1", "CSINode", "csinodes", Cluster;
-    CsiDriver = "storage.k8s.io/v1", "CSIDriver", "csidrivers", Cluster;
-    CsiStorageCapacity = "storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", Namespaced;
-    VolumeAttachment = "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", Cluster;
-    ClusterQueue = "kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues", Cluster;
-    LocalQueue = "kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues", Namespaced;
-    Cohort = "kueue.x-k8s.io/v1beta2", "Cohort", "cohorts", Cluster;
-    ResourceFlavor = "kueue.x-k8s.io/v1beta2", "ResourceFlavor", "resourceflavors", Cluster;
-    WorkloadPriorityClass = "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "workloadpriorityclasses", Cluster;
-    VolcanoQueue = "scheduling.volcano.sh/v1beta1", "Queue", "queues", Cluster;
-    LimitRange = "v1", "LimitRange", "limitranges", Namespaced;
-    ResourceQuota = "v1", "ResourceQuota", "resourcequotas", Namespaced;
-    RuntimeClass = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Cluster;
-    DisruptionBudget = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Namespaced;
-    HeroPolicy = "scheduling.tutti.dev/v1alpha1", "HeroPolicy", "heropolicies", Cluster;
+    Pod = "v1", "Pod", "pods", Namespaced, Pods;
+    Node = "v1", "Node", "nodes", Cluster, Nodes;
+    Namespace = "v1", "Namespace", "namespaces", Cluster, Namespaces;
+    Job = "batch/v1", "Job", "jobs", Namespaced, Jobs;
+    JobSet = "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", Namespaced, JobSets;
+    TrainJob = "trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs", Namespaced, TrainJobs;
+    PriorityClass = "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Cluster, PriorityClasses;
+    VolcanoPodGroup = "scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", Namespaced, PodGroups;
+    CoschedulingPodGroup = "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", Namespaced, PodGroups;
+    HyperNode = "topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", Cluster, HyperNodes;
+    Topology = "kueue.x-k8s.io/v1beta2", "Topology", "topologies", Cluster, Topologies;
+    Claim = "v1", "PersistentVolumeClaim", "persistentvolumeclaims", Namespaced, Storage;
+    Volume = "v1", "PersistentVolume", "persistentvolumes", Cluster, Storage;
+    StorageClass = "storage.k8s.io/v1", "StorageClass", "storageclasses", Cluster, Storage;
+    CsiNode = "storage.k8s.io/v1", "CSINode", "csinodes", Cluster, Storage;
+    CsiDriver = "storage.k8s.io/v1", "CSIDriver", "csidrivers", Cluster, Storage;
+    CsiStorageCapacity = "storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", Namespaced, Storage;
+    VolumeAttachment = "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", Cluster, Storage;
+    ClusterQueue = "kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues", Cluster, Queueing;
+    LocalQueue = "kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues", Namespaced, Queueing;
+    Cohort = "kueue.x-k8s.io/v1beta2", "Cohort", "cohorts", Cluster, Queueing;
+    ResourceFlavor = "kueue.x-k8s.io/v1beta2", "ResourceFlavor", "resourceflavors", Cluster, Queueing;
+    WorkloadPriorityClass = "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "workloadpriorityclasses", Cluster, Queueing;
+    VolcanoQueue = "scheduling.volcano.sh/v1beta1", "Queue", "queues", Cluster, Queueing;
+    LimitRange = "v1", "LimitRange", "limitranges", Namespaced, Queueing;
+    ResourceQuota = "v1", "ResourceQuota", "resourcequotas", Namespaced, Queueing;
+    RuntimeClass = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Cluster, Queueing;
+    DisruptionBudget = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Namespaced, Queueing;
+    HeroPolicy = "scheduling.tutti.dev/v1alpha1", "HeroPolicy", "heropolicies", Cluster, HeroPolicies;
 }
 
 impl Kind {
@@ -77,19 +99,7 @@ impl Kind {
 
     /// Whether its objects are [`Queueing`](super::Queueing).
     pub fn is_queueing(self) -> bool {
-        matches!(
-            self,
-            Kind::ClusterQueue
-                | Kind::LocalQueue
-                | Kind::Cohort
-                | Kind::ResourceFlavor
-                | Kind::WorkloadPriorityClass
-                | Kind::VolcanoQueue
-                | Kind::LimitRange
-                | Kind::ResourceQuota
-                | Kind::RuntimeClass
-                | Kind::DisruptionBudget
-        )
+        self.store() == Store::Queueing
     }
 
     pub fn api_version(self) -> &'static str {
@@ -121,7 +131,12 @@ impl Kind {
         self.row().3 == Scope::Namespaced
     }
 
-    /// Whether it comes from a CRD, which a cluster may lack.
+    /// Whether a cluster may lack it. An API server can be told not to serve any group but the core one.
+    pub fn is_optional(self) -> bool {
+        !self.resource().0.is_empty()
+    }
+
+    /// Whether it comes from a CRD.
     pub fn is_custom(self) -> bool {
         self.api_version().split_once('/').is_some_and(|(group, _)| group.contains('.') && !group.ends_with(".k8s.io"))
     }

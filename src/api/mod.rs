@@ -46,7 +46,7 @@ pub use hero::{
 };
 pub use job::{Form, Job, JobKey};
 pub use job_set::{JOB_INDEX, JOB_KEY, JobSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, SetRole};
-pub use kind::Kind;
+pub use kind::{Kind, Store};
 pub use limit_range::LimitRange;
 pub use meta::{
     ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, format_time,

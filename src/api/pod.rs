@@ -10,7 +10,7 @@ use super::pod_spec::PodSpec;
 use super::quantity::ResourceList;
 use super::requests::{ContainerStatus, Requirements, Resize};
 use super::{Body, CHARGED, Charge, PodIndex, Template};
-use crate::model::{Amount, Code, Footprint, Identity, Name, PODS, Reason, Shape, Time, printable};
+use crate::model::{Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Reason, Shape, Time, printable};
 
 /// With `OutOf…`, a kubelet's reasons for not admitting a pod. Others are known by their message.
 const REJECTIONS: [&str; 3] = ["UnexpectedAdmissionError", "NodePorts", "NodeAffinity"];
@@ -109,9 +109,10 @@ impl Pod {
     }
 
     /// The cause of an eviction that has begun, and whether the pod goes without its gang.
-    pub fn eviction(&self) -> Option<(&str, bool)> {
+    pub fn eviction(&self) -> Option<(EvictionCause, bool)> {
         let text = self.evicting.as_deref()?;
-        Some(text.strip_suffix(ALONE).map_or((text.as_str(), false), |cause| (cause, true)))
+        let alone = text.strip_suffix(ALONE);
+        Some((EvictionCause::named(alone.unwrap_or(text)), alone.is_some()))
     }
 
     pub fn has_ended(&self) -> bool {

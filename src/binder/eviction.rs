@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Api;
 use crate::api::{ALONE, EVICTING, JOB_TRACKING, Kind, Meta, format_time};
-use crate::model::Time;
+use crate::model::{EvictionCause, Time};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Cause, Outcome};
 
@@ -25,7 +25,7 @@ pub async fn evict(client: &impl Api, pod: &Meta, cause: &Cause, tracked: bool, 
     let condition = json!({
         "type": "DisruptionTarget",
         "status": "True",
-        "reason": if cause.label == Cause::PREEMPTED { "PreemptionByScheduler" } else { "RollbackByScheduler" },
+        "reason": if cause.kind == EvictionCause::Preempted { "PreemptionByScheduler" } else { "RollbackByScheduler" },
         "message": cause.message,
         "lastTransitionTime": format_time(now),
     });
@@ -43,7 +43,7 @@ fn untrack(pod: &Meta, cause: &Cause) -> Write {
     let metadata = json!({
         "uid": pod.uid,
         "resourceVersion": pod.version,
-        "annotations": {EVICTING: format!("{}{ALONE}", cause.label)},
+        "annotations": {EVICTING: format!("{}{ALONE}", cause.kind)},
         "$deleteFromPrimitiveList/finalizers": [JOB_TRACKING],
     });
     Write { verb: Verb::StrategicPatch, path: Kind::Pod.object_path(&pod.key), body: json!({"metadata": metadata}) }

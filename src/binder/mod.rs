@@ -17,7 +17,7 @@ use crate::api::{
     format_time,
 };
 use crate::client::Client;
-use crate::model::Time;
+use crate::model::{EvictionCause, Time};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Action, JobChange, Outcome};
 use crate::status::{pod_condition, wake};
@@ -55,14 +55,14 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
         }
         Action::Wake { pod } => wake(pod),
         Action::Fail { pod, container, reason } => failure_patch(pod, container, reason, now),
-        Action::Mark { pod, label } => Write {
+        Action::Mark { pod, cause } => Write {
             verb: Verb::MergePatch,
             path: Kind::Pod.object_path(&pod.key),
-            body: json!({"metadata": {"uid": pod.uid, "annotations": {EVICTING: label}}}),
+            body: json!({"metadata": {"uid": pod.uid, "annotations": {EVICTING: cause.map(EvictionCause::as_str)}}}),
         },
         Action::Evict { pod, cause, tracked } => return evict(client, pod, cause, *tracked, now).await,
         Action::ForceDelete { pod } => return stuck::force_delete(client, pod, now).await,
-        Action::Suspend { kind, job, label, change } => suspend(*kind, job, Some(label), change),
+        Action::Suspend { kind, job, cause, change } => suspend(*kind, job, Some(*cause), change),
         Action::Resume { kind, job, change } => suspend(*kind, job, None, change),
         Action::Reserve { volume, claim } => {
             let ObjectKey { namespace, name } = &claim.key;
@@ -106,11 +106,11 @@ pub fn binding(pod: &Meta, node: &str, annotations: Value) -> Write {
 fn suspend(
     kind: Kind,
     job: &Meta,
-    mark: Option<&str>,
+    cause: Option<EvictionCause>,
     JobChange { admission, parallelism, completions }: &JobChange,
 ) -> Write {
-    let mut annotations = json!({SUSPENDED: mark, WAITING: null});
-    let mut spec = json!({"suspend": mark.is_some()});
+    let mut annotations = json!({SUSPENDED: cause.map(EvictionCause::as_str), WAITING: null});
+    let mut spec = json!({"suspend": cause.is_some()});
     if let Some(record) = &admission {
         annotations[ADMISSION] = record.text_for(job).into();
     }

@@ -8,7 +8,7 @@ use crate::api::{
     ClaimUse, Job, JobRef, Kind, LimitRange, Meta, ObjectKey, Pod, PodIndex, PodTemplate, Queueing, RuntimeClass,
     Template,
 };
-use crate::model::{Basis, Code, GangId, GangRequest, Minimum, Name, PodId, QueueKind, Reason, Urgency};
+use crate::model::{Basis, Code, EvictionCause, GangId, GangRequest, Minimum, Name, PodId, QueueKind, Reason, Urgency};
 
 /// As many as Kubernetes allows an Indexed Job.
 pub(super) const MAX_PLANNED_PODS: u32 = 100_000;
@@ -22,7 +22,7 @@ impl Cache {
         job.suspended
             && !job.finished
             && !job.managed
-            && (job.suspended_by_scheduler || !is_its_owners && self.is_queued(key, job) && is_new())
+            && (job.suspended_for.is_some() || !is_its_owners && self.is_queued(key, job) && is_new())
     }
 
     pub(super) fn is_queued(&self, key: &ObjectKey, job: &Job) -> bool {
@@ -53,7 +53,7 @@ impl Cache {
         };
         // Outside queues, a Job that was rolled back waits with its pods, as it did at first.
         let is_unqueued = || self.resolved_queue(gang).is_ok_and(|resolved| resolved.queue.kind == QueueKind::BuiltIn);
-        let was_rolled_back = job.mark.as_ref().is_some_and(|mark| Code::named(mark).is_some());
+        let was_rolled_back = job.suspended_for.is_some_and(EvictionCause::is_failure);
         self.awaits_admission(&meta.key, job) && self.pods_due(gang) > 0 && !(was_rolled_back && is_unqueued())
     }
 

@@ -76,7 +76,7 @@ impl Cache {
 
     fn record_of_start(&self, gang: &Gang, meta: &Meta, job: &Job) -> Option<Record> {
         let has_started = (job.has_run || gang.tally[Stage::Bound] > 0)
-            && !job.suspended_by_scheduler
+            && job.suspended_for.is_none()
             && !job.finished
             && !job.managed;
         let is_owed = has_started && job.admission.is_none() && self.is_queued(&meta.key, job);

@@ -133,7 +133,7 @@ impl Cache {
         let reordered = old.as_ref().map(super::updates::job_terms) != new.as_ref().map(super::updates::job_terms);
         all.extend(new.map(|new| (key.clone(), new)));
 
-        let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.suspended_by_scheduler);
+        let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.suspended_for.is_some());
         let paused = top.map(|(meta, job)| JobKey::of(meta, job));
         let after = self.gangs_of_set(key);
         // Pods that have come before their JobSet are in a gang that it may turn out to have no part in.

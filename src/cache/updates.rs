@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
 use crate::api::{
     Body, Job, JobKey, Kind, Meta, Namespace, Object, ObjectKey, Pod, PodGroup, PriorityClass, ResizableRequests,
-    Storage,
+    Storage, Store,
 };
 use crate::model::{GangId, Name, Node, PodId};
 
@@ -36,44 +36,44 @@ impl Cache {
     }
 
     pub fn remove(&mut self, kind: Kind, key: &ObjectKey) {
-        match kind {
-            Kind::Pod => self.remove_pod(key),
-            Kind::Node => self.set_node(&key.name, None),
-            Kind::Namespace => self.set_namespace(&key.name, None),
-            Kind::Job => self.set_job(key, None),
-            Kind::JobSet | Kind::TrainJob => self.set_owner(kind, key, None),
-            Kind::PriorityClass => self.set_priority_class(&key.name, None),
-            Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
+        match kind.store() {
+            Store::Pods => self.remove_pod(key),
+            Store::Nodes => self.set_node(&key.name, None),
+            Store::Namespaces => self.set_namespace(&key.name, None),
+            Store::Jobs => self.set_job(key, None),
+            Store::JobSets | Store::TrainJobs => self.set_owner(kind, key, None),
+            Store::PriorityClasses => self.set_priority_class(&key.name, None),
+            Store::PodGroups => {
                 self.set_group(&GangKey { kind, key: key.clone(), uid: Name::default() }, None);
             }
-            Kind::HyperNode => self.networks.set_hyper_node(&key.name, None),
-            Kind::Topology => self.set_topology(&key.name, None),
-            Kind::HeroPolicy => self.set_hero_policy(&key.name, None),
-            _ if kind.is_queueing() => self.set_queueing(kind, key, None),
-            storage => self.set_storage(storage, key, None),
+            Store::HyperNodes => self.networks.set_hyper_node(&key.name, None),
+            Store::Topologies => self.set_topology(&key.name, None),
+            Store::HeroPolicies => self.set_hero_policy(&key.name, None),
+            Store::Queueing => self.set_queueing(kind, key, None),
+            Store::Storage => self.set_storage(kind, key, None),
         }
     }
 
     /// Every object of the kind, in no order.
     pub fn keys(&self, kind: Kind) -> Vec<ObjectKey> {
         let global = ObjectKey::global;
-        match kind {
-            Kind::Pod => self.pods().map(|entry| entry.meta.key.clone()).collect(),
-            Kind::Node => self.nodes.keys().map(global).collect(),
-            Kind::Namespace => self.namespaces.keys().map(global).collect(),
-            Kind::Job => self.jobs.keys().cloned().collect(),
-            Kind::JobSet => self.sets.job_sets.keys().cloned().collect(),
-            Kind::TrainJob => self.sets.train_jobs.keys().cloned().collect(),
-            Kind::PriorityClass => self.priority_classes.keys().map(global).collect(),
-            Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
+        match kind.store() {
+            Store::Pods => self.pods().map(|entry| entry.meta.key.clone()).collect(),
+            Store::Nodes => self.nodes.keys().map(global).collect(),
+            Store::Namespaces => self.namespaces.keys().map(global).collect(),
+            Store::Jobs => self.jobs.keys().cloned().collect(),
+            Store::JobSets => self.sets.job_sets.keys().cloned().collect(),
+            Store::TrainJobs => self.sets.train_jobs.keys().cloned().collect(),
+            Store::PriorityClasses => self.priority_classes.keys().map(global).collect(),
+            Store::PodGroups => {
                 let groups = self.gangs.values().filter(|gang| gang.key.kind == kind && gang.group.is_some());
                 groups.map(|gang| gang.key.key.clone()).collect()
             }
-            Kind::HyperNode => self.networks.hyper_nodes.keys().map(global).collect(),
-            Kind::Topology => self.networks.topologies.keys().map(global).collect(),
-            Kind::HeroPolicy => self.heroes.policies.keys().map(global).collect(),
-            _ if kind.is_queueing() => self.all_queueing(kind).map(|(meta, _)| meta.key.clone()).collect(),
-            storage => self.volumes.all(storage).map(|(meta, _)| meta.key.clone()).collect(),
+            Store::HyperNodes => self.networks.hyper_nodes.keys().map(global).collect(),
+            Store::Topologies => self.networks.topologies.keys().map(global).collect(),
+            Store::HeroPolicies => self.heroes.policies.keys().map(global).collect(),
+            Store::Queueing => self.all_queueing(kind).map(|(meta, _)| meta.key.clone()).collect(),
+            Store::Storage => self.volumes.all(kind).map(|(meta, _)| meta.key.clone()).collect(),
         }
     }
 
@@ -327,7 +327,7 @@ impl Cache {
             };
             let gang = &mut self.gangs[id];
             set_membership(&mut gang.jobs, key.clone(), attach);
-            let is_paused = attach && job.member.is_none() && (job.suspended_by_scheduler || job.suspended);
+            let is_paused = attach && job.member.is_none() && (job.suspended_for.is_some() || job.suspended);
             set_membership(&mut gang.paused_jobs, JobKey::of(meta, job), is_paused);
             gang.revision += u64::from(reordered);
             self.dirty.insert(id);

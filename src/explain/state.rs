@@ -8,8 +8,7 @@ use super::published::Event;
 use super::text::{ago, moment};
 use crate::api::{Job, JobKey, Kind, Phase};
 use crate::cache::{Gang, PodEntry, Stage};
-use crate::model::{Name, Time, count_of};
-use crate::scheduler::Cause;
+use crate::model::{EvictionCause, Name, Time, count_of};
 
 impl Namespace {
     /// `is_told` says whether Tutti has published a reason for it.
@@ -84,7 +83,7 @@ impl Namespace {
     fn is_tuttis(&self, subject: &Subject<'_>, owner: Option<&Job>) -> bool {
         self.scheduler_of(subject).is_none_or(|name| self.config.answers_to(name))
             || subject.gang.is_some_and(|gang| gang.latest_attempt().is_some())
-            || owner.is_some_and(|job| job.suspended_by_scheduler || job.admission.is_some())
+            || owner.is_some_and(|job| job.suspended_for.is_some() || job.admission.is_some())
     }
 
     /// A `default` LocalQueue that can't be seen may have queued it, and then Tutti has given a reason.
@@ -221,7 +220,7 @@ impl Namespace {
         if size > 1 {
             sentences.push(format!("{size} pods must start together."));
         }
-        if owner.is_some_and(|job| job.mark.as_deref() == Some(Cause::PREEMPTED)) {
+        if owner.is_some_and(|job| job.suspended_for == Some(EvictionCause::Preempted)) {
             sentences.push("It was preempted, and resumes by itself.".into());
         }
         sentences.join(" ")

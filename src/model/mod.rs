@@ -1,6 +1,7 @@
 //! Plain types that every other module shares. Nothing here knows Kubernetes' wire format.
 
 mod accelerators;
+mod eviction;
 mod gang;
 mod hero;
 mod labels;
@@ -17,6 +18,7 @@ mod topology;
 mod volumes;
 
 pub use accelerators::Accelerators;
+pub use eviction::EvictionCause;
 pub use gang::{AdmissionTerms, BackfillTerms, Basis, GangId, GangRequest, Member, Minimum, PodId, Rank, Urgency};
 pub use hero::{Ceiling, Cut, Floor, HeroPolicy, HeroRole, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};

@@ -8,7 +8,7 @@ use super::extender::{Answer, ExtenderRequest, RequestId};
 use super::reports::census::Loss;
 use crate::api::{Admission, BindAttempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey};
 use crate::cache::GangKey;
-use crate::model::{Code, GangId, Name, NodeHold, Reason, Time};
+use crate::model::{EvictionCause, GangId, Name, NodeHold, Reason, Time};
 
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every input is an object")]
@@ -52,6 +52,8 @@ pub enum GangEvent {
     Admitted(String),
     /// It loses so many pods, or the room that was held for it, to another gang.
     Preempted { by: GangKey, pods: u32, whole: bool, message: String },
+    /// It has reached one of the limits on a run.
+    RunEnded(Cause),
     /// An Event's reason, and its message.
     Warning(&'static str, String),
 }
@@ -72,12 +74,12 @@ pub enum Action {
     /// Fail the unbound pod, with the reason on this container, if it still has this version.
     Fail { pod: Meta, container: Name, reason: Arc<Reason> },
     /// Annotate the pod to say that its whole gang is being evicted, or take that back.
-    Mark { pod: Meta, label: Option<&'static str> },
+    Mark { pod: Meta, cause: Option<EvictionCause> },
     /// Mark the pod as disrupted, and delete it gracefully. If its Job has it `tracked`, end that first, so that the
     /// eviction counts neither as a failure nor as a success.
     Evict { pod: Meta, cause: Cause, tracked: bool },
     /// Suspend the Job, JobSet or TrainJob and mark it, in one write, if it still has this version.
-    Suspend { kind: Kind, job: Meta, label: &'static str, change: JobChange },
+    Suspend { kind: Kind, job: Meta, cause: EvictionCause, change: JobChange },
     /// Resume it and remove the mark, in one write, if it still has this version.
     Resume { kind: Kind, job: Meta, change: JobChange },
     /// Reserve the volume for the claim, if the volume still has this version. The volume controller does the rest.
@@ -99,44 +101,21 @@ pub enum Action {
 /// Why pods are taken off their nodes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
-    /// One of those below, or a rollback's reason code.
-    pub label: &'static str,
+    pub kind: EvictionCause,
     pub message: String,
 }
 
 impl Cause {
-    pub const PREEMPTED: &str = "Preempted";
-    pub const NOT_READY: &str = "PodsNotReady";
-    pub const NO_PODS: &str = "NoPods";
-    pub const TIME_UP: &str = "TimeUp";
-    pub const QUEUED: &str = "Queued";
-    pub const DRAINED: &str = "Drained";
-    pub const OVERRAN: &str = "Overran";
-    pub const OVER_QUOTA: &str = "OverQuota";
-
-    /// For an eviction that an earlier scheduler began, and marked with this label.
-    pub fn interrupted(label: &str) -> Cause {
-        let causes = [
-            Cause::PREEMPTED,
-            Cause::NO_PODS,
-            Cause::TIME_UP,
-            Cause::QUEUED,
-            Cause::DRAINED,
-            Cause::OVERRAN,
-            Cause::OVER_QUOTA,
-        ];
-        let mut known = causes.into_iter().chain(Code::ALL.iter().map(|code| code.as_str()));
-        let label = known.find(|known| *known == label).unwrap_or(Cause::QUEUED);
-        Cause {
-            label,
-            message: format!("{label}: the eviction began before the scheduler restarted. See the workload's Events."),
-        }
+    /// For an eviction that an earlier scheduler began.
+    pub fn interrupted(kind: EvictionCause) -> Cause {
+        let message = format!("{kind}: the eviction began before the scheduler restarted. See the workload's Events.");
+        Cause { kind, message }
     }
 }
 
 impl From<&Reason> for Cause {
     fn from(reason: &Reason) -> Cause {
-        Cause { label: reason.code.as_str(), message: reason.to_string() }
+        Cause { kind: EvictionCause::RolledBack(reason.code), message: reason.to_string() }
     }
 }
 

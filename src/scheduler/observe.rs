@@ -1,11 +1,11 @@
 //! Takes in what the watches report, and keeps each pod's allocation true.
 
 use super::writes::WriteTarget;
-use super::{Cause, GangEvent, Input, Scheduler};
+use super::{GangEvent, Input, Scheduler};
 use crate::api::{Kind, Phase};
 use crate::cache::{Change, Intent, PodEntry, Stage};
 use crate::engine::PlacedPod;
-use crate::model::{GangId, IndexMap, Name, PodId, count_of};
+use crate::model::{EvictionCause, GangId, IndexMap, Name, PodId, count_of};
 
 impl Scheduler {
     pub(super) fn observe(&mut self, input: Input) {
@@ -59,7 +59,7 @@ impl Scheduler {
                 if let Some(gone_by) = entry.pod.gone_by {
                     let job = self.cache.top_job(entry);
                     let was_preempted = entry.pod.preempted
-                        || job.is_some_and(|(_, job)| job.mark.as_deref() == Some(Cause::PREEMPTED));
+                        || job.is_some_and(|(_, job)| job.suspended_for == Some(EvictionCause::Preempted));
                     self.engine.set_leaving(id, gone_by + self.config.gangs.complete_within, was_preempted);
                 }
                 if let Some(lifecycle) = entry.gang.and_then(|gang| self.lifecycles.get_mut(gang))

@@ -19,6 +19,7 @@ pub fn announce(cache: &Cache, gang: &Gang, event: &GangEvent, now: Time) -> Opt
         ),
         GangEvent::Admitted(message) => ("Admitted", message.clone()),
         GangEvent::Preempted { message, .. } => ("Preempted", message.clone()),
+        GangEvent::RunEnded(cause) => (cause.kind.as_str(), cause.message.clone()),
         GangEvent::Warning(reason, message) => (*reason, message.clone()),
     };
     match event {

@@ -12,7 +12,7 @@ use crate::client::{Client, RequestError};
 use crate::scheduler::backoff;
 
 pub const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-/// For a kind whose CRD can't be watched, or has no version that Tutti reads.
+/// For a built-in kind, and one whose CRD can't be watched or has no version that Tutti reads.
 const SLOWEST_LOOK: Duration = Duration::from_secs(30);
 
 /// The time for which a kind has not been served.
@@ -40,7 +40,10 @@ pub(super) async fn may_be_converted(client: &Client, collection: &str) -> bool 
 
 impl Watcher {
     /// Completes when the kind is worth another list. It is served a moment after its CRD appears.
-    pub(super) async fn wait_for_crd(&self, absence: &mut Absence) {
+    pub(super) async fn wait_until_served(&self, absence: &mut Absence) {
+        if !self.kind.is_custom() {
+            return sleep(SLOWEST_LOOK).await;
+        }
         let began = Instant::now();
         let error = self.defined().await.err();
         absence.misses = if began.elapsed() > SLOWEST_RETRY { 1 } else { absence.misses.saturating_add(1) };

@@ -121,7 +121,7 @@ pub async fn is_served(client: &Client, path: &str) -> bool {
 }
 
 pub(super) fn is_absent(kind: Kind, error: &RequestError) -> bool {
-    kind.is_custom() && error.status() == Some(StatusCode::NOT_FOUND)
+    kind.is_optional() && error.status() == Some(StatusCode::NOT_FOUND)
 }
 
 /// Gives each object of a collection whole, in the first of its versions that is served. If none is, it has none.

@@ -85,15 +85,15 @@ impl Watcher {
                 Err(error) if is_absent(self.kind, &error) => {
                     refused_since = None;
                     if absence.is_none() {
-                        tracing::info!(
-                            "{path} is not served; it is watched once its CRD is installed (see `tutti crds`)"
-                        );
+                        let once =
+                            if self.kind.is_custom() { "its CRD is installed (see `tutti crds`)" } else { "it is" };
+                        tracing::info!("{path} is not served; it is watched once {once}");
                         self.send(vec![Input::Relisting(self.kind), Input::Listed(self.kind)]).await;
                     }
                     self.roll_call.take_if(|_| was_called);
                     self.client.metrics.watch_is_current(self.kind);
                     tokio::select! {
-                        () = self.wait_for_crd(absence.get_or_insert_default()) => {}
+                        () = self.wait_until_served(absence.get_or_insert_default()) => {}
                         () = self.called() => {}
                     }
                     continue;
@@ -119,7 +119,7 @@ impl Watcher {
         }
     }
 
-    /// Lists without watching. A custom kind that is not served has no objects. An error comes with its path.
+    /// Lists without watching. An optional kind that is not served has no objects. An error comes with its path.
     pub async fn list_once(mut self) -> Result<(), (String, RequestError)> {
         match self.list_any_version().await {
             (_, Ok(_)) => {}

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::api::SUSPENDED;
 use crate::api::json::{elements, text};
-use crate::model::Name;
-use crate::scheduler::Cause;
+use crate::model::{EvictionCause, Name};
 
 /// A label or an annotation, which counts if it isn't empty.
 #[derive(Clone, Copy)]
@@ -228,9 +227,9 @@ fn suspend(object: &Value) -> Vec<Value> {
         return Vec::new();
     }
     let mark = if metadata["annotations"].is_object() {
-        add(&format!("/metadata/annotations/{}", SUSPENDED.replace('/', "~1")), json!(Cause::QUEUED))
+        add(&format!("/metadata/annotations/{}", SUSPENDED.replace('/', "~1")), json!(EvictionCause::Queued.as_str()))
     } else {
-        add("/metadata/annotations", json!({SUSPENDED: Cause::QUEUED}))
+        add("/metadata/annotations", json!({SUSPENDED: EvictionCause::Queued.as_str()}))
     };
     vec![add("/spec/suspend", json!(true)), mark]
 }

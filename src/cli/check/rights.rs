@@ -162,7 +162,7 @@ impl Right {
 
     async fn is_waived(&self, client: &Client) -> bool {
         match &self.waiver {
-            OptionalPermission::NotServed(kind) if kind.is_custom() => {
+            OptionalPermission::NotServed(kind) if kind.is_optional() => {
                 for path in kind.collection_paths() {
                     if is_served(client, &path).await {
                         return false;

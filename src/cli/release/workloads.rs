@@ -6,8 +6,8 @@ use crate::api::{Body, Kind, Meta, Object, decode};
 use crate::binder::carry_out;
 use crate::client::Client;
 use crate::command::{Failure, look, print};
-use crate::model::{Name, count_of, natural_order, printable};
-use crate::scheduler::{Action, Cause, JobChange, Outcome};
+use crate::model::{EvictionCause, count_of, natural_order, printable};
+use crate::scheduler::{Action, JobChange, Outcome};
 
 const KINDS: [Kind; 3] = [Kind::Job, Kind::JobSet, Kind::TrainJob];
 
@@ -15,7 +15,7 @@ const KINDS: [Kind; 3] = [Kind::Job, Kind::JobSet, Kind::TrainJob];
 struct Marked {
     kind: Kind,
     meta: Meta,
-    why: Name,
+    why: EvictionCause,
     /// If it isn't, its mark must still go, or a later pause would be taken for Tutti's.
     is_suspended: bool,
 }
@@ -23,7 +23,7 @@ struct Marked {
 fn marked(object: Object) -> Option<Marked> {
     let kind = object.kind();
     let Body::Job(job) = object.body else { return None };
-    let why = job.mark.filter(|_| !job.finished)?;
+    let why = job.suspended_for.filter(|_| !job.finished)?;
     Some(Marked { kind, meta: object.meta, why, is_suspended: job.suspended })
 }
 
@@ -37,7 +37,7 @@ pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failur
         return print(if namespaces.is_empty() { b"" } else { b"Tutti has suspended nothing there.\n" });
     }
     let (kept, due): (Vec<_>, Vec<_>) =
-        found.into_iter().partition(|marked| marked.why == Cause::TIME_UP && marked.is_suspended && !all);
+        found.into_iter().partition(|marked| marked.why == EvictionCause::TimeUp && marked.is_suspended && !all);
     let mut resumed = 0;
     let mut failures = Vec::new();
     let dry_run = *dry_run;

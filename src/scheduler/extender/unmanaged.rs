@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::api::{Meta, ObjectKey, Pod};
-use crate::model::{Code, GangId, IndexSet, Name, PodId, Time};
+use crate::model::{Code, EvictionCause, GangId, IndexSet, Name, PodId, Time};
 use crate::scheduler::writes::{DesiredState, WriteTarget};
 use crate::scheduler::{Alarm, Cause, LossCause, Scheduler};
 
@@ -126,7 +126,7 @@ impl Scheduler {
             };
             let message =
                 format!("Preempted by {name}, whose pods have priority {priority}, and which can now start whole.");
-            self.evict_singly(pod, Cause { label: Cause::PREEMPTED, message });
+            self.evict_singly(pod, Cause { kind: EvictionCause::Preempted, message });
         }
         victims
     }

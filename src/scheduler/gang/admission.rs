@@ -7,7 +7,7 @@ use super::rollback::{FIRST_BACKOFF, LONGEST_BACKOFF};
 use crate::api::{Admission, Job, JobKey, Kind};
 use crate::cache::{Gang, PodEntry, Readiness, Stage};
 use crate::engine::Placement;
-use crate::model::{Code, GangId, QueueKind, Reason, Time, count_of, format_duration};
+use crate::model::{Code, EvictionCause, GangId, QueueKind, Reason, Time, count_of, format_duration};
 use crate::scheduler::writes::pace::backoff;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
 use crate::scheduler::{Cause, GangEvent, JobChange, Scheduler};
@@ -60,8 +60,8 @@ impl Scheduler {
         // A Job that turns up later has written its record itself.
         let is_credible = |since: &Time| !self.has_decided && *since <= self.now && !job.suspended && !job.finished;
         let since = job.admission.and_then(|record| record.since).filter(is_credible);
-        self.lifecycles[id].made_no_pods = job.mark.as_deref() == Some(Cause::NO_PODS);
-        self.lifecycles[id].backfill.has_overrun |= job.mark.as_deref() == Some(Cause::OVERRAN);
+        self.lifecycles[id].made_no_pods = job.suspended_for == Some(EvictionCause::NoPods);
+        self.lifecycles[id].backfill.has_overrun |= job.suspended_for == Some(EvictionCause::Overran);
         let is_starting = gang.tally.sum(&[Stage::Bound, Stage::Succeeded, Stage::Failed]) == 0;
         let is_under_way = gang.tally[Stage::Bound] > 0 && self.cache.readiness(gang).awaited > 0;
         let is_recent = since.is_some_and(|since| {
@@ -89,7 +89,7 @@ impl Scheduler {
             return;
         };
         let is_new = !job.suspended
-            && !job.suspended_by_scheduler
+            && job.suspended_for.is_none()
             && !job.managed
             && job.admission.is_none()
             && job.succeeded == 0;
@@ -102,7 +102,7 @@ impl Scheduler {
         {
             self.ensure(
                 WriteTarget::Job(JobKey::of(meta, job)),
-                DesiredState::Suspend(Cause::QUEUED, JobChange::default()),
+                DesiredState::Suspend(EvictionCause::Queued, JobChange::default()),
             );
         }
     }
@@ -128,7 +128,7 @@ impl Scheduler {
         self.lifecycles[id].was_held_back = true;
         self.ensure(
             WriteTarget::Job(JobKey::of(meta, job)),
-            DesiredState::Suspend(Cause::QUEUED, JobChange::default()),
+            DesiredState::Suspend(EvictionCause::Queued, JobChange::default()),
         );
         Some(self.now)
     }
@@ -302,7 +302,7 @@ impl Scheduler {
         let reason = Reason::new(Code::WaitingForPods, detail);
         (lifecycle.failure, lifecycle.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
         self.output.events.push((id, GangEvent::Warning("HoldExpired", reason.to_string())));
-        self.release(id, &Cause { label: Cause::NO_PODS, message: reason.to_string() });
+        self.release(id, &Cause { kind: EvictionCause::NoPods, message: reason.to_string() });
     }
 
     /// Resumes the Jobs that are not planned, such as those of a PodGroup, once their pods are going and the
@@ -323,7 +323,7 @@ impl Scheduler {
             };
             // A Job that was resumed by hand loses its mark too, or a later pause would be taken for Tutti's.
             let change = JobChange {
-                admission: (!job.suspended_by_scheduler).then(|| self.opened(gang, job)),
+                admission: (job.suspended_for.is_none()).then(|| self.opened(gang, job)),
                 ..JobChange::default()
             };
             (!job.suspended || is_ready()).then(|| (WriteTarget::Job(key.clone()), DesiredState::Resume(change)))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cache::Stage;
-use crate::model::{BackfillTerms, GangId, Time, format_duration};
+use crate::model::{BackfillTerms, EvictionCause, GangId, Time, format_duration};
 use crate::scheduler::{Cause, GangEvent, LossCause, Scheduler};
 
 #[derive(Default)]
@@ -70,9 +70,9 @@ impl Scheduler {
              It is queued again, for room that is not held.",
             format_duration(runtime)
         );
-        self.output.events.push((id, GangEvent::Warning(Cause::OVERRAN, message.clone())));
+        self.output.events.push((id, GangEvent::Warning(EvictionCause::Overran.as_str(), message.clone())));
         self.count_loss(Some(id), None, LossCause::Overran);
-        self.release(id, &Cause { label: Cause::OVERRAN, message });
+        self.release(id, &Cause { kind: EvictionCause::Overran, message });
         Some(self.now)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::phase::PhaseEvent;
 use crate::api::{Job, JobKey, Kind};
 use crate::cache::{Intent, PodEntry, Readiness, Stage};
-use crate::model::{GangId, PodId, format_duration};
+use crate::model::{EvictionCause, GangId, PodId, format_duration};
 use crate::scheduler::writes::{DesiredState, WriteTarget};
 use crate::scheduler::{Alarm, Cause, GangEvent, Scheduler};
 
@@ -20,13 +20,13 @@ impl Scheduler {
         self.engine.withdraw(id);
         self.engine.release_holds(id, 0);
         self.cache.mark_dirty(id);
-        self.close_record(id, cause.label);
+        self.close_record(id, cause.kind);
         let Some((gang, lifecycle)) = self.cache.gang(id).zip(self.lifecycles.get_mut(id)) else { return };
         lifecycle.end_run(self.now);
         // A Job that Tutti has resumed may have no bound pod to go by.
         let is_admitted = |job: &Job| !job.managed && (job.suspended || job.admission.is_some());
         if let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| is_admitted(job)) {
-            self.suspend(JobKey::of(meta, job), id, cause.label);
+            self.suspend(JobKey::of(meta, job), id, cause.kind);
         }
         for pod in self.members_where(id, |entry| entry.ours && entry.stage() == Stage::Bound) {
             self.evict(pod, cause.clone());
@@ -37,7 +37,7 @@ impl Scheduler {
     /// Evicts a member of a gang that goes whole. A Job's pods go by suspending it, or it would make new ones.
     pub(in crate::scheduler) fn evict(&mut self, pod: PodId, cause: Cause) {
         let target = WriteTarget::Pod(pod);
-        let label = cause.label;
+        let kind = cause.kind;
         self.cache.set_intent(pod, Intent::Leaving);
         let Some(gang) = self.cache.pod(pod).and_then(|entry| entry.gang) else { return };
         let Some(job) = self.suspendable_job(pod) else {
@@ -45,7 +45,7 @@ impl Scheduler {
         };
         self.set_desired(target.clone(), DesiredState::Evict(cause));
         self.timers.set(Alarm::Retry(target), Some(self.now + JOB_CONTROLLER_GRACE));
-        self.suspend(job, gang, label);
+        self.suspend(job, gang, kind);
     }
 
     /// Evicts a member that its gang runs on without.
@@ -54,11 +54,11 @@ impl Scheduler {
         self.ensure(WriteTarget::Pod(pod), DesiredState::Evict(cause));
     }
 
-    pub(in crate::scheduler) fn suspend(&mut self, job: JobKey, gang: GangId, label: &'static str) {
+    pub(in crate::scheduler) fn suspend(&mut self, job: JobKey, gang: GangId, kind: EvictionCause) {
         let change = self.change_on_suspending(gang);
         let job = WriteTarget::Job(job);
         if !self.is_suspending(&job) {
-            self.ensure(job, DesiredState::Suspend(label, change));
+            self.ensure(job, DesiredState::Suspend(kind, change));
         }
     }
 
@@ -138,7 +138,7 @@ impl Scheduler {
                 })
         };
         let is_whole = !lifecycle.is_evicting() || victims.len() as u32 >= self.cache.readiness(gang).missing.total;
-        if cause.label != Cause::PREEMPTED || !is_whole || !victims.iter().all(is_untouched) {
+        if cause.kind != EvictionCause::Preempted || !is_whole || !victims.iter().all(is_untouched) {
             return false;
         }
         for victim in victims {
@@ -164,10 +164,10 @@ impl Scheduler {
         let mut going = Vec::new();
         for (pod, entry) in self.cache.members(gang).filter(|(_, entry)| is_bound(entry)) {
             let of_job =
-                || self.cache.top_job(entry).filter(|(_, job)| job.suspended).and_then(|(_, job)| job.mark.as_deref());
-            match of_job().map(|label| (label, false)).or(entry.pod.eviction()) {
-                Some((label, true)) => going.push((pod, Cause::interrupted(label))),
-                Some((label, false)) => of_gang = of_gang.or_else(|| Some(Cause::interrupted(label))),
+                || self.cache.top_job(entry).filter(|(_, job)| job.suspended).and_then(|(_, job)| job.suspended_for);
+            match of_job().map(|kind| (kind, false)).or(entry.pod.eviction()) {
+                Some((kind, true)) => going.push((pod, Cause::interrupted(kind))),
+                Some((kind, false)) => of_gang = of_gang.or_else(|| Some(Cause::interrupted(kind))),
                 None => {}
             }
         }

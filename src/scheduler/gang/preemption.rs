@@ -2,7 +2,7 @@
 
 use crate::cache::{Cache, Gang};
 use crate::engine::{Preemption, PreemptionReason, Victim};
-use crate::model::{GangId, Name, PodId, count_of};
+use crate::model::{EvictionCause, GangId, Name, PodId, count_of};
 use crate::scheduler::{Cause, GangEvent, LossCause, Scheduler};
 
 impl Scheduler {
@@ -14,7 +14,7 @@ impl Scheduler {
         for victim in victims {
             let Some(event) = self.notice_for(&victim, by) else { continue };
             let GangEvent::Preempted { message, .. } = &event else { continue };
-            let cause = Cause { label: Cause::PREEMPTED, message: message.clone() };
+            let cause = Cause { kind: EvictionCause::Preempted, message: message.clone() };
             self.count_loss(Some(victim.gang), (!victim.entire_gang).then_some(&victim.pods), LossCause::Preempted);
             self.evict_victim(victim.gang, &victim.pods, victim.entire_gang, &cause);
             self.output.events.push((victim.gang, event));

@@ -2,7 +2,7 @@
 
 use crate::api::ResizableRequests;
 use crate::cache::Stage;
-use crate::model::{PodId, format_amount};
+use crate::model::{EvictionCause, PodId, format_amount};
 use crate::scheduler::{Cause, GangEvent, LossCause, Scheduler};
 
 impl Scheduler {
@@ -39,9 +39,9 @@ impl Scheduler {
                 if goes_alone { 1 } else { gang.tally[Stage::Bound] }
             ),
         );
-        self.output.events.push((id, GangEvent::Warning(Cause::OVER_QUOTA, message.clone())));
+        self.output.events.push((id, GangEvent::Warning(EvictionCause::OverQuota.as_str(), message.clone())));
         self.count_loss(Some(id), goes_alone.then_some(&[pod][..]), LossCause::OverQuota);
-        self.evict_victim(id, &[pod], !goes_alone, &Cause { label: Cause::OVER_QUOTA, message });
+        self.evict_victim(id, &[pod], !goes_alone, &Cause { kind: EvictionCause::OverQuota, message });
         Some(())
     }
 }

@@ -6,7 +6,7 @@ use super::admission::AdmissionState;
 use super::phase::GangPhase;
 use crate::api::{JobKey, PodUsage, ResourceQuota};
 use crate::cache::{Cache, Readiness, Stage};
-use crate::model::{Code, GangId, Name, Reason, Time};
+use crate::model::{Code, EvictionCause, GangId, Name, Reason, Time};
 use crate::scheduler::{Cause, GangEvent, Scheduler};
 
 /// By template.
@@ -215,9 +215,9 @@ impl Scheduler {
             "It has only some of its pods, and they use up a ResourceQuota. It is suspended until it can make them all. {refusal}"
         );
         self.output.events.push((id, GangEvent::Warning("Suspended", message.clone())));
-        self.release(id, &Cause { label: Cause::QUEUED, message });
+        self.release(id, &Cause { kind: EvictionCause::Queued, message });
         for job in jobs {
-            self.suspend(job, id, Cause::QUEUED);
+            self.suspend(job, id, EvictionCause::Queued);
         }
         true
     }

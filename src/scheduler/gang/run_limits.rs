@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::phase::GangPhase;
 use crate::api::Admission;
 use crate::cache::{Gang, Readiness, Stage};
-use crate::model::{Code, GangId, Reason, Time, count_of, format_duration};
+use crate::model::{Code, EvictionCause, GangId, Reason, Time, count_of, format_duration};
 use crate::scheduler::writes::pace::backoff;
 use crate::scheduler::{Cause, GangEvent, JobChange, LossCause, Scheduler};
 
@@ -83,11 +83,11 @@ impl Scheduler {
             let message = format!(
                 "{queue} has stopPolicy HoldAndDrain. The gang is queued again, and starts when that is lifted."
             );
-            self.end_run(id, LossCause::Drained, Cause { label: Cause::DRAINED, message });
+            self.end_run(id, LossCause::Drained, Cause { kind: EvictionCause::Drained, message });
         } else if time_up.is_some_and(|end| end <= self.now) {
             let limit = format_duration(limit.unwrap_or_default());
             let message = format!("The gang has run for its maximum of {limit}. It is stopped, and not queued again.");
-            self.end_run(id, LossCause::TimeUp, Cause { label: Cause::TIME_UP, message });
+            self.end_run(id, LossCause::TimeUp, Cause { kind: EvictionCause::TimeUp, message });
         } else if is_overdue && !is_idle && stall != Some(Stall::LostMember) {
             self.end_stalled_run(id);
         } else {
@@ -153,11 +153,11 @@ impl Scheduler {
         let message =
             self.back_off(id, &format!("{problem}, so the gang gave up its room. {cause}"), failures, self.now);
         let loss = if stall == Stall::LostMember { LossCause::MemberLost } else { LossCause::PodsNotReady };
-        self.end_run(id, loss, Cause { label: Cause::NOT_READY, message });
+        self.end_run(id, loss, Cause { kind: EvictionCause::PodsNotReady, message });
     }
 
     fn end_run(&mut self, id: GangId, loss: LossCause, cause: Cause) {
-        self.output.events.push((id, GangEvent::Warning(cause.label, cause.message.clone())));
+        self.output.events.push((id, GangEvent::RunEnded(cause.clone())));
         if loss != LossCause::PodsNotReady {
             self.stand_down(id);
         }
@@ -179,7 +179,7 @@ impl Scheduler {
         let Some(gang) = self.cache.gang(id) else { return };
         let Admission { requeued, unready, .. } = self.cache.record(gang);
         let is_backing_off = |at: &Time| match self.cache.own_job(gang) {
-            Some((_, job)) => job.mark.as_deref() == Some(Cause::NOT_READY),
+            Some((_, job)) => job.suspended_for == Some(EvictionCause::PodsNotReady),
             None => gang.tally[Stage::Bound] == 0 && *at + backoff(unready, FIRST_BACKOFF, LONGEST_BACKOFF) > self.now,
         };
         if let Some(at) = requeued.filter(is_backing_off) {
@@ -193,7 +193,7 @@ impl Scheduler {
     }
 
     /// Adds the run that is ending to the gang's record.
-    pub(in crate::scheduler) fn close_record(&mut self, id: GangId, label: &str) {
+    pub(in crate::scheduler) fn close_record(&mut self, id: GangId, kind: EvictionCause) {
         let Some((gang, lifecycle)) = self.cache.gang(id).zip(self.lifecycles.get_mut(id)) else { return };
         let old = self.cache.record(gang);
         let ran = lifecycle.run_limits.began.map(|began| self.now.since(began)).unwrap_or_default();
@@ -204,12 +204,12 @@ impl Scheduler {
             overran: lifecycle.backfill.has_overrun,
             ..old
         };
-        match label {
-            Cause::NOT_READY => {
+        match kind {
+            EvictionCause::PodsNotReady => {
                 (record.unready, record.requeued) =
                     (record.unready.saturating_add(1), Some(self.now.in_whole_seconds()))
             }
-            Cause::TIME_UP => record.ran = record.ran.max(self.cache.max_exec_time(gang).unwrap_or_default()),
+            EvictionCause::TimeUp => record.ran = record.ran.max(self.cache.max_exec_time(gang).unwrap_or_default()),
             _ => {}
         }
         lifecycle.run_limits.closed = record;

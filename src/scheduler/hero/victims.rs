@@ -9,7 +9,7 @@ use super::writes::Term;
 use crate::api::{Kind, Meta, ObjectKey, format_time};
 use crate::cache::{Gang, GangKey, Stage};
 use crate::engine::{HeroVictim, Purpose, Victim};
-use crate::model::{GangId, HashSet, HeroPolicy, Name, PodId, Time, count_of};
+use crate::model::{EvictionCause, GangId, HashSet, HeroPolicy, Name, PodId, Time, count_of};
 use crate::scheduler::gang::preemption::fate_in_words;
 use crate::scheduler::{Cause, GangEvent, LossCause, Scheduler};
 
@@ -203,7 +203,7 @@ impl Scheduler {
                 victim.gang,
                 &victim.pods,
                 whole,
-                &Cause { label: Cause::PREEMPTED, message: message.clone() },
+                &Cause { kind: EvictionCause::Preempted, message: message.clone() },
             );
             self.output.events.push((victim.gang, GangEvent::Preempted { by, pods, whole, message }));
             let objects = policy_state.notices.remove(&victim.gang).into_iter().flat_map(|notice| notice.objects);

@@ -35,7 +35,7 @@ impl Scheduler {
             return Some(oversized.1.clone());
         }
         let is_paused = !is_planned
-            && self.cache.own_job(gang).is_some_and(|(_, job)| job.suspended && !job.suspended_by_scheduler);
+            && self.cache.own_job(gang).is_some_and(|(_, job)| job.suspended && job.suspended_for.is_none());
         let refusal = self.resource_quotas.refusal(&self.cache, id).filter(|_| !is_paused);
         if let Some(refusal) = refusal {
             return self.cache.inadmissible_reason_beyond_pods(gang, &readiness).or(Some(refusal));

@@ -15,7 +15,7 @@ use super::hero::Record;
 use super::{Action, ActionId, Alarm, Cause, JobChange, Scheduler};
 use crate::api::{Charge, JobKey, Meta, ObjectKey};
 use crate::cache::{Intent, Stage};
-use crate::model::{Code, GangId, HashMap, Name, PodId, QueueKind, Reason, Source};
+use crate::model::{Code, EvictionCause, GangId, HashMap, Name, PodId, QueueKind, Reason, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WriteTarget {
@@ -40,7 +40,7 @@ pub enum DesiredState {
     /// Its gang stays after all.
     Unmark,
     Evict(Cause),
-    Suspend(&'static str, JobChange),
+    Suspend(EvictionCause, JobChange),
     Resume(JobChange),
     /// Get the claim its volume, for this gang.
     Supply(GangId, Source),
@@ -201,9 +201,9 @@ impl Scheduler {
             }
             WriteTarget::Job(job) => self.cache.workload(job).is_none_or(|(_, job)| match write.desired {
                 DesiredState::Resume(JobChange { admission: Some(record), .. }) => {
-                    job.finished || !job.suspended_by_scheduler && job.admission == Some(record)
+                    job.finished || job.suspended_for.is_none() && job.admission == Some(record)
                 }
-                DesiredState::Resume(_) => !job.suspended_by_scheduler,
+                DesiredState::Resume(_) => job.suspended_for.is_none(),
                 _ => job.suspended || job.finished,
             }),
             &WriteTarget::Pod(pod) => match (self.cache.pod(pod), &write.desired) {
@@ -312,18 +312,18 @@ impl Scheduler {
                     ..Meta::default()
                 },
             },
-            (WriteTarget::Job(job), DesiredState::Suspend(label, change)) => {
-                Action::Suspend { kind: job.kind, job: self.cache.workload(job)?.0.clone(), label, change }
+            (WriteTarget::Job(job), DesiredState::Suspend(cause, change)) => {
+                Action::Suspend { kind: job.kind, job: self.cache.workload(job)?.0.clone(), cause, change }
             }
             (WriteTarget::Job(job), DesiredState::Resume(change)) => {
                 Action::Resume { kind: job.kind, job: self.cache.workload(job)?.0.clone(), change }
             }
             (WriteTarget::Job(_), _) | (WriteTarget::Pod(_), DesiredState::EvictionQueued(_)) => return None,
             (&WriteTarget::Pod(pod), DesiredState::Mark(cause)) => {
-                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: Some(cause.label) }
+                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), cause: Some(cause.kind) }
             }
             (&WriteTarget::Pod(pod), DesiredState::Unmark) => {
-                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), label: None }
+                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), cause: None }
             }
             (&WriteTarget::Pod(pod), DesiredState::Fail(reason)) => {
                 let entry = self.cache.pod(pod)?;

@@ -3,7 +3,8 @@
 mod kubeconfigs;
 
 use serde_json::{Value, json};
-use tutti_testbed::{Fault, Port, Requests, Sandbox, Tutti, wait_until};
+use tutti_testbed::manifests::{nodes, pod};
+use tutti_testbed::{Cluster, Fault, Port, Requests, Sandbox, Tutti, wait_until};
 
 use crate::stage::{Stage, defaults, program};
 
@@ -18,6 +19,21 @@ fn run_against(server: &str, settings: Value) -> (Option<i32>, String) {
     let kubeconfig = sandbox.write("kubeconfig", kubeconfig.to_string()).unwrap();
     let mut tutti = Tutti::spawn(&sandbox, program(), &kubeconfig, &settings).unwrap();
     (tutti.wait().code(), tutti.log())
+}
+
+#[test]
+fn built_in_groups_that_are_not_served_count_as_empty() {
+    let cluster = Cluster::start_still_with(&[
+        "--runtime-config=node.k8s.io/v1=false,policy/v1=false",
+        // It would wait for RuntimeClasses for ever.
+        "--disable-admission-plugins=RuntimeClass",
+    ])
+    .unwrap();
+    assert!(cluster.api().get("/apis/node.k8s.io/v1/runtimeclasses").is_err());
+    cluster.create(&nodes(1).and(pod("lone")));
+    let mut tutti = Tutti::spawn(cluster.sandbox(), program(), cluster.kubeconfig(), &json!({})).unwrap();
+    tutti.wait_until_ready();
+    wait_until("the pod is bound", || cluster.get(&pod("lone"))["spec"]["nodeName"].is_string());
 }
 
 #[test]

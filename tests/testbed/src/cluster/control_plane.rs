@@ -61,7 +61,7 @@ pub(super) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(super) fn start(binaries: Binaries, sandbox: &Sandbox, nodes: Nodes) -> Result<Self> {
+    pub(super) fn start(binaries: Binaries, sandbox: &Sandbox, nodes: Nodes, flags: &[&str]) -> Result<Self> {
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let [etcd_address, _, loopback_address] = ports.each_ref().map(Port::address);
         let api_address = match nodes {
@@ -91,7 +91,8 @@ impl ControlPlane {
             .arg("--service-account-issuer=testbed")
             .arg(flag("service-account-key-file", &credentials.certificate_file))
             .arg(flag("service-account-signing-key-file", &credentials.key_file))
-            .args(nodes.api_server_flags());
+            .args(nodes.api_server_flags())
+            .args(flags);
         let api_server = start_api_server(&mut api_server_command, sandbox, &api)?;
         Ok(Self {
             api_server,

@@ -66,21 +66,26 @@ impl Cluster {
 
     /// Only etcd and the API server, so that nothing else writes or takes CPU time: for benchmarks.
     pub fn start_still() -> Result<Self> {
-        Self::start_control_plane(Nodes::Imitated)
+        Self::start_still_with(&[])
+    }
+
+    /// The same, with further flags for the API server.
+    pub fn start_still_with(flags: &[&str]) -> Result<Self> {
+        Self::start_control_plane(Nodes::Imitated, flags)
     }
 
     /// With every default controller, and no kubelets. The caller must be in a network namespace that has 10.96.0.1.
     pub fn start_for_real_nodes() -> Result<Self> {
-        let mut cluster = Self::start_control_plane(Nodes::Real)?;
+        let mut cluster = Self::start_control_plane(Nodes::Real, &[])?;
         cluster.controllers = Some(cluster.control_plane.start_controllers(&cluster.sandbox, "*", &[])?);
         Ok(cluster)
     }
 
-    fn start_control_plane(nodes: Nodes) -> Result<Self> {
+    fn start_control_plane(nodes: Nodes, flags: &[&str]) -> Result<Self> {
         let binaries = Binaries::obtain()?;
         let seat = Seat::take()?;
         let sandbox = Sandbox::new()?;
-        let control_plane = ControlPlane::start(binaries, &sandbox, nodes)?;
+        let control_plane = ControlPlane::start(binaries, &sandbox, nodes, flags)?;
         Ok(Self { kubelets: None, controllers: None, control_plane, sandbox, _seat: seat })
     }
 
