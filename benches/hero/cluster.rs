@@ -135,7 +135,9 @@ impl<'a> Cluster<'a> {
                 let (time, plan) = notice.as_ref().map(|evict_at| (format_time(evict_at.time), &evict_at.plan)).unzip();
                 self.patch(*kind, name, annotated(json!({EVICT_AT: time, PLAN: plan})))?
             }
-            Action::Mark { cause, .. } => self.patch(Kind::Pod, name, annotated(json!({EVICTING: cause.map(|cause| cause.as_str())})))?,
+            Action::Mark { cause, .. } => {
+                self.patch(Kind::Pod, name, annotated(json!({EVICTING: cause.map(|cause| cause.as_str())})))?
+            }
             Action::Evict { pod, .. } => {
                 self.changed.insert((Kind::Pod, name.clone()), None);
                 return Some(Input::Deleted(Kind::Pod, pod.clone()));

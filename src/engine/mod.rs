@@ -4,16 +4,7 @@
 //! flavor assignment after another. It checks the quota, asks `placement` for nodes, and asks `preemption` for victims if
 //! either fails. All of that is committed together. Otherwise it is undone, and the gang waits for a requeue condition.
 //!
-//! | Folder | Its job |
-//! |---|---|
-//! | `state` | Nodes, allocations and quota |
-//! | `placement` | Finding nodes for a gang, or proving that there are none |
-//! | `queue` | Who waits, in which order, and for what |
-//! | `cycle` | One attempt to start a gang |
-//! | `preemption` | Finding victims |
-//! | `reservation` | Saving up room for a starving gang, and backfilling it |
-//! | `hero` | Plans for heroes |
-//! | `explain`, `whatif`, `stats` | Questions that change no decision |
+//! `docs/architecture.md` lists the folders, and says which may import which.
 
 mod cycle;
 mod explain;
@@ -45,12 +36,13 @@ use self::queue::SchedulingQueue;
 use self::queue::events::ClusterEvents;
 use self::queue::pod_sets_table::PodSetsTable;
 use self::queue::signals::SignalState;
-use self::reservation::{Reservations, Starvation};
+use self::reservation::Starvation;
 use self::state::admitted::AdmittedGangs;
 use self::state::allocations::{AllocationId, Allocations, Namespaces};
 use self::state::amounts::{Amounts, Catalog};
 use self::state::cluster::Cluster;
 use self::state::quota::{Quotas, UsageScope};
+use self::state::reservations::Reservations;
 use crate::model::{
     Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder,
     QueueTree, Source, Strategy, Time,

@@ -63,7 +63,7 @@ pub fn describe(action: &Action) -> String {
     let name = &action.object().key.name;
     match action {
         Action::Bind { node, .. } => format!("Bind {name} to {node}"),
-        Action::Suspend { label, .. } => format!("Suspend {name}: {label}"),
+        Action::Suspend { cause, .. } => format!("Suspend {name}: {cause}"),
         Action::Publish { status, .. } => format!("Publish {:?}: {}", status.phase, status.message),
         Action::Hold { hold, .. } => format!("Hold {name}: {:?}", hold.as_ref().map(|node_hold| node_hold.is_tainted)),
         Action::Warn { notice, .. } => format!("Warn {name}: {}", notice.is_some()),

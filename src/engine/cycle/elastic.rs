@@ -1,7 +1,8 @@
 //! Members above the minimum. Their flavor assignments have one member each, and once that has its way, others like it
 //! follow.
 
-use super::evaluate::{AttemptContext, Proposal};
+use super::evaluate::Proposal;
+use crate::engine::queue::attempt::AttemptContext;
 use crate::engine::queue::flavors::FlavorAssignment;
 use crate::engine::{Effort, Engine};
 use crate::model::{Amount, Basis};

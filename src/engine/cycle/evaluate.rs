@@ -2,38 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::engine::placement::pod_sets::PodSets;
-use crate::engine::placement::relations::Surroundings;
 use crate::engine::placement::{Refusal, Solver};
-use crate::engine::preemption::{DonorReclaim, VictimSet};
-use crate::engine::queue::EquivalenceKey;
-use crate::engine::queue::conditions::{QueueSignal, RequeueCondition, RequeueSignal};
+use crate::engine::preemption::VictimSet;
+use crate::engine::queue::attempt::AttemptContext;
+use crate::engine::queue::conditions::{RequeueCondition, RequeueSignal};
 use crate::engine::queue::flavors::{FlavorAssignment, FlavorAssignments};
-use crate::engine::state::quota::{QueueId, Shortage, Sum};
-use crate::engine::state::trial::{NodeAssignment, Trial};
+use crate::engine::state::trial::NodeAssignment;
 use crate::engine::{Effort, Engine};
-use crate::model::{Amount, GangId, Name, Rank, Source};
+use crate::model::{HashSet, Name, Source};
 
 /// What placing one pod is taken to cost, in the solver's steps.
 const STEPS_PER_POD: u64 = 300;
-
-/// The gang whose turn it is.
-#[derive(Clone)]
-pub struct AttemptContext {
-    pub gang: GangId,
-    pub rank: Rank,
-    pub key: EquivalenceKey,
-    /// Quota that is held for it, and that it may keep whatever the limits are by now.
-    pub held: Sum,
-    pub is_nominated: bool,
-    pub may_preempt: bool,
-    /// Reservations may be open for it, so what is known of its request doesn't hold.
-    pub bypasses_reservations: bool,
-    /// It is starving, and may evict the preemptible gangs that were backfilled.
-    pub evicts_backfilled: bool,
-    /// With it, the gang takes back from a hero's donors, and from nobody else.
-    pub reclaim: Option<DonorReclaim>,
-}
 
 /// Room that is charged to the cluster, and that is in no allocation yet.
 pub struct Proposal {
@@ -183,36 +162,6 @@ impl Engine {
         })
     }
 
-    /// The shortage that is furthest from its end.
-    pub(in crate::engine) fn shortage(&self, attempt: &AttemptContext, total: &Sum) -> Option<Shortage> {
-        let beyond_holds = total.only(|pair, amount| amount > attempt.held.get(pair));
-        self.quotas.shortages(attempt.key.queue, &beyond_holds).max_by_key(|shortage| {
-            (
-                (shortage.asked - shortage.left.max(0)).saturating_mul(1000) / shortage.asked.max(1),
-                self.catalog.accelerators.contains(&self.quotas.names(shortage.pair).1),
-            )
-        })
-    }
-
-    /// One of these signals must rise by so much before the shortage can end.
-    pub(in crate::engine) fn quota_signals(
-        &self,
-        queue: QueueId,
-        shortage: &Shortage,
-    ) -> impl Iterator<Item = (RequeueSignal, Amount)> {
-        let Shortage { pair, asked, left, at, .. } = *shortage;
-        let below = self.quotas.path(queue).take_while(move |&ancestor| ancestor != at);
-        let reserve = below.filter(move |&ancestor| self.quotas[ancestor].cell(pair).guaranteed > 0).last();
-        let changes = reserve.map(|ancestor| (RequeueSignal::Queue(ancestor, QueueSignal::Changes), 1));
-        changes.into_iter().chain([(RequeueSignal::Queue(at, QueueSignal::Headroom(pair)), asked - left)])
-    }
-
-    pub(in crate::engine) fn solver<'a>(&'a mut self, pod_sets: &'a PodSets) -> Solver<'a> {
-        let around =
-            Surroundings { allocations: Some(&self.allocations), namespaces: &self.namespaces, storage: &self.storage };
-        Solver::new(Trial::new(&mut self.cluster), pod_sets, around)
-    }
-
     /// The proposal counts as a user of the assignment's pod sets.
     pub(in crate::engine) fn solve(
         &mut self,
@@ -238,6 +187,36 @@ impl Engine {
         let (node_assignments, claims) = solver.commit();
         self.pod_sets_table.share(assignment.sets_id);
         Ok(Proposal { assignment: assignment.clone(), node_assignments, claims, victim_set: None })
+    }
+
+    /// Places the gang as if the victims had gone. Of the other allocations that are being left, it keeps only those that
+    /// the gang has to wait for.
+    pub(in crate::engine) fn solve_without(
+        &mut self,
+        preemptor: &AttemptContext,
+        mut victim_set: VictimSet,
+        assignment: &FlavorAssignment,
+        effort: &mut Effort,
+    ) -> Option<Proposal> {
+        let mut tx = self.begin();
+        let proposal = tx.remove(&victim_set.allocations()).solve(assignment, effort).ok();
+        let nodes: HashSet<_> = proposal
+            .iter()
+            .flat_map(|proposal| &proposal.node_assignments)
+            .map(|node_assignment| node_assignment.node)
+            .collect();
+        let has_relations = tx.pod_sets_table.pod_sets(assignment.sets_id).has_relations;
+        victim_set.leaving.retain(|&allocation| {
+            tx.restore(&[allocation]);
+            let is_needed = has_relations
+                || nodes.contains(&tx.allocations[allocation].node)
+                || tx.shortage(preemptor, &assignment.total).is_some();
+            if is_needed {
+                tx.remove(&[allocation]);
+            }
+            is_needed
+        });
+        Some(Proposal { victim_set: Some(victim_set), ..proposal? })
     }
 
     pub(in crate::engine) fn revoke(&mut self, Proposal { assignment, node_assignments, .. }: Proposal) {

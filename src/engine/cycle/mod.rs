@@ -1,19 +1,24 @@
 //! One attempt to start a gang: `evaluate` makes a proposal, and here it is committed or the gang goes back to wait.
+//!
+//! `elastic` adds members above the minimum. `unmanaged` makes an attempt for an extender's gang, at the cost of
+//! kube-scheduler's other pods.
 
 pub mod elastic;
 pub mod evaluate;
+mod unmanaged;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use self::evaluate::{AttemptContext, Proposal};
+use self::evaluate::Proposal;
+use super::queue::attempt::AttemptContext;
 use super::queue::conditions::{QueueSignal, RequeueCondition, RequeueSignal};
 use super::queue::flavors::FlavorAssignments;
 use super::queue::{EquivalenceClassId, PendingGang};
-use super::reservation::ReservationOwner;
 use super::state::allocations::{Allocation, AllocationId};
 use super::state::cluster::NodeId;
-use super::state::quota::{Sum, UsageScope};
+use super::state::quota::UsageScope;
+use super::state::reservations::ReservationOwner;
 use super::state::trial::NodeAssignment;
 use super::{Decision, Effort, Engine, Placement, Preemption};
 use crate::model::{Basis, GangId, HashMap, Name, PodId};
@@ -108,34 +113,6 @@ impl Engine {
         );
         conditions.push(self.requeue_condition(RequeueSignal::Queue(root, QueueSignal::Changes), 1));
         self.scheduling_queue.send(class, conditions);
-    }
-
-    pub(super) fn attempt_context(&self, gang: GangId) -> Option<AttemptContext> {
-        let rank = self.scheduling_queue.get(gang)?.request.rank;
-        let key = self.scheduling_queue.class_of(gang)?.key.clone();
-        let is_nominated = self.admitted_gangs.nominated.contains(&gang);
-        let mut held = Sum::default();
-        let charges = self
-            .admitted_gangs
-            .holds(gang)
-            .iter()
-            .filter_map(|&allocation| self.allocations[allocation].charge.as_ref());
-        for charge in charges.filter(|_| !is_nominated) {
-            held.add(&charge.sum, 1);
-        }
-        let may_preempt = key.preempts && self.awaited_by(gang).next().is_none();
-        let evicts_backfilled = !self.reservations.backfilled.is_empty() && self.is_starving(gang);
-        Some(AttemptContext {
-            gang,
-            rank,
-            key,
-            held,
-            is_nominated,
-            may_preempt,
-            bypasses_reservations: false,
-            evicts_backfilled,
-            reclaim: None,
-        })
     }
 
     /// The allocations of all nominations.

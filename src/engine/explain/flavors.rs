@@ -1,7 +1,6 @@
 //! Why the flavors that a reason is not about don't help either.
 
 use super::quota::{exceeded, flavors_of};
-use super::waiting::least_assignments;
 use crate::engine::Engine;
 use crate::engine::queue::flavors::{FlavorAssignment, FlavorAssignments};
 use crate::engine::state::quota::QueueId;
@@ -26,7 +25,7 @@ impl Engine {
         let flavored = told.charges.iter().find(|charge| !charge.flavors.is_empty());
         let Some(queue) = flavored.filter(|_| !self.is_brief).map(|charge| charge.queue) else { return reason };
         let mut others = IndexMap::default();
-        for assignment in least_assignments(assignments) {
+        for assignment in assignments.least() {
             others.entry(flavors_of(assignment)).or_insert(assignment);
         }
         others.shift_remove(&flavors_of(told));

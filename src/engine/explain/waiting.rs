@@ -2,20 +2,14 @@
 
 use super::{When, code_of, explain, quota};
 use crate::engine::Engine;
-use crate::engine::cycle::evaluate::AttemptContext;
 use crate::engine::placement::relations::Surroundings;
 use crate::engine::placement::{Refusal, Solver};
+use crate::engine::queue::attempt::AttemptContext;
 use crate::engine::queue::flavors::{FlavorAssignment, FlavorAssignments};
 use crate::engine::queue::pod_sets_table::PodSetsId;
 use crate::engine::state::quota::QueueId;
 use crate::engine::state::trial::Trial;
 use crate::model::{Code, GangId, GangRequest, Reason, count_of};
-
-/// Those for the fewest members that the gang can start with.
-pub(in crate::engine) fn least_assignments(assignments: &FlavorAssignments) -> impl Iterator<Item = &FlavorAssignment> {
-    let assignments = if assignments.smallest.is_empty() { &assignments.full } else { &assignments.smallest };
-    assignments.iter().filter(|assignment| !assignment.includes_elastic)
-}
 
 impl Engine {
     pub fn explain(&mut self, gang: GangId) -> Option<Reason> {
@@ -47,9 +41,8 @@ impl Engine {
         queue: QueueId,
         assignments: &FlavorAssignments,
     ) -> Option<Reason> {
-        let reasons: Option<Vec<(Reason, &FlavorAssignment)>> = least_assignments(assignments)
-            .map(|assignment| Some((self.rules_out(queue, assignment)?, assignment)))
-            .collect();
+        let reasons: Option<Vec<(Reason, &FlavorAssignment)>> =
+            assignments.least().map(|assignment| Some((self.rules_out(queue, assignment)?, assignment))).collect();
         // Where one flavor lacks quota and another lacks nodes, nodes would help.
         match reasons?.into_iter().min_by_key(|(reason, _)| !reason.more_nodes_would_help) {
             Some((reason, assignment)) if !assignments.is_partial => {
@@ -73,7 +66,7 @@ impl Engine {
     ) -> Option<Reason> {
         let queue = attempt.key.queue;
         let possible: Vec<&FlavorAssignment> =
-            least_assignments(assignments).filter(|assignment| self.rules_out(queue, assignment).is_none()).collect();
+            assignments.least().filter(|assignment| self.rules_out(queue, assignment).is_none()).collect();
         let with_quota = possible.iter().find(|assignment| self.shortage(attempt, &assignment.total).is_none());
         if with_quota.is_none() && !possible.is_empty() {
             let shortages: Vec<_> =

@@ -10,10 +10,10 @@ use crate::engine::explain::{When, explain};
 use crate::engine::placement::Solver;
 use crate::engine::placement::relations::Surroundings;
 use crate::engine::queue::flavors::FlavorAssignment;
-use crate::engine::reservation::ReservationOwner;
 use crate::engine::state::allocations::AllocationId;
 use crate::engine::state::amounts::{ResourceId, Room};
 use crate::engine::state::quota::QueueId;
+use crate::engine::state::reservations::ReservationOwner;
 use crate::engine::state::trial::Trial;
 use crate::model::{Amount, Code, GangId, IndexSet, Name, Reason, format_amount};
 

@@ -7,10 +7,10 @@ use super::nominal::{Entitlement, amount_in};
 use super::reservation::sum;
 use super::{DonorShare, HeroRequest};
 use crate::engine::Engine;
-use crate::engine::reservation::Rooms;
 use crate::engine::state::amounts::{ResourceId, Room};
 use crate::engine::state::cluster::NodeId;
 use crate::engine::state::quota::QueueId;
+use crate::engine::state::reservations::Rooms;
 use crate::model::{Amount, Cut, IndexMap, Name, QueueKey};
 
 /// What the hero has on nodes of the same flavors.

@@ -8,10 +8,10 @@ use super::cuts::Cuts;
 use super::nominal::{Entitlement, amount_in, total};
 use super::reservation::sum;
 use crate::engine::Engine;
-use crate::engine::reservation::Rooms;
 use crate::engine::state::amounts::{PODS, ResourceId, Room};
 use crate::engine::state::cluster::NodeId;
 use crate::engine::state::quota::QueueId;
+use crate::engine::state::reservations::Rooms;
 use crate::model::{Amount, HashSet, Name, NodeRules, QueueKind};
 
 /// The level of a donor that has at least its nominal quota. At its floor, it is zero.

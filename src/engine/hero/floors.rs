@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use super::HeroRequest;
 use super::nominal::{Entitlement, amount_in, total};
 use crate::engine::Engine;
-use crate::engine::reservation::Rooms;
 use crate::engine::state::amounts::{ResourceId, Room};
 use crate::engine::state::cluster::NodeId;
 use crate::engine::state::quota::QueueId;
+use crate::engine::state::reservations::Rooms;
 use crate::model::{Amount, Floor, Name};
 
 impl Engine {

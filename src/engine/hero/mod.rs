@@ -34,8 +34,8 @@ pub use reservation::{HeroPodCounts, HeroReservation};
 
 use std::collections::BTreeSet;
 
-use super::reservation::Rooms;
 use super::state::amounts::Room;
+use super::state::reservations::Rooms;
 use crate::model::{Amount, Cut, GangId, HeroPolicy, Name, PodId, QueueKey, Time};
 
 /// A policy, and what it may do at present.

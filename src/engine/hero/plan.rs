@@ -8,10 +8,10 @@ use super::start::need_of;
 use super::{HeroPlan, HeroRequest, HeroVictim};
 use crate::engine::Engine;
 use crate::engine::queue::flavors::FlavorAssignment;
-use crate::engine::reservation::Rooms;
 use crate::engine::state::allocations::AllocationId;
 use crate::engine::state::amounts::Room;
 use crate::engine::state::cluster::NodeId;
+use crate::engine::state::reservations::Rooms;
 use crate::engine::state::transaction::Transaction;
 use crate::model::{Code, GangId, Name, Reason};
 

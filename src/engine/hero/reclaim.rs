@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use super::donors::Donors;
 use super::{HeroRequest, HeroVictim, Purpose};
-use crate::engine::cycle::evaluate::{AttemptContext, Proposal};
-use crate::engine::preemption::DonorReclaim;
+use crate::engine::cycle::evaluate::Proposal;
+use crate::engine::queue::attempt::AttemptContext;
+use crate::engine::queue::attempt::DonorReclaim;
 use crate::engine::state::quota::{QueueId, Sum, UsageScope};
 use crate::engine::{Decision, Effort, Engine, Victim};
 use crate::model::{GangId, Victims};

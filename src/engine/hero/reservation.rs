@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{HeroPlan, HeroVictim};
 use crate::engine::Engine;
-use crate::engine::reservation::{Reservation, ReservationOwner, Rooms};
 use crate::engine::state::amounts::{PODS, Room};
 use crate::engine::state::cluster::NodeId;
+use crate::engine::state::reservations::{Reservation, ReservationOwner, Rooms};
 use crate::model::{
     GangId, HeroRole, Name, Node, NodeHold, NodeRules, PodId, Taint, TaintEffect, Time, Toleration, TopologyRequest,
 };

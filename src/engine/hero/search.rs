@@ -8,7 +8,7 @@ use crate::engine::placement::pod_sets::PodSets;
 use crate::engine::placement::slot_count::{SlotCount, SlotRequest};
 
 use crate::engine::placement::fit_bound::FitBound;
-use crate::engine::reservation::Rooms;
+use crate::engine::state::reservations::Rooms;
 
 /// So many domains' victims are put to the solver.
 const MAX_PROOFS: usize = 8;

@@ -7,9 +7,9 @@ use super::donors::Donors;
 use super::plan::Draft;
 use super::reservation::{NodePattern, pods_in, sum};
 use crate::engine::placement::slot_count::{SlotCount, SlotRequest};
-use crate::engine::reservation::Rooms;
 use crate::engine::state::amounts::Room;
 use crate::engine::state::cluster::NodeId;
+use crate::engine::state::reservations::Rooms;
 use crate::model::{NodeRules, Toleration};
 
 impl NodePattern {

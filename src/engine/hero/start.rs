@@ -7,9 +7,9 @@ use super::reservation::{NodePattern, pods_in, sum};
 use crate::engine::placement::Solver;
 use crate::engine::placement::pod_sets::PodSets;
 use crate::engine::queue::flavors::FlavorAssignment;
-use crate::engine::reservation::ReservationOwner;
 use crate::engine::state::amounts::{PODS, Room};
 use crate::engine::state::cluster::NodeId;
+use crate::engine::state::reservations::ReservationOwner;
 use crate::engine::{Decision, Effort, Engine, Placement};
 use crate::model::{Code, GangId, IndexSet, Name, NodeRules, Reason, Urgency};
 

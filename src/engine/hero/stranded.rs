@@ -4,7 +4,6 @@ use super::blocked::in_flavors;
 use super::reservation::sum;
 use super::{HeroPlan, HeroRequest};
 use crate::engine::Engine;
-use crate::engine::explain::waiting::least_assignments;
 use crate::engine::state::allocations::AllocationId;
 use crate::engine::state::quota::{QueueId, Quotas, Sum};
 use crate::model::{Cut, GangId, HashMap, format_amount};
@@ -65,9 +64,8 @@ impl Engine {
         let mut judge = |engine: &mut Engine| {
             let mut places = HashMap::default();
             for (queue, assignments, tickets) in &classes {
-                let possible: Vec<_> = least_assignments(assignments)
-                    .filter(|assignment| engine.rules_out(*queue, assignment).is_none())
-                    .collect();
+                let possible: Vec<_> =
+                    assignments.least().filter(|assignment| engine.rules_out(*queue, assignment).is_none()).collect();
                 let whys = possible.iter().map(|assignment| {
                     engine.above_what_is_left(&after, *queue, &assignment.total).or_else(|| {
                         let has_place =

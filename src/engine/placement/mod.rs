@@ -30,10 +30,11 @@ use std::sync::Arc;
 use self::pod_sets::PodSets;
 use self::relations::{Relations, Surroundings};
 use self::task::{Scope, Task};
-use super::reservation::Rooms;
+use super::Engine;
 use super::state::cluster::{Cluster, NodeId};
 use super::state::domain_capacity::DomainCapacity;
 use super::state::filters::Filter;
+use super::state::reservations::Rooms;
 use super::state::trial::{NodeAssignment, Trial};
 use crate::model::{IndexMap, IndexSet, Name, Source};
 
@@ -97,6 +98,14 @@ pub struct Solver<'a> {
     is_empty_cluster: bool,
     /// It is off to learn whether topology is what keeps a gang out.
     heeds_topology: bool,
+}
+
+impl Engine {
+    pub(in crate::engine) fn solver<'a>(&'a mut self, pod_sets: &'a PodSets) -> Solver<'a> {
+        let around =
+            Surroundings { allocations: Some(&self.allocations), namespaces: &self.namespaces, storage: &self.storage };
+        Solver::new(Trial::new(&mut self.cluster), pod_sets, around)
+    }
 }
 
 impl<'a> Solver<'a> {

@@ -1,10 +1,7 @@
 //! Who may be a victim at all, and on what ground.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
 use crate::engine::Engine;
-use crate::engine::cycle::evaluate::AttemptContext;
+use crate::engine::queue::attempt::{AttemptContext, DonorReclaim};
 use crate::engine::state::quota::{FlavorResourceId, QueueId, Sum, UsageScope};
 use crate::model::{AdmissionTerms, Amount, GangId, Victims};
 
@@ -32,13 +29,6 @@ pub struct Candidate {
     pub gang: GangId,
     pub queue: QueueId,
     pub reason: PreemptionReason,
-}
-
-#[derive(Clone)]
-pub struct DonorReclaim {
-    pub among: Arc<BTreeSet<GangId>>,
-    /// What is promised is taken back whatever the queues' policies are, and from any tree.
-    pub is_promised: bool,
 }
 
 fn permits(policy: Victims, preemptor: &AttemptContext, victim: &AdmissionTerms) -> bool {

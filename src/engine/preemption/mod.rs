@@ -5,7 +5,6 @@
 //! - `search` looks for the set that loses the least work, and gives back what isn't needed.
 //! - `shortlist` picks the few candidates that a small gang tries first.
 //! - `requeue` says what to wait for if there is no such set.
-//! - `unmanaged` does the same job for an extender's gang and kube-scheduler's other pods, which no queue knows.
 
 mod budgets;
 mod candidates;
@@ -17,24 +16,23 @@ mod rules;
 mod search;
 mod shortlist;
 mod units;
-mod unmanaged;
 
 pub use budgets::Budgets;
-pub use candidates::{Candidate, DonorReclaim, PreemptionReason};
+pub use candidates::{Candidate, PreemptionReason};
 pub use units::EvictionUnit;
 
 use self::requeue::Lack;
 use self::rules::Pass;
 use self::search::Search;
 
-use super::cycle::evaluate::{AttemptContext, Proposal};
+use super::queue::attempt::AttemptContext;
 use super::queue::conditions::{RequeueCondition, RequeueSignal};
 use super::queue::flavors::FlavorAssignment;
 use super::state::allocations::{Allocation, AllocationId};
 use super::state::amounts::Room;
 use super::state::quota::UsageScope;
 use super::{Effort, Engine, Victim};
-use crate::model::{GangId, HashMap, HashSet, IndexMap, Time, Victims};
+use crate::model::{GangId, HashMap, IndexMap, Time, Victims};
 
 /// With up to so many candidates, it is cheapest to ask first whether all of them together would do.
 const CHECKED_FIRST: usize = 64;
@@ -44,7 +42,7 @@ const MANY_LEAVING: usize = 256;
 pub struct VictimSet {
     pub units: Vec<EvictionUnit>,
     /// The allocations that are being left anyway.
-    leaving: Vec<AllocationId>,
+    pub leaving: Vec<AllocationId>,
 }
 
 impl VictimSet {
@@ -92,7 +90,7 @@ impl Engine {
         Err(conditions)
     }
 
-    fn room_that_is_coming(&self, assignment: &FlavorAssignment) -> Vec<AllocationId> {
+    pub(super) fn room_that_is_coming(&self, assignment: &FlavorAssignment) -> Vec<AllocationId> {
         let is_kept = |allocation: &AllocationId| {
             let allocation = &self.allocations[*allocation];
             let terms = allocation.gang.and_then(|gang| self.admitted_gangs.get(gang)?.terms.as_ref());
@@ -160,36 +158,6 @@ impl Engine {
             }
         }
         Err(lack)
-    }
-
-    /// Places the gang as if the victims had gone. Of the other allocations that are being left, it keeps only those that
-    /// the gang has to wait for.
-    pub(super) fn solve_without(
-        &mut self,
-        preemptor: &AttemptContext,
-        mut victim_set: VictimSet,
-        assignment: &FlavorAssignment,
-        effort: &mut Effort,
-    ) -> Option<Proposal> {
-        let mut tx = self.begin();
-        let proposal = tx.remove(&victim_set.allocations()).solve(assignment, effort).ok();
-        let nodes: HashSet<_> = proposal
-            .iter()
-            .flat_map(|proposal| &proposal.node_assignments)
-            .map(|node_assignment| node_assignment.node)
-            .collect();
-        let has_relations = tx.pod_sets_table.pod_sets(assignment.sets_id).has_relations;
-        victim_set.leaving.retain(|&allocation| {
-            tx.restore(&[allocation]);
-            let is_needed = has_relations
-                || nodes.contains(&tx.allocations[allocation].node)
-                || tx.shortage(preemptor, &assignment.total).is_some();
-            if is_needed {
-                tx.remove(&[allocation]);
-            }
-            is_needed
-        });
-        Some(Proposal { victim_set: Some(victim_set), ..proposal? })
     }
 
     /// Marks the victims' allocations as being left, and gives all allocations that the gang has to wait for.

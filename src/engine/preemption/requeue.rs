@@ -1,7 +1,7 @@
 //! What has to change before a gang that found no victims should look again.
 
 use crate::engine::Engine;
-use crate::engine::cycle::evaluate::AttemptContext;
+use crate::engine::queue::attempt::AttemptContext;
 use crate::engine::queue::conditions::{QueueSignal, RequeueCondition, RequeueSignal};
 use crate::engine::queue::flavors::FlavorAssignment;
 use crate::engine::queue::signals::SMALL_TREE;

@@ -46,6 +46,14 @@ pub struct FlavorAssignment {
     pub includes_elastic: bool,
 }
 
+impl FlavorAssignments {
+    /// Those for the fewest members that the gang can start with.
+    pub fn least(&self) -> impl Iterator<Item = &FlavorAssignment> {
+        let assignments = if self.smallest.is_empty() { &self.full } else { &self.smallest };
+        assignments.iter().filter(|assignment| !assignment.includes_elastic)
+    }
+}
+
 impl Engine {
     pub(in crate::engine) fn assigned_flavors(&self, gang: GangId, queue: QueueId) -> AssignedFlavors {
         let mut assigned_flavors = AssignedFlavors::new();

@@ -6,9 +6,10 @@
 //!   queue could give them.
 //! - A class that is refused waits for one of its `conditions`, such as "this cohort has 8 GPUs left". `signals` reads
 //!   those numbers, and `events` says which may have changed.
-//! - `age_index` finds the gangs that have waited longest.
+//! - `attempt` describes the gang whose turn it is, and `age_index` finds the gangs that have waited longest.
 
 pub mod age_index;
+pub mod attempt;
 pub mod conditions;
 pub mod enqueue;
 pub mod events;
@@ -24,10 +25,10 @@ use std::time::Duration;
 use slotmap::{SecondaryMap, SlotMap};
 use smallvec::SmallVec;
 
+use self::age_index::AgeIndex;
 use self::conditions::{OPEN, RequeueCondition, RequeueConditions, RequeueSignal};
 use self::flavors::{AssignedFlavors, FlavorAssignments};
 use self::pod_sets_table::PodSetsId;
-use super::reservation::AgeIndex;
 use super::state::quota::{QueueId, Sum};
 use crate::model::{Amount, GangId, GangRequest, HashMap, HeroRole, Rank, Urgency};
 

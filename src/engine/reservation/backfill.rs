@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::ReservationOwner;
-use crate::engine::cycle::evaluate::AttemptContext;
-use crate::engine::explain::waiting::least_assignments;
 use crate::engine::queue::EquivalenceClassId;
+use crate::engine::queue::attempt::AttemptContext;
+use crate::engine::state::reservations::ReservationOwner;
 use crate::engine::{Decision, Effort, Engine};
 use crate::model::{GangId, HashMap};
 
@@ -15,7 +14,7 @@ const STEPS_PER_CLASS: u64 = 30;
 impl Engine {
     /// It is for when no gang can start in the ordinary way.
     pub(in crate::engine) fn backfill(&mut self, effort: &mut Effort) -> Option<Decision> {
-        if self.reservations.all.is_empty() || self.reservations.backfilled_at == self.revision {
+        if self.reservations.is_empty() || self.starvation.backfilled_at == self.revision {
             return None;
         }
         effort.spend(STEPS_PER_CLASS * self.scheduling_queue.backfillable.len() as u64);
@@ -40,7 +39,7 @@ impl Engine {
                 return self.commit_proposal(gang, proposal, true);
             }
         }
-        self.reservations.backfilled_at = self.revision;
+        self.starvation.backfilled_at = self.revision;
         None
     }
 
@@ -75,7 +74,7 @@ impl Engine {
         classes.retain(|&(class, _)| {
             let queue = tx.scheduling_queue.classes[class].key.queue;
             let assignments = tx.scheduling_queue.classes[class].assignments.clone();
-            least_assignments(&assignments).any(|assignment| {
+            assignments.least().any(|assignment| {
                 tx.quotas.shortages(queue, &assignment.total).next().is_none()
                     && *places.entry(assignment.sets_id).or_insert_with(|| tx.has_place(assignment))
             })

@@ -6,11 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::ReservationOwner;
 use crate::engine::Engine;
 use crate::engine::state::allocations::{Allocation, AllocationId};
 use crate::engine::state::cluster::NodeId;
 use crate::engine::state::quota::QueueId;
+use crate::engine::state::reservations::ReservationOwner;
 use crate::model::Time;
 
 /// Giving up a node loses what has been gathered on it, so another must look this much better.

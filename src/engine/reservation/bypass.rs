@@ -1,8 +1,8 @@
 //! Who may use a reservation without leaving in time.
 
-use super::ReservationOwner;
 use crate::engine::Engine;
 use crate::engine::queue::EquivalenceClass;
+use crate::engine::state::reservations::ReservationOwner;
 use crate::model::{GangId, Urgency, Victims};
 
 impl Engine {

@@ -1,11 +1,10 @@
 //! The reason of a gang that could start but for a hero or a starving gang.
 
-use super::ReservationOwner;
 use crate::engine::Engine;
-use crate::engine::cycle::evaluate::AttemptContext;
 use crate::engine::explain::quota;
-use crate::engine::explain::waiting::least_assignments;
+use crate::engine::queue::attempt::AttemptContext;
 use crate::engine::queue::flavors::{FlavorAssignment, FlavorAssignments};
+use crate::engine::state::reservations::ReservationOwner;
 use crate::model::{Code, Reason, count_of, format_duration};
 
 impl Engine {
@@ -21,18 +20,18 @@ impl Engine {
         if owners.is_empty() && self.hero_reservations.is_empty() {
             return self.waits_for(attempt, assignments);
         }
-        if self.reservations.explained.0 != self.revision {
-            self.reservations.explained = (self.revision, Default::default());
+        if self.starvation.explained.0 != self.revision {
+            self.starvation.explained = (self.revision, Default::default());
         }
         let head = self.scheduling_queue.blocker_of(attempt.gang);
-        let known = self.reservations.explained.1.get(&class).cloned();
+        let known = self.starvation.explained.1.get(&class).cloned();
         let reason = known.unwrap_or_else(|| {
             let bypassable = self.bypassable_reservations(attempt.gang);
             let in_the_way: Vec<ReservationOwner> =
                 owners.iter().filter(|owner| !bypassable.contains(owner)).cloned().collect();
             let reason = self.begin().open(&owners).reason_without_holds(attempt, assignments, &in_the_way);
             if !self.is_brief {
-                self.reservations.explained.1.insert(class, reason.clone());
+                self.starvation.explained.1.insert(class, reason.clone());
             }
             reason
         });
@@ -58,7 +57,7 @@ impl Engine {
     ) -> Option<Reason> {
         let queue = attempt.key.queue;
         let possible: Vec<&FlavorAssignment> =
-            least_assignments(assignments).filter(|assignment| self.rules_out(queue, assignment).is_none()).collect();
+            assignments.least().filter(|assignment| self.rules_out(queue, assignment).is_none()).collect();
         let (payable, short): (Vec<&FlavorAssignment>, Vec<&FlavorAssignment>) =
             possible.iter().partition(|assignment| self.shortage(attempt, &assignment.total).is_none());
         if payable.iter().any(|assignment| self.has_place(assignment)) {

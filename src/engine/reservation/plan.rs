@@ -1,11 +1,10 @@
 //! The nodes and the quota that free up soonest for a starving gang, and when.
 
 use super::blockers::{Blocker, Blockers};
-use super::{Reservation, ReservationOwner, Rooms};
 use crate::engine::Engine;
-use crate::engine::explain::waiting::least_assignments;
 use crate::engine::queue::flavors::FlavorAssignment;
 use crate::engine::state::quota::QueueId;
+use crate::engine::state::reservations::{Reservation, ReservationOwner, Rooms};
 use crate::engine::state::transaction::{Extent, Transaction};
 use crate::model::{GangId, Time};
 
@@ -55,7 +54,7 @@ impl Engine {
         let class = self.scheduling_queue.class_of(gang)?;
         let queue = class.key.queue;
         let assignments = class.assignments.clone();
-        least_assignments(&assignments).find_map(|assignment| {
+        assignments.least().find_map(|assignment| {
             let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
             let rooms = self.solver(&pod_sets).rooms()?;
             let can_pay = self.quotas.shortages(queue, &assignment.total).next().is_none();
@@ -72,7 +71,7 @@ impl Engine {
         let assignments = class.assignments.clone();
         let mut blockers = None;
         let mut best = None::<(Time, Reservation)>;
-        for assignment in least_assignments(&assignments) {
+        for assignment in assignments.least() {
             if self.rules_out(queue, assignment).is_some() {
                 continue;
             }

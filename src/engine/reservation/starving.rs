@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use super::blockers::NodeForecasts;
 use super::plan::ReservationPlan;
-use super::{Reservation, ReservationOwner};
+use crate::engine::queue::EquivalenceClassId;
 use crate::engine::queue::conditions::OPEN;
 use crate::engine::queue::pod_sets_table::PodSetsId;
 use crate::engine::state::allocations::Allocation;
 use crate::engine::state::cluster::NodeId;
 use crate::engine::state::quota::QueueId;
+use crate::engine::state::reservations::{Reservation, ReservationOwner};
 use crate::engine::{Effort, Engine};
-use crate::model::{GangId, HashMap, HashSet, Time};
+use crate::model::{GangId, HashMap, HashSet, Reason, Time};
 
 /// Choosing may have to look at every pod. After so many, it pauses for a time that grows with their number.
 const LOOKS_WITHOUT_PAUSE: usize = 4000;
@@ -39,6 +40,10 @@ pub struct Starvation {
     pub(super) longest_run: Duration,
     pub(super) node_forecasts: NodeForecasts,
     pub(super) looks: usize,
+    /// The engine's revision when no gang was left to backfill.
+    pub(super) backfilled_at: u64,
+    /// Why each equivalence class is held back, as of that revision.
+    pub(super) explained: (u64, HashMap<EquivalenceClassId, Option<Reason>>),
     paused_until: Time,
 }
 
@@ -129,8 +134,11 @@ impl Engine {
     }
 
     pub(in crate::engine) fn invalidate_reservations_on(&mut self, is_affected: impl Fn(NodeId) -> bool) {
-        let is_there =
-            |owner: &&ReservationOwner| self.reservations.all[*owner].rooms.keys().any(|&node| is_affected(node));
+        let is_there = |owner: &&ReservationOwner| {
+            self.reservations
+                .get(owner)
+                .is_some_and(|reservation| reservation.rooms.keys().any(|&node| is_affected(node)))
+        };
         let owners: Vec<ReservationOwner> = self.reservations.starving().filter(is_there).cloned().collect();
         for owner in owners.iter() {
             self.invalidate_reservation(owner);

@@ -6,8 +6,8 @@ use super::allocations::AllocationId;
 use super::amounts::Room;
 use super::cluster::NodeId;
 use super::quota::{QueueId, Sum, UsageScope};
+use super::reservations::{ReservationOwner, Rooms};
 use crate::engine::Engine;
-use crate::engine::reservation::{ReservationOwner, Rooms};
 use crate::model::{Amount, GangId, IndexMap};
 
 /// The engine with some changes pretended. Dropping it rolls them all back, and transactions may be nested.

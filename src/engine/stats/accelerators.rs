@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::engine::Engine;
-use crate::engine::reservation::ReservationOwner;
 use crate::engine::state::amounts::ResourceId;
 use crate::engine::state::cluster::NodeId;
+use crate::engine::state::reservations::ReservationOwner;
 use crate::model::{Amount, HashMap, Name};
 
 /// Each accelerator counts once. One that is held counts as used for as long as a pod has it.

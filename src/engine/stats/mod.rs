@@ -5,7 +5,7 @@ pub mod usage;
 
 use super::Engine;
 use super::queue::EquivalenceClassId;
-use super::reservation::ReservationOwner;
+use super::state::reservations::ReservationOwner;
 use crate::model::{GangId, Name};
 
 /// Whom room on a node is saved up for.

@@ -1,6 +1,5 @@
 //! Whether a running gang has what others lack, or more than its queue may have.
 
-use crate::engine::explain::waiting::least_assignments;
 use crate::engine::queue::flavors::FlavorAssignment;
 use crate::engine::state::allocations::Allocation;
 use crate::engine::state::quota::QueueId;
@@ -28,7 +27,7 @@ impl Engine {
         let classes = self.scheduling_queue.classes.values().filter(|class| class.first().is_some_and(is_unserved));
         let offers: Vec<_> = classes.map(|class| (class.key.queue, class.assignments.clone())).collect();
         offers.iter().any(|(queue, assignments)| {
-            least_assignments(assignments).any(|assignment| {
+            assignments.least().any(|assignment| {
                 self.has_what_is_lacking(gang, *queue, assignment)
                     && self.rules_out(*queue, assignment).is_none()
                     && !self.fits_now(*queue, assignment)

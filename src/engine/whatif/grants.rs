@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::copy::WhatIf;
 use super::{generous_effort, least_that_works};
-use crate::engine::explain::waiting::least_assignments;
 use crate::engine::queue::flavors::FlavorAssignment;
 use crate::engine::state::cluster::NodeId;
 use crate::engine::state::quota::{FlavorResourceId, QueueId, Sum};
@@ -38,8 +37,7 @@ impl Engine {
         let Some((queue, assignments)) = class.map(|class| (class.key.queue, class.assignments.clone())) else {
             return Vec::new();
         };
-        let mut wants: Vec<Want> =
-            least_assignments(&assignments).map(|assignment| self.want(gang, queue, assignment)).collect();
+        let mut wants: Vec<Want> = assignments.least().map(|assignment| self.want(gang, queue, assignment)).collect();
         wants.sort_by_key(|want| want.pattern.is_none());
         let (short, paid): (Vec<&Want>, Vec<&Want>) = wants.iter().partition(|want| !want.short.is_empty());
         let mut for_quota = generous_effort();

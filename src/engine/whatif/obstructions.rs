@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::engine::Engine;
-use crate::engine::explain::waiting::least_assignments;
 use crate::engine::queue::flavors::FlavorAssignment;
 use crate::engine::state::allocations::{Allocation, AllocationId};
 use crate::engine::state::amounts::Room;
@@ -35,7 +34,7 @@ impl Engine {
         let reservations = self.reservations.owners();
         let mut tx = self.begin();
         tx.open(&reservations);
-        for assignment in least_assignments(&assignments) {
+        for assignment in assignments.least() {
             if tx.rules_out(queue, assignment).is_none() {
                 allocations.extend(tx.allocations_with_its_quota(queue, assignment));
                 allocations.extend(tx.allocations_in_its_room(assignment));

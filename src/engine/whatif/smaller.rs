@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::least_that_works;
 use crate::engine::Engine;
-use crate::engine::explain::waiting::least_assignments;
 use crate::model::{GangId, GangRequest, IndexSet, Name, Remedy, Topology, TopologyRequest};
 
 /// Slices and subgroups repeat a few rules many times.
@@ -38,7 +37,7 @@ impl Engine {
         let starts = {
             let mut tx = self.begin();
             tx.open(&bypassable);
-            least_assignments(&assignments).any(|assignment| {
+            assignments.least().any(|assignment| {
                 tx.quotas.shortages(key.queue, &assignment.total).next().is_none() && tx.has_place(assignment)
             })
         };

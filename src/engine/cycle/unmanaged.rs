@@ -1,6 +1,6 @@
 //! Room for a gang at the cost of pods that are in no gang. It frees no quota, so only the place is in question.
 
-use super::{Budgets, VictimSet};
+use crate::engine::preemption::{Budgets, VictimSet};
 use crate::engine::queue::flavors::FlavorAssignment;
 use crate::engine::state::allocations::AllocationId;
 use crate::engine::{Effort, Engine};
