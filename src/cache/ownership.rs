@@ -1,4 +1,5 @@
-//! Which pods are Tutti's to place: those that name it or, for an extender, kube-scheduler's that are in a gang or a queue.
+//! Which pods are Tutti's to place: those that name it or, for an extender, kube-scheduler's that are in a gang or a
+//! queue.
 
 use std::time::Duration;
 

@@ -101,7 +101,7 @@ impl Cache {
         (ranges.collect(), class)
     }
 
-    /// Gates may never be removed, and tolerations may never be added.
+    /// Scheduling gates may never be removed, and tolerations may never be added.
     fn basis_of<'a>(&self, mut pod_templates: impl Iterator<Item = &'a Arc<PodTemplate>>) -> Basis {
         let is_guess = pod_templates
             .any(|pod_template| pod_template.gated || self.resource_tolerations.is_guessing(pod_template.template()));

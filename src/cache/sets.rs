@@ -101,7 +101,8 @@ impl Cache {
         owners.next().zip(owners.next()).is_some_and(|(train_job, set)| train_job != set)
     }
 
-    /// Whether the member must go before its suspended owner is queued again. One that a running JobSet makes anew won't.
+    /// Whether the member must go before its suspended owner is queued again. One that a running JobSet makes anew
+    /// won't.
     pub fn lingers(&self, gang: &Gang, PodEntry { pod, .. }: &PodEntry) -> bool {
         !pod.terminating && !pod.has_ended() && (pod.node.is_some() || !self.is_trainer_behind(gang))
     }

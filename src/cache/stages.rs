@@ -1,4 +1,4 @@
-//! Rough demands that must fit the empty cluster before a gang is worth planning or starting.
+//! Rough requests that must fit the empty cluster before a gang is worth planning or starting.
 
 use std::sync::Arc;
 

@@ -155,7 +155,7 @@ impl TreeBuilder<'_> {
         self.tree.queues.entry(QueueKind::Volcano.named(ROOT_QUEUE)).or_insert_with(root);
     }
 
-    /// Takes the queue from its parent. A Volcano Queue goes under the root, where it has no claim on others.
+    /// Takes the queue from its parent. A Volcano Queue goes under the root, where it can't reclaim from others.
     fn detach(&mut self, key: &QueueKey) {
         let is_shared = key.kind == QueueKind::Volcano && key.name != ROOT_QUEUE;
         if is_shared {

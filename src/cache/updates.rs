@@ -77,7 +77,8 @@ impl Cache {
         }
     }
 
-    /// Works out what depends on many objects at once. It is put off until a decision is due, since they come in bursts.
+    /// Works out what depends on many objects at once. It is put off until a decision is due, since they come in
+    /// bursts.
     pub fn catch_up(&mut self) {
         self.has_caught_up = true;
         self.catch_up_on_queues();

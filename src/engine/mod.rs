@@ -1,8 +1,9 @@
 //! Decides which gang starts next, and where. It does no I/O, and the same calls give the same answers.
 //!
-//! A [`GangRequest`](crate::model::GangRequest) waits in the [`SchedulingQueue`]. When its turn comes, `cycle` takes one
-//! flavor assignment after another. It checks the quota, asks `placement` for nodes, and asks `preemption` for victims if
-//! either fails. All of that is committed together. Otherwise it is undone, and the gang waits for a requeue condition.
+//! A [`GangRequest`](crate::model::GangRequest) waits in the [`SchedulingQueue`]. When its turn comes, `cycle` takes
+//! one flavor assignment after another. It checks the quota, asks `placement` for nodes, and asks `preemption` for
+//! victims if either fails. All of that is committed together. Otherwise it is undone, and the gang waits for a requeue
+//! condition.
 //!
 //! `docs/architecture.md` lists the folders, and says which may import which.
 

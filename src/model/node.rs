@@ -30,7 +30,8 @@ impl Node {
         !self.taints.iter().any(is_down)
     }
 
-    /// The node as it is when nothing passing ails it: no cordon, and no taint that Kubernetes or Tutti takes off again.
+    /// The node as it is when nothing passing ails it: no cordon, and no taint that Kubernetes or Tutti takes off
+    /// again.
     pub fn at_its_best(&self) -> Node {
         let passing = |taint: &Taint| {
             taint.key.starts_with("node.kubernetes.io/") || taint.key.starts_with("scheduling.tutti.dev/")

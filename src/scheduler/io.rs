@@ -92,7 +92,8 @@ pub enum Action {
     Hold { node: Meta, hold: Option<NodeHold> },
     /// Give a victim's pod, Job or PodGroup its notice, or take that back.
     Warn { kind: Kind, object: Meta, notice: Option<EvictAt> },
-    /// Delete a pod on a failed node without waiting for its kubelet, if it still has this version, and fail what stays.
+    /// Delete a pod on a failed node without waiting for its kubelet, if it still has this version, and fail what
+    /// stays.
     ForceDelete { pod: Meta },
     /// Read the namespace from storage, to see whether storage answers. It is the one action that writes nothing.
     Probe { namespace: Meta },

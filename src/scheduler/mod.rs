@@ -95,7 +95,7 @@ pub struct Scheduler {
     timers: Timers<Alarm>,
     now: Time,
     stopping: bool,
-    /// Whether it has taken up what an earlier scheduler left.
+    /// Whether it has recovered what an earlier scheduler left.
     has_decided: bool,
     output: Output,
 }

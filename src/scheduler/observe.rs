@@ -75,7 +75,8 @@ impl Scheduler {
                 self.note_rejection(id);
                 return self.pod_ended(id, gang, phase, was_evicted);
             }
-            // Room that another scheduler has cleared is its pod's. An extender leaves that to kube-scheduler's filters.
+            // Room that another scheduler has cleared is its pod's. An extender leaves that to kube-scheduler's
+            // filters.
             None if !entry.ours && !self.config.is_extender => match entry.pod.nominated.as_deref() {
                 Some(node) => self.engine.allocate(id, node, PlacedPod { gang: None, ..placed_pod(entry) }),
                 None => self.engine.deallocate(id),

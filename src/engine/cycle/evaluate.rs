@@ -1,4 +1,4 @@
-//! One gang's turn: quota, place and victims are judged together, and granted together or not at all.
+//! One gang's turn: quota, place and victims are judged together, and committed together or not at all.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct Proposal {
 }
 
 impl Engine {
-    /// Call it within [`Engine::begin_for`]. On refusal, it gives the requeue conditions at which to wait.
+    /// Call it within [`Engine::begin_for`]. On refusal, it gives the requeue conditions to wait for.
     pub(in crate::engine) fn evaluate(
         &mut self,
         attempt: &AttemptContext,
@@ -189,8 +189,8 @@ impl Engine {
         Ok(Proposal { assignment: assignment.clone(), node_assignments, claims, victim_set: None })
     }
 
-    /// Places the gang as if the victims had gone. Of the other allocations that are being left, it keeps only those that
-    /// the gang has to wait for.
+    /// Places the gang as if the victims had gone. Of the other allocations that are being left, it keeps only those
+    /// that the gang has to wait for.
     pub(in crate::engine) fn solve_without(
         &mut self,
         preemptor: &AttemptContext,

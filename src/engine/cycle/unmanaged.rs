@@ -10,8 +10,8 @@ use crate::model::{GangId, HashSet, PodId, Time};
 const MAX_NODES_TO_RETRY: usize = 64;
 
 impl Engine {
-    /// `candidates` has a list for each node, and the most expendable come first. If the whole gang has quota, and a place
-    /// without some of them, that room is nominated to it, and they must be evicted.
+    /// `candidates` has a list for each node, and the most expendable come first. If the whole gang has quota, and a
+    /// place without some of them, that room is nominated to it, and they must be evicted.
     pub fn clear_room(&mut self, gang: GangId, candidates: &[Vec<PodId>]) -> Option<Vec<PodId>> {
         let preemptor =
             self.attempt_context(gang).filter(|preemptor| !preemptor.is_nominated && !preemptor.rank.elastic)?;

@@ -112,7 +112,7 @@ impl Engine {
         nodes.map(|(id, _)| id).collect()
     }
 
-    /// What the nodes have, less the room of the policies that `count`.
+    /// What the nodes have, less the room of each policy that `counts`.
     pub(super) fn left_by_heroes(&self, nodes: &[NodeId], counts: impl Fn(&Name) -> bool) -> Room {
         let mut left = Room::default();
         for &node in nodes {

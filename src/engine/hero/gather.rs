@@ -47,7 +47,7 @@ impl NodeOption {
 }
 
 impl HeroVictimSearch<'_> {
-    /// Takes units until the tally lacks nothing, or no more may go. It gives those that can't be spared.
+    /// Takes units until no place is missing, or no more may go. It gives those that can't be spared.
     pub fn gather(&mut self) -> Vec<usize> {
         let mut taken = Vec::new();
         let mut haste = 1;

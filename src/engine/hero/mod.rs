@@ -1,10 +1,10 @@
 //! Finds room for a hero in what other queues use, and keeps it.
 //!
-//! A hero is charged to no queue. Its donors' quota is cut instead, so everything that follows from quota holds for what
-//! they have left.
+//! A hero is charged to no queue. Its donors' quota is cut instead, so everything that follows from quota holds for
+//! what they have left.
 //!
-//! - `reservation` is the room that a policy has. `donors` says who can give how much, `nominal` what they had, `floors`
-//!   what they keep, and `cuts` what they do without.
+//! - `reservation` is the room that a policy has. `donors` says who can give how much, `nominal` what they had,
+//!   `floors` what they keep, and `cuts` what they do without.
 //! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
 //! - `candidates` takes victims and gives them back, `gather` chooses them node by node, and `search` proves that with
 //!   the solver. `refine` improves on it, as far as `upper_bound` allows.

@@ -39,7 +39,7 @@ pub fn total<'a>(entitlements: impl IntoIterator<Item = &'a Entitlement>) -> Roo
 }
 
 impl Engine {
-    /// What its object states, less what the policies that `count` have cut. A parent's `deserved` is its children's.
+    /// What its object states, less what each policy that `counts` has cut. A parent's `deserved` is its children's.
     pub(super) fn entitlements(&self, queue: QueueId, counts: impl Fn(&Name) -> bool) -> Vec<Entitlement> {
         let queue_node = &self.quotas[queue];
         let mut stated: Vec<(Name, &Name, Amount)> = Vec::new();

@@ -91,8 +91,8 @@ impl Engine {
         plan
     }
 
-    /// With the reservations open that the policy may use, and without the pods that are shutting down in time. The room
-    /// of a member that is to be replaced is not coming.
+    /// With the reservations open that the policy may use, and without the pods that are shutting down in time. The
+    /// room of a member that is to be replaced is not coming.
     fn begin_plan(&mut self, policy: &Name) -> Transaction<'_> {
         self.cluster.update_index();
         let is_coming = |allocation: &AllocationId| {

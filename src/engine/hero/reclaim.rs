@@ -1,7 +1,7 @@
 //! Gives a queue back what a hero has taken beyond that queue's part.
 //!
 //! A hero takes room where it is idle or close together, but cuts quota in proportion. So one donor can be left above
-//! its cut quota, and another below. The second claims the difference as it would reclaim from a borrower, but its
+//! its cut quota, and another below. The second reclaims the difference as it would from a borrower, but its
 //! victims are within the quota that they were promised, and so get the policy's notice.
 
 use std::collections::BTreeSet;
@@ -94,7 +94,7 @@ impl Engine {
             && class.assignments.full.iter().any(|assignment| has_right(&assignment.total))
     }
 
-    /// Whether the sum is promised to the queue whatever happens, or `None` if it has no claim at all.
+    /// Whether the sum is promised to the queue whatever happens, or `None` if it may not reclaim at all.
     fn right_to_reclaim(&self, queue: QueueId, total: &Sum, is_donor: bool) -> Option<bool> {
         let is_promised = !is_donor || self.quotas.is_within_floor(queue, total);
         let reclaims = self.quotas[queue].spec.preemption.reclaim != Victims::Never;

@@ -22,7 +22,7 @@ pub struct HeroReservation {
     pub waiting: BTreeSet<GangId>,
     pub(super) member_rooms: Rooms,
     pub(super) spares: Rooms,
-    /// The nodes where its missing pods would have been. Others may be claimed for its next hero, or after a restart be
+    /// The nodes where its missing pods would have been. Others may be kept for its next hero, or after a restart be
     /// those of pods that succeeded.
     pub(super) homes: BTreeSet<NodeId>,
     /// For how many pods it keeps room: the most that its heroes have had, less those that succeeded.
@@ -101,7 +101,7 @@ impl Engine {
         self.revision += 1;
     }
 
-    /// Takes up what an earlier scheduler has written on the nodes.
+    /// Recovers what an earlier scheduler has written on the nodes.
     pub fn recover_hero_reservation<'a>(
         &mut self,
         policy: &Name,
@@ -188,7 +188,7 @@ impl Engine {
             .filter_map(|&allocation| self.allocations[allocation].gang)
             .collect();
         for reservation in self.hero_reservations.values_mut() {
-            // A node that has failed is no longer the hero reservation's, though a pod may be stuck there.
+            // A node that has failed is no longer reserved, though a pod may be stuck there.
             reservation.has_changed |=
                 reservation.has(node) || gangs.iter().any(|gang| reservation.gangs.contains(gang));
             if self.cluster[node].node.is_none() {

@@ -105,7 +105,7 @@ impl HeroVictimSearch<'_> {
         self.prove(units, pod_sets, fit_bound, place)
     }
 
-    /// Takes victims for one size after another, and says whether they are enough. It leaves the first size's tally.
+    /// Takes victims for one size after another, and says whether they are enough. It leaves the first size's count.
     fn count_out(&mut self, first: &SlotRequest, rest: &[SlotRequest], extra: u32) -> (Vec<usize>, bool) {
         let mut taken = Vec::new();
         let mut is_enough = true;

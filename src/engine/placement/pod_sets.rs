@@ -58,8 +58,8 @@ pub struct Batch {
     pub count: u32,
 }
 
-/// Which of the gang's own selectors match a member, and which allocations' terms do. Pods differ in labels that no rule
-/// looks at, such as their index, and that must not tell them apart.
+/// Which of the gang's own selectors match a member, and which allocations' terms do. Pods differ in labels that no
+/// rule looks at, such as their index, and that must not tell them apart.
 type Visibility = (SmallVec<[bool; 8]>, Vec<Arc<PodTerm>>);
 
 pub fn selectors_of(shape: &Shape) -> impl Iterator<Item = &PodSelector> {
@@ -71,7 +71,7 @@ pub fn selectors_of(shape: &Shape) -> impl Iterator<Item = &PodSelector> {
 }
 
 impl PodSets {
-    /// The request, and for each of its batches the indexes of its members. It holds while the allocations' terms stay.
+    /// The pod sets, and for each batch the indexes of its members. They hold while the allocations' terms stay.
     pub fn new(
         gang_request: &GangRequest,
         catalog: &mut Catalog,
@@ -125,7 +125,7 @@ impl PodSets {
         (PodSets { missing, sets, batches, layout, has_relations, owner: None }, members)
     }
 
-    /// The request for so many members of each batch, and where each of its batches comes from. Unless it is `elastic`,
+    /// The pod sets for so many members of each batch, and where each new batch comes from. Unless it is `elastic`,
     /// all of them are needed.
     pub fn narrowed(&self, counts: &[u32], elastic: bool) -> (PodSets, Vec<usize>) {
         let origins: Vec<usize> = (0..counts.len()).filter(|&batch| counts[batch] > 0).collect();

@@ -172,7 +172,7 @@ impl Engine {
             || policy.reclaim != Victims::Never && (policy.while_borrowing.is_some() || self.quotas.is_fair(queue))
     }
 
-    /// The other queues that it may take from, each with whether the gang is within a share that has a claim on it.
+    /// The other queues that it may take from, each with whether the gang is within a share that lets it reclaim there.
     fn borrowers(
         &self,
         preemptor: &AttemptContext,

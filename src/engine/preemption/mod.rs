@@ -56,7 +56,7 @@ impl VictimSet {
 }
 
 impl Engine {
-    /// On failure, it gives the requeue conditions at which the gang's prospects improve.
+    /// On failure, it gives the requeue conditions under which the gang's prospects improve.
     pub(super) fn find_victims(
         &mut self,
         preemptor: &AttemptContext,
@@ -99,7 +99,8 @@ impl Engine {
                 || reservation.is_some_and(|reservation| reservation.has(allocation.node))
         };
         let mut allocations: Vec<AllocationId> = self.leaving.iter().map(|&(_, allocation)| allocation).collect();
-        // Amid many preemptions, each would pay for all the others. So nodes that are nominated to the brim are left out.
+        // Amid many preemptions, each would pay for all the others. So nodes that are nominated to the brim are left
+        // out.
         if allocations.len() > MANY_LEAVING {
             let mut rooms = HashMap::default();
             for Allocation { node, load, .. } in allocations.iter().map(|&allocation| &self.allocations[allocation]) {

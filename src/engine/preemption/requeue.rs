@@ -20,7 +20,7 @@ pub struct Lack {
 /// Where a gang stands with other queues' gangs.
 enum Reach {
     Open,
-    /// It may take from none until one of these requeue conditions opens.
+    /// It may take from none until one of these requeue conditions is met.
     Closed(Vec<RequeueCondition>),
 }
 
@@ -157,7 +157,7 @@ impl Engine {
         self.begin().charge(queue, total, UsageScope::Both).quotas.weighted_share(ancestor)
     }
 
-    /// The requeue conditions that open when there may be new candidates.
+    /// The requeue conditions that are met when there may be new candidates.
     pub(super) fn conditions_for_victims(
         &mut self,
         preemptor: &AttemptContext,

@@ -26,7 +26,7 @@ const SIMPLE_GANG: u32 = 64;
 /// So many more nodes and candidates than the gang has pods are listed.
 const SPARE: usize = 8;
 
-/// A unit's [`Class`], and its queue's share.
+/// A unit's `VictimClass`, and its queue's share.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Tier {
     reason: PreemptionReason,

@@ -19,7 +19,7 @@ pub struct AttemptContext {
     pub held: Sum,
     pub is_nominated: bool,
     pub may_preempt: bool,
-    /// Reservations may be open for it, so what is known of its request doesn't hold.
+    /// Reservations may be open for it, so what is known of its pod sets doesn't hold.
     pub bypasses_reservations: bool,
     /// It is starving, and may evict the preemptible gangs that were backfilled.
     pub evicts_backfilled: bool,

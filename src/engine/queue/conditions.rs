@@ -46,7 +46,7 @@ pub enum QueueSignal {
     Weakness,
     /// The highest fair share among its children.
     TopShare,
-    /// What its ceiling leaves, in the book in which that is less.
+    /// What its ceiling leaves, now or after preemptions, whichever is less.
     Headroom(FlavorResourceId),
     /// What its share leaves.
     Slack(FlavorResourceId),
@@ -60,7 +60,7 @@ pub const OPEN: RequeueCondition = (RequeueSignal::Always, 0);
 #[derive(Clone, Default)]
 pub struct RequeueConditions {
     waiters: BTreeMap<RequeueCondition, BTreeSet<OrderKey>>,
-    /// All requeue conditions that are open, and some that are not, by their first waiter.
+    /// All requeue conditions that are met, and some that are not, by their first waiter.
     maybe_ready: PriorityQueue<RequeueCondition, Reverse<OrderKey>, foldhash::fast::RandomState>,
 }
 
@@ -90,7 +90,7 @@ impl RequeueConditions {
         self.waiters.range((signal, Amount::MIN)..=(signal, Amount::MAX)).next().is_some()
     }
 
-    /// Looks for open requeue conditions among the signals from `first` on, for as long as they `may_have_risen`.
+    /// Looks for conditions that are met, among the signals from `first` on, for as long as they `may_have_risen`.
     pub fn recheck(
         &mut self,
         first: RequeueSignal,
@@ -115,7 +115,7 @@ impl RequeueConditions {
         }
     }
 
-    /// The first waiter at any open requeue condition.
+    /// The first waiter whose requeue condition is met.
     pub fn first(&mut self, read: impl Fn(RequeueSignal) -> Amount) -> Option<&OrderKey> {
         while self.maybe_ready.pop_if(|&mut (signal, mark), _| read(signal) < mark).is_some() {}
         self.maybe_ready.peek().map(|(_, Reverse(order_key))| order_key)

@@ -131,7 +131,7 @@ impl Engine {
                     pods.len() > WAKE_ALL_ABOVE || pods.iter().any(|pod| self.namespaces.selects(selector, pod))
                 })
             };
-            // That helps no gang, but its request and its reason are out of date.
+            // That helps no gang, but its pod sets and its reason are out of date.
             let is_newly_repelled = |pod_sets: &PodSets| {
                 let is_repelled = |identity| !self.allocations.terms_against(identity, &self.namespaces).is_empty();
                 !pod_sets.has_relations && pod_sets.sets.iter().any(|pod_set| is_repelled(&pod_set.identity))

@@ -1,5 +1,5 @@
-//! The ways in which a queue could admit a request. Quota is charged for certain members in certain flavors, so both are
-//! chosen before a trial, and each choice is a request of its own.
+//! The ways in which a queue could admit a request. Quota is charged for certain members in certain flavors, so both
+//! are chosen before a trial, and each choice has pod sets of its own.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ pub struct FlavorAssignments {
 #[derive(Clone)]
 pub struct FlavorAssignment {
     pub sets_id: PodSetsId,
-    /// For each of its batches, that of the gang's own pod sets.
+    /// For each of its batches, the gang's batch that it comes from.
     pub origins: Vec<usize>,
     pub charges: Charges,
     pub total: Sum,

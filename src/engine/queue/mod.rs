@@ -59,7 +59,7 @@ pub struct OrderKey {
 pub struct PendingGang {
     pub request: GangRequest,
     pub class: EquivalenceClassId,
-    /// For each batch of its request, the indexes of the members.
+    /// For each batch of its pod sets, the indexes of the members.
     pub members: Vec<Vec<usize>>,
     /// What its nomination holds, which is not counted again as demand.
     pub nominated: Sum,
@@ -282,7 +282,7 @@ impl SchedulingQueue {
         }
     }
 
-    /// Puts the equivalence class to sleep until one of the requeue conditions opens.
+    /// Puts the equivalence class to sleep until one of the requeue conditions is met.
     pub fn send(&mut self, class: EquivalenceClassId, conditions: impl IntoIterator<Item = RequeueCondition>) {
         self.change(class, |class| class.conditions = conditions.into_iter().collect());
     }

@@ -1,4 +1,4 @@
-//! The requests of all waiting gangs, each once. One refusal answers for every gang that has the request.
+//! The pod sets of all waiting gangs, each once. One refusal answers for every gang that has the same.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

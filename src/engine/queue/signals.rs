@@ -142,7 +142,7 @@ impl Engine {
         reader!(self).read(signal)
     }
 
-    /// The requeue condition that opens when the signal has risen by so much.
+    /// The requeue condition that is met when the signal has risen by so much.
     pub(in crate::engine) fn requeue_condition(&self, signal: RequeueSignal, rise: Amount) -> RequeueCondition {
         (signal, self.read(signal).saturating_add(rise.max(1)))
     }

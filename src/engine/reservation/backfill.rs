@@ -66,8 +66,7 @@ impl Engine {
         owners.extend(self.reservations.starving().filter(|_| !classes.is_empty()).cloned());
         owners.sort_unstable();
         owners.dedup();
-        // One look with all of them open rules out most equivalence classes, and equivalence classes with one request
-        // share it.
+        // One look with all of them open rules out most classes, and those with equal pod sets share it.
         let mut tx = self.begin();
         tx.open(&owners);
         let mut places = HashMap::default();

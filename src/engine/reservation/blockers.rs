@@ -30,7 +30,8 @@ pub struct Blocker {
 struct NodeForecast {
     allocations: usize,
     first_end: Option<Time>,
-    /// Of the allocations of unknown length: the start of a node's oldest, and their number. Both are the best of any node.
+    /// Of the allocations of unknown length: the start of a node's oldest, and their number. Both are the best of any
+    /// node.
     unknown: Option<(Time, u32)>,
 }
 

@@ -123,7 +123,7 @@ impl Engine {
         self.starvation = Starvation { hold_after: self.starvation.hold_after, ..Starvation::default() };
     }
 
-    /// The holder's nodes, if it is a starving gang, have to be chosen again.
+    /// The owner's nodes, if it is a starving gang, have to be chosen again.
     pub(in crate::engine) fn invalidate_reservation(&mut self, owner: &ReservationOwner) {
         if let ReservationOwner::Starving(root) = owner
             && let Some(starving_gang) = self.starvation.starving_gangs.get_mut(root)
@@ -276,7 +276,8 @@ impl Engine {
         self.starvation.roots.insert(gang, root);
         let concerns_all = !reservation.rooms.is_empty();
         self.reserve(owner, reservation);
-        // Their requeue conditions read what the reservation leaves, and would never open for the room that it gathers.
+        // Their requeue conditions read what the reservation leaves, and would never be met by the room that it
+        // gathers.
         let classes = self.scheduling_queue.classes.iter().filter(|(_, class)| concerns_all || class.root == root);
         let passing =
             classes.filter(|(_, class)| class.first().is_some_and(|other| self.bypasses_starving_gang(other, gang)));

@@ -37,7 +37,8 @@ impl Engine {
                 return;
             }
         }
-        // A nomination knows the allocations that it waits for, so a pod that only changes its labels keeps the same one.
+        // A nomination knows the allocations that it waits for, so a pod that only changes its labels keeps the same
+        // one.
         if let Some(old) = old.filter(|&old| {
             let old = &self.allocations[old];
             (&old.load.footprint, old.gang, &old.role) == (footprint, gang, role)
@@ -124,7 +125,7 @@ impl Engine {
     }
 
     /// The pod is shutting down, and its room is counted on until that time. If it `was_preempted` and the engine
-    /// didn't know, that was before a restart, and its preemptor may claim the room again.
+    /// didn't know, that was before a restart, and its preemptor may be nominated for the room again.
     pub fn set_leaving(&mut self, pod: PodId, by: Time, was_preempted: bool) {
         let Some(allocation) = self
             .allocations
@@ -229,7 +230,8 @@ impl Engine {
         self.admitted_gangs.holds(gang).len()
     }
 
-    /// Whether an allocation is as good as when it was given: the node may have changed, or another scheduler filled it.
+    /// Whether an allocation is as good as when it was given: the node may have changed, or another scheduler filled
+    /// it.
     pub fn is_allocation_valid(&self, pod: PodId, rules: &NodeRules) -> bool {
         let Some(allocation) = self.allocations.allocation_of(pod).map(|allocation| &self.allocations[allocation])
         else {

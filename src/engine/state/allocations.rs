@@ -199,7 +199,7 @@ impl Allocations {
         nodes
     }
 
-    /// Counts a transaction's removal in or out, which changes nothing for good. It says whether that was the first or the last.
+    /// Counts a transaction's removal in or out, and says whether it was the first or the last.
     pub fn count_removal(&mut self, allocation: AllocationId, up: bool) -> bool {
         let removals = &mut self.allocations[allocation].removals;
         *removals = if up { *removals + 1 } else { *removals - 1 };

@@ -1,7 +1,7 @@
 //! Room and quota that are saved up while others still use them: for a starving gang, a hero, or a hero's spares.
 //!
-//! A reservation is charged on top of what runs, so whatever ends leaves nothing for others. Those who may bypass it are
-//! tried with it opened.
+//! A reservation is charged on top of what runs, so whatever ends leaves nothing for others. Those who may bypass it
+//! are tried with it opened.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -190,7 +190,7 @@ impl<'a> Simulation<'a> {
             plans: holds.iter().map(|hero_hold| (hero_hold.policy.clone(), hero_hold.plan)).collect(),
             arrived: BTreeSet::new(),
         };
-        // Preemptors claim the room that is coming before it is free.
+        // Preemptors take the room that is coming before it is free.
         play.serve();
         let leaving: Vec<_> = play.what_if.engine.leaving.iter().map(|&(_, allocation)| allocation).collect();
         for allocation in leaving {

@@ -1,4 +1,5 @@
-//! What a gang could be given: quota or nodes. Those ahead of it want the same, so each is rehearsed with the whole line.
+//! What a gang could be given: quota or nodes. Those ahead of it want the same, so each is rehearsed with the whole
+//! line.
 
 use std::cmp::Reverse;
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! What can be told to a waiting gang beyond its reason.
 //!
 //! - `smaller` tries the gang with fewer pods or a looser topology rule, on the cluster as it is.
-//! - `copy` is a copy of the engine that may be changed and run on. In such a copy, `forecast` lets declared runtimes run
-//!   out, `grants` adds quota or nodes, and `terms` changes the gang's annotations or priority.
+//! - `copy` is a copy of the engine that may be changed and run on. In such a copy, `forecast` lets declared runtimes
+//!   run out, `grants` adds quota or nodes, and `terms` changes the gang's annotations or priority.
 //! - `obstructions` lists who has what the gang lacks, and `contention` whether a running gang is in anybody's way.
 //! - `best_case` is the cluster as it may be one day.
 

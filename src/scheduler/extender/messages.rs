@@ -55,7 +55,7 @@ pub struct Eviction {
     pub broken_budgets: i64,
 }
 
-/// Thousands of names in one allocation, since each call brings them and few are looked at.
+/// Thousands of names in one buffer, since each call brings them and few are looked at.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeList {
     text: String,

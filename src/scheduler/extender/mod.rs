@@ -1,4 +1,5 @@
-//! Tutti as kube-scheduler's extender. The engine places a gang as ever, but a bind waits until kube-scheduler asks for it.
+//! Tutti as kube-scheduler's extender. The engine places a gang as ever, but a bind waits until kube-scheduler asks for
+//! it.
 //!
 //! - `steering` sends each member to its node, and moves an allocation whose node kube-scheduler doesn't offer.
 //! - `permit` wakes the members, parks their binds until the minimum has arrived, and lets them go.
@@ -89,7 +90,8 @@ impl Scheduler {
         }
     }
 
-    /// A gang joins the line when kube-scheduler first tries one of its pods, so none holds room that nobody will ask for.
+    /// A gang joins the line when kube-scheduler first tries one of its pods, so none holds room that nobody will ask
+    /// for.
     pub(super) fn hear_calls(&mut self) {
         let gang_of = |open: &OpenRequest| match &open.call {
             ExtenderRequest::Filter { meta, .. } | ExtenderRequest::Preempt { meta, .. } => {

@@ -1,4 +1,4 @@
-//! An allocated gang's members gather one by one, as kube-scheduler gets to them.
+//! A placed gang's members gather one by one, as kube-scheduler gets to them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -110,7 +110,8 @@ impl Scheduler {
         None
     }
 
-    /// Whether enough members are parked for their binds to go out. Roles and subgroups start whole, so they wait for all.
+    /// Whether enough members are parked for their binds to go out. Roles and subgroups start whole, so they wait for
+    /// all.
     pub(in crate::scheduler) fn has_enough_waiting(&self, id: GangId, readiness: &Readiness) -> bool {
         let Some(gang) = self.cache.gang(id).filter(|_| self.config.is_extender && !self.lifecycles[id].binds.sent)
         else {

@@ -25,7 +25,8 @@ impl Scheduler {
         choices.iter().filter(is_useful).filter(|eviction| is_critical || self.forfeit(eviction)).cloned().collect()
     }
 
-    /// Says whether no gang would be broken. Which of its choices kube-scheduler makes is not known, so all count as made.
+    /// Says whether no gang would be broken. Which of its choices kube-scheduler makes is not known, so all count as
+    /// made.
     fn forfeit(&mut self, Eviction { node, victims, .. }: &Eviction) -> bool {
         let mut by_gang = BTreeMap::<GangId, BTreeSet<PodId>>::new();
         for (pod, entry) in self.engine.members_on(node).filter_map(|pod| Some((pod, self.cache.pod(pod)?))) {

@@ -72,7 +72,7 @@ impl Scheduler {
             let lost = lost.chain(at(Stage::Bound).take(1).flat_map(|sibling| std::iter::repeat((sibling, None))));
             for (entry, node) in lost.take(readiness.missing.total.saturating_sub(gang.tally[Stage::Leaving]) as usize)
             {
-                // Its own node may be gone, or full of the pod that took its room. Heroes have yet to take up theirs.
+                // Its own node may be gone, or full of the pod that took its room. Heroes have yet to recover theirs.
                 let is_open = |node: &Name| !self.cache.heroes.holds.contains_key(node);
                 let mut hold = |node| self.engine.hold_room(id, &entry.shape().footprint, node, is_open);
                 if !(node.is_some() && hold(node) || hold(None)) && node.is_none() {

@@ -290,7 +290,8 @@ impl Scheduler {
         self.oversized.set(id, is_oversized);
         let (Some(gang), lifecycle) = (self.cache.gang(id), &mut self.lifecycles[id]) else { return };
         lifecycle.made_no_pods &= gang.unbound() == 0;
-        // Under `managedResources`, kube-scheduler binds some members by itself, and that is no reason to jump the queue.
+        // Under `managedResources`, kube-scheduler binds some members by itself, and that is no reason to jump the
+        // queue.
         let runs_without_tutti =
             !self.config.is_extender && gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none();
         let is_partial = lifecycle.phase.get() == GangPhase::Binding || lifecycle.phase.get().has_lost_members();

@@ -113,7 +113,7 @@ impl ResourceQuotas {
         self.take(gang);
     }
 
-    /// Has those gangs reviewed for which the answer has changed.
+    /// Has those gangs reconciled for which the answer has changed.
     pub fn catch_up(&mut self, cache: &mut Cache) {
         for name in std::mem::take(&mut self.changed) {
             let mut outdated: Vec<GangId> = Vec::new();

@@ -101,7 +101,7 @@ impl PolicyState {
         self.plan.victims.iter().map(|victim| victim.gang).collect()
     }
 
-    /// Whether a gang still has to be evicted for the hero itself, as opposed to a spare or a claim.
+    /// Whether a gang still has to be evicted for the hero itself, as opposed to a spare or a reclaim.
     pub fn has_gangs_in_the_way(&self) -> bool {
         self.plan.victims.iter().any(|victim| victim.purpose == Purpose::Hero)
     }

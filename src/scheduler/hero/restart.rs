@@ -41,7 +41,7 @@ impl Scheduler {
         policy_state
     }
 
-    /// The gangs must have been reviewed.
+    /// The gangs must have been reconciled.
     pub(super) fn recover_policy(&mut self, policy_state: &mut PolicyState) {
         let Some(id) = policy_state.id.clone() else { return };
         let name = policy_state.name().clone();

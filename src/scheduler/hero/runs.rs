@@ -85,7 +85,7 @@ impl Scheduler {
         run.nodes = nodes;
     }
 
-    /// Takes up the runs that an earlier scheduler recorded on the nodes, and their notices.
+    /// Recovers the runs that an earlier scheduler recorded on the nodes, and their notices.
     pub(super) fn recover_runs(&mut self) {
         let mut recorded = BTreeMap::<u32, Vec<(&Name, &NodeHold)>>::new();
         for (node, hold) in &self.cache.heroes.holds {

@@ -220,7 +220,7 @@ impl Scheduler {
         }
     }
 
-    /// Has the engine keep the room of these victims for the gangs that claim it, and gives those that must go.
+    /// Has the engine keep the room of these victims for the gangs that reclaim it, and gives those that must go.
     fn nominate_reclaims(&mut self, victims: Vec<HeroVictim>) -> Vec<HeroVictim> {
         let mut going = Vec::new();
         for group in victims.chunk_by(|a, b| a.purpose == b.purpose) {
@@ -255,7 +255,8 @@ impl Scheduler {
         // A former hero that has a longer notice than this policy gives is warned anew.
         for (id, gang) in self.cache.gangs().filter(|(id, _)| !self.heroes.runs.contains_key(id)) {
             let Some(mut notice) = self.recover_notice(gang, plan, notice, latest) else { continue };
-            // The status has the end of a notice that was acknowledged late, or whose annotation a late write has put back.
+            // The status has the end of a notice that was acknowledged late, or whose annotation a late write has put
+            // back.
             notice.due = notice.due.max(policy_state.needed_at.unwrap_or(notice.due)).min(latest);
             policy_state.notices.insert(id, notice);
         }

@@ -1,6 +1,6 @@
 //! The writes that are owed to the cluster.
 //!
-//! A pending write states a desired state for one object, and lasts until the cache shows it reached. The action for it
+//! A pending write has the desired state of one object, and lasts until the cache shows it reached. The action for it
 //! is worked out afresh at each try, from the object as it is then, so retries and recovery are one path.
 
 pub mod outcomes;
@@ -31,7 +31,8 @@ pub enum WriteTarget {
 #[derive(Clone, Debug)]
 pub enum DesiredState {
     Bind(Name),
-    /// Make sure that the pod isn't bound, and free its allocation. If it is bound after all, evict it if a cause is given.
+    /// Make sure that the pod isn't bound, and free its allocation. If it is bound after all, evict it if a cause is
+    /// given.
     Withdraw(Option<Cause>),
     Fail(Arc<Reason>),
     /// It will be evicted when its gang's rollback gets to it. Nothing is written for it until then.
@@ -65,7 +66,7 @@ pub struct PendingWrite {
 pub struct InFlightWrite {
     pub target: WriteTarget,
     pub is_bind: bool,
-    /// The action, if it is for a [`Record`].
+    /// The action, if it is for a [`DesiredState::Record`].
     pub record: Option<Box<Action>>,
 }
 

@@ -34,7 +34,7 @@ pub struct Matching<'a> {
 #[derive(Default)]
 struct Reachable {
     by_node: HashMap<(u64, NodeId), Rc<[usize]>>,
-    /// Equal lists are one allocation, so that a search can tell which it has been through.
+    /// Equal lists share one `Rc`, so that a search can tell which it has been through.
     lists: HashSet<Rc<[usize]>>,
 }
 

@@ -150,7 +150,7 @@ impl Solver<'_> {
         self.inhabit(plan, part, &Scope::Among(nodes.into()), Some(rungs))
     }
 
-    /// Places a part's children and its own members within a scope, using as few domains of `by_height` as it can.
+    /// Places a part's children and its own members within a scope, using as few domains of `rungs` as it can.
     fn inhabit(&mut self, plan: &Plan, part: usize, scope: &Scope, rungs: Option<&[Level]>) -> Result<(), Failure> {
         let start = self.mark();
         let result =

@@ -155,8 +155,8 @@ impl Plan {
     }
 }
 
-/// Room is counted in the pod set that takes the most accelerators, or has the most pods. Pods that only differ in, say,
-/// their volumes are wanted together.
+/// Room is counted in the pod set that takes the most accelerators, or has the most pods. Pods that only differ in,
+/// say, their volumes are wanted together.
 fn pods_measure(pod_sets: &PodSets, contents: &[(usize, u32)], minimum_only: bool) -> Option<Measure> {
     let request = |pod_set: usize| &pod_sets.sets[pod_set].load.request;
     let weight = |&&(pod_set, count): &&(usize, u32)| {

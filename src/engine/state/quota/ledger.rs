@@ -41,7 +41,7 @@ impl Quotas {
         }
     }
 
-    /// How much more the queue may use, and whose ceiling says so in which book.
+    /// How much more the queue may use, whose ceiling says so, and whether now or after preemptions.
     pub(super) fn available(
         &self,
         queue: QueueId,

@@ -25,8 +25,8 @@ pub type FlavorResourceId = usize;
 /// More than any sum of real amounts, and small enough to add to.
 pub const UNLIMITED: Amount = Amount::MAX >> 8;
 
-/// Where an allocation counts. A gang must fit both as things are and as they will be, but not a victim and its preemptor
-/// at once.
+/// Where an allocation counts. A gang must fit both as things are and as they will be, but not a victim and its
+/// preemptor at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UsageScope {
     Both,
