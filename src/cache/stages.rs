@@ -23,15 +23,15 @@ impl Cache {
     /// Each has the name of a role, if it is for a later stage of a JobSet. They leave out topology and rules about
     /// other pods, so one that never fits proves that the gang doesn't.
     pub fn prerequisites(&self, gang: &Gang, is_planned: bool) -> Vec<(Option<Name>, GangRequest)> {
-        let mut demands = Vec::new();
+        let mut requests = Vec::new();
         let is_wide = is_planned && self.is_wide(gang);
         let Some(active_roles) = &gang.active_roles else {
             let least = self.own_job(gang).and_then(|(_, job)| job.min_parallelism);
             if let Some(template) = gang.planned_template().filter(|_| is_wide && gang.has_parts()) {
                 let count = least.unwrap_or_else(|| self.readiness(gang).missing.total);
-                demands.push((None, self.rough_request(gang, [(template, count)])));
+                requests.push((None, self.rough_request(gang, [(template, count)])));
             }
-            return demands;
+            return requests;
         };
         let pods_of = |stage: &[usize]| {
             let roles = active_roles.roles.iter().filter(|role| stage.contains(&role.index));
@@ -39,7 +39,7 @@ impl Cache {
         };
         if is_wide {
             let present: Vec<usize> = active_roles.running().map(|(role, _)| role.index).collect();
-            demands.push((None, pods_of(&present)));
+            requests.push((None, pods_of(&present)));
         }
         let has_begun = gang.tally.sum(&[Stage::Bound, Stage::Binding]) > 0;
         let mut covered = Vec::new();
@@ -54,11 +54,11 @@ impl Cache {
                     stage.push(later);
                 }
             }
-            demands.push((Some(spec.name.clone()), pods_of(&stage)));
+            requests.push((Some(spec.name.clone()), pods_of(&stage)));
             covered.extend(stage);
         }
-        demands.retain(|(_, request)| !request.members.is_empty());
-        demands
+        requests.retain(|(_, request)| !request.members.is_empty());
+        requests
     }
 
     pub fn is_wide(&self, gang: &Gang) -> bool {

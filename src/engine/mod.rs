@@ -130,7 +130,7 @@ pub struct Engine {
     /// The allocations that are being left, by the time until which their room is counted on.
     leaving: BTreeSet<(Time, AllocationId)>,
     /// Until then, pods may be leaving for a preemptor whose nomination was lost in a restart.
-    unclaimed_until: Time,
+    lost_nominations_until: Time,
     /// For queues that state none.
     order: QueueOrder,
     pod_sets_table: PodSetsTable,
@@ -159,7 +159,7 @@ impl Engine {
             starvation: Starvation::default(),
             hero_reservations: BTreeMap::new(),
             leaving: BTreeSet::new(),
-            unclaimed_until: Time(i64::MIN),
+            lost_nominations_until: Time(i64::MIN),
             order,
             pod_sets_table: PodSetsTable::default(),
             scheduling_queue: SchedulingQueue::default(),
@@ -173,12 +173,12 @@ impl Engine {
 
     pub fn table_sizes(&self) -> [(&'static str, usize); 6] {
         [
-            ("seats", self.allocations.count()),
-            ("leaving seats", self.leaving.len()),
-            ("tenants", self.admitted_gangs.all.len()),
+            ("allocations", self.allocations.count()),
+            ("leaving allocations", self.leaving.len()),
+            ("admitted gangs", self.admitted_gangs.all.len()),
             ("holders", self.admitted_gangs.holders.len()),
-            ("lanes", self.scheduling_queue.classes.len()),
-            ("classes", self.pod_sets_table.all.len()),
+            ("equivalence classes", self.scheduling_queue.classes.len()),
+            ("pod sets", self.pod_sets_table.all.len()),
         ]
     }
 

@@ -11,12 +11,12 @@ const GANGS_PER_STEP: usize = 2_048;
 pub struct InitialSync {
     has_begun: bool,
     uncharged: VecDeque<GangId>,
-    unreviewed: VecDeque<GangId>,
+    unreconciled: VecDeque<GangId>,
 }
 
 impl InitialSync {
     pub fn is_under_way(&self) -> bool {
-        !self.unreviewed.is_empty()
+        !self.unreconciled.is_empty()
     }
 }
 
@@ -25,8 +25,8 @@ impl Scheduler {
     pub(super) fn continue_initial_sync(&mut self) -> bool {
         if !std::mem::replace(&mut self.initial_sync.has_begun, true) && self.cache.dirty() > GANGS_PER_STEP {
             self.catch_up();
-            self.initial_sync.unreviewed = self.cache.take_dirty().into_iter().collect();
-            self.initial_sync.uncharged = self.initial_sync.unreviewed.clone();
+            self.initial_sync.unreconciled = self.cache.take_dirty().into_iter().collect();
+            self.initial_sync.uncharged = self.initial_sync.unreconciled.clone();
             return false;
         }
         if !self.initial_sync.is_under_way() {
@@ -36,7 +36,7 @@ impl Scheduler {
         for _ in 0..GANGS_PER_STEP {
             if let Some(gang) = self.initial_sync.uncharged.pop_front() {
                 self.charge_if_new(gang);
-            } else if let Some(gang) = self.initial_sync.unreviewed.pop_front() {
+            } else if let Some(gang) = self.initial_sync.unreconciled.pop_front() {
                 self.reconcile(gang);
                 self.track_wait(gang);
             } else {

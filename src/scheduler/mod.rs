@@ -271,8 +271,8 @@ impl Scheduler {
     pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
         let sizes = [
             ("lifecycles", self.lifecycles.len()),
-            ("errands", self.writes.open.len()),
-            ("flights", self.writes.in_flight.len()),
+            ("pending writes", self.writes.open.len()),
+            ("writes in flight", self.writes.in_flight.len()),
             ("ready gangs", self.writes.ready_gangs.len()),
             ("timers", self.timers.count()),
             ("gangs to check again", self.idle.count() + self.oversized.count()),

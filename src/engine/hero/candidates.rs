@@ -76,7 +76,7 @@ impl<'a> HeroVictimSearch<'a> {
     pub fn new(engine: &'a mut Engine, donors: &'a Donors, request: &HeroRequest<'_>) -> HeroVictimSearch<'a> {
         let used = vec![Default::default(); donors.list.len()];
         let node_victims = vec![Vec::new(); engine.cluster.slots()];
-        let (units, candidate, slot_count, budgets, members_taken) = Default::default();
+        let (units, candidates, slot_count, budgets, members_taken) = Default::default();
         let pass = Pass::Backfilled;
         let is_for_spares = false;
         let heeds_floors = true;
@@ -85,7 +85,7 @@ impl<'a> HeroVictimSearch<'a> {
             tx: engine.begin(),
             donors,
             units,
-            candidates: candidate,
+            candidates,
             node_victims,
             used,
             toward_floors: donors.list.iter().map(|donor| vec![0; donor.floors.len()]).collect(),
@@ -241,38 +241,38 @@ impl<'a> HeroVictimSearch<'a> {
         self.budgets = Budgets::new(engine, &self.units);
     }
 
-    fn set_removed(&mut self, allocation: AllocationId, donor: usize, up: bool) {
-        let changes = self.tx.set_removed(allocation, Extent::Room, up);
+    fn set_removed(&mut self, allocation: AllocationId, donor: usize, is_taken: bool) {
+        let changes = self.tx.set_removed(allocation, Extent::Room, is_taken);
         let allocated = &self.tx.allocations[allocation];
         if changes && allocated.leaves_by.is_none() {
-            let sign = if up { -1 } else { 1 };
+            let sign = if is_taken { -1 } else { 1 };
             self.used[donor] += sign * allocated.load.request.get(self.donors.main);
             for (used, floor) in self.toward_floors[donor].iter_mut().zip(&self.donors.list[donor].floors) {
                 *used += sign * floor.used_by(allocated);
             }
-            self.budgets.spend(allocation, if up { 1 } else { -1 });
+            self.budgets.spend(allocation, if is_taken { 1 } else { -1 });
         }
         self.slot_count.recount(allocated.node, &self.tx.cluster);
     }
 
     /// Takes a unit, or gives it back, whatever the rules say.
-    pub fn take(&mut self, index: usize, up: bool) {
-        self.candidates[index].is_taken = up;
+    pub fn take(&mut self, index: usize, is_taken: bool) {
+        self.candidates[index].is_taken = is_taken;
         for place in 0..self.units[index].allocations.len() {
-            self.set_removed(self.units[index].allocations[place], self.candidates[index].donor, up);
+            self.set_removed(self.units[index].allocations[place], self.candidates[index].donor, is_taken);
         }
         let unit = &self.units[index];
         if !unit.class.entire_gang {
             for role in [None, Some(self.tx.allocations[unit.allocations[0]].role.clone())] {
                 let count = self.members_taken.entry((unit.gang, role)).or_default();
-                *count = if up { *count + 1 } else { *count - 1 };
+                *count = if is_taken { *count + 1 } else { *count - 1 };
             }
         }
     }
 
-    pub fn take_all(&mut self, units: &[usize], up: bool) {
+    pub fn take_all(&mut self, units: &[usize], is_taken: bool) {
         for &unit in units.iter() {
-            self.take(unit, up);
+            self.take(unit, is_taken);
         }
     }
 

@@ -117,8 +117,8 @@ impl Engine {
         let mut left = Room::default();
         for &node in nodes {
             left.add(&self.cluster[node].allocatable, 1);
-            let estates = self.hero_reservations.iter().filter(|(policy, _)| counts(policy));
-            estates
+            let hero_reservations = self.hero_reservations.iter().filter(|(policy, _)| counts(policy));
+            hero_reservations
                 .filter_map(|(_, reservation)| reservation.member_rooms.get(&node))
                 .for_each(|claim| left.add_room(claim, -1));
         }

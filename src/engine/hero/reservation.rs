@@ -319,11 +319,11 @@ impl Engine {
 
     pub(in crate::engine) fn heroes_in_words<'a>(&self, policies: impl IntoIterator<Item = &'a Name>) -> String {
         let policies: BTreeSet<&Name> = policies.into_iter().collect();
-        let estates = policies
+        let hero_reservations = policies
             .into_iter()
             .filter_map(|policy| self.hero_reservations.get(policy))
             .filter(|reservation| !reservation.member_rooms.is_empty());
-        let words: Vec<&str> = estates.take(3).map(|reservation| reservation.words.as_str()).collect();
+        let words: Vec<&str> = hero_reservations.take(3).map(|reservation| reservation.words.as_str()).collect();
         if words.is_empty() { "a hero".into() } else { words.join(" and ") }
     }
 

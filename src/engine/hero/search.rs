@@ -121,8 +121,10 @@ impl HeroVictimSearch<'_> {
             for node in want.nodes() {
                 let count = self.slot_count.places_on(node).min(left);
                 left -= count;
-                filled.extend((count > 0).then_some((node, &want.request, i64::from(count))));
-                self.tx.set_aside_on(node, &want.request, count.into());
+                if count > 0 {
+                    filled.push((node, &want.request, i64::from(count)));
+                    self.tx.set_aside_on(node, &want.request, count.into());
+                }
             }
         }
         for (node, request, count) in filled {

@@ -51,12 +51,12 @@ impl Search<'_> {
         let ours = self.preemptor.key.queue;
         let total = &self.assignment.total;
         let path: Vec<QueueId> = self.tx.quotas.below_root(queue).collect();
-        let share = |other_ancestor| {
-            let is_ours = self.tx.quotas.path(ours).any(|ancestor| ancestor == other_ancestor);
+        let share = |their_ancestor| {
+            let is_ours = self.tx.quotas.path(ours).any(|ancestor| ancestor == their_ancestor);
             if is_ours {
-                self.tx.share_with(other_ancestor, ours, total)
+                self.tx.share_with(their_ancestor, ours, total)
             } else {
-                self.tx.quotas.weighted_share(other_ancestor)
+                self.tx.quotas.weighted_share(their_ancestor)
             }
         };
         path.into_iter().rev().map(share).collect()

@@ -72,15 +72,16 @@ impl Engine {
         }
         let has_own = self.own_candidates(preemptor).next().is_some();
         // The room that is coming may be this gang's: from its own victims, or from those of before a restart.
-        let has_claim = preemptor.is_nominated || self.unclaimed_until > self.now && !self.leaving.is_empty();
+        let may_use_leaving_room =
+            preemptor.is_nominated || self.lost_nominations_until > self.now && !self.leaving.is_empty();
         let reaches_out = self.reaches_other_queues(preemptor, total);
         let mut lack = Lack::default();
-        if has_own || has_claim || reaches_out || has_others {
+        if has_own || may_use_leaving_room || reaches_out || has_others {
             if self.quotas.beyond_reach(queue, total).is_some() || self.never_fits(assignment.sets_id).is_some() {
                 return Err(vec![self.requeue_condition(RequeueSignal::Nodes, 1)]);
             }
             let leaving = self.room_that_is_coming(assignment);
-            match self.begin().remove(&leaving).search(preemptor, assignment, has_claim, effort) {
+            match self.begin().remove(&leaving).search(preemptor, assignment, may_use_leaving_room, effort) {
                 Ok(units) => return Ok(VictimSet { units, leaving }),
                 Err(lacking) => lack = lacking,
             }
@@ -121,7 +122,7 @@ impl Engine {
         &mut self,
         preemptor: &AttemptContext,
         assignment: &FlavorAssignment,
-        has_claim: bool,
+        may_use_leaving_room: bool,
         effort: &mut Effort,
     ) -> Result<Vec<EvictionUnit>, Lack> {
         let queue = preemptor.key.queue;
@@ -138,7 +139,7 @@ impl Engine {
             }
             let units = self.units(&gangs, total, contested);
             // With nobody to evict, the gang waits for room that is coming like any other.
-            if units.is_empty() && !has_claim {
+            if units.is_empty() && !may_use_leaving_room {
                 break;
             }
             let mut search = Search::new(self, preemptor, assignment, units, effort);

@@ -241,34 +241,36 @@ impl<'a> Search<'a> {
     }
 
     /// Takes a unit, or gives it back, whatever the rules say.
-    pub(super) fn take(&mut self, index: usize, up: bool) {
+    pub(super) fn take(&mut self, index: usize, is_taken: bool) {
         let unit = &self.units[index];
         for &allocation in &unit.allocations {
-            self.tx.set_removed(allocation, Extent::RoomAndQuota, up);
+            self.tx.set_removed(allocation, Extent::RoomAndQuota, is_taken);
         }
         self.steps += STEPS_PER_ALLOCATION * unit.allocations.len() as u64;
-        for &allocation in
-            unit.allocations.iter().filter(|&&allocation| self.tx.allocations[allocation].removals == u8::from(up))
+        for &allocation in unit
+            .allocations
+            .iter()
+            .filter(|&&allocation| self.tx.allocations[allocation].removals == u8::from(is_taken))
         {
-            self.budgets.spend(allocation, if up { 1 } else { -1 });
+            self.budgets.spend(allocation, if is_taken { 1 } else { -1 });
             if let Some((slot_count, _)) = &mut self.slot_count {
                 slot_count.recount(self.tx.allocations[allocation].node, &self.tx.cluster);
             }
         }
         if unit.class.reason == PreemptionReason::ReclaimWithinShare {
-            self.obliging = if up { self.obliging + 1 } else { self.obliging - 1 };
+            self.obliging = if is_taken { self.obliging + 1 } else { self.obliging - 1 };
         }
         if !unit.class.entire_gang {
             for role in [None, Some(self.tx.allocations[unit.allocations[0]].role.clone())] {
                 let count = self.members_taken.entry((unit.gang, role)).or_default();
-                *count = if up { *count + 1 } else { *count - 1 };
+                *count = if is_taken { *count + 1 } else { *count - 1 };
             }
         }
     }
 
-    pub(super) fn take_all(&mut self, units: &[usize], up: bool) {
+    pub(super) fn take_all(&mut self, units: &[usize], is_taken: bool) {
         for &unit in units.iter() {
-            self.take(unit, up);
+            self.take(unit, is_taken);
         }
     }
 

@@ -37,7 +37,7 @@ impl Engine {
     pub(in crate::engine) fn next_in_line(&mut self, effort: &mut Effort) -> Option<GangId> {
         self.cluster.update_index();
         self.wake_for_quota();
-        self.review_starving(effort);
+        self.update_starving(effort);
         self.wake_for_room();
         self.wake_for_quota();
         self.first_requeued()

@@ -133,20 +133,19 @@ impl Engine {
         counts: Option<&[u32]>,
         elastic: bool,
     ) -> FlavorAssignment {
-        let other_pod_sets = self.pod_sets_table.pod_sets(key.sets_id);
-        let mut narrowed = counts.map(|counts| other_pod_sets.narrowed(counts, elastic));
+        let gang_pod_sets = self.pod_sets_table.pod_sets(key.sets_id);
+        let mut narrowed = counts.map(|counts| gang_pod_sets.narrowed(counts, elastic));
         for (pod_set, charge) in charges.iter().enumerate() {
-            if let Some(rules) = self.quotas.apply_flavors(charge, &other_pod_sets.sets[pod_set].shape.rules) {
-                let (pod_sets, _) = narrowed.get_or_insert_with(|| {
-                    (PodSets::clone(other_pod_sets), (0..other_pod_sets.batches.len()).collect())
-                });
+            if let Some(rules) = self.quotas.apply_flavors(charge, &gang_pod_sets.sets[pod_set].shape.rules) {
+                let (pod_sets, _) = narrowed
+                    .get_or_insert_with(|| (PodSets::clone(gang_pod_sets), (0..gang_pod_sets.batches.len()).collect()));
                 pod_sets.sets[pod_set].shape.rules = Arc::new(rules);
             }
         }
         let (sets_id, origins) = match narrowed {
             Some((pod_sets, origins)) => (self.pod_sets_table.acquire(pod_sets), origins),
             None => {
-                let origins = (0..other_pod_sets.batches.len()).collect();
+                let origins = (0..gang_pod_sets.batches.len()).collect();
                 (self.pod_sets_table.share(key.sets_id), origins)
             }
         };

@@ -9,7 +9,7 @@ use crate::engine::state::transaction::{Extent, Transaction};
 use crate::model::{GangId, Time};
 
 /// Every hold on nodes slows every decision a little, so further trees hold only quota until one is given up.
-const MAX_HOLDERS_OF_NODES: usize = 16;
+const MAX_NODE_RESERVATIONS: usize = 16;
 
 pub enum ReservationPlan {
     Never,
@@ -87,7 +87,7 @@ impl Engine {
             if !has_place {
                 let Some((items, count)) = self.soonest_place(assignment, blockers) else { continue };
                 needed.extend(blockers.found[..count].iter().filter(|blocker| items.contains_key(&blocker.node)));
-                rooms = if others < MAX_HOLDERS_OF_NODES { items } else { rooms };
+                rooms = if others < MAX_NODE_RESERVATIONS { items } else { rooms };
             }
             let expected = needed.iter().map(|blocker| blocker.expected).max().unwrap_or(self.now);
             if best.as_ref().is_none_or(|(earliest, _)| expected < *earliest) {

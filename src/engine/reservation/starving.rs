@@ -164,7 +164,7 @@ impl Engine {
     }
 
     /// It comes before any gang's turn, so that room which has just come free is held first.
-    pub(in crate::engine) fn review_starving(&mut self, effort: &mut Effort) {
+    pub(in crate::engine) fn update_starving(&mut self, effort: &mut Effort) {
         let Some(after) = self.starvation.hold_after else { return };
         self.scheduling_queue.age_index.ripen(self.now - after);
         let rested = self.starvation.resting.extract_if(.., |_, (until, _)| *until <= self.now);

@@ -135,7 +135,7 @@ impl Engine {
             return;
         };
         if was_preempted && self.allocations[allocation].leaves_by.is_none() {
-            self.unclaimed_until = self.unclaimed_until.max(by);
+            self.lost_nominations_until = self.lost_nominations_until.max(by);
         }
         self.index_allocation(allocation, false);
         self.allocations[allocation].leaves_by = Some(by);

@@ -200,10 +200,10 @@ impl Allocations {
     }
 
     /// Counts a transaction's removal in or out, and says whether it was the first or the last.
-    pub fn count_removal(&mut self, allocation: AllocationId, up: bool) -> bool {
+    pub fn count_removal(&mut self, allocation: AllocationId, is_removed: bool) -> bool {
         let removals = &mut self.allocations[allocation].removals;
-        *removals = if up { *removals + 1 } else { *removals - 1 };
-        *removals == u8::from(up)
+        *removals = if is_removed { *removals + 1 } else { *removals - 1 };
+        *removals == u8::from(is_removed)
     }
 
     pub fn members_on(&self, node: NodeId) -> impl Iterator<Item = PodId> {

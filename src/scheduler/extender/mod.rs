@@ -200,13 +200,13 @@ impl Scheduler {
         if let Some(node) = self.cache.find_pod(meta).and_then(|(pod, _)| self.planned_node(pod)) {
             return Answer::Node(node.clone());
         }
-        let mustering = self
+        let waiting_for_permit = self
             .extender
             .permit_waits
             .iter()
             .filter(|(_, permit_wait)| permit_wait.is_under_way())
             .map(|(gang, _)| gang);
-        let nodes = mustering.chain(self.engine.holders()).flat_map(|gang| self.engine.nodes_of(gang));
+        let nodes = waiting_for_permit.chain(self.engine.holders()).flat_map(|gang| self.engine.nodes_of(gang));
         Answer::Pass(nodes.collect::<BTreeSet<_>>().into_iter().cloned().collect())
     }
 }

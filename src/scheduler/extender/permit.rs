@@ -206,7 +206,8 @@ impl Scheduler {
 
     /// When to look at the gang again. If that is now, it has lost an allocation.
     pub(in crate::scheduler) fn check_permit_wait(&mut self, id: GangId) -> Option<Time> {
-        let gang = self.cache.gang(id).filter(|_| self.config.is_extender && !self.extender.is_mending(id))?;
+        let gang =
+            self.cache.gang(id).filter(|_| self.config.is_extender && !self.extender.is_moving_allocation(id))?;
         let is_allocated = gang.tally[Stage::Binding] > 0;
         let unbound = gang.unbound();
         if self.cache.is_planned(gang) {
@@ -239,6 +240,6 @@ impl Scheduler {
                 self.withdraw(pod, None);
             }
         }
-        Some(if self.extender.is_mending(id) { self.now } else { self.now + CHECK_ALLOCATIONS_EVERY })
+        Some(if self.extender.is_moving_allocation(id) { self.now } else { self.now + CHECK_ALLOCATIONS_EVERY })
     }
 }

@@ -15,13 +15,13 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const STALL_LIMIT: Duration = Duration::from_secs(3);
 
 impl ExtenderState {
-    pub fn is_mending(&self, gang: GangId) -> bool {
+    pub fn is_moving_allocation(&self, gang: GangId) -> bool {
         self.mending.contains_key(&gang)
     }
 
     /// Makes the gang prefer the nodes that kube-scheduler offers. As a rule, that could give a false `NeverFits`.
     pub fn advise(&self, gang: GangId, request: &mut GangRequest) {
-        request.preempts &= !self.is_mending(gang);
+        request.preempts &= !self.is_moving_allocation(gang);
         let Some(shunned) =
             self.permit_waits.get(gang).map(|permit_wait| &permit_wait.avoided_nodes).filter(|nodes| !nodes.is_empty())
         else {
@@ -42,7 +42,7 @@ impl Scheduler {
         offered: &NodeList,
         has_moved: &mut bool,
     ) -> Option<Answer> {
-        if self.extender.is_mending(gang) {
+        if self.extender.is_moving_allocation(gang) {
             return None;
         }
         let Some(node) = self.planned_node(pod).cloned() else { return Some(Answer::Refuse(self.refusal(pod, gang))) };

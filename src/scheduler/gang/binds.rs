@@ -73,7 +73,7 @@ impl Scheduler {
 
     /// Lets the gang's binds go out while all of its minimum has allocations, and notes when they are through.
     pub(in crate::scheduler) fn track_binds(&mut self, id: GangId, readiness: &Readiness) {
-        let has_mustered = self.has_enough_waiting(id, readiness);
+        let has_enough_waiting = self.has_enough_waiting(id, readiness);
         let (Some(gang), lifecycle) = (self.cache.gang(id), &mut self.lifecycles[id]) else { return };
         let binding = gang.tally[Stage::Binding] > 0;
         if lifecycle.phase.get() == GangPhase::Binding && readiness.has_min_members && readiness.awaited == 0 {
@@ -94,7 +94,7 @@ impl Scheduler {
         if !lifecycle.binds.unsent.is_empty()
             && lifecycle.binds.claims.is_empty()
             && readiness.missing.is_met()
-            && has_mustered
+            && has_enough_waiting
         {
             self.writes.ready_gangs.insert((lifecycle.binds.ticket, id));
         } else {

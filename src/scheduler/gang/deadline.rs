@@ -112,12 +112,12 @@ impl Scheduler {
         }
         let awaits_replacement = lacks_members
             && (lifecycle.phase.get() == GangPhase::Recovering || self.cache.is_eligible(gang, readiness));
-        let is_mustering = self.config.is_extender && gang.tally[Stage::Binding] > 0;
+        let waits_for_permit = self.config.is_extender && gang.tally[Stage::Binding] > 0;
         if (self.engine.awaits_victims(id) || has_plan == Some(true)) && !lifecycle.binds.sent
             || !(lifecycle.binds.sent
                 || half_bound
                 || awaits_replacement
-                || is_mustering
+                || waits_for_permit
                 || !lifecycle.binds.claims.is_empty())
         {
             lifecycle.timeout.stop();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::phase::PhaseEvent;
 use crate::api::{Job, JobKey, Kind};
-use crate::cache::{Intent, PodEntry, Readiness, Stage};
+use crate::cache::{Intent, PodEntry, Stage};
 use crate::model::{EvictionCause, GangId, PodId, format_duration};
 use crate::scheduler::writes::{DesiredState, WriteTarget};
 use crate::scheduler::{Alarm, Cause, GangEvent, Scheduler};
@@ -64,7 +64,7 @@ impl Scheduler {
 
     /// A gang that is half evicted looks like one that lost members, and would be left to run on after a crash. So one
     /// member is marked before any is deleted, and is deleted last.
-    pub(in crate::scheduler) fn advance_evictions(&mut self, id: GangId, readiness: &Readiness) {
+    pub(in crate::scheduler) fn advance_evictions(&mut self, id: GangId) {
         let Some(gang) = self.cache.gang(id).filter(|_| self.lifecycles[id].is_evicting()) else { return };
         let desired_states = self.cache.members(gang).filter_map(|(pod, entry)| {
             Some((pod, entry.pod.eviction().is_some_and(|(_, is_alone)| !is_alone), self.writes.desired(pod)?))
@@ -83,9 +83,9 @@ impl Scheduler {
         let mut held: Vec<_> = held.collect();
         held.sort_by_key(|&(_, marked, marking, _)| (marked, marking));
         if going.is_empty() {
-            let lifecycle = &mut self.lifecycles[id];
-            lifecycle.phase.apply(PhaseEvent::EvictionEnded, self.now);
-            return lifecycle.phase.count(gang, readiness, lifecycle.binds.sent, self.now);
+            self.lifecycles[id].phase.apply(PhaseEvent::EvictionEnded, self.now);
+            // Its deadline and its terms were worked out for a gang that is being evicted.
+            return self.cache.mark_dirty(id);
         }
         if going.len() > 1 {
             match held.pop() {
@@ -127,7 +127,7 @@ impl Scheduler {
             vec![pod]
         };
         let is_untouched = |&victim: &PodId| {
-            let write = self.writes.open.get(&WriteTarget::Pod(victim)).filter(|write| write.in_in_flight.is_none());
+            let write = self.writes.open.get(&WriteTarget::Pod(victim)).filter(|write| write.in_flight.is_none());
             let is_waiting = write
                 .is_some_and(|write| write.failures > 0 || matches!(write.desired, DesiredState::EvictionQueued(_)));
             is_waiting

@@ -198,7 +198,7 @@ impl Scheduler {
         let is_binding = gang.tally[Stage::Binding] > 0;
         let keeps_being_rejected = self.check_rejections(id, &readiness);
         let lifecycle = &self.lifecycles[id];
-        let is_allocated = readiness.missing.is_met() || self.extender.is_mending(id);
+        let is_allocated = readiness.missing.is_met() || self.extender.is_moving_allocation(id);
         if is_binding && !lifecycle.binds.sent && !(eligible && is_allocated) {
             return self.withdraw_binds(id, None);
         }
@@ -233,7 +233,7 @@ impl Scheduler {
         }
         let waits = [deadline, lifecycle.backoff_until, lifecycle.banned_until, lifecycle.protected_until];
         self.timers.set(Alarm::Reconcile(id), ends.into_iter().chain(waits).flatten().min());
-        self.advance_evictions(id, &readiness);
+        self.advance_evictions(id);
         self.ask_for_room(id, readiness, eligible && self.is_heard(id));
         self.resume_jobs(id);
     }
@@ -295,7 +295,8 @@ impl Scheduler {
         let runs_without_tutti =
             !self.config.is_extender && gang.tally[Stage::Bound] > 0 && gang.latest_attempt().is_none();
         let is_partial = lifecycle.phase.get() == GangPhase::Binding || lifecycle.phase.get().has_lost_members();
-        let repair = !readiness.missing.is_met() && (is_partial || runs_without_tutti || self.extender.is_mending(id))
+        let repair = !readiness.missing.is_met()
+            && (is_partial || runs_without_tutti || self.extender.is_moving_allocation(id))
             || lifecycle.admission != AdmissionState::None;
         let resting = if readiness.missing.is_met() { lifecycle.resting.len() } else { 0 };
         let backs_off = lifecycle.backoff_until.is_some() && !repair && resting == 0;

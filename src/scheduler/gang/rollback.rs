@@ -29,11 +29,11 @@ impl Scheduler {
         self.cache.mark_dirty(id);
         let (Some(gang), lifecycle) = (self.cache.gang(id), &mut self.lifecycles[id]) else { return };
         lifecycle.timeout.stop();
-        let is_mustering = self.config.is_extender && gang.tally[Stage::Binding] > 0;
+        let waits_for_permit = self.config.is_extender && gang.tally[Stage::Binding] > 0;
         let limit = format_duration(limit);
         let was_binding = lifecycle.phase.get() == GangPhase::Binding
             || lifecycle.binds.sent
-            || is_mustering
+            || waits_for_permit
             || !lifecycle.binds.claims.is_empty();
         let bound = gang.tally[Stage::Bound];
         let of_size = format!("{bound} of {}", count_of(readiness.size, "pod", "pods"));
@@ -87,7 +87,7 @@ impl Scheduler {
         };
 
         if !was_binding {
-            self.stand_down(id);
+            self.release_hero_room(id);
         }
         if readiness.has_min_members {
             self.withdraw_binds(id, None)

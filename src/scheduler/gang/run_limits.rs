@@ -159,7 +159,7 @@ impl Scheduler {
     fn end_run(&mut self, id: GangId, loss: LossCause, cause: Cause) {
         self.output.events.push((id, GangEvent::RunEnded(cause.clone())));
         if loss != LossCause::PodsNotReady {
-            self.stand_down(id);
+            self.release_hero_room(id);
         }
         self.count_loss(Some(id), None, loss);
         self.release(id, &cause);

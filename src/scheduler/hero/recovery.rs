@@ -162,7 +162,7 @@ impl Scheduler {
     }
 
     /// The gang is being taken off its nodes and won't be back soon, so if it is a hero, they are not kept for it.
-    pub(in crate::scheduler) fn stand_down(&mut self, id: GangId) {
+    pub(in crate::scheduler) fn release_hero_room(&mut self, id: GangId) {
         let Some((policy, gang)) = self.engine.hero_of(Some(id)).cloned().zip(self.cache.gang(id)) else { return };
         let HeroPodCounts { present, size } = self.engine.hero_pod_counts(&policy, true);
         let lost = self.cache.readiness(gang).missing.total.min(size - present);

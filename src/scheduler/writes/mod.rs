@@ -53,7 +53,7 @@ pub enum DesiredState {
 
 pub struct PendingWrite {
     pub desired: DesiredState,
-    pub in_in_flight: Option<ActionId>,
+    pub in_flight: Option<ActionId>,
     /// The version of the object at the last try.
     pub tried_at: Option<Name>,
     /// A bind for this version of the pod may yet land. Binds name the version, so any newer one settles the doubt.
@@ -74,7 +74,7 @@ pub struct InFlightWrite {
 pub struct PendingWrites {
     pub open: HashMap<WriteTarget, PendingWrite>,
     pub in_flight: SlotMap<ActionId, InFlightWrite>,
-    pub binds_in_in_flight: usize,
+    pub binds_in_flight: usize,
     /// Gangs with binds to send, by ticket. One is sent whole before the next begins, so a crash leaves few partial.
     pub ready_gangs: BTreeSet<(u64, GangId)>,
     pub tickets: u64,
@@ -115,7 +115,7 @@ impl Scheduler {
     /// Gives the object a desired state, in place of any other. The first try is up to the caller.
     pub(super) fn set_desired(&mut self, target: WriteTarget, desired: DesiredState) {
         let old = self.writes.open.remove(&target);
-        let doubt = old.and_then(|old| match old.in_in_flight.and_then(|action| self.writes.in_flight.get(action)) {
+        let doubt = old.and_then(|old| match old.in_flight.and_then(|action| self.writes.in_flight.get(action)) {
             Some(in_flight) if in_flight.is_bind => old.tried_at,
             _ => old.unconfirmed_version,
         });
@@ -124,7 +124,7 @@ impl Scheduler {
             target,
             PendingWrite {
                 desired,
-                in_in_flight: None,
+                in_flight: None,
                 tried_at: None,
                 unconfirmed_version: doubt,
                 failures: 0,
@@ -156,7 +156,7 @@ impl Scheduler {
             return;
         }
         let Some(write) = self.writes.open.get_mut(&target) else { return };
-        if write.in_in_flight.is_some() || std::mem::replace(&mut write.queued, true) {
+        if write.in_flight.is_some() || std::mem::replace(&mut write.queued, true) {
             return;
         }
         match (&write.desired, target) {
@@ -239,7 +239,7 @@ impl Scheduler {
 
     pub(super) fn dispatch(&mut self) {
         let window = self.pace.window();
-        while self.writes.in_flight.len() - self.writes.binds_in_in_flight < window
+        while self.writes.in_flight.len() - self.writes.binds_in_flight < window
             && let Some(target) = self.writes.others.pop_front()
         {
             if self.take_turn(&target)
@@ -248,10 +248,10 @@ impl Scheduler {
                 self.send(target, action);
             }
         }
-        while self.writes.binds_in_in_flight < window
+        while self.writes.binds_in_flight < window
             && let Some(&(ticket, gang)) = self.writes.ready_gangs.first()
         {
-            if !self.send_binds(gang, window - self.writes.binds_in_in_flight) {
+            if !self.send_binds(gang, window - self.writes.binds_in_flight) {
                 self.writes.ready_gangs.remove(&(ticket, gang));
             }
         }
@@ -357,11 +357,11 @@ impl Scheduler {
 
     fn send(&mut self, target: WriteTarget, action: Action) {
         let is_bind = matches!(action, Action::Bind { .. });
-        self.writes.binds_in_in_flight += usize::from(is_bind);
+        self.writes.binds_in_flight += usize::from(is_bind);
         let record = matches!(target, WriteTarget::Record(_)).then(|| Box::new(action.clone()));
         let id = self.writes.in_flight.insert(InFlightWrite { target: target.clone(), is_bind, record });
         if let Some(write) = self.writes.open.get_mut(&target) {
-            write.in_in_flight = Some(id);
+            write.in_flight = Some(id);
             write.tried_at = Some(action.object().version.clone());
         }
         self.timers.set(Alarm::Retry(target), None);

@@ -14,7 +14,7 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 impl Scheduler {
     pub(in crate::scheduler) fn on_response(&mut self, action: ActionId, outcome: Outcome) {
         let Some(InFlightWrite { target, is_bind, record }) = self.writes.in_flight.remove(action) else { return };
-        self.writes.binds_in_in_flight -= usize::from(is_bind);
+        self.writes.binds_in_flight -= usize::from(is_bind);
         match outcome {
             Outcome::Done => self.pace.speed_up(),
             Outcome::Unavailable(pause) => self.pace.slow_down(pause),
@@ -23,10 +23,10 @@ impl Scheduler {
         if let (&WriteTarget::Pod(pod), true, Outcome::Done) = (&target, is_bind, &outcome) {
             return self.acknowledge_bind(pod);
         }
-        let Some(write) = self.writes.open.get_mut(&target).filter(|write| write.in_in_flight == Some(action)) else {
+        let Some(write) = self.writes.open.get_mut(&target).filter(|write| write.in_flight == Some(action)) else {
             return;
         };
-        write.in_in_flight = None;
+        write.in_flight = None;
         if matches!((&target, &outcome), (WriteTarget::UnschedulablePod(_), Outcome::Done | Outcome::Stale)) {
             return self.finish(&target);
         }

@@ -141,7 +141,7 @@ fn play(damage: &mut Damage, config: Config, scene: &Scene, damaged: Vec<(Kind, 
     stage.settle(Kind::ALL.iter().flat_map(|&kind| [Input::Relisting(kind), Input::Listed(kind)]).collect());
     let left = stage.scheduler.table_sizes();
     let is_gone = |name| left.contains(&(name, 0));
-    assert!(["pods", "gangs", "seats", "lifecycles"].into_iter().all(is_gone), "{left:?} outlast their objects");
+    assert!(["pods", "gangs", "allocations", "lifecycles"].into_iter().all(is_gone), "{left:?} outlast their objects");
     are_understood
 }
 
