@@ -217,6 +217,22 @@ fn an_outage_of_storage_is_not_held_against_the_gang_but_its_own_server_errors_a
 }
 
 #[test]
+fn an_outage_of_storage_is_not_held_against_the_gang_under_a_short_limit_either() {
+    for limit in ["1s", "4s", "5s"] {
+        let mut world = World::configured(json!({"gangs": {"completeWithin": limit}}), nodes(4));
+        world.set_fate(|action| match action {
+            Action::Bind { node, .. } if node != "node-2" => Fate::Performed,
+            _ => Fate::Answered(Outcome::Unknown("timed out".into())),
+        });
+        world.create(volcano_gang("train", 4));
+        world.pass(60);
+        world.set_fate(|_| Fate::Performed);
+        world.pass(10);
+        assert_eq!(world.bound("train"), 4, "with {limit}");
+    }
+}
+
+#[test]
 fn an_elastic_member_that_is_refused_backs_off_alone() {
     let mut world = World::new(nodes(3));
     world.set_fate(|action| if action.object().key.name == "train-1" { refused() } else { Fate::Performed });

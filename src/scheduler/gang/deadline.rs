@@ -184,6 +184,7 @@ impl Scheduler {
     }
 }
 
+/// In whole milliseconds, like [`Time`]. A fraction that is left of a wait would look like a deadline that has passed.
 fn last_try(limit: Duration) -> Duration {
-    LAST_TRY.min(limit / 3)
+    Duration::from_millis(LAST_TRY.min(limit / 3).as_millis() as u64)
 }
