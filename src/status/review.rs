@@ -134,6 +134,10 @@ impl Reporter {
         let cache = scheduler.cache();
         let Some(gang) = cache.gang(id) else { return };
         let pods_wait = gang.unbound() > 0 || waits_without_pods(cache, gang, Some(reason));
+        if !pods_wait && gang.group.is_none() {
+            // Nobody has been told, so the reason is still news once the gang is seen to wait.
+            record.last_reported = None;
+        }
         // Without its PodGroup, a gang has only its pods to speak through.
         let about =
             cache.event_target(gang).or_else(|| cache.unplaced(gang).next().map(|(_, entry)| (Kind::Pod, &entry.meta)));

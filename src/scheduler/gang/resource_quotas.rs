@@ -172,20 +172,22 @@ impl Scheduler {
         let wanted = self.cache.pods_due(gang);
         let mut waiting = Waiting { pods, wanted, makes_all, allowed: 0, split_since: None, queued };
         waiting.allowed = namespace.allowed(&waiting, &namespace.quotas(&self.cache, name));
-        let has_only_some = match gang.tally.sum(&[Stage::Binding, Stage::Bound]) {
-            0 => gang.unbound() > 0,
-            // A replacement that may not be made is like one that finds no place.
-            _ => self.lifecycles[id].phase.get() == GangPhase::Degraded,
-        };
+        // A replacement that may not be made is like one that finds no place.
+        let is_degraded = self.lifecycles[id].phase.get() == GangPhase::Degraded;
+        let has_only_some = is_degraded || gang.tally.sum(&[Stage::Binding, Stage::Bound]) == 0 && gang.unbound() > 0;
         let is_split = waiting.allowed == 0 && has_only_some && self.cache.is_in_charge_of(gang);
-        let split_since = is_split.then(|| before.and_then(|before| before.split_since).unwrap_or(self.now));
-        waiting.split_since = split_since;
+        // Quota that comes free, and that others take before the replacement is made, doesn't stop the clock.
+        let earlier = before.and_then(|before| before.split_since).filter(|_| is_split || is_degraded);
+        waiting.split_since = earlier.or(is_split.then_some(self.now));
+        let split_since = waiting.split_since.filter(|_| is_split);
         namespace.waiting.insert(id, waiting);
 
-        // The first in line keeps its pods for longer, and gets the quota that the others give up.
+        // The first in line keeps its pods for longer, and gets the quota that the others give up. One that has lost a
+        // member has had that time already, while it waited for the replacement.
         let limit = self.config.gangs.complete_within;
         let mut deadline = split_since? + limit;
         if deadline <= self.now
+            && !is_degraded
             && !namespace.waiting.values().any(|other| other.split_since.is_some() && other.queued < queued)
         {
             deadline = deadline + limit;

@@ -133,7 +133,11 @@ impl Oracle {
                 (*is_unsettled || is_hero || !has_quota, "says QuotaExceeded, and has quota")
             }
             "Held" => (*has_hero || self.may_hold_back(gang, around).next().is_some(), "says Held, and nothing is"),
-            "AwaitingPreemption" => (*is_unsettled || *has_hero, "says AwaitingPreemption, and nobody is leaving"),
+            "AwaitingPreemption" => {
+                // A former hero is owed its notice even when its policy is gone.
+                let is_notice_running = self.pods.values().any(|pod| pod.evict_at.is_some_and(|time| time > self.now));
+                (*is_unsettled || *has_hero || is_notice_running, "says AwaitingPreemption, and nobody is leaving")
+            }
             "BehindInQueue" => (is_hero, "says BehindInQueue, and no order is strict"),
             "BindFailed" | "WaitingForPods" => {
                 (self.backs_off(gang) || self.records[gang].is_admitted, "says that it backs off, and that is over")

@@ -34,6 +34,23 @@ fn a_job_that_may_not_replace_a_lost_pod_gives_up_the_rest_and_comes_back_whole(
 }
 
 #[test]
+fn a_job_below_its_minimum_is_suspended_though_others_keep_freeing_and_taking_the_quota() {
+    let train = queued_job("train", 2, "a").spec(json!({"backoffLimit": 1}));
+    let mut world = realistic(team(3, 24).and(resource_quota(json!({"pods": "2"}))).and(train));
+    world.pass(5);
+    world.api.job_controller.absent_until = world.api.now + std::time::Duration::from_secs(3600);
+    let lost = world.bound_pods("train")[0].clone();
+    world.end_pod(&lost, "Failed");
+    world.create(pod("other-0"));
+    for round in 0..10 {
+        world.finish(&format!("other-{round}"));
+        world.create(pod(&format!("other-{}", round + 1)));
+        world.pass(30);
+    }
+    assert_eq!(world.events("train").into_iter().find(|reason| *reason == "Suspended"), Some("Suspended"));
+}
+
+#[test]
 fn a_gang_that_fills_its_resource_quota_waits_for_a_member_that_is_slow_to_stop() {
     let train = queued_job("train", 2, "a")
         .spec(json!({"backoffLimit": 1}))
