@@ -704,156 +704,174 @@ spec:
     - {name: Message, type: string, jsonPath: .status.message, priority: 1}
     schema:
       openAPIV3Schema:
-        description: Lets the gangs of one queue take other queues' nominal quota, and keep it while they run.
-        type: object
-        required: [spec]
+        # The rest is generated from the types in src/api/hero.
+        description: >-
+          Lets the gangs of one queue take other queues' nominal quota, and keep it while
+          they run.
         properties:
           apiVersion: {type: string}
           kind: {type: string}
           metadata: {type: object}
           spec:
-            type: object
-            required: [queue]
-            x-kubernetes-validations:
-            - rule: self.queue.kind != 'Queue' || has(self.namespaceSelector)
-              message: a Volcano Queue needs a namespaceSelector, since anyone may name it; {} admits all
             properties:
-              queue:
-                description: The queue whose gangs are heroes.
-                type: object
-                required: [name]
-                properties:
-                  kind: {type: string, enum: [ClusterQueue, Queue], default: ClusterQueue}
-                  name: {type: string, minLength: 1, maxLength: 253}
-              namespaceSelector:
-                description: Whose gangs are heroes. Other namespaces' gangs in the queue are ordinary ones.
-                type: object
-                x-kubernetes-map-type: atomic
-                properties:
-                  matchLabels: {type: object, additionalProperties: {type: string}}
-                  matchExpressions:
-                    type: array
-                    items:
-                      type: object
-                      required: [key, operator]
-                      properties:
-                        key: {type: string, minLength: 1}
-                        operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
-                        values: {type: array, items: {type: string}}
               ceiling:
-                description: The most that the queue may use, by resource. A quantity, or a share of all nodes such as 75%.
-                type: object
                 additionalProperties:
-                  x-kubernetes-int-or-string: true
                   anyOf: [{type: integer}, {type: string}]
                   minimum: 0
-                  pattern: '^((100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%|([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?)$'
-              window:
-                description: When the policy is in force. Without it, always.
+                  pattern: >-
+                    ^((100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%|([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?)$
+                  x-kubernetes-int-or-string: true
+                description: >-
+                  The most that the queue may use, by resource. A quantity, or a share of all
+                  nodes such as 75%.
                 type: object
-                properties:
-                  start: {type: string, format: date-time}
-                  end: {type: string, format: date-time}
               donors:
-                description: The queues or cohorts that give. Without it, the rest of the queue's cohort tree, or every queue.
+                description: >-
+                  The queues or cohorts that give. Without it, the rest of the queue's cohort
+                  tree, or every queue.
+                items: {maxLength: 253, minLength: 1, type: string}
                 type: array
                 x-kubernetes-list-type: set
-                items: {type: string, minLength: 1, maxLength: 253}
-              floors:
-                description: What a donor keeps in each of its flavors, by queue and resource. A key like product/h100 is for one flavor.
-                type: object
-                additionalProperties:
-                  type: object
-                  additionalProperties:
-                    x-kubernetes-int-or-string: true
-                    anyOf: [{type: integer}, {type: string}]
-                    minimum: 0
-                    pattern: '^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$'
               drainAhead:
                 description: How long before the window a submitted hero starts to gather nodes, such as 24h.
+                pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$
                 type: string
-                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$'
-              notice:
-                description: How long victims are warned before they are evicted, and a hero that outlasts the policy.
-                type: string
-                default: 5m
-                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$'
-              spares:
-                description: Extra nodes that are kept for replacing failed members, and lent to preemptible work.
-                type: integer
-                format: int32
-                minimum: 0
-                maximum: 10000
+              dryRun: {description: "Publish the plan, and touch nothing.", type: boolean}
+              floors:
+                additionalProperties:
+                  additionalProperties:
+                    anyOf: [{type: integer}, {type: string}]
+                    minimum: 0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  type: object
+                description: >-
+                  What a donor keeps in each of its flavors, by queue and resource. A key like
+                  product/h100 is for one flavor.
+                type: object
               holdOnFailure:
-                description: How long a crashed hero keeps its nodes.
-                type: string
                 default: 15m
-                pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$'
-              dryRun:
-                description: Publish the plan, and touch nothing.
-                type: boolean
-          status:
+                description: How long a crashed hero keeps its nodes.
+                pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$
+                type: string
+              namespaceSelector:
+                description: Whose gangs are heroes. Other namespaces' gangs in the queue are ordinary ones.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key: {minLength: 1, type: string}
+                        operator: {enum: [In, NotIn, Exists, DoesNotExist], type: string}
+                        values: {items: {type: string}, type: array}
+                      required: [key, operator]
+                      type: object
+                    type: array
+                  matchLabels: {additionalProperties: {type: string}, type: object}
+                type: object
+                x-kubernetes-map-type: atomic
+              notice:
+                default: 5m
+                description: >-
+                  How long victims are warned before they are evicted, and a hero that outlasts
+                  the policy.
+                pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|[smhdw]))+)$
+                type: string
+              queue:
+                description: The queue whose gangs are heroes.
+                properties:
+                  kind: {default: ClusterQueue, enum: [ClusterQueue, Queue], type: string}
+                  name: {maxLength: 253, minLength: 1, type: string}
+                required: [name]
+                type: object
+              spares:
+                description: >-
+                  Extra nodes that are kept for replacing failed members, and lent to preemptible
+                  work.
+                format: int32
+                maximum: 10000
+                minimum: 0
+                type: integer
+              window:
+                description: When the policy is in force. Without it, always.
+                properties:
+                  end: {format: date-time, type: string}
+                  start: {format: date-time, type: string}
+                type: object
+            required: [queue]
             type: object
+            x-kubernetes-validations:
+            - message: >-
+                a Volcano Queue needs a namespaceSelector, since anyone may name it; {} admits
+                all
+              rule: self.queue.kind != 'Queue' || has(self.namespaceSelector)
+          status:
             properties:
-              phase: {type: string, enum: [Idle, Planned, Draining, Running, Recovering, Blocked]}
-              observedGeneration: {type: integer, format: int64}
-              message: {type: string}
+              backoffUntil: {format: date-time, type: string}
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime: {format: date-time, type: string}
+                    message: {type: string}
+                    reason: {type: string}
+                    status: {enum: ["True", "False", Unknown], type: string}
+                    type: {type: string}
+                  required: [type, status]
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys: [type]
+                x-kubernetes-list-type: map
               failedRuns: {type: integer}
-              backoffUntil: {type: string, format: date-time}
               lastGoodSpec:
-                description: As JSON, the spec under which the policy holds its nodes. A running hero keeps it after a faulty edit.
+                description: >-
+                  As JSON, the spec under which the policy holds its nodes. A running hero keeps
+                  it after a faulty edit.
+                type: string
+              message: {type: string}
+              observedGeneration: {format: int64, type: integer}
+              phase:
+                enum: [Idle, Planned, Draining, Running, Recovering, Blocked]
                 type: string
               plan:
-                type: object
                 properties:
-                  id: {type: string}
-                  hero: {type: string}
-                  nodes: {type: integer}
-                  spares: {type: integer}
-                  keptPods: {type: integer}
-                  evictAt: {type: string, format: date-time}
-                  holdUntil: {type: string, format: date-time}
-                  victimCount: {type: integer}
-                  lostGpuHours: {type: integer, format: int64}
-                  victims:
-                    description: The first 100.
-                    type: array
-                    items:
-                      type: object
-                      properties:
-                        kind: {type: string}
-                        namespace: {type: string}
-                        name: {type: string}
-                        queue: {type: string}
-                        pods: {type: integer}
-                        whole: {type: boolean}
-                        evicted: {type: boolean}
-                        lostGpuHours: {type: integer, format: int64}
                   byDonor:
                     description: The 100 that give most.
-                    type: array
                     items:
-                      type: object
                       properties:
-                        kind: {type: string}
-                        queue: {type: string}
                         flavor: {type: string}
-                        resource: {type: string}
+                        floor: {type: string}
+                        kind: {type: string}
+                        lostGpuHours: {format: int64, type: integer}
+                        queue: {type: string}
                         quota: {type: string}
                         quotaAfter: {type: string}
-                        floor: {type: string}
+                        resource: {type: string}
                         victims: {type: integer}
-                        lostGpuHours: {type: integer, format: int64}
-              conditions:
-                type: array
-                x-kubernetes-list-type: map
-                x-kubernetes-list-map-keys: [type]
-                items:
-                  type: object
-                  required: [type, status]
-                  properties:
-                    type: {type: string}
-                    status: {type: string, enum: ["True", "False", Unknown]}
-                    reason: {type: string}
-                    message: {type: string}
-                    lastTransitionTime: {type: string, format: date-time}
+                      type: object
+                    type: array
+                  evictAt: {format: date-time, type: string}
+                  hero: {type: string}
+                  holdUntil: {format: date-time, type: string}
+                  id: {type: string}
+                  keptPods: {type: integer}
+                  lostGpuHours: {format: int64, type: integer}
+                  nodes: {type: integer}
+                  spares: {type: integer}
+                  victimCount: {type: integer}
+                  victims:
+                    description: The first 100.
+                    items:
+                      properties:
+                        evicted: {type: boolean}
+                        kind: {type: string}
+                        lostGpuHours: {format: int64, type: integer}
+                        name: {type: string}
+                        namespace: {type: string}
+                        pods: {type: integer}
+                        queue: {type: string}
+                        whole: {type: boolean}
+                      type: object
+                    type: array
+                type: object
+            type: object
+        required: [spec]
+        type: object

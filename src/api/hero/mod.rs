@@ -1,4 +1,6 @@
 //! HeroPolicies, and what Tutti writes for them on nodes and victims.
+//!
+//! The CRD's schema is generated from the types of the spec and the status. Their doc comments are its descriptions.
 
 mod marks;
 mod policy;

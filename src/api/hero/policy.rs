@@ -11,6 +11,8 @@ use super::{HeroObject, HeroStatus};
 use crate::api::decode::{FieldError, Wire, from_value};
 use crate::api::meta::{Metadata, Timestamp};
 use crate::api::quantity::Quantity;
+#[cfg(test)]
+use crate::api::tests::hero_schema::DurationText;
 use crate::api::{Body, LabelSelector};
 use crate::model::{Ceiling, Floor, HeroPolicy, Name, QueueKind, parse_duration};
 
@@ -18,45 +20,75 @@ const DEFAULT_NOTICE: Duration = Duration::from_secs(5 * 60);
 const DEFAULT_HOLD: Duration = Duration::from_secs(15 * 60);
 const MAX_SPARES: u32 = 10_000;
 
+/// Lets the gangs of one queue take other queues' nominal quota, and keep it while they run.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(in crate::api) struct HeroWire {
     #[serde(default)]
+    #[cfg_attr(test, schemars(skip))]
     metadata: Metadata,
+    #[cfg_attr(test, schemars(with = "Spec"))]
     spec: Value,
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "HeroStatus"))]
     status: Value,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.queue.kind != 'Queue' || has(self.namespaceSelector)",
+    "message": "a Volcano Queue needs a namespaceSelector, since anyone may name it; {} admits all",
+}])))]
 struct Spec {
+    /// The queue whose gangs are heroes.
     queue: QueueWire,
+    /// Whose gangs are heroes. Other namespaces' gangs in the queue are ordinary ones.
     namespace_selector: Option<LabelSelector>,
+    /// The most that the queue may use, by resource. A quantity, or a share of all nodes such as 75%.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "BTreeMap<Name, Ceiling>"))]
     ceiling: BTreeMap<Name, Value>,
+    /// When the policy is in force. Without it, always.
     #[serde(default)]
     window: Window,
+    /// The queues or cohorts that give. Without it, the rest of the queue's cohort tree, or every queue.
+    #[cfg_attr(test, schemars(inner(length(min = 1, max = 253)), extend("x-kubernetes-list-type" = "set")))]
     donors: Option<Vec<Name>>,
+    /// What a donor keeps in each of its flavors, by queue and resource. A key like product/h100 is for one flavor.
     #[serde(default)]
     floors: BTreeMap<Name, BTreeMap<Name, Quantity>>,
+    /// How long before the window a submitted hero starts to gather nodes, such as 24h.
+    #[cfg_attr(test, schemars(with = "Option<DurationText>"))]
     drain_ahead: Option<Value>,
+    /// How long victims are warned before they are evicted, and a hero that outlasts the policy.
+    #[cfg_attr(test, schemars(with = "Option<DurationText>", extend("default" = DurationText(DEFAULT_NOTICE))))]
     notice: Option<Value>,
+    /// Extra nodes that are kept for replacing failed members, and lent to preemptible work.
     #[serde(default)]
+    #[cfg_attr(test, schemars(range(max = MAX_SPARES), extend("format" = "int32")))]
     spares: u32,
+    /// How long a crashed hero keeps its nodes.
+    #[cfg_attr(test, schemars(with = "Option<DurationText>", extend("default" = DurationText(DEFAULT_HOLD))))]
     hold_on_failure: Option<Value>,
+    /// Publish the plan, and touch nothing.
     #[serde(default)]
     dry_run: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct QueueWire {
     #[serde(default)]
+    #[cfg_attr(test, schemars(extend("default" = "ClusterQueue")))]
     kind: KindWire,
+    #[cfg_attr(test, schemars(length(min = 1, max = 253)))]
     name: Name,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 enum KindWire {
     #[default]
     ClusterQueue,
@@ -65,6 +97,7 @@ enum KindWire {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Window {
     start: Option<Timestamp>,
     end: Option<Timestamp>,

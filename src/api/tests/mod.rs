@@ -1,6 +1,7 @@
 //! What is read from the objects that queues depend on.
 
 mod defaults;
+pub(super) mod hero_schema;
 mod kueue;
 mod nulls;
 mod volcano;
