@@ -1,16 +1,16 @@
 //! The whole of `step`: cache, engine and lifecycle.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use divan::Bencher;
 use serde_json::json;
 use tutti::api::{Body, Kind, Object, decode_manifest};
 use tutti::config::Config;
 use tutti::model::{Name, Time};
-use tutti::scheduler::{Action, Input, Outcome, Output, Scheduler};
+use tutti::scheduler::{Action, ActionId, Input, Outcome, Output, Scheduler};
 use tutti_testbed::manifests::*;
-
-use crate::stopwatch::Stopwatch;
 
 /// In microseconds, with the steps that set a case up.
 pub static SLOWEST_STEP: AtomicU64 = AtomicU64::new(0);
@@ -22,6 +22,7 @@ struct Cluster {
     scheduler: Scheduler,
     now: Time,
     made: usize,
+    unanswered: Vec<(ActionId, Action)>,
 }
 
 /// Decoding is left out of the figures, so an object is read once and copied under other names.
@@ -31,7 +32,8 @@ fn stencil(kind: Kind, objects: Objects) -> Object {
 
 impl Cluster {
     fn new(nodes: usize) -> Cluster {
-        let mut cluster = Cluster { scheduler: Scheduler::new(Config::default()), now: START, made: 0 };
+        let scheduler = Scheduler::new(Config::default());
+        let mut cluster = Cluster { scheduler, now: START, made: 0, unanswered: Vec::new() };
         for index in 0..nodes {
             let node = decode_manifest(Kind::Node, node(&format!("node-{index}")).first()).expect("a valid node");
             cluster.step([Input::Applied(node)]);
@@ -66,74 +68,83 @@ impl Cluster {
 
     fn sync(&mut self) {
         self.decide(Kind::ALL.iter().map(|&kind| Input::Listed(kind)).collect());
+        self.answer();
         assert!(self.scheduler.is_synced());
     }
 
     fn step(&mut self, inputs: impl IntoIterator<Item = Input>) -> Output {
-        let began = Stopwatch::start();
+        let began = Instant::now();
         let output = self.scheduler.step(self.now, inputs);
         SLOWEST_STEP.fetch_max(began.elapsed().as_micros() as u64, Ordering::Relaxed);
         output
     }
 
-    /// Steps until all is decided. It gives the time that took, and the actions, which it has acknowledged.
-    fn decide(&mut self, mut inputs: Vec<Input>) -> (Duration, Vec<Action>) {
+    /// Steps until all is decided.
+    fn decide(&mut self, mut inputs: Vec<Input>) {
         self.now = self.now + Duration::from_millis(1);
-        let (began, mut actions) = (Stopwatch::start(), Vec::new());
         loop {
             let output = self.step(inputs.drain(..));
-            actions.extend(output.actions);
+            self.unanswered.extend(output.actions);
             if output.wake_at != Some(self.now) {
-                break;
+                return;
             }
         }
-        let (time, mut answered) = (began.elapsed(), 0);
-        while answered < actions.len() {
-            let answers: Vec<_> = actions[answered..].iter().map(|(id, _)| Input::Done(*id, Outcome::Done)).collect();
-            answered = actions.len();
-            actions.extend(self.step(answers).actions);
+    }
+
+    /// Acknowledges all actions, and those that follow from that. It gives the number of evictions among them.
+    fn answer(&mut self) -> usize {
+        let mut evictions = 0;
+        while !self.unanswered.is_empty() {
+            let actions = std::mem::take(&mut self.unanswered);
+            evictions += actions.iter().filter(|(_, action)| matches!(action, Action::Evict { .. })).count();
+            self.unanswered = self.step(actions.iter().map(|(id, _)| Input::Done(*id, Outcome::Done))).actions;
         }
-        (time, actions.into_iter().map(|(_, action)| action).collect())
+        evictions
+    }
+
+    /// Times the decisions on what `prepare` gives, but not the answers. Each sample must lead to so many evictions.
+    fn bench(self, bencher: Bencher, evictions: usize, mut prepare: impl FnMut(&mut Cluster) -> Vec<Input>) {
+        let (cluster, mut is_first) = (RefCell::new(self), true);
+        let inputs = || {
+            let mut cluster = cluster.borrow_mut();
+            assert!(std::mem::take(&mut is_first) || cluster.answer() == evictions);
+            prepare(&mut cluster)
+        };
+        bencher.with_inputs(inputs).bench_local_values(|inputs| cluster.borrow_mut().decide(inputs));
+        assert_eq!(cluster.into_inner().answer(), evictions);
     }
 }
 
-fn median(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64()
-}
-
 /// A pod of another scheduler's that needs no GPU leaves its node. That frees room, and so costs more than its coming.
-pub fn unrelated_change() -> f64 {
+#[divan::bench(sample_count = 200)]
+fn unrelated_change(bencher: Bencher) {
     let mut cluster = Cluster::full(5_000, 1);
     let stencils: Vec<Object> =
         (1..=100).map(|cpus| stencil(Kind::Pod, pod("waiting").gpus(1 + cpus % 8).cpus(cpus % 64))).collect();
     for _ in 0..1_000 {
         let waiting = stencils.iter().map(|object| Input::Applied(cluster.copy(object, None))).collect();
-        assert!(cluster.decide(waiting).1.is_empty());
+        cluster.decide(waiting);
+        assert!(cluster.unanswered.is_empty());
     }
     let other = stencil(Kind::Pod, pod("other").gpus(0).foreign().on_node("node-0"));
-    let come_and_go = |node| {
-        let pod = cluster.copy(&other, Some((node, START)));
+    let mut nodes = (0..5_000).cycle();
+    cluster.bench(bencher, 0, |cluster| {
+        let pod = cluster.copy(&other, nodes.next().map(|node| (node, START)));
         cluster.decide(vec![Input::Applied(pod.clone())]);
-        cluster.decide(vec![Input::Deleted(Kind::Pod, pod.meta)]).0
-    };
-    median((0..200).map(come_and_go).collect()) * 1e6
+        vec![Input::Deleted(Kind::Pod, pod.meta)]
+    });
 }
 
 /// A gang of pods that need a whole node each, among 20,000 pods of a lower priority.
-pub fn preemption(size: usize) -> f64 {
-    let mut cluster = Cluster::full(5_000, 4);
-    let preempt = |index| {
-        let name = format!("urgent-{index}");
+#[divan::bench(args = [1, 8, 16], sample_count = 21)]
+fn preemption(bencher: Bencher, size: usize) {
+    Cluster::full(5_000, 4).bench(bencher, 4 * size, |cluster| {
+        let name = format!("urgent-{}", cluster.made);
         let member = stencil(Kind::Pod, pod(&name).in_coscheduling_group(&name).pod_spec(json!({"priority": 10})));
         let members = (0..size).map(|_| cluster.copy(&member, None));
         let gang = members.chain([stencil(Kind::CoschedulingPodGroup, coscheduling_group(&name, size))]);
-        let inputs = gang.map(Input::Applied).collect();
-        let (time, actions) = cluster.decide(inputs);
-        assert_eq!(actions.iter().filter(|action| matches!(action, Action::Evict { .. })).count(), 4 * size);
-        time
-    };
-    median((0..21).map(preempt).collect()) * 1e3
+        gang.map(Input::Applied).collect()
+    });
 }
 
 /// Linux only.

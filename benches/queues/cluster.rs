@@ -1,6 +1,6 @@
 //! A full cluster with a steady backlog, whose API server and kubelets answer at once.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tutti::api::{Body, Kind, Object, decode_manifest};
@@ -103,7 +103,7 @@ impl Cluster<'_> {
     }
 
     /// Steps until all is decided, and gives the actions.
-    fn decide(&mut self, mut inputs: Vec<Input>) -> Vec<(ActionId, Action)> {
+    pub fn decide(&mut self, mut inputs: Vec<Input>) -> Vec<(ActionId, Action)> {
         let mut actions = Vec::new();
         loop {
             let output = self.scheduler.step(self.now, inputs.drain(..));
@@ -142,17 +142,23 @@ impl Cluster<'_> {
         }
     }
 
-    /// The time from a running gang's end to all decisions that follow from it.
-    pub fn finish_one(&mut self) -> Duration {
+    /// Gives the inputs that end a running gang, and those that submit its successor.
+    pub fn next_finish(&mut self) -> [Vec<Input>; 2] {
         self.now = self.now + Duration::from_secs(1);
         let gang = self.running[self.random.usize(..self.running.len())].clone();
-        let [end, mut next] = self.replace(&gang);
-        let began = Instant::now();
+        self.replace(&gang)
+    }
+
+    /// Carries out what was decided after a finish.
+    pub fn follow_up(&mut self, actions: Vec<(ActionId, Action)>, mut successor: Vec<Input>) {
+        successor.extend(self.answer(actions));
+        self.settle(successor);
+    }
+
+    pub fn finish_one(&mut self) {
+        let [end, successor] = self.next_finish();
         let actions = self.decide(end);
-        let time = began.elapsed();
-        next.extend(self.answer(actions));
-        self.settle(next);
-        time
+        self.follow_up(actions, successor);
     }
 
     pub fn gpus_in_use(&self) -> usize {

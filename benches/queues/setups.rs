@@ -1,5 +1,7 @@
 //! The queue trees that are measured.
 
+use std::fmt;
+
 use serde_json::json;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::{GPU, Objects};
@@ -7,8 +9,7 @@ use tutti_testbed::manifests::{GPU, Objects};
 /// The nodes have as many for each queue.
 pub const GPUS_PER_QUEUE: usize = 32;
 
-/// It is very slow, and runs only when it is named.
-pub const SLOWEST: &str = "One cohort, with fair preemption";
+pub const SLOWEST: Setup = kueue("One cohort, with fair preemption", true, |name, _| preempting(name).in_cohort("all"));
 
 pub struct Setup {
     pub name: &'static str,
@@ -16,6 +17,12 @@ pub struct Setup {
     pub is_volcano: bool,
     /// The objects of the queue with this name and number.
     pub queue: fn(&str, usize) -> Objects,
+}
+
+impl fmt::Display for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
 }
 
 const fn kueue(name: &'static str, fair_sharing: bool, queue: fn(&str, usize) -> Objects) -> Setup {
@@ -50,7 +57,6 @@ pub const SETUPS: &[Setup] = &[
     kueue("Cohorts of 10, with fair preemption", true, |name, index| {
         preempting(name).in_cohort(&format!("c{}", index / 10))
     }),
-    kueue(SLOWEST, true, |name, _| preempting(name).in_cohort("all")),
     volcano("Volcano weights", |name, index| volcano_queue(name).spec(json!({"weight": 1 + index % 3}))),
     volcano("Volcano deserved", |name, _| volcano_queue(name).spec(json!({"deserved": {GPU: GPUS_PER_QUEUE}}))),
 ];
