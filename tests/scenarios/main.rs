@@ -3,6 +3,7 @@
 mod api_server;
 mod chance;
 mod job_controller;
+mod property;
 mod world;
 
 mod bad_input;
@@ -29,6 +30,7 @@ mod order;
 mod placement;
 mod queues;
 mod quota_histories;
+mod reasons;
 mod requests;
 mod safety;
 mod set_controller;

@@ -5,6 +5,7 @@ mod privacy;
 mod published;
 mod remedies;
 mod states;
+mod texts;
 
 use serde_json::{Value, json};
 use tutti::api::{Kind, format_time};
@@ -51,13 +52,17 @@ impl World {
     }
 
     /// For someone who sees only the namespace `default`, and there not these kinds.
-    fn explain_without(&mut self, workload: &str, forbidden: &[Kind]) -> Value {
-        self.pass(2);
+    fn answer_for_user(&self, workload: &str, forbidden: &[Kind]) -> Answer {
         let mut answer = self.in_namespace("default", workload, forbidden).unwrap();
         if answer.wants_cluster() {
             answer.do_without_cluster("nodes");
         }
-        answer.to_json()
+        answer
+    }
+
+    fn explain_without(&mut self, workload: &str, forbidden: &[Kind]) -> Value {
+        self.pass(2);
+        self.answer_for_user(workload, forbidden).to_json()
     }
 
     fn explain_to_user(&mut self, workload: &str) -> Value {

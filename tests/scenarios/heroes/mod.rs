@@ -25,27 +25,27 @@ use crate::world::{Fate, World};
 const NOBODY: [&str; 0] = [];
 
 /// The queues `a`, `b` and `hero` in one cohort. The teams own so many nodes each, and reclaim what is theirs.
-fn queues(each: usize) -> Objects {
+pub fn queues(each: usize) -> Objects {
     let team = |name| kueue_queue(name, 8 * each as i64);
     let all = team("a").and(team("b")).and(kueue_queue("hero", 0)).in_cohort("lab");
     flavor(DEFAULT_FLAVOR).and(preempting(all, json!({"reclaimWithinCohort": "Any"})))
 }
 
 /// `a0`, `a1` and so on, of one node each.
-fn jobs(team: &str, count: usize) -> Objects {
+pub fn jobs(team: &str, count: usize) -> Objects {
     (0..count).map(|index| queued_job(&format!("{team}{index}"), 1, team)).collect()
 }
 
 /// Both teams fill their nodes, and there are no others.
-fn full_cluster(each: usize) -> World {
+pub fn full_cluster(each: usize) -> World {
     World::new(nodes(2 * each).and(queues(each)).and(jobs("a", each)).and(jobs("b", each)))
 }
 
-fn policy(spec: Value) -> Objects {
+pub fn policy(spec: Value) -> Objects {
     hero_policy("hero").spec(spec)
 }
 
-fn hero(size: usize) -> Objects {
+pub fn hero(size: usize) -> Objects {
     queued_job("frontier", size, "hero")
 }
 
@@ -62,7 +62,7 @@ impl World {
         text(&self.hero_status()["message"])
     }
 
-    fn edit_policy(&mut self, spec: Value) {
+    pub fn edit_policy(&mut self, spec: Value) {
         self.change(Kind::HeroPolicy, "hero", |policy| {
             merge(&mut policy["spec"], &spec);
             policy["metadata"]["generation"] = (policy["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
@@ -106,7 +106,7 @@ impl World {
     }
 
     /// The Job and its pods go, as when it has failed and been cleaned up.
-    fn delete_job(&mut self, job: &str) {
+    pub fn delete_job(&mut self, job: &str) {
         self.api.remove(Kind::Job, job);
         self.api.names(Kind::Pod, |pod| gang_of(pod) == job).iter().for_each(|pod| self.api.delete_pod(pod));
         self.settle();

@@ -13,55 +13,30 @@ fn refusal(objects: Objects) -> String {
     world.says("train")
 }
 
-#[test]
-fn a_cycle_of_hyper_nodes() {
-    let cycle = hyper_node("a", 3, json!([hyper_member("b")])).and(hyper_node("b", 4, json!([hyper_member("a")])));
-    assert_eq!(
-        refusal(cycle.and(tiered_gang("train", 2, hard(1)))),
-        "Invalid: its networkTopology can't be used, because these HyperNodes are members of each other, in a \
-         cycle: a, b. An administrator must correct that."
-    );
+fn bad_regular_expression() -> Objects {
+    let broken = hyper_node("spare", 1, json!([{"type": "Node", "selector": {"regexMatch": {"pattern": "spare-("}}}]));
+    broken.and(tiered_gang("train", 2, hard(1)))
 }
 
 #[test]
-fn a_bad_regular_expression_until_it_is_corrected() {
-    let broken = hyper_node("spare", 1, json!([{"type": "Node", "selector": {"regexMatch": {"pattern": "spare-("}}}]));
-    let objects = broken.and(tiered_gang("train", 2, hard(1)));
-    assert_eq!(
-        refusal(objects.clone()),
-        "Invalid: its networkTopology can't be used, because HyperNode spare: \"spare-(\" is not a regular \
-         expression (unclosed group). An administrator must correct that."
-    );
-    let mut world = World::new(node("spare-0").and(node("spare-1")).and(objects));
+fn refusals() {
+    let cycle = hyper_node("a", 3, json!([hyper_member("b")])).and(hyper_node("b", 4, json!([hyper_member("a")])));
+    let faulty = [
+        cycle.and(tiered_gang("train", 2, hard(1))),
+        bad_regular_expression(),
+        tiered_gang("train", 2, json!({"highestTierName": "leaf"})),
+        volcano_gang("train", 2).annotation(REQUIRED, "block"),
+        volcano_gang("train", 2).annotation(PREFERRED, "block"),
+        volcano_gang("train", 2).annotation(REQUIRED, "rack").annotation(PREFERRED, "zone"),
+    ];
+    insta::assert_snapshot!(faulty.map(refusal).join("\n"));
+}
+
+#[test]
+fn a_corrected_regular_expression_lets_the_gang_start() {
+    let mut world = World::new(node("spare-0").and(node("spare-1")).and(bad_regular_expression()));
     world.change(Kind::HyperNode, "spare", |world| {
         world["spec"]["members"][0]["selector"]["regexMatch"]["pattern"] = "^spare-".into()
     });
     assert_eq!(world.bound("train"), 2);
-}
-
-#[test]
-fn an_unknown_tier_name() {
-    assert_eq!(
-        refusal(tiered_gang("train", 2, json!({"highestTierName": "leaf"}))),
-        "Invalid: no HyperNode has tierName \"leaf\". Use one of: rack."
-    );
-}
-
-#[test]
-fn an_unknown_level() {
-    for gang in [REQUIRED, PREFERRED].map(|how| volcano_gang("train", 2).annotation(how, "block")) {
-        assert_eq!(
-            refusal(gang),
-            "Invalid: no Topology has the level \"block\". Use one of: kubernetes.io/hostname, rack, zone."
-        );
-    }
-}
-
-#[test]
-fn annotations_that_contradict_each_other() {
-    assert_eq!(
-        refusal(volcano_gang("train", 2).annotation(REQUIRED, "rack").annotation(PREFERRED, "zone")),
-        "Invalid: in the annotations kueue.x-k8s.io/*, only one of podset-required-topology, -preferred-topology \
-         and -unconstrained-topology may be set."
-    );
 }

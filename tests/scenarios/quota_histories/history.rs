@@ -28,7 +28,6 @@ pub struct History {
     pub world: World,
     pub setup: Setup,
     pub rng: Rng,
-    seed: u64,
     pub pods_made: usize,
     /// The preemptors that have yet to start.
     pub owed: BTreeSet<usize>,
@@ -49,7 +48,7 @@ impl Drop for History {
             self.setup.queues.iter().for_each(|queue| eprintln!("{queue:?}"));
             eprintln!("{:?}\n{:?}", self.setup.fair_rules, self.setup.nodes);
             cluster.seats.iter().for_each(|seat| eprintln!("{seat:?}"));
-            eprintln!("waiting: {:?}\nreplay it with TUTTI_SEED={}", cluster.waiting, self.seed);
+            eprintln!("waiting: {:?}", cluster.waiting);
         }
     }
 }
@@ -68,7 +67,6 @@ impl History {
             world,
             setup,
             rng,
-            seed,
             pods_made: 0,
             owed: BTreeSet::new(),
             nominees: BTreeSet::new(),

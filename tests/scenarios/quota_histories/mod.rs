@@ -17,10 +17,15 @@ mod plans;
 mod policy;
 mod spec;
 
+use fastrand::Rng;
+use proptest::collection::vec;
+use proptest::prelude::*;
 use tutti::api::Kind;
 
 use self::history::{Counts, History};
+use self::spec::{Gang, Setup};
 use crate::chance::{assert_judged, one_in, play, seeds};
+use crate::property::check;
 
 impl History {
     /// Nothing new happens any more. Timers and backoffs get `seconds` to run out.
@@ -63,6 +68,29 @@ fn with_default_settings_quota_is_kept_no_eviction_is_in_vain_and_no_gang_waits_
 #[test]
 fn without_holds_for_starving_gangs_even_the_longest_waits_are_needed() {
     keeps_the_promises(6, false);
+}
+
+/// Gangs only arrive here, so a failure shrinks to the few that matter. A whole history doesn't: each of its changes
+/// depends on all before it.
+#[test]
+fn as_gangs_arrive_quota_is_kept_no_eviction_is_in_vain_and_no_gang_waits_in_vain() {
+    let seed = || any::<u64>().no_shrink();
+    let cases = seed().prop_flat_map(move |cluster| {
+        let setup = Setup::draw(&mut Rng::with_seed(cluster), false);
+        let gang = seed().prop_map(move |gang| setup.draw_gang(&mut Rng::with_seed(gang)));
+        (Just(cluster), vec(gang, 0..=24))
+    });
+    let counts = check(30, cases, |(cluster, gangs)| {
+        let mut history = History::new(cluster, false, true);
+        for (index, gang) in gangs.into_iter().enumerate() {
+            history.submit(Gang { name: format!("g{index}"), ..gang });
+            history.pass(10);
+            history.assert_nothing_waits_in_vain();
+        }
+        history.counts
+    });
+    assert_judged("preemptions judged in full", counts.iter().map(|counts| counts.judged).sum(), 15, 30);
+    assert_judged("waits judged", counts.iter().map(|counts| counts.waits).sum(), 600, 30);
 }
 
 #[test]

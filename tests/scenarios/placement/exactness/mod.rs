@@ -1,25 +1,26 @@
 //! "If it fits, it starts", against brute force on small random cases.
-//!
-//! `TUTTI_PLACEMENTS=20000` tries more of them, and `TUTTI_PLACEMENTS=17..18` one seed.
 
 mod case;
 mod draw;
 mod oracle;
 
-use std::ops::Range;
-
 use fastrand::Rng;
+use proptest::collection::vec;
+use proptest::prelude::*;
 use serde_json::Value;
 use tutti::api::Kind;
 use tutti_testbed::manifests::{Objects, object};
 
 use self::case::{Case, Division, PodSet};
-use self::draw::{Draw, Features};
+use self::draw::{Change, Features};
 use self::oracle::{Source, State};
 use crate::api_server::text;
+use crate::chance::assert_judged;
+use crate::property::check;
 use crate::world::World;
 
-const CHANGES: usize = 4;
+const CASES: u64 = 60;
+const MOST_CHANGES: usize = 10;
 
 #[test]
 fn by_room_alone() {
@@ -51,42 +52,34 @@ fn with_everything() {
     agrees_with_brute_force(Features { rules: 10, topology: true, volumes: true });
 }
 
-fn seeds() -> Range<u64> {
-    let setting = std::env::var("TUTTI_PLACEMENTS").unwrap_or("60".into());
-    let (first, end) = setting.split_once("..").unwrap_or(("0", &setting));
-    let seeds = first.parse().unwrap()..end.parse().unwrap();
-    assert!(!seeds.is_empty(), "TUTTI_PLACEMENTS names no seed");
-    seeds
-}
-
 fn agrees_with_brute_force(features: Features) {
-    let faults: Vec<_> = seeds().filter_map(|seed| Some((seed, play(seed, features).err()?))).collect();
-    let list: Vec<_> = faults.iter().take(12).map(|(seed, (fault, _))| format!("seed {seed}: {fault}")).collect();
-    assert!(faults.is_empty(), "{} faults\n{}\nThe first is {:?}", faults.len(), list.join("\n"), faults[0].1.1);
+    let cases = (draw::case(features), vec(draw::change(features), 0..=MOST_CHANGES), any::<u64>().no_shrink());
+    let plays = check(CASES, cases, |(case, changes, order)| play(case, changes, order));
+    assert_judged("starts", plays.iter().filter(|(started, _)| *started).count(), 15, CASES);
+    assert_judged("waits", plays.iter().map(|(_, waits)| waits).sum(), 60, CASES);
 }
 
-/// Changes the cluster under a gang that waits, which must start as soon as it fits.
-fn play(seed: u64, features: Features) -> Result<(), (String, Box<Case>)> {
-    let mut draw = Draw { rng: Rng::with_seed(seed), features };
-    let mut case = draw.case();
+/// Changes the cluster under a gang that waits, which must start as soon as it fits. It gives whether the gang
+/// started, and how often it was seen waiting.
+fn play(mut case: Case, changes: Vec<Change>, order: u64) -> (bool, usize) {
     let mut manifests = case.manifests();
-    let (mut world, mut twin) = (World::new(manifests.clone()), World::new(shuffled(&manifests, &mut draw.rng)));
-    if state_of(&mut world, &case) != state_of(&mut twin, &case) {
-        return Err(("the order of creation matters".into(), case.into()));
-    }
-    for changes in 0..=CHANGES {
+    let mut twin = World::new(shuffled(&manifests, &mut Rng::with_seed(order)));
+    let mut world = World::new(manifests.clone());
+    assert_eq!(state_of(&mut world, &case), state_of(&mut twin, &case), "the order of creation matters");
+    let (mut changes, mut waits) = (changes.into_iter(), 0);
+    loop {
         let state = state_of(&mut world, &case);
         let started = state.hosts != case.start().hosts;
         let verdict = if started { judge_start(&case, &state) } else { judge_wait(&case, &world.says("gang")) };
-        verdict.map_err(|fault| (format!("after {changes} changes, {fault}"), case.clone().into()))?;
-        if started {
-            break;
+        verdict.unwrap_or_else(|fault| panic!("after {waits} changes, {fault}"));
+        waits += usize::from(!started);
+        match changes.next() {
+            Some(change) if !started => case.apply(change),
+            _ => return (started, waits),
         }
-        draw.change(&mut case);
         let old = std::mem::replace(&mut manifests, case.manifests());
         world.replace(&old, &manifests);
     }
-    Ok(())
 }
 
 fn shuffled(objects: &Objects, rng: &mut Rng) -> Objects {
