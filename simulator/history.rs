@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::results::ByReason;
+use super::scenario::{GangPlan, Scenario};
 use crate::api::{HeroPhase, HeroStatus, PlanStatus};
 use crate::engine::HeldFor;
-use crate::model::{Code, Name, Reason};
-use crate::simulator::results::ByReason;
-use crate::simulator::scenario::{GangPlan, Scenario};
+use crate::messages::Reason;
+use crate::model::{Code, Name};
 
 pub struct History<'a> {
     pub scenario: &'a Scenario,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::scenario::{GangPlan, Scenario};
 use super::{Inputs, cluster, input};
 use crate::api::{Body, Meta, Object, Pod, Template};
-use crate::cache::{Cache, GangKey};
+use crate::cache::{Cache, GangKey, resolved_queue};
 use crate::config::Config;
 use crate::files::InputError;
 use crate::model::{HashMap, Time};
@@ -76,7 +76,7 @@ pub(super) fn heroes(scenario: &Scenario) -> Vec<(usize, &GangPlan)> {
         let pod = Pod { template, ..Pod::default() };
         let key = GangKey::of_pod(&meta, &pod);
         cache.apply(Object { meta, body: Body::Pod(pod) });
-        let home = cache.find_gang(&key).and_then(|id| cache.resolved_queue(cache.gang(id)?).ok());
+        let home = cache.find_gang(&key).and_then(|id| resolved_queue(&cache, cache.gang(id)?).ok());
         home.is_some_and(|home| queues.contains(&home.queue))
     };
     let mut answers = HashMap::default();

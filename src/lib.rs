@@ -22,6 +22,8 @@ pub mod explain;
 #[doc(hidden)]
 pub mod files;
 #[doc(hidden)]
+pub mod messages;
+#[doc(hidden)]
 pub mod metrics;
 #[doc(hidden)]
 pub mod model;

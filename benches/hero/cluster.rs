@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tutti::api::{
-    Body, EVICT_AT, EVICTING, HOLD, HOLD_TAINT, Kind, Object, PLAN, decode_manifest, format_time, hold_text,
-};
+use tutti::api::{Body, EVICT_AT, EVICTING, HOLD, HOLD_TAINT, Kind, Object, PLAN, decode_manifest, hold_text};
 use tutti::cache::GangKey;
 use tutti::config::Config;
-use tutti::model::{HashMap, IndexMap, Name, Reason, Time};
+use tutti::messages::Reason;
+use tutti::model::format_time;
+use tutti::model::{HashMap, IndexMap, Name, Time};
 use tutti::scheduler::{Action, ActionId, Input, Outcome, Scheduler};
 use tutti_testbed::manifests::{Objects, merge};
 

@@ -8,8 +8,8 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tutti::api::format_time;
 use tutti::model::Time;
+use tutti::model::format_time;
 use tutti_testbed::manifests::queues::*;
 
 pub const TRACE: &str = "itp-cluster04.csv";

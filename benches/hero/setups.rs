@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tutti::api::format_time;
 use tutti::model::Time;
+use tutti::model::format_time;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 

@@ -43,7 +43,7 @@ pub struct Bench {
 impl Bench {
     /// Nodes are in racks of 16, and racks in blocks of 32.
     pub fn new(nodes: &[Size]) -> Bench {
-        let mut engine = Engine::new(Strategy::Pack, QueueOrder::BestEffort, Default::default());
+        let mut engine = Engine::new(Strategy::Pack, QueueOrder::BestEffort, Default::default(), Default::default());
         for (index, &size) in nodes.iter().enumerate() {
             let name = Name::from(format!("node-{index}"));
             let labels = [("host", index), ("rack", index / 16), ("block", index / 512)]
@@ -54,7 +54,7 @@ impl Bench {
                 allocatable: resources(size, 110),
                 ..Node::default()
             };
-            engine.set_node(&name, Some(Arc::new(node)));
+            engine.state.set_node(&name, Some(Arc::new(node)));
         }
         Bench { engine, gangs: SlotMap::with_key(), pods: SlotMap::with_key() }
     }

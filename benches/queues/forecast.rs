@@ -9,6 +9,8 @@ use tutti::status::Reporter;
 
 use crate::cluster::Cluster;
 use crate::setups::{GPUS_PER_QUEUE, SETUPS};
+use tutti::engine::bulk_of;
+use tutti::scheduler::forecast_starts;
 
 const QUEUES: usize = 5_000 * 8 / GPUS_PER_QUEUE;
 /// Each makes the forecast outdated.
@@ -20,7 +22,7 @@ pub fn run() {
     println!("|---|---|---|---|");
     let mut cluster = Cluster::with_runtimes(&SETUPS[0], QUEUES, 10_000);
     for first in (0..QUEUES).step_by(50).cycle() {
-        if cluster.scheduler.engine().bulk() + 500 > Forecast::MAX_BULK {
+        if bulk_of(cluster.scheduler.engine()) + 500 > Forecast::MAX_BULK {
             break;
         }
         cluster.submit_to_each(first..first + 50);
@@ -46,8 +48,8 @@ fn measure(mut cluster: Cluster<'_>) -> Forecast {
         }
     }
     let began = Instant::now();
-    let forecast = cluster.scheduler.forecast();
+    let forecast = forecast_starts(&cluster.scheduler);
     let (alone, longest) = (began.elapsed(), calls.iter().max().copied().unwrap_or_default());
-    println!("| {} | {alone:.1?} | {longest:.1?} | {} |", cluster.scheduler.engine().bulk(), calls.len());
+    println!("| {} | {alone:.1?} | {longest:.1?} | {} |", bulk_of(cluster.scheduler.engine()), calls.len());
     forecast
 }

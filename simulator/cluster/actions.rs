@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::Cluster;
 use super::pods::PodId;
+use super::set_controller::patch_owner;
+use super::volumes::{provision_volume, reserve_volume};
 use crate::api::{Body, EvictAt, Kind, Meta};
 use crate::model::EvictionCause;
 use crate::scheduler::{Action, ActionId, Input, JobChange, Outcome};
@@ -38,8 +40,8 @@ impl Cluster<'_> {
             }),
             Action::ForceDelete { pod } => self.find_pod(&pod).map(|id| self.lose_pod(id)),
             Action::Suspend { kind, job, cause, change } => self.patch_job(kind, &job, Some(cause), change),
-            Action::Reserve { volume, claim } => self.reserve_volume(&volume, &claim),
-            Action::Provision { claim, .. } => self.provision_volume(&claim),
+            Action::Reserve { volume, claim } => reserve_volume(self, &volume, &claim),
+            Action::Provision { claim, .. } => provision_volume(self, &claim),
             // Only a new scheduler would read this back.
             Action::Publish { policy, status } => {
                 self.heroes.get_mut(&policy.key.name).map(|record| record.note(self.api.now, &status))
@@ -84,7 +86,7 @@ impl Cluster<'_> {
 
     fn patch_job(&mut self, kind: Kind, meta: &Meta, cause: Option<EvictionCause>, change: JobChange) -> Option<()> {
         if kind != Kind::Job {
-            return self.patch_owner(meta, cause, change);
+            return patch_owner(self, meta, cause, change);
         }
         let (gang, job) = *self.jobs_by_uid.get(&meta.uid)?;
         (self.gang(gang).jobs[job].plan.meta.version == meta.version)

@@ -2,14 +2,18 @@
 
 use std::collections::hash_map::Entry;
 
+use super::checkpoints::restart_checkpoints;
 use super::job_controller::{JobController, patch};
 use super::live_gang::LiveGang;
 use super::pods::{Owner, PodId};
 use super::progress::Progress;
+use super::resource_quotas::may_make_pod;
+use super::set_controller::{admit_set_pod, submit_owner, sync_set};
 use super::{Cluster, Event};
 use crate::api::{Body, Kind, Phase, Pod};
 use crate::cache::GangKey;
-use crate::model::{Code, EvictionCause, Reason};
+use crate::messages::{Reason, Why};
+use crate::model::{Code, EvictionCause};
 use crate::scheduler::JobChange;
 use crate::simulator::history::State;
 use crate::simulator::scenario::{JobPlan, PartObject};
@@ -46,7 +50,7 @@ impl Cluster<'_> {
                     gang.minimum = minimum;
                     gang.has_begun |= is_over;
                 }
-                PartObject::Owner(meta, job) => self.submit_owner(id, meta, *job),
+                PartObject::Owner(meta, job) => submit_owner(self, id, meta, *job),
                 PartObject::Job(job) => self.submit_job(id, JobPlan::clone(&job)),
                 PartObject::Pod(pod) => {
                     self.gang(id).has_begun = true;
@@ -54,7 +58,7 @@ impl Cluster<'_> {
                 }
             }
         }
-        if self.sync_set(id) {
+        if sync_set(self, id) {
             self.reconcile_jobs();
         }
         if let Some(next) = plan.next_submission(self.api.now) {
@@ -107,10 +111,10 @@ impl Cluster<'_> {
     }
 
     fn create_job_pods(&mut self, id: GangId, job: usize) {
-        while self.may_make_pod(id, job)
+        while may_make_pod(self, id, job)
             && let Some((mut pod, index, progress)) = self.gang(id).jobs[job].next_pod()
         {
-            self.admit_set_pod(id, job, index, &mut pod.fresh);
+            admit_set_pod(self, id, job, index, &mut pod.fresh);
             self.create_pod(id, pod, Owner::Job { job, index: Some(index) }, progress);
         }
     }
@@ -160,7 +164,7 @@ impl Cluster<'_> {
             for (pod, progress) in std::mem::take(&mut gang.to_recreate) {
                 self.create_pod(id, pod, Owner::Nobody, progress);
             }
-            if self.sync_set(id) {
+            if sync_set(self, id) {
                 continue;
             }
             let has_more = self.scenario.gangs[id].next_submission(self.api.now).is_some();
@@ -188,7 +192,7 @@ impl Cluster<'_> {
             if let Some(at) = gang.progress.done_at(gang.work) {
                 self.schedule(at, Event::GangDone(id));
             }
-            self.restart_checkpoints(id);
+            restart_checkpoints(self, id);
         }
     }
 
@@ -257,6 +261,6 @@ impl Cluster<'_> {
         } else {
             "it has too few pods; add them to the input."
         };
-        Reason::new(Code::WaitingForPods, detail)
+        Why::Quoted { code: Code::WaitingForPods, text: detail.into() }.into()
     }
 }

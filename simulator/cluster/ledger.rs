@@ -9,7 +9,7 @@ use slotmap::SecondaryMap;
 
 use super::Cluster;
 use super::gangs::GangId;
-use crate::engine::EquivalenceClassId;
+use crate::engine::{EquivalenceClassId, first_in_class, shared_class};
 use crate::model::{self, Code, HashMap, IndexMap, IndexSet};
 
 /// How often a run may ask for a reason again: so often from the start, so often spread over its gangs' comings and
@@ -119,98 +119,96 @@ impl Ledger {
     }
 }
 
-impl Cluster<'_> {
-    /// At the end of an instant, when all is decided.
-    pub(super) fn book_waits(&mut self) {
-        let Some(mut ledger) = self.ledger.take() else { return };
-        let mut stirred = std::mem::take(&mut ledger.stirred);
-        stirred.sort_unstable();
-        stirred.dedup();
-        for gang in stirred.drain(..) {
-            self.sort_into_pool(&mut ledger, gang);
-        }
-        ledger.stirred = stirred;
-
-        ledger.questions_left += ledger.questions_per_instant;
-        if !ledger.pools.is_empty() && ledger.reviewed_at != self.scheduler.revision() {
-            let now = self.api.now;
-            let questions = ledger.pools.len() as f64;
-            if questions <= ledger.questions_left
-                || self.next_instant().is_none_or(|next| next - now > now / LONG_STRETCH)
-            {
-                ledger.questions_left -= questions;
-                self.review_pools(&mut ledger);
-            } else {
-                ledger.has_left_instants_out = true;
-            }
-        }
-        self.ledger = Some(ledger);
+/// At the end of an instant, when all is decided.
+pub fn book_waits(cluster: &mut Cluster<'_>) {
+    let Some(mut ledger) = cluster.ledger.take() else { return };
+    let mut stirred = std::mem::take(&mut ledger.stirred);
+    stirred.sort_unstable();
+    stirred.dedup();
+    for gang in stirred.drain(..) {
+        sort_into_pool(cluster, &mut ledger, gang);
     }
+    ledger.stirred = stirred;
 
-    /// Ends the waits that last until the end of the run, and says whether any instant was left out.
-    pub(super) fn close_ledger(&mut self, end: Duration) -> bool {
-        let Some(mut ledger) = self.ledger.take() else { return false };
-        for gang in ledger.waiters.keys().copied().collect::<Vec<_>>() {
-            self.end_wait(&mut ledger, gang, end);
-        }
-        ledger.has_left_instants_out
-    }
-
-    fn review_pools(&mut self, ledger: &mut Ledger) {
-        ledger.reviewed_at = self.scheduler.revision();
-        for key in ledger.pools.keys().copied().collect::<Vec<_>>() {
-            // Nothing happens to a gang when it comes to lead a strict queue, and yet its reason is then its own.
-            let first = match key {
-                PoolKey::Lane(lane) => self.scheduler.engine().first_in_class(lane),
-                PoolKey::Alone(_) => None,
-            };
-            let first = first.and_then(|id| ledger.by_schedulers_id.get(id)).copied();
-            let last = ledger.pools.get(&key).and_then(|pool| pool.members.last()).copied();
-            for gang in first.into_iter().chain(last) {
-                let Some(waiter) = ledger.waiters.get(&gang) else { continue };
-                if waiter.pool != self.pool_for(gang, waiter.schedulers_id) {
-                    self.sort_into_pool(ledger, gang);
-                }
-            }
-            self.ask_for_code(ledger, key);
+    ledger.questions_left += ledger.questions_per_instant;
+    if !ledger.pools.is_empty() && ledger.reviewed_at != cluster.scheduler.revision() {
+        let now = cluster.api.now;
+        let questions = ledger.pools.len() as f64;
+        if questions <= ledger.questions_left
+            || cluster.next_instant().is_none_or(|next| next - now > now / LONG_STRETCH)
+        {
+            ledger.questions_left -= questions;
+            review_pools(cluster, &mut ledger);
+        } else {
+            ledger.has_left_instants_out = true;
         }
     }
+    cluster.ledger = Some(ledger);
+}
 
-    fn pool_for(&self, gang: GangId, schedulers_id: Option<model::GangId>) -> PoolKey {
-        schedulers_id
-            .and_then(|id| self.scheduler.engine().shared_class(id))
-            .map_or(PoolKey::Alone(gang), PoolKey::Lane)
+/// Ends the waits that last until the end of the run, and says whether any instant was left out.
+pub fn close_ledger(cluster: &mut Cluster<'_>, end: Duration) -> bool {
+    let Some(mut ledger) = cluster.ledger.take() else { return false };
+    for gang in ledger.waiters.keys().copied().collect::<Vec<_>>() {
+        end_wait(cluster, &mut ledger, gang, end);
     }
+    ledger.has_left_instants_out
+}
 
-    fn sort_into_pool(&mut self, ledger: &mut Ledger, gang: GangId) {
-        let now = self.api.now;
-        let Some(live) = self.gangs.get(&gang).filter(|live| !live.is_running()) else {
-            return self.end_wait(ledger, gang, now);
+fn review_pools(cluster: &mut Cluster<'_>, ledger: &mut Ledger) {
+    ledger.reviewed_at = cluster.scheduler.revision();
+    for key in ledger.pools.keys().copied().collect::<Vec<_>>() {
+        // Nothing happens to a gang when it comes to lead a strict queue, and yet its reason is then its own.
+        let first = match key {
+            PoolKey::Lane(lane) => first_in_class(&cluster.scheduler.engine().pending, lane),
+            PoolKey::Alone(_) => None,
         };
-        let schedulers_id = live.key.as_ref().and_then(|key| self.scheduler.cache().find_gang(key));
-        let key = self.pool_for(gang, schedulers_id);
-        if ledger.waiters.get(&gang).is_none_or(|waiter| (waiter.pool, waiter.schedulers_id) != (key, schedulers_id)) {
-            self.end_wait(ledger, gang, now);
-            ledger.enter(gang, schedulers_id, key, now);
+        let first = first.and_then(|id| ledger.by_schedulers_id.get(id)).copied();
+        let last = ledger.pools.get(&key).and_then(|pool| pool.members.last()).copied();
+        for gang in first.into_iter().chain(last) {
+            let Some(waiter) = ledger.waiters.get(&gang) else { continue };
+            if waiter.pool != pool_for(cluster, gang, waiter.schedulers_id) {
+                sort_into_pool(cluster, ledger, gang);
+            }
         }
-        if ledger.pools[&key].members.len() == 1 {
-            self.ask_for_code(ledger, key);
-        }
+        ask_for_code(cluster, ledger, key);
     }
+}
 
-    fn ask_for_code(&mut self, ledger: &mut Ledger, key: PoolKey) {
-        let Some(gang) = ledger.pools.get(&key).and_then(|pool| pool.members.last()) else { return };
-        let code = ledger.waiters[gang].schedulers_id.and_then(|id| self.scheduler.code_of(id));
-        // As in the results, a gang that asks nothing of the scheduler is waiting for its pods.
-        let code = code.or(matches!(key, PoolKey::Alone(_)).then_some(Code::WaitingForPods));
-        if let Some(code) = code {
-            ledger.set_code(key, code, self.api.now);
-        }
+fn pool_for(cluster: &Cluster<'_>, gang: GangId, schedulers_id: Option<model::GangId>) -> PoolKey {
+    schedulers_id
+        .and_then(|id| shared_class(&cluster.scheduler.engine().pending, id))
+        .map_or(PoolKey::Alone(gang), PoolKey::Lane)
+}
+
+fn sort_into_pool(cluster: &mut Cluster<'_>, ledger: &mut Ledger, gang: GangId) {
+    let now = cluster.api.now;
+    let Some(live) = cluster.gangs.get(&gang).filter(|live| !live.is_running()) else {
+        return end_wait(cluster, ledger, gang, now);
+    };
+    let schedulers_id = live.key.as_ref().and_then(|key| cluster.scheduler.cache().find_gang(key));
+    let key = pool_for(cluster, gang, schedulers_id);
+    if ledger.waiters.get(&gang).is_none_or(|waiter| (waiter.pool, waiter.schedulers_id) != (key, schedulers_id)) {
+        end_wait(cluster, ledger, gang, now);
+        ledger.enter(gang, schedulers_id, key, now);
     }
+    if ledger.pools[&key].members.len() == 1 {
+        ask_for_code(cluster, ledger, key);
+    }
+}
 
-    fn end_wait(&mut self, ledger: &mut Ledger, gang: GangId, now: Duration) {
-        for (&code, millis) in Code::ALL.iter().zip(ledger.leave(gang, now).into_iter().flatten()) {
-            self.records[gang].waited_for.add(code, millis);
-        }
+fn ask_for_code(cluster: &mut Cluster<'_>, ledger: &mut Ledger, key: PoolKey) {
+    let Some(gang) = ledger.pools.get(&key).and_then(|pool| pool.members.last()) else { return };
+    let code = ledger.waiters[gang].schedulers_id.and_then(|id| cluster.scheduler.code_of(id));
+    // As in the results, a gang that asks nothing of the scheduler is waiting for its pods.
+    let code = code.or(matches!(key, PoolKey::Alone(_)).then_some(Code::WaitingForPods));
+    if let Some(code) = code {
+        ledger.set_code(key, code, cluster.api.now);
+    }
+}
+
+fn end_wait(cluster: &mut Cluster<'_>, ledger: &mut Ledger, gang: GangId, now: Duration) {
+    for (&code, millis) in Code::ALL.iter().zip(ledger.leave(gang, now).into_iter().flatten()) {
+        cluster.records[gang].waited_for.add(code, millis);
     }
 }

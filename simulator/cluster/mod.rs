@@ -29,19 +29,21 @@ use std::time::Duration;
 use slotmap::SlotMap;
 
 use self::api_server::ApiServer;
-use self::chronicle::Chronicler;
+use self::checkpoints::announce_checkpoints;
+use self::chronicle::{Chronicler, write_chronicle};
 use self::gangs::GangId;
-use self::ledger::Ledger;
+use self::ledger::{Ledger, book_waits, close_ledger};
 use self::live_gang::LiveGang;
 use self::nodes::{NodeId, Nodes};
+use self::notices::hear;
 use self::pods::{LivePod, PodId};
 use self::resource_quotas::ResourceQuotas;
+use super::history::{HeroRecord, History, Record};
+use super::scenario::Scenario;
 use crate::api::{Kind, Object, ObjectKey, StorageClass};
 use crate::config::Config;
 use crate::model::{HashMap, HashSet, Name};
 use crate::scheduler::{Input, Scheduler};
-use crate::simulator::history::{HeroRecord, History, Record};
-use crate::simulator::scenario::Scenario;
 
 /// No run goes on for longer, so that dates stay in range.
 const HORIZON: Duration = Duration::from_secs(5_000 * 365 * 86_400);
@@ -121,7 +123,7 @@ pub fn play<'a>(
     cluster.chronicler = (depth == Depth::Pictures).then(Chronicler::default);
     cluster.play_until(until.unwrap_or(HORIZON), tell);
     let end = until.filter(|_| cluster.unfinished > 0).unwrap_or(cluster.last_change);
-    let reasons_are_sampled = cluster.close_ledger(end);
+    let reasons_are_sampled = close_ledger(&mut cluster, end);
     cluster.record_unfinished();
     let chronicle = cluster.chronicler.map(|chronicler| chronicler.chronicle).unwrap_or_default();
     History { scenario, records: cluster.records, heroes: cluster.heroes, end, reasons_are_sampled, chronicle }
@@ -187,8 +189,8 @@ impl<'a> Cluster<'a> {
             self.api.now = now;
             self.let_events_happen();
             self.let_scheduler_decide();
-            self.book_waits();
-            self.write_chronicle();
+            book_waits(self);
+            write_chronicle(self);
             if instant % INSTANTS_PER_PROGRESS == 0 {
                 let left = (self.arrivals.len() + self.unfinished) as f64 / (2 * self.records.len()) as f64;
                 tell((1.0 - left).max(now.div_duration_f64(until)));
@@ -239,13 +241,13 @@ impl<'a> Cluster<'a> {
     fn let_scheduler_decide(&mut self) {
         let date = self.api.date();
         loop {
-            self.announce_checkpoints();
+            announce_checkpoints(self);
             let output = self.scheduler.step(date, self.api.inputs.drain(..));
             if let Some(ledger) = &mut self.ledger {
                 ledger.stir_waiters(&output.changed);
             }
             for (gang, notice) in output.events {
-                self.hear(gang, notice);
+                hear(self, gang, notice);
             }
             if output.actions.is_empty() && output.wake_at.is_none_or(|at| at > date) {
                 self.wake_at = output.wake_at.map(|at| at.since(self.scenario.start));

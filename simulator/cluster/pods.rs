@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::checkpoints::restart_checkpoints;
+use super::chronicle::note_eviction;
 use super::gangs::GangId;
 use super::nodes::NodeId;
 use super::progress::Progress;
+use super::resource_quotas::{count_pod_in, count_pod_out};
+use super::volumes::{create_ephemeral_claims, delete_ephemeral_claims};
 use super::{Cluster, Event};
 use crate::api::{BindAttempt, Body, Charge, Kind, Meta, Phase, Pod};
 use crate::cache::GangKey;
@@ -73,7 +77,7 @@ impl Cluster<'_> {
         if meta.uid.is_empty() {
             self.api.admit(&mut meta);
         }
-        self.create_ephemeral_claims(&meta, &claims, node.is_some());
+        create_ephemeral_claims(self, &meta, &claims, node.is_some());
 
         let gang = self.gangs.get_mut(&gang_id).expect("a gang outlives its pods");
         if let Owner::Job { job, .. } = owner {
@@ -107,7 +111,7 @@ impl Cluster<'_> {
         });
         gang.pods.insert(id);
         self.pods_by_name.insert(key, id);
-        self.count_pod_in(id);
+        count_pod_in(self, id);
         match node {
             Some(node) => self.place_pod(id, node),
             None => self.write_pod(id),
@@ -176,13 +180,13 @@ impl Cluster<'_> {
             if let Some(at) = done_at {
                 self.schedule(at, Event::PodDone(id));
             }
-            self.restart_checkpoints(gang);
+            restart_checkpoints(self, gang);
         }
         self.write_pod(id);
     }
 
     pub(super) fn pod_succeeded(&mut self, id: PodId) {
-        self.count_pod_out(id);
+        count_pod_out(self, id);
         self.leave_node(id);
         let live = &mut self.pods[id];
         live.pod.phase = Phase::Succeeded;
@@ -214,7 +218,7 @@ impl Cluster<'_> {
         if live.pod.terminating || live.pod.has_ended() {
             return;
         }
-        self.note_eviction(live.node);
+        note_eviction(self, live.node);
         let live = &self.pods[id];
         if live.stay.is_none() || live.grace.is_zero() {
             return self.lose_pod(id);
@@ -290,12 +294,12 @@ impl Cluster<'_> {
 
     /// Takes the pod out of the cluster. Its gang is the caller's business.
     pub(super) fn delete_pod(&mut self, id: PodId) -> LivePod {
-        self.count_pod_out(id);
+        count_pod_out(self, id);
         self.leave_node(id);
         let live = self.pods.remove(id).expect("a pod is deleted once");
         self.pods_by_name.remove(&live.meta.key);
         self.api.delete(Kind::Pod, live.meta.clone());
-        self.delete_ephemeral_claims(&live.meta, &live.claims);
+        delete_ephemeral_claims(self, &live.meta, &live.claims);
         live
     }
 

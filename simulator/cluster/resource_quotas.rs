@@ -59,36 +59,34 @@ impl ResourceQuotas {
     }
 }
 
-impl Cluster<'_> {
-    pub(super) fn may_make_pod(&mut self, gang: GangId, job: usize) -> bool {
-        let controller = &self.gangs[&gang].jobs[job];
-        let Some(usage) = &controller.usage else { return true };
-        let Some(namespace) = self.resource_quotas.namespaces.get_mut(&controller.plan.meta.key.namespace) else {
-            return true;
-        };
-        let is_admitted = namespace.quotas.iter().all(|(_, quota)| quota.room_for(usage) > 0);
-        namespace.refused.extend((!is_admitted).then_some((gang, job)));
-        is_admitted
-    }
+pub fn may_make_pod(cluster: &mut Cluster<'_>, gang: GangId, job: usize) -> bool {
+    let controller = &cluster.gangs[&gang].jobs[job];
+    let Some(usage) = &controller.usage else { return true };
+    let Some(namespace) = cluster.resource_quotas.namespaces.get_mut(&controller.plan.meta.key.namespace) else {
+        return true;
+    };
+    let is_admitted = namespace.quotas.iter().all(|(_, quota)| quota.room_for(usage) > 0);
+    namespace.refused.extend((!is_admitted).then_some((gang, job)));
+    is_admitted
+}
 
-    pub(super) fn count_pod_in(&mut self, id: PodId) {
-        let live = &self.pods[id];
-        let namespace = self.resource_quotas.namespaces.get_mut(&live.meta.key.namespace);
-        let Some(namespace) = namespace.filter(|_| !live.pod.has_ended()) else { return };
-        let of_job = match live.owner {
-            Owner::Job { job, .. } => self.gangs[&live.gang].jobs[job].usage.clone(),
-            Owner::Nobody => None,
-        };
-        let usage = of_job.unwrap_or_else(|| Arc::new(PodUsage::of_requests(&live.pod.template)));
-        namespace.charge(&usage, 1, &mut self.api);
-        self.resource_quotas.counted.insert(id, usage);
-    }
+pub fn count_pod_in(cluster: &mut Cluster<'_>, id: PodId) {
+    let live = &cluster.pods[id];
+    let namespace = cluster.resource_quotas.namespaces.get_mut(&live.meta.key.namespace);
+    let Some(namespace) = namespace.filter(|_| !live.pod.has_ended()) else { return };
+    let of_job = match live.owner {
+        Owner::Job { job, .. } => cluster.gangs[&live.gang].jobs[job].usage.clone(),
+        Owner::Nobody => None,
+    };
+    let usage = of_job.unwrap_or_else(|| Arc::new(PodUsage::of_requests(&live.pod.template)));
+    namespace.charge(&usage, 1, &mut cluster.api);
+    cluster.resource_quotas.counted.insert(id, usage);
+}
 
-    pub(super) fn count_pod_out(&mut self, id: PodId) {
-        let Some(usage) = self.resource_quotas.counted.remove(&id) else { return };
-        if let Some(namespace) = self.resource_quotas.namespaces.get_mut(&self.pods[id].meta.key.namespace) {
-            namespace.charge(&usage, -1, &mut self.api);
-            self.changed_jobs.append(&mut namespace.refused);
-        }
+pub fn count_pod_out(cluster: &mut Cluster<'_>, id: PodId) {
+    let Some(usage) = cluster.resource_quotas.counted.remove(&id) else { return };
+    if let Some(namespace) = cluster.resource_quotas.namespaces.get_mut(&cluster.pods[id].meta.key.namespace) {
+        namespace.charge(&usage, -1, &mut cluster.api);
+        cluster.changed_jobs.append(&mut namespace.refused);
     }
 }

@@ -34,86 +34,88 @@ impl LiveGang {
     }
 }
 
-impl Cluster<'_> {
-    pub(super) fn submit_owner(&mut self, id: GangId, mut meta: Meta, mut job: Job) {
-        self.api.admit(&mut meta);
-        let gang = self.gangs.get_mut(&id).expect("it is being submitted");
-        if let Form::JobSet(set) = &mut job.form {
-            let owner = gang.owners.first();
-            let stated = &mut Arc::make_mut(set).train_job;
-            *stated = stated.take().zip(owner).map(|(job_ref, (meta, _))| JobRef { uid: meta.uid.clone(), ..job_ref });
-            // Whatever else controls it is not simulated.
-            job.managed = stated.is_some();
+pub fn submit_owner(cluster: &mut Cluster<'_>, id: GangId, mut meta: Meta, mut job: Job) {
+    cluster.api.admit(&mut meta);
+    let gang = cluster.gangs.get_mut(&id).expect("it is being submitted");
+    if let Form::JobSet(set) = &mut job.form {
+        let owner = gang.owners.first();
+        let stated = &mut Arc::make_mut(set).train_job;
+        *stated = stated.take().zip(owner).map(|(job_ref, (meta, _))| JobRef { uid: meta.uid.clone(), ..job_ref });
+        // Whatever else controls it is not simulated.
+        job.managed = stated.is_some();
+    }
+    cluster.api.write(&mut meta, Body::Job(Box::new(job.clone())));
+    cluster.owners_by_uid.insert(meta.uid.clone(), id);
+    gang.has_begun = true;
+    gang.owners.push((meta, job));
+}
+
+pub fn patch_owner(
+    cluster: &mut Cluster<'_>,
+    meta: &Meta,
+    cause: Option<EvictionCause>,
+    change: JobChange,
+) -> Option<()> {
+    let id = *cluster.owners_by_uid.get(&meta.uid)?;
+    let owners = &mut cluster.gangs.get_mut(&id)?.owners;
+    let (meta, job) = owners.iter_mut().find(|(owner, _)| owner.uid == meta.uid && owner.version == meta.version)?;
+    patch(job, cause, change);
+    cluster.api.write(meta, Body::Job(Box::new(job.clone())));
+    cluster.changed_gangs.insert(id);
+    Some(())
+}
+
+/// Suspends or resumes the gang's Jobs, and says whether it did.
+pub fn sync_set(cluster: &mut Cluster<'_>, id: GangId) -> bool {
+    let gang = &cluster.gangs[&id];
+    let (Some(set), Some((_, top))) = (gang.set(), gang.owners.first()) else { return false };
+    let mut sizes = vec![0; set.roles.len()];
+    let is_suspended = top.suspended;
+    let roles: Vec<_> = (0..gang.jobs.len()).filter_map(|job| Some((job, gang.role_of(job)?))).collect();
+    for &(job, (role, _)) in roles.iter() {
+        sizes[role] += gang.jobs[job].size();
+    }
+    let is_ready = |&role: &usize| gang.present_in(set.roles[role].pod_role()) >= sizes[role];
+    let is_due = |role: &SetRole| {
+        role.after_complete.iter().all(|&earlier| sizes[earlier] == 0) && role.after_ready.iter().all(is_ready)
+    };
+    let must_change = |&(job, (_, role)): &(usize, (usize, &SetRole))| {
+        let job = &gang.jobs[job];
+        !job.is_done() && job.plan.job.suspended != is_suspended && (is_suspended || is_due(role))
+    };
+    let jobs: Vec<usize> = roles.into_iter().filter(must_change).map(|(job, _)| job).collect();
+    for &job in &jobs {
+        let controller = &mut cluster.gangs.get_mut(&id).expect("it was just read").jobs[job];
+        controller.plan.job.suspended = is_suspended;
+        controller.plan.job.has_run = true;
+        controller.write(&mut cluster.api);
+        if is_suspended {
+            cluster.terminate_job_pods(id, job);
         }
-        self.api.write(&mut meta, Body::Job(Box::new(job.clone())));
-        self.owners_by_uid.insert(meta.uid.clone(), id);
-        gang.has_begun = true;
-        gang.owners.push((meta, job));
+        cluster.changed_jobs.insert((id, job));
     }
+    !jobs.is_empty()
+}
 
-    pub(super) fn patch_owner(&mut self, meta: &Meta, cause: Option<EvictionCause>, change: JobChange) -> Option<()> {
-        let id = *self.owners_by_uid.get(&meta.uid)?;
-        let owners = &mut self.gangs.get_mut(&id)?.owners;
-        let (meta, job) =
-            owners.iter_mut().find(|(owner, _)| owner.uid == meta.uid && owner.version == meta.version)?;
-        patch(job, cause, change);
-        self.api.write(meta, Body::Job(Box::new(job.clone())));
-        self.changed_gangs.insert(id);
-        Some(())
-    }
+/// What the JobSet's webhook does to a new pod. That it keeps back an exclusive Job's other pods until the first is
+/// bound takes no time, so they are all made at once.
+pub fn admit_set_pod(cluster: &Cluster<'_>, id: GangId, job: usize, index: u32, pod: &mut Pod) {
+    let gang = &cluster.gangs[&id];
+    let (Some((_, role)), Some(member)) = (gang.role_of(job), &gang.jobs[job].plan.job.member) else { return };
+    let priority = pod.template.priority.unwrap_or_else(|| priority_of_class(cluster, &pod.template.priority_class));
+    let pods = role.pods_of(member.1, &pod.template, &pod.identity, priority, Some(&pod.identity));
+    pod.template = if index == 0 { pods.leader } else { pods.others };
+    pod.identity = pods.identity;
+}
 
-    /// Suspends or resumes the gang's Jobs, and says whether it did.
-    pub(super) fn sync_set(&mut self, id: GangId) -> bool {
-        let gang = &self.gangs[&id];
-        let (Some(set), Some((_, top))) = (gang.set(), gang.owners.first()) else { return false };
-        let mut sizes = vec![0; set.roles.len()];
-        let is_suspended = top.suspended;
-        let roles: Vec<_> = (0..gang.jobs.len()).filter_map(|job| Some((job, gang.role_of(job)?))).collect();
-        for &(job, (role, _)) in roles.iter() {
-            sizes[role] += gang.jobs[job].size();
-        }
-        let is_ready = |&role: &usize| gang.present_in(set.roles[role].pod_role()) >= sizes[role];
-        let is_due = |role: &SetRole| {
-            role.after_complete.iter().all(|&earlier| sizes[earlier] == 0) && role.after_ready.iter().all(is_ready)
-        };
-        let must_change = |&(job, (_, role)): &(usize, (usize, &SetRole))| {
-            let job = &gang.jobs[job];
-            !job.is_done() && job.plan.job.suspended != is_suspended && (is_suspended || is_due(role))
-        };
-        let jobs: Vec<usize> = roles.into_iter().filter(must_change).map(|(job, _)| job).collect();
-        for &job in &jobs {
-            let controller = &mut self.gangs.get_mut(&id).expect("it was just read").jobs[job];
-            controller.plan.job.suspended = is_suspended;
-            controller.plan.job.has_run = true;
-            controller.write(&mut self.api);
-            if is_suspended {
-                self.terminate_job_pods(id, job);
-            }
-            self.changed_jobs.insert((id, job));
-        }
-        !jobs.is_empty()
-    }
-
-    /// What the JobSet's webhook does to a new pod. That it keeps back an exclusive Job's other pods until the first is
-    /// bound takes no time, so they are all made at once.
-    pub(super) fn admit_set_pod(&self, id: GangId, job: usize, index: u32, pod: &mut Pod) {
-        let gang = &self.gangs[&id];
-        let (Some((_, role)), Some(member)) = (gang.role_of(job), &gang.jobs[job].plan.job.member) else { return };
-        let priority = pod.template.priority.unwrap_or_else(|| self.priority_of_class(&pod.template.priority_class));
-        let pods = role.pods_of(member.1, &pod.template, &pod.identity, priority, Some(&pod.identity));
-        pod.template = if index == 0 { pods.leader } else { pods.others };
-        pod.identity = pods.identity;
-    }
-
-    fn priority_of_class(&self, name: &Name) -> i32 {
-        let classes = || {
-            self.scenario.fixtures.iter().filter_map(|object| match &object.body {
-                Body::PriorityClass(class) => Some((&object.meta.key.name, class)),
-                _ => None,
-            })
-        };
-        let class =
-            classes().find(|(other, _)| *other == name).or_else(|| classes().find(|(_, class)| class.global_default));
-        class.map_or(0, |(_, class)| class.value)
-    }
+fn priority_of_class(cluster: &Cluster<'_>, name: &Name) -> i32 {
+    let classes = || {
+        cluster.scenario.fixtures.iter().filter_map(|object| match &object.body {
+            Body::PriorityClass(class) => Some((&object.meta.key.name, class)),
+            _ => None,
+        })
+    };
+    let class =
+        classes().find(|(other, _)| *other == name).or_else(|| classes().find(|(_, class)| class.global_default));
+    class.map_or(0, |(_, class)| class.value)
 }

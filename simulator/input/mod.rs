@@ -20,13 +20,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use self::manifests::Manifests;
+use self::manifests::{Manifests, apply_default_storage_class, check_namespaces, edit, missing_claims, replace_from};
 use self::sources::Content;
 use self::trace::Trace;
+use super::scenario::{GangPlan, QueueNames, Scenario};
 use crate::api::{Kind, Object, decode_manifest};
 use crate::files::InputError;
 use crate::model::{Accelerators, Time};
-use crate::simulator::scenario::{GangPlan, QueueNames, Scenario};
 
 /// The date of second 0 if nothing else gives one: 2026-01-01. It is fixed, so that results can be repeated.
 const DEFAULT_START: Time = Time(1_767_225_600_000);
@@ -63,19 +63,22 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     let first_added = paths.len();
     paths.extend(added);
     let (mut manifests, traces) = read(&paths, &inputs.columns, changes, &mut remarks)?;
-    manifests.replace_from(first_added);
-    changes.edits.iter().try_for_each(|(setting, edit)| manifests.edit(setting, edit, &accelerators, &mut remarks))?;
+    replace_from(&mut manifests, first_added);
+    changes
+        .edits
+        .iter()
+        .try_for_each(|(setting, change)| edit(&mut manifests, setting, change, &accelerators, &mut remarks))?;
     manifests.expand_sets(&mut remarks)?;
     let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
     if let Some(first) = trace::first_date(&traces).filter(|first| inputs.now.is_none() && *first != start) {
         manifests.warn_of_windows(first, start, &mut remarks);
     }
     let is_saved = manifests.has_snapshot();
-    manifests.check_namespaces(&mut remarks);
+    check_namespaces(&manifests, &mut remarks);
     manifests.check_priority_classes(&mut remarks);
     manifests.check_queues(start, &mut remarks);
-    manifests.apply_default_storage_class();
-    let missing_claims = manifests.missing_claims(&mut remarks);
+    apply_default_storage_class(&mut manifests);
+    let missing_claims = missing_claims(&mut manifests, &mut remarks);
     let missing_classes = manifests.missing_runtime_classes(&mut remarks);
     let defaults = manifests.defaults(&missing_classes);
     let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes, is_saved)?;

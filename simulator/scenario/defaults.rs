@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::api::{Body, Kind, LimitRange, Object, Pod, PodTemplate, PodUsage, Queueing, RuntimeClass, decode_manifest};
-use crate::model::{Code, HashMap, Name, NodeRules, Reason, Resources};
+use crate::messages::Reason;
+use crate::model::{HashMap, Name, NodeRules, Resources};
 
 #[derive(Default)]
 pub struct Defaults {
@@ -73,10 +74,9 @@ impl Defaults {
         match job.pod_template.map(|pod_template| pod_template.admit(&ranges, class)) {
             None => Defaulting::Unchanged,
             Some(Ok(template)) => Defaulting::Changed(template.shape.footprint.requests.clone(), template.shape.rules),
-            Some(Err(problem)) => Defaulting::Refused(Reason::new(
-                Code::Invalid,
-                format!("the API server would refuse the pod: {problem}. Correct that, or the pod's spec."),
-            )),
+            Some(Err(problem)) => Defaulting::Refused(Reason::invalid(format!(
+                "the API server would refuse the pod: {problem}. Correct that, or the pod's spec."
+            ))),
         }
     }
 }

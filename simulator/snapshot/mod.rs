@@ -11,10 +11,10 @@ use serde_json::Value;
 use self::fields::Keep;
 use super::input::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 use super::output::say;
-use crate::api::{Kind, decode, format_time};
+use crate::api::{Kind, decode};
 use crate::client::Client;
 use crate::command::{Failure, block_on, look, print};
-use crate::model::count_of;
+use crate::model::{count_of, format_time};
 use crate::watch::each_manifest;
 
 #[derive(clap::Args)]

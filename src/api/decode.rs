@@ -26,7 +26,8 @@ use super::storage::{
 };
 use super::train_job::TrainJobWire;
 use super::{Body, Dialect, Form, HyperNode, Job, Kind, Meta, Object};
-use crate::model::{Code, Node, Reason};
+use crate::messages::Reason;
+use crate::model::Node;
 
 /// What is wrong with an object, and where in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -157,8 +158,7 @@ fn identity(value: &Value) -> Meta {
 }
 
 fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Option<Body> {
-    let validation_error =
-        Reason::new(Code::Invalid, format!("{} {}: {error}. Correct it.", kind.name(), meta.key.name));
+    let validation_error = Reason::invalid(format!("{} {}: {error}. Correct it.", kind.name(), meta.key.name));
     let group = |dialect, validation_error| {
         PodGroupOutline::deserialize(value).unwrap_or_default().into_invalid(dialect, validation_error)
     };

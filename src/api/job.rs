@@ -7,12 +7,14 @@ use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
 use super::job_scheduling::Scheduling;
-use super::job_set::PER_JOB;
+use super::job_set::{PER_JOB, job_index_of, set_member_of};
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
+use super::records::admission_of;
 use super::terms::unsupported;
 use super::{Admission, Body, GroupName, JobSet, Kind, Meta, ObjectKey, PodTemplate, QueueName, SetMember, Terms};
-use crate::model::{Code, EvictionCause, Name, Reason};
+use crate::messages::Reason;
+use crate::model::{Code, EvictionCause, Name};
 
 /// The Job controller's, after failed pods.
 const FIRST_DELAY: Duration = Duration::from_secs(10);
@@ -94,7 +96,7 @@ impl Job {
             suspended,
             suspended_for: metadata.annotations.suspended.as_deref().map(EvictionCause::named),
             reported_code: metadata.annotations.waiting.as_deref().and_then(Code::of_message),
-            admission: metadata.admission(),
+            admission: admission_of(metadata),
             has_owner: metadata.controller().is_some_and(|owner| owner.kind != "CronJob"),
             finished: metadata.deletion_timestamp.is_some(),
             queue: metadata.queue(),
@@ -248,11 +250,8 @@ impl<P: Default> JobWire<P> {
         let JobWire { metadata, spec, status } = self;
         let job = Job::of(metadata, spec.suspend);
         let has_succeeded = status.says_any(&["Complete", "SuccessCriteriaMet"]);
-        let member = spec
-            .template
-            .metadata
-            .set_member()
-            .map(|set_member| Box::new((set_member, spec.template.metadata.job_index())));
+        let member = set_member_of(&spec.template.metadata)
+            .map(|set_member| Box::new((set_member, job_index_of(&spec.template.metadata))));
         let mut job = Job {
             parallelism: spec.parallelism.unwrap_or(1),
             completions: spec.completions.or(spec.parallelism.is_none().then_some(1)),

@@ -3,7 +3,7 @@
 use super::Job;
 use super::meta::Metadata;
 use super::terms::{invalid, parse_bool, parse_count};
-use crate::model::{Code, Reason};
+use crate::messages::Reason;
 
 impl Job {
     /// Pods that run in waves, or that fail and are retried one by one, don't need each other.
@@ -19,7 +19,7 @@ impl Job {
             let problem = format!(
                 "the annotation scheduling.tutti.dev/min-members is {text:?}, and must be a whole number from 1. Correct it."
             );
-            self.min_members = Some(parse_count(text).ok_or_else(|| Reason::new(Code::Invalid, problem))?);
+            self.min_members = Some(parse_count(text).ok_or_else(|| Reason::invalid(problem))?);
         }
         Ok(())
     }

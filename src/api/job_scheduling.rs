@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::terms::unsupported;
-use crate::model::Reason;
+use crate::messages::Reason;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

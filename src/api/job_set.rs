@@ -10,7 +10,8 @@ use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::terms::unsupported;
 use super::{Body, Form, Job, JobRef};
-use crate::model::{Code, Name, Reason};
+use crate::messages::Reason;
+use crate::model::Name;
 
 pub const SET_NAME: &str = "jobset.sigs.k8s.io/jobset-name";
 pub const SET_UID: &str = "jobset.sigs.k8s.io/jobset-uid";
@@ -80,19 +81,17 @@ impl JobSet {
     }
 }
 
-impl Metadata {
-    pub(super) fn set_member(&self) -> Option<SetMember> {
-        Some(SetMember {
-            set: self.labels.get(SET_NAME)?.clone(),
-            role: self.labels.get(SET_ROLE)?.clone(),
-            uid: self.labels.get(SET_UID).cloned(),
-            run: self.labels.get(SET_RUN).and_then(|run| run.parse().ok()).unwrap_or(0),
-        })
-    }
+pub fn set_member_of(metadata: &Metadata) -> Option<SetMember> {
+    Some(SetMember {
+        set: metadata.labels.get(SET_NAME)?.clone(),
+        role: metadata.labels.get(SET_ROLE)?.clone(),
+        uid: metadata.labels.get(SET_UID).cloned(),
+        run: metadata.labels.get(SET_RUN).and_then(|run| run.parse().ok()).unwrap_or(0),
+    })
+}
 
-    pub(super) fn job_index(&self) -> u32 {
-        self.labels.get(JOB_INDEX).and_then(|index| index.parse().ok()).unwrap_or(0)
-    }
+pub fn job_index_of(metadata: &Metadata) -> u32 {
+    metadata.labels.get(JOB_INDEX).and_then(|index| index.parse().ok()).unwrap_or(0)
 }
 
 #[derive(Default, Deserialize)]
@@ -160,7 +159,7 @@ impl<P: Default> JobSetWire<P> {
             let field = format!("spec.replicatedJobs[{index}]");
             let mut refuse = |problem: String| {
                 let detail = format!("JobSet {}: {field}.{problem}. Correct it.", metadata.name);
-                validation_error.get_or_insert(Reason::new(Code::Invalid, detail));
+                validation_error.get_or_insert(Reason::invalid(detail));
             };
             if name.is_empty() || roles.iter().any(|role| role.name == name) {
                 refuse(format!("name is {name:?}, and must be neither empty nor that of another"));

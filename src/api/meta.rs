@@ -187,11 +187,6 @@ pub fn parse_time(text: &str) -> Result<Time, String> {
     Ok(Time(timestamp.as_millisecond()))
 }
 
-/// Writes an RFC 3339 time in whole seconds, as Kubernetes does.
-pub fn format_time(time: Time) -> String {
-    jiff::Timestamp::from_second(time.seconds()).unwrap_or(jiff::Timestamp::MAX).to_string()
-}
-
 pub(super) fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
     Ok(pairs::<D, Name>(deserializer)?.into_iter().collect())
 }

@@ -49,8 +49,7 @@ pub use job_set::{JOB_INDEX, JOB_KEY, JobSet, SET_NAME, SET_ROLE, SET_RUN, SET_U
 pub use kind::{Kind, Store};
 pub use limit_range::LimitRange;
 pub use meta::{
-    ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, format_time,
-    parse_time,
+    ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, parse_time,
 };
 pub use network::{HyperMember, HyperNode};
 pub use pod::{JobRef, Phase, Pod};

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
+use super::job_set::set_member_of;
 use super::meta::{ALONE, BindAttempt, JOB_TRACKING, Metadata, hash_of, parse_time};
 use super::pod_spec::PodSpec;
 use super::quantity::ResourceList;
 use super::requests::{ContainerStatus, Requirements, Resize};
 use super::{Body, CHARGED, Charge, PodIndex, Template};
-use crate::model::{Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Reason, Shape, Time, printable};
+use crate::messages::{Reason, Why};
+use crate::model::{Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Shape, Time, printable};
 
 /// With `OutOf…`, a kubelet's reasons for not admitting a pod. Others are known by their message.
 const REJECTIONS: [&str; 3] = ["UnexpectedAdmissionError", "NodePorts", "NodeAffinity"];
@@ -191,7 +193,7 @@ impl Status {
         let unscheduled = self.unscheduled().filter(|_| self.phase == Phase::Failed)?;
         let (code, detail) = unscheduled.message.split_once(": ")?;
         let at = parse_time(unscheduled.last_probe_time.as_ref()?).ok()?;
-        Some(Arc::new((Reason::new(Code::named(code)?, detail), at)))
+        Some(Arc::new((Why::Quoted { code: Code::named(code)?, text: detail.into() }.into(), at)))
     }
 
     fn rejection(&self) -> Option<Box<Name>> {
@@ -337,7 +339,7 @@ impl PodOutline {
             role: metadata.role(),
             queue: metadata.queue(),
             plain_group: metadata.plain_group(),
-            set: metadata.set_member().map(Box::new),
+            set: set_member_of(&metadata).map(Box::new),
             shape: Shape { footprint: Arc::new(footprint), ..Shape::default() },
             validation_error: Some(validation_error),
             ..Template::default()

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
 use super::quantity::ResourceList;
+use super::records::admission_of;
 use super::{Admission, Body, Kind, LabelSelector, QueueName, QueueSource, Terms};
-use crate::model::{Minimum, Name, Reason, Resources, Selector};
+use crate::messages::Reason;
+use crate::model::{Minimum, Name, Resources, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dialect {
@@ -190,7 +192,7 @@ impl PodGroupWire {
             validation_error: metadata.queueing_validation_error(),
             min_resources: spec.min_resources.rounded(),
             terms: metadata.terms(),
-            admission: metadata.admission(),
+            admission: admission_of(&metadata),
             // The CRD fills in `default`, so it doesn't show that anyone chose a queue.
             queue: QueueSource::Volcano
                 .named(&spec.queue)

@@ -12,7 +12,8 @@ use super::quantity::ResourceList;
 use super::requests::{Container, Parts, Requirements, Resize, Sizes};
 use super::selector::{NodeSelector, NodeSelectorTerm, equal_to};
 use super::toleration::TolerationWire;
-use crate::model::{Code, Footprint, HostPort, Labels, Name, NodeRules, Reason, Shape};
+use crate::messages::{Reason, Why};
+use crate::model::{Footprint, HostPort, Labels, Name, NodeRules, Shape};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -242,6 +243,9 @@ impl PodSpec {
         let constraint = constraints.into_iter().find(|(used, _)| *used).map(|(_, what)| what.to_owned());
         let what =
             constraint.or_else(|| Some(format!("a request for {} (Volcano's GPU sharing)", self.shared_gpu()?)))?;
-        Some(Reason::new(Code::Unsupported, format!("Tutti can't honour {what}; remove it, or use another scheduler.")))
+        Some(
+            Why::Unsupported { problem: format!("Tutti can't honour {what}; remove it, or use another scheduler.") }
+                .into(),
+        )
     }
 }

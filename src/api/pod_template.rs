@@ -7,7 +7,8 @@ use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::{Resize, Sizes};
 use super::{LimitRange, PodUsage, RuntimeClass, Template};
-use crate::model::{Code, Identity, Name, Reason};
+use crate::messages::Reason;
+use crate::model::{Identity, Name};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodTemplate {
@@ -61,7 +62,7 @@ impl PodTemplate {
     pub fn defaulted(&self, ranges: &[&LimitRange], class: Option<&RuntimeClass>) -> Result<Template, Reason> {
         self.admit(ranges, class).map_err(|problem| {
             let remedy = "Correct that, or the Job's template.";
-            Reason::new(Code::Invalid, format!("the API server would refuse the Job's pods: {problem}. {remedy}"))
+            Reason::invalid(format!("the API server would refuse the Job's pods: {problem}. {remedy}"))
         })
     }
 

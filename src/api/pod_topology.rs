@@ -2,9 +2,11 @@
 
 use serde::Deserialize;
 
+use super::job_set::job_index_of;
 use super::meta::Metadata;
 use super::{NetworkRule, SET_ROLE};
-use crate::model::{Code, Name, Reason};
+use crate::messages::Reason;
+use crate::model::Name;
 
 const MAX_SLICE_LEVELS: usize = 3;
 const INDEX_LABELS: [&str; 5] = [
@@ -56,7 +58,7 @@ impl Metadata {
         let number = |key: &str| self.labels.get(key)?.parse().ok();
         let chosen = self.annotations.index_label.as_deref();
         let index: u32 = chosen.into_iter().chain(INDEX_LABELS).find_map(number)?;
-        Some(PodIndex { job: self.job_index(), pod: index.checked_sub(self.index_offset().ok()?)? })
+        Some(PodIndex { job: job_index_of(self), pod: index.checked_sub(self.index_offset().ok()?)? })
     }
 
     /// The index of the first pod of its set.
@@ -66,8 +68,7 @@ impl Metadata {
     }
 
     pub(super) fn topology(&self) -> Result<Option<PodSetTopology>, Reason> {
-        let invalid =
-            |prefix, problem| Reason::new(Code::Invalid, format!("in the annotations {prefix}/*, {problem}."));
+        let invalid = |prefix, problem| Reason::invalid(format!("in the annotations {prefix}/*, {problem}."));
         let pod_set = self.pod_set_topology().map_err(|problem| invalid("kueue.x-k8s.io", problem))?;
         match self.network_rule().map_err(|problem| invalid("volcano.sh", problem))? {
             Some(rule) => Ok(Some(PodSetTopology { network: Some(rule), ..pod_set.unwrap_or_default() })),

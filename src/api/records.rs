@@ -116,10 +116,8 @@ impl Admission {
     }
 }
 
-impl Metadata {
-    pub(super) fn admission(&self) -> Option<Admission> {
-        Admission::of(&self.meta(), self.annotations.admission.as_deref()?)
-    }
+pub fn admission_of(metadata: &Metadata) -> Option<Admission> {
+    Admission::of(&metadata.meta(), metadata.annotations.admission.as_deref()?)
 }
 
 impl fmt::Display for Admission {

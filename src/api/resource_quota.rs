@@ -7,7 +7,8 @@ use super::meta::Metadata;
 use super::quantity::{Quantity, ResourceList};
 use super::requests::{Requirements, Sizes};
 use super::{Body, Queueing, Template};
-use crate::model::{Amount, CPU, Code, MEMORY, Name, PODS, Reason, count_of};
+use crate::messages::{Reason, Why};
+use crate::model::{Amount, CPU, MEMORY, Name, PODS};
 
 const ONE: Quantity = Quantity(1000);
 /// The resources whose limits can have a quota, and whose requests have one under their own name too.
@@ -153,12 +154,9 @@ impl ResourceQuota {
     pub fn refusal(&self, pods: &[(PodUsage, u32)]) -> Option<Reason> {
         let counted = || pods.iter().filter(|(pod, count)| *count > 0 && self.counts(pod));
         let refusal = |(name, hard): (&Name, Quantity)| {
-            let quota = &self.name;
+            let (quota, key) = (self.name.clone(), name.clone());
             if counted().any(|(pod, _)| pod.unstated.contains(name)) {
-                let detail = format!(
-                    "ResourceQuota {quota} refuses pods unless each container states its {name}. Add that to the template."
-                );
-                return Some(Reason::new(Code::Invalid, detail));
+                return Some(Reason::from(Why::ResourceQuotaNeedsRequest { quota, key }));
             }
             let asks =
                 counted().filter_map(|(pod, count)| Some(pod.amounts.get(name)?.0.saturating_mul((*count).into())));
@@ -169,23 +167,14 @@ impl ResourceQuota {
             }
             let resource = name.trim_start_matches("requests.").trim_start_matches("limits.");
             let written = |amount| Quantity(amount).written(resource);
-            let pods = count_of(counted().map(|(_, count)| u64::from(*count)).sum::<u64>(), "more pod", "more pods");
-            let need = format!("the gang needs {pods}, which would count {} for {name}", written(asked));
-            Some(if asked > hard.0 {
-                let detail = format!(
-                    "{need}, and ResourceQuota {quota} allows {} in all. Raise it, or ask for less.",
-                    written(hard.0)
-                );
-                Reason { more_nodes_would_help: false, ..Reason::new(Code::NeverFits, detail) }
+            let count = counted().map(|(_, count)| u64::from(*count)).sum();
+            let is_beyond = asked > hard.0;
+            let [asked, hard, left] = [asked, hard.0, left].map(written);
+            Some(Reason::from(if is_beyond {
+                Why::BeyondResourceQuota { quota, key, count, asked, hard }
             } else {
-                let remedy = "Wait for other pods of the namespace to end, or raise it.";
-                let detail = format!(
-                    "{need}, and ResourceQuota {quota} has {} of {} left. {remedy}",
-                    written(left),
-                    written(hard.0)
-                );
-                Reason::new(Code::QuotaExceeded, detail)
-            })
+                Why::ResourceQuotaUsed { quota, key, count, asked, hard, left }
+            }))
         };
         self.hard.iter().filter_map(refusal).min_by_key(|reason| reason.code)
     }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::decode::FieldError;
+use super::job_set::set_member_of;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::Resize;
 use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, SET_ROLE, SetMember, Terms};
-use crate::model::{Name, Reason, Shape, is_extended_resource};
+use crate::messages::Reason;
+use crate::model::{Name, Shape, is_extended_resource};
 
 /// The kinds whose pods run for as long as they are wanted. A Node stands for its static pods.
 const SERVICES: [&str; 5] = ["ReplicaSet", "DaemonSet", "StatefulSet", "ReplicationController", "Node"];
@@ -84,7 +86,7 @@ impl Template {
             long_running: spec.restart_policy == "Always"
                 || metadata.controller().is_some_and(|owner| SERVICES.contains(&&*owner.kind)),
             plain_group: metadata.plain_group(),
-            set: metadata.set_member().map(Box::new),
+            set: set_member_of(metadata).map(Box::new),
             priority: spec.priority,
             priority_class: spec.priority_class_name.clone(),
             never_preempts: spec.preemption_policy == "Never",

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::EvictAt;
 use super::meta::{Metadata, parse_time};
-use crate::model::{Code, Name, Reason, Time, parse_duration};
+use crate::messages::{Reason, Why};
+use crate::model::{Name, Time, parse_duration};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueName {
@@ -77,11 +78,11 @@ pub(super) fn parse_count(text: &str) -> Option<u32> {
 
 /// The validation error of a label or an annotation of Kueue's. `what` is `label` or `annotation`.
 pub(super) fn invalid(what: &str, key: &str, problem: &str) -> Reason {
-    Reason::new(Code::Invalid, format!("the {what} kueue.x-k8s.io/{key} {problem}. Correct it."))
+    Reason::invalid(format!("the {what} kueue.x-k8s.io/{key} {problem}. Correct it."))
 }
 
 pub(super) fn unsupported(what: &str) -> Reason {
-    Reason::new(Code::Unsupported, format!("Tutti doesn't support {what}. Remove it."))
+    Why::Unsupported { problem: format!("Tutti doesn't support {what}. Remove it.") }.into()
 }
 
 impl Metadata {
@@ -156,8 +157,7 @@ impl Metadata {
 
     /// What is wrong with its [`Terms`].
     pub(super) fn terms_validation_error(&self) -> Option<Reason> {
-        let of_owner =
-            |key, problem| Reason::new(Code::Invalid, format!("the annotation scheduling.tutti.dev/{key}: {problem}."));
+        let of_owner = |key, problem| Reason::invalid(format!("the annotation scheduling.tutti.dev/{key}: {problem}."));
         if let Err(problem) = self.max_runtime() {
             return Some(of_owner("max-runtime", problem));
         }
@@ -170,7 +170,7 @@ impl Metadata {
         if let Some(text) = self.annotations.volcano_min_member.as_ref().filter(|text| parse_count(text).is_none()) {
             let key = "scheduling.volcano.sh/group-min-member";
             let detail = format!("the annotation {key} is {text:?}, and must be a whole number from 1. Correct it.");
-            return Some(Reason::new(Code::Invalid, detail));
+            return Some(Reason::invalid(detail));
         }
         let seconds = self.max_exec_time().filter(|text| parse_count(text).is_none())?;
         Some(invalid("label", "max-exec-time-seconds", &format!("is {seconds:?}, and must be a whole number from 1")))

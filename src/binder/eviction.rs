@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::Api;
-use crate::api::{ALONE, EVICTING, JOB_TRACKING, Kind, Meta, format_time};
-use crate::model::{EvictionCause, Time};
+use crate::api::{ALONE, EVICTING, JOB_TRACKING, Kind, Meta};
+use crate::model::{EvictionCause, Time, format_time};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Cause, Outcome};
 

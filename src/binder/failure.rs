@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use crate::api::{Kind, Meta, format_time};
-use crate::model::{Name, Reason, Time};
+use crate::api::{Kind, Meta};
+use crate::messages::Reason;
+use crate::model::{Name, Time, format_time};
 use crate::request::{Verb, Write};
 
 /// REANA copies only a container's `waiting.message` into a step's log, and needs the failed pod to have a condition.

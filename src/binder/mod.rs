@@ -14,10 +14,9 @@ use self::failure::failure_patch;
 use self::holds::set_hold;
 use crate::api::{
     ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WAITING,
-    format_time,
 };
 use crate::client::Client;
-use crate::model::{EvictionCause, Time};
+use crate::model::{EvictionCause, Time, format_time};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Action, JobChange, Outcome};
 use crate::status::{pod_condition, wake};

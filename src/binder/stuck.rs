@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::Api;
-use crate::api::{Kind, Meta, format_time};
-use crate::model::Time;
+use crate::api::{Kind, Meta};
+use crate::model::{Time, format_time};
 use crate::request::{Verb, Write};
 use crate::scheduler::Outcome;
 

@@ -6,11 +6,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::pod_templates::{defaulted, with_named_claims};
 use super::pods::RoleStatus;
 use super::sets::is_of;
 use super::{Cache, Gang, Readiness, Stage};
 use crate::api::{Job, JobSet, Kind, Meta, SetRole, Template};
-use crate::model::{GangId, Minimum, Name, PodId, Reason};
+use crate::messages::Reason;
+use crate::model::{GangId, Minimum, Name, PodId};
 
 /// A gang's roles in its JobSet, and which of them run now.
 #[derive(Clone, PartialEq)]
@@ -172,90 +174,87 @@ impl ActiveRole {
     }
 }
 
-impl Cache {
-    pub(super) fn catch_up_on_sets(&mut self) {
-        for id in std::mem::take(&mut self.sets.outdated) {
-            let active_roles = self.active_roles_of(id);
-            let Some(gang) =
-                self.gangs.get_mut(id).filter(|gang| gang.active_roles.as_deref() != active_roles.as_ref())
-            else {
-                continue;
-            };
-            let turns = |active_roles: &ActiveRoles| {
-                (
-                    active_roles.set.uid.clone(),
-                    active_roles.run,
-                    active_roles.roles.iter().map(|role| role.is_on).collect::<Vec<_>>(),
-                )
-            };
-            let has_turned = gang.active_roles.as_deref().map(turns) != active_roles.as_ref().map(turns);
-            (gang.active_roles, gang.revision) = (active_roles.map(Box::new), gang.revision + 1);
-            self.dirty.insert(id);
-            for pod in gang.members.iter().copied().filter(|_| has_turned).collect::<Vec<PodId>>() {
-                let role_status = self.gangs[id].role_status(&self.pods[pod].pod.template);
-                self.change_pod(pod, |entry| entry.role_status = role_status);
-            }
-        }
-    }
-
-    /// `None` if the gang is no JobSet, or its PodGroup has a minimum of its own in mind.
-    fn active_roles_of(&mut self, id: GangId) -> Option<ActiveRoles> {
-        let gang = self.gangs.get(id).filter(|gang| gang.sets.len() == 1)?;
-        let (meta, owner) = self.sets.job_sets.get(gang.sets.first()?)?;
-        let set = Meta { version: Name::default(), ..meta.clone() };
-        let spec = owner.as_set()?.clone();
-        let is_sole = self.gangs_of_set(&set.key).len() == 1;
-        let means_all = gang.group.as_deref().is_none_or(|(_, group)| group.minimum.total == spec.size());
-        if gang.key.kind != Kind::JobSet && !(is_sole && (means_all || spec.train_job.is_some() || spec.is_staged())) {
-            return None;
-        }
-        let run = self.children(&set).map(|(member, ..)| member.run).fold(spec.restarts, u32::max);
-        let outcome = self.owners_of_set(&set.key).find(|(_, job)| job.finished).map(|(_, job)| job.has_succeeded);
-        let progress = self.progress(&set, &spec, run);
-        let filter =
-            spec.roles.iter().enumerate().filter(|(_, role)| self.gang_of_role(&set, role).as_ref() == Some(&gang.key));
-        let cast_role = |(index, role): (usize, &SetRole)| {
-            let pod_template = role.job.pod_template.as_ref();
-            let template = pod_template
-                .map(|pod_template| self.defaulted(&set.key, pod_template))
-                .or_else(|| role.job.validation_error.clone().map(Err))?;
-            let mut cast_role = ActiveRole {
-                index,
-                template: template.map(Arc::new),
-                name: role.pod_role().clone(),
-                is_on: progress[index].is_on && outcome.is_none(),
-                follows: role.after_ready.iter().any(|&earlier| !progress[earlier].is_complete),
-                due_by_job: BTreeMap::new(),
-                counts: Counts::default(),
-            };
-            cast_role.count(role, &progress[index].jobs);
-            Some(cast_role)
+pub fn catch_up_on_sets(cache: &mut Cache) {
+    for id in std::mem::take(&mut cache.sets.outdated) {
+        let active_roles = active_roles_of(cache, id);
+        let Some(gang) = cache.gangs.get_mut(id).filter(|gang| gang.active_roles.as_deref() != active_roles.as_ref())
+        else {
+            continue;
         };
-        let mut roles: Vec<ActiveRole> = filter.map(cast_role).collect::<Option<_>>()?;
-        for template in roles.iter_mut().flat_map(|role| &mut role.template) {
-            *template = self.with_named_claims(&set, Template::clone(template));
+        let turns = |active_roles: &ActiveRoles| {
+            (
+                active_roles.set.uid.clone(),
+                active_roles.run,
+                active_roles.roles.iter().map(|role| role.is_on).collect::<Vec<_>>(),
+            )
+        };
+        let has_turned = gang.active_roles.as_deref().map(turns) != active_roles.as_ref().map(turns);
+        (gang.active_roles, gang.revision) = (active_roles.map(Box::new), gang.revision + 1);
+        cache.dirty.insert(id);
+        for pod in gang.members.iter().copied().filter(|_| has_turned).collect::<Vec<PodId>>() {
+            let role_status = cache.gangs[id].role_status(&cache.pods[pod].pod.template);
+            cache.change_pod(pod, |entry| entry.role_status = role_status);
         }
-        Some(ActiveRoles { set, spec, is_sole, outcome, run, roles })
     }
+}
 
-    /// For each of the JobSet's roles.
-    fn progress<'a>(&'a self, set: &'a Meta, spec: &JobSet, run: u32) -> Vec<Progress<'a>> {
-        let mut all = vec![Progress::default(); spec.roles.len()];
-        for (member, index, job) in self.children(set).filter(|(member, ..)| member.run == run) {
-            let role = spec.roles.iter().position(|role| role.name == member.role && index < role.replicas);
-            if let Some(role) = role {
-                all[role].jobs.insert(index, job);
-            }
-        }
-        for (index, role) in spec.roles.iter().enumerate() {
-            let succeeded = all[index].jobs.values().filter(|job| job.has_succeeded).count() as u32;
-            // After a restart, the JobSet's own count is for a while that of the run before.
-            let is_complete = succeeded.max(if run == 0 { role.succeeded } else { 0 }) >= role.replicas;
-            let is_due = role.after_complete.iter().all(|&earlier| all[earlier].is_complete)
-                && role.after_ready.iter().all(|&earlier| all[earlier].is_complete || all[earlier].is_on);
-            let has_begun = all[index].jobs.values().any(|job| !job.suspended);
-            (all[index].is_complete, all[index].is_on) = (is_complete, !is_complete && (is_due || has_begun));
-        }
-        all
+/// `None` if the gang is no JobSet, or its PodGroup has a minimum of its own in mind.
+fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
+    let gang = cache.gangs.get(id).filter(|gang| gang.sets.len() == 1)?;
+    let (meta, owner) = cache.sets.job_sets.get(gang.sets.first()?)?;
+    let set = Meta { version: Name::default(), ..meta.clone() };
+    let spec = owner.as_set()?.clone();
+    let is_sole = cache.gangs_of_set(&set.key).len() == 1;
+    let means_all = gang.group.as_deref().is_none_or(|(_, group)| group.minimum.total == spec.size());
+    if gang.key.kind != Kind::JobSet && !(is_sole && (means_all || spec.train_job.is_some() || spec.is_staged())) {
+        return None;
     }
+    let run = cache.children(&set).map(|(member, ..)| member.run).fold(spec.restarts, u32::max);
+    let outcome = cache.owners_of_set(&set.key).find(|(_, job)| job.finished).map(|(_, job)| job.has_succeeded);
+    let progress = progress_of(cache, &set, &spec, run);
+    let filter =
+        spec.roles.iter().enumerate().filter(|(_, role)| cache.gang_of_role(&set, role).as_ref() == Some(&gang.key));
+    let cast_role = |(index, role): (usize, &SetRole)| {
+        let pod_template = role.job.pod_template.as_ref();
+        let template = pod_template
+            .map(|pod_template| defaulted(cache, &set.key, pod_template))
+            .or_else(|| role.job.validation_error.clone().map(Err))?;
+        let mut cast_role = ActiveRole {
+            index,
+            template: template.map(Arc::new),
+            name: role.pod_role().clone(),
+            is_on: progress[index].is_on && outcome.is_none(),
+            follows: role.after_ready.iter().any(|&earlier| !progress[earlier].is_complete),
+            due_by_job: BTreeMap::new(),
+            counts: Counts::default(),
+        };
+        cast_role.count(role, &progress[index].jobs);
+        Some(cast_role)
+    };
+    let mut roles: Vec<ActiveRole> = filter.map(cast_role).collect::<Option<_>>()?;
+    for template in roles.iter_mut().flat_map(|role| &mut role.template) {
+        *template = with_named_claims(cache, &set, Template::clone(template));
+    }
+    Some(ActiveRoles { set, spec, is_sole, outcome, run, roles })
+}
+
+/// For each of the JobSet's roles.
+fn progress_of<'a>(cache: &'a Cache, set: &'a Meta, spec: &JobSet, run: u32) -> Vec<Progress<'a>> {
+    let mut all = vec![Progress::default(); spec.roles.len()];
+    for (member, index, job) in cache.children(set).filter(|(member, ..)| member.run == run) {
+        let role = spec.roles.iter().position(|role| role.name == member.role && index < role.replicas);
+        if let Some(role) = role {
+            all[role].jobs.insert(index, job);
+        }
+    }
+    for (index, role) in spec.roles.iter().enumerate() {
+        let succeeded = all[index].jobs.values().filter(|job| job.has_succeeded).count() as u32;
+        // After a restart, the JobSet's own count is for a while that of the run before.
+        let is_complete = succeeded.max(if run == 0 { role.succeeded } else { 0 }) >= role.replicas;
+        let is_due = role.after_complete.iter().all(|&earlier| all[earlier].is_complete)
+            && role.after_ready.iter().all(|&earlier| all[earlier].is_complete || all[earlier].is_on);
+        let has_begun = all[index].jobs.values().any(|job| !job.suspended);
+        (all[index].is_complete, all[index].is_on) = (is_complete, !is_complete && (is_due || has_begun));
+    }
+    all
 }

@@ -12,7 +12,8 @@ use super::pods::{PodEntry, RoleStatus, Stage};
 use crate::api::{
     Admission, BindAttempt, GroupName, Job, JobKey, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, QueueName, Template,
 };
-use crate::model::{Minimum, Name, PodId, QueueKey, Reason};
+use crate::messages::Reason;
+use crate::model::{Minimum, Name, PodId, QueueKey};
 
 /// The object that a gang is named after: a PodGroup, a JobSet, a Job or a lone pod. A group of plain pods has
 /// none, and counts as a pod.
@@ -240,6 +241,19 @@ impl Gang {
     /// Its own members that have yet to get a node.
     pub fn unbound(&self) -> u32 {
         self.tally.sum(&[Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding])
+    }
+
+    /// Its members that have a node, or are being bound to one.
+    pub fn placed(&self) -> u32 {
+        self.tally[Stage::Binding] + self.bound()
+    }
+
+    pub fn bound(&self) -> u32 {
+        self.tally[Stage::Bound]
+    }
+
+    pub fn namespace(&self) -> &Name {
+        &self.key.key.namespace
     }
 
     /// With those that have been deleted since.

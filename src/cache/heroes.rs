@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::resolved_queue::{charged_queue, queue_object, resolved_queue};
+use super::terms::is_in_charge_of;
 use super::{Cache, Change, Gang, PodEntry, Stage, put};
 use crate::api::{EvictAt, HeroObject, Kind, LocalQueue, Meta, Queueing};
 use crate::model::{Cut, HeroPolicy, HeroRole, Labels, Name, NodeHold, QueueKey, QueueKind, Selector, Time};
@@ -31,132 +33,128 @@ impl Heroes {
 }
 
 impl Cache {
-    pub(super) fn set_hero_policy(&mut self, name: &Name, new: Option<(Meta, HeroObject)>) {
-        let settings = |(meta, hero_object): &(Meta, HeroObject)| {
-            (meta.uid.clone(), hero_object.generation, hero_object.policy.clone())
-        };
-        let now = new.as_ref().map(settings);
-        if put(&mut self.heroes.policies, name, new).as_ref().map(settings) != now {
-            self.changes.push(Change::HeroPolicies);
-        } else {
-            self.changes.push(Change::HeroStatus(name.clone()));
-        }
-    }
-
-    pub(super) fn set_node_hold(&mut self, node: &Name, hold: Option<NodeHold>) {
-        if put(&mut self.heroes.holds, node, hold.clone()) != hold {
-            self.changes.push(Change::NodeHold(node.clone()));
-        }
-    }
-
     pub fn has_node(&self, name: &Name) -> bool {
         self.nodes.contains_key(name)
     }
+}
 
-    /// Of those that apply to a gang, the first counts. It says whether they have changed.
-    pub fn set_policy_scopes(&mut self, mandates: Vec<PolicyScope>) -> bool {
-        let changed = self.heroes.scopes != mandates;
-        if changed {
-            let old = std::mem::replace(&mut self.heroes.scopes, mandates);
-            let queues: Vec<QueueKey> =
-                old.iter().chain(&self.heroes.scopes).map(|policy_scope| policy_scope.policy.queue.clone()).collect();
-            let is_affected = |gang: &Gang| self.charged_queue(gang).is_some_and(|queue| queues.contains(&queue));
-            for id in self.gangs().filter(|(_, gang)| is_affected(gang)).map(|(id, _)| id).collect::<Vec<_>>() {
-                self.gangs[id].revision += 1;
-                self.dirty.insert(id);
-            }
+pub fn set_hero_policy(cache: &mut Cache, name: &Name, new: Option<(Meta, HeroObject)>) {
+    let settings = |(meta, hero_object): &(Meta, HeroObject)| {
+        (meta.uid.clone(), hero_object.generation, hero_object.policy.clone())
+    };
+    let now = new.as_ref().map(settings);
+    if put(&mut cache.heroes.policies, name, new).as_ref().map(settings) != now {
+        cache.changes.push(Change::HeroPolicies);
+    } else {
+        cache.changes.push(Change::HeroStatus(name.clone()));
+    }
+}
+
+pub fn set_node_hold(cache: &mut Cache, node: &Name, hold: Option<NodeHold>) {
+    if put(&mut cache.heroes.holds, node, hold.clone()) != hold {
+        cache.changes.push(Change::NodeHold(node.clone()));
+    }
+}
+
+/// Of those that apply to a gang, the first counts. It says whether they have changed.
+pub fn set_policy_scopes(cache: &mut Cache, mandates: Vec<PolicyScope>) -> bool {
+    let changed = cache.heroes.scopes != mandates;
+    if changed {
+        let old = std::mem::replace(&mut cache.heroes.scopes, mandates);
+        let queues: Vec<QueueKey> =
+            old.iter().chain(&cache.heroes.scopes).map(|policy_scope| policy_scope.policy.queue.clone()).collect();
+        let is_affected = |gang: &Gang| charged_queue(cache, gang).is_some_and(|queue| queues.contains(&queue));
+        for id in cache.gangs().filter(|(_, gang)| is_affected(gang)).map(|(id, _)| id).collect::<Vec<_>>() {
+            cache.gangs[id].revision += 1;
+            cache.dirty.insert(id);
         }
-        changed
     }
+    changed
+}
 
-    /// It says whether they have changed.
-    pub fn set_cuts(&mut self, policy: &Name, cuts: Vec<Cut>) -> bool {
-        let cuts = Some(cuts).filter(|cuts| !cuts.is_empty());
-        let changed = put(&mut self.heroes.cuts, policy, cuts.clone()) != cuts;
-        self.queues.outdated.tree |= changed;
-        changed
-    }
+/// It says whether they have changed.
+pub fn set_cuts(cache: &mut Cache, policy: &Name, cuts: Vec<Cut>) -> bool {
+    let cuts = Some(cuts).filter(|cuts| !cuts.is_empty());
+    let changed = put(&mut cache.heroes.cuts, policy, cuts.clone()) != cuts;
+    cache.queues.outdated.tree |= changed;
+    changed
+}
 
-    /// A pod that is created with a node passes no admission, and its user can write any label or annotation. So the
-    /// queue's own rule about namespaces is checked here too.
-    pub fn hero_role(&self, gang: &Gang) -> HeroRole {
-        let find = || {
-            self.heroes.scopes.first()?;
-            // `kubectl delete` removes the owner, which names the queue, before the pods.
-            let named = self.owner(gang).and_then(|_| self.resolved_queue(gang).ok()).map(|resolved| resolved.queue);
-            let queue =
-                named.or_else(|| self.charged_queue(gang).filter(|queue| self.could_have_entered(gang, queue)))?;
-            let none = Labels::default();
-            let namespace = self.namespaces.get(&gang.key.key.namespace);
-            let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
-            let mut mandates = self.heroes.scopes.iter().filter(|policy_scope| policy_scope.policy.queue == queue);
-            let scope = mandates.find(|policy_scope| admits(&policy_scope.policy.namespaces))?;
-            let is_permitted = self.queue_object(&queue)?.namespaces.as_ref().is_some_and(admits);
-            (is_permitted && self.is_in_charge_of(gang) && self.charged_queue(gang)? == queue)
-                .then(|| scope.hero_role.clone())
-        };
-        find().unwrap_or_default()
-    }
+/// A pod that is created with a node passes no admission, and its user can write any label or annotation. So the
+/// queue's own rule about namespaces is checked here too.
+pub fn hero_role_of(cache: &Cache, gang: &Gang) -> HeroRole {
+    let find = || {
+        cache.heroes.scopes.first()?;
+        // `kubectl delete` removes the owner, which names the queue, before the pods.
+        let named = cache.owner(gang).and_then(|_| resolved_queue(cache, gang).ok()).map(|resolved| resolved.queue);
+        let queue =
+            named.or_else(|| charged_queue(cache, gang).filter(|queue| could_have_entered(cache, gang, queue)))?;
+        let none = Labels::default();
+        let namespace = cache.namespaces.get(gang.namespace());
+        let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
+        let mut mandates = cache.heroes.scopes.iter().filter(|policy_scope| policy_scope.policy.queue == queue);
+        let scope = mandates.find(|policy_scope| admits(&policy_scope.policy.namespaces))?;
+        let is_permitted = queue_object(cache, &queue)?.namespaces.as_ref().is_some_and(admits);
+        (is_permitted && is_in_charge_of(cache, gang) && charged_queue(cache, gang)? == queue)
+            .then(|| scope.hero_role.clone())
+    };
+    find().unwrap_or_default()
+}
 
-    /// A ClusterQueue may admit all namespaces, and be kept to some by who has a LocalQueue for it.
-    fn could_have_entered(&self, gang: &Gang, queue: &QueueKey) -> bool {
-        let leads_there = |object: &Queueing| matches!(object, Queueing::LocalQueue(LocalQueue { cluster_queue, .. }) if *cluster_queue == queue.name);
-        queue.kind != QueueKind::ClusterQueue
-            || gang.tally[Stage::Bound] == 0
-            || self.queueing_beside(Kind::LocalQueue, &gang.key.key).any(leads_there)
-    }
+/// A ClusterQueue may admit all namespaces, and be kept to some by who has a LocalQueue for it.
+fn could_have_entered(cache: &Cache, gang: &Gang, queue: &QueueKey) -> bool {
+    let leads_there = |object: &Queueing| matches!(object, Queueing::LocalQueue(LocalQueue { cluster_queue, .. }) if *cluster_queue == queue.name);
+    queue.kind != QueueKind::ClusterQueue
+        || gang.bound() == 0
+        || cache.queueing_beside(Kind::LocalQueue, &gang.key.key).any(leads_there)
+}
 
-    /// The notices on its PodGroup or top owner, and on the pods that have not begun to go.
-    pub fn notices<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = (Kind, &'a Meta, &'a EvictAt)> {
-        let group = gang.group.as_deref().map(|(meta, group)| (gang.key.kind, meta, &group.terms));
-        let job = self.owners(gang).next().map(|(meta, job)| (job.kind(), meta, &job.terms));
-        let any_pod_has_one = gang.templates().any(|template| template.terms.evict_at.is_some());
-        let stays =
-            |(_, entry): &(_, &PodEntry)| matches!(entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound);
-        let pods = self.members(gang).take_while(move |_| any_pod_has_one).filter(stays);
-        let pods = pods.map(|(_, entry)| (Kind::Pod, &entry.meta, &entry.pod.template.terms));
-        group
-            .into_iter()
-            .chain(job)
-            .chain(pods)
-            .filter_map(|(kind, meta, terms)| Some((kind, meta, terms.evict_at.as_deref()?)))
-    }
+/// The notices on its PodGroup or top owner, and on the pods that have not begun to go.
+pub fn notices_on<'a>(cache: &'a Cache, gang: &'a Gang) -> impl Iterator<Item = (Kind, &'a Meta, &'a EvictAt)> {
+    let group = gang.group.as_deref().map(|(meta, group)| (gang.key.kind, meta, &group.terms));
+    let job = cache.owners(gang).next().map(|(meta, job)| (job.kind(), meta, &job.terms));
+    let any_pod_has_one = gang.templates().any(|template| template.terms.evict_at.is_some());
+    let stays = |(_, entry): &(_, &PodEntry)| matches!(entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound);
+    let pods = cache.members(gang).take_while(move |_| any_pod_has_one).filter(stays);
+    let pods = pods.map(|(_, entry)| (Kind::Pod, &entry.meta, &entry.pod.template.terms));
+    group
+        .into_iter()
+        .chain(job)
+        .chain(pods)
+        .filter_map(|(kind, meta, terms)| Some((kind, meta, terms.evict_at.as_deref()?)))
+}
 
-    pub fn has_staying_pod(&self, meta: &Meta) -> bool {
-        self.find_pod(meta).is_some_and(|(_, entry)| !entry.pod.terminating && !entry.pod.has_ended())
-    }
+pub fn has_staying_pod(cache: &Cache, meta: &Meta) -> bool {
+    cache.find_pod(meta).is_some_and(|(_, entry)| !entry.pod.terminating && !entry.pod.has_ended())
+}
 
-    /// Why the policy can't be followed: a condition's reason, and its message.
-    pub fn hero_fault(&self, name: &Name, now: Time) -> Option<(&'static str, String)> {
-        let policy = match &self.heroes.policies.get(name)?.1.policy {
-            Ok(policy) => policy,
-            Err(problem) => return Some(("Invalid", format!("{problem}. Correct it."))),
-        };
-        if self.config.is_extender {
-            return Some(("Unsupported", "Tutti runs as an extender here, and heroes need `tutti run`.".into()));
-        }
-        if policy.start.zip(policy.end).is_some_and(|(start, end)| end <= start) {
-            return Some((
-                "InvalidWindow",
-                "spec.window ends before it starts. Make its end later than its start.".into(),
-            ));
-        }
-        if !self.queues.health.contains_key(&policy.queue) {
-            let message =
-                format!("spec.queue names {}, which doesn't exist. Create it, or correct the name.", policy.queue);
-            return Some(("QueueNotFound", message));
-        }
-        let donors = policy.donors.iter().flatten().map(|name| ("donors", name));
-        let mut named = donors.chain(policy.floors.iter().map(|floor| ("floors", &floor.queue)));
-        if let Some((field, name)) = named.find(|(_, name)| !self.queues.health.keys().any(|key| key.name == **name)) {
-            let message =
-                format!("spec.{field} names the queue {name}, which doesn't exist. Create it, or correct the name.");
-            return Some(("QueueNotFound", message));
-        }
-        let competes = |other: &HeroPolicy| !policy.dry_run && !other.dry_run && policy.competes_with(other, now);
-        let mut others = self.heroes.policies.iter().filter(|(other, _)| *other != name);
-        let (rival, _) = others.find(|(_, (_, other))| other.policy.as_deref().is_ok_and(competes))?;
-        let remedy = "Delete one of them, or give them windows that don't overlap.";
-        Some(("Conflict", format!("HeroPolicy {rival} competes for {} at the same time. {remedy}", policy.queue)))
+/// Why the policy can't be followed: a condition's reason, and its message.
+pub fn hero_fault(cache: &Cache, name: &Name, now: Time) -> Option<(&'static str, String)> {
+    let policy = match &cache.heroes.policies.get(name)?.1.policy {
+        Ok(policy) => policy,
+        Err(problem) => return Some(("Invalid", format!("{problem}. Correct it."))),
+    };
+    if cache.config.is_extender {
+        return Some(("Unsupported", "Tutti runs as an extender here, and heroes need `tutti run`.".into()));
     }
+    if policy.start.zip(policy.end).is_some_and(|(start, end)| end <= start) {
+        return Some(("InvalidWindow", "spec.window ends before it starts. Make its end later than its start.".into()));
+    }
+    if !cache.queues.health.contains_key(&policy.queue) {
+        let message =
+            format!("spec.queue names {}, which doesn't exist. Create it, or correct the name.", policy.queue);
+        return Some(("QueueNotFound", message));
+    }
+    let donors = policy.donors.iter().flatten().map(|name| ("donors", name));
+    let mut named = donors.chain(policy.floors.iter().map(|floor| ("floors", &floor.queue)));
+    if let Some((field, name)) = named.find(|(_, name)| !cache.queues.health.keys().any(|key| key.name == **name)) {
+        let message =
+            format!("spec.{field} names the queue {name}, which doesn't exist. Create it, or correct the name.");
+        return Some(("QueueNotFound", message));
+    }
+    let competes = |other: &HeroPolicy| !policy.dry_run && !other.dry_run && policy.competes_with(other, now);
+    let mut others = cache.heroes.policies.iter().filter(|(other, _)| *other != name);
+    let (rival, _) = others.find(|(_, (_, other))| other.policy.as_deref().is_ok_and(competes))?;
+    let remedy = "Delete one of them, or give them windows that don't overlap.";
+    Some(("Conflict", format!("HeroPolicy {rival} competes for {} at the same time. {remedy}", policy.queue)))
 }

@@ -2,7 +2,8 @@
 
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::api::{PodIndex, PodSetLevel, PodSetTopology, Slicing, SubGroupPolicy};
-use crate::model::{Code, HashMap, IndexMap, Layout, Name, Part, PodId, Reason, Topology, TopologyRequest, count_of};
+use crate::messages::{Reason, Why};
+use crate::model::{HashMap, IndexMap, Layout, Name, Part, PodId, Topology, TopologyRequest};
 
 /// A member that is placed, has succeeded, or waits.
 #[derive(Clone, Copy)]
@@ -34,10 +35,6 @@ pub struct Divider<'a> {
     pub part_of: HashMap<PodId, usize>,
 }
 
-fn invalid(detail: String) -> Reason {
-    Reason::new(Code::Invalid, detail)
-}
-
 fn count_waiting(members: &[Seen<'_>]) -> u32 {
     members.iter().filter(|member| member.waits()).count() as u32
 }
@@ -54,14 +51,12 @@ impl<'a> Divider<'a> {
             .or_else(of_pods)
             .map(|rule| cache.networks.by_tier(rule))
             .transpose()
-            .map_err(invalid)?;
+            .map_err(Reason::invalid)?;
         divider.add_part(None, topology_request, members);
         match group.map_or(&[][..], |group| &group.sub_groups) {
-            [] => divider.by_pod_set(members).map_err(invalid)?,
+            [] => divider.by_pod_set(members).map_err(Reason::invalid)?,
             _ if gang.with_topology > 0 => {
-                let detail =
-                    "Tutti can't honour subGroupPolicy together with Kueue's topology annotations; use one of them.";
-                return Err(Reason::new(Code::Unsupported, detail));
+                return Err(Why::Incompatible { one: "subGroupPolicy", other: "Kueue's topology annotations" }.into());
             }
             policies => divider.by_sub_group(policies, members)?,
         }
@@ -81,8 +76,7 @@ impl<'a> Divider<'a> {
         let has_slices =
             members.iter().any(|member| member.topology().is_some_and(|topology| !topology.slices.is_empty()));
         if has_slices || !self.layout.families.is_empty() {
-            let detail = "Tutti can't honour exclusive-topology together with slices or subgroups; use one of them.";
-            return Err(Reason::new(Code::Unsupported, detail));
+            return Err(Why::Incompatible { one: "exclusive-topology", other: "slices or subgroups" }.into());
         }
         let topology = Topology::Labels { keys: [domain.clone()].into(), sparse: false };
         let job_of = |member: &Seen<'_>| member.entry.pod.index.map(|index| index.job);
@@ -130,7 +124,7 @@ impl<'a> Divider<'a> {
         let rule =
             |policy: &SubGroupPolicy| policy.network.as_ref().map(|rule| self.cache.networks.by_tier(rule)).transpose();
         let rules: Vec<Option<TopologyRequest>> =
-            policies.iter().map(rule).collect::<Result<_, _>>().map_err(invalid)?;
+            policies.iter().map(rule).collect::<Result<_, _>>().map_err(Reason::invalid)?;
         self.layout.families = policies.iter().map(|policy| policy.at_least).collect();
         for ((policy, _), members) in sub_groups {
             let waiting = count_waiting(&members);
@@ -152,11 +146,11 @@ impl<'a> Divider<'a> {
     }
 
     /// Which policy has too few complete subgroups, if any.
-    pub fn lacking(&self, policies: &[SubGroupPolicy]) -> Option<String> {
+    pub fn lacking(&self, policies: &[SubGroupPolicy]) -> Option<Why> {
         policies.iter().zip(&self.layout.families).enumerate().find_map(|(family, (policy, &needed))| {
             let complete = self.layout.parts.iter().filter(|part| part.family == Some(family)).count() as u32;
-            let lacks = count_of(needed.checked_sub(complete).filter(|lacks| *lacks > 0)?, "subgroup", "subgroups");
-            Some(format!("subGroupPolicy {} lacks {lacks} of {}", policy.name, count_of(policy.size, "pod", "pods")))
+            let missing = needed.checked_sub(complete).filter(|missing| *missing > 0)?;
+            Some(Why::LacksSubGroups { policy: policy.name.clone(), missing, size: policy.size })
         })
     }
 

@@ -39,12 +39,31 @@ mod updates;
 mod volume_lookahead;
 
 pub use gang::{Gang, GangKey, Tally};
-pub use heroes::PolicyScope;
-pub use ownership::Ownership;
+pub use heroes::{PolicyScope, has_staying_pod, hero_fault, hero_role_of, notices_on, set_cuts, set_policy_scopes};
+pub use ownership::{
+    Ownership, adopt_members, has_pod_affinity, learn_profile, lowest_pod_priority, outranks, ownership_of,
+    preempts_unmanaged_pods, unmanaged_pods_below,
+};
+pub use pod_templates::{awaits_admission, has_successor, is_planned, planned_request, pods_due};
 pub use pods::{Intent, PodEntry, Stage};
-pub use readiness::Readiness;
-pub use records::Record;
+pub use readiness::{
+    Readiness, inadmissible_reason, inadmissible_reason_beyond_pods, is_admissible, is_eligible, lack_of_pods,
+    readiness_of, was_left_half_bound,
+};
+pub use records::{Record, owes_records, record_of, records_owed, set_record};
+pub use requests::{confinement, gang_request, request_of_stage};
+pub use resolved_queue::{
+    charged_queue, draining_queue, health_of, local_health, queue_name, resolved_queue, set_admitted_to,
+};
+pub use resource_quotas::{pods_to_make, resource_quotas_in};
+pub use runs::{end_run_if_over, recover_run};
+pub use stages::{is_wide, prerequisites, wide_part};
 pub use storage::Volumes;
+pub use terms::{
+    admission_terms, backfill_terms, class_priority, gang_priority, is_in_charge_of, keep_priority, max_exec_time,
+    queued_at, recover_priority,
+};
+pub use tolerations::learn_tolerations;
 pub use tree::Health;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::pod_templates::rebuild_pod_templates;
+use super::resolved_queue::local_queue;
 use super::tree::{Health, TreeBuilder};
 use super::{Cache, Change, put};
 use crate::api::{Kind, Meta, ObjectKey, Observed, QueueSource, Queueing};
-use crate::model::{Code, QueueKey, QueueTree, Reason};
+use crate::messages::{Reason, Why};
+use crate::model::{QueueKey, QueueTree};
 
 #[derive(Default)]
 pub(super) struct Queues {
@@ -79,20 +82,14 @@ impl Cache {
         let may_be_kueues = source != Some(QueueSource::Volcano);
         let kind = if may_be_kueues && may_hide(Kind::LocalQueue, local) {
             Kind::LocalQueue
-        } else if may_be_kueues && self.local_queue(local).is_some() {
+        } else if may_be_kueues && local_queue(self, local).is_some() {
             self.unreadable_kinds().find(|&kind| kind != Kind::VolcanoQueue)?
         } else if source != Some(QueueSource::Kueue) && may_hide(Kind::VolcanoQueue, &ObjectKey::global(&local.name)) {
             Kind::VolcanoQueue
         } else {
             return None;
         };
-        let detail = format!(
-            "Tutti can't list the cluster's {}s, so it doesn't know the quota of queue {}. \
-             The gang waits until it can. An administrator can find the cause with `tutti check`.",
-            kind.name(),
-            local.name
-        );
-        Some(Reason::new(Code::QueueStopped, detail))
+        Some(Why::QueuesUnreadable { kind: kind.name(), queue: local.name.clone() }.into())
     }
 
     /// The objects of the kind in one namespace.
@@ -113,7 +110,7 @@ impl Cache {
             self.changes.push(Change::Budgets(budgets.collect()));
         }
         if pod_templates {
-            self.rebuild_pod_templates(|_| true);
+            rebuild_pod_templates(self, |_| true);
         }
         if tree {
             let (tree, health) = TreeBuilder::build(self);

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::pod_templates::is_queued;
+use super::terms::is_in_charge_of;
 use super::{Cache, Gang, GangKey, Intent, PodEntry, Stage};
 use crate::api::{Admission, Charge, Job, JobKey, Kind, Meta, Phase, Pod, PodGroup, QueueName, QueueSource};
 use crate::model::{GangId, Name, PodId, QueueKey};
@@ -18,147 +20,142 @@ pub enum Record {
     Queue(Kind, Meta, QueueName),
 }
 
-impl Cache {
-    /// Its history in its queue.
-    pub fn record(&self, gang: &Gang) -> Admission {
-        let of_group = || gang.group.as_deref().and_then(|(_, group)| group.admission);
-        let of_job = self.own_job(gang).map(|(_, job)| job.admission);
-        of_job.unwrap_or_else(|| gang.record.as_deref().copied().or_else(of_group)).unwrap_or_default()
-    }
+/// Its history in its queue.
+pub fn record_of(cache: &Cache, gang: &Gang) -> Admission {
+    let of_group = || gang.group.as_deref().and_then(|(_, group)| group.admission);
+    let of_job = cache.own_job(gang).map(|(_, job)| job.admission);
+    of_job.unwrap_or_else(|| gang.record.as_deref().copied().or_else(of_group)).unwrap_or_default()
+}
 
-    pub fn set_record(&mut self, id: GangId, record: Admission) {
-        if let Some(gang) = self.gangs.get_mut(id).filter(|gang| gang.record.as_deref() != Some(&record)) {
-            gang.record = Some(Box::new(record));
-            gang.revision += 1;
-        }
+pub fn set_record(cache: &mut Cache, id: GangId, record: Admission) {
+    if let Some(gang) = cache.gangs.get_mut(id).filter(|gang| gang.record.as_deref() != Some(&record)) {
+        gang.record = Some(Box::new(record));
+        gang.revision += 1;
     }
+}
 
-    /// The cheap form of [`Cache::records_owed`].
-    pub fn owes_records(&self, gang: &Gang) -> bool {
-        let owes_charges = gang.admitted_to.is_some() && gang.unconfirmed > 0;
-        (owes_charges || self.records_of_owners(gang).next().is_some()) && self.is_in_charge_of(gang)
+/// The cheap form of [`Cache::records_owed`].
+pub fn owes_records(cache: &Cache, gang: &Gang) -> bool {
+    let owes_charges = gang.admitted_to.is_some() && gang.unconfirmed > 0;
+    (owes_charges || records_of_owners(cache, gang).next().is_some()) && is_in_charge_of(cache, gang)
+}
+
+/// `charge_of` gives the queue and the flavors of a pod that has an allocation.
+pub fn records_owed<'a>(
+    cache: &'a Cache,
+    gang: &'a Gang,
+    charge_of: impl Fn(PodId) -> Option<(&'a QueueKey, &'a [Name])>,
+) -> Vec<Record> {
+    if !owes_records(cache, gang) {
+        return Vec::new();
     }
-
-    /// `charge_of` gives the queue and the flavors of a pod that has an allocation.
-    pub fn records_owed<'a>(
-        &'a self,
-        gang: &'a Gang,
-        charge_of: impl Fn(PodId) -> Option<(&'a QueueKey, &'a [Name])>,
-    ) -> Vec<Record> {
-        if !self.owes_records(gang) {
-            return Vec::new();
-        }
-        let mut records: Vec<Record> = self.records_of_owners(gang).collect();
-        let mut last: Option<Arc<Charge>> = None;
-        for (pod, entry) in self.members(gang).filter(|_| gang.admitted_to.is_some()) {
-            if entry.stage() == Stage::Bound
-                && entry.lacks_confirmed_charge()
-                && let Some((queue, flavors)) = charge_of(pod)
-            {
-                let charge = Charge { queue: queue.clone(), flavors: flavors.into(), size: Some(entry.size()) };
-                last.take_if(|last| **last != charge);
-                records.push(Record::Charge(pod, last.get_or_insert_with(|| Arc::new(charge)).clone()));
-            }
-        }
-        records
-    }
-
-    fn records_of_owners<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = Record> {
-        let labels = gang.unlabelled.iter().filter(|(kind, meta, _)| self.meta_of(*kind, meta) == Some(meta));
-        let labels = labels.map(|(kind, meta, queue)| Record::Queue(*kind, meta.clone(), queue.clone()));
-        let group = gang.group.as_deref().zip(gang.record.as_deref()).filter(|_| self.own_job(gang).is_none());
-        let group = group.filter(|((_, group), record)| group.admission.unwrap_or_default() != **record);
-        let group = group.map(|((meta, _), record)| Record::Admission(gang.key.kind, meta.clone(), *record));
-        // A JobSet's Jobs show by their generation that they have run.
-        let jobs = self.jobs_of(gang).take_while(|_| gang.sets.is_empty());
-        labels.chain(group).chain(jobs.filter_map(|(meta, job)| self.record_of_start(gang, meta, job)))
-    }
-
-    fn record_of_start(&self, gang: &Gang, meta: &Meta, job: &Job) -> Option<Record> {
-        let has_started = (job.has_run || gang.tally[Stage::Bound] > 0)
-            && job.suspended_for.is_none()
-            && !job.finished
-            && !job.managed;
-        let is_owed = has_started && job.admission.is_none() && self.is_queued(&meta.key, job);
-        is_owed.then(|| Record::Admission(Kind::Job, meta.clone(), Admission::default()))
-    }
-
-    fn meta_of(&self, kind: Kind, old: &Meta) -> Option<&Meta> {
-        match kind {
-            Kind::Pod => self.find_pod(old).map(|(_, entry)| &entry.meta),
-            Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
-                self.gangs[self.find_gang(&GangKey::of(kind, old))?].group.as_deref().map(|(meta, _)| meta)
-            }
-            _ => self.workload(&JobKey { kind, key: old.key.clone() }).map(|(meta, _)| meta),
-        }
-    }
-
-    /// A workload stays in its queue until it names another.
-    fn keep_queue(&mut self, gang: GangId, kind: Kind, meta: &Meta, queue: &QueueName) {
-        let unlabelled = &mut self.gangs[gang].unlabelled;
-        unlabelled.retain(|(other_kind, other, _)| (*other_kind, &other.key) != (kind, &meta.key));
-        unlabelled.push((kind, meta.clone(), queue.clone()));
-        self.dirty.insert(gang);
-    }
-
-    /// Keeps what a Job's user can't take back by editing it: its queue, and that it has started.
-    pub(super) fn carry_over_job(&mut self, meta: &Meta, new: &mut Job) {
-        let key = JobKey::of(meta, new);
-        let Some((_, old)) = self.workload(&key).filter(|(old, _)| old.uid == meta.uid && !new.finished) else {
-            return;
-        };
-        new.has_run |= old.has_run && new.kind() == Kind::Job;
-        let gang = self
-            .gang_of_workload(&key)
-            .filter(|&gang| !(self.gangs[gang].jobs.is_empty() && self.gangs[gang].sets.is_empty()));
-        if let (None, Some(queue), Some(gang)) = (&new.queue, old.queue.clone(), gang)
-            && self.manages(&meta.key.namespace)
+    let mut records: Vec<Record> = records_of_owners(cache, gang).collect();
+    let mut last: Option<Arc<Charge>> = None;
+    for (pod, entry) in cache.members(gang).filter(|_| gang.admitted_to.is_some()) {
+        if entry.stage() == Stage::Bound
+            && entry.lacks_confirmed_charge()
+            && let Some((queue, flavors)) = charge_of(pod)
         {
-            self.keep_queue(gang, key.kind, meta, &queue);
-            new.queue = Some(queue);
+            let charge = Charge { queue: queue.clone(), flavors: flavors.into(), size: Some(entry.size()) };
+            last.take_if(|last| **last != charge);
+            records.push(Record::Charge(pod, last.get_or_insert_with(|| Arc::new(charge)).clone()));
         }
     }
+    records
+}
 
-    pub(super) fn carry_over_group(&mut self, meta: &Meta, new: &mut PodGroup) {
-        let kind = new.dialect.kind();
-        let Some(id) = self.find_gang(&GangKey::of(kind, meta)).filter(|_| new.queue.is_none()) else { return };
-        let old = self.gangs[id].group.as_deref().filter(|(old, _)| old.uid == meta.uid);
-        // Its spec always names a Volcano Queue, if only the default one.
-        let label = old.and_then(|(_, old)| old.queue.clone()).filter(|queue| queue.source == QueueSource::Kueue);
-        if let Some(queue) = label.filter(|_| self.manages(&meta.key.namespace)) {
-            self.keep_queue(id, kind, meta, &queue);
-            new.queue = Some(queue);
+fn records_of_owners<'a>(cache: &'a Cache, gang: &'a Gang) -> impl Iterator<Item = Record> {
+    let labels = gang.unlabelled.iter().filter(|(kind, meta, _)| meta_of(cache, *kind, meta) == Some(meta));
+    let labels = labels.map(|(kind, meta, queue)| Record::Queue(*kind, meta.clone(), queue.clone()));
+    let group = gang.group.as_deref().zip(gang.record.as_deref()).filter(|_| cache.own_job(gang).is_none());
+    let group = group.filter(|((_, group), record)| group.admission.unwrap_or_default() != **record);
+    let group = group.map(|((meta, _), record)| Record::Admission(gang.key.kind, meta.clone(), *record));
+    // A JobSet's Jobs show by their generation that they have run.
+    let jobs = cache.jobs_of(gang).take_while(|_| gang.sets.is_empty());
+    labels.chain(group).chain(jobs.filter_map(|(meta, job)| record_of_start(cache, gang, meta, job)))
+}
+
+fn record_of_start(cache: &Cache, gang: &Gang, meta: &Meta, job: &Job) -> Option<Record> {
+    let has_started = (job.has_run || gang.bound() > 0) && job.suspended_for.is_none() && !job.finished && !job.managed;
+    let is_owed = has_started && job.admission.is_none() && is_queued(cache, &meta.key, job);
+    is_owed.then(|| Record::Admission(Kind::Job, meta.clone(), Admission::default()))
+}
+
+fn meta_of<'a>(cache: &'a Cache, kind: Kind, old: &Meta) -> Option<&'a Meta> {
+    match kind {
+        Kind::Pod => cache.find_pod(old).map(|(_, entry)| &entry.meta),
+        Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
+            cache.gangs[cache.find_gang(&GangKey::of(kind, old))?].group.as_deref().map(|(meta, _)| meta)
+        }
+        _ => cache.workload(&JobKey { kind, key: old.key.clone() }).map(|(meta, _)| meta),
+    }
+}
+
+/// A workload stays in its queue until it names another.
+fn keep_queue(cache: &mut Cache, gang: GangId, kind: Kind, meta: &Meta, queue: &QueueName) {
+    let unlabelled = &mut cache.gangs[gang].unlabelled;
+    unlabelled.retain(|(other_kind, other, _)| (*other_kind, &other.key) != (kind, &meta.key));
+    unlabelled.push((kind, meta.clone(), queue.clone()));
+    cache.dirty.insert(gang);
+}
+
+/// Keeps what a Job's user can't take back by editing it: its queue, and that it has started.
+pub fn carry_over_job(cache: &mut Cache, meta: &Meta, new: &mut Job) {
+    let key = JobKey::of(meta, new);
+    let Some((_, old)) = cache.workload(&key).filter(|(old, _)| old.uid == meta.uid && !new.finished) else {
+        return;
+    };
+    new.has_run |= old.has_run && new.kind() == Kind::Job;
+    let gang = cache
+        .gang_of_workload(&key)
+        .filter(|&gang| !(cache.gangs[gang].jobs.is_empty() && cache.gangs[gang].sets.is_empty()));
+    if let (None, Some(queue), Some(gang)) = (&new.queue, old.queue.clone(), gang)
+        && cache.manages(&meta.key.namespace)
+    {
+        keep_queue(cache, gang, key.kind, meta, &queue);
+        new.queue = Some(queue);
+    }
+}
+
+pub fn carry_over_group(cache: &mut Cache, meta: &Meta, new: &mut PodGroup) {
+    let kind = new.dialect.kind();
+    let Some(id) = cache.find_gang(&GangKey::of(kind, meta)).filter(|_| new.queue.is_none()) else { return };
+    let old = cache.gangs[id].group.as_deref().filter(|(old, _)| old.uid == meta.uid);
+    // Its spec always names a Volcano Queue, if only the default one.
+    let label = old.and_then(|(_, old)| old.queue.clone()).filter(|queue| queue.source == QueueSource::Kueue);
+    if let Some(queue) = label.filter(|_| cache.manages(&meta.key.namespace)) {
+        keep_queue(cache, id, kind, meta, &queue);
+        new.queue = Some(queue);
+    }
+}
+
+/// Keeps a pod's queue and its charge, and sees whether it has succeeded.
+pub fn carry_over_pod(cache: &mut Cache, known: Option<PodId>, meta: &Meta, new: &mut Pod) {
+    let old = known.map(|id| &cache.pods[id]);
+    // A program that exits with 0 when it is told to stop has not finished its work.
+    if new.phase == Phase::Succeeded && new.was_stopped && old.is_none_or(|old| old.pod.phase != Phase::Succeeded) {
+        new.phase = Phase::Failed;
+    }
+    let Some(PodEntry { pod: old, gang: Some(gang), intent, ours, .. }) = old else { return };
+    if new.confirmed_charge().is_none() {
+        if old.node.is_some() {
+            let unconfirmed = |charge: &Arc<Charge>| match charge.size {
+                Some(_) => Arc::new(Charge { size: None, ..Charge::clone(charge) }),
+                None => charge.clone(),
+            };
+            new.charge = old.charge.as_ref().map(unconfirmed);
+        } else if matches!(intent, Intent::Binding | Intent::Bound) && cache.gangs[*gang].admitted_to.is_none() {
+            // Its Binding had none, so its user wrote this one.
+            new.charge = None;
         }
     }
-
-    /// Keeps a pod's queue and its charge, and sees whether it has succeeded.
-    pub(super) fn carry_over_pod(&mut self, known: Option<PodId>, meta: &Meta, new: &mut Pod) {
-        let old = known.map(|id| &self.pods[id]);
-        // A program that exits with 0 when it is told to stop has not finished its work.
-        if new.phase == Phase::Succeeded && new.was_stopped && old.is_none_or(|old| old.pod.phase != Phase::Succeeded) {
-            new.phase = Phase::Failed;
-        }
-        let Some(PodEntry { pod: old, gang: Some(gang), intent, ours, .. }) = old else { return };
-        if new.confirmed_charge().is_none() {
-            if old.node.is_some() {
-                let unconfirmed = |charge: &Arc<Charge>| match charge.size {
-                    Some(_) => Arc::new(Charge { size: None, ..Charge::clone(charge) }),
-                    None => charge.clone(),
-                };
-                new.charge = old.charge.as_ref().map(unconfirmed);
-            } else if matches!(intent, Intent::Binding | Intent::Bound) && self.gangs[*gang].admitted_to.is_none() {
-                // Its Binding had none, so its user wrote this one.
-                new.charge = None;
-            }
-        }
-        if let (None, None, Some(queue)) = (&new.node, &new.template.queue, &old.template.queue)
-            && *ours
-            && self.manages(&meta.key.namespace)
-        {
-            let gang = *gang;
-            let queue = queue.clone();
-            self.keep_queue(gang, Kind::Pod, meta, &queue);
-            Arc::make_mut(&mut new.template).queue = Some(queue);
-        }
+    if let (None, None, Some(queue)) = (&new.node, &new.template.queue, &old.template.queue)
+        && *ours
+        && cache.manages(&meta.key.namespace)
+    {
+        let gang = *gang;
+        let queue = queue.clone();
+        keep_queue(cache, gang, Kind::Pod, meta, &queue);
+        Arc::make_mut(&mut new.template).queue = Some(queue);
     }
 }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::ownership::{is_set_queued, places_pods_of};
 use super::{Cache, Change, Gang, GangKey, PodEntry};
 use crate::api::{Job, JobKey, JobSet, Kind, Meta, ObjectKey, SetMember, SetRole};
-use crate::model::{Code, GangId, HashMap, IndexSet, Reason};
+use crate::messages::{Reason, Why};
+use crate::model::{GangId, HashMap, IndexSet};
 
 #[derive(Default)]
 pub struct Sets {
@@ -71,7 +73,7 @@ impl Cache {
 
     /// The gang of the role's pods, if they are Tutti's.
     pub(super) fn gang_of_role(&self, set: &Meta, role: &SetRole) -> Option<GangKey> {
-        (self.places_pods_of(set, &role.job) || self.config.is_extender && self.is_set_queued(&set.key))
+        (places_pods_of(self, set, &role.job) || self.config.is_extender && is_set_queued(self, &set.key))
             .then(|| GangKey::of_job(set, &role.job))
     }
 
@@ -121,14 +123,12 @@ impl Cache {
                 self.job_set(&meta.key.sibling(name)).is_none().then_some((Kind::JobSet, name))?
             }
         };
-        let remedy = "If it was deleted, delete its pods too.";
-        let detail = format!("{} {name}, which says what to wait for, doesn't exist. {remedy}", kind.name());
-        Some(Reason::new(Code::WaitingForPods, detail))
+        Some(Why::OwnerNotFound { kind: kind.name(), name: name.clone() }.into())
     }
 
     pub(super) fn set_owner(&mut self, kind: Kind, key: &ObjectKey, new: Option<(Meta, Job)>) {
         let before = self.gangs_of_set(key);
-        let was_queued = self.is_set_queued(key);
+        let was_queued = is_set_queued(self, key);
         let all = if kind == Kind::JobSet { &mut self.sets.job_sets } else { &mut self.sets.train_jobs };
         let old = all.remove(key);
         let reordered = old.as_ref().map(super::updates::job_terms) != new.as_ref().map(super::updates::job_terms);
@@ -152,7 +152,7 @@ impl Cache {
             self.sets.outdated.insert(id);
             self.dirty.insert(id);
         }
-        if self.config.is_extender && was_queued != self.is_set_queued(key) {
+        if self.config.is_extender && was_queued != is_set_queued(self, key) {
             for child in self.sets.children.get(key).cloned().unwrap_or_default() {
                 self.set_job(&child, self.job(&child).cloned());
             }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::ownership::job_of;
 use super::{Cache, Gang, PodEntry};
 use crate::api::Template;
 use crate::model::{GangId, Name, Node, Taint, TaintEffect, Toleration, is_extended_resource};
@@ -70,19 +71,17 @@ impl ResourceTolerations {
     }
 }
 
-impl Cache {
-    /// Compares the gang's pods with their Job's template.
-    pub fn learn_tolerations(&mut self, id: GangId) {
-        let known = &self.resource_tolerations;
-        let Some(gang) = self.gangs.get(id).filter(|_| !known.is_confirmed && !known.taints.is_empty()) else { return };
-        let Some((_, entry)) = self.members(gang).next() else { return };
-        let job = self.job_of(&entry.meta, &entry.pod).and_then(|(_, job)| job.pod_template.as_ref());
-        let template = &entry.pod.template;
-        let asks_for = |name: &Name| template.shape.footprint.requests.get(name) > 0;
-        let lacked_it = |planned: &Template| planned.lacks_resource_toleration && known.added_to(planned).any(asks_for);
-        if !template.lacks_resource_toleration && job.is_some_and(|pod_template| lacked_it(pod_template.template())) {
-            self.resource_tolerations.is_confirmed = true;
-            self.revise(|gang: &Gang| !gang.paused_jobs.is_empty());
-        }
+/// Compares the gang's pods with their Job's template.
+pub fn learn_tolerations(cache: &mut Cache, id: GangId) {
+    let known = &cache.resource_tolerations;
+    let Some(gang) = cache.gangs.get(id).filter(|_| !known.is_confirmed && !known.taints.is_empty()) else { return };
+    let Some((_, entry)) = cache.members(gang).next() else { return };
+    let job = job_of(cache, &entry.meta, &entry.pod).and_then(|(_, job)| job.pod_template.as_ref());
+    let template = &entry.pod.template;
+    let asks_for = |name: &Name| template.shape.footprint.requests.get(name) > 0;
+    let lacked_it = |planned: &Template| planned.lacks_resource_toleration && known.added_to(planned).any(asks_for);
+    if !template.lacks_resource_toleration && job.is_some_and(|pod_template| lacked_it(pod_template.template())) {
+        cache.resource_tolerations.is_confirmed = true;
+        cache.revise(|gang: &Gang| !gang.paused_jobs.is_empty());
     }
 }

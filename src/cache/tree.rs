@@ -7,7 +7,8 @@ use petgraph::graph::DiGraph;
 
 use super::Cache;
 use crate::api::{Kind, ObjectKey, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
-use crate::model::{Amount, Name, Queue, QueueKey, QueueKind, QueueTree, Quota, Reason, Share, Time, format_amount};
+use crate::messages::Reason;
+use crate::model::{Amount, Name, Queue, QueueKey, QueueKind, QueueTree, Quota, Share, Time, format_amount};
 
 /// A tree that is deeper than this is taken for a mistake. Every decision walks up it.
 const MAX_DEPTH: usize = 64;
@@ -30,7 +31,7 @@ impl Health {
     }
 
     pub(super) fn flawed(validation_error: &Reason) -> Health {
-        Health::inactive(validation_error.code.as_str(), validation_error.detail.clone())
+        Health::inactive(validation_error.code.as_str(), validation_error.why.to_string())
     }
 }
 

@@ -3,6 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::active_roles::catch_up_on_sets;
+use super::heroes::{set_hero_policy, set_node_hold};
+use super::ownership::{adopt_members, is_ours, places_pods_of};
+use super::pod_templates::{build_pod_template, rebuild_pod_templates};
+use super::records::{carry_over_group, carry_over_job, carry_over_pod};
+use super::runs::{note_arrival, note_departure, retire_earlier_run};
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
 use crate::api::{
     Body, Job, JobKey, Kind, Meta, Namespace, Object, ObjectKey, Pod, PodGroup, PriorityClass, ResizableRequests,
@@ -15,8 +21,8 @@ impl Cache {
         let kind = object.kind();
         let Object { meta, mut body } = object;
         match &mut body {
-            Body::Job(job) => self.carry_over_job(&meta, job),
-            Body::PodGroup(group) => self.carry_over_group(&meta, group),
+            Body::Job(job) => carry_over_job(self, &meta, job),
+            Body::PodGroup(group) => carry_over_group(self, &meta, group),
             _ => {}
         }
         match body {
@@ -30,7 +36,7 @@ impl Cache {
             Body::HyperNode(hyper_node) => self.networks.set_hyper_node(&meta.key.name, Some(hyper_node)),
             Body::Topology(levels) => self.set_topology(&meta.key.name, Some(levels)),
             Body::Storage(storage) => self.set_storage(kind, &meta.key.clone(), Some((meta, *storage))),
-            Body::HeroPolicy(hero_object) => self.set_hero_policy(&meta.key.name.clone(), Some((meta, *hero_object))),
+            Body::HeroPolicy(hero_object) => set_hero_policy(self, &meta.key.name.clone(), Some((meta, *hero_object))),
             Body::Queueing(queueing) => self.set_queueing(kind, &meta.key.clone(), Some((meta, *queueing))),
         }
     }
@@ -48,7 +54,7 @@ impl Cache {
             }
             Store::HyperNodes => self.networks.set_hyper_node(&key.name, None),
             Store::Topologies => self.set_topology(&key.name, None),
-            Store::HeroPolicies => self.set_hero_policy(&key.name, None),
+            Store::HeroPolicies => set_hero_policy(self, &key.name, None),
             Store::Queueing => self.set_queueing(kind, key, None),
             Store::Storage => self.set_storage(kind, key, None),
         }
@@ -83,10 +89,10 @@ impl Cache {
         self.has_caught_up = true;
         self.catch_up_on_queues();
         if std::mem::take(&mut self.storage_changed) {
-            self.rebuild_pod_templates(|gang| gang.templates().any(|template| !template.claims.is_empty()));
+            rebuild_pod_templates(self, |gang| gang.templates().any(|template| !template.claims.is_empty()));
         }
         if !self.sets.outdated.is_empty() {
-            self.catch_up_on_sets();
+            catch_up_on_sets(self);
         }
         if let Some(network) = self.networks.rebuild() {
             self.changes.push(Change::Network(Arc::new(network)));
@@ -154,7 +160,7 @@ impl Cache {
         if known.take_if(|id| is_another(&self.pods[*id])).is_some() {
             self.remove_pod(&meta.key);
         }
-        self.carry_over_pod(known, &meta, &mut pod);
+        carry_over_pod(self, known, &meta, &mut pod);
         let old = known.map(|id| &self.pods[id]);
         let is_made_or_deleted = old.is_none_or(|old| old.pod.terminating != pod.terminating);
         self.job_controller_writes += u64::from(pod.job.is_some() && is_made_or_deleted);
@@ -165,13 +171,13 @@ impl Cache {
         });
         self.templates.intern(&mut pod.template);
         self.identities.intern(&mut pod.identity);
-        let ours = self.places(&meta, &pod);
+        let ours = is_ours(self, &meta, &pod);
         let gang = (ours || pod.may_be_queued()).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
         let Some(id) = known else {
             let id = self.pods.insert(PodEntry::new(meta, pod, gang, ours, Intent::None));
             self.pod_ids.insert(&self.pods[id].meta.key, id);
             self.index_pod(id, 1);
-            self.note_arrival(id);
+            note_arrival(self, id);
             self.changes.push(Change::Pod { id, reshaped: false });
             return self.changes.extend(grew_from.map(|size| Change::PodGrew(id, size)));
         };
@@ -198,7 +204,7 @@ impl Cache {
     fn remove_pod(&mut self, key: &ObjectKey) {
         let Some(id) = self.pod_named(key) else { return };
         self.pod_ids.remove(key, id);
-        self.note_departure(id);
+        note_departure(self, id);
         self.index_pod(id, -1);
         self.changes.extend(self.pods.remove(id).map(|entry| Change::PodGone(id, Box::new(entry))));
     }
@@ -242,7 +248,7 @@ impl Cache {
 
     fn set_node(&mut self, name: &Name, mut node: Option<Arc<Node>>) {
         let hold = node.as_mut().filter(|node| node.hold.is_some()).and_then(|node| Arc::make_mut(node).hold.take());
-        self.set_node_hold(name, hold.map(|node_hold| *node_hold));
+        set_node_hold(self, name, hold.map(|node_hold| *node_hold));
         // Most updates are heartbeats, which change nothing that is kept here.
         if self.nodes.get(name) == node.as_ref() {
             return;
@@ -308,7 +314,7 @@ impl Cache {
         self.sets.outdated.extend((!gang.sets.is_empty()).then_some(id));
         if is_new {
             self.gangs[id].record = None;
-            self.retire_earlier_run(id);
+            retire_earlier_run(self, id);
         }
         self.dirty.insert(id);
     }
@@ -322,7 +328,7 @@ impl Cache {
         for ((meta, job), present) in old.iter().map(|old| (old, false)).chain(new.iter().map(|new| (new, true))) {
             self.note_child(meta, job, present);
             let gang_key = GangKey::of_job(meta, job);
-            let attach = present && self.places_pods_of(meta, job);
+            let attach = present && places_pods_of(self, meta, job);
             let Some(id) = (if attach { Some(self.gang_for(gang_key)) } else { self.find_gang(&gang_key) }) else {
                 continue;
             };
@@ -337,8 +343,8 @@ impl Cache {
         self.jobs.extend(new.map(|new| (key.clone(), new)));
         gangs.dedup();
         for gang in gangs {
-            self.build_pod_template(gang);
-            self.adopt_members(gang);
+            build_pod_template(self, gang);
+            adopt_members(self, gang);
         }
         self.changes.push(Change::Job(JobKey { kind: Kind::Job, key: key.clone() }));
     }

@@ -18,39 +18,36 @@ mod state;
 mod stats;
 mod whatif;
 
-pub use hero::{DonorShare, HeroPlan, HeroPodCounts, HeroRequest, HeroVictim, Purpose};
+pub use explain::{Detail, why_waiting, would_never_fit};
+pub use hero::{
+    DonorShare, HeroPlan, HeroRequest, HeroVictim, Purpose, close_hero_reservation, hero_pod_counts, heroes_end,
+    hold_for_hero, is_on_failed_node, keep_fewer, knows_pattern, name_hero, node_holds, note_taken,
+    open_hero_reservation, pause_between_plans, plan_for_hero, plan_upkeep, pods_on_failed_nodes,
+    recover_hero_reservation, recover_pattern, release_hero_pod, settle_reclaim, start_hero, stranded_by,
+    take_hero_changed, waiting_heroes, would_be_preempted_by,
+};
 pub use preemption::PreemptionReason;
 pub use queue::EquivalenceClassId;
-pub use state::allocate::PlacedPod;
-pub use stats::HeldFor;
-pub use stats::accelerators::Stock;
-pub use stats::usage::QueueUsage;
-pub use whatif::{Forecast, HeroHold, Obstruction};
-
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
-
-use self::hero::HeroReservation;
-use self::placement::STEP_BUDGET;
-use self::queue::SchedulingQueue;
-use self::queue::events::ClusterEvents;
-use self::queue::pod_sets_table::PodSetsTable;
-use self::queue::signals::SignalState;
-use self::reservation::Starvation;
-use self::state::admitted::AdmittedGangs;
-use self::state::allocations::{AllocationId, Allocations, Namespaces};
-use self::state::amounts::{Amounts, Catalog};
-use self::state::cluster::Cluster;
-use self::state::quota::{Quotas, UsageScope};
-use self::state::reservations::Reservations;
-use crate::model::{
-    Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PodId, QueueOrder,
-    QueueTree, Source, Strategy, Time,
+pub use state::{HeroPodCounts, PlacedPod};
+pub use stats::{
+    HeldFor, QueueUsage, Stock, accelerator_stocks, cannot_afford, charges_of, first_in_class, held_nodes,
+    holds_revision, is_offered, queue_usage, shared_class,
+};
+pub use whatif::{
+    Forecast, HeroHold, Obstruction, ahead_of, better_terms, bulk_of, excess_over_quota, first_in_the_way,
+    forecast_all, forecast_one, grants_for, has_pending_gangs, move_among_equals, nodes_revision, obstructions_of,
+    place_of, smaller_requests, starving_gangs_before, waiting_in, without_pods,
 };
 
-/// What giving a gang its turn is taken to cost, in the solver's steps.
-const STEPS_PER_TURN: u64 = 300;
+use std::time::Duration;
+
+use self::placement::STEP_BUDGET;
+use self::queue::SchedulingQueue;
+use self::reservation::Starvation;
+use self::state::{Quotas, State};
+use crate::model::{
+    Accelerators, AdmissionTerms, GangId, GangRequest, Name, PodId, QueueOrder, QueueTree, Source, Strategy, Time,
+};
 
 #[derive(Debug)]
 pub enum Decision {
@@ -113,189 +110,85 @@ impl Effort {
 
 #[derive(Clone)]
 pub struct Engine {
-    catalog: Catalog,
-    cluster: Cluster,
-    /// The same nodes at their best, without pods: what doesn't fit here never fits.
-    empty: Cluster,
-    allocations: Allocations,
-    namespaces: Namespaces,
-    storage: HashMap<Name, NodeStorage>,
-    budgets: Vec<DisruptionBudget>,
-    quotas: Quotas,
-    admitted_gangs: AdmittedGangs,
-    reservations: Reservations,
+    pub state: State,
+    pub pending: SchedulingQueue,
     starvation: Starvation,
-    /// By policy.
-    hero_reservations: BTreeMap<Name, HeroReservation>,
-    /// The allocations that are being left, by the time until which their room is counted on.
-    leaving: BTreeSet<(Time, AllocationId)>,
-    /// Until then, pods may be leaving for a preemptor whose nomination was lost in a restart.
-    lost_nominations_until: Time,
-    /// For queues that state none.
-    order: QueueOrder,
-    pod_sets_table: PodSetsTable,
-    scheduling_queue: SchedulingQueue,
-    events: ClusterEvents,
-    signals: SignalState,
-    now: Time,
-    revision: u64,
-    /// Whether reasons may go without their words.
-    is_brief: bool,
+    /// The state's revision when no gang was left to backfill.
+    backfilled_at: u64,
 }
 
 impl Engine {
-    pub fn new(strategy: Strategy, order: QueueOrder, accelerators: Accelerators) -> Self {
+    /// `order` is for queues that state none. A gang waits for `hold_after` before room is gathered for it.
+    pub fn new(
+        strategy: Strategy,
+        order: QueueOrder,
+        hold_after: Option<Duration>,
+        accelerators: Accelerators,
+    ) -> Self {
+        let pending = SchedulingQueue::new(order, hold_after);
         Engine {
-            catalog: Catalog::new(accelerators),
-            cluster: Cluster::new(strategy),
-            empty: Cluster::new(Strategy::Pack),
-            allocations: Allocations::default(),
-            namespaces: Namespaces::default(),
-            storage: HashMap::default(),
-            budgets: Vec::new(),
-            quotas: Quotas::default(),
-            admitted_gangs: AdmittedGangs::default(),
-            reservations: Reservations::default(),
+            state: State::new(strategy, accelerators),
+            pending,
             starvation: Starvation::default(),
-            hero_reservations: BTreeMap::new(),
-            leaving: BTreeSet::new(),
-            lost_nominations_until: Time(i64::MIN),
-            order,
-            pod_sets_table: PodSetsTable::default(),
-            scheduling_queue: SchedulingQueue::default(),
-            events: ClusterEvents::default(),
-            signals: SignalState::default(),
-            now: Time::default(),
-            revision: 0,
-            is_brief: false,
+            backfilled_at: 0,
         }
     }
 
     pub fn table_sizes(&self) -> [(&'static str, usize); 6] {
         [
-            ("allocations", self.allocations.count()),
-            ("leaving allocations", self.leaving.len()),
-            ("admitted gangs", self.admitted_gangs.all.len()),
-            ("holders", self.admitted_gangs.holders.len()),
-            ("equivalence classes", self.scheduling_queue.classes.len()),
-            ("pod sets", self.pod_sets_table.all.len()),
+            ("allocations", self.state.allocations.len()),
+            ("leaving allocations", self.state.leaving.len()),
+            ("admitted gangs", self.state.admitted.all.len()),
+            ("reservations", self.state.reservations.gangs().count()),
+            ("equivalence classes", self.pending.classes.len()),
+            ("pod sets", self.pending.pod_sets.all.len()),
         ]
-    }
-
-    /// How long a gang waits before room is saved up for it. By default that never happens.
-    pub fn set_hold_after(&mut self, after: Option<Duration>) {
-        self.starvation.hold_after = after;
-    }
-
-    /// `now` never goes back.
-    pub fn set_time(&mut self, now: Time) {
-        self.check_invariants();
-        self.now = now;
-        while let Some(&(_, allocation)) = self.leaving.first().filter(|(by, _)| *by <= now) {
-            self.leaving.pop_first();
-            self.set_usage_scope(allocation, UsageScope::Both);
-            self.reshaped();
-        }
     }
 
     /// When to decide again though nothing has happened, such as when a preemptor stops waiting for a pod.
     pub fn next_deadline(&self) -> Option<Time> {
-        let overstay = self.leaving.first().map(|(by, _)| *by).filter(|by| {
-            by.0 < i64::MAX && !(self.admitted_gangs.nominated.is_empty() && self.hero_reservations.is_empty())
+        let overstay = self.state.leaving.first().map(|(by, _)| *by).filter(|by| {
+            by.0 < i64::MAX && !(self.state.reservations.nominated.is_empty() && self.state.heroes.is_empty())
         });
-        let borrowings = self.signals.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.now);
-        [overstay, borrowings, self.next_starvation()].into_iter().flatten().min()
+        let borrowings = self.pending.signals.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.state.now);
+        [overstay, borrowings, self.starvation.next_starvation(&self.state, &self.pending)].into_iter().flatten().min()
     }
 
     /// Replaces all queues. Allocations and holds stay, but the line is emptied: waiting gangs must be submitted again.
     pub fn set_queues(&mut self, tree: QueueTree) {
-        self.end_all_starving();
-        for reservation in self.hero_reservations.values_mut() {
+        self.starvation.end_all_starving(&mut self.state);
+        for reservation in self.state.heroes.values_mut() {
             reservation.waiting.clear();
         }
-        (self.scheduling_queue, self.pod_sets_table, self.signals) = Default::default();
-        self.quotas = Quotas::new(tree, &mut self.catalog);
-        self.charge_all_admitted_gangs();
-        self.reshaped();
+        self.pending = SchedulingQueue::new(self.pending.order, self.pending.age_index.hold_after);
+        self.state.quotas = Quotas::new(tree, &mut self.state.catalog);
+        self.state.charge_all_admitted_gangs();
+        self.state.reshaped();
     }
 
-    pub fn set_budgets(&mut self, budgets: Vec<DisruptionBudget>) {
-        self.budgets = budgets;
+    /// Puts the gang in line, in place of what it asked for before. It must have the members that it says are missing,
+    /// and its queue must exist.
+    pub fn submit(&mut self, gang: GangId, request: GangRequest) {
+        self.pending.enqueue(&mut self.state, gang, request);
+        self.state.revision += 1;
     }
 
-    /// Changes whenever a reason might have.
-    pub fn revision(&self) -> u64 {
-        self.revision
+    pub fn withdraw(&mut self, gang: GangId) {
+        self.state.revision += u64::from(self.pending.dequeue(&mut self.state, gang).is_some());
+        self.pending.drop_nomination(&mut self.state, gang);
+        self.starvation.end_starving(&mut self.state, &mut self.pending, gang);
     }
 
-    /// Adds, changes or removes a node. Its pods keep their allocations.
-    pub fn set_node(&mut self, name: &Name, node: Option<Arc<Node>>) {
-        let allocatable = node.as_ref().map_or_else(Amounts::default, |node| self.catalog.amounts(&node.allocatable));
-        let best = node.as_ref().map(|node| match node.at_its_best() {
-            best if best == **node => node.clone(),
-            best => Arc::new(best),
-        });
-        if self.empty.find(name).and_then(|id| self.empty[id].node.as_ref()) != best.as_ref() {
-            let id = self.empty.find_or_add(name);
-            self.empty.set_node(id, best, allocatable.clone());
+    pub fn set_admission_terms(&mut self, gang: GangId, terms: AdmissionTerms) {
+        if self.state.set_terms(gang, terms) {
+            self.pending.drop_nomination(&mut self.state, gang);
         }
-        let id = self.cluster.find_or_add(name);
-        self.cluster.set_node(id, node, allocatable);
-        self.invalidate_nominations_on(id);
-        self.invalidate_reservations_on(|node| node == id);
-        self.retry_unresolvable(None);
-        self.note_node_for_heroes(id);
-        self.events.freed.insert(id);
-        self.reshaped();
     }
 
-    pub fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
-        match labels {
-            Some(labels) => self.namespaces.labels.insert(name.clone(), labels),
-            None => self.namespaces.labels.remove(name),
-        };
-        self.reshaped();
-    }
-
-    pub fn set_storage(&mut self, node: &Name, storage: NodeStorage) {
-        let old = if storage.limits.is_empty() && storage.drivers.is_empty() {
-            self.storage.remove(node)
-        } else {
-            self.storage.insert(node.clone(), storage)
-        };
-        if old.map(|old| old.limits).as_ref() != self.storage.get(node).map(|new| &new.limits) {
-            self.empty.touch();
-        }
-        self.reshaped();
-    }
-
-    pub fn set_network(&mut self, network: Arc<Network>) {
-        self.cluster.set_network(network.clone());
-        self.empty.set_network(network);
-        self.reshaped();
-    }
-
-    /// Something changed that relations or topology depend on.
-    fn reshaped(&mut self) {
-        self.events.reshaped = true;
-        self.revision += 1;
-    }
-
-    /// Serves the first gang in line that can start, with or without victims. If it gives nothing and the effort is
-    /// not spent, no gang can.
-    pub fn decide(&mut self, effort: &mut Effort) -> Option<Decision> {
-        while !effort.is_spent() {
-            let Some(gang) = self.next_in_line(effort) else { return self.backfill(effort) };
-            effort.spend(STEPS_PER_TURN);
-            if self.are_pod_sets_outdated(gang) {
-                self.requeue(gang);
-            }
-            if self.scheduling_queue.is_first_of_class(gang)
-                && let Some(decision) = self.attempt(gang, effort)
-            {
-                return Some(decision);
-            }
-        }
-        None
+    /// Nothing is left of the gang.
+    pub fn forget(&mut self, gang: GangId) {
+        self.withdraw(gang);
+        self.starvation.forget_unresolvable(gang);
+        self.state.remove_gang(gang);
     }
 }

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::text::moment;
 use super::{Answer, Other, Others, Place, Source, State, Verdict};
 use crate::api::{Body, Kind, Object};
-use crate::cache::{Gang, Stage};
+use crate::cache::{Gang, Stage, charged_queue, gang_priority};
 use crate::config::Config;
-use crate::engine::Obstruction;
-use crate::model::{Code, GangId, Name, Reason, Resources, Start};
-use crate::scheduler::{Input, Scheduler};
+use crate::engine::{Obstruction, ahead_of, place_of, starving_gangs_before, waiting_in};
+use crate::messages::Reason;
+use crate::model::{Code, GangId, Name, Resources, Start};
+use crate::scheduler::{Input, Scheduler, all_remedies, break_tie, obstructions_to, start_of};
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
@@ -60,10 +61,10 @@ impl Answer {
             return self.notes.push("Its namespace is not among the configuration's managedNamespaces.".into());
         }
         if let Some(place) = self.queue.as_ref().and_then(|place| place.place) {
-            scheduler.break_tie(id, place);
+            break_tie(&mut scheduler, id, place);
             scheduler.rehearse(self.now, []);
         }
-        let is_placed = scheduler.expects_pods(id) && scheduler.engine().place_of(id, 0).is_none();
+        let is_placed = scheduler.expects_pods(id) && place_of(&scheduler.engine().pending, id, 0).is_none();
         let reason = scheduler.reason_of(id).filter(|_| !is_placed);
         match (self.reason.as_ref().and_then(|verdict| verdict.source.and(Some(verdict.code))), reason) {
             (Some(published), reason) if reason.as_ref().is_none_or(|reason| reason.code != published) => {
@@ -116,7 +117,7 @@ impl Answer {
     }
 
     fn add_trials(&mut self, scheduler: &mut Scheduler, id: GangId, code: Code) {
-        let start = match (scheduler.start_of(id, code), self.start) {
+        let start = match (start_of(scheduler, id, code), self.start) {
             // The running scheduler may have broken a tie between two queues' gangs the other way.
             (Start::Unknown(_), Some(Start::At(published))) if published > self.now => Start::At(published),
             (start, _) => start,
@@ -128,23 +129,23 @@ impl Answer {
         }
         self.start = Some(start);
         self.blockers = Others::default();
-        let Some(queue) = scheduler.engine().place_of(id, 0).map(|(queue, _)| queue.clone()) else { return };
-        let ahead = scheduler.engine().ahead_of(id);
+        let Some(queue) = place_of(&scheduler.engine().pending, id, 0).map(|(queue, _)| queue.clone()) else { return };
+        let ahead = ahead_of(&scheduler.engine().pending, id);
         let cache = scheduler.cache();
         self.queue = Some(Place {
             queue: queue.to_string(),
             place: Some(ahead.len() as u32 + 1),
             is_far_back: false,
-            waiting: Some(scheduler.engine().waiting_in(&queue).max(ahead.len() + 1) as u32),
-            priority: cache.gang(id).map(|gang| cache.priority(gang)),
+            waiting: Some(waiting_in(&scheduler.engine().pending, &queue).max(ahead.len() + 1) as u32),
+            priority: cache.gang(id).map(|gang| gang_priority(cache, gang)),
         });
         self.ahead = Others::of(ahead, |other| waiter(scheduler, other));
         if code == Code::AwaitingPreemption {
             return self.remedies.clear();
         }
-        self.remedies = scheduler.all_remedies(id);
-        self.blockers = Others::of(scheduler.obstructions(id), |obstruction| blocker(scheduler, obstruction));
-        let starvers = if code == Code::Held { scheduler.engine().starving_gangs_before(id) } else { Vec::new() };
+        self.remedies = all_remedies(scheduler, id);
+        self.blockers = Others::of(obstructions_to(scheduler, id), |obstruction| blocker(scheduler, obstruction));
+        let starvers = if code == Code::Held { starving_gangs_before(scheduler.engine(), id) } else { Vec::new() };
         for starver in starvers.into_iter().filter_map(|other| waiter(scheduler, other)) {
             self.blockers.first.insert(0, Other { is_held_for: true, ..starver });
             self.blockers.count += 1;
@@ -154,12 +155,12 @@ impl Answer {
 
 fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources) -> Other {
     let cache = scheduler.cache();
-    let queue = scheduler.cache().charged_queue(gang);
+    let queue = charged_queue(scheduler.cache(), gang);
     let (kind, key) = cache.event_target(gang).map_or((gang.key.kind, &gang.key.key), |(kind, meta)| (kind, &meta.key));
     Other {
         kind,
         key: key.clone(),
-        priority: queue.is_some().then(|| cache.priority(gang)),
+        priority: queue.is_some().then(|| gang_priority(cache, gang)),
         queue: queue.map(|queue| queue.name.to_string()),
         pods,
         resources,
@@ -172,7 +173,7 @@ fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources)
 
 fn waiter(scheduler: &Scheduler, id: GangId) -> Option<Other> {
     let gang = scheduler.cache().gang(id)?;
-    let request = scheduler.engine().request_of(id)?;
+    let request = scheduler.engine().pending.request_of(id)?;
     let requests = request.members.iter().flat_map(|member| {
         let of_one = member.shape.footprint.requests.iter();
         of_one.map(|(name, amount)| (name, amount.saturating_mul(member.count.into())))

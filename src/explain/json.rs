@@ -3,8 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Answer, Other, Others, Source};
-use crate::api::format_time;
-use crate::model::{PODS, Remedy, Start, format_amount};
+use crate::model::{PODS, Remedy, Start, format_amount, format_time};
 
 impl Answer {
     pub fn to_json(&self) -> Value {

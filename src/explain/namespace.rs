@@ -8,7 +8,7 @@ use super::nodes::BoundPod;
 use super::published::{Event, Statement, outlook_on, refusal_of};
 use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
 use crate::api::{Body, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
-use crate::cache::{Cache, Gang, GangKey, PodEntry, Stage};
+use crate::cache::{Cache, Gang, GangKey, PodEntry, Stage, lack_of_pods, queue_name, readiness_of};
 use crate::config::Config;
 use crate::model::{Code, HashMap, Name, NoEstimate, Outlook, Start, Time};
 
@@ -230,7 +230,7 @@ impl Namespace {
         if !is_empty || is_kept_out || !gang.paused_jobs.is_empty() {
             return None;
         }
-        let reason = self.cache.lack_of_pods(gang, &self.cache.readiness(gang))?;
+        let reason = lack_of_pods(&self.cache, gang, &readiness_of(&self.cache, gang))?;
         let verdict = Verdict { code: reason.code, message: reason.to_string(), source: None };
         Some(Statement { verdict, outlook: None })
     }
@@ -258,7 +258,7 @@ impl Namespace {
             other_gang.key != gang.key
                 && other_gang.latest_attempt().is_some()
                 && other_gang.tally[Stage::Bound] > 0
-                && self.cache.queue(other_gang) == self.cache.queue(gang)
+                && queue_name(&self.cache, other_gang) == queue_name(&self.cache, gang)
         };
         let mut all: Vec<&Gang> = self.cache.gangs().map(|(_, gang)| gang).filter(is_beside).collect();
         all.sort_by_cached_key(|gang| (self.end_of(gang).is_none(), self.end_of(gang), gang.key.clone()));
@@ -269,7 +269,7 @@ impl Namespace {
                 kind: self.cache.event_target(gang).map_or(gang.key.kind, |(kind, _)| kind),
                 key: gang.key.key.clone(),
                 queue: None,
-                pods: gang.tally[Stage::Bound],
+                pods: gang.bound(),
                 resources: requests.map(|(name, amount)| (name.clone(), amount)).collect(),
                 priority: None,
                 since: self.start_of(gang),
@@ -282,9 +282,9 @@ impl Namespace {
 
     fn queue_of(&self, gang: &Gang) -> Option<String> {
         let charge = self.cache.members(gang).find_map(|(_, entry)| entry.pod.charge.as_deref());
-        let local = gang.key.key.sibling(&self.cache.queue(gang));
+        let local = gang.key.key.sibling(&queue_name(&self.cache, gang));
         let named = || self.cache.queueing(Kind::LocalQueue, &local).map(|_| format!("LocalQueue {}", local.name));
-        charge.filter(|_| gang.tally[Stage::Bound] > 0).map(|charge| charge.queue.to_string()).or_else(named)
+        charge.filter(|_| gang.bound() > 0).map(|charge| charge.queue.to_string()).or_else(named)
     }
 
     /// Only those kinds are named that would have told more about this workload.

@@ -7,7 +7,9 @@ use super::namespace::{Namespace, Subject};
 use super::published::Event;
 use super::text::{ago, moment};
 use crate::api::{Job, JobKey, Kind, Phase};
-use crate::cache::{Gang, PodEntry, Stage};
+use crate::cache::{
+    Gang, PodEntry, Stage, awaits_admission, backfill_terms, is_planned, notices_on, pods_due, readiness_of,
+};
 use crate::model::{EvictionCause, Name, Time, count_of};
 
 impl Namespace {
@@ -91,7 +93,7 @@ impl Namespace {
         let may_be_queued = self.forbidden.contains(&Kind::LocalQueue) && job.admission.is_none() && !job.has_run;
         let key = subject.gang.filter(|_| job.kind() != Kind::Job).map_or(&subject.key, |gang| &gang.key.key);
         let is_owner_unseen = job.managed || job.as_set().is_some_and(|set| set.train_job.is_some());
-        let is_queued = self.cache.awaits_admission(key, job) || may_be_queued && is_told;
+        let is_queued = awaits_admission(&self.cache, key, job) || may_be_queued && is_told;
         job.suspended && !is_owner_unseen && !is_queued
     }
 
@@ -124,7 +126,7 @@ impl Namespace {
             let failed = gang.tally[Stage::Failed];
             let have_ended = succeeded + failed > 0 && gang.paused_jobs.is_empty() && !gang.is_job_set();
             let is_over = matches!(phase, "Completed" | "Finished" | "Failed") || have_ended;
-            let is_empty = gang.unbound() + gang.tally[Stage::Bound] == 0;
+            let is_empty = gang.unbound() + gang.bound() == 0;
             gang.outcome().or((is_over && is_empty).then_some(failed == 0 && phase != "Failed"))
         };
         let verdict = || self.cache.members(subject.gang?).find_map(|(_, entry)| entry.pod.verdict.as_ref());
@@ -136,12 +138,12 @@ impl Namespace {
     }
 
     fn running(&self, gang: &Gang, owner: Option<&Job>, now: Time) -> Option<(State, String)> {
-        let bound = gang.tally[Stage::Bound];
+        let bound = gang.bound();
         let waiting = gang.unbound();
         // Without its PodGroup in sight, the minimum is that of its last attempt.
         if bound == 0
             || owner.is_some_and(|job| job.suspended)
-            || waiting > 0 && !self.cache.readiness(gang).has_min_members
+            || waiting > 0 && !readiness_of(&self.cache, gang).has_min_members
         {
             return None;
         }
@@ -163,7 +165,7 @@ impl Namespace {
             let which = if unready.len() > 1 { ", such as" } else { ":" };
             sentences += &format!(" {pods} not Ready{which} {pod} on {node}.");
         }
-        let readiness = self.cache.readiness(gang);
+        let readiness = readiness_of(&self.cache, gang);
         if !readiness.has_min_members && !readiness.absent.is_met() {
             let pods = count_of(readiness.absent.total.max(1), "pod", "pods");
             sentences += &format!(
@@ -173,7 +175,10 @@ impl Namespace {
         }
         sentences.extend(self.end_of(gang).map(|end| format!(" Its declared runtime ends at {}.", moment(end, now))));
         sentences.extend(
-            self.cache.notices(gang).map(|(.., evict_at)| evict_at.time).max().map(|at| eviction_in_words(at, now)),
+            notices_on(&self.cache, gang)
+                .map(|(.., evict_at)| evict_at.time)
+                .max()
+                .map(|at| eviction_in_words(at, now)),
         );
         if let Some((_, pod)) = self.cache.unplaced(gang).next() {
             let pods = count_of(waiting, "pod above the minimum waits", "pods above the minimum wait");
@@ -188,7 +193,7 @@ impl Namespace {
     }
 
     pub(super) fn end_of(&self, gang: &Gang) -> Option<Time> {
-        Some(self.start_of(gang)? + self.cache.backfill_terms(gang).runtime?)
+        Some(self.start_of(gang)? + backfill_terms(&self.cache, gang).runtime?)
     }
 
     fn wait_in_words(&self, subject: &Subject<'_>, owner: Option<&Job>, now: Time) -> String {
@@ -201,12 +206,12 @@ impl Namespace {
                 _ => "It has no pods, and Tutti has nothing to plan. See its Events.".into(),
             };
         };
-        let size = if self.cache.is_planned(gang) {
-            self.cache.pods_due(gang)
+        let size = if is_planned(&self.cache, gang) {
+            pods_due(&self.cache, gang)
         } else if self.cache.owner(gang).is_none() {
             gang.unbound()
         } else {
-            self.cache.readiness(gang).size
+            readiness_of(&self.cache, gang).size
         };
         let created = subject.pod.map(|entry| &entry.meta).or(self.cache.owner(gang)).map(|meta| meta.created);
         let created = created.or_else(|| self.cache.members(gang).map(|(_, entry)| entry.meta.created).min());

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::{Answer, Other, Others, Place, Source, State};
-use crate::api::format_time;
-use crate::model::{NoEstimate, Outlook, Resources, Start, Time, format_duration, is_extended_resource, printable};
+use crate::model::{
+    NoEstimate, Outlook, Resources, Start, Time, format_duration, format_time, is_extended_resource, printable,
+};
 use crate::terminal::columns;
 
 const LABEL_WIDTH: usize = 12;

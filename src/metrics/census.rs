@@ -7,9 +7,12 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
 use super::counters::Seconds;
-use crate::engine::{EquivalenceClassId, Stock};
+use crate::cache::health_of;
+use crate::engine::{EquivalenceClassId, Stock, accelerator_stocks, shared_class};
 use crate::model::{Code, GangId, HashMap, Name, QueueKey, QuotaLine, Time};
-use crate::scheduler::{GangCounts, GangReading, HeroReading, Partial, Scheduler};
+use crate::scheduler::{
+    GangCounts, GangReading, HeroReading, Partial, Scheduler, read_gang, read_heroes, read_queues, waiting_since,
+};
 
 const WAIT_SECONDS: [f64; 12] =
     [2.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3_600.0, 14_400.0, 43_200.0, 86_400.0, 259_200.0, 604_800.0];
@@ -78,18 +81,18 @@ impl CensusRun {
     /// Says whether there was a gang left to count.
     pub fn count_one(&mut self, scheduler: &mut Scheduler) -> bool {
         let Some(id) = self.left.pop() else { return false };
-        let Some(GangReading { queue, counts, partial }) = scheduler.read_gang(id) else { return true };
+        let Some(GangReading { queue, counts, partial }) = read_gang(scheduler, id) else { return true };
         if let Some((state, since)) = partial {
             self.census.partial.entry(state).or_default().add(Some(since));
         }
         let row = self.census.queues.entry(queue).or_default();
         row.gangs.add(counts);
         if counts.pending > 0 {
-            let code = match scheduler.engine().shared_class(id) {
+            let code = match shared_class(&scheduler.engine().pending, id) {
                 Some(lane) => *self.codes.entry(lane).or_insert_with(|| scheduler.code_of(id)),
                 None => scheduler.code_of(id),
             };
-            row.waiting.entry(code).or_default().add(scheduler.waiting_since(id));
+            row.waiting.entry(code).or_default().add(waiting_since(scheduler, id));
         }
         true
     }
@@ -103,16 +106,16 @@ impl CensusRun {
     ) -> Census {
         let mut queues = self.census.queues;
         queues.entry(None).or_default();
-        for (key, lines) in scheduler.read_queues() {
+        for (key, lines) in read_queues(scheduler) {
             queues.entry(Some(key)).or_default().lines = lines;
         }
         histories.retain(|key, _| queues.contains_key(key));
         for (key, row) in &mut queues {
-            row.is_active = key.as_ref().is_some_and(|key| scheduler.cache().health(key).active);
+            row.is_active = key.as_ref().is_some_and(|key| health_of(scheduler.cache(), key).active);
             row.history = Some(histories.entry(key.clone()).or_default().clone());
         }
-        let gpus = scheduler.engine().accelerators();
-        let heroes = scheduler.read_heroes();
+        let gpus = accelerator_stocks(&scheduler.engine().state);
+        let heroes = read_heroes(scheduler);
         Census { taken: Some((now, Instant::now())), queues, partial: self.census.partial, gpus, heroes }
     }
 }

@@ -8,7 +8,7 @@ use super::Metrics;
 use super::census::{CensusRun, History};
 use super::counters::gpu_seconds;
 use crate::model::{HashMap, QueueKey, Time};
-use crate::scheduler::{GangEvent, Output, Scheduler};
+use crate::scheduler::{GangEvent, Output, Scheduler, existing_queue, waiting_since};
 
 const CENSUS_EVERY: Duration = Duration::from_secs(1);
 const SLICE: Duration = Duration::from_millis(1);
@@ -51,9 +51,9 @@ impl Recorder {
         self.is_outdated = true;
         for (gang, event) in &output.events {
             if let GangEvent::Started(_) = event
-                && let Some(since) = scheduler.waiting_since(*gang)
+                && let Some(since) = waiting_since(scheduler, *gang)
             {
-                let history = self.histories.entry(scheduler.existing_queue(*gang)).or_default();
+                let history = self.histories.entry(existing_queue(scheduler.cache(), *gang)).or_default();
                 history.waits.observe(now.since(since).as_secs_f64());
             }
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use super::Code;
 
 /// Its name is written on the Job or the pod, so that a later scheduler finishes what this one began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EvictionCause {
     Queued,
     Preempted,

@@ -30,11 +30,11 @@ pub use queue::{
     Allowance, DisruptionBudget, FairRule, Flavor, Fungibility, Limits, PreemptionPolicy, Queue, QueueKey, QueueKind,
     QueueTree, Quota, QuotaLine, ResourceGroup, Share, Victims,
 };
-pub use reason::{Code, Reason, count_of};
+pub use reason::{Code, count_of};
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, is_extended_resource};
-pub use shape::{Footprint, NodeRules, NodeTerm, Obstacle, Shape, Toleration};
-pub use time::{Time, format_duration, parse_duration};
-pub use topology::{Layout, Network, NetworkDomain, NodeMatcher, Part, Topology, TopologyRequest};
+pub use shape::{FilterFailure, Footprint, NodeRules, NodeTerm, Shape, Toleration};
+pub use time::{Time, format_duration, format_time, parse_duration};
+pub use topology::{Layout, Network, NetworkDomain, NodeMatcher, Part, Topology, TopologyMiss, TopologyRequest};
 pub use volumes::{Attachable, NodeStorage, OpenClaim, Reach, Source, Supply};
 
 /// A hash map with a fast, randomly seeded hasher. No decision may follow its order.

@@ -1,4 +1,4 @@
-//! Why a gang waits.
+//! The codes of the reasons for which a gang waits.
 
 use std::fmt;
 
@@ -24,7 +24,7 @@ codes! {
 }
 
 impl Code {
-    /// The code that a [`Reason`]'s message starts with, or that kube-scheduler quotes from its extender.
+    /// The code that a reason's message starts with, or that kube-scheduler quotes from its extender.
     pub fn of_message(message: &str) -> Option<Code> {
         let quoted = |rest: &str| rest.split(' ').find_map(|word| Code::named(word.strip_suffix(':')?));
         let (start, rest) = message.split_once(':')?;
@@ -44,29 +44,6 @@ impl Code {
 impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())
-    }
-}
-
-/// A code for programs, and the numbers and a remedy for people. It is shown as `Code: detail`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Reason {
-    pub code: Code,
-    pub detail: String,
-    /// Autoscalers buy nodes for pods that wait for such a reason, and for no other.
-    pub more_nodes_would_help: bool,
-}
-
-impl Reason {
-    pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        let more_nodes_would_help =
-            matches!(code, Code::NeverFits | Code::SearchLimit | Code::NoTopologyFit | Code::NoFit);
-        Reason { code, detail: detail.into(), more_nodes_would_help }
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.code, self.detail)
     }
 }
 

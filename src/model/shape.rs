@@ -67,16 +67,26 @@ pub struct NodeRules {
 
 /// Why a node is closed to a pod, however much room it has.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Obstacle {
+pub enum FilterFailure {
     Cordoned,
     Taint(Name),
     /// The label that differs.
     Selector(Name),
     QueueSelector(Name),
-    Affinity,
+    NodeAffinity,
     /// One that the node doesn't declare.
     Feature(Name),
     Volume,
+    Port(u16),
+    AntiAffinity(Name),
+    /// Another pod's anti-affinity.
+    Repelled(Name),
+    PodAffinity(Name),
+    Spread(Name),
+    ClaimInUse(Name),
+    NoDriver(Name),
+    VolumeLimit(Name),
+    NoVolume(Name),
 }
 
 const CORDON: Taint = Taint {
@@ -92,30 +102,34 @@ impl NodeRules {
     /// What a node gets for meeting all preferences of one kind.
     pub const FULL_SCORE: i64 = 10_000;
 
-    pub fn obstacle(&self, node: &Node) -> Option<Obstacle> {
+    pub fn filter(&self, node: &Node) -> Option<FilterFailure> {
         self.unmet_selector(node)
-            .or_else(|| (node.cordoned && !self.tolerates(&CORDON)).then_some(Obstacle::Cordoned))
+            .or_else(|| (node.cordoned && !self.tolerates(&CORDON)).then_some(FilterFailure::Cordoned))
             .or_else(|| self.untolerated_taint(node))
-            .or_else(|| self.features.iter().find(|name| !node.features.contains(name)).cloned().map(Obstacle::Feature))
-            .or_else(|| (self.unusable_claim.is_some() || !self.volumes.includes(node)).then_some(Obstacle::Volume))
+            .or_else(|| {
+                self.features.iter().find(|name| !node.features.contains(name)).cloned().map(FilterFailure::Feature)
+            })
+            .or_else(|| {
+                (self.unusable_claim.is_some() || !self.volumes.includes(node)).then_some(FilterFailure::Volume)
+            })
     }
 
-    pub fn unmet_selector(&self, node: &Node) -> Option<Obstacle> {
+    pub fn unmet_selector(&self, node: &Node) -> Option<FilterFailure> {
         if let Some(unmet) = self.queue_selector.0.iter().find(|requirement| !requirement.matches(&node.labels)) {
-            return Some(Obstacle::QueueSelector(unmet.key.clone()));
+            return Some(FilterFailure::QueueSelector(unmet.key.clone()));
         }
         if let Some(unmet) = self.selector.0.iter().find(|requirement| !requirement.matches(&node.labels)) {
-            return Some(Obstacle::Selector(unmet.key.clone()));
+            return Some(FilterFailure::Selector(unmet.key.clone()));
         }
         self.affinity
             .as_ref()
             .is_some_and(|terms| !terms.iter().any(|term| term.matches(node)))
-            .then_some(Obstacle::Affinity)
+            .then_some(FilterFailure::NodeAffinity)
     }
 
-    pub fn untolerated_taint(&self, node: &Node) -> Option<Obstacle> {
+    pub fn untolerated_taint(&self, node: &Node) -> Option<FilterFailure> {
         let repels = |taint: &&Taint| taint.effect != TaintEffect::PreferNoSchedule && !self.tolerates(taint);
-        node.taints.iter().find(repels).map(|taint| Obstacle::Taint(taint.key.clone()))
+        node.taints.iter().find(repels).map(|taint| FilterFailure::Taint(taint.key.clone()))
     }
 
     /// How well the node meets the preferences. More is better.

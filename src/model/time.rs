@@ -85,6 +85,11 @@ pub fn format_duration(duration: Duration) -> String {
     if text.is_empty() { "0s".into() } else { text }
 }
 
+/// Writes an RFC 3339 time in whole seconds, as Kubernetes does.
+pub fn format_time(time: Time) -> String {
+    jiff::Timestamp::from_second(time.seconds()).unwrap_or(jiff::Timestamp::MAX).to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -73,3 +73,18 @@ pub enum NodeMatcher {
     Pattern(Regex),
     Labels(Selector),
 }
+
+/// A required rule that can't be met, in numbers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TopologyMiss {
+    pub rule: TopologyRequest,
+    /// The pods that must share a domain.
+    pub pods: u32,
+    /// How many sets of that size the gang needs, and for how many there is room.
+    pub sets: (u32, u32),
+    pub domains: u32,
+    /// The domain with the most room among those that it may use, and how many of the pods fit there.
+    pub best: Option<(Name, u32)>,
+    /// Whether members that are placed already have fixed the domain.
+    pub anchored: bool,
+}

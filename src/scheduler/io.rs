@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::extender::{Answer, ExtenderRequest, RequestId};
-use super::reports::census::Loss;
+use super::reports::Loss;
 use crate::api::{Admission, BindAttempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey};
 use crate::cache::GangKey;
-use crate::model::{EvictionCause, GangId, Name, NodeHold, Reason, Time};
+use crate::messages::{Event, Reason};
+use crate::model::{EvictionCause, GangId, Name, NodeHold, Time};
 
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every input is an object")]
@@ -107,16 +108,19 @@ pub struct Cause {
 }
 
 impl Cause {
+    pub fn new(kind: EvictionCause, message: &impl ToString) -> Cause {
+        Cause { kind, message: message.to_string() }
+    }
+
     /// For an eviction that an earlier scheduler began.
-    pub fn interrupted(kind: EvictionCause) -> Cause {
-        let message = format!("{kind}: the eviction began before the scheduler restarted. See the workload's Events.");
-        Cause { kind, message }
+    pub fn interrupted(cause: EvictionCause) -> Cause {
+        Cause::new(cause, &Event::Interrupted { cause })
     }
 }
 
-impl From<&Reason> for Cause {
-    fn from(reason: &Reason) -> Cause {
-        Cause { kind: EvictionCause::RolledBack(reason.code), message: reason.to_string() }
+impl Output {
+    pub(super) fn warn(&mut self, gang: GangId, event: &Event) {
+        self.events.push((gang, GangEvent::Warning(event.code(), event.to_string())));
     }
 }
 

@@ -4,7 +4,8 @@
 //! | Job | Modules |
 //! |---|---|
 //! | What goes in and comes out | `io` |
-//! | Keeping the cache and the engine's allocations up to date | `observe`, `sync`; `initial_sync` at the start |
+//! | What every part below works with | `context` |
+//! | Keeping the cache and the engine's allocations up to date | `observe`, `sync` |
 //! | A gang's life, from waiting to its end | `gang` |
 //! | HeroPolicies | `hero` |
 //! | Answering kube-scheduler, as its extender | `extender` |
@@ -13,11 +14,11 @@
 //! | Looking at something again later | `timers`, `recheck` |
 //! | Questions that change no decision | `reports` |
 
+mod context;
 mod extender;
 mod feedback;
 mod gang;
 mod hero;
-mod initial_sync;
 mod io;
 mod observe;
 mod recheck;
@@ -28,34 +29,34 @@ mod writes;
 
 pub use crate::cache::Health;
 pub use extender::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
-pub use hero::{HeroPreview, HeroReading, Stranded};
+pub use hero::{HeroPreview, HeroReading, Stranded, preview_heroes, read_heroes};
 pub use io::{Action, ActionId, Cause, GangEvent, Input, JobChange, Outcome, Output};
-pub use reports::census::{GangReading, Loss, LossCause, Partial};
-pub use reports::{GangCounts, LocalQueueReport, QueueReport, QueueReports, WaitingGang};
+pub use reports::{
+    GangCounts, GangReading, LocalQueueReport, Loss, LossCause, Partial, QueueReport, QueueReports, WaitingGang,
+    all_remedies, break_tie, existing_queue, forecast_starts, obstructions_to, outlook_of, quick_remedies, read_gang,
+    read_queues, start_of, waiting_since,
+};
 pub use timers::Timers;
-pub use writes::pace::backoff;
+pub use writes::backoff;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slotmap::SecondaryMap;
-
-use self::extender::ExtenderState;
-use self::feedback::Feedback;
-use self::gang::Lifecycle;
-use self::gang::resource_quotas::ResourceQuotas;
-use self::gang::resumes::Resumes;
-use self::hero::{Heroes, Moment};
-use self::initial_sync::InitialSync;
+use self::context::Context;
+use self::extender::{answer_calls, answer_dismissed, awaits_call, hear_calls, put_off_calls};
+use self::feedback::{Feedback, fail_overdue};
+use self::gang::{
+    Admissions, Resized, evict_over_quota, place, preempt, recheck_oversized, release_idle, resume_to_confirm,
+    send_resumes, watch_job_controller,
+};
+use self::hero::{Heroes, Round, begin_hero_step, lead_heroes, sweep_notices, wake_policy};
 use self::recheck::Recheck;
-use self::sync::Watches;
-use self::writes::pace::Pace;
-use self::writes::{PendingWrites, WriteTarget};
-use crate::api::ResizableRequests;
-use crate::cache::{Cache, GangKey};
+use self::sync::{InitialSync, Watches};
+use self::writes::{DesiredState, WriteTarget, dispatch};
+use crate::cache::{Cache, GangKey, queue_name};
 use crate::config::Config;
-use crate::engine::{Decision, Effort, Engine, Placement};
-use crate::model::{GangId, Name, PodId, Reason, Time};
+use crate::engine::{Decision, Effort, Engine, nodes_revision};
+use crate::messages::Reason;
+use crate::model::{GangId, Name, Time};
 
 /// What a timer is set for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,61 +74,28 @@ enum Alarm {
 }
 
 pub struct Scheduler {
-    config: Arc<Config>,
-    cache: Cache,
-    engine: Engine,
-    lifecycles: SecondaryMap<GangId, Lifecycle>,
-    writes: PendingWrites,
-    extender: ExtenderState,
+    cx: Context,
+    admissions: Admissions,
+    heroes: Heroes,
     feedback: Feedback,
-    resumes: Resumes,
-    resource_quotas: ResourceQuotas,
     /// Gangs that do no work, and keep their room until another wants it.
     idle: Recheck,
-    /// Gangs that are kept out of line because they can never fit.
-    oversized: Recheck,
-    /// Pods that have grown, with the size that they had.
-    resized: BTreeMap<PodId, ResizableRequests>,
-    heroes: Heroes,
+    resized: Resized,
     watches: Watches,
     initial_sync: InitialSync,
-    pace: Pace,
-    timers: Timers<Alarm>,
-    now: Time,
-    stopping: bool,
-    /// Whether it has recovered what an earlier scheduler left.
-    has_decided: bool,
-    output: Output,
 }
 
 impl Scheduler {
     pub fn new(config: Config) -> Self {
-        let config = Arc::new(config);
-        let mut engine =
-            Engine::new(config.placement.strategy, config.queueing.default_order, config.accelerators.clone());
-        engine.set_hold_after(config.queueing.hold_after);
         Scheduler {
-            cache: Cache::new(config.clone()),
-            engine,
-            config,
-            lifecycles: SecondaryMap::new(),
-            writes: PendingWrites::default(),
-            extender: ExtenderState::default(),
-            feedback: Feedback::default(),
-            resumes: Resumes::default(),
-            resource_quotas: ResourceQuotas::default(),
-            idle: Recheck::default(),
-            oversized: Recheck::default(),
-            resized: BTreeMap::new(),
+            cx: Context::new(Arc::new(config)),
+            admissions: Admissions::default(),
             heroes: Heroes::default(),
+            feedback: Feedback::default(),
+            idle: Recheck::default(),
+            resized: Resized::new(),
             watches: Watches::default(),
             initial_sync: InitialSync::default(),
-            pace: Pace::default(),
-            timers: Timers::default(),
-            now: Time::default(),
-            stopping: false,
-            has_decided: false,
-            output: Output::default(),
         }
     }
 
@@ -140,13 +108,13 @@ impl Scheduler {
         if self.watches.is_complete() && self.continue_initial_sync() {
             self.ring_alarms();
             let is_done = self.decide();
-            self.output.wake_at = if is_done { self.next_wake_up() } else { Some(now) };
+            self.cx.output.wake_at = if is_done { self.next_wake_up() } else { Some(now) };
         } else {
-            self.put_off_calls();
-            self.output.wake_at = self.watches.is_complete().then_some(now);
+            put_off_calls(&mut self.cx);
+            self.cx.output.wake_at = self.watches.is_complete().then_some(now);
         }
-        self.answer_dismissed();
-        std::mem::take(&mut self.output)
+        answer_dismissed(&mut self.cx);
+        std::mem::take(&mut self.cx.output)
     }
 
     /// Steps until all is decided, for a caller that carries out no action.
@@ -163,28 +131,31 @@ impl Scheduler {
     /// Says whether all that can be decided has been. A long backlog takes several steps, so that binding can begin.
     fn decide(&mut self) -> bool {
         let mut effort = Effort::default();
-        let mut moment = Moment::First;
-        self.begin_hero_step();
-        self.hear_calls();
-        self.watch_job_controller();
+        let mut round = Round::First;
+        begin_hero_step(self);
+        hear_calls(&mut self.cx);
+        watch_job_controller(&self.cx, &mut self.admissions.resumes);
         // Each decision may change what comes before it here, so the round then begins again.
         loop {
             self.reconcile_dirty();
-            if self.lead_heroes(moment) {
+            if lead_heroes(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, round) {
                 continue;
             }
-            moment = Moment::Between;
-            let has_acted = self.evict_over_quota()
+            round = Round::Between;
+            let has_acted = evict_over_quota(&mut self.cx, &mut self.resized)
                 || self.serve_next_gang(&mut effort)
-                || self.answer_calls(&effort)
-                || self.lead_heroes(Moment::Last)
-                || !effort.is_spent() && (self.fail_overdue() || self.release_idle() || self.recheck_oversized());
+                || answer_calls(&mut self.cx, &mut self.admissions, &self.heroes, &effort)
+                || lead_heroes(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, Round::Last)
+                || !effort.is_spent()
+                    && (fail_overdue(self)
+                        || release_idle(&mut self.cx, &mut self.idle)
+                        || recheck_oversized(&mut self.cx, &mut self.admissions.oversized));
             if has_acted {
                 continue;
             }
             self.finish_taking_over();
-            self.send_resumes();
-            self.dispatch();
+            send_resumes(&mut self.cx, &mut self.admissions.resumes);
+            dispatch(&mut self.cx, &mut self.heroes);
             // An allocation can turn out to be unsound just as its bind is due, and then its gang is looked at again.
             if !self.reconcile_dirty() {
                 return !effort.is_spent();
@@ -193,40 +164,45 @@ impl Scheduler {
     }
 
     fn set_time(&mut self, now: Time) {
-        self.now = now;
-        self.engine.set_time(now);
-        self.pace.tick(now, !self.is_synced());
+        self.cx.now = now;
+        self.cx.engine.state.set_time(now);
+        self.cx.pace.tick(now, !self.is_synced());
     }
 
     fn ring_alarms(&mut self) {
-        while let Some(alarm) = self.timers.pop_due(self.now) {
+        while let Some(alarm) = self.cx.timers.pop_due(self.cx.now) {
             match alarm {
-                Alarm::Reconcile(gang) => self.cache.mark_dirty(gang),
-                Alarm::Retry(target) => self.enqueue(target),
+                Alarm::Reconcile(gang) => self.cx.cache.mark_dirty(gang),
+                Alarm::Retry(target) => self.cx.enqueue(target),
                 Alarm::Policies => self.heroes.are_outdated = true,
                 // Every step sees to these, so it is enough that there is one.
                 Alarm::Sweep | Alarm::HeroRuns | Alarm::Resumes => {}
-                Alarm::Policy(name) => self.wake_policy(&name),
+                Alarm::Policy(name) => wake_policy(&mut self.heroes, &name),
             }
         }
     }
 
     fn next_wake_up(&self) -> Option<Time> {
-        let due = [self.timers.next(), self.pace.paused_until(), self.engine.next_deadline(), self.feedback.next()];
-        let rechecks =
-            [self.idle.wake_at(self.engine.revision()), self.oversized.wake_at(self.engine.nodes_revision())];
+        let due =
+            [self.cx.timers.next(), self.cx.pace.paused_until(), self.cx.engine.next_deadline(), self.feedback.next()];
+        let rechecks = [
+            self.idle.wake_at(self.cx.engine.state.revision()),
+            self.admissions.oversized.wake_at(nodes_revision(&self.cx.engine.state)),
+        ];
         due.into_iter().chain(rechecks).flatten().min()
     }
 
     /// Acts on the engine's next decision, and says whether there was one.
     fn serve_next_gang(&mut self, effort: &mut Effort) -> bool {
-        if self.stopping {
+        if self.cx.stopping {
             return false;
         }
-        match self.engine.decide(effort) {
-            Some(Decision::Place(placement)) => self.place(placement),
-            Some(Decision::Preempt(preemption)) => self.preempt(preemption),
-            Some(Decision::Confirm(gang, count)) => self.resume_to_confirm(gang, count),
+        match self.cx.engine.decide(effort) {
+            Some(Decision::Place(placement)) => place(&mut self.cx, &mut self.admissions.resumes, placement),
+            Some(Decision::Preempt(preemption)) => preempt(&mut self.cx, preemption),
+            Some(Decision::Confirm(gang, count)) => {
+                resume_to_confirm(&mut self.cx, &mut self.admissions.resumes, gang, count)
+            }
             None => return false,
         }
         true
@@ -234,22 +210,14 @@ impl Scheduler {
 
     /// After the first decisions, it is known which of an earlier scheduler's notices to victims are left over.
     fn finish_taking_over(&mut self) {
-        if !std::mem::replace(&mut self.has_decided, true) && !self.stopping {
-            self.sweep_notices();
-        }
-    }
-
-    fn place(&mut self, placement: Placement) {
-        if self.lifecycles[placement.gang].is_planning() {
-            self.admit(&placement)
-        } else {
-            self.begin_binding(placement)
+        if !std::mem::replace(&mut self.cx.has_decided, true) && !self.cx.stopping {
+            sweep_notices(&mut self.cx, &mut self.heroes);
         }
     }
 
     /// From now on, finish the binds and rollbacks that have begun, and begin no others.
     pub fn stop(&mut self) {
-        self.stopping = true;
+        self.cx.stopping = true;
     }
 
     /// Whether every watch has synced and the view is being kept up to date.
@@ -264,41 +232,60 @@ impl Scheduler {
 
     /// The end of a pause that the API server has asked for.
     pub fn paused_until(&self) -> Option<Time> {
-        self.pace.paused_until()
+        self.cx.pace.paused_until()
     }
 
     /// How many entries its tables have, for tests to see that none is left behind.
     pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
         let sizes = [
-            ("lifecycles", self.lifecycles.len()),
-            ("pending writes", self.writes.open.len()),
-            ("writes in flight", self.writes.in_flight.len()),
-            ("ready gangs", self.writes.ready_gangs.len()),
-            ("timers", self.timers.count()),
-            ("gangs to check again", self.idle.count() + self.oversized.count()),
-            ("gangs under a ResourceQuota", self.resource_quotas.count()),
+            ("lifecycles", self.cx.lifecycles.len()),
+            ("pending writes", self.cx.writes.open.len()),
+            ("writes in flight", self.cx.writes.in_flight.len()),
+            ("ready gangs", self.cx.writes.ready_gangs.len()),
+            ("timers", self.cx.timers.count()),
+            ("gangs to check again", self.idle.count() + self.admissions.oversized.count()),
+            ("gangs under a ResourceQuota", self.admissions.resource_quotas.count()),
         ];
-        sizes.into_iter().chain(self.cache.table_sizes()).chain(self.engine.table_sizes()).collect()
+        sizes.into_iter().chain(self.cx.cache.table_sizes()).chain(self.cx.engine.table_sizes()).collect()
     }
 
     pub fn cache(&self) -> &Cache {
-        &self.cache
+        &self.cx.cache
     }
 
     pub fn engine(&self) -> &Engine {
-        &self.engine
+        &self.cx.engine
     }
 
     /// Changes whenever the reason of a gang that nothing happened to might have.
     pub fn revision(&self) -> u64 {
-        self.engine.revision()
+        self.cx.engine.state.revision()
     }
 
     pub fn reason(&mut self, gang: &GangKey) -> Option<Reason> {
-        self.reason_of(self.cache.find_gang(gang)?)
+        self.reason_of(self.cx.cache.find_gang(gang)?)
     }
 
     pub fn queue(&self, gang: &GangKey) -> Option<Name> {
-        Some(self.cache.queue(self.cache.gang(self.cache.find_gang(gang)?)?))
+        Some(queue_name(&self.cx.cache, self.cx.cache.gang(self.cx.cache.find_gang(gang)?)?))
+    }
+
+    /// Whether stopping now would leave a write unanswered, or a gang partial that could be completed.
+    pub fn is_mid_write(&self) -> bool {
+        let begun = |target: &WriteTarget| match target {
+            WriteTarget::Pod(pod) if self.cx.writes.is_binding(*pod) => {
+                self.cx.cache.pod(*pod).and_then(|entry| self.cx.lifecycles.get(entry.gang?)).is_some_and(|lifecycle| {
+                    lifecycle.binds.sent && !lifecycle.binds.was_refused && !awaits_call(&self.cx, *pod)
+                })
+            }
+            WriteTarget::Pod(pod) if !matches!(self.cx.writes.desired(*pod), Some(DesiredState::Evict(_))) => true,
+            _ => self.cx.writes.open[target].queued,
+        };
+        !self.cx.writes.in_flight.is_empty() || self.cx.writes.open.keys().any(begun)
+    }
+
+    /// Whether binds are waiting for their turn, which status writes should not delay.
+    pub fn has_binds_queued(&self) -> bool {
+        !self.cx.writes.ready_gangs.is_empty() || self.cx.pace.paused_until().is_some()
     }
 }

@@ -1,10 +1,10 @@
-//! Which watches can be trusted.
+//! When the view of the cluster is good enough to decide on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Scheduler;
 use crate::api::{Kind, ObjectKey};
-use crate::model::HashSet;
+use crate::model::{GangId, HashSet};
 
 pub struct Watches {
     never_listed: BTreeSet<Kind>,
@@ -41,23 +41,68 @@ impl Watches {
     }
 }
 
+const GANGS_PER_STEP: usize = 2_048;
+
+/// A new scheduler's first look at every gang. In a large cluster it takes several steps, so that none is long.
+#[derive(Default)]
+pub struct InitialSync {
+    has_begun: bool,
+    uncharged: VecDeque<GangId>,
+    unreconciled: VecDeque<GangId>,
+}
+
+impl InitialSync {
+    pub fn is_under_way(&self) -> bool {
+        !self.unreconciled.is_empty()
+    }
+}
+
 impl Scheduler {
     pub(super) fn end_list(&mut self, kind: Kind) {
         for key in self.watches.end(kind) {
-            self.cache.remove(kind, &key);
+            self.cx.cache.remove(kind, &key);
         }
-        self.cache.set_unreadable(kind, None);
+        self.cx.cache.set_unreadable(kind, None);
     }
 
     /// Stops waiting for the kind's first list. After that list, what was last seen is better than nothing.
     pub(super) fn do_without(&mut self, kind: Kind, absent: BTreeSet<ObjectKey>) {
         // A hero whose queue seemed to be gone would lose its nodes.
         let may_have_hero = self.watches.never_listed.contains(&Kind::HeroPolicy)
-            || self.cache.heroes.policies.values().any(|(_, policy)| policy.holds_nodes());
-        if self.cache.unreadable_kinds().any(|unreadable| unreadable == kind)
+            || self.cx.cache.heroes.policies.values().any(|(_, policy)| policy.holds_nodes());
+        if self.cx.cache.unreadable_kinds().any(|unreadable| unreadable == kind)
             || !may_have_hero && self.watches.never_listed.remove(&kind)
         {
-            self.cache.set_unreadable(kind, Some(absent));
+            self.cx.cache.set_unreadable(kind, Some(absent));
         }
+    }
+
+    /// Says whether deciding may begin. Until then no action goes out, and no status is written.
+    pub(super) fn continue_initial_sync(&mut self) -> bool {
+        if !std::mem::replace(&mut self.initial_sync.has_begun, true) && self.cx.cache.dirty() > GANGS_PER_STEP {
+            self.catch_up();
+            self.initial_sync.unreconciled = self.cx.cache.take_dirty().into_iter().collect();
+            self.initial_sync.uncharged = self.initial_sync.unreconciled.clone();
+            return false;
+        }
+        if !self.initial_sync.is_under_way() {
+            return true;
+        }
+        self.catch_up();
+        for _ in 0..GANGS_PER_STEP {
+            if let Some(gang) = self.initial_sync.uncharged.pop_front() {
+                self.charge_if_new(gang);
+            } else if let Some(gang) = self.initial_sync.unreconciled.pop_front() {
+                self.reconcile(gang);
+                self.feedback.track_wait(&mut self.cx, gang);
+            } else {
+                break;
+            }
+        }
+        if self.initial_sync.is_under_way() {
+            return false;
+        }
+        self.initial_sync = InitialSync { has_begun: true, ..InitialSync::default() };
+        true
     }
 }

@@ -1,8 +1,9 @@
 //! What a PodGroup's status should say, by its own project's rules.
 
-use crate::api::{Dialect, GroupCondition, GroupStatus, PodGroup, format_time};
+use crate::api::{Dialect, GroupCondition, GroupStatus, PodGroup};
 use crate::cache::{Gang, Readiness, Stage};
-use crate::model::{Code, Reason, Time};
+use crate::messages::Reason;
+use crate::model::{Code, Time, format_time};
 
 const STARTED: &str = "MinimumBound";
 
@@ -35,7 +36,7 @@ pub fn desired_status(
 }
 
 fn volcano_phase(gang: &Gang, readiness: &Readiness, reason: Option<&Reason>) -> &'static str {
-    let live = gang.unbound() + gang.tally[Stage::Bound];
+    let live = gang.unbound() + gang.bound();
     let enough_ended = gang.succeeded().saturating_add(gang.tally[Stage::Failed]) >= readiness.size;
     if gang.outcome().is_some() || !gang.is_job_set() && enough_ended && live == 0 {
         "Completed"

@@ -29,8 +29,9 @@ use self::queues::{QueueId, Queues};
 use self::records::Records;
 use self::review::{has_conditions, may_need_status};
 use self::writes::{Event, group_status, job_reason};
-use crate::cache::Cache;
-use crate::model::{GangId, HashMap, HashSet, Name, Outlook, PodId, Reason, Time};
+use crate::cache::{Cache, is_planned, readiness_of};
+use crate::messages::Reason;
+use crate::model::{GangId, HashMap, HashSet, Name, Outlook, PodId, Time};
 use crate::request::Write;
 use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 
@@ -188,8 +189,11 @@ impl Reporter {
             && let Some(gang) = self.reviews.pop_due(now)
         {
             // Its reason and its remedies are trials, which cost what its pods do.
-            reviews +=
-                1 + scheduler.engine().request_of(gang).map_or(0, |request| request.pods() as usize / PODS_PER_REVIEW);
+            reviews += 1 + scheduler
+                .engine()
+                .pending
+                .request_of(gang)
+                .map_or(0, |request| request.pods() as usize / PODS_PER_REVIEW);
             self.review(now, gang, scheduler);
         }
         let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
@@ -296,7 +300,7 @@ impl Reporter {
         let (meta, write) = match target {
             Target::Group(_) => {
                 let (meta, group) = gang.group.as_deref()?;
-                let readiness = cache.readiness(gang);
+                let readiness = readiness_of(cache, gang);
                 let reported = record.last_reported.as_ref().filter(|_| !readiness.has_min_members);
                 let status = desired_status(gang, group, &readiness, reported.map(|reported| &reported.reason), now);
                 let outlook = reported.filter(|_| has_conditions(gang)).and_then(|reported| reported.outlook.as_ref());
@@ -308,7 +312,7 @@ impl Reporter {
                 (meta, write())
             }
             Target::Job(_) => {
-                let (meta, job) = cache.own_job(gang).filter(|_| cache.is_planned(gang))?;
+                let (meta, job) = cache.own_job(gang).filter(|_| is_planned(cache, gang))?;
                 let reported =
                     record.last_reported.as_ref().filter(|reported| job.reported_code != Some(reported.reason.code))?;
                 (meta, job_reason(job.kind(), meta, &reported.reason))

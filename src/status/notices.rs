@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::writes::Event;
-use crate::cache::{Cache, Gang, Stage};
+use crate::cache::{Cache, Gang};
 use crate::model::{Name, Time, count_of, format_duration, natural_order};
 use crate::scheduler::GangEvent;
 
@@ -40,7 +40,7 @@ fn started(gang: &Gang, nodes: &[Name], age: Duration) -> String {
     if nodes.len() > NODES_NAMED {
         named += &format!(" and {}", count_of((nodes.len() - NODES_NAMED) as u64, "more node", "more nodes"));
     }
-    let pods = count_of(gang.tally.sum(&[Stage::Bound, Stage::Binding]), "pod", "pods");
+    let pods = count_of(gang.placed(), "pod", "pods");
     format!(
         "Scheduled {pods} on {named}, {} after it was created.",
         format_duration(Duration::from_secs(age.as_secs()))

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{Reporter, SETTLE};
-use crate::engine::Forecast;
+use crate::engine::{Forecast, has_pending_gangs};
 use crate::model::{Outlook, Time};
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Scheduler, forecast_starts};
 
 /// With these gaps, forecasts take a small and steady part of the loop's time on a cluster of any size.
 const GAP_PER_ITEM: Duration = Duration::from_micros(200);
@@ -30,12 +30,12 @@ impl Reporter {
         if forecaster.revision == scheduler.revision() || now < forecaster.not_before {
             return;
         }
-        let old = std::mem::replace(&mut forecaster.forecast, scheduler.forecast());
+        let old = std::mem::replace(&mut forecaster.forecast, forecast_starts(scheduler));
         let items = forecaster.forecast.bulk as u32;
         let thousands = (forecaster.forecast.steps / 1000) as u32;
         let gap = GAP_PER_ITEM.saturating_mul(items) + GAP_PER_THOUSAND_STEPS.saturating_mul(thousands);
         // With nobody in line it has cost nothing, and the first to come should not be told from it.
-        let gap = if scheduler.engine().has_pending_gangs() { gap.max(SETTLE) } else { Duration::ZERO };
+        let gap = if has_pending_gangs(&scheduler.engine().pending) { gap.max(SETTLE) } else { Duration::ZERO };
         forecaster.revision = scheduler.revision();
         forecaster.not_before = now + gap;
         if old.is_as_blank_as(&forecaster.forecast) {

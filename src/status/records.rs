@@ -7,9 +7,9 @@ use slotmap::SparseSecondaryMap;
 
 use super::SETTLE;
 use super::pace::Backoff;
-use crate::api::{ADMISSION, CHARGED, Kind, Meta, QueueSource, format_time};
-use crate::cache::{Cache, Record};
-use crate::model::{GangId, HashMap, Name, Time};
+use crate::api::{ADMISSION, CHARGED, Kind, Meta, QueueSource};
+use crate::cache::{Cache, Record, owes_records, records_owed};
+use crate::model::{GangId, HashMap, Name, Time, format_time};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Outcome, Scheduler, Timers};
 
@@ -34,7 +34,7 @@ struct Progress {
 
 impl Records {
     pub fn note(&mut self, now: Time, id: GangId, cache: &Cache) {
-        if cache.gang(id).is_some_and(|gang| cache.owes_records(gang)) {
+        if cache.gang(id).is_some_and(|gang| owes_records(cache, gang)) {
             self.reviews.set_no_later_than(id, now + SETTLE);
         } else if self.gangs.get(id).is_none_or(|progress| progress.open == 0) {
             self.gangs.remove(id);
@@ -50,7 +50,8 @@ impl Records {
         let cache = scheduler.cache();
         for _ in 0..QUEUED {
             let Some(id) = (self.queue.len() < QUEUED).then(|| self.reviews.pop_due(now)).flatten() else { return };
-            let records = cache.gang(id).map(|gang| cache.records_owed(gang, |pod| scheduler.engine().charge_of(pod)));
+            let records =
+                cache.gang(id).map(|gang| records_owed(cache, gang, |pod| scheduler.engine().state.charge_of(pod)));
             let Some(progress) = self.gangs.entry(id).map(|entry| entry.or_default()) else { continue };
             let records = records.unwrap_or_default();
             if progress.open > 0 {

@@ -7,9 +7,10 @@ use super::outlooks::is_news;
 use super::writes::Event;
 use super::{LastReported, Reporter, SETTLE, Target};
 use crate::api::{Dialect, Kind};
-use crate::cache::{Cache, Gang};
-use crate::model::{Code, GangId, Reason, Time};
-use crate::scheduler::Scheduler;
+use crate::cache::{Cache, Gang, is_planned, readiness_of};
+use crate::messages::Reason;
+use crate::model::{Code, GangId, Time};
+use crate::scheduler::{Scheduler, outlook_of, quick_remedies};
 
 const FRESH_NUMBERS_EVERY: Duration = Duration::from_secs(30);
 /// The gap between any two writes of fresh numbers, over all gangs.
@@ -37,7 +38,7 @@ impl Reporter {
         let is_starting =
             scheduler.expects_pods(id) && reason.as_ref().is_some_and(|reason| reason.code == Code::WaitingForPods);
         let cache = scheduler.cache();
-        let ours = |gang: &&Gang| cache.manages(&gang.key.key.namespace) && (gang.ours > 0 || gang.members.is_empty());
+        let ours = |gang: &&Gang| cache.manages(gang.namespace()) && (gang.ours > 0 || gang.members.is_empty());
         let Some(gang) = cache.gang(id).filter(ours).filter(|gang| reason.is_some() || may_need_status(gang)) else {
             return self.forget(id);
         };
@@ -46,7 +47,7 @@ impl Reporter {
         } else {
             self.waiting.insert(id)
         };
-        let is_to_be_told = !is_starting && (!cache.readiness(gang).has_min_members || cache.is_planned(gang));
+        let is_to_be_told = !is_starting && (!readiness_of(cache, gang).has_min_members || is_planned(cache, gang));
         self.tell(now, id, reason.as_ref().filter(|_| is_to_be_told), scheduler);
 
         let cache = scheduler.cache();
@@ -65,7 +66,7 @@ impl Reporter {
             self.groups.push_back(Target::Group(id));
         }
         let job =
-            cache.own_job(gang).filter(|_| !pods_wait && record.last_reported.is_some() && cache.is_planned(gang));
+            cache.own_job(gang).filter(|_| !pods_wait && record.last_reported.is_some() && is_planned(cache, gang));
         if job.is_some_and(|(_, job)| job.reported_code != code(&record.latest)) && self.pending.insert(Target::Job(id))
         {
             self.pods.push_back(Target::Job(id));
@@ -88,13 +89,13 @@ impl Reporter {
         let cache = scheduler.cache();
         let Some((record, gang)) = self.records.get_mut(id).zip(cache.gang(id)) else { return };
         let Some(reason) = reason else { return record.last_reported = None };
-        let outlook = scheduler.outlook(id, reason.code, &self.forecaster.forecast);
+        let outlook = outlook_of(scheduler, id, reason.code, &self.forecaster.forecast);
         let is_near_front = outlook.as_ref().is_some_and(|outlook| outlook.place.is_some());
         let needs_event = match &mut record.last_reported {
             Some(reported) if reported.reason.code == reason.code => {
                 // A gang of one has no numbers that matter but its queue's, and there can be thousands of them.
                 let numbers_matter = gang.members.len() > 1
-                    || cache.readiness(gang).size > 1
+                    || readiness_of(cache, gang).size > 1
                     || is_near_front && reason.code == Code::QuotaExceeded;
                 let has_new_outlook = is_news(reported.outlook.as_ref(), outlook.as_ref());
                 if !(has_new_outlook || numbers_matter && reported.reason != *reason) {
@@ -129,7 +130,7 @@ impl Reporter {
         if let Some(outlook) =
             record.last_reported.as_mut().and_then(|reported| reported.outlook.as_mut()).filter(|_| is_near_front)
         {
-            outlook.remedies = scheduler.quick_remedies(id);
+            outlook.remedies = quick_remedies(scheduler, id);
         }
         let cache = scheduler.cache();
         let Some(gang) = cache.gang(id) else { return };
@@ -177,5 +178,5 @@ pub(super) fn may_need_status(gang: &Gang) -> bool {
 
 /// A suspended Job or a PodGroup whose pods will be made only once it is let in.
 fn waits_without_pods(cache: &Cache, gang: &Gang, reason: Option<&Reason>) -> bool {
-    cache.is_planned(gang) || gang.group.is_some() && gang.members.is_empty() && reason.is_some_and(keeps_out)
+    is_planned(cache, gang) || gang.group.is_some() && gang.members.is_empty() && reason.is_some_and(keeps_out)
 }

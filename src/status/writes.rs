@@ -4,8 +4,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use crate::api::{Dialect, GroupStatus, Kind, Meta, WAITING, WOKEN, format_time};
-use crate::model::{Outlook, Reason, Time};
+use crate::api::{Dialect, GroupStatus, Kind, Meta, WAITING, WOKEN};
+use crate::messages::Reason;
+use crate::model::{Outlook, Time, format_time};
 use crate::request::{Verb, Write};
 
 const MAX_EVENT_BYTES: usize = 1024;
@@ -19,7 +20,7 @@ pub fn pod_condition(pod: &Meta, reason: &Reason, transition: Option<Time>) -> W
     let mut condition = json!({
         "type": "PodScheduled",
         "status": "False",
-        "reason": if reason.more_nodes_would_help { "Unschedulable" } else { reason.code.as_str() },
+        "reason": if reason.why.more_nodes_would_help() { "Unschedulable" } else { reason.code.as_str() },
         "message": reason.to_string(),
     });
     if let Some(now) = transition {

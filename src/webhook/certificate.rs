@@ -14,8 +14,7 @@ use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 
 use super::encoding::{base64, bytes};
-use crate::api::format_time;
-use crate::model::Time;
+use crate::model::{Time, format_time};
 use crate::server::provider;
 
 pub const LIFETIME: Duration = Duration::from_secs(365 * 86_400);

@@ -14,10 +14,9 @@ use super::certificate::{Certificate, LIFETIME, renewed};
 use super::registration::{Registration, trusted_by};
 use super::rotation::Rotation;
 use super::server::Identity;
-use crate::api::format_time;
 use crate::api::json::text;
 use crate::client::{Client, RequestError};
-use crate::model::Time;
+use crate::model::{Time, format_time};
 use crate::server::Readiness;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);

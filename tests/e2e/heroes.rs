@@ -3,8 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use tutti::api::{EVICT_AT, HOLD, HOLD_TAINT, format_time, parse_time};
+use tutti::api::{EVICT_AT, HOLD, HOLD_TAINT, parse_time};
 use tutti::model::Time;
+use tutti::model::format_time;
 use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, cluster_queue, flavor, hero_policy, kueue_queue, queued_job};
 use tutti_testbed::manifests::{GPU, Objects, node, nodes};
 use tutti_testbed::{Condition, Pod, Tutti, stays, wait_for, wait_until};

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use tutti::api::{EVICT_AT, format_time, parse_time};
+use tutti::api::{EVICT_AT, parse_time};
 use tutti::model::Time;
+use tutti::model::format_time;
 use tutti_testbed::manifests::queues::{cluster_queue, hero_policy, local_queue, queued_job};
 use tutti_testbed::manifests::{GPU, job, node, object, pod};
 use tutti_testbed::{Fault, Requests, text, wait_until};

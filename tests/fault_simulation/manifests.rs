@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tutti::api::{Kind, format_time};
+use tutti::api::Kind;
 use tutti::config::Config;
+use tutti::model::format_time;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::sets::{job_set, role};
 use tutti_testbed::manifests::*;

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tutti::api::{Kind, format_time};
+use tutti::api::Kind;
 use tutti::config::Config;
+use tutti::model::format_time;
 use tutti::model::{Time, natural_order};
 use tutti::scheduler::{Action, ActionId, Answer, GangEvent, Input, Outcome, RequestId, Scheduler};
 use tutti::status::Reporter;

@@ -15,52 +15,49 @@ fn volumes_of<'m>(manifest: &'m mut Manifest<'_>) -> impl Iterator<Item = &'m mu
     manifest.value.pointer_mut(path).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
-impl Manifests<'_> {
-    pub fn apply_default_storage_class(&mut self) {
-        let is_default = |manifest: &&Manifest<'_>| {
-            manifest.object.kind() == Kind::StorageClass
-                && manifest.value["metadata"]["annotations"][DEFAULT_CLASS] == "true"
-        };
-        let Some(class) = self.fixtures.iter().rfind(is_default).map(|manifest| manifest.object.meta.key.name.clone())
-        else {
-            return;
-        };
-        for manifest in self.fixtures.iter_mut().filter(|manifest| manifest.value["spec"]["storageClassName"].is_null())
-        {
-            if let Some(mut claim) =
-                as_claim(&manifest.object.body).filter(|claim| claim.wants.class.is_empty()).cloned()
-            {
-                claim.wants.class = class.clone();
-                manifest.object.body = claim_body(claim);
-            }
-        }
-        let volumes = self.workloads.iter_mut().flat_map(volumes_of);
-        for spec in volumes.filter_map(|volume| volume.pointer_mut("/ephemeral/volumeClaimTemplate/spec")) {
-            if spec["storageClassName"].is_null() {
-                set_field(spec, &["storageClassName"], class.as_str());
-            }
+pub fn apply_default_storage_class(manifests: &mut Manifests) {
+    let is_default = |manifest: &&Manifest<'_>| {
+        manifest.object.kind() == Kind::StorageClass
+            && manifest.value["metadata"]["annotations"][DEFAULT_CLASS] == "true"
+    };
+    let Some(class) = manifests.fixtures.iter().rfind(is_default).map(|manifest| manifest.object.meta.key.name.clone())
+    else {
+        return;
+    };
+    for manifest in
+        manifests.fixtures.iter_mut().filter(|manifest| manifest.value["spec"]["storageClassName"].is_null())
+    {
+        if let Some(mut claim) = as_claim(&manifest.object.body).filter(|claim| claim.wants.class.is_empty()).cloned() {
+            claim.wants.class = class.clone();
+            manifest.object.body = claim_body(claim);
         }
     }
+    let volumes = manifests.workloads.iter_mut().flat_map(volumes_of);
+    for spec in volumes.filter_map(|volume| volume.pointer_mut("/ephemeral/volumeClaimTemplate/spec")) {
+        if spec["storageClassName"].is_null() {
+            set_field(spec, &["storageClassName"], class.as_str());
+        }
+    }
+}
 
-    /// The claims that pods mount and the input lacks. Few who try out a Job bring its storage along.
-    pub fn missing_claims(&mut self, remarks: &mut Remarks) -> Vec<Object> {
-        let claims = self.fixtures.iter().filter(|manifest| manifest.object.kind() == Kind::Claim);
-        let mut known: HashSet<ObjectKey> = claims.map(|manifest| manifest.object.meta.key.clone()).collect();
-        let mut missing = Vec::new();
-        for manifest in self.workloads.iter_mut().filter(|manifest| !manifest.source.is_saved) {
-            let name = |volume: &mut Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(Name::from);
-            for name in volumes_of(manifest).filter_map(name).collect::<Vec<_>>() {
-                let key = manifest.object.meta.key.sibling(&name);
-                if known.insert(key.clone()) {
-                    let problem = format!("the input has no PersistentVolumeClaim {name}, so every node can reach it");
-                    remarks.warn("missing claim", || manifest.error(problem));
-                    let claim = json!({"metadata": {"namespace": key.namespace, "name": name}});
-                    missing.extend(decode_manifest(Kind::Claim, &claim));
-                }
+/// The claims that pods mount and the input lacks. Few who try out a Job bring its storage along.
+pub fn missing_claims(manifests: &mut Manifests, remarks: &mut Remarks) -> Vec<Object> {
+    let claims = manifests.fixtures.iter().filter(|manifest| manifest.object.kind() == Kind::Claim);
+    let mut known: HashSet<ObjectKey> = claims.map(|manifest| manifest.object.meta.key.clone()).collect();
+    let mut missing = Vec::new();
+    for manifest in manifests.workloads.iter_mut().filter(|manifest| !manifest.source.is_saved) {
+        let name = |volume: &mut Value| volume["persistentVolumeClaim"]["claimName"].as_str().map(Name::from);
+        for name in volumes_of(manifest).filter_map(name).collect::<Vec<_>>() {
+            let key = manifest.object.meta.key.sibling(&name);
+            if known.insert(key.clone()) {
+                let problem = format!("the input has no PersistentVolumeClaim {name}, so every node can reach it");
+                remarks.warn("missing claim", || manifest.error(problem));
+                let claim = json!({"metadata": {"namespace": key.namespace, "name": name}});
+                missing.extend(decode_manifest(Kind::Claim, &claim));
             }
         }
-        missing
     }
+    missing
 }
 
 /// Binds every claim that doesn't wait for its first pod: to its own volume, else to the smallest that suits it, else

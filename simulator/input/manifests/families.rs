@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{Annotations, Manifest, jobs};
-use crate::api::{Body, GroupName, Kind, ObjectKey, Phase, Pod, decode_manifest, format_time};
+use crate::api::{Body, GroupName, Kind, ObjectKey, Phase, Pod, decode_manifest};
 use crate::files::InputError;
-use crate::model::{HashMap, HashSet, IndexMap};
+use crate::model::{HashMap, HashSet, IndexMap, format_time};
 use crate::simulator::input::Remarks;
 use crate::simulator::scenario::set_field;
 

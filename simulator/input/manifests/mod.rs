@@ -13,9 +13,11 @@ mod sets;
 mod train_jobs;
 mod unread;
 
-pub(super) use claims::with_claims_bound;
+pub(super) use claims::{apply_default_storage_class, missing_claims, with_claims_bound};
+pub(super) use edits::{edit, replace_from};
 pub(super) use gangs::gangs;
-pub(super) use names::{Names, copy_name};
+pub(super) use names::{Names, check_namespaces, copy_name};
+
 pub use saved::{SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 pub use train_jobs::RUNTIME_KINDS;
 
@@ -26,6 +28,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::annotations::{Annotations, Use};
+use self::names::identify;
 use self::train_jobs::Runtimes;
 use super::{DEFAULT_NAMESPACE, Remarks, Source};
 use crate::api::{Body, Dialect, FieldError, Kind, Object, decode_manifest, from_value};
@@ -161,8 +164,7 @@ impl<'a> Manifests<'a> {
         kind: Kind,
         mut value: Value,
     ) -> Result<(), InputError> {
-        let key = self
-            .identify(kind, &mut value)
+        let key = identify(self, kind, &mut value)
             .map_err(|error| InputError::new(source.path, format!("{} in {position}: {error}", kind.name())))?;
         let refuse = |error: FieldError| InputError::new(source.path, format!("{} {key}: {error}", kind.name()));
         if kind == Kind::Namespace {

@@ -10,52 +10,50 @@ use crate::model::{HashMap, Name};
 use crate::simulator::input::{DEFAULT_NAMESPACE, Remarks, limits};
 use crate::simulator::scenario::set_field;
 
-impl Manifests<'_> {
-    /// Settles the object's name and namespace.
-    pub(super) fn identify(&mut self, kind: Kind, value: &mut Value) -> Result<ObjectKey, FieldError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Metadata {
-            name: Name,
-            generate_name: Name,
-            namespace: Name,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Named {
-            metadata: Metadata,
-        }
-
-        let Metadata { mut name, generate_name, mut namespace } = from_value::<Named>(value)?.metadata;
-        if name.is_empty() && !generate_name.is_empty() {
-            name = format!("{generate_name}{}", self.generated_names).into();
-            self.generated_names += 1;
-        }
-        if !kind.is_namespaced() {
-            namespace = Name::default();
-        } else if namespace.is_empty() {
-            namespace = DEFAULT_NAMESPACE.into();
-        }
-        if name.is_empty() {
-            return Err(FieldError::at("metadata.name")("is missing".into()));
-        }
-        for (field, text) in [("name", &name), ("namespace", &namespace)] {
-            if text.len() > limits::NAME_BYTES {
-                let problem = format!("is longer than the limit of {} bytes", limits::NAME_BYTES);
-                return Err(FieldError::at(format!("metadata.{field}"))(problem));
-            }
-            set_field(value, &["metadata", field], text.as_str());
-        }
-        Ok(ObjectKey { namespace, name })
+/// Settles the object's name and namespace.
+pub fn identify(manifests: &mut Manifests, kind: Kind, value: &mut Value) -> Result<ObjectKey, FieldError> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Metadata {
+        name: Name,
+        generate_name: Name,
+        namespace: Name,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Named {
+        metadata: Metadata,
     }
 
-    /// Such a slip parts an object from its queue or its gang.
-    pub fn check_namespaces(&self, remarks: &mut Remarks) {
-        let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-        for manifest in self.all().filter(|manifest| !manifest.object.meta.key.namespace.bytes().all(is_allowed)) {
-            let problem = "a cluster would refuse it, and here it is a namespace of its own; use only a-z, 0-9 and -";
-            remarks.warn("namespace", || manifest.error(format_args!("metadata.namespace: {problem}")));
+    let Metadata { mut name, generate_name, mut namespace } = from_value::<Named>(value)?.metadata;
+    if name.is_empty() && !generate_name.is_empty() {
+        name = format!("{generate_name}{}", manifests.generated_names).into();
+        manifests.generated_names += 1;
+    }
+    if !kind.is_namespaced() {
+        namespace = Name::default();
+    } else if namespace.is_empty() {
+        namespace = DEFAULT_NAMESPACE.into();
+    }
+    if name.is_empty() {
+        return Err(FieldError::at("metadata.name")("is missing".into()));
+    }
+    for (field, text) in [("name", &name), ("namespace", &namespace)] {
+        if text.len() > limits::NAME_BYTES {
+            let problem = format!("is longer than the limit of {} bytes", limits::NAME_BYTES);
+            return Err(FieldError::at(format!("metadata.{field}"))(problem));
         }
+        set_field(value, &["metadata", field], text.as_str());
+    }
+    Ok(ObjectKey { namespace, name })
+}
+
+/// Such a slip parts an object from its queue or its gang.
+pub fn check_namespaces(manifests: &Manifests, remarks: &mut Remarks) {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    for manifest in manifests.all().filter(|manifest| !manifest.object.meta.key.namespace.bytes().all(is_allowed)) {
+        let problem = "a cluster would refuse it, and here it is a namespace of its own; use only a-z, 0-9 and -";
+        remarks.warn("namespace", || manifest.error(format_args!("metadata.namespace: {problem}")));
     }
 }
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Manifest, Manifests};
-use crate::api::{Body, Kind, Object, Queueing, decode_manifest, format_time};
-use crate::cache::Cache;
+use crate::api::{Body, Kind, Object, Queueing, decode_manifest};
+use crate::cache::{Cache, health_of, hero_fault, local_health};
 use crate::config::Config;
 use crate::files::InputError;
-use crate::model::{CPU, HashSet, MEMORY, Name, PODS, Quota, Time};
+use crate::model::{CPU, HashSet, MEMORY, Name, PODS, Quota, Time, format_time};
 use crate::simulator::input::Remarks;
 use crate::simulator::scenario::{Defaults, GangPlan, NodePlan};
 
@@ -111,13 +111,13 @@ impl Manifests<'_> {
 
 fn fault(cache: &Cache, Object { meta, body }: &Object, now: Time) -> Option<String> {
     if matches!(body, Body::HeroPolicy(_)) {
-        return cache.hero_fault(&meta.key.name, now).map(|(_, message)| message);
+        return hero_fault(cache, &meta.key.name, now).map(|(_, message)| message);
     }
     let health = match if let Body::Queueing(queueing) = body { &**queueing } else { return None } {
-        Queueing::Queue(queue_object) => cache.health(&queue_object.kind.named(meta.key.name.clone())),
-        Queueing::LocalQueue(local_queue) => cache.local_health(&meta.key, local_queue),
+        Queueing::Queue(queue_object) => health_of(cache, &queue_object.kind.named(meta.key.name.clone())),
+        Queueing::LocalQueue(local_queue) => local_health(cache, &meta.key, local_queue),
         Queueing::Flavor(flavor_object) => {
-            return flavor_object.validation_error.as_ref().map(|validation_error| validation_error.detail.clone());
+            return flavor_object.validation_error.as_ref().map(|validation_error| validation_error.why.to_string());
         }
         _ => return None,
     };

@@ -9,7 +9,8 @@ use super::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, StopPolic
 use crate::api::decode::{FieldError, from_value};
 use crate::api::meta::Metadata;
 use crate::api::{Body, Kind, Object};
-use crate::model::{Code, Name, Queue, QueueKind, Quota, Reason, Selector};
+use crate::messages::{Reason, Why};
+use crate::model::{Name, Queue, QueueKind, Quota, Selector};
 
 const FIELDS_NAMED: usize = 8;
 
@@ -113,9 +114,9 @@ impl Faults {
         match (self.invalid, refusal) {
             (Some(error), refusal) => {
                 let detail = format!("{subject}: {error}. Correct it. {}", refusal.unwrap_or_default());
-                Some(Reason::new(Code::Invalid, detail.trim_end()))
+                Some(Reason::invalid(detail.trim_end()))
             }
-            (None, refusal) => Some(Reason::new(Code::Unsupported, format!("{subject}: {}", refusal?))),
+            (None, refusal) => Some(Why::Unsupported { problem: format!("{subject}: {}", refusal?) }.into()),
         }
     }
 }

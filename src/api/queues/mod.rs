@@ -17,7 +17,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Kind, LimitRange, ResourceQuota, RuntimeClass};
-use crate::model::{DisruptionBudget, Flavor, Name, Queue, QueueKind, Reason, Selector};
+use crate::messages::Reason;
+use crate::model::{DisruptionBudget, Flavor, Name, Queue, QueueKind, Selector};
 
 /// The Volcano Queue that is the parent of those that name none.
 pub const ROOT_QUEUE: &str = "root";

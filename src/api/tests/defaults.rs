@@ -87,7 +87,7 @@ fn a_runtime_class_adds_overhead_and_rules() {
     let made = json!({"overhead": {"cpu": "250m"}, "nodeSelector": {"a": "kata", "b": "c"}, "tolerations": scheduling["tolerations"]});
     assert_eq!(selecting(json!({"b": "c"})).defaulted(&[], Some(&class)).unwrap(), **pod_template(made).template());
 
-    let refusal = |pod_template: PodTemplate, class| pod_template.defaulted(&[], class).unwrap_err().detail;
+    let refusal = |pod_template: PodTemplate, class| pod_template.defaulted(&[], class).unwrap_err().why.to_string();
     assert!(refusal(selecting(json!({})), None).contains("RuntimeClass kata doesn't exist"));
     assert!(refusal(selecting(json!({"a": "runc"})), Some(&class)).contains("disagrees with RuntimeClass kata on a"));
     assert!(refusal(pod_template(json!({"overhead": {"cpu": 1}})), None).contains("spec.overhead"));

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use tutti_testbed::manifests::Objects;
 
 use super::{Body, Kind, QueueObject, Queueing, decode};
-use crate::model::{Code, Reason};
+use crate::messages::Reason;
+use crate::model::Code;
 
 /// What the scheduler is given for the first of the objects, also if that is only a stand-in.
 fn body(objects: &Objects) -> Body {
@@ -48,9 +49,9 @@ fn flaw(objects: &Objects) -> Option<Reason> {
 fn assert_flaw(objects: &Objects, code: Code, words: &str) {
     let validation_error = flaw(objects);
     assert!(
-        validation_error
-            .as_ref()
-            .is_some_and(|validation_error| validation_error.code == code && validation_error.detail.contains(words)),
+        validation_error.as_ref().is_some_and(
+            |validation_error| validation_error.code == code && validation_error.why.to_string().contains(words)
+        ),
         "{words}: {validation_error:?}"
     );
 }

@@ -157,7 +157,7 @@ fn a_job_whose_template_is_unreadable_is_still_known() {
         (read.scheduler.as_str(), read.suspended, read.queue.is_some(), read.pod_template),
         ("tutti", true, true, None)
     );
-    assert!(read.validation_error.unwrap().detail.contains("spec.template.spec.overhead"));
+    assert!(read.validation_error.unwrap().why.to_string().contains("spec.template.spec.overhead"));
 }
 
 #[test]

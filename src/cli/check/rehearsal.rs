@@ -10,9 +10,11 @@ use super::finding::{Finding, Severity, Subject};
 use super::manifest::{carries, is_over, pod_pointers};
 use crate::api::json::{elements, text};
 use crate::api::{Body, Kind, Object, ObjectKey, Queueing, Undecodable, decode};
+use crate::cache::hero_fault;
 use crate::command::look::settle;
 use crate::config::Config;
-use crate::model::{Code, HashSet, Labels, Name, Reason, Selector, Time};
+use crate::messages::Reason;
+use crate::model::{Code, HashSet, Labels, Name, Selector, Time};
 use crate::scheduler::{Health, Input, Scheduler};
 
 /// Each before what it owns.
@@ -185,15 +187,15 @@ impl Rehearsal {
     fn faulty_policies(&self) -> Vec<Finding> {
         let cache = self.scheduler.cache();
         let heroes = cache.heroes.policies.iter().filter_map(|(name, (meta, _))| {
-            let (code, problem) = cache.hero_fault(name, self.now)?;
+            let (code, problem) = hero_fault(cache, name, self.now)?;
             let finding = Finding::new(Severity::Error, code, problem, "Correct the policy, or delete it.");
             Some(finding.about([Subject::new(Kind::HeroPolicy.name(), &meta.key)]))
         });
         let flavors = cache.all_queueing(Kind::ResourceFlavor).filter_map(|(meta, object)| {
             let Queueing::Flavor(flavor) = object else { return None };
-            let Reason { code, detail, .. } = flavor.validation_error.as_ref()?;
+            let Reason { code, why } = flavor.validation_error.as_ref()?;
             let remedy = "Change the flavor. Until then Tutti starts nothing in a ClusterQueue that lists it.";
-            let finding = Finding::new(Severity::Error, code.as_str(), detail, remedy);
+            let finding = Finding::new(Severity::Error, code.as_str(), why.to_string(), remedy);
             Some(finding.about([Subject::new(Kind::ResourceFlavor.name(), &meta.key)]))
         });
         let network = cache.network_fault().map(|fault| {
@@ -218,7 +220,8 @@ impl Rehearsal {
 }
 
 /// Only the reasons that don't pass by waiting. A faulty queue has a finding of its own.
-fn refusal(Reason { code, detail, .. }: Reason) -> Option<Finding> {
+fn refusal(Reason { code, why }: Reason) -> Option<Finding> {
+    let detail = why.to_string();
     let (severity, remedy) = match code {
         Code::Invalid => (Severity::Error, "Correct the manifest that it comes from."),
         Code::Unsupported => (

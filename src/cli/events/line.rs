@@ -6,8 +6,7 @@ use serde_json::json;
 
 use super::feed::Source;
 use super::observed::{Identity, Why};
-use crate::api::format_time;
-use crate::model::{Name, Time, format_duration, printable};
+use crate::model::{Name, Time, format_duration, format_time, printable};
 use crate::terminal::terminal_safe;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

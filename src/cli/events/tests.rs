@@ -6,7 +6,7 @@ use super::journal::Journal;
 use super::line::Style;
 use super::observed::ObservedObject;
 use super::selector::Selection;
-use crate::api::format_time;
+use crate::model::format_time;
 use crate::model::{Labels, Time};
 
 fn at(second: i64) -> String {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::View;
-use crate::api::format_time;
 use crate::cli::format::{queue_json, write_json};
+use crate::model::format_time;
 use crate::scheduler::{HeroPreview, Stranded};
 
 pub fn write(out: &mut impl Write, view: &View) -> io::Result<()> {

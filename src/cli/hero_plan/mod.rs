@@ -13,7 +13,7 @@ use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
 use crate::files::InputError;
 use crate::model::{Name, Time, parse_duration};
-use crate::scheduler::{HeroPreview, Scheduler};
+use crate::scheduler::{HeroPreview, Scheduler, preview_heroes};
 use crate::simulator::{self, ColumnChoice, Inputs, NodeBatch, parse_iso_date};
 
 const POLICIES_NAMED: usize = 10;
@@ -73,7 +73,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
     let is_live = options.is_for_live_cluster();
     let (mut scheduler, at) = if is_live { read_cluster(options, config)? } else { play_files(options, config)? };
-    let mut previews = scheduler.preview_heroes();
+    let mut previews = preview_heroes(&mut scheduler);
     if let Some(name) = &options.policy {
         if previews.iter().all(|hero_preview| hero_preview.policy != *name) {
             return Err(unknown_policy(name, &previews).into());

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::View;
-use crate::api::{PlanStatus, format_time};
+use crate::api::PlanStatus;
 use crate::cli::format::queue_cell;
-use crate::model::{QueueKind, count_of, printable};
+use crate::model::{QueueKind, count_of, format_time, printable};
 use crate::scheduler::{HeroPreview, Stranded};
 use crate::terminal::{columns, section};
 

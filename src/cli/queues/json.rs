@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::{Branch, View, Waiter};
-use crate::api::format_time;
 use crate::cli::format::{queue_json, write_json};
-use crate::model::{Cut, QuotaLine, format_amount};
+use crate::model::{Cut, QuotaLine, format_amount, format_time};
 use crate::scheduler::{GangCounts, Health, LocalQueueReport};
 use crate::status::Donation;
 

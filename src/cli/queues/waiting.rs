@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use crate::cache::Stage;
-use crate::model::Reason;
+use crate::cache::{Stage, charged_queue, gang_priority, queued_at};
+use crate::messages::Reason;
 use crate::scheduler::{Scheduler, WaitingGang};
 
 pub struct Waiter {
@@ -18,12 +18,12 @@ pub fn waiters(scheduler: &Scheduler) -> Vec<Waiter> {
     let cache = scheduler.cache();
     let running = cache.gangs().map(|(_, gang)| gang).filter(|gang| gang.tally[Stage::Bound] > 0 && gang.unbound() > 0);
     let running = running.map(|gang| {
-        let queue = cache.charged_queue(gang);
+        let queue = charged_queue(cache, gang);
         let waiting = WaitingGang {
             key: gang.key.clone(),
-            priority: cache.priority(gang),
+            priority: gang_priority(cache, gang),
             queue,
-            created: cache.queued_at(gang),
+            created: queued_at(cache, gang),
             pods: gang.unbound(),
         };
         Waiter { gang: waiting, bound: gang.tally[Stage::Bound], reason: None }

@@ -1,153 +1,183 @@
-//! Why a gang in line has not been placed. Nothing here runs unless someone asks.
+//! The first of the reasons for which a gang in line waits.
 
-use super::{When, code_of, explain, quota};
+use super::held::waits_among_reservations;
+use super::quota;
 use crate::engine::Engine;
-use crate::engine::placement::relations::Surroundings;
-use crate::engine::placement::{Refusal, Solver};
-use crate::engine::queue::attempt::AttemptContext;
-use crate::engine::queue::flavors::{FlavorAssignment, FlavorAssignments};
-use crate::engine::queue::pod_sets_table::PodSetsId;
-use crate::engine::state::quota::QueueId;
-use crate::engine::state::trial::Trial;
-use crate::model::{Code, GangId, GangRequest, Reason, count_of};
+use crate::engine::placement::solver_for;
+use crate::engine::queue::{
+    Attempt, FlavorAssignment, FlavorAssignments, SchedulingQueue, attempt_of, is_possible, never_fits, worst_shortage,
+};
+use crate::engine::state::{QueueId, State};
+use crate::messages::{Note, Reason, Why};
+use crate::model::{GangId, GangRequest, IndexMap, IndexSet, Name};
 
-impl Engine {
-    pub fn explain(&mut self, gang: GangId) -> Option<Reason> {
-        let attempt = self.attempt_context(gang)?;
-        let assignments = self.scheduling_queue.class_of(gang)?.assignments.clone();
-        if let Some(reason) = self.never_starts(attempt.key.queue, &assignments) {
-            return Some(reason);
-        }
-        if attempt.is_nominated {
-            let pods = count_of(self.awaited_by(gang).count() as u64, "pod has", "pods have");
-            let detail = format!("room and quota are held for the gang, and it starts when {pods} shut down.");
-            return Some(Reason::new(Code::AwaitingPreemption, detail));
-        }
-        self.begin_for(gang).waits_among_holds(&attempt, &assignments)
-    }
+const FLAVORS_NAMED: usize = 3;
 
-    /// The `NeverFits` reason of a gang that is not in line, if it has one.
-    pub fn would_never_fit(&mut self, gang: GangId, request: &GangRequest) -> Option<Reason> {
-        let (key, _) = self.equivalence_key_of(gang, request)?;
-        let assignments = self.flavor_assignments(&key);
-        let reason = self.never_starts(key.queue, &assignments);
-        self.release_assignments(&assignments);
-        self.pod_sets_table.release(key.sets_id);
-        reason
-    }
+/// The numbers in a reason can cost a look at every node.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Full,
+    CodeOnly,
+}
 
-    pub(in crate::engine) fn never_starts(
-        &mut self,
-        queue: QueueId,
-        assignments: &FlavorAssignments,
-    ) -> Option<Reason> {
-        let reasons: Option<Vec<(Reason, &FlavorAssignment)>> =
-            assignments.least().map(|assignment| Some((self.rules_out(queue, assignment)?, assignment))).collect();
-        // Where one flavor lacks quota and another lacks nodes, nodes would help.
-        match reasons?.into_iter().min_by_key(|(reason, _)| !reason.more_nodes_would_help) {
-            Some((reason, assignment)) if !assignments.is_partial => {
-                Some(self.with_other_flavors(reason, assignment, assignments))
-            }
-            _ => assignments.obstacle.clone(),
-        }
+pub fn why_waiting(engine: &mut Engine, gang: GangId, detail: Detail) -> Option<Reason> {
+    let attempt = attempt_of(&engine.state, &engine.pending, gang)?;
+    if let Some(reason) =
+        never_starts(&mut engine.state, &mut engine.pending, attempt.key.queue, &attempt.assignments, detail)
+    {
+        return Some(reason);
     }
+    if attempt.is_nominated {
+        return Some(Why::AwaitingVictims { count: engine.state.awaited_by(gang).count() as u64 }.into());
+    }
+    let mut tx = engine.state.begin_for(gang);
+    let root = tx.quotas[attempt.key.queue].root;
+    if tx.reservations.binding(root).next().is_some() || !tx.heroes.is_empty() {
+        return waits_among_reservations(&mut tx, &mut engine.pending, &attempt, detail);
+    }
+    let (payable, short) = by_quota(&mut tx, &mut engine.pending, &attempt);
+    if payable.is_empty() && !short.is_empty() {
+        let shortages = short.iter().filter_map(|assignment| worst_shortage(&tx, &attempt, &assignment.total));
+        return Some(quota::exceeded(&tx.quotas, attempt.key.queue, shortages));
+    }
+    match engine.pending.blocker_of(gang) {
+        Some(head) => behind_head(&mut tx, &mut engine.pending, head),
+        None => lacks_place(&mut tx, &mut engine.pending, &payable, &attempt.assignments, detail),
+    }
+}
 
-    pub(in crate::engine) fn rules_out(&mut self, queue: QueueId, assignment: &FlavorAssignment) -> Option<Reason> {
-        match self.quotas.beyond_reach(queue, &assignment.total) {
-            Some((pair, asked)) => Some(quota::beyond_reach(&self.quotas, queue, pair, asked)),
-            None => Some(quota::in_flavors(self.never_fits(assignment.sets_id)?, assignment)),
-        }
-    }
+/// The `NeverFits` reason of a gang that is not in line, if it has one.
+pub fn would_never_fit(engine: &mut Engine, gang: GangId, request: &GangRequest) -> Option<Reason> {
+    engine.pending.with_assignments(&mut engine.state, gang, request, |state, pending, queue, assignments| {
+        never_starts(state, pending, queue, assignments, Detail::Full)
+    })?
+}
 
-    pub(in crate::engine) fn waits_for(
-        &mut self,
-        attempt: &AttemptContext,
-        assignments: &FlavorAssignments,
-    ) -> Option<Reason> {
-        let queue = attempt.key.queue;
-        let possible: Vec<&FlavorAssignment> =
-            assignments.least().filter(|assignment| self.rules_out(queue, assignment).is_none()).collect();
-        let with_quota = possible.iter().find(|assignment| self.shortage(attempt, &assignment.total).is_none());
-        if with_quota.is_none() && !possible.is_empty() {
-            let shortages: Vec<_> =
-                possible.iter().filter_map(|assignment| self.shortage(attempt, &assignment.total)).collect();
-            return Some(quota::exceeded(&self.quotas, queue, &shortages));
-        }
-        if let Some(head) = self.scheduling_queue.blocker_of(attempt.gang) {
-            return self.behind(head);
-        }
-        self.lacks_place(with_quota.copied(), assignments)
-    }
+/// Of the flavor assignments that could ever start, those that have their quota, and the rest.
+pub fn by_quota<'a>(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    attempt: &'a Attempt,
+) -> (Vec<&'a FlavorAssignment>, Vec<&'a FlavorAssignment>) {
+    let possible: Vec<_> =
+        attempt.assignments.least().filter(|least| is_possible(state, pending, attempt.key.queue, least)).collect();
+    possible.into_iter().partition(|assignment| worst_shortage(state, attempt, &assignment.total).is_none())
+}
 
-    pub(in crate::engine) fn lacks_place(
-        &mut self,
-        with_quota: Option<&FlavorAssignment>,
-        assignments: &FlavorAssignments,
-    ) -> Option<Reason> {
-        match with_quota {
-            Some(assignment)
-                if !assignments.is_partial || assignments.full.iter().any(|assignment| assignment.includes_elastic) =>
-            {
-                let reason = quota::in_flavors(self.does_not_fit(assignment.sets_id)?, assignment);
-                Some(self.with_other_flavors(reason, assignment, assignments))
-            }
-            _ => Some(Reason::new(
-                Code::SearchLimit,
-                "there are too many ways to choose its members and flavors, and none of those tried fits. \
-                 Name a flavor in the pods' nodeSelector, or make the pods more alike.",
-            )),
+pub fn never_starts(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    queue: QueueId,
+    assignments: &FlavorAssignments,
+    detail: Detail,
+) -> Option<Reason> {
+    let reasons =
+        assignments.least().map(|assignment| Some((rules_out(state, pending, queue, assignment)?, assignment)));
+    // Where one flavor lacks quota and another lacks nodes, nodes would help.
+    match reasons.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|(reason, _)| !reason.why.more_nodes_would_help())
+    {
+        Some((reason, told)) if !assignments.is_partial => {
+            Some(with_other_flavors(state, pending, reason, told, assignments, detail))
         }
+        _ => assignments.obstacle.clone(),
     }
+}
 
-    pub(in crate::engine) fn behind(&mut self, head: GangId) -> Option<Reason> {
-        let request = &self.scheduling_queue.get(head)?.request;
-        let class = self.scheduling_queue.class_of(head)?;
-        let pods = count_of(request.missing.total, "pod", "pods");
-        let priority = request.rank.priority.0;
-        let (state, remedy) = match self.never_starts(class.key.queue, &class.assignments.clone()) {
-            Some(_) => ("can never fit", "that gang is deleted or nodes are added"),
-            None => ("is waiting for room", "the gangs ahead have started"),
-        };
-        let detail = format!(
-            "the queue is StrictFIFO, and its first gang ({pods}, priority {priority}) {state}. \
-             This one gets its turn when {remedy}, or sooner with a higher priority."
-        );
-        Some(Reason::new(Code::BehindInQueue, detail))
-    }
+fn rules_out(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    queue: QueueId,
+    assignment: &FlavorAssignment,
+) -> Option<Reason> {
+    let of_quota = quota::beyond_reach(&state.quotas, queue, &assignment.total);
+    of_quota.or_else(|| Some(in_flavors(never_fits(state, pending, assignment)?, assignment)))
+}
 
-    /// Why it doesn't fit the empty cluster.
-    pub(in crate::engine) fn never_fits(&mut self, sets_id: PodSetsId) -> Option<Reason> {
-        let entry = &mut self.pod_sets_table.all[sets_id];
-        let epoch = self.empty.epoch();
-        // A claim that is missing or not bound yet says nothing about the cluster.
-        if entry.pod_sets.sets.iter().any(|pod_set| pod_set.shape.rules.unusable_claim.is_some()) {
-            return None;
-        }
-        if entry.never_fits.as_ref().is_none_or(|(judged_at, _)| *judged_at != epoch) {
-            let around = Surroundings { allocations: None, namespaces: &self.namespaces, storage: &self.storage };
-            let mut solver = Solver::new(Trial::new(&mut self.empty), &entry.pod_sets, around);
-            let proof = solver.check().err().filter(|refusal| *refusal != Refusal::SearchLimit);
-            entry.never_fits =
-                Some((epoch, proof.map(|proof| explain(&mut solver, &self.catalog, &proof, When::Ever))));
-        }
-        entry.never_fits.as_ref()?.1.clone()
-    }
+pub fn lacks_place(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    payable: &[&FlavorAssignment],
+    assignments: &FlavorAssignments,
+    detail: Detail,
+) -> Option<Reason> {
+    let is_telling = !assignments.is_partial || assignments.full.iter().any(|assignment| assignment.includes_elastic);
+    let Some(assignment) = payable.first().filter(|_| is_telling) else {
+        return Some(Why::TooManyAssignments.into());
+    };
+    let reason = in_flavors(does_not_fit(state, pending, assignment, detail)?, assignment);
+    Some(with_other_flavors(state, pending, reason, assignment, assignments, detail))
+}
 
-    pub(in crate::engine) fn does_not_fit(&mut self, sets_id: PodSetsId) -> Option<Reason> {
-        let entry = &mut self.pod_sets_table.all[sets_id];
-        if entry.explained.as_ref().is_none_or(|(explained_at, _)| *explained_at != self.revision) {
-            let around = Surroundings {
-                allocations: Some(&self.allocations),
-                namespaces: &self.namespaces,
-                storage: &self.storage,
-            };
-            let mut solver = Solver::new(Trial::new(&mut self.cluster), &entry.pod_sets, around);
-            let refusal = solver.refresh(entry.refusal.as_ref())?;
-            if self.is_brief {
-                return Some(Reason::new(code_of(&refusal), ""));
-            }
-            entry.explained = Some((self.revision, explain(&mut solver, &self.catalog, &refusal, When::Now)));
+pub fn behind_head(state: &mut State, pending: &mut SchedulingQueue, head: GangId) -> Option<Reason> {
+    let Attempt { key, assignments, rank, .. } = attempt_of(state, pending, head)?;
+    let (size, priority) = (pending.request_of(head)?.missing.total, rank.priority.0);
+    Some(Reason::from(match never_starts(state, pending, key.queue, &assignments, Detail::CodeOnly) {
+        Some(_) => Why::BehindHeadThatNeverFits { size, priority },
+        None => Why::BehindHead { size, priority },
+    }))
+}
+
+fn does_not_fit(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    assignment: &FlavorAssignment,
+    detail: Detail,
+) -> Option<Reason> {
+    let entry = &mut pending.pod_sets.all[assignment.sets_id];
+    let revision = state.revision;
+    if entry.explained.as_ref().is_none_or(|(explained_at, _)| *explained_at != revision) {
+        let mut solver = solver_for(state, &assignment.pod_sets);
+        let refusal = solver.refresh(entry.refusal.as_ref())?;
+        if detail == Detail::CodeOnly {
+            return Some(Why::Quoted { code: refusal.code(), text: String::new() }.into());
         }
-        Some(entry.explained.as_ref()?.1.clone())
+        entry.explained = Some((revision, refusal.reason(&mut solver)));
     }
+    Some(entry.explained.as_ref()?.1.clone())
+}
+
+/// Adds why the flavors that the reason is not about don't help either.
+fn with_other_flavors(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    reason: Reason,
+    told: &FlavorAssignment,
+    assignments: &FlavorAssignments,
+    detail: Detail,
+) -> Reason {
+    let flavored = told.charges.iter().find(|charge| !charge.flavors.is_empty());
+    let Some(queue) = flavored.filter(|_| detail == Detail::Full).map(|charge| charge.queue) else { return reason };
+    let mut others = IndexMap::default();
+    for assignment in assignments.least() {
+        others.entry(flavors_of(assignment)).or_insert(assignment);
+    }
+    others.shift_remove(&flavors_of(told));
+    let mut notes = IndexSet::default();
+    for (flavors, assignment) in others.into_iter().take(FLAVORS_NAMED) {
+        let shortage = state.quotas.shortages(queue, &assignment.total).next();
+        let reason = rules_out(state, pending, queue, assignment).or_else(|| match shortage {
+            Some(shortage) => Some(quota::exceeded(&state.quotas, queue, [shortage])),
+            None => does_not_fit(state, pending, assignment, detail),
+        });
+        notes.extend(reason.map(|reason| Note::OtherFlavor { flavors, reason }));
+    }
+    for pod_set in &told.pod_sets.sets {
+        let groups = state.quotas.groups_for(queue, &pod_set.load, &state.catalog);
+        for (flavor, _) in groups.into_iter().flat_map(|group| &group.flavors) {
+            let mismatch = state.quotas.mismatch(flavor, &pod_set.shape.rules);
+            notes.extend(mismatch.map(|mismatch| Note::UnsuitableFlavor { flavor: flavor.clone(), mismatch }));
+        }
+    }
+    notes.into_iter().take(FLAVORS_NAMED).fold(reason, Reason::with)
+}
+
+fn flavors_of(assignment: &FlavorAssignment) -> Vec<Name> {
+    let flavors: IndexSet<&Name> = assignment.charges.iter().flat_map(|charge| charge.flavors.iter()).collect();
+    flavors.into_iter().cloned().collect()
+}
+
+/// Says which flavors a reason about nodes is about.
+fn in_flavors(reason: Reason, assignment: &FlavorAssignment) -> Reason {
+    let flavors = flavors_of(assignment);
+    if flavors.is_empty() { reason } else { reason.with(Note::InFlavor { flavors }) }
 }

@@ -6,14 +6,12 @@ use smallvec::SmallVec;
 
 use super::donors::{Donors, FULL};
 use super::nominal::Entitlement;
+use super::victims::hero_victims;
 use super::{HeroRequest, HeroVictim, Purpose};
-use crate::engine::Engine;
-use crate::engine::placement::slot_count::SlotCount;
-use crate::engine::preemption::{Budgets, Candidate, EvictionUnit, PreemptionReason};
-use crate::engine::state::allocations::AllocationId;
-use crate::engine::state::quota::Sum;
-use crate::engine::state::transaction::{Extent, Transaction};
-use crate::model::{Amount, GangId, HashMap, HashSet, Name, Time};
+use crate::engine::PreemptionReason;
+use crate::engine::preemption::{Candidate, EvictionUnit, VictimPolicy, VictimSearch, add_units};
+use crate::engine::state::{Allocation, AllocationId, Freed, PolicyRoom, State, Sum};
+use crate::model::{AdmissionTerms, Amount, GangId, HashMap, HashSet, Time};
 
 /// Whom a search may take. Each is tried only if those before it found nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +37,6 @@ pub struct HeroCandidate {
     pub amount: Amount,
     /// What it uses of each of its donor's floors.
     toward_floors: SmallVec<[Amount; 1]>,
-    pub is_taken: bool,
 }
 
 /// An allocation, its gang's unit, and its own if it can go singly.
@@ -50,11 +47,11 @@ pub struct NodeVictim {
     pub single: Option<usize>,
 }
 
-/// Dropping it gives everything back.
-pub struct HeroVictimSearch<'a> {
-    pub tx: Transaction<'a>,
+pub type HeroSearch<'a> = VictimSearch<'a, DonorPolicy<'a>>;
+
+pub struct DonorPolicy<'a> {
     pub donors: &'a Donors,
-    pub units: Vec<EvictionUnit>,
+    /// By unit.
     pub candidates: Vec<HeroCandidate>,
     /// By node, the cheapest for its size first.
     pub node_victims: Vec<Vec<NodeVictim>>,
@@ -62,267 +59,173 @@ pub struct HeroVictimSearch<'a> {
     used: Vec<Amount>,
     /// By donor, what stays in the flavor and resource of each of its floors.
     toward_floors: Vec<Vec<Amount>>,
-    pub slot_count: SlotCount,
     pub pass: Pass,
     /// While it is set, preemptible gangs are taken first wherever they are, since they will run on.
     pub is_for_spares: bool,
     pub heeds_floors: bool,
-    budgets: Budgets,
-    members_taken: HashMap<(GangId, Option<Name>), u32>,
     at: Time,
 }
 
-impl<'a> HeroVictimSearch<'a> {
-    pub fn new(engine: &'a mut Engine, donors: &'a Donors, request: &HeroRequest<'_>) -> HeroVictimSearch<'a> {
-        let used = vec![Default::default(); donors.list.len()];
-        let node_victims = vec![Vec::new(); engine.cluster.slots()];
-        let (units, candidates, slot_count, budgets, members_taken) = Default::default();
-        let pass = Pass::Backfilled;
-        let is_for_spares = false;
-        let heeds_floors = true;
-        let at = request.at;
-        let mut search = HeroVictimSearch {
-            tx: engine.begin(),
-            donors,
-            units,
-            candidates,
-            node_victims,
-            used,
-            toward_floors: donors.list.iter().map(|donor| vec![0; donor.floors.len()]).collect(),
-            slot_count,
-            pass,
-            is_for_spares,
-            heeds_floors,
-            budgets,
-            members_taken,
-            at,
-        };
-        let candidates = search.survey(request);
-        search.list_candidates(&candidates, request);
-        search
-    }
+impl VictimPolicy for DonorPolicy<'_> {
+    // A hero is charged to no queue.
+    const FREES: Freed = Freed::Room;
 
-    /// Counts what each donor uses, and removes what ends in time, as far as that leaves the donor its floor.
-    fn survey(&mut self, request: &HeroRequest<'_>) -> Vec<(Candidate, usize)> {
-        let places: HashMap<_, _> =
-            self.donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
-        let mut candidates = Vec::new();
-        let mut ending = Vec::new();
-        let engine = &*self.tx;
-        let reservation = self.tx.hero_reservations.get(request.name);
-        for (gang, admitted_gang) in &engine.admitted_gangs.all {
-            let Some((queue, terms)) =
-                admitted_gang.queue.zip(admitted_gang.terms.as_ref()).filter(|(_, terms)| terms.hero.is_none())
-            else {
-                continue;
-            };
-            let Some(&donor) = places.get(&queue) else { continue };
-            // A stuck pod still fills its donor's share. If that were ignored, reclaim would evict once more to even it
-            // out.
-            for stuck in admitted_gang
-                .allocations
-                .iter()
-                .map(|&allocation| &engine.allocations[allocation])
-                .filter(|allocation| allocation.leaves_by.is_some_and(|by| by <= engine.now))
-            {
-                self.used[donor] += stuck.load.request.get(self.donors.main);
-            }
-            if admitted_gang.staying == 0 {
-                continue;
-            }
-            let allocations = || {
-                admitted_gang
-                    .allocations
-                    .iter()
-                    .map(|&allocation| &engine.allocations[allocation])
-                    .filter(|allocation| allocation.leaves_by.is_none())
-            };
-            for allocation in allocations() {
-                let is_near = allocation
-                    .charge
-                    .as_ref()
-                    .is_none_or(|charge| charge.flavors.iter().all(|flavor| self.donors.flavors.contains(flavor)));
-                if is_near {
-                    self.used[donor] += allocation.load.request.get(self.donors.main);
-                }
-                for (used, floor) in self.toward_floors[donor].iter_mut().zip(&self.donors.list[donor].floors) {
-                    *used += floor.used_by(allocation);
-                }
-            }
-            if request.at > engine.now
-                && allocations().all(|allocation| engine.declared_end(allocation).is_some_and(|end| end <= request.at))
-            {
-                let is_inside = allocations()
-                    .any(|allocation| reservation.is_some_and(|reservation| reservation.has(allocation.node)));
-                ending.push((!is_inside, gang, donor));
-            } else if !(terms.immune
-                || request.only_waits && allocations().any(|allocation| allocation.is_long_running))
-            {
-                candidates.push((Candidate { gang, queue, reason: PreemptionReason::InQueue }, donor));
-            }
-        }
-        ending.sort_by_key(|(is_outside, ..)| *is_outside);
-        for (is_outside, gang, donor) in ending {
-            let allocations = self.tx.admitted_gangs.all[gang].allocations.clone();
-            let is_spare = |(floor, used): (&Entitlement, Amount)| {
-                used > floor.amount
-                    || allocations.iter().all(|&allocation| floor.used_by(&self.tx.allocations[allocation]) == 0)
-            };
-            if !is_outside || self.floors_of(donor).all(is_spare) {
-                for allocation in allocations {
-                    self.set_removed(allocation, donor, true);
-                }
-            }
-        }
-        candidates
-    }
-
-    fn list_candidates(&mut self, candidates: &[(Candidate, usize)], request: &HeroRequest<'_>) {
-        let engine = &*self.tx;
-        let none = Sum::default();
-        let reservation = engine.hero_reservations.get(request.name);
-        self.units.reserve(candidates.len());
-        self.candidates.reserve(candidates.len());
-        for (candidate, donor) in candidates {
-            let Some(terms) = &engine.admitted_gangs.all[candidate.gang].terms else { continue };
-            let first = self.units.len();
-            engine.add_units(&mut self.units, candidate.gang, terms, (candidate.queue, candidate.reason), &none);
-            self.units.pop_if(|whole| whole.allocations.is_empty());
-            let Some(whole) = self.units.len().checked_sub(1).filter(|whole| *whole >= first) else { continue };
-            let allocation_of = |allocation: &AllocationId| &engine.allocations[*allocation];
-            let is_inside = || {
-                self.units[whole].allocations.iter().any(|allocation| {
-                    reservation.is_some_and(|reservation| reservation.has(allocation_of(allocation).node))
-                })
-            };
-            let pass = if terms.backfill.preemptible && is_inside() {
-                Pass::Backfilled
-            } else if request.chosen.contains(&candidate.gang) {
-                Pass::Chosen
-            } else if !terms.protected {
-                Pass::Polite
-            } else {
-                Pass::Anyone
-            };
-            for unit in &self.units[first..] {
-                let amount = unit
-                    .allocations
-                    .iter()
-                    .map(|allocation| allocation_of(allocation).load.request.get(self.donors.main))
-                    .sum();
-                let used = |floor: &Entitlement| -> Amount {
-                    unit.allocations.iter().map(|&allocation| floor.used_by(&engine.allocations[allocation])).sum()
-                };
-                self.candidates.push(HeroCandidate {
-                    donor: *donor,
-                    pass,
-                    is_preemptible: terms.backfill.preemptible,
-                    amount,
-                    toward_floors: self.donors.list[*donor].floors.iter().map(used).collect(),
-                    is_taken: false,
-                });
-            }
-            let mut singles = (first..whole).peekable();
-            for &allocation in &self.units[whole].allocations {
-                let single = singles.next_if(|&unit| self.units[unit].allocations[0] == allocation);
-                self.node_victims[allocation_of(&allocation).node.slot()].push(NodeVictim {
-                    allocation,
-                    whole,
-                    single,
-                });
-            }
-        }
-        let rate = |victim: &NodeVictim| {
-            Some(&self.units[victim.single.unwrap_or(victim.whole)]).map(|unit| unit.work / unit.size.max(1))
-        };
-        for node_victims in self.node_victims.iter_mut() {
-            node_victims.sort_by_cached_key(rate);
-        }
-        self.budgets = Budgets::new(engine, &self.units);
-    }
-
-    fn set_removed(&mut self, allocation: AllocationId, donor: usize, is_taken: bool) {
-        let changes = self.tx.set_removed(allocation, Extent::Room, is_taken);
-        let allocated = &self.tx.allocations[allocation];
-        if changes && allocated.leaves_by.is_none() {
-            let sign = if is_taken { -1 } else { 1 };
-            self.used[donor] += sign * allocated.load.request.get(self.donors.main);
-            for (used, floor) in self.toward_floors[donor].iter_mut().zip(&self.donors.list[donor].floors) {
-                *used += sign * floor.used_by(allocated);
-            }
-            self.budgets.spend(allocation, if is_taken { 1 } else { -1 });
-        }
-        self.slot_count.recount(allocated.node, &self.tx.cluster);
-    }
-
-    /// Takes a unit, or gives it back, whatever the rules say.
-    pub fn take(&mut self, index: usize, is_taken: bool) {
-        self.candidates[index].is_taken = is_taken;
-        for place in 0..self.units[index].allocations.len() {
-            self.set_removed(self.units[index].allocations[place], self.candidates[index].donor, is_taken);
-        }
-        let unit = &self.units[index];
-        if !unit.class.entire_gang {
-            for role in [None, Some(self.tx.allocations[unit.allocations[0]].role.clone())] {
-                let count = self.members_taken.entry((unit.gang, role)).or_default();
-                *count = if is_taken { *count + 1 } else { *count - 1 };
-            }
-        }
-    }
-
-    pub fn take_all(&mut self, units: &[usize], is_taken: bool) {
-        for &unit in units.iter() {
-            self.take(unit, is_taken);
-        }
-    }
-
-    pub fn is_open(&self, index: usize) -> bool {
-        let candidate = &self.candidates[index];
-        !candidate.is_taken && (candidate.pass <= self.pass || self.is_for_spares && candidate.is_preemptible)
-    }
-
-    /// How many more members its gang can lose like this one, and still have its minimum.
-    pub fn surplus_of(&self, single: usize) -> u32 {
-        let unit = &self.units[single];
-        let terms = self.tx.admitted_gangs.all[unit.gang].terms.as_ref();
-        let role = &self.tx.allocations[unit.allocations[0]].role;
-        let left =
-            |most: u32, role| most.saturating_sub(self.members_taken.get(&(unit.gang, role)).copied().unwrap_or(0));
-        let of_role = terms.and_then(|terms| terms.role_surplus.get(role)).map(|&most| left(most, Some(role.clone())));
-        terms.map_or(0, |terms| left(terms.surplus, None)).min(of_role.unwrap_or(u32::MAX))
-    }
-
-    /// Whether its donor would still have its floors of the main resource.
-    pub fn is_above_floor(&self, index: usize) -> bool {
-        let candidate = &self.candidates[index];
-        let is_kept = |((floor, used), &lost): ((&Entitlement, Amount), &Amount)| {
-            floor.resource != self.donors.main || lost == 0 || used - lost >= floor.amount
-        };
-        !self.heeds_floors || self.floors_of(candidate.donor).zip(&candidate.toward_floors).all(is_kept)
-    }
-
-    /// Takes the unit if the rules allow it, and says whether it did.
-    pub fn try_take(&mut self, index: usize) -> bool {
-        let unit = &self.units[index];
-        let donor = self.candidates[index].donor;
-        let is_gone = || self.tx.allocations[unit.allocations[0]].removals > 0;
-        if !self.is_open(index) || !unit.class.entire_gang && (is_gone() || self.surplus_of(index) == 0) {
+    fn try_take(search: &mut VictimSearch<'_, Self>, unit: usize) -> bool {
+        if search.is_taken[unit] || !search.policy.admits(unit) {
             return false;
         }
-        let before = self.toward_floors[donor].clone();
-        let were_kept = self.budgets.are_kept();
-        self.take(index, true);
+        let donor = search.policy.candidates[unit].donor;
+        let before = search.policy.toward_floors[donor].clone();
+        let were_kept = search.budgets.are_kept();
+        search.take(unit, true);
+        let policy = &search.policy;
         let is_kept = |((floor, after), before): ((&Entitlement, Amount), Amount)| after >= before.min(floor.amount);
-        let is_allowed = (!self.heeds_floors || self.floors_of(donor).zip(before).all(is_kept))
-            && (self.pass != Pass::Polite || self.budgets.are_kept() || !were_kept);
+        let is_allowed = (!policy.heeds_floors || policy.floors_of(donor).zip(before).all(is_kept))
+            && (policy.pass != Pass::Polite || search.budgets.are_kept() || !were_kept);
         if !is_allowed {
-            self.take(index, false);
+            search.take(unit, false);
         }
         is_allowed
     }
 
-    pub fn has_budgets(&self) -> bool {
-        !self.budgets.is_empty()
+    fn count(&mut self, unit: usize, allocation: &Allocation, sign: Amount) {
+        self.count_for(self.candidates[unit].donor, allocation, sign);
+    }
+}
+
+impl<'a> DonorPolicy<'a> {
+    /// What is declared to end in time is gone already, as far as that leaves its donor the floor.
+    pub fn search(state: &'a mut State, donors: &'a Donors, request: &HeroRequest<'_>) -> HeroSearch<'a> {
+        let mut policy = DonorPolicy {
+            donors,
+            candidates: Vec::new(),
+            node_victims: vec![Vec::new(); state.cluster.slots()],
+            used: vec![0; donors.list.len()],
+            toward_floors: donors.list.iter().map(|donor| vec![0; donor.floors.len()]).collect(),
+            pass: Pass::Backfilled,
+            is_for_spares: false,
+            heeds_floors: true,
+            at: request.at,
+        };
+        let (mut units, mut ending) = (Vec::new(), Vec::new());
+        let room = state.reservations.of_policy(request.name);
+        let places: HashMap<_, _> = donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
+        for (gang, admitted) in &state.admitted.all {
+            let Some((queue, terms)) = admitted.queue.zip(admitted.terms.as_ref()) else { continue };
+            let Some(&donor) = places.get(&queue).filter(|_| terms.hero.is_none()) else { continue };
+            policy.survey(state, gang, donor);
+            let staying = || state.allocations_of(gang).filter(|allocation| allocation.is_staying());
+            let ends_in_time = |allocation| state.declared_end(allocation).is_some_and(|end| end <= request.at);
+            if admitted.staying == 0 {
+                continue;
+            } else if request.at > state.now && staying().all(ends_in_time) {
+                ending.push((!staying().any(|allocation| room.has(allocation.node)), gang, donor));
+            } else if !(terms.immune || request.only_waits && staying().any(|allocation| allocation.is_long_running)) {
+                add_units(
+                    state,
+                    &mut units,
+                    Candidate { gang, queue, reason: PreemptionReason::InQueue },
+                    &Sum::default(),
+                );
+                units.pop_if(|whole| whole.allocations.is_empty());
+                policy.add_candidates(state, &units, donor, terms, request, room);
+            }
+        }
+        let rate = |unit: &EvictionUnit| unit.work / unit.size.max(1);
+        for victims in &mut policy.node_victims {
+            victims.sort_by_cached_key(|victim| rate(&units[victim.single.unwrap_or(victim.whole)]));
+        }
+        let mut search = VictimSearch::new(state, units, policy);
+        ending.sort_by_key(|(is_outside, ..)| *is_outside);
+        for (is_outside, gang, donor) in ending {
+            let is_spare = |(floor, used): (&Entitlement, Amount)| {
+                used > floor.amount || search.tx.allocations_of(gang).all(|allocation| floor.used_by(allocation) == 0)
+            };
+            if !is_outside || search.policy.floors_of(donor).all(is_spare) {
+                for id in search.tx.admitted.all[gang].allocations.clone() {
+                    if search.tx.set_removed(id, Freed::Room, true) {
+                        search.policy.count_for(donor, &search.tx.allocations[id], -1);
+                        search.budgets.spend(id, 1);
+                    }
+                }
+            }
+        }
+        search
+    }
+
+    /// Counts what the gang uses.
+    fn survey(&mut self, state: &State, gang: GangId, donor: usize) {
+        for allocation in state.allocations_of(gang) {
+            let amount = allocation.load.request.get(self.donors.main);
+            let mut flavors = allocation.charge.iter().flat_map(|charge| charge.flavors.iter());
+            self.count_for(donor, allocation, 1);
+            match allocation.leaves_by {
+                // A stuck pod still fills its donor's share. Otherwise reclaim would evict once more to even that out.
+                Some(by) if by <= state.now => self.used[donor] += amount,
+                None if flavors.any(|flavor| !self.donors.flavors.contains(flavor)) => self.used[donor] -= amount,
+                _ => {}
+            }
+        }
+    }
+
+    fn count_for(&mut self, donor: usize, allocation: &Allocation, sign: Amount) {
+        if allocation.is_staying() {
+            self.used[donor] += sign * allocation.load.request.get(self.donors.main);
+            for (used, floor) in self.toward_floors[donor].iter_mut().zip(&self.donors.list[donor].floors) {
+                *used += sign * floor.used_by(allocation);
+            }
+        }
+    }
+
+    /// For the last units, which are of one gang.
+    fn add_candidates(
+        &mut self,
+        state: &State,
+        units: &[EvictionUnit],
+        donor: usize,
+        terms: &AdmissionTerms,
+        request: &HeroRequest<'_>,
+        room: PolicyRoom<'_>,
+    ) {
+        let first = self.candidates.len();
+        let Some(whole) = units.len().checked_sub(1).filter(|whole| *whole >= first) else { return };
+        let is_preemptible = terms.backfill.preemptible;
+        let pass = if is_preemptible && state.allocations.each(&units[whole].allocations).any(|it| room.has(it.node)) {
+            Pass::Backfilled
+        } else if request.chosen.contains(&units[whole].gang) {
+            Pass::Chosen
+        } else if terms.protected {
+            Pass::Anyone
+        } else {
+            Pass::Polite
+        };
+        for unit in &units[first..] {
+            let allocations = || state.allocations.each(&unit.allocations);
+            let amount = allocations().map(|allocation| allocation.load.request.get(self.donors.main)).sum();
+            let used =
+                |floor: &Entitlement| -> Amount { allocations().map(|allocation| floor.used_by(allocation)).sum() };
+            let toward_floors = self.donors.list[donor].floors.iter().map(used).collect();
+            self.candidates.push(HeroCandidate { donor, pass, is_preemptible, amount, toward_floors });
+        }
+        let mut singles = (first..whole).peekable();
+        for &allocation in &units[whole].allocations {
+            let single = singles.next_if(|&unit| units[unit].allocations[0] == allocation);
+            self.node_victims[state.allocations[allocation].node.slot()].push(NodeVictim { allocation, whole, single });
+        }
+    }
+
+    /// Whether the present pass may take it.
+    pub fn admits(&self, unit: usize) -> bool {
+        self.candidates[unit].pass <= self.pass || self.is_for_spares && self.candidates[unit].is_preemptible
+    }
+
+    /// Whether its donor would still have its floors of the main resource.
+    pub fn is_above_floor(&self, unit: usize) -> bool {
+        let candidate = &self.candidates[unit];
+        let is_kept = |((floor, used), &lost): ((&Entitlement, Amount), &Amount)| {
+            floor.resource != self.donors.main || lost == 0 || used - lost >= floor.amount
+        };
+        !self.heeds_floors || self.floors_of(candidate.donor).zip(&candidate.toward_floors).all(is_kept)
     }
 
     /// Each with what the donor still uses of its flavor and resource.
@@ -335,32 +238,40 @@ impl<'a> HeroVictimSearch<'a> {
         self.donors.list[donor].level(self.donors.main, self.used[donor] - less)
     }
 
+    /// That of the unit's donor, as it is.
+    pub fn level_of(&self, unit: usize) -> Amount {
+        self.level(self.candidates[unit].donor, 0)
+    }
+
+    /// The same without the unit.
+    pub fn level_without(&self, unit: usize) -> Amount {
+        self.level(self.candidates[unit].donor, self.candidates[unit].amount)
+    }
+
     /// What the donor can lose before it is below the level.
     pub fn above(&self, donor: usize, level: Amount) -> Amount {
-        let giver = &self.donors.list[donor];
-        let main = self.donors.main;
+        let (giver, main) = (&self.donors.list[donor], self.donors.main);
         (self.used[donor] - giver.floor.get(main) - giver.span(main).saturating_mul(level) / FULL).max(0)
     }
+}
 
-    /// Of these units, which are taken. Scores compare if they are over the same donors.
-    pub fn score(&self, units: &[usize], donors: &[usize]) -> Score {
-        let mut levels: Vec<Amount> = donors.iter().map(|&donor| self.level(donor, 0)).collect();
-        levels.sort_unstable();
-        (Reverse(levels), units.iter().map(|&unit| self.units[unit].work).fold(0, Amount::saturating_add))
-    }
+/// Of these units, which are taken. Scores compare if they are over the same donors.
+pub fn score(search: &HeroSearch<'_>, units: &[usize], donors: &[usize]) -> Score {
+    let mut levels: Vec<Amount> = donors.iter().map(|&donor| search.policy.level(donor, 0)).collect();
+    levels.sort_unstable();
+    (Reverse(levels), units.iter().map(|&unit| search.units[unit].work).fold(0, Amount::saturating_add))
+}
 
-    /// The gangs of these units, in the order in which they were taken.
-    pub fn victims(&self, units: &[usize]) -> Vec<HeroVictim> {
-        let going = || units.iter().filter(|&&unit| !(self.is_for_spares && self.candidates[unit].is_preemptible));
-        let backfilled: HashSet<GangId> = going()
-            .filter(|&&unit| self.candidates[unit].pass == Pass::Backfilled)
-            .map(|&unit| self.units[unit].gang)
-            .collect();
-        let purpose = if self.is_for_spares { Purpose::Spare } else { Purpose::Hero };
-        let mut victims = self.tx.hero_victims(going().map(|&unit| &self.units[unit]), self.at, purpose);
-        for victim in victims.iter_mut() {
-            victim.is_backfilled = backfilled.contains(&victim.gang);
-        }
-        victims
+/// The gangs of these units, in the order in which they were taken.
+pub fn victims_of(search: &HeroSearch<'_>, units: &[usize]) -> Vec<HeroVictim> {
+    let DonorPolicy { ref candidates, is_for_spares, at, .. } = search.policy;
+    let going = || units.iter().copied().filter(|&unit| !(is_for_spares && candidates[unit].is_preemptible));
+    let backfilled = going().filter(|&unit| candidates[unit].pass == Pass::Backfilled);
+    let backfilled: HashSet<GangId> = backfilled.map(|unit| search.units[unit].gang).collect();
+    let purpose = if is_for_spares { Purpose::Spare } else { Purpose::Hero };
+    let mut victims = hero_victims(&search.tx, going().map(|unit| &search.units[unit]), at, purpose);
+    for victim in &mut victims {
+        victim.is_backfilled = backfilled.contains(&victim.gang);
     }
+    victims
 }

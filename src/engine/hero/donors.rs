@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use super::HeroRequest;
 use super::cuts::Cuts;
-use super::nominal::{Entitlement, amount_in, total};
+use super::floors::{floors_of_leaves, left_by_heroes, nodes_of_flavor, room_beyond};
+use super::nominal::{Entitlement, amount_in, entitlements_of, shares_by_weight, total};
 use super::reservation::sum;
-use crate::engine::Engine;
-use crate::engine::state::amounts::{PODS, ResourceId, Room};
-use crate::engine::state::cluster::NodeId;
-use crate::engine::state::quota::QueueId;
-use crate::engine::state::reservations::Rooms;
+use crate::engine::state::{NodeId, PODS, QueueId, ResourceId, Room, Rooms, State};
 use crate::model::{Amount, HashSet, Name, NodeRules, QueueKind};
 
 /// The level of a donor that has at least its nominal quota. At its floor, it is zero.
@@ -108,155 +105,146 @@ impl Donors {
     }
 }
 
-impl Engine {
-    /// For pods with these rules. Other policies' cuts count as made.
-    pub(super) fn donors(&mut self, request: &HeroRequest<'_>, rules: &Arc<NodeRules>, need: &Room) -> Donors {
-        let usable = self.empty.filter(rules).nodes().collect();
-        self.donors_of_nodes(request, usable, need, None)
+/// For pods with these rules. Other policies' cuts count as made.
+pub fn donors_for(state: &mut State, request: &HeroRequest<'_>, rules: &Arc<NodeRules>, need: &Room) -> Donors {
+    let usable = state.empty.filter(rules).nodes().collect();
+    donors_of_nodes(state, request, usable, need, None)
+}
+
+/// The nodes are the empty cluster's. If it is to add to the policy's `cuts`, only policies of earlier names count,
+/// so that no two keep answering each other.
+pub fn donors_of_nodes(
+    state: &State,
+    request: &HeroRequest<'_>,
+    mut usable: Vec<NodeId>,
+    need: &Room,
+    cuts: Option<&Cuts>,
+) -> Donors {
+    usable.sort_unstable();
+    let counts = |policy: &Name| policy < request.name || cuts.is_none() && policy != request.name;
+    let is_usable = |name: &Name| state.empty.find(name).is_some_and(|node| usable.binary_search(&node).is_ok());
+    let hero = state.quotas.find(&request.policy.queue).unwrap_or(QueueId::MAX);
+    let mut capacity = Room::default();
+    let mut out_of_service = Room::default();
+    for &node in usable.iter() {
+        capacity.add(&state.empty[node].allocatable, 1);
     }
+    for (id, _) in state.cluster.nodes().filter(|(_, node)| !node.is_in_service() && is_usable(&node.name)) {
+        out_of_service.add(&state.cluster[id].allocatable, 1);
+    }
+    let nodes: Vec<_> = usable.iter().filter_map(|&node| state.empty[node].node.as_deref()).collect();
+    let flavors = state.quotas.flavors_of(nodes.iter().copied());
+    let others = sum(state.heroes.iter().filter(|(name, _)| counts(name)).map(|(_, reservation)| &reservation.taken));
 
-    /// The nodes are the empty cluster's. If it is to add to the policy's `cuts`, only policies of earlier names count,
-    /// so that no two keep answering each other.
-    pub(super) fn donors_of_nodes(
-        &self,
-        request: &HeroRequest<'_>,
-        mut usable: Vec<NodeId>,
-        need: &Room,
-        cuts: Option<&Cuts>,
-    ) -> Donors {
-        usable.sort_unstable();
-        let counts = |policy: &Name| policy < request.name || cuts.is_none() && policy != request.name;
-        let is_usable = |name: &Name| self.empty.find(name).is_some_and(|node| usable.binary_search(&node).is_ok());
-        let hero = self.quotas.find(&request.policy.queue).unwrap_or(QueueId::MAX);
-        let mut capacity = Room::default();
-        let mut out_of_service = Room::default();
-        for &node in usable.iter() {
-            capacity.add(&self.empty[node].allocatable, 1);
+    let is_near = |quota: &&Entitlement| quota.flavor.is_empty() || flavors.contains(&quota.flavor);
+    let mut nominal: Vec<Vec<Entitlement>> =
+        state.quotas.ids().map(|queue| entitlements_of(state, queue, counts)).collect();
+    let mut unowned = capacity.beyond(&others).beyond(&total(nominal.iter().flatten().filter(is_near)));
+    for (queue, quotas) in nominal.iter_mut().enumerate() {
+        for quota in quotas {
+            quota.amount -= cuts.map_or(0, |cuts| cuts.taken_from(queue, quota));
         }
-        for (id, _) in self.cluster.nodes().filter(|(_, node)| !node.is_in_service() && is_usable(&node.name)) {
-            out_of_service.add(&self.cluster[id].allocatable, 1);
+    }
+    let givers = givers_to(state, request, hero);
+    for (queue, share) in shares_by_weight(state, &unowned.clone(), hero) {
+        if givers.contains(&queue) {
+            unowned = unowned.beyond(&total(&share));
+            nominal[queue] = share;
         }
-        let nodes: Vec<_> = usable.iter().filter_map(|&node| self.empty[node].node.as_deref()).collect();
-        let flavors = self.quotas.flavors_of(nodes.iter().copied());
-        let others = sum(self
-            .hero_reservations
-            .iter()
-            .filter(|(name, _)| counts(name))
-            .map(|(_, reservation)| &reservation.taken));
+    }
+    let near: Vec<Vec<Entitlement>> =
+        nominal.iter().map(|quotas| quotas.iter().filter(is_near).cloned().collect()).collect();
 
-        let is_near = |quota: &&Entitlement| quota.flavor.is_empty() || flavors.contains(&quota.flavor);
-        let mut nominal: Vec<Vec<Entitlement>> =
-            self.quotas.ids().map(|queue| self.entitlements(queue, counts)).collect();
-        let mut unowned = capacity.beyond(&others).beyond(&total(nominal.iter().flatten().filter(is_near)));
-        for (queue, quotas) in nominal.iter_mut().enumerate() {
-            for quota in quotas {
-                quota.amount -= cuts.map_or(0, |cuts| cuts.taken_from(queue, quota));
-            }
-        }
-        let givers = self.givers(request, hero);
-        for (queue, share) in self.shares_by_weight(&unowned.clone(), hero) {
-            if givers.contains(&queue) {
-                unowned = unowned.beyond(&total(&share));
-                nominal[queue] = share;
-            }
-        }
-        let near: Vec<Vec<Entitlement>> =
-            nominal.iter().map(|quotas| quotas.iter().filter(is_near).cloned().collect()).collect();
+    let main = main_resource(state, need);
+    let mut floors = floors_of_leaves(state, request, &nominal, main);
+    floors.get_mut(hero).into_iter().for_each(Vec::clear);
+    let stands_by = |&queue: &QueueId| queue != hero && !givers.contains(&queue) && total(&near[queue]).get(main) > 0;
+    let bystanders: Vec<QueueId> = state.quotas.ids().filter(stands_by).collect();
 
-        let main = self.main_resource(need);
-        let mut floors = self.floors_of_leaves(request, &nominal, main);
-        floors.get_mut(hero).into_iter().for_each(Vec::clear);
-        let stands_by =
-            |&queue: &QueueId| queue != hero && !givers.contains(&queue) && total(&near[queue]).get(main) > 0;
-        let bystanders: Vec<QueueId> = self.quotas.ids().filter(stands_by).collect();
-
-        let promised = total(floors.iter().flatten().filter(is_near));
-        let mut beside_promised = self.cluster.in_service.beyond(&others).beyond(&promised);
-        let mut closed = Rooms::new();
-        for flavor in &flavors {
-            if self.cluster.nodes().all(|(_, node)| self.quotas.has_flavor(node, flavor)) {
-                continue;
-            }
-            let mut of_flavor = self.nodes_of_flavor(flavor);
-            let left = self.left_by_heroes(&of_flavor, counts);
-            if nodes.iter().all(|node| self.quotas.has_flavor(node, flavor)) {
-                for (resource, kept) in
-                    total(floors.iter().flatten().filter(|floor| floor.flavor == *flavor)).positive()
-                {
-                    let excess = beside_promised.get(resource) - (left.get(resource) - kept);
-                    beside_promised.add_one(resource, -excess.max(0));
-                }
-                continue;
-            }
-            let kept_by = |queue: QueueId| {
-                let quota = if stands_by(&queue) { amount_in(&near[queue], flavor, main) } else { 0 };
-                quota.max(amount_in(&floors[queue], flavor, main))
-            };
-            let keepers: BTreeSet<QueueId> = self.quotas.ids().filter(|&queue| kept_by(queue) > 0).collect();
-            if !keepers.is_empty() {
-                let allowed = left.get(main) - keepers.iter().map(|&queue| kept_by(queue)).sum::<Amount>();
-                of_flavor.retain(|&node| is_usable(&self.cluster[node].name));
-                closed.extend(self.room_beyond(request.name, of_flavor, (main, allowed), &keepers));
-            }
+    let promised = total(floors.iter().flatten().filter(is_near));
+    let mut beside_promised = state.cluster.in_service.beyond(&others).beyond(&promised);
+    let mut closed = Rooms::new();
+    for flavor in &flavors {
+        if state.cluster.nodes().all(|(_, node)| state.quotas.has_flavor(node, flavor)) {
+            continue;
         }
-
-        let (leaves, cohorts): (Vec<QueueId>, Vec<QueueId>) = self
-            .quotas
-            .ids()
-            .filter(|queue| givers.contains(queue))
-            .partition(|&queue| self.quotas[queue].key.kind != QueueKind::Cohort);
-        let donor = |queue: QueueId| {
-            let span = |quota: &Entitlement| {
-                (quota.resource, (quota.amount - amount_in(&floors[queue], &quota.flavor, quota.resource)).max(0))
-            };
-            Donor {
-                queue,
-                entitlements: near[queue].clone(),
-                nominal: total(&near[queue]),
-                floor: total(floors[queue].iter().filter(is_near)),
-                spans: near[queue].iter().map(span).collect(),
-                floors: floors[queue].clone(),
+        let mut of_flavor = nodes_of_flavor(state, flavor);
+        let left = left_by_heroes(state, &of_flavor, counts);
+        if nodes.iter().all(|node| state.quotas.has_flavor(node, flavor)) {
+            for (resource, kept) in total(floors.iter().flatten().filter(|floor| floor.flavor == *flavor)).positive() {
+                let excess = beside_promised.get(resource) - (left.get(resource) - kept);
+                beside_promised.add_one(resource, -excess.max(0));
             }
+            continue;
+        }
+        let kept_by = |queue: QueueId| {
+            let quota = if stands_by(&queue) { amount_in(&near[queue], flavor, main) } else { 0 };
+            quota.max(amount_in(&floors[queue], flavor, main))
         };
-        Donors {
-            list: leaves.into_iter().filter(|&queue| self.quotas[queue].children.is_empty()).map(donor).collect(),
-            hero: (hero, near.get(hero).cloned().unwrap_or_default()),
-            cohorts: cohorts.into_iter().map(|queue| (queue, near[queue].clone())).collect(),
-            bystanders,
-            promised,
-            beside_promised,
-            closed,
-            main,
-            flavors,
-            unowned,
-            out_of_service,
+        let keepers: BTreeSet<QueueId> = state.quotas.ids().filter(|&queue| kept_by(queue) > 0).collect();
+        if !keepers.is_empty() {
+            let allowed = left.get(main) - keepers.iter().map(|&queue| kept_by(queue)).sum::<Amount>();
+            of_flavor.retain(|&node| is_usable(&state.cluster[node].name));
+            closed.extend(room_beyond(state, request.name, of_flavor, (main, allowed), &keepers));
         }
     }
 
-    /// An accelerator, else the resource of which it needs the greatest part of the cluster.
-    pub(super) fn main_resource(&self, need: &Room) -> ResourceId {
-        let weight = |&(resource, amount): &(ResourceId, Amount)| {
-            let part = amount.saturating_mul(FULL) / self.cluster.capacity.get(resource).max(1);
-            (self.catalog.accelerators.contains(self.catalog.name(resource)), resource != PODS, part)
+    let (leaves, cohorts): (Vec<QueueId>, Vec<QueueId>) = state
+        .quotas
+        .ids()
+        .filter(|queue| givers.contains(queue))
+        .partition(|&queue| state.quotas[queue].key.kind != QueueKind::Cohort);
+    let donor = |queue: QueueId| {
+        let span = |quota: &Entitlement| {
+            (quota.resource, (quota.amount - amount_in(&floors[queue], &quota.flavor, quota.resource)).max(0))
         };
-        need.positive().max_by_key(weight).map_or(PODS, |(resource, _)| resource)
+        Donor {
+            queue,
+            entitlements: near[queue].clone(),
+            nominal: total(&near[queue]),
+            floor: total(floors[queue].iter().filter(is_near)),
+            spans: near[queue].iter().map(span).collect(),
+            floors: floors[queue].clone(),
+        }
+    };
+    Donors {
+        list: leaves.into_iter().filter(|&queue| state.quotas[queue].children.is_empty()).map(donor).collect(),
+        hero: (hero, near.get(hero).cloned().unwrap_or_default()),
+        cohorts: cohorts.into_iter().map(|queue| (queue, near[queue].clone())).collect(),
+        bystanders,
+        promised,
+        beside_promised,
+        closed,
+        main,
+        flavors,
+        unowned,
+        out_of_service,
     }
+}
 
-    pub(super) fn named(&self, name: &Name) -> impl Iterator<Item = QueueId> {
-        QueueKind::ALL.into_iter().filter_map(|pod_set| self.quotas.find(&pod_set.named(name.clone())))
-    }
+/// An accelerator, else the resource of which it needs the greatest part of the cluster.
+pub fn main_resource(state: &State, need: &Room) -> ResourceId {
+    let weight = |&(resource, amount): &(ResourceId, Amount)| {
+        let part = amount.saturating_mul(FULL) / state.cluster.capacity.get(resource).max(1);
+        (state.catalog.accelerators.contains(state.catalog.name(resource)), resource != PODS, part)
+    };
+    need.positive().max_by_key(weight).map_or(PODS, |(resource, _)| resource)
+}
 
-    fn givers(&self, request: &HeroRequest<'_>, hero: QueueId) -> HashSet<QueueId> {
-        let quotas = &self.quotas;
-        let in_cohort = quotas.ids().contains(&hero) && quotas[hero].is_flavored() && quotas[hero].parent.is_some();
-        let mut givers: HashSet<QueueId> = match &request.policy.donors {
-            Some(names) => {
-                names.iter().flat_map(|name| self.named(name)).flat_map(|queue| quotas.subtree(queue)).collect()
-            }
-            None if in_cohort => quotas.subtree(quotas[hero].root).into_iter().collect(),
-            None => quotas.ids().collect(),
-        };
-        givers.remove(&hero);
-        givers
-    }
+pub fn queues_named(state: &State, name: &Name) -> impl Iterator<Item = QueueId> {
+    QueueKind::ALL.into_iter().filter_map(|pod_set| state.quotas.find(&pod_set.named(name.clone())))
+}
+
+fn givers_to(state: &State, request: &HeroRequest<'_>, hero: QueueId) -> HashSet<QueueId> {
+    let quotas = &state.quotas;
+    let in_cohort = quotas.ids().contains(&hero) && quotas[hero].is_flavored() && quotas[hero].parent.is_some();
+    let mut givers: HashSet<QueueId> = match &request.policy.donors {
+        Some(names) => {
+            names.iter().flat_map(|name| queues_named(state, name)).flat_map(|queue| quotas.subtree(queue)).collect()
+        }
+        None if in_cohort => quotas.subtree(quotas[hero].root).into_iter().collect(),
+        None => quotas.ids().collect(),
+    };
+    givers.remove(&hero);
+    givers
 }

@@ -6,8 +6,7 @@
 //! - `reservation` is the room that a policy has. `donors` says who can give how much, `nominal` what they had,
 //!   `floors` what they keep, and `cuts` what they do without.
 //! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
-//! - `candidates` takes victims and gives them back, `gather` chooses them node by node, and `search` proves that with
-//!   the solver. `refine` improves on it, as far as `upper_bound` allows.
+//! - `candidates` is a hero's policy in the victim search. `gather` chooses victims node by node, `search` proves that with the solver, and `refine` improves on it.
 //! - `reclaim` evens out what the donors have left, and `former` shields a gang that is no hero any more.
 //! - `blocked` says what is in the way, and `stranded` who can't run beside the hero.
 
@@ -27,15 +26,22 @@ mod search;
 mod spares;
 mod start;
 mod stranded;
-mod upper_bound;
 mod victims;
 
-pub use reservation::{HeroPodCounts, HeroReservation};
+pub use former::would_be_preempted_by;
+pub use plan::{plan_for_hero, plan_upkeep};
+pub use reclaim::settle_reclaim;
+pub use reservation::{
+    close_hero_reservation, hero_pod_counts, heroes_end, hold_for_hero, is_on_failed_node, keep_fewer, knows_pattern,
+    name_hero, node_holds, note_taken, open_hero_reservation, pause_between_plans, pods_on_failed_nodes,
+    recover_hero_reservation, recover_pattern, release_hero_pod, take_hero_changed, waiting_heroes,
+};
+pub use start::start_hero;
+pub use stranded::stranded_by;
 
 use std::collections::BTreeSet;
 
-use super::state::amounts::Room;
-use super::state::reservations::Rooms;
+use super::state::{Room, Rooms};
 use crate::model::{Amount, Cut, GangId, HeroPolicy, Name, PodId, QueueKey, Time};
 
 /// A policy, and what it may do at present.

@@ -1,9 +1,6 @@
 //! What a queue is entitled to of the nodes that a hero may use.
 
-use crate::engine::Engine;
-use crate::engine::state::allocations::Allocation;
-use crate::engine::state::amounts::{ResourceId, Room};
-use crate::engine::state::quota::QueueId;
+use crate::engine::state::{Allocation, QueueId, ResourceId, Room, State};
 use crate::model::{Amount, Name, Quota};
 
 /// The scale of a queue's part by weight.
@@ -38,72 +35,69 @@ pub fn total<'a>(entitlements: impl IntoIterator<Item = &'a Entitlement>) -> Roo
     entitlements.into_iter().map(|entitlement| (entitlement.resource, entitlement.amount)).collect()
 }
 
-impl Engine {
-    /// What its object states, less what each policy that `counts` has cut. A parent's `deserved` is its children's.
-    pub(super) fn entitlements(&self, queue: QueueId, counts: impl Fn(&Name) -> bool) -> Vec<Entitlement> {
-        let queue_node = &self.quotas[queue];
-        let mut stated: Vec<(Name, &Name, Amount)> = Vec::new();
-        match self.quotas.stated(queue) {
-            Quota::Flavored(groups) => {
-                for (group, (flavor, limits)) in groups.iter().flat_map(|resource_group| {
-                    resource_group.flavors.iter().map(move |flavor| (resource_group, flavor))
-                }) {
-                    stated.extend(
-                        group.resources.iter().zip(limits).map(|(name, limits)| (flavor.clone(), name, limits.nominal)),
-                    );
-                }
-            }
-            Quota::Shared(share) if queue_node.children.is_empty() => {
-                stated.extend(share.deserved.iter().map(|(name, &amount)| (Name::default(), name, amount)));
-            }
-            _ => {}
-        }
-        let cuts: Vec<_> = self.quotas.cuts_of(&queue_node.key).filter(|cut| counts(&cut.policy)).collect();
-        let entitlement = |(flavor, name, amount): (Name, &Name, Amount)| {
-            let cut: Amount =
-                cuts.iter().filter(|cut| cut.flavor == flavor && cut.resource == *name).map(|cut| cut.amount).sum();
-            Some(Entitlement { flavor, resource: self.catalog.find(name)?, amount: (amount - cut).max(0) })
-        };
-        stated.into_iter().filter_map(entitlement).collect()
-    }
-
-    pub(super) fn guarantee_of(&self, queue: QueueId) -> Room {
-        let Quota::Shared(share) = self.quotas.stated(queue) else { return Room::default() };
-        share.guarantee.iter().filter_map(|(name, &amount)| Some((self.catalog.find(name)?, amount))).collect()
-    }
-
-    /// Divides what nobody else is entitled to among the queues whose share follows their weight. As in their tree,
-    /// one that wants nothing gets nothing.
-    pub(super) fn shares_by_weight(&self, rest: &Room, hero: QueueId) -> Vec<(QueueId, Vec<Entitlement>)> {
-        let quotas = &self.quotas;
-        let takes = |&queue: &QueueId| {
-            matches!(quotas.stated(queue), Quota::Shared(share) if share.deserved.is_empty())
-                && quotas[queue].children.is_empty()
-                && queue != hero
-                && quotas[queue].has_demand()
-        };
-        let takers: Vec<QueueId> = quotas.ids().filter(takes).collect();
-        let mut is_active = vec![false; quotas.ids().len()];
-        let mut weights = vec![0; quotas.ids().len()];
-        for ancestor in takers.iter().flat_map(|&queue| quotas.below_root(queue)) {
-            if let Some(parent) = quotas[ancestor].parent.filter(|_| !std::mem::replace(&mut is_active[ancestor], true))
+/// What its object states, less what each policy that `counts` has cut. A parent's `deserved` is its children's.
+pub fn entitlements_of(state: &State, queue: QueueId, counts: impl Fn(&Name) -> bool) -> Vec<Entitlement> {
+    let queue_node = &state.quotas[queue];
+    let mut stated: Vec<(Name, &Name, Amount)> = Vec::new();
+    match state.quotas.stated(queue) {
+        Quota::Flavored(groups) => {
+            for (group, (flavor, limits)) in groups
+                .iter()
+                .flat_map(|resource_group| resource_group.flavors.iter().map(move |flavor| (resource_group, flavor)))
             {
-                weights[parent] += quotas[ancestor].spec.weight.max(1);
+                stated.extend(
+                    group.resources.iter().zip(limits).map(|(name, limits)| (flavor.clone(), name, limits.nominal)),
+                );
             }
         }
-        let share = |queue: QueueId| {
-            let step = |part: Amount, queue: QueueId| {
-                part * quotas[queue].spec.weight.max(1)
-                    / quotas[queue].parent.map_or(1, |parent| weights[parent]).max(1)
-            };
-            let part = quotas.below_root(queue).fold(WHOLE, step) + 1;
-            let part_of = |(resource, amount): (ResourceId, Amount)| Entitlement {
-                flavor: Name::default(),
-                resource,
-                amount: amount.saturating_mul(part) / WHOLE,
-            };
-            (queue, rest.positive().map(part_of).collect())
-        };
-        takers.into_iter().map(share).collect()
+        Quota::Shared(share) if queue_node.children.is_empty() => {
+            stated.extend(share.deserved.iter().map(|(name, &amount)| (Name::default(), name, amount)));
+        }
+        _ => {}
     }
+    let cuts: Vec<_> = state.quotas.cuts_of(&queue_node.key).filter(|cut| counts(&cut.policy)).collect();
+    let entitlement = |(flavor, name, amount): (Name, &Name, Amount)| {
+        let cut: Amount =
+            cuts.iter().filter(|cut| cut.flavor == flavor && cut.resource == *name).map(|cut| cut.amount).sum();
+        Some(Entitlement { flavor, resource: state.catalog.find(name)?, amount: (amount - cut).max(0) })
+    };
+    stated.into_iter().filter_map(entitlement).collect()
+}
+
+pub fn guarantee_of(state: &State, queue: QueueId) -> Room {
+    let Quota::Shared(share) = state.quotas.stated(queue) else { return Room::default() };
+    share.guarantee.iter().filter_map(|(name, &amount)| Some((state.catalog.find(name)?, amount))).collect()
+}
+
+/// Divides what nobody else is entitled to among the queues whose share follows their weight. As in their tree,
+/// one that wants nothing gets nothing.
+pub fn shares_by_weight(state: &State, rest: &Room, hero: QueueId) -> Vec<(QueueId, Vec<Entitlement>)> {
+    let quotas = &state.quotas;
+    let takes = |&queue: &QueueId| {
+        matches!(quotas.stated(queue), Quota::Shared(share) if share.deserved.is_empty())
+            && quotas[queue].children.is_empty()
+            && queue != hero
+            && quotas[queue].has_demand()
+    };
+    let takers: Vec<QueueId> = quotas.ids().filter(takes).collect();
+    let mut is_active = vec![false; quotas.ids().len()];
+    let mut weights = vec![0; quotas.ids().len()];
+    for ancestor in takers.iter().flat_map(|&queue| quotas.below_root(queue)) {
+        if let Some(parent) = quotas[ancestor].parent.filter(|_| !std::mem::replace(&mut is_active[ancestor], true)) {
+            weights[parent] += quotas[ancestor].spec.weight.max(1);
+        }
+    }
+    let share = |queue: QueueId| {
+        let step = |part: Amount, queue: QueueId| {
+            part * quotas[queue].spec.weight.max(1) / quotas[queue].parent.map_or(1, |parent| weights[parent]).max(1)
+        };
+        let part = quotas.below_root(queue).fold(WHOLE, step) + 1;
+        let part_of = |(resource, amount): (ResourceId, Amount)| Entitlement {
+            flavor: Name::default(),
+            resource,
+            amount: amount.saturating_mul(part) / WHOLE,
+        };
+        (queue, rest.positive().map(part_of).collect())
+    };
+    takers.into_iter().map(share).collect()
 }

@@ -1,19 +1,20 @@
 //! A whole plan: the waiting gang's place, the room of missing members, and the spares.
 
-use super::candidates::{HeroVictimSearch, Pass};
-use super::cuts::Cuts;
-use super::donors::Donors;
-use super::reservation::{NodePattern, pods_in, sum};
-use super::start::need_of;
+use super::blocked::blockage;
+use super::candidates::{DonorPolicy, HeroSearch, Pass, victims_of};
+use super::cuts::{Cuts, cuts_for};
+use super::donors::{Donors, donors_for, donors_of_nodes};
+use super::reclaim::plan_reclaims;
+use super::reservation::{pods_in, sum};
+use super::search::search_without_backfilled;
+use super::start::{at_home_first, hero_assignments, open_to_hero, pattern_of};
 use super::{HeroPlan, HeroRequest, HeroVictim};
 use crate::engine::Engine;
-use crate::engine::queue::flavors::FlavorAssignment;
-use crate::engine::state::allocations::AllocationId;
-use crate::engine::state::amounts::Room;
-use crate::engine::state::cluster::NodeId;
-use crate::engine::state::reservations::Rooms;
-use crate::engine::state::transaction::Transaction;
-use crate::model::{Code, GangId, Name, Reason};
+use crate::engine::placement::fit_bound_of;
+use crate::engine::queue::FlavorAssignment;
+use crate::engine::state::{AllocationId, NodeId, NodePattern, Room, Rooms, State, Transaction};
+use crate::messages::{Reason, Why};
+use crate::model::{Amount, GangId, HashSet, Name};
 
 pub const PASSES: [Pass; 4] = [Pass::Backfilled, Pass::Chosen, Pass::Polite, Pass::Anyone];
 
@@ -49,169 +50,146 @@ impl Draft<'_> {
     }
 }
 
-impl Engine {
-    /// A plan that places the whole gang, or what is in the way. It changes nothing.
-    pub fn plan_for_hero(&mut self, request: &HeroRequest<'_>, gang: GangId) -> Result<HeroPlan, Reason> {
-        let mut tx = self.begin_for(gang);
-        let assignments = tx.hero_assignments(request, gang)?;
-        if tx.scheduling_queue.get(gang).is_some_and(|waiting| waiting.request.rank.elastic) {
-            let detail = "a hero's members above its minimum get only idle room. Raise the minimum to evict for them.";
-            return Err(Reason::new(Code::NoFit, detail));
-        }
-        let mut tx = tx.begin_plan(request.name);
-        let plans = assignments.iter().filter_map(|assignment| tx.plan_assignment(request, assignment));
-        let plan = plans
-            .min_by_key(|plan| (!plan.victims.is_empty(), plan.victims.iter().map(|victim| victim.lost).sum::<i128>()));
-        plan.map(|plan| HeroPlan { gang: Some(gang), ..plan })
-            .ok_or_else(|| tx.blockage(request, gang, &assignments[0]))
+/// A plan that places the whole gang, or what is in the way. It changes nothing.
+pub fn plan_for_hero(engine: &mut Engine, request: &HeroRequest<'_>, gang: GangId) -> Result<HeroPlan, Reason> {
+    let mut tx = engine.state.begin_for(gang);
+    let assignments = hero_assignments(&mut tx, &mut engine.pending, request, gang)?;
+    if engine.pending.request_of(gang).is_some_and(|request| request.rank.elastic) {
+        return Err(Why::ElasticHeroMembers.into());
     }
+    let mut tx = begin_plan(&mut tx, request.name);
+    let plans = assignments.iter().filter_map(|assignment| plan_assignment(&mut tx, request, assignment));
+    let lost = |plan: &HeroPlan| plan.victims.iter().map(|victim| victim.lost).sum::<Amount>();
+    let plan = plans.min_by_key(|plan| (!plan.victims.is_empty(), lost(plan)));
+    let plan = plan.ok_or_else(|| blockage(&mut tx, request, gang, &assignments[0]))?;
+    Ok(HeroPlan { gang: Some(gang), ..plan })
+}
 
-    /// The plan for what has started, while no gang waits that could be placed.
-    pub fn plan_upkeep(&mut self, request: &HeroRequest<'_>) -> HeroPlan {
-        let Some(reservation) = self.hero_reservations.get(request.name).filter(|reservation| reservation.size > 0)
-        else {
-            return HeroPlan::default();
-        };
-        // A hero that was gone before this scheduler came has left only its nodes to go by.
-        let pattern = reservation.pattern.clone().unwrap_or_else(NodePattern::any_node);
-        let need = sum(reservation
-            .member_rooms
-            .values()
-            .chain(self.hero_node_use(request.name).values().map(|node_use| &node_use.staying)));
-        let donors = self.donors(request, &pattern.rules, &need);
-        let mut plan = {
-            let mut tx = self.begin_plan(request.name);
-            let draft = tx.draft(request, pattern);
-            tx.set_aside(&donors.closed, 1);
-            complete(draft, &mut HeroVictimSearch::new(&mut tx, &donors, request), &donors)
-        };
-        if plan.victims.is_empty() && request.may_evict {
-            plan.victims = self.plan_reclaims(request, &donors);
-        }
-        plan
-    }
-
-    /// With the reservations open that the policy may use, and without the pods that are shutting down in time. The
-    /// room of a member that is to be replaced is not coming.
-    fn begin_plan(&mut self, policy: &Name) -> Transaction<'_> {
-        self.cluster.update_index();
-        let is_coming = |allocation: &AllocationId| {
-            let terms =
-                self.allocations[*allocation].gang.and_then(|gang| self.admitted_gangs.get(gang)?.terms.as_ref());
-            terms.is_none_or(|terms| terms.hero.as_ref().map_or(!terms.keeps_room, |hero| hero == policy))
-        };
-        let leaving: Vec<AllocationId> =
-            self.leaving.iter().map(|&(_, allocation)| allocation).filter(is_coming).collect();
-        let owners = self.open_to_hero(policy);
-        let mut tx = self.begin();
-        tx.open(&owners).remove(&leaving);
-        tx
-    }
-
-    /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
-    fn could_keep(&self, node: NodeId, room: &Room) -> bool {
-        let node_info = &self.cluster[node];
-        let allocations = self.allocations.allocations_on(node).iter().map(|&allocation| &self.allocations[allocation]);
-        let mut free = node_info.free.clone();
-        for hold in allocations.filter(|allocation| {
-            allocation.pod.is_none() && allocation.removals == 0 && self.hero_of(allocation.gang).is_none()
-        }) {
-            free.add(&hold.load.request, 1);
-        }
-        free.covers(room) && node_info.node.as_ref().is_some_and(|node| node.is_in_service())
-    }
-
-    fn draft<'a>(&self, request: &'a HeroRequest<'a>, pattern: NodePattern) -> Draft<'a> {
-        let allocated = self.hero_node_use(request.name).into_iter().map(|(node, node_use)| (node, node_use.staying));
-        let allocated = allocated.filter(|(_, room)| !room.is_empty()).collect();
-        let (given, spares, victims) = Default::default();
-        Draft { request, pattern, allocated, given, spares, victims }
-    }
-
-    fn plan_assignment(&mut self, request: &HeroRequest<'_>, assignment: &FlavorAssignment) -> Option<HeroPlan> {
-        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
-        let known = self
-            .hero_reservations
-            .get(request.name)
-            .filter(|reservation| 2 * pod_sets.pods() <= reservation.size)
-            .and_then(|reservation| reservation.pattern.clone());
-        let pattern = known.unwrap_or_else(|| self.pattern_of(&pod_sets));
-        let mut draft = self.draft(request, pattern);
-        let need = sum(draft.allocated.values().chain([&need_of(&pod_sets)]));
-        let donors = self.donors(request, &draft.pattern.rules, &need);
-        let fit_bound = self.fit_bound(&pod_sets);
-        let place = |engine: &mut Engine| {
-            engine.at_home_first(request.name, &[], |engine, prepare| {
-                let mut solver = engine.solver(&pod_sets);
-                prepare(&mut solver);
-                solver.rooms()
-            })
-        };
-        let mut tx = self.begin();
+/// The plan for what has started, while no gang waits that could be placed.
+pub fn plan_upkeep(engine: &mut Engine, request: &HeroRequest<'_>) -> HeroPlan {
+    let Some(reservation) = engine.state.heroes.get(request.name).filter(|reservation| reservation.size > 0) else {
+        return HeroPlan::default();
+    };
+    // A hero that was gone before this scheduler came has left only its nodes to go by.
+    let pattern = reservation.pattern.clone().unwrap_or_else(NodePattern::any_node);
+    let reserved = engine.state.reservations.of_policy(request.name).members.values();
+    let need = sum(reserved.chain(engine.state.hero_node_use(request.name).values().map(|node_use| &node_use.staying)));
+    let donors = donors_for(&mut engine.state, request, &pattern.rules, &need);
+    let mut plan = {
+        let mut tx = begin_plan(&mut engine.state, request.name);
+        let draft = new_draft(&tx, request, pattern);
         tx.set_aside(&donors.closed, 1);
-        let mut search = HeroVictimSearch::new(&mut tx, &donors, request);
-        let (units, rooms) = place(&mut search.tx).map(|rooms| (Vec::new(), rooms)).or_else(|| {
-            search.in_passes(request, |search| search.search_without_backfilled(&pod_sets, &fit_bound, &place))
-        })?;
-        draft.victims = search.victims(&units);
-        draft.give(&mut search.tx, rooms);
-        Some(complete(draft, &mut search, &donors))
+        complete(draft, &mut DonorPolicy::search(&mut tx, &donors, request), &donors)
+    };
+    if plan.victims.is_empty() && request.may_evict {
+        plan.victims = plan_reclaims(&mut engine.state, &mut engine.pending, request, &donors);
     }
+    plan
 }
 
-impl HeroVictimSearch<'_> {
-    /// Leaves out the passes that add nobody.
-    pub fn in_passes<T>(
-        &mut self,
-        request: &HeroRequest<'_>,
-        mut search: impl FnMut(&mut Self) -> Option<T>,
-    ) -> Option<T> {
-        PASSES.into_iter().filter(|_| request.may_evict).find_map(|pass| {
-            self.pass = pass;
-            let adds_some = self.candidates.iter().any(|candidate| candidate.pass == pass)
-                || pass == Pass::Anyone && self.has_budgets();
-            adds_some.then(|| search(self))?
-        })
-    }
+/// With the reservations open that the policy may use, and without the pods that are shutting down in time. The
+/// room of a member that is to be replaced is not coming.
+fn begin_plan<'a>(state: &'a mut State, policy: &Name) -> Transaction<'a> {
+    state.cluster.update_index();
+    let is_coming = |allocation: &AllocationId| {
+        let terms = state.allocations[*allocation].gang.and_then(|gang| state.terms_of(gang));
+        terms.is_none_or(|terms| terms.hero.as_ref().map_or(!terms.keeps_room, |hero| hero == policy))
+    };
+    let leaving: Vec<AllocationId> =
+        state.leaving.iter().map(|&(_, allocation)| allocation).filter(is_coming).collect();
+    let owners = open_to_hero(state, policy);
+    let mut tx = state.begin();
+    tx.open(&owners).remove(&leaving);
+    tx
 }
 
-fn complete(mut draft: Draft<'_>, search: &mut HeroVictimSearch<'_>, donors: &Donors) -> HeroPlan {
+/// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
+fn could_keep(state: &State, node: NodeId, room: &Room) -> bool {
+    let node_info = &state.cluster[node];
+    let mut free = node_info.free.clone();
+    let holds = state.allocations.on(node).filter(|hold| hold.pod.is_none() && hold.removals == 0);
+    for hold in holds.filter(|hold| state.hero_of(hold.gang).is_none()) {
+        free.add(&hold.load.request, 1);
+    }
+    free.covers(room) && node_info.node.as_ref().is_some_and(|node| node.is_in_service())
+}
+
+fn new_draft<'a>(state: &State, request: &'a HeroRequest<'a>, pattern: NodePattern) -> Draft<'a> {
+    let allocated = state.hero_node_use(request.name).into_iter().map(|(node, node_use)| (node, node_use.staying));
+    let allocated = allocated.filter(|(_, room)| !room.is_empty()).collect();
+    let (given, spares, victims) = Default::default();
+    Draft { request, pattern, allocated, given, spares, victims }
+}
+
+fn plan_assignment(state: &mut State, request: &HeroRequest<'_>, assignment: &FlavorAssignment) -> Option<HeroPlan> {
+    let pod_sets = &assignment.pod_sets;
+    let group = state.heroes.get(request.name).filter(|group| 2 * pod_sets.pods() <= group.size);
+    let known = group.and_then(|group| group.pattern.clone());
+    let pattern = known.unwrap_or_else(|| pattern_of(state, pod_sets));
+    let mut draft = new_draft(state, request, pattern);
+    let need = sum(draft.allocated.values().chain([&pod_sets.total()]));
+    let donors = donors_for(state, request, &draft.pattern.rules, &need);
+    let fit_bound = fit_bound_of(state, pod_sets);
+    let place = |state: &mut State| at_home_first(state, request.name, pod_sets);
+    let mut tx = state.begin();
+    tx.set_aside(&donors.closed, 1);
+    let mut search = DonorPolicy::search(&mut tx, &donors, request);
+    let (units, rooms) = place(&mut search.tx).map(|rooms| (Vec::new(), rooms)).or_else(|| {
+        in_passes(&mut search, request, |search| search_without_backfilled(search, pod_sets, &fit_bound, &place))
+    })?;
+    draft.victims = victims_of(&search, &units);
+    draft.give(&mut search.tx, rooms);
+    Some(complete(draft, &mut search, &donors))
+}
+
+/// Leaves out the passes that add nobody.
+pub fn in_passes<T>(
+    search: &mut HeroSearch<'_>,
+    request: &HeroRequest<'_>,
+    mut find: impl FnMut(&mut HeroSearch<'_>) -> Option<T>,
+) -> Option<T> {
+    PASSES.into_iter().filter(|_| request.may_evict).find_map(|pass| {
+        search.policy.pass = pass;
+        let adds_some = search.policy.candidates.iter().any(|candidate| candidate.pass == pass)
+            || pass == Pass::Anyone && !search.budgets.is_empty();
+        adds_some.then(|| find(search))?
+    })
+}
+
+fn complete(mut draft: Draft<'_>, search: &mut HeroSearch<'_>, donors: &Donors) -> HeroPlan {
     draft.keep_for_missing(search);
     draft.fill_vacancies(search);
     draft.find_spares(search, donors);
     // What the donors keep is worked out from the room that is free without the plan.
-    let engine = search.tx.set_aside(&draft.given, -1).set_aside(&draft.spares, -1);
+    let state = search.tx.set_aside(&draft.given, -1).set_aside(&draft.spares, -1);
     let request = draft.request;
 
     let member_rooms = draft.member_rooms();
-    let take = draft.with_vacancies(sum(member_rooms.values()), engine);
-    let is_alone =
-        engine.hero_reservations.iter().all(|(name, reservation)| name <= request.name || reservation.taken.is_empty());
+    let take = draft.with_vacancies(sum(member_rooms.values()), state);
+    let is_alone = state.heroes.iter().all(|(name, reservation)| name <= request.name || reservation.taken.is_empty());
     let for_cuts = (!is_alone).then(|| {
-        let usable = engine.empty.filter(&draft.pattern.rules).nodes().collect();
-        engine.donors_of_nodes(request, usable, &take, Some(&Cuts::default()))
+        let usable = state.empty.filter(&draft.pattern.rules).nodes().collect();
+        donors_of_nodes(state, request, usable, &take, Some(&Cuts::default()))
     });
     let (cuts, mut shares) =
-        engine.cuts(request, for_cuts.as_ref().unwrap_or(donors), &member_rooms, &draft.spares, &take).into_parts();
-    let with_victims: crate::model::HashSet<_> = draft.victims.iter().map(|victim| &victim.queue).collect();
-    shares.retain(|donor_share| {
-        donor_share.before > 0 || donor_share.floor > 0 || with_victims.contains(&donor_share.queue)
-    });
+        cuts_for(state, request, for_cuts.as_ref().unwrap_or(donors), &member_rooms, &draft.spares, &take).into_parts();
+    let with_victims: HashSet<_> = draft.victims.iter().map(|victim| &victim.queue).collect();
+    shares.retain(|share| share.before > 0 || share.floor > 0 || with_victims.contains(&share.queue));
     HeroPlan { gang: None, victims: draft.victims, donors: shares, cuts, member_rooms, spares: draft.spares, take }
 }
 
 impl Draft<'_> {
     /// The room of pods that are gone stays the policy's, up to its size.
-    fn keep_for_missing(&mut self, search: &mut HeroVictimSearch<'_>) {
-        let Some(reservation) = search.tx.hero_reservations.get(self.request.name) else { return };
+    fn keep_for_missing(&mut self, search: &mut HeroSearch<'_>) {
+        let Some(reservation) = search.tx.heroes.get(self.request.name) else { return };
         let member_rooms = self.member_rooms();
         let mut missing = reservation.size.saturating_sub(self.pods());
         let mut kept = Rooms::new();
         let mut firsts = Vec::new();
         let mut others = Vec::new();
-        for (&node, old) in &reservation.member_rooms {
+        for (&node, old) in search.tx.reservations.of_policy(self.request.name).members {
             let idle = member_rooms.get(&node).map_or(old.clone(), |new| old.beyond(new));
-            if search.tx.could_keep(node, &idle) {
+            if could_keep(&search.tx, node, &idle) {
                 if reservation.homes.contains(&node) { &mut firsts } else { &mut others }.push((node, idle));
             }
         }
@@ -229,13 +207,9 @@ impl Draft<'_> {
     }
 
     /// Quota doesn't go back to the donors for the moment in which a member has no node.
-    fn with_vacancies(&self, take: Room, engine: &Engine) -> Room {
-        let reservation = engine
-            .hero_reservations
-            .get(self.request.name)
-            .filter(|reservation| reservation.size > self.pods() && reservation.taken.covers(&take));
-        reservation
-            .filter(|reservation| pods_in([&reservation.taken]) <= reservation.size)
-            .map_or(take, |reservation| reservation.taken.clone())
+    fn with_vacancies(&self, take: Room, state: &State) -> Room {
+        let group =
+            state.heroes.get(self.request.name).filter(|group| group.size > self.pods() && group.taken.covers(&take));
+        group.filter(|group| pods_in([&group.taken]) <= group.size).map_or(take, |group| group.taken.clone())
     }
 }

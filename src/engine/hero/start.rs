@@ -1,174 +1,156 @@
 //! Whether a hero may start, and starting it where there is room now.
 
-use std::sync::Arc;
-
 use super::HeroRequest;
-use super::reservation::{NodePattern, pods_in, sum};
-use crate::engine::placement::Solver;
-use crate::engine::placement::pod_sets::PodSets;
-use crate::engine::queue::flavors::FlavorAssignment;
-use crate::engine::state::amounts::{PODS, Room};
-use crate::engine::state::cluster::NodeId;
-use crate::engine::state::reservations::ReservationOwner;
+use super::blocked::{above_ceiling, beyond_donors, unknown_name};
+use super::donors::donors_for;
+use super::reservation::{pods_in, sum};
+use crate::engine::cycle::run_solver;
+use crate::engine::placement::{PodSets, Solver, fit_bound_of, solver_for};
+use crate::engine::queue::{FlavorAssignment, SchedulingQueue, never_fits};
+use crate::engine::state::{NodeId, NodePattern, Owner, PODS, PolicyRoom, Rooms, State};
 use crate::engine::{Decision, Effort, Engine, Placement};
-use crate::model::{Code, GangId, IndexSet, Name, NodeRules, Reason, Urgency};
+use crate::messages::{Note, Reason, Why};
+use crate::model::{GangId, IndexSet, Name, NodeRules, Urgency};
 
 /// It outweighs all of a pod's own preferences.
 const OWN_NODE: i32 = 100 * NodeRules::FULL_SCORE as i32;
 const OBJECTIONS_GIVEN: usize = 3;
 
-/// What all its members ask for.
-pub fn need_of(pod_sets: &PodSets) -> Room {
-    let mut need = Room::default();
-    for batch in pod_sets.batches.iter() {
-        need.add(&pod_sets.sets[batch.pod_set].load.request, batch.count.into());
-    }
-    need
-}
-
 /// Each flavor has an objection of its own. Those that are nearest to being overcome are all given.
 fn join(objections: Vec<Reason>) -> Option<Reason> {
-    let last = objections.iter().max_by_key(|objection| objection.code)?.clone();
-    let details: IndexSet<&str> =
-        objections.iter().filter(|objection| objection.code == last.code).map(|objection| &*objection.detail).collect();
-    let detail = details.into_iter().take(OBJECTIONS_GIVEN).collect::<Vec<_>>().join(" Otherwise, ");
-    Some(Reason { detail, ..last })
+    let code = objections.iter().map(|objection| objection.code).max()?;
+    let nearest: IndexSet<Reason> = objections.into_iter().filter(|objection| objection.code == code).collect();
+    nearest.into_iter().take(OBJECTIONS_GIVEN).reduce(|first, reason| first.with(Note::Otherwise { reason }))
 }
 
-impl Engine {
-    /// The ways to admit the gang that its policy allows, or why there is none.
-    pub(super) fn hero_assignments(
-        &mut self,
-        request: &HeroRequest<'_>,
-        gang: GangId,
-    ) -> Result<Vec<FlavorAssignment>, Reason> {
-        let assignments =
-            self.scheduling_queue.class_of(gang).map(|class| class.assignments.clone()).unwrap_or_default();
-        let mut options = Vec::new();
-        let mut objections = Vec::new();
-        for assignment in assignments.full.iter().filter(|assignment| !assignment.includes_elastic) {
-            match self.never_fits(assignment.sets_id).or_else(|| self.objection(request, gang, assignment)) {
-                Some(objection) => objections.push(objection),
-                None => options.push(assignment.clone()),
-            }
-        }
-        let objection = join(objections).or_else(|| assignments.obstacle.clone());
-        let unknown =
-            || Reason::new(Code::SearchLimit, "there are too many ways to choose its members. Make them more alike.");
-        if options.is_empty() { Err(objection.unwrap_or_else(unknown)) } else { Ok(options) }
-    }
+/// By node, what is added to its score. One without an entry is closed.
+struct Bias(Option<Vec<Option<i32>>>);
 
-    /// Members that take the room of missing ones are no admission.
-    fn objection(&mut self, request: &HeroRequest<'_>, gang: GangId, assignment: &FlavorAssignment) -> Option<Reason> {
-        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
-        let urgency = self.scheduling_queue.get(gang)?.request.rank.urgency;
-        let node_use = self.hero_node_use(request.name);
-        let reservation = self.hero_reservations.get(request.name)?;
-        let need = need_of(&pod_sets);
-        let present = sum(node_use.values().map(|node_use| &node_use.staying));
-        let missing = reservation.size.saturating_sub(pods_in([&present])).max(self.holds(gang) as u32);
-        if urgency == Urgency::Repair && need.get(PODS) <= missing.into() {
-            return None;
+impl Bias {
+    fn apply<'a>(&self, mut solver: Solver<'a>) -> Solver<'a> {
+        if let Some(bonuses) = &self.0 {
+            solver.bias(|node| *bonuses.get(node.slot())?);
         }
-        let take = sum([&need, &present]);
-        let taken = reservation.taken.clone();
-        self.unknown_name(request).or_else(|| self.above_ceiling(request, &need, &present)).or_else(|| {
-            let donors = self.donors(request, &pod_sets.sets[0].shape.rules, &need);
-            self.beyond_donors(request, &donors, &take).filter(|_| !taken.covers(&take))
-        })
+        solver
     }
+}
 
-    /// The policy's own reservations, and those of starving gangs, which give way to it.
-    pub(super) fn open_to_hero(&self, policy: &Name) -> Vec<ReservationOwner> {
-        self.reservations
-            .starving()
-            .cloned()
-            .chain([ReservationOwner::Hero(policy.clone()), ReservationOwner::Spares(policy.clone())])
-            .collect()
-    }
-
-    /// Runs `solve` on the policy's own nodes, and then on all, with its own preferred and its spares next. Best of
-    /// all are those `held` for the gang, since the policy may be clearing others for its next hero.
-    pub(super) fn at_home_first<T>(
-        &mut self,
-        policy: &Name,
-        held: &[NodeId],
-        mut solve: impl FnMut(&mut Self, &dyn Fn(&mut Solver<'_>)) -> Option<T>,
-    ) -> Option<T> {
-        let mut bonuses = vec![0; self.cluster.slots()];
-        let reservation = self.hero_reservations.get(policy)?;
-        for node in reservation.spares.keys() {
-            bonuses[node.slot()] = OWN_NODE;
-        }
-        for node in reservation.member_rooms.keys() {
-            bonuses[node.slot()] = 2 * OWN_NODE;
-        }
-        for node in held.iter() {
-            bonuses[node.slot()] = 3 * OWN_NODE;
-        }
-        if reservation.member_rooms.is_empty() && reservation.spares.is_empty() {
-            return solve(self, &|_| ());
-        }
-        let bonus = |node: NodeId| bonuses.get(node.slot()).copied();
-        solve(self, &|solver| solver.bias(|node| bonus(node).filter(|score| *score > 0)))
-            .or_else(|| solve(self, &|solver| solver.bias(bonus)))
-    }
-
-    /// Places the gang if it is allowed, and needs nobody to leave.
-    pub fn start_hero(&mut self, request: &HeroRequest<'_>, gang: GangId) -> Option<Placement> {
-        if self.are_pod_sets_outdated(gang) {
-            self.requeue(gang);
-        }
-        let mut owners = self.open_to_hero(request.name);
-        // Members above the minimum would use up the spares, and others would be evicted to refill them.
-        let is_elastic = self.scheduling_queue.get(gang)?.request.rank.elastic;
-        owners.retain(|owner| !is_elastic || !matches!(owner, ReservationOwner::Spares(_)));
-        let held: Vec<NodeId> =
-            self.admitted_gangs.holds(gang).iter().map(|&allocation| self.allocations[allocation].node).collect();
-        let proposal = {
-            let mut tx = self.begin_for(gang);
-            let assignments = tx.hero_assignments(request, gang).ok()?;
-            let mut closed = Vec::new();
-            for assignment in &assignments {
-                let pod_sets = tx.pod_sets_table.pod_sets(assignment.sets_id).clone();
-                closed.push(tx.donors(request, &pod_sets.sets[0].shape.rules, &need_of(&pod_sets)).closed);
-            }
-            tx.open(&owners);
-            tx.at_home_first(request.name, &held, |engine, prepare| {
-                assignments.iter().zip(&closed).find_map(|(assignment, closed)| {
-                    engine.begin().set_aside(closed, 1).solve_with(assignment, &mut Effort::default(), prepare).ok()
-                })
-            })
-        }?;
-        let pod_sets = self.pod_sets_table.pod_sets(proposal.assignment.sets_id).clone();
-        let nodes = proposal.node_assignments.iter().map(|node_assignment| node_assignment.node);
-        let nodes: crate::model::HashSet<NodeId> = nodes.collect();
-        self.invalidate_reservations_on(|node| nodes.contains(&node));
-        self.note_pattern(request.name, &pod_sets);
-        match self.commit_proposal(gang, proposal, false)? {
-            Decision::Place(placement) => Some(placement),
-            Decision::Preempt(_) | Decision::Confirm(..) => None,
-        }
-    }
-
-    pub(super) fn pattern_of(&mut self, pod_sets: &Arc<PodSets>) -> NodePattern {
-        NodePattern {
-            rules: pod_sets.sets[0].shape.rules.clone(),
-            topology_request: self.fit_bound(pod_sets).bound.map(|(rule, _)| rule),
-        }
-    }
-
-    /// The largest gang says what a spare must be like.
-    fn note_pattern(&mut self, policy: &Name, pod_sets: &Arc<PodSets>) {
-        if self
-            .hero_reservations
-            .get(policy)
-            .is_some_and(|reservation| reservation.pattern.is_none() || 2 * pod_sets.pods() > reservation.size)
+/// The ways to admit the gang that its policy allows, or why there is none.
+pub fn hero_assignments(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    request: &HeroRequest<'_>,
+    gang: GangId,
+) -> Result<Vec<FlavorAssignment>, Reason> {
+    let assignments = pending.class_of(gang).map(|class| class.assignments.clone()).unwrap_or_default();
+    let mut options = Vec::new();
+    let mut objections = Vec::new();
+    for assignment in assignments.whole() {
+        match never_fits(state, pending, assignment).or_else(|| objection_to(state, pending, request, gang, assignment))
         {
-            let pattern = self.pattern_of(pod_sets);
-            if let Some(reservation) = self.hero_reservations.get_mut(policy) {
-                reservation.pattern = Some(pattern.clone());
-            }
+            Some(objection) => objections.push(objection),
+            None => options.push(assignment.clone()),
         }
     }
+    let objection = join(objections).or_else(|| assignments.obstacle.clone());
+    let unknown = || Why::TooManyHeroAssignments.into();
+    if options.is_empty() { Err(objection.unwrap_or_else(unknown)) } else { Ok(options) }
+}
+
+/// Members that take the room of missing ones are no admission.
+fn objection_to(
+    state: &mut State,
+    pending: &SchedulingQueue,
+    request: &HeroRequest<'_>,
+    gang: GangId,
+    assignment: &FlavorAssignment,
+) -> Option<Reason> {
+    let pod_sets = &assignment.pod_sets;
+    let urgency = pending.get(gang)?.request.rank.urgency;
+    let node_use = state.hero_node_use(request.name);
+    let reservation = state.heroes.get(request.name)?;
+    let need = pod_sets.total();
+    let present = sum(node_use.values().map(|node_use| &node_use.staying));
+    let missing = reservation.size.saturating_sub(pods_in([&present])).max(state.holds(gang) as u32);
+    if urgency == Urgency::Repair && need.get(PODS) <= missing.into() {
+        return None;
+    }
+    let take = sum([&need, &present]);
+    let taken = reservation.taken.clone();
+    let why = unknown_name(state, request).or_else(|| above_ceiling(state, request, &need, &present)).or_else(|| {
+        let donors = donors_for(state, request, &pod_sets.sets[0].shape.rules, &need);
+        beyond_donors(state, request, &donors, &take).filter(|_| !taken.covers(&take))
+    });
+    why.map(Reason::from)
+}
+
+/// The policy's own reservations, and those of starving gangs, which give way to it.
+pub fn open_to_hero(state: &State, policy: &Name) -> Vec<Owner> {
+    let owners = [Owner::Hero(policy.clone()), Owner::Spares(policy.clone())];
+    state.reservations.starving().cloned().chain(owners).collect()
+}
+
+/// Solves on the policy's own nodes, and then on all, with its own preferred and its spares next.
+pub fn at_home_first(state: &mut State, policy: &Name, pod_sets: &PodSets) -> Option<Rooms> {
+    biases_for(state, policy, &[]).iter().find_map(|bias| bias.apply(solver_for(state, pod_sets)).rooms())
+}
+
+/// Best of all are the nodes `held` for the gang, since the policy may be clearing others for its next hero.
+fn biases_for(state: &State, policy: &Name, held: &[NodeId]) -> Vec<Bias> {
+    let PolicyRoom { members, spares } = state.reservations.of_policy(policy);
+    if members.is_empty() && spares.is_empty() {
+        return vec![Bias(None)];
+    }
+    let mut bonuses = vec![None; state.cluster.slots()];
+    let scored = spares
+        .keys()
+        .zip(std::iter::repeat(1))
+        .chain(members.keys().zip(std::iter::repeat(2)))
+        .chain(held.iter().zip(std::iter::repeat(3)));
+    for (node, score) in scored {
+        bonuses[node.slot()] = Some(score * OWN_NODE);
+    }
+    let anywhere = bonuses.iter().map(|bonus| bonus.or(Some(0))).collect();
+    vec![Bias(Some(bonuses)), Bias(Some(anywhere))]
+}
+
+/// Places the gang if it is allowed, and needs nobody to leave.
+pub fn start_hero(engine: &mut Engine, request: &HeroRequest<'_>, gang: GangId) -> Option<Placement> {
+    engine.pending.refresh_pod_sets(&mut engine.state, gang);
+    let mut owners = open_to_hero(&engine.state, request.name);
+    // Members above the minimum would use up the spares, and others would be evicted to refill them.
+    let is_elastic = engine.pending.request_of(gang)?.rank.elastic;
+    owners.retain(|owner| !is_elastic || !matches!(owner, Owner::Spares(_)));
+    let held: Vec<NodeId> =
+        engine.state.allocations.each(engine.state.reservations.slots(gang)).map(|slot| slot.node).collect();
+    let mut tx = engine.state.begin_for(gang);
+    let mut ways = Vec::new();
+    for assignment in hero_assignments(&mut tx, &mut engine.pending, request, gang).ok()? {
+        let pod_sets = &assignment.pod_sets;
+        ways.push((donors_for(&mut tx, request, &pod_sets.sets[0].shape.rules, &pod_sets.total()).closed, assignment));
+    }
+    let proposal = biases_for(tx.open(&owners), request.name, &held).iter().find_map(|bias| {
+        ways.iter().find_map(|(closed, assignment)| {
+            let mut tx = tx.begin();
+            let solver = bias.apply(solver_for(tx.set_aside(closed, 1), &assignment.pod_sets));
+            run_solver(solver, assignment, &mut Effort::default()).ok()
+        })
+    })?;
+    drop(tx);
+    let nodes = proposal.nodes();
+    engine.state.reservations.invalidate_on(|node| nodes.contains(&node));
+    // The largest gang says what a spare must be like.
+    let (group, pod_sets) = (engine.state.heroes.get(request.name)?, &proposal.assignment.pod_sets);
+    if group.pattern.is_none() || 2 * pod_sets.pods() > group.size {
+        engine.state.heroes.get_mut(request.name)?.pattern = Some(pattern_of(&mut engine.state, pod_sets));
+    }
+    match engine.commit_proposal(gang, proposal, false)? {
+        Decision::Place(placement) => Some(placement),
+        Decision::Preempt(_) | Decision::Confirm(..) => None,
+    }
+}
+
+pub fn pattern_of(state: &mut State, pod_sets: &PodSets) -> NodePattern {
+    let topology_request = fit_bound_of(state, pod_sets).bound.map(|(rule, _)| rule);
+    NodePattern { rules: pod_sets.sets[0].shape.rules.clone(), topology_request }
 }

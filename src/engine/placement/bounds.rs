@@ -2,8 +2,7 @@
 
 use super::task::{Item, Need, Scope, Task};
 use super::{Refusal, Solver};
-use crate::engine::state::amounts::Amounts;
-use crate::engine::state::cluster::NodeId;
+use crate::engine::state::{Amounts, NodeId};
 use crate::model::{HashSet, IndexMap, Name, Resources};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,9 +1,7 @@
 //! What can be said of a request's places by counting, without the solver.
 
-use super::pod_sets::PodSets;
-use super::slot_count::{SlotCount, SlotRequest};
-use crate::engine::Engine;
-use crate::engine::state::cluster::NodeId;
+use super::{PodSets, SlotCount, SlotRequest, solver_for};
+use crate::engine::state::{NodeId, State};
 use crate::model::{IndexMap, TopologyRequest};
 
 /// Further sizes of pod are left to the solver.
@@ -19,96 +17,94 @@ pub struct FitBound {
     pub is_exact: bool,
 }
 
-impl Engine {
-    /// The nodes by domain of the widest level that the rule allows. With anchors, only the domain of most of them.
-    pub(in crate::engine) fn domains_under(
-        &mut self,
-        rule: &TopologyRequest,
-        anchors: &[NodeId],
-        nodes: &[NodeId],
-    ) -> Vec<Vec<NodeId>> {
-        let levels = self.cluster.levels(&rule.topology);
-        let Some(level) = levels.by_height.iter().rfind(|level| Some(level.height) <= rule.limit) else {
-            return Vec::new();
+/// The nodes by domain of the widest level that the rule allows. With anchors, only the domain of most of them.
+pub fn domains_under(
+    state: &mut State,
+    rule: &TopologyRequest,
+    anchors: &[NodeId],
+    nodes: &[NodeId],
+) -> Vec<Vec<NodeId>> {
+    let levels = state.cluster.levels(&rule.topology);
+    let Some(level) = levels.by_height.iter().rfind(|level| Some(level.height) <= rule.limit) else {
+        return Vec::new();
+    };
+    let mut domains = level.split(nodes);
+    if let Some((home, _)) = level.split(anchors).into_iter().max_by_key(|(_, anchors)| anchors.len()) {
+        domains.retain(|domain, _| *domain == home);
+    }
+    domains.into_values().collect()
+}
+
+/// A count that lacks nothing if the request fits, and whether the converse holds too. Only equal pods have one.
+pub fn slot_count_for(state: &mut State, pod_sets: &PodSets) -> Option<(SlotCount, bool)> {
+    let fit_bound = Some(fit_bound_of(state, pod_sets)).filter(|_| pod_sets.sets.len() == 1)?;
+    let mut want = fit_bound.wants.first()?.clone();
+    let has_slices = want.slice > 1;
+    if let Some(homes) = homes_of(state, &fit_bound).filter(|_| !has_slices) {
+        (want.cells, want.slice) = (homes, want.count.max(1));
+    }
+    Some((SlotCount::new(want, &state.cluster), fit_bound.is_exact))
+}
+
+/// The nodes of each domain that could take all pods of the first size.
+pub fn homes_of(state: &mut State, fit_bound: &FitBound) -> Option<Vec<Vec<NodeId>>> {
+    let ((rule, anchors), first) = fit_bound.bound.as_ref().zip(fit_bound.wants.first())?;
+    let mut nodes: Vec<NodeId> = first.nodes().collect();
+    nodes.sort_unstable();
+    Some(domains_under(state, rule, anchors, &nodes))
+}
+
+pub fn fit_bound_of(state: &mut State, pod_sets: &PodSets) -> FitBound {
+    let mut sizes = IndexMap::<_, Vec<usize>>::default();
+    for (index, pod_set) in pod_sets.batches.iter().map(|batch| &pod_sets.sets[batch.pod_set]).enumerate() {
+        let rules = &pod_set.shape.rules;
+        sizes
+            .entry((&pod_set.shape.footprint.requests, &rules.selector, &rules.queue_selector))
+            .or_default()
+            .push(index);
+    }
+    sizes.sort_by_cached_key(|_, batches| pod_sets.batches[batches[0]].pod_set);
+    let parts = &pod_sets.layout.parts;
+    let path =
+        |batch: usize| std::iter::successors(Some(pod_sets.batches[batch].part), |&part| parts.get(part)?.parent);
+    let limit = |part: usize| parts.get(part)?.topology_request.as_ref().filter(|rule| rule.limit.is_some());
+    let mut wants = Vec::new();
+    let mut bound = None;
+    let mut has_slices = false;
+    for batches in sizes.values().take(MAX_SIZES) {
+        let pods_in = |part| {
+            batches
+                .iter()
+                .filter(|&&batch| path(batch).any(|ancestor| ancestor == part))
+                .map(|&batch| pod_sets.batches[batch].count)
+                .sum()
         };
-        let mut domains = level.split(nodes);
-        if let Some((home, _)) = level.split(anchors).into_iter().max_by_key(|(_, anchors)| anchors.len()) {
-            domains.retain(|domain, _| *domain == home);
+        let index = pod_sets.batches[batches[0]].pod_set;
+        let count = batches.iter().map(|&batch| pod_sets.batches[batch].count).sum::<u32>();
+        let nodes: Vec<NodeId> = state.cluster.filter(&pod_sets.sets[index].shape.rules).nodes().collect();
+        let limited = path(batches[0]).filter_map(|part| Some((part, limit(part)?, pods_in(part))));
+        let (wide, narrow): (Vec<(usize, &TopologyRequest, u32)>, Vec<_>) =
+            limited.partition(|(.., pods)| *pods == count);
+        if let Some((part, rule, _)) = wide.first().filter(|_| wants.is_empty()) {
+            let anchors = parts[*part].anchors.iter().filter_map(|name| state.cluster.find(name));
+            bound = Some((TopologyRequest::clone(rule), anchors.collect()));
         }
-        domains.into_values().collect()
+        let (slice, cells) = match narrow.first() {
+            Some((_, rule, pods)) => (*pods, domains_under(state, rule, &[], &nodes)),
+            None => (1, nodes.iter().map(|&node| vec![node]).collect()),
+        };
+        has_slices |= !narrow.is_empty();
+        let is_solitary = pod_sets.has_relations
+            && nodes.first().is_some_and(|&node| solver_for(state, pod_sets).relations.is_solitary(index, node));
+        let request = pod_sets.sets[index].load.request.iter().collect();
+        let most_per_node = if is_solitary { 1 } else { count };
+        let count = if sizes.len() == 1 { count.min(pod_sets.missing.total.max(1)) } else { count };
+        wants.push(SlotRequest { request, count, most_per_node, slice: slice.max(1), cells });
     }
-
-    /// A count that lacks nothing if the request fits, and whether the converse holds too. Only equal pods have one.
-    pub(in crate::engine) fn slot_count_for(&mut self, pod_sets: &PodSets) -> Option<(SlotCount, bool)> {
-        let fit_bound = Some(self.fit_bound(pod_sets)).filter(|_| pod_sets.sets.len() == 1)?;
-        let mut want = fit_bound.wants.first()?.clone();
-        let has_slices = want.slice > 1;
-        if let Some(homes) = self.homes(&fit_bound).filter(|_| !has_slices) {
-            (want.cells, want.slice) = (homes, want.count.max(1));
-        }
-        Some((SlotCount::new(want, &self.cluster), fit_bound.is_exact))
-    }
-
-    /// The nodes of each domain that could take all pods of the first size.
-    pub(in crate::engine) fn homes(&mut self, fit_bound: &FitBound) -> Option<Vec<Vec<NodeId>>> {
-        let ((rule, anchors), first) = fit_bound.bound.as_ref().zip(fit_bound.wants.first())?;
-        let mut nodes: Vec<NodeId> = first.nodes().collect();
-        nodes.sort_unstable();
-        Some(self.domains_under(rule, anchors, &nodes))
-    }
-
-    pub(in crate::engine) fn fit_bound(&mut self, pod_sets: &PodSets) -> FitBound {
-        let mut sizes = IndexMap::<_, Vec<usize>>::default();
-        for (index, pod_set) in pod_sets.batches.iter().map(|batch| &pod_sets.sets[batch.pod_set]).enumerate() {
-            let rules = &pod_set.shape.rules;
-            sizes
-                .entry((&pod_set.shape.footprint.requests, &rules.selector, &rules.queue_selector))
-                .or_default()
-                .push(index);
-        }
-        sizes.sort_by_cached_key(|_, batches| pod_sets.batches[batches[0]].pod_set);
-        let parts = &pod_sets.layout.parts;
-        let path =
-            |batch: usize| std::iter::successors(Some(pod_sets.batches[batch].part), |&part| parts.get(part)?.parent);
-        let limit = |part: usize| parts.get(part)?.topology_request.as_ref().filter(|rule| rule.limit.is_some());
-        let mut wants = Vec::new();
-        let mut bound = None;
-        let mut has_slices = false;
-        for batches in sizes.values().take(MAX_SIZES) {
-            let pods_in = |part| {
-                batches
-                    .iter()
-                    .filter(|&&batch| path(batch).any(|ancestor| ancestor == part))
-                    .map(|&batch| pod_sets.batches[batch].count)
-                    .sum()
-            };
-            let index = pod_sets.batches[batches[0]].pod_set;
-            let count = batches.iter().map(|&batch| pod_sets.batches[batch].count).sum::<u32>();
-            let nodes: Vec<NodeId> = self.cluster.filter(&pod_sets.sets[index].shape.rules).nodes().collect();
-            let limited = path(batches[0]).filter_map(|part| Some((part, limit(part)?, pods_in(part))));
-            let (wide, narrow): (Vec<(usize, &TopologyRequest, u32)>, Vec<_>) =
-                limited.partition(|(.., pods)| *pods == count);
-            if let Some((part, rule, _)) = wide.first().filter(|_| wants.is_empty()) {
-                let anchors = parts[*part].anchors.iter().filter_map(|name| self.cluster.find(name));
-                bound = Some((TopologyRequest::clone(rule), anchors.collect()));
-            }
-            let (slice, cells) = match narrow.first() {
-                Some((_, rule, pods)) => (*pods, self.domains_under(rule, &[], &nodes)),
-                None => (1, nodes.iter().map(|&node| vec![node]).collect()),
-            };
-            has_slices |= !narrow.is_empty();
-            let is_solitary = pod_sets.has_relations
-                && nodes.first().is_some_and(|&node| self.solver(pod_sets).relations.is_solitary(index, node));
-            let request = pod_sets.sets[index].load.request.iter().collect();
-            let most_per_node = if is_solitary { 1 } else { count };
-            let count = if sizes.len() == 1 { count.min(pod_sets.missing.total.max(1)) } else { count };
-            wants.push(SlotRequest { request, count, most_per_node, slice: slice.max(1), cells });
-        }
-        FitBound {
-            wants,
-            bound,
-            is_exact: pod_sets.sets.len() == 1 && !pod_sets.has_relations && !has_slices && parts.len() <= 1,
-        }
+    FitBound {
+        wants,
+        bound,
+        is_exact: pod_sets.sets.len() == 1 && !pod_sets.has_relations && !has_slices && parts.len() <= 1,
     }
 }
 

@@ -5,8 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::Solver;
 use super::task::{Item, Scope, Task};
-use crate::engine::state::cluster::NodeId;
-use crate::engine::state::free_index::Key;
+use crate::engine::state::{Key, NodeId};
 use crate::model::{Amount, IndexMap, Strategy};
 
 /// How many more nodes of a level are looked at, when the tightest ones would strand accelerators.

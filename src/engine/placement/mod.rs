@@ -11,32 +11,37 @@
 mod backtrack;
 mod bounds;
 mod choose;
-pub mod fit_bound;
+mod diagnosis;
+mod fit_bound;
 mod greedy;
 mod packing;
-pub mod pod_sets;
-pub mod relations;
-pub mod slot_count;
+mod pod_sets;
+mod relations;
+mod slot_count;
 mod task;
 mod tight;
-mod topology;
 
 pub use bounds::Shortfall;
 pub use choose::choose;
-pub use topology::TopologyMiss;
+pub use fit_bound::{FitBound, domains_under, fit_bound_of, homes_of, slot_count_for};
+pub use pod_sets::{PodSet, PodSets, selectors_of};
+pub use slot_count::{SlotCount, SlotRequest};
+pub use trial::NodeAssignment;
 
 use std::sync::Arc;
 
-use self::pod_sets::PodSets;
+use self::backtrack::backtrack;
+use self::packing::pack;
 use self::relations::{Relations, Surroundings};
 use self::task::{Scope, Task};
-use super::Engine;
-use super::state::cluster::{Cluster, NodeId};
-use super::state::domain_capacity::DomainCapacity;
-use super::state::filters::Filter;
-use super::state::reservations::Rooms;
-use super::state::trial::{NodeAssignment, Trial};
-use crate::model::{IndexMap, IndexSet, Name, Source};
+use self::topology::place_in_domains;
+use self::topology::topology_miss;
+use self::trial::Trial;
+use super::state::{Catalog, Cluster, DomainCapacity, Filter, NodeId, Rooms, State};
+use crate::model::{IndexMap, IndexSet, Name, Source, TopologyMiss};
+
+mod topology;
+mod trial;
 
 /// What the searches for one gang may spend. A step is a few arithmetic operations.
 pub const STEP_BUDGET: u64 = 6_000_000;
@@ -87,6 +92,7 @@ impl Budget {
 
 pub struct Solver<'a> {
     pub trial: Trial<'a>,
+    catalog: &'a Catalog,
     pub pod_sets: &'a PodSets,
     pub relations: Relations<'a>,
     /// By pod set.
@@ -100,20 +106,25 @@ pub struct Solver<'a> {
     heeds_topology: bool,
 }
 
-impl Engine {
-    pub(in crate::engine) fn solver<'a>(&'a mut self, pod_sets: &'a PodSets) -> Solver<'a> {
-        let around =
-            Surroundings { allocations: Some(&self.allocations), namespaces: &self.namespaces, storage: &self.storage };
-        Solver::new(Trial::new(&mut self.cluster), pod_sets, around)
-    }
+pub fn solver_for<'a>(state: &'a mut State, pod_sets: &'a PodSets) -> Solver<'a> {
+    let around =
+        Surroundings { allocations: Some(&state.allocations), namespaces: &state.namespaces, storage: &state.storage };
+    Solver::new(Trial::new(&mut state.cluster), &state.catalog, pod_sets, around)
+}
+
+/// For the same nodes at their best, without pods.
+pub fn empty_solver<'a>(state: &'a mut State, pod_sets: &'a PodSets) -> Solver<'a> {
+    let around = Surroundings { allocations: None, namespaces: &state.namespaces, storage: &state.storage };
+    Solver::new(Trial::new(&mut state.empty), &state.catalog, pod_sets, around)
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(trial: Trial<'a>, pod_sets: &'a PodSets, around: Surroundings<'a>) -> Self {
+    fn new(trial: Trial<'a>, catalog: &'a Catalog, pod_sets: &'a PodSets, around: Surroundings<'a>) -> Self {
         let filters = pod_sets.sets.iter().map(|pod_set| trial.cluster.filter(&pod_set.shape.rules)).collect();
         let relations = Relations::compile(pod_sets, trial.cluster, around);
         Solver {
             trial,
+            catalog,
             pod_sets,
             relations,
             filters,
@@ -141,19 +152,15 @@ impl<'a> Solver<'a> {
             return Ok(());
         }
         self.check_bounds(&task)?;
-        let Err(failure) = self.with_share(3, 4, |solver| solver.nest()) else { return Ok(()) };
+        let Err(failure) = self.with_share(3, 4, |solver| place_in_domains(solver)) else { return Ok(()) };
         self.check_without_topology(&task)?;
-        Err(self.topology_miss().filter(|_| failure == Failure::Impossible).map_or(failure.into(), Refusal::Topology))
+        Err(topology_miss(self).filter(|_| failure == Failure::Impossible).map_or(failure.into(), Refusal::Topology))
     }
 
     /// Solves, and gives what the members take of each node.
     pub fn rooms(&mut self) -> Option<Rooms> {
         self.solve().ok()?;
-        let mut rooms = Rooms::new();
-        for &NodeAssignment { batch, node, count } in self.trial.node_assignments() {
-            rooms.entry(node).or_default().add(self.request(self.pod_sets.batches[batch].pod_set), count.into());
-        }
-        Some(rooms)
+        Some(self.pod_sets.rooms(self.trial.node_assignments()))
     }
 
     /// See [`Filter::biased`].
@@ -186,16 +193,15 @@ impl<'a> Solver<'a> {
             return Ok(());
         }
         self.heeds_topology = false;
-        let result = self.nest();
+        let result = place_in_domains(self);
         self.heeds_topology = true;
         self.undo_to(0);
         if result == Err(Failure::Impossible) { Err(Refusal::Together) } else { Ok(()) }
     }
 
-    /// Keeps what is placed, and says how its open claims are to be satisfied.
-    pub fn commit(self) -> (Vec<NodeAssignment>, Vec<(Name, Source)>) {
-        let sources = self.relations.sources(self.cluster());
-        (self.trial.commit(), sources)
+    /// What is placed, and how its open claims are to be satisfied.
+    pub fn finish(self) -> (Vec<NodeAssignment>, Vec<(Name, Source)>) {
+        (self.trial.node_assignments().to_vec(), self.relations.sources(self.cluster()))
     }
 
     /// An earlier refusal, with its numbers as they are now. Counting again is cheap; a search would find nothing new.
@@ -206,7 +212,7 @@ impl<'a> Solver<'a> {
             (Ok(()), Some(Refusal::Topology(_))) => {
                 // The cluster may have filled up so far that the rule is no longer all that is in the way.
                 match self.with_share(1, 16, |solver| solver.check_without_topology(&task)) {
-                    Ok(()) | Err(Refusal::SearchLimit) => self.topology_miss().map(Refusal::Topology),
+                    Ok(()) | Err(Refusal::SearchLimit) => topology_miss(self).map(Refusal::Topology),
                     Err(refusal) => Some(refusal),
                 }
             }
@@ -247,11 +253,11 @@ impl<'a> Solver<'a> {
             return Err(failure.into());
         }
         if self.greedy(task)
-            || self.with_share(if self.relations.is_empty() { 2 } else { 1 }, 2, |solver| solver.pack(task))?
+            || self.with_share(if self.relations.is_empty() { 2 } else { 1 }, 2, |solver| pack(solver, task))?
         {
             return Ok(());
         }
-        Ok(self.backtrack(task)?)
+        Ok(backtrack(self, task)?)
     }
 
     /// Members that must all share a domain give one task for each domain, the tightest first.

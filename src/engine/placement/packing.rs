@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::task::Task;
 use super::tight::{self, Bin, Problem, Sort};
 use super::{Failure, Solver};
-use crate::engine::state::cluster::NodeId;
+use crate::engine::state::NodeId;
 use crate::model::{Amount, IndexMap, IndexSet};
 
 /// Items that room alone can't tell apart have the same key.
@@ -19,89 +19,87 @@ struct Key {
     solitary: Option<usize>,
 }
 
-impl Solver<'_> {
-    /// `Ok(false)` means that room is not the obstacle, or may not be, but that relations are in the way.
-    pub(super) fn pack(&mut self, task: &Task) -> Result<bool, Failure> {
-        match self.pack_by_room(task) {
-            Err(Failure::Undecided) if !self.relations.is_empty() => Ok(false),
-            Err(failure) => Err(failure),
-            Ok(plan) => Ok(self.carry_out(task, plan)),
-        }
+/// `Ok(false)` means that room is not the obstacle, or may not be, but that relations are in the way.
+pub fn pack(solver: &mut Solver<'_>, task: &Task) -> Result<bool, Failure> {
+    match pack_by_room(solver, task) {
+        Err(Failure::Undecided) if !solver.relations.is_empty() => Ok(false),
+        Err(failure) => Err(failure),
+        Ok(plan) => Ok(carry_out(solver, task, plan)),
     }
+}
 
-    /// Gives an item and a node for each member.
-    fn pack_by_room(&mut self, task: &Task) -> Result<Vec<(usize, NodeId)>, Failure> {
-        let mut resources: IndexSet<usize> =
-            task.items.iter().flat_map(|item| self.request(item.pod_set).iter()).map(|(id, _)| id).collect();
-        resources.sort_unstable();
-        let pods = task.items.iter().map(|item| item.count).sum();
-        let mut sorts = IndexMap::<Key, Vec<usize>>::default();
-        for (index, item) in task.items.iter().enumerate() {
-            let mut places: Vec<_> = self
-                .candidates(item.pod_set, &item.scope)
-                .map(|node| (node, self.holds(item.pod_set, node, pods)))
-                .collect();
-            self.budget.spend(places.len() * 8)?;
-            places.sort_unstable();
-            let solitary =
-                places.iter().any(|&(node, _)| self.relations.is_solitary(item.pod_set, node)).then_some(index);
-            let request = resources.iter().map(|&resource| self.request(item.pod_set).get(resource)).collect();
-            let serves = task.needs.iter().map(|need| need.items.binary_search(&index).is_ok()).collect();
-            sorts.entry(Key { request, serves, places, solitary }).or_default().push(index);
-        }
-        sorts.sort_by(|a, _, b, _| (&b.request, &b.serves).cmp(&(&a.request, &a.serves)));
-
-        let mut nodes: IndexMap<NodeId, Vec<u32>> = IndexMap::default();
-        for (sort, Key { places, .. }) in sorts.keys().enumerate() {
-            for &(node, most) in places {
-                nodes.entry(node).or_insert_with(|| vec![0; sorts.len()])[sort] = most;
-            }
-            self.budget.spend(nodes.len())?;
-        }
-        nodes.sort_by_cached_key(|&node, _| self.cluster()[node].rank);
-        let sort = |(Key { request, serves, .. }, items): (&Key, &Vec<usize>)| Sort {
-            request: request.clone(),
-            count: items.iter().map(|&item| task.items[item].count).sum(),
-            serves: serves.clone(),
-        };
-        let bin = |(&node, most): (&NodeId, &Vec<u32>)| Bin {
-            room: resources.iter().map(|&resource| self.cluster()[node].free.get(resource)).collect(),
-            most: most.clone(),
-        };
-        let problem = Problem {
-            sorts: sorts.iter().map(sort).collect(),
-            needs: task.needs.iter().map(|need| need.count).collect(),
-            bins: nodes.iter().map(bin).collect(),
-        };
-
-        let members = |items: &Vec<usize>| {
-            items.iter().flat_map(|&item| std::iter::repeat_n(item, task.items[item].count as usize)).collect()
-        };
-        let mut members: Vec<VecDeque<usize>> = sorts.values().map(members).collect();
-        let nodes: Vec<NodeId> = nodes.into_keys().collect();
-        let answer = tight::search(&problem, &mut self.budget)?;
-        Ok(answer.into_iter().filter_map(|(sort, bin)| Some((members[sort].pop_front()?, nodes[bin]))).collect())
+/// Gives an item and a node for each member.
+fn pack_by_room(solver: &mut Solver<'_>, task: &Task) -> Result<Vec<(usize, NodeId)>, Failure> {
+    let mut resources: IndexSet<usize> =
+        task.items.iter().flat_map(|item| solver.request(item.pod_set).iter()).map(|(id, _)| id).collect();
+    resources.sort_unstable();
+    let pods = task.items.iter().map(|item| item.count).sum();
+    let mut sorts = IndexMap::<Key, Vec<usize>>::default();
+    for (index, item) in task.items.iter().enumerate() {
+        let mut places: Vec<_> = solver
+            .candidates(item.pod_set, &item.scope)
+            .map(|node| (node, solver.holds(item.pod_set, node, pods)))
+            .collect();
+        solver.budget.spend(places.len() * 8)?;
+        places.sort_unstable();
+        let solitary =
+            places.iter().any(|&(node, _)| solver.relations.is_solitary(item.pod_set, node)).then_some(index);
+        let request = resources.iter().map(|&resource| solver.request(item.pod_set).get(resource)).collect();
+        let serves = task.needs.iter().map(|need| need.items.binary_search(&index).is_ok()).collect();
+        sorts.entry(Key { request, serves, places, solitary }).or_default().push(index);
     }
+    sorts.sort_by(|a, _, b, _| (&b.request, &b.serves).cmp(&(&a.request, &a.serves)));
 
-    /// Says whether relations allowed the plan, in some order.
-    fn carry_out(&mut self, task: &Task, mut plan: Vec<(usize, NodeId)>) -> bool {
-        let start = self.mark();
-        loop {
-            let before = plan.len();
-            plan.retain(|&(item, node)| {
-                let refused = self.relations.refusal(self.trial.cluster, task.items[item].pod_set, node).is_some();
-                if !refused {
-                    self.put(task.items[item].batch, node, 1);
-                }
-                refused
-            });
-            if plan.is_empty() {
-                return true;
+    let mut nodes: IndexMap<NodeId, Vec<u32>> = IndexMap::default();
+    for (sort, Key { places, .. }) in sorts.keys().enumerate() {
+        for &(node, most) in places {
+            nodes.entry(node).or_insert_with(|| vec![0; sorts.len()])[sort] = most;
+        }
+        solver.budget.spend(nodes.len())?;
+    }
+    nodes.sort_by_cached_key(|&node, _| solver.cluster()[node].rank);
+    let sort = |(Key { request, serves, .. }, items): (&Key, &Vec<usize>)| Sort {
+        request: request.clone(),
+        count: items.iter().map(|&item| task.items[item].count).sum(),
+        serves: serves.clone(),
+    };
+    let bin = |(&node, most): (&NodeId, &Vec<u32>)| Bin {
+        room: resources.iter().map(|&resource| solver.cluster()[node].free.get(resource)).collect(),
+        most: most.clone(),
+    };
+    let problem = Problem {
+        sorts: sorts.iter().map(sort).collect(),
+        needs: task.needs.iter().map(|need| need.count).collect(),
+        bins: nodes.iter().map(bin).collect(),
+    };
+
+    let members = |items: &Vec<usize>| {
+        items.iter().flat_map(|&item| std::iter::repeat_n(item, task.items[item].count as usize)).collect()
+    };
+    let mut members: Vec<VecDeque<usize>> = sorts.values().map(members).collect();
+    let nodes: Vec<NodeId> = nodes.into_keys().collect();
+    let answer = tight::search(&problem, &mut solver.budget)?;
+    Ok(answer.into_iter().filter_map(|(sort, bin)| Some((members[sort].pop_front()?, nodes[bin]))).collect())
+}
+
+/// Says whether relations allowed the plan, in some order.
+fn carry_out(solver: &mut Solver<'_>, task: &Task, mut plan: Vec<(usize, NodeId)>) -> bool {
+    let start = solver.mark();
+    loop {
+        let before = plan.len();
+        plan.retain(|&(item, node)| {
+            let refused = solver.relations.refusal(solver.trial.cluster, task.items[item].pod_set, node).is_some();
+            if !refused {
+                solver.put(task.items[item].batch, node, 1);
             }
-            if plan.len() == before || self.budget.spend(before).is_err() {
-                self.undo_to(start);
-                return false;
-            }
+            refused
+        });
+        if plan.is_empty() {
+            return true;
+        }
+        if plan.len() == before || solver.budget.spend(before).is_err() {
+            solver.undo_to(start);
+            return false;
         }
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::engine::state::allocations::{Allocations, Namespaces};
-use crate::engine::state::amounts::{CPU, Catalog, Load, MEMORY};
+use super::trial::NodeAssignment;
+use crate::engine::state::{Allocations, CPU, Catalog, Load, MEMORY, Namespaces, Room, Rooms};
 use crate::model::{
     GangId, GangRequest, Identity, IndexMap, IndexSet, Layout, Minimum, Name, PodSelector, PodTerm, Shape,
 };
@@ -156,5 +156,27 @@ impl PodSets {
 
     pub fn pods(&self) -> u32 {
         self.batches.iter().map(|batch| batch.count).sum()
+    }
+
+    pub fn of_batch(&self, batch: usize) -> &PodSet {
+        &self.sets[self.batches[batch].pod_set]
+    }
+
+    /// What all its members ask for.
+    pub fn total(&self) -> Room {
+        let mut total = Room::default();
+        for batch in &self.batches {
+            total.add(&self.sets[batch.pod_set].load.request, batch.count.into());
+        }
+        total
+    }
+
+    /// What these members take of each node.
+    pub fn rooms(&self, placed: &[NodeAssignment]) -> Rooms {
+        let mut rooms = Rooms::new();
+        for &NodeAssignment { batch, node, count } in placed {
+            rooms.entry(node).or_default().add(&self.of_batch(batch).load.request, count.into());
+        }
+        rooms
     }
 }

@@ -1,7 +1,6 @@
 //! A running count of the places that some nodes have for equal pods.
 
-use crate::engine::state::amounts::Room;
-use crate::engine::state::cluster::{Cluster, NodeId};
+use crate::engine::state::{Cluster, NodeId, Room};
 use crate::model::HashMap;
 
 /// So many equal pods, and where they may go.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::pod_sets::{Batch, PodSets};
-use crate::engine::state::cluster::NodeId;
+use crate::engine::state::NodeId;
 use crate::model::{Minimum, Name};
 
 #[derive(Clone)]

@@ -2,9 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::units::EvictionUnit;
-use crate::engine::Engine;
-use crate::engine::state::allocations::{Allocation, AllocationId};
+use super::EvictionUnit;
+use crate::engine::state::{Allocation, AllocationId, State};
 use crate::model::{Allowance, DisruptionBudget, HashMap, Name};
 
 #[derive(Default)]
@@ -16,27 +15,20 @@ pub struct Budgets {
 }
 
 impl Budgets {
-    pub fn new(engine: &Engine, units: &[EvictionUnit]) -> Budgets {
-        Budgets::of_allocations(
-            engine,
-            units.iter().filter(|unit| unit.class.entire_gang).flat_map(|unit| &unit.allocations),
-        )
-    }
-
-    pub fn of_allocations<'a>(engine: &Engine, allocations: impl Iterator<Item = &'a AllocationId>) -> Budgets {
+    pub fn new(state: &State, units: &[EvictionUnit]) -> Budgets {
         let mut budgets = Budgets::default();
         let mut by_namespace = HashMap::<&Name, Vec<(&DisruptionBudget, Option<usize>)>>::default();
         for (namespace, budget) in
-            engine.budgets.iter().flat_map(|budget| budget.pods.namespaces.first().zip(Some(budget)))
+            state.budgets.iter().flat_map(|budget| budget.pods.namespaces.first().zip(Some(budget)))
         {
             by_namespace.entry(namespace).or_default().push((budget, None));
         }
-        for &allocation in allocations {
-            let allocated = &engine.allocations[allocation];
+        for &allocation in units.iter().filter(|unit| unit.class.entire_gang).flat_map(|unit| &unit.allocations) {
+            let allocated = &state.allocations[allocation];
             for (budget, index) in by_namespace.get_mut(&allocated.identity.namespace).into_iter().flatten() {
-                if covers(engine, budget, allocated) {
+                if covers(state, budget, allocated) {
                     let index = *index.get_or_insert_with(|| {
-                        budgets.left.push(allowed(engine, budget));
+                        budgets.left.push(allowed(state, budget));
                         budgets.left.len() - 1
                     });
                     budgets.of_allocation.entry(allocation).or_default().push(index);
@@ -64,16 +56,13 @@ impl Budgets {
     }
 }
 
-fn covers(engine: &Engine, budget: &DisruptionBudget, allocation: &Allocation) -> bool {
-    allocation.pod.is_some()
-        && allocation.leaves_by.is_none()
-        && engine.namespaces.selects(&budget.pods, &allocation.identity)
+fn covers(state: &State, budget: &DisruptionBudget, allocation: &Allocation) -> bool {
+    allocation.is_working() && state.namespaces.selects(&budget.pods, &allocation.identity)
 }
 
-fn allowed(engine: &Engine, budget: &DisruptionBudget) -> i64 {
+fn allowed(state: &State, budget: &DisruptionBudget) -> i64 {
     let pods = || {
-        engine.allocations.candidates(&budget.pods).filter(|allocation| covers(engine, budget, allocation)).count()
-            as u64
+        state.allocations.candidates(&budget.pods).filter(|allocation| covers(state, budget, allocation)).count() as u64
     };
     let allowed = match budget.allowance {
         Allowance::Pods(count) => count.into(),

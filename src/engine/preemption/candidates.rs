@@ -1,12 +1,13 @@
 //! Who may be a victim at all, and on what ground.
 
-use crate::engine::Engine;
-use crate::engine::queue::attempt::{AttemptContext, DonorReclaim};
-use crate::engine::state::quota::{FlavorResourceId, QueueId, Sum, UsageScope};
+use super::cycles::takers_of;
+use super::requeue::share_with;
+use crate::engine::queue::{Attempt, DonorReclaim};
+use crate::engine::state::{FlavorResourceId, QueueId, State, Sum, UsageScope};
 use crate::model::{AdmissionTerms, Amount, GangId, Victims};
 
 /// Why a gang may be preempted. Earlier grounds are used first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PreemptionReason {
     /// It is preemptible, and was lent room that the preemptor is saving up.
     Backfill,
@@ -20,6 +21,7 @@ pub enum PreemptionReason {
     FairSharing,
     /// Both queues borrow, and it has the lower priority.
     WhileBorrowing,
+    #[default]
     InQueue,
 }
 
@@ -31,7 +33,7 @@ pub struct Candidate {
     pub reason: PreemptionReason,
 }
 
-fn permits(policy: Victims, preemptor: &AttemptContext, victim: &AdmissionTerms) -> bool {
+fn permits(policy: Victims, preemptor: &Attempt, victim: &AdmissionTerms) -> bool {
     let priority = preemptor.rank.priority.0;
     match policy {
         Victims::Never => false,
@@ -44,201 +46,167 @@ fn permits(policy: Victims, preemptor: &AttemptContext, victim: &AdmissionTerms)
     }
 }
 
-impl Engine {
-    fn preemptible_to(
-        &self,
-        preemptor: &AttemptContext,
-        queue: QueueId,
-        policy: Victims,
-    ) -> impl Iterator<Item = (GangId, i32)> {
-        let highest = match policy {
-            Victims::Never => i64::MIN,
-            Victims::LowerPriority => i64::from(preemptor.rank.priority.0) - 1,
-            Victims::LowerOrNewerEqualPriority => preemptor.rank.priority.0.into(),
-            Victims::Any => i64::MAX,
-        };
-        let gangs =
-            self.admitted_gangs.preemptible(queue).take_while(move |(priority, _)| i64::from(*priority) <= highest);
-        // A lower priority settles it without the terms, and looking those up is what takes the time.
-        let is_permitted = move |gang| {
-            self.admitted_gangs
-                .get(gang)
-                .and_then(|admitted| admitted.terms.as_ref())
-                .is_some_and(|terms| permits(policy, preemptor, terms))
-        };
-        gangs.map(|(priority, gang)| (gang, priority)).filter(move |&(gang, priority)| {
-            gang != preemptor.gang && (priority < preemptor.rank.priority.0 || is_permitted(gang))
-        })
-    }
+fn preemptible_to(
+    state: &State,
+    preemptor: &Attempt,
+    queue: QueueId,
+    policy: Victims,
+) -> impl Iterator<Item = (GangId, i32)> {
+    let highest = match policy {
+        Victims::Never => i64::MIN,
+        Victims::LowerPriority => i64::from(preemptor.rank.priority.0) - 1,
+        Victims::LowerOrNewerEqualPriority => preemptor.rank.priority.0.into(),
+        Victims::Any => i64::MAX,
+    };
+    let gangs = state.admitted.preemptible(queue).take_while(move |(priority, _)| i64::from(*priority) <= highest);
+    // A lower priority settles it without the terms, and looking those up is what takes the time.
+    let is_permitted = move |gang| state.terms_of(gang).is_some_and(|terms| permits(policy, preemptor, terms));
+    gangs.map(|(priority, gang)| (gang, priority)).filter(move |&(gang, priority)| {
+        gang != preemptor.gang && (priority < preemptor.rank.priority.0 || is_permitted(gang))
+    })
+}
 
-    /// Members above the minimum may only take back their queue's share.
-    pub(super) fn own_candidates(&self, preemptor: &AttemptContext) -> impl Iterator<Item = (GangId, i32)> {
-        let policy = if preemptor.rank.elastic {
-            Victims::Never
-        } else {
-            self.quotas[preemptor.key.queue].spec.preemption.within
-        };
-        self.preemptible_to(preemptor, preemptor.key.queue, policy)
-    }
+/// Members above the minimum may only take back their queue's share.
+pub fn own_candidates(state: &State, preemptor: &Attempt) -> impl Iterator<Item = (GangId, i32)> {
+    let policy =
+        if preemptor.rank.elastic { Victims::Never } else { state.quotas[preemptor.key.queue].spec.preemption.within };
+    preemptible_to(state, preemptor, preemptor.key.queue, policy)
+}
 
-    /// Under fair sharing, the shares of the gang's queue and of its ancestors with the gang added. Victims in its own
-    /// queue are not taken off: they may yet be spared, and two queues would then take from each other in turn.
-    pub(super) fn shares_with(&mut self, preemptor: &AttemptContext, total: &Sum) -> Vec<Amount> {
-        let queue = preemptor.key.queue;
-        let path: Vec<_> = self.quotas.below_root(queue).take_while(|_| self.quotas.is_fair(queue)).collect();
-        path.iter().map(|&ancestor| self.share_with(ancestor, queue, total)).collect()
-    }
+/// Under fair sharing, the shares of the gang's queue and of its ancestors with the gang added. Victims in its own
+/// queue are not taken off: they may yet be spared, and two queues would then take from each other in turn.
+pub fn shares_with(state: &mut State, preemptor: &Attempt, total: &Sum) -> Vec<Amount> {
+    let queue = preemptor.key.queue;
+    let path: Vec<_> = state.quotas.below_root(queue).take_while(|_| state.quotas.is_fair(queue)).collect();
+    path.iter().map(|&ancestor| share_with(state, ancestor, queue, total)).collect()
+}
 
-    pub(super) fn candidates(
-        &self,
-        preemptor: &AttemptContext,
-        total: &Sum,
-        contested: &Sum,
-        shares: &[Amount],
-    ) -> Vec<Candidate> {
-        if let Some(reclaim) = &preemptor.reclaim {
-            return self.over_quota_queues(preemptor, reclaim);
-        }
-        let queue = preemptor.key.queue;
-        let takers = self.takers_of(preemptor.gang);
-        let mut found = Vec::new();
-        if self.may_preempt_at_all(preemptor, total) {
-            found.extend(self.own_candidates(preemptor).map(|(gang, _)| Candidate {
-                gang,
-                queue,
-                reason: PreemptionReason::InQueue,
-            }));
-        }
-        let policy = self.quotas[queue].spec.preemption;
-        for (other, is_outranked) in self.borrowers(preemptor, total, contested, shares) {
-            for (gang, priority) in self.preemptible_to(preemptor, other, policy.reclaim) {
-                let is_below = |highest| priority <= highest && priority < preemptor.rank.priority.0;
-                let reason = if is_outranked || self.quotas.is_fair(queue) && self.quotas.is_entitled(queue, contested)
-                {
-                    PreemptionReason::Reclaim
-                } else if self.quotas.is_fair(queue) {
-                    PreemptionReason::FairSharing
-                } else if policy.while_borrowing.is_some_and(is_below) {
-                    PreemptionReason::WhileBorrowing
-                } else {
-                    PreemptionReason::ReclaimWithinShare
-                };
-                found.push(Candidate { gang, queue: other, reason });
-            }
-        }
-        found.retain(|candidate| takers.len() == 1 || !takers.contains(&candidate.gang));
-        if preemptor.evicts_backfilled {
-            found.retain(|candidate| !self.reservations.backfilled.contains(&candidate.gang));
-            let backfilled = |&gang: &GangId| {
-                Some(Candidate {
-                    gang,
-                    queue: self.admitted_gangs.get(gang)?.index_entries?.0[0],
-                    reason: PreemptionReason::Backfill,
-                })
+pub fn find_candidates(
+    state: &State,
+    preemptor: &Attempt,
+    total: &Sum,
+    contested: &Sum,
+    shares: &[Amount],
+) -> Vec<Candidate> {
+    if let Some(reclaim) = &preemptor.reclaim {
+        return over_quota_queues(state, preemptor, reclaim);
+    }
+    let queue = preemptor.key.queue;
+    let takers = takers_of(state, preemptor.gang);
+    let mut found = Vec::new();
+    if may_preempt_at_all(state, preemptor, total) {
+        let reason = PreemptionReason::InQueue;
+        found.extend(own_candidates(state, preemptor).map(|(gang, _)| Candidate { gang, queue, reason }));
+    }
+    let policy = state.quotas[queue].spec.preemption;
+    for (other, is_outranked) in borrowers_for(state, preemptor, total, contested, shares) {
+        for (gang, priority) in preemptible_to(state, preemptor, other, policy.reclaim) {
+            let is_below = |highest| priority <= highest && priority < preemptor.rank.priority.0;
+            let reason = if is_outranked || state.quotas.is_fair(queue) && state.quotas.is_entitled(queue, contested) {
+                PreemptionReason::Reclaim
+            } else if state.quotas.is_fair(queue) {
+                PreemptionReason::FairSharing
+            } else if policy.while_borrowing.is_some_and(is_below) {
+                PreemptionReason::WhileBorrowing
+            } else {
+                PreemptionReason::ReclaimWithinShare
             };
-            found.extend(self.reservations.backfilled.iter().filter_map(backfilled));
+            found.push(Candidate { gang, queue: other, reason });
         }
-        found
     }
+    found.retain(|candidate| takers.len() == 1 || !takers.contains(&candidate.gang));
+    if preemptor.evicts_backfilled {
+        found.retain(|candidate| !state.reservations.backfilled.contains(&candidate.gang));
+        let reason = PreemptionReason::Backfill;
+        let queue_of = |gang| Some(state.admitted.get(gang)?.index_entries?.0[0]);
+        let backfilled = |&gang: &GangId| Some(Candidate { gang, queue: queue_of(gang)?, reason });
+        found.extend(state.reservations.backfilled.iter().filter_map(backfilled));
+    }
+    found
+}
 
-    fn over_quota_queues(&self, preemptor: &AttemptContext, reclaim: &DonorReclaim) -> Vec<Candidate> {
-        let quotas = &self.quotas;
-        let home = preemptor.key.queue;
-        let candidate = |&gang: &GangId| {
-            let admitted_gang = self.admitted_gangs.get(gang)?;
-            let (queue, terms) = admitted_gang.queue.zip(admitted_gang.terms.as_ref())?;
-            let is_reclaimable = || {
-                quotas[queue].root == quotas[home].root
-                    && quotas.apart_from(queue, home).all(|theirs| quotas[theirs].spec.reclaimable)
-                    && permits(quotas[home].spec.preemption.reclaim, preemptor, terms)
-            };
-            (queue != home && (reclaim.is_promised || is_reclaimable())).then_some(Candidate {
-                gang,
-                queue,
-                reason: PreemptionReason::DonorReclaim,
-            })
+fn over_quota_queues(state: &State, preemptor: &Attempt, reclaim: &DonorReclaim) -> Vec<Candidate> {
+    let quotas = &state.quotas;
+    let home = preemptor.key.queue;
+    let candidate = |&gang: &GangId| {
+        let admitted_gang = state.admitted.get(gang)?;
+        let (queue, terms) = admitted_gang.queue.zip(admitted_gang.terms.as_ref())?;
+        let is_reclaimable = || {
+            quotas[queue].root == quotas[home].root
+                && quotas.apart_from(queue, home).all(|theirs| quotas[theirs].spec.reclaimable)
+                && permits(quotas[home].spec.preemption.reclaim, preemptor, terms)
         };
-        reclaim.among.iter().filter_map(candidate).collect()
+        let reason = PreemptionReason::DonorReclaim;
+        (queue != home && (reclaim.is_promised || is_reclaimable())).then_some(Candidate { gang, queue, reason })
+    };
+    reclaim.among.iter().filter_map(candidate).collect()
+}
+
+/// As in Kueue, a gang that must borrow whatever it evicts preempts only under a policy that is meant for that.
+pub fn may_preempt_at_all(state: &State, preemptor: &Attempt, total: &Sum) -> bool {
+    let queue = preemptor.key.queue;
+    let queue_node = &state.quotas[preemptor.key.queue];
+    let policy = queue_node.spec.preemption;
+    !queue_node.is_flavored()
+        || total.iter().all(|(pair, amount)| amount <= queue_node.cell(pair).share)
+        || state.quotas.below_root(queue).any(|ancestor| state.quotas.is_entitled(ancestor, total))
+        || policy.reclaim != Victims::Never && (policy.while_borrowing.is_some() || state.quotas.is_fair(queue))
+}
+
+/// The other queues that it may take from, each with whether the gang is within a share that lets it reclaim there.
+fn borrowers_for(
+    state: &State,
+    preemptor: &Attempt,
+    total: &Sum,
+    contested: &Sum,
+    shares: &[Amount],
+) -> Vec<(QueueId, bool)> {
+    let quotas = &state.quotas;
+    let queue = preemptor.key.queue;
+
+    let mut found = Vec::new();
+    let mut is_outranked = false;
+    if quotas[queue].spec.preemption.reclaim == Victims::Never {
+        return found;
     }
-
-    /// As in Kueue, a gang that must borrow whatever it evicts preempts only under a policy that is meant for that.
-    pub(super) fn may_preempt_at_all(&self, preemptor: &AttemptContext, total: &Sum) -> bool {
-        let queue = preemptor.key.queue;
-        let queue_node = &self.quotas[preemptor.key.queue];
-        let policy = queue_node.spec.preemption;
-        !queue_node.is_flavored()
-            || total.iter().all(|(pair, amount)| amount <= queue_node.cell(pair).share)
-            || self.quotas.below_root(queue).any(|ancestor| self.quotas.is_entitled(ancestor, total))
-            || policy.reclaim != Victims::Never && (policy.while_borrowing.is_some() || self.quotas.is_fair(queue))
-    }
-
-    /// The other queues that it may take from, each with whether the gang is within a share that lets it reclaim there.
-    fn borrowers(
-        &self,
-        preemptor: &AttemptContext,
-        total: &Sum,
-        contested: &Sum,
-        shares: &[Amount],
-    ) -> Vec<(QueueId, bool)> {
-        let quotas = &self.quotas;
-        let queue = preemptor.key.queue;
-
-        let mut found = Vec::new();
-        let mut is_outranked = false;
-        if quotas[queue].spec.preemption.reclaim == Victims::Never {
-            return found;
+    let may_settle = !quotas.is_fair(queue)
+        && may_preempt_at_all(state, preemptor, total)
+        && excess_without_own(state, preemptor, total).is_none();
+    let borrows = |ancestor: &QueueId| {
+        quotas[*ancestor].outside_deserved > 0 || contested.iter().any(|(pair, _)| quotas.is_borrower(*ancestor, pair))
+    };
+    for (level, (ancestor, parent)) in
+        quotas.path(queue).filter_map(|ancestor| Some((ancestor, quotas[ancestor].parent?))).enumerate()
+    {
+        is_outranked |= quotas.is_entitled(ancestor, total);
+        if !is_outranked && !preempts_while_borrowing(state, preemptor) && !may_settle {
+            continue;
         }
-        let may_settle = !quotas.is_fair(queue)
-            && self.may_preempt_at_all(preemptor, total)
-            && self.excess_without_own(preemptor, total).is_none();
-        let borrows = |ancestor: &QueueId| {
-            quotas[*ancestor].outside_deserved > 0
-                || contested.iter().any(|(pair, _)| quotas.is_borrower(*ancestor, pair))
-        };
-        for (level, (ancestor, parent)) in
-            quotas.path(queue).filter_map(|ancestor| Some((ancestor, quotas[ancestor].parent?))).enumerate()
-        {
-            is_outranked |= quotas.is_entitled(ancestor, total);
-            if !is_outranked && !self.preempts_while_borrowing(preemptor) && !may_settle {
-                continue;
-            }
-            let mut open: Vec<QueueId> =
-                quotas[parent].children.iter().copied().filter(|other| *other != ancestor).collect();
-            if let Some(&share) = shares.get(level).filter(|_| !is_outranked && !quotas.is_entitled(queue, contested)) {
-                open.retain(|&other| borrows(&other) && quotas.weighted_share(other) >= share);
-            }
-            while let Some(other) = open.pop() {
-                if quotas[other].spec.reclaimable && borrows(&other) {
-                    open.extend(&quotas[other].children);
-                    found.extend(quotas[other].children.is_empty().then_some((other, is_outranked)));
-                }
+        let mut open: Vec<QueueId> =
+            quotas[parent].children.iter().copied().filter(|other| *other != ancestor).collect();
+        if let Some(&share) = shares.get(level).filter(|_| !is_outranked && !quotas.is_entitled(queue, contested)) {
+            open.retain(|&other| borrows(&other) && quotas.weighted_share(other) >= share);
+        }
+        while let Some(other) = open.pop() {
+            if quotas[other].spec.reclaimable && borrows(&other) {
+                open.extend(&quotas[other].children);
+                found.extend(quotas[other].children.is_empty().then_some((other, is_outranked)));
             }
         }
-        found
     }
+    found
+}
 
-    /// A pair that the gang would borrow even without all the candidates in its own queue, and how much of it.
-    pub(super) fn excess_without_own(
-        &self,
-        preemptor: &AttemptContext,
-        total: &Sum,
-    ) -> Option<(FlavorResourceId, Amount)> {
-        let mut freed = Sum::default();
-        let allocations =
-            self.own_candidates(preemptor).flat_map(|(gang, _)| &self.admitted_gangs.all[gang].allocations);
-        let counted = allocations
-            .map(|&allocation| &self.allocations[allocation])
-            .filter(|allocation| allocation.removals == 0 && allocation.usage_scope != UsageScope::Now);
-        for charge in counted.filter_map(|allocation| allocation.charge.as_ref()) {
-            freed.add(&charge.sum, 1);
-        }
-        let excess = |(pair, amount)| (pair, amount - freed.get(pair) - self.quotas.slack(preemptor.key.queue, pair));
-        total.iter().map(excess).find(|(_, excess)| *excess > 0)
-    }
+/// A pair that the gang would borrow even without all the candidates in its own queue, and how much of it.
+pub fn excess_without_own(state: &State, preemptor: &Attempt, total: &Sum) -> Option<(FlavorResourceId, Amount)> {
+    let allocations = own_candidates(state, preemptor).flat_map(|(gang, _)| state.allocations_of(gang));
+    let freed = Sum::of(allocations.filter(|it| it.removals == 0 && it.usage_scope != UsageScope::Now));
+    let excess = |(pair, amount)| (pair, amount - freed.get(pair) - state.quotas.slack(preemptor.key.queue, pair));
+    total.iter().map(excess).find(|(_, excess)| *excess > 0)
+}
 
-    pub(super) fn preempts_while_borrowing(&self, preemptor: &AttemptContext) -> bool {
-        let queue = preemptor.key.queue;
-        !preemptor.rank.elastic
-            && (self.quotas.is_fair(queue) || self.quotas[queue].spec.preemption.while_borrowing.is_some())
-    }
+pub fn preempts_while_borrowing(state: &State, preemptor: &Attempt) -> bool {
+    let queue = preemptor.key.queue;
+    !preemptor.rank.elastic
+        && (state.quotas.is_fair(queue) || state.quotas[queue].spec.preemption.while_borrowing.is_some())
 }

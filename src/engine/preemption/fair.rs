@@ -2,63 +2,63 @@
 
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::search::Search;
-use crate::engine::state::quota::QueueId;
+use super::requeue::share_with;
+use super::rules::QueueSearch;
+use crate::engine::state::QueueId;
 use crate::model::{Amount, FairRule, IndexMap};
 
-impl Search<'_> {
-    /// The first so many units that may go, in the order in which they would. Within a queue, the given order stays.
-    pub(super) fn interleave(&mut self, order: &[usize], most: usize) -> Vec<usize> {
-        let mut taken = Vec::new();
-        let mut left = order.to_vec();
-        for rule in self.tx.quotas.fair_rules.clone() {
-            if taken.len() >= most {
-                break;
-            }
-            let mut queues = IndexMap::<QueueId, VecDeque<usize>>::default();
-            for unit in left.drain(..) {
-                queues.entry(self.units[unit].queue).or_default().push_back(unit);
-            }
-            let mut heap: BinaryHeap<_> = queues.keys().map(|&queue| (self.shares(queue), queue)).collect();
-            while taken.len() < most
-                && let Some((shares, queue)) = heap.pop()
-            {
-                // Shares only fall, so a queue whose entry is still true has the highest.
-                let now = self.shares(queue);
-                if now == shares {
-                    let Some(unit) = queues[&queue].pop_front() else { continue };
-                    let is_taken = self.try_take_under(unit, &[rule]);
-                    if is_taken {
-                        taken.push(unit)
-                    } else {
-                        left.push(unit)
-                    }
-                    if is_taken && rule == FairRule::LessThanInitialShare && self.tx.quotas.fair_rules.len() > 1 {
-                        continue;
-                    }
+/// The first so many units that may go, in the order in which they would. Within a queue, the given order stays.
+pub fn interleave(search: &mut QueueSearch<'_>, order: &[usize], most: usize) -> Vec<usize> {
+    let mut taken = Vec::new();
+    let mut left = order.to_vec();
+    for rule in search.tx.quotas.fair_rules.clone() {
+        if taken.len() >= most {
+            break;
+        }
+        search.policy.pass.only_rule = Some(rule);
+        let mut queues = IndexMap::<QueueId, VecDeque<usize>>::default();
+        for unit in left.drain(..) {
+            queues.entry(search.units[unit].queue).or_default().push_back(unit);
+        }
+        let mut heap: BinaryHeap<_> = queues.keys().map(|&queue| (shares(search, queue), queue)).collect();
+        while taken.len() < most
+            && let Some((known, queue)) = heap.pop()
+        {
+            // Shares only fall, so a queue whose entry is still true has the highest.
+            if shares(search, queue) == known {
+                let Some(unit) = queues[&queue].pop_front() else { continue };
+                let is_taken = search.try_take(unit);
+                if is_taken {
+                    taken.push(unit)
+                } else {
+                    left.push(unit)
                 }
-                heap.push((self.shares(queue), queue));
+                if is_taken && rule == FairRule::LessThanInitialShare && search.tx.quotas.fair_rules.len() > 1 {
+                    continue;
+                }
             }
+            heap.push((shares(search, queue), queue));
         }
-        for &unit in taken.iter().rev() {
-            self.take(unit, false);
-        }
-        taken
     }
+    search.policy.pass.only_rule = None;
+    for &unit in taken.iter().rev() {
+        search.take(unit, false);
+    }
+    taken
+}
 
-    /// From the root's child down, with the preemptor counted in.
-    fn shares(&mut self, queue: QueueId) -> Vec<Amount> {
-        let ours = self.preemptor.key.queue;
-        let total = &self.assignment.total;
-        let path: Vec<QueueId> = self.tx.quotas.below_root(queue).collect();
-        let share = |their_ancestor| {
-            let is_ours = self.tx.quotas.path(ours).any(|ancestor| ancestor == their_ancestor);
-            if is_ours {
-                self.tx.share_with(their_ancestor, ours, total)
-            } else {
-                self.tx.quotas.weighted_share(their_ancestor)
-            }
-        };
-        path.into_iter().rev().map(share).collect()
-    }
+/// From the root's child down, with the preemptor counted in.
+fn shares(search: &mut QueueSearch<'_>, queue: QueueId) -> Vec<Amount> {
+    let ours = search.policy.attempt.key.queue;
+    let total = &search.policy.assignment.total;
+    let path: Vec<QueueId> = search.tx.quotas.below_root(queue).collect();
+    let share = |their_ancestor| {
+        let is_ours = search.tx.quotas.path(ours).any(|ancestor| ancestor == their_ancestor);
+        if is_ours {
+            share_with(&mut search.tx, their_ancestor, ours, total)
+        } else {
+            search.tx.quotas.weighted_share(their_ancestor)
+        }
+    };
+    path.into_iter().rev().map(share).collect()
 }

@@ -1,13 +1,12 @@
 //! What has to change before a gang that found no victims should look again.
 
-use crate::engine::Engine;
-use crate::engine::queue::attempt::AttemptContext;
-use crate::engine::queue::conditions::{QueueSignal, RequeueCondition, RequeueSignal};
-use crate::engine::queue::flavors::FlavorAssignment;
-use crate::engine::queue::signals::SMALL_TREE;
-use crate::engine::state::allocations::AllocationId;
-use crate::engine::state::amounts::Room;
-use crate::engine::state::quota::{QueueId, Sum, UsageScope};
+use super::candidates::{excess_without_own, may_preempt_at_all, preempts_while_borrowing};
+use super::cycles::takers_of;
+use crate::engine::queue::{
+    Attempt, FlavorAssignment, QueueSignal, RequeueCondition, RequeueSignal, SMALL_TREE, SchedulingQueue,
+    quota_signals, worst_shortage,
+};
+use crate::engine::state::{Allocation, AllocationId, QueueId, Room, State, Sum, UsageScope};
 use crate::model::{Amount, IndexMap, Victims};
 
 #[derive(Default)]
@@ -17,6 +16,12 @@ pub struct Lack {
     pub is_of_quota: bool,
 }
 
+impl Lack {
+    fn of_room(signals: impl IntoIterator<Item = (RequeueSignal, Amount)>) -> Lack {
+        Lack { signals: signals.into_iter().collect(), is_of_quota: false }
+    }
+}
+
 /// Where a gang stands with other queues' gangs.
 enum Reach {
     Open,
@@ -24,184 +29,165 @@ enum Reach {
     Closed(Vec<RequeueCondition>),
 }
 
-impl Engine {
-    pub(super) fn lack_of_quota(&self, preemptor: &AttemptContext, assignment: &FlavorAssignment) -> Option<Lack> {
-        let shortage = self.shortage(preemptor, &assignment.total)?;
-        Some(Lack { signals: self.quota_signals(preemptor.key.queue, &shortage).collect(), is_of_quota: true })
-    }
+pub fn lack_of_quota(state: &State, preemptor: &Attempt, assignment: &FlavorAssignment) -> Option<Lack> {
+    let shortage = worst_shortage(state, preemptor, &assignment.total)?;
+    Some(Lack { signals: quota_signals(state, preemptor.key.queue, &shortage).collect(), is_of_quota: true })
+}
 
-    /// What a gang of equal pods would lack if these allocations were free too. A change on one of their nodes shows in
-    /// the signals of its queue.
-    pub(super) fn lack_of_places(
-        &mut self,
-        assignment: &FlavorAssignment,
-        allocations: &[AllocationId],
-    ) -> Option<Lack> {
-        let class = &mut self.pod_sets_table.all[assignment.sets_id];
-        let pod_sets = &class.pod_sets;
-        let batch = &class.pod_sets.batches[0];
-        let pod_set = &pod_sets.sets[batch.pod_set];
-        let filter = self.cluster.filter(&pod_sets.sets[batch.pod_set].shape.rules);
-        let mut rooms = IndexMap::default();
-        for allocation in allocations
-            .iter()
-            .map(|&allocation| &self.allocations[allocation])
-            .filter(|allocation| allocation.removals == 0)
-        {
-            if filter.allows(allocation.node) {
-                rooms
-                    .entry(allocation.node)
-                    .or_insert_with(|| self.cluster[allocation.node].free.clone())
-                    .add(&allocation.load.request, 1);
-            }
+/// What a gang of equal pods would lack if these allocations were free too. A change on one of their nodes shows in
+/// the signals of its queue.
+pub fn lack_of_places(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    assignment: &FlavorAssignment,
+    allocations: &[AllocationId],
+) -> Option<Lack> {
+    let pod_sets = &assignment.pod_sets;
+    let (pod_set, needed) = (pod_sets.of_batch(0), Amount::from(pod_sets.missing.total.max(1)));
+    let filter = state.cluster.filter(&pod_set.shape.rules);
+    let mut rooms = IndexMap::default();
+    for &Allocation { node, ref load, removals, .. } in state.allocations.each(allocations) {
+        if removals == 0 && filter.allows(node) {
+            rooms.entry(node).or_insert_with(|| state.cluster[node].free.clone()).add(&load.request, 1);
         }
-        let holds = |room: &Room| Amount::from(room.holds(&pod_set.load.request, batch.count));
-        let on_those_now: Amount = rooms.keys().map(|&node| holds(&self.cluster[node].free)).sum();
-        let wanted_elsewhere = Amount::from(pod_sets.missing.total.max(1)) - rooms.values().map(holds).sum::<Amount>();
-        class.filter = Some(filter);
-        let places = Amount::from(class.places(&self.cluster));
-        let signal = match wanted_elsewhere - places {
-            rise if rise + on_those_now <= 0 || places >= class.pod_sets.missing.total.max(1).into() => return None,
-            rise @ 1.. => (RequeueSignal::Places(assignment.sets_id), rise),
-            _ => (RequeueSignal::Releases, 1),
+    }
+    let holds = |room: &Room| Amount::from(room.holds(&pod_set.load.request, pod_sets.batches[0].count));
+    let on_those_now: Amount = rooms.keys().map(|&node| holds(&state.cluster[node].free)).sum();
+    let entry = &mut pending.pod_sets.all[assignment.sets_id];
+    entry.filter = Some(filter);
+    let places = Amount::from(entry.places(&state.cluster));
+    let signal = match needed - rooms.values().map(holds).sum::<Amount>() - places {
+        rise if rise + on_those_now <= 0 || places >= needed => return None,
+        rise @ 1.. => (RequeueSignal::Places(assignment.sets_id), rise),
+        _ => (RequeueSignal::Releases, 1),
+    };
+    Some(Lack::of_room([signal, (RequeueSignal::Nodes, 1)]))
+}
+
+/// The same for any other gang that has no place as things are.
+pub fn lack_of_room(state: &State, FlavorAssignment { pod_sets, .. }: &FlavorAssignment) -> Lack {
+    let needed = if pod_sets.has_surplus() { Room::default() } else { pod_sets.total() };
+    let deficit = needed.beyond(&state.cluster.free).positive().next();
+    Lack::of_room([deficit.map_or((RequeueSignal::Releases, 1), |(id, deficit)| (RequeueSignal::Free(id), deficit))])
+}
+
+/// For a gang that would fit without all its candidates, when the rules let too few of them go.
+pub fn lack_of_anything(
+    state: &mut State,
+    pending: &mut SchedulingQueue,
+    preemptor: &Attempt,
+    assignment: &FlavorAssignment,
+    has_foreign: bool,
+) -> Lack {
+    let of_quota = lack_of_quota(state, preemptor, assignment).unwrap_or_default().signals;
+    let root = state.quotas[preemptor.key.queue].root;
+    if state.quotas[root].size > SMALL_TREE && has_foreign {
+        return Lack::of_room([(QueueSignal::Borrowings.of(root), 1), (RequeueSignal::Nodes, 1)]);
+    }
+    let of_room = if assignment.pod_sets.is_uniform() {
+        lack_of_places(state, pending, assignment, &[]).unwrap_or_default()
+    } else {
+        lack_of_room(state, assignment)
+    };
+    Lack::of_room(of_quota.into_iter().chain(of_room.signals).map(|(signal, _)| (signal, 1)))
+}
+
+pub fn reaches_other_queues(state: &mut State, pending: &SchedulingQueue, preemptor: &Attempt, total: &Sum) -> bool {
+    matches!(reach_of(state, pending, preemptor, total), Reach::Open)
+}
+
+fn reach_of(state: &mut State, pending: &SchedulingQueue, preemptor: &Attempt, total: &Sum) -> Reach {
+    let queue = preemptor.key.queue;
+    let root = state.quotas[preemptor.key.queue].root;
+    let policy = state.quotas[queue].spec.preemption;
+    if policy.reclaim == Victims::Never || root == queue {
+        return Reach::Closed(Vec::new());
+    }
+    let lower = Amount::from(preemptor.rank.priority.0) - 1;
+    if policy.reclaim == Victims::LowerPriority && pending.read(state, QueueSignal::Weakness.of(root)) < -lower {
+        return Reach::Closed(vec![(QueueSignal::Weakness.of(root), -lower)]);
+    }
+    let mut conditions = Vec::new();
+    for ancestor in state.quotas.below_root(queue) {
+        match state.quotas.would_borrow(ancestor, total) {
+            Some((pair, excess)) => {
+                conditions.push(pending.after_rise(state, QueueSignal::Slack(pair).of(ancestor), excess))
+            }
+            None if state.quotas.is_entitled(ancestor, total) => return Reach::Open,
+            None => {}
+        }
+    }
+    if preempts_while_borrowing(state, preemptor) {
+        let top = state.quotas.below_root(queue).last().unwrap_or(queue);
+        let condition = match policy.while_borrowing {
+            _ if state.quotas.is_fair(queue) => {
+                conditions.push(pending.after_rise(state, QueueSignal::Changes.of(queue), 1));
+                (QueueSignal::TopShare.of(root), share_with(state, top, queue, total) + 1)
+            }
+            highest => (QueueSignal::Weakness.of(root), -lower.min(highest.unwrap_or(0).into())),
         };
-        Some(Lack { signals: vec![signal, (RequeueSignal::Nodes, 1)], is_of_quota: false })
+        if pending.read(state, condition.0) >= condition.1 || state.quotas.is_fair(queue) && top != queue {
+            return Reach::Open;
+        }
+        conditions.push(condition);
     }
+    Reach::Closed(conditions)
+}
 
-    /// The same for any other gang that has no place as things are.
-    pub(super) fn lack_of_room(&self, assignment: &FlavorAssignment) -> Lack {
-        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id);
-        let mut needed = Room::default();
-        let batches = pod_sets.batches.iter().filter(|_| !pod_sets.has_surplus());
-        for batch in batches {
-            needed.add(&pod_sets.sets[batch.pod_set].load.request, batch.count.into());
-        }
-        let mut deficits = needed
-            .iter()
-            .map(|(resource, amount)| (RequeueSignal::Free(resource), amount - self.cluster.free.get(resource)));
-        Lack {
-            signals: vec![deficits.find(|(_, deficit)| *deficit > 0).unwrap_or((RequeueSignal::Releases, 1))],
-            is_of_quota: false,
-        }
-    }
+/// The fair share that the queue or an ancestor of it would have if the queue paid the sum.
+pub fn share_with(state: &mut State, ancestor: QueueId, queue: QueueId, total: &Sum) -> Amount {
+    state.begin().charge(queue, total, UsageScope::Both).quotas.weighted_share(ancestor)
+}
 
-    /// For a gang that would fit without all its candidates, when the rules let too few of them go.
-    pub(super) fn lack_of_anything(
-        &mut self,
-        preemptor: &AttemptContext,
-        assignment: &FlavorAssignment,
-        has_foreign: bool,
-    ) -> Lack {
-        let of_quota = self.lack_of_quota(preemptor, assignment).unwrap_or_default().signals;
-        let root = self.quotas[preemptor.key.queue].root;
-        if self.quotas[root].size > SMALL_TREE && has_foreign {
-            return Lack {
-                signals: vec![(RequeueSignal::Queue(root, QueueSignal::Borrowings), 1), (RequeueSignal::Nodes, 1)],
-                is_of_quota: false,
-            };
-        }
-        let of_room = if self.pod_sets_table.pod_sets(assignment.sets_id).is_uniform() {
-            self.lack_of_places(assignment, &[]).unwrap_or_default()
-        } else {
-            self.lack_of_room(assignment)
-        };
-        let signals = of_quota.into_iter().chain(of_room.signals);
-        Lack { signals: signals.map(|(signal, _)| (signal, 1)).collect(), is_of_quota: false }
-    }
-
-    pub(super) fn reaches_other_queues(&mut self, preemptor: &AttemptContext, total: &Sum) -> bool {
-        matches!(self.reach(preemptor, total), Reach::Open)
-    }
-
-    fn reach(&mut self, preemptor: &AttemptContext, total: &Sum) -> Reach {
-        let queue = preemptor.key.queue;
-        let root = self.quotas[preemptor.key.queue].root;
-        let policy = self.quotas[queue].spec.preemption;
-        if policy.reclaim == Victims::Never || root == queue {
-            return Reach::Closed(Vec::new());
-        }
-        let lower = Amount::from(preemptor.rank.priority.0) - 1;
-        if policy.reclaim == Victims::LowerPriority
-            && self.read(RequeueSignal::Queue(root, QueueSignal::Weakness)) < -lower
-        {
-            return Reach::Closed(vec![(RequeueSignal::Queue(root, QueueSignal::Weakness), -lower)]);
-        }
-        let mut conditions = Vec::new();
-        for ancestor in self.quotas.below_root(queue) {
-            match self.quotas.would_borrow(ancestor, total) {
-                Some((pair, excess)) => conditions
-                    .push(self.requeue_condition(RequeueSignal::Queue(ancestor, QueueSignal::Slack(pair)), excess)),
-                None if self.quotas.is_entitled(ancestor, total) => return Reach::Open,
-                None => {}
+/// The requeue conditions that are met when there may be new candidates.
+pub fn conditions_for_victims(
+    state: &mut State,
+    pending: &SchedulingQueue,
+    preemptor: &Attempt,
+    total: &Sum,
+    has_own: bool,
+    lack: &Lack,
+) -> Vec<RequeueCondition> {
+    let queue = preemptor.key.queue;
+    let queue_node = &state.quotas[preemptor.key.queue];
+    let policy = queue_node.spec.preemption;
+    let root = queue_node.root;
+    let top = state.quotas.below_root(queue).last().unwrap_or(queue);
+    let mut reach = reach_of(state, pending, preemptor, total);
+    let may_reclaim = policy.reclaim != Victims::Never && root != queue && !state.quotas.is_fair(queue);
+    if let Reach::Closed(conditions) = &mut reach
+        && has_own
+        && may_reclaim
+    {
+        // Victims in its own queue may bring it within its share.
+        match excess_without_own(state, preemptor, total) {
+            Some((pair, excess)) => {
+                conditions.push(pending.after_rise(state, QueueSignal::Slack(pair).of(queue), excess))
             }
+            None => reach = Reach::Open,
         }
-        if self.preempts_while_borrowing(preemptor) {
-            let top = self.quotas.below_root(queue).last().unwrap_or(queue);
-            let condition = match policy.while_borrowing {
-                _ if self.quotas.is_fair(queue) => {
-                    conditions.push(self.requeue_condition(RequeueSignal::Queue(queue, QueueSignal::Changes), 1));
-                    (RequeueSignal::Queue(root, QueueSignal::TopShare), self.share_with(top, queue, total) + 1)
-                }
-                highest => (RequeueSignal::Queue(root, QueueSignal::Weakness), -lower.min(highest.unwrap_or(0).into())),
-            };
-            if self.read(condition.0) >= condition.1 || self.quotas.is_fair(queue) && top != queue {
-                return Reach::Open;
-            }
-            conditions.push(condition);
-        }
-        Reach::Closed(conditions)
     }
-
-    /// The fair share that the queue or an ancestor of it would have if the queue paid the sum.
-    pub(super) fn share_with(&mut self, ancestor: QueueId, queue: QueueId, total: &Sum) -> Amount {
-        self.begin().charge(queue, total, UsageScope::Both).quotas.weighted_share(ancestor)
+    let mut conditions = match reach {
+        Reach::Closed(conditions) => conditions,
+        Reach::Open => {
+            vec![
+                pending.after_rise(state, QueueSignal::Borrowings.of(root), 1),
+                pending.after_rise(state, QueueSignal::Changes.of(top), 1),
+            ]
+        }
+    };
+    if takers_of(state, preemptor.gang).len() > 1 {
+        conditions.push(pending.after_rise(state, QueueSignal::Changes.of(root), 1));
     }
-
-    /// The requeue conditions that are met when there may be new candidates.
-    pub(super) fn conditions_for_victims(
-        &mut self,
-        preemptor: &AttemptContext,
-        total: &Sum,
-        has_own: bool,
-        lack: &Lack,
-    ) -> Vec<RequeueCondition> {
-        let queue = preemptor.key.queue;
-        let queue_node = &self.quotas[preemptor.key.queue];
-        let policy = queue_node.spec.preemption;
-        let root = queue_node.root;
-        let top = self.quotas.below_root(queue).last().unwrap_or(queue);
-        let changes =
-            |engine: &Engine, queue| engine.requeue_condition(RequeueSignal::Queue(queue, QueueSignal::Changes), 1);
-        let mut reach = self.reach(preemptor, total);
-        if let (Reach::Closed(conditions), true) =
-            (&mut reach, has_own && policy.reclaim != Victims::Never && root != queue && !self.quotas.is_fair(queue))
-        {
-            // Victims in its own queue may bring it within its share.
-            match self.excess_without_own(preemptor, total) {
-                Some((pair, excess)) => conditions
-                    .push(self.requeue_condition(RequeueSignal::Queue(queue, QueueSignal::Slack(pair)), excess)),
-                None => reach = Reach::Open,
-            }
-        }
-        let mut conditions = match reach {
-            Reach::Closed(conditions) => conditions,
-            Reach::Open => {
-                vec![self.requeue_condition(RequeueSignal::Queue(root, QueueSignal::Borrowings), 1), changes(self, top)]
-            }
-        };
-        if self.takers_of(preemptor.gang).len() > 1 {
-            conditions.push(changes(self, root));
-        }
-        if has_own && !self.may_preempt_at_all(preemptor, total) {
-            conditions.push(changes(self, top));
-        }
-        if policy.within != Victims::Never && !preemptor.rank.elastic {
-            let highest = preemptor.rank.priority.0.saturating_sub((policy.within == Victims::LowerPriority).into());
-            conditions.push(self.requeue_condition(RequeueSignal::Queue(queue, QueueSignal::Candidates(highest)), 1));
-            if lack.signals.iter().any(|(signal, _)| *signal == RequeueSignal::Nodes) {
-                conditions.push(self.requeue_condition(RequeueSignal::Queue(queue, QueueSignal::Beside(highest)), 1));
-            }
-        }
-        conditions
+    if has_own && !may_preempt_at_all(state, preemptor, total) {
+        conditions.push(pending.after_rise(state, QueueSignal::Changes.of(top), 1));
     }
+    if policy.within != Victims::Never && !preemptor.rank.elastic {
+        let highest = preemptor.rank.priority.0.saturating_sub((policy.within == Victims::LowerPriority).into());
+        conditions.push(pending.after_rise(state, QueueSignal::Candidates(highest).of(queue), 1));
+        if lack.signals.iter().any(|(signal, _)| *signal == RequeueSignal::Nodes) {
+            conditions.push(pending.after_rise(state, QueueSignal::Beside(highest).of(queue), 1));
+        }
+    }
+    conditions
 }

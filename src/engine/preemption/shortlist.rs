@@ -1,22 +1,19 @@
 //! The few among many candidates that a small gang tries first, since a search through all takes long.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use slotmap::SecondaryMap;
 
-use super::candidates::{Candidate, PreemptionReason};
-use super::rules::Pass;
-use super::search::Search;
-use super::units::{EvictionUnit, VictimClass};
-use crate::engine::placement::pod_sets::PodSets;
-use crate::engine::queue::attempt::AttemptContext;
-use crate::engine::queue::flavors::FlavorAssignment;
-use crate::engine::state::amounts::{Amounts, Load, ResourceId};
-use crate::engine::state::cluster::NodeId;
-use crate::engine::state::free_index::narrow;
-use crate::engine::state::quota::{QueueId, Sum};
-use crate::engine::{Effort, Engine};
+use super::least_loss::run_pass;
+use super::rules::{Pass, QueuePolicy};
+use super::units::{VictimClass, dominant_share, millis_at_stake, units_of};
+use super::{Candidate, EvictionUnit};
+use crate::engine::placement::PodSets;
+use crate::engine::queue::{Attempt, FlavorAssignment, worst_shortage};
+use crate::engine::state::{Amounts, Load, NodeId, QueueId, ResourceId, State, Sum, narrow};
+use crate::engine::{Effort, PreemptionReason};
 use crate::model::{Amount, GangId};
 
 const SHORTLIST: usize = 128;
@@ -26,16 +23,14 @@ const SIMPLE_GANG: u32 = 64;
 /// So many more nodes and candidates than the gang has pods are listed.
 const SPARE: usize = 8;
 
-/// A unit's `VictimClass`, and its queue's share.
+/// A unit's class, with its queue's share in second place: where shares count, the greatest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Tier {
-    reason: PreemptionReason,
-    /// Where shares count, the queue with the greatest comes first.
-    negated_share: i64,
-    queue_priority: i32,
-    priority: i32,
-    bare: bool,
-    entire_gang: bool,
+struct Tier(PreemptionReason, Reverse<i64>, VictimClass);
+
+impl Tier {
+    fn of(class: VictimClass, share: i64) -> Tier {
+        Tier(class.reason, Reverse(share), class)
+    }
 }
 
 /// What a candidate looks like losing. The least is the best.
@@ -56,134 +51,114 @@ enum List {
 
 /// Whether a candidate that was not listed is of a lower class than some victim, and so might have spared it.
 fn passes_over_a_class(victims: &[EvictionUnit], estimates: &[Estimate], listed: &BTreeSet<u32>) -> bool {
-    victims.iter().map(|unit| unit.class).max().is_some_and(
-        |VictimClass { reason, queue_priority, priority, bare, entire_gang: whole }| {
-            let highest = Tier { reason, negated_share: 0, queue_priority, priority, bare, entire_gang: whole };
-            estimates.iter().any(|estimate| estimate.tier < highest && !listed.contains(&estimate.index))
-        },
-    )
+    let Some(class) = victims.iter().map(|unit| unit.class).max() else { return false };
+    estimates.iter().any(|estimate| estimate.tier < Tier::of(class, 0) && !listed.contains(&estimate.index))
 }
 
-impl Engine {
-    /// Quota can come from any node, so for that the cheapest candidates are tried. Room can't.
-    pub(super) fn search_shortlists(
-        &mut self,
-        preemptor: &AttemptContext,
-        assignment: &FlavorAssignment,
-        gangs: &[Candidate],
-        contested: &Sum,
-        effort: &mut Effort,
-    ) -> Option<Vec<EvictionUnit>> {
-        let pod_sets = self.pod_sets_table.pod_sets(assignment.sets_id).clone();
-        // Under fair sharing, shares choose the victims' queues, wherever their nodes are.
-        let is_fair = self.quotas.is_fair(preemptor.key.queue);
-        let is_simple = pod_sets.is_uniform() && !is_fair && self.shortage(preemptor, &assignment.total).is_none();
-        if gangs.len() <= 2 * SHORTLIST || pod_sets.pods() > if is_simple { SIMPLE_GANG } else { SMALL_GANG } {
-            return None;
+/// Quota can come from any node, so for that the cheapest candidates are tried. Room can't.
+pub fn search_shortlists(
+    state: &mut State,
+    preemptor: &Attempt,
+    assignment: &FlavorAssignment,
+    gangs: &[Candidate],
+    contested: &Sum,
+    effort: &mut Effort,
+) -> Option<Vec<EvictionUnit>> {
+    let pod_sets = &assignment.pod_sets;
+    // Under fair sharing, shares choose the victims' queues, wherever their nodes are.
+    let is_fair = state.quotas.is_fair(preemptor.key.queue);
+    let is_simple = pod_sets.is_uniform() && !is_fair && worst_shortage(state, preemptor, &assignment.total).is_none();
+    if gangs.len() <= 2 * SHORTLIST || pod_sets.pods() > if is_simple { SIMPLE_GANG } else { SMALL_GANG } {
+        return None;
+    }
+    let mut search_among = |state: &mut State, chosen: &BTreeSet<u32>| {
+        let few: Vec<Candidate> = chosen.iter().map(|&index| gangs[index as usize]).collect();
+        let units = units_of(state, &few, &assignment.total, contested);
+        let mut search = QueuePolicy::search(state, preemptor, assignment, units);
+        Pass::all(&search).first().and_then(|&pass| run_pass(&mut search, pass, effort))
+    };
+    let estimates = estimate_all(state, gangs);
+    let cheapest =
+        |count| least(count, estimates.iter()).into_iter().map(|estimate| estimate.index).collect::<BTreeSet<_>>();
+    let try_list = |list| match list {
+        List::Cheapest => (pod_sets.pods() <= SMALL_GANG).then(|| search_among(state, &cheapest(SHORTLIST)))?,
+        List::ByNode => {
+            let count = pod_sets.pods() as usize + SPARE;
+            let mut chosen = cheapest(if is_simple { count } else { SHORTLIST });
+            // The youngest lose the least for the room that they give.
+            let youngest =
+                least(count, estimates.iter().map(|estimate| (estimate.tier, estimate.seconds, estimate.index)));
+            chosen.extend(youngest.into_iter().map(|(.., index)| index));
+            chosen.extend(on_cheapest_nodes(state, pod_sets, count, gangs, &estimates));
+            search_among(state, &chosen).filter(|victims| !passes_over_a_class(victims, &estimates, &chosen))
         }
-        let mut search_among = |engine: &mut Engine, chosen: &BTreeSet<u32>| {
-            let few: Vec<Candidate> = chosen.iter().map(|&index| gangs[index as usize]).collect();
-            let units = engine.units(&few, &assignment.total, contested);
-            let mut search = Search::new(engine, preemptor, assignment, units, effort);
-            Pass::all(&search).first().and_then(|&pass| search.run(pass))
-        };
-        let estimates = self.estimates(gangs);
-        let cheapest =
-            |count| least(count, estimates.iter()).into_iter().map(|estimate| estimate.index).collect::<BTreeSet<_>>();
-        let try_list = |list| match list {
-            List::Cheapest => (pod_sets.pods() <= SMALL_GANG).then(|| search_among(self, &cheapest(SHORTLIST)))?,
-            List::ByNode => {
-                let count = pod_sets.pods() as usize + SPARE;
-                let mut chosen = cheapest(if is_simple { count } else { SHORTLIST });
-                // The youngest lose the least for the room that they give.
-                let youngest =
-                    least(count, estimates.iter().map(|estimate| (estimate.tier, estimate.seconds, estimate.index)));
-                chosen.extend(youngest.into_iter().map(|(.., index)| index));
-                chosen.extend(self.on_cheapest_nodes(&pod_sets, count, gangs, &estimates));
-                search_among(self, &chosen).filter(|victims| !passes_over_a_class(victims, &estimates, &chosen))
-            }
-        };
-        let lists: &[List] = if is_fair {
-            &[List::Cheapest]
-        } else if is_simple {
-            &[List::ByNode, List::Cheapest]
-        } else {
-            &[List::Cheapest, List::ByNode]
-        };
-        lists.iter().copied().find_map(try_list)
-    }
+    };
+    let lists: &[List] = if is_fair {
+        &[List::Cheapest]
+    } else if is_simple {
+        &[List::ByNode, List::Cheapest]
+    } else {
+        &[List::Cheapest, List::ByNode]
+    };
+    lists.iter().copied().find_map(try_list)
+}
 
-    fn estimates(&self, gangs: &[Candidate]) -> Vec<Estimate> {
-        let mut last_queue = (QueueId::MAX, 0);
-        let mut last_load = (std::ptr::null::<Load>(), 0);
-        let estimate = |(index, &Candidate { gang, queue, reason }): (u32, &Candidate)| {
-            if last_queue.0 != queue {
-                let top = self.quotas.below_root(queue).last().filter(|_| self.quotas.is_fair(queue));
-                last_queue = (queue, top.map_or(0, |top| narrow(self.quotas.weighted_share(top))));
-            }
-            let admitted_gang = &self.admitted_gangs.all[gang];
-            let (terms, first) = admitted_gang
-                .terms
-                .as_ref()
-                .zip(admitted_gang.allocations.first().map(|&allocation| &self.allocations[allocation]))?;
-            if last_load.0 != Arc::as_ptr(&first.load) {
-                last_load = (Arc::as_ptr(&first.load), self.dominant_share(first));
-            }
-            let whole = terms.surplus == 0;
-            let millis = self.millis_at_stake(first, terms);
-            let queue_priority = self.quotas[queue].spec.priority;
-            let priority = terms.priority;
-            let tier = Tier {
-                reason,
-                negated_share: -last_queue.1,
-                queue_priority,
-                priority,
-                bare: terms.bare,
-                entire_gang: whole,
-            };
-            let size = last_load.1 * if whole { admitted_gang.allocations.len() as Amount } else { 1 };
-            Some(Estimate {
-                tier,
-                work: narrow(size * millis),
-                index,
-                seconds: u32::try_from(narrow(millis) / 1000).unwrap_or(u32::MAX),
-            })
-        };
-        let mut estimates = Vec::with_capacity(gangs.len());
-        estimates.extend((0..).zip(gangs).filter_map(estimate));
-        estimates
-    }
-
-    /// The candidates that make room for the gang's largest pod, on the `count` nodes where that costs least.
-    fn on_cheapest_nodes(
-        &mut self,
-        pod_sets: &PodSets,
-        count: usize,
-        gangs: &[Candidate],
-        estimates: &[Estimate],
-    ) -> Vec<u32> {
-        let Some(pod_set) = pod_sets.sets.first() else { return Vec::new() };
-        let filter = self.cluster.filter(&pod_set.shape.rules);
-        let mut clearing = NodeEstimator {
-            engine: self,
-            request: &pod_set.load.request,
-            estimates: SecondaryMap::with_capacity(self.admitted_gangs.all.capacity()),
-            victims: Vec::new(),
-            lacking: Vec::new(),
-        };
-        clearing.estimates.extend(estimates.iter().map(|estimate| (gangs[estimate.index as usize].gang, estimate)));
-        let mut chosen = Vec::new();
-        for (_, node) in least(count, filter.nodes().filter_map(|node| Some((clearing.cost(node)?, node)))) {
-            clearing.cost(node);
-            chosen.extend(clearing.victims.iter().map(|(estimate, _)| estimate.index));
+fn estimate_all(state: &State, gangs: &[Candidate]) -> Vec<Estimate> {
+    let mut last_queue = (QueueId::MAX, 0);
+    let mut last_load = (std::ptr::null::<Load>(), 0);
+    let estimate = |(index, &Candidate { gang, queue, reason }): (u32, &Candidate)| {
+        if last_queue.0 != queue {
+            let top = state.quotas.below_root(queue).last().filter(|_| state.quotas.is_fair(queue));
+            last_queue = (queue, top.map_or(0, |top| narrow(state.quotas.weighted_share(top))));
         }
-        chosen
+        let admitted_gang = &state.admitted.all[gang];
+        let (terms, first) = (admitted_gang.terms.as_ref()?, &state.allocations[*admitted_gang.allocations.first()?]);
+        if last_load.0 != Arc::as_ptr(&first.load) {
+            last_load = (Arc::as_ptr(&first.load), dominant_share(state, first));
+        }
+        let whole = terms.surplus == 0;
+        let millis = millis_at_stake(state, first, terms);
+        let queue_priority = state.quotas[queue].spec.priority;
+        let class =
+            VictimClass { reason, queue_priority, priority: terms.priority, bare: terms.bare, entire_gang: whole };
+        let size = last_load.1 * if whole { admitted_gang.allocations.len() as Amount } else { 1 };
+        let seconds = u32::try_from(narrow(millis) / 1000).unwrap_or(u32::MAX);
+        Some(Estimate { tier: Tier::of(class, last_queue.1), work: narrow(size * millis), index, seconds })
+    };
+    let mut estimates = Vec::with_capacity(gangs.len());
+    estimates.extend((0..).zip(gangs).filter_map(estimate));
+    estimates
+}
+
+/// The candidates that make room for the gang's largest pod, on the `count` nodes where that costs least.
+fn on_cheapest_nodes(
+    state: &mut State,
+    pod_sets: &PodSets,
+    count: usize,
+    gangs: &[Candidate],
+    estimates: &[Estimate],
+) -> Vec<u32> {
+    let Some(pod_set) = pod_sets.sets.first() else { return Vec::new() };
+    let filter = state.cluster.filter(&pod_set.shape.rules);
+    let mut estimator = NodeEstimator {
+        state,
+        request: &pod_set.load.request,
+        estimates: SecondaryMap::with_capacity(state.admitted.all.capacity()),
+        victims: Vec::new(),
+        lacking: Vec::new(),
+    };
+    estimator.estimates.extend(estimates.iter().map(|estimate| (gangs[estimate.index as usize].gang, estimate)));
+    let mut chosen = Vec::new();
+    for (_, node) in least(count, filter.nodes().filter_map(|node| Some((estimator.cost(node)?, node)))) {
+        estimator.cost(node);
+        chosen.extend(estimator.victims.iter().map(|(estimate, _)| estimate.index));
     }
+    chosen
 }
 
 /// Makes room for one pod on one node after another, on paper.
 struct NodeEstimator<'a> {
-    engine: &'a Engine,
+    state: &'a State,
     request: &'a Amounts,
     estimates: SecondaryMap<GangId, &'a Estimate>,
     /// Those of the last node, each with what it frees there.
@@ -194,16 +169,15 @@ struct NodeEstimator<'a> {
 impl NodeEstimator<'_> {
     /// The highest tier and the work of the node's cheapest candidates that make the room.
     fn cost(&mut self, node: NodeId) -> Option<(Tier, i64)> {
-        let NodeEstimator { engine, request, estimates, victims, lacking } = self;
-        let allocations =
-            engine.allocations.allocations_on(node).iter().map(|&allocation| &engine.allocations[allocation]);
+        let NodeEstimator { state, request, estimates, victims, lacking } = self;
+        let allocations = state.allocations.on(node);
         let present = allocations.filter(|allocation| allocation.removals == 0 && !allocation.is_foreign);
         victims.clear();
         victims.extend(
             present.filter_map(|allocation| Some((*estimates.get(allocation.gang?)?, &allocation.load.request))),
         );
         victims.sort_unstable_by_key(|(estimate, _)| *estimate);
-        let free = &engine.cluster[node].free;
+        let free = &state.cluster[node].free;
         lacking.clear();
         lacking.extend(request.iter().map(|(id, asked)| (id, asked - free.get(id))).filter(|(_, lack)| *lack > 0));
         victims.retain(|(_, freed)| {
@@ -214,7 +188,7 @@ impl NodeEstimator<'_> {
             helps
         });
         // A gang that goes whole loses its work once, however many pods it has here.
-        victims.dedup_by(|(later, _), (kept, _)| later.index == kept.index && kept.tier.entire_gang);
+        victims.dedup_by(|(later, _), (kept, _)| later.index == kept.index && kept.tier.2.entire_gang);
         let work = victims.iter().map(|(estimate, _)| estimate.work).fold(0, i64::saturating_add);
         lacking.iter().all(|(_, lack)| *lack <= 0).then_some((victims.last()?.0.tier, work))
     }

@@ -1,15 +1,12 @@
 //! Candidates as the search sees them: what can go at once, in which class, and at what loss.
 
-use super::candidates::{Candidate, PreemptionReason};
-use crate::engine::Engine;
-use crate::engine::state::amounts::PODS;
-
-use crate::engine::state::allocations::{Allocation, AllocationId};
-use crate::engine::state::quota::{QueueId, Sum};
+use super::Candidate;
+use crate::engine::PreemptionReason;
+use crate::engine::state::{Allocation, AllocationId, PODS, QueueId, State, Sum};
 use crate::model::{AdmissionTerms, Amount, GangId, Time};
 
 /// Any loss in a lower class is preferred to any in a higher one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VictimClass {
     pub reason: PreemptionReason,
     pub(super) queue_priority: i32,
@@ -19,7 +16,7 @@ pub struct VictimClass {
 }
 
 /// A whole gang, or one of its members if it can spare any.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct EvictionUnit {
     pub gang: GangId,
     pub queue: QueueId,
@@ -34,98 +31,70 @@ pub struct EvictionUnit {
     pub uses: Sum,
 }
 
-impl Engine {
-    /// If all that the gang needs is contested, gangs of its own queue may go for their room alone.
-    pub(in crate::engine) fn units(&self, gangs: &[Candidate], total: &Sum, contested: &Sum) -> Vec<EvictionUnit> {
-        let mut units = Vec::new();
-        for &Candidate { gang, queue, reason } in gangs {
-            if let Some(terms) = &self.admitted_gangs.all[gang].terms {
-                self.add_units(&mut units, gang, terms, (queue, reason), contested);
+impl EvictionUnit {
+    /// A pod that is in no gang and no queue.
+    pub fn lone(allocation: AllocationId) -> EvictionUnit {
+        EvictionUnit {
+            allocations: vec![allocation],
+            class: VictimClass { entire_gang: true, ..VictimClass::default() },
+            ..EvictionUnit::default()
+        }
+    }
+}
+
+/// If all that the gang needs is contested, gangs of its own queue may go for their room alone.
+pub fn units_of(state: &State, candidates: &[Candidate], total: &Sum, contested: &Sum) -> Vec<EvictionUnit> {
+    use PreemptionReason::{Backfill, DonorReclaim, InQueue};
+    let mut units = Vec::new();
+    for &candidate in candidates {
+        add_units(state, &mut units, candidate, contested);
+    }
+    let is_for_room =
+        |unit: &EvictionUnit| contested == total && matches!(unit.class.reason, InQueue | Backfill | DonorReclaim);
+    units.retain(|unit| !unit.uses.is_empty() || is_for_room(unit) && !unit.allocations.is_empty());
+    units
+}
+
+pub fn millis_at_stake(state: &State, allocation: &Allocation, terms: &AdmissionTerms) -> Amount {
+    state.now.since(allocation.since.max(terms.checkpoint.unwrap_or(allocation.since))).as_millis() as Amount + 1
+}
+
+/// One for each member that the gang can spare, and then one for the whole gang.
+pub fn add_units(state: &State, units: &mut Vec<EvictionUnit>, candidate: Candidate, contested: &Sum) {
+    let Candidate { gang, queue, reason } = candidate;
+    let Some(terms @ &AdmissionTerms { priority, bare, queued, .. }) = state.terms_of(gang) else { return };
+    let queue_priority = state.quotas[queue].spec.priority;
+    let unit = |allocations: Vec<AllocationId>, entire_gang| {
+        let class = VictimClass { reason, queue_priority, priority, bare, entire_gang };
+        let mut unit = EvictionUnit { gang, queue, allocations, class, size: 0, work: 1, queued, uses: Sum::default() };
+        for allocation in state.allocations.each(&unit.allocations) {
+            let size = dominant_share(state, allocation);
+            unit.size += size;
+            if allocation.is_working() {
+                unit.work += size.saturating_mul(millis_at_stake(state, allocation, terms));
+            }
+            if let Some(charge) = allocation.charge.as_ref().filter(|_| !contested.is_empty()) {
+                unit.uses.add(&charge.sum.only(|pair, _| contested.get(pair) > 0), 1);
             }
         }
-        let is_for_room = |unit: &EvictionUnit| {
-            contested == total
-                && matches!(
-                    unit.class.reason,
-                    PreemptionReason::InQueue | PreemptionReason::Backfill | PreemptionReason::DonorReclaim
-                )
-                && !unit.allocations.is_empty()
-        };
-        units.retain(|unit| !unit.uses.is_empty() || is_for_room(unit));
-        units
+        unit
+    };
+    let ids = || state.allocation_ids(gang).copied().filter(|&id| !state.allocations[id].is_foreign);
+    if terms.surplus > 0 {
+        let is_spare = |member: &Allocation| member.is_working() && terms.role_surplus.get(&member.role) != Some(&0);
+        units.extend(ids().filter(|&id| is_spare(&state.allocations[id])).map(|id| unit(vec![id], false)));
     }
+    // A pod that has overstayed its grace period frees nothing by being evicted again.
+    units.push(unit(
+        ids().filter(|&id| state.allocations[id].leaves_by.is_none_or(|by| by > state.now)).collect(),
+        true,
+    ));
+}
 
-    pub(super) fn millis_at_stake(&self, allocation: &Allocation, terms: &AdmissionTerms) -> Amount {
-        self.now.since(allocation.since.max(terms.checkpoint.unwrap_or(allocation.since))).as_millis() as Amount + 1
-    }
-
-    pub(in crate::engine) fn add_units(
-        &self,
-        units: &mut Vec<EvictionUnit>,
-        gang: GangId,
-        terms: &AdmissionTerms,
-        (queue, reason): (QueueId, PreemptionReason),
-        contested: &Sum,
-    ) {
-        let unit = |allocations: Vec<AllocationId>, whole| {
-            let class = VictimClass {
-                reason,
-                queue_priority: self.quotas[queue].spec.priority,
-                priority: terms.priority,
-                bare: terms.bare,
-                entire_gang: whole,
-            };
-            let mut unit = EvictionUnit {
-                gang,
-                queue,
-                allocations,
-                class,
-                size: 0,
-                work: 1,
-                queued: terms.queued,
-                uses: Sum::default(),
-            };
-            for allocation in unit.allocations.iter().map(|&allocation| &self.allocations[allocation]) {
-                let size = self.dominant_share(allocation);
-                let is_working = allocation.pod.is_some() && allocation.leaves_by.is_none();
-                unit.size += size;
-                unit.work += if is_working { size.saturating_mul(self.millis_at_stake(allocation, terms)) } else { 0 };
-                if let Some(charge) = allocation.charge.as_ref().filter(|_| !contested.is_empty()) {
-                    unit.uses.add(&charge.sum.only(|pair, _| contested.get(pair) > 0), 1);
-                }
-            }
-            unit
-        };
-        let allocations = || {
-            self.admitted_gangs.all[gang]
-                .allocations
-                .iter()
-                .copied()
-                .filter(|&allocation| !self.allocations[allocation].is_foreign)
-        };
-        let is_spare = |allocation: &AllocationId| {
-            let allocation = &self.allocations[*allocation];
-            allocation.pod.is_some()
-                && allocation.leaves_by.is_none()
-                && terms.role_surplus.get(&allocation.role) != Some(&0)
-        };
-        if terms.surplus > 0 {
-            units.extend(allocations().filter(is_spare).map(|allocation| unit(vec![allocation], false)));
-        }
-        // A pod that has overstayed its grace period frees nothing by being evicted again.
-        units.push(unit(
-            allocations()
-                .filter(|&allocation| self.allocations[allocation].leaves_by.is_none_or(|by| by > self.now))
-                .collect(),
-            true,
-        ));
-    }
-
-    pub(super) fn dominant_share(&self, allocation: &Allocation) -> Amount {
-        let requests = allocation.load.request.iter().filter(|(resource, _)| *resource != PODS);
-        let share = |(resource, amount): (_, Amount)| {
-            amount.saturating_mul(1_000_000_000) / self.cluster.capacity.get(resource).max(amount)
-        };
-        requests.map(share).max().unwrap_or(0).max(1)
-    }
+pub fn dominant_share(state: &State, allocation: &Allocation) -> Amount {
+    let requests = allocation.load.request.iter().filter(|(resource, _)| *resource != PODS);
+    let share = |(resource, amount): (_, Amount)| {
+        amount.saturating_mul(1_000_000_000) / state.cluster.capacity.get(resource).max(amount)
+    };
+    requests.map(share).max().unwrap_or(0).max(1)
 }

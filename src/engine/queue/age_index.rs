@@ -2,9 +2,10 @@
 //! by age.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::Ticket;
-use crate::engine::state::quota::QueueId;
+use crate::engine::state::QueueId;
 use crate::model::Time;
 
 /// The root of a gang's tree, its queue, and its ticket.
@@ -12,6 +13,8 @@ pub type Entry = (QueueId, QueueId, Ticket);
 
 #[derive(Clone, Default)]
 pub struct AgeIndex {
+    /// How long a gang waits before room is gathered for it. By default that never happens.
+    pub hold_after: Option<Duration>,
     fresh: BTreeSet<(Time, Entry)>,
     overdue: BTreeSet<(QueueId, Option<(QueueId, Ticket)>)>,
     /// The roots of the trees whose starving gang, or its nodes, may have to be chosen again.

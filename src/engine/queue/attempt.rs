@@ -3,18 +3,24 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::EquivalenceKey;
-use super::conditions::{QueueSignal, RequeueSignal};
-use crate::engine::Engine;
-use crate::engine::state::quota::{QueueId, Shortage, Sum};
+use super::bypass::is_starving;
+use super::{
+    EquivalenceClass, EquivalenceClassId, EquivalenceKey, FlavorAssignments, PendingGang, QueueSignal, RequeueSignal,
+    SchedulingQueue,
+};
+use crate::engine::placement::PodSets;
+use crate::engine::state::{QueueId, Shortage, State, Sum};
 use crate::model::{Amount, GangId, Rank};
 
 /// The gang whose turn it is.
 #[derive(Clone)]
-pub struct AttemptContext {
+pub struct Attempt {
     pub gang: GangId,
     pub rank: Rank,
+    pub class: EquivalenceClassId,
     pub key: EquivalenceKey,
+    pub pod_sets: Arc<PodSets>,
+    pub assignments: Arc<FlavorAssignments>,
     /// Quota that is held for it, and that it may keep whatever the limits are by now.
     pub held: Sum,
     pub is_nominated: bool,
@@ -34,56 +40,46 @@ pub struct DonorReclaim {
     pub is_promised: bool,
 }
 
-impl Engine {
-    pub(in crate::engine) fn attempt_context(&self, gang: GangId) -> Option<AttemptContext> {
-        let rank = self.scheduling_queue.get(gang)?.request.rank;
-        let key = self.scheduling_queue.class_of(gang)?.key.clone();
-        let is_nominated = self.admitted_gangs.nominated.contains(&gang);
-        let mut held = Sum::default();
-        let charges = self
-            .admitted_gangs
-            .holds(gang)
-            .iter()
-            .filter_map(|&allocation| self.allocations[allocation].charge.as_ref());
-        for charge in charges.filter(|_| !is_nominated) {
-            held.add(&charge.sum, 1);
-        }
-        let may_preempt = key.preempts && self.awaited_by(gang).next().is_none();
-        let evicts_backfilled = !self.reservations.backfilled.is_empty() && self.is_starving(gang);
-        Some(AttemptContext {
-            gang,
-            rank,
-            key,
-            held,
-            is_nominated,
-            may_preempt,
-            bypasses_reservations: false,
-            evicts_backfilled,
-            reclaim: None,
-        })
-    }
+pub fn attempt_of(state: &State, pending: &SchedulingQueue, gang: GangId) -> Option<Attempt> {
+    let &PendingGang { class, ref request, .. } = pending.get(gang)?;
+    let EquivalenceClass { key, assignments, .. } = &pending.classes[class];
+    let is_nominated = state.awaits_victims(gang);
+    Some(Attempt {
+        gang,
+        rank: request.rank,
+        class,
+        key: key.clone(),
+        pod_sets: pending.pod_sets.pod_sets(key.sets_id).clone(),
+        assignments: assignments.clone(),
+        held: if is_nominated { Sum::default() } else { state.held_quota(gang) },
+        is_nominated,
+        may_preempt: key.preempts && state.awaited_by(gang).next().is_none(),
+        bypasses_reservations: false,
+        evicts_backfilled: !state.reservations.backfilled.is_empty() && is_starving(state, pending, gang),
+        reclaim: None,
+    })
+}
 
-    /// The shortage that is furthest from its end.
-    pub(in crate::engine) fn shortage(&self, attempt: &AttemptContext, total: &Sum) -> Option<Shortage> {
-        let beyond_holds = total.only(|pair, amount| amount > attempt.held.get(pair));
-        self.quotas.shortages(attempt.key.queue, &beyond_holds).max_by_key(|shortage| {
-            (
-                (shortage.asked - shortage.left.max(0)).saturating_mul(1000) / shortage.asked.max(1),
-                self.catalog.accelerators.contains(&self.quotas.names(shortage.pair).1),
-            )
-        })
-    }
+/// The shortage that is furthest from its end.
+pub fn worst_shortage(state: &State, attempt: &Attempt, total: &Sum) -> Option<Shortage> {
+    let beyond_holds = total.only(|pair, amount| amount > attempt.held.get(pair));
+    state.quotas.shortages(attempt.key.queue, &beyond_holds).max_by_key(|shortage| {
+        (
+            (shortage.asked - shortage.left.max(0)).saturating_mul(1000) / shortage.asked.max(1),
+            state.catalog.accelerators.contains(&state.quotas.names(shortage.pair).1),
+        )
+    })
+}
 
-    /// One of these signals must rise by so much before the shortage can end.
-    pub(in crate::engine) fn quota_signals(
-        &self,
-        queue: QueueId,
-        shortage: &Shortage,
-    ) -> impl Iterator<Item = (RequeueSignal, Amount)> {
-        let Shortage { pair, asked, left, at, .. } = *shortage;
-        let below = self.quotas.path(queue).take_while(move |&ancestor| ancestor != at);
-        let reserve = below.filter(move |&ancestor| self.quotas[ancestor].cell(pair).guaranteed > 0).last();
-        let changes = reserve.map(|ancestor| (RequeueSignal::Queue(ancestor, QueueSignal::Changes), 1));
-        changes.into_iter().chain([(RequeueSignal::Queue(at, QueueSignal::Headroom(pair)), asked - left)])
-    }
+/// One of these signals must rise by so much before the shortage can end.
+pub fn quota_signals(
+    state: &State,
+    queue: QueueId,
+    shortage: &Shortage,
+) -> impl Iterator<Item = (RequeueSignal, Amount)> {
+    let Shortage { pair, asked, left, at, .. } = *shortage;
+    let below = state.quotas.path(queue).take_while(move |&ancestor| ancestor != at);
+    let reserve = below.filter(move |&ancestor| state.quotas[ancestor].cell(pair).guaranteed > 0).last();
+    let changes = reserve.map(|ancestor| (QueueSignal::Changes.of(ancestor), 1));
+    changes.into_iter().chain([(QueueSignal::Headroom(pair).of(at), asked - left)])
 }

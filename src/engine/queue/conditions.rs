@@ -7,10 +7,8 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 use priority_queue::PriorityQueue;
 
-use super::OrderKey;
-use super::pod_sets_table::PodSetsId;
-use crate::engine::state::amounts::ResourceId;
-use crate::engine::state::quota::{FlavorResourceId, QueueId};
+use super::{OrderKey, PodSetsId};
+use crate::engine::state::{FlavorResourceId, QueueId, ResourceId};
 use crate::model::{Amount, GangId};
 
 /// A number that has to rise before a gang is worth another trial.
@@ -50,6 +48,12 @@ pub enum QueueSignal {
     Headroom(FlavorResourceId),
     /// What its share leaves.
     Slack(FlavorResourceId),
+}
+
+impl QueueSignal {
+    pub fn of(self, queue: QueueId) -> RequeueSignal {
+        RequeueSignal::Queue(queue, self)
+    }
 }
 
 pub type RequeueCondition = (RequeueSignal, Amount);

@@ -2,71 +2,52 @@
 
 use std::cmp::Reverse;
 
-use super::conditions::OPEN;
-use super::flavors::FlavorAssignments;
-use super::{EquivalenceKey, PendingGang, QueueRank};
-use crate::engine::Engine;
-use crate::engine::placement::pod_sets::{PodSets, selectors_of};
-use crate::engine::state::free_index::narrow;
-use crate::engine::state::quota::{QueueId, Sum};
-use crate::model::{GangId, GangRequest, HeroRole, QueueOrder, Urgency};
+use super::bypass::bypassable_reservations;
+use super::flavors::{assigned_flavors_of, flavor_assignments, release_assignments};
+use super::{EquivalenceKey, FlavorAssignments, OPEN, PendingGang, QueueRank, SchedulingQueue};
+use crate::engine::placement::{PodSets, selectors_of};
+use crate::engine::state::{QueueId, State, Sum, narrow};
+use crate::model::{GangId, GangRequest, HeroRole, Member, QueueOrder, Urgency};
 
-impl Engine {
-    /// Puts the gang in line, in place of what it asked for before. It must have the members that it says are missing,
-    /// and its queue must exist.
-    pub fn submit(&mut self, gang: GangId, request: GangRequest) {
-        self.enqueue(gang, request);
-        self.revision += 1;
-    }
-
-    pub fn withdraw(&mut self, gang: GangId) {
-        self.revision += u64::from(self.dequeue(gang).is_some());
-        self.drop_nomination(gang);
-        self.end_starving(gang);
-    }
-
-    pub(in crate::engine) fn enqueue(&mut self, gang: GangId, request: GangRequest) {
-        self.dequeue(gang);
-        let Some((key, members)) = self.equivalence_key_of(gang, &request) else { return };
+impl SchedulingQueue {
+    pub fn enqueue(&mut self, state: &mut State, gang: GangId, request: GangRequest) {
+        self.dequeue(state, gang);
+        let Some((key, members)) = self.equivalence_key_of(state, gang, &request) else { return };
         let queue = key.queue;
-        let class = match self.scheduling_queue.find_class(&key) {
+        let class = match self.find_class(&key) {
             Some(class) => {
-                self.pod_sets_table.release(key.sets_id);
+                self.pod_sets.release(key.sets_id);
                 class
             }
             None => {
-                let assignments = self.flavor_assignments(&key);
-                let queue_rank = self.queue_rank(queue, &assignments, self.rank_of_queue(queue));
-                self.scheduling_queue.open_class(key, self.quotas[queue].root, assignments, queue_rank)
+                let assignments = flavor_assignments(state, self, &key);
+                let queue_rank = queue_rank(state, queue, &assignments, rank_of_queue(state, queue));
+                self.open_class(key, state.quotas[queue].root, assignments, queue_rank)
             }
         };
-        let mut nominated = Sum::default();
-        let allocations = self.admitted_gangs.holds(gang).iter().filter(|_| self.awaits_victims(gang));
-        allocations
-            .filter_map(|&allocation| self.allocations[allocation].charge.as_ref())
-            .for_each(|charge| nominated.add(&charge.sum, 1));
-        self.quotas.want(queue, &self.scheduling_queue.classes[class].assignments.wants, 1);
-        self.quotas.want(queue, &nominated, -1);
-        let is_strict = self.quotas[queue].spec.order.unwrap_or(self.order) == QueueOrder::Strict
+        let nominated = if state.awaits_victims(gang) { state.held_quota(gang) } else { Sum::default() };
+        state.quotas.want(queue, &self.classes[class].assignments.wants, 1);
+        state.quotas.want(queue, &nominated, -1);
+        let is_strict = state.quotas[queue].spec.order.unwrap_or(self.order) == QueueOrder::Strict
             && request.hero_role.hero().is_none();
-        self.note_pending_hero(gang, &request.hero_role, true);
-        self.scheduling_queue.join(gang, request, members, nominated, class, is_strict);
+        note_pending_hero(state, gang, &request.hero_role, true);
+        self.join(gang, request, members, nominated, class, is_strict);
     }
 
     /// The key's pod sets must be released.
-    pub(in crate::engine) fn equivalence_key_of(
+    pub fn equivalence_key_of(
         &mut self,
+        state: &mut State,
         gang: GangId,
         request: &GangRequest,
     ) -> Option<(EquivalenceKey, Vec<Vec<usize>>)> {
-        let queue = self.quotas.find_or_add(&request.queue)?;
-        let (mut pod_sets, members) = PodSets::new(request, &mut self.catalog, &self.allocations, &self.namespaces);
-        pod_sets.owner = (pod_sets.has_relations || self.holds(gang) > 0).then_some(gang);
+        let queue = state.quotas.find_or_add(&request.queue)?;
+        let (mut pod_sets, members) = PodSets::new(request, &mut state.catalog, &state.allocations, &state.namespaces);
+        pod_sets.owner = (pod_sets.has_relations || state.holds(gang) > 0).then_some(gang);
         if pod_sets.sets.iter().any(|pod_set| selectors_of(&pod_set.shape).next().is_some()) {
-            self.allocations.index_labels();
+            state.allocations.index_labels();
         }
-        let urgency =
-            if self.admitted_gangs.nominated.contains(&gang) { Urgency::Repair } else { request.rank.urgency };
+        let urgency = if state.awaits_victims(gang) { Urgency::Repair } else { request.rank.urgency };
         let key = EquivalenceKey {
             queue,
             urgency,
@@ -77,96 +58,119 @@ impl Engine {
             is_preemptible: request.backfill.preemptible,
             preempts: request.preempts,
             least: request.least.filter(|&least| pod_sets.batches.len() == 1 && (1..pod_sets.pods()).contains(&least)),
-            assigned_flavors: self.assigned_flavors(gang, queue),
-            sets_id: self.pod_sets_table.acquire(pod_sets),
+            assigned_flavors: assigned_flavors_of(state, gang, queue),
+            sets_id: self.pod_sets.acquire(pod_sets),
         };
         Some((key, members))
     }
 
-    pub(in crate::engine) fn dequeue(&mut self, gang: GangId) -> Option<PendingGang> {
-        let class = self.scheduling_queue.class_of(gang)?;
-        self.quotas.want(class.key.queue, &class.assignments.wants, -1);
-        self.quotas.want(class.key.queue, &self.scheduling_queue.get(gang)?.nominated, 1);
-        let (waiting, closed) = self.scheduling_queue.leave(gang)?;
-        self.note_pending_hero(gang, &waiting.request.hero_role, false);
+    pub fn dequeue(&mut self, state: &mut State, gang: GangId) -> Option<PendingGang> {
+        let class = self.class_of(gang)?;
+        state.quotas.want(class.key.queue, &class.assignments.wants, -1);
+        state.quotas.want(class.key.queue, &self.get(gang)?.nominated, 1);
+        let (waiting, closed) = self.leave(gang)?;
+        note_pending_hero(state, gang, &waiting.request.hero_role, false);
         if let Some(class) = closed {
-            self.release_assignments(&class.assignments);
-            self.pod_sets_table.release(class.key.sets_id);
+            release_assignments(self, &class.assignments);
+            self.pod_sets.release(class.key.sets_id);
         }
         Some(waiting)
     }
 
+    pub fn drop_nomination(&mut self, state: &mut State, gang: GangId) {
+        if state.awaits_victims(gang) {
+            state.give_up_holds(gang);
+            self.requeue(state, gang);
+        }
+    }
+
+    /// Asks a question about the flavor assignments of a request that is not in line.
+    pub fn with_assignments<T>(
+        &mut self,
+        state: &mut State,
+        gang: GangId,
+        request: &GangRequest,
+        ask: impl FnOnce(&mut State, &mut SchedulingQueue, QueueId, &FlavorAssignments) -> T,
+    ) -> Option<T> {
+        let (key, _) = self.equivalence_key_of(state, gang, request)?;
+        let assignments = flavor_assignments(state, self, &key);
+        let answer = ask(state, self, key.queue, &assignments);
+        release_assignments(self, &assignments);
+        self.pod_sets.release(key.sets_id);
+        Some(answer)
+    }
+
     /// Makes the gang's equivalence key again, after a change to its holds or to the pods around it.
-    pub(in crate::engine) fn requeue(&mut self, gang: GangId) {
+    pub fn requeue(&mut self, state: &mut State, gang: GangId) {
         // Equal pod sets keep their id. A new one would have a starving gang's hold chosen again, which gives the gang
         // another turn, and so on without end.
-        let sets_id = self
-            .scheduling_queue
-            .class_of(gang)
-            .map(|class| class.key.sets_id)
-            .map(|sets_id| self.pod_sets_table.share(sets_id));
-        if let Some(waiting) = self.dequeue(gang) {
-            self.enqueue(gang, waiting.request);
+        let Some(class) = self.class_of(gang) else { return };
+        let sets_id = self.pod_sets.share(class.key.sets_id);
+        if let Some(waiting) = self.dequeue(state, gang) {
+            self.enqueue(state, gang, waiting.request);
         }
-        if let Some(sets_id) = sets_id {
-            self.pod_sets_table.release(sets_id);
+        self.pod_sets.release(sets_id);
+    }
+
+    /// Requeues the gang if other pods' anti-affinity may sort its members differently by now.
+    pub fn refresh_pod_sets(&mut self, state: &mut State, gang: GangId) {
+        let Some(PendingGang { request, class, .. }) = self.get(gang) else { return };
+        let is_repelled =
+            |member: &Member| !state.allocations.terms_against(&member.identity, &state.namespaces).is_empty();
+        let pod_sets = self.pod_sets.pod_sets(self.classes[*class].key.sets_id);
+        if pod_sets.has_relations || request.members.iter().any(is_repelled) {
+            self.requeue(state, gang);
         }
-    }
-
-    /// Whether other pods' anti-affinity may sort the gang's members differently by now.
-    pub(in crate::engine) fn are_pod_sets_outdated(&self, gang: GangId) -> bool {
-        self.scheduling_queue.get(gang).is_some_and(|PendingGang { request, class, .. }| {
-            let is_repelled = |identity| !self.allocations.terms_against(identity, &self.namespaces).is_empty();
-            self.pod_sets_table.pod_sets(self.scheduling_queue.classes[*class].key.sets_id).has_relations
-                || request.members.iter().any(|member| is_repelled(&member.identity))
-        })
-    }
-
-    pub(in crate::engine) fn is_ordered_by_share(&self, queue: QueueId) -> bool {
-        self.quotas[queue].is_shared() || self.quotas.is_fair(queue)
-    }
-
-    fn rank_of_queue(&self, queue: QueueId) -> QueueRank {
-        let path = self.quotas.below_root(queue).filter(|_| self.is_ordered_by_share(queue));
-        let mut queue_rank = QueueRank {
-            height: 0,
-            priority: Reverse(self.quotas[queue].spec.priority),
-            shares: path.map(|ancestor| narrow(self.quotas.weighted_share(ancestor))).collect(),
-        };
-        queue_rank.shares.reverse();
-        queue_rank
-    }
-
-    fn queue_rank(&self, queue: QueueId, assignments: &FlavorAssignments, of_queue: QueueRank) -> QueueRank {
-        let height =
-            assignments.full.iter().map(|assignment| self.quotas.height(queue, &assignment.total)).min().unwrap_or(0);
-        QueueRank { height: if self.is_ordered_by_share(queue) { height.min(1) } else { height }, ..of_queue }
     }
 
     /// Moves the queue's equivalence classes to the places that its use now gives them.
-    pub(in crate::engine) fn reorder(&mut self, queue: QueueId) {
-        if !self
-            .scheduling_queue
-            .classes_of(queue)
-            .next()
-            .is_some_and(|class| self.scheduling_queue.classes[class].assignments.can_borrow)
-        {
+    pub fn reorder(&mut self, state: &State, queue: QueueId) {
+        let first = self.classes_of(queue).next();
+        if !first.is_some_and(|id| self.classes[id].assignments.can_borrow) {
             return;
         }
-        let of_queue = self.rank_of_queue(queue);
-        for class in self.scheduling_queue.classes_of(queue).collect::<Vec<_>>() {
-            let queue_rank =
-                self.queue_rank(queue, &self.scheduling_queue.classes[class].assignments, of_queue.clone());
-            let has_risen = queue_rank < self.scheduling_queue.classes[class].queue_rank;
-            self.scheduling_queue.set_queue_rank(class, queue_rank);
+        let of_queue = rank_of_queue(state, queue);
+        for id in self.classes_of(queue).collect::<Vec<_>>() {
+            let class = &self.classes[id];
+            let rank = queue_rank(state, queue, &class.assignments, of_queue.clone());
+            let risen = class.first().filter(|_| rank < class.queue_rank);
+            self.set_queue_rank(id, rank);
             // It may outrank a starving gang now, and its requeue conditions don't see what is reserved for that.
-            if has_risen
-                && self.scheduling_queue.classes[class]
-                    .first()
-                    .is_some_and(|gang| !self.bypassable_reservations(gang).is_empty())
-            {
-                self.scheduling_queue.send(class, [OPEN]);
+            if risen.is_some_and(|gang| !bypassable_reservations(state, self, gang).is_empty()) {
+                self.send(id, [OPEN]);
             }
         }
     }
+}
+
+fn note_pending_hero(state: &mut State, gang: GangId, hero_role: &HeroRole, waits: bool) {
+    if let Some(group) = hero_role.policy().and_then(|policy| state.heroes.get_mut(policy)) {
+        if waits {
+            group.waiting.insert(gang)
+        } else {
+            group.waiting.remove(&gang)
+        };
+        group.has_changed = true;
+    }
+}
+
+pub fn is_ordered_by_share(state: &State, queue: QueueId) -> bool {
+    state.quotas[queue].is_shared() || state.quotas.is_fair(queue)
+}
+
+fn rank_of_queue(state: &State, queue: QueueId) -> QueueRank {
+    let path = state.quotas.below_root(queue).filter(|_| is_ordered_by_share(state, queue));
+    let mut queue_rank = QueueRank {
+        height: 0,
+        priority: Reverse(state.quotas[queue].spec.priority),
+        shares: path.map(|ancestor| narrow(state.quotas.weighted_share(ancestor))).collect(),
+    };
+    queue_rank.shares.reverse();
+    queue_rank
+}
+
+fn queue_rank(state: &State, queue: QueueId, assignments: &FlavorAssignments, of_queue: QueueRank) -> QueueRank {
+    let height =
+        assignments.full.iter().map(|assignment| state.quotas.height(queue, &assignment.total)).min().unwrap_or(0);
+    QueueRank { height: if is_ordered_by_share(state, queue) { height.min(1) } else { height }, ..of_queue }
 }

@@ -5,17 +5,25 @@
 //! - `enqueue` adds and removes gangs. `pod_sets_table` shares their pod sets, and `flavors` lists the flavors that a
 //!   queue could give them.
 //! - A class that is refused waits for one of its `conditions`, such as "this cohort has 8 GPUs left". `signals` reads
-//!   those numbers, and `events` says which may have changed.
-//! - `attempt` describes the gang whose turn it is, and `age_index` finds the gangs that have waited longest.
+//!   those numbers, and `wake` looks at those that may have changed.
+//! - `attempt` describes the gang whose turn it is, and `bypass` says whose reservations it may use. `age_index` finds the gangs that have waited longest.
 
-pub mod age_index;
-pub mod attempt;
-pub mod conditions;
-pub mod enqueue;
-pub mod events;
-pub mod flavors;
-pub mod pod_sets_table;
-pub mod signals;
+mod age_index;
+mod attempt;
+mod bypass;
+mod conditions;
+mod enqueue;
+mod flavors;
+mod pod_sets_table;
+
+pub use attempt::{Attempt, DonorReclaim, attempt_of, quota_signals, worst_shortage};
+pub use bypass::{bypassable_reservations, bypasses_starving_gang, could_take_back, is_senior, is_starving};
+pub use conditions::{OPEN, QueueSignal, RequeueCondition, RequeueSignal};
+pub use flavors::{
+    FlavorAssignment, FlavorAssignments, flavor_assignment, has_place, is_possible, never_fits, release_assignments,
+};
+pub use pod_sets_table::{PodSetsId, PodSetsTable};
+pub use signals::{SMALL_TREE, SignalState};
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,11 +34,14 @@ use slotmap::{SecondaryMap, SlotMap};
 use smallvec::SmallVec;
 
 use self::age_index::AgeIndex;
-use self::conditions::{OPEN, RequeueCondition, RequeueConditions, RequeueSignal};
-use self::flavors::{AssignedFlavors, FlavorAssignments};
-use self::pod_sets_table::PodSetsId;
-use super::state::quota::{QueueId, Sum};
-use crate::model::{Amount, GangId, GangRequest, HashMap, HeroRole, Rank, Urgency};
+use self::conditions::RequeueConditions;
+use self::flavors::AssignedFlavors;
+use super::state::{QueueId, State, Sum};
+use crate::messages::Reason;
+use crate::model::{GangId, GangRequest, HashMap, HeroRole, QueueOrder, Rank, Urgency};
+
+mod signals;
+mod wake;
 
 slotmap::new_key_type! {
     pub struct EquivalenceClassId;
@@ -90,6 +101,8 @@ pub struct EquivalenceClass {
     /// Of the gangs that declare one.
     runtimes: BTreeSet<(Duration, GangId)>,
     pub queue_rank: QueueRank,
+    /// Why its gangs wait beside reservations, as of that revision.
+    pub explained: Option<(u64, Option<Reason>)>,
     /// Any of them lets it through. It has none while it is behind another gang.
     conditions: SmallVec<[RequeueCondition; 2]>,
 }
@@ -106,6 +119,10 @@ struct QueueEntry {
 
 #[derive(Clone, Default)]
 pub struct SchedulingQueue {
+    /// For queues that state none.
+    pub order: QueueOrder,
+    pub pod_sets: PodSetsTable,
+    pub signals: SignalState,
     gangs: SecondaryMap<GangId, PendingGang>,
     pub classes: SlotMap<EquivalenceClassId, EquivalenceClass>,
     class_ids: HashMap<EquivalenceKey, EquivalenceClassId>,
@@ -117,12 +134,22 @@ pub struct SchedulingQueue {
 }
 
 impl SchedulingQueue {
+    pub fn new(order: QueueOrder, hold_after: Option<Duration>) -> Self {
+        let mut queue = SchedulingQueue { order, ..SchedulingQueue::default() };
+        queue.age_index.hold_after = hold_after;
+        queue
+    }
+
     pub fn get(&self, gang: GangId) -> Option<&PendingGang> {
         self.gangs.get(gang)
     }
 
     pub fn class_of(&self, gang: GangId) -> Option<&EquivalenceClass> {
         Some(&self.classes[self.gangs.get(gang)?.class])
+    }
+
+    pub fn request_of(&self, gang: GangId) -> Option<&GangRequest> {
+        Some(&self.get(gang)?.request)
     }
 
     pub fn find_class(&self, key: &EquivalenceKey) -> Option<EquivalenceClassId> {
@@ -145,17 +172,15 @@ impl SchedulingQueue {
         assignments: FlavorAssignments,
         queue_rank: QueueRank,
     ) -> EquivalenceClassId {
-        let assignments = Arc::new(assignments);
-        let tickets = BTreeSet::new();
-        let conditions = SmallVec::new();
         let class = self.classes.insert(EquivalenceClass {
             key: key.clone(),
-            assignments,
+            assignments: Arc::new(assignments),
             root,
-            tickets,
+            tickets: BTreeSet::new(),
             runtimes: BTreeSet::new(),
             queue_rank,
-            conditions,
+            explained: None,
+            conditions: SmallVec::new(),
         });
         self.class_ids.insert(key, class);
         class
@@ -182,7 +207,8 @@ impl SchedulingQueue {
             self.classes[class].tickets.insert(ticket);
         } else {
             self.change(class, |class| {
-                (class.conditions, _) = ([OPEN].into_iter().collect(), class.tickets.insert(ticket))
+                class.conditions = [OPEN].into_iter().collect();
+                class.tickets.insert(ticket);
             });
         }
     }
@@ -194,7 +220,10 @@ impl SchedulingQueue {
         let queue = self.classes[waiting.class].key.queue;
         if self.classes[id].tickets.first() == Some(&waiting.ticket) {
             // The next gang has not been tried, and what kept this one from its victims may not keep that one.
-            self.change(id, |class| (class.conditions, _) = ([OPEN].into_iter().collect(), class.tickets.pop_first()));
+            self.change(id, |class| {
+                class.conditions = [OPEN].into_iter().collect();
+                class.tickets.pop_first();
+            });
         } else {
             self.classes[id].tickets.remove(&waiting.ticket);
         }
@@ -203,7 +232,7 @@ impl SchedulingQueue {
         let closed = self.classes[id].tickets.is_empty().then(|| self.classes.remove(id)).flatten();
         self.note_backfillable(id);
         if let Some(class) = &closed {
-            _ = self.class_ids.remove(&class.key);
+            self.class_ids.remove(&class.key);
         }
         Some((waiting, closed))
     }
@@ -258,9 +287,9 @@ impl SchedulingQueue {
     }
 
     /// The first gang that is worth a trial.
-    pub fn next(&mut self, read: impl Fn(RequeueSignal) -> Amount) -> Option<GangId> {
+    pub fn next(&mut self, state: &State) -> Option<GangId> {
         loop {
-            let gang = self.conditions.first(&read)?.ticket.1;
+            let gang = self.conditions.first(|signal| self.signals.read(state, &self.pod_sets, signal))?.ticket.1;
             let PendingGang { class, ticket, .. } = self.gangs[gang];
             let queue = self.classes[class].key.queue;
             if self.blocker_of(gang).is_some() {
@@ -269,6 +298,7 @@ impl SchedulingQueue {
                 continue;
             }
             // A small gang that needn't borrow is ahead of other queues' gangs, but not of its own queue's.
+            let read = |signal| self.signals.read(state, &self.pod_sets, signal);
             let is_ready =
                 |class: &&EquivalenceClass| class.conditions.iter().any(|&(signal, mark)| read(signal) >= mark);
             let earlier = self.queues[&queue].classes.range(..ticket).map(|(_, &class)| &self.classes[class]);

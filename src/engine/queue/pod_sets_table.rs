@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use slotmap::SlotMap;
 
-use crate::engine::placement::Refusal;
-use crate::engine::placement::pod_sets::PodSets;
-use crate::engine::state::cluster::Cluster;
-use crate::engine::state::filters::Filter;
-use crate::engine::state::free_index::narrow;
-use crate::model::{Amount, HashMap, Reason};
+use crate::engine::placement::{PodSets, Refusal};
+use crate::engine::state::{Cluster, Filter, narrow};
+use crate::messages::Reason;
+use crate::model::{Amount, HashMap};
 
 slotmap::new_key_type! {
     pub struct PodSetsId;
@@ -117,8 +115,7 @@ impl PodSetsTable {
     }
 
     pub fn wake_sensitive(&mut self, helps: impl Fn(&PodSets) -> bool) {
-        let woken: Vec<PodSetsId> =
-            self.sensitive.iter().copied().filter(|&sets_id| helps(self.pod_sets(sets_id))).collect();
+        let woken: Vec<_> = self.sensitive.iter().copied().filter(|&sets_id| helps(self.pod_sets(sets_id))).collect();
         for sets_id in woken {
             self.wake(sets_id);
         }

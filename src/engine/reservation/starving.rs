@@ -5,15 +5,12 @@ use std::time::Duration;
 
 use super::blockers::NodeForecasts;
 use super::plan::ReservationPlan;
-use crate::engine::queue::EquivalenceClassId;
-use crate::engine::queue::conditions::OPEN;
-use crate::engine::queue::pod_sets_table::PodSetsId;
-use crate::engine::state::allocations::Allocation;
-use crate::engine::state::cluster::NodeId;
-use crate::engine::state::quota::QueueId;
-use crate::engine::state::reservations::{Reservation, ReservationOwner};
-use crate::engine::{Effort, Engine};
-use crate::model::{GangId, HashMap, HashSet, Reason, Time};
+use crate::engine::Effort;
+use crate::engine::queue::{
+    OPEN, PodSetsId, QueueRank, SchedulingQueue, Ticket, bypasses_starving_gang, could_take_back, is_senior,
+};
+use crate::engine::state::{NodeId, Owner, QueueId, Reservation, State};
+use crate::model::{GangId, HashMap, HashSet, Time};
 
 /// Choosing may have to look at every pod. After so many, it pauses for a time that grows with their number.
 const LOOKS_WITHOUT_PAUSE: usize = 4000;
@@ -26,9 +23,8 @@ const REST_FACTOR: u32 = 4;
 
 #[derive(Clone, Default)]
 pub struct Starvation {
-    pub hold_after: Option<Duration>,
     /// By the root of its tree.
-    pub(super) starving_gangs: BTreeMap<QueueId, StarvingGang>,
+    starving_gangs: BTreeMap<QueueId, StarvingGang>,
     roots: HashMap<GangId, QueueId>,
     /// By root, the gangs that would not fit even if all pods ended that ever do.
     unresolvable: BTreeMap<QueueId, HashSet<GangId>>,
@@ -36,14 +32,8 @@ pub struct Starvation {
     ready: BTreeSet<QueueId>,
     /// The gangs whose holds gathered nothing because others had a right to the room, and until when they get no other.
     resting: BTreeMap<GangId, (Time, QueueId)>,
-    /// The longest that a pod has run which ended while nodes were held.
-    pub(super) longest_run: Duration,
     pub(super) node_forecasts: NodeForecasts,
     pub(super) looks: usize,
-    /// The engine's revision when no gang was left to backfill.
-    pub(super) backfilled_at: u64,
-    /// Why each equivalence class is held back, as of that revision.
-    pub(super) explained: (u64, HashMap<EquivalenceClassId, Option<Reason>>),
     paused_until: Time,
 }
 
@@ -57,205 +47,165 @@ pub struct StarvingGang {
     is_stale: bool,
 }
 
-impl Engine {
-    pub(in crate::engine) fn is_starving(&self, gang: GangId) -> bool {
-        self.starvation.roots.contains_key(&gang)
-    }
-
+impl Starvation {
     /// When a starving gang has to be chosen though nothing has happened.
-    pub(in crate::engine) fn next_starvation(&self) -> Option<Time> {
-        let vigil = &self.scheduling_queue.age_index;
-        let after = self.starvation.hold_after?;
-        let paused = (!vigil.unsettled.is_empty()).then_some(self.starvation.paused_until);
-        let rested = self.starvation.resting.values().map(|(until, _)| *until);
-        vigil
-            .oldest_fresh()
-            .map(|since| since + after)
-            .into_iter()
-            .chain(paused)
-            .chain(rested)
-            .filter(|due| *due > self.now)
-            .min()
+    pub fn next_starvation(&self, state: &State, pending: &SchedulingQueue) -> Option<Time> {
+        let ages = &pending.age_index;
+        let overdue = ages.oldest_fresh().zip(Some(ages.hold_after?)).map(|(since, after)| since + after);
+        let paused = (!ages.unsettled.is_empty()).then_some(self.paused_until);
+        let rested = self.resting.values().map(|(until, _)| *until);
+        rested.chain(overdue).chain(paused).filter(|due| *due > state.now).min()
     }
 
     /// The gang has started, or has left the line.
-    pub(in crate::engine) fn end_starving(&mut self, gang: GangId) {
-        self.scheduling_queue.age_index.unsettled.append(&mut self.starvation.ready);
-        if let Some(root) = self.starvation.roots.remove(&gang) {
-            self.starvation.starving_gangs.remove(&root);
-            self.reserve(ReservationOwner::Starving(root), Reservation::default());
-            self.scheduling_queue.age_index.unsettled.insert(root);
+    pub fn end_starving(&mut self, state: &mut State, pending: &mut SchedulingQueue, gang: GangId) {
+        pending.age_index.unsettled.append(&mut self.ready);
+        if let Some(root) = self.roots.remove(&gang) {
+            self.starving_gangs.remove(&root);
+            state.reserve(Owner::Starving(root), Reservation::default());
+            pending.age_index.unsettled.insert(root);
         }
     }
 
-    pub(in crate::engine) fn forget_unresolvable(&mut self, gang: GangId) {
-        for gangs in self.starvation.unresolvable.values_mut() {
-            _ = gangs.remove(&gang);
+    pub fn forget_unresolvable(&mut self, gang: GangId) {
+        for gangs in self.unresolvable.values_mut() {
+            gangs.remove(&gang);
         }
     }
 
     /// A gang of another queue has taken held room that it could have reclaimed. If the hold has by now outlasted its
     /// first blockers, such gangs will go on passing it.
-    pub(in crate::engine) fn note_passed(&mut self, owner: &ReservationOwner, by: GangId) {
-        let ReservationOwner::Starving(root) = owner else { return };
-        let Some((starving_gang, after)) = self.starvation.starving_gangs.get(root).zip(self.starvation.hold_after)
-        else {
+    pub fn note_passed(&mut self, state: &mut State, pending: &mut SchedulingQueue, owner: &Owner, by: GangId) {
+        let Owner::Starving(root) = owner else { return };
+        let Some((starving_gang, after)) = self.starving_gangs.get(root).zip(pending.age_index.hold_after) else {
             return;
         };
         let gang = starving_gang.gang;
-        let held_for = self.now.since(starving_gang.since);
-        let reclaims =
-            self.scheduling_queue.class_of(by).zip(self.scheduling_queue.class_of(gang)).is_some_and(
-                |(class, theirs)| class.key.queue != theirs.key.queue && self.could_take_back(class, theirs),
-            );
-        if reclaims && held_for > after.max(2 * self.starvation.longest_run) {
-            self.starvation.resting.insert(gang, (self.now + held_for.saturating_mul(REST_FACTOR), *root));
-            self.end_starving(gang);
+        let held_for = state.now.since(starving_gang.since);
+        let reclaims = pending.class_of(by).zip(pending.class_of(gang)).is_some_and(|(class, theirs)| {
+            class.key.queue != theirs.key.queue && could_take_back(state, class, theirs)
+        });
+        if reclaims && held_for > after.max(2 * state.reservations.longest_run) {
+            self.resting.insert(gang, (state.now + held_for.saturating_mul(REST_FACTOR), *root));
+            self.end_starving(state, pending, gang);
         }
     }
 
     /// The queues are about to be replaced.
-    pub(in crate::engine) fn end_all_starving(&mut self) {
-        let gangs: Vec<GangId> = self.starvation.starving_gangs.values().map(|starving| starving.gang).collect();
-        for gang in gangs {
-            self.end_starving(gang);
+    pub fn end_all_starving(&mut self, state: &mut State) {
+        for root in std::mem::take(self).starving_gangs.into_keys() {
+            state.reserve(Owner::Starving(root), Reservation::default());
         }
-        self.starvation = Starvation { hold_after: self.starvation.hold_after, ..Starvation::default() };
+        state.reservations.longest_run = Duration::ZERO;
     }
 
-    /// The owner's nodes, if it is a starving gang, have to be chosen again.
-    pub(in crate::engine) fn invalidate_reservation(&mut self, owner: &ReservationOwner) {
-        if let ReservationOwner::Starving(root) = owner
-            && let Some(starving_gang) = self.starvation.starving_gangs.get_mut(root)
-        {
-            starving_gang.is_stale = true;
-            self.scheduling_queue.age_index.unsettled.insert(*root);
+    /// Looks again at the trees whose reservation is stale, or for which room may have come free.
+    fn take_events(&mut self, state: &mut State, pending: &mut SchedulingQueue) {
+        let unsettled = &mut pending.age_index.unsettled;
+        for root in std::mem::take(&mut state.reservations.stale) {
+            if let Some(starving) = self.starving_gangs.get_mut(&root) {
+                starving.is_stale = true;
+                unsettled.insert(root);
+            }
         }
-    }
-
-    pub(in crate::engine) fn invalidate_reservations_on(&mut self, is_affected: impl Fn(NodeId) -> bool) {
-        let is_there = |owner: &&ReservationOwner| {
-            self.reservations
-                .get(owner)
-                .is_some_and(|reservation| reservation.rooms.keys().any(|&node| is_affected(node)))
-        };
-        let owners: Vec<ReservationOwner> = self.reservations.starving().filter(is_there).cloned().collect();
-        for owner in owners.iter() {
-            self.invalidate_reservation(owner);
+        for source in std::mem::take(&mut state.reservations.windfalls) {
+            unsettled.extend(self.unresolvable.extract_if(.., |root, _| Some(*root) != source).map(|(root, _)| root));
         }
-    }
-
-    /// Something that is not counted on to end has gone, or nodes have changed.
-    pub(in crate::engine) fn retry_unresolvable(&mut self, except: Option<&ReservationOwner>) {
-        self.starvation.unresolvable.retain(|&root, _| {
-            let is_spared = except == Some(&ReservationOwner::Starving(root));
-            self.scheduling_queue.age_index.unsettled.extend((!is_spared).then_some(root));
-            is_spared
-        });
-    }
-
-    pub(in crate::engine) fn note_end(&mut self, allocation: &Allocation) {
-        if allocation.is_long_running || self.hero_of(allocation.gang).is_some() {
-            return self.retry_unresolvable(None);
-        }
-        let is_gathering = self.reservations.starving().next().is_some();
-        let longest = self.starvation.longest_run.max(self.now.since(allocation.since));
-        self.starvation.longest_run = if is_gathering { longest } else { Duration::ZERO };
     }
 
     /// It comes before any gang's turn, so that room which has just come free is held first.
-    pub(in crate::engine) fn update_starving(&mut self, effort: &mut Effort) {
-        let Some(after) = self.starvation.hold_after else { return };
-        self.scheduling_queue.age_index.ripen(self.now - after);
-        let rested = self.starvation.resting.extract_if(.., |_, (until, _)| *until <= self.now);
-        self.scheduling_queue.age_index.unsettled.extend(rested.map(|(_, (_, root))| root));
-        if !self.events.freed.is_empty() {
-            let owners: Vec<ReservationOwner> =
-                self.reservations.starving().filter(|owner| self.could_do_better(owner)).cloned().collect();
-            for owner in owners.iter() {
-                self.invalidate_reservation(owner);
+    pub fn update_starving(&mut self, state: &mut State, pending: &mut SchedulingQueue, effort: &mut Effort) {
+        let Some(after) = pending.age_index.hold_after else { return };
+        pending.age_index.ripen(state.now - after);
+        let rested = self.resting.extract_if(.., |_, (until, _)| *until <= state.now);
+        pending.age_index.unsettled.extend(rested.map(|(_, (_, root))| root));
+        if !state.events.freed.is_empty() {
+            let outdone: Vec<_> = state
+                .reservations
+                .starving()
+                .filter(|owner| self.could_do_better(state, pending, owner))
+                .cloned()
+                .collect();
+            for owner in &outdone {
+                state.reservations.invalidate(owner);
             }
         }
-        while self.now >= self.starvation.paused_until && self.starvation.looks <= LOOKS_WITHOUT_PAUSE {
-            let Some(root) = self.scheduling_queue.age_index.unsettled.pop_first() else { break };
-            self.choose_starving_gang(root);
+        self.take_events(state, pending);
+        while state.now >= self.paused_until && self.looks <= LOOKS_WITHOUT_PAUSE {
+            let Some(root) = pending.age_index.unsettled.pop_first() else { break };
+            self.choose_starving_gang(state, pending, root);
+            self.take_events(state, pending);
         }
-        let looks = std::mem::take(&mut self.starvation.looks);
+        let looks = std::mem::take(&mut self.looks);
         effort.spend(STEPS_PER_LOOK * looks as u64);
         if looks > LOOKS_WITHOUT_PAUSE {
-            self.starvation.paused_until = self.now + PAUSE_PER_LOOK.saturating_mul(looks as u32);
+            self.paused_until = state.now + PAUSE_PER_LOOK.saturating_mul(looks as u32);
         }
     }
 
-    fn could_do_better(&self, owner: &ReservationOwner) -> bool {
-        let ReservationOwner::Starving(root) = owner else { return false };
-        let Some(starving_gang) = self.starvation.starving_gangs.get(root) else { return false };
+    fn could_do_better(&self, state: &State, pending: &SchedulingQueue, owner: &Owner) -> bool {
+        let Owner::Starving(root) = owner else { return false };
+        let Some(starving_gang) = self.starving_gangs.get(root) else { return false };
         let Some(pod_set) =
-            self.pod_sets_table.all.get(starving_gang.sets_id).and_then(|entry| entry.pod_sets.sets.first())
+            pending.pod_sets.all.get(starving_gang.sets_id).and_then(|entry| entry.pod_sets.sets.first())
         else {
             return true;
         };
         let has_place = |node: &NodeId| {
-            let node_info = &self.cluster[*node];
+            let node_info = &state.cluster[*node];
             node_info.free.fits(&pod_set.load.request)
                 && node_info.node.as_ref().is_some_and(|node| pod_set.shape.rules.unmet_selector(node).is_none())
         };
-        self.now >= starving_gang.reconsider_at || self.events.freed.iter().any(has_place)
+        state.now >= starving_gang.reconsider_at || state.events.freed.iter().any(has_place)
     }
 
     /// A gang keeps its hold until it starts, unless a higher priority or an earlier gang of its queue is starving too.
-    fn choose_starving_gang(&mut self, root: QueueId) {
-        let contenders = self.contenders(root);
-        let present = self.starvation.starving_gangs.get(&root).map(|starving| starving.gang);
+    fn choose_starving_gang(&mut self, state: &mut State, pending: &mut SchedulingQueue, root: QueueId) {
+        let contenders = self.contenders_in(pending, root);
+        let present = self.starving_gangs.get(&root).map(|starving| starving.gang);
         let incumbent = present.filter(|gang| contenders.contains(gang));
-        let displaces = |gang: &&GangId| incumbent.is_some_and(|incumbent| self.is_senior(**gang, incumbent));
+        let displaces = |gang: &&GangId| incumbent.is_some_and(|incumbent| is_senior(pending, **gang, incumbent));
         let first: Vec<GangId> = contenders.iter().filter(displaces).copied().chain(incumbent).collect();
         for gang in first.into_iter().chain(contenders) {
-            let Some(sets_id) = self.scheduling_queue.class_of(gang).map(|class| class.key.sets_id) else { continue };
-            let starving_gang = self.starvation.starving_gangs.get(&root).filter(|starving| starving.gang == gang);
+            let Some(sets_id) = pending.class_of(gang).map(|class| class.key.sets_id) else { continue };
+            let starving_gang = self.starving_gangs.get(&root).filter(|starving| starving.gang == gang);
             if starving_gang.is_some_and(|starving| !starving.is_stale && starving.sets_id == sets_id) {
                 return;
             }
-            let since = starving_gang.map_or(self.now, |starving| starving.since);
-            if self.starvation.looks > LOOKS_WITHOUT_PAUSE {
-                self.scheduling_queue.age_index.unsettled.insert(root);
+            let since = starving_gang.map_or(state.now, |starving| starving.since);
+            if self.looks > LOOKS_WITHOUT_PAUSE {
+                pending.age_index.unsettled.insert(root);
                 return;
             }
-            match self.plan_reservation(gang, root) {
-                ReservationPlan::Never => self.starvation.unresolvable.entry(root).or_default().extend([gang]),
-                ReservationPlan::Now => return self.starvation.ready.extend([root]),
+            match self.plan_reservation(state, pending, gang, root) {
+                ReservationPlan::Never => self.unresolvable.entry(root).or_default().extend([gang]),
+                ReservationPlan::Now => return self.ready.extend([root]),
                 ReservationPlan::Later(reservation) => {
-                    let reconsider_at = self.now + self.now.since(since).max(FIRST_RECONSIDERATION);
-                    return self.hold_for(
-                        root,
-                        StarvingGang { gang, sets_id, since, reconsider_at, is_stale: false },
-                        *reservation,
-                    );
+                    let reconsider_at = state.now + state.now.since(since).max(FIRST_RECONSIDERATION);
+                    let starving = StarvingGang { gang, sets_id, since, reconsider_at, is_stale: false };
+                    return self.hold_for(state, pending, root, starving, *reservation);
                 }
             }
         }
         if let Some(gang) = present {
-            self.end_starving(gang);
+            self.end_starving(state, pending, gang);
         }
     }
 
     /// The overdue gangs in the order of their turns. As in the line, none goes before an earlier one of its queue.
-    fn contenders(&mut self, root: QueueId) -> Vec<GangId> {
-        let unresolvable = self.starvation.unresolvable.get(&root);
-        let mut contenders = Vec::new();
-        for (queue, ticket @ (_, gang)) in self.scheduling_queue.age_index.overdue(root) {
-            self.starvation.looks += 1;
+    fn contenders_in(&mut self, pending: &SchedulingQueue, root: QueueId) -> Vec<GangId> {
+        let unresolvable = self.unresolvable.get(&root);
+        let mut contenders = Vec::<(&QueueRank, Ticket, QueueId)>::new();
+        for (queue, ticket @ (_, gang)) in pending.age_index.overdue(root) {
+            self.looks += 1;
             if unresolvable.is_none_or(|gangs| !gangs.contains(&gang))
-                && !self.starvation.resting.contains_key(&gang)
-                && self.scheduling_queue.blocker_of(gang).is_none()
-                && let Some(class) = self.scheduling_queue.class_of(gang)
+                && !self.resting.contains_key(&gang)
+                && pending.blocker_of(gang).is_none()
+                && let Some(class) = pending.class_of(gang)
             {
-                let earlier = contenders
-                    .last()
-                    .filter(|(_, _, other_queue)| *other_queue == queue)
-                    .map(|(queue_rank, ..)| *queue_rank);
+                let earlier = contenders.last().filter(|(.., other)| *other == queue).map(|(rank, ..)| *rank);
                 contenders.push((
-                    earlier.map_or(&class.queue_rank, |queue_rank| Ord::max(queue_rank, &class.queue_rank)),
+                    earlier.map_or(&class.queue_rank, |rank| Ord::max(rank, &class.queue_rank)),
                     ticket,
                     queue,
                 ));
@@ -265,26 +215,32 @@ impl Engine {
         contenders.into_iter().map(|(_, (_, gang), _)| gang).collect()
     }
 
-    fn hold_for(&mut self, root: QueueId, starving_gang: StarvingGang, reservation: Reservation) {
+    fn hold_for(
+        &mut self,
+        state: &mut State,
+        pending: &mut SchedulingQueue,
+        root: QueueId,
+        starving_gang: StarvingGang,
+        reservation: Reservation,
+    ) {
         let gang = starving_gang.gang;
-        let owner = ReservationOwner::Starving(root);
-        let old = self.starvation.starving_gangs.insert(root, starving_gang).map(|old| old.gang);
-        if old == Some(gang) && self.reservations.get(&owner) == Some(&reservation) {
+        let owner = Owner::Starving(root);
+        let old = self.starving_gangs.insert(root, starving_gang).map(|old| old.gang);
+        if old == Some(gang) && state.reservations.get(&owner) == Some(&reservation) {
             return;
         }
-        old.and_then(|old| self.starvation.roots.remove(&old));
-        self.starvation.roots.insert(gang, root);
+        old.and_then(|old| self.roots.remove(&old));
+        self.roots.insert(gang, root);
         let concerns_all = !reservation.rooms.is_empty();
-        self.reserve(owner, reservation);
+        state.reserve(owner, reservation);
         // Their requeue conditions read what the reservation leaves, and would never be met by the room that it
         // gathers.
-        let classes = self.scheduling_queue.classes.iter().filter(|(_, class)| concerns_all || class.root == root);
-        let passing =
-            classes.filter(|(_, class)| class.first().is_some_and(|other| self.bypasses_starving_gang(other, gang)));
-        passing
-            .map(|(id, _)| id)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|class| self.scheduling_queue.send(class, [OPEN]));
+        let classes = pending.classes.iter().filter(|(_, class)| concerns_all || class.root == root);
+        let passing = classes.filter(|(_, class)| {
+            class.first().is_some_and(|other| bypasses_starving_gang(state, pending, other, gang))
+        });
+        for class in passing.map(|(id, _)| id).collect::<Vec<_>>() {
+            pending.send(class, [OPEN]);
+        }
     }
 }

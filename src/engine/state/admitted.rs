@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use slotmap::SecondaryMap;
 
-use super::allocations::{Allocation, AllocationId, Allocations};
-use super::quota::QueueId;
-use crate::engine::Engine;
-use crate::model::{AdmissionTerms, GangId, QueueKey, Time};
+use super::events::CandidateEvents;
+use super::{Allocation, AllocationId, QueueId, State};
+use crate::model::{AdmissionTerms, GangId, Name, QueueKey, Time};
 
 #[derive(Clone, Default)]
 pub struct AdmittedGang {
@@ -15,12 +14,8 @@ pub struct AdmittedGang {
     /// `None` while its queue doesn't exist.
     pub queue: Option<QueueId>,
     pub allocations: BTreeSet<AllocationId>,
-    /// Those of its allocations that have no pod.
-    pub holds: Vec<AllocationId>,
     /// How many of its allocations are not being left.
     pub staying: u32,
-    /// Set while its holds are only a promise of room that these allocations still take.
-    pub nomination: Option<Vec<AllocationId>>,
     /// The gangs that took its place, each with the turnover of both queues at the time.
     pub preempted_by: Vec<(GangId, u64)>,
     /// It was a hero, and can't be preempted before it has had its notice.
@@ -34,8 +29,7 @@ pub struct AdmittedGangs {
     pub all: SecondaryMap<GangId, AdmittedGang>,
     /// The gangs that could be victims, by priority. Each is under its queue, and under that queue's root.
     preemptible: BTreeSet<(QueueId, i32, GangId)>,
-    pub holders: BTreeSet<GangId>,
-    pub nominated: BTreeSet<GangId>,
+    pub events: CandidateEvents,
 }
 
 impl AdmittedGangs {
@@ -47,19 +41,6 @@ impl AdmittedGangs {
         Some(self.all.entry(gang)?.or_default())
     }
 
-    pub fn holds(&self, gang: GangId) -> &[AllocationId] {
-        self.get(gang).map_or(&[], |admitted_gang| &admitted_gang.holds)
-    }
-
-    /// The allocations that the gang's nomination counts on, and that are still being left.
-    pub fn awaited_by(&self, gang: GangId, allocations: &Allocations, now: Time) -> impl Iterator<Item = AllocationId> {
-        let allocation_ids =
-            self.get(gang).and_then(|admitted_gang| admitted_gang.nomination.as_ref()).into_iter().flatten().copied();
-        allocation_ids.filter(move |&allocation| {
-            allocations.get(allocation).is_some_and(|allocation| allocation.leaves_by.is_some_and(|by| by > now))
-        })
-    }
-
     /// The lowest priority first.
     pub fn preemptible(&self, queue: QueueId) -> impl Iterator<Item = (i32, GangId)> {
         let from = self.preemptible.range((queue, i32::MIN, GangId::from(slotmap::KeyData::from_ffi(0)))..);
@@ -67,82 +48,111 @@ impl AdmittedGangs {
     }
 }
 
-impl Engine {
-    /// Says which queue pays for the gang's allocations, and when they may be taken from it.
-    pub fn set_admission_terms(&mut self, gang: GangId, terms: AdmissionTerms) {
-        let Some(admitted_gang) =
-            self.admitted_gangs.get_or_add(gang).filter(|admitted| admitted.terms.as_ref() != Some(&terms))
-        else {
-            return;
-        };
-        let old = admitted_gang.terms.replace(terms.clone());
+impl State {
+    /// Says which queue pays for the gang's allocations, and when they may be taken from it. If that is another queue
+    /// than before, it says so.
+    pub(in crate::engine) fn set_terms(&mut self, gang: GangId, terms: AdmissionTerms) -> bool {
+        let admitted = self.admitted.get_or_add(gang).filter(|admitted| admitted.terms.as_ref() != Some(&terms));
+        let Some(admitted) = admitted else { return false };
+        let old = admitted.terms.replace(terms.clone());
         if old.as_ref().is_none_or(|old| (old.backfill, &old.hero) != (terms.backfill, &terms.hero)) {
-            for &allocation in admitted_gang.allocations.iter() {
-                self.allocations.note_change(allocation);
+            for &id in &admitted.allocations {
+                self.allocations.note_change(id);
             }
         }
         // Estimates follow from it.
         self.revision += u64::from(old.as_ref().is_some_and(|old| old.backfill.runtime != terms.backfill.runtime));
         let has_moved = old.as_ref().is_none_or(|old| (&old.queue, &old.hero) != (&terms.queue, &terms.hero));
-        let old_hero = old.as_ref().and_then(|old| old.hero.clone());
-        if has_moved || old.is_some_and(|old| old.priority != terms.priority) {
-            let queues = [admitted_gang.queue, self.quotas.find_or_add(&terms.queue)];
-            for queue in queues.into_iter().flatten() {
+        if has_moved || old.as_ref().is_some_and(|old| old.priority != terms.priority) {
+            for queue in [admitted.queue, self.quotas.find_or_add(&terms.queue)].into_iter().flatten() {
                 self.quotas.note_turnover(queue);
             }
         }
+        let backfilled = &mut self.reservations.backfilled;
         if terms.backfill.preemptible && terms.backfill.backfilled {
-            self.reservations.backfilled.insert(gang)
+            backfilled.insert(gang)
         } else {
-            self.reservations.backfilled.remove(&gang)
+            backfilled.remove(&gang)
         };
         if has_moved {
-            self.note_hero(gang, old_hero.as_ref(), terms.hero.as_ref());
-            self.drop_nomination(gang);
+            self.note_hero(gang, old.and_then(|old| old.hero).as_ref(), false);
+            self.note_hero(gang, terms.hero.as_ref(), true);
             self.charge_admitted_gang(gang);
         }
         self.reindex_preemptible(gang);
+        has_moved
+    }
+
+    pub(in crate::engine) fn terms_of(&self, gang: GangId) -> Option<&AdmissionTerms> {
+        self.admitted.get(gang)?.terms.as_ref()
+    }
+
+    pub(in crate::engine) fn allocation_ids(&self, gang: GangId) -> impl Iterator<Item = &AllocationId> {
+        self.admitted.get(gang).into_iter().flat_map(|admitted| &admitted.allocations)
+    }
+
+    pub(in crate::engine) fn allocations_of(&self, gang: GangId) -> impl Iterator<Item = &Allocation> {
+        self.allocations.each(self.allocation_ids(gang))
     }
 
     /// The queue that the gang's allocations are charged to, while it has any.
     pub fn queue_of(&self, gang: GangId) -> Option<&QueueKey> {
-        let nominated =
-            |admitted_gang: &AdmittedGang| admitted_gang.nomination.as_ref().map_or(0, |_| admitted_gang.holds.len());
-        let admitted_gang = self
-            .admitted_gangs
-            .get(gang)
-            .filter(|admitted_gang| admitted_gang.staying as usize > nominated(admitted_gang))?;
-        Some(&self.quotas[admitted_gang.queue?].key)
+        let nominated = if self.awaits_victims(gang) { self.holds(gang) } else { 0 };
+        let admitted = self.admitted.get(gang).filter(|admitted| admitted.staying as usize > nominated)?;
+        Some(&self.quotas[admitted.queue?].key)
+    }
+
+    /// When its gang says that it ends, unless that is past.
+    pub(in crate::engine) fn declared_end(&self, allocation: &Allocation) -> Option<Time> {
+        let runtime = self.terms_of(allocation.gang?)?.backfill.runtime?;
+        Some(allocation.since + runtime).filter(|end| *end >= self.now)
+    }
+
+    /// While it is set, the gang is no candidate for preemption. It says whether that has changed.
+    pub fn set_awaits_notice(&mut self, gang: GangId, awaits: bool) -> bool {
+        let admitted = self.admitted.all.get_mut(gang);
+        let has_changed =
+            admitted.is_some_and(|admitted| std::mem::replace(&mut admitted.awaits_notice, awaits) != awaits);
+        if has_changed {
+            self.reindex_preemptible(gang);
+        }
+        has_changed
+    }
+
+    /// Whether it has a pod that is not shutting down.
+    pub fn has_staying_pods(&self, gang: GangId) -> bool {
+        self.admitted.get(gang).is_some_and(|admitted| admitted.staying as usize > self.holds(gang))
+    }
+
+    /// Where those are.
+    pub fn nodes_of_staying_pods(&self, gang: GangId) -> BTreeSet<Name> {
+        let staying = self.allocations_of(gang).filter(|allocation| allocation.is_working());
+        staying.map(|allocation| self.cluster[allocation.node].name.clone()).collect()
+    }
+
+    pub(in crate::engine) fn remove_gang(&mut self, gang: GangId) {
+        self.release_holds(gang, 0);
+        self.reservations.backfilled.remove(&gang);
+        let Some(admitted) = self.admitted.all.get_mut(gang) else { return };
+        if let Some(queue) = admitted.queue {
+            self.quotas.note_turnover(queue);
+        }
+        let policy = admitted.terms.take().and_then(|terms| terms.hero);
+        self.note_hero(gang, policy.as_ref(), false);
+        self.charge_admitted_gang(gang);
+        self.reindex_preemptible(gang);
+        for id in self.admitted.all.remove(gang).into_iter().flat_map(|admitted| admitted.allocations) {
+            self.allocations[id].gang = None;
+        }
     }
 
     pub fn has_allocations(&self, gang: GangId) -> bool {
-        self.admitted_gangs.get(gang).is_some_and(|admitted_gang| !admitted_gang.allocations.is_empty())
-    }
-
-    /// Nothing is left of the gang.
-    pub fn forget(&mut self, gang: GangId) {
-        self.withdraw(gang);
-        self.release_holds(gang, 0);
-        self.reservations.backfilled.remove(&gang);
-        self.forget_unresolvable(gang);
-        self.note_hero(gang, self.hero_of(Some(gang)).cloned().as_ref(), None);
-        let Some(admitted_gang) = self.admitted_gangs.all.get_mut(gang) else { return };
-        admitted_gang.terms = None;
-        if let Some(queue) = admitted_gang.queue {
-            self.quotas.note_turnover(queue);
-        }
-        self.charge_admitted_gang(gang);
-        self.reindex_preemptible(gang);
-        for allocation in
-            self.admitted_gangs.all.remove(gang).into_iter().flat_map(|admitted_gang| admitted_gang.allocations)
-        {
-            self.allocations[allocation].gang = None;
-        }
+        self.admitted.get(gang).is_some_and(|admitted_gang| !admitted_gang.allocations.is_empty())
     }
 
     /// Moves the charges of all its allocations to the queue that its terms name.
     fn charge_admitted_gang(&mut self, gang: GangId) {
-        let Some(admitted_gang) = self.admitted_gangs.all.get_mut(gang) else { return };
+        let Some(admitted_gang) = self.admitted.all.get_mut(gang) else { return };
         admitted_gang.queue = admitted_gang.terms.as_ref().and_then(|terms| self.quotas.find_or_add(&terms.queue));
         for allocation in admitted_gang.allocations.clone() {
             self.account(allocation, -1);
@@ -154,9 +164,10 @@ impl Engine {
 
     /// The queues are new, and know of no allocation yet.
     pub(in crate::engine) fn charge_all_admitted_gangs(&mut self) {
-        self.admitted_gangs.preemptible.clear();
-        for gang in self.admitted_gangs.all.keys().collect::<Vec<_>>() {
-            let admitted_gang = &mut self.admitted_gangs.all[gang];
+        self.admitted.preemptible.clear();
+        self.admitted.events = CandidateEvents::default();
+        for gang in self.admitted.all.keys().collect::<Vec<_>>() {
+            let admitted_gang = &mut self.admitted.all[gang];
             admitted_gang.index_entries = None;
             admitted_gang.preempted_by = Vec::new();
             for &allocation in admitted_gang.allocations.iter() {
@@ -168,7 +179,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn reindex_preemptible(&mut self, gang: GangId) {
-        let AdmittedGangs { all, preemptible, .. } = &mut self.admitted_gangs;
+        let AdmittedGangs { all, preemptible, .. } = &mut self.admitted;
         let Some(admitted_gang) = all.get_mut(gang) else { return };
         let terms = admitted_gang
             .terms
@@ -187,7 +198,7 @@ impl Engine {
             preemptible.extend(new.into_iter().flat_map(entries));
         }
         if let Some(([queue, _], priority)) = new {
-            self.signals.note_candidate(queue, false, priority);
+            self.admitted.events.note(queue, false, priority);
         }
     }
 }

@@ -1,12 +1,9 @@
 //! Who takes room and quota where: pods, and holds.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::allocations::{Allocation, AllocationId};
-use super::amounts::Load;
-use super::cluster::NodeId;
-use super::quota::{Flavors, QuotaCharge, UsageScope};
-use crate::engine::Engine;
+use super::{Allocation, AllocationId, Flavors, Load, NodeId, QuotaCharge, State, UsageScope};
 use crate::model::{Amount, Footprint, GangId, Identity, Name, NodeRules, PodId, QueueKey, Time};
 
 /// A pod that has its node.
@@ -23,7 +20,7 @@ pub struct PlacedPod<'a> {
     pub flavors: &'a [Name],
 }
 
-impl Engine {
+impl State {
     /// Counts a pod against a node, instead of wherever it was counted before. It need not fit.
     pub fn allocate(&mut self, pod: PodId, node: &Name, placed_pod: PlacedPod<'_>) {
         let PlacedPod { footprint, identity, gang, is_foreign, is_long_running, role, since, flavors } = placed_pod;
@@ -56,30 +53,23 @@ impl Engine {
         self.deallocate(pod);
         let node = self.cluster.find_or_add(node);
         let load = self.catalog.load(footprint);
-        self.cluster.charge(node, &load, 1);
         let charge = self.quota_charge_for(node, &load, gang, &flavors);
-        let identity = identity.clone();
+        let slot = Allocation::new(node, load, identity.clone(), flavors, since);
         let role = role.clone();
         self.insert_allocation(Allocation {
-            node,
-            load,
-            identity,
             pod: Some(pod),
             gang,
             is_foreign,
             is_long_running,
             role,
-            since,
-            flavors,
             charge,
             leaves_by,
-            usage_scope: UsageScope::Both,
-            removals: 0,
+            ..slot
         });
     }
 
     pub fn node_of(&self, pod: PodId) -> Option<&Name> {
-        Some(&self.cluster[self.allocations[self.allocations.allocation_of(pod)?].node].name)
+        Some(&self.cluster[self.allocations.of_pod(pod)?.node].name)
     }
 
     /// Two members that differ in nothing but their labels change places.
@@ -89,19 +79,21 @@ impl Engine {
 
     /// The pods of gangs that have an allocation there.
     pub fn members_on(&self, node: &Name) -> impl Iterator<Item = PodId> + use<'_> {
-        self.cluster.find(node).into_iter().flat_map(|node| self.allocations.members_on(node))
+        self.cluster
+            .find(node)
+            .into_iter()
+            .flat_map(|node| self.allocations.on(node))
+            .filter_map(|allocation| allocation.pod)
     }
 
     /// Those of its allocations, with repeats.
     pub fn nodes_of(&self, gang: GangId) -> impl Iterator<Item = &Name> {
-        let allocations =
-            self.admitted_gangs.get(gang).into_iter().flat_map(|admitted_gang| &admitted_gang.allocations);
-        allocations.map(|&allocation| &self.cluster[self.allocations[allocation].node].name)
+        self.allocations_of(gang).map(|allocation| &self.cluster[allocation.node].name)
     }
 
-    /// The gangs that have allocations without pods.
-    pub fn holders(&self) -> impl Iterator<Item = GangId> {
-        self.admitted_gangs.holders.iter().copied()
+    /// Whether the pod has an allocation, and is not shutting down.
+    pub fn is_staying(&self, pod: PodId) -> bool {
+        self.allocations.of_pod(pod).is_some_and(Allocation::is_staying)
     }
 
     /// Whether the node has so much beside all its allocations.
@@ -114,7 +106,7 @@ impl Engine {
 
     /// The queue that pays for the pod, and in which flavors.
     pub fn charge_of(&self, pod: PodId) -> Option<(&QueueKey, &[Name])> {
-        let charge = self.allocations[self.allocations.allocation_of(pod)?].charge.as_ref()?;
+        let charge = self.allocations.of_pod(pod)?.charge.as_ref()?;
         Some((&self.quotas[charge.queue].key, &charge.flavors))
     }
 
@@ -127,14 +119,12 @@ impl Engine {
     /// The pod is shutting down, and its room is counted on until that time. If it `was_preempted` and the engine
     /// didn't know, that was before a restart, and its preemptor may be nominated for the room again.
     pub fn set_leaving(&mut self, pod: PodId, by: Time, was_preempted: bool) {
-        let Some(allocation) = self
-            .allocations
-            .allocation_of(pod)
-            .filter(|&allocation| self.allocations[allocation].leaves_by != Some(by))
+        let Some(allocation) =
+            self.allocations.allocation_of(pod).filter(|&id| self.allocations[id].leaves_by != Some(by))
         else {
             return;
         };
-        if was_preempted && self.allocations[allocation].leaves_by.is_none() {
+        if was_preempted && self.allocations[allocation].is_staying() {
             self.lost_nominations_until = self.lost_nominations_until.max(by);
         }
         self.index_allocation(allocation, false);
@@ -157,17 +147,12 @@ impl Engine {
         let Some(allocation) = self.allocations.allocation_of(pod) else { return };
         let gang = self.allocations[allocation].gang;
         // A hero's room is kept by its policy.
-        if gang.is_none_or(|gang| self.admitted_gangs.nominated.contains(&gang)) || self.hero_of(gang).is_some() {
+        if gang.is_none_or(|gang| self.awaits_victims(gang)) || self.hero_of(gang).is_some() {
             return self.free(allocation);
         }
-        if let Some(allocated) = self.remove_allocation(allocation) {
-            self.insert_allocation(Allocation {
-                pod: None,
-                is_foreign: false,
-                leaves_by: None,
-                usage_scope: UsageScope::Both,
-                ..allocated
-            });
+        if let Some(old) = self.remove_allocation(allocation) {
+            let usage_scope = UsageScope::Both;
+            self.insert_allocation(Allocation { pod: None, is_foreign: false, leaves_by: None, usage_scope, ..old });
         }
     }
 
@@ -187,69 +172,33 @@ impl Engine {
             None => self.cluster.index().levels(&load.request).flatten().map(|key| key.node).find(fits),
         };
         let Some(node) = node else { return false };
-        let sibling = self.admitted_gangs.get(gang).and_then(|admitted_gang| admitted_gang.allocations.first());
-        let flavors = sibling.map(|&allocation| self.allocations[allocation].flavors.clone()).unwrap_or_default();
+        let flavors = self.allocations_of(gang).next().map(|sibling| sibling.flavors.clone()).unwrap_or_default();
         let charge = self.quota_charge_for(node, &load, Some(gang), &flavors);
-        if charge.as_ref().is_some_and(|charge| self.quotas.shortages(charge.queue, &charge.sum).next().is_some()) {
+        if charge.as_ref().is_some_and(|charge| !self.quotas.can_pay(charge.queue, &charge.sum)) {
             return false;
         }
-        self.cluster.charge(node, &load, 1);
-        let identity = Arc::default();
-        let role = Name::default();
-        let since = self.now;
-        let gang = Some(gang);
-        self.insert_allocation(Allocation {
-            node,
-            load,
-            identity,
-            pod: None,
-            gang,
-            is_foreign: false,
-            is_long_running: false,
-            role,
-            since,
-            flavors,
-            charge,
-            leaves_by: None,
-            usage_scope: UsageScope::Both,
-            removals: 0,
-        });
+        let slot = Allocation::new(node, load, Arc::default(), flavors, self.now);
+        self.insert_allocation(Allocation { gang: Some(gang), charge, ..slot });
         true
-    }
-
-    /// Gives up all but `keep` of the gang's held allocations, unless it is waiting for its victims.
-    pub fn release_holds(&mut self, gang: GangId, keep: usize) {
-        while !self.admitted_gangs.nominated.contains(&gang)
-            && let Some(&allocation) = self.admitted_gangs.holds(gang).get(keep..).and_then(<[_]>::last)
-        {
-            self.free(allocation);
-        }
-    }
-
-    pub fn holds(&self, gang: GangId) -> usize {
-        self.admitted_gangs.holds(gang).len()
     }
 
     /// Whether an allocation is as good as when it was given: the node may have changed, or another scheduler filled
     /// it.
     pub fn is_allocation_valid(&self, pod: PodId, rules: &NodeRules) -> bool {
-        let Some(allocation) = self.allocations.allocation_of(pod).map(|allocation| &self.allocations[allocation])
-        else {
+        let Some(allocation) = self.allocations.of_pod(pod) else {
             return false;
         };
         let Allocation { node, load, .. } = allocation;
         let node_info = &self.cluster[*node];
         let with_flavors = allocation.charge.as_ref().and_then(|charge| self.quotas.apply_flavors(charge, rules));
         let nominated = |resource| -> Amount {
-            let allocations = self.nominations().map(|allocation| &self.allocations[allocation]);
-            allocations
-                .filter(|allocation| allocation.node == *node)
-                .map(|allocation| allocation.load.request.get(resource))
-                .sum()
+            let slots = self.reservations.nominated.iter().flat_map(|&gang| self.reservations.slots(gang));
+            let here = self.allocations.each(slots).filter(|slot| slot.node == *node);
+            here.map(|slot| slot.load.request.get(resource)).sum()
         };
         let free = |resource| node_info.free.get(resource) + node_info.reserved.get(resource);
         let has_room = |resource| free(resource) >= 0 || free(resource) + nominated(resource) >= 0;
-        node_info.node.as_ref().is_some_and(|node| with_flavors.as_ref().unwrap_or(rules).obstacle(node).is_none())
+        node_info.node.as_ref().is_some_and(|node| with_flavors.as_ref().unwrap_or(rules).filter(node).is_none())
             && load.request.iter().all(|(resource, _)| has_room(resource))
             && !self.allocations.has_rival(allocation, &self.cluster)
     }
@@ -261,7 +210,7 @@ impl Engine {
         gang: Option<GangId>,
         given: &Flavors,
     ) -> Option<Arc<QuotaCharge>> {
-        let queue = self.admitted_gangs.get(gang?)?.queue?;
+        let queue = self.admitted.get(gang?)?.queue?;
         let node = self.cluster[node].node.as_deref();
         let flavors = self.quotas.flavors_on(queue, load, given, node, &self.catalog);
         let charge = self.quotas.charge_for(queue, &flavors, load, &self.catalog);
@@ -287,71 +236,64 @@ impl Engine {
         self.account(allocation, 1);
     }
 
-    /// Its room must have been charged.
     pub(in crate::engine) fn insert_allocation(&mut self, allocation: Allocation) {
+        self.cluster.charge_lazily(allocation.node, &allocation.load, 1);
         self.events.note_pod(&allocation.identity);
-        let allocation = self.allocations.insert(allocation);
-        self.account(allocation, 1);
-        self.index_allocation(allocation, true);
+        let id = self.allocations.insert(allocation);
+        self.account(id, 1);
+        self.index_allocation(id, true);
     }
 
-    /// Its room stays charged.
-    fn remove_allocation(&mut self, allocation: AllocationId) -> Option<Allocation> {
-        self.account(allocation, -1);
-        self.index_allocation(allocation, false);
-        let allocation = self.allocations.remove(allocation)?;
+    fn remove_allocation(&mut self, id: AllocationId) -> Option<Allocation> {
+        self.account(id, -1);
+        self.index_allocation(id, false);
+        let allocation = self.allocations.remove(id)?;
+        self.cluster.charge_lazily(allocation.node, &allocation.load, -1);
         self.events.note_pod(&allocation.identity);
         self.events.reshaped |= allocation.load.footprint.affects_others();
         Some(allocation)
     }
 
-    pub(in crate::engine) fn free(&mut self, allocation: AllocationId) {
-        let Some(allocation) = self.remove_allocation(allocation) else { return };
-        self.note_end(&allocation);
-        self.cluster.charge(allocation.node, &allocation.load, -1);
+    pub(in crate::engine) fn free(&mut self, id: AllocationId) {
+        let Some(allocation) = self.remove_allocation(id) else { return };
+        if allocation.is_long_running || self.hero_of(allocation.gang).is_some() {
+            self.reservations.windfalls.insert(None);
+        } else {
+            let longest = self.reservations.longest_run.max(self.now.since(allocation.since));
+            self.reservations.longest_run =
+                if self.reservations.starving().next().is_some() { longest } else { Duration::ZERO };
+        }
         self.cluster.recycle(allocation.node);
         self.events.freed.insert(allocation.node);
     }
 
     /// Adds the allocation to its gang's and to those that are being left, or takes it out.
-    fn index_allocation(&mut self, allocation: AllocationId, present: bool) {
-        let Allocation { pod, gang, leaves_by, .. } = self.allocations[allocation];
+    fn index_allocation(&mut self, id: AllocationId, is_present: bool) {
+        let Allocation { pod, gang, leaves_by, .. } = self.allocations[id];
         match leaves_by {
-            Some(by) if present && by > self.now => drop(self.leaving.insert((by, allocation))),
-            Some(by) => drop(self.leaving.remove(&(by, allocation))),
+            Some(by) if is_present && by > self.now => _ = self.leaving.insert((by, id)),
+            Some(by) => _ = self.leaving.remove(&(by, id)),
             None => {}
         }
-        let Some((gang, admitted_gang)) = gang.and_then(|gang| Some((gang, self.admitted_gangs.get_or_add(gang)?)))
-        else {
+        let Some((gang, admitted)) = gang.and_then(|gang| Some((gang, self.admitted.get_or_add(gang)?))) else {
             return;
         };
-        if present {
-            admitted_gang.allocations.insert(allocation)
+        if is_present {
+            admitted.allocations.insert(id)
         } else {
-            admitted_gang.allocations.remove(&allocation)
+            admitted.allocations.remove(&id)
         };
-        if let Some(reservation) =
-            admitted_gang.terms.as_ref().and_then(|terms| self.hero_reservations.get_mut(terms.hero.as_ref()?))
-        {
-            reservation.has_changed = true;
+        if let Some(group) = admitted.terms.as_ref().and_then(|terms| self.heroes.get_mut(terms.hero.as_ref()?)) {
+            group.has_changed = true;
         }
-        let was_staying = admitted_gang.staying > 0;
-        admitted_gang.staying =
-            admitted_gang.staying.saturating_add_signed(i32::from(leaves_by.is_none()) * if present { 1 } else { -1 });
-        let changed = was_staying != (admitted_gang.staying > 0);
         if pod.is_none() {
-            match admitted_gang.holds.iter().rposition(|other| !present && *other == allocation) {
-                Some(index) => drop(admitted_gang.holds.remove(index)),
-                None => admitted_gang.holds.push(allocation),
-            }
-            if admitted_gang.holds.is_empty() {
-                self.admitted_gangs.holders.remove(&gang)
-            } else {
-                self.admitted_gangs.holders.insert(gang)
-            };
+            self.reservations.index_slot(gang, id, is_present);
         }
-        if changed || present && leaves_by.is_none() {
-            self.reindex_preemptible(gang);
+        if leaves_by.is_none() {
+            admitted.staying = admitted.staying.saturating_add_signed(if is_present { 1 } else { -1 });
+            if is_present || admitted.staying == 0 {
+                self.reindex_preemptible(gang);
+            }
         }
     }
 }

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use slotmap::{SecondaryMap, SlotMap};
 
-use super::amounts::Load;
-use super::cluster::{Cluster, NodeId};
-use super::quota::{Flavors, QuotaCharge, UsageScope};
+use super::{Cluster, Flavors, Load, NodeId, QuotaCharge, UsageScope};
 use crate::model::{
     GangId, HashMap, HashSet, HostPort, Identity, Labels, Name, Operator, PodId, PodSelector, PodTerm, Time,
 };
@@ -41,6 +39,37 @@ pub struct Allocation {
     pub leaves_by: Option<Time>,
     /// While it is above zero, a transaction is pretending that the allocation is free, and no query finds it.
     pub removals: u8,
+}
+
+impl Allocation {
+    /// A slot of a gang's reservation. It becomes a pod's allocation by naming the pod.
+    pub fn new(node: NodeId, load: Arc<Load>, identity: Arc<Identity>, flavors: Flavors, since: Time) -> Allocation {
+        Allocation {
+            node,
+            load,
+            identity,
+            pod: None,
+            gang: None,
+            is_foreign: false,
+            is_long_running: false,
+            role: Name::default(),
+            since,
+            flavors,
+            charge: None,
+            usage_scope: UsageScope::Both,
+            leaves_by: None,
+            removals: 0,
+        }
+    }
+
+    pub fn is_staying(&self) -> bool {
+        self.leaves_by.is_none()
+    }
+
+    /// Whether it has a pod that is not shutting down.
+    pub fn is_working(&self) -> bool {
+        self.pod.is_some() && self.is_staying()
+    }
 }
 
 /// Something that a pod takes, other than room.
@@ -158,10 +187,6 @@ impl std::ops::IndexMut<AllocationId> for Allocations {
 }
 
 impl Allocations {
-    pub fn count(&self) -> usize {
-        self.allocations.len()
-    }
-
     pub fn get(&self, allocation: AllocationId) -> Option<&Allocation> {
         self.allocations.get(allocation)
     }
@@ -178,12 +203,20 @@ impl Allocations {
         self.of_pod.get(pod).copied()
     }
 
-    pub fn allocations_on(&self, node: NodeId) -> &[AllocationId] {
-        self.on_node.get(node.slot()).map_or(&[], Vec::as_slice)
+    pub fn of_pod(&self, pod: PodId) -> Option<&Allocation> {
+        Some(&self[self.allocation_of(pod)?])
     }
 
-    pub fn gangs_on(&self, node: NodeId) -> impl Iterator<Item = GangId> {
-        self.allocations_on(node).iter().filter_map(|&allocation| self.allocations[allocation].gang)
+    pub fn each<'a>(&'a self, ids: impl IntoIterator<Item = &'a AllocationId>) -> impl Iterator<Item = &'a Allocation> {
+        ids.into_iter().map(|&id| &self[id])
+    }
+
+    pub fn on(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
+        self.each(self.allocations_on(node))
+    }
+
+    pub fn allocations_on(&self, node: NodeId) -> &[AllocationId] {
+        self.on_node.get(node.slot()).map_or(&[], Vec::as_slice)
     }
 
     pub fn note_change(&mut self, allocation: AllocationId) {
@@ -204,10 +237,6 @@ impl Allocations {
         let removals = &mut self.allocations[allocation].removals;
         *removals = if is_removed { *removals + 1 } else { *removals - 1 };
         *removals == u8::from(is_removed)
-    }
-
-    pub fn members_on(&self, node: NodeId) -> impl Iterator<Item = PodId> {
-        self.on_node.get(node.slot()).into_iter().flatten().filter_map(|&allocation| self.allocations[allocation].pod)
     }
 
     pub fn swap(&mut self, first: PodId, second: PodId) {
@@ -312,7 +341,7 @@ impl Allocations {
         &'a self,
         allocations: impl Iterator<Item = &'a AllocationId>,
     ) -> impl Iterator<Item = &'a Allocation> {
-        allocations.map(|&id| &self.allocations[id]).filter(|allocation| allocation.removals == 0)
+        self.each(allocations).filter(|allocation| allocation.removals == 0)
     }
 
     /// All allocations that the selector matches, and maybe others, in no order.

@@ -3,7 +3,8 @@
 use std::ops::Index;
 use std::sync::Arc;
 
-use super::amounts::{Amounts, Load, PODS, ResourceId, Room};
+use super::PODS;
+use super::amounts::{Amounts, Load, ResourceId, Room};
 use super::domain_capacity::{DomainCapacity, Journal, Subject};
 use super::filters::{Filter, Filters};
 use super::free_index::{FreeIndex, Key};

@@ -68,7 +68,7 @@ impl Filter {
     }
 
     fn judge(&mut self, rules: &NodeRules, index: usize, node: Option<&Node>) {
-        let node = node.filter(|node| rules.obstacle(node).is_none());
+        let node = node.filter(|node| rules.filter(node).is_none());
         self.allowed.set(index, node.is_some());
         let score = node.map_or(0, |node| rules.score(node).max(i32::MIN.into()) as i32);
         if score != 0 || !self.scores.is_empty() {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::amounts::{Amounts, CPU, MEMORY, PODS, Room};
+use super::amounts::{Amounts, Room};
 use super::cluster::NodeId;
+use super::{CPU, MEMORY, PODS};
 use crate::model::{Amount, Strategy};
 
 /// Nodes are ordered by free accelerators, then by the strategy's measure, then by name.

@@ -1,8 +1,9 @@
 //! Accelerators that are free, but that no pod could use because their node has no CPU or memory left.
 
-use super::amounts::{Amounts, CPU, MEMORY};
+use super::amounts::Amounts;
 use super::cluster::NodeInfo;
 use super::free_index::narrow;
+use super::{CPU, MEMORY};
 use crate::model::Amount;
 
 /// Thousandths of an accelerator.

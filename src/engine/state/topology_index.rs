@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::cluster::{NodeId, NodeInfo};
 use super::memo::Memo;
+use super::{NodeId, NodeInfo};
 use crate::model::{HashMap, IndexMap, IndexSet, Name, Network, Node, NodeMatcher, Topology, natural_order};
 
 const MAX_ENTRIES: usize = 64;

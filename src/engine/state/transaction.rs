@@ -1,25 +1,21 @@
 //! The one way to ask "what if?" of nodes, quota and reservations.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
-use super::allocations::AllocationId;
-use super::amounts::Room;
-use super::cluster::NodeId;
-use super::quota::{QueueId, Sum, UsageScope};
-use super::reservations::{ReservationOwner, Rooms};
-use crate::engine::Engine;
-use crate::model::{Amount, GangId, IndexMap};
+use super::{AllocationId, Load, NodeId, Owner, QueueId, Room, Rooms, State, Sum, UsageScope, reservations};
+use crate::model::{Amount, IndexMap};
 
-/// The engine with some changes pretended. Dropping it rolls them all back, and transactions may be nested.
+/// The state with some changes pretended. Dropping it rolls them all back, and transactions may be nested.
 pub struct Transaction<'a> {
-    engine: &'a mut Engine,
+    state: &'a mut State,
     /// How often each allocation is removed at present. A search removes and restores too often to keep a log of it.
-    removed: IndexMap<(AllocationId, Extent), u8>,
+    removed: IndexMap<(AllocationId, Freed), u8>,
     log: Vec<Change>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Extent {
+pub enum Freed {
     RoomAndQuota,
     /// A hero is charged to no queue, so its search can skip the cost of quota.
     Room,
@@ -27,51 +23,42 @@ pub enum Extent {
 
 /// Each is made so many times, which is negative to undo it.
 enum Change {
+    Pods(NodeId, Arc<Load>, i64),
     Room(NodeId, Room, i64),
     Quota(QueueId, Sum, UsageScope, Amount),
-    Reservation(ReservationOwner, i64),
+    Reservation(Owner, i64),
 }
 
-impl Engine {
-    pub(in crate::engine) fn begin(&mut self) -> Transaction<'_> {
-        Transaction { engine: self, removed: IndexMap::default(), log: Vec::new() }
+impl<'a> Transaction<'a> {
+    pub(super) fn new(state: &'a mut State) -> Self {
+        Transaction { state, removed: IndexMap::default(), log: Vec::new() }
     }
 
-    /// The cluster as the gang sees it: what is held for it is free.
-    pub(in crate::engine) fn begin_for(&mut self, gang: GangId) -> Transaction<'_> {
-        let holds = self.admitted_gangs.holds(gang).to_vec();
-        let mut tx = self.begin();
-        tx.remove(&holds);
-        tx
-    }
-}
-
-impl Transaction<'_> {
     /// Frees their room and quota. An allocation may be removed twice, and is back when it has been restored as often.
     pub fn remove(&mut self, allocations: &[AllocationId]) -> &mut Self {
         for &allocation in allocations {
-            self.set_removed(allocation, Extent::RoomAndQuota, true);
+            self.set_removed(allocation, Freed::RoomAndQuota, true);
         }
         self
     }
 
     pub fn restore(&mut self, allocations: &[AllocationId]) {
         for &allocation in allocations {
-            self.set_removed(allocation, Extent::RoomAndQuota, false);
+            self.set_removed(allocation, Freed::RoomAndQuota, false);
         }
     }
 
     /// Removes or restores one allocation, and says whether that made it go or come back.
-    pub fn set_removed(&mut self, allocation: AllocationId, extent: Extent, is_removed: bool) -> bool {
+    pub fn set_removed(&mut self, allocation: AllocationId, extent: Freed, is_removed: bool) -> bool {
         let count = self.removed.entry((allocation, extent)).or_default();
         *count = if is_removed { *count + 1 } else { *count - 1 };
-        count_removal(self.engine, allocation, extent, is_removed)
+        count_removal(self.state, allocation, extent, is_removed)
     }
 
     /// Frees only their quota, which is cheaper than removing them. Those that are removed have none to free.
     pub fn refund(&mut self, allocations: &[AllocationId]) -> &mut Self {
         for &id in allocations {
-            let allocation = &self.engine.allocations[id];
+            let allocation = &self.state.allocations[id];
             if let Some(charge) = allocation.charge.as_ref().filter(|_| allocation.removals == 0) {
                 self.make(Change::Quota(charge.queue, charge.sum.clone(), allocation.usage_scope, -1));
             }
@@ -84,15 +71,30 @@ impl Transaction<'_> {
     }
 
     /// Frees what these reservations keep. They must not be open already.
-    pub fn open(&mut self, owners: &[ReservationOwner]) -> &mut Self {
+    pub fn open(&mut self, owners: &[Owner]) -> &mut Self {
         for owner in owners {
-            self.make(Change::Reservation(owner.clone(), -1));
+            if let Some(reservation) = self.state.reservations.get(owner) {
+                self.remove(&reservation.slots.clone()).make(Change::Reservation(owner.clone(), -1));
+            }
+        }
+        self
+    }
+
+    /// Opens all that gather room or quota.
+    pub fn open_gathering(&mut self) -> &mut Self {
+        self.open(&self.state.reservations.gathering().cloned().collect::<Vec<_>>())
+    }
+
+    /// Takes the room of so many pods on each node.
+    pub fn place<'b>(&mut self, pods: impl IntoIterator<Item = (NodeId, &'b Arc<Load>, u32)>) -> &mut Self {
+        for (node, load, count) in pods {
+            self.make(Change::Pods(node, load.clone(), count.into()));
         }
         self
     }
 
     /// Keeps a reservation again that an outer transaction has opened.
-    pub fn close(&mut self, owner: &ReservationOwner) -> &mut Self {
+    pub fn close(&mut self, owner: &Owner) -> &mut Self {
         self.make(Change::Reservation(owner.clone(), 1))
     }
 
@@ -109,33 +111,38 @@ impl Transaction<'_> {
     }
 
     fn make(&mut self, change: Change) -> &mut Self {
-        change.apply(self.engine, 1);
+        change.apply(self.state, 1);
         self.log.push(change);
         self
     }
 }
 
 impl Change {
-    fn apply(&self, engine: &mut Engine, sign: i64) {
+    fn apply(&self, state: &mut State, sign: i64) {
         match self {
-            Change::Room(node, room, times) => engine.cluster.set_aside(*node, room, times * sign),
+            Change::Pods(node, load, count) => state.cluster.charge_lazily(*node, load, (count * sign) as i32),
+            Change::Room(node, room, times) => state.cluster.set_aside(*node, room, times * sign),
             Change::Quota(queue, sum, scope, times) => {
-                engine.quotas.charge(*queue, sum, times * Amount::from(sign), *scope)
+                state.quotas.charge(*queue, sum, times * Amount::from(sign), *scope)
             }
-            Change::Reservation(owner, times) => engine.charge_reservation(owner, times * sign),
+            Change::Reservation(owner, times) => {
+                if let Some(reservation) = state.reservations.get(owner) {
+                    reservations::charge(reservation, &mut state.cluster, &mut state.quotas, times * sign);
+                }
+            }
         }
     }
 }
 
-fn count_removal(engine: &mut Engine, id: AllocationId, extent: Extent, is_removed: bool) -> bool {
-    if !engine.allocations.count_removal(id, is_removed) {
+fn count_removal(state: &mut State, id: AllocationId, extent: Freed, is_removed: bool) -> bool {
+    if !state.allocations.count_removal(id, is_removed) {
         return false;
     }
-    let allocation = &engine.allocations[id];
+    let allocation = &state.allocations[id];
     let sign = if is_removed { -1 } else { 1 };
-    engine.cluster.charge_lazily(allocation.node, &allocation.load, sign);
-    if let Some(charge) = allocation.charge.as_ref().filter(|_| extent == Extent::RoomAndQuota) {
-        engine.quotas.charge(charge.queue, &charge.sum, sign.into(), allocation.usage_scope);
+    state.cluster.charge_lazily(allocation.node, &allocation.load, sign);
+    if let Some(charge) = allocation.charge.as_ref().filter(|_| extent == Freed::RoomAndQuota) {
+        state.quotas.charge(charge.queue, &charge.sum, sign.into(), allocation.usage_scope);
     }
     true
 }
@@ -144,25 +151,25 @@ impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         for (&(allocation, extent), &count) in &self.removed {
             for _ in 0..count {
-                count_removal(self.engine, allocation, extent, false);
+                count_removal(self.state, allocation, extent, false);
             }
         }
         for change in &self.log {
-            change.apply(self.engine, -1);
+            change.apply(self.state, -1);
         }
     }
 }
 
 impl Deref for Transaction<'_> {
-    type Target = Engine;
+    type Target = State;
 
-    fn deref(&self) -> &Engine {
-        self.engine
+    fn deref(&self) -> &State {
+        self.state
     }
 }
 
 impl DerefMut for Transaction<'_> {
-    fn deref_mut(&mut self) -> &mut Engine {
-        self.engine
+    fn deref_mut(&mut self) -> &mut State {
+        self.state
     }
 }

@@ -3,29 +3,24 @@
 use std::sync::Arc;
 
 use crate::engine::Engine;
+use crate::engine::state::State;
 use crate::model::{Node, Strategy};
 
-impl Engine {
-    /// Changes whenever what fits the empty cluster may have.
-    pub fn nodes_revision(&self) -> u64 {
-        self.empty.epoch()
-    }
+/// Changes whenever what fits the empty cluster may have.
+pub fn nodes_revision(state: &State) -> u64 {
+    state.empty.epoch()
+}
 
-    /// The same queues without any pod, on the nodes that `best` makes of the present ones.
-    pub fn without_pods(&self, best: impl Fn(&Node) -> Node) -> Engine {
-        let mut engine = Engine {
-            catalog: self.catalog.clone(),
-            cluster: self.empty.clone(),
-            empty: self.empty.clone(),
-            namespaces: self.namespaces.clone(),
-            storage: self.storage.clone(),
-            ..Engine::new(Strategy::Pack, self.order, Default::default())
-        };
-        for (_, node) in self.empty.nodes() {
-            engine.set_node(&node.name, Some(Arc::new(best(node))));
-        }
-        engine.set_queues(self.quotas.whole_tree(Vec::new()));
-        engine.settle_shares();
-        engine
+/// The same queues without any pod, on the nodes that `best` makes of the present ones.
+pub fn without_pods(engine: &Engine, best: impl Fn(&Node) -> Node) -> Engine {
+    let State { catalog, empty, namespaces, storage, quotas, .. } = &engine.state;
+    let mut copy = Engine::new(Strategy::Pack, engine.pending.order, None, Default::default());
+    let (catalog, namespaces, storage) = (catalog.clone(), namespaces.clone(), storage.clone());
+    copy.state = State { catalog, cluster: empty.clone(), empty: empty.clone(), namespaces, storage, ..copy.state };
+    for (_, node) in empty.nodes() {
+        copy.state.set_node(&node.name, Some(Arc::new(best(node))));
     }
+    copy.set_queues(quotas.whole_tree(Vec::new()));
+    copy.state.settle_shares();
+    copy
 }

@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 
-use crate::engine::state::allocations::AllocationId;
-use crate::engine::{Decision, Effort, Engine, HeroPlan};
+use super::bulk_of;
+use crate::engine::hero::{HeroPlan, close_hero_reservation, hold_for_hero};
+use crate::engine::state::AllocationId;
+use crate::engine::{Decision, Effort, Engine};
 use crate::model::{Basis, Cut, GangId, GangRequest, Member, Minimum, Name, PodId, QueueTree, Rank, Shape, Urgency};
 
 /// What copying, ending or charging anew one allocation is taken to cost, in the solver's steps.
@@ -33,7 +35,7 @@ impl<'a> WhatIf<'a> {
         effort: &mut Effort,
         change: impl FnOnce(&mut Engine),
     ) -> Option<Engine> {
-        effort.spend(STEPS_PER_ALLOCATION * origin.bulk() as u64);
+        effort.spend(STEPS_PER_ALLOCATION * bulk_of(origin) as u64);
         if effort.is_spent() {
             return None;
         }
@@ -61,10 +63,10 @@ impl<'a> WhatIf<'a> {
 
     fn evict(&mut self, gang: GangId, pods: &[PodId], is_whole: bool) {
         for &pod in pods.iter() {
-            self.engine.deallocate(pod);
+            self.engine.state.deallocate(pod);
         }
         let waited_with =
-            || Some(self.origin.scheduling_queue.get(gang)?.request.clone()).filter(|request| !request.rank.elastic);
+            || Some(self.origin.pending.get(gang)?.request.clone()).filter(|request| !request.rank.elastic);
         if let Some(request) = is_whole.then(|| waited_with().or_else(|| self.comeback(gang))).flatten() {
             self.engine.submit(gang, request);
         }
@@ -72,9 +74,9 @@ impl<'a> WhatIf<'a> {
 
     /// What a gang that ran would ask for again. Its allocations tell their sizes, but not its rules.
     fn comeback(&self, gang: GangId) -> Option<GangRequest> {
-        let admitted_gang = self.origin.admitted_gangs.get(gang)?;
+        let admitted_gang = self.origin.state.admitted.get(gang)?;
         let terms = admitted_gang.terms.as_ref()?;
-        let allocations = admitted_gang.allocations.iter().map(|&allocation| &self.origin.allocations[allocation]);
+        let allocations = self.origin.state.allocations.each(&admitted_gang.allocations);
         let members = (0..).zip(allocations).map(|(number, allocation)| Member {
             pod: PodId::expected(number),
             count: 1,
@@ -107,63 +109,63 @@ impl<'a> WhatIf<'a> {
 
     pub fn vacate(&mut self, allocation: AllocationId) {
         self.effort.spend(STEPS_PER_ALLOCATION);
-        if self.engine.allocations.get(allocation).is_some() {
-            self.engine.free(allocation);
+        if self.engine.state.allocations.get(allocation).is_some() {
+            self.engine.state.free(allocation);
         }
     }
 
     /// A gang that is in line for more than its allocations, such as a next stage, stays there.
     pub fn end(&mut self, gang: GangId) {
-        let allocations = self
-            .engine
-            .admitted_gangs
-            .get(gang)
-            .map(|admitted_gang| admitted_gang.allocations.clone())
-            .unwrap_or_default();
-        for allocation in allocations {
-            self.vacate(allocation);
+        for id in self.engine.state.allocation_ids(gang).copied().collect::<Vec<_>>() {
+            self.vacate(id);
         }
-        if self.engine.scheduling_queue.get(gang).is_none_or(|waiting| waiting.request.rank.elastic) {
+        if self.engine.pending.get(gang).is_none_or(|waiting| waiting.request.rank.elastic) {
             self.engine.forget(gang);
         }
     }
 
     /// Carries out the plan, but for placing its hero: that leaves the line, and its room stays held.
     pub fn give_to_hero(&mut self, policy: &Name, plan: &HeroPlan, hero: GangId) {
-        self.effort.spend(STEPS_PER_ALLOCATION * self.engine.bulk() as u64);
+        self.effort.spend(STEPS_PER_ALLOCATION * bulk_of(&self.engine) as u64);
         self.engine.withdraw(hero);
         for victim in &plan.victims {
-            if self.engine.has_allocations(victim.gang) {
-                self.engine.give_up_holds(victim.gang);
+            if self.engine.state.has_allocations(victim.gang) {
+                self.engine.state.give_up_holds(victim.gang);
                 self.evict(victim.gang, &victim.pods, victim.entire_gang);
             }
         }
-        self.engine.hold_for_hero(policy, plan, None, false);
+        hold_for_hero(&mut self.engine.state, policy, plan, None, false);
         self.set_cuts(policy, &plan.cuts);
     }
 
     /// Its nodes are free, and its donors have their quota again.
     pub fn end_policy(&mut self, policy: &Name) {
-        self.effort.spend(STEPS_PER_ALLOCATION * self.engine.bulk() as u64);
-        self.engine.close_hero_reservation(policy);
+        self.effort.spend(STEPS_PER_ALLOCATION * bulk_of(&self.engine) as u64);
+        close_hero_reservation(&mut self.engine.state, policy);
         self.set_cuts(policy, &[]);
     }
 
     fn set_cuts(&mut self, policy: &Name, policy_cuts: &[Cut]) {
-        let cuts =
-            self.engine.quotas.cuts.iter().filter(|cut| cut.policy != *policy).chain(policy_cuts).cloned().collect();
-        self.engine.replace_queues(self.engine.quotas.whole_tree(cuts));
+        let cuts = self
+            .engine
+            .state
+            .quotas
+            .cuts
+            .iter()
+            .filter(|cut| cut.policy != *policy)
+            .chain(policy_cuts)
+            .cloned()
+            .collect();
+        let tree = self.engine.state.quotas.whole_tree(cuts);
+        replace_queues(&mut self.engine, tree);
     }
 }
 
-impl Engine {
-    /// With all who wait submitted again.
-    pub(super) fn replace_queues(&mut self, tree: QueueTree) {
-        let waiting: Vec<_> =
-            self.scheduling_queue.all().map(|(gang, pending)| (gang, pending.request.clone())).collect();
-        self.set_queues(tree);
-        for (gang, request) in waiting {
-            self.submit(gang, request);
-        }
+/// With all who wait submitted again.
+pub fn replace_queues(engine: &mut Engine, tree: QueueTree) {
+    let waiting: Vec<_> = engine.pending.all().map(|(gang, pending)| (gang, pending.request.clone())).collect();
+    engine.set_queues(tree);
+    for (gang, request) in waiting {
+        engine.submit(gang, request);
     }
 }

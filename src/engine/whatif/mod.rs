@@ -6,8 +6,8 @@
 //! - `obstructions` lists who has what the gang lacks, and `contention` whether a running gang is in anybody's way.
 //! - `best_case` is the cluster as it may be one day.
 
-pub mod best_case;
-pub mod contention;
+mod best_case;
+mod contention;
 mod copy;
 mod forecast;
 mod grants;
@@ -15,77 +15,77 @@ mod obstructions;
 mod smaller;
 mod terms;
 
-pub use forecast::{Forecast, HeroHold};
-pub use obstructions::Obstruction;
+pub use best_case::{nodes_revision, without_pods};
+pub use contention::{excess_over_quota, first_in_the_way};
+pub use forecast::{Forecast, HeroHold, forecast_all, forecast_one};
+pub use grants::grants_for;
+pub use obstructions::{Obstruction, obstructions_of, starving_gangs_before};
+pub use smaller::smaller_requests;
+pub use terms::better_terms;
 
 use super::placement::STEP_BUDGET;
+use super::queue::SchedulingQueue;
+use super::state::State;
 use super::{Effort, Engine};
 use crate::model::{GangId, GangRequest, QueueKey, Rank, Urgency};
 
-impl Engine {
-    /// The queue in which the gang waits, and how many are ahead of it there, counted up to `most`.
-    pub fn place_of(&self, gang: GangId, most: usize) -> Option<(&QueueKey, usize)> {
-        Some((&self.scheduling_queue.get(gang)?.request.queue, self.scheduling_queue.ahead_of(gang).take(most).count()))
-    }
+/// The queue in which the gang waits, and how many are ahead of it there, counted up to `most`.
+pub fn place_of(pending: &SchedulingQueue, gang: GangId, most: usize) -> Option<(&QueueKey, usize)> {
+    Some((&pending.get(gang)?.request.queue, pending.ahead_of(gang).take(most).count()))
+}
 
-    pub fn has_pending_gangs(&self) -> bool {
-        self.scheduling_queue.all().len() > 0
-    }
+pub fn has_pending_gangs(pending: &SchedulingQueue) -> bool {
+    pending.all().len() > 0
+}
 
-    pub fn request_of(&self, gang: GangId) -> Option<&GangRequest> {
-        Some(&self.scheduling_queue.get(gang)?.request)
-    }
+/// In the order of their turns.
+pub fn ahead_of(pending: &SchedulingQueue, gang: GangId) -> Vec<GangId> {
+    let mut tickets: Vec<_> = pending.ahead_of(gang).collect();
+    tickets.sort_unstable();
+    tickets.into_iter().map(|(_, gang)| gang).collect()
+}
 
-    /// In the order of their turns.
-    pub fn ahead_of(&self, gang: GangId) -> Vec<GangId> {
-        let mut tickets: Vec<_> = self.scheduling_queue.ahead_of(gang).collect();
-        tickets.sort_unstable();
-        tickets.into_iter().map(|(_, gang)| gang).collect()
-    }
+/// How many gangs wait for their minimum in the queue.
+pub fn waiting_in(pending: &SchedulingQueue, queue: &QueueKey) -> usize {
+    pending.all().filter(|(_, pending)| pending.request.queue == *queue && !pending.request.rank.elastic).count()
+}
 
-    /// How many gangs wait for their minimum in the queue.
-    pub fn waiting_in(&self, queue: &QueueKey) -> usize {
-        self.scheduling_queue
-            .all()
-            .filter(|(_, pending)| pending.request.queue == *queue && !pending.request.rank.elastic)
-            .count()
-    }
-
-    /// Changes places with gangs of the same queue, priority and second, if that leaves so many ahead of it.
-    pub fn move_among_equals(&mut self, gang: GangId, ahead: usize) {
-        let Some(original) = self.request_of(gang) else { return };
-        let is_equal = |other: &GangRequest| {
-            other.queue == original.queue && Rank { arrival: original.rank.arrival, ..other.rank } == original.rank
-        };
-        let equals = self.scheduling_queue.all().filter(|(_, other)| is_equal(&other.request));
-        let mut equals: Vec<(u64, GangId)> = equals.map(|(id, other)| (other.request.rank.arrival, id)).collect();
-        equals.sort_unstable();
-        let Some(from) = equals.iter().position(|(_, id)| *id == gang) else { return };
-        let to = (from + ahead).checked_sub(self.scheduling_queue.ahead_of(gang).count());
-        let Some(to) = to.filter(|to| *to < equals.len()) else { return };
-        let (arrivals, mut gangs): (Vec<u64>, Vec<GangId>) = equals.into_iter().unzip();
-        gangs.remove(from);
-        gangs.insert(to, gang);
-        for (arrival, id) in arrivals.into_iter().zip(gangs) {
-            if let Some(mut request) = self.request_of(id).filter(|request| request.rank.arrival != arrival).cloned() {
-                request.rank.arrival = arrival;
-                self.submit(id, request);
-            }
+/// Changes places with gangs of the same queue, priority and second, if that leaves so many ahead of it.
+pub fn move_among_equals(engine: &mut Engine, gang: GangId, ahead: usize) {
+    let Some(original) = engine.pending.request_of(gang) else { return };
+    let is_equal = |other: &GangRequest| {
+        other.queue == original.queue && Rank { arrival: original.rank.arrival, ..other.rank } == original.rank
+    };
+    let equals = engine.pending.all().filter(|(_, other)| is_equal(&other.request));
+    let mut equals: Vec<(u64, GangId)> = equals.map(|(id, other)| (other.request.rank.arrival, id)).collect();
+    equals.sort_unstable();
+    let Some(from) = equals.iter().position(|(_, id)| *id == gang) else { return };
+    let to = (from + ahead).checked_sub(engine.pending.ahead_of(gang).count());
+    let Some(to) = to.filter(|to| *to < equals.len()) else { return };
+    let (arrivals, mut gangs): (Vec<u64>, Vec<GangId>) = equals.into_iter().unzip();
+    gangs.remove(from);
+    gangs.insert(to, gang);
+    for (arrival, id) in arrivals.into_iter().zip(gangs) {
+        if let Some(mut request) =
+            engine.pending.request_of(id).filter(|request| request.rank.arrival != arrival).cloned()
+        {
+            request.rank.arrival = arrival;
+            engine.submit(id, request);
         }
     }
+}
 
-    /// Nodes, allocations and waiting pods: what a copy costs.
-    pub fn bulk(&self) -> usize {
-        let waiting: usize = self.scheduling_queue.all().map(|(_, pending)| pending.request.members.len()).sum();
-        self.cluster.slots() + self.allocations.len() + waiting
-    }
+/// Nodes, allocations and waiting pods: what a copy costs.
+pub fn bulk_of(engine: &Engine) -> usize {
+    let waiting: usize = engine.pending.all().map(|(_, pending)| pending.request.members.len()).sum();
+    engine.state.cluster.slots() + engine.state.allocations.len() + waiting
+}
 
-    /// That of a gang which has nothing yet, and starts by its queue's rules.
-    fn request_to_advise_on(&self, gang: GangId) -> Option<&GangRequest> {
-        let request = &self.scheduling_queue.get(gang)?.request;
-        let is_new = request.rank.urgency == Urgency::Normal && !request.rank.elastic && self.holds(gang) == 0;
-        (is_new && request.hero_role.hero().is_none()).then_some(request)
-    }
+/// That of a gang which has nothing yet, and starts by its queue's rules.
+fn request_to_advise_on<'a>(state: &'a State, pending: &'a SchedulingQueue, gang: GangId) -> Option<&'a GangRequest> {
+    let request = &pending.get(gang)?.request;
+    let is_new = request.rank.urgency == Urgency::Normal && !request.rank.elastic && state.holds(gang) == 0;
+    (is_new && request.hero_role.hero().is_none()).then_some(request)
 }
 
 /// For one question, when someone waits for the answer and no scheduling does.

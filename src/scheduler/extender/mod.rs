@@ -12,17 +12,25 @@ mod unmanaged;
 mod vetoes;
 
 pub use messages::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
+pub use permit::{
+    absent_members, activate, answer_dismissed, awaits_call, check_permit_wait, end_permit_wait, has_enough_waiting,
+};
+pub use unmanaged::{end_clearance, note_clearance};
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use slotmap::SparseSecondaryMap;
 
-use self::permit::{PermitWait, WaitingPod};
-use self::unmanaged::UnmanagedPreemption;
-use super::Scheduler;
-use super::writes::DesiredState;
+use self::permit::{PermitWait, WaitingPod, abandon, park};
+use self::steering::steer;
+use self::unmanaged::{UnmanagedPreemption, keep_out, sweep_preemptors};
+use self::vetoes::{allow_for_gang, allow_for_unmanaged_pod};
+use super::context::Context;
+use super::gang::Admissions;
+use super::hero::Heroes;
+use super::writes::{DesiredState, PendingWrites};
 use crate::api::{Meta, Pod};
-use crate::cache::{Gang, Ownership, Stage};
+use crate::cache::{Gang, Ownership, learn_profile, ownership_of};
 use crate::engine::Effort;
 use crate::model::{GangId, HashMap, Name, PodId, Time};
 
@@ -66,149 +74,143 @@ impl ExtenderState {
     }
 }
 
-impl Scheduler {
-    pub(super) fn receive(&mut self, id: RequestId, call: ExtenderRequest) {
-        if let ExtenderRequest::Filter { pod, .. } | ExtenderRequest::Preempt { pod, .. } = &call {
-            self.cache.learn_profile(&pod.template.scheduler);
-        }
-        self.extender.open.insert(id, OpenRequest { call, has_moved: false });
+pub fn receive(cx: &mut Context, id: RequestId, call: ExtenderRequest) {
+    if let ExtenderRequest::Filter { pod, .. } | ExtenderRequest::Preempt { pod, .. } = &call {
+        learn_profile(&mut cx.cache, &pod.template.scheduler);
     }
+    cx.extender.open.insert(id, OpenRequest { call, has_moved: false });
+}
 
-    pub(super) fn hang_up(&mut self, id: RequestId) {
-        if let Some(OpenRequest {
-            call: ExtenderRequest::Filter { pod, .. } | ExtenderRequest::Preempt { pod, .. },
-            ..
-        }) = self.extender.open.remove(&id)
+pub fn hang_up(cx: &mut Context, id: RequestId) {
+    if let Some(OpenRequest {
+        call: ExtenderRequest::Filter { pod, .. } | ExtenderRequest::Preempt { pod, .. }, ..
+    }) = cx.extender.open.remove(&id)
+    {
+        cx.extender.missing_jobs.truncate(MAX_MISSING_JOBS);
+        if let Some(job) = pod.job {
+            cx.extender.missing_jobs.push_front(job.uid);
+        }
+    }
+    if let Some(pod) = cx.extender.parked.get(&id).copied() {
+        abandon(cx, pod);
+    }
+}
+
+/// A gang joins the line when kube-scheduler first tries one of its pods, so none holds room that nobody will ask
+/// for.
+pub fn hear_calls(cx: &mut Context) {
+    let gang_of = |open: &OpenRequest| match &open.call {
+        ExtenderRequest::Filter { meta, .. } | ExtenderRequest::Preempt { meta, .. } => {
+            cx.cache.find_pod(meta).filter(|(_, entry)| entry.ours)?.1.gang
+        }
+        _ => None,
+    };
+    for gang in cx.extender.open.values().filter_map(gang_of).collect::<Vec<_>>() {
+        if cx.extender.permit_wait(gang).is_some_and(|permit_wait| !std::mem::replace(&mut permit_wait.was_heard, true))
         {
-            self.extender.missing_jobs.truncate(MAX_MISSING_JOBS);
-            if let Some(job) = pod.job {
-                self.extender.missing_jobs.push_front(job.uid);
-            }
-        }
-        if let Some(pod) = self.extender.parked.get(&id).copied() {
-            self.abandon(pod);
+            cx.cache.mark_dirty(gang);
         }
     }
+}
 
-    /// A gang joins the line when kube-scheduler first tries one of its pods, so none holds room that nobody will ask
-    /// for.
-    pub(super) fn hear_calls(&mut self) {
-        let gang_of = |open: &OpenRequest| match &open.call {
-            ExtenderRequest::Filter { meta, .. } | ExtenderRequest::Preempt { meta, .. } => {
-                self.cache.find_pod(meta).filter(|(_, entry)| entry.ours)?.1.gang
-            }
-            _ => None,
-        };
-        for gang in self.extender.open.values().filter_map(gang_of).collect::<Vec<_>>() {
-            if self
-                .extender
-                .permit_wait(gang)
-                .is_some_and(|permit_wait| !std::mem::replace(&mut permit_wait.was_heard, true))
-            {
-                self.cache.mark_dirty(gang);
-            }
+/// Where no node passes its own filters, kube-scheduler makes no call, and only writes the pod's condition.
+pub fn is_heard(cx: &Context, id: GangId) -> bool {
+    let was_tried = |gang: &Gang| gang.bound() > 0 || cx.cache.unplaced(gang).any(|(_, entry)| entry.pod.was_refused);
+    !cx.config.is_extender
+        || cx.extender.permit_waits.get(id).is_some_and(|permit_wait| permit_wait.was_heard)
+        || cx.cache.gang(id).is_some_and(was_tried)
+}
+
+/// Call it when the engine has no more to decide. It says whether the engine may have more now.
+pub fn answer_calls(cx: &mut Context, admissions: &mut Admissions, heroes: &Heroes, effort: &Effort) -> bool {
+    if !cx.extender.mending.is_empty() {
+        if effort.is_spent() {
+            return false;
+        }
+        // A gang that still lacks the allocation now gives up the others.
+        for gang in std::mem::take(&mut cx.extender.mending).into_keys() {
+            cx.cache.mark_dirty(gang);
+        }
+        return true;
+    }
+    for (id, mut open) in std::mem::take(&mut cx.extender.open) {
+        match answer_call(cx, admissions, heroes, id, &mut open) {
+            Some(answer) => cx.output.answers.push((id, answer)),
+            None if cx.extender.parked.contains_key(&id) => {}
+            None => drop(cx.extender.open.insert(id, open)),
         }
     }
+    sweep_preemptors(cx, admissions, heroes);
+    cx.cache.dirty() > 0
+}
 
-    /// Where no node passes its own filters, kube-scheduler makes no call, and only writes the pod's condition.
-    pub(super) fn is_heard(&self, id: GangId) -> bool {
-        let was_tried = |gang: &Gang| {
-            gang.tally[Stage::Bound] > 0 || self.cache.unplaced(gang).any(|(_, entry)| entry.pod.was_refused)
-        };
-        !self.config.is_extender
-            || self.extender.permit_waits.get(id).is_some_and(|permit_wait| permit_wait.was_heard)
-            || self.cache.gang(id).is_some_and(was_tried)
-    }
-
-    /// Call it when the engine has no more to decide. It says whether the engine may have more now.
-    pub(super) fn answer_calls(&mut self, effort: &Effort) -> bool {
-        if !self.extender.mending.is_empty() {
-            if effort.is_spent() {
-                return false;
-            }
-            // A gang that still lacks the allocation now gives up the others.
-            for gang in std::mem::take(&mut self.extender.mending).into_keys() {
-                self.cache.mark_dirty(gang);
-            }
-            return true;
-        }
-        for (id, mut open) in std::mem::take(&mut self.extender.open) {
-            match self.answer(id, &mut open) {
-                Some(answer) => self.output.answers.push((id, answer)),
-                None if self.extender.parked.contains_key(&id) => {}
-                None => drop(self.extender.open.insert(id, open)),
-            }
-        }
-        self.sweep_preemptors();
-        self.cache.dirty() > 0
-    }
-
-    /// `None` if it is parked, or has to wait for the watches or the engine.
-    fn answer(&mut self, id: RequestId, OpenRequest { call, has_moved }: &mut OpenRequest) -> Option<Answer> {
-        match call {
-            ExtenderRequest::Filter { meta, pod, offered } => match self.cache.ownership(meta, pod, self.now) {
-                Ownership::Ours(pod, gang) => self.steer(pod, gang, offered, has_moved),
-                Ownership::Others => Some(Answer::Pass(self.keep_out(meta, pod))),
-                Ownership::Unknown => self.give_up_waiting(pod),
-            },
-            ExtenderRequest::Prioritize { meta } => Some(self.advice_for(meta)),
-            ExtenderRequest::Bind { meta, node, was_passed } => {
-                let Some((_, entry)) = self.cache.find_pod(meta) else {
-                    return Some(if *was_passed { Answer::Pass(Vec::new()) } else { unplanned(node) });
-                };
-                match self.cache.ownership(&entry.meta, &entry.pod, self.now) {
-                    _ if entry.pod.node.as_ref() == Some(node) => Some(Answer::Node(node.clone())),
-                    Ownership::Ours(pod, gang) if self.planned_node(pod) == Some(node) => self.park(id, pod, gang),
-                    Ownership::Others if *was_passed => Some(Answer::Pass(Vec::new())),
-                    Ownership::Unknown if *was_passed => None,
-                    _ => Some(unplanned(node)),
-                }
-            }
-            ExtenderRequest::Preempt { meta, pod, choices } => match self.cache.ownership(meta, pod, self.now) {
-                Ownership::Ours(_, gang) => Some(Answer::Allow(self.allow_for_gang(gang, choices))),
-                Ownership::Others => Some(Answer::Allow(self.allow_for_unmanaged_pod(pod, choices))),
-                Ownership::Unknown => self.give_up_waiting(pod),
-            },
-        }
-    }
-
-    fn give_up_waiting(&self, pod: &Pod) -> Option<Answer> {
-        let job = pod.job.as_ref().filter(|job| self.extender.missing_jobs.contains(&job.uid))?;
-        Some(Answer::Retry(format!("Tutti has yet to see the pod, or its Job {}, which may name a queue", job.name)))
-    }
-
-    /// Without a view of the cluster, only a pod that can't be Tutti's is let through. Its bind waits for the view.
-    pub(super) fn put_off_calls(&mut self) {
-        self.extender.open.retain(|&id, open| {
-            let answer = match &open.call {
-                ExtenderRequest::Filter { pod, .. } if !pod.may_be_queued() => Answer::Pass(Vec::new()),
-                ExtenderRequest::Prioritize { .. } => Answer::Pass(Vec::new()),
-                ExtenderRequest::Bind { was_passed: true, .. } => return true,
-                _ => Answer::Retry("Tutti is still reading the cluster".into()),
+/// `None` if it is parked, or has to wait for the watches or the engine.
+fn answer_call(
+    cx: &mut Context,
+    admissions: &mut Admissions,
+    heroes: &Heroes,
+    id: RequestId,
+    OpenRequest { call, has_moved }: &mut OpenRequest,
+) -> Option<Answer> {
+    match call {
+        ExtenderRequest::Filter { meta, pod, offered } => match ownership_of(&cx.cache, meta, pod, cx.now) {
+            Ownership::Ours(pod, gang) => steer(cx, &admissions.resource_quotas, heroes, pod, gang, offered, has_moved),
+            Ownership::Others => Some(Answer::Pass(keep_out(cx, meta, pod))),
+            Ownership::Unknown => give_up_waiting(&cx.extender, pod),
+        },
+        ExtenderRequest::Prioritize { meta } => Some(advice_for(cx, meta)),
+        ExtenderRequest::Bind { meta, node, was_passed } => {
+            let Some((_, entry)) = cx.cache.find_pod(meta) else {
+                return Some(if *was_passed { Answer::Pass(Vec::new()) } else { unplanned(node) });
             };
-            self.output.answers.push((id, answer));
-            false
-        });
-    }
-
-    fn planned_node(&self, pod: PodId) -> Option<&Name> {
-        if let DesiredState::Bind(node) = self.writes.desired(pod)? { Some(node) } else { None }
-    }
-
-    /// Other pods should keep off the nodes where a gang has room that kube-scheduler doesn't know of.
-    fn advice_for(&self, meta: &Meta) -> Answer {
-        if let Some(node) = self.cache.find_pod(meta).and_then(|(pod, _)| self.planned_node(pod)) {
-            return Answer::Node(node.clone());
+            match ownership_of(&cx.cache, &entry.meta, &entry.pod, cx.now) {
+                _ if entry.pod.node.as_ref() == Some(node) => Some(Answer::Node(node.clone())),
+                Ownership::Ours(pod, gang) if planned_node(&cx.writes, pod) == Some(node) => park(cx, id, pod, gang),
+                Ownership::Others if *was_passed => Some(Answer::Pass(Vec::new())),
+                Ownership::Unknown if *was_passed => None,
+                _ => Some(unplanned(node)),
+            }
         }
-        let waiting_for_permit = self
-            .extender
-            .permit_waits
-            .iter()
-            .filter(|(_, permit_wait)| permit_wait.is_under_way())
-            .map(|(gang, _)| gang);
-        let nodes = waiting_for_permit.chain(self.engine.holders()).flat_map(|gang| self.engine.nodes_of(gang));
-        Answer::Pass(nodes.collect::<BTreeSet<_>>().into_iter().cloned().collect())
+        ExtenderRequest::Preempt { meta, pod, choices } => match ownership_of(&cx.cache, meta, pod, cx.now) {
+            Ownership::Ours(_, gang) => Some(Answer::Allow(allow_for_gang(cx, admissions, heroes, gang, choices))),
+            Ownership::Others => Some(Answer::Allow(allow_for_unmanaged_pod(cx, pod, choices))),
+            Ownership::Unknown => give_up_waiting(&cx.extender, pod),
+        },
     }
+}
+
+fn give_up_waiting(extender: &ExtenderState, pod: &Pod) -> Option<Answer> {
+    let job = pod.job.as_ref().filter(|job| extender.missing_jobs.contains(&job.uid))?;
+    Some(Answer::Retry(format!("Tutti has yet to see the pod, or its Job {}, which may name a queue", job.name)))
+}
+
+/// Without a view of the cluster, only a pod that can't be Tutti's is let through. Its bind waits for the view.
+pub fn put_off_calls(cx: &mut Context) {
+    cx.extender.open.retain(|&id, open| {
+        let answer = match &open.call {
+            ExtenderRequest::Filter { pod, .. } if !pod.may_be_queued() => Answer::Pass(Vec::new()),
+            ExtenderRequest::Prioritize { .. } => Answer::Pass(Vec::new()),
+            ExtenderRequest::Bind { was_passed: true, .. } => return true,
+            _ => Answer::Retry("Tutti is still reading the cluster".into()),
+        };
+        cx.output.answers.push((id, answer));
+        false
+    });
+}
+
+fn planned_node(writes: &PendingWrites, pod: PodId) -> Option<&Name> {
+    if let DesiredState::Bind(node) = writes.desired(pod)? { Some(node) } else { None }
+}
+
+/// Other pods should keep off the nodes where a gang has room that kube-scheduler doesn't know of.
+fn advice_for(cx: &Context, meta: &Meta) -> Answer {
+    if let Some(node) = cx.cache.find_pod(meta).and_then(|(pod, _)| planned_node(&cx.writes, pod)) {
+        return Answer::Node(node.clone());
+    }
+    let waiting_for_permit =
+        cx.extender.permit_waits.iter().filter(|(_, permit_wait)| permit_wait.is_under_way()).map(|(gang, _)| gang);
+    let nodes = waiting_for_permit.chain(cx.engine.state.holders()).flat_map(|gang| cx.engine.state.nodes_of(gang));
+    Answer::Pass(nodes.collect::<BTreeSet<_>>().into_iter().cloned().collect())
 }
 
 fn unplanned(node: &Name) -> Answer {

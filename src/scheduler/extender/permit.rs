@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Answer, ExtenderState, RequestId};
-use crate::cache::{Gang, Intent, PodEntry, Readiness, Stage};
+use super::unmanaged::{add_preemptor, end_clearance};
+use super::{Answer, ExtenderState, RequestId, planned_node};
+use crate::cache::{Gang, Intent, PodEntry, Readiness, Stage, has_pod_affinity, is_planned};
+use crate::messages::BindProblem;
 use crate::model::{GangId, Name, PodId, Time};
+use crate::scheduler::Alarm;
+use crate::scheduler::context::Context;
+use crate::scheduler::gang::{Check, withdraw_bind};
 use crate::scheduler::writes::{DesiredState, WriteTarget};
-use crate::scheduler::{Alarm, Scheduler};
 
 /// kube-scheduler makes no call for a member whose room another pod has taken, if it sees no other.
 const CHECK_ALLOCATIONS_EVERY: Duration = Duration::from_secs(1);
@@ -60,186 +64,178 @@ impl ExtenderState {
     }
 }
 
-impl Scheduler {
-    pub(in crate::scheduler) fn awaits_call(&self, pod: PodId) -> bool {
-        self.config.is_extender && self.writes.is_binding(pod) && !self.extender.is_parked(pod)
-    }
+pub fn awaits_call(cx: &Context, pod: PodId) -> bool {
+    cx.config.is_extender && cx.writes.is_binding(pod) && !cx.extender.is_parked(pod)
+}
 
-    /// The members that have an allocation, and whose bind kube-scheduler has not asked for.
-    pub(in crate::scheduler) fn absent(&self, id: GangId) -> Vec<PodId> {
-        let members =
-            self.cache.gang(id).filter(|_| self.config.is_extender).into_iter().flat_map(|gang| &gang.members);
-        members.copied().filter(|&pod| self.awaits_call(pod)).collect()
-    }
+/// The members that have an allocation, and whose bind kube-scheduler has not asked for.
+pub fn absent_members(cx: &Context, id: GangId) -> Vec<PodId> {
+    let members = cx.cache.gang(id).filter(|_| cx.config.is_extender).into_iter().flat_map(|gang| &gang.members);
+    members.copied().filter(|&pod| awaits_call(cx, pod)).collect()
+}
 
-    /// Wakes a pod that has an allocation, if kube-scheduler has set it aside. It would leave it there for minutes.
-    pub(in crate::scheduler) fn activate(&mut self, pod: PodId) {
-        if !self.awaits_call(pod) || self.extender.presence.contains_key(&pod) {
-            return;
-        }
-        let gang = self.cache.pod(pod).filter(|entry| entry.pod.was_refused).and_then(|entry| entry.gang);
-        if let Some(gang) =
-            gang.filter(|&gang| self.lifecycles.get(gang).is_some_and(|lifecycle| lifecycle.binds.claims.is_empty()))
-        {
-            self.wake(pod, gang, Duration::ZERO);
+/// Wakes a pod that has an allocation, if kube-scheduler has set it aside. It would leave it there for minutes.
+pub fn activate(cx: &mut Context, pod: PodId) {
+    if !awaits_call(cx, pod) || cx.extender.presence.contains_key(&pod) {
+        return;
+    }
+    let gang = cx.cache.pod(pod).filter(|entry| entry.pod.was_refused).and_then(|entry| entry.gang);
+    if let Some(gang) =
+        gang.filter(|&gang| cx.lifecycles.get(gang).is_some_and(|lifecycle| lifecycle.binds.claims.is_empty()))
+    {
+        wake(cx, pod, gang, Duration::ZERO);
+    }
+}
+
+pub fn wake(cx: &mut Context, pod: PodId, gang: GangId, after: Duration) {
+    cx.extender.presence.insert(pod, (gang, WaitingPod::Woken));
+    cx.set_desired(WriteTarget::UnschedulablePod(pod), DesiredState::Wake);
+    if after.is_zero() {
+        cx.enqueue(WriteTarget::UnschedulablePod(pod))
+    } else {
+        cx.timers.set(Alarm::Retry(WriteTarget::UnschedulablePod(pod)), Some(cx.now + after))
+    }
+}
+
+pub fn park(cx: &mut Context, call: RequestId, pod: PodId, gang: GangId) -> Option<Answer> {
+    if cx.extender.is_parked(pod) {
+        return Some(Answer::Retry("an earlier bind of this pod is still waiting for its gang".into()));
+    }
+    cx.extender.presence.insert(pod, (gang, WaitingPod::Parked(call, planned_node(&cx.writes, pod)?.clone())));
+    cx.extender.parked.insert(call, pod);
+    let permit_wait = cx.extender.permit_wait(gang)?;
+    permit_wait.parked += 1;
+    permit_wait.stalled_since = None;
+    cx.lifecycles.get_mut(gang)?.timeout.progress(&cx.pace);
+    cx.finish(&WriteTarget::UnschedulablePod(pod));
+    cx.enqueue(WriteTarget::Pod(pod));
+    None
+}
+
+/// Whether enough members are parked for their binds to go out. Roles and subgroups start whole, so they wait for
+/// all.
+pub fn has_enough_waiting(cx: &Context, id: GangId, readiness: &Readiness) -> bool {
+    let Some(gang) = cx.cache.gang(id).filter(|_| cx.config.is_extender && !cx.lifecycles[id].binds.sent) else {
+        return true;
+    };
+    let parked = cx.extender.permit_waits.get(id).map_or(0, |permit_wait| permit_wait.parked);
+    let has_role = |(role, needed): (&Name, &u32)| {
+        let of_role = cx.cache.members(gang).filter(|(_, entry)| entry.pod.template.role == *role);
+        let present = of_role.filter(|&(pod, entry)| {
+            matches!(entry.stage(), Stage::Bound | Stage::Succeeded) || cx.extender.is_parked(pod)
+        });
+        present.count() >= *needed as usize
+    };
+    parked >= gang.tally[Stage::Binding]
+        || parked > 0 && only_followers_are_absent(cx, gang)
+        || !gang.is_job_set()
+            && !gang.has_parts()
+            && (gang.bound() + parked).saturating_add(readiness.done) >= readiness.size
+            && gang.group.iter().flat_map(|group| &group.1.minimum.roles).all(has_role)
+}
+
+/// kube-scheduler tries a pod that needs to be near a sibling again only when that is bound. Its allocation is held
+/// meanwhile.
+fn only_followers_are_absent(cx: &Context, gang: &Gang) -> bool {
+    let follows = |entry: &PodEntry| {
+        let mut selectors =
+            entry.shape().peers.iter().flat_map(|peers| &peers.affinity).filter_map(|term| term.pods.labels.as_ref());
+        selectors.any(|selector| {
+            !selector.matches(&entry.pod.identity.labels)
+                && cx.cache.members(gang).any(|(_, other)| selector.matches(&other.pod.identity.labels))
+        })
+    };
+    let mut last = None;
+    has_pod_affinity(gang)
+        && cx
+            .cache
+            .members(gang)
+            .filter(|&(pod, _)| awaits_call(cx, pod))
+            .all(|(_, entry)| last.replace(Arc::as_ptr(&entry.pod.template)) == last || follows(entry))
+}
+
+/// kube-scheduler no longer waits for this parked bind. Once binds are going out, it is better to finish them.
+pub fn abandon(cx: &mut Context, pod: PodId) {
+    let Some(&(gang, _)) = cx.extender.presence.get(&pod) else { return };
+    if cx.lifecycles.get(gang).is_some_and(|lifecycle| !lifecycle.binds.sent) {
+        fail_permit_wait(cx, gang, BindProblem::HungUp);
+    }
+}
+
+pub fn fail_permit_wait(cx: &mut Context, gang: GangId, problem: BindProblem) {
+    if let Some((lifecycle, permit_wait)) = cx.lifecycles.get_mut(gang).zip(cx.extender.permit_wait(gang)) {
+        lifecycle.binds.error = Some(Box::new(problem));
+        permit_wait.has_failed = true;
+        cx.cache.mark_dirty(gang);
+    }
+}
+
+/// The pod's pending write has ended: it is bound, or has lost its allocation.
+pub fn end_permit_wait(cx: &mut Context, pod: PodId) {
+    let Some((gang, presence)) = cx.extender.presence.remove(&pod) else { return };
+    cx.finish(&WriteTarget::UnschedulablePod(pod));
+    if let WaitingPod::Parked(call, node) = presence {
+        cx.extender.parked.remove(&call);
+        cx.extender.dismissed.push((call, pod, node));
+        if let Some(permit_wait) = cx.extender.permit_waits.get_mut(gang) {
+            permit_wait.parked = permit_wait.parked.saturating_sub(1);
         }
     }
+}
 
-    pub(super) fn wake(&mut self, pod: PodId, gang: GangId, after: Duration) {
-        self.extender.presence.insert(pod, (gang, WaitingPod::Woken));
-        self.set_desired(WriteTarget::UnschedulablePod(pod), DesiredState::Wake);
-        if after.is_zero() {
-            self.enqueue(WriteTarget::UnschedulablePod(pod))
-        } else {
-            self.timers.set(Alarm::Retry(WriteTarget::UnschedulablePod(pod)), Some(self.now + after))
-        }
+pub fn answer_dismissed(cx: &mut Context) {
+    for (call, pod, node) in std::mem::take(&mut cx.extender.dismissed) {
+        let entry = cx.cache.pod(pod);
+        let is_bound = entry
+            .is_some_and(|entry| entry.pod.node.as_ref().map_or(entry.intent == Intent::Bound, |other| *other == node));
+        let failure = entry.and_then(|entry| cx.lifecycles.get(entry.gang?)?.backoff.failure.as_ref());
+        let answer = match failure {
+            _ if is_bound => Answer::Node(node),
+            Some(failure) => Answer::Retry(failure.to_string()),
+            None => Answer::Retry("the gang's plan no longer holds, so all its pods are let go together".into()),
+        };
+        cx.output.answers.push((call, answer));
     }
+}
 
-    pub(super) fn park(&mut self, call: RequestId, pod: PodId, gang: GangId) -> Option<Answer> {
-        if self.extender.is_parked(pod) {
-            return Some(Answer::Retry("an earlier bind of this pod is still waiting for its gang".into()));
-        }
-        self.extender.presence.insert(pod, (gang, WaitingPod::Parked(call, self.planned_node(pod)?.clone())));
-        self.extender.parked.insert(call, pod);
-        let permit_wait = self.extender.permit_wait(gang)?;
-        permit_wait.parked += 1;
+/// Takes back the allocations that are no longer sound.
+pub fn check_permit_wait(cx: &mut Context, id: GangId) -> Option<Check> {
+    let gang = cx.cache.gang(id).filter(|_| cx.config.is_extender && !cx.extender.is_moving_allocation(id))?;
+    let is_allocated = gang.tally[Stage::Binding] > 0;
+    let unbound = gang.unbound();
+    if is_planned(&cx.cache, gang) {
+        add_preemptor(&mut cx.extender, id);
+    }
+    if !is_allocated && cx.engine.state.holds(id) == 0 {
+        end_clearance(cx, id);
+    }
+    if unbound == 0 {
+        cx.extender.permit_waits.remove(id);
+        return None;
+    }
+    let permit_wait = cx.extender.permit_wait(id)?;
+    if !is_allocated {
+        permit_wait.next_check = None;
         permit_wait.stalled_since = None;
-        self.lifecycles.get_mut(gang)?.timeout.progress(&self.pace);
-        self.finish(&WriteTarget::UnschedulablePod(pod));
-        self.enqueue(WriteTarget::Pod(pod));
-        None
-    }
 
-    /// Whether enough members are parked for their binds to go out. Roles and subgroups start whole, so they wait for
-    /// all.
-    pub(in crate::scheduler) fn has_enough_waiting(&self, id: GangId, readiness: &Readiness) -> bool {
-        let Some(gang) = self.cache.gang(id).filter(|_| self.config.is_extender && !self.lifecycles[id].binds.sent)
-        else {
-            return true;
-        };
-        let parked = self.extender.permit_waits.get(id).map_or(0, |permit_wait| permit_wait.parked);
-        let has_role = |(role, needed): (&Name, &u32)| {
-            let of_role = self.cache.members(gang).filter(|(_, entry)| entry.pod.template.role == *role);
-            let present = of_role.filter(|&(pod, entry)| {
-                matches!(entry.stage(), Stage::Bound | Stage::Succeeded) || self.extender.is_parked(pod)
-            });
-            present.count() >= *needed as usize
-        };
-        parked >= gang.tally[Stage::Binding]
-            || parked > 0 && self.only_followers_are_absent(gang)
-            || !gang.is_job_set()
-                && !gang.has_parts()
-                && (gang.tally[Stage::Bound] + parked).saturating_add(readiness.done) >= readiness.size
-                && gang.group.iter().flat_map(|group| &group.1.minimum.roles).all(has_role)
+        return None;
     }
-
-    /// kube-scheduler tries a pod that needs to be near a sibling again only when that is bound. Its allocation is held
-    /// meanwhile.
-    fn only_followers_are_absent(&self, gang: &Gang) -> bool {
-        let follows = |entry: &PodEntry| {
-            let mut selectors = entry
-                .shape()
-                .peers
-                .iter()
-                .flat_map(|peers| &peers.affinity)
-                .filter_map(|term| term.pods.labels.as_ref());
-            selectors.any(|selector| {
-                !selector.matches(&entry.pod.identity.labels)
-                    && self.cache.members(gang).any(|(_, other)| selector.matches(&other.pod.identity.labels))
-            })
-        };
-        let mut last = None;
-        self.cache.has_pod_affinity(gang)
-            && self
-                .cache
-                .members(gang)
-                .filter(|&(pod, _)| self.awaits_call(pod))
-                .all(|(_, entry)| last.replace(Arc::as_ptr(&entry.pod.template)) == last || follows(entry))
+    let due = *permit_wait.next_check.get_or_insert(cx.now + CHECK_ALLOCATIONS_EVERY);
+    if due > cx.now {
+        return Some(Check::Again(due));
     }
-
-    /// kube-scheduler no longer waits for this parked bind. Once binds are going out, it is better to finish them.
-    pub(super) fn abandon(&mut self, pod: PodId) {
-        let Some(&(gang, _)) = self.extender.presence.get(&pod) else { return };
-        if self.lifecycles.get(gang).is_some_and(|lifecycle| !lifecycle.binds.sent) {
-            let problem =
-                "kube-scheduler stopped waiting for the gang's binds: it restarted, or its httpTimeout is too short";
-            self.fail_permit_wait(gang, problem.into());
+    permit_wait.next_check = Some(cx.now + CHECK_ALLOCATIONS_EVERY);
+    for pod in absent_members(cx, id) {
+        let is_sound =
+            cx.cache.pod(pod).is_some_and(|entry| cx.engine.state.is_allocation_valid(pod, &entry.shape().rules));
+        if !is_sound && cx.extender.is_unsteered(pod) {
+            cx.extender.mending.entry(id).or_default();
+            withdraw_bind(cx, pod, None);
         }
     }
-
-    pub(super) fn fail_permit_wait(&mut self, gang: GangId, problem: String) {
-        if let Some((lifecycle, permit_wait)) = self.lifecycles.get_mut(gang).zip(self.extender.permit_wait(gang)) {
-            lifecycle.binds.error = Some(problem);
-            permit_wait.has_failed = true;
-            self.cache.mark_dirty(gang);
-        }
-    }
-
-    /// The pod's pending write has ended: it is bound, or has lost its allocation.
-    pub(in crate::scheduler) fn end_permit_wait(&mut self, pod: PodId) {
-        let Some((gang, presence)) = self.extender.presence.remove(&pod) else { return };
-        self.finish(&WriteTarget::UnschedulablePod(pod));
-        if let WaitingPod::Parked(call, node) = presence {
-            self.extender.parked.remove(&call);
-            self.extender.dismissed.push((call, pod, node));
-            if let Some(permit_wait) = self.extender.permit_waits.get_mut(gang) {
-                permit_wait.parked = permit_wait.parked.saturating_sub(1);
-            }
-        }
-    }
-
-    pub(in crate::scheduler) fn answer_dismissed(&mut self) {
-        for (call, pod, node) in std::mem::take(&mut self.extender.dismissed) {
-            let entry = self.cache.pod(pod);
-            let is_bound = entry.is_some_and(|entry| {
-                entry.pod.node.as_ref().map_or(entry.intent == Intent::Bound, |other| *other == node)
-            });
-            let failure = entry.and_then(|entry| self.lifecycles.get(entry.gang?)?.failure.as_ref());
-            let answer = match failure {
-                _ if is_bound => Answer::Node(node),
-                Some(failure) => Answer::Retry(failure.to_string()),
-                None => Answer::Retry("the gang's plan no longer holds, so all its pods are let go together".into()),
-            };
-            self.output.answers.push((call, answer));
-        }
-    }
-
-    /// When to look at the gang again. If that is now, it has lost an allocation.
-    pub(in crate::scheduler) fn check_permit_wait(&mut self, id: GangId) -> Option<Time> {
-        let gang =
-            self.cache.gang(id).filter(|_| self.config.is_extender && !self.extender.is_moving_allocation(id))?;
-        let is_allocated = gang.tally[Stage::Binding] > 0;
-        let unbound = gang.unbound();
-        if self.cache.is_planned(gang) {
-            self.add_preemptor(id);
-        }
-        if !is_allocated && self.engine.holds(id) == 0 {
-            self.end_clearance(id);
-        }
-        if unbound == 0 {
-            self.extender.permit_waits.remove(id);
-            return None;
-        }
-        let permit_wait = self.extender.permit_wait(id)?;
-        if !is_allocated {
-            permit_wait.next_check = None;
-            permit_wait.stalled_since = None;
-
-            return None;
-        }
-        let due = *permit_wait.next_check.get_or_insert(self.now + CHECK_ALLOCATIONS_EVERY);
-        if due > self.now {
-            return Some(due);
-        }
-        permit_wait.next_check = Some(self.now + CHECK_ALLOCATIONS_EVERY);
-        for pod in self.absent(id) {
-            let is_sound =
-                self.cache.pod(pod).is_some_and(|entry| self.engine.is_allocation_valid(pod, &entry.shape().rules));
-            if !is_sound && self.extender.is_unsteered(pod) {
-                self.extender.mending.entry(id).or_default();
-                self.withdraw(pod, None);
-            }
-        }
-        Some(if self.extender.is_moving_allocation(id) { self.now } else { self.now + CHECK_ALLOCATIONS_EVERY })
-    }
+    Some(if cx.extender.is_moving_allocation(id) {
+        Check::Changed
+    } else {
+        Check::Again(cx.now + CHECK_ALLOCATIONS_EVERY)
+    })
 }

@@ -1,7 +1,7 @@
 //! The cluster with every passing trouble over. Only what doesn't fit that may be failed for never fitting.
 
 use crate::cache::Change;
-use crate::engine::Engine;
+use crate::engine::{Engine, without_pods};
 use crate::model::{Amount, HashMap, Name, Node, Resources, Taint};
 
 /// Of a resource that no node is known to have had any of.
@@ -43,7 +43,7 @@ impl BestCase {
         let peaks = &self.peaks;
         self.engine.get_or_insert_with(|| {
             let most_anywhere = peaks.values().fold(Resources::default(), |most, peak| larger(&most, peak));
-            Box::new(real.without_pods(|node| {
+            Box::new(without_pods(real, |node| {
                 let peak = peaks.get(&node.name).unwrap_or(&node.allocatable);
                 let healthy = node.unhealthy.iter().map(|(name, capacity)| {
                     let known = [*capacity, peak.get(name), most_anywhere.get(name)];

@@ -2,34 +2,35 @@
 
 use std::time::Duration;
 
-use super::evictions::belongs_to;
-use super::rollback::{FIRST_BACKOFF, LONGEST_BACKOFF};
+use super::Check;
+use super::evictions::{belongs_to, is_suspending, release};
+use super::hold::{HoldEvent, HoldState};
+use super::resource_quotas::ResourceQuotas;
+use super::resumes::{Resumes, resume_in_turn};
 use crate::api::{Admission, Job, JobKey, Kind};
-use crate::cache::{Gang, PodEntry, Readiness, Stage};
+use crate::cache::{
+    Cache, Gang, PodEntry, Readiness, Stage, awaits_admission, charged_queue, class_priority,
+    inadmissible_reason_beyond_pods, is_admissible, is_in_charge_of, is_planned, pods_due, readiness_of, record_of,
+    resolved_queue,
+};
 use crate::engine::Placement;
-use crate::model::{Code, EvictionCause, GangId, QueueKind, Reason, Time, count_of, format_duration};
-use crate::scheduler::writes::pace::backoff;
+use crate::messages::{Event, PodsRemedy, Why};
+use crate::model::{EvictionCause, GangId, QueueKind};
+use crate::scheduler::context::Context;
+use crate::scheduler::recheck::Recheck;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
-use crate::scheduler::{Cause, GangEvent, JobChange, Scheduler};
+use crate::scheduler::{Cause, GangEvent, JobChange};
 
 /// Long enough for a Job that fits to start without being suspended first.
 const DEADLINE_GRACE: Duration = Duration::from_secs(2);
 
-/// Whether a Job is about to make pods that already have their admission.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum AdmissionState {
-    #[default]
-    None,
-    /// It waits for its turn to be resumed.
-    Paced,
-    /// It was resumed at this working time with nothing held, since only real pods may preempt for it.
-    Unconfirmed(Time),
-    /// An earlier scheduler resumed it at about this time, and its hold has to be made again.
-    Lost(Time),
-    /// Room is held. It last made progress at this working time, with so many holds and pods.
-    Held(Time, (usize, usize)),
-    /// Room is held for pods that come once the others are ready, however long that takes.
-    Deferred,
+/// What decides when a workload may make its pods.
+#[derive(Default)]
+pub struct Admissions {
+    pub resumes: Resumes,
+    pub resource_quotas: ResourceQuotas,
+    /// Gangs that are kept out of line because they can never fit.
+    pub oversized: Recheck,
 }
 
 /// A Job that can do with fewer pods than are `due` is cut to `count`.
@@ -46,290 +47,224 @@ fn resumed_with(job: &Job, mut record: Admission, count: u32, due: u32) -> JobCh
     JobChange { admission: Some(record), ..change }
 }
 
-impl Scheduler {
-    /// Whether the gang has been admitted, and room is held for the pods that it is making.
-    pub fn expects_pods(&self, id: GangId) -> bool {
-        self.lifecycles.get(id).is_some_and(|lifecycle| lifecycle.admission != AdmissionState::None)
-    }
+pub fn awaits_controller(cache: &Cache, gang: &Gang) -> bool {
+    cache.jobs_of(gang).any(|(_, job)| job.awaits_controller)
+}
 
-    pub(in crate::scheduler) fn recover_admission(&mut self, id: GangId) {
-        let Some((gang, (_, job))) = self.cache.gang(id).and_then(|gang| Some((gang, self.cache.own_job(gang)?)))
-        else {
-            return;
+/// How long the Job controller may wait before it makes a pod for the gang.
+pub fn replacement_delay(cx: &Context, id: GangId, gang: &Gang) -> Duration {
+    let lost = cx.lifecycles.get(id).map_or(0, |lifecycle| lifecycle.lost_pods);
+    cx.cache.jobs_of(gang).map(|(_, job)| job.replacement_delay(lost)).max().unwrap_or_default()
+}
+
+/// Only a suspended Job can be admitted in part, and manifests leave it to Kueue's webhook to suspend it.
+pub fn suspend_if_flexible(cx: &mut Context, id: GangId) {
+    let Some((gang, (meta, job))) = cx.cache.gang(id).and_then(|gang| Some((gang, cx.cache.own_job(gang)?))) else {
+        return;
+    };
+    let is_new =
+        !job.suspended && job.suspended_for.is_none() && !job.managed && job.admission.is_none() && job.succeeded == 0;
+    let is_flexible = job.min_parallelism.is_some() && job.queue.is_some() && !gang.jobs.is_empty();
+    if is_new
+        && is_flexible
+        && !cx.engine.state.has_allocations(id)
+        && is_in_charge_of(&cx.cache, gang)
+        && !std::mem::replace(&mut cx.lifecycles[id].hold.was_held_back, true)
+    {
+        hold_back(cx, JobKey::of(meta, job));
+    }
+}
+
+fn hold_back(cx: &mut Context, job: JobKey) {
+    cx.ensure(WriteTarget::Job(job), DesiredState::Suspend(EvictionCause::Queued, JobChange::default()));
+}
+
+/// Kubernetes counts a Job's `activeDeadlineSeconds` whenever it is not suspended. The webhook sees to those with
+/// a queue label, and this to the rest.
+pub fn suspend_if_deadline_runs(cx: &mut Context, id: GangId) -> Option<Check> {
+    let gang = cx.cache.gang(id).filter(|gang| gang.key.kind == Kind::Job && gang.unbound() > 0)?;
+    let (meta, job) = cx.cache.own_job(gang).filter(|(_, job)| job.has_deadline && !job.suspended)?;
+    let lifecycle = &cx.lifecycles[id];
+    let only_waits = job.succeeded == 0
+        && gang.latest_attempt().is_none()
+        && !cx.engine.state.has_allocations(id)
+        && !lifecycle.hold.is_on();
+    let is_queued = resolved_queue(&cx.cache, gang).is_ok_and(|resolved| resolved.queue.kind != QueueKind::BuiltIn);
+    if !only_waits || !is_queued || job.managed || lifecycle.hold.was_held_back || !is_in_charge_of(&cx.cache, gang) {
+        return None;
+    }
+    let due = meta.created + DEADLINE_GRACE;
+    if due > cx.now || !cx.has_decided {
+        return Some(Check::Again(due.max(cx.now + Duration::from_secs(1))));
+    }
+    cx.lifecycles[id].hold.was_held_back = true;
+    hold_back(cx, JobKey::of(meta, job));
+    Some(Check::Changed)
+}
+
+/// The write may land at any time, and would stop whatever has been started meanwhile.
+pub fn is_being_suspended(cx: &Context, id: GangId) -> bool {
+    let gang = cx.cache.gang(id).filter(|_| !cx.writes.open.is_empty());
+    gang.and_then(|gang| own_target(&cx.cache, gang)).is_some_and(|job| is_suspending(&cx.writes, &job))
+}
+
+fn own_target(cache: &Cache, gang: &Gang) -> Option<WriteTarget> {
+    cache.own_job(gang).map(|(meta, job)| WriteTarget::Job(JobKey::of(meta, job)))
+}
+
+/// Whether the gang should be in line for pods that it doesn't have.
+pub fn is_due_for_planning(cx: &Context, resource_quotas: &ResourceQuotas, id: GangId, readiness: &Readiness) -> bool {
+    let Some(gang) = cx.cache.gang(id) else { return false };
+    match cx.lifecycles[id].hold.get() {
+        HoldState::None => {
+            is_planned(&cx.cache, gang)
+                && resource_quotas.allowed(id) > 0
+                && is_admissible(&cx.cache, gang, readiness)
+                && own_target(&cx.cache, gang).is_some_and(|job| !cx.writes.open.contains_key(&job))
+        }
+        HoldState::Lost(_) => {
+            (!readiness.absent.is_met() || readiness.awaited > 0 && gang.tally[Stage::Waiting] == 0)
+                && cx.cache.manages(gang.namespace())
+                && inadmissible_reason_beyond_pods(&cx.cache, gang, readiness).is_none()
+        }
+        _ => false,
+    }
+}
+
+/// The engine holds room for the Job's pods.
+pub fn admit(cx: &mut Context, resumes: &mut Resumes, Placement { gang: id, pods, backfilled, .. }: &Placement) {
+    let id = *id;
+    let count = pods.len() as u32;
+    cx.cache.mark_dirty(id);
+    cx.lifecycles[id].submitted = None;
+    cx.lifecycles[id].backfill.is_admitted |= backfilled;
+    cx.lifecycles[id].hold.apply(HoldEvent::Reserved, cx.pace.working_time());
+    let Some(gang) = cx.cache.gang(id) else { return };
+    let Some((meta, job)) = cx.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };
+    let queue = charged_queue(&cx.cache, gang).unwrap_or_default();
+    let due = pods_due(&cx.cache, gang);
+    let change = resumed_with(job, opened_record(cx, gang, job), count, due);
+    let event = Event::Admitted { queue, count, due, kind: job.kind().name() };
+    cx.output.events.push((id, GangEvent::Admitted(event.to_string())));
+    resume_in_turn(cx, resumes, id, JobKey::of(meta, job), change);
+}
+
+/// Lets a Job make its pods with nothing held for them. They then preempt for what they really are.
+pub fn resume_to_confirm(cx: &mut Context, resumes: &mut Resumes, id: GangId, count: u32) {
+    cx.cache.mark_dirty(id);
+    cx.engine.withdraw(id);
+    cx.lifecycles[id].submitted = None;
+    let Some(gang) = cx.cache.gang(id) else { return };
+    let Some((meta, job)) = cx.cache.own_job(gang).filter(|(_, job)| job.suspended) else {
+        return cx.lifecycles[id].hold.apply(HoldEvent::Ended, cx.now);
+    };
+    let record = Admission { since: None, ..opened_record(cx, gang, job) };
+    cx.output.warn(id, &Event::ResumedToConfirm { kind: job.kind().name() });
+    resume_in_turn(cx, resumes, id, JobKey::of(meta, job), resumed_with(job, record, count, pods_due(&cx.cache, gang)));
+}
+
+/// The Job's record, with an admission that begins now. The record is in whole seconds.
+fn opened_record(cx: &Context, gang: &Gang, job: &Job) -> Admission {
+    let priority = class_priority(&cx.cache, gang);
+    Admission { since: Some(cx.now.in_whole_seconds()), priority, ..job.admission.unwrap_or_default() }
+}
+
+/// For how many pods room may stay held: a resumed Job's, and in a queue the successors of those that have ended.
+pub fn pods_expected(cx: &Context, id: GangId) -> u32 {
+    let Some(gang) = cx.cache.gang(id) else { return 0 };
+    let allocated = gang.placed();
+    let is_admitted = cx.lifecycles[id].hold.is_on()
+        || (gang.admitted_to.is_some() || gang.is_job_set() && allocated > 0) && is_in_charge_of(&cx.cache, gang);
+    let is_paused = cx.cache.own_job(gang).is_some_and(|(meta, job)| {
+        let write = || cx.writes.open.get(&WriteTarget::Job(JobKey::of(meta, job)));
+        job.suspended && !write().is_some_and(|write| matches!(write.desired, DesiredState::Resume(_)))
+    });
+    let is_running = !is_paused && !cx.lifecycles[id].is_evicting();
+    if is_admitted && is_running { pods_due(&cx.cache, gang).saturating_sub(allocated) } else { 0 }
+}
+
+/// Ends the hold for the workload's pods if they have stopped coming.
+pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &Readiness) -> Option<Check> {
+    let is_over = pods_expected(cx, id) == 0;
+    let now = cx.pace.working_time();
+    let (gang, lifecycle) = (cx.cache.gang(id)?, &mut cx.lifecycles[id]);
+    let unbound = gang.unbound() as usize;
+    if lifecycle.hold.made_no_pods && unbound > 0 {
+        lifecycle.backoff.rollbacks = 0;
+    }
+    let slots = if cx.engine.state.awaits_victims(id) { 0 } else { cx.engine.state.holds(id) };
+    let awaits_ready = readiness.awaited > 0 && gang.ready < gang.bound();
+    let counted = HoldEvent::Counted { slots, pods: gang.members.len(), has_unbound: unbound > 0, awaits_ready };
+    lifecycle.hold.apply(if is_over { HoldEvent::Ended } else { counted }, now);
+    let (HoldState::Lost(since) | HoldState::Held(since, _) | HoldState::Unconfirmed(since)) = lifecycle.hold.get()
+    else {
+        return None;
+    };
+    let limit = cx.config.gangs.complete_within;
+    let mut left = (since + limit).since(now);
+    if left.is_zero() && slots >= unbound {
+        // The Job controller takes its Jobs in turn, so while it is at work it will get to this one.
+        let since = if awaits_controller(&cx.cache, gang) { since.max(resumes.controller_seen) } else { since };
+        let delay = if slots > unbound { replacement_delay(cx, id, gang) } else { Duration::ZERO };
+        left = (since + limit + delay).since(now);
+    }
+    if left.is_zero() {
+        expire_hold(cx, id, slots as u64);
+        return Some(Check::Changed);
+    }
+    Some(Check::Again(cx.pace.paused_until().unwrap_or(cx.now) + left))
+}
+
+fn expire_hold(cx: &mut Context, id: GangId, count: u64) {
+    let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };
+    let was_unconfirmed = matches!(lifecycle.hold.get(), HoldState::Unconfirmed(_));
+    lifecycle.hold.apply(HoldEvent::Ended, cx.now);
+    cx.engine.state.release_holds(id, 0);
+    if count == 0 && !was_unconfirmed {
+        return;
+    }
+    let job = cx.cache.own_job(gang).map(|(_, job)| job);
+    let of_job_set = gang.is_job_set() && job.is_some();
+    let remedy =
+        if cx.cache.is_trainer_behind(gang) { PodsRemedy::TrainerBehind } else { PodsRemedy::Refused { of_job_set } };
+    let limit = cx.config.gangs.complete_within;
+    let was_never_resumed = record_of(&cx.cache, gang).since.is_none() && !is_planned(&cx.cache, gang);
+    if !was_unconfirmed && (!gang.members.is_empty() || was_never_resumed) {
+        return cx.output.warn(id, &Event::HoldExpired { count, limit, remedy });
+    }
+    // A Job that could not even be resumed has had no chance to make any.
+    lifecycle.hold.made_no_pods = job.is_some_and(|job| !job.suspended);
+    let (kind, pause) = (job.map_or(Kind::Job, Job::kind).name(), lifecycle.backoff.count_rollback());
+    let reason = lifecycle.backoff.begin(Why::MadeNoPods { kind, limit, remedy, pause }, cx.now + pause);
+    let event = Event::Failure { label: "HoldExpired", reason };
+    cx.output.warn(id, &event);
+    release(cx, id, &Cause::new(EvictionCause::NoPods, &event));
+}
+
+/// Resumes the Jobs that are not planned, such as those of a PodGroup, once their pods are going and the
+/// backoff is over. Their new pods then wait like any others.
+pub fn resume_jobs(cx: &mut Context, resource_quotas: &ResourceQuotas, id: GangId) {
+    let Some(gang) = cx.cache.gang(id).filter(|gang| cx.cache.manages(gang.namespace())) else { return };
+    let due = |key: &JobKey| {
+        let (_, job) =
+            cx.cache.workload(key).filter(|_| !cx.writes.open.contains_key(&WriteTarget::Job(key.clone())))?;
+        let stays = |entry: &PodEntry| belongs_to(entry, key) && cx.cache.lingers(gang, entry);
+        let is_ready = || {
+            awaits_admission(&cx.cache, &key.key, job)
+                && !is_planned(&cx.cache, gang)
+                && cx.lifecycles[id].backoff.until.is_none()
+                && resource_quotas.allowed(id) > 0
+                && !cx.cache.members(gang).any(|(_, entry)| stays(entry))
+                && inadmissible_reason_beyond_pods(&cx.cache, gang, &readiness_of(&cx.cache, gang)).is_none()
         };
-        // A Job that turns up later has written its record itself.
-        let is_credible = |since: &Time| !self.has_decided && *since <= self.now && !job.suspended && !job.finished;
-        let since = job.admission.and_then(|record| record.since).filter(is_credible);
-        self.lifecycles[id].made_no_pods = job.suspended_for == Some(EvictionCause::NoPods);
-        self.lifecycles[id].backfill.has_overrun |= job.suspended_for == Some(EvictionCause::Overran);
-        let is_starting = gang.tally.sum(&[Stage::Bound, Stage::Succeeded, Stage::Failed]) == 0;
-        let is_under_way = gang.tally[Stage::Bound] > 0 && self.cache.readiness(gang).awaited > 0;
-        let is_recent = since.is_some_and(|since| {
-            self.now.since(since) <= self.config.gangs.complete_within || self.awaits_controller(gang)
-        });
-        if is_starting && is_recent || is_under_way && !job.suspended {
-            self.lifecycles[id].admission = AdmissionState::Lost(self.pace.working_time());
-        }
-    }
-
-    fn awaits_controller(&self, gang: &Gang) -> bool {
-        self.cache.jobs_of(gang).any(|(_, job)| job.awaits_controller)
-    }
-
-    /// How long the Job controller may wait before it makes a pod for the gang.
-    pub(in crate::scheduler) fn replacement_delay(&self, id: GangId, gang: &Gang) -> Duration {
-        let lost = self.lifecycles.get(id).map_or(0, |lifecycle| lifecycle.lost_pods);
-        self.cache.jobs_of(gang).map(|(_, job)| job.replacement_delay(lost)).max().unwrap_or_default()
-    }
-
-    /// Only a suspended Job can be admitted in part, and manifests leave it to Kueue's webhook to suspend it.
-    pub(in crate::scheduler) fn suspend_if_flexible(&mut self, id: GangId) {
-        let Some((gang, (meta, job))) = self.cache.gang(id).and_then(|gang| Some((gang, self.cache.own_job(gang)?)))
-        else {
-            return;
+        // A Job that was resumed by hand loses its mark too, or a later pause would be taken for Tutti's.
+        let change = JobChange {
+            admission: (job.suspended_for.is_none()).then(|| opened_record(cx, gang, job)),
+            ..JobChange::default()
         };
-        let is_new = !job.suspended
-            && job.suspended_for.is_none()
-            && !job.managed
-            && job.admission.is_none()
-            && job.succeeded == 0;
-        let is_flexible = job.min_parallelism.is_some() && job.queue.is_some() && !gang.jobs.is_empty();
-        if is_new
-            && is_flexible
-            && !self.engine.has_allocations(id)
-            && self.cache.is_in_charge_of(gang)
-            && !std::mem::replace(&mut self.lifecycles[id].was_held_back, true)
-        {
-            self.ensure(
-                WriteTarget::Job(JobKey::of(meta, job)),
-                DesiredState::Suspend(EvictionCause::Queued, JobChange::default()),
-            );
-        }
-    }
-
-    /// Kubernetes counts a Job's `activeDeadlineSeconds` whenever it is not suspended. The webhook sees to those with
-    /// a queue label, and this to the rest. It gives the time to look again.
-    pub(in crate::scheduler) fn suspend_if_deadline_runs(&mut self, id: GangId) -> Option<Time> {
-        let gang = self.cache.gang(id).filter(|gang| gang.key.kind == Kind::Job && gang.unbound() > 0)?;
-        let (meta, job) = self.cache.own_job(gang).filter(|(_, job)| job.has_deadline && !job.suspended)?;
-        let lifecycle = &self.lifecycles[id];
-        let only_waits = job.succeeded == 0
-            && gang.latest_attempt().is_none()
-            && !self.engine.has_allocations(id)
-            && lifecycle.admission == AdmissionState::None;
-        let is_queued = self.cache.resolved_queue(gang).is_ok_and(|resolved| resolved.queue.kind != QueueKind::BuiltIn);
-        if !only_waits || !is_queued || job.managed || lifecycle.was_held_back || !self.cache.is_in_charge_of(gang) {
-            return None;
-        }
-        let due = meta.created + DEADLINE_GRACE;
-        if due > self.now || !self.has_decided {
-            return Some(due.max(self.now + Duration::from_secs(1)));
-        }
-        self.lifecycles[id].was_held_back = true;
-        self.ensure(
-            WriteTarget::Job(JobKey::of(meta, job)),
-            DesiredState::Suspend(EvictionCause::Queued, JobChange::default()),
-        );
-        Some(self.now)
-    }
-
-    /// The write may land at any time, and would stop whatever has been started meanwhile.
-    pub(in crate::scheduler) fn is_being_suspended(&self, id: GangId) -> bool {
-        let gang = self.cache.gang(id).filter(|_| !self.writes.open.is_empty());
-        gang.and_then(|gang| self.own_subject(gang)).is_some_and(|job| self.is_suspending(&job))
-    }
-
-    fn own_subject(&self, gang: &Gang) -> Option<WriteTarget> {
-        self.cache.own_job(gang).map(|(meta, job)| WriteTarget::Job(JobKey::of(meta, job)))
-    }
-
-    /// Whether the gang should be in line for pods that it doesn't have.
-    pub(in crate::scheduler) fn is_due_for_planning(&self, id: GangId, readiness: &Readiness) -> bool {
-        let Some(gang) = self.cache.gang(id) else { return false };
-        match self.lifecycles[id].admission {
-            AdmissionState::None => {
-                self.cache.is_planned(gang)
-                    && self.resource_quotas.allowed(id) > 0
-                    && self.cache.is_admissible(gang, readiness)
-                    && self.own_subject(gang).is_some_and(|job| !self.writes.open.contains_key(&job))
-            }
-            AdmissionState::Lost(_) => {
-                (!readiness.absent.is_met() || readiness.awaited > 0 && gang.tally[Stage::Waiting] == 0)
-                    && self.cache.manages(&gang.key.key.namespace)
-                    && self.cache.inadmissible_reason_beyond_pods(gang, readiness).is_none()
-            }
-            AdmissionState::Paced
-            | AdmissionState::Unconfirmed(_)
-            | AdmissionState::Held(..)
-            | AdmissionState::Deferred => false,
-        }
-    }
-
-    /// The engine holds room for the Job's pods.
-    pub(in crate::scheduler) fn admit(&mut self, Placement { gang: id, pods, backfilled, .. }: &Placement) {
-        let id = *id;
-        let count = pods.len() as u32;
-        self.cache.mark_dirty(id);
-        self.lifecycles[id].left_line();
-        self.lifecycles[id].backfill.is_admitted |= backfilled;
-        self.lifecycles[id].admission = AdmissionState::Held(self.pace.working_time(), (0, 0));
-        let Some(gang) = self.cache.gang(id) else { return };
-        let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };
-        let queue = self.cache.charged_queue(gang).unwrap_or_default();
-        let due = self.cache.pods_due(gang);
-        let change = resumed_with(job, self.opened(gang, job), count, due);
-        let of_due = if count < due { format!("{count} of its {due} pods") } else { count_of(count, "pod", "pods") };
-        let kind = job.kind().name();
-        let message = format!("Admitted by {queue}. Room and quota are held for {of_due}, and the {kind} is resumed.");
-        self.output.events.push((id, GangEvent::Admitted(message)));
-        self.resume_in_turn(id, JobKey::of(meta, job), change);
-    }
-
-    /// Lets a Job make its pods with nothing held for them. They then preempt for what they really are.
-    pub(in crate::scheduler) fn resume_to_confirm(&mut self, id: GangId, count: u32) {
-        self.cache.mark_dirty(id);
-        self.engine.withdraw(id);
-        self.lifecycles[id].left_line();
-        let Some(gang) = self.cache.gang(id) else { return };
-        let Some((meta, job)) = self.cache.own_job(gang).filter(|(_, job)| job.suspended) else {
-            self.lifecycles[id].admission = AdmissionState::None;
-            return;
-        };
-        let record = Admission { since: None, ..self.opened(gang, job) };
-        let message = format!(
-            "It needs to preempt, and its template doesn't tell for certain what its pods will be. So the {} is \
-             resumed first, and its pods wait for the room.",
-            job.kind().name()
-        );
-        self.output.events.push((id, GangEvent::Warning("Resumed", message)));
-        self.resume_in_turn(id, JobKey::of(meta, job), resumed_with(job, record, count, self.cache.pods_due(gang)));
-    }
-
-    /// The Job's record, with an admission that begins now. The record is in whole seconds.
-    fn opened(&self, gang: &Gang, job: &Job) -> Admission {
-        let priority = self.cache.class_priority(gang);
-        Admission { since: Some(self.now.in_whole_seconds()), priority, ..job.admission.unwrap_or_default() }
-    }
-
-    /// For how many pods room may stay held: a resumed Job's, and in a queue the successors of those that have ended.
-    pub(in crate::scheduler) fn pods_expected(&self, id: GangId) -> u32 {
-        let Some(gang) = self.cache.gang(id) else { return 0 };
-        let allocated = gang.tally.sum(&[Stage::Binding, Stage::Bound]);
-        let is_admitted = self.lifecycles[id].admission != AdmissionState::None
-            || (gang.admitted_to.is_some() || gang.is_job_set() && allocated > 0) && self.cache.is_in_charge_of(gang);
-        let is_paused = self.cache.own_job(gang).is_some_and(|(meta, job)| {
-            let write = || self.writes.open.get(&WriteTarget::Job(JobKey::of(meta, job)));
-            job.suspended && !write().is_some_and(|write| matches!(write.desired, DesiredState::Resume(_)))
-        });
-        let is_running = !is_paused && !self.lifecycles[id].is_evicting();
-        if is_admitted && is_running { self.cache.pods_due(gang).saturating_sub(allocated) } else { 0 }
-    }
-
-    /// When the hold for the Job's pods runs out. If that is now, it has been ended.
-    pub(in crate::scheduler) fn check_admission(&mut self, id: GangId, readiness: &Readiness) -> Option<Time> {
-        let expected = self.pods_expected(id);
-        let now = self.pace.working_time();
-        let gang = self.cache.gang(id)?;
-        let lifecycle = &mut self.lifecycles[id];
-        if lifecycle.made_no_pods && gang.unbound() > 0 {
-            lifecycle.rollbacks = 0;
-        }
-        let holds = if self.engine.awaits_victims(id) { 0 } else { self.engine.holds(id) };
-        let seen = (holds, gang.members.len());
-        lifecycle.admission = match lifecycle.admission {
-            _ if expected == 0 => AdmissionState::None,
-            AdmissionState::Paced => AdmissionState::Paced,
-            unconfirmed @ AdmissionState::Unconfirmed(_) if gang.unbound() == 0 => unconfirmed,
-            lost @ AdmissionState::Lost(_) if holds == 0 => lost,
-            _ if holds == 0 => AdmissionState::None,
-            _ if readiness.awaited > 0 && gang.ready < gang.tally[Stage::Bound] => AdmissionState::Deferred,
-            held @ AdmissionState::Held(_, before) if before.0 <= seen.0 && before.1 >= seen.1 => held,
-            _ => AdmissionState::Held(now, seen),
-        };
-        let (AdmissionState::Lost(since) | AdmissionState::Held(since, _) | AdmissionState::Unconfirmed(since)) =
-            lifecycle.admission
-        else {
-            return None;
-        };
-        let limit = self.config.gangs.complete_within;
-        let mut left = (since + limit).since(now);
-        if left.is_zero() && holds >= gang.unbound() as usize {
-            // The Job controller takes its Jobs in turn, so while it is at work it will get to this one.
-            let since = if self.awaits_controller(gang) { since.max(self.resumes.controller_seen) } else { since };
-            let delay = if holds > gang.unbound() as usize { self.replacement_delay(id, gang) } else { Duration::ZERO };
-            left = (since + limit + delay).since(now);
-        }
-        if left.is_zero() {
-            self.end_admission(id, holds);
-            return Some(self.now);
-        }
-        Some(self.pace.paused_until().unwrap_or(self.now) + left)
-    }
-
-    fn end_admission(&mut self, id: GangId, holds: usize) {
-        let (Some(gang), lifecycle) = (self.cache.gang(id), &mut self.lifecycles[id]) else { return };
-        let was_unconfirmed = matches!(std::mem::take(&mut lifecycle.admission), AdmissionState::Unconfirmed(_));
-        self.engine.release_holds(id, 0);
-        let limit = format_duration(self.config.gangs.complete_within);
-        let (kind, events) = match self.cache.own_job(gang).filter(|_| gang.is_job_set()) {
-            Some((_, job)) => (job.kind().name(), "the Events of the JobSet and its Jobs"),
-            None => ("Job", "the Job's Events"),
-        };
-        let remedy = if self.cache.is_trainer_behind(gang) {
-            "Trainer has not resumed its JobSet; see the TrainJob's other Events".to_owned()
-        } else {
-            format!("See {events}: an admission policy may be refusing them")
-        };
-        if holds == 0 && !was_unconfirmed {
-            return;
-        }
-        let was_never_resumed = self.cache.record(gang).since.is_none() && !self.cache.is_planned(gang);
-        if !was_unconfirmed && (!gang.members.is_empty() || was_never_resumed) {
-            let pods = count_of(holds as u64, "pod", "pods");
-            let message =
-                format!("Room was held for {pods}, which could not be placed in {limit}, and is given up. {remedy}.");
-            return self.output.events.push((id, GangEvent::Warning("HoldExpired", message)));
-        }
-        // A Job that could not even be resumed has had no chance to make any.
-        let was_resumed = self.cache.own_job(gang).is_some_and(|(_, job)| !job.suspended);
-        lifecycle.rollbacks += 1;
-        lifecycle.made_no_pods = was_resumed;
-        let pause = backoff(lifecycle.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
-        let again =
-            format!("It is queued again in {}, and then only its real pods may preempt", format_duration(pause));
-        let detail =
-            format!("the {kind} was admitted, but made no pods in {limit}, so its hold ran out. {remedy}. {again}.");
-        let reason = Reason::new(Code::WaitingForPods, detail);
-        (lifecycle.failure, lifecycle.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
-        self.output.events.push((id, GangEvent::Warning("HoldExpired", reason.to_string())));
-        self.release(id, &Cause { kind: EvictionCause::NoPods, message: reason.to_string() });
-    }
-
-    /// Resumes the Jobs that are not planned, such as those of a PodGroup, once their pods are going and the
-    /// backoff is over. Their new pods then wait like any others.
-    pub(in crate::scheduler) fn resume_jobs(&mut self, id: GangId) {
-        let Some(gang) = self.cache.gang(id).filter(|gang| self.cache.manages(&gang.key.key.namespace)) else { return };
-        let due = |key: &JobKey| {
-            let (_, job) =
-                self.cache.workload(key).filter(|_| !self.writes.open.contains_key(&WriteTarget::Job(key.clone())))?;
-            let stays = |entry: &PodEntry| belongs_to(entry, key) && self.cache.lingers(gang, entry);
-            let is_ready = || {
-                self.cache.awaits_admission(&key.key, job)
-                    && !self.cache.is_planned(gang)
-                    && self.lifecycles[id].backoff_until.is_none()
-                    && self.resource_quotas.allowed(id) > 0
-                    && !self.cache.members(gang).any(|(_, entry)| stays(entry))
-                    && self.cache.inadmissible_reason_beyond_pods(gang, &self.cache.readiness(gang)).is_none()
-            };
-            // A Job that was resumed by hand loses its mark too, or a later pause would be taken for Tutti's.
-            let change = JobChange {
-                admission: (job.suspended_for.is_none()).then(|| self.opened(gang, job)),
-                ..JobChange::default()
-            };
-            (!job.suspended || is_ready()).then(|| (WriteTarget::Job(key.clone()), DesiredState::Resume(change)))
-        };
-        for (job, desired) in gang.paused_jobs.iter().filter_map(due).collect::<Vec<_>>() {
-            self.ensure(job, desired);
-        }
+        (!job.suspended || is_ready()).then(|| (WriteTarget::Job(key.clone()), DesiredState::Resume(change)))
+    };
+    for (job, desired) in gang.paused_jobs.iter().filter_map(due).collect::<Vec<_>>() {
+        cx.ensure(job, desired);
     }
 }

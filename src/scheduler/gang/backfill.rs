@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
-use crate::cache::Stage;
-use crate::model::{BackfillTerms, EvictionCause, GangId, Time, format_duration};
-use crate::scheduler::{Cause, GangEvent, LossCause, Scheduler};
+use super::Check;
+use super::evictions::release;
+use crate::cache::{Stage, backfill_terms, is_in_charge_of};
+use crate::messages::Event;
+use crate::model::{BackfillTerms, EvictionCause, GangId, Time};
+use crate::scheduler::context::Context;
+use crate::scheduler::reports::count_loss;
+use crate::scheduler::{Cause, LossCause};
 
 #[derive(Default)]
 pub struct Backfill {
@@ -30,49 +35,32 @@ impl Backfill {
     }
 }
 
-impl Scheduler {
-    /// When the gang's time is up. If that is now, it has been stopped.
-    pub(in crate::scheduler) fn check_backfill(&mut self, id: GangId) -> Option<Time> {
-        let gang = self.cache.gang(id)?;
-        let lifecycle = &mut self.lifecycles[id];
-        if !self.engine.has_allocations(id) {
-            lifecycle.backfill.end_run();
-        }
-        let is_backfilled =
-            lifecycle.backfill.is_admitted || gang.latest_attempt().is_some_and(|attempt| attempt.backfill);
-        if !is_backfilled
-            || gang.tally[Stage::Bound] == 0
-            || lifecycle.is_evicting()
-            || !self.cache.is_in_charge_of(gang)
-        {
-            return None;
-        }
-        let declared = lifecycle.backfill.terms(self.cache.backfill_terms(gang)).runtime;
-        let recorded = gang
-            .latest_attempt()
-            .and_then(|attempt| attempt.runtime)
-            .map(|seconds| Duration::from_secs(seconds.into()));
-        let runtime = *lifecycle
-            .backfill
-            .promised
-            .insert([declared, recorded, lifecycle.backfill.promised].into_iter().flatten().min()?);
-        let first_start = || {
-            let bound = self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Bound);
-            bound.filter_map(|(_, entry)| entry.pod.started).min().map_or(self.now, |start| start.min(self.now))
-        };
-        let end = *lifecycle.backfill.began.get_or_insert_with(first_start) + runtime;
-        if end > self.now {
-            return Some(end);
-        }
-        lifecycle.backfill.has_overrun = true;
-        let message = format!(
-            "The gang was let into held room because it declared a runtime of {}, and that is over. \
-             It is queued again, for room that is not held.",
-            format_duration(runtime)
-        );
-        self.output.events.push((id, GangEvent::Warning(EvictionCause::Overran.as_str(), message.clone())));
-        self.count_loss(Some(id), None, LossCause::Overran);
-        self.release(id, &Cause { kind: EvictionCause::Overran, message });
-        Some(self.now)
+pub fn check_backfill(cx: &mut Context, id: GangId) -> Option<Check> {
+    let gang = cx.cache.gang(id)?;
+    let lifecycle = &mut cx.lifecycles[id];
+    if !cx.engine.state.has_allocations(id) {
+        lifecycle.backfill.end_run();
     }
+    let is_backfilled = lifecycle.backfill.is_admitted || gang.latest_attempt().is_some_and(|attempt| attempt.backfill);
+    if !is_backfilled || gang.bound() == 0 || lifecycle.is_evicting() || !is_in_charge_of(&cx.cache, gang) {
+        return None;
+    }
+    let declared = lifecycle.backfill.terms(backfill_terms(&cx.cache, gang)).runtime;
+    let recorded = gang.latest_attempt().and_then(|attempt| Some(Duration::from_secs(attempt.runtime?.into())));
+    let runtime = [declared, recorded, lifecycle.backfill.promised].into_iter().flatten().min()?;
+    lifecycle.backfill.promised = Some(runtime);
+    let first_start = || {
+        let bound = cx.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Bound);
+        bound.filter_map(|(_, entry)| entry.pod.started).min().map_or(cx.now, |start| start.min(cx.now))
+    };
+    let end = *lifecycle.backfill.began.get_or_insert_with(first_start) + runtime;
+    if end > cx.now {
+        return Some(Check::Again(end));
+    }
+    lifecycle.backfill.has_overrun = true;
+    let event = Event::Overran { runtime };
+    cx.output.warn(id, &event);
+    count_loss(cx, Some(id), None, LossCause::Overran);
+    release(cx, id, &Cause::new(EvictionCause::Overran, &event));
+    Some(Check::Changed)
 }

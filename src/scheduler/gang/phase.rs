@@ -1,6 +1,6 @@
 //! Where a gang's minimum is in its life, and every way in which that changes.
 
-use crate::cache::{Cache, Gang, Readiness, Stage};
+use crate::cache::{Cache, Gang, Readiness, Stage, was_left_half_bound};
 use crate::model::Time;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum GangPhase {
 
 #[derive(Clone, Copy, Debug)]
 pub enum PhaseEvent {
-    Counted(Members),
+    Counted(MemberCount),
     /// A kubelet turned a member away, so its bind has failed after all.
     MemberRejected,
     ReplacementTimedOut,
@@ -33,7 +33,7 @@ pub enum PhaseEvent {
 
 /// How the members on nodes compare with the gang's minimum.
 #[derive(Clone, Copy, Debug)]
-pub enum Members {
+pub enum MemberCount {
     Absent,
     /// Too few, and binds are on their way.
     BeingBound,
@@ -51,18 +51,23 @@ impl GangPhase {
             (_, EvictionBegan) => Evicting,
             (Evicting, EvictionEnded) => Pending,
             (Evicting, _) => Evicting,
-            (_, Counted(Members::Absent)) => Pending,
-            (_, Counted(Members::Enough)) => Running,
-            (_, Counted(Members::BeingBound) | MemberRejected) | (Binding, _) => Binding,
-            (_, Counted(Members::TooFew)) => Pending,
-            (Recovering, ReplacementTimedOut) | (Degraded, Counted(Members::Lost)) => Degraded,
-            (Degraded, ReplacementAppeared) | (_, Counted(Members::Lost)) => Recovering,
+            (_, Counted(MemberCount::Absent)) => Pending,
+            (_, Counted(MemberCount::Enough)) => Running,
+            (_, Counted(MemberCount::BeingBound) | MemberRejected) | (Binding, _) => Binding,
+            (_, Counted(MemberCount::TooFew)) => Pending,
+            (Recovering, ReplacementTimedOut) | (Degraded, Counted(MemberCount::Lost)) => Degraded,
+            (Degraded, ReplacementAppeared) | (_, Counted(MemberCount::Lost)) => Recovering,
             (phase, ReplacementTimedOut | ReplacementAppeared | EvictionEnded) => phase,
         }
     }
 
     pub fn has_lost_members(self) -> bool {
         matches!(self, GangPhase::Recovering | GangPhase::Degraded)
+    }
+
+    /// Whether part of its minimum is on nodes, and is useless until the rest is too.
+    pub fn is_partial(self) -> bool {
+        self == GangPhase::Binding || self.has_lost_members()
     }
 }
 
@@ -82,7 +87,7 @@ impl PhaseTracker {
     pub fn recover(cache: &Cache, gang: &Gang, readiness: &Readiness, now: Time) -> PhaseTracker {
         let mut tracker = PhaseTracker { since: now, ..PhaseTracker::default() };
         if let Some(attempt) = gang.latest_attempt().filter(|_| !readiness.has_min_members) {
-            if cache.was_left_half_bound(gang) {
+            if was_left_half_bound(cache, gang) {
                 tracker.phase = GangPhase::Binding;
             }
             // With another size than it started with, it is taken to have been resized.
@@ -119,20 +124,20 @@ impl PhaseTracker {
     }
 
     pub fn count(&mut self, gang: &Gang, readiness: &Readiness, has_sent_binds: bool, now: Time) {
-        let has_bound = gang.tally[Stage::Bound] > 0;
+        let has_bound = gang.bound() > 0;
         if readiness.has_min_members || !has_bound {
             self.running_size = readiness.has_min_members.then_some(readiness.size);
         }
         let members = if !has_bound && (readiness.has_min_members || gang.tally[Stage::Binding] == 0) {
-            Members::Absent
+            MemberCount::Absent
         } else if readiness.has_min_members {
-            Members::Enough
+            MemberCount::Enough
         } else if has_sent_binds {
-            Members::BeingBound
+            MemberCount::BeingBound
         } else if has_bound && self.is_below_earlier_minimum(gang, readiness) {
-            Members::Lost
+            MemberCount::Lost
         } else {
-            Members::TooFew
+            MemberCount::TooFew
         };
         self.apply(PhaseEvent::Counted(members), now);
     }

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use super::phase::PhaseEvent;
 use crate::api::BindAttempt;
-use crate::cache::{PodEntry, Readiness, Stage};
-use crate::model::{GangId, GangRequest, Name, NodeTerm, Operator, PodId, Time, format_duration};
-use crate::scheduler::{GangEvent, Scheduler};
+use crate::cache::{PodEntry, Readiness, hero_role_of};
+use crate::messages::{BindProblem, Event};
+use crate::model::{GangId, GangRequest, Name, NodeTerm, Operator, PodId, Time};
+use crate::scheduler::context::Context;
 
 /// A kubelet that restarts rejects pods in the same words. One that was bound longer ago than this has run.
 const REJECTED_WITHIN: Duration = Duration::from_secs(10 * 60);
@@ -32,7 +33,7 @@ struct Record {
 }
 
 struct Unreported {
-    what: String,
+    problem: BindProblem,
     /// How many attempts the node has rejected.
     attempts: u32,
     /// An earlier scheduler may have told of it.
@@ -49,7 +50,7 @@ impl Rejections {
         }
     }
 
-    fn note(&mut self, now: Time, PodEntry { meta, pod, .. }: &PodEntry, is_old: bool) {
+    pub fn note(&mut self, now: Time, PodEntry { meta, pod, .. }: &PodEntry, is_old: bool) {
         let (Some(why), Some(node), Some(attempt)) = (&pod.rejection, &pod.node, pod.attempt) else { return };
         self.nodes.retain(|_, record| now.since(record.at) < REMEMBERED_FOR);
         let before = self.nodes.get(node);
@@ -59,65 +60,49 @@ impl Rejections {
         let attempts = before.map_or(1, |record| record.attempts + u32::from(record.attempt != attempt));
         self.nodes.insert(node.clone(), Record { attempt, attempts, at: now });
         if self.unreported.as_ref().is_none_or(|news| news.attempts < attempts) {
-            let what = format!("the kubelet of node {node} rejected pod {} ({why})", meta.key.name);
-            self.unreported = Some(Box::new(Unreported { what, attempts, is_old }));
+            let problem =
+                BindProblem::Rejected { node: node.clone(), pod: meta.key.name.clone(), why: Name::clone(why) };
+            self.unreported = Some(Box::new(Unreported { problem, attempts, is_old }));
         }
     }
 }
 
-impl Scheduler {
-    /// The pod has ended, and still has its allocation if that is news.
-    pub(in crate::scheduler) fn note_rejection(&mut self, pod: PodId) {
-        let Some(entry) = self.cache.pod(pod).filter(|entry| entry.pod.rejection.is_some() && entry.ours) else {
-            return;
-        };
-        if let Some(lifecycle) = entry.gang.and_then(|gang| self.lifecycles.get_mut(gang))
-            && self.engine.node_of(pod).is_some()
-        {
-            lifecycle.rejections.note(self.now, entry, false);
-        }
+/// The pod has ended, and still has its allocation if that is news.
+pub fn note_rejection(cx: &mut Context, pod: PodId) {
+    let Some(entry) = cx.cache.pod(pod).filter(|entry| entry.pod.rejection.is_some() && entry.ours) else {
+        return;
+    };
+    if let Some(lifecycle) = entry.gang.and_then(|gang| cx.lifecycles.get_mut(gang))
+        && cx.engine.state.node_of(pod).is_some()
+    {
+        lifecycle.rejections.note(cx.now, entry, false);
     }
+}
 
-    /// A rejection of an earlier attempt has been made good.
-    pub(in crate::scheduler) fn recover_rejections(&mut self, id: GangId) {
-        let Some(gang) = self.cache.gang(id).filter(|gang| gang.tally[Stage::Failed] > 0) else { return };
-        for (_, entry) in self.cache.members(gang) {
-            if entry.ours && entry.pod.attempt == gang.latest_attempt() {
-                self.lifecycles[id].rejections.note(self.now, entry, true);
-            }
-        }
+/// Says whether the gang is to be rolled back at once.
+pub fn check_rejections(cx: &mut Context, id: GangId, readiness: &Readiness) -> bool {
+    let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return false };
+    let Some(news) = lifecycle.rejections.unreported.take().filter(|_| cx.cache.manages(gang.namespace())) else {
+        return false;
+    };
+    let Unreported { problem, attempts, is_old } = *news;
+    let placed = gang.placed();
+    // A hero is kept together by its policy.
+    let is_partial = !readiness.has_min_members && placed > 0 && hero_role_of(&cx.cache, gang).hero().is_none();
+    let is_hopeless = is_partial && attempts >= TRIES_PER_NODE;
+    if !is_old && !is_hopeless {
+        let limit = is_partial.then_some(cx.config.gangs.complete_within);
+        cx.output.warn(id, &Event::MemberRejected { problem: problem.clone(), limit });
     }
-
-    /// Says whether the gang is to be rolled back at once.
-    pub(in crate::scheduler) fn check_rejections(&mut self, id: GangId, readiness: &Readiness) -> bool {
-        let (Some(gang), lifecycle) = (self.cache.gang(id), &mut self.lifecycles[id]) else { return false };
-        let Some(news) = lifecycle.rejections.unreported.take().filter(|_| self.cache.manages(&gang.key.key.namespace))
-        else {
-            return false;
-        };
-        let Unreported { what, attempts, is_old } = *news;
-        let placed = gang.tally.sum(&[Stage::Binding, Stage::Bound]);
-        // A hero is kept together by its policy.
-        let is_partial = !readiness.has_min_members && placed > 0 && self.cache.hero_role(gang).hero().is_none();
-        let is_hopeless = is_partial && attempts >= TRIES_PER_NODE;
-        if !is_old && !is_hopeless {
-            let mut message = format!("The pod never ran: {what}. Another scheduler may have taken its room.");
-            if is_partial {
-                let limit = format_duration(self.config.gangs.complete_within);
-                message += &format!(" Unless a replacement is placed in {limit}, the gang is rolled back.");
-            }
-            self.output.events.push((id, GangEvent::Warning("MemberRejected", message)));
-        }
-        if is_hopeless {
-            lifecycle.rollbacks = lifecycle.rollbacks.max(attempts - TRIES_PER_NODE);
-            lifecycle.binds.error =
-                Some(format!("{what}, and has rejected {attempts} tries of the gang; check that node"));
-        } else if is_partial {
-            lifecycle.binds.error.get_or_insert(what);
-        }
-        if is_partial {
-            lifecycle.phase.apply(PhaseEvent::MemberRejected, self.now);
-        }
-        is_hopeless
+    if is_hopeless {
+        lifecycle.backoff.rollbacks = lifecycle.backoff.rollbacks.max(attempts - TRIES_PER_NODE);
+        lifecycle.binds.error =
+            Some(Box::new(BindProblem::KeepsRejecting { last: Box::new(problem), tries: attempts }));
+    } else if is_partial {
+        lifecycle.binds.error.get_or_insert(Box::new(problem));
     }
+    if is_partial {
+        lifecycle.phase.apply(PhaseEvent::MemberRejected, cx.now);
+    }
+    is_hopeless
 }

@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::admission::AdmissionState;
-use super::phase::GangPhase;
+use super::evictions::{release, suspend};
+use super::{Check, GangPhase};
 use crate::api::{JobKey, PodUsage, ResourceQuota};
-use crate::cache::{Cache, Readiness, Stage};
-use crate::model::{Code, EvictionCause, GangId, Name, Reason, Time};
-use crate::scheduler::{Cause, GangEvent, Scheduler};
+use crate::cache::{
+    Cache, Readiness, Stage, is_in_charge_of, is_planned, pods_due, pods_to_make, queued_at, resource_quotas_in,
+};
+use crate::messages::{Event, Reason, Why};
+use crate::model::{EvictionCause, GangId, Name, Time};
+use crate::scheduler::Cause;
+use crate::scheduler::context::Context;
 
 /// By template.
 type Pods = Vec<(PodUsage, u32)>;
@@ -43,7 +47,7 @@ struct Waiting {
 
 impl Namespace {
     fn quotas(&self, cache: &Cache, name: &Name) -> Vec<ResourceQuota> {
-        let mut quotas = cache.resource_quotas(name);
+        let mut quotas = resource_quotas_in(cache, name);
         for quota in &mut quotas {
             for (pod, count) in self.promised.values().flatten() {
                 quota.charge(pod, (*count).into());
@@ -87,8 +91,7 @@ impl ResourceQuotas {
         let (name, namespace, waiting) = self.waiting(gang).filter(|(.., waiting)| waiting.allowed == 0)?;
         let quotas = namespace.quotas(cache, name);
         let refusal = quotas.iter().filter_map(|quota| quota.refusal(&waiting.pods)).min_by_key(|reason| reason.code);
-        let detail = "its tasks would use up a ResourceQuota that is promised to another gang. It starts when that has its pods.";
-        Some(refusal.unwrap_or_else(|| Reason::new(Code::QuotaExceeded, detail)))
+        Some(refusal.unwrap_or_else(|| Why::ResourceQuotaPromised.into()))
     }
 
     pub fn note_change(&mut self, namespace: Name) {
@@ -126,7 +129,7 @@ impl ResourceQuotas {
                 if quotas.is_empty() {
                     self.namespaces.remove(&name);
                 }
-            } else if !cache.resource_quotas(&name).is_empty() {
+            } else if !resource_quotas_in(cache, &name).is_empty() {
                 outdated.extend(cache.gangs().filter(|(_, gang)| gang.key.key.namespace == name).map(|(id, _)| id));
                 self.namespaces.insert(name, Namespace::default());
             }
@@ -137,90 +140,90 @@ impl ResourceQuotas {
     }
 }
 
-impl Scheduler {
-    /// When the gang has to give up the pods that it has. If that is now, it has.
-    pub(in crate::scheduler) fn check_resource_quotas(&mut self, id: GangId, readiness: &Readiness) -> Option<Time> {
-        let before = self.resource_quotas.take(id);
-        let gang = self.cache.gang(id).filter(|gang| !gang.jobs.is_empty() || gang.is_job_set())?;
-        let name = &gang.key.key.namespace;
-        let namespace = self.resource_quotas.namespaces.get_mut(name)?;
-        let holds = self.engine.holds(id) as u32;
-        let is_admitted = holds > 0 || self.lifecycles[id].admission != AdmissionState::None;
-        if !is_admitted && readiness.absent.is_met() {
-            return None;
-        }
-        let mut pods = self.cache.pods_to_make(gang, readiness);
-        // Only partial admission lowers a Job's parallelism. A sweep makes all the pods that it can.
-        let is_flexible = self.cache.own_job(gang).is_some_and(|(_, job)| job.min_parallelism.is_some());
-        if let [(_, count)] = &mut pods[..] {
-            let made = gang.tally.sum(&Stage::LIVE);
-            let beyond = if is_admitted && !is_flexible { self.cache.pods_due(gang).saturating_sub(made) } else { 0 };
-            *count = holds.saturating_sub(gang.unbound()).max(*count).max(beyond);
-        }
-        if pods.iter().all(|(_, count)| *count == 0) {
-            return None;
-        }
-        self.resource_quotas.namespace_of.insert(id, name.clone());
-        if is_admitted {
-            namespace.promised.insert(id, pods);
-            self.resource_quotas.changed.insert(name.clone());
-            return None;
-        }
-
-        let queued = (self.cache.queued_at(gang), gang.arrival);
-        let makes_all = !is_flexible && self.cache.is_planned(gang);
-        let wanted = self.cache.pods_due(gang);
-        let mut waiting = Waiting { pods, wanted, makes_all, allowed: 0, split_since: None, queued };
-        waiting.allowed = namespace.allowed(&waiting, &namespace.quotas(&self.cache, name));
-        // A replacement that may not be made is like one that finds no place.
-        let is_degraded = self.lifecycles[id].phase.get() == GangPhase::Degraded;
-        let has_only_some = is_degraded || gang.tally.sum(&[Stage::Binding, Stage::Bound]) == 0 && gang.unbound() > 0;
-        let is_split = waiting.allowed == 0 && has_only_some && self.cache.is_in_charge_of(gang);
-        // Quota that comes free, and that others take before the replacement is made, doesn't stop the clock.
-        let earlier = before.and_then(|before| before.split_since).filter(|_| is_split || is_degraded);
-        waiting.split_since = earlier.or(is_split.then_some(self.now));
-        let split_since = waiting.split_since.filter(|_| is_split);
-        namespace.waiting.insert(id, waiting);
-
-        // The first in line keeps its pods for longer, and gets the quota that the others give up. One that has lost a
-        // member has had that time already, while it waited for the replacement.
-        let limit = self.config.gangs.complete_within;
-        let mut deadline = split_since? + limit;
-        if deadline <= self.now
-            && !is_degraded
-            && !namespace.waiting.values().any(|other| other.split_since.is_some() && other.queued < queued)
-        {
-            deadline = deadline + limit;
-        }
-        if deadline > self.now {
-            return Some(deadline);
-        }
-        self.give_up_pods(id).then_some(self.now)
+/// A gang that has only some of its pods for too long gives them up.
+pub fn check_resource_quotas(
+    cx: &mut Context,
+    resource_quotas: &mut ResourceQuotas,
+    id: GangId,
+    readiness: &Readiness,
+) -> Option<Check> {
+    let before = resource_quotas.take(id);
+    let gang = cx.cache.gang(id).filter(|gang| !gang.jobs.is_empty() || gang.is_job_set())?;
+    let name = gang.namespace();
+    let namespace = resource_quotas.namespaces.get_mut(name)?;
+    let holds = cx.engine.state.holds(id) as u32;
+    let is_admitted = holds > 0 || cx.lifecycles[id].hold.is_on();
+    if !is_admitted && readiness.absent.is_met() {
+        return None;
+    }
+    let mut pods = pods_to_make(&cx.cache, gang, readiness);
+    // Only partial admission lowers a Job's parallelism. A sweep makes all the pods that it can.
+    let is_flexible = cx.cache.own_job(gang).is_some_and(|(_, job)| job.min_parallelism.is_some());
+    if let [(_, count)] = &mut pods[..] {
+        let made = gang.tally.sum(&Stage::LIVE);
+        let beyond = if is_admitted && !is_flexible { pods_due(&cx.cache, gang).saturating_sub(made) } else { 0 };
+        *count = holds.saturating_sub(gang.unbound()).max(*count).max(beyond);
+    }
+    if pods.iter().all(|(_, count)| *count == 0) {
+        return None;
+    }
+    resource_quotas.namespace_of.insert(id, name.clone());
+    if is_admitted {
+        namespace.promised.insert(id, pods);
+        resource_quotas.changed.insert(name.clone());
+        return None;
     }
 
-    /// Suspends the gang's Jobs, and says whether it has any that can be.
-    fn give_up_pods(&mut self, id: GangId) -> bool {
-        let Some((gang, refusal)) = self.cache.gang(id).zip(self.resource_quotas.refusal(&self.cache, id)) else {
-            return false;
-        };
-        let jobs =
-            self.cache.own_job(gang).into_iter().chain(self.cache.jobs_of(gang).filter(|_| gang.group.is_some()));
-        let jobs = jobs.filter(|(_, job)| !job.managed && !job.suspended && !job.finished);
-        let jobs: Vec<JobKey> = jobs.map(|(meta, job)| JobKey::of(meta, job)).collect();
-        // If that is refused, it is tried again after as long.
-        self.resource_quotas.forget(id);
-        if jobs.is_empty() {
-            self.cache.mark_dirty(id);
-            return false;
-        }
-        let message = format!(
-            "It has only some of its pods, and they use up a ResourceQuota. It is suspended until it can make them all. {refusal}"
-        );
-        self.output.events.push((id, GangEvent::Warning("Suspended", message.clone())));
-        self.release(id, &Cause { kind: EvictionCause::Queued, message });
-        for job in jobs {
-            self.suspend(job, id, EvictionCause::Queued);
-        }
-        true
+    let queued = (queued_at(&cx.cache, gang), gang.arrival);
+    let makes_all = !is_flexible && is_planned(&cx.cache, gang);
+    let wanted = pods_due(&cx.cache, gang);
+    let mut waiting = Waiting { pods, wanted, makes_all, allowed: 0, split_since: None, queued };
+    waiting.allowed = namespace.allowed(&waiting, &namespace.quotas(&cx.cache, name));
+    // A replacement that may not be made is like one that finds no place.
+    let is_degraded = cx.lifecycles[id].phase.get() == GangPhase::Degraded;
+    let has_only_some = is_degraded || gang.placed() == 0 && gang.unbound() > 0;
+    let is_split = waiting.allowed == 0 && has_only_some && is_in_charge_of(&cx.cache, gang);
+    // Quota that comes free, and that others take before the replacement is made, doesn't stop the clock.
+    let earlier = before.and_then(|before| before.split_since).filter(|_| is_split || is_degraded);
+    waiting.split_since = earlier.or(is_split.then_some(cx.now));
+    let split_since = waiting.split_since.filter(|_| is_split);
+    namespace.waiting.insert(id, waiting);
+
+    // The first in line keeps its pods for longer, and gets the quota that the others give up. One that has lost a
+    // member has had that time already, while it waited for the replacement.
+    let limit = cx.config.gangs.complete_within;
+    let mut deadline = split_since? + limit;
+    if deadline <= cx.now
+        && !is_degraded
+        && !namespace.waiting.values().any(|other| other.split_since.is_some() && other.queued < queued)
+    {
+        deadline = deadline + limit;
     }
+    if deadline > cx.now {
+        return Some(Check::Again(deadline));
+    }
+    give_up_pods(cx, resource_quotas, id).then_some(Check::Changed)
+}
+
+/// Suspends the gang's Jobs, and says whether it has any that can be.
+fn give_up_pods(cx: &mut Context, resource_quotas: &mut ResourceQuotas, id: GangId) -> bool {
+    let Some((gang, refusal)) = cx.cache.gang(id).zip(resource_quotas.refusal(&cx.cache, id)) else {
+        return false;
+    };
+    let jobs = cx.cache.own_job(gang).into_iter().chain(cx.cache.jobs_of(gang).filter(|_| gang.group.is_some()));
+    let jobs = jobs.filter(|(_, job)| !job.managed && !job.suspended && !job.finished);
+    let jobs: Vec<JobKey> = jobs.map(|(meta, job)| JobKey::of(meta, job)).collect();
+    // If that is refused, it is tried again after as long.
+    resource_quotas.forget(id);
+    if jobs.is_empty() {
+        cx.cache.mark_dirty(id);
+        return false;
+    }
+    let event = Event::SplitByResourceQuota { reason: refusal };
+    cx.output.warn(id, &event);
+    release(cx, id, &Cause::new(EvictionCause::Queued, &event));
+    for job in jobs {
+        suspend(cx, job, id, EvictionCause::Queued);
+    }
+    true
 }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::admission::AdmissionState;
+use super::hold::{HoldEvent, HoldState};
 use crate::api::JobKey;
 use crate::model::{GangId, Name, Time};
+use crate::scheduler::context::Context;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
-use crate::scheduler::{Alarm, JobChange, Scheduler};
+use crate::scheduler::{Alarm, JobChange};
 
 /// For each namespace, so that none waits for another's. The Job controller works on 5 Jobs at once.
 const UNDER_WAY: usize = 8;
@@ -28,73 +29,66 @@ struct Window {
     under_way: Vec<GangId>,
 }
 
-impl Scheduler {
-    /// The write goes out when it is the Job's turn.
-    pub(in crate::scheduler) fn resume_in_turn(&mut self, id: GangId, job: JobKey, change: JobChange) {
-        self.lifecycles[id].admission = AdmissionState::Paced;
-        self.set_desired(WriteTarget::Job(job.clone()), DesiredState::Resume(change));
-        self.resumes.namespaces.entry(job.key.namespace.clone()).or_default().waiting.push_back((id, job));
-    }
+/// The write goes out when it is the Job's turn.
+pub fn resume_in_turn(cx: &mut Context, resumes: &mut Resumes, id: GangId, job: JobKey, change: JobChange) {
+    cx.lifecycles[id].hold.apply(HoldEvent::ResumeQueued, cx.now);
+    cx.set_desired(WriteTarget::Job(job.clone()), DesiredState::Resume(change));
+    resumes.namespaces.entry(job.key.namespace.clone()).or_default().waiting.push_back((id, job));
+}
 
-    pub(in crate::scheduler) fn watch_job_controller(&mut self) {
-        let writes = self.cache.job_controller_writes();
-        if std::mem::replace(&mut self.resumes.writes_seen, writes) != writes {
-            self.resumes.controller_seen = self.pace.working_time();
-        }
+pub fn watch_job_controller(cx: &Context, resumes: &mut Resumes) {
+    let writes = cx.cache.job_controller_writes();
+    if std::mem::replace(&mut resumes.writes_seen, writes) != writes {
+        resumes.controller_seen = cx.pace.working_time();
     }
+}
 
-    pub(in crate::scheduler) fn send_resumes(&mut self) {
-        let mut namespaces = std::mem::take(&mut self.resumes.namespaces);
-        let mut next_stall = None;
-        for window in namespaces.values_mut() {
-            window.under_way.retain(|&gang| self.stalls_in(gang).is_some());
-            while window.under_way.len() < UNDER_WAY
-                && !self.stopping
-                && let Some((gang, job)) = window.waiting.pop_front()
-            {
-                self.send_resume(gang, job);
-                window.under_way.extend(self.stalls_in(gang).map(|_| gang));
-            }
-            let stalls =
-                window.under_way.iter().filter(|_| !window.waiting.is_empty()).filter_map(|&gang| self.stalls_in(gang));
-            next_stall = stalls.chain(next_stall).min();
-        }
-        namespaces.retain(|_, window| !window.under_way.is_empty() || !window.waiting.is_empty());
-        self.resumes.namespaces = namespaces;
-        let from = self.pace.paused_until().unwrap_or(self.now);
-        self.timers.set(Alarm::Resumes, next_stall.map(|left| from + left));
-    }
-
-    fn send_resume(&mut self, id: GangId, job: JobKey) {
-        if let Some(lifecycle) =
-            self.lifecycles.get_mut(id).filter(|lifecycle| lifecycle.admission == AdmissionState::Paced)
+pub fn send_resumes(cx: &mut Context, resumes: &mut Resumes) {
+    let mut namespaces = std::mem::take(&mut resumes.namespaces);
+    let mut next_stall = None;
+    for window in namespaces.values_mut() {
+        window.under_way.retain(|&gang| stalls_in(cx, gang).is_some());
+        while window.under_way.len() < UNDER_WAY
+            && !cx.stopping
+            && let Some((gang, job)) = window.waiting.pop_front()
         {
-            let now = self.pace.working_time();
-            lifecycle.admission = if self.engine.holds(id) > 0 {
-                AdmissionState::Held(now, (0, 0))
-            } else {
-                AdmissionState::Unconfirmed(now)
-            };
-            self.cache.mark_dirty(id);
+            send_resume(cx, gang, job);
+            window.under_way.extend(stalls_in(cx, gang).map(|_| gang));
         }
-        let target = WriteTarget::Job(job);
-        let write = self.writes.open.get_mut(&target).filter(|write| write.tried_at.is_none());
-        if let Some(DesiredState::Resume(change)) = write.map(|write| &mut write.desired) {
-            if let Some(since) = change.admission.as_mut().and_then(|record| record.since.as_mut()) {
-                *since = self.now.in_whole_seconds();
-            }
-            self.enqueue(target);
-        }
+        let stalls =
+            window.under_way.iter().filter(|_| !window.waiting.is_empty()).filter_map(|&gang| stalls_in(cx, gang));
+        next_stall = stalls.chain(next_stall).min();
     }
+    namespaces.retain(|_, window| !window.under_way.is_empty() || !window.waiting.is_empty());
+    resumes.namespaces = namespaces;
+    let from = cx.pace.paused_until().unwrap_or(cx.now);
+    cx.timers.set(Alarm::Resumes, next_stall.map(|left| from + left));
+}
 
-    /// `None` if it has all its pods, or has stalled already.
-    fn stalls_in(&self, id: GangId) -> Option<Duration> {
-        let gang = self.cache.gang(id)?;
-        let since = match self.lifecycles.get(id)?.admission {
-            AdmissionState::Held(since, _) if self.engine.holds(id) > gang.unbound() as usize => since,
-            AdmissionState::Unconfirmed(since) => since,
-            _ => return None,
-        };
-        Some((since + STALLED_AFTER).since(self.pace.working_time())).filter(|left| !left.is_zero())
+fn send_resume(cx: &mut Context, id: GangId, job: JobKey) {
+    if let Some(lifecycle) = cx.lifecycles.get_mut(id).filter(|lifecycle| lifecycle.hold.get() == HoldState::Paced) {
+        lifecycle
+            .hold
+            .apply(HoldEvent::ResumeSent { has_slots: cx.engine.state.holds(id) > 0 }, cx.pace.working_time());
+        cx.cache.mark_dirty(id);
     }
+    let target = WriteTarget::Job(job);
+    let write = cx.writes.open.get_mut(&target).filter(|write| write.tried_at.is_none());
+    if let Some(DesiredState::Resume(change)) = write.map(|write| &mut write.desired) {
+        if let Some(since) = change.admission.as_mut().and_then(|record| record.since.as_mut()) {
+            *since = cx.now.in_whole_seconds();
+        }
+        cx.enqueue(target);
+    }
+}
+
+/// `None` if it has all its pods, or has stalled already.
+fn stalls_in(cx: &Context, id: GangId) -> Option<Duration> {
+    let gang = cx.cache.gang(id)?;
+    let since = match cx.lifecycles.get(id)?.hold.get() {
+        HoldState::Held(since, _) if cx.engine.state.holds(id) > gang.unbound() as usize => since,
+        HoldState::Unconfirmed(since) => since,
+        _ => return None,
+    };
+    Some((since + STALLED_AFTER).since(cx.pace.working_time())).filter(|left| !left.is_zero())
 }

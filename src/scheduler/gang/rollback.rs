@@ -2,147 +2,116 @@
 
 use std::time::Duration;
 
-use super::phase::{GangPhase, PhaseEvent};
-use crate::cache::{Gang, Intent, PodEntry, Readiness, Stage};
-use crate::model::{Code, GangId, PodId, Reason, count_of, format_duration};
-use crate::scheduler::writes::pace::backoff;
+use super::evictions::{evict, evict_singly, release};
+use super::phase::PhaseEvent;
+use super::{GangPhase, Lifecycle};
+use crate::cache::{Cache, Gang, Intent, PodEntry, Readiness, Stage, request_of_stage};
+use crate::engine::{Detail, would_never_fit};
+use crate::messages::{BindProblem, Event, Reason, Why};
+use crate::model::{Code, EvictionCause, GangId, PodId};
+use crate::scheduler::context::Context;
+use crate::scheduler::extender::absent_members;
+use crate::scheduler::hero::{Heroes, reason_in_line, release_hero_room, timeout_of_hero};
+use crate::scheduler::reports::count_loss;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
-use crate::scheduler::{Cause, GangEvent, LossCause, Scheduler};
+use crate::scheduler::{Cause, LossCause};
 
-pub const FIRST_BACKOFF: Duration = Duration::from_secs(10);
-pub const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
-/// After so many rollbacks in a row, each further one bans the gang from preempting for a while.
-const ROLLBACKS_TO_BAN: u32 = 3;
-const BANNED_FOR: Duration = Duration::from_secs(3600);
-
-impl Scheduler {
-    /// The gang's deadline has passed.
-    pub(in crate::scheduler) fn give_up(&mut self, id: GangId, readiness: &Readiness, eligible: bool) {
-        if self.is_worse_off_together(id) {
-            self.lifecycles[id].timeout.stop();
-            return self.cache.mark_dirty(id);
-        }
-        let lost = self.reason_in_line(id);
-        let absent = self.absent(id).len() as u64;
-        let limit = self.timeout_of_hero(id).map_or(self.config.gangs.complete_within, |(limit, _)| limit);
-        self.engine.release_holds(id, 0);
-        self.cache.mark_dirty(id);
-        let (Some(gang), lifecycle) = (self.cache.gang(id), &mut self.lifecycles[id]) else { return };
-        lifecycle.timeout.stop();
-        let waits_for_permit = self.config.is_extender && gang.tally[Stage::Binding] > 0;
-        let limit = format_duration(limit);
-        let was_binding = lifecycle.phase.get() == GangPhase::Binding
-            || lifecycle.binds.sent
-            || waits_for_permit
-            || !lifecycle.binds.claims.is_empty();
-        let bound = gang.tally[Stage::Bound];
-        let of_size = format!("{bound} of {}", count_of(readiness.size, "pod", "pods"));
-
-        let reason = if was_binding {
-            lifecycle.rollbacks += 1;
-            let pause = backoff(lifecycle.rollbacks, FIRST_BACKOFF, LONGEST_BACKOFF);
-            let cause = lifecycle.binds.error.take().unwrap_or_else(|| match gang.tally[Stage::Binding] {
-                _ if !lifecycle.binds.claims.is_empty() => format!(
-                    "{} not bound in time; see their Events",
-                    count_of(lifecycle.binds.claims.len() as u64, "claim was", "claims were")
-                ),
-                _ if absent > 0 => format!(
-                    "in {limit}, kube-scheduler didn't ask to bind {} of the gang; see their conditions",
-                    count_of(absent, "pod", "pods")
-                ),
-                0 => "the other members are gone, or have no place any more".into(),
-                _ => "the API server didn't complete the binds".into(),
-            });
-            let undone = match bound {
-                _ if readiness.has_min_members => "the members above the minimum gave up their room".to_owned(),
-                0 => "the gang gave up its room".to_owned(),
-                _ => format!("only {of_size} were bound, and they were removed"),
-            };
-            let mut again = format!("It is tried again in {}, once all its pods exist", format_duration(pause));
-            if lifecycle.rollbacks >= ROLLBACKS_TO_BAN {
-                lifecycle.banned_until = Some(self.now + BANNED_FOR);
-                again += &format!(", and preempts nobody for {}", format_duration(BANNED_FOR));
-            }
-            let reason = Reason::new(Code::BindFailed, format!("{cause}. So {undone}. {again}."));
-            (lifecycle.failure, lifecycle.backoff_until) = (Some(reason.clone()), Some(self.now + pause));
-            lifecycle.binds.sent = false;
-            let binding =
-                self.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Binding).map(|(pod, _)| pod);
-            lifecycle.resting = binding.filter(|_| readiness.has_min_members && !gang.has_parts()).collect();
-            reason
-        } else if eligible {
-            let why = lost.unwrap_or_else(|| Reason::new(Code::NoFit, ""));
-            let who = if gang.is_job_set() {
-                "its next stage, or a lost member's replacement,"
-            } else {
-                "a lost member's replacement"
-            };
-            let released = format!("{who} found no place in {limit}, so the {of_size} that ran were released");
-            Reason::new(why.code, format!("{released} to start again together. {}", why.detail))
-        } else {
-            let message =
-                format!("{of_size} run on. No replacement appeared in {limit}, so room is no longer held for one.");
-            lifecycle.phase.apply(PhaseEvent::ReplacementTimedOut, self.now);
-            return self.output.events.push((id, GangEvent::Warning("MemberLost", message)));
-        };
-
-        if !was_binding {
-            self.release_hero_room(id);
-        }
-        if readiness.has_min_members {
-            self.withdraw_binds(id, None)
-        } else {
-            self.count_loss(Some(id), None, if was_binding { LossCause::BindFailed } else { LossCause::MemberLost });
-            self.release(id, &Cause::from(&reason))
-        }
-        let label = if readiness.has_min_members { "FailedScheduling" } else { "RolledBack" };
-        self.output.events.push((id, GangEvent::Warning(label, reason.to_string())));
+/// The gang's deadline has passed.
+pub fn give_up(cx: &mut Context, heroes: &Heroes, id: GangId, readiness: &Readiness, eligible: bool) {
+    cx.lifecycles[id].timeout.stop();
+    cx.cache.mark_dirty(id);
+    if is_worse_off_together(cx, id) {
+        return;
     }
-
-    /// Whether a JobSet's roles, which came due one after another, could never start at once. Releasing those that run
-    /// would then only lose their work, and the others get their turn when those end.
-    fn is_worse_off_together(&mut self, id: GangId) -> bool {
-        let lifecycle = &self.lifecycles[id];
-        let is_waiting = |gang: &&Gang| {
-            !lifecycle.binds.sent
-                && lifecycle.phase.get() != GangPhase::Binding
-                && gang.tally[Stage::Binding] == 0
-                && gang.tally[Stage::Waiting] > 0
-        };
-        let request = self.cache.gang(id).filter(is_waiting).and_then(|gang| self.cache.request_of_stage(gang));
-        request.is_some_and(|request| {
-            request.hero_role.hero().is_none() && self.engine.would_never_fit(id, &request).is_some()
-        })
+    let in_line = reason_in_line(cx, heroes, id, Detail::Full);
+    let limit = timeout_of_hero(&cx.cache, heroes, id).map_or(cx.config.gangs.complete_within, |(limit, _)| limit);
+    cx.engine.state.release_holds(id, 0);
+    let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };
+    let (bound, size, has_stages) = (gang.bound(), readiness.size, gang.is_job_set());
+    let waits_for_permit = cx.config.is_extender && gang.tally[Stage::Binding] > 0;
+    let has_binds = lifecycle.binds.sent || !lifecycle.binds.claims.is_empty() || waits_for_permit;
+    let (reason, loss) = if has_binds || lifecycle.phase.get() == GangPhase::Binding {
+        let Some(reason) = fail_attempt(cx, id, readiness, limit) else { return };
+        (reason, LossCause::BindFailed)
+    } else if eligible {
+        release_hero_room(cx, id);
+        let reason = in_line.unwrap_or_else(|| Why::Quoted { code: Code::NoFit, text: String::new() }.into());
+        (Why::NotReplaced { reason, has_stages, limit, bound, size }.into(), LossCause::MemberLost)
+    } else {
+        lifecycle.phase.apply(PhaseEvent::ReplacementTimedOut, cx.now);
+        return cx.output.warn(id, &Event::MemberLost { bound, size, limit });
+    };
+    if readiness.has_min_members {
+        withdraw_binds(cx, id, None);
+        return cx.output.warn(id, &Event::Failure { label: "FailedScheduling", reason });
     }
+    count_loss(cx, Some(id), None, loss);
+    release(cx, id, &Cause::new(EvictionCause::RolledBack(reason.code), &reason));
+    cx.output.warn(id, &Event::Failure { label: "RolledBack", reason });
+}
 
-    pub(in crate::scheduler) fn withdraw_binds(&mut self, id: GangId, evict: Option<Cause>) {
-        for pod in self.members_where(id, |entry| matches!(entry.intent, Intent::Binding | Intent::Leaving)) {
-            // One that is being withdrawn already may yet turn out to be bound, and must then go with the rest.
-            if matches!(self.writes.desired(pod), Some(DesiredState::Bind(_) | DesiredState::Withdraw(None))) {
-                self.withdraw(pod, evict.clone());
-            }
+/// Begins the backoff after a bind attempt that didn't get through.
+fn fail_attempt(cx: &mut Context, id: GangId, readiness: &Readiness, limit: Duration) -> Option<Reason> {
+    let absent = absent_members(cx, id).len() as u64;
+    let (gang, Lifecycle { binds, backoff, .. }) = (cx.cache.gang(id)?, &mut cx.lifecycles[id]);
+    let problem = match binds.error.take() {
+        Some(problem) => *problem,
+        None if !binds.claims.is_empty() => BindProblem::ClaimsUnbound { count: binds.claims.len() as u64 },
+        None if absent > 0 => BindProblem::NotAsked { count: absent, limit },
+        None if gang.tally[Stage::Binding] == 0 => BindProblem::MembersGone,
+        None => BindProblem::Unanswered,
+    };
+    binds.sent = false;
+    let binding = cx.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Binding).map(|(pod, _)| pod);
+    backoff.resting = binding.filter(|_| readiness.has_min_members && !gang.has_parts()).collect();
+    let (pause, ban) = (backoff.count_rollback(), backoff.ban_if_repeated(cx.now));
+    let bound = (!readiness.has_min_members).then(|| gang.bound());
+    Some(backoff.begin(Why::RolledBack { problem, bound, size: readiness.size, pause, ban }, cx.now + pause))
+}
+
+/// Whether a JobSet's roles, which came due one after another, could never start at once. Releasing those that run
+/// would then only lose their work, and the others get their turn when those end.
+fn is_worse_off_together(cx: &mut Context, id: GangId) -> bool {
+    let lifecycle = &cx.lifecycles[id];
+    let is_waiting = |gang: &&Gang| {
+        !lifecycle.binds.sent
+            && lifecycle.phase.get() != GangPhase::Binding
+            && gang.tally[Stage::Binding] == 0
+            && gang.tally[Stage::Waiting] > 0
+    };
+    let request = cx.cache.gang(id).filter(is_waiting).and_then(|gang| request_of_stage(&cx.cache, gang));
+    request.is_some_and(|request| {
+        request.hero_role.hero().is_none() && would_never_fit(&mut cx.engine, id, &request).is_some()
+    })
+}
+
+pub fn withdraw_binds(cx: &mut Context, id: GangId, cause: Option<Cause>) {
+    for pod in members_where(&cx.cache, id, |entry| matches!(entry.intent, Intent::Binding | Intent::Leaving)) {
+        // One that is being withdrawn already may yet turn out to be bound, and must then go with the rest.
+        if matches!(cx.writes.desired(pod), Some(DesiredState::Bind(_) | DesiredState::Withdraw(None))) {
+            withdraw_bind(cx, pod, cause.clone());
         }
     }
+}
 
-    /// Takes an allocation back. If a bind for it may yet land, the allocation is kept until that is settled.
-    pub(in crate::scheduler) fn withdraw(&mut self, pod: PodId, evict: Option<Cause>) {
-        let target = WriteTarget::Pod(pod);
-        self.cache.set_intent(pod, Intent::Leaving);
-        self.ensure(target, DesiredState::Withdraw(evict));
-    }
+/// Takes an allocation back. If a bind for it may yet land, the allocation is kept until that is settled.
+pub fn withdraw_bind(cx: &mut Context, pod: PodId, cause: Option<Cause>) {
+    let target = WriteTarget::Pod(pod);
+    cx.cache.set_intent(pod, Intent::Leaving);
+    cx.ensure(target, DesiredState::Withdraw(cause));
+}
 
-    pub(in crate::scheduler) fn bound_after_all(&mut self, pod: PodId, evict: Option<Cause>) {
-        self.finish(&WriteTarget::Pod(pod));
-        let lifecycle = self.cache.pod(pod).and_then(|entry| self.lifecycles.get(entry.gang?));
-        match evict {
-            Some(cause) if lifecycle.is_some_and(|lifecycle| lifecycle.is_evicting()) => self.evict(pod, cause),
-            Some(cause) => self.evict_singly(pod, cause),
-            None => self.cache.set_intent(pod, Intent::Bound),
-        }
+pub fn bound_after_all(cx: &mut Context, pod: PodId, cause: Option<Cause>) {
+    cx.finish(&WriteTarget::Pod(pod));
+    let lifecycle = cx.cache.pod(pod).and_then(|entry| cx.lifecycles.get(entry.gang?));
+    match cause {
+        Some(cause) if lifecycle.is_some_and(|lifecycle| lifecycle.is_evicting()) => evict(cx, pod, cause),
+        Some(cause) => evict_singly(cx, pod, cause),
+        None => cx.cache.set_intent(pod, Intent::Bound),
     }
+}
 
-    pub(in crate::scheduler) fn members_where(&self, id: GangId, wanted: impl Fn(&PodEntry) -> bool) -> Vec<PodId> {
-        let members = self.cache.gang(id).into_iter().flat_map(|gang| self.cache.members(gang));
-        members.filter(|(_, entry)| wanted(entry)).map(|(pod, _)| pod).collect()
-    }
+pub fn members_where(cache: &Cache, id: GangId, wanted: impl Fn(&PodEntry) -> bool) -> Vec<PodId> {
+    let members = cache.gang(id).into_iter().flat_map(|gang| cache.members(gang));
+    members.filter(|(_, entry)| wanted(entry)).map(|(pod, _)| pod).collect()
 }

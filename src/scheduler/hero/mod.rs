@@ -22,18 +22,26 @@ mod stuck;
 mod victims;
 mod writes;
 
-pub use preview::{HeroPreview, Stranded};
-pub use status::HeroReading;
-pub use writes::Record;
+pub use policies::follow_policies;
+pub use preview::{HeroPreview, Stranded, preview_heroes};
+pub use reasons::{hero_holds, is_called, reason_in_line, start_as_hero};
+pub use recovery::{note_hero_pod_ended, release_hero_room, timeout_of_hero};
+pub use status::{HeroReading, read_heroes};
+pub use victims::{sweep_notices, sweep_notices_of};
+pub use writes::{Record, action_for_record, note_record_refused, note_recorded, see_node_hold, see_status};
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use self::policy_state::{PolicyState, WindowPhase};
-use self::runs::HeroRun;
-use self::writes::Warning;
+use self::reconcile::reconcile_policy;
+use self::runs::{HeroRun, follow_runs, recover_runs};
+use self::writes::{Warning, reconcile_nodes};
+use super::context::Context;
+use super::gang::Resumes;
 use super::{Alarm, Scheduler};
 use crate::api::{Kind, ObjectKey};
+use crate::engine::{pause_between_plans, take_hero_changed};
 use crate::model::{GangId, Name, NodeHold, PodId};
 
 /// Policies that keep changing each other's plans go on after a pause.
@@ -62,7 +70,7 @@ pub struct Heroes {
 
 /// Where a step stands when the policies are looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Moment {
+pub enum Round {
     /// No ordinary gang has had a turn yet.
     First,
     Between,
@@ -70,68 +78,64 @@ pub enum Moment {
     Last,
 }
 
-impl Scheduler {
-    /// Gives one policy that is due its turn, and says whether there was one, or else whether a notice has ended.
-    pub(super) fn lead_heroes(&mut self, moment: Moment) -> bool {
-        let Some((name, mut policy_state)) = self.next_policy(moment) else {
-            if moment != Moment::Between && self.follow_runs(moment) {
-                return true;
-            }
-            if moment == Moment::Last {
-                self.reconcile_nodes();
-            }
-            return false;
+/// Gives one policy that is due its turn, and says whether there was one, or else whether a notice has ended.
+pub fn lead_heroes(cx: &mut Context, resumes: &mut Resumes, heroes: &mut Heroes, round: Round) -> bool {
+    let Some((name, mut hero)) = next_policy(cx, heroes, round) else {
+        if round != Round::Between && follow_runs(cx, heroes, round) {
+            return true;
+        }
+        if round == Round::Last {
+            reconcile_nodes(cx, heroes);
+        }
+        return false;
+    };
+    reconcile_policy(cx, resumes, heroes, &mut hero);
+    heroes.policies.insert(name, hero);
+    true
+}
+
+fn next_policy(cx: &mut Context, heroes: &mut Heroes, round: Round) -> Option<(Name, PolicyState)> {
+    let engine = &mut cx.engine;
+    let now = cx.now;
+    let name = heroes.policies.iter_mut().find_map(|(name, hero)| {
+        hero.is_urgent |= take_hero_changed(&mut engine.state, name)
+            | hero.sees_last_victim_go(|pod| engine.state.node_of(pod).is_none());
+        // Before its window a hero is an ordinary gang, and may well start as one.
+        let yields = hero.window_phase != WindowPhase::InForce && hero.id.is_none() && round != Round::Last;
+        // A hero without a plan holds nothing, so it must see freed room before others take it.
+        let looks = round == Round::Last || round == Round::First && !hero.obstacles.is_empty();
+        let is_stale = looks && hero.revision != engine.state.revision() && !hero.is_at_rest();
+        let pause = if yields || !hero.is_urgent && !is_stale {
+            return None;
+        } else if hero.turns >= TURNS_PER_STEP {
+            PAUSE_AFTER_TOO_MANY
+        } else if hero.is_urgent {
+            Duration::ZERO
+        } else {
+            pause_between_plans(&engine.state)
         };
-        self.reconcile_policy(&mut policy_state);
-        self.heroes.policies.insert(name, policy_state);
-        true
-    }
-
-    fn next_policy(&mut self, moment: Moment) -> Option<(Name, PolicyState)> {
-        let engine = &mut self.engine;
-        let now = self.now;
-        let name = self.heroes.policies.iter_mut().find_map(|(name, policy_state)| {
-            policy_state.is_urgent |=
-                engine.take_hero_changed(name) | policy_state.sees_last_victim_go(|pod| engine.node_of(pod).is_none());
-            // Before its window a hero is an ordinary gang, and may well start as one.
-            let yields = policy_state.window_phase != WindowPhase::InForce
-                && policy_state.id.is_none()
-                && moment != Moment::Last;
-            // A hero without a plan holds nothing, so it must see freed room before others take it.
-            let looks = moment == Moment::Last || moment == Moment::First && !policy_state.obstacles.is_empty();
-            let is_stale = looks && policy_state.revision != engine.revision() && !policy_state.is_at_rest();
-            let pause = if yields || !policy_state.is_urgent && !is_stale {
-                return None;
-            } else if policy_state.turns >= TURNS_PER_STEP {
-                PAUSE_AFTER_TOO_MANY
-            } else if policy_state.is_urgent {
-                Duration::ZERO
-            } else {
-                engine.pause_between_plans()
-            };
-            if policy_state.planned_at + pause > now {
-                self.timers.set_no_later_than(Alarm::Policy(name.clone()), policy_state.planned_at + pause);
-                return None;
-            }
-            Some(name.clone())
-        })?;
-        self.heroes.policies.remove_entry(&name)
-    }
-
-    /// Call it once in each step, before the policies are looked at.
-    pub(super) fn begin_hero_step(&mut self) {
-        for policy_state in self.heroes.policies.values_mut() {
-            policy_state.turns = 0;
+        if hero.planned_at + pause > now {
+            cx.timers.set_no_later_than(Alarm::Policy(name.clone()), hero.planned_at + pause);
+            return None;
         }
-        if !self.has_decided {
-            self.catch_up();
-            self.recover_runs();
-        }
-    }
+        Some(name.clone())
+    })?;
+    heroes.policies.remove_entry(&name)
+}
 
-    pub(super) fn wake_policy(&mut self, name: &Name) {
-        if let Some(policy_state) = self.heroes.policies.get_mut(name) {
-            policy_state.is_urgent = true;
-        }
+/// Call it once in each step, before the policies are looked at.
+pub fn begin_hero_step(scheduler: &mut Scheduler) {
+    for hero in scheduler.heroes.policies.values_mut() {
+        hero.turns = 0;
+    }
+    if !scheduler.cx.has_decided {
+        scheduler.catch_up();
+        recover_runs(&scheduler.cx, &mut scheduler.heroes);
+    }
+}
+
+pub fn wake_policy(heroes: &mut Heroes, name: &Name) {
+    if let Some(hero) = heroes.policies.get_mut(name) {
+        hero.is_urgent = true;
     }
 }

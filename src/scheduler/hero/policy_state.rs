@@ -10,7 +10,8 @@ use super::victims::EvictionNotice;
 use super::writes::StatusWriter;
 use crate::api::Meta;
 use crate::engine::{HeroPlan, Purpose};
-use crate::model::{GangId, HeroPolicy, Name, NodeHold, PodId, Reason, Time};
+use crate::messages::Reason;
+use crate::model::{GangId, HeroPolicy, Name, NodeHold, PodId, Time};
 
 /// Where several policies name one queue, the least counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

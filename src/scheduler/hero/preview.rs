@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::policy_state::{PolicyState, WindowPhase};
-use crate::api::HeroPhase;
-use crate::api::HeroStatus;
-use crate::cache::GangKey;
+use super::reconcile::hero_request;
+use super::status::status_of;
+use crate::api::{HeroPhase, HeroStatus};
+use crate::cache::{GangKey, charged_queue, is_planned, pods_due, readiness_of};
+use crate::engine::stranded_by;
 use crate::model::{Name, QueueKey};
 use crate::scheduler::Scheduler;
+use crate::scheduler::context::Context;
 
 pub struct HeroPreview {
     pub policy: Name,
@@ -29,35 +32,33 @@ pub struct Stranded {
     pub why: String,
 }
 
-impl Scheduler {
-    /// It stops the scheduler, so that planning sets nothing in motion.
-    pub fn preview_heroes(&mut self) -> Vec<HeroPreview> {
-        self.stop();
-        self.heroes.are_outdated = true;
-        self.step(self.now, []);
-        let policy_states = std::mem::take(&mut self.heroes.policies);
-        let previews = policy_states.values().map(|policy_state| self.preview(policy_state)).collect();
-        self.heroes.policies = policy_states;
-        previews
-    }
+/// It stops the scheduler, so that planning sets nothing in motion.
+pub fn preview_heroes(scheduler: &mut Scheduler) -> Vec<HeroPreview> {
+    scheduler.stop();
+    scheduler.heroes.are_outdated = true;
+    scheduler.step(scheduler.cx.now, []);
+    let states = std::mem::take(&mut scheduler.heroes.policies);
+    let previews = states.values().map(|hero| preview_of(&mut scheduler.cx, hero)).collect();
+    scheduler.heroes.policies = states;
+    previews
+}
 
-    fn preview(&mut self, policy_state: &PolicyState) -> HeroPreview {
-        let name = policy_state.name();
-        let chosen = BTreeSet::new();
-        let policy = policy_state.policy.as_deref().filter(|_| policy_state.plan.nodes() > 0);
-        let order = policy.map(|policy| self.order(policy_state, name, policy, &chosen));
-        let stranded = order.map(|order| self.engine.stranded_by(&order, &policy_state.plan)).unwrap_or_default();
-        let describe = |(id, why)| {
-            let gang = self.cache.gang(id)?;
-            let pods =
-                if self.cache.is_planned(gang) { self.cache.pods_due(gang) } else { self.cache.readiness(gang).size };
-            Some(Stranded { gang: gang.key.clone(), queue: self.cache.charged_queue(gang)?, pods, why })
-        };
-        let mut cannot_fit: Vec<Stranded> = stranded.into_iter().filter_map(describe).collect();
-        cannot_fit.sort_by(|a, b| (&a.queue, &a.gang).cmp(&(&b.queue, &b.gang)));
-        let queue = policy_state.policy.as_ref().map(|policy| policy.queue.clone());
-        let status = self.status_of(policy_state);
-        let lacks_hero = status.phase == Some(HeroPhase::Idle) && policy_state.window_phase != WindowPhase::Dormant;
-        HeroPreview { policy: name.clone(), queue, status, lacks_hero, cannot_fit }
-    }
+fn preview_of(cx: &mut Context, hero: &PolicyState) -> HeroPreview {
+    let name = hero.name();
+    let chosen = BTreeSet::new();
+    let policy = hero.policy.as_deref().filter(|_| hero.plan.nodes() > 0);
+    let request = policy.map(|policy| hero_request(cx, hero, name, policy, &chosen));
+    let stranded = request.map(|request| stranded_by(&mut cx.engine, &request, &hero.plan)).unwrap_or_default();
+    let describe = |(id, why)| {
+        let gang = cx.cache.gang(id)?;
+        let pods =
+            if is_planned(&cx.cache, gang) { pods_due(&cx.cache, gang) } else { readiness_of(&cx.cache, gang).size };
+        Some(Stranded { gang: gang.key.clone(), queue: charged_queue(&cx.cache, gang)?, pods, why })
+    };
+    let mut cannot_fit: Vec<Stranded> = stranded.into_iter().filter_map(describe).collect();
+    cannot_fit.sort_by(|a, b| (&a.queue, &a.gang).cmp(&(&b.queue, &b.gang)));
+    let queue = hero.policy.as_ref().map(|policy| policy.queue.clone());
+    let status = status_of(cx, hero);
+    let lacks_hero = status.phase == Some(HeroPhase::Idle) && hero.window_phase != WindowPhase::Dormant;
+    HeroPreview { policy: name.clone(), queue, status, lacks_hero, cannot_fit }
 }

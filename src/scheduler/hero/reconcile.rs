@@ -2,231 +2,231 @@
 
 use std::collections::BTreeSet;
 
+use super::Heroes;
 use super::policy_state::{PolicyState, WindowPhase};
-use super::restart::plan_id;
-use crate::api::format_time;
-use crate::engine::{HeroPlan, HeroRequest};
-use crate::model::{Code, GangId, HeroPolicy, Name, Reason, Time, count_of};
-use crate::scheduler::{Alarm, Scheduler};
+use super::recovery::{count_heroes, is_hero_gone, must_let_recover};
+use super::restart::{plan_id, recover_policy};
+use super::runs::record_runs;
+use super::stuck::delete_stuck_pods;
+use super::victims::{evict_victims, serve_notices};
+use super::writes::{mark_nodes, publish};
+use crate::cache::{queued_at, set_cuts};
+use crate::config::Config;
+use crate::engine::{
+    Engine, HeroPlan, HeroRequest, heroes_end, hold_for_hero, name_hero, note_taken, plan_for_hero, plan_upkeep,
+    start_hero, take_hero_changed, waiting_heroes,
+};
+use crate::messages::{HeroName, Note, Reason, Why};
+use crate::model::{Code, GangId, HeroPolicy, Name, Time};
+use crate::scheduler::Alarm;
+use crate::scheduler::context::Context;
+use crate::scheduler::gang::Resumes;
+use crate::scheduler::gang::place;
 
 /// After so many gangs without a plan, the rest of the queue waits behind them.
 const MAX_TRIES: usize = 8;
 
-impl Scheduler {
-    pub(super) fn reconcile_policy(&mut self, policy_state: &mut PolicyState) {
-        if !std::mem::replace(&mut policy_state.is_recovered, true) {
-            self.recover_policy(policy_state);
+pub fn reconcile_policy(cx: &mut Context, resumes: &mut Resumes, heroes: &mut Heroes, hero: &mut PolicyState) {
+    if !std::mem::replace(&mut hero.is_recovered, true) {
+        recover_policy(cx, heroes, hero);
+    }
+    count_heroes(cx, heroes, hero);
+    let policy = hero.policy.clone().unwrap_or_default();
+    let Some(plan) = start_or_plan(cx, resumes, hero, &policy) else { return };
+    hero.is_urgent = false;
+    hero.planned_at = cx.now;
+    hero.turns += 1;
+    let previous_plan = hero.id.clone();
+    adopt(cx, hero, plan);
+    record_runs(cx, heroes, hero, previous_plan.as_ref());
+    publish(cx, hero);
+    if !cx.stopping {
+        mark_nodes(&cx.engine, heroes, hero);
+        serve_notices(cx, heroes, hero, &policy);
+        evict_victims(cx, heroes, hero);
+        delete_stuck_pods(cx, heroes, hero);
+    }
+    cut_donors(cx, hero, &policy);
+    // What this turn did to the hero reservation is no news.
+    take_hero_changed(&mut cx.engine.state, hero.name());
+    hero.revision = cx.engine.state.revision();
+    cx.timers.set(Alarm::Policy(hero.name().clone()), next_turn(cx, hero));
+}
+
+fn policy_may_evict(config: &Config, hero: &PolicyState) -> bool {
+    config.preemption.enable && hero.fault.is_none() && hero.recovery.backoff_until.is_none()
+}
+
+/// A scheduler that is stopping begins nothing, so there a new plan is only shown.
+fn may_hold(cx: &Context, hero: &PolicyState) -> bool {
+    hero.window_phase.holds_nodes() && (!cx.stopping || hero.id.is_some() || hero.has_started())
+}
+
+/// When a first hero would get its room.
+fn room_needed_at(cx: &Context, hero: &PolicyState, policy: &HeroPolicy) -> Time {
+    let after_notice = cx.now + policy.notice;
+    let when = policy
+        .start
+        .filter(|start| *start > cx.now)
+        .unwrap_or(hero.needed_at.map_or(after_notice, |at| at.min(after_notice)));
+    if hero.has_started() { cx.now } else { when.max(cx.now) }
+}
+
+pub fn hero_request<'a>(
+    cx: &Context,
+    hero: &PolicyState,
+    name: &'a Name,
+    policy: &'a HeroPolicy,
+    chosen: &'a BTreeSet<GangId>,
+) -> HeroRequest<'a> {
+    let at = room_needed_at(cx, hero, policy);
+    let may_evict = policy_may_evict(&cx.config, hero);
+    HeroRequest { name, policy, at, may_evict, only_waits: false, chosen }
+}
+
+/// It gives no plan if it has started a gang, since the gang's reconcile must come first.
+fn start_or_plan(
+    cx: &mut Context,
+    resumes: &mut Resumes,
+    hero: &mut PolicyState,
+    policy: &HeroPolicy,
+) -> Option<HeroPlan> {
+    // Victims that were chosen a day ahead are chosen afresh when it is time to tell them.
+    let is_time_to_warn = hero.warns_from().is_some_and(|from| hero.planned_at < from && from <= cx.now);
+    let mut chosen = if hero.id.is_some() && !is_time_to_warn { hero.victims() } else { BTreeSet::new() };
+    chosen.extend(hero.notices.keys());
+    let name = hero.name().clone();
+    let request = hero_request(cx, hero, &name, policy, &chosen);
+    hero.obstacles = Vec::new();
+    hero.only_waits = false;
+    if hero.window_phase == WindowPhase::Dormant {
+        return Some(HeroPlan::default());
+    }
+    for gang in heroes_in_turn(&cx.engine, hero).into_iter().take(MAX_TRIES) {
+        let pod_counts = hero.recovery.pod_counts;
+        if let Some((_, fault)) = hero.fault.as_ref().filter(|_| pod_counts.present >= pod_counts.size) {
+            hero.obstacles.push((gang, Why::PolicyFaulty { policy: name.clone(), condition: fault.clone() }.into()));
+            continue;
         }
-        self.count_heroes(policy_state);
-        let policy = policy_state.policy.clone().unwrap_or_default();
-        let Some(plan) = self.start_or_plan(policy_state, &policy) else { return };
-        (policy_state.is_urgent, policy_state.planned_at, policy_state.turns) =
-            (false, self.now, policy_state.turns + 1);
-        let previous_plan = policy_state.id.clone();
-        self.adopt(policy_state, plan);
-        self.record_runs(policy_state, previous_plan.as_ref());
-        self.publish(policy_state);
-        if !self.stopping {
-            self.mark_nodes(policy_state);
-            self.serve_notices(policy_state, &policy);
-            self.evict_victims(policy_state);
-            self.delete_stuck_pods(policy_state);
+        if must_let_recover(cx, hero, gang) {
+            hero.obstacles.push((gang, Why::HeroBehindRecovery { policy: name.clone() }.into()));
+            continue;
         }
-        self.cut_donors(policy_state, &policy);
-        // What this turn did to the hero reservation is no news.
-        self.engine.take_hero_changed(policy_state.name());
-        policy_state.revision = self.engine.revision();
-        self.timers.set(Alarm::Policy(policy_state.name().clone()), self.next_turn(policy_state));
-    }
-
-    fn may_evict(&self, policy_state: &PolicyState) -> bool {
-        self.config.preemption.enable && policy_state.fault.is_none() && policy_state.recovery.backoff_until.is_none()
-    }
-
-    /// A scheduler that is stopping begins nothing, so there a new plan is only shown.
-    fn may_hold(&self, policy_state: &PolicyState) -> bool {
-        policy_state.window_phase.holds_nodes()
-            && (!self.stopping || policy_state.id.is_some() || policy_state.has_started())
-    }
-
-    /// When a first hero would get its room.
-    fn needed_at(&self, policy_state: &PolicyState, policy: &HeroPolicy) -> Time {
-        let after_notice = self.now + policy.notice;
-        let when = policy
-            .start
-            .filter(|start| *start > self.now)
-            .unwrap_or(policy_state.needed_at.map_or(after_notice, |at| at.min(after_notice)));
-        if policy_state.has_started() { self.now } else { when.max(self.now) }
-    }
-
-    pub(super) fn order<'a>(
-        &self,
-        policy_state: &PolicyState,
-        name: &'a Name,
-        policy: &'a HeroPolicy,
-        chosen: &'a BTreeSet<GangId>,
-    ) -> HeroRequest<'a> {
-        let at = self.needed_at(policy_state, policy);
-        let may_evict = self.may_evict(policy_state);
-        HeroRequest { name, policy, at, may_evict, only_waits: false, chosen }
-    }
-
-    /// It gives no plan if it has started a gang, since the gang's reconcile must come first.
-    fn start_or_plan(&mut self, policy_state: &mut PolicyState, policy: &HeroPolicy) -> Option<HeroPlan> {
-        // Victims that were chosen a day ahead are chosen afresh when it is time to tell them.
-        let is_time_to_warn =
-            policy_state.warns_from().is_some_and(|from| policy_state.planned_at < from && from <= self.now);
-        let mut chosen =
-            if policy_state.id.is_some() && !is_time_to_warn { policy_state.victims() } else { BTreeSet::new() };
-        chosen.extend(policy_state.notices.keys());
-        let name = policy_state.name().clone();
-        let order = self.order(policy_state, &name, policy, &chosen);
-        policy_state.obstacles = Vec::new();
-        policy_state.only_waits = false;
-        if policy_state.window_phase == WindowPhase::Dormant {
-            return Some(HeroPlan::default());
+        if hero.window_phase == WindowPhase::InForce
+            && !cx.stopping
+            && let Some(placement) = start_hero(&mut cx.engine, &request, gang)
+        {
+            hero.evicted_for.take_if(|other| *other == gang);
+            hero.is_urgent = true;
+            place(cx, resumes, placement);
+            return None;
         }
-        for gang in self.heroes_in_turn(policy_state).into_iter().take(MAX_TRIES) {
-            let pod_counts = policy_state.recovery.pod_counts;
-            if let Some((_, fault)) = policy_state.fault.as_ref().filter(|_| pod_counts.present >= pod_counts.size) {
-                let detail = format!("HeroPolicy {name} starts no hero while it is faulty: {fault}");
-                policy_state.obstacles.push((gang, Reason::new(Code::QueueStopped, detail)));
-                continue;
+        let only_waits = starves_from(cx, gang).is_some_and(|from| from <= cx.now);
+        let preempts = cx.engine.pending.request_of(gang).is_some_and(|waiting| waiting.preempts);
+        let may_evict = only_waits || request.may_evict && preempts;
+        match plan_for_hero(&mut cx.engine, &HeroRequest { may_evict, only_waits, ..request }, gang) {
+            Ok(plan) => {
+                hero.only_waits = only_waits;
+                return Some(plan);
             }
-            if self.must_let_recover(policy_state, gang) {
-                let detail = format!(
-                    "HeroPolicy {name} keeps its room for a hero that has lost pods. This one's turn comes when those are back, or that time is over."
-                );
-                policy_state.obstacles.push((gang, Reason::new(Code::BehindInQueue, detail)));
-                continue;
-            }
-            if policy_state.window_phase == WindowPhase::InForce
-                && !self.stopping
-                && let Some(placement) = self.engine.start_hero(&order, gang)
-            {
-                policy_state.evicted_for.take_if(|other| *other == gang);
-                policy_state.is_urgent = true;
-                self.place(placement);
-                return None;
-            }
-            let only_waits = self.starves_from(gang).is_some_and(|from| from <= self.now);
-            let may_evict = only_waits || order.may_evict && self.engine.preempts(gang);
-            match self.engine.plan_for_hero(&HeroRequest { may_evict, only_waits, ..order }, gang) {
-                Ok(plan) => {
-                    policy_state.only_waits = only_waits;
-                    return Some(plan);
-                }
-                Err(reason) => policy_state.obstacles.push((gang, self.with_word_of_restraint(policy_state, reason))),
-            }
+            Err(reason) => hero.obstacles.push((gang, with_word_of_restraint(&cx.config, hero, reason))),
         }
-        Some(self.engine.plan_upkeep(&order))
     }
+    Some(plan_upkeep(&mut cx.engine, &request))
+}
 
-    /// Once gangs are evicted for a hero, only one that has room already may go before it.
-    fn heroes_in_turn(&self, policy_state: &mut PolicyState) -> Vec<GangId> {
-        let mut gangs = self.engine.waiting_heroes(policy_state.name());
-        policy_state.evicted_for.take_if(|gang| !gangs.contains(gang));
-        if let Some(place) = gangs.iter().position(|&gang| Some(gang) == policy_state.evicted_for) {
-            let after =
-                gangs[..place].iter().rposition(|&gang| self.engine.has_allocations(gang)).map_or(0, |index| index + 1);
-            gangs[after..=place].rotate_right(1);
+/// Once gangs are evicted for a hero, only one that has room already may go before it.
+fn heroes_in_turn(engine: &Engine, hero: &mut PolicyState) -> Vec<GangId> {
+    let mut gangs = waiting_heroes(engine, hero.name());
+    hero.evicted_for.take_if(|gang| !gangs.contains(gang));
+    if let Some(place) = gangs.iter().position(|&gang| Some(gang) == hero.evicted_for) {
+        let after =
+            gangs[..place].iter().rposition(|&gang| engine.state.has_allocations(gang)).map_or(0, |index| index + 1);
+        gangs[after..=place].rotate_right(1);
+    }
+    gangs
+}
+
+/// Without preemption, a hero gathers its nodes from then on, as any large gang does.
+fn starves_from(cx: &Context, gang: GangId) -> Option<Time> {
+    let after = cx.config.queueing.hold_after.filter(|_| !cx.config.preemption.enable)?;
+    Some(queued_at(&cx.cache, cx.cache.gang(gang)?) + after)
+}
+
+fn with_word_of_restraint(config: &Config, hero: &PolicyState, reason: Reason) -> Reason {
+    match hero.recovery.backoff_until {
+        _ if !matches!(reason.code, Code::NoFit | Code::NoTopologyFit) => reason,
+        Some(until) => reason.with(Note::CrashLoop { runs: hero.recovery.failed_runs, until }),
+        None if config.preemption.enable => reason,
+        None => reason.with(Note::PreemptionOff),
+    }
+}
+
+/// Makes the plan the policy's, and has the engine keep its room.
+fn adopt(cx: &mut Context, hero: &mut PolicyState, plan: HeroPlan) {
+    if plan.gang != hero.plan.gang {
+        for gang in plan.gang.into_iter().chain(hero.plan.gang) {
+            cx.cache.mark_dirty(gang);
         }
-        gangs
+        // A hold that has run out was waiting for this gang.
+        hero.is_urgent |= hero.recovery.hold_until.is_some_and(|until| until <= cx.now);
     }
+    hero.plan = plan;
+    let name = hero.name().clone();
+    let until = hero.policy.iter().filter_map(|policy| policy.end).chain(heroes_end(&cx.engine.state, &name)).min();
+    let words = match hero.recovery.hold_until.filter(|_| is_hero_gone(cx, hero)) {
+        Some(until) => HeroName::Gone { policy: name.clone(), until },
+        None => HeroName::Present { policy: name.clone(), until },
+    };
+    name_hero(&mut cx.engine.state, &name, words);
 
-    /// Without preemption, a hero gathers its nodes from then on, as any large gang does.
-    fn starves_from(&self, gang: GangId) -> Option<Time> {
-        let after = self.config.queueing.hold_after.filter(|_| !self.config.preemption.enable)?;
-        Some(self.cache.queued_at(self.cache.gang(gang)?) + after)
-    }
+    let holds = may_hold(cx, hero) && (hero.plan.nodes() > 0 || hero.has_started());
+    let Some(policy) = hero.policy.as_deref().filter(|_| holds) else {
+        (hero.id, hero.needed_at, hero.victim_totals) = Default::default();
+        return hold_for_hero(&mut cx.engine.state, &name, &HeroPlan::default(), None, false);
+    };
+    hero.needed_at = Some(room_needed_at(cx, hero, policy));
+    hero.id.get_or_insert_with(|| plan_id(&hero.meta, cx.now));
+    // A preemptible gang that came in during the notice would need one of its own, and delay the hero.
+    let lends = hero.has_started() || hero.warns_from().is_some_and(|from| cx.now < from);
+    hold_for_hero(
+        &mut cx.engine.state,
+        &name,
+        &hero.plan,
+        hero.opens_at(),
+        lends && policy_may_evict(&cx.config, hero),
+    );
+}
 
-    fn with_word_of_restraint(&self, policy_state: &PolicyState, mut reason: Reason) -> Reason {
-        let lacks_room = matches!(reason.code, Code::NoFit | Code::NoTopologyFit);
-        if let Some(until) = policy_state.recovery.backoff_until.filter(|_| lacks_room) {
-            let runs = count_of(policy_state.recovery.failed_runs, "run has", "runs in a row have");
-            let until = format_time(until);
-            reason.detail +=
-                &format!(" {runs} failed, so nobody is evicted until {until}. Editing the policy lifts that.");
-        } else if lacks_room && !self.config.preemption.enable {
-            reason.detail += " Nobody is evicted for it, since preemption.enable is false.";
-        }
-        reason
-    }
+/// Donors keep their quota for as long as their victims run.
+fn cut_donors(cx: &mut Context, hero: &mut PolicyState, policy: &HeroPolicy) {
+    let name = hero.name().clone();
+    let chosen = BTreeSet::new();
+    let plan = if hero.window_phase != WindowPhase::InForce || hero.id.is_none() {
+        &HeroPlan::default()
+    } else if !hero.has_gangs_in_the_way() {
+        &hero.plan
+    } else if hero.has_cuts {
+        return;
+    } else {
+        let request = hero_request(cx, hero, &name, policy, &chosen);
+        &plan_upkeep(&mut cx.engine, &request)
+    };
+    note_taken(&mut cx.engine.state, &name, plan);
+    set_cuts(&mut cx.cache, &name, plan.cuts.clone());
+    hero.has_cuts = plan.nodes() > 0;
+}
 
-    /// Makes the plan the policy's, and has the engine keep its room.
-    fn adopt(&mut self, policy_state: &mut PolicyState, plan: HeroPlan) {
-        if plan.gang != policy_state.plan.gang {
-            for gang in plan.gang.into_iter().chain(policy_state.plan.gang) {
-                self.cache.mark_dirty(gang);
-            }
-            // A hold that has run out was waiting for this gang.
-            policy_state.is_urgent |= policy_state.recovery.hold_until.is_some_and(|until| until <= self.now);
-        }
-        policy_state.plan = plan;
-        let name = policy_state.name().clone();
-        let end = policy_state
-            .policy
-            .as_ref()
-            .and_then(|policy| policy.end)
-            .into_iter()
-            .chain(self.engine.heroes_end(&name))
-            .min();
-        let until = end.map(|end| format!(" (until {})", format_time(end))).unwrap_or_default();
-        let words = match policy_state.recovery.hold_until.filter(|_| self.is_hero_gone(policy_state)) {
-            Some(until) => format!(
-                "HeroPolicy {name} (for a hero that is gone, until {} or until its holdOnFailure is set to 0)",
-                format_time(until)
-            ),
-            None => format!("the hero of HeroPolicy {name}{until}"),
-        };
-        self.engine.describe_hero_reservation(&name, words);
-
-        let holds = self.may_hold(policy_state) && (policy_state.plan.nodes() > 0 || policy_state.has_started());
-        let Some(policy) = policy_state.policy.as_deref().filter(|_| holds) else {
-            (policy_state.id, policy_state.needed_at, policy_state.victim_totals) = Default::default();
-            return self.engine.hold_for_hero(&name, &HeroPlan::default(), None, false);
-        };
-        policy_state.needed_at = Some(self.needed_at(policy_state, policy));
-        policy_state.id.get_or_insert_with(|| plan_id(&policy_state.meta, self.now));
-        // A preemptible gang that came in during the notice would need one of its own, and delay the hero.
-        let lends = policy_state.has_started() || policy_state.warns_from().is_some_and(|from| self.now < from);
-        self.engine.hold_for_hero(
-            &name,
-            &policy_state.plan,
-            policy_state.opens_at(),
-            lends && self.may_evict(policy_state),
-        );
-    }
-
-    /// Donors keep their quota for as long as their victims run.
-    fn cut_donors(&mut self, policy_state: &mut PolicyState, policy: &HeroPolicy) {
-        let name = policy_state.name().clone();
-        let chosen = BTreeSet::new();
-        let plan = if policy_state.window_phase != WindowPhase::InForce || policy_state.id.is_none() {
-            &HeroPlan::default()
-        } else if !policy_state.has_gangs_in_the_way() {
-            &policy_state.plan
-        } else if policy_state.has_cuts {
-            return;
-        } else {
-            &self.engine.plan_upkeep(&self.order(policy_state, &name, policy, &chosen))
-        };
-        self.engine.note_taken(&name, plan);
-        self.cache.set_cuts(&name, plan.cuts.clone());
-        policy_state.has_cuts = plan.nodes() > 0;
-    }
-
-    fn next_turn(&self, policy_state: &PolicyState) -> Option<Time> {
-        let fixed = [
-            policy_state.needed_at,
-            policy_state.warns_from(),
-            policy_state.recovery.hold_until,
-            policy_state.recovery.backoff_until,
-            policy_state.status_writer.deferred_until,
-        ];
-        let starving = policy_state.obstacles.iter().filter_map(|(gang, _)| self.starves_from(*gang));
-        let deletions = policy_state.stuck_pods.values().filter_map(|stuck| stuck.delete_at);
-        let times = fixed.into_iter().flatten().chain(starving).chain(deletions).chain(policy_state.evictions_due());
-        times.filter(|at| *at > self.now).min()
-    }
+fn next_turn(cx: &Context, hero: &PolicyState) -> Option<Time> {
+    let fixed = [
+        hero.needed_at,
+        hero.warns_from(),
+        hero.recovery.hold_until,
+        hero.recovery.backoff_until,
+        hero.status_writer.deferred_until,
+    ];
+    let starving = hero.obstacles.iter().filter_map(|(gang, _)| starves_from(cx, *gang));
+    let deletions = hero.stuck_pods.values().filter_map(|stuck| stuck.delete_at);
+    let times = fixed.into_iter().flatten().chain(starving).chain(deletions).chain(hero.evictions_due());
+    times.filter(|at| *at > cx.now).min()
 }

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::Heroes;
 use super::policy_state::{PolicyState, WindowPhase};
-use super::restart::beginning_of;
+use super::restart::{beginning_of, recover_spare_pattern};
 use crate::api::Phase;
-use crate::cache::{Gang, Stage};
-use crate::engine::HeroPodCounts;
+use crate::cache::{Cache, Gang, Stage, has_successor, hero_role_of, queued_at, readiness_of};
+use crate::engine::{HeroPodCounts, hero_pod_counts, keep_fewer, knows_pattern, release_hero_pod};
 use crate::model::{GangId, PodId, Time};
-use crate::scheduler::{Scheduler, backoff};
+use crate::scheduler::backoff;
+use crate::scheduler::context::Context;
+use crate::scheduler::gang::members_where;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(10 * 60);
 /// A run that lasts longer than this is no part of a crash loop.
@@ -53,134 +56,120 @@ pub fn whole_second_from(time: Time) -> Time {
     Time(time.0.saturating_add(999).div_euclid(1000) * 1000)
 }
 
-impl Scheduler {
-    pub(super) fn count_heroes(&mut self, policy_state: &mut PolicyState) {
-        let name = policy_state.name().clone();
-        let now = self.now;
-        let hold = policy_state.policy.as_ref().map(|policy| policy.hold_on_failure).unwrap_or_default();
-        let recovery = &mut policy_state.recovery;
-        let counted = self.engine.hero_pod_counts(&name, true);
-        let latest = if hold.is_zero() { now } else { whole_second_from(now + hold) };
-        if counted.present >= counted.size {
-            recovery.hold_until = None;
-        } else if recovery.hold_until.is_none_or(|until| until > latest)
-            || counted.present < recovery.pod_counts.present
-        {
-            // An edit that shortens `holdOnFailure` also shortens the hold that is running.
-            recovery.hold_until = Some(latest);
-        }
-        // Some operators delete the workers once their launcher has succeeded.
-        let is_leaving =
-            |member_of: &GangId| self.cache.gang(*member_of).is_some_and(|gang| gang.tally[Stage::Leaving] > 0);
-        recovery.lost_members.extend(self.engine.heroes(&name).filter(is_leaving));
-        let ends_all = |(gang, at): (GangId, Time)| {
-            now.since(at) <= self.config.gangs.complete_within
-                && recovery.lost_members.iter().all(|other| *other == gang)
-        };
-        let has_succeeded = counted.present == 0 && recovery.success.take().is_some_and(ends_all);
-        let has_run_out = recovery.hold_until.is_some_and(|until| until <= now) && policy_state.plan.gang.is_none();
-        recovery.pod_counts = counted;
-        recovery.backoff_until.take_if(|until| *until <= now);
-        if has_succeeded {
-            recovery.forgive();
-        } else if has_run_out && counted.present == 0 {
-            recovery.note_failed_run(policy_state.id.as_ref().and_then(beginning_of), now);
-        }
-        // A gang that runs on as an ordinary one has not crashed, so nothing is kept for it.
-        let previous = std::mem::replace(&mut recovery.heroes, self.engine.heroes(&name).collect());
-        let is_demoted = |gang| self.engine.hero_of(Some(gang)) != Some(&name) && self.engine.has_staying_pods(gang);
-        if has_succeeded
-            || has_run_out
-            || policy_state.window_phase != WindowPhase::InForce
-            || previous.into_iter().any(is_demoted)
-        {
-            recovery.pod_counts = self.engine.hero_pod_counts(&name, false);
-            recovery.hold_until = None;
-        }
-        if recovery.hold_until.is_none() {
-            recovery.lost_members.clear();
-        }
-        self.heroes.are_outdated |= policy_state.fault.is_some()
-            && policy_state.window_phase != WindowPhase::Dormant
-            && !policy_state.has_started();
-        if policy_state.recovery.pod_counts.present > 0 && !self.engine.knows_pattern(&name) {
-            self.recover_pattern(&name);
-        }
+pub fn count_heroes(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicyState) {
+    let name = hero.name().clone();
+    let now = cx.now;
+    let hold = hero.policy.as_ref().map(|policy| policy.hold_on_failure).unwrap_or_default();
+    let recovery = &mut hero.recovery;
+    let counted = hero_pod_counts(&mut cx.engine.state, &name, true);
+    let latest = if hold.is_zero() { now } else { whole_second_from(now + hold) };
+    if counted.present >= counted.size {
+        recovery.hold_until = None;
+    } else if recovery.hold_until.is_none_or(|until| until > latest) || counted.present < recovery.pod_counts.present {
+        // An edit that shortens `holdOnFailure` also shortens the hold that is running.
+        recovery.hold_until = Some(latest);
     }
-
-    /// Whether every hero of the policy has been deleted or has ended, and no other waits.
-    pub(super) fn is_hero_gone(&self, policy_state: &PolicyState) -> bool {
-        let may_return = |gang: &Gang| {
-            self.cache.owner(gang).is_some() && self.cache.own_job(gang).is_none_or(|(_, job)| !job.finished)
-        };
-        policy_state.recovery.pod_counts.present == 0
-            && policy_state.plan.gang.is_none()
-            && !self.engine.heroes(policy_state.name()).filter_map(|id| self.cache.gang(id)).any(may_return)
+    // Some operators delete the workers once their launcher has succeeded.
+    let is_leaving = |member_of: &GangId| cx.cache.gang(*member_of).is_some_and(|gang| gang.tally[Stage::Leaving] > 0);
+    recovery.lost_members.extend(cx.engine.state.heroes_of(&name).filter(is_leaving));
+    let ends_all = |(gang, at): (GangId, Time)| {
+        now.since(at) <= cx.config.gangs.complete_within && recovery.lost_members.iter().all(|other| *other == gang)
+    };
+    let has_succeeded = counted.present == 0 && recovery.success.take().is_some_and(ends_all);
+    let has_run_out = recovery.hold_until.is_some_and(|until| until <= now) && hero.plan.gang.is_none();
+    recovery.pod_counts = counted;
+    recovery.backoff_until.take_if(|until| *until <= now);
+    if has_succeeded {
+        recovery.forgive();
+    } else if has_run_out && counted.present == 0 {
+        recovery.note_failed_run(hero.id.as_ref().and_then(beginning_of), now);
     }
-
-    /// Whether room is being kept for another hero, whose pods may yet come back for it. A PodGroup doesn't say if they
-    /// will, so a gang that has come since they went is taken to be its successor.
-    pub(super) fn must_let_recover(&self, policy_state: &PolicyState, id: GangId) -> bool {
-        let (Some(until), Some(policy)) =
-            (policy_state.recovery.hold_until.filter(|until| *until > self.now), &policy_state.policy)
-        else {
-            return false;
-        };
-        let is_incumbent = |id: GangId| {
-            self.cache.gang(id).is_some_and(|gang| {
-                let is_live = self.cache.owner(gang).is_some()
-                    && self.cache.own_job(gang).is_none_or(|(_, job)| !job.finished && !job.suspended);
-                let has_lost = policy_state.recovery.lost_members.contains(&id) || gang.latest_attempt().is_some();
-                is_live && has_lost && !self.cache.readiness(gang).has_min_members
-            })
-        };
-        let Some(gang) = self.cache.gang(id).filter(|gang| gang.tally[Stage::Bound] == 0 && !is_incumbent(id)) else {
-            return false;
-        };
-        // Creation times are in whole seconds, and the end of the hold is rounded up.
-        let came_before = self.cache.queued_at(gang) + Duration::from_secs(2) <= until - policy.hold_on_failure;
-        let will_be_back = |gang: GangId| self.cache.gang(gang).is_some_and(|gang| self.cache.own_job(gang).is_some());
-        self.engine.heroes(policy_state.name()).any(|gang| is_incumbent(gang) && (came_before || will_be_back(gang)))
+    // A gang that runs on as an ordinary one has not crashed, so nothing is kept for it.
+    let previous = std::mem::replace(&mut recovery.heroes, cx.engine.state.heroes_of(&name).collect());
+    let is_demoted =
+        |gang| cx.engine.state.hero_of(Some(gang)) != Some(&name) && cx.engine.state.has_staying_pods(gang);
+    if has_succeeded || has_run_out || hero.window_phase != WindowPhase::InForce || previous.into_iter().any(is_demoted)
+    {
+        recovery.pod_counts = hero_pod_counts(&mut cx.engine.state, &name, false);
+        recovery.hold_until = None;
     }
-
-    /// Call it while the pod still has its allocation.
-    pub(in crate::scheduler) fn note_hero_pod_ended(&mut self, pod: PodId, gang: GangId, phase: Phase) {
-        let policy = self.engine.hero_of(Some(gang)).filter(|_| self.engine.node_of(pod).is_some());
-        let Some(policy_state) = policy.and_then(|name| self.heroes.policies.get_mut(name)) else { return };
-        policy_state.recovery.lost_members.extend((phase != Phase::Succeeded).then_some(gang));
-        if !self.engine.is_staying(pod) {
-            return;
-        }
-        let has_successor = self.cache.gang(gang).is_some_and(|gang| self.cache.has_successor(gang));
-
-        if phase == Phase::Failed {
-            policy_state.recovery.success = None;
-        } else if phase == Phase::Succeeded && !has_successor {
-            policy_state.recovery.success = Some((gang, self.now));
-            self.engine.release_hero_reservation(pod);
-        }
+    if recovery.hold_until.is_none() {
+        recovery.lost_members.clear();
     }
-
-    /// The gang is being taken off its nodes and won't be back soon, so if it is a hero, they are not kept for it.
-    pub(in crate::scheduler) fn release_hero_room(&mut self, id: GangId) {
-        let Some((policy, gang)) = self.engine.hero_of(Some(id)).cloned().zip(self.cache.gang(id)) else { return };
-        let HeroPodCounts { present, size } = self.engine.hero_pod_counts(&policy, true);
-        let lost = self.cache.readiness(gang).missing.total.min(size - present);
-        self.engine.give_up(&policy, lost);
-        for pod in self.members_where(id, |entry| entry.stage() == Stage::Bound) {
-            self.engine.release_hero_reservation(pod);
-            self.engine.set_leaving(pod, self.now + TIME_TO_LEAVE, false);
-        }
+    heroes.are_outdated |= hero.fault.is_some() && hero.window_phase != WindowPhase::Dormant && !hero.has_started();
+    if hero.recovery.pod_counts.present > 0 && !knows_pattern(&cx.engine.state, &name) {
+        recover_spare_pattern(cx, &name);
     }
+}
 
-    /// How long a hero may lack members, and whether a plan is making room for them, which stops that clock.
-    pub(in crate::scheduler) fn timeout_of_hero(&self, id: GangId) -> Option<(Duration, bool)> {
-        let policy_state = self
-            .heroes
-            .policies
-            .values()
-            .find(|policy_state| policy_state.window_phase == WindowPhase::InForce)
-            .and_then(|_| self.heroes.policies.get(self.cache.hero_role(self.cache.gang(id)?).hero()?))?;
-        Some((policy_state.policy.as_ref()?.hold_on_failure.max(SHORTEST_TIMEOUT), policy_state.plan.gang == Some(id)))
+/// Whether every hero of the policy has been deleted or has ended, and no other waits.
+pub fn is_hero_gone(cx: &Context, hero: &PolicyState) -> bool {
+    let may_return =
+        |gang: &Gang| cx.cache.owner(gang).is_some() && cx.cache.own_job(gang).is_none_or(|(_, job)| !job.finished);
+    hero.recovery.pod_counts.present == 0
+        && hero.plan.gang.is_none()
+        && !cx.engine.state.heroes_of(hero.name()).filter_map(|id| cx.cache.gang(id)).any(may_return)
+}
+
+/// Whether room is being kept for another hero, whose pods may yet come back for it. A PodGroup doesn't say if they
+/// will, so a gang that has come since they went is taken to be its successor.
+pub fn must_let_recover(cx: &Context, hero: &PolicyState, id: GangId) -> bool {
+    let (Some(until), Some(policy)) = (hero.recovery.hold_until.filter(|until| *until > cx.now), &hero.policy) else {
+        return false;
+    };
+    let is_incumbent = |id: GangId| {
+        cx.cache.gang(id).is_some_and(|gang| {
+            let is_live = cx.cache.owner(gang).is_some()
+                && cx.cache.own_job(gang).is_none_or(|(_, job)| !job.finished && !job.suspended);
+            let has_lost = hero.recovery.lost_members.contains(&id) || gang.latest_attempt().is_some();
+            is_live && has_lost && !readiness_of(&cx.cache, gang).has_min_members
+        })
+    };
+    let Some(gang) = cx.cache.gang(id).filter(|gang| gang.bound() == 0 && !is_incumbent(id)) else {
+        return false;
+    };
+    // Creation times are in whole seconds, and the end of the hold is rounded up.
+    let came_before = queued_at(&cx.cache, gang) + Duration::from_secs(2) <= until - policy.hold_on_failure;
+    let will_be_back = |gang: GangId| cx.cache.gang(gang).is_some_and(|gang| cx.cache.own_job(gang).is_some());
+    cx.engine.state.heroes_of(hero.name()).any(|gang| is_incumbent(gang) && (came_before || will_be_back(gang)))
+}
+
+/// Call it while the pod still has its allocation.
+pub fn note_hero_pod_ended(cx: &mut Context, heroes: &mut Heroes, pod: PodId, gang: GangId, phase: Phase) {
+    let policy = cx.engine.state.hero_of(Some(gang)).filter(|_| cx.engine.state.node_of(pod).is_some());
+    let Some(hero) = policy.and_then(|name| heroes.policies.get_mut(name)) else { return };
+    hero.recovery.lost_members.extend((phase != Phase::Succeeded).then_some(gang));
+    if !cx.engine.state.is_staying(pod) {
+        return;
     }
+    let has_successor = cx.cache.gang(gang).is_some_and(|gang| has_successor(&cx.cache, gang));
+
+    if phase == Phase::Failed {
+        hero.recovery.success = None;
+    } else if phase == Phase::Succeeded && !has_successor {
+        hero.recovery.success = Some((gang, cx.now));
+        release_hero_pod(&mut cx.engine.state, pod);
+    }
+}
+
+/// The gang is being taken off its nodes and won't be back soon, so if it is a hero, they are not kept for it.
+pub fn release_hero_room(cx: &mut Context, id: GangId) {
+    let Some((policy, gang)) = cx.engine.state.hero_of(Some(id)).cloned().zip(cx.cache.gang(id)) else { return };
+    let HeroPodCounts { present, size } = hero_pod_counts(&mut cx.engine.state, &policy, true);
+    let lost = readiness_of(&cx.cache, gang).missing.total.min(size - present);
+    keep_fewer(&mut cx.engine.state, &policy, lost);
+    for pod in members_where(&cx.cache, id, |entry| entry.stage() == Stage::Bound) {
+        release_hero_pod(&mut cx.engine.state, pod);
+        cx.engine.state.set_leaving(pod, cx.now + TIME_TO_LEAVE, false);
+    }
+}
+
+/// How long a hero may lack members, and whether a plan is making room for them, which stops that clock.
+pub fn timeout_of_hero(cache: &Cache, heroes: &Heroes, id: GangId) -> Option<(Duration, bool)> {
+    let hero = heroes
+        .policies
+        .values()
+        .find(|hero| hero.window_phase == WindowPhase::InForce)
+        .and_then(|_| heroes.policies.get(hero_role_of(cache, cache.gang(id)?).hero()?))?;
+    Some((hero.policy.as_ref()?.hold_on_failure.max(SHORTEST_TIMEOUT), hero.plan.gang == Some(id)))
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::policy_state::{PolicyState, WindowPhase};
-use super::recovery::whole_second_from;
-use crate::api::{DonorStatus, HeroCondition, HeroPhase, HeroStatus, PlanStatus, VictimStatus, format_time};
-use crate::cache::GangKey;
+use super::recovery::{is_hero_gone, whole_second_from};
+use crate::api::{DonorStatus, HeroCondition, HeroPhase, HeroStatus, PlanStatus, VictimStatus};
+use crate::cache::{Cache, GangKey};
 use crate::engine::{DonorShare, HeroPodCounts, HeroVictim};
-use crate::model::{Amount, Name, Time, count_of, format_amount};
+use crate::model::{Amount, Name, Time, count_of, format_amount, format_time};
 use crate::scheduler::Scheduler;
+use crate::scheduler::context::Context;
 
 const MILLIS_PER_HOUR: Amount = 3_600_000;
 const FREE_NODES: &str = r#"{"spec":{"holdOnFailure":"0"}}"#;
@@ -39,25 +40,16 @@ impl VictimTotals {
     /// Those that are evicted already. Where a status counts others too, only the ones that it lists can be told apart.
     pub fn of(plan: &PlanStatus) -> VictimTotals {
         let mut totals = VictimTotals {
-            listed: plan.victims.iter().filter(|victim_status| victim_status.evicted).cloned().collect(),
+            listed: plan.victims.iter().filter(|it| it.evicted).cloned().collect(),
             ..VictimTotals::default()
         };
         let millis = |hours: u64| Amount::from(hours) * MILLIS_PER_HOUR;
         if totals.listed.len() == plan.victims.len() {
             totals.all = (plan.victim_count, millis(plan.lost_gpu_hours));
-            totals.by_donor = plan
-                .by_donor
-                .iter()
-                .map(|donor_status| {
-                    (donor_status.queue.clone(), (donor_status.victims, millis(donor_status.lost_gpu_hours)))
-                })
-                .collect();
+            totals.by_donor =
+                plan.by_donor.iter().map(|it| (it.queue.clone(), (it.victims, millis(it.lost_gpu_hours)))).collect();
         } else {
-            totals
-                .listed
-                .clone()
-                .into_iter()
-                .for_each(|victim_status| totals.count(victim_status.queue, millis(victim_status.lost_gpu_hours)));
+            totals.listed.clone().into_iter().for_each(|it| totals.count(it.queue, millis(it.lost_gpu_hours)));
         }
         totals
     }
@@ -134,14 +126,8 @@ impl PolicyState {
 
     fn condition(&self, kind: &str, holds: bool, (reason, message): (&str, &str), now: Time) -> HeroCondition {
         let status = Name::from(if holds { "True" } else { "False" });
-        let old = self
-            .status_writer
-            .latest()
-            .conditions
-            .iter()
-            .find(|hero_condition| hero_condition.r#type == kind && hero_condition.status == status);
-        let last_transition_time =
-            old.map_or_else(|| format_time(now).into(), |hero_condition| hero_condition.last_transition_time.clone());
+        let old = self.status_writer.latest().conditions.iter().find(|it| it.r#type == kind && it.status == status);
+        let last_transition_time = old.map_or_else(|| format_time(now).into(), |it| it.last_transition_time.clone());
         HeroCondition {
             r#type: kind.into(),
             status,
@@ -152,138 +138,128 @@ impl PolicyState {
     }
 }
 
-impl Scheduler {
-    pub fn read_heroes(&self) -> Vec<HeroReading> {
-        let read = |(policy, policy_state): (&Name, &PolicyState)| HeroReading {
-            policy: policy.clone(),
-            phase: policy_state.phase(),
-            nodes: policy_state.plan.nodes() + policy_state.plan.spares(),
-            victims: policy_state.doomed().len(),
-        };
-        self.heroes.policies.iter().map(read).collect()
-    }
+pub fn read_heroes(scheduler: &Scheduler) -> Vec<HeroReading> {
+    let read = |(policy, hero): (&Name, &PolicyState)| HeroReading {
+        policy: policy.clone(),
+        phase: hero.phase(),
+        nodes: hero.plan.nodes() + hero.plan.spares(),
+        victims: hero.doomed().len(),
+    };
+    scheduler.heroes.policies.iter().map(read).collect()
+}
 
-    /// With no list cut short.
-    pub(super) fn status_of(&self, policy_state: &PolicyState) -> HeroStatus {
-        let fault = policy_state.fault.as_ref().map(|(reason, message)| (*reason, message.as_str()));
-        let obstacle = policy_state.obstacles.first().map(|(gang, reason)| {
-            let gang = self.cache.gang(*gang).map(|gang| gang.key.to_string()).unwrap_or_default();
-            (reason.code.as_str(), format!("{gang} has no plan: {}", reason.detail))
-        });
-        let blockage =
-            fault.filter(|_| !policy_state.has_started()).or(obstacle.as_ref().map(|(code, words)| (*code, &**words)));
-        let phase = policy_state.phase();
-        let mut sentences = vec![self.phase_in_words(policy_state, phase)];
-        sentences.extend(
-            policy_state.status_writer.refusal.iter().map(|refusal| format!("Nobody is evicted while {refusal}.")),
-        );
-        sentences.extend(fault.or(blockage).map(|(_, words)| words.to_owned()));
-        sentences.retain(|sentence| !sentence.is_empty());
-        HeroStatus {
-            phase: Some(phase),
-            observed_generation: policy_state.generation,
-            message: sentences.join(" "),
-            plan: (policy_state.plan.gang.is_some() || policy_state.id.is_some())
-                .then(|| self.plan_status(policy_state)),
-            failed_runs: policy_state.recovery.failed_runs,
-            backoff_until: policy_state.recovery.backoff_until.map(|until| format_time(until).into()),
-            last_good_spec: policy_state
-                .id
-                .as_ref()
-                .and(policy_state.policy.as_ref())
-                .map(|policy| policy.source.clone()),
-            conditions: vec![
-                policy_state.condition("Valid", fault.is_none(), fault.unwrap_or(("Valid", "")), self.now),
-                policy_state.condition("Blocked", blockage.is_some(), blockage.unwrap_or(("NotBlocked", "")), self.now),
-            ],
+/// With no list cut short.
+pub fn status_of(cx: &Context, hero: &PolicyState) -> HeroStatus {
+    let fault = hero.fault.as_ref().map(|(reason, message)| (*reason, message.as_str()));
+    let obstacle = hero.obstacles.first().map(|(gang, reason)| {
+        let gang = cx.cache.gang(*gang).map(|gang| gang.key.to_string()).unwrap_or_default();
+        (reason.code.as_str(), format!("{gang} has no plan: {reason:#}"))
+    });
+    let blockage = fault.filter(|_| !hero.has_started()).or(obstacle.as_ref().map(|(code, words)| (*code, &**words)));
+    let phase = hero.phase();
+    let mut sentences = vec![phase_in_words(cx, hero, phase)];
+    sentences.extend(hero.status_writer.refusal.iter().map(|refusal| format!("Nobody is evicted while {refusal}.")));
+    sentences.extend(fault.or(blockage).map(|(_, words)| words.to_owned()));
+    sentences.retain(|sentence| !sentence.is_empty());
+    HeroStatus {
+        phase: Some(phase),
+        observed_generation: hero.generation,
+        message: sentences.join(" "),
+        plan: (hero.plan.gang.is_some() || hero.id.is_some()).then(|| plan_status(&cx.cache, hero)),
+        failed_runs: hero.recovery.failed_runs,
+        backoff_until: hero.recovery.backoff_until.map(|until| format_time(until).into()),
+        last_good_spec: hero.id.as_ref().and(hero.policy.as_ref()).map(|policy| policy.source.clone()),
+        conditions: vec![
+            hero.condition("Valid", fault.is_none(), fault.unwrap_or(("Valid", "")), cx.now),
+            hero.condition("Blocked", blockage.is_some(), blockage.unwrap_or(("NotBlocked", "")), cx.now),
+        ],
+    }
+}
+
+fn hero_in_words(cache: &Cache, hero: &PolicyState) -> Option<String> {
+    Some(cache.gang(hero.plan.gang?)?.key.to_string())
+}
+
+fn plan_status(cache: &Cache, hero: &PolicyState) -> PlanStatus {
+    let mut totals = hero.victim_totals.clone();
+    let text = |time| Name::from(format_time(time));
+    for victim in hero.doomed() {
+        if let Some(gang) = cache.gang(victim.gang) {
+            totals.add(&gang.key, victim, false);
         }
     }
-
-    fn hero_in_words(&self, policy_state: &PolicyState) -> Option<String> {
-        Some(self.cache.gang(policy_state.plan.gang?)?.key.to_string())
+    totals.listed.sort_by_key(|it| it.evicted);
+    let mut donors: Vec<&DonorShare> = hero.plan.donors.iter().collect();
+    donors.sort_by_key(|it| it.after - it.before);
+    PlanStatus {
+        id: hero.id.clone().unwrap_or_default(),
+        hero: hero_in_words(cache, hero),
+        nodes: hero.plan.nodes(),
+        spares: hero.plan.spares(),
+        kept_pods: hero.recovery.pod_counts.size,
+        evict_at: hero.evict_at().map(text),
+        hold_until: hero.recovery.hold_until.map(text),
+        victim_count: totals.all.0,
+        lost_gpu_hours: hours(totals.all.1),
+        by_donor: donors.into_iter().map(|it| totals.donor(it)).collect(),
+        victims: totals.listed,
     }
+}
 
-    fn plan_status(&self, policy_state: &PolicyState) -> PlanStatus {
-        let mut totals = policy_state.victim_totals.clone();
-        let text = |time| Name::from(format_time(time));
-        for victim in policy_state.doomed() {
-            if let Some(gang) = self.cache.gang(victim.gang) {
-                totals.add(&gang.key, victim, false);
-            }
+fn phase_in_words(cx: &Context, hero: &PolicyState, phase: HeroPhase) -> String {
+    let Some(policy) = hero.policy.as_deref() else { return String::new() };
+    let HeroPodCounts { present, size } = hero.recovery.pod_counts;
+    let queue = &policy.queue;
+    let gang = hero_in_words(&cx.cache, hero).unwrap_or_default();
+    let nodes = count_of(hero.plan.nodes(), "node", "nodes");
+    let outlook = || hero.outlook().map(|words| format!(" {words}")).unwrap_or_default();
+    match phase {
+        HeroPhase::Blocked => String::new(),
+        HeroPhase::Idle if hero.window_phase == WindowPhase::Dormant => {
+            format!("The window is over, and {queue} is an ordinary queue.")
         }
-        totals.listed.sort_by_key(|victim_status| victim_status.evicted);
-        let mut donors: Vec<&DonorShare> = policy_state.plan.donors.iter().collect();
-        donors.sort_by_key(|donor_share| donor_share.after - donor_share.before);
-        PlanStatus {
-            id: policy_state.id.clone().unwrap_or_default(),
-            hero: self.hero_in_words(policy_state),
-            nodes: policy_state.plan.nodes(),
-            spares: policy_state.plan.spares(),
-            kept_pods: policy_state.recovery.pod_counts.size,
-            evict_at: policy_state.evict_at().map(text),
-            hold_until: policy_state.recovery.hold_until.map(text),
-            victim_count: totals.all.0,
-            lost_gpu_hours: hours(totals.all.1),
-            by_donor: donors.into_iter().map(|donor_share| totals.donor(donor_share)).collect(),
-            victims: totals.listed,
+        HeroPhase::Idle if policy.namespaces.0.is_empty() => format!("No hero is waiting in {queue}."),
+        HeroPhase::Idle => {
+            format!("No hero is waiting in {queue}, in a namespace that spec.namespaceSelector matches.")
         }
-    }
-
-    fn phase_in_words(&self, policy_state: &PolicyState, phase: HeroPhase) -> String {
-        let Some(policy) = policy_state.policy.as_deref() else { return String::new() };
-        let HeroPodCounts { present, size } = policy_state.recovery.pod_counts;
-        let queue = &policy.queue;
-        let hero = self.hero_in_words(policy_state).unwrap_or_default();
-        let nodes = count_of(policy_state.plan.nodes(), "node", "nodes");
-        let outlook = || policy_state.outlook().map(|words| format!(" {words}")).unwrap_or_default();
-        match phase {
-            HeroPhase::Blocked => String::new(),
-            HeroPhase::Idle if policy_state.window_phase == WindowPhase::Dormant => {
-                format!("The window is over, and {queue} is an ordinary queue.")
+        HeroPhase::Planned => {
+            let victims = count_of(hero.doomed().len() as u64, "gang", "gangs");
+            let window = |start| {
+                format!(
+                    " That is at {}, with nodes gathered from {}.",
+                    format_time(start),
+                    format_time(start - policy.drain_ahead)
+                )
+            };
+            let mut when = policy.start.filter(|start| *start > cx.now).map(window).unwrap_or_default();
+            if hero.window_phase == WindowPhase::DryRun && !cx.stopping {
+                when += " Nothing is done while dryRun is set.";
             }
-            HeroPhase::Idle if policy.namespaces.0.is_empty() => format!("No hero is waiting in {queue}."),
-            HeroPhase::Idle => {
-                format!("No hero is waiting in {queue}, in a namespace that spec.namespaceSelector matches.")
-            }
-            HeroPhase::Planned => {
-                let victims = count_of(policy_state.doomed().len() as u64, "gang", "gangs");
-                let window = |start| {
-                    format!(
-                        " That is at {}, with nodes gathered from {}.",
-                        format_time(start),
-                        format_time(start - policy.drain_ahead)
-                    )
-                };
-                let mut when = policy.start.filter(|start| *start > self.now).map(window).unwrap_or_default();
-                if policy_state.window_phase == WindowPhase::DryRun && !self.stopping {
-                    when += " Nothing is done while dryRun is set.";
-                }
-                format!("As things stand, {hero} would take {nodes} and evict {victims}.{when}")
-            }
-            HeroPhase::Draining => format!("Room on {nodes} is held for {hero}.{}", outlook()),
-            HeroPhase::Running => {
-                let spares = format!(", and {} of {} spares", policy_state.plan.spares(), policy.spares);
-                let spares = if policy.spares > 0 { &spares } else { "" };
-                format!("The policy has {} on {nodes}{spares}.{}", count_of(present, "pod", "pods"), outlook())
-            }
-            HeroPhase::Recovering => {
-                let until = policy_state.recovery.hold_until.filter(|_| policy_state.plan.gang.is_none());
-                let until = until.map(|until| format!(" until {}", format_time(until))).unwrap_or_default();
-                let remedy = if present == 0 && policy_state.plan.gang.is_none() {
-                    format!(
-                        " To free the nodes now: kubectl patch heropolicy {} --type=merge -p '{FREE_NODES}'",
-                        policy_state.name()
-                    )
-                } else {
-                    String::new()
-                };
-                if self.is_hero_gone(policy_state) {
-                    format!(
-                        "The hero is deleted or has failed. Room on {nodes} is kept{until}, for the next one in {queue}.{remedy}"
-                    )
-                } else {
-                    format!("The policy has {present} of {size} pods, and keeps its room{until}.{}{remedy}", outlook())
-                }
+            format!("As things stand, {gang} would take {nodes} and evict {victims}.{when}")
+        }
+        HeroPhase::Draining => format!("Room on {nodes} is held for {gang}.{}", outlook()),
+        HeroPhase::Running => {
+            let spares = format!(", and {} of {} spares", hero.plan.spares(), policy.spares);
+            let spares = if policy.spares > 0 { &spares } else { "" };
+            format!("The policy has {} on {nodes}{spares}.{}", count_of(present, "pod", "pods"), outlook())
+        }
+        HeroPhase::Recovering => {
+            let until = hero.recovery.hold_until.filter(|_| hero.plan.gang.is_none());
+            let until = until.map(|until| format!(" until {}", format_time(until))).unwrap_or_default();
+            let remedy = if present == 0 && hero.plan.gang.is_none() {
+                format!(
+                    " To free the nodes now: kubectl patch heropolicy {} --type=merge -p '{FREE_NODES}'",
+                    hero.name()
+                )
+            } else {
+                String::new()
+            };
+            if is_hero_gone(cx, hero) {
+                format!(
+                    "The hero is deleted or has failed. Room on {nodes} is kept{until}, for the next one in {queue}.{remedy}"
+                )
+            } else {
+                format!("The policy has {present} of {size} pods, and keeps its room{until}.{}{remedy}", outlook())
             }
         }
     }

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Heroes;
 use super::policy_state::{PolicyState, WindowPhase};
 use super::recovery::{TIME_TO_LEAVE, whole_second_from};
-use super::writes::Term;
-use crate::api::{Kind, Meta, ObjectKey, format_time};
-use crate::cache::{Gang, GangKey, Stage};
-use crate::engine::{HeroVictim, Purpose, Victim};
-use crate::model::{EvictionCause, GangId, HashSet, HeroPolicy, Name, PodId, Time, count_of};
-use crate::scheduler::gang::preemption::fate_in_words;
-use crate::scheduler::{Cause, GangEvent, LossCause, Scheduler};
+use super::writes::{Term, owe_warning};
+use crate::api::{Kind, Meta, ObjectKey};
+use crate::cache::{Cache, Gang, GangKey, is_in_charge_of, notices_on};
+use crate::engine::{HeroVictim, Purpose, Victim, settle_reclaim};
+use crate::messages::{Event, PreemptedFor};
+use crate::model::{GangId, HashSet, HeroPolicy, Name, PodId, Time};
+use crate::scheduler::LossCause;
+use crate::scheduler::context::Context;
+use crate::scheduler::gang::{fate_of, preempt_victim};
 
 /// An annotation is worked out before it is written, and an earlier scheduler left no word of how long that took.
 const WRITE_MARGIN: Duration = Duration::from_secs(10);
@@ -62,252 +65,239 @@ impl PolicyState {
     }
 }
 
-impl Scheduler {
-    pub(super) fn serve_notices(&mut self, policy_state: &mut PolicyState, policy: &HeroPolicy) {
-        let is_time = policy_state.warns_from().is_none_or(|from| from <= self.now) && !policy_state.only_waits;
-        let Some(plan) = policy_state.id.clone().filter(|_| is_time) else {
-            return self.withdraw_notices(policy_state, |_| true);
-        };
-        let victims = policy_state.victims();
-        self.withdraw_notices(policy_state, |gang| !victims.contains(&gang));
+pub fn serve_notices(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicyState, policy: &HeroPolicy) {
+    let is_time = hero.warns_from().is_none_or(|from| from <= cx.now) && !hero.only_waits;
+    let Some(plan) = hero.id.clone().filter(|_| is_time) else {
+        return withdraw_notices(cx, heroes, hero, |_| true);
+    };
+    let victims = hero.victims();
+    withdraw_notices(cx, heroes, hero, |gang| !victims.contains(&gang));
 
-        let not_before = policy_state.opens_at().unwrap_or(self.now);
-        for victim in &policy_state.plan.victims {
-            if !policy_state.needs_notice(victim)
-                || !policy_state.status_writer.announces(policy_state.id.as_ref(), victim.gang)
-            {
-                continue;
-            }
-            let is_new = !policy_state.notices.contains_key(&victim.gang);
-            let taker = self.taker(policy_state, victim);
-            // A gang that was a hero keeps that policy's notice.
-            let notice = policy.notice.max(self.heroes.runs.get(&victim.gang).map_or(Duration::ZERO, |run| run.notice));
-            let term = Term { plan: plan.clone(), notice, not_before };
-            let eviction_notice =
-                policy_state.notices.entry(victim.gang).or_insert_with(|| EvictionNotice::new(self.now, not_before));
-            if notice.is_zero() {
-                continue;
-            }
-            let objects = self.objects_to_warn(victim.gang, &victim.pods, victim.entire_gang);
-            self.serve(victim.gang, objects, eviction_notice, &term, is_new);
-            if is_new && let Some(gang) = self.cache.gang(victim.gang) {
-                let what = if victim.entire_gang {
-                    "The gang".into()
-                } else {
-                    count_of(victim.pods.len() as u64, "pod", "pods")
-                };
-                let time = format_time(term.evict_at(self.now).time);
-                let purpose = purpose(policy_state.meta.key.name.as_str(), victim, &gang.key, &taker);
-                let message = format!("{what} will be evicted at {time} {purpose}. Write a checkpoint before then.");
-                self.output.events.push((victim.gang, GangEvent::Warning("EvictionNotice", message)));
-            }
+    let not_before = hero.opens_at().unwrap_or(cx.now);
+    for victim in &hero.plan.victims {
+        if !hero.needs_notice(victim) || !hero.status_writer.announces(hero.id.as_ref(), victim.gang) {
+            continue;
         }
-    }
-
-    /// Annotates what the victim has by now. A pod that started after the notice doesn't prolong it, or a gang that
-    /// keeps making pods could never be evicted.
-    pub(super) fn serve(
-        &mut self,
-        gang: GangId,
-        objects: Vec<(Kind, Meta, Time)>,
-        notice: &mut EvictionNotice,
-        term: &Term,
-        is_new: bool,
-    ) {
-        let mut old = std::mem::take(&mut notice.objects);
-        for (kind, meta, started) in objects {
-            let key = (kind, meta.key.clone());
-            if old.remove(&key).is_none_or(|old| old.uid != meta.uid) {
-                let mut term = term.clone();
-                if is_new || started <= notice.since {
-                    notice.unwritten.insert(key.clone());
-                } else {
-                    (term.notice, term.not_before) = (Duration::ZERO, notice.due.max(notice.since + term.notice));
-                }
-                self.owe_warning(kind, &meta, gang, Some(term));
-            }
-            notice.objects.insert(key, meta);
+        let is_new = !hero.notices.contains_key(&victim.gang);
+        let taker = taker_of(&cx.cache, hero, victim);
+        // A gang that was a hero keeps that policy's notice.
+        let notice = policy.notice.max(heroes.runs.get(&victim.gang).map_or(Duration::ZERO, |run| run.notice));
+        let term = Term { plan: plan.clone(), notice, not_before };
+        let eviction_notice =
+            hero.notices.entry(victim.gang).or_insert_with(|| EvictionNotice::new(cx.now, not_before));
+        if notice.is_zero() {
+            continue;
         }
-        for (key, meta) in old {
-            notice.unwritten.remove(&key);
-            self.take_back(key.0, &meta, gang);
-        }
-    }
-
-    /// Each with the time since which it has been part of the run.
-    pub(super) fn objects_to_warn(&self, gang: GangId, pods: &[PodId], whole: bool) -> Vec<(Kind, Meta, Time)> {
-        let pods = pods.iter().filter_map(|&pod| self.cache.pod(pod));
-        let pods = pods.map(|entry| (Kind::Pod, entry.meta.clone(), entry.pod.started.unwrap_or(entry.meta.created)));
-        let gang = self.cache.gang(gang).filter(|gang| whole && gang.key.kind != Kind::Pod);
-        let owner =
-            gang.and_then(|gang| self.cache.event_target(gang).map(|(kind, meta)| (kind, meta.clone(), meta.created)));
-        owner.into_iter().chain(pods).collect()
-    }
-
-    pub(super) fn withdraw_notices(&mut self, policy_state: &mut PolicyState, is_spared: impl Fn(GangId) -> bool) {
-        for (gang, notice) in policy_state.notices.extract_if(.., |gang, _| is_spared(*gang)) {
-            let message =
-                format!("HeroPolicy {} no longer needs the gang's room. It runs on.", policy_state.meta.key.name);
-            self.withdraw_notice(gang, notice, message);
-        }
-    }
-
-    /// The message is for a gang that runs on.
-    pub(super) fn withdraw_notice(&mut self, gang: GangId, notice: EvictionNotice, message: String) {
-        if !notice.objects.is_empty() && self.cache.gang(gang).is_some_and(|gang| gang.tally[Stage::Bound] > 0) {
-            self.output.events.push((gang, GangEvent::Warning("EvictionCancelled", message)));
-        }
-        for ((kind, _), meta) in notice.objects.iter() {
-            self.take_back(*kind, meta, gang);
-        }
-    }
-
-    fn has_notice(&self, gang: GangId) -> bool {
-        self.heroes.policies.values().any(|policy_state| policy_state.notices.contains_key(&gang))
-            || self.heroes.runs.get(&gang).is_some_and(|run| run.served.is_some())
-    }
-
-    fn take_back(&mut self, kind: Kind, meta: &Meta, gang: GangId) {
-        if !self.has_notice(gang) {
-            self.owe_warning(kind, meta, gang, None);
-        }
-    }
-
-    /// The plan was made in this turn, so the hero's place is proven without exactly these victims.
-    pub(super) fn evict_victims(&mut self, policy_state: &mut PolicyState) {
-        if policy_state.window_phase != WindowPhase::InForce || policy_state.only_waits {
-            return;
-        }
-        let is_clearing = policy_state.clearing_due(Purpose::Hero).is_some_and(|due| due <= self.now);
-        let goes = |victim: &HeroVictim| {
-            let due = if let Purpose::Reclaim { .. } = victim.purpose {
-                policy_state.clearing_due(victim.purpose)
-            } else {
-                policy_state.due(victim)
-            };
-            due.is_some_and(|due| due <= self.now) && (is_clearing || !policy_state.needs_notice(victim))
-        };
-        let (going, staying): (Vec<_>, Vec<_>) = policy_state.plan.victims.iter().cloned().partition(goes);
-        policy_state.plan.victims = staying;
-        for victim in self.nominate_reclaims(going) {
-            let by = self.taker(policy_state, &victim);
-            let Some(gang) = self.cache.gang(victim.gang) else { continue };
-            let pods = victim.pods.len() as u32;
-            let whole = victim.entire_gang;
-            let fate = fate_in_words(&self.cache, gang, whole, pods);
-            let message = format!("Preempted {}. {fate}.", purpose(policy_state.name(), &victim, &gang.key, &by));
-            policy_state.victim_totals.add(&gang.key, &victim, true);
-            self.engine.preempt_for_hero(&victim, self.now + TIME_TO_LEAVE);
-            self.count_loss(Some(victim.gang), (!whole).then_some(&victim.pods), LossCause::Hero);
-            self.evict_victim(
-                victim.gang,
-                &victim.pods,
-                whole,
-                &Cause { kind: EvictionCause::Preempted, message: message.clone() },
-            );
-            self.output.events.push((victim.gang, GangEvent::Preempted { by, pods, whole, message }));
-            let objects = policy_state.notices.remove(&victim.gang).into_iter().flat_map(|notice| notice.objects);
-            // A pod that was yet to be bound stays, and may run later.
-            let goes = |meta: &Meta| self.cache.find_pod(meta).is_none_or(|(_, entry)| entry.pod.node.is_some());
-            for ((kind, _), meta) in
-                objects.filter(|((kind, _), meta)| *kind != Kind::Pod || !goes(meta)).collect::<Vec<_>>()
-            {
-                self.take_back(kind, &meta, victim.gang);
-            }
-            policy_state.evicted_for = policy_state.plan.gang.or(policy_state.evicted_for);
-            policy_state.awaited.extend(victim.pods);
-            policy_state.is_urgent = true;
-        }
-    }
-
-    /// Has the engine keep the room of these victims for the gangs that reclaim it, and gives those that must go.
-    fn nominate_reclaims(&mut self, victims: Vec<HeroVictim>) -> Vec<HeroVictim> {
-        let mut going = Vec::new();
-        for group in victims.chunk_by(|a, b| a.purpose == b.purpose) {
-            let Purpose::Reclaim { gang, is_donor } = group[0].purpose else {
-                going.extend_from_slice(group);
-                continue;
-            };
-            self.cache.mark_dirty(gang);
-            for Victim { gang, pods, entire_gang: whole, .. } in
-                self.engine.settle_reclaim(gang, is_donor, group.iter().map(|victim| victim.gang).collect())
-            {
-                going.extend(group.iter().find(|victim| victim.gang == gang).map(|victim| HeroVictim {
-                    pods,
-                    entire_gang: whole,
-                    ..victim.clone()
-                }));
-            }
-        }
-        going
-    }
-
-    /// The gang that gets the victim's room, or else the policy.
-    fn taker(&self, policy_state: &PolicyState, victim: &HeroVictim) -> GangKey {
-        let gang = if let Purpose::Reclaim { gang, .. } = victim.purpose { Some(gang) } else { policy_state.plan.gang };
-        let gang = gang.and_then(|gang| self.cache.gang(gang));
-        gang.map_or_else(|| GangKey::of(Kind::HeroPolicy, &policy_state.meta), |gang| gang.key.clone())
-    }
-
-    pub(super) fn recover_notices(&mut self, policy_state: &mut PolicyState, plan: &Name) {
-        let notice = policy_state.policy.as_ref().map(|policy| policy.notice).unwrap_or_default();
-        let latest = whole_second_from(self.now + notice).max(policy_state.opens_at().unwrap_or(self.now));
-        // A former hero that has a longer notice than this policy gives is warned anew.
-        for (id, gang) in self.cache.gangs().filter(|(id, _)| !self.heroes.runs.contains_key(id)) {
-            let Some(mut notice) = self.recover_notice(gang, plan, notice, latest) else { continue };
-            // The status has the end of a notice that was acknowledged late, or whose annotation a late write has put
-            // back.
-            notice.due = notice.due.max(policy_state.needed_at.unwrap_or(notice.due)).min(latest);
-            policy_state.notices.insert(id, notice);
-        }
-    }
-
-    /// Users can write the annotation too, so it never ends after `latest`.
-    pub(super) fn recover_notice(
-        &self,
-        gang: &Gang,
-        plan: &Name,
-        notice: Duration,
-        latest: Time,
-    ) -> Option<EvictionNotice> {
-        let marks = || self.cache.notices(gang).filter(|(.., mark)| mark.plan == *plan);
-        // What is left on a Job whose warned pods are gone was meant for those.
-        let time = marks().filter(|(kind, ..)| *kind == Kind::Pod).map(|(.., mark)| mark.time.min(latest)).max()?;
-        let objects = marks().map(|(kind, meta, _)| ((kind, meta.key.clone()), meta.clone())).collect();
-        Some(EvictionNotice { objects, ..EvictionNotice::new(time - notice, (time + WRITE_MARGIN).min(latest)) })
-    }
-
-    /// Takes back the notices that an earlier scheduler left, and that belong to no plan.
-    pub(in crate::scheduler) fn sweep_notices(&mut self) {
-        let warned = self.cache.gangs().filter(|(_, gang)| self.cache.notices(gang).next().is_some());
-        for id in warned.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.sweep_notices_of(id);
-        }
-    }
-
-    pub(in crate::scheduler) fn sweep_notices_of(&mut self, id: GangId) {
-        let is_served = self.has_notice(id);
-        let Some(gang) = self.cache.gang(id).filter(|gang| !is_served && self.cache.is_in_charge_of(gang)) else {
-            return;
-        };
-        let left: Vec<_> = self.cache.notices(gang).map(|(kind, meta, _)| (kind, meta.clone())).collect();
-        for (kind, meta) in left {
-            self.owe_warning(kind, &meta, id, None);
+        let objects = objects_to_warn(&cx.cache, victim.gang, &victim.pods, victim.entire_gang);
+        serve(cx, heroes, victim.gang, objects, eviction_notice, &term, is_new);
+        if is_new && let Some(gang) = cx.cache.gang(victim.gang) {
+            let count = (!victim.entire_gang).then_some(victim.pods.len() as u64);
+            let why = purpose(hero.meta.key.name.clone(), victim, gang, &taker);
+            cx.output.warn(victim.gang, &Event::Notice { count, at: term.evict_at(cx.now).time, why });
         }
     }
 }
 
-fn purpose(policy: &str, victim: &HeroVictim, key: &GangKey, taker: &GangKey) -> String {
-    let is_policy = taker.kind == Kind::HeroPolicy;
-    let taker = taker.as_seen_from(&key.key.namespace);
+/// Annotates what the victim has by now. A pod that started after the notice doesn't prolong it, or a gang that
+/// keeps making pods could never be evicted.
+pub fn serve(
+    cx: &mut Context,
+    heroes: &mut Heroes,
+    gang: GangId,
+    objects: Vec<(Kind, Meta, Time)>,
+    notice: &mut EvictionNotice,
+    term: &Term,
+    is_new: bool,
+) {
+    let mut old = std::mem::take(&mut notice.objects);
+    for (kind, meta, started) in objects {
+        let key = (kind, meta.key.clone());
+        if old.remove(&key).is_none_or(|old| old.uid != meta.uid) {
+            let mut term = term.clone();
+            if is_new || started <= notice.since {
+                notice.unwritten.insert(key.clone());
+            } else {
+                (term.notice, term.not_before) = (Duration::ZERO, notice.due.max(notice.since + term.notice));
+            }
+            owe_warning(cx, heroes, kind, &meta, gang, Some(term));
+        }
+        notice.objects.insert(key, meta);
+    }
+    for (key, meta) in old {
+        notice.unwritten.remove(&key);
+        take_back(cx, heroes, key.0, &meta, gang);
+    }
+}
+
+/// Each with the time since which it has been part of the run.
+pub fn objects_to_warn(cache: &Cache, gang: GangId, pods: &[PodId], whole: bool) -> Vec<(Kind, Meta, Time)> {
+    let pods = pods.iter().filter_map(|&pod| cache.pod(pod));
+    let pods = pods.map(|entry| (Kind::Pod, entry.meta.clone(), entry.pod.started.unwrap_or(entry.meta.created)));
+    let gang = cache.gang(gang).filter(|gang| whole && gang.key.kind != Kind::Pod);
+    let owner = gang.and_then(|gang| cache.event_target(gang).map(|(kind, meta)| (kind, meta.clone(), meta.created)));
+    owner.into_iter().chain(pods).collect()
+}
+
+pub fn withdraw_notices(
+    cx: &mut Context,
+    heroes: &mut Heroes,
+    hero: &mut PolicyState,
+    is_spared: impl Fn(GangId) -> bool,
+) {
+    for (gang, notice) in hero.notices.extract_if(.., |gang, _| is_spared(*gang)) {
+        withdraw_notice(cx, heroes, gang, notice, Some(hero.meta.key.name.clone()));
+    }
+}
+
+pub fn withdraw_notice(
+    cx: &mut Context,
+    heroes: &mut Heroes,
+    gang: GangId,
+    notice: EvictionNotice,
+    policy: Option<Name>,
+) {
+    if !notice.objects.is_empty() && cx.cache.gang(gang).is_some_and(|gang| gang.bound() > 0) {
+        cx.output.warn(gang, &Event::NoticeCancelled { policy });
+    }
+    for ((kind, _), meta) in notice.objects.iter() {
+        take_back(cx, heroes, *kind, meta, gang);
+    }
+}
+
+fn has_notice(heroes: &Heroes, gang: GangId) -> bool {
+    heroes.policies.values().any(|hero| hero.notices.contains_key(&gang))
+        || heroes.runs.get(&gang).is_some_and(|run| run.served.is_some())
+}
+
+fn take_back(cx: &mut Context, heroes: &mut Heroes, kind: Kind, meta: &Meta, gang: GangId) {
+    if !has_notice(heroes, gang) {
+        owe_warning(cx, heroes, kind, meta, gang, None);
+    }
+}
+
+/// The plan was made in this turn, so the hero's place is proven without exactly these victims.
+pub fn evict_victims(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicyState) {
+    if hero.window_phase != WindowPhase::InForce || hero.only_waits {
+        return;
+    }
+    let is_clearing = hero.clearing_due(Purpose::Hero).is_some_and(|due| due <= cx.now);
+    let goes = |victim: &HeroVictim| {
+        let due = if let Purpose::Reclaim { .. } = victim.purpose {
+            hero.clearing_due(victim.purpose)
+        } else {
+            hero.due(victim)
+        };
+        due.is_some_and(|due| due <= cx.now) && (is_clearing || !hero.needs_notice(victim))
+    };
+    let (going, staying): (Vec<_>, Vec<_>) = hero.plan.victims.iter().cloned().partition(goes);
+    hero.plan.victims = staying;
+    for victim in nominate_reclaims(cx, going) {
+        let by = taker_of(&cx.cache, hero, &victim);
+        let Some(gang) = cx.cache.gang(victim.gang) else { continue };
+        let fate = fate_of(&cx.cache, gang, victim.entire_gang, victim.pods.len() as u32);
+        let event = Event::PreemptedForHero { why: purpose(hero.name().clone(), &victim, gang, &by), fate };
+        hero.victim_totals.add(&gang.key, &victim, true);
+        for &pod in &victim.pods {
+            // Its room is counted on until then, or until the watch gives a better time.
+            cx.engine.state.set_leaving(pod, cx.now + TIME_TO_LEAVE, false);
+        }
+        preempt_victim(cx, victim.gang, &victim.pods, victim.entire_gang, by, LossCause::Hero, &event);
+        let objects = hero.notices.remove(&victim.gang).into_iter().flat_map(|notice| notice.objects);
+        // A pod that was yet to be bound stays, and may run later.
+        let goes = |meta: &Meta| cx.cache.find_pod(meta).is_none_or(|(_, entry)| entry.pod.node.is_some());
+        for ((kind, _), meta) in
+            objects.filter(|((kind, _), meta)| *kind != Kind::Pod || !goes(meta)).collect::<Vec<_>>()
+        {
+            take_back(cx, heroes, kind, &meta, victim.gang);
+        }
+        hero.evicted_for = hero.plan.gang.or(hero.evicted_for);
+        hero.awaited.extend(victim.pods);
+        hero.is_urgent = true;
+    }
+}
+
+/// Has the engine keep the room of these victims for the gangs that reclaim it, and gives those that must go.
+fn nominate_reclaims(cx: &mut Context, victims: Vec<HeroVictim>) -> Vec<HeroVictim> {
+    let mut going = Vec::new();
+    for group in victims.chunk_by(|a, b| a.purpose == b.purpose) {
+        let Purpose::Reclaim { gang, is_donor } = group[0].purpose else {
+            going.extend_from_slice(group);
+            continue;
+        };
+        cx.cache.mark_dirty(gang);
+        for Victim { gang, pods, entire_gang: whole, .. } in
+            settle_reclaim(&mut cx.engine, gang, is_donor, group.iter().map(|victim| victim.gang).collect())
+        {
+            going.extend(group.iter().find(|victim| victim.gang == gang).map(|victim| HeroVictim {
+                pods,
+                entire_gang: whole,
+                ..victim.clone()
+            }));
+        }
+    }
+    going
+}
+
+/// The gang that gets the victim's room, or else the policy.
+fn taker_of(cache: &Cache, hero: &PolicyState, victim: &HeroVictim) -> GangKey {
+    let gang = if let Purpose::Reclaim { gang, .. } = victim.purpose { Some(gang) } else { hero.plan.gang };
+    let gang = gang.and_then(|gang| cache.gang(gang));
+    gang.map_or_else(|| GangKey::of(Kind::HeroPolicy, &hero.meta), |gang| gang.key.clone())
+}
+
+pub fn recover_notices(cx: &Context, heroes: &Heroes, hero: &mut PolicyState, plan: &Name) {
+    let notice = hero.policy.as_ref().map(|policy| policy.notice).unwrap_or_default();
+    let latest = whole_second_from(cx.now + notice).max(hero.opens_at().unwrap_or(cx.now));
+    // A former hero that has a longer notice than this policy gives is warned anew.
+    for (id, gang) in cx.cache.gangs().filter(|(id, _)| !heroes.runs.contains_key(id)) {
+        let Some(mut notice) = recover_notice(&cx.cache, gang, plan, notice, latest) else { continue };
+        // The status has the end of a notice that was acknowledged late, or whose annotation a late write has put
+        // back.
+        notice.due = notice.due.max(hero.needed_at.unwrap_or(notice.due)).min(latest);
+        hero.notices.insert(id, notice);
+    }
+}
+
+/// Users can write the annotation too, so it never ends after `latest`.
+pub fn recover_notice(
+    cache: &Cache,
+    gang: &Gang,
+    plan: &Name,
+    notice: Duration,
+    latest: Time,
+) -> Option<EvictionNotice> {
+    let marks = || notices_on(cache, gang).filter(|(.., mark)| mark.plan == *plan);
+    // What is left on a Job whose warned pods are gone was meant for those.
+    let time = marks().filter(|(kind, ..)| *kind == Kind::Pod).map(|(.., mark)| mark.time.min(latest)).max()?;
+    let objects = marks().map(|(kind, meta, _)| ((kind, meta.key.clone()), meta.clone())).collect();
+    Some(EvictionNotice { objects, ..EvictionNotice::new(time - notice, (time + WRITE_MARGIN).min(latest)) })
+}
+
+/// Takes back the notices that an earlier scheduler left, and that belong to no plan.
+pub fn sweep_notices(cx: &mut Context, heroes: &mut Heroes) {
+    let warned = cx.cache.gangs().filter(|(_, gang)| notices_on(&cx.cache, gang).next().is_some());
+    for id in warned.map(|(id, _)| id).collect::<Vec<_>>() {
+        sweep_notices_of(cx, heroes, id);
+    }
+}
+
+pub fn sweep_notices_of(cx: &mut Context, heroes: &mut Heroes, id: GangId) {
+    let is_served = has_notice(heroes, id);
+    let Some(gang) = cx.cache.gang(id).filter(|gang| !is_served && is_in_charge_of(&cx.cache, gang)) else {
+        return;
+    };
+    let left: Vec<_> = notices_on(&cx.cache, gang).map(|(kind, meta, _)| (kind, meta.clone())).collect();
+    for (kind, meta) in left {
+        owe_warning(cx, heroes, kind, &meta, id, None);
+    }
+}
+
+fn purpose(policy: Name, victim: &HeroVictim, gang: &Gang, taker: &GangKey) -> PreemptedFor {
+    let name = taker.as_seen_from(gang.namespace());
     match victim.purpose {
-        Purpose::Spare => format!("for a spare node of HeroPolicy {policy}"),
-        Purpose::Reclaim { .. } => {
-            format!("for {taker}, because {} uses more than HeroPolicy {policy} leaves it", victim.queue)
-        }
-        Purpose::Hero if is_policy => {
-            format!("for the hero of HeroPolicy {policy}, which has lost a node")
-        }
-        Purpose::Hero => format!("for {taker}, the hero of HeroPolicy {policy}"),
+        Purpose::Spare => PreemptedFor::Spare { policy },
+        Purpose::Reclaim { .. } => PreemptedFor::Donor { gang: name, queue: victim.queue.clone(), policy },
+        Purpose::Hero if taker.kind == Kind::HeroPolicy => PreemptedFor::LostNode { policy },
+        Purpose::Hero => PreemptedFor::Hero { hero: name, policy },
     }
 }

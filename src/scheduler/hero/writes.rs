@@ -7,12 +7,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Heroes;
 use super::policy_state::PolicyState;
 use super::recovery::whole_second_from;
+use super::status::status_of;
+use super::stuck::{note_deleted, owed_deletion};
 use crate::api::{EvictAt, HeroStatus, Kind, Meta, ObjectKey, PlanStatus};
+use crate::cache::{Cache, has_staying_pod};
+use crate::engine::{Engine, node_holds};
 use crate::model::{GangId, Name, NodeHold, PodId, Time};
+use crate::scheduler::Action;
+use crate::scheduler::context::Context;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
-use crate::scheduler::{Action, Scheduler};
 
 /// A status in which only words and figures have changed is written at most so often.
 const FIGURES_EVERY: Duration = Duration::from_secs(10);
@@ -100,215 +106,200 @@ fn essentials(status: &HeroStatus) -> impl PartialEq {
     (status.phase, status.observed_generation, status.failed_runs, conditions, status.plan.as_ref().map(of_plan))
 }
 
-impl Scheduler {
-    pub(super) fn publish(&mut self, policy_state: &mut PolicyState) {
-        let version = StatusVersion {
-            status: Arc::new(self.status_of(policy_state).abridged()),
-            victims: policy_state.victims(),
-        };
-        let name = policy_state.meta.key.name.clone();
-        let status_writer = &mut policy_state.status_writer;
-        status_writer.owed = None;
-        status_writer.deferred_until = None;
-        let is_settled = status_writer.sent.is_none() && !status_writer.is_in_doubt;
-        if version.status == status_writer.written.status && is_settled {
-            status_writer.written = version;
-            return;
-        }
-        let is_awaited = policy_state.id.is_some() && !version.victims.is_subset(&status_writer.written.victims);
-        let can_wait =
-            !is_awaited && is_settled && essentials(&version.status) == essentials(&status_writer.written.status);
-        status_writer.deferred_until =
-            status_writer.written_at.map(|at| at + FIGURES_EVERY).filter(|due| can_wait && *due > self.now);
-        if status_writer.deferred_until.is_none() && !self.stopping {
-            status_writer.owed = Some(version);
-            self.owe(Record::Status(name));
-        }
+pub fn publish(cx: &mut Context, hero: &mut PolicyState) {
+    let version = StatusVersion { status: Arc::new(status_of(cx, hero).abridged()), victims: hero.victims() };
+    let name = hero.meta.key.name.clone();
+    let status_writer = &mut hero.status_writer;
+    status_writer.owed = None;
+    status_writer.deferred_until = None;
+    let is_settled = status_writer.sent.is_none() && !status_writer.is_in_doubt;
+    if version.status == status_writer.written.status && is_settled {
+        status_writer.written = version;
+        return;
     }
-
-    /// Writes the status again if an older write may have landed on top of it.
-    pub(in crate::scheduler) fn see_status(&mut self, name: Name) {
-        let policy_state = self.heroes.policies.get_mut(&name);
-        let seen = self.cache.heroes.policies.get(&name);
-        let Some((PolicyState { status_writer, .. }, (_, seen))) = policy_state.zip(seen) else { return };
-        if self.heroes.has_doubts && seen.status != *status_writer.written.status {
-            status_writer.is_in_doubt = true;
-            status_writer.owed.get_or_insert_with(|| status_writer.written.clone());
-            self.owe(Record::Status(name));
-        }
+    let is_awaited = hero.id.is_some() && !version.victims.is_subset(&status_writer.written.victims);
+    let can_wait =
+        !is_awaited && is_settled && essentials(&version.status) == essentials(&status_writer.written.status);
+    status_writer.deferred_until =
+        status_writer.written_at.map(|at| at + FIGURES_EVERY).filter(|due| can_wait && *due > cx.now);
+    if status_writer.deferred_until.is_none() && !cx.stopping {
+        status_writer.owed = Some(version);
+        owe(cx, Record::Status(name));
     }
+}
 
-    /// The status names a plan before any node does, so that no hold is ever taken for a leftover.
-    pub(super) fn mark_nodes(&mut self, policy_state: &mut PolicyState) {
-        let id = policy_state.id.as_ref().filter(|id| policy_state.status_writer.has_plan(Some(id)));
-        let is_tainted = |node: &Name| policy_state.marks.get(node).is_some_and(|hold| hold.is_tainted);
-        let marks = id.map(|id| self.engine.node_holds(policy_state.name(), id, is_tainted)).unwrap_or_default();
-        self.set_marks(policy_state, marks);
+/// Writes the status again if an older write may have landed on top of it.
+pub fn see_status(cx: &mut Context, heroes: &mut Heroes, name: Name) {
+    let hero = heroes.policies.get_mut(&name);
+    let seen = cx.cache.heroes.policies.get(&name);
+    let Some((PolicyState { status_writer, .. }, (_, seen))) = hero.zip(seen) else { return };
+    if heroes.has_doubts && seen.status != *status_writer.written.status {
+        status_writer.is_in_doubt = true;
+        status_writer.owed.get_or_insert_with(|| status_writer.written.clone());
+        owe(cx, Record::Status(name));
     }
+}
 
-    pub(super) fn set_marks(&mut self, policy_state: &mut PolicyState, marks: BTreeMap<Name, NodeHold>) {
-        let old = std::mem::replace(&mut policy_state.marks, marks);
-        let new = &policy_state.marks;
-        let changed = old.keys().chain(new.keys()).filter(|node| old.get(*node) != new.get(*node));
-        self.heroes.doubted_nodes.extend(changed.cloned());
-    }
+/// The status names a plan before any node does, so that no hold is ever taken for a leftover.
+pub fn mark_nodes(engine: &Engine, heroes: &mut Heroes, hero: &mut PolicyState) {
+    let id = hero.id.as_ref().filter(|id| hero.status_writer.has_plan(Some(id)));
+    let is_tainted = |node: &Name| hero.marks.get(node).is_some_and(|hold| hold.is_tainted);
+    let marks = id.map(|id| node_holds(&engine.state, hero.name(), id, is_tainted)).unwrap_or_default();
+    set_marks(heroes, hero, marks);
+}
 
-    pub(in crate::scheduler) fn see_node_hold(&mut self, node: Name) {
-        self.believe(&node, self.cache.heroes.holds.get(&node).cloned());
-        self.heroes.doubted_nodes.insert(node);
-    }
+pub fn set_marks(heroes: &mut Heroes, hero: &mut PolicyState, marks: BTreeMap<Name, NodeHold>) {
+    let old = std::mem::replace(&mut hero.marks, marks);
+    let new = &hero.marks;
+    let changed = old.keys().chain(new.keys()).filter(|node| old.get(*node) != new.get(*node));
+    heroes.doubted_nodes.extend(changed.cloned());
+}
 
-    fn believe(&mut self, node: &Name, hold: Option<NodeHold>) {
-        match hold {
-            Some(hold) => self.heroes.on_nodes.insert(node.clone(), hold),
-            None => self.heroes.on_nodes.remove(node),
-        };
-    }
+pub fn see_node_hold(cache: &Cache, heroes: &mut Heroes, node: Name) {
+    believe(heroes, &node, cache.heroes.holds.get(&node).cloned());
+    heroes.doubted_nodes.insert(node);
+}
 
-    /// Every policy must have had its turn.
-    pub(super) fn reconcile_nodes(&mut self) {
-        for node in std::mem::take(&mut self.heroes.doubted_nodes) {
-            if !self.stopping && self.owed_hold(&node).is_some() {
-                self.owe(Record::Hold(node));
-            }
+fn believe(heroes: &mut Heroes, node: &Name, hold: Option<NodeHold>) {
+    match hold {
+        Some(hold) => heroes.on_nodes.insert(node.clone(), hold),
+        None => heroes.on_nodes.remove(node),
+    };
+}
+
+/// Every policy must have had its turn.
+pub fn reconcile_nodes(cx: &mut Context, heroes: &mut Heroes) {
+    for node in std::mem::take(&mut heroes.doubted_nodes) {
+        if !cx.stopping && owed_hold(&cx.cache, heroes, &node).is_some() {
+            owe(cx, Record::Hold(node));
         }
     }
+}
 
-    /// A node has one annotation, which goes to the first policy that has room there.
-    fn owed_hold(&self, node: &Name) -> Option<Action> {
-        let mut wanted = self.heroes.policies.values().find_map(|policy_state| policy_state.marks.get(node)).cloned();
-        for run in self.heroes.runs.values() {
-            run.record_on(node, &mut wanted);
-        }
-        let node = Meta { key: ObjectKey::global(node), ..Meta::default() };
-        let is_owed =
-            wanted.as_ref() != self.heroes.on_nodes.get(&node.key.name) && self.cache.has_node(&node.key.name);
-        is_owed.then_some(Action::Hold { node, hold: wanted })
+/// A node has one annotation, which goes to the first policy that has room there.
+fn owed_hold(cache: &Cache, heroes: &Heroes, node: &Name) -> Option<Action> {
+    let mut wanted = heroes.policies.values().find_map(|hero| hero.marks.get(node)).cloned();
+    for run in heroes.runs.values() {
+        run.record_on(node, &mut wanted);
     }
+    let node = Meta { key: ObjectKey::global(node), ..Meta::default() };
+    let is_owed = wanted.as_ref() != heroes.on_nodes.get(&node.key.name) && cache.has_node(&node.key.name);
+    is_owed.then_some(Action::Hold { node, hold: wanted })
+}
 
-    pub(super) fn owe_warning(&mut self, kind: Kind, object: &Meta, gang: GangId, term: Option<Term>) {
-        let key = (kind, object.key.clone());
-        if kind == Kind::Pod && !self.cache.has_staying_pod(object) {
-            self.heroes.warnings.remove(&key);
-            return;
-        }
-        self.heroes.warnings.insert(key, Warning { object: object.clone(), gang, term });
-        self.owe(Record::Notice(kind, object.key.clone()));
+pub fn owe_warning(cx: &mut Context, heroes: &mut Heroes, kind: Kind, object: &Meta, gang: GangId, term: Option<Term>) {
+    let key = (kind, object.key.clone());
+    if kind == Kind::Pod && !has_staying_pod(&cx.cache, object) {
+        heroes.warnings.remove(&key);
+        return;
     }
+    heroes.warnings.insert(key, Warning { object: object.clone(), gang, term });
+    owe(cx, Record::Notice(kind, object.key.clone()));
+}
 
-    /// A pending write that is open already will find what is owed by then.
-    pub(super) fn owe(&mut self, record: Record) {
-        let target = WriteTarget::Record(record);
-        if !self.writes.open.contains_key(&target) {
-            self.ensure(target, DesiredState::Record);
-        }
+/// A pending write that is open already will find what is owed by then.
+pub fn owe(cx: &mut Context, record: Record) {
+    let target = WriteTarget::Record(record);
+    if !cx.writes.open.contains_key(&target) {
+        cx.ensure(target, DesiredState::Record);
     }
+}
 
-    pub(in crate::scheduler) fn action_for_record(&mut self, record: &Record) -> Option<Action> {
-        match record {
-            Record::Status(name) => {
-                let PolicyState { meta, status_writer, .. } = self.heroes.policies.get_mut(name)?;
-                let version = status_writer.sent.insert(status_writer.owed.clone()?);
-                status_writer.is_in_doubt = false;
-                Some(Action::Publish { policy: meta.clone(), status: version.status.clone() })
-            }
-            Record::Hold(node) => self.owed_hold(node),
-            Record::Deletion(pod) => self.owed_deletion(*pod),
-            Record::Notice(kind, key) => {
-                let Warning { object, term, .. } = self.heroes.warnings.get(&(*kind, key.clone()))?;
-                let notice = term.as_ref().map(|term| term.evict_at(self.now));
-                Some(Action::Warn { kind: *kind, object: object.clone(), notice })
-            }
+pub fn action_for_record(cx: &Context, heroes: &mut Heroes, record: &Record) -> Option<Action> {
+    match record {
+        Record::Status(name) => {
+            let PolicyState { meta, status_writer, .. } = heroes.policies.get_mut(name)?;
+            let version = status_writer.sent.insert(status_writer.owed.clone()?);
+            status_writer.is_in_doubt = false;
+            Some(Action::Publish { policy: meta.clone(), status: version.status.clone() })
         }
-    }
-
-    /// The write was done, or it was for an object that is gone.
-    pub(in crate::scheduler) fn note_recorded(&mut self, action: Action) {
-        match action {
-            Action::Publish { policy, .. } => self.note_published(&policy),
-            Action::Hold { node, hold } => self.believe(&node.key.name, hold),
-            Action::Warn { kind, object, notice } => self.note_warned(kind, &object, notice),
-            Action::ForceDelete { pod } => self.note_deleted(&pod),
-            _ => {}
+        Record::Hold(node) => owed_hold(&cx.cache, heroes, node),
+        Record::Deletion(pod) => owed_deletion(cx, heroes, *pod),
+        Record::Notice(kind, key) => {
+            let Warning { object, term, .. } = heroes.warnings.get(&(*kind, key.clone()))?;
+            let notice = term.as_ref().map(|term| term.evict_at(cx.now));
+            Some(Action::Warn { kind: *kind, object: object.clone(), notice })
         }
     }
+}
 
-    fn note_published(&mut self, policy: &Meta) {
-        let Some(policy_state) = self.heroes.policies.get_mut(&policy.key.name) else { return };
-        let status_writer = &mut policy_state.status_writer;
-        let Some(version) = status_writer.sent.take() else { return };
-        let was_announced = status_writer.has_plan(policy_state.id.as_ref())
-            && version.victims.is_subset(&status_writer.written.victims);
-        policy_state.is_urgent |= policy_state.id.is_some() && !was_announced;
-        let is_same =
-            !status_writer.is_in_doubt && status_writer.owed.as_ref().is_some_and(|owed| owed.status == version.status);
-        status_writer.written = status_writer.owed.take_if(|_| is_same).unwrap_or(version);
-        status_writer.written_at = Some(self.now);
+/// The write was done, or it was for an object that is gone.
+pub fn note_recorded(cx: &Context, heroes: &mut Heroes, action: Action) {
+    match action {
+        Action::Publish { policy, .. } => note_published(cx, heroes, &policy),
+        Action::Hold { node, hold } => believe(heroes, &node.key.name, hold),
+        Action::Warn { kind, object, notice } => note_warned(cx, heroes, kind, &object, notice),
+        Action::ForceDelete { pod } => note_deleted(&cx.cache, heroes, &pod),
+        _ => {}
     }
+}
 
-    fn note_warned(&mut self, kind: Kind, object: &Meta, notice: Option<EvictAt>) {
-        let key = (kind, object.key.clone());
-        let is_answered =
-            |warning: &Warning| warning.object.uid == object.uid && warning.term.is_some() == notice.is_some();
-        let Some(gang) =
-            self.heroes.warnings.get(&key).filter(|warning| is_answered(warning)).map(|warning| warning.gang)
-        else {
-            return;
-        };
-        self.heroes.warnings.remove(&key);
-        let Some(notice) = notice else { return };
-        if let Some(run) = self.heroes.runs.get_mut(&gang)
-            && let Some(eviction_notice) = &mut run.served
+fn note_published(cx: &Context, heroes: &mut Heroes, policy: &Meta) {
+    let Some(hero) = heroes.policies.get_mut(&policy.key.name) else { return };
+    let status_writer = &mut hero.status_writer;
+    let Some(version) = status_writer.sent.take() else { return };
+    let was_announced =
+        status_writer.has_plan(hero.id.as_ref()) && version.victims.is_subset(&status_writer.written.victims);
+    hero.is_urgent |= hero.id.is_some() && !was_announced;
+    let is_same =
+        !status_writer.is_in_doubt && status_writer.owed.as_ref().is_some_and(|owed| owed.status == version.status);
+    status_writer.written = status_writer.owed.take_if(|_| is_same).unwrap_or(version);
+    status_writer.written_at = Some(cx.now);
+}
+
+fn note_warned(cx: &Context, heroes: &mut Heroes, kind: Kind, object: &Meta, notice: Option<EvictAt>) {
+    let key = (kind, object.key.clone());
+    let is_answered =
+        |warning: &Warning| warning.object.uid == object.uid && warning.term.is_some() == notice.is_some();
+    let Some(gang) = heroes.warnings.get(&key).filter(|warning| is_answered(warning)).map(|warning| warning.gang)
+    else {
+        return;
+    };
+    heroes.warnings.remove(&key);
+    let Some(notice) = notice else { return };
+    if let Some(run) = heroes.runs.get_mut(&gang)
+        && let Some(eviction_notice) = &mut run.served
+        && eviction_notice.unwritten.remove(&key)
+    {
+        eviction_notice.due = eviction_notice.due.max(notice.time).max(cx.now + run.notice);
+    }
+    for PolicyState { notices, policy, status_writer, is_urgent, revision, .. } in heroes.policies.values_mut() {
+        if let Some((eviction_notice, policy)) = notices.get_mut(&gang).zip(policy.as_ref())
             && eviction_notice.unwritten.remove(&key)
         {
-            eviction_notice.due = eviction_notice.due.max(notice.time).max(self.now + run.notice);
-        }
-        for PolicyState { notices, policy, status_writer, is_urgent, revision, .. } in self.heroes.policies.values_mut()
-        {
-            if let Some((eviction_notice, policy)) = notices.get_mut(&gang).zip(policy.as_ref())
-                && eviction_notice.unwritten.remove(&key)
-            {
-                eviction_notice.due = eviction_notice.due.max(notice.time).max(self.now + policy.notice);
-                status_writer.refusal = None;
-                *revision = u64::MAX;
-                // One turn is enough for all the notices that were written together.
-                *is_urgent |= eviction_notice.unwritten.is_empty()
-                    && notices.values().rev().all(|notice| notice.unwritten.is_empty());
-            }
+            eviction_notice.due = eviction_notice.due.max(notice.time).max(cx.now + policy.notice);
+            status_writer.refusal = None;
+            *revision = u64::MAX;
+            // One turn is enough for all the notices that were written together.
+            *is_urgent |= eviction_notice.unwritten.is_empty()
+                && notices.values().rev().all(|notice| notice.unwritten.is_empty());
         }
     }
+}
 
-    pub(in crate::scheduler) fn note_record_refused(&mut self, record: &Record, error: &str) {
-        let what = match record {
-            Record::Status(name) => format!("the status of HeroPolicy {name}"),
-            Record::Hold(node) => format!("the hold on node {node}"),
-            Record::Notice(kind, key) => format!("the notice on {} {key}", kind.name()),
-            Record::Deletion(pod) => {
-                let Some(entry) = self.cache.pod(*pod) else { return };
-                format!("the deletion of pod {}", entry.meta.key)
-            }
-        };
-        let message = format!("{what} can't be written: {}", error.trim_end_matches('.'));
-        tracing::warn!("{message}. Tutti keeps trying; check its rights and the cluster's admission policies.");
-        let Record::Notice(kind, key) = record else { return };
-        // A victim that leaves no space for the annotation would otherwise hold up the hero for good. It has the Event.
-        if TOO_LARGE.iter().any(|words| error.contains(words))
-            && let Some(action) = self.action_for_record(record)
-        {
-            return self.note_recorded(action);
+pub fn note_record_refused(cx: &Context, heroes: &mut Heroes, record: &Record, error: &str) {
+    let what = match record {
+        Record::Status(name) => format!("the status of HeroPolicy {name}"),
+        Record::Hold(node) => format!("the hold on node {node}"),
+        Record::Notice(kind, key) => format!("the notice on {} {key}", kind.name()),
+        Record::Deletion(pod) => {
+            let Some(entry) = cx.cache.pod(*pod) else { return };
+            format!("the deletion of pod {}", entry.meta.key)
         }
-        let awaits_it = |policy_state: &&mut PolicyState| {
-            policy_state.notices.values().any(|notice| notice.unwritten.contains(&(*kind, key.clone())))
-        };
-        for policy_state in self
-            .heroes
-            .policies
-            .values_mut()
-            .filter(|policy_state| policy_state.status_writer.refusal.is_none())
-            .filter(awaits_it)
-        {
-            policy_state.status_writer.refusal = Some(message.clone());
-            policy_state.is_urgent = true;
-        }
+    };
+    let message = format!("{what} can't be written: {}", error.trim_end_matches('.'));
+    tracing::warn!("{message}. Tutti keeps trying; check its rights and the cluster's admission policies.");
+    let Record::Notice(kind, key) = record else { return };
+    // A victim that leaves no space for the annotation would otherwise hold up the hero for good. It has the Event.
+    if TOO_LARGE.iter().any(|words| error.contains(words))
+        && let Some(action) = action_for_record(cx, heroes, record)
+    {
+        return note_recorded(cx, heroes, action);
+    }
+    let awaits_it =
+        |hero: &&mut PolicyState| hero.notices.values().any(|notice| notice.unwritten.contains(&(*kind, key.clone())));
+    for hero in heroes.policies.values_mut().filter(|hero| hero.status_writer.refusal.is_none()).filter(awaits_it) {
+        hero.status_writer.refusal = Some(message.clone());
+        hero.is_urgent = true;
     }
 }

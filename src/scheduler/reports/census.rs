@@ -1,10 +1,14 @@
 //! What the metrics ask of the scheduler. No decision depends on it.
 
+use super::counts_of;
 use crate::api::{Kind, ObjectKey};
-use crate::cache::{Gang, Stage};
-use crate::engine::QueueUsage;
+use crate::cache::{
+    Cache, Gang, Stage, admission_terms, charged_queue, hero_role_of, is_in_charge_of, queued_at, readiness_of,
+};
+use crate::engine::{QueueUsage, is_offered, queue_usage};
 use crate::model::{Amount, GangId, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
-use crate::scheduler::gang::phase::GangPhase;
+use crate::scheduler::context::Context;
+use crate::scheduler::gang::GangPhase;
 use crate::scheduler::{GangCounts, Scheduler};
 
 /// Why a gang has pods on nodes, and is not whole.
@@ -50,84 +54,80 @@ pub struct GangReading {
     pub partial: Option<(Partial, Time)>,
 }
 
-impl Scheduler {
-    fn partial(&self, gang: &Gang, phase: GangPhase) -> Option<Partial> {
-        match phase {
-            GangPhase::Pending | GangPhase::Running => None,
-            GangPhase::Binding => (gang.tally[Stage::Bound] > 0).then_some(Partial::Binding),
-            GangPhase::Recovering if self.cache.hero_role(gang).hero().is_some() => Some(Partial::Recovering),
-            GangPhase::Recovering => Some(Partial::Replacing),
-            GangPhase::Degraded => Some(Partial::RunningOn),
-            GangPhase::Evicting => Some(Partial::Evicting),
-        }
+fn partial_of(cache: &Cache, gang: &Gang, phase: GangPhase) -> Option<Partial> {
+    match phase {
+        GangPhase::Pending | GangPhase::Running => None,
+        GangPhase::Binding => (gang.bound() > 0).then_some(Partial::Binding),
+        GangPhase::Recovering if hero_role_of(cache, gang).hero().is_some() => Some(Partial::Recovering),
+        GangPhase::Recovering => Some(Partial::Replacing),
+        GangPhase::Degraded => Some(Partial::RunningOn),
+        GangPhase::Evicting => Some(Partial::Evicting),
     }
+}
 
-    /// Call it before the pods are evicted. Without `pods`, the gang goes whole.
-    pub(in crate::scheduler) fn count_loss(&mut self, id: Option<GangId>, pods: Option<&[PodId]>, cause: LossCause) {
-        let gang = id.and_then(|id| self.cache.gang(id));
-        let members = gang.into_iter().filter(|_| pods.is_none()).flat_map(|gang| &gang.members);
-        let entries = members.chain(pods.unwrap_or_default()).filter_map(|&pod| self.cache.pod(pod));
-        let checkpoint =
-            gang.and_then(|gang| self.cache.admission_terms(gang, &self.cache.readiness(gang), false).checkpoint);
-        let mut loss = Loss { queue: id.and_then(|id| self.existing_queue(id)), cause, pods: 0, work: 0 };
-        for entry in entries.filter(|entry| entry.stage() == Stage::Bound && (entry.ours || pods.is_some())) {
-            let ran = self.now.since(entry.pod.started.max(checkpoint).unwrap_or(self.now)).as_millis() as Amount;
-            let gpus = self.config.accelerators.count(&entry.shape().footprint.requests);
-            loss.work = loss.work.saturating_add(gpus.saturating_mul(ran));
-            loss.pods += 1;
-        }
-        self.output.losses.push(loss);
+/// Call it before the pods are evicted. Without `pods`, the gang goes whole.
+pub fn count_loss(cx: &mut Context, id: Option<GangId>, pods: Option<&[PodId]>, cause: LossCause) {
+    let gang = id.and_then(|id| cx.cache.gang(id));
+    let members = gang.into_iter().filter(|_| pods.is_none()).flat_map(|gang| &gang.members);
+    let entries = members.chain(pods.unwrap_or_default()).filter_map(|&pod| cx.cache.pod(pod));
+    let checkpoint =
+        gang.and_then(|gang| admission_terms(&cx.cache, gang, &readiness_of(&cx.cache, gang), false).checkpoint);
+    let mut loss = Loss { queue: id.and_then(|id| existing_queue(&cx.cache, id)), cause, pods: 0, work: 0 };
+    for entry in entries.filter(|entry| entry.stage() == Stage::Bound && (entry.ours || pods.is_some())) {
+        let ran = cx.now.since(entry.pod.started.max(checkpoint).unwrap_or(cx.now)).as_millis() as Amount;
+        let gpus = cx.config.accelerators.count(&entry.shape().footprint.requests);
+        loss.work = loss.work.saturating_add(gpus.saturating_mul(ran));
+        loss.pods += 1;
     }
+    cx.output.losses.push(loss);
+}
 
-    /// The gang's queue, if that exists. A user can name any, in a label or in a pod's record of its charge.
-    pub fn existing_queue(&self, id: GangId) -> Option<QueueKey> {
-        let queue = self.cache.charged_queue(self.cache.gang(id)?)?;
-        let Some(kind) = Kind::of_queue(queue.kind) else { return Some(built_in()) };
-        self.cache.queueing(kind, &ObjectKey::global(&queue.name)).map(|_| queue)
-    }
+/// The gang's queue, if that exists. A user can name any, in a label or in a pod's record of its charge.
+pub fn existing_queue(cache: &Cache, id: GangId) -> Option<QueueKey> {
+    let queue = charged_queue(cache, cache.gang(id)?)?;
+    let Some(kind) = Kind::of_queue(queue.kind) else { return Some(built_in()) };
+    cache.queueing(kind, &ObjectKey::global(&queue.name)).map(|_| queue)
+}
 
-    /// When it was queued, or last ran whole.
-    pub fn waiting_since(&self, id: GangId) -> Option<Time> {
-        let gang = self.cache.gang(id)?;
-        // Without its PodGroup, a gang has only its pods to go by.
-        let of_pod = || self.cache.members(gang).next().map(|(_, entry)| entry.meta.created);
-        let queued = if self.cache.owner(gang).is_some() { self.cache.queued_at(gang) } else { of_pod()? };
-        Some(queued.max(self.lifecycles.get(id)?.phase.ran_until().unwrap_or_default()))
-    }
+/// When it was queued, or last ran whole.
+pub fn waiting_since(scheduler: &Scheduler, id: GangId) -> Option<Time> {
+    let gang = scheduler.cx.cache.gang(id)?;
+    // Without its PodGroup, a gang has only its pods to go by.
+    let of_pod = || scheduler.cx.cache.members(gang).next().map(|(_, entry)| entry.meta.created);
+    let queued =
+        if scheduler.cx.cache.owner(gang).is_some() { queued_at(&scheduler.cx.cache, gang) } else { of_pod()? };
+    Some(queued.max(scheduler.cx.lifecycles.get(id)?.phase.ran_until().unwrap_or_default()))
+}
 
-    /// `None` for a gang that is gone, over, or not Tutti's.
-    pub fn read_gang(&self, id: GangId) -> Option<GangReading> {
-        let gang = self.cache.gang(id).filter(|gang| self.cache.is_in_charge_of(gang))?;
-        let counts = self.counts(id, gang);
-        let phase = &self.lifecycles.get(id)?.phase;
-        let partial = self.partial(gang, phase.get()).map(|partial| (partial, phase.since()));
-        let matters = counts != GangCounts::default() || partial.is_some();
-        matters.then(|| GangReading { queue: self.existing_queue(id), counts, partial })
-    }
+/// `None` for a gang that is gone, over, or not Tutti's.
+pub fn read_gang(scheduler: &Scheduler, id: GangId) -> Option<GangReading> {
+    let gang = scheduler.cx.cache.gang(id).filter(|gang| is_in_charge_of(&scheduler.cx.cache, gang))?;
+    let counts = counts_of(&scheduler.cx, id, gang);
+    let phase = &scheduler.cx.lifecycles.get(id)?.phase;
+    let partial = partial_of(&scheduler.cx.cache, gang, phase.get()).map(|partial| (partial, phase.since()));
+    let matters = counts != GangCounts::default() || partial.is_some();
+    matters.then(|| GangReading { queue: existing_queue(&scheduler.cx.cache, id), counts, partial })
+}
 
-    /// Every queue, without the resources and flavors that only pods have named. It costs no pass over the gangs.
-    pub fn read_queues(&mut self) -> Vec<(QueueKey, Vec<QuotaLine>)> {
-        let usage = self.engine.usage();
-        let is_flavor = |name: &Name| {
-            name.is_empty() || self.cache.queueing(Kind::ResourceFlavor, &ObjectKey::global(name)).is_some()
-        };
-        let is_real = |line: &&QuotaLine| {
-            line.nominal.is_some_and(|amount| amount > 0)
-                || self.engine.is_offered(&line.resource) && is_flavor(&line.flavor)
-        };
-        let read = |queue_usage: &QueueUsage| {
-            (queue_usage.key.clone(), queue_usage.lines.iter().filter(is_real).cloned().collect())
-        };
-        let mut queues: Vec<_> =
-            usage.iter().filter(|queue_usage| queue_usage.key.kind != QueueKind::BuiltIn).map(read).collect();
-        queues.push(
-            usage
-                .iter()
-                .find(|queue_usage| queue_usage.key == built_in())
-                .map_or_else(|| (built_in(), Vec::new()), read),
-        );
-        queues
-    }
+/// Every queue, without the resources and flavors that only pods have named. It costs no pass over the gangs.
+pub fn read_queues(scheduler: &mut Scheduler) -> Vec<(QueueKey, Vec<QuotaLine>)> {
+    let usage = queue_usage(&mut scheduler.cx.engine.state);
+    let is_flavor = |name: &Name| {
+        name.is_empty() || scheduler.cx.cache.queueing(Kind::ResourceFlavor, &ObjectKey::global(name)).is_some()
+    };
+    let is_real = |line: &&QuotaLine| {
+        line.nominal.is_some_and(|amount| amount > 0)
+            || is_offered(&scheduler.cx.engine.state, &line.resource) && is_flavor(&line.flavor)
+    };
+    let read = |queue_usage: &QueueUsage| {
+        (queue_usage.key.clone(), queue_usage.lines.iter().filter(is_real).cloned().collect())
+    };
+    let mut queues: Vec<_> =
+        usage.iter().filter(|queue_usage| queue_usage.key.kind != QueueKind::BuiltIn).map(read).collect();
+    queues.push(
+        usage.iter().find(|queue_usage| queue_usage.key == built_in()).map_or_else(|| (built_in(), Vec::new()), read),
+    );
+    queues
 }
 
 fn built_in() -> QueueKey {

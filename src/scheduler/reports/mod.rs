@@ -1,17 +1,28 @@
 //! The state of every queue, for its status and for `tutti queues`.
 
-pub mod census;
-pub mod outlook;
-pub mod reasons;
+mod census;
+mod outlook;
+mod reasons;
+
+pub use census::{
+    GangReading, Loss, LossCause, Partial, count_loss, existing_queue, read_gang, read_queues, waiting_since,
+};
+pub use outlook::{all_remedies, break_tie, forecast_starts, obstructions_to, outlook_of, quick_remedies, start_of};
+pub use reasons::first_reason;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Scheduler;
+use super::context::Context;
 use crate::api::{Kind, ObjectKey, Queueing};
-use crate::cache::{Gang, GangKey, Health, Stage};
-use crate::engine::QueueUsage;
-use crate::model::{Amount, GangId, Name, QueueKey, QueueKind, QuotaLine, Time};
+use crate::cache::{
+    Gang, GangKey, Health, Stage, charged_queue, gang_priority, health_of, is_planned, local_health, pods_due,
+    queued_at, readiness_of, resolved_queue,
+};
+use crate::engine::{Detail, QueueUsage, charges_of, queue_usage};
+use crate::messages::Reason;
+use crate::model::{Amount, Code, GangId, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueReports {
@@ -74,36 +85,38 @@ impl Scheduler {
     /// It costs a pass over all gangs.
     pub fn queue_reports(&mut self) -> QueueReports {
         let report = |QueueUsage { key, parent, lines, weighted_share }| {
-            let health = self.cache.health(&key);
+            let health = health_of(&self.cx.cache, &key);
             let gangs = GangCounts::default();
             (key.clone(), QueueReport { key, parent, health, lines, weighted_share, gangs })
         };
-        let mut queues: BTreeMap<QueueKey, QueueReport> = self.engine.usage().into_iter().map(report).collect();
+        let mut queues: BTreeMap<QueueKey, QueueReport> =
+            queue_usage(&mut self.cx.engine.state).into_iter().map(report).collect();
         let mut locals = BTreeMap::new();
-        for (meta, object) in self.cache.all_queueing(Kind::LocalQueue) {
+        for (meta, object) in self.cx.cache.all_queueing(Kind::LocalQueue) {
             let Queueing::LocalQueue(local_queue) = object else { continue };
             let lines =
                 queues.get(&QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone())).map(|queue| &queue.lines);
             let report = LocalQueueReport {
                 key: meta.key.clone(),
                 cluster_queue: local_queue.cluster_queue.clone(),
-                health: self.cache.local_health(&meta.key, local_queue),
+                health: local_health(&self.cx.cache, &meta.key, local_queue),
                 used: lines.into_iter().flatten().map(|line| (line.flavor.clone(), line.resource.clone(), 0)).collect(),
                 gangs: GangCounts::default(),
             };
             locals.insert(&meta.key, report);
         }
-        for (id, gang) in self.cache.gangs() {
-            let counts = self.counts(id, gang);
-            let charged_queue = self.cache.charged_queue(gang);
+        for (id, gang) in self.cx.cache.gangs() {
+            let counts = counts_of(&self.cx, id, gang);
+            let charged_queue = charged_queue(&self.cx.cache, gang);
             if let Some(queue) = charged_queue.as_ref().and_then(|key| queues.get_mut(key)) {
                 queue.gangs.add(counts);
             }
-            let resolved =
-                self.cache.resolved_queue(gang).ok().filter(|resolved| Some(&resolved.queue) == charged_queue.as_ref());
+            let resolved = resolved_queue(&self.cx.cache, gang)
+                .ok()
+                .filter(|resolved| Some(&resolved.queue) == charged_queue.as_ref());
             let Some(local) = resolved.and_then(|resolved| locals.get_mut(&resolved.local?)) else { continue };
             local.gangs.add(counts);
-            for (flavor, resource, amount) in self.engine.charges(id) {
+            for (flavor, resource, amount) in charges_of(&self.cx.engine.state, id) {
                 let lines = local.used.iter_mut().filter(|line| (&line.0, &line.1) == (&flavor, &resource));
                 for line in lines {
                     line.2 += amount;
@@ -113,41 +126,66 @@ impl Scheduler {
         QueueReports { queues: queues.into_values().collect(), local_queues: locals.into_values().collect() }
     }
 
-    /// One in the count that the gang belongs to, if any.
-    pub(super) fn counts(&self, id: GangId, gang: &Gang) -> GangCounts {
-        let has_holds = self.engine.holds(id) > 0 && !self.engine.awaits_victims(id);
-        let is_podless_group =
-            gang.members.is_empty() && gang.group.as_deref().is_some_and(|(_, group)| group.has_yet_to_start());
-        let mut counts = GangCounts::default();
-        if gang.tally[Stage::Binding] > 0 && !self.cache.readiness(gang).has_min_members {
-            counts.starting = 1
-        } else if gang.tally[Stage::Bound] > 0 {
-            counts.running = 1
-        } else if gang.tally[Stage::Binding] > 0 || has_holds {
-            counts.starting = 1
-        } else if gang.unbound() > 0 || is_podless_group || self.cache.is_planned(gang) {
-            counts.pending = 1
-        }
-        counts
-    }
-
     /// The pending gangs, in the order of their ranks.
     pub fn waiting_gangs(&self) -> Vec<WaitingGang> {
         let describe = |(_, gang): (_, &Gang)| {
-            let queue = self.cache.charged_queue(gang);
-            let is_planned = self.cache.is_planned(gang);
+            let queue = charged_queue(&self.cx.cache, gang);
+            let is_planned = is_planned(&self.cx.cache, gang);
             WaitingGang {
                 key: gang.key.clone(),
-                priority: self.cache.priority(gang),
+                priority: gang_priority(&self.cx.cache, gang),
                 queue,
-                created: self.cache.queued_at(gang),
-                pods: if is_planned { self.cache.pods_due(gang) } else { self.cache.readiness(gang).size },
+                created: queued_at(&self.cx.cache, gang),
+                pods: if is_planned { pods_due(&self.cx.cache, gang) } else { readiness_of(&self.cx.cache, gang).size },
             }
         };
-        let mut pending: Vec<_> = self.cache.gangs().filter(|(id, gang)| self.counts(*id, gang).pending > 0).collect();
+        let mut pending: Vec<_> =
+            self.cx.cache.gangs().filter(|(id, gang)| counts_of(&self.cx, *id, gang).pending > 0).collect();
         pending.sort_by_key(|(_, gang)| gang.arrival);
         let mut waiting: Vec<WaitingGang> = pending.into_iter().map(describe).collect();
         waiting.sort_by_key(|gang| (Reverse(gang.priority), gang.created));
         waiting
     }
+
+    /// Whether the gang has been admitted, and room is held for the pods that it is making.
+    pub fn expects_pods(&self, id: GangId) -> bool {
+        self.cx.lifecycles.get(id).is_some_and(|lifecycle| lifecycle.hold.is_on())
+    }
+
+    /// The nodes that are being cleared for the gang's pods.
+    pub fn nominations(&self, id: GangId) -> &[(PodId, Name)] {
+        self.cx
+            .lifecycles
+            .get(id)
+            .filter(|_| self.cx.engine.state.awaits_victims(id))
+            .map_or(&[], |lifecycle| &lifecycle.nominations)
+    }
+
+    /// Why the gang, or some of its members, wait.
+    pub fn reason_of(&mut self, id: GangId) -> Option<Reason> {
+        first_reason(&mut self.cx, &self.admissions.resource_quotas, &self.heroes, id, Detail::Full)
+    }
+
+    /// Its code, at a cost that doesn't grow with the cluster.
+    pub fn code_of(&mut self, id: GangId) -> Option<Code> {
+        Some(first_reason(&mut self.cx, &self.admissions.resource_quotas, &self.heroes, id, Detail::CodeOnly)?.code)
+    }
+}
+
+/// One in the count that the gang belongs to, if any.
+pub fn counts_of(cx: &Context, id: GangId, gang: &Gang) -> GangCounts {
+    let has_holds = cx.engine.state.holds(id) > 0 && !cx.engine.state.awaits_victims(id);
+    let is_podless_group =
+        gang.members.is_empty() && gang.group.as_deref().is_some_and(|(_, group)| group.has_yet_to_start());
+    let mut counts = GangCounts::default();
+    if gang.tally[Stage::Binding] > 0 && !readiness_of(&cx.cache, gang).has_min_members {
+        counts.starting = 1
+    } else if gang.bound() > 0 {
+        counts.running = 1
+    } else if gang.tally[Stage::Binding] > 0 || has_holds {
+        counts.starting = 1
+    } else if gang.unbound() > 0 || is_podless_group || is_planned(&cx.cache, gang) {
+        counts.pending = 1
+    }
+    counts
 }

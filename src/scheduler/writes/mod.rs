@@ -3,19 +3,26 @@
 //! A pending write has the desired state of one object, and lasts until the cache shows it reached. The action for it
 //! is worked out afresh at each try, from the object as it is then, so retries and recovery are one path.
 
-pub mod outcomes;
-pub mod pace;
+mod outcomes;
+mod pace;
+
+pub use outcomes::on_response;
+pub use pace::{Pace, backoff};
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use slotmap::SlotMap;
 
-use super::hero::Record;
-use super::{Action, ActionId, Alarm, Cause, JobChange, Scheduler};
+use super::context::Context;
+use super::extender::{awaits_call, end_permit_wait};
+use super::gang::{bound_after_all, leave_to_job, supply_action, withdraw_bind};
+use super::hero::{Heroes, Record, action_for_record};
+use super::{Action, ActionId, Alarm, Cause, JobChange};
 use crate::api::{Charge, JobKey, Meta, ObjectKey};
-use crate::cache::{Intent, Stage};
-use crate::model::{Code, EvictionCause, GangId, HashMap, Name, PodId, QueueKind, Reason, Source};
+use crate::cache::Intent;
+use crate::messages::{Reason, Why};
+use crate::model::{EvictionCause, GangId, HashMap, Name, PodId, QueueKind, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WriteTarget {
@@ -59,7 +66,7 @@ pub struct PendingWrite {
     /// A bind for this version of the pod may yet land. Binds name the version, so any newer one settles the doubt.
     pub unconfirmed_version: Option<Name>,
     pub failures: u32,
-    queued: bool,
+    pub(super) queued: bool,
 }
 
 /// An action that has not been answered.
@@ -92,26 +99,7 @@ impl PendingWrites {
     }
 }
 
-impl Scheduler {
-    /// Whether stopping now would leave a write unanswered, or a gang partial that could be completed.
-    pub fn is_mid_write(&self) -> bool {
-        let begun = |target: &WriteTarget| match target {
-            WriteTarget::Pod(pod) if self.writes.is_binding(*pod) => {
-                self.cache.pod(*pod).and_then(|entry| self.lifecycles.get(entry.gang?)).is_some_and(|lifecycle| {
-                    lifecycle.binds.sent && !lifecycle.binds.was_refused && !self.awaits_call(*pod)
-                })
-            }
-            WriteTarget::Pod(pod) if !matches!(self.writes.desired(*pod), Some(DesiredState::Evict(_))) => true,
-            _ => self.writes.open[target].queued,
-        };
-        !self.writes.in_flight.is_empty() || self.writes.open.keys().any(begun)
-    }
-
-    /// Whether binds are waiting for their turn, which status writes should not delay.
-    pub fn has_binds_queued(&self) -> bool {
-        !self.writes.ready_gangs.is_empty() || self.pace.paused_until().is_some()
-    }
-
+impl Context {
     /// Gives the object a desired state, in place of any other. The first try is up to the caller.
     pub(super) fn set_desired(&mut self, target: WriteTarget, desired: DesiredState) {
         let old = self.writes.open.remove(&target);
@@ -145,14 +133,14 @@ impl Scheduler {
             self.timers.set(Alarm::Retry(target.clone()), None);
             match target {
                 WriteTarget::Claim(claim) => self.cache.volumes.assume(claim, None),
-                WriteTarget::Pod(pod) => self.end_permit_wait(*pod),
+                WriteTarget::Pod(pod) => end_permit_wait(self, *pod),
                 _ => {}
             }
         }
     }
 
     pub(super) fn enqueue(&mut self, target: WriteTarget) {
-        if matches!(target, WriteTarget::Pod(pod) if self.awaits_call(pod)) {
+        if matches!(target, WriteTarget::Pod(pod) if awaits_call(self, pod)) {
             return;
         }
         let Some(write) = self.writes.open.get_mut(&target) else { return };
@@ -198,7 +186,7 @@ impl Scheduler {
         let reached = match target {
             WriteTarget::Gang(_) | WriteTarget::Record(_) | WriteTarget::UnschedulablePod(_) => false,
             WriteTarget::Claim(claim) => {
-                !matches!(&write.desired, DesiredState::Supply(_, source) if self.supply_action(claim, source).is_some())
+                !matches!(&write.desired, DesiredState::Supply(_, source) if supply_action(&self.cache, claim, source).is_some())
             }
             WriteTarget::Job(job) => self.cache.workload(job).is_none_or(|(_, job)| match write.desired {
                 DesiredState::Resume(JobChange { admission: Some(record), .. }) => {
@@ -214,7 +202,7 @@ impl Scheduler {
                 }
                 (Some(entry), DesiredState::Unmark) => entry.pod.evicting.is_none(),
                 (Some(entry), DesiredState::Withdraw(evict)) if entry.pod.node.is_some() => {
-                    self.bound_after_all(pod, evict.clone());
+                    bound_after_all(self, pod, evict.clone());
                     return true;
                 }
                 (Some(entry), DesiredState::Fail(_)) if entry.pod.node.is_some() => {
@@ -224,7 +212,7 @@ impl Scheduler {
                 (Some(entry), DesiredState::Withdraw(_))
                     if write.unconfirmed_version.as_ref() != Some(&entry.meta.version) =>
                 {
-                    self.engine.deallocate(pod);
+                    self.engine.state.deallocate(pod);
                     self.cache.set_intent(pod, Intent::None);
                     true
                 }
@@ -237,122 +225,9 @@ impl Scheduler {
         reached
     }
 
-    pub(super) fn dispatch(&mut self) {
-        let window = self.pace.window();
-        while self.writes.in_flight.len() - self.writes.binds_in_flight < window
-            && let Some(target) = self.writes.others.pop_front()
-        {
-            if self.take_turn(&target)
-                && let Some(action) = self.action_for(&target)
-            {
-                self.send(target, action);
-            }
-        }
-        while self.writes.binds_in_flight < window
-            && let Some(&(ticket, gang)) = self.writes.ready_gangs.first()
-        {
-            if !self.send_binds(gang, window - self.writes.binds_in_flight) {
-                self.writes.ready_gangs.remove(&(ticket, gang));
-            }
-        }
-    }
-
     /// Whether a queue entry is still wanted: the desired state may have been reached, or replaced, while it waited.
     fn take_turn(&mut self, target: &WriteTarget) -> bool {
         self.writes.open.get_mut(target).is_some_and(|write| std::mem::take(&mut write.queued))
-    }
-
-    /// Sends up to `most` of the gang's binds, and says whether it may have more.
-    fn send_binds(&mut self, gang: GangId, most: usize) -> bool {
-        let Some(lifecycle) = self.lifecycles.get_mut(gang).filter(|lifecycle| lifecycle.binds.sent || !self.stopping)
-        else {
-            return false;
-        };
-        let Some(attempt) = lifecycle.binds.attempt.filter(|_| !lifecycle.binds.unsent.is_empty()) else {
-            return false;
-        };
-        // The first bind can't be taken back, so the whole placement is checked until one has landed.
-        let unbound = self.cache.gang(gang).filter(|gang| gang.tally[Stage::Bound] == 0 && lifecycle.binds.sent);
-        let checked = lifecycle.binds.unsent.iter().copied().take(if lifecycle.binds.sent { most } else { usize::MAX });
-        let checked = checked.chain(unbound.into_iter().flat_map(|gang| gang.members.iter().copied()));
-        let is_sound =
-            |pod| self.cache.pod(pod).is_some_and(|entry| self.engine.is_allocation_valid(pod, &entry.shape().rules));
-        if let Some(pod) = checked.filter(|&pod| self.writes.is_binding(pod)).find(|&pod| !is_sound(pod)) {
-            self.withdraw(pod, None);
-            return false;
-        }
-        for pod in lifecycle.binds.unsent.drain(..most.min(lifecycle.binds.unsent.len())).collect::<Vec<_>>() {
-            let target = WriteTarget::Pod(pod);
-            if self.writes.is_binding(pod)
-                && self.take_turn(&target)
-                && let (Some(entry), Some(DesiredState::Bind(node))) = (self.cache.pod(pod), self.writes.desired(pod))
-            {
-                let charge = self.engine.charge_of(pod).filter(|(queue, _)| queue.kind != QueueKind::BuiltIn);
-                let charge = charge.map(|(queue, flavors)| {
-                    Arc::new(Charge { queue: queue.clone(), flavors: flavors.into(), size: None })
-                });
-                self.send(target, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt, charge });
-                self.lifecycles[gang].binds.sent = true;
-            }
-        }
-        self.cache.mark_dirty(gang);
-        true
-    }
-
-    fn action_for(&mut self, target: &WriteTarget) -> Option<Action> {
-        Some(match (target, self.writes.open.get(target)?.desired.clone()) {
-            (WriteTarget::Claim(claim), DesiredState::Supply(_, source)) => self.supply_action(claim, &source)?,
-            (WriteTarget::Claim(_), _) => return None,
-            (WriteTarget::Record(record), _) => self.action_for_record(record).or_else(|| {
-                self.finish(target);
-                None
-            })?,
-            (&WriteTarget::Gang(gang), _) => Action::Probe {
-                namespace: Meta {
-                    key: ObjectKey::global(&self.cache.gang(gang)?.key.key.namespace),
-                    ..Meta::default()
-                },
-            },
-            (WriteTarget::Job(job), DesiredState::Suspend(cause, change)) => {
-                Action::Suspend { kind: job.kind, job: self.cache.workload(job)?.0.clone(), cause, change }
-            }
-            (WriteTarget::Job(job), DesiredState::Resume(change)) => {
-                Action::Resume { kind: job.kind, job: self.cache.workload(job)?.0.clone(), change }
-            }
-            (WriteTarget::Job(_), _) | (WriteTarget::Pod(_), DesiredState::EvictionQueued(_)) => return None,
-            (&WriteTarget::Pod(pod), DesiredState::Mark(cause)) => {
-                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), cause: Some(cause.kind) }
-            }
-            (&WriteTarget::Pod(pod), DesiredState::Unmark) => {
-                Action::Mark { pod: self.cache.pod(pod)?.meta.clone(), cause: None }
-            }
-            (&WriteTarget::Pod(pod), DesiredState::Fail(reason)) => {
-                let entry = self.cache.pod(pod)?;
-                let container = entry.pod.first_container.as_deref().cloned().unwrap_or_default();
-                Action::Fail { pod: entry.meta.clone(), container, reason }
-            }
-            (&WriteTarget::Pod(pod), DesiredState::Evict(_)) if self.leave_to_job(pod) => return None,
-            (&WriteTarget::Pod(pod), DesiredState::Evict(cause)) => {
-                let entry = self.cache.pod(pod)?;
-                Action::Evict { pod: entry.meta.clone(), cause, tracked: entry.pod.tracked && !entry.pod.has_ended() }
-            }
-            (&WriteTarget::UnschedulablePod(pod), _) => Action::Wake { pod: self.cache.pod(pod)?.meta.clone() },
-            (&WriteTarget::Pod(pod), DesiredState::Withdraw(_)) if self.config.is_extender => {
-                Action::Wake { pod: self.cache.pod(pod)?.meta.clone() }
-            }
-            (&WriteTarget::Pod(pod), DesiredState::Withdraw(_)) => {
-                let entry = self.cache.pod(pod)?;
-                let failure = entry.gang.and_then(|gang| self.lifecycles.get(gang)?.failure.clone());
-                let moved =
-                    || Reason::new(Code::BindFailed, "its node changed while it was being bound. It is placed again.");
-                Action::BumpVersion { pod: entry.meta.clone(), reason: failure.unwrap_or_else(moved) }
-            }
-            (&WriteTarget::Pod(_), _) => {
-                // The entry is from an earlier desired state, and the bind keeps its own place in its gang's queue.
-                self.enqueue(target.clone());
-                return None;
-            }
-        })
     }
 
     fn send(&mut self, target: WriteTarget, action: Action) {
@@ -367,4 +242,111 @@ impl Scheduler {
         self.timers.set(Alarm::Retry(target), None);
         self.output.actions.push((id, action));
     }
+}
+
+pub fn dispatch(cx: &mut Context, heroes: &mut Heroes) {
+    let window = cx.pace.window();
+    while cx.writes.in_flight.len() - cx.writes.binds_in_flight < window
+        && let Some(target) = cx.writes.others.pop_front()
+    {
+        if cx.take_turn(&target)
+            && let Some(action) = action_for(cx, heroes, &target)
+        {
+            cx.send(target, action);
+        }
+    }
+    while cx.writes.binds_in_flight < window
+        && let Some(&(ticket, gang)) = cx.writes.ready_gangs.first()
+    {
+        if !send_binds(cx, gang, window - cx.writes.binds_in_flight) {
+            cx.writes.ready_gangs.remove(&(ticket, gang));
+        }
+    }
+}
+
+/// Sends up to `most` of the gang's binds, and says whether it may have more.
+fn send_binds(cx: &mut Context, gang: GangId, most: usize) -> bool {
+    let Some(lifecycle) = cx.lifecycles.get_mut(gang).filter(|lifecycle| lifecycle.binds.sent || !cx.stopping) else {
+        return false;
+    };
+    let Some(attempt) = lifecycle.binds.attempt.filter(|_| !lifecycle.binds.unsent.is_empty()) else {
+        return false;
+    };
+    // The first bind can't be taken back, so the whole placement is checked until one has landed.
+    let unbound = cx.cache.gang(gang).filter(|gang| gang.bound() == 0 && lifecycle.binds.sent);
+    let checked = lifecycle.binds.unsent.iter().copied().take(if lifecycle.binds.sent { most } else { usize::MAX });
+    let checked = checked.chain(unbound.into_iter().flat_map(|gang| gang.members.iter().copied()));
+    let is_sound =
+        |pod| cx.cache.pod(pod).is_some_and(|entry| cx.engine.state.is_allocation_valid(pod, &entry.shape().rules));
+    if let Some(pod) = checked.filter(|&pod| cx.writes.is_binding(pod)).find(|&pod| !is_sound(pod)) {
+        withdraw_bind(cx, pod, None);
+        return false;
+    }
+    for pod in lifecycle.binds.unsent.drain(..most.min(lifecycle.binds.unsent.len())).collect::<Vec<_>>() {
+        let target = WriteTarget::Pod(pod);
+        if cx.writes.is_binding(pod)
+            && cx.take_turn(&target)
+            && let (Some(entry), Some(DesiredState::Bind(node))) = (cx.cache.pod(pod), cx.writes.desired(pod))
+        {
+            let charge = cx.engine.state.charge_of(pod).filter(|(queue, _)| queue.kind != QueueKind::BuiltIn);
+            let charge = charge
+                .map(|(queue, flavors)| Arc::new(Charge { queue: queue.clone(), flavors: flavors.into(), size: None }));
+            cx.send(target, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt, charge });
+            cx.lifecycles[gang].binds.sent = true;
+        }
+    }
+    cx.cache.mark_dirty(gang);
+    true
+}
+
+fn action_for(cx: &mut Context, heroes: &mut Heroes, target: &WriteTarget) -> Option<Action> {
+    Some(match (target, cx.writes.open.get(target)?.desired.clone()) {
+        (WriteTarget::Claim(claim), DesiredState::Supply(_, source)) => supply_action(&cx.cache, claim, &source)?,
+        (WriteTarget::Claim(_), _) => return None,
+        (WriteTarget::Record(record), _) => action_for_record(cx, heroes, record).or_else(|| {
+            cx.finish(target);
+            None
+        })?,
+        (&WriteTarget::Gang(gang), _) => Action::Probe {
+            namespace: Meta { key: ObjectKey::global(&cx.cache.gang(gang)?.key.key.namespace), ..Meta::default() },
+        },
+        (WriteTarget::Job(job), DesiredState::Suspend(cause, change)) => {
+            Action::Suspend { kind: job.kind, job: cx.cache.workload(job)?.0.clone(), cause, change }
+        }
+        (WriteTarget::Job(job), DesiredState::Resume(change)) => {
+            Action::Resume { kind: job.kind, job: cx.cache.workload(job)?.0.clone(), change }
+        }
+        (WriteTarget::Job(_), _) | (WriteTarget::Pod(_), DesiredState::EvictionQueued(_)) => return None,
+        (&WriteTarget::Pod(pod), DesiredState::Mark(cause)) => {
+            Action::Mark { pod: cx.cache.pod(pod)?.meta.clone(), cause: Some(cause.kind) }
+        }
+        (&WriteTarget::Pod(pod), DesiredState::Unmark) => {
+            Action::Mark { pod: cx.cache.pod(pod)?.meta.clone(), cause: None }
+        }
+        (&WriteTarget::Pod(pod), DesiredState::Fail(reason)) => {
+            let entry = cx.cache.pod(pod)?;
+            let container = entry.pod.first_container.as_deref().cloned().unwrap_or_default();
+            Action::Fail { pod: entry.meta.clone(), container, reason }
+        }
+        (&WriteTarget::Pod(pod), DesiredState::Evict(_)) if leave_to_job(cx, pod) => return None,
+        (&WriteTarget::Pod(pod), DesiredState::Evict(cause)) => {
+            let entry = cx.cache.pod(pod)?;
+            Action::Evict { pod: entry.meta.clone(), cause, tracked: entry.pod.tracked && !entry.pod.has_ended() }
+        }
+        (&WriteTarget::UnschedulablePod(pod), _) => Action::Wake { pod: cx.cache.pod(pod)?.meta.clone() },
+        (&WriteTarget::Pod(pod), DesiredState::Withdraw(_)) if cx.config.is_extender => {
+            Action::Wake { pod: cx.cache.pod(pod)?.meta.clone() }
+        }
+        (&WriteTarget::Pod(pod), DesiredState::Withdraw(_)) => {
+            let entry = cx.cache.pod(pod)?;
+            let failure = entry.gang.and_then(|gang| cx.lifecycles.get(gang)?.backoff.failure.clone());
+            let moved = || Why::NodeChanged.into();
+            Action::BumpVersion { pod: entry.meta.clone(), reason: failure.unwrap_or_else(moved) }
+        }
+        (&WriteTarget::Pod(_), _) => {
+            // The entry is from an earlier desired state, and the bind keeps its own place in its gang's queue.
+            cx.enqueue(target.clone());
+            return None;
+        }
+    })
 }

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::api::format_time;
 use crate::cache::Cache;
-use crate::model::{Amount, Cut, Name, QueueKey, Time, format_amount};
+use crate::model::{Amount, Cut, Name, QueueKey, Time, format_amount, format_time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Donation {

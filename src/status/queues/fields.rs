@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::api::{Observed, format_time};
-use crate::model::{Amount, CPU, IndexMap, MEMORY, Name, QueueKind, Time, format_amount};
+use crate::api::Observed;
+use crate::model::{Amount, CPU, IndexMap, MEMORY, Name, QueueKind, Time, format_amount, format_time};
 use crate::scheduler::{GangCounts, Health, LocalQueueReport, QueueReport};
 use crate::status::writes::clip;
 

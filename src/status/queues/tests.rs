@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::api::decode_manifest;
+use crate::cache::set_cuts;
 use crate::config::Config;
 use crate::model::{Cut, QuotaLine};
 use crate::scheduler::{GangCounts, LocalQueueReport, QueueReport};
@@ -41,7 +42,7 @@ impl Desk {
             lent: 0,
             floor,
         };
-        self.cache.set_cuts(&"big".into(), vec![cut("cpu", gpus * 1000, 0), cut("nvidia.com/gpu", gpus, 4)]);
+        set_cuts(&mut self.cache, &"big".into(), vec![cut("cpu", gpus * 1000, 0), cut("nvidia.com/gpu", gpus, 4)]);
     }
 
     /// A second later.

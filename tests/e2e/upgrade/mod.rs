@@ -19,8 +19,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
-use tutti::api::{EVICT_AT, HOLD, format_time, parse_time};
+use tutti::api::{EVICT_AT, HOLD, parse_time};
 use tutti::model::Time;
+use tutti::model::format_time;
 use tutti_testbed::manifests::job;
 use tutti_testbed::manifests::queues::{hero_policy, queued_job};
 use tutti_testbed::{Condition, Pod, stays, text, wait_until};

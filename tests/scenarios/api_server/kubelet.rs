@@ -1,7 +1,8 @@
 //! Starting and stopping pods.
 
 use serde_json::{Value, json};
-use tutti::api::{Kind, format_time};
+use tutti::api::Kind;
+use tutti::model::format_time;
 
 use super::{ApiServer, amounts, asks, condition, gang_of, has_ended, is_terminating, items, set_condition};
 

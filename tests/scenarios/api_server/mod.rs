@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tutti::api::{Kind, Object, decode, format_time};
+use tutti::api::{Kind, Object, decode};
 use tutti::model::Time;
+use tutti::model::format_time;
 use tutti::scheduler::Input;
 use tutti_testbed::manifests::GPU;
 

@@ -2,7 +2,8 @@
 
 use proptest::sample::select;
 use serde_json::json;
-use tutti::api::{Admission, Body, Charge, Kind, decode_manifest, format_time, parse_time};
+use tutti::api::{Admission, Body, Charge, Kind, decode_manifest, parse_time};
+use tutti::model::format_time;
 use tutti::model::{Time, format_duration, parse_duration};
 use tutti_testbed::damage::{Damage, try_cases};
 

@@ -8,9 +8,10 @@ mod states;
 mod texts;
 
 use serde_json::{Value, json};
-use tutti::api::{Kind, format_time};
+use tutti::api::Kind;
 use tutti::config::Config;
 use tutti::explain::{Answer, KINDS, Namespace, Target};
+use tutti::model::format_time;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 

@@ -1,7 +1,8 @@
 //! What the cluster is told of a [`Setup`].
 
 use serde_json::{Map, Value, json};
-use tutti::api::{Kind, format_time};
+use tutti::api::Kind;
+use tutti::model::format_time;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 

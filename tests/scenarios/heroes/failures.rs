@@ -269,7 +269,10 @@ fn a_deleted_hero_says_how_to_free_its_nodes_and_that_works() {
     world.pass(60);
     assert_mentions(world.hero_message(), &["is deleted", &until, r#"{"spec":{"holdOnFailure":"0"}}"#]);
     let waiting = world.scheduler.cache().gangs().find(|(_, gang)| gang.key.key.name == *victim).unwrap().1.key.clone();
-    assert_mentions(&world.scheduler.reason(&waiting).unwrap().detail, &["a hero that is gone", "holdOnFailure"]);
+    assert_mentions(
+        &world.scheduler.reason(&waiting).unwrap().why.to_string(),
+        &["a hero that is gone", "holdOnFailure"],
+    );
     world.edit_policy(json!({"holdOnFailure": "0"}));
     assert_eq!((world.running_of('a') + world.running_of('b'), world.hero_phase()), (4, "Idle"));
 }

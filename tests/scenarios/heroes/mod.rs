@@ -13,7 +13,8 @@ mod windows;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tutti::api::{EVICT_AT, HOLD, HOLD_TAINT, Kind, format_time};
+use tutti::api::{EVICT_AT, HOLD, HOLD_TAINT, Kind};
+use tutti::model::format_time;
 use tutti::scheduler::{Action, Outcome};
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tutti::api::{Kind, format_time, parse_time};
+use tutti::api::{Kind, parse_time};
 use tutti::model::Time;
+use tutti::model::format_time;
 
 use super::accounting::{TRACKING, backoff_index, count, index_of, indexes, waits_for_pods_to_stop};
 use super::{doubled, job_of};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tutti::api::{Kind, format_time};
+use tutti::api::Kind;
+use tutti::model::format_time;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 

@@ -1,7 +1,8 @@
 //! What users, owners and administrators do to the cluster.
 
 use serde_json::json;
-use tutti::api::{Kind, format_time};
+use tutti::api::Kind;
+use tutti::model::format_time;
 
 use super::history::History;
 use super::spec::{Dialect, Form, Gang, index_of};

@@ -1,6 +1,7 @@
 //! Suspended Jobs: who is resumed, how fast, and what their templates don't tell.
 
 use super::*;
+use tutti::engine::bulk_of;
 
 #[test]
 fn a_burst_of_preemptors_starts_at_the_job_controllers_pace() {
@@ -179,7 +180,7 @@ fn equal_pods_that_do_not_exist_yet_are_a_count() {
         assert_mentions(&world.told(name, "FailedScheduling"), &["NeverFits"]);
     }
     world.create(wide("barely").in_slices(2).annotation("kueue.x-k8s.io/job-min-parallelism", "99998"));
-    assert!(world.scheduler.engine().bulk() < 10);
+    assert!(bulk_of(world.scheduler.engine()) < 10);
     world.create(wide("flexible").in_slices(2).annotation("kueue.x-k8s.io/job-min-parallelism", "2"));
-    assert!(world.scheduler.engine().bulk() < 3_000);
+    assert!(bulk_of(world.scheduler.engine()) < 3_000);
 }

@@ -1,7 +1,7 @@
 //! The most members of one pod set that its rules about itself allow.
 
 use super::{Check, Relations, Test};
-use crate::engine::state::cluster::NodeId;
+use crate::engine::state::NodeId;
 use crate::model::HashMap;
 
 impl Relations<'_> {

@@ -2,12 +2,12 @@
 
 use super::counter::Counter;
 use super::storage::Storage;
-use super::{Check, Objection, PodSetRules, Relations, Test};
-use crate::engine::placement::pod_sets::{PodSet, PodSets};
-use crate::engine::state::allocations::{Allocations, Namespaces, Token};
-use crate::engine::state::cluster::{Cluster, NodeId};
-use crate::engine::state::topology_index::TopologyKey;
-use crate::model::{Footprint, HashMap, HostPort, Identity, IndexSet, Name, NodeRules, NodeStorage, PodTerm, Spread};
+use super::{Check, PodSetRules, Relations, Test};
+use crate::engine::placement::{PodSet, PodSets};
+use crate::engine::state::{Allocations, Cluster, Namespaces, NodeId, Token, TopologyKey};
+use crate::model::{
+    FilterFailure, Footprint, HashMap, HostPort, Identity, IndexSet, Name, NodeRules, NodeStorage, PodTerm, Spread,
+};
 
 /// What a trial needs to know, other than the nodes.
 #[derive(Clone, Copy)]
@@ -77,14 +77,17 @@ impl<'a> Compiler<'a, '_> {
         let of_members = own_terms.iter().copied().filter(|term| namespaces.selects(&term.pods, &pod_set.identity));
         let against: IndexSet<&PodTerm> = of_allocations.iter().map(|term| &**term).chain(of_members).collect();
 
-        let ports = footprint.ports.iter().map(|port| (Counted::Port(port), Objection::Port(port.port)));
-        let claims =
-            footprint.sole_claims.iter().map(|claim| (Counted::SoleClaim(claim), Objection::ClaimInUse(claim.clone())));
+        let ports = footprint.ports.iter().map(|port| (Counted::Port(port), FilterFailure::Port(port.port)));
+        let claims = footprint
+            .sole_claims
+            .iter()
+            .map(|claim| (Counted::SoleClaim(claim), FilterFailure::ClaimInUse(claim.clone())));
         let repels =
-            footprint.anti_affinity.iter().map(|term| (matching(term), Objection::AntiAffinity(term.key.clone())));
-        let repelled =
-            against.into_iter().map(|term| (Counted::Repelling(term.clone()), Objection::Repelled(term.key.clone())));
-        let avoid = |(counted, objection)| Check { counter: self.counter(counted), test: Test::Avoid, objection };
+            footprint.anti_affinity.iter().map(|term| (matching(term), FilterFailure::AntiAffinity(term.key.clone())));
+        let repelled = against
+            .into_iter()
+            .map(|term| (Counted::Repelling(term.clone()), FilterFailure::Repelled(term.key.clone())));
+        let avoid = |(counted, failure)| Check { counter: self.counter(counted), test: Test::Avoid, failure };
         let mut rules = PodSetRules {
             checks: ports.chain(claims).chain(repels).chain(repelled).map(avoid).collect(),
             ..PodSetRules::default()
@@ -101,7 +104,7 @@ impl<'a> Compiler<'a, '_> {
             let self_match = namespaces.selects(&spread.term.pods, &pod_set.identity).into();
             let too_few_domains = self.counters[counter].eligible().count() < spread.min_domains as usize;
             let test = Test::Spread { max_skew: spread.max_skew, self_match, too_few_domains };
-            rules.checks.push(Check { counter, test, objection: Objection::Spread(spread.term.key.clone()) });
+            rules.checks.push(Check { counter, test, failure: FilterFailure::Spread(spread.term.key.clone()) });
         }
         let weights = peers.preferred.iter().map(|(weight, _)| i64::from(*weight).abs()).sum::<i64>().max(1);
         for (weight, term) in &peers.preferred {
@@ -120,7 +123,7 @@ impl<'a> Compiler<'a, '_> {
                 false if self.around.allocations.is_none() => Test::HasKey,
                 _ => Test::Join { first: wants_itself.then(|| counters.clone()) },
             };
-            Check { counter, test, objection: Objection::Affinity(term.key.clone()) }
+            Check { counter, test, failure: FilterFailure::PodAffinity(term.key.clone()) }
         };
         terms.iter().zip(&counters).map(check).collect()
     }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
-use crate::engine::state::cluster::NodeId;
-use crate::engine::state::topology_index::Domains;
+use crate::engine::state::{Domains, NodeId};
 
 pub struct Counter {
     pub domains: Arc<Domains>,

@@ -4,7 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use crate::engine::state::cluster::{Cluster, NodeId};
+use crate::engine::state::{Cluster, NodeId};
 use crate::model::{HashMap, HashSet, IndexMap, Name, OpenClaim, Reach, Source};
 
 /// Each claim in a chain of swaps is a level of recursion.

@@ -13,24 +13,8 @@ pub use compile::Surroundings;
 
 use self::counter::Counter;
 use self::storage::Storage;
-use crate::engine::state::cluster::{Cluster, NodeId};
-use crate::engine::state::topology_index::Domains;
-use crate::model::{Name, Source};
-
-/// Why a node that has room and passes the node rules is closed to a member.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Objection {
-    Port(u16),
-    AntiAffinity(Name),
-    /// Another pod's anti-affinity.
-    Repelled(Name),
-    Affinity(Name),
-    Spread(Name),
-    ClaimInUse(Name),
-    NoDriver(Name),
-    VolumeLimit(Name),
-    NoVolume(Name),
-}
+use crate::engine::state::{Cluster, Domains, NodeId};
+use crate::model::{FilterFailure, Name, Source};
 
 enum Test {
     /// The domain has no such pod.
@@ -51,7 +35,7 @@ enum Test {
 struct Check {
     counter: usize,
     test: Test,
-    objection: Objection,
+    failure: FilterFailure,
 }
 
 #[derive(Default)]
@@ -72,7 +56,7 @@ pub struct Relations<'a> {
 }
 
 pub struct Refused {
-    pub objection: Objection,
+    pub failure: FilterFailure,
     /// Whether it holds for every node of the same [`Relations::cell`].
     pub whole_cell: bool,
 }
@@ -131,13 +115,12 @@ impl Relations<'_> {
     pub fn refusal(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> Option<Refused> {
         match self.checks(pod_set).iter().find(|check| !self.passes(check, node)) {
             Some(check) => Some(Refused {
-                objection: check.objection.clone(),
+                failure: check.failure.clone(),
                 whole_cell: self.counters[check.counter].domains.coarse,
             }),
-            None => Some(Refused {
-                objection: self.storage.as_ref()?.objection(cluster, pod_set, node)?,
-                whole_cell: false,
-            }),
+            None => {
+                Some(Refused { failure: self.storage.as_ref()?.failure(cluster, pod_set, node)?, whole_cell: false })
+            }
         }
     }
 
@@ -151,7 +134,7 @@ impl Relations<'_> {
             }
         };
         self.checks(pod_set).iter().any(fails)
-            || self.storage.as_ref().is_some_and(|storage| storage.objection(cluster, pod_set, node).is_some())
+            || self.storage.as_ref().is_some_and(|storage| storage.failure(cluster, pod_set, node).is_some())
     }
 
     /// The part of the node's score that comes from coarse domains, or the part that doesn't.

@@ -1,11 +1,12 @@
 //! Volume limits, and the choice of volumes for open claims, within one trial.
 
+use super::Surroundings;
 use super::matching::Matching;
-use super::{Objection, Surroundings};
 use crate::engine::placement::pod_sets::PodSets;
-use crate::engine::state::allocations::Token;
-use crate::engine::state::cluster::{Cluster, NodeId};
-use crate::model::{Attachable, HashMap, HashSet, IndexSet, Name, NodeStorage, OpenClaim, Source, Supply};
+use crate::engine::state::{Cluster, NodeId, Token};
+use crate::model::{
+    Attachable, FilterFailure, HashMap, HashSet, IndexSet, Name, NodeStorage, OpenClaim, Source, Supply,
+};
 
 pub struct Storage<'a> {
     pod_sets: &'a PodSets,
@@ -105,7 +106,7 @@ impl<'a> Storage<'a> {
         self.matching.is_exhaustive()
     }
 
-    pub fn objection(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> Option<Objection> {
+    pub fn failure(&self, cluster: &Cluster, pod_set: usize, node: NodeId) -> Option<FilterFailure> {
         let storage = self.limits.get(&cluster[node].name);
         let lacks_driver = |volume: &&Attachable| {
             volume.needs_driver && storage.is_none_or(|storage| !storage.drivers.contains(&volume.driver))
@@ -113,7 +114,7 @@ impl<'a> Storage<'a> {
         if self.needs_drivers
             && let Some(volume) = self.volumes(pod_set).iter().find(lacks_driver)
         {
-            return Some(Objection::NoDriver(volume.driver.clone()));
+            return Some(FilterFailure::NoDriver(volume.driver.clone()));
         }
         for (driver, limit) in storage.into_iter().flat_map(|storage| &storage.limits) {
             let attached = self.attached.get(&(node, driver));
@@ -122,12 +123,12 @@ impl<'a> Storage<'a> {
             };
             let new = self.volumes(pod_set).iter().filter(is_new).count();
             if new > 0 && new + attached.map_or(0, HashMap::len) > *limit as usize {
-                return Some(Objection::VolumeLimit(driver.clone()));
+                return Some(FilterFailure::VolumeLimit(driver.clone()));
             }
         }
         self.matching
             .unmatched(cluster, self.claims(pod_set), node)
-            .map(|claim| Objection::NoVolume(claim.name.clone()))
+            .map(|claim| FilterFailure::NoVolume(claim.name.clone()))
     }
 
     pub fn place(&mut self, cluster: &Cluster, pod_set: usize, node: NodeId) {

@@ -1,7 +1,7 @@
 //! The exact search for a gang of several parts: every way to give each part a domain.
 
-use super::levels_of;
 use super::plan::Plan;
+use super::{domains_for, levels_of, usable};
 use crate::engine::placement::task::{Item, Scope, Task};
 use crate::engine::placement::{Failure, Solver};
 
@@ -31,56 +31,54 @@ fn list_steps(plan: &Plan, step: Step, steps: &mut Vec<Step>) {
     }
 }
 
-impl Solver<'_> {
-    pub(super) fn exhaust(&mut self, plan: &Plan) -> Result<(), Failure> {
-        let mut steps = Vec::new();
-        list_steps(plan, Step { part: 0, parent: None, twin: None }, &mut steps);
-        if steps.len() > MAX_PARTS { Err(Failure::Undecided) } else { self.assign(plan, &steps, &mut Vec::new()) }
-    }
+pub fn exhaust(solver: &mut Solver<'_>, plan: &Plan) -> Result<(), Failure> {
+    let mut steps = Vec::new();
+    list_steps(plan, Step { part: 0, parent: None, twin: None }, &mut steps);
+    if steps.len() > MAX_PARTS { Err(Failure::Undecided) } else { assign(solver, plan, &steps, &mut Vec::new()) }
+}
 
-    fn assign(&mut self, plan: &Plan, steps: &[Step], chosen: &mut Chosen) -> Result<(), Failure> {
-        let items: Vec<Item> = steps
-            .iter()
-            .zip(&*chosen)
-            .flat_map(|(step, (_, scope))| plan.items(self.pod_sets, step.part, scope))
-            .collect();
-        self.budget.spend(
-            items.iter().map(|item| 200 + 20 * item.scope.nodes().map_or(self.cluster().slots(), <[_]>::len)).sum(),
-        )?;
-        let Some(step) = steps.get(chosen.len()) else {
-            return Ok(self.with_share(1, 2, |solver| solver.place(&Task::all_of(items)))?);
-        };
-        // Where order matters, the parts so far may only fit once later ones are there.
-        if !items.is_empty() && !self.relations.is_ordered() {
-            let start = self.mark();
-            let so_far = self.with_share(1, 4, |solver| solver.place(&Task::all_of(items)).map_err(Failure::from));
-            self.undo_to(start);
-            if so_far == Err(Failure::Impossible) {
-                return so_far;
-            }
+fn assign(solver: &mut Solver<'_>, plan: &Plan, steps: &[Step], chosen: &mut Chosen) -> Result<(), Failure> {
+    let items: Vec<Item> = steps
+        .iter()
+        .zip(&*chosen)
+        .flat_map(|(step, (_, scope))| plan.items(solver.pod_sets, step.part, scope))
+        .collect();
+    solver.budget.spend(
+        items.iter().map(|item| 200 + 20 * item.scope.nodes().map_or(solver.cluster().slots(), <[_]>::len)).sum(),
+    )?;
+    let Some(step) = steps.get(chosen.len()) else {
+        return Ok(solver.with_share(1, 2, |solver| solver.place(&Task::all_of(items)))?);
+    };
+    // Where order matters, the parts so far may only fit once later ones are there.
+    if !items.is_empty() && !solver.relations.is_ordered() {
+        let start = solver.mark();
+        let so_far = solver.with_share(1, 4, |solver| solver.place(&Task::all_of(items)).map_err(Failure::from));
+        solver.undo_to(start);
+        if so_far == Err(Failure::Impossible) {
+            return so_far;
         }
-        let around = step.parent.map_or(Scope::Everywhere, |parent| chosen[parent].1.clone());
-        let mut options: Chosen = match plan.rules[step.part].as_ref().filter(|(rule, _)| rule.limit.is_some()) {
-            None => vec![(0, around)],
-            Some((rule, levels)) => {
-                let nodes = self.usable(&around);
-                self.budget.spend(10 * nodes.len())?;
-                let domains = levels_of(rule, levels)
-                    .last()
-                    .map(|level| self.domains_for(plan, step.part, &levels.by_height[level], &nodes, true));
-                domains.into_iter().flatten().map(|(domain, nodes)| (domain, Scope::Among(nodes.into()))).collect()
-            }
-        };
-        options.retain(|(domain, _)| step.twin.is_none_or(|twin| *domain >= chosen[twin].0));
-        options.sort_by_key(|(domain, _)| *domain);
-        let mut failure = Failure::Impossible;
-        for option in options {
-            chosen.push(option);
-            let Err(error) = self.assign(plan, steps, chosen) else { return Ok(()) };
-            chosen.pop();
-            failure = failure.max(error);
-            self.budget.spend(1)?;
-        }
-        Err(failure)
     }
+    let around = step.parent.map_or(Scope::Everywhere, |parent| chosen[parent].1.clone());
+    let mut options: Chosen = match plan.rules[step.part].as_ref().filter(|(rule, _)| rule.limit.is_some()) {
+        None => vec![(0, around)],
+        Some((rule, levels)) => {
+            let nodes = usable(solver, &around);
+            solver.budget.spend(10 * nodes.len())?;
+            let domains = levels_of(rule, levels)
+                .last()
+                .map(|level| domains_for(plan, step.part, &levels.by_height[level], &nodes, true));
+            domains.into_iter().flatten().map(|(domain, nodes)| (domain, Scope::Among(nodes.into()))).collect()
+        }
+    };
+    options.retain(|(domain, _)| step.twin.is_none_or(|twin| *domain >= chosen[twin].0));
+    options.sort_by_key(|(domain, _)| *domain);
+    let mut failure = Failure::Impossible;
+    for option in options {
+        chosen.push(option);
+        let Err(error) = assign(solver, plan, steps, chosen) else { return Ok(()) };
+        chosen.pop();
+        failure = failure.max(error);
+        solver.budget.spend(1)?;
+    }
+    Err(failure)
 }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use crate::engine::placement::Solver;
 use crate::engine::placement::pod_sets::PodSets;
 use crate::engine::placement::task::{Item, Scope};
-use crate::engine::state::cluster::NodeId;
-use crate::engine::state::topology_index::Levels;
+use crate::engine::state::{Levels, NodeId};
 use crate::model::{IndexMap, IndexSet, Name, TopologyRequest};
 
 /// The unit in which a domain's room is counted.

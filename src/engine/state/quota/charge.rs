@@ -5,8 +5,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{FlavorResourceId, QueueId, Quotas};
-use crate::engine::state::amounts::{Catalog, Load, PODS, ResourceId};
+use crate::engine::state::PODS;
+use crate::engine::state::allocations::Allocation;
+use crate::engine::state::amounts::{Catalog, Load, ResourceId};
 use crate::engine::state::memo::is_shared;
+use crate::messages::FlavorMismatch;
 use crate::model::{Amount, Flavor, Name, Node, NodeRules, NodeTerm, Quota, ResourceGroup, TaintEffect, Toleration};
 
 const MAX_CHARGES: usize = 1 << 16;
@@ -19,6 +22,14 @@ pub type Flavors = Arc<[Name]>;
 pub struct Sum(SmallVec<[(FlavorResourceId, Amount); 4]>);
 
 impl Sum {
+    /// What these allocations are charged.
+    pub fn of<'a>(allocations: impl Iterator<Item = &'a Allocation>) -> Sum {
+        let mut sum = Sum::default();
+        for charge in allocations.filter_map(|allocation| allocation.charge.as_ref()) {
+            sum.add(&charge.sum, 1);
+        }
+        sum
+    }
     pub fn iter(&self) -> impl Iterator<Item = (FlavorResourceId, Amount)> + Clone {
         self.0.iter().copied()
     }
@@ -151,21 +162,18 @@ impl Quotas {
     }
 
     /// Why a pod with these rules can't have the flavor, whatever nodes there are.
-    pub fn objection(&self, name: &Name, rules: &NodeRules) -> Option<String> {
-        let Some(flavor) = self.flavors.get(name) else { return Some("doesn't exist".into()) };
+    pub fn mismatch(&self, name: &Name, rules: &NodeRules) -> Option<FlavorMismatch> {
+        let Some(flavor) = self.flavors.get(name) else { return Some(FlavorMismatch::Missing) };
         let node_rules = NodeRules { tolerations: flavor.tolerations.clone(), ..NodeRules::default() };
         let mut taints = flavor.taints.iter().filter(|taint| taint.effect != TaintEffect::PreferNoSchedule);
         if let Some(taint) = taints.find(|taint| !rules.tolerates(taint) && !node_rules.tolerates(taint)) {
-            return Some(format!("has taint {}, which the pod doesn't tolerate", taint.key));
+            return Some(FlavorMismatch::Taint { key: taint.key.clone() });
         }
         let is_possible = |term: &NodeTerm| flavor.nodes.conflict_with(&term.labels).is_none();
-        match flavor.nodes.conflict_with(&rules.selector) {
-            Some(key) => Some(format!("has another {key} than the pod's nodeSelector")),
-            None if rules.affinity.as_ref().is_some_and(|terms| !terms.iter().any(is_possible)) => {
-                Some("doesn't match the pod's node affinity".into())
-            }
-            None => None,
+        if let Some(key) = flavor.nodes.conflict_with(&rules.selector) {
+            return Some(FlavorMismatch::Selector { key: key.clone() });
         }
+        rules.affinity.as_ref().filter(|terms| !terms.iter().any(is_possible)).map(|_| FlavorMismatch::Affinity)
     }
 
     /// A pod's rules with those of its queue and its flavors added, if they add any.

@@ -81,6 +81,10 @@ impl Quotas {
         self.shortages_if(queue, sum, false)
     }
 
+    pub fn can_pay(&self, queue: QueueId, sum: &Sum) -> bool {
+        self.shortages(queue, sum).next().is_none()
+    }
+
     /// Those that there would be if no hero had any quota.
     pub fn shortages_before_cuts(&self, queue: QueueId, sum: &Sum) -> impl Iterator<Item = Shortage> {
         self.shortages_if(queue, sum, self.cutters(queue).next().is_some())

@@ -1,7 +1,8 @@
 //! Shares that are parts of the cluster: stated as `deserved`, or divided by weight among the queues that want them.
 
 use super::{FlavorQuota, FlavorResourceId, QueueId, Quotas, Sum, UNLIMITED};
-use crate::engine::state::amounts::{PODS, Room};
+use crate::engine::state::PODS;
+use crate::engine::state::amounts::Room;
 use crate::model::{Amount, HashMap, IndexSet, Quota, Share};
 
 /// A queue whose share follows its weight.

@@ -1,7 +1,6 @@
-//! Changes to the cluster that are kept, or undone, whole.
+//! The places that one solver has tried so far.
 
-use super::amounts::Load;
-use super::cluster::{Cluster, NodeId};
+use crate::engine::state::{Cluster, Load, NodeId};
 
 /// So many members of one batch on one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,14 +43,12 @@ impl<'a> Trial<'a> {
     pub fn reassign(&mut self, node_assignment: usize, batch: usize) {
         self.node_assignments[node_assignment].batch = batch;
     }
-
-    pub fn commit(mut self) -> Vec<NodeAssignment> {
-        std::mem::take(&mut self.node_assignments)
-    }
 }
 
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
-        while self.undo_last().is_some() {}
+        for (placed, load) in self.node_assignments.iter().zip(&self.loads) {
+            self.cluster.charge_lazily(placed.node, load, -(placed.count as i32));
+        }
     }
 }

@@ -1,0 +1,61 @@
+//! What keeps a gang that has failed from trying again at once. Each of these ends by itself.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::messages::{Reason, Why};
+use crate::model::{PodId, Time};
+use crate::scheduler::writes::backoff;
+
+const FIRST: Duration = Duration::from_secs(10);
+const LONGEST: Duration = Duration::from_secs(600);
+/// After so many rollbacks in a row, each further one bans the gang from preempting for a while.
+const ROLLBACKS_TO_BAN: u32 = 3;
+const BANNED_FOR: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub struct Backoff {
+    /// Why it was rolled back, until it asks for room again.
+    pub failure: Option<Reason>,
+    pub rollbacks: u32,
+    pub until: Option<Time>,
+    /// If only these elastic members failed to bind, the backoff is theirs alone.
+    pub resting: BTreeSet<PodId>,
+    /// Until then it preempts nobody. A gang that keeps failing to start would evict the same victims again and again.
+    pub banned_until: Option<Time>,
+    /// Until then it is no victim, since it can't be evicted.
+    pub protected_until: Option<Time>,
+}
+
+impl Backoff {
+    /// Gives the pause that follows it.
+    pub fn count_rollback(&mut self) -> Duration {
+        self.rollbacks += 1;
+        backoff(self.rollbacks, FIRST, LONGEST)
+    }
+
+    pub fn ban_if_repeated(&mut self, now: Time) -> Option<Duration> {
+        let ban = (self.rollbacks >= ROLLBACKS_TO_BAN).then_some(BANNED_FOR)?;
+        self.banned_until = Some(now + ban);
+        Some(ban)
+    }
+
+    pub fn begin(&mut self, why: Why, until: Time) -> Reason {
+        self.until = Some(until);
+        self.failure.insert(why.into()).clone()
+    }
+
+    pub fn may_preempt(&self) -> bool {
+        self.banned_until.is_none()
+    }
+
+    /// Ends what is over, and says when the next of the rest is.
+    pub fn expire(&mut self, now: Time) -> Option<Time> {
+        self.banned_until.take_if(|until| *until <= now || self.rollbacks == 0);
+        self.protected_until.take_if(|until| *until <= now);
+        if self.until.take_if(|until| *until <= now).is_some() {
+            self.resting.clear();
+        }
+        [self.until, self.banned_until, self.protected_until].into_iter().flatten().min()
+    }
+}
