@@ -79,7 +79,7 @@ impl Cluster<'_> {
             let owners = &mut self.gangs.get_mut(self.owners_by_uid.get(&object.uid)?)?.owners;
             let (meta, owner) = owners.iter_mut().find(|(meta, _)| meta.uid == object.uid)?;
             owner.terms.evict_at = notice;
-            self.api.write(meta, Body::Job(Box::new(owner.clone())));
+            self.api.write(meta, Body::Workload(Box::new(owner.clone())));
         }
         Some(())
     }

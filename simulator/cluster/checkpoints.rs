@@ -57,7 +57,7 @@ fn annotate(cluster: &mut Cluster<'_>, id: GangId, checkpoint: Time) {
     }
     if let Some((meta, top)) = gang.owners.first_mut() {
         top.terms.checkpoint = Some(checkpoint);
-        return cluster.api.write(meta, Body::Job(Box::new(top.clone())));
+        return cluster.api.write(meta, Body::Workload(Box::new(top.clone())));
     }
     for job in &mut gang.jobs {
         job.plan.job.terms.checkpoint = Some(checkpoint);

@@ -222,7 +222,7 @@ impl Cluster<'_> {
         }
         for (meta, job) in gang.owners {
             self.owners_by_uid.remove(&meta.uid);
-            self.api.delete(job.kind(), meta);
+            self.api.delete(job.kind, meta);
         }
         if let Some((meta, group)) = gang.group.map(|group| *group) {
             self.groups_by_uid.remove(&meta.uid);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::api_server::ApiServer;
 use super::progress::Progress;
-use crate::api::{Body, Job, JobRef, PodUsage};
+use crate::api::{Body, JobRef, PodUsage, Workload};
 use crate::model::EvictionCause;
 use crate::scheduler::JobChange;
 use crate::simulator::scenario::{JobPlan, PodPlan};
@@ -33,7 +33,7 @@ impl JobController {
     }
 
     pub fn write(&mut self, api: &mut ApiServer) {
-        api.write(&mut self.plan.meta, Body::Job(Box::new(self.plan.job.clone())));
+        api.write(&mut self.plan.meta, Body::Workload(Box::new(self.plan.job.clone())));
     }
 
     pub fn reference(&self) -> JobRef {
@@ -43,20 +43,21 @@ impl JobController {
     /// How many pods it runs at once while it is not suspended.
     pub fn size(&self) -> u32 {
         let job = &self.plan.job;
-        match job.completions {
+        match job.pods().completions {
             _ if self.plan.ended => 0,
-            Some(completions) => {
-                job.parallelism.min(completions.saturating_sub(job.succeeded).saturating_sub(job.failed_indexes))
-            }
+            Some(completions) => job
+                .pods()
+                .parallelism
+                .min(completions.saturating_sub(job.pods().succeeded).saturating_sub(job.pods().failed_indexes)),
             // In a work queue, the first success means that no more pods are made.
-            None if job.succeeded > 0 => self.active,
-            None => job.parallelism,
+            None if job.pods().succeeded > 0 => self.active,
+            None => job.pods().parallelism,
         }
     }
 
     /// A parallelism of 0 only pauses a Job.
     pub fn is_done(&self) -> bool {
-        self.size() == 0 && (self.plan.ended || self.plan.job.parallelism > 0)
+        self.size() == 0 && (self.plan.ended || self.plan.job.pods().parallelism > 0)
     }
 
     /// The next pod to create, with its index and the work that it takes over.
@@ -94,7 +95,7 @@ impl JobController {
 
     pub fn pod_succeeded(&mut self) {
         self.active -= 1;
-        self.plan.job.succeeded = self.plan.job.succeeded.saturating_add(1);
+        self.plan.job.change_pods(|pods| pods.succeeded = pods.succeeded.saturating_add(1));
         if self.plan.job.member.is_some() && self.is_done() {
             self.plan.job.finished = true;
             self.plan.job.has_succeeded = true;
@@ -108,11 +109,15 @@ impl JobController {
 }
 
 /// Suspends a Job, a JobSet or a TrainJob for this cause, or resumes it.
-pub fn patch(job: &mut Job, cause: Option<EvictionCause>, change: JobChange) {
+pub fn patch(job: &mut Workload, cause: Option<EvictionCause>, change: JobChange) {
     job.suspended = cause.is_some();
     job.suspended_for = cause;
     job.has_run |= cause.is_none();
     job.admission = change.admission.or(job.admission);
-    job.parallelism = change.parallelism.unwrap_or(job.parallelism);
-    job.completions = change.completions.or(job.completions);
+    if change.parallelism.is_some() {
+        job.change_pods(|pods| {
+            pods.parallelism = change.parallelism.unwrap_or(pods.parallelism);
+            pods.completions = change.completions.or(pods.completions);
+        });
+    }
 }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::job_controller::JobController;
 use super::pods::{Owner, PodId};
 use super::progress::Progress;
-use crate::api::{Job, Meta, PodGroup};
+use crate::api::{Meta, PodGroup, Workload};
 use crate::cache::GangKey;
 use crate::model::{IndexSet, Minimum, Name};
 use crate::simulator::scenario::{GangPlan, PodPlan, Work};
@@ -23,7 +23,7 @@ pub struct LiveGang {
     pub group: Option<Box<(Meta, PodGroup)>>,
     pub minimum: Minimum,
     /// Its TrainJob if it has one, and then its JobSet.
-    pub owners: Vec<(Meta, Job)>,
+    pub owners: Vec<(Meta, Workload)>,
     pub jobs: SmallVec<[Box<JobController>; 1]>,
     /// With those that have ended.
     pub pods: IndexSet<PodId>,
@@ -104,8 +104,7 @@ impl LiveGang {
     }
 
     pub fn has_its_minimum(&self) -> bool {
-        let needs_all =
-            self.set().is_some_and(|set| self.group.is_none() || set.train_job.is_some() || set.is_staged());
+        let needs_all = self.set().is_some_and(|set| self.group.is_none() || set.parent.is_some() || set.is_staged());
         self.running_pods > 0
             && match (&self.group, self.jobs.as_slice()) {
                 (_, jobs) if needs_all => self.running_pods >= jobs.iter().map(|job| job.size()).sum(),

@@ -55,7 +55,7 @@ impl ResourceQuotas {
     /// Of each of the Job's pods, if its namespace has a quota.
     pub fn usage(&self, job: &JobPlan) -> Option<Arc<PodUsage>> {
         let (namespace, _) = self.namespaces.get_key_value(&job.meta.key.namespace)?;
-        self.defaults.usage(namespace, job.job.pod_template.as_ref()?).map(Arc::new)
+        self.defaults.usage(namespace, job.job.pods().pod_template.as_ref()?).map(Arc::new)
     }
 }
 

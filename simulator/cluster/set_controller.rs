@@ -1,18 +1,16 @@
 //! What the JobSet controller does: it lets each role's Jobs run when their turn has come.
 
-use std::sync::Arc;
-
 use super::Cluster;
 use super::gangs::GangId;
 use super::job_controller::patch;
 use super::live_gang::LiveGang;
-use crate::api::{Body, Form, Job, JobRef, JobSet, Meta, Pod, SetMember, SetRole};
+use crate::api::{Body, Meta, Pod, PodSet, SetMember, Workload};
 use crate::model::{EvictionCause, Name};
 use crate::scheduler::JobChange;
 
 impl LiveGang {
-    pub fn set(&self) -> Option<&Arc<JobSet>> {
-        self.owners.last()?.1.as_set()
+    pub fn set(&self) -> Option<&Workload> {
+        self.owners.last().map(|(_, set)| set).filter(|set| set.kind.is_set())
     }
 
     /// Whether Jobs that others wait for have yet to complete.
@@ -22,29 +20,31 @@ impl LiveGang {
 
     /// The membership as it holds here, where UIDs are new and the input may lack the JobSet.
     pub fn membership(&self, member: &SetMember) -> Option<SetMember> {
-        self.owners
-            .last()
-            .filter(|(meta, _)| meta.key.name == member.set)
-            .map(|_| SetMember { uid: None, ..member.clone() })
+        self.owners.last().filter(|(meta, _)| meta.key.name == member.set).map(|(_, set)| SetMember {
+            kind: set.kind.runs_as(),
+            uid: None,
+            ..member.clone()
+        })
     }
 
-    fn role_of(&self, job: usize) -> Option<(usize, &SetRole)> {
+    fn role_of(&self, job: usize) -> Option<(usize, &PodSet)> {
         let member = self.jobs[job].plan.job.member.as_ref()?;
-        self.set()?.roles.iter().enumerate().find(|(_, role)| role.name == member.0.role)
+        self.set()?.pod_sets.iter().enumerate().find(|(_, role)| role.name == member.0.role)
     }
 }
 
-pub fn submit_owner(cluster: &mut Cluster<'_>, id: GangId, mut meta: Meta, mut job: Job) {
+pub fn submit_owner(cluster: &mut Cluster<'_>, id: GangId, mut meta: Meta, mut job: Workload) {
     cluster.api.admit(&mut meta);
     let gang = cluster.gangs.get_mut(&id).expect("it is being submitted");
-    if let Form::JobSet(set) = &mut job.form {
-        let owner = gang.owners.first();
-        let stated = &mut Arc::make_mut(set).train_job;
-        *stated = stated.take().zip(owner).map(|(job_ref, (meta, _))| JobRef { uid: meta.uid.clone(), ..job_ref });
+    if job.kind.is_set() {
+        job.parent = job.parent.take().zip(gang.owners.first()).map(|(mut parent, (meta, _))| {
+            parent.1.uid = meta.uid.clone();
+            parent
+        });
         // Whatever else controls it is not simulated.
-        job.managed = stated.is_some();
+        job.managed = job.parent.is_some();
     }
-    cluster.api.write(&mut meta, Body::Job(Box::new(job.clone())));
+    cluster.api.write(&mut meta, Body::Workload(Box::new(job.clone())));
     cluster.owners_by_uid.insert(meta.uid.clone(), id);
     gang.has_begun = true;
     gang.owners.push((meta, job));
@@ -60,7 +60,7 @@ pub fn patch_owner(
     let owners = &mut cluster.gangs.get_mut(&id)?.owners;
     let (meta, job) = owners.iter_mut().find(|(owner, _)| owner.uid == meta.uid && owner.version == meta.version)?;
     patch(job, cause, change);
-    cluster.api.write(meta, Body::Job(Box::new(job.clone())));
+    cluster.api.write(meta, Body::Workload(Box::new(job.clone())));
     cluster.changed_gangs.insert(id);
     Some(())
 }
@@ -69,17 +69,17 @@ pub fn patch_owner(
 pub fn sync_set(cluster: &mut Cluster<'_>, id: GangId) -> bool {
     let gang = &cluster.gangs[&id];
     let (Some(set), Some((_, top))) = (gang.set(), gang.owners.first()) else { return false };
-    let mut sizes = vec![0; set.roles.len()];
+    let mut sizes = vec![0; set.pod_sets.len()];
     let is_suspended = top.suspended;
     let roles: Vec<_> = (0..gang.jobs.len()).filter_map(|job| Some((job, gang.role_of(job)?))).collect();
     for &(job, (role, _)) in roles.iter() {
         sizes[role] += gang.jobs[job].size();
     }
-    let is_ready = |&role: &usize| gang.present_in(set.roles[role].pod_role()) >= sizes[role];
-    let is_due = |role: &SetRole| {
+    let is_ready = |&role: &usize| gang.present_in(set.pod_sets[role].pod_role()) >= sizes[role];
+    let is_due = |role: &PodSet| {
         role.after_complete.iter().all(|&earlier| sizes[earlier] == 0) && role.after_ready.iter().all(is_ready)
     };
-    let must_change = |&(job, (_, role)): &(usize, (usize, &SetRole))| {
+    let must_change = |&(job, (_, role)): &(usize, (usize, &PodSet))| {
         let job = &gang.jobs[job];
         !job.is_done() && job.plan.job.suspended != is_suspended && (is_suspended || is_due(role))
     };

@@ -56,7 +56,10 @@ impl Size {
                         PartObject::Pod(pod) => add(1, &pod.fresh),
                         PartObject::Job(plan) => {
                             if let Ok(pod) = plan.pod(0) {
-                                add(plan.job.parallelism.min(plan.job.completions.unwrap_or(u32::MAX)), &pod.fresh);
+                                add(
+                                    plan.job.pods().parallelism.min(plan.job.pods().completions.unwrap_or(u32::MAX)),
+                                    &pod.fresh,
+                                );
                             }
                         }
                         PartObject::Group(..) | PartObject::Owner(..) => {}

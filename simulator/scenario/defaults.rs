@@ -68,10 +68,10 @@ impl Defaults {
         // Only a Job keeps its containers as they are written. A faulty spec is reported where its pod is decoded.
         let mut job = json!({"spec": {"template": {"spec": spec}}});
         super::set_field(&mut job, &["spec", "template", "spec", "nodeName"], "");
-        let Ok(Body::Job(job)) = decode_manifest(Kind::Job, &job).map(|object| object.body) else {
+        let Ok(Body::Workload(job)) = decode_manifest(Kind::Job, &job).map(|object| object.body) else {
             return Defaulting::Unchanged;
         };
-        match job.pod_template.map(|pod_template| pod_template.admit(&ranges, class)) {
+        match job.pods().pod_template.as_ref().map(|pod_template| pod_template.admit(&ranges, class)) {
             None => Defaulting::Unchanged,
             Some(Ok(template)) => Defaulting::Changed(template.shape.footprint.requests.clone(), template.shape.rules),
             Some(Err(problem)) => Defaulting::Refused(Reason::invalid(format!(

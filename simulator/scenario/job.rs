@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Defaulting, ON_SUBMISSION, PodPlan, set_field};
-use crate::api::{FieldError, Job, Meta};
+use crate::api::{FieldError, Meta, PodSet, Workload};
 use crate::model::Name;
 
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
@@ -15,7 +15,7 @@ pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 #[derive(Clone)]
 pub struct JobPlan {
     pub meta: Meta,
-    pub job: Job,
+    pub job: Workload,
     pub template: Arc<Value>,
     pub defaulting: Defaulting,
     pub indexed: bool,
@@ -34,7 +34,7 @@ pub struct JobPlan {
 impl JobPlan {
     /// Whether its pods each do a task of their own, since they needn't all run at once.
     pub fn has_separate_tasks(&self) -> bool {
-        let Job { completions, parallelism, min_members, .. } = self.job;
+        let PodSet { completions, parallelism, min_members, .. } = *self.job.pods();
         self.prelude.is_none()
             && (completions > Some(parallelism) || min_members.is_some_and(|least| least < parallelism))
     }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{Body, HeroObject, Job, Meta, Object, ObjectKey, Pod, PodGroup, QueueName};
+use crate::api::{Body, HeroObject, Meta, Object, ObjectKey, Pod, PodGroup, QueueName, Workload};
 use crate::model::{Accelerators, Name, Node, Time};
 
 /// The creation time of an object that is created when it is submitted.
@@ -96,7 +96,7 @@ pub struct Part {
 pub enum PartObject {
     Group(Meta, PodGroup),
     /// A TrainJob or a JobSet. They come in this order, and before their Jobs.
-    Owner(Meta, Box<Job>),
+    Owner(Meta, Box<Workload>),
     Job(Arc<JobPlan>),
     Pod(PodPlan),
 }

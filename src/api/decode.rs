@@ -7,25 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::hero::{self, HeroWire};
-use super::job::{JobWire, TemplateOutline};
-use super::job_set::JobSetWire;
 use super::json::without_nulls;
-use super::limit_range::LimitRangeWire;
 use super::meta::Metadata;
-use super::network::{HyperNodeWire, TopologyWire};
-use super::node::NodeWire;
-use super::pod::{PodOutline, PodWire};
-use super::pod_group::{CoschedulingWire, PodGroupOutline, PodGroupWire};
-use super::queues::{self, BudgetWire, QueueWire};
-use super::resource_quota::ResourceQuotaWire;
-use super::runtime_class::RuntimeClassWire;
-use super::small_kinds::{NamespaceWire, PriorityClassWire, WorkloadPriorityWire};
-use super::storage::{
-    AttachmentWire, CapacityWire, ClaimWire, CsiDriverWire, CsiNodeWire, StorageClassWire, VolumeWire,
-};
-use super::train_job::TrainJobWire;
-use super::{Body, Dialect, Form, HyperNode, Job, Kind, Meta, Object};
+use super::pod::PodOutline;
+use super::pod_group::PodGroupOutline;
+use super::{Body, Dialect, HyperNode, Kind, Meta, Object, Store, hero, queues};
 use crate::messages::Reason;
 use crate::model::Node;
 
@@ -54,7 +40,7 @@ impl std::error::Error for FieldError {}
 /// The fields of one kind that Tutti reads.
 pub(super) trait Wire: DeserializeOwned {
     fn metadata(&self) -> &Metadata;
-    fn translate(self) -> Result<Body, FieldError>;
+    fn translate(self, kind: Kind) -> Result<Body, FieldError>;
 }
 
 /// Reads an object from the API server.
@@ -64,7 +50,7 @@ pub(super) trait Wire: DeserializeOwned {
 pub fn decode(kind: Kind, json: &str) -> Result<Object, Box<Undecodable>> {
     // Queues and policies keep parts of their JSON as it is, so a `null` there would go unnoticed.
     let keeps_json = kind.is_custom() && kind.is_queueing() || kind == Kind::HeroPolicy;
-    if !keeps_json && let Ok(Ok(object)) = read(kind, &mut serde_json::Deserializer::from_str(json)) {
+    if !keeps_json && let Ok(Ok(object)) = kind.read(&mut serde_json::Deserializer::from_str(json)) {
         return Ok(object);
     }
     // Removing `null`s and keeping track of the path are slow, so they are left for an object that needs them.
@@ -87,7 +73,7 @@ pub struct Undecodable {
 /// Reads an object that is already parsed, and gives no stand-in.
 pub fn decode_manifest(kind: Kind, value: &Value) -> Result<Object, FieldError> {
     let mut track = serde_path_to_error::Track::new();
-    read(kind, serde_path_to_error::Deserializer::new(&*without_nulls(value), &mut track))
+    kind.read(serde_path_to_error::Deserializer::new(&*without_nulls(value), &mut track))
         .map_err(|error| located(&track.path(), &error))?
 }
 
@@ -112,42 +98,13 @@ fn located(path: &serde_path_to_error::Path, error: &serde_json::Error) -> Field
     FieldError { field, problem }
 }
 
-fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Result<Object, FieldError>, D::Error> {
-    fn read_as<'de, W: Wire, D: Deserializer<'de>>(source: D) -> Result<Result<Object, FieldError>, D::Error> {
-        let wire = W::deserialize(source)?;
-        let meta = wire.metadata().meta();
-        Ok(wire.translate().map(|body| Object { meta, body }))
-    }
-
-    match kind {
-        Kind::Pod => read_as::<PodWire, D>(source),
-        Kind::Node => read_as::<NodeWire, D>(source),
-        Kind::Namespace => read_as::<NamespaceWire, D>(source),
-        Kind::Job => read_as::<JobWire, D>(source),
-        Kind::JobSet => read_as::<JobSetWire, D>(source),
-        Kind::TrainJob => read_as::<TrainJobWire, D>(source),
-        Kind::PriorityClass => read_as::<PriorityClassWire, D>(source),
-        Kind::VolcanoPodGroup => read_as::<PodGroupWire, D>(source),
-        Kind::CoschedulingPodGroup => read_as::<CoschedulingWire, D>(source),
-        Kind::HyperNode => read_as::<HyperNodeWire, D>(source),
-        Kind::Topology => read_as::<TopologyWire, D>(source),
-        Kind::Claim => read_as::<ClaimWire, D>(source),
-        Kind::Volume => read_as::<VolumeWire, D>(source),
-        Kind::StorageClass => read_as::<StorageClassWire, D>(source),
-        Kind::CsiNode => read_as::<CsiNodeWire, D>(source),
-        Kind::CsiDriver => read_as::<CsiDriverWire, D>(source),
-        Kind::CsiStorageCapacity => read_as::<CapacityWire, D>(source),
-        Kind::VolumeAttachment => read_as::<AttachmentWire, D>(source),
-        Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
-            Ok(QueueWire::deserialize(source)?.translate(kind))
-        }
-        Kind::WorkloadPriorityClass => read_as::<WorkloadPriorityWire, D>(source),
-        Kind::LimitRange => read_as::<LimitRangeWire, D>(source),
-        Kind::ResourceQuota => read_as::<ResourceQuotaWire, D>(source),
-        Kind::RuntimeClass => read_as::<RuntimeClassWire, D>(source),
-        Kind::DisruptionBudget => read_as::<BudgetWire, D>(source),
-        Kind::HeroPolicy => read_as::<HeroWire, D>(source),
-    }
+pub(super) fn read_as<'de, W: Wire, D: Deserializer<'de>>(
+    kind: Kind,
+    source: D,
+) -> Result<Result<Object, FieldError>, D::Error> {
+    let wire = W::deserialize(source)?;
+    let meta = wire.metadata().meta();
+    Ok(wire.translate(kind).map(|body| Object { meta, body }))
 }
 
 /// Which object this is, even if the rest of its metadata makes no sense.
@@ -158,33 +115,23 @@ fn identity(value: &Value) -> Meta {
 }
 
 fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Option<Body> {
-    let validation_error = Reason::invalid(format!("{} {}: {error}. Correct it.", kind.name(), meta.key.name));
-    let group = |dialect, validation_error| {
-        PodGroupOutline::deserialize(value).unwrap_or_default().into_invalid(dialect, validation_error)
-    };
-    match kind {
-        Kind::Pod => Some(PodOutline::deserialize(value).ok()?.into_invalid(validation_error)),
-        Kind::Node => Some(Body::Node(Arc::new(Node { name: meta.key.name.clone(), ..Node::default() }))),
-        Kind::Job => Some(Body::Job(Box::new(match JobWire::<TemplateOutline>::deserialize(value) {
-            Ok(outline) => outline.into_invalid(validation_error),
-            Err(_) => Job { validation_error: Some(validation_error), ..Job::default() },
-        }))),
-        Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
-            Some(queues::stand_in(kind, value, validation_error))
+    let reason = Reason::invalid(format!("{} {}: {error}. Correct it.", kind.name(), meta.key.name));
+    Some(match kind.store() {
+        Store::Pods => PodOutline::deserialize(value).ok()?.into_invalid(reason),
+        Store::Nodes => Body::Node(Arc::new(Node { name: meta.key.name.clone(), ..Node::default() })),
+        Store::Workloads(adapter) => Body::Workload(Box::new((adapter.outline)(value, reason)?)),
+        Store::Queueing if kind.is_custom() && kind != Kind::WorkloadPriorityClass => {
+            queues::stand_in(kind, value, reason)
         }
-        Kind::JobSet => Some(Body::Job(Box::new(
-            JobSetWire::<TemplateOutline>::deserialize(value).ok()?.into_invalid(validation_error)?,
-        ))),
-        Kind::TrainJob => Some(Body::Job(Box::new(Job {
-            form: Form::TrainJob,
-            validation_error: Some(validation_error),
-            ..Job::default()
-        }))),
-        Kind::HeroPolicy => Some(hero::stand_in(value, error)),
-        Kind::VolcanoPodGroup => Some(group(Dialect::Volcano, validation_error)),
-        Kind::CoschedulingPodGroup => Some(group(Dialect::Coscheduling, validation_error)),
-        Kind::HyperNode => Some(Body::HyperNode(HyperNode { fault: Some(error.to_string()), ..HyperNode::default() })),
+        Store::HeroPolicies => hero::stand_in(value, error),
+        Store::PodGroups => {
+            let dialect = if kind == Kind::VolcanoPodGroup { Dialect::Volcano } else { Dialect::Coscheduling };
+            PodGroupOutline::deserialize(value).unwrap_or_default().into_invalid(dialect, reason)
+        }
+        Store::HyperNodes => Body::HyperNode(HyperNode { fault: Some(error.to_string()), ..HyperNode::default() }),
         // Whatever needs such an object says that it is missing.
-        _ => None,
-    }
+        Store::Namespaces | Store::PriorityClasses | Store::Topologies | Store::Storage | Store::Queueing => {
+            return None;
+        }
+    })
 }

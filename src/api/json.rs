@@ -12,6 +12,12 @@ pub fn elements(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Maps within maps, with the value where the JSON pointer leads.
+pub fn nested(pointer: &str, value: Value) -> Value {
+    let keys = pointer.rsplit('/').filter(|key| !key.is_empty());
+    keys.fold(value, |value, key| Value::from_iter([(key.replace("~1", "/"), value)]))
+}
+
 /// To Kubernetes, a field that is `null` is absent. Go writes that for an empty list or map.
 pub(super) fn without_nulls(value: &Value) -> Cow<'_, Value> {
     let mut value = Cow::Borrowed(value);

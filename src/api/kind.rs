@@ -1,10 +1,26 @@
-//! The kinds that Tutti watches, and where the API server keeps them.
+//! The registry: the kinds that Tutti watches, where the API server keeps them, what reads them and what stores them.
 
-use super::ObjectKey;
+use super::decode::{FieldError, read_as};
+use super::hero::HeroWire;
+use super::limit_range::LimitRangeWire;
+use super::network::{HyperNodeWire, TopologyWire};
+use super::node::NodeWire;
+use super::pod::PodWire;
+use super::pod_group::{CoschedulingWire, PodGroupWire};
+use super::queues::{BudgetWire, QueueWire};
+use super::resource_quota::ResourceQuotaWire;
+use super::runtime_class::RuntimeClassWire;
+use super::small_kinds::{NamespaceWire, PriorityClassWire, WorkloadPriorityWire};
+use super::storage::{
+    AttachmentWire, CapacityWire, ClaimWire, CsiDriverWire, CsiNodeWire, StorageClassWire, VolumeWire,
+};
+use super::workloads::{Adapter, job, job_set, train_job};
+use super::{Object, ObjectKey};
 use crate::model::QueueKind;
+use serde::Deserializer;
 
 macro_rules! kinds {
-    ($($variant:ident = $api_version:literal, $name:literal, $plural:literal, $scope:ident, $store:ident;)*) => {
+    ($($variant:ident = $api_version:literal, $name:literal, $plural:literal, $scope:ident, $wire:ty, $store:expr;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Kind { $($variant),* }
 
@@ -12,7 +28,12 @@ macro_rules! kinds {
             pub const ALL: &[Kind] = &[$(Kind::$variant),*];
 
             pub fn store(self) -> Store {
-                match self { $(Kind::$variant => Store::$store),* }
+                use Store::*;
+                match self { $(Kind::$variant => $store),* }
+            }
+
+            pub(super) fn read<'de, D: Deserializer<'de>>(self, source: D) -> Result<Result<Object, FieldError>, D::Error> {
+                match self { $(Kind::$variant => read_as::<$wire, D>(self, source)),* }
             }
 
             fn row(self) -> (&'static str, &'static str, &'static str, Scope) {
@@ -29,14 +50,12 @@ enum Scope {
 }
 
 /// The part of the cache that keeps a kind's objects.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Store {
     Pods,
     Nodes,
     Namespaces,
-    Jobs,
-    JobSets,
-    TrainJobs,
+    Workloads(&'static Adapter),
     PriorityClasses,
     PodGroups,
     HyperNodes,
@@ -47,35 +66,35 @@ pub enum Store {
 }
 
 kinds! {
-    Pod = "v1", "Pod", "pods", Namespaced, Pods;
-    Node = "v1", "Node", "nodes", Cluster, Nodes;
-    Namespace = "v1", "Namespace", "namespaces", Cluster, Namespaces;
-    Job = "batch/v1", "Job", "jobs", Namespaced, Jobs;
-    JobSet = "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", Namespaced, JobSets;
-    TrainJob = "trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs", Namespaced, TrainJobs;
-    PriorityClass = "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Cluster, PriorityClasses;
-    VolcanoPodGroup = "scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", Namespaced, PodGroups;
-    CoschedulingPodGroup = "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", Namespaced, PodGroups;
-    HyperNode = "topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", Cluster, HyperNodes;
-    Topology = "kueue.x-k8s.io/v1beta2", "Topology", "topologies", Cluster, Topologies;
-    Claim = "v1", "PersistentVolumeClaim", "persistentvolumeclaims", Namespaced, Storage;
-    Volume = "v1", "PersistentVolume", "persistentvolumes", Cluster, Storage;
-    StorageClass = "storage.k8s.io/v1", "StorageClass", "storageclasses", Cluster, Storage;
-    CsiNode = "storage.k8s.io/v1", "CSINode", "csinodes", Cluster, Storage;
-    CsiDriver = "storage.k8s.io/v1", "CSIDriver", "csidrivers", Cluster, Storage;
-    CsiStorageCapacity = "storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", Namespaced, Storage;
-    VolumeAttachment = "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", Cluster, Storage;
-    ClusterQueue = "kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues", Cluster, Queueing;
-    LocalQueue = "kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues", Namespaced, Queueing;
-    Cohort = "kueue.x-k8s.io/v1beta2", "Cohort", "cohorts", Cluster, Queueing;
-    ResourceFlavor = "kueue.x-k8s.io/v1beta2", "ResourceFlavor", "resourceflavors", Cluster, Queueing;
-    WorkloadPriorityClass = "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "workloadpriorityclasses", Cluster, Queueing;
-    VolcanoQueue = "scheduling.volcano.sh/v1beta1", "Queue", "queues", Cluster, Queueing;
-    LimitRange = "v1", "LimitRange", "limitranges", Namespaced, Queueing;
-    ResourceQuota = "v1", "ResourceQuota", "resourcequotas", Namespaced, Queueing;
-    RuntimeClass = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Cluster, Queueing;
-    DisruptionBudget = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Namespaced, Queueing;
-    HeroPolicy = "scheduling.tutti.dev/v1alpha1", "HeroPolicy", "heropolicies", Cluster, HeroPolicies;
+    Pod = "v1", "Pod", "pods", Namespaced, PodWire, Pods;
+    Node = "v1", "Node", "nodes", Cluster, NodeWire, Nodes;
+    Namespace = "v1", "Namespace", "namespaces", Cluster, NamespaceWire, Namespaces;
+    Job = "batch/v1", "Job", "jobs", Namespaced, job::JobWire, Workloads(&job::ADAPTER);
+    JobSet = "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", Namespaced, job_set::JobSetWire, Workloads(&job_set::ADAPTER);
+    TrainJob = "trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs", Namespaced, train_job::TrainJobWire, Workloads(&train_job::ADAPTER);
+    PriorityClass = "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Cluster, PriorityClassWire, PriorityClasses;
+    VolcanoPodGroup = "scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", Namespaced, PodGroupWire, PodGroups;
+    CoschedulingPodGroup = "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", Namespaced, CoschedulingWire, PodGroups;
+    HyperNode = "topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", Cluster, HyperNodeWire, HyperNodes;
+    Topology = "kueue.x-k8s.io/v1beta2", "Topology", "topologies", Cluster, TopologyWire, Topologies;
+    Claim = "v1", "PersistentVolumeClaim", "persistentvolumeclaims", Namespaced, ClaimWire, Storage;
+    Volume = "v1", "PersistentVolume", "persistentvolumes", Cluster, VolumeWire, Storage;
+    StorageClass = "storage.k8s.io/v1", "StorageClass", "storageclasses", Cluster, StorageClassWire, Storage;
+    CsiNode = "storage.k8s.io/v1", "CSINode", "csinodes", Cluster, CsiNodeWire, Storage;
+    CsiDriver = "storage.k8s.io/v1", "CSIDriver", "csidrivers", Cluster, CsiDriverWire, Storage;
+    CsiStorageCapacity = "storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", Namespaced, CapacityWire, Storage;
+    VolumeAttachment = "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", Cluster, AttachmentWire, Storage;
+    ClusterQueue = "kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues", Cluster, QueueWire, Queueing;
+    LocalQueue = "kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues", Namespaced, QueueWire, Queueing;
+    Cohort = "kueue.x-k8s.io/v1beta2", "Cohort", "cohorts", Cluster, QueueWire, Queueing;
+    ResourceFlavor = "kueue.x-k8s.io/v1beta2", "ResourceFlavor", "resourceflavors", Cluster, QueueWire, Queueing;
+    WorkloadPriorityClass = "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "workloadpriorityclasses", Cluster, WorkloadPriorityWire, Queueing;
+    VolcanoQueue = "scheduling.volcano.sh/v1beta1", "Queue", "queues", Cluster, QueueWire, Queueing;
+    LimitRange = "v1", "LimitRange", "limitranges", Namespaced, LimitRangeWire, Queueing;
+    ResourceQuota = "v1", "ResourceQuota", "resourcequotas", Namespaced, ResourceQuotaWire, Queueing;
+    RuntimeClass = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Cluster, RuntimeClassWire, Queueing;
+    DisruptionBudget = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Namespaced, BudgetWire, Queueing;
+    HeroPolicy = "scheduling.tutti.dev/v1alpha1", "HeroPolicy", "heropolicies", Cluster, HeroWire, HeroPolicies;
 }
 
 impl Kind {
@@ -99,7 +118,7 @@ impl Kind {
 
     /// Whether its objects are [`Queueing`](super::Queueing).
     pub fn is_queueing(self) -> bool {
-        self.store() == Store::Queueing
+        matches!(self.store(), Store::Queueing)
     }
 
     pub fn api_version(self) -> &'static str {

@@ -6,7 +6,7 @@ use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
 use super::quantity::{Quantity, ResourceList};
 use super::requests::{Requirements, Sizes};
-use super::{Body, Queueing};
+use super::{Body, Kind, Queueing};
 use crate::model::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl Wire for LimitRangeWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let items = self.spec.limits;
         let mut defaults = Requirements::default();
         for item in items.iter().rev().filter(|item| item.r#type == "Container") {

@@ -5,10 +5,6 @@
 mod annotations;
 mod decode;
 mod hero;
-mod job;
-mod job_policy;
-mod job_scheduling;
-mod job_set;
 pub mod json;
 mod kind;
 mod limit_range;
@@ -28,7 +24,6 @@ mod requests;
 mod resource_quota;
 mod runtime_class;
 mod selector;
-mod set_pods;
 mod small_kinds;
 mod storage;
 mod template;
@@ -36,7 +31,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod toleration;
-mod train_job;
+mod workloads;
 
 pub use annotations::annotation_keys;
 pub use decode::{FieldError, Undecodable, decode, decode_manifest, from_value};
@@ -44,8 +39,7 @@ pub use hero::{
     DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
     PlanStatus, VictimStatus, hold_text,
 };
-pub use job::{Form, Job, JobKey};
-pub use job_set::{JOB_INDEX, JOB_KEY, JobSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, SetRole};
+pub use json::nested;
 pub use kind::{Kind, Store};
 pub use limit_range::LimitRange;
 pub use meta::{
@@ -62,11 +56,14 @@ pub use records::{ADMISSION, Admission, CHARGE, CHARGED, Charge, ResizableReques
 pub use resource_quota::{PodUsage, ResourceQuota};
 pub use runtime_class::RuntimeClass;
 pub use selector::LabelSelector;
-pub use set_pods::JobPods;
 pub use small_kinds::{Namespace, PriorityClass};
 pub use storage::{Attachment, Capacity, Claim, CsiDriver, SELECTED_NODE, Storage, StorageClass, Traits, Volume};
 pub use template::{GroupName, Template};
 pub use terms::{PlainGroup, QueueName, QueueSource, Terms};
+pub use workloads::{
+    Adapter, FoundTemplate, JOB_INDEX, JOB_KEY, JobPods, PodSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember,
+    TemplatePath, Workload, WorkloadKey,
+};
 
 use std::sync::Arc;
 
@@ -86,8 +83,7 @@ pub enum Body {
     Pod(Pod),
     Node(Arc<Node>),
     Namespace(Namespace),
-    /// Also a JobSet or a TrainJob.
-    Job(Box<Job>),
+    Workload(Box<Workload>),
     PriorityClass(PriorityClass),
     PodGroup(Box<PodGroup>),
     HyperNode(HyperNode),
@@ -104,7 +100,7 @@ impl Object {
             Body::Pod(_) => Kind::Pod,
             Body::Node(_) => Kind::Node,
             Body::Namespace(_) => Kind::Namespace,
-            Body::Job(job) => job.kind(),
+            Body::Workload(job) => job.kind,
             Body::PriorityClass(_) => Kind::PriorityClass,
             Body::PodGroup(group) => group.dialect.kind(),
             Body::HyperNode(_) => Kind::HyperNode,

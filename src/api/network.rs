@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
-use super::Body;
 use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
 use super::selector::LabelSelector;
+use super::{Body, Kind};
 use crate::model::{Name, Selector};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -89,7 +89,7 @@ impl Wire for HyperNodeWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let HyperNodeSpec { tier, tier_name, members } = self.spec;
         let mut hyper_node = HyperNode { tier, tier_name, ..HyperNode::default() };
         for (index, member) in members.into_iter().enumerate() {
@@ -125,7 +125,7 @@ impl Wire for TopologyWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         Ok(Body::Topology(self.spec.levels.into_iter().rev().map(|level| level.node_label).collect()))
     }
 }

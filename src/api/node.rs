@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::Body;
 use super::decode::{FieldError, Wire};
 use super::hero::{HOLD_TAINT, read_hold};
 use super::meta::Metadata;
 use super::quantity::{Quantity, ResourceList};
-
+use super::{Body, Kind};
 use crate::model::{Name, Node, Taint, TaintEffect, is_extended_resource};
 
 #[derive(Default, Deserialize)]
@@ -57,7 +56,7 @@ impl Wire for NodeWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let is_held = |taint: &TaintWire| taint.key == HOLD_TAINT;
         let hold = read_hold(self.metadata.annotations.hold.as_deref(), self.spec.taints.iter().any(is_held));
         let taints = self.spec.taints.into_iter().enumerate().filter(|(_, taint)| !is_held(taint));

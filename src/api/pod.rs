@@ -5,12 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
-use super::job_set::set_member_of;
 use super::meta::{ALONE, BindAttempt, JOB_TRACKING, Metadata, hash_of, parse_time};
 use super::pod_spec::PodSpec;
 use super::quantity::ResourceList;
 use super::requests::{ContainerStatus, Requirements, Resize};
-use super::{Body, CHARGED, Charge, PodIndex, Template};
+use super::{Body, CHARGED, Charge, Kind, PodIndex, SetMember, Template};
 use crate::messages::{Reason, Why};
 use crate::model::{Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Shape, Time, printable};
 
@@ -236,7 +235,7 @@ impl Wire for PodWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let PodWire { metadata, spec, status } = self;
         let resize = Resize {
             statuses: [&status.container_statuses, &status.init_container_statuses],
@@ -339,7 +338,7 @@ impl PodOutline {
             role: metadata.role(),
             queue: metadata.queue(),
             plain_group: metadata.plain_group(),
-            set: set_member_of(&metadata).map(Box::new),
+            set: SetMember::of(&metadata).map(Box::new),
             shape: Shape { footprint: Arc::new(footprint), ..Shape::default() },
             validation_error: Some(validation_error),
             ..Template::default()

@@ -209,7 +209,7 @@ impl Wire for PodGroupWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         Ok(self.into_group(Dialect::Volcano))
     }
 }
@@ -235,7 +235,7 @@ impl Wire for CoschedulingWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let CoschedulingSpec { min_member, min_resources } = self.spec;
         let spec = Spec { min_member, min_resources, ..Spec::default() };
         Ok(PodGroupWire { metadata: self.metadata, spec, status: self.status }.into_group(Dialect::Coscheduling))

@@ -2,7 +2,6 @@
 
 use serde::Deserialize;
 
-use super::job_set::job_index_of;
 use super::meta::Metadata;
 use super::{NetworkRule, SET_ROLE};
 use crate::messages::Reason;
@@ -58,7 +57,7 @@ impl Metadata {
         let number = |key: &str| self.labels.get(key)?.parse().ok();
         let chosen = self.annotations.index_label.as_deref();
         let index: u32 = chosen.into_iter().chain(INDEX_LABELS).find_map(number)?;
-        Some(PodIndex { job: job_index_of(self), pod: index.checked_sub(self.index_offset().ok()?)? })
+        Some(PodIndex { job: self.job_index(), pod: index.checked_sub(self.index_offset().ok()?)? })
     }
 
     /// The index of the first pod of its set.

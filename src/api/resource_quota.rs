@@ -6,7 +6,7 @@ use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
 use super::quantity::{Quantity, ResourceList};
 use super::requests::{Requirements, Sizes};
-use super::{Body, Queueing, Template};
+use super::{Body, Kind, Queueing, Template};
 use crate::messages::{Reason, Why};
 use crate::model::{Amount, CPU, MEMORY, Name, PODS};
 
@@ -213,7 +213,7 @@ impl Wire for ResourceQuotaWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let Spec { hard, scopes, scope_selector } = self.spec;
         let named = scopes.into_iter().map(|scope_name| Scope { scope_name, ..Scope::default() });
         let scopes = named.chain(scope_selector.match_expressions).collect();

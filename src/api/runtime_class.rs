@@ -7,7 +7,7 @@ use super::meta::{Metadata, labels};
 use super::quantity::ResourceList;
 use super::selector::equal_to;
 use super::toleration::TolerationWire;
-use super::{Body, Queueing};
+use super::{Body, Kind, Queueing};
 use crate::model::{Labels, NodeRules, Selector, Toleration};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ impl Wire for RuntimeClassWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let tolerations: Result<_, _> = self.scheduling.tolerations.iter().map(TolerationWire::toleration).collect();
         Ok(Body::Queueing(Box::new(Queueing::RuntimeClass(RuntimeClass {
             overhead: self.overhead.pod_fixed,

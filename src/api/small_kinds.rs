@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
-use super::{Body, QueueName, QueueSource, Queueing};
+use super::{Body, Kind, QueueName, QueueSource, Queueing};
 use crate::model::{Labels, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Wire for PriorityClassWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         Ok(Body::PriorityClass(PriorityClass {
             value: self.value,
             global_default: self.global_default,
@@ -51,7 +51,7 @@ impl Wire for WorkloadPriorityWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         Ok(Body::Queueing(Box::new(Queueing::WorkloadPriority(self.value))))
     }
 }
@@ -73,7 +73,7 @@ impl Wire for NamespaceWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let Metadata { name, labels, annotations, .. } = &self.metadata;
         // The API server adds this label, and a manifest lacks it.
         let added = [("kubernetes.io/metadata.name", name.as_str())].into_iter();

@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use super::decode::FieldError;
-use super::job_set::set_member_of;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::Resize;
-use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, SET_ROLE, SetMember, Terms};
+use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, SetMember, Terms};
 use crate::messages::Reason;
 use crate::model::{Name, Shape, is_extended_resource};
 
 /// The kinds whose pods run for as long as they are wanted. A Node stands for its static pods.
 const SERVICES: [&str; 5] = ["ReplicaSet", "DaemonSet", "StatefulSet", "ReplicationController", "Node"];
 /// The labels of Spark's driver and Ray's head.
-const VITAL: [(&str, &str); 2] = [(SPARK_ROLE, "driver"), ("ray.io/node-type", "head")];
+const REQUIRED_ROLES: [(&str, &str); 2] = [(SPARK_ROLE, "driver"), ("ray.io/node-type", "head")];
 const SPARK_ROLE: &str = "spark-role";
 
 /// The part of a pod that its siblings usually share.
@@ -80,13 +79,15 @@ impl Template {
             scheduler: spec.scheduler_name.clone(),
             group: metadata.group(),
             role: metadata.role(),
-            is_required: VITAL.iter().any(|(key, value)| metadata.labels.get(key).is_some_and(|found| found == value)),
+            is_required: REQUIRED_ROLES
+                .iter()
+                .any(|(key, value)| metadata.labels.get(key).is_some_and(|found| found == value)),
             queue: metadata.queue(),
             terms: metadata.terms().within(spec.active_deadline_seconds),
             long_running: spec.restart_policy == "Always"
                 || metadata.controller().is_some_and(|owner| SERVICES.contains(&&*owner.kind)),
             plain_group: metadata.plain_group(),
-            set: set_member_of(metadata).map(Box::new),
+            set: SetMember::of(metadata).map(Box::new),
             priority: spec.priority,
             priority_class: spec.priority_class_name.clone(),
             never_preempts: spec.preemption_policy == "Never",
@@ -105,6 +106,7 @@ impl Metadata {
 
     pub(super) fn role(&self) -> Name {
         let role = self.annotations.volcano_role.as_ref().or(self.labels.get("volcano.sh/task-spec"));
-        role.or_else(|| self.labels.get(SPARK_ROLE)).or_else(|| self.labels.get(SET_ROLE)).cloned().unwrap_or_default()
+        let role = role.or_else(|| self.labels.get(SPARK_ROLE)).cloned();
+        role.or_else(|| Some(SetMember::of(self)?.role)).unwrap_or_default()
     }
 }

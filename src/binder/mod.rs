@@ -14,6 +14,7 @@ use self::failure::failure_patch;
 use self::holds::set_hold;
 use crate::api::{
     ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WAITING,
+    nested,
 };
 use crate::client::Client;
 use crate::model::{EvictionCause, Time, format_time};
@@ -109,7 +110,8 @@ fn suspend(
     JobChange { admission, parallelism, completions }: &JobChange,
 ) -> Write {
     let mut annotations = json!({SUSPENDED: cause.map(EvictionCause::as_str), WAITING: null});
-    let mut spec = json!({"suspend": cause.is_some()});
+    let path = kind.adapter().map_or("", |adapter| adapter.suspend);
+    let mut spec = nested(path.trim_start_matches("/spec"), cause.is_some().into());
     if let Some(record) = &admission {
         annotations[ADMISSION] = record.text_for(job).into();
     }

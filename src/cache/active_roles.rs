@@ -10,16 +10,17 @@ use super::pod_templates::{defaulted, with_named_claims};
 use super::pods::RoleStatus;
 use super::sets::is_of;
 use super::{Cache, Gang, Readiness, Stage};
-use crate::api::{Job, JobSet, Kind, Meta, SetRole, Template};
+use crate::api::{Meta, PodSet, Template, Workload, WorkloadKey};
 use crate::messages::Reason;
 use crate::model::{GangId, Minimum, Name, PodId};
 
 /// A gang's roles in its JobSet, and which of them run now.
 #[derive(Clone, PartialEq)]
 pub struct ActiveRoles {
+    pub key: WorkloadKey,
     /// Without a version.
     pub set: Meta,
-    pub spec: Arc<JobSet>,
+    pub pod_sets: Arc<[PodSet]>,
     /// Whether the gang has all of the JobSet's pods that are Tutti's.
     pub is_sole: bool,
     /// Whether the JobSet has succeeded, once it is over.
@@ -32,7 +33,7 @@ pub struct ActiveRoles {
 /// A role's part in the present run.
 #[derive(Clone, PartialEq)]
 pub struct ActiveRole {
-    /// Its place in [`JobSet::roles`].
+    /// Its place in `pod_sets`.
     pub index: usize,
     /// Its pods as they will be, or why there can't be any.
     pub template: Result<Arc<Template>, Reason>,
@@ -59,14 +60,14 @@ struct Counts {
 
 #[derive(Clone, Default)]
 struct Progress<'a> {
-    jobs: BTreeMap<u32, &'a Job>,
+    jobs: BTreeMap<u32, &'a Workload>,
     is_complete: bool,
     is_on: bool,
 }
 
 impl ActiveRoles {
-    pub fn running(&self) -> impl Iterator<Item = (&ActiveRole, &SetRole)> {
-        self.roles.iter().filter(|role| role.is_on).map(|role| (role, &self.spec.roles[role.index]))
+    pub fn running(&self) -> impl Iterator<Item = (&ActiveRole, &PodSet)> {
+        self.roles.iter().filter(|role| role.is_on).map(|role| (role, &self.pod_sets[role.index]))
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
@@ -80,7 +81,7 @@ impl ActiveRoles {
 
     pub fn role_status(&self, template: &Template) -> RoleStatus {
         let Some(member) = &template.set else { return RoleStatus::Now };
-        let is_off = |role: &ActiveRole| !role.is_on && self.spec.roles[role.index].name == member.role;
+        let is_off = |role: &ActiveRole| !role.is_on && self.pod_sets[role.index].name == member.role;
         if !is_of(member, &self.set) || member.run < self.run {
             RoleStatus::Past
         } else if member.run > self.run || self.roles.iter().any(is_off) {
@@ -123,7 +124,7 @@ impl ActiveRoles {
             let of_role = minimum.roles.entry(active.name.clone()).or_default();
             *of_role = of_role.saturating_add(now);
             minimum.total = minimum.total.saturating_add(now);
-            done = done.saturating_add(role.replicas.saturating_mul(role.job.gang_size()).saturating_sub(needed));
+            done = done.saturating_add(role.replicas.saturating_mul(role.gang_size()).saturating_sub(needed));
             awaited = awaited.saturating_add(needed - now);
         }
         let lacking = |stages: &[Stage]| minimum.less(u32::MAX, |role| count(role, stages));
@@ -139,8 +140,8 @@ impl ActiveRoles {
     }
 }
 
-fn is_serial(role: &SetRole) -> bool {
-    role.job.completions > Some(role.job.parallelism)
+fn is_serial(role: &PodSet) -> bool {
+    role.completions > Some(role.parallelism)
 }
 
 impl ActiveRole {
@@ -155,17 +156,17 @@ impl ActiveRole {
     }
 
     /// A Job that is missing, has failed or is being deleted starts afresh, if its JobSet goes on at all.
-    fn count(&mut self, role: &SetRole, jobs: &BTreeMap<u32, &Job>) {
-        let at_first = role.job.gang_size();
+    fn count(&mut self, role: &PodSet, jobs: &BTreeMap<u32, &Workload>) {
+        let at_first = role.gang_size();
         let all = role.replicas.saturating_mul(at_first);
         self.counts = Counts { due: all, needed: all, succeeded: 0, open_jobs: role.replicas };
         for (&index, job) in jobs {
-            self.counts.succeeded = self.counts.succeeded.saturating_add(job.succeeded);
+            self.counts.succeeded = self.counts.succeeded.saturating_add(job.pods().succeeded);
             if job.finished && !job.has_succeeded {
                 continue;
             }
-            let due = job.pods_due(job.succeeded).min(at_first);
-            let needed = job.gang_size().saturating_sub(job.succeeded).min(due);
+            let due = job.pods_due(job.pods().succeeded).min(at_first);
+            let needed = job.pods().gang_size().saturating_sub(job.pods().succeeded).min(due);
             self.counts.due = self.counts.due.saturating_sub(at_first - due);
             self.counts.needed = self.counts.needed.saturating_sub(at_first - needed);
             self.counts.open_jobs -= u32::from(needed == 0);
@@ -201,25 +202,29 @@ pub fn catch_up_on_sets(cache: &mut Cache) {
 /// `None` if the gang is no JobSet, or its PodGroup has a minimum of its own in mind.
 fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
     let gang = cache.gangs.get(id).filter(|gang| gang.sets.len() == 1)?;
-    let (meta, owner) = cache.sets.job_sets.get(gang.sets.first()?)?;
+    let key = gang.sets.first()?.clone();
+    let (meta, workload) = cache.workload(&key)?;
     let set = Meta { version: Name::default(), ..meta.clone() };
-    let spec = owner.as_set()?.clone();
-    let is_sole = cache.gangs_of_set(&set.key).len() == 1;
-    let means_all = gang.group.as_deref().is_none_or(|(_, group)| group.minimum.total == spec.size());
-    if gang.key.kind != Kind::JobSet && !(is_sole && (means_all || spec.train_job.is_some() || spec.is_staged())) {
+    let pod_sets = workload.pod_sets.clone();
+    let is_sole = cache.gangs_of_set(&key).len() == 1;
+    let means_all = gang.group.as_deref().is_none_or(|(_, group)| group.minimum.total == workload.size());
+    if !gang.key.kind.is_set() && !(is_sole && (means_all || workload.parent.is_some() || workload.is_staged())) {
         return None;
     }
-    let run = cache.children(&set).map(|(member, ..)| member.run).fold(spec.restarts, u32::max);
-    let outcome = cache.owners_of_set(&set.key).find(|(_, job)| job.finished).map(|(_, job)| job.has_succeeded);
-    let progress = progress_of(cache, &set, &spec, run);
-    let filter =
-        spec.roles.iter().enumerate().filter(|(_, role)| cache.gang_of_role(&set, role).as_ref() == Some(&gang.key));
-    let cast_role = |(index, role): (usize, &SetRole)| {
-        let pod_template = role.job.pod_template.as_ref();
+
+    let run = cache.children(&key).map(|(member, ..)| member.run).fold(workload.restarts, u32::max);
+    let outcome = cache.owners_of_set(&key).find(|(_, job)| job.finished).map(|(_, job)| job.has_succeeded);
+    let progress = progress_of(cache, &key, &pod_sets, run);
+    let own_roles = pod_sets
+        .iter()
+        .enumerate()
+        .filter(|(_, role)| cache.gang_of_role(&set, workload, role).as_ref() == Some(&gang.key));
+    let active = |(index, role): (usize, &PodSet)| {
+        let pod_template = role.pod_template.as_ref();
         let template = pod_template
             .map(|pod_template| defaulted(cache, &set.key, pod_template))
-            .or_else(|| role.job.validation_error.clone().map(Err))?;
-        let mut cast_role = ActiveRole {
+            .or_else(|| role.validation_error.clone().map(Err))?;
+        let mut active = ActiveRole {
             index,
             template: template.map(Arc::new),
             name: role.pod_role().clone(),
@@ -228,29 +233,29 @@ fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
             due_by_job: BTreeMap::new(),
             counts: Counts::default(),
         };
-        cast_role.count(role, &progress[index].jobs);
-        Some(cast_role)
+        active.count(role, &progress[index].jobs);
+        Some(active)
     };
-    let mut roles: Vec<ActiveRole> = filter.map(cast_role).collect::<Option<_>>()?;
+    let mut roles: Vec<ActiveRole> = own_roles.map(active).collect::<Option<_>>()?;
     for template in roles.iter_mut().flat_map(|role| &mut role.template) {
         *template = with_named_claims(cache, &set, Template::clone(template));
     }
-    Some(ActiveRoles { set, spec, is_sole, outcome, run, roles })
+    Some(ActiveRoles { key, set, pod_sets, is_sole, outcome, run, roles })
 }
 
 /// For each of the JobSet's roles.
-fn progress_of<'a>(cache: &'a Cache, set: &'a Meta, spec: &JobSet, run: u32) -> Vec<Progress<'a>> {
-    let mut all = vec![Progress::default(); spec.roles.len()];
+fn progress_of<'a>(cache: &'a Cache, set: &'a WorkloadKey, pod_sets: &[PodSet], run: u32) -> Vec<Progress<'a>> {
+    let mut all = vec![Progress::default(); pod_sets.len()];
     for (member, index, job) in cache.children(set).filter(|(member, ..)| member.run == run) {
-        let role = spec.roles.iter().position(|role| role.name == member.role && index < role.replicas);
+        let role = pod_sets.iter().position(|role| role.name == member.role && index < role.replicas);
         if let Some(role) = role {
             all[role].jobs.insert(index, job);
         }
     }
-    for (index, role) in spec.roles.iter().enumerate() {
+    for (index, role) in pod_sets.iter().enumerate() {
         let succeeded = all[index].jobs.values().filter(|job| job.has_succeeded).count() as u32;
         // After a restart, the JobSet's own count is for a while that of the run before.
-        let is_complete = succeeded.max(if run == 0 { role.succeeded } else { 0 }) >= role.replicas;
+        let is_complete = succeeded.max(if run == 0 { role.succeeded_replicas } else { 0 }) >= role.replicas;
         let is_due = role.after_complete.iter().all(|&earlier| all[earlier].is_complete)
             && role.after_ready.iter().all(|&earlier| all[earlier].is_complete || all[earlier].is_on);
         let has_begun = all[index].jobs.values().any(|job| !job.suspended);

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use super::active_roles::ActiveRoles;
 use super::pods::{PodEntry, RoleStatus, Stage};
 use crate::api::{
-    Admission, BindAttempt, GroupName, Job, JobKey, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, QueueName, Template,
+    Admission, BindAttempt, GroupName, Kind, Meta, ObjectKey, Phase, Pod, PodGroup, QueueName, Template, Workload,
+    WorkloadKey,
 };
 use crate::messages::Reason;
 use crate::model::{Minimum, Name, PodId, QueueKey};
@@ -33,7 +34,7 @@ impl GangKey {
 
     pub fn of_pod(meta: &Meta, pod: &Pod) -> GangKey {
         if let (None, Some(member)) = (&pod.template.group, &pod.template.set) {
-            return GangKey::of_set(&meta.key.sibling(&member.set));
+            return GangKey::of_set(member.key(meta));
         }
         match (&pod.template.group, &pod.job, &pod.template.plain_group) {
             (Some(group), ..) => GangKey::of_group(meta, group),
@@ -43,16 +44,16 @@ impl GangKey {
         }
     }
 
-    pub fn of_job(meta: &Meta, job: &Job) -> GangKey {
-        match (&job.group, job.member.as_deref()) {
+    pub fn of_job(meta: &Meta, job: &Workload) -> GangKey {
+        match (&job.pods().group, job.member.as_deref()) {
             (Some(group), _) => GangKey::of_group(meta, group),
-            (None, Some((member, _))) => GangKey::of_set(&meta.key.sibling(&member.set)),
+            (None, Some((member, _))) => GangKey::of_set(member.key(meta)),
             (None, None) => GangKey::of(Kind::Job, meta),
         }
     }
 
-    pub fn of_set(key: &ObjectKey) -> GangKey {
-        GangKey { kind: Kind::JobSet, key: key.clone(), uid: Name::default() }
+    pub fn of_set(WorkloadKey { kind, key }: WorkloadKey) -> GangKey {
+        GangKey { kind, key, uid: Name::default() }
     }
 
     /// How a message in that namespace speaks of it. What one team calls its work is not for another to read.
@@ -72,7 +73,7 @@ impl GangKey {
         if self.is_pod_group() { "pod group" } else { self.kind.name() }
     }
 
-    fn of_group(member: &Meta, group: &GroupName) -> GangKey {
+    pub(super) fn of_group(member: &Meta, group: &GroupName) -> GangKey {
         GangKey { kind: group.dialect.kind(), key: member.key.sibling(&group.name), uid: Name::default() }
     }
 }
@@ -107,10 +108,10 @@ pub struct Gang {
     pub group: Option<Box<(Meta, PodGroup)>>,
     /// The Jobs that make its pods, if they are Tutti's.
     pub jobs: BTreeSet<ObjectKey>,
-    /// The JobSets that make such Jobs.
-    pub sets: BTreeSet<ObjectKey>,
+    /// The other workloads that make its pods, or such Jobs.
+    pub sets: BTreeSet<WorkloadKey>,
     /// Its top owners that are suspended, or carry Tutti's mark.
-    pub paused_jobs: BTreeSet<JobKey>,
+    pub paused_jobs: BTreeSet<WorkloadKey>,
     /// What its JobSet runs now, if it is planned from one.
     pub(super) active_roles: Option<Box<ActiveRoles>>,
     /// The pods that its own Job would make, or why it can't.

@@ -57,12 +57,12 @@ pub fn set_node_hold(cache: &mut Cache, node: &Name, hold: Option<NodeHold>) {
 }
 
 /// Of those that apply to a gang, the first counts. It says whether they have changed.
-pub fn set_policy_scopes(cache: &mut Cache, mandates: Vec<PolicyScope>) -> bool {
-    let changed = cache.heroes.scopes != mandates;
+pub fn set_policy_scopes(cache: &mut Cache, scopes: Vec<PolicyScope>) -> bool {
+    let changed = cache.heroes.scopes != scopes;
     if changed {
-        let old = std::mem::replace(&mut cache.heroes.scopes, mandates);
+        let old = std::mem::replace(&mut cache.heroes.scopes, scopes);
         let queues: Vec<QueueKey> =
-            old.iter().chain(&cache.heroes.scopes).map(|policy_scope| policy_scope.policy.queue.clone()).collect();
+            old.iter().chain(&cache.heroes.scopes).map(|scope| scope.policy.queue.clone()).collect();
         let is_affected = |gang: &Gang| charged_queue(cache, gang).is_some_and(|queue| queues.contains(&queue));
         for id in cache.gangs().filter(|(_, gang)| is_affected(gang)).map(|(id, _)| id).collect::<Vec<_>>() {
             cache.gangs[id].revision += 1;
@@ -92,8 +92,8 @@ pub fn hero_role_of(cache: &Cache, gang: &Gang) -> HeroRole {
         let none = Labels::default();
         let namespace = cache.namespaces.get(gang.namespace());
         let admits = |selector: &Selector| selector.matches(namespace.unwrap_or(&none));
-        let mut mandates = cache.heroes.scopes.iter().filter(|policy_scope| policy_scope.policy.queue == queue);
-        let scope = mandates.find(|policy_scope| admits(&policy_scope.policy.namespaces))?;
+        let mut scopes = cache.heroes.scopes.iter().filter(|scope| scope.policy.queue == queue);
+        let scope = scopes.find(|scope| admits(&scope.policy.namespaces))?;
         let is_permitted = queue_object(cache, &queue)?.namespaces.as_ref().is_some_and(admits);
         (is_permitted && is_in_charge_of(cache, gang) && charged_queue(cache, gang)? == queue)
             .then(|| scope.hero_role.clone())
@@ -112,7 +112,7 @@ fn could_have_entered(cache: &Cache, gang: &Gang, queue: &QueueKey) -> bool {
 /// The notices on its PodGroup or top owner, and on the pods that have not begun to go.
 pub fn notices_on<'a>(cache: &'a Cache, gang: &'a Gang) -> impl Iterator<Item = (Kind, &'a Meta, &'a EvictAt)> {
     let group = gang.group.as_deref().map(|(meta, group)| (gang.key.kind, meta, &group.terms));
-    let job = cache.owners(gang).next().map(|(meta, job)| (job.kind(), meta, &job.terms));
+    let job = cache.owners(gang).next().map(|(meta, job)| (job.kind, meta, &job.terms));
     let any_pod_has_one = gang.templates().any(|template| template.terms.evict_at.is_some());
     let stays = |(_, entry): &(_, &PodEntry)| matches!(entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound);
     let pods = cache.members(gang).take_while(move |_| any_pod_has_one).filter(stays);

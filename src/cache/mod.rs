@@ -78,7 +78,7 @@ use self::network::Networks;
 use self::queues::Queues;
 use self::sets::Sets;
 use self::tolerations::ResourceTolerations;
-use crate::api::{Job, JobKey, Kind, Meta, ObjectKey, PriorityClass, QueueName, ResizableRequests, Template};
+use crate::api::{Kind, Meta, ObjectKey, PriorityClass, QueueName, ResizableRequests, Template, Workload, WorkloadKey};
 use crate::config::Config;
 use crate::model::{
     DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeStorage, PodId, QueueTree,
@@ -99,7 +99,7 @@ pub enum Change {
     NodeDown(Name),
     /// One of that namespace has changed, be it in what is used.
     ResourceQuota(Name),
-    Job(JobKey),
+    Job(WorkloadKey),
     Claim(ObjectKey),
     Namespace(Name, Option<Labels>),
     Network(Arc<Network>),
@@ -123,7 +123,7 @@ pub struct Cache {
     identities: Interner<Identity>,
     gangs: SlotMap<GangId, Gang>,
     gang_ids: Directory<GangId>,
-    jobs: HashMap<ObjectKey, (Meta, Job)>,
+    jobs: HashMap<ObjectKey, (Meta, Workload)>,
     sets: Sets,
     nodes: HashMap<Name, Arc<Node>>,
     namespaces: BTreeMap<Name, Labels>,
@@ -226,12 +226,12 @@ impl Cache {
         gang.unplaced.iter().map(|&id| (id, &self.pods[id]))
     }
 
-    pub fn job(&self, key: &ObjectKey) -> Option<&(Meta, Job)> {
+    pub fn job(&self, key: &ObjectKey) -> Option<&(Meta, Workload)> {
         self.jobs.get(key)
     }
 
     /// The Jobs that make its pods.
-    pub fn jobs_of<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a (Meta, Job)> {
+    pub fn jobs_of<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a (Meta, Workload)> {
         gang.jobs.iter().filter_map(|key| self.job(key))
     }
 
@@ -240,10 +240,10 @@ impl Cache {
         self.job_controller_writes
     }
 
-    /// The Job, JobSet or TrainJob that is this gang.
-    pub fn own_job(&self, gang: &Gang) -> Option<&(Meta, Job)> {
+    /// The topmost workload that is this gang.
+    pub fn own_job(&self, gang: &Gang) -> Option<&(Meta, Workload)> {
         if let Some(active_roles) = gang.active_roles.as_ref().filter(|active_roles| active_roles.is_sole) {
-            return self.owners_of_set(&active_roles.set.key).next();
+            return self.owners_of_set(&active_roles.key).next();
         }
         self.jobs.get(&gang.key.key).filter(|(meta, _)| gang.key.kind == Kind::Job && meta.uid == gang.key.uid)
     }
@@ -253,7 +253,9 @@ impl Cache {
         match gang.key.kind {
             Kind::Pod => self.members(gang).next().map(|(_, entry)| &entry.meta),
             Kind::Job => self.own_job(gang).map(|(meta, _)| meta),
-            Kind::JobSet => self.job_set(&gang.key.key).map(|(meta, _)| meta),
+            kind if kind.is_set() => {
+                self.workload(&WorkloadKey { kind, key: gang.key.key.clone() }).map(|(meta, _)| meta)
+            }
             _ => gang.group.as_deref().map(|(meta, _)| meta),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::terms::{gang_preempts, priority_of};
 use super::{Cache, Change, Gang, PodEntry};
-use crate::api::{Job, Meta, ObjectKey, Pod};
+use crate::api::{Meta, Pod, PodSet, Workload, WorkloadKey};
 use crate::model::{GangId, Name, PodId, QueueKind, Time};
 
 /// The watches of different kinds are not ordered. An owner that hasn't shown after so long is taken to be deleted.
@@ -30,23 +30,27 @@ pub fn is_ours(cache: &Cache, meta: &Meta, pod: &Pod) -> bool {
     if !cache.config.is_extender {
         return cache.config.answers_to(&pod.template.scheduler);
     }
-    let is_queued = || job_of(cache, meta, pod).is_some_and(|(meta, job)| places_pods_of(cache, meta, job));
+    let is_queued = || job_of(cache, meta, pod).is_some_and(|(meta, job)| places_job(cache, meta, job));
     let was_placed_here = pod.node.is_some() && (pod.attempt.is_some() || pod.confirmed_charge().is_some());
     was_placed_here || is_profile(cache, &pod.template.scheduler) && (pod.template.names_gang_or_queue() || is_queued())
 }
 
 /// An extender admits a Job of any scheduler, since it may not have heard of its profile yet.
-pub fn places_pods_of(cache: &Cache, meta: &Meta, job: &Job) -> bool {
+pub fn places_pods_of(cache: &Cache, pods: &PodSet) -> bool {
     if !cache.config.is_extender {
-        return cache.config.answers_to(&job.scheduler);
+        return cache.config.answers_to(&pods.scheduler);
     }
-    job.queue.is_some()
-        || job.group.is_some()
-        || job.pod_template.as_ref().is_some_and(|pod_template| pod_template.template().names_gang_or_queue())
-        || job.member.as_ref().is_some_and(|member| is_set_queued(cache, &meta.key.sibling(&member.0.set)))
+    pods.queue.is_some()
+        || pods.group.is_some()
+        || pods.pod_template.as_ref().is_some_and(|pod_template| pod_template.template().names_gang_or_queue())
 }
 
-pub fn is_set_queued(cache: &Cache, key: &ObjectKey) -> bool {
+pub fn places_job(cache: &Cache, meta: &Meta, job: &Workload) -> bool {
+    let is_queued_above = || job.member.as_ref().is_some_and(|member| is_set_queued(cache, &member.0.key(meta)));
+    places_pods_of(cache, job.pods()) || cache.config.is_extender && is_queued_above()
+}
+
+pub fn is_set_queued(cache: &Cache, key: &WorkloadKey) -> bool {
     cache.owners_of_set(key).any(|(_, owner)| owner.queue.is_some())
 }
 
@@ -54,7 +58,7 @@ fn is_profile(cache: &Cache, scheduler: &Name) -> bool {
     scheduler.is_empty() || cache.config.answers_to(scheduler) || cache.profiles.contains(scheduler)
 }
 
-pub fn job_of<'a>(cache: &'a Cache, meta: &Meta, pod: &Pod) -> Option<&'a (Meta, Job)> {
+pub fn job_of<'a>(cache: &'a Cache, meta: &Meta, pod: &Pod) -> Option<&'a (Meta, Workload)> {
     let owner = pod.job.as_ref()?;
     cache.job(&meta.key.sibling(&owner.name)).filter(|(meta, _)| meta.uid == owner.uid)
 }
@@ -73,12 +77,8 @@ pub fn ownership_of(cache: &Cache, meta: &Meta, pod: &Pod, now: Time) -> Ownersh
 }
 
 fn has_owners(cache: &Cache, meta: &Meta, pod: &Pod) -> bool {
-    let has_set = |key| {
-        let train_jobs = cache.job_set(&key).map(|(_, set)| usize::from(set.train_job.is_some()));
-        train_jobs.is_some_and(|count| cache.owners_of_set(&key).count() > count)
-    };
     (pod.job.is_none() || job_of(cache, meta, pod).is_some())
-        && pod.template.set.as_ref().is_none_or(|member| has_set(meta.key.sibling(&member.set)))
+        && pod.template.set.as_ref().is_none_or(|member| cache.has_owners(&member.key(meta)))
 }
 
 /// kube-scheduler has called about a pod that names this scheduler.

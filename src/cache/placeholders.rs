@@ -41,20 +41,20 @@ pub fn placeholders_for(
     let nobody = Present::default();
     let has_sub_groups = gang.group.as_deref().is_some_and(|(_, group)| !group.sub_groups.is_empty());
     let has_relations = active_roles.templates().any(|template| template.shape.has_relations());
-    for (cast_role, role) in active_roles.running().filter(|_| active_roles.pods_due(gang) <= MAX_PLANNED_PODS) {
-        let (Ok(template), Some(pod_template)) = (&cast_role.template, &role.job.pod_template) else { continue };
+    for (active, role) in active_roles.running().filter(|_| active_roles.pods_due(gang) <= MAX_PLANNED_PODS) {
+        let (Ok(template), Some(pod_template)) = (&active.template, &role.pod_template) else { continue };
         // Without an index, a pod doesn't say which Job it is of, and all count for the first.
         let mut carried = 0;
         let pods_differ =
             has_sub_groups || template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty());
         let jobs_differ = pods_differ || has_relations || role.exclusive.is_some() || role.is_pinned;
         let first = placeholders.len();
-        for index in (0..role.replicas).take_while(|_| role.job.gang_size() > 0) {
+        for index in (0..role.replicas).take_while(|_| role.gang_size() > 0) {
             let present = jobs.get(&(&role.name, index)).unwrap_or(&nobody);
-            let due = cast_role.due_by_job.get(&index).copied().unwrap_or(role.job.gang_size());
-            let due = if role.job.indexed { due.min(role.job.pods_due(present.succeeded)) } else { due };
+            let due = active.due_by_job.get(&index).copied().unwrap_or(role.gang_size());
+            let due = if role.indexed { due.min(role.pods_due(present.succeeded)) } else { due };
             let count = present.count + carried;
-            carried = if role.job.indexed { 0 } else { count.saturating_sub(due) };
+            carried = if role.indexed { 0 } else { count.saturating_sub(due) };
             if count >= due {
                 continue;
             }
@@ -69,7 +69,7 @@ pub fn placeholders_for(
                 let placeholder = PodEntry::placeholder(Pod {
                     template: if rank == 0 { pods.leader.clone() } else { pods.others.clone() },
                     identity: pods.identity.clone(),
-                    index: role.job.indexed.then_some(PodIndex { job: index, pod: rank }),
+                    index: role.indexed.then_some(PodIndex { job: index, pod: rank }),
                     ..Pod::default()
                 });
                 let stands_for = if is_alone { 1 } else { left };

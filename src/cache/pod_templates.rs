@@ -8,8 +8,8 @@ use super::requests::{request_of, request_with, seen_members};
 use super::resolved_queue::{has_default_queue, resolved_queue};
 use super::{Cache, Gang, PodEntry, Readiness, Stage};
 use crate::api::{
-    ClaimUse, Job, JobRef, Kind, LimitRange, Meta, ObjectKey, Pod, PodIndex, PodTemplate, Queueing, RuntimeClass,
-    Template,
+    ClaimUse, JobRef, Kind, LimitRange, Meta, ObjectKey, Pod, PodIndex, PodTemplate, Queueing, RuntimeClass, Template,
+    Workload,
 };
 use crate::messages::{Reason, Why};
 use crate::model::{Basis, EvictionCause, GangId, GangRequest, Minimum, Name, PodId, QueueKind, Urgency};
@@ -18,7 +18,7 @@ use crate::model::{Basis, EvictionCause, GangId, GangRequest, Minimum, Name, Pod
 pub(super) const MAX_PLANNED_PODS: u32 = 100_000;
 
 /// Whether it is up to Tutti to resume the Job. One that its user or its owner has paused stays paused.
-pub fn awaits_admission(cache: &Cache, key: &ObjectKey, job: &Job) -> bool {
+pub fn awaits_admission(cache: &Cache, key: &ObjectKey, job: &Workload) -> bool {
     let is_new = || job.admission.is_none() && !cache.has_run(key, job);
     // Tutti gives a reason only to those that wait for it.
     let is_its_owners = job.has_owner && job.reported_code.is_none();
@@ -28,7 +28,7 @@ pub fn awaits_admission(cache: &Cache, key: &ObjectKey, job: &Job) -> bool {
         && (job.suspended_for.is_some() || !is_its_owners && is_queued(cache, key, job) && is_new())
 }
 
-pub fn is_queued(cache: &Cache, key: &ObjectKey, job: &Job) -> bool {
+pub fn is_queued(cache: &Cache, key: &ObjectKey, job: &Workload) -> bool {
     job.queue.is_some() || has_default_queue(cache, key)
 }
 
@@ -36,7 +36,7 @@ pub fn is_queued(cache: &Cache, key: &ObjectKey, job: &Job) -> bool {
 pub fn pods_due(cache: &Cache, gang: &Gang) -> u32 {
     match (&gang.active_roles, cache.own_job(gang)) {
         (Some(active_roles), _) => active_roles.pods_due(gang),
-        (None, Some((_, job))) => job.pods_due(job.succeeded.max(gang.tally[Stage::Succeeded])),
+        (None, Some((_, job))) => job.pods_due(job.pods().succeeded.max(gang.tally[Stage::Succeeded])),
         (None, None) => 0,
     }
 }
@@ -45,7 +45,7 @@ pub fn pods_due(cache: &Cache, gang: &Gang) -> u32 {
 pub fn has_successor(cache: &Cache, gang: &Gang) -> bool {
     match &gang.active_roles {
         Some(active_roles) => active_roles.is_serial(),
-        None => cache.own_job(gang).is_some_and(|(_, job)| pods_due(cache, gang) >= job.parallelism.max(1)),
+        None => cache.own_job(gang).is_some_and(|(_, job)| pods_due(cache, gang) >= job.pods().parallelism.max(1)),
     }
 }
 
@@ -115,7 +115,7 @@ pub fn build_pod_template(cache: &mut Cache, id: GangId) {
     let job =
         cache.own_job(gang).filter(|(_, job)| !gang.jobs.is_empty() && (job.suspended || job.admission.is_some()));
     let drawn = job.and_then(|(meta, job)| {
-        Some(defaulted(cache, &meta.key, job.pod_template.as_ref().filter(|_| !job.finished)?))
+        Some(defaulted(cache, &meta.key, job.pods().pod_template.as_ref().filter(|_| !job.finished)?))
     });
     let meta = job.map(|(meta, _)| meta.clone()).unwrap_or_default();
     let drawn = drawn.map(|drawn| Box::new(drawn.map(|template| with_named_claims(cache, &meta, template))));
@@ -160,30 +160,37 @@ pub fn planned_request<'a>(
         let mut seen = seen_members(cache, gang, allocation);
         seen.retain(|seen| seen.entry.stage() != Stage::Waiting);
         let request = request_with(cache, gang, seen, &placeholders, Minimum::default(), urgency);
-        let basis = basis_of(cache, active_roles.running().filter_map(|(_, role)| role.job.pod_template.as_ref()));
+        let basis = basis_of(cache, active_roles.running().filter_map(|(_, role)| role.pod_template.as_ref()));
         return Some(request.map(|request| GangRequest { basis, ..request }));
     }
     let (meta, job) = cache.own_job(gang)?;
     let template = gang.pod_template.as_deref()?.as_ref().ok()?;
     let pod = Pod {
         template: template.clone(),
-        identity: job.pod_template.as_ref()?.identity.clone(),
+        identity: job.pods().pod_template.as_ref()?.identity.clone(),
         job: Some(JobRef { name: meta.key.name.clone(), uid: meta.uid.clone() }),
         ..Pod::default()
     };
-    let least = job.min_parallelism.filter(|_| job.suspended);
-    let needed = job.pods_needed(job.succeeded.max(gang.tally[Stage::Succeeded])).min(MAX_PLANNED_PODS);
+    let least = job.pods().min_parallelism.filter(|_| job.suspended);
+    let needed = job.pods_needed(job.pods().succeeded.max(gang.tally[Stage::Succeeded])).min(MAX_PLANNED_PODS);
     let count = pods_due(cache, gang).min(MAX_PLANNED_PODS).min(most.max(least.unwrap_or(needed)));
     // Only slices tell the members apart.
     let has_slices = template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty());
     let (distinct, each) = if has_slices { (count, 1) } else { (1, count) };
     let entry = |index| {
-        PodEntry::placeholder(Pod { index: job.indexed.then_some(PodIndex { job: 0, pod: index }), ..pod.clone() })
+        PodEntry::placeholder(Pod {
+            index: job.pods().indexed.then_some(PodIndex { job: 0, pod: index }),
+            ..pod.clone()
+        })
     };
     let entries: Vec<PodEntry> = (0..distinct).map(entry).collect();
     let seen =
         (0..).zip(&entries).map(|(index, entry)| Seen { id: PodId::expected(index), entry, count: each, node: None });
     let missing = Minimum::of(if least.is_some() { count } else { needed });
     let request = request_of(cache, gang, seen.filter(|_| count > 0).collect(), missing, urgency);
-    Some(request.map(|request| GangRequest { basis: basis_of(cache, job.pod_template.iter()), least, ..request }))
+    Some(request.map(|request| GangRequest {
+        basis: basis_of(cache, job.pods().pod_template.iter()),
+        least,
+        ..request
+    }))
 }

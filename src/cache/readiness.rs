@@ -7,7 +7,7 @@ use super::records::record_of;
 use super::resolved_queue::queue_inadmissible_reason;
 use super::terms::{max_exec_time, priority_validation_error};
 use super::{Cache, Gang, PodEntry, Stage};
-use crate::api::{Job, Kind, ObjectKey};
+use crate::api::{Kind, ObjectKey};
 use crate::messages::{PodsRemedy, Reason, Why};
 use crate::model::Minimum;
 
@@ -33,7 +33,8 @@ pub fn minimum_of<'a>(cache: &Cache, gang: &'a Gang) -> Cow<'a, Minimum> {
     if let Some(minimum) = gang.group.as_deref().map(|(_, group)| &group.minimum).or(gang.last_minimum.as_ref()) {
         return Cow::Borrowed(minimum);
     }
-    let of_job = cache.own_job(gang).map(|(_, job)| job.gang_size().min(job.min_members.unwrap_or(u32::MAX)));
+    let of_job =
+        cache.own_job(gang).map(|(_, job)| job.pods().gang_size().min(job.pods().min_members.unwrap_or(u32::MAX)));
     let size = of_job.or_else(|| plain_totals(gang).max()).or(gang.latest_attempt().map(|attempt| attempt.size));
     Cow::Owned(Minimum::of(size.unwrap_or(1).max(1)))
 }
@@ -43,9 +44,11 @@ pub fn readiness_of(cache: &Cache, gang: &Gang) -> Readiness {
         return active_roles.readiness(gang);
     }
     let minimum = minimum_of(cache, gang);
-    let done = match cache.own_job(gang).map(|(_, job)| (job, job.succeeded.max(gang.tally[Stage::Succeeded]))) {
+    let done = match cache.own_job(gang).map(|(_, job)| (job, job.pods().succeeded.max(gang.tally[Stage::Succeeded]))) {
         // Its minimum must run at once for as long as it has so many tasks left.
-        Some((job, succeeded)) if job.min_members.is_some() => minimum.total.saturating_sub(job.pods_needed(succeeded)),
+        Some((job, succeeded)) if job.pods().min_members.is_some() => {
+            minimum.total.saturating_sub(job.pods_needed(succeeded))
+        }
         Some((_, succeeded)) => succeeded,
         None => gang.succeeded(),
     };
@@ -85,7 +88,7 @@ pub fn inadmissible_reason(cache: &Cache, gang: &Gang, readiness: &Readiness) ->
 pub fn lack_of_pods(cache: &Cache, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
     let job = cache.own_job(gang).map(|(_, job)| job);
     let name = || gang.key.key.name.clone();
-    let kind = job.map_or(Kind::Job, Job::kind).name();
+    let kind = job.map_or(Kind::Job, |job| job.kind).name();
     let why = if is_planned(cache, gang) {
         cache
             .members(gang)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::pod_templates::is_queued;
 use super::terms::is_in_charge_of;
 use super::{Cache, Gang, GangKey, Intent, PodEntry, Stage};
-use crate::api::{Admission, Charge, Job, JobKey, Kind, Meta, Phase, Pod, PodGroup, QueueName, QueueSource};
+use crate::api::{Admission, Charge, Kind, Meta, Phase, Pod, PodGroup, QueueName, QueueSource, Workload, WorkloadKey};
 use crate::model::{GangId, Name, PodId, QueueKey};
 
 /// A write that one object is owed.
@@ -75,7 +75,7 @@ fn records_of_owners<'a>(cache: &'a Cache, gang: &'a Gang) -> impl Iterator<Item
     labels.chain(group).chain(jobs.filter_map(|(meta, job)| record_of_start(cache, gang, meta, job)))
 }
 
-fn record_of_start(cache: &Cache, gang: &Gang, meta: &Meta, job: &Job) -> Option<Record> {
+fn record_of_start(cache: &Cache, gang: &Gang, meta: &Meta, job: &Workload) -> Option<Record> {
     let has_started = (job.has_run || gang.bound() > 0) && job.suspended_for.is_none() && !job.finished && !job.managed;
     let is_owed = has_started && job.admission.is_none() && is_queued(cache, &meta.key, job);
     is_owed.then(|| Record::Admission(Kind::Job, meta.clone(), Admission::default()))
@@ -87,7 +87,7 @@ fn meta_of<'a>(cache: &'a Cache, kind: Kind, old: &Meta) -> Option<&'a Meta> {
         Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
             cache.gangs[cache.find_gang(&GangKey::of(kind, old))?].group.as_deref().map(|(meta, _)| meta)
         }
-        _ => cache.workload(&JobKey { kind, key: old.key.clone() }).map(|(meta, _)| meta),
+        _ => cache.workload(&WorkloadKey { kind, key: old.key.clone() }).map(|(meta, _)| meta),
     }
 }
 
@@ -100,12 +100,12 @@ fn keep_queue(cache: &mut Cache, gang: GangId, kind: Kind, meta: &Meta, queue: &
 }
 
 /// Keeps what a Job's user can't take back by editing it: its queue, and that it has started.
-pub fn carry_over_job(cache: &mut Cache, meta: &Meta, new: &mut Job) {
-    let key = JobKey::of(meta, new);
+pub fn carry_over_job(cache: &mut Cache, meta: &Meta, new: &mut Workload) {
+    let key = WorkloadKey::of(meta, new);
     let Some((_, old)) = cache.workload(&key).filter(|(old, _)| old.uid == meta.uid && !new.finished) else {
         return;
     };
-    new.has_run |= old.has_run && new.kind() == Kind::Job;
+    new.has_run |= old.has_run && new.kind == Kind::Job;
     let gang = cache
         .gang_of_workload(&key)
         .filter(|&gang| !(cache.gangs[gang].jobs.is_empty() && cache.gangs[gang].sets.is_empty()));

@@ -29,8 +29,8 @@ fn chosen_queue<'a>(cache: &'a Cache, gang: &'a Gang) -> Option<&'a QueueName> {
 fn named_queue<'a>(cache: &'a Cache, gang: &'a Gang) -> Option<&'a QueueName> {
     let of_group = gang.group.as_deref().and_then(|(_, group)| group.queue.as_ref());
     let of_pods = || gang.templates().find_map(|template| template.queue.as_ref());
-    let of_roles = gang.active_roles.iter().flat_map(|active_roles| &active_roles.spec.roles).map(|role| &role.job);
-    let mut of_owners = cache.owners(gang).map(|(_, job)| job).chain(of_roles).filter_map(|job| job.queue.as_ref());
+    let roles = gang.active_roles.iter().flat_map(|active_roles| active_roles.pod_sets.iter());
+    let mut of_owners = cache.owners(gang).map(|(_, job)| &job.queue).chain(roles.map(|role| &role.queue)).flatten();
     let named = of_group.or_else(|| of_owners.next()).or_else(of_pods);
     named.filter(|queue_name| queue_name.source == QueueSource::Kueue || queue_name.name != DEFAULT_QUEUE)
 }

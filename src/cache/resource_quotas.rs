@@ -20,15 +20,15 @@ pub fn pods_to_make(cache: &Cache, gang: &Gang, readiness: &Readiness) -> Vec<(P
     if let Some(active_roles) = &gang.active_roles {
         for (role, spec) in active_roles.running() {
             let present = gang.roles.get(&role.name).map_or(0, |tally| tally.sum(&Stage::LIVE));
-            pods.extend(spec.job.pod_template.as_deref().zip(Some(role.pods_due().saturating_sub(present))));
+            pods.extend(spec.pod_template.as_deref().zip(Some(role.pods_due().saturating_sub(present))));
         }
     } else {
         let mut absent = readiness.absent.total.saturating_sub(gang.tally.sum(&[Stage::Gated, Stage::Flawed]));
         for (_, job) in cache.jobs_of(gang) {
-            let count = absent.min(job.pods_due(job.succeeded));
+            let count = absent.min(job.pods_due(job.pods().succeeded));
             absent -= count;
-            let count = job.min_parallelism.filter(|_| job.suspended).map_or(count, |least| least.min(count));
-            pods.extend(job.pod_template.as_deref().zip(Some(count)));
+            let count = job.pods().min_parallelism.filter(|_| job.suspended).map_or(count, |least| least.min(count));
+            pods.extend(job.pods().pod_template.as_deref().zip(Some(count)));
         }
     }
     let defaults = cache.priority_classes.iter().filter(|(_, class)| class.global_default);

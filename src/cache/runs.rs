@@ -79,7 +79,7 @@ fn retire_if_succeeded_by(cache: &mut Cache, id: GangId, newcomer: Option<PodId>
         return;
     };
     let live: Vec<&PodEntry> = cache.members(gang).map(|(_, entry)| entry).filter(|entry| entry.is_live()).collect();
-    let open_jobs = cache.jobs_of(gang).filter(|(_, job)| job.pods_due(job.succeeded) > 0);
+    let open_jobs = cache.jobs_of(gang).filter(|(_, job)| job.pods_due(job.pods().succeeded) > 0);
     let mut at_work: HashSet<_> = live.iter().filter_map(|entry| controller_of(&entry.pod)).collect();
     // One that is suspended has no live pod to show that it goes on.
     at_work.extend(open_jobs.filter(|(_, job)| job.suspended).map(|(meta, _)| Ok(&meta.uid)));
@@ -129,9 +129,9 @@ fn can_make_up(cache: &Cache, gang: &Gang, live: &[&PodEntry], minimum: &Minimum
         }
     }
     for (meta, job) in cache.jobs_of(gang) {
-        if let Some((made, pod_template)) = made.get(&meta.uid).zip(job.pod_template.as_ref()) {
+        if let Some((made, pod_template)) = made.get(&meta.uid).zip(job.pods().pod_template.as_ref()) {
             let count = roles.entry(&pod_template.template().role).or_default();
-            *count = count.saturating_add(job.pods_due(job.succeeded).saturating_sub(*made));
+            *count = count.saturating_add(job.pods_due(job.pods().succeeded).saturating_sub(*made));
         }
     }
     let total = roles.values().copied().fold(0, u32::saturating_add);

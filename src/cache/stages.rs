@@ -6,16 +6,16 @@ use super::pod_templates::pods_due;
 use super::readiness::readiness_of;
 use super::requests::request_for;
 use super::{Cache, Gang};
-use crate::api::{JobSet, Template};
+use crate::api::{PodSet, Template};
 use crate::model::{Basis, Footprint, GangRequest, Layout, Member, Minimum, Name, PodId, Shape, Urgency};
 
 /// Above so many pods, a plan that may have to tell them apart is made only if they could fit.
 const WIDE: u32 = 1_024;
 
 /// Whether the role is made once `first` is ready, or comes due in the same moment.
-fn runs_with(set: &JobSet, role: usize, first: usize, stage: &[usize]) -> bool {
-    let role = &set.roles[role];
-    let first = &set.roles[first];
+fn runs_with(set: &[PodSet], role: usize, first: usize, stage: &[usize]) -> bool {
+    let role = &set[role];
+    let first = &set[first];
     role.after_complete == first.after_complete && role.after_ready.is_empty()
         || role.after_complete.is_empty()
             && !role.after_ready.is_empty()
@@ -28,7 +28,7 @@ pub fn prerequisites(cache: &Cache, gang: &Gang, is_planned: bool) -> Vec<(Optio
     let mut requests = Vec::new();
     let is_wide = is_planned && is_wide(cache, gang);
     let Some(active_roles) = &gang.active_roles else {
-        let least = cache.own_job(gang).and_then(|(_, job)| job.min_parallelism);
+        let least = cache.own_job(gang).and_then(|(_, job)| job.pods().min_parallelism);
         if let Some(template) = gang.planned_template().filter(|_| is_wide && gang.has_parts()) {
             let count = least.unwrap_or_else(|| readiness_of(cache, gang).missing.total);
             requests.push((None, rough_request(cache, gang, [(template, count)])));
@@ -46,13 +46,13 @@ pub fn prerequisites(cache: &Cache, gang: &Gang, is_planned: bool) -> Vec<(Optio
     let has_begun = gang.placed() > 0;
     let mut covered = Vec::new();
     for role in active_roles.roles.iter().filter(|role| !role.is_on && !has_begun && role.pods_due() > 0) {
-        let spec = &active_roles.spec.roles[role.index];
+        let spec = &active_roles.pod_sets[role.index];
         if spec.after_complete.is_empty() || covered.contains(&role.index) {
             continue;
         }
         let mut stage = vec![role.index];
-        for later in role.index + 1..active_roles.spec.roles.len() {
-            if runs_with(&active_roles.spec, later, role.index, &stage) {
+        for later in role.index + 1..active_roles.pod_sets.len() {
+            if runs_with(&active_roles.pod_sets, later, role.index, &stage) {
                 stage.push(later);
             }
         }

@@ -76,7 +76,7 @@ pub fn learn_tolerations(cache: &mut Cache, id: GangId) {
     let known = &cache.resource_tolerations;
     let Some(gang) = cache.gangs.get(id).filter(|_| !known.is_confirmed && !known.taints.is_empty()) else { return };
     let Some((_, entry)) = cache.members(gang).next() else { return };
-    let job = job_of(cache, &entry.meta, &entry.pod).and_then(|(_, job)| job.pod_template.as_ref());
+    let job = job_of(cache, &entry.meta, &entry.pod).and_then(|(_, job)| job.pods().pod_template.as_ref());
     let template = &entry.pod.template;
     let asks_for = |name: &Name| template.shape.footprint.requests.get(name) > 0;
     let lacked_it = |planned: &Template| planned.lacks_resource_toleration && known.added_to(planned).any(asks_for);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::active_roles::catch_up_on_sets;
 use super::heroes::{set_hero_policy, set_node_hold};
-use super::ownership::{adopt_members, is_ours, places_pods_of};
+use super::ownership::{adopt_members, is_ours, places_job};
 use super::pod_templates::{build_pod_template, rebuild_pod_templates};
 use super::records::{carry_over_group, carry_over_job, carry_over_pod};
 use super::runs::{note_arrival, note_departure, retire_earlier_run};
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
 use crate::api::{
-    Body, Job, JobKey, Kind, Meta, Namespace, Object, ObjectKey, Pod, PodGroup, PriorityClass, ResizableRequests,
-    Storage, Store,
+    Body, Kind, Meta, Namespace, Object, ObjectKey, Pod, PodGroup, PriorityClass, ResizableRequests, Storage, Store,
+    Workload, WorkloadKey,
 };
 use crate::model::{GangId, Name, Node, PodId};
 
@@ -21,7 +21,7 @@ impl Cache {
         let kind = object.kind();
         let Object { meta, mut body } = object;
         match &mut body {
-            Body::Job(job) => carry_over_job(self, &meta, job),
+            Body::Workload(job) => carry_over_job(self, &meta, job),
             Body::PodGroup(group) => carry_over_group(self, &meta, group),
             _ => {}
         }
@@ -29,8 +29,7 @@ impl Cache {
             Body::Pod(pod) => self.put_pod(meta, pod),
             Body::Node(node) => self.set_node(&meta.key.name, Some(node)),
             Body::Namespace(namespace) => self.set_namespace(&meta.key.name, Some(namespace)),
-            Body::Job(job) if kind != Kind::Job => self.set_owner(kind, &meta.key.clone(), Some((meta, *job))),
-            Body::Job(job) => self.set_job(&meta.key.clone(), Some((meta, *job))),
+            Body::Workload(job) => self.set_workload(WorkloadKey::of(&meta, &job), Some((meta, *job))),
             Body::PriorityClass(class) => self.set_priority_class(&meta.key.name, Some(class)),
             Body::PodGroup(group) => self.set_group(&GangKey::of(kind, &meta), Some((meta, *group))),
             Body::HyperNode(hyper_node) => self.networks.set_hyper_node(&meta.key.name, Some(hyper_node)),
@@ -46,8 +45,7 @@ impl Cache {
             Store::Pods => self.remove_pod(key),
             Store::Nodes => self.set_node(&key.name, None),
             Store::Namespaces => self.set_namespace(&key.name, None),
-            Store::Jobs => self.set_job(key, None),
-            Store::JobSets | Store::TrainJobs => self.set_owner(kind, key, None),
+            Store::Workloads(_) => self.set_workload(WorkloadKey { kind, key: key.clone() }, None),
             Store::PriorityClasses => self.set_priority_class(&key.name, None),
             Store::PodGroups => {
                 self.set_group(&GangKey { kind, key: key.clone(), uid: Name::default() }, None);
@@ -67,9 +65,10 @@ impl Cache {
             Store::Pods => self.pods().map(|entry| entry.meta.key.clone()).collect(),
             Store::Nodes => self.nodes.keys().map(global).collect(),
             Store::Namespaces => self.namespaces.keys().map(global).collect(),
-            Store::Jobs => self.jobs.keys().cloned().collect(),
-            Store::JobSets => self.sets.job_sets.keys().cloned().collect(),
-            Store::TrainJobs => self.sets.train_jobs.keys().cloned().collect(),
+            Store::Workloads(_) if kind == Kind::Job => self.jobs.keys().cloned().collect(),
+            Store::Workloads(_) => {
+                self.sets.workloads.keys().filter(|set| set.kind == kind).map(|set| set.key.clone()).collect()
+            }
             Store::PriorityClasses => self.priority_classes.keys().map(global).collect(),
             Store::PodGroups => {
                 let groups = self.gangs.values().filter(|gang| gang.key.kind == kind && gang.group.is_some());
@@ -319,23 +318,24 @@ impl Cache {
         self.dirty.insert(id);
     }
 
-    pub(super) fn set_job(&mut self, key: &ObjectKey, new: Option<(Meta, Job)>) {
+    pub(super) fn set_job(&mut self, key: &ObjectKey, new: Option<(Meta, Workload)>) {
         let old = self.jobs.remove(key);
-        let awaits_controller = |job: &Option<(Meta, Job)>| job.as_ref().is_some_and(|(_, job)| job.awaits_controller);
+        let awaits_controller =
+            |job: &Option<(Meta, Workload)>| job.as_ref().is_some_and(|(_, job)| job.awaits_controller);
         self.job_controller_writes += u64::from(awaits_controller(&old) && !awaits_controller(&new));
         let reordered = old.as_ref().map(job_terms) != new.as_ref().map(job_terms);
         let mut gangs = Vec::new();
         for ((meta, job), present) in old.iter().map(|old| (old, false)).chain(new.iter().map(|new| (new, true))) {
             self.note_child(meta, job, present);
             let gang_key = GangKey::of_job(meta, job);
-            let attach = present && places_pods_of(self, meta, job);
+            let attach = present && places_job(self, meta, job);
             let Some(id) = (if attach { Some(self.gang_for(gang_key)) } else { self.find_gang(&gang_key) }) else {
                 continue;
             };
             let gang = &mut self.gangs[id];
             set_membership(&mut gang.jobs, key.clone(), attach);
             let is_paused = attach && job.member.is_none() && (job.suspended_for.is_some() || job.suspended);
-            set_membership(&mut gang.paused_jobs, JobKey::of(meta, job), is_paused);
+            set_membership(&mut gang.paused_jobs, WorkloadKey::of(meta, job), is_paused);
             gang.revision += u64::from(reordered);
             self.dirty.insert(id);
             gangs.push(id);
@@ -346,7 +346,7 @@ impl Cache {
             build_pod_template(self, gang);
             adopt_members(self, gang);
         }
-        self.changes.push(Change::Job(JobKey { kind: Kind::Job, key: key.clone() }));
+        self.changes.push(Change::Job(WorkloadKey { kind: Kind::Job, key: key.clone() }));
     }
 }
 
@@ -371,11 +371,11 @@ fn terms((meta, group): &(Meta, PodGroup)) -> impl PartialEq {
 }
 
 /// The same for a Job, other than its pods.
-pub(super) fn job_terms((_, job): &(Meta, Job)) -> impl PartialEq {
+pub(super) fn job_terms((_, job): &(Meta, Workload)) -> impl PartialEq {
     (
         &job.queue,
         (&job.terms.priority_class, job.terms.runtime, job.terms.preemptible),
         job.admission.map(|admission| admission.requeued),
-        (job.min_parallelism, job.min_members),
+        (job.pods().min_parallelism, job.pods().min_members),
     )
 }

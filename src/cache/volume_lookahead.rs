@@ -18,7 +18,7 @@ pub fn keep_volumes_in_reach(cache: &Cache, gang: &Gang, request: &mut GangReque
     let later = active_roles
         .roles
         .iter()
-        .filter(|role| !role.is_on && !active_roles.spec.roles[role.index].after_complete.is_empty());
+        .filter(|role| !role.is_on && !active_roles.pod_sets[role.index].after_complete.is_empty());
     let accelerators = |shape: &&Shape| cache.config.accelerators.count(&shape.footprint.requests);
     let Some(choosiest) = later.filter_map(|role| Some(&role.template.as_ref().ok()?.shape)).max_by_key(accelerators)
     else {

@@ -13,7 +13,7 @@ use crate::api::Kind;
 use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
-use crate::explain::{Answer, KINDS, Namespace, Target};
+use crate::explain::{Answer, Namespace, Target, kinds};
 use crate::files::InputError;
 use crate::model::Name;
 use crate::watch::{each_manifest, is_served};
@@ -107,7 +107,7 @@ fn is_forbidden(error: &RequestError) -> bool {
 async fn read_namespace(client: &Client, name: &str, target: &Target, config: &Config) -> Result<Namespace, Failure> {
     let mut namespace = Namespace::new(name, config);
     let unlisted = |plural, error| look::unlisted(client, plural, &error, plural);
-    for kind in KINDS {
+    for kind in kinds() {
         let paths = kind.collection_paths_in(name).collect();
         match each_manifest(client, paths, |manifest| namespace.add(kind, &manifest)).await {
             // Rights are checked before it is known whether a kind exists.

@@ -16,7 +16,7 @@ mod state;
 mod target;
 mod text;
 
-pub use namespace::{KINDS, Namespace};
+pub use namespace::{Namespace, kinds};
 pub use target::Target;
 
 use crate::api::{Kind, ObjectKey};

@@ -7,21 +7,16 @@ use serde_json::Value;
 use super::nodes::BoundPod;
 use super::published::{Event, Statement, outlook_on, refusal_of};
 use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
-use crate::api::{Body, JobKey, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, decode};
+use crate::api::{Body, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, WorkloadKey, decode};
 use crate::cache::{Cache, Gang, GangKey, PodEntry, Stage, lack_of_pods, queue_name, readiness_of};
 use crate::config::Config;
 use crate::model::{Code, HashMap, Name, NoEstimate, Outlook, Start, Time};
 
 /// What is listed in the namespace.
-pub const KINDS: [Kind; 7] = [
-    Kind::Pod,
-    Kind::Job,
-    Kind::JobSet,
-    Kind::TrainJob,
-    Kind::VolcanoPodGroup,
-    Kind::CoschedulingPodGroup,
-    Kind::LocalQueue,
-];
+pub fn kinds() -> Vec<Kind> {
+    let others = [Kind::VolcanoPodGroup, Kind::CoschedulingPodGroup, Kind::LocalQueue];
+    [Kind::Pod].into_iter().chain(Kind::workloads()).chain(others).collect()
+}
 
 pub struct Namespace {
     name: Name,
@@ -75,7 +70,7 @@ impl Namespace {
         match &object.body {
             Body::Pod(_) => self.refusals.extend(refusal_of(manifest).map(|message| (name, message.to_owned()))),
             Body::PodGroup(_) => self.outlooks.extend(outlook_on(manifest).map(|outlook| (name, outlook))),
-            Body::Job(job) if job.suspended => {
+            Body::Workload(job) if job.suspended => {
                 let reason = manifest["metadata"]["annotations"][WAITING].as_str();
                 self.reasons.extend(reason.map(|reason| ((kind, name), reason.to_owned())));
             }
@@ -149,14 +144,14 @@ impl Namespace {
                 pod,
                 gang: gang.and_then(|gang| self.cache.gang(gang)),
             };
-            let job = JobKey { kind, key: key.clone() };
+            let job = WorkloadKey { kind, key: key.clone() };
             let is_its_pod = |entry: &&PodEntry| match kind {
                 Kind::Job => entry.pod.job.as_ref().is_some_and(|job| job.name == key.name),
                 _ => entry.pod.template.set.as_ref().is_some_and(|member| member.set == key.name),
             };
             let by_pods = || {
                 let of_pod = self.cache.pods().find(is_its_pod).and_then(|entry| entry.gang);
-                of_pod.or_else(|| named(Kind::JobSet).filter(|_| kind != Kind::Job))
+                of_pod.or_else(|| named(kind.runs_as()).filter(|_| kind != Kind::Job))
             };
             match kind {
                 Kind::Pod => {
@@ -164,7 +159,7 @@ impl Namespace {
                 }
                 Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => named(kind).map(|gang| subject(None, Some(gang))),
                 _ if self.cache.workload(&job).is_some() => {
-                    let is_set_unseen = kind == Kind::TrainJob && self.forbidden.contains(&Kind::JobSet);
+                    let is_set_unseen = kind.runs_as() != kind && self.forbidden.contains(&kind.runs_as());
                     Some(subject(None, if is_set_unseen { by_pods() } else { self.cache.gang_of_workload(&job) }))
                 }
                 _ if !self.forbidden.contains(&kind) => None,
@@ -179,10 +174,10 @@ impl Namespace {
     /// Not those of an earlier object of the same name.
     fn latest_event(&self, subject: &Subject<'_>) -> Option<&Event> {
         let is_match =
-            || self.cache.workload(&JobKey { kind: subject.kind, key: subject.key.clone() }).map(|(meta, _)| meta);
+            || self.cache.workload(&WorkloadKey { kind: subject.kind, key: subject.key.clone() }).map(|(meta, _)| meta);
         let face = subject.gang.map_or_else(is_match, |gang| self.cache.event_target(gang).map(|(_, meta)| meta));
         // The Events are on the topmost owner, whose UID may be out of sight.
-        let is_top = !self.forbidden.contains(&Kind::TrainJob) && !self.forbidden.contains(&Kind::JobSet)
+        let is_top = !self.forbidden.iter().any(|kind| kind.runs_as().is_set())
             || subject.gang.is_some_and(|gang| gang.key.kind == Kind::Job || gang.key.kind == Kind::Pod);
         let is_about = |event: &Event, meta: &Meta| {
             event.uid == meta.uid || !is_top && event.about == meta.key.name && event.time >= meta.created
@@ -289,13 +284,11 @@ impl Namespace {
 
     /// Only those kinds are named that would have told more about this workload.
     fn gaps(&self, subject: &Subject<'_>, state: State) -> Vec<String> {
-        let in_set = subject.gang.is_some_and(|gang| {
-            gang.key.kind == Kind::JobSet || self.cache.members(gang).any(|(_, entry)| entry.pod.template.set.is_some())
-        });
+        let is_in = |kind: Kind, entry: &PodEntry| entry.pod.template.set.as_ref().is_some_and(|set| set.kind == kind);
         let matters = |kind: Kind| {
-            [Kind::Pod, subject.kind].contains(&kind)
+            [Kind::Pod, subject.kind, subject.kind.runs_as()].contains(&kind)
                 || subject.gang.is_some_and(|gang| gang.key.kind == kind)
-                || kind == Kind::JobSet && (in_set || subject.kind == Kind::TrainJob)
+                || subject.gang.is_some_and(|gang| self.cache.members(gang).any(|(_, entry)| is_in(kind, entry)))
         };
         let mut kinds: Vec<_> =
             self.forbidden.iter().filter(|kind| matters(**kind)).map(|kind| kind.resource().1).collect();

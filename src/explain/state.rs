@@ -6,7 +6,7 @@ use super::State;
 use super::namespace::{Namespace, Subject};
 use super::published::Event;
 use super::text::{ago, moment};
-use crate::api::{Job, JobKey, Kind, Phase};
+use crate::api::{Kind, Phase, Workload, WorkloadKey};
 use crate::cache::{
     Gang, PodEntry, Stage, awaits_admission, backfill_terms, is_planned, notices_on, pods_due, readiness_of,
 };
@@ -34,7 +34,7 @@ impl Namespace {
             return (state, summary + &by.unwrap_or_default());
         }
         if let Some(job) = owner.filter(|job| self.is_paused(subject, job, is_told)) {
-            let kind = job.kind().name();
+            let kind = job.kind.name();
             let how = "Set its spec.suspend to false to start it";
             return (State::Paused, format!("The {kind} was suspended by its user, so Tutti leaves it alone. {how}."));
         }
@@ -53,46 +53,43 @@ impl Namespace {
         }
     }
 
-    /// The topmost Job, JobSet or TrainJob that may be suspended.
-    fn owner_of(&self, subject: &Subject<'_>) -> Option<&Job> {
+    /// The topmost workload that may be suspended.
+    fn owner_of(&self, subject: &Subject<'_>) -> Option<&Workload> {
         let of_gang = subject.gang.and_then(|gang| {
-            let face = self.cache.event_target(gang).map(|(kind, meta)| JobKey { kind, key: meta.key.clone() });
-            let face = face.filter(|job_key| matches!(job_key.kind, Kind::Job | Kind::JobSet | Kind::TrainJob));
+            let face = self.cache.event_target(gang).map(|(kind, meta)| WorkloadKey { kind, key: meta.key.clone() });
+            let face = face.filter(|job_key| job_key.kind.is_workload());
             self.cache.workload(face.as_ref().or(gang.paused_jobs.first())?).map(|(_, job)| job)
         });
         let job_key = self.job_of(subject);
-        job_key.filter(|job| job.kind() == Kind::Job && !job.managed).or(of_gang).or(job_key)
+        job_key.filter(|job| job.kind == Kind::Job && !job.managed).or(of_gang).or(job_key)
     }
 
-    fn job_of(&self, subject: &Subject<'_>) -> Option<&Job> {
-        let is_job = matches!(subject.kind, Kind::Job | Kind::JobSet | Kind::TrainJob);
-        let key = is_job.then(|| JobKey { kind: subject.kind, key: subject.key.clone() })?;
-        self.cache.workload(&key).map(|(_, job)| job)
+    fn job_of(&self, subject: &Subject<'_>) -> Option<&Workload> {
+        self.cache.workload(&WorkloadKey { kind: subject.kind, key: subject.key.clone() }).map(|(_, job)| job)
     }
 
     pub(super) fn scheduler_of<'a>(&'a self, subject: &Subject<'a>) -> Option<&'a Name> {
         let pod = subject.pod.or_else(|| Some(self.cache.members(subject.gang?).next()?.1));
-        let of_set = || {
-            let (_, set) = self.cache.workload(&JobKey { kind: Kind::JobSet, key: subject.key.clone() })?;
-            let roles = set.as_set().filter(|_| subject.kind != Kind::Job)?.roles.iter();
-            roles.map(|role| &role.job.scheduler).max_by_key(|name| self.config.answers_to(name))
+        let of_workload = || {
+            let (_, job) =
+                self.cache.workload(&WorkloadKey { kind: subject.kind.runs_as(), key: subject.key.clone() })?;
+            job.pod_sets.iter().map(|pods| &pods.scheduler).max_by_key(|name| self.config.answers_to(name))
         };
-        let of_job = || self.job_of(subject).filter(|job| job.kind() == Kind::Job).map(|job| &job.scheduler);
-        pod.map(|entry| &entry.pod.template.scheduler).or_else(of_job).or_else(of_set)
+        pod.map(|entry| &entry.pod.template.scheduler).or_else(of_workload)
     }
 
     /// The scheduler's configuration may have more names than this one, so its marks count too.
-    fn is_tuttis(&self, subject: &Subject<'_>, owner: Option<&Job>) -> bool {
+    fn is_tuttis(&self, subject: &Subject<'_>, owner: Option<&Workload>) -> bool {
         self.scheduler_of(subject).is_none_or(|name| self.config.answers_to(name))
             || subject.gang.is_some_and(|gang| gang.latest_attempt().is_some())
             || owner.is_some_and(|job| job.suspended_for.is_some() || job.admission.is_some())
     }
 
     /// A `default` LocalQueue that can't be seen may have queued it, and then Tutti has given a reason.
-    fn is_paused(&self, subject: &Subject<'_>, job: &Job, is_told: bool) -> bool {
+    fn is_paused(&self, subject: &Subject<'_>, job: &Workload, is_told: bool) -> bool {
         let may_be_queued = self.forbidden.contains(&Kind::LocalQueue) && job.admission.is_none() && !job.has_run;
-        let key = subject.gang.filter(|_| job.kind() != Kind::Job).map_or(&subject.key, |gang| &gang.key.key);
-        let is_owner_unseen = job.managed || job.as_set().is_some_and(|set| set.train_job.is_some());
+        let key = subject.gang.filter(|_| job.kind != Kind::Job).map_or(&subject.key, |gang| &gang.key.key);
+        let is_owner_unseen = job.managed || job.parent.is_some();
         let is_queued = awaits_admission(&self.cache, key, job) || may_be_queued && is_told;
         job.suspended && !is_owner_unseen && !is_queued
     }
@@ -137,7 +134,7 @@ impl Namespace {
         })
     }
 
-    fn running(&self, gang: &Gang, owner: Option<&Job>, now: Time) -> Option<(State, String)> {
+    fn running(&self, gang: &Gang, owner: Option<&Workload>, now: Time) -> Option<(State, String)> {
         let bound = gang.bound();
         let waiting = gang.unbound();
         // Without its PodGroup in sight, the minimum is that of its last attempt.
@@ -196,7 +193,7 @@ impl Namespace {
         Some(self.start_of(gang)? + backfill_terms(&self.cache, gang).runtime?)
     }
 
-    fn wait_in_words(&self, subject: &Subject<'_>, owner: Option<&Job>, now: Time) -> String {
+    fn wait_in_words(&self, subject: &Subject<'_>, owner: Option<&Workload>, now: Time) -> String {
         let Some(gang) = subject.gang else {
             return match subject.kind {
                 Kind::TrainJob if self.forbidden.contains(&Kind::JobSet) => "It has no pods yet.".into(),

@@ -3,12 +3,9 @@
 use crate::api::Kind;
 use crate::model::Name;
 
-/// Each with the short names that its API group gives it.
-const KINDS: [(Kind, &[&str]); 6] = [
+/// Beside the workloads, each with the short names that its API group gives it.
+const KINDS: [(Kind, &[&str]); 3] = [
     (Kind::Pod, &["po"]),
-    (Kind::Job, &[]),
-    (Kind::JobSet, &["js"]),
-    (Kind::TrainJob, &[]),
     (Kind::VolcanoPodGroup, &["pg", "podgroup-v1beta1"]),
     (Kind::CoschedulingPodGroup, &["pg", "pgs"]),
 ];
@@ -31,11 +28,14 @@ impl Target {
             (Some(_), Some(_)) => return Err("one workload is explained at a time".into()),
         };
         let spelling = kind.to_ascii_lowercase();
-        let kinds: Vec<Kind> =
-            KINDS.iter().filter(|known| is_spelled(known, &spelling)).map(|(kind, _)| *kind).collect();
+        let workloads = Kind::workloads().filter_map(|kind| Some((kind, kind.adapter()?.short_names)));
+        let known = KINDS.into_iter().chain(workloads).filter(|known| is_spelled(known, &spelling));
+        let kinds: Vec<Kind> = known.map(|(kind, _)| kind).collect();
         if kinds.is_empty() {
+            let workloads: Vec<_> = Kind::workloads().map(|kind| kind.name().to_lowercase()).collect();
+            let workloads = workloads.join(", ");
             return Err(format!(
-                "{kind} is not a kind that can be explained; name a pod, job, jobset, trainjob or podgroup. \
+                "{kind} is not a kind that can be explained; name a pod, {workloads} or podgroup. \
                  For any other workload, name one of its pods"
             ));
         }

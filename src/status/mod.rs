@@ -315,7 +315,7 @@ impl Reporter {
                 let (meta, job) = cache.own_job(gang).filter(|_| is_planned(cache, gang))?;
                 let reported =
                     record.last_reported.as_ref().filter(|reported| job.reported_code != Some(reported.reason.code))?;
-                (meta, job_reason(job.kind(), meta, &reported.reason))
+                (meta, job_reason(job.kind, meta, &reported.reason))
             }
             Target::Pod(_, pod) => {
                 let entry = cache.pod(pod).filter(|_| gang.unplaced.contains(&pod))?;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::api::SUSPENDED;
 use crate::api::json::{elements, text};
+use crate::api::{FoundTemplate, Kind, SUSPENDED, nested};
 use crate::model::{EvictionCause, Name};
 
 /// A label or an annotation, which counts if it isn't empty.
@@ -35,26 +35,9 @@ impl Sign {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    Pod,
-    Job,
-    JobSet,
-    TrainJob,
-}
-
-impl Target {
-    pub const ALL: [Target; 4] = [Target::Pod, Target::Job, Target::JobSet, Target::TrainJob];
-
-    /// Its group, version and resource.
-    pub fn resource(self) -> (&'static str, &'static str, &'static str) {
-        match self {
-            Target::Pod => ("", "v1", "pods"),
-            Target::Job => ("batch", "v1", "jobs"),
-            Target::JobSet => ("jobset.x-k8s.io", "v1alpha2", "jobsets"),
-            Target::TrainJob => ("trainer.kubeflow.org", "v1alpha1", "trainjobs"),
-        }
-    }
+/// The kinds that the webhook is asked about.
+pub fn targets() -> impl Iterator<Item = Kind> {
+    [Kind::Pod].into_iter().chain(Kind::workloads())
 }
 
 /// The scheduler names that say that nobody chose one. The API server fills in the second.
@@ -89,33 +72,16 @@ struct Pods<'a> {
 }
 
 impl<'a> Pods<'a> {
-    fn of(target: Target, object: &'a Value) -> Vec<Pods<'a>> {
-        match target {
-            Target::Pod => vec![Pods::new(String::new(), object, Claim::None, 1)],
-            Target::Job => vec![Pods::of_job("", object, Claim::None, 1)],
-            Target::JobSet => {
-                let claim = if QUEUED_ABOVE.is_on(object) { Claim::Always } else { Claim::by(QUEUE, object) };
-                let of_replicated_job = |(index, job): (usize, &'a Value)| {
-                    let path = format!("/spec/replicatedJobs/{index}/template");
-                    Pods::of_job(&path, &job["template"], claim, job["replicas"].as_u64().unwrap_or(1))
-                };
-                elements(&object["spec"]["replicatedJobs"]).iter().enumerate().map(of_replicated_job).collect()
-            }
-            Target::TrainJob => Vec::new(),
-        }
-    }
-
-    fn of_job(path: &str, job: &'a Value, above: Claim, replicas: u64) -> Self {
-        let spec = &job["spec"];
-        let each = spec["parallelism"].as_u64().unwrap_or(1).min(spec["completions"].as_u64().unwrap_or(u64::MAX));
-        let claim = above.max(Claim::by(QUEUE, job));
-        let pods = Pods::new(format!("{path}/spec/template"), &spec["template"], claim, each.saturating_mul(replicas));
-        Pods { has_deadline: !spec[DEADLINE].is_null(), ..pods }
-    }
-
-    fn new(path: String, template: &'a Value, above: Claim, at_once: u64) -> Self {
-        let claim = POD_SIGNS.into_iter().map(|sign| Claim::by(sign, template)).fold(above, Claim::max);
-        Pods { path, template, claim, at_once, has_deadline: false }
+    fn of(kind: Kind, object: &'a Value) -> Vec<Pods<'a>> {
+        let is_queued_above = kind.is_set() && QUEUED_ABOVE.is_on(object);
+        let above = if is_queued_above { Claim::Always } else { Claim::by(QUEUE, object) };
+        let pods = |FoundTemplate { pointer, template, job, count }| {
+            let signs = POD_SIGNS.into_iter().map(|sign| Claim::by(sign, template));
+            let claim = signs.chain(job.map(|job| Claim::by(QUEUE, job))).fold(above, Claim::max);
+            let has_deadline = job.is_some_and(|job| !job["spec"][DEADLINE].is_null());
+            Pods { path: pointer, template, claim, at_once: count, has_deadline }
+        };
+        kind.templates_in(object).into_iter().map(pods).collect()
     }
 
     fn scheduler(&self) -> &'a str {
@@ -146,49 +112,49 @@ impl<'a> Pods<'a> {
 
 /// The patch for the `request` of an AdmissionReview. What makes no sense is left for the API server to refuse.
 pub fn patch(request: &Value, names: &[Name]) -> Vec<Value> {
-    let is_named = |target: &Target| {
-        let (group, _, resource) = target.resource();
+    let is_named = |kind: &Kind| {
+        let (group, resource) = kind.resource();
         text(&request["resource"]["group"]) == group && request["resource"]["resource"] == resource
     };
     let object = &request["object"];
     let old = &request["oldObject"];
     let is_whole = text(&request["subResource"]).is_empty() && object["spec"].is_object();
-    match (Target::ALL.into_iter().find(is_named).filter(|_| is_whole), text(&request["operation"])) {
-        (Some(Target::TrainJob), "CREATE") if QUEUE.is_on(object) => {
+    match (targets().find(is_named).filter(|_| is_whole), text(&request["operation"])) {
+        (Some(Kind::TrainJob), "CREATE") if QUEUE.is_on(object) => {
             let labels = json!({QUEUED_ABOVE.key: "true"});
             let entry =
                 json!({"manager": MANAGER, "trainingRuntimeSpec": {"template": {"metadata": {"labels": labels}}}});
             // Only its runtime knows how many pods it has.
-            let suspension = if controller(object).is_none() { suspend(object) } else { Vec::new() };
+            let suspension = if controller(object).is_none() { suspend(Kind::TrainJob, object) } else { Vec::new() };
             add_runtime_patch(object, &entry).into_iter().chain(suspension).collect()
         }
-        (Some(Target::TrainJob), "UPDATE") if QUEUE.is_on(object) => {
+        (Some(Kind::TrainJob), "UPDATE") if QUEUE.is_on(object) => {
             own_runtime_patch(old).and_then(|entry| add_runtime_patch(object, entry)).into_iter().collect()
         }
-        (Some(target), "CREATE") => at_creation(target, object, names),
-        (Some(target @ (Target::Job | Target::JobSet)), "UPDATE") => {
-            keep_names(target, object, old, names).into_iter().chain(keep_claim_policies(object, old, names)).collect()
+        (Some(kind), "CREATE") => at_creation(kind, object, names),
+        (Some(kind), "UPDATE") if kind.is_workload() => {
+            keep_names(kind, object, old, names).into_iter().chain(keep_claim_policies(object, old, names)).collect()
         }
         _ => Vec::new(),
     }
 }
 
-fn at_creation(target: Target, object: &Value, names: &[Name]) -> Vec<Value> {
-    let (all, Some(name)) = (Pods::of(target, object), names.first()) else { return Vec::new() };
+fn at_creation(kind: Kind, object: &Value, names: &[Name]) -> Vec<Value> {
+    let (all, Some(name)) = (Pods::of(kind, object), names.first()) else { return Vec::new() };
     let mut patch: Vec<Value> =
         all.iter().filter(|pods| pods.are_to_be_named(names)).map(|pods| pods.name(name)).collect();
     // Tutti would never resume what another scheduler is to place.
-    let is_tuttis = all.iter().all(|pods| pods.are_to_be_named(names) || pods.are_tuttis(names));
-    if is_tuttis && waits_suspended(target, object, &all) {
-        patch.extend(suspend(object));
+    let is_tuttis = !all.is_empty() && all.iter().all(|pods| pods.are_to_be_named(names) || pods.are_tuttis(names));
+    if is_tuttis && waits_suspended(kind, object, &all) {
+        patch.extend(suspend(kind, object));
     }
     patch
 }
 
 /// A lone pod waits as a pod, where clients that read only pods see why, unless its Job's deadline would run meanwhile.
-fn waits_suspended(target: Target, object: &Value, all: &[Pods<'_>]) -> bool {
+fn waits_suspended(kind: Kind, object: &Value, all: &[Pods<'_>]) -> bool {
     let has_deadline = all.iter().any(|pods| pods.has_deadline);
-    if target == Target::Job && has_deadline {
+    if kind == Kind::Job && has_deadline {
         // These two set `suspend` themselves, and would undo it.
         let is_managed = matches!(controller(object), Some("JobSet" | "MPIJob"));
         return !is_managed && (QUEUE.is_on(object) || QUEUE.is_on(&object["spec"]["template"]));
@@ -198,8 +164,8 @@ fn waits_suspended(target: Target, object: &Value, all: &[Pods<'_>]) -> bool {
 }
 
 /// A manifest that is applied again would take the name away, and be refused since templates are immutable.
-fn keep_names(target: Target, object: &Value, old: &Value, names: &[Name]) -> Vec<Value> {
-    let pairs = Pods::of(target, object).into_iter().zip(Pods::of(target, old));
+fn keep_names(kind: Kind, object: &Value, old: &Value, names: &[Name]) -> Vec<Value> {
+    let pairs = Pods::of(kind, object).into_iter().zip(Pods::of(kind, old));
     let losing = pairs.filter(|(new, old)| new.are_to_be_named(names) && old.are_tuttis(names));
     losing.map(|(new, old)| new.name(old.scheduler())).collect()
 }
@@ -209,7 +175,7 @@ fn keep_names(target: Target, object: &Value, old: &Value, names: &[Name]) -> Ve
 fn keep_claim_policies(set: &Value, old: &Value, names: &[Name]) -> Option<Value> {
     let policies = old["spec"].get(CLAIM_POLICIES).filter(|policies| **policies != set["spec"][CLAIM_POLICIES])?;
     let is_trainers = elements(&set["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "TrainJob");
-    let is_tuttis = Pods::of(Target::JobSet, old).iter().any(|pods| pods.are_tuttis(names));
+    let is_tuttis = Pods::of(Kind::JobSet, old).iter().any(|pods| pods.are_tuttis(names));
     (is_trainers && is_tuttis).then(|| add(&format!("/spec/{CLAIM_POLICIES}"), policies.clone()))
 }
 
@@ -220,18 +186,20 @@ fn controller(object: &Value) -> Option<&str> {
 }
 
 /// The mark is what makes Tutti resume it.
-fn suspend(object: &Value) -> Vec<Value> {
-    let metadata = &object["metadata"];
+fn suspend(kind: Kind, object: &Value) -> Vec<Value> {
     let runs_elsewhere = object["spec"]["managedBy"] == "kueue.x-k8s.io/multikueue";
-    if object["spec"]["suspend"] == true || runs_elsewhere {
+    let Some(adapter) = kind.adapter().filter(|_| !kind.is_suspended(object) && !runs_elsewhere) else {
         return Vec::new();
-    }
-    let mark = if metadata["annotations"].is_object() {
-        add(&format!("/metadata/annotations/{}", SUSPENDED.replace('/', "~1")), json!(EvictionCause::Queued.as_str()))
-    } else {
-        add("/metadata/annotations", json!({SUSPENDED: EvictionCause::Queued.as_str()}))
     };
-    vec![add("/spec/suspend", json!(true)), mark]
+    let mark = format!("/metadata/annotations/{}", SUSPENDED.replace('/', "~1"));
+    vec![add_to(object, adapter.suspend, json!(true)), add_to(object, &mark, json!(EvictionCause::Queued.as_str()))]
+}
+
+/// Also adds the maps on the way that the object lacks.
+fn add_to(object: &Value, path: &str, value: Value) -> Value {
+    let mut ends = path.match_indices('/').map(|(at, _)| at);
+    let end = ends.find(|&at| !object.pointer(&path[..at]).is_some_and(Value::is_object)).unwrap_or(path.len());
+    add(&path[..end], nested(&path[end..], value))
 }
 
 fn own_runtime_patch(train_job: &Value) -> Option<&Value> {

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::Settings;
 use super::certificate::{Der, read_bundle, write_bundle};
 use super::conditions::condition;
-use super::mutation::Target;
+use super::mutation::targets;
+use crate::api::Kind;
 use crate::api::json::{elements, text};
 use crate::model::{Operator, Requirement, Time};
 
@@ -26,7 +27,7 @@ pub struct Registration {
 
 impl Registration {
     pub fn new(settings: &Settings) -> Self {
-        let wanted = Target::ALL.map(|target| webhook(target, settings)).into_iter().collect();
+        let wanted = targets().map(|kind| webhook(kind, settings)).collect();
         Registration { wanted, was_written: false, giving_way_since: None }
     }
 
@@ -80,9 +81,9 @@ pub fn trusted_by(configuration: &Value) -> Vec<Der> {
 }
 
 /// It states every default, so that it reads back as it was written.
-fn webhook(target: Target, settings: &Settings) -> Value {
-    let (group, version, resource) = target.resource();
-    let operations: &[&str] = if target == Target::Pod { &["CREATE"] } else { &["CREATE", "UPDATE"] };
+fn webhook(kind: Kind, settings: &Settings) -> Value {
+    let ((group, resource), version) = (kind.resource(), kind.api_version().rsplit('/').next());
+    let operations: &[&str] = if kind == Kind::Pod { &["CREATE"] } else { &["CREATE", "UPDATE"] };
     let left_out = BTreeSet::from(["kube-system", &settings.namespace]);
     let mut namespaces = vec![json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": left_out})];
     namespaces.extend(settings.managed_namespaces.0.iter().filter_map(expression));
@@ -98,7 +99,7 @@ fn webhook(target: Target, settings: &Settings) -> Value {
         }],
         "namespaceSelector": {"matchExpressions": namespaces},
         "objectSelector": {},
-        "matchConditions": [{"name": "asks-for-tutti", "expression": condition(target, &settings.scheduler_names)}],
+        "matchConditions": [{"name": "asks-for-tutti", "expression": condition(kind, &settings.scheduler_names)}],
         "matchPolicy": "Equivalent",
         // A Job that slipped by would escape quota for good.
         "failurePolicy": "Fail",

@@ -57,9 +57,7 @@ impl Manifest<'_> {
     fn group_name(&self) -> Option<GroupName> {
         match &self.object.body {
             Body::Pod(pod) => pod.template.group.clone(),
-            Body::Job(job) => {
-                job.as_set().and_then(|set| set.roles.first()).map_or(&job.group, |role| &role.job.group).clone()
-            }
+            Body::Workload(job) => job.pod_sets.first().and_then(|pods| pods.group.clone()),
             Body::PodGroup(group) => {
                 Some(GroupName { dialect: group.dialect, name: self.object.meta.key.name.clone() })
             }
@@ -170,7 +168,7 @@ fn whole_sets<'a>(workloads: &'a [Manifest<'a>], remarks: &mut Remarks) -> HashM
     for (manifest, set) in workloads.iter().filter_map(|manifest| Some((manifest, manifest.as_set()?))) {
         let key = &manifest.object.meta.key;
         let group = manifest.group_name();
-        let is_undivided = set.roles.iter().all(|role| role.job.group == group);
+        let is_undivided = set.pod_sets.iter().all(|role| role.group == group);
         if is_undivided && group.is_none_or(|group| groups.insert((key.namespace.clone(), group))) {
             sets.insert(key.clone(), manifest);
         } else {

@@ -90,11 +90,11 @@ fn check_sizes<'a>(families: impl Iterator<Item = &'a Family<'a>>) -> Result<(),
                 return Err(pod.error(annotations::at("replicas")("a Job's pod can't be copied; copy the Job".into())));
             }
             let (field, parallel, objects) = match &manifest.object.body {
-                Body::Job(job) => {
-                    let completions = job.completions.unwrap_or(job.parallelism);
+                Body::Workload(job) => {
+                    let completions = job.pods().completions.unwrap_or(job.pods().parallelism);
                     (
                         "spec.parallelism",
-                        job.parallelism.min(completions),
+                        job.pods().parallelism.min(completions),
                         u64::from(completions) + 1 + pods.len() as u64,
                     )
                 }
@@ -192,7 +192,7 @@ impl<'a> FamilyCopy<'a, '_> {
         let mut parts = Vec::new();
         for &manifest in &self.family.owners {
             let object = decode_manifest(manifest.object.kind(), &self.value(manifest));
-            if let Body::Job(job) = object.map_err(|error| manifest.error(error))?.body {
+            if let Body::Workload(job) = object.map_err(|error| manifest.error(error))?.body {
                 parts
                     .push(Part { submit_at: with_owners, object: PartObject::Owner(self.claim(manifest, None)?, job) });
             }

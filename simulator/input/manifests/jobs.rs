@@ -60,15 +60,16 @@ pub fn plan(
     pods: Vec<(PodPlan, Option<u32>)>,
 ) -> Result<JobPlan, FieldError> {
     let Wire { spec, status } = from_value(manifest)?;
-    let Body::Job(mut job) = decode_manifest(Kind::Job, manifest)?.body else {
+    let Body::Workload(mut job) = decode_manifest(Kind::Job, manifest)?.body else {
         unreachable!("an object is decoded as the kind that was asked for")
     };
     let indexed = spec.completion_mode == CompletionMode::Indexed;
-    if indexed && job.completions.is_none() {
+    if indexed && job.pods().completions.is_none() {
         return Err(FieldError::at("spec.completions")("is needed with completionMode: Indexed".into()));
     }
     let has_succeeded = |pod: &PodPlan| pod.as_written().phase == Phase::Succeeded;
-    job.succeeded = job.succeeded.max(pods.iter().filter(|(pod, _)| has_succeeded(pod)).count() as u32);
+    let succeeded = pods.iter().filter(|(pod, _)| has_succeeded(pod)).count() as u32;
+    job.change_pods(|pods| pods.succeeded = pods.succeeded.max(succeeded));
 
     let mut taken: Vec<_> = ranges(&status.completed_indexes).chain(ranges(&status.failed_indexes)).collect();
     let pods = pods.into_iter().zip(0..).map(|((pod, stated), place)| {

@@ -172,7 +172,7 @@ impl<'a> Manifests<'a> {
         }
         let object = decode_manifest(kind, &value).map_err(refuse)?;
         let (used_as, list) = match object.body {
-            Body::Pod(_) | Body::Job(_) | Body::PodGroup(_) => (Use::Workload, &mut self.workloads),
+            Body::Pod(_) | Body::Workload(_) | Body::PodGroup(_) => (Use::Workload, &mut self.workloads),
             Body::Node(_) => (Use::Node, &mut self.nodes),
             _ => (Use::Fixture, &mut self.fixtures),
         };

@@ -81,7 +81,7 @@ impl<'a> Manifests<'a> {
             },
             Err(fault) => (fault.meta, fault.error, fault.body),
         };
-        let stand_in = stand_in.filter(|body| !matches!(body, Body::Pod(_) | Body::Job(_) | Body::PodGroup(_)));
+        let stand_in = stand_in.filter(|body| !matches!(body, Body::Pod(_) | Body::Workload(_) | Body::PodGroup(_)));
         let fate = if stand_in.is_some() { "can't be used" } else { "is left out" };
         let warning = || InputError::new(source.path, format!("{} {} {fate}: {error}", kind.name(), meta.key));
         // Faulty queues and policies get their warning when they are checked.
@@ -168,12 +168,12 @@ impl Manifest<'_> {
 
 /// Finds what would otherwise be refused later.
 fn check_workload(object: &Object, value: &Value) -> Result<(), FieldError> {
-    let Body::Job(job) = &object.body else {
+    let Body::Workload(job) = &object.body else {
         let is_pod = object.kind() == Kind::Pod;
         return if is_pod { PodPlan::from_manifest(Meta::default(), value.clone()).map(drop) } else { Ok(()) };
     };
-    let size = job.as_set().map_or(job.gang_size(), |set| set.size());
-    let most = job.completions.unwrap_or(0);
+    let size = job.size();
+    let most = job.pods().completions.unwrap_or(0);
     if u64::from(size) > limits::PODS_PER_GANG || u64::from(most) >= limits::MANIFEST_OBJECTS {
         return Err(FieldError::at("spec")("it has more pods than the simulator's limits allow".into()));
     }

@@ -1,15 +1,13 @@
 //! Adds what the controllers would make of TrainJobs and JobSets, unless the input has it already.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::annotations::{self, Annotations, Use};
 use super::train_jobs::Runtimes;
 use super::{Manifest, Manifests, copy_name};
 use crate::api::{
-    Body, Dialect, FieldError, JOB_INDEX, JOB_KEY, Job, JobSet, Kind, ObjectKey, SET_NAME, SET_ROLE, SET_RUN,
-    decode_manifest,
+    Body, Dialect, FieldError, FoundTemplate, JOB_INDEX, JOB_KEY, Kind, ObjectKey, PodSet, SET_NAME, SET_ROLE, SET_RUN,
+    Workload, decode_manifest,
 };
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet, Name};
@@ -17,16 +15,16 @@ use crate::simulator::input::{Remarks, limits};
 use crate::simulator::scenario::set_field;
 
 impl<'a> Manifest<'a> {
-    pub(super) fn as_job(&self) -> Option<&Job> {
-        if let Body::Job(job) = &self.object.body { Some(job) } else { None }
+    pub(super) fn as_job(&self) -> Option<&Workload> {
+        if let Body::Workload(job) = &self.object.body { Some(job) } else { None }
     }
 
-    pub(super) fn as_set(&self) -> Option<&Arc<JobSet>> {
-        self.as_job()?.as_set()
+    pub(super) fn as_set(&self) -> Option<&Workload> {
+        self.as_job().filter(|job| job.kind.is_set())
     }
 
     pub(super) fn is_owner(&self) -> bool {
-        matches!(self.object.kind(), Kind::JobSet | Kind::TrainJob)
+        self.object.kind().runs_as().is_set()
     }
 
     /// An object that is made for this one, and is as old as it.
@@ -96,7 +94,7 @@ impl Manifests<'_> {
                     remarks.warn("TrainJob", || manifest.error(problem));
                 }
                 Kind::TrainJob => expansion.add_train_job(&manifest)?,
-                Kind::JobSet => expansion.add_job_set(&manifest)?,
+                kind if kind.is_set() => expansion.add_job_set(&manifest)?,
                 _ => expansion.done.push(manifest),
             }
         }
@@ -109,8 +107,8 @@ impl Manifests<'_> {
     fn mark_preludes(&mut self) {
         let mut preludes = HashSet::default();
         for (manifest, set) in self.workloads.iter().filter_map(|manifest| Some((manifest, manifest.as_set()?))) {
-            let earlier = set.roles.iter().flat_map(|role| &role.after_complete);
-            preludes.extend(earlier.map(|&role| (manifest.object.meta.key.clone(), set.roles[role].name.clone())));
+            let earlier = set.pod_sets.iter().flat_map(|role| &role.after_complete);
+            preludes.extend(earlier.map(|&role| (manifest.object.meta.key.clone(), set.pod_sets[role].name.clone())));
         }
         for manifest in &mut self.workloads {
             let role = manifest.as_job().and_then(|job| job.member.as_ref()).map(|member| member.0.role.clone());
@@ -153,7 +151,7 @@ impl<'a> Expansion<'a, '_> {
                 self.done.push(group.derive(kind, &name, group.value.clone()).map_err(|error| group.error(error))?);
             }
             let name = copy_name(&original.object.meta.key.name, copy);
-            let set = original.derive(Kind::JobSet, &name, value).map_err(|error| original.error(error))?;
+            let set = original.derive(original.object.kind(), &name, value).map_err(|error| original.error(error))?;
             self.add_with_jobs(set, original)?;
         }
         Ok(())
@@ -162,7 +160,7 @@ impl<'a> Expansion<'a, '_> {
     /// Refuses what is too large before any of it is made.
     fn count(&mut self, original: &Manifest<'a>, set: &Manifest<'a>) -> Result<(), InputError> {
         let Some(set) = set.as_set() else { return Ok(()) };
-        let of_role = set.roles.iter().map(|role| u64::from(role.replicas) * (u64::from(role.job.gang_size()) + 1));
+        let of_role = set.pod_sets.iter().map(|role| u64::from(role.replicas) * (u64::from(role.gang_size()) + 1));
         let objects = of_role.fold(1, u64::saturating_add).saturating_mul(original.annotations.copy_count());
         self.objects = self.objects.saturating_add(objects);
         let gang = limits::PODS_PER_GANG;
@@ -181,11 +179,12 @@ impl<'a> Expansion<'a, '_> {
     fn add_with_jobs(&mut self, set: Manifest<'a>, original: &Manifest<'a>) -> Result<(), InputError> {
         let key = &set.object.meta.key;
         let mut jobs = Vec::new();
-        let spec = set.as_set().filter(|_| set.as_job().is_some_and(|job| !job.finished));
-        for (place, role) in spec.iter().flat_map(|spec| spec.roles.iter().enumerate()) {
+        let spec = set.as_set().filter(|set| !set.finished);
+        let templates = set.object.kind().templates_in(&set.value);
+        for (place, role) in spec.iter().flat_map(|spec| spec.pod_sets.iter().enumerate()) {
             let run = spec.map_or(0, |spec| spec.restarts);
             let refuse = |error: FieldError| original.error(format!("replicatedJobs[{place}].template.{error}"));
-            for index in (0..role.replicas).filter(|_| run > 0 || role.succeeded < role.replicas) {
+            for index in (0..role.replicas).filter(|_| run > 0 || role.succeeded_replicas < role.replicas) {
                 let name = Name::from(format!("{}-{}-{index}", key.name, role.name));
                 if self.written.contains(&(Kind::Job, key.sibling(&name))) {
                     continue;
@@ -197,7 +196,7 @@ impl<'a> Expansion<'a, '_> {
                     (JOB_INDEX, index.to_string()),
                     (JOB_KEY, format!("{}_{name}", key.namespace)),
                 ];
-                let value = job_of(&set.value["spec"]["replicatedJobs"][place]["template"], &role.job, labels);
+                let value = job_of(templates.get(place), role, labels);
                 let written = Annotations::read(&value, Use::Workload).map_err(refuse)?;
                 let misplaced = [("replicas", written.replicas.is_some()), ("submit-at", written.submit_at.is_some())];
                 if let Some((name, _)) = misplaced.into_iter().find(|(_, is_there)| *is_there) {
@@ -212,8 +211,12 @@ impl<'a> Expansion<'a, '_> {
     }
 }
 
-fn job_of(template: &Value, job: &Job, labels: [(&str, String); 5]) -> Value {
-    let mut value = if template.is_object() { template.clone() } else { json!({}) };
+/// A pod set whose template is not part of a Job gets one, which stands in for its controller.
+fn job_of(found: Option<&FoundTemplate<'_>>, job: &PodSet, labels: [(&str, String); 5]) -> Value {
+    let template = found.map(|found| found.template);
+    let made =
+        || json!({"spec": {"parallelism": job.parallelism, "completions": job.completions, "template": template}});
+    let mut value = found.and_then(|found| found.job).cloned().unwrap_or_else(made);
     for (key, text) in labels {
         set_field(&mut value, &["spec", "template", "metadata", "labels", key], text);
     }
@@ -227,7 +230,7 @@ fn job_of(template: &Value, job: &Job, labels: [(&str, String); 5]) -> Value {
 
 /// The PodGroup that a JobSet's pods join.
 fn group_of(set: &Manifest<'_>) -> Option<(Kind, ObjectKey)> {
-    let group = set.as_set()?.roles.first()?.job.group.as_ref()?;
+    let group = set.as_set()?.pod_sets.first()?.group.as_ref()?;
     Some((group.dialect.kind(), set.object.meta.key.sibling(&group.name)))
 }
 

@@ -13,7 +13,7 @@ use crate::api::meta::{Metadata, Timestamp};
 use crate::api::quantity::Quantity;
 #[cfg(test)]
 use crate::api::tests::hero_schema::DurationText;
-use crate::api::{Body, LabelSelector};
+use crate::api::{Body, Kind, LabelSelector};
 use crate::model::{Ceiling, Floor, HeroPolicy, Name, QueueKind, parse_duration};
 
 const DEFAULT_NOTICE: Duration = Duration::from_secs(5 * 60);
@@ -175,7 +175,7 @@ impl Wire for HeroWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let spec = Spec::read(&self.spec)?;
         let is_open_to_all = spec.queue.kind == KindWire::Queue && spec.namespace_selector.is_none();
         let policy = Arc::new(spec.policy(&self.spec)?);

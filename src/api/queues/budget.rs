@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Queueing;
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
-use crate::api::{Body, LabelSelector};
+use crate::api::{Body, Kind, LabelSelector};
 use crate::model::{Allowance, DisruptionBudget, PodSelector};
 
 #[derive(Default, Deserialize)]
@@ -49,7 +49,7 @@ impl Wire for BudgetWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let BudgetWire { metadata, spec, status } = self;
         let allowance = match (&spec.min_available, &spec.max_unavailable) {
             // The controller's count knows which pods are healthy, but a manifest or a new budget lacks it.

@@ -6,9 +6,9 @@ use serde_ignored::Path;
 use serde_json::Value;
 
 use super::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, StopPolicy, flavor, kueue, volcano};
-use crate::api::decode::{FieldError, from_value};
+use crate::api::decode::{FieldError, Wire, from_value};
 use crate::api::meta::Metadata;
-use crate::api::{Body, Kind, Object};
+use crate::api::{Body, Kind};
 use crate::messages::{Reason, Why};
 use crate::model::{Name, Queue, QueueKind, Quota, Selector};
 
@@ -23,8 +23,12 @@ pub(in crate::api) struct QueueWire {
     pub(super) status: Value,
 }
 
-impl QueueWire {
-    pub fn translate(self, kind: Kind) -> Result<Object, FieldError> {
+impl Wire for QueueWire {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    fn translate(self, kind: Kind) -> Result<Body, FieldError> {
         let queueing = match kind {
             Kind::ClusterQueue => Queueing::Queue(kueue::cluster_queue(&self)?),
             Kind::Cohort => Queueing::Queue(kueue::cohort(&self)?),
@@ -32,9 +36,11 @@ impl QueueWire {
             Kind::ResourceFlavor => Queueing::Flavor(flavor::flavor(&self)?),
             _ => Queueing::Queue(volcano::queue(&self)?),
         };
-        Ok(Object { meta: self.metadata.meta(), body: Body::Queueing(Box::new(queueing)) })
+        Ok(Body::Queueing(Box::new(queueing)))
     }
+}
 
+impl QueueWire {
     /// Reads the spec, in which an older version's name for a field is `renamed`, and notes the fields that are left.
     pub(super) fn read<S: DeserializeOwned>(&self, renamed: &[(&str, &str)]) -> Result<(S, Faults), FieldError> {
         let mut spec = if self.spec.is_null() { Value::Object(Default::default()) } else { self.spec.clone() };

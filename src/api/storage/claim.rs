@@ -3,11 +3,11 @@
 use serde::Deserialize;
 
 use super::Storage;
-use crate::api::Body;
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::quantity::ResourceList;
 use crate::api::selector::LabelSelector;
+use crate::api::{Body, Kind};
 use crate::model::{Amount, Name, Selector};
 
 /// On a claim: the node for which its volume is to be provisioned. A provisioner that fails takes it off.
@@ -99,7 +99,7 @@ impl Wire for ClaimWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let ClaimWire { metadata, spec, status } = self;
         let claim = Claim {
             wants: traits(

@@ -3,11 +3,11 @@
 use serde::Deserialize;
 
 use super::{MIGRATED, Storage};
-use crate::api::Body;
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::quantity::Quantity;
 use crate::api::selector::LabelSelector;
+use crate::api::{Body, Kind};
 use crate::model::{Amount, Name, NodeTerm, Operator, Requirement, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ macro_rules! wire {
                 &self.metadata
             }
 
-            fn translate(self) -> Result<Body, FieldError> {
+            fn translate(self, _: Kind) -> Result<Body, FieldError> {
                 let $name { $($field,)* .. } = self;
                 Ok($translate.into_body())
             }

@@ -9,7 +9,7 @@ use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::quantity::ResourceList;
 use crate::api::selector::NodeSelector;
-use crate::api::{Body, ObjectKey};
+use crate::api::{Body, Kind, ObjectKey};
 use crate::model::{Attachable, Labels, Name, NodeTerm, Operator, Reach, Requirement, Selector};
 
 /// The old names of the zone and region labels, and the present ones.
@@ -99,7 +99,7 @@ impl Wire for VolumeWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let VolumeWire { metadata, spec, status } = self;
         let affinity = spec
             .node_affinity

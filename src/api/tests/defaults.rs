@@ -4,8 +4,8 @@ use super::*;
 use crate::api::{PodTemplate, Template};
 
 fn pod_template(spec: Value) -> PodTemplate {
-    let Body::Job(job) = body(&job("j", 1).in_namespace("team").pod_spec(spec)) else { panic!("not a Job") };
-    PodTemplate::clone(&job.pod_template.unwrap())
+    let Body::Workload(job) = body(&job("j", 1).in_namespace("team").pod_spec(spec)) else { panic!("not a Job") };
+    PodTemplate::clone(job.pods().pod_template.as_ref().unwrap())
 }
 
 fn container(resources: Value) -> Value {

@@ -34,7 +34,7 @@ fn queue(objects: &Objects) -> QueueObject {
 fn flaw(objects: &Objects) -> Option<Reason> {
     match body(objects) {
         Body::Pod(pod) => pod.template.validation_error.clone(),
-        Body::Job(job) => job.validation_error,
+        Body::Workload(job) => job.validation_error,
         Body::PodGroup(group) => group.validation_error,
         _ => match queueing(objects) {
             Queueing::Queue(queue) => queue.validation_error,

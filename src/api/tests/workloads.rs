@@ -4,11 +4,11 @@ use tutti_testbed::manifests::queues::queued_job;
 use tutti_testbed::manifests::{job, object, pod, volcano_group};
 
 use super::*;
-use crate::api::{ADMISSION, Admission, CHARGE, Charge, Job, PlainGroup, Pod, QueueSource, Terms};
+use crate::api::{ADMISSION, Admission, CHARGE, Charge, PlainGroup, Pod, QueueSource, Terms, Workload};
 use crate::model::{Allowance, QueueKind, Time};
 
-fn read_job(objects: &Objects) -> Job {
-    let Body::Job(job) = body(objects) else { panic!("not a Job") };
+fn read_job(objects: &Objects) -> Workload {
+    let Body::Workload(job) = body(objects) else { panic!("not a Job") };
     *job
 }
 
@@ -107,11 +107,11 @@ fn partial_admission_is_checked_against_the_jobs_original_size() {
     let least = |value| kueue(queued_job("j", 4, "a"), "job-min-parallelism", value);
     ["0", "4", "x"].into_iter().for_each(|value| assert_flaw(&least(value), Code::Invalid, "job-min-parallelism"));
     let shrunk = read_job(&least("2").spec(json!({"parallelism": 2})).annotation(ADMISSION, "ran=0,parallelism=4"));
-    assert_eq!((shrunk.validation_error, shrunk.min_parallelism), (None, Some(2)));
+    assert_eq!((shrunk.validation_error.clone(), shrunk.pods().min_parallelism), (None, Some(2)));
 
     let following = kueue(least("2"), "job-completions-equal-parallelism", "true");
     assert_flaw(&following, Code::Invalid, "needs an Indexed Job");
-    assert!(read_job(&following.spec(json!({"completionMode": "Indexed"}))).completions_follow);
+    assert!(read_job(&following.spec(json!({"completionMode": "Indexed"}))).pods().completions_follow);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_jobs_status_says_whether_it_has_run_and_finished() {
 fn a_job_whose_template_is_unreadable_is_still_known() {
     let read = read_job(&queued_job("j", 2, "a").pod_spec(json!({"overhead": {"cpu": "lots"}})));
     assert_eq!(
-        (read.scheduler.as_str(), read.suspended, read.queue.is_some(), read.pod_template),
+        (read.pods().scheduler.as_str(), read.suspended, read.queue.is_some(), read.pods().pod_template.clone()),
         ("tutti", true, true, None)
     );
     assert!(read.validation_error.unwrap().why.to_string().contains("spec.template.spec.overhead"));

@@ -195,7 +195,7 @@ fn in_hand(workload: &Value) -> impl Iterator<Item = Finding> {
         "" => ("Pod", Subject::of("Workload", workload)),
         kind => (kind, Subject::new(kind, &key_of(workload).sibling(&text(&owner["name"]).into()))),
     };
-    let is_known = [Kind::Pod, Kind::Job, Kind::JobSet, Kind::TrainJob].iter().any(|other_kind| {
+    let is_known = Kind::workloads().chain([Kind::Pod]).any(|other_kind| {
         other_kind.name() == kind
             && owner["apiVersion"].as_str().is_none_or(|version| version == other_kind.api_version())
     });

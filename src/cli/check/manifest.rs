@@ -29,14 +29,7 @@ pub fn is_over(manifest: &Value) -> bool {
 
 /// JSON pointers to the pod, or to the templates of its pods.
 pub fn pod_pointers(kind: Kind, manifest: &Value) -> Vec<String> {
-    match kind {
-        Kind::Pod => vec![String::new()],
-        Kind::Job => vec!["/spec/template".into()],
-        Kind::JobSet => (0..elements(&manifest["spec"]["replicatedJobs"]).len())
-            .map(|role| format!("/spec/replicatedJobs/{role}/template/spec/template"))
-            .collect(),
-        _ => Vec::new(),
-    }
+    kind.templates_in(manifest).into_iter().map(|found| found.pointer).collect()
 }
 
 /// The containers of a Deployment that has any replicas.

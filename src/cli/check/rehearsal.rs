@@ -17,8 +17,9 @@ use crate::messages::Reason;
 use crate::model::{Code, HashSet, Labels, Name, Selector, Time};
 use crate::scheduler::{Health, Input, Scheduler};
 
-/// Each before what it owns.
-const WORKLOADS: [Kind; 4] = [Kind::TrainJob, Kind::JobSet, Kind::Job, Kind::Pod];
+fn is_work(kind: Kind) -> bool {
+    kind == Kind::Pod || kind.is_workload()
+}
 /// The labels and annotations by which a workload asks for a queue or a gang.
 const SIGNS: [&str; 5] = [
     "kueue.x-k8s.io/queue-name",
@@ -75,18 +76,18 @@ impl Rehearsal {
 
     /// The order in which it must be given the kinds.
     pub fn order() -> impl Iterator<Item = Kind> {
-        let others = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::Namespace && !WORKLOADS.contains(kind));
-        std::iter::once(Kind::Namespace).chain(others).chain(WORKLOADS)
+        let others = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::Namespace && !is_work(*kind));
+        std::iter::once(Kind::Namespace).chain(others).chain(Kind::workloads().rev()).chain([Kind::Pod])
     }
 
     pub fn take(&mut self, kind: Kind, mut manifest: Value) {
         let subject = Subject::of(kind.name(), &manifest);
         let is_live = self.scope.concerns(&subject.key) && !is_over(&manifest);
-        let is_judged = is_live && (!WORKLOADS.contains(&kind) || self.asks_for_tutti(kind, &manifest));
+        let is_judged = is_live && (!is_work(kind) || self.asks_for_tutti(kind, &manifest));
         if is_judged {
             self.findings.extend(differences(kind, &manifest).map(|finding| finding.about([subject.clone()])));
         }
-        if is_judged && WORKLOADS.contains(&kind) {
+        if is_judged && is_work(kind) {
             self.adopt(kind, &mut manifest);
         }
         let object = match decode(kind, &manifest.to_string()).map_err(|bad| *bad) {

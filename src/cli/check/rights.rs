@@ -25,9 +25,6 @@ const USES: &[(Kind, &str, &str)] = &[
     (Kind::Node, "get", ""),
     (Kind::Node, "patch", ""),
     (Kind::Namespace, "get", ""),
-    (Kind::Job, "patch", ""),
-    (Kind::JobSet, "patch", ""),
-    (Kind::TrainJob, "patch", ""),
     (Kind::Claim, "patch", ""),
     (Kind::Volume, "patch", ""),
     (Kind::VolcanoPodGroup, "patch", ""),
@@ -95,7 +92,8 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
     };
     let reads = Kind::ALL.iter().flat_map(|&kind| [(kind, "list", ""), (kind, "watch", "")]);
     let statuses = QUEUES.into_iter().filter(|_| config.write_queue_status).map(|kind| (kind, "patch", "status"));
-    let of_kinds = reads.chain(USES.iter().copied()).chain(statuses);
+    let of_kinds =
+        reads.chain(USES.iter().copied()).chain(Kind::workloads().map(|kind| (kind, "patch", ""))).chain(statuses);
     let mut rights: Vec<Right> = of_kinds
         .map(|(kind, verb, part)| right(verb, kind.resource(), part, OptionalPermission::NotServed(kind)))
         .collect();

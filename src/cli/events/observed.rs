@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::feed::Source;
 use crate::api::json::{elements, text};
-use crate::api::{ADMISSION, ObjectKey, parse_time};
+use crate::api::{ADMISSION, Kind, ObjectKey, parse_time};
 use crate::model::{Code, Labels, Name, Time};
 
 const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
@@ -176,7 +176,7 @@ impl Remark {
         let since = time(&event["lastTimestamp"]);
         let about = match text(&object["kind"]) {
             "Job" => Topic::Job { uid: text(&object["uid"]).into() },
-            "JobSet" | "TrainJob" => Topic::Set(key(object)),
+            name if Kind::workloads().any(|kind| kind.name() == name) => Topic::Set(key(object)),
             _ => Topic::Other,
         };
         let version = text(&event["metadata"]["resourceVersion"]).parse().unwrap_or_default();

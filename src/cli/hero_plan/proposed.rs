@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::api::{Body, Form, Job, Object};
+use crate::api::{Body, Object, Workload};
 use crate::model::Name;
 
 /// A workload that chooses no scheduler gets this one, as one with a queue label does when it is created.
 pub fn hand_to(scheduler: &Name, object: &mut Object) {
     match &mut object.body {
-        Body::Job(job) => hand_job_to(scheduler, job),
+        Body::Workload(job) => hand_job_to(scheduler, job),
         Body::Pod(pod) if pod.node.is_none() && is_unset(&pod.template.scheduler) => {
             Arc::make_mut(&mut pod.template).scheduler = scheduler.clone();
         }
@@ -16,15 +16,12 @@ pub fn hand_to(scheduler: &Name, object: &mut Object) {
     }
 }
 
-fn hand_job_to(scheduler: &Name, job: &mut Job) {
-    if is_unset(&job.scheduler) {
-        job.scheduler = scheduler.clone();
-    }
-    if let Form::JobSet(set) = &mut job.form {
-        for role in Arc::make_mut(set).roles.iter_mut() {
-            hand_job_to(scheduler, &mut role.job);
+fn hand_job_to(scheduler: &Name, job: &mut Workload) {
+    job.change_pods(|pods| {
+        if is_unset(&pods.scheduler) {
+            pods.scheduler = scheduler.clone();
         }
-    }
+    });
 }
 
 fn is_unset(scheduler: &str) -> bool {

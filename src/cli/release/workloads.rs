@@ -9,8 +9,6 @@ use crate::command::{Failure, look, print};
 use crate::model::{EvictionCause, count_of, natural_order, printable};
 use crate::scheduler::{Action, JobChange, Outcome};
 
-const KINDS: [Kind; 3] = [Kind::Job, Kind::JobSet, Kind::TrainJob];
-
 #[derive(Clone)]
 struct Marked {
     kind: Kind,
@@ -22,7 +20,7 @@ struct Marked {
 
 fn marked(object: Object) -> Option<Marked> {
     let kind = object.kind();
-    let Body::Job(job) = object.body else { return None };
+    let Body::Workload(job) = object.body else { return None };
     let why = job.suspended_for.filter(|_| !job.finished)?;
     Some(Marked { kind, meta: object.meta, why, is_suspended: job.suspended })
 }
@@ -30,7 +28,7 @@ fn marked(object: Object) -> Option<Marked> {
 pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failure> {
     let mut found = Vec::new();
     let Options { namespaces, all, dry_run, .. } = options;
-    look::list(client, &KINDS, "jobs, jobsets and trainjobs", |object| found.extend(marked(object))).await?;
+    look::list(client, &Vec::from_iter(Kind::workloads()), "workloads", |object| found.extend(marked(object))).await?;
     found.retain(|marked| namespaces.is_empty() || namespaces.iter().any(|name| *name == marked.meta.key.namespace));
     found.sort_by(|a, b| natural_order(&a.meta.key.to_string(), &b.meta.key.to_string()).then(a.kind.cmp(&b.kind)));
     if found.is_empty() {
@@ -78,7 +76,7 @@ async fn resume(client: &Client, listed: &Marked) -> Result<bool, Outcome> {
         now.filter(|now| now.meta.uid == listed.meta.uid && now.why == listed.why)
     else {
         // An earlier try may have landed though its answer was lost.
-        return Ok(fresh["metadata"]["uid"] == *listed.meta.uid && fresh["spec"]["suspend"] != true);
+        return Ok(fresh["metadata"]["uid"] == *listed.meta.uid && !listed.kind.is_suspended(&fresh));
     };
     match carry_out(client, &Action::Resume { kind, job, change: JobChange::default() }, look::now()).await {
         Outcome::Done => Ok(true),

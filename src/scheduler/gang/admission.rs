@@ -7,7 +7,7 @@ use super::evictions::{belongs_to, is_suspending, release};
 use super::hold::{HoldEvent, HoldState};
 use super::resource_quotas::ResourceQuotas;
 use super::resumes::{Resumes, resume_in_turn};
-use crate::api::{Admission, Job, JobKey, Kind};
+use crate::api::{Admission, Kind, Workload, WorkloadKey};
 use crate::cache::{
     Cache, Gang, PodEntry, Readiness, Stage, awaits_admission, charged_queue, class_priority,
     inadmissible_reason_beyond_pods, is_admissible, is_in_charge_of, is_planned, pods_due, readiness_of, record_of,
@@ -34,13 +34,13 @@ pub struct Admissions {
 }
 
 /// A Job that can do with fewer pods than are `due` is cut to `count`.
-fn resumed_with(job: &Job, mut record: Admission, count: u32, due: u32) -> JobChange {
+fn resumed_with(job: &Workload, mut record: Admission, count: u32, due: u32) -> JobChange {
     let mut change = JobChange::default();
-    if count < due && job.min_parallelism.is_some() {
-        record.parallelism = Some(job.parallelism);
+    if count < due && job.pods().min_parallelism.is_some() {
+        record.parallelism = Some(job.pods().parallelism);
         change.parallelism = Some(count);
-        if job.completions_follow {
-            record.completions = job.completions;
+        if job.pods().completions_follow {
+            record.completions = job.pods().completions;
             change.completions = Some(count);
         }
     }
@@ -54,7 +54,7 @@ pub fn awaits_controller(cache: &Cache, gang: &Gang) -> bool {
 /// How long the Job controller may wait before it makes a pod for the gang.
 pub fn replacement_delay(cx: &Context, id: GangId, gang: &Gang) -> Duration {
     let lost = cx.lifecycles.get(id).map_or(0, |lifecycle| lifecycle.lost_pods);
-    cx.cache.jobs_of(gang).map(|(_, job)| job.replacement_delay(lost)).max().unwrap_or_default()
+    cx.cache.jobs_of(gang).map(|(_, job)| job.pods().replacement_delay(lost)).max().unwrap_or_default()
 }
 
 /// Only a suspended Job can be admitted in part, and manifests leave it to Kueue's webhook to suspend it.
@@ -62,20 +62,23 @@ pub fn suspend_if_flexible(cx: &mut Context, id: GangId) {
     let Some((gang, (meta, job))) = cx.cache.gang(id).and_then(|gang| Some((gang, cx.cache.own_job(gang)?))) else {
         return;
     };
-    let is_new =
-        !job.suspended && job.suspended_for.is_none() && !job.managed && job.admission.is_none() && job.succeeded == 0;
-    let is_flexible = job.min_parallelism.is_some() && job.queue.is_some() && !gang.jobs.is_empty();
+    let is_new = !job.suspended
+        && job.suspended_for.is_none()
+        && !job.managed
+        && job.admission.is_none()
+        && job.pods().succeeded == 0;
+    let is_flexible = job.pods().min_parallelism.is_some() && job.queue.is_some() && !gang.jobs.is_empty();
     if is_new
         && is_flexible
         && !cx.engine.state.has_allocations(id)
         && is_in_charge_of(&cx.cache, gang)
         && !std::mem::replace(&mut cx.lifecycles[id].hold.was_held_back, true)
     {
-        hold_back(cx, JobKey::of(meta, job));
+        hold_back(cx, WorkloadKey::of(meta, job));
     }
 }
 
-fn hold_back(cx: &mut Context, job: JobKey) {
+fn hold_back(cx: &mut Context, job: WorkloadKey) {
     cx.ensure(WriteTarget::Job(job), DesiredState::Suspend(EvictionCause::Queued, JobChange::default()));
 }
 
@@ -83,9 +86,9 @@ fn hold_back(cx: &mut Context, job: JobKey) {
 /// a queue label, and this to the rest.
 pub fn suspend_if_deadline_runs(cx: &mut Context, id: GangId) -> Option<Check> {
     let gang = cx.cache.gang(id).filter(|gang| gang.key.kind == Kind::Job && gang.unbound() > 0)?;
-    let (meta, job) = cx.cache.own_job(gang).filter(|(_, job)| job.has_deadline && !job.suspended)?;
+    let (meta, job) = cx.cache.own_job(gang).filter(|(_, job)| job.pods().has_deadline && !job.suspended)?;
     let lifecycle = &cx.lifecycles[id];
-    let only_waits = job.succeeded == 0
+    let only_waits = job.pods().succeeded == 0
         && gang.latest_attempt().is_none()
         && !cx.engine.state.has_allocations(id)
         && !lifecycle.hold.is_on();
@@ -98,7 +101,7 @@ pub fn suspend_if_deadline_runs(cx: &mut Context, id: GangId) -> Option<Check> {
         return Some(Check::Again(due.max(cx.now + Duration::from_secs(1))));
     }
     cx.lifecycles[id].hold.was_held_back = true;
-    hold_back(cx, JobKey::of(meta, job));
+    hold_back(cx, WorkloadKey::of(meta, job));
     Some(Check::Changed)
 }
 
@@ -109,7 +112,7 @@ pub fn is_being_suspended(cx: &Context, id: GangId) -> bool {
 }
 
 fn own_target(cache: &Cache, gang: &Gang) -> Option<WriteTarget> {
-    cache.own_job(gang).map(|(meta, job)| WriteTarget::Job(JobKey::of(meta, job)))
+    cache.own_job(gang).map(|(meta, job)| WriteTarget::Job(WorkloadKey::of(meta, job)))
 }
 
 /// Whether the gang should be in line for pods that it doesn't have.
@@ -144,9 +147,9 @@ pub fn admit(cx: &mut Context, resumes: &mut Resumes, Placement { gang: id, pods
     let queue = charged_queue(&cx.cache, gang).unwrap_or_default();
     let due = pods_due(&cx.cache, gang);
     let change = resumed_with(job, opened_record(cx, gang, job), count, due);
-    let event = Event::Admitted { queue, count, due, kind: job.kind().name() };
+    let event = Event::Admitted { queue, count, due, kind: job.kind.name() };
     cx.output.events.push((id, GangEvent::Admitted(event.to_string())));
-    resume_in_turn(cx, resumes, id, JobKey::of(meta, job), change);
+    resume_in_turn(cx, resumes, id, WorkloadKey::of(meta, job), change);
 }
 
 /// Lets a Job make its pods with nothing held for them. They then preempt for what they really are.
@@ -159,12 +162,18 @@ pub fn resume_to_confirm(cx: &mut Context, resumes: &mut Resumes, id: GangId, co
         return cx.lifecycles[id].hold.apply(HoldEvent::Ended, cx.now);
     };
     let record = Admission { since: None, ..opened_record(cx, gang, job) };
-    cx.output.warn(id, &Event::ResumedToConfirm { kind: job.kind().name() });
-    resume_in_turn(cx, resumes, id, JobKey::of(meta, job), resumed_with(job, record, count, pods_due(&cx.cache, gang)));
+    cx.output.warn(id, &Event::ResumedToConfirm { kind: job.kind.name() });
+    resume_in_turn(
+        cx,
+        resumes,
+        id,
+        WorkloadKey::of(meta, job),
+        resumed_with(job, record, count, pods_due(&cx.cache, gang)),
+    );
 }
 
 /// The Job's record, with an admission that begins now. The record is in whole seconds.
-fn opened_record(cx: &Context, gang: &Gang, job: &Job) -> Admission {
+fn opened_record(cx: &Context, gang: &Gang, job: &Workload) -> Admission {
     let priority = class_priority(&cx.cache, gang);
     Admission { since: Some(cx.now.in_whole_seconds()), priority, ..job.admission.unwrap_or_default() }
 }
@@ -176,7 +185,7 @@ pub fn pods_expected(cx: &Context, id: GangId) -> u32 {
     let is_admitted = cx.lifecycles[id].hold.is_on()
         || (gang.admitted_to.is_some() || gang.is_job_set() && allocated > 0) && is_in_charge_of(&cx.cache, gang);
     let is_paused = cx.cache.own_job(gang).is_some_and(|(meta, job)| {
-        let write = || cx.writes.open.get(&WriteTarget::Job(JobKey::of(meta, job)));
+        let write = || cx.writes.open.get(&WriteTarget::Job(WorkloadKey::of(meta, job)));
         job.suspended && !write().is_some_and(|write| matches!(write.desired, DesiredState::Resume(_)))
     });
     let is_running = !is_paused && !cx.lifecycles[id].is_evicting();
@@ -234,7 +243,7 @@ fn expire_hold(cx: &mut Context, id: GangId, count: u64) {
     }
     // A Job that could not even be resumed has had no chance to make any.
     lifecycle.hold.made_no_pods = job.is_some_and(|job| !job.suspended);
-    let (kind, pause) = (job.map_or(Kind::Job, Job::kind).name(), lifecycle.backoff.count_rollback());
+    let (kind, pause) = (job.map_or(Kind::Job, |job| job.kind).name(), lifecycle.backoff.count_rollback());
     let reason = lifecycle.backoff.begin(Why::MadeNoPods { kind, limit, remedy, pause }, cx.now + pause);
     let event = Event::Failure { label: "HoldExpired", reason };
     cx.output.warn(id, &event);
@@ -245,7 +254,7 @@ fn expire_hold(cx: &mut Context, id: GangId, count: u64) {
 /// backoff is over. Their new pods then wait like any others.
 pub fn resume_jobs(cx: &mut Context, resource_quotas: &ResourceQuotas, id: GangId) {
     let Some(gang) = cx.cache.gang(id).filter(|gang| cx.cache.manages(gang.namespace())) else { return };
-    let due = |key: &JobKey| {
+    let due = |key: &WorkloadKey| {
         let (_, job) =
             cx.cache.workload(key).filter(|_| !cx.writes.open.contains_key(&WriteTarget::Job(key.clone())))?;
         let stays = |entry: &PodEntry| belongs_to(entry, key) && cx.cache.lingers(gang, entry);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::phase::PhaseEvent;
 use super::rollback::{members_where, withdraw_binds};
 use super::run_limits::{change_on_suspending, close_record};
-use crate::api::{Job, JobKey, Kind};
+use crate::api::{Kind, Workload, WorkloadKey};
 use crate::cache::{Cache, Intent, PodEntry, Stage, readiness_of};
 use crate::messages::Event;
 use crate::model::{EvictionCause, GangId, PodId};
@@ -27,9 +27,9 @@ pub fn release(cx: &mut Context, id: GangId, cause: &Cause) {
     let Some((gang, lifecycle)) = cx.cache.gang(id).zip(cx.lifecycles.get_mut(id)) else { return };
     lifecycle.end_run(cx.now);
     // A Job that Tutti has resumed may have no bound pod to go by.
-    let is_admitted = |job: &Job| !job.managed && (job.suspended || job.admission.is_some());
+    let is_admitted = |job: &Workload| !job.managed && (job.suspended || job.admission.is_some());
     if let Some((meta, job)) = cx.cache.own_job(gang).filter(|(_, job)| is_admitted(job)) {
-        suspend(cx, JobKey::of(meta, job), id, cause.kind);
+        suspend(cx, WorkloadKey::of(meta, job), id, cause.kind);
     }
     for pod in members_where(&cx.cache, id, |entry| entry.ours && entry.stage() == Stage::Bound) {
         evict(cx, pod, cause.clone());
@@ -57,7 +57,7 @@ pub fn evict_singly(cx: &mut Context, pod: PodId, cause: Cause) {
     cx.ensure(WriteTarget::Pod(pod), DesiredState::Evict(cause));
 }
 
-pub fn suspend(cx: &mut Context, job: JobKey, gang: GangId, kind: EvictionCause) {
+pub fn suspend(cx: &mut Context, job: WorkloadKey, gang: GangId, kind: EvictionCause) {
     let change = change_on_suspending(cx, gang);
     let job = WriteTarget::Job(job);
     if !is_suspending(&cx.writes, &job) {
@@ -153,9 +153,9 @@ pub fn eviction_refused(cx: &mut Context, pod: PodId, cause: &Cause, error: &str
     true
 }
 
-fn suspendable_job(cache: &Cache, pod: PodId) -> Option<JobKey> {
+fn suspendable_job(cache: &Cache, pod: PodId) -> Option<WorkloadKey> {
     let (meta, job) = cache.top_job(cache.pod(pod)?)?;
-    (!job.managed).then(|| JobKey::of(meta, job))
+    (!job.managed).then(|| WorkloadKey::of(meta, job))
 }
 
 pub fn is_suspending(writes: &PendingWrites, job: &WriteTarget) -> bool {
@@ -171,7 +171,7 @@ pub fn leave_to_job(cx: &mut Context, pod: PodId) -> bool {
     owed
 }
 
-pub fn evict_instead_of_suspending(cx: &mut Context, job: &JobKey) {
+pub fn evict_instead_of_suspending(cx: &mut Context, job: &WorkloadKey) {
     cx.finish(&WriteTarget::Job(job.clone()));
     let Some(gang) = cx.cache.gang_of_workload(job) else { return };
     cx.cache.mark_dirty(gang);
@@ -180,7 +180,7 @@ pub fn evict_instead_of_suspending(cx: &mut Context, job: &JobKey) {
     }
 }
 
-pub fn belongs_to(entry: &PodEntry, job: &JobKey) -> bool {
+pub fn belongs_to(entry: &PodEntry, job: &WorkloadKey) -> bool {
     match job.kind {
         Kind::Job => entry.pod.job.as_ref().is_some_and(|owner| owner.name == job.key.name),
         _ => entry.pod.template.set.as_ref().is_some_and(|member| member.set == job.key.name),

@@ -71,7 +71,7 @@ pub fn fate_of(cache: &Cache, gang: &Gang, whole: bool, count: u32) -> Fate {
     match cache.own_job(gang).filter(|(_, job)| !job.managed) {
         _ if !whole => Fate::Shrunk { count },
         _ if count == 0 => Fate::LosesHold,
-        Some((_, job)) => Fate::Suspended { kind: job.kind().name() },
+        Some((_, job)) => Fate::Suspended { kind: job.kind.name() },
         None => Fate::Evicted { count },
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::evictions::{release, suspend};
 use super::{Check, GangPhase};
-use crate::api::{JobKey, PodUsage, ResourceQuota};
+use crate::api::{PodUsage, ResourceQuota, WorkloadKey};
 use crate::cache::{
     Cache, Readiness, Stage, is_in_charge_of, is_planned, pods_due, pods_to_make, queued_at, resource_quotas_in,
 };
@@ -158,7 +158,7 @@ pub fn check_resource_quotas(
     }
     let mut pods = pods_to_make(&cx.cache, gang, readiness);
     // Only partial admission lowers a Job's parallelism. A sweep makes all the pods that it can.
-    let is_flexible = cx.cache.own_job(gang).is_some_and(|(_, job)| job.min_parallelism.is_some());
+    let is_flexible = cx.cache.own_job(gang).is_some_and(|(_, job)| job.pods().min_parallelism.is_some());
     if let [(_, count)] = &mut pods[..] {
         let made = gang.tally.sum(&Stage::LIVE);
         let beyond = if is_admitted && !is_flexible { pods_due(&cx.cache, gang).saturating_sub(made) } else { 0 };
@@ -212,7 +212,7 @@ fn give_up_pods(cx: &mut Context, resource_quotas: &mut ResourceQuotas, id: Gang
     };
     let jobs = cx.cache.own_job(gang).into_iter().chain(cx.cache.jobs_of(gang).filter(|_| gang.group.is_some()));
     let jobs = jobs.filter(|(_, job)| !job.managed && !job.suspended && !job.finished);
-    let jobs: Vec<JobKey> = jobs.map(|(meta, job)| JobKey::of(meta, job)).collect();
+    let jobs: Vec<WorkloadKey> = jobs.map(|(meta, job)| WorkloadKey::of(meta, job)).collect();
     // If that is refused, it is tried again after as long.
     resource_quotas.forget(id);
     if jobs.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::hold::{HoldEvent, HoldState};
-use crate::api::JobKey;
+use crate::api::WorkloadKey;
 use crate::model::{GangId, Name, Time};
 use crate::scheduler::context::Context;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
@@ -25,12 +25,12 @@ pub struct Resumes {
 
 #[derive(Default)]
 struct Window {
-    waiting: VecDeque<(GangId, JobKey)>,
+    waiting: VecDeque<(GangId, WorkloadKey)>,
     under_way: Vec<GangId>,
 }
 
 /// The write goes out when it is the Job's turn.
-pub fn resume_in_turn(cx: &mut Context, resumes: &mut Resumes, id: GangId, job: JobKey, change: JobChange) {
+pub fn resume_in_turn(cx: &mut Context, resumes: &mut Resumes, id: GangId, job: WorkloadKey, change: JobChange) {
     cx.lifecycles[id].hold.apply(HoldEvent::ResumeQueued, cx.now);
     cx.set_desired(WriteTarget::Job(job.clone()), DesiredState::Resume(change));
     resumes.namespaces.entry(job.key.namespace.clone()).or_default().waiting.push_back((id, job));
@@ -65,7 +65,7 @@ pub fn send_resumes(cx: &mut Context, resumes: &mut Resumes) {
     cx.timers.set(Alarm::Resumes, next_stall.map(|left| from + left));
 }
 
-fn send_resume(cx: &mut Context, id: GangId, job: JobKey) {
+fn send_resume(cx: &mut Context, id: GangId, job: WorkloadKey) {
     if let Some(lifecycle) = cx.lifecycles.get_mut(id).filter(|lifecycle| lifecycle.hold.get() == HoldState::Paced) {
         lifecycle
             .hold

@@ -19,7 +19,7 @@ use super::extender::{awaits_call, end_permit_wait};
 use super::gang::{bound_after_all, leave_to_job, supply_action, withdraw_bind};
 use super::hero::{Heroes, Record, action_for_record};
 use super::{Action, ActionId, Alarm, Cause, JobChange};
-use crate::api::{Charge, JobKey, Meta, ObjectKey};
+use crate::api::{Charge, Meta, ObjectKey, WorkloadKey};
 use crate::cache::Intent;
 use crate::messages::{Reason, Why};
 use crate::model::{EvictionCause, GangId, HashMap, Name, PodId, QueueKind, Source};
@@ -27,7 +27,7 @@ use crate::model::{EvictionCause, GangId, HashMap, Name, PodId, QueueKind, Sourc
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WriteTarget {
     Pod(PodId),
-    Job(JobKey),
+    Job(WorkloadKey),
     Claim(ObjectKey),
     Gang(GangId),
     Record(Record),

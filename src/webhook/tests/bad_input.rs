@@ -9,7 +9,7 @@ use super::{HOST, NOW};
 use crate::webhook::certificate::{Certificate, renewed};
 use crate::webhook::encoding::{base64, bytes};
 use crate::webhook::endpoint::{Service, Url};
-use crate::webhook::mutation::{MANAGER, Target};
+use crate::webhook::mutation::{MANAGER, targets};
 use crate::webhook::review::answer;
 
 #[test]
@@ -26,7 +26,7 @@ fn a_damaged_review_is_refused_or_allowed() {
     let objects = objects.map(|objects| objects.in_local_queue("a").with(owner.clone()));
     try_cases(1000, |damage| {
         let at = damage.rng.usize(..objects.len());
-        let ((group, _, resource), object) = (Target::ALL[at].resource(), objects[at].first());
+        let ((group, resource), object) = (targets().nth(at).unwrap().resource(), objects[at].first());
         let request = json!({
             "uid": "1", "operation": damage.pick(&["CREATE", "UPDATE"]), "resource": {"group": group, "resource": resource},
             "object": object, "oldObject": object,

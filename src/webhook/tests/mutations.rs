@@ -7,17 +7,16 @@ use tutti_testbed::manifests::unclaimed::*;
 use crate::api::SUSPENDED;
 use crate::api::json::text;
 use crate::webhook::encoding::bytes;
-use crate::webhook::mutation::{MANAGER, QUEUED_ABOVE, Target};
+use crate::webhook::mutation::{MANAGER, QUEUED_ABOVE, targets};
 use crate::webhook::review::answer;
 
 /// The object after a review, with the patch applied as strictly as RFC 6902 says.
 fn reviewed(object: &Value, old: &Value, names: &[&str]) -> Value {
-    let is_its = |target: &Target| format!("{target:?}") == object["kind"];
-    let (group, version, resource) = Target::ALL.into_iter().find(is_its).unwrap().resource();
+    let (group, resource) = targets().find(|kind| kind.name() == object["kind"]).unwrap().resource();
     let request = json!({
         "uid": "1",
         "operation": if old.is_null() { "CREATE" } else { "UPDATE" },
-        "resource": {"group": group, "version": version, "resource": resource},
+        "resource": {"group": group,  "resource": resource},
         "object": object,
         "oldObject": old,
     });

@@ -10,7 +10,7 @@ mod texts;
 use serde_json::{Value, json};
 use tutti::api::Kind;
 use tutti::config::Config;
-use tutti::explain::{Answer, KINDS, Namespace, Target};
+use tutti::explain::{Answer, Namespace, Target, kinds};
 use tutti::model::format_time;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
@@ -40,7 +40,7 @@ impl World {
         let (target, mut namespace) =
             (Target::parse(workload, None).unwrap(), Namespace::new(name, &Config::default()));
         let is_own = |object: &&Value| object["metadata"]["namespace"] == name;
-        for kind in KINDS.into_iter().filter(|kind| !forbidden.contains(kind)) {
+        for kind in kinds().into_iter().filter(|kind| !forbidden.contains(kind)) {
             self.api.all(kind).filter(is_own).for_each(|object| namespace.add(kind, object));
         }
         namespace.forbidden = forbidden.to_vec();

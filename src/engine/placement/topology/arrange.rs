@@ -77,15 +77,15 @@ pub fn arrange(
     measure: Measure,
     part: usize,
     nodes: Vec<NodeId>,
-    rungs: &[Level],
+    tiers: &[Level],
     enough: Option<u32>,
 ) -> Vec<NodeId> {
-    let anchored: Vec<HashSet<u32>> = rungs
+    let anchored: Vec<HashSet<u32>> = tiers
         .iter()
         .map(|level| plan.anchors[part].iter().flat_map(|&node| level.of(node)).copied().collect())
         .collect();
     let mut order = Order { nodes: IndexSet::default(), lacking: enough };
-    arrange_into(solver, &mut order, plan, measure, nodes, rungs, &anchored);
+    arrange_into(solver, &mut order, plan, measure, nodes, tiers, &anchored);
     order.nodes.into_iter().collect()
 }
 
@@ -95,13 +95,13 @@ fn arrange_into(
     plan: &Plan,
     measure: Measure,
     mut nodes: Vec<NodeId>,
-    rungs: &[Level],
+    tiers: &[Level],
     anchored: &[HashSet<u32>],
 ) {
     if order.lacking == Some(0) {
         return;
     }
-    let Some((level, lower)) = rungs.split_last() else {
+    let Some((level, lower)) = tiers.split_last() else {
         let pod_set = match measure.unit {
             Unit::Pods(pod_set) => pod_set,
             Unit::Copies(part) => plan.main_pod_set(part),

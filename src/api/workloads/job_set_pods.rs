@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::PodSet;
 use super::job_set::{JOB_INDEX, JOB_KEY, PER_JOB, SET_NAME};
-use super::{SetRole, Template};
+use crate::api::Template;
 use crate::model::{Identity, Name, Operator, PodSelector, PodTerm, Requirement, Selector, TaintEffect, Toleration};
 
 /// The webhook labels every pod with its priority, so that a Job can preempt its way into a domain that is taken.
@@ -18,7 +19,7 @@ pub struct JobPods {
     pub others: Arc<Template>,
 }
 
-impl SetRole {
+impl PodSet {
     /// `template` and `identity` are the role's. The values that only the cluster knows are taken from a `sibling`,
     /// which is a pod of the same Job. Without one, any that tell the Job from others will do.
     pub fn pods_of(

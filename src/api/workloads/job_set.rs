@@ -1,15 +1,13 @@
 //! JobSets, and the labels by which their Jobs and pods belong to them.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 
-use super::decode::{FieldError, Wire};
-use super::job::{Condition, JobWire, TemplateOutline, reported_code};
-use super::meta::Metadata;
-use super::pod_spec::PodSpec;
-use super::terms::unsupported;
-use super::{Body, Form, Job, JobRef};
+use super::job::{JobWire, TemplateOutline, pods_at_once};
+use super::{Adapter, Condition, PodSet, SetMember, TemplatePath, Workload};
+use crate::api::decode::{FieldError, Wire};
+use crate::api::meta::Metadata;
+use crate::api::pod_spec::PodSpec;
+use crate::api::{Body, Kind};
 use crate::messages::Reason;
 use crate::model::Name;
 
@@ -22,67 +20,25 @@ pub const JOB_KEY: &str = "jobset.sigs.k8s.io/job-key";
 /// Stands for a label's value that differs from Job to Job. No real label can have it.
 pub(super) const PER_JOB: Name = Name::new_static("<per Job>");
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JobSet {
-    /// Each depends only on those before it.
-    pub roles: Vec<SetRole>,
-    pub restarts: u32,
-    /// The TrainJob that controls it.
-    pub train_job: Option<JobRef>,
-}
+pub const ADAPTER: Adapter = Adapter {
+    short_names: &["js"],
+    suspend: "/spec/suspend",
+    templates: &[TemplatePath {
+        list: Some("/spec/replicatedJobs"),
+        template: "/template/spec/template",
+        count: |role| pods_at_once(&role["template"]).saturating_mul(role["replicas"].as_u64().unwrap_or(1)),
+    }],
+    runs_as: None,
+    member_of,
+    outline: |manifest, reason| {
+        let outline = JobSetWire::<TemplateOutline>::deserialize(manifest).ok()?;
+        outline.read(|job| Ok(job.into_invalid(reason.clone()))).ok()
+    },
+};
 
-/// One of its `replicatedJobs`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SetRole {
-    pub name: Name,
-    pub replicas: u32,
-    /// What each of its Jobs is at first.
-    pub job: Job,
-    /// The roles, by index, whose Jobs must have succeeded before it starts.
-    pub after_complete: Vec<usize>,
-    /// The same, for those that must be ready.
-    pub after_ready: Vec<usize>,
-    /// The node label of which each Job gets a value to itself.
-    pub exclusive: Option<Name>,
-    /// Whether each Job has its nodes by a label that an administrator has put on them.
-    pub is_pinned: bool,
-    /// How many of its Jobs have succeeded, as the JobSet last counted.
-    pub succeeded: u32,
-}
-
-/// What a Job's or a pod's labels say of its JobSet.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SetMember {
-    pub set: Name,
-    /// Older controllers don't give it.
-    pub uid: Option<Name>,
-    pub role: Name,
-    /// How often the JobSet had been restarted.
-    pub run: u32,
-}
-
-impl SetRole {
-    /// What its pods call their role.
-    pub fn pod_role(&self) -> &Name {
-        self.job.pod_template.as_ref().map_or(&self.name, |pod_template| &pod_template.template().role)
-    }
-}
-
-impl JobSet {
-    /// Whether some of its pods are made only after others have started.
-    pub fn is_staged(&self) -> bool {
-        let waits = |role: &SetRole| !role.after_complete.is_empty() || !role.after_ready.is_empty();
-        self.roles.iter().any(|role| waits(role) || role.exclusive.is_some())
-    }
-
-    /// How many pods it would have if all its Jobs ran at once.
-    pub fn size(&self) -> u32 {
-        self.roles.iter().map(|role| role.replicas.saturating_mul(role.job.gang_size())).fold(0, u32::saturating_add)
-    }
-}
-
-pub fn set_member_of(metadata: &Metadata) -> Option<SetMember> {
+fn member_of(metadata: &Metadata) -> Option<SetMember> {
     Some(SetMember {
+        kind: Kind::JobSet,
         set: metadata.labels.get(SET_NAME)?.clone(),
         role: metadata.labels.get(SET_ROLE)?.clone(),
         uid: metadata.labels.get(SET_UID).cloned(),
@@ -90,13 +46,15 @@ pub fn set_member_of(metadata: &Metadata) -> Option<SetMember> {
     })
 }
 
-pub fn job_index_of(metadata: &Metadata) -> u32 {
-    metadata.labels.get(JOB_INDEX).and_then(|index| index.parse().ok()).unwrap_or(0)
+impl Metadata {
+    pub fn job_index(&self) -> u32 {
+        self.labels.get(JOB_INDEX).and_then(|index| index.parse().ok()).unwrap_or(0)
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct JobSetWire<P: Default = PodSpec> {
+pub struct JobSetWire<P: Default = PodSpec> {
     metadata: Metadata,
     spec: Spec<P>,
     status: Status,
@@ -149,9 +107,9 @@ struct RoleStatus {
 }
 
 impl<P: Default> JobSetWire<P> {
-    fn read(self, job_of: impl Fn(JobWire<P>) -> Result<Job, FieldError>) -> Result<Job, FieldError> {
+    fn read(self, job_of: impl Fn(JobWire<P>) -> Result<Workload, FieldError>) -> Result<Workload, FieldError> {
         let JobSetWire { metadata, spec, status } = self;
-        let mut roles = Vec::<SetRole>::new();
+        let mut roles = Vec::<PodSet>::new();
         let mut validation_error = None;
         for (index, ReplicatedJob { name, replicas, depends_on, mut template }) in
             spec.replicated_jobs.into_iter().enumerate()
@@ -188,59 +146,28 @@ impl<P: Default> JobSetWire<P> {
             let job = job_of(template)
                 .map_err(|error| FieldError { field: format!("{field}.template.{}", error.field), ..error })?;
             validation_error = validation_error.or_else(|| job.validation_error.clone());
-            roles.push(SetRole {
-                succeeded: status
-                    .replicated_jobs_status
-                    .iter()
-                    .find(|role_status| role_status.name == name)
-                    .map_or(0, |role_status| role_status.succeeded),
+            let counted = status.replicated_jobs_status.iter().find(|counted| counted.name == name);
+            roles.push(PodSet {
+                succeeded_replicas: counted.map_or(0, |counted| counted.succeeded),
                 name,
                 replicas: replicas.unwrap_or(1),
-                job,
                 after_complete,
                 after_ready,
                 exclusive: exclusive.filter(|_| !is_pinned),
                 is_pinned,
+                validation_error: job.validation_error.clone(),
+                ..job.pods().clone()
             });
         }
-        let train_job = metadata.controller().filter(|owner| owner.kind == "TrainJob" && owner.name == metadata.name);
-        let train_job = train_job.map(|owner| JobRef { name: owner.name.clone(), uid: owner.uid.clone() });
-        let job = top_owner(&metadata, spec.suspend, &spec.managed_by, &status.conditions, "Completed");
-        Ok(Job {
-            form: Form::JobSet(Arc::new(JobSet { roles, restarts: status.restarts, train_job })),
-            has_run: job.has_run || status.restarts > 0,
-            validation_error: validation_error.or(job.validation_error),
-            ..job
+        let set = Workload::of(Kind::JobSet, &metadata, spec.suspend);
+        let set = set.with_status(&status.conditions, "Completed", &spec.managed_by);
+        Ok(Workload {
+            pod_sets: roles.into(),
+            restarts: status.restarts,
+            has_run: set.has_run || status.restarts > 0,
+            validation_error: validation_error.or(set.validation_error),
+            ..set
         })
-    }
-}
-
-/// What JobSets and TrainJobs have in common with a Job. `success` is the type of the condition that says so.
-pub(super) fn top_owner(
-    metadata: &Metadata,
-    suspend: bool,
-    manager: &str,
-    conditions: &[Condition],
-    success: &str,
-) -> Job {
-    let job = Job::of(metadata, suspend);
-    let has_succeeded = reported_code(conditions, success, "True");
-    let is_remote = manager == "kueue.x-k8s.io/multikueue";
-    Job {
-        has_succeeded,
-        finished: job.finished || has_succeeded || reported_code(conditions, "Failed", "True"),
-        has_run: reported_code(conditions, "Suspended", "False"),
-        managed: metadata.controller().is_some(),
-        validation_error: is_remote
-            .then(|| unsupported("spec.managedBy (MultiKueue)"))
-            .or_else(|| metadata.queueing_validation_error()),
-        ..job
-    }
-}
-
-impl JobSetWire<TemplateOutline> {
-    pub fn into_invalid(self, validation_error: Reason) -> Option<Job> {
-        self.read(|job| Ok(job.into_invalid(validation_error.clone()))).ok()
     }
 }
 
@@ -249,7 +176,7 @@ impl Wire for JobSetWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
-        Ok(Body::Job(Box::new(self.read(JobWire::into_job)?)))
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
+        Ok(Body::Workload(Box::new(self.read(JobWire::into_job)?)))
     }
 }

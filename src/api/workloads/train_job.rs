@@ -2,16 +2,24 @@
 
 use serde::Deserialize;
 
-use super::decode::{FieldError, Wire};
-use super::job::Condition;
-use super::job_set::top_owner;
-use super::meta::Metadata;
-use super::{Body, Form, Job};
+use super::{Adapter, Condition, Workload};
+use crate::api::decode::{FieldError, Wire};
+use crate::api::meta::Metadata;
+use crate::api::{Body, Kind};
 use crate::model::Name;
+
+pub const ADAPTER: Adapter = Adapter {
+    short_names: &[],
+    suspend: "/spec/suspend",
+    templates: &[],
+    runs_as: Some(Kind::JobSet),
+    member_of: |_| None,
+    outline: |_, reason| Some(Workload::invalid(Kind::TrainJob, reason)),
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct TrainJobWire {
+pub struct TrainJobWire {
     metadata: Metadata,
     spec: Spec,
     status: Status,
@@ -36,10 +44,11 @@ impl Wire for TrainJobWire {
         &self.metadata
     }
 
-    fn translate(self) -> Result<Body, FieldError> {
+    fn translate(self, kind: Kind) -> Result<Body, FieldError> {
         let TrainJobWire { metadata, spec, status } = self;
-        let job = top_owner(&metadata, spec.suspend, &spec.managed_by, &status.conditions, "Complete");
+        let job = Workload::of(kind, &metadata, spec.suspend);
+        let job = job.with_status(&status.conditions, "Complete", &spec.managed_by);
         let terms = job.terms.clone().within(spec.active_deadline_seconds);
-        Ok(Body::Job(Box::new(Job { form: Form::TrainJob, terms, ..job })))
+        Ok(Body::Workload(Box::new(Workload { terms, ..job })))
     }
 }

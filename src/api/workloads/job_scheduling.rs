@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::terms::unsupported;
+use crate::api::terms::unsupported;
 use crate::messages::Reason;
 
 #[derive(Default, Deserialize)]

@@ -1,0 +1,84 @@
+//! Equal pods of a workload: a count and a template.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::api::{GroupName, PodTemplate, QueueName};
+use crate::messages::Reason;
+use crate::model::Name;
+
+/// The Job controller's, after failed pods.
+const FIRST_DELAY: Duration = Duration::from_secs(10);
+const LONGEST_DELAY: Duration = Duration::from_secs(600);
+
+/// It runs as `replicas` Jobs would, and the other counts are those of each.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PodSet {
+    pub name: Name,
+    pub replicas: u32,
+    /// How many of them have succeeded, as the workload last counted.
+    pub succeeded_replicas: u32,
+    pub parallelism: u32,
+    pub completions: Option<u32>,
+    /// How many of its pods need each other, unless all do. It is 1 for a set of independent tasks.
+    pub min_members: Option<u32>,
+    /// How far partial admission may lower its parallelism.
+    pub min_parallelism: Option<u32>,
+    /// Whether that lowers its completions too.
+    pub completions_follow: bool,
+    /// Pods that succeeded, also those that have been deleted since.
+    pub succeeded: u32,
+    pub failed: u32,
+    /// Indexes that used up their retries, and get no new pod.
+    pub failed_indexes: u32,
+    pub indexed: bool,
+    pub has_deadline: bool,
+    /// The PodGroup that its pods join.
+    pub group: Option<GroupName>,
+    pub scheduler: Name,
+    pub queue: Option<QueueName>,
+    /// `None` if it can't be read.
+    pub pod_template: Option<Arc<PodTemplate>>,
+    pub validation_error: Option<Reason>,
+    /// The pod sets, by index, that must have succeeded before it starts.
+    pub after_complete: Vec<usize>,
+    /// The same, for those that must be ready.
+    pub after_ready: Vec<usize>,
+    /// The node label of which each replica gets a value to itself.
+    pub exclusive: Option<Name>,
+    /// Whether each replica has its nodes by a label that an administrator has put on them.
+    pub is_pinned: bool,
+}
+
+impl PodSet {
+    /// What its pods call their role.
+    pub fn pod_role(&self) -> &Name {
+        self.pod_template.as_ref().map_or(&self.name, |pod_template| &pod_template.template().role)
+    }
+
+    /// How many pods a replica runs at once, when so many have succeeded.
+    pub fn pods_due(&self, succeeded: u32) -> u32 {
+        match self.completions {
+            Some(all) => self.parallelism.min(all.saturating_sub(self.failed_indexes).saturating_sub(succeeded)),
+            None if succeeded > 0 => 0,
+            None => self.parallelism,
+        }
+    }
+
+    /// How many of a replica's pods are placed, or done, at once.
+    pub fn gang_size(&self) -> u32 {
+        match self.completions {
+            Some(completions) => self.parallelism.min(completions.saturating_sub(self.failed_indexes)),
+            // In a work queue, the first success means that no more pods are made.
+            None if self.succeeded > 0 => 1,
+            None => self.parallelism,
+        }
+    }
+
+    /// How long the Job controller may wait before it replaces a pod that has failed. It also counts the failures
+    /// that a `podFailurePolicy` keeps out of the status, which are among the `lost` pods.
+    pub fn replacement_delay(&self, lost: u32) -> Duration {
+        let doubled = |earlier: u32| FIRST_DELAY.saturating_mul(1 << earlier.min(10)).min(LONGEST_DELAY);
+        self.failed.max(lost).checked_sub(1).map_or(Duration::ZERO, doubled)
+    }
+}
