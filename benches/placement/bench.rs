@@ -87,7 +87,7 @@ impl Bench {
             members,
             layout,
             preempts: false,
-            basis: tutti::model::Basis::Pods,
+            certainty: tutti::model::Certainty::Pods,
             least: None,
             backfill: filler,
             hero_role: calling,

@@ -1,4 +1,4 @@
-//! The cluster as last seen, with pods, PodGroups, Jobs and JobSets joined into gangs.
+//! The cluster as last seen, with pods, PodGroups and workloads joined into gangs.
 //!
 //! | Job | Modules |
 //! |---|---|
@@ -6,7 +6,7 @@
 //! | Pods and gangs | `pods`, `gang`, `runs`; `ownership` says which are Tutti's |
 //! | What the scheduler asks about a gang | `readiness`, `terms`, `requests` |
 //! | The pods that a suspended Job would make | `pod_templates`; `tolerations`, `resource_quotas` for what admission does to them |
-//! | JobSets | `sets`, `active_roles`, `placeholders`, `stages`, `volume_lookahead` |
+//! | Workloads of several pod sets, such as JobSets | `sets`, `active_roles`, `placeholders`, `stages`, `volume_lookahead` |
 //! | What a new scheduler must find on the objects | `records` |
 //! | Queues | `queues`, `tree`, `heroes`; `resolved_queue` says which a gang is in |
 //! | Topology and volumes | `network`, `layout`, `storage` |

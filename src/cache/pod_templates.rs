@@ -12,7 +12,7 @@ use crate::api::{
     Workload,
 };
 use crate::messages::{Reason, Why};
-use crate::model::{Basis, EvictionCause, GangId, GangRequest, Minimum, Name, PodId, QueueKind, Urgency};
+use crate::model::{Certainty, EvictionCause, GangId, GangRequest, Minimum, Name, PodId, QueueKind, Urgency};
 
 /// As many as Kubernetes allows an Indexed Job.
 pub(super) const MAX_PLANNED_PODS: u32 = 100_000;
@@ -103,10 +103,10 @@ pub fn defaults_for<'a>(
 }
 
 /// Scheduling gates may never be removed, and tolerations may never be added.
-fn basis_of<'a>(cache: &Cache, mut pod_templates: impl Iterator<Item = &'a Arc<PodTemplate>>) -> Basis {
+fn certainty_of<'a>(cache: &Cache, mut pod_templates: impl Iterator<Item = &'a Arc<PodTemplate>>) -> Certainty {
     let is_guess = pod_templates
         .any(|pod_template| pod_template.gated || cache.resource_tolerations.is_guessing(pod_template.template()));
-    if is_guess { Basis::Guess } else { Basis::Template }
+    if is_guess { Certainty::Guess } else { Certainty::Template }
 }
 
 /// Works out the pods of a Job that is suspended, or that may have been resumed a moment ago.
@@ -160,8 +160,8 @@ pub fn planned_request<'a>(
         let mut seen = seen_members(cache, gang, allocation);
         seen.retain(|seen| seen.entry.stage() != Stage::Waiting);
         let request = request_with(cache, gang, seen, &placeholders, Minimum::default(), urgency);
-        let basis = basis_of(cache, active_roles.running().filter_map(|(_, role)| role.pod_template.as_ref()));
-        return Some(request.map(|request| GangRequest { basis, ..request }));
+        let certainty = certainty_of(cache, active_roles.running().filter_map(|(_, role)| role.pod_template.as_ref()));
+        return Some(request.map(|request| GangRequest { certainty, ..request }));
     }
     let (meta, job) = cache.own_job(gang)?;
     let template = gang.pod_template.as_deref()?.as_ref().ok()?;
@@ -189,7 +189,7 @@ pub fn planned_request<'a>(
     let missing = Minimum::of(if least.is_some() { count } else { needed });
     let request = request_of(cache, gang, seen.filter(|_| count > 0).collect(), missing, urgency);
     Some(request.map(|request| GangRequest {
-        basis: basis_of(cache, job.pods().pod_template.iter()),
+        certainty: certainty_of(cache, job.pods().pod_template.iter()),
         least,
         ..request
     }))

@@ -11,7 +11,7 @@ use super::volume_lookahead::keep_volumes_in_reach;
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::messages::{Reason, Why};
 use crate::model::{
-    Basis, GangRequest, Layout, Member, Minimum, Name, PodId, Rank, TopologyRequest, Urgency, natural_order,
+    Certainty, GangRequest, Layout, Member, Minimum, Name, PodId, Rank, TopologyRequest, Urgency, natural_order,
 };
 
 /// `allocation` gives the node of a pod that has one. Only a gang with parts can fail to have a request.
@@ -152,7 +152,7 @@ pub fn request_for(
         preempts: gang_preempts(cache, gang, &queue),
         backfill: backfill_terms(cache, gang),
         hero_role: hero_role_of(cache, gang),
-        basis: Basis::Pods,
+        certainty: Certainty::Pods,
         least: None,
         queue,
         rank,

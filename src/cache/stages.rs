@@ -7,7 +7,7 @@ use super::readiness::readiness_of;
 use super::requests::request_for;
 use super::{Cache, Gang};
 use crate::api::{PodSet, Template};
-use crate::model::{Basis, Footprint, GangRequest, Layout, Member, Minimum, Name, PodId, Shape, Urgency};
+use crate::model::{Certainty, Footprint, GangRequest, Layout, Member, Minimum, Name, PodId, Shape, Urgency};
 
 /// Above so many pods, a plan that may have to tell them apart is made only if they could fit.
 const WIDE: u32 = 1_024;
@@ -82,7 +82,7 @@ fn rough_request<'a>(cache: &Cache, gang: &Gang, pods: impl IntoIterator<Item = 
     let members: Vec<Member> = (0..).zip(pods).map(member).filter(|member| member.count > 0).collect();
     let missing = Minimum::of(members.iter().map(|member| member.count).fold(0, u32::saturating_add));
     GangRequest {
-        basis: Basis::Template,
+        certainty: Certainty::Template,
         ..request_for(cache, gang, members, Layout::default(), missing, Urgency::Normal)
     }
 }

@@ -81,7 +81,7 @@ pub struct GangRequest {
     pub layout: Layout,
     /// Whether it may take room from others, as far as its queue allows.
     pub preempts: bool,
-    pub basis: Basis,
+    pub certainty: Certainty,
     /// If its members, which are all alike, don't fit, it may start with as few as these.
     pub least: Option<u32>,
     pub backfill: BackfillTerms,
@@ -90,7 +90,7 @@ pub struct GangRequest {
 
 /// How well a request's members are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Basis {
+pub enum Certainty {
     Pods,
     /// None of its pods exists yet.
     Template,

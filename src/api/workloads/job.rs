@@ -1,18 +1,17 @@
 //! Kubernetes' own Jobs.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::job_scheduling::Scheduling;
 use super::job_set::PER_JOB;
+use super::pod_set::TemplateManifest;
 use super::{Adapter, Condition, PodSet, SetMember, TemplatePath, Workload, refuse_multikueue, says};
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::pod_spec::PodSpec;
 use crate::api::terms::{invalid, parse_bool, parse_count, unsupported};
-use crate::api::{Body, Kind, PodTemplate};
+use crate::api::{Body, Kind};
 use crate::messages::Reason;
 use crate::model::Name;
 
@@ -53,13 +52,6 @@ struct Spec<P: Default> {
     backoff_limit_per_index: Option<u32>,
     scheduling: Scheduling,
     template: TemplateManifest<P>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct TemplateManifest<P: Default> {
-    metadata: Metadata,
-    spec: P,
 }
 
 /// The little that is read of a template that can't be understood.
@@ -107,9 +99,7 @@ impl<P: Default> JobWire<P> {
         self.metadata.namespace = namespace.clone();
         self.metadata.name = PER_JOB;
         self.metadata.uid = PER_JOB;
-        let other_labels = &mut self.spec.template.metadata.labels;
-        let added = labels.map(|(key, value)| (Name::from(key), value.clone()));
-        *other_labels = added.chain(other_labels.iter().map(|(key, value)| (key.clone(), value.clone()))).collect();
+        self.spec.template.add_labels(labels);
         // The JobSet's webhook makes this the default.
         if self.spec.completion_mode.is_empty() {
             self.spec.completion_mode = "Indexed".into();
@@ -237,7 +227,6 @@ impl JobWire {
                 .or_else(|| template.metadata.unsupported_feature())
                 .or_else(|| template.spec.unsupported(&template.metadata));
         }
-        let template = PodTemplate::new(&metadata, template.metadata, template.spec, !manual_selector)?;
-        Ok(Workload { pod_sets: [PodSet { pod_template: Some(Arc::new(template)), ..pods }].into(), ..job })
+        Ok(Workload { pod_sets: [pods.with_template(&metadata, template, !manual_selector)?].into(), ..job })
     }
 }

@@ -4,6 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::api::{GroupName, PodTemplate, QueueName};
+use serde::Deserialize;
+
+use crate::api::decode::FieldError;
+use crate::api::meta::Metadata;
+use crate::api::pod_spec::PodSpec;
 use crate::messages::Reason;
 use crate::model::Name;
 
@@ -50,7 +55,34 @@ pub struct PodSet {
     pub is_pinned: bool,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct TemplateManifest<P: Default = PodSpec> {
+    pub metadata: Metadata,
+    pub spec: P,
+}
+
+impl<P: Default> TemplateManifest<P> {
+    /// Those that its controller gives the pods.
+    pub fn add_labels<'a>(&mut self, added: impl IntoIterator<Item = (&'a str, &'a Name)>) {
+        let added = added.into_iter().map(|(key, value)| (Name::from(key), value.clone()));
+        let stated = self.metadata.labels.iter().map(|(key, value)| (key.clone(), value.clone()));
+        self.metadata.labels = added.chain(stated).collect();
+    }
+}
+
 impl PodSet {
+    /// With `has_job_labels`, its pods get the labels that the API server gives those of a Job.
+    pub(super) fn with_template(
+        self,
+        owner: &Metadata,
+        template: TemplateManifest,
+        has_job_labels: bool,
+    ) -> Result<PodSet, FieldError> {
+        let (group, scheduler) = (template.metadata.group(), template.spec.scheduler_name.clone());
+        let template = PodTemplate::new(owner, template.metadata, template.spec, has_job_labels)?;
+        Ok(PodSet { group, scheduler, pod_template: Some(Arc::new(template)), ..self })
+    }
     /// What its pods call their role.
     pub fn pod_role(&self) -> &Name {
         self.pod_template.as_ref().map_or(&self.name, |pod_template| &pod_template.template().role)

@@ -9,7 +9,7 @@ use crate::engine::preemption::{EvictionUnit, VictimSet, note_preempted_by};
 use crate::engine::queue::{FlavorAssignment, PendingGang};
 use crate::engine::state::{Allocation, NodeInfo, UsageScope};
 use crate::engine::{Decision, Engine, Placement, Preemption, Victim};
-use crate::model::{Basis, GangId, GangRequest, HashMap, IndexMap, Name, PodId, Time};
+use crate::model::{Certainty, GangId, GangRequest, HashMap, IndexMap, Name, PodId, Time};
 
 impl Engine {
     pub(in crate::engine) fn commit_proposal(
@@ -23,12 +23,12 @@ impl Engine {
         let request = &waiting.request;
         let count: u32 = proposal.placed.iter().map(|placed| placed.count).sum();
         let victims = proposal.victims.take();
-        if request.basis == Basis::Guess && victims.as_ref().is_some_and(|victims| !victims.units.is_empty()) {
+        if request.certainty == Certainty::Guess && victims.as_ref().is_some_and(|victims| !victims.units.is_empty()) {
             self.state.give_up_holds(gang);
             return Some(Decision::Confirm(gang, count));
         }
         let more_will_come =
-            request.rank.elastic || request.basis == Basis::Pods && self.state.holds(gang) > count as usize;
+            request.rank.elastic || request.certainty == Certainty::Pods && self.state.holds(gang) > count as usize;
         if more_will_come && victims.is_none() && !self.state.awaits_victims(gang) {
             self.use_up_holds(gang, &proposal)
         } else {

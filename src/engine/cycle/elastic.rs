@@ -7,7 +7,7 @@ use crate::engine::Effort;
 use crate::engine::preemption::find_victims;
 use crate::engine::queue::{Attempt, FlavorAssignment, SchedulingQueue, flavor_assignment};
 use crate::engine::state::State;
-use crate::model::{Amount, Basis};
+use crate::model::{Amount, Certainty};
 
 /// At one turn they borrow this part of what they could, so that other queues get theirs.
 const BORROWING_TURNS: Amount = 8;
@@ -45,7 +45,7 @@ pub fn with_more_members(
     let (pod_sets, assignment) = (&attempt.pod_sets, &proposal.assignment);
     let placed = Amount::from(assignment.pod_sets.pods());
     // Until a suspended Job's pods exist, they can't keep their turn against the gangs behind them.
-    let is_planned = pending.request_of(attempt.gang).is_some_and(|request| request.basis != Basis::Pods);
+    let is_planned = pending.request_of(attempt.gang).is_some_and(|request| request.certainty != Certainty::Pods);
     let takes_all = is_planned && pod_sets.is_uniform() && pod_sets.has_surplus();
     let waiting = if takes_all { pod_sets.pods().into() } else { alike(attempt, assignment) };
     if waiting <= placed {

@@ -70,14 +70,14 @@ impl Engine {
         if bypassable.is_empty() {
             return evaluate(&mut self.state.begin_for(gang), &mut self.pending, attempt, effort);
         }
-        let modest = Attempt { may_preempt: false, ..attempt.clone() };
+        let without_victims = Attempt { may_preempt: false, ..attempt.clone() };
         if !is_starving(&self.state, &self.pending, gang)
-            && let Ok(proposal) = evaluate(&mut self.state.begin_for(gang), &mut self.pending, &modest, effort)
+            && let Ok(proposal) = evaluate(&mut self.state.begin_for(gang), &mut self.pending, &without_victims, effort)
         {
             return Ok(proposal);
         }
-        let bold = Attempt { bypasses_reservations: true, ..attempt.clone() };
-        let proposal = evaluate(self.state.begin_for(gang).open(bypassable), &mut self.pending, &bold, effort)?;
+        let bypassing = Attempt { bypasses_reservations: true, ..attempt.clone() };
+        let proposal = evaluate(self.state.begin_for(gang).open(bypassable), &mut self.pending, &bypassing, effort)?;
         for owner in bypassable {
             self.state.reservations.invalidate(owner);
             self.starvation.note_passed(&mut self.state, &mut self.pending, owner, gang);

@@ -190,7 +190,8 @@ impl<'a> DonorPolicy<'a> {
         let first = self.candidates.len();
         let Some(whole) = units.len().checked_sub(1).filter(|whole| *whole >= first) else { return };
         let is_preemptible = terms.backfill.preemptible;
-        let pass = if is_preemptible && state.allocations.each(&units[whole].allocations).any(|it| room.has(it.node)) {
+        let pass = if is_preemptible && state.allocations.each(&units[whole].allocations).any(|pod| room.has(pod.node))
+        {
             Pass::Backfilled
         } else if request.chosen.contains(&units[whole].gang) {
             Pass::Chosen

@@ -146,7 +146,7 @@ fn take_round(
         }
         let allocations = option.units.iter().flat_map(|&unit| search.allocations(unit));
         let mut touched: SmallVec<[usize; 8]> =
-            allocations.filter_map(|it| search.slot_count.cell_of(it.node)).collect();
+            allocations.filter_map(|pod| search.slot_count.cell_of(pod.node)).collect();
         touched.sort_unstable();
         touched.dedup();
         touched.retain(|cell| !matches!(cells[*cell], Cell::Shut));

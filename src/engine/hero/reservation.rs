@@ -11,7 +11,9 @@ use crate::engine::state::{
     State,
 };
 use crate::messages::HeroName;
-use crate::model::{GangId, Name, NodeHold, NodeRules, PodId, Taint, TaintEffect, Time, Toleration, TopologyRequest};
+use crate::model::{
+    GangId, HashSet, Name, NodeHold, NodeRules, PodId, Taint, TaintEffect, Time, Toleration, TopologyRequest,
+};
 
 pub fn pods_in<'a>(rooms: impl IntoIterator<Item = &'a Room>) -> u32 {
     rooms.into_iter().map(|room| u32::try_from(room.get(PODS)).unwrap_or(0)).fold(0, u32::saturating_add)
@@ -54,6 +56,7 @@ pub fn recover_hero_reservation<'a>(
     policy: &Name,
     size: u32,
     holds: impl Iterator<Item = (&'a Name, &'a NodeHold)>,
+    ran_on: &HashSet<&Name>,
 ) {
     let Some(reservation) = state.heroes.get_mut(policy) else { return };
     reservation.size = size;
@@ -61,6 +64,12 @@ pub fn recover_hero_reservation<'a>(
         let owner = if hold.is_spare { Owner::Spares } else { Owner::Hero };
         state.reservations.covers_mut(owner(policy.clone())).insert(node, state.catalog.room(&hold.room));
         reservation.homes.extend(hold.is_tainted.then_some(node));
+    }
+    // A mark may be left from a plan that was given up. It must not push out a node that the hero's pods were on.
+    let ran_on: HashSet<NodeId> = ran_on.iter().filter_map(|name| state.cluster.find(name)).collect();
+    let rooms = state.reservations.of_policy(policy).members.iter().filter(|(node, _)| ran_on.contains(node));
+    if pods_in(rooms.map(|(_, room)| room)) >= size {
+        reservation.homes.retain(|node| ran_on.contains(node));
     }
 }
 

@@ -147,7 +147,7 @@ fn prove(
     if fit_bound.is_exact {
         return Some((set, rooms));
     }
-    let is_in_the_way = |unit: &&usize| search.allocations(**unit).any(|it| rooms.contains_key(&it.node));
+    let is_in_the_way = |unit: &&usize| search.allocations(**unit).any(|pod| rooms.contains_key(&pod.node));
     let (near, far): (Vec<usize>, Vec<usize>) = set.iter().partition(is_in_the_way);
     search.take_all(&far, false);
     let needed = if far.is_empty() || !pod_sets.has_relations || place(&mut search.tx).is_some() {
@@ -174,7 +174,7 @@ fn spare_beside(search: &mut HeroSearch<'_>, mut taken: Vec<usize>, rooms: &Room
         let is_left = |search: &HeroSearch<'_>, node| {
             rooms.get(&node).is_none_or(|room| search.tx.cluster[node].free.covers(room))
         };
-        !search.spare(&[unit], &mut |search| search.allocations(unit).all(|it| is_left(search, it.node)))
+        !search.spare(&[unit], &mut |search| search.allocations(unit).all(|pod| is_left(search, pod.node)))
     });
     taken
 }

@@ -38,8 +38,8 @@ pub fn stranded_by(engine: &mut Engine, request: &HeroRequest<'_>, plan: &HeroPl
         stranded.extend(why.map(|why| (victim.gang, why)));
     }
 
-    let ends = |it: &Allocation| {
-        !it.is_long_running && engine.state.hero_of(it.gang).is_none_or(|policy| policy == request.name)
+    let ends = |pod: &Allocation| {
+        !pod.is_long_running && engine.state.hero_of(pod.gang).is_none_or(|policy| policy == request.name)
     };
     let ending: Vec<_> =
         engine.state.allocations.iter().filter(|(_, allocation)| ends(allocation)).map(|(id, _)| id).collect();

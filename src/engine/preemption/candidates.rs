@@ -200,7 +200,7 @@ fn borrowers_for(
 /// A pair that the gang would borrow even without all the candidates in its own queue, and how much of it.
 pub fn excess_without_own(state: &State, preemptor: &Attempt, total: &Sum) -> Option<(FlavorResourceId, Amount)> {
     let allocations = own_candidates(state, preemptor).flat_map(|(gang, _)| state.allocations_of(gang));
-    let freed = Sum::of(allocations.filter(|it| it.removals == 0 && it.usage_scope != UsageScope::Now));
+    let freed = Sum::of(allocations.filter(|pod| pod.removals == 0 && pod.usage_scope != UsageScope::Now));
     let excess = |(pair, amount)| (pair, amount - freed.get(pair) - state.quotas.slack(preemptor.key.queue, pair));
     total.iter().map(excess).find(|(_, excess)| *excess > 0)
 }

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use super::fair::interleave;
-use super::requeue::{Lack, lack_of_places, lack_of_quota, lack_of_room};
+use super::requeue::{Shortfall, lack_of_places, lack_of_quota, lack_of_room};
 use super::rules::{Pass, QueuePolicy, QueueSearch};
 use super::search::STEPS_PER_ALLOCATION;
 use super::units::VictimClass;
@@ -158,7 +158,7 @@ fn with_taken<'a, T>(search: &mut QueueSearch<'a>, units: &[usize], ask: impl Fn
 }
 
 /// What the gang lacks even without all the candidates.
-pub fn lack_without_all(pending: &mut SchedulingQueue, search: &mut QueueSearch<'_>) -> Option<Lack> {
+pub fn lack_without_all(pending: &mut SchedulingQueue, search: &mut QueueSearch<'_>) -> Option<Shortfall> {
     let QueuePolicy { attempt, assignment, .. } = search.policy;
     let wholes = search.wholes();
     let allocations: Vec<_> = wholes.iter().flat_map(|&unit| &search.units[unit].allocations).copied().collect();

@@ -29,7 +29,7 @@ pub use upper_bound::UpperBound;
 
 use self::candidates::{find_candidates, own_candidates, shares_with};
 use self::least_loss::{lack_without_all, run_pass};
-use self::requeue::{Lack, conditions_for_victims, lack_of_anything, reaches_other_queues};
+use self::requeue::{Shortfall, conditions_for_victims, lack_of_anything, reaches_other_queues};
 use self::rules::{Pass, QueuePolicy};
 use self::shortlist::search_shortlists;
 use self::units::units_of;
@@ -79,7 +79,7 @@ pub fn find_victims(
     let may_use_leaving_room =
         preemptor.is_nominated || state.lost_nominations_until > state.now && !state.leaving.is_empty();
     let reaches_out = reaches_other_queues(state, pending, preemptor, total);
-    let mut lack = Lack::default();
+    let mut lack = Shortfall::default();
     if has_own || may_use_leaving_room || reaches_out || has_others {
         if !is_possible(state, pending, queue, assignment) {
             return Err(vec![pending.after_rise(state, RequeueSignal::Nodes, 1)]);
@@ -128,13 +128,13 @@ fn search_tiers(
     assignment: &FlavorAssignment,
     may_use_leaving_room: bool,
     effort: &mut Effort,
-) -> Result<Vec<EvictionUnit>, Lack> {
+) -> Result<Vec<EvictionUnit>, Shortfall> {
     let queue = preemptor.key.queue;
     let total = &assignment.total;
     let short: Vec<_> = state.quotas.shortages(queue, total).map(|shortage| shortage.pair).collect();
     let mut tiers = vec![total.only(|pair, _| short.contains(&pair)), total.clone()];
     tiers.dedup();
-    let mut lack = Lack::default();
+    let mut lack = Shortfall::default();
     let shares = shares_with(state, preemptor, total);
     for contested in tiers.iter().filter(|tier| !tier.is_empty()) {
         let gangs = find_candidates(state, preemptor, total, contested, &shares);

@@ -10,15 +10,15 @@ use crate::engine::state::{Allocation, AllocationId, QueueId, Room, State, Sum, 
 use crate::model::{Amount, IndexMap, Victims};
 
 #[derive(Default)]
-pub struct Lack {
+pub struct Shortfall {
     /// One of these must rise by so much.
     pub signals: Vec<(RequeueSignal, Amount)>,
     pub is_of_quota: bool,
 }
 
-impl Lack {
-    fn of_room(signals: impl IntoIterator<Item = (RequeueSignal, Amount)>) -> Lack {
-        Lack { signals: signals.into_iter().collect(), is_of_quota: false }
+impl Shortfall {
+    fn of_room(signals: impl IntoIterator<Item = (RequeueSignal, Amount)>) -> Shortfall {
+        Shortfall { signals: signals.into_iter().collect(), is_of_quota: false }
     }
 }
 
@@ -29,9 +29,9 @@ enum Reach {
     Closed(Vec<RequeueCondition>),
 }
 
-pub fn lack_of_quota(state: &State, preemptor: &Attempt, assignment: &FlavorAssignment) -> Option<Lack> {
+pub fn lack_of_quota(state: &State, preemptor: &Attempt, assignment: &FlavorAssignment) -> Option<Shortfall> {
     let shortage = worst_shortage(state, preemptor, &assignment.total)?;
-    Some(Lack { signals: quota_signals(state, preemptor.key.queue, &shortage).collect(), is_of_quota: true })
+    Some(Shortfall { signals: quota_signals(state, preemptor.key.queue, &shortage).collect(), is_of_quota: true })
 }
 
 /// What a gang of equal pods would lack if these allocations were free too. A change on one of their nodes shows in
@@ -41,7 +41,7 @@ pub fn lack_of_places(
     pending: &mut SchedulingQueue,
     assignment: &FlavorAssignment,
     allocations: &[AllocationId],
-) -> Option<Lack> {
+) -> Option<Shortfall> {
     let pod_sets = &assignment.pod_sets;
     let (pod_set, needed) = (pod_sets.of_batch(0), Amount::from(pod_sets.missing.total.max(1)));
     let filter = state.cluster.filter(&pod_set.shape.rules);
@@ -61,14 +61,16 @@ pub fn lack_of_places(
         rise @ 1.. => (RequeueSignal::Places(assignment.sets_id), rise),
         _ => (RequeueSignal::Releases, 1),
     };
-    Some(Lack::of_room([signal, (RequeueSignal::Nodes, 1)]))
+    Some(Shortfall::of_room([signal, (RequeueSignal::Nodes, 1)]))
 }
 
 /// The same for any other gang that has no place as things are.
-pub fn lack_of_room(state: &State, FlavorAssignment { pod_sets, .. }: &FlavorAssignment) -> Lack {
+pub fn lack_of_room(state: &State, FlavorAssignment { pod_sets, .. }: &FlavorAssignment) -> Shortfall {
     let needed = if pod_sets.has_surplus() { Room::default() } else { pod_sets.total() };
     let deficit = needed.beyond(&state.cluster.free).positive().next();
-    Lack::of_room([deficit.map_or((RequeueSignal::Releases, 1), |(id, deficit)| (RequeueSignal::Free(id), deficit))])
+    Shortfall::of_room([
+        deficit.map_or((RequeueSignal::Releases, 1), |(id, deficit)| (RequeueSignal::Free(id), deficit))
+    ])
 }
 
 /// For a gang that would fit without all its candidates, when the rules let too few of them go.
@@ -78,18 +80,18 @@ pub fn lack_of_anything(
     preemptor: &Attempt,
     assignment: &FlavorAssignment,
     has_foreign: bool,
-) -> Lack {
+) -> Shortfall {
     let of_quota = lack_of_quota(state, preemptor, assignment).unwrap_or_default().signals;
     let root = state.quotas[preemptor.key.queue].root;
     if state.quotas[root].size > SMALL_TREE && has_foreign {
-        return Lack::of_room([(QueueSignal::Borrowings.of(root), 1), (RequeueSignal::Nodes, 1)]);
+        return Shortfall::of_room([(QueueSignal::Borrowings.of(root), 1), (RequeueSignal::Nodes, 1)]);
     }
     let of_room = if assignment.pod_sets.is_uniform() {
         lack_of_places(state, pending, assignment, &[]).unwrap_or_default()
     } else {
         lack_of_room(state, assignment)
     };
-    Lack::of_room(of_quota.into_iter().chain(of_room.signals).map(|(signal, _)| (signal, 1)))
+    Shortfall::of_room(of_quota.into_iter().chain(of_room.signals).map(|(signal, _)| (signal, 1)))
 }
 
 pub fn reaches_other_queues(state: &mut State, pending: &SchedulingQueue, preemptor: &Attempt, total: &Sum) -> bool {
@@ -146,7 +148,7 @@ pub fn conditions_for_victims(
     preemptor: &Attempt,
     total: &Sum,
     has_own: bool,
-    lack: &Lack,
+    lack: &Shortfall,
 ) -> Vec<RequeueCondition> {
     let queue = preemptor.key.queue;
     let queue_node = &state.quotas[preemptor.key.queue];

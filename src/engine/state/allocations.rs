@@ -268,7 +268,7 @@ impl Allocations {
             file(&mut self.by_token, token, id);
         }
         for term in &allocation.load.footprint.anti_affinity {
-            let repellers = self.anti_affinity_owners.entry(Arc::new(term.clone())).or_insert_with_key(|term| {
+            let owners = self.anti_affinity_owners.entry(Arc::new(term.clone())).or_insert_with_key(|term| {
                 let labels =
                     narrowest(&term.pods, |label| self.terms_by_label.get(&Some(label)).map_or(0, HashSet::len));
                 let filed_under = labels.map_or(vec![None], |labels| labels.into_iter().map(Some).collect());
@@ -277,7 +277,7 @@ impl Allocations {
                 }
                 AntiAffinityOwners { allocations: HashSet::default(), filed_under }
             });
-            repellers.allocations.insert(id);
+            owners.allocations.insert(id);
         }
         id
     }

@@ -68,12 +68,12 @@ pub struct DomainCapacity {
 impl DomainCapacity {
     fn count(subject: &Subject<'_>) -> DomainCapacity {
         let places: Vec<u32> = (0..subject.slots.len() as u32).map(|node| subject.places_on(NodeId(node))).collect();
-        let rungs = subject.levels.by_height.iter().map(|level| {
+        let tiers = subject.levels.by_height.iter().map(|level| {
             let sum = |domain| level.nodes_in(domain).iter().map(|node| u64::from(places[node.slot()])).sum();
             let places: Vec<u64> = (0..level.names.len() as u32).map(sum).collect();
             LevelCapacity { ranked: places.iter().copied().zip(0..).collect(), places }
         });
-        DomainCapacity { by_height: rungs.collect(), places, as_of: (0, 0) }
+        DomainCapacity { by_height: tiers.collect(), places, as_of: (0, 0) }
     }
 
     pub fn catch_up(shared: &mut Arc<DomainCapacity>, subject: &Subject<'_>, epoch: u64, journal: &Journal) {

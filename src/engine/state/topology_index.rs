@@ -95,9 +95,9 @@ pub struct Levels {
 }
 
 impl Levels {
-    fn new(rungs: Vec<Level>, slots: &[NodeInfo]) -> Levels {
+    fn new(tiers: Vec<Level>, slots: &[NodeInfo]) -> Levels {
         let path = |node: NodeId| {
-            rungs.iter().rev().map(move |level| level.of(node).first().map_or(u32::MAX, |&domain| domain))
+            tiers.iter().rev().map(move |level| level.of(node).first().map_or(u32::MAX, |&domain| domain))
         };
         let mut nodes: Vec<NodeId> = (0..slots.len() as u32).map(NodeId).collect();
         nodes.sort_by(|&a, &b| path(a).cmp(path(b)).then(slots[a.slot()].rank.cmp(&slots[b.slot()].rank)));
@@ -105,7 +105,7 @@ impl Levels {
         for (position, node) in (0..).zip(nodes) {
             positions[node.slot()] = position;
         }
-        Levels { by_height: rungs, positions }
+        Levels { by_height: tiers, positions }
     }
 
     /// A node's place on a walk that finishes each domain before it goes to the next.
@@ -141,7 +141,7 @@ impl TopologyIndex {
     pub fn levels(&mut self, topology: &Topology, slots: &[NodeInfo], epoch: u64) -> Arc<Levels> {
         let entry = self.levels.get_or_insert_with(topology, MAX_ENTRIES, Default::default);
         if entry.0 != epoch {
-            let rungs = match topology {
+            let tiers = match topology {
                 Topology::Labels { keys, sparse } => {
                     (0..keys.len()).map(|height| label_level(height, &keys[height..], *sparse, slots)).collect()
                 }
@@ -150,7 +150,7 @@ impl TopologyIndex {
                     network_levels(&self.network, &self.memberships)
                 }
             };
-            *entry = (epoch, Arc::new(Levels::new(rungs, slots)));
+            *entry = (epoch, Arc::new(Levels::new(tiers, slots)));
         }
         entry.1.clone()
     }

@@ -6,7 +6,9 @@ use super::bulk_of;
 use crate::engine::hero::{HeroPlan, close_hero_reservation, hold_for_hero};
 use crate::engine::state::AllocationId;
 use crate::engine::{Decision, Effort, Engine};
-use crate::model::{Basis, Cut, GangId, GangRequest, Member, Minimum, Name, PodId, QueueTree, Rank, Shape, Urgency};
+use crate::model::{
+    Certainty, Cut, GangId, GangRequest, Member, Minimum, Name, PodId, QueueTree, Rank, Shape, Urgency,
+};
 
 /// What copying, ending or charging anew one allocation is taken to cost, in the solver's steps.
 const STEPS_PER_ALLOCATION: u64 = 100;
@@ -100,7 +102,7 @@ impl<'a> WhatIf<'a> {
             members,
             layout: Default::default(),
             preempts: false,
-            basis: Basis::Template,
+            certainty: Certainty::Template,
             least: None,
             backfill: terms.backfill,
             hero_role: Default::default(),

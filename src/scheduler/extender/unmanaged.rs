@@ -9,7 +9,7 @@ use crate::api::{Meta, ObjectKey, Pod};
 use crate::cache::{Cache, is_planned, lowest_pod_priority, outranks, preempts_unmanaged_pods, unmanaged_pods_below};
 use crate::engine::Detail;
 use crate::messages::Event;
-use crate::model::{Basis, Code, EvictionCause, GangId, IndexSet, Name, PodId, Time};
+use crate::model::{Certainty, Code, EvictionCause, GangId, IndexSet, Name, PodId, Time};
 use crate::scheduler::context::Context;
 use crate::scheduler::gang::{Admissions, evict_singly, resume_to_confirm};
 use crate::scheduler::hero::Heroes;
@@ -123,7 +123,7 @@ fn evict_unmanaged_pods(cx: &mut Context, admissions: &mut Admissions, heroes: &
     let taker = gang.key.clone();
     cx.extender.preemption.searches_left -= 1;
     let candidates = unmanaged_candidates(&cx.cache, priority);
-    let is_guess = cx.engine.pending.request_of(id).is_some_and(|request| request.basis == Basis::Guess);
+    let is_guess = cx.engine.pending.request_of(id).is_some_and(|request| request.certainty == Certainty::Guess);
     if !candidates.is_empty() && is_guess {
         resume_to_confirm(cx, &mut admissions.resumes, id, u32::MAX);
         return Vec::new();

@@ -7,7 +7,7 @@ use super::oversized::{check_size, most_worth_planning};
 use super::resumes::Resumes;
 use crate::cache::{Readiness, Stage, gang_request, is_planned, planned_request, pods_due};
 use crate::engine::Placement;
-use crate::model::{Basis, GangId, Minimum, Urgency};
+use crate::model::{Certainty, GangId, Minimum, Urgency};
 use crate::scheduler::context::Context;
 
 /// What a gang's request was made from. While that stays the same, so does the request.
@@ -77,10 +77,10 @@ fn submit(cx: &mut Context, resumes: &mut Resumes, id: GangId, submission: Submi
         request.members.retain(|member| submission.resting == 0 || !lifecycle.backoff.resting.contains(&member.pod));
         request.preempts &= submission.may_preempt;
         if planned && lifecycle.hold.made_no_pods {
-            request.basis = Basis::Guess;
+            request.certainty = Certainty::Guess;
         }
         // A hero's plan gives notice long before it has room, so it needs its real pods from the start.
-        if request.basis == Basis::Guess && request.hero_role.hero().is_some() && is_planned(&cx.cache, gang) {
+        if request.certainty == Certainty::Guess && request.hero_role.hero().is_some() && is_planned(&cx.cache, gang) {
             return resume_to_confirm(cx, resumes, id, u32::MAX);
         }
         cx.extender.advise(id, request);

@@ -112,7 +112,7 @@ pub fn is_hero_gone(cx: &Context, hero: &PolicyState) -> bool {
 }
 
 /// Whether room is being kept for another hero, whose pods may yet come back for it. A PodGroup doesn't say if they
-/// will, so a gang that has come since they went is taken to be its successor.
+/// will, so a gang that has come since the last of them went is taken to be its successor.
 pub fn must_let_recover(cx: &Context, hero: &PolicyState, id: GangId) -> bool {
     let (Some(until), Some(policy)) = (hero.recovery.hold_until.filter(|until| *until > cx.now), &hero.policy) else {
         return false;
@@ -130,7 +130,8 @@ pub fn must_let_recover(cx: &Context, hero: &PolicyState, id: GangId) -> bool {
     };
     // Creation times are in whole seconds, and the end of the hold is rounded up.
     let came_before = queued_at(&cx.cache, gang) + Duration::from_secs(2) <= until - policy.hold_on_failure;
-    let will_be_back = |gang: GangId| cx.cache.gang(gang).is_some_and(|gang| cx.cache.own_job(gang).is_some());
+    let will_be_back =
+        |id: GangId| cx.cache.gang(id).is_some_and(|gang| gang.bound() > 0 || cx.cache.own_job(gang).is_some());
     cx.engine.state.heroes_of(hero.name()).any(|gang| is_incumbent(gang) && (came_before || will_be_back(gang)))
 }
 

@@ -40,16 +40,23 @@ impl VictimTotals {
     /// Those that are evicted already. Where a status counts others too, only the ones that it lists can be told apart.
     pub fn of(plan: &PlanStatus) -> VictimTotals {
         let mut totals = VictimTotals {
-            listed: plan.victims.iter().filter(|it| it.evicted).cloned().collect(),
+            listed: plan.victims.iter().filter(|victim| victim.evicted).cloned().collect(),
             ..VictimTotals::default()
         };
         let millis = |hours: u64| Amount::from(hours) * MILLIS_PER_HOUR;
         if totals.listed.len() == plan.victims.len() {
             totals.all = (plan.victim_count, millis(plan.lost_gpu_hours));
-            totals.by_donor =
-                plan.by_donor.iter().map(|it| (it.queue.clone(), (it.victims, millis(it.lost_gpu_hours)))).collect();
+            totals.by_donor = plan
+                .by_donor
+                .iter()
+                .map(|donor| (donor.queue.clone(), (donor.victims, millis(donor.lost_gpu_hours))))
+                .collect();
         } else {
-            totals.listed.clone().into_iter().for_each(|it| totals.count(it.queue, millis(it.lost_gpu_hours)));
+            totals
+                .listed
+                .clone()
+                .into_iter()
+                .for_each(|victim| totals.count(victim.queue, millis(victim.lost_gpu_hours)));
         }
         totals
     }
@@ -126,8 +133,8 @@ impl PolicyState {
 
     fn condition(&self, kind: &str, holds: bool, (reason, message): (&str, &str), now: Time) -> HeroCondition {
         let status = Name::from(if holds { "True" } else { "False" });
-        let old = self.status_writer.latest().conditions.iter().find(|it| it.r#type == kind && it.status == status);
-        let last_transition_time = old.map_or_else(|| format_time(now).into(), |it| it.last_transition_time.clone());
+        let old = self.status_writer.latest().conditions.iter().find(|old| old.r#type == kind && old.status == status);
+        let last_transition_time = old.map_or_else(|| format_time(now).into(), |old| old.last_transition_time.clone());
         HeroCondition {
             r#type: kind.into(),
             status,
@@ -188,9 +195,9 @@ fn plan_status(cache: &Cache, hero: &PolicyState) -> PlanStatus {
             totals.add(&gang.key, victim, false);
         }
     }
-    totals.listed.sort_by_key(|it| it.evicted);
+    totals.listed.sort_by_key(|victim| victim.evicted);
     let mut donors: Vec<&DonorShare> = hero.plan.donors.iter().collect();
-    donors.sort_by_key(|it| it.after - it.before);
+    donors.sort_by_key(|donor| donor.after - donor.before);
     PlanStatus {
         id: hero.id.clone().unwrap_or_default(),
         hero: hero_in_words(cache, hero),
@@ -201,7 +208,7 @@ fn plan_status(cache: &Cache, hero: &PolicyState) -> PlanStatus {
         hold_until: hero.recovery.hold_until.map(text),
         victim_count: totals.all.0,
         lost_gpu_hours: hours(totals.all.1),
-        by_donor: donors.into_iter().map(|it| totals.donor(it)).collect(),
+        by_donor: donors.into_iter().map(|donor| totals.donor(donor)).collect(),
         victims: totals.listed,
     }
 }

@@ -1,4 +1,4 @@
-//! The state of every queue, for its status and for `tutti queues`.
+//! Answers that change no decision: why a gang waits, its outlook, and the state of every queue.
 
 mod census;
 mod outlook;

@@ -46,6 +46,42 @@ fn a_second_hero_evicts_nobody_for_room_that_the_first_is_coming_back_to() {
 }
 
 #[test]
+fn a_later_hero_is_no_successor_of_a_pod_group_that_still_has_pods() {
+    let in_queue = |name, size, queue| volcano_gang(name, size).in_volcano_queue(queue);
+    let queues = volcano_queue("hero").and(volcano_queue("a"));
+    let mut world = World::new(nodes(3).and(queues).and(in_queue("small", 1, "a")));
+    world.create(policy(json!({"queue": {"kind": "Queue"}, "namespaceSelector": {}})));
+    world.create(in_queue("frontier", 2, "hero").gpus(4));
+    world.end_pod("frontier-0", "Failed");
+    world.pass(5);
+    world.create(in_queue("second", 5, "hero").gpus(4));
+    assert_eq!((world.preemptions.len(), world.bound("small")), (0, 1));
+    assert_mentions(&world.says("second"), &["keeps its room for a hero that has lost pods"]);
+}
+
+#[test]
+fn a_mark_that_a_withdrawn_plan_has_left_does_not_cost_a_crashed_hero_its_node() {
+    for stale in 0..2 {
+        let mut world = World::new(nodes(2).and(queues(1)));
+        // The hero gets the other node.
+        world.create(pod("other").on_node(&format!("node-{stale}")));
+        world.create(policy(json!({})).and(hero(1)));
+        world.remove(Kind::Pod, "other");
+        let nodes = world.sorted_nodes_of("frontier");
+        world.fail_pods_of("frontier");
+        world.settle_without_controllers();
+        let marked = world.object(Kind::Node, &nodes[0]).clone();
+        world.api.change(Kind::Node, &format!("node-{stale}"), |node| {
+            node["metadata"]["annotations"] = marked["metadata"]["annotations"].clone();
+            node["spec"]["taints"] = marked["spec"]["taints"].clone();
+        });
+        world.restart();
+        world.settle_without_controllers();
+        assert_eq!(world.tainted_nodes(), nodes);
+    }
+}
+
+#[test]
 fn a_hero_that_crashes_while_tutti_is_down_keeps_its_room_though_an_earlier_one_succeeded() {
     let mut world = full_cluster(2);
     world.create(policy(json!({})).and(queued_job("earlier", 3, "hero")));

@@ -110,13 +110,13 @@ fn domains_for(plan: &Plan, part: usize, level: &Level, nodes: &[NodeId], is_las
 fn settle(solver: &mut Solver<'_>, plan: &Plan, part: usize, scope: &Scope) -> Result<(), Failure> {
     let Some((rule, levels)) = &plan.rules[part] else { return inhabit(solver, plan, part, scope, None) };
     let capacity = count_capacity(solver, plan, part, scope);
-    let rungs = levels_of(rule, levels);
+    let tiers = levels_of(rule, levels);
     let mut failure = Failure::Impossible;
     let nodes = if capacity.is_some() { Vec::new() } else { usable(solver, scope) };
-    for level_index in rungs.clone() {
+    for level_index in tiers.clone() {
         let level = &levels.by_height[level_index];
-        let is_last = rule.limit.is_some() && level_index + 1 == rungs.end;
-        let lower = Some(rungs.start).filter(|_| rule.limit.is_none() && level_index > rungs.start);
+        let is_last = rule.limit.is_some() && level_index + 1 == tiers.end;
+        let lower = Some(tiers.start).filter(|_| rule.limit.is_none() && level_index > tiers.start);
         let mut domain_order = match &capacity {
             Some(capacity) => DomainOrder::counted(capacity, plan.measures[part], level_index, lower),
             None => DomainOrder::of(domains_for(plan, part, level, &nodes, is_last)),
@@ -138,26 +138,26 @@ fn settle(solver: &mut Solver<'_>, plan: &Plan, part: usize, scope: &Scope) -> R
         return Err(failure);
     }
     let nodes = if capacity.is_some() { usable(solver, scope) } else { nodes };
-    let rungs = if rule.from == TopologyRequest::ANYWHERE { &[] } else { &levels.by_height[..] };
-    inhabit(solver, plan, part, &Scope::Among(nodes.into()), Some(rungs))
+    let tiers = if rule.from == TopologyRequest::ANYWHERE { &[] } else { &levels.by_height[..] };
+    inhabit(solver, plan, part, &Scope::Among(nodes.into()), Some(tiers))
 }
 
-/// Places a part's children and its own members within a scope, using as few domains of `rungs` as it can.
+/// Places a part's children and its own members within a scope, using as few domains of `tiers` as it can.
 fn inhabit(
     solver: &mut Solver<'_>,
     plan: &Plan,
     part: usize,
     scope: &Scope,
-    rungs: Option<&[Level]>,
+    tiers: Option<&[Level]>,
 ) -> Result<(), Failure> {
     let start = solver.mark();
     let result =
         plan.runs[part].iter().try_for_each(|run| settle_run(solver, plan, part, run, scope, start)).and_then(|()| {
             let Some(measure) = plan.own_measures[part] else { return Ok(()) };
-            let scope = match rungs {
-                Some(rungs) => {
+            let scope = match tiers {
+                Some(tiers) => {
                     let enough = is_settled_by_counting(solver, plan, part).then_some(measure.wanted);
-                    Scope::Along(arrange(solver, plan, measure, part, usable(solver, scope), rungs, enough).into())
+                    Scope::Along(arrange(solver, plan, measure, part, usable(solver, scope), tiers, enough).into())
                 }
                 None => scope.clone(),
             };
@@ -204,11 +204,11 @@ fn settle_run(
     if room_for(solver, plan, measure, &nodes) < measure.least {
         return Err(if solver.mark() == 0 && start == 0 { Failure::Impossible } else { Failure::Undecided });
     }
-    let rungs = levels_of(rule, levels);
-    let widest = if rule.limit.is_some() { rungs.end.saturating_sub(1) } else { rungs.start };
+    let tiers = levels_of(rule, levels);
+    let widest = if rule.limit.is_some() { tiers.end.saturating_sub(1) } else { tiers.start };
     let order = arrange(solver, plan, measure, parent, nodes, &levels.by_height[widest..], None);
     let mut marks = vec![solver.mark()];
-    for level in rungs {
+    for level in tiers {
         for nodes in levels.by_height[level].split(&order).into_values() {
             let domain = Scope::Among(nodes.into());
             while let Some(&child) = run.get(marks.len() - 1)
