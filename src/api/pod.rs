@@ -86,6 +86,12 @@ pub enum Phase {
 }
 
 impl Pod {
+    /// A program that exits with 0 when it is told to stop has not finished its work. `before` is its last known phase.
+    pub fn fail_if_stopped(&mut self, before: Option<Phase>) {
+        if self.phase == Phase::Succeeded && self.was_stopped && before != Some(Phase::Succeeded) {
+            self.phase = Phase::Failed;
+        }
+    }
     /// Whether it names a gang or a queue, or has a Job that might.
     pub fn may_be_queued(&self) -> bool {
         self.template.names_gang_or_queue() || self.job.is_some() || self.confirmed_charge().is_some()

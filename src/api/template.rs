@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::SET_ROLE;
 use super::decode::FieldError;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
@@ -106,7 +107,7 @@ impl Metadata {
 
     pub(super) fn role(&self) -> Name {
         let role = self.annotations.volcano_role.as_ref().or(self.labels.get("volcano.sh/task-spec"));
-        let role = role.or_else(|| self.labels.get(SPARK_ROLE)).cloned();
+        let role = role.or_else(|| self.labels.get(SPARK_ROLE)).or_else(|| self.labels.get(SET_ROLE)).cloned();
         role.or_else(|| Some(SetMember::of(self)?.role)).unwrap_or_default()
     }
 }

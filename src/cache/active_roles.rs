@@ -112,7 +112,7 @@ impl ActiveRoles {
         for (active, role) in self.running() {
             let needed = active.counts.needed.saturating_sub(active.uncounted(gang));
             let present =
-                count(&active.name, &[Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding, Stage::Bound]);
+                count(&active.name, &[Stage::Gated, Stage::Invalid, Stage::Waiting, Stage::Binding, Stage::Bound]);
             // Roles that share a name share their pods in the order of the list.
             let present = present.saturating_sub(minimum.roles.get(&active.name).copied().unwrap_or(0));
             let now = match () {

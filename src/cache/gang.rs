@@ -125,7 +125,7 @@ pub struct Gang {
     /// Its members', each with their number.
     templates: SmallVec<[(Arc<Template>, u32); 1]>,
     pub members: BTreeSet<PodId>,
-    /// The members that are `Waiting` or `Flawed`.
+    /// The members that are `Waiting` or `Invalid`.
     pub unplaced: BTreeSet<PodId>,
     pub tally: Tally,
     /// Members in phase `Running` that are not terminating.
@@ -217,7 +217,7 @@ impl Gang {
     }
 
     /// Whether a JobSet says how many pods it needs.
-    pub fn is_job_set(&self) -> bool {
+    pub fn is_set(&self) -> bool {
         self.active_roles.is_some()
     }
 
@@ -241,7 +241,7 @@ impl Gang {
 
     /// Its own members that have yet to get a node.
     pub fn unbound(&self) -> u32 {
-        self.tally.sum(&[Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding])
+        self.tally.sum(&[Stage::Gated, Stage::Invalid, Stage::Waiting, Stage::Binding])
     }
 
     /// Its members that have a node, or are being bound to one.
@@ -308,7 +308,7 @@ impl Gang {
         if let Some(attempt) = entry.pod.attempt.filter(|_| entry.pod.node.is_some() && stage != Stage::Retired) {
             adjust(&mut self.attempts, &attempt, add);
         }
-        if matches!(stage, Stage::Waiting | Stage::Flawed) {
+        if matches!(stage, Stage::Waiting | Stage::Invalid) {
             if sign > 0 {
                 self.unplaced.insert(id)
             } else {

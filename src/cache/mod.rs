@@ -241,7 +241,7 @@ impl Cache {
     }
 
     /// The topmost workload that is this gang.
-    pub fn own_job(&self, gang: &Gang) -> Option<&(Meta, Workload)> {
+    pub fn own_workload(&self, gang: &Gang) -> Option<&(Meta, Workload)> {
         if let Some(active_roles) = gang.active_roles.as_ref().filter(|active_roles| active_roles.is_sole) {
             return self.owners_of_set(&active_roles.key).next();
         }
@@ -252,7 +252,7 @@ impl Cache {
     pub fn owner<'a>(&'a self, gang: &'a Gang) -> Option<&'a Meta> {
         match gang.key.kind {
             Kind::Pod => self.members(gang).next().map(|(_, entry)| &entry.meta),
-            Kind::Job => self.own_job(gang).map(|(meta, _)| meta),
+            Kind::Job => self.own_workload(gang).map(|(meta, _)| meta),
             kind if kind.is_set() => {
                 self.workload(&WorkloadKey { kind, key: gang.key.key.clone() }).map(|(meta, _)| meta)
             }

@@ -34,7 +34,7 @@ pub fn is_queued(cache: &Cache, key: &ObjectKey, job: &Workload) -> bool {
 
 /// How many pods the Job that is this gang runs at once, from now on.
 pub fn pods_due(cache: &Cache, gang: &Gang) -> u32 {
-    match (&gang.active_roles, cache.own_job(gang)) {
+    match (&gang.active_roles, cache.own_workload(gang)) {
         (Some(active_roles), _) => active_roles.pods_due(gang),
         (None, Some((_, job))) => job.pods_due(job.pods().succeeded.max(gang.tally[Stage::Succeeded])),
         (None, None) => 0,
@@ -45,13 +45,13 @@ pub fn pods_due(cache: &Cache, gang: &Gang) -> u32 {
 pub fn has_successor(cache: &Cache, gang: &Gang) -> bool {
     match &gang.active_roles {
         Some(active_roles) => active_roles.is_serial(),
-        None => cache.own_job(gang).is_some_and(|(_, job)| pods_due(cache, gang) >= job.pods().parallelism.max(1)),
+        None => cache.own_workload(gang).is_some_and(|(_, job)| pods_due(cache, gang) >= job.pods().parallelism.max(1)),
     }
 }
 
 /// Whether the gang is a Job that waits, without pods, to be admitted.
 pub fn is_planned(cache: &Cache, gang: &Gang) -> bool {
-    let Some((meta, job)) = cache.own_job(gang).filter(|_| gang.pod_template.is_some() || gang.is_job_set()) else {
+    let Some((meta, job)) = cache.own_workload(gang).filter(|_| gang.pod_template.is_some() || gang.is_set()) else {
         return false;
     };
     // Outside queues, a Job that was rolled back waits with its pods, as it did at first.
@@ -113,7 +113,7 @@ fn certainty_of<'a>(cache: &Cache, mut pod_templates: impl Iterator<Item = &'a A
 pub fn build_pod_template(cache: &mut Cache, id: GangId) {
     let gang = &cache.gangs[id];
     let job =
-        cache.own_job(gang).filter(|(_, job)| !gang.jobs.is_empty() && (job.suspended || job.admission.is_some()));
+        cache.own_workload(gang).filter(|(_, job)| !gang.jobs.is_empty() && (job.suspended || job.admission.is_some()));
     let drawn = job.and_then(|(meta, job)| {
         Some(defaulted(cache, &meta.key, job.pods().pod_template.as_ref().filter(|_| !job.finished)?))
     });
@@ -138,10 +138,9 @@ pub fn with_named_claims(cache: &mut Cache, job: &Meta, mut template: Template) 
 }
 
 pub fn rebuild_pod_templates(cache: &mut Cache, affected: impl Fn(&Gang) -> bool) {
-    let gangs =
-        cache.gangs.iter().filter(|(_, gang)| (gang.pod_template.is_some() || gang.is_job_set()) && affected(gang));
+    let gangs = cache.gangs.iter().filter(|(_, gang)| (gang.pod_template.is_some() || gang.is_set()) && affected(gang));
     for id in gangs.map(|(id, _)| id).collect::<Vec<_>>() {
-        cache.sets.outdated.extend(cache.gangs[id].is_job_set().then_some(id));
+        cache.sets.outdated.extend(cache.gangs[id].is_set().then_some(id));
         build_pod_template(cache, id);
     }
 }
@@ -163,7 +162,7 @@ pub fn planned_request<'a>(
         let certainty = certainty_of(cache, active_roles.running().filter_map(|(_, role)| role.pod_template.as_ref()));
         return Some(request.map(|request| GangRequest { certainty, ..request }));
     }
-    let (meta, job) = cache.own_job(gang)?;
+    let (meta, job) = cache.own_workload(gang)?;
     let template = gang.pod_template.as_deref()?.as_ref().ok()?;
     let pod = Pod {
         template: template.clone(),

@@ -50,7 +50,7 @@ pub enum Stage {
     /// Unbound, and no part of what its JobSet runs now.
     OutOfTurn,
     /// Unbound, and `Invalid` or `Unsupported`.
-    Flawed,
+    Invalid,
     Waiting,
     Binding,
     Bound,
@@ -62,7 +62,7 @@ pub enum Stage {
 
 impl Stage {
     pub(super) const COUNT: usize = Stage::Failed as usize + 1;
-    pub const LIVE: [Stage; 5] = [Stage::Gated, Stage::Flawed, Stage::Waiting, Stage::Binding, Stage::Bound];
+    pub const LIVE: [Stage; 5] = [Stage::Gated, Stage::Invalid, Stage::Waiting, Stage::Binding, Stage::Bound];
 }
 
 impl PodEntry {
@@ -115,7 +115,7 @@ impl PodEntry {
             _ if !self.ours => Stage::Foreign,
             _ if self.role_status != RoleStatus::Now => Stage::OutOfTurn,
             _ if self.pod.gated => Stage::Gated,
-            _ if self.pod.template.validation_error.is_some() => Stage::Flawed,
+            _ if self.pod.template.validation_error.is_some() => Stage::Invalid,
             _ => Stage::Waiting,
         }
     }

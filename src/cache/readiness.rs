@@ -34,7 +34,7 @@ pub fn minimum_of<'a>(cache: &Cache, gang: &'a Gang) -> Cow<'a, Minimum> {
         return Cow::Borrowed(minimum);
     }
     let of_job =
-        cache.own_job(gang).map(|(_, job)| job.pods().gang_size().min(job.pods().min_members.unwrap_or(u32::MAX)));
+        cache.own_workload(gang).map(|(_, job)| job.pods().gang_size().min(job.pods().min_members.unwrap_or(u32::MAX)));
     let size = of_job.or_else(|| plain_totals(gang).max()).or(gang.latest_attempt().map(|attempt| attempt.size));
     Cow::Owned(Minimum::of(size.unwrap_or(1).max(1)))
 }
@@ -44,14 +44,15 @@ pub fn readiness_of(cache: &Cache, gang: &Gang) -> Readiness {
         return active_roles.readiness(gang);
     }
     let minimum = minimum_of(cache, gang);
-    let done = match cache.own_job(gang).map(|(_, job)| (job, job.pods().succeeded.max(gang.tally[Stage::Succeeded]))) {
-        // Its minimum must run at once for as long as it has so many tasks left.
-        Some((job, succeeded)) if job.pods().min_members.is_some() => {
-            minimum.total.saturating_sub(job.pods_needed(succeeded))
-        }
-        Some((_, succeeded)) => succeeded,
-        None => gang.succeeded(),
-    };
+    let done =
+        match cache.own_workload(gang).map(|(_, job)| (job, job.pods().succeeded.max(gang.tally[Stage::Succeeded]))) {
+            // Its minimum must run at once for as long as it has so many tasks left.
+            Some((job, succeeded)) if job.pods().min_members.is_some() => {
+                minimum.total.saturating_sub(job.pods_needed(succeeded))
+            }
+            Some((_, succeeded)) => succeeded,
+            None => gang.succeeded(),
+        };
     let lacking = |stages: &[Stage]| {
         let of_role = |role: &_| {
             let present = gang.roles.get(role).map_or(0, |tally| tally.sum(stages) + tally[Stage::Succeeded]);
@@ -70,7 +71,7 @@ pub fn readiness_of(cache: &Cache, gang: &Gang) -> Readiness {
     }
 }
 
-/// Whether the gang's pods may ask for room. It is the cheap form of [`Cache::inadmissible_reason`].
+/// Whether the gang's pods may ask for room. It is the cheap form of [`inadmissible_reason`].
 pub fn is_eligible(cache: &Cache, gang: &Gang, readiness: &Readiness) -> bool {
     readiness.absent.is_met() && !is_planned(cache, gang) && is_admissible(cache, gang, readiness)
 }
@@ -86,7 +87,7 @@ pub fn inadmissible_reason(cache: &Cache, gang: &Gang, readiness: &Readiness) ->
 
 /// Why it is inadmissible, as far as its own namespace shows.
 pub fn lack_of_pods(cache: &Cache, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
-    let job = cache.own_job(gang).map(|(_, job)| job);
+    let job = cache.own_workload(gang).map(|(_, job)| job);
     let name = || gang.key.key.name.clone();
     let kind = job.map_or(Kind::Job, |job| job.kind).name();
     let why = if is_planned(cache, gang) {
@@ -122,7 +123,7 @@ fn lacks_only_mpi_launcher(cache: &Cache, gang: &Gang, readiness: &Readiness) ->
 
 /// Why it would be inadmissible even with all its pods.
 pub fn inadmissible_reason_beyond_pods(cache: &Cache, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
-    let has_job = cache.own_job(gang).is_some();
+    let has_job = cache.own_workload(gang).is_some();
     // What its queue has admitted is completed, whatever has happened to the queue since.
     let is_admitted = gang.admitted_to.is_some() && (!readiness.missing.is_met() || has_job);
     let mut owners = cache.owners(gang).filter(|_| has_job || !gang.sets.is_empty());
@@ -152,7 +153,7 @@ pub fn inadmissible_reason_beyond_pods(cache: &Cache, gang: &Gang, readiness: &R
 }
 
 fn member_validation_error(cache: &Cache, gang: &Gang) -> Option<Reason> {
-    if gang.tally[Stage::Flawed] == 0 {
+    if gang.tally[Stage::Invalid] == 0 {
         return None;
     }
     let errors = cache.unplaced(gang).map(|(_, entry)| (&entry.pod.template.validation_error, &entry.meta.key.name));
@@ -197,7 +198,7 @@ fn too_few_pods(gang: &Gang, &Readiness { size, ref absent, .. }: &Readiness) ->
         (count @ 1.., _) => PodsRemedy::RemoveGates { count },
         (_, count @ 1..) => PodsRemedy::SameScheduler { count },
         _ if sub_groups.any(|policy| policy.at_least > 0) => PodsRemedy::SubGroups,
-        _ if gang.is_job_set() || gang.key.kind == Kind::Job => PodsRemedy::SeeEvents { of_job_set: gang.is_job_set() },
+        _ if gang.is_set() || gang.key.kind == Kind::Job => PodsRemedy::SeeEvents { of_job_set: gang.is_set() },
         _ if gang.key.kind == Kind::Pod => PodsRemedy::PlainGroup,
         _ => PodsRemedy::PodGroup,
     };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::pod_templates::is_queued;
 use super::terms::is_in_charge_of;
 use super::{Cache, Gang, GangKey, Intent, PodEntry, Stage};
-use crate::api::{Admission, Charge, Kind, Meta, Phase, Pod, PodGroup, QueueName, QueueSource, Workload, WorkloadKey};
+use crate::api::{Admission, Charge, Kind, Meta, Pod, PodGroup, QueueName, QueueSource, Workload, WorkloadKey};
 use crate::model::{GangId, Name, PodId, QueueKey};
 
 /// A write that one object is owed.
@@ -23,7 +23,7 @@ pub enum Record {
 /// Its history in its queue.
 pub fn record_of(cache: &Cache, gang: &Gang) -> Admission {
     let of_group = || gang.group.as_deref().and_then(|(_, group)| group.admission);
-    let of_job = cache.own_job(gang).map(|(_, job)| job.admission);
+    let of_job = cache.own_workload(gang).map(|(_, job)| job.admission);
     of_job.unwrap_or_else(|| gang.record.as_deref().copied().or_else(of_group)).unwrap_or_default()
 }
 
@@ -34,7 +34,7 @@ pub fn set_record(cache: &mut Cache, id: GangId, record: Admission) {
     }
 }
 
-/// The cheap form of [`Cache::records_owed`].
+/// The cheap form of [`records_owed`].
 pub fn owes_records(cache: &Cache, gang: &Gang) -> bool {
     let owes_charges = gang.admitted_to.is_some() && gang.unconfirmed > 0;
     (owes_charges || records_of_owners(cache, gang).next().is_some()) && is_in_charge_of(cache, gang)
@@ -67,7 +67,7 @@ pub fn records_owed<'a>(
 fn records_of_owners<'a>(cache: &'a Cache, gang: &'a Gang) -> impl Iterator<Item = Record> {
     let labels = gang.unlabelled.iter().filter(|(kind, meta, _)| meta_of(cache, *kind, meta) == Some(meta));
     let labels = labels.map(|(kind, meta, queue)| Record::Queue(*kind, meta.clone(), queue.clone()));
-    let group = gang.group.as_deref().zip(gang.record.as_deref()).filter(|_| cache.own_job(gang).is_none());
+    let group = gang.group.as_deref().zip(gang.record.as_deref()).filter(|_| cache.own_workload(gang).is_none());
     let group = group.filter(|((_, group), record)| group.admission.unwrap_or_default() != **record);
     let group = group.map(|((meta, _), record)| Record::Admission(gang.key.kind, meta.clone(), *record));
     // A JobSet's Jobs show by their generation that they have run.
@@ -129,13 +129,10 @@ pub fn carry_over_group(cache: &mut Cache, meta: &Meta, new: &mut PodGroup) {
     }
 }
 
-/// Keeps a pod's queue and its charge, and sees whether it has succeeded.
+/// Keeps a pod's queue and its charge.
 pub fn carry_over_pod(cache: &mut Cache, known: Option<PodId>, meta: &Meta, new: &mut Pod) {
     let old = known.map(|id| &cache.pods[id]);
-    // A program that exits with 0 when it is told to stop has not finished its work.
-    if new.phase == Phase::Succeeded && new.was_stopped && old.is_none_or(|old| old.pod.phase != Phase::Succeeded) {
-        new.phase = Phase::Failed;
-    }
+    new.fail_if_stopped(old.map(|old| old.pod.phase));
     let Some(PodEntry { pod: old, gang: Some(gang), intent, ours, .. }) = old else { return };
     if new.confirmed_charge().is_none() {
         if old.node.is_some() {

@@ -23,7 +23,7 @@ pub fn pods_to_make(cache: &Cache, gang: &Gang, readiness: &Readiness) -> Vec<(P
             pods.extend(spec.pod_template.as_deref().zip(Some(role.pods_due().saturating_sub(present))));
         }
     } else {
-        let mut absent = readiness.absent.total.saturating_sub(gang.tally.sum(&[Stage::Gated, Stage::Flawed]));
+        let mut absent = readiness.absent.total.saturating_sub(gang.tally.sum(&[Stage::Gated, Stage::Invalid]));
         for (_, job) in cache.jobs_of(gang) {
             let count = absent.min(job.pods_due(job.pods().succeeded));
             absent -= count;

@@ -14,7 +14,7 @@ fn controller_of(pod: &Pod) -> Option<Result<&Name, u32>> {
 
 /// A Job or a JobSet counts its successes itself.
 fn is_group(gang: &Gang) -> bool {
-    (gang.group.is_some() || gang.key.is_pod_group()) && !gang.is_job_set()
+    (gang.group.is_some() || gang.key.is_pod_group()) && !gang.is_set()
 }
 
 /// Finished pods are cleaned up while the rest of their gang runs on.

@@ -1,4 +1,4 @@
-//! Sets, which are all workloads but Jobs: the gangs that they belong to, and which of them speaks for a gang.
+//! Sets, such as JobSets, and their parents, such as TrainJobs: the gangs that they belong to, and which of them speaks for a gang.
 
 use std::collections::BTreeSet;
 
@@ -48,7 +48,7 @@ impl Cache {
 
     /// The objects that speak for all of the gang's pods, the topmost first. A PodGroup is not among them.
     pub(super) fn owners<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a (Meta, Workload)> {
-        let job = || self.own_job(gang).or_else(|| self.job(gang.jobs.first()?));
+        let job = || self.own_workload(gang).or_else(|| self.job(gang.jobs.first()?));
         let of_set = gang.sets.first().into_iter().flat_map(|key| self.owners_of_set(key));
         of_set.chain(gang.sets.is_empty().then(job).flatten())
     }
@@ -60,7 +60,7 @@ impl Cache {
     }
 
     /// What must be suspended for the pod to go, if that takes no other gang's pods with it.
-    pub fn top_job(&self, entry: &PodEntry) -> Option<&(Meta, Workload)> {
+    pub fn top_workload(&self, entry: &PodEntry) -> Option<&(Meta, Workload)> {
         let gang = self.gang(entry.gang?)?;
         if let Some(member) = &entry.pod.template.set {
             let key = member.key(&entry.meta);

@@ -28,7 +28,7 @@ pub fn prerequisites(cache: &Cache, gang: &Gang, is_planned: bool) -> Vec<(Optio
     let mut requests = Vec::new();
     let is_wide = is_planned && is_wide(cache, gang);
     let Some(active_roles) = &gang.active_roles else {
-        let least = cache.own_job(gang).and_then(|(_, job)| job.pods().min_parallelism);
+        let least = cache.own_workload(gang).and_then(|(_, job)| job.pods().min_parallelism);
         if let Some(template) = gang.planned_template().filter(|_| is_wide && gang.has_parts()) {
             let count = least.unwrap_or_else(|| readiness_of(cache, gang).missing.total);
             requests.push((None, rough_request(cache, gang, [(template, count)])));

@@ -136,7 +136,7 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
         || gang
             .templates()
             .any(|template| template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty()));
-    let is_divisible = readiness.has_min_members && !has_bundles && !gang.is_job_set();
+    let is_divisible = readiness.has_min_members && !has_bundles && !gang.is_set();
     let roles = gang.group.as_deref().filter(|_| is_divisible).into_iter().flat_map(|(_, group)| &group.minimum.roles);
     let spare = |(role, needed): (&Name, &u32)| {
         let present = gang.roles.get(role).map_or(0, |tally| tally.sum(&[Stage::Bound, Stage::Succeeded]));

@@ -164,7 +164,7 @@ impl TreeBuilder<'_> {
         }
         if let Some(queue) = self.tree.queues.get_mut(key) {
             queue.parent = is_shared.then(|| QueueKind::Volcano.named(ROOT_QUEUE));
-            forfeit(queue);
+            clear_guarantees(queue);
         }
     }
 
@@ -244,7 +244,7 @@ impl TreeBuilder<'_> {
                     let limit = format_amount(name, *limit);
                     let problem = format!("makes {sum} {name} with its siblings', and {parent} has {limit}");
                     self.fault(&key, "Invalid", format!("{key}: spec.{field} {problem}. Lower it."));
-                    self.tree.queues.get_mut(&key).into_iter().for_each(forfeit);
+                    self.tree.queues.get_mut(&key).into_iter().for_each(clear_guarantees);
                 }
             }
         }
@@ -281,7 +281,7 @@ fn share(queue: &Queue) -> Option<&Share> {
 }
 
 /// A faulty queue must not keep anything from the others.
-fn forfeit(queue: &mut Queue) {
+fn clear_guarantees(queue: &mut Queue) {
     if let Quota::Shared(share) = &mut queue.quota {
         (share.deserved, share.guarantee) = Default::default();
     }

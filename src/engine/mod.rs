@@ -1,6 +1,6 @@
 //! Decides which gang starts next, and where. It does no I/O, and the same calls give the same answers.
 //!
-//! A [`GangRequest`](crate::model::GangRequest) waits in the [`SchedulingQueue`]. When its turn comes, `cycle` takes
+//! A [`GangRequest`](crate::model::GangRequest) waits in the scheduling queue. When its turn comes, `cycle` takes
 //! one flavor assignment after another. It checks the quota, asks `placement` for nodes, and asks `preemption` for
 //! victims if either fails. All of that is committed together. Otherwise it is undone, and the gang waits for a requeue
 //! condition.
@@ -21,7 +21,7 @@ mod whatif;
 pub use explain::{Detail, why_waiting, would_never_fit};
 pub use hero::{
     DonorShare, HeroPlan, HeroRequest, HeroVictim, Purpose, close_hero_reservation, hero_pod_counts, heroes_end,
-    hold_for_hero, is_on_failed_node, keep_fewer, knows_pattern, name_hero, node_holds, note_taken,
+    hold_for_hero, is_taint_evicted, keep_fewer, knows_pattern, name_hero, node_holds, note_taken,
     open_hero_reservation, pause_between_plans, plan_for_hero, plan_upkeep, pods_on_failed_nodes,
     recover_hero_reservation, recover_pattern, release_hero_pod, settle_reclaim, start_hero, stranded_by,
     take_hero_changed, waiting_heroes, would_be_preempted_by,

@@ -121,7 +121,7 @@ impl Namespace {
             let phase = gang.group.as_deref().map_or("", |(_, group)| group.status.phase.as_str());
             let succeeded = gang.tally[Stage::Succeeded];
             let failed = gang.tally[Stage::Failed];
-            let have_ended = succeeded + failed > 0 && gang.paused_jobs.is_empty() && !gang.is_job_set();
+            let have_ended = succeeded + failed > 0 && gang.paused_jobs.is_empty() && !gang.is_set();
             let is_over = matches!(phase, "Completed" | "Finished" | "Failed") || have_ended;
             let is_empty = gang.unbound() + gang.bound() == 0;
             gang.outcome().or((is_over && is_empty).then_some(failed == 0 && phase != "Failed"))

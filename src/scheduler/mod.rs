@@ -42,13 +42,13 @@ pub use writes::backoff;
 use std::sync::Arc;
 
 use self::context::Context;
-use self::extender::{answer_calls, answer_dismissed, awaits_call, hear_calls, put_off_calls};
+use self::extender::{answer_calls, answer_dismissed, awaits_call, handle_calls, put_off_calls};
 use self::feedback::{Feedback, fail_overdue};
 use self::gang::{
     Admissions, Resized, evict_over_quota, place, preempt, recheck_oversized, release_idle, resume_to_confirm,
     send_resumes, watch_job_controller,
 };
-use self::hero::{Heroes, Round, begin_hero_step, lead_heroes, sweep_notices, wake_policy};
+use self::hero::{Heroes, Round, begin_hero_step, reconcile_next_policy, sweep_notices, wake_policy};
 use self::recheck::Recheck;
 use self::sync::{InitialSync, Watches};
 use self::writes::{DesiredState, WriteTarget, dispatch};
@@ -133,19 +133,19 @@ impl Scheduler {
         let mut effort = Effort::default();
         let mut round = Round::First;
         begin_hero_step(self);
-        hear_calls(&mut self.cx);
+        handle_calls(&mut self.cx);
         watch_job_controller(&self.cx, &mut self.admissions.resumes);
         // Each decision may change what comes before it here, so the round then begins again.
         loop {
             self.reconcile_dirty();
-            if lead_heroes(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, round) {
+            if reconcile_next_policy(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, round) {
                 continue;
             }
             round = Round::Between;
             let has_acted = evict_over_quota(&mut self.cx, &mut self.resized)
                 || self.serve_next_gang(&mut effort)
                 || answer_calls(&mut self.cx, &mut self.admissions, &self.heroes, &effort)
-                || lead_heroes(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, Round::Last)
+                || reconcile_next_policy(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, Round::Last)
                 || !effort.is_spent()
                     && (fail_overdue(self)
                         || release_idle(&mut self.cx, &mut self.idle)

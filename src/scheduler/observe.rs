@@ -61,7 +61,7 @@ impl Scheduler {
             Some(node) => {
                 self.cx.engine.state.allocate(id, node, placed_pod(entry));
                 if let Some(gone_by) = entry.pod.gone_by {
-                    let job = self.cx.cache.top_job(entry);
+                    let job = self.cx.cache.top_workload(entry);
                     let was_preempted = entry.pod.preempted
                         || job.is_some_and(|(_, job)| job.suspended_for == Some(EvictionCause::Preempted));
                     self.cx.engine.state.set_leaving(id, gone_by + self.cx.config.gangs.complete_within, was_preempted);

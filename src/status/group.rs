@@ -38,7 +38,7 @@ pub fn desired_status(
 fn volcano_phase(gang: &Gang, readiness: &Readiness, reason: Option<&Reason>) -> &'static str {
     let live = gang.unbound() + gang.bound();
     let enough_ended = gang.succeeded().saturating_add(gang.tally[Stage::Failed]) >= readiness.size;
-    if gang.outcome().is_some() || !gang.is_job_set() && enough_ended && live == 0 {
+    if gang.outcome().is_some() || !gang.is_set() && enough_ended && live == 0 {
         "Completed"
     } else if readiness.has_min_members {
         "Running"
@@ -64,9 +64,9 @@ fn coscheduling_phase<'a>(gang: &Gang, group: &'a PodGroup, readiness: &Readines
         last @ ("Finished" | "Failed") => last,
         _ if gang.outcome() == Some(true) => "Finished",
         _ if gang.outcome() == Some(false) => "Failed",
-        _ if gang.is_job_set() && readiness.has_min_members => "Running",
-        _ if gang.is_job_set() && gang.unbound() > 0 => "Scheduling",
-        _ if gang.is_job_set() => "Pending",
+        _ if gang.is_set() && readiness.has_min_members => "Running",
+        _ if gang.is_set() && gang.unbound() > 0 => "Scheduling",
+        _ if gang.is_set() => "Pending",
         _ if succeeded >= readiness.size => "Finished",
         _ if failed > 0 && running + succeeded + failed >= readiness.size => "Failed",
         _ if running + succeeded >= readiness.size => "Running",

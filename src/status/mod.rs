@@ -312,7 +312,7 @@ impl Reporter {
                 (meta, write())
             }
             Target::Job(_) => {
-                let (meta, job) = cache.own_job(gang).filter(|_| is_planned(cache, gang))?;
+                let (meta, job) = cache.own_workload(gang).filter(|_| is_planned(cache, gang))?;
                 let reported =
                     record.last_reported.as_ref().filter(|reported| job.reported_code != Some(reported.reason.code))?;
                 (meta, job_reason(job.kind, meta, &reported.reason))

@@ -65,8 +65,9 @@ impl Reporter {
         if gang.group.is_some() && !group_waits && self.pending.insert(Target::Group(id)) {
             self.groups.push_back(Target::Group(id));
         }
-        let job =
-            cache.own_job(gang).filter(|_| !pods_wait && record.last_reported.is_some() && is_planned(cache, gang));
+        let job = cache
+            .own_workload(gang)
+            .filter(|_| !pods_wait && record.last_reported.is_some() && is_planned(cache, gang));
         if job.is_some_and(|(_, job)| job.reported_code != code(&record.latest)) && self.pending.insert(Target::Job(id))
         {
             self.pods.push_back(Target::Job(id));

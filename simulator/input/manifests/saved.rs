@@ -125,7 +125,9 @@ impl<'a> Manifests<'a> {
         let count = self.all().filter(|manifest| is_replaced(manifest)).count();
         let has_new_owner = |manifest: &Manifest<'_>| {
             let set = manifest.set_key().or_else(|| manifest.as_set().map(|_| manifest.object.meta.key.clone()));
-            let sets = set.into_iter().flat_map(|key| [(Kind::JobSet, key.clone()), (Kind::TrainJob, key)]);
+            let sets = set.into_iter().flat_map(|key| {
+                Kind::workloads().filter(|kind| *kind != Kind::Job).map(move |kind| (kind, key.clone()))
+            });
             manifest.source.is_saved
                 && sets
                     .chain(manifest.owning_job().map(|key| (Kind::Job, key)))

@@ -28,7 +28,7 @@ use crate::model::{Code, EvictionCause, Name};
 pub struct Adapter {
     /// What kubectl also calls it.
     pub short_names: &'static [&'static str],
-    /// A JSON pointer to the field that suspends it.
+    /// A JSON pointer to the field that suspends it, somewhere under `/spec`.
     pub suspend: &'static str,
     /// In the order of its pod sets.
     pub templates: &'static [TemplatePath],
@@ -100,7 +100,8 @@ impl Kind {
         for path in self.template_paths() {
             let list = path.list.map(|list| manifest.pointer(list).map_or(&[][..], elements));
             for (index, item) in list.unwrap_or(std::slice::from_ref(manifest)).iter().enumerate() {
-                let Some(template) = item.pointer(path.template) else { continue };
+                // An item of a list is a pod set even if it lacks its template.
+                let Some(template) = item.pointer(path.template).or(list.and(Some(&Value::Null))) else { continue };
                 let pointer = path.list.map_or(String::new(), |list| format!("{list}/{index}")) + path.template;
                 let job = path.job().and_then(|job| item.pointer(job));
                 found.push(FoundTemplate { pointer, template, job, count: (path.count)(item) });

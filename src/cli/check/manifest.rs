@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::api::ObjectKey;
 use crate::api::json::{elements, text};
-use crate::api::{Kind, ObjectKey};
 
 pub fn key_of(manifest: &Value) -> ObjectKey {
     let metadata = &manifest["metadata"];
@@ -25,11 +25,6 @@ pub fn is_over(manifest: &Value) -> bool {
     ["Succeeded", "Failed", "Completed", "Finished"].contains(&text(&manifest["status"]["phase"]))
         || has_condition(manifest, &["Complete", "Completed", "Failed"])
         || !manifest["metadata"]["deletionTimestamp"].is_null()
-}
-
-/// JSON pointers to the pod, or to the templates of its pods.
-pub fn pod_pointers(kind: Kind, manifest: &Value) -> Vec<String> {
-    kind.templates_in(manifest).into_iter().map(|found| found.pointer).collect()
 }
 
 /// The containers of a Deployment that has any replicas.

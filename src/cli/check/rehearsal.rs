@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::differences::differences;
 use super::finding::{Finding, Severity, Subject};
-use super::manifest::{carries, is_over, pod_pointers};
+use super::manifest::{carries, is_over};
 use crate::api::json::{elements, text};
 use crate::api::{Body, Kind, Object, ObjectKey, Queueing, Undecodable, decode};
 use crate::cache::hero_fault;
@@ -121,7 +121,7 @@ impl Rehearsal {
             SIGNS.iter().any(|key| carries(part, key)) || scheduler == "volcano" || self.config.answers_to(&scheduler)
         };
         asks(manifest)
-            || pod_pointers(kind, manifest).iter().filter_map(|pointer| manifest.pointer(pointer)).any(asks)
+            || kind.templates_in(manifest).iter().any(|found| asks(found.template))
             || self.has_adopted_owner(manifest)
     }
 
@@ -131,7 +131,7 @@ impl Rehearsal {
         let is_top = !self.has_adopted_owner(manifest);
         self.adopted.insert(text(&manifest["metadata"]["uid"]).into());
         let name = self.config.scheduler_names.first().map_or("", Name::as_str);
-        for pointer in pod_pointers(kind, manifest) {
+        for pointer in Vec::from_iter(kind.templates_in(manifest).into_iter().map(|found| found.pointer)) {
             let Some(spec) = manifest.pointer_mut(&format!("{pointer}/spec")).and_then(Value::as_object_mut) else {
                 continue;
             };

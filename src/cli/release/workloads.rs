@@ -28,7 +28,10 @@ fn marked(object: Object) -> Option<Marked> {
 pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failure> {
     let mut found = Vec::new();
     let Options { namespaces, all, dry_run, .. } = options;
-    look::list(client, &Vec::from_iter(Kind::workloads()), "workloads", |object| found.extend(marked(object))).await?;
+    let kinds = Vec::from_iter(Kind::workloads());
+    let plurals = Vec::from_iter(kinds.iter().map(|kind| kind.resource().1)).join(", ");
+    let plurals = plurals.rsplit_once(", ").map_or(plurals.clone(), |(most, last)| format!("{most} and {last}"));
+    look::list(client, &kinds, &plurals, |object| found.extend(marked(object))).await?;
     found.retain(|marked| namespaces.is_empty() || namespaces.iter().any(|name| *name == marked.meta.key.namespace));
     found.sort_by(|a, b| natural_order(&a.meta.key.to_string(), &b.meta.key.to_string()).then(a.kind.cmp(&b.kind)));
     if found.is_empty() {

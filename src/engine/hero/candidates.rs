@@ -21,7 +21,7 @@ pub enum Pass {
     /// Those, and the victims of the plan so far.
     Chosen,
     /// Whoever hasn't asked to be spared, within disruption budgets.
-    Polite,
+    WithinBudgets,
     Anyone,
 }
 
@@ -81,7 +81,7 @@ impl VictimPolicy for DonorPolicy<'_> {
         let policy = &search.policy;
         let is_kept = |((floor, after), before): ((&Entitlement, Amount), Amount)| after >= before.min(floor.amount);
         let is_allowed = (!policy.heeds_floors || policy.floors_of(donor).zip(before).all(is_kept))
-            && (policy.pass != Pass::Polite || search.budgets.are_kept() || !were_kept);
+            && (policy.pass != Pass::WithinBudgets || search.budgets.are_kept() || !were_kept);
         if !is_allowed {
             search.take(unit, false);
         }
@@ -198,7 +198,7 @@ impl<'a> DonorPolicy<'a> {
         } else if terms.protected {
             Pass::Anyone
         } else {
-            Pass::Polite
+            Pass::WithinBudgets
         };
         for unit in &units[first..] {
             let allocations = || state.allocations.each(&unit.allocations);

@@ -232,7 +232,7 @@ pub fn main_resource(state: &State, need: &Room) -> ResourceId {
 }
 
 pub fn queues_named(state: &State, name: &Name) -> impl Iterator<Item = QueueId> {
-    QueueKind::ALL.into_iter().filter_map(|pod_set| state.quotas.find(&pod_set.named(name.clone())))
+    QueueKind::ALL.into_iter().filter_map(|kind| state.quotas.find(&kind.named(name.clone())))
 }
 
 fn givers_to(state: &State, request: &HeroRequest<'_>, hero: QueueId) -> HashSet<QueueId> {

@@ -32,7 +32,7 @@ pub use former::would_be_preempted_by;
 pub use plan::{plan_for_hero, plan_upkeep};
 pub use reclaim::settle_reclaim;
 pub use reservation::{
-    close_hero_reservation, hero_pod_counts, heroes_end, hold_for_hero, is_on_failed_node, keep_fewer, knows_pattern,
+    close_hero_reservation, hero_pod_counts, heroes_end, hold_for_hero, is_taint_evicted, keep_fewer, knows_pattern,
     name_hero, node_holds, note_taken, open_hero_reservation, pause_between_plans, pods_on_failed_nodes,
     recover_hero_reservation, recover_pattern, release_hero_pod, take_hero_changed, waiting_heroes,
 };

@@ -16,7 +16,7 @@ use crate::engine::state::{AllocationId, NodeId, NodePattern, Room, Rooms, State
 use crate::messages::{Reason, Why};
 use crate::model::{Amount, GangId, HashSet, Name};
 
-pub const PASSES: [Pass; 4] = [Pass::Backfilled, Pass::Chosen, Pass::Polite, Pass::Anyone];
+pub const PASSES: [Pass; 4] = [Pass::Backfilled, Pass::Chosen, Pass::WithinBudgets, Pass::Anyone];
 
 /// A plan in the making.
 pub struct Draft<'a> {

@@ -102,7 +102,7 @@ pub fn recover_pattern(
 }
 
 /// The node controller withholds `NoExecute` when so many nodes are silent that the fault is likely its own.
-pub fn is_on_failed_node(state: &State, pod: PodId) -> bool {
+pub fn is_taint_evicted(state: &State, pod: PodId) -> bool {
     let drives_pods_off = |taint: &Taint| {
         taint.effect == TaintEffect::NoExecute
             && matches!(taint.key.as_str(), "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable")
@@ -115,7 +115,7 @@ pub fn is_on_failed_node(state: &State, pod: PodId) -> bool {
 pub fn pods_on_failed_nodes(state: &State, policy: &Name) -> Vec<PodId> {
     let pods =
         state.heroes_of(policy).flat_map(|gang| state.allocations_of(gang)).filter_map(|allocation| allocation.pod);
-    pods.filter(|&pod| is_on_failed_node(state, pod)).collect()
+    pods.filter(|&pod| is_taint_evicted(state, pod)).collect()
 }
 
 /// The pod's room need not be kept when it has gone.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::candidates::{HeroSearch, Pass, Score, score};
 use super::gather::{gather, spare_gently};
 use super::refine::refine;
-use crate::engine::placement::{FitBound, PodSets, SlotCount, SlotRequest, homes_of, solver_for};
+use crate::engine::placement::{FitBound, PodSets, SlotCount, SlotRequest, feasible_domains, solver_for};
 use crate::engine::state::{Rooms, State};
 
 /// So many domains' victims are put to the solver.
@@ -50,7 +50,7 @@ pub fn find_hero_victims(
     place: &impl Fn(&mut State) -> Option<Rooms>,
 ) -> Option<(Vec<usize>, Rooms)> {
     let first = fit_bound.wants.first()?;
-    let firsts: Vec<SlotRequest> = match homes_of(&mut search.tx, fit_bound) {
+    let firsts: Vec<SlotRequest> = match feasible_domains(&mut search.tx, fit_bound) {
         None => vec![first.clone()],
         Some(homes) => homes.iter().map(|home| first.within(home)).collect(),
     };

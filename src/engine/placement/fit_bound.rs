@@ -40,14 +40,14 @@ pub fn slot_count_for(state: &mut State, pod_sets: &PodSets) -> Option<(SlotCoun
     let fit_bound = Some(fit_bound_of(state, pod_sets)).filter(|_| pod_sets.sets.len() == 1)?;
     let mut want = fit_bound.wants.first()?.clone();
     let has_slices = want.slice > 1;
-    if let Some(homes) = homes_of(state, &fit_bound).filter(|_| !has_slices) {
+    if let Some(homes) = feasible_domains(state, &fit_bound).filter(|_| !has_slices) {
         (want.cells, want.slice) = (homes, want.count.max(1));
     }
     Some((SlotCount::new(want, &state.cluster), fit_bound.is_exact))
 }
 
 /// The nodes of each domain that could take all pods of the first size.
-pub fn homes_of(state: &mut State, fit_bound: &FitBound) -> Option<Vec<Vec<NodeId>>> {
+pub fn feasible_domains(state: &mut State, fit_bound: &FitBound) -> Option<Vec<Vec<NodeId>>> {
     let ((rule, anchors), first) = fit_bound.bound.as_ref().zip(fit_bound.wants.first())?;
     let mut nodes: Vec<NodeId> = first.nodes().collect();
     nodes.sort_unstable();

@@ -95,7 +95,7 @@ impl Solver<'_> {
         let indexed = matches!(item.scope, Scope::Everywhere) && !self.filters[pod_set].is_selective();
         if wanted > 0 && indexed && self.relations.is_indifferent(pod_set) {
             placed = self.fill_from(item, self.shortlist(pod_set, wanted), wanted);
-            if !self.filters[pod_set].has_favourites() && !self.relations.binds(pod_set) {
+            if !self.filters[pod_set].has_preferences() && !self.relations.binds(pod_set) {
                 return placed;
             }
         }
@@ -126,7 +126,7 @@ impl Solver<'_> {
                 && let Some(node) = level.next()
             {
                 let count = if singly { 1 } else { cluster[node].free.holds(request, left_here) };
-                harmless &= cluster.typical_request.harm(&cluster[node], request, count) <= 0;
+                harmless &= cluster.typical_request.fragmentation(&cluster[node], request, count) <= 0;
                 left_here -= count;
                 nodes.push(node);
             }
@@ -159,14 +159,14 @@ impl Solver<'_> {
             });
         }
         let (first, second) = key.measure;
-        let harm = || self.cluster().typical_request.harm(node_info, request, 1);
+        let fragmentation = || self.cluster().typical_request.fragmentation(node_info, request, 1);
         let is_reserved = || {
             reserve.is_some_and(|least| key >= least) && node_info.allocatable.accelerators() == Amount::from(key.level)
         };
         let fit = match self.cluster().index().strategy {
             Strategy::Spread => [first, second, 0, 0],
-            Strategy::Pack if request.accelerator_ids().is_empty() => [harm(), key.level, first, second],
-            Strategy::Pack => [key.level, if is_reserved() { i64::MAX } else { harm() }, first, second],
+            Strategy::Pack if request.accelerator_ids().is_empty() => [fragmentation(), key.level, first, second],
+            Strategy::Pack => [key.level, if is_reserved() { i64::MAX } else { fragmentation() }, first, second],
         };
         let score = self.filters[item.pod_set].score(node) + self.relations.score(item.pod_set, node, false);
         Some(Choice { score: Reverse(score), fit, place: key.rank, node })

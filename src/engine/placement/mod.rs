@@ -23,7 +23,7 @@ mod tight;
 
 pub use bounds::Shortfall;
 pub use choose::choose;
-pub use fit_bound::{FitBound, domains_under, fit_bound_of, homes_of, slot_count_for};
+pub use fit_bound::{FitBound, domains_under, feasible_domains, fit_bound_of, slot_count_for};
 pub use pod_sets::{PodSet, PodSets, selectors_of};
 pub use slot_count::{SlotCount, SlotRequest};
 pub use trial::NodeAssignment;

@@ -5,7 +5,8 @@ use crate::engine::PreemptionReason;
 use crate::engine::state::{Allocation, AllocationId, PODS, QueueId, State, Sum};
 use crate::model::{AdmissionTerms, Amount, GangId, Time};
 
-/// Any loss in a lower class is preferred to any in a higher one.
+/// The order of victims, field by field: any loss in a lower class is preferred to any in a higher one. Within a class,
+/// the least lost work decides. Disruption budgets come before all that, in `rules`, and fair sharing is in `fair`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VictimClass {
     pub reason: PreemptionReason,

@@ -4,19 +4,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::Ticket;
+use super::AgeKey;
 use crate::engine::state::QueueId;
 use crate::model::Time;
 
 /// The root of a gang's tree, its queue, and its ticket.
-pub type Entry = (QueueId, QueueId, Ticket);
+pub type Entry = (QueueId, QueueId, AgeKey);
 
 #[derive(Clone, Default)]
 pub struct AgeIndex {
     /// How long a gang waits before room is gathered for it. By default that never happens.
     pub hold_after: Option<Duration>,
     fresh: BTreeSet<(Time, Entry)>,
-    overdue: BTreeSet<(QueueId, Option<(QueueId, Ticket)>)>,
+    overdue: BTreeSet<(QueueId, Option<(QueueId, AgeKey)>)>,
     /// The roots of the trees whose starving gang, or its nodes, may have to be chosen again.
     pub unsettled: BTreeSet<QueueId>,
 }
@@ -37,7 +37,7 @@ impl AgeIndex {
         self.fresh.first().map(|(since, _)| *since)
     }
 
-    pub fn ripen(&mut self, waiting_since: Time) {
+    pub fn mark_overdue(&mut self, waiting_since: Time) {
         while self.oldest_fresh().is_some_and(|since| since <= waiting_since)
             && let Some((_, (root, queue, ticket))) = self.fresh.pop_first()
         {
@@ -47,7 +47,7 @@ impl AgeIndex {
     }
 
     /// By queue, and then by rank.
-    pub fn overdue(&self, root: QueueId) -> impl Iterator<Item = (QueueId, Ticket)> {
+    pub fn overdue(&self, root: QueueId) -> impl Iterator<Item = (QueueId, AgeKey)> {
         self.overdue.range((root, None)..(root + 1, None)).filter_map(|(_, entry)| *entry)
     }
 }

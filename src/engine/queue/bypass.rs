@@ -24,8 +24,8 @@ pub fn bypassable_reservations(state: &State, pending: &SchedulingQueue, gang: G
     binding.filter(may_bypass).map(|(owner, _)| owner.clone()).collect()
 }
 
-/// Whether it has the higher priority, or is ahead in the same queue.
-pub fn is_senior(pending: &SchedulingQueue, gang: GangId, other: GangId) -> bool {
+/// Whether it has the higher priority, or is ahead in the same queue. Ranks sort the highest priority first.
+pub fn is_ahead_of(pending: &SchedulingQueue, gang: GangId, other: GangId) -> bool {
     let requests = pending.request_of(gang).zip(pending.request_of(other));
     requests.is_some_and(|(one, other)| {
         one.rank.priority < other.rank.priority || one.queue == other.queue && one.rank < other.rank
@@ -35,7 +35,7 @@ pub fn is_senior(pending: &SchedulingQueue, gang: GangId, other: GangId) -> bool
 pub fn bypasses_starving_gang(state: &State, pending: &SchedulingQueue, gang: GangId, starving_gang: GangId) -> bool {
     let find = |gang| Some((pending.get(gang)?.request.rank, pending.class_of(gang)?));
     let Some(((rank, class), (their_rank, theirs))) = find(gang).zip(find(starving_gang)) else { return false };
-    if gang == starving_gang || is_senior(pending, gang, starving_gang) {
+    if gang == starving_gang || is_ahead_of(pending, gang, starving_gang) {
         true
     } else if class.key.urgency == Urgency::Repair {
         // The room that is promised to it may have been reserved since.

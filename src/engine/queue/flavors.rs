@@ -104,7 +104,7 @@ pub fn is_possible(
     state.quotas.beyond_reach(queue, &assignment.total).is_none() && never_fits(state, pending, assignment).is_none()
 }
 
-/// It must be given back to [`Engine::release_assignments`].
+/// It must be given back to `release_assignments`.
 pub fn flavor_assignments(state: &mut State, pending: &mut SchedulingQueue, key: &EquivalenceKey) -> FlavorAssignments {
     let pod_sets = pending.pod_sets.pod_sets(key.sets_id).clone();
     let queue_node = &state.quotas[key.queue];

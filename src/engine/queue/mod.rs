@@ -17,7 +17,7 @@ mod flavors;
 mod pod_sets_table;
 
 pub use attempt::{Attempt, DonorReclaim, attempt_of, quota_signals, worst_shortage};
-pub use bypass::{bypassable_reservations, bypasses_starving_gang, could_take_back, is_senior, is_starving};
+pub use bypass::{bypassable_reservations, bypasses_starving_gang, could_take_back, is_ahead_of, is_starving};
 pub use conditions::{OPEN, QueueSignal, RequeueCondition, RequeueSignal};
 pub use flavors::{
     FlavorAssignment, FlavorAssignments, flavor_assignment, has_place, is_possible, never_fits, release_assignments,
@@ -47,7 +47,7 @@ slotmap::new_key_type! {
     pub struct EquivalenceClassId;
 }
 
-pub type Ticket = (Rank, GangId);
+pub type AgeKey = (Rank, GangId);
 
 /// How an equivalence class's queue stands against other queues. The least goes first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +63,7 @@ pub struct QueueRank {
 pub struct OrderKey {
     urgency: Urgency,
     queue_rank: QueueRank,
-    ticket: Ticket,
+    ticket: AgeKey,
 }
 
 #[derive(Clone)]
@@ -74,7 +74,7 @@ pub struct PendingGang {
     pub members: Vec<Vec<usize>>,
     /// What its nomination holds, which is not counted again as demand.
     pub nominated: Sum,
-    ticket: Ticket,
+    ticket: AgeKey,
 }
 
 /// All that the answer to a gang depends on, but for its rank.
@@ -97,7 +97,7 @@ pub struct EquivalenceClass {
     pub key: EquivalenceKey,
     pub assignments: Arc<FlavorAssignments>,
     pub root: QueueId,
-    tickets: BTreeSet<Ticket>,
+    tickets: BTreeSet<AgeKey>,
     /// Of the gangs that declare one.
     runtimes: BTreeSet<(Duration, GangId)>,
     pub queue_rank: QueueRank,
@@ -110,11 +110,11 @@ pub struct EquivalenceClass {
 #[derive(Clone, Default)]
 struct QueueEntry {
     /// By their first gangs.
-    classes: BTreeMap<Ticket, EquivalenceClassId>,
+    classes: BTreeMap<AgeKey, EquivalenceClassId>,
     /// Under strict order, the gangs that later ones wait for.
-    blockers: BTreeSet<Ticket>,
+    blockers: BTreeSet<AgeKey>,
     /// The first gangs of the equivalence classes that wait for one.
-    behind: BTreeSet<Ticket>,
+    behind: BTreeSet<AgeKey>,
 }
 
 #[derive(Clone, Default)]
@@ -249,10 +249,10 @@ impl SchedulingQueue {
     }
 
     /// Takes a ticket out of a strict queue, and wakes the equivalence classes that are no longer behind anyone.
-    fn move_up(&mut self, queue: QueueId, ticket: &Ticket) {
+    fn move_up(&mut self, queue: QueueId, ticket: &AgeKey) {
         let Some(entry) = self.queues.get_mut(&queue) else { return };
         entry.blockers.remove(ticket);
-        let is_free = |next: &&Ticket| entry.blockers.first().is_none_or(|head| *next <= head);
+        let is_free = |next: &&AgeKey| entry.blockers.first().is_none_or(|head| *next <= head);
         let freed: Vec<EquivalenceClassId> =
             entry.behind.iter().take_while(is_free).map(|next| entry.classes[next]).collect();
         for class in freed {
@@ -268,7 +268,7 @@ impl SchedulingQueue {
     }
 
     /// The gangs of its queue whose minimum comes before it, in no order.
-    pub fn ahead_of(&self, gang: GangId) -> impl Iterator<Item = Ticket> {
+    pub fn ahead_of(&self, gang: GangId) -> impl Iterator<Item = AgeKey> {
         self.gangs.get(gang).into_iter().flat_map(move |PendingGang { class, ticket, .. }| {
             let classes = self.queues.get(&self.classes[*class].key.queue).into_iter();
             let classes = classes.flat_map(move |queue| queue.classes.range(..*ticket));
@@ -359,7 +359,7 @@ impl SchedulingQueue {
 }
 
 impl EquivalenceClass {
-    pub fn tickets(&self) -> impl Iterator<Item = Ticket> {
+    pub fn tickets(&self) -> impl Iterator<Item = AgeKey> {
         self.tickets.iter().copied()
     }
 

@@ -11,7 +11,7 @@ use crate::engine::state::{AllocationId, NodeId, Owner, QueueId, State};
 use crate::model::Time;
 
 /// Giving up a node loses what has been gathered on it, so another must look this much better.
-const RELUCTANCE: u32 = 4;
+const HYSTERESIS: u32 = 4;
 const TOP: usize = 1;
 
 #[derive(Clone, Copy)]
@@ -153,7 +153,7 @@ impl Starvation {
 /// A pod that declares nothing is expected to run for as long again as the oldest such pod of its node has.
 fn expected_end(state: &State, oldest: Time, is_held: bool) -> Time {
     let age = state.now.since(oldest);
-    state.now + if is_held { age / RELUCTANCE } else { age.max(state.reservations.longest_run) }
+    state.now + if is_held { age / HYSTERESIS } else { age.max(state.reservations.longest_run) }
 }
 
 fn add_allocations(state: &State, blockers: &mut Blockers, node: NodeId, is_held: bool) {

@@ -7,7 +7,7 @@ use super::blockers::NodeForecasts;
 use super::plan::ReservationPlan;
 use crate::engine::Effort;
 use crate::engine::queue::{
-    OPEN, PodSetsId, QueueRank, SchedulingQueue, Ticket, bypasses_starving_gang, could_take_back, is_senior,
+    AgeKey, OPEN, PodSetsId, QueueRank, SchedulingQueue, bypasses_starving_gang, could_take_back, is_ahead_of,
 };
 use crate::engine::state::{NodeId, Owner, QueueId, Reservation, State};
 use crate::model::{GangId, HashMap, HashSet, Time};
@@ -116,7 +116,7 @@ impl Starvation {
     /// It comes before any gang's turn, so that room which has just come free is held first.
     pub fn update_starving(&mut self, state: &mut State, pending: &mut SchedulingQueue, effort: &mut Effort) {
         let Some(after) = pending.age_index.hold_after else { return };
-        pending.age_index.ripen(state.now - after);
+        pending.age_index.mark_overdue(state.now - after);
         let rested = self.resting.extract_if(.., |_, (until, _)| *until <= state.now);
         pending.age_index.unsettled.extend(rested.map(|(_, (_, root))| root));
         if !state.events.freed.is_empty() {
@@ -164,7 +164,7 @@ impl Starvation {
         let contenders = self.contenders_in(pending, root);
         let present = self.starving_gangs.get(&root).map(|starving| starving.gang);
         let incumbent = present.filter(|gang| contenders.contains(gang));
-        let displaces = |gang: &&GangId| incumbent.is_some_and(|incumbent| is_senior(pending, **gang, incumbent));
+        let displaces = |gang: &&GangId| incumbent.is_some_and(|incumbent| is_ahead_of(pending, **gang, incumbent));
         let first: Vec<GangId> = contenders.iter().filter(displaces).copied().chain(incumbent).collect();
         for gang in first.into_iter().chain(contenders) {
             let Some(sets_id) = pending.class_of(gang).map(|class| class.key.sets_id) else { continue };
@@ -195,7 +195,7 @@ impl Starvation {
     /// The overdue gangs in the order of their turns. As in the line, none goes before an earlier one of its queue.
     fn contenders_in(&mut self, pending: &SchedulingQueue, root: QueueId) -> Vec<GangId> {
         let unresolvable = self.unresolvable.get(&root);
-        let mut contenders = Vec::<(&QueueRank, Ticket, QueueId)>::new();
+        let mut contenders = Vec::<(&QueueRank, AgeKey, QueueId)>::new();
         for (queue, ticket @ (_, gang)) in pending.age_index.overdue(root) {
             self.looks += 1;
             if unresolvable.is_none_or(|gangs| !gangs.contains(&gang))

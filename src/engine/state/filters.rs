@@ -36,7 +36,7 @@ impl Filter {
         self.scores.get(node.slot()).map_or(0, |&score| score.into())
     }
 
-    pub fn has_favourites(&self) -> bool {
+    pub fn has_preferences(&self) -> bool {
         self.score_range.0 < self.score_range.1
     }
 

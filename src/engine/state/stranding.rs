@@ -32,7 +32,7 @@ impl TypicalRequest {
     }
 
     /// How many more accelerators, in thousandths, would be stranded if the node took `count` such pods.
-    pub fn harm(&self, node_info: &NodeInfo, request: &Amounts, count: u32) -> i64 {
+    pub fn fragmentation(&self, node_info: &NodeInfo, request: &Amounts, count: u32) -> i64 {
         let mut appetite = *self;
         // With no pod to go by, an accelerator is taken to need its even share of the node.
         if appetite.accelerators <= 0 {

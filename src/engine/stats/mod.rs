@@ -28,7 +28,7 @@ pub fn first_in_class(pending: &SchedulingQueue, class: EquivalenceClassId) -> O
     pending.classes.get(class)?.first()
 }
 
-/// Changes whenever [`Engine::held_nodes`] might have.
+/// Changes whenever [`held_nodes`] might have.
 pub fn holds_revision(state: &State) -> u64 {
     state.reservations.revision
 }

@@ -69,13 +69,13 @@ impl<'a> WhatIf<'a> {
         }
         let waited_with =
             || Some(self.origin.pending.get(gang)?.request.clone()).filter(|request| !request.rank.elastic);
-        if let Some(request) = is_whole.then(|| waited_with().or_else(|| self.comeback(gang))).flatten() {
+        if let Some(request) = is_whole.then(|| waited_with().or_else(|| self.requeued_request(gang))).flatten() {
             self.engine.submit(gang, request);
         }
     }
 
     /// What a gang that ran would ask for again. Its allocations tell their sizes, but not its rules.
-    fn comeback(&self, gang: GangId) -> Option<GangRequest> {
+    fn requeued_request(&self, gang: GangId) -> Option<GangRequest> {
         let admitted_gang = self.origin.state.admitted.get(gang)?;
         let terms = admitted_gang.terms.as_ref()?;
         let allocations = self.origin.state.allocations.each(&admitted_gang.allocations);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::copy::{WhatIf, replace_queues};
 use super::{generous_effort, least_that_works, request_to_advise_on};
-use crate::engine::placement::{fit_bound_of, homes_of};
+use crate::engine::placement::{feasible_domains, fit_bound_of};
 use crate::engine::queue::{FlavorAssignment, SchedulingQueue, bypassable_reservations};
 use crate::engine::state::{FlavorResourceId, NodeId, QueueId, State, Sum};
 use crate::engine::{Effort, Engine};
@@ -102,7 +102,7 @@ fn pattern_for(state: &mut State, assignment: &FlavorAssignment) -> Option<NodeI
     let pod_sets = &assignment.pod_sets;
     let pod_set = pod_sets.sets.first()?;
     let fit_bound = fit_bound_of(state, pod_sets);
-    let homes = homes_of(state, &fit_bound).unwrap_or_default();
+    let homes = feasible_domains(state, &fit_bound).unwrap_or_default();
     let room = |nodes: &&Vec<NodeId>| -> u64 {
         nodes
             .iter()

@@ -98,7 +98,7 @@ pub fn hang_up(cx: &mut Context, id: RequestId) {
 
 /// A gang joins the line when kube-scheduler first tries one of its pods, so none holds room that nobody will ask
 /// for.
-pub fn hear_calls(cx: &mut Context) {
+pub fn handle_calls(cx: &mut Context) {
     let gang_of = |open: &OpenRequest| match &open.call {
         ExtenderRequest::Filter { meta, .. } | ExtenderRequest::Preempt { meta, .. } => {
             cx.cache.find_pod(meta).filter(|(_, entry)| entry.ours)?.1.gang

@@ -128,7 +128,7 @@ pub fn has_enough_waiting(cx: &Context, id: GangId, readiness: &Readiness) -> bo
     };
     parked >= gang.tally[Stage::Binding]
         || parked > 0 && only_followers_are_absent(cx, gang)
-        || !gang.is_job_set()
+        || !gang.is_set()
             && !gang.has_parts()
             && (gang.bound() + parked).saturating_add(readiness.done) >= readiness.size
             && gang.group.iter().flat_map(|group| &group.1.minimum.roles).all(has_role)

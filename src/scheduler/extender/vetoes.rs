@@ -23,12 +23,12 @@ pub fn allow_for_unmanaged_pod(cx: &mut Context, pod: &Pod, choices: &[Eviction]
     cx.extender.forfeited.retain(|_, until| *until > now);
     let is_useful = |eviction: &&Eviction| !eviction.victims.is_empty() && kept.binary_search(&eviction.node).is_err();
     let is_critical = pod.template.priority_class == NODE_CRITICAL;
-    choices.iter().filter(is_useful).filter(|eviction| is_critical || forfeit(cx, eviction)).cloned().collect()
+    choices.iter().filter(is_useful).filter(|eviction| is_critical || allows_eviction(cx, eviction)).cloned().collect()
 }
 
 /// Says whether no gang would be broken. Which of its choices kube-scheduler makes is not known, so all count as
 /// made.
-fn forfeit(cx: &mut Context, Eviction { node, victims, .. }: &Eviction) -> bool {
+fn allows_eviction(cx: &mut Context, Eviction { node, victims, .. }: &Eviction) -> bool {
     let mut by_gang = BTreeMap::<GangId, BTreeSet<PodId>>::new();
     for (pod, entry) in cx.engine.state.members_on(node).filter_map(|pod| Some((pod, cx.cache.pod(pod)?))) {
         let is_member = entry.ours || entry.pod.template.group.is_some();

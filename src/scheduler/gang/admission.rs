@@ -59,7 +59,8 @@ pub fn replacement_delay(cx: &Context, id: GangId, gang: &Gang) -> Duration {
 
 /// Only a suspended Job can be admitted in part, and manifests leave it to Kueue's webhook to suspend it.
 pub fn suspend_if_flexible(cx: &mut Context, id: GangId) {
-    let Some((gang, (meta, job))) = cx.cache.gang(id).and_then(|gang| Some((gang, cx.cache.own_job(gang)?))) else {
+    let Some((gang, (meta, job))) = cx.cache.gang(id).and_then(|gang| Some((gang, cx.cache.own_workload(gang)?)))
+    else {
         return;
     };
     let is_new = !job.suspended
@@ -86,7 +87,7 @@ fn hold_back(cx: &mut Context, job: WorkloadKey) {
 /// a queue label, and this to the rest.
 pub fn suspend_if_deadline_runs(cx: &mut Context, id: GangId) -> Option<Check> {
     let gang = cx.cache.gang(id).filter(|gang| gang.key.kind == Kind::Job && gang.unbound() > 0)?;
-    let (meta, job) = cx.cache.own_job(gang).filter(|(_, job)| job.pods().has_deadline && !job.suspended)?;
+    let (meta, job) = cx.cache.own_workload(gang).filter(|(_, job)| job.pods().has_deadline && !job.suspended)?;
     let lifecycle = &cx.lifecycles[id];
     let only_waits = job.pods().succeeded == 0
         && gang.latest_attempt().is_none()
@@ -112,7 +113,7 @@ pub fn is_being_suspended(cx: &Context, id: GangId) -> bool {
 }
 
 fn own_target(cache: &Cache, gang: &Gang) -> Option<WriteTarget> {
-    cache.own_job(gang).map(|(meta, job)| WriteTarget::Job(WorkloadKey::of(meta, job)))
+    cache.own_workload(gang).map(|(meta, job)| WriteTarget::Job(WorkloadKey::of(meta, job)))
 }
 
 /// Whether the gang should be in line for pods that it doesn't have.
@@ -143,7 +144,7 @@ pub fn admit(cx: &mut Context, resumes: &mut Resumes, Placement { gang: id, pods
     cx.lifecycles[id].backfill.is_admitted |= backfilled;
     cx.lifecycles[id].hold.apply(HoldEvent::Reserved, cx.pace.working_time());
     let Some(gang) = cx.cache.gang(id) else { return };
-    let Some((meta, job)) = cx.cache.own_job(gang).filter(|(_, job)| job.suspended) else { return };
+    let Some((meta, job)) = cx.cache.own_workload(gang).filter(|(_, job)| job.suspended) else { return };
     let queue = charged_queue(&cx.cache, gang).unwrap_or_default();
     let due = pods_due(&cx.cache, gang);
     let change = resumed_with(job, opened_record(cx, gang, job), count, due);
@@ -158,7 +159,7 @@ pub fn resume_to_confirm(cx: &mut Context, resumes: &mut Resumes, id: GangId, co
     cx.engine.withdraw(id);
     cx.lifecycles[id].submitted = None;
     let Some(gang) = cx.cache.gang(id) else { return };
-    let Some((meta, job)) = cx.cache.own_job(gang).filter(|(_, job)| job.suspended) else {
+    let Some((meta, job)) = cx.cache.own_workload(gang).filter(|(_, job)| job.suspended) else {
         return cx.lifecycles[id].hold.apply(HoldEvent::Ended, cx.now);
     };
     let record = Admission { since: None, ..opened_record(cx, gang, job) };
@@ -183,8 +184,8 @@ pub fn pods_expected(cx: &Context, id: GangId) -> u32 {
     let Some(gang) = cx.cache.gang(id) else { return 0 };
     let allocated = gang.placed();
     let is_admitted = cx.lifecycles[id].hold.is_on()
-        || (gang.admitted_to.is_some() || gang.is_job_set() && allocated > 0) && is_in_charge_of(&cx.cache, gang);
-    let is_paused = cx.cache.own_job(gang).is_some_and(|(meta, job)| {
+        || (gang.admitted_to.is_some() || gang.is_set() && allocated > 0) && is_in_charge_of(&cx.cache, gang);
+    let is_paused = cx.cache.own_workload(gang).is_some_and(|(meta, job)| {
         let write = || cx.writes.open.get(&WriteTarget::Job(WorkloadKey::of(meta, job)));
         job.suspended && !write().is_some_and(|write| matches!(write.desired, DesiredState::Resume(_)))
     });
@@ -199,7 +200,7 @@ pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &R
     let (gang, lifecycle) = (cx.cache.gang(id)?, &mut cx.lifecycles[id]);
     let unbound = gang.unbound() as usize;
     if lifecycle.hold.made_no_pods && unbound > 0 {
-        lifecycle.backoff.rollbacks = 0;
+        lifecycle.backoff.failed_attempts = 0;
     }
     let slots = if cx.engine.state.awaits_victims(id) { 0 } else { cx.engine.state.holds(id) };
     let awaits_ready = readiness.awaited > 0 && gang.ready < gang.bound();
@@ -232,8 +233,8 @@ fn expire_hold(cx: &mut Context, id: GangId, count: u64) {
     if count == 0 && !was_unconfirmed {
         return;
     }
-    let job = cx.cache.own_job(gang).map(|(_, job)| job);
-    let of_job_set = gang.is_job_set() && job.is_some();
+    let job = cx.cache.own_workload(gang).map(|(_, job)| job);
+    let of_job_set = gang.is_set() && job.is_some();
     let remedy =
         if cx.cache.is_trainer_behind(gang) { PodsRemedy::TrainerBehind } else { PodsRemedy::Refused { of_job_set } };
     let limit = cx.config.gangs.complete_within;
@@ -243,7 +244,7 @@ fn expire_hold(cx: &mut Context, id: GangId, count: u64) {
     }
     // A Job that could not even be resumed has had no chance to make any.
     lifecycle.hold.made_no_pods = job.is_some_and(|job| !job.suspended);
-    let (kind, pause) = (job.map_or(Kind::Job, |job| job.kind).name(), lifecycle.backoff.count_rollback());
+    let (kind, pause) = (job.map_or(Kind::Job, |job| job.kind).name(), lifecycle.backoff.count_failure());
     let reason = lifecycle.backoff.begin(Why::MadeNoPods { kind, limit, remedy, pause }, cx.now + pause);
     let event = Event::Failure { label: "HoldExpired", reason };
     cx.output.warn(id, &event);

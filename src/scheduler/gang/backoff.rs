@@ -17,7 +17,8 @@ const BANNED_FOR: Duration = Duration::from_secs(3600);
 pub struct Backoff {
     /// Why it was rolled back, until it asks for room again.
     pub failure: Option<Reason>,
-    pub rollbacks: u32,
+    /// In a row, with holds that ran out. A start clears the count, and the ban with it.
+    pub failed_attempts: u32,
     pub until: Option<Time>,
     /// If only these elastic members failed to bind, the backoff is theirs alone.
     pub resting: BTreeSet<PodId>,
@@ -29,13 +30,13 @@ pub struct Backoff {
 
 impl Backoff {
     /// Gives the pause that follows it.
-    pub fn count_rollback(&mut self) -> Duration {
-        self.rollbacks += 1;
-        backoff(self.rollbacks, FIRST, LONGEST)
+    pub fn count_failure(&mut self) -> Duration {
+        self.failed_attempts += 1;
+        backoff(self.failed_attempts, FIRST, LONGEST)
     }
 
     pub fn ban_if_repeated(&mut self, now: Time) -> Option<Duration> {
-        let ban = (self.rollbacks >= ROLLBACKS_TO_BAN).then_some(BANNED_FOR)?;
+        let ban = (self.failed_attempts >= ROLLBACKS_TO_BAN).then_some(BANNED_FOR)?;
         self.banned_until = Some(now + ban);
         Some(ban)
     }
@@ -51,7 +52,7 @@ impl Backoff {
 
     /// Ends what is over, and says when the next of the rest is.
     pub fn expire(&mut self, now: Time) -> Option<Time> {
-        self.banned_until.take_if(|until| *until <= now || self.rollbacks == 0);
+        self.banned_until.take_if(|until| *until <= now || self.failed_attempts == 0);
         self.protected_until.take_if(|until| *until <= now);
         if self.until.take_if(|until| *until <= now).is_some() {
             self.resting.clear();

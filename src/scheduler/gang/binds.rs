@@ -54,7 +54,7 @@ pub fn begin_binding(cx: &mut Context, Placement { gang: id, mut pods, claims, b
         lifecycle.binds.attempt = Some(BindAttempt {
             cutoff,
             owner,
-            number: lifecycle.backoff.rollbacks + 1,
+            number: lifecycle.backoff.failed_attempts + 1,
             priority: class_priority(&cx.cache, gang),
             size: readiness_of(&cx.cache, gang).size,
             backfill: backfill.backfilled,
@@ -84,7 +84,7 @@ pub fn track_binds(cx: &mut Context, id: GangId, readiness: &Readiness) {
     lifecycle.phase.count(gang, readiness, lifecycle.binds.sent, cx.now);
     if !binding {
         if lifecycle.binds.sent && readiness.has_min_members && lifecycle.backoff.resting.is_empty() {
-            lifecycle.backoff.rollbacks = 0;
+            lifecycle.backoff.failed_attempts = 0;
         }
         lifecycle.binds.finish();
         if lifecycle.phase.get() != GangPhase::Binding {

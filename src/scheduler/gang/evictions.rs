@@ -28,7 +28,7 @@ pub fn release(cx: &mut Context, id: GangId, cause: &Cause) {
     lifecycle.end_run(cx.now);
     // A Job that Tutti has resumed may have no bound pod to go by.
     let is_admitted = |job: &Workload| !job.managed && (job.suspended || job.admission.is_some());
-    if let Some((meta, job)) = cx.cache.own_job(gang).filter(|(_, job)| is_admitted(job)) {
+    if let Some((meta, job)) = cx.cache.own_workload(gang).filter(|(_, job)| is_admitted(job)) {
         suspend(cx, WorkloadKey::of(meta, job), id, cause.kind);
     }
     for pod in members_where(&cx.cache, id, |entry| entry.ours && entry.stage() == Stage::Bound) {
@@ -135,7 +135,7 @@ pub fn eviction_refused(cx: &mut Context, pod: PodId, cause: &Cause, error: &str
             && cx.cache.pod(victim).is_some_and(|entry| {
                 !entry.pod.terminating
                     && entry.pod.eviction().is_none_or(|(_, is_alone)| !is_alone)
-                    && !cx.cache.top_job(entry).is_some_and(|(_, job)| job.suspended)
+                    && !cx.cache.top_workload(entry).is_some_and(|(_, job)| job.suspended)
             })
     };
     let is_whole = !lifecycle.is_evicting() || victims.len() as u32 >= readiness_of(&cx.cache, gang).missing.total;
@@ -154,7 +154,7 @@ pub fn eviction_refused(cx: &mut Context, pod: PodId, cause: &Cause, error: &str
 }
 
 fn suspendable_job(cache: &Cache, pod: PodId) -> Option<WorkloadKey> {
-    let (meta, job) = cache.top_job(cache.pod(pod)?)?;
+    let (meta, job) = cache.top_workload(cache.pod(pod)?)?;
     (!job.managed).then(|| WorkloadKey::of(meta, job))
 }
 

@@ -25,7 +25,7 @@ pub fn check_size(cx: &mut Context, id: GangId, wants_room: bool, planned: bool)
     lifecycle.oversized.take_if(|known| !wants_room || known.0 != gang.revision);
     let is_judged = lifecycle.oversized.is_some()
         || lifecycle.submitted.as_ref().is_some_and(|last| last.revision == gang.revision);
-    if wants_room && !is_judged && (planned || gang.is_job_set()) && hero_role_of(&cx.cache, gang).policy().is_none() {
+    if wants_room && !is_judged && (planned || gang.is_set()) && hero_role_of(&cx.cache, gang).policy().is_none() {
         let reason = prerequisites(&cx.cache, gang, planned).into_iter().find_map(|(role, request)| {
             let reason = would_never_fit(&mut cx.engine, id, &request)?;
             let Some(role) = role else { return Some(reason) };

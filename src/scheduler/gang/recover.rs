@@ -35,7 +35,7 @@ pub fn recover(cx: &mut Context, id: GangId) {
     }
     match lifecycle.phase.get() {
         GangPhase::Binding => {
-            lifecycle.backoff.rollbacks = gang.latest_attempt().map_or(0, |last| last.number.saturating_sub(1))
+            lifecycle.backoff.failed_attempts = gang.latest_attempt().map_or(0, |last| last.number.saturating_sub(1))
         }
         // A hero's room is kept by its policy.
         GangPhase::Recovering if hero_role_of(&cx.cache, gang).hero().is_none() => reserve_for_lost(cx, id, &readiness),
@@ -71,7 +71,8 @@ fn finish_evictions(cx: &mut Context, id: GangId) {
     let mut of_gang = None;
     let mut going = Vec::new();
     for (pod, entry) in cx.cache.members(gang).filter(|(_, entry)| is_bound(entry)) {
-        let of_job = cx.cache.top_job(entry).filter(|(_, job)| job.suspended).and_then(|(_, job)| job.suspended_for);
+        let of_job =
+            cx.cache.top_workload(entry).filter(|(_, job)| job.suspended).and_then(|(_, job)| job.suspended_for);
         match of_job.map(|cause| (cause, false)).or(entry.pod.eviction()) {
             Some((cause, true)) => going.push((pod, cause)),
             Some((cause, false)) => of_gang = of_gang.or(Some(cause)),
@@ -94,7 +95,7 @@ fn finish_evictions(cx: &mut Context, id: GangId) {
 
 fn recover_hold(cx: &mut Context, id: GangId) {
     let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };
-    let Some((_, job)) = cx.cache.own_job(gang) else { return };
+    let Some((_, job)) = cx.cache.own_workload(gang) else { return };
     lifecycle.hold.made_no_pods = job.suspended_for == Some(EvictionCause::NoPods);
     lifecycle.backfill.has_overrun |= job.suspended_for == Some(EvictionCause::Overran);
     // A Job that turns up later has written its record itself.
@@ -113,7 +114,7 @@ fn recover_backoff(cx: &mut Context, id: GangId) {
     let Some(gang) = cx.cache.gang(id) else { return };
     let Admission { requeued: Some(at), unready, .. } = record_of(&cx.cache, gang) else { return };
     let pause = pause_after(unready);
-    let is_backing_off = match cx.cache.own_job(gang) {
+    let is_backing_off = match cx.cache.own_workload(gang) {
         Some((_, job)) => job.suspended_for == Some(EvictionCause::PodsNotReady),
         None => gang.bound() == 0 && at + pause > cx.now,
     };

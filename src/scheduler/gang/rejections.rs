@@ -95,7 +95,7 @@ pub fn check_rejections(cx: &mut Context, id: GangId, readiness: &Readiness) -> 
         cx.output.warn(id, &Event::MemberRejected { problem: problem.clone(), limit });
     }
     if is_hopeless {
-        lifecycle.backoff.rollbacks = lifecycle.backoff.rollbacks.max(attempts - TRIES_PER_NODE);
+        lifecycle.backoff.failed_attempts = lifecycle.backoff.failed_attempts.max(attempts - TRIES_PER_NODE);
         lifecycle.binds.error =
             Some(Box::new(BindProblem::KeepsRejecting { last: Box::new(problem), tries: attempts }));
     } else if is_partial {

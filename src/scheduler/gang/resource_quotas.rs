@@ -148,7 +148,7 @@ pub fn check_resource_quotas(
     readiness: &Readiness,
 ) -> Option<Check> {
     let before = resource_quotas.take(id);
-    let gang = cx.cache.gang(id).filter(|gang| !gang.jobs.is_empty() || gang.is_job_set())?;
+    let gang = cx.cache.gang(id).filter(|gang| !gang.jobs.is_empty() || gang.is_set())?;
     let name = gang.namespace();
     let namespace = resource_quotas.namespaces.get_mut(name)?;
     let holds = cx.engine.state.holds(id) as u32;
@@ -158,7 +158,7 @@ pub fn check_resource_quotas(
     }
     let mut pods = pods_to_make(&cx.cache, gang, readiness);
     // Only partial admission lowers a Job's parallelism. A sweep makes all the pods that it can.
-    let is_flexible = cx.cache.own_job(gang).is_some_and(|(_, job)| job.pods().min_parallelism.is_some());
+    let is_flexible = cx.cache.own_workload(gang).is_some_and(|(_, job)| job.pods().min_parallelism.is_some());
     if let [(_, count)] = &mut pods[..] {
         let made = gang.tally.sum(&Stage::LIVE);
         let beyond = if is_admitted && !is_flexible { pods_due(&cx.cache, gang).saturating_sub(made) } else { 0 };
@@ -210,7 +210,7 @@ fn give_up_pods(cx: &mut Context, resource_quotas: &mut ResourceQuotas, id: Gang
     let Some((gang, refusal)) = cx.cache.gang(id).zip(resource_quotas.refusal(&cx.cache, id)) else {
         return false;
     };
-    let jobs = cx.cache.own_job(gang).into_iter().chain(cx.cache.jobs_of(gang).filter(|_| gang.group.is_some()));
+    let jobs = cx.cache.own_workload(gang).into_iter().chain(cx.cache.jobs_of(gang).filter(|_| gang.group.is_some()));
     let jobs = jobs.filter(|(_, job)| !job.managed && !job.suspended && !job.finished);
     let jobs: Vec<WorkloadKey> = jobs.map(|(meta, job)| WorkloadKey::of(meta, job)).collect();
     // If that is refused, it is tried again after as long.

@@ -27,7 +27,7 @@ pub fn give_up(cx: &mut Context, heroes: &Heroes, id: GangId, readiness: &Readin
     let limit = timeout_of_hero(&cx.cache, heroes, id).map_or(cx.config.gangs.complete_within, |(limit, _)| limit);
     cx.engine.state.release_holds(id, 0);
     let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };
-    let (bound, size, has_stages) = (gang.bound(), readiness.size, gang.is_job_set());
+    let (bound, size, has_stages) = (gang.bound(), readiness.size, gang.is_set());
     let waits_for_permit = cx.config.is_extender && gang.tally[Stage::Binding] > 0;
     let has_binds = lifecycle.binds.sent || !lifecycle.binds.claims.is_empty() || waits_for_permit;
     let (reason, loss) = if has_binds || lifecycle.phase.get() == GangPhase::Binding {
@@ -64,7 +64,7 @@ fn fail_attempt(cx: &mut Context, id: GangId, readiness: &Readiness, limit: Dura
     binds.sent = false;
     let binding = cx.cache.members(gang).filter(|(_, entry)| entry.stage() == Stage::Binding).map(|(pod, _)| pod);
     backoff.resting = binding.filter(|_| readiness.has_min_members && !gang.has_parts()).collect();
-    let (pause, ban) = (backoff.count_rollback(), backoff.ban_if_repeated(cx.now));
+    let (pause, ban) = (backoff.count_failure(), backoff.ban_if_repeated(cx.now));
     let bound = (!readiness.has_min_members).then(|| gang.bound());
     Some(backoff.begin(Why::RolledBack { problem, bound, size: readiness.size, pause, ban }, cx.now + pause))
 }

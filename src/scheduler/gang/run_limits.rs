@@ -188,7 +188,7 @@ pub fn close_record(cx: &mut Context, id: GangId, kind: EvictionCause) {
 /// A Job that is a gang gets its record, and the size back that partial admission took from it.
 pub fn change_on_suspending(cx: &Context, id: GangId) -> JobChange {
     let Some(((_, job), lifecycle)) =
-        cx.cache.gang(id).and_then(|gang| cx.cache.own_job(gang)).zip(cx.lifecycles.get(id))
+        cx.cache.gang(id).and_then(|gang| cx.cache.own_workload(gang)).zip(cx.lifecycles.get(id))
     else {
         return JobChange::default();
     };

@@ -79,7 +79,7 @@ pub enum Round {
 }
 
 /// Gives one policy that is due its turn, and says whether there was one, or else whether a notice has ended.
-pub fn lead_heroes(cx: &mut Context, resumes: &mut Resumes, heroes: &mut Heroes, round: Round) -> bool {
+pub fn reconcile_next_policy(cx: &mut Context, resumes: &mut Resumes, heroes: &mut Heroes, round: Round) -> bool {
     let Some((name, mut hero)) = next_policy(cx, heroes, round) else {
         if round != Round::Between && follow_runs(cx, heroes, round) {
             return true;

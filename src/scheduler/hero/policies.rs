@@ -19,7 +19,7 @@ fn turning_points(policy: &HeroPolicy) -> impl Iterator<Item = Time> {
 pub fn follow_policies(cx: &mut Context, heroes: &mut Heroes) {
     let is_gone = |name: &Name, _: &mut PolicyState| !cx.cache.heroes.policies.contains_key(name);
     for (_, hero) in heroes.policies.extract_if(.., is_gone).collect::<Vec<_>>() {
-        wind_up(cx, heroes, hero);
+        finalize_policy(cx, heroes, hero);
     }
     for name in cx.cache.heroes.policies.keys().cloned().collect::<Vec<_>>() {
         let mut hero = heroes.policies.remove(&name).unwrap_or_else(|| begin_policy(cx, &name));
@@ -47,7 +47,7 @@ fn follow_policy(cx: &Context, name: &Name, hero: &mut PolicyState) {
         hero.status_writer.start_from(&object.status);
     }
     if hero.generation != object.generation {
-        hero.recovery.forgive();
+        hero.recovery.reset_backoff();
     }
     hero.meta = meta.clone();
     hero.generation = object.generation;
@@ -61,7 +61,7 @@ fn follow_policy(cx: &Context, name: &Name, hero: &mut PolicyState) {
 }
 
 /// The policy is deleted.
-fn wind_up(cx: &mut Context, heroes: &mut Heroes, mut hero: PolicyState) {
+fn finalize_policy(cx: &mut Context, heroes: &mut Heroes, mut hero: PolicyState) {
     let name = hero.name().clone();
     withdraw_notices(cx, heroes, &mut hero, |_| true);
     set_marks(heroes, &mut hero, Default::default());

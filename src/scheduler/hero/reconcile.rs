@@ -129,7 +129,7 @@ fn start_or_plan(
                 hero.only_waits = only_waits;
                 return Some(plan);
             }
-            Err(reason) => hero.obstacles.push((gang, with_word_of_restraint(&cx.config, hero, reason))),
+            Err(reason) => hero.obstacles.push((gang, with_no_preemption_note(&cx.config, hero, reason))),
         }
     }
     Some(plan_upkeep(&mut cx.engine, &request))
@@ -153,7 +153,7 @@ fn starves_from(cx: &Context, gang: GangId) -> Option<Time> {
     Some(queued_at(&cx.cache, cx.cache.gang(gang)?) + after)
 }
 
-fn with_word_of_restraint(config: &Config, hero: &PolicyState, reason: Reason) -> Reason {
+fn with_no_preemption_note(config: &Config, hero: &PolicyState, reason: Reason) -> Reason {
     match hero.recovery.backoff_until {
         _ if !matches!(reason.code, Code::NoFit | Code::NoTopologyFit) => reason,
         Some(until) => reason.with(Note::CrashLoop { runs: hero.recovery.failed_runs, until }),

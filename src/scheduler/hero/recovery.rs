@@ -38,7 +38,7 @@ pub struct RecoveryState {
 }
 
 impl RecoveryState {
-    pub fn forgive(&mut self) {
+    pub fn reset_backoff(&mut self) {
         self.failed_runs = 0;
         self.backoff_until = None;
     }
@@ -80,7 +80,7 @@ pub fn count_heroes(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicyStat
     recovery.pod_counts = counted;
     recovery.backoff_until.take_if(|until| *until <= now);
     if has_succeeded {
-        recovery.forgive();
+        recovery.reset_backoff();
     } else if has_run_out && counted.present == 0 {
         recovery.note_failed_run(hero.id.as_ref().and_then(beginning_of), now);
     }
@@ -104,8 +104,9 @@ pub fn count_heroes(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicyStat
 
 /// Whether every hero of the policy has been deleted or has ended, and no other waits.
 pub fn is_hero_gone(cx: &Context, hero: &PolicyState) -> bool {
-    let may_return =
-        |gang: &Gang| cx.cache.owner(gang).is_some() && cx.cache.own_job(gang).is_none_or(|(_, job)| !job.finished);
+    let may_return = |gang: &Gang| {
+        cx.cache.owner(gang).is_some() && cx.cache.own_workload(gang).is_none_or(|(_, job)| !job.finished)
+    };
     hero.recovery.pod_counts.present == 0
         && hero.plan.gang.is_none()
         && !cx.engine.state.heroes_of(hero.name()).filter_map(|id| cx.cache.gang(id)).any(may_return)
@@ -120,7 +121,7 @@ pub fn must_let_recover(cx: &Context, hero: &PolicyState, id: GangId) -> bool {
     let is_incumbent = |id: GangId| {
         cx.cache.gang(id).is_some_and(|gang| {
             let is_live = cx.cache.owner(gang).is_some()
-                && cx.cache.own_job(gang).is_none_or(|(_, job)| !job.finished && !job.suspended);
+                && cx.cache.own_workload(gang).is_none_or(|(_, job)| !job.finished && !job.suspended);
             let has_lost = hero.recovery.lost_members.contains(&id) || gang.latest_attempt().is_some();
             is_live && has_lost && !readiness_of(&cx.cache, gang).has_min_members
         })
@@ -131,7 +132,7 @@ pub fn must_let_recover(cx: &Context, hero: &PolicyState, id: GangId) -> bool {
     // Creation times are in whole seconds, and the end of the hold is rounded up.
     let came_before = queued_at(&cx.cache, gang) + Duration::from_secs(2) <= until - policy.hold_on_failure;
     let will_be_back =
-        |id: GangId| cx.cache.gang(id).is_some_and(|gang| gang.bound() > 0 || cx.cache.own_job(gang).is_some());
+        |id: GangId| cx.cache.gang(id).is_some_and(|gang| gang.bound() > 0 || cx.cache.own_workload(gang).is_some());
     cx.engine.state.heroes_of(hero.name()).any(|gang| is_incumbent(gang) && (came_before || will_be_back(gang)))
 }
 

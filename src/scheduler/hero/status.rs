@@ -120,7 +120,7 @@ impl PolicyState {
     }
 
     /// The victims that will be evicted, unless they end first.
-    pub fn doomed(&self) -> &[HeroVictim] {
+    pub fn pending_victims(&self) -> &[HeroVictim] {
         if self.only_waits { &[] } else { &self.plan.victims }
     }
 
@@ -128,7 +128,7 @@ impl PolicyState {
     pub fn evict_at(&self) -> Option<Time> {
         let served = self.notices.values().filter(|notice| notice.unwritten.is_empty()).map(|notice| notice.due).max();
         let expected = self.needed_at.filter(|_| !self.has_started());
-        served.or(expected).filter(|_| !self.doomed().is_empty()).map(whole_second_from)
+        served.or(expected).filter(|_| !self.pending_victims().is_empty()).map(whole_second_from)
     }
 
     fn condition(&self, kind: &str, holds: bool, (reason, message): (&str, &str), now: Time) -> HeroCondition {
@@ -150,7 +150,7 @@ pub fn read_heroes(scheduler: &Scheduler) -> Vec<HeroReading> {
         policy: policy.clone(),
         phase: hero.phase(),
         nodes: hero.plan.nodes() + hero.plan.spares(),
-        victims: hero.doomed().len(),
+        victims: hero.pending_victims().len(),
     };
     scheduler.heroes.policies.iter().map(read).collect()
 }
@@ -190,7 +190,7 @@ fn hero_in_words(cache: &Cache, hero: &PolicyState) -> Option<String> {
 fn plan_status(cache: &Cache, hero: &PolicyState) -> PlanStatus {
     let mut totals = hero.victim_totals.clone();
     let text = |time| Name::from(format_time(time));
-    for victim in hero.doomed() {
+    for victim in hero.pending_victims() {
         if let Some(gang) = cache.gang(victim.gang) {
             totals.add(&gang.key, victim, false);
         }
@@ -230,7 +230,7 @@ fn phase_in_words(cx: &Context, hero: &PolicyState, phase: HeroPhase) -> String 
             format!("No hero is waiting in {queue}, in a namespace that spec.namespaceSelector matches.")
         }
         HeroPhase::Planned => {
-            let victims = count_of(hero.doomed().len() as u64, "gang", "gangs");
+            let victims = count_of(hero.pending_victims().len() as u64, "gang", "gangs");
             let window = |start| {
                 format!(
                     " That is at {}, with nodes gathered from {}.",

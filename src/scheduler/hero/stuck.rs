@@ -7,7 +7,7 @@ use super::writes::owe;
 use super::{Heroes, Record};
 use crate::api::Meta;
 use crate::cache::Cache;
-use crate::engine::{is_on_failed_node, pods_on_failed_nodes};
+use crate::engine::{is_taint_evicted, pods_on_failed_nodes};
 use crate::messages::Event;
 use crate::model::{PodId, Time};
 use crate::scheduler::Action;
@@ -48,7 +48,7 @@ pub fn delete_stuck_pods(cx: &mut Context, heroes: &mut Heroes, hero: &mut Polic
 
 /// Its node may have come back since the last try.
 pub fn owed_deletion(cx: &Context, heroes: &mut Heroes, pod: PodId) -> Option<Action> {
-    let is_owed = heroes.deletions.contains(&pod) && is_on_failed_node(&cx.engine.state, pod);
+    let is_owed = heroes.deletions.contains(&pod) && is_taint_evicted(&cx.engine.state, pod);
     let action = cx.cache.pod(pod).filter(|_| is_owed).map(|entry| Action::ForceDelete { pod: entry.meta.clone() });
     if action.is_none() {
         heroes.deletions.remove(&pod);

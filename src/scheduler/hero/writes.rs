@@ -156,11 +156,11 @@ pub fn set_marks(heroes: &mut Heroes, hero: &mut PolicyState, marks: BTreeMap<Na
 }
 
 pub fn see_node_hold(cache: &Cache, heroes: &mut Heroes, node: Name) {
-    believe(heroes, &node, cache.heroes.holds.get(&node).cloned());
+    assume_hold(heroes, &node, cache.heroes.holds.get(&node).cloned());
     heroes.doubted_nodes.insert(node);
 }
 
-fn believe(heroes: &mut Heroes, node: &Name, hold: Option<NodeHold>) {
+fn assume_hold(heroes: &mut Heroes, node: &Name, hold: Option<NodeHold>) {
     match hold {
         Some(hold) => heroes.on_nodes.insert(node.clone(), hold),
         None => heroes.on_nodes.remove(node),
@@ -227,7 +227,7 @@ pub fn action_for_record(cx: &Context, heroes: &mut Heroes, record: &Record) -> 
 pub fn note_recorded(cx: &Context, heroes: &mut Heroes, action: Action) {
     match action {
         Action::Publish { policy, .. } => note_published(cx, heroes, &policy),
-        Action::Hold { node, hold } => believe(heroes, &node.key.name, hold),
+        Action::Hold { node, hold } => assume_hold(heroes, &node.key.name, hold),
         Action::Warn { kind, object, notice } => note_warned(cx, heroes, kind, &object, notice),
         Action::ForceDelete { pod } => note_deleted(&cx.cache, heroes, &pod),
         _ => {}

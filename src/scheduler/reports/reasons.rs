@@ -31,7 +31,7 @@ pub fn first_reason(
         return Some(reason.clone());
     }
     let is_paused =
-        !is_planned && cx.cache.own_job(gang).is_some_and(|(_, job)| job.suspended && job.suspended_for.is_none());
+        !is_planned && cx.cache.own_workload(gang).is_some_and(|(_, job)| job.suspended && job.suspended_for.is_none());
     if let Some(refusal) = resource_quotas.refusal(&cx.cache, id).filter(|_| !is_paused) {
         return inadmissible_reason_beyond_pods(&cx.cache, gang, &readiness).or(Some(refusal));
     }
@@ -70,7 +70,7 @@ fn kept_out_of_queue(cx: &mut Context, heroes: &Heroes, id: GangId) -> Option<Re
     let gang = cx
         .cache
         .gang(id)
-        .filter(|gang| gang.members.is_empty() && !gang.is_job_set() && !is_called(&cx.cache, heroes, id))?;
+        .filter(|gang| gang.members.is_empty() && !gang.is_set() && !is_called(&cx.cache, heroes, id))?;
     let (_, group) = gang.group.as_deref().filter(|(_, group)| group.awaits_enqueueing())?;
     let queue = charged_queue(&cx.cache, gang)?;
     cannot_afford(&mut cx.engine.state, &queue, &group.min_resources, gang_priority(&cx.cache, gang))

@@ -184,6 +184,14 @@ fn a_job_set_that_is_only_partly_tuttis_is_not_suspended() {
 }
 
 #[test]
+fn a_job_set_with_a_role_that_lacks_its_template_is_not_suspended() {
+    let jobs = plain_job("empty", 1).and(plain_job("worker", 2));
+    let mut set = job_set_of("set", &jobs).in_local_queue("a").first().clone();
+    set["spec"]["replicatedJobs"][0]["template"] = json!({});
+    assert!(created(&set.into())["spec"]["suspend"].is_null());
+}
+
+#[test]
 fn a_queued_train_job_hands_its_job_set_to_tutti_whatever_its_runtime_says() {
     is_left_alone(&plain_train_job("tune"));
     let theirs = json!({"manager": "example.com/other"});

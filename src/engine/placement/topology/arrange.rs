@@ -56,11 +56,11 @@ pub fn fewest_domains(solver: &Solver<'_>, plan: &Plan, measure: Measure, level:
 }
 
 /// What filling the node with pods that use no accelerator would strand.
-pub fn harm(solver: &Solver<'_>, pod_set: usize, node: NodeId) -> i64 {
+pub fn fragmentation(solver: &Solver<'_>, pod_set: usize, node: NodeId) -> i64 {
     let cluster = solver.cluster();
     let request = solver.request(pod_set);
     match request.accelerator_ids() {
-        [] => cluster.typical_request.harm(
+        [] => cluster.typical_request.fragmentation(
             &cluster[node],
             request,
             cluster[node].free.holds(request, solver.pod_sets.pods()),
@@ -110,7 +110,7 @@ fn arrange_into(
             let node_info = &solver.cluster()[node];
             (
                 Reverse(solver.filters[pod_set].score(node)),
-                harm(solver, pod_set, node),
+                fragmentation(solver, pod_set, node),
                 node_info.free.holds(solver.request(pod_set), u32::MAX),
                 node_info.rank,
             )

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::arrange::{fewest_domains, harm, room_for};
+use super::arrange::{fewest_domains, fragmentation, room_for};
 use super::plan::{Measure, Plan, Unit};
 use super::usable_of;
 use crate::engine::placement::Solver;
@@ -119,9 +119,9 @@ fn domain_score(solver: &Solver<'_>, plan: &Plan, part: usize, nodes: &[NodeId],
     let score =
         |&node: &NodeId| solver.relations.score(pod_set, node, true) + solver.relations.score(pod_set, node, false);
     DomainScore {
-        is_avoided: filter.has_favourites() && needs_more_than(&|node| filter.favours(node)),
+        is_avoided: filter.has_preferences() && needs_more_than(&|node| filter.favours(node)),
         score: Reverse(if solver.relations.is_indifferent(pod_set) { None } else { nodes.iter().map(score).max() }),
-        strands: !uses_accelerators && needs_more_than(&|node| harm(solver, pod_set, node) <= 0),
+        strands: !uses_accelerators && needs_more_than(&|node| fragmentation(solver, pod_set, node) <= 0),
         pieces: lower.map(|level| fewest_domains(solver, plan, measure, level, nodes)),
     }
 }

@@ -108,7 +108,7 @@ fn domains_for(plan: &Plan, part: usize, level: &Level, nodes: &[NodeId], is_las
 
 /// Climbs the part's topology until a domain takes it.
 fn settle(solver: &mut Solver<'_>, plan: &Plan, part: usize, scope: &Scope) -> Result<(), Failure> {
-    let Some((rule, levels)) = &plan.rules[part] else { return inhabit(solver, plan, part, scope, None) };
+    let Some((rule, levels)) = &plan.rules[part] else { return place_in_scope(solver, plan, part, scope, None) };
     let capacity = count_capacity(solver, plan, part, scope);
     let tiers = levels_of(rule, levels);
     let mut failure = Failure::Impossible;
@@ -124,10 +124,14 @@ fn settle(solver: &mut Solver<'_>, plan: &Plan, part: usize, scope: &Scope) -> R
         while let Some(nodes) =
             next_best(solver, &mut domain_order, plan, part, level, lower.map(|index| &levels.by_height[index]))
         {
-            let inhabit = |solver: &mut Solver<'_>| {
-                inhabit(solver, plan, part, &Scope::Among(nodes.into()), Some(&levels.by_height[..level_index]))
+            let place_in_scope = |solver: &mut Solver<'_>| {
+                place_in_scope(solver, plan, part, &Scope::Among(nodes.into()), Some(&levels.by_height[..level_index]))
             };
-            match if is_last { solver.with_share(1, 2, inhabit) } else { solver.with_share(1, 16, inhabit) } {
+            match if is_last {
+                solver.with_share(1, 2, place_in_scope)
+            } else {
+                solver.with_share(1, 16, place_in_scope)
+            } {
                 Ok(()) => return Ok(()),
                 Err(error) if is_last => failure = failure.max(error),
                 Err(_) => {}
@@ -139,11 +143,11 @@ fn settle(solver: &mut Solver<'_>, plan: &Plan, part: usize, scope: &Scope) -> R
     }
     let nodes = if capacity.is_some() { usable(solver, scope) } else { nodes };
     let tiers = if rule.from == TopologyRequest::ANYWHERE { &[] } else { &levels.by_height[..] };
-    inhabit(solver, plan, part, &Scope::Among(nodes.into()), Some(tiers))
+    place_in_scope(solver, plan, part, &Scope::Among(nodes.into()), Some(tiers))
 }
 
 /// Places a part's children and its own members within a scope, using as few domains of `tiers` as it can.
-fn inhabit(
+fn place_in_scope(
     solver: &mut Solver<'_>,
     plan: &Plan,
     part: usize,
@@ -213,7 +217,9 @@ fn settle_run(
             let domain = Scope::Among(nodes.into());
             while let Some(&child) = run.get(marks.len() - 1)
                 && solver
-                    .with_share(1, 16, |solver| inhabit(solver, plan, child, &domain, Some(&levels.by_height[..level])))
+                    .with_share(1, 16, |solver| {
+                        place_in_scope(solver, plan, child, &domain, Some(&levels.by_height[..level]))
+                    })
                     .is_ok()
             {
                 marks.push(solver.mark());
