@@ -122,7 +122,7 @@ impl Room {
 
     pub fn add(&mut self, amounts: &Amounts, times: i64) {
         for (resource, amount) in amounts.iter() {
-            self.add_one(resource, amount.saturating_mul(times.into()));
+            self.add_one(resource, scaled(amount, times));
         }
     }
 
@@ -140,7 +140,7 @@ impl Room {
     /// It drops the zeros at its end, so that equal amounts compare equal.
     pub fn add_room(&mut self, other: &Room, times: i64) {
         for (resource, amount) in other.positive() {
-            self.add_one(resource, amount.saturating_mul(times.into()));
+            self.add_one(resource, scaled(amount, times));
         }
         while self.0.last() == Some(&0) {
             self.0.pop();
@@ -206,5 +206,14 @@ impl FromIterator<(ResourceId, Amount)> for Room {
             .filter(|(_, amount)| *amount > 0)
             .for_each(|(resource, amount)| room.add_one(resource, amount));
         room
+    }
+}
+
+/// Most calls count one pod in or out, and a 128-bit product that saturates is slow.
+pub fn scaled(amount: Amount, times: i64) -> Amount {
+    match times {
+        1 => amount,
+        -1 => amount.saturating_neg(),
+        _ => amount.saturating_mul(times.into()),
     }
 }

@@ -3,14 +3,14 @@
 use std::ops::Index;
 use std::sync::Arc;
 
-use super::PODS;
-use super::amounts::{Amounts, Load, ResourceId, Room};
-use super::domain_capacity::{DomainCapacity, Journal, Subject};
-use super::filters::{Filter, Filters};
-use super::free_index::{FreeIndex, Key};
+use super::amounts::scaled;
+use super::domain_capacity::{Journal, Subject};
+use super::filters::Filters;
+use super::free_index::FreeIndex;
 use super::memo::Memo;
 use super::stranding::TypicalRequest;
-use super::topology_index::{Domains, Levels, TopologyIndex, TopologyKey};
+use super::topology_index::TopologyIndex;
+use super::{Amounts, DomainCapacity, Domains, Filter, Key, Levels, Load, PODS, ResourceId, Room, TopologyKey};
 use crate::model::{Amount, HashMap, Name, Network, Node, NodeRules, Resources, Strategy, Topology, natural_order};
 
 const MAX_VACANCIES: usize = 64;
@@ -285,7 +285,7 @@ impl Cluster {
 fn shift(free: &mut Room, all: &mut Room, amounts: impl Iterator<Item = (ResourceId, Amount)>, times: i64) {
     for (resource, amount) in amounts {
         let before = free.get(resource).max(0);
-        free.add_one(resource, amount.saturating_mul(times.into()));
+        free.add_one(resource, scaled(amount, times));
         all.add_one(resource, free.get(resource).max(0) - before);
     }
 }

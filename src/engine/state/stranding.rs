@@ -1,9 +1,8 @@
 //! Accelerators that are free, but that no pod could use because their node has no CPU or memory left.
 
-use super::amounts::Amounts;
-use super::cluster::NodeInfo;
+use super::amounts::scaled;
 use super::free_index::narrow;
-use super::{CPU, MEMORY};
+use super::{Amounts, CPU, MEMORY, NodeInfo};
 use crate::model::Amount;
 
 /// Thousandths of an accelerator.
@@ -26,7 +25,7 @@ impl TypicalRequest {
                 (&mut self.memory, request.get(MEMORY)),
             ];
             for (sum, amount) in sums {
-                *sum = sum.saturating_add(amount.saturating_mul(count.into()));
+                *sum = sum.saturating_add(scaled(amount, count.into()));
             }
         }
     }
