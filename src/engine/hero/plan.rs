@@ -184,26 +184,33 @@ impl Draft<'_> {
         let Some(reservation) = search.tx.heroes.get(self.request.name) else { return };
         let member_rooms = self.member_rooms();
         let mut missing = reservation.size.saturating_sub(self.pods());
-        let mut kept = Rooms::new();
-        let mut firsts = Vec::new();
-        let mut others = Vec::new();
-        for (&node, old) in search.tx.reservations.of_policy(self.request.name).members {
+        let part = |idle: &Room, count: u32| -> Room {
+            let share = |amount: i128| amount * i128::from(count) / i128::from(pods_in([idle]));
+            idle.positive().map(|(resource, amount)| (resource, share(amount))).collect()
+        };
+        // For each node: its idle room, for how many pods that could be kept, and for how many it is.
+        let mut nodes = Vec::new();
+        for (&node, old) in search.tx.reservations.of_policy(self.request.name).members.iter().filter(|_| missing > 0) {
             let idle = member_rooms.get(&node).map_or(old.clone(), |new| old.beyond(new));
-            if could_keep(&search.tx, node, &idle) {
-                if reservation.homes.contains(&node) { &mut firsts } else { &mut others }.push((node, idle));
-            }
+            let most = (1..=pods_in([&idle])).rev().find(|&count| could_keep(&search.tx, node, &part(&idle, count)));
+            nodes.extend(most.map(|most| (node, idle, most, 0)));
         }
-        for (node, idle) in firsts.into_iter().chain(others) {
-            let pods = pods_in([&idle]);
-            if missing > 0 && pods > 0 {
-                let part = |(resource, amount): (_, i128)| {
-                    (resource, amount * i128::from(pods.min(missing)) / i128::from(pods))
+        // First as many as it has had on each node, then more on those, and then on others.
+        for round in 0..3 {
+            for (node, _, most, count) in &mut nodes {
+                let wanted = match (round, reservation.homes.get(node)) {
+                    (0, Some(had)) => had.saturating_sub(pods_in(member_rooms.get(node))),
+                    (1, Some(_)) | (2, None) => u32::MAX,
+                    _ => continue,
                 };
-                kept.insert(node, idle.positive().map(part).collect());
-                missing = missing.saturating_sub(pods);
+                let more = (wanted.min(*most) - *count).min(missing);
+                *count += more;
+                missing -= more;
             }
         }
-        self.give(&mut search.tx, kept);
+        let kept =
+            nodes.iter().filter(|(.., count)| *count > 0).map(|(node, idle, _, count)| (*node, part(idle, *count)));
+        self.give(&mut search.tx, kept.collect());
     }
 
     /// Quota doesn't go back to the donors for the moment in which a member has no node.

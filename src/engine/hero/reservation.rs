@@ -11,9 +11,7 @@ use crate::engine::state::{
     State,
 };
 use crate::messages::HeroName;
-use crate::model::{
-    GangId, HashSet, Name, NodeHold, NodeRules, PodId, Taint, TaintEffect, Time, Toleration, TopologyRequest,
-};
+use crate::model::{GangId, Name, NodeHold, NodeRules, PodId, Taint, TaintEffect, Time, Toleration, TopologyRequest};
 
 pub fn pods_in<'a>(rooms: impl IntoIterator<Item = &'a Room>) -> u32 {
     rooms.into_iter().map(|room| u32::try_from(room.get(PODS)).unwrap_or(0)).fold(0, u32::saturating_add)
@@ -50,26 +48,24 @@ pub fn close_hero_reservation(state: &mut State, policy: &Name) {
     state.revision += 1;
 }
 
-/// Recovers what an earlier scheduler has written on the nodes.
+/// Recovers what an earlier scheduler has written on the nodes. `ran_on` has the node of each of its heroes' pods.
 pub fn recover_hero_reservation<'a>(
     state: &mut State,
     policy: &Name,
     size: u32,
     holds: impl Iterator<Item = (&'a Name, &'a NodeHold)>,
-    ran_on: &HashSet<&Name>,
+    ran_on: &[&Name],
 ) {
     let Some(reservation) = state.heroes.get_mut(policy) else { return };
     reservation.size = size;
     for (node, hold) in holds.filter_map(|(name, hold)| Some((state.cluster.find(name)?, hold))) {
         let owner = if hold.is_spare { Owner::Spares } else { Owner::Hero };
         state.reservations.covers_mut(owner(policy.clone())).insert(node, state.catalog.room(&hold.room));
-        reservation.homes.extend(hold.is_tainted.then_some(node));
+        reservation.homes.extend(hold.is_tainted.then_some((node, 0)));
     }
     // A mark may be left from a plan that was given up. It must not push out a node that the hero's pods were on.
-    let ran_on: HashSet<NodeId> = ran_on.iter().filter_map(|name| state.cluster.find(name)).collect();
-    let rooms = state.reservations.of_policy(policy).members.iter().filter(|(node, _)| ran_on.contains(node));
-    if pods_in(rooms.map(|(_, room)| room)) >= size {
-        reservation.homes.retain(|node| ran_on.contains(node));
+    for node in ran_on.iter().filter_map(|name| state.cluster.find(name)) {
+        *reservation.homes.entry(node).or_default() += 1;
     }
 }
 
@@ -162,8 +158,11 @@ pub fn hero_pod_counts(state: &mut State, policy: &Name, keeps_missing: bool) ->
 pub fn hold_for_hero(state: &mut State, policy: &Name, plan: &HeroPlan, until: Option<Time>, lends: bool) {
     let node_use = state.hero_node_use(policy);
     let Some(group) = state.heroes.get_mut(policy) else { return };
-    group.homes.extend(node_use.keys());
-    group.homes.retain(|node| plan.member_rooms.contains_key(node));
+    for (&node, used) in &node_use {
+        let most = group.homes.entry(node).or_default();
+        *most = pods_in([&used.all]).max(*most);
+    }
+    group.homes.retain(|node, _| plan.member_rooms.contains_key(node));
     let (old, new) =
         (state.reservations.of_policy(policy), PolicyRoom { members: &plan.member_rooms, spares: &plan.spares });
     if old != new {

@@ -14,9 +14,9 @@ pub struct HeroGroup {
     pub gangs: BTreeSet<GangId>,
     /// Those in line, pending heroes too.
     pub waiting: BTreeSet<GangId>,
-    /// The nodes where its missing pods would have been. Others may be kept for its next hero, or after a restart be
-    /// those of pods that succeeded.
-    pub homes: BTreeSet<NodeId>,
+    /// How many pods its heroes have had on each node, which is where missing ones would have been. Other room may be
+    /// kept for its next hero, or after a restart be that of pods that succeeded.
+    pub homes: BTreeMap<NodeId, u32>,
     /// For how many pods it keeps room: the most that its heroes have had, less those that succeeded.
     pub size: u32,
     pub pattern: Option<NodePattern>,

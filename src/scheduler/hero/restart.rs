@@ -68,7 +68,7 @@ pub fn recover_policy(cx: &mut Context, heroes: &Heroes, hero: &mut PolicyState)
     hero.marks.retain(|_, hold| hold.plan == id && hold.room.iter().next().is_some());
     let gangs = cx.engine.state.heroes_of(&name).filter_map(|gang| cx.cache.gang(gang));
     let pods = gangs.flat_map(|gang| cx.cache.members(gang)).filter(|(_, entry)| entry.stage() != Stage::Succeeded);
-    let ran_on = pods.filter_map(|(_, entry)| entry.pod.node.as_ref()).collect();
+    let ran_on: Vec<_> = pods.filter_map(|(_, entry)| entry.pod.node.as_ref()).collect();
     recover_hero_reservation(&mut cx.engine.state, &name, size, hero.marks.iter(), &ran_on);
     // A node that is marked as in use, and isn't, has lost its pods since the status was written.
     let holds = node_holds(&cx.engine.state, &name, &id, |_| false);

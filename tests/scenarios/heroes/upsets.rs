@@ -82,6 +82,22 @@ fn a_mark_that_a_withdrawn_plan_has_left_does_not_cost_a_crashed_hero_its_node()
 }
 
 #[test]
+fn a_crashed_hero_keeps_its_own_nodes_and_not_room_that_was_planned_for_another() {
+    let small = node("node-1").gpus(4).and(node("node-2").gpus(4));
+    let mut world = World::new(node("node-0").and(small).and(queues(2)));
+    world.create(
+        queued_job("a0", 1, "a").gpus(4).pod_spec(json!({"nodeSelector": {"kubernetes.io/hostname": "node-0"}})),
+    );
+    world.create(policy(json!({"notice": "10m"})).and(hero(3).gpus(4)));
+    world.create(queued_job("second", 1, "hero").gpus(4));
+    assert_eq!(world.with_notice(Kind::Job), ["a0"]);
+    world.api.remove(Kind::Job, "second");
+    world.fail_pods_of("frontier");
+    world.settle_without_controllers();
+    assert_eq!(world.tainted_nodes(), ["node-0", "node-1", "node-2"]);
+}
+
+#[test]
 fn a_hero_that_crashes_while_tutti_is_down_keeps_its_room_though_an_earlier_one_succeeded() {
     let mut world = full_cluster(2);
     world.create(policy(json!({})).and(queued_job("earlier", 3, "hero")));
