@@ -125,8 +125,7 @@ fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Optio
         }
         Store::HeroPolicies => hero::stand_in(value, error),
         Store::PodGroups => {
-            let dialect = if kind == Kind::VolcanoPodGroup { Dialect::Volcano } else { Dialect::Coscheduling };
-            PodGroupOutline::deserialize(value).unwrap_or_default().into_invalid(dialect, reason)
+            PodGroupOutline::deserialize(value).unwrap_or_default().into_invalid(Dialect::of(kind), reason)
         }
         Store::HyperNodes => Body::HyperNode(HyperNode { fault: Some(error.to_string()), ..HyperNode::default() }),
         // Whatever needs such an object says that it is missing.

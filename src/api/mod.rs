@@ -61,8 +61,8 @@ pub use storage::{Attachment, Capacity, Claim, CsiDriver, SELECTED_NODE, Storage
 pub use template::{GroupName, Template};
 pub use terms::{PlainGroup, QueueName, QueueSource, Terms};
 pub use workloads::{
-    Adapter, FoundTemplate, JOB_INDEX, JOB_KEY, JobPods, PodSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember,
-    TemplatePath, Workload, WorkloadKey,
+    Adapter, FoundTemplate, JOB_INDEX, JOB_KEY, JobPods, MULTIKUEUE, PodSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID,
+    SetMember, TemplatePath, Workload, WorkloadKey,
 };
 
 use std::sync::Arc;

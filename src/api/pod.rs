@@ -338,13 +338,14 @@ impl PodOutline {
         // Its size is unknown, so it takes every slot of its node, which then can't be overcommitted.
         let footprint =
             Footprint { requests: [(PODS, Amount::from(u32::MAX))].into_iter().collect(), ..Footprint::default() };
+        let set = SetMember::of(&metadata);
         let template = Template {
             scheduler: spec.scheduler_name,
             group: metadata.group(),
-            role: metadata.role(),
+            role: metadata.role(set.as_ref()),
             queue: metadata.queue(),
             plain_group: metadata.plain_group(),
-            set: SetMember::of(&metadata).map(Box::new),
+            set: set.map(Box::new),
             shape: Shape { footprint: Arc::new(footprint), ..Shape::default() },
             validation_error: Some(validation_error),
             ..Template::default()

@@ -19,6 +19,10 @@ pub enum Dialect {
 }
 
 impl Dialect {
+    /// Of a kind of PodGroup.
+    pub fn of(kind: Kind) -> Dialect {
+        if kind == Kind::VolcanoPodGroup { Dialect::Volcano } else { Dialect::Coscheduling }
+    }
     pub fn kind(self) -> Kind {
         match self {
             Dialect::Volcano => Kind::VolcanoPodGroup,

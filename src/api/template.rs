@@ -70,6 +70,7 @@ impl Template {
         let extended =
             || shape.footprint.requests.iter().map(|(name, _)| name).filter(|name| is_extended_resource(name));
         let lacks_resource_toleration = extended().any(|name| !spec.has_toleration_for(name));
+        let set = SetMember::of(metadata);
         Ok(Template {
             shape,
             lacks_resource_toleration,
@@ -79,7 +80,7 @@ impl Template {
             topology: topology.ok().flatten().map(Arc::new),
             scheduler: spec.scheduler_name.clone(),
             group: metadata.group(),
-            role: metadata.role(),
+            role: metadata.role(set.as_ref()),
             is_required: REQUIRED_ROLES
                 .iter()
                 .any(|(key, value)| metadata.labels.get(key).is_some_and(|found| found == value)),
@@ -88,7 +89,7 @@ impl Template {
             long_running: spec.restart_policy == "Always"
                 || metadata.controller().is_some_and(|owner| SERVICES.contains(&&*owner.kind)),
             plain_group: metadata.plain_group(),
-            set: SetMember::of(metadata).map(Box::new),
+            set: set.map(Box::new),
             priority: spec.priority,
             priority_class: spec.priority_class_name.clone(),
             never_preempts: spec.preemption_policy == "Never",
@@ -105,9 +106,9 @@ impl Metadata {
             .or_else(|| named(Dialect::Coscheduling, self.labels.get("scheduling.x-k8s.io/pod-group")))
     }
 
-    pub(super) fn role(&self) -> Name {
+    pub(super) fn role(&self, member: Option<&SetMember>) -> Name {
         let role = self.annotations.volcano_role.as_ref().or(self.labels.get("volcano.sh/task-spec"));
-        let role = role.or_else(|| self.labels.get(SPARK_ROLE)).or_else(|| self.labels.get(SET_ROLE)).cloned();
-        role.or_else(|| Some(SetMember::of(self)?.role)).unwrap_or_default()
+        let role = role.or_else(|| self.labels.get(SPARK_ROLE)).or_else(|| self.labels.get(SET_ROLE));
+        role.or(member.map(|member| &member.role)).cloned().unwrap_or_default()
     }
 }

@@ -262,6 +262,11 @@ impl Gang {
         self.departed.values().fold(self.tally[Stage::Succeeded], |sum, count| sum.saturating_add(*count))
     }
 
+    /// Of the Job that is this gang, whose status may be behind its pods.
+    pub fn succeeded_in(&self, job: &Workload) -> u32 {
+        job.pods().succeeded.max(self.tally[Stage::Succeeded])
+    }
+
     pub fn latest_attempt(&self) -> Option<BindAttempt> {
         self.attempts.keys().next_back().copied()
     }

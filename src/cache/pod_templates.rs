@@ -36,7 +36,7 @@ pub fn is_queued(cache: &Cache, key: &ObjectKey, job: &Workload) -> bool {
 pub fn pods_due(cache: &Cache, gang: &Gang) -> u32 {
     match (&gang.active_roles, cache.own_workload(gang)) {
         (Some(active_roles), _) => active_roles.pods_due(gang),
-        (None, Some((_, job))) => job.pods_due(job.pods().succeeded.max(gang.tally[Stage::Succeeded])),
+        (None, Some((_, job))) => job.pods_due(gang.succeeded_in(job)),
         (None, None) => 0,
     }
 }
@@ -171,7 +171,7 @@ pub fn planned_request<'a>(
         ..Pod::default()
     };
     let least = job.pods().min_parallelism.filter(|_| job.suspended);
-    let needed = job.pods_needed(job.pods().succeeded.max(gang.tally[Stage::Succeeded])).min(MAX_PLANNED_PODS);
+    let needed = job.pods_needed(gang.succeeded_in(job)).min(MAX_PLANNED_PODS);
     let count = pods_due(cache, gang).min(MAX_PLANNED_PODS).min(most.max(least.unwrap_or(needed)));
     // Only slices tell the members apart.
     let has_slices = template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty());

@@ -33,8 +33,7 @@ pub fn minimum_of<'a>(cache: &Cache, gang: &'a Gang) -> Cow<'a, Minimum> {
     if let Some(minimum) = gang.group.as_deref().map(|(_, group)| &group.minimum).or(gang.last_minimum.as_ref()) {
         return Cow::Borrowed(minimum);
     }
-    let of_job =
-        cache.own_workload(gang).map(|(_, job)| job.pods().gang_size().min(job.pods().min_members.unwrap_or(u32::MAX)));
+    let of_job = cache.own_workload(gang).map(|(_, job)| job.pods().needed_of(job.pods().gang_size()));
     let size = of_job.or_else(|| plain_totals(gang).max()).or(gang.latest_attempt().map(|attempt| attempt.size));
     Cow::Owned(Minimum::of(size.unwrap_or(1).max(1)))
 }
@@ -44,15 +43,14 @@ pub fn readiness_of(cache: &Cache, gang: &Gang) -> Readiness {
         return active_roles.readiness(gang);
     }
     let minimum = minimum_of(cache, gang);
-    let done =
-        match cache.own_workload(gang).map(|(_, job)| (job, job.pods().succeeded.max(gang.tally[Stage::Succeeded]))) {
-            // Its minimum must run at once for as long as it has so many tasks left.
-            Some((job, succeeded)) if job.pods().min_members.is_some() => {
-                minimum.total.saturating_sub(job.pods_needed(succeeded))
-            }
-            Some((_, succeeded)) => succeeded,
-            None => gang.succeeded(),
-        };
+    let done = match cache.own_workload(gang).map(|(_, job)| (job, gang.succeeded_in(job))) {
+        // Its minimum must run at once for as long as it has so many tasks left.
+        Some((job, succeeded)) if job.pods().min_members.is_some() => {
+            minimum.total.saturating_sub(job.pods_needed(succeeded))
+        }
+        Some((_, succeeded)) => succeeded,
+        None => gang.succeeded(),
+    };
     let lacking = |stages: &[Stage]| {
         let of_role = |role: &_| {
             let present = gang.roles.get(role).map_or(0, |tally| tally.sum(stages) + tally[Stage::Succeeded]);

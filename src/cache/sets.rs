@@ -1,4 +1,4 @@
-//! Sets, such as JobSets, and their parents, such as TrainJobs: the gangs that they belong to, and which of them speaks for a gang.
+//! Sets, such as JobSets, and their parents, such as TrainJobs: their gangs, and which of them speaks for a gang.
 
 use std::collections::BTreeSet;
 
@@ -97,8 +97,8 @@ impl Cache {
 
     /// A JobSet that is suspended keeps no record of having run, but its Jobs do.
     pub(super) fn has_run(&self, key: &ObjectKey, job: &Workload) -> bool {
-        let set = WorkloadKey { kind: job.kind.runs_as(), key: key.clone() };
-        job.has_run || self.children(&set).any(|(.., job)| job.has_run)
+        let set = || WorkloadKey { kind: job.kind.runs_as(), key: key.clone() };
+        job.has_run || job.kind != Kind::Job && self.children(&set()).any(|(.., job)| job.has_run)
     }
 
     /// Whether Trainer has yet to pass the `suspend` of the gang's TrainJob on to its JobSet. It may never manage to.

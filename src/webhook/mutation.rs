@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::api::json::{elements, text};
-use crate::api::{FoundTemplate, Kind, SUSPENDED, nested};
+use crate::api::{FoundTemplate, Kind, MULTIKUEUE, SUSPENDED, nested};
 use crate::model::{EvictionCause, Name};
 
 /// A label or an annotation, which counts if it isn't empty.
@@ -187,7 +187,7 @@ fn controller(object: &Value) -> Option<&str> {
 
 /// The mark is what makes Tutti resume it.
 fn suspend(kind: Kind, object: &Value) -> Vec<Value> {
-    let runs_elsewhere = object["spec"]["managedBy"] == "kueue.x-k8s.io/multikueue";
+    let runs_elsewhere = object["spec"]["managedBy"] == MULTIKUEUE;
     let Some(adapter) = kind.adapter().filter(|_| !kind.is_suspended(object) && !runs_elsewhere) else {
         return Vec::new();
     };

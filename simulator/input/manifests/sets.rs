@@ -146,8 +146,7 @@ impl<'a> Expansion<'a, '_> {
             if let Some(group) = group_of(original).and_then(|group| self.copied_groups.get(&group)) {
                 let kind = group.object.kind();
                 let name = copy_name(&group.object.meta.key.name, copy);
-                let dialect = if kind == Kind::VolcanoPodGroup { Dialect::Volcano } else { Dialect::Coscheduling };
-                name_group(&mut value, dialect, &name);
+                name_group(&mut value, Dialect::of(kind), &name);
                 self.done.push(group.derive(kind, &name, group.value.clone()).map_err(|error| group.error(error))?);
             }
             let name = copy_name(&original.object.meta.key.name, copy);

@@ -107,7 +107,7 @@ impl<P: Default> JobWire<P> {
     }
 
     /// All but what needs its pods' spec.
-    fn outline(&self, scheduler: &Name) -> (Workload, PodSet) {
+    fn outline(&self) -> (Workload, PodSet) {
         let JobWire { metadata, spec, status } = self;
         let mut job = Workload::of(Kind::Job, metadata, spec.suspend);
         let labelled = &spec.template.metadata;
@@ -130,8 +130,6 @@ impl<P: Default> JobWire<P> {
             failed_indexes: count_indexes(&status.failed_indexes),
             indexed: spec.completion_mode == "Indexed",
             has_deadline: spec.active_deadline_seconds.is_some(),
-            group: spec.template.metadata.group(),
-            scheduler: scheduler.clone(),
             queue: job.queue.clone(),
             ..PodSet::default()
         };
@@ -140,7 +138,7 @@ impl<P: Default> JobWire<P> {
         let due = if job.finished { 0 } else { pods.pods_due(0) };
         job.validation_error = (minimum.err())
             .or_else(|| metadata.terms_validation_error())
-            .or_else(|| spec.scheduling.unsupported(due, due.min(pods.min_members.unwrap_or(u32::MAX))));
+            .or_else(|| spec.scheduling.unsupported(due, pods.needed_of(due)));
         (job, pods)
     }
 
@@ -195,7 +193,9 @@ fn as_submitted(job: &Workload, pods: &PodSet) -> (u32, Option<u32>) {
 
 impl JobWire<TemplateOutline> {
     pub fn into_invalid(self, reason: Reason) -> Workload {
-        let (job, pods) = self.outline(&self.spec.template.spec.scheduler_name);
+        let (job, pods) = self.outline();
+        let TemplateManifest { metadata, spec } = self.spec.template;
+        let pods = PodSet { group: metadata.group(), scheduler: spec.scheduler_name, ..pods };
         Workload { pod_sets: [pods].into(), validation_error: Some(reason), ..job }
     }
 }
@@ -212,7 +212,7 @@ impl Wire for JobWire {
 
 impl JobWire {
     pub fn into_job(self) -> Result<Workload, FieldError> {
-        let (mut job, pods) = self.outline(&self.spec.template.spec.scheduler_name);
+        let (mut job, pods) = self.outline();
         let JobWire { metadata, spec: Spec { template, managed_by, manual_selector, .. }, .. } = self;
         // Its pods can't be told from those whose group the Job controller has made of `spec.scheduling`.
         if template.spec.scheduling_group.is_some() {

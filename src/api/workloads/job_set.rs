@@ -160,7 +160,7 @@ impl<P: Default> JobSetWire<P> {
             });
         }
         let set = Workload::of(Kind::JobSet, &metadata, spec.suspend);
-        let set = set.with_status(&status.conditions, "Completed", &spec.managed_by);
+        let set = set.with_status(&metadata, &status.conditions, "Completed", &spec.managed_by);
         Ok(Workload {
             pod_sets: roles.into(),
             restarts: status.restarts,

@@ -24,6 +24,9 @@ use super::{Admission, JobRef, Kind, Meta, ObjectKey, QueueName, Store, Terms};
 use crate::messages::Reason;
 use crate::model::{Code, EvictionCause, Name};
 
+/// The `managedBy` of a workload that runs in another cluster.
+pub const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+
 /// All that the rest of Tutti knows of a kind, beside how to read it.
 pub struct Adapter {
     /// What kubectl also calls it.
@@ -225,16 +228,16 @@ impl Workload {
             managed: metadata.controller().is_some(),
             queue: metadata.queue(),
             terms: metadata.terms(),
-            validation_error: metadata.queueing_validation_error(),
+            validation_error: None,
         }
     }
 
-    /// With what its status and its `managedBy` say. `success` is the type of the condition that says so.
-    fn with_status(mut self, conditions: &[Condition], success: &str, manager: &str) -> Workload {
+    /// The same with what its status and its `managedBy` say. `success` is the type of the condition that says so.
+    fn with_status(mut self, metadata: &Metadata, conditions: &[Condition], success: &str, manager: &str) -> Workload {
         self.has_succeeded = says(conditions, success, "True");
         self.finished |= self.has_succeeded || says(conditions, "Failed", "True");
         self.has_run = says(conditions, "Suspended", "False");
-        self.validation_error = refuse_multikueue(manager).or(self.validation_error);
+        self.validation_error = refuse_multikueue(manager).or_else(|| metadata.queueing_validation_error());
         self
     }
 
@@ -260,7 +263,7 @@ impl Workload {
 
     /// How many of those must run at once.
     pub fn pods_needed(&self, succeeded: u32) -> u32 {
-        self.pods_due(succeeded).min(self.pods().min_members.unwrap_or(u32::MAX))
+        self.pods().needed_of(self.pods_due(succeeded))
     }
 
     /// Whether some of its pods are made only after others have started.
@@ -276,5 +279,5 @@ impl Workload {
 }
 
 fn refuse_multikueue(manager: &str) -> Option<Reason> {
-    (manager == "kueue.x-k8s.io/multikueue").then(|| unsupported("spec.managedBy (MultiKueue)"))
+    (manager == MULTIKUEUE).then(|| unsupported("spec.managedBy (MultiKueue)"))
 }

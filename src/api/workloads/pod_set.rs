@@ -97,6 +97,11 @@ impl PodSet {
         }
     }
 
+    /// How many of so many pods must run at once.
+    pub fn needed_of(&self, pods: u32) -> u32 {
+        pods.min(self.min_members.unwrap_or(u32::MAX))
+    }
+
     /// How many of a replica's pods are placed, or done, at once.
     pub fn gang_size(&self) -> u32 {
         match self.completions {

@@ -47,7 +47,7 @@ impl Wire for TrainJobWire {
     fn translate(self, kind: Kind) -> Result<Body, FieldError> {
         let TrainJobWire { metadata, spec, status } = self;
         let job = Workload::of(kind, &metadata, spec.suspend);
-        let job = job.with_status(&status.conditions, "Complete", &spec.managed_by);
+        let job = job.with_status(&metadata, &status.conditions, "Complete", &spec.managed_by);
         let terms = job.terms.clone().within(spec.active_deadline_seconds);
         Ok(Body::Workload(Box::new(Workload { terms, ..job })))
     }
