@@ -18,7 +18,7 @@ mod state;
 mod stats;
 mod whatif;
 
-pub use explain::{Detail, why_waiting, would_never_fit};
+pub use explain::{ReasonDetail, why_waiting, would_never_fit};
 pub use hero::{
     DonorShare, HeroPlan, HeroRequest, HeroVictim, Purpose, close_hero_reservation, hero_pod_counts, heroes_end,
     hold_for_hero, is_taint_evicted, keep_fewer, knows_pattern, name_hero, node_holds, note_taken,

@@ -46,7 +46,7 @@ messages! {
     /// The remedy for pods of several sizes.
     MixedPods {
         Total { total: Resources } => "more nodes would help, or smaller pods. The waiting pods ask for {total}.";
-        LeftOut { total: Resources, size: Resources, census: Census } =>
+        LeftOut { total: Resources, size: Resources, census: Diagnosis } =>
             "{} If the largest go first, one with {size} finds no node. {census}",
             MixedPods::Total { total: total.clone() };
     }
@@ -54,7 +54,7 @@ messages! {
 
 /// What stands in the way of one kind of pod, as counts of nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Census {
+pub struct Diagnosis {
     pub nodes: u32,
     pub busy: u32,
     /// By resource, with the most of it that such a node has.
@@ -62,7 +62,7 @@ pub struct Census {
     pub filtered: BTreeMap<FilterFailure, u32>,
 }
 
-impl fmt::Display for Census {
+impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let too_small = self.too_small.iter().map(|(name, &(count, most))| match most {
             1.. => (count, format!("{} too little {name} (at most {})", verbs(count).1, format_amount(name, most))),
@@ -112,7 +112,7 @@ fn filtered_by(failure: &FilterFailure, count: u32) -> String {
     }
 }
 
-pub(super) fn more_nodes(count: u32, size: &NodeSize, census: &Census, when: When) -> String {
+pub(super) fn more_nodes(count: u32, size: &NodeSize, census: &Diagnosis, when: When) -> String {
     let mut failures = census.filtered.keys();
     // A new node is neither cordoned nor tainted, but it must get past every other filter.
     let has_rules =

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::nodes::{more_nodes, topology_miss};
 use super::{
-    BindProblem, Census, DonorLimit, DonorRemedy, Fit, FlavorMismatch, HeroNames, HeroOutlook, InFlavors, MixedPods,
+    BindProblem, Diagnosis, DonorLimit, DonorRemedy, Fit, FlavorMismatch, HeroNames, HeroOutlook, InFlavors, MixedPods,
     NodeSize, Quantity, QueueFloor, QuotaLimit, QuotaShortage, Reason, Stall, When, joined, listed, nodes, or_nothing,
     pods,
 };
@@ -119,7 +119,7 @@ messages! {
             "its tasks would use up a ResourceQuota that is promised to another gang. It starts when that has its pods.";
 
         // Nodes.
-        TooFewNodes { fit: Fit, when: When, count: u32, size: NodeSize, census: Census }: when.code(NoFit) =>
+        TooFewNodes { fit: Fit, when: When, count: u32, size: NodeSize, census: Diagnosis }: when.code(NoFit) =>
             "{fit}{when}; {}. {census}", more_nodes(*count, size, census, *when);
         UnusableClaim { fit: Fit, when: When, problem: String }: when.code(NoFit) => "{fit}{when}; {problem}";
         ClaimInUse { fit: Fit, when: When, claim: Name }: when.code(NoFit) =>

@@ -48,7 +48,7 @@ use self::gang::{
     Admissions, Resized, evict_over_quota, place, preempt, recheck_oversized, release_idle, resume_to_confirm,
     send_resumes, watch_job_controller,
 };
-use self::hero::{Heroes, Round, begin_hero_step, reconcile_next_policy, sweep_notices, wake_policy};
+use self::hero::{Heroes, StepPhase, begin_hero_step, reconcile_next_policy, sweep_notices, wake_policy};
 use self::recheck::Recheck;
 use self::sync::{InitialSync, Watches};
 use self::writes::{DesiredState, WriteTarget, dispatch};
@@ -131,7 +131,7 @@ impl Scheduler {
     /// Says whether all that can be decided has been. A long backlog takes several steps, so that binding can begin.
     fn decide(&mut self) -> bool {
         let mut effort = Effort::default();
-        let mut round = Round::First;
+        let mut round = StepPhase::First;
         begin_hero_step(self);
         handle_calls(&mut self.cx);
         watch_job_controller(&self.cx, &mut self.admissions.resumes);
@@ -141,11 +141,11 @@ impl Scheduler {
             if reconcile_next_policy(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, round) {
                 continue;
             }
-            round = Round::Between;
+            round = StepPhase::Between;
             let has_acted = evict_over_quota(&mut self.cx, &mut self.resized)
                 || self.serve_next_gang(&mut effort)
                 || answer_calls(&mut self.cx, &mut self.admissions, &self.heroes, &effort)
-                || reconcile_next_policy(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, Round::Last)
+                || reconcile_next_policy(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, StepPhase::Last)
                 || !effort.is_spent()
                     && (fail_overdue(self)
                         || release_idle(&mut self.cx, &mut self.idle)

@@ -1,7 +1,7 @@
 //! The reason of a gang that may be waiting for a hero or a starving gang.
 
 use super::waiting::{behind_head, by_quota, lacks_place};
-use super::{Detail, quota};
+use super::{ReasonDetail, quota};
 use crate::engine::queue::{
     Attempt, FlavorAssignment, SchedulingQueue, bypassable_reservations, has_place, is_starving, worst_shortage,
 };
@@ -14,7 +14,7 @@ pub fn waits_among_reservations(
     state: &mut State,
     pending: &mut SchedulingQueue,
     attempt: &Attempt,
-    detail: Detail,
+    detail: ReasonDetail,
 ) -> Option<Reason> {
     let class = &pending.classes[attempt.class];
     let owners: Vec<Owner> = state.reservations.binding(class.root).map(|(owner, _)| owner.clone()).collect();
@@ -23,7 +23,7 @@ pub fn waits_among_reservations(
         let bypassable = bypassable_reservations(state, pending, attempt.gang);
         let in_the_way: Vec<&Owner> = owners.iter().filter(|owner| !bypassable.contains(owner)).collect();
         let reason = reason_with_all_open(state.begin().open(&owners), pending, attempt, &in_the_way, detail);
-        if detail == Detail::Full {
+        if detail == ReasonDetail::Full {
             pending.classes[attempt.class].explained = Some((state.revision, reason.clone()));
         }
         reason
@@ -41,7 +41,7 @@ fn reason_with_all_open(
     pending: &mut SchedulingQueue,
     attempt: &Attempt,
     in_the_way: &[&Owner],
-    detail: Detail,
+    detail: ReasonDetail,
 ) -> Option<Reason> {
     let queue = attempt.key.queue;
     let (payable, short) = by_quota(state, pending, attempt);

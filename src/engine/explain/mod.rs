@@ -4,4 +4,4 @@ mod held;
 pub mod quota;
 mod waiting;
 
-pub use waiting::{Detail, never_starts, why_waiting, would_never_fit};
+pub use waiting::{ReasonDetail, never_starts, why_waiting, would_never_fit};

@@ -15,12 +15,12 @@ const FLAVORS_NAMED: usize = 3;
 
 /// The numbers in a reason can cost a look at every node.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum ReasonDetail {
     Full,
     CodeOnly,
 }
 
-pub fn why_waiting(engine: &mut Engine, gang: GangId, detail: Detail) -> Option<Reason> {
+pub fn why_waiting(engine: &mut Engine, gang: GangId, detail: ReasonDetail) -> Option<Reason> {
     let attempt = attempt_of(&engine.state, &engine.pending, gang)?;
     if let Some(reason) =
         never_starts(&mut engine.state, &mut engine.pending, attempt.key.queue, &attempt.assignments, detail)
@@ -49,7 +49,7 @@ pub fn why_waiting(engine: &mut Engine, gang: GangId, detail: Detail) -> Option<
 /// The `NeverFits` reason of a gang that is not in line, if it has one.
 pub fn would_never_fit(engine: &mut Engine, gang: GangId, request: &GangRequest) -> Option<Reason> {
     engine.pending.with_assignments(&mut engine.state, gang, request, |state, pending, queue, assignments| {
-        never_starts(state, pending, queue, assignments, Detail::Full)
+        never_starts(state, pending, queue, assignments, ReasonDetail::Full)
     })?
 }
 
@@ -69,7 +69,7 @@ pub fn never_starts(
     pending: &mut SchedulingQueue,
     queue: QueueId,
     assignments: &FlavorAssignments,
-    detail: Detail,
+    detail: ReasonDetail,
 ) -> Option<Reason> {
     let reasons =
         assignments.least().map(|assignment| Some((rules_out(state, pending, queue, assignment)?, assignment)));
@@ -98,7 +98,7 @@ pub fn lacks_place(
     pending: &mut SchedulingQueue,
     payable: &[&FlavorAssignment],
     assignments: &FlavorAssignments,
-    detail: Detail,
+    detail: ReasonDetail,
 ) -> Option<Reason> {
     let is_telling = !assignments.is_partial || assignments.full.iter().any(|assignment| assignment.includes_elastic);
     let Some(assignment) = payable.first().filter(|_| is_telling) else {
@@ -111,7 +111,7 @@ pub fn lacks_place(
 pub fn behind_head(state: &mut State, pending: &mut SchedulingQueue, head: GangId) -> Option<Reason> {
     let Attempt { key, assignments, rank, .. } = attempt_of(state, pending, head)?;
     let (size, priority) = (pending.request_of(head)?.missing.total, rank.priority.0);
-    Some(Reason::from(match never_starts(state, pending, key.queue, &assignments, Detail::CodeOnly) {
+    Some(Reason::from(match never_starts(state, pending, key.queue, &assignments, ReasonDetail::CodeOnly) {
         Some(_) => Why::BehindHeadThatNeverFits { size, priority },
         None => Why::BehindHead { size, priority },
     }))
@@ -121,14 +121,14 @@ fn does_not_fit(
     state: &mut State,
     pending: &mut SchedulingQueue,
     assignment: &FlavorAssignment,
-    detail: Detail,
+    detail: ReasonDetail,
 ) -> Option<Reason> {
     let entry = &mut pending.pod_sets.all[assignment.sets_id];
     let revision = state.revision;
     if entry.explained.as_ref().is_none_or(|(explained_at, _)| *explained_at != revision) {
         let mut solver = solver_for(state, &assignment.pod_sets);
         let refusal = solver.refresh(entry.refusal.as_ref())?;
-        if detail == Detail::CodeOnly {
+        if detail == ReasonDetail::CodeOnly {
             return Some(Why::Quoted { code: refusal.code(), text: String::new() }.into());
         }
         entry.explained = Some((revision, refusal.reason(&mut solver)));
@@ -143,10 +143,12 @@ fn with_other_flavors(
     reason: Reason,
     told: &FlavorAssignment,
     assignments: &FlavorAssignments,
-    detail: Detail,
+    detail: ReasonDetail,
 ) -> Reason {
     let flavored = told.charges.iter().find(|charge| !charge.flavors.is_empty());
-    let Some(queue) = flavored.filter(|_| detail == Detail::Full).map(|charge| charge.queue) else { return reason };
+    let Some(queue) = flavored.filter(|_| detail == ReasonDetail::Full).map(|charge| charge.queue) else {
+        return reason;
+    };
     let mut others = IndexMap::default();
     for assignment in assignments.least() {
         others.entry(flavors_of(assignment)).or_insert(assignment);

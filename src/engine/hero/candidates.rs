@@ -10,7 +10,7 @@ use super::victims::hero_victims;
 use super::{HeroRequest, HeroVictim, Purpose};
 use crate::engine::PreemptionReason;
 use crate::engine::preemption::{Candidate, EvictionUnit, VictimPolicy, VictimSearch, add_units};
-use crate::engine::state::{Allocation, AllocationId, Freed, PolicyRoom, State, Sum};
+use crate::engine::state::{Allocation, AllocationId, FreedResources, PolicyRoom, State, Sum};
 use crate::model::{AdmissionTerms, Amount, GangId, HashMap, HashSet, Time};
 
 /// Whom a search may take. Each is tried only if those before it found nothing.
@@ -68,7 +68,7 @@ pub struct DonorPolicy<'a> {
 
 impl VictimPolicy for DonorPolicy<'_> {
     // A hero is charged to no queue.
-    const FREES: Freed = Freed::Room;
+    const FREES: FreedResources = FreedResources::Room;
 
     fn try_take(search: &mut VictimSearch<'_, Self>, unit: usize) -> bool {
         if search.is_taken[unit] || !search.policy.admits(unit) {
@@ -143,7 +143,7 @@ impl<'a> DonorPolicy<'a> {
             };
             if !is_outside || search.policy.floors_of(donor).all(is_spare) {
                 for id in search.tx.admitted.all[gang].allocations.clone() {
-                    if search.tx.set_removed(id, Freed::Room, true) {
+                    if search.tx.set_removed(id, FreedResources::Room, true) {
                         search.policy.count_for(donor, &search.tx.allocations[id], -1);
                         search.budgets.spend(id, 1);
                     }

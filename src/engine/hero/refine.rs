@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::candidates::{HeroSearch, score};
 use super::gather::spare_gently;
-use crate::engine::preemption::{Best, UpperBound};
+use crate::engine::preemption::{BestVictims, UpperBound};
 use crate::model::IndexSet;
 
 /// It tries every set of so many units. Of more, it takes a sample of the victims and of those who could stand in.
@@ -66,7 +66,7 @@ fn refine_among(
     let tries = TRIES / (allocations / (4 * POOL)).max(1) as u32;
     search.take_all(&present, false);
     let set = is_enough.then(|| present.clone());
-    let mut best = Best { cost, set, tries, upper_bound: Some(UpperBound::new(search, &pool, is_exact)) };
+    let mut best = BestVictims { cost, set, tries, upper_bound: Some(UpperBound::new(search, &pool, is_exact)) };
     search.improve(&pool, &mut Vec::new(), &mut best, &|search, set| score(search, set, &donors), fits);
     let Some(set) = best.set else {
         search.take_all(&fixed, false);

@@ -24,9 +24,9 @@ fn join(objections: Vec<Reason>) -> Option<Reason> {
 }
 
 /// By node, what is added to its score. One without an entry is closed.
-struct Bias(Option<Vec<Option<i32>>>);
+struct NodeScores(Option<Vec<Option<i32>>>);
 
-impl Bias {
+impl NodeScores {
     fn apply<'a>(&self, mut solver: Solver<'a>) -> Solver<'a> {
         if let Some(bonuses) = &self.0 {
             solver.bias(|node| *bonuses.get(node.slot())?);
@@ -96,10 +96,10 @@ pub fn at_home_first(state: &mut State, policy: &Name, pod_sets: &PodSets) -> Op
 }
 
 /// Best of all are the nodes `held` for the gang, since the policy may be clearing others for its next hero.
-fn biases_for(state: &State, policy: &Name, held: &[NodeId]) -> Vec<Bias> {
+fn biases_for(state: &State, policy: &Name, held: &[NodeId]) -> Vec<NodeScores> {
     let PolicyRoom { members, spares } = state.reservations.of_policy(policy);
     if members.is_empty() && spares.is_empty() {
-        return vec![Bias(None)];
+        return vec![NodeScores(None)];
     }
     let mut bonuses = vec![None; state.cluster.slots()];
     let scored = spares
@@ -111,7 +111,7 @@ fn biases_for(state: &State, policy: &Name, held: &[NodeId]) -> Vec<Bias> {
         bonuses[node.slot()] = Some(score * OWN_NODE);
     }
     let anywhere = bonuses.iter().map(|bonus| bonus.or(Some(0))).collect();
-    vec![Bias(Some(bonuses)), Bias(Some(anywhere))]
+    vec![NodeScores(Some(bonuses)), NodeScores(Some(anywhere))]
 }
 
 /// Places the gang if it is allowed, and needs nobody to leave.

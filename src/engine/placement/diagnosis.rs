@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Refusal, Shortfall, Solver};
 use crate::engine::state::{Amounts, Catalog, NodeInfo, PODS, ResourceId, Room};
-use crate::messages::{Census, Fit, MixedPods, NodeSize, Reason, When, Why};
+use crate::messages::{Diagnosis, Fit, MixedPods, NodeSize, Reason, When, Why};
 use crate::model::{Amount, Code, FilterFailure};
 
 impl Refusal {
@@ -35,7 +35,7 @@ fn mixed_pods(solver: &mut Solver<'_>) -> MixedPods {
     let total = solver.catalog.resources(&solver.pod_sets.total());
     let Some(batch) = solver.first_left_out() else { return MixedPods::Total { total } };
     let size = solver.pod_sets.of_batch(batch).shape.footprint.requests.clone();
-    MixedPods::LeftOut { total, size, census: Survey::of(solver, batch).census }
+    MixedPods::LeftOut { total, size, census: NodeSurvey::of(solver, batch).census }
 }
 
 fn too_few_fit(solver: &mut Solver<'_>, shortfall: &Shortfall, when: When) -> Why {
@@ -49,7 +49,7 @@ fn too_few_fit(solver: &mut Solver<'_>, shortfall: &Shortfall, when: When) -> Wh
     if let Some(problem) = &pod_sets.of_batch(batch).shape.rules.unusable_claim {
         return Why::UnusableClaim { fit, when, problem: problem.to_string() };
     }
-    let survey = Survey::of(solver, batch);
+    let survey = NodeSurvey::of(solver, batch);
     for failure in survey.census.filtered.keys() {
         if let FilterFailure::ClaimInUse(claim) = failure {
             return Why::ClaimInUse { fit, when, claim: claim.clone() };
@@ -62,17 +62,17 @@ fn too_few_fit(solver: &mut Solver<'_>, shortfall: &Shortfall, when: When) -> Wh
 
 /// What stands in the way of one kind of pod, node by node.
 #[derive(Default)]
-struct Survey {
-    census: Census,
+struct NodeSurvey {
+    census: Diagnosis,
     /// For each resource, on how many open nodes it is what is lacking.
     scarce: BTreeMap<ResourceId, u32>,
     most_per_node: u32,
 }
 
-impl Survey {
-    fn of(solver: &mut Solver<'_>, batch: usize) -> Survey {
-        let mut survey = Survey::default();
-        let Survey { census, scarce, most_per_node } = &mut survey;
+impl NodeSurvey {
+    fn of(solver: &mut Solver<'_>, batch: usize) -> NodeSurvey {
+        let mut survey = NodeSurvey::default();
+        let NodeSurvey { census, scarce, most_per_node } = &mut survey;
         let (index, pod_set) = (solver.pod_sets.batches[batch].pod_set, solver.pod_sets.of_batch(batch));
         let (request, count) = (&pod_set.load.request, solver.pod_sets.pods());
         let mut open = Vec::new();

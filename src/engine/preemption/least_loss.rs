@@ -8,7 +8,7 @@ use super::requeue::{Shortfall, lack_of_places, lack_of_quota, lack_of_room};
 use super::rules::{Pass, QueuePolicy, QueueSearch};
 use super::search::STEPS_PER_ALLOCATION;
 use super::units::VictimClass;
-use super::{Best, EvictionUnit};
+use super::{BestVictims, EvictionUnit};
 use crate::engine::Effort;
 use crate::engine::placement::{STEP_BUDGET, solver_for};
 use crate::engine::queue::{FlavorAssignment, SchedulingQueue, worst_shortage};
@@ -115,7 +115,7 @@ fn improve(search: &mut QueueSearch<'_>, mut pool: Vec<usize>, best: Option<&[us
         |unit: &EvictionUnit| unit.uses.iter().find(|&(pair, _)| search.tx.quotas.slack(unit.queue, pair) < 0);
     pool.sort_by_key(|&unit| (borrowed(&units[unit]).map(|(_, amount)| amount), units[unit].size, unit));
     let tries = if pool.len() <= FEW_UNITS { 1 << FEW_UNITS } else { EXACT_TRIES };
-    let mut best = Best { cost: best.map(|set| loss(search, set)), set: None, tries, upper_bound: None };
+    let mut best = BestVictims { cost: best.map(|set| loss(search, set)), set: None, tries, upper_bound: None };
     search.improve(&pool, &mut Vec::new(), &mut best, &loss, &mut fits);
     let mut found = best.set?;
     found.sort_unstable();

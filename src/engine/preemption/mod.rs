@@ -22,7 +22,7 @@ mod upper_bound;
 pub use budgets::Budgets;
 pub use candidates::{Candidate, PreemptionReason};
 pub use cycles::note_preempted_by;
-pub use search::{Best, VictimPolicy, VictimSearch};
+pub use search::{BestVictims, VictimPolicy, VictimSearch};
 pub use units::{EvictionUnit, add_units};
 pub use unmanaged::find_unmanaged_victims;
 pub use upper_bound::UpperBound;

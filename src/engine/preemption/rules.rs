@@ -8,7 +8,7 @@ use super::{EvictionUnit, VictimPolicy, VictimSearch};
 use crate::engine::PreemptionReason;
 use crate::engine::placement::STEP_BUDGET;
 use crate::engine::queue::{Attempt, FlavorAssignment};
-use crate::engine::state::{Allocation, FlavorResourceId, Freed, QueueId, State};
+use crate::engine::state::{Allocation, FlavorResourceId, FreedResources, QueueId, State};
 use crate::model::{Amount, FairRule};
 
 /// The terms of one search.
@@ -88,7 +88,7 @@ impl<'a> QueuePolicy<'a> {
 }
 
 impl VictimPolicy for QueuePolicy<'_> {
-    const FREES: Freed = Freed::RoomAndQuota;
+    const FREES: FreedResources = FreedResources::RoomAndQuota;
     const MAX_STEPS: u64 = 2 * STEP_BUDGET;
 
     fn try_take(search: &mut VictimSearch<'_, Self>, index: usize) -> bool {

@@ -5,14 +5,14 @@
 
 use super::{Budgets, EvictionUnit, UpperBound};
 use crate::engine::placement::{PodSets, SlotCount, slot_count_for};
-use crate::engine::state::{Allocation, Freed, State, Transaction};
+use crate::engine::state::{Allocation, FreedResources, State, Transaction};
 use crate::model::{Amount, GangId, HashMap, Name};
 
 /// What removing an allocation is taken to cost, in the solver's steps.
 pub const STEPS_PER_ALLOCATION: u64 = 100;
 
 pub trait VictimPolicy: Sized {
-    const FREES: Freed;
+    const FREES: FreedResources;
     /// The exact search stops when the search as a whole has taken so many steps.
     const MAX_STEPS: u64 = u64::MAX;
 
@@ -38,7 +38,7 @@ pub struct VictimSearch<'a, P> {
 }
 
 /// The best set so far, in an exact search.
-pub struct Best<C> {
+pub struct BestVictims<C> {
     pub cost: Option<C>,
     pub set: Option<Vec<usize>>,
     pub tries: u32,
@@ -169,11 +169,11 @@ impl<'a, P: VictimPolicy> VictimSearch<'a, P> {
         &mut self,
         pool: &[usize],
         taken: &mut Vec<usize>,
-        best: &mut Best<C>,
+        best: &mut BestVictims<C>,
         cost: &impl Fn(&Self, &[usize]) -> C,
         fits: &mut impl FnMut(&mut Self) -> bool,
     ) {
-        let is_better = |best: &Best<C>, cost: &C| best.cost.as_ref().is_none_or(|least| cost < least);
+        let is_better = |best: &BestVictims<C>, cost: &C| best.cost.as_ref().is_none_or(|least| cost < least);
         let mut passed = 0;
         while let Some(&unit) = pool.get(passed)
             && best.tries > 0

@@ -25,18 +25,18 @@ const SPARE: usize = 8;
 
 /// A unit's class, with its queue's share in second place: where shares count, the greatest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Tier(PreemptionReason, Reverse<i64>, VictimClass);
+struct VictimTier(PreemptionReason, Reverse<i64>, VictimClass);
 
-impl Tier {
-    fn of(class: VictimClass, share: i64) -> Tier {
-        Tier(class.reason, Reverse(share), class)
+impl VictimTier {
+    fn of(class: VictimClass, share: i64) -> VictimTier {
+        VictimTier(class.reason, Reverse(share), class)
     }
 }
 
 /// What a candidate looks like losing. The least is the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Estimate {
-    tier: Tier,
+    tier: VictimTier,
     work: i64,
     /// Its place among the candidates.
     index: u32,
@@ -52,7 +52,7 @@ enum List {
 /// Whether a candidate that was not listed is of a lower class than some victim, and so might have spared it.
 fn passes_over_a_class(victims: &[EvictionUnit], estimates: &[Estimate], listed: &BTreeSet<u32>) -> bool {
     let Some(class) = victims.iter().map(|unit| unit.class).max() else { return false };
-    estimates.iter().any(|estimate| estimate.tier < Tier::of(class, 0) && !listed.contains(&estimate.index))
+    estimates.iter().any(|estimate| estimate.tier < VictimTier::of(class, 0) && !listed.contains(&estimate.index))
 }
 
 /// Quota can come from any node, so for that the cheapest candidates are tried. Room can't.
@@ -123,7 +123,7 @@ fn estimate_all(state: &State, gangs: &[Candidate]) -> Vec<Estimate> {
             VictimClass { reason, queue_priority, priority: terms.priority, bare: terms.bare, entire_gang: whole };
         let size = last_load.1 * if whole { admitted_gang.allocations.len() as Amount } else { 1 };
         let seconds = u32::try_from(narrow(millis) / 1000).unwrap_or(u32::MAX);
-        Some(Estimate { tier: Tier::of(class, last_queue.1), work: narrow(size * millis), index, seconds })
+        Some(Estimate { tier: VictimTier::of(class, last_queue.1), work: narrow(size * millis), index, seconds })
     };
     let mut estimates = Vec::with_capacity(gangs.len());
     estimates.extend((0..).zip(gangs).filter_map(estimate));
@@ -168,7 +168,7 @@ struct NodeEstimator<'a> {
 
 impl NodeEstimator<'_> {
     /// The highest tier and the work of the node's cheapest candidates that make the room.
-    fn cost(&mut self, node: NodeId) -> Option<(Tier, i64)> {
+    fn cost(&mut self, node: NodeId) -> Option<(VictimTier, i64)> {
         let NodeEstimator { state, request, estimates, victims, lacking } = self;
         let allocations = state.allocations.on(node);
         let present = allocations.filter(|allocation| allocation.removals == 0 && !allocation.is_foreign);

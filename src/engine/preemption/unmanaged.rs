@@ -2,13 +2,13 @@
 
 use super::{EvictionUnit, VictimPolicy, VictimSearch};
 use crate::engine::placement::{PodSets, solver_for};
-use crate::engine::state::{AllocationId, Freed, State};
+use crate::engine::state::{AllocationId, FreedResources, State};
 use crate::model::PodId;
 
-struct Unmanaged;
+struct UnmanagedPolicy;
 
-impl VictimPolicy for Unmanaged {
-    const FREES: Freed = Freed::Room;
+impl VictimPolicy for UnmanagedPolicy {
+    const FREES: FreedResources = FreedResources::Room;
 
     fn try_take(search: &mut VictimSearch<'_, Self>, unit: usize) -> bool {
         search.take(unit, true);
@@ -25,7 +25,7 @@ pub fn find_unmanaged_victims(
     let candidates = candidates.iter().filter(|&&pod| state.is_staying(pod));
     let units: Vec<_> =
         candidates.filter_map(|&pod| state.allocations.allocation_of(pod)).map(EvictionUnit::lone).collect();
-    let mut search = VictimSearch::new(state, units, Unmanaged);
+    let mut search = VictimSearch::new(state, units, UnmanagedPolicy);
     let (free, guarded): (Vec<usize>, Vec<usize>) = (0..search.units.len()).partition(|&unit| {
         search.take(unit, true);
         let is_free = search.budgets.are_kept();
@@ -36,7 +36,7 @@ pub fn find_unmanaged_victims(
     });
     search.take_all(&free, false);
     let is_exact = search.count_places(pod_sets);
-    let mut fits = |search: &mut VictimSearch<'_, Unmanaged>| {
+    let mut fits = |search: &mut VictimSearch<'_, UnmanagedPolicy>| {
         search.slot_count.missing() == 0 && (is_exact || solver_for(&mut search.tx, pod_sets).check().is_ok())
     };
     let victims =

@@ -69,7 +69,7 @@ impl NodeForecasts {
 
 /// The least is expected to end first. For a branch, none of its allocations is less.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Branch {
+struct BlockerSubtree {
     expected: Time,
     /// How many pods of unknown length share the node.
     company: u32,
@@ -86,7 +86,7 @@ enum Target {
 pub struct Blockers {
     /// The first of them.
     pub found: Vec<Blocker>,
-    open: BinaryHeap<Reverse<Branch>>,
+    open: BinaryHeap<Reverse<BlockerSubtree>>,
     /// In order.
     held: Vec<NodeId>,
     evicts_backfilled: bool,
@@ -109,7 +109,7 @@ impl Starvation {
     /// Finds the first `count` if there are so many, and says how many that is.
     pub(super) fn find_blockers(&self, state: &State, blockers: &mut Blockers, count: usize) -> usize {
         while blockers.found.len() < count
-            && let Some(Reverse(Branch { expected, node, to, .. })) = blockers.open.pop()
+            && let Some(Reverse(BlockerSubtree { expected, node, to, .. })) = blockers.open.pop()
         {
             match to {
                 Target::Allocation(allocation, declared) => {
@@ -128,12 +128,12 @@ impl Starvation {
         blockers.found.len().min(count)
     }
 
-    fn branch_at(&self, state: &State, branch: usize) -> Option<Reverse<Branch>> {
+    fn branch_at(&self, state: &State, branch: usize) -> Option<Reverse<BlockerSubtree>> {
         let NodeForecast { first_end, unknown, .. } = self.node_forecasts.0[branch];
         let unknown = unknown.map(|(oldest, company)| (expected_end(state, oldest, false), company));
         let (expected, company) = first_end.map(|end| (end.max(state.now), 0)).into_iter().chain(unknown).min()?;
         let node = self.node_forecasts.first_node(branch);
-        Some(Reverse(Branch { expected, company, node, to: Target::Nodes(branch) }))
+        Some(Reverse(BlockerSubtree { expected, company, node, to: Target::Nodes(branch) }))
     }
 
     fn update_node_forecasts(&mut self, state: &mut State) {
@@ -161,7 +161,7 @@ fn add_allocations(state: &State, blockers: &mut Blockers, node: NodeId, is_held
     let unknown = (expected_end(state, oldest, is_held), company);
     blockers.open.extend(ends_on(state, node, blockers.evicts_backfilled).map(|(allocation, declared)| {
         let (expected, company) = declared.map_or(unknown, |end| (end, 0));
-        Reverse(Branch { expected, company, node, to: Target::Allocation(allocation, declared) })
+        Reverse(BlockerSubtree { expected, company, node, to: Target::Allocation(allocation, declared) })
     }));
 }
 

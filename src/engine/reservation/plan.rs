@@ -4,7 +4,7 @@ use super::Starvation;
 use super::blockers::{Blocker, Blockers};
 use crate::engine::placement::solver_for;
 use crate::engine::queue::{Attempt, FlavorAssignment, SchedulingQueue, attempt_of, has_place, is_possible};
-use crate::engine::state::{Freed, Owner, QueueId, Reservation, Rooms, State, Transaction};
+use crate::engine::state::{FreedResources, Owner, QueueId, Reservation, Rooms, State, Transaction};
 use crate::model::{GangId, Time};
 
 /// Every hold on nodes slows every decision a little, so further trees hold only quota until one is given up.
@@ -128,7 +128,7 @@ impl Starvation {
         let mut removed = 0;
         let mut remove_first = |tx: &mut Transaction<'_>, blockers: &Blockers, count: usize| {
             for blocker in &blockers.found[removed.min(count)..removed.max(count)] {
-                tx.set_removed(blocker.allocation, Freed::RoomAndQuota, count > removed);
+                tx.set_removed(blocker.allocation, FreedResources::RoomAndQuota, count > removed);
             }
             removed = count;
         };

@@ -8,7 +8,7 @@ use crate::messages::{HeroName, HeroNames};
 use crate::model::{GangId, Name, Node, NodeRules, TopologyRequest};
 
 #[derive(Clone, Default)]
-pub struct HeroGroup {
+pub struct PolicyHeroes {
     pub name: Option<HeroName>,
     /// Its heroes, with allocations or without.
     pub gangs: BTreeSet<GangId>,

@@ -34,12 +34,12 @@ pub use domain_capacity::{DomainCapacity, fewest_for};
 pub use events::{ClusterEvents, WAKE_ALL_ABOVE};
 pub use filters::Filter;
 pub use free_index::{Key, narrow};
-pub use heroes::{HeroGroup, HeroNodeUse, HeroPodCounts, NodePattern};
+pub use heroes::{HeroNodeUse, HeroPodCounts, NodePattern, PolicyHeroes};
 pub use invariants::check_invariants;
 pub use quota::{FlavorResourceId, Flavors, QueueId, QuotaCharge, Quotas, Shortage, Sum, UNLIMITED, UsageScope};
 pub use reservations::{Owner, PolicyRoom, Reservation, Reservations, Rooms};
 pub use topology_index::{Domains, Level, Levels, TopologyKey};
-pub use transaction::{Freed, Transaction};
+pub use transaction::{FreedResources, Transaction};
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -59,7 +59,7 @@ pub struct State {
     pub(super) quotas: Quotas,
     pub(super) reservations: Reservations,
     /// By policy.
-    pub(super) heroes: BTreeMap<Name, HeroGroup>,
+    pub(super) heroes: BTreeMap<Name, PolicyHeroes>,
     pub(super) namespaces: Namespaces,
     pub(super) storage: HashMap<Name, NodeStorage>,
     pub(super) budgets: Vec<DisruptionBudget>,

@@ -10,12 +10,12 @@ use crate::model::{Amount, IndexMap};
 pub struct Transaction<'a> {
     state: &'a mut State,
     /// How often each allocation is removed at present. A search removes and restores too often to keep a log of it.
-    removed: IndexMap<(AllocationId, Freed), u8>,
+    removed: IndexMap<(AllocationId, FreedResources), u8>,
     log: Vec<Change>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Freed {
+pub enum FreedResources {
     RoomAndQuota,
     /// A hero is charged to no queue, so its search can skip the cost of quota.
     Room,
@@ -37,19 +37,19 @@ impl<'a> Transaction<'a> {
     /// Frees their room and quota. An allocation may be removed twice, and is back when it has been restored as often.
     pub fn remove(&mut self, allocations: &[AllocationId]) -> &mut Self {
         for &allocation in allocations {
-            self.set_removed(allocation, Freed::RoomAndQuota, true);
+            self.set_removed(allocation, FreedResources::RoomAndQuota, true);
         }
         self
     }
 
     pub fn restore(&mut self, allocations: &[AllocationId]) {
         for &allocation in allocations {
-            self.set_removed(allocation, Freed::RoomAndQuota, false);
+            self.set_removed(allocation, FreedResources::RoomAndQuota, false);
         }
     }
 
     /// Removes or restores one allocation, and says whether that made it go or come back.
-    pub fn set_removed(&mut self, allocation: AllocationId, extent: Freed, is_removed: bool) -> bool {
+    pub fn set_removed(&mut self, allocation: AllocationId, extent: FreedResources, is_removed: bool) -> bool {
         let count = self.removed.entry((allocation, extent)).or_default();
         *count = if is_removed { *count + 1 } else { *count - 1 };
         count_removal(self.state, allocation, extent, is_removed)
@@ -134,14 +134,14 @@ impl Change {
     }
 }
 
-fn count_removal(state: &mut State, id: AllocationId, extent: Freed, is_removed: bool) -> bool {
+fn count_removal(state: &mut State, id: AllocationId, extent: FreedResources, is_removed: bool) -> bool {
     if !state.allocations.count_removal(id, is_removed) {
         return false;
     }
     let allocation = &state.allocations[id];
     let sign = if is_removed { -1 } else { 1 };
     state.cluster.charge_lazily(allocation.node, &allocation.load, sign);
-    if let Some(charge) = allocation.charge.as_ref().filter(|_| extent == Freed::RoomAndQuota) {
+    if let Some(charge) = allocation.charge.as_ref().filter(|_| extent == FreedResources::RoomAndQuota) {
         state.quotas.charge(charge.queue, &charge.sum, sign.into(), allocation.usage_scope);
     }
     true

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::copy::WhatIf;
 use super::{generous_effort, least_that_works, request_to_advise_on};
 use crate::engine::Engine;
-use crate::engine::explain::{Detail, never_starts};
+use crate::engine::explain::{ReasonDetail, never_starts};
 use crate::engine::queue::bypassable_reservations;
 use crate::model::{GangId, GangRequest, Remedy, format_duration};
 
@@ -16,7 +16,7 @@ const HIGHEST_PRIORITY: i32 = 1_000_000_000;
 pub fn better_terms(engine: &mut Engine, gang: GangId) -> Vec<Remedy> {
     let Some(class) = engine.pending.class_of(gang) else { return Vec::new() };
     let (queue, assignments) = (class.key.queue, class.assignments.clone());
-    if never_starts(&mut engine.state, &mut engine.pending, queue, &assignments, Detail::CodeOnly).is_some() {
+    if never_starts(&mut engine.state, &mut engine.pending, queue, &assignments, ReasonDetail::CodeOnly).is_some() {
         return Vec::new();
     }
     let Some(request) = request_to_advise_on(&engine.state, &engine.pending, gang) else { return Vec::new() };

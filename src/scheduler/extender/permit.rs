@@ -11,7 +11,7 @@ use crate::messages::BindProblem;
 use crate::model::{GangId, Name, PodId, Time};
 use crate::scheduler::Alarm;
 use crate::scheduler::context::Context;
-use crate::scheduler::gang::{Check, withdraw_bind};
+use crate::scheduler::gang::{CheckResult, withdraw_bind};
 use crate::scheduler::writes::{DesiredState, WriteTarget};
 
 /// kube-scheduler makes no call for a member whose room another pod has taken, if it sees no other.
@@ -199,7 +199,7 @@ pub fn answer_dismissed(cx: &mut Context) {
 }
 
 /// Takes back the allocations that are no longer sound.
-pub fn check_permit_wait(cx: &mut Context, id: GangId) -> Option<Check> {
+pub fn check_permit_wait(cx: &mut Context, id: GangId) -> Option<CheckResult> {
     let gang = cx.cache.gang(id).filter(|_| cx.config.is_extender && !cx.extender.is_moving_allocation(id))?;
     let is_allocated = gang.tally[Stage::Binding] > 0;
     let unbound = gang.unbound();
@@ -222,7 +222,7 @@ pub fn check_permit_wait(cx: &mut Context, id: GangId) -> Option<Check> {
     }
     let due = *permit_wait.next_check.get_or_insert(cx.now + CHECK_ALLOCATIONS_EVERY);
     if due > cx.now {
-        return Some(Check::Again(due));
+        return Some(CheckResult::Again(due));
     }
     permit_wait.next_check = Some(cx.now + CHECK_ALLOCATIONS_EVERY);
     for pod in absent_members(cx, id) {
@@ -234,8 +234,8 @@ pub fn check_permit_wait(cx: &mut Context, id: GangId) -> Option<Check> {
         }
     }
     Some(if cx.extender.is_moving_allocation(id) {
-        Check::Changed
+        CheckResult::Changed
     } else {
-        Check::Again(cx.now + CHECK_ALLOCATIONS_EVERY)
+        CheckResult::Again(cx.now + CHECK_ALLOCATIONS_EVERY)
     })
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::permit::{WaitingPod, abandon, fail_permit_wait, wake};
 use super::{Answer, ExtenderState, NodeList, planned_node};
 use crate::cache::PodEntry;
-use crate::engine::Detail;
+use crate::engine::ReasonDetail;
 use crate::messages::BindProblem;
 use crate::model::{GangId, GangRequest, HashSet, Name, NodeTerm, Operator, PodId};
 use crate::scheduler::context::Context;
@@ -132,7 +132,7 @@ fn refusal_for(
     if let Some((_, text)) = told.filter(|(at, _)| is_submitted && *at == revisions) {
         return text.clone();
     }
-    let text = first_reason(cx, resource_quotas, heroes, gang, Detail::Full)
+    let text = first_reason(cx, resource_quotas, heroes, gang, ReasonDetail::Full)
         .map_or("Tutti has no place for the pod yet.".into(), |reason| reason.to_string());
     if let Some(permit_wait) = cx.extender.permit_wait(gang) {
         permit_wait.refusal = Some((revisions, text.clone()));

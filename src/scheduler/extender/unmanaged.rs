@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::ExtenderState;
 use crate::api::{Meta, ObjectKey, Pod};
 use crate::cache::{Cache, is_planned, lowest_pod_priority, outranks, preempts_unmanaged_pods, unmanaged_pods_below};
-use crate::engine::Detail;
+use crate::engine::ReasonDetail;
 use crate::messages::Event;
 use crate::model::{Certainty, Code, EvictionCause, GangId, IndexSet, Name, PodId, Time};
 use crate::scheduler::context::Context;
@@ -116,7 +116,7 @@ fn evict_unmanaged_pods(cx: &mut Context, admissions: &mut Admissions, heroes: &
         && !cx.stopping
         && cx.extender.preemption.searches_left > 0;
     let lacks_only_a_place = is_allowed
-        && first_reason(cx, &admissions.resource_quotas, heroes, id, Detail::Full)
+        && first_reason(cx, &admissions.resource_quotas, heroes, id, ReasonDetail::Full)
             .is_some_and(|reason| reason.code >= Code::SearchLimit);
     let Some(gang) = cx.cache.gang(id).filter(|_| lacks_only_a_place) else { return Vec::new() };
     let priority = lowest_pod_priority(&cx.cache, gang);

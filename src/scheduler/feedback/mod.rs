@@ -16,7 +16,7 @@ use super::{Scheduler, Timers};
 use crate::cache::{
     Cache, Change, Gang, Intent, Stage, gang_request, hero_role_of, is_planned, readiness_of, resolved_queue,
 };
-use crate::engine::{Detail, would_never_fit};
+use crate::engine::{ReasonDetail, would_never_fit};
 use crate::messages::{Event, Note, Reason};
 use crate::model::{Code, GangId, PodId, Time, Urgency};
 
@@ -156,8 +156,14 @@ fn judge(scheduler: &mut Scheduler, id: GangId) -> Option<Verdict> {
     let is_overdue = overdue_at.is_some_and(|at| at <= now);
     let reason = (settings.fail_never_fits || is_overdue)
         .then(|| {
-            first_reason(&mut scheduler.cx, &scheduler.admissions.resource_quotas, &scheduler.heroes, id, Detail::Full)
-                .or(validation_error)
+            first_reason(
+                &mut scheduler.cx,
+                &scheduler.admissions.resource_quotas,
+                &scheduler.heroes,
+                id,
+                ReasonDetail::Full,
+            )
+            .or(validation_error)
         })
         .flatten();
     // Without any node, nothing is known yet of what the cluster will be.

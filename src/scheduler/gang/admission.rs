@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Check;
+use super::CheckResult;
 use super::evictions::{belongs_to, is_suspending, release};
 use super::hold::{HoldEvent, HoldState};
 use super::resource_quotas::ResourceQuotas;
@@ -85,7 +85,7 @@ fn hold_back(cx: &mut Context, job: WorkloadKey) {
 
 /// Kubernetes counts a Job's `activeDeadlineSeconds` whenever it is not suspended. The webhook sees to those with
 /// a queue label, and this to the rest.
-pub fn suspend_if_deadline_runs(cx: &mut Context, id: GangId) -> Option<Check> {
+pub fn suspend_if_deadline_runs(cx: &mut Context, id: GangId) -> Option<CheckResult> {
     let gang = cx.cache.gang(id).filter(|gang| gang.key.kind == Kind::Job && gang.unbound() > 0)?;
     let (meta, job) = cx.cache.own_workload(gang).filter(|(_, job)| job.pods().has_deadline && !job.suspended)?;
     let lifecycle = &cx.lifecycles[id];
@@ -99,11 +99,11 @@ pub fn suspend_if_deadline_runs(cx: &mut Context, id: GangId) -> Option<Check> {
     }
     let due = meta.created + DEADLINE_GRACE;
     if due > cx.now || !cx.has_decided {
-        return Some(Check::Again(due.max(cx.now + Duration::from_secs(1))));
+        return Some(CheckResult::Again(due.max(cx.now + Duration::from_secs(1))));
     }
     cx.lifecycles[id].hold.was_held_back = true;
     hold_back(cx, WorkloadKey::of(meta, job));
-    Some(Check::Changed)
+    Some(CheckResult::Changed)
 }
 
 /// The write may land at any time, and would stop whatever has been started meanwhile.
@@ -194,7 +194,7 @@ pub fn pods_expected(cx: &Context, id: GangId) -> u32 {
 }
 
 /// Ends the hold for the workload's pods if they have stopped coming.
-pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &Readiness) -> Option<Check> {
+pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &Readiness) -> Option<CheckResult> {
     let is_over = pods_expected(cx, id) == 0;
     let now = cx.pace.working_time();
     let (gang, lifecycle) = (cx.cache.gang(id)?, &mut cx.lifecycles[id]);
@@ -220,9 +220,9 @@ pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &R
     }
     if left.is_zero() {
         expire_hold(cx, id, slots as u64);
-        return Some(Check::Changed);
+        return Some(CheckResult::Changed);
     }
-    Some(Check::Again(cx.pace.paused_until().unwrap_or(cx.now) + left))
+    Some(CheckResult::Again(cx.pace.paused_until().unwrap_or(cx.now) + left))
 }
 
 fn expire_hold(cx: &mut Context, id: GangId, count: u64) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Check;
+use super::CheckResult;
 use super::evictions::release;
 use crate::cache::{Stage, backfill_terms, is_in_charge_of};
 use crate::messages::Event;
@@ -35,7 +35,7 @@ impl Backfill {
     }
 }
 
-pub fn check_backfill(cx: &mut Context, id: GangId) -> Option<Check> {
+pub fn check_backfill(cx: &mut Context, id: GangId) -> Option<CheckResult> {
     let gang = cx.cache.gang(id)?;
     let lifecycle = &mut cx.lifecycles[id];
     if !cx.engine.state.has_allocations(id) {
@@ -55,12 +55,12 @@ pub fn check_backfill(cx: &mut Context, id: GangId) -> Option<Check> {
     };
     let end = *lifecycle.backfill.began.get_or_insert_with(first_start) + runtime;
     if end > cx.now {
-        return Some(Check::Again(end));
+        return Some(CheckResult::Again(end));
     }
     lifecycle.backfill.has_overrun = true;
     let event = Event::Overran { runtime };
     cx.output.warn(id, &event);
     count_loss(cx, Some(id), None, LossCause::Overran);
     release(cx, id, &Cause::new(EvictionCause::Overran, &event));
-    Some(Check::Changed)
+    Some(CheckResult::Changed)
 }

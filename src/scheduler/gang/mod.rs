@@ -58,7 +58,7 @@ use self::rejections::{Rejections, check_rejections};
 use self::resource_quotas::check_resource_quotas;
 use self::rollback::give_up;
 use self::run_limits::{RunLimits, check_run_limits};
-use self::submit::{Submission, ask_for_room};
+use self::submit::{RequestInputs, ask_for_room};
 use self::volumes::{drop_claims, track_claims};
 use super::context::Context;
 use super::extender::{check_permit_wait, end_clearance, is_heard};
@@ -87,7 +87,7 @@ pub struct Lifecycle {
     pub backfill: Backfill,
     pub wait: Wait,
     /// What the engine was last told while the gang is in line, to tell it only of changes.
-    pub submitted: Option<Submission>,
+    pub submitted: Option<RequestInputs>,
     priority: Option<i32>,
     /// Why it, or a later stage of it, can never start. It holds for this revision of the gang.
     pub oversized: Option<(u64, Reason)>,
@@ -114,7 +114,7 @@ impl Lifecycle {
 
 /// What a check of a gang has found. The least of several counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Check {
+pub enum CheckResult {
     /// It has acted, so the gang must be reconciled anew.
     Changed,
     Again(Time),
@@ -203,8 +203,8 @@ impl Scheduler {
             check_permit_wait(&mut self.cx, id),
         ];
         let again = match checks.into_iter().flatten().min() {
-            Some(Check::Changed) => return self.cx.cache.mark_dirty(id),
-            Some(Check::Again(time)) => Some(time),
+            Some(CheckResult::Changed) => return self.cx.cache.mark_dirty(id),
+            Some(CheckResult::Again(time)) => Some(time),
             None => None,
         };
         let lifecycle = &mut self.cx.lifecycles[id];

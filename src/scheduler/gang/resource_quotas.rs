@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::evictions::{release, suspend};
-use super::{Check, GangPhase};
+use super::{CheckResult, GangPhase};
 use crate::api::{PodUsage, ResourceQuota, WorkloadKey};
 use crate::cache::{
     Cache, Readiness, Stage, is_in_charge_of, is_planned, pods_due, pods_to_make, queued_at, resource_quotas_in,
@@ -146,7 +146,7 @@ pub fn check_resource_quotas(
     resource_quotas: &mut ResourceQuotas,
     id: GangId,
     readiness: &Readiness,
-) -> Option<Check> {
+) -> Option<CheckResult> {
     let before = resource_quotas.take(id);
     let gang = cx.cache.gang(id).filter(|gang| !gang.jobs.is_empty() || gang.is_set())?;
     let name = gang.namespace();
@@ -200,9 +200,9 @@ pub fn check_resource_quotas(
         deadline = deadline + limit;
     }
     if deadline > cx.now {
-        return Some(Check::Again(deadline));
+        return Some(CheckResult::Again(deadline));
     }
-    give_up_pods(cx, resource_quotas, id).then_some(Check::Changed)
+    give_up_pods(cx, resource_quotas, id).then_some(CheckResult::Changed)
 }
 
 /// Suspends the gang's Jobs, and says whether it has any that can be.

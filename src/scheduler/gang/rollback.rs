@@ -6,7 +6,7 @@ use super::evictions::{evict, evict_singly, release};
 use super::phase::PhaseEvent;
 use super::{GangPhase, Lifecycle};
 use crate::cache::{Cache, Gang, Intent, PodEntry, Readiness, Stage, request_of_stage};
-use crate::engine::{Detail, would_never_fit};
+use crate::engine::{ReasonDetail, would_never_fit};
 use crate::messages::{BindProblem, Event, Reason, Why};
 use crate::model::{Code, EvictionCause, GangId, PodId};
 use crate::scheduler::context::Context;
@@ -23,7 +23,7 @@ pub fn give_up(cx: &mut Context, heroes: &Heroes, id: GangId, readiness: &Readin
     if is_worse_off_together(cx, id) {
         return;
     }
-    let in_line = reason_in_line(cx, heroes, id, Detail::Full);
+    let in_line = reason_in_line(cx, heroes, id, ReasonDetail::Full);
     let limit = timeout_of_hero(&cx.cache, heroes, id).map_or(cx.config.gangs.complete_within, |(limit, _)| limit);
     cx.engine.state.release_holds(id, 0);
     let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };

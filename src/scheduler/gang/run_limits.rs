@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::evictions::release;
-use super::{Check, GangPhase};
+use super::{CheckResult, GangPhase};
 use crate::api::Admission;
 use crate::cache::{
     Gang, Readiness, Stage, class_priority, draining_queue, hero_role_of, is_in_charge_of, max_exec_time, readiness_of,
@@ -33,7 +33,7 @@ pub struct RunLimits {
     /// When the present run began, if the gang has a maximum time.
     began: Option<Time>,
     /// Why it does no work, how many members had succeeded when that began, and when.
-    stall: Option<(Idleness, u32, Time)>,
+    stall: Option<(IdleCause, u32, Time)>,
     /// Its record as of the end of its last run.
     closed: Admission,
 }
@@ -47,7 +47,7 @@ impl RunLimits {
 
 /// Why a gang's minimum is not at work on the room that it has.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Idleness {
+enum IdleCause {
     /// In a queue, as with Kueue's `waitForPodsReady`.
     NotReady,
     /// Outside a queue and for a hero, only containers that don't run count.
@@ -55,7 +55,12 @@ enum Idleness {
     LostMember,
 }
 
-pub fn check_run_limits(cx: &mut Context, idle: &mut Recheck, id: GangId, readiness: &Readiness) -> Option<Check> {
+pub fn check_run_limits(
+    cx: &mut Context,
+    idle: &mut Recheck,
+    id: GangId,
+    readiness: &Readiness,
+) -> Option<CheckResult> {
     let gang = cx.cache.gang(id)?;
     let has_room = gang.ours_placed > 0 || cx.engine.state.holds(id) > 0;
     if !has_room || cx.lifecycles[id].is_evicting() || !is_in_charge_of(&cx.cache, gang) {
@@ -83,39 +88,39 @@ pub fn check_run_limits(cx: &mut Context, idle: &mut Recheck, id: GangId, readin
     let is_overdue = overdue.is_some_and(|end| end <= cx.now);
     let is_idle = is_overdue
         && match stall {
-            Some(Idleness::NotRunning) => hero_role_of(&cx.cache, gang).hero().is_none(),
-            Some(Idleness::LostMember) => lifecycle.phase.get() == GangPhase::Degraded,
-            Some(Idleness::NotReady) | None => false,
+            Some(IdleCause::NotRunning) => hero_role_of(&cx.cache, gang).hero().is_none(),
+            Some(IdleCause::LostMember) => lifecycle.phase.get() == GangPhase::Degraded,
+            Some(IdleCause::NotReady) | None => false,
         };
     idle.set(id, is_idle);
     if let Some(queue) = draining_queue(&cx.cache, gang) {
         end_run(cx, id, LossCause::Drained, Cause::new(EvictionCause::Drained, &Event::Drained { queue }));
     } else if let Some(limit) = limit.filter(|_| time_up.is_some_and(|end| end <= cx.now)) {
         end_run(cx, id, LossCause::TimeUp, Cause::new(EvictionCause::TimeUp, &Event::TimeUp { limit }));
-    } else if is_overdue && !is_idle && stall != Some(Idleness::LostMember) {
+    } else if is_overdue && !is_idle && stall != Some(IdleCause::LostMember) {
         end_stalled_run(cx, id);
     } else {
-        return time_up.into_iter().chain(overdue.filter(|_| !is_overdue)).min().map(Check::Again);
+        return time_up.into_iter().chain(overdue.filter(|_| !is_overdue)).min().map(CheckResult::Again);
     }
-    Some(Check::Changed)
+    Some(CheckResult::Changed)
 }
 
-fn idleness_of(cx: &Context, id: GangId, gang: &Gang, readiness: &Readiness) -> Option<Idleness> {
+fn idleness_of(cx: &Context, id: GangId, gang: &Gang, readiness: &Readiness) -> Option<IdleCause> {
     let lifecycle = &cx.lifecycles[id];
     gang.latest_attempt()?;
     if !readiness.has_min_members {
         // Nothing counts a pod group's members that have succeeded and been deleted before a restart.
         let is_certain =
             !gang.key.is_pod_group() || gang.tally[Stage::Failed] > 0 || lifecycle.phase.ran_until().is_some();
-        return (is_certain && lifecycle.phase.get().has_lost_members()).then_some(Idleness::LostMember);
+        return (is_certain && lifecycle.phase.get().has_lost_members()).then_some(IdleCause::LostMember);
     }
     let needed = readiness.size.saturating_sub(readiness.done);
     if gang.ready >= needed {
         None
     } else if gang.admitted_to.is_some() && hero_role_of(&cx.cache, gang).hero().is_none() {
-        Some(Idleness::NotReady)
+        Some(IdleCause::NotReady)
     } else {
-        (gang.working < needed).then_some(Idleness::NotRunning)
+        (gang.working < needed).then_some(IdleCause::NotRunning)
     }
 }
 
@@ -141,9 +146,9 @@ fn end_stalled_run(cx: &mut Context, id: GangId) {
         bound.filter_map(|entry| Some((entry.meta.key.name.clone(), entry.pod.stuck.as_deref()?.clone()))).min();
     let [ready, running, left] = [gang.ready, gang.working, gang.bound()].map(|count| count.saturating_add(done));
     let (stall, loss) = match idleness {
-        Idleness::NotReady => (Stall::NotReady { ready, size, waited, stuck }, LossCause::PodsNotReady),
-        Idleness::NotRunning => (Stall::NotRunning { running, size, waited, stuck }, LossCause::PodsNotReady),
-        Idleness::LostMember => (Stall::LostMember { left, size, waited }, LossCause::MemberLost),
+        IdleCause::NotReady => (Stall::NotReady { ready, size, waited, stuck }, LossCause::PodsNotReady),
+        IdleCause::NotRunning => (Stall::NotRunning { running, size, waited, stuck }, LossCause::PodsNotReady),
+        IdleCause::LostMember => (Stall::LostMember { left, size, waited }, LossCause::MemberLost),
     };
     let pause = pause_after(record_of(&cx.cache, gang).unready.saturating_add(1));
     let reason = cx.lifecycles[id].backoff.begin(Why::Stalled { stall, pause }, cx.now + pause);

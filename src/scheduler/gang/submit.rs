@@ -12,7 +12,7 @@ use crate::scheduler::context::Context;
 
 /// What a gang's request was made from. While that stays the same, so does the request.
 #[derive(PartialEq)]
-pub struct Submission {
+pub struct RequestInputs {
     pub revision: u64,
     /// Whether it is for pods that don't exist yet.
     pub planned: bool,
@@ -46,7 +46,7 @@ pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, r
         return cx.engine.withdraw(id);
     }
     lifecycle.backoff.failure.take_if(|_| resting == 0);
-    let submission = Submission {
+    let submission = RequestInputs {
         revision: gang.revision,
         planned,
         missing: if planned { Minimum::of(pods_due(&cx.cache, gang)) } else { readiness.missing },
@@ -62,8 +62,8 @@ pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, r
     }
 }
 
-fn submit(cx: &mut Context, resumes: &mut Resumes, id: GangId, submission: Submission) {
-    let Submission { planned, urgency, .. } = submission;
+fn submit(cx: &mut Context, resumes: &mut Resumes, id: GangId, submission: RequestInputs) {
+    let RequestInputs { planned, urgency, .. } = submission;
     let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };
     let most = most_worth_planning(&cx.cache, &mut cx.engine, id, submission.allowed);
     let node_of = |pod| cx.engine.state.node_of(pod);

@@ -70,7 +70,7 @@ pub struct Heroes {
 
 /// Where a step stands when the policies are looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Round {
+pub enum StepPhase {
     /// No ordinary gang has had a turn yet.
     First,
     Between,
@@ -79,12 +79,12 @@ pub enum Round {
 }
 
 /// Gives one policy that is due its turn, and says whether there was one, or else whether a notice has ended.
-pub fn reconcile_next_policy(cx: &mut Context, resumes: &mut Resumes, heroes: &mut Heroes, round: Round) -> bool {
+pub fn reconcile_next_policy(cx: &mut Context, resumes: &mut Resumes, heroes: &mut Heroes, round: StepPhase) -> bool {
     let Some((name, mut hero)) = next_policy(cx, heroes, round) else {
-        if round != Round::Between && follow_runs(cx, heroes, round) {
+        if round != StepPhase::Between && follow_runs(cx, heroes, round) {
             return true;
         }
-        if round == Round::Last {
+        if round == StepPhase::Last {
             reconcile_nodes(cx, heroes);
         }
         return false;
@@ -94,16 +94,16 @@ pub fn reconcile_next_policy(cx: &mut Context, resumes: &mut Resumes, heroes: &m
     true
 }
 
-fn next_policy(cx: &mut Context, heroes: &mut Heroes, round: Round) -> Option<(Name, PolicyState)> {
+fn next_policy(cx: &mut Context, heroes: &mut Heroes, round: StepPhase) -> Option<(Name, PolicyState)> {
     let engine = &mut cx.engine;
     let now = cx.now;
     let name = heroes.policies.iter_mut().find_map(|(name, hero)| {
         hero.is_urgent |= take_hero_changed(&mut engine.state, name)
             | hero.sees_last_victim_go(|pod| engine.state.node_of(pod).is_none());
         // Before its window a hero is an ordinary gang, and may well start as one.
-        let yields = hero.window_phase != WindowPhase::InForce && hero.id.is_none() && round != Round::Last;
+        let yields = hero.window_phase != WindowPhase::InForce && hero.id.is_none() && round != StepPhase::Last;
         // A hero without a plan holds nothing, so it must see freed room before others take it.
-        let looks = round == Round::Last || round == Round::First && !hero.obstacles.is_empty();
+        let looks = round == StepPhase::Last || round == StepPhase::First && !hero.obstacles.is_empty();
         let is_stale = looks && hero.revision != engine.state.revision() && !hero.is_at_rest();
         let pause = if yields || !hero.is_urgent && !is_stale {
             return None;

@@ -4,7 +4,7 @@ use super::Heroes;
 use super::policy_state::{PolicyState, WindowPhase};
 use super::runs::reason_behind_former_hero;
 use crate::cache::{Cache, hero_role_of};
-use crate::engine::{Detail, Engine, HeroHold, why_waiting};
+use crate::engine::{Engine, HeroHold, ReasonDetail, why_waiting};
 use crate::messages::{HeroOutlook, Reason, Why};
 use crate::model::{Code, GangId, NoEstimate, Start};
 use crate::scheduler::context::Context;
@@ -36,7 +36,7 @@ fn policy_of_waiting<'a>(engine: &'a Engine, heroes: &'a Heroes, id: GangId) -> 
 }
 
 /// The reason of a gang that is in line. A hero's comes from its policy, since its queue's quota doesn't bind it.
-pub fn reason_in_line(cx: &mut Context, heroes: &Heroes, id: GangId, detail: Detail) -> Option<Reason> {
+pub fn reason_in_line(cx: &mut Context, heroes: &Heroes, id: GangId, detail: ReasonDetail) -> Option<Reason> {
     let Some(hero) = policy_of_waiting(&cx.engine, heroes, id) else {
         return reason_behind_former_hero(&cx.cache, heroes, id).or_else(|| why_waiting(&mut cx.engine, id, detail));
     };

@@ -9,7 +9,7 @@ use super::policy_state::PolicyState;
 use super::recovery::whole_second_from;
 use super::victims::{EvictionNotice, objects_to_warn, recover_notice, serve, withdraw_notice};
 use super::writes::Term;
-use super::{Heroes, Round};
+use super::{Heroes, StepPhase};
 use crate::api::BindAttempt;
 use crate::cache::Cache;
 use crate::engine::{Engine, pause_between_plans, would_be_preempted_by};
@@ -113,7 +113,7 @@ pub fn recover_runs(cx: &Context, heroes: &mut Heroes) {
 }
 
 /// Says whether a gang has become a candidate for preemption, so that the waiting ones must have another turn.
-pub fn follow_runs(cx: &mut Context, heroes: &mut Heroes, round: Round) -> bool {
+pub fn follow_runs(cx: &mut Context, heroes: &mut Heroes, round: StepPhase) -> bool {
     let mut has_exposed = false;
     cx.timers.set(Alarm::HeroRuns, None);
     for id in heroes.runs.keys().copied().collect::<Vec<_>>() {
@@ -134,7 +134,7 @@ pub fn follow_runs(cx: &mut Context, heroes: &mut Heroes, round: Round) -> bool 
         }
         if !is_former {
             cancel_notice_of_run(cx, heroes, id);
-        } else if round == Round::Last {
+        } else if round == StepPhase::Last {
             look_for_preemptor(cx, heroes, id);
         }
         let due = heroes.runs.get(&id).and_then(HeroRun::due);

@@ -20,7 +20,7 @@ use crate::cache::{
     Gang, GangKey, Health, Stage, charged_queue, gang_priority, health_of, is_planned, local_health, pods_due,
     queued_at, readiness_of, resolved_queue,
 };
-use crate::engine::{Detail, QueueUsage, charges_of, queue_usage};
+use crate::engine::{QueueUsage, ReasonDetail, charges_of, queue_usage};
 use crate::messages::Reason;
 use crate::model::{Amount, Code, GangId, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
 
@@ -163,12 +163,15 @@ impl Scheduler {
 
     /// Why the gang, or some of its members, wait.
     pub fn reason_of(&mut self, id: GangId) -> Option<Reason> {
-        first_reason(&mut self.cx, &self.admissions.resource_quotas, &self.heroes, id, Detail::Full)
+        first_reason(&mut self.cx, &self.admissions.resource_quotas, &self.heroes, id, ReasonDetail::Full)
     }
 
     /// Its code, at a cost that doesn't grow with the cluster.
     pub fn code_of(&mut self, id: GangId) -> Option<Code> {
-        Some(first_reason(&mut self.cx, &self.admissions.resource_quotas, &self.heroes, id, Detail::CodeOnly)?.code)
+        Some(
+            first_reason(&mut self.cx, &self.admissions.resource_quotas, &self.heroes, id, ReasonDetail::CodeOnly)?
+                .code,
+        )
     }
 }
 

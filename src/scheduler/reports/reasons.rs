@@ -4,7 +4,7 @@ use crate::cache::{
     Stage, charged_queue, gang_priority, gang_request, inadmissible_reason, inadmissible_reason_beyond_pods,
     is_planned, is_wide, planned_request, readiness_of,
 };
-use crate::engine::{Detail, cannot_afford, would_never_fit};
+use crate::engine::{ReasonDetail, cannot_afford, would_never_fit};
 use crate::messages::{Note, Reason, Why};
 use crate::model::{Code, GangId, Urgency};
 use crate::scheduler::context::Context;
@@ -16,7 +16,7 @@ pub fn first_reason(
     resource_quotas: &ResourceQuotas,
     heroes: &Heroes,
     id: GangId,
-    detail: Detail,
+    detail: ReasonDetail,
 ) -> Option<Reason> {
     let (gang, lifecycle) = (cx.cache.gang(id)?, cx.lifecycles.get(id)?);
     let readiness = readiness_of(&cx.cache, gang);
