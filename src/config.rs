@@ -62,9 +62,15 @@ pub enum Unqueued {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Preemption {
     pub enable: bool,
+    #[serde(deserialize_with = "duration")]
+    pub patience: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub min_runtime: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub notice: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -126,7 +132,12 @@ impl Default for Queueing {
 
 impl Default for Preemption {
     fn default() -> Self {
-        Preemption { enable: true }
+        Preemption {
+            enable: true,
+            patience: Duration::from_mins(5),
+            min_runtime: Duration::ZERO,
+            notice: Duration::ZERO,
+        }
     }
 }
 

@@ -81,6 +81,7 @@ impl Bench {
         let (queue, missing) = (QueueKey::default(), Minimum::of(members.len() as u32));
         let (filler, calling) = Default::default();
         let request = GangRequest {
+            borrows: true,
             queue,
             rank,
             missing,

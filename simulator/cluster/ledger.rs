@@ -16,6 +16,7 @@ use crate::model::{self, Code, HashMap, IndexMap, IndexSet};
 /// goings, and a little more in each instant. A run that needs more leaves some instants out.
 const QUESTIONS_AT_FIRST: f64 = 50_000.0;
 const QUESTIONS_SPREAD: f64 = 500_000.0;
+const MOST_SPREAD_PER_INSTANT: f64 = 16.0;
 const QUESTIONS_PER_INSTANT: f64 = 0.25;
 /// A quiet stretch of more than this part of the time so far is never left out.
 const LONG_STRETCH: u32 = 100;
@@ -71,7 +72,8 @@ impl Pool {
 
 impl Ledger {
     pub fn new(gangs: usize) -> Self {
-        let questions_per_instant = QUESTIONS_PER_INSTANT + QUESTIONS_SPREAD / (2 * gangs.max(1)) as f64;
+        let questions_per_instant =
+            QUESTIONS_PER_INSTANT + (QUESTIONS_SPREAD / (2 * gangs.max(1)) as f64).min(MOST_SPREAD_PER_INSTANT);
         Ledger { questions_left: QUESTIONS_AT_FIRST, questions_per_instant, ..Ledger::default() }
     }
 

@@ -152,6 +152,7 @@ pub fn request_for(
         preempts: gang_preempts(cache, gang, &queue),
         backfill: backfill_terms(cache, gang),
         hero_role: hero_role_of(cache, gang),
+        borrows: true,
         certainty: Certainty::Pods,
         least: None,
         queue,

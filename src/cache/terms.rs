@@ -127,6 +127,12 @@ pub fn backfill_terms(cache: &Cache, gang: &Gang) -> BackfillTerms {
         preemptible: owners_terms(cache, gang).any(|terms| terms.preemptible)
             || pods().map(|terms| terms.preemptible).min() == Some(true),
         backfilled: gang.bound() > 0 && gang.latest_attempt().is_some_and(|attempt| attempt.backfill),
+        has_overrun: false,
+        later_rounds: cache
+            .own_workload(gang)
+            .filter(|_| gang.key.kind == Kind::Job)
+            .map_or(0, |(_, job)| job.pods().later_rounds()),
+        is_long_running: gang.templates().any(|template| template.long_running),
     }
 }
 

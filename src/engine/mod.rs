@@ -18,13 +18,13 @@ mod state;
 mod stats;
 mod whatif;
 
-pub use explain::{ReasonDetail, why_waiting, would_never_fit};
+pub use explain::{ReasonDetail, overpromises, why_waiting, would_borrow, would_never_fit};
 pub use hero::{
     DonorShare, HeroPlan, HeroRequest, HeroVictim, Purpose, close_hero_reservation, hero_pod_counts, heroes_end,
     hold_for_hero, is_taint_evicted, keep_fewer, knows_pattern, name_hero, node_holds, note_taken,
     open_hero_reservation, pause_between_plans, plan_for_hero, plan_upkeep, pods_on_failed_nodes,
     recover_hero_reservation, recover_pattern, release_hero_pod, settle_reclaim, start_hero, stranded_by,
-    take_hero_changed, waiting_heroes, would_be_preempted_by,
+    take_hero_changed, waiting_heroes,
 };
 pub use preemption::PreemptionReason;
 pub use queue::EquivalenceClassId;
@@ -39,15 +39,18 @@ pub use whatif::{
     place_of, smaller_requests, starving_gangs_before, waiting_in, without_pods,
 };
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::placement::STEP_BUDGET;
 use self::queue::SchedulingQueue;
-use self::reservation::Starvation;
 use self::state::{Quotas, State};
 use crate::model::{
     Accelerators, AdmissionTerms, GangId, GangRequest, Name, PodId, QueueOrder, QueueTree, Source, Strategy, Time,
 };
+
+use self::cycle::{BackfillScan, Warning};
+use self::reservation::Starvation;
 
 #[derive(Debug)]
 pub enum Decision {
@@ -113,8 +116,11 @@ pub struct Engine {
     pub state: State,
     pub pending: SchedulingQueue,
     starvation: Starvation,
-    /// The state's revision when no gang was left to backfill.
-    backfilled_at: u64,
+    backfill_scan: BackfillScan,
+    /// By preemptor.
+    warnings: BTreeMap<GangId, Warning>,
+    /// The victims that are yet to be in line again, and until when they are waited for.
+    returning: BTreeMap<GangId, Time>,
 }
 
 impl Engine {
@@ -130,7 +136,9 @@ impl Engine {
             state: State::new(strategy, accelerators),
             pending,
             starvation: Starvation::default(),
-            backfilled_at: 0,
+            backfill_scan: BackfillScan::default(),
+            warnings: BTreeMap::new(),
+            returning: BTreeMap::new(),
         }
     }
 
@@ -150,25 +158,31 @@ impl Engine {
         let overstay = self.state.leaving.first().map(|(by, _)| *by).filter(|by| {
             by.0 < i64::MAX && !(self.state.reservations.nominated.is_empty() && self.state.heroes.is_empty())
         });
-        let borrowings = self.pending.signals.overdue.first().map(|(due, _)| *due).filter(|due| *due > self.state.now);
-        [overstay, borrowings, self.starvation.next_starvation(&self.state, &self.pending)].into_iter().flatten().min()
+        let starvation = self.starvation.next_starvation(&self.state, &self.pending);
+        [overstay, starvation, self.next_backfill(), self.pending.conditions.next_time(self.state.now)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Replaces all queues. Allocations and holds stay, but the line is emptied: waiting gangs must be submitted again.
     pub fn set_queues(&mut self, tree: QueueTree) {
-        self.starvation.end_all_starving(&mut self.state);
+        self.state.drop_gathered_quota();
         for reservation in self.state.heroes.values_mut() {
             reservation.waiting.clear();
         }
         self.pending = SchedulingQueue::new(self.pending.order, self.pending.age_index.hold_after);
-        self.state.quotas = Quotas::new(tree, &mut self.state.catalog);
+        let old = std::mem::replace(&mut self.state.quotas, Quotas::new(tree, &mut self.state.catalog));
+        self.state.quotas.keep_turnover(&old);
         self.state.charge_all_admitted_gangs();
+        self.starvation.follow_queues(&mut self.state, &mut self.pending);
         self.state.reshaped();
     }
 
     /// Puts the gang in line, in place of what it asked for before. It must have the members that it says are missing,
     /// and its queue must exist.
     pub fn submit(&mut self, gang: GangId, request: GangRequest) {
+        self.stop_expecting(gang);
         self.pending.enqueue(&mut self.state, gang, request);
         self.state.revision += 1;
     }
@@ -176,6 +190,7 @@ impl Engine {
     pub fn withdraw(&mut self, gang: GangId) {
         self.state.revision += u64::from(self.pending.dequeue(&mut self.state, gang).is_some());
         self.pending.drop_nomination(&mut self.state, gang);
+        self.drop_warning(gang);
         self.starvation.end_starving(&mut self.state, &mut self.pending, gang);
     }
 
@@ -188,7 +203,8 @@ impl Engine {
     /// Nothing is left of the gang.
     pub fn forget(&mut self, gang: GangId) {
         self.withdraw(gang);
-        self.starvation.forget_unresolvable(gang);
+        self.stop_expecting(gang);
+        self.starvation.forget(gang);
         self.state.remove_gang(gang);
     }
 }

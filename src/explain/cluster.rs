@@ -9,7 +9,7 @@ use crate::cache::{Gang, Stage, charged_queue, gang_priority};
 use crate::config::Config;
 use crate::engine::{Obstruction, ahead_of, place_of, starving_gangs_before, waiting_in};
 use crate::messages::Reason;
-use crate::model::{Code, GangId, Name, Resources, Start};
+use crate::model::{Code, GangId, Name, NoEstimate, Resources, Start};
 use crate::scheduler::{Input, Scheduler, all_remedies, break_tie, obstructions_to, start_of};
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
@@ -71,8 +71,7 @@ impl Answer {
                 self.note_difference(published, reason)
             }
             (published, Some(reason)) => {
-                // Only the running scheduler knows of failed binds, and of holds that ran out.
-                if published.is_none_or(|code| code != Code::WaitingForPods && !code.is_backoff()) {
+                if published.is_none_or(|code| !self.is_told_only_by_scheduler(code)) {
                     self.reason = Some(Verdict { code: reason.code, message: reason.to_string(), source: None });
                 }
                 self.add_trials(&mut scheduler, id, reason.code);
@@ -103,9 +102,14 @@ impl Answer {
         config
     }
 
+    /// Backoffs and holds that ran out are nowhere in the cluster, and nor is the time for which a preemptor waits.
+    fn is_told_only_by_scheduler(&self, published: Code) -> bool {
+        let has_date = matches!(self.start, Some(Start::At(_)));
+        published.is_backoff() || published == Code::WaitingForPods || published == Code::AwaitingPreemption && has_date
+    }
+
     fn note_difference(&mut self, published: Code, reason: Option<Reason>) {
-        // Backoffs are nowhere in the cluster, and nor is whom a victim makes room for.
-        if published.is_backoff() || matches!(published, Code::WaitingForPods | Code::AwaitingPreemption) {
+        if self.is_told_only_by_scheduler(published) || published == Code::AwaitingPreemption {
             return;
         }
         let here =
@@ -120,9 +124,14 @@ impl Answer {
         let start = match (start_of(scheduler, id, code), self.start) {
             // The running scheduler may have broken a tie between two queues' gangs the other way.
             (Start::Unknown(_), Some(Start::At(published))) if published > self.now => Start::At(published),
+            // Only that has seen work end, and knows since when a preemptor has been waiting.
+            (Start::Unknown(NoEstimate::Undeclared | NoEstimate::TooFar), Some(guess @ Start::Guess(_))) => guess,
+            (_, Some(published @ Start::At(_))) if code == Code::AwaitingPreemption => published,
             (start, _) => start,
         };
-        if let Some(Start::At(published)) = self.start.filter(|published_start| !published_start.is_about(start)) {
+        if let Some(Start::At(published)) =
+            self.start.filter(|published_start| !published_start.is_about(start, self.now))
+        {
             let time = moment(published, self.now);
             self.notes
                 .push(format!("Tutti's own last estimate was {time}. It may be older, or by another configuration."));

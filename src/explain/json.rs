@@ -23,10 +23,11 @@ impl Answer {
         let estimate = self.start.map(|start| {
             let (time, why_not) = match start {
                 Start::Soon => (Some(self.now), None),
-                Start::At(time) => (Some(time), None),
+                Start::At(time) | Start::Guess(time) => (Some(time), None),
                 Start::Unknown(doubt) => (None, Some(doubt)),
             };
-            json!({"startsAt": time.map(format_time), "whyNot": why_not, "message": self.start_in_words()})
+            let is_guess = matches!(start, Start::Guess(_));
+            json!({"startsAt": time.map(format_time), "isGuess": is_guess, "whyNot": why_not, "message": self.start_in_words()})
         });
         json!({
             "apiVersion": self.kind.api_version(),

@@ -230,5 +230,5 @@ impl Namespace {
 }
 
 fn eviction_in_words(time: Time, now: Time) -> String {
-    format!(" It will be evicted for a hero at {}; write a checkpoint before then.", moment(time, now))
+    format!(" It will be evicted at {}; write a checkpoint before then.", moment(time, now))
 }

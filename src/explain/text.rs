@@ -83,6 +83,14 @@ impl Answer {
                 "Expected at {}, if work runs for as long as it declares and nothing passes it.",
                 moment(time, self.now)
             ),
+            Start::Guess(time) if time < self.now => {
+                format!("The guess was {}. What is in its way runs longer than such work did.", moment(time, self.now))
+            }
+            Start::Guess(time) => format!(
+                "Perhaps at {}. This is a guess: work in its way declares no runtime, and is taken to run as long as \
+                 such work has before.",
+                moment(time, self.now)
+            ),
             Start::Unknown(NoEstimate::NotInLine) if backs_off => {
                 "No estimate: it is tried again after its pause.".into()
             }

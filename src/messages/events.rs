@@ -41,9 +41,9 @@ messages! {
         Notice { count: Option<u64>, at: Time, why: PreemptedFor }: "EvictionNotice" =>
             "{} will be evicted at {} {why}. Write a checkpoint before then.",
             count.map_or("The gang".into(), pods), time(*at);
-        NoticeToFormerHero { at: Time, by: String }: "EvictionNotice" =>
-            "The gang is no hero any more, and will be preempted at {} for {by}. Write a checkpoint before then.",
-            time(*at);
+        NoticeOfPreemption { count: Option<u64>, at: Time, by: String }: "EvictionNotice" =>
+            "{} will be preempted at {} for {by}. Write a checkpoint before then.",
+            count.map_or("The gang".into(), pods), time(*at);
         NoticeCancelled { policy: Option<Name> }: "EvictionCancelled" => "{}. It runs on.",
             policy.as_ref().map_or("Nobody needs the gang's room any more".into(), |policy| {
                 format!("HeroPolicy {policy} no longer needs the gang's room")

@@ -46,7 +46,7 @@ mod reasons;
 pub use events::{BindProblem, Event, Fate, PreemptedFor, Stall};
 pub use heroes::{DonorLimit, DonorRemedy, HeroName, HeroNames, HeroOutlook, QueueFloor};
 pub use nodes::{Diagnosis, Fit, MixedPods, NodeSize, When};
-pub use quota::{FlavorMismatch, InFlavors, Quantity, QuotaLimit, QuotaShortage};
+pub use quota::{FlavorMismatch, InFlavors, Overpromise, Quantity, QuotaLimit, QuotaShortage};
 pub use reasons::{Note, PodsRemedy, ReservedFor, Why};
 
 use std::fmt;

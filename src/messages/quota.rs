@@ -89,3 +89,29 @@ messages! {
         Affinity => "doesn't match the pod's node affinity";
     }
 }
+
+/// Of one resource: the ClusterQueues' nominal quota, the most that Volcano's Queues may use, and what the nodes have.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Overpromise {
+    pub resource: Name,
+    pub nominal: Amount,
+    pub volcano: Amount,
+    pub capacity: Amount,
+}
+
+impl Overpromise {
+    pub const REMEDY: &str = "Give the Volcano Queues a capability that leaves the nominal quota, or lower that quota.";
+}
+
+impl fmt::Display for Overpromise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let resource = &self.resource;
+        let [nominal, volcano, capacity] =
+            [self.nominal, self.volcano, self.capacity].map(|amount| format_amount(resource, amount));
+        write!(
+            f,
+            "ClusterQueues have a nominal quota of {nominal} {resource} and Volcano Queues may use {volcano}, but the \
+             nodes have only {capacity}. Neither kind of queue can reclaim from the other."
+        )
+    }
+}

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::nodes::{more_nodes, topology_miss};
 use super::{
     BindProblem, Diagnosis, DonorLimit, DonorRemedy, Fit, FlavorMismatch, HeroNames, HeroOutlook, InFlavors, MixedPods,
-    NodeSize, Quantity, QueueFloor, QuotaLimit, QuotaShortage, Reason, Stall, When, joined, listed, nodes, or_nothing,
-    pods,
+    NodeSize, Overpromise, Quantity, QueueFloor, QuotaLimit, QuotaShortage, Reason, Stall, When, joined, listed, nodes,
+    or_nothing, pods,
 };
 use crate::model::Code::*;
 use crate::model::{
@@ -144,9 +144,23 @@ messages! {
         AwaitingVictims { count: u64 }: AwaitingPreemption =>
             "room and quota are held for the gang, and it starts when {} shut down.",
             count_of(*count, "pod has", "pods have");
-        AwaitingFormerHero { victim: String, until: Option<Time> }: AwaitingPreemption =>
-            "the gang preempts {victim}, which was a hero, when the notice to that ends{}.",
+        AwaitingFinishes { until: Time }: AwaitingPreemption =>
+            "the gang could preempt, but other work has been ending fast enough to make room at less cost. \
+             It waits for that until {}, and preempts then (preemption.patience).", time(*until);
+        AwaitingMinRuntime { min_runtime: Duration, until: Time }: AwaitingPreemption =>
+            "the gang could preempt, but its victims have not run for {} yet (preemption.minRuntime). \
+             It preempts at {}, unless room comes free sooner.", duration(*min_runtime), time(*until);
+        AwaitingNotice { victim: String, others: u64, until: Option<Time> }: AwaitingPreemption =>
+            "room and quota are held for the gang. It preempts {victim}{} when the notice ends{}.",
+            if *others == 0 { String::new() } else { format!(" and {}", count_of(*others, "other gang", "other gangs")) },
             or_nothing(until, |until| format!(", at {}", time(*until)));
+        AwaitingSettling: AwaitingPreemption =>
+            "gangs around it have only just been started or evicted. It is tried again within a second.";
+        AwaitingOtherNotices: AwaitingPreemption =>
+            "room and quota are held for the gang. It gets them when an earlier preemptor's victims have had their notice.";
+        BorrowingBackoff { losses: u32, until: Time }: BorrowingBackoff =>
+            "the gang would have to borrow, and has lost borrowed room {losses} times. It borrows again from {}, \
+             and starts sooner if it fits its queue's own quota. Raise that quota, or ask for less.", time(*until);
         Reserved { count: u32, owner: ReservedFor, open_for: Option<Duration>, lends: bool }: Held =>
             "the gang would fit, but {} held for {owner}. {}.",
             if *count == 0 { "its quota is".into() } else { format!("room on {} is", nodes(*count)) },
@@ -249,6 +263,7 @@ messages! {
             "With flavor {}, {}.", joined(flavors, " and "), reason.problem();
         UnsuitableFlavor { flavor: Name, mismatch: FlavorMismatch } => "Flavor {flavor} {mismatch}.";
         Otherwise { reason: Reason } => "Otherwise, {reason:#}";
+        Overpromised { overpromise: Overpromise } => "{overpromise} {}", Overpromise::REMEDY;
         HasReservation => "What comes free is being held for it.";
         Banned { until: Time } => "It keeps being rolled back, and preempts nobody until {}.", time(*until);
         DonorsEvicted =>
@@ -283,6 +298,7 @@ messages! {
     ReservedFor {
         Hero { heroes: HeroNames } => "{heroes}";
         Spares { heroes: HeroNames } => "the spares of {heroes}";
+        Preemptor { size: u32, queue: QueueKey } => "a gang of {} in {queue} whose victims have been given notice", pods(*size);
         Starving { size: u32, queue: QueueKey, waited: Duration } =>
             "a gang of {} in {queue} that has waited for {} or more", pods(*size), duration(*waited);
     }

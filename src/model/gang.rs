@@ -81,6 +81,8 @@ pub struct GangRequest {
     pub layout: Layout,
     /// Whether it may take room from others, as far as its queue allows.
     pub preempts: bool,
+    /// Whether it may use more than its queue's share.
+    pub borrows: bool,
     pub certainty: Certainty,
     /// If its members, which are all alike, don't fit, it may start with as few as these.
     pub least: Option<u32>,
@@ -129,6 +131,23 @@ pub struct BackfillTerms {
     pub preemptible: bool,
     /// It has been given such room.
     pub backfilled: bool,
+    /// It has outstayed such room before, so nothing that is said or guessed of its runtime counts.
+    pub has_overrun: bool,
+    /// It has pods that never end by themselves, such as a service's.
+    pub is_long_running: bool,
+    /// How many more pods will follow each of its present ones, as in a sweep with more tasks than run at once.
+    pub later_rounds: u32,
+}
+
+/// What puts a preemption off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PreemptionDelays {
+    /// The longest that a gang waits for room to come free by itself.
+    pub patience: Duration,
+    /// How long a gang runs before it can be a victim.
+    pub min_runtime: Duration,
+    /// How long a victim runs on after its warning.
+    pub notice: Duration,
 }
 
 /// The terms on which a gang has its allocations.

@@ -19,7 +19,10 @@ mod volumes;
 
 pub use accelerators::Accelerators;
 pub use eviction::EvictionCause;
-pub use gang::{AdmissionTerms, BackfillTerms, Certainty, GangId, GangRequest, Member, Minimum, PodId, Rank, Urgency};
+pub use gang::{
+    AdmissionTerms, BackfillTerms, Certainty, GangId, GangRequest, Member, Minimum, PodId, PreemptionDelays, Rank,
+    Urgency,
+};
 pub use hero::{Ceiling, Cut, Floor, HeroPolicy, HeroRole, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use names::{Name, is_dns_label, natural_order, printable};

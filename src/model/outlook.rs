@@ -1,6 +1,7 @@
 //! What lies ahead of a waiting gang: its place, its start, and what would bring that forward.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,14 +30,22 @@ pub enum Start {
     /// It waits only for pods that are shutting down.
     Soon,
     At(#[serde(with = "rfc3339")] Time),
+    /// It rests on how long work that declares nothing has run before.
+    Guess(#[serde(with = "rfc3339")] Time),
     Unknown(NoEstimate),
 }
 
 impl Start {
-    pub fn is_about(self, other: Start) -> bool {
-        const SLACK_MILLIS: u64 = 120_000;
+    /// A guess moves with every run that ends, so it is news only when the wait has about doubled or halved.
+    pub fn is_about(self, other: Start, now: Time) -> bool {
+        const SLACK: Duration = Duration::from_mins(2);
+        const SLACK_OF_GUESS: Duration = Duration::from_mins(15);
+        let apart = |one: Time, other: Time| one.max(other).since(one.min(other));
         match (self, other) {
-            (Start::At(start), Start::At(other)) => start.0.abs_diff(other.0) < SLACK_MILLIS,
+            (Start::At(start), Start::At(other)) => apart(start, other) < SLACK,
+            (Start::Guess(start), Start::Guess(other)) => {
+                apart(start, other) < start.min(other).since(now).max(SLACK_OF_GUESS)
+            }
             _ => self == other,
         }
     }
@@ -62,7 +71,7 @@ impl fmt::Display for NoEstimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             NoEstimate::Undeclared => {
-                "work that runs or is ahead of it declares no runtime, or has outrun it. \
+                "work that runs or is ahead of it declares no runtime, or has outrun it, and too little has ended to guess. \
                  Workloads declare one with scheduling.tutti.dev/max-runtime or activeDeadlineSeconds."
             }
             NoEstimate::Lasting => {

@@ -20,7 +20,7 @@ macro_rules! codes {
 
 codes! {
     Invalid, Unsupported, PodGroupNotFound, QueueNotFound, NotPermitted, QueueStopped, WaitingForPods, NeverFits,
-    PodsNotReady, BindFailed, AwaitingPreemption, QuotaExceeded, BehindInQueue, Held, SearchLimit, NoTopologyFit, NoFit,
+    PodsNotReady, BindFailed, BorrowingBackoff, AwaitingPreemption, QuotaExceeded, BehindInQueue, Held, SearchLimit, NoTopologyFit, NoFit,
 }
 
 impl Code {
@@ -33,7 +33,7 @@ impl Code {
 
     /// Whether the gang had its room and lost it, and is kept out of its queue for a while.
     pub fn is_backoff(self) -> bool {
-        matches!(self, Code::PodsNotReady | Code::BindFailed)
+        matches!(self, Code::PodsNotReady | Code::BindFailed | Code::BorrowingBackoff)
     }
 
     pub fn named(name: &str) -> Option<Code> {

@@ -11,7 +11,7 @@ use super::{Alarm, Output, Timers};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::engine::Engine;
-use crate::model::{GangId, Time};
+use crate::model::{GangId, PreemptionDelays, Time};
 
 pub struct Context {
     pub config: Arc<Config>,
@@ -33,8 +33,12 @@ pub struct Context {
 impl Context {
     pub fn new(config: Arc<Config>) -> Context {
         let (queueing, accelerators) = (&config.queueing, config.accelerators.clone());
+        let mut engine =
+            Engine::new(config.placement.strategy, queueing.default_order, queueing.hold_after, accelerators);
+        let crate::config::Preemption { patience, min_runtime, notice, .. } = config.preemption;
+        engine.state.set_delays(PreemptionDelays { patience, min_runtime, notice });
         Context {
-            engine: Engine::new(config.placement.strategy, queueing.default_order, queueing.hold_after, accelerators),
+            engine,
             cache: Cache::new(config.clone()),
             config,
             lifecycles: SecondaryMap::new(),

@@ -48,7 +48,9 @@ use self::gang::{
     Admissions, Resized, evict_over_quota, place, preempt, recheck_oversized, release_idle, resume_to_confirm,
     send_resumes, watch_job_controller,
 };
-use self::hero::{Heroes, StepPhase, begin_hero_step, reconcile_next_policy, sweep_notices, wake_policy};
+use self::hero::{
+    Heroes, StepPhase, begin_hero_step, close_notices, reconcile_next_policy, sweep_notices, wake_policy,
+};
 use self::recheck::Recheck;
 use self::sync::{InitialSync, Watches};
 use self::writes::{DesiredState, WriteTarget, dispatch};
@@ -67,8 +69,8 @@ enum Alarm {
     /// An extender looks for unmanaged pods to evict.
     Sweep,
     Policy(Name),
-    /// A former hero's notice may begin or end.
-    HeroRuns,
+    /// A notice to an ordinary gang's victims may end.
+    Notices,
     /// The next Jobs may be resumed.
     Resumes,
 }
@@ -176,7 +178,7 @@ impl Scheduler {
                 Alarm::Retry(target) => self.cx.enqueue(target),
                 Alarm::Policies => self.heroes.are_outdated = true,
                 // Every step sees to these, so it is enough that there is one.
-                Alarm::Sweep | Alarm::HeroRuns | Alarm::Resumes => {}
+                Alarm::Sweep | Alarm::Notices | Alarm::Resumes => {}
                 Alarm::Policy(name) => wake_policy(&mut self.heroes, &name),
             }
         }
@@ -199,7 +201,10 @@ impl Scheduler {
         }
         match self.cx.engine.decide(effort) {
             Some(Decision::Place(placement)) => place(&mut self.cx, &mut self.admissions.resumes, placement),
-            Some(Decision::Preempt(preemption)) => preempt(&mut self.cx, preemption),
+            Some(Decision::Preempt(preemption)) => {
+                close_notices(&mut self.cx, &mut self.heroes, &preemption.victims);
+                preempt(&mut self.cx, preemption)
+            }
             Some(Decision::Confirm(gang, count)) => {
                 resume_to_confirm(&mut self.cx, &mut self.admissions.resumes, gang, count)
             }

@@ -37,7 +37,7 @@ impl Scheduler {
             match change {
                 Change::Node(name, node) => self.cx.engine.state.set_node(&name, node),
                 Change::Pod { id, reshaped } => self.pod_changed(id, reshaped),
-                Change::PodGone(id, entry) => self.pod_ended(id, entry.gang, entry.pod.phase, was_evicted(&entry)),
+                Change::PodGone(id, entry) => self.pod_ended(id, entry.gang, PodEnd::of(&entry)),
                 Change::PodGrew(id, size) => _ = self.resized.entry(id).or_insert(size),
                 Change::NodeDown(node) => self.tell_of_node_down(&node),
                 Change::ResourceQuota(namespace) => self.admissions.resource_quotas.note_change(namespace),
@@ -74,10 +74,9 @@ impl Scheduler {
             }
             None if entry.pod.has_ended() || entry.pod.terminating => {
                 let gang = entry.gang;
-                let phase = entry.pod.phase;
-                let was_evicted = was_evicted(entry);
+                let end = PodEnd::of(entry);
                 note_rejection(&mut self.cx, id);
-                return self.pod_ended(id, gang, phase, was_evicted);
+                return self.pod_ended(id, gang, end);
             }
             // Room that another scheduler has cleared is its pod's. An extender leaves that to kube-scheduler's
             // filters.
@@ -111,7 +110,10 @@ impl Scheduler {
     }
 
     /// The pod takes no room any more. Its gang's reconcile, later in this step, decides whether the room stays held.
-    fn pod_ended(&mut self, id: PodId, gang: Option<GangId>, phase: Phase, was_evicted: bool) {
+    fn pod_ended(&mut self, id: PodId, gang: Option<GangId>, PodEnd { phase, has_run, was_evicted }: PodEnd) {
+        if has_run && !was_evicted {
+            self.cx.engine.state.note_finished(id);
+        }
         self.resized.remove(&id);
         self.cx.finish(&WriteTarget::Pod(id));
         self.cx.finish(&WriteTarget::UnschedulablePod(id));
@@ -138,9 +140,22 @@ impl Scheduler {
     }
 }
 
-/// Its room is then another's, and is not held for its replacement.
-fn was_evicted(entry: &PodEntry) -> bool {
-    entry.pod.node.is_some() && (entry.intent == Intent::Leaving || entry.pod.preempted && entry.pod.terminating)
+struct PodEnd {
+    phase: Phase,
+    /// It had a node, whose kubelet didn't turn it away.
+    has_run: bool,
+    /// Its room is then another's, and is not held for its replacement.
+    was_evicted: bool,
+}
+
+impl PodEnd {
+    fn of(PodEntry { pod, intent, .. }: &PodEntry) -> PodEnd {
+        PodEnd {
+            phase: pod.phase,
+            has_run: pod.node.is_some() && pod.rejection.is_none(),
+            was_evicted: pod.node.is_some() && (*intent == Intent::Leaving || pod.preempted && pod.terminating),
+        }
+    }
 }
 
 fn placed_pod(entry: &PodEntry) -> PlacedPod<'_> {

@@ -44,7 +44,7 @@ impl Reporter {
         for &gang in &self.waiting {
             let told = self.records.get(gang).and_then(|record| record.last_reported.as_ref()?.outlook.as_ref());
             if told.is_some_and(|outlook| outlook.place.is_some())
-                && !old.start_of(gang).is_about(forecaster.forecast.start_of(gang))
+                && !old.start_of(gang).is_about(forecaster.forecast.start_of(gang), now)
             {
                 self.reviews.set_no_later_than(gang, now + SETTLE);
             }
@@ -53,9 +53,11 @@ impl Reporter {
 }
 
 /// Remedies follow from the numbers of the reason, and are no news by themselves.
-pub fn is_news(old: Option<&Outlook>, new: Option<&Outlook>) -> bool {
+pub fn is_news(old: Option<&Outlook>, new: Option<&Outlook>, now: Time) -> bool {
     match (old, new) {
-        (Some(old), Some(new)) => (&old.queue, old.place) != (&new.queue, new.place) || !old.start.is_about(new.start),
+        (Some(old), Some(new)) => {
+            (&old.queue, old.place) != (&new.queue, new.place) || !old.start.is_about(new.start, now)
+        }
         (old, new) => old.is_some() != new.is_some(),
     }
 }

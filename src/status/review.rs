@@ -98,7 +98,7 @@ impl Reporter {
                 let numbers_matter = gang.members.len() > 1
                     || readiness_of(cache, gang).size > 1
                     || is_near_front && reason.code == Code::QuotaExceeded;
-                let has_new_outlook = is_news(reported.outlook.as_ref(), outlook.as_ref());
+                let has_new_outlook = is_news(reported.outlook.as_ref(), outlook.as_ref(), now);
                 if !(has_new_outlook || numbers_matter && reported.reason != *reason) {
                     return;
                 }

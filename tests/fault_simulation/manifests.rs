@@ -39,7 +39,7 @@ impl Plot {
     pub fn config(&self) -> Config {
         let settings = json!({
             "gangs": {"completeWithin": seconds(COMPLETE_WITHIN)},
-            "queueing": {"holdAfter": self.hold_after.map_or("never".into(), seconds)},
+            "queueing": {"holdAfter": seconds(self.hold_after)},
             "placement": {"strategy": if self.is_packed { "Pack" } else { "Spread" }},
         });
         Config::from_document(&settings).expect("a valid configuration")

@@ -27,12 +27,13 @@ pub enum Theme {
     SlowController,
 }
 
+const DEFAULT_HOLD_AFTER: u64 = 900;
 #[derive(Debug, Default)]
 pub struct Plot {
     pub is_volcano: bool,
     pub is_packed: bool,
     pub writes_queue_status: bool,
-    pub hold_after: Option<u64>,
+    pub hold_after: u64,
     pub nodes: Vec<Node>,
     pub queues: Vec<Queue>,
     pub policy: Option<Policy>,
@@ -132,7 +133,7 @@ impl Plot {
         let gpus = |rng: &mut Rng| if is_one_team { 8 } else { pick(rng, [8, 8, 8, 4]) };
         plot.nodes = (0..count).map(|node| Node { gpus: gpus(rng), rack: node / 3 }).collect();
         plot.writes_queue_status = !one_in(rng, 8);
-        plot.hold_after = (theme == Theme::Stream || one_in(rng, 3)).then_some(30);
+        plot.hold_after = if theme == Theme::Stream || one_in(rng, 3) { 30 } else { DEFAULT_HOLD_AFTER };
 
         let all = plot.capacity();
         let teams = if is_one_team { 1 } else { rng.i64(1..=3) };

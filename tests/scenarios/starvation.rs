@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tutti::api::Kind;
+use tutti::engine::held_nodes;
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
@@ -112,6 +113,57 @@ fn a_higher_priority_passes_a_hold() {
     assert_eq!(world.bound("urgent"), 1);
 }
 
+fn in_pool(pods: Objects, pool: &str) -> Objects {
+    pods.pod_spec(json!({"nodeSelector": {"pool": pool}}))
+}
+
+#[test]
+fn a_wait_for_one_pool_keeps_no_gang_from_gathering_another() {
+    for needs_west in [true, false] {
+        let west = node("west-0").and(node("west-1")).label("pool", "west");
+        let mut world = World::new(node("east-0").label("pool", "east").and(west));
+        world.create(in_pool(pod("east-long").and(pod("east-next")), "east").and(in_pool(pod("west-first"), "west")));
+        world.pass(60);
+        world.create(if needs_west { in_pool(volcano_gang("large", 2), "west") } else { volcano_gang("large", 2) });
+        world.pass(900);
+        world.create(in_pool(pod("west-second"), "west"));
+        world.waits_whole("west-second", "Held");
+        world.finish("west-first");
+        assert_eq!(world.bound("large"), 2);
+    }
+}
+
+#[test]
+fn queues_that_compete_for_the_same_nodes_take_turns_at_one_hold() {
+    let queues = flavor(DEFAULT_FLAVOR).and(kueue_queue("a", 80)).and(kueue_queue("b", 80));
+    let mut world = World::new(nodes(4).and(queues));
+    (0..4).for_each(|number| world.create(queued_job(&format!("old{number}"), 1, "a")));
+    for queue in ["a", "b"] {
+        world.create(queued_job(&format!("large-{queue}"), 2, queue));
+        world.pass(60);
+    }
+    world.pass(900);
+    assert_eq!(held_nodes(&world.scheduler.engine().state).count(), 2);
+    world.create(queued_job("next-a", 2, "a"));
+    world.pass(900);
+    (0..4).for_each(|number| world.finish(&format!("old{number}")));
+    assert_eq!(["large-a", "large-b", "next-a"].map(|gang| world.bound(gang)), [2, 2, 0]);
+}
+
+#[test]
+fn a_gang_that_borrows_or_has_no_queue_holds_nothing_against_nominal_quota() {
+    for large in [job("large", 3), queued_job("large", 3, "a")] {
+        let queues = kueue_queue("a", 8).and(kueue_queue("b", 16)).in_cohort("lab").and(flavor(DEFAULT_FLAVOR));
+        let mut world = World::new(nodes(3).and(queues).and(queued_job("long", 1, "b")));
+        world.create(large);
+        world.pass(1000);
+        world.create(queued_job("entitled", 1, "b"));
+        world.create(queued_job("borrower", 1, "b"));
+        assert_eq!(world.bound("entitled"), 1);
+        world.waits_whole("borrower", "Held");
+    }
+}
+
 #[test]
 fn nothing_is_held_for_a_gang_that_could_not_start_if_all_jobs_ended() {
     let owner =
@@ -133,7 +185,7 @@ fn a_hold_that_the_quotas_owner_keeps_passing_is_dropped() {
         world.pass(300);
         world.create(gang(&format!("a{round}"), 1, "a"));
         world.finish(&format!("a{}", round - 1));
-        world.create(gang(&format!("b{round}"), 1, "b"));
+        world.create(declaring(gang(&format!("b{round}"), 1, "b"), "1w"));
         most_at_once = (1..=round).map(|number| world.bound(&format!("b{number}"))).sum::<usize>().max(most_at_once);
         if world.bound(&format!("b{round}")) > 0 {
             world.finish(&format!("b{round}"));

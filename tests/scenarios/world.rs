@@ -122,6 +122,17 @@ impl World {
         self.settle();
     }
 
+    /// So many gangs run one after another, each for so long.
+    pub fn run_in_turn(&mut self, count: usize, seconds: u64, gang: impl Fn(&str) -> Objects) {
+        for _ in 0..count {
+            let name = format!("past{}", self.api.now.seconds());
+            self.create(gang(&name));
+            self.pass(seconds);
+            assert!(self.bound(&name) > 0, "{name} doesn't run");
+            self.finish(&name);
+        }
+    }
+
     pub fn set_fate(&mut self, fate: impl FnMut(&Action) -> Fate + 'static) {
         self.fate = Box::new(fate);
     }

@@ -85,6 +85,7 @@ pub fn meaning(code: Code) -> &'static str {
         Code::WaitingForPods => "not all of its pods are there",
         Code::NeverFits => "too large for the empty cluster, or for its quota",
         Code::PodsNotReady => "its pods did not get ready",
+        Code::BorrowingBackoff => "it kept losing borrowed room",
         Code::BindFailed => "its pods could not be bound",
         Code::AwaitingPreemption => "its victims have yet to go, or a hero's window to open",
         Code::QuotaExceeded => "its queue has no quota left",

@@ -97,6 +97,12 @@ impl PodSet {
         }
     }
 
+    /// How often its pods will be followed by others before it has its completions.
+    pub fn later_rounds(&self) -> u32 {
+        let left = self.completions.map_or(0, |completions| completions.saturating_sub(self.succeeded));
+        left.saturating_sub(1) / self.parallelism.max(1)
+    }
+
     /// How many of so many pods must run at once.
     pub fn needed_of(&self, pods: u32) -> u32 {
         pods.min(self.min_members.unwrap_or(u32::MAX))

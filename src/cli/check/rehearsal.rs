@@ -13,7 +13,8 @@ use crate::api::{Body, Kind, Object, ObjectKey, Queueing, Undecodable, decode};
 use crate::cache::hero_fault;
 use crate::command::look::settle;
 use crate::config::Config;
-use crate::messages::Reason;
+use crate::engine::overpromises;
+use crate::messages::{Overpromise, Reason};
 use crate::model::{Code, HashSet, Labels, Name, Selector, Time};
 use crate::scheduler::{Health, Input, Scheduler};
 
@@ -154,6 +155,7 @@ impl Rehearsal {
         if is_complete {
             settle(&mut self.scheduler, self.now, std::iter::empty());
             let faults = [self.faulty_queues(), self.faulty_policies(), self.refused_gangs()].concat();
+            self.findings.extend(self.overpromise());
             let is_new = |finding: &Finding| !finding.objects.iter().any(|subject| self.undecodable.contains(subject));
             self.findings.extend(faults.into_iter().filter(is_new));
         }
@@ -183,6 +185,12 @@ impl Rehearsal {
             Finding::new(Severity::Error, health.reason, &health.message, remedy).about([subject])
         };
         queues.chain(locals).filter(|(_, health)| is_fault(health)).map(finding).collect()
+    }
+
+    /// Of one resource, since the others mostly have the same cause.
+    fn overpromise(&self) -> Option<Finding> {
+        let first = overpromises(&self.scheduler.engine().state).into_iter().next()?;
+        Some(Finding::new(Severity::Warning, "Overpromised", first.to_string(), Overpromise::REMEDY))
     }
 
     fn faulty_policies(&self) -> Vec<Finding> {

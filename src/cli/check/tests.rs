@@ -54,6 +54,16 @@ fn found(objects: Objects) -> Vec<String> {
     headings(rehearse(&beside(), objects).0)
 }
 
+#[test]
+fn queues_of_both_kinds_that_promise_more_than_the_nodes_have_are_a_warning() {
+    let is_warned = |queues: Objects| found(queues).iter().any(|heading| heading.contains("Overpromised"));
+    let capped = |gpus: u32| volcano_queue("batch").spec(json!({"capability": {"nvidia.com/gpu": gpus}}));
+    assert!(is_warned(kueue_queue("team", 8).and(volcano_queue("batch"))));
+    assert!(is_warned(kueue_queue("team", 8).and(capped(9))));
+    assert!(!is_warned(kueue_queue("team", 8).and(capped(8))));
+    assert!(!is_warned(kueue_queue("team", 100)));
+}
+
 fn owned_by(objects: Objects, api_version: &str, kind: &str, name: &str) -> Objects {
     let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": true});
     objects.with(json!({"metadata": {"ownerReferences": [owner]}}))

@@ -20,6 +20,7 @@ impl Engine {
     ) -> Option<Decision> {
         let waiting = self.pending.dequeue(&mut self.state, gang)?;
         self.starvation.end_starving(&mut self.state, &mut self.pending, gang);
+        self.drop_warning(gang);
         let request = &waiting.request;
         let count: u32 = proposal.placed.iter().map(|placed| placed.count).sum();
         let victims = proposal.victims.take();
@@ -35,10 +36,16 @@ impl Engine {
             self.state.give_up_holds(gang)
         }
         let pods = self.allocate_members(gang, &waiting, &mut proposal, victims.is_some());
+        let has_evicted = victims.as_ref().is_some_and(|victims| !victims.units.is_empty());
+        if let Some(admitted) = self.state.admitted.all.get_mut(gang) {
+            admitted.has_evicted = has_evicted
+                || admitted.has_evicted && admitted.staying as usize == self.state.reservations.slots(gang).len();
+        }
         let Some(victims) = victims else {
             return Some(Decision::Place(Placement { gang, pods, claims: proposal.claims, backfilled }));
         };
         let victims = self.nominate(gang, victims);
+        self.expect_back(&victims);
         self.pending.enqueue(&mut self.state, gang, waiting.request);
         Some(Decision::Preempt(Preemption { gang, pods, victims }))
     }
@@ -137,6 +144,8 @@ impl Engine {
         }
         for victim in victims.values() {
             if victim.entire_gang {
+                let admitted = &mut self.state.admitted.all[victim.gang];
+                (admitted.preempted_at, admitted.has_evicted) = (Some(self.state.now), false);
                 self.state.give_up_holds(victim.gang);
                 self.pending.requeue(&mut self.state, victim.gang);
             }

@@ -7,11 +7,11 @@ use crate::engine::Effort;
 use crate::engine::placement::{NodeAssignment, Refusal, Solver, solver_for};
 use crate::engine::preemption::{VictimSet, find_victims};
 use crate::engine::queue::{
-    Attempt, FlavorAssignment, FlavorAssignments, RequeueCondition, RequeueSignal, SchedulingQueue, flavor_assignment,
-    quota_signals, release_assignments, worst_shortage,
+    Attempt, FlavorAssignment, FlavorAssignments, QueueSignal, RequeueCondition, RequeueSignal, SchedulingQueue,
+    flavor_assignment, quota_signals, release_assignments, worst_shortage,
 };
-use crate::engine::state::{Load, NodeId, State};
-use crate::model::{Fungibility, HashSet, Name, Source};
+use crate::engine::state::{AllocationId, FlavorResourceId, Load, NodeId, State};
+use crate::model::{Amount, Fungibility, HashSet, Name, Source};
 
 /// What placing one pod is taken to cost, in the solver's steps.
 const STEPS_PER_POD: u64 = 300;
@@ -23,6 +23,10 @@ pub struct Proposal {
     pub claims: Vec<(Name, Source)>,
     /// If it is set, the room is free only when these have gone.
     pub victims: Option<VictimSet>,
+    /// It was made with reservations open that the gang may pass.
+    pub passes_holds: bool,
+    /// It was made as if other preemptors' victims had gone, so it can't be carried out yet.
+    pub counts_on_others: bool,
 }
 
 /// A proposal, or the requeue conditions to wait for.
@@ -92,6 +96,9 @@ fn try_assignments(
         let is_untried = steps[step..].contains(&(index, false));
         if !(is_untried && try_as_it_is(state, pending, attempt, assignment, effort).is_ok()) {
             match find_victims(state, pending, attempt, assignment, effort) {
+                Ok(victims) if borrows_unduly(state, attempt, assignment, &victims.allocations()).is_some() => {
+                    conditions.push(pending.after_rise(state, QueueSignal::Changes.of(attempt.key.queue), 1));
+                }
                 Ok(victims) if !victims.takes_from_own_queue() => fallback = Some((assignment, victims, true)),
                 Ok(victims) => _ = fallback.get_or_insert((assignment, victims, false)),
                 Err(more) => conditions.extend(more),
@@ -138,6 +145,9 @@ fn try_as_it_is(
 ) -> Evaluation {
     let sets_id = assignment.sets_id;
     let no_room = (RequeueSignal::Room(sets_id), 1);
+    if let Some((pair, excess)) = borrows_unduly(state, attempt, assignment, &[]) {
+        return Err(vec![pending.after_rise(state, QueueSignal::Slack(pair).of(attempt.key.queue), excess)]);
+    }
     if let Some(shortage) = worst_shortage(state, attempt, &assignment.total) {
         // Otherwise every gang with these pod sets would come through, to find that it has no room.
         if !pending.pod_sets.is_refused(sets_id)
@@ -156,6 +166,18 @@ fn try_as_it_is(
         pending.pod_sets.refuse(sets_id, refusal);
         vec![no_room]
     })
+}
+
+/// What a gang that may not borrow would, without these allocations.
+fn borrows_unduly(
+    state: &mut State,
+    attempt: &Attempt,
+    assignment: &FlavorAssignment,
+    gone: &[AllocationId],
+) -> Option<(FlavorResourceId, Amount)> {
+    let queue =
+        Some(attempt.key.queue).filter(|&queue| !attempt.key.borrows && state.quotas[queue].parent.is_some())?;
+    state.begin().refund(gone).quotas.would_borrow(queue, &assignment.total)
 }
 
 pub fn solve(state: &mut State, assignment: &FlavorAssignment, effort: &mut Effort) -> Result<Proposal, Refusal> {
@@ -196,5 +218,12 @@ pub fn run_solver(
     effort.spend(solver.steps_spent() + STEPS_PER_POD * u64::from(pods));
     result?;
     let (placed, claims) = solver.finish();
-    Ok(Proposal { assignment: assignment.clone(), placed, claims, victims: None })
+    Ok(Proposal {
+        assignment: assignment.clone(),
+        placed,
+        claims,
+        victims: None,
+        passes_holds: false,
+        counts_on_others: false,
+    })
 }

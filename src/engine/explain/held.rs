@@ -3,7 +3,7 @@
 use super::waiting::{behind_head, by_quota, lacks_place};
 use super::{ReasonDetail, quota};
 use crate::engine::queue::{
-    Attempt, FlavorAssignment, SchedulingQueue, bypassable_reservations, has_place, is_starving, worst_shortage,
+    Attempt, FlavorAssignment, SchedulingQueue, bypassable_reservations, has_place, worst_shortage,
 };
 use crate::engine::state::{Owner, Rooms, Shortage, State};
 use crate::messages::{Note, Reason, ReservedFor, Why};
@@ -31,7 +31,7 @@ pub fn waits_among_reservations(
     let is_behind = reason.as_ref().is_none_or(|reason| reason.code > Code::BehindInQueue);
     match pending.blocker_of(attempt.gang).filter(|_| is_behind) {
         Some(head) => behind_head(state, pending, head),
-        None if is_starving(state, pending, attempt.gang) => Some(reason?.with(Note::HasReservation)),
+        None if state.reservations.gathers_for(attempt.gang) => Some(reason?.with(Note::HasReservation)),
         None => reason,
     }
 }
@@ -88,8 +88,12 @@ fn held_by(
     let owner = match owner {
         Owner::Hero(policy) => ReservedFor::Hero { heroes: state.hero_names([policy]) },
         Owner::Spares(policy) => ReservedFor::Spares { heroes: state.hero_names([policy]) },
-        Owner::Starving(_) | Owner::Gang(_) => {
-            let GangRequest { missing, queue, .. } = pending.request_of(reservation.starving_gang?)?;
+        Owner::Preemptor(gang) => {
+            let GangRequest { missing, queue, .. } = pending.request_of(*gang)?;
+            ReservedFor::Preemptor { size: missing.total, queue: queue.clone() }
+        }
+        Owner::Starving(gang) | Owner::Gang(gang) => {
+            let GangRequest { missing, queue, .. } = pending.request_of(*gang)?;
             ReservedFor::Starving { size: missing.total, queue: queue.clone(), waited: pending.age_index.hold_after? }
         }
     };

@@ -1,11 +1,13 @@
 //! The first of the reasons for which a gang in line waits.
 
 use super::held::waits_among_reservations;
+use super::overpromise::overpromise_for;
 use super::quota;
 use crate::engine::Engine;
 use crate::engine::placement::solver_for;
 use crate::engine::queue::{
-    Attempt, FlavorAssignment, FlavorAssignments, SchedulingQueue, attempt_of, is_possible, never_fits, worst_shortage,
+    Attempt, FlavorAssignment, FlavorAssignments, Postponement, SchedulingQueue, attempt_of, is_possible, never_fits,
+    worst_shortage,
 };
 use crate::engine::state::{QueueId, State};
 use crate::messages::{Note, Reason, Why};
@@ -30,6 +32,14 @@ pub fn why_waiting(engine: &mut Engine, gang: GangId, detail: ReasonDetail) -> O
     if attempt.is_nominated {
         return Some(Why::AwaitingVictims { count: engine.state.awaited_by(gang).count() as u64 }.into());
     }
+    match engine.pending.postponement_of(&engine.state, gang).filter(|_| engine.pending.blocker_of(gang).is_none()) {
+        Some((Postponement::Patience, until)) => return Some(Why::AwaitingFinishes { until }.into()),
+        Some((Postponement::MinRuntime(_), until)) => {
+            return Some(Why::AwaitingMinRuntime { min_runtime: engine.state.delays.min_runtime, until }.into());
+        }
+        Some((Postponement::Settling(_), _)) => return Some(Why::AwaitingSettling.into()),
+        None => {}
+    }
     let mut tx = engine.state.begin_for(gang);
     let root = tx.quotas[attempt.key.queue].root;
     if tx.reservations.binding(root).next().is_some() || !tx.heroes.is_empty() {
@@ -51,6 +61,11 @@ pub fn would_never_fit(engine: &mut Engine, gang: GangId, request: &GangRequest)
     engine.pending.with_assignments(&mut engine.state, gang, request, |state, pending, queue, assignments| {
         never_starts(state, pending, queue, assignments, ReasonDetail::Full)
     })?
+}
+
+/// Whether a gang in line could start only by borrowing.
+pub fn would_borrow(engine: &Engine, gang: GangId) -> bool {
+    engine.pending.class_of(gang).is_some_and(|class| class.queue_rank.height > 0)
 }
 
 /// Of the flavor assignments that could ever start, those that have their quota, and the rest.
@@ -105,6 +120,10 @@ pub fn lacks_place(
         return Some(Why::TooManyAssignments.into());
     };
     let reason = in_flavors(does_not_fit(state, pending, assignment, detail)?, assignment);
+    let queue = assignment.charges.first().map(|charge| charge.queue).filter(|_| detail == ReasonDetail::Full);
+    let overpromise = queue.and_then(|queue| overpromise_for(state, queue, assignment));
+    let reason =
+        overpromise.map(|overpromise| Note::Overpromised { overpromise }).into_iter().fold(reason, Reason::with);
     Some(with_other_flavors(state, pending, reason, assignment, assignments, detail))
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::donors::{Donors, FULL};
+use super::donors::Donors;
 use super::nominal::Entitlement;
 use super::victims::hero_victims;
 use super::{HeroRequest, HeroVictim, Purpose};
@@ -236,7 +236,7 @@ impl<'a> DonorPolicy<'a> {
 
     /// The donor's level if it lost so much more.
     pub fn level(&self, donor: usize, less: Amount) -> Amount {
-        self.donors.list[donor].level(self.donors.main, self.used[donor] - less)
+        self.donors.level(donor, self.used[donor] - less)
     }
 
     /// That of the unit's donor, as it is.
@@ -251,8 +251,7 @@ impl<'a> DonorPolicy<'a> {
 
     /// What the donor can lose before it is below the level.
     pub fn above(&self, donor: usize, level: Amount) -> Amount {
-        let (giver, main) = (&self.donors.list[donor], self.donors.main);
-        (self.used[donor] - giver.floor.get(main) - giver.span(main).saturating_mul(level) / FULL).max(0)
+        (self.used[donor] - self.donors.use_at(donor, level)).max(0)
     }
 }
 

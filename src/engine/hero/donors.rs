@@ -24,12 +24,16 @@ pub struct Donor {
     spans: Room,
     /// In all its flavors.
     pub floors: Vec<Entitlement>,
+    /// What it keeps of the main resource when the hero has its part.
+    kept: Amount,
 }
 
 pub struct Donors {
     pub list: Vec<Donor>,
     /// The resource that the hero needs most.
     pub main: ResourceId,
+    /// The most that any donor has of that above its floor.
+    widest_span: Amount,
     pub flavors: Vec<Name>,
     /// The queues that have quota of those, and don't give.
     pub bystanders: Vec<QueueId>,
@@ -50,17 +54,31 @@ impl Donor {
     pub fn span(&self, resource: ResourceId) -> Amount {
         self.spans.get(resource)
     }
-
-    /// Where it stands between its floor and its nominal quota while it uses so much.
-    pub fn level(&self, resource: ResourceId, used: Amount) -> Amount {
-        match self.span(resource) {
-            0 => FULL,
-            span => ((used - self.floor.get(resource)).saturating_mul(FULL) / span).min(FULL),
-        }
-    }
 }
 
 impl Donors {
+    /// Where the donor stands between its floor and its nominal quota while it uses so much of the main resource.
+    ///
+    /// Below what it keeps, a GPU counts the same for every donor. So one that must give more than its part gives the
+    /// least that will do, and is not left with a whole node to take back from another.
+    pub fn level(&self, donor: usize, used: Amount) -> Amount {
+        let donor = &self.list[donor];
+        let span = donor.span(self.main);
+        if span == 0 {
+            return FULL;
+        }
+        let in_proportion = (used.max(donor.kept) - donor.floor.get(self.main)).saturating_mul(FULL) / span;
+        in_proportion.min(FULL) - (donor.kept - used).max(0).saturating_mul(FULL) / self.widest_span
+    }
+
+    /// What the donor uses at that level.
+    pub fn use_at(&self, donor: usize, level: Amount) -> Amount {
+        let Donor { ref floor, ref spans, kept, .. } = self.list[donor];
+        match self.level(donor, kept) - level {
+            below @ 1.. => (kept - below.saturating_mul(self.widest_span) / FULL).max(floor.get(self.main)),
+            _ => floor.get(self.main) + spans.get(self.main).saturating_mul(level) / FULL,
+        }
+    }
     /// The most that the hero can have, and whether that is because all floors must fit on the nodes at once.
     pub fn reach(&self, resource: ResourceId) -> (Amount, bool) {
         let pools = self.cohorts.iter().chain([&self.hero]).map(|(_, entitlements)| total(entitlements).get(resource));
@@ -205,9 +223,11 @@ pub fn donors_of_nodes(
             floor: total(floors[queue].iter().filter(is_near)),
             spans: near[queue].iter().map(span).collect(),
             floors: floors[queue].clone(),
+            kept: 0,
         }
     };
-    Donors {
+    let mut donors = Donors {
+        widest_span: 0,
         list: leaves.into_iter().filter(|&queue| state.quotas[queue].children.is_empty()).map(donor).collect(),
         hero: (hero, near.get(hero).cloned().unwrap_or_default()),
         cohorts: cohorts.into_iter().map(|queue| (queue, near[queue].clone())).collect(),
@@ -219,7 +239,13 @@ pub fn donors_of_nodes(
         flavors,
         unowned,
         out_of_service,
+    };
+    let parts = donors.divide(main, need.get(main));
+    for (donor, part) in donors.list.iter_mut().zip(&parts[donors.cohorts.len()..]) {
+        donor.kept = donor.floor.get(main) + donor.span(main) - part;
+        donors.widest_span = donors.widest_span.max(donor.span(main));
     }
+    donors
 }
 
 /// An accelerator, else the resource of which it needs the greatest part of the cluster.

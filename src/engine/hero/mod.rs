@@ -7,7 +7,7 @@
 //!   `floors` what they keep, and `cuts` what they do without.
 //! - `plan` puts together the hero's place, what is kept for missing members, and `spares`.
 //! - `candidates` is a hero's policy in the victim search. `gather` chooses victims node by node, `search` proves that with the solver, and `refine` improves on it.
-//! - `reclaim` evens out what the donors have left, and `former` shields a gang that is no hero any more.
+//! - `reclaim` evens out what the donors have left.
 //! - `blocked` says what is in the way, and `stranded` who can't run beside the hero.
 
 mod blocked;
@@ -15,7 +15,6 @@ mod candidates;
 mod cuts;
 mod donors;
 mod floors;
-mod former;
 mod gather;
 mod nominal;
 mod plan;
@@ -28,7 +27,6 @@ mod start;
 mod stranded;
 mod victims;
 
-pub use former::would_be_preempted_by;
 pub use plan::{plan_for_hero, plan_upkeep};
 pub use reclaim::settle_reclaim;
 pub use reservation::{

@@ -7,12 +7,12 @@ use super::donors::{Donors, donors_for, donors_of_nodes};
 use super::reclaim::plan_reclaims;
 use super::reservation::{pods_in, sum};
 use super::search::search_without_backfilled;
-use super::start::{at_home_first, hero_assignments, open_to_hero, pattern_of};
+use super::start::{at_home_first, hero_assignments, on_busy_nodes_first, open_to_hero, pattern_of};
 use super::{HeroPlan, HeroRequest, HeroVictim};
 use crate::engine::Engine;
 use crate::engine::placement::fit_bound_of;
 use crate::engine::queue::FlavorAssignment;
-use crate::engine::state::{AllocationId, NodeId, NodePattern, Room, Rooms, State, Transaction};
+use crate::engine::state::{Allocation, AllocationId, NodeId, NodePattern, Room, Rooms, State, Transaction};
 use crate::messages::{Reason, Why};
 use crate::model::{Amount, GangId, HashSet, Name};
 
@@ -130,7 +130,14 @@ fn plan_assignment(state: &mut State, request: &HeroRequest<'_>, assignment: &Fl
     let need = sum(draft.allocated.values().chain([&pod_sets.total()]));
     let donors = donors_for(state, request, &draft.pattern.rules, &need);
     let fit_bound = fit_bound_of(state, pod_sets);
-    let place = |state: &mut State| at_home_first(state, request.name, pod_sets);
+    let is_early = request.at > state.now + request.policy.notice && draft.allocated.is_empty();
+    let ends_in_time = |allocation: &&Allocation| state.declared_end(allocation).is_some_and(|end| end <= request.at);
+    let allocations = state.allocations.iter().take_while(|_| is_early).map(|(_, allocation)| allocation);
+    let busy: HashSet<NodeId> = allocations.filter(ends_in_time).map(|allocation| allocation.node).collect();
+    let place = |state: &mut State| match busy.is_empty() {
+        true => at_home_first(state, request.name, pod_sets),
+        false => on_busy_nodes_first(state, request.name, pod_sets, &busy),
+    };
     let mut tx = state.begin();
     tx.set_aside(&donors.closed, 1);
     let mut search = DonorPolicy::search(&mut tx, &donors, request);

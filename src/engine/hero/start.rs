@@ -10,7 +10,7 @@ use crate::engine::queue::{FlavorAssignment, SchedulingQueue, never_fits};
 use crate::engine::state::{NodeId, NodePattern, Owner, PODS, PolicyRoom, Rooms, State};
 use crate::engine::{Decision, Effort, Engine, Placement};
 use crate::messages::{Note, Reason, Why};
-use crate::model::{GangId, IndexSet, Name, NodeRules, Urgency};
+use crate::model::{GangId, HashSet, IndexSet, Name, NodeRules, Urgency};
 
 /// It outweighs all of a pod's own preferences.
 const OWN_NODE: i32 = 100 * NodeRules::FULL_SCORE as i32;
@@ -93,6 +93,22 @@ pub fn open_to_hero(state: &State, policy: &Name) -> Vec<Owner> {
 /// Solves on the policy's own nodes, and then on all, with its own preferred and its spares next.
 pub fn at_home_first(state: &mut State, policy: &Name, pod_sets: &PodSets) -> Option<Rooms> {
     biases_for(state, policy, &[]).iter().find_map(|bias| bias.apply(solver_for(state, pod_sets)).rooms())
+}
+
+/// Ahead of its time, a hero takes the nodes whose work is declared to end by then before those that are idle. That
+/// leaves the idle ones to work that will still be running.
+pub fn on_busy_nodes_first(
+    state: &mut State,
+    policy: &Name,
+    pod_sets: &PodSets,
+    busy: &HashSet<NodeId>,
+) -> Option<Rooms> {
+    let mut bonuses = vec![Some(0); state.cluster.slots()];
+    let home = state.reservations.of_policy(policy).members.keys().map(|node| (node, 1));
+    for (node, score) in home.chain(busy.iter().map(|node| (node, 2))) {
+        bonuses[node.slot()] = Some(score * OWN_NODE);
+    }
+    NodeScores(Some(bonuses)).apply(solver_for(state, pod_sets)).rooms()
 }
 
 /// Best of all are the nodes `held` for the gang, since the policy may be clearing others for its next hero.

@@ -2,9 +2,9 @@
 
 use super::cycles::takers_of;
 use super::requeue::share_with;
-use crate::engine::queue::{Attempt, DonorReclaim};
+use crate::engine::queue::{Attempt, DonorReclaim, VictimFilter};
 use crate::engine::state::{FlavorResourceId, QueueId, State, Sum, UsageScope};
-use crate::model::{AdmissionTerms, Amount, GangId, Victims};
+use crate::model::{AdmissionTerms, Amount, GangId, Rank, Time, Victims};
 
 /// Why a gang may be preempted. Earlier grounds are used first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,14 +33,18 @@ pub struct Candidate {
     pub reason: PreemptionReason,
 }
 
-fn permits(policy: Victims, preemptor: &Attempt, victim: &AdmissionTerms) -> bool {
-    let priority = preemptor.rank.priority.0;
+pub fn permits(policy: Victims, preemptor: &Attempt, victim: &AdmissionTerms) -> bool {
+    let Rank { priority, created, arrival, .. } = preemptor.rank;
+    permits_terms(policy, priority.0, (created, arrival), victim)
+}
+
+/// For a preemptor of this priority and place in line.
+pub fn permits_terms(policy: Victims, priority: i32, queued: (Time, u64), victim: &AdmissionTerms) -> bool {
     match policy {
         Victims::Never => false,
         Victims::LowerPriority => victim.priority < priority,
         Victims::LowerOrNewerEqualPriority => {
-            victim.priority < priority
-                || victim.priority == priority && victim.queued > (preemptor.rank.created, preemptor.rank.arrival)
+            victim.priority < priority || victim.priority == priority && victim.queued > queued
         }
         Victims::Any => true,
     }
@@ -122,6 +126,10 @@ pub fn find_candidates(
         let backfilled = |&gang: &GangId| Some(Candidate { gang, queue: queue_of(gang)?, reason });
         found.extend(state.reservations.backfilled.iter().filter_map(backfilled));
     }
+    let VictimFilter { among, except, .. } = &preemptor.victim_filter;
+    found.retain(|Candidate { gang, .. }| {
+        !except.contains(gang) && among.as_ref().is_none_or(|among| among.contains_key(gang))
+    });
     found
 }
 
@@ -166,7 +174,7 @@ fn borrowers_for(
 
     let mut found = Vec::new();
     let mut is_outranked = false;
-    if quotas[queue].spec.preemption.reclaim == Victims::Never {
+    if quotas[queue].spec.preemption.reclaim == Victims::Never || !preemptor.may_reclaim {
         return found;
     }
     let may_settle = !quotas.is_fair(queue)
@@ -197,12 +205,18 @@ fn borrowers_for(
     found
 }
 
-/// A pair that the gang would borrow even without all the candidates in its own queue, and how much of it.
+/// A pair that keeps the gang from coming within its queue's share by victims in that queue, and by how much. As in
+/// Kueue, a queue that has used up its share doesn't try, unless it may preempt while it borrows.
 pub fn excess_without_own(state: &State, preemptor: &Attempt, total: &Sum) -> Option<(FlavorResourceId, Amount)> {
+    let slack = |pair| state.quotas.slack(preemptor.key.queue, pair);
+    if let Some((pair, _)) =
+        total.iter().find(|(pair, _)| slack(*pair) <= 0 && !preempts_while_borrowing(state, preemptor))
+    {
+        return Some((pair, 1 - slack(pair)));
+    }
     let allocations = own_candidates(state, preemptor).flat_map(|(gang, _)| state.allocations_of(gang));
     let freed = Sum::of(allocations.filter(|pod| pod.removals == 0 && pod.usage_scope != UsageScope::Now));
-    let excess = |(pair, amount)| (pair, amount - freed.get(pair) - state.quotas.slack(preemptor.key.queue, pair));
-    total.iter().map(excess).find(|(_, excess)| *excess > 0)
+    total.iter().map(|(pair, amount)| (pair, amount - freed.get(pair) - slack(pair))).find(|(_, excess)| *excess > 0)
 }
 
 pub fn preempts_while_borrowing(state: &State, preemptor: &Attempt) -> bool {

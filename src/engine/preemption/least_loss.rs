@@ -3,6 +3,8 @@
 
 use std::cmp::Reverse;
 
+use super::CHECKED_FIRST;
+use super::candidates::PreemptionReason;
 use super::fair::interleave;
 use super::requeue::{Shortfall, lack_of_places, lack_of_quota, lack_of_room};
 use super::rules::{Pass, QueuePolicy, QueueSearch};
@@ -12,7 +14,7 @@ use super::{BestVictims, EvictionUnit};
 use crate::engine::Effort;
 use crate::engine::placement::{STEP_BUDGET, solver_for};
 use crate::engine::queue::{FlavorAssignment, SchedulingQueue, worst_shortage};
-use crate::model::{Amount, HashMap};
+use crate::model::{Amount, HashMap, HashSet};
 
 /// The exact search is over so many candidates, and tries so many sets.
 const EXACT_UNITS: usize = 24;
@@ -35,8 +37,15 @@ pub fn run_pass(search: &mut QueueSearch<'_>, pass: Pass, effort: &mut Effort) -
 fn best_set(search: &mut QueueSearch<'_>) -> Option<Vec<usize>> {
     let mut pool: Vec<usize> = (0..search.units.len()).collect();
     pool.retain(|&unit| search.policy.pass.admits(search.units[unit].class.reason));
+    if search.policy.pass.within_share && !needs_own_victims(search) {
+        return None;
+    }
     let mut best = follow(search, &pool);
     if best.is_none() && !with_taken(search, &pool, fits) {
+        return None;
+    }
+    // Among many candidates, it is seldom that just the victims which bring the queue within its share are needed.
+    if best.is_none() && search.policy.pass.within_share && pool.len() > EXACT_UNITS {
         return None;
     }
     // Nothing beats the one cheapest candidate.
@@ -49,6 +58,10 @@ fn best_set(search: &mut QueueSearch<'_>) -> Option<Vec<usize>> {
         if best.is_none() || search.steps < STEP_BUDGET {
             best = best.into_iter().chain(follow(search, &order)).min_by_key(|set| loss(search, set));
         }
+    }
+    // The cheapest few of many candidates will hardly do where all of them, in several orders, did not.
+    if best.is_none() && pool.len() > EXACT_UNITS {
+        return None;
     }
     improve(search, pool, best.as_deref()).or(best)
 }
@@ -70,6 +83,10 @@ fn other_orders(search: &QueueSearch<'_>, pool: &[usize], is_desperate: bool) ->
         let (work, node) = nodes.map(|node| (work_on[&node], node.0)).min().unwrap_or_default();
         (Some(unit.class), work, node)
     };
+    // Where the cheapest of many don't do, it is their nodes that matter.
+    if is_desperate && pool.len() > CHECKED_FIRST {
+        return vec![sorted(&by_node)];
+    }
     let mut orders = vec![sorted(&|unit| (Some(unit.class), unit.work / unit.size.max(1), 0)), sorted(&by_node)];
     // Small victims can bring a queue within its share before the large one that is needed has its turn.
     orders.extend(is_desperate.then(|| sorted(&|unit| (None, -unit.size, 0))));
@@ -83,7 +100,10 @@ fn follow(search: &mut QueueSearch<'_>, order: &[usize]) -> Option<Vec<usize>> {
         let order = if search.policy.is_fair { &interleave(search, order, most) } else { order };
         match search.take_enough(order, &mut fits) {
             None if order.len() >= most => most *= 8,
-            taken => return Some(needed_of(search, &taken?)),
+            taken => {
+                let needed = needed_of(search, &taken?);
+                return with_taken(search, &needed.clone(), none_could_stay).then_some(needed);
+            }
         }
     }
 }
@@ -116,7 +136,7 @@ fn improve(search: &mut QueueSearch<'_>, mut pool: Vec<usize>, best: Option<&[us
     pool.sort_by_key(|&unit| (borrowed(&units[unit]).map(|(_, amount)| amount), units[unit].size, unit));
     let tries = if pool.len() <= FEW_UNITS { 1 << FEW_UNITS } else { EXACT_TRIES };
     let mut best = BestVictims { cost: best.map(|set| loss(search, set)), set: None, tries, upper_bound: None };
-    search.improve(&pool, &mut Vec::new(), &mut best, &loss, &mut fits);
+    search.improve(&pool, &mut Vec::new(), &mut best, &loss, &mut |search| fits(search) && none_could_stay(search));
     let mut found = best.set?;
     found.sort_unstable();
     search.take_all(&found, true);
@@ -135,8 +155,30 @@ fn loss(search: &QueueSearch<'_>, set: &[usize]) -> Loss {
 
 fn fits(search: &mut QueueSearch<'_>) -> bool {
     let QueuePolicy { attempt, assignment: FlavorAssignment { total, .. }, obliging, .. } = search.policy;
-    let is_paid = worst_shortage(&search.tx, attempt, total).is_none();
-    is_paid && (obliging == 0 || search.tx.quotas.is_entitled(attempt.key.queue, total)) && has_place(search)
+    (obliging == 0 || search.tx.quotas.is_entitled(attempt.key.queue, total)) && has_quota_and_place(search)
+}
+
+fn has_quota_and_place(search: &mut QueueSearch<'_>) -> bool {
+    worst_shortage(&search.tx, search.policy.attempt, &search.policy.assignment.total).is_none() && has_place(search)
+}
+
+/// Whether the gang would lack something even without all the candidates of other queues.
+fn needs_own_victims(search: &mut QueueSearch<'_>) -> bool {
+    let mut others = search.wholes();
+    others.retain(|&unit| search.units[unit].class.reason != PreemptionReason::InQueue);
+    !with_taken(search, &others, has_quota_and_place)
+}
+
+/// A victim that goes only to bring the queue within its share would borrow its room back at once.
+fn none_could_stay(search: &mut QueueSearch<'_>) -> bool {
+    let is_own = |unit: &usize| search.is_taken[*unit] && search.units[*unit].class.reason == PreemptionReason::InQueue;
+    let own: Vec<usize> = (0..search.units.len()).take_while(|_| search.policy.obliging > 0).filter(is_own).collect();
+    own.into_iter().all(|unit| {
+        search.take(unit, false);
+        let could_stay = has_quota_and_place(search);
+        search.take(unit, true);
+        !could_stay
+    })
 }
 
 fn has_place(search: &mut QueueSearch<'_>) -> bool {
@@ -160,7 +202,10 @@ fn with_taken<'a, T>(search: &mut QueueSearch<'a>, units: &[usize], ask: impl Fn
 /// What the gang lacks even without all the candidates.
 pub fn lack_without_all(pending: &mut SchedulingQueue, search: &mut QueueSearch<'_>) -> Option<Shortfall> {
     let QueuePolicy { attempt, assignment, .. } = search.policy;
-    let wholes = search.wholes();
+    let mut wholes = search.wholes();
+    // A filter can leave a gang's members as candidates, and not the gang.
+    let with_whole: HashSet<_> = wholes.iter().map(|&unit| search.units[unit].gang).collect();
+    wholes.extend((0..search.units.len()).filter(|&unit| !with_whole.contains(&search.units[unit].gang)));
     let allocations: Vec<_> = wholes.iter().flat_map(|&unit| &search.units[unit].allocations).copied().collect();
     let of_quota = lack_of_quota(search.tx.begin().refund(&allocations), attempt, assignment);
     of_quota.or_else(|| {

@@ -4,6 +4,8 @@
 //! - For a gang in a queue, `candidates` lists what the queue's policy allows at all, `rules` says whether one more may
 //!   go, and `least_loss` chooses. `shortlist` picks the few that a small gang tries first, and `requeue` says what to
 //!   wait for if there are no victims.
+//! - `patience` weighs a set of victims against waiting, and `reach` says whom a gang could evict, without a search.
+//! - `rivals` finds the waiting gang that would take the cleared room at once.
 //! - `unmanaged` is the policy for an extender. A hero's is in `engine/hero`.
 
 mod budgets;
@@ -11,7 +13,10 @@ mod candidates;
 mod cycles;
 mod fair;
 mod least_loss;
+mod patience;
+mod reach;
 mod requeue;
+mod rivals;
 mod rules;
 mod search;
 mod shortlist;
@@ -20,8 +25,11 @@ mod unmanaged;
 mod upper_bound;
 
 pub use budgets::Budgets;
-pub use candidates::{Candidate, PreemptionReason};
+pub use candidates::{Candidate, PreemptionReason, permits_terms};
 pub use cycles::note_preempted_by;
+pub use patience::is_worth_waiting;
+pub use reach::EvictionReach;
+pub use rivals::rival_for_room;
 pub use search::{BestVictims, VictimPolicy, VictimSearch};
 pub use units::{EvictionUnit, add_units};
 pub use unmanaged::find_unmanaged_victims;
@@ -141,7 +149,7 @@ fn search_tiers(
         if let Some(victims) = search_shortlists(state, preemptor, assignment, &gangs, contested, effort) {
             return Ok(victims);
         }
-        let units = units_of(state, &gangs, total, contested);
+        let units = units_of(state, preemptor, &gangs, total, contested);
         // With nobody to evict, the gang waits for room that is coming like any other.
         if units.is_empty() && !may_use_leaving_room {
             break;
@@ -156,15 +164,14 @@ fn search_tiers(
             unresolvable = (!is_small).then(|| lack_without_all(pending, &mut search)).flatten();
         }
         drop(search);
-        lack = unresolvable.unwrap_or_else(|| {
-            lack_of_anything(
-                state,
-                pending,
-                preemptor,
-                assignment,
-                gangs.iter().any(|candidate| candidate.queue != queue),
-            )
-        });
+        lack = unresolvable.unwrap_or_else(|| lack_of_anything(state, pending, preemptor, assignment));
+        let has_foreign = preemptor.reclaim.is_none() && gangs.iter().any(|candidate| candidate.queue != queue);
+        if has_foreign
+            && pending.classes[preemptor.class].reclaim_backoff.count_failure(state, state.quotas[queue].root)
+        {
+            // They were read with other queues' gangs as candidates.
+            lack.signals.clear();
+        }
         if lack.is_of_quota {
             break;
         }

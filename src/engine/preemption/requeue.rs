@@ -3,8 +3,8 @@
 use super::candidates::{excess_without_own, may_preempt_at_all, preempts_while_borrowing};
 use super::cycles::takers_of;
 use crate::engine::queue::{
-    Attempt, FlavorAssignment, QueueSignal, RequeueCondition, RequeueSignal, SMALL_TREE, SchedulingQueue,
-    quota_signals, worst_shortage,
+    Attempt, FlavorAssignment, QueueSignal, RequeueCondition, RequeueSignal, SchedulingQueue, quota_signals,
+    worst_shortage,
 };
 use crate::engine::state::{Allocation, AllocationId, QueueId, Room, State, Sum, UsageScope};
 use crate::model::{Amount, IndexMap, Victims};
@@ -79,13 +79,8 @@ pub fn lack_of_anything(
     pending: &mut SchedulingQueue,
     preemptor: &Attempt,
     assignment: &FlavorAssignment,
-    has_foreign: bool,
 ) -> Shortfall {
     let of_quota = lack_of_quota(state, preemptor, assignment).unwrap_or_default().signals;
-    let root = state.quotas[preemptor.key.queue].root;
-    if state.quotas[root].size > SMALL_TREE && has_foreign {
-        return Shortfall::of_room([(QueueSignal::Borrowings.of(root), 1), (RequeueSignal::Nodes, 1)]);
-    }
     let of_room = if assignment.pod_sets.is_uniform() {
         lack_of_places(state, pending, assignment, &[]).unwrap_or_default()
     } else {
@@ -95,7 +90,7 @@ pub fn lack_of_anything(
 }
 
 pub fn reaches_other_queues(state: &mut State, pending: &SchedulingQueue, preemptor: &Attempt, total: &Sum) -> bool {
-    matches!(reach_of(state, pending, preemptor, total), Reach::Open)
+    preemptor.may_reclaim && matches!(reach_of(state, pending, preemptor, total), Reach::Open)
 }
 
 fn reach_of(state: &mut State, pending: &SchedulingQueue, preemptor: &Attempt, total: &Sum) -> Reach {
@@ -169,8 +164,10 @@ pub fn conditions_for_victims(
             None => reach = Reach::Open,
         }
     }
+    let backoff = pending.classes[preemptor.class].reclaim_backoff;
     let mut conditions = match reach {
         Reach::Closed(conditions) => conditions,
+        Reach::Open if !backoff.is_over(state, root) => backoff.conditions(state, root),
         Reach::Open => {
             vec![
                 pending.after_rise(state, QueueSignal::Borrowings.of(root), 1),

@@ -73,7 +73,7 @@ pub fn search_shortlists(
     }
     let mut search_among = |state: &mut State, chosen: &BTreeSet<u32>| {
         let few: Vec<Candidate> = chosen.iter().map(|&index| gangs[index as usize]).collect();
-        let units = units_of(state, &few, &assignment.total, contested);
+        let units = units_of(state, preemptor, &few, &assignment.total, contested);
         let mut search = QueuePolicy::search(state, preemptor, assignment, units);
         Pass::all(&search).first().and_then(|&pass| run_pass(&mut search, pass, effort))
     };
@@ -118,9 +118,7 @@ fn estimate_all(state: &State, gangs: &[Candidate]) -> Vec<Estimate> {
         }
         let whole = terms.surplus == 0;
         let millis = millis_at_stake(state, first, terms);
-        let queue_priority = state.quotas[queue].spec.priority;
-        let class =
-            VictimClass { reason, queue_priority, priority: terms.priority, bare: terms.bare, entire_gang: whole };
+        let class = VictimClass::of(state, Candidate { gang, queue, reason }, terms, whole);
         let size = last_load.1 * if whole { admitted_gang.allocations.len() as Amount } else { 1 };
         let seconds = u32::try_from(narrow(millis) / 1000).unwrap_or(u32::MAX);
         Some(Estimate { tier: VictimTier::of(class, last_queue.1), work: narrow(size * millis), index, seconds })

@@ -1,19 +1,35 @@
 //! Candidates as the search sees them: what can go at once, in which class, and at what loss.
 
+use std::collections::BTreeSet;
+
 use super::Candidate;
 use crate::engine::PreemptionReason;
-use crate::engine::state::{Allocation, AllocationId, PODS, QueueId, State, Sum};
-use crate::model::{AdmissionTerms, Amount, GangId, Time};
+use crate::engine::queue::{Attempt, VictimFilter};
+use crate::engine::state::{Allocation, AllocationId, PODS, QueueId, ResourceId, State, Sum};
+use crate::model::{AdmissionTerms, Amount, GangId, PodId, Time};
 
 /// The order of victims, field by field: any loss in a lower class is preferred to any in a higher one. Within a class,
 /// the least lost work decides. Disruption budgets come before all that, in `rules`, and fair sharing is in `fair`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VictimClass {
     pub reason: PreemptionReason,
+    /// Others have been evicted for its room, and it has yet to start there.
+    is_cleared: bool,
     pub(super) queue_priority: i32,
     pub(super) priority: i32,
     pub(super) bare: bool,
     pub entire_gang: bool,
+}
+
+impl VictimClass {
+    pub(super) fn of(state: &State, candidate: Candidate, terms: &AdmissionTerms, entire_gang: bool) -> VictimClass {
+        let Candidate { gang, queue, reason } = candidate;
+        // In its own queue, a higher priority takes nominated room before it evicts anybody, as in kube-scheduler.
+        let is_cleared =
+            reason != PreemptionReason::InQueue && state.admitted.all[gang].has_evicted && state.holds(gang) > 0;
+        let queue_priority = state.quotas[queue].spec.priority;
+        VictimClass { reason, is_cleared, queue_priority, priority: terms.priority, bare: terms.bare, entire_gang }
+    }
 }
 
 /// A whole gang, or one of its members if it can spare any.
@@ -33,6 +49,26 @@ pub struct EvictionUnit {
 }
 
 impl EvictionUnit {
+    /// When the first of its pods began its work, unless it only has room held for it.
+    pub fn started(&self, state: &State) -> Option<Time> {
+        let working = state.allocations.each(&self.allocations).filter(|allocation| allocation.is_working());
+        working.map(|allocation| allocation.since).min()
+    }
+
+    pub fn passes(&self, state: &State, filter: &VictimFilter) -> bool {
+        let is_young =
+            |latest: Time| self.class.reason != PreemptionReason::Backfill && self.started(state) > Some(latest);
+        let is_listed = |pods: &BTreeSet<PodId>| {
+            let mut allocations = state.allocations.each(&self.allocations);
+            !self.class.entire_gang
+                && allocations.all(|allocation| allocation.pod.is_some_and(|pod| pods.contains(&pod)))
+        };
+        !filter.started_by.is_some_and(is_young)
+            && filter
+                .among
+                .as_ref()
+                .is_none_or(|among| among.get(&self.gang).is_some_and(|pods| pods.as_ref().is_none_or(is_listed)))
+    }
     /// A pod that is in no gang and no queue.
     pub fn lone(allocation: AllocationId) -> EvictionUnit {
         EvictionUnit {
@@ -44,7 +80,13 @@ impl EvictionUnit {
 }
 
 /// If all that the gang needs is contested, gangs of its own queue may go for their room alone.
-pub fn units_of(state: &State, candidates: &[Candidate], total: &Sum, contested: &Sum) -> Vec<EvictionUnit> {
+pub fn units_of(
+    state: &State,
+    preemptor: &Attempt,
+    candidates: &[Candidate],
+    total: &Sum,
+    contested: &Sum,
+) -> Vec<EvictionUnit> {
     use PreemptionReason::{Backfill, DonorReclaim, InQueue};
     let mut units = Vec::new();
     for &candidate in candidates {
@@ -53,6 +95,7 @@ pub fn units_of(state: &State, candidates: &[Candidate], total: &Sum, contested:
     let is_for_room =
         |unit: &EvictionUnit| contested == total && matches!(unit.class.reason, InQueue | Backfill | DonorReclaim);
     units.retain(|unit| !unit.uses.is_empty() || is_for_room(unit) && !unit.allocations.is_empty());
+    units.retain(|unit| unit.passes(state, &preemptor.victim_filter));
     units
 }
 
@@ -62,11 +105,10 @@ pub fn millis_at_stake(state: &State, allocation: &Allocation, terms: &Admission
 
 /// One for each member that the gang can spare, and then one for the whole gang.
 pub fn add_units(state: &State, units: &mut Vec<EvictionUnit>, candidate: Candidate, contested: &Sum) {
-    let Candidate { gang, queue, reason } = candidate;
-    let Some(terms @ &AdmissionTerms { priority, bare, queued, .. }) = state.terms_of(gang) else { return };
-    let queue_priority = state.quotas[queue].spec.priority;
+    let Candidate { gang, queue, .. } = candidate;
+    let Some(terms @ &AdmissionTerms { queued, .. }) = state.terms_of(gang) else { return };
     let unit = |allocations: Vec<AllocationId>, entire_gang| {
-        let class = VictimClass { reason, queue_priority, priority, bare, entire_gang };
+        let class = VictimClass::of(state, candidate, terms, entire_gang);
         let mut unit = EvictionUnit { gang, queue, allocations, class, size: 0, work: 1, queued, uses: Sum::default() };
         for allocation in state.allocations.each(&unit.allocations) {
             let size = dominant_share(state, allocation);
@@ -93,7 +135,11 @@ pub fn add_units(state: &State, units: &mut Vec<EvictionUnit>, candidate: Candid
 }
 
 pub fn dominant_share(state: &State, allocation: &Allocation) -> Amount {
-    let requests = allocation.load.request.iter().filter(|(resource, _)| *resource != PODS);
+    dominant_share_of(state, allocation.load.request.iter())
+}
+
+pub fn dominant_share_of(state: &State, requests: impl Iterator<Item = (ResourceId, Amount)>) -> Amount {
+    let requests = requests.filter(|(resource, _)| *resource != PODS);
     let share = |(resource, amount): (_, Amount)| {
         amount.saturating_mul(1_000_000_000) / state.cluster.capacity.get(resource).max(amount)
     };

@@ -1,16 +1,15 @@
 //! What is known of a gang when its turn comes, and what quota it lacks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::bypass::is_starving;
 use super::{
     EquivalenceClass, EquivalenceClassId, EquivalenceKey, FlavorAssignments, PendingGang, QueueSignal, RequeueSignal,
     SchedulingQueue,
 };
 use crate::engine::placement::PodSets;
 use crate::engine::state::{QueueId, Shortage, State, Sum};
-use crate::model::{Amount, GangId, Rank};
+use crate::model::{Amount, GangId, PodId, Rank, Time};
 
 /// The gang whose turn it is.
 #[derive(Clone)]
@@ -25,12 +24,25 @@ pub struct Attempt {
     pub held: Sum,
     pub is_nominated: bool,
     pub may_preempt: bool,
+    /// Whether it looks for victims in other queues.
+    pub may_reclaim: bool,
     /// Reservations may be open for it, so what is known of its pod sets doesn't hold.
     pub bypasses_reservations: bool,
+    pub victim_filter: VictimFilter,
     /// It is starving, and may evict the preemptible gangs that were backfilled.
     pub evicts_backfilled: bool,
     /// With it, the gang takes back from a hero's donors, and from nobody else.
     pub reclaim: Option<DonorReclaim>,
+}
+
+/// Narrows the victims that a queue's policy allows.
+#[derive(Clone, Default)]
+pub struct VictimFilter {
+    /// Work that began later is spared.
+    pub started_by: Option<Time>,
+    pub except: Arc<BTreeSet<GangId>>,
+    /// Only these may go: each gang whole, or else these pods of it.
+    pub among: Option<Arc<BTreeMap<GangId, Option<BTreeSet<PodId>>>>>,
 }
 
 #[derive(Clone)]
@@ -54,8 +66,10 @@ pub fn attempt_of(state: &State, pending: &SchedulingQueue, gang: GangId) -> Opt
         held: if is_nominated { Sum::default() } else { state.held_quota(gang) },
         is_nominated,
         may_preempt: key.preempts && state.awaited_by(gang).next().is_none(),
+        may_reclaim: pending.classes[class].reclaim_backoff.is_over(state, pending.classes[class].root),
         bypasses_reservations: false,
-        evicts_backfilled: !state.reservations.backfilled.is_empty() && is_starving(state, pending, gang),
+        evicts_backfilled: !state.reservations.backfilled.is_empty() && state.reservations.gathers_for(gang),
+        victim_filter: VictimFilter::default(),
         reclaim: None,
     })
 }
@@ -77,9 +91,10 @@ pub fn quota_signals(
     queue: QueueId,
     shortage: &Shortage,
 ) -> impl Iterator<Item = (RequeueSignal, Amount)> {
-    let Shortage { pair, asked, left, at, .. } = *shortage;
+    let Shortage { pair, asked, left, at, now } = state.quotas.lasting_shortage(queue, *shortage).unwrap_or(*shortage);
+    let headroom = if now { QueueSignal::Headroom(pair) } else { QueueSignal::LastingHeadroom(pair) };
     let below = state.quotas.path(queue).take_while(move |&ancestor| ancestor != at);
     let reserve = below.filter(move |&ancestor| state.quotas[ancestor].cell(pair).guaranteed > 0).last();
     let changes = reserve.map(|ancestor| (QueueSignal::Changes.of(ancestor), 1));
-    changes.into_iter().chain([(QueueSignal::Headroom(pair).of(at), asked - left)])
+    changes.into_iter().chain([(headroom.of(at), asked - left)])
 }

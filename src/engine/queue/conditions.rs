@@ -9,22 +9,28 @@ use priority_queue::PriorityQueue;
 
 use super::{OrderKey, PodSetsId};
 use crate::engine::state::{FlavorResourceId, QueueId, ResourceId};
-use crate::model::{Amount, GangId};
+use crate::model::{Amount, GangId, Time};
 
 /// A number that has to rise before a gang is worth another trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RequeueSignal {
     Always,
+    /// The time, in milliseconds.
+    Clock,
     /// One while the pod sets are not known to have no place.
     Room(PodSetsId),
     /// Counts the times that room was freed, nodes changed, or a pod overstayed.
     Releases,
+    /// Counts the times that room was freed on a node where it is gathered, or other room was gathered.
+    HeldRoom,
     /// Counts changes to the nodes themselves.
     Nodes,
     /// What is free on all nodes.
     Free(ResourceId),
     /// How many of these pods, which are all alike, have a place.
     Places(PodSetsId),
+    /// The same with the room that is gathered for starving gangs.
+    PlacesWithHeld(PodSetsId),
     /// One when none of the pods that the gang's nomination counts on is still leaving.
     Vacated(GangId),
     Queue(QueueId, QueueSignal),
@@ -34,7 +40,7 @@ pub enum RequeueSignal {
 pub enum QueueSignal {
     /// Counts what has happened in it and below it.
     Changes,
-    /// In a root, rises with what happens in and around the queues that borrow, or in a large tree any queue.
+    /// In a root, rises with what happens in and around the queues that borrow.
     Borrowings,
     /// Rises when a gang of at most this priority has new allocations or terms.
     Candidates(i32),
@@ -46,6 +52,8 @@ pub enum QueueSignal {
     TopShare,
     /// What its ceiling leaves, now or after preemptions, whichever is less.
     Headroom(FlavorResourceId),
+    /// What its ceiling leaves after preemptions. Quota that is being gathered doesn't lower it.
+    LastingHeadroom(FlavorResourceId),
     /// What its share leaves.
     Slack(FlavorResourceId),
 }
@@ -60,6 +68,17 @@ pub type RequeueCondition = (RequeueSignal, Amount);
 
 /// For gangs that have not been refused.
 pub const OPEN: RequeueCondition = (RequeueSignal::Always, 0);
+
+pub fn at_time(time: Time) -> RequeueCondition {
+    (RequeueSignal::Clock, time.0.into())
+}
+
+impl RequeueSignal {
+    /// Whether room that is gathered for a gang hides a rise of it.
+    pub fn is_about_room(self) -> bool {
+        matches!(self, RequeueSignal::Room(_) | RequeueSignal::Free(_) | RequeueSignal::Places(_))
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct RequeueConditions {
@@ -92,6 +111,12 @@ impl RequeueConditions {
 
     pub fn has_any(&self, signal: RequeueSignal) -> bool {
         self.waiters.range((signal, Amount::MIN)..=(signal, Amount::MAX)).next().is_some()
+    }
+
+    /// The first time after `now` that a gang waits for.
+    pub fn next_time(&self, now: Time) -> Option<Time> {
+        let later = (Excluded(at_time(now)), Excluded((RequeueSignal::Clock, Amount::MAX)));
+        self.waiters.range(later).next().map(|((_, mark), _)| Time(*mark as i64))
     }
 
     /// Looks for conditions that are met, among the signals from `first` on, for as long as they `may_have_risen`.

@@ -29,7 +29,8 @@ impl SchedulingQueue {
         state.quotas.want(queue, &self.classes[class].assignments.wants, 1);
         state.quotas.want(queue, &nominated, -1);
         let is_strict = state.quotas[queue].spec.order.unwrap_or(self.order) == QueueOrder::Strict
-            && request.hero_role.hero().is_none();
+            && request.hero_role.hero().is_none()
+            && request.borrows;
         note_pending_hero(state, gang, &request.hero_role, true);
         self.join(gang, request, members, nominated, class, is_strict);
     }
@@ -43,7 +44,8 @@ impl SchedulingQueue {
     ) -> Option<(EquivalenceKey, Vec<Vec<usize>>)> {
         let queue = state.quotas.find_or_add(&request.queue)?;
         let (mut pod_sets, members) = PodSets::new(request, &mut state.catalog, &state.allocations, &state.namespaces);
-        pod_sets.owner = (pod_sets.has_relations || state.holds(gang) > 0).then_some(gang);
+        pod_sets.owner =
+            (pod_sets.has_relations || state.holds(gang) > 0 || state.reservations.has_warned(gang)).then_some(gang);
         if pod_sets.sets.iter().any(|pod_set| selectors_of(&pod_set.shape).next().is_some()) {
             state.allocations.index_labels();
         }
@@ -57,6 +59,7 @@ impl SchedulingQueue {
                 && request.hero_role == HeroRole::Ordinary,
             is_preemptible: request.backfill.preemptible,
             preempts: request.preempts,
+            borrows: request.borrows,
             least: request.least.filter(|&least| pod_sets.batches.len() == 1 && (1..pod_sets.pods()).contains(&least)),
             assigned_flavors: assigned_flavors_of(state, gang, queue),
             sets_id: self.pod_sets.acquire(pod_sets),
@@ -136,7 +139,8 @@ impl SchedulingQueue {
             let risen = class.first().filter(|_| rank < class.queue_rank);
             self.set_queue_rank(id, rank);
             // It may outrank a starving gang now, and its requeue conditions don't see what is reserved for that.
-            if risen.is_some_and(|gang| !bypassable_reservations(state, self, gang).is_empty()) {
+            let is_deaf = self.classes[id].is_deaf_to_holds();
+            if is_deaf && risen.is_some_and(|gang| !bypassable_reservations(state, self, gang).is_empty()) {
                 self.send(id, [OPEN]);
             }
         }

@@ -16,14 +16,14 @@ mod enqueue;
 mod flavors;
 mod pod_sets_table;
 
-pub use attempt::{Attempt, DonorReclaim, attempt_of, quota_signals, worst_shortage};
-pub use bypass::{bypassable_reservations, bypasses_starving_gang, could_take_back, is_ahead_of, is_starving};
-pub use conditions::{OPEN, QueueSignal, RequeueCondition, RequeueSignal};
+pub use attempt::{Attempt, DonorReclaim, VictimFilter, attempt_of, quota_signals, worst_shortage};
+pub use bypass::{bypassable_reservations, holds_as_borrower, is_ahead_of, is_owed_room, is_within_nominal};
+pub use conditions::{OPEN, QueueSignal, RequeueCondition, RequeueSignal, at_time};
 pub use flavors::{
     FlavorAssignment, FlavorAssignments, flavor_assignment, has_place, is_possible, never_fits, release_assignments,
 };
 pub use pod_sets_table::{PodSetsId, PodSetsTable};
-pub use signals::{SMALL_TREE, SignalState};
+pub use signals::SignalState;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,8 +38,9 @@ use self::conditions::RequeueConditions;
 use self::flavors::AssignedFlavors;
 use super::state::{QueueId, State, Sum};
 use crate::messages::Reason;
-use crate::model::{GangId, GangRequest, HashMap, HeroRole, QueueOrder, Rank, Urgency};
+use crate::model::{GangId, GangRequest, HashMap, HeroRole, QueueOrder, Rank, Time, Urgency};
 
+mod reclaim_backoff;
 mod signals;
 mod wake;
 
@@ -62,6 +63,7 @@ pub struct QueueRank {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OrderKey {
     urgency: Urgency,
+    patient_until: Time,
     queue_rank: QueueRank,
     ticket: AgeKey,
 }
@@ -84,6 +86,7 @@ pub struct EquivalenceKey {
     pub sets_id: PodSetsId,
     pub urgency: Urgency,
     pub preempts: bool,
+    pub borrows: bool,
     pub least: Option<u32>,
     pub assigned_flavors: AssignedFlavors,
     pub hero_role: HeroRole,
@@ -103,8 +106,33 @@ pub struct EquivalenceClass {
     pub queue_rank: QueueRank,
     /// Why its gangs wait beside reservations, as of that revision.
     pub explained: Option<(u64, Option<Reason>)>,
+    /// Why its first gang doesn't preempt yet, though it could, and that gang's priority.
+    pub postponed: Option<(Postponement, i32)>,
+    /// While its first gang waits for room in place of preempting, it goes before those that don't, or the room would
+    /// never reach it.
+    pub patient_until: Option<Time>,
+    /// Since when its first gang has had victims, without a break.
+    pub may_preempt_since: Option<Time>,
+    pub reclaim_backoff: reclaim_backoff::ReclaimBackoff,
     /// Any of them lets it through. It has none while it is behind another gang.
     conditions: SmallVec<[RequeueCondition; 2]>,
+}
+
+pub struct Turn {
+    pub gang: GangId,
+    /// The turn is that of a later class of its queue, which needn't borrow. If the gang could start, both wait for
+    /// the gang's own turn.
+    pub on_behalf_of: Option<EquivalenceClassId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Postponement {
+    /// Room is likely to come by itself. Each gang waits for that from when it could first preempt.
+    Patience,
+    /// Its victims have had their minimum runtime by then.
+    MinRuntime(Time),
+    /// The room of an eviction is still being handed out.
+    Settling(Time),
 }
 
 #[derive(Clone, Default)]
@@ -129,8 +157,6 @@ pub struct SchedulingQueue {
     queues: HashMap<QueueId, QueueEntry>,
     pub conditions: RequeueConditions,
     pub age_index: AgeIndex,
-    /// The equivalence classes with a gang that could be backfilled.
-    pub backfillable: BTreeSet<EquivalenceClassId>,
 }
 
 impl SchedulingQueue {
@@ -150,6 +176,22 @@ impl SchedulingQueue {
 
     pub fn request_of(&self, gang: GangId) -> Option<&GangRequest> {
         Some(&self.get(gang)?.request)
+    }
+
+    /// Until when the gang puts off a preemption, and why.
+    pub fn postponement_of(&self, state: &State, gang: GangId) -> Option<(Postponement, Time)> {
+        let rank = self.request_of(gang)?.rank;
+        let class = self.class_of(gang)?;
+        let (cause, _) = class.postponed.filter(|(_, priority)| *priority == rank.priority.0)?;
+        let preempted_at = state.admitted.get(gang).and_then(|admitted| admitted.preempted_at);
+        let until = match cause {
+            Postponement::Patience => {
+                preempted_at.into_iter().chain(class.may_preempt_since).fold(rank.created, Time::max)
+                    + state.delays.patience
+            }
+            Postponement::MinRuntime(until) | Postponement::Settling(until) => until,
+        };
+        (until > state.now).then_some((cause, until))
     }
 
     pub fn find_class(&self, key: &EquivalenceKey) -> Option<EquivalenceClassId> {
@@ -180,6 +222,10 @@ impl SchedulingQueue {
             runtimes: BTreeSet::new(),
             queue_rank,
             explained: None,
+            postponed: None,
+            patient_until: None,
+            may_preempt_since: None,
+            reclaim_backoff: Default::default(),
             conditions: SmallVec::new(),
         });
         self.class_ids.insert(key, class);
@@ -201,7 +247,6 @@ impl SchedulingQueue {
             self.queues.entry(queue).or_default().blockers.insert(ticket);
         }
         self.classes[class].runtimes.extend(request.backfill.runtime.map(|runtime| (runtime, gang)));
-        self.note_backfillable(class);
         self.gangs.insert(gang, PendingGang { request, class, members, nominated, ticket });
         if self.classes[class].tickets.first().is_some_and(|first| *first < ticket) {
             self.classes[class].tickets.insert(ticket);
@@ -222,6 +267,7 @@ impl SchedulingQueue {
             // The next gang has not been tried, and what kept this one from its victims may not keep that one.
             self.change(id, |class| {
                 class.conditions = [OPEN].into_iter().collect();
+                class.reclaim_backoff = Default::default();
                 class.tickets.pop_first();
             });
         } else {
@@ -230,22 +276,10 @@ impl SchedulingQueue {
         waiting.request.backfill.runtime.map(|runtime| self.classes[id].runtimes.remove(&(runtime, gang)));
         self.move_up(queue, &waiting.ticket);
         let closed = self.classes[id].tickets.is_empty().then(|| self.classes.remove(id)).flatten();
-        self.note_backfillable(id);
         if let Some(class) = &closed {
             self.class_ids.remove(&class.key);
         }
         Some((waiting, closed))
-    }
-
-    fn note_backfillable(&mut self, id: EquivalenceClassId) {
-        let fills = |class: &EquivalenceClass| {
-            class.key.is_initial_admission && (class.key.is_preemptible || !class.runtimes.is_empty())
-        };
-        if self.classes.get(id).is_some_and(fills) {
-            self.backfillable.insert(id)
-        } else {
-            self.backfillable.remove(&id)
-        };
     }
 
     /// Takes a ticket out of a strict queue, and wakes the equivalence classes that are no longer behind anyone.
@@ -287,7 +321,7 @@ impl SchedulingQueue {
     }
 
     /// The first gang that is worth a trial.
-    pub fn next(&mut self, state: &State) -> Option<GangId> {
+    pub fn next(&mut self, state: &State) -> Option<Turn> {
         loop {
             let gang = self.conditions.first(|signal| self.signals.read(state, &self.pod_sets, signal))?.ticket.1;
             let PendingGang { class, ticket, .. } = self.gangs[gang];
@@ -302,13 +336,14 @@ impl SchedulingQueue {
             let is_ready =
                 |class: &&EquivalenceClass| class.conditions.iter().any(|&(signal, mark)| read(signal) >= mark);
             let earlier = self.queues[&queue].classes.range(..ticket).map(|(_, &class)| &self.classes[class]);
-            let is_ranked = self.classes[class].assignments.can_borrow && ticket.0.urgency == Urgency::Normal;
-            match earlier.take_while(|_| is_ranked).find(is_ready).map(|class| class.queue_rank.clone()) {
-                Some(queue_rank) if queue_rank > self.classes[class].queue_rank => {
-                    self.set_queue_rank(class, queue_rank)
-                }
-                _ => return Some(gang),
-            }
+            let is_ranked = self.classes[class].assignments.can_borrow
+                && ticket.0.urgency == Urgency::Normal
+                && self.classes[class].patient_until.is_none();
+            let earlier = earlier.take_while(|_| is_ranked).find(is_ready);
+            return Some(match earlier.filter(|earlier| earlier.queue_rank > self.classes[class].queue_rank) {
+                Some(earlier) => Turn { gang: earlier.first()?, on_behalf_of: Some(class) },
+                None => Turn { gang, on_behalf_of: None },
+            });
         }
     }
 
@@ -324,6 +359,15 @@ impl SchedulingQueue {
         } else {
             self.change(class, |class| class.queue_rank = queue_rank)
         }
+    }
+
+    /// Says whether that moves the class.
+    pub fn set_patient_until(&mut self, class: EquivalenceClassId, until: Option<Time>) -> bool {
+        let moves = self.classes[class].patient_until != until;
+        if moves {
+            self.change(class, |class| class.patient_until = until);
+        }
+        moves
     }
 
     /// Keeps everything that is ordered by an equivalence class's turn in step with a change to it.
@@ -359,7 +403,7 @@ impl SchedulingQueue {
 }
 
 impl EquivalenceClass {
-    pub fn tickets(&self) -> impl Iterator<Item = AgeKey> {
+    pub fn tickets(&self) -> impl DoubleEndedIterator<Item = AgeKey> {
         self.tickets.iter().copied()
     }
 
@@ -367,13 +411,24 @@ impl EquivalenceClass {
         self.tickets.first().map(|(_, gang)| *gang)
     }
 
-    pub fn shortest(&self) -> Option<Duration> {
-        self.runtimes.first().map(|(runtime, _)| *runtime)
+    /// The gang that declares the shortest runtime.
+    pub fn shortest(&self) -> Option<GangId> {
+        self.runtimes.first().map(|(_, gang)| *gang)
+    }
+
+    /// Whether it would not hear of what comes free where that is gathered for another gang.
+    fn is_deaf_to_holds(&self) -> bool {
+        use RequeueSignal::{HeldRoom, PlacesWithHeld, Queue};
+        let waits_for = |is_such: fn(RequeueSignal) -> bool| self.conditions.iter().any(|(signal, _)| is_such(*signal));
+        waits_for(|signal| matches!(signal, Queue(_, QueueSignal::Headroom(_))))
+            || waits_for(RequeueSignal::is_about_room)
+                && !waits_for(|signal| matches!(signal, HeldRoom | PlacesWithHeld(_)))
     }
 
     fn order_key(&self) -> Option<OrderKey> {
         Some(OrderKey {
             urgency: self.key.urgency,
+            patient_until: self.patient_until.unwrap_or(Time(i64::MAX)),
             queue_rank: self.queue_rank.clone(),
             ticket: *self.tickets.first()?,
         })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use slotmap::SlotMap;
 
 use crate::engine::placement::{PodSets, Refusal};
-use crate::engine::state::{Cluster, Filter, narrow};
+use crate::engine::state::{Cluster, Filter, NodeId, Room, State, narrow};
 use crate::messages::Reason;
 use crate::model::{Amount, HashMap};
 
@@ -42,6 +42,23 @@ impl PodSetsEntry {
         }
         places
     }
+
+    /// The same if the room that starving gangs gather were free.
+    pub fn places_with_held(&self, state: &State) -> u32 {
+        let (Some(filter), [batch]) = (&self.filter, &self.pod_sets.batches[..]) else { return 0 };
+        let request = &self.pod_sets.sets[batch.pod_set].load.request;
+        let more_on = |(&node, held): (&NodeId, &Room)| {
+            let mut room = state.cluster[node].free.clone();
+            let before = room.holds(request, batch.count);
+            room.add_room(held, 1);
+            if filter.allows(node) { room.holds(request, batch.count) - before } else { 0 }
+        };
+        let held = state.reservations.starving().filter_map(|owner| state.reservations.get(owner));
+        held.flat_map(|reservation| &reservation.rooms)
+            .map(more_on)
+            .fold(self.places(&state.cluster), u32::saturating_add)
+            .min(batch.count)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -63,6 +80,13 @@ impl PodSetsTable {
 
     pub fn is_refused(&self, sets_id: PodSetsId) -> bool {
         self.all.get(sets_id).is_some_and(|entry| entry.refusal.is_some())
+    }
+
+    /// Has the places of the pod sets counted from now on, and says whether they are all alike, so that this can be.
+    pub fn count_places(&mut self, state: &mut State, sets_id: PodSetsId) -> bool {
+        let Some(entry) = self.all.get_mut(sets_id).filter(|entry| entry.pod_sets.is_uniform()) else { return false };
+        entry.filter = Some(state.cluster.filter(&entry.pod_sets.of_batch(0).shape.rules));
+        true
     }
 
     /// The entry lasts until each call has been matched by [`PodSetsTable::release`].

@@ -1,45 +1,24 @@
 //! Reads the numbers that requeue conditions are about, such as a queue's free quota.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::{PodSetsTable, QueueSignal, RequeueCondition, RequeueSignal, SchedulingQueue};
 use crate::engine::state::{QueueId, State, UNLIMITED};
-use crate::model::{Amount, HashMap, Time};
-
-pub const SMALL_TREE: usize = 32;
-const PAUSE_PER_QUEUE: Duration = Duration::from_millis(20);
+use crate::model::{Amount, HashMap};
 
 /// The signals that nothing else keeps.
 #[derive(Clone, Default)]
 pub struct SignalState {
     pub releases: Amount,
-    /// By root: the signal, and when it last rose.
-    borrowings: HashMap<QueueId, (Amount, Time)>,
-    /// The roots whose signal is due to rise, and when.
-    pub overdue: BTreeSet<(Time, QueueId)>,
+    pub held_room: Amount,
+    /// By root.
+    pub borrowings: HashMap<QueueId, Amount>,
     /// The fair share of each child of a root, and the same by root and share.
     shares: HashMap<QueueId, Amount>,
     top_shares: BTreeSet<(QueueId, Amount, QueueId)>,
 }
 
 impl SignalState {
-    /// Each gang that it wakes looks through the whole tree, so in a large one the signal rises only now and then.
-    pub fn note_borrowing(&mut self, root: QueueId, queues: usize) {
-        let pause = PAUSE_PER_QUEUE * queues.saturating_sub(SMALL_TREE) as u32;
-        self.overdue.insert((self.borrowings.get(&root).map_or(Time(i64::MIN), |(_, last)| *last + pause), root));
-    }
-
-    /// Raises a signal that is due, and gives its root.
-    pub fn raise_borrowings(&mut self, now: Time) -> Option<QueueId> {
-        let (_, root) = self.overdue.first().filter(|(due, _)| *due <= now).copied()?;
-        self.overdue.pop_first();
-        let (count, last) = self.borrowings.entry(root).or_default();
-        *count += 1;
-        *last = now;
-        Some(root)
-    }
-
     pub fn set_share(&mut self, root: QueueId, child: QueueId, share: Amount) {
         self.shares.insert(child, share).map(|old| self.top_shares.remove(&(root, old, child)));
         self.top_shares.insert((root, share, child));
@@ -52,11 +31,16 @@ impl SignalState {
         let (queue, signal) = match signal {
             RequeueSignal::Always => return 0,
             RequeueSignal::Room(id) => return (!table.is_refused(id)).into(),
+            RequeueSignal::Clock => return state.now.0.into(),
             RequeueSignal::Releases => return self.releases,
+            RequeueSignal::HeldRoom => return self.held_room,
             RequeueSignal::Nodes => return state.cluster.epoch().into(),
             RequeueSignal::Free(resource) => return state.cluster.free.get(resource),
             RequeueSignal::Places(id) => {
                 return table.all.get(id).map_or(0, |entry| entry.places(&state.cluster).into());
+            }
+            RequeueSignal::PlacesWithHeld(id) => {
+                return table.all.get(id).map_or(0, |entry| entry.places_with_held(state).into());
             }
             RequeueSignal::Vacated(gang) => return state.awaited_by(gang).next().is_none().into(),
             RequeueSignal::Queue(queue, signal) => (queue, signal),
@@ -64,7 +48,7 @@ impl SignalState {
         let (quotas, admitted) = (&state.quotas, &state.admitted);
         match signal {
             QueueSignal::Changes => quotas[queue].changes.into(),
-            QueueSignal::Borrowings => self.borrowings.get(&queue).map_or(0, |(count, _)| *count),
+            QueueSignal::Borrowings => self.borrowings.get(&queue).copied().unwrap_or(0),
             QueueSignal::Candidates(priority) => admitted.events.last(queue, false, priority),
             QueueSignal::Beside(priority) => admitted.events.last(queue, true, priority),
             QueueSignal::Weakness => {
@@ -76,6 +60,7 @@ impl SignalState {
             QueueSignal::Headroom(pair) => {
                 quotas[queue].cell(pair).headroom(true).min(quotas[queue].cell(pair).headroom(false))
             }
+            QueueSignal::LastingHeadroom(pair) => quotas[queue].cell(pair).headroom(false),
             QueueSignal::Slack(pair) => quotas.slack(queue, pair),
         }
     }

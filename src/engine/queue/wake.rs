@@ -1,9 +1,11 @@
 //! Which refused gangs are worth another trial.
 
+use super::bypass::bypasses_waiting_gang;
 use super::enqueue::is_ordered_by_share;
-use super::{QueueSignal, RequeueSignal, SMALL_TREE, SchedulingQueue};
+use super::{EquivalenceClass, OPEN, QueueSignal, RequeueSignal, SchedulingQueue};
 use crate::engine::placement::{PodSet, PodSets, selectors_of};
-use crate::engine::state::{ClusterEvents, NodeInfo, QueueId, State, WAKE_ALL_ABOVE};
+use crate::engine::state::{ClusterEvents, NodeId, NodeInfo, Owner, QueueId, State, WAKE_ALL_ABOVE};
+use crate::model::Amount;
 
 impl SchedulingQueue {
     pub fn wake_for_quota(&mut self, state: &mut State) {
@@ -16,10 +18,6 @@ impl SchedulingQueue {
             self.wake_in(state, queue);
             let Some(top) = state.quotas.below_root(queue).last() else { continue };
             moved.push(if is_ordered_by_share(state, top) { top } else { queue });
-        }
-        while let Some(root) = self.signals.raise_borrowings(state.now) {
-            let signal = QueueSignal::Borrowings.of(root);
-            self.recheck(state, signal, |other| other == signal);
         }
         moved.sort_unstable();
         moved.dedup();
@@ -38,9 +36,8 @@ impl SchedulingQueue {
     /// Looks at the signals of the queue and of its ancestors.
     fn wake_in(&mut self, state: &mut State, queue: QueueId) {
         let root = state.quotas[queue].root;
-        let matters = || state.quotas[root].size > SMALL_TREE || state.quotas[queue].borrows();
-        if self.conditions.has_any(QueueSignal::Borrowings.of(root)) && matters() {
-            self.signals.note_borrowing(root, state.quotas[root].size);
+        if self.conditions.has_any(QueueSignal::Borrowings.of(root)) && state.quotas[queue].borrows() {
+            *self.signals.borrowings.entry(root).or_default() += 1;
         }
         let mut next = Some(queue);
         while let Some(queue) = next {
@@ -53,8 +50,31 @@ impl SchedulingQueue {
         }
     }
 
+    pub fn wake_for_time(&mut self, state: &State) {
+        self.recheck(state, RequeueSignal::Clock, |signal| signal == RequeueSignal::Clock);
+    }
+
+    /// The owner gathers other room or quota than before. Those who may pass it would never hear of what comes free
+    /// there.
+    pub fn wake_for_hold(&mut self, state: &State, owner: &Owner, root: QueueId) {
+        let concerns_all = state.reservations.get(owner).is_some_and(|reservation| !reservation.rooms.is_empty());
+        let is_deaf = |class: &EquivalenceClass| {
+            (concerns_all || class.root == root)
+                && (class.is_deaf_to_holds() || class.first() == owner.waiting_gang())
+                && class.first().is_some_and(|gang| bypasses_waiting_gang(state, self, gang, owner))
+        };
+        let deaf: Vec<_> = self.classes.iter().filter(|(_, class)| is_deaf(class)).map(|(id, _)| id).collect();
+        for class in deaf {
+            self.send(class, [OPEN]);
+        }
+        self.signals.held_room += Amount::from(concerns_all);
+        self.recheck(state, RequeueSignal::HeldRoom, |signal| signal == RequeueSignal::HeldRoom);
+    }
+
     pub fn wake_for_room(&mut self, state: &mut State) {
         if state.events.reshaped || !state.events.freed.is_empty() {
+            let is_on_held_node = |node: &NodeId| state.reservations.gathers_on(*node);
+            self.signals.held_room += Amount::from(state.events.freed.iter().any(is_on_held_node));
             self.signals.releases += 1;
             self.recheck(state, RequeueSignal::Releases, |signal| !matches!(signal, RequeueSignal::Queue(..)));
         }

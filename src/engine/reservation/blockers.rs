@@ -7,8 +7,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Starvation;
-use crate::engine::state::{AllocationId, NodeId, Owner, QueueId, State};
-use crate::model::Time;
+use crate::engine::state::{AllocationId, NodeId, Owner, State};
+use crate::model::{GangId, Time};
 
 /// Giving up a node loses what has been gathered on it, so another must look this much better.
 const HYSTERESIS: u32 = 4;
@@ -93,10 +93,10 @@ pub struct Blockers {
 }
 
 impl Starvation {
-    pub(super) fn blockers_in(&mut self, state: &mut State, root: QueueId, evicts_backfilled: bool) -> Blockers {
+    pub(super) fn blockers_in(&mut self, state: &mut State, gang: GangId, evicts_backfilled: bool) -> Blockers {
         self.update_node_forecasts(state);
         self.looks += self.node_forecasts.0[TOP].allocations;
-        let reservation = state.reservations.get(&Owner::Starving(root));
+        let reservation = state.reservations.get(&Owner::Starving(gang));
         let held = reservation.iter().flat_map(|reservation| reservation.rooms.keys()).copied().collect();
         let open = self.branch_at(state, TOP).into_iter().collect();
         let mut blockers = Blockers { found: Vec::new(), open, held, evicts_backfilled };
@@ -166,7 +166,11 @@ fn add_allocations(state: &State, blockers: &mut Blockers, node: NodeId, is_held
 }
 
 /// The node's allocations that end by themselves, each with its end if that is known.
-fn ends_on(state: &State, node: NodeId, evicts_backfilled: bool) -> impl Iterator<Item = (AllocationId, Option<Time>)> {
+pub(super) fn ends_on(
+    state: &State,
+    node: NodeId,
+    evicts_backfilled: bool,
+) -> impl Iterator<Item = (AllocationId, Option<Time>)> {
     state.allocations.allocations_on(node).iter().filter_map(move |&allocation| {
         let allocated = &state.allocations[allocation];
         let is_backfilled =

@@ -1,8 +1,15 @@
-//! Chooses the reservations of starving gangs: `starving` picks one gang of each queue tree, and `plan` picks its
-//! nodes, by the `blockers` that end first.
+//! The reservations of starving gangs.
+//!
+//! - `starving` has those gangs, and `choice` picks them: one for each set of nodes that `contest` says they compete for.
+//! - `plan` picks a gang's nodes, by the `blockers` that end first.
+//! - `opening` says what other work may have of the room meanwhile.
 
 mod blockers;
+mod choice;
+mod contest;
+mod opening;
 mod plan;
 mod starving;
 
+pub use opening::Opening;
 pub use starving::Starvation;

@@ -2,92 +2,91 @@
 
 use super::Starvation;
 use super::blockers::{Blocker, Blockers};
+use super::choice::Rivals;
+use super::contest::{NodeSet, nodes_in};
 use crate::engine::placement::solver_for;
+use crate::engine::preemption::EvictionReach;
 use crate::engine::queue::{Attempt, FlavorAssignment, SchedulingQueue, attempt_of, has_place, is_possible};
-use crate::engine::state::{FreedResources, Owner, QueueId, Reservation, Rooms, State, Transaction};
+use crate::engine::state::{FreedResources, Owner, QueueId, Reservation, Rooms, State, Sum, Transaction};
 use crate::model::{GangId, Time};
-
-/// Every hold on nodes slows every decision a little, so further trees hold only quota until one is given up.
-const MAX_NODE_RESERVATIONS: usize = 16;
 
 pub enum ReservationPlan {
     Never,
     Now,
-    Later(Box<Reservation>),
+    /// With the nodes that the gang competes for.
+    Later(Box<Reservation>, NodeSet),
 }
 
 impl Starvation {
-    /// If the gang has no hope beside younger starving gangs' holds, they give way.
+    /// It gathers room only on nodes that no rival competes for.
     pub(super) fn plan_reservation(
         &mut self,
         state: &mut State,
         pending: &mut SchedulingQueue,
         gang: GangId,
-        root: QueueId,
-    ) -> ReservationPlan {
-        let of_tree = Owner::Starving(root);
-        let forecast =
-            self.plan_for_assignments(state.begin().open(std::slice::from_ref(&of_tree)), pending, gang, root);
-        let rank = |gang| pending.get(gang).map(|waiting| waiting.request.rank);
-        let others = state.reservations.starving().filter(|owner| **owner != of_tree);
-        let younger = others.filter_map(|owner| Some((owner.clone(), state.reservations.starving_gang(owner)?)));
-        let (mut owners, younger): (Vec<_>, Vec<_>) = younger.filter(|(_, other)| rank(*other) > rank(gang)).unzip();
-        if younger.is_empty() || !matches!(forecast, ReservationPlan::Never) {
-            return forecast;
-        }
-        owners.push(of_tree);
-        let mut tx = state.begin();
-        let forecast = match self.plan_for_assignments(tx.open(&owners), pending, gang, root) {
-            // Without a reservation of its own, they would take the room back before its turn, again and again.
-            ReservationPlan::Now => {
-                room_at_hand(&mut tx, pending, gang).map_or(ReservationPlan::Never, ReservationPlan::Later)
-            }
-            forecast => forecast,
-        };
-        drop(tx);
-        if !matches!(forecast, ReservationPlan::Never) {
-            for other in younger {
-                self.end_starving(state, pending, other);
-            }
-        }
-        forecast
-    }
-
-    fn plan_for_assignments(
-        &mut self,
-        state: &mut State,
-        pending: &mut SchedulingQueue,
-        gang: GangId,
-        root: QueueId,
+        rivals: &Rivals,
     ) -> ReservationPlan {
         let Some(attempt) = attempt_of(state, pending, gang) else { return ReservationPlan::Never };
         let queue = attempt.key.queue;
+        let mut tx = state.begin();
+        tx.open(&[Owner::Starving(gang)]).open(&rivals.yielding);
         let mut blockers = None;
-        let mut best = None;
+        let mut best = None::<(Time, _, _)>;
         for assignment in attempt.assignments.least() {
-            if !is_possible(state, pending, queue, assignment) {
+            let mut nodes = self.contests.nodes_for(&mut tx, &assignment.pod_sets);
+            if nodes.is_subset(&rivals.nodes_of_tree) || !is_possible(&mut tx, pending, queue, assignment) {
                 continue;
             }
-            let has_place = has_place(state, assignment);
-            if has_place && state.quotas.can_pay(queue, &assignment.total) {
+            let has_place = has_place(&mut tx, assignment);
+            if has_place && tx.quotas.can_pay(queue, &assignment.total) {
                 return ReservationPlan::Now;
             }
-            let blockers = blockers.get_or_insert_with(|| self.blockers_in(state, root, attempt.key.preempts));
-            let Some(mut needed) = self.awaited_for_quota(state, queue, assignment, blockers) else { continue };
-            let mut rooms = Rooms::new();
-            let others = state.reservations.starving().filter(|owner| **owner != Owner::Starving(root)).count();
-            if !has_place {
-                let Some((items, count)) = self.soonest_place(state, assignment, blockers) else { continue };
-                needed.extend(blockers.found[..count].iter().filter(|blocker| items.contains_key(&blocker.node)));
-                rooms = if others < MAX_NODE_RESERVATIONS { items } else { rooms };
+            let taken = if has_place { &rivals.nodes_of_tree } else { &rivals.nodes };
+            let contested = &nodes & taken;
+            nodes.difference_with(taken);
+            if nodes.is_clear() {
+                continue;
             }
-            let expected = needed.iter().map(|blocker| blocker.expected).max().unwrap_or(state.now);
-            if best.as_ref().is_none_or(|(earliest, _)| expected < *earliest) {
-                let until = needed.iter().filter_map(|blocker| blocker.declared).max();
-                best = Some((expected, reservation_for(&attempt, assignment, rooms, until)));
+            let blockers = blockers.get_or_insert_with(|| self.blockers_in(&mut tx, gang, attempt.key.preempts));
+            let Some(mut needed) = self.awaited_for_quota(&mut tx, queue, assignment, blockers) else { continue };
+            let mut rooms = Rooms::new();
+            if !has_place {
+                let place = self.soonest_place(tx.begin().shut(nodes_in(&contested)), assignment, blockers);
+                let Some((soonest, count)) = place else { continue };
+                needed.extend(blockers.found[..count].iter().filter(|blocker| soonest.contains_key(&blocker.node)));
+                rooms = soonest;
+            }
+            let expected = needed.iter().map(|blocker| blocker.expected).max().unwrap_or(tx.now);
+            if best.as_ref().is_none_or(|(earliest, ..)| expected < *earliest) {
+                // It doesn't wait for the end of work that it may evict.
+                let reach = EvictionReach::of(&tx, &attempt, &assignment.total, true);
+                let is_awaited = |blocker: &&Blocker| !reach.covers(&tx, tx.allocations[blocker.allocation].gang);
+                let declaring = needed.iter().filter(|blocker| blocker.declared.is_some());
+                let until = declaring.filter(is_awaited).filter_map(|blocker| blocker.declared).max();
+                best = Some((expected, self.reservation_for(&tx, &attempt, assignment, rooms, until), nodes));
             }
         }
-        best.map_or(ReservationPlan::Never, |(_, reservation)| ReservationPlan::Later(reservation))
+        best.map_or(ReservationPlan::Never, |(_, reservation, nodes)| ReservationPlan::Later(reservation, nodes))
+    }
+
+    fn reservation_for(
+        &mut self,
+        state: &State,
+        attempt: &Attempt,
+        assignment: &FlavorAssignment,
+        rooms: Rooms,
+        until: Option<Time>,
+    ) -> Box<Reservation> {
+        let queue = attempt.key.queue;
+        let is_later = |gang: &GangId| {
+            self.looks += 1;
+            state.terms_of(*gang).is_some_and(|terms| terms.queued > (attempt.rank.created, attempt.rank.arrival))
+        };
+        let borrows = state.quotas.height(queue, &assignment.total) > 0;
+        let running = state.admitted.preemptible(queue).take_while(|_| borrows).map(|(_, gang)| gang);
+        let passed_by = Sum::of(running.filter(is_later).flat_map(|gang| state.allocations_of(gang)));
+        let quota = Some((queue, assignment.total.clone()));
+        Box::new(Reservation { rooms, quota, passed_by, until, lends: attempt.key.preempts, ..Reservation::default() })
     }
 
     /// The first blockers of its tree without which the queue can pay, if there are enough.
@@ -149,26 +148,4 @@ impl Starvation {
         let rooms = solver_for(&mut tx, pod_sets).rooms()?;
         Some((rooms, count))
     }
-}
-
-fn room_at_hand(state: &mut State, pending: &SchedulingQueue, gang: GangId) -> Option<Box<Reservation>> {
-    let attempt = attempt_of(state, pending, gang)?;
-    attempt.assignments.least().find_map(|assignment| {
-        let rooms = solver_for(state, &assignment.pod_sets).rooms()?;
-        state
-            .quotas
-            .can_pay(attempt.key.queue, &assignment.total)
-            .then(|| reservation_for(&attempt, assignment, rooms, None))
-    })
-}
-
-fn reservation_for(
-    attempt: &Attempt,
-    assignment: &FlavorAssignment,
-    rooms: Rooms,
-    until: Option<Time>,
-) -> Box<Reservation> {
-    let quota = Some((attempt.key.queue, assignment.total.clone()));
-    let starving_gang = Some(attempt.gang);
-    Box::new(Reservation { rooms, quota, starving_gang, until, lends: attempt.key.preempts, ..Reservation::default() })
 }

@@ -1,50 +1,59 @@
-//! Which gang of each tree has room saved up for it.
+//! The gangs that have room saved up for them, and when they have to be chosen again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::blockers::NodeForecasts;
-use super::plan::ReservationPlan;
+use super::contest::{Contests, NodeSet};
 use crate::engine::Effort;
-use crate::engine::queue::{
-    AgeKey, OPEN, PodSetsId, QueueRank, SchedulingQueue, bypasses_starving_gang, could_take_back, is_ahead_of,
-};
-use crate::engine::state::{NodeId, Owner, QueueId, Reservation, State};
-use crate::model::{GangId, HashMap, HashSet, Time};
+use crate::engine::queue::{PodSetsId, SchedulingQueue, is_owed_room};
+use crate::engine::state::{NodeId, NodeInfo, Owner, QueueId, Reservation, State};
+use crate::model::{GangId, HashMap, HashSet, IndexSet, QueueKey, Time};
 
 /// Choosing may have to look at every pod. After so many, it pauses for a time that grows with their number.
-const LOOKS_WITHOUT_PAUSE: usize = 4000;
+pub(super) const LOOKS_WITHOUT_PAUSE: usize = 4000;
 const PAUSE_PER_LOOK: Duration = Duration::from_micros(10);
 /// What a look is taken to cost, in the solver's steps.
 const STEPS_PER_LOOK: u64 = 40;
-const FIRST_RECONSIDERATION: Duration = Duration::from_secs(60);
 /// A gang rests for so many times as long as its hold kept nodes idle in vain.
 const REST_FACTOR: u32 = 4;
 
 #[derive(Clone, Default)]
 pub struct Starvation {
-    /// By the root of its tree.
-    starving_gangs: BTreeMap<QueueId, StarvingGang>,
-    roots: HashMap<GangId, QueueId>,
+    pub(super) starving: BTreeMap<GangId, StarvingGang>,
+    /// The same gangs, by the root of their tree.
+    pub(super) in_tree: BTreeMap<QueueId, BTreeSet<GangId>>,
     /// By root, the gangs that would not fit even if all pods ended that ever do.
-    unresolvable: BTreeMap<QueueId, HashSet<GangId>>,
+    pub(super) unresolvable: BTreeMap<QueueId, HashSet<GangId>>,
+    /// The gangs that have no hope beside other gangs' holds, each with the number of holds that had ended by then.
+    pub(super) outcompeted: HashMap<GangId, u64>,
+    pub(super) holds_ended: u64,
+    /// The trees that have such gangs, in the order in which they came to. They choose first when a hold ends.
+    pub(super) waiting_trees: IndexSet<QueueId>,
+    next_trees: VecDeque<QueueId>,
     /// The trees whose first gang could start at once. Another may yet take its room.
-    ready: BTreeSet<QueueId>,
+    pub(super) ready: BTreeSet<QueueId>,
     /// The gangs whose holds gathered nothing because others had a right to the room, and until when they get no other.
-    resting: BTreeMap<GangId, (Time, QueueId)>,
+    pub(super) resting: BTreeMap<GangId, (Time, QueueKey)>,
     pub(super) node_forecasts: NodeForecasts,
+    pub(super) contests: Contests,
     pub(super) looks: usize,
     paused_until: Time,
 }
 
 #[derive(Clone)]
-pub struct StarvingGang {
-    pub gang: GangId,
-    sets_id: PodSetsId,
-    since: Time,
+pub(super) struct StarvingGang {
+    pub queue: QueueKey,
+    pub root: QueueId,
+    pub sets_id: PodSetsId,
+    /// Those that it competes for. No other gang of its tree gets a hold there, and no other tree holds room there.
+    pub nodes: NodeSet,
+    pub since: Time,
     /// Its blockers may prove to last longer than those on other nodes.
-    reconsider_at: Time,
-    is_stale: bool,
+    pub reconsider_at: Time,
+    pub is_stale: bool,
+    /// The gangs that were let into its room because they were expected to end first, or can be evicted.
+    pub guests: BTreeSet<GangId>,
 }
 
 impl Starvation {
@@ -52,7 +61,7 @@ impl Starvation {
     pub fn next_starvation(&self, state: &State, pending: &SchedulingQueue) -> Option<Time> {
         let ages = &pending.age_index;
         let overdue = ages.oldest_fresh().zip(Some(ages.hold_after?)).map(|(since, after)| since + after);
-        let paused = (!ages.unsettled.is_empty()).then_some(self.paused_until);
+        let paused = (!ages.unsettled.is_empty() || !self.next_trees.is_empty()).then_some(self.paused_until);
         let rested = self.resting.values().map(|(until, _)| *until);
         rested.chain(overdue).chain(paused).filter(|due| *due > state.now).min()
     }
@@ -60,56 +69,81 @@ impl Starvation {
     /// The gang has started, or has left the line.
     pub fn end_starving(&mut self, state: &mut State, pending: &mut SchedulingQueue, gang: GangId) {
         pending.age_index.unsettled.append(&mut self.ready);
-        if let Some(root) = self.roots.remove(&gang) {
-            self.starving_gangs.remove(&root);
-            state.reserve(Owner::Starving(root), Reservation::default());
+        if let Some(StarvingGang { root, .. }) = self.starving.remove(&gang) {
+            self.in_tree.entry(root).or_default().remove(&gang);
+            state.reserve(Owner::Starving(gang), Reservation::default());
+            self.holds_ended += 1;
+            self.next_trees.extend(self.waiting_trees.drain(..).filter(|tree| *tree != root));
             pending.age_index.unsettled.insert(root);
         }
     }
 
-    pub fn forget_unresolvable(&mut self, gang: GangId) {
+    pub fn forget(&mut self, gang: GangId) {
+        self.outcompeted.remove(&gang);
+        self.resting.remove(&gang);
         for gangs in self.unresolvable.values_mut() {
             gangs.remove(&gang);
         }
     }
 
-    /// A gang of another queue has taken held room that it could have reclaimed. If the hold has by now outlasted its
-    /// first blockers, such gangs will go on passing it.
+    /// The gang has taken held room by right, so the owner's nodes are chosen again. If its queue is owed the room, and
+    /// the hold has by now outlasted its first blockers, such gangs will go on passing it.
     pub fn note_passed(&mut self, state: &mut State, pending: &mut SchedulingQueue, owner: &Owner, by: GangId) {
-        let Owner::Starving(root) = owner else { return };
-        let Some((starving_gang, after)) = self.starving_gangs.get(root).zip(pending.age_index.hold_after) else {
-            return;
-        };
-        let gang = starving_gang.gang;
-        let held_for = state.now.since(starving_gang.since);
-        let reclaims = pending.class_of(by).zip(pending.class_of(gang)).is_some_and(|(class, theirs)| {
-            class.key.queue != theirs.key.queue && could_take_back(state, class, theirs)
-        });
-        if reclaims && held_for > after.max(2 * state.reservations.longest_run) {
-            self.resting.insert(gang, (state.now + held_for.saturating_mul(REST_FACTOR), *root));
+        state.reservations.invalidate(owner);
+        let &Owner::Starving(gang) = owner else { return };
+        let Some((starving, after)) = self.starving.get(&gang).zip(pending.age_index.hold_after) else { return };
+        let held_for = state.now.since(starving.since);
+        let is_owed = pending.class_of(by).is_some_and(|class| is_owed_room(state, pending, class, owner));
+        if is_owed && held_for > after.max(2 * state.reservations.longest_run) {
+            self.resting.insert(gang, (state.now + held_for.saturating_mul(REST_FACTOR), starving.queue.clone()));
             self.end_starving(state, pending, gang);
         }
     }
 
-    /// The queues are about to be replaced.
-    pub fn end_all_starving(&mut self, state: &mut State) {
-        for root in std::mem::take(self).starving_gangs.into_keys() {
-            state.reserve(Owner::Starving(root), Reservation::default());
+    pub fn note_guest(&mut self, state: &State, owner: &Owner, guest: GangId) {
+        if let Some(starving) = owner.waiting_gang().and_then(|gang| self.starving.get_mut(&gang)) {
+            starving.guests.retain(|&other| state.has_allocations(other));
+            starving.guests.insert(guest);
         }
-        state.reservations.longest_run = Duration::ZERO;
+    }
+
+    pub fn guests_of(&self, owner: &Owner) -> impl Iterator<Item = GangId> {
+        owner
+            .waiting_gang()
+            .and_then(|gang| self.starving.get(&gang))
+            .into_iter()
+            .flat_map(|starving| &starving.guests)
+            .copied()
+    }
+
+    /// The queues have been replaced. Each gang keeps its turn and its nodes, and is planned for again.
+    pub fn follow_queues(&mut self, state: &mut State, pending: &mut SchedulingQueue) {
+        let Starvation { starving, resting, node_forecasts, .. } = std::mem::take(self);
+        *self = Starvation { resting, node_forecasts, ..Starvation::default() };
+        for (gang, old) in starving {
+            let Some(root) = state.quotas.find_or_add(&old.queue).map(|queue| state.quotas[queue].root) else {
+                state.reserve(Owner::Starving(gang), Reservation::default());
+                continue;
+            };
+            self.starving.insert(gang, StarvingGang { root, is_stale: true, ..old });
+            self.in_tree.entry(root).or_default().insert(gang);
+            pending.age_index.unsettled.insert(root);
+        }
     }
 
     /// Looks again at the trees whose reservation is stale, or for which room may have come free.
     fn take_events(&mut self, state: &mut State, pending: &mut SchedulingQueue) {
         let unsettled = &mut pending.age_index.unsettled;
-        for root in std::mem::take(&mut state.reservations.stale) {
-            if let Some(starving) = self.starving_gangs.get_mut(&root) {
+        for gang in std::mem::take(&mut state.reservations.stale) {
+            if let Some(starving) = self.starving.get_mut(&gang) {
                 starving.is_stale = true;
-                unsettled.insert(root);
+                unsettled.insert(starving.root);
             }
         }
-        for source in std::mem::take(&mut state.reservations.windfalls) {
-            unsettled.extend(self.unresolvable.extract_if(.., |root, _| Some(*root) != source).map(|(root, _)| root));
+        if std::mem::take(&mut state.reservations.has_windfall) {
+            unsettled.extend(std::mem::take(&mut self.unresolvable).into_keys());
+            unsettled.extend(&self.waiting_trees);
+            self.holds_ended += 1;
         }
     }
 
@@ -118,22 +152,19 @@ impl Starvation {
         let Some(after) = pending.age_index.hold_after else { return };
         pending.age_index.mark_overdue(state.now - after);
         let rested = self.resting.extract_if(.., |_, (until, _)| *until <= state.now);
-        pending.age_index.unsettled.extend(rested.map(|(_, (_, root))| root));
+        let queues = rested.filter_map(|(_, (_, queue))| state.quotas.find(&queue));
+        pending.age_index.unsettled.extend(queues.map(|queue| state.quotas[queue].root));
         if !state.events.freed.is_empty() {
-            let outdone: Vec<_> = state
-                .reservations
-                .starving()
-                .filter(|owner| self.could_do_better(state, pending, owner))
-                .cloned()
-                .collect();
-            for owner in &outdone {
-                state.reservations.invalidate(owner);
-            }
+            let holders = state.reservations.starving().filter_map(Owner::waiting_gang);
+            let outdone: Vec<_> = holders.filter(|&gang| self.could_do_better(state, pending, gang)).collect();
+            state.reservations.stale.extend(outdone);
         }
         self.take_events(state, pending);
         while state.now >= self.paused_until && self.looks <= LOOKS_WITHOUT_PAUSE {
-            let Some(root) = pending.age_index.unsettled.pop_first() else { break };
-            self.choose_starving_gang(state, pending, root);
+            let Some(root) = self.next_trees.pop_front().or_else(|| pending.age_index.unsettled.pop_first()) else {
+                break;
+            };
+            self.choose_starving_gangs(state, pending, root);
             self.take_events(state, pending);
         }
         let looks = std::mem::take(&mut self.looks);
@@ -143,104 +174,17 @@ impl Starvation {
         }
     }
 
-    fn could_do_better(&self, state: &State, pending: &SchedulingQueue, owner: &Owner) -> bool {
-        let Owner::Starving(root) = owner else { return false };
-        let Some(starving_gang) = self.starving_gangs.get(root) else { return false };
-        let Some(pod_set) =
-            pending.pod_sets.all.get(starving_gang.sets_id).and_then(|entry| entry.pod_sets.sets.first())
+    fn could_do_better(&self, state: &State, pending: &SchedulingQueue, gang: GangId) -> bool {
+        let Some(starving) = self.starving.get(&gang) else { return false };
+        let Some(pod_set) = pending.pod_sets.all.get(starving.sets_id).and_then(|entry| entry.pod_sets.sets.first())
         else {
             return true;
         };
         let has_place = |node: &NodeId| {
-            let node_info = &state.cluster[*node];
-            node_info.free.fits(&pod_set.load.request)
-                && node_info.node.as_ref().is_some_and(|node| pod_set.shape.rules.unmet_selector(node).is_none())
+            let NodeInfo { free, node, .. } = &state.cluster[*node];
+            free.fits(&pod_set.load.request)
+                && node.as_ref().is_some_and(|node| pod_set.shape.rules.unmet_selector(node).is_none())
         };
-        state.now >= starving_gang.reconsider_at || state.events.freed.iter().any(has_place)
-    }
-
-    /// A gang keeps its hold until it starts, unless a higher priority or an earlier gang of its queue is starving too.
-    fn choose_starving_gang(&mut self, state: &mut State, pending: &mut SchedulingQueue, root: QueueId) {
-        let contenders = self.contenders_in(pending, root);
-        let present = self.starving_gangs.get(&root).map(|starving| starving.gang);
-        let incumbent = present.filter(|gang| contenders.contains(gang));
-        let displaces = |gang: &&GangId| incumbent.is_some_and(|incumbent| is_ahead_of(pending, **gang, incumbent));
-        let first: Vec<GangId> = contenders.iter().filter(displaces).copied().chain(incumbent).collect();
-        for gang in first.into_iter().chain(contenders) {
-            let Some(sets_id) = pending.class_of(gang).map(|class| class.key.sets_id) else { continue };
-            let starving_gang = self.starving_gangs.get(&root).filter(|starving| starving.gang == gang);
-            if starving_gang.is_some_and(|starving| !starving.is_stale && starving.sets_id == sets_id) {
-                return;
-            }
-            let since = starving_gang.map_or(state.now, |starving| starving.since);
-            if self.looks > LOOKS_WITHOUT_PAUSE {
-                pending.age_index.unsettled.insert(root);
-                return;
-            }
-            match self.plan_reservation(state, pending, gang, root) {
-                ReservationPlan::Never => self.unresolvable.entry(root).or_default().extend([gang]),
-                ReservationPlan::Now => return self.ready.extend([root]),
-                ReservationPlan::Later(reservation) => {
-                    let reconsider_at = state.now + state.now.since(since).max(FIRST_RECONSIDERATION);
-                    let starving = StarvingGang { gang, sets_id, since, reconsider_at, is_stale: false };
-                    return self.hold_for(state, pending, root, starving, *reservation);
-                }
-            }
-        }
-        if let Some(gang) = present {
-            self.end_starving(state, pending, gang);
-        }
-    }
-
-    /// The overdue gangs in the order of their turns. As in the line, none goes before an earlier one of its queue.
-    fn contenders_in(&mut self, pending: &SchedulingQueue, root: QueueId) -> Vec<GangId> {
-        let unresolvable = self.unresolvable.get(&root);
-        let mut contenders = Vec::<(&QueueRank, AgeKey, QueueId)>::new();
-        for (queue, ticket @ (_, gang)) in pending.age_index.overdue(root) {
-            self.looks += 1;
-            if unresolvable.is_none_or(|gangs| !gangs.contains(&gang))
-                && !self.resting.contains_key(&gang)
-                && pending.blocker_of(gang).is_none()
-                && let Some(class) = pending.class_of(gang)
-            {
-                let earlier = contenders.last().filter(|(.., other)| *other == queue).map(|(rank, ..)| *rank);
-                contenders.push((
-                    earlier.map_or(&class.queue_rank, |rank| Ord::max(rank, &class.queue_rank)),
-                    ticket,
-                    queue,
-                ));
-            }
-        }
-        contenders.sort_unstable();
-        contenders.into_iter().map(|(_, (_, gang), _)| gang).collect()
-    }
-
-    fn hold_for(
-        &mut self,
-        state: &mut State,
-        pending: &mut SchedulingQueue,
-        root: QueueId,
-        starving_gang: StarvingGang,
-        reservation: Reservation,
-    ) {
-        let gang = starving_gang.gang;
-        let owner = Owner::Starving(root);
-        let old = self.starving_gangs.insert(root, starving_gang).map(|old| old.gang);
-        if old == Some(gang) && state.reservations.get(&owner) == Some(&reservation) {
-            return;
-        }
-        old.and_then(|old| self.roots.remove(&old));
-        self.roots.insert(gang, root);
-        let concerns_all = !reservation.rooms.is_empty();
-        state.reserve(owner, reservation);
-        // Their requeue conditions read what the reservation leaves, and would never be met by the room that it
-        // gathers.
-        let classes = pending.classes.iter().filter(|(_, class)| concerns_all || class.root == root);
-        let passing = classes.filter(|(_, class)| {
-            class.first().is_some_and(|other| bypasses_starving_gang(state, pending, other, gang))
-        });
-        for class in passing.map(|(id, _)| id).collect::<Vec<_>>() {
-            pending.send(class, [OPEN]);
-        }
+        state.now >= starving.reconsider_at || state.events.freed.iter().any(has_place)
     }
 }

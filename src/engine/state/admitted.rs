@@ -6,7 +6,7 @@ use slotmap::SecondaryMap;
 
 use super::events::CandidateEvents;
 use super::{Allocation, AllocationId, QueueId, State};
-use crate::model::{AdmissionTerms, GangId, Name, QueueKey, Time};
+use crate::model::{AdmissionTerms, Amount, GangId, Name, QueueKey, Time};
 
 #[derive(Clone, Default)]
 pub struct AdmittedGang {
@@ -18,8 +18,15 @@ pub struct AdmittedGang {
     pub staying: u32,
     /// The gangs that took its place, each with the turnover of both queues at the time.
     pub preempted_by: Vec<(GangId, u64)>,
-    /// It was a hero, and can't be preempted before it has had its notice.
-    pub awaits_notice: bool,
+    /// The accelerators of all its allocations, and the most that they have been in this run.
+    pub accelerators: Amount,
+    pub peak_accelerators: Amount,
+    /// It was a hero, and is owed a notice whatever other victims get.
+    pub was_hero: bool,
+    /// When it last lost its whole place to a preemptor.
+    pub preempted_at: Option<Time>,
+    /// Victims have gone for the room that is held for it.
+    pub has_evicted: bool,
     /// Its entries in [`AdmittedGangs::preemptible`].
     pub index_entries: Option<([QueueId; 2], i32)>,
 }
@@ -87,6 +94,10 @@ impl State {
         self.admitted.get(gang)?.terms.as_ref()
     }
 
+    pub fn checkpoint_of(&self, gang: GangId) -> Option<Time> {
+        self.terms_of(gang)?.checkpoint
+    }
+
     pub(in crate::engine) fn allocation_ids(&self, gang: GangId) -> impl Iterator<Item = &AllocationId> {
         self.admitted.get(gang).into_iter().flat_map(|admitted| &admitted.allocations)
     }
@@ -108,15 +119,11 @@ impl State {
         Some(allocation.since + runtime).filter(|end| *end >= self.now)
     }
 
-    /// While it is set, the gang is no candidate for preemption. It says whether that has changed.
-    pub fn set_awaits_notice(&mut self, gang: GangId, awaits: bool) -> bool {
-        let admitted = self.admitted.all.get_mut(gang);
-        let has_changed =
-            admitted.is_some_and(|admitted| std::mem::replace(&mut admitted.awaits_notice, awaits) != awaits);
-        if has_changed {
-            self.reindex_preemptible(gang);
+    /// While it is set, the gang is preempted only after a notice.
+    pub fn set_was_hero(&mut self, gang: GangId, was_hero: bool) {
+        if let Some(admitted) = self.admitted.all.get_mut(gang) {
+            admitted.was_hero = was_hero;
         }
-        has_changed
     }
 
     /// Whether it has a pod that is not shutting down.
@@ -169,7 +176,6 @@ impl State {
         for gang in self.admitted.all.keys().collect::<Vec<_>>() {
             let admitted_gang = &mut self.admitted.all[gang];
             admitted_gang.index_entries = None;
-            admitted_gang.preempted_by = Vec::new();
             for &allocation in admitted_gang.allocations.iter() {
                 self.allocations[allocation].charge = None;
             }
@@ -181,10 +187,7 @@ impl State {
     pub(in crate::engine) fn reindex_preemptible(&mut self, gang: GangId) {
         let AdmittedGangs { all, preemptible, .. } = &mut self.admitted;
         let Some(admitted_gang) = all.get_mut(gang) else { return };
-        let terms = admitted_gang
-            .terms
-            .as_ref()
-            .filter(|terms| !terms.protected && !admitted_gang.awaits_notice && admitted_gang.staying > 0);
+        let terms = admitted_gang.terms.as_ref().filter(|terms| !terms.protected && admitted_gang.staying > 0);
         let new =
             admitted_gang.queue.zip(terms).map(|(queue, terms)| ([queue, self.quotas[queue].root], terms.priority));
         let old = std::mem::replace(&mut admitted_gang.index_entries, new);

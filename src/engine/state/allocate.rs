@@ -257,7 +257,7 @@ impl State {
     pub(in crate::engine) fn free(&mut self, id: AllocationId) {
         let Some(allocation) = self.remove_allocation(id) else { return };
         if allocation.is_long_running || self.hero_of(allocation.gang).is_some() {
-            self.reservations.windfalls.insert(None);
+            self.reservations.has_windfall = true;
         } else {
             let longest = self.reservations.longest_run.max(self.now.since(allocation.since));
             self.reservations.longest_run =
@@ -269,7 +269,8 @@ impl State {
 
     /// Adds the allocation to its gang's and to those that are being left, or takes it out.
     fn index_allocation(&mut self, id: AllocationId, is_present: bool) {
-        let Allocation { pod, gang, leaves_by, .. } = self.allocations[id];
+        let Allocation { pod, gang, leaves_by, ref load, .. } = self.allocations[id];
+        let accelerators = load.request.accelerators();
         match leaves_by {
             Some(by) if is_present && by > self.now => _ = self.leaving.insert((by, id)),
             Some(by) => _ = self.leaving.remove(&(by, id)),
@@ -286,6 +287,9 @@ impl State {
         if let Some(group) = admitted.terms.as_ref().and_then(|terms| self.heroes.get_mut(terms.hero.as_ref()?)) {
             group.has_changed = true;
         }
+        admitted.accelerators += if is_present { accelerators } else { -accelerators };
+        let earlier = if admitted.allocations.is_empty() { 0 } else { admitted.peak_accelerators };
+        admitted.peak_accelerators = admitted.accelerators.max(earlier);
         if pod.is_none() {
             self.reservations.index_slot(gang, id, is_present);
         }

@@ -28,6 +28,11 @@ impl Filter {
         self.allowed.contains(node.slot())
     }
 
+    /// By slot.
+    pub fn allowed(&self) -> &FixedBitSet {
+        &self.allowed
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
         self.allowed.ones().map(|slot| NodeId(slot as u32))
     }

@@ -5,6 +5,7 @@
 //! - `allocations` has the room that each pod takes, `admitted` groups that by gang, and `allocate` changes both.
 //! - `quota` has the queue tree and what each queue uses, `reservations` all room that is kept, and `heroes` what each
 //!   HeroPolicy has.
+//! - `runtimes` and `finishes` are what is learnt from work that has ended.
 //! - `transaction` pretends changes to all of that, and `events` notes the real ones for the gangs that wait.
 
 mod admitted;
@@ -15,12 +16,14 @@ mod cluster;
 mod domain_capacity;
 mod events;
 mod filters;
+mod finishes;
 mod free_index;
 mod heroes;
 mod invariants;
 mod memo;
 mod quota;
 mod reservations;
+mod runtimes;
 mod stranding;
 mod topology_index;
 mod transaction;
@@ -38,15 +41,18 @@ pub use heroes::{HeroNodeUse, HeroPodCounts, NodePattern, PolicyHeroes};
 pub use invariants::check_invariants;
 pub use quota::{FlavorResourceId, Flavors, QueueId, QuotaCharge, Quotas, Shortage, Sum, UNLIMITED, UsageScope};
 pub use reservations::{Owner, PolicyRoom, Reservation, Reservations, Rooms};
-pub use topology_index::{Domains, Level, Levels, TopologyKey};
 pub use transaction::{FreedResources, Transaction};
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::{
-    Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, Strategy, Time,
+    Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PreemptionDelays,
+    Strategy, Time,
 };
+
+pub use runtimes::{MEDIAN, Quantile};
+pub use topology_index::{Domains, Level, Levels, TopologyKey};
 
 #[derive(Clone)]
 pub struct State {
@@ -68,6 +74,9 @@ pub struct State {
     /// Until then, pods may be leaving for a preemptor whose nomination was lost in a restart.
     pub(super) lost_nominations_until: Time,
     pub(super) events: ClusterEvents,
+    pub(super) runtimes: runtimes::Runtimes,
+    pub(super) finishes: finishes::Finishes,
+    pub(super) delays: PreemptionDelays,
     pub(super) now: Time,
     pub(super) revision: u64,
 }
@@ -89,6 +98,9 @@ impl State {
             leaving: BTreeSet::new(),
             lost_nominations_until: Time(i64::MIN),
             events: ClusterEvents::default(),
+            runtimes: Default::default(),
+            finishes: Default::default(),
+            delays: PreemptionDelays::default(),
             now: Time::default(),
             revision: 0,
         }
@@ -118,6 +130,10 @@ impl State {
 
     pub fn set_budgets(&mut self, budgets: Vec<DisruptionBudget>) {
         self.budgets = budgets;
+    }
+
+    pub fn set_delays(&mut self, delays: PreemptionDelays) {
+        self.delays = delays;
     }
 
     /// Changes whenever a reason might have.

@@ -16,13 +16,24 @@ static NO_ROOMS: Rooms = Rooms::new();
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
-    /// By the root of its tree.
-    Starving(QueueId),
+    Starving(GangId),
+    /// One whose victims have been given notice, and still run.
+    Preemptor(GangId),
     /// By policy.
     Hero(Name),
     Spares(Name),
     /// One that is admitted, has lost members, or is nominated.
     Gang(GangId),
+}
+
+impl Owner {
+    /// The gang in line that gathers the room, if it is no policy.
+    pub fn waiting_gang(&self) -> Option<GangId> {
+        match self {
+            Owner::Starving(gang) | Owner::Preemptor(gang) => Some(*gang),
+            Owner::Hero(_) | Owner::Spares(_) | Owner::Gang(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -35,7 +46,8 @@ pub struct Reservation {
     pub rooms: Rooms,
     /// It counts only in the present usage, so that no queue seems to borrow because of it.
     pub quota: Option<(QueueId, Sum)>,
-    pub starving_gang: Option<GangId>,
+    /// What later gangs of its queue use. A gang doesn't count as a borrower because those have passed it.
+    pub passed_by: Sum,
     /// A policy's whole room, also where its pods run now. That is kept when they go.
     pub covers: Rooms,
     /// Work that is declared to end by then may use it.
@@ -64,15 +76,17 @@ pub struct Reservations {
     all: BTreeMap<Owner, Reservation>,
     /// Those that gather room on nodes, and so concern every tree.
     with_rooms: BTreeSet<Owner>,
+    /// Those that gather only quota, by the root of their tree.
+    quota_only: BTreeMap<QueueId, BTreeSet<Owner>>,
     pub nominated: BTreeSet<GangId>,
     /// The preemptible gangs that were backfilled.
     pub backfilled: BTreeSet<GangId>,
     /// Counts the changes to what is gathered.
     pub revision: u64,
-    /// The trees whose starving gang needs its nodes chosen again, until they are taken.
-    pub stale: BTreeSet<QueueId>,
-    /// Room has come free that nobody counted on. If it was a starving gang's, that is no help to its tree.
-    pub windfalls: BTreeSet<Option<QueueId>>,
+    /// The starving gangs that need their nodes chosen again, until they are taken.
+    pub stale: BTreeSet<GangId>,
+    /// Room has come free that no starving gang counted on.
+    pub has_windfall: bool,
     /// The longest that a pod has run which ended while nodes were gathered.
     pub longest_run: Duration,
 }
@@ -126,8 +140,13 @@ impl Reservations {
 
     /// Those of them that can be in the way of a gang of this tree.
     pub fn binding(&self, root: QueueId) -> impl Iterator<Item = (&Owner, &Reservation)> {
-        let quota_only = self.all.get_key_value(&Owner::Starving(root)).filter(|(_, of_tree)| of_tree.rooms.is_empty());
-        self.with_rooms.iter().filter_map(|owner| self.all.get_key_value(owner)).chain(quota_only)
+        let owners = self.with_rooms.iter().chain(self.quota_only.get(&root).into_iter().flatten());
+        owners.filter_map(|owner| self.all.get_key_value(owner))
+    }
+
+    /// Whether any room is gathered on the node.
+    pub fn gathers_on(&self, node: NodeId) -> bool {
+        self.with_rooms.iter().any(|owner| self.all[owner].rooms.contains_key(&node))
     }
 
     /// The starving gangs' that have room on nodes.
@@ -135,14 +154,20 @@ impl Reservations {
         self.with_rooms.iter().take_while(|owner| matches!(owner, Owner::Starving(_)))
     }
 
-    pub fn starving_gang(&self, owner: &Owner) -> Option<GangId> {
-        self.get(owner)?.starving_gang
+    /// Whether room or quota is gathered for a gang in line.
+    pub fn gathers_for(&self, gang: GangId) -> bool {
+        self.all.contains_key(&Owner::Starving(gang)) || self.has_warned(gang)
+    }
+
+    /// Whether the gang waits for its victims' notice.
+    pub fn has_warned(&self, gang: GangId) -> bool {
+        self.all.contains_key(&Owner::Preemptor(gang))
     }
 
     /// The owner's nodes, if it is a starving gang, have to be chosen again.
     pub fn invalidate(&mut self, owner: &Owner) {
-        if let Owner::Starving(root) = owner {
-            self.stale.insert(*root);
+        if let Owner::Starving(gang) = owner {
+            self.stale.insert(*gang);
         }
     }
 
@@ -186,7 +211,7 @@ impl State {
             charge(&new, &mut self.cluster, &mut self.quotas, 1);
             let is_freed = |(node, room): &(&NodeId, &Room)| !new.rooms.get(node).is_some_and(|kept| kept.covers(room));
             for (&node, _) in old.rooms.iter().filter(is_freed) {
-                self.reservations.windfalls.insert(if let Owner::Starving(root) = owner { Some(root) } else { None });
+                self.reservations.has_windfall |= !matches!(owner, Owner::Starving(_));
                 self.cluster.recycle(node);
                 self.events.freed.insert(node);
             }
@@ -196,11 +221,26 @@ impl State {
             self.revision += 1;
             self.reservations.revision += 1;
         }
+        if let Some((queue, _)) = old.quota {
+            self.reservations.quota_only.entry(self.quotas[queue].root).or_default().remove(&owner);
+        }
+        if let Some((queue, _)) = new.quota.as_ref().filter(|_| new.rooms.is_empty()) {
+            self.reservations.quota_only.entry(self.quotas[*queue].root).or_default().insert(owner.clone());
+        }
         self.reservations.with_rooms.remove(&owner);
         self.reservations.with_rooms.extend((!new.rooms.is_empty()).then(|| owner.clone()));
         if new.gathers() || !new.covers.is_empty() {
             self.reservations.all.insert(owner, new);
         }
+    }
+
+    /// The queues are about to be replaced. Gangs keep the nodes that they gather, and claim their quota anew.
+    pub(in crate::engine) fn drop_gathered_quota(&mut self) {
+        let with_quota = self.reservations.iter().filter(|(_, reservation)| reservation.quota.is_some());
+        for (owner, old) in with_quota.map(|(owner, old)| (owner.clone(), old.clone())).collect::<Vec<_>>() {
+            self.reserve(owner, Reservation { quota: None, passed_by: Sum::default(), ..old });
+        }
+        self.reservations.quota_only.clear();
     }
 
     /// Gives up all but `keep` of the gang's slots, unless it is waiting for its victims.
@@ -251,7 +291,7 @@ impl State {
             }
         }
         self.reservations.invalidate_on(|other| other == node);
-        self.reservations.windfalls.insert(None);
+        self.reservations.has_windfall = true;
     }
 }
 

@@ -70,6 +70,19 @@ impl<'a> Transaction<'a> {
         self.make(Change::Quota(queue, sum.clone(), scope, 1))
     }
 
+    /// Frees so much of the quota that is gathered.
+    pub fn open_quota(&mut self, queue: QueueId, sum: &Sum) -> &mut Self {
+        self.make(Change::Quota(queue, sum.clone(), UsageScope::Now, -1))
+    }
+
+    /// Takes all the room of these nodes, whatever ends on them.
+    pub fn shut(&mut self, nodes: impl IntoIterator<Item = NodeId>) -> &mut Self {
+        for node in nodes {
+            self.make(Change::Room(node, self.state.cluster[node].allocatable.iter().collect(), 1));
+        }
+        self
+    }
+
     /// Frees what these reservations keep. They must not be open already.
     pub fn open(&mut self, owners: &[Owner]) -> &mut Self {
         for owner in owners {

@@ -36,7 +36,7 @@ pub fn holds_revision(state: &State) -> u64 {
 pub fn held_nodes(state: &State) -> impl Iterator<Item = (&Name, HeldFor)> {
     state.reservations.iter().flat_map(move |(owner, reservation)| {
         let held_for = match owner {
-            Owner::Starving(_) | Owner::Gang(_) => HeldFor::StarvingGang,
+            Owner::Starving(_) | Owner::Preemptor(_) | Owner::Gang(_) => HeldFor::StarvingGang,
             Owner::Hero(_) => HeldFor::Hero,
             Owner::Spares(_) => HeldFor::Spares,
         };

@@ -27,7 +27,9 @@ pub enum WhatIfDecision {
 
 impl<'a> WhatIf<'a> {
     pub fn of(origin: &'a Engine, effort: &'a mut Effort) -> Self {
-        WhatIf { origin, engine: origin.clone(), effort }
+        let mut engine = origin.clone();
+        engine.drop_delays();
+        WhatIf { origin, engine, effort }
     }
 
     /// The engine when the gang has got its room after `change`, with all those ahead of it served first.
@@ -102,6 +104,7 @@ impl<'a> WhatIf<'a> {
             members,
             layout: Default::default(),
             preempts: false,
+            borrows: true,
             certainty: Certainty::Template,
             least: None,
             backfill: terms.backfill,

@@ -1,6 +1,8 @@
-//! When the waiting gangs start, if all work runs for as long as it declares and nothing else is submitted.
+//! When the waiting gangs start, if nothing else is submitted, and all work runs for as long as it declares, or
+//! else as long as such work has before.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::copy::{WhatIf, WhatIfDecision};
 use super::{bulk_of, generous_effort};
@@ -13,6 +15,7 @@ use crate::model::{GangId, HashMap, HashSet, Name, NoEstimate, Outlook, Start, T
 
 /// What an instant costs beyond that which is counted in steps.
 const STEPS_PER_INSTANT: u64 = 10_000;
+const LEAST_GUESS: Duration = Duration::from_secs(1);
 
 pub struct Forecast {
     starts: HashMap<GangId, Start>,
@@ -67,6 +70,8 @@ enum Ending {
 struct Simulation<'a> {
     what_if: WhatIf<'a>,
     began: Time,
+    /// Work that declares nothing ends too, and so every start from now on is a guess.
+    guesses: bool,
     endings: BTreeSet<(Time, Ending)>,
     /// Of the gangs that run. An eviction leaves its victim's ending behind.
     ends: HashMap<GangId, Time>,
@@ -89,33 +94,42 @@ pub fn forecast_all(engine: &Engine, holds: &[HeroHold<'_>]) -> Forecast {
     if bulk > Forecast::MAX_BULK {
         return Forecast { no_estimate: NoEstimate::TooLarge, ..Forecast::default() };
     }
-    let ends = declared_ends(&engine.state);
-    let has_dates = !ends.is_empty() || holds.iter().any(|hold| hold.from.or(hold.until).is_some());
-    if !has_dates
-        && engine
-            .state
-            .allocations
-            .iter()
-            .any(|(_, allocation)| allocation.is_staying() && is_undeclared(&engine.state, allocation))
-    {
+    let state = &engine.state;
+    let has_dates =
+        ends_of_running(state, false).next().is_some() || holds.iter().any(|hold| hold.from.or(hold.until).is_some());
+    let is_blank = !has_dates
+        && state.allocations.iter().any(|(_, allocation)| allocation.is_staying() && is_undeclared(state, allocation));
+    if is_blank && state.runtimes.is_empty() {
         return Forecast { no_estimate: NoEstimate::Undeclared, bulk, ..Forecast::default() };
     }
     let mut effort = Effort::default();
-    let mut future = Simulation::new(engine, ends, holds, first_in_each_queue(&engine.pending), &mut effort);
-    future.run();
-    if !future.is_over() {
-        let no_estimate = future.no_estimate();
-        future.starts.extend(future.awaited.iter().map(|&gang| (gang, Start::Unknown(no_estimate))));
+    let mut starts = HashMap::default();
+    let mut awaited = first_in_each_queue(&engine.pending);
+    // What follows from declared runtimes alone is no guess, so that comes first.
+    for guesses in
+        [false, true].into_iter().filter(|&guesses| if guesses { !state.runtimes.is_empty() } else { !is_blank })
+    {
+        let mut future = Simulation::new(engine, guesses, holds, awaited, &mut effort);
+        future.run();
+        let no_estimate = (!future.is_over()).then(|| future.no_estimate());
+        starts.retain(|_, start| !matches!(start, Start::Unknown(_)));
+        starts = future.starts.into_iter().chain(starts).collect();
+        let Some(no_estimate) = no_estimate else { break };
+        starts.extend(future.awaited.iter().map(|&gang| (gang, Start::Unknown(no_estimate))));
+        awaited = future.awaited;
     }
-    Forecast { starts: future.starts, no_estimate: NoEstimate::TooFar, steps: STEP_BUDGET - effort.0, bulk }
+    Forecast { starts, no_estimate: NoEstimate::TooFar, steps: STEP_BUDGET - effort.0, bulk }
 }
 
 /// For one gang, at length. Without a date, it finds out whether more declared runtimes would give one.
 pub fn forecast_one(engine: &Engine, gang: GangId, holds: &[HeroHold<'_>]) -> Start {
     let mut effort = generous_effort();
-    let mut future =
-        Simulation::new(engine, declared_ends(&engine.state), holds, HashSet::from_iter([gang]), &mut effort);
+    let mut future = Simulation::new(engine, false, holds, HashSet::from_iter([gang]), &mut effort);
     future.run();
+    if !future.is_over() && !engine.state.runtimes.is_empty() {
+        future = Simulation::new(engine, true, holds, future.awaited, &mut effort);
+        future.run();
+    }
     if let Some(start) = future.starts.get(&gang) {
         return *start;
     }
@@ -146,15 +160,23 @@ fn first_in_each_queue(pending: &SchedulingQueue) -> HashSet<GangId> {
     queues.into_values().flatten().map(|(_, gang)| gang).collect()
 }
 
-/// Of the gangs that have allocations.
-fn declared_ends(state: &State) -> Vec<(GangId, Time)> {
-    state.admitted.all.keys().filter_map(|gang| Some((gang, end_of(state, gang)?))).collect()
+fn ends_of_running(state: &State, guesses: bool) -> impl Iterator<Item = (GangId, Time)> {
+    state.admitted.all.keys().filter_map(move |gang| Some((gang, last_end(state, gang, guesses)?)))
 }
 
+/// As it declares it.
 pub fn end_of(state: &State, gang: GangId) -> Option<Time> {
+    last_end(state, gang, false)
+}
+
+fn last_end(state: &State, gang: GangId, guesses: bool) -> Option<Time> {
+    let may_guess =
+        |allocation: &&Allocation| guesses && !allocation.is_long_running && state.hero_of(Some(gang)).is_none();
+    let guess = |allocation| Some(state.now + state.guess_rest(Some(allocation).filter(may_guess)?)?.max(LEAST_GUESS));
     let staying =
         state.allocations_of(gang).filter(|allocation| allocation.is_staying() && !state.awaits_victims(gang));
-    staying.map(|allocation| state.declared_end(allocation)).try_fold(None, |last, end| Some(last.max(Some(end?))))?
+    let mut ends = staying.map(|allocation| state.declared_end(allocation).or_else(|| guess(allocation)));
+    ends.try_fold(None, |last, end| Some(last.max(Some(end?))))?
 }
 
 /// Whether it ends by itself, at a time that nobody knows.
@@ -166,11 +188,12 @@ fn is_undeclared(state: &State, allocation: &Allocation) -> bool {
 impl<'a> Simulation<'a> {
     fn new(
         origin: &'a Engine,
-        ends: Vec<(GangId, Time)>,
+        guesses: bool,
         holds: &[HeroHold<'a>],
         awaited: HashSet<GangId>,
         effort: &'a mut Effort,
     ) -> Self {
+        let ends: Vec<_> = ends_of_running(&origin.state, guesses).collect();
         let of_gangs = ends.iter().map(|&(gang, end)| (end, Ending::Gang(gang)));
         let drains = holds.iter().filter_map(|hold| Some((hold.from?, Ending::Drain(hold.policy.clone()))));
         let windows = holds.iter().filter_map(|hold| Some((hold.until?, Ending::Policy(hold.policy.clone()))));
@@ -178,6 +201,7 @@ impl<'a> Simulation<'a> {
         let mut future = Simulation {
             what_if: WhatIf::of(origin, effort),
             began: origin.state.now,
+            guesses,
             endings,
             ends: ends.into_iter().collect(),
             starts: HashMap::default(),
@@ -233,9 +257,10 @@ impl<'a> Simulation<'a> {
                 }
                 WhatIfDecision::Started(gang) => {
                     let now = self.what_if.engine.state.now;
-                    self.starts.entry(gang).or_insert(if now == self.began { Start::Soon } else { Start::At(now) });
+                    let later = if self.guesses { Start::Guess(now) } else { Start::At(now) };
+                    self.starts.entry(gang).or_insert(if now == self.began { Start::Soon } else { later });
                     self.awaited.remove(&gang);
-                    let end = end_of(&self.what_if.engine.state, gang);
+                    let end = last_end(&self.what_if.engine.state, gang, self.guesses);
                     self.ends.extend(end.map(|end| (gang, end)));
                     self.endings.extend(end.map(|end| (end, Ending::Gang(gang))));
                 }

@@ -74,7 +74,7 @@ pub fn starving_gangs_before(engine: &Engine, gang: GangId) -> Vec<GangId> {
     let bypassable = bypassable_reservations(&engine.state, &engine.pending, gang);
     let holds =
         engine.pending.class_of(gang).into_iter().flat_map(|class| engine.state.reservations.binding(class.root));
-    holds.filter(|(owner, _)| !bypassable.contains(owner)).filter_map(|(_, hold)| hold.starving_gang).collect()
+    holds.filter(|(owner, _)| !bypassable.contains(owner)).filter_map(|(owner, _)| owner.waiting_gang()).collect()
 }
 
 fn allocations_with_its_quota(state: &State, queue: QueueId, assignment: &FlavorAssignment) -> Vec<AllocationId> {

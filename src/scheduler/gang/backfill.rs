@@ -25,7 +25,12 @@ pub struct Backfill {
 impl Backfill {
     pub fn terms(&self, stated: BackfillTerms) -> BackfillTerms {
         let runtime = stated.runtime.filter(|_| !self.has_overrun);
-        BackfillTerms { runtime, backfilled: stated.backfilled || self.is_admitted, ..stated }
+        BackfillTerms {
+            runtime,
+            backfilled: stated.backfilled || self.is_admitted,
+            has_overrun: self.has_overrun,
+            ..stated
+        }
     }
 
     pub fn end_run(&mut self) {

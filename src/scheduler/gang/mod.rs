@@ -30,6 +30,7 @@ pub mod submit;
 mod volumes;
 
 pub use admission::{Admissions, resume_to_confirm};
+pub use backoff::Backoff;
 pub use deadline::probe_answered;
 pub use evictions::{evict_instead_of_suspending, evict_singly, evict_unmarked, eviction_refused, leave_to_job};
 pub use hold::Hold;
@@ -47,7 +48,6 @@ pub use volumes::supply_action;
 
 use self::admission::{check_hold, is_being_suspended, resume_jobs, suspend_if_deadline_runs, suspend_if_flexible};
 use self::backfill::{Backfill, check_backfill};
-use self::backoff::Backoff;
 use self::binds::{Binds, track_binds};
 use self::deadline::{GangTimeout, next_deadline};
 use self::evictions::advance_evictions;

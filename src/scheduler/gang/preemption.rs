@@ -18,7 +18,21 @@ pub fn preempt(cx: &mut Context, Preemption { gang: by, mut pods, victims }: Pre
     note_clearance(cx, by);
     for victim in victims {
         let Some((taker, event)) = describe_preemption(&cx.cache, &victim, by) else { continue };
+        count_borrowing_loss(cx, &victim);
         preempt_victim(cx, victim.gang, &victim.pods, victim.entire_gang, taker, LossCause::Preempted, &event);
+    }
+}
+
+fn count_borrowing_loss(cx: &mut Context, victim: &Victim) {
+    use PreemptionReason::{FairSharing, Reclaim, ReclaimWithinShare, WhileBorrowing};
+    let had_borrowed = matches!(victim.reason, Reclaim | ReclaimWithinShare | FairSharing | WhileBorrowing);
+    let started = victim.pods.iter().filter_map(|&pod| cx.cache.pod(pod)?.pod.started).min();
+    if let Some((started, lifecycle)) = started.zip(cx.lifecycles.get_mut(victim.gang))
+        && had_borrowed
+        && victim.entire_gang
+    {
+        let saved = cx.engine.state.checkpoint_of(victim.gang).map_or(started, |checkpoint| checkpoint.max(started));
+        lifecycle.backoff.count_borrowing_loss(cx.now, cx.now.since(saved), cx.now.since(started));
     }
 }
 

@@ -23,6 +23,7 @@ pub struct RequestInputs {
     /// How many pods its ResourceQuotas allow, if it is planned.
     allowed: u32,
     may_preempt: bool,
+    may_borrow: bool,
     /// For a gang with parts, which must stay near the members that have allocations.
     allocated: Option<u32>,
 }
@@ -55,6 +56,7 @@ pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, r
         resting,
         allowed: if planned { admissions.resource_quotas.allowed(id) } else { 0 },
         may_preempt: lifecycle.backoff.may_preempt(),
+        may_borrow: lifecycle.backoff.borrows_from.is_none() || is_repair,
         allocated: gang.has_parts().then(|| gang.placed()),
     };
     if lifecycle.submitted.as_ref() != Some(&submission) {
@@ -76,6 +78,7 @@ fn submit(cx: &mut Context, resumes: &mut Resumes, id: GangId, submission: Reque
         request.backfill = lifecycle.backfill.terms(request.backfill);
         request.members.retain(|member| submission.resting == 0 || !lifecycle.backoff.resting.contains(&member.pod));
         request.preempts &= submission.may_preempt;
+        request.borrows = submission.may_borrow;
         if planned && lifecycle.hold.made_no_pods {
             request.certainty = Certainty::Guess;
         }

@@ -6,11 +6,13 @@
 //! - `policies` follows the objects and their windows, and `restart` recovers an earlier scheduler's plan.
 //! - `reconcile` plans, starts and holds. `recovery` counts members, losses and failed runs.
 //! - `victims` gives notice and evicts. `status` says what is going on, and `writes` puts all that in the cluster.
-//! - `stuck` deletes pods on failed nodes, and `runs` sees to the notice of a gang that is no hero any more.
+//! - `stuck` deletes pods on failed nodes, and `runs` remembers the notice that a former hero is owed.
+//! - `preemptions` gives the same notices to the victims of ordinary gangs.
 //! - `reasons` answers for waiting heroes, and `preview` for `tutti hero plan`.
 
 mod policies;
 mod policy_state;
+mod preemptions;
 mod preview;
 mod reasons;
 mod reconcile;
@@ -23,6 +25,7 @@ mod victims;
 mod writes;
 
 pub use policies::follow_policies;
+pub use preemptions::{close_notices, notice_ends};
 pub use preview::{HeroPreview, Stranded, preview_heroes};
 pub use reasons::{hero_holds, is_called, reason_in_line, start_as_hero};
 pub use recovery::{note_hero_pod_ended, release_hero_room, timeout_of_hero};
@@ -34,8 +37,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use self::policy_state::{PolicyState, WindowPhase};
+use self::preemptions::follow_warnings;
 use self::reconcile::reconcile_policy;
 use self::runs::{HeroRun, follow_runs, recover_runs};
+use self::victims::EvictionNotice;
 use self::writes::{Warning, reconcile_nodes};
 use super::context::Context;
 use super::gang::Resumes;
@@ -54,6 +59,8 @@ pub struct Heroes {
     policies: BTreeMap<Name, PolicyState>,
     /// The running gangs that are heroes, or have been.
     runs: BTreeMap<GangId, HeroRun>,
+    /// Those to the victims of ordinary gangs.
+    notices: BTreeMap<GangId, EvictionNotice>,
     /// The stuck pods that have yet to be deleted.
     deletions: BTreeSet<PodId>,
     /// Whether a policy, something that it names, or the phase of its window may have changed.
@@ -81,8 +88,11 @@ pub enum StepPhase {
 /// Gives one policy that is due its turn, and says whether there was one, or else whether a notice has ended.
 pub fn reconcile_next_policy(cx: &mut Context, resumes: &mut Resumes, heroes: &mut Heroes, round: StepPhase) -> bool {
     let Some((name, mut hero)) = next_policy(cx, heroes, round) else {
-        if round != StepPhase::Between && follow_runs(cx, heroes, round) {
-            return true;
+        if round != StepPhase::Between {
+            follow_runs(cx, heroes);
+            if follow_warnings(cx, heroes) {
+                return true;
+            }
         }
         if round == StepPhase::Last {
             reconcile_nodes(cx, heroes);

@@ -2,7 +2,7 @@
 
 use super::Heroes;
 use super::policy_state::{PolicyState, WindowPhase};
-use super::runs::reason_behind_former_hero;
+use super::preemptions::reason_behind_notice;
 use crate::cache::{Cache, hero_role_of};
 use crate::engine::{Engine, HeroHold, ReasonDetail, why_waiting};
 use crate::messages::{HeroOutlook, Reason, Why};
@@ -38,7 +38,7 @@ fn policy_of_waiting<'a>(engine: &'a Engine, heroes: &'a Heroes, id: GangId) -> 
 /// The reason of a gang that is in line. A hero's comes from its policy, since its queue's quota doesn't bind it.
 pub fn reason_in_line(cx: &mut Context, heroes: &Heroes, id: GangId, detail: ReasonDetail) -> Option<Reason> {
     let Some(hero) = policy_of_waiting(&cx.engine, heroes, id) else {
-        return reason_behind_former_hero(&cx.cache, heroes, id).or_else(|| why_waiting(&mut cx.engine, id, detail));
+        return reason_behind_notice(cx, heroes, id).or_else(|| why_waiting(&mut cx.engine, id, detail));
     };
     let (policy, has_plan) = (hero.name().clone(), hero.plan.gang == Some(id));
     if hero.window_phase == WindowPhase::InForce {
@@ -71,7 +71,7 @@ pub fn start_as_hero(cx: &Context, heroes: &Heroes, id: GangId) -> Option<Start>
 pub fn hero_holds<'a>(cx: &'a Context, heroes: &'a Heroes) -> Vec<HeroHold<'a>> {
     let from = |hero: &PolicyState| match start_as_hero(cx, heroes, hero.plan.gang?)? {
         Start::Soon => Some(cx.now),
-        Start::At(time) => Some(time),
+        Start::At(time) | Start::Guess(time) => Some(time),
         Start::Unknown(_) => None,
     };
     let states = heroes.policies.iter().filter(|(_, hero)| hero.id.is_some());

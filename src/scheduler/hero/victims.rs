@@ -8,7 +8,7 @@ use super::policy_state::{PolicyState, WindowPhase};
 use super::recovery::{TIME_TO_LEAVE, whole_second_from};
 use super::writes::{Term, owe_warning};
 use crate::api::{Kind, Meta, ObjectKey};
-use crate::cache::{Cache, Gang, GangKey, is_in_charge_of, notices_on};
+use crate::cache::{Cache, Gang, GangKey, PodEntry, is_in_charge_of, notices_on};
 use crate::engine::{HeroVictim, Purpose, Victim, settle_reclaim};
 use crate::messages::{Event, PreemptedFor};
 use crate::model::{GangId, HashSet, HeroPolicy, Name, PodId, Time};
@@ -32,11 +32,6 @@ pub struct EvictionNotice {
 impl EvictionNotice {
     pub fn new(since: Time, due: Time) -> EvictionNotice {
         EvictionNotice { since, due, objects: BTreeMap::new(), unwritten: HashSet::default() }
-    }
-
-    /// Pods that are being evicted keep their annotation.
-    pub fn forget_pods(&mut self) {
-        self.objects.retain(|(kind, _), _| *kind != Kind::Pod);
     }
 }
 
@@ -164,9 +159,19 @@ pub fn withdraw_notice(
     }
 }
 
+/// The gang's victims are evicted, and keep their annotation. A pod that was yet to be bound stays, and may run later.
+pub fn close_notice(cx: &mut Context, heroes: &mut Heroes, gang: GangId, notice: EvictionNotice, evicted: &[PodId]) {
+    let evicted: HashSet<&PodId> = evicted.iter().collect();
+    for ((kind, _), meta) in notice.objects {
+        let goes = |(pod, entry): (PodId, &PodEntry)| evicted.contains(&pod) && entry.pod.node.is_some();
+        if kind != Kind::Pod || !cx.cache.find_pod(&meta).is_none_or(goes) {
+            take_back(cx, heroes, kind, &meta, gang);
+        }
+    }
+}
+
 fn has_notice(heroes: &Heroes, gang: GangId) -> bool {
-    heroes.policies.values().any(|hero| hero.notices.contains_key(&gang))
-        || heroes.runs.get(&gang).is_some_and(|run| run.served.is_some())
+    heroes.policies.values().any(|hero| hero.notices.contains_key(&gang)) || heroes.notices.contains_key(&gang)
 }
 
 fn take_back(cx: &mut Context, heroes: &mut Heroes, kind: Kind, meta: &Meta, gang: GangId) {
@@ -202,13 +207,8 @@ pub fn evict_victims(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicySta
             cx.engine.state.set_leaving(pod, cx.now + TIME_TO_LEAVE, false);
         }
         preempt_victim(cx, victim.gang, &victim.pods, victim.entire_gang, by, LossCause::Hero, &event);
-        let objects = hero.notices.remove(&victim.gang).into_iter().flat_map(|notice| notice.objects);
-        // A pod that was yet to be bound stays, and may run later.
-        let goes = |meta: &Meta| cx.cache.find_pod(meta).is_none_or(|(_, entry)| entry.pod.node.is_some());
-        for ((kind, _), meta) in
-            objects.filter(|((kind, _), meta)| *kind != Kind::Pod || !goes(meta)).collect::<Vec<_>>()
-        {
-            take_back(cx, heroes, kind, &meta, victim.gang);
+        if let Some(notice) = hero.notices.remove(&victim.gang) {
+            close_notice(cx, heroes, victim.gang, notice, &victim.pods);
         }
         hero.evicted_for = hero.plan.gang.or(hero.evicted_for);
         hero.awaited.extend(victim.pods);

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::Heroes;
 use super::policy_state::PolicyState;
+use super::preemptions::notice_owed;
 use super::recovery::whole_second_from;
 use super::status::status_of;
 use super::stuck::{note_deleted, owed_deletion};
@@ -257,11 +258,11 @@ fn note_warned(cx: &Context, heroes: &mut Heroes, kind: Kind, object: &Meta, not
     };
     heroes.warnings.remove(&key);
     let Some(notice) = notice else { return };
-    if let Some(run) = heroes.runs.get_mut(&gang)
-        && let Some(eviction_notice) = &mut run.served
+    let owed = notice_owed(cx, heroes, gang);
+    if let Some(eviction_notice) = heroes.notices.get_mut(&gang)
         && eviction_notice.unwritten.remove(&key)
     {
-        eviction_notice.due = eviction_notice.due.max(notice.time).max(cx.now + run.notice);
+        eviction_notice.due = eviction_notice.due.max(notice.time).max(cx.now + owed);
     }
     for PolicyState { notices, policy, status_writer, is_urgent, revision, .. } in heroes.policies.values_mut() {
         if let Some((eviction_notice, policy)) = notices.get_mut(&gang).zip(policy.as_ref())

@@ -7,6 +7,7 @@ use crate::engine::{
 use crate::model::{Code, GangId, NoEstimate, Outlook, Remedy, Start};
 use crate::scheduler::Scheduler;
 use crate::scheduler::context::Context;
+use crate::scheduler::hero::notice_ends;
 use crate::scheduler::hero::{Heroes, hero_holds, start_as_hero};
 
 /// Finding a remedy may place the gang some thirty times.
@@ -40,7 +41,12 @@ pub fn start_of(scheduler: &Scheduler, id: GangId, code: Code) -> Start {
 fn start_given(cx: &Context, heroes: &Heroes, id: GangId, code: Code, forecast: impl FnOnce() -> Start) -> Start {
     start_as_hero(cx, heroes, id).unwrap_or_else(|| match code {
         Code::NeverFits => Start::Unknown(NoEstimate::NeverFits),
-        Code::AwaitingPreemption => Start::Soon,
+        Code::BorrowingBackoff => Start::Unknown(NoEstimate::NotInLine),
+        Code::AwaitingPreemption => {
+            let postponed = cx.engine.pending.postponement_of(&cx.engine.state, id).map(|(_, until)| until);
+            let after_notice = postponed.map(|until| until + cx.config.preemption.notice);
+            after_notice.or_else(|| notice_ends(cx, heroes, id)).map_or(Start::Soon, Start::At)
+        }
         _ => forecast(),
     })
 }

@@ -4,11 +4,11 @@ use crate::cache::{
     Stage, charged_queue, gang_priority, gang_request, inadmissible_reason, inadmissible_reason_beyond_pods,
     is_planned, is_wide, planned_request, readiness_of,
 };
-use crate::engine::{ReasonDetail, cannot_afford, would_never_fit};
+use crate::engine::{ReasonDetail, cannot_afford, would_borrow, would_never_fit};
 use crate::messages::{Note, Reason, Why};
 use crate::model::{Code, GangId, Urgency};
 use crate::scheduler::context::Context;
-use crate::scheduler::gang::{ResourceQuotas, most_worth_planning};
+use crate::scheduler::gang::{Backoff, ResourceQuotas, most_worth_planning};
 use crate::scheduler::hero::{Heroes, is_called, reason_in_line};
 
 pub fn first_reason(
@@ -59,8 +59,14 @@ pub fn first_reason(
             request.and_then(|request| would_never_fit(&mut cx.engine, id, &request)).or(Some(failure))
         }
         (None, None) => {
-            let ban = lifecycle.backoff.banned_until.map(|until| Note::Banned { until });
-            Some(ban.into_iter().fold(reason_in_line(cx, heroes, id, detail)?, Reason::with))
+            let Backoff { banned_until, borrows_from, borrowing_losses: losses, .. } = lifecycle.backoff;
+            let reason = reason_in_line(cx, heroes, id, detail);
+            let is_next = reason.as_ref().is_none_or(|reason| reason.code != Code::NeverFits);
+            let reason = match borrows_from.filter(|_| is_next && would_borrow(&cx.engine, id)) {
+                Some(until) => Why::BorrowingBackoff { losses, until }.into(),
+                None => reason?,
+            };
+            Some(banned_until.map(|until| Note::Banned { until }).into_iter().fold(reason, Reason::with))
         }
     }
 }

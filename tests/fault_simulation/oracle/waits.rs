@@ -56,7 +56,7 @@ impl Oracle {
 
     pub(super) fn is_starving(&self, gang: usize) -> bool {
         let (record, spec) = (&self.records[gang], &self.plot.gangs[gang]);
-        let is_old = self.plot.hold_after.is_some_and(|after| self.seconds_since(record.came_at) + 1 >= after);
+        let is_old = self.seconds_since(record.came_at) + 1 >= self.plot.hold_after;
         is_old && record.count(State::Running) < spec.minimum
     }
 
@@ -99,7 +99,7 @@ impl Oracle {
                 complain(2, "has quota and place, yet it waits", SLACK);
             }
             match (self.plot.gangs[gang].is_large, self.plot.hold_after) {
-                (true, Some(after)) => complain(4, "starves", after + 3 * LONGEST_SMALL_RUN + 2 * GRACE),
+                (true, after) => complain(4, "starves", after + 3 * LONGEST_SMALL_RUN + 2 * GRACE),
                 _ => complain(6, "is stranded", LONGEST_WAIT),
             }
             for code in self.codes_of(gang) {

@@ -1,5 +1,7 @@
 //! When a gang should start. An administrator's answer and the published one must agree.
 
+use std::time::Duration;
+
 use tutti::engine::Forecast;
 
 use super::*;
@@ -81,6 +83,29 @@ fn a_preemptor_starts_when_its_victims_have_gone() {
 }
 
 #[test]
+fn where_nothing_is_declared_the_estimate_goes_by_past_runs_and_is_called_a_guess() {
+    let mut world = World::new(nodes(1));
+    world.run_in_turn(3, 3600, |name| job(name, 1));
+    world.create(job("busy", 1));
+    world.pass(600);
+    world.create(job("train", 1));
+    let estimate = estimate(&mut world, "job/train");
+    assert_eq!([&estimate["isGuess"], &estimate["startsAt"]], [&json!(true), &json!("2027-01-15T12:00:00Z")]);
+    assert_mentions(text(&estimate["message"]), &["This is a guess"]);
+}
+
+#[test]
+fn a_patient_preemptor_is_told_until_when_it_waits() {
+    let mut world = crate::delays::busy_node(json!({}));
+    world.create(priority(job("urgent", 1), 10));
+    let until = format_time(world.api.now + Duration::from_secs(300));
+    world.pass(10);
+    let answer = world.explain("job/urgent");
+    assert_mentions(text(&answer["reason"]["message"]), &["preemption.patience", &until]);
+    assert_eq!([&answer["estimate"]["startsAt"], &answer["notes"]], [&json!(until), &json!([])]);
+}
+
+#[test]
 fn a_hero_starts_after_its_notice_and_its_donor_after_the_hero() {
     let queues = kueue_queue("a", 16).and(kueue_queue("hero", 0)).in_cohort("lab").and(flavor(DEFAULT_FLAVOR));
     let mut world = World::new(nodes(2).and(queues).and(queued_job("donor", 2, "a")));
@@ -91,7 +116,7 @@ fn a_hero_starts_after_its_notice_and_its_donor_after_the_hero() {
     for answer in [world.explain("job/frontier"), world.explain_to_user("job/frontier")] {
         assert_eq!(text(&answer["estimate"]["startsAt"])[..16], text(&after_notice)[..16], "{answer:#}");
     }
-    assert_mentions(text(&world.explain("job/donor")["summary"]), &["will be evicted for a hero"]);
+    assert_mentions(text(&world.explain("job/donor")["summary"]), &["will be evicted at"]);
     world.pass(600);
     assert_eq!(world.explain("job/donor")["reason"]["code"], "Held");
     assert_eq!(text(&estimate(&mut world, "job/donor")["startsAt"])[..16], text(&after_hero)[..16]);

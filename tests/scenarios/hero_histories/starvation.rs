@@ -21,7 +21,7 @@ enum Quota {
     Scarce,
     /// The large gang's queue has enough, and lends it to another for good.
     Lent,
-    /// The large gang has to borrow from a queue that is busy too.
+    /// The large gang has to borrow from a queue that has no work.
     Borrowed,
 }
 
@@ -43,6 +43,7 @@ fn draw_setup(rng: &mut Rng, quota: Quota) -> Setup {
 struct Stream {
     history: History,
     backfills: bool,
+    has_idle_lender: bool,
     /// For how long each small gang runs.
     lengths: BTreeMap<usize, u64>,
 }
@@ -62,7 +63,8 @@ impl Stream {
             let (size, length) = (gang.minimum.min(2), TICK * rng.u64(1..=LONGEST_RUN / TICK));
             let runtime = (self.backfills && !one_in(rng, 4)).then_some(length);
             let is_preemptible = self.backfills && one_in(rng, 5);
-            let small = history.submit(Gang { minimum: size, size, runtime, is_preemptible, ..gang });
+            let queue = if self.has_idle_lender { Some(0) } else { gang.queue };
+            let small = history.submit(Gang { queue, minimum: size, size, runtime, is_preemptible, ..gang });
             self.lengths.insert(small, length);
         }
         history.pass(TICK);
@@ -73,7 +75,8 @@ impl Stream {
 fn wait_of_large_gang(seed: u64, hold_after: &str, backfills: bool, patience: u64) -> (Option<u64>, History) {
     let quota = [Quota::Plenty, Quota::Scarce, Quota::Lent, Quota::Borrowed][seed as usize % 4];
     let history = History::new(seed, hold_after, |rng| draw_setup(rng, quota));
-    let mut stream = Stream { history, backfills, lengths: BTreeMap::new() };
+    let mut stream =
+        Stream { history, backfills, has_idle_lender: matches!(quota, Quota::Borrowed), lengths: BTreeMap::new() };
     (0..6).for_each(|_| stream.tick());
 
     let History { setup, rng, .. } = &mut stream.history;

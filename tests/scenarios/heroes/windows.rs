@@ -45,6 +45,53 @@ fn nodes_drain_ahead_short_work_fills_them_and_the_hero_starts_on_time() {
 }
 
 #[test]
+fn work_that_has_been_short_fills_the_drain_until_the_notice_and_is_a_victim_if_it_stays() {
+    let mut world = with_window();
+    world.finish("a0");
+    world.run_in_turn(3, 300, |name| queued_job(name, 1, "a"));
+    world.pass(7 * 3600 - 900);
+    world.run_in_turn(1, 300, |name| queued_job(name, 1, "a"));
+    world.create(queued_job("a-stays", 1, "a"));
+    world.pass(3 * 3600 - 300 - 540);
+    world.finish("a1");
+    world.create(queued_job("a-late", 1, "a"));
+    assert_eq!(
+        (world.bound("a-late"), world.with_notice(Kind::Job)),
+        (0, vec!["a-stays".into(), "b0".into(), "b1".into()])
+    );
+    world.pass(540);
+    assert_eq!(world.bound("frontier"), 4);
+}
+
+#[test]
+fn a_drain_holds_the_nodes_whose_work_ends_in_time_and_leaves_idle_ones_to_work_that_does_not() {
+    let mut world = World::new(nodes(2).and(queues(2)));
+    let window = json!({"start": world.date_in(36_000)});
+    let borrows_nothing = cluster_queue("hero", 0).borrowing_limit(0).first()["spec"]["resourceGroups"].clone();
+    world.change(Kind::ClusterQueue, "hero", |queue| queue["spec"]["resourceGroups"] = borrows_nothing);
+    world.create(policy(json!({"window": window, "drainAhead": "1d"})).and(hero(1)));
+    world.create(short("a-short", "1h"));
+    world.create(short("a-long", "1w"));
+    assert_eq!(["a-short", "a-long"].map(|job| world.bound(job)), [1, 1]);
+    world.finish("a-short");
+    world.pass(36_000);
+    assert_eq!((world.bound("frontier"), world.preemptions.len()), (1, 0));
+}
+
+#[test]
+fn no_donor_gives_a_whole_node_more_than_its_part() {
+    let teams = [("a", 3), ("b", 6), ("c", 5)];
+    let queues: Objects = teams.iter().map(|(name, count)| kueue_queue(name, 8 * *count as i64)).collect();
+    let queues = preempting(queues.and(kueue_queue("hero", 0)).in_cohort("lab"), json!({"reclaimWithinCohort": "Any"}));
+    let mut world = World::new(nodes(14).and(flavor(DEFAULT_FLAVOR)).and(queues));
+    teams.iter().for_each(|(name, count)| world.create(jobs(name, *count)));
+    world.create(policy(json!({"notice": "2m", "floors": {"c": {"nvidia.com/gpu": 16}}})).and(hero(10)));
+    world.pass(3600);
+    let donors = world.donors_of_victims();
+    assert_eq!((donors.len(), donors.matches('b').count(), world.bound("frontier")), (10, 5, 10));
+}
+
+#[test]
 fn after_the_window_the_hero_is_a_borrower_that_gets_the_policys_notice() {
     let mut world = with_window();
     world.pass(72_000);

@@ -128,7 +128,7 @@ fn neither_do_gangs_that_lack_something_or_stand_in_line() {
 fn nor_does_a_starving_gang_or_those_that_its_hold_keeps_out() {
     let mut world = World::new(nodes(2).and(pod("running")).and(volcano_gang("large", 2)));
     world.pass(3600);
-    world.create(pod("small"));
+    world.create(pod("small").annotation("scheduling.tutti.dev/max-runtime", "52w"));
     world.waits_whole("small", "Held");
     world.stays_quiet(&[], &["large", "small"]);
 }

@@ -102,9 +102,18 @@ impl History {
         {
             assert!(outranks(&self.setup, by, victim), "g{by} may never preempt g{victim}");
             self.takers.insert((victim, by));
+            self.losses.push((victim, by, self.world.api.now));
             // What is promised to a preemptor yields to a gang that may preempt it, which then has to start instead.
             self.counts.overtaken += usize::from(whole && self.owed.remove(&victim));
             self.owed.insert(by);
+        }
+        if !news.is_empty() {
+            let cluster = self.cluster();
+            for Preempted { victim, by, .. } in news.iter().filter(|preempted| preempted.whole && preempted.pods > 0) {
+                let began = cluster.each(cluster.running(index_of(victim))).map(|seat| seat.since).min();
+                let has_waited = cluster.gang(index_of(by)).created < cluster.now && !self.has_faults;
+                assert!(!(has_waited && began == Some(cluster.now)), "{victim} is bound and evicted in one instant");
+            }
         }
         self.counts.preemptions += news.chunk_by(|a, b| a.by == b.by).count();
         if let Some(by) = news.first().map(|first| index_of(&first.by)).filter(|_| saw_all) {
@@ -162,6 +171,8 @@ impl History {
             (0..victims.len()).all(|index| !judge.is_plan(&[&victims[..index], &victims[index + 1..]].concat()))
         });
         assert!(!claims.is_empty(), "g{by} could spare one of {pods:?}");
+        claims.retain(|&claim| !Judge::new(&cluster, claim, Reading::Generous).could_stay(&victims));
+        assert!(!claims.is_empty(), "one of {pods:?} would restart at once where it was");
         self.counts.judged += 1;
         self.victims = pods;
     }
@@ -182,7 +193,8 @@ impl History {
         self.assert_usage_is_reported();
         let waiting = self.cluster().waiting;
         for (gang, key) in self.keys().into_iter().filter(|(gang, _)| waiting[*gang] > 0) {
-            assert!(self.world.scheduler.reason(&key).is_some(), "g{gang} waits without a reason");
+            let reason = self.world.scheduler.reason(&key).unwrap_or_else(|| panic!("g{gang} waits without a reason"));
+            self.reasons.insert(gang, reason.to_string());
         }
         let cluster = self.cluster();
         let holders = self.holders(&cluster);
@@ -195,7 +207,10 @@ impl History {
             let may_preempt = is_at_rest && job.is_none_or(|job| job["metadata"]["annotations"][SUSPENDED] != "NoPods");
             let takers = self.takers_of(index);
             for claim in cluster.claims(index) {
-                if cluster.is_behind(&claim) || self.may_be_held_back(&cluster, index, claim.is_elastic) {
+                if cluster.is_behind(&claim)
+                    || self.may_pause(&cluster, &claim)
+                    || self.may_be_held_back(&cluster, index, claim.is_elastic)
+                {
                     continue;
                 }
                 waits += 1;
@@ -203,7 +218,8 @@ impl History {
                 let plan = may_preempt.then(|| {
                     Judge::new(&cluster, claim, Reading::Plain).any_plan(|victim| !takers.contains(&victim.gang))
                 });
-                let pods = plan.flatten().map(|plan| {
+                let plan = plan.flatten().filter(|plan| !self.may_put_off(&cluster, &claim, plan));
+                let pods = plan.map(|plan| {
                     plan.iter().flat_map(|victim| cluster.each(victim.seats)).map(|seat| &seat.pod).collect::<Vec<_>>()
                 });
                 assert!(pods.is_none(), "{claim:?} could evict {pods:?}, yet it waits");
@@ -215,9 +231,15 @@ impl History {
 
     /// A new scheduler tries every gang, so it finds any that the old one let sleep for too long. All must be at rest.
     pub fn assert_a_restart_changes_nothing(&mut self) {
-        // A starving gang's nodes are not written down, and may be chosen differently.
+        // A starving gang's nodes are not written down, and may be chosen differently. Nor are patience and backoffs.
         let cluster = self.cluster();
-        let may_differ = (0..self.setup.gangs.len()).any(|gang| self.is_starving(&cluster, gang));
+        let is_timed = |gang: usize| {
+            cluster.waiting[gang] > 0
+                && self.reasons.get(&gang).is_some_and(|reason| {
+                    reason.starts_with("AwaitingPreemption") || reason.starts_with("BorrowingBackoff")
+                })
+        };
+        let may_differ = (0..self.setup.gangs.len()).any(|gang| self.is_starving(&cluster, gang) || is_timed(gang));
         self.world.restart();
         let takes_back = self
             .world

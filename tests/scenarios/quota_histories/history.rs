@@ -1,7 +1,8 @@
 //! Plays a cluster with queues, step by step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+use tutti::model::Time;
 
 use fastrand::Rng;
 use serde_json::json;
@@ -35,6 +36,11 @@ pub struct History {
     pub nominees: BTreeSet<usize>,
     /// Victims, each with a gang that took its place, and that it needn't take it back from.
     pub takers: BTreeSet<(usize, usize)>,
+    /// Each victim, its preemptor and the time.
+    pub losses: Vec<(usize, usize, Time)>,
+    pub changed_at: Time,
+    /// By gang, as of the last check.
+    pub reasons: BTreeMap<usize, String>,
     pub counts: Counts,
     /// The pods that the last preemption to be judged took.
     pub victims: Vec<String>,
@@ -71,6 +77,9 @@ impl History {
             owed: BTreeSet::new(),
             nominees: BTreeSet::new(),
             takers: BTreeSet::new(),
+            losses: Vec::new(),
+            changed_at: Time::default(),
+            reasons: BTreeMap::new(),
             counts: Counts::default(),
             victims: Vec::new(),
             has_faults: false,
@@ -86,6 +95,7 @@ impl History {
     }
 
     pub fn note(&mut self, what: String) {
+        self.changed_at = self.world.api.now;
         self.world.journal.push(format!("> {what}"));
     }
 

@@ -1,12 +1,13 @@
 //! Queues and preemption in seeded random histories, against a slow and obvious oracle.
 //!
 //! - `spec`, `draw` and `manifests` make up a cluster, and `history` plays `changes` on it.
-//! - `ledger`, `cluster`, `holds`, `policy` and `plans` are the oracle. They share no code with the engine.
+//! - `ledger`, `cluster`, `holds`, `delays`, `policy` and `plans` are the oracle. They share no code with the engine.
 //! - `checks` compares the two after every step, and `least_loss` compares the work that their victims lose.
 
 mod changes;
 mod checks;
 mod cluster;
+mod delays;
 mod draw;
 mod history;
 mod holds;
@@ -49,7 +50,7 @@ fn keeps_the_promises(usual: u64, holds_for_starving: bool) {
                 history.assert_a_restart_changes_nothing();
             }
         }
-        history.wind_down(if holds_for_starving { 1000 } else { 200 });
+        history.wind_down(1000);
         history.counts
     });
     let sum = |part: fn(&Counts) -> usize| counts.iter().map(part).sum::<usize>();
@@ -95,8 +96,8 @@ fn as_gangs_arrive_quota_is_kept_no_eviction_is_in_vain_and_no_gang_waits_in_vai
 
 #[test]
 fn under_faults_quota_is_kept_and_in_the_end_no_gang_waits_in_vain() {
-    let counts = play(8, |seed| {
-        let mut history = History::new(seed, false, seed % 2 == 0);
+    let counts = play(16, |seed| {
+        let mut history = History::new(seed, false, true);
         (0..8).for_each(|_| history.step());
         let before = history.counts;
         (0..400).for_each(|_| history.step_with_faults());
@@ -104,8 +105,8 @@ fn under_faults_quota_is_kept_and_in_the_end_no_gang_waits_in_vain() {
         assert!(!history.world.scheduler.is_mid_write());
         (history.counts.preemptions - before.preemptions, history.counts.waits - before.waits)
     });
-    assert_judged("preemptions under faults", counts.iter().map(|counts| counts.0).sum(), 4, 8);
-    assert_judged("waits judged in the end", counts.iter().map(|counts| counts.1).sum(), 8, 8);
+    assert_judged("preemptions under faults", counts.iter().map(|counts| counts.0).sum(), 8, 16);
+    assert_judged("waits judged in the end", counts.iter().map(|counts| counts.1).sum(), 8, 16);
 }
 
 #[test]

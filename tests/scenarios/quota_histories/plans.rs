@@ -41,7 +41,16 @@ impl Judge<'_> {
 
     fn extend(&self, taken: &mut Vec<Victim>, rest: &[Victim], visit: &mut impl FnMut(&[Victim]) -> bool) -> bool {
         if self.fits_without(seats_of(taken)) {
-            return visit(taken);
+            // A victim in its own queue must not go only to bring that within its share.
+            let elsewhere = self
+                .cluster
+                .seats_where(|seat| self.grounds[seat.gang].is_some_and(|ground| ground != Ground::InQueue));
+            let is_own_spare = |victim: &Victim| {
+                self.grounds[victim.gang] == Some(Ground::InQueue)
+                    && self.fits_without((seats_of(taken) | elsewhere) & !victim.seats)
+            };
+            let settles = taken.iter().any(|victim| self.grounds[victim.gang] == Some(Ground::ReclaimWithinShare));
+            return settles && taken.iter().any(is_own_spare) || visit(taken);
         }
         for (index, next) in rest.iter().enumerate() {
             if !self.fits_without(seats_of(taken) | seats_of(&rest[index..])) {

@@ -132,6 +132,20 @@ impl<'a> Judge<'a> {
             || setup.is_fair(self.claim.queue) && queue.reclaim != Victims::Never
     }
 
+    /// Nor does it try to come within its quota by victims of its own, once its queue has used that up.
+    fn may_settle(&self) -> bool {
+        let has_some_left =
+            |index: usize| self.excess(&self.ledger(0), self.claim.queue, index).is_none_or(|excess| excess < 0);
+        self.reading == Reading::Generous
+            || self.cluster.setup.queues[self.claim.queue].while_borrowing.is_some()
+            || RESOURCES.into_iter().filter(|&index| self.claim.total[index] > 0).all(has_some_left)
+    }
+
+    /// Whether one of the victims could run on beside the claimant, and so would restart at once where it was.
+    pub fn could_stay(&self, victims: &[Victim]) -> bool {
+        victims.iter().any(|victim| self.fits_without(seats_of(victims) & !victim.seats))
+    }
+
     fn ground(&self, gang: usize) -> Option<Ground> {
         let (setup, claim, victim) = (self.cluster.setup, &self.claim, self.cluster.gang(gang));
         let is_low = |highest| victim.priority <= highest && victim.priority < self.cluster.gang(claim.gang).priority;
@@ -211,6 +225,7 @@ impl<'a> Judge<'a> {
         let is_plain = self.reading == Reading::Plain;
         on(None).count() == 0
             && (on(Some(Ground::ReclaimWithinShare)).count() == 0 || self.is_entitled(self.claim.queue, item))
+            && (on(Some(Ground::ReclaimWithinShare)).count() == 0 || self.may_settle())
             && !(is_plain && on(Some(Ground::FairSharing)).count() > 0 && others.len() > 1)
             && self.may_go_in_some_order(&others, if is_plain { 0 } else { item }, &mut BTreeSet::new())
     }

@@ -44,6 +44,33 @@ fn binds() {
 }
 
 #[test]
+fn preemptors() {
+    let mut reasons = Reasons::default();
+    for (title, settings) in [
+        ("patient", json!({})),
+        ("before the minimum runtime", json!({"preemption": {"minRuntime": "1d"}})),
+        ("during a notice", json!({"preemption": {"patience": "0s", "notice": "10m"}})),
+    ] {
+        let mut world = crate::delays::busy_node(settings);
+        world.create(crate::queues::priority(pod("train"), 10));
+        reasons.of(title, &mut world);
+    }
+    let mut world = crate::delays::borrower_that_has_lost(3);
+    reasons.of("after losing borrowed room", &mut world);
+    assert_snapshot!(reasons.0);
+}
+
+#[test]
+fn overpromised() {
+    let mut reasons = Reasons::default();
+    let mut world = World::new(team(2, 16).and(volcano_queue("batch")));
+    world.create(volcano_gang("render", 2).in_volcano_queue("batch"));
+    world.create(queued_job("train", 1, "a"));
+    reasons.of("Volcano's work on a ClusterQueue's quota", &mut world);
+    assert_snapshot!(reasons.0);
+}
+
+#[test]
 fn runs() {
     let mut reasons = Reasons::default();
     let mut world = World::configured(json!({"gangs": {"readyWithin": "5m"}}), team(2, 16));

@@ -51,6 +51,18 @@ impl Quotas {
         self.find(key).or_else(|| (key.kind == QueueKind::BuiltIn).then(|| self.add(key.clone(), Queue::default())))
     }
 
+    /// A queue goes on counting from what it had before an edit. An edit of the queue itself counts as one more.
+    pub fn keep_turnover(&mut self, old: &Quotas) {
+        let stated =
+            |quotas: &Quotas, queue| Queue { quota: quotas.stated(queue).clone(), ..quotas[queue].spec.clone() };
+        for before in old.ids().filter(|&queue| old[queue].turnover > 0) {
+            if let Some(queue) = self.find_or_add(&old[before].key) {
+                let is_edited = stated(self, queue) != stated(old, before);
+                self.nodes[queue].turnover = old[before].turnover + u64::from(is_edited);
+            }
+        }
+    }
+
     fn add(&mut self, key: QueueKey, spec: Queue) -> QueueId {
         let id = self.nodes.len();
         self.ids.insert(key.clone(), id);

@@ -21,6 +21,12 @@ pub type Flavors = Arc<[Name]>;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sum(SmallVec<[(FlavorResourceId, Amount); 4]>);
 
+impl FromIterator<(FlavorResourceId, Amount)> for Sum {
+    fn from_iter<I: IntoIterator<Item = (FlavorResourceId, Amount)>>(amounts: I) -> Sum {
+        Sum(amounts.into_iter().filter(|(_, amount)| *amount > 0).collect())
+    }
+}
+
 impl Sum {
     /// What these allocations are charged.
     pub fn of<'a>(allocations: impl Iterator<Item = &'a Allocation>) -> Sum {

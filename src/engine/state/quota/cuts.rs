@@ -120,7 +120,11 @@ impl Quotas {
 
     /// Whether it would use more than its share even if no hero had any of that.
     pub fn is_borrower(&self, queue: QueueId, pair: FlavorResourceId) -> bool {
-        let slack = self.slack(queue, pair);
+        self.would_be_borrower(queue, pair, 0)
+    }
+
+    pub fn would_be_borrower(&self, queue: QueueId, pair: FlavorResourceId, more: Amount) -> bool {
+        let slack = self.slack(queue, pair) - more;
         slack < 0 && slack + self.taken(queue, pair) < 0
     }
 

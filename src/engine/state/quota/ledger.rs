@@ -90,6 +90,32 @@ impl Quotas {
         self.shortages_if(queue, sum, self.cutters(queue).next().is_some())
     }
 
+    /// The same shortage without what is only gathered, or is being left, if there still is one.
+    pub fn lasting_shortage(&self, queue: QueueId, Shortage { pair, asked, .. }: Shortage) -> Option<Shortage> {
+        let mut reserve = 0;
+        let left_at = |at: QueueId| {
+            let cell = self[at].cell(pair);
+            let left = if at == queue { cell.headroom(false) } else { cell.headroom(false).max(0) + reserve };
+            reserve += (cell.guaranteed - cell.after.net).max(0);
+            Shortage { pair, asked, left, at, now: false }
+        };
+        self.path(queue).map(left_at).min_by_key(|shortage| shortage.left).filter(|shortage| asked > shortage.left)
+    }
+
+    /// How much more the queue may use.
+    pub fn left(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
+        self.available(queue, pair, false).0
+    }
+
+    /// By how much the queue and its ancestors are above their ceilings in all, with the quota that is gathered.
+    pub fn overdrawn(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
+        self.path(queue).map(|ancestor| (-self[ancestor].cell(pair).headroom(true)).max(0)).sum()
+    }
+
+    pub fn is_below(&self, queue: QueueId, ancestor: QueueId) -> bool {
+        self.path(queue).any(|above| above == ancestor)
+    }
+
     fn shortages_if(&self, queue: QueueId, sum: &Sum, before_cuts: bool) -> impl Iterator<Item = Shortage> {
         sum.iter().filter_map(move |(pair, asked)| {
             let (left, at, now) = self.available(queue, pair, before_cuts);

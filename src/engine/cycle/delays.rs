@@ -1,0 +1,327 @@
+//! What puts a preemption off: its victims' minimum runtime, room that is likely to come by itself, and their notice.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Proposal;
+use super::among_holds::Holds;
+use super::backfill::BackfillAdmission;
+use super::evaluate::Evaluation;
+use crate::engine::preemption::{EvictionUnit, PreemptionReason, is_worth_waiting, rival_for_room};
+use crate::engine::queue::{
+    Attempt, OPEN, Postponement, QueueSignal, RequeueCondition, RequeueSignal, VictimFilter, at_time,
+};
+use crate::engine::state::{AllocationId, Owner, Reservation, State};
+use crate::engine::{Effort, Engine};
+use crate::model::{Certainty, GangId, PodId, PreemptionDelays, Time, Urgency};
+
+const SETTLE: Duration = Duration::from_secs(1);
+pub(super) enum Verdict {
+    Start(Proposal),
+    Backfill(BackfillAdmission),
+    Wait(Vec<RequeueCondition>),
+    /// Its equivalence class has changed.
+    Requeue,
+}
+
+/// The victims that a preemptor has chosen, and that run on until their notice is over.
+#[derive(Clone)]
+pub struct Warning {
+    /// Each goes whole, or else with these pods.
+    victims: Arc<BTreeMap<GangId, Option<BTreeSet<PodId>>>>,
+    is_over: bool,
+}
+
+impl Warning {
+    /// Those that are owed a notice, each with its pods, and whether it goes whole.
+    pub fn notified<'a>(&'a self, state: &'a State) -> impl Iterator<Item = (GangId, Vec<PodId>, bool)> {
+        let owed = self.victims.iter().filter(|(gang, _)| is_owed_notice(state, **gang));
+        owed.map(|(&gang, listed)| {
+            let pods =
+                state.allocations_of(gang).filter(|pod| pod.is_working() && !pod.is_foreign).filter_map(|pod| pod.pod);
+            (
+                gang,
+                pods.filter(|pod| listed.as_ref().is_none_or(|listed| listed.contains(pod))).collect(),
+                listed.is_none(),
+            )
+        })
+    }
+
+    pub(super) fn allocations(&self, state: &State) -> Vec<AllocationId> {
+        let of_victim = |(&gang, listed): (&GangId, &Option<BTreeSet<PodId>>)| match listed {
+            Some(pods) => pods.iter().filter_map(|&pod| state.allocations.allocation_of(pod)).collect::<Vec<_>>(),
+            None => state.allocation_ids(gang).copied().collect(),
+        };
+        self.victims.iter().flat_map(of_victim).collect()
+    }
+}
+
+/// A preemptible gang took held room knowing that it may have to go at once.
+fn is_owed_notice(state: &State, gang: GangId) -> bool {
+    let gets_one = !state.delays.notice.is_zero() && !state.reservations.backfilled.contains(&gang);
+    (gets_one || state.admitted.get(gang).is_some_and(|admitted| admitted.was_hero)) && state.has_staying_pods(gang)
+}
+
+fn units_of(proposal: &Proposal) -> &[EvictionUnit] {
+    proposal.victims.as_ref().map_or(&[], |victims| &victims.units)
+}
+
+fn victims_of(state: &State, proposal: &Proposal) -> BTreeMap<GangId, Option<BTreeSet<PodId>>> {
+    let mut victims = BTreeMap::new();
+    for unit in units_of(proposal) {
+        match victims.entry(unit.gang).or_insert(Some(BTreeSet::new())) {
+            listed if unit.class.entire_gang => *listed = None,
+            Some(pods) => {
+                pods.extend(state.allocations.each(&unit.allocations).filter_map(|allocation| allocation.pod))
+            }
+            None => {}
+        }
+    }
+    victims
+}
+
+impl Engine {
+    /// By preemptor.
+    pub fn warnings(&self) -> impl Iterator<Item = (GangId, &Warning)> {
+        self.warnings.iter().map(|(gang, warning)| (*gang, warning))
+    }
+
+    pub fn warning_of(&self, preemptor: GangId) -> Option<&Warning> {
+        self.warnings.get(&preemptor)
+    }
+
+    /// Says whether the notices to all the gang's victims are over, and gives whether that is news.
+    pub fn set_notice_over(&mut self, gang: GangId, is_over: bool) -> bool {
+        let Some(warning) = self.warnings.get_mut(&gang) else { return false };
+        let has_ended = !std::mem::replace(&mut warning.is_over, is_over) && is_over;
+        if has_ended {
+            self.pending.requeue(&mut self.state, gang);
+        }
+        has_ended
+    }
+
+    /// Says whether there was one.
+    pub(in crate::engine) fn drop_warning(&mut self, gang: GangId) -> bool {
+        let had_one = self.warnings.remove(&gang).is_some();
+        if had_one {
+            self.state.reserve(Owner::Preemptor(gang), Reservation::default());
+        }
+        had_one
+    }
+
+    /// For a copy in which everything happens at once.
+    pub(in crate::engine) fn drop_delays(&mut self) {
+        self.state.set_delays(PreemptionDelays::default());
+        for admitted in self.state.admitted.all.values_mut() {
+            admitted.was_hero = false;
+        }
+        let postponed = self.pending.classes.values_mut().filter_map(|class| class.postponed.take().and(class.first()));
+        for gang in postponed.chain(self.warnings.keys().copied()).collect::<Vec<_>>() {
+            self.pending.requeue(&mut self.state, gang);
+        }
+    }
+
+    /// What becomes of the gang in its turn.
+    pub(super) fn weigh(&mut self, attempt: &Attempt, effort: &mut Effort) -> Verdict {
+        let gang = attempt.gang;
+        if let Some(until) = self.victim_due_back(gang) {
+            self.postpone(attempt, Some(Postponement::Settling(until)));
+            let root = self.state.quotas[attempt.key.queue].root;
+            let change = self.pending.after_rise(&self.state, QueueSignal::Changes.of(root), 1);
+            return Verdict::Wait(vec![at_time(until), change]);
+        }
+        let holds = Holds::around(&self.state, &self.pending, attempt);
+        let postponement = self.pending.postponement_of(&self.state, gang);
+        let patient_until = postponement.filter(|(cause, _)| *cause == Postponement::Patience).map(|(_, until)| until);
+        let is_due = self.pending.classes[attempt.class].patient_until.is_some_and(|until| until <= self.state.now);
+        // A gang whose patience has just run out keeps its turn. Any other takes the place that it has now.
+        if self.pending.set_patient_until(attempt.class, patient_until) && !is_due {
+            return Verdict::Wait(vec![OPEN]);
+        }
+        if let Some(until) = patient_until {
+            return match self.propose(&Attempt { may_preempt: false, ..attempt.clone() }, &holds, effort) {
+                Ok(proposal) => Verdict::Start(proposal),
+                Err(conditions) => Verdict::Wait([conditions, vec![at_time(until)]].concat()),
+            };
+        }
+        self.postpone(attempt, None);
+        if let Some(verdict) = self.follow_warning(attempt, &holds, effort) {
+            return verdict;
+        }
+        let evaluation = self.propose_after_min_runtime(attempt, &holds, effort);
+        let evaluation = evaluation.and_then(|proposal| self.unless_in_vain(attempt, &holds, proposal, effort));
+        let since = &mut self.pending.classes[attempt.class].may_preempt_since;
+        *since = evaluation.is_ok().then(|| since.unwrap_or(self.state.now));
+        let proposal = match evaluation {
+            Ok(proposal) => proposal,
+            Err(_) if self.drop_warning(gang) => return Verdict::Requeue,
+            Err(conditions) => return Verdict::Wait(conditions),
+        };
+        if proposal.victims.is_none() {
+            return Verdict::Start(proposal);
+        }
+        if !units_of(&proposal).is_empty() {
+            if let Some(admission) = self.backfill_instead(gang, effort) {
+                return Verdict::Backfill(admission);
+            }
+            if self.becomes_patient(attempt, &proposal) {
+                return Verdict::Wait(vec![OPEN]);
+            }
+            if let Some(until) = self.unsettled_until(attempt, &proposal) {
+                self.postpone(attempt, Some(Postponement::Settling(until)));
+                let root = self.state.quotas[attempt.key.queue].root;
+                return Verdict::Wait(vec![
+                    at_time(until),
+                    self.pending.after_rise(&self.state, QueueSignal::Changes.of(root), 1),
+                ]);
+            }
+        }
+        let is_guess = self.pending.request_of(gang).is_some_and(|request| request.certainty == Certainty::Guess);
+        let needs_notice = units_of(&proposal).iter().any(|unit| is_owed_notice(&self.state, unit.gang));
+        if proposal.counts_on_others || needs_notice && !is_guess {
+            return self.warn(attempt, &proposal);
+        }
+        Verdict::Start(proposal)
+    }
+
+    fn postpone(&mut self, attempt: &Attempt, cause: Option<Postponement>) {
+        let postponed = cause.map(|cause| (cause, attempt.rank.priority.0));
+        let old = std::mem::replace(&mut self.pending.classes[attempt.class].postponed, postponed);
+        self.state.revision += u64::from(old != postponed);
+    }
+
+    /// One eviction must not set off the next in the same moment, while the room that it frees is still being handed
+    /// out. So a victim doesn't preempt at once, and a gang that was waiting doesn't evict one that has just started.
+    fn unsettled_until(&self, attempt: &Attempt, proposal: &Proposal) -> Option<Time> {
+        let starts = units_of(proposal).iter().filter_map(|unit| unit.started(&self.state));
+        let last_start = starts.filter(|started| attempt.rank.created < *started).max();
+        let evicted = self
+            .state
+            .admitted
+            .get(attempt.gang)
+            .and_then(|admitted| admitted.preempted_at)
+            .filter(|_| !attempt.is_nominated);
+        let until = last_start
+            .max(evicted.filter(|_| units_of(proposal).iter().any(|unit| unit.started(&self.state).is_some())))?
+            + SETTLE;
+        (until > self.state.now).then_some(until)
+    }
+
+    /// A gang that has waited long enough to have room held, or that runs in part, has no patience.
+    fn becomes_patient(&mut self, attempt: &Attempt, proposal: &Proposal) -> bool {
+        let may_wait = attempt.key.urgency == Urgency::Normal && !self.state.reservations.gathers_for(attempt.gang);
+        let victims = proposal.victims.as_ref().filter(|_| may_wait && !self.state.delays.patience.is_zero());
+        let is_worth_it =
+            victims.is_some_and(|victims| is_worth_waiting(&mut self.state, attempt, &proposal.assignment, victims));
+        self.postpone(attempt, is_worth_it.then_some(Postponement::Patience));
+        let is_patient = self.pending.postponement_of(&self.state, attempt.gang).is_some();
+        if !is_patient {
+            self.postpone(attempt, None);
+        }
+        is_patient
+    }
+
+    fn propose_after_min_runtime(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Evaluation {
+        let proposal = self.propose_in_victims_place(attempt, holds, effort)?;
+        let (now, min_runtime) = (self.state.now, self.state.delays.min_runtime);
+        let victim_filter = VictimFilter { started_by: Some(now - min_runtime), ..VictimFilter::default() };
+        let young = units_of(&proposal).iter().filter(|unit| !unit.passes(&self.state, &victim_filter));
+        let youngest = young.filter_map(|unit| unit.started(&self.state)).max();
+        let Some(youngest) = youngest.filter(|_| !min_runtime.is_zero()) else { return Ok(proposal) };
+        let evaluation = self.propose_in_victims_place(&Attempt { victim_filter, ..attempt.clone() }, holds, effort);
+        evaluation.map_err(|mut conditions| {
+            self.postpone(attempt, Some(Postponement::MinRuntime(youngest + min_runtime)));
+            // Other victims may come of age sooner.
+            let gangs = self.state.admitted.preemptible(self.state.quotas[attempt.key.queue].root);
+            let ages = gangs.flat_map(|(_, gang)| self.state.allocations_of(gang)).map(|pod| pod.since + min_runtime);
+            conditions.push(at_time(ages.filter(|at| *at > now).fold(youngest + min_runtime, Ord::min)));
+            conditions
+        })
+    }
+
+    /// Nobody is evicted for room that a waiting gang would take from the preemptor at once.
+    fn unless_in_vain(
+        &mut self,
+        attempt: &Attempt,
+        holds: &Holds,
+        proposal: Proposal,
+        effort: &mut Effort,
+    ) -> Evaluation {
+        let evicts = units_of(&proposal).iter().any(|unit| unit.started(&self.state).is_some());
+        let Some(victims) = proposal.victims.as_ref().filter(|_| evicts && attempt.key.urgency == Urgency::Normal)
+        else {
+            return Ok(proposal);
+        };
+        let takes = (&proposal.assignment.total, &proposal.assignment.pod_sets.rooms(&proposal.placed));
+        let mut tx = self.state.begin_for(attempt.gang);
+        let rival = rival_for_room(tx.open(&holds.bypassable), &self.pending, attempt, takes, victims);
+        drop(tx);
+        let Some(theirs) = rival else { return Ok(proposal) };
+        self.propose(&Attempt { may_preempt: false, ..attempt.clone() }, holds, effort).map_err(|mut conditions| {
+            let changes = [attempt.key.queue, theirs].map(|queue| QueueSignal::Changes.of(queue));
+            conditions.extend(changes.map(|signal| self.pending.after_rise(&self.state, signal, 1)));
+            conditions
+        })
+    }
+
+    /// A victim that goes before a starving gang would move into its room at once. The preemptor may as well have that.
+    fn propose_in_victims_place(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Evaluation {
+        let proposal = self.propose(attempt, holds, effort)?;
+        let outranks = |owner: &Owner| {
+            let Owner::Starving(starving) = owner else { return false };
+            let Some(theirs) = self.pending.request_of(*starving) else { return false };
+            let foreign = units_of(&proposal).iter().filter(|unit| unit.class.reason != PreemptionReason::Backfill);
+            foreign.filter_map(|unit| self.state.terms_of(unit.gang)).any(|victim| {
+                victim.priority > theirs.rank.priority.0
+                    || (&victim.queue, victim.priority) == (&theirs.queue, theirs.rank.priority.0)
+                        && victim.queued < (theirs.rank.created, theirs.rank.arrival)
+            })
+        };
+        let wider = holds.passing(outranks);
+        if wider.in_the_way.len() == holds.in_the_way.len() {
+            return Ok(proposal);
+        }
+        Ok(self.propose(attempt, &wider, effort).unwrap_or(proposal))
+    }
+
+    /// A gang keeps to the victims that it has warned, for as long as they make it room.
+    fn follow_warning(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Option<Verdict> {
+        let Warning { victims, is_over } = self.warnings.get(&attempt.gang)?.clone();
+        let attempt = Attempt {
+            victim_filter: VictimFilter { among: Some(victims), ..VictimFilter::default() },
+            ..attempt.clone()
+        };
+        let proposal = self.propose(&attempt, holds, effort).ok()?;
+        let needs_notice = units_of(&proposal).iter().any(|unit| is_owed_notice(&self.state, unit.gang));
+        let is_due = (is_over || !needs_notice) && !proposal.counts_on_others;
+        Some(if is_due { Verdict::Start(proposal) } else { self.warn_again(&attempt, &proposal, is_over) })
+    }
+
+    fn warn(&mut self, attempt: &Attempt, proposal: &Proposal) -> Verdict {
+        let is_new = !self.warnings.contains_key(&attempt.gang);
+        let verdict = self.warn_again(attempt, proposal, false);
+        if !is_new {
+            return verdict;
+        }
+        self.starvation.end_starving(&mut self.state, &mut self.pending, attempt.gang);
+        if attempt.is_nominated {
+            self.state.give_up_holds(attempt.gang);
+        }
+        Verdict::Requeue
+    }
+
+    /// Keeps the proposal's room and quota for the gang, on top of its victims'.
+    fn warn_again(&mut self, attempt: &Attempt, proposal: &Proposal, is_over: bool) -> Verdict {
+        let victims = Arc::new(victims_of(&self.state, proposal));
+        self.warnings.insert(attempt.gang, Warning { victims, is_over });
+        let (owner, revision) = (Owner::Preemptor(attempt.gang), self.state.reservations.revision);
+        let rooms = proposal.assignment.pod_sets.rooms(&proposal.placed);
+        let quota = Some((attempt.key.queue, proposal.assignment.total.clone()));
+        self.state.reserve(owner.clone(), Reservation { rooms, quota, ..Reservation::default() });
+        if self.state.reservations.revision != revision {
+            self.pending.wake_for_hold(&self.state, &owner, self.state.quotas[attempt.key.queue].root);
+        }
+        Verdict::Wait(vec![self.pending.after_rise(&self.state, RequeueSignal::Releases, 1)])
+    }
+}
