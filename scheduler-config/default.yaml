@@ -27,8 +27,8 @@ queueing:
   unqueued: Allow
   # Resources whose names begin so need no quota in a ClusterQueue, such as [ephemeral-storage, rdma/].
   excludeResourcePrefixes: []
-  # How long a gang waits before the nodes and quota that come free are held for it, or never. Work that declares a
-  # short runtime, or is preemptible, may fill them meanwhile.
+  # How long a gang waits before the nodes and quota that come free are held for it, or never. Work that can't delay
+  # it, can be evicted or is likely to end first may fill them meanwhile.
   holdAfter: 15m
 
 gangs:
@@ -41,6 +41,12 @@ gangs:
 preemption:
   # false stops every preemption, whatever the queues say. A hero then waits for its nodes, which are held after holdAfter.
   enable: true
+  # The longest that a gang waits instead of preempting, where recent finishes say that its room will soon come free.
+  patience: 5m
+  # Work that has run for less is no victim, except of a hero.
+  minRuntime: 0s
+  # How long victims run on after their warning, to write a checkpoint. A hero gives its policy's notice instead.
+  notice: 0s
 
 fairSharing:
   # Orders and preempts the ClusterQueues of a cohort by what they borrow, relative to their weights.
