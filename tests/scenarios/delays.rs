@@ -245,3 +245,117 @@ fn no_gang_goes_only_to_bring_its_queue_within_its_quota() {
     world.pass(60);
     assert_eq!((world.bound("small"), world.preemptions.len()), (1, 0));
 }
+
+#[test]
+fn a_preemptor_with_rules_about_other_pods_is_patient_just_as_long() {
+    let term = json!({"labelSelector": {"matchLabels": {"app": "x"}}, "topologyKey": "kubernetes.io/hostname"});
+    let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let mut world = busy_node(json!({}));
+    world.create(priority(pod("urgent"), 10).pod_spec(apart));
+    world.pass(299);
+    assert_eq!(world.bound("urgent"), 0);
+    world.pass(1);
+    assert_eq!(world.bound("urgent"), 1);
+}
+
+/// A ClusterQueue in which `high` and `higher` preempt.
+fn ranked_queue(name: &str, quota: i64) -> Objects {
+    kueue_queue(name, quota).spec_of("ClusterQueue", json!({"preemption": {"withinClusterQueue": "LowerPriority"}}))
+}
+
+fn ranked_world(objects: Objects) -> World {
+    let priorities = workload_priority("high", 1).and(workload_priority("higher", 2));
+    with_notice(flavor(DEFAULT_FLAVOR).and(priorities).and(objects))
+}
+
+fn ranked_job(name: &str, pods: usize, queue: &str, class: &str) -> Objects {
+    queued_job(name, pods, queue).label("kueue.x-k8s.io/priority-class", class)
+}
+
+#[test]
+fn a_notice_gives_no_right_to_a_starving_gangs_room() {
+    let mut world = ranked_world(nodes(3).and(kueue_queue("a", 24)).and(ranked_queue("b", 16)));
+    world.create(queued_job("blocker", 1, "a").and(queued_job("low", 1, "b")));
+    world.pass(10);
+    world.create(ranked_job("large", 2, "a", "higher"));
+    world.pass(1000);
+    world.create(ranked_job("urgent", 1, "b", "high"));
+    world.pass(590);
+    assert_eq!(["low", "urgent"].map(|gang| world.bound(gang)), [1, 0]);
+    world.pass(20);
+    assert_eq!(["low", "urgent"].map(|gang| world.bound(gang)), [0, 1]);
+}
+
+#[test]
+fn a_preemptor_does_not_wait_for_notices_that_free_nothing_for_it() {
+    let mut world = ranked_world(nodes(2).and(ranked_queue("a", 8)).and(ranked_queue("b", 8)));
+    world.create(queued_job("low-a", 1, "a").and(queued_job("low-b", 1, "b")));
+    world.create(ranked_job("first", 1, "a", "high"));
+    world.pass(500);
+    world.create(ranked_job("second", 1, "b", "higher"));
+    world.pass(110);
+    assert_eq!(["first", "low-b"].map(|gang| world.bound(gang)), [1, 1]);
+}
+
+#[test]
+fn a_preemptor_that_has_given_notice_keeps_its_turn_in_a_strict_queue() {
+    let team = ranked_queue("team", 16).spec_of("ClusterQueue", json!({"queueingStrategy": "StrictFIFO"}));
+    let mut world = ranked_world(nodes(2).and(team).and(ranked_job("top", 1, "team", "higher")));
+    world.create(queued_job("low", 1, "team"));
+    world.create(ranked_job("urgent", 1, "team", "high"));
+    world.pass(100);
+    world.create(ranked_job("head", 2, "team", "higher"));
+    world.pass(510);
+    assert_eq!(["low", "urgent"].map(|gang| world.bound(gang)), [0, 1]);
+}
+
+#[test]
+fn work_that_ends_within_a_notice_may_use_the_room_that_is_held() {
+    let mut world = with_notice(nodes(2).and(job("low", 1)));
+    world.create(priority(job("urgent", 2), 10));
+    for (name, runtime) in [("long", "11m"), ("brief", "5m")] {
+        world.create(job(name, 1).annotation("scheduling.tutti.dev/max-runtime", runtime));
+    }
+    assert_eq!(["long", "brief"].map(|gang| world.bound(gang)), [0, 1]);
+}
+
+#[test]
+fn two_preemptors_of_one_sweep_do_not_prolong_each_others_notice() {
+    let mut world = with_notice(nodes(3).and(job("sweep", 3).spec(json!({"completions": 30}))));
+    world.create(priority(pod("first"), 10));
+    world.pass(500);
+    world.create(priority(pod("second"), 10));
+    world.pass(101);
+    assert_eq!(["first", "second"].map(|gang| world.bound(gang)), [1, 0]);
+    world.pass(490);
+    assert_eq!(world.bound("second"), 0);
+    world.pass(10);
+    assert_eq!(world.bound("second"), 1);
+}
+
+#[test]
+fn a_preemptor_that_becomes_a_hero_is_not_kept_out_by_its_own_hold() {
+    let reclaims = json!({"preemption": {"reclaimWithinCohort": "Any"}});
+    let queues =
+        kueue_queue("hero", 16).and(kueue_queue("donor", 0)).spec_of("ClusterQueue", reclaims).in_cohort("lab");
+    let mut world = ranked_world(nodes(2).and(queues).and(queued_job("low", 1, "donor")));
+    world.create(queued_job("frontier", 2, "hero"));
+    world.pass(60);
+    world.create(hero_policy("hero"));
+    world.pass(660);
+    assert_eq!(world.bound("frontier"), 2);
+}
+
+#[test]
+fn a_victim_that_comes_of_age_is_found_in_a_large_cohort() {
+    let owner = kueue_queue("owner", 16).spec_of("ClusterQueue", json!({"preemption": {"reclaimWithinCohort": "Any"}}));
+    let queues = (0..40).fold(owner, |all, number| all.and(kueue_queue(&format!("q{number}"), 0))).in_cohort("lab");
+    let objects = nodes(2).and(flavor(DEFAULT_FLAVOR)).and(queues).and(queued_job("old", 1, "q0"));
+    let mut world = World::configured(json!({"preemption": {"minRuntime": "10m"}}), objects);
+    world.pass(3600);
+    world.create(queued_job("young", 1, "q1"));
+    world.pass(100);
+    world.create(queued_job("own", 2, "owner"));
+    world.pass(501);
+    assert_eq!(world.bound("own"), 2);
+}

@@ -87,9 +87,16 @@ impl Engine {
     }
 
     /// A gang that has places keeps to their nodes. Elsewhere it would take held room, and leave its victims' empty.
-    fn on_its_own_nodes(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Option<Proposal> {
-        let slots = self.state.allocations.each(self.state.reservations.slots(attempt.gang));
-        let own: HashSet<NodeId> = slots.map(|slot| slot.node).collect();
+    pub(super) fn on_its_own_nodes(
+        &mut self,
+        attempt: &Attempt,
+        holds: &Holds,
+        effort: &mut Effort,
+    ) -> Option<Proposal> {
+        let reservations = &self.state.reservations;
+        let slots = self.state.allocations.each(reservations.slots(attempt.gang)).map(|slot| slot.node);
+        let warned = reservations.get(&Owner::Preemptor(attempt.gang)).into_iter().flat_map(|held| held.rooms.keys());
+        let own: HashSet<NodeId> = slots.chain(warned.copied()).collect();
         if own.is_empty() {
             return None;
         }
@@ -133,13 +140,16 @@ impl Engine {
         let attempt = &attempt;
         let evaluation = evaluate_in(&mut tx, &mut self.pending, attempt, effort);
         drop(tx);
-        let counts_on_others = holds.in_the_way.iter().any(|owner| matches!(owner, Owner::Preemptor(_)));
+        let has_warned = holds.in_the_way.iter().any(|owner| matches!(owner, Owner::Preemptor(_)));
         match evaluation {
             Ok(proposal) => match self.objection_to(attempt, holds, &proposal) {
-                None => Ok(Proposal { counts_on_others, ..proposal }),
+                None => {
+                    let counts_on_others = has_warned && self.takes_from_preemptors(attempt, holds, &proposal);
+                    Ok(Proposal { counts_on_others, ..proposal })
+                }
                 Some(mut rises) => {
                     rises.push((QueueSignal::Changes.of(attempt.key.queue), 1));
-                    rises.extend(counts_on_others.then_some((RequeueSignal::Releases, 1)));
+                    rises.extend(has_warned.then_some((RequeueSignal::Releases, 1)));
                     Err(rises
                         .into_iter()
                         .map(|(signal, rise)| self.pending.after_rise(&self.state, signal, rise))
@@ -148,6 +158,25 @@ impl Engine {
             },
             Err(rises) => Err(self.conditions_outside(attempt, holds, rises)),
         }
+    }
+
+    /// Whether the proposal needs more than its own victims free, where other preemptors' victims are yet to go.
+    fn takes_from_preemptors(&mut self, attempt: &Attempt, holds: &Holds, proposal: &Proposal) -> bool {
+        let Some(victims) = &proposal.victims else { return true };
+        let (queue, total) = (attempt.key.queue, &proposal.assignment.total);
+        let rooms = proposal.assignment.pod_sets.rooms(&proposal.placed);
+        let deficits = |state: &State| -> Vec<Amount> {
+            let of_room = rooms.iter().flat_map(|(&node, room)| {
+                room.positive().map(move |(resource, _)| (-state.cluster[node].free.get(resource)).max(0))
+            });
+            of_room.chain(total.iter().map(|(pair, _)| state.quotas.overdrawn(queue, pair))).collect()
+        };
+        let open = holds.passing(|owner| matches!(owner, Owner::Starving(_))).bypassable;
+        let mut tx = self.state.begin_for(attempt.gang);
+        let before = deficits(tx.open(&open).remove(&victims.leaving));
+        let evicted: Vec<_> = victims.units.iter().flat_map(|unit| &unit.allocations).copied().collect();
+        tx.remove(&evicted).charge(queue, total, UsageScope::Both).place(proposal.pods());
+        deficits(&tx).into_iter().zip(before).any(|(after, before)| after > before)
     }
 
     /// What must rise first, if the proposal would take held quota that its victims don't make good, or evict a gang

@@ -30,6 +30,8 @@ pub(super) enum Verdict {
 pub struct Warning {
     /// Each goes whole, or else with these pods.
     victims: Arc<BTreeMap<GangId, Option<BTreeSet<PodId>>>>,
+    /// When their notices end, once all are written.
+    ends: Option<Time>,
     is_over: bool,
 }
 
@@ -91,10 +93,17 @@ impl Engine {
         self.warnings.get(&preemptor)
     }
 
-    /// Says whether the notices to all the gang's victims are over, and gives whether that is news.
-    pub fn set_notice_over(&mut self, gang: GangId, is_over: bool) -> bool {
+    /// Says when the notices to all the gang's victims end, and gives whether they have just done so.
+    pub fn set_notice_end(&mut self, gang: GangId, ends: Option<Time>) -> bool {
         let Some(warning) = self.warnings.get_mut(&gang) else { return false };
+        let is_over = ends.is_some_and(|ends| ends <= self.state.now);
         let has_ended = !std::mem::replace(&mut warning.is_over, is_over) && is_over;
+        let owner = Owner::Preemptor(gang);
+        if std::mem::replace(&mut warning.ends, ends) != ends
+            && let Some(reservation) = self.state.reservations.get(&owner).cloned()
+        {
+            self.state.reserve(owner, Reservation { until: ends, ..reservation });
+        }
         if has_ended {
             self.pending.requeue(&mut self.state, gang);
         }
@@ -133,7 +142,8 @@ impl Engine {
         }
         let holds = Holds::around(&self.state, &self.pending, attempt);
         let postponement = self.pending.postponement_of(&self.state, gang);
-        let patient_until = postponement.filter(|(cause, _)| *cause == Postponement::Patience).map(|(_, until)| until);
+        let patient_until =
+            postponement.filter(|(cause, _)| matches!(cause, Postponement::Patience(_))).map(|(_, until)| until);
         let is_due = self.pending.classes[attempt.class].patient_until.is_some_and(|until| until <= self.state.now);
         // A gang whose patience has just run out keeps its turn. Any other takes the place that it has now.
         if self.pending.set_patient_until(attempt.class, patient_until) && !is_due {
@@ -179,10 +189,12 @@ impl Engine {
         }
         let is_guess = self.pending.request_of(gang).is_some_and(|request| request.certainty == Certainty::Guess);
         let needs_notice = units_of(&proposal).iter().any(|unit| is_owed_notice(&self.state, unit.gang));
-        if proposal.counts_on_others || needs_notice && !is_guess {
-            return self.warn(attempt, &proposal);
+        match (is_guess, proposal.counts_on_others) {
+            // Nobody is warned on a guess.
+            (true, true) => Verdict::Wait(vec![self.pending.after_rise(&self.state, RequeueSignal::Releases, 1)]),
+            (false, counts_on_others) if counts_on_others || needs_notice => self.warn(attempt, &proposal),
+            _ => Verdict::Start(proposal),
         }
-        Verdict::Start(proposal)
     }
 
     fn postpone(&mut self, attempt: &Attempt, cause: Option<Postponement>) {
@@ -214,7 +226,7 @@ impl Engine {
         let victims = proposal.victims.as_ref().filter(|_| may_wait && !self.state.delays.patience.is_zero());
         let is_worth_it =
             victims.is_some_and(|victims| is_worth_waiting(&mut self.state, attempt, &proposal.assignment, victims));
-        self.postpone(attempt, is_worth_it.then_some(Postponement::Patience));
+        self.postpone(attempt, is_worth_it.then_some(Postponement::Patience(self.state.now.max(attempt.rank.created))));
         let is_patient = self.pending.postponement_of(&self.state, attempt.gang).is_some();
         if !is_patient {
             self.postpone(attempt, None);
@@ -287,12 +299,16 @@ impl Engine {
 
     /// A gang keeps to the victims that it has warned, for as long as they make it room.
     fn follow_warning(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Option<Verdict> {
-        let Warning { victims, is_over } = self.warnings.get(&attempt.gang)?.clone();
+        let Warning { victims, is_over, .. } = self.warnings.get(&attempt.gang)?.clone();
         let attempt = Attempt {
             victim_filter: VictimFilter { among: Some(victims), ..VictimFilter::default() },
             ..attempt.clone()
         };
-        let proposal = self.propose(&attempt, holds, effort).ok()?;
+        // A starving gang may have been given the same nodes since.
+        let proposal = self.propose_in_victims_place(&attempt, holds, effort).ok().or_else(|| {
+            let wider = holds.passing(|owner| matches!(owner, Owner::Starving(_)));
+            self.on_its_own_nodes(&attempt, &wider, effort).filter(|proposal| proposal.victims.is_some())
+        })?;
         let needs_notice = units_of(&proposal).iter().any(|unit| is_owed_notice(&self.state, unit.gang));
         let is_due = (is_over || !needs_notice) && !proposal.counts_on_others;
         Some(if is_due { Verdict::Start(proposal) } else { self.warn_again(&attempt, &proposal, is_over) })
@@ -314,11 +330,12 @@ impl Engine {
     /// Keeps the proposal's room and quota for the gang, on top of its victims'.
     fn warn_again(&mut self, attempt: &Attempt, proposal: &Proposal, is_over: bool) -> Verdict {
         let victims = Arc::new(victims_of(&self.state, proposal));
-        self.warnings.insert(attempt.gang, Warning { victims, is_over });
+        let ends = self.warnings.get(&attempt.gang).and_then(|warning| warning.ends);
+        self.warnings.insert(attempt.gang, Warning { victims, ends, is_over });
         let (owner, revision) = (Owner::Preemptor(attempt.gang), self.state.reservations.revision);
         let rooms = proposal.assignment.pod_sets.rooms(&proposal.placed);
         let quota = Some((attempt.key.queue, proposal.assignment.total.clone()));
-        self.state.reserve(owner.clone(), Reservation { rooms, quota, ..Reservation::default() });
+        self.state.reserve(owner.clone(), Reservation { rooms, quota, until: ends, ..Reservation::default() });
         if self.state.reservations.revision != revision {
             self.pending.wake_for_hold(&self.state, &owner, self.state.quotas[attempt.key.queue].root);
         }

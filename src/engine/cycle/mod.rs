@@ -42,6 +42,7 @@ impl Engine {
             let attempt = attempt_of(&self.state, &self.pending, gang)?;
             if attempt.key.hero_role.hero().is_some() {
                 // Its policy plans for it.
+                self.drop_warning(gang);
                 self.pending.send(attempt.class, []);
                 continue;
             }

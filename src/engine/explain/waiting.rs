@@ -33,7 +33,7 @@ pub fn why_waiting(engine: &mut Engine, gang: GangId, detail: ReasonDetail) -> O
         return Some(Why::AwaitingVictims { count: engine.state.awaited_by(gang).count() as u64 }.into());
     }
     match engine.pending.postponement_of(&engine.state, gang).filter(|_| engine.pending.blocker_of(gang).is_none()) {
-        Some((Postponement::Patience, until)) => return Some(Why::AwaitingFinishes { until }.into()),
+        Some((Postponement::Patience(_), until)) => return Some(Why::AwaitingFinishes { until }.into()),
         Some((Postponement::MinRuntime(_), until)) => {
             return Some(Why::AwaitingMinRuntime { min_runtime: engine.state.delays.min_runtime, until }.into());
         }

@@ -84,10 +84,10 @@ fn objection_to(
     why.map(Reason::from)
 }
 
-/// The policy's own reservations, and those of starving gangs, which give way to it.
+/// The policy's own reservations, and those of starving gangs and preemptors, which give way to it.
 pub fn open_to_hero(state: &State, policy: &Name) -> Vec<Owner> {
     let owners = [Owner::Hero(policy.clone()), Owner::Spares(policy.clone())];
-    state.reservations.starving().cloned().chain(owners).collect()
+    state.reservations.of_waiting_gangs().cloned().chain(owners).collect()
 }
 
 /// Solves on the policy's own nodes, and then on all, with its own preferred and its spares next.

@@ -166,7 +166,10 @@ fn search_tiers(
         drop(search);
         lack = unresolvable.unwrap_or_else(|| lack_of_anything(state, pending, preemptor, assignment));
         let has_foreign = preemptor.reclaim.is_none() && gangs.iter().any(|candidate| candidate.queue != queue);
+        // Victims that are too young come of age without any change to the tree.
+        let is_narrowed = preemptor.victim_filter.started_by.is_some() || preemptor.victim_filter.among.is_some();
         if has_foreign
+            && !is_narrowed
             && pending.classes[preemptor.class].reclaim_backoff.count_failure(state, state.quotas[queue].root)
         {
             // They were read with other queues' gangs as candidates.

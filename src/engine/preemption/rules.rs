@@ -103,6 +103,9 @@ impl VictimPolicy for QueuePolicy<'_> {
         let our_share = search.policy.shares.get(quotas.apart_from(ours, theirs).count().wrapping_sub(1)).copied();
         let rival = quotas.apart_from(theirs, ours).last().filter(|_| reason == PreemptionReason::FairSharing);
         let before = rival.map(|rival| (rival, quotas.weighted_share(rival)));
+        if our_share.zip(before).is_some_and(|(share, (_, before))| share > before) {
+            return false;
+        }
         search.take(index, true);
 
         let quotas = &search.tx.quotas;

@@ -43,8 +43,6 @@ pub(super) fn bypasses_waiting_gang(state: &State, pending: &SchedulingQueue, ga
         true
     } else if matches!(owner, Owner::Preemptor(_)) {
         state.reservations.has_warned(gang) && rank < their_rank
-    } else if state.reservations.has_warned(gang) {
-        true
     } else if class.root != theirs.root {
         rank < their_rank && state.reservations.gathers_for(gang)
     } else {

@@ -11,7 +11,28 @@ use crate::model::{GangId, GangRequest, HeroRole, Member, QueueOrder, Urgency};
 
 impl SchedulingQueue {
     pub fn enqueue(&mut self, state: &mut State, gang: GangId, request: GangRequest) {
-        self.dequeue(state, gang);
+        self.keeping_patience(gang, |pending| {
+            pending.dequeue(state, gang);
+            pending.add(state, gang, request);
+        });
+    }
+
+    /// A gang that is alone in its equivalence class gets a new one, and must not begin to wait all over again.
+    fn keeping_patience(&mut self, gang: GangId, rejoin: impl FnOnce(&mut SchedulingQueue)) {
+        let class = self.class_of(gang).filter(|_| self.is_first_of_class(gang));
+        let kept =
+            class.map(|class| (class.key.urgency, class.postponed, class.may_preempt_since, class.patient_until));
+        rejoin(self);
+        let id = self.get(gang).filter(|_| self.is_first_of_class(gang)).map(|waiting| waiting.class);
+        if let Some(((urgency, postponed, since, until), id)) = kept.zip(id)
+            && self.classes[id].key.urgency == urgency
+        {
+            (self.classes[id].postponed, self.classes[id].may_preempt_since) = (postponed, since);
+            self.set_patient_until(id, until);
+        }
+    }
+
+    fn add(&mut self, state: &mut State, gang: GangId, request: GangRequest) {
         let Some((key, members)) = self.equivalence_key_of(state, gang, &request) else { return };
         let queue = key.queue;
         let class = match self.find_class(&key) {
@@ -109,9 +130,11 @@ impl SchedulingQueue {
         // another turn, and so on without end.
         let Some(class) = self.class_of(gang) else { return };
         let sets_id = self.pod_sets.share(class.key.sets_id);
-        if let Some(waiting) = self.dequeue(state, gang) {
-            self.enqueue(state, gang, waiting.request);
-        }
+        self.keeping_patience(gang, |pending| {
+            if let Some(waiting) = pending.dequeue(state, gang) {
+                pending.add(state, gang, waiting.request);
+            }
+        });
         self.pod_sets.release(sets_id);
     }
 

@@ -127,8 +127,8 @@ pub struct Turn {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Postponement {
-    /// Room is likely to come by itself. Each gang waits for that from when it could first preempt.
-    Patience,
+    /// Room was likely to come by itself at that time. Each gang that was there waits from when it could first preempt.
+    Patience(Time),
     /// Its victims have had their minimum runtime by then.
     MinRuntime(Time),
     /// The room of an eviction is still being handed out.
@@ -185,7 +185,8 @@ impl SchedulingQueue {
         let (cause, _) = class.postponed.filter(|(_, priority)| *priority == rank.priority.0)?;
         let preempted_at = state.admitted.get(gang).and_then(|admitted| admitted.preempted_at);
         let until = match cause {
-            Postponement::Patience => {
+            Postponement::Patience(judged_at) if judged_at < rank.created => return None,
+            Postponement::Patience(_) => {
                 preempted_at.into_iter().chain(class.may_preempt_since).fold(rank.created, Time::max)
                     + state.delays.patience
             }
@@ -326,7 +327,8 @@ impl SchedulingQueue {
             let gang = self.conditions.first(|signal| self.signals.read(state, &self.pod_sets, signal))?.ticket.1;
             let PendingGang { class, ticket, .. } = self.gangs[gang];
             let queue = self.classes[class].key.queue;
-            if self.blocker_of(gang).is_some() {
+            // One that has warned its victims has had its turn, as if it were nominated.
+            if self.blocker_of(gang).is_some() && !state.reservations.has_warned(gang) {
                 self.send(class, []);
                 self.queues.entry(queue).or_default().behind.insert(ticket);
                 continue;

@@ -154,6 +154,11 @@ impl Reservations {
         self.with_rooms.iter().take_while(|owner| matches!(owner, Owner::Starving(_)))
     }
 
+    /// The same, and those of preemptors.
+    pub fn of_waiting_gangs(&self) -> impl Iterator<Item = &Owner> {
+        self.with_rooms.iter().take_while(|owner| owner.waiting_gang().is_some())
+    }
+
     /// Whether room or quota is gathered for a gang in line.
     pub fn gathers_for(&self, gang: GangId) -> bool {
         self.all.contains_key(&Owner::Starving(gang)) || self.has_warned(gang)

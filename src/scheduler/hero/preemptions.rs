@@ -27,16 +27,12 @@ struct WarnedGang {
 /// have just ended, so that it must have another turn.
 pub fn follow_warnings(cx: &mut Context, heroes: &mut Heroes) -> bool {
     let mut victims = BTreeMap::<GangId, WarnedGang>::new();
-    let mut by_preemptor = Vec::new();
     for (preemptor, warning) in cx.engine.warnings() {
-        let mut gangs = Vec::new();
         for (gang, pods, is_whole) in warning.notified(&cx.engine.state) {
             let victim = victims.entry(gang).or_insert(WarnedGang { preemptor, pods: BTreeSet::new(), is_whole });
             victim.pods.extend(pods);
             victim.is_whole |= is_whole;
-            gangs.push(gang);
         }
-        by_preemptor.push((preemptor, gangs));
     }
     for (gang, notice) in heroes.notices.extract_if(.., |gang, _| !victims.contains_key(gang)).collect::<Vec<_>>() {
         withdraw_notice(cx, heroes, gang, notice, None);
@@ -48,9 +44,9 @@ pub fn follow_warnings(cx: &mut Context, heroes: &mut Heroes) -> bool {
     }
     cx.timers.set(Alarm::Notices, None);
     let mut has_ended = false;
-    for (preemptor, gangs) in by_preemptor {
-        let due = last_due(heroes, gangs);
-        has_ended |= cx.engine.set_notice_over(preemptor, due.is_some_and(|due| due <= cx.now));
+    for preemptor in cx.engine.warnings().map(|(preemptor, _)| preemptor).collect::<Vec<_>>() {
+        let due = last_due(cx, heroes, preemptor);
+        has_ended |= cx.engine.set_notice_end(preemptor, due);
         if let Some(due) = due.filter(|due| *due > cx.now) {
             cx.timers.set_no_later_than(Alarm::Notices, due);
         }
@@ -58,10 +54,16 @@ pub fn follow_warnings(cx: &mut Context, heroes: &mut Heroes) -> bool {
     has_ended
 }
 
-/// `None` until all their notices are written.
-fn last_due(heroes: &Heroes, gangs: impl IntoIterator<Item = GangId>) -> Option<Time> {
-    gangs.into_iter().try_fold(Time(i64::MIN), |latest, gang| {
-        Some(latest.max(heroes.notices.get(&gang).filter(|notice| notice.unwritten.is_empty())?.due))
+/// `None` until the notices to all the gang's victims are written.
+fn last_due(cx: &Context, heroes: &Heroes, preemptor: GangId) -> Option<Time> {
+    let mut victims = cx.engine.warning_of(preemptor)?.notified(&cx.engine.state);
+    victims.try_fold(Time(i64::MIN), |latest, (gang, pods, is_whole)| {
+        let notice = heroes.notices.get(&gang)?;
+        if is_whole {
+            return notice.unwritten.is_empty().then(|| latest.max(notice.due));
+        }
+        let mut pods = pods.iter().filter_map(|&pod| cx.cache.pod(pod));
+        pods.try_fold(latest, |latest, entry| Some(latest.max(notice.due_for(&entry.meta)?)))
     })
 }
 
@@ -88,14 +90,18 @@ fn serve_victim(cx: &mut Context, heroes: &mut Heroes, id: GangId, victim: Warne
     }
     let objects = objects_to_warn(&cx.cache, id, &Vec::from_iter(victim.pods), victim.is_whole);
     let mut notice = known.unwrap_or_else(|| EvictionNotice::new(cx.now, cx.now + term.notice));
-    serve(cx, heroes, id, objects, &mut notice, &term, is_new);
+    // A member that is chosen singly gets its full notice, however young it is.
+    serve(cx, heroes, id, objects, &mut notice, &term, is_new || !victim.is_whole);
     heroes.notices.insert(id, notice);
 }
 
 /// These are about to be evicted. Their pods keep the annotation, and their Jobs lose it.
 pub fn close_notices(cx: &mut Context, heroes: &mut Heroes, victims: &[Victim]) {
-    for Victim { gang, pods, .. } in victims {
-        if let Some(notice) = heroes.notices.remove(gang) {
+    for Victim { gang, pods, entire_gang, .. } in victims {
+        if !entire_gang && let Some(notice) = heroes.notices.get_mut(gang) {
+            let bound = pods.iter().filter_map(|&pod| cx.cache.pod(pod)).filter(|entry| entry.pod.node.is_some());
+            notice.close_for(bound.map(|entry| &entry.meta));
+        } else if let Some(notice) = heroes.notices.remove(gang) {
             close_notice(cx, heroes, *gang, notice, pods);
         }
     }
@@ -108,14 +114,16 @@ fn warned_by(cx: &Context, preemptor: GangId) -> Option<Vec<GangId>> {
 
 /// When the last notice to the gang's victims ends, if that is yet to come.
 pub fn notice_ends(cx: &Context, heroes: &Heroes, id: GangId) -> Option<Time> {
-    let due = warned_by(cx, id)?.iter().filter_map(|gang| heroes.notices.get(gang)).map(|notice| notice.due).max();
+    let gangs = warned_by(cx, id)?;
+    let so_far = || gangs.iter().filter_map(|gang| heroes.notices.get(gang)).map(|notice| notice.due).max();
+    let due = last_due(cx, heroes, id).or_else(so_far);
     due.filter(|due| *due > cx.now).map(whole_second_from)
 }
 
 /// For a gang that waits for its victims' notice to end.
 pub fn reason_behind_notice(cx: &Context, heroes: &Heroes, id: GangId) -> Option<Reason> {
     let gangs = warned_by(cx, id)?;
-    let is_over = last_due(heroes, gangs.iter().copied()).is_some_and(|due| due <= cx.now);
+    let is_over = last_due(cx, heroes, id).is_some_and(|due| due <= cx.now);
     let Some(first) = gangs.first().filter(|_| !is_over) else { return Some(Why::AwaitingOtherNotices.into()) };
     let victim = cx.cache.gang(*first)?.key.as_seen_from(cx.cache.gang(id)?.namespace());
     Some(Why::AwaitingNotice { victim, others: gangs.len() as u64 - 1, until: notice_ends(cx, heroes, id) }.into())

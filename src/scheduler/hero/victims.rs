@@ -25,13 +25,41 @@ pub struct EvictionNotice {
     /// It grows as writes are acknowledged.
     pub due: Time,
     objects: BTreeMap<(Kind, ObjectKey), Meta>,
+    /// The same for each object by itself, since different preemptors can warn different members.
+    due_by_object: BTreeMap<(Kind, ObjectKey), Time>,
     /// Those of them whose write the notice waits for.
     pub unwritten: HashSet<(Kind, ObjectKey)>,
 }
 
 impl EvictionNotice {
     pub fn new(since: Time, due: Time) -> EvictionNotice {
-        EvictionNotice { since, due, objects: BTreeMap::new(), unwritten: HashSet::default() }
+        let (objects, due_by_object, unwritten) = Default::default();
+        EvictionNotice { since, due, objects, due_by_object, unwritten }
+    }
+
+    /// Says whether the notice was waiting for that write.
+    pub fn note_written(&mut self, key: &(Kind, ObjectKey), due: Time) -> bool {
+        let was_awaited = self.unwritten.remove(key);
+        if was_awaited {
+            self.due = self.due.max(due);
+            self.due_by_object.insert(key.clone(), due);
+        }
+        was_awaited
+    }
+
+    /// `None` until the notice to that member is written.
+    pub fn due_for(&self, pod: &Meta) -> Option<Time> {
+        let key = (Kind::Pod, pod.key.clone());
+        let is_written = self.objects.contains_key(&key) && !self.unwritten.contains(&key);
+        is_written.then(|| self.due_by_object.get(&key).copied().unwrap_or(self.due))
+    }
+
+    /// These members are evicted and keep their annotation, while the others' notice runs on.
+    pub fn close_for<'a>(&mut self, pods: impl Iterator<Item = &'a Meta>) {
+        for key in pods.map(|pod| (Kind::Pod, pod.key.clone())) {
+            self.objects.remove(&key);
+            self.due_by_object.remove(&key);
+        }
     }
 }
 
@@ -120,6 +148,7 @@ pub fn serve(
     }
     for (key, meta) in old {
         notice.unwritten.remove(&key);
+        notice.due_by_object.remove(&key);
         take_back(cx, heroes, key.0, &meta, gang);
     }
 }

@@ -259,16 +259,13 @@ fn note_warned(cx: &Context, heroes: &mut Heroes, kind: Kind, object: &Meta, not
     heroes.warnings.remove(&key);
     let Some(notice) = notice else { return };
     let owed = notice_owed(cx, heroes, gang);
-    if let Some(eviction_notice) = heroes.notices.get_mut(&gang)
-        && eviction_notice.unwritten.remove(&key)
-    {
-        eviction_notice.due = eviction_notice.due.max(notice.time).max(cx.now + owed);
+    if let Some(eviction_notice) = heroes.notices.get_mut(&gang) {
+        eviction_notice.note_written(&key, notice.time.max(cx.now + owed));
     }
     for PolicyState { notices, policy, status_writer, is_urgent, revision, .. } in heroes.policies.values_mut() {
         if let Some((eviction_notice, policy)) = notices.get_mut(&gang).zip(policy.as_ref())
-            && eviction_notice.unwritten.remove(&key)
+            && eviction_notice.note_written(&key, notice.time.max(cx.now + policy.notice))
         {
-            eviction_notice.due = eviction_notice.due.max(notice.time).max(cx.now + policy.notice);
             status_writer.refusal = None;
             *revision = u64::MAX;
             // One turn is enough for all the notices that were written together.

@@ -29,8 +29,13 @@ impl Quotas {
     /// Counts a sum against the queue so many times, or takes it off.
     pub fn charge(&mut self, queue: QueueId, sum: &Sum, times: Amount, usage_scope: UsageScope) {
         for (pair, amount) in sum.iter() {
-            let gross = [UsageScope::After, UsageScope::Now]
-                .map(|other| if usage_scope == other { 0 } else { amount.saturating_mul(times) });
+            // A search for victims does little else, and a 128-bit product is slow.
+            let change = match times {
+                1 => amount,
+                -1 => amount.saturating_neg(),
+                _ => amount.saturating_mul(times),
+            };
+            let gross = [UsageScope::After, UsageScope::Now].map(|other| if usage_scope == other { 0 } else { change });
             let mut net = gross;
             let mut next = Some(queue);
             while let Some(queue_node) = next.map(|queue| &mut self.nodes[queue]) {
