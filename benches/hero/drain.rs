@@ -32,9 +32,9 @@ struct Way {
 
 /// The claim is that the first costs least.
 const WAYS: [Way; 3] = [
-    Way { name: "Drain with backfill", drain_ahead: "24h", notice: "10m", declares_runtimes: true },
+    Way { name: "Drain with declared runtimes", drain_ahead: "24h", notice: "10m", declares_runtimes: true },
     Way { name: "Eviction at the start", drain_ahead: "0s", notice: "0s", declares_runtimes: true },
-    Way { name: "Drain without backfill", drain_ahead: "24h", notice: "10m", declares_runtimes: false },
+    Way { name: "Drain with guesses", drain_ahead: "24h", notice: "10m", declares_runtimes: false },
 ];
 
 /// In GPU-hours.

@@ -317,6 +317,23 @@ fn work_that_ends_within_a_notice_may_use_the_room_that_is_held() {
         world.create(job(name, 1).annotation("scheduling.tutti.dev/max-runtime", runtime));
     }
     assert_eq!(["long", "brief"].map(|gang| world.bound(gang)), [0, 1]);
+    world.pass(200);
+    world.finish("brief");
+    world.pass(401);
+    assert_eq!(world.bound("urgent"), 2);
+    assert!(!world.events("low").contains(&"EvictionCancelled"));
+}
+
+#[test]
+fn a_victim_does_not_prolong_its_notice_by_starting_more_pods() {
+    let mut world = with_notice(nodes(1).and(job("sweep", 2).spec(json!({"completions": 30})).gpus(2)));
+    world.create(priority(pod("urgent"), 10));
+    world.pass(100);
+    world.change(Kind::Job, "sweep", |job| job["spec"]["parallelism"] = json!(3));
+    world.create(node("small").gpus(2));
+    assert_eq!(world.bound("sweep"), 3);
+    world.pass(501);
+    assert_eq!(world.bound("urgent"), 1);
 }
 
 #[test]

@@ -107,7 +107,12 @@ impl Engine {
 
     pub(super) fn commit_backfill(&mut self, gang: GangId, admission: BackfillAdmission) -> Option<Decision> {
         for (owner, _) in &admission.grounds {
-            self.starvation.note_guest(&self.state, owner, gang);
+            match owner {
+                Owner::Preemptor(preemptor) => {
+                    self.warnings.get_mut(preemptor).into_iter().for_each(|warning| _ = warning.guests.insert(gang))
+                }
+                _ => self.starvation.note_guest(&self.state, owner, gang),
+            }
         }
         let has_promised = admission.grounds.iter().any(|(_, ground)| *ground == Ground::Promised);
         self.commit_proposal(gang, admission.proposal, has_promised)

@@ -17,6 +17,8 @@ use crate::engine::{Effort, Engine};
 use crate::model::{Certainty, GangId, PodId, PreemptionDelays, Time, Urgency};
 
 const SETTLE: Duration = Duration::from_secs(1);
+/// A victim that is starting a pod is no candidate for a moment. That must not begin its notice anew.
+const UNPROVEN_FOR: Duration = Duration::from_secs(10);
 pub(super) enum Verdict {
     Start(Proposal),
     Backfill(BackfillAdmission),
@@ -26,13 +28,17 @@ pub(super) enum Verdict {
 }
 
 /// The victims that a preemptor has chosen, and that run on until their notice is over.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Warning {
     /// Each goes whole, or else with these pods.
     victims: Arc<BTreeMap<GangId, Option<BTreeSet<PodId>>>>,
     /// When their notices end, once all are written.
     ends: Option<Time>,
     is_over: bool,
+    /// The gangs that were let into its room, to end by then.
+    pub(super) guests: BTreeSet<GangId>,
+    /// Since when these victims have not made it room.
+    unproven_since: Option<Time>,
 }
 
 impl Warning {
@@ -308,10 +314,26 @@ impl Engine {
         let proposal = self.propose_in_victims_place(&attempt, holds, effort).ok().or_else(|| {
             let wider = holds.passing(|owner| matches!(owner, Owner::Starving(_)));
             self.on_its_own_nodes(&attempt, &wider, effort).filter(|proposal| proposal.victims.is_some())
-        })?;
+        });
+        let Some(proposal) = proposal else { return self.keep_unproven(&attempt) };
         let needs_notice = units_of(&proposal).iter().any(|unit| is_owed_notice(&self.state, unit.gang));
         let is_due = (is_over || !needs_notice) && !proposal.counts_on_others;
         Some(if is_due { Verdict::Start(proposal) } else { self.warn_again(&attempt, &proposal, is_over) })
+    }
+
+    /// The notices run on while what is in the way is about to pass. Nobody is evicted without a new proof.
+    fn keep_unproven(&mut self, attempt: &Attempt) -> Option<Verdict> {
+        let (warning, now) = (self.warnings.get_mut(&attempt.gang)?, self.state.now);
+        warning.guests.retain(|&guest| self.state.has_allocations(guest));
+        let mut conditions = Vec::new();
+        if warning.guests.is_empty() {
+            let until = *warning.unproven_since.get_or_insert(now) + UNPROVEN_FOR;
+            conditions.push((until > now).then(|| at_time(until))?);
+        }
+        let changes = QueueSignal::Changes.of(self.state.quotas[attempt.key.queue].root);
+        conditions
+            .extend([changes, RequeueSignal::Releases].map(|signal| self.pending.after_rise(&self.state, signal, 1)));
+        Some(Verdict::Wait(conditions))
     }
 
     fn warn(&mut self, attempt: &Attempt, proposal: &Proposal) -> Verdict {
@@ -330,8 +352,9 @@ impl Engine {
     /// Keeps the proposal's room and quota for the gang, on top of its victims'.
     fn warn_again(&mut self, attempt: &Attempt, proposal: &Proposal, is_over: bool) -> Verdict {
         let victims = Arc::new(victims_of(&self.state, proposal));
-        let ends = self.warnings.get(&attempt.gang).and_then(|warning| warning.ends);
-        self.warnings.insert(attempt.gang, Warning { victims, ends, is_over });
+        let warning = self.warnings.entry(attempt.gang).or_default();
+        (warning.victims, warning.is_over, warning.unproven_since) = (victims, is_over, None);
+        let ends = warning.ends;
         let (owner, revision) = (Owner::Preemptor(attempt.gang), self.state.reservations.revision);
         let rooms = proposal.assignment.pod_sets.rooms(&proposal.placed);
         let quota = Some((attempt.key.queue, proposal.assignment.total.clone()));
