@@ -26,14 +26,10 @@ pub fn interleave(search: &mut QueueSearch<'_>, order: &[usize], most: usize) ->
         {
             // Shares only fall, so a queue whose entry is still true has the highest.
             if shares(search, queue) == known {
-                let Some(unit) = queues[&queue].pop_front() else { continue };
-                let is_taken = search.try_take(unit);
-                if is_taken {
-                    taken.push(unit)
-                } else {
-                    left.push(unit)
-                }
-                if is_taken && rule == FairRule::LessThanInitialShare && search.tx.quotas.fair_rules.len() > 1 {
+                // A refusal changes no share, so the queue keeps its turn.
+                let Some(unit) = take_first(search, &mut queues[&queue], &mut left) else { continue };
+                taken.push(unit);
+                if rule == FairRule::LessThanInitialShare && search.tx.quotas.fair_rules.len() > 1 {
                     continue;
                 }
             }
@@ -45,6 +41,17 @@ pub fn interleave(search: &mut QueueSearch<'_>, order: &[usize], most: usize) ->
         search.take(unit, false);
     }
     taken
+}
+
+/// Takes the first of the units that may go. Those before it are moved to `refused`.
+fn take_first(search: &mut QueueSearch<'_>, units: &mut VecDeque<usize>, refused: &mut Vec<usize>) -> Option<usize> {
+    loop {
+        let unit = units.pop_front()?;
+        if search.try_take(unit) {
+            return Some(unit);
+        }
+        refused.push(unit);
+    }
 }
 
 /// From the root's child down, with the preemptor counted in.

@@ -21,6 +21,7 @@ const EXACT_UNITS: usize = 24;
 const EXACT_TRIES: u32 = 300;
 /// Of so few candidates it tries every set.
 const FEW_UNITS: usize = 11;
+const MANY_QUEUES: usize = 32;
 
 /// The work that is lost in each class, the highest class first. The least is the best.
 type Loss = Vec<(VictimClass, Amount)>;
@@ -41,7 +42,7 @@ fn best_set(search: &mut QueueSearch<'_>) -> Option<Vec<usize>> {
         return None;
     }
     let mut best = follow(search, &pool);
-    if best.is_none() && !with_taken(search, &pool, fits) {
+    if best.is_none() && (is_ordered_by_shares(search, &pool) || !with_taken(search, &pool, fits)) {
         return None;
     }
     // Among many candidates, it is seldom that just the victims which bring the queue within its share are needed.
@@ -64,6 +65,12 @@ fn best_set(search: &mut QueueSearch<'_>) -> Option<Vec<usize>> {
         return None;
     }
     improve(search, pool, best.as_deref()).or(best)
+}
+
+/// Under fair sharing an order counts only within each queue, so among many queues another one changes little.
+fn is_ordered_by_shares(search: &QueueSearch<'_>, pool: &[usize]) -> bool {
+    search.policy.is_fair
+        && pool.iter().map(|&unit| search.units[unit].queue).collect::<HashSet<_>>().len() > MANY_QUEUES
 }
 
 fn other_orders(search: &QueueSearch<'_>, pool: &[usize], is_desperate: bool) -> Vec<Vec<usize>> {
