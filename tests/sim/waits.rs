@@ -56,7 +56,7 @@ fn the_wait_after_an_eviction_counts_too() {
     assert_eq!(results.summary()["wait"]["max"], 0);
 }
 
-/// Everything in it happens at multiples of the step.
+/// Its gangs come and go at multiples of the step.
 fn crowded_day(seed: u64) -> Sim {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut row = |job: u64| {
@@ -77,7 +77,9 @@ const STEP: u64 = 900;
 /// The slow and obvious way: stop the run at every instant, and read the reasons of the pending gangs.
 #[test]
 fn the_time_by_reason_is_what_the_scheduler_says_in_each_instant() {
-    const STEPS: u64 = 18;
+    // Patience and backoff go by five minutes.
+    const INSTANT: u64 = 300;
+    const STEPS: u64 = 54;
     let mut codes = Vec::new();
     for (seed, flags) in
         [(1, "--nodes 4x8"), (2, "--nodes 3x8 --set queueing.defaultOrder=StrictFIFO"), (3, "--nodes 5x8")]
@@ -85,13 +87,13 @@ fn the_time_by_reason_is_what_the_scheduler_says_in_each_instant() {
         let sim = crowded_day(seed).with(flags);
         let gangs_at = |step: u64| {
             let results: Value =
-                serde_json::from_str(&sim.prints(&format!("-o json --until {}s", step * STEP))).unwrap();
+                serde_json::from_str(&sim.prints(&format!("-o json --until {}s", step * INSTANT))).unwrap();
             results["gangs"].as_array().unwrap().clone()
         };
         let mut expected: BTreeMap<String, BTreeMap<String, u64>> = BTreeMap::new();
         for gang in (0..STEPS).flat_map(gangs_at).filter(|gang| gang["state"] == "Pending") {
             let code = gang["reason"]["code"].as_str().unwrap();
-            *expected.entry(gang["name"].to_string()).or_default().entry(code.into()).or_default() += STEP;
+            *expected.entry(gang["name"].to_string()).or_default().entry(code.into()).or_default() += INSTANT;
             codes.push(code.to_owned());
         }
         for gang in gangs_at(STEPS) {
@@ -111,7 +113,9 @@ fn a_starving_gang_gets_the_room_that_younger_ones_of_other_queues_give_up() {
                 e,19m,1h,13,q4\nf,20m,10m,10,q4\ng,21m,90m,18,q5\nh,22m,70m,17,q3\n";
     let sim = Sim::new().file("jobs.csv", format!("id,submit,duration,gpus,queue\n{rows}")).with("--nodes 3x8");
     let results = sim.run();
-    assert_eq!(["c", "d", "e", "f"].map(|name| results.gang(name)["startedAt"].clone()), [1800, 3000, 6000, 6000]);
+    // The queues take turns, so the second gangs of q3 and q4 come after the first of q5.
+    let starts = ["c", "d", "e", "g", "h", "f"].map(|name| results.gang(name)["startedAt"].clone());
+    assert_eq!(starts, [1800, 3000, 6000, 9600, 15_000, 19_200]);
 }
 
 #[test]

@@ -19,6 +19,8 @@ use crate::model::{Certainty, GangId, PodId, PreemptionDelays, Time, Urgency};
 const SETTLE: Duration = Duration::from_secs(1);
 /// A victim that is starting a pod is no candidate for a moment. That must not begin its notice anew.
 const UNPROVEN_FOR: Duration = Duration::from_secs(10);
+/// With more equivalence classes in line, a start that evicts nobody doesn't look through them for a rival.
+const MAX_CLASSES_ASKED: usize = 256;
 pub(super) enum Verdict {
     Start(Proposal),
     Backfill(BackfillAdmission),
@@ -141,10 +143,7 @@ impl Engine {
     pub(super) fn weigh(&mut self, attempt: &Attempt, effort: &mut Effort) -> Verdict {
         let gang = attempt.gang;
         if let Some(until) = self.victim_due_back(gang) {
-            self.postpone(attempt, Some(Postponement::Settling(until)));
-            let root = self.state.quotas[attempt.key.queue].root;
-            let change = self.pending.after_rise(&self.state, QueueSignal::Changes.of(root), 1);
-            return Verdict::Wait(vec![at_time(until), change]);
+            return self.settle(attempt, until);
         }
         let holds = Holds::around(&self.state, &self.pending, attempt);
         let postponement = self.pending.postponement_of(&self.state, gang);
@@ -161,6 +160,10 @@ impl Engine {
                 Err(conditions) => Verdict::Wait([conditions, vec![at_time(until)]].concat()),
             };
         }
+        let settled_at = match self.pending.classes[attempt.class].postponed {
+            Some((Postponement::Settling(until), _)) => until,
+            _ => self.state.now + SETTLE,
+        };
         self.postpone(attempt, None);
         if let Some(verdict) = self.follow_warning(attempt, &holds, effort) {
             return verdict;
@@ -175,7 +178,8 @@ impl Engine {
             Err(conditions) => return Verdict::Wait(conditions),
         };
         if proposal.victims.is_none() {
-            return Verdict::Start(proposal);
+            let gives_way = settled_at > self.state.now && self.would_be_evicted_at_once(attempt, &holds, &proposal);
+            return if gives_way { self.settle(attempt, settled_at) } else { Verdict::Start(proposal) };
         }
         if !units_of(&proposal).is_empty() {
             if let Some(admission) = self.backfill_instead(gang, effort) {
@@ -185,12 +189,7 @@ impl Engine {
                 return Verdict::Wait(vec![OPEN]);
             }
             if let Some(until) = self.unsettled_until(attempt, &proposal) {
-                self.postpone(attempt, Some(Postponement::Settling(until)));
-                let root = self.state.quotas[attempt.key.queue].root;
-                return Verdict::Wait(vec![
-                    at_time(until),
-                    self.pending.after_rise(&self.state, QueueSignal::Changes.of(root), 1),
-                ]);
+                return self.settle(attempt, until);
             }
         }
         let is_guess = self.pending.request_of(gang).is_some_and(|request| request.certainty == Certainty::Guess);
@@ -201,6 +200,24 @@ impl Engine {
             (false, counts_on_others) if counts_on_others || needs_notice => self.warn(attempt, &proposal),
             _ => Verdict::Start(proposal),
         }
+    }
+
+    fn settle(&mut self, attempt: &Attempt, until: Time) -> Verdict {
+        self.postpone(attempt, Some(Postponement::Settling(until)));
+        let changes = QueueSignal::Changes.of(self.state.quotas[attempt.key.queue].root);
+        Verdict::Wait(vec![at_time(until), self.pending.after_rise(&self.state, changes, 1)])
+    }
+
+    /// A borrower's turn can come before that of a gang which may reclaim its room, as when that has let an earlier
+    /// gang of its queue go first.
+    fn would_be_evicted_at_once(&mut self, attempt: &Attempt, holds: &Holds, proposal: &Proposal) -> bool {
+        let is_borrower = self.pending.classes[attempt.class].queue_rank.height > 0;
+        if !is_borrower || !attempt.key.is_initial_admission || self.pending.classes.len() > MAX_CLASSES_ASKED {
+            return false;
+        }
+        let takes = (&proposal.assignment.total, &proposal.assignment.pod_sets.rooms(&proposal.placed));
+        let mut tx = self.state.begin_for(attempt.gang);
+        rival_for_room(tx.open(&holds.bypassable), &self.pending, attempt, takes, &[]).is_some()
     }
 
     fn postpone(&mut self, attempt: &Attempt, cause: Option<Postponement>) {
@@ -273,7 +290,7 @@ impl Engine {
         };
         let takes = (&proposal.assignment.total, &proposal.assignment.pod_sets.rooms(&proposal.placed));
         let mut tx = self.state.begin_for(attempt.gang);
-        let rival = rival_for_room(tx.open(&holds.bypassable), &self.pending, attempt, takes, victims);
+        let rival = rival_for_room(tx.open(&holds.bypassable), &self.pending, attempt, takes, &victims.allocations());
         drop(tx);
         let Some(theirs) = rival else { return Ok(proposal) };
         self.propose(&Attempt { may_preempt: false, ..attempt.clone() }, holds, effort).map_err(|mut conditions| {

@@ -1,25 +1,23 @@
-//! Whether a preemptor would keep the room that it clears.
+//! Whether a gang would keep the room that it takes.
 
-use super::VictimSet;
 use super::candidates::{may_preempt_at_all, permits};
 use super::requeue::share_with;
 use crate::engine::queue::{Attempt, EquivalenceClass, FlavorAssignment, SchedulingQueue, attempt_of, has_place};
-use crate::engine::state::{QueueId, Rooms, State, Sum, UsageScope};
+use crate::engine::state::{AllocationId, QueueId, Rooms, State, Sum, UsageScope};
 use crate::model::{AdmissionTerms, FairRule, HashMap, Victims};
 
-/// The queue of a waiting gang that can't evict these victims itself, but could evict the preemptor, and would fit in
-/// its place. The victims would then have gone for nothing.
+/// The queue of a waiting gang that could evict this one, and would fit in its place once these allocations have left.
 pub fn rival_for_room(
     state: &mut State,
     pending: &SchedulingQueue,
     preemptor: &Attempt,
     (total, pods): (&Sum, &Rooms),
-    victims: &VictimSet,
+    leaving: &[AllocationId],
 ) -> Option<QueueId> {
     let terms = state.terms_of(preemptor.gang).filter(|terms| !terms.protected)?.clone();
     let (queue, root) = (preemptor.key.queue, state.quotas[preemptor.key.queue].root);
     let mut tx = state.begin();
-    tx.remove(&victims.allocations());
+    tx.remove(leaving);
     let borrows = tx.quotas.height(queue, total) > 0;
     let classes: Vec<&EquivalenceClass> = match borrows {
         true => pending.classes.values().filter(|class| class.root == root).collect(),
