@@ -1,7 +1,8 @@
 //! The scheduling cycle: next gang, proposal, commit.
 //!
 //! - `evaluate` makes a proposal of flavors, quota, nodes and victims, and `elastic` adds members above the minimum.
-//! - `among_holds` does that beside other gangs' reservations, and `delays` puts a preemption off.
+//! - `among_holds` does that beside other gangs' reservations. `delays` puts a preemption off, and `warnings` keeps it
+//!   while its victims have their notice.
 //! - `commit` carries a proposal out, and `returning` keeps its victims' places in line.
 //! - `backfill` is for when no gang can start in its turn, and `unmanaged` for an extender's gang, at the cost of
 //!   kube-scheduler's other pods.
@@ -14,10 +15,11 @@ mod elastic;
 mod evaluate;
 mod returning;
 mod unmanaged;
+mod warnings;
 
 pub use backfill::BackfillScan;
-pub use delays::Warning;
 pub use evaluate::{Proposal, run_solver, solve, solve_without};
+pub use warnings::Warning;
 
 use self::delays::Verdict;
 use super::queue::{Attempt, QueueSignal, RequeueCondition, RequeueSignal, Turn, attempt_of, bypassable_reservations};
