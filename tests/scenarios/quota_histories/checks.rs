@@ -149,8 +149,10 @@ impl History {
             let size = cluster.running(index_of(&notice.victim)).count_ones() as usize;
             notice.by == news[0].by && size >= cluster.gang(index_of(&notice.victim)).minimum
         };
-        // A gang that has lost members has holds, and claims on its own pods' room.
-        if !news.iter().all(is_in_full) || cluster.is_partial(by) {
+        // A gang that has lost members has holds, and claims on its own pods' room. One that is being bound has places
+        // that the cluster doesn't show yet, and reclaims for its further members.
+        let is_being_bound = self.count_under_way(by, |action| matches!(action, Action::Bind { .. })) > 0;
+        if !news.iter().all(is_in_full) || cluster.is_partial(by) || is_being_bound {
             return;
         }
         let victims = victims_among(&cluster, &pods);
@@ -222,7 +224,7 @@ impl History {
                 let pods = plan.map(|plan| {
                     plan.iter().flat_map(|victim| cluster.each(victim.seats)).map(|seat| &seat.pod).collect::<Vec<_>>()
                 });
-                assert!(pods.is_none(), "{claim:?} could evict {pods:?}, yet it waits");
+                assert!(pods.is_none(), "{claim:?} could evict {pods:?}, yet it says {:?}", self.reasons.get(&index));
             }
         }
         self.counts.waits += waits;

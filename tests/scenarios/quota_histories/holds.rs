@@ -14,7 +14,7 @@ use super::spec::index_of;
 const STARVES_AFTER: Duration = Duration::from_secs(15 * 60 - 1);
 
 impl History {
-    fn count_under_way(&self, gang: usize, wanted: fn(&Action) -> bool) -> usize {
+    pub fn count_under_way(&self, gang: usize, wanted: fn(&Action) -> bool) -> usize {
         let actions = self.world.in_flight.iter().map(|(_, action)| action);
         actions.filter(|action| wanted(action) && index_of(&action.object().key.name) == gang).count()
     }
