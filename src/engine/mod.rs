@@ -49,7 +49,7 @@ use crate::model::{
     Accelerators, AdmissionTerms, GangId, GangRequest, Name, PodId, QueueOrder, QueueTree, Source, Strategy, Time,
 };
 
-use self::cycle::{BackfillScan, Warning};
+use self::cycle::{BackfillScan, DeferredPreemption, ReturningVictims};
 use self::reservation::Starvation;
 
 #[derive(Debug)]
@@ -118,9 +118,8 @@ pub struct Engine {
     starvation: Starvation,
     backfill_scan: BackfillScan,
     /// By preemptor.
-    warnings: BTreeMap<GangId, Warning>,
-    /// The victims that are yet to be in line again, and until when they are waited for.
-    returning: BTreeMap<GangId, Time>,
+    warnings: BTreeMap<GangId, DeferredPreemption>,
+    returning: ReturningVictims,
 }
 
 impl Engine {
@@ -138,7 +137,7 @@ impl Engine {
             starvation: Starvation::default(),
             backfill_scan: BackfillScan::default(),
             warnings: BTreeMap::new(),
-            returning: BTreeMap::new(),
+            returning: ReturningVictims::default(),
         }
     }
 
@@ -182,7 +181,7 @@ impl Engine {
     /// Puts the gang in line, in place of what it asked for before. It must have the members that it says are missing,
     /// and its queue must exist.
     pub fn submit(&mut self, gang: GangId, request: GangRequest) {
-        self.stop_expecting(gang);
+        self.returning.stop_expecting(&mut self.state, gang);
         self.pending.enqueue(&mut self.state, gang, request);
         self.state.revision += 1;
     }
@@ -203,7 +202,7 @@ impl Engine {
     /// Nothing is left of the gang.
     pub fn forget(&mut self, gang: GangId) {
         self.withdraw(gang);
-        self.stop_expecting(gang);
+        self.returning.stop_expecting(&mut self.state, gang);
         self.starvation.forget(gang);
         self.state.remove_gang(gang);
     }

@@ -14,24 +14,24 @@ use crate::engine::{Effort, Engine};
 use crate::model::{Amount, HashSet, Victims};
 
 /// The reservations that concern a gang.
-pub(super) struct Holds {
+pub(super) struct HoldsAroundGang {
     pub bypassable: Vec<Owner>,
     /// Those of waiting gangs that it must leave alone.
     pub in_the_way: Vec<Owner>,
 }
 
-impl Holds {
-    pub fn around(state: &State, pending: &SchedulingQueue, attempt: &Attempt) -> Holds {
+impl HoldsAroundGang {
+    pub fn around(state: &State, pending: &SchedulingQueue, attempt: &Attempt) -> HoldsAroundGang {
         let bypassable = bypassable_reservations(state, pending, attempt.gang);
         let binding = state.reservations.binding(state.quotas[attempt.key.queue].root).map(|(owner, _)| owner);
         let in_the_way = binding.filter(|owner| owner.waiting_gang().is_some() && !bypassable.contains(owner));
-        Holds { in_the_way: in_the_way.cloned().collect(), bypassable }
+        HoldsAroundGang { in_the_way: in_the_way.cloned().collect(), bypassable }
     }
 
     /// The same if it may pass these too.
-    pub fn passing(&self, may_pass: impl Fn(&Owner) -> bool) -> Holds {
+    pub fn passing(&self, may_pass: impl Fn(&Owner) -> bool) -> HoldsAroundGang {
         let (more, in_the_way): (Vec<_>, _) = self.in_the_way.iter().cloned().partition(may_pass);
-        Holds { bypassable: [self.bypassable.clone(), more].concat(), in_the_way }
+        HoldsAroundGang { bypassable: [self.bypassable.clone(), more].concat(), in_the_way }
     }
 }
 
@@ -53,14 +53,14 @@ fn evaluate_in(
 
 impl Engine {
     /// A gang leaves others' reservations alone if it can.
-    pub(super) fn propose(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Evaluation {
+    pub(super) fn propose(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, effort: &mut Effort) -> Evaluation {
         let gang = attempt.gang;
         // The first member above the minimum to be placed would give up the nomination for the rest.
         if attempt.rank.elastic && self.state.awaited_by(gang).next().is_some() {
             return Err(Vec::new());
         }
         if attempt.may_preempt && !holds.in_the_way.is_empty() {
-            let mut conditions = match self.propose(&Attempt { may_preempt: false, ..attempt.clone() }, holds, effort) {
+            let mut conditions = match self.propose(&attempt.without_preemption(), holds, effort) {
                 Ok(proposal) => return Ok(proposal),
                 Err(conditions) => conditions,
             };
@@ -72,7 +72,7 @@ impl Engine {
         if holds.bypassable.is_empty() {
             return evaluate(&mut self.state.begin_for(gang), &mut self.pending, attempt, effort);
         }
-        let without_victims = Attempt { may_preempt: false, ..attempt.clone() };
+        let without_victims = attempt.without_preemption();
         if !self.state.reservations.gathers_for(gang)
             && let Ok(proposal) = evaluate(&mut self.state.begin_for(gang), &mut self.pending, &without_victims, effort)
         {
@@ -90,7 +90,7 @@ impl Engine {
     pub(super) fn on_its_own_nodes(
         &mut self,
         attempt: &Attempt,
-        holds: &Holds,
+        holds: &HoldsAroundGang,
         effort: &mut Effort,
     ) -> Option<Proposal> {
         let reservations = &self.state.reservations;
@@ -111,7 +111,7 @@ impl Engine {
 
     /// Nobody is evicted to make up for what is held for a third gang. So victims are chosen as if held quota were
     /// free, and a held node owed its owner no more than it has gathered. Other preemptors count as if their victims had gone.
-    fn preempt_beside(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Evaluation {
+    fn preempt_beside(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, effort: &mut Effort) -> Evaluation {
         let mut tx = self.state.begin_for(attempt.gang);
         tx.open(&holds.bypassable);
         for owner in &holds.in_the_way {
@@ -161,7 +161,7 @@ impl Engine {
     }
 
     /// Whether the proposal needs more than its own victims free, where other preemptors' victims are yet to go.
-    fn takes_from_preemptors(&mut self, attempt: &Attempt, holds: &Holds, proposal: &Proposal) -> bool {
+    fn takes_from_preemptors(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, proposal: &Proposal) -> bool {
         let Some(victims) = &proposal.victims else { return true };
         let (queue, total) = (attempt.key.queue, &proposal.assignment.total);
         let rooms = proposal.assignment.pod_sets.rooms(&proposal.placed);
@@ -174,14 +174,14 @@ impl Engine {
         let open = holds.passing(|owner| matches!(owner, Owner::Starving(_))).bypassable;
         let mut tx = self.state.begin_for(attempt.gang);
         let before = deficits(tx.open(&open).remove(&victims.leaving));
-        let evicted: Vec<_> = victims.units.iter().flat_map(|unit| &unit.allocations).copied().collect();
+        let evicted: Vec<_> = victims.evicted().collect();
         tx.remove(&evicted).charge(queue, total, UsageScope::Both).place(proposal.pods());
         deficits(&tx).into_iter().zip(before).any(|(after, before)| after > before)
     }
 
     /// What must rise first, if the proposal would take held quota that its victims don't make good, or evict a gang
     /// that could stay but for the holds.
-    fn objection_to(&mut self, attempt: &Attempt, holds: &Holds, proposal: &Proposal) -> Option<Rises> {
+    fn objection_to(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, proposal: &Proposal) -> Option<Rises> {
         let (starving, warned): (Vec<_>, Vec<_>) =
             holds.in_the_way.iter().cloned().partition(|owner| matches!(owner, Owner::Starving(_)));
         let reclaims = self.reclaims_from(attempt, holds);
@@ -190,7 +190,7 @@ impl Engine {
         let mut tx = self.state.begin_for(attempt.gang);
         tx.open(&holds.bypassable).open(&warned).remove(&victims.leaving);
         let before: Vec<Amount> = total.iter().map(|(pair, _)| tx.quotas.overdrawn(queue, pair)).collect();
-        let evicted: Vec<_> = victims.units.iter().flat_map(|unit| &unit.allocations).copied().collect();
+        let evicted: Vec<_> = victims.evicted().collect();
         let shortage = worst_shortage(tx.remove(&evicted), attempt, total).filter(|_| !reclaims);
         let rises: Option<Rises> = shortage.map(|shortage| quota_signals(&tx, queue, &shortage).collect());
         tx.charge(queue, total, UsageScope::Both).place(proposal.pods());
@@ -215,7 +215,7 @@ impl Engine {
     }
 
     /// Whether the gang could take its quota back from borrowers. It then needn't wait for other queues to gather theirs.
-    fn reclaims_from(&self, attempt: &Attempt, holds: &Holds) -> bool {
+    fn reclaims_from(&self, attempt: &Attempt, holds: &HoldsAroundGang) -> bool {
         let queue = attempt.key.queue;
         let mut owners = holds.in_the_way.iter().filter_map(|owner| self.pending.class_of(owner.waiting_gang()?));
         self.state.quotas[queue].spec.preemption.reclaim != Victims::Never
@@ -224,7 +224,12 @@ impl Engine {
     }
 
     /// Outside the transaction, signals don't show what comes free where it is gathered.
-    fn conditions_outside(&mut self, attempt: &Attempt, holds: &Holds, mut rises: Rises) -> Vec<RequeueCondition> {
+    fn conditions_outside(
+        &mut self,
+        attempt: &Attempt,
+        holds: &HoldsAroundGang,
+        mut rises: Rises,
+    ) -> Vec<RequeueCondition> {
         use RequeueSignal::{HeldRoom, Places, PlacesWithHeld, Queue, Room};
 
         let root = self.state.quotas[attempt.key.queue].root;

@@ -7,7 +7,7 @@ use super::evaluate::{Proposal, evaluate};
 use crate::engine::queue::{
     Attempt, EquivalenceClass, EquivalenceClassId, attempt_of, bypassable_reservations, has_place,
 };
-use crate::engine::reservation::Opening;
+use crate::engine::reservation::BackfillOpening;
 use crate::engine::state::{MEDIAN, Owner, Quantile, Reservation};
 use crate::engine::{Decision, Effort, Engine};
 use crate::model::{Amount, BackfillTerms, GangId, HashMap, Time, Urgency};
@@ -33,7 +33,7 @@ pub struct BackfillScan {
 
 /// Why a gang may use all of a reservation.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Ground {
+enum BackfillGround {
     /// The owner could evict it.
     Evictable,
     /// Work like it has ended in such time.
@@ -44,8 +44,8 @@ enum Ground {
 
 /// What a gang may use of the reservations that it can't pass.
 #[derive(Default, PartialEq)]
-struct Access {
-    whole: Vec<(Owner, Ground)>,
+struct BackfillAccess {
+    whole: Vec<(Owner, BackfillGround)>,
     /// The starving gangs of whose reservations it may use the spare part.
     spare: Vec<GangId>,
     passes_any: bool,
@@ -53,13 +53,13 @@ struct Access {
 
 pub(super) struct BackfillAdmission {
     proposal: Proposal,
-    grounds: Vec<(Owner, Ground)>,
+    grounds: Vec<(Owner, BackfillGround)>,
 }
 
 /// The openings of starving gangs, each worked out when it is first needed.
 #[derive(Default)]
-struct Openings {
-    by_gang: BTreeMap<GangId, Option<Opening>>,
+struct BackfillOpenings {
+    by_gang: BTreeMap<GangId, Option<BackfillOpening>>,
     looks: usize,
 }
 
@@ -79,7 +79,7 @@ impl Engine {
         if !has_news || now < *paused_until || self.state.reservations.gathering().next().is_none() {
             return None;
         }
-        let mut openings = Openings { looks: self.pending.classes.len(), ..Openings::default() };
+        let mut openings = BackfillOpenings { looks: self.pending.classes.len(), ..BackfillOpenings::default() };
         let candidates = self.backfill_candidates(&mut openings);
         effort.spend(STEPS_PER_LOOK * openings.looks as u64);
         for gang in candidates {
@@ -102,7 +102,7 @@ impl Engine {
     pub(super) fn backfill_instead(&mut self, gang: GangId, effort: &mut Effort) -> Option<BackfillAdmission> {
         self.state.reservations.gathering().next()?;
         self.classes_that_would_fit([self.pending.get(gang)?.class].into_iter()).first()?;
-        self.try_backfill(gang, &mut Openings::default(), effort)
+        self.try_backfill(gang, &mut BackfillOpenings::default(), effort)
     }
 
     pub(super) fn commit_backfill(&mut self, gang: GangId, admission: BackfillAdmission) -> Option<Decision> {
@@ -114,7 +114,7 @@ impl Engine {
                 _ => self.starvation.note_guest(&self.state, owner, gang),
             }
         }
-        let has_promised = admission.grounds.iter().any(|(_, ground)| *ground == Ground::Promised);
+        let has_promised = admission.grounds.iter().any(|(_, ground)| *ground == BackfillGround::Promised);
         self.commit_proposal(gang, admission.proposal, has_promised)
     }
 
@@ -122,14 +122,15 @@ impl Engine {
     fn try_backfill(
         &mut self,
         gang: GangId,
-        openings: &mut Openings,
+        openings: &mut BackfillOpenings,
         effort: &mut Effort,
     ) -> Option<BackfillAdmission> {
         let attempt = attempt_of(&self.state, &self.pending, gang)?;
         let attempt = Attempt { may_preempt: false, bypasses_reservations: true, ..attempt };
-        let Access { whole, spare, .. } = self.access_of(gang, openings);
+        let BackfillAccess { whole, spare, .. } = self.access_of(gang, openings);
         let bypassable = bypassable_reservations(&self.state, &self.pending, gang);
-        let mut limits: Vec<Ground> = whole.iter().map(|(_, ground)| *ground).chain([Ground::Evictable]).collect();
+        let mut limits: Vec<BackfillGround> =
+            whole.iter().map(|(_, ground)| *ground).chain([BackfillGround::Evictable]).collect();
         limits.sort_unstable();
         limits.dedup();
         limits.into_iter().find_map(|limit| {
@@ -138,7 +139,8 @@ impl Engine {
             let mut tx = self.state.begin_for(gang);
             tx.open(&bypassable).open(&open);
             for starving in spare.iter().filter(|&&starving| !open.contains(&Owner::Starving(starving))) {
-                let Opening { spare_rooms, spare_quota: (queue, sum), .. } = openings.by_gang[starving].as_ref()?;
+                let BackfillOpening { spare_rooms, spare_quota: (queue, sum), .. } =
+                    openings.by_gang[starving].as_ref()?;
                 tx.set_aside(spare_rooms, -1).open_quota(*queue, sum);
             }
             let proposal = evaluate(&mut tx, &mut self.pending, &attempt, effort).ok()?;
@@ -146,20 +148,20 @@ impl Engine {
         })
     }
 
-    fn access_of(&mut self, gang: GangId, openings: &mut Openings) -> Access {
-        let Some(root) = self.pending.class_of(gang).map(|class| class.root) else { return Access::default() };
+    fn access_of(&mut self, gang: GangId, openings: &mut BackfillOpenings) -> BackfillAccess {
+        let Some(root) = self.pending.class_of(gang).map(|class| class.root) else { return BackfillAccess::default() };
         let bypassable = bypassable_reservations(&self.state, &self.pending, gang);
         let binding = self.state.reservations.binding(root).map(|(owner, _)| owner);
         let owners: Vec<Owner> = binding.filter(|owner| !bypassable.contains(owner)).cloned().collect();
-        let mut access = Access { passes_any: !bypassable.is_empty(), ..Access::default() };
+        let mut access = BackfillAccess { passes_any: !bypassable.is_empty(), ..BackfillAccess::default() };
         for owner in owners {
             let mut opening = None;
             if let Owner::Starving(starving) = owner {
-                let Openings { by_gang, looks } = openings;
+                let BackfillOpenings { by_gang, looks } = openings;
                 let work_out = || self.starvation.opening_of(&mut self.state, &self.pending, starving, looks);
                 opening = by_gang.entry(starving).or_insert_with(work_out).as_ref();
                 let has_spare =
-                    |opening: &Opening| !opening.spare_rooms.is_empty() || !opening.spare_quota.1.is_empty();
+                    |opening: &BackfillOpening| !opening.spare_rooms.is_empty() || !opening.spare_quota.1.is_empty();
                 access.spare.extend(opening.is_some_and(has_spare).then_some(starving));
             }
             let ground = self.state.reservations.get(&owner).and_then(|held| self.ground_for(gang, held, opening));
@@ -169,13 +171,18 @@ impl Engine {
     }
 
     /// Only a starving gang's reservation has an opening.
-    fn ground_for(&self, gang: GangId, reservation: &Reservation, opening: Option<&Opening>) -> Option<Ground> {
+    fn ground_for(
+        &self,
+        gang: GangId,
+        reservation: &Reservation,
+        opening: Option<&BackfillOpening>,
+    ) -> Option<BackfillGround> {
         let (class, request) = self.pending.class_of(gang).zip(self.pending.request_of(gang))?;
-        let is_evictable = |opening: &Opening| {
+        let is_evictable = |opening: &BackfillOpening| {
             class.assignments.least().all(|assignment| opening.reach.would_cover(&self.state, gang, &assignment.total))
         };
         if opening.is_some_and(is_evictable) {
-            return Some(Ground::Evictable);
+            return Some(BackfillGround::Evictable);
         }
         // A gang that runs already can't be held to a promise for its further members alone.
         let BackfillTerms { runtime, preemptible, has_overrun, is_long_running, later_rounds, .. } =
@@ -185,10 +192,10 @@ impl Engine {
             };
         let left = reservation.until.map(|until| until.since(self.state.now));
         if preemptible && reservation.lends {
-            Some(Ground::Promised)
+            Some(BackfillGround::Promised)
         } else if let Some(runtime) = runtime {
             let ends_in_time = left >= Some(runtime) || opening.is_some_and(|opening| runtime < opening.horizon);
-            ends_in_time.then_some(Ground::Promised)
+            ends_in_time.then_some(BackfillGround::Promised)
         } else {
             // A sweep keeps its room from task to task.
             let in_all = |task: Duration| task.saturating_mul(later_rounds.saturating_add(1));
@@ -201,7 +208,7 @@ impl Engine {
                     reservation.lends && self.guess_runtime(class, MEDIAN).is_some_and(|task| left > Some(in_all(task)))
                 }
             };
-            (is_likely && !has_overrun && !is_long_running).then_some(Ground::Guessed)
+            (is_likely && !has_overrun && !is_long_running).then_some(BackfillGround::Guessed)
         }
     }
 
@@ -233,7 +240,7 @@ impl Engine {
     }
 
     /// In the order of their turns. Of the gangs of an equivalence class that may use the same room, only the first.
-    fn backfill_candidates(&mut self, openings: &mut Openings) -> Vec<GangId> {
+    fn backfill_candidates(&mut self, openings: &mut BackfillOpenings) -> Vec<GangId> {
         let classes: Vec<_> = self.pending.classes.keys().collect();
         let mut candidates = Vec::new();
         for id in self.classes_that_would_fit(classes.into_iter()) {
@@ -241,12 +248,15 @@ impl Engine {
             let queue_rank = class.queue_rank.clone();
             let gangs = class.tickets().take(GANGS_PER_CLASS).chain(class.tickets().next_back()).map(|(_, gang)| gang);
             let mut gangs: Vec<GangId> = gangs.chain(class.shortest()).collect();
-            gangs.retain(|&gang| self.pending.blocker_of(gang).is_none() && self.victim_due_back(gang).is_none());
+            gangs.retain(|&gang| {
+                self.pending.blocker_of(gang).is_none()
+                    && self.returning.victim_due_back(&self.state, &self.pending, gang).is_none()
+            });
             // Priority and a declared runtime are all that sets them apart.
             gangs.dedup_by_key(|gang| {
                 self.pending.request_of(*gang).map(|request| (request.rank.priority, request.backfill))
             });
-            let mut seen = vec![Access::default()];
+            let mut seen = vec![BackfillAccess::default()];
             for gang in gangs {
                 let access = self.access_of(gang, openings);
                 openings.looks += 1;

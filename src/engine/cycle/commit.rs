@@ -45,7 +45,7 @@ impl Engine {
             return Some(Decision::Place(Placement { gang, pods, claims: proposal.claims, backfilled }));
         };
         let victims = self.nominate(gang, victims);
-        self.expect_back(&victims);
+        self.returning.expect_back(&self.state, &victims);
         self.pending.enqueue(&mut self.state, gang, waiting.request);
         Some(Decision::Preempt(Preemption { gang, pods, victims }))
     }

@@ -4,22 +4,22 @@
 use std::time::Duration;
 
 use super::Proposal;
-use super::among_holds::Holds;
+use super::among_holds::HoldsAroundGang;
 use super::backfill::BackfillAdmission;
 use super::evaluate::Evaluation;
-use super::warnings::is_owed_notice;
-use crate::engine::preemption::{EvictionUnit, PreemptionReason, is_worth_waiting, rival_for_room};
+use super::warnings::needs_notice;
+use crate::engine::preemption::{EvictionUnit, PreemptionReason, VictimSet, is_worth_waiting, rival_for_room};
 use crate::engine::queue::{
     Attempt, OPEN, Postponement, QueueSignal, RequeueCondition, RequeueSignal, VictimFilter, at_time,
 };
-use crate::engine::state::Owner;
+use crate::engine::state::{Owner, QueueId, State};
 use crate::engine::{Effort, Engine};
 use crate::model::{Certainty, PreemptionDelays, Time, Urgency};
 
 const SETTLE: Duration = Duration::from_secs(1);
 /// With more equivalence classes in line, a start that evicts nobody doesn't look through them for a rival.
 const MAX_CLASSES_ASKED: usize = 256;
-pub(super) enum Verdict {
+pub(super) enum TurnOutcome {
     Start(Proposal),
     Backfill(BackfillAdmission),
     Wait(Vec<RequeueCondition>),
@@ -29,6 +29,10 @@ pub(super) enum Verdict {
 
 pub(super) fn units_of(proposal: &Proposal) -> &[EvictionUnit] {
     proposal.victims.as_ref().map_or(&[], |victims| &victims.units)
+}
+
+fn evicts_running_work(state: &State, proposal: &Proposal) -> bool {
+    units_of(proposal).iter().any(|unit| unit.started(state).is_some())
 }
 
 impl Engine {
@@ -45,24 +49,24 @@ impl Engine {
     }
 
     /// What becomes of the gang in its turn.
-    pub(super) fn weigh(&mut self, attempt: &Attempt, effort: &mut Effort) -> Verdict {
+    pub(super) fn weigh(&mut self, attempt: &Attempt, effort: &mut Effort) -> TurnOutcome {
         let gang = attempt.gang;
-        if let Some(until) = self.victim_due_back(gang) {
+        if let Some(until) = self.returning.victim_due_back(&self.state, &self.pending, gang) {
             return self.settle(attempt, until);
         }
-        let holds = Holds::around(&self.state, &self.pending, attempt);
+        let holds = HoldsAroundGang::around(&self.state, &self.pending, attempt);
         let postponement = self.pending.postponement_of(&self.state, gang);
         let patient_until =
             postponement.filter(|(cause, _)| matches!(cause, Postponement::Patience(_))).map(|(_, until)| until);
         let is_due = self.pending.classes[attempt.class].patient_until.is_some_and(|until| until <= self.state.now);
         // A gang whose patience has just run out keeps its turn. Any other takes the place that it has now.
         if self.pending.set_patient_until(attempt.class, patient_until) && !is_due {
-            return Verdict::Wait(vec![OPEN]);
+            return TurnOutcome::Wait(vec![OPEN]);
         }
         if let Some(until) = patient_until {
-            return match self.propose(&Attempt { may_preempt: false, ..attempt.clone() }, &holds, effort) {
-                Ok(proposal) => Verdict::Start(proposal),
-                Err(conditions) => Verdict::Wait([conditions, vec![at_time(until)]].concat()),
+            return match self.propose(&attempt.without_preemption(), &holds, effort) {
+                Ok(proposal) => TurnOutcome::Start(proposal),
+                Err(conditions) => TurnOutcome::Wait([conditions, vec![at_time(until)]].concat()),
             };
         }
         let settled_at = match self.pending.classes[attempt.class].postponed {
@@ -79,50 +83,55 @@ impl Engine {
         *since = evaluation.is_ok().then(|| since.unwrap_or(self.state.now));
         let proposal = match evaluation {
             Ok(proposal) => proposal,
-            Err(_) if self.drop_warning(gang) => return Verdict::Requeue,
-            Err(conditions) => return Verdict::Wait(conditions),
+            Err(_) if self.drop_warning(gang) => return TurnOutcome::Requeue,
+            Err(conditions) => return TurnOutcome::Wait(conditions),
         };
         if proposal.victims.is_none() {
             let gives_way = settled_at > self.state.now && self.would_be_evicted_at_once(attempt, &holds, &proposal);
-            return if gives_way { self.settle(attempt, settled_at) } else { Verdict::Start(proposal) };
+            return if gives_way { self.settle(attempt, settled_at) } else { TurnOutcome::Start(proposal) };
         }
         if !units_of(&proposal).is_empty() {
             if let Some(admission) = self.backfill_instead(gang, effort) {
-                return Verdict::Backfill(admission);
+                return TurnOutcome::Backfill(admission);
             }
             if self.becomes_patient(attempt, &proposal) {
-                return Verdict::Wait(vec![OPEN]);
+                return TurnOutcome::Wait(vec![OPEN]);
             }
             if let Some(until) = self.unsettled_until(attempt, &proposal) {
                 return self.settle(attempt, until);
             }
         }
         let is_guess = self.pending.request_of(gang).is_some_and(|request| request.certainty == Certainty::Guess);
-        let needs_notice = units_of(&proposal).iter().any(|unit| is_owed_notice(&self.state, unit.gang));
+        let needs_notice = needs_notice(&self.state, &proposal);
         match (is_guess, proposal.counts_on_others) {
             // Nobody is warned on a guess.
-            (true, true) => Verdict::Wait(vec![self.pending.after_rise(&self.state, RequeueSignal::Releases, 1)]),
+            (true, true) => TurnOutcome::Wait(vec![self.pending.after_rise(&self.state, RequeueSignal::Releases, 1)]),
             (false, counts_on_others) if counts_on_others || needs_notice => self.warn(attempt, &proposal),
-            _ => Verdict::Start(proposal),
+            _ => TurnOutcome::Start(proposal),
         }
     }
 
-    fn settle(&mut self, attempt: &Attempt, until: Time) -> Verdict {
+    fn settle(&mut self, attempt: &Attempt, until: Time) -> TurnOutcome {
         self.postpone(attempt, Some(Postponement::Settling(until)));
         let changes = QueueSignal::Changes.of(self.state.quotas[attempt.key.queue].root);
-        Verdict::Wait(vec![at_time(until), self.pending.after_rise(&self.state, changes, 1)])
+        TurnOutcome::Wait(vec![at_time(until), self.pending.after_rise(&self.state, changes, 1)])
     }
 
     /// A borrower's turn can come before that of a gang which may reclaim its room, as when that has let an earlier
     /// gang of its queue go first.
-    fn would_be_evicted_at_once(&mut self, attempt: &Attempt, holds: &Holds, proposal: &Proposal) -> bool {
+    fn would_be_evicted_at_once(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, proposal: &Proposal) -> bool {
         let is_borrower = self.pending.classes[attempt.class].queue_rank.height > 0;
         if !is_borrower || !attempt.key.is_initial_admission || self.pending.classes.len() > MAX_CLASSES_ASKED {
             return false;
         }
+        self.rival_for(attempt, holds, proposal).is_some()
+    }
+
+    fn rival_for(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, proposal: &Proposal) -> Option<QueueId> {
         let takes = (&proposal.assignment.total, &proposal.assignment.pod_sets.rooms(&proposal.placed));
+        let leaving = proposal.victims.as_ref().map(VictimSet::allocations).unwrap_or_default();
         let mut tx = self.state.begin_for(attempt.gang);
-        rival_for_room(tx.open(&holds.bypassable), &self.pending, attempt, takes, &[]).is_some()
+        rival_for_room(tx.open(&holds.bypassable), &self.pending, attempt, takes, &leaving)
     }
 
     fn postpone(&mut self, attempt: &Attempt, cause: Option<Postponement>) {
@@ -136,15 +145,9 @@ impl Engine {
     fn unsettled_until(&self, attempt: &Attempt, proposal: &Proposal) -> Option<Time> {
         let starts = units_of(proposal).iter().filter_map(|unit| unit.started(&self.state));
         let last_start = starts.filter(|started| attempt.rank.created < *started).max();
-        let evicted = self
-            .state
-            .admitted
-            .get(attempt.gang)
-            .and_then(|admitted| admitted.preempted_at)
-            .filter(|_| !attempt.is_nominated);
-        let until = last_start
-            .max(evicted.filter(|_| units_of(proposal).iter().any(|unit| unit.started(&self.state).is_some())))?
-            + SETTLE;
+        let evicted = self.state.admitted.get(attempt.gang).and_then(|admitted| admitted.preempted_at);
+        let evicted = evicted.filter(|_| !attempt.is_nominated && evicts_running_work(&self.state, proposal));
+        let until = last_start.max(evicted)? + SETTLE;
         (until > self.state.now).then_some(until)
     }
 
@@ -162,13 +165,20 @@ impl Engine {
         is_patient
     }
 
-    fn propose_after_min_runtime(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Evaluation {
+    fn propose_after_min_runtime(
+        &mut self,
+        attempt: &Attempt,
+        holds: &HoldsAroundGang,
+        effort: &mut Effort,
+    ) -> Evaluation {
         let proposal = self.propose_in_victims_place(attempt, holds, effort)?;
         let (now, min_runtime) = (self.state.now, self.state.delays.min_runtime);
+        if min_runtime.is_zero() {
+            return Ok(proposal);
+        }
         let victim_filter = VictimFilter { started_by: Some(now - min_runtime), ..VictimFilter::default() };
         let young = units_of(&proposal).iter().filter(|unit| !unit.passes(&self.state, &victim_filter));
-        let youngest = young.filter_map(|unit| unit.started(&self.state)).max();
-        let Some(youngest) = youngest.filter(|_| !min_runtime.is_zero()) else { return Ok(proposal) };
+        let Some(youngest) = young.filter_map(|unit| unit.started(&self.state)).max() else { return Ok(proposal) };
         let evaluation = self.propose_in_victims_place(&Attempt { victim_filter, ..attempt.clone() }, holds, effort);
         evaluation.map_err(|mut conditions| {
             self.postpone(attempt, Some(Postponement::MinRuntime(youngest + min_runtime)));
@@ -184,21 +194,15 @@ impl Engine {
     fn unless_in_vain(
         &mut self,
         attempt: &Attempt,
-        holds: &Holds,
+        holds: &HoldsAroundGang,
         proposal: Proposal,
         effort: &mut Effort,
     ) -> Evaluation {
-        let evicts = units_of(&proposal).iter().any(|unit| unit.started(&self.state).is_some());
-        let Some(victims) = proposal.victims.as_ref().filter(|_| evicts && attempt.key.urgency == Urgency::Normal)
-        else {
+        if attempt.key.urgency != Urgency::Normal || !evicts_running_work(&self.state, &proposal) {
             return Ok(proposal);
-        };
-        let takes = (&proposal.assignment.total, &proposal.assignment.pod_sets.rooms(&proposal.placed));
-        let mut tx = self.state.begin_for(attempt.gang);
-        let rival = rival_for_room(tx.open(&holds.bypassable), &self.pending, attempt, takes, &victims.allocations());
-        drop(tx);
-        let Some(theirs) = rival else { return Ok(proposal) };
-        self.propose(&Attempt { may_preempt: false, ..attempt.clone() }, holds, effort).map_err(|mut conditions| {
+        }
+        let Some(theirs) = self.rival_for(attempt, holds, &proposal) else { return Ok(proposal) };
+        self.propose(&attempt.without_preemption(), holds, effort).map_err(|mut conditions| {
             let changes = [attempt.key.queue, theirs].map(|queue| QueueSignal::Changes.of(queue));
             conditions.extend(changes.map(|signal| self.pending.after_rise(&self.state, signal, 1)));
             conditions
@@ -209,10 +213,13 @@ impl Engine {
     pub(super) fn propose_in_victims_place(
         &mut self,
         attempt: &Attempt,
-        holds: &Holds,
+        holds: &HoldsAroundGang,
         effort: &mut Effort,
     ) -> Evaluation {
         let proposal = self.propose(attempt, holds, effort)?;
+        if proposal.victims.is_none() {
+            return Ok(proposal);
+        }
         let outranks = |owner: &Owner| {
             let Owner::Starving(starving) = owner else { return false };
             let Some(theirs) = self.pending.request_of(*starving) else { return false };

@@ -19,9 +19,10 @@ mod warnings;
 
 pub use backfill::BackfillScan;
 pub use evaluate::{Proposal, run_solver, solve, solve_without};
-pub use warnings::Warning;
+pub use returning::ReturningVictims;
+pub use warnings::DeferredPreemption;
 
-use self::delays::Verdict;
+use self::delays::TurnOutcome;
 use super::queue::{Attempt, QueueSignal, RequeueCondition, RequeueSignal, Turn, attempt_of, bypassable_reservations};
 use super::state::Owner;
 use super::{Decision, Effort, Engine};
@@ -49,16 +50,16 @@ impl Engine {
                 continue;
             }
             match self.weigh(&attempt, effort) {
-                Verdict::Start(_) | Verdict::Backfill(_) if on_behalf_of.is_some() => {
+                TurnOutcome::Start(_) | TurnOutcome::Backfill(_) if on_behalf_of.is_some() => {
                     let queue_rank = self.pending.classes[attempt.class].queue_rank.clone();
                     if let Some(later) = on_behalf_of.filter(|&later| self.pending.classes.contains_key(later)) {
                         self.pending.set_queue_rank(later, queue_rank);
                     }
                 }
-                Verdict::Start(proposal) => return self.start(gang, proposal),
-                Verdict::Backfill(admission) => return self.commit_backfill(gang, admission),
-                Verdict::Wait(conditions) => self.refuse(&attempt, conditions),
-                Verdict::Requeue => self.pending.requeue(&mut self.state, gang),
+                TurnOutcome::Start(proposal) => return self.start(gang, proposal),
+                TurnOutcome::Backfill(admission) => return self.commit_backfill(gang, admission),
+                TurnOutcome::Wait(conditions) => self.refuse(&attempt, conditions),
+                TurnOutcome::Requeue => self.pending.requeue(&mut self.state, gang),
             }
         }
         None

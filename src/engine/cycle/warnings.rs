@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Proposal;
-use super::among_holds::Holds;
-use super::delays::{Verdict, units_of};
+use super::among_holds::HoldsAroundGang;
+use super::delays::{TurnOutcome, units_of};
 use crate::engine::queue::{Attempt, QueueSignal, RequeueSignal, VictimFilter, at_time};
 use crate::engine::state::{AllocationId, Owner, Reservation, State};
 use crate::engine::{Effort, Engine};
@@ -17,7 +17,7 @@ const UNPROVEN_FOR: Duration = Duration::from_secs(10);
 
 /// The victims that a preemptor has chosen, and that run on until their notice is over.
 #[derive(Clone, Default)]
-pub struct Warning {
+pub struct DeferredPreemption {
     /// Each goes whole, or else with these pods.
     victims: Arc<BTreeMap<GangId, Option<BTreeSet<PodId>>>>,
     /// When their notices end, once all are written.
@@ -29,7 +29,7 @@ pub struct Warning {
     unproven_since: Option<Time>,
 }
 
-impl Warning {
+impl DeferredPreemption {
     /// Those that are owed a notice, each with its pods, and whether it goes whole.
     pub fn notified<'a>(&'a self, state: &'a State) -> impl Iterator<Item = (GangId, Vec<PodId>, bool)> {
         let owed = self.victims.iter().filter(|(gang, _)| is_owed_notice(state, **gang));
@@ -54,9 +54,13 @@ impl Warning {
 }
 
 /// A preemptible gang took held room knowing that it may have to go at once.
-pub(super) fn is_owed_notice(state: &State, gang: GangId) -> bool {
+fn is_owed_notice(state: &State, gang: GangId) -> bool {
     let gets_one = !state.delays.notice.is_zero() && !state.reservations.backfilled.contains(&gang);
     (gets_one || state.admitted.get(gang).is_some_and(|admitted| admitted.was_hero)) && state.has_staying_pods(gang)
+}
+
+pub(super) fn needs_notice(state: &State, proposal: &Proposal) -> bool {
+    units_of(proposal).iter().any(|unit| is_owed_notice(state, unit.gang))
 }
 
 fn victims_of(state: &State, proposal: &Proposal) -> BTreeMap<GangId, Option<BTreeSet<PodId>>> {
@@ -75,11 +79,11 @@ fn victims_of(state: &State, proposal: &Proposal) -> BTreeMap<GangId, Option<BTr
 
 impl Engine {
     /// By preemptor.
-    pub fn warnings(&self) -> impl Iterator<Item = (GangId, &Warning)> {
+    pub fn warnings(&self) -> impl Iterator<Item = (GangId, &DeferredPreemption)> {
         self.warnings.iter().map(|(gang, warning)| (*gang, warning))
     }
 
-    pub fn warning_of(&self, preemptor: GangId) -> Option<&Warning> {
+    pub fn warning_of(&self, preemptor: GangId) -> Option<&DeferredPreemption> {
         self.warnings.get(&preemptor)
     }
 
@@ -110,8 +114,13 @@ impl Engine {
     }
 
     /// A gang keeps to the victims that it has warned, for as long as they make it room.
-    pub(super) fn follow_warning(&mut self, attempt: &Attempt, holds: &Holds, effort: &mut Effort) -> Option<Verdict> {
-        let Warning { victims, is_over, .. } = self.warnings.get(&attempt.gang)?.clone();
+    pub(super) fn follow_warning(
+        &mut self,
+        attempt: &Attempt,
+        holds: &HoldsAroundGang,
+        effort: &mut Effort,
+    ) -> Option<TurnOutcome> {
+        let DeferredPreemption { victims, is_over, .. } = self.warnings.get(&attempt.gang)?.clone();
         let attempt = Attempt {
             victim_filter: VictimFilter { among: Some(victims), ..VictimFilter::default() },
             ..attempt.clone()
@@ -122,13 +131,13 @@ impl Engine {
             self.on_its_own_nodes(&attempt, &wider, effort).filter(|proposal| proposal.victims.is_some())
         });
         let Some(proposal) = proposal else { return self.keep_unproven(&attempt) };
-        let needs_notice = units_of(&proposal).iter().any(|unit| is_owed_notice(&self.state, unit.gang));
+        let needs_notice = needs_notice(&self.state, &proposal);
         let is_due = (is_over || !needs_notice) && !proposal.counts_on_others;
-        Some(if is_due { Verdict::Start(proposal) } else { self.warn_again(&attempt, &proposal, is_over) })
+        Some(if is_due { TurnOutcome::Start(proposal) } else { self.warn_again(&attempt, &proposal, is_over) })
     }
 
     /// The notices run on while what is in the way is about to pass. Nobody is evicted without a new proof.
-    fn keep_unproven(&mut self, attempt: &Attempt) -> Option<Verdict> {
+    fn keep_unproven(&mut self, attempt: &Attempt) -> Option<TurnOutcome> {
         let (warning, now) = (self.warnings.get_mut(&attempt.gang)?, self.state.now);
         warning.guests.retain(|&guest| self.state.has_allocations(guest));
         let mut conditions = Vec::new();
@@ -139,10 +148,10 @@ impl Engine {
         let changes = QueueSignal::Changes.of(self.state.quotas[attempt.key.queue].root);
         conditions
             .extend([changes, RequeueSignal::Releases].map(|signal| self.pending.after_rise(&self.state, signal, 1)));
-        Some(Verdict::Wait(conditions))
+        Some(TurnOutcome::Wait(conditions))
     }
 
-    pub(super) fn warn(&mut self, attempt: &Attempt, proposal: &Proposal) -> Verdict {
+    pub(super) fn warn(&mut self, attempt: &Attempt, proposal: &Proposal) -> TurnOutcome {
         let is_new = !self.warnings.contains_key(&attempt.gang);
         let verdict = self.warn_again(attempt, proposal, false);
         if !is_new {
@@ -152,11 +161,11 @@ impl Engine {
         if attempt.is_nominated {
             self.state.give_up_holds(attempt.gang);
         }
-        Verdict::Requeue
+        TurnOutcome::Requeue
     }
 
     /// Keeps the proposal's room and quota for the gang, on top of its victims'.
-    fn warn_again(&mut self, attempt: &Attempt, proposal: &Proposal, is_over: bool) -> Verdict {
+    fn warn_again(&mut self, attempt: &Attempt, proposal: &Proposal, is_over: bool) -> TurnOutcome {
         let victims = Arc::new(victims_of(&self.state, proposal));
         let warning = self.warnings.entry(attempt.gang).or_default();
         (warning.victims, warning.is_over, warning.unproven_since) = (victims, is_over, None);
@@ -168,6 +177,6 @@ impl Engine {
         if self.state.reservations.revision != revision {
             self.pending.wake_for_hold(&self.state, &owner, self.state.quotas[attempt.key.queue].root);
         }
-        Verdict::Wait(vec![self.pending.after_rise(&self.state, RequeueSignal::Releases, 1)])
+        TurnOutcome::Wait(vec![self.pending.after_rise(&self.state, RequeueSignal::Releases, 1)])
     }
 }

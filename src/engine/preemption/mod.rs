@@ -59,7 +59,12 @@ pub struct VictimSet {
 
 impl VictimSet {
     pub fn allocations(&self) -> Vec<AllocationId> {
-        self.units.iter().flat_map(|unit| &unit.allocations).chain(&self.leaving).copied().collect()
+        self.evicted().chain(self.leaving.iter().copied()).collect()
+    }
+
+    /// Without those that were leaving anyway.
+    pub fn evicted(&self) -> impl Iterator<Item = AllocationId> {
+        self.units.iter().flat_map(|unit| &unit.allocations).copied()
     }
 
     pub fn takes_from_own_queue(&self) -> bool {

@@ -35,6 +35,12 @@ pub struct Attempt {
     pub reclaim: Option<DonorReclaim>,
 }
 
+impl Attempt {
+    pub fn without_preemption(&self) -> Attempt {
+        Attempt { may_preempt: false, ..self.clone() }
+    }
+}
+
 /// Narrows the victims that a queue's policy allows.
 #[derive(Clone, Default)]
 pub struct VictimFilter {

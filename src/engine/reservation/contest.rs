@@ -14,13 +14,13 @@ pub fn nodes_in(set: &NodeSet) -> impl Iterator<Item = NodeId> {
 }
 
 #[derive(Clone, Default)]
-pub struct Contests {
+pub struct ContestedNodes {
     /// The nodes that have so many of an accelerator, as of that epoch of the cluster.
     large_enough: HashMap<(ResourceId, Amount), NodeSet>,
     epoch: u64,
 }
 
-impl Contests {
+impl ContestedNodes {
     /// The nodes that its pods could use. Beside pods with accelerators, those without don't count: a launcher that
     /// could run anywhere competes with nobody.
     pub fn nodes_for(&mut self, state: &mut State, pod_sets: &PodSets) -> NodeSet {

@@ -11,5 +11,5 @@ mod opening;
 mod plan;
 mod starving;
 
-pub use opening::Opening;
+pub use opening::BackfillOpening;
 pub use starving::Starvation;

@@ -19,7 +19,7 @@ const STRICTEST_AFTER: Duration = Duration::from_hours(48);
 /// With more sums than this to go through, only what is missing is counted on.
 const MAX_SUMS: usize = 256;
 
-pub struct Opening {
+pub struct BackfillOpening {
     /// What any work may have, since the blockers that the owner can't start without will free as much.
     pub spare_rooms: Rooms,
     pub spare_quota: (QueueId, Sum),
@@ -35,21 +35,21 @@ pub struct Opening {
 
 /// What ends at once: a gang, or a pod that is in none or that its gang can spare.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Ending {
+enum Blocker {
     Gang(GangId),
     Pod(AllocationId),
 }
 
-impl Ending {
-    fn of(state: &State, id: AllocationId) -> Ending {
+impl Blocker {
+    fn of(state: &State, id: AllocationId) -> Blocker {
         let is_whole = |gang: &GangId| state.terms_of(*gang).is_some_and(|terms| terms.surplus == 0);
-        state.allocations[id].gang.filter(is_whole).map_or(Ending::Pod(id), Ending::Gang)
+        state.allocations[id].gang.filter(is_whole).map_or(Blocker::Pod(id), Blocker::Gang)
     }
 
     fn allocations(self, state: &State) -> Vec<AllocationId> {
         match self {
-            Ending::Gang(gang) => state.allocation_ids(gang).copied().collect(),
-            Ending::Pod(id) => vec![id],
+            Blocker::Gang(gang) => state.allocation_ids(gang).copied().collect(),
+            Blocker::Pod(id) => vec![id],
         }
     }
 }
@@ -58,7 +58,7 @@ impl Ending {
 struct Deficit {
     missing: Amount,
     /// Each with one of its allocations, and what it frees.
-    blockers: BTreeMap<Ending, (AllocationId, Amount)>,
+    blockers: BTreeMap<Blocker, (AllocationId, Amount)>,
 }
 
 impl Deficit {
@@ -71,14 +71,14 @@ impl Deficit {
         let mut blockers = BTreeMap::new();
         for (id, _) in nodes.flat_map(|node| ends_on(state, node, false)) {
             if let amount @ 1.. = frees(&state.allocations[id]) {
-                blockers.entry(Ending::of(state, id)).or_insert((id, 0)).1 += amount;
+                blockers.entry(Blocker::of(state, id)).or_insert((id, 0)).1 += amount;
             }
         }
         Deficit { missing, blockers }
     }
 
     /// Those without whose end the others don't free enough.
-    fn certain(&self) -> impl Iterator<Item = Ending> {
+    fn certain(&self) -> impl Iterator<Item = Blocker> {
         let all: Amount = self.blockers.values().map(|(_, amount)| amount).sum();
         self.blockers.iter().filter(move |(_, (_, amount))| all - amount < self.missing).map(|(ending, _)| *ending)
     }
@@ -159,7 +159,7 @@ impl Starvation {
         pending: &SchedulingQueue,
         gang: GangId,
         looks: &mut usize,
-    ) -> Option<Opening> {
+    ) -> Option<BackfillOpening> {
         let (starving, attempt) = self.starving.get(&gang).zip(attempt_of(state, pending, gang))?;
         let reservation = state.reservations.get(&Owner::Starving(gang))?.clone();
         let (queue, total) = reservation.quota?;
@@ -167,7 +167,7 @@ impl Starvation {
         let deficits = Deficits::new(tx.open(&[Owner::Starving(gang)]), &reservation.rooms, queue, &total);
         *looks += reservation.rooms.len() + deficits.of_quota.len() * tx.allocations.len();
 
-        let certain: BTreeSet<Ending> = deficits.all().flat_map(Deficit::certain).collect();
+        let certain: BTreeSet<Blocker> = deficits.all().flat_map(Deficit::certain).collect();
         let certain: Vec<AllocationId> = certain.into_iter().flat_map(|ending| ending.allocations(&tx)).collect();
         let mut freed_rooms = Rooms::new();
         for allocation in tx.allocations.each(&certain) {
@@ -216,6 +216,6 @@ impl Starvation {
         let horizon = deficits.all().map(|deficit| deficit.over_in(&mut left)).max().unwrap_or_default();
         let guess_again_in = youngest_guess.map(|age| (age.max(horizon) / 8).max(Duration::from_mins(5)));
         let quantile = MEDIAN + ((1000 - MEDIAN) as u64 * waited.as_secs() / STRICTEST_AFTER.as_secs()) as Quantile;
-        Some(Opening { spare_rooms, spare_quota, reach, horizon, guess_again_in, quantile })
+        Some(BackfillOpening { spare_rooms, spare_quota, reach, horizon, guess_again_in, quantile })
     }
 }

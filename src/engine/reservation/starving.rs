@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::blockers::NodeForecasts;
-use super::contest::{Contests, NodeSet};
+use super::contest::{ContestedNodes, NodeSet};
 use crate::engine::Effort;
 use crate::engine::queue::{PodSetsId, SchedulingQueue, is_owed_room};
 use crate::engine::state::{NodeId, NodeInfo, Owner, QueueId, Reservation, State};
@@ -36,7 +36,7 @@ pub struct Starvation {
     /// The gangs whose holds gathered nothing because others had a right to the room, and until when they get no other.
     pub(super) resting: BTreeMap<GangId, (Time, QueueKey)>,
     pub(super) node_forecasts: NodeForecasts,
-    pub(super) contests: Contests,
+    pub(super) contests: ContestedNodes,
     pub(super) looks: usize,
     paused_until: Time,
 }

@@ -22,9 +22,9 @@ pub struct Finish {
 
 /// The latest first. Copies of the engine share them.
 #[derive(Clone, Default)]
-pub struct Finishes(Arc<VecDeque<Finish>>);
+pub struct RecentFinishes(Arc<VecDeque<Finish>>);
 
-impl Finishes {
+impl RecentFinishes {
     /// The recent ones, and the time in which they happened.
     pub fn recent(&self, now: Time) -> (impl Iterator<Item = &Finish>, Duration) {
         let oldest = self.0.get(MAX_FINISHES - 1);

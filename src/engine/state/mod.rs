@@ -75,7 +75,7 @@ pub struct State {
     pub(super) lost_nominations_until: Time,
     pub(super) events: ClusterEvents,
     pub(super) runtimes: runtimes::Runtimes,
-    pub(super) finishes: finishes::Finishes,
+    pub(super) finishes: finishes::RecentFinishes,
     pub(super) delays: PreemptionDelays,
     pub(super) now: Time,
     pub(super) revision: u64,
