@@ -14,6 +14,29 @@ managedNamespaces: {}
 # are accelerators. See docs/accelerators.md.
 accelerators: []
 
+integrations:
+  # The kinds of workload that are switched on, by Kueue's names. Pods and Jobs always are. See docs/workloads.md.
+  frameworks:
+    - batch/job
+    - jobset.x-k8s.io/jobset
+    - trainer.kubeflow.org/trainjob
+    - batch/cronjob
+    - deployment
+    - statefulset
+    - leaderworkerset.x-k8s.io/leaderworkerset
+    - ray.io/raycluster
+    - ray.io/rayjob
+    - kubeflow.org/pytorchjob
+    - kubeflow.org/tfjob
+    - kubeflow.org/xgboostjob
+    - kubeflow.org/paddlejob
+    - kubeflow.org/jaxjob
+    - kubeflow.org/mpijob
+    - sparkoperator.k8s.io/sparkapplication
+    - batch.volcano.sh/job
+    - workload.codeflare.dev/appwrapper
+    - scheduling.k8s.io/workload
+
 placement:
   # Pack fills the tightest node that fits, which keeps whole nodes free. Spread takes the emptiest.
   strategy: Pack

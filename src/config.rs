@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::api::{FieldError, LabelSelector, from_value};
+use crate::api::{FieldError, Kind, LabelSelector, from_value};
 use crate::files::{self, InputError};
 use crate::model::{Accelerators, FairRule, Name, QueueOrder, Strategy, is_extended_resource, parse_duration};
 
@@ -25,6 +25,7 @@ pub struct Config {
     pub managed_namespaces: LabelSelector,
     pub write_queue_status: bool,
     pub accelerators: Accelerators,
+    pub integrations: Integrations,
     pub placement: Placement,
     pub queueing: Queueing,
     pub preemption: Preemption,
@@ -37,6 +38,12 @@ pub struct Config {
     /// kube-scheduler has the pods, and asks Tutti about them.
     #[serde(skip)]
     pub is_extender: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Integrations {
+    pub frameworks: Vec<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -106,6 +113,7 @@ impl Default for Config {
             managed_namespaces: LabelSelector::default(),
             write_queue_status: true,
             accelerators: Accelerators::default(),
+            integrations: Integrations::default(),
             placement: Placement::default(),
             queueing: Queueing::default(),
             preemption: Preemption::default(),
@@ -115,6 +123,15 @@ impl Default for Config {
             any_scheduler_name: false,
             is_extender: false,
         }
+    }
+}
+
+impl Default for Integrations {
+    fn default() -> Self {
+        let mut frameworks: Vec<Name> =
+            Kind::workloads().filter_map(|kind| Some(kind.adapter()?.framework.into())).collect();
+        frameworks.dedup();
+        Integrations { frameworks }
     }
 }
 
@@ -197,6 +214,11 @@ impl Config {
         if let Some(name) = config.accelerators.listed().iter().find(|name| !is_extended_resource(name)) {
             return refuse("accelerators", format!("{name:?} is not an extended resource, such as example.com/card"));
         }
+        let known = Integrations::default().frameworks;
+        // Kueue's list may have `pod` too.
+        if let Some(name) = config.integrations.frameworks.iter().find(|name| !known.contains(name) && *name != "pod") {
+            return refuse("integrations.frameworks", format!("{name:?} is not one of {}", known.join(", ")));
+        }
         if config.gangs.complete_within < Duration::from_secs(1) {
             return refuse("gangs.completeWithin", "must be at least 1s, or no gang would have time to bind".into());
         }
@@ -220,6 +242,19 @@ impl Config {
     /// The names of kube-scheduler's further profiles show in its calls.
     pub fn for_extender(self) -> Config {
         Config { scheduler_names: vec!["default-scheduler".into()], is_extender: true, ..self }
+    }
+
+    /// Whether the kind is switched on. Pods and Jobs always are.
+    pub fn reads(&self, kind: Kind) -> bool {
+        let is_listed = |framework| self.integrations.frameworks.iter().any(|name| name == framework);
+        kind == Kind::Job
+            || self.any_scheduler_name
+            || kind.adapter().is_none_or(|adapter| is_listed(adapter.framework))
+    }
+
+    /// The kinds that are switched on.
+    pub fn kinds(&self) -> Vec<Kind> {
+        Kind::ALL.iter().copied().filter(|kind| self.reads(*kind)).collect()
     }
 
     pub fn answers_to(&self, scheduler_name: &Name) -> bool {

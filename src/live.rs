@@ -3,10 +3,13 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use crate::api::{Body, Meta, Object, Owner};
 use crate::binder::carry_out;
+use crate::cache::has_local_queues;
 use crate::client::Client;
 use crate::config::Config;
 use crate::extender::Calls;
@@ -15,11 +18,12 @@ use crate::model::Time;
 use crate::scheduler::{Input, Outcome, Scheduler};
 use crate::server::Readiness;
 use crate::status::{Reporter, WriteId};
-use crate::watch::{BACKLOG, Feed};
+use crate::watch::{BACKLOG, Feed, label_pods_of_unknown_owners};
 
 /// Within the 30 s that Kubernetes allows by default.
 const STOP_WITHIN: Duration = Duration::from_secs(20);
 const LAST_STATUS_WITHIN: Duration = Duration::from_secs(1);
+const MAX_STRAYS: usize = 100_000;
 
 /// The date at the start plus monotonic time, so that a step of the system clock moves no deadline.
 struct Clock(Time, Instant);
@@ -58,6 +62,9 @@ struct Live {
     recorder: Recorder,
     actions: JoinSet<Input>,
     reports: JoinSet<(WriteId, Outcome)>,
+    /// Pods without a queue whose owner may name one. They are kept until the LocalQueues have been listed.
+    strays: Vec<(Meta, Owner)>,
+    lookups: mpsc::Sender<(Meta, Owner)>,
 }
 
 pub enum Ending {
@@ -73,7 +80,9 @@ pub async fn run(
     feed: Feed,
     stop: impl Future<Output = ()>,
 ) -> Ending {
-    let Feed { known, batches: mut watched, watchers: _watchers } = feed;
+    let Feed { known, batches: mut watched, mut watchers } = feed;
+    let (lookups, strays) = mpsc::channel(MAX_STRAYS);
+    watchers.spawn(label_pods_of_unknown_owners(client.clone(), strays));
     calls.open();
     let mut live = Live {
         calls,
@@ -84,6 +93,8 @@ pub async fn run(
         scheduler: Scheduler::new(config),
         actions: JoinSet::new(),
         reports: JoinSet::new(),
+        strays: Vec::new(),
+        lookups,
     };
     let mut stop = std::pin::pin!(stop);
     let mut stop_by = None;
@@ -123,6 +134,16 @@ pub async fn run(
     }
 }
 
+fn stray_of(input: &Input) -> Option<(Meta, Owner)> {
+    let Input::Applied(Object { meta, body: Body::Pod(pod) }) = input else { return None };
+    let owner = pod
+        .template
+        .unknown_owner
+        .as_deref()
+        .filter(|_| pod.template.queue.is_none() && !pod.has_ended() && !pod.terminating)?;
+    Some((meta.clone(), owner.clone()))
+}
+
 impl Live {
     /// Says when to step again.
     fn step(&mut self, inputs: impl Iterator<Item = Input>) -> Option<Time> {
@@ -131,8 +152,13 @@ impl Live {
         let inputs = inputs.inspect(|input| {
             had_input = true;
             self.reporter.observe(input);
+            self.strays.extend(stray_of(input).filter(|_| self.strays.len() < MAX_STRAYS));
         });
         let mut output = self.scheduler.step(now, inputs);
+        if self.scheduler.has_listed_all() {
+            let due = self.strays.drain(..).filter(|(pod, _)| has_local_queues(self.scheduler.cache(), &pod.key));
+            due.for_each(|stray| drop(self.lookups.try_send(stray)));
+        }
         self.recorder.note(now, had_input, &output, &self.scheduler);
         for (id, action) in output.actions.drain(..) {
             let client = self.client.clone();

@@ -84,8 +84,10 @@ crds:
   # Creates those that the cluster lacks. None is ever changed or deleted.
   install: true
 rbac:
-  # Lets the built-in roles view, edit and admin use PodGroups, and read LocalQueues, JobSets and TrainJobs.
+  # Lets the built-in roles view, edit and admin use PodGroups, and read LocalQueues and workloads.
   aggregate: true
+  # Kinds that Tutti doesn't know, such as workflows.argoproj.io. It may read their queue label, for their pods.
+  otherOwners: []
 flowSchemas:
   # Gives Tutti kube-scheduler's standing at the API server, and keeps its Lease from queueing behind its binds.
   enabled: true

@@ -42,11 +42,11 @@ impl Cluster<'_> {
                     let minimum = group.minimum.clone();
                     let is_over = matches!(group.status.phase.as_str(), "Completed" | "Finished" | "Failed");
                     self.api.admit(&mut meta);
-                    self.api.write(&mut meta, Body::PodGroup(Box::new(group.clone())));
+                    self.api.write(&mut meta, Body::PodGroup(group.clone()));
                     self.groups_by_uid.insert(meta.uid.clone(), id);
                     let gang = self.gang(id);
                     gang.key = Some(GangKey::of(kind, &meta));
-                    gang.group = Some(Box::new((meta, group)));
+                    gang.group = Some(Box::new((meta, *group)));
                     gang.minimum = minimum;
                     gang.has_begun |= is_over;
                 }
@@ -54,7 +54,7 @@ impl Cluster<'_> {
                 PartObject::Job(job) => self.submit_job(id, JobPlan::clone(&job)),
                 PartObject::Pod(pod) => {
                     self.gang(id).has_begun = true;
-                    self.create_pod(id, pod, Owner::Nobody, Progress::default());
+                    self.create_pod(id, *pod, Owner::Nobody, Progress::default());
                 }
             }
         }

@@ -105,9 +105,12 @@ impl LiveGang {
 
     pub fn has_its_minimum(&self) -> bool {
         let needs_all = self.set().is_some_and(|set| self.group.is_none() || set.parent.is_some() || set.is_staged());
+        let needed = |job: usize| {
+            self.role_of(job).map_or(self.jobs[job].size(), |(_, role)| role.needed_of(self.jobs[job].size()))
+        };
         self.running_pods > 0
             && match (&self.group, self.jobs.as_slice()) {
-                (_, jobs) if needs_all => self.running_pods >= jobs.iter().map(|job| job.size()).sum(),
+                (_, jobs) if needs_all => self.running_pods >= (0..jobs.len()).map(needed).sum(),
                 (None, [job]) => self.running_pods >= job.size(),
                 _ => self.minimum.less(self.present, |role| self.present_in(role)).is_met(),
             }

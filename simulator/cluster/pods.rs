@@ -11,7 +11,7 @@ use super::progress::Progress;
 use super::resource_quotas::{count_pod_in, count_pod_out};
 use super::volumes::{create_ephemeral_claims, delete_ephemeral_claims};
 use super::{Cluster, Event};
-use crate::api::{BindAttempt, Body, Charge, Kind, Meta, Phase, Pod};
+use crate::api::{BindAttempt, Body, Charge, Dialect, Kind, Meta, Phase, Pod};
 use crate::cache::GangKey;
 use crate::model::{Minimum, Name};
 use crate::simulator::history::Stay;
@@ -86,6 +86,12 @@ impl Cluster<'_> {
         if let Some(member) = &pod.template.set {
             let member = gang.membership(member).map(Box::new);
             Arc::make_mut(&mut pod.template).set = member;
+        }
+        // The scheduler looks past a group that is of the Job controller's making.
+        if let Owner::Job { job, .. } = owner
+            && pod.template.group.as_ref().is_some_and(|group| group.dialect == Dialect::Native)
+        {
+            Arc::make_mut(&mut pod.template).group.clone_from(&gang.jobs[job].plan.job.pods().group);
         }
         gang.key = Some(GangKey::of_pod(&meta, &pod));
         if let Some(plain) = pod.template.plain_group.as_ref().filter(|_| pod.template.group.is_none()) {

@@ -20,6 +20,9 @@ impl LiveGang {
 
     /// The membership as it holds here, where UIDs are new and the input may lack the JobSet.
     pub fn membership(&self, member: &SetMember) -> Option<SetMember> {
+        if !member.kind.is_one_gang() {
+            return Some(member.clone());
+        }
         self.owners.last().filter(|(meta, _)| meta.key.name == member.set).map(|(_, set)| SetMember {
             kind: set.kind.runs_as(),
             uid: None,
@@ -27,7 +30,7 @@ impl LiveGang {
         })
     }
 
-    fn role_of(&self, job: usize) -> Option<(usize, &PodSet)> {
+    pub fn role_of(&self, job: usize) -> Option<(usize, &PodSet)> {
         let member = self.jobs[job].plan.job.member.as_ref()?;
         self.set()?.pod_sets.iter().enumerate().find(|(_, role)| role.name == member.0.role)
     }
@@ -43,6 +46,7 @@ pub fn submit_owner(cluster: &mut Cluster<'_>, id: GangId, mut meta: Meta, mut j
         });
         // Whatever else controls it is not simulated.
         job.managed = job.parent.is_some();
+        job.member = None;
     }
     cluster.api.write(&mut meta, Body::Workload(Box::new(job.clone())));
     cluster.owners_by_uid.insert(meta.uid.clone(), id);

@@ -7,6 +7,7 @@ mod queue_names;
 mod trace_job;
 mod volumes;
 
+pub use crate::api::json::set_field;
 pub use defaults::{Defaulting, Defaults};
 pub use job::{COMPLETION_INDEX, JobPlan};
 pub use pod::{PodPlan, decode_pod};
@@ -17,8 +18,6 @@ pub use volumes::{EphemeralClaim, as_claim, claim_body, provisioned_volume};
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
-
-use serde_json::Value;
 
 use crate::api::{Body, HeroObject, Meta, Object, ObjectKey, Pod, PodGroup, QueueName, Workload};
 use crate::model::{Accelerators, Name, Node, Time};
@@ -94,11 +93,11 @@ pub struct Part {
 
 #[derive(Clone)]
 pub enum PartObject {
-    Group(Meta, PodGroup),
+    Group(Meta, Box<PodGroup>),
     /// A TrainJob or a JobSet. They come in this order, and before their Jobs.
     Owner(Meta, Box<Workload>),
     Job(Arc<JobPlan>),
-    Pod(PodPlan),
+    Pod(Box<PodPlan>),
 }
 
 impl GangPlan {
@@ -169,14 +168,5 @@ impl GangPlan {
 
     pub fn has_separate_tasks(&self) -> bool {
         self.written_parts().iter().any(|part| matches!(&part.object, PartObject::Job(job) if job.has_separate_tasks()))
-    }
-}
-
-/// Sets a field of a manifest, and makes the maps on the way to it. A value that is in the way stays, so that decoding
-/// the manifest reports it.
-pub fn set_field(manifest: &mut Value, path: &[&str], value: impl Into<Value>) {
-    let field = path.iter().try_fold(manifest, |map, key| (map.is_object() || map.is_null()).then(|| &mut map[*key]));
-    if let Some(field) = field {
-        *field = value.into();
     }
 }

@@ -45,7 +45,7 @@ impl PodPlan {
             terminating: false,
             attempt: None,
             evicting: None,
-            tracked: false,
+            tracker: None,
             nominated: None,
             was_stopped: false,
             has_running_container: false,

@@ -39,10 +39,10 @@ impl TraceJob {
             pod
         };
         let pods = std::iter::repeat_n(member(&self.full), self.pods as usize - 1).chain([member(&self.last)]);
-        let group = group.map(|group| PartObject::Group(meta(key.name.clone()), group));
+        let group = group.map(|group| PartObject::Group(meta(key.name.clone()), Box::new(group)));
         group.into_iter().chain(pods.enumerate().map(move |(index, fresh)| {
             let meta = meta(smol_str::format_smolstr!("{}-{index}", key.name));
-            PartObject::Pod(PodPlan { meta, fresh, found: None, grace: Duration::ZERO, claims: Vec::new() })
+            PartObject::Pod(Box::new(PodPlan { meta, fresh, found: None, grace: Duration::ZERO, claims: Vec::new() }))
         }))
     }
 }

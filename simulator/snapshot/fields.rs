@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use serde_json::{Map, Value};
 
 use self::Keep::{Object, Only};
+use super::workloads;
 use crate::api::{Kind, annotation_keys};
 use crate::simulator::scenario::COMPLETION_INDEX;
 
@@ -19,18 +20,22 @@ pub enum Keep {
     Volumes,
     /// Those with options that a node must support.
     Mounts,
+    /// Of each value of a map.
+    Each(&'static Keep),
+    /// What the function leaves of it.
+    By(fn(Value) -> Value),
     /// An object's [`METADATA`], and these.
     Object(&'static str, &'static [(&'static str, Keep)]),
 }
 
-const fn whole(fields: &'static str) -> Keep {
+pub const fn whole(fields: &'static str) -> Keep {
     Only(fields, &[])
 }
 
 /// Only that it is there.
 const PRESENCE: Keep = whole("");
-const CONDITIONS: (&str, Keep) = ("conditions", whole("type status"));
-const RESOURCES: (&str, Keep) = ("resources", whole("requests limits"));
+pub const CONDITIONS: (&str, Keep) = ("conditions", whole("type status"));
+pub const RESOURCES: (&str, Keep) = ("resources", whole("requests limits"));
 
 const METADATA: Keep = Only(
     "name namespace uid generation creationTimestamp deletionTimestamp labels",
@@ -68,7 +73,7 @@ const VOLUME_SPEC: Keep = Only(
     ],
 );
 
-const CONTAINER: Keep = Only(
+pub const CONTAINER: Keep = Only(
     "name restartPolicy",
     &[
         RESOURCES,
@@ -88,8 +93,8 @@ const POD_SPEC: Keep = Only(
         ("volumes", Keep::Volumes),
         ("schedulingGates", whole("name")),
         ("resourceClaims", whole("name")),
-        ("workloadRef", PRESENCE),
-        ("schedulingGroup", PRESENCE),
+        ("workloadRef", whole("name podGroup podGroupReplicaKey")),
+        ("schedulingGroup", whole("podGroupName")),
     ],
 );
 const CONTAINER_STATUS: Keep = Only("name allocatedResources", &[RESOURCES]);
@@ -103,16 +108,15 @@ const POD_STATUS: Keep = Only(
     ],
 );
 
+pub const POD_TEMPLATE: Keep = Object("", &[("spec", POD_SPEC)]);
+const SCHEDULING: Keep = Only(
+    "schedulingPolicy schedulingConstraints disruptionMode priorityClassName parentCompositePodGroupName",
+    &[("resourceClaims", whole("name"))],
+);
 const JOB_SPEC: Keep = Only(
-    "parallelism completions completionMode suspend manualSelector managedBy activeDeadlineSeconds podFailurePolicy \
+    "parallelism completions completionMode suspend manualSelector managedBy activeDeadlineSeconds backoffLimitPerIndex podFailurePolicy \
      podReplacementPolicy",
-    &[
-        ("template", Object("", &[("spec", POD_SPEC)])),
-        (
-            "scheduling",
-            Only("schedulingPolicy schedulingConstraints disruptionMode", &[("resourceClaims", whole("name"))]),
-        ),
-    ],
+    &[("template", POD_TEMPLATE), ("scheduling", SCHEDULING)],
 );
 const JOB_STATUS: Keep =
     Only("startTime active terminating succeeded failed completedIndexes failedIndexes", &[CONDITIONS]);
@@ -160,6 +164,22 @@ pub fn of(kind: Kind) -> Keep {
         Kind::Job => Object("", &[("spec", JOB_SPEC), ("status", JOB_STATUS)]),
         Kind::JobSet => JOB_SET,
         Kind::TrainJob => Object("", &[("spec", TRAIN_SPEC), ("status", Only("", &[CONDITIONS]))]),
+        Kind::CronJob => Object("", &[("spec", Only("suspend", &[]))]),
+        Kind::Deployment | Kind::StatefulSet | Kind::LeaderWorkerSet => workloads::SERVICE,
+        Kind::RayCluster => workloads::RAY_CLUSTER,
+        Kind::RayJob => workloads::RAY_JOB,
+        Kind::PyTorchJob
+        | Kind::TfJob
+        | Kind::XgboostJob
+        | Kind::PaddleJob
+        | Kind::JaxJob
+        | Kind::MpiJob
+        | Kind::MpiJobV1 => workloads::KUBEFLOW,
+        Kind::SparkApplication => workloads::SPARK,
+        Kind::VolcanoJob => workloads::VOLCANO_JOB,
+        Kind::AppWrapper => workloads::APP_WRAPPER,
+        Kind::NativeWorkload => Object("", &[("spec", Only("", &[("podGroups", Only("name policy", &[]))]))]),
+        Kind::NativePodGroup => Object("", &[("spec", SCHEDULING), ("status", Only("", &[CONDITIONS]))]),
         Kind::PriorityClass | Kind::WorkloadPriorityClass => Object("value globalDefault preemptionPolicy", &[]),
         Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
             Object("", &[("spec", GROUP_SPEC), ("status", Only("phase running succeeded failed", &[]))])
@@ -218,6 +238,10 @@ impl Keep {
                 let mounts: Vec<Value> = mounts.filter(|mount| mount.get("bindMountOptions").is_some()).collect();
                 if mounts.is_empty() { Value::Null } else { mounts.into() }
             }
+            (Keep::Each(keep), Value::Object(fields)) => {
+                fields.into_iter().map(|(key, value)| (key, keep.prune(value))).collect()
+            }
+            (Keep::By(prune), value) => prune(value),
             (Only(..), Value::Array(items)) => items.into_iter().map(|item| self.prune(item)).collect(),
             (Only(whole, parts) | Object(whole, parts), Value::Object(fields)) => {
                 let keep = |(key, value): (String, Value)| {

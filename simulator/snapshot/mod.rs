@@ -3,6 +3,7 @@
 mod fields;
 #[cfg(test)]
 mod tests;
+mod workloads;
 
 use std::path::PathBuf;
 
@@ -11,11 +12,11 @@ use serde_json::Value;
 use self::fields::Keep;
 use super::input::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 use super::output::say;
-use crate::api::{Kind, Store, decode};
+use crate::api::{Kind, Makeup, Store, decode};
 use crate::client::Client;
 use crate::command::{Failure, block_on, look, print};
 use crate::model::{count_of, format_time};
-use crate::watch::each_manifest;
+use crate::watch::{each_manifest, is_withheld};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -64,7 +65,15 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
             );
         };
         let refuse = |error| look::unlisted(client, kind.resource().1, &error, "all that `tutti run` does");
-        each_manifest(client, paths, save).await.map_err(refuse)?;
+        match each_manifest(client, paths, save).await {
+            Err(error) if is_withheld(kind, &error) => {
+                say(
+                    "warning",
+                    &format!("can't list {}: {error}. Their pods are saved as they are.", kind.resource().1),
+                );
+            }
+            listed => listed.map_err(refuse)?,
+        }
     }
     for name in RUNTIME_KINDS {
         let version = Kind::TrainJob.api_version();
@@ -94,6 +103,7 @@ fn saved(object: Value, api_version: &str, kind: &str, keep: &Keep) -> Value {
 /// What is left of the object when all work has ended.
 fn at_rest(kind: Kind, mut object: Value) -> Option<Value> {
     match kind {
+        _ if kind.makeup() == Some(Makeup::Replicas) => Some(object),
         _ if matches!(kind.store(), Store::Workloads(_) | Store::PodGroups) => None,
         Kind::Pod => decode(kind, &object.to_string()).is_ok_and(|pod| is_service(&pod, &object)).then_some(object),
         Kind::HeroPolicy => {

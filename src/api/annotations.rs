@@ -47,6 +47,10 @@ pub(super) struct Annotations {
     pub exclusive_topology: Option<Name>,
     #[serde(rename = "alpha.jobset.sigs.k8s.io/node-selector")]
     pub node_selector: Option<IgnoredAny>,
+    #[serde(rename = "leaderworkerset.sigs.k8s.io/size")]
+    pub replica_size: Option<Name>,
+    #[serde(rename = "leaderworkerset.sigs.k8s.io/exclusive-topology")]
+    pub replica_topology: Option<Name>,
     #[serde(rename = "pv.kubernetes.io/bind-completed")]
     pub bind_completed: Option<IgnoredAny>,
     #[serde(rename = "volume.kubernetes.io/selected-node")]
@@ -57,6 +61,8 @@ pub(super) struct Annotations {
     pub attempt: Option<String>,
     #[serde(rename = "scheduling.tutti.dev/suspended")]
     pub suspended: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/paused")]
+    pub paused: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/waiting")]
     pub waiting: Option<String>,
     #[serde(rename = "scheduling.tutti.dev/evicting")]

@@ -11,7 +11,7 @@ use super::json::without_nulls;
 use super::meta::Metadata;
 use super::pod::PodOutline;
 use super::pod_group::PodGroupOutline;
-use super::{Body, Dialect, HyperNode, Kind, Meta, Object, Store, hero, queues};
+use super::{Body, Dialect, HyperNode, Kind, Meta, Object, Store, Workload, hero, queues};
 use crate::messages::Reason;
 use crate::model::Node;
 
@@ -26,6 +26,12 @@ pub struct FieldError {
 impl FieldError {
     pub fn at(field: impl Into<String>) -> impl FnOnce(String) -> FieldError {
         |problem| FieldError { field: field.into(), problem }
+    }
+
+    /// The same error, in an object that has this one at that field.
+    pub fn within(self, outer: &str) -> FieldError {
+        let joint = if self.field.is_empty() || self.field.starts_with('[') { "" } else { "." };
+        FieldError { field: format!("{outer}{joint}{}", self.field), ..self }
     }
 }
 
@@ -49,7 +55,7 @@ pub(super) trait Wire: DeserializeOwned {
 /// one: a pod, a gang or a queue that is `Invalid`, or a node that takes no pods.
 pub fn decode(kind: Kind, json: &str) -> Result<Object, Box<Undecodable>> {
     // Queues and policies keep parts of their JSON as it is, so a `null` there would go unnoticed.
-    let keeps_json = kind.is_custom() && kind.is_queueing() || kind == Kind::HeroPolicy;
+    let keeps_json = kind.is_custom() && kind.is_queueing() || kind == Kind::HeroPolicy || kind.is_dispensable();
     if !keeps_json && let Ok(Ok(object)) = kind.read(&mut serde_json::Deserializer::from_str(json)) {
         return Ok(object);
     }
@@ -119,7 +125,7 @@ fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Optio
     Some(match kind.store() {
         Store::Pods => PodOutline::deserialize(value).ok()?.into_invalid(reason),
         Store::Nodes => Body::Node(Arc::new(Node { name: meta.key.name.clone(), ..Node::default() })),
-        Store::Workloads(adapter) => Body::Workload(Box::new((adapter.outline)(value, reason)?)),
+        Store::Workloads(_) => Body::Workload(Box::new(Workload::outline(kind, value, reason)?)),
         Store::Queueing if kind.is_custom() && kind != Kind::WorkloadPriorityClass => {
             queues::stand_in(kind, value, reason)
         }

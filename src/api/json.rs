@@ -12,10 +12,24 @@ pub fn elements(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// A key as a JSON pointer has it.
+pub fn escaped(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
 /// Maps within maps, with the value where the JSON pointer leads.
 pub fn nested(pointer: &str, value: Value) -> Value {
     let keys = pointer.rsplit('/').filter(|key| !key.is_empty());
     keys.fold(value, |value, key| Value::from_iter([(key.replace("~1", "/"), value)]))
+}
+
+/// Sets a field of a manifest, and makes the maps on the way to it. A value that is in the way stays, so that decoding
+/// the manifest reports it.
+pub fn set_field(manifest: &mut Value, path: &[&str], value: impl Into<Value>) {
+    let field = path.iter().try_fold(manifest, |map, key| (map.is_object() || map.is_null()).then(|| &mut map[*key]));
+    if let Some(field) = field {
+        *field = value.into();
+    }
 }
 
 /// To Kubernetes, a field that is `null` is absent. Go writes that for an empty list or map.

@@ -6,7 +6,7 @@ use super::limit_range::LimitRangeWire;
 use super::network::{HyperNodeWire, TopologyWire};
 use super::node::NodeWire;
 use super::pod::PodWire;
-use super::pod_group::{CoschedulingWire, PodGroupWire};
+use super::pod_group::{CoschedulingWire, NativeGroupWire, PodGroupWire};
 use super::queues::{BudgetWire, QueueWire};
 use super::resource_quota::ResourceQuotaWire;
 use super::runtime_class::RuntimeClassWire;
@@ -14,7 +14,10 @@ use super::small_kinds::{NamespaceWire, PriorityClassWire, WorkloadPriorityWire}
 use super::storage::{
     AttachmentWire, CapacityWire, ClaimWire, CsiDriverWire, CsiNodeWire, StorageClassWire, VolumeWire,
 };
-use super::workloads::{Adapter, job, job_set, train_job};
+use super::workloads::{
+    Adapter, RolesWire, app_wrapper, cron_job, job, job_set, kubeflow, native_workload, ray, services, spark,
+    train_job, volcano_job,
+};
 use super::{Object, ObjectKey};
 use crate::model::QueueKind;
 use serde::Deserializer;
@@ -72,6 +75,24 @@ kinds! {
     Job = "batch/v1", "Job", "jobs", Namespaced, job::JobWire, Workloads(&job::ADAPTER);
     JobSet = "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", Namespaced, job_set::JobSetWire, Workloads(&job_set::ADAPTER);
     TrainJob = "trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs", Namespaced, train_job::TrainJobWire, Workloads(&train_job::ADAPTER);
+    CronJob = "batch/v1", "CronJob", "cronjobs", Namespaced, RolesWire, Workloads(&cron_job::ADAPTER);
+    Deployment = "apps/v1", "Deployment", "deployments", Namespaced, RolesWire, Workloads(&services::DEPLOYMENT);
+    StatefulSet = "apps/v1", "StatefulSet", "statefulsets", Namespaced, RolesWire, Workloads(&services::STATEFUL_SET);
+    LeaderWorkerSet = "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets", Namespaced, RolesWire, Workloads(&services::LEADER_WORKER_SET);
+    RayCluster = "ray.io/v1", "RayCluster", "rayclusters", Namespaced, RolesWire, Workloads(&ray::CLUSTER);
+    RayJob = "ray.io/v1", "RayJob", "rayjobs", Namespaced, RolesWire, Workloads(&ray::JOB);
+    PyTorchJob = "kubeflow.org/v1", "PyTorchJob", "pytorchjobs", Namespaced, RolesWire, Workloads(&kubeflow::PYTORCH);
+    TfJob = "kubeflow.org/v1", "TFJob", "tfjobs", Namespaced, RolesWire, Workloads(&kubeflow::TENSORFLOW);
+    XgboostJob = "kubeflow.org/v1", "XGBoostJob", "xgboostjobs", Namespaced, RolesWire, Workloads(&kubeflow::XGBOOST);
+    PaddleJob = "kubeflow.org/v1", "PaddleJob", "paddlejobs", Namespaced, RolesWire, Workloads(&kubeflow::PADDLE);
+    JaxJob = "kubeflow.org/v1", "JAXJob", "jaxjobs", Namespaced, RolesWire, Workloads(&kubeflow::JAX);
+    MpiJob = "kubeflow.org/v2beta1", "MPIJob", "mpijobs", Namespaced, RolesWire, Workloads(&kubeflow::MPI);
+    MpiJobV1 = "kubeflow.org/v1", "MPIJob", "mpijobs", Namespaced, RolesWire, Workloads(&kubeflow::MPI_V1);
+    SparkApplication = "sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications", Namespaced, RolesWire, Workloads(&spark::ADAPTER);
+    VolcanoJob = "batch.volcano.sh/v1alpha1", "Job", "jobs", Namespaced, RolesWire, Workloads(&volcano_job::ADAPTER);
+    AppWrapper = "workload.codeflare.dev/v1beta2", "AppWrapper", "appwrappers", Namespaced, RolesWire, Workloads(&app_wrapper::ADAPTER);
+    NativeWorkload = "scheduling.k8s.io/v1alpha1", "Workload", "workloads", Namespaced, RolesWire, Workloads(&native_workload::ADAPTER);
+    NativePodGroup = "scheduling.k8s.io/v1beta1", "PodGroup", "podgroups", Namespaced, NativeGroupWire, PodGroups;
     PriorityClass = "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", Cluster, PriorityClassWire, PriorityClasses;
     VolcanoPodGroup = "scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", Namespaced, PodGroupWire, PodGroups;
     CoschedulingPodGroup = "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", Namespaced, CoschedulingWire, PodGroups;
@@ -126,12 +147,13 @@ impl Kind {
     }
 
     /// The versions that are read, the best first. Those after the first are for clusters that don't serve it.
-    fn api_versions(self) -> impl Iterator<Item = &'static str> {
+    pub fn api_versions(self) -> impl Iterator<Item = &'static str> {
         let older: &[&str] = match self {
             Kind::Topology | Kind::Cohort => &["kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"],
             Kind::ClusterQueue | Kind::LocalQueue | Kind::ResourceFlavor | Kind::WorkloadPriorityClass => {
                 &["kueue.x-k8s.io/v1beta1"]
             }
+            Kind::NativePodGroup => &["scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2"],
             _ => &[],
         };
         std::iter::once(self.api_version()).chain(older.iter().copied())
@@ -162,12 +184,13 @@ impl Kind {
 
     /// The path of all objects of the kind, in every namespace, for each version that is read.
     pub fn collection_paths(self) -> impl Iterator<Item = String> {
-        self.api_versions().map(move |version| format!("{}/{}", root(version), self.row().2))
+        self.api_versions().map(move |version| format!("{}/{}", Kind::root_of(version), self.row().2))
     }
 
     /// The same for one namespace.
     pub fn collection_paths_in(self, namespace: &str) -> impl Iterator<Item = String> {
-        self.api_versions().map(move |version| format!("{}/namespaces/{namespace}/{}", root(version), self.row().2))
+        self.api_versions()
+            .map(move |version| format!("{}/namespaces/{namespace}/{}", Kind::root_of(version), self.row().2))
     }
 
     pub fn object_path(self, key: &ObjectKey) -> String {
@@ -176,7 +199,7 @@ impl Kind {
 
     /// The path in the version that the cluster serves.
     pub fn object_path_in(self, api_version: &str, key: &ObjectKey) -> String {
-        let root = root(api_version);
+        let root = Kind::root_of(api_version);
         let plural = self.row().2;
         if self.is_namespaced() {
             format!("{root}/namespaces/{}/{plural}/{}", key.namespace, key.name)
@@ -184,8 +207,9 @@ impl Kind {
             format!("{root}/{plural}/{}", key.name)
         }
     }
-}
 
-fn root(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+    /// Where the API server has the kinds of this version.
+    pub fn root_of(api_version: &str) -> String {
+        format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+    }
 }

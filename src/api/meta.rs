@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
 use super::annotations::Annotations;
+use super::{Kind, WorkloadKey};
 use crate::model::{Labels, Name, Time};
 
 /// On a pod, from its Binding. See [`BindAttempt`].
@@ -21,6 +22,8 @@ pub const EVICTING: &str = "scheduling.tutti.dev/evicting";
 pub const ALONE: &str = ",alone";
 /// The Job controller counts a pod's end only while the pod has this finalizer.
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
+/// With the value `true`, it keeps a workload out of its queue.
+pub const PAUSED: &str = "scheduling.tutti.dev/paused";
 /// On a pod that kube-scheduler should try again. The value only has to change.
 pub const WOKEN: &str = "scheduling.tutti.dev/woken";
 
@@ -89,16 +92,27 @@ impl Metadata {
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
+
+    pub fn controller_of(&self, kind: Kind) -> Option<&Owner> {
+        self.controller().filter(|owner| owner.kind == kind.name() && owner.api_version == kind.api_version())
+    }
+
+    /// Its controller, if that is of a kind of workload.
+    pub fn controlling_workload(&self) -> Option<WorkloadKey> {
+        let owner = self.controller()?;
+        let kind = Kind::of(&owner.api_version, &owner.kind).filter(|kind| kind.is_workload())?;
+        Some(WorkloadKey { kind, key: ObjectKey { namespace: self.namespace.clone(), name: owner.name.clone() } })
+    }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Owner {
+pub struct Owner {
     pub api_version: Name,
     pub kind: Name,
     pub name: Name,
     pub uid: Name,
-    controller: bool,
+    pub controller: bool,
 }
 
 /// What each Binding records about its gang, so that a new scheduler can tell a half-bound gang from one that lost a

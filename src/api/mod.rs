@@ -23,6 +23,7 @@ mod records;
 mod requests;
 mod resource_quota;
 mod runtime_class;
+mod scheduling;
 mod selector;
 mod small_kinds;
 mod storage;
@@ -43,10 +44,11 @@ pub use json::nested;
 pub use kind::{Kind, Store};
 pub use limit_range::LimitRange;
 pub use meta::{
-    ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, SUSPENDED, WAITING, WOKEN, parse_time,
+    ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, Owner, PAUSED, SUSPENDED, WAITING, WOKEN,
+    parse_time,
 };
 pub use network::{HyperMember, HyperNode};
-pub use pod::{JobRef, Phase, Pod};
+pub use pod::{JobRef, Phase, Pod, Tracker};
 pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup, SubGroupPolicy};
 pub use pod_spec::ClaimUse;
 pub use pod_template::PodTemplate;
@@ -58,11 +60,12 @@ pub use runtime_class::RuntimeClass;
 pub use selector::LabelSelector;
 pub use small_kinds::{Namespace, PriorityClass};
 pub use storage::{Attachment, Capacity, Claim, CsiDriver, SELECTED_NODE, Storage, StorageClass, Traits, Volume};
-pub use template::{GroupName, Template};
-pub use terms::{PlainGroup, QueueName, QueueSource, Terms};
+pub use template::{GroupName, Template, VOLCANO_GROUP, VOLCANO_ROLE};
+pub use terms::{PlainGroup, QUEUE_LABEL, QueueName, QueueSource, Terms};
 pub use workloads::{
-    Adapter, FoundTemplate, JOB_INDEX, JOB_KEY, JobPods, MULTIKUEUE, PodSet, SET_NAME, SET_ROLE, SET_RUN, SET_UID,
-    SetMember, TemplatePath, Workload, WorkloadKey,
+    Adapter, FoundTemplate, Items, JOB_INDEX, JOB_KEY, JobPods, MULTIKUEUE, Makeup, PodSet, REPLICA_INDEX, Role,
+    SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, TemplatePath, WORKER_INDEX, Workload, WorkloadKey,
+    default_submitter, roles_of,
 };
 
 use std::sync::Arc;

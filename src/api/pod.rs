@@ -28,8 +28,7 @@ pub struct Pod {
     pub job: Option<JobRef>,
     /// The hash of its controller's UID, whatever the kind.
     pub controller: Option<u32>,
-    /// Whether it has the finalizer [`JOB_TRACKING`].
-    pub tracked: bool,
+    pub tracker: Option<Tracker>,
     pub node: Option<Name>,
     /// Where a scheduler has cleared room for it, while it is unbound.
     pub nominated: Option<Box<Name>>,
@@ -66,6 +65,15 @@ pub struct Pod {
     pub preempted: bool,
     /// From the condition [`CHARGED`], or until that is written from the annotation.
     pub charge: Option<Arc<Charge>>,
+}
+
+/// Who would count a pod's eviction as a failure of its workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tracker {
+    /// While the pod has the finalizer [`JOB_TRACKING`].
+    JobController,
+    /// A policy such as `PodEvicted: RestartJob` uses up one of the Job's retries.
+    Volcano,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,6 +141,13 @@ impl Pod {
 }
 
 impl Metadata {
+    fn tracker(&self) -> Option<Tracker> {
+        let is_tracked = self.finalizers.iter().any(|finalizer| finalizer == JOB_TRACKING);
+        is_tracked
+            .then_some(Tracker::JobController)
+            .or_else(|| self.controller_of(Kind::VolcanoJob).map(|_| Tracker::Volcano))
+    }
+
     fn job(&self) -> Option<JobRef> {
         match self.controller() {
             Some(job) if job.api_version == "batch/v1" && job.kind == "Job" => {
@@ -277,7 +292,7 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         index: metadata.index(),
         job: metadata.job(),
         controller: metadata.controller().map(|owner| hash_of(&owner.uid)),
-        tracked: metadata.finalizers.iter().any(|finalizer| finalizer == JOB_TRACKING),
+        tracker: metadata.tracker(),
         nominated: is_nominated.then(|| Box::new(status.nominated_node_name.clone())),
         was_stopped: terminating || disruption == Some("TerminationByKubelet"),
         has_running_container: status.containers().any(|container| container.state.running.is_some()),

@@ -1,4 +1,4 @@
-//! Volcano's and coscheduling's PodGroups.
+//! The PodGroups of Volcano, of coscheduling and of Kubernetes itself.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,8 @@ use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
 use super::quantity::ResourceList;
 use super::records::admission_of;
-use super::{Admission, Body, Kind, LabelSelector, QueueName, QueueSource, Terms};
+use super::scheduling::Scheduling;
+use super::{Admission, Body, Kind, LabelSelector, QueueName, QueueSource, Terms, WorkloadKey};
 use crate::messages::Reason;
 use crate::model::{Minimum, Name, Resources, Selector};
 
@@ -16,17 +17,23 @@ use crate::model::{Minimum, Name, Resources, Selector};
 pub enum Dialect {
     Volcano,
     Coscheduling,
+    Native,
 }
 
 impl Dialect {
     /// Of a kind of PodGroup.
     pub fn of(kind: Kind) -> Dialect {
-        if kind == Kind::VolcanoPodGroup { Dialect::Volcano } else { Dialect::Coscheduling }
+        match kind {
+            Kind::VolcanoPodGroup => Dialect::Volcano,
+            Kind::NativePodGroup => Dialect::Native,
+            _ => Dialect::Coscheduling,
+        }
     }
     pub fn kind(self) -> Kind {
         match self {
             Dialect::Volcano => Kind::VolcanoPodGroup,
             Dialect::Coscheduling => Kind::CoschedulingPodGroup,
+            Dialect::Native => Kind::NativePodGroup,
         }
     }
 }
@@ -34,8 +41,13 @@ impl Dialect {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodGroup {
     pub dialect: Dialect,
+    /// The version in which the cluster serves it.
+    pub api_version: &'static str,
+    pub generation: i64,
+    /// The workload that made it.
+    pub owner: Option<WorkloadKey>,
     pub minimum: Minimum,
-    /// What its queue must have left before its pods are made.
+    /// What its pods ask for together, once it has as many as it needs.
     pub min_resources: Resources,
     pub queue: Option<QueueName>,
     pub terms: Terms,
@@ -54,8 +66,15 @@ impl PodGroup {
         self.dialect == Dialect::Volcano && matches!(self.status.phase.as_str(), "" | "Pending")
     }
 
+    /// Whether the Job controller has made it. The Job says all that is in it, and is the gang.
+    pub fn is_jobs_own(&self) -> bool {
+        self.dialect == Dialect::Native && self.owner.as_ref().is_some_and(|owner| owner.kind == Kind::Job)
+    }
+
     pub fn has_yet_to_start(&self) -> bool {
+        let has_been_scheduled = || self.status.conditions.iter().any(|condition| condition.status == "True");
         matches!(self.status.phase.as_str(), "" | "Pending" | "Inqueue")
+            && !(self.dialect == Dialect::Native && has_been_scheduled())
     }
 }
 
@@ -78,7 +97,7 @@ pub struct SubGroupPolicy {
     pub network: Option<NetworkRule>,
 }
 
-/// The part of the status that Tutti keeps true. Only Volcano's has conditions.
+/// The part of the status that Tutti keeps true. Coscheduling's has no conditions, and Kubernetes' only those.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct GroupStatus {
@@ -101,6 +120,8 @@ pub struct GroupCondition {
     pub last_transition_time: Option<Name>,
     #[serde(rename = "transitionID", skip_serializing_if = "Option::is_none")]
     pub transition_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -186,16 +207,23 @@ impl Spec {
 }
 
 impl PodGroupWire {
-    fn into_group(self, dialect: Dialect) -> Body {
+    fn into_group(self, dialect: Dialect) -> PodGroup {
         let PodGroupWire { metadata, spec, status } = self;
-        Body::PodGroup(Box::new(PodGroup {
+        let owner = metadata.controlling_workload();
+        let mut terms = metadata.terms();
+        // It is a copy of its Job's annotation, which is not kept up to date.
+        terms.paused &= owner.as_ref().is_none_or(|owner| owner.kind != Kind::VolcanoJob);
+        PodGroup {
             dialect,
+            api_version: dialect.kind().api_version(),
+            generation: metadata.generation,
+            owner,
             minimum: spec.minimum(),
             network: spec.network_topology.map(NetworkTopology::rule),
             sub_groups: spec.sub_group_policy.into_iter().map(SubGroupWire::policy).collect(),
             validation_error: metadata.queueing_validation_error(),
             min_resources: spec.min_resources.rounded(),
-            terms: metadata.terms(),
+            terms,
             admission: admission_of(&metadata),
             // The CRD fills in `default`, so it doesn't show that anyone chose a queue.
             queue: QueueSource::Volcano
@@ -204,7 +232,7 @@ impl PodGroupWire {
                 .or_else(|| metadata.kueue_queue()),
             priority_class: spec.priority_class_name,
             status,
-        }))
+        }
     }
 }
 
@@ -214,7 +242,7 @@ impl Wire for PodGroupWire {
     }
 
     fn translate(self, _: Kind) -> Result<Body, FieldError> {
-        Ok(self.into_group(Dialect::Volcano))
+        Ok(Body::PodGroup(Box::new(self.into_group(Dialect::Volcano))))
     }
 }
 
@@ -242,7 +270,34 @@ impl Wire for CoschedulingWire {
     fn translate(self, _: Kind) -> Result<Body, FieldError> {
         let CoschedulingSpec { min_member, min_resources } = self.spec;
         let spec = Spec { min_member, min_resources, ..Spec::default() };
-        Ok(PodGroupWire { metadata: self.metadata, spec, status: self.status }.into_group(Dialect::Coscheduling))
+        let wire = PodGroupWire { metadata: self.metadata, spec, status: self.status };
+        Ok(Body::PodGroup(Box::new(wire.into_group(Dialect::Coscheduling))))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct NativeGroupWire {
+    metadata: Metadata,
+    spec: Scheduling,
+    status: GroupStatus,
+}
+
+impl Wire for NativeGroupWire {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    fn translate(self, _: Kind) -> Result<Body, FieldError> {
+        let NativeGroupWire { metadata, spec: native, status } = self;
+        let min_member = native.scheduling_policy.min_members(1).unwrap_or(1);
+        let spec = Spec { min_member, priority_class_name: native.priority_class_name.clone(), ..Spec::default() };
+        let group = PodGroupWire { metadata, spec, status }.into_group(Dialect::Native);
+        Ok(Body::PodGroup(Box::new(PodGroup {
+            terms: native.add_to(group.terms),
+            validation_error: group.validation_error.or_else(|| native.unsupported("spec", false)),
+            ..group
+        })))
     }
 }
 
@@ -257,6 +312,9 @@ impl PodGroupOutline {
     pub fn into_invalid(self, dialect: Dialect, validation_error: Reason) -> Body {
         Body::PodGroup(Box::new(PodGroup {
             dialect,
+            api_version: dialect.kind().api_version(),
+            generation: 0,
+            owner: None,
             minimum: Minimum::of(1),
             min_resources: Resources::default(),
             queue: None,

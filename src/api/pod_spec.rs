@@ -12,6 +12,8 @@ use super::quantity::ResourceList;
 use super::requests::{Container, Parts, Requirements, Resize, Sizes};
 use super::selector::{NodeSelector, NodeSelectorTerm, equal_to};
 use super::toleration::TolerationWire;
+use super::workloads::native_workload::WorkloadRef;
+use super::{Dialect, GroupName};
 use crate::messages::{Reason, Why};
 use crate::model::{Footprint, HostPort, Labels, Name, NodeRules, Shape};
 
@@ -40,8 +42,14 @@ pub(super) struct PodSpec {
     host_users: Option<bool>,
     volumes: Vec<Volume>,
     resource_claims: Vec<IgnoredAny>,
-    workload_ref: Option<IgnoredAny>,
-    pub scheduling_group: Option<IgnoredAny>,
+    pub workload_ref: Option<WorkloadRef>,
+    scheduling_group: SchedulingGroup,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SchedulingGroup {
+    pod_group_name: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
@@ -225,14 +233,9 @@ impl PodSpec {
 
     /// The first hard constraint that Tutti can't honour.
     pub fn unsupported(&self, metadata: &Metadata) -> Option<Reason> {
-        // The Job controller adds a group of its own making. The Job says all that is in it.
-        let is_job_its_gang = metadata.group().is_none()
-            && metadata.controller().is_some_and(|owner| owner.api_version == "batch/v1" && owner.kind == "Job");
         let numa_policy = metadata.annotations.numa_policy.as_deref().unwrap_or_default();
         let constraints = [
             (!self.resource_claims.is_empty(), "spec.resourceClaims (dynamic resource allocation)"),
-            (self.workload_ref.is_some(), "spec.workloadRef"),
-            (self.scheduling_group.is_some() && !is_job_its_gang, "spec.schedulingGroup"),
             (!matches!(numa_policy, "" | "none"), "the annotation volcano.sh/numa-topology-policy"),
             (self.tolerations.iter().any(TolerationWire::compares), "a toleration with Lt or Gt"),
             (
@@ -247,5 +250,11 @@ impl PodSpec {
             Why::Unsupported { problem: format!("Tutti can't honour {what}; remove it, or use another scheduler.") }
                 .into(),
         )
+    }
+
+    pub fn group(&self, metadata: &Metadata) -> Option<GroupName> {
+        let native =
+            || Some(GroupName { dialect: Dialect::Native, name: self.scheduling_group.pod_group_name.clone()? });
+        metadata.group().or_else(native)
     }
 }

@@ -41,8 +41,7 @@ impl PodTemplate {
             let stated = metadata.labels.iter().map(|(key, value)| (key.as_str(), value));
             metadata.labels = stated.chain(added).map(|(key, value)| (key, value.clone())).collect();
         }
-        let template = Template::new(&metadata, &spec, &Resize::default())
-            .map_err(|error| FieldError { field: format!("spec.template.{}", error.field), ..error })?;
+        let template = Template::new(&metadata, &spec, &Resize::default())?;
         Ok(PodTemplate {
             identity: Arc::new(Identity { namespace: metadata.namespace, labels: metadata.labels, terminating: false }),
             runtime_class: Some(spec.runtime_class_name.clone()).filter(|name| !name.is_empty()),
@@ -61,8 +60,8 @@ impl PodTemplate {
     /// The pod as the API server would make it, given the namespace's LimitRanges and the class that it names.
     pub fn defaulted(&self, ranges: &[&LimitRange], class: Option<&RuntimeClass>) -> Result<Template, Reason> {
         self.admit(ranges, class).map_err(|problem| {
-            let remedy = "Correct that, or the Job's template.";
-            Reason::invalid(format!("the API server would refuse the Job's pods: {problem}. {remedy}"))
+            let remedy = "Correct that, or the pod template.";
+            Reason::invalid(format!("the API server would refuse its pods: {problem}. {remedy}"))
         })
     }
 

@@ -3,12 +3,13 @@
 use serde::Deserialize;
 
 use super::meta::Metadata;
-use super::{NetworkRule, SET_ROLE};
+use super::{NetworkRule, SET_ROLE, WORKER_INDEX};
 use crate::messages::Reason;
 use crate::model::Name;
 
 const MAX_SLICE_LEVELS: usize = 3;
-const INDEX_LABELS: [&str; 5] = [
+const INDEX_LABELS: [&str; 6] = [
+    WORKER_INDEX,
     "batch.kubernetes.io/job-completion-index",
     "kueue.x-k8s.io/pod-group-pod-index",
     "training.kubeflow.org/replica-index",

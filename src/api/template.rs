@@ -7,7 +7,8 @@ use super::decode::FieldError;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::Resize;
-use super::{ClaimUse, Dialect, PlainGroup, PodSetTopology, QueueName, SetMember, Terms};
+use super::workloads::native_workload::WorkloadRef;
+use super::{ClaimUse, Dialect, Kind, Owner, PlainGroup, PodSetTopology, QueueName, SetMember, Terms};
 use crate::messages::Reason;
 use crate::model::{Name, Shape, is_extended_resource};
 
@@ -15,7 +16,9 @@ use crate::model::{Name, Shape, is_extended_resource};
 const SERVICES: [&str; 5] = ["ReplicaSet", "DaemonSet", "StatefulSet", "ReplicationController", "Node"];
 /// The labels of Spark's driver and Ray's head.
 const REQUIRED_ROLES: [(&str, &str); 2] = [(SPARK_ROLE, "driver"), ("ray.io/node-type", "head")];
-const SPARK_ROLE: &str = "spark-role";
+pub(super) const SPARK_ROLE: &str = "spark-role";
+pub const VOLCANO_GROUP: &str = "scheduling.k8s.io/group-name";
+pub const VOLCANO_ROLE: &str = "volcano.sh/task-spec";
 
 /// The part of a pod that its siblings usually share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -30,6 +33,8 @@ pub struct Template {
     pub terms: Terms,
     pub plain_group: Option<PlainGroup>,
     pub set: Option<Box<SetMember>>,
+    /// Its controller, if that is of a kind that Tutti doesn't know and may name a queue for it.
+    pub unknown_owner: Option<Box<Owner>>,
     /// The API server fills it in from the class; a manifest has only the class.
     pub priority: Option<i32>,
     pub priority_class: Name,
@@ -57,7 +62,7 @@ pub struct GroupName {
 
 impl Template {
     pub fn names_gang_or_queue(&self) -> bool {
-        self.group.is_some() || self.queue.is_some() || self.plain_group.is_some()
+        self.group.is_some() || self.queue.is_some() || self.plain_group.as_ref().is_some_and(|group| !group.is_implied)
     }
 
     pub(super) fn new(metadata: &Metadata, spec: &PodSpec, resize: &Resize<'_>) -> Result<Template, FieldError> {
@@ -70,7 +75,7 @@ impl Template {
         let extended =
             || shape.footprint.requests.iter().map(|(name, _)| name).filter(|name| is_extended_resource(name));
         let lacks_resource_toleration = extended().any(|name| !spec.has_toleration_for(name));
-        let set = SetMember::of(metadata);
+        let set = SetMember::of(metadata).or_else(|| spec.workload_ref.as_ref().map(WorkloadRef::member));
         Ok(Template {
             shape,
             lacks_resource_toleration,
@@ -79,7 +84,7 @@ impl Template {
             validation_error: spec.node_name.is_empty().then(validation_error).flatten(),
             topology: topology.ok().flatten().map(Arc::new),
             scheduler: spec.scheduler_name.clone(),
-            group: metadata.group(),
+            group: spec.group(metadata),
             role: metadata.role(set.as_ref()),
             is_required: REQUIRED_ROLES
                 .iter()
@@ -88,7 +93,12 @@ impl Template {
             terms: metadata.terms().within(spec.active_deadline_seconds),
             long_running: spec.restart_policy == "Always"
                 || metadata.controller().is_some_and(|owner| SERVICES.contains(&&*owner.kind)),
-            plain_group: metadata.plain_group(),
+            plain_group: metadata.plain_group().or_else(|| spec.workload_ref.as_ref().map(WorkloadRef::group)),
+            unknown_owner: metadata
+                .controller()
+                .filter(|owner| set.is_none() && Kind::of(&owner.api_version, &owner.kind).is_none())
+                .cloned()
+                .map(Box::new),
             set: set.map(Box::new),
             priority: spec.priority,
             priority_class: spec.priority_class_name.clone(),
@@ -107,7 +117,7 @@ impl Metadata {
     }
 
     pub(super) fn role(&self, member: Option<&SetMember>) -> Name {
-        let role = self.annotations.volcano_role.as_ref().or(self.labels.get("volcano.sh/task-spec"));
+        let role = self.annotations.volcano_role.as_ref().or(self.labels.get(VOLCANO_ROLE));
         let role = role.or_else(|| self.labels.get(SPARK_ROLE)).or_else(|| self.labels.get(SET_ROLE));
         role.or(member.map(|member| &member.role)).cloned().unwrap_or_default()
     }

@@ -7,6 +7,8 @@ use super::meta::{Metadata, parse_time};
 use crate::messages::{Reason, Why};
 use crate::model::{Name, Time, parse_duration};
 
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueName {
     pub source: QueueSource,
@@ -45,9 +47,28 @@ pub struct Terms {
     pub preemptible: bool,
     /// A hero's notice to it.
     pub evict_at: Option<Box<EvictAt>>,
+    /// By [`PAUSED`](super::PAUSED).
+    pub paused: bool,
+    /// The node label of which all its pods must share one value.
+    pub domain: Option<Name>,
+    /// Whether even its members above the minimum are evicted only with the rest.
+    pub goes_whole: bool,
 }
 
 impl Terms {
+    /// Those of a pod, with what the workload that it is a replica of adds.
+    pub fn under(&self, owner: &Terms) -> Terms {
+        Terms {
+            priority_class: owner.priority_class.as_ref().or(self.priority_class.as_ref()).cloned(),
+            max_exec_time: owner.max_exec_time.or(self.max_exec_time),
+            runtime: self.runtime.into_iter().chain(owner.runtime).min(),
+            protected: self.protected || owner.protected,
+            preemptible: self.preemptible || owner.preemptible,
+            paused: self.paused || owner.paused,
+            ..self.clone()
+        }
+    }
+
     /// With the `activeDeadlineSeconds` of its spec.
     pub(super) fn within(self, seconds: Option<i64>) -> Terms {
         let deadline =
@@ -61,6 +82,8 @@ impl Terms {
 pub struct PlainGroup {
     pub name: Name,
     pub total: u32,
+    /// Whether it follows from the kind of their workload, and so is no sign that they ask for Tutti.
+    pub is_implied: bool,
 }
 
 /// Reads a truth value as upstream's Go code does.
@@ -87,7 +110,7 @@ pub(super) fn unsupported(what: &str) -> Reason {
 
 impl Metadata {
     pub(super) fn kueue_queue(&self) -> Option<QueueName> {
-        QueueSource::Kueue.named(self.labels.get("kueue.x-k8s.io/queue-name")?)
+        QueueSource::Kueue.named(self.labels.get(QUEUE_LABEL)?)
     }
 
     pub(super) fn queue(&self) -> Option<QueueName> {
@@ -123,6 +146,8 @@ impl Metadata {
             // A running workload writes it, and a slip there must not stop it.
             checkpoint: self.annotations.checkpoint.as_ref().and_then(|text| parse_time(text).ok()),
             protected: preemptable.is_some_and(|text| parse_bool(text) != Some(true)),
+            paused: self.annotations.paused.as_deref().and_then(parse_bool) == Some(true),
+            ..Terms::default()
         }
     }
 
@@ -139,7 +164,9 @@ impl Metadata {
     /// Without a total, it is a group of one that has a validation error.
     pub(super) fn plain_group(&self) -> Option<PlainGroup> {
         let total = || self.annotations.plain_group_total.as_deref().and_then(parse_count).unwrap_or(1);
-        self.plain_group_name().map(|name| PlainGroup { name: name.clone(), total: total() })
+        let named =
+            self.plain_group_name().map(|name| PlainGroup { name: name.clone(), total: total(), is_implied: false });
+        named.or_else(|| self.replica())
     }
 
     /// What is wrong with a pod's part in a plain group.
@@ -161,11 +188,10 @@ impl Metadata {
         if let Err(problem) = self.max_runtime() {
             return Some(of_owner("max-runtime", problem));
         }
-        if let Some(text) = self.annotations.preemptible.as_ref().filter(|text| parse_bool(text).is_none()) {
-            return Some(of_owner(
-                "preemptible",
-                format!("{text:?} is not a truth value; write \"true\" or \"false\""),
-            ));
+        for (key, text) in [("preemptible", &self.annotations.preemptible), ("paused", &self.annotations.paused)] {
+            if let Some(text) = text.as_ref().filter(|text| parse_bool(text).is_none()) {
+                return Some(of_owner(key, format!("{text:?} is not a truth value; write \"true\" or \"false\"")));
+            }
         }
         if let Some(text) = self.annotations.volcano_min_member.as_ref().filter(|text| parse_count(text).is_none()) {
             let key = "scheduling.volcano.sh/group-min-member";

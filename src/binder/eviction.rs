@@ -3,19 +3,19 @@
 use serde_json::json;
 
 use super::Api;
-use crate::api::{ALONE, EVICTING, JOB_TRACKING, Kind, Meta};
+use crate::api::{ALONE, EVICTING, JOB_TRACKING, Kind, Meta, Tracker};
 use crate::model::{EvictionCause, Time, format_time};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Cause, Outcome};
 
-pub async fn evict(client: &impl Api, pod: &Meta, cause: &Cause, tracked: bool, now: Time) -> Outcome {
+pub async fn evict(client: &impl Api, pod: &Meta, cause: &Cause, tracker: Option<Tracker>, now: Time) -> Outcome {
     let path = Kind::Pod.object_path(&pod.key);
     let delete = Write { verb: Verb::Delete, path: path.clone(), body: json!({"preconditions": {"uid": pod.uid}}) };
-    if tracked {
+    if let Some(tracker) = tracker {
         // A pod that stayed without its finalizer would not be counted when it succeeds.
         let mut dry_run = Write { verb: Verb::Delete, path: path.clone(), body: delete.body.clone() };
         dry_run.body["dryRun"] = json!(["All"]);
-        for write in [dry_run, untrack(pod, cause)] {
+        for write in [dry_run, untrack(pod, cause, tracker)] {
             match client.write(&write).await {
                 Outcome::Done => {}
                 other => return other,
@@ -37,14 +37,17 @@ pub async fn evict(client: &impl Api, pod: &Meta, cause: &Cause, tracked: bool, 
     }
 }
 
-/// What the Job controller does to a suspended Job's pods. It names the version, since the pod may just have succeeded.
-/// With the annotation, a new scheduler finishes the eviction.
-fn untrack(pod: &Meta, cause: &Cause) -> Write {
-    let metadata = json!({
+/// What its controller does to the pods that it removes itself. It names the version, since the pod may just have
+/// succeeded. With the annotation, a new scheduler finishes the eviction.
+fn untrack(pod: &Meta, cause: &Cause, tracker: Tracker) -> Write {
+    let mut metadata = json!({
         "uid": pod.uid,
         "resourceVersion": pod.version,
         "annotations": {EVICTING: format!("{}{ALONE}", cause.kind)},
-        "$deleteFromPrimitiveList/finalizers": [JOB_TRACKING],
     });
+    match tracker {
+        Tracker::JobController => metadata["$deleteFromPrimitiveList/finalizers"] = json!([JOB_TRACKING]),
+        Tracker::Volcano => metadata["annotations"]["volcano.sh/controller-out-of-sync"] = "true".into(),
+    }
     Write { verb: Verb::StrategicPatch, path: Kind::Pod.object_path(&pod.key), body: json!({"metadata": metadata}) }
 }

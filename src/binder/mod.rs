@@ -60,7 +60,7 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
             path: Kind::Pod.object_path(&pod.key),
             body: json!({"metadata": {"uid": pod.uid, "annotations": {EVICTING: cause.map(EvictionCause::as_str)}}}),
         },
-        Action::Evict { pod, cause, tracked } => return evict(client, pod, cause, *tracked, now).await,
+        Action::Evict { pod, cause, tracker } => return evict(client, pod, cause, *tracker, now).await,
         Action::ForceDelete { pod } => return stuck::force_delete(client, pod, now).await,
         Action::Suspend { kind, job, cause, change } => suspend(*kind, job, Some(*cause), change),
         Action::Resume { kind, job, change } => suspend(*kind, job, None, change),
@@ -110,7 +110,7 @@ fn suspend(
     JobChange { admission, parallelism, completions }: &JobChange,
 ) -> Write {
     let mut annotations = json!({SUSPENDED: cause.map(EvictionCause::as_str), WAITING: null});
-    let path = kind.adapter().map_or("", |adapter| adapter.suspend);
+    let path = kind.adapter().and_then(|adapter| adapter.suspend).unwrap_or_default();
     let mut spec = nested(path.trim_start_matches("/spec"), cause.is_some().into());
     if let Some(record) = &admission {
         annotations[ADMISSION] = record.text_for(job).into();

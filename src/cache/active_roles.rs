@@ -1,4 +1,4 @@
-//! Which roles of a JobSet run now, and how many pods that makes.
+//! Which roles of a set run now, and how many pods that makes.
 //!
 //! A role that waits for another to be `Ready` is active along with it. One that waits for another to be `Complete` is
 //! active only then, so that nothing is held for it meanwhile.
@@ -10,20 +10,21 @@ use super::pod_templates::{defaulted, with_named_claims};
 use super::pods::RoleStatus;
 use super::sets::is_of;
 use super::{Cache, Gang, Readiness, Stage};
-use crate::api::{Meta, PodSet, Template, Workload, WorkloadKey};
+use crate::api::{Kind, Meta, PodSet, Template, Workload, WorkloadKey};
 use crate::messages::Reason;
 use crate::model::{GangId, Minimum, Name, PodId};
 
-/// A gang's roles in its JobSet, and which of them run now.
+/// A gang's roles in its set, and which of them run now.
 #[derive(Clone, PartialEq)]
 pub struct ActiveRoles {
     pub key: WorkloadKey,
     /// Without a version.
     pub set: Meta,
     pub pod_sets: Arc<[PodSet]>,
-    /// Whether the gang has all of the JobSet's pods that are Tutti's.
+    /// Whether the gang has all of the set's pods that are Tutti's.
     pub is_sole: bool,
-    /// Whether the JobSet has succeeded, once it is over.
+    pub has_stages: bool,
+    /// Whether the set has succeeded, once it is over.
     pub outcome: Option<bool>,
     run: u32,
     /// The gang's roles, also those that are over or yet to come.
@@ -103,7 +104,17 @@ impl ActiveRoles {
         self.running().map(due).fold(0, u32::saturating_add)
     }
 
-    /// The minimum leaves out the pods that the JobSet makes only once others have started. They are `awaited`.
+    /// How many bound members each role could do without.
+    pub fn surplus<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = (&'a Name, u32)> {
+        self.running().map(|(active, role)| {
+            let bound = gang.roles.get(&active.name).map_or(0, |tally| tally[Stage::Bound]);
+            let needed =
+                || self.running().filter(|(other, _)| other.name == active.name).map(|(other, _)| other.counts.due);
+            (&active.name, role.min_members.map_or(0, |_| bound.saturating_sub(needed().fold(0, u32::saturating_add))))
+        })
+    }
+
+    /// The minimum leaves out the pods that the set makes only once others have started. They are `awaited`.
     pub fn readiness(&self, gang: &Gang) -> Readiness {
         let mut minimum = Minimum::default();
         let mut done = 0u32;
@@ -117,6 +128,7 @@ impl ActiveRoles {
             let present = present.saturating_sub(minimum.roles.get(&active.name).copied().unwrap_or(0));
             let now = match () {
                 () if active.follows && present == 0 => 0,
+                () if role.comes_singly => needed.min(present.max(1)),
                 // A Job's other pods are refused until its first is bound.
                 () if role.exclusive.is_some() => needed.min(present.max(active.counts.open_jobs)),
                 () => needed,
@@ -124,7 +136,7 @@ impl ActiveRoles {
             let of_role = minimum.roles.entry(active.name.clone()).or_default();
             *of_role = of_role.saturating_add(now);
             minimum.total = minimum.total.saturating_add(now);
-            done = done.saturating_add(role.replicas.saturating_mul(role.gang_size()).saturating_sub(needed));
+            done = done.saturating_add(role.replicas.saturating_mul(role.minimum()).saturating_sub(needed));
             awaited = awaited.saturating_add(needed - now);
         }
         let lacking = |stages: &[Stage]| minimum.less(u32::MAX, |role| count(role, stages));
@@ -132,7 +144,7 @@ impl ActiveRoles {
             size: minimum.total.saturating_add(done),
             done,
             awaited,
-            surplus: 0,
+            surplus: self.surplus(gang).map(|(_, count)| count).fold(0, u32::saturating_add),
             has_min_members: lacking(&[Stage::Bound]).is_met(),
             missing: lacking(&[Stage::Bound, Stage::Binding]),
             absent: lacking(&[Stage::Bound, Stage::Binding, Stage::Waiting]),
@@ -157,7 +169,7 @@ impl ActiveRole {
 
     /// A Job that is missing, has failed or is being deleted starts afresh, if its JobSet goes on at all.
     fn count(&mut self, role: &PodSet, jobs: &BTreeMap<u32, &Workload>) {
-        let at_first = role.gang_size();
+        let at_first = role.minimum();
         let all = role.replicas.saturating_mul(at_first);
         self.counts = Counts { due: all, needed: all, succeeded: 0, open_jobs: role.replicas };
         for (&index, job) in jobs {
@@ -199,7 +211,7 @@ pub fn catch_up_on_sets(cache: &mut Cache) {
     }
 }
 
-/// `None` if the gang is no JobSet, or its PodGroup has a minimum of its own in mind.
+/// `None` if the gang is no set, or its PodGroup has a minimum of its own in mind.
 fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
     let gang = cache.gangs.get(id).filter(|gang| gang.sets.len() == 1)?;
     let key = gang.sets.first()?.clone();
@@ -208,9 +220,15 @@ fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
     let pod_sets = workload.pod_sets.clone();
     let is_sole = cache.gangs_of_set(&key).len() == 1;
     let means_all = gang.group.as_deref().is_none_or(|(_, group)| group.minimum.total == workload.size());
-    if !gang.key.kind.is_set() && !(is_sole && (means_all || workload.parent.is_some() || workload.is_staged())) {
+    let speaks_for_group = match workload.kind.is_set() {
+        true => means_all || workload.parent.is_some() || workload.is_staged(),
+        // Its PodGroup is right but for counting the pods that come later.
+        false => means_all && workload.is_staged(),
+    };
+    if !(gang.key.kind.is_set() || is_sole && speaks_for_group) {
         return None;
     }
+    let has_stages = workload.kind == Kind::JobSet || workload.is_staged();
 
     let run = cache.children(&key).map(|(member, ..)| member.run).fold(workload.restarts, u32::max);
     let outcome = cache.owners_of_set(&key).find(|(_, job)| job.finished).map(|(_, job)| job.has_succeeded);
@@ -240,14 +258,21 @@ fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
     for template in roles.iter_mut().flat_map(|role| &mut role.template) {
         *template = with_named_claims(cache, &set, Template::clone(template));
     }
-    Some(ActiveRoles { key, set, pod_sets, is_sole, outcome, run, roles })
+    Some(ActiveRoles { key, set, pod_sets, is_sole, has_stages, outcome, run, roles })
 }
 
-/// For each of the JobSet's roles.
+/// For each of the set's roles.
 fn progress_of<'a>(cache: &'a Cache, set: &'a WorkloadKey, pod_sets: &[PodSet], run: u32) -> Vec<Progress<'a>> {
     let mut all = vec![Progress::default(); pod_sets.len()];
     for (member, index, job) in cache.children(set).filter(|(member, ..)| member.run == run) {
-        let role = pod_sets.iter().position(|role| role.name == member.role && index < role.replicas);
+        // The Jobs of an AppWrapper may share a name with its other pod sets.
+        let named = || {
+            (0..pod_sets.len()).filter(|&role| pod_sets[role].name == member.role && index < pod_sets[role].replicas)
+        };
+        let is_its = |&role: &usize| {
+            !all[role].jobs.contains_key(&index) && pod_sets[role].parallelism == job.pods().parallelism
+        };
+        let role = named().find(is_its).or_else(|| named().next().filter(|_| member.kind == Kind::JobSet));
         if let Some(role) = role {
             all[role].jobs.insert(index, job);
         }

@@ -16,13 +16,13 @@ use crate::api::{
 use crate::messages::Reason;
 use crate::model::{Minimum, Name, PodId, QueueKey};
 
-/// The object that a gang is named after: a PodGroup, a JobSet, a Job or a lone pod. A group of plain pods has
+/// The object that a gang is named after: a PodGroup, a set, a Job or a lone pod. A group of plain pods has
 /// none, and counts as a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GangKey {
     pub kind: Kind,
     pub key: ObjectKey,
-    /// Empty for a group or a JobSet, which pods join by name alone.
+    /// Empty for a group or a set, which pods join by name alone.
     pub uid: Name,
 }
 
@@ -33,7 +33,9 @@ impl GangKey {
     }
 
     pub fn of_pod(meta: &Meta, pod: &Pod) -> GangKey {
-        if let (None, Some(member)) = (&pod.template.group, &pod.template.set) {
+        if let (None, Some(member)) =
+            (&pod.template.group, pod.template.set.as_ref().filter(|member| member.kind.is_set()))
+        {
             return GangKey::of_set(member.key(meta));
         }
         match (&pod.template.group, &pod.job, &pod.template.plain_group) {
@@ -45,7 +47,7 @@ impl GangKey {
     }
 
     pub fn of_job(meta: &Meta, job: &Workload) -> GangKey {
-        match (&job.pods().group, job.member.as_deref()) {
+        match (&job.pods().group, job.member.as_deref().filter(|(member, _)| member.kind.is_set())) {
             (Some(group), _) => GangKey::of_group(meta, group),
             (None, Some((member, _))) => GangKey::of_set(member.key(meta)),
             (None, None) => GangKey::of(Kind::Job, meta),
@@ -112,10 +114,12 @@ pub struct Gang {
     pub sets: BTreeSet<WorkloadKey>,
     /// Its top owners that are suspended, or carry Tutti's mark.
     pub paused_jobs: BTreeSet<WorkloadKey>,
-    /// What its JobSet runs now, if it is planned from one.
+    /// What its set runs now, if it is planned from one.
     pub(super) active_roles: Option<Box<ActiveRoles>>,
     /// The pods that its own Job would make, or why it can't.
     pub(super) pod_template: Option<Box<Result<Arc<Template>, Reason>>>,
+    /// The node label of which its members must share one value.
+    pub(super) domain: Option<Name>,
     pub admitted_to: Option<QueueKey>,
     pub(super) record: Option<Box<Admission>>,
     /// What its priority class was worth when it last had room. It counts while that class is missing.
@@ -135,7 +139,7 @@ pub struct Gang {
     /// Bound members whose containers run.
     pub working: u32,
     /// Bound members that nothing would make again.
-    pub(super) bare: u32,
+    pub bare: u32,
     /// Members on nodes that have a charge on record.
     pub(super) charged: u32,
     /// Its own bound members whose condition doesn't have their charge, or not their present size.
@@ -167,6 +171,7 @@ impl Gang {
             sets: BTreeSet::new(),
             active_roles: None,
             pod_template: None,
+            domain: None,
             admitted_to: None,
             record: None,
             class_priority: None,
@@ -196,6 +201,7 @@ impl Gang {
     /// Whether it has topology rules or subgroups.
     pub fn has_parts(&self) -> bool {
         self.with_topology > 0
+            || self.domain.is_some()
             || self.active_roles.as_ref().is_some_and(|active_roles| active_roles.has_parts())
             || self.planned_template().is_some_and(|template| template.topology.is_some())
             || self.group.as_deref().is_some_and(|(_, group)| group.network.is_some() || !group.sub_groups.is_empty())
@@ -216,12 +222,17 @@ impl Gang {
         self.templates.iter().map(|(template, _)| &**template)
     }
 
-    /// Whether a JobSet says how many pods it needs.
+    /// Whether a set says how many pods it needs.
     pub fn is_set(&self) -> bool {
         self.active_roles.is_some()
     }
 
-    /// Whether that JobSet has succeeded, once it is over. Its pods don't tell, since more may follow them.
+    /// Whether its minimum grows as a matter of course, and not only when its user scales it.
+    pub fn has_stages(&self) -> bool {
+        self.active_roles.as_ref().is_some_and(|active_roles| active_roles.has_stages)
+    }
+
+    /// Whether that set has succeeded, once it is over. Its pods don't tell, since more may follow them.
     pub fn outcome(&self) -> Option<bool> {
         self.active_roles.as_ref()?.outcome
     }

@@ -39,6 +39,15 @@ fn count_waiting(members: &[Seen<'_>]) -> u32 {
     members.iter().filter(|member| member.waits()).count() as u32
 }
 
+/// Nodes that share one value of the label.
+fn within_one(domain: &Name) -> TopologyRequest {
+    TopologyRequest {
+        topology: Topology::Labels { keys: [domain.clone()].into(), sparse: false },
+        from: 0,
+        limit: Some(0),
+    }
+}
+
 impl<'a> Divider<'a> {
     /// `members` are in the order of their ranks.
     pub fn divide(cache: &'a Cache, gang: &Gang, members: &[Seen<'a>]) -> Result<Divider<'a>, Reason> {
@@ -52,7 +61,7 @@ impl<'a> Divider<'a> {
             .map(|rule| cache.networks.by_tier(rule))
             .transpose()
             .map_err(Reason::invalid)?;
-        divider.add_part(None, topology_request, members);
+        divider.add_part(None, topology_request.or_else(|| gang.domain.as_ref().map(within_one)), members);
         match group.map_or(&[][..], |group| &group.sub_groups) {
             [] => divider.by_pod_set(members).map_err(Reason::invalid)?,
             _ if gang.with_topology > 0 => {
@@ -78,15 +87,10 @@ impl<'a> Divider<'a> {
         if has_slices || !self.layout.families.is_empty() {
             return Err(Why::Incompatible { one: "exclusive-topology", other: "slices or subgroups" }.into());
         }
-        let topology = Topology::Labels { keys: [domain.clone()].into(), sparse: false };
         let job_of = |member: &Seen<'_>| member.entry.pod.index.map(|index| index.job);
         for job in members.chunk_by(|a, b| job_of(a) == job_of(b)) {
             if let Some(parent) = job.iter().find_map(|member| self.part_of.get(&member.id).copied()) {
-                self.add_part(
-                    Some(parent),
-                    Some(TopologyRequest { topology: topology.clone(), from: 0, limit: Some(0) }),
-                    job,
-                );
+                self.add_part(Some(parent), Some(within_one(domain)), job);
             }
         }
         Ok(())

@@ -3,10 +3,11 @@
 //! | Job | Modules |
 //! |---|---|
 //! | Taking in what the watches report | `updates`, `interner`, `directory` |
-//! | Pods and gangs | `pods`, `gang`, `runs`; `ownership` says which are Tutti's |
+//! | Pods and gangs | `pods`, `gang`, `runs`; `ownership` says which are Tutti's, and `inheritance` what they get from their owners |
 //! | What the scheduler asks about a gang | `readiness`, `terms`, `requests` |
 //! | The pods that a suspended Job would make | `pod_templates`; `tolerations`, `resource_quotas` for what admission does to them |
 //! | Workloads of several pod sets, such as JobSets | `sets`, `active_roles`, `placeholders`, `stages`, `volume_lookahead` |
+//! | The pods that a group gets once its first members have started | `later_pods` |
 //! | What a new scheduler must find on the objects | `records` |
 //! | Queues | `queues`, `tree`, `heroes`; `resolved_queue` says which a gang is in |
 //! | Topology and volumes | `network`, `layout`, `storage` |
@@ -15,7 +16,9 @@ mod active_roles;
 mod directory;
 mod gang;
 mod heroes;
+mod inheritance;
 mod interner;
+mod later_pods;
 mod layout;
 mod network;
 mod ownership;
@@ -40,6 +43,7 @@ mod volume_lookahead;
 
 pub use gang::{Gang, GangKey, Tally};
 pub use heroes::{PolicyScope, has_staying_pod, hero_fault, hero_role_of, notices_on, set_cuts, set_policy_scopes};
+pub use later_pods::later_pods;
 pub use ownership::{
     Ownership, adopt_members, has_pod_affinity, learn_profile, lowest_pod_priority, outranks, ownership_of,
     preempts_unmanaged_pods, unmanaged_pods_below,
@@ -48,20 +52,21 @@ pub use pod_templates::{awaits_admission, has_successor, is_planned, planned_req
 pub use pods::{Intent, PodEntry, Stage};
 pub use readiness::{
     Readiness, inadmissible_reason, inadmissible_reason_beyond_pods, is_admissible, is_eligible, lack_of_pods,
-    readiness_of, was_left_half_bound,
+    maker_of_pods, readiness_of, was_left_half_bound,
 };
 pub use records::{Record, owes_records, record_of, records_owed, set_record};
 pub use requests::{confinement, gang_request, request_of_stage};
 pub use resolved_queue::{
-    charged_queue, draining_queue, health_of, local_health, queue_name, resolved_queue, set_admitted_to,
+    charged_queue, draining_queue, has_local_queues, health_of, local_health, queue_name, resolved_queue,
+    set_admitted_to,
 };
 pub use resource_quotas::{pods_to_make, resource_quotas_in};
 pub use runs::{end_run_if_over, recover_run};
 pub use stages::{is_wide, prerequisites, wide_part};
 pub use storage::Volumes;
 pub use terms::{
-    admission_terms, backfill_terms, class_priority, gang_priority, is_in_charge_of, keep_priority, max_exec_time,
-    queued_at, recover_priority,
+    admission_terms, backfill_terms, class_priority, gang_priority, is_in_charge_of, is_paused, keep_priority,
+    max_exec_time, queued_at, recover_priority,
 };
 pub use tolerations::learn_tolerations;
 pub use tree::Health;
@@ -73,6 +78,7 @@ use slotmap::SlotMap;
 
 use self::directory::Directory;
 use self::heroes::Heroes;
+use self::inheritance::Heirs;
 use self::interner::Interner;
 use self::network::Networks;
 use self::queues::Queues;
@@ -81,7 +87,8 @@ use self::tolerations::ResourceTolerations;
 use crate::api::{Kind, Meta, ObjectKey, PriorityClass, QueueName, ResizableRequests, Template, Workload, WorkloadKey};
 use crate::config::Config;
 use crate::model::{
-    DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeStorage, PodId, QueueTree,
+    DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeRules, NodeStorage, PodId,
+    QueueTree,
 };
 
 /// What the engine has to hear of.
@@ -125,6 +132,7 @@ pub struct Cache {
     gang_ids: Directory<GangId>,
     jobs: HashMap<ObjectKey, (Meta, Workload)>,
     sets: Sets,
+    heirs: Heirs,
     nodes: HashMap<Name, Arc<Node>>,
     namespaces: BTreeMap<Name, Labels>,
     namespace_queues: BTreeMap<Name, QueueName>,
@@ -157,6 +165,7 @@ impl Cache {
             gang_ids: Directory::default(),
             jobs: HashMap::default(),
             sets: Sets::default(),
+            heirs: Heirs::default(),
             nodes: HashMap::default(),
             namespaces: BTreeMap::new(),
             namespace_queues: BTreeMap::new(),
@@ -192,14 +201,19 @@ impl Cache {
         self.pods.values()
     }
 
-    pub fn table_sizes(&self) -> [(&'static str, usize); 5] {
+    pub fn table_sizes(&self) -> [(&'static str, usize); 6] {
         [
             ("pods", self.pods.len()),
             ("pod names", self.pod_ids.len()),
             ("gangs", self.gangs.len()),
             ("gang names", self.gang_ids.len()),
             ("jobs", self.jobs.len()),
+            ("owners of pods", self.heirs.len()),
         ]
+    }
+
+    pub fn suits(&self, node: &Name, rules: &NodeRules) -> bool {
+        self.nodes.get(node).is_some_and(|node| rules.suit(node))
     }
 
     pub fn has_nodes(&self) -> bool {
@@ -256,7 +270,9 @@ impl Cache {
             kind if kind.is_set() => {
                 self.workload(&WorkloadKey { kind, key: gang.key.key.clone() }).map(|(meta, _)| meta)
             }
-            _ => gang.group.as_deref().map(|(meta, _)| meta),
+            _ => {
+                gang.group.as_deref().map(|(meta, _)| meta).or_else(|| self.maker_of_group(gang).map(|(meta, _)| meta))
+            }
         }
     }
 

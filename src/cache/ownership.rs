@@ -30,7 +30,11 @@ pub fn is_ours(cache: &Cache, meta: &Meta, pod: &Pod) -> bool {
     if !cache.config.is_extender {
         return cache.config.answers_to(&pod.template.scheduler);
     }
-    let is_queued = || job_of(cache, meta, pod).is_some_and(|(meta, job)| places_job(cache, meta, job));
+    let top = || cache.top_of(&pod.template.set.as_ref()?.key(meta));
+    let is_queued = || {
+        job_of(cache, meta, pod).is_some_and(|(meta, job)| places_job(cache, meta, job))
+            || top().is_some_and(|(_, top)| top.queue.is_some())
+    };
     let was_placed_here = pod.node.is_some() && (pod.attempt.is_some() || pod.confirmed_charge().is_some());
     was_placed_here || is_profile(cache, &pod.template.scheduler) && (pod.template.names_gang_or_queue() || is_queued())
 }
@@ -78,7 +82,10 @@ pub fn ownership_of(cache: &Cache, meta: &Meta, pod: &Pod, now: Time) -> Ownersh
 
 fn has_owners(cache: &Cache, meta: &Meta, pod: &Pod) -> bool {
     (pod.job.is_none() || job_of(cache, meta, pod).is_some())
-        && pod.template.set.as_ref().is_none_or(|member| cache.has_owners(&member.key(meta)))
+        && pod.template.set.as_ref().is_none_or(|member| {
+            let is_built_in = cache.reads(member.kind) && !member.kind.is_custom();
+            !(is_built_in || cache.expects_owner(member)) || cache.has_owners(&member.key(meta))
+        })
 }
 
 /// kube-scheduler has called about a pod that names this scheduler.

@@ -1,11 +1,11 @@
-//! Placeholders for the pods that a JobSet has yet to make.
+//! Placeholders for the pods that a set has yet to make.
 
 use super::active_roles::ActiveRoles;
 use super::pod_templates::MAX_PLANNED_PODS;
 use super::pods::RoleStatus;
 use super::terms::priority_of;
 use super::{Cache, Gang, PodEntry, Stage};
-use crate::api::{Pod, PodIndex};
+use crate::api::{Kind, Pod, PodIndex};
 use crate::model::{HashMap, HashSet, Identity, Name};
 
 /// What one Job has already.
@@ -28,7 +28,9 @@ pub fn placeholders_for(
     let mut jobs: HashMap<(&Name, u32), Present<'_>> = HashMap::default();
     for (_, entry) in cache.members(gang) {
         let Some(member) = &entry.pod.template.set else { continue };
-        let job = jobs.entry((&member.role, entry.pod.index.map_or(0, |index| index.job))).or_default();
+        let job = jobs
+            .entry((&member.role, entry.pod.index.filter(|_| member.kind == Kind::JobSet).map_or(0, |index| index.job)))
+            .or_default();
         job.any = Some(&entry.pod.identity);
         let is_there = there.contains(&entry.stage());
         let has_succeeded = entry.stage() == Stage::Succeeded;
@@ -45,15 +47,20 @@ pub fn placeholders_for(
         let (Ok(template), Some(pod_template)) = (&active.template, &role.pod_template) else { continue };
         // Without an index, a pod doesn't say which Job it is of, and all count for the first.
         let mut carried = 0;
+        let earlier = active_roles.running().take_while(|(other, _)| other.index < active.index);
+        let of_namesakes: u32 = earlier
+            .filter(|(_, other)| other.name == role.name)
+            .map(|(other, _)| other.pods_due())
+            .fold(0, u32::saturating_add);
         let pods_differ =
             has_sub_groups || template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty());
         let jobs_differ = pods_differ || has_relations || role.exclusive.is_some() || role.is_pinned;
         let first = placeholders.len();
-        for index in (0..role.replicas).take_while(|_| role.gang_size() > 0) {
+        for index in (0..role.replicas).take_while(|_| role.minimum() > 0) {
             let present = jobs.get(&(&role.name, index)).unwrap_or(&nobody);
-            let due = active.due_by_job.get(&index).copied().unwrap_or(role.gang_size());
+            let due = active.due_by_job.get(&index).copied().unwrap_or(role.minimum());
             let due = if role.indexed { due.min(role.pods_due(present.succeeded)) } else { due };
-            let count = present.count + carried;
+            let count = present.count.saturating_sub(of_namesakes) + carried;
             carried = if role.indexed { 0 } else { count.saturating_sub(due) };
             if count >= due {
                 continue;

@@ -159,7 +159,11 @@ pub fn planned_request<'a>(
         let mut seen = seen_members(cache, gang, allocation);
         seen.retain(|seen| seen.entry.stage() != Stage::Waiting);
         let request = request_with(cache, gang, seen, &placeholders, Minimum::default(), urgency);
-        let certainty = certainty_of(cache, active_roles.running().filter_map(|(_, role)| role.pod_template.as_ref()));
+        let certainty = match gang.group.is_none() && !gang.key.kind.is_set() {
+            // Its PodGroup may yet ask for more, such as a topology.
+            true => Certainty::Guess,
+            false => certainty_of(cache, active_roles.running().filter_map(|(_, role)| role.pod_template.as_ref())),
+        };
         return Some(request.map(|request| GangRequest { certainty, ..request }));
     }
     let (meta, job) = cache.own_workload(gang)?;

@@ -1,6 +1,8 @@
 //! A pod as the cache keeps it: what the cluster says, and what Tutti is doing to it.
 
-use crate::api::{Meta, ObjectKey, Phase, Pod, ResizableRequests};
+use std::sync::Arc;
+
+use crate::api::{Meta, ObjectKey, Phase, Pod, ResizableRequests, Template};
 use crate::model::{GangId, Shape};
 
 pub struct PodEntry {
@@ -11,6 +13,8 @@ pub struct PodEntry {
     /// Whether it is Tutti's to place.
     pub ours: bool,
     pub intent: Intent,
+    /// Its template as it was read, if it has inherited anything.
+    pub(super) own_template: Option<Arc<Template>>,
     pub(super) role_status: RoleStatus,
     /// Its shape with its claims worked in, if it has any.
     pub(super) with_claims: Option<Box<Shape>>,
@@ -67,12 +71,16 @@ impl Stage {
 
 impl PodEntry {
     pub(super) fn new(meta: Meta, pod: Pod, gang: Option<GangId>, ours: bool, intent: Intent) -> PodEntry {
-        PodEntry { meta, pod, gang, ours, intent, role_status: RoleStatus::Now, with_claims: None }
+        PodEntry { meta, pod, gang, ours, intent, own_template: None, role_status: RoleStatus::Now, with_claims: None }
     }
 
     /// For a pod that doesn't exist yet.
     pub(super) fn placeholder(pod: Pod) -> PodEntry {
         PodEntry::new(Meta::default(), pod, None, true, Intent::None)
+    }
+
+    pub fn as_read(&self) -> &Arc<Template> {
+        self.own_template.as_ref().unwrap_or(&self.pod.template)
     }
 
     pub fn shape(&self) -> &Shape {

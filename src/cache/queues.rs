@@ -65,7 +65,11 @@ impl Cache {
     }
 
     pub fn set_unreadable(&mut self, kind: Kind, absent: Option<BTreeSet<ObjectKey>>) {
-        self.queues.outdated.tree |= put(&mut self.queues.unreadable, &kind, absent.clone()) != absent;
+        let has_changed = put(&mut self.queues.unreadable, &kind, absent.clone()) != absent;
+        if has_changed && kind.is_workload() {
+            self.pass_down_all();
+        }
+        self.queues.outdated.tree |= has_changed;
     }
 
     pub fn unreadable_kinds(&self) -> impl Iterator<Item = Kind> {
@@ -83,7 +87,7 @@ impl Cache {
         let kind = if may_be_kueues && may_hide(Kind::LocalQueue, local) {
             Kind::LocalQueue
         } else if may_be_kueues && local_queue(self, local).is_some() {
-            self.unreadable_kinds().find(|&kind| kind != Kind::VolcanoQueue)?
+            self.unreadable_kinds().find(|&kind| kind.is_queueing() && kind != Kind::VolcanoQueue)?
         } else if source != Some(QueueSource::Kueue) && may_hide(Kind::VolcanoQueue, &ObjectKey::global(&local.name)) {
             Kind::VolcanoQueue
         } else {

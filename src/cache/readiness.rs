@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use super::later_pods::later_workers;
 use super::pod_templates::{is_planned, pod_template_validation_error};
 use super::records::record_of;
 use super::resolved_queue::queue_inadmissible_reason;
-use super::terms::{max_exec_time, priority_validation_error};
+use super::terms::{is_paused, max_exec_time, priority_validation_error};
 use super::{Cache, Gang, PodEntry, Stage};
-use crate::api::{Kind, ObjectKey};
+use crate::api::{Kind, ObjectKey, PodSet};
 use crate::messages::{PodsRemedy, Reason, Why};
 use crate::model::Minimum;
 
@@ -16,7 +17,7 @@ pub struct Readiness {
     pub size: u32,
     /// How many pods count toward it by having succeeded.
     pub done: u32,
-    /// Pods that its JobSet makes only once the minimum has started. They need room with it, but are no part of it yet.
+    /// Pods that its set makes only once the minimum has started. They need room with it, but are no part of it yet.
     pub awaited: u32,
     /// Whether the minimum is bound, or has succeeded.
     pub has_min_members: bool,
@@ -28,12 +29,17 @@ pub struct Readiness {
     pub surplus: u32,
 }
 
-/// Of a gang that is no JobSet.
+/// Of a gang that is no set.
 pub fn minimum_of<'a>(cache: &Cache, gang: &'a Gang) -> Cow<'a, Minimum> {
     if let Some(minimum) = gang.group.as_deref().map(|(_, group)| &group.minimum).or(gang.last_minimum.as_ref()) {
         return Cow::Borrowed(minimum);
     }
-    let of_job = cache.own_workload(gang).map(|(_, job)| job.pods().needed_of(job.pods().gang_size()));
+    let has_none = |pods: &PodSet| gang.roles.get(&pods.name).is_none_or(|tally| tally.sum(&Stage::LIVE) == 0);
+    // A leader whose workers come later must start by itself.
+    if later_workers(cache, gang).is_some_and(has_none) {
+        return Cow::Owned(Minimum::of(1));
+    }
+    let of_job = cache.own_workload(gang).map(|(_, job)| job.pods().minimum());
     let size = of_job.or_else(|| plain_totals(gang).max()).or(gang.latest_attempt().map(|attempt| attempt.size));
     Cow::Owned(Minimum::of(size.unwrap_or(1).max(1)))
 }
@@ -131,6 +137,7 @@ pub fn inadmissible_reason_beyond_pods(cache: &Cache, gang: &Gang, readiness: &R
         (!readiness.absent.is_met()).then(|| member_validation_error(cache, gang)).flatten(),
         pod_template_validation_error(cache, gang, readiness),
         plain_group_validation_error(gang),
+        is_paused(cache, gang).then(|| Why::Paused.into()),
         (!is_admitted).then(|| priority_validation_error(cache, gang)).flatten(),
     ];
     if let Some(reason) =
@@ -190,13 +197,24 @@ fn plain_group_validation_error(gang: &Gang) -> Option<Reason> {
     Some(Why::PodsDiffer { group: gang.key.key.name.clone(), key }.into())
 }
 
+/// The kind of the workload whose Events tell why it makes no pods.
+pub fn maker_of_pods(gang: &Gang) -> Kind {
+    let of_replica = || {
+        gang.member_templates()
+            .find_map(|template| Some(template.set.as_ref()?.kind))
+            .filter(|_| gang.key.is_pod_group())
+    };
+    gang.active_roles.as_ref().map(|active_roles| active_roles.key.kind).or_else(of_replica).unwrap_or(Kind::Job)
+}
+
 fn too_few_pods(gang: &Gang, &Readiness { size, ref absent, .. }: &Readiness) -> Why {
     let mut sub_groups = gang.group.iter().flat_map(|group| &group.1.sub_groups);
     let remedy = match (gang.tally[Stage::Gated], gang.tally[Stage::Foreign]) {
         (count @ 1.., _) => PodsRemedy::RemoveGates { count },
         (_, count @ 1..) => PodsRemedy::SameScheduler { count },
         _ if sub_groups.any(|policy| policy.at_least > 0) => PodsRemedy::SubGroups,
-        _ if gang.is_set() || gang.key.kind == Kind::Job => PodsRemedy::SeeEvents { of_job_set: gang.is_set() },
+        _ if gang.is_set() || gang.key.kind == Kind::Job => PodsRemedy::SeeEvents { kind: maker_of_pods(gang).name() },
+        _ if maker_of_pods(gang) != Kind::Job => PodsRemedy::SeeEvents { kind: maker_of_pods(gang).name() },
         _ if gang.key.kind == Kind::Pod => PodsRemedy::PlainGroup,
         _ => PodsRemedy::PodGroup,
     };

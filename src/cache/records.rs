@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::pod_templates::is_queued;
 use super::terms::is_in_charge_of;
 use super::{Cache, Gang, GangKey, Intent, PodEntry, Stage};
-use crate::api::{Admission, Charge, Kind, Meta, Pod, PodGroup, QueueName, QueueSource, Workload, WorkloadKey};
+use crate::api::{Admission, Charge, Kind, Meta, Pod, PodGroup, QueueName, QueueSource, Store, Workload, WorkloadKey};
 use crate::model::{GangId, Name, PodId, QueueKey};
 
 /// A write that one object is owed.
@@ -84,7 +84,7 @@ fn record_of_start(cache: &Cache, gang: &Gang, meta: &Meta, job: &Workload) -> O
 fn meta_of<'a>(cache: &'a Cache, kind: Kind, old: &Meta) -> Option<&'a Meta> {
     match kind {
         Kind::Pod => cache.find_pod(old).map(|(_, entry)| &entry.meta),
-        Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
+        _ if matches!(kind.store(), Store::PodGroups) => {
             cache.gangs[cache.find_gang(&GangKey::of(kind, old))?].group.as_deref().map(|(meta, _)| meta)
         }
         _ => cache.workload(&WorkloadKey { kind, key: old.key.clone() }).map(|(meta, _)| meta),

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::heroes::hero_role_of;
+use super::later_pods::later_pods;
 use super::layout::{Divider, Seen};
 use super::placeholders::placeholders_for;
 use super::resolved_queue::charged_queue;
@@ -23,7 +24,7 @@ pub fn gang_request<'a>(
     allocation: impl Fn(PodId) -> Option<&'a Name>,
 ) -> Result<GangRequest, Reason> {
     let seen = seen_members(cache, gang, allocation);
-    // Its first pods would be of no use without room for those that the JobSet makes once they have started.
+    // Its first pods would be of no use without room for those that are made once they have started.
     match gang
         .active_roles
         .as_ref()
@@ -33,6 +34,14 @@ pub fn gang_request<'a>(
             let placeholders =
                 placeholders_for(cache, gang, active_roles, &[Stage::Waiting, Stage::Binding, Stage::Bound]);
             request_with(cache, gang, seen, &placeholders, missing, urgency)
+        }
+        None if gang.placed() == 0 => {
+            let later = later_pods(cache, gang, &[Stage::Waiting]);
+            if later.is_empty() {
+                request_of(cache, gang, seen, missing, urgency)
+            } else {
+                request_with(cache, gang, seen, &later, missing, urgency)
+            }
         }
         None => request_of(cache, gang, seen, missing, urgency),
     }

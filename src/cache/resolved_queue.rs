@@ -54,6 +54,11 @@ pub fn has_default_queue(cache: &Cache, beside: &ObjectKey) -> bool {
         || local_queue(cache, &beside.sibling(&DEFAULT_QUEUE)).is_some()
 }
 
+/// Whether Tutti acts in the object's namespace, and a queue label there could name anything.
+pub fn has_local_queues(cache: &Cache, beside: &ObjectKey) -> bool {
+    cache.manages(&beside.namespace) && cache.queueing_beside(Kind::LocalQueue, beside).next().is_some()
+}
+
 /// The queue that the gang names, or that it has by default.
 pub fn resolved_queue(cache: &Cache, gang: &Gang) -> Result<ResolvedQueue, Reason> {
     let named = chosen_queue(cache, gang);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::ownership::{is_set_queued, places_pods_of};
 use super::updates::job_terms;
 use super::{Cache, Change, Gang, GangKey, PodEntry};
-use crate::api::{Kind, Meta, ObjectKey, PodSet, SetMember, Workload, WorkloadKey};
+use crate::api::{Kind, Makeup, Meta, ObjectKey, PodGroup, PodSet, SetMember, Workload, WorkloadKey};
 use crate::messages::{Reason, Why};
 use crate::model::{GangId, HashMap, IndexSet};
 
@@ -59,10 +59,33 @@ impl Cache {
         top.map(|(meta, job)| (job.kind, meta)).or_else(|| Some((gang.key.kind, self.owner(gang)?)))
     }
 
+    /// The workload that its user submitted, if the gang is only one of its replicas or runs.
+    pub fn submitted_as<'a>(&'a self, gang: &'a Gang) -> Option<&'a (Meta, Workload)> {
+        if !gang.sets.is_empty() {
+            return None;
+        }
+        if gang.key.kind == Kind::Job {
+            return self.workload(self.own_workload(gang)?.1.run_of.as_ref()?);
+        }
+        let (_, entry) = self.members(gang).next()?;
+        self.top_of(&entry.as_read().set.as_ref()?.key(&entry.meta))
+    }
+
+    /// The TrainJob whose controller makes the gang's PodGroup. From Trainer 2.4, it does so only while that runs.
+    pub(super) fn maker_of_group<'a>(&'a self, gang: &'a Gang) -> Option<&'a (Meta, Workload)> {
+        self.parent(gang.sets.first()?).filter(|(_, parent)| parent.suspended || gang.members.is_empty())
+    }
+
+    /// Whether the PodGroup is only what an operator adds to a workload that is a gang already.
+    pub fn is_stand_in(&self, group: &PodGroup) -> bool {
+        let owner = group.owner.as_ref().filter(|owner| owner.kind.is_set()).and_then(|owner| self.top_of(owner));
+        owner.is_some_and(|(_, owner)| owner.admission.is_some())
+    }
+
     /// What must be suspended for the pod to go, if that takes no other gang's pods with it.
     pub fn top_workload(&self, entry: &PodEntry) -> Option<&(Meta, Workload)> {
         let gang = self.gang(entry.gang?)?;
-        if let Some(member) = &entry.pod.template.set {
+        if let Some(member) = entry.pod.template.set.as_ref().filter(|member| member.kind.is_one_gang()) {
             let key = member.key(&entry.meta);
             let is_own = self.workload(&key).is_some_and(|(meta, _)| is_of(member, meta));
             return self.owners_of_set(&key).next().filter(|_| is_own && self.gangs_of_set(&key) == [gang.key.clone()]);
@@ -75,7 +98,15 @@ impl Cache {
     /// The gang of the role's pods, if they are Tutti's.
     pub(super) fn gang_of_role(&self, meta: &Meta, set: &Workload, role: &PodSet) -> Option<GangKey> {
         let key = WorkloadKey::of(meta, set);
-        let is_ours = places_pods_of(self, role) || self.config.is_extender && is_set_queued(self, &key);
+        let is_part = set.member.as_ref().is_some_and(|member| self.reads(member.0.kind));
+        let is_ours = match set.kind.makeup() {
+            Some(Makeup::Gang) if !is_part => {
+                places_pods_of(self, role) || self.config.is_extender && is_set_queued(self, &key)
+            }
+            // Its pods may get their scheduler from the webhook, and a PodGroup is a gang whoever places it.
+            Some(Makeup::PodGroup) => role.group.is_some() && !set.finished,
+            _ => false,
+        };
         is_ours.then(|| role.group.as_ref().map_or(GangKey::of_set(key), |group| GangKey::of_group(meta, group)))
     }
 
@@ -95,7 +126,7 @@ impl Cache {
         jobs.filter(move |(member, ..)| set.is_some_and(|(meta, _)| is_of(member, meta)))
     }
 
-    /// A JobSet that is suspended keeps no record of having run, but its Jobs do.
+    /// A set that is suspended may keep no record of having run, but its Jobs do.
     pub(super) fn has_run(&self, key: &ObjectKey, job: &Workload) -> bool {
         let set = || WorkloadKey { kind: job.kind.runs_as(), key: key.clone() };
         job.has_run || job.kind != Kind::Job && self.children(&set()).any(|(.., job)| job.has_run)
@@ -120,7 +151,7 @@ impl Cache {
             None if gang.key.kind.is_set() => (gang.key.kind, &gang.key.key.name),
             None => {
                 let (meta, job) = self.job(gang.jobs.first()?)?;
-                let member = &job.member.as_ref().filter(|_| job.managed)?.0;
+                let member = &job.member.as_ref().filter(|member| job.managed && member.0.kind.is_set())?.0;
                 self.workload(&member.key(meta)).is_none().then_some((member.kind, &member.set))?
             }
         };
@@ -133,16 +164,18 @@ impl Cache {
         }
         let key = &changed.runs_as();
         let before = self.gangs_of_set(key);
+        let is_present = new.is_some();
         let was_queued = is_set_queued(self, key);
         let old = self.sets.workloads.remove(&changed);
         let reordered = old.as_ref().map(job_terms) != new.as_ref().map(job_terms);
+        let has_new_legacy = old.as_ref().map(legacy) != new.as_ref().map(legacy);
         self.sets.workloads.extend(new.map(|new| (changed.clone(), new)));
 
         let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.suspended_for.is_some());
         let paused = top.map(|(meta, job)| WorkloadKey::of(meta, job));
         let after = self.gangs_of_set(key);
         // Pods that have come before their JobSet are in a gang that it may turn out to have no part in.
-        let early = Some(GangKey::of_set(key.clone())).filter(|key| self.find_gang(key).is_some());
+        let early = Some(GangKey::of_set(key.clone())).filter(|key| key.kind.is_set() && self.find_gang(key).is_some());
         for gang_key in before.iter().chain(&after).chain(&early) {
             let id = self.gang_for(gang_key.clone());
             let gang = &mut self.gangs[id];
@@ -156,10 +189,11 @@ impl Cache {
             self.sets.outdated.insert(id);
             self.dirty.insert(id);
         }
-        if self.config.is_extender && was_queued != is_set_queued(self, key) {
-            for child in self.sets.children.get(key).cloned().unwrap_or_default() {
-                self.set_job(&child, self.job(&child).cloned());
-            }
+        let has_new_queue = self.config.is_extender && was_queued != is_set_queued(self, key);
+        let is_heeded =
+            changed.kind.is_dispensable() || self.workload(&changed).is_some_and(|(_, set)| set.member.is_some());
+        if has_new_queue || is_present && is_heeded && (has_new_legacy || before != after) {
+            self.pass_down(key);
         }
         self.changes.push(Change::Job(changed));
     }
@@ -178,7 +212,13 @@ impl Cache {
     }
 }
 
-/// Whether it belongs to this JobSet, and not to an earlier one of that name.
+/// What its pods may inherit.
+fn legacy((meta, workload): &(Meta, Workload)) -> impl PartialEq {
+    let counts: Vec<_> = workload.pod_sets.iter().map(|pods| (pods.parallelism, pods.after_ready.len())).collect();
+    (&meta.uid, &workload.member, &workload.queue, &workload.terms, &workload.validation_error, counts)
+}
+
+/// Whether it belongs to this set, and not to an earlier one of that name.
 pub(super) fn is_of(member: &SetMember, set: &Meta) -> bool {
     member.set == set.key.name && member.uid.as_ref().is_none_or(|uid| *uid == set.uid)
 }

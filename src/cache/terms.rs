@@ -18,6 +18,11 @@ pub fn stated_terms<'a>(cache: &'a Cache, gang: &'a Gang) -> impl Iterator<Item 
     owners_terms(cache, gang).chain(gang.templates().map(|template| &template.terms))
 }
 
+pub fn is_paused(cache: &Cache, gang: &Gang) -> bool {
+    let of_jobs = cache.jobs_of(gang).take_while(|_| gang.sets.is_empty()).map(|(_, job)| &job.terms);
+    stated_terms(cache, gang).chain(of_jobs).any(|terms| terms.paused)
+}
+
 fn workload_priority(cache: &Cache, name: &Name) -> Option<i32> {
     match cache.queueing(Kind::WorkloadPriorityClass, &ObjectKey::global(name))? {
         (_, Queueing::WorkloadPriority(value)) => Some(*value),
@@ -36,8 +41,10 @@ pub fn class_priority(cache: &Cache, gang: &Gang) -> Option<i32> {
     let value = match stated_terms(cache, gang).find_map(|terms| terms.priority_class.as_ref()) {
         Some(name) => workload_priority(cache, name),
         None => {
-            let (_, group) = gang.group.as_deref().filter(|(_, group)| !group.priority_class.is_empty())?;
-            cache.priority_classes.get(&group.priority_class).map(|class| class.value)
+            let of_group = gang.group.iter().map(|group| &group.1.priority_class);
+            let name =
+                of_group.chain(cache.owners(gang).map(|(_, job)| &job.priority_class)).find(|name| !name.is_empty())?;
+            cache.priority_classes.get(name).map(|class| class.value)
         }
     };
     value.or(gang.class_priority)
@@ -142,8 +149,19 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
         || gang
             .templates()
             .any(|template| template.topology.as_ref().is_some_and(|topology| !topology.slices.is_empty()));
-    let is_divisible = readiness.has_min_members && !has_bundles && !gang.is_set();
-    let roles = gang.group.as_deref().filter(|_| is_divisible).into_iter().flat_map(|(_, group)| &group.minimum.roles);
+    let is_divisible =
+        readiness.has_min_members && !has_bundles && !owners_terms(cache, gang).any(|terms| terms.goes_whole);
+    let of_set = gang
+        .active_roles
+        .iter()
+        .filter(|_| is_divisible && readiness.surplus > 0)
+        .flat_map(|active_roles| active_roles.surplus(gang));
+    let roles = gang
+        .group
+        .as_deref()
+        .filter(|_| is_divisible && !gang.is_set())
+        .into_iter()
+        .flat_map(|(_, group)| &group.minimum.roles);
     let spare = |(role, needed): (&Name, &u32)| {
         let present = gang.roles.get(role).map_or(0, |tally| tally.sum(&[Stage::Bound, Stage::Succeeded]));
         (role.clone(), (present + gang.departed.get(role).unwrap_or(&0)).saturating_sub(*needed))
@@ -162,7 +180,7 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
         bare: gang.bare > 0,
         queued: (queued_at(cache, gang), gang.arrival),
         surplus: if is_divisible { readiness.surplus } else { 0 },
-        role_surplus: roles.map(spare).chain(vital).collect(),
+        role_surplus: roles.map(spare).chain(of_set.map(|(role, count)| (role.clone(), count))).chain(vital).collect(),
         protected: gang.tally[Stage::Binding] > 0
             || is_out_of_reach
             || queue.kind != QueueKind::ClusterQueue && is_exempt(),
@@ -177,7 +195,9 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
 
 /// The time by which it has its place in line.
 pub fn queued_at(cache: &Cache, gang: &Gang) -> Time {
-    record_of(cache, gang).requeued.max(cache.owner(gang).map(|meta| meta.created)).unwrap_or_default()
+    // Trainer makes the PodGroup anew for each run.
+    let train_job = cache.own_workload(gang).filter(|(_, job)| job.kind.runs_as() != job.kind).map(|(meta, _)| meta);
+    record_of(cache, gang).requeued.max(train_job.or(cache.owner(gang)).map(|meta| meta.created)).unwrap_or_default()
 }
 
 pub fn max_exec_time(cache: &Cache, gang: &Gang) -> Option<Duration> {

@@ -21,6 +21,8 @@ impl Cache {
         let kind = object.kind();
         let Object { meta, mut body } = object;
         match &mut body {
+            _ if !self.config.reads(kind) => return,
+            Body::PodGroup(group) if group.is_jobs_own() => return,
             Body::Workload(job) => carry_over_job(self, &meta, job),
             Body::PodGroup(group) => carry_over_group(self, &meta, group),
             _ => {}
@@ -152,13 +154,15 @@ impl Cache {
         })
     }
 
-    fn put_pod(&mut self, meta: Meta, mut pod: Pod) {
+    pub(super) fn put_pod(&mut self, meta: Meta, mut pod: Pod) {
         // A relist can show a namesake without the deletion, or after a restore of etcd a pod from before its bind.
         let is_another = |old: &PodEntry| old.meta.uid != meta.uid || old.pod.node.is_some() && pod.node.is_none();
         let mut known = self.pod_named(&meta.key);
         if known.take_if(|id| is_another(&self.pods[*id])).is_some() {
             self.remove_pod(&meta.key);
         }
+        let mut own_template = self.inherit(&meta, &mut pod, known.map(|id| &self.pods[id]));
+        own_template.iter_mut().for_each(|template| self.templates.intern(template));
         carry_over_pod(self, known, &meta, &mut pod);
         let old = known.map(|id| &self.pods[id]);
         let is_made_or_deleted = old.is_none_or(|old| old.pod.terminating != pod.terminating);
@@ -173,7 +177,7 @@ impl Cache {
         let ours = is_ours(self, &meta, &pod);
         let gang = (ours || pod.may_be_queued()).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
         let Some(id) = known else {
-            let id = self.pods.insert(PodEntry::new(meta, pod, gang, ours, Intent::None));
+            let id = self.pods.insert(PodEntry { own_template, ..PodEntry::new(meta, pod, gang, ours, Intent::None) });
             self.pod_ids.insert(&self.pods[id].meta.key, id);
             self.index_pod(id, 1);
             note_arrival(self, id);
@@ -182,6 +186,7 @@ impl Cache {
         };
         let old = &self.pods[id];
         let reshaped = old.gang != gang || !Arc::ptr_eq(&old.pod.template, &pod.template);
+        let is_read_alike = old.own_template == own_template;
         let intent = if pod.node.is_some() && matches!(old.intent, Intent::Binding | Intent::Bound) {
             Intent::None
         } else {
@@ -189,9 +194,9 @@ impl Cache {
         };
         // A pod doesn't get around its queue by outliving the Job that named it.
         let ours = ours || old.ours && old.gang == gang;
-        if reshaped || ours != old.ours || !Arc::ptr_eq(&old.pod.identity, &pod.identity) {
+        if reshaped || !is_read_alike || ours != old.ours || !Arc::ptr_eq(&old.pod.identity, &pod.identity) {
             self.index_pod(id, -1);
-            self.pods[id] = PodEntry::new(meta, pod, gang, ours, intent);
+            self.pods[id] = PodEntry { own_template, ..PodEntry::new(meta, pod, gang, ours, intent) };
             self.index_pod(id, 1);
         } else {
             self.change_pod(id, |entry| (entry.meta, entry.pod, entry.intent) = (meta, pod, intent));
@@ -217,6 +222,7 @@ impl Cache {
                 entry.gang.map_or(entry.role_status, |gang| self.gangs[gang].role_status(&entry.pod.template));
         }
         let entry = &self.pods[id];
+        self.heirs.count_pod(id, entry, sign > 0);
         self.volumes.index_object(id, entry.claims(), sign > 0);
         self.queues.outdated.pod_templates |= self.resource_tolerations.count_pod(entry, sign);
         let Some(gang_id) = entry.gang else { return };
@@ -308,6 +314,7 @@ impl Cache {
         let gang = &mut self.gangs[id];
         let old = std::mem::replace(&mut gang.group, new.map(Box::new));
         gang.revision += u64::from(old.as_deref().map(terms) != gang.group.as_deref().map(terms));
+        gang.domain = gang.group.as_deref().and_then(|(_, group)| group.terms.domain.clone());
         let is_new = old.as_ref().map(|old| &old.0.uid) != gang.group.as_ref().map(|new| &new.0.uid);
         gang.last_minimum = old.filter(|_| gang.group.is_none()).map(|old| old.1.minimum);
         self.sets.outdated.extend((!gang.sets.is_empty()).then_some(id));
@@ -318,8 +325,10 @@ impl Cache {
         self.dirty.insert(id);
     }
 
-    pub(super) fn set_job(&mut self, key: &ObjectKey, new: Option<(Meta, Workload)>) {
+    pub(super) fn set_job(&mut self, key: &ObjectKey, mut new: Option<(Meta, Workload)>) {
         let old = self.jobs.remove(key);
+        self.inherit_job(old.as_ref(), new.as_mut());
+        let is_first_seen = old.is_none() && new.is_some();
         let awaits_controller =
             |job: &Option<(Meta, Workload)>| job.as_ref().is_some_and(|(_, job)| job.awaits_controller);
         self.job_controller_writes += u64::from(awaits_controller(&old) && !awaits_controller(&new));
@@ -334,6 +343,9 @@ impl Cache {
             };
             let gang = &mut self.gangs[id];
             set_membership(&mut gang.jobs, key.clone(), attach);
+            if gang.key.kind == Kind::Job {
+                gang.domain.clone_from(&job.terms.domain);
+            }
             let is_paused = attach && job.member.is_none() && (job.suspended_for.is_some() || job.suspended);
             set_membership(&mut gang.paused_jobs, WorkloadKey::of(meta, job), is_paused);
             gang.revision += u64::from(reordered);
@@ -346,7 +358,11 @@ impl Cache {
             build_pod_template(self, gang);
             adopt_members(self, gang);
         }
-        self.changes.push(Change::Job(WorkloadKey { kind: Kind::Job, key: key.clone() }));
+        let key = WorkloadKey { kind: Kind::Job, key: key.clone() };
+        if is_first_seen {
+            self.pass_down(&key);
+        }
+        self.changes.push(Change::Job(key));
     }
 }
 
@@ -366,6 +382,7 @@ fn terms((meta, group): &(Meta, PodGroup)) -> impl PartialEq {
         &group.priority_class,
         &group.network,
         &group.sub_groups,
+        &group.min_resources,
         (&group.terms.priority_class, group.terms.runtime, group.terms.preemptible),
     )
 }
@@ -373,7 +390,7 @@ fn terms((meta, group): &(Meta, PodGroup)) -> impl PartialEq {
 /// The same for a Job, other than its pods.
 pub(super) fn job_terms((_, job): &(Meta, Workload)) -> impl PartialEq {
     (
-        &job.queue,
+        (&job.queue, &job.priority_class),
         (&job.terms.priority_class, job.terms.runtime, job.terms.preemptible),
         job.admission.map(|admission| admission.requeued),
         (job.pods().min_parallelism, job.pods().min_members),

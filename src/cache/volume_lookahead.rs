@@ -25,7 +25,7 @@ pub fn keep_volumes_in_reach(cache: &Cache, gang: &Gang, request: &mut GangReque
         return;
     };
     let suits = |node: &&Node| {
-        choosiest.rules.unmet_selector(node).or_else(|| choosiest.rules.untolerated_taint(node)).is_none()
+        choosiest.rules.suit(node)
             && choosiest.footprint.requests.iter().all(|(resource, amount)| node.allocatable.get(resource) >= amount)
     };
     let mut nodes: Vec<&Node> = cache.nodes.values().map(|node| &**node).filter(suits).collect();

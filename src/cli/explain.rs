@@ -1,45 +1,28 @@
 //! `tutti explain`: reads the workload's namespace, and then as much of the cluster as the caller may. It only reads.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use http::{Method, StatusCode};
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::events;
+use super::caller::{Caller, Named};
 use super::format::write_json;
 use crate::api::Kind;
 use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
 use crate::explain::{Answer, Namespace, Target, kinds};
-use crate::files::InputError;
 use crate::model::Name;
 use crate::watch::{each_manifest, is_served};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A pod, job, jobset, trainjob or podgroup, spelled as for kubectl: job/train, or job train
-    #[arg(value_name = "KIND/NAME")]
-    workload: String,
-    #[arg(hide = true)]
-    name: Option<String>,
-    /// The namespace [default: that of the kubeconfig's context]
-    #[arg(short, long, value_name = "NS", value_parser = events::namespace)]
-    namespace: Option<String>,
-    /// The cluster to read [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use [default: its current one]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// Ask as this user or service account, to see what they would
-    #[arg(long = "as", value_name = "USER")]
-    as_user: Option<String>,
-    /// A group of that user; it can be repeated
-    #[arg(long, value_name = "GROUP", requires = "as_user")]
-    as_group: Vec<String>,
+    #[command(flatten)]
+    named: Named,
+    #[command(flatten)]
+    caller: Caller,
     /// The SchedulerConfiguration that Tutti runs with, for the trials on the whole cluster
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -55,18 +38,15 @@ enum Style {
 }
 
 pub fn run(options: &Options) -> Result<(), Failure> {
-    let target =
-        Target::parse(&options.workload, options.name.as_deref()).map_err(|problem| options.refuse(problem))?;
+    let target = options.named.target()?;
     let config = Config::load(options.config.as_deref())?;
     let answer = block_on(async {
-        let acting_as = options.as_user.as_deref().map(|user| (user, options.as_group.as_slice()));
-        let client = Client::in_context(options.kubeconfig.as_deref(), options.context.as_deref(), acting_as).await?;
-        let name = options.namespace.as_deref().unwrap_or(client.default_namespace());
-        events::namespace(name).map_err(|problem| InputError::new(Path::new("kubeconfig"), problem))?;
-        look::reach(&client).await?;
-        let namespace = read_namespace(&client, name, &target, &config).await?;
+        let (client, name) = options.caller.connect().await?;
+        let namespace = read_namespace(&client, &name, Some(&target), &config).await?;
         let Some(mut answer) = namespace.answer(&target, look::now()) else {
-            return Err(options.not_found(&target, name, &namespace));
+            return Err(
+                forbidden(&target, &name, &namespace).unwrap_or_else(|| options.named.not_found(&target, &name))
+            );
         };
         if answer.wants_cluster() {
             add_cluster(&client, &mut answer, &config).await?;
@@ -81,30 +61,24 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     })
 }
 
-impl Options {
-    fn refuse(&self, problem: String) -> InputError {
-        let words: Vec<&str> = [&self.workload].into_iter().chain(&self.name).map(String::as_str).collect();
-        InputError::new(Path::new(&words.join(" ")), problem)
-    }
-
-    fn not_found(&self, target: &Target, name: &str, namespace: &Namespace) -> Failure {
-        let Some(&kind) = target.kinds.first() else { return self.refuse("names no kind".into()).into() };
-        if target.kinds.iter().any(|kind| namespace.forbidden.contains(kind)) {
-            let plural = kind.resource().1;
-            return Failure::Other(format!(
-                "you may not list {plural} in namespace {name}. Name another namespace with -n, or one of the workload's pods."
-            ));
-        }
-        let problem = format!("there is no {} {} in namespace {name}; name another with -n", kind.name(), target.name);
-        self.refuse(problem).into()
-    }
+fn forbidden(target: &Target, name: &str, namespace: &Namespace) -> Option<Failure> {
+    let plural = target.kinds.iter().find(|kind| namespace.forbidden.contains(kind))?.resource().1;
+    Some(Failure::Other(format!(
+        "you may not list {plural} in namespace {name}. Name another namespace with -n, or one of the workload's pods."
+    )))
 }
 
 fn is_forbidden(error: &RequestError) -> bool {
     error.status() == Some(StatusCode::FORBIDDEN)
 }
 
-async fn read_namespace(client: &Client, name: &str, target: &Target, config: &Config) -> Result<Namespace, Failure> {
+/// With the Events about the target, or about all.
+pub(super) async fn read_namespace(
+    client: &Client,
+    name: &str,
+    target: Option<&Target>,
+    config: &Config,
+) -> Result<Namespace, Failure> {
     let mut namespace = Namespace::new(name, config);
     let unlisted = |plural, error| look::unlisted(client, plural, &error, plural);
     for kind in kinds() {
@@ -117,7 +91,7 @@ async fn read_namespace(client: &Client, name: &str, target: &Target, config: &C
             listed => listed.map_err(|error| unlisted(kind.resource().1, error))?,
         }
     }
-    match events_about(client, name, &namespace.settle(target)).await {
+    match events_about(client, name, namespace.settle(target)).await {
         Ok(list) => list["items"].as_array().into_iter().flatten().for_each(|event| namespace.add_event(event)),
         Err(error) if is_forbidden(&error) => namespace.are_events_forbidden = true,
         Err(error) => return Err(unlisted("events", error)),
@@ -134,10 +108,11 @@ async fn exists(client: &Client, kind: Kind) -> bool {
     false
 }
 
-async fn events_about(client: &Client, namespace: &str, object: &Name) -> Result<Value, RequestError> {
+async fn events_about(client: &Client, namespace: &str, object: Option<Name>) -> Result<Value, RequestError> {
     // A pod may name its group with any text.
-    let object = object.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-    let params = ListParams::default().fields(&format!("involvedObject.name={object},source=tutti"));
+    let object = object.map(|name| name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="));
+    let about = object.map(|name| format!("involvedObject.name={name},")).unwrap_or_default();
+    let params = ListParams::default().fields(&format!("{about}source=tutti"));
     let request = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/events")).list(&params);
     get(client, &request.map_err(RequestError::lost)?.uri().to_string()).await
 }

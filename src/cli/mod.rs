@@ -1,5 +1,6 @@
 //! The `tutti` command: its subcommands, each in a module of its own, and its exit status.
 
+mod caller;
 mod check;
 mod events;
 mod explain;
@@ -8,6 +9,7 @@ mod format;
 mod hero_plan;
 mod identity;
 mod logs;
+mod pause;
 mod queues;
 mod release;
 mod run;
@@ -42,9 +44,14 @@ enum Command {
     /// It changes nothing. Rights in the workload's namespace are enough; with the right to list the whole cluster, it
     /// says more.
     Explain(explain::Options),
+    /// Keep a workload out of its queue, and stop it if it runs
+    Pause(pause::Options),
+    /// Let a paused workload go back to its place in its queue
+    Resume(pause::Options),
     /// Show the queues with their quota and use, and the gangs that wait
     ///
-    /// It reads the cluster once and changes nothing. Tutti need not be running.
+    /// It reads the cluster once and changes nothing. With -n it shows one namespace's queues and workloads, and needs
+    /// rights only there.
     Queues(queues::Options),
     /// Follow pods, and print when each is queued, why it waits, where it is scheduled, and why it failed
     ///
@@ -60,8 +67,8 @@ enum Command {
     Check(check::Options),
     /// Undo Tutti's taints and suspensions
     ///
-    /// It frees the nodes whose hold belongs to no HeroPolicy's plan, and resumes the Jobs, JobSets and TrainJobs that
-    /// Tutti has suspended. This is for when Tutti is stopped or uninstalled, or has left a namespace.
+    /// It frees the nodes whose hold belongs to no HeroPolicy's plan, and resumes the workloads that Tutti has
+    /// suspended. This is for when Tutti is stopped or uninstalled, or has left a namespace.
     Release(release::Options),
     /// Print the custom resource definitions that Tutti reads, as YAML
     ///
@@ -89,6 +96,8 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Run(options) => run::run(&options, None),
         Command::Extender { common, options } => run::run(&common, Some(&options)),
         Command::Explain(options) => explain::run(&options),
+        Command::Pause(options) => pause::run(&options, pause::Wish::Pause),
+        Command::Resume(options) => pause::run(&options, pause::Wish::Resume),
         Command::Queues(options) => queues::run(&options),
         Command::Events(options) => events::run(&options),
         Command::Hero(HeroCommand::Plan(options)) => hero_plan::run(&options),

@@ -109,7 +109,8 @@ async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config:
     let ended = if options.leader_elect {
         failover::run(context, options.identity.lease(&client), whereabouts, stop).await
     } else {
-        live::run(context, Feed::start(&client, None), stop).await;
+        let feed = Feed::start(&client, &context.config, None);
+        live::run(context, feed, stop).await;
         Ok(())
     };
     if extender.is_some() {

@@ -30,6 +30,7 @@ impl WebhookOptions {
             endpoint: url.map(Endpoint::Url).or(service.map(Endpoint::Service))?,
             scheduler_names: config.scheduler_names.clone(),
             managed_namespaces: config.managed_namespaces.0.clone(),
+            kinds: config.kinds(),
         })
     }
 }

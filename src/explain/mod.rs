@@ -1,8 +1,8 @@
 //! What `tutti explain` says about one workload. It does no I/O.
 //!
 //! - `target` reads the workload's name as kubectl would.
-//! - `namespace` finds its gang and its `state` among its own namespace's objects, and `published` what the scheduler
-//!   has said there. That is a whole answer.
+//! - `namespace` finds its gang (`subject`) and its `state` among its own namespace's objects, and `published` what
+//!   the scheduler has said there. That is a whole answer.
 //! - `cluster` adds what only the whole cluster tells, for a caller who may read it, and `nodes` which members are
 //!   on a node that is down.
 //! - `text` and `json` write the answer.
@@ -13,6 +13,7 @@ mod namespace;
 mod nodes;
 mod published;
 mod state;
+mod subject;
 mod target;
 mod text;
 
@@ -71,7 +72,7 @@ pub enum Source {
     Pod,
     PodGroup,
     Event(Time),
-    /// The annotation on a suspended Job, JobSet or TrainJob.
+    /// The annotation on a suspended workload.
     Workload,
 }
 

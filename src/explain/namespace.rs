@@ -6,20 +6,21 @@ use serde_json::Value;
 
 use super::nodes::BoundPod;
 use super::published::{Event, Statement, outlook_on, refusal_of};
+use super::subject::Subject;
 use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
-use crate::api::{Body, Kind, Meta, Object, ObjectKey, Undecodable, WAITING, WorkloadKey, decode};
-use crate::cache::{Cache, Gang, GangKey, PodEntry, Stage, lack_of_pods, queue_name, readiness_of};
+use crate::api::{Body, Kind, Meta, Object, Undecodable, WAITING, WorkloadKey, decode};
+use crate::cache::{Cache, Gang, PodEntry, Stage, lack_of_pods, queue_name, queued_at, readiness_of};
 use crate::config::Config;
 use crate::model::{Code, HashMap, Name, NoEstimate, Outlook, Start, Time};
 
 /// What is listed in the namespace.
 pub fn kinds() -> Vec<Kind> {
-    let others = [Kind::VolcanoPodGroup, Kind::CoschedulingPodGroup, Kind::LocalQueue];
+    let others = [Kind::VolcanoPodGroup, Kind::CoschedulingPodGroup, Kind::NativePodGroup, Kind::LocalQueue];
     [Kind::Pod].into_iter().chain(Kind::workloads()).chain(others).collect()
 }
 
 pub struct Namespace {
-    name: Name,
+    pub(super) name: Name,
     pub(super) config: Config,
     /// It takes every pod for Tutti's, so that each is in a gang.
     pub(super) cache: Cache,
@@ -27,20 +28,15 @@ pub struct Namespace {
     pub(super) refusals: HashMap<Name, String>,
     /// By Volcano PodGroup.
     outlooks: HashMap<Name, Outlook>,
-    /// By suspended Job, JobSet or TrainJob.
+    /// By suspended workload.
     reasons: HashMap<(Kind, Name), String>,
-    events: Vec<Event>,
+    /// By the name of what they are about.
+    events: HashMap<Name, Vec<Event>>,
+    /// As they are stored, for their status.
+    pub local_queues: Vec<Value>,
     /// The kinds that the caller may not list.
     pub forbidden: Vec<Kind>,
     pub are_events_forbidden: bool,
-}
-
-/// The object that was asked about.
-pub(super) struct Subject<'a> {
-    pub kind: Kind,
-    pub key: ObjectKey,
-    pub pod: Option<&'a PodEntry>,
-    pub gang: Option<&'a Gang>,
 }
 
 impl Namespace {
@@ -54,7 +50,8 @@ impl Namespace {
             refusals: HashMap::default(),
             outlooks: HashMap::default(),
             reasons: HashMap::default(),
-            events: Vec::new(),
+            events: HashMap::default(),
+            local_queues: Vec::new(),
             forbidden: Vec::new(),
             are_events_forbidden: false,
         }
@@ -70,6 +67,7 @@ impl Namespace {
         match &object.body {
             Body::Pod(_) => self.refusals.extend(refusal_of(manifest).map(|message| (name, message.to_owned()))),
             Body::PodGroup(_) => self.outlooks.extend(outlook_on(manifest).map(|outlook| (name, outlook))),
+            Body::Queueing(_) => self.local_queues.push(manifest.clone()),
             Body::Workload(job) if job.suspended => {
                 let reason = manifest["metadata"]["annotations"][WAITING].as_str();
                 self.reasons.extend(reason.map(|reason| ((kind, name), reason.to_owned())));
@@ -80,29 +78,63 @@ impl Namespace {
     }
 
     /// Call it when all objects are added. It gives the name of the one whose Events are needed.
-    pub fn settle(&mut self, target: &Target) -> Name {
+    pub fn settle(&mut self, target: Option<&Target>) -> Option<Name> {
+        for kind in self.forbidden.iter().filter(|kind| kind.is_dispensable()) {
+            self.cache.set_unreadable(*kind, Some(Default::default()));
+        }
         self.cache.catch_up();
+        let target = target?;
         let gang = self.find(target).and_then(|subject| subject.gang);
         let face = gang.and_then(|gang| self.cache.event_target(gang)).map(|(_, meta)| &meta.key.name);
-        face.or(gang.map(|gang| &gang.key.key.name)).unwrap_or(&target.name).clone()
+        Some(face.or(gang.map(|gang| &gang.key.key.name)).unwrap_or(&target.name).clone())
     }
 
     pub fn add_event(&mut self, event: &Value) {
-        self.events.extend(Event::read(event));
+        if let Some(event) = Event::read(event) {
+            self.events.entry(event.about.clone()).or_default().push(event);
+        }
     }
 
     /// It gives nothing if no trace of the workload is to be seen.
     pub fn answer(&self, target: &Target, now: Time) -> Option<Answer> {
         let subject = self.find(target)?;
-        let event = self.latest_event(&subject);
-        let statement = self.statement(&subject, event);
-        let (state, summary) = self.state_of(&subject, event, statement.is_some(), now);
+        let mut answer = self.answer_for(&subject, now);
+        if let Some(gang) =
+            subject.gang.filter(|_| answer.reason.as_ref().is_some_and(|reason| reason.code == Code::QuotaExceeded))
+        {
+            answer.blockers = self.running_beside(gang);
+        }
+        Some(answer)
+    }
+
+    /// An answer for each gang that Tutti runs or keeps waiting, the oldest first.
+    pub fn line(&self, now: Time) -> Vec<Answer> {
+        let is_on = |gang: &&Gang| {
+            gang.unbound() + gang.bound() > 0
+                || !gang.paused_jobs.is_empty()
+                || gang.group.as_deref().is_some_and(|(_, group)| group.has_yet_to_start())
+        };
+        let is_tuttis =
+            |gang: &&Gang| gang.bound() == 0 || gang.latest_attempt().is_some() || self.queue_of(gang).is_some();
+        let mut gangs: Vec<&Gang> = self.cache.gangs().map(|(_, gang)| gang).filter(is_on).filter(is_tuttis).collect();
+        gangs.sort_by_key(|gang| (queued_at(&self.cache, gang), &gang.key));
+        let answers = gangs.into_iter().map(|gang| self.answer_for(&self.subject_of(gang), now));
+        answers
+            .filter(|answer| !matches!(answer.state, State::OtherScheduler | State::Finished | State::Failed))
+            .collect()
+    }
+
+    fn answer_for(&self, subject: &Subject<'_>, now: Time) -> Answer {
+        let event = self.latest_event(subject);
+        let statement = self.statement(subject, event);
+        let (state, summary) = self.state_of(subject, event, statement.is_some(), now);
+        let summary = subject.census.iter().cloned().chain([summary]).collect::<Vec<_>>().join(" ");
         let mut answer = Answer {
             now,
             kind: subject.kind,
             key: subject.key.clone(),
             gang: subject.gang.map(|gang| gang.key.clone()),
-            scheduler: self.scheduler_of(&subject).cloned(),
+            scheduler: self.scheduler_of(subject).cloned(),
             state,
             summary,
             reason: None,
@@ -119,56 +151,18 @@ impl Namespace {
                 None => self.bound_members(subject.gang),
             },
         };
-        if let Some(statement) =
-            statement.or_else(|| self.lack_of_pods(subject.gang?)).filter(|_| state == State::Waiting)
-        {
-            self.relay(statement, &subject, &mut answer);
+        if let Some(statement) = statement.or_else(|| self.lack_of_pods(subject.gang?)).filter(|statement| {
+            state == if statement.verdict.code == Code::Paused { State::Paused } else { State::Waiting }
+        }) {
+            relay(statement, &mut answer);
         }
-        answer.omitted = self.gaps(&subject, state);
-        Some(answer)
+        answer.omitted = self.gaps(subject, state);
+        answer
     }
 
     fn bound_members(&self, gang: Option<&Gang>) -> Vec<BoundPod> {
         let members = gang.into_iter().flat_map(|gang| self.cache.members(gang));
         members.filter_map(|(_, entry)| BoundPod::of(entry)).collect()
-    }
-
-    /// An object that can't be read, or a PodGroup that is missing, is still known by the pods that name it.
-    fn find(&self, target: &Target) -> Option<Subject<'_>> {
-        let key = ObjectKey { namespace: self.name.clone(), name: target.name.clone() };
-        let named = |kind| self.cache.find_gang(&GangKey { kind, key: key.clone(), uid: Name::default() });
-        let find = |&kind: &Kind| {
-            let subject = |pod, gang: Option<_>| Subject {
-                kind,
-                key: key.clone(),
-                pod,
-                gang: gang.and_then(|gang| self.cache.gang(gang)),
-            };
-            let job = WorkloadKey { kind, key: key.clone() };
-            let is_its_pod = |entry: &&PodEntry| match kind {
-                Kind::Job => entry.pod.job.as_ref().is_some_and(|job| job.name == key.name),
-                _ => entry.pod.template.set.as_ref().is_some_and(|member| member.set == key.name),
-            };
-            let by_pods = || {
-                let of_pod = self.cache.pods().find(is_its_pod).and_then(|entry| entry.gang);
-                of_pod.or_else(|| named(kind.runs_as()).filter(|_| kind != Kind::Job))
-            };
-            match kind {
-                Kind::Pod => {
-                    self.cache.pods().find(|entry| entry.meta.key == key).map(|entry| subject(Some(entry), entry.gang))
-                }
-                Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => named(kind).map(|gang| subject(None, Some(gang))),
-                _ if self.cache.workload(&job).is_some() => {
-                    let is_set_unseen = kind.runs_as() != kind && self.forbidden.contains(&kind.runs_as());
-                    Some(subject(None, if is_set_unseen { by_pods() } else { self.cache.gang_of_workload(&job) }))
-                }
-                _ if !self.forbidden.contains(&kind) => None,
-                _ => by_pods().map(|gang| subject(None, Some(gang))),
-            }
-        };
-        // Of two PodGroups with one name, the one that exists and has pods is meant.
-        let weight = |subject: &Subject<'_>| subject.gang.map(|gang| (gang.group.is_some(), !gang.members.is_empty()));
-        target.kinds.iter().rev().filter_map(find).max_by_key(weight)
     }
 
     /// Not those of an earlier object of the same name.
@@ -182,7 +176,12 @@ impl Namespace {
         let is_about = |event: &Event, meta: &Meta| {
             event.uid == meta.uid || !is_top && event.about == meta.key.name && event.time >= meta.created
         };
-        let events = self.events.iter().filter(|event| face.is_none_or(|meta| is_about(event, meta)));
+        let about = face
+            .map(|meta| &meta.key.name)
+            .or(subject.gang.map(|gang| &gang.key.key.name))
+            .unwrap_or(&subject.key.name);
+        let events =
+            self.events.get(about).into_iter().flatten().filter(|event| face.is_none_or(|meta| is_about(event, meta)));
         events.max_by_key(|event| (event.time, event.version))
     }
 
@@ -228,23 +227,6 @@ impl Namespace {
         let reason = lack_of_pods(&self.cache, gang, &readiness_of(&self.cache, gang))?;
         let verdict = Verdict { code: reason.code, message: reason.to_string(), source: None };
         Some(Statement { verdict, outlook: None })
-    }
-
-    fn relay(&self, Statement { verdict, outlook }: Statement, subject: &Subject<'_>, answer: &mut Answer) {
-        let is_in_line = verdict.code > Code::BindFailed;
-        answer.start = match verdict.code {
-            Code::NeverFits => Some(Start::Unknown(NoEstimate::NeverFits)),
-            _ => (!is_in_line).then_some(Start::Unknown(NoEstimate::NotInLine)),
-        };
-        if let Some(Outlook { queue, place, start, remedies }) = outlook {
-            answer.queue = Some(Place { queue, place, is_far_back: place.is_none(), ..Place::default() });
-            answer.start = Some(start);
-            answer.remedies = remedies;
-        }
-        if let Some(gang) = subject.gang.filter(|_| verdict.code == Code::QuotaExceeded) {
-            answer.blockers = self.running_beside(gang);
-        }
-        answer.reason = Some(verdict);
     }
 
     /// The namespace's own gangs that use the same queue.
@@ -300,4 +282,18 @@ impl Namespace {
         };
         (!kinds.is_empty()).then(gap).into_iter().collect()
     }
+}
+
+fn relay(Statement { verdict, outlook }: Statement, answer: &mut Answer) {
+    let is_in_line = verdict.code > Code::BindFailed;
+    answer.start = match verdict.code {
+        Code::NeverFits => Some(Start::Unknown(NoEstimate::NeverFits)),
+        _ => (!is_in_line).then_some(Start::Unknown(NoEstimate::NotInLine)),
+    };
+    if let Some(Outlook { queue, place, start, remedies }) = outlook {
+        answer.queue = Some(Place { queue, place, is_far_back: place.is_none(), ..Place::default() });
+        answer.start = Some(start);
+        answer.remedies = remedies;
+    }
+    answer.reason = Some(verdict);
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::State;
-use super::namespace::{Namespace, Subject};
+use super::namespace::Namespace;
 use super::published::Event;
+use super::subject::Subject;
 use super::text::{ago, moment};
 use crate::api::{Kind, Phase, Workload, WorkloadKey};
 use crate::cache::{
-    Gang, PodEntry, Stage, awaits_admission, backfill_terms, is_planned, notices_on, pods_due, readiness_of,
+    Gang, PodEntry, Stage, awaits_admission, backfill_terms, is_paused, is_planned, notices_on, pods_due, readiness_of,
 };
 use crate::model::{EvictionCause, Name, Time, count_of};
 
@@ -33,9 +34,12 @@ impl Namespace {
                 (is_foreign && state == State::Running).then(|| format!(" Its scheduler is {scheduler}, not Tutti."));
             return (state, summary + &by.unwrap_or_default());
         }
-        if let Some(job) = owner.filter(|job| self.is_paused(subject, job, is_told)) {
+        if subject.gang.map_or(owner.is_some_and(|job| job.terms.paused), |gang| is_paused(&self.cache, gang)) {
+            return (State::Paused, "It is paused. `tutti resume` gives it back its place in its queue.".into());
+        }
+        if let Some(job) = owner.filter(|job| self.is_suspended_by_user(subject, job, is_told)) {
             let kind = job.kind.name();
-            let how = "Set its spec.suspend to false to start it";
+            let how = "`tutti resume` starts it";
             return (State::Paused, format!("The {kind} was suspended by its user, so Tutti leaves it alone. {how}."));
         }
         if is_foreign {
@@ -86,7 +90,7 @@ impl Namespace {
     }
 
     /// A `default` LocalQueue that can't be seen may have queued it, and then Tutti has given a reason.
-    fn is_paused(&self, subject: &Subject<'_>, job: &Workload, is_told: bool) -> bool {
+    fn is_suspended_by_user(&self, subject: &Subject<'_>, job: &Workload, is_told: bool) -> bool {
         let may_be_queued = self.forbidden.contains(&Kind::LocalQueue) && job.admission.is_none() && !job.has_run;
         let key = subject.gang.filter(|_| job.kind != Kind::Job).map_or(&subject.key, |gang| &gang.key.key);
         let is_owner_unseen = job.managed || job.parent.is_some();
@@ -200,6 +204,7 @@ impl Namespace {
                 Kind::TrainJob => {
                     "Trainer has not made its JobSet, so Tutti has nothing to plan. See its Events.".into()
                 }
+                Kind::CronJob => "None of its Jobs waits or runs now.".into(),
                 _ => "It has no pods, and Tutti has nothing to plan. See its Events.".into(),
             };
         };
@@ -216,6 +221,7 @@ impl Namespace {
         sentences.extend(created.map(|time| format!("It was created {}.", ago(time, now))));
         match self.cache.event_target(gang).map_or(gang.key.kind, |(kind, _)| kind) {
             kind if kind == subject.kind && gang.key.key == subject.key => {}
+            _ if subject.census.is_some() => {}
             _ if gang.key.kind == Kind::Pod => sentences.push(format!("Its gang is {}.", gang.key)),
             kind => sentences.push(format!("Its gang is {} {}.", kind.name(), gang.key.key.name)),
         }

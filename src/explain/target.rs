@@ -1,19 +1,20 @@
 //! A workload, as kubectl lets people name it.
 
 use crate::api::Kind;
-use crate::model::Name;
+use crate::model::{IndexSet, Name};
 
 /// Beside the workloads, each with the short names that its API group gives it.
-const KINDS: [(Kind, &[&str]); 3] = [
+const KINDS: [(Kind, &[&str]); 4] = [
     (Kind::Pod, &["po"]),
     (Kind::VolcanoPodGroup, &["pg", "podgroup-v1beta1"]),
     (Kind::CoschedulingPodGroup, &["pg", "pgs"]),
+    (Kind::NativePodGroup, &[]),
 ];
 const MAX_NAME: usize = 253;
 
 #[derive(Debug, PartialEq)]
 pub struct Target {
-    /// Two, for a PodGroup without an API group.
+    /// Several, where API groups or versions have kinds of one name.
     pub kinds: Vec<Kind>,
     pub name: Name,
 }
@@ -25,17 +26,21 @@ impl Target {
             (Some(both), None) => both,
             (None, Some(name)) => (first, name),
             (None, None) => return Err("give a kind and a name, such as job/train or pod train-0".into()),
-            (Some(_), Some(_)) => return Err("one workload is explained at a time".into()),
+            (Some(_), Some(_)) => return Err("give one workload at a time".into()),
         };
         let spelling = kind.to_ascii_lowercase();
-        let workloads = Kind::workloads().filter_map(|kind| Some((kind, kind.adapter()?.short_names)));
-        let known = KINDS.into_iter().chain(workloads).filter(|known| is_spelled(known, &spelling));
-        let kinds: Vec<Kind> = known.map(|(kind, _)| kind).collect();
+        let workloads = || Kind::workloads().filter(|kind| *kind != Kind::NativeWorkload);
+        let known = KINDS.into_iter().chain(workloads().filter_map(|kind| Some((kind, kind.adapter()?.short_names))));
+        let mut kinds: Vec<Kind> = known.filter(|known| is_spelled(known, &spelling)).map(|(kind, _)| kind).collect();
+        // As in kubectl, `job` is Kubernetes' own.
+        if kinds.contains(&Kind::Job) {
+            kinds = vec![Kind::Job];
+        }
         if kinds.is_empty() {
-            let workloads: Vec<_> = Kind::workloads().map(|kind| kind.name().to_lowercase()).collect();
-            let workloads = workloads.join(", ");
+            let workloads: IndexSet<_> = workloads().map(|kind| kind.spelling()).collect();
+            let workloads = Vec::from_iter(workloads).join(", ");
             return Err(format!(
-                "{kind} is not a kind that can be explained; name a pod, {workloads} or podgroup. \
+                "{kind} is not a kind that Tutti knows; name a pod, {workloads} or podgroup. \
                  For any other workload, name one of its pods"
             ));
         }
@@ -44,6 +49,13 @@ impl Target {
             return Err(format!("a name has 1 to {MAX_NAME} lower-case letters, digits, dashes and dots"));
         }
         Ok(Target { kinds, name: name.into() })
+    }
+}
+
+impl Kind {
+    /// What to call it on a command line.
+    pub fn spelling(self) -> String {
+        if self == Kind::VolcanoJob { "vcjob".into() } else { self.name().to_lowercase() }
     }
 }
 

@@ -38,7 +38,7 @@ pub async fn run(
     let work = async {
         let mut stop = pin!(stop);
         let feed = tokio::select! {
-            feed = Standby::new(&context.client).take_over(won, &context.ready, &bell) => feed,
+            feed = Standby::new(&context.client, &context.config).take_over(won, &context.ready, &bell) => feed,
             () = &mut stop => return Ending::Settled,
         };
         tracing::info!("the watches have caught up; scheduling");

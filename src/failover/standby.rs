@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use crate::api::{Body, Kind, Object, ObjectKey};
 use crate::client::Client;
+use crate::config::Config;
 use crate::metrics::Heartbeat;
 use crate::scheduler::Input;
 use crate::server::Readiness;
@@ -22,10 +23,10 @@ pub struct Standby {
 }
 
 impl Standby {
-    pub fn new(client: &Client) -> Self {
+    pub fn new(client: &Client, config: &Config) -> Self {
         let (roll_call, listener) = watch::channel(false);
         Standby {
-            feed: Feed::start(client, Some(listener)),
+            feed: Feed::start(client, config, Some(listener)),
             roll_call,
             mirror: Mirror::default(),
             heartbeat: client.metrics.heartbeat(),
@@ -115,7 +116,9 @@ impl Mirror {
     pub fn is_synced(&self) -> bool {
         let mut policies = self.0.get(&Kind::HeroPolicy).into_iter().flat_map(|shelf| shelf.objects.values());
         let has_hero = policies.any(|object| matches!(&object.body, Body::HeroPolicy(policy) if policy.holds_nodes()));
-        self.all(Kind::ALL, |shelf| shelf.was_listed && !(has_hero && shelf.unreadable.is_some()))
+        let lacks_queues = self.0.iter().any(|(kind, shelf)| shelf.unreadable.is_some() && !kind.is_dispensable());
+        self.all(Kind::ALL, |shelf| shelf.was_listed)
+            && !(has_hero && lacks_queues)
             && self.all(&[Kind::Pod, Kind::Node], |shelf| shelf.is_whole)
     }
 

@@ -55,6 +55,7 @@ messages! {
             "Pod {pod} was resized in place, which takes {queue} over its quota by {excess}. {fate}.";
         Drained { queue: String }: "Drained" =>
             "{queue} has stopPolicy HoldAndDrain. The gang is queued again, and starts when that is lifted.";
+        Paused: "Paused" => "The gang was paused, so it gives up its room. `tutti resume` queues it again.";
         TimeUp { limit: Duration }: "TimeUp" =>
             "The gang has run for its maximum of {}. It is stopped, and not queued again.", duration(*limit);
         Interrupted { cause: EvictionCause }: cause.as_str() =>

@@ -30,6 +30,11 @@ messages! {
         PodGroupNotFound { name: Name, api_version: &'static str, namespace: Name }: PodGroupNotFound =>
             "PodGroup {name} ({api_version}) doesn't exist in namespace {namespace}. \
              Create it, or correct the name on the pod.";
+        NativeWorkloadNotFound { name: Name, group: Name }: PodGroupNotFound =>
+            "there is no Workload {name} with a pod group {group}. Create it, or correct the pod's spec.workloadRef.";
+        Paused: Paused =>
+            "the workload is kept out of its queue by the annotation scheduling.tutti.dev/paused. \
+             `tutti resume` lets it go.";
         JobNotFound { name: Name }: WaitingForPods =>
             "Job {name}, which says how many pods to wait for, doesn't exist. If it was deleted, delete its pods too.";
         OwnerNotFound { kind: &'static str, name: Name }: WaitingForPods =>
@@ -288,8 +293,9 @@ messages! {
         SubGroups => "Create the rest, or lower the PodGroup's minMember and minSubGroups.";
         PodGroup => "Create the rest, or lower the PodGroup's minimum.";
         PlainGroup => "Create the rest, as kueue.x-k8s.io/pod-group-total-count says.";
-        SeeEvents { of_job_set: bool } => "If the rest don't appear, see {}.", events(*of_job_set);
-        Refused { of_job_set: bool } => "See {}: an admission policy may be refusing them.", events(*of_job_set);
+        SeeEvents { kind: &'static str } => "If the rest don't appear, see {}.", events(kind);
+        Refused { kind: &'static str } => "See {}: an admission policy may be refusing them.", events(kind);
+        MinResources => "If the PodGroup doesn't need them, lower its minResources.";
         TrainerBehind => "Trainer has not resumed its JobSet; see the TrainJob's other Events.";
     }
 }
@@ -304,8 +310,8 @@ messages! {
     }
 }
 
-fn events(of_job_set: bool) -> &'static str {
-    if of_job_set { "the Events of the JobSet and its Jobs" } else { "the Job's Events" }
+fn events(kind: &str) -> String {
+    if kind == "JobSet" { "the Events of the JobSet and its Jobs".into() } else { format!("the {kind}'s Events") }
 }
 
 fn ways_to_backfill(open_for: Option<Duration>, lends: bool) -> String {

@@ -32,8 +32,18 @@ const WRITES: [&str; 12] = [
     "event",
 ];
 /// In the order of [`LossCause`].
-const CAUSES: [&str; 9] =
-    ["Preempted", "Hero", "BindFailed", "MemberLost", "PodsNotReady", "TimeUp", "Drained", "Overran", "OverQuota"];
+const CAUSES: [&str; 10] = [
+    "Preempted",
+    "Hero",
+    "BindFailed",
+    "MemberLost",
+    "PodsNotReady",
+    "TimeUp",
+    "Drained",
+    "Overran",
+    "OverQuota",
+    "Paused",
+];
 const ROLLBACKS: [LossCause; 2] = [LossCause::BindFailed, LossCause::MemberLost];
 
 pub type Seconds = Counter<f64, AtomicU64>;

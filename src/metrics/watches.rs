@@ -14,6 +14,7 @@ pub struct Watches(Vec<Watch>);
 
 #[derive(Default)]
 struct Watch {
+    is_off: AtomicBool,
     is_synced: AtomicBool,
     heard: Heartbeat,
     failures: Counter,
@@ -33,6 +34,11 @@ impl Metrics {
         watch.heard.beat();
     }
 
+    /// A kind that is switched off has no series.
+    pub fn watch_is_off(&self, kind: Kind) {
+        self.0.watches.0[kind as usize].is_off.store(true, Ordering::Relaxed);
+    }
+
     pub fn watch_broke(&self, kind: Kind) {
         let watch = &self.0.watches.0[kind as usize];
         watch.is_synced.store(false, Ordering::Relaxed);
@@ -42,7 +48,11 @@ impl Metrics {
 
 impl Watches {
     pub fn write(&self, sheet: &mut Sheet<'_>) -> fmt::Result {
-        let all = || Kind::ALL.iter().map(|kind| [("group", kind.resource().0), ("kind", kind.name())]).zip(&self.0);
+        let labels = |kind: &Kind| {
+            [("group", kind.resource().0), ("kind", if *kind == Kind::MpiJobV1 { "MPIJob.v1" } else { kind.name() })]
+        };
+        let all =
+            || Kind::ALL.iter().map(labels).zip(&self.0).filter(|(_, watch)| !watch.is_off.load(Ordering::Relaxed));
         let synced = all().map(|(labels, watch)| (labels, watch.is_synced.load(Ordering::Relaxed).into()));
         sheet.gauges("tutti_watch_synced", "1 if the kind is listed and being watched, or has no CRD.", synced)?;
         let ages = all().map(|(labels, watch)| (labels, watch.heard.age().as_secs_f64()));

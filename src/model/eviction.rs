@@ -15,6 +15,7 @@ pub enum EvictionCause {
     Drained,
     Overran,
     OverQuota,
+    Paused,
     /// It goes by the name of its reason's code.
     RolledBack(Code),
 }
@@ -30,6 +31,7 @@ impl EvictionCause {
             Self::Drained => "Drained",
             Self::Overran => "Overran",
             Self::OverQuota => "OverQuota",
+            Self::Paused => "Paused",
             Self::RolledBack(code) => code.as_str(),
         }
     }
@@ -44,6 +46,7 @@ impl EvictionCause {
             Self::Drained,
             Self::Overran,
             Self::OverQuota,
+            Self::Paused,
         ];
         let found = plain.into_iter().find(|cause| cause.as_str() == name);
         found.or_else(|| Code::named(name).map(Self::RolledBack)).unwrap_or(Self::Queued)

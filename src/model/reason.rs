@@ -19,7 +19,7 @@ macro_rules! codes {
 }
 
 codes! {
-    Invalid, Unsupported, PodGroupNotFound, QueueNotFound, NotPermitted, QueueStopped, WaitingForPods, NeverFits,
+    Invalid, Unsupported, Paused, PodGroupNotFound, QueueNotFound, NotPermitted, QueueStopped, WaitingForPods, NeverFits,
     PodsNotReady, BindFailed, BorrowingBackoff, AwaitingPreemption, QuotaExceeded, BehindInQueue, Held, SearchLimit, NoTopologyFit, NoFit,
 }
 

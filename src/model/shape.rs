@@ -132,6 +132,11 @@ impl NodeRules {
         node.taints.iter().find(repels).map(|taint| FilterFailure::Taint(taint.key.clone()))
     }
 
+    /// Whether the node has the labels that they ask for, and no taint that keeps them out.
+    pub fn suit(&self, node: &Node) -> bool {
+        self.unmet_selector(node).or_else(|| self.untolerated_taint(node)).is_none()
+    }
+
     /// How well the node meets the preferences. More is better.
     pub fn score(&self, node: &Node) -> i64 {
         let weight = |(weight, _): &(i32, NodeTerm)| i64::from(*weight);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::extender::{Answer, ExtenderRequest, RequestId};
 use super::reports::Loss;
-use crate::api::{Admission, BindAttempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey};
+use crate::api::{Admission, BindAttempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey, Tracker};
 use crate::cache::GangKey;
 use crate::messages::{Event, Reason};
 use crate::model::{EvictionCause, GangId, Name, NodeHold, Time};
@@ -76,10 +76,10 @@ pub enum Action {
     Fail { pod: Meta, container: Name, reason: Arc<Reason> },
     /// Annotate the pod to say that its whole gang is being evicted, or take that back.
     Mark { pod: Meta, cause: Option<EvictionCause> },
-    /// Mark the pod as disrupted, and delete it gracefully. If its Job has it `tracked`, end that first, so that the
-    /// eviction counts neither as a failure nor as a success.
-    Evict { pod: Meta, cause: Cause, tracked: bool },
-    /// Suspend the Job, JobSet or TrainJob and mark it, in one write, if it still has this version.
+    /// Mark the pod as disrupted, and delete it gracefully. Its `tracker` is told first, so that the eviction
+    /// counts neither as a failure nor as a success.
+    Evict { pod: Meta, cause: Cause, tracker: Option<Tracker> },
+    /// Suspend the workload and mark it, in one write, if it still has this version.
     Suspend { kind: Kind, job: Meta, cause: EvictionCause, change: JobChange },
     /// Resume it and remove the mark, in one write, if it still has this version.
     Resume { kind: Kind, job: Meta, change: JobChange },

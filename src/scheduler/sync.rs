@@ -71,7 +71,7 @@ impl Scheduler {
         let may_have_hero = self.watches.never_listed.contains(&Kind::HeroPolicy)
             || self.cx.cache.heroes.policies.values().any(|(_, policy)| policy.holds_nodes());
         if self.cx.cache.unreadable_kinds().any(|unreadable| unreadable == kind)
-            || !may_have_hero && self.watches.never_listed.remove(&kind)
+            || (kind.is_dispensable() || !may_have_hero) && self.watches.never_listed.remove(&kind)
         {
             self.cx.cache.set_unreadable(kind, Some(absent));
         }

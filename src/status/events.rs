@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::writes::Event;
+use crate::cache::{Cache, Gang};
 use crate::model::{HashMap, HashSet, Name, Time};
 use crate::scheduler::Outcome;
 
@@ -34,6 +35,11 @@ fn key_of(event: &Event) -> Key {
 }
 
 impl Events {
+    pub fn push_for(&mut self, cache: &Cache, gang: &Gang, event: Event) {
+        let copy = event.for_submitter(cache, gang);
+        [event].into_iter().chain(copy).for_each(|event| self.push(event));
+    }
+
     pub fn push(&mut self, event: Event) {
         let key = key_of(&event);
         if self.due.insert(key.clone(), event).is_none() && !self.in_flight.contains(&key) {

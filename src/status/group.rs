@@ -6,6 +6,7 @@ use crate::messages::Reason;
 use crate::model::{Code, Time, format_time};
 
 const STARTED: &str = "MinimumBound";
+const BOUND: &str = "The gang's minimum has been bound.";
 
 pub fn desired_status(
     gang: &Gang,
@@ -25,12 +26,51 @@ pub fn desired_status(
         ..GroupStatus::default()
     };
     match group.dialect {
+        Dialect::Native => return native_status(gang, group, readiness, reason, now),
         Dialect::Volcano => {
             status.phase = volcano_phase(gang, readiness, reason).into();
             let is_over = status.phase == "Completed";
             status.conditions = conditions(gang, group, readiness, reason.filter(|_| !is_over), now);
         }
         Dialect::Coscheduling => status.phase = coscheduling_phase(gang, group, readiness, &status).into(),
+    }
+    status
+}
+
+/// It has one condition, which stays true once it is. A group without pods may be another scheduler's.
+fn native_status(
+    gang: &Gang,
+    group: &PodGroup,
+    readiness: &Readiness,
+    reason: Option<&Reason>,
+    now: Time,
+) -> GroupStatus {
+    let r#type =
+        if group.api_version.ends_with("v1alpha2") { "PodGroupScheduled" } else { "PodGroupInitiallyScheduled" };
+    let mut status = group.status.clone();
+    let old = status.conditions.iter().position(|condition| condition.r#type == r#type);
+    let (holds, reason, message) = match reason {
+        _ if gang.members.is_empty() || old.is_some_and(|old| status.conditions[old].status == "True") => {
+            return status;
+        }
+        _ if readiness.has_min_members => ("True", "Scheduled", BOUND.to_owned()),
+        Some(reason) => ("False", "Unschedulable", reason.to_string()),
+        None => return status,
+    };
+    let since = old.map(|old| &status.conditions[old]).filter(|old| old.status == holds);
+    let condition = GroupCondition {
+        r#type: r#type.into(),
+        status: holds.into(),
+        reason: reason.into(),
+        message,
+        last_transition_time: since
+            .map_or_else(|| Some(format_time(now).into()), |old| old.last_transition_time.clone()),
+        observed_generation: Some(group.generation),
+        transition_id: None,
+    };
+    match old {
+        Some(old) => status.conditions[old] = condition,
+        None => status.conditions.push(condition),
     }
     status
 }
@@ -91,9 +131,7 @@ fn conditions(
     }
     let current = match reason {
         Some(reason) => Some(("Unschedulable", reason.code.as_str(), reason.to_string())),
-        None => {
-            readiness.has_min_members.then(|| ("Scheduled", STARTED, "The gang's minimum has been bound.".to_owned()))
-        }
+        None => readiness.has_min_members.then(|| ("Scheduled", STARTED, BOUND.to_owned())),
     };
     conditions.retain(|old| old.r#type != "Unschedulable" && old.r#type != "Scheduled");
     conditions.extend(current.map(|(r#type, reason, message)| {
@@ -105,7 +143,7 @@ fn conditions(
             message,
             last_transition_time: old
                 .map_or_else(|| Some(format_time(now).into()), |old| old.last_transition_time.clone()),
-            transition_id: None,
+            ..GroupCondition::default()
         }
     }));
     conditions

@@ -148,8 +148,10 @@ impl Reporter {
             }
         }
         for (gang, notice) in &output.events {
-            if let Some(event) = cache.gang(*gang).and_then(|gang| notices::announce(cache, gang, notice, now)) {
-                self.events.push(event);
+            if let Some(gang) = cache.gang(*gang)
+                && let Some(event) = notices::announce(cache, gang, notice, now)
+            {
+                self.events.push_for(cache, gang, event);
             }
         }
     }
@@ -304,7 +306,7 @@ impl Reporter {
                 let reported = record.last_reported.as_ref().filter(|_| !readiness.has_min_members);
                 let status = desired_status(gang, group, &readiness, reported.map(|reported| &reported.reason), now);
                 let outlook = reported.filter(|_| has_conditions(gang)).and_then(|reported| reported.outlook.as_ref());
-                let write = || group_status(meta, group.dialect, &status, outlook);
+                let write = || group_status(meta, group, &status, outlook);
                 // It may have that outlook already, and then the watch would never show a new version.
                 if status == group.status {
                     return record.owes_outlook.then(write);

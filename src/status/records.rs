@@ -7,7 +7,7 @@ use slotmap::SparseSecondaryMap;
 
 use super::SETTLE;
 use super::pace::Backoff;
-use crate::api::{ADMISSION, CHARGED, Kind, Meta, QueueSource};
+use crate::api::{ADMISSION, CHARGED, Kind, Meta, QUEUE_LABEL, QueueSource};
 use crate::cache::{Cache, Record, owes_records, records_owed};
 use crate::model::{GangId, HashMap, Name, Time, format_time};
 use crate::request::{Verb, Write};
@@ -127,6 +127,6 @@ fn write(record: &Record, meta: &Meta, now: Time) -> Write {
         Record::Queue(kind, _, queue) if queue.source == QueueSource::Volcano => {
             patch(*kind, "annotations", "scheduling.volcano.sh/queue-name", &queue.name)
         }
-        Record::Queue(kind, _, queue) => patch(*kind, "labels", "kueue.x-k8s.io/queue-name", &queue.name),
+        Record::Queue(kind, _, queue) => patch(*kind, "labels", QUEUE_LABEL, &queue.name),
     }
 }

@@ -155,7 +155,7 @@ impl Reporter {
                 count: *count,
                 outlook: outlook.clone().map(Box::new),
             };
-            self.events.push(event);
+            self.events.push_for(cache, gang, event);
         }
     }
 }

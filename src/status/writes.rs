@@ -4,7 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use crate::api::{Dialect, GroupStatus, Kind, Meta, WAITING, WOKEN};
+use crate::api::{Dialect, GroupStatus, Kind, Meta, PodGroup, WAITING, WOKEN};
+use crate::cache::{Cache, Gang};
 use crate::messages::Reason;
 use crate::model::{Outlook, Time, format_time};
 use crate::request::{Verb, Write};
@@ -44,10 +45,14 @@ pub fn wake(pod: &Meta) -> Write {
     Write { verb: Verb::MergePatch, path: Kind::Pod.object_path(&pod.key), body }
 }
 
-pub fn group_status(group: &Meta, dialect: Dialect, status: &GroupStatus, outlook: Option<&Outlook>) -> Write {
-    let mut body = json!({"metadata": {"uid": group.uid, "resourceVersion": group.version}, "status": status});
-    let mut path = dialect.kind().object_path(&group.key);
-    match dialect {
+pub fn group_status(meta: &Meta, group: &PodGroup, status: &GroupStatus, outlook: Option<&Outlook>) -> Write {
+    let mut body = json!({"metadata": {"uid": meta.uid, "resourceVersion": meta.version}, "status": status});
+    let mut path = group.dialect.kind().object_path_in(group.api_version, &meta.key);
+    match group.dialect {
+        Dialect::Native => {
+            body["status"] = json!({"conditions": status.conditions});
+            path += "/status";
+        }
         Dialect::Volcano => {
             body["status"]["conditions"] = json!(status.conditions);
             body["metadata"]["annotations"] = annotations(outlook);
@@ -75,6 +80,12 @@ pub struct Event {
 }
 
 impl Event {
+    /// The same on the workload that the gang is a replica or a run of, if it is.
+    pub fn for_submitter(&self, cache: &Cache, gang: &Gang) -> Option<Event> {
+        let (about, workload) = cache.submitted_as(gang)?;
+        let message = format!("{} ({})", self.message, gang.key);
+        Some(Event { kind: workload.kind, about: about.clone(), message, outlook: None, ..self.clone() })
+    }
     pub fn write(&self, now: Time) -> Write {
         let Event { kind, about, reason, message, first, count, outlook } = self;
         let mut hasher = DefaultHasher::new();

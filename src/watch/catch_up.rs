@@ -55,7 +55,8 @@ impl Watcher {
         let mut inputs = vec![Input::Relisting(self.kind)];
         loop {
             position =
-                page(&self.client, &self.path, &position, PAGE_SIZE, |item| inputs.push(self.read(item).0)).await?;
+                page(&self.client, &self.path, &position, PAGE_SIZE, |item| inputs.push(self.read(&self.path, item).0))
+                    .await?;
             if position.is_end() {
                 inputs.push(Input::Listed(self.kind));
                 return Ok((inputs, position.resource_version));

@@ -8,12 +8,15 @@ mod definition;
 mod feed;
 mod listing;
 mod stream;
+mod unknown_owners;
 mod unreadable;
 
 pub use definition::DEFINITIONS;
 pub use feed::{BACKLOG, Feed};
 pub use listing::{each_manifest, is_served};
 pub use stream::Lines;
+pub use unknown_owners::label_pods_of_unknown_owners;
+pub use unreadable::is_withheld;
 
 use std::time::Duration;
 
@@ -27,7 +30,7 @@ use tokio::time::{Instant, sleep, timeout};
 use self::catch_up::has_reached;
 use self::listing::{PAGE_SIZE, Position, first_served, is_absent, page};
 use self::stream::Event;
-use crate::api::{Kind, Object, Undecodable, decode};
+use crate::api::{Body, Kind, Object, Undecodable, decode};
 use crate::client::{Client, RequestError};
 use crate::model::{Name, printable};
 use crate::scheduler::{Input, backoff};
@@ -85,8 +88,7 @@ impl Watcher {
                 Err(error) if is_absent(self.kind, &error) => {
                     refused_since = None;
                     if absence.is_none() {
-                        let once =
-                            if self.kind.is_custom() { "its CRD is installed (see `tutti crds`)" } else { "it is" };
+                        let once = if self.kind.is_custom() { "its CRD is installed" } else { "it is" };
                         tracing::info!("{path} is not served; it is watched once {once}");
                         self.send(vec![Input::Relisting(self.kind), Input::Listed(self.kind)]).await;
                     }
@@ -103,7 +105,7 @@ impl Watcher {
                     tracing::warn!("can't list {path} at {}: {error}", self.client.url);
                     refused_since = error.status().and(refused_since.or(Some(Instant::now())));
                     let refused_for = refused_since.map_or(Duration::ZERO, |since| since.elapsed());
-                    if let Some(least) = self.report_unreadable(refused_for).await {
+                    if let Some(least) = self.report_unreadable(&error, refused_for).await {
                         self.roll_call.take_if(|_| was_called);
                         absence = None;
                         rest = least;
@@ -123,7 +125,9 @@ impl Watcher {
     pub async fn list_once(mut self) -> Result<(), (String, RequestError)> {
         match self.list_any_version().await {
             (_, Ok(_)) => {}
-            (_, Err(error)) if is_absent(self.kind, &error) => self.send(vec![Input::Listed(self.kind)]).await,
+            (_, Err(error)) if is_absent(self.kind, &error) || is_withheld(self.kind, &error) => {
+                self.send(vec![Input::Listed(self.kind)]).await
+            }
             (path, Err(error)) => return Err((path, error)),
         }
         Ok(())
@@ -141,7 +145,8 @@ impl Watcher {
         let mut position = Position::default();
         let mut inputs = vec![Input::Relisting(self.kind)];
         loop {
-            position = page(&self.client, &path, &position, PAGE_SIZE, |item| inputs.push(self.read(item).0)).await?;
+            position =
+                page(&self.client, &path, &position, PAGE_SIZE, |item| inputs.push(self.read(&path, item).0)).await?;
             if position.is_end() {
                 inputs.push(Input::Listed(self.kind));
                 self.send(inputs).await;
@@ -188,7 +193,7 @@ impl Watcher {
                 let (input, seen) = match Event::parse(line)? {
                     Event::Bookmark(seen) => (None, seen),
                     Event::Applied(object) => {
-                        let (input, seen) = self.read(object);
+                        let (input, seen) = self.read(&self.path, object);
                         (Some(input), seen)
                     }
                     Event::Deleted(object) => {
@@ -212,14 +217,18 @@ impl Watcher {
     }
 
     /// The input for an object, and its version.
-    fn read(&self, json: &RawValue) -> (Input, Name) {
-        let (meta, body) = match decode(self.kind, json.get()).map_err(|bad| *bad) {
+    fn read(&self, path: &str, json: &RawValue) -> (Input, Name) {
+        let (meta, mut body) = match decode(self.kind, json.get()).map_err(|bad| *bad) {
             Ok(Object { meta, body }) => (meta, Some(body)),
             Err(Undecodable { meta, body, error }) => {
                 tracing::warn!("{} {} is invalid: {}", self.kind.name(), meta.key, printable(&error.to_string()));
                 (meta, body)
             }
         };
+        if let Some(Body::PodGroup(group)) = &mut body {
+            group.api_version =
+                self.kind.api_versions().find(|version| path.contains(version)).unwrap_or(group.api_version);
+        }
         let version = meta.version.clone();
         (
             if let Some(body) = body { Input::Applied(Object { meta, body }) } else { Input::Deleted(self.kind, meta) },

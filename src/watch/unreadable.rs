@@ -1,4 +1,5 @@
-//! A kind of queue object that can't be listed. Only the gangs that may depend on it have to wait.
+//! A kind that can't be listed. For a kind of queue object, only the gangs that may depend on it have to wait. A kind of
+//! workload that Tutti has no right to counts as switched off.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -22,10 +23,14 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 const REST_PER_QUEUE: Duration = Duration::from_millis(100);
 const DEFAULT_QUEUE: &str = "default";
 
+pub fn is_withheld(kind: Kind, error: &RequestError) -> bool {
+    kind.is_dispensable() && error.status() == Some(StatusCode::FORBIDDEN)
+}
+
 impl Watcher {
     /// Tells the scheduler of a kind that it can do without. Gives the least time until the next try, if it did.
-    pub(super) async fn report_unreadable(&self, refused_for: Duration) -> Option<Duration> {
-        if !QUEUE_KINDS.contains(&self.kind) || refused_for < UNREADABLE_AFTER {
+    pub(super) async fn report_unreadable(&self, error: &RequestError, refused_for: Duration) -> Option<Duration> {
+        if !(QUEUE_KINDS.contains(&self.kind) || is_withheld(self.kind, error)) || refused_for < UNREADABLE_AFTER {
             return None;
         }
         let mut absent = BTreeSet::new();

@@ -4,56 +4,143 @@
 
 use serde_json::json;
 
-use super::mutation::{CLAIM_POLICIES, DEADLINE, MANAGER, POD_SIGNS, QUEUE, QUEUED_ABOVE, Sign, replaceable};
-use crate::api::Kind;
+use super::claims::{DEADLINE, POD_SIGNS, QUEUE, QUEUED_ABOVE, Sign, replaceable};
+use super::mutation::{JOB_METADATA, PASSED_TO_JOBS};
+use super::train_jobs::{CLAIM_POLICIES, MANAGER};
+use crate::api::{Items, Kind, Makeup};
 use crate::model::{IndexSet, Name};
 
+/// Expressions for the parts of one pod template.
+struct Template {
+    metadata: String,
+    spec: String,
+    /// The Job that it is part of.
+    job: Option<String>,
+}
+
+impl Template {
+    fn goes_to(&self, schedulers: &str) -> String {
+        let field = |name: &str| format!("{}.?{name}.orValue('')", self.spec);
+        format!("{}.hasValue() && {} in {schedulers} && {} == ''", self.spec, field("schedulerName"), field("nodeName"))
+    }
+}
+
+/// An update is sent only if it would take away what was given at creation, or begins a rollout anyway.
 pub fn condition(kind: Kind, names: &[Name]) -> String {
     let replaceable = json!(replaceable(names).collect::<Vec<_>>()).to_string();
     let listed = json!(names).to_string();
     let queued = has("object", QUEUE);
-    let to_be_named = any_template(kind, "object", |template, job| {
-        let above = ["object"].into_iter().chain(job).map(|object| has(object, QUEUE));
-        let signs: IndexSet<String> = above.chain(POD_SIGNS.map(|sign| has(template, sign))).collect();
-        let asks = format!("{} && ({})", goes_to(template, &replaceable), Vec::from_iter(signs).join(" || "));
-        let for_its_parent = format!(" || {} && !({})", has("object", QUEUED_ABOVE), goes_to(template, &listed));
-        if kind.is_set() { asks + &for_its_parent } else { asks }
+    let to_be_named = any_template(kind, "object", |template| {
+        let above = ["object"].into_iter().chain(template.job.as_deref()).map(|object| has(object, QUEUE));
+        let signs: IndexSet<String> = above.chain(POD_SIGNS.map(|sign| has_in(&template.metadata, sign))).collect();
+        let asks = format!("{} && ({})", template.goes_to(&replaceable), Vec::from_iter(signs).join(" || "));
+        let for_its_parent = format!(" || {} && !({})", has("object", QUEUED_ABOVE), template.goes_to(&listed));
+        if kind == Kind::JobSet { asks + &for_its_parent } else { asks }
     });
     let Some(adapter) = kind.adapter() else { return to_be_named };
-    let is_tuttis = |object| any_template(kind, object, |template, _| goes_to(template, &listed));
-    let mut to_be_suspended = queued.clone();
-    let mut to_be_kept = to_be_named.clone();
-    if kind == Kind::Job {
-        to_be_suspended +=
-            &format!(" || {} && object.?spec.?{DEADLINE}.hasValue()", has("object.?spec.?template", QUEUE));
-    } else if kind == Kind::JobSet {
-        let policies = |of: &str| format!("{of}.?spec.?{CLAIM_POLICIES}.orValue([])");
-        let is_trainers =
-            "object.?metadata.?ownerReferences.orValue([]).exists(own, own.?kind.orValue('') == 'TrainJob')";
-        to_be_kept += &format!(" || {is_trainers} && {} != {}", policies("object"), policies("oldObject"));
-    }
-    // An update is sent only if it would take away what was given at creation.
-    let (at_creation, at_update) = if kind == Kind::TrainJob {
-        let is_patched = |of: &str| {
-            format!("{of}.?spec.?runtimePatches.orValue([]).exists(own, own.?manager.orValue('') == '{MANAGER}')")
-        };
-        (queued.clone(), format!("{queued} && {} && !{}", is_patched("oldObject"), is_patched("object")))
-    } else {
-        let is_active = format!("!{}.orValue(false)", select("object", adapter.suspend));
-        (
-            format!("{to_be_named} || ({to_be_suspended}) && {is_active} && {}", is_tuttis("object")),
-            format!("({to_be_kept}) && {}", is_tuttis("oldObject")),
-        )
+    let is_tuttis = |object| any_template(kind, object, |template| template.goes_to(&listed));
+    let to_be_kept = format!("{to_be_named} && {}", is_tuttis("oldObject"));
+    let (at_creation, at_update) = match adapter.makeup {
+        Makeup::RunsAs(_) => of_train_job(&replaceable, &listed),
+        Makeup::Jobs => {
+            let of_jobs = select("object", JOB_METADATA);
+            let differs = PASSED_TO_JOBS.map(|sign| {
+                format!("{} && {} != {}", has("object", sign), value("object.?metadata", sign), value(&of_jobs, sign))
+            });
+            return format!("{queued} && ({})", differs.join(" || "));
+        }
+        Makeup::PodGroup => (to_be_named, to_be_kept),
+        Makeup::Replicas => {
+            let with_label = |object, not| {
+                any_template(kind, object, |template| {
+                    format!("{} && {not}({})", template.goes_to(&listed), has_in(&template.metadata, QUEUE))
+                })
+            };
+            let unlabelled = format!("{queued} && {}", with_label("object", "!"));
+            let parts = adapter.templates.iter().map(|path| differs(path.template));
+            let is_new = format!("{} != {}", value("object.?metadata", QUEUE), value("oldObject.?metadata", QUEUE));
+            let rolls_out = Vec::from_iter(parts.chain([is_new])).join(" || ");
+            let to_be_labelled = format!("{unlabelled} && {}", with_label("oldObject", ""));
+            (
+                format!("{to_be_named} || {unlabelled}"),
+                format!("{to_be_kept} || {to_be_named} && ({rolls_out}) || {to_be_labelled}"),
+            )
+        }
+        Makeup::Gang => {
+            let is_active = format!("!{}.orValue(false)", select("object", adapter.suspend.unwrap_or_default()));
+            let mut to_be_suspended = queued.clone();
+            let mut to_be_kept = to_be_kept;
+            match (kind, adapter.templates.first().map(|path| path.items)) {
+                (Kind::Job, _) => {
+                    to_be_suspended +=
+                        &format!(" || {} && object.?spec.?{DEADLINE}.hasValue()", has("object.?spec.?template", QUEUE))
+                }
+                (Kind::JobSet, _) => {
+                    to_be_kept += &format!(" || {} && {}", loses_claim_policies(), is_tuttis("oldObject"))
+                }
+                (_, Some(Items::Components(list))) => to_be_kept += &format!(" && {}", differs(list)),
+                _ => {}
+            }
+            (format!("{to_be_named} || ({to_be_suspended}) && {is_active} && {}", is_tuttis("object")), to_be_kept)
+        }
     };
     format!("request.operation == 'CREATE' ? ({at_creation}) : ({at_update})")
 }
 
-/// `test` is given a pod template of the object, and the Job that it is part of.
-fn any_template(kind: Kind, object: &str, test: impl Fn(&str, Option<&str>) -> String) -> String {
+/// For the labelled objects of all kinds but these. Of those that Kubernetes itself has, only three more make pods.
+pub fn condition_of_others(known: impl Iterator<Item = Kind>) -> String {
+    let known: IndexSet<String> =
+        known.map(|kind| kind.resource()).map(|(group, plural)| format!("{plural}.{group}")).collect();
+    let (group, name) = ("request.resource.group", "(request.resource.resource + '.' + request.resource.group)");
+    let is_custom = format!("{group}.contains('.') && !{group}.endsWith('.k8s.io') && {group} != 'kueue.x-k8s.io'");
+    let is_owned = "object.?metadata.?ownerReferences.orValue([]).exists(own, own.?controller.orValue(false))";
+    format!(
+        "({is_custom} || {name} in ['replicasets.apps', 'daemonsets.apps', 'replicationcontrollers.']) && \
+         !({name} in {}) && !{is_owned}",
+        json!(Vec::from_iter(known))
+    )
+}
+
+fn of_train_job(replaceable: &str, listed: &str) -> (String, String) {
+    let any_patch = |of: &str, test: &str| format!("{of}.?spec.?runtimePatches.orValue([]).exists(own, {test})");
+    let names_another = any_template(Kind::JobSet, "own.?trainingRuntimeSpec.?template", |template| {
+        format!(
+            "{}.hasValue() && !({}) && !({})",
+            template.spec,
+            template.goes_to(replaceable),
+            template.goes_to(listed)
+        )
+    });
+    let is_patched = |of| any_patch(of, &format!("own.?manager.orValue('') == '{MANAGER}'"));
+    let queued = has("object", QUEUE);
+    (
+        format!("{queued} && !{}", any_patch("object", &names_another)),
+        format!("{queued} && {} && !{}", is_patched("oldObject"), is_patched("object")),
+    )
+}
+
+fn loses_claim_policies() -> String {
+    let policies = |of: &str| format!("{of}.?spec.?{CLAIM_POLICIES}.orValue([])");
+    let is_trainers = "object.?metadata.?ownerReferences.orValue([]).exists(own, own.?kind.orValue('') == 'TrainJob')";
+    format!("{is_trainers} && {} != {}", policies("object"), policies("oldObject"))
+}
+
+fn any_template(kind: Kind, object: &str, test: impl Fn(&Template) -> String) -> String {
     let tests = kind.template_paths().iter().map(|path| {
-        let item = if path.list.is_some() { "item" } else { object };
-        let test = test(&select(item, path.template), path.job().map(|job| select(item, job)).as_deref());
-        path.list.map_or(test.clone(), |list| format!("{}.orValue([]).exists(item, {test})", select(object, list)))
+        let test = |item: &str| {
+            let [metadata, spec] = path.parts().map(|part| select(item, &format!("{}{part}", path.template)));
+            test(&Template { metadata, spec, job: path.job().map(|job| select(item, job)) })
+        };
+        match path.items {
+            Items::Manifest => test(object),
+            Items::List(list) => format!("{}.orValue([]).exists(item, {})", select(object, list), test("item")),
+            Items::Map(map) => {
+                let map = select(object, map);
+                format!("{map}.orValue({{}}).exists(key, {})", test(&format!("{map}[?key]")))
+            }
+            // CEL can't look into manifests of any kind.
+            Items::Components(_) => has(object, QUEUE),
+        }
     });
     format!("({})", tests.collect::<Vec<_>>().join(" || "))
 }
@@ -62,11 +149,18 @@ fn select(object: &str, pointer: &str) -> String {
     format!("{object}{}", pointer.replace('/', ".?"))
 }
 
-fn has(object: &str, Sign { map, key }: Sign) -> String {
-    format!("{object}.?metadata.?{map}[?'{key}'].orValue('') != ''")
+fn differs(pointer: &str) -> String {
+    format!("{} != {}", select("object", pointer), select("oldObject", pointer))
 }
 
-fn goes_to(template: &str, schedulers: &str) -> String {
-    let field = |name: &str| format!("{template}.?spec.?{name}.orValue('')");
-    format!("{} in {schedulers} && {} == ''", field("schedulerName"), field("nodeName"))
+fn value(metadata: &str, Sign { map, key }: Sign) -> String {
+    format!("{metadata}.?{map}[?'{key}'].orValue('')")
+}
+
+fn has_in(metadata: &str, sign: Sign) -> String {
+    format!("{} != ''", value(metadata, sign))
+}
+
+fn has(object: &str, sign: Sign) -> String {
+    has_in(&format!("{object}.?metadata"), sign)
 }

@@ -4,9 +4,11 @@
 //! whether it leads or not. The rest does no I/O.
 
 mod certificate;
+mod claims;
 mod conditions;
 mod encoding;
 mod endpoint;
+mod json_patch;
 mod mutation;
 mod reconciler;
 mod registration;
@@ -15,6 +17,7 @@ mod rotation;
 mod server;
 #[cfg(test)]
 mod tests;
+mod train_jobs;
 
 pub use endpoint::{Endpoint, Service, Url};
 
@@ -25,6 +28,7 @@ use tokio::task::JoinHandle;
 
 use self::reconciler::WebhookReconciler;
 use self::server::Identity;
+use crate::api::Kind;
 use crate::client::Client;
 use crate::model::{Name, Selector};
 use crate::server::{Readiness, Server};
@@ -38,6 +42,8 @@ pub struct Settings {
     /// The first is the one that is given.
     pub scheduler_names: Vec<Name>,
     pub managed_namespaces: Selector,
+    /// Those that are switched on.
+    pub kinds: Vec<Kind>,
 }
 
 pub struct Webhook {

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::Settings;
 use super::certificate::{Der, read_bundle, write_bundle};
-use super::conditions::condition;
+use super::claims::QUEUE;
+use super::conditions::{condition, condition_of_others};
 use super::mutation::targets;
 use crate::api::Kind;
 use crate::api::json::{elements, text};
@@ -27,7 +28,8 @@ pub struct Registration {
 
 impl Registration {
     pub fn new(settings: &Settings) -> Self {
-        let wanted = targets().map(|kind| webhook(kind, settings)).collect();
+        let known = targets().filter(|kind| settings.kinds.contains(kind));
+        let wanted = known.map(|kind| webhook_of(kind, settings)).chain([webhook_of_others(settings)]).collect();
         Registration { wanted, was_written: false, giving_way_since: None }
     }
 
@@ -80,15 +82,34 @@ pub fn trusted_by(configuration: &Value) -> Vec<Der> {
     read_bundle(&configuration["webhooks"][0]["clientConfig"]["caBundle"])
 }
 
-/// It states every default, so that it reads back as it was written.
-fn webhook(kind: Kind, settings: &Settings) -> Value {
-    let ((group, resource), version) = (kind.resource(), kind.api_version().rsplit('/').next());
+fn webhook_of(kind: Kind, settings: &Settings) -> Value {
+    let ((group, resource), version) = (kind.resource(), kind.api_version().rsplit('/').next().unwrap_or_default());
     let operations: &[&str] = if kind == Kind::Pod { &["CREATE"] } else { &["CREATE", "UPDATE"] };
+    let has_namesake = targets().any(|other| other < kind && other.resource().1 == resource);
+    let name = if has_namesake { format!("{resource}.{version}") } else { resource.into() };
+    webhook(&name, operations, [group, version, resource], &condition(kind, &settings.scheduler_names), settings)
+}
+
+fn webhook_of_others(settings: &Settings) -> Value {
+    let condition = condition_of_others(Kind::ALL.iter().copied());
+    let mut webhook = webhook("others", &["CREATE"], ["*"; 3], &condition, settings);
+    webhook["objectSelector"] = json!({"matchExpressions": [{"key": QUEUE.key, "operator": "Exists"}]});
+    webhook
+}
+
+/// It states every default, so that it reads back as it was written.
+fn webhook(
+    name: &str,
+    operations: &[&str],
+    [group, version, resource]: [&str; 3],
+    condition: &str,
+    settings: &Settings,
+) -> Value {
     let left_out = BTreeSet::from(["kube-system", &settings.namespace]);
     let mut namespaces = vec![json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": left_out})];
     namespaces.extend(settings.managed_namespaces.0.iter().filter_map(expression));
     json!({
-        "name": format!("{resource}.scheduling.tutti.dev"),
+        "name": format!("{name}.scheduling.tutti.dev"),
         "clientConfig": settings.endpoint.client_config(&settings.namespace),
         "rules": [{
             "operations": operations,
@@ -99,7 +120,7 @@ fn webhook(kind: Kind, settings: &Settings) -> Value {
         }],
         "namespaceSelector": {"matchExpressions": namespaces},
         "objectSelector": {},
-        "matchConditions": [{"name": "asks-for-tutti", "expression": condition(kind, &settings.scheduler_names)}],
+        "matchConditions": [{"name": "asks-for-tutti", "expression": condition}],
         "matchPolicy": "Equivalent",
         // A Job that slipped by would escape quota for good.
         "failurePolicy": "Fail",

@@ -7,7 +7,8 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::{Map, Value, json};
 
 use super::encoding::base64;
-use super::mutation::{CLAIM_POLICIES, patch};
+use super::mutation::patch;
+use super::train_jobs::CLAIM_POLICIES;
 use crate::api::json::text;
 use crate::model::Name;
 
@@ -68,8 +69,10 @@ impl<'de> Visitor<'de> for Outline<'_> {
         while let Some(key) = fields.next_key::<String>()? {
             if !self.is_whole && SKIPPED.contains(&key.as_str()) {
                 fields.next_value::<IgnoredAny>()?;
+                // That it has containers is what tells a pod template in a kind that isn't known.
+                kept.extend((key == "containers").then_some((key, Value::Null)));
             } else {
-                let is_whole = self.is_whole || key == CLAIM_POLICIES;
+                let is_whole = self.is_whole || key == CLAIM_POLICIES || key == "headGroupSpec";
                 kept.insert(key, fields.next_value_seed(Outline { is_whole, ..self })?);
             }
         }

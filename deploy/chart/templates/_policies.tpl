@@ -21,7 +21,9 @@ spec:
 {{- define "tutti.workloadRules" -}}
 - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
 - {operations: [CREATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs]}
+{{- if hasKey (include "tutti.workloadKinds" . | fromYaml).gangs "jobset.x-k8s.io" }}
 - {operations: [CREATE], apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets]}
+{{- end }}
 {{- end }}
 
 {{/* A variable for those: the pod, or the templates of the pods. */}}

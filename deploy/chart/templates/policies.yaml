@@ -1,6 +1,7 @@
 {{- if .Values.enabled }}
 {{- $policies := .Values.admissionPolicies | default dict }}
 {{- $names := (include "tutti.config" . | fromYaml).schedulerNames | default (list "tutti") }}
+{{- $gangs := (include "tutti.workloadKinds" . | fromYaml).gangs }}
 {{- $isExtender := eq (toString .Values.mode) "extender" }}
 {{- if dig "protectQuota" "enabled" true $policies }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -55,7 +56,9 @@ spec:
   matchConstraints:
     resourceRules:
       {{- include "tutti.workloadRules" . | nindent 6 }}
+      {{- if hasKey $gangs "trainer.kubeflow.org" }}
       - {operations: [CREATE], apiGroups: [trainer.kubeflow.org], apiVersions: [v1alpha1], resources: [trainjobs]}
+      {{- end }}
   matchConditions:
     - name: names-a-queue
       expression: object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != ''
@@ -65,7 +68,10 @@ spec:
       expression: >-
         request.kind.kind == 'TrainJob' ?
         (dyn(object).spec.?suspend.orValue(false) || has(object.metadata.ownerReferences) ||
-        dyn(object).spec.?managedBy.orValue('') == 'kueue.x-k8s.io/multikueue') :
+        dyn(object).spec.?managedBy.orValue('') == 'kueue.x-k8s.io/multikueue' ||
+        dyn(object).spec.?runtimePatches.orValue([]).exists(entry,
+        entry.?trainingRuntimeSpec.?template.?spec.?replicatedJobs.orValue([]).exists(job,
+        !(job.?template.?spec.?template.?spec.?schedulerName.orValue('') in {{ concat (list "" "default-scheduler") $names | toJson }})))) :
         variables.pods.all(pod,
         !(pod.?spec.?schedulerName.orValue('') in ['', 'default-scheduler']) || pod.?spec.?nodeName.orValue('') != '')
   validations:

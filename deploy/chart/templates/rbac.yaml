@@ -1,5 +1,6 @@
 {{- if .Values.enabled }}
 {{- $config := include "tutti.config" . | fromYaml }}
+{{- $workloads := include "tutti.workloadKinds" . | fromYaml }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -15,10 +16,7 @@ rules:
     resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes, limitranges, resourcequotas]
     verbs: [list, watch]
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [get]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
-  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses, podgroups], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
@@ -34,18 +32,26 @@ rules:
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], resourceNames: [default], verbs: [get]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], resourceNames: [default], verbs: [get]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  # Workloads
+  {{- range $group, $resources := $workloads.gangs }}
+  - {apiGroups: [{{ $group }}], resources: [{{ join ", " $resources }}], verbs: [list, watch, patch]}
+  {{- end }}
+  {{- range $group, $resources := $workloads.others }}
+  - {apiGroups: [{{ $group }}], resources: [{{ join ", " $resources }}], verbs: [list, watch]}
+  {{- end }}
+  {{- range .Values.rbac.otherOwners }}
+  {{- $parts := splitn "." 2 . }}
+  - {apiGroups: [{{ $parts._1 | quote }}], resources: [{{ $parts._0 | quote }}], verbs: [get]}
+  {{- end }}
   # Binding, evicting and holding
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [patch]}
-  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [patch]}
   # Status
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
-  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io], resources: [podgroups, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies/status], verbs: [patch]}
   {{- if dig "writeQueueStatus" true $config }}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}

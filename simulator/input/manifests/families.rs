@@ -3,18 +3,18 @@
 use serde_json::json;
 
 use super::{Annotations, Manifest, jobs};
-use crate::api::{Body, GroupName, Kind, ObjectKey, Phase, Pod, decode_manifest};
+use crate::api::{Body, Dialect, GroupName, Kind, ObjectKey, Phase, Pod, WorkloadKey, decode_manifest};
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet, IndexMap, format_time};
 use crate::simulator::input::Remarks;
 use crate::simulator::scenario::set_field;
 
-/// A PodGroup or a JobSet with its Jobs and pods, a Job, one of Kueue's groups of plain pods, or a lone pod.
+/// A PodGroup or a set with its Jobs and pods, a Job, one of Kueue's groups of plain pods, or a lone pod.
 pub struct Family<'a> {
     /// Its members may name a PodGroup that the input lacks.
     pub group_name: Option<GroupName>,
     pub group: Option<&'a Manifest<'a>>,
-    /// Its TrainJob if it has one, and then its JobSet.
+    /// Its TrainJob if it has one, and then its set.
     pub owners: Vec<&'a Manifest<'a>>,
     /// Whether its members and their copies are one gang. Otherwise each copy is a gang.
     pub is_joint: bool,
@@ -47,11 +47,15 @@ impl Manifest<'_> {
         Some(self.object.meta.key.sibling(&self.as_pod()?.job.as_ref()?.name))
     }
 
-    /// The JobSet that a Job or a pod says that it belongs to.
-    pub(super) fn set_key(&self) -> Option<ObjectKey> {
+    pub(super) fn workload_key(&self) -> WorkloadKey {
+        WorkloadKey { kind: self.object.kind(), key: self.object.meta.key.clone() }
+    }
+
+    /// The workload that it says that it belongs to.
+    pub(super) fn member_key(&self) -> Option<WorkloadKey> {
         let of_pod = self.as_pod().and_then(|pod| pod.template.set.as_deref());
-        let member = of_pod.or_else(|| Some(&self.as_job()?.member.as_ref()?.0))?;
-        Some(self.object.meta.key.sibling(&member.set))
+        let member = of_pod.or_else(|| Some(&self.as_job()?.member.as_ref()?.0));
+        self.set.clone().or_else(|| Some(member?.key(&self.object.meta)))
     }
 
     fn group_name(&self) -> Option<GroupName> {
@@ -107,7 +111,7 @@ pub fn stand_in_jobs<'a>(
         }
         let object = decode_manifest(Kind::Job, &value).map_err(|error| pods[0].error(error))?;
         let annotations = Annotations { submit_at: pods[0].annotations.submit_at, ..Annotations::default() };
-        Ok((key.clone(), Manifest { source: pods[0].source, value, object, annotations, is_prelude: false }))
+        Ok((key.clone(), Manifest { source: pods[0].source, value, object, annotations, is_prelude: false, set: None }))
     };
     missing.into_iter().map(stand_in).collect()
 }
@@ -123,9 +127,10 @@ pub fn families<'a>(
     let sets = whole_sets(workloads, remarks);
     for manifest in workloads {
         let is_owner = manifest.is_owner();
-        let set = if is_owner { Some(manifest.object.meta.key.clone()) } else { manifest.set_key() };
+        let set = if is_owner { Some(manifest.workload_key().runs_as()) } else { manifest.member_key() };
         let set = set.and_then(|key| sets.get(&key).copied());
-        if is_owner && set.is_none() {
+        let is_jobs_own = matches!(&manifest.object.body, Body::PodGroup(group) if group.is_jobs_own());
+        if is_owner && set.is_none() || is_jobs_own {
             continue;
         }
         let manifest = match manifest.owning_job() {
@@ -139,12 +144,17 @@ pub fn families<'a>(
         let key = &manifest.object.meta.key;
         let pods = if kind == Kind::Job { pods.swap_remove(key).unwrap_or_default() } else { Vec::new() };
         // Volcano's controller names the PodGroup on a Job's pods, and not on its template.
-        let of_pods = || pods.iter().filter(|_| set.is_none()).find_map(|pod| pod.group_name());
+        let of_pods = || {
+            pods.iter()
+                .filter(|_| set.is_none())
+                .find_map(|pod| pod.group_name())
+                .filter(|group| group.dialect != Dialect::Native)
+        };
         let group_name = set.unwrap_or(manifest).group_name().or_else(of_pods);
         let (kind, key, is_joint) =
             match (&group_name, manifest.as_pod().and_then(|pod| pod.template.plain_group.as_ref())) {
                 (Some(group), _) => (group.dialect.kind(), key.sibling(&group.name), true),
-                (None, _) if let Some(set) = set => (Kind::JobSet, set.object.meta.key.clone(), true),
+                (None, _) if let Some(set) = set => (set.object.kind(), set.object.meta.key.clone(), true),
                 (None, Some(plain)) => (kind, key.sibling(&plain.name), true),
                 (None, None) => (kind, key.clone(), false),
             };
@@ -161,8 +171,8 @@ pub fn families<'a>(
     families
 }
 
-/// The JobSets that are each one gang, and have no other JobSet in it.
-fn whole_sets<'a>(workloads: &'a [Manifest<'a>], remarks: &mut Remarks) -> HashMap<ObjectKey, &'a Manifest<'a>> {
+/// The sets that are each one gang, and have no other set in it.
+fn whole_sets<'a>(workloads: &'a [Manifest<'a>], remarks: &mut Remarks) -> HashMap<WorkloadKey, &'a Manifest<'a>> {
     let mut sets = HashMap::default();
     let mut groups = HashSet::default();
     for (manifest, set) in workloads.iter().filter_map(|manifest| Some((manifest, manifest.as_set()?))) {
@@ -170,7 +180,7 @@ fn whole_sets<'a>(workloads: &'a [Manifest<'a>], remarks: &mut Remarks) -> HashM
         let group = manifest.group_name();
         let is_undivided = set.pod_sets.iter().all(|role| role.group == group);
         if is_undivided && group.is_none_or(|group| groups.insert((key.namespace.clone(), group))) {
-            sets.insert(key.clone(), manifest);
+            sets.insert(manifest.workload_key(), manifest);
         } else {
             let problem = "has several PodGroups, or shares one with another JobSet, so its Jobs all start at once";
             remarks.warn("divided JobSet", || manifest.error(problem));

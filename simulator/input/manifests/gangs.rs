@@ -49,9 +49,8 @@ pub(in crate::simulator::input) fn gangs(
         if let Some(group) =
             family.group.filter(|group| group.annotations.replicas.is_some() && !family.owners.is_empty())
         {
-            return Err(
-                group.error(annotations::at("replicas")("put it on the JobSet, and its PodGroup is copied too".into()))
-            );
+            return Err(group
+                .error(annotations::at("replicas")("put it on the workload, and its PodGroup is copied too".into())));
         }
         for copy in family.group.map_or(Annotations::default(), |group| group.annotations).copies() {
             let parts = FamilyCopy { family, copy, declared, defaults, names: &mut names }.parts()?;
@@ -154,7 +153,7 @@ fn work(family: &Family<'_>, remarks: &mut Remarks) -> Work {
 /// The scheduler counts on Kubernetes to stop work at its `activeDeadlineSeconds`.
 fn within_deadline(family: &Family<'_>, duration: Option<Duration>, remarks: &mut Remarks) -> Option<Duration> {
     let deadlines = family.manifests().filter(|manifest| !manifest.is_prelude).filter_map(|manifest| {
-        let specs = [&manifest.value["spec"], manifest.pod_spec().1];
+        let specs = [&manifest.value["spec"], &manifest.value["spec"]["runPolicy"], manifest.pod_spec().1];
         let seconds = specs.iter().filter_map(|spec| spec["activeDeadlineSeconds"].as_u64()).min()?;
         Some((manifest, Duration::from_secs(u32::try_from(seconds).ok()?.into())))
     });
@@ -202,7 +201,7 @@ impl<'a> FamilyCopy<'a, '_> {
             if let Body::PodGroup(group) = object.map_err(|error| manifest.error(error))?.body {
                 parts.push(Part {
                     submit_at: of_group.unwrap_or(with_owners),
-                    object: PartObject::Group(self.claim(manifest, None)?, *group),
+                    object: PartObject::Group(self.claim(manifest, None)?, group),
                 });
             }
         }
@@ -220,7 +219,7 @@ impl<'a> FamilyCopy<'a, '_> {
 
     fn pods(&mut self, manifest: &'a Manifest<'a>) -> Result<Vec<PartObject>, InputError> {
         let pod = self.pod(manifest)?;
-        let copy = |copy| Ok(PartObject::Pod(PodPlan { meta: self.claim(manifest, copy)?, ..pod.clone() }));
+        let copy = |copy| Ok(PartObject::Pod(Box::new(PodPlan { meta: self.claim(manifest, copy)?, ..pod.clone() })));
         manifest.annotations.copies().map(copy).collect()
     }
 
@@ -261,11 +260,11 @@ impl<'a> FamilyCopy<'a, '_> {
             set_field(&mut value, &["metadata", "annotations", MAX_RUNTIME], format_duration(runtime));
         }
         if let Some(GroupName { dialect, name }) = &self.family.group_name {
-            let (map, key) = group_field(*dialect);
+            let [part, map, key] = group_field(*dialect);
             let name: Name = copy_name(name, self.copy);
             match manifest.object.kind() {
-                Kind::Job => set_field(&mut value, &["spec", "template", "metadata", map, key], name.as_str()),
-                Kind::Pod => set_field(&mut value, &["metadata", map, key], name.as_str()),
+                Kind::Job => set_field(&mut value, &["spec", "template", part, map, key], name.as_str()),
+                Kind::Pod => set_field(&mut value, &[part, map, key], name.as_str()),
                 _ => {}
             }
         }

@@ -1,7 +1,9 @@
 //! Kubernetes manifests: finding the objects in a file, and what the API server would do to each.
 
+mod adoption;
 mod annotations;
 mod claims;
+mod controllers;
 mod edits;
 mod families;
 mod gangs;
@@ -12,6 +14,7 @@ mod saved;
 mod sets;
 mod train_jobs;
 mod unread;
+mod volcano_jobs;
 
 pub(super) use claims::{apply_default_storage_class, missing_claims, with_claims_bound};
 pub(super) use edits::{edit, replace_from};
@@ -31,7 +34,7 @@ use self::annotations::{Annotations, Use};
 use self::names::identify;
 use self::train_jobs::Runtimes;
 use super::{DEFAULT_NAMESPACE, Remarks, Source};
-use crate::api::{Body, Dialect, FieldError, Kind, Object, decode_manifest, from_value};
+use crate::api::{Body, Dialect, FieldError, Kind, Object, VOLCANO_GROUP, WorkloadKey, decode_manifest, from_value};
 use crate::files::{self, InputError};
 use crate::model::{HashSet, Name, Node, Time};
 use crate::simulator::scenario::set_field;
@@ -46,6 +49,8 @@ pub(super) struct Manifest<'a> {
     pub annotations: Annotations,
     /// It is a Job that others of its JobSet wait to be complete.
     is_prelude: bool,
+    /// The set that it is a part of, if it has a JobSet's labels only because a Job stands in for that one's operator.
+    set: Option<WorkloadKey>,
 }
 
 impl Manifest<'_> {
@@ -177,7 +182,7 @@ impl<'a> Manifests<'a> {
             _ => (Use::Fixture, &mut self.fixtures),
         };
         let annotations = Annotations::read(&value, used_as).map_err(refuse)?;
-        list.push(Manifest { source, value, object, annotations, is_prelude: false });
+        list.push(Manifest { source, value, object, annotations, is_prelude: false, set: None });
         Ok(())
     }
 
@@ -245,10 +250,11 @@ fn items_of(manifest: &TypeMeta, value: &mut Value) -> Result<Option<Vec<Value>>
     }
 }
 
-/// Where in its metadata a pod names its PodGroup.
-fn group_field(dialect: Dialect) -> (&'static str, &'static str) {
+/// Where a pod names its PodGroup.
+fn group_field(dialect: Dialect) -> [&'static str; 3] {
     match dialect {
-        Dialect::Volcano => ("annotations", "scheduling.k8s.io/group-name"),
-        Dialect::Coscheduling => ("labels", "scheduling.x-k8s.io/pod-group"),
+        Dialect::Volcano => ["metadata", "annotations", VOLCANO_GROUP],
+        Dialect::Coscheduling => ["metadata", "labels", "scheduling.x-k8s.io/pod-group"],
+        Dialect::Native => ["spec", "schedulingGroup", "podGroupName"],
     }
 }

@@ -92,7 +92,7 @@ impl<'a> Manifests<'a> {
             let object = Object { meta, body };
             let annotations = Annotations::default();
             let list = if kind == Kind::Node { &mut self.nodes } else { &mut self.fixtures };
-            list.push(Manifest { source, value, object, annotations, is_prelude: false });
+            list.push(Manifest { source, value, object, annotations, is_prelude: false, set: None });
         }
         Ok(())
     }
@@ -124,9 +124,11 @@ impl<'a> Manifests<'a> {
         let is_replaced = |manifest: &Manifest<'_>| manifest.source.is_saved && written.contains(&name_of(manifest));
         let count = self.all().filter(|manifest| is_replaced(manifest)).count();
         let has_new_owner = |manifest: &Manifest<'_>| {
-            let set = manifest.set_key().or_else(|| manifest.as_set().map(|_| manifest.object.meta.key.clone()));
-            let sets = set.into_iter().flat_map(|key| {
-                Kind::workloads().filter(|kind| *kind != Kind::Job).map(move |kind| (kind, key.clone()))
+            let set = manifest.member_key().or_else(|| manifest.as_set().map(|_| manifest.workload_key()));
+            let sets = set.into_iter().flat_map(|set| {
+                Kind::workloads()
+                    .filter(move |kind| kind.runs_as() == set.kind)
+                    .map(move |kind| (kind, set.key.clone()))
             });
             manifest.source.is_saved
                 && sets
@@ -160,7 +162,7 @@ impl Manifest<'_> {
             return false;
         };
         let template = &pod.template;
-        let is_in_gang = template.group.is_some() || template.plain_group.is_some() || template.queue.is_some();
+        let is_in_gang = template.names_gang_or_queue();
         !is_in_gang
             && template.scheduler == "default-scheduler"
             && pod.attempt.is_none()

@@ -1,18 +1,21 @@
-//! Adds what the controllers would make of TrainJobs and JobSets, unless the input has it already.
+//! Adds what the controllers would make of TrainJobs and sets, unless the input has it already. Jobs stand in for
+//! the operators that make pods themselves.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::annotations::{self, Annotations, Use};
-use super::train_jobs::Runtimes;
 use super::{Manifest, Manifests, copy_name};
 use crate::api::{
-    Body, Dialect, FieldError, FoundTemplate, JOB_INDEX, JOB_KEY, Kind, ObjectKey, PodSet, SET_NAME, SET_ROLE, SET_RUN,
-    Workload, decode_manifest,
+    Body, Dialect, FieldError, FoundTemplate, JOB_INDEX, JOB_KEY, Kind, ObjectKey, PodSet, Role, SET_NAME, SET_ROLE,
+    SET_RUN, Workload, decode_manifest, roles_of,
 };
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet, Name};
 use crate::simulator::input::{Remarks, limits};
 use crate::simulator::scenario::set_field;
+
+use super::controllers::job_of;
+use super::train_jobs::Runtimes;
 
 impl<'a> Manifest<'a> {
     pub(super) fn as_job(&self) -> Option<&Workload> {
@@ -28,7 +31,7 @@ impl<'a> Manifest<'a> {
     }
 
     /// An object that is made for this one, and is as old as it.
-    fn derive(&self, kind: Kind, name: &str, mut value: Value) -> Result<Manifest<'a>, FieldError> {
+    pub(super) fn derive(&self, kind: Kind, name: &str, mut value: Value) -> Result<Manifest<'a>, FieldError> {
         set_field(&mut value, &["metadata", "name"], name);
         for field in ["namespace", "creationTimestamp"] {
             if let Some(other_m) = self.value["metadata"].get(field) {
@@ -43,6 +46,7 @@ impl<'a> Manifest<'a> {
             object,
             annotations: Annotations { replicas: None, ..annotations },
             is_prelude: false,
+            set: None,
         })
     }
 }
@@ -59,13 +63,15 @@ struct Expansion<'a, 'r> {
 
 impl Manifests<'_> {
     pub fn expand_sets(&mut self, remarks: &mut Remarks) -> Result<(), InputError> {
+        self.adopt_pods()?;
+        self.run_controllers(remarks)?;
         if !self.workloads.iter().any(Manifest::is_owner) {
             return Ok(());
         }
         let name_of = |manifest: &Manifest<'_>| (manifest.object.kind(), manifest.object.meta.key.clone());
         let copied = self.workloads.iter().filter(|manifest| manifest.annotations.replicas.is_some());
         let copied: HashSet<_> = copied.filter_map(group_of).collect();
-        let with_pods: HashSet<_> = self.workloads.iter().filter_map(Manifest::set_key).collect();
+        let with_pods: HashSet<_> = self.workloads.iter().filter_map(Manifest::member_key).collect();
         let written = self.workloads.iter().map(name_of).collect();
         let (groups, workloads): (Vec<_>, Vec<_>) =
             self.workloads.drain(..).partition(|manifest| copied.contains(&name_of(manifest)));
@@ -74,8 +80,9 @@ impl Manifests<'_> {
             Expansion { runtimes: &self.runtimes, written, copied_groups, done: Vec::new(), objects: 0 };
         for manifest in workloads {
             let key = &manifest.object.meta.key;
+            let has_pods = with_pods.contains(&manifest.workload_key().runs_as());
             let has_set = || expansion.written.contains(&(Kind::JobSet, key.clone()));
-            if manifest.is_owner() && manifest.annotations.replicas.is_some() && with_pods.contains(key) {
+            if manifest.is_owner() && manifest.annotations.replicas.is_some() && has_pods {
                 return Err(manifest.error(annotations::at("replicas")(
                     "it can't be copied while the input has Jobs or pods of it".into(),
                 )));
@@ -86,7 +93,7 @@ impl Manifests<'_> {
                 Kind::TrainJob if manifest.as_job().is_some_and(|job| job.finished) => remarks.skip("ended TrainJobs"),
                 // A saved cluster is of use without its runtimes.
                 Kind::TrainJob
-                    if (with_pods.contains(key) || manifest.source.is_saved)
+                    if (has_pods || manifest.source.is_saved)
                         && expansion.runtimes.render(key, &manifest.value).is_err() =>
                 {
                     let problem =
@@ -108,11 +115,11 @@ impl Manifests<'_> {
         let mut preludes = HashSet::default();
         for (manifest, set) in self.workloads.iter().filter_map(|manifest| Some((manifest, manifest.as_set()?))) {
             let earlier = set.pod_sets.iter().flat_map(|role| &role.after_complete);
-            preludes.extend(earlier.map(|&role| (manifest.object.meta.key.clone(), set.pod_sets[role].name.clone())));
+            preludes.extend(earlier.map(|&role| (manifest.workload_key(), set.pod_sets[role].name.clone())));
         }
         for manifest in &mut self.workloads {
             let role = manifest.as_job().and_then(|job| job.member.as_ref()).map(|member| member.0.role.clone());
-            manifest.is_prelude = manifest.set_key().zip(role).is_some_and(|key| preludes.contains(&key));
+            manifest.is_prelude = manifest.member_key().zip(role).is_some_and(|key| preludes.contains(&key));
         }
     }
 }
@@ -146,7 +153,7 @@ impl<'a> Expansion<'a, '_> {
             if let Some(group) = group_of(original).and_then(|group| self.copied_groups.get(&group)) {
                 let kind = group.object.kind();
                 let name = copy_name(&group.object.meta.key.name, copy);
-                name_group(&mut value, Dialect::of(kind), &name);
+                name_group(original.object.kind(), &mut value, Dialect::of(kind), &name);
                 self.done.push(group.derive(kind, &name, group.value.clone()).map_err(|error| group.error(error))?);
             }
             let name = copy_name(&original.object.meta.key.name, copy);
@@ -179,29 +186,39 @@ impl<'a> Expansion<'a, '_> {
         let key = &set.object.meta.key;
         let mut jobs = Vec::new();
         let spec = set.as_set().filter(|set| !set.finished);
-        let templates = set.object.kind().templates_in(&set.value);
-        for (place, role) in spec.iter().flat_map(|spec| spec.pod_sets.iter().enumerate()) {
+        let kind = set.object.kind();
+        let templates = kind.templates_in(&set.value);
+        let roles = roles_of(kind, &set.value).map_err(|error| original.error(error))?;
+        let pod_sets = spec.map_or(&[][..], |spec| &spec.pod_sets);
+        for (place, role) in pod_sets.iter().enumerate() {
             let run = spec.map_or(0, |spec| spec.restarts);
-            let refuse = |error: FieldError| original.error(format!("replicatedJobs[{place}].template.{error}"));
-            for index in (0..role.replicas).filter(|_| run > 0 || role.succeeded_replicas < role.replicas) {
-                let name = Name::from(format!("{}-{}-{index}", key.name, role.name));
-                if self.written.contains(&(Kind::Job, key.sibling(&name))) {
+            let stand_in = roles.get(place);
+            let field = stand_in.map_or(format!("replicatedJobs[{place}].template"), |role| role.field.clone());
+            let refuse = |error: FieldError| original.error(error.within(&field));
+            let is_due =
+                (run > 0 || role.succeeded_replicas < role.replicas) && (stand_in.is_none() || role.parallelism > 0);
+            for index in (0..role.replicas).filter(|_| is_due) {
+                let name = job_name(key, pod_sets, place, index);
+                if stand_in.is_none() && self.written.contains(&(Kind::Job, key.sibling(&name))) {
                     continue;
                 }
-                let labels = [
-                    (SET_NAME, key.name.to_string()),
-                    (SET_ROLE, role.name.to_string()),
-                    (SET_RUN, run.to_string()),
-                    (JOB_INDEX, index.to_string()),
-                    (JOB_KEY, format!("{}_{name}", key.namespace)),
-                ];
-                let value = job_of(templates.get(place), role, labels);
+                stand_in.map(Role::check).transpose().map_err(refuse)?;
+                let mut value = match stand_in {
+                    Some(stand_in) => job_of(&stand_in.template, role.parallelism),
+                    None => job_in_set(templates.get(place), role),
+                };
+                for (key, text) in job_labels(key, &role.name, &name, run, index) {
+                    set_field(&mut value, &["spec", "template", "metadata", "labels", key], text);
+                }
                 let written = Annotations::read(&value, Use::Workload).map_err(refuse)?;
                 let misplaced = [("replicas", written.replicas.is_some()), ("submit-at", written.submit_at.is_some())];
                 if let Some((name, _)) = misplaced.into_iter().find(|(_, is_there)| *is_there) {
                     return Err(refuse(annotations::at(name)("is not read here; move it to the top object".into())));
                 }
-                jobs.push(set.derive(Kind::Job, &name, value).map_err(refuse)?);
+                jobs.push(Manifest {
+                    set: Some(set.workload_key()),
+                    ..set.derive(Kind::Job, &name, value).map_err(refuse)?
+                });
             }
         }
         self.done.push(set);
@@ -210,15 +227,24 @@ impl<'a> Expansion<'a, '_> {
     }
 }
 
-/// A pod set whose template is not part of a Job gets one, which stands in for its controller.
-fn job_of(found: Option<&FoundTemplate<'_>>, job: &PodSet, labels: [(&str, String); 5]) -> Value {
-    let template = found.map(|found| found.template);
-    let made =
-        || json!({"spec": {"parallelism": job.parallelism, "completions": job.completions, "template": template}});
-    let mut value = found.and_then(|found| found.job).cloned().unwrap_or_else(made);
-    for (key, text) in labels {
-        set_field(&mut value, &["spec", "template", "metadata", "labels", key], text);
-    }
+/// The pod sets of an AppWrapper may share a name.
+pub fn job_name(set: &ObjectKey, pod_sets: &[PodSet], place: usize, index: u32) -> Name {
+    let namesakes = pod_sets[..place].iter().filter(|earlier| earlier.name == pod_sets[place].name).count();
+    format!("{}-{}-{}", set.name, pod_sets[place].name, index as usize + namesakes).into()
+}
+
+pub fn job_labels(set: &ObjectKey, role: &str, job: &str, run: u32, index: u32) -> [(&'static str, String); 5] {
+    [
+        (SET_NAME, set.name.to_string()),
+        (SET_ROLE, role.to_owned()),
+        (SET_RUN, run.to_string()),
+        (JOB_INDEX, index.to_string()),
+        (JOB_KEY, format!("{}_{job}", set.namespace)),
+    ]
+}
+
+fn job_in_set(found: Option<&FoundTemplate<'_>>, job: &PodSet) -> Value {
+    let mut value = found.and_then(|found| found.job).cloned().unwrap_or_default();
 
     if let Some(completions) = job.completions.filter(|_| job.indexed) {
         set_field(&mut value, &["spec", "completionMode"], "Indexed");
@@ -227,16 +253,22 @@ fn job_of(found: Option<&FoundTemplate<'_>>, job: &PodSet, labels: [(&str, Strin
     value
 }
 
-/// The PodGroup that a JobSet's pods join.
+/// The PodGroup that a set's pods join.
 fn group_of(set: &Manifest<'_>) -> Option<(Kind, ObjectKey)> {
     let group = set.as_set()?.pod_sets.first()?.group.as_ref()?;
     Some((group.dialect.kind(), set.object.meta.key.sibling(&group.name)))
 }
 
-/// Makes all of a JobSet's pods join the PodGroup.
-pub fn name_group(set: &mut Value, dialect: Dialect, name: &str) {
-    let (map, key) = super::group_field(dialect);
-    for role in set.pointer_mut("/spec/replicatedJobs").and_then(Value::as_array_mut).into_iter().flatten() {
-        set_field(role, &["template", "spec", "template", "metadata", map, key], name);
+/// Makes all of a set's pods join the PodGroup.
+pub fn name_group(kind: Kind, set: &mut Value, dialect: Dialect, name: &str) {
+    let [part, map, key] = super::group_field(dialect);
+    let pointer =
+        |found: FoundTemplate<'_>| found.spec_pointer.strip_suffix("/spec").map(String::from).ok_or(found.spec_pointer);
+    for pointer in Vec::from_iter(kind.templates_in(set).into_iter().map(pointer)) {
+        let (pointer, path) = match &pointer {
+            Ok(template) => (template, &[part, map, key][..]),
+            Err(flat) => (flat, &[map, key][..]),
+        };
+        set.pointer_mut(pointer).into_iter().for_each(|template| set_field(template, path, name));
     }
 }

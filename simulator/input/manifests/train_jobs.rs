@@ -128,7 +128,7 @@ impl Runtimes {
         let class =
             roles.iter().rev().find_map(|role| role.pointer("/template/spec/template/spec/priorityClassName")).cloned();
         if let Some(dialect) = dialect {
-            super::sets::name_group(&mut set, dialect, &key.name);
+            super::sets::name_group(Kind::JobSet, &mut set, dialect, &key.name);
         }
         let mut group = json!({"spec": {"minMember": members}});
         if let Some(policy) = volcano {

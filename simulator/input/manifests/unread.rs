@@ -5,12 +5,12 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{TypeMeta, annotations};
-use crate::api::{FieldError, Kind};
+use crate::api::{FieldError, Kind, QUEUE_LABEL};
 use crate::files::InputError;
 use crate::simulator::input::Remarks;
 
 /// Workloads that need not have a pod template of their own.
-const WORKLOADS: &[&str] = &["AppWrapper", "SparkApplication", "Workflow"];
+const WORKLOADS: &[&str] = &["Workflow", "WorkflowTemplate", "JobFlow", "PipelineRun"];
 
 /// Warns of an object without which the results may mislead, and counts any other.
 pub fn remark(
@@ -29,11 +29,20 @@ pub fn remark(
     if kind.contains(|c: char| c.is_alphabetic() && !c.is_ascii()) {
         return Err(FieldError::at("kind")(format!("{kind:?} is not a kind, since those have only ASCII letters")));
     }
+    let is_queued = manifest["metadata"]["labels"][QUEUE_LABEL].is_string();
     let problem = if kind == "SchedulerConfiguration" {
         "is not in effect; give it with --config".into()
-    } else if let Some(known) = namesake {
+    } else if kind == "Workload" && api_version.starts_with("scheduling.k8s.io/") {
+        // It is only a template for PodGroups.
+        remarks.skip(kind);
+        return Ok(());
+    } else if let Some(known) = namesake.filter(|known| **known != Kind::NativeWorkload) {
         format!("is left out: {api_version} {kind} is not read, only {} {}", known.api_version(), known.name())
-    } else if WORKLOADS.contains(&kind) || has_pod_template(&manifest["spec"]) || annotations::are_on(manifest) {
+    } else if WORKLOADS.contains(&kind)
+        || has_pod_template(&manifest["spec"])
+        || annotations::are_on(manifest)
+        || is_queued && manifest["spec"].is_object()
+    {
         "is left out: this kind is not simulated, so only those of its Jobs and pods that are in the input count".into()
     } else {
         remarks.skip(kind);

@@ -81,6 +81,7 @@ pub fn meaning(code: Code) -> &'static str {
         Code::PodGroupNotFound => "its PodGroup is missing",
         Code::QueueNotFound => "its queue is missing",
         Code::NotPermitted => "it may not use its queue",
+        Code::Paused => "it is paused",
         Code::QueueStopped => "its queue is stopped",
         Code::WaitingForPods => "not all of its pods are there",
         Code::NeverFits => "too large for the empty cluster, or for its quota",

@@ -73,6 +73,7 @@ fn terms_come_from_labels_and_annotations() {
         max_exec_time,
         checkpoint: Some(Time(60_000)),
         protected: true,
+        ..Terms::default()
     };
     assert_eq!(read_job(&stated).terms, terms);
     assert!(!read_job(&stated.annotation("volcano.sh/preemptable", "True")).terms.protected);
@@ -85,7 +86,10 @@ fn terms_come_from_labels_and_annotations() {
 fn a_plain_group_needs_its_name_and_its_total() {
     let member = pod("p").label("kueue.x-k8s.io/pod-group-name", "a");
     let counted = kueue(kueue(member.clone(), "pod-group-name", "b"), "pod-group-total-count", "4");
-    assert_eq!(read_pod(&counted).template.plain_group, Some(PlainGroup { name: "b".into(), total: 4 }));
+    assert_eq!(
+        read_pod(&counted).template.plain_group,
+        Some(PlainGroup { name: "b".into(), total: 4, is_implied: false })
+    );
     assert_flaw(&member, Code::Invalid, "pod-group-total-count is missing");
     assert_flaw(&kueue(member, "pod-group-total-count", "0"), Code::Invalid, "from 1");
     assert_flaw(&kueue(pod("p"), "pod-group-total-count", "2"), Code::Invalid, "needs kueue.x-k8s.io/pod-group-name");

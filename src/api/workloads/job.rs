@@ -1,35 +1,35 @@
 //! Kubernetes' own Jobs.
 
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::job_scheduling::Scheduling;
+use super::adapter::Reader;
 use super::job_set::PER_JOB;
 use super::pod_set::TemplateManifest;
-use super::{Adapter, Condition, PodSet, SetMember, TemplatePath, Workload, refuse_multikueue, says};
+use super::{Adapter, Condition, Makeup, PodSet, SetMember, TemplatePath, Workload, refuse_multikueue, says};
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::pod_spec::PodSpec;
+use crate::api::scheduling::Scheduling;
 use crate::api::terms::{invalid, parse_bool, parse_count, unsupported};
 use crate::api::{Body, Kind};
 use crate::messages::Reason;
 use crate::model::Name;
 
 pub const ADAPTER: Adapter = Adapter {
+    framework: "batch/job",
     short_names: &[],
-    suspend: "/spec/suspend",
-    templates: &[TemplatePath { list: None, template: "/spec/template", count: pods_at_once }],
-    runs_as: None,
+    makeup: Makeup::Gang,
+    suspend: Some("/spec/suspend"),
+    templates: &[TemplatePath::at("/spec/template")],
+    scheduler: None,
     member_of: |_| None,
-    outline: |manifest, reason| match JobWire::<TemplateOutline>::deserialize(manifest) {
-        Ok(outline) => Some(outline.into_invalid(reason)),
-        Err(_) => Some(Workload::invalid(Kind::Job, reason)),
+    reader: Reader::Wire {
+        outline: |manifest, reason| match JobWire::<TemplateOutline>::deserialize(manifest) {
+            Ok(outline) => Some(outline.into_invalid(reason)),
+            Err(_) => Some(Workload::invalid(Kind::Job, reason)),
+        },
     },
 };
-
-pub fn pods_at_once(job: &Value) -> u64 {
-    job["spec"]["parallelism"].as_u64().unwrap_or(1).min(job["spec"]["completions"].as_u64().unwrap_or(u64::MAX))
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -119,8 +119,10 @@ impl<P: Default> JobWire<P> {
         job.awaits_controller = !spec.suspend
             && matches!(spec.managed_by.as_str(), "" | "kubernetes.io/job-controller")
             && (status.start_time.is_none() || says(&status.conditions, "Suspended", "True"));
-        job.managed = metadata.controller().is_some_and(|owner| owner.kind == "JobSet" || owner.kind == "MPIJob");
-        job.terms = job.terms.within(spec.active_deadline_seconds);
+        job.managed = metadata
+            .controller()
+            .is_some_and(|owner| Kind::workloads().any(|kind| kind.is_set() && kind.name() == owner.kind));
+        job.terms = spec.scheduling.add_to(job.terms.within(spec.active_deadline_seconds));
         let mut pods = PodSet {
             replicas: 1,
             parallelism: spec.parallelism.unwrap_or(1),
@@ -135,10 +137,9 @@ impl<P: Default> JobWire<P> {
         };
         let minimum =
             self.read_min_members(&job, &mut pods).and_then(|()| self.read_partial_admission(&job, &mut pods));
-        let due = if job.finished { 0 } else { pods.pods_due(0) };
-        job.validation_error = (minimum.err())
-            .or_else(|| metadata.terms_validation_error())
-            .or_else(|| spec.scheduling.unsupported(due, pods.needed_of(due)));
+        job.validation_error = (minimum.err()).or_else(|| metadata.terms_validation_error()).or_else(|| {
+            spec.scheduling.unsupported("spec.scheduling", job.member.is_some() || labelled.group().is_some())
+        });
         (job, pods)
     }
 
@@ -150,7 +151,12 @@ impl<P: Default> JobWire<P> {
         }
         let (parallelism, completions) = as_submitted(job, pods);
         let is_independent = completions > Some(parallelism) || self.spec.backoff_limit_per_index.is_some();
-        let stated = self.spec.scheduling.min_members(pods.parallelism).or_else(|| self.metadata.volcano_min_member());
+        let stated = self
+            .spec
+            .scheduling
+            .scheduling_policy
+            .min_members(pods.parallelism)
+            .or_else(|| self.metadata.volcano_min_member());
         pods.min_members = stated.or(is_independent.then_some(1));
         if let Some(text) = &self.metadata.annotations.min_members {
             let problem = format!(
@@ -214,10 +220,8 @@ impl JobWire {
     pub fn into_job(self) -> Result<Workload, FieldError> {
         let (mut job, pods) = self.outline();
         let JobWire { metadata, spec: Spec { template, managed_by, manual_selector, .. }, .. } = self;
-        // Its pods can't be told from those whose group the Job controller has made of `spec.scheduling`.
-        if template.spec.scheduling_group.is_some() {
-            job.validation_error.get_or_insert_with(|| unsupported("spec.template.spec.schedulingGroup"));
-        } else if metadata.annotations.group_template.is_some() {
+        // The policy of its pods' group is in another workload's Workload, and can't be known before they exist.
+        if metadata.annotations.group_template.is_some() {
             job.validation_error
                 .get_or_insert_with(|| unsupported("the annotation scheduling.k8s.io/group-template-name"));
         }
@@ -227,6 +231,7 @@ impl JobWire {
                 .or_else(|| template.metadata.unsupported_feature())
                 .or_else(|| template.spec.unsupported(&template.metadata));
         }
-        Ok(Workload { pod_sets: [pods.with_template(&metadata, template, !manual_selector)?].into(), ..job })
+        let pods = pods.with_template(&metadata, template, !manual_selector);
+        Ok(Workload { pod_sets: [pods.map_err(|error| error.within("spec.template"))?].into(), ..job })
     }
 }

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use super::job::{JobWire, TemplateOutline, pods_at_once};
-use super::{Adapter, Condition, PodSet, SetMember, TemplatePath, Workload};
+use super::adapter::Reader;
+use super::job::{JobWire, TemplateOutline};
+use super::{Adapter, Condition, Items, Makeup, PodSet, SetMember, TemplatePath, Workload};
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::pod_spec::PodSpec;
@@ -21,18 +22,18 @@ pub const JOB_KEY: &str = "jobset.sigs.k8s.io/job-key";
 pub(super) const PER_JOB: Name = Name::new_static("<per Job>");
 
 pub const ADAPTER: Adapter = Adapter {
+    framework: "jobset.x-k8s.io/jobset",
     short_names: &["js"],
-    suspend: "/spec/suspend",
-    templates: &[TemplatePath {
-        list: Some("/spec/replicatedJobs"),
-        template: "/template/spec/template",
-        count: |role| pods_at_once(&role["template"]).saturating_mul(role["replicas"].as_u64().unwrap_or(1)),
-    }],
-    runs_as: None,
+    makeup: Makeup::Gang,
+    suspend: Some("/spec/suspend"),
+    templates: &[TemplatePath::in_each(Items::List("/spec/replicatedJobs"), "/template/spec/template")],
+    scheduler: None,
     member_of,
-    outline: |manifest, reason| {
-        let outline = JobSetWire::<TemplateOutline>::deserialize(manifest).ok()?;
-        outline.read(|job| Ok(job.into_invalid(reason.clone()))).ok()
+    reader: Reader::Wire {
+        outline: |manifest, reason| {
+            let outline = JobSetWire::<TemplateOutline>::deserialize(manifest).ok()?;
+            outline.read(|job| Ok(job.into_invalid(reason.clone()))).ok()
+        },
     },
 };
 
@@ -143,8 +144,7 @@ impl<P: Default> JobSetWire<P> {
             let labels = [(SET_NAME, &metadata.name), (SET_UID, &metadata.uid), (SET_ROLE, &name), (SET_RUN, &run)];
             let per_job = PER_JOB;
             template.adopt(&metadata.namespace, labels.into_iter().chain([(JOB_INDEX, &per_job), (JOB_KEY, &per_job)]));
-            let job = job_of(template)
-                .map_err(|error| FieldError { field: format!("{field}.template.{}", error.field), ..error })?;
+            let job = job_of(template).map_err(|error| error.within(&format!("{field}.template")))?;
             validation_error = validation_error.or_else(|| job.validation_error.clone());
             let counted = status.replicated_jobs_status.iter().find(|counted| counted.name == name);
             roles.push(PodSet {

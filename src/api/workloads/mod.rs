@@ -1,122 +1,47 @@
-//! Objects that make pods and can be suspended. Each kind has an adapter, which reads it as a [`Workload`].
+//! Objects that make pods. Each kind has an adapter, which reads it as a [`Workload`].
 
+mod adapter;
+pub(super) mod app_wrapper;
+pub(super) mod cron_job;
 pub(super) mod job;
-mod job_scheduling;
 pub(super) mod job_set;
 mod job_set_pods;
+pub(super) mod kubeflow;
+pub(super) mod native_workload;
 mod pod_set;
+pub(super) mod ray;
+mod roles;
+pub(super) mod services;
+pub(super) mod spark;
+mod templates;
 pub(super) mod train_job;
+pub(super) mod volcano_job;
 
+pub use adapter::{Adapter, Makeup};
 pub use job_set::{JOB_INDEX, JOB_KEY, SET_NAME, SET_ROLE, SET_RUN, SET_UID};
 pub use job_set_pods::JobPods;
 pub use pod_set::PodSet;
+pub use ray::default_submitter;
+pub(super) use roles::RolesWire;
+pub use roles::{Role, roles_of};
+pub use services::{REPLICA_INDEX, WORKER_INDEX};
+pub use templates::{FoundTemplate, Items, TemplatePath};
 
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::json::elements;
+use self::adapter::Reader;
 use super::meta::Metadata;
 use super::records::admission_of;
 use super::terms::unsupported;
-use super::{Admission, JobRef, Kind, Meta, ObjectKey, QueueName, Store, Terms};
+use super::{Admission, JobRef, Kind, Meta, ObjectKey, QueueName, Terms};
 use crate::messages::Reason;
 use crate::model::{Code, EvictionCause, Name};
 
 /// The `managedBy` of a workload that runs in another cluster.
 pub const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
-
-/// All that the rest of Tutti knows of a kind, beside how to read it.
-pub struct Adapter {
-    /// What kubectl also calls it.
-    pub short_names: &'static [&'static str],
-    /// A JSON pointer to the field that suspends it, somewhere under `/spec`.
-    pub suspend: &'static str,
-    /// In the order of its pod sets.
-    pub templates: &'static [TemplatePath],
-    /// The kind of which its controller makes one, of the same name, that has the pod sets.
-    pub runs_as: Option<Kind>,
-    /// Whose a pod or a Job is, by its metadata.
-    pub(super) member_of: fn(&Metadata) -> Option<SetMember>,
-    /// What can be saved of one that can't be read whole, so that its gang can tell the reason.
-    pub(super) outline: fn(&Value, Reason) -> Option<Workload>,
-}
-
-/// Where a manifest has pod templates, in JSON pointers.
-pub struct TemplatePath {
-    /// A list with a template in each item. Without one, the manifest is the only item.
-    pub list: Option<&'static str>,
-    /// From the item.
-    pub template: &'static str,
-    /// How many pods the item runs at once.
-    pub count: fn(&Value) -> u64,
-}
-
-impl TemplatePath {
-    /// From the item to the Job that the template is part of, if it is.
-    pub fn job(&self) -> Option<&'static str> {
-        self.template.strip_suffix("/spec/template")
-    }
-}
-
-/// One pod template of a manifest.
-pub struct FoundTemplate<'a> {
-    /// From the manifest.
-    pub pointer: String,
-    pub template: &'a Value,
-    pub job: Option<&'a Value>,
-    pub count: u64,
-}
-
-impl Kind {
-    pub fn adapter(self) -> Option<&'static Adapter> {
-        if let Store::Workloads(adapter) = self.store() { Some(adapter) } else { None }
-    }
-
-    pub fn is_workload(self) -> bool {
-        self.adapter().is_some()
-    }
-
-    pub fn workloads() -> impl DoubleEndedIterator<Item = Kind> {
-        Kind::ALL.iter().copied().filter(|kind| kind.is_workload())
-    }
-
-    /// The kind that has its pod sets.
-    pub fn runs_as(self) -> Kind {
-        self.adapter().and_then(|adapter| adapter.runs_as).unwrap_or(self)
-    }
-
-    /// Whether it is a workload whose pods name it in their metadata. A Job's are known by their owner reference.
-    pub fn is_set(self) -> bool {
-        self != Kind::Job && self.is_workload() && self.runs_as() == self
-    }
-
-    /// A pod is its own template.
-    pub fn template_paths(self) -> &'static [TemplatePath] {
-        const POD: &[TemplatePath] = &[TemplatePath { list: None, template: "", count: |_| 1 }];
-        self.adapter().map_or(if self == Kind::Pod { POD } else { &[] }, |adapter| adapter.templates)
-    }
-
-    pub fn templates_in(self, manifest: &Value) -> Vec<FoundTemplate<'_>> {
-        let mut found = Vec::new();
-        for path in self.template_paths() {
-            let list = path.list.map(|list| manifest.pointer(list).map_or(&[][..], elements));
-            for (index, item) in list.unwrap_or(std::slice::from_ref(manifest)).iter().enumerate() {
-                // An item of a list is a pod set even if it lacks its template.
-                let Some(template) = item.pointer(path.template).or(list.and(Some(&Value::Null))) else { continue };
-                let pointer = path.list.map_or(String::new(), |list| format!("{list}/{index}")) + path.template;
-                let job = path.job().and_then(|job| item.pointer(job));
-                found.push(FoundTemplate { pointer, template, job, count: (path.count)(item) });
-            }
-        }
-        found
-    }
-
-    pub fn is_suspended(self, manifest: &Value) -> bool {
-        self.adapter().and_then(|adapter| manifest.pointer(adapter.suspend)).is_some_and(|value| *value == true)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
@@ -127,6 +52,8 @@ pub struct Workload {
     pub member: Option<Box<(SetMember, u32)>>,
     /// The workload that runs as this one.
     pub parent: Option<Box<(Kind, JobRef)>>,
+    /// The CronJob, or the like, of which it is one run.
+    pub run_of: Option<Box<WorkloadKey>>,
     pub restarts: u32,
     pub suspended: bool,
     /// Why Tutti has suspended it, from the annotation [`SUSPENDED`](super::SUSPENDED).
@@ -143,9 +70,11 @@ pub struct Workload {
     pub awaits_controller: bool,
     /// Whether it has a controller that may want it suspended. A CronJob only copies its template.
     pub has_owner: bool,
-    /// Whether its owner is known to decide its `suspend`, and would undo a change.
+    /// Whether Tutti can't suspend it, be it because its owner would undo that.
     pub managed: bool,
     pub queue: Option<QueueName>,
+    /// A PriorityClass that counts in place of its pods'.
+    pub priority_class: Name,
     pub terms: Terms,
     pub validation_error: Option<Reason>,
 }
@@ -181,8 +110,18 @@ pub struct SetMember {
 }
 
 impl SetMember {
+    fn new(kind: Kind, set: &str, role: &str, metadata: &Metadata) -> SetMember {
+        let uid = metadata.controller_of(kind).map(|owner| owner.uid.clone());
+        SetMember { kind, set: set.into(), uid, role: role.into(), run: 0 }
+    }
+
+    /// An AppWrapper's label counts before that of the workload in it.
     pub(super) fn of(metadata: &Metadata) -> Option<SetMember> {
-        Kind::ALL.iter().find_map(|kind| (kind.adapter()?.member_of)(metadata))
+        SetMember::of_kinds(metadata, [Kind::AppWrapper].iter().chain(Kind::ALL).copied())
+    }
+
+    fn of_kinds(metadata: &Metadata, mut kinds: impl Iterator<Item = Kind>) -> Option<SetMember> {
+        kinds.find_map(|kind| (kind.adapter()?.member_of)(metadata))
     }
 
     /// `member` is the pod or the Job.
@@ -210,10 +149,13 @@ impl Workload {
             let reference = JobRef { name: owner.name.clone(), uid: owner.uid.clone() };
             Some(Box::new((Kind::workloads().find(is_parent)?, reference)))
         });
+        let owner = metadata.controlling_workload();
         Workload {
             kind,
             pod_sets: Arc::default(),
-            member: None,
+            member: metadata.controller().and_then(|_| Some(Box::new((SetMember::of(metadata)?, 0)))),
+            run_of: owner.filter(|owner| owner.kind.makeup() == Some(Makeup::Jobs)).map(Box::new),
+            priority_class: Name::default(),
             parent,
             restarts: 0,
             suspended,
@@ -239,6 +181,14 @@ impl Workload {
         self.has_run = says(conditions, "Suspended", "False");
         self.validation_error = refuse_multikueue(manager).or_else(|| metadata.queueing_validation_error());
         self
+    }
+
+    /// What can be saved of one that can't be read whole, so that its gang can tell the reason.
+    pub(super) fn outline(kind: Kind, manifest: &Value, reason: Reason) -> Option<Workload> {
+        match kind.adapter()?.reader {
+            Reader::Wire { outline } => outline(manifest, reason),
+            Reader::Roles(_) => roles::outline(kind, manifest, &reason),
+        }
     }
 
     /// One of which nothing can be read.
@@ -269,7 +219,7 @@ impl Workload {
     /// Whether some of its pods are made only after others have started.
     pub fn is_staged(&self) -> bool {
         let waits = |role: &PodSet| !role.after_complete.is_empty() || !role.after_ready.is_empty();
-        self.pod_sets.iter().any(|role| waits(role) || role.exclusive.is_some())
+        self.pod_sets.iter().any(|role| waits(role) || role.exclusive.is_some() || role.comes_singly)
     }
 
     /// How many pods it would have if all its pod sets ran at once.

@@ -49,6 +49,8 @@ pub struct PodSet {
     pub after_complete: Vec<usize>,
     /// The same, for those that must be ready.
     pub after_ready: Vec<usize>,
+    /// Whether its controller may make its next pods only once those before have started.
+    pub comes_singly: bool,
     /// The node label of which each replica gets a value to itself.
     pub exclusive: Option<Name>,
     /// Whether each replica has its nodes by a label that an administrator has put on them.
@@ -79,7 +81,7 @@ impl PodSet {
         template: TemplateManifest,
         has_job_labels: bool,
     ) -> Result<PodSet, FieldError> {
-        let (group, scheduler) = (template.metadata.group(), template.spec.scheduler_name.clone());
+        let (group, scheduler) = (template.spec.group(&template.metadata), template.spec.scheduler_name.clone());
         let template = PodTemplate::new(owner, template.metadata, template.spec, has_job_labels)?;
         Ok(PodSet { group, scheduler, pod_template: Some(Arc::new(template)), ..self })
     }
@@ -106,6 +108,11 @@ impl PodSet {
     /// How many of so many pods must run at once.
     pub fn needed_of(&self, pods: u32) -> u32 {
         pods.min(self.min_members.unwrap_or(u32::MAX))
+    }
+
+    /// How many of a replica's pods its gang can't start without.
+    pub fn minimum(&self) -> u32 {
+        self.needed_of(self.gang_size())
     }
 
     /// How many of a replica's pods are placed, or done, at once.

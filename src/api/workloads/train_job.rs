@@ -2,19 +2,22 @@
 
 use serde::Deserialize;
 
-use super::{Adapter, Condition, Workload};
+use super::adapter::Reader;
+use super::{Adapter, Condition, Makeup, Workload};
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::{Body, Kind};
 use crate::model::Name;
 
 pub const ADAPTER: Adapter = Adapter {
+    framework: "trainer.kubeflow.org/trainjob",
     short_names: &[],
-    suspend: "/spec/suspend",
+    makeup: Makeup::RunsAs(Kind::JobSet),
+    suspend: Some("/spec/suspend"),
     templates: &[],
-    runs_as: Some(Kind::JobSet),
+    scheduler: None,
     member_of: |_| None,
-    outline: |_, reason| Some(Workload::invalid(Kind::TrainJob, reason)),
+    reader: Reader::Wire { outline: |_, reason| Some(Workload::invalid(Kind::TrainJob, reason)) },
 };
 
 #[derive(Default, Deserialize)]

@@ -78,14 +78,14 @@ const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         kinds: &[Kind::Pod],
-        applies: |object| carries(object, "kueue.x-k8s.io/retriable-in-group"),
+        applies: |object| carries(&object["metadata"], "kueue.x-k8s.io/retriable-in-group"),
         severity: Severity::Note,
         problem: "kueue.x-k8s.io/retriable-in-group has no effect: a group's quota is free as soon as its pods stop.",
         remedy: "Remove it, or leave it.",
     },
     Difference {
         kinds: &[Kind::Pod],
-        applies: |object| carries(object, "kueue.x-k8s.io/podset-group-name"),
+        applies: |object| carries(&object["metadata"], "kueue.x-k8s.io/podset-group-name"),
         severity: Severity::Note,
         problem: "kueue.x-k8s.io/podset-group-name: the pod sets share their domain, but need not share a flavor.",
         remedy: "If they must, give them the same nodeSelector.",
@@ -131,7 +131,7 @@ const DIFFERENCES: &[Difference] = &[
         applies: |object| {
             ["volcano.sh/sla-waiting-time", "sla-waiting-time", "volcano.sh/task-priority"]
                 .iter()
-                .any(|key| carries(object, key))
+                .any(|key| carries(&object["metadata"], key))
         },
         severity: Severity::Note,
         problem: "volcano.sh/sla-waiting-time and volcano.sh/task-priority are not read. Gangs go by priority and age.",

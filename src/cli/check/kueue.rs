@@ -191,23 +191,14 @@ fn lost_settings(config: &Config, settings: &Value) -> impl Iterator<Item = Find
 
 fn in_hand(workload: &Value) -> impl Iterator<Item = Finding> {
     let owner = &workload["metadata"]["ownerReferences"][0];
-    let (kind, subject) = match text(&owner["kind"]) {
-        "" => ("Pod", Subject::of("Workload", workload)),
-        kind => (kind, Subject::new(kind, &key_of(workload).sibling(&text(&owner["name"]).into()))),
+    let subject = match text(&owner["kind"]) {
+        "" => Subject::of("Workload", workload),
+        kind => Subject::new(kind, &key_of(workload).sibling(&text(&owner["name"]).into())),
     };
-    let is_known = Kind::workloads().chain([Kind::Pod]).any(|other_kind| {
-        other_kind.name() == kind
-            && owner["apiVersion"].as_str().is_none_or(|version| version == other_kind.api_version())
-    });
-    let unknown = (!is_known).then(|| {
-        let problem = format!("Kueue queues a {kind} by its label, and Tutti doesn't read that kind.");
-        let remedy = "Have its operator make a PodGroup, or put the queue label on its pod templates.";
-        Finding::new(Severity::Warning, "UnknownKind", problem, remedy)
-    });
     let waiting = (!has_condition(workload, &["Admitted"])).then(|| {
         let problem = "These wait for Kueue. Their schedulerName can't be changed, so Tutti would never start them.";
         let remedy = "Let Kueue start them before it leaves their namespace, or submit them again afterwards.";
         Finding::new(Severity::Warning, "WaitsForKueue", problem, remedy)
     });
-    unknown.into_iter().chain(waiting).map(move |finding| finding.about([subject.clone()]))
+    waiting.into_iter().map(move |finding| finding.about([subject.clone()]))
 }

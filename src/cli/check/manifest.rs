@@ -11,8 +11,8 @@ pub fn key_of(manifest: &Value) -> ObjectKey {
 }
 
 /// Whether it has this label or annotation.
-pub fn carries(manifest: &Value, key: &str) -> bool {
-    ["labels", "annotations"].iter().any(|map| !text(&manifest["metadata"][map][key]).is_empty())
+pub fn carries(metadata: &Value, key: &str) -> bool {
+    ["labels", "annotations"].iter().any(|map| !text(&metadata[map][key]).is_empty())
 }
 
 pub fn has_condition(manifest: &Value, types: &[&str]) -> bool {
@@ -23,7 +23,7 @@ pub fn has_condition(manifest: &Value, types: &[&str]) -> bool {
 /// Whether a pod, a workload or a PodGroup will never need a scheduler again.
 pub fn is_over(manifest: &Value) -> bool {
     ["Succeeded", "Failed", "Completed", "Finished"].contains(&text(&manifest["status"]["phase"]))
-        || has_condition(manifest, &["Complete", "Completed", "Failed"])
+        || has_condition(manifest, &["Complete", "Completed", "Succeeded", "Failed"])
         || !manifest["metadata"]["deletionTimestamp"].is_null()
 }
 

@@ -2,6 +2,7 @@
 //!
 //! - `rehearsal` shows a stopped scheduler every workload as if it were new and Tutti's, and notes what it refuses.
 //! - `differences` knows the fields that Tutti honours in its own way.
+//! - `unknown_kinds` finds the objects in queues that Tutti can't read.
 //! - `rights` asks the API server what Tutti may do.
 //! - `kueue` and `volcano` find an installation that would compete.
 //! - `conversion` finds the CRDs that would stop working with Kueue.
@@ -16,6 +17,7 @@ mod report;
 mod rights;
 #[cfg(test)]
 mod tests;
+mod unknown_kinds;
 mod volcano;
 
 use std::path::PathBuf;
@@ -28,6 +30,7 @@ use tokio::time::timeout;
 use self::finding::{Finding, Severity};
 use self::rehearsal::{ManagedScope, Rehearsal};
 use self::report::Report;
+use self::unknown_kinds::unknown_kind;
 use super::format::Format;
 use super::identity::{Identity, dns_label};
 use crate::api::Kind;
@@ -35,7 +38,7 @@ use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
 use crate::model::count_of;
-use crate::watch::{DEFINITIONS, each_manifest};
+use crate::watch::{DEFINITIONS, each_manifest, is_withheld};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
@@ -90,13 +93,19 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 
 async fn rehearse(client: &Client, config: &Config) -> (Vec<Finding>, ManagedScope) {
     let mut rehearsal = Rehearsal::new(config.clone(), look::now());
-    let mut unread = Vec::new();
-    for kind in Rehearsal::order() {
+    let (mut unread, mut withheld) = (Vec::new(), Vec::new());
+    for kind in Rehearsal::order().filter(|kind| config.reads(*kind)) {
         let listed =
             each_manifest(client, kind.collection_paths().collect(), |manifest| rehearsal.take(kind, manifest)).await;
-        unread.extend(listed.err().map(|error| (kind, error)));
+        match listed {
+            Err(error) if is_withheld(kind, &error) => withheld.push((kind, error)),
+            listed => unread.extend(listed.err().map(|error| (kind, error))),
+        }
     }
     let (mut findings, territory) = rehearsal.finish(unread.is_empty());
+    for (kind, error) in withheld {
+        findings.push(Finding::unread(Severity::Warning, kind.resource().1, "they were not judged", &error));
+    }
     if let Some((_, error)) = unread.first() {
         let plurals: Vec<_> = unread.iter().map(|(kind, _): &(Kind, _)| kind.resource().1).collect();
         findings.push(Finding::unread(Severity::Error, &plurals.join(", "), "no workload or queue was judged", error));
@@ -119,8 +128,12 @@ async fn find_rivals(client: &Client, config: &Config, territory: &ManagedScope)
     let deployments = list(&["/apis/apps/v1/deployments"], is_rival).await;
     let hooks = list(&["/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"], |_| true).await;
     let workloads = list(&kueue::WORKLOADS, kueue::is_unfinished).await;
-    let definitions = list(&[DEFINITIONS], conversion::needs_kueue).await;
-    findings.extend(definitions.iter().map(conversion::finding));
+    let is_telling = |definition: &Value| conversion::needs_kueue(definition) || unknown_kind(definition).is_some();
+    let definitions = list(&[DEFINITIONS], is_telling).await;
+    findings
+        .extend(definitions.iter().filter(|definition| conversion::needs_kueue(definition)).map(conversion::finding));
+    let custom = definitions.iter().filter_map(unknown_kind).collect();
+    findings.extend(unknown_kinds::findings(client, config, territory, custom).await);
     let mut managers = Vec::new();
     for deployment in deployments.iter().filter(|deployment| kueue::is_manager(deployment)) {
         let mut settings = None;

@@ -9,7 +9,7 @@ use super::differences::differences;
 use super::finding::{Finding, Severity, Subject};
 use super::manifest::{carries, is_over};
 use crate::api::json::{elements, text};
-use crate::api::{Body, Kind, Object, ObjectKey, Queueing, Undecodable, decode};
+use crate::api::{Body, FoundTemplate, Kind, Makeup, Object, ObjectKey, QUEUE_LABEL, Queueing, Undecodable, decode};
 use crate::cache::hero_fault;
 use crate::command::look::settle;
 use crate::config::Config;
@@ -23,7 +23,7 @@ fn is_work(kind: Kind) -> bool {
 }
 /// The labels and annotations by which a workload asks for a queue or a gang.
 const SIGNS: [&str; 5] = [
-    "kueue.x-k8s.io/queue-name",
+    QUEUE_LABEL,
     "kueue.x-k8s.io/pod-group-name",
     "scheduling.k8s.io/group-name",
     "scheduling.volcano.sh/queue-name",
@@ -117,12 +117,12 @@ impl Rehearsal {
     }
 
     fn asks_for_tutti(&self, kind: Kind, manifest: &Value) -> bool {
-        let asks = |part: &Value| {
-            let scheduler = Name::from(text(&part["spec"]["schedulerName"]));
-            SIGNS.iter().any(|key| carries(part, key)) || scheduler == "volcano" || self.config.answers_to(&scheduler)
+        let is_signed = |metadata: &Value| SIGNS.iter().any(|key| carries(metadata, key));
+        let asks = |found: &FoundTemplate<'_>| {
+            is_signed(found.metadata) || found.scheduler == "volcano" || self.config.answers_to(&found.scheduler.into())
         };
-        asks(manifest)
-            || kind.templates_in(manifest).iter().any(|found| asks(found.template))
+        is_signed(&manifest["metadata"])
+            || kind.templates_in(manifest).iter().any(asks)
             || self.has_adopted_owner(manifest)
     }
 
@@ -132,12 +132,17 @@ impl Rehearsal {
         let is_top = !self.has_adopted_owner(manifest);
         self.adopted.insert(text(&manifest["metadata"]["uid"]).into());
         let name = self.config.scheduler_names.first().map_or("", Name::as_str);
-        for pointer in Vec::from_iter(kind.templates_in(manifest).into_iter().map(|found| found.pointer)) {
-            let Some(spec) = manifest.pointer_mut(&format!("{pointer}/spec")).and_then(Value::as_object_mut) else {
-                continue;
-            };
-            let old = spec.insert("schedulerName".into(), name.into()).unwrap_or_default();
-            let old = Name::from(text(&old));
+        let is_labelled = carries(&manifest["metadata"], QUEUE_LABEL);
+        let templates = kind.templates_in(manifest).into_iter();
+        let templates = templates
+            .map(|found| (found.spec_pointer, Name::from(found.scheduler), carries(found.metadata, QUEUE_LABEL)));
+        for (pointer, old, has_label) in Vec::from_iter(templates) {
+            let Some(spec) = manifest.pointer_mut(&pointer).and_then(Value::as_object_mut) else { continue };
+            spec.insert("schedulerName".into(), name.into());
+            let is_unnamed = matches!(old.as_str(), "" | "default-scheduler") && !self.config.answers_to(&old);
+            if is_top && is_labelled && !has_label && is_unnamed && kind.makeup() == Some(Makeup::Replicas) {
+                self.findings.push(unqueued_service().about([subject.clone()]));
+            }
             if is_top && !matches!(old.as_str(), "" | "default-scheduler") && !self.config.answers_to(&old) {
                 self.findings.push(other_scheduler(&old).about([subject.clone()]));
             }
@@ -245,6 +250,13 @@ fn refusal(Reason { code, why }: Reason) -> Option<Finding> {
         _ => return None,
     };
     Some(Finding::new(severity, code.as_str(), detail, remedy))
+}
+
+fn unqueued_service() -> Finding {
+    let problem = "These name a queue, but their pods go to the default scheduler. They are charged to the queue, and \
+                   start whatever it has left.";
+    let remedy = "Once Tutti's webhook runs, change their pod template, as `kubectl rollout restart` does.";
+    Finding::new(Severity::Warning, "NotQueued", problem, remedy)
 }
 
 fn other_scheduler(name: &str) -> Finding {

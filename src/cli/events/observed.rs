@@ -176,7 +176,9 @@ impl Remark {
         let since = time(&event["lastTimestamp"]);
         let about = match text(&object["kind"]) {
             "Job" => Topic::Job { uid: text(&object["uid"]).into() },
-            name if Kind::workloads().any(|kind| kind.name() == name) => Topic::Set(key(object)),
+            name if Kind::workloads().any(|kind| kind.runs_as() == Kind::JobSet && kind.name() == name) => {
+                Topic::Set(key(object))
+            }
             _ => Topic::Other,
         };
         let version = text(&event["metadata"]["resourceVersion"]).parse().unwrap_or_default();

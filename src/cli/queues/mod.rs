@@ -1,6 +1,7 @@
 //! `tutti queues`: the queue tree, and the gangs that wait.
 
 mod json;
+mod namespace;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -9,9 +10,11 @@ mod waiting;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use self::namespace::Line;
 use self::waiting::{Waiter, waiters};
+use super::caller::Caller;
+use super::explain::read_namespace;
 use super::format::Format;
-use crate::client::Client;
 use crate::command::{Failure, Overlay, block_on, look, print_with};
 use crate::config::Config;
 use crate::model::{QueueKey, Time, natural_order};
@@ -19,10 +22,10 @@ use crate::scheduler::{LocalQueueReport, QueueReport, QueueReports};
 use crate::status::{Donation, donations};
 
 #[derive(clap::Args)]
+#[command(mut_arg("namespace", |arg| arg.help("Show only this namespace, which needs rights only there")))]
 pub struct Options {
-    /// The cluster to read [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    caller: Caller,
     /// The SchedulerConfiguration that Tutti runs with, which says whose pods it schedules
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -55,9 +58,19 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     let config = Config::load(options.config.as_deref())?;
     let config = if options.extender { config.for_extender() } else { config };
     let now = look::now();
-    let mut scheduler = block_on(async {
-        look::take(&Client::new(options.kubeconfig.as_deref()).await?, config, now, Overlay::default()).await
-    })?;
+    if options.caller.namespace.is_some() {
+        let line = block_on(async {
+            let (client, name) = options.caller.connect().await?;
+            let namespace = read_namespace(&client, &name, None, &config).await?;
+            Ok(Line::of(name, &namespace, now))
+        })?;
+        return print_with(|out| match options.output {
+            Format::Table => line.write_table(out),
+            Format::Json => line.write_json(out),
+        });
+    }
+    let mut scheduler =
+        block_on(async { look::take(&options.caller.client().await?, config, now, Overlay::default()).await })?;
 
     let QueueReports { queues, local_queues } = scheduler.queue_reports();
     let mut waiting = waiters(&scheduler);

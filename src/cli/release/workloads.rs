@@ -1,8 +1,8 @@
-//! Resumes the Jobs, JobSets and TrainJobs that carry Tutti's mark. One that its user has paused has none.
+//! Resumes the workloads that carry Tutti's mark. One that its user has paused has none.
 
 use super::retry::{persist, side_by_side};
 use super::{Options, first_of};
-use crate::api::{Body, Kind, Meta, Object, decode};
+use crate::api::{Body, Kind, Makeup, Meta, Object, decode};
 use crate::binder::carry_out;
 use crate::client::Client;
 use crate::command::{Failure, look, print};
@@ -21,17 +21,15 @@ struct Marked {
 fn marked(object: Object) -> Option<Marked> {
     let kind = object.kind();
     let Body::Workload(job) = object.body else { return None };
-    let why = job.suspended_for.filter(|_| !job.finished)?;
+    let why = job.suspended_for.filter(|_| !(job.finished || job.terms.paused && job.suspended))?;
     Some(Marked { kind, meta: object.meta, why, is_suspended: job.suspended })
 }
 
 pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failure> {
     let mut found = Vec::new();
     let Options { namespaces, all, dry_run, .. } = options;
-    let kinds = Vec::from_iter(Kind::workloads());
-    let plurals = Vec::from_iter(kinds.iter().map(|kind| kind.resource().1)).join(", ");
-    let plurals = plurals.rsplit_once(", ").map_or(plurals.clone(), |(most, last)| format!("{most} and {last}"));
-    look::list(client, &kinds, &plurals, |object| found.extend(marked(object))).await?;
+    let kinds = Vec::from_iter(Kind::workloads().filter(|kind| kind.runs_as().makeup() == Some(Makeup::Gang)));
+    look::list(client, &kinds, "jobs, jobsets and trainjobs", |object| found.extend(marked(object))).await?;
     found.retain(|marked| namespaces.is_empty() || namespaces.iter().any(|name| *name == marked.meta.key.namespace));
     found.sort_by(|a, b| natural_order(&a.meta.key.to_string(), &b.meta.key.to_string()).then(a.kind.cmp(&b.kind)));
     if found.is_empty() {

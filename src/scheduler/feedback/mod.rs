@@ -14,7 +14,7 @@ use super::reports::first_reason;
 use super::writes::{DesiredState, WriteTarget};
 use super::{Scheduler, Timers};
 use crate::cache::{
-    Cache, Change, Gang, Intent, Stage, gang_request, hero_role_of, is_planned, readiness_of, resolved_queue,
+    Cache, Change, Gang, Intent, Stage, gang_request, hero_role_of, is_paused, is_planned, readiness_of, resolved_queue,
 };
 use crate::engine::{ReasonDetail, would_never_fit};
 use crate::messages::{Event, Note, Reason};
@@ -84,7 +84,8 @@ impl Feedback {
         let Some((gang, lifecycle)) = cx.cache.gang(id).zip(cx.lifecycles.get_mut(id)) else {
             return self.forget(id);
         };
-        let is_running = gang.bound() > 0;
+        // A pause is no wait.
+        let is_running = gang.bound() > 0 || is_paused(&cx.cache, gang);
         if std::mem::replace(&mut lifecycle.wait.was_running, is_running) {
             lifecycle.wait.run_ended = cx.now;
         }

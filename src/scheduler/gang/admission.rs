@@ -10,12 +10,12 @@ use super::resumes::{Resumes, resume_in_turn};
 use crate::api::{Admission, Kind, Workload, WorkloadKey};
 use crate::cache::{
     Cache, Gang, PodEntry, Readiness, Stage, awaits_admission, charged_queue, class_priority,
-    inadmissible_reason_beyond_pods, is_admissible, is_in_charge_of, is_planned, pods_due, readiness_of, record_of,
-    resolved_queue,
+    inadmissible_reason_beyond_pods, is_admissible, is_in_charge_of, is_planned, later_pods, maker_of_pods, pods_due,
+    readiness_of, record_of, resolved_queue,
 };
 use crate::engine::Placement;
 use crate::messages::{Event, PodsRemedy, Why};
-use crate::model::{EvictionCause, GangId, QueueKind};
+use crate::model::{EvictionCause, GangId, QueueKind, Time};
 use crate::scheduler::context::Context;
 use crate::scheduler::recheck::Recheck;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
@@ -23,6 +23,8 @@ use crate::scheduler::{Cause, GangEvent, JobChange};
 
 /// Long enough for a Job that fits to start without being suspended first.
 const DEADLINE_GRACE: Duration = Duration::from_secs(2);
+
+const LONGEST_START: Duration = Duration::from_mins(30);
 
 /// What decides when a workload may make its pods.
 #[derive(Default)]
@@ -190,25 +192,45 @@ pub fn pods_expected(cx: &Context, id: GangId) -> u32 {
         job.suspended && !write().is_some_and(|write| matches!(write.desired, DesiredState::Resume(_)))
     });
     let is_running = !is_paused && !cx.lifecycles[id].is_evicting();
-    if is_admitted && is_running { pods_due(&cx.cache, gang).saturating_sub(allocated) } else { 0 }
+    let of_workload = if is_admitted && is_running { pods_due(&cx.cache, gang).saturating_sub(allocated) } else { 0 };
+    of_workload.max(if is_running { held_for_later(cx, id, gang) } else { 0 })
+}
+
+/// How many more pods a group is to get, if room is held for any.
+fn held_for_later(cx: &Context, id: GangId, gang: &Gang) -> u32 {
+    if gang.placed() == 0 || cx.engine.state.holds(id) == 0 {
+        return 0;
+    }
+    later_pods(&cx.cache, gang, &[Stage::Binding, Stage::Bound]).iter().map(|(_, count)| count).sum()
+}
+
+/// Until when a group's later pods may wait for its first members to be ready. Those may never be.
+pub fn later_pods_due_by(cx: &Context, gang: &Gang) -> Time {
+    let starts = cx.cache.members(gang).filter(|(_, entry)| entry.is_live()).filter_map(|(_, entry)| entry.pod.started);
+    starts.min().unwrap_or(cx.now) + cx.config.gangs.ready_within.unwrap_or(LONGEST_START)
 }
 
 /// Ends the hold for the workload's pods if they have stopped coming.
 pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &Readiness) -> Option<CheckResult> {
     let is_over = pods_expected(cx, id) == 0;
     let now = cx.pace.working_time();
-    let (gang, lifecycle) = (cx.cache.gang(id)?, &mut cx.lifecycles[id]);
+    let gang = cx.cache.gang(id)?;
+    let is_starting = gang.ready < gang.bound();
+    let later_by = (is_starting && held_for_later(cx, id, gang) > 0)
+        .then(|| later_pods_due_by(cx, gang))
+        .filter(|by| *by > cx.now);
+    let lifecycle = &mut cx.lifecycles[id];
     let unbound = gang.unbound() as usize;
     if lifecycle.hold.made_no_pods && unbound > 0 {
         lifecycle.backoff.failed_attempts = 0;
     }
     let slots = if cx.engine.state.awaits_victims(id) { 0 } else { cx.engine.state.holds(id) };
-    let awaits_ready = readiness.awaited > 0 && gang.ready < gang.bound();
+    let awaits_ready = is_starting && (readiness.awaited > 0 || later_by.is_some());
     let counted = HoldEvent::Counted { slots, pods: gang.members.len(), has_unbound: unbound > 0, awaits_ready };
     lifecycle.hold.apply(if is_over { HoldEvent::Ended } else { counted }, now);
     let (HoldState::Lost(since) | HoldState::Held(since, _) | HoldState::Unconfirmed(since)) = lifecycle.hold.get()
     else {
-        return None;
+        return later_by.map(CheckResult::Again);
     };
     let limit = cx.config.gangs.complete_within;
     let mut left = (since + limit).since(now);
@@ -234,9 +256,11 @@ fn expire_hold(cx: &mut Context, id: GangId, count: u64) {
         return;
     }
     let job = cx.cache.own_workload(gang).map(|(_, job)| job);
-    let of_job_set = gang.is_set() && job.is_some();
-    let remedy =
-        if cx.cache.is_trainer_behind(gang) { PodsRemedy::TrainerBehind } else { PodsRemedy::Refused { of_job_set } };
+    let remedy = match maker_of_pods(gang) {
+        _ if cx.cache.is_trainer_behind(gang) => PodsRemedy::TrainerBehind,
+        Kind::Job if job.is_none() && gang.group.is_some() => PodsRemedy::MinResources,
+        kind => PodsRemedy::Refused { kind: kind.name() },
+    };
     let limit = cx.config.gangs.complete_within;
     let was_never_resumed = record_of(&cx.cache, gang).since.is_none() && !is_planned(&cx.cache, gang);
     if !was_unconfirmed && (!gang.members.is_empty() || was_never_resumed) {

@@ -145,6 +145,8 @@ impl PhaseTracker {
     fn is_below_earlier_minimum(&self, gang: &Gang, readiness: &Readiness) -> bool {
         let Some(attempt) = gang.latest_attempt() else { return false };
         let earlier = self.running_size.unwrap_or(attempt.size);
-        gang.is_set() || readiness.size <= earlier || readiness.size.saturating_sub(readiness.missing.total) < earlier
+        gang.has_stages()
+            || readiness.size <= earlier
+            || readiness.size.saturating_sub(readiness.missing.total) < earlier
     }
 }

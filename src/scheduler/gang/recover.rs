@@ -1,6 +1,6 @@
 //! Works out from the cluster what an earlier scheduler was in the middle of, for a gang that this one first sees.
 
-use super::admission::awaits_controller;
+use super::admission::{awaits_controller, later_pods_due_by};
 use super::evictions::{JOB_CONTROLLER_GRACE, evict_singly, release};
 use super::hold::HoldEvent;
 use super::phase::PhaseTracker;
@@ -9,7 +9,8 @@ use super::run_limits::pause_after;
 use super::{GangPhase, Lifecycle};
 use crate::api::Admission;
 use crate::cache::{
-    PodEntry, Readiness, Stage, adopt_members, hero_role_of, readiness_of, record_of, recover_priority, recover_run,
+    PodEntry, Readiness, Stage, adopt_members, hero_role_of, later_pods, readiness_of, record_of, recover_priority,
+    recover_run,
 };
 use crate::messages::{Stall, Why};
 use crate::model::{EvictionCause, GangId, Name, Time};
@@ -39,6 +40,7 @@ pub fn recover(cx: &mut Context, id: GangId) {
         }
         // A hero's room is kept by its policy.
         GangPhase::Recovering if hero_role_of(&cx.cache, gang).hero().is_none() => reserve_for_lost(cx, id, &readiness),
+        GangPhase::Running if !cx.has_decided => reserve_for_later(cx, id),
         _ => {}
     }
     cx.lifecycles.insert(id, lifecycle);
@@ -60,6 +62,29 @@ fn reserve_for_lost(cx: &mut Context, id: GangId, readiness: &Readiness) {
         let mut hold = |node| cx.engine.state.hold_room(id, &entry.shape().footprint, node, is_open);
         if !(node.is_some() && hold(node) || hold(None)) && node.is_none() {
             break;
+        }
+    }
+}
+
+/// For a group whose first members have only just started, or are not ready yet.
+fn reserve_for_later(cx: &mut Context, id: GangId) {
+    let Some(gang) = cx.cache.gang(id).filter(|gang| gang.latest_attempt().is_some()) else { return };
+    let later = later_pods(&cx.cache, gang, &[Stage::Bound]);
+    let is_recent = |(_, entry): (_, &PodEntry)| {
+        entry.pod.started.is_some_and(|started| cx.now.since(started) <= cx.config.gangs.complete_within)
+    };
+    if later.is_empty()
+        || !(gang.ready < gang.bound() && later_pods_due_by(cx, gang) > cx.now || cx.cache.members(gang).any(is_recent))
+    {
+        return;
+    }
+    for (entry, count) in later {
+        let is_open =
+            |node: &Name| !cx.cache.heroes.holds.contains_key(node) && cx.cache.suits(node, &entry.shape().rules);
+        for _ in 0..count {
+            if !cx.engine.state.hold_room(id, &entry.shape().footprint, None, is_open) {
+                break;
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Ends a run that may not go on: its queue is drained, its time is up, or it does no work.
+//! Ends a run that may not go on: it is paused, its queue is drained, its time is up, or it does no work.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use super::evictions::release;
 use super::{CheckResult, GangPhase};
 use crate::api::Admission;
 use crate::cache::{
-    Gang, Readiness, Stage, class_priority, draining_queue, hero_role_of, is_in_charge_of, max_exec_time, readiness_of,
-    record_of, set_record,
+    Gang, Readiness, Stage, class_priority, draining_queue, hero_role_of, is_in_charge_of, is_paused, max_exec_time,
+    readiness_of, record_of, set_record,
 };
 use crate::engine::first_in_the_way;
 use crate::messages::{Event, Stall, Why};
@@ -95,6 +95,8 @@ pub fn check_run_limits(
     idle.set(id, is_idle);
     if let Some(queue) = draining_queue(&cx.cache, gang) {
         end_run(cx, id, LossCause::Drained, Cause::new(EvictionCause::Drained, &Event::Drained { queue }));
+    } else if gang.bare == 0 && is_paused(&cx.cache, gang) {
+        end_run(cx, id, LossCause::Paused, Cause::new(EvictionCause::Paused, &Event::Paused));
     } else if let Some(limit) = limit.filter(|_| time_up.is_some_and(|end| end <= cx.now)) {
         end_run(cx, id, LossCause::TimeUp, Cause::new(EvictionCause::TimeUp, &Event::TimeUp { limit }));
     } else if is_overdue && !is_idle && stall != Some(IdleCause::LostMember) {

@@ -35,6 +35,7 @@ pub enum LossCause {
     Drained,
     Overran,
     OverQuota,
+    Paused,
 }
 
 /// Pods that one decision takes from one gang.

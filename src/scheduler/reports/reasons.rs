@@ -1,5 +1,6 @@
 //! Why a gang waits: the first of the cache's, the scheduler's and the engine's reasons.
 
+use crate::api::Kind;
 use crate::cache::{
     Stage, charged_queue, gang_priority, gang_request, inadmissible_reason, inadmissible_reason_beyond_pods,
     is_planned, is_wide, planned_request, readiness_of,
@@ -73,11 +74,13 @@ pub fn first_reason(
 
 /// Some controllers make no pods until their PodGroup is `Inqueue`. That promises nothing, and is not taken back.
 fn kept_out_of_queue(cx: &mut Context, heroes: &Heroes, id: GangId) -> Option<Reason> {
-    let gang = cx
-        .cache
-        .gang(id)
-        .filter(|gang| gang.members.is_empty() && !gang.is_set() && !is_called(&cx.cache, heroes, id))?;
-    let (_, group) = gang.group.as_deref().filter(|(_, group)| group.awaits_enqueueing())?;
+    let gang = cx.cache.gang(id).filter(|gang| {
+        gang.members.is_empty()
+            && cx.cache.own_workload(gang).is_none_or(|(_, job)| job.kind == Kind::VolcanoJob)
+            && !is_called(&cx.cache, heroes, id)
+    })?;
+    let (_, group) =
+        gang.group.as_deref().filter(|(_, group)| group.awaits_enqueueing() && !cx.cache.is_stand_in(group))?;
     let queue = charged_queue(&cx.cache, gang)?;
     cannot_afford(&mut cx.engine.state, &queue, &group.min_resources, gang_priority(&cx.cache, gang))
 }

@@ -193,6 +193,12 @@ impl Context {
                     job.finished || job.suspended_for.is_none() && job.admission == Some(record)
                 }
                 DesiredState::Resume(_) => job.suspended_for.is_none(),
+                // The CRD of an older operator drops the field, and only the mark shows that the write has landed.
+                DesiredState::Suspend(cause, _)
+                    if write.tried_at.is_some() && job.suspended_for == Some(cause) && job.kind.is_dispensable() =>
+                {
+                    true
+                }
                 _ => job.suspended || job.finished,
             }),
             &WriteTarget::Pod(pod) => match (self.cache.pod(pod), &write.desired) {
@@ -331,7 +337,11 @@ fn action_for(cx: &mut Context, heroes: &mut Heroes, target: &WriteTarget) -> Op
         (&WriteTarget::Pod(pod), DesiredState::Evict(_)) if leave_to_job(cx, pod) => return None,
         (&WriteTarget::Pod(pod), DesiredState::Evict(cause)) => {
             let entry = cx.cache.pod(pod)?;
-            Action::Evict { pod: entry.meta.clone(), cause, tracked: entry.pod.tracked && !entry.pod.has_ended() }
+            Action::Evict {
+                pod: entry.meta.clone(),
+                cause,
+                tracker: entry.pod.tracker.filter(|_| !entry.pod.has_ended()),
+            }
         }
         (&WriteTarget::UnschedulablePod(pod), _) => Action::Wake { pod: cx.cache.pod(pod)?.meta.clone() },
         (&WriteTarget::Pod(pod), DesiredState::Withdraw(_)) if cx.config.is_extender => {

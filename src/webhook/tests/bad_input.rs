@@ -9,8 +9,9 @@ use super::{HOST, NOW};
 use crate::webhook::certificate::{Certificate, renewed};
 use crate::webhook::encoding::{base64, bytes};
 use crate::webhook::endpoint::{Service, Url};
-use crate::webhook::mutation::{MANAGER, targets};
+use crate::webhook::mutation::targets;
 use crate::webhook::review::answer;
+use crate::webhook::train_jobs::MANAGER;
 
 #[test]
 fn a_damaged_review_is_refused_or_allowed() {

@@ -6,9 +6,11 @@ use tutti_testbed::manifests::unclaimed::*;
 
 use crate::api::SUSPENDED;
 use crate::api::json::text;
+use crate::webhook::claims::QUEUED_ABOVE;
 use crate::webhook::encoding::bytes;
-use crate::webhook::mutation::{MANAGER, QUEUED_ABOVE, targets};
+use crate::webhook::mutation::targets;
 use crate::webhook::review::answer;
+use crate::webhook::train_jobs::MANAGER;
 
 /// The object after a review, with the patch applied as strictly as RFC 6902 says.
 fn reviewed(object: &Value, old: &Value, names: &[&str]) -> Value {

@@ -16,6 +16,7 @@ fn replica(service: &str) -> Registration {
         endpoint: Endpoint::Service(service.parse().unwrap()),
         scheduler_names: vec!["tutti".into()],
         managed_namespaces: Default::default(),
+        kinds: crate::api::Kind::ALL.to_vec(),
     })
 }
 

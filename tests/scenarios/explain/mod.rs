@@ -44,7 +44,7 @@ impl World {
             self.api.all(kind).filter(is_own).for_each(|object| namespace.add(kind, object));
         }
         namespace.forbidden = forbidden.to_vec();
-        let about = namespace.settle(&target);
+        let about = namespace.settle(Some(&target)).unwrap_or_default();
         let events = self.api.events.iter().filter(is_own);
         events
             .filter(|event| event["involvedObject"]["name"] == about.as_str())

@@ -1,0 +1,133 @@
+//! `tutti pause` and `tutti resume`. They only annotate the workload, and the scheduler does the rest.
+
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::caller::{Caller, Named};
+use crate::api::{Body, Kind, Makeup, Object, ObjectKey, PAUSED, SUSPENDED, decode, nested};
+use crate::client::{Client, RequestError};
+use crate::command::{Failure, block_on, look, print};
+use crate::explain::Target;
+use crate::model::{EvictionCause, printable};
+use crate::request::{Verb, Write};
+use crate::scheduler::Outcome;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    named: Named,
+    #[command(flatten)]
+    caller: Caller,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wish {
+    Pause,
+    Resume,
+}
+
+pub fn run(options: &Options, wish: Wish) -> Result<(), Failure> {
+    let target = options.named.target()?;
+    let line = block_on(async {
+        let (client, namespace) = options.caller.connect().await?;
+        let found = find(&client, &target, &namespace).await?;
+        let (path, object) = found.ok_or_else(|| options.named.not_found(&target, &namespace))?;
+        let name = format!("{} {}", object.kind().name(), object.meta.key);
+        let (body, effect) = change(&object, wish).map_err(|problem| options.named.refuse(problem))?;
+        match client.write(&Write { verb: Verb::MergePatch, path, body }).await {
+            Outcome::Done => Ok(format!("{name} {effect}\n")),
+            Outcome::Refused(error) | Outcome::Unknown(error) => {
+                Err(Failure::Other(format!("can't change {name}: {error}")))
+            }
+            Outcome::Stale | Outcome::Unavailable(_) => {
+                Err(Failure::Other(format!("can't change {name} now; try again")))
+            }
+        }
+    })?;
+    print(line.as_bytes())
+}
+
+/// The object, and its path in the version that the cluster serves.
+async fn find(client: &Client, target: &Target, namespace: &str) -> Result<Option<(String, Object)>, Failure> {
+    let key = ObjectKey { namespace: namespace.into(), name: target.name.clone() };
+    let mut refusal = None;
+    for (kind, version) in target.kinds.iter().flat_map(|&kind| kind.api_versions().map(move |version| (kind, version)))
+    {
+        let path = kind.object_path_in(version, &key);
+        let answer = timeout(look::ANSWER_WITHIN, client.exchange(Method::GET, &path, &Value::Null)).await;
+        match answer.map_err(RequestError::lost).flatten() {
+            Ok(manifest) => {
+                let object = decode(kind, &manifest.to_string()).or_else(|bad| match bad.body {
+                    Some(body) => Ok(Object { meta: bad.meta, body }),
+                    None => Err(Failure::Other(
+                        printable(&format!("can't read {} {key}: {}", kind.name(), bad.error)).into(),
+                    )),
+                });
+                return Ok(Some((path, object?)));
+            }
+            Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {}
+            Err(error) => {
+                refusal.get_or_insert(Failure::Other(format!("can't read {} {key}: {error}", kind.name())));
+            }
+        }
+    }
+    refusal.map_or(Ok(None), Err)
+}
+
+/// The patch and what comes of it, or why there is none.
+fn change(object: &Object, wish: Wish) -> Result<(Value, &'static str), String> {
+    let kind = object.kind();
+    let pauses = wish == Wish::Pause;
+    if let Some(problem) = obstacle(object).filter(|_| pauses) {
+        return Err(printable(&problem).into());
+    }
+    let mut patch = json!({"metadata": {"uid": object.meta.uid, "annotations": {PAUSED: pauses.then_some("true")}}});
+    let set_suspend = |patch: &mut Value| {
+        let field = kind.adapter().and_then(|adapter| adapter.suspend).unwrap_or_default();
+        patch["spec"] = nested(field.trim_start_matches("/spec"), pauses.into());
+    };
+    let effect = match &object.body {
+        _ if kind.makeup() == Some(Makeup::Jobs) => {
+            set_suspend(&mut patch);
+            if pauses {
+                "is paused, and makes no more Jobs. Those that it has made go on."
+            } else {
+                "makes Jobs again."
+            }
+        }
+        _ if pauses => "is paused. Tutti stops its pods if it has started any, and starts none until `tutti resume`.",
+        // Its user has suspended it. With the mark, Tutti resumes it when it has room.
+        Body::Workload(job) if job.suspended && job.suspended_for.is_none() && !job.managed => {
+            match job.queue.is_some() || job.admission.is_some() {
+                true => patch["metadata"]["annotations"][SUSPENDED] = EvictionCause::Queued.as_str().into(),
+                false => set_suspend(&mut patch),
+            }
+            "is resumed, and starts in its turn."
+        }
+        _ => "is resumed, and starts in its turn.",
+    };
+    Ok((patch, effect))
+}
+
+fn obstacle(Object { meta, body }: &Object) -> Option<String> {
+    let (kind, name) = match body {
+        Body::Workload(job) if job.finished => return Some("has ended already".into()),
+        Body::Workload(job) => match (&job.parent, &job.member) {
+            (Some(parent), _) => (parent.0, &meta.key.name),
+            (None, member) => member.as_ref().map(|member| (member.0.kind, &member.0.set))?,
+        },
+        Body::Pod(pod) => match (&pod.template.set, &pod.job) {
+            (Some(member), _) => (member.kind, &member.set),
+            (None, Some(job)) => (Kind::Job, &job.name),
+            _ => {
+                return pod
+                    .node
+                    .as_ref()
+                    .map(|_| "has started, and a pod that is stopped is gone for good. Delete it instead".into());
+            }
+        },
+        _ => return None,
+    };
+    Some(format!("is a part of {} {name}. Pause that instead", kind.name()))
+}
