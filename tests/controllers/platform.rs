@@ -1,11 +1,11 @@
-//! A stage with both controllers, and what their users look at.
+//! A stage with an operator, and what its users look at.
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 use serde_json::{Value, json};
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
-use tutti_testbed::{Condition, Trainer, text, wait_for, wait_until};
+use tutti_testbed::{Condition, Installation, Operator, text, wait_for, wait_until};
 
 use crate::stage::Stage;
 
@@ -13,23 +13,27 @@ use crate::stage::Stage;
 pub const QUEUE: &str = "team";
 
 pub struct Platform {
-    trainer: Trainer,
+    operator: Option<Installation>,
     stage: Stage,
 }
 
 impl Platform {
     pub fn with(objects: Objects) -> Self {
+        Self::under(Some(Operator::Trainer2_3), objects)
+    }
+
+    pub fn under(operator: Option<Operator>, objects: Objects) -> Self {
         let stage = Stage::new();
         let policy = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
         stage.create(&objects.and(flavor(DEFAULT_FLAVOR)).and(kueue_queue(QUEUE, 100).spec_of("ClusterQueue", policy)));
-        Self { trainer: stage.start_trainer(), stage }
+        Self { operator: operator.map(|operator| stage.start_operator(operator)), stage }
     }
 
     /// Installs a runtime that Trainer ships under another name, with `spec` merged into its spec and `pod` into the
     /// spec of each pod. Those get the tests' label `gang`: `NAME-REPLICATEDJOB`.
     #[track_caller]
     pub fn install_runtime(&self, file: &str, name: &str, spec: Value, pod: Value) {
-        let mut runtime = self.shipped_runtime(&self.trainer, file);
+        let mut runtime = self.shipped_runtime(self.operator.as_ref().expect("Trainer runs"), file);
         merge(&mut runtime, &json!({"metadata": {"name": name}, "spec": spec}));
         for job in runtime["spec"]["template"]["spec"]["replicatedJobs"].as_array_mut().unwrap() {
             let labels = json!({GANG_LABEL: format!("{name}-{}", text(&job["name"]))});
@@ -82,5 +86,11 @@ impl Deref for Platform {
 
     fn deref(&self) -> &Stage {
         &self.stage
+    }
+}
+
+impl DerefMut for Platform {
+    fn deref_mut(&mut self) -> &mut Stage {
+        &mut self.stage
     }
 }

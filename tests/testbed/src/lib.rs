@@ -15,6 +15,7 @@ mod helm;
 mod kubelets;
 mod locks;
 pub mod manifests;
+mod network;
 mod pod;
 mod process;
 mod prometheus;
@@ -26,12 +27,13 @@ mod wait;
 
 pub use api::Api;
 pub use binaries::Binaries;
-pub use cluster::{Cluster, LIFTED_RATE, Snapshot, Trainer};
+pub use cluster::{Cluster, Installation, LIFTED_RATE, Operator, Snapshot};
 pub use connection::Connection;
 pub use extender::kube_scheduler_settings;
 pub use helm::Helm;
 pub use kubelets::{Change, Kubelets, follow};
 pub use locks::Port;
+pub use network::require_own_network;
 pub use pod::{Condition, Pod};
 pub use process::Process;
 pub use prometheus::{Prometheus, promtool};
@@ -39,7 +41,7 @@ pub use proxy::{Fault, Proxy, Requests, Rule};
 pub use sandbox::{Sandbox, keep_logs};
 pub use scrape::Scrape;
 pub use tutti::Tutti;
-pub use wait::{stays, wait_for, wait_longer_until, wait_until};
+pub use wait::{stays, wait_for, wait_longer_until, wait_until, wait_within};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

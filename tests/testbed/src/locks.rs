@@ -59,6 +59,13 @@ impl Port {
         bail!("no loopback port in {PORTS:?} is free")
     }
 
+    /// For a program that cannot be told its port. It waits until no other test has it.
+    pub(crate) fn wait_for(number: u16) -> Result<Self> {
+        let lock = lock_file(&format!("port-{number}"))?;
+        lock.lock()?;
+        Ok(Self { address: SocketAddr::from((Ipv4Addr::LOCALHOST, number)), _lock: lock })
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.address
     }

@@ -33,8 +33,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// For what Kubernetes itself delays. Panics if `holds` is false for that long and a minute.
 #[track_caller]
-pub fn wait_longer_until(what: &str, delay: Duration, mut holds: impl FnMut() -> bool) {
-    let patience = delay + PATIENCE;
+pub fn wait_longer_until(what: &str, delay: Duration, holds: impl FnMut() -> bool) {
+    wait_within(what, delay + PATIENCE, holds);
+}
+
+/// Panics if `holds` is false for that long.
+#[track_caller]
+pub fn wait_within(what: &str, patience: Duration, mut holds: impl FnMut() -> bool) {
     assert!(poll(patience, || holds().then_some(())).is_some(), "not within {patience:?}: {what}");
 }
 

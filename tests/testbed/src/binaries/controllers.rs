@@ -1,4 +1,4 @@
-//! The JobSet and Kubeflow Trainer controllers. A script builds them, so that it can run while Cargo compiles.
+//! The operators' controllers. A script builds them, so that it can run while Cargo compiles.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -15,14 +15,16 @@ pub(crate) struct Release {
     pub(crate) manifests: PathBuf,
 }
 
-/// JobSet's and Trainer's.
-pub(crate) fn obtain_controllers() -> Result<[Release; 2]> {
+/// One controller of one of the script's sets.
+pub(crate) fn obtain_controller(set: &str, name: &str) -> Result<Release> {
     let lock = lock_file("build-controllers")?;
     lock.lock()?;
-    let output =
-        Command::new(SCRIPT).stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {SCRIPT}"))?;
+    let output = Command::new(SCRIPT)
+        .arg(set)
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot run {SCRIPT}"))?;
     ensure!(output.status.success(), "{SCRIPT} ended with {}", output.status);
     let folder = PathBuf::from(String::from_utf8(output.stdout)?.trim_end());
-    let release = |program, manifests| Release { program: folder.join(program), manifests: folder.join(manifests) };
-    Ok([release("bin/jobset", "jobset"), release("bin/trainer-controller-manager", "trainer")])
+    Ok(Release { program: folder.join("bin").join(name), manifests: folder.join(name) })
 }

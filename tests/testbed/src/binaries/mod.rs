@@ -5,7 +5,7 @@ mod controllers;
 mod debian;
 mod download;
 
-pub(crate) use controllers::{Release, obtain_controllers};
+pub(crate) use controllers::{Release, obtain_controller};
 
 use std::env;
 use std::fs::{self, File};

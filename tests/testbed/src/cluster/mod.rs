@@ -3,11 +3,11 @@
 mod account;
 mod control_plane;
 mod import;
+mod operators;
 mod snapshot;
-mod trainer;
 
+pub use operators::{Installation, Operator};
 pub use snapshot::Snapshot;
-pub use trainer::Trainer;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -24,6 +24,7 @@ use crate::manifests::{GANG_LABEL, Objects};
 use crate::{Api, Binaries, Condition, Kubelets, Pod, Process, Proxy, Sandbox, elements, text, wait_for, wait_until};
 
 const CONTROLLERS: &str = "job,garbagecollector,disruption,persistentvolume-binder";
+const WORKLOAD_CONTROLLERS: &str = "cronjob,deployment,replicaset,serviceaccount,statefulset";
 
 /// Flags that lift the controllers' limit of 20 requests a second. That hides faults, so say why where you use them.
 pub const LIFTED_RATE: &[&str] = &["--kube-api-qps=1000", "--kube-api-burst=1000"];
@@ -159,6 +160,13 @@ impl Cluster {
     pub fn restart_controllers(&mut self, flags: &[&str]) {
         self.kill_controllers();
         self.controllers = Some(or_panic(self.control_plane.start_controllers(&self.sandbox, CONTROLLERS, flags)));
+    }
+
+    /// Starts it anew with the controllers of Deployments, StatefulSets and CronJobs too. Do so once the CRDs are
+    /// installed: the garbage collector looks for new kinds only every 30 seconds.
+    #[track_caller]
+    pub fn run_workload_controllers(&mut self) {
+        self.restart_controllers(&[&format!("--controllers={WORKLOAD_CONTROLLERS}")]);
     }
 
     /// Stops etcd where it is. The API server stays up, and whatever needs storage hangs.
