@@ -101,8 +101,8 @@ items:
   spec: {scheduling: {resourceClaims: [{name: c, resourceClaimName: hush}]}}
 - {apiVersion: v1, kind: Namespace, metadata: {name: ml, annotations: {scheduling.volcano.sh/queue-name: q}}}
 - {apiVersion: v1, kind: Pod, metadata: {name: b}, spec: {resourceClaims: [{name: c, resourceClaimName: hush}]}}
-- {apiVersion: v1, kind: Pod, metadata: {name: c}, spec: {workloadRef: {name: hush}}}
-- {apiVersion: v1, kind: Pod, metadata: {name: d}, spec: {schedulingGroup: {podGroupName: hush}}}
+- {apiVersion: v1, kind: Pod, metadata: {name: c}, spec: {workloadRef: {name: w, podGroup: g, podGroupReplicaKey: k}}}
+- {apiVersion: v1, kind: Pod, metadata: {name: d}, spec: {schedulingGroup: {podGroupName: g}}}
 - apiVersion: batch/v1
   kind: Job
   metadata: *metadata
@@ -142,6 +142,138 @@ items:
   kind: TrainingRuntime
   metadata: *metadata
   spec: {mlPolicy: {mpi: {sshAuthMountPath: hush}}, template: {metadata: *metadata, spec: *set}}
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata: *metadata
+  spec:
+    replicas: 2
+    template: &template
+      metadata: {labels: {app: a}, annotations: {a: hush}}
+      spec: {schedulerName: tutti, containers: [*container]}
+- apiVersion: apps/v1
+  kind: StatefulSet
+  metadata: *metadata
+  spec: {replicas: 2, podManagementPolicy: Parallel, serviceName: hush, template: *template}
+- apiVersion: leaderworkerset.x-k8s.io/v1
+  kind: LeaderWorkerSet
+  metadata: *metadata
+  spec:
+    replicas: 2
+    startupPolicy: LeaderReady
+    leaderWorkerTemplate: {size: 3, leaderTemplate: *template, workerTemplate: *template}
+- apiVersion: batch/v1
+  kind: CronJob
+  metadata: *metadata
+  spec: {suspend: true, schedule: hush, jobTemplate: {spec: {template: *template}}}
+- apiVersion: ray.io/v1
+  kind: RayCluster
+  metadata: *metadata
+  spec: &ray
+    suspend: true
+    enableInTreeAutoscaling: true
+    autoscalerOptions: {image: hush, resources: {requests: {cpu: 2}}}
+    headGroupSpec: {rayStartParams: {redis-password: hush}, template: *template}
+    workerGroupSpecs:
+    - {groupName: a, replicas: 9, minReplicas: 1, maxReplicas: 3, template: *template}
+    - {groupName: b, replicas: 1, numOfHosts: 2, suspend: true, template: *template}
+  status: {stateTransitionTimes: {ready: "2026-03-16T08:00:00Z"}, head: {podIP: hush}}
+- apiVersion: ray.io/v1
+  kind: RayJob
+  metadata: *metadata
+  spec:
+    entrypoint: hush
+    runtimeEnvYAML: hush
+    shutdownAfterJobFinishes: true
+    activeDeadlineSeconds: 9
+    submissionMode: K8sJobMode
+    rayClusterSpec: *ray
+    submitterPodTemplate: *template
+  status: {jobDeploymentStatus: Running, startTime: "2026-03-16T08:00:00Z", message: hush}
+- apiVersion: kubeflow.org/v1
+  kind: PyTorchJob
+  metadata: *metadata
+  spec:
+    runPolicy: &runPolicy {suspend: true, activeDeadlineSeconds: 9, schedulingPolicy: {priorityClass: high}}
+    elasticPolicy: {rdzvHost: hush}
+    pytorchReplicaSpecs: &replicaSpecs
+      Master: {template: *template}
+      Worker: {replicas: 2, restartPolicy: Always, template: *template}
+  status: {conditions: *conditions}
+- apiVersion: kubeflow.org/v1
+  kind: TFJob
+  metadata: *metadata
+  spec: {runPolicy: *runPolicy, tfReplicaSpecs: *replicaSpecs}
+- apiVersion: kubeflow.org/v1
+  kind: XGBoostJob
+  metadata: *metadata
+  spec: {runPolicy: *runPolicy, xgbReplicaSpecs: *replicaSpecs}
+- apiVersion: kubeflow.org/v1
+  kind: PaddleJob
+  metadata: *metadata
+  spec: {runPolicy: *runPolicy, paddleReplicaSpecs: *replicaSpecs}
+- apiVersion: kubeflow.org/v1
+  kind: JAXJob
+  metadata: *metadata
+  spec: {runPolicy: *runPolicy, jaxReplicaSpecs: *replicaSpecs}
+- apiVersion: kubeflow.org/v1
+  kind: MPIJob
+  metadata: *metadata
+  spec: {runPolicy: *runPolicy, mpiReplicaSpecs: *replicaSpecs}
+- apiVersion: kubeflow.org/v2beta1
+  kind: MPIJob
+  metadata: *metadata
+  spec: {runPolicy: *runPolicy, mpiReplicaSpecs: *replicaSpecs, launcherCreationPolicy: WaitForWorkersReady, sshAuthMountPath: hush}
+- apiVersion: sparkoperator.k8s.io/v1beta2
+  kind: SparkApplication
+  metadata: *metadata
+  spec:
+    suspend: true
+    type: Python
+    mode: cluster
+    batchScheduler: tutti
+    arguments: [hush]
+    memoryOverheadFactor: "0.2"
+    sparkConf: {spark.executor.pyspark.memory: 1g, spark.hadoop.fs.s3a.secret.key: hush}
+    dynamicAllocation: {enabled: true, minExecutors: 1, initialExecutors: 3}
+    nodeSelector: {pool: gpu}
+    volumes: [{name: data, persistentVolumeClaim: {claimName: data}}, {name: keys, secret: {secretName: hush}}]
+    driver: {cores: 2, memory: 2g, env: [{name: hush}], volumeMounts: [{name: data, mountPath: hush}], template: *template}
+    executor: {instances: 2, coreRequest: 500m, gpu: {name: nvidia.com/gpu, quantity: 1}, sidecars: [*container]}
+  status: {submissionAttempts: 1, applicationState: {state: RUNNING, errorMessage: hush}}
+- apiVersion: batch.volcano.sh/v1alpha1
+  kind: Job
+  metadata: *metadata
+  spec:
+    schedulerName: volcano
+    priorityClassName: high
+    queue: q
+    minAvailable: 2
+    plugins: {ssh: [hush]}
+    tasks: [{name: a, replicas: 2, template: *template}, {name: b, replicas: 1, dependsOn: {name: [a]}, template: *template}]
+  status: {state: {phase: Completed, message: hush}}
+- apiVersion: workload.codeflare.dev/v1beta2
+  kind: AppWrapper
+  metadata: *metadata
+  spec:
+    suspend: true
+    components:
+    - template: {apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {parallelism: 2, template: *template}}
+    - template: {apiVersion: v1, kind: Secret, stringData: {key: hush}}
+    - template: {apiVersion: example.com/v1, kind: Trial, spec: {token: hush, workers: [{template: *template}]}}
+      podSets: [{path: "template.spec.workers[0].template", replicas: 3}]
+  status: {phase: Running}
+- apiVersion: scheduling.k8s.io/v1alpha1
+  kind: Workload
+  metadata: *metadata
+  spec: {podGroups: [{name: g, policy: {gang: {minCount: 2}}}]}
+- apiVersion: scheduling.k8s.io/v1beta1
+  kind: PodGroup
+  metadata: *metadata
+  spec:
+    schedulingPolicy: {gang: {minCount: 2}}
+    schedulingConstraints: {topology: [{key: rack}]}
+    disruptionMode: {all: {}}
+    priorityClassName: high
 - apiVersion: scheduling.volcano.sh/v1beta1
   kind: PodGroup
   metadata: *metadata

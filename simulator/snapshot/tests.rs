@@ -21,7 +21,8 @@ fn everything() -> Vec<Value> {
 
 fn examples() -> Vec<Value> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
-    let folders = ["hero", "placement", "queues", "reana", "trainer"].map(|text| root.join(text).read_dir().unwrap());
+    let folders = ["hero", "placement", "queues", "reana", "trainer", "workloads"]
+        .map(|text| root.join(text).read_dir().unwrap());
     let paths = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     let texts =
         paths.filter(|path| path.extension().is_some_and(|argument| argument == "yaml")).map(std::fs::read_to_string);

@@ -179,7 +179,8 @@ impl Kind {
 
     /// Whether it comes from a CRD.
     pub fn is_custom(self) -> bool {
-        self.api_version().split_once('/').is_some_and(|(group, _)| group.contains('.') && !group.ends_with(".k8s.io"))
+        let group = self.resource().0;
+        group.contains('.') && !group.ends_with(".k8s.io") || self == Kind::SparkApplication
     }
 
     /// The path of all objects of the kind, in every namespace, for each version that is read.

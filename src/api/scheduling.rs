@@ -60,7 +60,7 @@ impl Scheduling {
     pub fn add_to(&self, terms: Terms) -> Terms {
         Terms {
             domain: self.scheduling_constraints.topology.first().map(|constraint| constraint.key.clone()),
-            goes_whole: self.disruption_mode == "PodGroup" || self.disruption_mode.get("all").is_some(),
+            goes_whole: self.disruption_mode == "PodGroup" || !self.disruption_mode["all"].is_null(),
             ..terms
         }
     }

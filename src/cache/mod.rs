@@ -55,7 +55,7 @@ pub use readiness::{
     maker_of_pods, readiness_of, was_left_half_bound,
 };
 pub use records::{Record, owes_records, record_of, records_owed, set_record};
-pub use requests::{confinement, gang_request, request_of_stage};
+pub use requests::{confinement, gang_request, request_of_present, request_of_stage};
 pub use resolved_queue::{
     charged_queue, draining_queue, has_local_queues, health_of, local_health, queue_name, resolved_queue,
     set_admitted_to,

@@ -47,6 +47,18 @@ pub fn gang_request<'a>(
     }
 }
 
+/// The same without the rest of its PodGroup's `minResources`, if there is one and its members are a gang without it.
+pub fn request_of_present<'a>(
+    cache: &'a Cache,
+    gang: &'a Gang,
+    missing: &Minimum,
+    urgency: Urgency,
+) -> Option<GangRequest> {
+    gang.group.as_deref().filter(|(_, group)| group.minimum.total > 1 && !gang.is_set() && gang.placed() == 0)?;
+    later_pods(cache, gang, &[Stage::Waiting]).first()?;
+    request_of(cache, gang, seen_members(cache, gang, |_| None), missing.clone(), urgency).ok()
+}
+
 /// The placeholders must have a place too, on top of what is `missing`.
 pub fn request_with<'a>(
     cache: &'a Cache,

@@ -96,6 +96,9 @@ fn change(object: &Object, wish: Wish) -> Result<(Value, &'static str), String> 
                 "makes Jobs again."
             }
         }
+        Body::PodGroup(_) if pauses => {
+            "is paused. Tutti starts none of its pods, and stops them if a controller would make them again."
+        }
         _ if pauses => "is paused. Tutti stops its pods if it has started any, and starts none until `tutti resume`.",
         // Its user has suspended it. With the mark, Tutti resumes it when it has room.
         Body::Workload(job) if job.suspended && job.suspended_for.is_none() && !job.managed => {

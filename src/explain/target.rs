@@ -88,11 +88,25 @@ mod tests {
         assert_eq!(kinds("pg"), [Kind::VolcanoPodGroup, Kind::CoschedulingPodGroup]);
         assert_eq!(kinds("podgroup.scheduling.x-k8s.io"), [Kind::CoschedulingPodGroup]);
         assert_eq!(Target::parse("job/a.b", None), Target::parse("job", Some("a.b")));
+        for (spelling, kind) in [
+            ("deploy", Kind::Deployment),
+            ("sts", Kind::StatefulSet),
+            ("cj", Kind::CronJob),
+            ("lws", Kind::LeaderWorkerSet),
+            ("aw", Kind::AppWrapper),
+            ("sparkapp", Kind::SparkApplication),
+            ("vcjob", Kind::VolcanoJob),
+            ("jobs.batch.volcano.sh", Kind::VolcanoJob),
+            ("pytorchjobs", Kind::PyTorchJob),
+            ("podgroup.scheduling.k8s.io", Kind::NativePodGroup),
+        ] {
+            assert_eq!(kinds(spelling), [kind]);
+        }
     }
 
     #[test]
     fn what_names_no_single_workload_is_refused() {
-        for text in ["job", "job/", "/x", "deploy/x", "job.batch.volcano.sh/x", "job/a/b", "job/a?watch=1", "job/A"] {
+        for text in ["job", "job/", "/x", "rs/x", "job.example.com/x", "job/a/b", "job/a?watch=1", "job/A"] {
             assert!(Target::parse(text, None).is_err(), "{text}");
         }
         assert!(Target::parse("job/a", Some("job/b")).is_err());

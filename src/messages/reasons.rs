@@ -270,6 +270,7 @@ messages! {
         Otherwise { reason: Reason } => "Otherwise, {reason:#}";
         Overpromised { overpromise: Overpromise } => "{overpromise} {}", Overpromise::REMEDY;
         HasReservation => "What comes free is being held for it.";
+        MinResources => "That includes room for the rest of the PodGroup's minResources.";
         Banned { until: Time } => "It keeps being rolled back, and preempts nobody until {}.", time(*until);
         DonorsEvicted =>
             "That is with all donors' gangs evicted. Other schedulers' pods, system pods and pods that are stuck stay.";

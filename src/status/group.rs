@@ -65,7 +65,7 @@ fn native_status(
         message,
         last_transition_time: since
             .map_or_else(|| Some(format_time(now).into()), |old| old.last_transition_time.clone()),
-        observed_generation: Some(group.generation),
+        observed_generation: Some(group.generation).filter(|generation| *generation > 0),
         transition_id: None,
     };
     match old {

@@ -89,7 +89,10 @@ impl Watcher {
                     refused_since = None;
                     if absence.is_none() {
                         let once = if self.kind.is_custom() { "its CRD is installed" } else { "it is" };
-                        tracing::info!("{path} is not served; it is watched once {once}");
+                        match self.kind.is_dispensable() {
+                            true => tracing::debug!("{path} is not served; it is watched once {once}"),
+                            false => tracing::info!("{path} is not served; it is watched once {once}"),
+                        }
                         self.send(vec![Input::Relisting(self.kind), Input::Listed(self.kind)]).await;
                     }
                     self.roll_call.take_if(|_| was_called);

@@ -186,10 +186,24 @@ fn a_leader_worker_group_starts_whole_and_again_when_it_is_made_anew() {
 }
 
 #[test]
-fn a_leader_that_must_be_ready_first_starts_alone() {
+fn a_leader_that_must_be_ready_first_starts_only_with_room_for_its_workers() {
     let mut world = cluster(3);
+    world.create(pod("busy"));
     world.create(lws_pods(pod("leader"), "llm").and(lws_group(1)));
-    assert_eq!(world.bound("leader"), 1);
+    assert_mentions(&world.says("leader"), &["NoFit", "minResources"]);
+    world.finish("busy");
+    world.create(pod("other"));
+    assert_eq!((world.bound("leader"), world.bound("other")), (1, 0));
     world.create(lws_pods(pods("worker", 2), "llm-0"));
     assert_eq!(world.bound("worker"), 2);
+}
+
+#[test]
+fn room_for_min_resources_is_not_kept_for_ever() {
+    let mut world = cluster(3);
+    world.create(lws_pods(pod("leader"), "llm").and(lws_group(1)));
+    world.create(pod("other"));
+    assert_eq!(world.bound("other"), 0);
+    world.pass(3600);
+    assert_eq!((world.bound("leader"), world.bound("other")), (1, 1));
 }

@@ -12,6 +12,7 @@ mod hero_plan;
 mod hero_results;
 mod hero_weeks;
 mod jobs;
+mod kinds;
 mod manifests;
 mod objects;
 mod outages;

@@ -61,20 +61,20 @@ fn a_configuration_may_lie_among_the_manifests() {
 
 #[test]
 fn other_workloads_give_a_warning_and_other_kinds_one_line() {
-    let deployment = other("apps/v1", "Deployment").set("spec.template", pod("p", 1));
+    let replica_set = other("apps/v1", "ReplicaSet").set("spec.template", pod("p", 1));
     let results = Sim::of([
         pod("p", 1),
-        deployment.clone(),
-        deployment,
-        other("batch.volcano.sh/v1alpha1", "Job"),
+        replica_set.clone(),
+        replica_set,
+        other("example.com/v1", "Job"),
         other("v1", "ConfigMap"),
         other("v1", "Service"),
         other("v1", "Service"),
     ]);
     let results = results.with("--nodes 1x8").run();
-    results.has_said("warning: input.yaml: Deployment other is left out");
+    results.has_said("warning: input.yaml: ReplicaSet other is left out");
     results.has_said("(and 1 more like it)");
-    results.has_said("warning: input.yaml: Job other is left out: batch.volcano.sh/v1alpha1 Job is not read");
+    results.has_said("warning: input.yaml: Job other is left out: example.com/v1 Job is not read");
     results.has_said("note: skipped what the simulator doesn't read: ConfigMap (1), Service (2)\n");
     assert_eq!(results.stderr.lines().count(), 3);
 }

@@ -21,6 +21,8 @@ impl<'a> Manifests<'a> {
         let has_made: HashSet<WorkloadKey> = makers.collect();
         let groups = self.workloads.iter().filter(|manifest| manifest.object.kind() == Kind::VolcanoPodGroup);
         let groups: HashSet<_> = groups.map(|manifest| manifest.object.meta.key.clone()).collect();
+        let others = self.workloads.iter().filter(|manifest| manifest.object.kind() != Kind::Deployment);
+        let names: HashSet<_> = others.map(|manifest| manifest.object.meta.key.clone()).collect();
         let mut pods = 0;
         for manifest in std::mem::take(&mut self.workloads) {
             let is_over = manifest.as_job().is_some_and(|job| job.finished);
@@ -28,7 +30,8 @@ impl<'a> Manifests<'a> {
             match manifest.object.kind().makeup() {
                 Some(Makeup::Replicas) => {
                     if is_due && !manifest.source.is_saved {
-                        self.workloads.extend(replicas_of(&manifest, &mut pods)?);
+                        let has_namesake = names.contains(&manifest.object.meta.key);
+                        self.workloads.extend(replicas_of(&manifest, has_namesake, &mut pods)?);
                     }
                     self.fixtures.push(manifest);
                 }
@@ -47,7 +50,11 @@ impl<'a> Manifests<'a> {
 }
 
 /// `made` counts the pods of all services.
-fn replicas_of<'a>(service: &Manifest<'a>, made: &mut u64) -> Result<Vec<Manifest<'a>>, InputError> {
+fn replicas_of<'a>(
+    service: &Manifest<'a>,
+    has_namesake: bool,
+    made: &mut u64,
+) -> Result<Vec<Manifest<'a>>, InputError> {
     let (kind, name) = (service.object.kind(), &service.object.meta.key.name);
     if service.annotations.replicas.is_some() {
         return Err(service.error(annotations::at("replicas")("is not read here; set spec.replicas".into())));
@@ -63,6 +70,7 @@ fn replicas_of<'a>(service: &Manifest<'a>, made: &mut u64) -> Result<Vec<Manifes
             service.error(format!("spec: there would be more than the limit of {all} pods, or {gang} in a gang"))
         );
     }
+    let stem = if kind == Kind::Deployment && has_namesake { format!("{name}-deployment") } else { name.to_string() };
     let mut pods = Vec::new();
     for replica in 0..replicas {
         let each_pod = roles.iter().flat_map(|role| std::iter::repeat_n(role, role.pods.parallelism as usize));
@@ -85,7 +93,7 @@ fn replicas_of<'a>(service: &Manifest<'a>, made: &mut u64) -> Result<Vec<Manifes
             }
             let owner = json!({"apiVersion": "apps/v1", "kind": owner_kind, "name": owner, "controller": true});
             set_field(&mut pod, &["metadata", "ownerReferences"], json!([owner]));
-            let pod_name = if index == 0 { format!("{name}-{replica}") } else { format!("{name}-{replica}-{index}") };
+            let pod_name = if index == 0 { format!("{stem}-{replica}") } else { format!("{stem}-{replica}-{index}") };
             let refuse = |error: FieldError| service.error(error.within(&role.field));
             role.check().map_err(refuse)?;
             let pod = service.derive(Kind::Pod, &pod_name, pod).map_err(refuse)?;

@@ -242,14 +242,13 @@ fn kueues_settings_and_waiting_work_are_pointed_out() {
     let workloads = [
         workload("batch/v1", "Job", "runs", "Admitted"),
         workload("batch/v1", "Job", "waits", "QuotaReserved"),
-        workload("ray.io/v1", "RayJob", "ray", "Admitted"),
+        workload("ray.io/v1", "RayJob", "ray", "QuotaReserved"),
     ];
     let (mut config, territory) = (beside(), rehearse(&beside(), pod("p")).1);
     let expected = [
         "warning Different: Deployment system/kueue",
         "warning Different: Deployment system/kueue",
-        "warning UnknownKind: RayJob default/ray",
-        "warning WaitsForKueue: Job default/waits",
+        "warning WaitsForKueue: Job default/waits, RayJob default/ray",
     ];
     assert_eq!(headings(kueue::findings(&config, &territory, &managers, &[], &workloads)), expected);
     (config.fair_sharing.enable, config.queueing.exclude_resource_prefixes) = (true, vec!["example.com/".into()]);

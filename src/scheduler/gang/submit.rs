@@ -1,12 +1,11 @@
 //! Puts a gang in line, or takes it out.
 
-use super::Admissions;
 use super::admission::{admit, is_due_for_planning, resume_to_confirm};
 use super::binds::begin_binding;
 use super::oversized::{check_size, most_worth_planning};
-use super::resumes::Resumes;
-use crate::cache::{Readiness, Stage, gang_request, is_planned, planned_request, pods_due};
-use crate::engine::Placement;
+use super::{Admissions, Resumes};
+use crate::cache::{Readiness, Stage, gang_request, is_planned, planned_request, pods_due, request_of_present};
+use crate::engine::{Placement, would_never_fit};
 use crate::model::{Certainty, GangId, Minimum, Urgency};
 use crate::scheduler::context::Context;
 
@@ -72,7 +71,12 @@ fn submit(cx: &mut Context, resumes: &mut Resumes, id: GangId, submission: Reque
     let mut request = if planned {
         planned_request(&cx.cache, gang, most, urgency, node_of).and_then(Result::ok)
     } else {
-        gang_request(&cx.cache, gang, submission.missing.clone(), urgency, node_of).ok()
+        let whole = gang_request(&cx.cache, gang, submission.missing.clone(), urgency, node_of).ok();
+        // A `minResources` that could never be had is a mistake, and no sign of more pods.
+        let present = request_of_present(&cx.cache, gang, &submission.missing, urgency);
+        present
+            .filter(|_| whole.as_ref().is_some_and(|whole| would_never_fit(&mut cx.engine, id, whole).is_some()))
+            .or(whole)
     };
     if let Some(request) = &mut request {
         request.backfill = lifecycle.backfill.terms(request.backfill);

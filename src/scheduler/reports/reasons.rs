@@ -67,9 +67,19 @@ pub fn first_reason(
                 Some(until) => Why::BorrowingBackoff { losses, until }.into(),
                 None => reason?,
             };
-            Some(banned_until.map(|until| Note::Banned { until }).into_iter().fold(reason, Reason::with))
+            let notes = [
+                asks_for_min_resources(cx, id).then_some(Note::MinResources),
+                banned_until.map(|until| Note::Banned { until }),
+            ];
+            Some(notes.into_iter().flatten().fold(reason, Reason::with))
         }
     }
+}
+
+fn asks_for_min_resources(cx: &Context, id: GangId) -> bool {
+    let gang = cx.cache.gang(id).filter(|gang| gang.group.is_some() && !gang.is_set() && !is_planned(&cx.cache, gang));
+    let request = cx.engine.pending.request_of(id);
+    gang.zip(request).is_some_and(|(gang, request)| request.members.len() > gang.members.len())
 }
 
 /// Some controllers make no pods until their PodGroup is `Inqueue`. That promises nothing, and is not taken back.

@@ -1,13 +1,14 @@
 //! Clusters caught in the middle of things, which between them have every kind and most fields.
 
 use serde_json::{Value, json};
-use tutti::api::{Kind, Object};
+use tutti::api::{Kind, Object, SUSPENDED};
+use tutti::files::documents;
 use tutti::scheduler::{Action, Outcome};
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::sets::{job_set, role};
 use tutti_testbed::manifests::*;
 
-use crate::api_server::read;
+use crate::api_server::{items, read, text};
 use crate::cases::ways::*;
 use crate::placement::objects::*;
 use crate::set_controller::owner_reference;
@@ -20,7 +21,7 @@ pub fn scenes() -> Vec<Scene> {
         let objects = Kind::ALL.iter().flat_map(|&kind| world.api.all(kind).map(move |object| (kind, object)));
         objects.map(|(kind, value)| (kind, value.clone(), read(kind, value))).collect()
     };
-    let scenes: Vec<Scene> = [hero(), kueue(), volcano(), placement(), sets()].map(scene).into();
+    let scenes: Vec<Scene> = [hero(), kueue(), volcano(), placement(), sets(), operators()].map(scene).into();
     for kind in Kind::ALL {
         assert!(scenes.iter().flatten().any(|(other, ..)| other == kind), "no scene has a {kind:?}");
     }
@@ -162,5 +163,28 @@ fn sets() -> World {
     );
     let exclusive = job_set("exclusive", [role("node", 2).gpus(1).replicas(2)]).exclusive("rack");
     world.create_unnoticed(exclusive.in_local_queue("a").spec(json!({"suspend": true})));
+    world
+}
+
+/// The samples of the kinds that the other scenes lack, all Tutti's and in a queue, and pods of some.
+fn operators() -> World {
+    let samples = documents(include_str!("../../../simulator/snapshot/every-field.yaml")).unwrap();
+    let mut world = World::new(cluster(nodes(8)).and(kueue_queue("a", 64)));
+    for sample in items(&samples[0]["items"]) {
+        if Kind::of(text(&sample["apiVersion"]), text(&sample["kind"])).is_some_and(Kind::is_dispensable) {
+            let mut sample = sample.clone();
+            sample["metadata"] = json!({"name": "work", "namespace": "default"});
+            sample["status"] = json!({});
+            world.create_unnoticed(Objects::from(sample).in_local_queue("a").annotation(SUSPENDED, "Queued"));
+        }
+    }
+    let leader = (pod("leader").gpus(1).annotation("leaderworkerset.sigs.k8s.io/size", "3"))
+        .label("leaderworkerset.sigs.k8s.io/name", "work")
+        .label("leaderworkerset.sigs.k8s.io/group-index", "0")
+        .label("leaderworkerset.sigs.k8s.io/worker-index", "0");
+    let driver = pod("driver").gpus(0).label("sparkoperator.k8s.io/app-name", "work").label("spark-role", "driver");
+    let native = pods("native", 2).gpus(1).pod_spec(json!({"schedulingGroup": {"podGroupName": "work"}}));
+    let older = pod("older").gpus(1).pod_spec(json!({"workloadRef": {"name": "work", "podGroup": "g"}}));
+    world.create_unnoticed(leader.and(driver).and(native).and(older));
     world
 }

@@ -61,6 +61,7 @@ fn invalid() {
     let mut reasons = Reasons::default();
     let mut add = |title, gang| reasons.add(title, team(4, 32), gang);
     add("an unreadable pod", pod("train").pod_spec(asking(json!({"cpu": "much"}))));
+    add("a paused Job", queued(1).annotation("scheduling.tutti.dev/paused", "true"));
     add("an unreadable PodGroup", train(1).spec_of("PodGroup", json!({"minMember": "one"})));
     add("a bad label", queued(1).label(&kueue("max-exec-time-seconds"), "0"));
     add("a missing priority class", queued(1).label(&kueue("priority-class"), "gold"));
