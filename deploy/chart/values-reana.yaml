@@ -5,7 +5,7 @@
 namespace: tutti-system
 
 config:
-  # REANA shows nothing about a pod that waits. A step that is failed has the reason in its log.
+  # REANA shows a step that waits as running. A step that is failed has the reason in its log.
   feedback:
     failNeverFits: true
     failAfter: 12h

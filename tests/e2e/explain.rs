@@ -15,7 +15,7 @@ use crate::release::bare_crd;
 use crate::stage::{Stage, defaults, program};
 
 /// The exit status, and all that it printed.
-fn said(command: &mut Command) -> (i32, String) {
+pub fn said(command: &mut Command) -> (i32, String) {
     let output = command.output().unwrap();
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
@@ -25,7 +25,7 @@ fn explain(kubeconfig: &Path, arguments: &[&str]) -> (i32, String) {
 }
 
 #[track_caller]
-fn answer_when(kubeconfig: &Path, workload: &str, is_due: impl Fn(&Value) -> bool) -> Value {
+pub fn answer_when(kubeconfig: &Path, workload: &str, is_due: impl Fn(&Value) -> bool) -> Value {
     wait_for(&format!("the answer about {workload} is as expected"), || {
         let (status, text) = explain(kubeconfig, &[workload, "-o", "json"]);
         serde_json::from_str(&text).ok().filter(|answer| status == 0 && is_due(answer))
@@ -75,7 +75,7 @@ fn an_administrator_is_answered_for_each_kind_and_nothing_is_written() {
     for (arguments, words) in [
         (&["job/none"][..], "no Job none in namespace default"),
         (&["job/busy", "-n", "elsewhere"], "in namespace elsewhere"),
-        (&["deployment/web"], "name one of its pods"),
+        (&["daemonset/web"], "name one of its pods"),
         (&["job/busy", "--context", "none"], "context"),
     ] {
         let (status, text) = explain(&kubeconfig, arguments);
@@ -85,7 +85,7 @@ fn an_administrator_is_answered_for_each_kind_and_nothing_is_written() {
 }
 
 /// A kubeconfig whose context `lab` is a service account with Kubernetes' own rules for `view` in that namespace.
-fn viewer(stage: &Stage) -> PathBuf {
+pub fn viewer(stage: &Stage) -> PathBuf {
     stage.create(&object("v1", "ServiceAccount", "user").in_namespace("lab"));
     grant(stage, "view", "system:aggregate-to-view");
     let mut file: Value = serde_json::from_slice(&fs::read(stage.kubeconfig()).unwrap()).unwrap();
@@ -99,7 +99,7 @@ fn viewer(stage: &Stage) -> PathBuf {
 }
 
 /// The controller that gathers roles into `view` doesn't run here.
-fn grant(stage: &Stage, name: &str, role: &str) {
+pub fn grant(stage: &Stage, name: &str, role: &str) {
     stage.kubectl(&["create", "rolebinding", name, "-n", "lab", "--clusterrole", role, "--serviceaccount=lab:user"]);
 }
 

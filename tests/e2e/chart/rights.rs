@@ -1,6 +1,8 @@
 //! The service account has no more rights than it needs, and the tests notice when it has fewer.
 
-use serde_json::json;
+use serde_json::{Value, json};
+use tutti::api::Kind;
+use tutti::config::Config;
 use tutti_testbed::manifests::{nodes, object, pod};
 use tutti_testbed::{Helm, wait_until};
 
@@ -29,6 +31,22 @@ fn the_account_has_no_right_that_its_features_dont_need() {
     let fewer = json!(rules(&["--set=webhook.enabled=false,config.writeQueueStatus=false"])).to_string();
     for unneeded in ["secrets", "mutatingwebhookconfigurations", "queues/status"] {
         assert!(!fewer.contains(unneeded), "{unneeded} in {fewer}");
+    }
+    for framework in Config::default().integrations.frameworks {
+        let only = format!("--set=config.integrations.frameworks={{{framework}}}");
+        let rules = rules(&[&only]);
+        let config = Config::from_document(&json!({"integrations": {"frameworks": [framework]}})).unwrap();
+        for kind in Kind::workloads() {
+            let (group, plural) = kind.resource();
+            let has = |rule: &Value, list: &str, item: &str| rule[list].as_array().unwrap().contains(&json!(item));
+            let may = |verb| {
+                rules.iter().any(|rule| {
+                    has(rule, "apiGroups", group) && has(rule, "resources", plural) && has(rule, "verbs", verb)
+                })
+            };
+            let is_on = config.reads(kind);
+            assert_eq!((may("watch"), may("patch")), (is_on, is_on && kind.is_one_gang()), "{kind:?} with {framework}");
+        }
     }
 }
 
