@@ -247,6 +247,7 @@ impl Config {
     /// Whether the kind is switched on. Pods and Jobs always are.
     pub fn reads(&self, kind: Kind) -> bool {
         let is_listed = |framework| self.integrations.frameworks.iter().any(|name| name == framework);
+        let kind = if kind == Kind::NativePodGroup { Kind::NativeWorkload } else { kind };
         kind == Kind::Job
             || self.any_scheduler_name
             || kind.adapter().is_none_or(|adapter| is_listed(adapter.framework))

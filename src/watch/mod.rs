@@ -105,7 +105,13 @@ impl Watcher {
                 }
                 Err(error) => {
                     self.client.metrics.watch_broke(self.kind);
-                    tracing::warn!("can't list {path} at {}: {error}", self.client.url);
+                    match is_withheld(self.kind, &error) {
+                        true if refused_since.is_some() => {}
+                        true => tracing::warn!(
+                            "can't list {path}; grant that, or take it out of integrations.frameworks: {error}"
+                        ),
+                        false => tracing::warn!("can't list {path} at {}: {error}", self.client.url),
+                    }
                     refused_since = error.status().and(refused_since.or(Some(Instant::now())));
                     let refused_for = refused_since.map_or(Duration::ZERO, |since| since.elapsed());
                     if let Some(least) = self.report_unreadable(&error, refused_for).await {

@@ -89,10 +89,13 @@ fn the_pods_of_an_unknown_kind_are_charged_to_its_queue_and_check_objects() {
 
 #[test]
 fn a_role_without_rights_for_a_kind_only_switches_it_off() {
-    let stage = Stage::new();
+    let mut stage = Stage::new();
     change_rights(&stage, |rules| rules.retain(|rule| rule["apiGroups"] != json!(["apps"])));
     let mut tutti = stage.start_tutti(defaults());
-    let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "1", "controller": true});
+    stage.create(&example("stateful-set"));
+    let uid = &stage.get(&example("stateful-set"))["metadata"]["uid"];
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "shards", "uid": uid, "controller": true});
     stage.create(&nodes(1).and(pod("db").with(json!({"metadata": {"ownerReferences": [owner]}}))));
     stage.runs("db", 1);
     tutti.kill();

@@ -80,7 +80,9 @@ fn absent_crds_are_not_polled_for_and_are_found_when_they_come() {
     let lists = proxy.inject(Fault::Delay(Default::default()), Requests::lists("podgroups"));
     let mut tutti = stage.spawn_tutti(proxy.kubeconfig(), defaults());
     tutti.wait_until_ready();
-    stays("each of the two kinds was asked for once", 3 * A_WHILE, || lists.hits() == 2);
+    stays("two CRDs, and three versions of the built-in kind, were each asked for once", 3 * A_WHILE, || {
+        lists.hits() == 5
+    });
 
     stage.install_tuttis_crds();
     stage.create(&nodes(2).and(volcano_gang("train", 2)));

@@ -41,6 +41,11 @@ fn the_page_on_trainer() {
     check_commands(include_str!("../../docs/trainer.md"));
 }
 
+#[test]
+fn the_page_on_workloads() {
+    check_commands(include_str!("../../docs/workloads.md"));
+}
+
 /// A page's commands run one after another, in a folder that has the repository's examples.
 fn check_commands(page: &str) {
     let folder = tempfile::tempdir().unwrap();

@@ -76,6 +76,7 @@ fn an_autoscaled_ray_cluster_starts_with_its_minimum_and_outlasts_a_preemption()
 
 #[test]
 fn a_bad_field_is_named() {
+    let wordy = job("inner", 1).spec(json!({"parallelism": "2"})).first().clone();
     for (file, spec, field) in [
         ("deployment", json!({"replicas": -1}), "spec.replicas"),
         ("deployment", json!({"replicas": 2_000_000_000}), "limit"),
@@ -83,6 +84,7 @@ fn a_bad_field_is_named() {
         ("pytorch-job", json!({"pytorchReplicaSpecs": {"Worker": {"replicas": "two"}}}), "Worker.replicas"),
         ("spark-application", json!({"driver": {"memory": "2Gi"}}), "spec.driver.memory"),
         ("volcano-job", json!({"minAvailable": 3}), "spec.minAvailable"),
+        ("app-wrapper", json!({"components": [{"template": wordy}]}), "spec.components[0].template.spec.parallelism"),
         ("ray-job", json!({"rayClusterSpec": {"workerGroupSpecs": [{}]}}), "workerGroupSpecs[0].groupName"),
     ] {
         story(file, json!({"spec": spec})).is_refused_with(field);

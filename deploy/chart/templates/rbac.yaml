@@ -16,7 +16,7 @@ rules:
     resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes, limitranges, resourcequotas]
     verbs: [list, watch]
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [get]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses, podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
@@ -39,6 +39,10 @@ rules:
   {{- range $group, $resources := $workloads.others }}
   - {apiGroups: [{{ $group }}], resources: [{{ join ", " $resources }}], verbs: [list, watch]}
   {{- end }}
+  {{- if hasKey $workloads.others "scheduling.k8s.io" }}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch, patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
+  {{- end }}
   {{- range .Values.rbac.otherOwners }}
   {{- $parts := splitn "." 2 . }}
   - {apiGroups: [{{ $parts._1 | quote }}], resources: [{{ $parts._0 | quote }}], verbs: [get]}
@@ -51,7 +55,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
-  - {apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io], resources: [podgroups, podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies/status], verbs: [patch]}
   {{- if dig "writeQueueStatus" true $config }}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}

@@ -8,7 +8,7 @@ use super::roles::{Reading, Role, Source, read_at};
 use super::templates::{FoundTemplate, Items};
 use super::{Adapter, Makeup, SetMember, TemplatePath};
 use crate::api::Kind;
-use crate::api::decode::FieldError;
+use crate::api::decode::{FieldError, decode_manifest};
 use crate::api::json::{elements, text};
 use crate::api::meta::Metadata;
 use crate::model::Name;
@@ -122,6 +122,7 @@ fn roles_in(component: &Value) -> Result<Vec<Role>, FieldError> {
         let roles = source.read().map_err(|error| error.within("template"))?.roles;
         return Ok(roles.into_iter().map(|role| Role { field: format!("template.{}", role.field), ..role }).collect());
     }
+    decode_manifest(kind, manifest).map_err(|error| error.within("template"))?;
     let role = |found: FoundTemplate<'_>| {
         let field = format!("template{}", found.spec_pointer.trim_end_matches("/spec").replace('/', "."));
         let count = found.pods_at_once().try_into().unwrap_or(u32::MAX);

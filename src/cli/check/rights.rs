@@ -95,7 +95,10 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
     let reads = config.kinds().into_iter().flat_map(|kind| [(kind, "list", ""), (kind, "watch", "")]);
     let patched = Kind::workloads().filter(|kind| config.reads(*kind) && kind.is_one_gang());
     let statuses = QUEUES.into_iter().filter(|_| config.write_queue_status).map(|kind| (kind, "patch", "status"));
-    let of_kinds = reads.chain(USES.iter().copied()).chain(patched.map(|kind| (kind, "patch", ""))).chain(statuses);
+    let of_kinds = reads
+        .chain(USES.iter().copied().filter(|(kind, ..)| config.reads(*kind)))
+        .chain(patched.map(|kind| (kind, "patch", "")))
+        .chain(statuses);
     let mut rights: Vec<Right> = of_kinds
         .map(|(kind, verb, part)| right(verb, kind.resource(), part, OptionalPermission::NotServed(kind)))
         .collect();
