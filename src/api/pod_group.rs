@@ -206,13 +206,23 @@ impl Spec {
     }
 }
 
+impl PodGroup {
+    /// Whether its labels and annotations are copies of its owner's, which may not be kept up to date.
+    pub fn is_copy(&self) -> bool {
+        is_copy(self.owner.as_ref())
+    }
+}
+
+fn is_copy(owner: Option<&WorkloadKey>) -> bool {
+    owner.is_some_and(|owner| owner.kind.is_dispensable() && owner.kind.is_one_gang())
+}
+
 impl PodGroupWire {
     fn into_group(self, dialect: Dialect) -> PodGroup {
         let PodGroupWire { metadata, spec, status } = self;
         let owner = metadata.controlling_workload();
         let mut terms = metadata.terms();
-        // It is a copy of its Job's annotation, which is not kept up to date.
-        terms.paused &= owner.as_ref().is_none_or(|owner| owner.kind != Kind::VolcanoJob);
+        terms.paused &= !is_copy(owner.as_ref());
         PodGroup {
             dialect,
             api_version: dialect.kind().api_version(),

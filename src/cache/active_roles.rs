@@ -217,7 +217,7 @@ fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
     let key = gang.sets.first()?.clone();
     let (meta, workload) = cache.workload(&key)?;
     let set = Meta { version: Name::default(), ..meta.clone() };
-    let pod_sets = workload.pod_sets.clone();
+    let pod_sets = present_pod_sets(cache, &key, workload);
     let is_sole = cache.gangs_of_set(&key).len() == 1;
     let means_all = gang.group.as_deref().is_none_or(|(_, group)| group.minimum.total == workload.size());
     let speaks_for_group = match workload.kind.is_set() {
@@ -259,6 +259,27 @@ fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
         *template = with_named_claims(cache, &set, Template::clone(template));
     }
     Some(ActiveRoles { key, set, pod_sets, is_sole, has_stages, outcome, run, roles })
+}
+
+/// A RayCluster is scaled by itself, and KubeRay passes no change of its RayJob on to it.
+fn present_pod_sets(cache: &Cache, key: &WorkloadKey, set: &Workload) -> Arc<[PodSet]> {
+    let mut pod_sets = set.pod_sets.clone();
+    let parts = cache.parts_of(key);
+    let clusters = parts.iter().filter(|part| part.kind == Kind::RayCluster).filter_map(|part| cache.workload(part));
+    let clusters: Vec<&Workload> = clusters.map(|(_, cluster)| cluster).filter(|cluster| !cluster.finished).collect();
+    if let ([cluster], false) = (&clusters[..], set.suspended) {
+        for role in Arc::make_mut(&mut pod_sets).iter_mut().filter(|role| role.after_ready.is_empty()) {
+            match cluster.pod_sets.iter().find(|group| group.name == role.name) {
+                Some(group) => {
+                    (role.parallelism, role.completions) = (group.parallelism, group.completions);
+                    role.min_members = role.min_members.and(group.min_members);
+                }
+                None if set.kind == Kind::RayJob => (role.parallelism, role.completions) = (0, Some(0)),
+                None => {}
+            }
+        }
+    }
+    pod_sets
 }
 
 /// For each of the set's roles.

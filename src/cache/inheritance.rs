@@ -20,6 +20,8 @@ const MAX_DEPTH: usize = 4;
 enum Heir {
     Pod(PodId),
     Job(ObjectKey),
+    /// A workload that its owner has made, such as a RayJob's RayCluster.
+    Part(WorkloadKey),
 }
 
 #[derive(Default)]
@@ -59,6 +61,12 @@ impl Heirs {
         }
     }
 
+    pub fn count_part(&mut self, (meta, part): &(Meta, Workload), is_present: bool) {
+        if let Some((member, _)) = part.member.as_deref() {
+            self.count(member.key(meta), Heir::Part(WorkloadKey::of(meta, part)), is_present);
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.by_owner.len() + self.jobs.len()
     }
@@ -93,6 +101,15 @@ impl Cache {
     pub fn pods_of(&self, key: &WorkloadKey) -> impl Iterator<Item = &PodEntry> + use<'_> {
         let heirs = self.heirs.by_owner.get(key).into_iter().flatten();
         heirs.filter_map(|heir| if let Heir::Pod(id) = heir { self.pod(*id) } else { None })
+    }
+
+    /// The workloads that it has made, and that those have made.
+    pub(super) fn parts_of(&self, owner: &WorkloadKey) -> Vec<WorkloadKey> {
+        let made_by = |level: &Vec<WorkloadKey>| {
+            let heirs = level.iter().filter_map(|owner| self.heirs.by_owner.get(owner)).flatten();
+            Some(heirs.filter_map(|heir| if let Heir::Part(key) = heir { Some(key.clone()) } else { None }).collect())
+        };
+        std::iter::successors(Some(vec![owner.clone()]), made_by).take(MAX_DEPTH).skip(1).flatten().collect()
     }
 
     /// Whether the member's workload is sure to show in a watch, unless it has been deleted.
@@ -171,7 +188,10 @@ impl Cache {
         template.queue = top.queue.clone().or(template.queue.take());
         // A gang that stands for its whole workload reads the rest there.
         if !is_in_gang {
+            let paused = template.terms.paused;
             template.terms = template.terms.under(&top.terms);
+            // Its operator would take the loss of its pods for a failure.
+            template.terms.paused &= paused || !top.kind.is_set();
         }
         if top.kind.makeup() == Some(Makeup::Replicas) {
             template.validation_error = top.validation_error.clone().or(template.validation_error.take());
@@ -214,8 +234,11 @@ impl Cache {
 
     /// Takes the workload's Jobs and pods in again, as they were read.
     pub(super) fn pass_down(&mut self, owner: &WorkloadKey) {
-        for heir in self.heirs.by_owner.get(owner).cloned().unwrap_or_default().into_iter().rev() {
+        let parts = self.parts_of(owner);
+        let heirs = parts.iter().chain([owner]).filter_map(|owner| self.heirs.by_owner.get(owner)).flatten();
+        for heir in heirs.cloned().collect::<BTreeSet<_>>().into_iter().rev() {
             match heir {
+                Heir::Part(_) => {}
                 Heir::Job(key) => {
                     let as_read = |(meta, job): &(Meta, Workload)| {
                         (meta.clone(), self.heirs.jobs.get(&key).unwrap_or(job).clone())

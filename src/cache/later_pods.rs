@@ -13,8 +13,8 @@ use crate::model::{
 
 /// So that a wild `minResources` costs little.
 const MAX_PLACEHOLDERS: Amount = 1_024;
-/// No real pod can have it.
-const ROLE: Name = Name::new_static("<later>");
+/// Reasons show it.
+const ROLE: Name = Name::new_static("minResources");
 
 /// Placeholders for what the members in these stages leave of the gang's whole size, each with its number of pods.
 pub fn later_pods(cache: &Cache, gang: &Gang, there: &[Stage]) -> Vec<(PodEntry, u32)> {

@@ -31,7 +31,8 @@ fn named_queue<'a>(cache: &'a Cache, gang: &'a Gang) -> Option<&'a QueueName> {
     let of_pods = || gang.templates().find_map(|template| template.queue.as_ref());
     let roles = gang.active_roles.iter().flat_map(|active_roles| active_roles.pod_sets.iter());
     let mut of_owners = cache.owners(gang).map(|(_, job)| &job.queue).chain(roles.map(|role| &role.queue)).flatten();
-    let named = of_group.or_else(|| of_owners.next()).or_else(of_pods);
+    let is_copy = gang.group.as_deref().is_some_and(|(_, group)| group.is_copy());
+    let named = of_group.filter(|_| !is_copy).or_else(|| of_owners.next()).or(of_group).or_else(of_pods);
     named.filter(|queue_name| queue_name.source == QueueSource::Kueue || queue_name.name != DEFAULT_QUEUE)
 }
 

@@ -169,6 +169,11 @@ impl Cache {
         let old = self.sets.workloads.remove(&changed);
         let reordered = old.as_ref().map(job_terms) != new.as_ref().map(job_terms);
         let has_new_legacy = old.as_ref().map(legacy) != new.as_ref().map(legacy);
+        old.iter().for_each(|old| self.heirs.count_part(old, false));
+        new.iter().for_each(|new| self.heirs.count_part(new, true));
+        let above = old.iter().chain(&new).find_map(|(meta, part)| self.top_of(&part.member.as_ref()?.0.key(meta)));
+        let above = above.and_then(|(meta, top)| self.gang_of_workload(&WorkloadKey::of(meta, top)));
+        self.sets.outdated.extend(above);
         self.sets.workloads.extend(new.map(|new| (changed.clone(), new)));
 
         let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.suspended_for.is_some());

@@ -121,8 +121,9 @@ fn is_critical(gang: &Gang) -> bool {
 
 /// Those of its PodGroup and its Job, which speak for all its pods.
 fn owners_terms<'a>(cache: &'a Cache, gang: &'a Gang) -> impl Iterator<Item = &'a Terms> {
-    let owners = gang.group.as_deref().map(|(_, group)| &group.terms).into_iter();
-    owners.chain(cache.owners(gang).map(|(_, job)| &job.terms))
+    let of_group =
+        |is_copy| gang.group.as_deref().filter(|(_, group)| group.is_copy() == is_copy).map(|(_, group)| &group.terms);
+    of_group(false).into_iter().chain(cache.owners(gang).map(|(_, job)| &job.terms)).chain(of_group(true))
 }
 
 /// What only its pods say counts if all of them say it.

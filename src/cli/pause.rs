@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::caller::{Caller, Named};
-use crate::api::{Body, Kind, Makeup, Object, ObjectKey, PAUSED, SUSPENDED, decode, nested};
+use crate::api::{Body, Kind, Makeup, Object, ObjectKey, PAUSED, QueueSource, SUSPENDED, Workload, decode, nested};
 use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on, look, print};
 use crate::explain::Target;
@@ -96,13 +96,19 @@ fn change(object: &Object, wish: Wish) -> Result<(Value, &'static str), String> 
                 "makes Jobs again."
             }
         }
+        // Its gang may be its operator's PodGroup, and Tutti could then only delete its pods, which would fail it.
+        Body::Workload(job) if pauses && is_outside_queues(job) => {
+            patch["metadata"]["annotations"] = json!({});
+            set_suspend(&mut patch);
+            "is paused. Its operator stops its pods, and makes none until `tutti resume`."
+        }
         Body::PodGroup(_) if pauses => {
             "is paused. Tutti starts none of its pods, and stops them if a controller would make them again."
         }
         _ if pauses => "is paused. Tutti stops its pods if it has started any, and starts none until `tutti resume`.",
         // Its user has suspended it. With the mark, Tutti resumes it when it has room.
         Body::Workload(job) if job.suspended && job.suspended_for.is_none() && !job.managed => {
-            match job.queue.is_some() || job.admission.is_some() {
+            match !is_outside_queues(job) && (job.queue.is_some() || job.admission.is_some()) {
                 true => patch["metadata"]["annotations"][SUSPENDED] = EvictionCause::Queued.as_str().into(),
                 false => set_suspend(&mut patch),
             }
@@ -111,6 +117,11 @@ fn change(object: &Object, wish: Wish) -> Result<(Value, &'static str), String> 
         _ => "is resumed, and starts in its turn.",
     };
     Ok((patch, effect))
+}
+
+fn is_outside_queues(job: &Workload) -> bool {
+    let is_labelled = job.queue.as_ref().is_some_and(|queue| queue.source == QueueSource::Kueue);
+    job.kind.is_set() && job.kind.is_dispensable() && !is_labelled && job.suspended_for.is_none() && !job.managed
 }
 
 fn obstacle(Object { meta, body }: &Object) -> Option<String> {

@@ -58,8 +58,7 @@ pub fn condition(kind: Kind, names: &[Name]) -> String {
             };
             let unlabelled = format!("{queued} && {}", with_label("object", "!"));
             let parts = adapter.templates.iter().map(|path| differs(path.template));
-            let is_new = format!("{} != {}", value("object.?metadata", QUEUE), value("oldObject.?metadata", QUEUE));
-            let rolls_out = Vec::from_iter(parts.chain([is_new])).join(" || ");
+            let rolls_out = Vec::from_iter(parts).join(" || ");
             let to_be_labelled = format!("{unlabelled} && {}", with_label("oldObject", ""));
             (
                 format!("{to_be_named} || {unlabelled}"),

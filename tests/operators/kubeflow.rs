@@ -6,7 +6,8 @@ use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
 use crate::platform::QUEUE;
-use crate::site::{Site, WORK, template};
+use crate::site::{Site, WORK, soon, template};
+use crate::story::has_not_failed;
 use crate::story::{SIZE, tell, tell_under};
 
 fn replicas(count: usize, container: &str) -> Value {
@@ -39,6 +40,19 @@ fn a_pytorch_job_stays_whole() {
 #[test]
 fn a_pytorch_job_stays_whole_when_its_operator_expects_volcano() {
     tell_under(Operator::TrainingForVolcano, &pytorch_job());
+}
+
+#[test]
+fn a_pytorch_job_that_is_written_for_volcano_is_paused_without_failing() {
+    let settings = json!({"schedulerNames": ["tutti", "volcano"]});
+    let (site, job) = (Site::configured(Operator::TrainingForVolcano, nodes(SIZE), settings), pytorch_job());
+    site.create(&job);
+    site.running(WORK, SIZE);
+    site.command("pause", "pytorchjob/work");
+    soon("its pods are gone", || site.pods(WORK).is_empty());
+    site.command("resume", "pytorchjob/work");
+    site.running(WORK, SIZE);
+    has_not_failed(&site.get(&job));
 }
 
 #[test]

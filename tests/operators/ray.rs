@@ -51,7 +51,7 @@ fn a_ray_job_stays_whole_and_its_submitter_follows_the_cluster() {
         site.running(SUBMITTER, 1);
         soon("the RayJob is Running", || site.get(&job)["status"]["jobDeploymentStatus"] == "Running");
     });
-    assert_eq!(site.kubelets().ever_bound(SUBMITTER), 2, "each run has a submitter of its own");
+    assert_eq!(site.kubelets().ever_bound(SUBMITTER), 3, "each run has a submitter of its own");
 }
 
 #[test]

@@ -89,3 +89,13 @@ fn a_deployment_stays_within_quota_through_scaling_and_an_update() {
 fn a_stateful_set_stays_within_quota_through_scaling_and_an_update() {
     stays_within_quota(None, 1, |replicas, image| replicated("StatefulSet", replicas, image));
 }
+
+#[test]
+fn a_label_on_a_service_restarts_none_of_its_pods() {
+    let (site, set) = (Site::new(None, nodes(1)), replicated("StatefulSet", 1, "server:1"));
+    site.create(&set);
+    site.patch(&set, json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": QUEUE}}}));
+    assert_eq!(site.get(&set)["metadata"]["generation"], 1);
+    site.patch(&set, json!({"spec": {"template": server("server:2")}}));
+    assert_eq!(site.get(&set)["spec"]["template"]["spec"]["schedulerName"], "tutti");
+}

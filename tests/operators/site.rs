@@ -11,7 +11,7 @@ use tutti_testbed::manifests::*;
 use tutti_testbed::{Operator, Pod, Port, Tutti, require_own_network, text, wait_within};
 
 use crate::platform::{Platform, QUEUE};
-use crate::stage::defaults;
+use crate::stage::{defaults, program};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -40,10 +40,20 @@ pub fn template(container: &str) -> Value {
 
 impl Site {
     pub fn new(operator: impl Into<Option<Operator>>, objects: Objects) -> Self {
+        Self::configured(operator, objects, defaults())
+    }
+
+    pub fn configured(operator: impl Into<Option<Operator>>, objects: Objects, settings: Value) -> Self {
         require_own_network();
         let mut platform = Platform::under(operator.into(), objects.and(workload_priority("high", 9)));
         platform.run_workload_controllers();
-        Self { _tutti: platform.start_tutti_with_webhook(defaults()), platform }
+        Self { _tutti: platform.start_tutti_with_webhook(settings), platform }
+    }
+
+    #[track_caller]
+    pub fn command(&self, verb: &str, workload: &str) {
+        let output = program().args([verb, workload, "--kubeconfig"]).arg(self.kubeconfig()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
     /// Gives the queue the spec of this ClusterQueue.

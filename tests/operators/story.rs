@@ -1,8 +1,8 @@
-//! What must hold for every kind: it waits whole, starts whole, is preempted whole and comes back whole.
+//! What must hold for every kind: it waits whole, starts whole, is preempted whole, comes back whole, and can be paused.
 
 use serde_json::Value;
 use tutti_testbed::manifests::*;
-use tutti_testbed::{Condition, Operator, stays};
+use tutti_testbed::{Condition, Operator, stays, text};
 
 use crate::site::{Site, URGENT, WORK, soon};
 use crate::stage::A_WHILE;
@@ -45,10 +45,20 @@ pub fn tell_with(site: &Site, workload: &Objects, gang: &str, check: impl Fn()) 
         site.placed(gang).len() == SIZE && site.kubelets().ever_bound(gang) == 2 * SIZE
     });
     has_not_failed(&site.get(workload));
+
+    let (group, _) = text(&workload.first()["apiVersion"]).split_once('/').unwrap();
+    let name = format!("{}.{group}/{}", text(&workload.first()["kind"]), text(&workload.first()["metadata"]["name"]));
+    site.command("pause", &name);
+    soon("it has given up its room", || site.placed(gang).is_empty());
+    stays("no pod is bound while it is paused", A_WHILE, || site.placed(gang).is_empty());
+    site.command("resume", &name);
+    site.running(gang, SIZE);
+    check();
+    has_not_failed(&site.get(workload));
 }
 
 /// In the words of any operator. A retry that was spent counts too.
-fn has_not_failed(workload: &Value) {
+pub fn has_not_failed(workload: &Value) {
     let status = &workload["status"];
     let phases = [&status["phase"], &status["state"], &status["state"]["phase"], &status["jobDeploymentStatus"]];
     let has_failed = Condition::of(workload, "Failed").is_some_and(|condition| condition.holds)

@@ -205,3 +205,95 @@ fn the_pods_of_a_kind_that_is_switched_off_stand_by_themselves() {
     world.create(pytorch_pods(&world).in_local_queue("a"));
     assert_eq!((world.bound("ddp"), world.gpus_used("a")), (1, 8));
 }
+
+/// A RayJob that runs with its RayCluster, a head and two workers.
+fn running_ray_job() -> World {
+    let head = json!({"template": {"spec": pod("head").gpus(0).first()["spec"]}});
+    let workers = json!({"groupName": "gpu", "replicas": 2, "template": template()});
+    let spec = json!({"headGroupSpec": head, "workerGroupSpecs": [workers]});
+    let job = json!({"shutdownAfterJobFinishes": true, "submissionMode": "HTTPMode", "rayClusterSpec": spec});
+    let job = queued(object("ray.io/v1", "RayJob", "tune").spec(job), json!({"suspend": true}));
+    let mut world = World::new(cluster(2, 16).and(job));
+    let made = (object("ray.io/v1", "RayCluster", "tune-x").spec(spec))
+        .label("ray.io/originated-from-crd", "RayJob")
+        .label("ray.io/originated-from-cr-name", "tune");
+    world.create(world.owned_by(Kind::RayJob, "tune", made));
+    let members =
+        pod("head").gpus(0).label("ray.io/group", "headgroup").and(pods("worker", 2).label("ray.io/group", "gpu"));
+    world.create(world.owned_by(Kind::RayCluster, "tune-x", members.label("ray.io/cluster", "tune-x")));
+    world.create(pod("next").in_local_queue("a"));
+    assert_eq!(["head", "worker", "next"].map(|pods| world.bound(pods)), [1, 2, 0]);
+    world
+}
+
+#[test]
+fn a_ray_job_is_one_gang_in_whatever_order_its_parts_are_listed() {
+    let [a, b, c] = [Kind::Pod, Kind::RayCluster, Kind::RayJob];
+    for order in [[a, b, c], [a, c, b], [b, a, c], [b, c, a], [c, a, b], [c, b, a]] {
+        let mut world = running_ray_job();
+        world.kill();
+        order.iter().chain(Kind::ALL.iter().filter(|kind| !order.contains(kind))).for_each(|&kind| world.relist(kind));
+        world.pass(7200);
+        assert_eq!(["head", "worker", "next"].map(|pods| world.bound(pods)), [1, 2, 0], "{order:?}");
+        assert_eq!(world.scheduler.cache().gangs().count(), 2, "{order:?}");
+    }
+}
+
+#[test]
+fn a_running_ray_job_has_the_size_of_its_cluster() {
+    let mut world = running_ray_job();
+    world.change(Kind::RayJob, "tune", |job| {
+        job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["replicas"] = 3.into()
+    });
+    world.pass(7200);
+    assert_eq!(world.bound("worker"), 2);
+    world.change(Kind::RayCluster, "tune-x", |cluster| cluster["spec"]["workerGroupSpecs"][0]["replicas"] = 1.into());
+    world.remove(Kind::Pod, "worker-1");
+    world.create(pod("last").in_local_queue("a"));
+    world.pass(7200);
+    assert_eq!(["head", "worker", "next"].map(|pods| world.bound(pods)), [1, 1, 1]);
+    assert!(!world.holds_back(Kind::RayJob, "tune"));
+}
+
+#[test]
+fn the_pod_that_cleans_up_after_a_ray_cluster_is_no_part_of_it() {
+    let cleanup = pod("cleanup").gpus(0).label("ray.io/cluster", "tune-x").label("ray.io/group", "headgroup");
+    let mut world = running_ray_job();
+    world.change(Kind::RayJob, "tune", |job| job["status"] = json!({"jobDeploymentStatus": "Complete"}));
+    world.create(cleanup.label("ray.io/node-type", "redis-cleanup"));
+    assert_eq!(world.bound("cleanup"), 1);
+}
+
+#[test]
+fn what_a_finished_job_has_left_running_is_preempted_at_once() {
+    let mut world = World::new(cluster(2, 16).and(pytorch_job().in_local_queue("a")));
+    world.create(pytorch_pods(&world));
+    world.pass(600);
+    let status = json!({"conditions": [{"type": "Succeeded", "status": "True"}]});
+    world.change(Kind::PyTorchJob, "ddp", |job| job["status"] = status);
+    world.create(urgent());
+    assert_eq!((world.bound("urgent"), world.holds_back(Kind::PyTorchJob, "ddp")), (1, false));
+}
+
+#[test]
+fn a_volcano_jobs_labels_count_before_their_copies_on_its_pod_group() {
+    let tasks = json!({"tasks": [{"name": "main", "replicas": 1, "template": template()}]});
+    let job = object("batch.volcano.sh/v1alpha1", "Job", "train").spec(tasks).in_local_queue("typo");
+    let mut world = World::new(cluster(1, 8).and(job).and(pod("low").in_local_queue("a")));
+    let group = format!("train-{}", text(&world.object(Kind::VolcanoJob, "train")["metadata"]["uid"]));
+    let member = pod("train").in_volcano_group(&group).annotation("volcano.sh/task-spec", "main");
+    world.create(world.owned_by(
+        Kind::VolcanoJob,
+        "train",
+        volcano_group(&group, 1).in_local_queue("typo").and(member),
+    ));
+    assert_eq!(world.code("train"), "QueueNotFound");
+    for (key, value) in [("queue-name", "a"), ("priority-class", "high")] {
+        world.pass(600);
+        assert_eq!(world.bound("train"), 0);
+        world.change(Kind::VolcanoJob, "train", |job| {
+            job["metadata"]["labels"][format!("kueue.x-k8s.io/{key}")] = value.into()
+        });
+    }
+    assert_eq!(world.bound("train"), 1);
+}

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tutti::files::documents;
 use tutti_testbed::manifests::queues::*;
+use tutti_testbed::manifests::sets::{job_set, role};
 use tutti_testbed::manifests::*;
 
 use crate::harness::Sim;
@@ -66,6 +67,14 @@ fn services_of_two_kinds_may_have_one_name() {
         |file| Objects::from(example(file).remove(0)).with(json!({"metadata": {"name": "web"}})).first().clone();
     let results = Sim::of(example("cluster").into_iter().chain(["deployment", "stateful-set"].map(named))).run();
     assert_eq!(results.names(), ["web-deployment-0", "web-deployment-1", "web-0", "web-1"]);
+}
+
+#[test]
+fn a_wrapped_job_set_keeps_its_stages() {
+    let stages = job_set("inner", [role("data", 1), role("train", 1).replicas(2).after("Complete", &["data"])]);
+    let results = story("app-wrapper", json!({"spec": {"components": [{"template": stages.first()}]}})).run();
+    assert_eq!(results.gang("bundle")["state"], "Finished");
+    assert_eq!(results.runs("bundle").last().unwrap(), "1100-3100: 2");
 }
 
 #[test]

@@ -207,6 +207,10 @@ impl<'a> Expansion<'a, '_> {
                     Some(stand_in) => job_of(&stand_in.template, role.parallelism),
                     None => job_in_set(templates.get(place), role),
                 };
+                if let Some(completions) = role.completions.filter(|all| stand_in.is_some() && *all > role.parallelism)
+                {
+                    set_field(&mut value, &["spec", "completions"], completions);
+                }
                 for (key, text) in job_labels(key, &role.name, &name, run, index) {
                     set_field(&mut value, &["spec", "template", "metadata", "labels", key], text);
                 }

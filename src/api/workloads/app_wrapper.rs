@@ -6,11 +6,11 @@ use serde_json::Value;
 use super::adapter::Reader;
 use super::roles::{Reading, Role, Source, read_at};
 use super::templates::{FoundTemplate, Items};
-use super::{Adapter, Makeup, SetMember, TemplatePath};
-use crate::api::Kind;
+use super::{Adapter, Makeup, PodSet, SetMember, TemplatePath};
 use crate::api::decode::{FieldError, decode_manifest};
 use crate::api::json::{elements, text};
 use crate::api::meta::Metadata;
+use crate::api::{Body, Kind};
 use crate::model::Name;
 
 const NAME: &str = "workload.codeflare.dev/appwrapper";
@@ -85,9 +85,8 @@ fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
         let first = roles.len();
         for mut role in roles_in(component).map_err(|error| error.within(&field))? {
             role.field = format!("{field}.{}", role.field);
-            role.pods.after_ready.iter_mut().for_each(|earlier| *earlier += first);
-            role.pods.parallelism = role.pods.parallelism.saturating_mul(std::mem::replace(&mut role.pods.replicas, 1));
-            (role.pods.completions, role.pods.indexed) = (Some(role.pods.parallelism), false);
+            role.pods.after_ready.iter_mut().chain(&mut role.pods.after_complete).for_each(|earlier| *earlier += first);
+            role.pods.indexed = false;
             if role.pods.name.is_empty() {
                 role.pods.name = MAIN.into();
             }
@@ -120,15 +119,29 @@ fn roles_in(component: &Value) -> Result<Vec<Role>, FieldError> {
         let metadata = read_at("template.metadata", &manifest["metadata"])?;
         let source = Source { kind, metadata: &metadata, spec: &manifest["spec"], status: &Value::Null };
         let roles = source.read().map_err(|error| error.within("template"))?.roles;
-        return Ok(roles.into_iter().map(|role| Role { field: format!("template.{}", role.field), ..role }).collect());
+        let in_one_replica = |mut role: Role| {
+            role.pods.parallelism = role.pods.parallelism.saturating_mul(std::mem::replace(&mut role.pods.replicas, 1));
+            role.pods.completions = Some(role.pods.parallelism);
+            Role { field: format!("template.{}", role.field), ..role }
+        };
+        return Ok(roles.into_iter().map(in_one_replica).collect());
     }
-    decode_manifest(kind, manifest).map_err(|error| error.within("template"))?;
-    let role = |found: FoundTemplate<'_>| {
+    let pod_sets = match decode_manifest(kind, manifest).map_err(|error| error.within("template"))?.body {
+        Body::Workload(workload) => workload.pod_sets,
+        _ => Default::default(),
+    };
+    let role = |(index, found): (usize, FoundTemplate<'_>)| {
         let field = format!("template{}", found.spec_pointer.trim_end_matches("/spec").replace('/', "."));
         let count = found.pods_at_once().try_into().unwrap_or(u32::MAX);
         let name = text(&found.item["name"]);
-        let role = Role::new(name, field, found.template.clone(), count);
+        let mut role = Role::new(name, field, found.template.clone(), count);
+        if let Some(read) = pod_sets.get(index).cloned() {
+            let PodSet { replicas, parallelism, completions, after_complete, after_ready, exclusive, .. } = read;
+            let comes_singly = exclusive.is_some();
+            role.pods =
+                PodSet { replicas, parallelism, completions, after_complete, after_ready, comes_singly, ..role.pods };
+        }
         if name.is_empty() { role } else { role.labelled([(super::SET_ROLE, name)]) }
     };
-    Ok(kind.templates_in(manifest).into_iter().map(role).collect())
+    Ok(kind.templates_in(manifest).into_iter().enumerate().map(role).collect())
 }

@@ -33,6 +33,10 @@ pub const CLUSTER: Adapter = Adapter {
     scheduler: None,
     member_of: |metadata| {
         let labels = &metadata.labels;
+        // It has the head's labels, and runs once the cluster is gone.
+        if labels.get(NODE_TYPE).is_some_and(|node_type| node_type == "redis-cleanup") {
+            return None;
+        }
         Some(SetMember::new(Kind::RayCluster, labels.get(CLUSTER_NAME)?, labels.get(GROUP)?, metadata))
     },
     reader: Reader::Roles(read_cluster),

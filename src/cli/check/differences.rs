@@ -113,13 +113,6 @@ const DIFFERENCES: &[Difference] = &[
         remedy: "To keep a group for one queue, give the other queues an affinity or an anti-affinity.",
     },
     Difference {
-        kinds: &[Kind::VolcanoPodGroup, Kind::CoschedulingPodGroup],
-        applies: |object| is_filled(&object["spec"]["minResources"]),
-        severity: Severity::Note,
-        problem: "spec.minResources holds no room and no quota. The pods' own requests count.",
-        remedy: "Let minMember cover all the pods that must start together.",
-    },
-    Difference {
         kinds: &[Kind::CoschedulingPodGroup],
         applies: |object| object["spec"]["scheduleTimeoutSeconds"].is_number(),
         severity: Severity::Note,

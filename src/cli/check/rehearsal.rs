@@ -133,6 +133,8 @@ impl Rehearsal {
         self.adopted.insert(text(&manifest["metadata"]["uid"]).into());
         let name = self.config.scheduler_names.first().map_or("", Name::as_str);
         let is_labelled = carries(&manifest["metadata"], QUEUE_LABEL);
+        let keeps_label = kind.makeup() == Some(Makeup::Replicas)
+            || kind == Kind::CronJob && !carries(&manifest["spec"]["jobTemplate"]["metadata"], QUEUE_LABEL);
         let templates = kind.templates_in(manifest).into_iter();
         let templates = templates
             .map(|found| (found.spec_pointer, Name::from(found.scheduler), carries(found.metadata, QUEUE_LABEL)));
@@ -140,7 +142,7 @@ impl Rehearsal {
             let Some(spec) = manifest.pointer_mut(&pointer).and_then(Value::as_object_mut) else { continue };
             spec.insert("schedulerName".into(), name.into());
             let is_unnamed = matches!(old.as_str(), "" | "default-scheduler") && !self.config.answers_to(&old);
-            if is_top && is_labelled && !has_label && is_unnamed && kind.makeup() == Some(Makeup::Replicas) {
+            if is_top && is_labelled && !has_label && is_unnamed && keeps_label {
                 self.findings.push(unqueued_service().about([subject.clone()]));
             }
             if is_top && !matches!(old.as_str(), "" | "default-scheduler") && !self.config.answers_to(&old) {
@@ -253,9 +255,9 @@ fn refusal(Reason { code, why }: Reason) -> Option<Finding> {
 }
 
 fn unqueued_service() -> Finding {
-    let problem = "These name a queue, but their pods go to the default scheduler. They are charged to the queue, and \
-                   start whatever it has left.";
-    let remedy = "Once Tutti's webhook runs, change their pod template, as `kubectl rollout restart` does.";
+    let problem = "These name a queue, but their pods go to the default scheduler, and start whatever quota is left.";
+    let remedy =
+        "Once Tutti's webhook runs, use `kubectl rollout restart` on a service, and change anything in a CronJob.";
     Finding::new(Severity::Warning, "NotQueued", problem, remedy)
 }
 

@@ -176,7 +176,6 @@ fn each_difference_is_found_by_its_field() {
         (volcano_queue("q"), "spec.weight"),
         (capped().spec(json!({"dequeueStrategy": "fifo"})), "fifo"),
         (capped().spec(json!({"affinity": {"nodeGroupAffinity": {}}})), "spec.affinity"),
-        (group().spec(json!({"minResources": {"cpu": "1"}})), "spec.minResources"),
         (owned_by(group().spec(json!({"minMember": 2})), "apps/v1", "StatefulSet", "x"), "group-min-member"),
         (coscheduling_group("g", 1).spec(json!({"scheduleTimeoutSeconds": 60})), "scheduleTimeoutSeconds"),
     ];

@@ -155,7 +155,7 @@ pub fn eviction_refused(cx: &mut Context, pod: PodId, cause: &Cause, error: &str
 
 fn suspendable_job(cache: &Cache, pod: PodId) -> Option<WorkloadKey> {
     let (meta, job) = cache.top_workload(cache.pod(pod)?)?;
-    (!job.managed).then(|| WorkloadKey::of(meta, job))
+    (!job.managed && !job.finished).then(|| WorkloadKey::of(meta, job))
 }
 
 pub fn is_suspending(writes: &PendingWrites, job: &WriteTarget) -> bool {

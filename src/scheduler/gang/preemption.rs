@@ -82,7 +82,7 @@ fn describe_preemption(cache: &Cache, victim: &Victim, by: GangId) -> Option<(Ga
 }
 
 pub fn fate_of(cache: &Cache, gang: &Gang, whole: bool, count: u32) -> Fate {
-    match cache.own_workload(gang).filter(|(_, job)| !job.managed) {
+    match cache.own_workload(gang).filter(|(_, job)| !job.managed && !job.finished) {
         _ if !whole => Fate::Shrunk { count },
         _ if count == 0 => Fate::LosesHold,
         Some((_, job)) => Fate::Suspended { kind: job.kind.name() },
