@@ -232,6 +232,9 @@ fn active_roles_of(cache: &mut Cache, id: GangId) -> Option<ActiveRoles> {
 
     let run = cache.children(&key).map(|(member, ..)| member.run).fold(workload.restarts, u32::max);
     let outcome = cache.owners_of_set(&key).find(|(_, job)| job.finished).map(|(_, job)| job.has_succeeded);
+    // An AppWrapper reports success after the first round of its Job's pods.
+    let goes_on = || key.kind == Kind::AppWrapper && cache.children(&key).any(|(.., job)| !job.finished);
+    let outcome = outcome.filter(|has_succeeded| !(*has_succeeded && goes_on()));
     let progress = progress_of(cache, &key, &pod_sets, run);
     let own_roles = pod_sets
         .iter()

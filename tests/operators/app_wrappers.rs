@@ -22,14 +22,14 @@ fn an_app_wrapper_around_a_job_stays_whole() {
 #[test]
 fn a_wrapped_job_runs_all_its_completions() {
     let site = Site::new(Operator::AppWrapper, nodes(2));
-    let wrapper = app_wrapper(&plain_job(WORK, 2).spec(json!({"completions": 5})));
-    site.enqueue(&wrapper);
+    let job = plain_job(WORK, 2).spec(json!({"completions": 5}));
+    site.enqueue(&app_wrapper(&job));
     for (round, size) in [2, 2, 1].into_iter().enumerate() {
         soon("the next pods have started", || site.kubelets().ever_bound(WORK) == 2 * round + size);
         site.running(WORK, size);
         site.finish(WORK);
     }
-    soon("it has succeeded", || site.get(&wrapper)["status"]["phase"] == "Succeeded");
+    soon("it has succeeded", || site.get(&job)["status"]["succeeded"] == 5);
 }
 
 #[test]

@@ -297,3 +297,23 @@ fn a_volcano_jobs_labels_count_before_their_copies_on_its_pod_group() {
     }
     assert_eq!(world.bound("train"), 1);
 }
+
+#[test]
+fn a_wrapped_job_runs_all_its_completions() {
+    let inner = job("rounds", 2).spec(json!({"completions": 5}));
+    let wrapper = object("workload.codeflare.dev/v1beta2", "AppWrapper", "bundle");
+    let wrapper = queued(wrapper.spec(json!({"components": [{"template": inner.first()}]})), json!({"suspend": true}));
+    let mut world = World::new(cluster(2, 16).and(wrapper));
+    let label = json!({"metadata": {"labels": {"workload.codeflare.dev/appwrapper": "bundle"}}});
+    world.create(world.owned_by(
+        Kind::AppWrapper,
+        "bundle",
+        inner.with(label.clone()).spec(json!({"template": label})),
+    ));
+    for size in [2, 2, 1] {
+        assert_eq!(world.bound("rounds"), size);
+        world.finish("rounds");
+        world.change(Kind::AppWrapper, "bundle", |wrapper| wrapper["status"] = json!({"phase": "Succeeded"}));
+        world.pass(5);
+    }
+}
