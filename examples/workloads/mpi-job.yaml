@@ -5,6 +5,8 @@ metadata:
   name: solve
   labels: {kueue.x-k8s.io/queue-name: team}
 spec:
+  # Otherwise the workers run on after the launcher has ended.
+  runPolicy: {cleanPodPolicy: Running}
   mpiReplicaSpecs:
     Launcher:
       replicas: 1

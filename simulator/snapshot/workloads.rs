@@ -60,7 +60,9 @@ const SPARK_CONF: Keep = whole(
      spark.driver.cores spark.driver.memory spark.driver.memoryOverhead spark.driver.memoryOverheadFactor \
      spark.kubernetes.driver.request.cores spark.kubernetes.driver.limit.cores \
      spark.executor.cores spark.executor.memory spark.executor.memoryOverhead spark.executor.memoryOverheadFactor \
-     spark.kubernetes.executor.request.cores spark.kubernetes.executor.limit.cores",
+     spark.kubernetes.executor.request.cores spark.kubernetes.executor.limit.cores spark.kubernetes.scheduler.name \
+     spark.driver.resource.gpu.amount spark.driver.resource.gpu.vendor \
+     spark.executor.resource.gpu.amount spark.executor.resource.gpu.vendor",
 );
 const SPARK_SPEC: Keep = Only(
     "suspend type mode batchScheduler memoryOverheadFactor nodeSelector dynamicAllocation",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pod_templates::defaulted;
 use super::{Cache, Gang, PodEntry, Stage};
-use crate::api::{Pod, PodSet, Template, WorkloadKey};
+use crate::api::{Kind, Pod, PodSet, REPLICA_INDEX, Template, WorkloadKey};
 use crate::model::{
     Amount, CPU, Footprint, MEMORY, Name, NodeRules, PODS, Resources, Shape, TaintEffect, Toleration,
     is_extended_resource,
@@ -41,6 +41,20 @@ pub fn later_workers<'a>(cache: &'a Cache, gang: &'a Gang) -> Option<&'a PodSet>
     let member = gang.member_templates().next().filter(|_| gang.key.is_pod_group())?.set.as_ref()?;
     let key = WorkloadKey { kind: member.kind, key: gang.key.key.sibling(&member.set) };
     cache.workload(&key)?.1.pod_sets.iter().find(|pods| !pods.after_ready.is_empty())
+}
+
+/// The LeaderWorkerSet of which the gang is a replica, and its index there.
+pub fn replica_of(cache: &Cache, gang: &Gang) -> Option<(WorkloadKey, u32)> {
+    let (_, entry) = cache.members(gang).next().filter(|_| gang.key.is_pod_group())?;
+    let member = entry.pod.template.set.as_ref().filter(|member| member.kind == Kind::LeaderWorkerSet)?;
+    Some((member.key(&entry.meta), entry.pod.identity.labels.get(REPLICA_INDEX)?.parse().ok()?))
+}
+
+/// How many pods its workload wants that replica to have.
+pub fn size_of_replica(cache: &Cache, (key, index): &(WorkloadKey, u32)) -> u32 {
+    let roles =
+        cache.workload(key).filter(|(_, set)| !set.finished).into_iter().flat_map(|(_, set)| set.pod_sets.iter());
+    roles.filter(|role| *index < role.replicas).map(|role| role.parallelism).fold(0, u32::saturating_add)
 }
 
 fn rest_of_replica(cache: &Cache, workers: &PodSet, leader: &PodEntry, present: u32) -> Option<(PodEntry, u32)> {

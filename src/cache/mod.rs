@@ -43,7 +43,7 @@ mod volume_lookahead;
 
 pub use gang::{Gang, GangKey, Tally};
 pub use heroes::{PolicyScope, has_staying_pod, hero_fault, hero_role_of, notices_on, set_cuts, set_policy_scopes};
-pub use later_pods::later_pods;
+pub use later_pods::{later_pods, replica_of, size_of_replica};
 pub use ownership::{
     Ownership, adopt_members, has_pod_affinity, learn_profile, lowest_pod_priority, outranks, ownership_of,
     preempts_unmanaged_pods, unmanaged_pods_below,

@@ -55,6 +55,9 @@ messages! {
             "Pod {pod} was resized in place, which takes {queue} over its quota by {excess}. {fate}.";
         Drained { queue: String }: "Drained" =>
             "{queue} has stopPolicy HoldAndDrain. The gang is queued again, and starts when that is lifted.";
+        LeftRunning { count: u32, waited: Duration }: "Preempted" =>
+            "The workload ended over {} ago, and left {} running. Other work needs that room, so they are deleted.",
+            duration(*waited), pods(*count);
         Paused: "Paused" => "The gang was paused, so it gives up its room. `tutti resume` queues it again.";
         TimeUp { limit: Duration }: "TimeUp" =>
             "The gang has run for its maximum of {}. It is stopped, and not queued again.", duration(*limit);

@@ -114,7 +114,7 @@ impl<'a> Pods<'a> {
     pub fn name_another(&self, names: &[Name]) -> bool {
         self.need_a_scheduler()
             && !self.are_tuttis(names)
-            && replaceable(names).all(|name| name != self.found.scheduler)
+            && (self.found.is_scheduler_fixed || replaceable(names).all(|name| name != self.found.scheduler))
     }
 
     pub fn are_to_be_named(&self, names: &[Name]) -> bool {

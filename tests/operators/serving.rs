@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tutti_testbed::manifests::queues::cluster_queue;
+use tutti_testbed::manifests::unclaimed::plain_job;
 use tutti_testbed::manifests::*;
 use tutti_testbed::{Operator, stays};
 
@@ -66,6 +67,18 @@ fn stays_within_quota(operator: Option<Operator>, size: usize, manifest: impl Fn
 #[test]
 fn a_leader_worker_set_stays_whole() {
     tell_of_startup_policy("LeaderCreated");
+}
+
+#[test]
+fn a_replica_that_loses_a_worker_keeps_its_room_while_it_is_made_anew() {
+    let site = Site::new(Operator::LeaderWorkerSet, nodes(SIZE));
+    site.enqueue(&leader_worker_set(1, SIZE, "server:1"));
+    let first = site.running(WORK, SIZE);
+    site.enqueue(&plain_job("next", SIZE));
+    site.kubectl(&["delete", "pod", "work-0-1", "--wait=false"]);
+    soon("all its pods are new", || site.pods(WORK).iter().all(|pod| first.iter().all(|old| old.uid() != pod.uid())));
+    site.running(WORK, SIZE);
+    assert_eq!(site.kubelets().ever_bound("next"), 0);
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn start_spark(world: &mut World, name: &str) {
     assert!(!world.holds_back(Kind::SparkApplication, name));
     world.create(spark_pods(name, "driver", pod(&format!("{name}-driver"))));
     assert_eq!(world.bound(name), 1);
-    world.pass(30);
+    world.pass(600);
     world.create(spark_pods(name, "executor", pods(&format!("{name}-executor"), 2)));
     assert_eq!(world.bound(name), 3);
 }
@@ -315,5 +315,41 @@ fn a_wrapped_job_runs_all_its_completions() {
         world.finish("rounds");
         world.change(Kind::AppWrapper, "bundle", |wrapper| wrapper["status"] = json!({"phase": "Succeeded"}));
         world.pass(5);
+    }
+}
+
+#[test]
+fn what_a_finished_job_has_left_running_makes_way_for_work_that_waits() {
+    let mut world = World::new(cluster(2, 16).and(pytorch_job().in_local_queue("a")));
+    world.create(pytorch_pods(&world));
+    let status = json!({"conditions": [{"type": "Succeeded", "status": "True"}]});
+    world.change(Kind::PyTorchJob, "ddp", |job| job["status"] = status);
+    world.pass(7200);
+    assert_eq!(world.bound("ddp"), 2);
+    world.create(pod("next").in_local_queue("a"));
+    assert_mentions(&world.has_told(Kind::PyTorchJob, "ddp"), &["left 2 pods running"]);
+    assert_eq!((world.bound("ddp"), world.bound("next")), (0, 1));
+}
+
+#[test]
+fn the_room_of_a_replica_is_held_while_it_is_made_anew_but_not_for_ever() {
+    let spec = json!({"replicas": 1, "leaderWorkerTemplate": {"size": 2, "workerTemplate": template()}});
+    let set = object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm").spec(spec).in_local_queue("a");
+    let key = |name| format!("leaderworkerset.sigs.k8s.io/{name}");
+    let replica =
+        pods("llm", 2).label(&key("name"), "llm").label(&key("group-index"), "0").annotation(&key("size"), "2");
+    for is_scaled_down in [false, true] {
+        let mut world = World::new(cluster(2, 16).and(set.clone()).and(replica.clone()));
+        world.create(pod("next").in_local_queue("a"));
+        world.remove_all("llm");
+        world.pass(10);
+        world.create(replica.clone());
+        assert_eq!((world.bound("llm"), world.bound("next")), (2, 0));
+
+        world.change(Kind::LeaderWorkerSet, "llm", |set| set["spec"]["replicas"] = u32::from(!is_scaled_down).into());
+        world.remove_all("llm");
+        assert_eq!(world.bound("next"), usize::from(is_scaled_down));
+        world.pass(61);
+        assert_eq!((world.bound("next"), world.scheduler.cache().gangs().count()), (1, 1));
     }
 }

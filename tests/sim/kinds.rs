@@ -70,6 +70,22 @@ fn services_of_two_kinds_may_have_one_name() {
 }
 
 #[test]
+fn spark_executors_have_their_sidecars_and_the_gpus_of_spark_conf() {
+    let sidecar = json!({"name": "proxy", "resources": {"requests": {"cpu": "60"}}});
+    let template = json!({"spec": {"containers": [sidecar, {"name": "spark-kubernetes-executor"}]}});
+    let conf = json!({"spark.executor.resource.gpu.vendor": "nvidia.com", "spark.executor.resource.gpu.amount": "8"});
+    for spec in [
+        json!({"executor": {"gpu": null, "template": template}}),
+        json!({"executor": {"gpu": null}, "sparkConf": conf}),
+    ] {
+        let application = Objects::from(example("spark-application").remove(0)).spec(spec);
+        let results = Sim::of(example("cluster").into_iter().chain([application.first().clone()])).run();
+        let nodes: std::collections::BTreeSet<_> = results.placed("etl", "node").into_iter().collect();
+        assert_eq!(nodes.len(), 2);
+    }
+}
+
+#[test]
 fn a_wrapped_job_set_keeps_its_stages() {
     let stages = job_set("inner", [role("data", 1), role("train", 1).replicas(2).after("Complete", &["data"])]);
     let results = story("app-wrapper", json!({"spec": {"components": [{"template": stages.first()}]}})).run();

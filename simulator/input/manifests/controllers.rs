@@ -41,7 +41,8 @@ impl<'a> Manifests<'a> {
                     self.workloads.push(run_of(&manifest)?);
                 }
                 Some(Makeup::PodGroup) if is_due => self.workloads.extend(volcano_jobs::expand(&manifest, &groups)?),
-                Some(Makeup::Jobs | Makeup::PodGroup) => remarks.skip(manifest.object.kind().name()),
+                Some(Makeup::Jobs) => remarks.skip(manifest.object.kind().name()),
+                Some(Makeup::PodGroup) => {}
                 _ => self.workloads.push(manifest),
             }
         }

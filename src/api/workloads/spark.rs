@@ -10,7 +10,7 @@ use super::roles::{Reading, Role, Source};
 use super::{Adapter, Makeup, SetMember, TemplatePath};
 use crate::api::Kind;
 use crate::api::decode::FieldError;
-use crate::api::json::{set_field, text};
+use crate::api::json::{elements, set_field, text};
 use crate::api::template::SPARK_ROLE;
 use crate::model::Name;
 
@@ -41,7 +41,6 @@ pub const ADAPTER: Adapter = Adapter {
 struct Spec {
     r#type: Name,
     mode: Name,
-    batch_scheduler: Name,
     memory_overhead_factor: Option<String>,
     spark_conf: BTreeMap<String, String>,
     node_selector: Map<String, Value>,
@@ -113,6 +112,14 @@ fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
     })
 }
 
+/// `pods` is the driver's or the executors' part of the spec.
+pub(super) fn scheduler_of<'a>(spec: &'a Value, pods: &'a Value) -> &'a str {
+    let of_conf = &spec["sparkConf"]["spark.kubernetes.scheduler.name"];
+    let by_precedence =
+        [&spec["batchScheduler"], &pods["schedulerName"], of_conf, &pods["template"]["spec"]["schedulerName"]];
+    by_precedence.into_iter().map(text).find(|name| !name.is_empty()).unwrap_or_default()
+}
+
 impl Spec {
     fn conf(&self, key: &str) -> Option<&str> {
         self.spark_conf.get(key).map(String::as_str)
@@ -160,18 +167,20 @@ impl Spec {
         Ok(parts.into_iter().fold(0, u64::saturating_add))
     }
 
-    /// Spark's own container is the first of the template's, and Spark sets its resources.
-    fn container(&self, name: &str, pods: &Pods) -> Result<Value, FieldError> {
-        let mut container = pods.template["spec"]["containers"][0].clone();
+    /// Spark sets the resources of its own container.
+    fn container(&self, name: &str, pods: &Pods, mut container: Value) -> Result<Value, FieldError> {
         let cores = self.count(pods.cores, &format!("spark.{name}.cores"))?.unwrap_or(1).to_string();
         let of_conf = |what| self.conf(&format!("spark.kubernetes.{name}.{what}.cores"));
         let memory = self.memory(name, pods)?.to_string();
         let gpus = pods.gpu.quantity.to_string();
+        let of_gpus = |what| self.conf(&format!("spark.{name}.resource.gpu.{what}"));
+        let vendors_gpu = of_gpus("vendor").map(|vendor| format!("{vendor}/gpu"));
         for (list, resource, amount) in [
             ("requests", "cpu", pods.core_request.as_deref().or(of_conf("request")).or(Some(&cores))),
             ("limits", "cpu", pods.core_limit.as_deref().or(of_conf("limit"))),
             ("requests", "memory", Some(&memory)),
             ("limits", "memory", Some(&memory)),
+            ("limits", vendors_gpu.as_deref().unwrap_or_default(), vendors_gpu.as_ref().and(of_gpus("amount"))),
             ("limits", &pods.gpu.name, Some(gpus.as_str()).filter(|_| !pods.gpu.name.is_empty())),
         ] {
             if let Some(amount) = amount {
@@ -183,18 +192,18 @@ impl Spec {
 
     fn role(&self, source: &Source<'_>, name: &str, pods: &Pods, count: u32) -> Result<Role, FieldError> {
         let mut template = pods.template.clone();
-        let others = pods.template["spec"]["containers"].as_array().into_iter().flatten().skip(1);
-        let containers = [self.container(name, pods)?].into_iter().chain(others.chain(&pods.sidecars).cloned());
+        let mut others = elements(&pods.template["spec"]["containers"]).to_vec();
+        let own = others.iter().position(|container| container["name"] == format!("spark-kubernetes-{name}"));
+        let own = if others.is_empty() { Value::Null } else { others.remove(own.unwrap_or(0)) };
+        let containers =
+            [self.container(name, pods, own)?].into_iter().chain(others).chain(pods.sidecars.iter().cloned());
         set_field(&mut template, &["spec", "containers"], Value::from_iter(containers));
-        for field in ["schedulerName", "priorityClassName", "affinity", "hostNetwork", "terminationGracePeriodSeconds"]
-        {
+        for field in ["priorityClassName", "affinity", "hostNetwork", "terminationGracePeriodSeconds"] {
             if let Some(value) = source.spec[name].get(field) {
                 set_field(&mut template, &["spec", field], value.clone());
             }
         }
-        if !self.batch_scheduler.is_empty() {
-            set_field(&mut template, &["spec", "schedulerName"], self.batch_scheduler.as_str());
-        }
+        set_field(&mut template, &["spec", "schedulerName"], scheduler_of(source.spec, &source.spec[name]));
         for (part, map, entries) in [
             ("metadata", "labels", &pods.labels),
             ("metadata", "annotations", &pods.annotations),

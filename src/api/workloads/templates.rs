@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::app_wrapper;
+use super::{app_wrapper, spark};
 use crate::api::Kind;
 use crate::api::json::{elements, escaped, text};
 
@@ -55,6 +55,8 @@ pub struct FoundTemplate<'a> {
     pub spec: &'a Value,
     /// The scheduler that its pods would name.
     pub scheduler: &'a str,
+    /// Whether its controller would override any other that the template named.
+    pub is_scheduler_fixed: bool,
     pub item: &'a Value,
     pub job: Option<&'a Value>,
 }
@@ -70,6 +72,7 @@ impl<'a> FoundTemplate<'a> {
             metadata: part(metadata),
             spec: part(spec),
             scheduler: text(&part(spec)["schedulerName"]),
+            is_scheduler_fixed: false,
             item: template,
             job: None,
         }
@@ -118,8 +121,14 @@ impl Kind {
                 let missing = (path.items != Items::Manifest).then_some(&Value::Null);
                 let Some(template) = item.pointer(path.template).or(missing) else { continue };
                 let own = FoundTemplate::new(&(pointer + path.template), template, path.parts());
-                let scheduler = if own.scheduler.is_empty() { of_all } else { own.scheduler };
-                found.push(FoundTemplate { scheduler, item, job: path.job().and_then(|job| item.pointer(job)), ..own });
+                let is_scheduler_fixed = self == Kind::SparkApplication && !of_all.is_empty();
+                let scheduler = match own.scheduler {
+                    _ if self == Kind::SparkApplication => spark::scheduler_of(&manifest["spec"], template),
+                    "" => of_all,
+                    named => named,
+                };
+                let job = path.job().and_then(|job| item.pointer(job));
+                found.push(FoundTemplate { scheduler, is_scheduler_fixed, item, job, ..own });
             }
         }
         found

@@ -11,7 +11,7 @@ use crate::api::{Admission, Kind, Workload, WorkloadKey};
 use crate::cache::{
     Cache, Gang, PodEntry, Readiness, Stage, awaits_admission, charged_queue, class_priority,
     inadmissible_reason_beyond_pods, is_admissible, is_in_charge_of, is_planned, later_pods, maker_of_pods, pods_due,
-    readiness_of, record_of, resolved_queue,
+    readiness_of, record_of, resolved_queue, size_of_replica,
 };
 use crate::engine::Placement;
 use crate::messages::{Event, PodsRemedy, Why};
@@ -193,7 +193,19 @@ pub fn pods_expected(cx: &Context, id: GangId) -> u32 {
     });
     let is_running = !is_paused && !cx.lifecycles[id].is_evicting();
     let of_workload = if is_admitted && is_running { pods_due(&cx.cache, gang).saturating_sub(allocated) } else { 0 };
-    of_workload.max(if is_running { held_for_later(cx, id, gang) } else { 0 })
+    of_workload.max(if is_running { held_for_later(cx, id, gang).max(held_for_replica(cx, id, gang)) } else { 0 })
+}
+
+/// A LeaderWorkerSet's controller answers the loss of one pod by making the whole replica anew.
+fn held_for_replica(cx: &Context, id: GangId, gang: &Gang) -> u32 {
+    let replica = cx.lifecycles.get(id).and_then(|lifecycle| lifecycle.replica.as_ref());
+    let replica = replica.filter(|_| gang.placed() == 0 && cx.engine.state.holds(id) > 0);
+    replica.map_or(0, |replica| size_of_replica(&cx.cache, replica))
+}
+
+/// Whether the gang must be kept though it may have no pod at present.
+pub fn awaits_new_replica(cx: &Context, id: GangId) -> bool {
+    cx.cache.gang(id).is_some_and(|gang| held_for_replica(cx, id, gang) > 0)
 }
 
 /// How many more pods a group is to get, if room is held for any.
@@ -216,7 +228,10 @@ pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &R
     let now = cx.pace.working_time();
     let gang = cx.cache.gang(id)?;
     let is_starting = gang.ready < gang.bound();
-    let later_by = (is_starting && held_for_later(cx, id, gang) > 0)
+    // A driver is ready at once, and may have much to do before it asks for executors.
+    let has_had_all = readiness.awaited == 0 || cx.lifecycles[id].lost_pods > 0 || gang.succeeded() > 0;
+    let awaits_driver = gang.key.kind == Kind::SparkApplication && gang.bound() > 0 && !has_had_all;
+    let later_by = (awaits_driver || is_starting && held_for_later(cx, id, gang) > 0)
         .then(|| later_pods_due_by(cx, gang))
         .filter(|by| *by > cx.now);
     let lifecycle = &mut cx.lifecycles[id];
@@ -225,7 +240,7 @@ pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &R
         lifecycle.backoff.failed_attempts = 0;
     }
     let slots = if cx.engine.state.awaits_victims(id) { 0 } else { cx.engine.state.holds(id) };
-    let awaits_ready = is_starting && (readiness.awaited > 0 || later_by.is_some());
+    let awaits_ready = is_starting && readiness.awaited > 0 || later_by.is_some();
     let counted = HoldEvent::Counted { slots, pods: gang.members.len(), has_unbound: unbound > 0, awaits_ready };
     lifecycle.hold.apply(if is_over { HoldEvent::Ended } else { counted }, now);
     let (HoldState::Lost(since) | HoldState::Held(since, _) | HoldState::Unconfirmed(since)) = lifecycle.hold.get()

@@ -46,7 +46,9 @@ pub use run_limits::release_idle;
 pub use submit::place;
 pub use volumes::supply_action;
 
-use self::admission::{check_hold, is_being_suspended, resume_jobs, suspend_if_deadline_runs, suspend_if_flexible};
+use self::admission::{
+    awaits_new_replica, check_hold, is_being_suspended, resume_jobs, suspend_if_deadline_runs, suspend_if_flexible,
+};
 use self::backfill::{Backfill, check_backfill};
 use self::binds::{Binds, track_binds};
 use self::deadline::{GangTimeout, next_deadline};
@@ -66,10 +68,10 @@ use super::feedback::Wait;
 use super::hero::{follow_policies, sweep_notices_of};
 use super::writes::WriteTarget;
 use super::{Alarm, Scheduler};
-use crate::api::Kind;
+use crate::api::{Kind, WorkloadKey};
 use crate::cache::{
     Stage, admission_terms, end_run_if_over, is_eligible, is_planned, keep_priority, learn_tolerations, readiness_of,
-    set_admitted_to,
+    replica_of, set_admitted_to,
 };
 use crate::messages::Reason;
 use crate::model::{GangId, Name, PodId, Time};
@@ -95,6 +97,8 @@ pub struct Lifecycle {
     pub nominations: Vec<(PodId, Name)>,
     /// Members that have failed or been deleted since one last succeeded.
     pub lost_pods: u32,
+    /// Which replica of which workload it is, if its controller would make it anew as a whole.
+    replica: Option<(WorkloadKey, u32)>,
 }
 
 impl Lifecycle {
@@ -164,7 +168,7 @@ impl Scheduler {
     /// Ends what has run out of time, sets the gang's next alarm, and puts it in line or takes it out.
     pub(super) fn reconcile(&mut self, id: GangId) {
         self.cx.output.changed.push(id);
-        if self.cx.cache.forget_if_empty(id) {
+        if !awaits_new_replica(&self.cx, id) && self.cx.cache.forget_if_empty(id) {
             return self.forget(id);
         }
         if !self.cx.lifecycles.contains_key(id) {
@@ -178,6 +182,9 @@ impl Scheduler {
             sweep_notices_of(&mut self.cx, &mut self.heroes, id);
         }
         let Some(gang) = self.cx.cache.gang(id) else { return };
+        if let Some(replica) = replica_of(&self.cx.cache, gang) {
+            self.cx.lifecycles[id].replica = Some(replica);
+        }
         let readiness = readiness_of(&self.cx.cache, gang);
         let eligible = is_eligible(&self.cx.cache, gang, &readiness) && !is_being_suspended(&self.cx, id);
         let is_binding = gang.tally[Stage::Binding] > 0;
@@ -252,7 +259,8 @@ fn update_admission_terms(cx: &mut Context, id: GangId) {
     if let Some(lifecycle) = cx.lifecycles.get_mut(id) {
         terms.backfill = lifecycle.backfill.terms(terms.backfill);
         // Between two pods, a Job has none that could tell its priority.
-        let is_between_pods = gang.members.is_empty() && gang.key.kind == Kind::Job && !is_planned(&cx.cache, gang);
+        let makes_more = gang.key.kind == Kind::Job && !is_planned(&cx.cache, gang) || lifecycle.replica.is_some();
+        let is_between_pods = gang.members.is_empty() && makes_more;
         terms.priority =
             *lifecycle.priority.insert(lifecycle.priority.filter(|_| is_between_pods).unwrap_or(terms.priority));
         terms.protected |= lifecycle.backoff.protected_until.is_some();

@@ -53,6 +53,8 @@ enum IdleCause {
     /// Outside a queue and for a hero, only containers that don't run count.
     NotRunning,
     LostMember,
+    /// Its workload has ended, and its operator has left pods running.
+    Over,
 }
 
 pub fn check_run_limits(
@@ -90,6 +92,7 @@ pub fn check_run_limits(
         && match stall {
             Some(IdleCause::NotRunning) => hero_role_of(&cx.cache, gang).hero().is_none(),
             Some(IdleCause::LostMember) => lifecycle.phase.get() == GangPhase::Degraded,
+            Some(IdleCause::Over) => true,
             Some(IdleCause::NotReady) | None => false,
         };
     idle.set(id, is_idle);
@@ -110,6 +113,9 @@ pub fn check_run_limits(
 fn idleness_of(cx: &Context, id: GangId, gang: &Gang, readiness: &Readiness) -> Option<IdleCause> {
     let lifecycle = &cx.lifecycles[id];
     gang.latest_attempt()?;
+    if gang.key.kind.is_dispensable() && gang.outcome().is_some() && gang.bound() > 0 {
+        return Some(IdleCause::Over);
+    }
     if !readiness.has_min_members {
         // Nothing counts a pod group's members that have succeeded and been deleted before a restart.
         let is_certain =
@@ -148,6 +154,10 @@ fn end_stalled_run(cx: &mut Context, id: GangId) {
         bound.filter_map(|entry| Some((entry.meta.key.name.clone(), entry.pod.stuck.as_deref()?.clone()))).min();
     let [ready, running, left] = [gang.ready, gang.working, gang.bound()].map(|count| count.saturating_add(done));
     let (stall, loss) = match idleness {
+        IdleCause::Over => {
+            let event = Event::LeftRunning { count: gang.bound(), waited };
+            return end_run(cx, id, LossCause::PodsNotReady, Cause::new(EvictionCause::Preempted, &event));
+        }
         IdleCause::NotReady => (Stall::NotReady { ready, size, waited, stuck }, LossCause::PodsNotReady),
         IdleCause::NotRunning => (Stall::NotRunning { running, size, waited, stuck }, LossCause::PodsNotReady),
         IdleCause::LostMember => (Stall::LostMember { left, size, waited }, LossCause::MemberLost),

@@ -275,3 +275,19 @@ fn a_train_jobs_job_set_keeps_the_defaults_of_its_claim_policies() {
         assert_eq!(reviewed, set(kept.clone(), owner));
     }
 }
+
+#[test]
+fn a_spark_application_keeps_a_scheduler_that_it_names_anywhere() {
+    let application = tutti_testbed::manifests::object("sparkoperator.k8s.io/v1beta2", "SparkApplication", "etl");
+    let application = application.in_local_queue("a").spec(json!({"driver": {}, "executor": {}}));
+    let spec = created(&application)["spec"].take();
+    assert_eq!((&spec["executor"]["schedulerName"], &spec["suspend"]), (&json!("tutti"), &json!(true)));
+    let in_template = json!({"template": {"spec": {"schedulerName": "other"}}});
+    for spec in [
+        json!({"batchScheduler": "default-scheduler"}),
+        json!({"sparkConf": {"spark.kubernetes.scheduler.name": "other"}}),
+        json!({"driver": in_template, "executor": in_template}),
+    ] {
+        is_left_alone(&application.clone().spec(spec));
+    }
+}
