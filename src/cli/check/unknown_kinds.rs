@@ -65,16 +65,14 @@ fn is_submitted(object: &Value) -> bool {
 }
 
 fn finding(version: &str, kind: &str) -> Finding {
-    let problem = format!(
-        "These name a queue, and Tutti doesn't read {kind} ({version}). Their pods are charged to the queue one by one, \
-         and don't start together."
-    );
-    let remedy = match Kind::of(version, kind).and_then(Kind::adapter) {
-        Some(adapter) => format!("Add {} to integrations.frameworks.", adapter.framework),
-        None => {
+    let (effect, remedy) = match Kind::of(version, kind).and_then(Kind::adapter) {
+        Some(adapter) => ("The label has no effect.", format!("Add {} to integrations.frameworks.", adapter.framework)),
+        None => (
+            "Their pods are charged to the queue one by one, and don't start together.",
             "Move the queue label to their pods, wrap them in an AppWrapper, or have their operator make a PodGroup."
-                .into()
-        }
+                .into(),
+        ),
     };
+    let problem = format!("These name a queue, and Tutti doesn't read {kind} ({version}). {effect}");
     Finding::new(Severity::Error, "UnknownKind", problem, remedy)
 }
