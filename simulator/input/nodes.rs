@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::manifests::{Manifest, Names, copy_name};
 use super::{NodeModel, limits};
+use crate::api::json::set_field;
 use crate::api::{Body, FieldError, Kind, Meta, ObjectKey, decode_manifest};
 use crate::files::InputError;
 use crate::model::{Accelerators, HashSet, Name, Node, PODS, is_extended_resource};
-use crate::simulator::scenario::{GangPlan, NodePlan, Outage, set_field};
+use crate::simulator::scenario::{GangPlan, NodePlan, Outage};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 /// What every kubelet reports, and people leave out: its default number of pods, and a disk.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::api::{Body, Kind, LimitRange, Object, Pod, PodTemplate, PodUsage, Queueing, RuntimeClass, decode_manifest};
+use crate::api::{
+    Body, Kind, LimitRange, Object, Pod, PodTemplate, PodUsage, Queueing, RuntimeClass, decode_manifest, set_field,
+};
 use crate::messages::Reason;
 use crate::model::{HashMap, Name, NodeRules, Resources};
 
@@ -67,7 +69,7 @@ impl Defaults {
         }
         // Only a Job keeps its containers as they are written. A faulty spec is reported where its pod is decoded.
         let mut job = json!({"spec": {"template": {"spec": spec}}});
-        super::set_field(&mut job, &["spec", "template", "spec", "nodeName"], "");
+        set_field(&mut job, &["spec", "template", "spec", "nodeName"], "");
         let Ok(Body::Workload(job)) = decode_manifest(Kind::Job, &job).map(|object| object.body) else {
             return Defaulting::Unchanged;
         };

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Defaulting, ON_SUBMISSION, PodPlan, set_field};
+use super::{Defaulting, ON_SUBMISSION, PodPlan};
+use crate::api::json::set_field;
 use crate::api::{FieldError, Meta, PodSet, Workload};
 use crate::model::Name;
 

@@ -7,7 +7,6 @@ mod queue_names;
 mod trace_job;
 mod volumes;
 
-pub use crate::api::json::set_field;
 pub use defaults::{Defaulting, Defaults};
 pub use job::{COMPLETION_INDEX, JobPlan};
 pub use pod::{PodPlan, decode_pod};

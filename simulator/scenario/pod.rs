@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Defaulting, EphemeralClaim, as_claim};
-use crate::api::{Body, FieldError, Kind, Meta, Phase, Pod, decode_manifest, from_value};
+use crate::api::{Body, FieldError, Kind, Meta, Phase, Pod, decode_manifest, from_value, set_field};
 
 #[derive(Clone)]
 pub struct PodPlan {
@@ -63,7 +63,7 @@ impl PodPlan {
             return Ok(PodPlan { meta, fresh: renewed(written), found: None, grace, claims });
         }
         // A pod that has a node is decoded without its placement rules.
-        super::set_field(&mut manifest, &["spec", "nodeName"], "");
+        set_field(&mut manifest, &["spec", "nodeName"], "");
         Ok(PodPlan { meta, fresh: renewed(decode_pod(&manifest)?), found: Some(Box::new(written)), grace, claims })
     }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use self::fields::Keep;
 use super::input::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 use super::output::say;
-use crate::api::{Kind, Makeup, Store, decode};
+use crate::api::{GangGrouping, Kind, Store, decode};
 use crate::client::Client;
 use crate::command::{Failure, block_on, look, print};
 use crate::model::{count_of, format_time};
@@ -103,7 +103,7 @@ fn saved(object: Value, api_version: &str, kind: &str, keep: &Keep) -> Value {
 /// What is left of the object when all work has ended.
 fn at_rest(kind: Kind, mut object: Value) -> Option<Value> {
     match kind {
-        _ if kind.makeup() == Some(Makeup::Replicas) => Some(object),
+        _ if kind.grouping() == Some(GangGrouping::Replicas) => Some(object),
         _ if matches!(kind.store(), Store::Workloads(_) | Store::PodGroups) => None,
         Kind::Pod => decode(kind, &object.to_string()).is_ok_and(|pod| is_service(&pod, &object)).then_some(object),
         Kind::HeroPolicy => {

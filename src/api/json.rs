@@ -58,3 +58,8 @@ fn remove_null_fields(value: &mut Value) {
         _ => {}
     }
 }
+
+/// The JSON pointer for a path such as `spec.workers[0].template`.
+pub fn pointer_of(path: &str) -> String {
+    format!("/{}", path.replace(']', "").replace(['.', '['], "/"))
+}

@@ -40,7 +40,7 @@ pub use hero::{
     DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
     PlanStatus, VictimStatus, hold_text,
 };
-pub use json::nested;
+pub use json::{nested, set_field};
 pub use kind::{Kind, Store};
 pub use limit_range::LimitRange;
 pub use meta::{
@@ -48,7 +48,7 @@ pub use meta::{
     parse_time,
 };
 pub use network::{HyperMember, HyperNode};
-pub use pod::{JobRef, Phase, Pod, Tracker};
+pub use pod::{FailureTracker, JobRef, Phase, Pod};
 pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup, SubGroupPolicy};
 pub use pod_spec::ClaimUse;
 pub use pod_template::PodTemplate;
@@ -63,7 +63,7 @@ pub use storage::{Attachment, Capacity, Claim, CsiDriver, SELECTED_NODE, Storage
 pub use template::{GroupName, Template, VOLCANO_GROUP, VOLCANO_ROLE};
 pub use terms::{PlainGroup, QUEUE_LABEL, QueueName, QueueSource, Terms};
 pub use workloads::{
-    Adapter, FoundTemplate, Items, JOB_INDEX, JOB_KEY, JobPods, MULTIKUEUE, Makeup, PodSet, REPLICA_INDEX, Role,
+    Adapter, FoundTemplate, GangGrouping, Items, JOB_INDEX, JOB_KEY, JobPods, MULTIKUEUE, PodSet, REPLICA_INDEX, Role,
     SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, TemplatePath, WORKER_INDEX, Workload, WorkloadKey,
     default_submitter, roles_of,
 };

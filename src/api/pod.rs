@@ -28,7 +28,7 @@ pub struct Pod {
     pub job: Option<JobRef>,
     /// The hash of its controller's UID, whatever the kind.
     pub controller: Option<u32>,
-    pub tracker: Option<Tracker>,
+    pub tracker: Option<FailureTracker>,
     pub node: Option<Name>,
     /// Where a scheduler has cleared room for it, while it is unbound.
     pub nominated: Option<Box<Name>>,
@@ -69,7 +69,7 @@ pub struct Pod {
 
 /// Who would count a pod's eviction as a failure of its workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tracker {
+pub enum FailureTracker {
     /// While the pod has the finalizer [`JOB_TRACKING`].
     JobController,
     /// A policy such as `PodEvicted: RestartJob` uses up one of the Job's retries.
@@ -141,11 +141,11 @@ impl Pod {
 }
 
 impl Metadata {
-    fn tracker(&self) -> Option<Tracker> {
+    fn tracker(&self) -> Option<FailureTracker> {
         let is_tracked = self.finalizers.iter().any(|finalizer| finalizer == JOB_TRACKING);
         is_tracked
-            .then_some(Tracker::JobController)
-            .or_else(|| self.controller_of(Kind::VolcanoJob).map(|_| Tracker::Volcano))
+            .then_some(FailureTracker::JobController)
+            .or_else(|| self.controller_of(Kind::VolcanoJob).map(|_| FailureTracker::Volcano))
     }
 
     fn job(&self) -> Option<JobRef> {

@@ -71,6 +71,11 @@ impl PodGroup {
         self.dialect == Dialect::Native && self.owner.as_ref().is_some_and(|owner| owner.kind == Kind::Job)
     }
 
+    /// Whether its labels and annotations are copies of its owner's, which may not be kept up to date.
+    pub fn is_copy(&self) -> bool {
+        is_copy(self.owner.as_ref())
+    }
+
     pub fn has_yet_to_start(&self) -> bool {
         let has_been_scheduled = || self.status.conditions.iter().any(|condition| condition.status == "True");
         matches!(self.status.phase.as_str(), "" | "Pending" | "Inqueue")
@@ -203,13 +208,6 @@ impl Spec {
             minimum.roles = self.min_task_member.clone();
         }
         minimum
-    }
-}
-
-impl PodGroup {
-    /// Whether its labels and annotations are copies of its owner's, which may not be kept up to date.
-    pub fn is_copy(&self) -> bool {
-        is_copy(self.owner.as_ref())
     }
 }
 

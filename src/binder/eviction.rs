@@ -3,12 +3,18 @@
 use serde_json::json;
 
 use super::Api;
-use crate::api::{ALONE, EVICTING, JOB_TRACKING, Kind, Meta, Tracker};
+use crate::api::{ALONE, EVICTING, FailureTracker, JOB_TRACKING, Kind, Meta};
 use crate::model::{EvictionCause, Time, format_time};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Cause, Outcome};
 
-pub async fn evict(client: &impl Api, pod: &Meta, cause: &Cause, tracker: Option<Tracker>, now: Time) -> Outcome {
+pub async fn evict(
+    client: &impl Api,
+    pod: &Meta,
+    cause: &Cause,
+    tracker: Option<FailureTracker>,
+    now: Time,
+) -> Outcome {
     let path = Kind::Pod.object_path(&pod.key);
     let delete = Write { verb: Verb::Delete, path: path.clone(), body: json!({"preconditions": {"uid": pod.uid}}) };
     if let Some(tracker) = tracker {
@@ -39,15 +45,15 @@ pub async fn evict(client: &impl Api, pod: &Meta, cause: &Cause, tracker: Option
 
 /// What its controller does to the pods that it removes itself. It names the version, since the pod may just have
 /// succeeded. With the annotation, a new scheduler finishes the eviction.
-fn untrack(pod: &Meta, cause: &Cause, tracker: Tracker) -> Write {
+fn untrack(pod: &Meta, cause: &Cause, tracker: FailureTracker) -> Write {
     let mut metadata = json!({
         "uid": pod.uid,
         "resourceVersion": pod.version,
         "annotations": {EVICTING: format!("{}{ALONE}", cause.kind)},
     });
     match tracker {
-        Tracker::JobController => metadata["$deleteFromPrimitiveList/finalizers"] = json!([JOB_TRACKING]),
-        Tracker::Volcano => metadata["annotations"]["volcano.sh/controller-out-of-sync"] = "true".into(),
+        FailureTracker::JobController => metadata["$deleteFromPrimitiveList/finalizers"] = json!([JOB_TRACKING]),
+        FailureTracker::Volcano => metadata["annotations"]["volcano.sh/controller-out-of-sync"] = "true".into(),
     }
     Write { verb: Verb::StrategicPatch, path: Kind::Pod.object_path(&pod.key), body: json!({"metadata": metadata}) }
 }

@@ -14,7 +14,6 @@ use self::failure::failure_patch;
 use self::holds::set_hold;
 use crate::api::{
     ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WAITING,
-    nested,
 };
 use crate::client::Client;
 use crate::model::{EvictionCause, Time, format_time};
@@ -110,8 +109,7 @@ fn suspend(
     JobChange { admission, parallelism, completions }: &JobChange,
 ) -> Write {
     let mut annotations = json!({SUSPENDED: cause.map(EvictionCause::as_str), WAITING: null});
-    let path = kind.adapter().and_then(|adapter| adapter.suspend).unwrap_or_default();
-    let mut spec = nested(path.trim_start_matches("/spec"), cause.is_some().into());
+    let mut spec = kind.spec_with_suspend(cause.is_some());
     if let Some(record) = &admission {
         annotations[ADMISSION] = record.text_for(job).into();
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Cache, PodEntry};
 use crate::api::{
-    Dialect, Kind, Makeup, Meta, ObjectKey, Pod, PodSet, QueueSource, SetMember, Template, Workload, WorkloadKey,
+    Dialect, GangGrouping, Kind, Meta, ObjectKey, Pod, PodSet, SetMember, Template, Workload, WorkloadKey,
 };
 use crate::messages::Why;
 use crate::model::{HashMap, PodId};
@@ -17,7 +17,7 @@ use crate::model::{HashMap, PodId};
 const MAX_DEPTH: usize = 4;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Heir {
+enum Dependent {
     Pod(PodId),
     Job(ObjectKey),
     /// A workload that its owner has made, such as a RayJob's RayCluster.
@@ -25,21 +25,21 @@ enum Heir {
 }
 
 #[derive(Default)]
-pub struct Heirs {
-    by_owner: HashMap<WorkloadKey, BTreeSet<Heir>>,
+pub struct Dependents {
+    by_owner: HashMap<WorkloadKey, BTreeSet<Dependent>>,
     /// The Jobs that have inherited anything, as they were read.
     jobs: HashMap<ObjectKey, Workload>,
 }
 
-impl Heirs {
-    fn count(&mut self, owner: WorkloadKey, heir: Heir, is_present: bool) {
-        let heirs = self.by_owner.entry(owner.clone()).or_default();
+impl Dependents {
+    fn count(&mut self, owner: WorkloadKey, dependent: Dependent, is_present: bool) {
+        let dependents = self.by_owner.entry(owner.clone()).or_default();
         if is_present {
-            heirs.insert(heir);
+            dependents.insert(dependent);
         } else {
-            heirs.remove(&heir);
+            dependents.remove(&dependent);
         }
-        if heirs.is_empty() {
+        if dependents.is_empty() {
             self.by_owner.remove(&owner);
         }
     }
@@ -49,7 +49,7 @@ impl Heirs {
         let job = entry.pod.job.as_ref().filter(|_| names_native_group(entry.as_read()));
         let job = job.map(|job| WorkloadKey { kind: Kind::Job, key: entry.meta.key.sibling(&job.name) });
         for owner in members.into_iter().flatten().map(|member| member.key(&entry.meta)).chain(job) {
-            self.count(owner, Heir::Pod(id), is_present);
+            self.count(owner, Dependent::Pod(id), is_present);
         }
     }
 
@@ -57,13 +57,13 @@ impl Heirs {
         let versions = [Some(job), self.jobs.get(&meta.key)].into_iter().flatten();
         let owners: Vec<_> = versions.filter_map(|job| Some(job.member.as_ref()?.0.key(meta))).collect();
         for owner in owners {
-            self.count(owner, Heir::Job(meta.key.clone()), is_present);
+            self.count(owner, Dependent::Job(meta.key.clone()), is_present);
         }
     }
 
     pub fn count_part(&mut self, (meta, part): &(Meta, Workload), is_present: bool) {
         if let Some((member, _)) = part.member.as_deref() {
-            self.count(member.key(meta), Heir::Part(WorkloadKey::of(meta, part)), is_present);
+            self.count(member.key(meta), Dependent::Part(WorkloadKey::of(meta, part)), is_present);
         }
     }
 
@@ -77,7 +77,7 @@ fn names_native_group(template: &Template) -> bool {
 }
 
 /// Where a pod or a Job belongs.
-struct Home<'a> {
+struct Membership<'a> {
     /// `None` if it stands by itself.
     member: Option<SetMember>,
     top: Option<&'a Workload>,
@@ -99,15 +99,19 @@ impl Cache {
 
     /// The pods that say that they are the workload's, whichever gangs they are in.
     pub fn pods_of(&self, key: &WorkloadKey) -> impl Iterator<Item = &PodEntry> + use<'_> {
-        let heirs = self.heirs.by_owner.get(key).into_iter().flatten();
-        heirs.filter_map(|heir| if let Heir::Pod(id) = heir { self.pod(*id) } else { None })
+        let dependents = self.dependents.by_owner.get(key).into_iter().flatten();
+        dependents.filter_map(|dependent| if let Dependent::Pod(id) = dependent { self.pod(*id) } else { None })
     }
 
     /// The workloads that it has made, and that those have made.
     pub(super) fn parts_of(&self, owner: &WorkloadKey) -> Vec<WorkloadKey> {
         let made_by = |level: &Vec<WorkloadKey>| {
-            let heirs = level.iter().filter_map(|owner| self.heirs.by_owner.get(owner)).flatten();
-            Some(heirs.filter_map(|heir| if let Heir::Part(key) = heir { Some(key.clone()) } else { None }).collect())
+            let dependents = level.iter().filter_map(|owner| self.dependents.by_owner.get(owner)).flatten();
+            Some(
+                dependents
+                    .filter_map(|dependent| if let Dependent::Part(key) = dependent { Some(key.clone()) } else { None })
+                    .collect(),
+            )
         };
         std::iter::successors(Some(vec![owner.clone()]), made_by).take(MAX_DEPTH).skip(1).flatten().collect()
     }
@@ -117,18 +121,17 @@ impl Cache {
         self.reads(member.kind) && (member.uid.is_some() || !member.kind.is_dispensable())
     }
 
-    fn home_of(&self, meta: &Meta, member: &SetMember) -> Home<'_> {
+    fn home_of(&self, meta: &Meta, member: &SetMember) -> Membership<'_> {
         let Some((top_meta, top)) = self.top_of(&member.key(meta)) else {
             let stays = !member.kind.is_set() || self.expects_owner(member);
-            return Home { member: stays.then(|| member.clone()), top: None, queued_as: None };
+            return Membership { member: stays.then(|| member.clone()), top: None, queued_as: None };
         };
         if !top.kind.is_dispensable() {
-            return Home { member: Some(member.clone()), top: None, queued_as: None };
+            return Membership { member: Some(member.clone()), top: None, queued_as: None };
         }
         let role = top.pod_sets.iter().find(|role| role.name == member.role);
         let is_tuttis = |role| self.gang_of_role(top_meta, top, role).is_some();
         let is_in_gang = top.kind.is_set() && role.map_or_else(|| top.pod_sets.iter().any(is_tuttis), is_tuttis);
-        let is_queued = top.queue.as_ref().is_some_and(|queue| queue.source == QueueSource::Kueue);
         let of_top = || SetMember {
             kind: top.kind,
             set: top_meta.key.name.clone(),
@@ -137,10 +140,10 @@ impl Cache {
             run: 0,
         };
         let member = if top.kind == member.kind { member.clone() } else { of_top() };
-        Home {
+        Membership {
             member: (is_in_gang || !top.kind.is_set()).then_some(member),
             top: Some(top),
-            queued_as: role.filter(|role| is_in_gang && is_queued && role.group.is_none()),
+            queued_as: role.filter(|role| is_in_gang && top.has_queue_label() && role.group.is_none()),
         }
     }
 
@@ -175,7 +178,7 @@ impl Cache {
     }
 
     fn move_home(&self, meta: &Meta, member: &SetMember, template: &mut Template) {
-        let Home { member: home, top, queued_as } = self.home_of(meta, member);
+        let Membership { member: home, top, queued_as } = self.home_of(meta, member);
         let is_in_gang = home.as_ref().is_some_and(|home| home.kind.is_one_gang());
         if is_in_gang || !self.reads(member.kind) {
             template.plain_group.take_if(|group| group.is_implied);
@@ -193,7 +196,7 @@ impl Cache {
             // Its operator would take the loss of its pods for a failure.
             template.terms.paused &= paused || !top.kind.is_set();
         }
-        if top.kind.makeup() == Some(Makeup::Replicas) {
+        if top.kind.grouping() == Some(GangGrouping::Replicas) {
             template.validation_error = top.validation_error.clone().or(template.validation_error.take());
         }
     }
@@ -216,36 +219,36 @@ impl Cache {
     /// The same for a Job, which takes the place of `old`.
     pub(super) fn inherit_job(&mut self, old: Option<&(Meta, Workload)>, new: Option<&mut (Meta, Workload)>) {
         if let Some((meta, job)) = old {
-            self.heirs.count_job(meta, job, false);
-            self.heirs.jobs.remove(&meta.key);
+            self.dependents.count_job(meta, job, false);
+            self.dependents.jobs.remove(&meta.key);
         }
         let Some((meta, job)) = new else { return };
         let Some((member, index)) = job.member.as_deref() else { return };
-        let Home { member: home, queued_as, .. } = self.home_of(meta, member);
+        let Membership { member: home, queued_as, .. } = self.home_of(meta, member);
         let leaves_group = queued_as.is_some() && job.pods().group.is_some();
         if leaves_group || home.as_ref() != Some(member) {
             let home = home.map(|home| Box::new((home, *index)));
-            self.heirs.jobs.insert(meta.key.clone(), job.clone());
+            self.dependents.jobs.insert(meta.key.clone(), job.clone());
             job.member = home;
             job.change_pods(|pods| drop(pods.group.take_if(|_| leaves_group)));
         }
-        self.heirs.count_job(meta, job, true);
+        self.dependents.count_job(meta, job, true);
     }
 
     /// Takes the workload's Jobs and pods in again, as they were read.
     pub(super) fn pass_down(&mut self, owner: &WorkloadKey) {
         let parts = self.parts_of(owner);
-        let heirs = parts.iter().chain([owner]).filter_map(|owner| self.heirs.by_owner.get(owner)).flatten();
-        for heir in heirs.cloned().collect::<BTreeSet<_>>().into_iter().rev() {
-            match heir {
-                Heir::Part(_) => {}
-                Heir::Job(key) => {
+        let dependents = parts.iter().chain([owner]).filter_map(|owner| self.dependents.by_owner.get(owner)).flatten();
+        for dependent in dependents.cloned().collect::<BTreeSet<_>>().into_iter().rev() {
+            match dependent {
+                Dependent::Part(_) => {}
+                Dependent::Job(key) => {
                     let as_read = |(meta, job): &(Meta, Workload)| {
-                        (meta.clone(), self.heirs.jobs.get(&key).unwrap_or(job).clone())
+                        (meta.clone(), self.dependents.jobs.get(&key).unwrap_or(job).clone())
                     };
                     self.set_job(&key, self.job(&key).map(as_read));
                 }
-                Heir::Pod(id) => {
+                Dependent::Pod(id) => {
                     let Some(entry) = self.pod(id) else { continue };
                     self.put_pod(entry.meta.clone(), Pod { template: entry.as_read().clone(), ..entry.pod.clone() });
                 }
@@ -257,7 +260,7 @@ impl Cache {
     pub(super) fn pass_down_all(&mut self) {
         let parts = self.sets.workloads.iter().filter(|(_, (_, workload))| workload.member.is_some());
         let owners: BTreeSet<WorkloadKey> =
-            parts.map(|(key, _)| key).chain(self.heirs.by_owner.keys()).cloned().collect();
+            parts.map(|(key, _)| key).chain(self.dependents.by_owner.keys()).cloned().collect();
         for owner in owners {
             if let Some(part) = self.sets.workloads.get(&owner).cloned() {
                 self.set_workload(owner.clone(), Some(part));

@@ -78,7 +78,7 @@ use slotmap::SlotMap;
 
 use self::directory::Directory;
 use self::heroes::Heroes;
-use self::inheritance::Heirs;
+use self::inheritance::Dependents;
 use self::interner::Interner;
 use self::network::Networks;
 use self::queues::Queues;
@@ -132,7 +132,7 @@ pub struct Cache {
     gang_ids: Directory<GangId>,
     jobs: HashMap<ObjectKey, (Meta, Workload)>,
     sets: Sets,
-    heirs: Heirs,
+    dependents: Dependents,
     nodes: HashMap<Name, Arc<Node>>,
     namespaces: BTreeMap<Name, Labels>,
     namespace_queues: BTreeMap<Name, QueueName>,
@@ -165,7 +165,7 @@ impl Cache {
             gang_ids: Directory::default(),
             jobs: HashMap::default(),
             sets: Sets::default(),
-            heirs: Heirs::default(),
+            dependents: Dependents::default(),
             nodes: HashMap::default(),
             namespaces: BTreeMap::new(),
             namespace_queues: BTreeMap::new(),
@@ -208,7 +208,7 @@ impl Cache {
             ("gangs", self.gangs.len()),
             ("gang names", self.gang_ids.len()),
             ("jobs", self.jobs.len()),
-            ("owners of pods", self.heirs.len()),
+            ("owners of pods", self.dependents.len()),
         ]
     }
 

@@ -209,12 +209,12 @@ pub fn maker_of_pods(gang: &Gang) -> Kind {
 
 fn too_few_pods(gang: &Gang, &Readiness { size, ref absent, .. }: &Readiness) -> Why {
     let mut sub_groups = gang.group.iter().flat_map(|group| &group.1.sub_groups);
+    let maker = maker_of_pods(gang);
     let remedy = match (gang.tally[Stage::Gated], gang.tally[Stage::Foreign]) {
         (count @ 1.., _) => PodsRemedy::RemoveGates { count },
         (_, count @ 1..) => PodsRemedy::SameScheduler { count },
         _ if sub_groups.any(|policy| policy.at_least > 0) => PodsRemedy::SubGroups,
-        _ if gang.is_set() || gang.key.kind == Kind::Job => PodsRemedy::SeeEvents { kind: maker_of_pods(gang).name() },
-        _ if maker_of_pods(gang) != Kind::Job => PodsRemedy::SeeEvents { kind: maker_of_pods(gang).name() },
+        _ if gang.key.kind == Kind::Job || maker != Kind::Job => PodsRemedy::SeeEvents { kind: maker.name() },
         _ if gang.key.kind == Kind::Pod => PodsRemedy::PlainGroup,
         _ => PodsRemedy::PodGroup,
     };

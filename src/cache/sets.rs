@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::ownership::{is_set_queued, places_pods_of};
 use super::updates::job_terms;
 use super::{Cache, Change, Gang, GangKey, PodEntry};
-use crate::api::{Kind, Makeup, Meta, ObjectKey, PodGroup, PodSet, SetMember, Workload, WorkloadKey};
+use crate::api::{GangGrouping, Kind, Meta, ObjectKey, PodGroup, PodSet, SetMember, Workload, WorkloadKey};
 use crate::messages::{Reason, Why};
 use crate::model::{GangId, HashMap, IndexSet};
 
@@ -99,12 +99,12 @@ impl Cache {
     pub(super) fn gang_of_role(&self, meta: &Meta, set: &Workload, role: &PodSet) -> Option<GangKey> {
         let key = WorkloadKey::of(meta, set);
         let is_part = set.member.as_ref().is_some_and(|member| self.reads(member.0.kind));
-        let is_ours = match set.kind.makeup() {
-            Some(Makeup::Gang) if !is_part => {
+        let is_ours = match set.kind.grouping() {
+            Some(GangGrouping::Gang) if !is_part => {
                 places_pods_of(self, role) || self.config.is_extender && is_set_queued(self, &key)
             }
             // Its pods may get their scheduler from the webhook, and a PodGroup is a gang whoever places it.
-            Some(Makeup::PodGroup) => role.group.is_some() && !set.finished,
+            Some(GangGrouping::PodGroup) => role.group.is_some() && !set.finished,
             _ => false,
         };
         is_ours.then(|| role.group.as_ref().map_or(GangKey::of_set(key), |group| GangKey::of_group(meta, group)))
@@ -169,8 +169,8 @@ impl Cache {
         let old = self.sets.workloads.remove(&changed);
         let reordered = old.as_ref().map(job_terms) != new.as_ref().map(job_terms);
         let has_new_legacy = old.as_ref().map(legacy) != new.as_ref().map(legacy);
-        old.iter().for_each(|old| self.heirs.count_part(old, false));
-        new.iter().for_each(|new| self.heirs.count_part(new, true));
+        old.iter().for_each(|old| self.dependents.count_part(old, false));
+        new.iter().for_each(|new| self.dependents.count_part(new, true));
         let above = old.iter().chain(&new).find_map(|(meta, part)| self.top_of(&part.member.as_ref()?.0.key(meta)));
         let above = above.and_then(|(meta, top)| self.gang_of_workload(&WorkloadKey::of(meta, top)));
         self.sets.outdated.extend(above);

@@ -222,7 +222,7 @@ impl Cache {
                 entry.gang.map_or(entry.role_status, |gang| self.gangs[gang].role_status(&entry.pod.template));
         }
         let entry = &self.pods[id];
-        self.heirs.count_pod(id, entry, sign > 0);
+        self.dependents.count_pod(id, entry, sign > 0);
         self.volumes.index_object(id, entry.claims(), sign > 0);
         self.queues.outdated.pod_templates |= self.resource_tolerations.count_pod(entry, sign);
         let Some(gang_id) = entry.gang else { return };

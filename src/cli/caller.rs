@@ -9,7 +9,7 @@ use crate::explain::Target;
 use crate::files::InputError;
 
 #[derive(clap::Args)]
-pub struct Caller {
+pub struct KubectlOptions {
     /// The namespace [default: that of the kubeconfig's context]
     #[arg(short, long, value_name = "NS", value_parser = events::namespace)]
     pub namespace: Option<String>,
@@ -27,7 +27,7 @@ pub struct Caller {
     as_group: Vec<String>,
 }
 
-impl Caller {
+impl KubectlOptions {
     pub async fn client(&self) -> Result<Client, InputError> {
         let acting_as = self.as_user.as_deref().map(|user| (user, self.as_group.as_slice()));
         Client::in_context(self.kubeconfig.as_deref(), self.context.as_deref(), acting_as).await
@@ -44,7 +44,7 @@ impl Caller {
 }
 
 #[derive(clap::Args)]
-pub struct Named {
+pub struct WorkloadArgument {
     /// A workload, a pod or a podgroup, spelled as for kubectl: job/train, deploy/serve, or job train
     #[arg(value_name = "KIND/NAME")]
     workload: String,
@@ -52,7 +52,7 @@ pub struct Named {
     name: Option<String>,
 }
 
-impl Named {
+impl WorkloadArgument {
     pub fn target(&self) -> Result<Target, InputError> {
         Target::parse(&self.workload, self.name.as_deref()).map_err(|problem| self.refuse(problem))
     }

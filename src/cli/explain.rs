@@ -7,7 +7,7 @@ use http::{Method, StatusCode};
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::caller::{Caller, Named};
+use super::caller::{KubectlOptions, WorkloadArgument};
 use super::format::write_json;
 use crate::api::Kind;
 use crate::client::{Client, RequestError};
@@ -20,9 +20,9 @@ use crate::watch::{each_manifest, is_served};
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    named: Named,
+    named: WorkloadArgument,
     #[command(flatten)]
-    caller: Caller,
+    caller: KubectlOptions,
     /// The SchedulerConfiguration that Tutti runs with, for the trials on the whole cluster
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,

@@ -4,8 +4,8 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::caller::{Caller, Named};
-use crate::api::{Body, Kind, Makeup, Object, ObjectKey, PAUSED, QueueSource, SUSPENDED, Workload, decode, nested};
+use super::caller::{KubectlOptions, WorkloadArgument};
+use crate::api::{Body, GangGrouping, Kind, Object, ObjectKey, PAUSED, SUSPENDED, Workload, decode};
 use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on, look, print};
 use crate::explain::Target;
@@ -16,25 +16,25 @@ use crate::scheduler::Outcome;
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    named: Named,
+    named: WorkloadArgument,
     #[command(flatten)]
-    caller: Caller,
+    caller: KubectlOptions,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wish {
+pub enum PauseOrResume {
     Pause,
     Resume,
 }
 
-pub fn run(options: &Options, wish: Wish) -> Result<(), Failure> {
+pub fn run(options: &Options, intent: PauseOrResume) -> Result<(), Failure> {
     let target = options.named.target()?;
     let line = block_on(async {
         let (client, namespace) = options.caller.connect().await?;
         let found = find(&client, &target, &namespace).await?;
         let (path, object) = found.ok_or_else(|| options.named.not_found(&target, &namespace))?;
         let name = format!("{} {}", object.kind().name(), object.meta.key);
-        let (body, effect) = change(&object, wish).map_err(|problem| options.named.refuse(problem))?;
+        let (body, effect) = change(&object, intent).map_err(|problem| options.named.refuse(problem))?;
         match client.write(&Write { verb: Verb::MergePatch, path, body }).await {
             Outcome::Done => Ok(format!("{name} {effect}\n")),
             Outcome::Refused(error) | Outcome::Unknown(error) => {
@@ -76,19 +76,16 @@ async fn find(client: &Client, target: &Target, namespace: &str) -> Result<Optio
 }
 
 /// The patch and what comes of it, or why there is none.
-fn change(object: &Object, wish: Wish) -> Result<(Value, &'static str), String> {
+fn change(object: &Object, intent: PauseOrResume) -> Result<(Value, &'static str), String> {
     let kind = object.kind();
-    let pauses = wish == Wish::Pause;
+    let pauses = intent == PauseOrResume::Pause;
     if let Some(problem) = obstacle(object).filter(|_| pauses) {
         return Err(printable(&problem).into());
     }
     let mut patch = json!({"metadata": {"uid": object.meta.uid, "annotations": {PAUSED: pauses.then_some("true")}}});
-    let set_suspend = |patch: &mut Value| {
-        let field = kind.adapter().and_then(|adapter| adapter.suspend).unwrap_or_default();
-        patch["spec"] = nested(field.trim_start_matches("/spec"), pauses.into());
-    };
+    let set_suspend = |patch: &mut Value| patch["spec"] = kind.spec_with_suspend(pauses);
     let effect = match &object.body {
-        _ if kind.makeup() == Some(Makeup::Jobs) => {
+        _ if kind.grouping() == Some(GangGrouping::Jobs) => {
             set_suspend(&mut patch);
             if pauses {
                 "is paused, and makes no more Jobs. Those that it has made go on."
@@ -120,8 +117,11 @@ fn change(object: &Object, wish: Wish) -> Result<(Value, &'static str), String> 
 }
 
 fn is_outside_queues(job: &Workload) -> bool {
-    let is_labelled = job.queue.as_ref().is_some_and(|queue| queue.source == QueueSource::Kueue);
-    job.kind.is_set() && job.kind.is_dispensable() && !is_labelled && job.suspended_for.is_none() && !job.managed
+    job.kind.is_set()
+        && job.kind.is_dispensable()
+        && !job.has_queue_label()
+        && job.suspended_for.is_none()
+        && !job.managed
 }
 
 fn obstacle(Object { meta, body }: &Object) -> Option<String> {

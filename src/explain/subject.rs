@@ -2,7 +2,7 @@
 
 use super::Target;
 use super::namespace::Namespace;
-use crate::api::{Kind, Makeup, ObjectKey, Store, WorkloadKey};
+use crate::api::{GangGrouping, Kind, ObjectKey, Store, WorkloadKey};
 use crate::cache::{Gang, GangKey, PodEntry, is_planned};
 use crate::model::{GangId, IndexSet, Name, count_of};
 
@@ -82,7 +82,7 @@ impl Namespace {
 
     /// Of its replicas or runs, the one that has waited longest, or else the newest.
     fn most_telling(&self, workload: &WorkloadKey) -> Option<(GangId, String)> {
-        let has_runs = workload.kind.makeup() == Some(Makeup::Jobs);
+        let has_runs = workload.kind.grouping() == Some(GangGrouping::Jobs);
         let is_run =
             |gang: &Gang| self.cache.own_workload(gang).is_some_and(|(_, job)| job.run_of.as_deref() == Some(workload));
         let mut gangs: Vec<(GangId, &Gang)> = match has_runs {

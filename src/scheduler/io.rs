@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::extender::{Answer, ExtenderRequest, RequestId};
 use super::reports::Loss;
-use crate::api::{Admission, BindAttempt, Charge, EvictAt, HeroStatus, Kind, Meta, Object, ObjectKey, Tracker};
+use crate::api::{Admission, BindAttempt, Charge, EvictAt, FailureTracker, HeroStatus, Kind, Meta, Object, ObjectKey};
 use crate::cache::GangKey;
 use crate::messages::{Event, Reason};
 use crate::model::{EvictionCause, GangId, Name, NodeHold, Time};
@@ -78,7 +78,7 @@ pub enum Action {
     Mark { pod: Meta, cause: Option<EvictionCause> },
     /// Mark the pod as disrupted, and delete it gracefully. Its `tracker` is told first, so that the eviction
     /// counts neither as a failure nor as a success.
-    Evict { pod: Meta, cause: Cause, tracker: Option<Tracker> },
+    Evict { pod: Meta, cause: Cause, tracker: Option<FailureTracker> },
     /// Suspend the workload and mark it, in one write, if it still has this version.
     Suspend { kind: Kind, job: Meta, cause: EvictionCause, change: JobChange },
     /// Resume it and remove the mark, in one write, if it still has this version.

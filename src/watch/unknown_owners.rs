@@ -19,7 +19,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 /// After so long, a label or a right that was added meanwhile is noticed with the pod's next change.
 const REMEMBER_FOR: Duration = Duration::from_secs(60);
 
-struct Lookups {
+struct OwnerLookups {
     client: Client,
     since: Instant,
     /// By API version and kind. `None` for one that isn't served, or may not be read.
@@ -30,7 +30,7 @@ struct Lookups {
 
 pub async fn label_pods_of_unknown_owners(client: Client, mut pods: mpsc::Receiver<(Meta, Owner)>) {
     let mut lookups =
-        Lookups { client, since: Instant::now(), plurals: HashMap::default(), queues: HashMap::default() };
+        OwnerLookups { client, since: Instant::now(), plurals: HashMap::default(), queues: HashMap::default() };
     while let Some((pod, owner)) = pods.recv().await {
         if let Some(queue) = lookups.queue_of(&pod.key.namespace, owner).await {
             let body = json!({"metadata": {"uid": pod.uid, "labels": {QUEUE_LABEL: queue}}});
@@ -39,7 +39,7 @@ pub async fn label_pods_of_unknown_owners(client: Client, mut pods: mpsc::Receiv
     }
 }
 
-impl Lookups {
+impl OwnerLookups {
     async fn queue_of(&mut self, namespace: &Name, owner: Owner) -> Option<String> {
         if self.since.elapsed() > REMEMBER_FOR {
             (self.since, self.plurals, self.queues) = (Instant::now(), HashMap::default(), HashMap::default());

@@ -9,26 +9,26 @@ use crate::model::Name;
 
 /// A label or an annotation, which counts if it isn't empty.
 #[derive(Clone, Copy)]
-pub struct Sign {
+pub struct MetadataKey {
     pub map: &'static str,
     pub key: &'static str,
 }
 
-pub const QUEUE: Sign = Sign { map: "labels", key: QUEUE_LABEL };
-pub const PRIORITY: Sign = Sign { map: "labels", key: "kueue.x-k8s.io/priority-class" };
+pub const QUEUE: MetadataKey = MetadataKey { map: "labels", key: QUEUE_LABEL };
+pub const PRIORITY: MetadataKey = MetadataKey { map: "labels", key: "kueue.x-k8s.io/priority-class" };
 /// Trainer doesn't pass a TrainJob's labels on, so this is put on the JobSet of a queue-labelled one.
-pub const QUEUED_ABOVE: Sign = Sign { map: "labels", key: "scheduling.tutti.dev/queued" };
+pub const QUEUED_ABOVE: MetadataKey = MetadataKey { map: "labels", key: "scheduling.tutti.dev/queued" };
 /// What a pod, or a pod template, asks for Tutti with.
-pub const POD_SIGNS: [Sign; 5] = [
+pub const POD_SIGNS: [MetadataKey; 5] = [
     QUEUE,
-    Sign { map: "annotations", key: VOLCANO_GROUP },
-    Sign { map: "labels", key: "scheduling.x-k8s.io/pod-group" },
-    Sign { map: "labels", key: "kueue.x-k8s.io/pod-group-name" },
-    Sign { map: "annotations", key: "kueue.x-k8s.io/pod-group-name" },
+    MetadataKey { map: "annotations", key: VOLCANO_GROUP },
+    MetadataKey { map: "labels", key: "scheduling.x-k8s.io/pod-group" },
+    MetadataKey { map: "labels", key: "kueue.x-k8s.io/pod-group-name" },
+    MetadataKey { map: "annotations", key: "kueue.x-k8s.io/pod-group-name" },
 ];
 pub const DEADLINE: &str = "activeDeadlineSeconds";
 
-impl Sign {
+impl MetadataKey {
     pub fn value_in(self, metadata: &Value) -> &str {
         text(&metadata[self.map][self.key])
     }

@@ -4,10 +4,10 @@
 
 use serde_json::json;
 
-use super::claims::{DEADLINE, POD_SIGNS, QUEUE, QUEUED_ABOVE, Sign, replaceable};
+use super::claims::{DEADLINE, MetadataKey, POD_SIGNS, QUEUE, QUEUED_ABOVE, replaceable};
 use super::mutation::{JOB_METADATA, PASSED_TO_JOBS};
 use super::train_jobs::{CLAIM_POLICIES, MANAGER};
-use crate::api::{Items, Kind, Makeup};
+use crate::api::{GangGrouping, Items, Kind};
 use crate::model::{IndexSet, Name};
 
 /// Expressions for the parts of one pod template.
@@ -40,17 +40,17 @@ pub fn condition(kind: Kind, names: &[Name]) -> String {
     let Some(adapter) = kind.adapter() else { return to_be_named };
     let is_tuttis = |object| any_template(kind, object, |template| template.goes_to(&listed));
     let to_be_kept = format!("{to_be_named} && {}", is_tuttis("oldObject"));
-    let (at_creation, at_update) = match adapter.makeup {
-        Makeup::RunsAs(_) => of_train_job(&replaceable, &listed),
-        Makeup::Jobs => {
+    let (at_creation, at_update) = match adapter.grouping {
+        GangGrouping::RunsAs(_) => of_train_job(&replaceable, &listed),
+        GangGrouping::Jobs => {
             let of_jobs = select("object", JOB_METADATA);
             let differs = PASSED_TO_JOBS.map(|sign| {
                 format!("{} && {} != {}", has("object", sign), value("object.?metadata", sign), value(&of_jobs, sign))
             });
             return format!("{queued} && ({})", differs.join(" || "));
         }
-        Makeup::PodGroup => (to_be_named, to_be_kept),
-        Makeup::Replicas => {
+        GangGrouping::PodGroup => (to_be_named, to_be_kept),
+        GangGrouping::Replicas => {
             let with_label = |object, not| {
                 any_template(kind, object, |template| {
                     format!("{} && {not}({})", template.goes_to(&listed), has_in(&template.metadata, QUEUE))
@@ -65,7 +65,7 @@ pub fn condition(kind: Kind, names: &[Name]) -> String {
                 format!("{to_be_kept} || {to_be_named} && ({rolls_out}) || {to_be_labelled}"),
             )
         }
-        Makeup::Gang => {
+        GangGrouping::Gang => {
             let is_active = format!("!{}.orValue(false)", select("object", adapter.suspend.unwrap_or_default()));
             let mut to_be_suspended = queued.clone();
             let mut to_be_kept = to_be_kept;
@@ -86,10 +86,10 @@ pub fn condition(kind: Kind, names: &[Name]) -> String {
     format!("request.operation == 'CREATE' ? ({at_creation}) : ({at_update})")
 }
 
-/// For the labelled objects of all kinds but these. Of those that Kubernetes itself has, only three more make pods.
-pub fn condition_of_others(known: impl Iterator<Item = Kind>) -> String {
+/// For the labelled objects of the kinds that Tutti doesn't know. Of Kubernetes' own, only three of those make pods.
+pub fn condition_of_others() -> String {
     let known: IndexSet<String> =
-        known.map(|kind| kind.resource()).map(|(group, plural)| format!("{plural}.{group}")).collect();
+        Kind::ALL.iter().map(|kind| kind.resource()).map(|(group, plural)| format!("{plural}.{group}")).collect();
     let (group, name) = ("request.resource.group", "(request.resource.resource + '.' + request.resource.group)");
     let is_custom = format!("{group}.contains('.') && !{group}.endsWith('.k8s.io') && {group} != 'kueue.x-k8s.io'");
     let is_owned = "object.?metadata.?ownerReferences.orValue([]).exists(own, own.?controller.orValue(false))";
@@ -152,14 +152,14 @@ fn differs(pointer: &str) -> String {
     format!("{} != {}", select("object", pointer), select("oldObject", pointer))
 }
 
-fn value(metadata: &str, Sign { map, key }: Sign) -> String {
+fn value(metadata: &str, MetadataKey { map, key }: MetadataKey) -> String {
     format!("{metadata}.?{map}[?'{key}'].orValue('')")
 }
 
-fn has_in(metadata: &str, sign: Sign) -> String {
+fn has_in(metadata: &str, sign: MetadataKey) -> String {
     format!("{} != ''", value(metadata, sign))
 }
 
-fn has(object: &str, sign: Sign) -> String {
+fn has(object: &str, sign: MetadataKey) -> String {
     has_in(&format!("{object}.?metadata"), sign)
 }

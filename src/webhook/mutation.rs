@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::claims::{PRIORITY, Pods, QUEUE, Sign};
+use super::claims::{MetadataKey, PRIORITY, Pods, QUEUE};
 use super::json_patch::{add, add_to};
 use super::train_jobs;
 use crate::api::json::{elements, escaped, text};
-use crate::api::{Kind, MULTIKUEUE, Makeup, SUSPENDED, default_submitter};
+use crate::api::{GangGrouping, Kind, MULTIKUEUE, SUSPENDED, default_submitter};
 use crate::model::{EvictionCause, Name};
 
 /// From a CronJob to the metadata of its Jobs.
 pub const JOB_METADATA: &str = "/spec/jobTemplate/metadata";
-pub const PASSED_TO_JOBS: [Sign; 2] = [QUEUE, PRIORITY];
+pub const PASSED_TO_JOBS: [MetadataKey; 2] = [QUEUE, PRIORITY];
 
 /// The kinds that the webhook knows.
 pub fn targets() -> impl Iterator<Item = Kind> {
@@ -29,7 +29,7 @@ pub fn patch(request: &Value, names: &[Name]) -> Vec<Value> {
     match (targets().find(is_named), text(&request["operation"])) {
         (Some(Kind::TrainJob), "CREATE") => train_jobs::at_creation(object, names),
         (Some(Kind::TrainJob), "UPDATE") => train_jobs::at_update(object, old),
-        (Some(kind), "CREATE" | "UPDATE") if kind.makeup() == Some(Makeup::Jobs) => label_jobs(object, old),
+        (Some(kind), "CREATE" | "UPDATE") if kind.grouping() == Some(GangGrouping::Jobs) => label_jobs(object, old),
         (Some(kind), "CREATE") => at_creation(kind, object, names),
         (Some(kind), "UPDATE") if kind.is_workload() => at_update(kind, object, old, names),
         (None, "CREATE") if QUEUE.is_on(object) && controller(object).is_none() => label_unknown(object),
@@ -42,7 +42,7 @@ fn at_creation(kind: Kind, object: &Value, names: &[Name]) -> Vec<Value> {
     let mut patch: Vec<Value> =
         all.iter().filter(|pods| pods.are_to_be_named(names)).map(|pods| pods.name(name)).collect();
     let is_tuttis = |pods: &&Pods<'_>| pods.are_to_be_named(names) || pods.are_tuttis(names);
-    if kind.makeup() == Some(Makeup::Replicas) {
+    if kind.grouping() == Some(GangGrouping::Replicas) {
         patch.extend(all.iter().filter(is_tuttis).filter_map(|pods| pods.label(object, QUEUE.value_on(object))));
     }
     // Tutti would never resume what another scheduler is to place.
@@ -71,7 +71,7 @@ fn waits_suspended(kind: Kind, object: &Value, all: &[Pods<'_>]) -> bool {
 /// restarts the pods where they aren't.
 fn at_update(kind: Kind, object: &Value, old: &Value, names: &[Name]) -> Vec<Value> {
     let (before, Some(first)) = (Pods::of(kind, old), names.first()) else { return Vec::new() };
-    let has_replicas = kind.makeup() == Some(Makeup::Replicas);
+    let has_replicas = kind.grouping() == Some(GangGrouping::Replicas);
     let was_tuttis = before.iter().any(|pods| pods.are_tuttis(names));
     let mut patch = Vec::new();
     for pods in Pods::of(kind, object) {
@@ -105,8 +105,9 @@ fn name_submitter(kind: Kind, object: &Value, name: &str) -> Option<Value> {
 
 /// A label that its user has given the Jobs stays. One that came from the CronJob follows the CronJob's.
 fn label_jobs(object: &Value, old: &Value) -> Vec<Value> {
-    let of_jobs = |sign: Sign, object| sign.value_in(Value::pointer(object, JOB_METADATA).unwrap_or(&Value::Null));
-    let is_due = |&sign: &Sign| {
+    let of_jobs =
+        |sign: MetadataKey, object| sign.value_in(Value::pointer(object, JOB_METADATA).unwrap_or(&Value::Null));
+    let is_due = |&sign: &MetadataKey| {
         let (wanted, found) = (sign.value_on(object), of_jobs(sign, object));
         !wanted.is_empty() && found != wanted && (found.is_empty() || found == sign.value_on(old))
     };

@@ -91,7 +91,7 @@ fn webhook_of(kind: Kind, settings: &Settings) -> Value {
 }
 
 fn webhook_of_others(settings: &Settings) -> Value {
-    let condition = condition_of_others(Kind::ALL.iter().copied());
+    let condition = condition_of_others();
     let mut webhook = webhook("others", &["CREATE"], ["*"; 3], &condition, settings);
     webhook["objectSelector"] = json!({"matchExpressions": [{"key": QUEUE.key, "operator": "Exists"}]});
     webhook

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::sets::{job_labels, job_name};
 use super::{Manifest, Manifests};
-use crate::api::{Kind, QueueSource, VOLCANO_GROUP, Workload, WorkloadKey, decode_manifest};
+use crate::api::json::set_field;
+use crate::api::{Kind, VOLCANO_GROUP, Workload, WorkloadKey, decode_manifest};
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet};
-use crate::simulator::scenario::set_field;
 
 impl Manifests<'_> {
     pub(super) fn adopt_pods(&mut self) -> Result<(), InputError> {
@@ -21,8 +21,7 @@ impl Manifests<'_> {
             chain.take(4).take_while(|key| all.contains_key(key)).last()
         };
         // As in the scheduler, its operator's PodGroup is the gang of a workload that has no queue label.
-        let is_queued =
-            |key: &WorkloadKey| all[key].1.queue.as_ref().is_some_and(|queue| queue.source == QueueSource::Kueue);
+        let is_queued = |key: &WorkloadKey| all[key].1.has_queue_label();
         let grouped =
             self.workloads.iter().filter(|manifest| manifest.as_pod().is_some_and(|pod| pod.template.group.is_some()));
         let in_groups: HashSet<WorkloadKey> = grouped.filter_map(top_of).filter(|top| !is_queued(top)).collect();

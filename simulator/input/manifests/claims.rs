@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Manifest, Manifests};
+use crate::api::json::set_field;
 use crate::api::{Body, Kind, Object, ObjectKey, Storage, StorageClass, Volume, decode_manifest};
 use crate::model::{HashMap, HashSet, Name};
 use crate::simulator::input::Remarks;
-use crate::simulator::scenario::{as_claim, claim_body, provisioned_volume, set_field};
+use crate::simulator::scenario::{as_claim, claim_body, provisioned_volume};
 
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::annotations::{self, Annotations};
 use super::{Manifest, Manifests, volcano_jobs};
+use crate::api::json::set_field;
 use crate::api::json::text;
-use crate::api::{FieldError, Kind, Makeup, QUEUE_LABEL, REPLICA_INDEX, WORKER_INDEX, WorkloadKey, roles_of};
+use crate::api::{FieldError, GangGrouping, Kind, QUEUE_LABEL, REPLICA_INDEX, WORKER_INDEX, WorkloadKey, roles_of};
 use crate::files::InputError;
 use crate::model::HashSet;
 use crate::simulator::input::{Remarks, limits};
-use crate::simulator::scenario::set_field;
 
 impl<'a> Manifests<'a> {
     pub(super) fn run_controllers(&mut self, remarks: &mut Remarks) -> Result<(), InputError> {
@@ -27,22 +27,24 @@ impl<'a> Manifests<'a> {
         for manifest in std::mem::take(&mut self.workloads) {
             let is_over = manifest.as_job().is_some_and(|job| job.finished);
             let is_due = !is_over && !has_made.contains(&manifest.workload_key());
-            match manifest.object.kind().makeup() {
-                Some(Makeup::Replicas) => {
+            match manifest.object.kind().grouping() {
+                Some(GangGrouping::Replicas) => {
                     if is_due && !manifest.source.is_saved {
                         let has_namesake = names.contains(&manifest.object.meta.key);
                         self.workloads.extend(replicas_of(&manifest, has_namesake, &mut pods)?);
                     }
                     self.fixtures.push(manifest);
                 }
-                Some(Makeup::Jobs)
+                Some(GangGrouping::Jobs)
                     if is_due && !manifest.source.is_saved && manifest.value["spec"]["suspend"] != true =>
                 {
                     self.workloads.push(run_of(&manifest)?);
                 }
-                Some(Makeup::PodGroup) if is_due => self.workloads.extend(volcano_jobs::expand(&manifest, &groups)?),
-                Some(Makeup::Jobs) => remarks.skip(manifest.object.kind().name()),
-                Some(Makeup::PodGroup) => {}
+                Some(GangGrouping::PodGroup) if is_due => {
+                    self.workloads.extend(volcano_jobs::expand(&manifest, &groups)?)
+                }
+                Some(GangGrouping::Jobs) => remarks.skip(manifest.object.kind().name()),
+                Some(GangGrouping::PodGroup) => {}
                 _ => self.workloads.push(manifest),
             }
         }

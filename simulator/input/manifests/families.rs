@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::{Annotations, Manifest, jobs};
+use crate::api::json::set_field;
 use crate::api::{Body, Dialect, GroupName, Kind, ObjectKey, Phase, Pod, WorkloadKey, decode_manifest};
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet, IndexMap, format_time};
 use crate::simulator::input::Remarks;
-use crate::simulator::scenario::set_field;
 
 /// A PodGroup or a set with its Jobs and pods, a Job, one of Kueue's groups of plain pods, or a lone pod.
 pub struct Family<'a> {

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::families::{Family, Member, families, pods_by_job, stand_in_jobs};
 use super::{Annotations, Manifest, Names, annotations, copy_name, group_field, jobs};
+use crate::api::json::set_field;
 use crate::api::{Body, GroupName, Kind, Meta, ObjectKey, decode_manifest};
 use crate::files::InputError;
 use crate::model::{HashSet, Name, format_duration};
 use crate::simulator::input::{GangsByFile, Remarks, limits};
 use crate::simulator::scenario::{
     Defaulting, Defaults, GangPlan, JobPlan, Makeup, NodePlan, ON_SUBMISSION, Part, PartObject, PodPlan, Work,
-    set_field,
 };
 
 const MAX_RUNTIME: &str = "scheduling.tutti.dev/max-runtime";

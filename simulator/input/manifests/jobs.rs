@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::api::json::set_field;
 use crate::api::{Body, FieldError, Kind, Meta, Phase, decode_manifest, from_value};
-use crate::simulator::scenario::{COMPLETION_INDEX, Defaulting, JobPlan, PodPlan, set_field};
+use crate::simulator::scenario::{COMPLETION_INDEX, Defaulting, JobPlan, PodPlan};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -34,10 +34,10 @@ use self::annotations::{Annotations, Use};
 use self::names::identify;
 use self::train_jobs::Runtimes;
 use super::{DEFAULT_NAMESPACE, Remarks, Source};
+use crate::api::json::set_field;
 use crate::api::{Body, Dialect, FieldError, Kind, Object, VOLCANO_GROUP, WorkloadKey, decode_manifest, from_value};
 use crate::files::{self, InputError};
 use crate::model::{HashSet, Name, Node, Time};
-use crate::simulator::scenario::set_field;
 
 pub const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 

@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Manifest, Manifests};
+use crate::api::json::set_field;
 use crate::api::{FieldError, Kind, ObjectKey, from_value};
 use crate::files::InputError;
 use crate::model::{HashMap, Name};
 use crate::simulator::input::{DEFAULT_NAMESPACE, Remarks, limits};
-use crate::simulator::scenario::set_field;
 
 /// Settles the object's name and namespace.
 pub fn identify(manifests: &mut Manifests, kind: Kind, value: &mut Value) -> Result<ObjectKey, FieldError> {

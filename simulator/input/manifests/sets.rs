@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::annotations::{self, Annotations, Use};
 use super::{Manifest, Manifests, copy_name};
+use crate::api::json::set_field;
 use crate::api::{
     Body, Dialect, FieldError, FoundTemplate, JOB_INDEX, JOB_KEY, Kind, ObjectKey, PodSet, Role, SET_NAME, SET_ROLE,
     SET_RUN, Workload, decode_manifest, roles_of,
@@ -12,7 +13,6 @@ use crate::api::{
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet, Name};
 use crate::simulator::input::{Remarks, limits};
-use crate::simulator::scenario::set_field;
 
 use super::controllers::job_of;
 use super::train_jobs::Runtimes;

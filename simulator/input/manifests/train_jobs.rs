@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::annotations::{Annotations, Use};
 use super::{DEFAULT_NAMESPACE, TypeMeta};
+use crate::api::json::set_field;
 use crate::api::{Dialect, FieldError, Kind, ObjectKey, from_value};
 use crate::model::{HashMap, Name};
-use crate::simulator::scenario::set_field;
 
 const STEP: &str = "trainer.kubeflow.org/trainjob-ancestor-step";
 const CLUSTER_RUNTIME: &str = "ClusterTrainingRuntime";

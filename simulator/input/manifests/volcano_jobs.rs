@@ -5,11 +5,12 @@ use serde_json::{Map, Value, json};
 
 use super::Manifest;
 use super::controllers::job_of;
+use crate::api::json::pointer_of;
+use crate::api::json::set_field;
 use crate::api::{FieldError, Kind, ObjectKey, VOLCANO_GROUP, VOLCANO_ROLE, from_value, roles_of};
 use crate::files::InputError;
 use crate::model::{HashSet, Name};
 use crate::simulator::input::limits;
-use crate::simulator::scenario::set_field;
 
 const PARTITION: &str = "volcano.sh/partition-id";
 
@@ -43,7 +44,7 @@ pub fn expand<'a>(job: &Manifest<'a>, groups: &HashSet<ObjectKey>) -> Result<Vec
     for mut role in roles_of(Kind::VolcanoJob, &job.value).map_err(|error| job.error(error))? {
         let (name, count) = (role.pods.name.clone(), role.pods.parallelism);
         let field = role.field.trim_end_matches(".template");
-        let written = job.value.pointer(&format!("/{}", field.replace(']', "").replace(['.', '['], "/")));
+        let written = job.value.pointer(&pointer_of(field));
         let task: Task = from_value(written.unwrap_or(&Value::Null)).map_err(|error| job.error(error.within(field)))?;
         let refuse = |error: FieldError| job.error(error.within(&role.field));
         role.check().map_err(refuse)?;

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::roles::{Reading, Source};
+use super::roles::{Source, WorkloadSummary};
 use super::{SetMember, TemplatePath, Workload};
 use crate::api::decode::FieldError;
 use crate::api::meta::Metadata;
-use crate::api::{Kind, Store};
+use crate::api::{Kind, Store, nested};
 use crate::messages::Reason;
 
 pub struct Adapter {
@@ -14,7 +14,7 @@ pub struct Adapter {
     pub framework: &'static str,
     /// What kubectl also calls it.
     pub short_names: &'static [&'static str],
-    pub makeup: Makeup,
+    pub grouping: GangGrouping,
     /// A JSON pointer to the field that suspends it, somewhere under `/spec`.
     pub suspend: Option<&'static str>,
     pub templates: &'static [TemplatePath],
@@ -27,7 +27,7 @@ pub struct Adapter {
 
 /// How its pods make gangs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Makeup {
+pub enum GangGrouping {
     /// All are one gang, which is planned while the workload is suspended.
     Gang,
     /// Its controller makes a workload of this kind and the same name, which has the pod sets.
@@ -46,7 +46,7 @@ pub(super) enum Reader {
     Wire {
         outline: fn(&Value, Reason) -> Option<Workload>,
     },
-    Roles(fn(&Source<'_>) -> Result<Reading, FieldError>),
+    Roles(fn(&Source<'_>) -> Result<WorkloadSummary, FieldError>),
 }
 
 impl Kind {
@@ -63,28 +63,34 @@ impl Kind {
         Kind::ALL.iter().copied().filter(|kind| kind.is_workload())
     }
 
-    pub fn makeup(self) -> Option<Makeup> {
-        self.adapter().map(|adapter| adapter.makeup)
+    pub fn grouping(self) -> Option<GangGrouping> {
+        self.adapter().map(|adapter| adapter.grouping)
     }
 
     /// The kind that has its pod sets.
     pub fn runs_as(self) -> Kind {
-        if let Some(Makeup::RunsAs(kind)) = self.makeup() { kind } else { self }
+        if let Some(GangGrouping::RunsAs(kind)) = self.grouping() { kind } else { self }
     }
 
     /// Whether it is one gang, whose pods name it in their metadata. A Job's are known by their owner reference.
     pub fn is_set(self) -> bool {
-        self != Kind::Job && self.makeup() == Some(Makeup::Gang)
+        self != Kind::Job && self.grouping() == Some(GangGrouping::Gang)
     }
 
     /// Whether one gang stands for the whole workload.
     pub fn is_one_gang(self) -> bool {
-        matches!(self.makeup(), Some(Makeup::Gang | Makeup::RunsAs(_) | Makeup::PodGroup))
+        matches!(self.grouping(), Some(GangGrouping::Gang | GangGrouping::RunsAs(_) | GangGrouping::PodGroup))
     }
 
     /// Whether Tutti goes on without the kind if it may not list it. Its pods then stand by themselves.
     pub fn is_dispensable(self) -> bool {
         self == Kind::NativePodGroup || self.adapter().is_some_and(|adapter| matches!(adapter.reader, Reader::Roles(_)))
+    }
+
+    /// The part of a spec that suspends or resumes it.
+    pub fn spec_with_suspend(self, suspend: bool) -> Value {
+        let field = self.adapter().and_then(|adapter| adapter.suspend).unwrap_or_default();
+        nested(field.trim_start_matches("/spec"), suspend.into())
     }
 
     pub fn is_suspended(self, manifest: &Value) -> bool {

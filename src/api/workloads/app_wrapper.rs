@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adapter::Reader;
-use super::roles::{Reading, Role, Source, read_at};
+use super::roles::{Role, Source, WorkloadSummary, read_at};
 use super::templates::{FoundTemplate, Items};
-use super::{Adapter, Makeup, PodSet, SetMember, TemplatePath};
+use super::{Adapter, GangGrouping, PodSet, SetMember, TemplatePath};
 use crate::api::decode::{FieldError, decode_manifest};
-use crate::api::json::{elements, text};
+use crate::api::json::{elements, pointer_of, text};
 use crate::api::meta::Metadata;
 use crate::api::{Body, Kind};
 use crate::model::Name;
@@ -20,7 +20,7 @@ const MAIN: &str = "main";
 pub const ADAPTER: Adapter = Adapter {
     framework: "workload.codeflare.dev/appwrapper",
     short_names: &["aw"],
-    makeup: Makeup::Gang,
+    grouping: GangGrouping::Gang,
     suspend: Some("/spec/suspend"),
     templates: &[TemplatePath::in_each(Items::Components("/spec/components"), "/template")],
     scheduler: None,
@@ -39,11 +39,6 @@ fn member_of(metadata: &Metadata) -> Option<SetMember> {
 fn kind_of(manifest: &Value) -> Option<Kind> {
     let kind = Kind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]))?;
     (kind != Kind::AppWrapper && !kind.template_paths().is_empty()).then_some(kind)
-}
-
-/// From a path such as `template.spec.workers[0].template`.
-fn pointer_of(path: &str) -> String {
-    format!("/{}", path.replace(']', "").replace(['.', '['], "/"))
 }
 
 pub(super) fn templates_in<'a>(list: &str, components: &'a [Value]) -> Vec<FoundTemplate<'a>> {
@@ -77,7 +72,7 @@ struct DeclaredPodSet {
     replicas: Option<u32>,
 }
 
-fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
+fn read(source: &Source<'_>) -> Result<WorkloadSummary, FieldError> {
     let Spec { managed_by, components } = source.spec()?;
     let mut roles = Vec::new();
     for (index, component) in components.iter().enumerate() {
@@ -94,12 +89,12 @@ fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
         }
     }
     let phase = text(&source.status["phase"]);
-    Ok(Reading {
+    Ok(WorkloadSummary {
         roles,
         outcome: matches!(phase, "Succeeded" | "Failed").then_some(phase == "Succeeded"),
         has_run: !matches!(phase, "" | "Suspended"),
         managed_by,
-        ..Reading::default()
+        ..WorkloadSummary::default()
     })
 }
 

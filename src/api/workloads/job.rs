@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::adapter::Reader;
 use super::job_set::PER_JOB;
 use super::pod_set::TemplateManifest;
-use super::{Adapter, Condition, Makeup, PodSet, SetMember, TemplatePath, Workload, refuse_multikueue, says};
+use super::{Adapter, Condition, GangGrouping, PodSet, SetMember, TemplatePath, Workload, refuse_multikueue, says};
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::pod_spec::PodSpec;
@@ -18,7 +18,7 @@ use crate::model::Name;
 pub const ADAPTER: Adapter = Adapter {
     framework: "batch/job",
     short_names: &[],
-    makeup: Makeup::Gang,
+    grouping: GangGrouping::Gang,
     suspend: Some("/spec/suspend"),
     templates: &[TemplatePath::at("/spec/template")],
     scheduler: None,

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::adapter::Reader;
 use super::job::{JobWire, TemplateOutline};
-use super::{Adapter, Condition, Items, Makeup, PodSet, SetMember, TemplatePath, Workload};
+use super::{Adapter, Condition, GangGrouping, Items, PodSet, SetMember, TemplatePath, Workload};
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::pod_spec::PodSpec;
@@ -24,7 +24,7 @@ pub(super) const PER_JOB: Name = Name::new_static("<per Job>");
 pub const ADAPTER: Adapter = Adapter {
     framework: "jobset.x-k8s.io/jobset",
     short_names: &["js"],
-    makeup: Makeup::Gang,
+    grouping: GangGrouping::Gang,
     suspend: Some("/spec/suspend"),
     templates: &[TemplatePath::in_each(Items::List("/spec/replicatedJobs"), "/template/spec/template")],
     scheduler: None,

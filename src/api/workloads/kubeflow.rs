@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adapter::Reader;
-use super::roles::{Reading, Role, Source, container, read_at};
+use super::roles::{Role, Source, WorkloadSummary, container, read_at};
 use super::templates::Items;
-use super::{Adapter, Condition, Makeup, SetMember, TemplatePath, says};
+use super::{Adapter, Condition, GangGrouping, SetMember, TemplatePath, says};
 use crate::api::Kind;
 use crate::api::decode::FieldError;
 use crate::api::json::set_field;
@@ -26,7 +26,7 @@ macro_rules! adapters {
         pub const $adapter: Adapter = Adapter {
             framework: $framework,
             short_names: &[],
-            makeup: Makeup::Gang,
+            grouping: GangGrouping::Gang,
             suspend: Some("/spec/runPolicy/suspend"),
             templates: &[TemplatePath::in_each(Items::Map(concat!("/spec/", $specs)), "/template")],
             scheduler: None,
@@ -90,7 +90,7 @@ struct Status {
     conditions: Vec<Condition>,
 }
 
-fn read(source: &Source<'_>, specs: &str, operator: &str) -> Result<Reading, FieldError> {
+fn read(source: &Source<'_>, specs: &str, operator: &str) -> Result<WorkloadSummary, FieldError> {
     let Spec { run_policy, launcher_creation_policy } = source.spec()?;
     let Status { conditions } = source.status()?;
     let field = format!("spec.{specs}");
@@ -126,13 +126,13 @@ fn read(source: &Source<'_>, specs: &str, operator: &str) -> Result<Reading, Fie
         launcher.pods.after_ready = vec![0];
     }
     let holds = |condition| says(&conditions, condition, "True");
-    Ok(Reading {
+    Ok(WorkloadSummary {
         roles,
         outcome: (holds("Succeeded") || holds("Failed")).then(|| !holds("Failed")),
         has_run: holds("Running") || says(&conditions, "Suspended", "False"),
         managed_by: run_policy.managed_by,
         active_deadline_seconds: run_policy.active_deadline_seconds,
         priority_class: run_policy.scheduling_policy.priority_class,
-        ..Reading::default()
+        ..WorkloadSummary::default()
     })
 }

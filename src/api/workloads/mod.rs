@@ -17,7 +17,7 @@ mod templates;
 pub(super) mod train_job;
 pub(super) mod volcano_job;
 
-pub use adapter::{Adapter, Makeup};
+pub use adapter::{Adapter, GangGrouping};
 pub use job_set::{JOB_INDEX, JOB_KEY, SET_NAME, SET_ROLE, SET_RUN, SET_UID};
 pub use job_set_pods::JobPods;
 pub use pod_set::PodSet;
@@ -36,7 +36,7 @@ use self::adapter::Reader;
 use super::meta::Metadata;
 use super::records::admission_of;
 use super::terms::unsupported;
-use super::{Admission, JobRef, Kind, Meta, ObjectKey, QueueName, Terms};
+use super::{Admission, JobRef, Kind, Meta, ObjectKey, QueueName, QueueSource, Terms};
 use crate::messages::Reason;
 use crate::model::{Code, EvictionCause, Name};
 
@@ -154,7 +154,7 @@ impl Workload {
             kind,
             pod_sets: Arc::default(),
             member: metadata.controller().and_then(|_| Some(Box::new((SetMember::of(metadata)?, 0)))),
-            run_of: owner.filter(|owner| owner.kind.makeup() == Some(Makeup::Jobs)).map(Box::new),
+            run_of: owner.filter(|owner| owner.kind.grouping() == Some(GangGrouping::Jobs)).map(Box::new),
             priority_class: Name::default(),
             parent,
             restarts: 0,
@@ -200,6 +200,10 @@ impl Workload {
     pub fn pods(&self) -> &PodSet {
         static NONE: LazyLock<PodSet> = LazyLock::new(PodSet::default);
         self.pod_sets.first().filter(|_| self.kind == Kind::Job).unwrap_or(&NONE)
+    }
+
+    pub fn has_queue_label(&self) -> bool {
+        self.queue.as_ref().is_some_and(|queue| queue.source == QueueSource::Kueue)
     }
 
     pub fn change_pods(&mut self, change: impl Fn(&mut PodSet)) {

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adapter::Reader;
-use super::roles::{Reading, Role, Source};
-use super::{Adapter, Makeup, SetMember};
+use super::roles::{Role, Source, WorkloadSummary};
+use super::{Adapter, GangGrouping, SetMember};
 use crate::api::decode::FieldError;
 use crate::api::scheduling::Policy;
 use crate::api::{Kind, PlainGroup};
@@ -15,7 +15,7 @@ use crate::model::Name;
 pub const ADAPTER: Adapter = Adapter {
     framework: "scheduling.k8s.io/workload",
     short_names: &[],
-    makeup: Makeup::Replicas,
+    grouping: GangGrouping::Replicas,
     suspend: None,
     templates: &[],
     scheduler: None,
@@ -63,7 +63,10 @@ struct Group {
     policy: Policy,
 }
 
-fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
+fn read(source: &Source<'_>) -> Result<WorkloadSummary, FieldError> {
     let role = |group: Group| Role::new(&group.name, "spec", Value::Null, group.policy.min_members(1).unwrap_or(1));
-    Ok(Reading { roles: source.spec::<Spec>()?.pod_groups.into_iter().map(role).collect(), ..Reading::default() })
+    Ok(WorkloadSummary {
+        roles: source.spec::<Spec>()?.pod_groups.into_iter().map(role).collect(),
+        ..WorkloadSummary::default()
+    })
 }

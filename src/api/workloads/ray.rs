@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::adapter::Reader;
-use super::roles::{Reading, Role, Source, container};
+use super::roles::{Role, Source, WorkloadSummary, container};
 use super::templates::Items;
-use super::{Adapter, Makeup, SetMember, TemplatePath};
+use super::{Adapter, GangGrouping, SetMember, TemplatePath};
 use crate::api::Kind;
 use crate::api::decode::FieldError;
 use crate::api::json::{elements, text};
@@ -24,7 +24,7 @@ const SUBMITTER: &str = "submitter";
 pub const CLUSTER: Adapter = Adapter {
     framework: "ray.io/raycluster",
     short_names: &[],
-    makeup: Makeup::Gang,
+    grouping: GangGrouping::Gang,
     suspend: Some("/spec/suspend"),
     templates: &[
         TemplatePath::at("/spec/headGroupSpec/template"),
@@ -122,14 +122,14 @@ impl ClusterSpec {
     }
 }
 
-fn read_cluster(source: &Source<'_>) -> Result<Reading, FieldError> {
+fn read_cluster(source: &Source<'_>) -> Result<WorkloadSummary, FieldError> {
     let spec: ClusterSpec = source.spec()?;
-    Ok(Reading {
+    Ok(WorkloadSummary {
         has_run: source.status["stateTransitionTimes"].get("ready").is_some(),
         managed_by: spec.managed_by.clone(),
         autoscales: spec.enable_in_tree_autoscaling,
         roles: spec.roles("spec", source.name(), true)?,
-        ..Reading::default()
+        ..WorkloadSummary::default()
     })
 }
 
@@ -143,10 +143,10 @@ struct JobSpec {
     ray_cluster_spec: Option<ClusterSpec>,
 }
 
-fn read_job(source: &Source<'_>) -> Result<Reading, FieldError> {
+fn read_job(source: &Source<'_>) -> Result<WorkloadSummary, FieldError> {
     let spec: JobSpec = source.spec()?;
     // One that runs on a cluster that exists already has no pods to speak of.
-    let Some(cluster) = spec.ray_cluster_spec else { return Ok(Reading::default()) };
+    let Some(cluster) = spec.ray_cluster_spec else { return Ok(WorkloadSummary::default()) };
     let stage = text(&source.status["jobDeploymentStatus"]);
     let autoscales = cluster.enable_in_tree_autoscaling;
     // KubeRay submits the job only when all the replicas that the cluster begins with are ready.
@@ -162,7 +162,7 @@ fn read_job(source: &Source<'_>) -> Result<Reading, FieldError> {
         head.add("containers", container("ray-job-submitter", "500m", "200Mi"));
     }
     let problem = "must be true in a queue, since KubeRay can't suspend the RayJob otherwise. Set it";
-    Ok(Reading {
+    Ok(WorkloadSummary {
         roles,
         outcome: matches!(stage, "Complete" | "Failed" | "ValidationFailed").then_some(stage == "Complete"),
         has_run: source.status["startTime"].is_string(),
@@ -171,7 +171,7 @@ fn read_job(source: &Source<'_>) -> Result<Reading, FieldError> {
         autoscales,
         unsuspendable: (!can_suspend(source.spec))
             .then(|| FieldError::at("spec.shutdownAfterJobFinishes")(problem.into())),
-        ..Reading::default()
+        ..WorkloadSummary::default()
     })
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::adapter::Reader;
 use super::pod_set::TemplateManifest;
-use super::{Makeup, PodSet, Workload, refuse_multikueue};
+use super::{GangGrouping, PodSet, Workload, refuse_multikueue};
 use crate::api::decode::{FieldError, Wire, from_value};
 use crate::api::json::{elements, set_field};
 use crate::api::meta::Metadata;
@@ -43,10 +43,10 @@ impl Source<'_> {
         &self.metadata.name
     }
 
-    pub fn read(&self) -> Result<Reading, FieldError> {
+    pub fn read(&self) -> Result<WorkloadSummary, FieldError> {
         match self.kind.adapter().map(|adapter| adapter.reader) {
             Some(Reader::Roles(read)) => read(self),
-            _ => Ok(Reading::default()),
+            _ => Ok(WorkloadSummary::default()),
         }
     }
 }
@@ -57,7 +57,7 @@ pub(super) fn read_at<T: DeserializeOwned + Default>(field: &str, value: &Value)
 
 /// What an adapter makes of it.
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct WorkloadSummary {
     pub roles: Vec<Role>,
     /// Whether it has succeeded, once it is over.
     pub outcome: Option<bool>,
@@ -131,14 +131,14 @@ pub(super) fn container(name: &str, cpu: &str, memory: &str) -> Value {
 }
 
 impl RolesWire {
-    fn read(&self, kind: Kind) -> Result<Reading, FieldError> {
+    fn read(&self, kind: Kind) -> Result<WorkloadSummary, FieldError> {
         Source { kind, metadata: &self.metadata, spec: &self.spec, status: &self.status }.read()
     }
 
     fn workload(&self, kind: Kind) -> Workload {
         let suspend = kind.adapter().and_then(|adapter| self.spec.pointer(adapter.suspend?.strip_prefix("/spec")?));
         let workload = Workload::of(kind, &self.metadata, suspend.is_some_and(|value| *value == true));
-        Workload { managed: workload.managed || kind.makeup() != Some(Makeup::Gang), ..workload }
+        Workload { managed: workload.managed || kind.grouping() != Some(GangGrouping::Gang), ..workload }
     }
 }
 
@@ -190,7 +190,7 @@ impl Kind {
     /// Whether its controller would stop the manifest's pods while it is suspended, and bring them back afterwards.
     pub fn can_suspend(self, manifest: &Value) -> bool {
         let reading = || from_value::<RolesWire>(manifest).ok()?.read(self).ok();
-        matches!(self.makeup(), Some(Makeup::Gang | Makeup::RunsAs(_)))
+        matches!(self.grouping(), Some(GangGrouping::Gang | GangGrouping::RunsAs(_)))
             && reading().is_none_or(|reading| reading.unsuspendable.is_none())
     }
 }

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adapter::Reader;
-use super::roles::{Reading, Role, Source};
-use super::{Adapter, Makeup, SetMember, TemplatePath};
+use super::roles::{Role, Source, WorkloadSummary};
+use super::{Adapter, GangGrouping, SetMember, TemplatePath};
 use crate::api::decode::FieldError;
 use crate::api::json::set_field;
 use crate::api::meta::Metadata;
@@ -21,7 +21,7 @@ const SIZE: &str = "leaderworkerset.sigs.k8s.io/size";
 pub const DEPLOYMENT: Adapter = Adapter {
     framework: "deployment",
     short_names: &["deploy"],
-    makeup: Makeup::Replicas,
+    grouping: GangGrouping::Replicas,
     suspend: None,
     templates: &[TemplatePath::at("/spec/template")],
     scheduler: None,
@@ -95,14 +95,14 @@ fn replicated(name: &str, field: &str, template: Value, count: u32, replicas: Op
     role
 }
 
-fn read_replicas(source: &Source<'_>) -> Result<Reading, FieldError> {
+fn read_replicas(source: &Source<'_>) -> Result<WorkloadSummary, FieldError> {
     let spec: Spec = source.spec()?;
     let mut role = replicated("", "spec.template", spec.template, 1, spec.replicas);
     role.pods.comes_singly = source.kind == Kind::StatefulSet && spec.pod_management_policy != "Parallel";
-    Ok(Reading { roles: vec![role], ..Reading::default() })
+    Ok(WorkloadSummary { roles: vec![role], ..WorkloadSummary::default() })
 }
 
-fn read_leader_worker_set(source: &Source<'_>) -> Result<Reading, FieldError> {
+fn read_leader_worker_set(source: &Source<'_>) -> Result<WorkloadSummary, FieldError> {
     let spec: Spec = source.spec()?;
     let ReplicaTemplate { size, leader_template, worker_template } = spec.leader_worker_template;
     let size = size.unwrap_or(1);
@@ -124,5 +124,5 @@ fn read_leader_worker_set(source: &Source<'_>) -> Result<Reading, FieldError> {
     if spec.startup_policy == "LeaderReady" || source.metadata.annotations.replica_topology.is_some() {
         workers.pods.after_ready = vec![0];
     }
-    Ok(Reading { roles: vec![leader, workers], ..Reading::default() })
+    Ok(WorkloadSummary { roles: vec![leader, workers], ..WorkloadSummary::default() })
 }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::adapter::Reader;
-use super::roles::{Reading, Role, Source};
-use super::{Adapter, Makeup, SetMember, TemplatePath};
+use super::roles::{Role, Source, WorkloadSummary};
+use super::{Adapter, GangGrouping, SetMember, TemplatePath};
 use crate::api::Kind;
 use crate::api::decode::FieldError;
 use crate::api::json::{elements, set_field, text};
@@ -22,7 +22,7 @@ const LEAST_OVERHEAD: u64 = 384 * MIB;
 pub const ADAPTER: Adapter = Adapter {
     framework: "sparkoperator.k8s.io/sparkapplication",
     short_names: &["sparkapp"],
-    makeup: Makeup::Gang,
+    grouping: GangGrouping::Gang,
     suspend: Some("/spec/suspend"),
     templates: &[
         TemplatePath { is_flat: true, ..TemplatePath::at("/spec/driver") },
@@ -85,7 +85,7 @@ struct Gpu {
     quantity: u64,
 }
 
-fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
+fn read(source: &Source<'_>) -> Result<WorkloadSummary, FieldError> {
     let spec: Spec = source.spec()?;
     let dynamic = &spec.dynamic_allocation;
     let autoscales = dynamic.enabled || spec.conf("spark.dynamicAllocation.enabled") == Some("true");
@@ -101,14 +101,14 @@ fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
     executors.pods.min_members = autoscales.then_some(least);
     let state = text(&source.status["applicationState"]["state"]);
     let problem = "must be cluster in a queue, since the driver is no pod otherwise. Set it";
-    Ok(Reading {
+    Ok(WorkloadSummary {
         roles: vec![driver, executors],
         outcome: matches!(state, "COMPLETED" | "FAILED").then_some(state == "COMPLETED"),
         has_run: source.status["submissionAttempts"].as_u64().is_some_and(|attempts| attempts > 0),
         autoscales,
         unsuspendable: (!matches!(spec.mode.as_str(), "" | "cluster"))
             .then(|| FieldError::at("spec.mode")(problem.into())),
-        ..Reading::default()
+        ..WorkloadSummary::default()
     })
 }
 

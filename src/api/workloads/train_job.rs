@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::adapter::Reader;
-use super::{Adapter, Condition, Makeup, Workload};
+use super::{Adapter, Condition, GangGrouping, Workload};
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::Metadata;
 use crate::api::{Body, Kind};
@@ -12,7 +12,7 @@ use crate::model::Name;
 pub const ADAPTER: Adapter = Adapter {
     framework: "trainer.kubeflow.org/trainjob",
     short_names: &[],
-    makeup: Makeup::RunsAs(Kind::JobSet),
+    grouping: GangGrouping::RunsAs(Kind::JobSet),
     suspend: Some("/spec/suspend"),
     templates: &[],
     scheduler: None,

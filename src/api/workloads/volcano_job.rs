@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adapter::Reader;
-use super::roles::{Reading, Role, Source};
+use super::roles::{Role, Source, WorkloadSummary};
 use super::templates::Items;
-use super::{Adapter, Makeup, SetMember, TemplatePath};
+use super::{Adapter, GangGrouping, SetMember, TemplatePath};
 use crate::api::decode::FieldError;
 use crate::api::json::{set_field, text};
 use crate::api::template::{VOLCANO_GROUP, VOLCANO_ROLE};
@@ -16,7 +16,7 @@ use crate::model::Name;
 pub const ADAPTER: Adapter = Adapter {
     framework: "batch.volcano.sh/job",
     short_names: &["vcjob", "vj"],
-    makeup: Makeup::PodGroup,
+    grouping: GangGrouping::PodGroup,
     suspend: None,
     templates: &[TemplatePath::in_each(Items::List("/spec/tasks"), "/template")],
     scheduler: Some("/spec/schedulerName"),
@@ -52,7 +52,7 @@ struct Dependencies {
     name: Vec<Name>,
 }
 
-fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
+fn read(source: &Source<'_>) -> Result<WorkloadSummary, FieldError> {
     let spec: Spec = source.spec()?;
     let mut tasks: Vec<(usize, Task)> = spec.tasks.into_iter().enumerate().collect();
     // A pod set may depend only on those before it. Which of the others a task waits for makes no odds to its room.
@@ -81,11 +81,11 @@ fn read(source: &Source<'_>) -> Result<Reading, FieldError> {
         return Err(FieldError::at("spec.minAvailable")(problem));
     }
     let phase = text(&source.status["state"]["phase"]);
-    Ok(Reading {
+    Ok(WorkloadSummary {
         roles,
         outcome: matches!(phase, "Completed" | "Failed" | "Terminated").then_some(phase == "Completed"),
         // Its webhook fills in `default`, so that doesn't show that anyone chose a queue.
         queue: QueueSource::Volcano.named(&spec.queue).filter(|queue| queue.name != "default"),
-        ..Reading::default()
+        ..WorkloadSummary::default()
     })
 }

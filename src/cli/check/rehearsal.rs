@@ -9,7 +9,9 @@ use super::differences::differences;
 use super::finding::{Finding, Severity, Subject};
 use super::manifest::{carries, is_over};
 use crate::api::json::{elements, text};
-use crate::api::{Body, FoundTemplate, Kind, Makeup, Object, ObjectKey, QUEUE_LABEL, Queueing, Undecodable, decode};
+use crate::api::{
+    Body, FoundTemplate, GangGrouping, Kind, Object, ObjectKey, QUEUE_LABEL, Queueing, Undecodable, decode,
+};
 use crate::cache::hero_fault;
 use crate::command::look::settle;
 use crate::config::Config;
@@ -133,7 +135,7 @@ impl Rehearsal {
         self.adopted.insert(text(&manifest["metadata"]["uid"]).into());
         let name = self.config.scheduler_names.first().map_or("", Name::as_str);
         let is_labelled = carries(&manifest["metadata"], QUEUE_LABEL);
-        let keeps_label = kind.makeup() == Some(Makeup::Replicas)
+        let keeps_label = kind.grouping() == Some(GangGrouping::Replicas)
             || kind == Kind::CronJob && !carries(&manifest["spec"]["jobTemplate"]["metadata"], QUEUE_LABEL);
         let templates = kind.templates_in(manifest).into_iter();
         let templates = templates

@@ -10,9 +10,9 @@ mod waiting;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use self::namespace::Line;
+use self::namespace::NamespaceQueues;
 use self::waiting::{Waiter, waiters};
-use super::caller::Caller;
+use super::caller::KubectlOptions;
 use super::explain::read_namespace;
 use super::format::Format;
 use crate::command::{Failure, Overlay, block_on, look, print_with};
@@ -25,7 +25,7 @@ use crate::status::{Donation, donations};
 #[command(mut_arg("namespace", |arg| arg.help("Show only this namespace, which needs rights only there")))]
 pub struct Options {
     #[command(flatten)]
-    caller: Caller,
+    caller: KubectlOptions,
     /// The SchedulerConfiguration that Tutti runs with, which says whose pods it schedules
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -62,7 +62,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         let line = block_on(async {
             let (client, name) = options.caller.connect().await?;
             let namespace = read_namespace(&client, &name, None, &config).await?;
-            Ok(Line::of(name, &namespace, now))
+            Ok(NamespaceQueues::of(name, &namespace, now))
         })?;
         return print_with(|out| match options.output {
             Format::Table => line.write_table(out),

@@ -13,7 +13,7 @@ use crate::terminal::section;
 
 const NONE: &str = "-";
 
-pub struct Line {
+pub struct NamespaceQueues {
     namespace: String,
     local_queues: Vec<Value>,
     /// Those that wait come first, by queue and place.
@@ -22,8 +22,8 @@ pub struct Line {
     unseen: Vec<&'static str>,
 }
 
-impl Line {
-    pub fn of(name: String, namespace: &Namespace, now: Time) -> Line {
+impl NamespaceQueues {
+    pub fn of(name: String, namespace: &Namespace, now: Time) -> NamespaceQueues {
         let mut gangs = namespace.line(now);
         gangs.sort_by_cached_key(|gang| {
             let place = gang.queue.as_ref().and_then(|queue| Some((queue.queue.clone(), queue.place?)));
@@ -31,7 +31,12 @@ impl Line {
         });
         let unseen = namespace.forbidden.iter().map(|kind| kind.resource().1);
         let unseen = unseen.chain(namespace.are_events_forbidden.then_some("events")).collect();
-        Line { namespace: name, local_queues: namespace.local_queues.iter().map(local_queue).collect(), gangs, unseen }
+        NamespaceQueues {
+            namespace: name,
+            local_queues: namespace.local_queues.iter().map(local_queue).collect(),
+            gangs,
+            unseen,
+        }
     }
 
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {

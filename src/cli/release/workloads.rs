@@ -2,7 +2,7 @@
 
 use super::retry::{persist, side_by_side};
 use super::{Options, first_of};
-use crate::api::{Body, Kind, Makeup, Meta, Object, decode};
+use crate::api::{Body, GangGrouping, Kind, Meta, Object, decode};
 use crate::binder::carry_out;
 use crate::client::Client;
 use crate::command::{Failure, look, print};
@@ -28,7 +28,7 @@ fn marked(object: Object) -> Option<Marked> {
 pub async fn resume_all(client: &Client, options: &Options) -> Result<(), Failure> {
     let mut found = Vec::new();
     let Options { namespaces, all, dry_run, .. } = options;
-    let kinds = Vec::from_iter(Kind::workloads().filter(|kind| kind.runs_as().makeup() == Some(Makeup::Gang)));
+    let kinds = Vec::from_iter(Kind::workloads().filter(|kind| kind.runs_as().grouping() == Some(GangGrouping::Gang)));
     look::list(client, &kinds, "jobs, jobsets and trainjobs", |object| found.extend(marked(object))).await?;
     found.retain(|marked| namespaces.is_empty() || namespaces.iter().any(|name| *name == marked.meta.key.namespace));
     found.sort_by(|a, b| natural_order(&a.meta.key.to_string(), &b.meta.key.to_string()).then(a.kind.cmp(&b.kind)));
