@@ -22,7 +22,11 @@ pub fn rehearse(
     config_file: Option<&Path>,
     at: Option<Duration>,
 ) -> Result<(Scheduler, Time), InputError> {
-    let changes = input::Changes { accelerators: config.accelerators.clone(), ..Default::default() };
+    let changes = input::Changes {
+        accelerators: config.accelerators.clone(),
+        resources: config.resources.clone(),
+        ..Default::default()
+    };
     let (mut scenario, remarks) = input::load(inputs, config_file, &changes)?;
     remarks.tell();
     let heroes = heroes(&scenario);

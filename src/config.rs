@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::api::{FieldError, Kind, LabelSelector, from_value};
+use crate::api::{DeviceClassMapping, FieldError, Kind, LabelSelector, from_value};
 use crate::files::{self, InputError};
 use crate::model::{Accelerators, FairRule, Name, QueueOrder, Strategy, is_extended_resource, parse_duration};
 
@@ -26,6 +26,7 @@ pub struct Config {
     pub write_queue_status: bool,
     pub accelerators: Accelerators,
     pub integrations: Integrations,
+    pub resources: Resources,
     pub placement: Placement,
     pub queueing: Queueing,
     pub preemption: Preemption,
@@ -44,6 +45,12 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Integrations {
     pub frameworks: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Resources {
+    pub device_class_mappings: Vec<DeviceClassMapping>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -114,6 +121,7 @@ impl Default for Config {
             write_queue_status: true,
             accelerators: Accelerators::default(),
             integrations: Integrations::default(),
+            resources: Resources::default(),
             placement: Placement::default(),
             queueing: Queueing::default(),
             preemption: Preemption::default(),
@@ -207,7 +215,7 @@ impl Config {
         if let Some((field, _)) = fields.find(|(field, value)| value.is_array() && !may_be_list(field)) {
             return refuse(field, "found a list; only schedulerNames and accelerators are lists".into());
         }
-        let config: Config = from_value(document)?;
+        let mut config: Config = from_value(document)?;
         if config.scheduler_names.is_empty() || config.scheduler_names.iter().any(|name| name.is_empty()) {
             return refuse("schedulerNames", "needs at least one name, and none may be empty".into());
         }
@@ -235,6 +243,11 @@ impl Config {
         if strategies.len() != 1 && *strategies != FairSharing::default().preemption_strategies {
             let problem = "needs LessThanOrEqualToFinalShare, LessThanInitialShare, or both in that order";
             return refuse("fairSharing.preemptionStrategies", problem.into());
+        }
+        let mappings = &config.resources.device_class_mappings;
+        DeviceClassMapping::check(mappings).map_err(|error| error.within("resources.deviceClassMappings"))?;
+        for mapping in mappings.iter().filter(|mapping| mapping.sources.is_empty()) {
+            config.accelerators.add_alias(&mapping.name, &mapping.device_class_names);
         }
         Ok(config)
     }

@@ -7,6 +7,7 @@ use super::pods::PodId;
 use super::set_controller::patch_owner;
 use super::volumes::{provision_volume, reserve_volume};
 use crate::api::{Body, EvictAt, Kind, Meta};
+use crate::cache::ClaimWrite;
 use crate::model::EvictionCause;
 use crate::scheduler::{Action, ActionId, Input, JobChange, Outcome};
 
@@ -42,6 +43,13 @@ impl Cluster<'_> {
             Action::Suspend { kind, job, cause, change } => self.patch_job(kind, &job, Some(cause), change),
             Action::Reserve { volume, claim } => reserve_volume(self, &volume, &claim),
             Action::Provision { claim, .. } => provision_volume(self, &claim),
+            Action::Claim { object, write } => match write {
+                ClaimWrite::NameInPod(status) => self.unbound_pod(&object).map(|id| {
+                    self.pods[id].pod.claim_names.get_or_insert_default().extended = status;
+                    self.write_pod(id);
+                }),
+                write => self.resource_claims.carry_out(&mut self.api, &object, write),
+            },
             // Only a new scheduler would read this back.
             Action::Publish { policy, status } => {
                 self.heroes.get_mut(&policy.key.name).map(|record| record.note(self.api.now, &status))

@@ -34,8 +34,12 @@ impl ApiServer {
         meta.created = meta.created.min(self.date());
     }
 
-    pub fn write(&mut self, meta: &mut Meta, body: Body) {
+    pub fn stamp(&mut self, meta: &mut Meta) {
         meta.version = self.unique();
+    }
+
+    pub fn write(&mut self, meta: &mut Meta, body: Body) {
+        self.stamp(meta);
         self.inputs.push(Input::Applied(Object { meta: meta.clone(), body }));
     }
 

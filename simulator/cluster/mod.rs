@@ -16,6 +16,7 @@ mod notices;
 mod pause;
 mod pods;
 mod progress;
+mod resource_claims;
 mod resource_quotas;
 mod set_controller;
 mod volumes;
@@ -77,6 +78,7 @@ struct Cluster<'a> {
     owned_claims: HashMap<&'a ObjectKey, &'a Object>,
     pods: SlotMap<PodId, LivePod>,
     pods_by_name: HashMap<ObjectKey, PodId>,
+    resource_claims: resource_claims::ResourceClaims,
     resource_quotas: ResourceQuotas,
     jobs_by_uid: HashMap<Name, (GangId, usize)>,
     owners_by_uid: HashMap<Name, GangId>,
@@ -133,12 +135,15 @@ impl<'a> Cluster<'a> {
     fn new(scenario: &'a Scenario, mut config: Config) -> Self {
         config.any_scheduler_name = true;
         let mut api = ApiServer::new(scenario.start);
-        for Object { mut meta, body } in scenario.fixtures.iter().cloned() {
+        let mut resource_claims = resource_claims::ResourceClaims::default();
+        for mut object in scenario.fixtures.iter().cloned() {
             // Other objects may refer to a UID that the input states.
-            if meta.uid.is_empty() {
-                api.admit(&mut meta);
+            if object.meta.uid.is_empty() {
+                api.admit(&mut object.meta);
             }
-            api.write(&mut meta, body);
+            api.stamp(&mut object.meta);
+            resource_claims.adopt(&mut object);
+            api.inputs.push(Input::Applied(object));
         }
         let resource_quotas = ResourceQuotas::new(&scenario.fixtures, &mut api);
         let nodes = Nodes::register(&scenario.nodes, &mut api);
@@ -164,6 +169,7 @@ impl<'a> Cluster<'a> {
             owned_claims: volumes::owned_claims(&scenario.fixtures),
             pods: SlotMap::default(),
             pods_by_name: HashMap::default(),
+            resource_claims,
             resource_quotas,
             jobs_by_uid: HashMap::default(),
             owners_by_uid: HashMap::default(),
@@ -235,6 +241,8 @@ impl<'a> Cluster<'a> {
             self.last_change = now;
         }
         self.reconcile();
+        let is_running = |key: &ObjectKey| self.pods_by_name.get(key).is_some_and(|id| !self.pods[*id].pod.has_ended());
+        self.resource_claims.sweep(&mut self.api, is_running);
     }
 
     /// Writes take no time, so the scheduler steps until it has nothing more to do in this instant.

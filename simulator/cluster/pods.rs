@@ -78,6 +78,7 @@ impl Cluster<'_> {
             self.api.admit(&mut meta);
         }
         create_ephemeral_claims(self, &meta, &claims, node.is_some());
+        self.resource_claims.pod_created(&mut self.api, &meta, &mut pod);
 
         let gang = self.gangs.get_mut(&gang_id).expect("a gang outlives its pods");
         if let Owner::Job { job, .. } = owner {
@@ -162,13 +163,15 @@ impl Cluster<'_> {
         let now = self.api.now;
         let live = &mut self.pods[id];
         let template = &live.pod.template;
+        let devices = self.resource_claims.devices_of(&live.meta, &live.pod);
+        let claimed: f32 = devices.map(|(device, pods)| self.scenario.gpus_in(node, device) / pods as f32).sum();
         let stays = &mut self.records[live.gang].stays;
         live.stay = Some(stays.len());
         stays.push(Stay {
             pod: live.meta.key.name.clone(),
             role: template.role.clone(),
             node: node as u32,
-            gpus: self.scenario.accelerators.count(&template.shape.footprint.requests) as f32,
+            gpus: self.scenario.accelerators.count(&template.shape.footprint.requests) as f32 + claimed,
             start: now,
             end: None,
         });
@@ -196,6 +199,7 @@ impl Cluster<'_> {
         self.leave_node(id);
         let live = &mut self.pods[id];
         live.pod.phase = Phase::Succeeded;
+        self.resource_claims.pod_ended(&mut self.api, &live.meta, &live.pod);
         let gang = self.gangs.get_mut(&live.gang).expect("a gang outlives its pods");
         gang.running_pods -= 1;
         gang.unended_pods -= 1;
@@ -306,6 +310,7 @@ impl Cluster<'_> {
         self.pods_by_name.remove(&live.meta.key);
         self.api.delete(Kind::Pod, live.meta.clone());
         delete_ephemeral_claims(self, &live.meta, &live.claims);
+        self.resource_claims.pod_ended(&mut self.api, &live.meta, &live.pod);
         live
     }
 

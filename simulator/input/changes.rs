@@ -14,6 +14,7 @@ pub struct Changes {
     pub texts: Texts,
     /// Those of the case's configuration.
     pub accelerators: Accelerators,
+    pub resources: crate::config::Resources,
     /// They are read last, and their objects replace those of the same kind and name.
     pub added: Vec<PathBuf>,
     /// Files and folders of the input that are not read.

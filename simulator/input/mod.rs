@@ -1,6 +1,7 @@
 //! From files and flags to a [`Scenario`].
 
 mod changes;
+mod devices;
 mod limits;
 mod manifests;
 mod nodes;
@@ -22,8 +23,8 @@ use serde_json::json;
 
 use self::manifests::{Manifests, apply_default_storage_class, check_namespaces, edit, missing_claims, replace_from};
 use self::sources::Content;
-use self::trace::Trace;
-use super::scenario::{GangPlan, QueueNames, Scenario};
+use self::trace::{PodSize, Trace};
+use super::scenario::{ClaimedGpus, GangPlan, QueueNames, Scenario};
 use crate::api::{Kind, Object, decode_manifest};
 use crate::files::InputError;
 use crate::model::{Accelerators, Time};
@@ -84,7 +85,17 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes, is_saved)?;
     changes.more_nodes.iter().try_for_each(|(model, count)| nodes::add_more(&mut nodes, model, *count))?;
     let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
-    trace::add_gangs(traces, &nodes, &accelerators, &defaults, inputs, &mut gangs, &mut remarks)?;
+    let mut made = devices::slices_of_copies(&nodes, manifests.fixtures());
+    let counted = devices::equip(&mut nodes, manifests.fixtures().chain(&made), &changes.resources);
+    if let Some(first) = traces.first() {
+        let size = PodSize::of(&nodes, &counted, &accelerators, inputs.gpus_per_pod, first.source.path, &mut remarks);
+        let (resource, shares) = (size.resource.clone(), trace::shares(&traces, &size, &mut remarks));
+        trace::add_gangs(traces, size, &defaults, inputs.declare_runtimes, &mut gangs)?;
+        if !shares.is_empty() {
+            made.extend(devices::share_gpus(&mut nodes, &resource, &shares));
+            devices::equip(&mut nodes, manifests.fixtures().chain(&made), &changes.resources);
+        }
+    }
     let gangs = gangs.joined();
     nodes::count_gpus(&mut nodes, &accelerators, &gangs);
     if let Some(device) = nodes::unknown_device(&nodes, &gangs) {
@@ -92,7 +103,7 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
             format!("no node has a GPU; to pack and count {device} as one, configure `accelerators: [{device}]`");
         remarks.warn("unknown device", || InputError::new(&inputs.files[0], problem));
     }
-    manifests.check_quota_resources(&nodes, &gangs, &mut remarks);
+    manifests.check_quota_resources(&nodes, &gangs, &changes.resources, &mut remarks);
     if nodes.is_empty() {
         let problem = "the input has no Node, so nothing can start; add some, such as with --nodes 4x8";
         remarks.warn("no nodes", || InputError::new(&inputs.files[0], problem));
@@ -101,10 +112,11 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
         let problem = "the input has no PodGroup, Job, Pod or trace, so there is nothing to schedule";
         remarks.warn("no gangs", || InputError::new(&inputs.files[0], problem));
     }
-    let fixtures = [manifests.into_fixtures()?, missing_claims, missing_classes].concat();
+    let fixtures = [manifests.into_fixtures()?, missing_claims, missing_classes, made].concat();
     let fixtures = with_namespaces(manifests::with_claims_bound(fixtures), &gangs);
     let queue_names = QueueNames::new(&fixtures, &gangs);
-    Ok((Scenario { start, is_saved, accelerators, queue_names, fixtures, nodes, gangs }, remarks))
+    let claimed_gpus = ClaimedGpus::new(&fixtures, &accelerators);
+    Ok((Scenario { start, is_saved, claimed_gpus, accelerators, queue_names, fixtures, nodes, gangs }, remarks))
 }
 
 /// Reads manifests that are to join a live cluster. That has what they lack, so nothing is missed or made up.
@@ -126,6 +138,7 @@ pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Re
             is_saved: false,
             accelerators: Accelerators::default(),
             queue_names: QueueNames::default(),
+            claimed_gpus: ClaimedGpus::default(),
             fixtures,
             nodes,
             gangs,

@@ -71,7 +71,14 @@ pub fn plan(
         if let Some(node) = manifest.saved_node() {
             let meta = Meta { key: ObjectKey::global(&node.name), ..Meta::default() };
             names.claim(Kind::Node, &meta.key, manifest)?;
-            nodes.push(NodePlan { meta, node: node.clone(), outage: manifest.annotations.outage, gpus: 0.0 });
+            nodes.push(NodePlan {
+                meta,
+                node: node.clone(),
+                model: node.name.clone(),
+                equipped: node.clone(),
+                outage: manifest.annotations.outage,
+                gpus: 0.0,
+            });
             continue;
         }
         let node = decode(manifest.value.clone()).map_err(|error| manifest.error(error))?;
@@ -113,7 +120,7 @@ pub fn add_more(nodes: &mut Vec<NodePlan>, model: &NodeModel, count: u64) -> Res
                     format!("the input has no node {name}{}", other.unwrap_or_default()),
                 )
             })?;
-            Arc::new(found.node.at_its_best())
+            Arc::new(Node { name: found.model.clone(), ..found.node.at_its_best() })
         }
     };
     let taken: HashSet<Name> = nodes.iter().map(|plan| plan.node.name.clone()).collect();
@@ -129,7 +136,7 @@ pub fn count_gpus(nodes: &mut [NodePlan], accelerators: &Accelerators, gangs: &[
     let counted = aliases.iter().find(|name| gangs.iter().any(|gang| gang.asks_for(name))).or(aliases.first()).copied();
     aliases.retain(|name| Some(*name) != counted);
     for plan in nodes {
-        let allocatable = &plan.node.allocatable;
+        let allocatable = &plan.equipped.allocatable;
         let repeated: f64 = aliases.iter().map(|name| allocatable.get(name) as f64).sum();
         plan.gpus = accelerators.count(allocatable) as f64 - repeated;
     }
@@ -168,5 +175,6 @@ fn named(node: &Node, name: Name, outage: Option<Outage>) -> NodePlan {
     let labels = node.labels.iter().map(|(key, value)| (key.clone(), value.clone()));
     let labels = [(HOSTNAME.into(), hostname.clone())].into_iter().chain(labels).collect();
     let meta = Meta { key: ObjectKey { namespace: Name::default(), name: name.clone() }, ..Meta::default() };
-    NodePlan { meta, node: Arc::new(Node { name, labels, ..node.clone() }), outage, gpus: 0.0 }
+    let (model, node) = (node.name.clone(), Arc::new(Node { name, labels, ..node.clone() }));
+    NodePlan { meta, equipped: node.clone(), node, model, outage, gpus: 0.0 }
 }

@@ -40,8 +40,7 @@ impl Results {
             // What ran before second 0 would pass for work that didn't have to wait.
             let wait = gang.waited(history.end).filter(|_| !gang.plan.comes_placed());
             let queue = queues.entry(history.queue_of(&gang)).or_default();
-            let size =
-                sizes.entry(SizeClass::of(Size::of(gang.plan, &history.scenario.accelerators).gpus)).or_default();
+            let size = sizes.entry(SizeClass::of(Size::of(gang.plan, history.scenario).gpus)).or_default();
             for group in [&mut all, queue, size] {
                 group.add(&gang, gpu_hours, wait);
             }

@@ -4,8 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use crate::api::Pod;
-use crate::model::Accelerators;
-use crate::simulator::scenario::{GangPlan, Makeup, PartObject};
+use crate::simulator::scenario::{GangPlan, Makeup, PartObject, Scenario};
 
 /// Gangs of up to so many GPUs, which is 0 or a power of two, and of more than half as many.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,10 +37,10 @@ pub struct Size {
 }
 
 impl Size {
-    pub fn of(plan: &GangPlan, accelerators: &Accelerators) -> Size {
+    pub fn of(plan: &GangPlan, scenario: &Scenario) -> Size {
         let mut size = Size::default();
         let mut add = |pods: u32, pod: &Pod| {
-            let gpus = u64::try_from(accelerators.count(&pod.template.shape.footprint.requests)).unwrap_or(u64::MAX);
+            let gpus = scenario.gpus_asked_by(&plan.key.namespace, pod);
             size.pods += u64::from(pods);
             size.gpus = size.gpus.saturating_add(gpus.saturating_mul(pods.into()));
         };

@@ -1,6 +1,7 @@
 //! What is to be played: the cluster's objects, and when each of them comes. Times count from second 0.
 
 mod defaults;
+mod devices;
 mod job;
 mod pod;
 mod queue_names;
@@ -8,6 +9,7 @@ mod trace_job;
 mod volumes;
 
 pub use defaults::{Defaulting, Defaults};
+pub use devices::ClaimedGpus;
 pub use job::{COMPLETION_INDEX, JobPlan};
 pub use pod::{PodPlan, decode_pod};
 pub use queue_names::QueueNames;
@@ -34,6 +36,7 @@ pub struct Scenario {
     pub queue_names: QueueNames,
     /// Objects that are there from the start and never change.
     pub fixtures: Vec<Object>,
+    pub claimed_gpus: ClaimedGpus,
     pub nodes: Vec<NodePlan>,
     /// In input order.
     pub gangs: Vec<GangPlan>,
@@ -51,6 +54,10 @@ impl Scenario {
 pub struct NodePlan {
     pub meta: Meta,
     pub node: Arc<Node>,
+    /// The node of the input that it is a copy of, or its own name.
+    pub model: Name,
+    /// With the devices that it reaches, and their cards among its resources.
+    pub equipped: Arc<Node>,
     pub outage: Option<Outage>,
     /// Of all kinds together.
     pub gpus: f64,

@@ -92,14 +92,14 @@ const POD_SPEC: Keep = Only(
         RESOURCES,
         ("volumes", Keep::Volumes),
         ("schedulingGates", whole("name")),
-        ("resourceClaims", whole("name")),
+        ("resourceClaims", whole("name resourceClaimName resourceClaimTemplateName")),
         ("workloadRef", whole("name podGroup podGroupReplicaKey")),
         ("schedulingGroup", whole("podGroupName")),
     ],
 );
 const CONTAINER_STATUS: Keep = Only("name allocatedResources", &[RESOURCES]);
 const POD_STATUS: Keep = Only(
-    "phase startTime allocatedResources",
+    "phase startTime allocatedResources resourceClaimStatuses extendedResourceClaimStatus",
     &[
         RESOURCES,
         ("conditions", whole("type status reason lastTransitionTime")),
@@ -146,6 +146,10 @@ const RUNTIME_SPEC: Keep = Only(
 );
 pub const RUNTIME: Keep = Object("", &[("spec", RUNTIME_SPEC)]);
 
+/// Without `config`: a driver's parameters can be anything.
+const DEVICE_CLAIM: Keep = Only("", &[("devices", whole("requests constraints"))]);
+const DEVICE_CLAIM_STATUS: Keep =
+    Only("reservedFor", &[("allocation", Only("nodeSelector", &[("devices", whole("results"))]))]);
 const GROUP_SPEC: Keep =
     whole("minMember minTaskMember minResources queue priorityClassName networkTopology subGroupPolicy");
 
@@ -195,6 +199,10 @@ pub fn of(kind: Kind) -> Keep {
         Kind::VolumeAttachment => {
             Object("", &[("spec", Only("nodeName", &[("source", Only("persistentVolumeName", &[]))]))])
         }
+        Kind::ResourceSlice | Kind::DeviceTaintRule => Object("spec", &[]),
+        Kind::DeviceClass => Object("", &[("spec", Only("selectors extendedResourceName", &[]))]),
+        Kind::ResourceClaim => Object("", &[("spec", DEVICE_CLAIM), ("status", DEVICE_CLAIM_STATUS)]),
+        Kind::ResourceClaimTemplate => Object("", &[("spec", Only("", &[("spec", DEVICE_CLAIM)]))]),
         Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
             Object("spec", &[("status", Only("state", &[("effectiveQuotas", PRESENCE)]))])
         }

@@ -91,7 +91,7 @@ impl Study {
             config = Config::from_document(&document).map_err(|error| refuse(error.to_string()))?;
         }
         let config_file = self.setup.config.as_deref().or(config_file.as_deref());
-        changes.accelerators = config.accelerators.clone();
+        (changes.accelerators, changes.resources) = (config.accelerators.clone(), config.resources.clone());
         let (scenario, remarks) = input::load(&inputs, config_file, &changes)?;
         let mut case = Case { scenario, remarks, has_scaled_quotas: false, config, until };
         if scale_quotas {

@@ -38,14 +38,14 @@ pub fn scale(scenario: &mut Scenario) -> Result<(), String> {
     let mut by_nodes: BTreeMap<(&Name, Vec<usize>), Vec<&mut Limits>> = BTreeMap::new();
     for ((resource, flavor), quotas) in by_flavor {
         let is_of_flavor = |plan: &NodePlan| {
-            plan.node.allocatable.get(resource) > 0
+            plan.equipped.allocatable.get(resource) > 0
                 && selectors.get(flavor).is_none_or(|selector| selector.matches(&plan.node.labels))
         };
         let nodes = (0..scenario.nodes.len()).filter(|&node| is_of_flavor(&scenario.nodes[node])).collect();
         by_nodes.entry((resource, nodes)).or_default().extend(quotas);
     }
     for ((resource, nodes), quotas) in by_nodes {
-        let gpus = nodes.iter().map(|&node| scenario.nodes[node].node.allocatable.get(resource));
+        let gpus = nodes.iter().map(|&node| scenario.nodes[node].equipped.allocatable.get(resource));
         scale_to(gpus.fold(0, Amount::saturating_add), quotas);
     }
     Ok(())

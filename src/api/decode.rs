@@ -55,7 +55,7 @@ pub(super) trait Wire: DeserializeOwned {
 /// one: a pod, a gang or a queue that is `Invalid`, or a node that takes no pods.
 pub fn decode(kind: Kind, json: &str) -> Result<Object, Box<Undecodable>> {
     // Queues and policies keep parts of their JSON as it is, so a `null` there would go unnoticed.
-    let keeps_json = kind.is_custom() && kind.is_queueing() || kind == Kind::HeroPolicy || kind.is_dispensable();
+    let keeps_json = kind.is_custom() && kind.is_queueing() || kind == Kind::HeroPolicy || kind.is_integration();
     if !keeps_json && let Ok(Ok(object)) = kind.read(&mut serde_json::Deserializer::from_str(json)) {
         return Ok(object);
     }
@@ -104,6 +104,19 @@ fn located(path: &serde_path_to_error::Path, error: &serde_json::Error) -> Field
     FieldError { field, problem }
 }
 
+/// Such as `spec.devices[0].name`, where `root` is the first field.
+pub(super) fn dotted(root: &str, path: &serde_ignored::Path<'_>) -> String {
+    use serde_ignored::Path;
+    match path {
+        Path::Root => root.into(),
+        Path::Seq { parent, index } => format!("{}[{index}]", dotted(root, parent)),
+        Path::Map { parent, key } => format!("{}.{key}", dotted(root, parent)),
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
+            dotted(root, parent)
+        }
+    }
+}
+
 pub(super) fn read_as<'de, W: Wire, D: Deserializer<'de>>(
     kind: Kind,
     source: D,
@@ -130,6 +143,7 @@ fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Optio
             queues::stand_in(kind, value, reason)
         }
         Store::HeroPolicies => hero::stand_in(value, error),
+        Store::Devices => super::devices::stand_in(kind, value, reason)?,
         Store::PodGroups => {
             PodGroupOutline::deserialize(value).unwrap_or_default().into_invalid(Dialect::of(kind), reason)
         }

@@ -1,6 +1,7 @@
 //! The registry: the kinds that Tutti watches, where the API server keeps them, what reads them and what stores them.
 
 use super::decode::{FieldError, read_as};
+use super::devices::{DeviceClassWire, ResourceClaimWire, SliceWire, TaintRuleWire, TemplateWire};
 use super::hero::HeroWire;
 use super::limit_range::LimitRangeWire;
 use super::network::{HyperNodeWire, TopologyWire};
@@ -64,6 +65,7 @@ pub enum Store {
     HyperNodes,
     Topologies,
     Storage,
+    Devices,
     Queueing,
     HeroPolicies,
 }
@@ -105,6 +107,11 @@ kinds! {
     CsiDriver = "storage.k8s.io/v1", "CSIDriver", "csidrivers", Cluster, CsiDriverWire, Storage;
     CsiStorageCapacity = "storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", Namespaced, CapacityWire, Storage;
     VolumeAttachment = "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", Cluster, AttachmentWire, Storage;
+    ResourceSlice = "resource.k8s.io/v1", "ResourceSlice", "resourceslices", Cluster, SliceWire, Devices;
+    DeviceClass = "resource.k8s.io/v1", "DeviceClass", "deviceclasses", Cluster, DeviceClassWire, Devices;
+    DeviceTaintRule = "resource.k8s.io/v1", "DeviceTaintRule", "devicetaintrules", Cluster, TaintRuleWire, Devices;
+    ResourceClaim = "resource.k8s.io/v1", "ResourceClaim", "resourceclaims", Namespaced, ResourceClaimWire, Devices;
+    ResourceClaimTemplate = "resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", Namespaced, TemplateWire, Devices;
     ClusterQueue = "kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues", Cluster, QueueWire, Queueing;
     LocalQueue = "kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues", Namespaced, QueueWire, Queueing;
     Cohort = "kueue.x-k8s.io/v1beta2", "Cohort", "cohorts", Cluster, QueueWire, Queueing;
@@ -142,6 +149,16 @@ impl Kind {
         matches!(self.store(), Store::Queueing)
     }
 
+    /// Whether it belongs to Dynamic Resource Allocation.
+    pub fn is_of_devices(self) -> bool {
+        matches!(self.store(), Store::Devices)
+    }
+
+    /// Whether Tutti goes on without the kind if it may not list it.
+    pub fn is_dispensable(self) -> bool {
+        self.is_integration() || self.is_of_devices()
+    }
+
     pub fn api_version(self) -> &'static str {
         self.row().0
     }
@@ -153,6 +170,7 @@ impl Kind {
             Kind::ClusterQueue | Kind::LocalQueue | Kind::ResourceFlavor | Kind::WorkloadPriorityClass => {
                 &["kueue.x-k8s.io/v1beta1"]
             }
+            Kind::DeviceTaintRule => &["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"],
             Kind::NativePodGroup => &["scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2"],
             _ => &[],
         };

@@ -137,7 +137,7 @@ pub struct BindAttempt {
 }
 
 /// The 32-bit FNV-1a hash of a UID. It is stored in the cluster, so it must never change.
-pub(super) fn hash_of(uid: &str) -> u32 {
+pub fn hash_of(uid: &str) -> u32 {
     uid.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 

@@ -4,6 +4,7 @@
 
 mod annotations;
 mod decode;
+mod devices;
 mod hero;
 pub mod json;
 mod kind;
@@ -36,16 +37,12 @@ mod workloads;
 
 pub use annotations::annotation_keys;
 pub use decode::{FieldError, Undecodable, decode, decode_manifest, from_value};
-pub use hero::{
-    DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
-    PlanStatus, VictimStatus, hold_text,
-};
 pub use json::{nested, set_field};
 pub use kind::{Kind, Store};
 pub use limit_range::LimitRange;
 pub use meta::{
     ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, Owner, PAUSED, SUSPENDED, WAITING, WOKEN,
-    parse_time,
+    hash_of, parse_time,
 };
 pub use network::{HyperMember, HyperNode};
 pub use pod::{FailureTracker, JobRef, Phase, Pod};
@@ -72,6 +69,17 @@ use std::sync::Arc;
 
 use crate::model::{Name, Node};
 
+pub use devices::{
+    AllocatedDevice, AllocationResult, CelSelector, ClaimNames, ClaimSource, ClaimSpec, Consumer, DELETE_PROTECTION,
+    DeviceClass, DeviceClassMapping, DeviceCondition, DeviceConfig, DeviceObject, DeviceView, EXTENDED_CLAIM,
+    ExtendedRequest, ExtendedStatus, IMPLICIT_RESOURCE, PodClaims, QuotaSource, RequestMapping, RequestSpec,
+    ResourceClaim, ResourceSlice, SelectorError, TaintRule, qualified,
+};
+pub use hero::{
+    DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
+    PlanStatus, VictimStatus, hold_text,
+};
+
 /// The definitions of every custom resource that Tutti reads.
 pub const CRDS: &str = include_str!("../../deploy/chart/crds.yaml");
 
@@ -93,6 +101,7 @@ pub enum Body {
     /// Its node labels, narrowest first.
     Topology(Arc<[Name]>),
     Storage(Box<Storage>),
+    Devices(Box<DeviceObject>),
     Queueing(Box<Queueing>),
     HeroPolicy(Box<HeroObject>),
 }
@@ -109,6 +118,7 @@ impl Object {
             Body::HyperNode(_) => Kind::HyperNode,
             Body::Topology(_) => Kind::Topology,
             Body::Storage(storage) => storage.kind(),
+            Body::Devices(object) => object.kind(),
             Body::Queueing(queueing) => queueing.kind(),
             Body::HeroPolicy(_) => Kind::HeroPolicy,
         }

@@ -79,6 +79,7 @@ impl Wire for NodeWire {
             allocatable: if allocatable.is_empty() { capacity } else { allocatable }.rounded(),
             features: declared_features,
             hold: hold.map(Box::new),
+            devices: None,
         })))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
+use super::devices::{ClaimNames, ExtendedStatus, PodClaimWire};
 use super::meta::{ALONE, BindAttempt, JOB_TRACKING, Metadata, hash_of, parse_time};
 use super::pod_spec::PodSpec;
 use super::quantity::ResourceList;
@@ -65,6 +66,7 @@ pub struct Pod {
     pub preempted: bool,
     /// From the condition [`CHARGED`], or until that is written from the annotation.
     pub charge: Option<Arc<Charge>>,
+    pub claim_names: Option<Box<ClaimNames>>,
 }
 
 /// Who would count a pod's eviction as a failure of its workload.
@@ -187,6 +189,8 @@ struct Status {
     init_container_statuses: Vec<ContainerStatus>,
     resources: Option<Requirements>,
     allocated_resources: ResourceList,
+    resource_claim_statuses: Vec<PodClaimWire>,
+    extended_resource_claim_status: Option<ExtendedStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -314,6 +318,7 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         started: scheduled.or(status.start_time.as_ref()).and_then(|text| parse_time(text).ok()),
         preempted: disruption == Some("PreemptionByScheduler"),
         charge: status.charge(metadata).map(Arc::new),
+        claim_names: ClaimNames::of(&status.resource_claim_statuses, &status.extended_resource_claim_status),
     }
 }
 

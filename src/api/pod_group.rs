@@ -212,7 +212,7 @@ impl Spec {
 }
 
 fn is_copy(owner: Option<&WorkloadKey>) -> bool {
-    owner.is_some_and(|owner| owner.kind.is_dispensable() && owner.kind.is_one_gang())
+    owner.is_some_and(|owner| owner.kind.is_integration() && owner.kind.is_one_gang())
 }
 
 impl PodGroupWire {

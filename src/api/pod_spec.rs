@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::decode::FieldError;
+use super::devices::{PodClaimWire, PodClaims};
 use super::meta::{Meta, Metadata, ObjectKey, labels};
 use super::peer_rules::{ANTI_AFFINITY, PodAffinity, SpreadConstraint, peer_rules};
 use super::quantity::ResourceList;
@@ -41,7 +42,7 @@ pub(super) struct PodSpec {
     host_network: bool,
     host_users: Option<bool>,
     volumes: Vec<Volume>,
-    resource_claims: Vec<IgnoredAny>,
+    resource_claims: Vec<PodClaimWire>,
     pub workload_ref: Option<WorkloadRef>,
     scheduling_group: SchedulingGroup,
 }
@@ -179,6 +180,10 @@ impl PodSpec {
         self.volumes.iter().filter_map(claim).collect()
     }
 
+    pub fn resource_claims(&self) -> Result<Option<Arc<PodClaims>>, FieldError> {
+        PodClaims::of(&self.resource_claims, &self.init_containers, &self.containers)
+    }
+
     fn host_ports(&self) -> Vec<HostPort> {
         let long_running = self.containers.iter().chain(self.init_containers.iter().filter(|init| init.is_sidecar()));
         let ports = long_running.flat_map(|container| &container.ports).map(|port| HostPort {
@@ -235,7 +240,6 @@ impl PodSpec {
     pub fn unsupported(&self, metadata: &Metadata) -> Option<Reason> {
         let numa_policy = metadata.annotations.numa_policy.as_deref().unwrap_or_default();
         let constraints = [
-            (!self.resource_claims.is_empty(), "spec.resourceClaims (dynamic resource allocation)"),
             (!matches!(numa_policy, "" | "none"), "the annotation volcano.sh/numa-topology-policy"),
             (self.tolerations.iter().any(TolerationWire::compares), "a toleration with Lt or Gt"),
             (

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::decode::FieldError;
+use super::devices::PodClaims;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::{Resize, Sizes};
@@ -104,6 +105,8 @@ impl PodTemplate {
             return Err("spec.overhead is not that of their RuntimeClass".into());
         }
         sizes.overhead = overhead;
+        let sources = template.resource_claims.iter().flat_map(|claims| claims.sources.clone()).collect();
+        template.resource_claims = PodClaims::with_containers(sources, &sizes.init_containers, &sizes.containers);
         Arc::make_mut(&mut template.shape.footprint).requests = sizes.parts().requests(&Resize::default());
         Ok((template, sizes))
     }

@@ -43,7 +43,7 @@ impl Signed {
         (self.0 >= 0).then(|| Quantity(self.0).amount_of(resource))
     }
 
-    fn parse(text: &str) -> Result<Signed, String> {
+    pub fn parse(text: &str) -> Result<Signed, String> {
         let invalid = || format!("{text:?} is not a quantity; write it like 2, 500m, 1.5 or 64Gi");
         let trimmed = text.trim();
         let unsigned = trimmed.strip_prefix(['+', '-']).unwrap_or(trimmed);

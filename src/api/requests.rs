@@ -56,7 +56,7 @@ impl Container {
     }
 
     /// The API server copies limits to missing requests on pods, but not on templates.
-    fn requests(&self) -> ResourceList {
+    pub fn requests(&self) -> ResourceList {
         let mut requests = self.resources.requests.clone();
         requests.fill_from(&self.resources.limits);
         requests

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::SET_ROLE;
 use super::decode::FieldError;
+use super::devices::PodClaims;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::Resize;
 use super::workloads::native_workload::WorkloadRef;
-use super::{ClaimUse, Dialect, Kind, Owner, PlainGroup, PodSetTopology, QueueName, SetMember, Terms};
+use super::{ClaimUse, Dialect, Kind, Owner, PlainGroup, PodSetTopology, QueueName, SET_ROLE, SetMember, Terms};
 use crate::messages::Reason;
 use crate::model::{Name, Shape, is_extended_resource};
 
@@ -48,6 +48,7 @@ pub struct Template {
     /// Without what its claims add.
     pub shape: Shape,
     pub claims: Vec<ClaimUse>,
+    pub resource_claims: Option<Arc<PodClaims>>,
     pub topology: Option<Arc<PodSetTopology>>,
     /// Why Tutti can't place it anywhere: `Invalid` or `Unsupported`.
     pub validation_error: Option<Reason>,
@@ -81,6 +82,7 @@ impl Template {
             lacks_resource_toleration,
             node_failure_seconds: spec.node_failure_seconds(),
             claims: spec.claims(),
+            resource_claims: spec.resource_claims()?,
             validation_error: spec.node_name.is_empty().then(validation_error).flatten(),
             topology: topology.ok().flatten().map(Arc::new),
             scheduler: spec.scheduler_name.clone(),

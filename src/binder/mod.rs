@@ -1,5 +1,6 @@
 //! Carries out one action. The scheduler decides how many run at once, and what to do about a failure.
 
+mod devices;
 mod eviction;
 mod failure;
 mod holds;
@@ -74,6 +75,7 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
                 json!({"claimRef": reference}),
             )
         }
+        Action::Claim { object, write } => devices::claim_write(object, write, now),
         Action::Publish { policy, status } => Write {
             verb: Verb::MergePatch,
             path: format!("{}/status", Kind::HeroPolicy.object_path(&policy.key)),

@@ -149,6 +149,8 @@ pub struct Gang {
     pub ours_placed: u32,
     /// Members with topology annotations.
     pub(super) with_topology: u32,
+    /// Members that join a ComputeDomain.
+    in_compute_domain: u32,
     /// Changes with anything that its request is made from, other than the counts.
     pub revision: u64,
     pub arrival: u64,
@@ -189,6 +191,7 @@ impl Gang {
             ours: 0,
             ours_placed: 0,
             with_topology: 0,
+            in_compute_domain: 0,
             revision: 0,
             arrival,
             last_minimum: None,
@@ -202,6 +205,10 @@ impl Gang {
     pub fn has_parts(&self) -> bool {
         self.with_topology > 0
             || self.domain.is_some()
+            || self.in_compute_domain > 0
+            || self.planned_templates().any(|template| {
+                template.shape.footprint.devices.as_ref().is_some_and(|charge| charge.compute_domain.is_some())
+            })
             || self.active_roles.as_ref().is_some_and(|active_roles| active_roles.has_parts())
             || self.planned_template().is_some_and(|template| template.topology.is_some())
             || self.group.as_deref().is_some_and(|(_, group)| group.network.is_some() || !group.sub_groups.is_empty())
@@ -213,8 +220,12 @@ impl Gang {
 
     /// Those of its members, and of the pods that it would make.
     pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.member_templates()
-            .chain(self.planned_template())
+        self.member_templates().chain(self.planned_templates())
+    }
+
+    fn planned_templates(&self) -> impl Iterator<Item = &Template> {
+        self.planned_template()
+            .into_iter()
             .chain(self.active_roles.iter().flat_map(|active_roles| active_roles.templates()))
     }
 
@@ -296,6 +307,9 @@ impl Gang {
         }
         if entry.pod.template.topology.is_some() {
             add(&mut self.with_topology);
+        }
+        if entry.compute_domain().is_some() {
+            add(&mut self.in_compute_domain);
         }
         if stage == Stage::Bound {
             for (applies, count) in [

@@ -118,7 +118,7 @@ impl Cache {
 
     /// Whether the member's workload is sure to show in a watch, unless it has been deleted.
     pub(super) fn expects_owner(&self, member: &SetMember) -> bool {
-        self.reads(member.kind) && (member.uid.is_some() || !member.kind.is_dispensable())
+        self.reads(member.kind) && (member.uid.is_some() || !member.kind.is_integration())
     }
 
     fn home_of(&self, meta: &Meta, member: &SetMember) -> Membership<'_> {
@@ -126,7 +126,7 @@ impl Cache {
             let stays = !member.kind.is_set() || self.expects_owner(member);
             return Membership { member: stays.then(|| member.clone()), top: None, queued_as: None };
         };
-        if !top.kind.is_dispensable() {
+        if !top.kind.is_integration() {
             return Membership { member: Some(member.clone()), top: None, queued_as: None };
         }
         let role = top.pod_sets.iter().find(|role| role.name == member.role);
@@ -161,7 +161,7 @@ impl Cache {
         }
         if let Some(member) = pod.template.set.as_deref() {
             let is_gone =
-                member.kind.is_dispensable() && self.reads(member.kind) && self.workload(&member.key(meta)).is_none();
+                member.kind.is_integration() && self.reads(member.kind) && self.workload(&member.key(meta)).is_none();
             match old.filter(|_| is_gone).map(|old| &old.pod.template) {
                 // An owner goes before its pods do, and they stay in their gang meanwhile.
                 Some(old) => keep_home(&mut template, old),

@@ -33,6 +33,8 @@ pub struct Divider<'a> {
     pub layout: Layout,
     /// A waiting member that is not here can't be placed yet, because its subgroup lacks pods.
     pub part_of: HashMap<PodId, usize>,
+    /// The part of each ComputeDomain.
+    cliques: IndexMap<&'a Name, usize>,
 }
 
 fn count_waiting(members: &[Seen<'_>]) -> u32 {
@@ -51,7 +53,8 @@ fn within_one(domain: &Name) -> TopologyRequest {
 impl<'a> Divider<'a> {
     /// `members` are in the order of their ranks.
     pub fn divide(cache: &'a Cache, gang: &Gang, members: &[Seen<'a>]) -> Result<Divider<'a>, Reason> {
-        let mut divider = Divider { cache, layout: Layout::default(), part_of: HashMap::default() };
+        let mut divider =
+            Divider { cache, layout: Layout::default(), part_of: HashMap::default(), cliques: IndexMap::default() };
         let group = gang.group.as_deref().map(|(_, group)| group);
         let of_pods =
             || members.iter().find_map(|member| member.entry.pod.template.topology.as_ref()?.network.as_ref());
@@ -62,6 +65,7 @@ impl<'a> Divider<'a> {
             .transpose()
             .map_err(Reason::invalid)?;
         divider.add_part(None, topology_request.or_else(|| gang.domain.as_ref().map(within_one)), members);
+        divider.by_compute_domain(members);
         match group.map_or(&[][..], |group| &group.sub_groups) {
             [] => divider.by_pod_set(members).map_err(Reason::invalid)?,
             _ if gang.with_topology > 0 => {
@@ -74,6 +78,24 @@ impl<'a> Divider<'a> {
             divider.by_exclusive_job(role, domain, members)?;
         }
         Ok(divider)
+    }
+
+    /// No device tells which nodes NVLink joins, but their label does. A gang whose own slices go by that label has
+    /// asked for several cliques, and on a cluster without the label a ComputeDomain needs none.
+    fn by_compute_domain(&mut self, members: &[Seen<'a>]) {
+        let clique = Name::new_static(CLIQUE);
+        let mut slicings = members.iter().filter_map(Seen::topology).flat_map(|topology| &topology.slices);
+        if !self.cache.networks.has_label(&clique) || slicings.any(|slicing| slicing.level == clique) {
+            return;
+        }
+        let mut domains = IndexMap::<&'a Name, Vec<Seen<'a>>>::default();
+        for (member, domain) in members.iter().filter_map(|member| Some((member, member.entry.compute_domain()?))) {
+            domains.entry(domain).or_default().push(*member);
+        }
+        for (domain, members) in domains {
+            let part = self.add_part(Some(0), Some(within_one(&clique)), &members);
+            self.cliques.insert(domain, part);
+        }
     }
 
     /// Keeps each Job in one domain. That it has the domain to itself follows from its leader's anti-affinity.
@@ -105,6 +127,8 @@ impl<'a> Divider<'a> {
         let mut anchors: Vec<Name> = members.iter().filter_map(|member| member.node.cloned()).collect();
         anchors.sort();
         anchors.dedup();
+        let clique = members.iter().find_map(|member| self.cliques.get(member.entry.compute_domain()?).copied());
+        let parent = if parent == Some(0) { clique.or(parent) } else { parent };
         let part = self.layout.parts.len();
         self.layout.parts.push(Part { parent, topology_request, anchors, ..Part::default() });
         self.part_of.extend(members.iter().filter(|member| member.waits()).map(|member| (member.id, part)));

@@ -10,9 +10,10 @@
 //! | The pods that a group gets once its first members have started | `later_pods` |
 //! | What a new scheduler must find on the objects | `records` |
 //! | Queues | `queues`, `tree`, `heroes`; `resolved_queue` says which a gang is in |
-//! | Topology and volumes | `network`, `layout`, `storage` |
+//! | Topology, volumes and devices | `network`, `layout`, `storage`, `devices` |
 
 mod active_roles;
+mod devices;
 mod directory;
 mod gang;
 mod heroes;
@@ -41,7 +42,11 @@ mod tree;
 mod updates;
 mod volume_lookahead;
 
+pub use devices::{
+    ClaimProgress, ClaimWrite, NewAllocation, assume_devices, claim_progress, pod_progress, take_claim_write,
+};
 pub use gang::{Gang, GangKey, Tally};
+
 pub use heroes::{PolicyScope, has_staying_pod, hero_fault, hero_role_of, notices_on, set_cuts, set_policy_scopes};
 pub use later_pods::{later_pods, replica_of, size_of_replica};
 pub use ownership::{
@@ -74,8 +79,6 @@ pub use tree::Health;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use slotmap::SlotMap;
-
 use self::directory::Directory;
 use self::heroes::Heroes;
 use self::inheritance::Dependents;
@@ -87,9 +90,12 @@ use self::tolerations::ResourceTolerations;
 use crate::api::{Kind, Meta, ObjectKey, PriorityClass, QueueName, ResizableRequests, Template, Workload, WorkloadKey};
 use crate::config::Config;
 use crate::model::{
-    DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeRules, NodeStorage, PodId,
-    QueueTree,
+    ClaimAllocation, DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeRules,
+    NodeStorage, PodId, QueueTree,
 };
+
+use fixedbitset::FixedBitSet;
+use slotmap::SlotMap;
 
 /// What the engine has to hear of.
 pub enum Change {
@@ -108,6 +114,11 @@ pub enum Change {
     ResourceQuota(Name),
     Job(WorkloadKey),
     Claim(ObjectKey),
+    ResourceClaim(ObjectKey),
+    /// The devices of a claim that keeps them whichever pods end: as they were, and as they are.
+    PinnedDevices(Box<[Option<ClaimAllocation>; 2]>),
+    /// The devices of the selection with that number, unless it is gone.
+    Selection(u64, Option<Arc<FixedBitSet>>),
     Namespace(Name, Option<Labels>),
     Network(Arc<Network>),
     NodeStorage(Name, NodeStorage),
@@ -143,6 +154,7 @@ pub struct Cache {
     /// Counts what the Job controller has been seen to do.
     job_controller_writes: u64,
     pub volumes: Volumes,
+    pub devices: devices::Devices,
     pub heroes: Heroes,
     /// Whether anything about volumes has changed since the last decision.
     storage_changed: bool,
@@ -156,6 +168,7 @@ pub struct Cache {
 impl Cache {
     pub fn new(config: Arc<Config>) -> Self {
         Cache {
+            devices: devices::Devices::new(&config.resources.device_class_mappings),
             config,
             profiles: BTreeSet::new(),
             pods: SlotMap::with_key(),

@@ -50,6 +50,11 @@ impl Networks {
         changed
     }
 
+    /// Whether any node has it.
+    pub fn has_label(&self, key: &Name) -> bool {
+        self.node_labels.contains_key(key)
+    }
+
     /// The network, if the HyperNodes have changed since the last call. It is empty while they have a fault.
     pub fn rebuild(&mut self) -> Option<Network> {
         std::mem::take(&mut self.outdated).then(|| {

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::devices::PodView;
 use super::layout::Seen;
 use super::placeholders::placeholders_for;
+use super::pods::WithClaims;
 use super::requests::{request_of, request_with, seen_members};
 use super::resolved_queue::{has_default_queue, resolved_queue};
 use super::{Cache, Gang, PodEntry, Readiness, Stage};
@@ -126,11 +128,27 @@ pub fn build_pod_template(cache: &mut Cache, id: GangId) {
     }
 }
 
-/// A claim that is made for each pod doesn't exist yet, and is left to the pod.
+/// A volume's claim that is made for each pod doesn't exist yet, and is left to the pod. A ResourceClaim of that sort
+/// is planned from its template.
 pub fn with_named_claims(cache: &mut Cache, job: &Meta, mut template: Template) -> Arc<Template> {
     template.claims.retain(|claim| matches!(claim, ClaimUse::Named(_)));
     if !template.claims.is_empty() {
         template.shape = cache.volumes.shape_with(job, &template.shape, &template.claims, false);
+    }
+    if template.resource_claims.as_ref().is_some_and(|claims| cache.devices.concern(claims)) {
+        let mut with_claims = WithClaims { shape: template.shape.clone(), ..WithClaims::default() };
+        let view = PodView {
+            meta: job,
+            template: &template,
+            id: None,
+            names: None,
+            has_node: false,
+            is_binding: false,
+            is_ours: false,
+        };
+        cache.devices.work_in(&view, &mut with_claims, &cache.nodes);
+        template.shape = with_claims.shape;
+        template.validation_error = template.validation_error.or(with_claims.problem);
     }
     let mut template = Arc::new(template);
     cache.templates.intern(&mut template);

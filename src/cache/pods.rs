@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::api::{Meta, ObjectKey, Phase, Pod, ResizableRequests, Template};
-use crate::model::{GangId, Shape};
+use crate::messages::Reason;
+use crate::model::{GangId, Name, PodDevices, Shape};
 
 pub struct PodEntry {
     pub meta: Meta,
@@ -16,8 +17,21 @@ pub struct PodEntry {
     /// Its template as it was read, if it has inherited anything.
     pub(super) own_template: Option<Arc<Template>>,
     pub(super) role_status: RoleStatus,
-    /// Its shape with its claims worked in, if it has any.
-    pub(super) with_claims: Option<Box<Shape>>,
+    pub(super) with_claims: Option<Box<WithClaims>>,
+}
+
+/// What follows from a pod's claims for volumes and for devices, if it has any.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct WithClaims {
+    pub shape: Shape,
+    /// Those that it names, and then the one for its extended resources.
+    pub resource_claims: Vec<ObjectKey>,
+    /// How many of them it names.
+    pub named: usize,
+    /// Once it is placed, and they are known.
+    pub devices: Option<PodDevices>,
+    /// Why it can't be placed as they are.
+    pub problem: Option<Reason>,
 }
 
 /// What has been decided about a pod that the watch doesn't show yet.
@@ -53,7 +67,7 @@ pub enum Stage {
     Gated,
     /// Unbound, and no part of what its JobSet runs now.
     OutOfTurn,
-    /// Unbound, and `Invalid` or `Unsupported`.
+    /// Unbound, and `Invalid` or `Unsupported`, or without a ResourceClaim that it needs.
     Invalid,
     Waiting,
     Binding,
@@ -84,7 +98,29 @@ impl PodEntry {
     }
 
     pub fn shape(&self) -> &Shape {
-        self.with_claims.as_deref().unwrap_or(&self.pod.template.shape)
+        self.with_claims.as_ref().map_or(&self.pod.template.shape, |with_claims| &with_claims.shape)
+    }
+
+    pub fn resource_claims(&self) -> &[ObjectKey] {
+        self.with_claims.as_ref().map_or(&[], |with_claims| &with_claims.resource_claims)
+    }
+
+    pub(super) fn extended_claim(&self) -> Option<&ObjectKey> {
+        self.resource_claims().get(self.with_claims.as_ref()?.named)
+    }
+
+    pub fn devices(&self) -> Option<&PodDevices> {
+        self.with_claims.as_ref()?.devices.as_ref()
+    }
+
+    /// The claim or template through which it joins a ComputeDomain.
+    pub(super) fn compute_domain(&self) -> Option<&Name> {
+        self.shape().footprint.devices.as_ref()?.compute_domain.as_ref()
+    }
+
+    /// Why it can't be placed anywhere, by itself or by its claims.
+    pub fn validation_error(&self) -> Option<&Reason> {
+        self.pod.template.validation_error.as_ref().or_else(|| self.with_claims.as_ref()?.problem.as_ref())
     }
 
     pub fn claims(&self) -> impl Iterator<Item = ObjectKey> {
@@ -123,7 +159,7 @@ impl PodEntry {
             _ if !self.ours => Stage::Foreign,
             _ if self.role_status != RoleStatus::Now => Stage::OutOfTurn,
             _ if self.pod.gated => Stage::Gated,
-            _ if self.pod.template.validation_error.is_some() => Stage::Invalid,
+            _ if self.validation_error().is_some() => Stage::Invalid,
             _ => Stage::Waiting,
         }
     }

@@ -66,6 +66,9 @@ impl Cache {
 
     pub fn set_unreadable(&mut self, kind: Kind, absent: Option<BTreeSet<ObjectKey>>) {
         let has_changed = put(&mut self.queues.unreadable, &kind, absent.clone()) != absent;
+        if kind.is_of_devices() {
+            self.devices.set_unreadable(kind, absent.is_some());
+        }
         if has_changed && kind.is_workload() {
             self.pass_down_all();
         }

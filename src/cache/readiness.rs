@@ -161,8 +161,8 @@ fn member_validation_error(cache: &Cache, gang: &Gang) -> Option<Reason> {
     if gang.tally[Stage::Invalid] == 0 {
         return None;
     }
-    let errors = cache.unplaced(gang).map(|(_, entry)| (&entry.pod.template.validation_error, &entry.meta.key.name));
-    let errors = errors.filter_map(|(error, pod)| Some((error.clone()?, pod.clone())));
+    let errors = cache.unplaced(gang).map(|(_, entry)| (entry.validation_error(), &entry.meta.key.name));
+    let errors = errors.filter_map(|(error, pod)| Some((error?.clone(), pod.clone())));
     let (reason, pod) = errors.min_by_key(|(error, pod)| (error.code, pod.clone()))?;
     let is_alone = gang.key.kind == Kind::Pod && gang.members.len() == 1;
     Some(if is_alone { reason } else { Why::BadMember { pod, reason }.into() })

@@ -145,7 +145,8 @@ pub fn request_of<'a>(
             part,
         })
     };
-    let members: Vec<Member> = seen.into_iter().filter_map(member).collect();
+    let mut members: Vec<Member> = seen.into_iter().filter_map(member).collect();
+    super::devices::charge_shared_claims_once(&mut members, &missing);
     let layout = divider.map_or(Ok(Layout::default()), |divider| complete_layout(gang, divider, &missing, &members))?;
     let mut request = request_for(cache, gang, members, layout, missing, urgency);
     keep_volumes_in_reach(cache, gang, &mut request);

@@ -196,7 +196,7 @@ impl Cache {
         }
         let has_new_queue = self.config.is_extender && was_queued != is_set_queued(self, key);
         let is_heeded =
-            changed.kind.is_dispensable() || self.workload(&changed).is_some_and(|(_, set)| set.member.is_some());
+            changed.kind.is_integration() || self.workload(&changed).is_some_and(|(_, set)| set.member.is_some());
         if has_new_queue || is_present && is_heeded && (has_new_legacy || before != after) {
             self.pass_down(key);
         }

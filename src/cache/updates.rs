@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::active_roles::catch_up_on_sets;
+use super::devices::PodView;
 use super::heroes::{set_hero_policy, set_node_hold};
 use super::ownership::{adopt_members, is_ours, places_job};
 use super::pod_templates::{build_pod_template, rebuild_pod_templates};
+use super::pods::WithClaims;
 use super::records::{carry_over_group, carry_over_job, carry_over_pod};
 use super::runs::{note_arrival, note_departure, retire_earlier_run};
 use super::{Cache, Change, Gang, GangKey, Intent, PodEntry, Stage, put};
@@ -37,6 +39,7 @@ impl Cache {
             Body::HyperNode(hyper_node) => self.networks.set_hyper_node(&meta.key.name, Some(hyper_node)),
             Body::Topology(levels) => self.set_topology(&meta.key.name, Some(levels)),
             Body::Storage(storage) => self.set_storage(kind, &meta.key.clone(), Some((meta, *storage))),
+            Body::Devices(object) => self.devices.set(kind, &meta.key.clone(), Some((meta, *object))),
             Body::HeroPolicy(hero_object) => set_hero_policy(self, &meta.key.name.clone(), Some((meta, *hero_object))),
             Body::Queueing(queueing) => self.set_queueing(kind, &meta.key.clone(), Some((meta, *queueing))),
         }
@@ -57,6 +60,7 @@ impl Cache {
             Store::HeroPolicies => set_hero_policy(self, &key.name, None),
             Store::Queueing => self.set_queueing(kind, key, None),
             Store::Storage => self.set_storage(kind, key, None),
+            Store::Devices => self.devices.set(kind, key, None),
         }
     }
 
@@ -79,6 +83,7 @@ impl Cache {
             Store::HyperNodes => self.networks.hyper_nodes.keys().map(global).collect(),
             Store::Topologies => self.networks.topologies.keys().map(global).collect(),
             Store::HeroPolicies => self.heroes.policies.keys().map(global).collect(),
+            Store::Devices => self.devices.keys(kind),
             Store::Queueing => self.all_queueing(kind).map(|(meta, _)| meta.key.clone()).collect(),
             Store::Storage => self.volumes.all(kind).map(|(meta, _)| meta.key.clone()).collect(),
         }
@@ -92,8 +97,15 @@ impl Cache {
         if std::mem::take(&mut self.storage_changed) {
             rebuild_pod_templates(self, |gang| gang.templates().any(|template| !template.claims.is_empty()));
         }
-        if !self.sets.outdated.is_empty() {
-            catch_up_on_sets(self);
+        // A set's pod templates may be the first to have a selector.
+        loop {
+            self.catch_up_on_devices();
+            if !self.sets.outdated.is_empty() {
+                catch_up_on_sets(self);
+            }
+            if !self.devices.is_outdated() {
+                break;
+            }
         }
         if let Some(network) = self.networks.rebuild() {
             self.changes.push(Change::Network(Arc::new(network)));
@@ -110,18 +122,29 @@ impl Cache {
         );
         let (claims, pods) = self.volumes.take_outdated_claims();
         self.changes.extend(claims.into_iter().map(Change::Claim));
-        for id in pods {
-            let old = self.pods[id].with_claims.take();
-            self.work_in_claims(id);
-            let entry = &self.pods[id];
-            self.dirty.extend(entry.gang);
-            if old != entry.with_claims {
-                if let Some(gang) = entry.gang {
-                    self.gangs[gang].revision += 1;
-                }
-                self.changes.push(Change::Pod { id, reshaped: false });
-            }
+        pods.into_iter().for_each(|id| self.rework_claims(id));
+    }
+
+    /// One of the pod's claims may have changed.
+    pub(super) fn rework_claims(&mut self, id: PodId) {
+        let new = self.with_claims(id);
+        let entry = &self.pods[id];
+        self.dirty.extend(entry.gang);
+        if new == entry.with_claims {
+            return;
         }
+        if let Some(gang) = entry.gang {
+            self.gangs[gang].revision += 1;
+        }
+        let has_other_keys = new.as_ref().map_or(&[][..], |new| &new.resource_claims) != entry.resource_claims();
+        if has_other_keys {
+            self.index_claims(id, false);
+        }
+        self.recount_pod(id, |entry| entry.with_claims = new);
+        if has_other_keys {
+            self.index_claims(id, true);
+        }
+        self.changes.push(Change::Pod { id, reshaped: false });
     }
 
     fn set_storage(&mut self, kind: Kind, key: &ObjectKey, new: Option<(Meta, Storage)>) {
@@ -129,16 +152,23 @@ impl Cache {
         self.storage_changed = true;
     }
 
-    fn work_in_claims(&mut self, id: PodId) {
-        let PodEntry { meta, pod, with_claims, .. } = &mut self.pods[id];
-        if !pod.template.claims.is_empty() {
-            *with_claims = Some(Box::new(self.volumes.shape_with(
-                meta,
-                &pod.template.shape,
-                &pod.template.claims,
-                pod.node.is_some(),
-            )));
+    fn with_claims(&mut self, id: PodId) -> Option<Box<WithClaims>> {
+        let entry @ PodEntry { meta, pod, .. } = &self.pods[id];
+        let template = &*pod.template;
+        let has_devices = template.resource_claims.as_ref().is_some_and(|claims| self.devices.concern(claims))
+            || pod.claim_names.is_some();
+        let shape = match template.claims.is_empty() {
+            true => has_devices.then(|| template.shape.clone())?,
+            false => self.volumes.shape_with(meta, &template.shape, &template.claims, pod.node.is_some()),
+        };
+        let mut with_claims = Box::new(WithClaims { shape, ..WithClaims::default() });
+        if has_devices {
+            let (has_node, is_binding) = (pod.node.is_some(), entry.intent != Intent::None);
+            let (names, is_ours) = (pod.claim_names.as_deref(), self.allocates_for(entry));
+            let view = PodView { meta, template, id: Some(id), names, has_node, is_binding, is_ours };
+            self.devices.work_in(&view, &mut with_claims, &self.nodes);
         }
+        Some(with_claims)
     }
 
     pub fn set_intent(&mut self, id: PodId, intent: Intent) {
@@ -194,7 +224,12 @@ impl Cache {
         };
         // A pod doesn't get around its queue by outliving the Job that named it.
         let ours = ours || old.ours && old.gang == gang;
-        if reshaped || !is_read_alike || ours != old.ours || !Arc::ptr_eq(&old.pod.identity, &pod.identity) {
+        if reshaped
+            || !is_read_alike
+            || old.pod.claim_names != pod.claim_names
+            || ours != old.ours
+            || !Arc::ptr_eq(&old.pod.identity, &pod.identity)
+        {
             self.index_pod(id, -1);
             self.pods[id] = PodEntry { own_template, ..PodEntry::new(meta, pod, gang, ours, intent) };
             self.index_pod(id, 1);
@@ -209,6 +244,7 @@ impl Cache {
         let Some(id) = self.pod_named(key) else { return };
         self.pod_ids.remove(key, id);
         note_departure(self, id);
+        self.note_departure_from_claims(id);
         self.index_pod(id, -1);
         self.changes.extend(self.pods.remove(id).map(|entry| Change::PodGone(id, Box::new(entry))));
     }
@@ -216,11 +252,13 @@ impl Cache {
     /// Adds a pod to its gang and to its claims' users (`1`), or takes it out (`-1`).
     pub(super) fn index_pod(&mut self, id: PodId, sign: i32) {
         if sign > 0 {
-            self.work_in_claims(id);
+            let with_claims = self.with_claims(id);
             let entry = &mut self.pods[id];
+            entry.with_claims = with_claims;
             entry.role_status =
                 entry.gang.map_or(entry.role_status, |gang| self.gangs[gang].role_status(&entry.pod.template));
         }
+        self.index_claims(id, sign > 0);
         let entry = &self.pods[id];
         self.dependents.count_pod(id, entry, sign > 0);
         self.volumes.index_object(id, entry.claims(), sign > 0);
@@ -240,6 +278,11 @@ impl Cache {
 
     /// Changes a pod that stays in its gang.
     pub(super) fn change_pod(&mut self, id: PodId, change: impl FnOnce(&mut PodEntry)) {
+        self.recount_pod(id, change);
+        self.outdate_claims_of(id);
+    }
+
+    fn recount_pod(&mut self, id: PodId, change: impl FnOnce(&mut PodEntry)) {
         let Some(entry) = self.pods.get_mut(id) else { return };
         let Some(gang_id) = entry.gang else { return change(entry) };
         let gang = &mut self.gangs[gang_id];
@@ -271,6 +314,7 @@ impl Cache {
         if self.networks.count_labels(old.as_ref().map(|old| &old.labels), node.as_ref().map(|new| &new.labels)) {
             self.revise(Gang::has_parts);
         }
+        let node = node.map(|node| self.devices.join(old.as_deref(), &node));
         self.changes.push(Change::Node(name.clone(), node));
     }
 

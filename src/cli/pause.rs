@@ -118,7 +118,7 @@ fn change(object: &Object, intent: PauseOrResume) -> Result<(Value, &'static str
 
 fn is_outside_queues(job: &Workload) -> bool {
     job.kind.is_set()
-        && job.kind.is_dispensable()
+        && job.kind.is_integration()
         && !job.has_queue_label()
         && job.suspended_for.is_none()
         && !job.managed

@@ -79,7 +79,7 @@ impl Namespace {
 
     /// Call it when all objects are added. It gives the name of the one whose Events are needed.
     pub fn settle(&mut self, target: Option<&Target>) -> Option<Name> {
-        for kind in self.forbidden.iter().filter(|kind| kind.is_dispensable()) {
+        for kind in self.forbidden.iter().filter(|kind| kind.is_integration()) {
             self.cache.set_unreadable(*kind, Some(Default::default()));
         }
         self.cache.catch_up();

@@ -7,7 +7,7 @@ use crate::api::parse_time;
 use crate::model::{Code, Name, Outlook, Time};
 
 /// The Events that say where a gang stands. Others, such as `Preempted`, are about other gangs too, and are never read.
-const MILESTONES: [&str; 4] = ["FailedScheduling", "Admitted", "AwaitingVolumes", "Scheduled"];
+const MILESTONES: [&str; 5] = ["FailedScheduling", "Admitted", "AwaitingVolumes", "AwaitingDevices", "Scheduled"];
 
 pub struct Event {
     pub about: Name,

@@ -53,7 +53,7 @@ impl Namespace {
                     Some(subject(None, by_pods()))
                 }
                 // Its pods may be in its operator's PodGroup, or in the gang of the workload that it is a part of.
-                _ if kind.is_dispensable() => {
+                _ if kind.is_integration() => {
                     let top = self.cache.top_of(&workload).map(|(meta, top)| WorkloadKey::of(meta, top));
                     Some(subject(None, by_pods().or_else(|| self.cache.gang_of_workload(&top?))))
                 }

@@ -115,6 +115,13 @@ messages! {
             "claim {claim} got no volume: provisioning failed, or its volume was taken. See the claim's Events";
         ClaimsUnbound { count: u64 } =>
             "{} not bound in time; see their Events", count_of(*count, "claim was", "claims were");
+        Devices { claim: Name, error: String } => "allocating ResourceClaim {claim} failed: {}", error.trim_end_matches('.');
+        DevicesTaken { claim: Name } => "the devices for ResourceClaim {claim} were given to another claim meanwhile";
+        ClaimChanged { claim: Name } => "ResourceClaim {claim} was deleted, or allocated by somebody else, meanwhile";
+        DeviceFailed { claim: Name, device: Name, condition: Name } =>
+            "device {device} of ResourceClaim {claim} has the binding failure condition {condition}";
+        DevicesNotReady { count: u64 } =>
+            "the devices of {} were not ready in time; see the status of their ResourceClaims", pods(*count);
         Rejected { node: Name, pod: Name, why: Name } => "the kubelet of node {node} rejected pod {pod} ({why})";
         KeepsRejecting { last: Box<BindProblem>, tries: u32 } =>
             "{last}, and has rejected {tries} tries of the gang; check that node";

@@ -1,7 +1,7 @@
 //! What users are told, as data with its English beside it. The code that decides only fills in the numbers.
 //!
 //! - `reasons` has every reason for which a gang waits, and `events` every Event.
-//! - `nodes`, `quota` and `heroes` have the longer clauses that those are made of.
+//! - `nodes`, `devices`, `quota` and `heroes` have the longer clauses that those are made of.
 
 /// Declares an enum and its text from one table. With `-> Type`, each row also gives a value for `code()`.
 macro_rules! messages {
@@ -37,12 +37,14 @@ macro_rules! messages {
     };
 }
 
+mod devices;
 mod events;
 mod heroes;
 mod nodes;
 mod quota;
 mod reasons;
 
+pub use devices::{ClaimWait, DeviceCensus, quoted_selector};
 pub use events::{BindProblem, Event, Fate, PreemptedFor, Stall};
 pub use heroes::{DonorLimit, DonorRemedy, HeroName, HeroNames, HeroOutlook, QueueFloor};
 pub use nodes::{Diagnosis, Fit, MixedPods, NodeSize, When};

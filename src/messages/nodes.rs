@@ -109,6 +109,7 @@ fn filtered_by(failure: &FilterFailure, count: u32) -> String {
         VolumeLimit(driver) => format!("{is} at the volume limit of {driver}"),
         NoDriver(driver) => format!("{does} run the CSI driver {driver}"),
         NoVolume(claim) => format!("{has} no volume for claim {claim}"),
+        NoDevices => format!("{has} no devices that suit the pod's claims"),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::devices::{ClaimWait, DeviceCensus, quoted_selector};
 use super::nodes::{more_nodes, topology_miss};
 use super::{
     BindProblem, Diagnosis, DonorLimit, DonorRemedy, Fit, FlavorMismatch, HeroNames, HeroOutlook, InFlavors, MixedPods,
@@ -10,7 +11,8 @@ use super::{
 };
 use crate::model::Code::*;
 use crate::model::{
-    Amount, Code, Name, QueueKey, Time, TopologyMiss, count_of, format_duration as duration, format_time as time,
+    Amount, Code, DEVICE_CLASS_KEY, Name, QueueKey, Time, TopologyMiss, count_of, format_duration as duration,
+    format_time as time,
 };
 
 messages! {
@@ -44,6 +46,16 @@ messages! {
         TooFewPods { present: u32, size: u32, roles: Vec<(Name, u32)>, remedy: PodsRemedy }: WaitingForPods =>
             "{present} of the {} that must start together can be placed{}. {remedy}",
             pods(*size), joined(roles.iter().take(3).map(|(role, count)| format!("; role {role} lacks {count}")), "");
+        AwaitsClaim { wait: ClaimWait }: WaitingForPods => "{wait}";
+        SelectorFails { request: Name, class: Option<Name>, selector: Name, device: Option<String>, problem: Name }: Invalid =>
+            "the selector {} of {} fails{}: {problem}. Correct it{}.",
+            quoted_selector(selector),
+            class.as_ref().map_or(format!("request {request}"), |class| format!("DeviceClass {class}")),
+            or_nothing(device, |device| format!(" on device {device}")),
+            if problem.contains("key") { ", or guard it with has()" } else { "" };
+        DevicesUnreadable { kind: &'static str }: Unsupported =>
+            "Tutti may not list the cluster's {kind}s, so it allocates no device. \
+             An administrator can find the missing right with `tutti check`.";
         LacksSubGroups { policy: Name, missing: u32, size: u32 }: WaitingForPods =>
             "subGroupPolicy {policy} lacks {} of {}. Create the rest, and check their labels against matchLabelKeys.",
             count_of(*missing, "subgroup", "subgroups"), pods(*size);
@@ -98,7 +110,8 @@ messages! {
         // Quota.
         ResourceNotCovered { queue: QueueKey, resource: Name }: NeverFits =>
             "{queue} has no quota of {resource}, which the gang asks for. Add it to the queue's coveredResources, \
-             or to queueing.excludeResourcePrefixes in Tutti's configuration.";
+             or to {}queueing.excludeResourcePrefixes in Tutti's configuration.",
+            if resource.starts_with(DEVICE_CLASS_KEY) { "resources.deviceClassMappings or " } else { "" };
         NoFlavorSuits { queue: QueueKey, flavors: Vec<(Name, FlavorMismatch)> }: NeverFits =>
             "no flavor of {queue} suits the gang: {}. Change the pods, or use another queue.",
             joined(flavors.iter().take(4).map(|(name, mismatch)| format!("{name} {mismatch}")), "; ");
@@ -126,6 +139,9 @@ messages! {
         // Nodes.
         TooFewNodes { fit: Fit, when: When, count: u32, size: NodeSize, census: Diagnosis }: when.code(NoFit) =>
             "{fit}{when}; {}. {census}", more_nodes(*count, size, census, *when);
+        TooFewDevices { fit: Fit, when: When, devices: DeviceCensus }: when.code(NoFit) =>
+            "{fit}{when}; {devices}. {}",
+            if *when == When::Ever { "Add such devices, or ask for others." } else { "It starts when enough are free." };
         UnusableClaim { fit: Fit, when: When, problem: String }: when.code(NoFit) => "{fit}{when}; {problem}";
         ClaimInUse { fit: Fit, when: When, claim: Name }: when.code(NoFit) =>
             "{fit}{when}; claim {claim} is ReadWriteOncePod, so only one pod can use it at a time. \
@@ -249,7 +265,11 @@ impl Why {
     pub fn more_nodes_would_help(&self) -> bool {
         use Why::*;
         match self {
-            TooFewNodes { .. } | NoArrangement { .. } | NoDomain { .. } | BeyondGuarantees { .. } => true,
+            TooFewNodes { .. }
+            | TooFewDevices { .. }
+            | NoArrangement { .. }
+            | NoDomain { .. }
+            | BeyondGuarantees { .. } => true,
             BystandersInTheWay { .. } | ElasticHeroMembers => true,
             QuotaExceeded { shortages } => shortages.iter().any(|shortage| shortage.limit == QuotaLimit::Guarantees),
             Noted { reason, .. } | NotReplaced { reason, .. } | NotYetHero { reason, will_fit: false, .. } => {

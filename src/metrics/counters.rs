@@ -17,7 +17,7 @@ const STEP_SECONDS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.
 const BIND_SECONDS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 const RESULTS: [&str; 5] = ["done", "stale", "refused", "unavailable", "unknown"];
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
-const WRITES: [&str; 12] = [
+const WRITES: [&str; 13] = [
     "evict",
     "suspend",
     "resume",
@@ -25,6 +25,7 @@ const WRITES: [&str; 12] = [
     "fence",
     "wake",
     "volume",
+    "resource_claim",
     "hero_status",
     "hero_hold",
     "hero_notice",
@@ -128,6 +129,7 @@ impl Metrics {
             Action::BumpVersion { .. } => "fence",
             Action::Wake { .. } => "wake",
             Action::Reserve { .. } | Action::Provision { .. } => "volume",
+            Action::Claim { .. } => "resource_claim",
             Action::Publish { .. } => "hero_status",
             Action::Hold { .. } => "hero_hold",
             Action::Warn { .. } => "hero_notice",

@@ -5,6 +5,7 @@
 
 use serde::Deserialize;
 
+use super::devices::DEVICE_CLASS_KEY;
 use super::{Amount, Name, Resources};
 
 /// A word that makes it something else: a counter within a card, a network device or a device of the host.
@@ -39,6 +40,13 @@ impl Accelerators {
         self.0.iter().any(|listed| listed == resource) || names_an_accelerator(resource)
     }
 
+    /// A name for the devices of these classes counts if one of theirs does.
+    pub fn add_alias(&mut self, name: &Name, classes: &[Name]) {
+        if !self.contains(name) && classes.iter().any(|class| self.contains(&format!("{DEVICE_CLASS_KEY}{class}"))) {
+            self.0.push(name.clone());
+        }
+    }
+
     /// Of all kinds together.
     pub fn count(&self, resources: &Resources) -> Amount {
         let accelerators = resources.iter().filter(|(name, _)| self.contains(name));
@@ -52,7 +60,8 @@ pub(super) fn names_an_accelerator(resource: &str) -> bool {
     if device == "gpu" && domain != KOORDINATOR {
         return true;
     }
-    let device = device.to_ascii_lowercase();
+    let device =
+        if resource.starts_with(DEVICE_CLASS_KEY) { without_top_level(device) } else { device }.to_ascii_lowercase();
     let words = || device.split(['-', '_', '.']);
     let has_word = |list: &str| words().any(|word| is_in(list, stem(word)) || is_in(list, word));
     let has_part = |list: &str| list.split(' ').any(|part| device.contains(part));
@@ -71,6 +80,11 @@ pub(super) fn names_an_accelerator(resource: &str) -> bool {
 
 fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
+}
+
+/// A class is named like a host, and its `.net` says nothing of its devices.
+fn without_top_level(class: &str) -> &str {
+    class.strip_suffix(".net").unwrap_or(class)
 }
 
 /// The letters before the first digit.

@@ -1,6 +1,7 @@
 //! Plain types that every other module shares. Nothing here knows Kubernetes' wire format.
 
 mod accelerators;
+mod devices;
 mod eviction;
 mod gang;
 mod hero;
@@ -18,7 +19,6 @@ mod topology;
 mod volumes;
 
 pub use accelerators::Accelerators;
-pub use eviction::EvictionCause;
 pub use gang::{
     AdmissionTerms, BackfillTerms, Certainty, GangId, GangRequest, Member, Minimum, PodId, PreemptionDelays, Rank,
     Urgency,
@@ -34,11 +34,19 @@ pub use queue::{
     QueueTree, Quota, QuotaLine, ResourceGroup, Share, Victims,
 };
 pub use reason::{Code, count_of};
-pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, is_extended_resource};
+pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, format_thousandths, is_extended_resource};
 pub use shape::{FilterFailure, Footprint, NodeRules, NodeTerm, Shape, Toleration};
 pub use time::{Time, format_duration, format_time, parse_duration};
 pub use topology::{Layout, Network, NetworkDomain, NodeMatcher, Part, Topology, TopologyMiss, TopologyRequest};
 pub use volumes::{Attachable, NodeStorage, OpenClaim, Reach, Source, Supply};
+
+pub use devices::{
+    Attribute, Card, ClaimAllocation, ClaimNeed, Constraint, CounterId, DEVICE_CLASS_KEY, Device, DeviceCapacity,
+    DeviceCharge, DeviceClaim, DeviceCost, DeviceNeeds, DeviceReach, DeviceRequest, DeviceShare, DeviceSpec,
+    DeviceUsage, DeviceUse, Draw, Ledger, MAX_DEVICES_PER_CLAIM, NodeDevices, PodDevices, PoolKey, RequestPolicy,
+    Selection, node_term_for,
+};
+pub use eviction::EvictionCause;
 
 /// A hash map with a fast, randomly seeded hasher. No decision may follow its order.
 pub type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;

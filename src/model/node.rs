@@ -1,5 +1,8 @@
 //! A node, as far as placement cares.
 
+use std::sync::Arc;
+
+use super::devices::{DeviceRequest, NodeDevices};
 use super::{Amount, Labels, Name, NodeHold, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,9 +19,21 @@ pub struct Node {
     pub features: Vec<Name>,
     /// Its taint is not among `taints`, since it is meant for other schedulers.
     pub hold: Option<Box<NodeHold>>,
+    /// Those that it reaches through Dynamic Resource Allocation. The cache adds them.
+    pub devices: Option<Arc<NodeDevices>>,
 }
 
 impl Node {
+    /// Whether it has the resource through its devices, and not from a device plugin.
+    pub fn has_devices_for(&self, resource: &Name) -> bool {
+        self.devices.as_ref().is_some_and(|devices| devices.resources.contains(resource))
+    }
+
+    /// Whether the request has to be met with devices here.
+    pub fn serves(&self, request: &DeviceRequest) -> bool {
+        !request.is_extended || request.counted_as.as_ref().is_some_and(|resource| self.has_devices_for(resource))
+    }
+
     pub fn is_in_service(&self) -> bool {
         !self.cordoned && self.is_up()
     }

@@ -115,6 +115,12 @@ pub struct Share {
     pub affinity: Flavor,
 }
 
+impl Share {
+    pub fn states(&self, resource: &Name) -> bool {
+        [&self.deserved, &self.guarantee, &self.capability].iter().any(|amounts| amounts.contains_key(resource))
+    }
+}
+
 /// A kind of node. The default is any node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Flavor {

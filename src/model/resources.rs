@@ -24,6 +24,20 @@ impl Resources {
     pub fn iter(&self) -> impl Iterator<Item = (&Name, Amount)> {
         self.0.iter().map(|(name, amount)| (name, *amount))
     }
+
+    /// With so many times the other, which may be negative.
+    pub fn plus(&self, other: &Resources, times: Amount) -> Resources {
+        let new = other.iter().filter(|(name, _)| self.get(name) == 0).map(|(name, _)| (name, 0));
+        let sum = |(name, amount): (&Name, Amount)| {
+            (name.clone(), amount.saturating_add(other.get(name).saturating_mul(times)))
+        };
+        self.iter().chain(new).map(sum).collect()
+    }
+
+    /// Of each resource.
+    pub fn larger(&self, other: &Resources) -> Resources {
+        self.plus(&other.plus(self, -1), 1)
+    }
 }
 
 /// Adds up amounts that have the same name.
@@ -81,6 +95,14 @@ pub fn format_amount(name: &str, amount: Amount) -> String {
     match unit.max_by_key(|(_, unit)| *unit) {
         Some((suffix, unit)) => format!("{}{suffix}", amount / unit),
         None => amount.to_string(),
+    }
+}
+
+/// The same for thousandths of a device's capacity, whose unit is not known.
+pub fn format_thousandths(amount: Amount) -> String {
+    match amount % 1000 {
+        0 if amount % (1000 << 10) == 0 => format_amount(MEMORY, amount / 1000),
+        _ => format_amount(CPU, amount),
     }
 }
 

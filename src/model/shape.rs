@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::devices::{DeviceCharge, DeviceNeeds};
 use super::{
     Attachable, HostPort, Name, Node, OpenClaim, Operator, PeerRules, PodTerm, Reach, Resources, Selector, Taint,
     TaintEffect,
@@ -35,6 +36,7 @@ pub struct Footprint {
     pub volumes: Vec<Attachable>,
     /// The claims that no other pod may use meanwhile.
     pub sole_claims: Vec<Name>,
+    pub devices: Option<Arc<DeviceCharge>>,
 }
 
 impl Footprint {
@@ -63,6 +65,8 @@ pub struct NodeRules {
     pub volumes: Reach,
     /// Why one of its claims can't be used anywhere.
     pub unusable_claim: Option<Name>,
+    /// [`NodeRules::filter`] leaves them out, since only the engine knows which devices a selector matches.
+    pub devices: Option<Arc<DeviceNeeds>>,
 }
 
 /// Why a node is closed to a pod, however much room it has.
@@ -87,6 +91,7 @@ pub enum FilterFailure {
     NoDriver(Name),
     VolumeLimit(Name),
     NoVolume(Name),
+    NoDevices,
 }
 
 const CORDON: Taint = Taint {
@@ -148,11 +153,7 @@ impl NodeRules {
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| {
-            toleration.key.as_ref().is_none_or(|key| *key == taint.key)
-                && toleration.effect.is_none_or(|effect| effect == taint.effect)
-                && toleration.value.as_ref().is_none_or(|value| *value == taint.value)
-        })
+        self.tolerations.iter().any(|toleration| toleration.matches(taint))
     }
 }
 
@@ -184,4 +185,12 @@ pub struct Toleration {
     pub key: Option<Name>,
     pub value: Option<Name>,
     pub effect: Option<TaintEffect>,
+}
+
+impl Toleration {
+    pub fn matches(&self, taint: &Taint) -> bool {
+        self.key.as_ref().is_none_or(|key| *key == taint.key)
+            && self.effect.is_none_or(|effect| effect == taint.effect)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+    }
 }

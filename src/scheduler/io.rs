@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::extender::{Answer, ExtenderRequest, RequestId};
 use super::reports::Loss;
 use crate::api::{Admission, BindAttempt, Charge, EvictAt, FailureTracker, HeroStatus, Kind, Meta, Object, ObjectKey};
-use crate::cache::GangKey;
+use crate::cache::{ClaimWrite, GangKey};
 use crate::messages::{Event, Reason};
 use crate::model::{EvictionCause, GangId, Name, NodeHold, Time};
 
@@ -49,6 +49,8 @@ pub enum GangEvent {
     Started(Vec<Name>),
     /// It has its allocations, and so many of its claims have no volume yet.
     AwaitingVolumes(u32),
+    /// The same, and drivers have yet to attach the devices of so many members.
+    AwaitingDevices(u32),
     /// Room and quota are held for a suspended Job, which is being resumed. It says where, and with how many pods.
     Admitted(String),
     /// It loses so many pods, or the room that was held for it, to another gang.
@@ -87,6 +89,8 @@ pub enum Action {
     Reserve { volume: Meta, claim: Meta },
     /// Ask for the claim's volume to be made for the node, if the claim still has this version.
     Provision { claim: Meta, node: Name },
+    /// Take a ResourceClaim one step further, if the object still has this version.
+    Claim { object: Meta, write: ClaimWrite },
     /// Write the HeroPolicy's status.
     Publish { policy: Meta, status: Arc<HeroStatus> },
     /// Give the node of that name this annotation and taint, or take them off.
@@ -147,7 +151,7 @@ impl Action {
             Action::Provision { claim, .. } => claim,
             Action::Publish { policy, .. } => policy,
             Action::Hold { node, .. } => node,
-            Action::Warn { object, .. } => object,
+            Action::Warn { object, .. } | Action::Claim { object, .. } => object,
             Action::Probe { namespace } => namespace,
         }
     }

@@ -104,12 +104,13 @@ impl Scheduler {
     /// Takes in all the inputs, and then decides. `now` never goes back.
     pub fn step(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) -> Output {
         self.set_time(now);
+        self.cx.cache.devices.begin_step();
         for input in inputs {
             self.observe(input);
         }
         if self.watches.is_complete() && self.continue_initial_sync() {
             self.ring_alarms();
-            let is_done = self.decide();
+            let is_done = self.decide() && !self.cx.cache.devices.has_selectors_to_try();
             self.cx.output.wake_at = if is_done { self.next_wake_up() } else { Some(now) };
         } else {
             put_off_calls(&mut self.cx);
@@ -251,7 +252,12 @@ impl Scheduler {
             ("gangs to check again", self.idle.count() + self.admissions.oversized.count()),
             ("gangs under a ResourceQuota", self.admissions.resource_quotas.count()),
         ];
-        sizes.into_iter().chain(self.cx.cache.table_sizes()).chain(self.cx.engine.table_sizes()).collect()
+        sizes
+            .into_iter()
+            .chain(self.cx.cache.table_sizes())
+            .chain(self.cx.cache.devices.table_sizes())
+            .chain(self.cx.engine.table_sizes())
+            .collect()
     }
 
     pub fn cache(&self) -> &Cache {

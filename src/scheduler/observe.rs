@@ -1,7 +1,7 @@
 //! Takes in what the watches report, and keeps each pod's allocation true.
 
 use super::extender::{activate, hang_up, receive};
-use super::gang::{note_rejection, withdraw_bind};
+use super::gang::{follow_claim, note_rejection, withdraw_bind};
 use super::hero::{note_hero_pod_ended, see_node_hold, see_status};
 use super::writes::{WriteTarget, on_response};
 use super::{Input, Scheduler};
@@ -19,7 +19,7 @@ impl Scheduler {
                 self.cx.cache.apply(object);
             }
             Input::Deleted(kind, meta) => self.cx.cache.remove(kind, &meta.key),
-            Input::Relisting(kind) => self.watches.begin(kind, self.cx.cache.keys(kind)),
+            Input::Relisting(kind) => self.begin_list(kind),
             Input::Listed(kind) => self.end_list(kind),
             Input::Unreadable(kind, absent) => self.do_without(kind, absent),
             Input::Done(action, outcome) => on_response(&mut self.cx, &mut self.heroes, action, outcome),
@@ -43,6 +43,11 @@ impl Scheduler {
                 Change::ResourceQuota(namespace) => self.admissions.resource_quotas.note_change(namespace),
                 Change::Job(key) => self.cx.on_update(WriteTarget::Job(key)),
                 Change::Claim(key) => self.cx.on_update(WriteTarget::Claim(key)),
+                Change::ResourceClaim(key) => follow_claim(&mut self.cx, key),
+                Change::PinnedDevices(change) => {
+                    self.cx.engine.state.replace_devices(change[0].as_slice(), change[1].as_slice())
+                }
+                Change::Selection(number, devices) => self.cx.engine.state.set_selection(number, devices),
                 Change::Namespace(name, labels) => self.cx.engine.state.set_namespace(&name, labels),
                 Change::Network(network) => self.cx.engine.state.set_network(network),
                 Change::NodeStorage(node, storage) => self.cx.engine.state.set_storage(&node, storage),
@@ -161,6 +166,7 @@ impl PodEnd {
 fn placed_pod(entry: &PodEntry) -> PlacedPod<'_> {
     PlacedPod {
         footprint: &entry.shape().footprint,
+        devices: entry.devices(),
         identity: &entry.pod.identity,
         gang: entry.gang,
         is_foreign: !entry.ours,

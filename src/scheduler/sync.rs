@@ -58,7 +58,17 @@ impl InitialSync {
 }
 
 impl Scheduler {
+    pub(super) fn begin_list(&mut self, kind: Kind) {
+        self.watches.begin(kind, self.cx.cache.keys(kind));
+        if kind == Kind::ResourceClaim {
+            self.cx.cache.devices.set_claims_current(false);
+        }
+    }
+
     pub(super) fn end_list(&mut self, kind: Kind) {
+        if kind == Kind::ResourceClaim {
+            self.cx.cache.devices.set_claims_current(true);
+        }
         for key in self.watches.end(kind) {
             self.cx.cache.remove(kind, &key);
         }

@@ -17,6 +17,13 @@ pub fn announce(cache: &Cache, gang: &Gang, event: &GangEvent, now: Time) -> Opt
             "AwaitingVolumes",
             format!("The gang has its nodes, and starts when {} bound.", count_of(*claims, "claim is", "claims are")),
         ),
+        GangEvent::AwaitingDevices(pods) => (
+            "AwaitingDevices",
+            format!(
+                "The gang has its nodes, and starts when the devices of {} meet their binding conditions.",
+                count_of(*pods, "pod", "pods")
+            ),
+        ),
         GangEvent::Admitted(message) => ("Admitted", message.clone()),
         GangEvent::Preempted { message, .. } => ("Preempted", message.clone()),
         GangEvent::RunEnded(cause) => (cause.kind.as_str(), cause.message.clone()),

@@ -13,8 +13,8 @@ use crate::request::{Verb, Write};
 const MAX_EVENT_BYTES: usize = 1024;
 /// Leaves room for the suffix within the 253 bytes of a name.
 const MAX_EVENT_PREFIX: usize = 200;
-const NORMAL_REASONS: [&str; 6] =
-    ["Resumed", "Scheduled", "AwaitingVolumes", "Admitted", "Backfilled", "QuotaReturned"];
+const NORMAL_REASONS: [&str; 7] =
+    ["Resumed", "Scheduled", "AwaitingVolumes", "AwaitingDevices", "Admitted", "Backfilled", "QuotaReturned"];
 
 /// Sets `PodScheduled=False`. It names the pod's version, or it could land after a bind and undo that one's `True`.
 pub fn pod_condition(pod: &Meta, reason: &Reason, transition: Option<Time>) -> Write {

@@ -64,7 +64,7 @@ fn waits_suspended(kind: Kind, object: &Value, all: &[Pods<'_>]) -> bool {
         return !is_managed && (QUEUE.is_on(object) || QUEUE.is_on(&object["spec"]["template"]));
     }
     let at_once = all.iter().map(|pods| pods.found.pods_at_once()).fold(0, u64::saturating_add);
-    QUEUE.is_on(object) && controller(object).is_none() && (at_once > 1 || has_deadline || kind.is_dispensable())
+    QUEUE.is_on(object) && controller(object).is_none() && (at_once > 1 || has_deadline || kind.is_integration())
 }
 
 /// A manifest that is applied again would take the name away, which is refused where templates are immutable, and

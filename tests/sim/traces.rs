@@ -27,12 +27,20 @@ fn jobs_ask_for_the_cluster_s_accelerator_and_tolerate_its_taint() {
 }
 
 #[test]
-fn a_fraction_of_a_gpu_counts_as_a_whole_one_with_one_warning() {
-    let results = rows("a,0,10,15.5\nb,0,10,0.25\n").run();
+fn a_fraction_beyond_one_gpu_is_rounded_up_with_one_warning() {
+    let results = rows("a,0,10,15.5\nb,0,10,1.25\n").run();
     assert_eq!(results.runs("b"), ["10-20: 1"]);
     let warning =
         "warning: jobs.csv: line 2, column num_gpu: a fraction of a GPU counts as a whole one (and 1 more like it)\n";
     assert_eq!(results.stderr, warning);
+}
+
+#[test]
+fn fractions_share_a_gpu_as_far_as_they_fit_into_it() {
+    let results = rows("whole,0,10,15\na,0,10,0.5\nb,0,10,0.25\nc,0,10,0.3\nd,0,10,0.25\n").run();
+    let runs = ["a", "b", "d", "c"].map(|job| results.runs(job));
+    assert_eq!(runs, [["0-10: 1"], ["0-10: 1"], ["0-10: 1"], ["10-20: 1"]]);
+    assert_eq!(results.stderr, "");
 }
 
 #[test]
@@ -47,7 +55,6 @@ fn a_duration_may_be_given_by_start_and_end() {
     let header = "name,num_gpu,gpu_milli,creation_time,deletion_time,scheduled_time";
     let results = Sim::of_trace(format!("{header}\nran,1,460,100,200,130\nwaited,1,1000,110,150,\n")).run();
     assert_eq!([results.runs("ran"), results.runs("waited")], [["0-70: 1"], ["10-50: 1"]]);
-    results.has_said("line 2, column gpu_milli: a fraction");
     results.has_said("line 3: the job has no start time");
 }
 

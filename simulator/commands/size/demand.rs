@@ -17,7 +17,7 @@ impl Demand {
     pub fn of(scenario: &Scenario, share: f64) -> Demand {
         let changes = scenario.gangs.iter().flat_map(|gang| {
             let end = gang.work.duration.map(|duration| gang.submit_at + duration.max(Duration::from_millis(1)));
-            let size = Size::of(gang, &scenario.accelerators);
+            let size = Size::of(gang, scenario);
             [(gang.submit_at, true, size)].into_iter().chain(end.map(|end| (end, false, size)))
         });
         let mut changes: Vec<_> = changes.collect();

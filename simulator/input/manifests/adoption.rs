@@ -25,7 +25,7 @@ impl Manifests<'_> {
         let grouped =
             self.workloads.iter().filter(|manifest| manifest.as_pod().is_some_and(|pod| pod.template.group.is_some()));
         let in_groups: HashSet<WorkloadKey> = grouped.filter_map(top_of).filter(|top| !is_queued(top)).collect();
-        let is_operators = |key: &WorkloadKey| key.kind.is_set() && key.kind.is_dispensable();
+        let is_operators = |key: &WorkloadKey| key.kind.is_set() && key.kind.is_integration();
         let is_played = |key: &WorkloadKey| is_operators(key) && !all[key].1.finished && !in_groups.contains(key);
         for mut manifest in std::mem::take(&mut self.workloads) {
             let (own, top) = (manifest.workload_key(), top_of(&manifest));

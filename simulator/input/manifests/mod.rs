@@ -214,6 +214,10 @@ impl<'a> Manifests<'a> {
         self.nodes.iter().chain(&self.workloads).chain(&self.fixtures)
     }
 
+    pub fn fixtures(&self) -> impl Iterator<Item = &Object> {
+        self.fixtures.iter().map(|manifest| &manifest.object)
+    }
+
     pub fn into_fixtures(self) -> Result<Vec<Object>, InputError> {
         let mut names = Names::default();
         for manifest in &self.fixtures {

@@ -10,7 +10,7 @@ use crate::api::{Body, Kind, Object, Queueing, decode_manifest};
 use crate::cache::{Cache, health_of, hero_fault, local_health};
 use crate::config::Config;
 use crate::files::InputError;
-use crate::model::{CPU, HashSet, MEMORY, Name, PODS, Quota, Time, format_time};
+use crate::model::{CPU, DEVICE_CLASS_KEY, HashSet, MEMORY, Name, PODS, Quota, Time, format_time};
 use crate::simulator::input::Remarks;
 use crate::simulator::scenario::{Defaults, GangPlan, NodePlan};
 
@@ -42,9 +42,16 @@ impl Manifests<'_> {
     }
 
     /// Warns of a quota that limits nothing, such as one of the credits that Kueue's transformations charge.
-    pub fn check_quota_resources(&self, nodes: &[NodePlan], gangs: &[GangPlan], remarks: &mut Remarks) {
-        let of_nodes = nodes.iter().flat_map(|plan| plan.node.allocatable.iter().map(|(name, _)| name.as_str()));
+    pub fn check_quota_resources(
+        &self,
+        nodes: &[NodePlan],
+        gangs: &[GangPlan],
+        resources: &crate::config::Resources,
+        remarks: &mut Remarks,
+    ) {
+        let of_nodes = nodes.iter().flat_map(|plan| plan.equipped.allocatable.iter().map(|(name, _)| name.as_str()));
         let mut checked: HashSet<&str> = of_nodes.chain([CPU, MEMORY, PODS]).collect();
+        checked.extend(resources.device_class_mappings.iter().map(|mapping| mapping.name.as_str()));
         for manifest in &self.fixtures {
             let Body::Queueing(queueing) = &manifest.object.body else { continue };
             let Queueing::Queue(queue) = &**queueing else { continue };
@@ -56,7 +63,7 @@ impl Manifests<'_> {
                     .flat_map(|amounts| amounts.keys())
                     .collect(),
             };
-            for resource in resources {
+            for resource in resources.into_iter().filter(|resource| !resource.contains(DEVICE_CLASS_KEY)) {
                 if checked.insert(resource.as_str()) && !gangs.iter().any(|gang| gang.asks_for(resource)) {
                     let problem = format!(
                         "no node has {resource} and no pod asks for it, so its quota has no effect; \
@@ -105,7 +112,7 @@ impl Manifests<'_> {
     }
 
     pub fn defaults(&self, stand_ins: &[Object]) -> Defaults {
-        Defaults::new(self.fixtures.iter().map(|manifest| &manifest.object).chain(stand_ins))
+        Defaults::new(self.fixtures().chain(stand_ins))
     }
 }
 

@@ -166,6 +166,7 @@ impl Manifest<'_> {
         !is_in_gang
             && template.scheduler == "default-scheduler"
             && pod.attempt.is_none()
+            && template.resource_claims.as_ref().is_none_or(|claims| claims.sources.is_empty())
             && accelerators.count(&template.shape.footprint.requests) == 0
     }
 }

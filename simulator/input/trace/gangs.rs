@@ -1,5 +1,6 @@
 //! From a trace's jobs to gangs that suit the cluster's nodes.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,22 +12,38 @@ use super::pod_size::PodSize;
 use super::{Job, Needs, Trace, first_submission};
 use crate::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, decode_manifest};
 use crate::files::InputError;
-use crate::model::{Accelerators, HashMap, HashSet, Name};
-use crate::simulator::input::{DEFAULT_NAMESPACE, GangsByFile, Inputs, Remarks, limits};
-use crate::simulator::scenario::{Defaults, GangPlan, Makeup, NodePlan, TraceJob, Work, decode_pod};
+use crate::model::{HashMap, HashSet, Name};
+use crate::simulator::input::devices::share_template;
+use crate::simulator::input::{DEFAULT_NAMESPACE, GangsByFile, Remarks, limits};
+use crate::simulator::scenario::{Defaults, GangPlan, Makeup, TraceJob, Work, decode_pod};
+
+/// The parts of a GPU that jobs will ask for.
+pub(in crate::simulator::input) fn shares(
+    traces: &[Trace<'_>],
+    size: &PodSize,
+    remarks: &mut Remarks,
+) -> BTreeSet<u16> {
+    let mut shares = BTreeSet::new();
+    for (trace, job) in traces.iter().flat_map(|trace| trace.jobs.iter().map(move |job| (trace, job))) {
+        let Some(share) = job.needs.as_ref().map(|needs| needs.gpu_share).filter(|share| *share > 0) else { continue };
+        if size.may_be_shared {
+            shares.insert(share);
+        } else if size.gpus > 0 {
+            let problem = "the nodes' GPUs are in ResourceSlices, so a fraction of one counts as a whole one";
+            remarks.warn("fraction", || InputError::new(trace.source.path, format!("line {}: {problem}", job.line)));
+        }
+    }
+    shares
+}
 
 pub(in crate::simulator::input) fn add_gangs(
     traces: Vec<Trace<'_>>,
-    nodes: &[NodePlan],
-    accelerators: &Accelerators,
+    size: PodSize,
     defaults: &Defaults,
-    &Inputs { declare_runtimes, gpus_per_pod, .. }: &Inputs,
+    declare_runtimes: bool,
     gangs: &mut GangsByFile,
-    remarks: &mut Remarks,
 ) -> Result<(), InputError> {
-    let Some(first) = traces.first() else { return Ok(()) };
-    let mut prototypes =
-        Prototypes::new(PodSize::of(nodes, accelerators, gpus_per_pod, first.source.path, remarks), defaults);
+    let mut prototypes = Prototypes::new(size, defaults);
     check(&traces, &prototypes, gangs)?;
     // Traces that tell time in the same way share their second 0.
     let zeros = [false, true].map(|is_date| first_submission(&traces, is_date).unwrap_or(0));
@@ -75,6 +92,7 @@ type Size = (u32, Needs);
 struct Prototypes<'a> {
     resource: Name,
     per_pod: u32,
+    may_be_shared: bool,
     defaults: &'a Defaults,
     group: Arc<PodGroup>,
     by_size: HashMap<Size, Pod>,
@@ -82,7 +100,7 @@ struct Prototypes<'a> {
 }
 
 impl<'a> Prototypes<'a> {
-    fn new(PodSize { resource, gpus: per_pod }: PodSize, defaults: &'a Defaults) -> Self {
+    fn new(PodSize { resource, gpus: per_pod, may_be_shared }: PodSize, defaults: &'a Defaults) -> Self {
         let Ok(Body::PodGroup(group)) =
             decode_manifest(Kind::CoschedulingPodGroup, &json!({})).map(|object| object.body)
         else {
@@ -91,6 +109,7 @@ impl<'a> Prototypes<'a> {
         Prototypes {
             resource,
             per_pod,
+            may_be_shared,
             defaults,
             group: Arc::new(*group),
             by_size: HashMap::default(),
@@ -121,11 +140,11 @@ impl<'a> Prototypes<'a> {
 
     /// The pod that has `part` of `whole` of the job's needs.
     fn pod(&mut self, gpus: u32, (part, whole): (u32, u32), job: &Job) -> Arc<Pod> {
-        let Prototypes { resource, defaults, by_size, pods, .. } = self;
+        let Prototypes { resource, may_be_shared, defaults, by_size, pods, .. } = self;
         let size = (gpus, job.needs.as_ref().map(|needs| needs.share(part, whole)).unwrap_or_default());
         let make = || {
             let pod = by_size.entry(size.clone()).or_insert_with(|| {
-                let spec = pod_spec(resource, &size);
+                let spec = pod_spec(resource, &size, *may_be_shared);
                 let manifest = json!({"metadata": {"namespace": DEFAULT_NAMESPACE}, "spec": spec});
                 let mut pod = decode_pod(&manifest).expect("a number is a valid quantity");
                 defaults.for_spec(DEFAULT_NAMESPACE, &spec).apply(&mut pod);
@@ -145,12 +164,17 @@ impl Needs {
     fn share(&self, part: u32, whole: u32) -> Needs {
         let share =
             |all: u64| (u128::from(all) * u128::from(part)).checked_div(whole.into()).map_or(all, |share| share as u64);
-        Needs { millicores: share(self.millicores), bytes: share(self.bytes), models: self.models.clone() }
+        Needs { millicores: share(self.millicores), bytes: share(self.bytes), ..self.clone() }
     }
 }
 
-fn pod_spec(resource: &str, (gpus, Needs { millicores, bytes, models }): &Size) -> Value {
-    let mut limits = json!({resource: gpus});
+fn pod_spec(
+    resource: &str,
+    (gpus, Needs { millicores, bytes, gpu_share, models }): &Size,
+    may_be_shared: bool,
+) -> Value {
+    let is_share = may_be_shared && *gpu_share > 0;
+    let mut limits = if is_share { json!({}) } else { json!({resource: gpus}) };
     for (name, amount, unit) in [("cpu", millicores, "m"), ("memory", bytes, "")] {
         if *amount > 0 {
             limits[name] = format!("{amount}{unit}").into();
@@ -161,6 +185,9 @@ fn pod_spec(resource: &str, (gpus, Needs { millicores, bytes, models }): &Size) 
         "containers": [{"name": "main", "resources": {"limits": limits}}],
         "tolerations": [{"key": resource, "operator": "Exists", "effect": "NoSchedule"}],
     });
+    if is_share {
+        spec["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": share_template(*gpu_share)}]);
+    }
     if !models.is_empty() {
         let models: Vec<_> = models.split('|').map(str::trim).collect();
         let terms = json!([{"matchExpressions": [{"key": MODEL_LABEL, "operator": "In", "values": models}]}]);

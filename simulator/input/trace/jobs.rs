@@ -47,7 +47,8 @@ fn job(row: &Row<'_>, remarks: &mut Remarks) -> Result<Job, InputError> {
     let submitted = submission(row, remarks)?;
     let duration = duration(row, submitted, remarks)?;
     let workers = workers(row)?;
-    let gpus = gpus(row, remarks)?.checked_mul(workers.map_or(1, NonZeroU32::get));
+    let (gpus, gpu_share) = gpus(row, remarks)?;
+    let gpus = gpus.checked_mul(workers.map_or(1, NonZeroU32::get));
     Ok(Job {
         line: row.line,
         id,
@@ -57,7 +58,7 @@ fn job(row: &Row<'_>, remarks: &mut Remarks) -> Result<Job, InputError> {
         workers,
         queue: (!row.text(Field::Queue).is_empty()).then(|| row.name(Field::Queue).map(Name::from)).transpose()?,
         priority: priority(row)?,
-        needs: needs(row, workers.map_or(1, NonZeroU32::get))?,
+        needs: needs(row, gpu_share, workers.map_or(1, NonZeroU32::get))?,
     })
 }
 
@@ -119,7 +120,8 @@ fn duration(row: &Row<'_>, submitted: Moment, remarks: &mut Remarks) -> Result<D
     Ok(Duration::from_millis(millis as u64))
 }
 
-fn gpus(row: &Row<'_>, remarks: &mut Remarks) -> Result<u32, InputError> {
+/// Rounded up, and in thousandths if it is less than one.
+fn gpus(row: &Row<'_>, remarks: &mut Remarks) -> Result<(u32, u16), InputError> {
     let (field, count, wanted) = if row.column(Field::Gpus).is_some() {
         (Field::Gpus, row.number(Field::Gpus)?, "a number of GPUs, such as 0 or 8")
     } else {
@@ -128,18 +130,21 @@ fn gpus(row: &Row<'_>, remarks: &mut Remarks) -> Result<u32, InputError> {
     };
     let count = count.filter(|count| (0.0..=f64::from(u32::MAX)).contains(count));
     let count = count.ok_or_else(|| row.refuse(field, wanted))?;
-    let is_share = count == 1.0 && row.number(Field::GpuShare)?.is_some_and(|share| share < 1000.0);
-    if is_share || count.fract() != 0.0 {
-        let field = if is_share { Field::GpuShare } else { field };
+    let stated = if count == 1.0 { row.number(Field::GpuShare)? } else { None };
+    // Slurm's shards don't say how much of a GPU they are.
+    let share =
+        Some(stated.unwrap_or(count * 1000.0)).filter(|share| *share > 0.0 && *share < 1000.0 && field == Field::Gpus);
+    if share.is_none() && count.fract() != 0.0 {
         remarks.warn("fraction", || row.error_in(field, "a fraction of a GPU counts as a whole one"));
     }
-    Ok(count.ceil() as u32)
+    Ok((count.ceil() as u32, share.map_or(0, |share| (share.round() as u16).max(1))))
 }
 
-fn needs(row: &Row<'_>, workers: u32) -> Result<Option<Box<Needs>>, InputError> {
+fn needs(row: &Row<'_>, gpu_share: u16, workers: u32) -> Result<Option<Box<Needs>>, InputError> {
     let needs = Needs {
         millicores: row.amount(Field::Cpu)?.unwrap_or(0).saturating_mul(workers.into()),
         bytes: row.amount(Field::Memory)?.unwrap_or(0).saturating_mul(workers.into()),
+        gpu_share,
         models: row.text(Field::GpuSpec).into(),
     };
     Ok((needs != Needs::default()).then(|| Box::new(needs)))

@@ -16,7 +16,8 @@ mod table;
 
 pub use dates::parse_iso_date;
 pub use fields::ColumnChoice;
-pub(super) use gangs::add_gangs;
+pub(super) use gangs::{add_gangs, shares};
+pub(super) use pod_size::PodSize;
 
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -55,11 +56,13 @@ struct Job {
     needs: Option<Box<Needs>>,
 }
 
-/// What a job or a pod asks for besides GPUs.
+/// What a job or a pod asks for besides a number of GPUs.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Needs {
     millicores: u64,
     bytes: u64,
+    /// In thousandths, if each of its pods needs only a part of one GPU. Otherwise 0.
+    gpu_share: u16,
     /// Separated by `|`.
     models: Name,
 }

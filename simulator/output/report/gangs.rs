@@ -55,7 +55,7 @@ fn row(report: &Report<'_>, history: &History<'_>, gang: &Gang<'_>, time: Durati
         tr {
             th .text { (name(&gang.name())) }
             td .text { span .keyed { i class=(report.palette.class_of(&queue)) {} (name(&queue)) } }
-            td { (count(Size::of(gang.plan, &history.scenario.accelerators).gpus as usize)) }
+            td { (count(Size::of(gang.plan, history.scenario).gpus as usize)) }
             td { (rough(gang.plan.submit_at)) }
             td { (gang.record.preemptions) }
             td { b { (rough(time)) } }

@@ -2,7 +2,6 @@
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_ignored::Path;
 use serde_json::Value;
 
 use super::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, StopPolicy, flavor, kueue, volcano};
@@ -52,7 +51,7 @@ impl QueueWire {
             }
         }
         let mut faults = Faults::default();
-        match serde_ignored::deserialize(&spec, |path| faults.refuse(dotted(&path))) {
+        match serde_ignored::deserialize(&spec, |path| faults.refuse(crate::api::decode::dotted("spec", &path))) {
             Ok(read) => Ok((read, faults)),
             Err(unlocated) => {
                 let error = from_value::<S>(&spec).err().unwrap_or_else(|| FieldError::at("")(unlocated.to_string()));
@@ -78,15 +77,6 @@ impl QueueWire {
             validation_error,
             observed: self.observed(),
         }
-    }
-}
-
-fn dotted(path: &Path<'_>) -> String {
-    match path {
-        Path::Root => "spec".into(),
-        Path::Seq { parent, index } => format!("{}[{index}]", dotted(parent)),
-        Path::Map { parent, key } => format!("{}.{key}", dotted(parent)),
-        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => dotted(parent),
     }
 }
 

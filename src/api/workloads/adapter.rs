@@ -82,8 +82,8 @@ impl Kind {
         matches!(self.grouping(), Some(GangGrouping::Gang | GangGrouping::RunsAs(_) | GangGrouping::PodGroup))
     }
 
-    /// Whether Tutti goes on without the kind if it may not list it. Its pods then stand by themselves.
-    pub fn is_dispensable(self) -> bool {
+    /// Whether it is a kind of workload or gang whose pods stand by themselves if Tutti doesn't read it.
+    pub fn is_integration(self) -> bool {
         self == Kind::NativePodGroup || self.adapter().is_some_and(|adapter| matches!(adapter.reader, Reader::Roles(_)))
     }
 

@@ -110,7 +110,7 @@ fn roles_in(component: &Value) -> Result<Vec<Role>, FieldError> {
         };
         return declared.into_iter().enumerate().map(role).collect();
     };
-    if kind.is_dispensable() {
+    if kind.is_integration() {
         let metadata = read_at("template.metadata", &manifest["metadata"])?;
         let source = Source { kind, metadata: &metadata, spec: &manifest["spec"], status: &Value::Null };
         let roles = source.read().map_err(|error| error.within("template"))?.roles;

@@ -164,7 +164,7 @@ impl Engine {
     fn takes_from_preemptors(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, proposal: &Proposal) -> bool {
         let Some(victims) = &proposal.victims else { return true };
         let (queue, total) = (attempt.key.queue, &proposal.assignment.total);
-        let rooms = proposal.assignment.pod_sets.rooms(&proposal.placed);
+        let rooms = proposal.rooms(&self.state);
         let deficits = |state: &State| -> Vec<Amount> {
             let of_room = rooms.iter().flat_map(|(&node, room)| {
                 room.positive().map(move |(resource, _)| (-state.cluster[node].free.get(resource)).max(0))
@@ -176,7 +176,9 @@ impl Engine {
         let before = deficits(tx.open(&open).remove(&victims.leaving));
         let evicted: Vec<_> = victims.evicted().collect();
         tx.remove(&evicted).charge(queue, total, UsageScope::Both).place(proposal.pods());
-        deficits(&tx).into_iter().zip(before).any(|(after, before)| after > before)
+        let lacks_devices =
+            proposal.placed.iter().flat_map(|placed| &placed.devices).any(|own| tx.cluster.devices.are_contested(own));
+        lacks_devices || deficits(&tx).into_iter().zip(before).any(|(after, before)| after > before)
     }
 
     /// What must rise first, if the proposal would take held quota that its victims don't make good, or evict a gang
@@ -202,10 +204,10 @@ impl Engine {
         tx.open(&starving);
         let could_stay = |unit: &EvictionUnit| {
             tx.restore(&unit.allocations);
-            let has_room = tx
-                .allocations
-                .each(&unit.allocations)
-                .all(|pod| tx.cluster[pod.node].free.iter().all(|(_, free)| free >= 0));
+            let has_room = tx.allocations.each(&unit.allocations).all(|pod| {
+                tx.cluster[pod.node].free.iter().all(|(_, free)| free >= 0)
+                    && !tx.cluster.devices.are_contested(pod.devices())
+            });
             let has_quota = total.iter().all(|(pair, _)| tx.quotas.overdrawn(queue, pair) == 0);
             tx.remove(&unit.allocations);
             has_room && has_quota

@@ -55,11 +55,14 @@ impl Engine {
         if self.state.holds(gang) == 0 {
             return;
         }
-        let rooms = proposal.assignment.pod_sets.rooms(&proposal.placed);
-        for &NodeAssignment { node, mut count, .. } in &proposal.placed {
+        let rooms = proposal.rooms(&self.state);
+        for &NodeAssignment { node, mut count, ref devices, .. } in &proposal.placed {
             loop {
                 let slots = self.state.reservations.slots(gang);
-                let here = slots.iter().rfind(|&&slot| self.state.allocations[slot].node == node);
+                let here = slots.iter().filter(|&&slot| self.state.allocations[slot].node == node);
+                let here = here.max_by_key(|&&slot| {
+                    self.state.allocations[slot].devices.as_ref().is_some_and(|held| devices.contains(held))
+                });
                 let NodeInfo { free, reserved, .. } = &self.state.cluster[node];
                 let is_overfull = free.iter().any(|(id, free)| free + reserved.get(id) < rooms[&node].get(id));
                 let Some(&slot) = (if count > 0 { here.or(slots.last()) } else { here.filter(|_| is_overfull) }) else {
@@ -103,12 +106,14 @@ impl Engine {
             *charge = charge.waived();
         }
         let mut pods = Vec::new();
-        for &NodeAssignment { batch, node, count } in placed.iter() {
+        for &NodeAssignment { batch, node, count, ref devices } in placed.iter() {
+            let mut devices = devices.iter().cloned();
             let (load, charge) = (&pod_sets.of_batch(batch).load, &charges[pod_sets.batches[batch].pod_set]);
             let pool = pools.entry(pool(batch)).or_default();
             for member in (0..count).filter_map(|_| pool.pop()).map(|Reverse(index)| &members[index]) {
                 self.state.insert_allocation(Allocation {
                     pod: Some(member.pod).filter(|pod| !is_nomination && !pod.is_expected()),
+                    devices: devices.next(),
                     gang: Some(gang),
                     role: member.role.clone(),
                     charge: Some(charge.clone()),

@@ -128,7 +128,7 @@ impl Engine {
     }
 
     fn rival_for(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, proposal: &Proposal) -> Option<QueueId> {
-        let takes = (&proposal.assignment.total, &proposal.assignment.pod_sets.rooms(&proposal.placed));
+        let takes = (&proposal.assignment.total, &proposal.rooms(&self.state));
         let leaving = proposal.victims.as_ref().map(VictimSet::allocations).unwrap_or_default();
         let mut tx = self.state.begin_for(attempt.gang);
         rival_for_room(tx.open(&holds.bypassable), &self.pending, attempt, takes, &leaving)

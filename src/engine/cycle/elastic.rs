@@ -46,7 +46,7 @@ pub fn with_more_members(
     let placed = Amount::from(assignment.pod_sets.pods());
     // Until a suspended Job's pods exist, they can't keep their turn against the gangs behind them.
     let is_planned = pending.request_of(attempt.gang).is_some_and(|request| request.certainty != Certainty::Pods);
-    let takes_all = is_planned && pod_sets.is_uniform() && pod_sets.has_surplus();
+    let takes_all = is_planned && pod_sets.are_alike() && pod_sets.has_surplus();
     let waiting = if takes_all { pod_sets.pods().into() } else { alike(attempt, assignment) };
     if waiting <= placed {
         return proposal;

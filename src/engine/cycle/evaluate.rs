@@ -10,8 +10,8 @@ use crate::engine::queue::{
     Attempt, FlavorAssignment, FlavorAssignments, QueueSignal, RequeueCondition, RequeueSignal, SchedulingQueue,
     flavor_assignment, quota_signals, release_assignments, worst_shortage,
 };
-use crate::engine::state::{AllocationId, FlavorResourceId, Load, NodeId, State};
-use crate::model::{Amount, Fungibility, HashSet, Name, Source};
+use crate::engine::state::{AllocationId, FlavorResourceId, Load, NodeId, Rooms, State};
+use crate::model::{Amount, Fungibility, HashSet, Name, PodDevices, Source};
 
 /// What placing one pod is taken to cost, in the solver's steps.
 const STEPS_PER_POD: u64 = 300;
@@ -33,10 +33,13 @@ pub struct Proposal {
 pub type Evaluation = Result<Proposal, Vec<RequeueCondition>>;
 
 impl Proposal {
-    pub fn pods(&self) -> impl Iterator<Item = (NodeId, &Arc<Load>, u32)> {
-        self.placed
-            .iter()
-            .map(|placed| (placed.node, &self.assignment.pod_sets.of_batch(placed.batch).load, placed.count))
+    pub fn pods(&self) -> impl Iterator<Item = (NodeId, &Arc<Load>, u32, &[PodDevices])> {
+        let load = |batch| &self.assignment.pod_sets.of_batch(batch).load;
+        self.placed.iter().map(move |placed| (placed.node, load(placed.batch), placed.count, &placed.devices[..]))
+    }
+
+    pub fn rooms(&self, state: &State) -> Rooms {
+        self.assignment.pod_sets.rooms(&state.cluster, &self.placed)
     }
 
     pub fn nodes(&self) -> HashSet<NodeId> {
@@ -198,7 +201,7 @@ pub fn solve_without(
     let nodes = proposal.nodes();
     victims.leaving.retain(|&id| {
         tx.restore(&[id]);
-        let is_in_the_way = assignment.pod_sets.has_relations || nodes.contains(&tx.allocations[id].node);
+        let is_in_the_way = assignment.pod_sets.looks_beyond_its_nodes() || nodes.contains(&tx.allocations[id].node);
         let is_needed = is_in_the_way || worst_shortage(&tx, attempt, &assignment.total).is_some();
         if is_needed {
             tx.remove(&[id]);

@@ -171,7 +171,7 @@ impl Engine {
         (warning.victims, warning.is_over, warning.unproven_since) = (victims, is_over, None);
         let ends = warning.ends;
         let (owner, revision) = (Owner::Preemptor(attempt.gang), self.state.reservations.revision);
-        let rooms = proposal.assignment.pod_sets.rooms(&proposal.placed);
+        let rooms = proposal.rooms(&self.state);
         let quota = Some((attempt.key.queue, proposal.assignment.total.clone()));
         self.state.reserve(owner.clone(), Reservation { rooms, quota, until: ends, ..Reservation::default() });
         if self.state.reservations.revision != revision {

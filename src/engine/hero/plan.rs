@@ -29,20 +29,40 @@ pub struct Draft<'a> {
     pub victims: Vec<HeroVictim>,
 }
 
+fn add_to(sum: &mut Room, room: &Room) {
+    sum.add_room(room, 1);
+    sum.add_devices(room.devices());
+}
+
 impl Draft<'_> {
     pub fn give(&mut self, tx: &mut Transaction<'_>, rooms: Rooms) {
         tx.set_aside(&rooms, 1);
         for (node, room) in rooms {
-            self.given.entry(node).or_default().add_room(&room, 1);
+            add_to(self.given.entry(node).or_default(), &room);
         }
     }
 
     pub fn member_rooms(&self) -> Rooms {
         let mut member_rooms = self.allocated.clone();
         for (&node, room) in self.given.iter() {
-            member_rooms.entry(node).or_default().add_room(room, 1);
+            add_to(member_rooms.entry(node).or_default(), room);
         }
         member_rooms
+    }
+
+    /// Names free devices for the pods that the rooms are kept for, where not any would do.
+    pub fn with_devices(&self, state: &mut State, mut rooms: Rooms) -> Rooms {
+        let Some(needs) = &self.pattern.rules.devices else { return rooms };
+        // Nodes may reach the same devices.
+        let mut tx = state.begin();
+        for (&node, room) in &mut rooms {
+            if !tx.cluster.are_interchangeable(node, needs) {
+                let devices = tx.cluster.devices_for(node, needs, pods_in([&*room])).unwrap_or_default();
+                room.add_devices(devices.iter().flat_map(|claims| claims.iter()));
+                tx.set_aside_on(node, room, 1);
+            }
+        }
+        rooms
     }
 
     pub fn pods(&self) -> u32 {
@@ -217,7 +237,8 @@ impl Draft<'_> {
         }
         let kept =
             nodes.iter().filter(|(.., count)| *count > 0).map(|(node, idle, _, count)| (*node, part(idle, *count)));
-        self.give(&mut search.tx, kept.collect());
+        let kept = self.with_devices(&mut search.tx, kept.collect());
+        self.give(&mut search.tx, kept);
     }
 
     /// Quota doesn't go back to the donors for the moment in which a member has no node.

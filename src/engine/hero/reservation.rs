@@ -169,7 +169,10 @@ pub fn hold_for_hero(state: &mut State, policy: &Name, plan: &HeroPlan, until: O
         state.reservations.invalidate_on(|node| new.has(node));
     }
     let idle = |(&node, room): (&NodeId, &Room)| {
-        (node, node_use.get(&node).map_or(room.clone(), |used| room.beyond(&used.all)))
+        let Some(used) = node_use.get(&node) else { return (node, room.clone()) };
+        let mut idle = room.beyond(&used.all);
+        idle.add_devices(room.devices());
+        (node, idle)
     };
     let idle = new.members.iter().map(idle).filter(|(_, room)| !room.is_empty()).collect();
     let keep = |rooms, covers: &Rooms, lends| Reservation {

@@ -33,12 +33,12 @@ pub fn search_without_backfilled(
         // A backfilled gang may have used up what its donor has above its floor.
         return if backfilled.is_empty() { None } else { find_hero_victims(search, pod_sets, fit_bound, place) };
     };
-    units.extend(if pod_sets.has_relations {
+    units.extend(if pod_sets.looks_beyond_its_nodes() {
         spare_gently(search, backfilled, |search| place(&mut search.tx).is_some())
     } else {
         spare_beside(search, backfilled, &rooms)
     });
-    let rooms = pod_sets.has_relations.then(|| place(&mut search.tx)).flatten().unwrap_or(rooms);
+    let rooms = pod_sets.looks_beyond_its_nodes().then(|| place(&mut search.tx)).flatten().unwrap_or(rooms);
     Some((units, rooms))
 }
 
@@ -150,7 +150,7 @@ fn prove(
     let is_in_the_way = |unit: &&usize| search.allocations(**unit).any(|pod| rooms.contains_key(&pod.node));
     let (near, far): (Vec<usize>, Vec<usize>) = set.iter().partition(is_in_the_way);
     search.take_all(&far, false);
-    let needed = if far.is_empty() || !pod_sets.has_relations || place(&mut search.tx).is_some() {
+    let needed = if far.is_empty() || !pod_sets.looks_beyond_its_nodes() || place(&mut search.tx).is_some() {
         near.clone()
     } else {
         search.take_all(&far, true);
@@ -158,7 +158,7 @@ fn prove(
     };
     let needed = if pod_sets.pods() <= SMALL_HERO {
         spare_gently(search, needed, |search| place(&mut search.tx).is_some())
-    } else if pod_sets.has_relations {
+    } else if pod_sets.looks_beyond_its_nodes() {
         needed
     } else {
         spare_beside(search, needed, &rooms)
@@ -171,9 +171,8 @@ fn prove(
 fn spare_beside(search: &mut HeroSearch<'_>, mut taken: Vec<usize>, rooms: &Rooms) -> Vec<usize> {
     taken.sort_by_key(|&unit| Reverse(search.units[unit].work));
     taken.retain(|&unit| {
-        let is_left = |search: &HeroSearch<'_>, node| {
-            rooms.get(&node).is_none_or(|room| search.tx.cluster[node].free.covers(room))
-        };
+        let is_left =
+            |search: &HeroSearch<'_>, node| rooms.get(&node).is_none_or(|room| search.tx.cluster.has_free(node, room));
         !search.spare(&[unit], &mut |search| search.allocations(unit).all(|pod| is_left(search, pod.node)))
     });
     taken

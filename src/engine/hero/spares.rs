@@ -23,7 +23,8 @@ impl Draft<'_> {
     fn want(&self, search: &mut HeroSearch<'_>, count: impl Fn(&Room) -> u32) -> Option<SlotRequest> {
         let member_rooms = self.member_rooms();
         let state = &mut *search.tx;
-        let request = member_rooms.values().max_by_key(|room| room.get(search.policy.donors.main))?.clone();
+        let request =
+            member_rooms.values().max_by_key(|room| room.get(search.policy.donors.main))?.positive().collect::<Room>();
         let count = Some(count(&request)).filter(|count| *count > 0)?;
         let is_open = |node: &NodeId| {
             let is_in_service = state.cluster[*node].node.as_ref().is_some_and(|node| node.is_in_service());
@@ -56,7 +57,8 @@ impl Draft<'_> {
         }
         let SlotCount { want, .. } = &search.slot_count;
         let nodes = want.nodes().filter(|&node| search.slot_count.places_on(node) > 0).take(want.count as usize);
-        nodes.map(|node| (node, want.request.clone())).collect()
+        let rooms = nodes.map(|node| (node, want.request.clone())).collect();
+        self.with_devices(&mut search.tx, rooms)
     }
 
     /// A running hero gets a free node or a spare for a failed one at once, though its pod may be stuck there for long.

@@ -60,8 +60,17 @@ fn classes_of_nodes(solver: &mut Solver<'_>, task: &Task) -> Result<Vec<Node>, F
     suited.sort_by_cached_key(|&node, _| solver.cluster().key(node));
     let mut classes: IndexMap<_, Vec<NodeId>> = IndexMap::default();
     for (node, suits) in suited {
+        let own_devices = solver
+            .devices
+            .is_needed
+            .then(|| solver.cluster()[node].node.as_ref()?.devices.as_ref().map(|_| node))
+            .flatten();
         classes
-            .entry((suits, &solver.cluster()[node].free, solver.relations.likeness(solver.cluster(), node)))
+            .entry((
+                suits,
+                &solver.cluster()[node].free,
+                (solver.relations.likeness(solver.cluster(), node), own_devices),
+            ))
             .or_default()
             .push(node);
     }
@@ -104,7 +113,7 @@ fn extend(solver: &mut Solver<'_>, search: &mut Search<'_>, from: (usize, usize)
         for at in if index == from.0 { from.1 } else { 0 }..search.nodes.len() {
             let node = &search.nodes[at];
             let is_repeat = node.is_twin && node.members == 0 && search.nodes[at - 1].members == 0;
-            if is_repeat || !node.suits[index] || !allows_now(solver, item, node.id) {
+            if is_repeat || !node.suits[index] || !solver.allows_now(item.pod_set, node.id) {
                 continue;
             }
             let mark = solver.mark();
@@ -124,11 +133,6 @@ fn extend(solver: &mut Solver<'_>, search: &mut Search<'_>, from: (usize, usize)
         }
     }
     Ok(false)
-}
-
-fn allows_now(solver: &Solver<'_>, item: &Item, node: NodeId) -> bool {
-    solver.cluster()[node].free.fits(solver.request(item.pod_set))
-        && solver.relations.refusal(solver.cluster(), item.pod_set, node).is_none()
 }
 
 fn could_be_met(solver: &Solver<'_>, search: &Search<'_>, from: (usize, usize)) -> bool {

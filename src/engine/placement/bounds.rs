@@ -25,6 +25,14 @@ impl Solver<'_> {
         self.filters[pod_set].allows(node)
             && self.cluster()[node].free.fits(self.request(pod_set))
             && (self.relations.is_empty() || !self.relations.rules_out(self.cluster(), pod_set, node))
+            && self.has_devices_for(pod_set, node)
+    }
+
+    /// Whether one more member may go to the node, as things are.
+    pub(super) fn allows_now(&self, pod_set: usize, node: NodeId) -> bool {
+        self.cluster()[node].free.fits(self.request(pod_set))
+            && self.relations.refusal(self.cluster(), pod_set, node).is_none()
+            && self.has_devices_for(pod_set, node)
     }
 
     /// The nodes that suit the pod set: in the scope's order if it is a list, and otherwise in the index's.
@@ -46,7 +54,8 @@ impl Solver<'_> {
     /// The most members that a node which suits them could take.
     pub(super) fn holds(&self, pod_set: usize, node: NodeId, most: u32) -> u32 {
         let most = if self.relations.is_solitary(pod_set, node) { most.min(1) } else { most };
-        self.cluster()[node].free.holds(self.request(pod_set), most)
+        let most = self.cluster()[node].free.holds(self.request(pod_set), most);
+        if self.devices.is_needed { self.device_places(pod_set, node, most) } else { most }
     }
 
     /// It stops counting at `enough`, so a small gang doesn't pay for a large cluster.
@@ -158,6 +167,9 @@ impl Solver<'_> {
                 let role = need.role.clone();
                 return Err(Refusal::Short(Shortfall { batch, role, fit, needed: need.count }));
             }
+        }
+        if let Some((batch, fit, needed)) = self.shortage_of_remote_devices(task) {
+            return Err(Refusal::Short(Shortfall { batch, role: None, fit, needed }));
         }
         let counts = task.items.iter().map(|item| (item.pod_set, item.count));
         match self.relations.volume_shortage(counts).filter(|_| task.is_rigid()) {

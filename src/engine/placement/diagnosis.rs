@@ -49,6 +49,10 @@ fn too_few_fit(solver: &mut Solver<'_>, shortfall: &Shortfall, when: When) -> Wh
     if let Some(problem) = &pod_sets.of_batch(batch).shape.rules.unusable_claim {
         return Why::UnusableClaim { fit, when, problem: problem.to_string() };
     }
+    let of_batch = needed.min(pod_sets.batches[batch].count);
+    if let Some(devices) = solver.survey_devices(pod_sets.batches[batch].pod_set, of_batch) {
+        return Why::TooFewDevices { fit, when, devices };
+    }
     let survey = NodeSurvey::of(solver, batch);
     for failure in survey.census.filtered.keys() {
         if let FilterFailure::ClaimInUse(claim) = failure {
@@ -93,6 +97,8 @@ impl NodeSurvey {
                 let (nodes, most) = census.too_small.entry(solver.catalog.name(resource).clone()).or_default();
                 *nodes += 1;
                 *most = whole.get(resource).max(*most);
+            } else if !solver.filters[index].allows(id) || !is_in_the_way && !solver.has_devices_for(index, id) {
+                *census.filtered.entry(FilterFailure::NoDevices).or_default() += 1;
             } else {
                 open.push((id, is_in_the_way));
             }

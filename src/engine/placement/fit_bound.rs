@@ -59,7 +59,7 @@ pub fn fit_bound_of(state: &mut State, pod_sets: &PodSets) -> FitBound {
     for (index, pod_set) in pod_sets.batches.iter().map(|batch| &pod_sets.sets[batch.pod_set]).enumerate() {
         let rules = &pod_set.shape.rules;
         sizes
-            .entry((&pod_set.shape.footprint.requests, &rules.selector, &rules.queue_selector))
+            .entry((&pod_set.shape.footprint.requests, &rules.selector, &rules.queue_selector, &rules.devices))
             .or_default()
             .push(index);
     }
@@ -104,7 +104,11 @@ pub fn fit_bound_of(state: &mut State, pod_sets: &PodSets) -> FitBound {
     FitBound {
         wants,
         bound,
-        is_exact: pod_sets.sets.len() == 1 && !pod_sets.has_relations && !has_slices && parts.len() <= 1,
+        is_exact: pod_sets.sets.len() == 1
+            && !pod_sets.has_relations
+            && !pod_sets.has_devices
+            && !has_slices
+            && parts.len() <= 1,
     }
 }
 

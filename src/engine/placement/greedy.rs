@@ -5,8 +5,8 @@ use std::collections::BinaryHeap;
 
 use super::Solver;
 use super::task::{Item, Scope, Task};
-use crate::engine::state::{Key, NodeId};
-use crate::model::{Amount, IndexMap, Strategy};
+use crate::engine::state::{Fitness, Key, NodeId};
+use crate::model::{Amount, IndexMap, NodeRules, Strategy};
 
 /// How many more nodes of a level are looked at, when the tightest ones would strand accelerators.
 const LOOK_AHEAD: usize = 16;
@@ -93,9 +93,9 @@ impl Solver<'_> {
         let pod_set = item.pod_set;
         let mut placed = 0;
         let indexed = matches!(item.scope, Scope::Everywhere) && !self.filters[pod_set].is_selective();
-        if wanted > 0 && indexed && self.relations.is_indifferent(pod_set) {
+        if wanted > 0 && indexed && self.relations.is_indifferent(pod_set) && !self.ranks_devices(pod_set) {
             placed = self.fill_from(item, self.shortlist(pod_set, wanted), wanted);
-            if !self.filters[pod_set].has_preferences() && !self.relations.binds(pod_set) {
+            if !self.filters[pod_set].has_preferences() && !self.binds(pod_set) {
                 return placed;
             }
         }
@@ -110,12 +110,8 @@ impl Solver<'_> {
         let cluster = self.cluster();
         let request = self.request(pod_set);
         let spreading = cluster.index().strategy == Strategy::Spread;
-        let singly = spreading || self.relations.binds(pod_set);
-        let is_open = |node: &NodeId| {
-            self.filters[pod_set].favours(*node)
-                && cluster[*node].free.fits(request)
-                && self.relations.refusal(cluster, pod_set, *node).is_none()
-        };
+        let singly = spreading || self.binds(pod_set);
+        let is_open = |node: &NodeId| self.filters[pod_set].favours(*node) && self.allows_now(pod_set, *node);
         let mut nodes = Vec::new();
         let mut left = wanted;
         for level in cluster.index().levels(request) {
@@ -125,7 +121,7 @@ impl Solver<'_> {
             while left_here > 0
                 && let Some(node) = level.next()
             {
-                let count = if singly { 1 } else { cluster[node].free.holds(request, left_here) };
+                let count = if singly { 1 } else { self.holds(pod_set, node, left_here) };
                 harmless &= cluster.typical_request.fragmentation(&cluster[node], request, count) <= 0;
                 left_here -= count;
                 nodes.push(node);
@@ -150,13 +146,13 @@ impl Solver<'_> {
         let node_info = &self.cluster()[node];
         let request = self.request(item.pod_set);
         let key = self.cluster().key(node).filter(|_| node_info.free.fits(request))?;
+        let (rank, fitness) = match self.ranks_devices(item.pod_set) {
+            true => self.device_merit(item.pod_set, node).map(|(rank, fitness)| (rank, Some(fitness)))?,
+            false => self.has_devices_for(item.pod_set, node).then_some((0, None))?,
+        };
+        let own_score = self.relations.score(item.pod_set, node, false) - rank * NodeRules::FULL_SCORE;
         if let Scope::Along(_) = item.scope {
-            return Some(Choice {
-                score: Reverse(self.relations.score(item.pod_set, node, false)),
-                fit: [0; 4],
-                place: position,
-                node,
-            });
+            return Some(Choice { score: Reverse(own_score), fit: [0; 4], place: position, node });
         }
         let (first, second) = key.measure;
         let fragmentation = || self.cluster().typical_request.fragmentation(node_info, request, 1);
@@ -165,10 +161,11 @@ impl Solver<'_> {
         };
         let fit = match self.cluster().index().strategy {
             Strategy::Spread => [first, second, 0, 0],
+            Strategy::Pack if let Some(Fitness { opened, left }) = fitness => [opened, left, key.level, first],
             Strategy::Pack if request.accelerator_ids().is_empty() => [fragmentation(), key.level, first, second],
             Strategy::Pack => [key.level, if is_reserved() { i64::MAX } else { fragmentation() }, first, second],
         };
-        let score = self.filters[item.pod_set].score(node) + self.relations.score(item.pod_set, node, false);
+        let score = self.filters[item.pod_set].score(node) + own_score;
         Some(Choice { score: Reverse(score), fit, place: key.rank, node })
     }
 
@@ -220,6 +217,11 @@ impl Solver<'_> {
     ) -> Option<Choice> {
         loop {
             let &Reverse(choice) = heap.peek()?;
+            // A member on another node may have taken the devices since.
+            if self.searches_devices(item.pod_set) && !self.has_devices_for(item.pod_set, choice.node) {
+                heap.pop();
+                continue;
+            }
             match self.relations.refusal(self.cluster(), item.pod_set, choice.node) {
                 None => {
                     return Some(Choice {
@@ -233,13 +235,18 @@ impl Solver<'_> {
         }
     }
 
+    /// Whether the pod set's members have to be placed one at a time.
+    fn binds(&self, pod_set: usize) -> bool {
+        self.relations.binds(pod_set) || self.searches_devices(pod_set)
+    }
+
     /// Whether the node may not be the best one for the next member.
     fn goes_singly(&self, item: &Item, node: NodeId) -> bool {
         let could_strand = || {
             self.request(item.pod_set).accelerator_ids().is_empty()
                 && self.cluster().key(node).is_some_and(|key| key.level > 0)
         };
-        self.relations.binds(item.pod_set)
+        self.binds(item.pod_set)
             || !matches!(item.scope, Scope::Along(_))
                 && (self.cluster().index().strategy == Strategy::Spread || could_strand())
     }

@@ -6,11 +6,13 @@
 //! 3. `packing` searches exactly, by room alone.
 //! 4. `backtrack` searches pod by pod, for gangs whose members have `relations`: rules about other pods.
 //!
-//! `topology` runs these within one domain after another.
+//! `topology` runs these within one domain after another. At every stage, `devices` says whether a node has a member's.
 
 mod backtrack;
 mod bounds;
 mod choose;
+mod device_survey;
+mod devices;
 mod diagnosis;
 mod fit_bound;
 mod greedy;
@@ -95,6 +97,7 @@ pub struct Solver<'a> {
     catalog: &'a Catalog,
     pub pod_sets: &'a PodSets,
     pub relations: Relations<'a>,
+    devices: devices::DeviceSearch,
     /// By pod set.
     filters: Vec<Arc<Filter>>,
     /// The pod set whose places were last counted by domain, and the counts.
@@ -127,6 +130,7 @@ impl<'a> Solver<'a> {
             catalog,
             pod_sets,
             relations,
+            devices: devices::DeviceSearch::new(pod_sets),
             filters,
             counted: None,
             budget: Budget(STEP_BUDGET),
@@ -145,6 +149,19 @@ impl<'a> Solver<'a> {
 
     /// On refusal, nothing is placed.
     pub fn solve(&mut self) -> Result<(), Refusal> {
+        self.find_place().map_err(|refusal| self.if_proven(refusal))
+    }
+
+    fn if_proven(&self, refusal: Refusal) -> Refusal {
+        if self.devices.is_exhaustive() { refusal } else { Refusal::SearchLimit }
+    }
+
+    /// Whether room is all that its members need.
+    fn goes_by_room(&self) -> bool {
+        self.relations.is_empty() && !self.devices.is_needed
+    }
+
+    fn find_place(&mut self) -> Result<(), Refusal> {
         let task = Task::minimum(self.pod_sets, &Scope::Everywhere);
         if self.pod_sets.layout.parts.is_empty() {
             self.place(&task)?;
@@ -160,7 +177,7 @@ impl<'a> Solver<'a> {
     /// Solves, and gives what the members take of each node.
     pub fn rooms(&mut self) -> Option<Rooms> {
         self.solve().ok()?;
-        Some(self.pod_sets.rooms(self.trial.node_assignments()))
+        Some(self.pod_sets.rooms(self.cluster(), self.trial.node_assignments()))
     }
 
     /// See [`Filter::biased`].
@@ -208,7 +225,7 @@ impl<'a> Solver<'a> {
     pub fn refresh(&mut self, earlier: Option<&Refusal>) -> Option<Refusal> {
         let task = Task::minimum(self.pod_sets, &Scope::Everywhere);
         match (self.check_bounds(&task), earlier) {
-            (Err(refusal), _) => Some(refusal),
+            (Err(refusal), _) => Some(self.if_proven(refusal)),
             (Ok(()), Some(Refusal::Topology(_))) => {
                 // The cluster may have filled up so far that the rule is no longer all that is in the way.
                 match self.with_share(1, 16, |solver| solver.check_without_topology(&task)) {
@@ -253,7 +270,7 @@ impl<'a> Solver<'a> {
             return Err(failure.into());
         }
         if self.greedy(task)
-            || self.with_share(if self.relations.is_empty() { 2 } else { 1 }, 2, |solver| pack(solver, task))?
+            || self.with_share(if self.goes_by_room() { 2 } else { 1 }, 2, |solver| pack(solver, task))?
         {
             return Ok(());
         }
@@ -294,7 +311,8 @@ impl<'a> Solver<'a> {
 
     fn put(&mut self, batch: usize, node: NodeId, count: u32) {
         let pod_set = self.pod_sets.batches[batch].pod_set;
-        self.trial.place(NodeAssignment { batch, node, count }, &self.pod_sets.sets[pod_set].load);
+        let devices = self.take_devices(pod_set, node, count);
+        self.trial.place(NodeAssignment { batch, node, count, devices }, &self.pod_sets.sets[pod_set].load);
         if !self.relations.is_empty() {
             for _ in 0..count {
                 self.relations.place(self.trial.cluster, pod_set, node);
@@ -308,7 +326,7 @@ impl<'a> Solver<'a> {
 
     fn undo_to(&mut self, mark: usize) {
         while self.mark() > mark
-            && let Some(NodeAssignment { batch, node, count }) = self.trial.undo_last()
+            && let Some(NodeAssignment { batch, node, count, .. }) = self.trial.undo_last()
         {
             if !self.relations.is_empty() {
                 for _ in 0..count {

@@ -15,14 +15,14 @@ struct Key {
     serves: Vec<bool>,
     /// How many each node takes.
     places: Vec<(NodeId, u32)>,
-    /// A limit of one to a node is each item's own, and would be wrong for a sum of items.
+    /// A limit that relations or devices set is each item's own, and would be wrong for a sum of items.
     solitary: Option<usize>,
 }
 
-/// `Ok(false)` means that room is not the obstacle, or may not be, but that relations are in the way.
+/// `Ok(false)` means that room is not the obstacle, or may not be, but that relations or devices are in the way.
 pub fn pack(solver: &mut Solver<'_>, task: &Task) -> Result<bool, Failure> {
     match pack_by_room(solver, task) {
-        Err(Failure::Undecided) if !solver.relations.is_empty() => Ok(false),
+        Err(Failure::Undecided) if !solver.goes_by_room() => Ok(false),
         Err(failure) => Err(failure),
         Ok(plan) => Ok(carry_out(solver, task, plan)),
     }
@@ -42,8 +42,8 @@ fn pack_by_room(solver: &mut Solver<'_>, task: &Task) -> Result<Vec<(usize, Node
             .collect();
         solver.budget.spend(places.len() * 8)?;
         places.sort_unstable();
-        let solitary =
-            places.iter().any(|&(node, _)| solver.relations.is_solitary(item.pod_set, node)).then_some(index);
+        let is_solitary = places.iter().any(|&(node, _)| solver.relations.is_solitary(item.pod_set, node));
+        let solitary = (is_solitary || solver.needs(item.pod_set).is_some()).then_some(index);
         let request = resources.iter().map(|&resource| solver.request(item.pod_set).get(resource)).collect();
         let serves = task.needs.iter().map(|need| need.items.binary_search(&index).is_ok()).collect();
         sorts.entry(Key { request, serves, places, solitary }).or_default().push(index);
@@ -88,7 +88,7 @@ fn carry_out(solver: &mut Solver<'_>, task: &Task, mut plan: Vec<(usize, NodeId)
     loop {
         let before = plan.len();
         plan.retain(|&(item, node)| {
-            let refused = solver.relations.refusal(solver.trial.cluster, task.items[item].pod_set, node).is_some();
+            let refused = !solver.allows_now(task.items[item].pod_set, node);
             if !refused {
                 solver.put(task.items[item].batch, node, 1);
             }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::trial::NodeAssignment;
-use crate::engine::state::{Allocations, CPU, Catalog, Load, MEMORY, Namespaces, Room, Rooms};
+use super::NodeAssignment;
+use crate::engine::state::{Allocations, CPU, Catalog, Cluster, Load, MEMORY, Namespaces, Room, Rooms};
 use crate::model::{
     GangId, GangRequest, Identity, IndexMap, IndexSet, Layout, Minimum, Name, PodSelector, PodTerm, Shape,
 };
@@ -22,6 +22,7 @@ pub struct PodSets {
     pub layout: Layout,
     /// Whether other pods matter to it for more than the room that they take.
     pub has_relations: bool,
+    pub has_devices: bool,
     /// Set when the answer depends on who asks: for a gang with relations, or one that has room held for it.
     pub owner: Option<GangId>,
 }
@@ -122,7 +123,8 @@ impl PodSets {
         let (batches, members) = batches.into_iter().unzip();
         let missing = gang_request.missing.clone();
         let layout = gang_request.layout.clone();
-        (PodSets { missing, sets, batches, layout, has_relations, owner: None }, members)
+        let has_devices = sets.iter().any(|pod_set| pod_set.shape.rules.devices.is_some());
+        (PodSets { missing, sets, batches, layout, has_relations, has_devices, owner: None }, members)
     }
 
     /// The pod sets for so many members of each batch, and where each new batch comes from. Unless it is `elastic`,
@@ -142,7 +144,18 @@ impl PodSets {
 
     /// Whether only counting decides if it fits.
     pub fn is_uniform(&self) -> bool {
+        self.are_alike() && !self.has_devices
+    }
+
+    /// Whether its members are equal, and have no rule about each other or about other pods.
+    pub fn are_alike(&self) -> bool {
         self.batches.len() == 1 && self.layout.parts.is_empty() && !self.has_relations
+    }
+
+    /// Whether pods on other nodes than its own can be in its way.
+    pub fn looks_beyond_its_nodes(&self) -> bool {
+        let mut needs = self.sets.iter().filter_map(|pod_set| pod_set.shape.rules.devices.as_ref());
+        self.has_relations || needs.any(|needs| needs.looks_beyond_its_node())
     }
 
     /// Whether it has more members than it needs.
@@ -172,10 +185,14 @@ impl PodSets {
     }
 
     /// What these members take of each node.
-    pub fn rooms(&self, placed: &[NodeAssignment]) -> Rooms {
+    pub fn rooms(&self, cluster: &Cluster, placed: &[NodeAssignment]) -> Rooms {
         let mut rooms = Rooms::new();
-        for &NodeAssignment { batch, node, count } in placed {
-            rooms.entry(node).or_default().add(&self.of_batch(batch).load.request, count.into());
+        for NodeAssignment { batch, node, count, devices } in placed {
+            let (pod_set, room) = (self.of_batch(*batch), rooms.entry(*node).or_default());
+            room.add(&pod_set.load.request, (*count).into());
+            if pod_set.shape.rules.devices.as_ref().is_some_and(|needs| !cluster.are_interchangeable(*node, needs)) {
+                room.add_devices(devices.iter().flat_map(|claims| claims.iter()));
+            }
         }
         rooms
     }

@@ -67,7 +67,7 @@ pub fn search_shortlists(
     let pod_sets = &assignment.pod_sets;
     // Under fair sharing, shares choose the victims' queues, wherever their nodes are.
     let is_fair = state.quotas.is_fair(preemptor.key.queue);
-    let is_simple = pod_sets.is_uniform() && !is_fair && worst_shortage(state, preemptor, &assignment.total).is_none();
+    let is_simple = pod_sets.are_alike() && !is_fair && worst_shortage(state, preemptor, &assignment.total).is_none();
     if gangs.len() <= 2 * SHORTLIST || pod_sets.pods() > if is_simple { SIMPLE_GANG } else { SMALL_GANG } {
         return None;
     }

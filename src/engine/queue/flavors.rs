@@ -199,7 +199,7 @@ fn flavor_combinations(
     for (index, pod_set) in ask.sets.iter().enumerate() {
         let size = &pod_set.shape.footprint.requests;
         let rules = &pod_set.shape.rules;
-        let key = (size, &rules.selector, &rules.affinity, &rules.tolerations);
+        let key = (size, &pod_set.shape.footprint.devices, &rules.selector, &rules.affinity, &rules.tolerations);
         if !pod_sets.contains_key(&key) {
             let first = choices.len();
             choices.extend(flavors_for(state, class_key, ask, index)?);

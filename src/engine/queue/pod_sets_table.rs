@@ -67,7 +67,7 @@ pub struct PodSetsTable {
     ids: HashMap<Arc<PodSets>, PodSetsId>,
     /// By the accelerators that their smallest member needs.
     unschedulable: BTreeSet<(i64, PodSetsId)>,
-    /// The waiters that more than new room can help: those with relations or topology.
+    /// The waiters that more than new room can help: those with relations, devices or topology.
     sensitive: BTreeSet<PodSetsId>,
     /// Those that have woken, until they are taken.
     pub woken: Vec<PodSetsId>,
@@ -122,7 +122,8 @@ impl PodSetsTable {
     }
 
     pub fn refuse(&mut self, sets_id: PodSetsId, refusal: Refusal) {
-        if self.pod_sets(sets_id).has_relations || !self.pod_sets(sets_id).layout.parts.is_empty() {
+        let pod_sets = self.pod_sets(sets_id);
+        if pod_sets.has_relations || pod_sets.has_devices || !pod_sets.layout.parts.is_empty() {
             self.sensitive.insert(sets_id);
         }
         self.all[sets_id].refusal = Some(refusal);

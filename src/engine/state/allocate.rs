@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Allocation, AllocationId, Flavors, Load, NodeId, QuotaCharge, State, UsageScope};
-use crate::model::{Amount, Footprint, GangId, Identity, Name, NodeRules, PodId, QueueKey, Time};
+use crate::model::{Amount, Footprint, GangId, Identity, Name, NodeRules, PodDevices, PodId, QueueKey, Time};
 
 /// A pod that has its node.
 pub struct PlacedPod<'a> {
     pub footprint: &'a Arc<Footprint>,
+    /// Without any, it keeps those that it was placed with.
+    pub devices: Option<&'a PodDevices>,
     pub identity: &'a Arc<Identity>,
     pub gang: Option<GangId>,
     pub is_foreign: bool,
@@ -23,9 +25,15 @@ pub struct PlacedPod<'a> {
 impl State {
     /// Counts a pod against a node, instead of wherever it was counted before. It need not fit.
     pub fn allocate(&mut self, pod: PodId, node: &Name, placed_pod: PlacedPod<'_>) {
-        let PlacedPod { footprint, identity, gang, is_foreign, is_long_running, role, since, flavors } = placed_pod;
+        let PlacedPod { footprint, devices, identity, gang, is_foreign, is_long_running, role, since, flavors } =
+            placed_pod;
         let old =
             self.allocations.allocation_of(pod).filter(|&old| self.cluster[self.allocations[old].node].name == *node);
+        if let Some((old, devices)) = old.zip(devices).filter(|(old, new)| self.allocations[*old].devices() != &new[..])
+        {
+            let old = self.allocations[old].devices.replace(devices.clone());
+            self.replace_devices(old.as_deref().unwrap_or_default(), devices);
+        }
         if let Some(old) = old.map(|old| &mut self.allocations[old]) {
             old.since = since.unwrap_or(old.since);
             old.is_long_running = is_long_running;
@@ -50,6 +58,10 @@ impl State {
             Some(old) => (old.since, old.flavors.clone(), old.leaves_by),
             None => (since.unwrap_or(self.now), flavors.into(), None),
         };
+        let devices = devices.or_else(|| self.allocations[old?].devices.as_ref()).cloned();
+        self.learn_cards(
+            devices.iter().flat_map(|all| all.iter()).flat_map(|claim| &claim.uses).map(|used| &used.device),
+        );
         self.deallocate(pod);
         let node = self.cluster.find_or_add(node);
         let load = self.catalog.load(footprint);
@@ -58,6 +70,7 @@ impl State {
         let role = role.clone();
         self.insert_allocation(Allocation {
             pod: Some(pod),
+            devices,
             gang,
             is_foreign,
             is_long_running,
@@ -70,6 +83,10 @@ impl State {
 
     pub fn node_of(&self, pod: PodId) -> Option<&Name> {
         Some(&self.cluster[self.allocations.of_pod(pod)?.node].name)
+    }
+
+    pub fn devices_of(&self, pod: PodId) -> Option<&PodDevices> {
+        self.allocations.of_pod(pod)?.devices.as_ref()
     }
 
     /// Two members that differ in nothing but their labels change places.
@@ -238,6 +255,7 @@ impl State {
 
     pub(in crate::engine) fn insert_allocation(&mut self, allocation: Allocation) {
         self.cluster.charge_lazily(allocation.node, &allocation.load, 1);
+        self.cluster.charge_devices(allocation.devices(), 1);
         self.events.note_pod(&allocation.identity);
         let id = self.allocations.insert(allocation);
         self.account(id, 1);
@@ -249,6 +267,8 @@ impl State {
         self.index_allocation(id, false);
         let allocation = self.allocations.remove(id)?;
         self.cluster.charge_lazily(allocation.node, &allocation.load, -1);
+        self.cluster.charge_devices(allocation.devices(), -1);
+        self.note_freed_devices(allocation.devices());
         self.events.note_pod(&allocation.identity);
         self.events.reshaped |= allocation.load.footprint.affects_others();
         Some(allocation)

@@ -8,7 +8,8 @@ use slotmap::{SecondaryMap, SlotMap};
 
 use super::{Cluster, Flavors, Load, NodeId, QuotaCharge, UsageScope};
 use crate::model::{
-    GangId, HashMap, HashSet, HostPort, Identity, Labels, Name, Operator, PodId, PodSelector, PodTerm, Time,
+    ClaimAllocation, GangId, HashMap, HashSet, HostPort, Identity, Labels, Name, Operator, PodDevices, PodId,
+    PodSelector, PodTerm, Time,
 };
 
 slotmap::new_key_type! {
@@ -20,6 +21,7 @@ slotmap::new_key_type! {
 pub struct Allocation {
     pub node: NodeId,
     pub load: Arc<Load>,
+    pub devices: Option<PodDevices>,
     pub identity: Arc<Identity>,
     /// An allocation without a pod is held for one.
     pub pod: Option<PodId>,
@@ -47,6 +49,7 @@ impl Allocation {
         Allocation {
             node,
             load,
+            devices: None,
             identity,
             pod: None,
             gang: None,
@@ -60,6 +63,10 @@ impl Allocation {
             leaves_by: None,
             removals: 0,
         }
+    }
+
+    pub fn devices(&self) -> &[ClaimAllocation] {
+        self.devices.as_deref().unwrap_or_default()
     }
 
     pub fn is_staying(&self) -> bool {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::memo::{Memo, is_shared};
-use crate::model::{self, Accelerators, Amount, Footprint, IndexSet, Name, Resources};
+use crate::model::{
+    self, Accelerators, Amount, ClaimAllocation, DeviceCost, Footprint, IndexSet, Name, PodDevices, Resources,
+};
 
 pub type ResourceId = usize;
 pub const CPU: ResourceId = 0;
@@ -58,10 +60,13 @@ impl Catalog {
     pub fn load(&mut self, footprint: &Arc<Footprint>) -> Arc<Load> {
         self.loads.sweep(|_, load| is_shared(load));
         let compile = || {
-            Arc::new(Load {
-                request: Amounts::new(&mut self.names, &self.accelerators, &footprint.requests),
-                footprint: footprint.clone(),
-            })
+            let mut amounts = |resources: &Resources| Amounts::new(&mut self.names, &self.accelerators, resources);
+            let with_devices = footprint.devices.as_ref().map(|devices| {
+                let DeviceCost { quota, keys } = devices.total();
+                let due = footprint.requests.plus(&devices.counted, -1).plus(&quota, 1);
+                Box::new(Bill { due: amounts(&due), with_keys: amounts(&due.larger(&keys)) })
+            });
+            Arc::new(Load { request: amounts(&footprint.requests), with_devices, footprint: footprint.clone() })
         };
         self.loads.get_or_insert_with(footprint, MAX_LOADS, compile).clone()
     }
@@ -72,6 +77,27 @@ impl Catalog {
 pub struct Load {
     pub footprint: Arc<Footprint>,
     pub request: Amounts,
+    /// What its queue pays in place of the request.
+    pub with_devices: Option<Box<Bill>>,
+}
+
+#[derive(Debug)]
+pub struct Bill {
+    pub due: Amounts,
+    /// With what counts only in a queue that states it.
+    pub with_keys: Amounts,
+}
+
+impl Load {
+    /// What a ClusterQueue must have quota of.
+    pub fn due(&self) -> &Amounts {
+        self.with_devices.as_ref().map_or(&self.request, |bill| &bill.due)
+    }
+
+    /// All that a queue may have quota of.
+    pub fn chargeable(&self) -> &Amounts {
+        self.with_devices.as_ref().map_or(&self.request, |bill| &bill.with_keys)
+    }
 }
 
 /// A request, or a node's allocatable resources: positive amounts only.
@@ -113,9 +139,19 @@ impl Amounts {
 
 /// What is free on a node. It is negative where other schedulers, or a node that shrank, have overcommitted it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Room(SmallVec<[Amount; 4]>);
+pub struct Room(SmallVec<[Amount; 4]>, Option<PodDevices>);
 
 impl Room {
+    /// Room that is kept names its devices, unless any would do. Its arithmetic leaves them out.
+    pub fn devices(&self) -> &[ClaimAllocation] {
+        self.1.as_deref().unwrap_or_default()
+    }
+
+    pub fn add_devices<'a>(&mut self, devices: impl IntoIterator<Item = &'a ClaimAllocation>) {
+        let mut all = self.devices().to_vec();
+        all.extend(devices.into_iter().cloned());
+        self.1 = (!all.is_empty()).then(|| all.into());
+    }
     pub fn get(&self, resource: ResourceId) -> Amount {
         self.0.get(resource).copied().unwrap_or(0)
     }

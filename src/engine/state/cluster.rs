@@ -4,6 +4,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::amounts::scaled;
+use super::devices::Devices;
 use super::domain_capacity::{Journal, Subject};
 use super::filters::Filters;
 use super::free_index::FreeIndex;
@@ -36,7 +37,8 @@ pub struct NodeInfo {
     pub reserved: Room,
     /// The cluster's epoch when `node` last changed.
     pub changed_at: u64,
-    pods: u32,
+    /// Its pods, and its cards that no pod's request counts.
+    users: u32,
     /// Its place among the names, so that ties don't follow the order in which nodes were seen.
     pub rank: u32,
     key: Option<Key>,
@@ -53,6 +55,7 @@ pub struct Cluster {
     topology_index: TopologyIndex,
     domain_capacity: Memo<(Topology, Arc<NodeRules>, Resources), Arc<DomainCapacity>>,
     journal: Journal,
+    pub devices: Devices,
     pub typical_request: TypicalRequest,
     /// What all nodes have.
     pub capacity: Room,
@@ -78,7 +81,7 @@ impl Index<NodeId> for Cluster {
 }
 
 impl Cluster {
-    pub fn new(strategy: Strategy) -> Self {
+    pub fn new(strategy: Strategy, devices: Devices) -> Self {
         Cluster {
             slots: Vec::new(),
             ids: HashMap::default(),
@@ -88,6 +91,7 @@ impl Cluster {
             topology_index: TopologyIndex::default(),
             domain_capacity: Memo::default(),
             journal: Journal::default(),
+            devices,
             typical_request: TypicalRequest::default(),
             capacity: Room::default(),
             in_service: Room::default(),
@@ -153,7 +157,7 @@ impl Cluster {
         let node_info = &mut self.slots[id.slot()];
         shift(&mut node_info.free, &mut self.free, load.request.iter(), -i64::from(count));
         self.typical_request.add(&load.request, count);
-        node_info.pods = node_info.pods.saturating_add_signed(count);
+        node_info.users = node_info.users.saturating_add_signed(count);
     }
 
     /// Takes room that no pod has (`1`), or gives it back (`-1`).
@@ -162,6 +166,16 @@ impl Cluster {
         let node_info = &mut self.slots[id.slot()];
         shift(&mut node_info.free, &mut self.free, room.positive(), -sign);
         node_info.reserved.add_room(room, sign);
+        self.charge_devices(room.devices(), sign);
+        self.reindex(id);
+    }
+
+    /// For a card that claims have broken into (`1`), or have left (`-1`).
+    pub(super) fn take_card(&mut self, id: NodeId, resource: ResourceId, sign: i64) {
+        self.journal.note(id, self.slots.len());
+        let node_info = &mut self.slots[id.slot()];
+        shift(&mut node_info.free, &mut self.free, [(resource, 1)].into_iter(), -sign);
+        node_info.users = node_info.users.saturating_add_signed(sign as i32);
         self.reindex(id);
     }
 
@@ -169,7 +183,7 @@ impl Cluster {
     pub fn recycle(&mut self, id: NodeId) {
         let node_info = &mut self.slots[id.slot()];
         if node_info.node.is_none()
-            && node_info.pods == 0
+            && node_info.users == 0
             && node_info.reserved.is_empty()
             && self.ids.get(&node_info.name) == Some(&id)
         {
@@ -185,7 +199,7 @@ impl Cluster {
     }
 
     pub fn filter(&mut self, rules: &Arc<NodeRules>) -> Arc<Filter> {
-        self.filters.get(rules, &self.slots, self.epoch)
+        self.filters.get(rules, &self.slots, &self.devices, self.epoch)
     }
 
     pub fn domains(&mut self, key: &TopologyKey) -> Arc<Domains> {
@@ -219,6 +233,11 @@ impl Cluster {
     pub fn touch(&mut self) {
         self.epoch += 1;
         self.mapped_at = self.epoch;
+    }
+
+    /// The same, but for what follows from their labels alone.
+    pub(super) fn next_epoch(&mut self) {
+        self.epoch += 1;
     }
 
     pub fn slots(&self) -> usize {

@@ -142,7 +142,7 @@ mod tests {
     fn counts_that_have_followed_the_cluster_are_those_of_a_fresh_count() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut catalog = Catalog::new(Default::default());
-        let mut cluster = Cluster::new(Strategy::Pack);
+        let mut cluster = Cluster::new(Strategy::Pack, Default::default());
         let rules = Arc::default();
         let pods = |count| Resources::from_iter([(PODS, count)]);
         let load = catalog.load(&Arc::new(Footprint { requests: pods(2), ..Footprint::default() }));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::cluster::{NodeId, NodeInfo};
+use super::devices::{Devices, could_serve};
 use super::memo::{Memo, is_shared};
 use crate::model::{Node, NodeRules};
 
@@ -21,6 +22,8 @@ pub struct Filter {
     /// The least and the greatest score of an allowed node.
     score_range: (i32, i32),
     epoch: u64,
+    /// That of the devices' selections.
+    revision: u64,
 }
 
 impl Filter {
@@ -72,8 +75,9 @@ impl Filter {
         self.count = self.allowed.count_ones(..);
     }
 
-    fn judge(&mut self, rules: &NodeRules, index: usize, node: Option<&Node>) {
-        let node = node.filter(|node| rules.filter(node).is_none());
+    fn judge(&mut self, rules: &NodeRules, devices: &Devices, index: usize, node: Option<&Node>) {
+        let has_devices = |node| rules.devices.as_ref().is_none_or(|needs| could_serve(devices, node, needs));
+        let node = node.filter(|node| rules.filter(node).is_none() && has_devices(node));
         self.allowed.set(index, node.is_some());
         let score = node.map_or(0, |node| rules.score(node).max(i32::MIN.into()) as i32);
         if score != 0 || !self.scores.is_empty() {
@@ -93,7 +97,7 @@ pub struct Filters(Memo<Arc<NodeRules>, Arc<Filter>>);
 
 impl Filters {
     /// Judges only the nodes that have changed since these rules were last used.
-    pub fn get(&mut self, rules: &Arc<NodeRules>, slots: &[NodeInfo], epoch: u64) -> Arc<Filter> {
+    pub fn get(&mut self, rules: &Arc<NodeRules>, slots: &[NodeInfo], devices: &Devices, epoch: u64) -> Arc<Filter> {
         let limit = (MAX_NODES_IN_ALL / slots.len().max(1)).min(MAX_FILTERS);
         // The rules may also be a key in the empty twin of the cluster, which is no use of them.
         self.0.sweep(|rules, filter| Arc::strong_count(rules) > 2 || is_shared(filter));
@@ -101,10 +105,11 @@ impl Filters {
         if shared.epoch != epoch {
             let filter = Arc::make_mut(shared);
             filter.allowed.grow(slots.len());
-            let judged_at = filter.epoch;
+            let has_other_devices = std::mem::replace(&mut filter.revision, devices.revision) != devices.revision;
+            let judged_at = if has_other_devices && rules.devices.is_some() { 0 } else { filter.epoch };
             for (index, node_info) in slots.iter().enumerate().filter(|(_, node_info)| node_info.changed_at > judged_at)
             {
-                filter.judge(rules, index, node_info.node.as_deref());
+                filter.judge(rules, devices, index, node_info.node.as_deref());
             }
             filter.sum_up();
             filter.epoch = epoch;

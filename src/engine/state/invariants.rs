@@ -26,8 +26,10 @@ pub fn check_invariants(state: &State) {
             charged.add(&charge.sum, 1);
         }
     }
+    let broken_cards = state.cluster.broken_cards();
     for (node, _) in state.cluster.nodes() {
         let mut rest = state.cluster[node].free.clone();
+        broken_cards.iter().filter(|(on, _)| *on == node).for_each(|&(_, resource)| rest.add_one(resource, 1));
         rest.add(&state.cluster[node].allocatable, -1);
         rest.add_room(&reserved.remove(&node).unwrap_or_default(), 1);
         for &allocation in state.allocations.allocations_on(node) {

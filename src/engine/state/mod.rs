@@ -1,7 +1,7 @@
 //! What the cluster has, and who uses it.
 //!
 //! - `cluster` has the nodes and what is free on each. `free_index`, `filters`, `topology_index` and `domain_capacity`
-//!   are its indexes.
+//!   are its indexes, and `devices` has what is used of the devices of Dynamic Resource Allocation.
 //! - `allocations` has the room that each pod takes, `admitted` groups that by gang, and `allocate` changes both.
 //! - `quota` has the queue tree and what each queue uses, `reservations` all room that is kept, and `heroes` what each
 //!   HeroPolicy has.
@@ -13,6 +13,7 @@ mod allocate;
 mod allocations;
 mod amounts;
 mod cluster;
+mod devices;
 mod domain_capacity;
 mod events;
 mod filters;
@@ -33,7 +34,6 @@ pub use allocate::PlacedPod;
 pub use allocations::{Allocation, AllocationId, Allocations, Namespaces, Token};
 pub use amounts::{Amounts, CPU, Catalog, Load, MEMORY, PODS, ResourceId, Room};
 pub use cluster::{Cluster, NodeId, NodeInfo};
-pub use domain_capacity::{DomainCapacity, fewest_for};
 pub use events::{ClusterEvents, WAKE_ALL_ABOVE};
 pub use filters::Filter;
 pub use free_index::{Key, narrow};
@@ -41,6 +41,8 @@ pub use heroes::{HeroNodeUse, HeroPodCounts, NodePattern, PolicyHeroes};
 pub use invariants::check_invariants;
 pub use quota::{FlavorResourceId, Flavors, QueueId, QuotaCharge, Quotas, Shortage, Sum, UNLIMITED, UsageScope};
 pub use reservations::{Owner, PolicyRoom, Reservation, Reservations, Rooms};
+pub use runtimes::{MEDIAN, Quantile};
+pub use topology_index::{Domains, Level, Levels, TopologyKey};
 pub use transaction::{FreedResources, Transaction};
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -51,8 +53,8 @@ use crate::model::{
     Strategy, Time,
 };
 
-pub use runtimes::{MEDIAN, Quantile};
-pub use topology_index::{Domains, Level, Levels, TopologyKey};
+pub use devices::{Claimant, DeviceDraft, Fitness, NoDevices, Steps, allocate, matching};
+pub use domain_capacity::{DomainCapacity, fewest_for};
 
 #[derive(Clone)]
 pub struct State {
@@ -85,8 +87,8 @@ impl State {
     pub(super) fn new(strategy: Strategy, accelerators: Accelerators) -> State {
         State {
             catalog: Catalog::new(accelerators),
-            cluster: Cluster::new(strategy),
-            empty: Cluster::new(Strategy::Pack),
+            cluster: Cluster::new(strategy, devices::Devices::default()),
+            empty: Cluster::new(Strategy::Pack, devices::Devices::at_their_best()),
             allocations: Allocations::default(),
             admitted: AdmittedGangs::default(),
             quotas: Quotas::default(),
@@ -151,6 +153,10 @@ impl State {
     /// Adds, changes or removes a node. Its pods keep their allocations.
     pub fn set_node(&mut self, name: &Name, node: Option<Arc<Node>>) {
         let allocatable = node.as_ref().map_or_else(Amounts::default, |node| self.catalog.amounts(&node.allocatable));
+        if let Some(devices) = node.as_ref().and_then(|node| node.devices.as_ref()) {
+            self.learn_cards(devices.devices.iter());
+            self.cluster.devices.end_of_counters = self.cluster.devices.end_of_counters.max(devices.end_of_counters());
+        }
         let best = node.as_ref().map(|node| match node.at_its_best() {
             best if best == **node => node.clone(),
             best => Arc::new(best),

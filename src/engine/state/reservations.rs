@@ -214,8 +214,11 @@ impl State {
         if old.effect() != new.effect() {
             charge(&old, &mut self.cluster, &mut self.quotas, -1);
             charge(&new, &mut self.cluster, &mut self.quotas, 1);
-            let is_freed = |(node, room): &(&NodeId, &Room)| !new.rooms.get(node).is_some_and(|kept| kept.covers(room));
-            for (&node, _) in old.rooms.iter().filter(is_freed) {
+            let is_freed = |(node, room): &(&NodeId, &Room)| {
+                !new.rooms.get(node).is_some_and(|kept| kept.covers(room) && kept.devices() == room.devices())
+            };
+            for (&node, room) in old.rooms.iter().filter(is_freed) {
+                self.note_freed_devices(room.devices());
                 self.reservations.has_windfall |= !matches!(owner, Owner::Starving(_));
                 self.cluster.recycle(node);
                 self.events.freed.insert(node);

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use super::{AllocationId, Load, NodeId, Owner, QueueId, Room, Rooms, State, Sum, UsageScope, reservations};
-use crate::model::{Amount, IndexMap};
+use crate::model::{Amount, IndexMap, PodDevices};
 
 /// The state with some changes pretended. Dropping it rolls them all back, and transactions may be nested.
 pub struct Transaction<'a> {
@@ -24,6 +24,7 @@ pub enum FreedResources {
 /// Each is made so many times, which is negative to undo it.
 enum Change {
     Pods(NodeId, Arc<Load>, i64),
+    Devices(PodDevices),
     Room(NodeId, Room, i64),
     Quota(QueueId, Sum, UsageScope, Amount),
     Reservation(Owner, i64),
@@ -99,9 +100,13 @@ impl<'a> Transaction<'a> {
     }
 
     /// Takes the room of so many pods on each node.
-    pub fn place<'b>(&mut self, pods: impl IntoIterator<Item = (NodeId, &'b Arc<Load>, u32)>) -> &mut Self {
-        for (node, load, count) in pods {
+    pub fn place<'b>(
+        &mut self,
+        pods: impl IntoIterator<Item = (NodeId, &'b Arc<Load>, u32, &'b [PodDevices])>,
+    ) -> &mut Self {
+        for (node, load, count, devices) in pods {
             self.make(Change::Pods(node, load.clone(), count.into()));
+            devices.iter().for_each(|devices| _ = self.make(Change::Devices(devices.clone())));
         }
         self
     }
@@ -134,6 +139,7 @@ impl Change {
     fn apply(&self, state: &mut State, sign: i64) {
         match self {
             Change::Pods(node, load, count) => state.cluster.charge_lazily(*node, load, (count * sign) as i32),
+            Change::Devices(devices) => state.cluster.charge_devices(devices, sign),
             Change::Room(node, room, times) => state.cluster.set_aside(*node, room, times * sign),
             Change::Quota(queue, sum, scope, times) => {
                 state.quotas.charge(*queue, sum, times * Amount::from(sign), *scope)
@@ -154,6 +160,7 @@ fn count_removal(state: &mut State, id: AllocationId, extent: FreedResources, is
     let allocation = &state.allocations[id];
     let sign = if is_removed { -1 } else { 1 };
     state.cluster.charge_lazily(allocation.node, &allocation.load, sign);
+    state.cluster.charge_devices(allocation.devices(), sign.into());
     if let Some(charge) = allocation.charge.as_ref().filter(|_| extent == FreedResources::RoomAndQuota) {
         state.quotas.charge(charge.queue, &charge.sum, sign.into(), allocation.usage_scope);
     }

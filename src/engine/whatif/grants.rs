@@ -173,7 +173,9 @@ fn start_with(engine: &Engine, want: &Want, steps: u32, nodes: u32, effort: &mut
             let name = Name::from(format!("~{number}"));
             let labels = pattern.labels.iter().map(|(key, value)| (key, if key == HOSTNAME { &name } else { value }));
             let labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
-            let node = Node { name: name.clone(), labels, hold: None, ..pattern.clone() };
+            let mut next = engine.state.cluster.devices.end_of_counters;
+            let devices = pattern.devices.as_ref().map(|devices| Arc::new(devices.copied_for(&name, &mut next)));
+            let node = Node { name: name.clone(), labels, hold: None, devices, ..pattern.clone() };
             engine.state.set_node(&name, Some(Arc::new(node)));
             if let Some(storage) = engine.state.storage.get(&pattern.name) {
                 engine.state.set_storage(&name, NodeStorage { attached: Vec::new(), ..storage.clone() });

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::best_case::BestCase;
+use self::best_case::{BestCase, without_devices};
 use super::context::Context;
 use super::reports::first_reason;
 use super::writes::{DesiredState, WriteTarget};
@@ -101,7 +101,7 @@ impl Feedback {
     fn never_fits_at_best(&mut self, cx: &mut Context, id: GangId) -> bool {
         let Some(gang) = cx.cache.gang(id) else { return false };
         let readiness = readiness_of(&cx.cache, gang);
-        let request = gang_request(&cx.cache, gang, readiness.missing, Urgency::Normal, |_| None);
+        let request = gang_request(&cx.cache, gang, readiness.missing, Urgency::Normal, |_| None).map(without_devices);
         let never_fits = readiness.absent.is_met()
             && request.is_ok_and(|request| would_never_fit(self.best_case.engine(&cx.engine), id, &request).is_some());
         if !never_fits {
@@ -136,8 +136,7 @@ fn judge(scheduler: &mut Scheduler, id: GangId) -> Option<Verdict> {
         .gang(id)
         .filter(|gang| !scheduler.cx.stopping && may_be_failed(&scheduler.cx.cache, gang))?;
     let newest = scheduler.cx.cache.unplaced(gang).map(|(_, entry)| entry.meta.created).max()?;
-    let validation_error =
-        scheduler.cx.cache.unplaced(gang).find_map(|(_, entry)| entry.pod.template.validation_error.clone());
+    let validation_error = scheduler.cx.cache.unplaced(gang).find_map(|(_, entry)| entry.validation_error().cloned());
     let lifecycle = scheduler.cx.lifecycles.get(id)?;
     let unfinished = unfinished_verdict(&scheduler.cx.cache, gang, newest);
     // Victims may have gone for the room that it holds, and they must not have gone in vain.

@@ -241,7 +241,13 @@ pub fn check_hold(cx: &mut Context, resumes: &Resumes, id: GangId, readiness: &R
     }
     let slots = if cx.engine.state.awaits_victims(id) { 0 } else { cx.engine.state.holds(id) };
     let awaits_ready = is_starting && readiness.awaited > 0 || later_by.is_some();
-    let counted = HoldEvent::Counted { slots, pods: gang.members.len(), has_unbound: unbound > 0, awaits_ready };
+    // A pod that has got its ResourceClaims is progress too.
+    let counted = HoldEvent::Counted {
+        slots,
+        pods: gang.members.len() + gang.tally[Stage::Waiting] as usize,
+        has_unbound: unbound > 0,
+        awaits_ready,
+    };
     lifecycle.hold.apply(if is_over { HoldEvent::Ended } else { counted }, now);
     let (HoldState::Lost(since) | HoldState::Held(since, _) | HoldState::Unconfirmed(since)) = lifecycle.hold.get()
     else {

@@ -23,6 +23,10 @@ pub struct Binds {
     pub unsent: VecDeque<PodId>,
     /// The claims that they wait for.
     pub claims: BTreeSet<ObjectKey>,
+    /// The members whose ResourceClaims they wait for.
+    pub without_devices: BTreeSet<PodId>,
+    /// Only drivers are waited for, and the gang has been told.
+    pub is_attaching: bool,
     /// Whether one has gone out. Until then the placement can be dropped at no cost.
     pub sent: bool,
     /// The first error of the attempt.
@@ -32,6 +36,11 @@ pub struct Binds {
 }
 
 impl Binds {
+    /// Whether they wait for volumes or devices.
+    pub fn is_preparing(&self) -> bool {
+        !self.claims.is_empty() || !self.without_devices.is_empty()
+    }
+
     fn finish(&mut self) {
         self.attempt = None;
         self.unsent = VecDeque::new();
@@ -64,6 +73,7 @@ pub fn begin_binding(cx: &mut Context, Placement { gang: id, mut pods, claims, b
         lifecycle.binds.ticket = cx.writes.tickets;
     }
     begin_claims(cx, id, &pods, claims);
+    super::devices::begin_devices(cx, id, &pods);
     for (pod, node) in pods {
         cx.cache.set_intent(pod, Intent::Binding);
         cx.ensure(WriteTarget::Pod(pod), DesiredState::Bind(node));
@@ -92,7 +102,7 @@ pub fn track_binds(cx: &mut Context, id: GangId, readiness: &Readiness) {
         }
     }
     if !lifecycle.binds.unsent.is_empty()
-        && lifecycle.binds.claims.is_empty()
+        && !lifecycle.binds.is_preparing()
         && readiness.missing.is_met()
         && has_enough_waiting
     {

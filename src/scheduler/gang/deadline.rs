@@ -81,7 +81,7 @@ pub fn next_deadline(cx: &mut Context, heroes: &Heroes, id: GangId, readiness: &
             || half_bound
             || awaits_replacement
             || waits_for_permit
-            || !lifecycle.binds.claims.is_empty())
+            || lifecycle.binds.is_preparing())
     {
         lifecycle.timeout.stop();
         return None;
@@ -98,7 +98,7 @@ pub fn next_deadline(cx: &mut Context, heroes: &Heroes, id: GangId, readiness: &
     if !lifecycle.binds.sent {
         limit = limit.max(cx.config.gangs.complete_within.min(limit) + delay);
     }
-    if !lifecycle.binds.claims.is_empty() && !half_bound && lifecycle.binds.error.is_none() {
+    if lifecycle.binds.is_preparing() && !half_bound && lifecycle.binds.error.is_none() {
         limit = limit.max(PROVISION_WITHIN);
     }
     let now = cx.pace.working_time();

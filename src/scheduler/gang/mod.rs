@@ -5,7 +5,7 @@
 //! | Where it stands | `phase`, `hold`, `backoff`; `recover` works that out after a restart |
 //! | Admitting a suspended Job | `admission`, `oversized`, `resumes`, `resource_quotas` |
 //! | Asking the engine for room | `submit` |
-//! | Binding | `binds`, `volumes` |
+//! | Binding | `binds`, `volumes`, `devices` |
 //! | A gang that can't get its minimum | `deadline`, `rejections`, `rollback` |
 //! | Ending a run | `preemption`, `run_limits`, `backfill`, `resizes`; `evictions` carries that out |
 
@@ -14,6 +14,7 @@ mod backfill;
 mod backoff;
 pub mod binds;
 mod deadline;
+mod devices;
 mod evictions;
 pub mod hold;
 mod oversized;
@@ -32,7 +33,7 @@ mod volumes;
 pub use admission::{Admissions, resume_to_confirm};
 pub use backoff::Backoff;
 pub use deadline::probe_answered;
-pub use evictions::{evict_instead_of_suspending, evict_singly, evict_unmarked, eviction_refused, leave_to_job};
+pub use devices::follow_claim;
 pub use hold::Hold;
 pub use oversized::{most_worth_planning, recheck_oversized};
 pub use phase::GangPhase;
@@ -75,6 +76,8 @@ use crate::cache::{
 };
 use crate::messages::Reason;
 use crate::model::{GangId, Name, PodId, Time};
+
+pub use evictions::{evict_instead_of_suspending, evict_singly, evict_unmarked, eviction_refused, leave_to_job};
 
 /// All that the scheduler knows of a gang beyond its objects. After a restart, `recover` makes it anew.
 #[derive(Default)]
@@ -194,7 +197,7 @@ impl Scheduler {
         if is_binding && !lifecycle.binds.sent && !(eligible && is_allocated) {
             return withdraw_binds(&mut self.cx, id, None);
         }
-        let claim_failed = track_claims(&mut self.cx, id);
+        let claim_failed = track_claims(&mut self.cx, id) | devices::track_devices(&mut self.cx, id);
         track_binds(&mut self.cx, id, &readiness);
         let deadline = next_deadline(&mut self.cx, &self.heroes, id, &readiness);
         let has_failed = claim_failed || self.cx.extender.take_failure(id) || keeps_being_rejected;

@@ -29,7 +29,7 @@ pub fn give_up(cx: &mut Context, heroes: &Heroes, id: GangId, readiness: &Readin
     let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };
     let (bound, size, has_stages) = (gang.bound(), readiness.size, gang.is_set());
     let waits_for_permit = cx.config.is_extender && gang.tally[Stage::Binding] > 0;
-    let has_binds = lifecycle.binds.sent || !lifecycle.binds.claims.is_empty() || waits_for_permit;
+    let has_binds = lifecycle.binds.sent || lifecycle.binds.is_preparing() || waits_for_permit;
     let (reason, loss) = if has_binds || lifecycle.phase.get() == GangPhase::Binding {
         let Some(reason) = fail_attempt(cx, id, readiness, limit) else { return };
         (reason, LossCause::BindFailed)
@@ -57,6 +57,7 @@ fn fail_attempt(cx: &mut Context, id: GangId, readiness: &Readiness, limit: Dura
     let problem = match binds.error.take() {
         Some(problem) => *problem,
         None if !binds.claims.is_empty() => BindProblem::ClaimsUnbound { count: binds.claims.len() as u64 },
+        None if binds.is_preparing() => BindProblem::DevicesNotReady { count: binds.without_devices.len() as u64 },
         None if absent > 0 => BindProblem::NotAsked { count: absent, limit },
         None if gang.tally[Stage::Binding] == 0 => BindProblem::MembersGone,
         None => BindProblem::Unanswered,

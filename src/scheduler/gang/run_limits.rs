@@ -113,7 +113,7 @@ pub fn check_run_limits(
 fn idleness_of(cx: &Context, id: GangId, gang: &Gang, readiness: &Readiness) -> Option<IdleCause> {
     let lifecycle = &cx.lifecycles[id];
     gang.latest_attempt()?;
-    if gang.key.kind.is_dispensable() && gang.outcome().is_some() && gang.bound() > 0 {
+    if gang.key.kind.is_integration() && gang.outcome().is_some() && gang.bound() > 0 {
         return Some(IdleCause::Over);
     }
     if !readiness.has_min_members {

@@ -16,11 +16,11 @@ use slotmap::SlotMap;
 
 use super::context::Context;
 use super::extender::{awaits_call, end_permit_wait};
-use super::gang::{bound_after_all, leave_to_job, supply_action, withdraw_bind};
+use super::gang::{bound_after_all, follow_claim, leave_to_job, supply_action, withdraw_bind};
 use super::hero::{Heroes, Record, action_for_record};
 use super::{Action, ActionId, Alarm, Cause, JobChange};
 use crate::api::{Charge, Meta, ObjectKey, WorkloadKey};
-use crate::cache::Intent;
+use crate::cache::{ClaimProgress, Intent, claim_progress, pod_progress, take_claim_write};
 use crate::messages::{Reason, Why};
 use crate::model::{EvictionCause, GangId, HashMap, Name, PodId, QueueKind, Source};
 
@@ -29,6 +29,7 @@ pub enum WriteTarget {
     Pod(PodId),
     Job(WorkloadKey),
     Claim(ObjectKey),
+    ResourceClaim(ObjectKey),
     Gang(GangId),
     Record(Record),
     /// A pod that kube-scheduler has set aside, and should try again.
@@ -52,6 +53,8 @@ pub enum DesiredState {
     Resume(JobChange),
     /// Get the claim its volume, for this gang.
     Supply(GangId, Source),
+    /// Give the ResourceClaim the devices that its pods were placed with, or take back those of a placement that was given up.
+    Devices,
     Probe,
     Wake,
     /// Write what a hero's plan owes the object by then.
@@ -155,6 +158,8 @@ impl Context {
                     self.cache.mark_dirty(gang);
                 }
             }
+            // A claim that is under way goes on first, so that gangs start one after another and not all at the end.
+            (DesiredState::Devices, target) if write.tried_at.is_some() => self.writes.others.push_front(target),
             (_, target) => self.writes.others.push_back(target),
         }
     }
@@ -168,6 +173,7 @@ impl Context {
         let version = match &target {
             WriteTarget::Pod(pod) => self.cache.pod(*pod).map(|entry| &entry.meta.version),
             WriteTarget::Job(job) => self.cache.workload(job).map(|(meta, _)| &meta.version),
+            WriteTarget::ResourceClaim(claim) => return follow_claim(self, claim.clone()),
             // Its write may be to a volume, so it is left to its timer.
             WriteTarget::Claim(_)
             | WriteTarget::Gang(_)
@@ -185,6 +191,9 @@ impl Context {
         let Some(write) = self.writes.open.get(target) else { return true };
         let reached = match target {
             WriteTarget::Gang(_) | WriteTarget::Record(_) | WriteTarget::UnschedulablePod(_) => false,
+            WriteTarget::ResourceClaim(claim) => {
+                !matches!(claim_progress(&self.cache, claim), ClaimProgress::Write(..))
+            }
             WriteTarget::Claim(claim) => {
                 !matches!(&write.desired, DesiredState::Supply(_, source) if supply_action(&self.cache, claim, source).is_some())
             }
@@ -195,7 +204,7 @@ impl Context {
                 DesiredState::Resume(_) => job.suspended_for.is_none(),
                 // The CRD of an older operator drops the field, and only the mark shows that the write has landed.
                 DesiredState::Suspend(cause, _)
-                    if write.tried_at.is_some() && job.suspended_for == Some(cause) && job.kind.is_dispensable() =>
+                    if write.tried_at.is_some() && job.suspended_for == Some(cause) && job.kind.is_integration() =>
                 {
                     true
                 }
@@ -282,8 +291,12 @@ fn send_binds(cx: &mut Context, gang: GangId, most: usize) -> bool {
     let unbound = cx.cache.gang(gang).filter(|gang| gang.bound() == 0 && lifecycle.binds.sent);
     let checked = lifecycle.binds.unsent.iter().copied().take(if lifecycle.binds.sent { most } else { usize::MAX });
     let checked = checked.chain(unbound.into_iter().flat_map(|gang| gang.members.iter().copied()));
-    let is_sound =
-        |pod| cx.cache.pod(pod).is_some_and(|entry| cx.engine.state.is_allocation_valid(pod, &entry.shape().rules));
+    let is_sound = |pod| {
+        cx.cache.pod(pod).is_some_and(|entry| {
+            cx.engine.state.is_allocation_valid(pod, &entry.shape().rules)
+                && pod_progress(&cx.cache, entry) == ClaimProgress::Settled
+        })
+    };
     if let Some(pod) = checked.filter(|&pod| cx.writes.is_binding(pod)).find(|&pod| !is_sound(pod)) {
         withdraw_bind(cx, pod, None);
         return false;
@@ -309,6 +322,13 @@ fn action_for(cx: &mut Context, heroes: &mut Heroes, target: &WriteTarget) -> Op
     Some(match (target, cx.writes.open.get(target)?.desired.clone()) {
         (WriteTarget::Claim(claim), DesiredState::Supply(_, source)) => supply_action(&cx.cache, claim, &source)?,
         (WriteTarget::Claim(_), _) => return None,
+        (WriteTarget::ResourceClaim(claim), _) => {
+            let (object, write) = take_claim_write(&mut cx.cache, claim).or_else(|| {
+                cx.finish(target);
+                None
+            })?;
+            Action::Claim { object, write }
+        }
         (WriteTarget::Record(record), _) => action_for_record(cx, heroes, record).or_else(|| {
             cx.finish(target);
             None

@@ -64,7 +64,7 @@ pub fn on_response(cx: &mut Context, heroes: &mut Heroes, action: ActionId, outc
         (Outcome::Unknown(_), _) => {}
         (_, WriteTarget::Gang(gang)) => probe_answered(cx, gang, failures == 1),
         (Outcome::Refused(error), target) => refused(cx, heroes, target, &desired, &error, failures == 1),
-        (Outcome::Stale, target) => cx.on_update(target),
+        (Outcome::Stale, target) | (_, target @ WriteTarget::ResourceClaim(_)) => cx.on_update(target),
         _ => {}
     }
 }
@@ -92,6 +92,11 @@ fn refused(
         (WriteTarget::Job(job), DesiredState::Suspend(..)) => evict_instead_of_suspending(cx, &job),
         (WriteTarget::Claim(claim), &DesiredState::Supply(gang, _)) => {
             note_error(cx, gang, BindProblem::Volume { claim: claim.name, error })
+        }
+        (WriteTarget::ResourceClaim(claim), _) => {
+            for gang in cx.cache.gangs_binding_with(&claim) {
+                note_error(cx, gang, BindProblem::Devices { claim: claim.name.clone(), error: error.clone() });
+            }
         }
         (WriteTarget::Job(job), _) if is_first && let Some(gang) = cx.cache.gang_of_workload(&job) => {
             cx.output.warn(gang, &Event::ResumeRefused { kind: job.kind.name(), name: job.key.name, error })

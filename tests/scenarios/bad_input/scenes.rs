@@ -171,7 +171,7 @@ fn operators() -> World {
     let samples = documents(include_str!("../../../simulator/snapshot/every-field.yaml")).unwrap();
     let mut world = World::new(cluster(nodes(8)).and(kueue_queue("a", 64)));
     for sample in items(&samples[0]["items"]) {
-        if Kind::of(text(&sample["apiVersion"]), text(&sample["kind"])).is_some_and(Kind::is_dispensable) {
+        if Kind::of(text(&sample["apiVersion"]), text(&sample["kind"])).is_some_and(Kind::is_integration) {
             let mut sample = sample.clone();
             sample["metadata"] = json!({"name": "work", "namespace": "default"});
             sample["status"] = json!({});

@@ -184,7 +184,7 @@ fn place_in_scope(
 fn is_settled_by_counting(solver: &Solver<'_>, plan: &Plan, part: usize) -> bool {
     let pod_set = |&(batch, _): &(usize, u32)| solver.pod_sets.batches[batch].pod_set;
     let is_one_kind = plan.batches[part].windows(2).all(|pair| pod_set(&pair[0]) == pod_set(&pair[1]));
-    is_one_kind && !plan.minimum_only && solver.relations.is_empty()
+    is_one_kind && !plan.minimum_only && solver.goes_by_room()
 }
 
 /// Places children that are all alike, one domain after another. A failure is proof only if it is by counting, and

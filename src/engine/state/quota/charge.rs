@@ -100,8 +100,9 @@ impl Quotas {
 
     /// The resource groups that the pod needs a flavor of.
     pub fn groups_for(&self, queue: QueueId, load: &Load, catalog: &Catalog) -> Vec<&ResourceGroup> {
-        let is_needed =
-            |group| load.request.iter().any(|(resource, _)| self.group_of(queue, resource, catalog) == Some(group));
+        let is_needed = |group| {
+            load.chargeable().iter().any(|(resource, _)| self.group_of(queue, resource, catalog) == Some(group))
+        };
         let groups = self.resource_groups(queue).iter().enumerate();
         groups.filter(|(index, _)| is_needed(*index)).map(|(_, group)| group).collect()
     }
@@ -115,7 +116,7 @@ impl Quotas {
 
     /// A resource that the pod asks for, and that the queue has no quota of.
     pub fn uncovered<'a>(&self, queue: QueueId, load: &Load, catalog: &'a Catalog) -> Option<&'a Name> {
-        let resources = load.request.iter().map(|(resource, _)| resource);
+        let resources = load.due().iter().map(|(resource, _)| resource);
         let unlisted = resources.filter(|resource| *resource != PODS && !self[queue].groups.contains_key(resource));
         unlisted.map(|resource| catalog.name(resource)).find(|name| self[queue].is_flavored() && !self.is_exempt(name))
     }
@@ -139,6 +140,22 @@ impl Quotas {
         self.groups_for(queue, load, catalog).into_iter().filter_map(pick).collect()
     }
 
+    /// A queue without flavors pays for devices by the names that it or an ancestor states, and else for whole cards.
+    fn amounts_for(&self, queue: QueueId, load: &Load, catalog: &Catalog) -> Vec<(ResourceId, Amount)> {
+        let is_stated = |resource| {
+            let states = |ancestor: QueueId| match &self[ancestor].spec.quota {
+                Quota::Shared(share) => share.states(catalog.name(resource)),
+                quota => matches!(quota, Quota::Flavored(_)),
+            };
+            self.path(queue).any(states)
+        };
+        if load.with_devices.is_none() {
+            return load.request.iter().collect();
+        }
+        let stated = load.chargeable().iter().filter(|(resource, _)| is_stated(*resource));
+        stated.chain(load.request.iter().filter(|(resource, _)| !is_stated(*resource))).collect()
+    }
+
     pub fn charge_for(
         &mut self,
         queue: QueueId,
@@ -151,7 +168,7 @@ impl Quotas {
             return charge.clone();
         }
         let mut sum = Sum::default();
-        for (resource, amount) in load.request.iter() {
+        for (resource, amount) in self.amounts_for(queue, load, catalog) {
             let flavor = if self[queue].is_flavored() {
                 self.group_of(queue, resource, catalog).and_then(|group| {
                     let listed = &self.resource_groups(queue)[group].flavors;

@@ -1,9 +1,8 @@
 //! Shares that are parts of the cluster: stated as `deserved`, or divided by weight among the queues that want them.
 
 use super::{FlavorQuota, FlavorResourceId, QueueId, Quotas, Sum, UNLIMITED};
-use crate::engine::state::PODS;
-use crate::engine::state::amounts::Room;
-use crate::model::{Amount, HashMap, IndexSet, Quota, Share};
+use crate::engine::state::{PODS, Room};
+use crate::model::{Amount, DEVICE_CLASS_KEY, HashMap, IndexSet, Quota, Share};
 
 /// A queue whose share follows its weight.
 struct Taker {
@@ -29,6 +28,13 @@ impl Quotas {
         let capability = share.capability.get(name).copied().unwrap_or(UNLIMITED);
         let guarantee = share.guarantee.get(name).map_or(0, |&amount| amount.min(capability));
         (share.deserved.get(name).map(|&amount| amount.clamp(guarantee, capability)), guarantee, capability)
+    }
+
+    /// Nodes don't count partitions or shares of devices, so only placement limits those.
+    fn supply(&self, capacity: &Room, pair: FlavorResourceId) -> Amount {
+        let is_of_devices = || self.pairs.get_index(pair).is_some_and(|(_, name)| name.contains(DEVICE_CLASS_KEY));
+        let is_uncounted = self.full_capacity.get(self.resource(pair)) == 0 && is_of_devices();
+        if is_uncounted { UNLIMITED >> 8 } else { capacity.get(self.resource(pair)) }
     }
 
     pub fn guarantee(&self, queue: QueueId, pair: FlavorResourceId) -> Amount {
@@ -131,10 +137,10 @@ impl Quotas {
             };
             wants.insert(queue, wanted.clamp(guarantee, capability));
         }
-        let all = self.capacity.get(self.resource(pair)).min(self.bounds(root, pair).2);
+        let all = self.supply(&self.capacity, pair).min(self.bounds(root, pair).2);
         let withheld = self.withheld_below(root, pair);
         if withheld > 0 {
-            let at_best = self.full_capacity.get(self.resource(pair)).min(self.bounds(root, pair).2);
+            let at_best = self.supply(&self.full_capacity, pair).min(self.bounds(root, pair).2);
             let cell = self.nodes[root].cell_mut(pair);
             cell.ceiling = (all - withheld).max(0);
             cell.out_of_service = (at_best - withheld).max(0) - cell.ceiling;
@@ -204,7 +210,7 @@ impl Quotas {
                 Some(deserved) => used / deserved.max(1),
                 None if self.is_soft(queue, pair) || self.resource(pair) == PODS => 0,
                 None => {
-                    (used / self.capacity.get(self.resource(pair)).max(1)).saturating_mul(self[parent].weights)
+                    (used / self.supply(&self.capacity, pair).max(1)).saturating_mul(self[parent].weights)
                         / self[queue].spec.weight.max(1)
                 }
             }
