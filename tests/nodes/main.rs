@@ -1,5 +1,6 @@
 //! The chart and its image on real kubelets. It needs root: `cargo test --workspace --test nodes [-- NAME...]`.
 
+mod devices;
 mod failures;
 mod gangs;
 mod imitation;
@@ -33,6 +34,7 @@ const STORIES: &[Story] = stories![
     gangs::a_deleted_member_that_exits_with_0_does_not_lower_the_minimum,
     gangs::a_deleted_member_that_exits_with_143_does_not_lower_the_minimum,
     gangs::a_heros_victim_reads_its_notice_and_gets_no_signal_before_it_ends,
+    devices::a_gangs_containers_get_their_devices_from_a_dra_driver,
     operations::the_simulators_sweep_runs_as_an_indexed_job_that_is_wider_than_the_cluster,
     operations::a_rolling_update_disturbs_no_gang,
     imitation::the_imitation_kubelets_report_what_real_ones_do,
@@ -41,16 +43,16 @@ const STORIES: &[Story] = stories![
 ];
 
 /// Set by [`isolate`], for the second run of this program.
-const DEVICE_PLUGIN: &str = "TUTTI_DEVICE_PLUGIN";
+const DRIVERS: &str = "TUTTI_DRIVERS";
 
 fn main() -> ExitCode {
     let names: Vec<_> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let is_wanted = |story: &&Story| names.is_empty() || names.iter().any(|name| story.0.contains(name));
     let stories: Vec<_> = STORIES.iter().filter(is_wanted).collect();
     assert!(!stories.is_empty(), "no story has one of {names:?} in its name");
-    let Some(device_plugin) = env::var_os(DEVICE_PLUGIN) else { isolate() };
+    let Some(drivers) = env::var_os(DRIVERS) else { isolate() };
 
-    let mut site = Site::start(device_plugin.as_ref());
+    let mut site = Site::start(drivers.as_ref());
     let mut failed = Vec::new();
     for (name, story) in &stories {
         site.clear();
@@ -72,8 +74,8 @@ fn isolate() -> ! {
     assert!(rustix::process::geteuid().is_root(), "the tests on real nodes need root, to make namespaces and cgroups");
     let binaries = Binaries::obtain().unwrap();
     Helm::without_cluster().unwrap();
-    let build = Command::new(format!("{FOLDER}/device-plugin/build.sh")).stderr(Stdio::inherit()).output().unwrap();
-    assert!(build.status.success(), "the device plugin was not built");
+    let build = Command::new(format!("{FOLDER}/drivers/build.sh")).stderr(Stdio::inherit()).output().unwrap();
+    assert!(build.status.success(), "the drivers were not built");
 
     // conda-forge's kubelet is beside its API server.
     let assets = binaries.api_server.parent().unwrap();
@@ -84,7 +86,7 @@ fn isolate() -> ! {
         .args(env::args().skip(1))
         .env("KUBEBUILDER_ASSETS", assets)
         .env("PATH", env::join_paths(path).unwrap())
-        .env(DEVICE_PLUGIN, String::from_utf8(build.stdout).unwrap().trim_end())
+        .env(DRIVERS, String::from_utf8(build.stdout).unwrap().trim_end())
         .exec();
     panic!("cannot run {isolate_script}: {error}")
 }

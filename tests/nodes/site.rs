@@ -19,6 +19,7 @@ pub const NODES: usize = 3;
 pub const TUTTI_IMAGE: &str = "localhost/tutti:test";
 /// A PriorityClass.
 pub const URGENT: &str = "urgent";
+const DRA_KINDS: &str = "resourceclaims,resourceclaimtemplates,resourceslices,deviceclasses";
 
 pub struct Site {
     machines: BTreeMap<String, Process>,
@@ -30,7 +31,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn start(device_plugin: &Path) -> Self {
+    pub fn start(drivers: &Path) -> Self {
         let stage = Stage::from(Cluster::start_for_real_nodes().unwrap());
         let sandbox = stage.sandbox();
         let images = sandbox.new_path("images");
@@ -42,7 +43,7 @@ impl Site {
         for number in 1..=NODES {
             let name = format!("node-{number}");
             let mut command = Command::new(format!("{FOLDER}/scripts/node.sh"));
-            command.arg(number.to_string()).args([sandbox.folder(), &images, stage.kubeconfig(), device_plugin]);
+            command.arg(number.to_string()).args([sandbox.folder(), &images, stage.kubeconfig(), drivers]);
             let machine = sandbox.spawn(&name, &mut command).unwrap();
             machines.insert(name, machine);
         }
@@ -75,7 +76,9 @@ impl Site {
 
     /// Removes what the last story made.
     pub fn clear(&self) {
-        self.kubectl(&["delete", "--all", "--timeout=2m", "heropolicies,jobs,podgroups.scheduling.volcano.sh,pods"]);
+        for kinds in ["heropolicies,jobs,podgroups.scheduling.volcano.sh,pods", DRA_KINDS] {
+            self.kubectl(&["delete", "--all", "--timeout=2m", kinds]);
+        }
         if self.shared.exists() {
             fs::remove_dir_all(&self.shared).unwrap();
         }
@@ -83,8 +86,8 @@ impl Site {
     }
 
     pub fn keep_logs(&self, story: &str) -> PathBuf {
-        let objects =
-            self.kubectl(&["get", "nodes,heropolicies,jobs,pods,events", "--all-namespaces", "--output=yaml"]);
+        let kinds = format!("nodes,heropolicies,jobs,pods,events,{DRA_KINDS}");
+        let objects = self.kubectl(&["get", &kinds, "--all-namespaces", "--output=yaml"]);
         self.sandbox().write("objects.log", objects).unwrap();
         for replica in self.replicas().iter().filter(|replica| is_ready(replica)) {
             let log = self.kubectl(&["logs", "--namespace", HOME, replica.name()]);

@@ -18,6 +18,7 @@ check_host() {
   for program in kubelet containerd ctr runc buildah busybox ip strip; do
     command -v "$program" >/dev/null || refuse "$program on PATH"
   done
+  [[ $(containerd config default) == *cdi_spec_dirs* ]] || refuse "containerd 1.7 or later, for CDI"
 }
 
 clean_up() {

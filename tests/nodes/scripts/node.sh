@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# node.sh NUMBER FOLDER IMAGES KUBECONFIG DEVICE_PLUGIN: is the machine node-NUMBER, until it is killed. It runs inside
+# node.sh NUMBER FOLDER IMAGES KUBECONFIG DRIVERS: is the machine node-NUMBER, until it is killed. It runs inside
 # isolate.sh. Its logs are FOLDER/node-NUMBER-*.log, and a line written to FOLDER/node-NUMBER-restart restarts its kubelet.
 set -euo pipefail
 # shellcheck source=tests/nodes/scripts/cgroups.sh
 source "$(dirname "$0")/cgroups.sh"
-number=$1 folder=$2 images=$3 kubeconfig=$4 device_plugin=$5
+number=$1 folder=$2 images=$3 kubeconfig=$4 drivers=$5
 name=node-$number
 address=10.97.$number.2
 gateway=10.97.$number.1
@@ -55,6 +55,8 @@ plugins."io.containerd.internal.v1.opt".path = "$disk/opt"
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "localhost/shell:test"
 restrict_oom_score_adj = true
+enable_cdi = true
+cdi_spec_dirs = ["/run/cdi"]
 cni = {bin_dir = "/usr/lib/cni", conf_dir = "$disk/cni"}
 END
   cat >"$disk/kubelet.yaml" <<END
@@ -84,7 +86,7 @@ boot() {
   remount_cgroups
   disk=$(mktemp -d)
   local place archive
-  for place in /var/lib /var/log /run/containerd /run/netns; do
+  for place in /var/lib /var/log /run/cdi /run/containerd /run/netns; do
     mount --mkdir -t tmpfs tmpfs "$place"
   done
   protect_kernel_settings
@@ -96,7 +98,8 @@ boot() {
   for archive in "$images"/*.tar; do
     ctr --connect-timeout 60s --namespace k8s.io images import "$archive"
   done
-  "$device_plugin" &>"$folder/$name-device-plugin.log" &
+  "$drivers/device-plugin" &>"$folder/$name-device-plugin.log" &
+  "$drivers/dra-driver" "$kubeconfig" &>"$folder/$name-dra-driver.log" &
   mkfifo "$folder/$name-restart"
   while true; do
     kubelet --config "$disk/kubelet.yaml" --kubeconfig "$kubeconfig" --node-ip "$address" --v 2 &>>"$folder/$name-kubelet.log" &

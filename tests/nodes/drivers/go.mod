@@ -1,4 +1,4 @@
-module device-plugin
+module drivers
 
 go 1.26.0
 
@@ -8,6 +8,7 @@ require (
 )
 
 require (
+	github.com/gogo/protobuf v1.3.2 // indirect
 	golang.org/x/net v0.38.0 // indirect
 	golang.org/x/sys v0.31.0 // indirect
 	golang.org/x/text v0.23.0 // indirect
