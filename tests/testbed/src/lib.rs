@@ -27,11 +27,11 @@ mod wait;
 
 pub use api::Api;
 pub use binaries::Binaries;
-pub use cluster::{Cluster, Installation, LIFTED_RATE, Operator, Snapshot};
+pub use cluster::{AllocatedDevice, Cluster, Installation, LIFTED_RATE, Operator, Snapshot};
 pub use connection::Connection;
 pub use extender::kube_scheduler_settings;
 pub use helm::Helm;
-pub use kubelets::{Change, Kubelets, follow};
+pub use kubelets::{Change, Kubelets, follow, thousandths};
 pub use locks::Port;
 pub use network::require_own_network;
 pub use pod::{Condition, Pod};
@@ -58,7 +58,7 @@ fn hex(bytes: &[u8]) -> String {
 }
 
 /// The elements of a JSON array; none if it is absent.
-fn elements(array: &serde_json::Value) -> &[serde_json::Value] {
+pub fn elements(array: &serde_json::Value) -> &[serde_json::Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }
 

@@ -51,6 +51,8 @@ pub(super) struct ControlPlane {
     pub(super) etcd: Process,
     pub(super) etcd_data: PathBuf,
     api_server_command: Command,
+    /// The API server's flags that every program needs.
+    feature_gates: Vec<String>,
     pub(super) api: Api,
     pub(super) audit: Audit,
     pub(super) binaries: Binaries,
@@ -94,11 +96,13 @@ impl ControlPlane {
             .args(nodes.api_server_flags())
             .args(flags);
         let api_server = start_api_server(&mut api_server_command, sandbox, &api)?;
+        let feature_gates = flags.iter().filter(|flag| flag.starts_with("--feature-gates="));
         Ok(Self {
             api_server,
             etcd,
             etcd_data,
             api_server_command,
+            feature_gates: feature_gates.map(ToString::to_string).collect(),
             api,
             audit,
             binaries,
@@ -117,6 +121,7 @@ impl ControlPlane {
                 .arg(flag("flex-volume-plugin-dir", sandbox.new_path("volume-plugins")))
                 .arg(flag("root-ca-file", &self.credentials.certificate_file))
                 .args(["--secure-port=0", "--leader-elect=false"])
+                .args(&self.feature_gates)
                 .args(flags),
         )
     }
@@ -147,7 +152,10 @@ impl ControlPlane {
         merge(&mut config, settings);
         let config = sandbox.write("kube-scheduler.json", config.to_string())?;
         let mut command = Command::new(&self.binaries.scheduler);
-        sandbox.spawn("kube-scheduler", command.arg(flag("config", config)).arg("--secure-port=0"))
+        sandbox.spawn(
+            "kube-scheduler",
+            command.arg(flag("config", config)).arg("--secure-port=0").args(&self.feature_gates),
+        )
     }
 }
 

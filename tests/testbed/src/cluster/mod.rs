@@ -2,10 +2,12 @@
 
 mod account;
 mod control_plane;
+mod devices;
 mod import;
 mod operators;
 mod snapshot;
 
+pub use devices::AllocatedDevice;
 pub use operators::{Installation, Operator};
 pub use snapshot::Snapshot;
 
@@ -51,10 +53,13 @@ fn or_panic<T>(result: Result<T>) -> T {
 impl Cluster {
     /// With Tutti's account and rights, and its empty Lease, Secret and webhook configuration, from `deploy/tutti.yaml`.
     pub fn start() -> Result<Self> {
-        let mut cluster = Self::start_bare()?;
-        account::install(cluster.api())?;
-        cluster.run_tutti_as(account::NAMESPACE, account::NAME);
-        Ok(cluster)
+        Self::start_bare()?.with_tuttis_account()
+    }
+
+    fn with_tuttis_account(mut self) -> Result<Self> {
+        account::install(self.api())?;
+        self.run_tutti_as(account::NAMESPACE, account::NAME);
+        Ok(self)
     }
 
     /// With nothing of Tutti's, for tests that install it.
@@ -70,7 +75,7 @@ impl Cluster {
         Self::start_still_with(&[])
     }
 
-    /// The same, with further flags for the API server.
+    /// The same, with further flags for the API server. Its `--feature-gates` go to the other programs too.
     pub fn start_still_with(flags: &[&str]) -> Result<Self> {
         Self::start_control_plane(Nodes::Imitated, flags)
     }

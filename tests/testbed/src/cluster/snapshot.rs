@@ -39,7 +39,14 @@ impl Cluster {
         self.control_plane.restart_etcd(&self.sandbox)?;
         self.control_plane.restart_api_server(&self.sandbox)?;
         let crds = self.api().list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")?;
-        let built_in = ["/api/v1/nodes", "/api/v1/pods", "/apis/batch/v1/jobs"].map(String::from);
+        let built_in = [
+            "/api/v1/nodes",
+            "/api/v1/pods",
+            "/apis/batch/v1/jobs",
+            "/apis/resource.k8s.io/v1/resourceclaims",
+            "/apis/resource.k8s.io/v1/resourceslices",
+        ]
+        .map(String::from);
         let collections: Vec<_> = crds.iter().flat_map(collections_of).chain(built_in).collect();
         // A custom kind's cache begins to fill at its first request, and a read with a selector gets 429 until it is full.
         let reads = || collections.iter().map(|path| format!("{path}?resourceVersion=0&labelSelector=absent"));

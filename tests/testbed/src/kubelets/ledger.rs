@@ -119,7 +119,7 @@ impl Ledger {
 
     fn judge(&mut self, pod: &Pod, read_node: ReadNode) {
         let node = pod.node().expect("only bound pods are judged");
-        let asked = requests::of_pod(&pod.0["spec"]);
+        let asked = requests::of_pod(&requests::without_claimed(&pod.0));
         if self.lacking(node, &asked).is_some() {
             // A node that doesn't exist has no kubelet: the pod waits for one.
             let Some(fresh) = read_node(node) else { return };

@@ -15,6 +15,7 @@ use std::time::Duration;
 pub use self::follow::{Change, follow};
 use self::ledger::{Duty, Ledger, ReadNode};
 use self::reports::Reporter;
+pub use self::requests::thousandths;
 use crate::{Api, Pod, lock, wait_until};
 
 const PODS: &str = "/api/v1/pods";

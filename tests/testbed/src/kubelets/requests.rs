@@ -30,6 +30,21 @@ fn raise(peak: &mut Amounts, other: Amounts) {
     }
 }
 
+/// The pod's spec, less the extended resources that its status says a claim serves.
+pub(super) fn without_claimed(pod: &Value) -> Value {
+    let mut spec = pod["spec"].clone();
+    for mapping in elements(&pod["status"]["extendedResourceClaimStatus"]["requestMappings"]) {
+        for list in ["initContainers", "containers"] {
+            let mut containers = spec[list].as_array_mut().into_iter().flatten();
+            let container = containers.find(|container| container["name"] == mapping["containerName"]);
+            if let Some(requests) = container.and_then(|found| found["resources"]["requests"].as_object_mut()) {
+                requests.remove(text(&mapping["resourceName"]));
+            }
+        }
+    }
+    spec
+}
+
 pub(super) fn of_pod(spec: &Value) -> Amounts {
     let requests = |owner: &Value| amounts(&owner["resources"]["requests"]);
     let (mut running, mut total) = (Amounts::new(), Amounts::new());
@@ -57,7 +72,7 @@ pub(super) fn of_pod(spec: &Value) -> Amounts {
 }
 
 /// Reads a quantity that the API server has accepted and rounded.
-fn thousandths(quantity: &str) -> i128 {
+pub fn thousandths(quantity: &str) -> i128 {
     let (number, suffix) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let position = |suffixes: &[&str]| suffixes.iter().zip(0..).find(|(name, _)| **name == suffix).map(|(_, at)| at);
@@ -98,6 +113,17 @@ mod tests {
         assert_eq!(thousandths("1E3"), thousandths("1k"));
         assert_eq!(thousandths("1E"), 10_i128.pow(21));
         assert_eq!(thousandths("4Ei"), 4000 << 60);
+    }
+
+    #[test]
+    fn a_claim_serves_only_the_containers_that_are_mapped_to_it() {
+        let asking = |name| json!({"name": name, "resources": {"requests": {"example.com/gpu": "2"}}});
+        let mapping = json!({"containerName": "served", "resourceName": "example.com/gpu"});
+        let pod = json!({
+            "spec": {"containers": [asking("served"), asking("other")]},
+            "status": {"extendedResourceClaimStatus": {"requestMappings": [mapping]}},
+        });
+        assert_eq!(of_pod(&without_claimed(&pod))["example.com/gpu"], 2000);
     }
 
     #[test]

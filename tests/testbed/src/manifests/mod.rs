@@ -2,6 +2,7 @@
 //!
 //! A node has 8 GPUs and 96 CPUs. A pod asks for 8 GPUs and 1 CPU, so it fills a node, and is Tutti's to schedule.
 
+pub mod devices;
 pub mod queues;
 pub mod reana;
 pub mod sets;
