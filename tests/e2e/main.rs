@@ -4,6 +4,7 @@ mod bind_faults;
 mod chart;
 mod check;
 mod demo;
+mod devices;
 mod differential;
 mod events;
 mod explain;

@@ -42,6 +42,13 @@ impl Stage {
         Self(Cluster::start().unwrap_or_else(|error| panic!("{error:#}")))
     }
 
+    /// With the claim controller, and the gates of Dynamic Resource Allocation on.
+    pub fn with_devices() -> Self {
+        let stage = Self(Cluster::start_with_devices().unwrap_or_else(|error| panic!("{error:#}")));
+        stage.install_tuttis_crds();
+        stage
+    }
+
     /// Without Tutti's account either.
     pub fn bare() -> Self {
         Self(Cluster::start_bare().unwrap_or_else(|error| panic!("{error:#}")))
