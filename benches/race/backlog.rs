@@ -1,10 +1,12 @@
 //! What waits in the cluster when a contestant starts. Gangs are `gang-0`, `gang-1` and so on.
 
+use std::num::NonZeroUsize;
+
 use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, flavor, kueue_queue, queued_job};
-use tutti_testbed::manifests::{Objects, pods, volcano_group};
+use tutti_testbed::manifests::{Objects, nodes, pods, volcano_group};
 use tutti_testbed::{Cluster, Condition, LIFTED_RATE, wait_until};
 
-use crate::{Case, Options, realistic, writers};
+use crate::{Case, Options, devices, realistic, writers};
 
 /// A pod asks for one of a node's GPUs, and those run out before anything else.
 pub const PODS_PER_NODE: usize = 8;
@@ -25,9 +27,11 @@ pub struct Backlog {
 impl Backlog {
     pub fn new(case: Case, options: &Options) -> Self {
         let gang_size = options.gang_size.get();
-        let gangs = options.pods.get().div_ceil(gang_size);
+        let (nodes, pods) = if case == Case::Devices { (1000, 5000) } else { (5000, 10_000) };
+        let nodes = options.nodes.map_or(nodes, NonZeroUsize::get);
+        let gangs = options.pods.map_or(pods, NonZeroUsize::get).div_ceil(gang_size);
         let gangs = if case == Case::Latency { gangs.min(LATENCY_SAMPLES) } else { gangs };
-        Backlog { case, nodes: options.nodes.get(), gangs, gang_size, queues: options.queues.get() }
+        Backlog { case, nodes, gangs, gang_size, queues: options.queues.get() }
     }
 
     pub fn pod_count(&self) -> usize {
@@ -49,12 +53,17 @@ impl Backlog {
     }
 
     pub fn submit(&self, cluster: &Cluster) {
+        let nodes = if self.case == Case::Devices { devices::cluster(self.nodes) } else { nodes(self.nodes) };
+        writers::create(cluster.api(), &nodes);
         if self.case == Case::Jobs {
             return self.submit_jobs(cluster);
         }
         let present = self.gang_size - usize::from(self.case == Case::Latency);
         let gang = |name: String| volcano_group(&name, self.gang_size).and(self.members(&name, present));
         writers::create(cluster.api(), &self.gang_names().map(gang).collect());
+        if self.case == Case::Devices {
+            devices::make_claims(cluster.api());
+        }
         if let Ok(pod) = cluster.api().get(&format!("{PODS}/gang-0-0")) {
             println!("{:?}: a pod is served as {} bytes of JSON.\n", self.case, pod.to_string().len());
         }
@@ -62,7 +71,11 @@ impl Backlog {
 
     fn members(&self, gang: &str, count: usize) -> Objects {
         let members = pods(gang, count).in_volcano_group(gang);
-        if self.case == Case::Realistic { realistic::dress(members, gang).gpus(1) } else { members.gpus(1) }
+        match self.case {
+            Case::Realistic => realistic::dress(members, gang).gpus(1),
+            Case::Devices => members.claiming(devices::TEMPLATE),
+            _ => members.gpus(1),
+        }
     }
 
     /// Each queue has just the quota for its Jobs.

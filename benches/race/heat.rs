@@ -10,7 +10,7 @@ use crate::backlog::Backlog;
 use crate::report::{Figure, median};
 use crate::usage::{cpu_seconds, peak_mebibytes, wait_until_quiet};
 use crate::watch::Watch;
-use crate::{Case, Contestant, audit, bare, program};
+use crate::{Case, Contestant, audit, bare, devices, program};
 
 /// From one gang's last bind to the next one's last member.
 const PAUSE_BETWEEN_GANGS: Duration = Duration::from_millis(100);
@@ -82,6 +82,9 @@ pub fn run(cluster: &Cluster, backlog: &Backlog, contestant: Contestant, connect
         thread.join().expect("every Binding is accepted");
     }
     audit::check_placement(cluster.api(), backlog);
+    if backlog.case == Case::Devices {
+        devices::check_claims(cluster);
+    }
     figures
 }
 

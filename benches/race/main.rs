@@ -6,6 +6,7 @@
 mod audit;
 mod backlog;
 mod bare;
+mod devices;
 mod heat;
 mod realistic;
 mod report;
@@ -19,8 +20,8 @@ use std::process::{Command, ExitCode};
 
 use clap::{Parser, ValueEnum};
 use tutti_testbed::Cluster;
-use tutti_testbed::manifests::nodes;
 
+use crate::backlog::{Backlog, PODS_PER_NODE};
 use crate::report::Results;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -33,6 +34,8 @@ enum Case {
     Jobs,
     /// From a gang's last member to its first bind, on an idle scheduler
     Latency,
+    /// Small pods in PodGroups, each with a ResourceClaim for one device
+    Devices,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -48,7 +51,7 @@ impl Case {
     fn contestants(self) -> &'static [Contestant] {
         match self {
             Case::Pods => &[Contestant::Tutti, Contestant::Bare, Contestant::KubeScheduler],
-            Case::Realistic => &[Contestant::Tutti, Contestant::KubeScheduler],
+            Case::Realistic | Case::Devices => &[Contestant::Tutti, Contestant::KubeScheduler],
             Case::Jobs | Case::Latency => &[Contestant::Tutti, Contestant::Bare],
         }
     }
@@ -66,12 +69,12 @@ struct Options {
     /// Heats for each contestant in each case
     #[arg(long, default_value = "3")]
     runs: NonZeroUsize,
-    /// Of 8 GPUs each
-    #[arg(long, default_value = "5000")]
-    nodes: NonZeroUsize,
-    /// Of 1 GPU each; rounded up to whole gangs
-    #[arg(long, default_value = "10000")]
-    pods: NonZeroUsize,
+    /// Of 8 GPUs each [default: 5000, and 1000 for devices]
+    #[arg(long)]
+    nodes: Option<NonZeroUsize>,
+    /// Of 1 GPU each; rounded up to whole gangs [default: 10000, and 5000 for devices]
+    #[arg(long)]
+    pods: Option<NonZeroUsize>,
     /// Pods in each PodGroup or Job
     #[arg(long, default_value = "20")]
     gang_size: NonZeroUsize,
@@ -96,18 +99,19 @@ fn is_chosen<T: PartialEq>(choice: &[T], item: &T) -> bool {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    if options.pods.get().next_multiple_of(options.gang_size.get()) > options.nodes.get() * backlog::PODS_PER_NODE {
-        eprintln!("The pods don't fit: a node takes {}.", backlog::PODS_PER_NODE);
+    let cases = Case::value_variants().iter().filter(|case| is_chosen(&options.cases, case));
+    let backlogs: Vec<_> = cases.map(|&case| Backlog::new(case, &options)).collect();
+    if backlogs.iter().any(|backlog| backlog.pod_count() > backlog.nodes * PODS_PER_NODE) {
+        eprintln!("The pods don't fit: a node takes {PODS_PER_NODE}.");
         return ExitCode::from(2);
     }
     let mut cluster = Cluster::start_still().unwrap_or_else(|error| panic!("{error:#}"));
     cluster.install_crds(&cluster.sandbox().output(program().arg("crds")).unwrap());
     report::print_setting(&cluster, &options);
-    writers::create(cluster.api(), &nodes(options.nodes.get()));
     let (empty, mut results) = (cluster.stop_and_save(), Results::default());
-    for &case in Case::value_variants().iter().filter(|case| is_chosen(&options.cases, case)) {
+    for backlog @ Backlog { case, .. } in backlogs {
         cluster.restore(&empty);
-        let backlog = backlog::Backlog::new(case, &options);
+        report::print_backlog(&backlog);
         backlog.submit(&cluster);
         let filled = cluster.stop_and_save();
         for run in 1..=options.runs.get() {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tutti_testbed::{Cluster, text};
 
+use crate::backlog::Backlog;
 use crate::{Case, Contestant, Options, usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,10 +114,14 @@ impl Results {
     }
 }
 
-pub fn print_setting(cluster: &Cluster, Options { nodes, pods, gang_size, runs, .. }: &Options) {
+pub fn print_setting(cluster: &Cluster, Options { runs, .. }: &Options) {
     let version = cluster.api().get("/version").unwrap();
     println!("Kubernetes {} and all contestants on {}.", text(&version["gitVersion"]), usage::hardware());
-    println!("{nodes} nodes, and {pods} pods in gangs of {gang_size}. Runs of each: {runs}.\n");
+    println!("Runs of each: {runs}.\n");
+}
+
+pub fn print_backlog(backlog @ Backlog { case, nodes, gang_size, .. }: &Backlog) {
+    println!("{case:?}: {nodes} nodes, and {} pods in gangs of {gang_size}.\n", backlog.pod_count());
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {

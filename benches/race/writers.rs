@@ -8,7 +8,7 @@ use serde_json::Value;
 use tutti_testbed::manifests::Objects;
 use tutti_testbed::{Api, Connection};
 
-const CREATORS: usize = 32;
+pub const CREATORS: usize = 32;
 
 struct Write {
     method: &'static str,
