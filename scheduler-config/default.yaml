@@ -14,6 +14,11 @@ managedNamespaces: {}
 # are accelerators. See docs/accelerators.md.
 accelerators: []
 
+resources:
+  # The names under which ClusterQueues have quota for DRA devices, as in Kueue's configuration. An entry is like
+  # {name: nvidia.com/gpu, deviceClassNames: [gpu.nvidia.com]}. See docs/devices.md.
+  deviceClassMappings: []
+
 integrations:
   # The kinds of workload that are switched on, by Kueue's names. Pods and Jobs always are. See docs/workloads.md.
   frameworks:

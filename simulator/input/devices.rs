@@ -49,7 +49,9 @@ pub fn equip<'a>(
     objects: impl Iterator<Item = &'a Object>,
     resources: &config::Resources,
 ) -> Cache {
-    let mut cache = Cache::new(Arc::new(Config { resources: resources.clone(), ..Config::default() }));
+    let mut config = Config::default();
+    config.resources = resources.clone();
+    let mut cache = Cache::new(Arc::new(config));
     let objects: Vec<_> =
         objects.filter(|object| matches!(object.kind(), Kind::ResourceSlice | Kind::DeviceClass)).collect();
     if objects.is_empty() {

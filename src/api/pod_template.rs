@@ -7,7 +7,7 @@ use super::devices::PodClaims;
 use super::meta::Metadata;
 use super::pod_spec::PodSpec;
 use super::requests::{Resize, Sizes};
-use super::{LimitRange, PodUsage, RuntimeClass, Template};
+use super::{ClaimSource, LimitRange, PodUsage, RuntimeClass, Template};
 use crate::messages::Reason;
 use crate::model::{Identity, Name};
 
@@ -81,6 +81,10 @@ impl PodTemplate {
         let (template, sizes) = self.admit_with_sizes(ranges, class).ok()?;
         let named = Some(&template.priority_class).filter(|name| !name.is_empty());
         Some(PodUsage::new(&sizes, named.unwrap_or(default_class).clone(), self.has_deadline))
+    }
+
+    pub fn claim_sources(&self) -> impl Iterator<Item = &ClaimSource> {
+        self.template.resource_claims.iter().flat_map(|claims| &claims.sources).map(|(_, source)| source)
     }
 
     fn admit_with_sizes(

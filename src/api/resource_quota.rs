@@ -1,14 +1,16 @@
 //! ResourceQuotas, as the API server applies them to new pods.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
 use super::meta::Metadata;
 use super::quantity::{Quantity, ResourceList};
 use super::requests::{Requirements, Sizes};
-use super::{Body, Kind, Queueing, Template};
+use super::{Body, ClaimSpec, Kind, Queueing, Template};
 use crate::messages::{Reason, Why};
-use crate::model::{Amount, CPU, MEMORY, Name, PODS};
+use crate::model::{Amount, CPU, MAX_DEVICES_PER_CLAIM, MEMORY, Name, PODS};
 
 const ONE: Quantity = Quantity(1000);
 /// The resources whose limits can have a quota, and whose requests have one under their own name too.
@@ -71,6 +73,21 @@ impl PodUsage {
         let is_best_effort = [CPU, MEMORY].iter().all(|name| pod_level.requests.get(name).is_none());
         let priority_class = template.priority_class.clone();
         PodUsage { amounts, unstated: Vec::new(), priority_class, has_deadline: false, is_best_effort }
+    }
+
+    /// For a claim that is made for the pod. Of alternatives, each class counts with its largest.
+    pub fn add_claim(&mut self, claim: &ClaimSpec) {
+        let mut add = |name: Name, count: Amount| {
+            self.amounts.set(&name, Quantity(self.amounts.get(&name).unwrap_or_default().0 + count * ONE.0));
+        };
+        add("count/resourceclaims.resource.k8s.io".into(), 1);
+        for alternatives in &claim.requests {
+            for class in alternatives.iter().map(|request| &request.class).collect::<BTreeSet<_>>() {
+                let counts = alternatives.iter().filter(|request| request.class == *class).map(|request| request.count);
+                let most = counts.map(|count| count.unwrap_or(MAX_DEVICES_PER_CLAIM as u32)).max().unwrap_or(0);
+                add(format!("{class}.deviceclass.resource.k8s.io/devices").into(), most.into());
+            }
+        }
     }
 
     pub(super) fn new(sizes: &Sizes, priority_class: Name, has_deadline: bool) -> PodUsage {

@@ -1,5 +1,6 @@
 //! Divides a gang into parts: Volcano's subgroups, Kueue's pod sets and slices, and a JobSet's exclusive Jobs.
 
+use super::devices::CLIQUE;
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::api::{PodIndex, PodSetLevel, PodSetTopology, Slicing, SubGroupPolicy};
 use crate::messages::{Reason, Why};

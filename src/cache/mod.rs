@@ -43,10 +43,10 @@ mod updates;
 mod volume_lookahead;
 
 pub use devices::{
-    ClaimProgress, ClaimWrite, NewAllocation, assume_devices, claim_progress, pod_progress, take_claim_write,
+    ClaimProgress, ClaimWrite, NewAllocation, PoolCensus, assume_devices, claim_progress, pod_progress,
+    take_claim_write,
 };
 pub use gang::{Gang, GangKey, Tally};
-
 pub use heroes::{PolicyScope, has_staying_pod, hero_fault, hero_role_of, notices_on, set_cuts, set_policy_scopes};
 pub use later_pods::{later_pods, replica_of, size_of_replica};
 pub use ownership::{
@@ -79,6 +79,9 @@ pub use tree::Health;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
+use slotmap::SlotMap;
+
 use self::directory::Directory;
 use self::heroes::Heroes;
 use self::inheritance::Dependents;
@@ -93,9 +96,6 @@ use crate::model::{
     ClaimAllocation, DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeRules,
     NodeStorage, PodId, QueueTree,
 };
-
-use fixedbitset::FixedBitSet;
-use slotmap::SlotMap;
 
 /// What the engine has to hear of.
 pub enum Change {

@@ -2,7 +2,7 @@
 
 use super::pod_templates::defaults_for;
 use super::{Cache, Gang, Readiness, Stage};
-use crate::api::{Kind, ObjectKey, PodTemplate, PodUsage, Queueing, ResourceQuota};
+use crate::api::{ClaimSource, Kind, ObjectKey, PodTemplate, PodUsage, Queueing, ResourceQuota};
 use crate::model::Name;
 
 pub fn resource_quotas_in(cache: &Cache, namespace: &Name) -> Vec<ResourceQuota> {
@@ -35,7 +35,15 @@ pub fn pods_to_make(cache: &Cache, gang: &Gang, readiness: &Readiness) -> Vec<(P
     let default_class = defaults.min_by_key(|(_, class)| class.value).map(|(name, _)| name.clone()).unwrap_or_default();
     let usage = |(pod_template, count): (&PodTemplate, u32)| {
         let (ranges, class) = defaults_for(cache, &gang.key.key, pod_template);
-        Some((pod_template.usage(&ranges, class, &default_class)?, count))
+        let mut usage = pod_template.usage(&ranges, class, &default_class)?;
+        for source in pod_template.claim_sources() {
+            if let ClaimSource::Template(name) = source
+                && let Some(claim) = cache.devices.template(&gang.key.key.sibling(name))
+            {
+                usage.add_claim(claim);
+            }
+        }
+        Some((usage, count))
     };
     pods.into_iter().filter_map(usage).collect()
 }

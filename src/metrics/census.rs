@@ -25,6 +25,8 @@ pub struct Census {
     pub queues: BTreeMap<Option<QueueKey>, Row>,
     pub partial: BTreeMap<Partial, Crowd>,
     pub gpus: BTreeMap<Name, Stock>,
+    /// By driver: those that are allocated, free and unusable.
+    pub devices: BTreeMap<Name, [usize; 3]>,
     pub heroes: Vec<HeroReading>,
 }
 
@@ -116,6 +118,12 @@ impl CensusRun {
         }
         let gpus = accelerator_stocks(&scheduler.engine().state);
         let heroes = read_heroes(scheduler);
-        Census { taken: Some((now, Instant::now())), queues, partial: self.census.partial, gpus, heroes }
+        let mut devices = BTreeMap::<Name, [usize; 3]>::new();
+        for pool in scheduler.cache().devices.census() {
+            let counts = devices.entry(pool.driver.clone()).or_default();
+            counts[0] += pool.allocated;
+            counts[if pool.is_usable { 1 } else { 2 }] += pool.devices - pool.allocated;
+        }
+        Census { taken: Some((now, Instant::now())), queues, partial: self.census.partial, gpus, devices, heroes }
     }
 }

@@ -29,6 +29,7 @@ impl Census {
         self.write_gangs(sheet)?;
         self.write_queues(sheet)?;
         self.write_gpus(sheet)?;
+        self.write_devices(sheet)?;
         self.write_heroes(sheet)
     }
 
@@ -97,6 +98,14 @@ impl Census {
         quota("tutti_quota_limit", "The most that the queue can ever use.", |line| line.limit)?;
         quota("tutti_quota_used", "What the queue's pods and holds use.", |line| Some(line.used))?;
         quota("tutti_quota_borrowed", "The part of that which is borrowed.", |line| Some(line.borrowed))
+    }
+
+    fn write_devices(&self, sheet: &mut Sheet<'_>) -> fmt::Result {
+        let series = self.devices.iter().flat_map(|(driver, counts)| {
+            let states = ["allocated", "free", "unusable"].into_iter().zip(counts);
+            states.map(move |(state, count)| ([("driver", driver.as_str()), ("state", state)], *count as f64))
+        });
+        sheet.gauges("tutti_devices", "The devices in ResourceSlices. Each is in one state.", series)
     }
 
     fn write_gpus(&self, sheet: &mut Sheet<'_>) -> fmt::Result {

@@ -107,6 +107,9 @@ impl Watcher {
                     self.client.metrics.watch_broke(self.kind);
                     match is_withheld(self.kind, &error) {
                         true if refused_since.is_some() => {}
+                        true if self.kind.is_of_devices() => tracing::warn!(
+                            "can't list {path}; until that is granted, no pod gets devices through DRA: {error}"
+                        ),
                         true => tracing::warn!(
                             "can't list {path}; grant that, or take it out of integrations.frameworks: {error}"
                         ),

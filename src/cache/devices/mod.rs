@@ -32,9 +32,9 @@ use super::{Cache, Change, Stage};
 use crate::api::{
     ClaimSpec, DeviceClassMapping, DeviceObject, IMPLICIT_RESOURCE, Kind, Meta, ObjectKey, ResourceClaim,
 };
-use crate::model::{Footprint, GangId, HashMap, Name, Node, NodeRules, PodId};
+use crate::model::{DeviceUsage, Footprint, GangId, HashMap, Name, Node, NodeRules, PodId};
 
-pub(super) use shapes::PodView;
+pub(super) use shapes::{CLIQUE, PodView};
 
 #[derive(Default)]
 pub struct Devices {
@@ -65,7 +65,29 @@ enum Outdated {
     All,
 }
 
+/// A pool that has slices.
+pub struct PoolCensus<'a> {
+    pub driver: &'a Name,
+    pub slices: Vec<&'a Name>,
+    pub is_usable: bool,
+    /// A field that Tutti doesn't honour.
+    pub unsupported: Option<&'a Name>,
+    pub devices: usize,
+    /// Those that a claim has, or has a share of.
+    pub allocated: usize,
+}
+
 impl Devices {
+    pub fn census(&self) -> impl Iterator<Item = PoolCensus<'_>> {
+        self.inventory.pools().iter().filter(|(_, pool)| !pool.slices.is_empty()).map(|(key, pool)| PoolCensus {
+            driver: &key.driver,
+            slices: pool.slices.keys().collect(),
+            is_usable: pool.is_usable,
+            unsupported: pool.unsupported.as_ref(),
+            devices: pool.devices.len(),
+            allocated: pool.devices.values().filter(|listed| self.claims.ledger.get(listed.device.users) > 0).count(),
+        })
+    }
     pub fn new(mappings: &[DeviceClassMapping]) -> Devices {
         Devices { classes: classes::Classes::new(mappings), ..Devices::default() }
     }

@@ -165,6 +165,9 @@ fn lost_settings(config: &Config, settings: &Value) -> impl Iterator<Item = Find
         fair["enable"].as_bool().unwrap_or(fair.is_object() && !text(&settings["apiVersion"]).ends_with("/v1beta1"));
     let is_counted =
         |prefix: &Value| !config.queueing.exclude_resource_prefixes.iter().any(|excluded| excluded == text(prefix));
+    let is_unmapped = |mapping: &Value| {
+        !from_value(mapping).is_ok_and(|mapping| config.resources.device_class_mappings.contains(&mapping))
+    };
     let no_counterpart = "Give the ClusterQueues quota for the resources that pods ask for.";
     let all = [
         (is_fair && !config.fair_sharing.enable, "fairSharing", "Set fairSharing.enable: true in Tutti's."),
@@ -174,7 +177,11 @@ fn lost_settings(config: &Config, settings: &Value) -> impl Iterator<Item = Find
             "Copy the list to queueing.excludeResourcePrefixes in Tutti's.",
         ),
         (!elements(&resources["transformations"]).is_empty(), "resources.transformations", no_counterpart),
-        (!elements(&resources["deviceClassMappings"]).is_empty(), "resources.deviceClassMappings", no_counterpart),
+        (
+            elements(&resources["deviceClassMappings"]).iter().any(is_unmapped),
+            "resources.deviceClassMappings",
+            "Copy the list to resources.deviceClassMappings in Tutti's.",
+        ),
         (resources["quotaCheckStrategy"] == "IgnoreUndeclared", "resources.quotaCheckStrategy", no_counterpart),
         (
             settings["manageJobsWithoutQueueName"] == true,

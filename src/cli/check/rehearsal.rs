@@ -12,7 +12,7 @@ use crate::api::json::{elements, text};
 use crate::api::{
     Body, FoundTemplate, GangGrouping, Kind, Object, ObjectKey, QUEUE_LABEL, Queueing, Undecodable, decode,
 };
-use crate::cache::hero_fault;
+use crate::cache::{PoolCensus, hero_fault};
 use crate::command::look::settle;
 use crate::config::Config;
 use crate::engine::overpromises;
@@ -154,8 +154,8 @@ impl Rehearsal {
                 spec.retain(|field, _| field != "nodeName" && field != "schedulingGates");
             }
         }
-        if let Some(fields) = manifest.as_object_mut().filter(|_| kind == Kind::Pod) {
-            fields.remove("status");
+        if let Some(status) = manifest.get_mut("status").and_then(Value::as_object_mut).filter(|_| kind == Kind::Pod) {
+            status.retain(|field, _| field == "resourceClaimStatuses");
         }
     }
 
@@ -163,7 +163,8 @@ impl Rehearsal {
     pub fn finish(mut self, is_complete: bool) -> (Vec<Finding>, ManagedScope) {
         if is_complete {
             settle(&mut self.scheduler, self.now, std::iter::empty());
-            let faults = [self.faulty_queues(), self.faulty_policies(), self.refused_gangs()].concat();
+            let faults =
+                [self.faulty_queues(), self.faulty_policies(), self.faulty_pools(), self.refused_gangs()].concat();
             self.findings.extend(self.overpromise());
             let is_new = |finding: &Finding| !finding.objects.iter().any(|subject| self.undecodable.contains(subject));
             self.findings.extend(faults.into_iter().filter(is_new));
@@ -221,6 +222,33 @@ impl Rehearsal {
             Finding::new(Severity::Error, Code::Invalid.as_str(), fault, remedy)
         });
         heroes.chain(flavors).chain(network).collect()
+    }
+
+    fn faulty_pools(&self) -> Vec<Finding> {
+        let finding = |pool: PoolCensus<'_>| {
+            let finding = match pool.unsupported {
+                Some(field) => {
+                    let problem = format!(
+                        "Tutti can't honour {field} of these ResourceSlices, so it allocates none of their pools' devices."
+                    );
+                    let remedy = "Switch that feature off in the driver, or leave these devices to another scheduler.";
+                    Finding::new(Severity::Warning, Code::Unsupported.as_str(), problem, remedy)
+                }
+                None => {
+                    let problem = "The pools of these ResourceSlices are incomplete or inconsistent, so Tutti allocates none of their devices.";
+                    Finding::new(
+                        Severity::Warning,
+                        "IncompletePool",
+                        problem,
+                        "If that lasts, look at the driver's log.",
+                    )
+                }
+            };
+            finding.about(
+                pool.slices.into_iter().map(|name| Subject::new(Kind::ResourceSlice.name(), &ObjectKey::global(name))),
+            )
+        };
+        self.scheduler.cache().devices.census().filter(|pool| !pool.is_usable).map(finding).collect()
     }
 
     fn refused_gangs(&mut self) -> Vec<Finding> {

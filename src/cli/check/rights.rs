@@ -27,6 +27,11 @@ const USES: &[(Kind, &str, &str)] = &[
     (Kind::Namespace, "get", ""),
     (Kind::Claim, "patch", ""),
     (Kind::Volume, "patch", ""),
+    (Kind::ResourceClaim, "create", ""),
+    (Kind::ResourceClaim, "patch", ""),
+    (Kind::ResourceClaim, "patch", "status"),
+    (Kind::ResourceClaim, "patch", "binding"),
+    (Kind::ResourceClaim, "delete", ""),
     (Kind::VolcanoPodGroup, "patch", ""),
     (Kind::CoschedulingPodGroup, "patch", ""),
     (Kind::CoschedulingPodGroup, "patch", "status"),
@@ -55,6 +60,7 @@ impl fmt::Display for Account {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
     Scheduling,
+    Devices,
     Crds,
     Failover,
     Webhook,
@@ -100,7 +106,10 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
         .chain(patched.map(|kind| (kind, "patch", "")))
         .chain(statuses);
     let mut rights: Vec<Right> = of_kinds
-        .map(|(kind, verb, part)| right(verb, kind.resource(), part, OptionalPermission::NotServed(kind)))
+        .map(|(kind, verb, part)| Right {
+            purpose: if kind.is_of_devices() { Purpose::Devices } else { Purpose::Scheduling },
+            ..right(verb, kind.resource(), part, OptionalPermission::NotServed(kind))
+        })
         .collect();
     rights.extend(["create", "patch"].map(|verb| right(verb, ("", "events"), "", OptionalPermission::Never)));
     rights.extend(["list", "watch"].map(|verb| right(verb, ("", "resourcequotas"), "", OptionalPermission::Never)));
@@ -213,6 +222,7 @@ fn findings(account: &Account, missing: &[Right]) -> Vec<Finding> {
     let finding = |(purpose, by_verb): (Purpose, BTreeMap<&str, Vec<String>>)| {
         let (severity, needer, way_out) = match purpose {
             Purpose::Scheduling => (Severity::Error, "To schedule", ""),
+            Purpose::Devices => (Severity::Warning, "To allocate devices through DRA", ""),
             Purpose::Crds => (Severity::Warning, "To cope with a CRD that is new or broken", ""),
             Purpose::Failover => (Severity::Warning, "For failover", ", or run one replica without --leader-elect"),
             Purpose::Webhook => (Severity::Warning, "For the webhook", ", or run without the webhook"),
