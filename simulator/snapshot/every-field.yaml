@@ -100,7 +100,7 @@ items:
   metadata: {name: claiming}
   spec: {scheduling: {resourceClaims: [{name: c, resourceClaimName: hush}]}}
 - {apiVersion: v1, kind: Namespace, metadata: {name: ml, annotations: {scheduling.volcano.sh/queue-name: q}}}
-- {apiVersion: v1, kind: Pod, metadata: {name: b}, spec: {resourceClaims: [{name: c, resourceClaimName: hush}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: b}, spec: {resourceClaims: [{name: c, resourceClaimName: d}, {name: e, resourceClaimTemplateName: f}]}, status: {resourceClaimStatuses: [{name: e, resourceClaimName: g}], extendedResourceClaimStatus: {resourceClaimName: h, requestMappings: [{containerName: i, resourceName: j, requestName: k}]}}}
 - {apiVersion: v1, kind: Pod, metadata: {name: c}, spec: {workloadRef: {name: w, podGroup: g, podGroupReplicaKey: k}}}
 - {apiVersion: v1, kind: Pod, metadata: {name: d}, spec: {schedulingGroup: {podGroupName: g}}}
 - apiVersion: batch/v1
@@ -382,3 +382,27 @@ items:
   metadata: *metadata
   spec: {queue: {name: q}, spares: 1}
   status: {phase: Draining, observedGeneration: 2, failedRuns: 1, backoffUntil: "2026-03-17T00:00:00Z", plan: {id: p}}
+- apiVersion: resource.k8s.io/v1
+  kind: ResourceSlice
+  metadata: *metadata
+  spec: {driver: d, nodeName: n1, pool: {name: p, resourceSliceCount: 1}, devices: [{name: a, attributes: {b: {int: 1}}}]}
+- apiVersion: resource.k8s.io/v1
+  kind: DeviceClass
+  metadata: *metadata
+  spec: {selectors: [{cel: {expression: "true"}}], extendedResourceName: example.com/gpu}
+- apiVersion: resource.k8s.io/v1
+  kind: DeviceTaintRule
+  metadata: *metadata
+  spec: {deviceSelector: {driver: d}, taint: {key: k, effect: NoSchedule}}
+  status: {conditions: [{type: EvictionInProgress, message: hush}]}
+- apiVersion: resource.k8s.io/v1
+  kind: ResourceClaim
+  metadata: *metadata
+  spec: &devices {devices: {requests: [{name: r, exactly: {deviceClassName: c}}], constraints: [{matchAttribute: d/b}]}}
+  status:
+    allocation:
+      devices: {results: [{request: r, driver: d, pool: p, device: a}], config: [{opaque: {parameters: hush}}]}
+      nodeSelector: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [n1]}]}]}
+    reservedFor: [{resource: pods, name: a, uid: b}]
+    devices: [{driver: d, pool: p, device: a, data: hush}]
+- {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: *metadata, spec: {spec: *devices}}

@@ -59,3 +59,17 @@ fn a_value_of_another_type_is_not_kept() {
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": ["hush"], "volumes": "hush"}});
     assert_eq!(pruned(&pod).1["spec"], json!({"containers": [null]}));
 }
+
+#[test]
+fn no_parameter_for_a_driver_is_kept() {
+    let config = json!([{"opaque": {"driver": "d", "parameters": "hush"}}]);
+    let claim = json!({"devices": {"config": config}});
+    for (kind, spec) in [
+        ("DeviceClass", json!({"config": config})),
+        ("ResourceClaimTemplate", json!({"spec": claim})),
+        ("ResourceClaim", claim),
+    ] {
+        let kept = pruned(&json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "spec": spec})).1.to_string();
+        assert!(kept.contains("spec") && !kept.contains("hush"), "{kept}");
+    }
+}

@@ -40,16 +40,16 @@ fn a_gated_member_keeps_its_gang_waiting() {
 }
 
 #[test]
-fn a_device_claim_is_unsupported_and_holds_up_only_its_own_gang() {
+fn a_missing_device_claim_holds_up_only_its_own_gang() {
     let stage = Stage::new();
     let _tutti = stage.start_tutti(defaults());
     let claim = json!({"resourceClaims": [{"name": "accelerator", "resourceClaimName": "shared-accelerator"}]});
     let claimant = pod("claimant").label(GANG_LABEL, "train").pod_spec(claim);
     stage.create(&nodes(2).and(volcano_group("train", 2)));
     stage.create(&claimant.and(pods("train", 1)).in_volcano_group("train"));
-    let why = stage.waits_whole("train", "Unsupported");
-    assert!(why.message.contains("resourceClaims"), "{why:?}");
-    assert_eq!(why.reason, "Unsupported");
+    let why = stage.waits_whole("train", "WaitingForPods");
+    assert!(why.message.contains("shared-accelerator"), "{why:?}");
+    assert_eq!(why.reason, "WaitingForPods");
 
     stage.create(&pods("others", 2));
     stage.runs("others", 2);

@@ -14,6 +14,7 @@ pub enum Event {
     User(Deed),
     /// The gang's controllers look at it.
     Reconcile(usize),
+    ReconcileClaims,
     /// The gang has done its work, if it has been whole since then.
     Finish(usize, Time),
     /// A kubelet has stopped the pod.

@@ -24,6 +24,18 @@ impl History {
         }
     }
 
+    pub fn stir_claims(&mut self) {
+        if self.oracle.plot.has_devices && !std::mem::replace(&mut self.are_claims_unreconciled, true) {
+            let soon = self.in_millis(10..400);
+            self.agenda.add(soon, Event::ReconcileClaims);
+        }
+    }
+
+    pub fn reconcile_claims(&mut self) {
+        self.are_claims_unreconciled = false;
+        self.api.run_claim_controller();
+    }
+
     pub fn retry_refused_pods(&mut self) {
         for gang in self.oracle.present().collect::<Vec<_>>() {
             self.stir(Kind::Job, &format!("g{gang}"));

@@ -35,6 +35,7 @@ pub struct History {
     pub epoch: u32,
     /// The gangs that their controllers are about to look at.
     pub unreconciled: BTreeSet<usize>,
+    pub are_claims_unreconciled: bool,
     /// Until then the Job controller does nothing.
     pub controller_back_at: Time,
     /// The teams that have yet to show, in the end, that all their quota and room is there.
@@ -55,7 +56,7 @@ impl Drop for History {
 impl History {
     pub fn new(seed: u64, theme: Theme, keeps_journal: bool) -> History {
         let mut rng = Rng::with_seed(seed);
-        let plot = Plot::draw(&mut rng, theme);
+        let plot = Plot { has_devices: seed % 3 == 2 && theme != Theme::Capped, ..Plot::draw(&mut rng, theme) };
         let mut api = ApiServer::default();
         (api.now, api.kubelets_reject) = (START, true);
         plot.manifests().iter().for_each(|object| api.create(object));
@@ -70,6 +71,7 @@ impl History {
             replica: None,
             epoch: 0,
             unreconciled: BTreeSet::new(),
+            are_claims_unreconciled: false,
             controller_back_at: START,
             unprobed: probed..probed + 1,
             journal: keeps_journal.then(Vec::new),
@@ -84,6 +86,7 @@ impl History {
         self.after_seconds(5..=5, Event::Audit);
         for _ in 0..MAX_EVENTS {
             let Some((now, event)) = self.agenda.pop() else {
+                assert!(self.api.all(Kind::ResourceClaim).next().is_none(), "promise 6: a claim outlasts its pod");
                 self.oracle.conclude(self.replica.as_mut().map(|replica| &mut replica.scheduler));
                 return self;
             };
@@ -98,6 +101,7 @@ impl History {
         match event {
             Event::User(deed) => self.commit(deed),
             Event::Reconcile(gang) => self.reconcile(gang),
+            Event::ReconcileClaims => self.reconcile_claims(),
             Event::Finish(gang, since) => self.finish(gang, since),
             Event::Stop(pod) => self.stop(pod),
             Event::BeginStorm => self.begin_storm(),
@@ -128,7 +132,10 @@ impl History {
         let mut has_news = false;
         for (kind, inputs) in std::mem::take(&mut self.api.watches) {
             // The oracle reads an object as it is after all of these changes.
-            let mut is_news = false;
+            let mut is_news = kind == Kind::ResourceClaim;
+            if matches!(kind, Kind::Pod | Kind::ResourceClaim) {
+                self.stir_claims();
+            }
             for input in inputs {
                 let (Input::Applied(tutti::api::Object { meta, .. }) | Input::Deleted(_, meta)) = &input else {
                     continue;

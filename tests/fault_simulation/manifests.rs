@@ -1,6 +1,7 @@
 //! What the cluster is told of a [`Plot`].
 
 use std::time::Duration;
+use tutti_testbed::manifests::devices::*;
 
 use serde_json::{Value, json};
 use tutti::api::Kind;
@@ -14,6 +15,7 @@ use crate::agenda::START;
 use crate::plot::{COMPLETE_WITHIN, Form, GRACE, Gang, HOLD_ON_FAILURE, Plot, Policy};
 
 pub const POLICY: &str = "frontier";
+pub const CLASS: &str = "gpu";
 pub const ROLES: [&str; 2] = ["workers", "launcher"];
 
 fn gpus(count: i64) -> Value {
@@ -57,12 +59,18 @@ impl Plot {
             object("v1", "ResourceQuota", "cap").spec(json!({"hard": {format!("requests.{GPU}"): gpus.to_string()}}))
         };
         let settings = (0..3).map(class).chain([topology, flavor(DEFAULT_FLAVOR)]).chain(self.cap.map(cap));
-        settings.chain(nodes).chain(queues).chain(policy).collect()
+        let slices = self.nodes.iter().enumerate().map(|(index, node)| slice(&format!("n{index}"), node.gpus as usize));
+        let templates = (1..=8).map(|count| claim_template(&format!("gpus-{count}"), CLASS, count));
+        let class = device_class(CLASS).spec(json!({"extendedResourceName": GPU}));
+        let devices = slices.chain(templates).chain([class]).filter(|_| self.has_devices);
+        settings.chain(nodes).chain(devices).chain(queues).chain(policy).collect()
     }
 
     pub fn node_manifest(&self, index: usize) -> Objects {
         let other_node = &self.nodes[index];
-        node(&format!("n{index}")).gpus(other_node.gpus as u32).label("rack", &format!("r{}", other_node.rack))
+        node(&format!("n{index}"))
+            .gpus(if self.has_devices { 0 } else { other_node.gpus as u32 })
+            .label("rack", &format!("r{}", other_node.rack))
     }
 
     fn queue_manifest(&self, index: usize) -> Objects {
@@ -96,14 +104,16 @@ impl Plot {
     pub fn gang_manifest(&self, index: usize) -> Objects {
         let (name, gang) = (format!("g{index}"), &self.gangs[index]);
         let mut head = match gang.form {
-            Form::Pod => gang.shaped(pod(&name)),
-            Form::Job { is_suspended } => gang.shaped(job(&name, gang.size)).spec(json!({"suspend": is_suspended})),
+            Form::Pod => self.with_gpus(index, pod(&name)),
+            Form::Job { is_suspended } => {
+                self.with_gpus(index, job(&name, gang.size)).spec(json!({"suspend": is_suspended}))
+            }
             Form::Group => {
                 volcano_group(&name, gang.minimum).spec(json!({"priorityClassName": format!("p{}", gang.priority)}))
             }
             Form::JobSet { launcher_comes_last } => {
                 let (workers, launcher) =
-                    (gang.shaped(role(ROLES[0], gang.size)), gang.shaped(role(ROLES[1], 1)).gpus(0));
+                    (self.with_gpus(index, role(ROLES[0], gang.size)), gang.shaped(role(ROLES[1], 1)).gpus(0));
                 let launcher = if launcher_comes_last { launcher.after("Ready", &ROLES[..1]) } else { launcher };
                 job_set(&name, [workers, launcher]).spec(json!({"suspend": true}))
             }
@@ -122,9 +132,18 @@ impl Plot {
         }
     }
 
+    fn with_gpus(&self, index: usize, pods: Objects) -> Objects {
+        let gang = &self.gangs[index];
+        match gang.shaped(pods) {
+            pods if self.has_devices && gang.queue.is_none() => pods.sharing(&format!("g{index}-{}", gang.gpus)),
+            pods if self.has_devices && index.is_multiple_of(2) => pods.claiming(&format!("gpus-{}", gang.gpus)),
+            pods => pods,
+        }
+    }
+
     pub fn member_manifest(&self, gang: usize, serial: u64) -> Objects {
         let name = format!("g{gang}");
-        self.gangs[gang].shaped(pod(&format!("{name}-{serial}"))).label(GANG_LABEL, &name).in_volcano_group(&name)
+        self.with_gpus(gang, pod(&format!("{name}-{serial}"))).label(GANG_LABEL, &name).in_volcano_group(&name)
     }
 }
 

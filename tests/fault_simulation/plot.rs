@@ -32,6 +32,8 @@ const DEFAULT_HOLD_AFTER: u64 = 900;
 pub struct Plot {
     pub is_volcano: bool,
     pub is_packed: bool,
+    /// Whether all GPUs are DRA devices. Every other gang then has claims, and the rest an extended resource.
+    pub has_devices: bool,
     pub writes_queue_status: bool,
     pub hold_after: u64,
     pub nodes: Vec<Node>,

@@ -1,6 +1,7 @@
 //! A request's way to the API server, and its answer's way back.
 
 use std::time::Duration;
+use tutti::cache::ClaimWrite;
 
 use serde_json::Value;
 use tutti::api::Kind;
@@ -51,6 +52,7 @@ fn kind_of(action: &Action) -> Kind {
         Action::Suspend { kind, .. } | Action::Resume { kind, .. } | Action::Warn { kind, .. } => *kind,
         Action::Publish { .. } => Kind::HeroPolicy,
         Action::Hold { .. } => Kind::Node,
+        Action::Claim { write, .. } if !matches!(write, ClaimWrite::NameInPod(_)) => Kind::ResourceClaim,
         _ => Kind::Pod,
     }
 }
@@ -66,6 +68,7 @@ pub fn describe(action: &Action) -> String {
         Action::Suspend { cause, .. } => format!("Suspend {name}: {cause}"),
         Action::Publish { status, .. } => format!("Publish {:?}: {}", status.phase, status.message),
         Action::Hold { hold, .. } => format!("Hold {name}: {:?}", hold.as_ref().map(|node_hold| node_hold.is_tainted)),
+        Action::Claim { write, .. } => format!("Claim {name}: {:.12}", format!("{write:?}")),
         Action::Warn { notice, .. } => format!("Warn {name}: {}", notice.is_some()),
         _ => format!("{} {name}", format!("{action:?}").split(' ').next().unwrap_or_default()),
     }
@@ -165,6 +168,11 @@ impl History {
             Action::Bind { .. } if self.oracle.is_vetoed(name) => return Outcome::Refused("denied by policy".into()),
             Action::Bind { node, .. } if flight.mishap == Some(Mishap::Race) => {
                 self.intrude_on(index_of(node));
+                self.absorb();
+            }
+            Action::Claim { write: ClaimWrite::Allocate(new, _), .. } if flight.mishap == Some(Mishap::Race) => {
+                self.oracle.tally.note(Count::RacesForDevices);
+                self.intrude_on(index_of(&new.result.devices[0].pool.name));
                 self.absorb();
             }
             // An eviction is two requests, and the scheduler died between them.

@@ -1,7 +1,10 @@
 //! What users, administrators, other schedulers and hardware do to the cluster.
 
+use crate::api_server::claims::{PROTECTION, results};
+use crate::manifests::CLASS;
 use serde_json::{Value, json};
 use tutti::api::{CHARGE, CHARGED, Kind};
+use tutti_testbed::manifests::devices::*;
 
 use crate::agenda::Event;
 use crate::api_server::holds;
@@ -267,10 +270,32 @@ impl History {
     }
 
     pub fn intrude_on(&mut self, node: usize) {
-        let free = self.oracle.room_for_others(node);
+        let pool = format!("n{node}");
+        let taken = self.api.all(Kind::ResourceClaim).flat_map(results).filter(|result| result["pool"] == pool);
+        let taken: Vec<&Value> = taken.map(|result| &result["device"]).collect();
+        let devices = (0..self.oracle.plot.nodes[node].gpus).map(|index| json!(format!("gpu-{index}")));
+        let mut devices: Vec<Value> = devices.filter(|device| !taken.contains(&device)).collect();
+        let free = self.oracle.room_for_others(node).min(devices.len() as i64);
         if free > 0 && self.oracle.plot.cap.is_none() {
             let (gpus, runtime) = (self.rng.i64(1..=free), self.rng.u64(10..60));
             self.submit(Gang { minimum: 1, size: 1, gpus, runtime, ..Gang::default() }, Some(node));
+            devices.truncate(gpus as usize);
+            self.allocate_for_intruder(&pool, &devices);
         }
+    }
+
+    /// Its claim goes with it.
+    fn allocate_for_intruder(&mut self, pool: &str, devices: &[Value]) {
+        let name = format!("g{}", self.oracle.plot.gangs.len() - 1);
+        let Some(pod) = self.api.get(Kind::Pod, &name).filter(|_| self.oracle.plot.has_devices) else { return };
+        let uid = &pod["metadata"]["uid"];
+        let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": true});
+        let result = |device| json!({"request": REQUEST, "driver": DRIVER, "pool": pool, "device": device});
+        let allocation = json!({"devices": {"results": Value::from_iter(devices.iter().map(result))}});
+        let claim = resource_claim(&format!("{name}-{}", devices.len()), CLASS, devices.len()).with(json!({
+            "metadata": {"ownerReferences": [owner], "finalizers": [PROTECTION]},
+            "status": {"allocation": allocation, "reservedFor": [{"resource": "pods", "name": name, "uid": uid}]},
+        }));
+        self.api.create(claim.first());
     }
 }

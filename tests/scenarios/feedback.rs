@@ -83,7 +83,7 @@ fn the_ten_seconds_begin_again_after_a_pause_or_a_restart() {
 #[test]
 fn waiting_counts_from_creation_across_restarts_and_names_what_was_in_the_way() {
     let queue = nodes(2).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 8));
-    let unsupported = pod("claims").pod_spec(json!({"resourceClaims": [{"name": "gpu"}]}));
+    let unsupported = pod("claims").pod_spec(json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]}));
     let steps = job("first", 1).and(job("second", 1)).in_local_queue("a");
     let mut world = World::configured(after_a_minute(), queue.and(steps).and(unsupported));
     world.pass(45);

@@ -82,7 +82,7 @@ fn a_bad_object_affects_only_itself() {
     let negative = volcano_gang("negative", 1).with(json!({"spec": {"minTaskMember": {"worker": -1}}}));
     let mut world = World::new(nodes(1).and(devices).and(garbled).and(negative).and(pod("good")));
     assert_eq!(world.bound("good"), 1);
-    assert!(world.says("devices").starts_with("Unsupported: Tutti can't honour spec.resourceClaims"));
+    assert!(world.says("devices").starts_with("Invalid: Pod devices: spec.resourceClaims[0]"));
     assert!(world.says("garbled").starts_with("Invalid: Pod garbled: spec.overhead.cpu"));
     assert!(world.says("negative").starts_with("Invalid: PodGroup negative: spec.minTaskMember.worker"));
 }

@@ -11,6 +11,7 @@ mod cases;
 mod configuration;
 mod crowds;
 mod delays;
+mod devices;
 mod explain;
 mod extender;
 mod faults;

@@ -222,6 +222,7 @@ impl World {
         for _ in 0..10_000 {
             self.api.run_set_controllers();
             self.api.run_job_controller();
+            self.api.run_claim_controller();
             if !self.slow_shutdown {
                 self.api.stop_terminating_pods();
             }

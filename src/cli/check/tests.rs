@@ -69,8 +69,8 @@ fn owned_by(objects: Objects, api_version: &str, kind: &str, name: &str) -> Obje
     objects.with(json!({"metadata": {"ownerReferences": [owner]}}))
 }
 
-fn with_device_claim(objects: Objects) -> Objects {
-    objects.pod_spec(json!({"resourceClaims": [{"name": "gpu"}]}))
+fn with_unsupported_field(objects: Objects) -> Objects {
+    objects.pod_spec(json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]}))
 }
 
 fn deployment(name: &str, container: Value) -> Value {
@@ -92,7 +92,7 @@ fn what_runs_under_another_scheduler_is_judged_as_if_it_were_new() {
     let running = |objects: Objects| objects.foreign().on_node("node-0").with(json!({"status": {"phase": "Running"}}));
     let objects = [
         kueue_queue("team", 8),
-        with_device_claim(running(pod("devices").in_local_queue("team"))),
+        with_unsupported_field(running(pod("devices").in_local_queue("team"))),
         // As with REANA, only the Job has the label.
         job("step", 1).foreign().in_local_queue("absent").and(owned_by(
             running(pod("step-0")),
@@ -116,7 +116,7 @@ fn what_runs_under_another_scheduler_is_judged_as_if_it_were_new() {
 
 #[test]
 fn a_job_set_is_judged_by_its_templates() {
-    let template = with_device_claim(job("worker", 2).foreign());
+    let template = with_unsupported_field(job("worker", 2).foreign());
     let role = json!({"name": "worker", "replicas": 1, "template": {"spec": template.first()["spec"]}});
     let set =
         object("jobset.x-k8s.io/v1alpha2", "JobSet", "train").spec(json!({"suspend": true, "replicatedJobs": [role]}));
@@ -134,7 +134,7 @@ fn what_would_never_reach_tutti_is_not_judged() {
         pod("done").with(json!({"status": {"phase": "Succeeded"}})),
         local_queue("default", "absent").in_namespace("other"),
     ];
-    assert_eq!(found(with_device_claim(objects.into_iter().collect())), [""; 0]);
+    assert_eq!(found(with_unsupported_field(objects.into_iter().collect())), [""; 0]);
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn each_difference_is_found_by_its_field() {
 #[test]
 fn equal_findings_are_one_and_a_users_text_is_harmless() {
     let name = "a\u{1b}[2J\u{9b}\u{202e}\n";
-    let findings = rehearse(&beside(), with_device_claim(pods("p", 7)).and(pod(name).in_local_queue(name))).0;
+    let findings = rehearse(&beside(), with_unsupported_field(pods("p", 7)).and(pod(name).in_local_queue(name))).0;
     let report = Report::new(findings, 1, "someone".into());
     let (mut text, mut json) = (Vec::new(), Vec::new());
     report.write_text(&mut text).unwrap();

@@ -48,7 +48,10 @@ impl Pod {
             _ => State::Waiting,
         };
         let evict_at = pod["metadata"]["annotations"][EVICT_AT].as_str().and_then(|time| parse_time(time).ok());
-        Pod { gang: index_of(name(pod)), state, node, gpus: asks(pod)[0] as i64, evict_at }
+        let claim = &pod["spec"]["resourceClaims"][0];
+        let source = claim["resourceClaimName"].as_str().or(claim["resourceClaimTemplateName"].as_str());
+        let claimed = source.and_then(|name| name.rsplit_once('-')?.1.parse().ok());
+        Pod { gang: index_of(name(pod)), state, node, gpus: claimed.unwrap_or(asks(pod)[0] as i64), evict_at }
     }
 
     pub fn takes_room(&self) -> bool {

@@ -14,6 +14,7 @@ pub use facts::State;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+use tutti::cache::ClaimWrite;
 
 use serde_json::Value;
 use tutti::api::Kind;
@@ -297,6 +298,8 @@ impl Oracle {
         match action {
             Action::Bind { node, .. } => self.judge_bind(name, index_of(node), knowledge),
             Action::Evict { .. } => self.judge_deletion(name),
+            Action::Claim { write: ClaimWrite::Allocate(..), .. } => self.tally.note(Count::Allocations),
+            Action::Claim { write: ClaimWrite::Release, .. } => self.tally.note(Count::Releases),
             Action::Warn { kind: Kind::Pod, notice, .. } => {
                 self.note_warning(name, notice.is_some(), knowledge.at, was_late)
             }

@@ -13,7 +13,8 @@ impl ApiServer {
     pub fn free_on(&self, node: &str) -> [i64; 2] {
         let room = self.get(Kind::Node, node).map_or([0; 2], |node| amounts(&node["status"]["allocatable"]));
         let pods = self.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"] == node && !has_ended(pod));
-        pods.map(asks)
+        let is_served_by_driver = |pod: &Value| !pod["status"]["extendedResourceClaimStatus"].is_null();
+        pods.map(|pod| if is_served_by_driver(pod) { [0, asks(pod)[1]] } else { asks(pod) })
             .fold(room.map(|amount| amount as i64), |free, ask| [free[0] - ask[0] as i64, free[1] - ask[1] as i64])
     }
 

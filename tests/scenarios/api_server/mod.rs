@@ -1,5 +1,6 @@
 //! As much of the API server and the kubelets as the scheduler can notice.
 
+pub mod claims;
 mod kubelet;
 mod resource_quota;
 mod writes;

@@ -89,6 +89,13 @@ impl ApiServer {
             self.events.push(body.clone());
             return Outcome::Done;
         }
+        if body["kind"] == "ResourceClaim" {
+            if self.get(Kind::ResourceClaim, super::name(body)).is_some() {
+                return Outcome::Stale;
+            }
+            self.create(body);
+            return Outcome::Done;
+        }
         let Some((kind, object, subresource)) = self.find(path) else { return Outcome::Stale };
         let preconditions = if *verb == Verb::Delete { &body["preconditions"] } else { &body["metadata"] };
         if differs(object, preconditions, "resourceVersion") {
@@ -106,11 +113,13 @@ impl ApiServer {
                 if is_terminating(object) {
                     return Outcome::Stale;
                 }
+                self.check_claims_at_bind(object, text(&body["target"]["name"]));
                 self.bind(&name, body);
             }
             (Verb::Delete, Kind::Pod, "") if self.undeletable.contains(super::gang_of(object)) => {
                 return Outcome::Refused("denied by a policy".into());
             }
+            (Verb::Delete, Kind::ResourceClaim, "") => self.remove(kind, &name),
             (Verb::Delete, Kind::Pod, "") if body["dryRun"].is_array() => {}
             (Verb::Delete, Kind::Pod, "") => {
                 if body["gracePeriodSeconds"] == 0 {
@@ -132,6 +141,9 @@ impl ApiServer {
                     strategic_merge_patch(&mut patched, patch);
                 } else {
                     merge_patch(&mut patched, &patch);
+                }
+                if kind == Kind::ResourceClaim {
+                    super::claims::validate_claim(object, &patched);
                 }
                 // A patch that changes nothing makes no new version, and no watch shows it.
                 if patched != *object {

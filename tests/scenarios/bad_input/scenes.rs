@@ -1,9 +1,11 @@
 //! Clusters caught in the middle of things, which between them have every kind and most fields.
 
+use crate::devices::*;
 use serde_json::{Value, json};
 use tutti::api::{Kind, Object, SUSPENDED};
 use tutti::files::documents;
 use tutti::scheduler::{Action, Outcome};
+use tutti_testbed::manifests::devices::{device_class, resource_claim};
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::sets::{job_set, role};
 use tutti_testbed::manifests::*;
@@ -21,7 +23,8 @@ pub fn scenes() -> Vec<Scene> {
         let objects = Kind::ALL.iter().flat_map(|&kind| world.api.all(kind).map(move |object| (kind, object)));
         objects.map(|(kind, value)| (kind, value.clone(), read(kind, value))).collect()
     };
-    let scenes: Vec<Scene> = [hero(), kueue(), volcano(), placement(), sets(), operators()].map(scene).into();
+    let scenes: Vec<Scene> =
+        [hero(), kueue(), volcano(), placement(), sets(), operators(), devices()].map(scene).into();
     for kind in Kind::ALL {
         assert!(scenes.iter().flatten().any(|(other, ..)| other == kind), "no scene has a {kind:?}");
     }
@@ -143,6 +146,37 @@ fn placement() -> World {
             )
             .and(pod("mounting").gpus(1).pod_spec(mounting(["data".into(), "scratch".into()]))),
     );
+    world
+}
+
+fn devices() -> World {
+    let memory =
+        json!({"value": "80Gi", "requestPolicy": {"default": "8Gi", "validRange": {"min": "1Gi", "step": "1Gi"}}});
+    let shareable = json!({
+        "name": "gpu-0", "attributes": {"model": {"string": "l4"}, "driver": {"version": "1.2.3"}},
+        "allowMultipleAllocations": true, "capacity": {"memory": memory},
+        "consumesCounters": [{"counterSet": "card", "counters": {"parts": {"value": "2"}}}],
+    });
+    let counters = json!({"sharedCounters": [{"name": "card", "counters": {"parts": {"value": "4"}}}]});
+    let class = device_class(CLASS).spec(json!({"extendedResourceName": GPU}));
+    let rule =
+        json!({"deviceSelector": {"pool": "a", "device": "gpu-3"}, "taint": {"key": "xid", "effect": "NoSchedule"}});
+    let share = json!({"deviceClassName": CLASS, "capacity": {"requests": {"memory": "9Gi"}}, "tolerations": [{"operator": "Exists"}]});
+    let constraints = json!([{"matchAttribute": "gpu.example.com/model"}]);
+    let pair = template_of(
+        "pair",
+        json!({"requests": [{"name": "gpu", "exactly": of_model("h100", 2)}], "constraints": constraints}),
+    );
+    let fixtures = [
+        gpu_node("a", &["h100"; 8]).and(node_with("b", [shareable]).spec_of("ResourceSlice", counters)),
+        class.and(object("resource.k8s.io/v1", "DeviceTaintRule", "broken").spec(rule)),
+        template("share", share).and(pair).and(resource_claim("common", CLASS, 1)),
+    ];
+    let running =
+        pod("share").claiming("share").and(pod("extended").gpus(1)).and(volcano_gang("two", 2).sharing("common"));
+    let mut world = World::new(fixtures.into_iter().collect::<Objects>().and(running));
+    world.create_unnoticed(volcano_gang("pairs", 2).claiming("pair"));
+    world.api.run_claim_controller();
     world
 }
 

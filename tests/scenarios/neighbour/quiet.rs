@@ -75,7 +75,7 @@ fn gangs_that_run_have_finished_or_wait_for_any_reason_cost_no_write() {
         };
         world.create(pod("resident").foreign().on_node("r1-0"));
         let waiting = [
-            ("a", "Unsupported", with("a", json!({"resourceClaims": [{"name": "gpu"}]}))),
+            ("a", "Unsupported", with("a", json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]}))),
             ("b", "QueueNotFound", gang("absent", "b", 2)),
             ("c", "QueueStopped", gang("closed", "c", 1)),
             ("d", "NeverFits", gang("large", "d", 7)),

@@ -93,9 +93,9 @@ fn invalid() {
 fn unsupported() {
     let mut reasons = Reasons::default();
     let mut add = |title, gang| reasons.add(title, team(4, 32).and(racks(&[2])), gang);
-    let claims = json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]});
-    add("resource claims", pod("train").pod_spec(claims.clone()));
-    add("resource claims in a member", train(2).pod_spec(claims));
+    let toleration = json!({"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]});
+    add("a toleration that compares", pod("train").pod_spec(toleration.clone()));
+    add("the same in a member", train(2).pod_spec(toleration));
     add("a shared GPU", pod("train").pod_spec(asking(json!({"volcano.sh/vgpu-number": "1"}))));
     add(
         "a toleration that compares",

@@ -2,6 +2,7 @@
 //!
 //! The stories in `placement` pin those about other pods, mixed gangs and the supply of volumes.
 
+mod devices;
 mod heroes;
 mod manifests;
 mod nodes;
