@@ -78,6 +78,18 @@ fn uniform(bencher: Bencher) {
     alike(bencher, &[NODE; NODES], 1_500, Rule::None);
 }
 
+/// As `uniform`, but each GPU is a DRA device, and each pod has a claim for one.
+#[divan::bench(sample_count = 3)]
+fn whole_devices(bencher: Bencher) {
+    place_gangs(bencher, 1_500, || {
+        let pod = [1000 * POD[0], POD[1], POD[2]];
+        let (mut bench, shapes) = Bench::with_devices(&[NODE; NODES], &[pod], false);
+        move |_| {
+            bench.place(repeat_n(shapes[&pod].clone(), GANG_SIZE), Identity::default(), Layout::default()).is_some()
+        }
+    });
+}
+
 #[divan::bench(sample_count = 3)]
 fn different_shapes(bencher: Bencher) {
     place_gangs(bencher, 500, || {

@@ -9,7 +9,7 @@ use crate::bench::{Bench, Size, fits, take};
 
 const SHUFFLES: u64 = 10;
 
-fn read(folder: &Path, file: &str, gpus: &str, wanted: impl Fn(&HashMap<String, String>) -> bool) -> Vec<Size> {
+pub fn read(folder: &Path, file: &str, gpus: &str, wanted: impl Fn(&HashMap<String, String>) -> bool) -> Vec<Size> {
     let mut reader = csv::Reader::from_path(folder.join(file)).unwrap_or_else(|error| panic!("{file}: {error}"));
     let rows = reader.deserialize::<HashMap<String, String>>().map(|row| row.expect("a row of the trace"));
     rows.filter(wanted)

@@ -3,9 +3,13 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use slotmap::SlotMap;
+use tutti::api::{Body, Kind, Meta, Object, ObjectKey, decode_manifest};
+use tutti::config::Config;
 use tutti::engine::{Decision, Effort, Engine, Placement};
 use tutti::model::*;
+use tutti::scheduler::{Input, Scheduler};
 
 /// GPUs, millicores and MiB.
 pub type Size = [i64; 3];
@@ -40,23 +44,70 @@ pub struct Bench {
     pods: SlotMap<PodId, ()>,
 }
 
-impl Bench {
-    /// Nodes are in racks of 16, and racks in blocks of 32.
-    pub fn new(nodes: &[Size]) -> Bench {
-        let mut engine = Engine::new(Strategy::Pack, QueueOrder::BestEffort, Default::default(), Default::default());
-        for (index, &size) in nodes.iter().enumerate() {
-            let name = Name::from(format!("node-{index}"));
-            let labels = [("host", index), ("rack", index / 16), ("block", index / 512)]
-                .map(|(key, value)| (key, value.to_string()));
-            let node = Node {
-                name: name.clone(),
-                labels: Labels::from_iter(labels),
-                allocatable: resources(size, 110),
-                ..Node::default()
-            };
-            engine.state.set_node(&name, Some(Arc::new(node)));
-        }
+/// Nodes are in racks of 16, and racks in blocks of 32.
+fn node((index, &size): (usize, &Size)) -> Node {
+    let labels =
+        [("host", index), ("rack", index / 16), ("block", index / 512)].map(|(key, value)| (key, value.to_string()));
+    Node {
+        name: format!("node-{index}").into(),
+        labels: Labels::from_iter(labels),
+        allocatable: resources(size, 110),
+        ..Node::default()
+    }
+}
+
+impl Default for Bench {
+    fn default() -> Bench {
+        let engine = Engine::new(Strategy::Pack, QueueOrder::BestEffort, Default::default(), Default::default());
         Bench { engine, gangs: SlotMap::with_key(), pods: SlotMap::with_key() }
+    }
+}
+
+impl Bench {
+    pub fn new(nodes: &[Size]) -> Bench {
+        let mut bench = Bench::default();
+        for node in nodes.iter().enumerate().map(node) {
+            bench.engine.state.set_node(&node.name.clone(), Some(Arc::new(node)));
+        }
+        bench
+    }
+
+    /// The nodes' GPUs are DRA devices, and the pods have claims for thousandths of one. It gives each pod's shape.
+    pub fn with_devices(nodes: &[Size], pods: &[Size], are_shareable: bool) -> (Bench, HashMap<Size, Shape>) {
+        let object = |kind, manifest: Value| decode_manifest(kind, &manifest).expect("a valid manifest");
+        let mut objects = vec![object(Kind::DeviceClass, json!({"metadata": {"name": "gpu"}}))];
+        for (index, &[gpus, millicores, mib]) in nodes.iter().enumerate() {
+            let node = node((index, &[0, millicores, mib]));
+            let gpu = |number| json!({"name": format!("gpu-{number}"), "allowMultipleAllocations": are_shareable, "capacity": {"share": {"value": 1000}}});
+            let pool = json!({"name": node.name, "resourceSliceCount": 1});
+            let spec = json!({"driver": "gpu", "nodeName": node.name, "pool": pool, "devices": Value::from_iter((0..gpus).map(gpu))});
+            objects.push(object(Kind::ResourceSlice, json!({"metadata": {"name": node.name}, "spec": spec})));
+            let meta = Meta { key: ObjectKey::global(&node.name), ..Meta::default() };
+            objects.push(Object { meta, body: Body::Node(Arc::new(node)) });
+        }
+        let sizes: IndexSet<Size> = pods.iter().copied().collect();
+        for (index, &[share, millicores, mib]) in sizes.iter().enumerate() {
+            let metadata = json!({"namespace": "default", "name": index.to_string(), "uid": index.to_string()});
+            let capacity = json!({"requests": {"share": share.min(1000)}});
+            let exactly = json!({"deviceClassName": "gpu", "count": (share / 1000).max(1), "capacity": capacity});
+            let requests = json!({"devices": {"requests": [{"name": "gpu", "exactly": exactly}]}});
+            objects.push(object(Kind::ResourceClaim, json!({"metadata": metadata, "spec": requests})));
+            let container =
+                json!({"resources": {"requests": {"cpu": format!("{millicores}m"), "memory": format!("{mib}Mi")}}});
+            let claims = (share > 0).then(|| json!([{"name": "gpu", "resourceClaimName": metadata["name"]}]));
+            let spec = json!({"schedulerName": "tutti", "containers": [container], "resourceClaims": claims});
+            objects.push(object(Kind::Pod, json!({"metadata": metadata, "spec": spec})));
+        }
+        // A scheduler that is stopped works the claims in, and places nothing.
+        let mut scheduler = Scheduler::new(Config::default());
+        scheduler.stop();
+        let listed = Kind::ALL.iter().copied().map(Input::Listed);
+        scheduler.rehearse(Time(0), objects.into_iter().map(Input::Applied).chain(listed));
+        let size_of = |name: &Name| sizes[name.parse::<usize>().expect("a number")];
+        let shapes = scheduler.cache().pods().map(|pod| (size_of(&pod.meta.key.name), pod.shape().clone())).collect();
+        let mut bench = Bench::default();
+        bench.engine.state = scheduler.engine().state.clone();
+        (bench, shapes)
     }
 
     /// Places the pods as one gang, or forgets them.

@@ -5,6 +5,7 @@
 
 mod alibaba;
 mod bench;
+mod shares;
 
 mod tight;
 
@@ -20,7 +21,7 @@ fn main() -> ExitCode {
     }
     if is_wanted("alibaba") {
         match std::env::var_os("TUTTI_TRACES") {
-            Some(folder) => passed &= alibaba::run(Path::new(&folder)),
+            Some(folder) => passed &= alibaba::run(Path::new(&folder)) & shares::run(Path::new(&folder)),
             None => {
                 println!("alibaba: not run; set TUTTI_TRACES to the folder with openb_node_list_gpu_node.csv\n");
                 passed &= names.is_empty();

@@ -15,7 +15,7 @@ use crate::agenda::START;
 use crate::plot::{COMPLETE_WITHIN, Form, GRACE, Gang, HOLD_ON_FAILURE, Plot, Policy};
 
 pub const POLICY: &str = "frontier";
-pub const CLASS: &str = "gpu";
+pub const CLASS: &str = "cards";
 pub const ROLES: [&str; 2] = ["workers", "launcher"];
 
 fn gpus(count: i64) -> Value {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tutti::cache::ClaimWrite;
 use tutti::model::Time;
 use tutti::scheduler::{Action, GangEvent, Input, Scheduler};
 use tutti::status::Reporter;
@@ -97,7 +98,16 @@ impl History {
         let notices: Vec<(usize, GangEvent)> =
             output.events.into_iter().filter_map(|(gang, notice)| Some((number(gang)?, notice))).collect();
         notices.iter().for_each(|(gang, notice)| self.note(|| format!("g{gang}: {notice:?}")));
-        let has_bound = output.actions.iter().any(|(_, action)| matches!(action, Action::Bind { .. }));
+        let has_bound = output.actions.iter().any(|(_, action)| {
+            matches!(
+                action,
+                Action::Bind { .. }
+                    | Action::Claim {
+                        write: ClaimWrite::Protect(true) | ClaimWrite::Create(..) | ClaimWrite::Allocate(..),
+                        ..
+                    }
+            )
+        });
         self.oracle.see_step(&notices, has_bound, knowledge);
         for (id, action) in output.actions {
             let (is_fatal, dies_first) = (self.is_fatal(), self.rng.bool());

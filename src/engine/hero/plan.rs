@@ -52,7 +52,11 @@ impl Draft<'_> {
 
     /// Names free devices for the pods that the rooms are kept for, where not any would do.
     pub fn with_devices(&self, state: &mut State, mut rooms: Rooms) -> Rooms {
-        let Some(needs) = &self.pattern.rules.devices else { return rooms };
+        let Some(needs) = &self.pattern.rules.devices else {
+            // A hero from before a restart has left only counts, so any of those cards may be the one that it needs.
+            rooms.iter_mut().for_each(|(&node, room)| room.add_devices(&state.cluster.free_cards_beside(node, room)));
+            return rooms;
+        };
         // Nodes may reach the same devices.
         let mut tx = state.begin();
         for (&node, room) in &mut rooms {

@@ -75,6 +75,12 @@ impl<'a> Solver<'a> {
         self.searches_devices(pod_set) && self.needs(pod_set).is_some_and(|needs| !needs.requests().all(is_counted))
     }
 
+    pub(super) fn has_alternatives(&self, pod_set: usize) -> bool {
+        let mut requests =
+            self.needs(pod_set).into_iter().flat_map(DeviceNeeds::open_claims).flat_map(|claim| &claim.requests);
+        requests.any(|alternatives| alternatives.len() > 1)
+    }
+
     pub(super) fn has_devices_for(&self, pod_set: usize, node: NodeId) -> bool {
         !self.devices.is_needed || self.device_places(pod_set, node, 1) > 0
     }
@@ -169,15 +175,24 @@ impl<'a> Solver<'a> {
 
     /// How far down their lists of alternatives a member's requests would go on the node, and what that does to its cards.
     pub(super) fn device_merit(&self, pod_set: usize, node: NodeId) -> Option<(i64, Fitness)> {
-        let offer = self.add_member(&mut DeviceDraft::new(self.cluster()), pod_set, node, 0, false).ok()?;
-        let draft = DeviceDraft::new(self.cluster());
+        let mut draft = DeviceDraft::new(self.cluster());
+        // It is asked of many nodes, and one device that displaces nobody needs no search.
+        if let Some(request) = self.needs(pod_set)?.only_device().filter(|_| self.trial.node_assignments().is_empty()) {
+            draft.take_cards(node, self.request(pod_set));
+            return draft.best_fitness(self.cluster()[node].node.as_deref()?, request).map(|fitness| (0, fitness));
+        }
+        let offer = self.add_member(&mut draft.clone(), pod_set, node, 0, false).ok()?;
         let (mut rank, mut fitness) = (offer.moved.len().min(1), Fitness::default());
         for (need, claim) in self.needs(pod_set)?.claims.iter().zip(offer.devices.iter()) {
             let ClaimNeed::Open { claim: asked, .. } = need else { continue };
             let is_chosen = |request: &DeviceRequest| claim.uses.iter().any(|used| used.request == request.name);
             rank += asked.requests.iter().filter_map(|all| all.iter().position(is_chosen)).sum::<usize>();
-            for Fitness { opened, left } in claim.uses.iter().map(|used| draft.fitness(used)) {
-                fitness = Fitness { opened: fitness.opened + opened, left: fitness.left + left };
+            for Fitness { opened, left, taken } in claim.uses.iter().map(|used| draft.fitness(used)) {
+                fitness = Fitness {
+                    opened: fitness.opened + opened,
+                    left: fitness.left + left,
+                    taken: fitness.taken + taken,
+                };
             }
         }
         Some((rank as i64, fitness))

@@ -93,8 +93,13 @@ impl Solver<'_> {
         let pod_set = item.pod_set;
         let mut placed = 0;
         let indexed = matches!(item.scope, Scope::Everywhere) && !self.filters[pod_set].is_selective();
-        if wanted > 0 && indexed && self.relations.is_indifferent(pod_set) && !self.ranks_devices(pod_set) {
-            placed = self.fill_from(item, self.shortlist(pod_set, wanted), wanted);
+        if wanted > 0 && indexed && self.relations.is_indifferent(pod_set) && !self.has_alternatives(pod_set) {
+            let nodes = if self.ranks_devices(pod_set) {
+                self.shortlist_for_parts(pod_set, wanted)
+            } else {
+                self.shortlist(pod_set, wanted)
+            };
+            placed = self.fill_from(item, nodes, wanted);
             if !self.filters[pod_set].has_preferences() && !self.binds(pod_set) {
                 return placed;
             }
@@ -141,6 +146,18 @@ impl Solver<'_> {
         nodes
     }
 
+    /// For members that take parts of cards: the nodes with cards that are broken into, and a few of each level.
+    fn shortlist_for_parts(&self, pod_set: usize, wanted: u32) -> Vec<NodeId> {
+        let is_favoured = |node: &NodeId| self.filters[pod_set].favours(*node);
+        let mut nodes: Vec<NodeId> = self.cluster().broken_cards().map(|(node, _)| node).filter(is_favoured).collect();
+        for level in self.cluster().index().levels(self.request(pod_set)) {
+            nodes.extend(level.map(|key| key.node).filter(is_favoured).take(wanted as usize + LOOK_AHEAD));
+        }
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes
+    }
+
     /// How good the node is for one more member, leaving out coarse relations. `None` if it has no room.
     fn choice(&self, item: &Item, node: NodeId, position: u32, reserve: Option<Key>) -> Option<Choice> {
         let node_info = &self.cluster()[node];
@@ -161,7 +178,10 @@ impl Solver<'_> {
         };
         let fit = match self.cluster().index().strategy {
             Strategy::Spread => [first, second, 0, 0],
-            Strategy::Pack if let Some(Fitness { opened, left }) = fitness => [opened, left, key.level, first],
+            Strategy::Pack if let Some(Fitness { opened, left, taken }) = fitness => {
+                let stranded = self.cluster().typical_request.fragmentation_with(node_info, request, 1, taken);
+                [(opened << 32) + left, stranded, key.level, first]
+            }
             Strategy::Pack if request.accelerator_ids().is_empty() => [fragmentation(), key.level, first, second],
             Strategy::Pack => [key.level, if is_reserved() { i64::MAX } else { fragmentation() }, first, second],
         };

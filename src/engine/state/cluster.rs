@@ -35,6 +35,8 @@ pub struct NodeInfo {
     pub free: Room,
     /// What is taken off `free` for reservations.
     pub reserved: Room,
+    /// What is free of the accelerators that shares and partitions have broken into, in thousandths of one.
+    pub leftovers: Amount,
     /// The cluster's epoch when `node` last changed.
     pub changed_at: u64,
     /// Its pods, and its cards that no pod's request counts.
@@ -177,6 +179,10 @@ impl Cluster {
         shift(&mut node_info.free, &mut self.free, [(resource, 1)].into_iter(), -sign);
         node_info.users = node_info.users.saturating_add_signed(sign as i32);
         self.reindex(id);
+    }
+
+    pub(super) fn add_leftovers(&mut self, id: NodeId, thousandths: Amount) {
+        self.slots[id.slot()].leftovers += thousandths;
     }
 
     /// Frees the slot if nothing refers to it any more.

@@ -26,7 +26,7 @@ pub fn check_invariants(state: &State) {
             charged.add(&charge.sum, 1);
         }
     }
-    let broken_cards = state.cluster.broken_cards();
+    let broken_cards = state.cluster.broken_cards().collect::<Vec<_>>();
     for (node, _) in state.cluster.nodes() {
         let mut rest = state.cluster[node].free.clone();
         broken_cards.iter().filter(|(on, _)| *on == node).for_each(|&(_, resource)| rest.add_one(resource, 1));

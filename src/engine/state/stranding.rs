@@ -32,6 +32,11 @@ impl TypicalRequest {
 
     /// How many more accelerators, in thousandths, would be stranded if the node took `count` such pods.
     pub fn fragmentation(&self, node_info: &NodeInfo, request: &Amounts, count: u32) -> i64 {
+        self.fragmentation_with(node_info, request, count, 0)
+    }
+
+    /// The same, if they also take so many thousandths of cards that their requests don't count.
+    pub fn fragmentation_with(&self, node_info: &NodeInfo, request: &Amounts, count: u32, parts: i64) -> i64 {
         let mut appetite = *self;
         // With no pod to go by, an accelerator is taken to need its even share of the node.
         if appetite.accelerators <= 0 {
@@ -40,10 +45,10 @@ impl TypicalRequest {
         if appetite.cpu == 0 && appetite.memory == 0 {
             return 0;
         }
-        narrow(appetite.stranded(node_info, request, count.into()) - appetite.stranded(node_info, request, 0))
+        narrow(appetite.stranded(node_info, request, count.into(), parts) - appetite.stranded(node_info, request, 0, 0))
     }
 
-    fn stranded(&self, node_info: &NodeInfo, request: &Amounts, count: Amount) -> Amount {
+    fn stranded(&self, node_info: &NodeInfo, request: &Amounts, count: Amount, parts: i64) -> Amount {
         let left =
             |resource| node_info.free.get(resource).saturating_sub(request.get(resource).saturating_mul(count)).max(0);
         let free = node_info
@@ -52,7 +57,9 @@ impl TypicalRequest {
             .iter()
             .map(|&resource| left(resource))
             .sum::<Amount>()
-            .saturating_mul(UNIT);
+            .saturating_mul(UNIT)
+            .saturating_add(node_info.leftovers - Amount::from(parts))
+            .max(0);
         let fed = |resource, eaten: Amount| match left(resource).saturating_mul(self.accelerators).saturating_mul(UNIT)
         {
             plenty if plenty >= free.saturating_mul(eaten) => free,

@@ -115,6 +115,15 @@ impl DeviceNeeds {
             && self.requests().all(|request| request.takes_whole_cards && is_alone(request))
     }
 
+    /// The request, if all that the pod needs is one device for a claim of its own.
+    pub fn only_device(&self) -> Option<&DeviceRequest> {
+        let [ClaimNeed::Open { claim, shared: None }] = &self.claims[..] else { return None };
+        let [alternatives] = &claim.requests[..] else { return None };
+        let [request] = &alternatives[..] else { return None };
+        let has_no_more = claim.constraints.is_empty() && self.unbacked.is_empty() && !self.needs_pod_slot;
+        (has_no_more && request.count == Some(1) && !request.is_extended && !request.is_admin).then_some(request)
+    }
+
     /// Whether what happens on other nodes can matter to it.
     pub fn looks_beyond_its_node(&self) -> bool {
         self.requests().any(|request| request.may_be_remote)

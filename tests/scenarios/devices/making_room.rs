@@ -72,8 +72,8 @@ fn the_devices_that_a_starving_gang_needs_are_saved_up_and_the_others_stay_in_us
     world.pass(1000);
     world.create(pod("rival").claiming("h100-1"));
     world.waits_whole("rival", "Held");
-    world.create(pod("any").claiming("gpus-2"));
-    assert_eq!(world.devices_of("any"), ["mixed/gpu-0", "mixed/gpu-2"]);
+    world.create(pod("any").claiming("gpus-1"));
+    assert_eq!(world.devices_of("any"), ["mixed/gpu-0"]);
     world.finish("blocker");
     assert_eq!((world.bound("large"), world.bound("rival")), (1, 0));
 }

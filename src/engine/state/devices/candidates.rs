@@ -12,6 +12,8 @@ pub struct Fitness {
     pub opened: i64,
     /// What it leaves of its cards, in thousandths.
     pub left: i64,
+    /// What it takes of them, unless its pod's request counts that.
+    pub taken: i64,
 }
 
 /// The node's devices that the request selects, and that are large enough for it.
@@ -99,6 +101,15 @@ impl DeviceDraft<'_> {
         (possible.len() >= count as usize).then_some((possible, count as usize))
     }
 
+    /// That of the best device that the request could get by itself.
+    pub fn best_fitness(&self, node: &Node, request: &DeviceRequest) -> Option<Fitness> {
+        let with_room = matching(self.devices, node, request).filter(|(device, share)| self.has_room(device, share));
+        let uses = with_room
+            .filter(|(device, _)| self.devices.is_open(device, request))
+            .map(|(device, share)| use_of(request, device, share));
+        uses.filter(|used| self.allows(used)).map(|used| self.fitness(&used)).min()
+    }
+
     /// For a use that is not counted in.
     pub fn fitness(&self, used: &DeviceUse) -> Fitness {
         let device = &used.device;
@@ -110,6 +121,11 @@ impl DeviceDraft<'_> {
         Fitness {
             opened: self.card_opened_by(used).is_some().into(),
             left: of_device.min().or_else(of_card).unwrap_or(0),
+            taken: if used.is_counted || device.card.is_none() {
+                0
+            } else {
+                device.size_of(&used.share).min(1000) as i64
+            },
         }
     }
 

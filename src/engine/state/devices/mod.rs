@@ -22,8 +22,8 @@ use fixedbitset::FixedBitSet;
 
 use super::{Cluster, NodeId, ResourceId, Room, State};
 use crate::model::{
-    Card, ClaimAllocation, CounterId, Device, DeviceNeeds, DeviceRequest, DeviceUsage, HashMap, Ledger, Name, Node,
-    PodDevices, Selection,
+    Amount, Card, ClaimAllocation, CounterId, Device, DeviceNeeds, DeviceRequest, DeviceShare, DeviceUsage, DeviceUse,
+    HashMap, Ledger, Name, Node, PodDevices, Selection,
 };
 
 #[derive(Clone, Default)]
@@ -36,6 +36,8 @@ pub struct Devices {
     /// Counts the changes to selections that are in use.
     pub(super) revision: u64,
     card_resources: Vec<(Name, ResourceId)>,
+    /// Those of them that are accelerators.
+    accelerators: Vec<ResourceId>,
     broken_cards: HashMap<CounterId, (NodeId, ResourceId)>,
     pub end_of_counters: CounterId,
     /// Taints and incomplete pools may pass, so they don't count on the empty cluster.
@@ -94,24 +96,31 @@ impl Cluster {
             if !self.devices.count_holder(claim, sign) {
                 continue;
             }
-            for used in &claim.uses {
-                if let Some(card) = self.devices.ledger.charge(used, sign.into())
-                    && let Some(resource) = self.devices.resource_of(card)
-                {
-                    let node = self.find_or_add(&card.node);
-                    self.take_card(node, resource, sign);
-                    match sign > 0 {
-                        true => self.devices.broken_cards.insert(card.counter, (node, resource)),
-                        false => self.devices.broken_cards.remove(&card.counter),
-                    };
-                }
-            }
+            claim.uses.iter().for_each(|used| self.charge_use(used, sign));
+        }
+    }
+
+    fn charge_use(&mut self, used: &DeviceUse, sign: i64) {
+        let has_turned = self.devices.ledger.charge(used, sign.into()).is_some();
+        let Some(card) = used.device.card.as_ref().filter(|_| !used.is_counted && !used.is_admin) else { return };
+        let Some(resource) = self.devices.resource_of(card) else { return };
+        let node = self.find_or_add(&card.node);
+        if self.devices.accelerators.contains(&resource) {
+            let opened = if has_turned { 1000 } else { 0 };
+            self.add_leftovers(node, Amount::from(sign) * (opened - used.device.size_of(&used.share)));
+        }
+        if has_turned {
+            self.take_card(node, resource, sign);
+            match sign > 0 {
+                true => self.devices.broken_cards.insert(card.counter, (node, resource)),
+                false => self.devices.broken_cards.remove(&card.counter),
+            };
         }
     }
 
     /// The cards that nodes lack though no request counts them, in no order.
-    pub(super) fn broken_cards(&self) -> Vec<(NodeId, ResourceId)> {
-        self.devices.broken_cards.values().copied().collect()
+    pub fn broken_cards(&self) -> impl Iterator<Item = (NodeId, ResourceId)> {
+        self.devices.broken_cards.values().copied()
     }
 
     /// Whether the room is free on the node, with its devices.
@@ -125,6 +134,29 @@ impl Cluster {
     pub fn devices_for(&self, node: NodeId, needs: &DeviceNeeds, pods: u32) -> Option<Vec<PodDevices>> {
         let claimants = vec![Claimant { node, needs }; pods as usize];
         allocate(&mut DeviceDraft::new(self), &claimants, &mut Steps::default()).ok()
+    }
+
+    /// If the room has only some of the node's free cards: all of them.
+    pub fn free_cards_beside(&self, node: NodeId, room: &Room) -> Option<ClaimAllocation> {
+        let is_partly_kept = |resource| (1..self[node].free.get(resource)).contains(&room.get(resource));
+        let mut draft = DeviceDraft::new(self);
+        let mut kept = ClaimAllocation::default();
+        for device in &self[node].node.as_ref()?.devices.as_ref()?.devices {
+            let resource =
+                device.card.as_ref().filter(|card| card.is_filled).and_then(|card| self.devices.resource_of(card));
+            if resource.is_some_and(is_partly_kept) && draft.has_room(device, &DeviceShare::Sole) {
+                let used = DeviceUse {
+                    request: Name::default(),
+                    device: device.clone(),
+                    share: DeviceShare::Sole,
+                    is_admin: false,
+                    is_counted: true,
+                };
+                draft.charge_use(&used, 1);
+                kept.uses.push(used);
+            }
+        }
+        (!kept.uses.is_empty()).then_some(kept)
     }
 
     /// Whether any of the node's cards would do, so that room for such pods need not name devices.
@@ -157,6 +189,10 @@ impl State {
         for card in devices.filter_map(|device| device.card.as_ref()) {
             if self.cluster.devices.resource_of(card).is_none() {
                 let entry = (card.resource.clone(), self.catalog.id(&card.resource));
+                self.cluster
+                    .devices
+                    .accelerators
+                    .extend(self.catalog.accelerators.contains(&entry.0).then_some(entry.1));
                 self.empty.devices.card_resources.push(entry.clone());
                 self.cluster.devices.card_resources.push(entry);
             }
