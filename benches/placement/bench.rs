@@ -88,7 +88,7 @@ impl Bench {
         let sizes: IndexSet<Size> = pods.iter().copied().collect();
         for (index, &[share, millicores, mib]) in sizes.iter().enumerate() {
             let metadata = json!({"namespace": "default", "name": index.to_string(), "uid": index.to_string()});
-            let capacity = json!({"requests": {"share": share.min(1000)}});
+            let capacity = (share < 1000).then(|| json!({"requests": {"share": share}}));
             let exactly = json!({"deviceClassName": "gpu", "count": (share / 1000).max(1), "capacity": capacity});
             let requests = json!({"devices": {"requests": [{"name": "gpu", "exactly": exactly}]}});
             objects.push(object(Kind::ResourceClaim, json!({"metadata": metadata, "spec": requests})));

@@ -18,9 +18,9 @@ pub struct ResourceClaims {
 }
 
 /// Those that it names, and those that were made for it.
-fn claims_of<'a>(pod: &'a Pod) -> impl Iterator<Item = &'a Name> {
+fn claims_of(pod: &Pod) -> impl Iterator<Item = &Name> {
     let sources = pod.template.resource_claims.iter().flat_map(|claims| &claims.sources);
-    let named = sources.filter_map(|(_, source)| matches!(source, ClaimSource::Claim(_)).then(|| source.name()));
+    let named = sources.filter_map(|(_, source)| if let ClaimSource::Claim(name) = source { Some(name) } else { None });
     named.chain(pod.claim_names.iter().flat_map(|names| &names.generated).filter_map(|(_, claim)| claim.as_ref()))
 }
 

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use super::pod_templates::defaulted;
-use super::{Cache, Gang, PodEntry, Stage};
+use super::pod_templates::{defaulted, with_named_claims};
+use super::{Cache, Gang, PodEntry, Stage, put};
 use crate::api::{Kind, Pod, PodSet, REPLICA_INDEX, Template, WorkloadKey};
 use crate::model::{
     Amount, CPU, Footprint, MEMORY, Name, NodeRules, PODS, Resources, Shape, TaintEffect, Toleration,
@@ -43,6 +43,19 @@ pub fn later_workers<'a>(cache: &'a Cache, gang: &'a Gang) -> Option<&'a PodSet>
     cache.workload(&key)?.1.pod_sets.iter().find(|pods| !pods.after_ready.is_empty())
 }
 
+/// Works the ResourceClaims into the template of a LeaderWorkerSet's later workers, if they may have any.
+pub(super) fn build_later_template(cache: &mut Cache, key: &WorkloadKey) {
+    let drawn = cache.workload(key).and_then(|(meta, set)| {
+        let pod_template = set.pod_sets.iter().find(|pods| !pods.after_ready.is_empty())?.pod_template.as_ref()?;
+        let template = defaulted(cache, &meta.key, pod_template).ok()?;
+        template.resource_claims.is_some().then(|| (meta.clone(), Template { claims: Vec::new(), ..template }))
+    });
+    let new = drawn.map(|(meta, template)| with_named_claims(cache, &meta, template));
+    if put(&mut cache.sets.later_templates, key, new.clone()) != new {
+        cache.revise(|gang| gang.key.is_pod_group());
+    }
+}
+
 /// The LeaderWorkerSet of which the gang is a replica, and its index there.
 pub fn replica_of(cache: &Cache, gang: &Gang) -> Option<(WorkloadKey, u32)> {
     let (_, entry) = cache.members(gang).next().filter(|_| gang.key.is_pod_group())?;
@@ -60,7 +73,12 @@ pub fn size_of_replica(cache: &Cache, (key, index): &(WorkloadKey, u32)) -> u32 
 fn rest_of_replica(cache: &Cache, workers: &PodSet, leader: &PodEntry, present: u32) -> Option<(PodEntry, u32)> {
     let count = leader.pod.template.plain_group.as_ref()?.total.checked_sub(present).filter(|count| *count > 0)?;
     let pod_template = workers.pod_template.as_ref()?;
-    let mut template = defaulted(cache, &leader.meta.key, pod_template).ok()?;
+    let with_claims =
+        leader.pod.template.set.as_ref().and_then(|member| cache.sets.later_templates.get(&member.key(&leader.meta)));
+    let mut template = match with_claims {
+        Some(template) => Template::clone(template),
+        None => defaulted(cache, &leader.meta.key, pod_template).ok()?,
+    };
     let mut identity = pod_template.identity.clone();
     // A replica that has a domain to itself says so in its leader's affinity.
     if template.shape.peers.is_none() && leader.shape().peers.as_ref().is_some_and(|peers| !peers.affinity.is_empty()) {

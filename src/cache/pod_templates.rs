@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::devices::PodView;
+use super::later_pods::build_later_template;
 use super::layout::Seen;
 use super::placeholders::placeholders_for;
 use super::pods::WithClaims;
@@ -160,6 +161,9 @@ pub fn rebuild_pod_templates(cache: &mut Cache, affected: impl Fn(&Gang) -> bool
     for id in gangs.map(|(id, _)| id).collect::<Vec<_>>() {
         cache.sets.outdated.extend(cache.gangs[id].is_set().then_some(id));
         build_pod_template(cache, id);
+    }
+    for key in cache.sets.later_templates.keys().cloned().collect::<Vec<_>>() {
+        build_later_template(cache, &key);
     }
 }
 

@@ -1,11 +1,13 @@
 //! Sets, such as JobSets, and their parents, such as TrainJobs: their gangs, and which of them speaks for a gang.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use super::later_pods::build_later_template;
 use super::ownership::{is_set_queued, places_pods_of};
 use super::updates::job_terms;
 use super::{Cache, Change, Gang, GangKey, PodEntry};
-use crate::api::{GangGrouping, Kind, Meta, ObjectKey, PodGroup, PodSet, SetMember, Workload, WorkloadKey};
+use crate::api::{GangGrouping, Kind, Meta, ObjectKey, PodGroup, PodSet, SetMember, Template, Workload, WorkloadKey};
 use crate::messages::{Reason, Why};
 use crate::model::{GangId, HashMap, IndexSet};
 
@@ -16,6 +18,8 @@ pub struct Sets {
     children: HashMap<WorkloadKey, BTreeSet<ObjectKey>>,
     /// The gangs whose active roles must be worked out again.
     pub outdated: IndexSet<GangId>,
+    /// By LeaderWorkerSet: the workers that come after their leader, with their ResourceClaims worked in.
+    pub later_templates: BTreeMap<WorkloadKey, Arc<Template>>,
 }
 
 impl Cache {
@@ -175,6 +179,9 @@ impl Cache {
         let above = above.and_then(|(meta, top)| self.gang_of_workload(&WorkloadKey::of(meta, top)));
         self.sets.outdated.extend(above);
         self.sets.workloads.extend(new.map(|new| (changed.clone(), new)));
+        if changed.kind == Kind::LeaderWorkerSet {
+            build_later_template(self, &changed);
+        }
 
         let top = self.owners_of_set(key).next().filter(|(_, job)| job.suspended || job.suspended_for.is_some());
         let paused = top.map(|(meta, job)| WorkloadKey::of(meta, job));

@@ -48,7 +48,7 @@ impl Namespace {
             return (State::OtherScheduler, format!("Its scheduler is {scheduler}, not Tutti. {remedy}{says}"));
         }
         let is_on_its_way = |event: &&Event| {
-            matches!(&*event.reason, "AwaitingVolumes" | "AwaitingDevices")
+            matches!(event.reason, "AwaitingVolumes" | "AwaitingDevices")
                 || event.reason == "Admitted" && !is_told && owner.is_some_and(|job| !job.suspended)
         };
         match event.filter(is_on_its_way) {

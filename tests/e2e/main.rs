@@ -24,6 +24,7 @@ mod queue_status;
 mod queues;
 mod reana;
 mod release;
+mod resource_claims;
 mod restarts;
 mod rollback;
 mod simulation;

@@ -27,6 +27,11 @@ fn the_page_on_gangs() {
 }
 
 #[test]
+fn the_page_on_devices() {
+    check_commands(include_str!("../../docs/devices.md"));
+}
+
+#[test]
 fn the_page_on_queues() {
     check_commands(include_str!("../../docs/queues.md"));
 }

@@ -3,6 +3,8 @@
 
 use std::cell::Cell;
 
+use smallvec::SmallVec;
+
 use super::task::Task;
 use super::{PodSets, Solver};
 use crate::engine::state::{Claimant, DeviceDraft, Fitness, NoDevices, NodeId, PODS, Steps, allocate, matching};
@@ -201,11 +203,13 @@ impl<'a> Solver<'a> {
     /// Charges the devices of so many more members, which the node must have.
     pub(super) fn take_devices(&mut self, pod_set: usize, node: NodeId, count: u32) -> Vec<PodDevices> {
         let Some(needs) = self.needs(pod_set) else { return Vec::new() };
+        if self.devices.is_plain {
+            let all = self.first_cards(needs, node, count);
+            all.iter().for_each(|devices| self.trial.cluster.charge_devices(devices, 1));
+            return all;
+        }
         let take = |_| {
-            let offer = match self.devices.is_plain {
-                true => self.first_cards(needs, node).map(|devices| DeviceOffer { devices, moved: Vec::new() }),
-                false => self.add_member(&mut DeviceDraft::new(self.cluster()), pod_set, node, 0, true).ok(),
-            };
+            let offer = self.add_member(&mut DeviceDraft::new(self.cluster()), pod_set, node, 0, true).ok();
             debug_assert!(offer.is_some(), "a member was placed where it has no devices");
             let DeviceOffer { devices, moved } = offer?;
             self.trial.move_devices(moved);
@@ -215,13 +219,26 @@ impl<'a> Solver<'a> {
         (0..count).filter_map(take).collect()
     }
 
-    fn first_cards(&self, needs: &DeviceNeeds, node: NodeId) -> Option<PodDevices> {
-        let (devices, node) = (&self.cluster().devices, self.cluster()[node].node.as_deref()?);
-        let claims = needs.open_claims().map(|claim| {
-            let uses = claim.requests.iter().flatten().flat_map(|request| devices.first_cards(node, request));
-            ClaimAllocation { uses: uses.collect(), shared: None }
-        });
-        Some(claims.collect())
+    /// For so many members, in one pass over the node's devices for each request.
+    fn first_cards(&self, needs: &DeviceNeeds, node: NodeId, count: u32) -> Vec<PodDevices> {
+        let Some(node) = self.cluster()[node].node.as_deref() else { return Vec::new() };
+        let mut free: SmallVec<[_; 1]> =
+            needs.requests().map(|request| self.cluster().devices.cards_for(node, request)).collect();
+        let of_member = |_| {
+            let mut free = free.iter_mut();
+            let of_claim = |claim: &ClaimNeed| {
+                let mut allocation = ClaimAllocation::default();
+                let requests = if let ClaimNeed::Open { claim, .. } = claim { &claim.requests[..] } else { &[] };
+                for (request, cards) in requests.iter().flatten().zip(&mut free) {
+                    allocation
+                        .uses
+                        .extend(cards.take(request.count.filter(|_| node.serves(request)).unwrap_or(0) as usize));
+                }
+                allocation
+            };
+            needs.claims.iter().map(of_claim).collect()
+        };
+        (0..count).map(of_member).collect()
     }
 
     /// A pod set of which fewer members fit than must, since their nodes reach the same devices, and how many do.

@@ -1,5 +1,6 @@
 //! `tutti extender`, called by the real kube-scheduler with the sample configuration.
 
+mod devices;
 mod gangs;
 mod protocol;
 mod restarts;

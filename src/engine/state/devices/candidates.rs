@@ -22,10 +22,17 @@ pub fn matching<'a>(
     node: &'a Node,
     request: &'a DeviceRequest,
 ) -> impl Iterator<Item = (&'a Arc<Device>, DeviceShare)> {
+    selected(devices, node, request).filter_map(|device| Some((device, device.spec.share_for(&request.capacity)?)))
+}
+
+fn selected<'a>(
+    devices: &'a Devices,
+    node: &'a Node,
+    request: &DeviceRequest,
+) -> impl Iterator<Item = &'a Arc<Device>> + use<'a> {
     let selected = devices.selected(&request.selection);
     let all = node.devices.iter().flat_map(|all| &all.devices);
-    let selected = all.filter(move |device| selected.is_some_and(|selected| selected.contains(device.index as usize)));
-    selected.filter_map(|device| Some((device, device.spec.share_for(&request.capacity)?)))
+    all.filter(move |device| selected.is_some_and(|selected| selected.contains(device.index as usize)))
 }
 
 fn use_of(request: &DeviceRequest, device: &Arc<Device>, share: DeviceShare) -> DeviceUse {
@@ -40,8 +47,12 @@ impl Devices {
         node: &'a Node,
         request: &'a DeviceRequest,
     ) -> impl Iterator<Item = (&'a Arc<Device>, DeviceShare)> {
-        let is_free = |device: &Device| self.ledger.get(device.users) == 0 && self.ledger.has_counters(device);
-        matching(self, node, request).filter(move |(device, _)| is_free(device) && self.is_open(device, request))
+        let is_free = move |device: &&Arc<Device>| {
+            self.ledger.get(device.users) == 0 && self.ledger.has_counters(device) && self.is_open(device, request)
+        };
+        selected(self, node, request)
+            .filter(is_free)
+            .filter_map(|device| Some((device, device.spec.share_for(&request.capacity)?)))
     }
 
     /// How many pods the node has whole cards for, as far as one of their requests goes.
@@ -54,14 +65,13 @@ impl Devices {
         }
     }
 
-    /// The first whole cards that are free. Those that have to be attached come last.
-    pub fn first_cards<'a>(&'a self, node: &'a Node, request: &'a DeviceRequest) -> impl Iterator<Item = DeviceUse> {
+    /// The whole cards that are free. Those that have to be attached come last.
+    pub fn cards_for<'a>(&'a self, node: &'a Node, request: &'a DeviceRequest) -> impl Iterator<Item = DeviceUse> {
         let with = move |are_ready: bool| {
             let cards = self.free_cards(node, request);
             cards.filter(move |(device, _)| device.spec.binding_conditions.is_empty() == are_ready)
         };
-        let count = request.count.filter(|_| node.serves(request)).unwrap_or(0) as usize;
-        with(true).chain(with(false)).take(count).map(|(device, share)| use_of(request, device, share))
+        with(true).chain(with(false)).map(|(device, share)| use_of(request, device, share))
     }
 }
 
