@@ -43,7 +43,7 @@ impl DeviceCensus {
         });
         let selectors = self.selectors.iter().take(2).map(|selector| quoted_selector(selector));
         let clauses =
-            [(" with ", joined(capacity.chain(constraints), " and ")), (" where ", joined(selectors, " and "))];
+            [(" where ", joined(selectors, " and ")), (" with ", joined(capacity.chain(constraints), " and "))];
         let clauses =
             clauses.into_iter().filter(|(_, text)| !text.is_empty()).map(|(word, text)| format!("{word}{text}"));
         format!("{count} of class {}{}", self.class, joined(clauses, ""))

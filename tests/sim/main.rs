@@ -4,6 +4,7 @@ mod accelerators;
 mod bad_input;
 mod compare;
 mod conveniences;
+mod devices;
 mod docs;
 mod feedback;
 mod gangs;

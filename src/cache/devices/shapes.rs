@@ -1,5 +1,6 @@
 //! A pod's shape with its ResourceClaims worked in: what it needs while it waits, and what it has once it is placed.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -110,8 +111,12 @@ impl Devices {
         }
         with.named = sum.keys.len();
         self.add_extended(&mut sum, pod, nodes);
-        let may_reach = |reach: &DeviceReach| {
-            reach.node().is_none_or(|node| nodes.get(node).is_some_and(|node| with.shape.rules.suit(node)))
+        let rules = with.shape.rules.clone();
+        let suitable = LazyCell::new(|| nodes.values().filter(|node| rules.suit(node)).collect::<Vec<_>>());
+        let may_reach = |reach: &DeviceReach| match reach {
+            DeviceReach::Node(node) => nodes.get(node).is_some_and(|node| rules.suit(node)),
+            DeviceReach::Selected(term) => suitable.iter().any(|node| term.matches(node)),
+            DeviceReach::AllNodes => true,
         };
         sum.problems.extend(sum.needs.requests().filter_map(|request| self.selector_failure(request, may_reach)));
         let has_needs = !sum.needs.claims.is_empty() || !sum.problems.is_empty();
