@@ -87,6 +87,7 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
     let mut made = devices::slices_of_copies(&nodes, manifests.fixtures());
     let counted = devices::equip(&mut nodes, manifests.fixtures().chain(&made), &changes.resources);
+    manifests.check_slices(&counted, &nodes, &mut remarks);
     if let Some(first) = traces.first() {
         let size = PodSize::of(&nodes, &counted, &accelerators, inputs.gpus_per_pod, first.source.path, &mut remarks);
         let (resource, shares) = (size.resource.clone(), trace::shares(&traces, &size, &mut remarks));

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::figures::rounded;
 use super::units::{self, amount, count, counted, main_reasons, percent, rough};
 use crate::model::{IndexSet, printable};
 use crate::simulator::history::{Gang, HeroRecord, History};
@@ -94,7 +93,7 @@ fn row(gang: &Gang<'_>, history: &History<'_>) -> [String; HEADINGS.len()] {
         rough(gang.waited(history.end)),
         rough(gang.finished_at()),
         if_placed(members.len().to_string()),
-        if_placed(rounded(members.iter().map(|stay| f64::from(stay.gpus)).sum()).to_string()),
+        if_placed(((members.iter().map(|stay| f64::from(stay.gpus)).sum::<f64>() * 1e3).round() / 1e3).to_string()),
         if_placed(named),
     ]
 }

@@ -1,10 +1,9 @@
 //! Divides a gang into parts: Volcano's subgroups, Kueue's pod sets and slices, and a JobSet's exclusive Jobs.
 
-use super::devices::CLIQUE;
 use super::{Cache, Gang, PodEntry, Stage};
 use crate::api::{PodIndex, PodSetLevel, PodSetTopology, Slicing, SubGroupPolicy};
 use crate::messages::{Reason, Why};
-use crate::model::{HashMap, IndexMap, Layout, Name, Part, PodId, Topology, TopologyRequest};
+use crate::model::{CLIQUE, HashMap, IndexMap, Layout, Name, Part, PodId, Topology, TopologyRequest};
 
 /// A member that is placed, has succeeded, or waits.
 #[derive(Clone, Copy)]

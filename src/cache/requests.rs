@@ -146,6 +146,7 @@ pub fn request_of<'a>(
         })
     };
     let mut members: Vec<Member> = seen.into_iter().filter_map(member).collect();
+    super::devices::check_consumers(&members, &missing)?;
     super::devices::charge_shared_claims_once(&mut members, &missing);
     let layout = divider.map_or(Ok(Layout::default()), |divider| complete_layout(gang, divider, &missing, &members))?;
     let mut request = request_for(cache, gang, members, layout, missing, urgency);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::joined;
-use crate::model::{Amount, Name, count_of, format_thousandths, printable};
+use crate::model::{Amount, MAX_DEVICES_PER_CLAIM, Name, count_of, format_thousandths, printable};
 
 /// Selectors can be ten thousand bytes long.
 const SELECTOR_CHARS: usize = 160;
@@ -27,7 +27,13 @@ pub struct DeviceCensus {
     pub count: Option<u32>,
     pub alternatives: u32,
     pub matching: u32,
+    /// Those that are selected, and can't grant the capacity.
+    pub too_small: u32,
     pub free: u32,
+    /// If any of those can be shared: for how many such requests they have room.
+    pub shares: Option<u32>,
+    /// Whether some of them are partitions, which may overlap.
+    pub has_partitions: bool,
     pub tainted: u32,
     pub unusable: u32,
     /// On one node.
@@ -54,12 +60,28 @@ impl fmt::Display for DeviceCensus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let others = if self.alternatives > 1 { ", and its alternatives don't fit either" } else { "" };
         write!(f, "request {} of each pod needs {}{others}. ", self.request, self.asked())?;
+        if self.count.is_some_and(|count| count as usize > MAX_DEVICES_PER_CLAIM) {
+            return write!(f, "Kubernetes allows a claim at most {MAX_DEVICES_PER_CLAIM}");
+        }
+        if self.matching == 0 && self.too_small > 0 {
+            return write!(
+                f,
+                "{}, but none can grant that capacity",
+                count_of(self.too_small, "device matches", "devices match")
+            );
+        }
         if self.matching == 0 {
             return f.write_str("No device matches on the nodes that the pods may use");
         }
         let matching = count_of(self.matching, "device matches", "devices match");
-        write!(f, "{matching}, and {} free", count_of(self.free, "is", "are"))?;
-        if self.free > self.most_free {
+        match self.shares {
+            Some(shares) => write!(f, "{matching}, with room for {}", count_of(shares, "such share", "such shares"))?,
+            None => write!(f, "{matching}, and {} free", count_of(self.free, "is", "are"))?,
+        }
+        if self.has_partitions && self.free > 1 {
+            f.write_str(" as partitions that may overlap")?;
+        }
+        if self.free > self.most_free && self.shares.is_none() {
             write!(f, ", at most {} on one node", self.most_free)?;
         }
         if self.tainted > 0 {

@@ -116,6 +116,7 @@ messages! {
         ClaimsUnbound { count: u64 } =>
             "{} not bound in time; see their Events", count_of(*count, "claim was", "claims were");
         Devices { claim: Name, error: String } => "allocating ResourceClaim {claim} failed: {}", error.trim_end_matches('.');
+        ClaimFull { claim: Name, most: usize } => "ResourceClaim {claim} can be reserved for at most {most} pods";
         DevicesTaken { claim: Name } => "the devices for ResourceClaim {claim} were given to another claim meanwhile";
         ClaimChanged { claim: Name } => "ResourceClaim {claim} was deleted, or allocated by somebody else, meanwhile";
         DeviceFailed { claim: Name, device: Name, condition: Name } =>

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::{joined, nodes, pods};
-use crate::model::{Amount, Code, FilterFailure, Name, Resources, Topology, TopologyMiss, count_of, format_amount};
+use crate::model::{
+    Amount, CLIQUE, Code, FilterFailure, Name, Resources, Topology, TopologyMiss, count_of, format_amount,
+};
 
 /// The rarer causes are summed up, to keep the message short.
 const MAX_CAUSES: usize = 4;
@@ -109,7 +111,7 @@ fn filtered_by(failure: &FilterFailure, count: u32) -> String {
         VolumeLimit(driver) => format!("{is} at the volume limit of {driver}"),
         NoDriver(driver) => format!("{does} run the CSI driver {driver}"),
         NoVolume(claim) => format!("{has} no volume for claim {claim}"),
-        NoDevices => format!("{has} no devices that suit the pod's claims"),
+        NoDevices => format!("{has} no free, untainted devices that suit the pod"),
     }
 }
 
@@ -151,7 +153,10 @@ pub(super) fn topology_miss(miss: &TopologyMiss, when: When) -> String {
         }
         Some(_) => format!("no arrangement over the {} takes all the pods at once", all("domain", "domains")),
     };
+    let is_clique = matches!(&rule.topology, Topology::Labels { keys, .. } if keys[..] == [CLIQUE]);
     let remedy = match when {
+        When::Now if is_clique => "a ComputeDomain needs one NVLink clique. Wait for room.",
+        When::Ever if is_clique => "a ComputeDomain needs one NVLink clique. Ask for less, or add nodes to a clique.",
         When::Now => "the gang would fit without that rule. Wait for room, or allow a wider level.",
         When::Ever if *domains > 0 => "allow a wider level, ask for less, or add nodes to a domain.",
         When::Ever if rule.topology == Topology::Network => {

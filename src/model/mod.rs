@@ -41,10 +41,10 @@ pub use topology::{Layout, Network, NetworkDomain, NodeMatcher, Part, Topology, 
 pub use volumes::{Attachable, NodeStorage, OpenClaim, Reach, Source, Supply};
 
 pub use devices::{
-    Attribute, Card, ClaimAllocation, ClaimNeed, Constraint, CounterId, DEVICE_CLASS_KEY, Device, DeviceCapacity,
-    DeviceCharge, DeviceClaim, DeviceCost, DeviceNeeds, DeviceReach, DeviceRequest, DeviceShare, DeviceSpec,
-    DeviceUsage, DeviceUse, Draw, Ledger, MAX_DEVICES_PER_CLAIM, NodeDevices, PodDevices, PoolKey, RequestPolicy,
-    Selection, node_term_for,
+    Attribute, CLIQUE, Card, ClaimAllocation, ClaimNeed, Constraint, CounterId, DEVICE_CLASS_KEY, Device,
+    DeviceCapacity, DeviceCharge, DeviceClaim, DeviceCost, DeviceNeeds, DeviceReach, DeviceRequest, DeviceShare,
+    DeviceSpec, DeviceUsage, DeviceUse, Draw, Ledger, MAX_DEVICES_PER_CLAIM, NodeDevices, PodDevices, PoolKey,
+    RequestPolicy, Selection, node_term_for,
 };
 pub use eviction::EvictionCause;
 

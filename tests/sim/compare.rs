@@ -36,7 +36,7 @@ fn all_cases_see_what_came_through_a_pipe() {
 
 #[test]
 fn a_warning_is_given_once() {
-    let results = Sim::of_trace("id,submit,duration,gpus\nx,0,9,0.5\n").asking("compare").with("--vs 3x8").run();
+    let results = Sim::of_trace("id,submit,duration,gpus\nx,0,9,1.5\n").asking("compare").with("--vs 3x8").run();
     assert_eq!(results.stderr.lines().count(), 1, "{}", results.stderr);
 }
 

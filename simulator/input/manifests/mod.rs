@@ -36,8 +36,10 @@ use self::train_jobs::Runtimes;
 use super::{DEFAULT_NAMESPACE, Remarks, Source};
 use crate::api::json::set_field;
 use crate::api::{Body, Dialect, FieldError, Kind, Object, VOLCANO_GROUP, WorkloadKey, decode_manifest, from_value};
+use crate::cache::Cache;
 use crate::files::{self, InputError};
-use crate::model::{HashSet, Name, Node, Time};
+use crate::model::{HashMap, HashSet, Name, Node, Time};
+use crate::simulator::scenario::NodePlan;
 
 pub const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -198,6 +200,24 @@ impl<'a> Manifests<'a> {
                 let problem = format_args!("the input has no PriorityClass {class}, so the default priority is used");
                 remarks.warn("priority class", || manifest.error(format_args!("{field}.priorityClassName: {problem}")));
             }
+        }
+    }
+
+    /// Warns of ResourceSlices whose devices nobody can get. `counted` has them.
+    pub fn check_slices(&self, counted: &Cache, nodes: &[NodePlan], remarks: &mut Remarks) {
+        let pools = counted.devices.census().filter(|pool| !pool.is_usable);
+        let unusable: HashMap<_, _> =
+            pools.flat_map(|pool| pool.slices.into_iter().map(move |slice| (slice, pool.unsupported))).collect();
+        let known: HashSet<&str> = nodes.iter().flat_map(|plan| [&*plan.model, &*plan.node.name]).collect();
+        for manifest in self.fixtures.iter().filter(|manifest| manifest.object.kind() == Kind::ResourceSlice) {
+            let node = manifest.value["spec"]["nodeName"].as_str().filter(|node| !known.contains(node));
+            let problem = match (node, unusable.get(&manifest.object.meta.key.name)) {
+            (Some(node), _) => format!("spec.nodeName: the input has no node {node}"),
+            (None, Some(Some(field))) => format!("{field}: Tutti can't honour it, so the pool is left out"),
+            (None, Some(None)) => "its pool is left out: it doesn't have resourceSliceCount slices, has a name twice, or lacks a counter".into(),
+            (None, None) => continue,
+        };
+            remarks.warn("unusable slice", || manifest.error(problem));
         }
     }
 

@@ -81,10 +81,21 @@ impl ClaimSpec {
             let alternatives = request.into_alternatives(&spec["devices"]["requests"][index]);
             alternatives.map_err(|problem| refuse(format!("requests[{index}]"), problem))
         });
+        let all: Vec<Vec<RequestSpec>> = requests.collect::<Result<_, _>>()?;
         let constraints = devices.constraints.into_iter().enumerate().map(|(index, constraint)| {
             let ConstraintWire { requests, match_attribute, distinct_attribute } = constraint;
             let is_distinct = distinct_attribute.is_some();
+            let is_known = |name: &Name| {
+                all.iter().flatten().any(|one| one.name == *name || one.name.split('/').next() == Some(name))
+            };
+            if let Some(name) = requests.iter().find(|name| !is_known(name)) {
+                return Err(refuse(format!("constraints[{index}].requests"), format!("there is no request {name:?}")));
+            }
             match match_attribute.xor(distinct_attribute) {
+                Some(attribute) if !attribute.contains('/') => Err(refuse(
+                    format!("constraints[{index}]"),
+                    format!("{attribute:?} needs its domain, as in example.com/model"),
+                )),
                 Some(attribute) => Ok(Some(Constraint { attribute, is_distinct, requests })),
                 None if unknown.is_some() => Ok(None),
                 None => {
@@ -95,9 +106,10 @@ impl ClaimSpec {
         let unsupported = |field| {
             format!("Tutti can't honour {field} of {} {name}; remove it, or use another scheduler.", kind.name())
         };
+        let constraints = constraints.filter_map(Result::transpose).collect::<Result<_, _>>()?;
         Ok(Arc::new(ClaimSpec {
-            requests: requests.collect::<Result<_, _>>()?,
-            constraints: constraints.filter_map(Result::transpose).collect::<Result<_, _>>()?,
+            requests: all,
+            constraints,
             config: as_written(devices.config, &spec["devices"]["config"]),
             validation_error: unknown.map(|field| Why::Unsupported { problem: unsupported(field) }.into()),
         }))
@@ -229,6 +241,8 @@ pub struct TemplateWire {
 #[serde(default)]
 struct TemplateSpec {
     spec: Value,
+    /// An easy slip, which would give the pods no device.
+    devices: Value,
 }
 
 impl Wire for TemplateWire {
@@ -237,6 +251,9 @@ impl Wire for TemplateWire {
     }
 
     fn translate(self, kind: Kind) -> Result<Body, FieldError> {
+        if !self.spec.devices.is_null() {
+            return Err(FieldError::at("spec.devices")("belongs in spec.spec".into()));
+        }
         Ok(DeviceObject::Template(ClaimSpec::read(&self.spec.spec, "spec.spec", kind, &self.metadata.name)?)
             .into_body())
     }

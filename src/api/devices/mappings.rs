@@ -50,7 +50,9 @@ impl DeviceClassMapping {
     pub fn check(all: &[DeviceClassMapping]) -> Result<(), FieldError> {
         for (index, mapping) in all.iter().enumerate() {
             let refuse = |field: &str, problem: String| Err(FieldError::at(format!("[{index}].{field}"))(problem));
-            if ["", CPU, MEMORY, PODS].contains(&mapping.name.as_str()) {
+            if ["", CPU, MEMORY, PODS].contains(&mapping.name.as_str())
+                || mapping.name.contains(|c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c))
+            {
                 return refuse("name", "needs a name of its own, such as example.com/gpu".into());
             }
             if mapping.device_class_names.is_empty() {

@@ -11,6 +11,9 @@ use crate::model::{Amount, DEVICE_CLASS_KEY, DeviceCost, DeviceShare, Name, Time
 /// What compiling one byte of a selector is taken to cost, in the units of its evaluation.
 const COST_PER_BYTE: u64 = 5;
 
+/// The class of the claim through which a pod joins one of NVIDIA's ComputeDomains.
+pub const CHANNEL_CLASS: &str = "compute-domain-default-channel.nvidia.com";
+
 /// A selector, and what went wrong with it.
 pub type Failure = (Name, SelectorError);
 
@@ -184,7 +187,8 @@ impl Classes {
         // A device that no source is for must not be free of charge.
         if measured.is_empty() && (device.is_some() || !is_measured) {
             let name = self.mapped_name(class).or_else(|| self.extended_name(class).cloned());
-            measured.push((name.unwrap_or_else(|| own_key(class)), 1));
+            let own = || (class != CHANNEL_CLASS).then(|| own_key(class));
+            measured.extend(name.or_else(own).map(|name| (name, 1)));
         }
         DeviceCost { quota: measured.into_iter().collect(), keys }
     }

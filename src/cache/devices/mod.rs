@@ -18,7 +18,7 @@ mod selections;
 mod shapes;
 mod writes;
 
-pub use payers::charge_shared_claims_once;
+pub use payers::{charge_shared_claims_once, check_consumers};
 pub use writes::{
     ClaimProgress, ClaimWrite, NewAllocation, assume_devices, claim_progress, pod_progress, take_claim_write,
 };
@@ -34,7 +34,7 @@ use crate::api::{
 };
 use crate::model::{DeviceUsage, Footprint, GangId, HashMap, Name, Node, NodeRules, PodId};
 
-pub(super) use shapes::{CLIQUE, PodView};
+pub(super) use shapes::PodView;
 
 #[derive(Default)]
 pub struct Devices {
@@ -166,6 +166,10 @@ impl Devices {
     /// Selectors are tried on devices a few milliseconds at a time. This allows the next stretch.
     pub fn begin_step(&mut self) {
         self.selections.refill();
+    }
+
+    pub fn has_claims(&self) -> bool {
+        self.claims.len() > 0
     }
 
     pub fn has_selectors_to_try(&self) -> bool {

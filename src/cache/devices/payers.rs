@@ -1,11 +1,34 @@
-//! A claim that several members share is charged once.
+//! A claim that several members share is charged once, and has a limit on their number.
 
 use std::sync::Arc;
 
-use crate::model::{IndexMap, Member, Minimum, Name};
+use super::shapes::MAX_CONSUMERS;
+use crate::messages::{Reason, Why};
+use crate::model::{ClaimNeed, HashMap, IndexMap, Member, Minimum, Name};
 
 fn shared_claims(member: &Member) -> impl Iterator<Item = &Name> {
     member.shape.footprint.devices.iter().flat_map(|charge| &charge.costs).filter_map(|(shared, _)| shared.as_ref())
+}
+
+pub fn check_consumers(members: &[Member], missing: &Minimum) -> Result<(), Reason> {
+    let spare = members.iter().map(|member| member.count).fold(0, u32::saturating_add).saturating_sub(missing.total);
+    let mut sharers = HashMap::<&Name, u32>::default();
+    for member in members {
+        for need in member.shape.rules.devices.iter().flat_map(|needs| &needs.claims) {
+            if let ClaimNeed::Open { shared: Some(uid), .. } = need {
+                let count = sharers.entry(uid).or_default();
+                *count = count.saturating_add(member.count);
+            }
+        }
+    }
+    let Some(count) = sharers.into_values().max().filter(|count| count.saturating_sub(spare) as usize > MAX_CONSUMERS)
+    else {
+        return Ok(());
+    };
+    let problem = format!(
+        "{count} pods share one ResourceClaim, which can be reserved for at most {MAX_CONSUMERS} pods. Use a template."
+    );
+    Err(Why::Unsupported { problem }.into())
 }
 
 /// Every member comes with the cost of its shared claims. It is left on as few as make sure that the gang can't start

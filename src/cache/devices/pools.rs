@@ -201,8 +201,9 @@ impl Pool {
             let Some(resource) = resource_for(&devices, &filled, cx.nodes.get(node), cx.classes) else { continue };
             let counter = self.number(Counted::Card(name, node.clone(), resource.clone()), cx.numbers);
             for (index, is_filled) in members.into_iter().zip(filled) {
+                let part = if is_filled { 1000 } else { part_of_card(&all[index].device, &devices) };
                 Arc::make_mut(&mut all[index].device).card =
-                    Some(Card { counter, node: node.clone(), resource: resource.clone(), is_filled });
+                    Some(Card { counter, node: node.clone(), resource: resource.clone(), is_filled, part });
             }
         }
     }
@@ -214,6 +215,15 @@ fn classified(device: Device, classes: &mut Classes) -> Listed {
     let capacity = capacity.collect::<BTreeMap<_, _>>().into_iter().collect();
     let listed = Listed { device: Arc::new(device), capacity, ..Listed::default() };
     Listed { classes: classes.of_device(&listed.view()), sources: classes.sources_for(&listed.view()), ..listed }
+}
+
+/// It goes by the largest counters: a GPU's memory, or else all its slices.
+fn part_of_card(device: &Device, card: &[Listed]) -> Amount {
+    let draws = || card.iter().flat_map(|listed| &listed.device.draws);
+    let largest = draws().map(|draw| draw.total).max().unwrap_or(0);
+    let counters: BTreeSet<CounterId> = draws().filter(|draw| draw.total == largest).map(|draw| draw.counter).collect();
+    let taken: Amount = device.draws.iter().filter(|draw| draw.total == largest).map(|draw| draw.amount).sum();
+    taken.saturating_mul(1000) / largest.saturating_mul(counters.len() as Amount).max(1)
 }
 
 fn fills_its_card(device: &Device, card: &[Listed]) -> bool {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Devices;
 use super::claims::{resolve, shared_as};
+use super::classes::CHANNEL_CLASS;
 use super::requests::CompiledClaim;
 use crate::api::{
     AllocationResult, ClaimNames, ClaimSource, ClaimSpec, ExtendedRequest, IMPLICIT_RESOURCE, Meta, ObjectKey,
@@ -18,11 +19,7 @@ use crate::model::{
     HashMap, Name, Node, PodId, Resources,
 };
 
-/// The node label whose value is the same where GPUs are joined by NVLink.
-pub const CLIQUE: &str = "nvidia.com/gpu.clique";
-/// The class of the claim through which a pod joins one of NVIDIA's ComputeDomains.
-const CHANNEL_CLASS: &str = "compute-domain-default-channel.nvidia.com";
-const MAX_CONSUMERS: usize = 256;
+pub const MAX_CONSUMERS: usize = 256;
 
 /// A pod, or a workload whose pods are only planned.
 pub struct PodView<'a> {
@@ -118,7 +115,12 @@ impl Devices {
             DeviceReach::Selected(term) => suitable.iter().any(|node| term.matches(node)),
             DeviceReach::AllNodes => true,
         };
-        sum.problems.extend(sum.needs.requests().filter_map(|request| self.selector_failure(request, may_reach)));
+        let has_plugin = |request: &DeviceRequest| {
+            let resource = request.counted_as.as_ref().filter(|_| request.is_extended);
+            resource.is_some_and(|resource| suitable.iter().any(|node| node.allocatable.get(resource) > 0))
+        };
+        let failure = |request| self.selector_failure(request, may_reach).filter(|_| !has_plugin(request));
+        sum.problems.extend(sum.needs.requests().filter_map(failure));
         let has_needs = !sum.needs.claims.is_empty() || !sum.problems.is_empty();
         if let Some(kind) = self.unreadable.first().filter(|_| has_needs) {
             sum.problems = vec![Why::DevicesUnreadable { kind: kind.name() }.into()];
@@ -216,8 +218,9 @@ impl Devices {
             let stated = stated_as(&used.request);
             used.is_counted = whole.is_some() && stated.is_none_or(|stated| Some(stated) == whole.as_ref());
             counted.extend(whole.filter(|_| stated.is_none()).map(|resource| (resource, 1)));
-            if let Some(request) = spec.request(&used.request).filter(|_| pays && stated.is_none() && !used.is_admin) {
-                cost = cost.plus(&self.classes.cost_of(&request.class, Some((&listed, &used.share))), 1);
+            if let Some(request) = spec.request(&used.request).filter(|_| pays && !used.is_admin) {
+                let own = self.classes.cost_of(&request.class, Some((&listed, &used.share)));
+                cost = cost.plus(&if stated.is_some() { own.only_keys() } else { own }, 1);
             }
             allocation.uses.push(used);
         }
@@ -284,7 +287,8 @@ impl Devices {
             return Some(request);
         }
         let mut own = CompiledClaim::default();
-        let (request, summary, _) = self.request_for(spec, true, &mut own)?;
+        let (request, summary, cost) = self.request_for(spec, true, &mut own)?;
+        compiled.cost = compiled.cost.plus(&cost.only_keys(), summary.has_devices.into());
         let has_plugin = || nodes.values().any(|node| node.allocatable.get(resource) > 0);
         let problem = own.problem.filter(|problem| problem.code != Code::Unsupported || !has_plugin());
         compiled.problem = compiled.problem.take().or(problem);

@@ -4,13 +4,14 @@
 use std::sync::Arc;
 
 use super::claims::{ClaimEntry, ConsumerState, Standing, resolve};
+use super::shapes::MAX_CONSUMERS;
 use crate::api::{
     AllocationResult, ClaimSpec, Consumer, DeviceClass, ExtendedRequest, ExtendedStatus, Meta, ObjectKey,
     RequestMapping, RequestSpec, ResourceClaim,
 };
 use crate::cache::{Cache, Intent, PodEntry};
 use crate::messages::BindProblem;
-use crate::model::{ClaimAllocation, DeviceUsage, DeviceUse, Name, PodId};
+use crate::model::{ClaimAllocation, DeviceUsage, DeviceUse, HashMap, Name, PodId};
 
 /// The devices that a claim is to have for pods that are being bound.
 pub struct Assumed {
@@ -54,7 +55,7 @@ pub struct NewAllocation {
     pub classes: Vec<(Name, Arc<DeviceClass>)>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ClaimProgress {
     Settled,
     /// With the object that it goes to.
@@ -113,11 +114,15 @@ fn extended_claim(
 }
 
 /// That of the claim which is furthest from letting the pod be bound.
-pub fn pod_progress(cache: &Cache, entry: &PodEntry) -> ClaimProgress {
+/// `known` saves working a claim out again for each pod that shares it.
+pub fn pod_progress(cache: &Cache, entry: &PodEntry, known: &mut HashMap<ObjectKey, ClaimProgress>) -> ClaimProgress {
     let Some(with_claims) = entry.with_claims.as_ref().filter(|_| cache.allocates_for(entry)) else {
         return ClaimProgress::Settled;
     };
     let progress = |(index, key): (usize, &ObjectKey)| match cache.devices.claims.get(key) {
+        Some(claim) if claim.assumed.is_some() && claim.is_shared => {
+            known.entry(key.clone()).or_insert_with(|| claim_progress(cache, key)).clone()
+        }
         Some(claim) if claim.assumed.is_some() || index >= with_claims.named => claim_progress(cache, key),
         _ => ClaimProgress::Failed(BindProblem::ClaimChanged { claim: key.name.clone() }),
     };
@@ -198,6 +203,9 @@ impl Claim<'_> {
         let write = match &claim.allocation {
             _ if is_another => return ClaimProgress::Failed(BindProblem::ClaimChanged { claim: name() }),
             _ if claim.deleting => return ClaimProgress::Waiting,
+            _ if self.binding.len() > MAX_CONSUMERS => {
+                return ClaimProgress::Failed(BindProblem::ClaimFull { claim: name(), most: MAX_CONSUMERS });
+            }
             Some(real) if real.is_like(&assumed.result) => {
                 return self.once_allocated(assumed, first, meta, claim, real);
             }

@@ -1,9 +1,11 @@
 //! What the nodes have for the request that a gang lacks devices for.
 
+use std::sync::Arc;
+
 use super::Solver;
-use crate::engine::state::matching;
+use crate::engine::state::{matching, selected};
 use crate::messages::DeviceCensus;
-use crate::model::{DeviceClaim, DeviceRequest, DeviceUsage, HashSet, Node};
+use crate::model::{Amount, Device, DeviceClaim, DeviceRequest, DeviceShare, DeviceUsage, HashSet, Node};
 
 impl Solver<'_> {
     /// If the nodes that the pod set may use have devices for fewer members than are needed, whatever their room.
@@ -44,7 +46,7 @@ impl Solver<'_> {
             alternatives: alternatives as u32,
             ..DeviceCensus::default()
         };
-        let mut seen = HashSet::default();
+        let (mut seen, mut shares, mut are_shared) = (HashSet::default(), 0, false);
         for node in nodes {
             let mut free_here = 0;
             for (device, share) in matching(devices, node, request) {
@@ -56,10 +58,20 @@ impl Solver<'_> {
                     census.free += u32::from(is_free);
                     census.unusable += u32::from(!is_open && !device.is_usable);
                     census.tainted += u32::from(!is_open && device.is_usable);
+                    census.has_partitions |= device.card.as_ref().is_some_and(|card| !card.is_filled);
+                    let is_part = device.size_of(&share) < 1000 && share != DeviceShare::Sole;
+                    are_shared |= is_part;
+                    shares +=
+                        Amount::from(is_free) * if is_part { devices.ledger().shares_left(device, &share) } else { 1 };
                 }
             }
+            let is_too_small = |device: &&Arc<Device>| {
+                device.spec.share_for(&request.capacity).is_none() && seen.insert(device.owners)
+            };
+            census.too_small += selected(devices, node, request).filter(is_too_small).count() as u32;
             census.most_free = census.most_free.max(free_here);
         }
+        census.shares = are_shared.then(|| u32::try_from(shares).unwrap_or(u32::MAX));
         census
     }
 }

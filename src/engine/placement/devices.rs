@@ -9,7 +9,8 @@ use super::task::Task;
 use super::{PodSets, Solver};
 use crate::engine::state::{Claimant, DeviceDraft, Fitness, NoDevices, NodeId, PODS, Steps, allocate, matching};
 use crate::model::{
-    Amount, ClaimAllocation, ClaimNeed, DeviceNeeds, DeviceRequest, DeviceShare, DeviceUsage, HashSet, PodDevices,
+    Amount, ClaimAllocation, ClaimNeed, DeviceNeeds, DeviceRequest, DeviceShare, DeviceUsage, HashSet, Name,
+    PodDevices, Reach,
 };
 
 /// How often the searches of one trial may take a choice back, before each gets only a few.
@@ -120,7 +121,7 @@ impl<'a> Solver<'a> {
         let newcomer = Claimant { node, needs };
         draft.take_cards(node, self.request(pod_set));
         let alone = self.search(draft, &[newcomer], is_final);
-        let neighbours = if alone.is_ok() { Vec::new() } else { self.neighbours(node) };
+        let neighbours = if alone.is_ok() { Vec::new() } else { self.neighbours(node, needs) };
         if alone.is_ok() || neighbours.is_empty() && drafted == 0 {
             return Ok(DeviceOffer { devices: alone?.remove(0), moved: Vec::new() });
         }
@@ -163,11 +164,25 @@ impl<'a> Solver<'a> {
     }
 
     /// The placed members whose devices a member on this node could want.
-    fn neighbours(&self, node: NodeId) -> Vec<(Placed, Claimant<'a>)> {
+    fn neighbours(&self, node: NodeId, wanted: &DeviceNeeds) -> Vec<(Placed, Claimant<'a>)> {
+        let looks_afar = |need: &&ClaimNeed| matches!(need, ClaimNeed::Open { claim, .. } if claim.requests.iter().flatten().any(|request| request.may_be_remote));
+        let has_one_such_claim = wanted.claims.iter().filter(looks_afar).count() <= 1;
+        let is_in_the_way = |claim: &ClaimAllocation| {
+            let is_its_own = |(uid, reach): &(Name, Reach)| {
+                let is_it = |need: &ClaimNeed| matches!(need, ClaimNeed::Open { shared: Some(own), .. } if own == uid);
+                let reaches = self.cluster()[node].node.as_deref().is_some_and(|node| reach.includes(node));
+                has_one_such_claim && reaches && wanted.claims.iter().any(is_it)
+            };
+            claim
+                .shared
+                .as_deref()
+                .map_or(claim.uses.iter().any(|used| used.device.card.is_none()), |shared| !is_its_own(shared))
+        };
         let mut neighbours = Vec::new();
         for (assignment, placed) in self.trial.node_assignments().iter().enumerate() {
-            let needs = self.needs(self.pod_sets.batches[placed.batch].pod_set);
-            if let Some(needs) = needs.filter(|_| placed.node == node || self.devices.spans_nodes) {
+            let is_near = placed.node == node
+                || self.devices.spans_nodes && placed.devices.iter().any(|claims| claims.iter().any(is_in_the_way));
+            if let Some(needs) = self.needs(self.pod_sets.batches[placed.batch].pod_set).filter(|_| is_near) {
                 let claimant = Claimant { node: placed.node, needs };
                 neighbours.extend((0..placed.devices.len()).map(|index| ((assignment, index), claimant)));
             }

@@ -214,7 +214,11 @@ impl State {
             here.map(|slot| slot.load.request.get(resource)).sum()
         };
         let free = |resource| node_info.free.get(resource) + node_info.reserved.get(resource);
-        let has_room = |resource| free(resource) >= 0 || free(resource) + nominated(resource) >= 0;
+        // Reservations can break into cards too. Whether a pod's devices are free shows when its claims are written.
+        let is_of_devices =
+            |resource| node_info.node.as_ref().is_some_and(|node| node.has_devices_for(self.catalog.name(resource)));
+        let has_room =
+            |resource| free(resource) >= 0 || free(resource) + nominated(resource) >= 0 || is_of_devices(resource);
         node_info.node.as_ref().is_some_and(|node| with_flavors.as_ref().unwrap_or(rules).filter(node).is_none())
             && load.request.iter().all(|(resource, _)| has_room(resource))
             && !self.allocations.has_rival(allocation, &self.cluster)

@@ -34,6 +34,8 @@ pub use allocate::PlacedPod;
 pub use allocations::{Allocation, AllocationId, Allocations, Namespaces, Token};
 pub use amounts::{Amounts, CPU, Catalog, Load, MEMORY, PODS, ResourceId, Room};
 pub use cluster::{Cluster, NodeId, NodeInfo};
+pub use devices::{Claimant, DeviceDraft, Fitness, NoDevices, Steps, allocate, matching, selected};
+pub use domain_capacity::{DomainCapacity, fewest_for};
 pub use events::{ClusterEvents, WAKE_ALL_ABOVE};
 pub use filters::Filter;
 pub use free_index::{Key, narrow};
@@ -52,9 +54,6 @@ use crate::model::{
     Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PreemptionDelays,
     Strategy, Time,
 };
-
-pub use devices::{Claimant, DeviceDraft, Fitness, NoDevices, Steps, allocate, matching};
-pub use domain_capacity::{DomainCapacity, fewest_for};
 
 #[derive(Clone)]
 pub struct State {
@@ -75,6 +74,8 @@ pub struct State {
     pub(super) leaving: BTreeSet<(Time, AllocationId)>,
     /// Until then, pods may be leaving for a preemptor whose nomination was lost in a restart.
     pub(super) lost_nominations_until: Time,
+    /// Within a transaction: the removed allocations that pay for a shared claim, and whether each is still charged.
+    pub(super) unrefunded: Vec<(AllocationId, bool)>,
     pub(super) events: ClusterEvents,
     pub(super) runtimes: runtimes::Runtimes,
     pub(super) finishes: finishes::RecentFinishes,
@@ -99,6 +100,7 @@ impl State {
             budgets: Vec::new(),
             leaving: BTreeSet::new(),
             lost_nominations_until: Time(i64::MIN),
+            unrefunded: Vec::new(),
             events: ClusterEvents::default(),
             runtimes: Default::default(),
             finishes: Default::default(),

@@ -3,8 +3,10 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::{AllocationId, Load, NodeId, Owner, QueueId, Room, Rooms, State, Sum, UsageScope, reservations};
-use crate::model::{Amount, IndexMap, PodDevices};
+use super::{
+    Allocation, AllocationId, Load, NodeId, Owner, QueueId, Room, Rooms, State, Sum, UsageScope, reservations,
+};
+use crate::model::{Amount, IndexMap, Name, PodDevices};
 
 /// The state with some changes pretended. Dropping it rolls them all back, and transactions may be nested.
 pub struct Transaction<'a> {
@@ -164,7 +166,30 @@ fn count_removal(state: &mut State, id: AllocationId, extent: FreedResources, is
     if let Some(charge) = allocation.charge.as_ref().filter(|_| extent == FreedResources::RoomAndQuota) {
         state.quotas.charge(charge.queue, &charge.sum, sign.into(), allocation.usage_scope);
     }
+    if allocation.devices().iter().any(|claim| claim.shared.is_some()) {
+        if is_removed && extent == FreedResources::RoomAndQuota && paid_claims(allocation).next().is_some() {
+            state.unrefunded.push((id, false));
+        }
+        keep_shared_charges(state);
+    }
     true
+}
+
+fn paid_claims(allocation: &Allocation) -> impl Iterator<Item = &Name> {
+    let costs = allocation.load.footprint.devices.iter().flat_map(|devices| &devices.costs);
+    costs.filter(|(_, cost)| cost.quota.iter().next().is_some()).filter_map(|(shared, _)| shared.as_ref())
+}
+
+/// When the pod that pays for a shared claim goes, another of its pods pays. So it frees no quota until they all go.
+fn keep_shared_charges(State { unrefunded, allocations, cluster, quotas, .. }: &mut State) {
+    unrefunded.retain_mut(|(id, is_charged)| {
+        let allocation = &allocations[*id];
+        let is_due = allocation.removals > 0 && paid_claims(allocation).any(|claim| cluster.devices.is_held(claim));
+        if let Some(charge) = allocation.charge.as_ref().filter(|_| std::mem::replace(is_charged, is_due) != is_due) {
+            quotas.charge(charge.queue, &charge.sum, if is_due { 1 } else { -1 }, allocation.usage_scope);
+        }
+        allocation.removals > 0
+    });
 }
 
 impl Drop for Transaction<'_> {

@@ -105,6 +105,11 @@ impl DeviceCost {
         DeviceCost { quota: self.quota.plus(&other.quota, times), keys: self.keys.plus(&other.keys, times) }
     }
 
+    /// For devices whose quota the pod's own requests stand for.
+    pub fn only_keys(self) -> DeviceCost {
+        DeviceCost { keys: self.keys, ..DeviceCost::default() }
+    }
+
     pub fn larger(&self, other: &DeviceCost) -> DeviceCost {
         DeviceCost { quota: self.quota.larger(&other.quota), keys: self.keys.larger(&other.keys) }
     }

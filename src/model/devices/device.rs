@@ -140,6 +140,8 @@ pub struct Card {
     pub resource: Name,
     /// Whether this device leaves nothing of the card for another.
     pub is_filled: bool,
+    /// How much of it the device is, in thousandths.
+    pub part: Amount,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -177,7 +179,10 @@ impl Device {
     /// How much of its card such a use takes, in thousandths.
     pub fn size_of(&self, share: &DeviceShare) -> Amount {
         let part = |taken: Amount, all: Amount| taken.saturating_mul(1000) / all.max(1);
-        let of_card = self.main_draw().map_or(1000, |draw| part(draw.amount, draw.total));
+        let of_card = self
+            .card
+            .as_ref()
+            .map_or_else(|| self.main_draw().map_or(1000, |draw| part(draw.amount, draw.total)), |card| card.part);
         let shares = share.amounts().iter().zip(&self.spec.capacities).map(|(taken, of)| part(*taken, of.value));
         of_card * shares.max().unwrap_or(1000) / 1000
     }

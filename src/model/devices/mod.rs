@@ -16,5 +16,7 @@ pub use device::{
 pub use needs::{ClaimNeed, Constraint, DeviceClaim, DeviceNeeds, DeviceRequest, MAX_DEVICES_PER_CLAIM, Selection};
 pub use usage::{DeviceUsage, Ledger};
 
+/// The node label whose value is the same where GPUs are joined by NVLink.
+pub const CLIQUE: &str = "nvidia.com/gpu.clique";
 /// Begins Volcano's key for the devices of a class. A class that has no other resource name goes by that too.
 pub const DEVICE_CLASS_KEY: &str = "deviceclass/";

@@ -2,7 +2,7 @@
 
 use crate::api::ObjectKey;
 use crate::cache::{ClaimProgress, Stage, assume_devices, claim_progress, pod_progress};
-use crate::model::{GangId, Name, PodId};
+use crate::model::{GangId, HashMap, Name, PodId};
 use crate::scheduler::GangEvent;
 use crate::scheduler::context::Context;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
@@ -23,11 +23,11 @@ pub fn track_devices(cx: &mut Context, id: GangId) -> bool {
     if lifecycle.binds.without_devices.is_empty() {
         return false;
     }
-    let (mut failure, mut attaching) = (None, 0);
+    let (mut failure, mut attaching, mut known) = (None, 0, HashMap::default());
     let before = lifecycle.binds.without_devices.len();
     lifecycle.binds.without_devices.retain(|&pod| {
         let entry = cx.cache.pod(pod).filter(|entry| entry.stage() == Stage::Binding);
-        match entry.map_or(ClaimProgress::Settled, |entry| pod_progress(&cx.cache, entry)) {
+        match entry.map_or(ClaimProgress::Settled, |entry| pod_progress(&cx.cache, entry, &mut known)) {
             ClaimProgress::Settled => return false,
             ClaimProgress::Failed(problem) => failure = Some(problem),
             ClaimProgress::Attaching => attaching += 1,

@@ -45,7 +45,8 @@ pub fn first_reason(
     let inadmissible = inadmissible_reason(&cx.cache, gang, &readiness);
     // Nothing has shown that an inadmissible gang could fit, so its plan may be of any size.
     let is_too_dear = inadmissible.is_some() && is_planned && is_wide(&cx.cache, gang);
-    let is_unplanned = gang.has_parts() && cx.engine.pending.request_of(id).is_none() && !is_too_dear;
+    let may_be_refused = gang.has_parts() || cx.cache.devices.has_claims();
+    let is_unplanned = may_be_refused && cx.engine.pending.request_of(id).is_none() && !is_too_dear;
     let bad_layout = is_unplanned.then(request).flatten().and_then(Result::err);
     match (
         inadmissible.into_iter().chain(bad_layout).min_by_key(|reason| reason.code),

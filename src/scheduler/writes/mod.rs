@@ -291,10 +291,11 @@ fn send_binds(cx: &mut Context, gang: GangId, most: usize) -> bool {
     let unbound = cx.cache.gang(gang).filter(|gang| gang.bound() == 0 && lifecycle.binds.sent);
     let checked = lifecycle.binds.unsent.iter().copied().take(if lifecycle.binds.sent { most } else { usize::MAX });
     let checked = checked.chain(unbound.into_iter().flat_map(|gang| gang.members.iter().copied()));
-    let is_sound = |pod| {
+    let mut claims = HashMap::default();
+    let mut is_sound = |pod| {
         cx.cache.pod(pod).is_some_and(|entry| {
             cx.engine.state.is_allocation_valid(pod, &entry.shape().rules)
-                && pod_progress(&cx.cache, entry) == ClaimProgress::Settled
+                && pod_progress(&cx.cache, entry, &mut claims) == ClaimProgress::Settled
         })
     };
     if let Some(pod) = checked.filter(|&pod| cx.writes.is_binding(pod)).find(|&pod| !is_sound(pod)) {

@@ -69,6 +69,18 @@ fn members_share_a_claim_and_so_a_node() {
 }
 
 #[test]
+fn a_gang_with_more_pods_than_a_claim_can_have_is_told_so() {
+    let mut world = World::new(uniform(1).and(resource_claim("all", CLASS, 1)));
+    world.change(Kind::Node, "node-0", |node| node["status"]["allocatable"]["pods"] = "300".into());
+    world.create(volcano_gang("train", 257).cpus(0).sharing("all"));
+    assert!(
+        world.says("train").contains("at most 256 pods") && world.allocated_devices() == 0,
+        "{}",
+        world.says("train")
+    );
+}
+
+#[test]
 fn an_extended_resource_gets_a_claim_only_where_no_plugin_has_it() {
     let class = device_class(CLASS).spec(json!({"extendedResourceName": GPU}));
     let mut world = World::new(gpu_node("driver", &["h100"; 8]).and(node("plugin")).and(class));

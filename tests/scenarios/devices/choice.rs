@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 use tutti::api::Kind;
 use tutti_testbed::manifests::devices::*;
+use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
 use super::*;
 use crate::world::World;
 
-fn shareable(index: usize) -> Value {
+pub fn shareable(index: usize) -> Value {
     json!({"name": format!("gpu-{index}"), "allowMultipleAllocations": true, "capacity": {"memory": {"value": "80Gi"}}})
 }
 
@@ -18,7 +19,7 @@ fn share(gibibytes: u32) -> Objects {
 }
 
 /// Two cards, each as a whole, as two halves and as four quarters.
-fn partitioned(name: &str) -> Objects {
+pub fn partitioned(name: &str) -> Objects {
     let partition = |card: u32, size: u32, start: u32| {
         let counters: Value =
             (start..start + size).map(|part| (format!("part-{part}"), json!({"value": "1"}))).collect();
@@ -117,6 +118,16 @@ fn a_selector_that_fails_holds_up_nobody_else() {
 }
 
 #[test]
+fn a_broken_class_leaves_its_resource_to_the_device_plugins() {
+    let class =
+        json!({"extendedResourceName": GPU, "selectors": [{"cel": {"expression": "device.attributes['x'].y"}}]});
+    let world = World::new(
+        gpu_node("a", &["h100"; 8]).and(node("plugin")).and(device_class(CLASS).spec(class)).and(pod("train")),
+    );
+    assert_eq!(world.nodes_of("train"), ["plugin"]);
+}
+
+#[test]
 fn the_members_of_a_compute_domain_are_in_one_clique() {
     const CHANNELS: &str = "compute-domain-default-channel.nvidia.com";
     let in_clique = |(name, clique): (&str, &str)| {
@@ -127,7 +138,7 @@ fn the_members_of_a_compute_domain_are_in_one_clique() {
     let nodes = [("a", "x.1"), ("b", "x.2"), ("c", ""), ("d", "x.2"), ("e", "")].map(in_clique).into_iter().collect();
     let mut world =
         World::new(object(VERSION, "DeviceClass", CHANNELS).and(nodes).and(claim_template("domain", CHANNELS, 1)));
-    world.create(volcano_gang("train", 2).claiming("domain"));
+    world.create(flavor(DEFAULT_FLAVOR).and(kueue_queue("a", 8)).and(queued_job("train", 2, "a").claiming("domain")));
     let mut nodes = world.nodes_of("train");
     nodes.sort();
     assert_eq!(nodes, ["b", "d"]);

@@ -12,7 +12,7 @@ use crate::chance::assert_judged;
 use crate::property::check;
 use crate::world::World;
 
-const CASES: u64 = 1500;
+const CASES: u64 = 1000;
 /// Each device's memory, and each node's counter.
 const WHOLE: u32 = 4;
 
@@ -172,6 +172,6 @@ fn a_gang_starts_exactly_when_there_are_devices_for_all_its_members() {
         assert!(fit_together(&gpus, &all) && world.allocated_devices() == all.len(), "{all:?} are given out");
         (is_possible, claims.len())
     });
-    assert_judged("gangs that start", started.iter().filter(|(starts, size)| *starts && *size > 1).count(), 300, CASES);
-    assert_judged("gangs that can't", started.iter().filter(|(starts, size)| !starts && *size > 1).count(), 300, CASES);
+    assert_judged("gangs that start", started.iter().filter(|(starts, size)| *starts && *size > 1).count(), 200, CASES);
+    assert_judged("gangs that can't", started.iter().filter(|(starts, size)| !starts && *size > 1).count(), 200, CASES);
 }

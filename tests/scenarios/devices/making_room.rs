@@ -79,6 +79,20 @@ fn the_devices_that_a_starving_gang_needs_are_saved_up_and_the_others_stay_in_us
 }
 
 #[test]
+fn starving_gangs_that_want_the_same_card_get_it_in_turn() {
+    let alternatives = [1, 2].map(|count| json!({"name": count.to_string(), "deviceClassName": CLASS, "count": count}));
+    let either = template_of("t", json!({"requests": [{"name": "gpu", "firstAvailable": alternatives}]}));
+    let mut world =
+        World::new(gpu_node("n", &["h100"]).and(uniform(0)).and(either).and(pod("first").claiming("gpus-1")));
+    world.create(pod("a").and(pod("b")).claiming("t"));
+    world.pass(1000);
+    for (ends, next) in [("first", "a"), ("a", "b")] {
+        world.finish(ends);
+        assert_eq!(world.bound(next), 1);
+    }
+}
+
+#[test]
 fn a_hero_takes_the_nodes_with_its_devices_and_keeps_them_through_a_crash_and_a_restart() {
     let nodes =
         [("a", "a100"), ("b", "a100"), ("g", "h100"), ("h", "h100")].map(|(name, model)| gpu_node(name, &[model; 8]));

@@ -11,6 +11,7 @@ use tutti::api::Kind;
 use tutti_testbed::manifests::devices::*;
 use tutti_testbed::manifests::*;
 
+pub use self::choice::{partitioned, shareable};
 use crate::api_server::claims::{claims_of, results};
 use crate::api_server::text;
 use crate::world::World;

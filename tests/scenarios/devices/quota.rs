@@ -6,7 +6,7 @@ use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
 use super::*;
-use crate::queues::assert_mentions;
+use crate::queues::{assert_mentions, preempting, priority};
 use crate::world::World;
 
 fn team(nodes: usize, gpus: i64) -> Objects {
@@ -47,6 +47,20 @@ fn a_claim_that_members_share_is_charged_once() {
 }
 
 #[test]
+fn the_quota_of_a_shared_claim_is_freed_only_by_evicting_all_its_pods() {
+    for (other, evicted) in [(0, 2), (9, 0)] {
+        let cluster = preempting(team(2, 2), json!({"withinClusterQueue": "LowerPriority"}))
+            .and(resource_claim("both", CLASS, 2));
+        let mut world = World::configured(mapped(), cluster.and(queued_job("payer", 1, "a").sharing("both")));
+        world.create(priority(queued_job("other", 1, "a").sharing("both"), other));
+        assert_eq!((world.bound("other"), world.gpus_used("a")), (1, 2));
+        world.create(priority(queued_job("urgent", 1, "a").claiming("gpus-2"), 5));
+        world.pass(60);
+        assert_eq!((world.preemptions.len(), world.bound("urgent")), (evicted, evicted / 2));
+    }
+}
+
+#[test]
 fn a_mapping_can_charge_the_capacity_that_a_share_takes() {
     let source =
         json!({"capacity": {"name": "memory", "driver": DRIVER, "deviceSelector": {"cel": {"expression": "true"}}}});
@@ -68,6 +82,16 @@ fn a_volcano_queue_limits_a_class_by_its_key() {
     world.waits_whole("second", "QuotaExceeded");
     world.finish("first");
     assert_eq!(world.bound("second"), 2);
+}
+
+#[test]
+fn an_extended_resource_counts_for_the_key_of_the_class_that_backs_it() {
+    let queue = volcano_queue("a").spec(json!({"capability": {format!("deviceclass/{CLASS}"): "6"}}));
+    let cluster = gpu_node("n", &["h100"; 8]).and(device_class(CLASS).spec(json!({"extendedResourceName": GPU})));
+    let gang = |name| volcano_gang(name, 2).gpus(2).in_volcano_queue("a");
+    let mut world = World::new(cluster.and(queue).and(gang("first")));
+    world.create(gang("second"));
+    world.waits_whole("second", "QuotaExceeded");
 }
 
 #[test]

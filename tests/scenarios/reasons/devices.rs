@@ -22,6 +22,17 @@ fn devices() {
     add("any will do, and they are taken", template("t", any(2)).and(first()), gang(2));
     let alike = json!({"requests": [{"name": "gpu", "exactly": any(3)}], "constraints": [{"matchAttribute": format!("{DRIVER}/model")}]});
     add("a constraint", template_of("t", alike), gang(1));
+    add("more than a claim can have", template("t", any(33)), gang(1));
+    let memory =
+        |amount| template("t", json!({"deviceClassName": CLASS, "capacity": {"requests": {"memory": amount}}}));
+    add("too little capacity", memory("1Gi"), gang(1));
+    add("too few shares", memory("30Gi").and(node_with("s", (0..2).map(shareable))), gang(5));
+    add(
+        "too few partitions",
+        template("t", selecting(&format!("device.attributes['{DRIVER}'].model.endsWith('g')"), 1))
+            .and(partitioned("p")),
+        gang(9),
+    );
     add("no template", nodes(0), gang(1));
     add("no claim", nodes(0), train(1).sharing("c"));
     add("no class", claim_template("t", "tpu", 1), gang(1));

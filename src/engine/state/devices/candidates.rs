@@ -25,7 +25,7 @@ pub fn matching<'a>(
     selected(devices, node, request).filter_map(|device| Some((device, device.spec.share_for(&request.capacity)?)))
 }
 
-fn selected<'a>(
+pub fn selected<'a>(
     devices: &'a Devices,
     node: &'a Node,
     request: &DeviceRequest,

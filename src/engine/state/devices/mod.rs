@@ -11,7 +11,7 @@ mod claims;
 mod draft;
 mod search;
 
-pub use candidates::{Fitness, matching};
+pub use candidates::{Fitness, matching, selected};
 pub use claims::{Claimant, NoDevices, allocate};
 pub use draft::DeviceDraft;
 pub use search::Steps;
@@ -65,6 +65,10 @@ impl Devices {
 
     pub fn are_contested(&self, devices: &[ClaimAllocation]) -> bool {
         devices.iter().flat_map(|claim| &claim.uses).any(|used| self.ledger.is_contested(used))
+    }
+
+    pub(super) fn is_held(&self, claim: &Name) -> bool {
+        self.shared.contains_key(claim)
     }
 
     pub fn ledger(&self) -> &Ledger {

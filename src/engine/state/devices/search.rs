@@ -129,9 +129,42 @@ impl<'s> Search<'s, '_> {
             DeviceShare::Sole => 1,
             share => self.draft.shares_left(&used.device, share).min(claims),
         };
-        claims == 1
-            || slot.request.is_admin
-            || slot.candidates.iter().map(times).sum::<Amount>() >= claims * slot.count as Amount
+        if claims == 1 || slot.request.is_admin {
+            return true;
+        }
+        let (mut supply, mut by_card) = (0, IndexMap::<CounterId, Vec<&Device>>::default());
+        for used in &slot.candidates {
+            match used.device.card.as_ref().filter(|_| used.share == DeviceShare::Sole && !used.device.draws.is_empty())
+            {
+                Some(card) => by_card.entry(card.counter).or_default().push(&used.device),
+                None => supply += times(used),
+            }
+        }
+        supply + by_card.values().map(|partitions| self.most_at_once(partitions)).sum::<Amount>()
+            >= claims * slot.count as Amount
+    }
+
+    /// An upper bound, from each of a card's counters and from all of them together.
+    fn most_at_once(&self, partitions: &[&Device]) -> Amount {
+        let draws = partitions.iter().flat_map(|device| &device.draws);
+        let totals: IndexMap<CounterId, Amount> = draws.map(|draw| (draw.counter, draw.total)).collect();
+        let bound = |counts: &dyn Fn(CounterId, Amount) -> bool| {
+            let drawn = |device: &&Device| {
+                device
+                    .draws
+                    .iter()
+                    .filter(|draw| counts(draw.counter, draw.total))
+                    .map(|draw| draw.amount)
+                    .sum::<Amount>()
+            };
+            let counters = totals.iter().filter(|(counter, total)| counts(**counter, **total));
+            let left: Amount = counters.map(|(&counter, total)| (total - self.draft.get(counter)).max(0)).sum();
+            left.checked_div(partitions.iter().map(drawn).min()?)
+        };
+        let bounds = totals
+            .iter()
+            .flat_map(|(&counter, &total)| [bound(&|other, _| other == counter), bound(&|_, other| other == total)]);
+        bounds.flatten().fold(partitions.len() as Amount, Amount::min)
     }
 
     fn is_like(&self, slot: &Slot<'_>, other: &Slot<'_>) -> bool {
