@@ -48,11 +48,16 @@ fn a_gang_that_is_rolled_back_leaves_its_devices_to_the_next() {
 #[test]
 fn a_snapshot_has_the_devices_that_are_taken_and_an_idle_one_frees_them() {
     let stage = Stage::with_devices();
-    let _tutti = stage.start_tutti(defaults());
+    let tutti = stage.start_tutti(defaults());
     stage.create(&cluster(2).and(pod("small").claiming("gpus-1")));
     stage.runs("small", 1);
     stage.create(&volcano_gang("train", 2).claiming("gpus-8"));
     stage.waits_whole("train", "NoFit");
+    tutti.measures(&[
+        (r#"tutti_devices{driver="gpu.example.com",state="allocated"}"#, 1.0),
+        (r#"tutti_devices{state="free"}"#, 15.0),
+        (r#"tutti_gpus{resource="deviceclass/gpu.example.com",state="used"}"#, 1.0),
+    ]);
     let save = |flags: &[&str]| {
         let file = stage.sandbox().new_path("cluster.json");
         stage

@@ -132,7 +132,6 @@ fn kueues_other_features_are_refused_in_its_queues_only() {
     let others = [
         (job("j", 2).label("kueue.x-k8s.io/prebuilt-workload-name", "w"), "prebuilt-workload-name"),
         (job("j", 2).spec(json!({"managedBy": "kueue.x-k8s.io/multikueue"})), "managedBy"),
-        (job("j", 2).pod_spec(json!({"resourceClaims": [{}]})), "resourceClaims"),
     ];
     let annotated =
         annotations.iter().flat_map(|key| [job("j", 2), pod("p")].map(|objects| (kueue(objects, key, "true"), *key)));

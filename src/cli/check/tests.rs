@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use tutti_testbed::manifests::devices::{claim_template, device_class, slice};
 use tutti_testbed::manifests::queues::{
     DEFAULT_FLAVOR, cluster_queue, flavor, hero_policy, kueue_queue, local_queue, queued_job, volcano_queue,
 };
@@ -62,6 +63,20 @@ fn queues_of_both_kinds_that_promise_more_than_the_nodes_have_are_a_warning() {
     assert!(is_warned(kueue_queue("team", 8).and(capped(9))));
     assert!(!is_warned(kueue_queue("team", 8).and(capped(8))));
     assert!(!is_warned(kueue_queue("team", 100)));
+}
+
+#[test]
+fn pools_that_are_left_out_and_claims_that_cannot_be_honoured_are_findings() {
+    let found = |objects: Objects| found(device_class("gpu").and(objects)).concat();
+    let claimant = || {
+        claim_template("t", "gpu", 1)
+            .and(job("train", 1).claiming("t").spec(json!({"suspend": true})).in_local_queue("a"))
+    };
+    assert_eq!(found(slice("node-0", 1)), "");
+    assert!(found(slice("node-0", 1).spec(json!({"pool": {"resourceSliceCount": 2}}))).contains("IncompletePool"));
+    assert!(found(slice("node-0", 1).spec(json!({"future": true}))).contains("Unsupported"));
+    let later = json!({"spec": {"devices": {"future": true}}});
+    assert!(found(kueue_queue("a", 8).and(claimant().spec_of("ResourceClaimTemplate", later))).contains("Unsupported"));
 }
 
 fn owned_by(objects: Objects, api_version: &str, kind: &str, name: &str) -> Objects {
