@@ -12,7 +12,7 @@ use super::{NodeModel, limits};
 use crate::api::json::set_field;
 use crate::api::{Body, FieldError, Kind, Meta, ObjectKey, decode_manifest};
 use crate::files::InputError;
-use crate::model::{Accelerators, HashSet, Name, Node, PODS, is_extended_resource};
+use crate::model::{Accelerators, Amount, HashSet, Name, Node, PODS, is_extended_resource};
 use crate::simulator::scenario::{GangPlan, NodePlan, Outage};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -138,8 +138,19 @@ pub fn count_gpus(nodes: &mut [NodePlan], accelerators: &Accelerators, gangs: &[
     for plan in nodes {
         let allocatable = &plan.equipped.allocatable;
         let repeated: f64 = aliases.iter().map(|name| allocatable.get(name) as f64).sum();
-        plan.gpus = accelerators.count(allocatable) as f64 - repeated;
+        plan.gpus = (accelerators.count(allocatable) - second_names(&plan.equipped, accelerators)) as f64 - repeated;
     }
+}
+
+/// What the node offers of extended resources whose cards it counts under another name.
+fn second_names(node: &Node, accelerators: &Accelerators) -> Amount {
+    let Some(all) = &node.devices else { return 0 };
+    let is_of_card = |name: &&Name| {
+        all.devices.iter().any(|device| device.card.as_ref().is_some_and(|card| card.resource == **name))
+    };
+    let (cards, others): (Vec<_>, Vec<_>) =
+        all.resources.iter().filter(|name| accelerators.contains(name)).partition(is_of_card);
+    others.iter().filter(|_| !cards.is_empty()).map(|name| node.allocatable.get(name)).sum()
 }
 
 /// On nodes without GPUs, a device that gangs ask for may be an accelerator whose name doesn't show it.

@@ -149,9 +149,9 @@ impl Classes {
         self.mappings_of(class).find(|(_, mapping)| mapping.sources.is_empty()).map(|(_, mapping)| mapping.name.clone())
     }
 
-    /// The names that nodes may count the class's cards under, the best first.
+    /// The names that nodes may count the class's cards under, the best first. A hero's floors need it to be the quota's.
     pub fn card_names(&self, class: &Name) -> [Option<Name>; 3] {
-        [self.extended_name(class).cloned(), self.mapped_name(class), Some(own_key(class))]
+        [self.mapped_name(class), self.extended_name(class).cloned(), Some(own_key(class))]
     }
 
     /// For a request of the class. The device may be unknown.

@@ -102,7 +102,7 @@ impl Devices {
 
     /// The extended resource by which a pod asks for the cards that nodes count under this name.
     pub fn extended_resource_for(&self, cards: &Name) -> Name {
-        let is_its_class = |class: &&Name| self.classes.card_names(class)[1..].contains(&Some(cards.clone()));
+        let is_its_class = |class: &&Name| self.classes.card_names(class).contains(&Some(cards.clone()));
         let class = self.classes.names().find(is_its_class).filter(|_| !self.classes.backers().contains_key(cards));
         class.map_or_else(|| cards.clone(), |class| format!("{IMPLICIT_RESOURCE}{class}").into())
     }

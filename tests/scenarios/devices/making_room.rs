@@ -6,7 +6,7 @@ use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
 use super::*;
-use crate::heroes::{hero, policy, queues};
+use crate::heroes::{hero, jobs, policy, queues};
 use crate::queues::priority;
 use crate::world::World;
 
@@ -113,6 +113,23 @@ fn a_hero_takes_the_nodes_with_its_devices_and_keeps_them_through_a_crash_and_a_
     assert_eq!((world.bound("a1"), world.bound("b1")), (0, 0));
     world.create(hero(2).claiming("new"));
     assert_eq!((world.preemptions.len(), world.bound("frontier")), (2, 2));
+}
+
+#[test]
+fn floors_hold_under_a_mapped_name_though_the_class_backs_another_resource() {
+    for (size, runs) in [(3, 0), (2, 2)] {
+        let class = device_class(CLASS).spec(json!({"extendedResourceName": "example.com/gpu"}));
+        let nodes = (0..4).map(|index| gpu_node(&format!("n{index}"), &["h100"; 8])).collect::<Objects>();
+        let teams = jobs("a", 2).and(jobs("b", 2)).claiming("all");
+        let mut world =
+            World::configured(mapped(), nodes.and(class).and(template("all", any(8))).and(queues(2)).and(teams));
+        world.create(
+            policy(json!({"notice": "0s", "floors": {"a": {GPU: "8"}, "b": {GPU: "8"}}}))
+                .and(hero(size).claiming("all")),
+        );
+        world.pass(60);
+        assert_eq!((world.bound("frontier"), world.preemptions.len()), (runs, runs));
+    }
 }
 
 #[test]

@@ -25,6 +25,19 @@ fn a_mapped_class_is_charged_also_after_a_restart() {
 }
 
 #[test]
+fn claims_and_plain_requests_share_the_devices_of_a_class_that_is_mapped_to_another_name() {
+    let settings =
+        json!({"resources": {"deviceClassMappings": [{"name": "example.com/gpu", "deviceClassNames": [CLASS]}]}});
+    let class = device_class(CLASS).spec(json!({"extendedResourceName": GPU}));
+    let mut world = World::configured(settings, gpu_node("n", &["h100"; 8]).and(class).and(template("t", any(3))));
+    let pods = [pod("a").gpus(3), pod("b").claiming("t"), pod("c").gpus(3), pod("d").claiming("t"), pod("e").gpus(2)];
+    pods.into_iter().for_each(|pod| world.create(pod));
+    assert_eq!(["a", "b", "c", "d", "e"].map(|gang| world.bound(gang)), [1, 1, 0, 0, 1]);
+    world.finish("b");
+    assert_eq!((world.bound("c"), world.allocated_devices()), (1, 8));
+}
+
+#[test]
 fn a_job_stays_suspended_while_the_devices_of_its_template_are_taken() {
     let cluster = team(1, 64).and(gpu_node("old", &["a100"; 8])).and(template("new", of_model("h100", 8)));
     let mut world = World::configured(mapped(), cluster.and(queued_job("first", 1, "a").claiming("new")));

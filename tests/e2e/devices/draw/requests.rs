@@ -90,8 +90,13 @@ pub fn all(pair: &mut Pair, dice: &mut Rng) {
         pair.claims[0]["requests"][0] = request("a", 1);
         return ask_for_all(&mut pair.claims[0]["requests"][0]["exactly"], dice);
     }
+    let is_old = pair.is_old();
     let mut asks: Vec<_> = pair.asks().collect();
-    let chosen = dice.usize(..asks.len());
+    let mut chosen = dice.usize(..asks.len());
+    // After one device of a later alternative that takes all, 1.34 goes on with the first alternative.
+    while is_old && matches!(text(&asks[chosen]["name"]), "y" | "z") {
+        chosen -= 1;
+    }
     ask_for_all(asks[chosen], dice);
 }
 
