@@ -85,9 +85,16 @@ fairSharing:
 # false leaves the queues' status to another controller.
 writeQueueStatus: true
 
+# See docs/autoscaling.md.
+autoscaling:
+  # Where a queue's quota exceeds the present nodes, the gangs that are next within it ask an autoscaler for more.
+  enable: true
+  # A gang stops asking, or tries its next flavor, when no node has come for it for this long.
+  maxNodeProvisionTime: 15m
+
 # For clients that notice only failed pods, such as REANA. See docs/reana.md.
 feedback:
-  # Fails a gang's waiting pods once it has said NeverFits for 10 s. Leave it off if an autoscaler adds new kinds of nodes.
+  # Fails a gang's waiting pods once it has said NeverFits for 10 s. It spares what new nodes could run.
   failNeverFits: false
   # Fails them when they have waited this long, for any reason. A duration, or never.
   failAfter: never

@@ -17,6 +17,8 @@ pub struct History<'a> {
     pub records: Vec<Record>,
     /// By the name of the HeroPolicy.
     pub heroes: BTreeMap<Name, HeroRecord>,
+    /// In the order in which their nodes were ordered.
+    pub rentals: Vec<Rental>,
     pub end: Duration,
     /// Whether there were too many kinds of waiting gangs to ask for their reasons in every instant.
     pub reasons_are_sampled: bool,
@@ -31,6 +33,14 @@ pub struct Chronicle {
     pub holds: Vec<Hold>,
     /// One for each pod that was taken off a node.
     pub evictions: Vec<(Duration, usize)>,
+}
+
+/// A time for which a node of a pool was paid.
+pub struct Rental {
+    pub node: usize,
+    pub ordered: Duration,
+    pub ready: Duration,
+    pub until: Option<Duration>,
 }
 
 pub struct Hold {
@@ -234,11 +244,21 @@ impl History<'_> {
     }
 
     pub fn available_gpu_seconds(&self) -> f64 {
-        let end = self.judged_until();
-        let available = self.scenario.nodes.iter().map(|node| {
-            let down = node.outage.map(|outage| outage.until.unwrap_or(end).min(end).saturating_sub(outage.from));
-            node.gpus * (end - down.unwrap_or_default()).as_secs_f64()
+        let seconds = |(node, from, until): (usize, Duration, Duration)| {
+            self.scenario.nodes[node].gpus * until.saturating_sub(from).as_secs_f64()
+        };
+        self.times_in_service(self.judged_until()).map(seconds).sum()
+    }
+
+    /// For each time before `end` in which a node could run pods: the node, and from when until when.
+    pub fn times_in_service(&self, end: Duration) -> impl Iterator<Item = (usize, Duration, Duration)> {
+        let fixed = self.scenario.nodes.iter().enumerate().filter(|(_, plan)| plan.rent.is_none());
+        let fixed = fixed.flat_map(|(node, plan)| {
+            let after_outage = plan.outage.and_then(|outage| Some((node, outage.until?, None)));
+            [(node, Duration::ZERO, plan.outage.map(|outage| outage.from))].into_iter().chain(after_outage)
         });
-        available.sum()
+        let all = fixed.chain(self.rentals.iter().map(|rental| (rental.node, rental.ready, rental.until)));
+        all.map(move |(node, from, until)| (node, from, until.unwrap_or(end).min(end)))
+            .filter(|(_, from, until)| from < until)
     }
 }

@@ -33,12 +33,16 @@ pub struct Config {
     pub gangs: Gangs,
     pub fair_sharing: FairSharing,
     pub feedback: Feedback,
+    pub autoscaling: Autoscaling,
     /// Take every unbound pod, whatever its `schedulerName`, as the simulator does.
     #[serde(skip)]
     pub any_scheduler_name: bool,
     /// kube-scheduler has the pods, and asks Tutti about them.
     #[serde(skip)]
     pub is_extender: bool,
+    /// No autoscaler would answer, as in a simulation without pools.
+    #[serde(skip)]
+    pub nodes_are_fixed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -111,6 +115,20 @@ pub struct Feedback {
     pub fail_after: Option<Duration>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Autoscaling {
+    pub enable: bool,
+    #[serde(deserialize_with = "duration")]
+    pub max_node_provision_time: Duration,
+}
+
+impl Default for Autoscaling {
+    fn default() -> Self {
+        Autoscaling { enable: true, max_node_provision_time: Duration::from_mins(15) }
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Config {
@@ -128,6 +146,8 @@ impl Default for Config {
             gangs: Gangs::default(),
             fair_sharing: FairSharing::default(),
             feedback: Feedback::default(),
+            autoscaling: Autoscaling::default(),
+            nodes_are_fixed: false,
             any_scheduler_name: false,
             is_extender: false,
         }
@@ -236,6 +256,9 @@ impl Config {
         if config.feedback.fail_after.is_some_and(|limit| limit < Duration::from_secs(1)) {
             return refuse("feedback.failAfter", "must be at least 1s, or never".into());
         }
+        if config.autoscaling.max_node_provision_time < Duration::from_secs(5) {
+            return refuse("autoscaling.maxNodeProvisionTime", "must be at least 5s".into());
+        }
         if config.queueing.exclude_resource_prefixes.iter().any(|prefix| prefix.is_empty()) {
             return refuse("queueing.excludeResourcePrefixes", "an empty prefix would turn all quota off".into());
         }
@@ -255,6 +278,10 @@ impl Config {
     /// The names of kube-scheduler's further profiles show in its calls.
     pub fn for_extender(self) -> Config {
         Config { scheduler_names: vec!["default-scheduler".into()], is_extender: true, ..self }
+    }
+
+    pub fn asks_for_nodes(&self) -> bool {
+        self.autoscaling.enable && !self.is_extender && !self.nodes_are_fixed
     }
 
     /// Whether the kind is switched on. Pods and Jobs always are.

@@ -326,11 +326,22 @@ spec:
                   type: string
                   enum: [None, Hold, HoldAndDrain]
                   default: None
-                admissionChecksStrategy: &refused
+                admissionChecksStrategy:
+                  description: With a check for provisioning, gangs ask for new nodes by ProvisioningRequest.
+                  type: object
+                  properties:
+                    admissionChecks:
+                      type: array
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: {description: An AdmissionCheck., type: string}
+                          onFlavors: {description: All if it is empty., type: array, items: {type: string}}
+                admissionScope: &refused
                   description: Tutti doesn't support it. A queue that uses it is inactive, and its status says so.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                admissionScope: *refused
                 concurrentAdmissionPolicy: *refused
             status:
               type: object
@@ -588,6 +599,88 @@ spec:
           properties:
             value: {description: A higher one goes first., type: integer, format: int32}
             description: {type: string}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: admissionchecks.kueue.x-k8s.io
+spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names: {kind: AdmissionCheck, listKind: AdmissionCheckList, plural: admissionchecks, singular: admissioncheck}
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A step before admission that a ClusterQueue may ask for.
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              required: [controllerName]
+              properties:
+                controllerName: {description: Tutti supports only kueue.x-k8s.io/provisioning-request., type: string}
+                parameters:
+                  description: Names a ProvisioningRequestConfig.
+                  type: object
+                  properties: {apiGroup: {type: string}, kind: {type: string}, name: {type: string}}
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: provisioningrequestconfigs.kueue.x-k8s.io
+spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names:
+    kind: ProvisioningRequestConfig
+    listKind: ProvisioningRequestConfigList
+    plural: provisioningrequestconfigs
+    singular: provisioningrequestconfig
+    shortNames: [prc]
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: The terms on which gangs ask for new nodes by ProvisioningRequest.
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              required: [provisioningClassName]
+              properties:
+                provisioningClassName: {description: One that the cluster's autoscaler knows., type: string}
+                parameters: {type: object, additionalProperties: {type: string}}
+                managedResources:
+                  description: Only pods that ask for one of these are in a request. All are if it is empty.
+                  type: array
+                  items: {type: string}
+                retryStrategy:
+                  type: object
+                  properties:
+                    backoffLimitCount: {description: Retries after the first attempt., type: integer, default: 3}
+                    backoffBaseSeconds: {description: The first pause. Each is twice the last., type: integer, default: 60}
+                    backoffMaxSeconds: {type: integer, default: 1800}
+                podSetUpdates:
+                  type: object
+                  properties:
+                    nodeSelector:
+                      description: Keeps a gang to the nodes whose label has the value of a detail in its request's status.
+                      type: array
+                      items:
+                        type: object
+                        properties: {key: {type: string}, valueFromProvisioningClassDetail: {type: string}}
+                podSetMergePolicy:
+                  type: string
+                  enum: [IdenticalPodTemplates, IdenticalWorkloadSchedulingRequirements]
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

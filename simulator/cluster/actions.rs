@@ -6,7 +6,7 @@ use super::Cluster;
 use super::pods::PodId;
 use super::set_controller::patch_owner;
 use super::volumes::{provision_volume, reserve_volume};
-use crate::api::{Body, EvictAt, Kind, Meta};
+use crate::api::{Body, EvictAt, Kind, Meta, Workload};
 use crate::cache::ClaimWrite;
 use crate::model::EvictionCause;
 use crate::scheduler::{Action, ActionId, Input, JobChange, Outcome};
@@ -17,7 +17,7 @@ impl Cluster<'_> {
             self.last_change = self.api.now;
         }
         let done = match action {
-            Action::Bind { pod, node, attempt, charge } => {
+            Action::Bind { pod, node, attempt, charge, .. } => {
                 let id = self.unbound_pod(&pod).filter(|id| self.pods[*id].meta.version == pod.version);
                 id.map(|id| self.bind_pod(id, node, attempt, charge))
             }
@@ -54,8 +54,24 @@ impl Cluster<'_> {
             Action::Publish { policy, status } => {
                 self.heroes.get_mut(&policy.key.name).map(|record| record.note(self.api.now, &status))
             }
-            Action::Hold { node, hold } => self.nodes.find(&node.key.name).map(|id| self.set_hold(id, hold)),
+            Action::Hold { node, hold, is_protected } => {
+                self.nodes.find(&node.key.name).map(|id| self.set_hold(id, hold, is_protected))
+            }
             Action::Warn { kind, object, notice } => self.set_notice(kind, &object, notice.map(Box::new)),
+            Action::Pause { job, cause, .. } => self.change_workloads(&job, |job| {
+                (job.terms.paused, job.paused_for) = (true, Some(Box::new(cause.clone())));
+            }),
+            // Its pods do without them, since the autoscaler here knows their flavors.
+            Action::SetNodeSelectors { job, selectors, .. } => self.change_workloads(&job, |job| {
+                job.change_pods(|pods| pods.added_selector = selectors.get(&pods.name).cloned().unwrap_or_default());
+            }),
+            Action::Tolerate { pod, tolerations } => self.unbound_pod(&pod).map(|id| {
+                let rules = &mut Arc::make_mut(&mut self.pods[id].pod.template).shape.rules;
+                Arc::make_mut(rules).tolerations.extend(tolerations);
+                self.write_pod(id);
+            }),
+            Action::Order { request, order } => Some(request).map(|request| self.create_request(request, &order)),
+            Action::Cancel { request, .. } => Some(request).map(|request| self.delete_request(request)),
             Action::Probe { .. } | Action::Wake { .. } => Some(()),
             Action::Resume { kind, job, change } => self.patch_job(kind, &job, None, change),
         };
@@ -87,6 +103,21 @@ impl Cluster<'_> {
             let owners = &mut self.gangs.get_mut(self.owners_by_uid.get(&object.uid)?)?.owners;
             let (meta, owner) = owners.iter_mut().find(|(meta, _)| meta.uid == object.uid)?;
             owner.terms.evict_at = notice;
+            self.api.write(meta, Body::Workload(Box::new(owner.clone())));
+        }
+        Some(())
+    }
+
+    /// A Job, or else a JobSet along with its TrainJob.
+    fn change_workloads(&mut self, top: &Meta, change: impl Fn(&mut Workload)) -> Option<()> {
+        if let Some(&(gang, job)) = self.jobs_by_uid.get(&top.uid) {
+            let controller = &mut self.gangs.get_mut(&gang)?.jobs[job];
+            change(&mut controller.plan.job);
+            controller.write(&mut self.api);
+            return Some(());
+        }
+        for (meta, owner) in &mut self.gangs.get_mut(self.owners_by_uid.get(&top.uid)?)?.owners {
+            change(owner);
             self.api.write(meta, Body::Workload(Box::new(owner.clone())));
         }
         Some(())

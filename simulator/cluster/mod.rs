@@ -1,10 +1,11 @@
-//! All of a cluster but its scheduler: the API server, the Job and JobSet controllers, kubelets and time.
+//! All of a cluster but its scheduler: the API server, the Job and JobSet controllers, kubelets, the autoscaler and time.
 //!
 //! Nothing here decides where or when a pod runs. `actions` carries out what the scheduler asks for, and the `ledger` and
 //! the `chronicle` only take notes.
 
 mod actions;
 mod api_server;
+mod autoscaler;
 mod checkpoints;
 mod chronicle;
 mod gangs;
@@ -30,6 +31,7 @@ use std::time::Duration;
 use slotmap::SlotMap;
 
 use self::api_server::ApiServer;
+use self::autoscaler::Autoscaler;
 use self::checkpoints::announce_checkpoints;
 use self::chronicle::{Chronicler, write_chronicle};
 use self::gangs::GangId;
@@ -58,7 +60,10 @@ enum Event {
     PodExit(PodId),
     NodeFailure(NodeId),
     NodeRecovery(NodeId),
+    NodeReady(NodeId),
     Submission(GangId),
+    /// The autoscaler looks at the cluster.
+    Scan,
 }
 
 struct Cluster<'a> {
@@ -73,6 +78,7 @@ struct Cluster<'a> {
     /// When something last happened.
     last_change: Duration,
     nodes: Nodes,
+    autoscaler: Autoscaler,
     storage_classes: HashMap<&'a Name, &'a StorageClass>,
     /// The claims in the input that were made for a pod's ephemeral volume, until that pod is there.
     owned_claims: HashMap<&'a ObjectKey, &'a Object>,
@@ -128,12 +134,21 @@ pub fn play<'a>(
     let reasons_are_sampled = close_ledger(&mut cluster, end);
     cluster.record_unfinished();
     let chronicle = cluster.chronicler.map(|chronicler| chronicler.chronicle).unwrap_or_default();
-    History { scenario, records: cluster.records, heroes: cluster.heroes, end, reasons_are_sampled, chronicle }
+    History {
+        scenario,
+        records: cluster.records,
+        heroes: cluster.heroes,
+        rentals: cluster.autoscaler.rentals,
+        end,
+        reasons_are_sampled,
+        chronicle,
+    }
 }
 
 impl<'a> Cluster<'a> {
     fn new(scenario: &'a Scenario, mut config: Config) -> Self {
         config.any_scheduler_name = true;
+        config.nodes_are_fixed = !scenario.has_pools();
         let mut api = ApiServer::new(scenario.start);
         let mut resource_claims = resource_claims::ResourceClaims::default();
         for mut object in scenario.fixtures.iter().cloned() {
@@ -165,6 +180,7 @@ impl<'a> Cluster<'a> {
             arrivals: arrivals.into_iter(),
             last_change: Duration::ZERO,
             nodes,
+            autoscaler: Autoscaler::new(scenario),
             storage_classes: volumes::storage_classes(&scenario.fixtures),
             owned_claims: volumes::owned_claims(&scenario.fixtures),
             pods: SlotMap::default(),
@@ -195,6 +211,7 @@ impl<'a> Cluster<'a> {
             self.api.now = now;
             self.let_events_happen();
             self.let_scheduler_decide();
+            self.let_autoscaler_look();
             book_waits(self);
             write_chronicle(self);
             if instant % INSTANTS_PER_PROGRESS == 0 {
@@ -233,12 +250,17 @@ impl<'a> Cluster<'a> {
                 Event::GangDone(id) if gang_is_done(id) => self.finish(id),
                 Event::PodDone(id) if self.pods.get(id).is_some_and(pod_is_done) => self.pod_succeeded(id),
                 Event::PodExit(id) if self.pods.contains_key(id) => self.lose_pod(id),
-                Event::GangDone(_) | Event::PodDone(_) | Event::PodExit(_) => continue,
+                Event::GangDone(_) | Event::PodDone(_) | Event::PodExit(_) | Event::Scan => continue,
+                Event::NodeReady(id) => {
+                    self.deliver_node(id);
+                    continue;
+                }
                 Event::NodeFailure(id) => self.fail_node(id),
                 Event::NodeRecovery(id) => self.recover_node(id),
                 Event::Submission(id) => self.submit(id),
             }
             self.last_change = now;
+            self.autoscaler.last_news = now;
         }
         self.reconcile();
         let is_running = |key: &ObjectKey| self.pods_by_name.get(key).is_some_and(|id| !self.pods[*id].pod.has_ended());

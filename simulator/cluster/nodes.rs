@@ -1,11 +1,11 @@
-//! The nodes, and their outages.
+//! The nodes, their outages, and the coming and going of those that are rented.
 
 use std::sync::Arc;
 
 use super::Cluster;
 use super::api_server::ApiServer;
 use super::pods::PodId;
-use crate::api::{Body, Meta};
+use crate::api::{Body, Kind, Meta};
 use crate::model::{HashMap, IndexSet, Name, Node, NodeHold, Taint, TaintEffect};
 use crate::simulator::scenario::NodePlan;
 
@@ -22,6 +22,9 @@ pub struct Nodes {
 struct LiveNode {
     meta: Meta,
     hold: Option<Box<NodeHold>>,
+    is_protected: bool,
+    /// Whether the API server has it.
+    exists: bool,
     is_up: bool,
     pods: IndexSet<PodId>,
 }
@@ -31,8 +34,12 @@ impl Nodes {
         let nodes = plans.iter().map(|plan| {
             let mut meta = plan.meta.clone();
             api.admit(&mut meta);
-            api.write(&mut meta, Body::Node(plan.node.clone()));
-            LiveNode { meta, hold: plan.node.hold.clone(), is_up: true, pods: IndexSet::default() }
+            let exists = plan.rent.is_none();
+            if exists {
+                api.write(&mut meta, Body::Node(plan.node.clone()));
+            }
+            let (hold, is_protected) = (plan.node.hold.clone(), plan.node.protection.is_some());
+            LiveNode { meta, hold, is_protected, exists, is_up: exists, pods: IndexSet::default() }
         });
         Nodes { nodes: nodes.collect(), by_name: plans.iter().map(|plan| plan.node.name.clone()).zip(0..).collect() }
     }
@@ -43,6 +50,14 @@ impl Nodes {
 
     pub fn is_up(&self, id: NodeId) -> bool {
         self.nodes[id].is_up
+    }
+
+    pub fn is_protected(&self, id: NodeId) -> bool {
+        self.nodes[id].is_protected
+    }
+
+    pub fn pods(&self, id: NodeId) -> impl Iterator<Item = PodId> {
+        self.nodes[id].pods.iter().copied()
     }
 
     pub fn pods_on(&mut self, id: NodeId) -> &mut IndexSet<PodId> {
@@ -57,24 +72,46 @@ impl Cluster<'_> {
         for pod in self.nodes.nodes[id].pods.clone() {
             self.lose_pod(pod);
         }
+        self.return_node(id);
+    }
+
+    pub(super) fn register_node(&mut self, id: NodeId) {
+        let live = &mut self.nodes.nodes[id];
+        (live.exists, live.is_up, live.meta.created) = (true, true, self.api.date());
+        self.write_node(id);
+    }
+
+    pub(super) fn remove_node(&mut self, id: NodeId) {
+        let live = &mut self.nodes.nodes[id];
+        (live.is_up, live.is_protected, live.hold) = (false, false, None);
+        if std::mem::take(&mut live.exists) {
+            self.api.delete(Kind::Node, live.meta.clone());
+        }
     }
 
     pub(super) fn recover_node(&mut self, id: NodeId) {
-        self.nodes.nodes[id].is_up = true;
+        self.nodes.nodes[id].is_up = self.nodes.nodes[id].exists;
         self.write_node(id);
         for pod in self.nodes.nodes[id].pods.clone() {
             self.start_pod(pod, id);
         }
     }
 
-    pub(super) fn set_hold(&mut self, id: NodeId, hold: Option<NodeHold>) {
+    pub(super) fn set_hold(&mut self, id: NodeId, hold: Option<NodeHold>, is_protected: bool) {
+        self.nodes.nodes[id].is_protected = is_protected;
         self.nodes.nodes[id].hold = hold.map(Box::new);
         self.write_node(id);
     }
 
     fn write_node(&mut self, id: NodeId) {
         let live = &mut self.nodes.nodes[id];
-        let mut node = Node { hold: live.hold.clone(), ..Node::clone(&self.scenario.nodes[id].node) };
+        if !live.exists {
+            return;
+        }
+        let plan = &self.scenario.nodes[id];
+        let created = if plan.rent.is_some() { live.meta.created } else { plan.node.created };
+        let protection = live.is_protected.then_some(true);
+        let mut node = Node { hold: live.hold.clone(), protection, created, ..Node::clone(&plan.node) };
         if !live.is_up {
             let taint = |effect| Taint { key: UNREACHABLE.into(), value: Name::default(), effect };
             node.taints.extend([TaintEffect::NoSchedule, TaintEffect::NoExecute].map(taint));

@@ -78,12 +78,15 @@ pub fn plan(
                 equipped: node.clone(),
                 outage: manifest.annotations.outage,
                 gpus: 0.0,
+                rent: None,
+                price: manifest.annotations.price,
             });
             continue;
         }
         let node = decode(manifest.value.clone()).map_err(|error| manifest.error(error))?;
         for copy in manifest.annotations.copies() {
             let plan = named(&node, copy_name(&node.name, copy), manifest.annotations.outage_of(copy));
+            let plan = NodePlan { rent: manifest.annotations.rent_of(copy), price: manifest.annotations.price, ..plan };
             names.claim(Kind::Node, &plan.meta.key, manifest)?;
             nodes.push(plan);
         }
@@ -110,6 +113,7 @@ fn plain_node(gpus: u32) -> Arc<Node> {
 
 /// A model from the input is copied without its cordon and its troubles.
 pub fn add_more(nodes: &mut Vec<NodePlan>, model: &NodeModel, count: u64) -> Result<(), InputError> {
+    let mut price = None;
     let model = match model {
         NodeModel::Gpus(gpus) => plain_node(*gpus),
         NodeModel::Like(name) => {
@@ -120,12 +124,13 @@ pub fn add_more(nodes: &mut Vec<NodePlan>, model: &NodeModel, count: u64) -> Res
                     format!("the input has no node {name}{}", other.unwrap_or_default()),
                 )
             })?;
+            price = found.price;
             Arc::new(Node { name: found.model.clone(), ..found.node.at_its_best() })
         }
     };
     let taken: HashSet<Name> = nodes.iter().map(|plan| plan.node.name.clone()).collect();
     let names = (0..).map(|number| copy_name(&"new".into(), Some(number))).filter(|name| !taken.contains(name));
-    nodes.extend(names.take(count as usize).map(|name| named(&model, name, None)));
+    nodes.extend(names.take(count as usize).map(|name| NodePlan { price, ..named(&model, name, None) }));
     Ok(())
 }
 
@@ -187,5 +192,5 @@ fn named(node: &Node, name: Name, outage: Option<Outage>) -> NodePlan {
     let labels = [(HOSTNAME.into(), hostname.clone())].into_iter().chain(labels).collect();
     let meta = Meta { key: ObjectKey { namespace: Name::default(), name: name.clone() }, ..Meta::default() };
     let (model, node) = (node.name.clone(), Arc::new(Node { name, labels, ..node.clone() }));
-    NodePlan { meta, equipped: node.clone(), node, model, outage, gpus: 0.0 }
+    NodePlan { meta, equipped: node.clone(), node, model, outage, gpus: 0.0, rent: None, price: None }
 }

@@ -68,6 +68,9 @@ pub fn overall(cases: &[&Results]) -> Vec<Line> {
         line("Fragmentation", true, Unit::Share, |case| Some(case.fragmentation)),
         line("Last finish", true, Unit::Seconds, |case| Some(case.summary.makespan?.as_secs_f64())),
     ];
+    let bill =
+        [line("Node-hours", true, Unit::Amount, Results::node_hours), line("Cost", true, Unit::Amount, Results::cost)];
+    lines.extend(bill.into_iter().filter(Line::says_something));
     lines.extend(of_groups(&cases.iter().map(|case| Some(&case.all)).collect::<Vec<_>>()));
     lines
 }

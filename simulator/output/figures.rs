@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::simulator::results::{ByReason, Group, Results};
+use crate::simulator::results::{ByReason, Group, Pool, Results};
 
 /// All but the gangs.
 #[derive(Serialize)]
@@ -44,6 +44,12 @@ pub struct SummaryJson<'a> {
     nodes: usize,
     gpus: u64,
     gpu_hours: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_hours: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pools: Vec<PoolJson<'a>>,
     wait: WaitJson,
     waited_for: ReasonsJson<'a>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -72,10 +78,29 @@ impl<'a> SummaryJson<'a> {
             nodes: results.nodes,
             gpus: summary.gpus as u64,
             gpu_hours: rounded(all.gpu_hours),
+            node_hours: results.node_hours().map(rounded),
+            cost: results.cost().map(rounded),
+            pools: results.pools.iter().map(PoolJson::new).collect(),
             wait: WaitJson::new(all),
             waited_for: ReasonsJson(&all.waited_for),
             reasons_are_sampled: results.reasons_are_sampled,
         }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PoolJson<'a> {
+    name: &'a str,
+    reserved: usize,
+    peak: usize,
+    node_hours: f64,
+    cost: Option<f64>,
+}
+
+impl<'a> PoolJson<'a> {
+    fn new(&Pool { ref name, reserved, peak, node_hours, cost }: &'a Pool) -> Self {
+        PoolJson { name, reserved, peak, node_hours: rounded(node_hours), cost: cost.map(rounded) }
     }
 }
 

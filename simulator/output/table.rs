@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::units::{self, amount, count, counted, main_reasons, percent, rough};
 use crate::model::{IndexSet, printable};
 use crate::simulator::history::{Gang, HeroRecord, History};
-use crate::simulator::results::{Group, Results};
+use crate::simulator::results::{Group, Pool, Results};
 use crate::terminal::columns;
 
 /// With more gangs than this, only [`EXCERPT`] of them are shown.
@@ -121,10 +121,24 @@ pub fn overview(out: &mut impl Write, results: &Results) -> io::Result<()> {
         groups(out, "QUEUE", results.queues.iter().map(|(name, group)| (name.to_string(), group)))?;
         groups(out, "GPUS", results.sizes.iter().map(|(class, group)| (class.to_string(), group)))?;
     }
+    pools(out, &results.pools)?;
     columns(out, &figures(results))
 }
 
-fn figures(Results { summary, nodes, end, fragmentation, all, .. }: &Results) -> Vec<[String; 2]> {
+fn pools(out: &mut impl Write, pools: &[Pool]) -> io::Result<()> {
+    if pools.is_empty() {
+        return Ok(());
+    }
+    let headings = ["POOL", "RESERVED", "PEAK", "NODE-HOURS", "COST"].map(String::from);
+    let rows = pools.iter().map(|pool| {
+        let cost = pool.cost.map_or("-".into(), amount);
+        [pool.name.to_string(), count(pool.reserved), count(pool.peak), amount(pool.node_hours), cost]
+    });
+    columns(out, &[headings].into_iter().chain(rows).collect::<Vec<_>>())?;
+    writeln!(out)
+}
+
+fn figures(results @ Results { summary, nodes, end, fragmentation, all, .. }: &Results) -> Vec<[String; 2]> {
     let [gangs, finished, running, pending] =
         [summary.gangs, summary.finished, summary.running, summary.pending].map(count);
     let waits = format!("{} (longest {})", rough(summary.mean_wait), rough(summary.longest_wait));
@@ -144,6 +158,8 @@ fn figures(Results { summary, nodes, end, fragmentation, all, .. }: &Results) ->
         ("Restarts", if_any(summary.restarts as usize)),
         ("Lost work", (lost > 0.0).then(|| format!("{} GPU-hours", amount(lost)))),
         ("Last finish", summary.makespan.map(rough)),
+        ("Node-hours", results.node_hours().map(amount)),
+        ("Cost", results.cost().map(amount)),
         ("GPU use", (summary.gpus > 0.0).then_some(utilization)),
         (
             "Fragmented",

@@ -2,11 +2,13 @@
 
 mod by_reason;
 mod group;
+mod pools;
 mod sizes;
 mod summary;
 
 pub use by_reason::ByReason;
 pub use group::{Group, WAIT_BANDS};
+pub use pools::Pool;
 pub use sizes::{Size, SizeClass};
 pub use summary::Summary;
 
@@ -28,6 +30,7 @@ pub struct Results {
     /// In the order of their names.
     pub queues: Vec<(Name, Group)>,
     pub sizes: Vec<(SizeClass, Group)>,
+    pub pools: Vec<Pool>,
 }
 
 impl Results {
@@ -53,10 +56,20 @@ impl Results {
             end: history.end,
             fragmentation: fragmentation(history),
             reasons_are_sampled: history.reasons_are_sampled,
+            pools: pools::pools(history),
             all: all.sorted(),
             queues,
             sizes: sizes.into_iter().map(|(class, group)| (class, group.sorted())).collect(),
         }
+    }
+
+    pub fn node_hours(&self) -> Option<f64> {
+        self.pools.iter().map(|pool| pool.node_hours).reduce(|sum, hours| sum + hours)
+    }
+
+    /// Of the pools that have a price.
+    pub fn cost(&self) -> Option<f64> {
+        self.pools.iter().filter_map(|pool| pool.cost).reduce(|sum, cost| sum + cost)
     }
 
     /// The queue of that name, or all LocalQueues that share it.

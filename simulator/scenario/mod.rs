@@ -43,6 +43,11 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// Whether an autoscaler may add nodes.
+    pub fn has_pools(&self) -> bool {
+        self.nodes.iter().any(|plan| plan.rent.is_some())
+    }
+
     pub fn hero_policies(&self) -> impl Iterator<Item = (&Name, &HeroObject)> {
         self.fixtures.iter().filter_map(|Object { meta, body }| match body {
             Body::HeroPolicy(hero_object) => Some((&meta.key.name, &**hero_object)),
@@ -61,6 +66,23 @@ pub struct NodePlan {
     pub outage: Option<Outage>,
     /// Of all kinds together.
     pub gpus: f64,
+    /// Set if it is there only while the autoscaler has a use for it.
+    pub rent: Option<Rent>,
+    /// For an hour.
+    pub price: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Rent {
+    pub start_up: Duration,
+    pub scale_down_after: Duration,
+}
+
+impl Default for Rent {
+    /// The second is Cluster Autoscaler's `scale-down-unneeded-time`.
+    fn default() -> Self {
+        Rent { start_up: Duration::from_mins(5), scale_down_after: Duration::from_mins(10) }
+    }
 }
 
 #[derive(Clone, Copy)]

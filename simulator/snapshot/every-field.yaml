@@ -365,6 +365,23 @@ items:
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: *metadata, spec: {nodeLabels: {rack: r}}}
 - {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: *metadata, spec: {weight: 2}, status: {state: Closed}}
 - {apiVersion: v1, kind: ResourceQuota, metadata: *metadata, spec: {hard: {pods: 9}, scopes: [Terminating], scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: Exists}]}}, status: {used: {pods: 1}}}
+- apiVersion: kueue.x-k8s.io/v1beta2
+  kind: AdmissionCheck
+  metadata: *metadata
+  spec:
+    controllerName: kueue.x-k8s.io/provisioning-request
+    parameters: {apiGroup: kueue.x-k8s.io, kind: ProvisioningRequestConfig, name: atomic}
+  status: {conditions: *conditions}
+- apiVersion: kueue.x-k8s.io/v1beta2
+  kind: ProvisioningRequestConfig
+  metadata: *metadata
+  spec:
+    provisioningClassName: queued
+    managedResources: [nvidia.com/gpu]
+    retryStrategy: {backoffLimitCount: 1}
+    podSetUpdates: {nodeSelector: [{key: order, valueFromProvisioningClassDetail: OrderName}]}
+    podSetMergePolicy: IdenticalPodTemplates
+- {apiVersion: autoscaling.x-k8s.io/v1, kind: ProvisioningRequest, metadata: *metadata, spec: {provisioningClassName: queued, parameters: {a: hush}}}
 - {apiVersion: v1, kind: LimitRange, metadata: *metadata, spec: {limits: [{type: Container, default: {cpu: 1}}]}}
 - apiVersion: node.k8s.io/v1
   kind: RuntimeClass

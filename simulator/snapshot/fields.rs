@@ -150,6 +150,9 @@ pub const RUNTIME: Keep = Object("", &[("spec", RUNTIME_SPEC)]);
 const DEVICE_CLAIM: Keep = Only("", &[("devices", whole("requests constraints"))]);
 const DEVICE_CLAIM_STATUS: Keep =
     Only("reservedFor", &[("allocation", Only("nodeSelector", &[("devices", whole("results"))]))]);
+/// Without `parameters`, which can be anything.
+const PROVISIONING_FIELDS: &str =
+    "provisioningClassName managedResources retryStrategy podSetUpdates podSetMergePolicy";
 const GROUP_SPEC: Keep =
     whole("minMember minTaskMember minResources queue priorityClassName networkTopology subGroupPolicy");
 
@@ -206,6 +209,9 @@ pub fn of(kind: Kind) -> Keep {
         Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::ResourceFlavor | Kind::VolcanoQueue => {
             Object("spec", &[("status", Only("state", &[("effectiveQuotas", PRESENCE)]))])
         }
+        Kind::AdmissionCheck => Object("", &[("spec", Only("controllerName parameters", &[]))]),
+        Kind::ProvisioningRequestConfig => Object("", &[("spec", Only(PROVISIONING_FIELDS, &[]))]),
+        Kind::ProvisioningRequest => Object("", &[("spec", Only("provisioningClassName", &[]))]),
         Kind::ResourceQuota => {
             Object("", &[("spec", Only("hard scopes scopeSelector", &[])), ("status", Only("used", &[]))])
         }

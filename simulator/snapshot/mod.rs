@@ -67,8 +67,11 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
         let refuse = |error| look::unlisted(client, kind.resource().1, &error, "all that `tutti run` does");
         match each_manifest(client, paths, save).await {
             Err(error) if is_withheld(kind, &error) => {
-                let outcome =
-                    if kind.is_of_devices() { "The snapshot lacks them" } else { "Their pods are saved as they are" };
+                let outcome = if kind.is_of_devices() || kind.is_of_provisioning() {
+                    "The snapshot lacks them"
+                } else {
+                    "Their pods are saved as they are"
+                };
                 say("warning", &format!("can't list {}: {error}. {outcome}.", kind.resource().1));
             }
             listed => listed.map_err(refuse)?,

@@ -21,7 +21,7 @@ fn everything() -> Vec<Value> {
 
 fn examples() -> Vec<Value> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
-    let folders = ["devices", "hero", "placement", "queues", "reana", "trainer", "workloads"]
+    let folders = ["autoscaling", "devices", "hero", "placement", "queues", "reana", "trainer", "workloads"]
         .map(|text| root.join(text).read_dir().unwrap());
     let paths = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     let texts =

@@ -12,7 +12,8 @@ use crate::simulator::input::{Edit, NodeBatch, ObjectName};
 
 /// As the value of `nodes`, `file`, `without` or `config`.
 const NONE: &str = "none";
-const CONFIG_SECTIONS: [&str; 10] = [
+const CONFIG_SECTIONS: [&str; 11] = [
+    "autoscaling",
     "resources",
     "accelerators",
     "placement",

@@ -83,6 +83,18 @@ pub(super) struct Annotations {
     pub plan: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/hold")]
     pub hold: Option<String>,
+    #[serde(rename = "scheduling.tutti.dev/protected")]
+    pub protected: Option<IgnoredAny>,
+    #[serde(rename = "cluster-autoscaler.kubernetes.io/scale-down-disabled")]
+    pub scale_down_disabled: Option<IgnoredAny>,
+    #[serde(rename = "karpenter.sh/do-not-disrupt")]
+    pub do_not_disrupt: Option<IgnoredAny>,
+    #[serde(rename = "scheduling.tutti.dev/node-selector")]
+    pub added_selector: Option<String>,
+    #[serde(rename = "scheduling.tutti.dev/requested-for")]
+    pub requested_for: Option<String>,
+    #[serde(rename = "scheduling.tutti.dev/paused-for")]
+    pub paused_for: Option<String>,
     #[serde(rename = "scheduling.tutti.dev/charge")]
     pub charge: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/admission")]

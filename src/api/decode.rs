@@ -139,7 +139,9 @@ fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Optio
         Store::Pods => PodOutline::deserialize(value).ok()?.into_invalid(reason),
         Store::Nodes => Body::Node(Arc::new(Node { name: meta.key.name.clone(), ..Node::default() })),
         Store::Workloads(_) => Body::Workload(Box::new(Workload::outline(kind, value, reason)?)),
-        Store::Queueing if kind.is_custom() && kind != Kind::WorkloadPriorityClass => {
+        Store::Queueing
+            if kind.is_custom() && !matches!(kind, Kind::WorkloadPriorityClass | Kind::ProvisioningRequest) =>
+        {
             queues::stand_in(kind, value, reason)
         }
         Store::HeroPolicies => hero::stand_in(value, error),

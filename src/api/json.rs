@@ -59,6 +59,15 @@ fn remove_null_fields(value: &mut Value) {
     }
 }
 
+/// The merge patch that makes `new` of `old`.
+pub fn difference(old: &Value, new: &Value) -> Value {
+    let Some((old, new)) = old.as_object().zip(new.as_object()) else { return new.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    let changed = changed.map(|(key, value)| (key.clone(), difference(old.get(key).unwrap_or(&Value::Null), value)));
+    Value::from_iter(removed.chain(changed))
+}
+
 /// The JSON pointer for a path such as `spec.workers[0].template`.
 pub fn pointer_of(path: &str) -> String {
     format!("/{}", path.replace(']', "").replace(['.', '['], "/"))

@@ -8,6 +8,7 @@ use super::network::{HyperNodeWire, TopologyWire};
 use super::node::NodeWire;
 use super::pod::PodWire;
 use super::pod_group::{CoschedulingWire, NativeGroupWire, PodGroupWire};
+use super::provisioning::RequestWire;
 use super::queues::{BudgetWire, QueueWire};
 use super::resource_quota::ResourceQuotaWire;
 use super::runtime_class::RuntimeClassWire;
@@ -117,6 +118,9 @@ kinds! {
     Cohort = "kueue.x-k8s.io/v1beta2", "Cohort", "cohorts", Cluster, QueueWire, Queueing;
     ResourceFlavor = "kueue.x-k8s.io/v1beta2", "ResourceFlavor", "resourceflavors", Cluster, QueueWire, Queueing;
     WorkloadPriorityClass = "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "workloadpriorityclasses", Cluster, WorkloadPriorityWire, Queueing;
+    AdmissionCheck = "kueue.x-k8s.io/v1beta2", "AdmissionCheck", "admissionchecks", Cluster, QueueWire, Queueing;
+    ProvisioningRequestConfig = "kueue.x-k8s.io/v1beta2", "ProvisioningRequestConfig", "provisioningrequestconfigs", Cluster, QueueWire, Queueing;
+    ProvisioningRequest = "autoscaling.x-k8s.io/v1", "ProvisioningRequest", "provisioningrequests", Namespaced, RequestWire, Queueing;
     VolcanoQueue = "scheduling.volcano.sh/v1beta1", "Queue", "queues", Cluster, QueueWire, Queueing;
     LimitRange = "v1", "LimitRange", "limitranges", Namespaced, LimitRangeWire, Queueing;
     ResourceQuota = "v1", "ResourceQuota", "resourcequotas", Namespaced, ResourceQuotaWire, Queueing;
@@ -154,9 +158,14 @@ impl Kind {
         matches!(self.store(), Store::Devices)
     }
 
+    /// Whether only queues with an admission check need it.
+    pub fn is_of_provisioning(self) -> bool {
+        matches!(self, Kind::AdmissionCheck | Kind::ProvisioningRequestConfig | Kind::ProvisioningRequest)
+    }
+
     /// Whether Tutti goes on without the kind if it may not list it.
     pub fn is_dispensable(self) -> bool {
-        self.is_integration() || self.is_of_devices()
+        self.is_integration() || self.is_of_devices() || self.is_of_provisioning()
     }
 
     pub fn api_version(self) -> &'static str {
@@ -167,9 +176,12 @@ impl Kind {
     pub fn api_versions(self) -> impl Iterator<Item = &'static str> {
         let older: &[&str] = match self {
             Kind::Topology | Kind::Cohort => &["kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"],
-            Kind::ClusterQueue | Kind::LocalQueue | Kind::ResourceFlavor | Kind::WorkloadPriorityClass => {
-                &["kueue.x-k8s.io/v1beta1"]
-            }
+            Kind::ClusterQueue
+            | Kind::LocalQueue
+            | Kind::ResourceFlavor
+            | Kind::WorkloadPriorityClass
+            | Kind::AdmissionCheck
+            | Kind::ProvisioningRequestConfig => &["kueue.x-k8s.io/v1beta1"],
             Kind::DeviceTaintRule => &["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"],
             Kind::NativePodGroup => &["scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2"],
             _ => &[],

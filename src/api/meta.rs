@@ -24,6 +24,10 @@ pub const ALONE: &str = ",alone";
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// With the value `true`, it keeps a workload out of its queue.
 pub const PAUSED: &str = "scheduling.tutti.dev/paused";
+/// Beside [`PAUSED`], if Tutti has paused the workload. The value says why.
+pub const PAUSED_FOR: &str = "scheduling.tutti.dev/paused-for";
+/// On a pod template. It lists the keys that Tutti has added to its `nodeSelector`, with commas between them.
+pub const NODE_SELECTOR: &str = "scheduling.tutti.dev/node-selector";
 /// On a pod that kube-scheduler should try again. The value only has to change.
 pub const WOKEN: &str = "scheduling.tutti.dev/woken";
 

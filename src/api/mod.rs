@@ -18,6 +18,7 @@ mod pod_group;
 mod pod_spec;
 mod pod_template;
 mod pod_topology;
+mod provisioning;
 mod quantity;
 mod queues;
 mod records;
@@ -41,8 +42,8 @@ pub use json::{nested, set_field};
 pub use kind::{Kind, Store};
 pub use limit_range::LimitRange;
 pub use meta::{
-    ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, ObjectKey, Owner, PAUSED, SUSPENDED, WAITING, WOKEN,
-    hash_of, parse_time,
+    ALONE, ATTEMPT, BindAttempt, EVICTING, JOB_TRACKING, Meta, NODE_SELECTOR, ObjectKey, Owner, PAUSED, PAUSED_FOR,
+    SUSPENDED, WAITING, WOKEN, hash_of, parse_time,
 };
 pub use network::{HyperMember, HyperNode};
 pub use pod::{FailureTracker, JobRef, Phase, Pod};
@@ -50,8 +51,12 @@ pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup,
 pub use pod_spec::ClaimUse;
 pub use pod_template::PodTemplate;
 pub use pod_topology::{PodIndex, PodSetLevel, PodSetTopology, Slicing};
+pub use provisioning::{
+    AdmissionCheck, CONSUME_CLASS, CONSUME_REQUEST, CheckRule, MergePolicy, PROVISIONING_CONTROLLER,
+    ProvisioningConfig, ProvisioningRequest, REQUESTED_FOR, RequestRecord, RequestState, RequestedGang,
+};
 pub use queues::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
-pub use records::{ADMISSION, Admission, CHARGE, CHARGED, Charge, ResizableRequests};
+pub use records::{ADMISSION, Admission, Asked, CHARGE, CHARGED, Charge, ResizableRequests};
 pub use resource_quota::{PodUsage, ResourceQuota};
 pub use runtime_class::RuntimeClass;
 pub use selector::LabelSelector;
@@ -62,7 +67,7 @@ pub use terms::{PlainGroup, QUEUE_LABEL, QueueName, QueueSource, Terms};
 pub use workloads::{
     Adapter, FoundTemplate, GangGrouping, Items, JOB_INDEX, JOB_KEY, JobPods, MULTIKUEUE, PodSet, REPLICA_INDEX, Role,
     SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, TemplatePath, WORKER_INDEX, Workload, WorkloadKey,
-    default_submitter, roles_of,
+    default_submitter, pod_sets_in, roles_of,
 };
 
 use std::sync::Arc;
@@ -77,7 +82,7 @@ pub use devices::{
 };
 pub use hero::{
     DonorStatus, EVICT_AT, EvictAt, HOLD, HOLD_TAINT, HeroCondition, HeroObject, HeroPhase, HeroStatus, PLAN,
-    PlanStatus, VictimStatus, hold_text,
+    PROTECTED, PlanStatus, SCALE_DOWN_MARKS, VictimStatus, hold_text, is_hold_taint,
 };
 
 /// The definitions of every custom resource that Tutti reads.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::decode::{FieldError, Wire};
-use super::hero::{HOLD_TAINT, read_hold};
+use super::hero::{is_hold_taint, read_hold};
 use super::meta::Metadata;
 use super::quantity::{Quantity, ResourceList};
 use super::{Body, Kind};
@@ -57,7 +57,9 @@ impl Wire for NodeWire {
     }
 
     fn translate(self, _: Kind) -> Result<Body, FieldError> {
-        let is_held = |taint: &TaintWire| taint.key == HOLD_TAINT;
+        let is_held = |taint: &TaintWire| is_hold_taint(&taint.key);
+        let annotations = &self.metadata.annotations;
+        let has_marks = annotations.scale_down_disabled.is_some() && annotations.do_not_disrupt.is_some();
         let hold = read_hold(self.metadata.annotations.hold.as_deref(), self.spec.taints.iter().any(is_held));
         let taints = self.spec.taints.into_iter().enumerate().filter(|(_, taint)| !is_held(taint));
         let taints = taints.map(|(index, TaintWire { key, value, effect })| {
@@ -72,6 +74,8 @@ impl Wire for NodeWire {
         let unhealthy = capacity.iter().filter(is_unhealthy).map(|(name, all)| (name.clone(), all.amount_of(name)));
         Ok(Body::Node(Arc::new(Node {
             unhealthy: unhealthy.collect(),
+            created: self.metadata.meta().created,
+            protection: self.metadata.annotations.protected.map(|_| has_marks),
             name: self.metadata.name,
             labels: self.metadata.labels,
             taints: taints.collect::<Result<_, _>>()?,

@@ -11,7 +11,7 @@ use super::pod_spec::PodSpec;
 use super::quantity::ResourceList;
 use super::requests::{ContainerStatus, Requirements, Resize};
 use super::{Body, CHARGED, Charge, Kind, PodIndex, SetMember, Template};
-use crate::messages::{Reason, Why};
+use crate::messages::{Reason, Why, asked_since};
 use crate::model::{Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Shape, Time, printable};
 
 /// With `OutOf…`, a kubelet's reasons for not admitting a pod. Others are known by their message.
@@ -51,6 +51,10 @@ pub struct Pod {
     pub reported_code: Option<Code>,
     /// Whether it has that condition, from any scheduler.
     pub was_refused: bool,
+    /// Whether that condition has the reason on which autoscalers act.
+    pub is_unschedulable: bool,
+    /// By that condition's message, the words for the flavors in which its gang asks for nodes, and since when.
+    pub reported_ask: Option<Box<(Name, Time)>>,
     /// Why and when Tutti failed it.
     pub verdict: Option<Arc<(Reason, Time)>>,
     /// The reason and the words with which its kubelet refused to run it.
@@ -213,6 +217,11 @@ impl Status {
         Code::of_message(&self.unscheduled()?.message)
     }
 
+    fn reported_ask(&self) -> Option<Box<(Name, Time)>> {
+        let (flavors, since) = asked_since(&self.unscheduled()?.message)?;
+        Some(Box::new((flavors.into(), parse_time(since).ok()?)))
+    }
+
     fn verdict(&self) -> Option<Arc<(Reason, Time)>> {
         let unscheduled = self.unscheduled().filter(|_| self.phase == Phase::Failed)?;
         let (code, detail) = unscheduled.message.split_once(": ")?;
@@ -311,6 +320,8 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         evicting: metadata.annotations.evicting.clone().map(Box::new),
         reported_code: status.reported_code(),
         was_refused: status.unscheduled().is_some(),
+        is_unschedulable: status.unscheduled().is_some_and(|condition| condition.reason == "Unschedulable"),
+        reported_ask: status.reported_ask(),
         verdict: status.verdict(),
         rejection: status.rejection(),
         first_container: None,

@@ -262,3 +262,13 @@ impl PodSpec {
         metadata.group().or_else(native)
     }
 }
+
+impl PodSpec {
+    /// Takes these keys, which have commas between them, out of the `nodeSelector`.
+    pub(super) fn take_from_selector(&mut self, keys: &str) -> Labels {
+        let pairs = self.node_selector.iter().map(|(key, value)| (key.clone(), value.clone()));
+        let (taken, left): (Vec<_>, Vec<_>) = pairs.partition(|(key, _)| keys.split(',').any(|other| other == key));
+        self.node_selector = left.into_iter().collect();
+        taken.into_iter().collect()
+    }
+}

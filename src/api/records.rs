@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::meta::{BindAttempt, Meta, Metadata, field};
+use super::meta::{BindAttempt, Meta, Metadata, field, hash_of};
 use crate::model::{CPU, MEMORY, Name, QueueKey, QueueKind, Resources, Time};
 
 /// On a pod, from its Binding. See [`Charge`].
@@ -82,6 +82,23 @@ pub struct Admission {
     pub priority: Option<i32>,
     /// Whether it was backfilled and outstayed its declared runtime, which is then no longer believed.
     pub overran: bool,
+    /// Set while it still waits, and is resumed only so that an autoscaler sees its pods.
+    pub asked: Option<Asked>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Asked {
+    pub since: Time,
+    /// Its `activeDeadlineSeconds` count from then.
+    pub resumed: Time,
+    /// A hash of their names.
+    pub flavors: u32,
+}
+
+impl Asked {
+    pub fn hash(flavors: &[Name]) -> u32 {
+        hash_of(&flavors.join("+"))
+    }
 }
 
 impl Admission {
@@ -103,8 +120,10 @@ impl Admission {
         }
         let count = |name| optional(field(text, name), |text| text.parse::<u32>().ok());
         let time = |name| optional(field(text, name), |text| text.parse::<i64>().ok()?.checked_mul(1000).map(Time));
+        let asked = time("asked")?.zip(time("resumed")?).zip(count("flavors")?);
         Some(Admission {
             since: time("since")?,
+            asked: asked.map(|((since, resumed), flavors)| Asked { since, resumed, flavors }),
             ran: Duration::from_secs(field(text, "ran")?.parse::<u32>().ok()?.into()),
             unready: count("unready")?.unwrap_or(0),
             requeued: time("requeued")?,
@@ -131,6 +150,9 @@ impl fmt::Display for Admission {
             ("completions", self.completions.map(i64::from)),
             ("priority", self.priority.map(i64::from)),
             ("overran", self.overran.then_some(1)),
+            ("asked", self.asked.map(|asked| asked.since.seconds())),
+            ("resumed", self.asked.map(|asked| asked.resumed.seconds())),
+            ("flavors", self.asked.map(|asked| asked.flavors.into())),
         ];
         let present = fields.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?)));
         f.write_str(&present.collect::<Vec<_>>().join(","))

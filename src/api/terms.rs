@@ -45,6 +45,8 @@ pub struct Terms {
     /// The least of the times that it declares.
     pub runtime: Option<Duration>,
     pub preemptible: bool,
+    /// The `activeDeadlineSeconds` of its spec.
+    pub deadline: Option<Duration>,
     /// A hero's notice to it.
     pub evict_at: Option<Box<EvictAt>>,
     /// By [`PAUSED`](super::PAUSED).
@@ -73,7 +75,7 @@ impl Terms {
     pub(super) fn within(self, seconds: Option<i64>) -> Terms {
         let deadline =
             seconds.and_then(|number| u64::try_from(number).ok()).filter(|number| *number > 0).map(Duration::from_secs);
-        Terms { runtime: self.runtime.into_iter().chain(deadline).min(), ..self }
+        Terms { runtime: self.runtime.into_iter().chain(deadline).min(), deadline, ..self }
     }
 }
 

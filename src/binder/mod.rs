@@ -4,9 +4,13 @@ mod devices;
 mod eviction;
 mod failure;
 mod holds;
+mod requests;
 mod stuck;
+mod templates;
 
 pub use holds::hold_patch;
+
+use std::convert::identity;
 
 use serde_json::{Value, json};
 
@@ -14,7 +18,8 @@ use self::eviction::evict;
 use self::failure::failure_patch;
 use self::holds::set_hold;
 use crate::api::{
-    ADMISSION, ATTEMPT, CHARGE, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PLAN, SELECTED_NODE, SUSPENDED, WAITING,
+    ADMISSION, ATTEMPT, CHARGE, CONSUME_CLASS, CONSUME_REQUEST, EVICT_AT, EVICTING, Kind, Meta, ObjectKey, PAUSED,
+    PAUSED_FOR, PLAN, SELECTED_NODE, SUSPENDED, WAITING,
 };
 use crate::client::Client;
 use crate::model::{EvictionCause, Time, format_time};
@@ -40,15 +45,18 @@ impl Api for Client {
 
 pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome {
     let write = match action {
-        Action::Bind { pod, node, attempt, charge } => {
+        Action::Bind { pod, node, attempt, charge, request } => {
             let mut annotations = json!({ATTEMPT: attempt.to_string()});
             if let Some(charge) = &charge {
                 annotations[CHARGE] = charge.to_string().into();
             }
+            if let Some((name, class)) = request.as_deref() {
+                (annotations[CONSUME_REQUEST], annotations[CONSUME_CLASS]) = (json!(name), json!(class));
+            }
             binding(pod, node, annotations)
         }
         Action::BumpVersion { pod, reason } => {
-            let mut write = pod_condition(pod, reason, Some(now));
+            let mut write = pod_condition(pod, reason, false, Some(now));
             // The pod gets a new version only if something in it changes, even when it says the same already.
             write.body["status"]["conditions"][0]["lastProbeTime"] = format_time(now).into();
             write
@@ -64,6 +72,20 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
         Action::ForceDelete { pod } => return stuck::force_delete(client, pod, now).await,
         Action::Suspend { kind, job, cause, change } => suspend(*kind, job, Some(*cause), change),
         Action::Resume { kind, job, change } => suspend(*kind, job, None, change),
+        Action::Pause { kind, job, cause } => {
+            let body = json!({"metadata": {"uid": job.uid, "resourceVersion": job.version, "annotations": {PAUSED: "true", PAUSED_FOR: cause}}});
+            Write { verb: Verb::MergePatch, path: kind.object_path(&job.key), body }
+        }
+        Action::SetNodeSelectors { kind, job, selectors } => {
+            return templates::set_node_selectors(client, *kind, job, selectors).await.unwrap_or_else(identity);
+        }
+        Action::Tolerate { pod, tolerations } => {
+            return templates::tolerate(client, pod, tolerations).await.unwrap_or_else(identity);
+        }
+        Action::Order { request, order } => {
+            return requests::create(client, &request.key, order).await.unwrap_or_else(identity);
+        }
+        Action::Cancel { request, templates } => return requests::delete(client, request, templates).await,
         Action::Reserve { volume, claim } => {
             let ObjectKey { namespace, name } = &claim.key;
             let reference = json!({"apiVersion": "v1", "kind": Kind::Claim.name(), "namespace": namespace, "name": name, "uid": claim.uid});
@@ -81,7 +103,9 @@ pub async fn carry_out(client: &impl Api, action: &Action, now: Time) -> Outcome
             path: format!("{}/status", Kind::HeroPolicy.object_path(&policy.key)),
             body: json!({"metadata": {"uid": policy.uid}, "status": status}),
         },
-        Action::Hold { node, hold } => return set_hold(client, &node.key.name, hold.as_ref()).await,
+        Action::Hold { node, hold, is_protected } => {
+            return set_hold(client, &node.key.name, hold.as_ref(), *is_protected).await;
+        }
         Action::Warn { kind, object, notice } => {
             let (time, plan) = notice.as_ref().map(|evict_at| (format_time(evict_at.time), &evict_at.plan)).unzip();
             let body = json!({"metadata": {"uid": object.uid, "annotations": {EVICT_AT: time, PLAN: plan}}});

@@ -14,6 +14,8 @@ pub struct Heroes {
     pub policies: BTreeMap<Name, (Meta, HeroObject)>,
     /// By node, as the nodes say.
     pub holds: BTreeMap<Name, NodeHold>,
+    /// The nodes that Tutti has protected from scale-down, and whether all their marks are still there.
+    pub protected: BTreeMap<Name, bool>,
     scopes: Vec<PolicyScope>,
     /// By policy.
     cuts: BTreeMap<Name, Vec<Cut>>,
@@ -50,8 +52,9 @@ pub fn set_hero_policy(cache: &mut Cache, name: &Name, new: Option<(Meta, HeroOb
     }
 }
 
-pub fn set_node_hold(cache: &mut Cache, node: &Name, hold: Option<NodeHold>) {
-    if put(&mut cache.heroes.holds, node, hold.clone()) != hold {
+pub fn set_node_hold(cache: &mut Cache, node: &Name, hold: Option<NodeHold>, protection: Option<bool>) {
+    let has_other_protection = put(&mut cache.heroes.protected, node, protection) != protection;
+    if put(&mut cache.heroes.holds, node, hold.clone()) != hold || has_other_protection {
         cache.changes.push(Change::NodeHold(node.clone()));
     }
 }

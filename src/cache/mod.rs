@@ -10,6 +10,7 @@
 //! | The pods that a group gets once its first members have started | `later_pods` |
 //! | What a new scheduler must find on the objects | `records` |
 //! | Queues | `queues`, `tree`, `heroes`; `resolved_queue` says which a gang is in |
+//! | Admission checks and ProvisioningRequests | `provisioning` |
 //! | Topology, volumes and devices | `network`, `layout`, `storage`, `devices` |
 
 mod active_roles;
@@ -26,6 +27,7 @@ mod ownership;
 mod placeholders;
 mod pod_templates;
 mod pods;
+mod provisioning;
 mod queues;
 mod readiness;
 mod records;
@@ -53,8 +55,9 @@ pub use ownership::{
     Ownership, adopt_members, has_pod_affinity, learn_profile, lowest_pod_priority, outranks, ownership_of,
     preempts_unmanaged_pods, unmanaged_pods_below,
 };
-pub use pod_templates::{awaits_admission, has_successor, is_planned, planned_request, pods_due};
+pub use pod_templates::{awaits_admission, has_successor, is_planned, is_resumed_to_ask, planned_request, pods_due};
 pub use pods::{Intent, PodEntry, Stage};
+pub use provisioning::{checks_of, provisioning_config};
 pub use readiness::{
     Readiness, inadmissible_reason, inadmissible_reason_beyond_pods, is_admissible, is_eligible, lack_of_pods,
     maker_of_pods, readiness_of, was_left_half_bound,
@@ -94,7 +97,7 @@ use crate::api::{Kind, Meta, ObjectKey, PriorityClass, QueueName, ResizableReque
 use crate::config::Config;
 use crate::model::{
     ClaimAllocation, DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeRules,
-    NodeStorage, PodId, QueueTree,
+    NodeStorage, PodId, QueueTree, Time,
 };
 
 /// What the engine has to hear of.
@@ -115,6 +118,7 @@ pub enum Change {
     Job(WorkloadKey),
     Claim(ObjectKey),
     ResourceClaim(ObjectKey),
+    ProvisioningRequest(ObjectKey),
     /// The devices of a claim that keeps them whichever pods end: as they were, and as they are.
     PinnedDevices(Box<[Option<ClaimAllocation>; 2]>),
     /// The devices of the selection with that number, unless it is gone.
@@ -150,6 +154,7 @@ pub struct Cache {
     priority_classes: BTreeMap<Name, PriorityClass>,
     networks: Networks,
     queues: Queues,
+    requests: provisioning::Requests,
     resource_tolerations: ResourceTolerations,
     /// Counts what the Job controller has been seen to do.
     job_controller_writes: u64,
@@ -186,6 +191,7 @@ impl Cache {
             identities: Interner::default(),
             networks: Networks::default(),
             queues: Queues::default(),
+            requests: Default::default(),
             heroes: Heroes::default(),
             resource_tolerations: ResourceTolerations::default(),
             job_controller_writes: 0,
@@ -227,6 +233,10 @@ impl Cache {
 
     pub fn suits(&self, node: &Name, rules: &NodeRules) -> bool {
         self.nodes.get(node).is_some_and(|node| rules.suit(node))
+    }
+
+    pub fn node_created(&self, name: &Name) -> Option<Time> {
+        self.nodes.get(name).map(|node| node.created)
     }
 
     pub fn has_nodes(&self) -> bool {
@@ -319,7 +329,7 @@ impl Cache {
 
     /// Forgets a gang of which nothing is left, and says whether it did.
     pub fn forget_if_empty(&mut self, id: GangId) -> bool {
-        if self.gangs.get(id).is_some_and(|gang| !gang.is_empty()) {
+        if self.gangs.get(id).is_some_and(|gang| !gang.is_empty() || self.requests_of(gang).next().is_some()) {
             return false;
         }
         if let Some(gang) = self.gangs.remove(id) {

@@ -31,6 +31,13 @@ pub fn awaits_admission(cache: &Cache, key: &ObjectKey, job: &Workload) -> bool 
         && (job.suspended_for.is_some() || !is_its_owners && is_queued(cache, key, job) && is_new())
 }
 
+/// Whether the gang's pods exist only for an autoscaler to see. It is still planned from its templates.
+pub fn is_resumed_to_ask(cache: &Cache, gang: &Gang) -> bool {
+    let is_suspended_by_user = |job: &Workload| job.suspended && job.suspended_for.is_none();
+    let asks = |job: &Workload| job.asked().is_some() && !job.finished && !job.managed && !is_suspended_by_user(job);
+    gang.bound() == 0 && cache.own_workload(gang).is_some_and(|(_, job)| asks(job))
+}
+
 pub fn is_queued(cache: &Cache, key: &ObjectKey, job: &Workload) -> bool {
     job.queue.is_some() || has_default_queue(cache, key)
 }
@@ -52,7 +59,7 @@ pub fn has_successor(cache: &Cache, gang: &Gang) -> bool {
     }
 }
 
-/// Whether the gang is a Job that waits, without pods, to be admitted.
+/// Whether the gang is a Job that waits to be admitted, and has no pods that could be bound.
 pub fn is_planned(cache: &Cache, gang: &Gang) -> bool {
     let Some((meta, job)) = cache.own_workload(gang).filter(|_| gang.pod_template.is_some() || gang.is_set()) else {
         return false;
@@ -60,7 +67,8 @@ pub fn is_planned(cache: &Cache, gang: &Gang) -> bool {
     // Outside queues, a Job that was rolled back waits with its pods, as it did at first.
     let is_unqueued = || resolved_queue(cache, gang).is_ok_and(|resolved| resolved.queue.kind == QueueKind::BuiltIn);
     let was_rolled_back = job.suspended_for.is_some_and(EvictionCause::is_failure);
-    awaits_admission(cache, &meta.key, job) && pods_due(cache, gang) > 0 && !(was_rolled_back && is_unqueued())
+    let waits = awaits_admission(cache, &meta.key, job) || job.asked().is_some() && is_resumed_to_ask(cache, gang);
+    waits && pods_due(cache, gang) > 0 && !(was_rolled_back && is_unqueued())
 }
 
 pub fn pod_template_validation_error(cache: &Cache, gang: &Gang, readiness: &Readiness) -> Option<Reason> {
@@ -196,7 +204,7 @@ pub fn planned_request<'a>(
         job: Some(JobRef { name: meta.key.name.clone(), uid: meta.uid.clone() }),
         ..Pod::default()
     };
-    let least = job.pods().min_parallelism.filter(|_| job.suspended);
+    let least = job.pods().min_parallelism.filter(|_| job.suspended || job.asked().is_some());
     let needed = job.pods_needed(gang.succeeded_in(job)).min(MAX_PLANNED_PODS);
     let count = pods_due(cache, gang).min(MAX_PLANNED_PODS).min(most.max(least.unwrap_or(needed)));
     // Only slices tell the members apart.

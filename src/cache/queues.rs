@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::pod_templates::rebuild_pod_templates;
+use super::provisioning::index_request;
 use super::resolved_queue::local_queue;
 use super::tree::{Health, TreeBuilder};
 use super::{Cache, Change, put};
@@ -52,6 +53,9 @@ impl Cache {
     }
 
     pub(super) fn set_queueing(&mut self, kind: Kind, key: &ObjectKey, new: Option<(Meta, Queueing)>) {
+        if kind == Kind::ProvisioningRequest {
+            index_request(self, key, new.as_ref());
+        }
         let now = new.as_ref().map(settings);
         if put(&mut self.queues.objects, &(kind, key.clone()), new).as_ref().map(settings) != now {
             let outdated = &mut self.queues.outdated;
@@ -59,6 +63,7 @@ impl Cache {
                 Kind::DisruptionBudget => outdated.budgets = true,
                 Kind::ResourceQuota => self.changes.push(Change::ResourceQuota(key.namespace.clone())),
                 Kind::LimitRange | Kind::RuntimeClass => outdated.pod_templates = true,
+                Kind::ProvisioningRequest => {}
                 _ => outdated.tree = true,
             }
         }
@@ -90,7 +95,8 @@ impl Cache {
         let kind = if may_be_kueues && may_hide(Kind::LocalQueue, local) {
             Kind::LocalQueue
         } else if may_be_kueues && local_queue(self, local).is_some() {
-            self.unreadable_kinds().find(|&kind| kind.is_queueing() && kind != Kind::VolcanoQueue)?
+            self.unreadable_kinds()
+                .find(|&kind| kind.is_queueing() && kind != Kind::VolcanoQueue && !kind.is_of_provisioning())?
         } else if source != Some(QueueSource::Kueue) && may_hide(Kind::VolcanoQueue, &ObjectKey::global(&local.name)) {
             Kind::VolcanoQueue
         } else {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::later_pods::later_workers;
-use super::pod_templates::{is_planned, pod_template_validation_error};
+use super::pod_templates::{is_planned, is_resumed_to_ask, pod_template_validation_error};
 use super::records::record_of;
 use super::resolved_queue::queue_inadmissible_reason;
 use super::terms::{is_paused, max_exec_time, priority_validation_error};
@@ -97,6 +97,7 @@ pub fn lack_of_pods(cache: &Cache, gang: &Gang, readiness: &Readiness) -> Option
     let why = if is_planned(cache, gang) {
         cache
             .members(gang)
+            .take_while(|_| !is_resumed_to_ask(cache, gang))
             .any(|(_, entry)| cache.lingers(gang, entry))
             .then(|| Why::PodsLinger { kind, name: name() })?
     } else if job.is_some_and(|job| job.suspended) {
@@ -137,7 +138,7 @@ pub fn inadmissible_reason_beyond_pods(cache: &Cache, gang: &Gang, readiness: &R
         (!readiness.absent.is_met()).then(|| member_validation_error(cache, gang)).flatten(),
         pod_template_validation_error(cache, gang, readiness),
         plain_group_validation_error(gang),
-        is_paused(cache, gang).then(|| Why::Paused.into()),
+        is_paused(cache, gang).then(|| why_paused(cache, gang).into()),
         (!is_admitted).then(|| priority_validation_error(cache, gang)).flatten(),
     ];
     if let Some(reason) =
@@ -155,6 +156,11 @@ pub fn inadmissible_reason_beyond_pods(cache: &Cache, gang: &Gang, readiness: &R
     let used_up = max_exec_time(cache, gang).filter(|limit| record_of(cache, gang).ran >= *limit);
     let of_queue = (!is_admitted).then(|| queue_inadmissible_reason(cache, gang)).flatten();
     of_queue.into_iter().chain(used_up.map(|limit| Why::TimeUsedUp { limit }.into())).min_by_key(|reason| reason.code)
+}
+
+fn why_paused(cache: &Cache, gang: &Gang) -> Why {
+    let cause = cache.own_workload(gang).and_then(|(_, job)| job.paused_for.as_deref());
+    cause.map_or(Why::Paused, |cause| Why::Deactivated { cause: cause.clone() })
 }
 
 fn member_validation_error(cache: &Cache, gang: &Gang) -> Option<Reason> {

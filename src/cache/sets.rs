@@ -51,7 +51,7 @@ impl Cache {
     }
 
     /// The objects that speak for all of the gang's pods, the topmost first. A PodGroup is not among them.
-    pub(super) fn owners<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a (Meta, Workload)> {
+    pub fn owners<'a>(&'a self, gang: &'a Gang) -> impl Iterator<Item = &'a (Meta, Workload)> {
         let job = || self.own_workload(gang).or_else(|| self.job(gang.jobs.first()?));
         let of_set = gang.sets.first().into_iter().flat_map(|key| self.owners_of_set(key));
         of_set.chain(gang.sets.is_empty().then(job).flatten())

@@ -6,6 +6,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
 use super::Cache;
+use super::provisioning::check_fault;
 use crate::api::{Kind, ObjectKey, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
 use crate::messages::Reason;
 use crate::model::{Amount, Name, Queue, QueueKey, QueueKind, QueueTree, Quota, Share, Time, format_amount};
@@ -109,6 +110,7 @@ impl TreeBuilder<'_> {
             .then(|| Health::inactive("Terminating", format!("{key} is being deleted. Use another queue."))))
         .or_else(|| queue.validation_error.as_ref().map(Health::flawed))
         .or_else(|| flavors.iter().flat_map(|group| &group.flavors).find_map(|(name, _)| self.flavor_fault(key, name)))
+        .or_else(|| check_fault(self.cache, key, queue))
         .or_else(|| (queue.stop != StopPolicy::None).then(|| Health::inactive("Stopped", stopped())))
     }
 

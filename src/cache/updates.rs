@@ -295,8 +295,9 @@ impl Cache {
     }
 
     fn set_node(&mut self, name: &Name, mut node: Option<Arc<Node>>) {
-        let hold = node.as_mut().filter(|node| node.hold.is_some()).and_then(|node| Arc::make_mut(node).hold.take());
-        set_node_hold(self, name, hold.map(|node_hold| *node_hold));
+        let marked = node.as_mut().filter(|node| node.hold.is_some() || node.protection.is_some()).map(Arc::make_mut);
+        let (hold, protection) = marked.map_or((None, None), |node| (node.hold.take(), node.protection.take()));
+        set_node_hold(self, name, hold.map(|node_hold| *node_hold), protection);
         // Most updates are heartbeats, which change nothing that is kept here.
         if self.nodes.get(name) == node.as_ref() {
             return;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::caller::{KubectlOptions, WorkloadArgument};
-use crate::api::{Body, GangGrouping, Kind, Object, ObjectKey, PAUSED, SUSPENDED, Workload, decode};
+use crate::api::{Body, GangGrouping, Kind, Object, ObjectKey, PAUSED, PAUSED_FOR, SUSPENDED, Workload, decode};
 use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on, look, print};
 use crate::explain::Target;
@@ -82,7 +82,8 @@ fn change(object: &Object, intent: PauseOrResume) -> Result<(Value, &'static str
     if let Some(problem) = obstacle(object).filter(|_| pauses) {
         return Err(printable(&problem).into());
     }
-    let mut patch = json!({"metadata": {"uid": object.meta.uid, "annotations": {PAUSED: pauses.then_some("true")}}});
+    let annotations = json!({PAUSED: pauses.then_some("true"), PAUSED_FOR: null});
+    let mut patch = json!({"metadata": {"uid": object.meta.uid, "annotations": annotations}});
     let set_suspend = |patch: &mut Value| patch["spec"] = kind.spec_with_suspend(pauses);
     let effect = match &object.body {
         _ if kind.grouping() == Some(GangGrouping::Jobs) => {

@@ -7,6 +7,7 @@
 //!
 //! `docs/architecture.md` lists the folders, and says which may import which.
 
+mod autoscaling;
 mod cycle;
 mod explain;
 mod hero;
@@ -18,6 +19,7 @@ mod state;
 mod stats;
 mod whatif;
 
+pub use autoscaling::{could_grow_for, flavor_choices, is_bounded_by_quota};
 pub use explain::{ReasonDetail, overpromises, why_waiting, would_borrow, would_never_fit};
 pub use hero::{
     DonorShare, HeroPlan, HeroRequest, HeroVictim, Purpose, close_hero_reservation, hero_pod_counts, heroes_end,
@@ -31,7 +33,7 @@ pub use queue::EquivalenceClassId;
 pub use state::{HeroPodCounts, PlacedPod};
 pub use stats::{
     HeldFor, QueueUsage, Stock, accelerator_stocks, cannot_afford, charges_of, first_in_class, held_nodes,
-    holds_revision, is_offered, queue_usage, shared_class,
+    holds_revision, is_offered, queue_usage, reserved_nodes, shared_class,
 };
 pub use whatif::{
     Forecast, HeroHold, Obstruction, ahead_of, better_terms, bulk_of, excess_over_quota, first_in_the_way,
@@ -42,11 +44,13 @@ pub use whatif::{
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use self::autoscaling::ScaleUps;
 use self::placement::STEP_BUDGET;
 use self::queue::SchedulingQueue;
 use self::state::{Quotas, State};
 use crate::model::{
-    Accelerators, AdmissionTerms, GangId, GangRequest, Name, PodId, QueueOrder, QueueTree, Source, Strategy, Time,
+    Accelerators, AdmissionTerms, GangId, GangRequest, Name, PodId, QueueOrder, QueueTree, ScaleUpTerms, Source,
+    Strategy, Time,
 };
 
 use self::cycle::{BackfillScan, DeferredPreemption, ReturningVictims};
@@ -70,6 +74,8 @@ pub struct Placement {
     pub claims: Vec<(Name, Source)>,
     /// Whether the room is being saved up for another gang.
     pub backfilled: bool,
+    /// Of all its pods, sorted.
+    pub flavors: Vec<Name>,
 }
 
 /// Room and quota are held for the gang, which stays in line, and is placed when the victims have gone.
@@ -115,6 +121,7 @@ impl Effort {
 pub struct Engine {
     pub state: State,
     pub pending: SchedulingQueue,
+    pub scale_ups: ScaleUps,
     starvation: Starvation,
     backfill_scan: BackfillScan,
     /// By preemptor.
@@ -134,6 +141,7 @@ impl Engine {
         Engine {
             state: State::new(strategy, accelerators),
             pending,
+            scale_ups: ScaleUps::default(),
             starvation: Starvation::default(),
             backfill_scan: BackfillScan::default(),
             warnings: BTreeMap::new(),
@@ -141,8 +149,9 @@ impl Engine {
         }
     }
 
-    pub fn table_sizes(&self) -> [(&'static str, usize); 6] {
+    pub fn table_sizes(&self) -> [(&'static str, usize); 7] {
         [
+            ("gangs that ask for nodes", self.scale_ups.table_size()),
             ("allocations", self.state.allocations.len()),
             ("leaving allocations", self.state.leaving.len()),
             ("admitted gangs", self.state.admitted.all.len()),
@@ -158,7 +167,8 @@ impl Engine {
             by.0 < i64::MAX && !(self.state.reservations.nominated.is_empty() && self.state.heroes.is_empty())
         });
         let starvation = self.starvation.next_starvation(&self.state, &self.pending);
-        [overstay, starvation, self.next_backfill(), self.pending.conditions.next_time(self.state.now)]
+        let scale_up = self.scale_ups.next_choice();
+        [overstay, starvation, scale_up, self.next_backfill(), self.pending.conditions.next_time(self.state.now)]
             .into_iter()
             .flatten()
             .min()
@@ -175,6 +185,7 @@ impl Engine {
         self.state.quotas.keep_turnover(&old);
         self.state.charge_all_admitted_gangs();
         self.starvation.follow_queues(&mut self.state, &mut self.pending);
+        self.scale_ups.follow_queues();
         self.state.reshaped();
     }
 
@@ -183,6 +194,7 @@ impl Engine {
     pub fn submit(&mut self, gang: GangId, request: GangRequest) {
         self.returning.stop_expecting(&mut self.state, gang);
         self.pending.enqueue(&mut self.state, gang, request);
+
         self.state.revision += 1;
     }
 
@@ -191,6 +203,15 @@ impl Engine {
         self.pending.drop_nomination(&mut self.state, gang);
         self.drop_warning(gang);
         self.starvation.end_starving(&mut self.state, &mut self.pending, gang);
+        self.scale_ups.interrupt(&mut self.state, gang);
+    }
+
+    pub fn set_scale_up_terms(&mut self, gang: GangId, terms: ScaleUpTerms) {
+        // It may have been waiting for nothing but the word that its nodes are all there.
+        if self.scale_ups.set_terms(gang, terms) && self.state.reservations.has_scale_up(gang) {
+            self.pending.requeue(&mut self.state, gang);
+            self.state.revision += 1;
+        }
     }
 
     pub fn set_admission_terms(&mut self, gang: GangId, terms: AdmissionTerms) {
@@ -204,6 +225,7 @@ impl Engine {
         self.withdraw(gang);
         self.returning.stop_expecting(&mut self.state, gang);
         self.starvation.forget(gang);
+        self.scale_ups.forget(gang);
         self.state.remove_gang(gang);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{PodsRemedy, Quantity, Reason, or_nothing, pods};
+use super::{InFlavors, PodsRemedy, Quantity, Reason, or_nothing, pods};
 use crate::model::{EvictionCause, Name, QueueKey, Time, count_of, format_duration as duration, format_time as time};
 
 messages! {
@@ -13,6 +13,12 @@ messages! {
         ResumedToConfirm { kind: &'static str }: "Resumed" =>
             "It needs to preempt, and its template doesn't tell for certain what its pods will be. \
              So the {kind} is resumed first, and its pods wait for the room.";
+        ResumedToAsk { kind: &'static str, flavors: InFlavors }: "Resumed" =>
+            "It lacks nodes{flavors}. The {kind} is resumed so that an autoscaler sees its pods, which start only together.";
+        StoppedAsking { kind: &'static str }: "Suspended" =>
+            "It no longer asks for nodes, so the {kind} is suspended again. It keeps its place in its queue.";
+        CapacityRevoked { request: Name }: "CapacityRevoked" =>
+            "The nodes of ProvisioningRequest {request} are being taken away, so the gang is stopped.";
         HoldExpired { count: u64, limit: Duration, remedy: PodsRemedy }: "HoldExpired" =>
             "Room was held for {}, which could not be placed in {}, and is given up. {remedy}",
             pods(*count), duration(*limit);

@@ -161,6 +161,13 @@ messages! {
         LaterStageNeverFits { role: Name, reason: Reason }: NeverFits =>
             "nothing is started, because the later stage {role} could not follow: {reason:#}";
 
+        // Autoscaling. `asked_since` reads the first of these back.
+        AsksForNodes { count: u32, flavors: InFlavors, request: Option<Name>, since: Time, reason: Reason }: reason.code =>
+            "it has asked for nodes for {}{flavors}{} since {}. Until they come, {reason:#}", pods(*count),
+            or_nothing(request, |name| format!(", by ProvisioningRequest {name},")), time(*since);
+        AwaitingDelivery: NoFit => "it uses none of its new nodes, since more are to follow.";
+        Deactivated { cause: Name }: Paused => "Tutti has paused the workload: {cause}. `tutti resume` lets it try again.";
+
         // Reservations and preemption.
         AwaitingVictims { count: u64 }: AwaitingPreemption =>
             "room and quota are held for the gang, and it starts when {} shut down.",
@@ -260,7 +267,24 @@ messages! {
     }
 }
 
+/// From the message of a gang that asks for nodes, the words for its flavors and for the time at which it began to.
+pub fn asked_since(message: &str) -> Option<(&str, &str)> {
+    let asked = message.split_once(": ")?.1.strip_prefix("it has asked for nodes for ")?;
+    let (what, rest) = asked.split_once(" since ")?;
+    let what = what.split_once(", by ").map_or(what, |(what, _)| what);
+    Some((what.find(" in ").map_or("", |at| &what[at..]), rest.split_once('.')?.0))
+}
+
 impl Why {
+    /// In whole seconds, as its message has it.
+    pub fn asks_since(&self) -> Option<Time> {
+        match self {
+            Why::AsksForNodes { since, .. } => Some(since.in_whole_seconds()),
+            Why::Noted { reason, .. } => reason.why.asks_since(),
+            _ => None,
+        }
+    }
+
     /// Autoscalers buy nodes for pods that wait for such a reason, and for no other.
     pub fn more_nodes_would_help(&self) -> bool {
         use Why::*;
@@ -272,9 +296,10 @@ impl Why {
             | BeyondGuarantees { .. } => true,
             BystandersInTheWay { .. } | ElasticHeroMembers => true,
             QuotaExceeded { shortages } => shortages.iter().any(|shortage| shortage.limit == QuotaLimit::Guarantees),
-            Noted { reason, .. } | NotReplaced { reason, .. } | NotYetHero { reason, will_fit: false, .. } => {
-                reason.why.more_nodes_would_help()
-            }
+            AsksForNodes { reason, .. }
+            | Noted { reason, .. }
+            | NotReplaced { reason, .. }
+            | NotYetHero { reason, will_fit: false, .. } => reason.why.more_nodes_would_help(),
             _ => self.code() == SearchLimit,
         }
     }
@@ -297,6 +322,14 @@ messages! {
         CrashLoop { runs: u32, until: Time } =>
             "{} failed, so nobody is evicted until {}. Editing the policy lifts that.",
             count_of(*runs, "run has", "runs in a row have"), time(*until);
+        QuotaAskedFor => "It asks for no nodes, since the quota is in use, or gangs ahead of it have asked for all of it.";
+        NodesDidNotCome { flavors: InFlavors, until: Time } =>
+            "Nodes were asked for{flavors}, and too few came. That is tried again from {}.", time(*until);
+        RequestFailed { request: Name, problem: Name, until: Time } =>
+            "ProvisioningRequest {request} failed ({problem}). Another may be made from {}.", time(*until);
+        RequestSays { problem: Name } => "The request is held up: {problem}.";
+        DeadlineTooShort { least: Duration } =>
+            "It asks for no nodes, since that would use up an activeDeadlineSeconds of less than {}.", duration(*least);
         PreemptionOff => "Nobody is evicted for it, since preemption.enable is false.";
         FailedForNeverFitting => "Tutti failed the pod because it can never start (feedback.failNeverFits).";
         FailedAfter { limit: Duration } =>
@@ -326,6 +359,7 @@ messages! {
         Hero { heroes: HeroNames } => "{heroes}";
         Spares { heroes: HeroNames } => "the spares of {heroes}";
         Preemptor { size: u32, queue: QueueKey } => "a gang of {} in {queue} whose victims have been given notice", pods(*size);
+        ScaleUp { size: u32, queue: QueueKey } => "a gang of {} in {queue} that has asked for new nodes", pods(*size);
         Starving { size: u32, queue: QueueKey, waited: Duration } =>
             "a gang of {} in {queue} that has waited for {} or more", pods(*size), duration(*waited);
     }

@@ -17,7 +17,10 @@ const STEP_SECONDS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.
 const BIND_SECONDS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 const RESULTS: [&str; 5] = ["done", "stale", "refused", "unavailable", "unknown"];
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
-const WRITES: [&str; 13] = [
+const WRITES: [&str; 16] = [
+    "pause",
+    "flavor",
+    "provisioning_request",
     "evict",
     "suspend",
     "resume",
@@ -125,6 +128,9 @@ impl Metrics {
             Action::Mark { .. } | Action::Evict { .. } | Action::ForceDelete { .. } => "evict",
             Action::Suspend { .. } => "suspend",
             Action::Resume { .. } => "resume",
+            Action::Pause { .. } => "pause",
+            Action::SetNodeSelectors { .. } | Action::Tolerate { .. } => "flavor",
+            Action::Order { .. } | Action::Cancel { .. } => "provisioning_request",
             Action::Fail { .. } => "fail",
             Action::BumpVersion { .. } => "fence",
             Action::Wake { .. } => "wake",

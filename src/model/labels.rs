@@ -76,6 +76,14 @@ impl Selector {
         self.0.iter().all(|requirement| requirement.matches(labels))
     }
 
+    /// The requirements that a `nodeSelector` could state.
+    pub fn equalities(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        self.0.iter().filter_map(|Requirement { key, operator }| match operator {
+            Operator::In(values) if let [value] = &values[..] => Some((key, value)),
+            _ => None,
+        })
+    }
+
     /// A label of which this selector lists values, and the other accepts none of them.
     pub fn conflict_with<'a>(&self, other: &'a Selector) -> Option<&'a Name> {
         let rejects = |theirs: &&Requirement| {

@@ -13,6 +13,7 @@ mod peers;
 mod queue;
 mod reason;
 mod resources;
+mod scale_up;
 mod shape;
 mod time;
 mod topology;
@@ -35,6 +36,7 @@ pub use queue::{
 };
 pub use reason::{Code, count_of};
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, format_thousandths, is_extended_resource};
+pub use scale_up::{Delivery, NoScaleUp, ScaleUp, ScaleUpTerms, WantedPods};
 pub use shape::{FilterFailure, Footprint, NodeRules, NodeTerm, Shape, Toleration};
 pub use time::{Time, format_duration, format_time, parse_duration};
 pub use topology::{Layout, Network, NetworkDomain, NodeMatcher, Part, Topology, TopologyMiss, TopologyRequest};

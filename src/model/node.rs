@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::devices::{DeviceRequest, NodeDevices};
-use super::{Amount, Labels, Name, NodeHold, Resources};
+use super::{Amount, Labels, Name, NodeHold, Resources, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
     pub name: Name,
+    pub created: Time,
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub cordoned: bool,
@@ -19,6 +20,8 @@ pub struct Node {
     pub features: Vec<Name>,
     /// Its taint is not among `taints`, since it is meant for other schedulers.
     pub hold: Option<Box<NodeHold>>,
+    /// Set if Tutti has marked it so that autoscalers leave it: whether the marks are all there.
+    pub protection: Option<bool>,
     /// Those that it reaches through Dynamic Resource Allocation. The cache adds them.
     pub devices: Option<Arc<NodeDevices>>,
 }

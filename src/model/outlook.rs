@@ -58,6 +58,7 @@ pub enum NoEstimate {
     /// It doesn't start even when all has ended that ever does.
     Lasting,
     NeverFits,
+    AwaitsNodes,
     NotInLine,
     Hero,
     /// It may wait for room that a hero has, for a time that nobody knows.
@@ -79,7 +80,8 @@ impl fmt::Display for NoEstimate {
                  such as a service, or a node that is out of service."
             }
             NoEstimate::NeverFits => "waiting doesn't help. The gang, its queue or the nodes must change.",
-            NoEstimate::NotInLine => "it is not in line until that is resolved.",
+            NoEstimate::AwaitsNodes => "it starts when its new nodes have come, and only the autoscaler knows when that is.",
+NoEstimate::NotInLine => "it is not in line until that is resolved.",
             NoEstimate::Hero => "its HeroPolicy has no date for it. An administrator sees more with `tutti hero plan`.",
             NoEstimate::TooFar => "Tutti has not looked that far ahead.",
             NoEstimate::BehindHero => {

@@ -119,6 +119,10 @@ impl NodeRules {
             })
     }
 
+    pub fn has_tolerations(&self, tolerations: &[Toleration]) -> bool {
+        tolerations.iter().all(|toleration| self.tolerations.contains(toleration))
+    }
+
     pub fn unmet_selector(&self, node: &Node) -> Option<FilterFailure> {
         if let Some(unmet) = self.queue_selector.0.iter().find(|requirement| !requirement.matches(&node.labels)) {
             return Some(FilterFailure::QueueSelector(unmet.key.clone()));

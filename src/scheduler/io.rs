@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::autoscaling::{NodeSelectors, Order};
 use super::extender::{Answer, ExtenderRequest, RequestId};
 use super::reports::Loss;
 use crate::api::{Admission, BindAttempt, Charge, EvictAt, FailureTracker, HeroStatus, Kind, Meta, Object, ObjectKey};
 use crate::cache::{ClaimWrite, GangKey};
 use crate::messages::{Event, Reason};
-use crate::model::{EvictionCause, GangId, Name, NodeHold, Time};
+use crate::model::{EvictionCause, GangId, Name, NodeHold, Time, Toleration};
 
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly every input is an object")]
@@ -68,8 +69,14 @@ slotmap::new_key_type! {
 /// A write to the cluster. Each is for the object with that UID, and never for a namesake.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Bind the pod, if it still has this version.
-    Bind { pod: Meta, node: Name, attempt: BindAttempt, charge: Option<Arc<Charge>> },
+    /// Bind the pod, if it still has this version. It may use the nodes of the `request` of that name and class.
+    Bind {
+        pod: Meta,
+        node: Name,
+        attempt: BindAttempt,
+        charge: Option<Arc<Charge>>,
+        request: Option<Box<(Name, Name)>>,
+    },
     /// Write the reason on the unbound pod. That gives it a new version, so that no earlier bind can land any more.
     BumpVersion { pod: Meta, reason: Reason },
     /// Change an annotation of the pod, so that kube-scheduler tries it again. That is an extender's fence too.
@@ -85,6 +92,16 @@ pub enum Action {
     Suspend { kind: Kind, job: Meta, cause: EvictionCause, change: JobChange },
     /// Resume it and remove the mark, in one write, if it still has this version.
     Resume { kind: Kind, job: Meta, change: JobChange },
+    /// Pause the workload, and say why on it.
+    Pause { kind: Kind, job: Meta, cause: Name },
+    /// Add these to the suspended workload's pod templates, in place of what Tutti has added before.
+    SetNodeSelectors { kind: Kind, job: Meta, selectors: NodeSelectors },
+    /// Add those that the pod lacks.
+    Tolerate { pod: Meta, tolerations: Vec<Toleration> },
+    /// Create the ProvisioningRequest of that name, and its PodTemplates.
+    Order { request: Meta, order: Arc<Order> },
+    /// Delete it, and them.
+    Cancel { request: Meta, templates: Vec<Name> },
     /// Reserve the volume for the claim, if the volume still has this version. The volume controller does the rest.
     Reserve { volume: Meta, claim: Meta },
     /// Ask for the claim's volume to be made for the node, if the claim still has this version.
@@ -93,8 +110,9 @@ pub enum Action {
     Claim { object: Meta, write: ClaimWrite },
     /// Write the HeroPolicy's status.
     Publish { policy: Meta, status: Arc<HeroStatus> },
-    /// Give the node of that name this annotation and taint, or take them off.
-    Hold { node: Meta, hold: Option<NodeHold> },
+    /// Give the node of that name this annotation and taint, or take them off. The same for the marks that keep
+    /// autoscalers from removing it.
+    Hold { node: Meta, hold: Option<NodeHold>, is_protected: bool },
     /// Give a victim's pod, Job or PodGroup its notice, or take that back.
     Warn { kind: Kind, object: Meta, notice: Option<EvictAt> },
     /// Delete a pod on a failed node without waiting for its kubelet, if it still has this version, and fail what
@@ -145,8 +163,13 @@ impl Action {
             | Action::Fail { pod, .. }
             | Action::Mark { pod, .. }
             | Action::ForceDelete { pod }
+            | Action::Tolerate { pod, .. }
             | Action::Evict { pod, .. } => pod,
-            Action::Suspend { job, .. } | Action::Resume { job, .. } => job,
+            Action::Order { request, .. } | Action::Cancel { request, .. } => request,
+            Action::Pause { job, .. }
+            | Action::SetNodeSelectors { job, .. }
+            | Action::Suspend { job, .. }
+            | Action::Resume { job, .. } => job,
             Action::Reserve { volume, .. } => volume,
             Action::Provision { claim, .. } => claim,
             Action::Publish { policy, .. } => policy,

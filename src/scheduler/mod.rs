@@ -8,12 +8,14 @@
 //! | Keeping the cache and the engine's allocations up to date | `observe`, `sync` |
 //! | A gang's life, from waiting to its end | `gang` |
 //! | HeroPolicies | `hero` |
+//! | Asking an autoscaler for nodes | `autoscaling` |
 //! | Answering kube-scheduler, as its extender | `extender` |
 //! | Failing pods that can never start | `feedback` |
 //! | Turning decisions into actions, and retrying them | `writes` |
 //! | Looking at something again later | `timers`, `recheck` |
 //! | Questions that change no decision | `reports` |
 
+mod autoscaling;
 mod context;
 mod extender;
 mod feedback;
@@ -28,6 +30,7 @@ mod timers;
 mod writes;
 
 pub use crate::cache::Health;
+pub use autoscaling::{NodeSelectors, Order, OrderedPods, PodSource};
 pub use extender::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
 pub use hero::{HeroPreview, HeroReading, Stranded, preview_heroes, read_heroes};
 pub use io::{Action, ActionId, Cause, GangEvent, Input, JobChange, Outcome, Output};
@@ -41,6 +44,7 @@ pub use writes::backoff;
 
 use std::sync::Arc;
 
+use self::autoscaling::take_choice;
 use self::context::Context;
 use self::extender::{answer_calls, answer_dismissed, awaits_call, handle_calls, put_off_calls};
 use self::feedback::{Feedback, fail_overdue};
@@ -73,6 +77,8 @@ enum Alarm {
     Notices,
     /// The next Jobs may be resumed.
     Resumes,
+    /// Reserved nodes may have to be protected from scale-down, or no longer.
+    Protection,
 }
 
 pub struct Scheduler {
@@ -147,6 +153,7 @@ impl Scheduler {
             round = StepPhase::Between;
             let has_acted = evict_over_quota(&mut self.cx, &mut self.resized)
                 || self.serve_next_gang(&mut effort)
+                || take_choice(&mut self.cx)
                 || answer_calls(&mut self.cx, &mut self.admissions, &self.heroes, &effort)
                 || reconcile_next_policy(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, StepPhase::Last)
                 || !effort.is_spent()
@@ -179,7 +186,7 @@ impl Scheduler {
                 Alarm::Retry(target) => self.cx.enqueue(target),
                 Alarm::Policies => self.heroes.are_outdated = true,
                 // Every step sees to these, so it is enough that there is one.
-                Alarm::Sweep | Alarm::Notices | Alarm::Resumes => {}
+                Alarm::Sweep | Alarm::Notices | Alarm::Resumes | Alarm::Protection => {}
                 Alarm::Policy(name) => wake_policy(&mut self.heroes, &name),
             }
         }

@@ -41,9 +41,13 @@ impl Scheduler {
                 Change::PodGrew(id, size) => _ = self.resized.entry(id).or_insert(size),
                 Change::NodeDown(node) => self.tell_of_node_down(&node),
                 Change::ResourceQuota(namespace) => self.admissions.resource_quotas.note_change(namespace),
-                Change::Job(key) => self.cx.on_update(WriteTarget::Job(key)),
+                Change::Job(key) => {
+                    self.cx.on_update(WriteTarget::Pause(key.clone()));
+                    self.cx.on_update(WriteTarget::Job(key))
+                }
                 Change::Claim(key) => self.cx.on_update(WriteTarget::Claim(key)),
                 Change::ResourceClaim(key) => follow_claim(&mut self.cx, key),
+                Change::ProvisioningRequest(key) => self.cx.on_update(WriteTarget::Request(key)),
                 Change::PinnedDevices(change) => {
                     self.cx.engine.state.replace_devices(change[0].as_slice(), change[1].as_slice())
                 }
@@ -97,6 +101,7 @@ impl Scheduler {
                 }
             }
         }
+        self.cx.on_update(WriteTarget::Tolerations(id));
         self.cx.on_update(WriteTarget::Pod(id));
     }
 
@@ -122,6 +127,7 @@ impl Scheduler {
         self.resized.remove(&id);
         self.cx.finish(&WriteTarget::Pod(id));
         self.cx.finish(&WriteTarget::UnschedulablePod(id));
+        self.cx.finish(&WriteTarget::Tolerations(id));
         if let Some(gang) = gang {
             note_hero_pod_ended(&mut self.cx, &mut self.heroes, id, gang, phase);
         }

@@ -29,9 +29,10 @@ use self::queues::{QueueId, Queues};
 use self::records::Records;
 use self::review::{has_conditions, may_need_status};
 use self::writes::{Event, group_status, job_reason};
-use crate::cache::{Cache, is_planned, readiness_of};
+use crate::api::Workload;
+use crate::cache::{Cache, PodEntry, is_planned, readiness_of};
 use crate::messages::Reason;
-use crate::model::{GangId, HashMap, HashSet, Name, Outlook, PodId, Time};
+use crate::model::{Code, GangId, HashMap, HashSet, Name, Outlook, PodId, Time};
 use crate::request::Write;
 use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 
@@ -71,6 +72,8 @@ enum Subject {
 struct Record {
     /// For its pods.
     latest: Option<Reason>,
+    /// Those of them that ask for nodes, unless the reason decides that.
+    unschedulable: Option<HashSet<PodId>>,
     nominations: HashMap<PodId, Name>,
     /// For its own object, whose numbers may lag.
     last_reported: Option<LastReported>,
@@ -82,6 +85,33 @@ struct Record {
     pods_backoff: Backoff,
     /// Whether its PodGroup must be written for the outlook, even if its status is right.
     owes_outlook: bool,
+}
+
+/// What must be new in a reason for it to be written on pods and Jobs again.
+fn gist(reason: &Reason) -> (Code, Option<Time>) {
+    (reason.code, reason.why.asks_since())
+}
+
+fn says(job: &Workload, reason: &Reason) -> bool {
+    job.reported_code.map(|code| (code, job.reported_ask)) == Some(gist(reason))
+}
+
+impl Record {
+    /// The pod's reason, and whether an autoscaler is to act on it.
+    fn due_on<'a>(&'a self, pod: PodId, entry: &'a PodEntry) -> Option<(&'a Reason, bool)> {
+        let reason = entry.pod.template.validation_error.as_ref().or(self.latest.as_ref())?;
+        let asks =
+            self.unschedulable.as_ref().map_or_else(|| reason.why.more_nodes_would_help(), |pods| pods.contains(&pod));
+        Some((reason, asks))
+    }
+
+    /// In an extender, kube-scheduler writes all but the code.
+    fn is_told(&self, cache: &Cache, pod: PodId, entry: &PodEntry) -> bool {
+        let Some((reason, asks)) = self.due_on(pod, entry) else { return entry.pod.reported_code.is_none() };
+        let since = entry.pod.reported_ask.as_ref().map(|ask| ask.1);
+        entry.pod.reported_code == Some(reason.code)
+            && (cache.is_extender() || entry.pod.is_unschedulable == asks && since == reason.why.asks_since())
+    }
 }
 
 struct LastReported {
@@ -315,23 +345,22 @@ impl Reporter {
             }
             Target::Job(_) => {
                 let (meta, job) = cache.own_workload(gang).filter(|_| is_planned(cache, gang))?;
-                let reported =
-                    record.last_reported.as_ref().filter(|reported| job.reported_code != Some(reported.reason.code))?;
+                let reported = record.last_reported.as_ref().filter(|reported| !says(job, &reported.reason))?;
                 (meta, job_reason(job.kind, meta, &reported.reason))
             }
             Target::Pod(_, pod) => {
                 let entry = cache.pod(pod).filter(|_| gang.unplaced.contains(&pod))?;
-                let reason = entry.pod.template.validation_error.as_ref().or(record.latest.as_ref())?;
+                let (reason, asks) = record.due_on(pod, entry)?;
                 let reported_code = entry.pod.reported_code;
                 let nominated = record.nominations.get(&pod);
                 let has_moved = !cache.is_extender() && entry.ours && entry.pod.nominated.as_deref() != nominated;
-                if reported_code == Some(reason.code) && !has_moved {
+                if record.is_told(cache, pod, entry) && !has_moved {
                     return None;
                 }
                 let mut write = if cache.is_extender() {
                     reported_code.map(|_| wake(&entry.meta))?
                 } else {
-                    pod_condition(&entry.meta, reason, reported_code.is_none().then_some(now))
+                    pod_condition(&entry.meta, reason, asks, reported_code.is_none().then_some(now))
                 };
                 if has_moved {
                     write.body["status"]["nominatedNodeName"] = serde_json::json!(nominated);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::group::keeps_out;
 use super::outlooks::is_news;
 use super::writes::Event;
-use super::{LastReported, Reporter, SETTLE, Target};
+use super::{LastReported, Reporter, SETTLE, Target, gist, says};
 use crate::api::{Dialect, Kind};
 use crate::cache::{Cache, Gang, is_planned, readiness_of};
 use crate::messages::Reason;
@@ -52,11 +52,15 @@ impl Reporter {
 
         let cache = scheduler.cache();
         let Some((record, gang)) = self.records.get_mut(id).zip(cache.gang(id)) else { return };
-        let code = |reason: &Option<Reason>| reason.as_ref().map(|reason| reason.code);
+        let unschedulable = scheduler.unschedulable_pods(id);
+        let news = |reason: &Option<Reason>| {
+            reason.as_ref().map(|reason| (gist(reason), !cache.is_extender() && reason.why.more_nodes_would_help()))
+        };
         // An extender can only ask kube-scheduler to write a pod's condition again, and does so once for each code.
-        let pods_may_differ =
-            std::mem::take(&mut record.changed) && !cache.is_extender() || code(&record.latest) != code(&reason);
-        record.latest = reason;
+        let pods_may_differ = std::mem::take(&mut record.changed) && !cache.is_extender()
+            || news(&record.latest) != news(&reason)
+            || record.unschedulable != unschedulable;
+        (record.latest, record.unschedulable) = (reason, unschedulable);
         record.nominations = scheduler.nominations(id).iter().cloned().collect();
         let mut is_put_off = |until: Time| (now < until).then(|| self.reviews.set_no_later_than(id, until)).is_some();
         let group_waits = is_put_off(record.group_backoff.until);
@@ -68,7 +72,8 @@ impl Reporter {
         let job = cache
             .own_workload(gang)
             .filter(|_| !pods_wait && record.last_reported.is_some() && is_planned(cache, gang));
-        if job.is_some_and(|(_, job)| job.reported_code != code(&record.latest)) && self.pending.insert(Target::Job(id))
+        if job.zip(record.latest.as_ref()).is_some_and(|((_, job), reason)| !says(job, reason))
+            && self.pending.insert(Target::Job(id))
         {
             self.pods.push_back(Target::Job(id));
         }
@@ -77,7 +82,7 @@ impl Reporter {
                 .written
                 .retain(|target, _| if let Target::Pod(_, pod) = target { gang.unplaced.contains(pod) } else { true });
             let outdated = cache.unplaced(gang).filter(|(pod, entry)| {
-                entry.pod.reported_code != code(&entry.pod.template.validation_error).or(code(&record.latest))
+                !record.is_told(cache, *pod, entry)
                     || !cache.is_extender() && entry.pod.nominated.as_deref() != record.nominations.get(pod)
             });
             self.pods
@@ -93,7 +98,7 @@ impl Reporter {
         let outlook = outlook_of(scheduler, id, reason.code, &self.forecaster.forecast);
         let is_near_front = outlook.as_ref().is_some_and(|outlook| outlook.place.is_some());
         let needs_event = match &mut record.last_reported {
-            Some(reported) if reported.reason.code == reason.code => {
+            Some(reported) if gist(&reported.reason) == gist(reason) => {
                 // A gang of one has no numbers that matter but its queue's, and there can be thousands of them.
                 let numbers_matter = gang.members.len() > 1
                     || readiness_of(cache, gang).size > 1

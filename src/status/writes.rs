@@ -13,15 +13,23 @@ use crate::request::{Verb, Write};
 const MAX_EVENT_BYTES: usize = 1024;
 /// Leaves room for the suffix within the 253 bytes of a name.
 const MAX_EVENT_PREFIX: usize = 200;
-const NORMAL_REASONS: [&str; 7] =
-    ["Resumed", "Scheduled", "AwaitingVolumes", "AwaitingDevices", "Admitted", "Backfilled", "QuotaReturned"];
+const NORMAL_REASONS: [&str; 8] = [
+    "Resumed",
+    "Suspended",
+    "Scheduled",
+    "AwaitingVolumes",
+    "AwaitingDevices",
+    "Admitted",
+    "Backfilled",
+    "QuotaReturned",
+];
 
 /// Sets `PodScheduled=False`. It names the pod's version, or it could land after a bind and undo that one's `True`.
-pub fn pod_condition(pod: &Meta, reason: &Reason, transition: Option<Time>) -> Write {
+pub fn pod_condition(pod: &Meta, reason: &Reason, asks_for_node: bool, transition: Option<Time>) -> Write {
     let mut condition = json!({
         "type": "PodScheduled",
         "status": "False",
-        "reason": if reason.why.more_nodes_would_help() { "Unschedulable" } else { reason.code.as_str() },
+        "reason": if asks_for_node { "Unschedulable" } else { reason.code.as_str() },
         "message": reason.to_string(),
     });
     if let Some(now) = transition {

@@ -1,5 +1,6 @@
 //! The `tutti` program, seen from outside, on a real control plane. `docs/testing.md` says how to add a story.
 
+mod autoscaling;
 mod bind_faults;
 mod chart;
 mod check;

@@ -114,7 +114,7 @@ fn a_faulty_queue_says_why_and_the_others_carry_on() {
     let checks = json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "a"}]}});
     let faulty = [
         (cluster_queue("negative", -1), "Invalid", "nominalQuota"),
-        (cluster_queue("checked", 8).spec(checks), "Unsupported", "spec.admissionChecksStrategy"),
+        (cluster_queue("checked", 8).spec(checks), "AdmissionCheckNotFound", "AdmissionCheck a doesn't exist"),
         (cluster_queue("flavorless", 8).quota(&[("absent", 8)]), "FlavorNotFound", "absent"),
         (cluster_queue("circular", 8).in_cohort("loop"), "CohortCycle", "loop"),
     ];

@@ -50,6 +50,8 @@ pub struct Reply {
 fn kind_of(action: &Action) -> Kind {
     match action {
         Action::Suspend { kind, .. } | Action::Resume { kind, .. } | Action::Warn { kind, .. } => *kind,
+        Action::Pause { kind, .. } | Action::SetNodeSelectors { kind, .. } => *kind,
+        Action::Order { .. } | Action::Cancel { .. } => Kind::ProvisioningRequest,
         Action::Publish { .. } => Kind::HeroPolicy,
         Action::Hold { .. } => Kind::Node,
         Action::Claim { write, .. } if !matches!(write, ClaimWrite::NameInPod(_)) => Kind::ResourceClaim,

@@ -37,7 +37,7 @@ impl World {
 #[test]
 fn only_what_can_never_run_is_failed_after_ten_seconds() {
     let work = pod("running").and(pod("waiting")).and(pod("huge").gpus(9)).and(volcano_gang("wide", 2));
-    let mut world = World::configured(never_fits(), nodes(1).and(work));
+    let mut world = World::of_fixed_size(never_fits(), nodes(1).and(work));
     world.fails_in(10, "huge", 1);
     assert_mentions(world.logged("huge")[0], &["NeverFits: ", "9 nvidia.com/gpu", "ask for less", "failNeverFits"]);
     assert_eq!(world.object(Kind::Pod, "huge")["status"]["containerStatuses"][0]["name"], "main");
@@ -163,7 +163,7 @@ fn a_pod_that_is_bound_just_before_the_write_runs_and_is_counted() {
 
 #[test]
 fn a_gang_that_was_half_failed_at_a_crash_is_failed_whole() {
-    let mut world = World::configured(never_fits(), nodes(2).and(volcano_gang("wide", 3)));
+    let mut world = World::of_fixed_size(never_fits(), nodes(2).and(volcano_gang("wide", 3)));
     world.set_fate(|action| if action.object().key.name == "wide-0" { Fate::Performed } else { Fate::Late });
     world.fails_in(10, "wide", 1);
     world.restart();

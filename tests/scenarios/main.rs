@@ -1,6 +1,7 @@
 //! The pure scheduler, played against a model of the API server on a virtual clock.
 
 mod api_server;
+mod autoscaling;
 mod chance;
 mod job_controller;
 mod property;

@@ -56,7 +56,7 @@ impl ApiServer {
                 match self.get(Kind::Job, &job).map(|object| object["spec"]["suspend"] == true) {
                     None if is_due => self.create(&job_of(set, role, &job, index, &run)),
                     Some(old) if old != suspend && (suspend || is_due) => {
-                        self.change(Kind::Job, &job, |object| object["spec"]["suspend"] = suspend.into())
+                        self.change(Kind::Job, &job, |object| set_suspended(object, role, suspend))
                     }
                     _ => {}
                 }
@@ -109,6 +109,16 @@ impl ApiServer {
         let node =
             self.all(Kind::Pod).find(leads).and_then(|object| self.get(Kind::Node, text(&object["spec"]["nodeName"])));
         node.map(|node| pod["spec"]["nodeSelector"][&domain] = label(node, &domain).clone()).is_some()
+    }
+}
+
+/// When the controller resumes a Job, it adds to some maps of its template, and takes nothing away.
+fn set_suspended(job: &mut Value, role: &Value, suspend: bool) {
+    job["spec"]["suspend"] = suspend.into();
+    for (part, map) in [("metadata", "annotations"), ("spec", "nodeSelector")].into_iter().filter(|_| !suspend) {
+        for (key, value) in role["template"]["spec"]["template"][part][map].as_object().into_iter().flatten() {
+            job["spec"]["template"][part][map][key] = value.clone();
+        }
     }
 }
 

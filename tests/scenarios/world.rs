@@ -5,8 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tutti::api::Kind;
 use tutti::config::Config;
-use tutti::model::format_time;
-use tutti::model::{Time, natural_order};
+use tutti::model::{Time, format_time, natural_order};
 use tutti::scheduler::{Action, ActionId, Answer, GangEvent, Input, Outcome, RequestId, Scheduler};
 use tutti::status::Reporter;
 use tutti_testbed::manifests::Objects;
@@ -63,6 +62,12 @@ impl Drop for World {
 impl World {
     pub fn new(objects: Objects) -> World {
         World::configured(json!({}), objects)
+    }
+
+    /// For a story in which quota exceeds the nodes, and nobody is to ask for more.
+    pub fn of_fixed_size(mut settings: Value, objects: Objects) -> World {
+        settings["autoscaling"] = json!({"enable": false});
+        World::configured(settings, objects)
     }
 
     pub fn configured(settings: Value, objects: Objects) -> World {

@@ -32,6 +32,11 @@ fn the_page_on_devices() {
 }
 
 #[test]
+fn the_page_on_autoscaling() {
+    check_commands(include_str!("../../docs/autoscaling.md"));
+}
+
+#[test]
 fn the_page_on_queues() {
     check_commands(include_str!("../../docs/queues.md"));
 }

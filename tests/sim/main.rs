@@ -19,6 +19,7 @@ mod objects;
 mod outages;
 mod output;
 mod placement;
+mod pools;
 mod public_traces;
 mod queues;
 mod report;

@@ -16,6 +16,8 @@ const OF_CLUSTER: [(&str, &str); 5] = [
     ("fragmentation", "/fragmentation"),
     ("makespan_s", "/makespan"),
 ];
+/// Only where some point has them.
+const OF_POOLS: [(&str, &str); 2] = [("node_hours", "/nodeHours"), ("cost", "/cost")];
 const OF_GANGS: [(&str, &str); 11] = [
     ("gangs", "/gangs"),
     ("finished", "/finished"),
@@ -37,9 +39,12 @@ pub fn csv(out: &mut impl Write, sweep: &Shard, by_queue: bool) -> io::Result<()
     let occurs = |code: &&str| points.iter().any(|point| point["summary"]["waitedFor"].get(code).is_some());
     let codes: Vec<_> = Code::ALL.iter().map(|code| code.as_str()).filter(occurs).collect();
 
+    let is_given = |(_, path): &&(&str, &str)| points.iter().any(|point| point["summary"].pointer(path).is_some());
+    let of_cluster: Vec<_> = OF_CLUSTER.iter().chain(OF_POOLS.iter().filter(is_given)).collect();
+
     // With quotes around all text, a spreadsheet that splits at semicolons can't find a formula within a name.
     let mut sheet = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new());
-    let figures = OF_CLUSTER.iter().chain(&OF_GANGS).map(|(heading, _)| heading.to_string());
+    let figures = of_cluster.iter().copied().chain(&OF_GANGS).map(|(heading, _)| heading.to_string());
     let headings = sweep.keys.iter().map(|key| as_text(key)).chain(by_queue.then(|| "queue".into())).chain(figures);
     sheet.write_record(headings.chain(codes.iter().map(|code| format!("waited_{code}_s"))))?;
     for point in &points {
@@ -48,7 +53,7 @@ pub fn csv(out: &mut impl Write, sweep: &Shard, by_queue: bool) -> io::Result<()
         for group in if by_queue { queues } else { std::slice::from_ref(summary) } {
             let texts = sweep.keys.iter().map(|key| &point["settings"][key]).chain(by_queue.then(|| &group["name"]));
             let texts = texts.map(|text| as_text(text.as_str().unwrap_or_default()));
-            let figures = OF_CLUSTER.iter().map(|(_, path)| summary.pointer(path));
+            let figures = of_cluster.iter().map(|(_, path)| summary.pointer(path));
             let figures = figures.chain(OF_GANGS.iter().map(|(_, path)| group.pointer(path))).map(number);
             let waits = codes
                 .iter()

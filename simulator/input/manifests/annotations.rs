@@ -7,11 +7,14 @@ use serde_json::Value;
 use crate::api::FieldError;
 use crate::model::parse_duration;
 use crate::simulator::input::limits;
-use crate::simulator::scenario::Outage;
+use crate::simulator::scenario::{Outage, Rent};
 
 const PREFIX: &str = "sim.tutti.dev/";
 const OF_WORKLOADS: &[&str] = &["submit-at", "duration", "checkpoint-every", "replicas"];
-const OF_NODES: &[&str] = &["fail-at", "recover-at", "replicas", "stagger"];
+const OF_NODES: &[&str] =
+    &["fail-at", "recover-at", "replicas", "stagger", "max-replicas", "start-up", "scale-down-after", "price"];
+/// Sums of costs then stay finite.
+const HIGHEST_PRICE: f64 = 1e9;
 
 /// What the simulator does with an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +32,9 @@ pub struct Annotations {
     pub replicas: Option<u32>,
     pub outage: Option<Outage>,
     pub stagger: Duration,
+    /// How many of its copies are always there, if the others are rented.
+    pub pool: Option<(u32, Rent)>,
+    pub price: Option<f64>,
 }
 
 impl Annotations {
@@ -51,14 +57,30 @@ impl Annotations {
             (None, _) => return Err(at("recover-at")("needs a fail-at; for a node that joins late, use 0s".into())),
         };
         let stagger = time("stagger")?;
-        if stagger.is_some() && (outage.is_none() || text("replicas").is_none()) {
+        if stagger.is_some() && (outage.is_none() || text("replicas").or(text("max-replicas")).is_none()) {
             return Err(at("stagger")("needs replicas and a fail-at".into()));
         }
+        let count = |name: &str| text(name).map(|text| parse_replicas(&text)).transpose().map_err(at(name));
+        let (replicas, most) = (count("replicas")?, count("max-replicas")?);
+        if most.is_some() && most < replicas {
+            return Err(at("max-replicas")("must be at least replicas".into()));
+        }
+        if let Some(name) =
+            ["start-up", "scale-down-after"].into_iter().find(|name| text(name).is_some() && most.is_none())
+        {
+            return Err(at(name)("needs a max-replicas".into()));
+        }
+        let rent = Rent {
+            start_up: time("start-up")?.unwrap_or(Rent::default().start_up),
+            scale_down_after: time("scale-down-after")?.unwrap_or(Rent::default().scale_down_after),
+        };
         Ok(Annotations {
+            pool: most.map(|_| (replicas.unwrap_or(0), rent)),
+            price: text("price").map(|text| parse_price(&text)).transpose().map_err(at("price"))?,
             submit_at: time("submit-at")?,
             duration: time("duration")?,
             checkpoint_every,
-            replicas: text("replicas").map(|text| parse_replicas(&text)).transpose().map_err(at("replicas"))?,
+            replicas: most.or(replicas),
             outage,
             stagger: stagger.unwrap_or_default(),
         })
@@ -68,6 +90,10 @@ impl Annotations {
         let delay = self.stagger.saturating_mul(copy.unwrap_or(0));
         let delayed = |time: Duration| time.saturating_add(delay);
         self.outage.map(|outage| Outage { from: delayed(outage.from), until: outage.until.map(delayed) })
+    }
+
+    pub fn rent_of(&self, copy: Option<u32>) -> Option<Rent> {
+        self.pool.filter(|(reserved, _)| copy >= Some(*reserved)).map(|(_, rent)| rent)
     }
 
     pub fn copy_count(&self) -> u64 {
@@ -88,6 +114,11 @@ pub fn at(name: &str) -> impl FnOnce(String) -> FieldError + use<> {
 fn parse_replicas(text: &str) -> Result<u32, String> {
     let count = text.trim().parse().ok().filter(|count| u64::from(*count) <= limits::REPLICAS);
     count.ok_or_else(|| format!("{text:?} is not a whole number from 0 to the limit of {}", limits::REPLICAS))
+}
+
+fn parse_price(text: &str) -> Result<f64, String> {
+    let price = text.trim().parse().ok().filter(|price| (0.0..=HIGHEST_PRICE).contains(price));
+    price.ok_or_else(|| format!("{text:?} is not the price of a node for an hour; write a plain number, such as 31.5"))
 }
 
 /// Whether the object says anything to the simulator.

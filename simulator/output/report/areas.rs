@@ -38,12 +38,8 @@ pub fn gpus(report: &Report<'_>) -> Markup {
                 strip.add(stay.start, stay.end.unwrap_or(end), stay.gpus.into());
             }
         }
-        for node in &history.scenario.nodes {
-            available.add(Default::default(), report.columns.end, node.gpus);
-            let outage = node.outage.map(|outage| (outage.from, outage.until.unwrap_or(report.columns.end)));
-            if let Some((from, until)) = outage {
-                available.add(from, until, -node.gpus);
-            }
+        for (node, from, until) in history.times_in_service(report.columns.end) {
+            available.add(from, until, history.scenario.nodes[node].gpus);
         }
         let areas = report.palette.entries().zip(used).map(|((class, label), strip)| Area {
             class,

@@ -95,7 +95,7 @@ fn title(files: &[PathBuf]) -> String {
     printable(&(names.join(", ") + &more.unwrap_or_default())).into()
 }
 
-fn tiles(Results { summary, all, fragmentation, .. }: &Results) -> Markup {
+fn tiles(results @ Results { summary, all, fragmentation, .. }: &Results) -> Markup {
     let unfinished =
         [(summary.pending, "pending"), (summary.running, "running")].into_iter().filter(|count| count.0 > 0);
     let unfinished: Vec<_> = unfinished.map(|(gangs, state)| format!("{} {state}", count(gangs))).collect();
@@ -115,7 +115,11 @@ fn tiles(Results { summary, all, fragmentation, .. }: &Results) -> Markup {
         ),
         ("Fragmentation", percent(*fragmentation), "idle on busy nodes".into()),
     ];
-    html! { dl .tiles { @for (label, figure, detail) in tiles { div { dt { (label) } dd { b { (figure) } (detail) } } } } }
+    let bill = results.node_hours().map(|hours| match results.cost() {
+        Some(cost) => ("Cost", amount(cost), format!("{} node-hours", amount(hours))),
+        None => ("Node-hours", amount(hours), "reserved and rented".into()),
+    });
+    html! { dl .tiles { @for (label, figure, detail) in tiles.into_iter().chain(bill) { div { dt { (label) } dd { b { (figure) } (detail) } } } } }
 }
 
 impl Report<'_> {

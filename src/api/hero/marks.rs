@@ -6,8 +6,16 @@ use crate::model::{Amount, Name, NodeHold, Time, format_duration, parse_duration
 /// On a node of a hero's. It is written as `plan=811c9dc5-1798188000,role=member,cpu=96000,nvidia.com/gpu=8,pods=1`,
 /// with CPU in thousandths. Under a hero's pods, the like of `,notice=10m,heroes=3045fb93+0dd06c1c` follows.
 pub const HOLD: &str = "scheduling.tutti.dev/hold";
-/// On such a node while the hero has no pod there. The value is the plan's id.
-pub const HOLD_TAINT: &str = "scheduling.tutti.dev/held";
+/// On such a node while the hero has no pod there. The value is the plan's id. Cluster Autoscaler takes a node as the
+/// model for its pool's new ones, with all its taints but those that have this prefix.
+pub const HOLD_TAINT: &str = "status-taint.cluster-autoscaler.kubernetes.io/tutti-held";
+/// Nodes may still have the taint in its first format, until their hold is next written.
+const FIRST_HOLD_TAINT: &str = "scheduling.tutti.dev/held";
+/// With the value `true`, they keep Cluster Autoscaler and Karpenter from removing a node.
+pub const SCALE_DOWN_MARKS: [&str; 2] =
+    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
+/// On a node that must stay. It lists those of the marks that Tutti has added, and so may remove.
+pub const PROTECTED: &str = "scheduling.tutti.dev/protected";
 /// On a victim's pods, and on its Job or PodGroup.
 pub const EVICT_AT: &str = "scheduling.tutti.dev/evict-at";
 /// Beside [`EVICT_AT`]: the plan's id.
@@ -17,6 +25,10 @@ pub const PLAN: &str = "scheduling.tutti.dev/plan";
 pub struct EvictAt {
     pub plan: Name,
     pub time: Time,
+}
+
+pub fn is_hold_taint(key: &str) -> bool {
+    key == HOLD_TAINT || key == FIRST_HOLD_TAINT
 }
 
 pub fn hold_text(NodeHold { plan, is_spare, room, heroes, notice, .. }: &NodeHold) -> String {

@@ -7,7 +7,7 @@ mod policy;
 mod status;
 
 pub(super) use marks::read_hold;
-pub use marks::{EVICT_AT, EvictAt, HOLD, HOLD_TAINT, PLAN, hold_text};
+pub use marks::{EVICT_AT, EvictAt, HOLD, HOLD_TAINT, PLAN, PROTECTED, SCALE_DOWN_MARKS, hold_text, is_hold_taint};
 pub(super) use policy::{HeroWire, stand_in};
 pub use status::{DonorStatus, HeroCondition, HeroPhase, HeroStatus, PlanStatus, VictimStatus};
 

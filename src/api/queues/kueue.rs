@@ -8,7 +8,7 @@ use super::manifest::{Faults, QueueWire, named};
 use super::{LocalQueue, QueueObject, StopPolicy};
 use crate::api::decode::{FieldError, from_value};
 use crate::api::quantity::Signed;
-use crate::api::{Kind, LabelSelector};
+use crate::api::{CheckRule, Kind, LabelSelector};
 use crate::model::{
     Amount, Fungibility, Name, PreemptionPolicy, Queue, QueueKind, QueueOrder, Quota, ResourceGroup, Victims,
 };
@@ -24,9 +24,36 @@ struct ClusterQueueSpec {
     flavor_fungibility: FlavorFungibility,
     stop_policy: StopPolicy,
     fair_sharing: FairSharing,
-    // These two are read only to tell whether they ask for anything.
-    admission_checks: Vec<Value>,
+    admission_checks: Vec<Name>,
+    admission_checks_strategy: ChecksStrategy,
+    /// It is read only to tell whether it asks for anything.
     admission_scope: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ChecksStrategy {
+    admission_checks: Vec<CheckRule>,
+}
+
+impl ClusterQueueSpec {
+    fn checks(&self, groups: &[ResourceGroup], faults: &mut Faults) -> Vec<CheckRule> {
+        let rules = &self.admission_checks_strategy.admission_checks;
+        if !rules.is_empty() && !self.admission_checks.is_empty() {
+            faults.invalid("spec.admissionChecks", "can't be used together with spec.admissionChecksStrategy");
+        }
+        let is_known = |name: &Name| groups.iter().flat_map(|group| &group.flavors).any(|(flavor, _)| flavor == name);
+        for (index, rule) in rules.iter().enumerate() {
+            let field = format!("spec.admissionChecksStrategy.admissionChecks[{index}]");
+            if rule.name.is_empty() {
+                faults.invalid(field + ".name", "is missing");
+            } else if let Some(flavor) = rule.on_flavors.iter().find(|flavor| !is_known(flavor)) {
+                faults.invalid(field + ".onFlavors", format!("names {flavor}, which is not in spec.resourceGroups"));
+            }
+        }
+        let on_all = self.admission_checks.iter().map(|name| CheckRule { name: name.clone(), on_flavors: Vec::new() });
+        on_all.chain(rules.iter().cloned()).collect()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -140,7 +167,6 @@ pub(super) fn cluster_queue(wire: &QueueWire) -> Result<QueueObject, FieldError>
     let (spec, mut faults) = wire.read::<ClusterQueueSpec>(&[("cohort", "cohortName")])?;
     let scope = spec.admission_scope.as_ref();
     for (is_used, field) in [
-        (!spec.admission_checks.is_empty(), "spec.admissionChecks"),
         (scope.is_some_and(|scope| scope["admissionMode"] != "NoAdmissionFairSharing"), "spec.admissionScope"),
         (wire.metadata.annotations.preemption_config.is_some(), "the annotation kueue.x-k8s.io/preemption-config-name"),
         (!wire.status["effectiveQuotas"].is_null(), "status.effectiveQuotas"),
@@ -159,6 +185,7 @@ pub(super) fn cluster_queue(wire: &QueueWire) -> Result<QueueObject, FieldError>
     let weight = spec.fair_sharing.weight(&mut faults);
     let preemption = spec.preemption.policy(&mut faults);
     let fungibility = spec.flavor_fungibility.fungibility(&mut faults);
+    let checks = spec.checks(&groups, &mut faults);
     let validation_error = faults.into_validation_error(Kind::ClusterQueue, &wire.metadata);
     if validation_error.is_some() {
         // Its quota stays, since what runs there still uses it.
@@ -172,6 +199,7 @@ pub(super) fn cluster_queue(wire: &QueueWire) -> Result<QueueObject, FieldError>
     let queue = Queue { parent, quota, order, weight, preemption, fungibility, ..Queue::default() };
     Ok(QueueObject {
         namespaces,
+        checks,
         stop: spec.stop_policy,
         ..wire.queue(QueueKind::ClusterQueue, queue, validation_error)
     })

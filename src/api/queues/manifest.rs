@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, StopPolicy, flavor, kueue, volcano};
 use crate::api::decode::{FieldError, Wire, from_value};
 use crate::api::meta::Metadata;
-use crate::api::{Body, Kind};
+use crate::api::provisioning::{admission_check, provisioning_config};
+use crate::api::{AdmissionCheck, Body, Kind, ProvisioningConfig};
 use crate::messages::{Reason, Why};
 use crate::model::{Name, Queue, QueueKind, Quota, Selector};
 
@@ -17,7 +18,7 @@ const FIELDS_NAMED: usize = 8;
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::api) struct QueueWire {
     pub(super) api_version: Name,
-    pub(super) metadata: Metadata,
+    pub(in crate::api) metadata: Metadata,
     pub(super) spec: Value,
     pub(super) status: Value,
 }
@@ -33,6 +34,8 @@ impl Wire for QueueWire {
             Kind::Cohort => Queueing::Queue(kueue::cohort(&self)?),
             Kind::LocalQueue => Queueing::LocalQueue(kueue::local_queue(&self)?),
             Kind::ResourceFlavor => Queueing::Flavor(flavor::flavor(&self)?),
+            Kind::AdmissionCheck => Queueing::AdmissionCheck(admission_check(&self)?),
+            Kind::ProvisioningRequestConfig => Queueing::ProvisioningConfig(provisioning_config(&self)?.into()),
             _ => Queueing::Queue(volcano::queue(&self)?),
         };
         Ok(Body::Queueing(Box::new(queueing)))
@@ -41,7 +44,10 @@ impl Wire for QueueWire {
 
 impl QueueWire {
     /// Reads the spec, in which an older version's name for a field is `renamed`, and notes the fields that are left.
-    pub(super) fn read<S: DeserializeOwned>(&self, renamed: &[(&str, &str)]) -> Result<(S, Faults), FieldError> {
+    pub(in crate::api) fn read<S: DeserializeOwned>(
+        &self,
+        renamed: &[(&str, &str)],
+    ) -> Result<(S, Faults), FieldError> {
         let mut spec = if self.spec.is_null() { Value::Object(Default::default()) } else { self.spec.clone() };
         if let Some(fields) = spec.as_object_mut().filter(|_| !self.api_version.ends_with("/v1beta2")) {
             for (old, new) in renamed {
@@ -73,6 +79,7 @@ impl QueueWire {
             spec,
             namespaces: Some(Selector::default()),
             stop: StopPolicy::None,
+            checks: Vec::new(),
             terminating: self.metadata.deletion_timestamp.is_some(),
             validation_error,
             observed: self.observed(),
@@ -82,7 +89,7 @@ impl QueueWire {
 
 /// What is wrong with an object that can be read.
 #[derive(Default)]
-pub(super) struct Faults {
+pub(in crate::api) struct Faults {
     invalid: Option<FieldError>,
     unsupported: Vec<String>,
 }
@@ -142,6 +149,12 @@ pub(in crate::api) fn stand_in(kind: Kind, value: &Value, validation_error: Reas
         }),
         Kind::ResourceFlavor => {
             Queueing::Flavor(FlavorObject { validation_error: Some(validation_error), ..FlavorObject::default() })
+        }
+        Kind::AdmissionCheck => {
+            Queueing::AdmissionCheck(AdmissionCheck { validation_error: Some(validation_error), ..Default::default() })
+        }
+        Kind::ProvisioningRequestConfig => {
+            Queueing::ProvisioningConfig(ProvisioningConfig::invalid(validation_error).into())
         }
         _ => {
             let parent = volcano::parent(value["metadata"]["name"].as_str().unwrap_or_default(), first(&["parent"]));

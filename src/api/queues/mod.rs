@@ -16,9 +16,12 @@ pub(super) use manifest::{QueueWire, stand_in};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Kind, LimitRange, ResourceQuota, RuntimeClass};
+use super::{
+    AdmissionCheck, CheckRule, Kind, LimitRange, ProvisioningConfig, ProvisioningRequest, ResourceQuota, RuntimeClass,
+};
 use crate::messages::Reason;
 use crate::model::{DisruptionBudget, Flavor, Name, Queue, QueueKind, Selector};
+use std::sync::Arc;
 
 /// The Volcano Queue that is the parent of those that name none.
 pub const ROOT_QUEUE: &str = "root";
@@ -33,6 +36,9 @@ pub enum Queueing {
     ResourceQuota(ResourceQuota),
     RuntimeClass(RuntimeClass),
     Budget(DisruptionBudget),
+    AdmissionCheck(AdmissionCheck),
+    ProvisioningConfig(Arc<ProvisioningConfig>),
+    ProvisioningRequest(ProvisioningRequest),
 }
 
 impl Queueing {
@@ -46,6 +52,9 @@ impl Queueing {
             Queueing::ResourceQuota(_) => Kind::ResourceQuota,
             Queueing::RuntimeClass(_) => Kind::RuntimeClass,
             Queueing::Budget(_) => Kind::DisruptionBudget,
+            Queueing::AdmissionCheck(_) => Kind::AdmissionCheck,
+            Queueing::ProvisioningConfig(_) => Kind::ProvisioningRequestConfig,
+            Queueing::ProvisioningRequest(_) => Kind::ProvisioningRequest,
         }
     }
 
@@ -68,6 +77,7 @@ pub struct QueueObject {
     /// Who may use it. `None` matches no namespace.
     pub namespaces: Option<Selector>,
     pub stop: StopPolicy,
+    pub checks: Vec<CheckRule>,
     pub terminating: bool,
     /// `Invalid` or `Unsupported`.
     pub validation_error: Option<Reason>,

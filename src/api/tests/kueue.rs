@@ -110,8 +110,7 @@ fn what_kueues_webhook_refuses_is_invalid() {
 fn unsupported_and_unknown_fields_are_named() {
     let spec = |spec| member().spec(spec);
     for (object, words) in [
-        (spec(json!({"admissionChecks": ["a"]})), "spec.admissionChecks"),
-        (spec(json!({"admissionChecksStrategy": {}})), "spec.admissionChecksStrategy"),
+        (spec(json!({"admissionChecksStrategy": {"new": 1}})), "spec.admissionChecksStrategy.new"),
         (spec(json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}})), "spec.admissionScope"),
         (spec(json!({"concurrentAdmissionPolicy": {}})), "spec.concurrentAdmissionPolicy"),
         (spec(json!({"new": 1, "preemption": {"newer": 2}})), "spec.new, spec.preemption.newer. Remove them."),

@@ -63,8 +63,9 @@ fn with_status(objects: Objects, status: Value) -> Objects {
 #[test]
 fn every_custom_kind_that_tutti_serves_alone_has_a_crd() {
     let crds = crate::files::documents(super::CRDS).unwrap();
-    // Workloads are of no use without their controllers, which bring their own.
-    for kind in Kind::ALL.iter().filter(|kind| kind.is_custom() && !kind.is_workload()) {
+    // Workloads and requests are of no use without their controllers, which bring their own.
+    let has_controller = |kind: Kind| kind.is_workload() || kind == Kind::ProvisioningRequest;
+    for kind in Kind::ALL.iter().filter(|kind| kind.is_custom() && !has_controller(**kind)) {
         let path = |spec: &Value| {
             let parts = [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]];
             format!("/apis/{}", parts.map(|part| part.as_str().unwrap()).join("/"))

@@ -119,6 +119,7 @@ impl<P: Default> JobWire<P> {
         job.awaits_controller = !spec.suspend
             && matches!(spec.managed_by.as_str(), "" | "kubernetes.io/job-controller")
             && (status.start_time.is_none() || says(&status.conditions, "Suspended", "True"));
+        job.is_stopping = spec.suspend && status.start_time.is_some() && !says(&status.conditions, "Suspended", "True");
         job.managed = metadata
             .controller()
             .is_some_and(|owner| Kind::workloads().any(|kind| kind.is_set() && kind.name() == owner.kind));
@@ -131,7 +132,7 @@ impl<P: Default> JobWire<P> {
             failed: status.failed,
             failed_indexes: count_indexes(&status.failed_indexes),
             indexed: spec.completion_mode == "Indexed",
-            has_deadline: spec.active_deadline_seconds.is_some(),
+            deadline: job.terms.deadline,
             queue: job.queue.clone(),
             ..PodSet::default()
         };

@@ -25,7 +25,7 @@ pub use ray::default_submitter;
 pub(super) use roles::RolesWire;
 pub use roles::{Role, roles_of};
 pub use services::{REPLICA_INDEX, WORKER_INDEX};
-pub use templates::{FoundTemplate, Items, TemplatePath};
+pub use templates::{FoundTemplate, Items, TemplatePath, pod_sets_in};
 
 use std::sync::{Arc, LazyLock};
 
@@ -36,9 +36,9 @@ use self::adapter::Reader;
 use super::meta::Metadata;
 use super::records::admission_of;
 use super::terms::unsupported;
-use super::{Admission, JobRef, Kind, Meta, ObjectKey, QueueName, QueueSource, Terms};
-use crate::messages::Reason;
-use crate::model::{Code, EvictionCause, Name};
+use super::{Admission, Asked, JobRef, Kind, Meta, ObjectKey, QueueName, QueueSource, Terms, parse_time};
+use crate::messages::{Reason, asked_since};
+use crate::model::{Code, EvictionCause, Name, Time, printable};
 
 /// The `managedBy` of a workload that runs in another cluster.
 pub const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
@@ -60,6 +60,10 @@ pub struct Workload {
     pub suspended_for: Option<EvictionCause>,
     /// The code in its [`WAITING`](super::WAITING) annotation.
     pub reported_code: Option<Code>,
+    /// Since when it asks for nodes, by that annotation.
+    pub reported_ask: Option<Time>,
+    /// Why Tutti has paused it, from the annotation [`PAUSED_FOR`](super::PAUSED_FOR).
+    pub paused_for: Option<Box<Name>>,
     pub admission: Option<Admission>,
     /// Whether it will never make another pod.
     pub finished: bool,
@@ -68,6 +72,8 @@ pub struct Workload {
     pub has_run: bool,
     /// Whether it is not suspended, and the Job controller has yet to get to it.
     pub awaits_controller: bool,
+    /// Whether it is suspended, and the Job controller has yet to note that. Only then does its deadline start afresh.
+    pub is_stopping: bool,
     /// Whether it has a controller that may want it suspended. A CronJob only copies its template.
     pub has_owner: bool,
     /// Whether Tutti can't suspend it, be it because its owner would undo that.
@@ -161,11 +167,18 @@ impl Workload {
             suspended,
             suspended_for: metadata.annotations.suspended.as_deref().map(EvictionCause::named),
             reported_code: metadata.annotations.waiting.as_deref().and_then(Code::of_message),
+            reported_ask: metadata
+                .annotations
+                .waiting
+                .as_deref()
+                .and_then(|text| parse_time(asked_since(text)?.1).ok()),
+            paused_for: metadata.annotations.paused_for.as_deref().map(|cause| Box::new(printable(cause).into())),
             admission: admission_of(metadata),
             finished: metadata.deletion_timestamp.is_some(),
             has_succeeded: false,
             has_run: false,
             awaits_controller: false,
+            is_stopping: false,
             has_owner: metadata.controller().is_some_and(|owner| owner.kind != "CronJob"),
             managed: metadata.controller().is_some(),
             queue: metadata.queue(),
@@ -200,6 +213,10 @@ impl Workload {
     pub fn pods(&self) -> &PodSet {
         static NONE: LazyLock<PodSet> = LazyLock::new(PodSet::default);
         self.pod_sets.first().filter(|_| self.kind == Kind::Job).unwrap_or(&NONE)
+    }
+
+    pub fn asked(&self) -> Option<Asked> {
+        self.admission?.asked
     }
 
     pub fn has_queue_label(&self) -> bool {

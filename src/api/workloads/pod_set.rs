@@ -10,7 +10,7 @@ use crate::api::decode::FieldError;
 use crate::api::meta::Metadata;
 use crate::api::pod_spec::PodSpec;
 use crate::messages::Reason;
-use crate::model::Name;
+use crate::model::{Labels, Name};
 
 /// The Job controller's, after failed pods.
 const FIRST_DELAY: Duration = Duration::from_secs(10);
@@ -37,7 +37,10 @@ pub struct PodSet {
     /// Indexes that used up their retries, and get no new pod.
     pub failed_indexes: u32,
     pub indexed: bool,
-    pub has_deadline: bool,
+    /// The `activeDeadlineSeconds` of each replica.
+    pub deadline: Option<Duration>,
+    /// What Tutti has added to its `nodeSelector`, to ask for nodes. `pod_template` is without that.
+    pub added_selector: Labels,
     /// The PodGroup that its pods join.
     pub group: Option<GroupName>,
     pub scheduler: Name,
@@ -78,12 +81,14 @@ impl PodSet {
     pub(super) fn with_template(
         self,
         owner: &Metadata,
-        template: TemplateManifest,
+        mut template: TemplateManifest,
         has_job_labels: bool,
     ) -> Result<PodSet, FieldError> {
         let (group, scheduler) = (template.spec.group(&template.metadata), template.spec.scheduler_name.clone());
+        let added = template.metadata.annotations.added_selector.as_deref();
+        let added_selector = added.map(|keys| template.spec.take_from_selector(keys)).unwrap_or_default();
         let template = PodTemplate::new(owner, template.metadata, template.spec, has_job_labels)?;
-        Ok(PodSet { group, scheduler, pod_template: Some(Arc::new(template)), ..self })
+        Ok(PodSet { group, scheduler, added_selector, pod_template: Some(Arc::new(template)), ..self })
     }
     /// What its pods call their role.
     pub fn pod_role(&self) -> &Name {

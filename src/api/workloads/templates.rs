@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{app_wrapper, spark};
+use super::{app_wrapper, roles_of, spark};
 use crate::api::Kind;
-use crate::api::json::{elements, escaped, text};
+use crate::api::json::{elements, escaped, pointer_of, text};
+use crate::model::Name;
 
 /// In JSON pointers.
 pub struct TemplatePath {
@@ -133,4 +134,22 @@ impl Kind {
         }
         found
     }
+}
+
+/// For each pod set of a manifest: its name, its template as its controller will complete it, and where that is written.
+pub fn pod_sets_in(kind: Kind, manifest: &Value) -> Vec<(Name, Value, Option<FoundTemplate<'_>>)> {
+    let mut found = kind.templates_in(manifest);
+    if !kind.is_integration() {
+        let name = |found: &FoundTemplate<'_>| {
+            if kind == Kind::Job { Name::default() } else { text(&found.item["name"]).into() }
+        };
+        return found.into_iter().map(|found| (name(&found), found.template.clone(), Some(found))).collect();
+    }
+    let roles = roles_of(kind, manifest).unwrap_or_default();
+    let locate = |role: super::Role| {
+        let pointer = pointer_of(&role.field) + "/";
+        let is_its = |found: &FoundTemplate<'_>| format!("{}/", found.spec_pointer).starts_with(&pointer);
+        (role.pods.name, role.template, found.iter().position(is_its).map(|index| found.remove(index)))
+    };
+    roles.into_iter().map(locate).collect()
 }

@@ -66,15 +66,16 @@ const DIFFERENCES: &[Difference] = &[
                 .any(|toleration| matches!(text(&toleration["effect"]), "" | "NoExecute"))
         },
         severity: Severity::Warning,
-        problem: "spec.tolerations: Tutti doesn't edit pods, so a flavor's tolerations don't open NoExecute taints.",
+        problem: "spec.tolerations: only pods that ask for new nodes get them, so they don't open NoExecute taints.",
         remedy: "If its nodes have such a taint, put the toleration on the pods.",
     },
     Difference {
         kinds: &[Kind::ResourceFlavor],
         applies: |object| is_filled(&object["spec"]["nodeLabels"]),
         severity: Severity::Note,
-        problem: "spec.nodeLabels: Tutti binds pods to such nodes itself, and doesn't add them to a pod's nodeSelector.",
-        remedy: "If an autoscaler must see which nodes a waiting pod needs, put a nodeSelector on the pod.",
+        problem: "spec.nodeLabels: Tutti binds pods to such nodes itself, and adds them to the nodeSelector only of \
+                  suspended workloads that ask for new nodes.",
+        remedy: "If an autoscaler must see which nodes a plain pod needs, put a nodeSelector on the pod.",
     },
     Difference {
         kinds: &[Kind::Pod],

@@ -19,6 +19,7 @@ const REVIEWS_AT_ONCE: usize = 16;
 /// What it does to the kinds that it watches, beyond that: the verb, and the subresource.
 const USES: &[(Kind, &str, &str)] = &[
     (Kind::Pod, "create", "binding"),
+    (Kind::Pod, "get", ""),
     (Kind::Pod, "patch", ""),
     (Kind::Pod, "patch", "status"),
     (Kind::Pod, "delete", ""),
@@ -32,6 +33,13 @@ const USES: &[(Kind, &str, &str)] = &[
     (Kind::ResourceClaim, "patch", "status"),
     (Kind::ResourceClaim, "patch", "binding"),
     (Kind::ResourceClaim, "delete", ""),
+    (Kind::Job, "patch", "status"),
+    (Kind::ProvisioningRequest, "get", ""),
+    (Kind::ProvisioningRequest, "create", ""),
+    (Kind::ProvisioningRequest, "delete", ""),
+    (Kind::VolcanoPodGroup, "get", ""),
+    (Kind::CoschedulingPodGroup, "get", ""),
+    (Kind::NativePodGroup, "get", ""),
     (Kind::VolcanoPodGroup, "patch", ""),
     (Kind::CoschedulingPodGroup, "patch", ""),
     (Kind::CoschedulingPodGroup, "patch", "status"),
@@ -61,6 +69,7 @@ impl fmt::Display for Account {
 pub enum Purpose {
     Scheduling,
     Devices,
+    Autoscaling,
     Crds,
     Failover,
     Webhook,
@@ -103,16 +112,26 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
     let statuses = QUEUES.into_iter().filter(|_| config.write_queue_status).map(|kind| (kind, "patch", "status"));
     let of_kinds = reads
         .chain(USES.iter().copied().filter(|(kind, ..)| config.reads(*kind)))
-        .chain(patched.map(|kind| (kind, "patch", "")))
+        .chain(patched.flat_map(|kind| [(kind, "get", ""), (kind, "patch", "")]))
         .chain(statuses);
     let mut rights: Vec<Right> = of_kinds
         .map(|(kind, verb, part)| Right {
-            purpose: if kind.is_of_devices() { Purpose::Devices } else { Purpose::Scheduling },
+            purpose: match (kind, verb, part) {
+                _ if kind.is_of_devices() => Purpose::Devices,
+                _ if kind.is_of_provisioning() => Purpose::Autoscaling,
+                (Kind::Job, _, "status") => Purpose::Autoscaling,
+                (_, "get", _) if kind.is_namespaced() => Purpose::Autoscaling,
+                _ => Purpose::Scheduling,
+            },
             ..right(verb, kind.resource(), part, OptionalPermission::NotServed(kind))
         })
         .collect();
     rights.extend(["create", "patch"].map(|verb| right(verb, ("", "events"), "", OptionalPermission::Never)));
     rights.extend(["list", "watch"].map(|verb| right(verb, ("", "resourcequotas"), "", OptionalPermission::Never)));
+    rights.extend(["create", "delete"].map(|verb| Right {
+        purpose: Purpose::Autoscaling,
+        ..right(verb, ("", "podtemplates"), "", OptionalPermission::NotServed(Kind::ProvisioningRequest))
+    }));
     let definitions = ("apiextensions.k8s.io", "customresourcedefinitions");
     let of_definitions = ["list", "watch"].map(|verb| right(verb, definitions, "", OptionalPermission::Never));
     let of_defaults = [Kind::LocalQueue, Kind::VolcanoQueue].map(|kind| Right {
@@ -223,6 +242,7 @@ fn findings(account: &Account, missing: &[Right]) -> Vec<Finding> {
         let (severity, needer, way_out) = match purpose {
             Purpose::Scheduling => (Severity::Error, "To schedule", ""),
             Purpose::Devices => (Severity::Warning, "To allocate devices through DRA", ""),
+            Purpose::Autoscaling => (Severity::Warning, "To ask an autoscaler for nodes", ""),
             Purpose::Crds => (Severity::Warning, "To cope with a CRD that is new or broken", ""),
             Purpose::Failover => (Severity::Warning, "For failover", ", or run one replica without --leader-elect"),
             Purpose::Webhook => (Severity::Warning, "For the webhook", ", or run without the webhook"),

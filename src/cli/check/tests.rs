@@ -155,7 +155,7 @@ fn what_would_never_reach_tutti_is_not_judged() {
 #[test]
 fn each_faulty_object_is_named_once() {
     let objects = [
-        kueue_queue("checked", 8).spec_of("ClusterQueue", json!({"admissionChecksStrategy": {}})),
+        kueue_queue("checked", 8).spec_of("ClusterQueue", json!({"concurrentAdmissionPolicy": {}})),
         queued_job("behind-it", 1, "checked"),
         cluster_queue("garbled", 8).spec(json!({"stopPolicy": 7})),
         cluster_queue("plain", 8).quota(&[("absent", 8)]),

@@ -18,6 +18,8 @@ struct HeldNode {
     name: Name,
     /// Empty if the hold can't be read.
     plan: Name,
+    /// It is only protected from scale-down, for an ordinary gang. A scheduler that still needs it marks it again.
+    is_reserved: bool,
 }
 
 pub async fn release_all(client: &Client, options: &Options) -> Result<(), Failure> {
@@ -25,6 +27,7 @@ pub async fn release_all(client: &Client, options: &Options) -> Result<(), Failu
     let held = held_nodes(client).await?;
     let plans = if options.all { BTreeSet::new() } else { live_plans(client).await? };
     let (kept, stale): (Vec<_>, Vec<_>) = held.into_iter().partition(|node| plans.contains(&node.plan));
+
     let mut released = 0;
     let mut failures = Vec::new();
     let dry_run = options.dry_run;
@@ -49,7 +52,13 @@ pub async fn release_all(client: &Client, options: &Options) -> Result<(), Failu
 
 fn held_node(object: Object) -> Option<HeldNode> {
     let Body::Node(node) = object.body else { return None };
-    Some(HeldNode { name: object.meta.key.name, plan: node.hold.as_ref()?.plan.clone() })
+    let plan = node.hold.as_ref().map(|hold| hold.plan.clone());
+    let is_reserved = plan.is_none() && node.protection.is_some();
+    (plan.is_some() || is_reserved).then(|| HeldNode {
+        name: object.meta.key.name,
+        plan: plan.unwrap_or_default(),
+        is_reserved,
+    })
 }
 
 async fn held_nodes(client: &Client) -> Result<Vec<HeldNode>, Failure> {
@@ -81,15 +90,19 @@ async fn release(client: &Client, node: &HeldNode) -> Result<bool, Outcome> {
     match held_node(object) {
         None => Ok(true),
         Some(now) if now.plan != node.plan => Ok(false),
-        Some(_) => match client.write(&hold_patch(&node.name, &fresh, None)).await {
+        Some(_) => match client.write(&hold_patch(&node.name, &fresh, None, false)).await {
             Outcome::Done => Ok(true),
             outcome => Err(outcome),
         },
     }
 }
 
-fn line(HeldNode { name, plan }: &HeldNode, was_released: bool, dry_run: bool) -> String {
-    let plan = if plan.is_empty() { "a hold that names no plan".into() } else { format!("plan {}", printable(plan)) };
+fn line(HeldNode { name, plan, is_reserved }: &HeldNode, was_released: bool, dry_run: bool) -> String {
+    let plan = match plan.as_str() {
+        "" if *is_reserved => "a reservation".into(),
+        "" => "a hold that names no plan".into(),
+        plan => format!("plan {}", printable(plan)),
+    };
     match (was_released, dry_run) {
         (true, false) => format!("{}: released from {plan}\n", printable(name)),
         (true, true) => format!("{}: would be released from {plan}\n", printable(name)),

@@ -2,7 +2,7 @@
 
 use super::retry::{persist, side_by_side};
 use super::{Options, first_of};
-use crate::api::{Body, GangGrouping, Kind, Meta, Object, decode};
+use crate::api::{Body, GangGrouping, Kind, Meta, NODE_SELECTOR, Object, decode};
 use crate::binder::carry_out;
 use crate::client::Client;
 use crate::command::{Failure, look, print};
@@ -79,6 +79,16 @@ async fn resume(client: &Client, listed: &Marked) -> Result<bool, Outcome> {
         // An earlier try may have landed though its answer was lost.
         return Ok(fresh["metadata"]["uid"] == *listed.meta.uid && !listed.kind.is_suspended(&fresh));
     };
+    // What Tutti has added to its templates would keep it to one flavor.
+    if kind.is_suspended(&fresh) && fresh["spec"].to_string().contains(&format!("\"{NODE_SELECTOR}\"")) {
+        let action = Action::SetNodeSelectors { kind, job: job.clone(), selectors: Default::default() };
+        match carry_out(client, &action, look::now()).await {
+            // The next try has the new version.
+            Outcome::Done => return Err(Outcome::Stale),
+            Outcome::Refused(_) => {}
+            outcome => return Err(outcome),
+        }
+    }
     match carry_out(client, &Action::Resume { kind, job, change: JobChange::default() }, look::now()).await {
         Outcome::Done => Ok(true),
         outcome => Err(outcome),

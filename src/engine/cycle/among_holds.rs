@@ -171,7 +171,7 @@ impl Engine {
             });
             of_room.chain(total.iter().map(|(pair, _)| state.quotas.overdrawn(queue, pair))).collect()
         };
-        let open = holds.passing(|owner| matches!(owner, Owner::Starving(_))).bypassable;
+        let open = holds.passing(|owner| matches!(owner, Owner::Starving(_) | Owner::ScaleUp(_))).bypassable;
         let mut tx = self.state.begin_for(attempt.gang);
         let before = deficits(tx.open(&open).remove(&victims.leaving));
         let evicted: Vec<_> = victims.evicted().collect();
@@ -185,7 +185,7 @@ impl Engine {
     /// that could stay but for the holds.
     fn objection_to(&mut self, attempt: &Attempt, holds: &HoldsAroundGang, proposal: &Proposal) -> Option<Rises> {
         let (starving, warned): (Vec<_>, Vec<_>) =
-            holds.in_the_way.iter().cloned().partition(|owner| matches!(owner, Owner::Starving(_)));
+            holds.in_the_way.iter().cloned().partition(|owner| !matches!(owner, Owner::Preemptor(_)));
         let reclaims = self.reclaims_from(attempt, holds);
         let Some(victims) = &proposal.victims else { return (!warned.is_empty() || !reclaims).then(Vec::new) };
         let (queue, total) = (attempt.key.queue, &proposal.assignment.total);

@@ -144,7 +144,8 @@ impl Engine {
                 tx.set_aside(spare_rooms, -1).open_quota(*queue, sum);
             }
             let proposal = evaluate(&mut tx, &mut self.pending, &attempt, effort).ok()?;
-            Some(BackfillAdmission { proposal, grounds })
+            let is_early = self.scale_ups.is_premature(&tx, gang, &proposal.nodes(), proposal.count());
+            (!is_early).then_some(BackfillAdmission { proposal, grounds })
         })
     }
 

@@ -21,8 +21,9 @@ impl Engine {
         let waiting = self.pending.dequeue(&mut self.state, gang)?;
         self.starvation.end_starving(&mut self.state, &mut self.pending, gang);
         self.drop_warning(gang);
+        self.scale_ups.note_start(&mut self.state, gang, proposal.placed.iter().map(|placed| placed.node));
         let request = &waiting.request;
-        let count: u32 = proposal.placed.iter().map(|placed| placed.count).sum();
+        let count = proposal.count();
         let victims = proposal.victims.take();
         if request.certainty == Certainty::Guess && victims.as_ref().is_some_and(|victims| !victims.units.is_empty()) {
             self.state.give_up_holds(gang);
@@ -42,7 +43,8 @@ impl Engine {
                 || admitted.has_evicted && admitted.staying as usize == self.state.reservations.slots(gang).len();
         }
         let Some(victims) = victims else {
-            return Some(Decision::Place(Placement { gang, pods, claims: proposal.claims, backfilled }));
+            let flavors = proposal.assignment.flavors();
+            return Some(Decision::Place(Placement { gang, pods, claims: proposal.claims, backfilled, flavors }));
         };
         let victims = self.nominate(gang, victims);
         self.returning.expect_back(&self.state, &victims);

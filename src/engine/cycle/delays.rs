@@ -14,7 +14,7 @@ use crate::engine::queue::{
 };
 use crate::engine::state::{Owner, QueueId, State};
 use crate::engine::{Effort, Engine};
-use crate::model::{Certainty, PreemptionDelays, Time, Urgency};
+use crate::model::{Certainty, GangId, PreemptionDelays, Time, Urgency};
 
 const SETTLE: Duration = Duration::from_secs(1);
 /// With more equivalence classes in line, a start that evicts nobody doesn't look through them for a rival.
@@ -39,6 +39,7 @@ impl Engine {
     /// For a copy in which everything happens at once.
     pub(in crate::engine) fn drop_delays(&mut self) {
         self.state.set_delays(PreemptionDelays::default());
+        self.scale_ups.set_limit(None);
         for admitted in self.state.admitted.all.values_mut() {
             admitted.was_hero = false;
         }
@@ -65,6 +66,7 @@ impl Engine {
         }
         if let Some(until) = patient_until {
             return match self.propose(&attempt.without_preemption(), &holds, effort) {
+                Ok(proposal) if self.is_premature(gang, &proposal) => TurnOutcome::Wait(vec![at_time(until)]),
                 Ok(proposal) => TurnOutcome::Start(proposal),
                 Err(conditions) => TurnOutcome::Wait([conditions, vec![at_time(until)]].concat()),
             };
@@ -86,6 +88,9 @@ impl Engine {
             Err(_) if self.drop_warning(gang) => return TurnOutcome::Requeue,
             Err(conditions) => return TurnOutcome::Wait(conditions),
         };
+        if self.is_premature(gang, &proposal) {
+            return TurnOutcome::Wait(vec![self.pending.after_rise(&self.state, RequeueSignal::Releases, 1)]);
+        }
         if proposal.victims.is_none() {
             let gives_way = settled_at > self.state.now && self.would_be_evicted_at_once(attempt, &holds, &proposal);
             return if gives_way { self.settle(attempt, settled_at) } else { TurnOutcome::Start(proposal) };
@@ -109,6 +114,11 @@ impl Engine {
             (false, counts_on_others) if counts_on_others || needs_notice => self.warn(attempt, &proposal),
             _ => TurnOutcome::Start(proposal),
         }
+    }
+
+    fn is_premature(&self, gang: GangId, proposal: &Proposal) -> bool {
+        self.state.reservations.has_scale_up(gang)
+            && self.scale_ups.is_premature(&self.state, gang, &proposal.nodes(), proposal.count())
     }
 
     fn settle(&mut self, attempt: &Attempt, until: Time) -> TurnOutcome {

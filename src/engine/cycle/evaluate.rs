@@ -42,6 +42,10 @@ impl Proposal {
         self.assignment.pod_sets.rooms(&state.cluster, &self.placed)
     }
 
+    pub fn count(&self) -> u32 {
+        self.placed.iter().map(|placed| placed.count).sum()
+    }
+
     pub fn nodes(&self) -> HashSet<NodeId> {
         self.placed.iter().map(|placed| placed.node).collect()
     }

@@ -36,7 +36,13 @@ impl Engine {
     /// not spent, no gang can.
     pub fn decide(&mut self, effort: &mut Effort) -> Option<Decision> {
         while !effort.is_spent() {
-            let Some(Turn { gang, on_behalf_of }) = self.next_in_line(effort) else { return self.backfill(effort) };
+            let Some(Turn { gang, on_behalf_of }) = self.next_in_line(effort) else {
+                let backfilled = self.backfill(effort);
+                if backfilled.is_none() && self.scale_ups.choose_if_due(&mut self.state, &mut self.pending) {
+                    continue;
+                }
+                return backfilled;
+            };
             effort.spend(STEPS_PER_TURN);
             self.pending.refresh_pod_sets(&mut self.state, gang);
             if !self.pending.is_first_of_class(gang) {
@@ -69,6 +75,7 @@ impl Engine {
     fn next_in_line(&mut self, effort: &mut Effort) -> Option<Turn> {
         self.state.cluster.update_index();
         self.pending.wake_for_quota(&mut self.state);
+        self.scale_ups.keep_up(&mut self.state, &mut self.pending);
         self.starvation.update_starving(&mut self.state, &mut self.pending, effort);
         self.pending.wake_for_room(&mut self.state);
         self.pending.wake_for_quota(&mut self.state);

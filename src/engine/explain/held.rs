@@ -31,6 +31,7 @@ pub fn waits_among_reservations(
     let is_behind = reason.as_ref().is_none_or(|reason| reason.code > Code::BehindInQueue);
     match pending.blocker_of(attempt.gang).filter(|_| is_behind) {
         Some(head) => behind_head(state, pending, head),
+        None if state.reservations.has_scale_up(attempt.gang) => reason.or_else(|| Some(Why::AwaitingDelivery.into())),
         None if state.reservations.gathers_for(attempt.gang) => Some(reason?.with(Note::HasReservation)),
         None => reason,
     }
@@ -91,6 +92,10 @@ fn held_by(
         Owner::Preemptor(gang) => {
             let GangRequest { missing, queue, .. } = pending.request_of(*gang)?;
             ReservedFor::Preemptor { size: missing.total, queue: queue.clone() }
+        }
+        Owner::ScaleUp(gang) => {
+            let GangRequest { missing, queue, .. } = pending.request_of(*gang)?;
+            ReservedFor::ScaleUp { size: missing.total.max(1), queue: queue.clone() }
         }
         Owner::Starving(gang) | Owner::Gang(gang) => {
             let GangRequest { missing, queue, .. } = pending.request_of(*gang)?;

@@ -1,9 +1,9 @@
 //! Volcano's Queues and ClusterQueues are separate trees, so neither takes anything back from the other.
 
 use crate::engine::queue::FlavorAssignment;
-use crate::engine::state::{PODS, QueueId, ResourceId, State, UNLIMITED};
+use crate::engine::state::{PODS, QueueId, ResourceId, State};
 use crate::messages::Overpromise;
-use crate::model::{Amount, Quota};
+use crate::model::Amount;
 
 /// Each resource of which the two kinds of queue together promise more than the nodes have. Where the nodes have
 /// accelerators, only those count: quota of the rest is mostly set so high that it never limits.
@@ -39,32 +39,13 @@ fn roots(state: &State) -> impl Iterator<Item = QueueId> {
 
 fn overpromise_of(state: &State, resource: ResourceId) -> Option<Overpromise> {
     let (quotas, name, capacity) = (&state.quotas, state.catalog.name(resource), state.cluster.capacity.get(resource));
-    let nominal_of = |queue| match quotas.stated(queue) {
-        Quota::Flavored(groups) => groups
-            .iter()
-            .filter_map(|group| Some((group, group.resources.iter().position(|other| other == name)?)))
-            .flat_map(|(group, index)| group.flavors.iter().filter_map(move |(_, limits)| limits.get(index)))
-            .map(|limits| limits.nominal)
-            .sum(),
-        _ => 0,
-    };
-    let nominal: Amount = quotas.ids().map(nominal_of).sum();
+    let nominal = quotas.nominal_in_all(None, name);
     let shared_roots = roots(state).filter(|&root| quotas[root].is_shared());
-    let volcano = shared_roots.map(|root| reach_of(state, root, resource)).sum::<Amount>().min(capacity);
+    let volcano = shared_roots.map(|root| quotas.reach_of(root, name)).sum::<Amount>().min(capacity);
     (nominal > 0 && volcano > 0 && nominal + volcano > capacity).then(|| Overpromise {
         resource: name.clone(),
         nominal,
         volcano,
         capacity,
     })
-}
-
-/// The most that a Queue and those below it may use. A share is no limit, so that is their `capability`.
-fn reach_of(state: &State, queue: QueueId, resource: ResourceId) -> Amount {
-    let Quota::Shared(share) = state.quotas.stated(queue) else { return 0 };
-    let below = match (&state.quotas[queue].children[..], state.quotas[queue].parent) {
-        ([], Some(_)) => UNLIMITED,
-        (children, _) => children.iter().map(|&child| reach_of(state, child, resource)).fold(0, Amount::saturating_add),
-    };
-    below.min(share.capability.get(state.catalog.name(resource)).copied().unwrap_or(UNLIMITED))
 }

@@ -34,7 +34,15 @@ pub(super) fn bypasses_waiting_gang(state: &State, pending: &SchedulingQueue, ga
     let Some(other) = owner.waiting_gang() else { return false };
     let find = |gang| Some((pending.get(gang)?.request.rank, pending.class_of(gang)?));
     let Some(((rank, class), (their_rank, theirs))) = find(gang).zip(find(other)) else { return false };
-    if gang == other || is_ahead_of(pending, gang, other) {
+    if gang == other {
+        true
+    } else if matches!(owner, Owner::ScaleUp(_)) && state.reservations.is_firm(other) {
+        let preempts = class.key.preempts && state.quotas[class.key.queue].spec.preemption.within != Victims::Never;
+        match class.key.queue == theirs.key.queue {
+            true => preempts && rank.priority < their_rank.priority,
+            false => is_within_nominal(state, class) && could_take_back(state, class, theirs),
+        }
+    } else if is_ahead_of(pending, gang, other) {
         true
     } else if class.key.urgency == Urgency::Repair {
         // The room that is promised to it may have been reserved since.

@@ -51,7 +51,8 @@ impl SchedulingQueue {
         state.quotas.want(queue, &nominated, -1);
         let is_strict = state.quotas[queue].spec.order.unwrap_or(self.order) == QueueOrder::Strict
             && request.hero_role.hero().is_none()
-            && request.borrows;
+            && request.borrows
+            && !state.reservations.is_firm(gang);
         note_pending_hero(state, gang, &request.hero_role, true);
         self.join(gang, request, members, nominated, class, is_strict);
     }
@@ -65,8 +66,9 @@ impl SchedulingQueue {
     ) -> Option<(EquivalenceKey, Vec<Vec<usize>>)> {
         let queue = state.quotas.find_or_add(&request.queue)?;
         let (mut pod_sets, members) = PodSets::new(request, &mut state.catalog, &state.allocations, &state.namespaces);
-        pod_sets.owner =
-            (pod_sets.has_relations || state.holds(gang) > 0 || state.reservations.has_warned(gang)).then_some(gang);
+        let has_own_room =
+            state.holds(gang) > 0 || state.reservations.has_warned(gang) || state.reservations.is_firm(gang);
+        pod_sets.owner = (pod_sets.has_relations || has_own_room).then_some(gang);
         if pod_sets.sets.iter().any(|pod_set| selectors_of(&pod_set.shape).next().is_some()) {
             state.allocations.index_labels();
         }

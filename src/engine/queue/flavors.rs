@@ -45,6 +45,16 @@ pub struct FlavorAssignment {
     pub includes_elastic: bool,
 }
 
+impl FlavorAssignment {
+    /// Of all its pods, sorted.
+    pub fn flavors(&self) -> Vec<Name> {
+        let mut flavors: Vec<Name> = self.charges.iter().flat_map(|charge| charge.flavors.iter().cloned()).collect();
+        flavors.sort_unstable();
+        flavors.dedup();
+        flavors
+    }
+}
+
 impl FlavorAssignments {
     /// Those for the fewest members that the gang can start with.
     pub fn least(&self) -> impl Iterator<Item = &FlavorAssignment> {

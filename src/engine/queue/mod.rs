@@ -302,6 +302,17 @@ impl SchedulingQueue {
         (*head < waiting.ticket).then_some(head.1)
     }
 
+    /// All that it has to wait for.
+    pub fn blockers_before(&self, gang: GangId) -> impl Iterator<Item = GangId> {
+        let queue = self.class_of(gang).and_then(|class| self.queues.get(&class.key.queue));
+        let blockers = queue.zip(self.ticket_of(gang)).map(|(queue, ticket)| queue.blockers.range(..ticket));
+        blockers.into_iter().flatten().map(|(_, blocker)| *blocker)
+    }
+
+    pub fn ticket_of(&self, gang: GangId) -> Option<AgeKey> {
+        Some(self.get(gang)?.ticket)
+    }
+
     /// The gangs of its queue whose minimum comes before it, in no order.
     pub fn ahead_of(&self, gang: GangId) -> impl Iterator<Item = AgeKey> {
         self.gangs.get(gang).into_iter().flat_map(move |PendingGang { class, ticket, .. }| {
@@ -328,7 +339,10 @@ impl SchedulingQueue {
             let PendingGang { class, ticket, .. } = self.gangs[gang];
             let queue = self.classes[class].key.queue;
             // One that has warned its victims has had its turn, as if it were nominated.
-            if self.blocker_of(gang).is_some() && !state.reservations.has_warned(gang) {
+            if self.blocker_of(gang).is_some()
+                && !state.reservations.has_warned(gang)
+                && !state.reservations.is_firm(gang)
+            {
                 self.send(class, []);
                 self.queues.entry(queue).or_default().behind.insert(ticket);
                 continue;
@@ -407,6 +421,10 @@ impl SchedulingQueue {
 impl EquivalenceClass {
     pub fn tickets(&self) -> impl DoubleEndedIterator<Item = AgeKey> {
         self.tickets.iter().copied()
+    }
+
+    pub fn ticket_after(&self, ticket: AgeKey) -> Option<AgeKey> {
+        self.tickets.range(ticket..).copied().find(|other| *other != ticket)
     }
 
     pub fn first(&self) -> Option<GangId> {

@@ -90,6 +90,7 @@ impl Starvation {
             if unresolvable.is_none_or(|gangs| !gangs.contains(&gang))
                 && !self.resting.contains_key(&gang)
                 && !state.reservations.has_warned(gang)
+                && !state.reservations.has_scale_up(gang)
                 && pending.blocker_of(gang).is_none()
                 && let Some(class) = pending.class_of(gang).filter(|class| class.key.borrows)
             {

@@ -12,7 +12,9 @@ use super::memo::Memo;
 use super::stranding::TypicalRequest;
 use super::topology_index::TopologyIndex;
 use super::{Amounts, DomainCapacity, Domains, Filter, Key, Levels, Load, PODS, ResourceId, Room, TopologyKey};
-use crate::model::{Amount, HashMap, Name, Network, Node, NodeRules, Resources, Strategy, Topology, natural_order};
+use crate::model::{
+    Amount, HashMap, Name, Network, Node, NodeRules, Resources, Strategy, Time, Topology, natural_order,
+};
 
 const MAX_VACANCIES: usize = 64;
 
@@ -39,6 +41,8 @@ pub struct NodeInfo {
     pub leftovers: Amount,
     /// The cluster's epoch when `node` last changed.
     pub changed_at: u64,
+    /// When the node came.
+    pub joined: Time,
     /// Its pods, and its cards that no pod's request counts.
     users: u32,
     /// Its place among the names, so that ties don't follow the order in which nodes were seen.
@@ -138,6 +142,10 @@ impl Cluster {
         node_info.changed_at = self.epoch;
         self.reindex(id);
         self.recycle(id);
+    }
+
+    pub(super) fn set_joined(&mut self, id: NodeId, time: Time) {
+        self.slots[id.slot()].joined = time;
     }
 
     /// Puts `count` pods on the node, or takes them off if it is negative.

@@ -49,11 +49,15 @@ pub use transaction::{FreedResources, Transaction};
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::model::{
     Accelerators, DisruptionBudget, GangId, HashMap, Labels, Name, Network, Node, NodeStorage, PreemptionDelays,
     Strategy, Time,
 };
+
+/// A node's own date is in whole seconds and by another clock, so one that is younger counts as having just come.
+const JUST_MADE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct State {
@@ -168,6 +172,10 @@ impl State {
             self.empty.set_node(id, best, allocatable.clone());
         }
         let id = self.cluster.find_or_add(name);
+        let is_new = |new: &&Arc<Node>| self.cluster[id].node.as_ref().is_none_or(|old| old.created != new.created);
+        if let Some(created) = node.as_ref().filter(is_new).map(|new| new.created) {
+            self.cluster.set_joined(id, if self.now.since(created) < JUST_MADE { self.now } else { created });
+        }
         self.cluster.set_node(id, node, allocatable);
         self.invalidate_reservations_on(id);
         self.note_node_for_heroes(id);

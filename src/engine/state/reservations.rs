@@ -19,6 +19,8 @@ pub enum Owner {
     Starving(GangId),
     /// One whose victims have been given notice, and still run.
     Preemptor(GangId),
+    /// One that has asked an autoscaler for nodes.
+    ScaleUp(GangId),
     /// By policy.
     Hero(Name),
     Spares(Name),
@@ -30,7 +32,7 @@ impl Owner {
     /// The gang in line that gathers the room, if it is no policy.
     pub fn waiting_gang(&self) -> Option<GangId> {
         match self {
-            Owner::Starving(gang) | Owner::Preemptor(gang) => Some(*gang),
+            Owner::Starving(gang) | Owner::Preemptor(gang) | Owner::ScaleUp(gang) => Some(*gang),
             Owner::Hero(_) | Owner::Spares(_) | Owner::Gang(_) => None,
         }
     }
@@ -54,6 +56,8 @@ pub struct Reservation {
     pub until: Option<Time>,
     /// Whether preemptible work may.
     pub lends: bool,
+    /// It is for a ProvisioningRequest, and only those pass it who could preempt its owner.
+    pub is_firm: bool,
 }
 
 impl Reservation {
@@ -67,7 +71,7 @@ impl Reservation {
 
     /// What other gangs notice of it.
     fn effect(&self) -> Option<impl PartialEq> {
-        self.gathers().then_some((&self.rooms, &self.quota, self.until, self.lends))
+        self.gathers().then_some((&self.rooms, &self.quota, self.until, self.lends, self.is_firm))
     }
 }
 
@@ -154,14 +158,24 @@ impl Reservations {
         self.with_rooms.iter().take_while(|owner| matches!(owner, Owner::Starving(_)))
     }
 
-    /// The same, and those of preemptors.
+    /// The same, and those of preemptors and of gangs that have asked for nodes.
     pub fn of_waiting_gangs(&self) -> impl Iterator<Item = &Owner> {
         self.with_rooms.iter().take_while(|owner| owner.waiting_gang().is_some())
     }
 
     /// Whether room or quota is gathered for a gang in line.
     pub fn gathers_for(&self, gang: GangId) -> bool {
-        self.all.contains_key(&Owner::Starving(gang)) || self.has_warned(gang)
+        self.all.contains_key(&Owner::Starving(gang)) || self.has_warned(gang) || self.has_scale_up(gang)
+    }
+
+    /// Whether new nodes, or quota, are kept for the gang until the nodes that it has asked for are all there.
+    pub fn has_scale_up(&self, gang: GangId) -> bool {
+        self.all.contains_key(&Owner::ScaleUp(gang))
+    }
+
+    /// Whether the gang has its quota reserved for a ProvisioningRequest. It has then had its turn in its queue.
+    pub fn is_firm(&self, gang: GangId) -> bool {
+        self.get(&Owner::ScaleUp(gang)).is_some_and(|reservation| reservation.is_firm)
     }
 
     /// Whether the gang waits for its victims' notice.

@@ -62,7 +62,7 @@ fn reserved_accelerators(state: &State) -> HashMap<(NodeId, ResourceId), Stock> 
             for &resource in state.cluster[node].allocatable.accelerator_ids() {
                 let stock = stocks.entry((node, resource)).or_default();
                 *match owner {
-                    Owner::Gang(_) | Owner::Preemptor(_) => &mut stock.held_for_gang,
+                    Owner::Gang(_) | Owner::Preemptor(_) | Owner::ScaleUp(_) => &mut stock.held_for_gang,
                     Owner::Starving(_) => &mut stock.held_for_starving,
                     Owner::Hero(_) => &mut stock.held_for_hero,
                     Owner::Spares(_) => &mut stock.held_as_spare,

@@ -36,10 +36,20 @@ pub fn holds_revision(state: &State) -> u64 {
 pub fn held_nodes(state: &State) -> impl Iterator<Item = (&Name, HeldFor)> {
     state.reservations.iter().flat_map(move |(owner, reservation)| {
         let held_for = match owner {
-            Owner::Starving(_) | Owner::Preemptor(_) | Owner::Gang(_) => HeldFor::StarvingGang,
+            Owner::Starving(_) | Owner::Preemptor(_) | Owner::ScaleUp(_) | Owner::Gang(_) => HeldFor::StarvingGang,
             Owner::Hero(_) => HeldFor::Hero,
             Owner::Spares(_) => HeldFor::Spares,
         };
         reservation.rooms.keys().map(move |&node| (&state.cluster[node].name, held_for))
+    })
+}
+
+/// Those with room for a gang that is no hero, with repeats. Each says whether that gang has been admitted.
+pub fn reserved_nodes(state: &State) -> impl Iterator<Item = (&Name, bool)> {
+    let of_gangs = state.reservations.iter().filter(|(owner, _)| !matches!(owner, Owner::Hero(_) | Owner::Spares(_)));
+    of_gangs.flat_map(move |(owner, reservation)| {
+        let is_admitted = matches!(owner, Owner::Gang(gang) if !state.awaits_victims(*gang));
+        let slots = state.allocations.each(&reservation.slots).map(|slot| slot.node);
+        reservation.rooms.keys().copied().chain(slots).map(move |node| (&state.cluster[node].name, is_admitted))
     })
 }

@@ -16,7 +16,7 @@ use super::{Scheduler, Timers};
 use crate::cache::{
     Cache, Change, Gang, Intent, Stage, gang_request, hero_role_of, is_paused, is_planned, readiness_of, resolved_queue,
 };
-use crate::engine::{ReasonDetail, would_never_fit};
+use crate::engine::{ReasonDetail, could_grow_for, would_never_fit};
 use crate::messages::{Event, Note, Reason};
 use crate::model::{Code, GangId, PodId, Time, Urgency};
 
@@ -53,7 +53,12 @@ impl Feedback {
     pub fn note(&mut self, change: &Change, now: Time) {
         let is_about_one_gang = matches!(
             change,
-            Change::Pod { .. } | Change::PodGone(..) | Change::PodGrew(..) | Change::Job(_) | Change::ResourceQuota(_)
+            Change::Pod { .. }
+                | Change::PodGone(..)
+                | Change::PodGrew(..)
+                | Change::Job(_)
+                | Change::ResourceQuota(_)
+                | Change::ProvisioningRequest(_)
         );
         if is_about_one_gang {
             return;
@@ -103,7 +108,12 @@ impl Feedback {
         let readiness = readiness_of(&cx.cache, gang);
         let request = gang_request(&cx.cache, gang, readiness.missing, Urgency::Normal, |_| None).map(without_devices);
         let never_fits = readiness.absent.is_met()
-            && request.is_ok_and(|request| would_never_fit(self.best_case.engine(&cx.engine), id, &request).is_some());
+            && request.is_ok_and(|request| {
+                let engine = self.best_case.engine(&cx.engine);
+                let may_grow = cx.config.autoscaling.enable && !cx.config.nodes_are_fixed;
+                would_never_fit(engine, id, &request).is_some()
+                    && !(may_grow && could_grow_for(engine, id, &request, false))
+            });
         if !never_fits {
             cx.lifecycles[id].wait.never_fits_since = None;
         }

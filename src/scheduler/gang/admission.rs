@@ -16,6 +16,7 @@ use crate::cache::{
 use crate::engine::Placement;
 use crate::messages::{Event, PodsRemedy, Why};
 use crate::model::{EvictionCause, GangId, QueueKind, Time};
+use crate::scheduler::autoscaling::{is_asking_write, keep_fitting_selectors};
 use crate::scheduler::context::Context;
 use crate::scheduler::recheck::Recheck;
 use crate::scheduler::writes::{DesiredState, WriteTarget};
@@ -89,7 +90,10 @@ fn hold_back(cx: &mut Context, job: WorkloadKey) {
 /// a queue label, and this to the rest.
 pub fn suspend_if_deadline_runs(cx: &mut Context, id: GangId) -> Option<CheckResult> {
     let gang = cx.cache.gang(id).filter(|gang| gang.key.kind == Kind::Job && gang.unbound() > 0)?;
-    let (meta, job) = cx.cache.own_workload(gang).filter(|(_, job)| job.pods().has_deadline && !job.suspended)?;
+    let (meta, job) = cx
+        .cache
+        .own_workload(gang)
+        .filter(|(_, job)| job.pods().deadline.is_some() && !job.suspended && job.asked().is_none())?;
     let lifecycle = &cx.lifecycles[id];
     let only_waits = job.pods().succeeded == 0
         && gang.latest_attempt().is_none()
@@ -114,7 +118,7 @@ pub fn is_being_suspended(cx: &Context, id: GangId) -> bool {
     gang.and_then(|gang| own_target(&cx.cache, gang)).is_some_and(|job| is_suspending(&cx.writes, &job))
 }
 
-fn own_target(cache: &Cache, gang: &Gang) -> Option<WriteTarget> {
+pub fn own_target(cache: &Cache, gang: &Gang) -> Option<WriteTarget> {
     cache.own_workload(gang).map(|(meta, job)| WriteTarget::Job(WorkloadKey::of(meta, job)))
 }
 
@@ -126,7 +130,8 @@ pub fn is_due_for_planning(cx: &Context, resource_quotas: &ResourceQuotas, id: G
             is_planned(&cx.cache, gang)
                 && resource_quotas.allowed(id) > 0
                 && is_admissible(&cx.cache, gang, readiness)
-                && own_target(&cx.cache, gang).is_some_and(|job| !cx.writes.open.contains_key(&job))
+                && own_target(&cx.cache, gang)
+                    .is_some_and(|job| cx.writes.open.get(&job).is_none_or(|write| is_asking_write(&write.desired)))
         }
         HoldState::Lost(_) => {
             (!readiness.absent.is_met() || readiness.awaited > 0 && gang.tally[Stage::Waiting] == 0)
@@ -137,16 +142,26 @@ pub fn is_due_for_planning(cx: &Context, resource_quotas: &ResourceQuotas, id: G
     }
 }
 
+/// Whether it takes a write of Tutti's to let the workload start.
+fn awaits_word(job: &Workload) -> bool {
+    job.suspended || job.asked().is_some()
+}
+
 /// The engine holds room for the Job's pods.
-pub fn admit(cx: &mut Context, resumes: &mut Resumes, Placement { gang: id, pods, backfilled, .. }: &Placement) {
+pub fn admit(
+    cx: &mut Context,
+    resumes: &mut Resumes,
+    Placement { gang: id, pods, backfilled, flavors, .. }: &Placement,
+) {
     let id = *id;
     let count = pods.len() as u32;
     cx.cache.mark_dirty(id);
     cx.lifecycles[id].submitted = None;
     cx.lifecycles[id].backfill.is_admitted |= backfilled;
     cx.lifecycles[id].hold.apply(HoldEvent::Reserved, cx.pace.working_time());
+    keep_fitting_selectors(cx, id, flavors);
     let Some(gang) = cx.cache.gang(id) else { return };
-    let Some((meta, job)) = cx.cache.own_workload(gang).filter(|(_, job)| job.suspended) else { return };
+    let Some((meta, job)) = cx.cache.own_workload(gang).filter(|(_, job)| awaits_word(job)) else { return };
     let queue = charged_queue(&cx.cache, gang).unwrap_or_default();
     let due = pods_due(&cx.cache, gang);
     let change = resumed_with(job, opened_record(cx, gang, job), count, due);
@@ -160,8 +175,9 @@ pub fn resume_to_confirm(cx: &mut Context, resumes: &mut Resumes, id: GangId, co
     cx.cache.mark_dirty(id);
     cx.engine.withdraw(id);
     cx.lifecycles[id].submitted = None;
+    keep_fitting_selectors(cx, id, &[]);
     let Some(gang) = cx.cache.gang(id) else { return };
-    let Some((meta, job)) = cx.cache.own_workload(gang).filter(|(_, job)| job.suspended) else {
+    let Some((meta, job)) = cx.cache.own_workload(gang).filter(|(_, job)| awaits_word(job)) else {
         return cx.lifecycles[id].hold.apply(HoldEvent::Ended, cx.now);
     };
     let record = Admission { since: None, ..opened_record(cx, gang, job) };
@@ -178,7 +194,7 @@ pub fn resume_to_confirm(cx: &mut Context, resumes: &mut Resumes, id: GangId, co
 /// The Job's record, with an admission that begins now. The record is in whole seconds.
 fn opened_record(cx: &Context, gang: &Gang, job: &Workload) -> Admission {
     let priority = class_priority(&cx.cache, gang);
-    Admission { since: Some(cx.now.in_whole_seconds()), priority, ..job.admission.unwrap_or_default() }
+    Admission { since: Some(cx.now.in_whole_seconds()), priority, asked: None, ..job.admission.unwrap_or_default() }
 }
 
 /// For how many pods room may stay held: a resumed Job's, and in a queue the successors of those that have ended.

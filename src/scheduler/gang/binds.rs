@@ -49,7 +49,7 @@ impl Binds {
     }
 }
 
-pub fn begin_binding(cx: &mut Context, Placement { gang: id, mut pods, claims, backfilled }: Placement) {
+pub fn begin_binding(cx: &mut Context, Placement { gang: id, mut pods, claims, backfilled, .. }: Placement) {
     pods.retain(|(pod, _)| !pod.is_expected());
     let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };
     lifecycle.submitted = None;

@@ -30,7 +30,7 @@ mod run_limits;
 pub mod submit;
 mod volumes;
 
-pub use admission::{Admissions, resume_to_confirm};
+pub use admission::{Admissions, own_target, resume_to_confirm};
 pub use backoff::Backoff;
 pub use deadline::probe_answered;
 pub use devices::follow_claim;
@@ -63,6 +63,7 @@ use self::rollback::give_up;
 use self::run_limits::{RunLimits, check_run_limits};
 use self::submit::{RequestInputs, ask_for_room};
 use self::volumes::{drop_claims, track_claims};
+use super::autoscaling::{Asking, follow_scale_up, forget_asking};
 use super::context::Context;
 use super::extender::{check_permit_wait, end_clearance, is_heard};
 use super::feedback::Wait;
@@ -77,7 +78,9 @@ use crate::cache::{
 use crate::messages::Reason;
 use crate::model::{GangId, Name, PodId, Time};
 
-pub use evictions::{evict_instead_of_suspending, evict_singly, evict_unmarked, eviction_refused, leave_to_job};
+pub use evictions::{
+    evict_instead_of_suspending, evict_singly, evict_unmarked, eviction_refused, leave_to_job, release,
+};
 
 /// All that the scheduler knows of a gang beyond its objects. After a restart, `recover` makes it anew.
 #[derive(Default)]
@@ -91,6 +94,8 @@ pub struct Lifecycle {
     pub run_limits: RunLimits,
     pub backfill: Backfill,
     pub wait: Wait,
+    pub asking: Option<Box<Asking>>,
+    pub has_recovered_scale_up: bool,
     /// What the engine was last told while the gang is in line, to tell it only of changes.
     pub submitted: Option<RequestInputs>,
     priority: Option<i32>,
@@ -228,13 +233,19 @@ impl Scheduler {
         update_admission_terms(&mut self.cx, id);
         advance_evictions(&mut self.cx, id);
         let may_ask = eligible && is_heard(&self.cx, id);
-        ask_for_room(&mut self.cx, &mut self.admissions, id, readiness, may_ask);
+        ask_for_room(&mut self.cx, &mut self.admissions, id, &readiness, may_ask);
         resume_jobs(&mut self.cx, &self.admissions.resource_quotas, id);
+        // At once, so that the next gang finds the pods that this one is about to make promised.
+        if follow_scale_up(&mut self.cx, id) {
+            check_resource_quotas(&mut self.cx, &mut self.admissions.resource_quotas, id, &readiness);
+            self.cx.cache.mark_dirty(id);
+        }
     }
 
     fn forget(&mut self, id: GangId) {
         self.cx.engine.forget(id);
         drop_claims(&mut self.cx, id);
+        forget_asking(&mut self.cx, id);
         self.cx.extender.forget(id);
         self.admissions.resource_quotas.forget(id);
         self.idle.set(id, false);

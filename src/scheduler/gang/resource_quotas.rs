@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::evictions::{release, suspend};
-use super::{CheckResult, GangPhase};
+use super::{CheckResult, GangPhase, own_target};
 use crate::api::{PodUsage, ResourceQuota, WorkloadKey};
 use crate::cache::{
     Cache, Readiness, Stage, is_in_charge_of, is_planned, pods_due, pods_to_make, queued_at, resource_quotas_in,
@@ -11,6 +11,7 @@ use crate::cache::{
 use crate::messages::{Event, Reason, Why};
 use crate::model::{EvictionCause, GangId, Name, Time};
 use crate::scheduler::Cause;
+use crate::scheduler::autoscaling::is_asking_write;
 use crate::scheduler::context::Context;
 
 /// By template.
@@ -152,7 +153,11 @@ pub fn check_resource_quotas(
     let name = gang.namespace();
     let namespace = resource_quotas.namespaces.get_mut(name)?;
     let holds = cx.engine.state.holds(id) as u32;
-    let is_admitted = holds > 0 || cx.lifecycles[id].hold.is_on();
+    // Pods that only ask for nodes count there too.
+    let write = own_target(&cx.cache, gang).and_then(|job| cx.writes.open.get(&job));
+    let is_running_to_ask = cx.cache.own_workload(gang).is_some_and(|(_, job)| job.asked().is_some() && !job.suspended);
+    let asks = write.map_or(is_running_to_ask, |write| is_asking_write(&write.desired));
+    let is_admitted = holds > 0 || cx.lifecycles[id].hold.is_on() || asks;
     if !is_admitted && readiness.absent.is_met() {
         return None;
     }

@@ -182,6 +182,7 @@ pub fn close_record(cx: &mut Context, id: GangId, kind: EvictionCause) {
     let old = record_of(&cx.cache, gang);
     let ran = lifecycle.run_limits.began.map(|began| cx.now.since(began)).unwrap_or_default();
     let mut record = Admission {
+        asked: None,
         since: None,
         ran: old.ran + Duration::from_secs(ran.as_secs()),
         priority: class_priority(&cx.cache, gang),

@@ -4,9 +4,11 @@ use super::admission::{admit, is_due_for_planning, resume_to_confirm};
 use super::binds::begin_binding;
 use super::oversized::{check_size, most_worth_planning};
 use super::{Admissions, Resumes};
+
 use crate::cache::{Readiness, Stage, gang_request, is_planned, planned_request, pods_due, request_of_present};
 use crate::engine::{Placement, would_never_fit};
 use crate::model::{Certainty, GangId, Minimum, Urgency};
+use crate::scheduler::autoscaling::{DeliveredNodes, delivered_nodes};
 use crate::scheduler::context::Context;
 
 /// What a gang's request was made from. While that stays the same, so does the request.
@@ -25,10 +27,12 @@ pub struct RequestInputs {
     may_borrow: bool,
     /// For a gang with parts, which must stay near the members that have allocations.
     allocated: Option<u32>,
+    delivered: Option<Box<DeliveredNodes>>,
 }
 
-pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, readiness: Readiness, eligible: bool) {
-    let planned = is_due_for_planning(cx, &admissions.resource_quotas, id, &readiness);
+pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, readiness: &Readiness, eligible: bool) {
+    let planned = is_due_for_planning(cx, &admissions.resource_quotas, id, readiness);
+    let delivered = delivered_nodes(cx, id);
     let is_oversized = check_size(cx, id, planned || eligible && !readiness.has_min_members, planned);
     admissions.oversized.set(id, is_oversized);
     let (Some(gang), lifecycle) = (cx.cache.gang(id), &mut cx.lifecycles[id]) else { return };
@@ -49,7 +53,7 @@ pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, r
     let submission = RequestInputs {
         revision: gang.revision,
         planned,
-        missing: if planned { Minimum::of(pods_due(&cx.cache, gang)) } else { readiness.missing },
+        missing: if planned { Minimum::of(pods_due(&cx.cache, gang)) } else { readiness.missing.clone() },
         urgency: if is_repair { Urgency::Repair } else { Urgency::Normal },
         holds: cx.engine.state.holds(id),
         resting,
@@ -57,6 +61,7 @@ pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, r
         may_preempt: lifecycle.backoff.may_preempt(),
         may_borrow: lifecycle.backoff.borrows_from.is_none() || is_repair,
         allocated: gang.has_parts().then(|| gang.placed()),
+        delivered,
     };
     if lifecycle.submitted.as_ref() != Some(&submission) {
         submit(cx, &mut admissions.resumes, id, submission);
@@ -81,6 +86,7 @@ fn submit(cx: &mut Context, resumes: &mut Resumes, id: GangId, submission: Reque
     if let Some(request) = &mut request {
         request.backfill = lifecycle.backfill.terms(request.backfill);
         request.members.retain(|member| submission.resting == 0 || !lifecycle.backoff.resting.contains(&member.pod));
+        submission.delivered.iter().for_each(|nodes| nodes.confine(request));
         request.preempts &= submission.may_preempt;
         request.borrows = submission.may_borrow;
         if planned && lifecycle.hold.made_no_pods {

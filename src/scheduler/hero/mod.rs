@@ -8,12 +8,14 @@
 //! - `victims` gives notice and evicts. `status` says what is going on, and `writes` puts all that in the cluster.
 //! - `stuck` deletes pods on failed nodes, and `runs` remembers the notice that a former hero is owed.
 //! - `preemptions` gives the same notices to the victims of ordinary gangs.
+//! - `protection` keeps autoscalers off the nodes that are reserved for ordinary gangs.
 //! - `reasons` answers for waiting heroes, and `preview` for `tutti hero plan`.
 
 mod policies;
 mod policy_state;
 mod preemptions;
 mod preview;
+mod protection;
 mod reasons;
 mod reconcile;
 mod recovery;
@@ -38,6 +40,7 @@ use std::time::Duration;
 
 use self::policy_state::{PolicyState, WindowPhase};
 use self::preemptions::follow_warnings;
+use self::protection::{ReservedNodes, follow_reserved_nodes};
 use self::reconcile::reconcile_policy;
 use self::runs::{HeroRun, follow_runs, recover_runs};
 use self::victims::EvictionNotice;
@@ -67,6 +70,9 @@ pub struct Heroes {
     pub are_outdated: bool,
     /// What each node says, by the watch or by the last acknowledged write.
     on_nodes: BTreeMap<Name, NodeHold>,
+    /// The same for the marks against scale-down, and whether they are all there.
+    protected: BTreeMap<Name, bool>,
+    reserved: ReservedNodes,
     /// The nodes that may not say what they should.
     doubted_nodes: BTreeSet<Name>,
     /// The notices that have yet to be written, or taken back.
@@ -95,6 +101,7 @@ pub fn reconcile_next_policy(cx: &mut Context, resumes: &mut Resumes, heroes: &m
             }
         }
         if round == StepPhase::Last {
+            follow_reserved_nodes(cx, heroes);
             reconcile_nodes(cx, heroes);
         }
         return false;

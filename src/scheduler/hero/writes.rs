@@ -157,11 +157,15 @@ pub fn set_marks(heroes: &mut Heroes, hero: &mut PolicyState, marks: BTreeMap<Na
 }
 
 pub fn see_node_hold(cache: &Cache, heroes: &mut Heroes, node: Name) {
-    assume_hold(heroes, &node, cache.heroes.holds.get(&node).cloned());
+    assume_hold(heroes, &node, cache.heroes.holds.get(&node).cloned(), cache.heroes.protected.get(&node).copied());
     heroes.doubted_nodes.insert(node);
 }
 
-fn assume_hold(heroes: &mut Heroes, node: &Name, hold: Option<NodeHold>) {
+fn assume_hold(heroes: &mut Heroes, node: &Name, hold: Option<NodeHold>, protection: Option<bool>) {
+    match protection {
+        Some(is_whole) => heroes.protected.insert(node.clone(), is_whole),
+        None => heroes.protected.remove(node),
+    };
     match hold {
         Some(hold) => heroes.on_nodes.insert(node.clone(), hold),
         None => heroes.on_nodes.remove(node),
@@ -183,9 +187,11 @@ fn owed_hold(cache: &Cache, heroes: &Heroes, node: &Name) -> Option<Action> {
     for run in heroes.runs.values() {
         run.record_on(node, &mut wanted);
     }
-    let node = Meta { key: ObjectKey::global(node), ..Meta::default() };
-    let is_owed = wanted.as_ref() != heroes.on_nodes.get(&node.key.name) && cache.has_node(&node.key.name);
-    is_owed.then_some(Action::Hold { node, hold: wanted })
+    let is_protected = wanted.is_some() || heroes.reserved.contains(node);
+    let differs = wanted.as_ref() != heroes.on_nodes.get(node)
+        || heroes.protected.get(node).copied() != is_protected.then_some(true);
+    let meta = Meta { key: ObjectKey::global(node), ..Meta::default() };
+    (differs && cache.has_node(node)).then_some(Action::Hold { node: meta, hold: wanted, is_protected })
 }
 
 pub fn owe_warning(cx: &mut Context, heroes: &mut Heroes, kind: Kind, object: &Meta, gang: GangId, term: Option<Term>) {
@@ -228,7 +234,9 @@ pub fn action_for_record(cx: &Context, heroes: &mut Heroes, record: &Record) -> 
 pub fn note_recorded(cx: &Context, heroes: &mut Heroes, action: Action) {
     match action {
         Action::Publish { policy, .. } => note_published(cx, heroes, &policy),
-        Action::Hold { node, hold } => assume_hold(heroes, &node.key.name, hold),
+        Action::Hold { node, hold, is_protected } => {
+            assume_hold(heroes, &node.key.name, hold, is_protected.then_some(true))
+        }
         Action::Warn { kind, object, notice } => note_warned(cx, heroes, kind, &object, notice),
         Action::ForceDelete { pod } => note_deleted(&cx.cache, heroes, &pod),
         _ => {}

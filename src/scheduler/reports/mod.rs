@@ -14,6 +14,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Scheduler;
+use super::autoscaling::unschedulable_pods;
 use super::context::Context;
 use crate::api::{Kind, ObjectKey, Queueing};
 use crate::cache::{
@@ -22,7 +23,7 @@ use crate::cache::{
 };
 use crate::engine::{QueueUsage, ReasonDetail, charges_of, queue_usage};
 use crate::messages::Reason;
-use crate::model::{Amount, Code, GangId, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
+use crate::model::{Amount, Code, GangId, HashSet, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueReports {
@@ -159,6 +160,11 @@ impl Scheduler {
             .get(id)
             .filter(|_| self.cx.engine.state.awaits_victims(id))
             .map_or(&[], |lifecycle| &lifecycle.nominations)
+    }
+
+    /// Those of the gang's pods for which an autoscaler is to add nodes. With `None`, their reason decides.
+    pub fn unschedulable_pods(&self, id: GangId) -> Option<HashSet<PodId>> {
+        unschedulable_pods(&self.cx, id)
     }
 
     /// Why the gang, or some of its members, wait.

@@ -7,8 +7,7 @@ use crate::engine::{
 use crate::model::{Code, GangId, NoEstimate, Outlook, Remedy, Start};
 use crate::scheduler::Scheduler;
 use crate::scheduler::context::Context;
-use crate::scheduler::hero::notice_ends;
-use crate::scheduler::hero::{Heroes, hero_holds, start_as_hero};
+use crate::scheduler::hero::{Heroes, hero_holds, notice_ends, start_as_hero};
 
 /// Finding a remedy may place the gang some thirty times.
 const MOST_PODS_FOR_QUICK_REMEDIES: u32 = 5_000;
@@ -40,6 +39,7 @@ pub fn start_of(scheduler: &Scheduler, id: GangId, code: Code) -> Start {
 
 fn start_given(cx: &Context, heroes: &Heroes, id: GangId, code: Code, forecast: impl FnOnce() -> Start) -> Start {
     start_as_hero(cx, heroes, id).unwrap_or_else(|| match code {
+        Code::NeverFits if cx.engine.scale_ups.get(id).is_some() => Start::Unknown(NoEstimate::AwaitsNodes),
         Code::NeverFits => Start::Unknown(NoEstimate::NeverFits),
         Code::BorrowingBackoff => Start::Unknown(NoEstimate::NotInLine),
         Code::AwaitingPreemption => {

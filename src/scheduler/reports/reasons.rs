@@ -8,6 +8,7 @@ use crate::cache::{
 use crate::engine::{ReasonDetail, cannot_afford, would_borrow, would_never_fit};
 use crate::messages::{Note, Reason, Why};
 use crate::model::{Code, GangId, Urgency};
+use crate::scheduler::autoscaling::with_scale_up;
 use crate::scheduler::context::Context;
 use crate::scheduler::gang::{Backoff, ResourceQuotas, most_worth_planning};
 use crate::scheduler::hero::{Heroes, is_called, reason_in_line};
@@ -66,7 +67,7 @@ pub fn first_reason(
             let is_next = reason.as_ref().is_none_or(|reason| reason.code != Code::NeverFits);
             let reason = match borrows_from.filter(|_| is_next && would_borrow(&cx.engine, id)) {
                 Some(until) => Why::BorrowingBackoff { losses, until }.into(),
-                None => reason?,
+                None => with_scale_up(cx, id, reason?),
             };
             let notes = [
                 asks_for_min_resources(cx, id).then_some(Note::MinResources),

@@ -14,15 +14,16 @@ use std::sync::Arc;
 
 use slotmap::SlotMap;
 
+use super::autoscaling::{Order, consumed_request, next_to_resume};
 use super::context::Context;
 use super::extender::{awaits_call, end_permit_wait};
 use super::gang::{bound_after_all, follow_claim, leave_to_job, supply_action, withdraw_bind};
 use super::hero::{Heroes, Record, action_for_record};
 use super::{Action, ActionId, Alarm, Cause, JobChange};
 use crate::api::{Charge, Meta, ObjectKey, WorkloadKey};
-use crate::cache::{ClaimProgress, Intent, claim_progress, pod_progress, take_claim_write};
+use crate::cache::{ClaimProgress, Intent, PodEntry, claim_progress, pod_progress, take_claim_write};
 use crate::messages::{Reason, Why};
-use crate::model::{EvictionCause, GangId, HashMap, Name, PodId, QueueKind, Source};
+use crate::model::{EvictionCause, GangId, HashMap, Name, PodId, QueueKind, Source, Toleration};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WriteTarget {
@@ -34,6 +35,10 @@ pub enum WriteTarget {
     Record(Record),
     /// A pod that kube-scheduler has set aside, and should try again.
     UnschedulablePod(PodId),
+    Tolerations(PodId),
+    /// A ProvisioningRequest.
+    Request(ObjectKey),
+    Pause(WorkloadKey),
 }
 
 #[derive(Clone, Debug)]
@@ -59,6 +64,11 @@ pub enum DesiredState {
     Wake,
     /// Write what a hero's plan owes the object by then.
     Record,
+    Tolerate(Vec<Toleration>),
+    Order(GangId, Arc<Order>),
+    Delete,
+    /// With the cause.
+    Pause(Name),
 }
 
 pub struct PendingWrite {
@@ -171,13 +181,16 @@ impl Context {
             return;
         }
         let version = match &target {
-            WriteTarget::Pod(pod) => self.cache.pod(*pod).map(|entry| &entry.meta.version),
-            WriteTarget::Job(job) => self.cache.workload(job).map(|(meta, _)| &meta.version),
+            WriteTarget::Pod(pod) | WriteTarget::Tolerations(pod) => {
+                self.cache.pod(*pod).map(|entry| &entry.meta.version)
+            }
+            WriteTarget::Job(job) | WriteTarget::Pause(job) => self.cache.workload(job).map(|(meta, _)| &meta.version),
             WriteTarget::ResourceClaim(claim) => return follow_claim(self, claim.clone()),
             // Its write may be to a volume, so it is left to its timer.
             WriteTarget::Claim(_)
             | WriteTarget::Gang(_)
             | WriteTarget::Record(_)
+            | WriteTarget::Request(_)
             | WriteTarget::UnschedulablePod(_) => return,
         };
         let tried_at = self.writes.open.get(&target).and_then(|write| write.tried_at.as_ref());
@@ -191,6 +204,19 @@ impl Context {
         let Some(write) = self.writes.open.get(target) else { return true };
         let reached = match target {
             WriteTarget::Gang(_) | WriteTarget::Record(_) | WriteTarget::UnschedulablePod(_) => false,
+            WriteTarget::Request(key) => {
+                let request = self.cache.request(key);
+                if matches!(write.desired, DesiredState::Delete) {
+                    request.is_none_or(|(_, request)| request.record.is_none())
+                } else {
+                    request.is_some()
+                }
+            }
+            WriteTarget::Pause(job) => self.cache.workload(job).is_none_or(|(_, job)| job.terms.paused || job.finished),
+            &WriteTarget::Tolerations(pod) => self.cache.pod(pod).is_none_or(|PodEntry { pod, .. }| {
+                let has_all = |wanted| pod.template.shape.rules.has_tolerations(wanted);
+                pod.node.is_some() || matches!(&write.desired, DesiredState::Tolerate(wanted) if has_all(wanted))
+            }),
             WriteTarget::ResourceClaim(claim) => {
                 !matches!(claim_progress(&self.cache, claim), ClaimProgress::Write(..))
             }
@@ -311,7 +337,8 @@ fn send_binds(cx: &mut Context, gang: GangId, most: usize) -> bool {
             let charge = cx.engine.state.charge_of(pod).filter(|(queue, _)| queue.kind != QueueKind::BuiltIn);
             let charge = charge
                 .map(|(queue, flavors)| Arc::new(Charge { queue: queue.clone(), flavors: flavors.into(), size: None }));
-            cx.send(target, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt, charge });
+            let request = consumed_request(cx, gang, entry);
+            cx.send(target, Action::Bind { pod: entry.meta.clone(), node: node.clone(), attempt, charge, request });
             cx.lifecycles[gang].binds.sent = true;
         }
     }
@@ -340,9 +367,21 @@ fn action_for(cx: &mut Context, heroes: &mut Heroes, target: &WriteTarget) -> Op
         (WriteTarget::Job(job), DesiredState::Suspend(cause, change)) => {
             Action::Suspend { kind: job.kind, job: cx.cache.workload(job)?.0.clone(), cause, change }
         }
-        (WriteTarget::Job(job), DesiredState::Resume(change)) => {
-            Action::Resume { kind: job.kind, job: cx.cache.workload(job)?.0.clone(), change }
+        (WriteTarget::Job(job), DesiredState::Resume(change)) => next_to_resume(cx, job, change)?,
+        (WriteTarget::Pause(job), DesiredState::Pause(cause)) => {
+            Action::Pause { kind: job.kind, job: cx.cache.workload(job)?.0.clone(), cause }
         }
+        (&WriteTarget::Tolerations(pod), DesiredState::Tolerate(tolerations)) => {
+            Action::Tolerate { pod: cx.cache.pod(pod)?.meta.clone(), tolerations }
+        }
+        (WriteTarget::Request(key), DesiredState::Order(_, order)) => {
+            Action::Order { request: Meta { key: key.clone(), ..Meta::default() }, order }
+        }
+        (WriteTarget::Request(key), _) => {
+            let (meta, request) = cx.cache.request(key)?;
+            Action::Cancel { request: meta.clone(), templates: request.templates.clone() }
+        }
+        (WriteTarget::Pause(_) | WriteTarget::Tolerations(_), _) => return None,
         (WriteTarget::Job(_), _) | (WriteTarget::Pod(_), DesiredState::EvictionQueued(_)) => return None,
         (&WriteTarget::Pod(pod), DesiredState::Mark(cause)) => {
             Action::Mark { pod: cx.cache.pod(pod)?.meta.clone(), cause: Some(cause.kind) }

@@ -7,6 +7,7 @@ use super::{DesiredState, InFlightWrite, WriteTarget};
 use crate::cache::{Intent, PodEntry};
 use crate::messages::{BindProblem, Event};
 use crate::model::{GangId, PodId};
+use crate::scheduler::autoscaling::{Asking, note_step_answered};
 use crate::scheduler::context::Context;
 use crate::scheduler::feedback::spare_from_failing;
 use crate::scheduler::gang::{
@@ -59,12 +60,20 @@ pub fn on_response(cx: &mut Context, heroes: &mut Heroes, action: ActionId, outc
     cx.timers.set(Alarm::Retry(target.clone()), Some(cx.now + retry_in));
     let desired = write.desired.clone();
     let failures = write.failures;
+    if let (WriteTarget::Job(job), Outcome::Done | Outcome::Refused(_)) = (&target, &outcome) {
+        note_step_answered(cx, job);
+    }
     match (outcome, target) {
         (Outcome::Unknown(error), WriteTarget::Pod(pod)) if is_bind => bind_failed(cx, pod, error, false),
         (Outcome::Unknown(_), _) => {}
         (_, WriteTarget::Gang(gang)) => probe_answered(cx, gang, failures == 1),
         (Outcome::Refused(error), target) => refused(cx, heroes, target, &desired, &error, failures == 1),
         (Outcome::Stale, target) | (_, target @ WriteTarget::ResourceClaim(_)) => cx.on_update(target),
+        // Resuming may take more steps, and the watch may have shown this one already.
+        (_, WriteTarget::Job(job)) if matches!(desired, DesiredState::Resume(_)) => {
+            cx.cache.gang_of_workload(&job).into_iter().for_each(|gang| cx.cache.mark_dirty(gang));
+            cx.on_update(WriteTarget::Job(job));
+        }
         _ => {}
     }
 }
@@ -89,6 +98,14 @@ fn refused(
         (WriteTarget::Pod(pod), DesiredState::Bind(_)) => bind_failed(cx, pod, error, true),
         (WriteTarget::Pod(pod), DesiredState::Fail(_)) => spare_from_failing(cx, pod, &error),
         (WriteTarget::Pod(pod), DesiredState::Mark(_)) => evict_unmarked(cx, pod),
+        (_, &DesiredState::Order(gang, _)) => {
+            note_on_asking(cx, Some(gang), |asking| asking.refusal = Some(error.trim_end_matches('.').into()));
+        }
+        (WriteTarget::Tolerations(pod), _) => {
+            cx.finish(&WriteTarget::Tolerations(pod));
+            let gang = cx.cache.pod(pod).and_then(|entry| entry.gang);
+            note_on_asking(cx, gang, |asking| asking.lacks_tolerations = true);
+        }
         (WriteTarget::Job(job), DesiredState::Suspend(..)) => evict_instead_of_suspending(cx, &job),
         (WriteTarget::Claim(claim), &DesiredState::Supply(gang, _)) => {
             note_error(cx, gang, BindProblem::Volume { claim: claim.name, error })
@@ -107,6 +124,13 @@ fn refused(
             cx.output.warn(*gang, &Event::RemovalRefused { pod: meta.key.name.clone(), error })
         }
         _ => {}
+    }
+}
+
+fn note_on_asking(cx: &mut Context, gang: Option<GangId>, note: impl FnOnce(&mut Asking)) {
+    if let Some((gang, asking)) = gang.and_then(|gang| Some((gang, cx.lifecycles.get_mut(gang)?.asking.as_mut()?))) {
+        note(asking);
+        cx.cache.mark_dirty(gang);
     }
 }
 

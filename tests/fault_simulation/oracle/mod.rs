@@ -66,6 +66,8 @@ struct Record {
     sentenced_at: Option<Time>,
     /// How often it has been rolled back, and when last.
     setbacks: (u32, Time),
+    /// How often it has been preempted whole.
+    preemptions: u32,
     /// The code in its newest Event that gives a reason, and when that was sent.
     told: Option<(Time, String)>,
     warned_since: Option<Time>,
@@ -269,6 +271,7 @@ impl Oracle {
                 matches!(notice, GangEvent::Preempted { .. } | GangEvent::Warning("EvictionCancelled", _));
             // A hero may take the room that is held for a preemptor.
             record.owed_since.take_if(|_| matches!(notice, GangEvent::Warning("EvictionNotice", _)));
+            record.preemptions += u32::from(matches!(notice, GangEvent::Preempted { whole: true, .. }));
             if is_setback {
                 record.setbacks = (record.setbacks.0 + 1, self.now);
             }

@@ -138,6 +138,9 @@ impl Oracle {
                 let is_notice_running = self.pods.values().any(|pod| pod.evict_at.is_some_and(|time| time > self.now));
                 (*is_unsettled || *has_hero || is_notice_running, "says AwaitingPreemption, and nobody is leaving")
             }
+            "BorrowingBackoff" => {
+                (self.records[gang].preemptions >= 2, "says BorrowingBackoff, and has not lost twice")
+            }
             "BehindInQueue" => (is_hero, "says BehindInQueue, and no order is strict"),
             "BindFailed" | "WaitingForPods" => {
                 (self.backs_off(gang) || self.records[gang].is_admitted, "says that it backs off, and that is over")

@@ -10,8 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tutti::api::{Kind, Object, decode};
-use tutti::model::Time;
-use tutti::model::format_time;
+use tutti::model::{Time, format_time};
 use tutti::scheduler::Input;
 use tutti_testbed::manifests::GPU;
 
@@ -26,6 +25,8 @@ pub struct ApiServer {
     pub watches: BTreeMap<Kind, VecDeque<Input>>,
     pub version: u64,
     pub events: Vec<Value>,
+    /// Tutti only writes them.
+    pub pod_templates: BTreeMap<String, Value>,
     /// Pods that the scheduler deleted.
     pub evicted: Vec<String>,
     /// The gangs whose pods never get ready once they are bound, as with a bad image.

@@ -89,8 +89,17 @@ impl ApiServer {
             self.events.push(body.clone());
             return Outcome::Done;
         }
-        if body["kind"] == "ResourceClaim" {
-            if self.get(Kind::ResourceClaim, super::name(body)).is_some() {
+        if let Some((_, name)) = path.split_once("/podtemplates") {
+            let is_done = match verb {
+                Verb::Create => self.pod_templates.insert(super::name(body).into(), body.clone()).is_none(),
+                _ => self.pod_templates.remove(&name[1..]).is_some(),
+            };
+            return if is_done { Outcome::Done } else { Outcome::Stale };
+        }
+        if let Some(kind) =
+            [Kind::ResourceClaim, Kind::ProvisioningRequest].into_iter().find(|kind| body["kind"] == kind.name())
+        {
+            if self.get(kind, super::name(body)).is_some() {
                 return Outcome::Stale;
             }
             self.create(body);
@@ -119,7 +128,7 @@ impl ApiServer {
             (Verb::Delete, Kind::Pod, "") if self.undeletable.contains(super::gang_of(object)) => {
                 return Outcome::Refused("denied by a policy".into());
             }
-            (Verb::Delete, Kind::ResourceClaim, "") => self.remove(kind, &name),
+            (Verb::Delete, Kind::ResourceClaim | Kind::ProvisioningRequest, "") => self.remove(kind, &name),
             (Verb::Delete, Kind::Pod, "") if body["dryRun"].is_array() => {}
             (Verb::Delete, Kind::Pod, "") => {
                 if body["gracePeriodSeconds"] == 0 {
@@ -141,6 +150,10 @@ impl ApiServer {
                     strategic_merge_patch(&mut patched, patch);
                 } else {
                     merge_patch(&mut patched, &patch);
+                }
+                let is_started = object["spec"]["suspend"] != true || object["status"]["startTime"].is_string();
+                if kind == Kind::Job && is_started && patched["spec"]["template"] != object["spec"]["template"] {
+                    return Outcome::Refused("spec.template: field is immutable".into());
                 }
                 if kind == Kind::ResourceClaim {
                     super::claims::validate_claim(object, &patched);

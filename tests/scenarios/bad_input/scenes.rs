@@ -24,7 +24,7 @@ pub fn scenes() -> Vec<Scene> {
         objects.map(|(kind, value)| (kind, value.clone(), read(kind, value))).collect()
     };
     let scenes: Vec<Scene> =
-        [hero(), kueue(), volcano(), placement(), sets(), operators(), devices()].map(scene).into();
+        [hero(), kueue(), volcano(), placement(), sets(), operators(), devices(), provisioning()].map(scene).into();
     for kind in Kind::ALL {
         assert!(scenes.iter().flatten().any(|(other, ..)| other == kind), "no scene has a {kind:?}");
     }
@@ -42,6 +42,28 @@ fn hero() -> World {
     });
     world.create(hero_policy("hero").spec(spec).and(queued_job("frontier", 2, "hero")));
     world.pass(200);
+    world
+}
+
+fn provisioning() -> World {
+    let update = json!({"key": "order", "valueFromProvisioningClassDetail": "OrderName"});
+    let config = json!({
+        "parameters": {"a": "b"}, "managedResources": [GPU], "podSetMergePolicy": "IdenticalPodTemplates",
+        "retryStrategy": {"backoffLimitCount": 1, "backoffBaseSeconds": 1, "backoffMaxSeconds": 9},
+        "podSetUpdates": {"nodeSelector": [update]},
+    });
+    let checked = kueue_queue("a", 16)
+        .with_check("atomic")
+        .and(provisioning_check("atomic").spec_of("ProvisioningRequestConfig", config));
+    let by_pods = pool_flavor("spot").and(kueue_queue("b", 0).quota(&[("spot", 16)])).and(queued_job("asks", 2, "b"));
+    let mut world = World::new(cluster(nodes(1)).and(checked).and(queued_job("requests", 2, "a")).and(by_pods));
+    world.pass(3);
+    let status = json!({
+        "conditions": [crate::api_server::condition("Provisioned", true, world.api.now)],
+        "provisioningClassDetails": {"OrderName": "x"},
+    });
+    let request = world.api.names(Kind::ProvisioningRequest, |_| true).remove(0);
+    world.change(Kind::ProvisioningRequest, &request, |request| request["status"] = status);
     world
 }
 

@@ -39,7 +39,7 @@ fn claims_and_plain_requests_share_the_devices_of_a_class_that_is_mapped_to_anot
 
 #[test]
 fn a_job_stays_suspended_while_the_devices_of_its_template_are_taken() {
-    let cluster = team(1, 64).and(gpu_node("old", &["a100"; 8])).and(template("new", of_model("h100", 8)));
+    let cluster = team(1, 16).and(gpu_node("old", &["a100"; 8])).and(template("new", of_model("h100", 8)));
     let mut world = World::configured(mapped(), cluster.and(queued_job("first", 1, "a").claiming("new")));
     world.create(queued_job("second", 1, "a").claiming("new"));
     world.waits_whole("second", "NoFit");

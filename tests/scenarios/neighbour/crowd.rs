@@ -126,7 +126,8 @@ impl Crowd {
             Request::Event => Outcome::Done,
             Request::Condition => {
                 self.change_if_current(field("/metadata/uid"), field("/metadata/resourceVersion"), |pod| {
-                    pod.reported_code = Code::of_message(field("/status/conditions/0/message"))
+                    pod.reported_code = Code::of_message(field("/status/conditions/0/message"));
+                    pod.is_unschedulable = field("/status/conditions/0/reason") == "Unschedulable";
                 })
             }
             _ => self.api.write(write),
@@ -139,7 +140,7 @@ impl Crowd {
             self.reporter.done(self.api.now, receipt, &outcome);
         }
         for (id, action) in std::mem::take(&mut self.actions) {
-            let Action::Bind { pod, node, attempt, charge } = action else { panic!("{action:?} was not expected") };
+            let Action::Bind { pod, node, attempt, charge, .. } = action else { panic!("{action:?} was not expected") };
             let started = Some(self.api.now);
             let bind = |pod: &mut Pod| {
                 (pod.node, pod.attempt, pod.charge, pod.started, pod.reported_code) =

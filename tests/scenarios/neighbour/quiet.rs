@@ -46,7 +46,10 @@ impl World {
         assert_eq!(told, retold, "after a restart");
         // The work that a hero's plan would cost has grown meanwhile. The journal begins with the kill.
         let done = &self.journal[actions + 1..];
-        assert!(done.len() <= 1 && done.iter().all(|done| done.contains("Publish")), "{done:?}");
+        // Room is held for a lost member once more. A starving gang may have nodes reserved and marked meanwhile.
+        let (marks, others): (Vec<_>, Vec<_>) = done.iter().partition(|done| done.contains(" Hold "));
+        assert!(marks.len() <= 4 * retold.iter().filter(|name| **name == "bereaved").count(), "{done:?}");
+        assert!(others.len() <= 1 && others.iter().all(|done| done.contains("Publish")), "{done:?}");
         assert_eq!(self.status_writes, status_writes + retold.len() + in_line.len());
         // A write of what an object says already makes no new version.
         assert!(self.api.version <= version + (done.len() + on_groups) as u64);
@@ -64,7 +67,8 @@ fn gangs_that_run_have_finished_or_wait_for_any_reason_cost_no_write() {
         let closed = if way.is_kueue { closed } else { closed.with(json!({"status": {"state": "Closed"}})) };
         let queues = way.queue("small", GPU, "16").and(way.queue("large", GPU, "800")).and(closed);
         let settings = json!({"queueing": {"holdAfter": "never"}});
-        let mut world = World::configured(settings, cluster(racks(&[3, 3])).and(queues).and(gang("small", "done", 2)));
+        let mut world =
+            World::of_fixed_size(settings, cluster(racks(&[3, 3])).and(queues).and(gang("small", "done", 2)));
         world.finish("done");
         world.create(gang("small", "running", 2));
         let with =

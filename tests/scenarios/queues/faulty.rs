@@ -10,7 +10,7 @@ fn a_faulty_queue_is_inactive_with_the_cause_and_the_others_carry_on() {
         (kueue_queue("b", 8).in_cohort("x").and(cycle), "cycle of x, y"),
         (kueue_queue("b", 8).quota(&[("missing", 8)]), "ResourceFlavor missing"),
         (kueue_queue("b", -8), "nominalQuota"),
-        (kueue_queue("b", 8).spec_of("ClusterQueue", checks), "admissionChecksStrategy"),
+        (kueue_queue("b", 8).spec_of("ClusterQueue", checks), "AdmissionCheck provision doesn't exist"),
     ];
     for (faulty, cause) in faults {
         let gangs = pod("stuck").in_local_queue("b").and(pod("fine").in_local_queue("a"));

@@ -119,6 +119,7 @@ impl History {
         if let Some(by) = news.first().map(|first| index_of(&first.by)).filter(|_| saw_all) {
             let cluster = self.cluster();
             let is_alone = self.holders(&cluster).iter().all(|&holder| holder == by);
+            let is_alone = is_alone && !self.is_any_node_kept(&cluster);
             if is_alone && !self.may_be_held_back(&cluster, by, cluster.running(by) != 0) {
                 self.judge_preemption(&news);
             }
@@ -203,7 +204,8 @@ impl History {
         let is_at_rest = cluster.leaving() == 0 && !(0..waiting.len()).any(|gang| cluster.is_partial(gang));
         let mut waits = 0;
         assert!(!is_at_rest || self.owed.is_empty() || self.has_faults, "{:?} evicted, and didn't start", self.owed);
-        for index in (0..waiting.len()).filter(|_| holders.is_empty()) {
+
+        for index in (0..waiting.len()).filter(|_| holders.is_empty() && !self.is_any_node_kept(&cluster)) {
             // A Job that made no pods when it was last admitted might evict in vain, and waits for free room.
             let job = self.world.api.get(Kind::Job, &self.setup.gangs[index].name);
             let may_preempt = is_at_rest && job.is_none_or(|job| job["metadata"]["annotations"][SUSPENDED] != "NoPods");
@@ -241,7 +243,9 @@ impl History {
                     reason.starts_with("AwaitingPreemption") || reason.starts_with("BorrowingBackoff")
                 })
         };
-        let may_differ = (0..self.setup.gangs.len()).any(|gang| self.is_starving(&cluster, gang) || is_timed(gang));
+        // No reason is written here, so a restart forgets for whom a new node was kept.
+        let may_differ = self.is_any_node_kept(&cluster)
+            || (0..self.setup.gangs.len()).any(|gang| self.is_starving(&cluster, gang) || is_timed(gang));
         self.world.restart();
         let takes_back = self
             .world

@@ -1,14 +1,17 @@
-//! Who may have room that no bound pod shows. It goes by the API server and the actions under way, and asks nobody.
+//! Who may have room that no bound pod shows. It goes by the API server and the actions under way. Of the scheduler,
+//! it believes only since when a gang asks for nodes.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use tutti::api::{Kind, SUSPENDED};
+use tutti::api::{ADMISSION, Kind, SUSPENDED};
 use tutti::scheduler::Action;
 
 use super::cluster::Cluster;
 use super::history::History;
 use super::spec::index_of;
+use crate::api_server::text;
+use tutti::messages::asked_since;
 
 /// The default of `queueing.holdAfter`, less the second to which creation times are rounded.
 const STARVES_AFTER: Duration = Duration::from_secs(15 * 60 - 1);
@@ -22,8 +25,23 @@ impl History {
     /// For how many pods its queue is charged, beside those that are bound.
     pub fn pods_held_for(&self, cluster: &Cluster, index: usize) -> RangeInclusive<usize> {
         let gang = cluster.gang(index);
+        let job = self.world.api.get(Kind::Job, &gang.name);
+        let asks = |action: &Action| matches!(action, Action::Resume { change, .. } if change.admission.is_some_and(|record| record.asked.is_some()));
+        if self.count_under_way(index, asks) > 0 {
+            return 0..=0;
+        }
+        // These steps come before a Job is resumed, be it to ask for nodes or to start.
+        let is_being_remade = self.count_under_way(index, |action| matches!(action, Action::SetNodeSelectors { .. }))
+            > 0
+            || job.is_some_and(|job| {
+                text(&job["metadata"]["annotations"][ADMISSION]).contains("asked=")
+                    && (job["spec"]["suspend"] == true
+                        || self.count_under_way(index, |action| matches!(action, Action::Suspend { .. })) > 0)
+            });
+        if is_being_remade {
+            return 0..=gang.size;
+        }
         if self.count_under_way(index, |action| matches!(action, Action::Resume { .. })) > 0 {
-            let job = self.world.api.get(Kind::Job, &gang.name);
             let mark = job.and_then(|job| job["metadata"]["annotations"][SUSPENDED].as_str());
             // After a rollback it may be resumed just to try again.
             return if mark.is_none_or(|mark| mark == "Preempted") { gang.size } else { 0 }..=gang.size;
@@ -50,6 +68,13 @@ impl History {
         let nominees = fit_later.iter().filter(|claim| is_contested || !cluster.fits(claim, 0));
         let gangs: Vec<usize> = nominees.map(|claim| claim.gang).collect();
         self.nominees.extend(gangs);
+    }
+
+    /// Whether a node has come since a gang began to ask for some, and may be kept for it.
+    pub fn is_any_node_kept(&self, cluster: &Cluster) -> bool {
+        let newest = self.world.api.all(Kind::Node).map(|node| text(&node["metadata"]["creationTimestamp"])).max();
+        let reasons = self.reasons.iter().filter(|(gang, _)| cluster.waiting[**gang] > 0);
+        reasons.filter_map(|(_, reason)| asked_since(reason)).any(|(_, since)| newest >= Some(since))
     }
 
     /// With all at rest there are none, so room that the scheduler then keeps shows as a gang that waits in vain.

@@ -32,8 +32,10 @@ fn refused() {
     add("a missing Topology", team_with("ResourceFlavor", json!({"nodeLabels": {"a": "b"}, "topologyName": "absent"})));
     add("an invalid field", team(1, -8));
     let checks = json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "provision"}]}});
-    add("an unsupported field", team_with("ClusterQueue", checks.clone()));
-    add("both", team(1, -8).spec_of("ClusterQueue", checks));
+    add("a missing admission check", team_with("ClusterQueue", checks));
+    let unsupported = json!({"concurrentAdmissionPolicy": {}});
+    add("an unsupported field", team_with("ClusterQueue", unsupported.clone()));
+    add("both", team(1, -8).spec_of("ClusterQueue", unsupported));
     add(
         "a cycle of cohorts",
         team(1, 8).in_cohort("x").and(cohort("x").in_cohort("y")).and(cohort("y").in_cohort("x")),

@@ -158,7 +158,7 @@ fn no_stage_starts_while_a_later_one_can_never_fit() {
     for is_suspended in [false, true] {
         let roles = [role("download", 1).gpus(0), role("train", 3).after("Complete", &["download"])];
         let set = job_set("tune", roles).in_local_queue("a").spec(json!({"suspend": is_suspended}));
-        let mut world = World::new(team(2, 32).and(set));
+        let mut world = World::of_fixed_size(json!({}), team(2, 32).and(set));
         assert_mentions(
             &world.told("tune", "FailedScheduling"),
             &["NeverFits", "later stage train", "2 of 3 pods fit"],
@@ -175,7 +175,8 @@ fn equal_pods_that_do_not_exist_yet_are_a_count() {
     let wide = |name| queued_job(name, 100_000, "a").gpus(0);
     let set =
         job_set("set", [role("each", 1000).gpus(0).replicas(100)]).in_local_queue("a").spec(json!({"suspend": true}));
-    let mut world = World::new(team(2, 8).and(wide("plain")).and(wide("sliced").in_slices(2)).and(set));
+    let mut world =
+        World::of_fixed_size(json!({}), team(2, 8).and(wide("plain")).and(wide("sliced").in_slices(2)).and(set));
     for name in ["plain", "sliced", "set"] {
         assert_mentions(&world.told(name, "FailedScheduling"), &["NeverFits"]);
     }

@@ -5,6 +5,7 @@
 //! [`Tutti`] and the API server. This is test support: most calls panic with an explanation instead of returning errors.
 
 mod api;
+pub mod autoscaler;
 mod binaries;
 mod cluster;
 mod connection;

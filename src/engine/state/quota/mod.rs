@@ -4,6 +4,7 @@
 mod build;
 mod charge;
 mod cuts;
+mod growth;
 mod ledger;
 mod shares;
 
@@ -238,7 +239,7 @@ impl Quotas {
         self.pairs.get_index(pair).map(|((flavor, _), name)| (flavor.clone(), name.clone())).unwrap_or_default()
     }
 
-    fn resource(&self, pair: FlavorResourceId) -> ResourceId {
+    pub fn resource(&self, pair: FlavorResourceId) -> ResourceId {
         self.pairs.get_index(pair).map_or(0, |((_, resource), _)| *resource)
     }
 

@@ -40,6 +40,19 @@ pub fn volcano_queue(name: &str) -> Objects {
     object("scheduling.volcano.sh/v1beta1", "Queue", name).spec(json!({"weight": 1}))
 }
 
+/// An AdmissionCheck, and a ProvisioningRequestConfig of the same name for the atomic class.
+pub fn provisioning_check(name: &str) -> Objects {
+    let parameters = json!({"apiGroup": "kueue.x-k8s.io", "kind": "ProvisioningRequestConfig", "name": name});
+    let check = json!({"controllerName": "kueue.x-k8s.io/provisioning-request", "parameters": parameters});
+    let config = json!({"provisioningClassName": crate::autoscaler::ATOMIC});
+    object(KUEUE, "AdmissionCheck", name).spec(check).and(object(KUEUE, "ProvisioningRequestConfig", name).spec(config))
+}
+
+/// A flavor for the nodes of the autoscaler's pool of that name.
+pub fn pool_flavor(name: &str) -> Objects {
+    flavor(name).spec(json!({"nodeLabels": {crate::autoscaler::POOL: name}}))
+}
+
 /// A HeroPolicy for the ClusterQueue of the same name, which gives no notice.
 pub fn hero_policy(name: &str) -> Objects {
     let spec = json!({"queue": {"kind": "ClusterQueue", "name": name}, "notice": "0s"});
@@ -65,6 +78,11 @@ impl Objects {
 
     pub fn in_local_queue(self, name: &str) -> Self {
         self.label("kueue.x-k8s.io/queue-name", name)
+    }
+
+    /// Of ClusterQueues, on all flavors.
+    pub fn with_check(self, name: &str) -> Self {
+        self.spec_of("ClusterQueue", json!({"admissionChecksStrategy": {"admissionChecks": [{"name": name}]}}))
     }
 
     /// Of PodGroups.
