@@ -113,7 +113,10 @@ fn a_job_that_ran_and_is_suspended_without_a_mark_is_stranded() {
 #[test]
 fn taints_holds_and_notices_need_a_hero() {
     for (marked, words) in [
-        (node("n0").spec(json!({"taints": [{"key": "scheduling.tutti.dev/held"}]})), "the taint on n0 has leaked"),
+        (
+            node("n0").spec(json!({"taints": [{"key": "status-taint.cluster-autoscaler.kubernetes.io/tutti-held"}]})),
+            "the taint on n0 has leaked",
+        ),
         (node("n0").annotation("scheduling.tutti.dev/hold", "plan=1"), "hold on n0 has leaked"),
         (job("train", 1).annotation("scheduling.tutti.dev/evict-at", "soon"), "evict-at on train has leaked"),
     ] {

@@ -6,13 +6,12 @@ use tutti_testbed::manifests::*;
 use tutti_testbed::wait_until;
 
 use crate::platform::{Platform, QUEUE};
-use crate::stage::defaults;
 use crate::workloads::train_job;
 
 #[test]
 fn a_queue_label_is_enough_and_the_manifest_can_be_applied_again() {
     let platform = Platform::with(nodes(2));
-    let _tutti = platform.start_tutti_with_webhook(defaults());
+    let _tutti = platform.start_tutti_with_webhook(json!({"autoscaling": {"enable": false}}));
     platform.install_runtime("torch_distributed.yaml", "plain", json!({}), json!({}));
     platform.install_runtime("torch_distributed.yaml", "foreign", json!({}), json!({"schedulerName": "other"}));
     let apply = |workload: &Objects| {

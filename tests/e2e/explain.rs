@@ -41,7 +41,7 @@ fn an_administrator_is_answered_for_each_kind_and_nothing_is_written() {
     let stage = Stage::new();
     stage.install_crds(&bare_crd("jobset.x-k8s.io", "v1alpha2", "JobSet"));
     stage.install_crds(&bare_crd("trainer.kubeflow.org", "v1alpha1", "TrainJob"));
-    stage.create(&nodes(3).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 32)).and(declaring(job("busy", 2))));
+    stage.create(&nodes(3).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 24)).and(declaring(job("busy", 2))));
     let _tutti = stage.start_tutti(defaults());
     stage.runs("busy", 2);
 
@@ -64,7 +64,11 @@ fn an_administrator_is_answered_for_each_kind_and_nothing_is_written() {
         let answer = answer_when(&kubeconfig, workload, |answer| answer["reason"]["code"] == "NoFit");
         assert_eq!(answer["reason"]["source"], "Cluster", "{answer:#}");
         let remedies = answer["remedies"].as_array().unwrap();
-        assert_eq!((&remedies[0]["pods"], &remedies.last().unwrap()["kind"]), (&json!(1), &json!("MoreNodes")));
+        assert_eq!(
+            (&remedies[0]["pods"], &remedies.last().unwrap()["kind"]),
+            (&json!(1), &json!("MoreNodes")),
+            "{answer:#}"
+        );
         assert_eq!((&answer["blockers"]["first"][0]["name"], &answer["omitted"]), (&json!("busy"), &json!([])));
     }
     for (workload, state) in [("job/busy", "Running"), ("job/paused", "Paused"), ("pod/theirs", "OtherScheduler")] {

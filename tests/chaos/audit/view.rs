@@ -43,7 +43,7 @@ impl View {
                 .as_array()
                 .into_iter()
                 .flatten()
-                .any(|value| value["key"] == "scheduling.tutti.dev/held")
+                .any(|value| value["key"] == "status-taint.cluster-autoscaler.kubernetes.io/tutti-held")
         };
         self.nodes.values().filter(is_tainted).map(name)
     }
