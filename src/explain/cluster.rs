@@ -8,9 +8,9 @@ use crate::api::{Body, Kind, Object};
 use crate::cache::{Gang, Stage, charged_queue, gang_priority};
 use crate::config::Config;
 use crate::engine::{Obstruction, ahead_of, place_of, starving_gangs_before, waiting_in};
-use crate::messages::Reason;
+use crate::messages::{Reason, tells_of_scale_up};
 use crate::model::{Code, GangId, Name, NoEstimate, Resources, Start};
-use crate::scheduler::{Input, Scheduler, all_remedies, break_tie, obstructions_to, start_of};
+use crate::scheduler::{Input, Scheduler, all_remedies, break_tie, choose_scale_ups, obstructions_to, start_of};
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
@@ -64,6 +64,10 @@ impl Answer {
             break_tie(&mut scheduler, id, place);
             scheduler.rehearse(self.now, []);
         }
+        let published = self.reason.as_ref().filter(|verdict| verdict.source.is_some());
+        if published.is_some_and(|verdict| verdict.code == Code::NeverFits) && !self.counts_on_nodes() {
+            choose_scale_ups(&mut scheduler, self.now);
+        }
         let is_placed = scheduler.expects_pods(id) && place_of(&scheduler.engine().pending, id, 0).is_none();
         let reason = scheduler.reason_of(id).filter(|_| !is_placed);
         match (self.reason.as_ref().and_then(|verdict| verdict.source.and(Some(verdict.code))), reason) {
@@ -71,7 +75,9 @@ impl Answer {
                 self.note_difference(published, reason)
             }
             (published, Some(reason)) => {
-                if published.is_none_or(|code| !self.is_told_only_by_scheduler(code)) {
+                // Its flavor may be resting, which nothing in the cluster shows.
+                let would_ask = reason.why.asks_since().is_some();
+                if published.is_none_or(|code| !(self.is_told_only_by_scheduler(code) || would_ask)) {
                     self.reason = Some(Verdict { code: reason.code, message: reason.to_string(), source: None });
                 }
                 self.add_trials(&mut scheduler, id, reason.code);
@@ -102,10 +108,18 @@ impl Answer {
         config
     }
 
-    /// Backoffs and holds that ran out are nowhere in the cluster, and nor is the time for which a preemptor waits.
+    /// Backoffs and holds that ran out are nowhere in the cluster. Nor is the time for which a preemptor waits, or why a
+    /// gang asks for no nodes.
     fn is_told_only_by_scheduler(&self, published: Code) -> bool {
         let has_date = matches!(self.start, Some(Start::At(_)));
-        published.is_backoff() || published == Code::WaitingForPods || published == Code::AwaitingPreemption && has_date
+        published.is_backoff()
+            || published == Code::WaitingForPods
+            || published == Code::AwaitingPreemption && has_date
+            || self.counts_on_nodes()
+    }
+
+    fn counts_on_nodes(&self) -> bool {
+        self.reason.as_ref().is_some_and(|verdict| tells_of_scale_up(&verdict.message))
     }
 
     fn note_difference(&mut self, published: Code, reason: Option<Reason>) {
@@ -124,6 +138,9 @@ impl Answer {
         let start = match (start_of(scheduler, id, code), self.start) {
             // The running scheduler may have broken a tie between two queues' gangs the other way.
             (Start::Unknown(_), Some(Start::At(published))) if published > self.now => Start::At(published),
+            (Start::Unknown(NoEstimate::NeverFits), _) if self.counts_on_nodes() => {
+                Start::Unknown(NoEstimate::AwaitsNodes)
+            }
             // Only that has seen work end, and knows since when a preemptor has been waiting.
             (Start::Unknown(NoEstimate::Undeclared | NoEstimate::TooFar), Some(guess @ Start::Guess(_))) => guess,
             (_, Some(published @ Start::At(_))) if code == Code::AwaitingPreemption => published,

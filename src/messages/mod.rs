@@ -49,7 +49,7 @@ pub use events::{BindProblem, Event, Fate, PreemptedFor, Stall};
 pub use heroes::{DonorLimit, DonorRemedy, HeroName, HeroNames, HeroOutlook, QueueFloor};
 pub use nodes::{Diagnosis, Fit, MixedPods, NodeSize, When};
 pub use quota::{FlavorMismatch, InFlavors, Overpromise, Quantity, QuotaLimit, QuotaShortage};
-pub use reasons::{Note, PodsRemedy, ReservedFor, Why, asked_since};
+pub use reasons::{Note, PodsRemedy, ReservedFor, Why, asked_since, tells_of_scale_up};
 
 use std::fmt;
 use std::sync::Arc;

@@ -275,6 +275,12 @@ pub fn asked_since(message: &str) -> Option<(&str, &str)> {
     Some((what.find(" in ").map_or("", |at| &what[at..]), rest.split_once('.')?.0))
 }
 
+/// Whether the message says that its gang asks for nodes, or why it doesn't for now.
+pub fn tells_of_scale_up(message: &str) -> bool {
+    let notes = [&Note::QuotaAskedFor.to_string(), "Nodes were asked for", "Another may be made from"];
+    asked_since(message).is_some() || notes.iter().any(|note| message.contains(note))
+}
+
 impl Why {
     /// In whole seconds, as its message has it.
     pub fn asks_since(&self) -> Option<Time> {
@@ -283,6 +289,12 @@ impl Why {
             Why::Noted { reason, .. } => reason.why.asks_since(),
             _ => None,
         }
+    }
+
+    /// Whether it says what its ProvisioningRequest waits for, or why that can't be made.
+    pub fn is_held_up(&self) -> bool {
+        let Why::Noted { reason, note } = self else { return false };
+        matches!(note, Note::RequestSays { .. }) || reason.why.is_held_up()
     }
 
     /// Autoscalers buy nodes for pods that wait for such a reason, and for no other.

@@ -36,8 +36,8 @@ pub use hero::{HeroPreview, HeroReading, Stranded, preview_heroes, read_heroes};
 pub use io::{Action, ActionId, Cause, GangEvent, Input, JobChange, Outcome, Output};
 pub use reports::{
     GangCounts, GangReading, LocalQueueReport, Loss, LossCause, Partial, QueueReport, QueueReports, WaitingGang,
-    all_remedies, break_tie, existing_queue, forecast_starts, obstructions_to, outlook_of, quick_remedies, read_gang,
-    read_queues, start_of, waiting_since,
+    all_remedies, break_tie, choose_scale_ups, existing_queue, forecast_starts, obstructions_to, outlook_of,
+    quick_remedies, read_gang, read_queues, start_of, waiting_since,
 };
 pub use timers::Timers;
 pub use writes::backoff;

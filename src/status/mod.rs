@@ -92,6 +92,11 @@ fn gist(reason: &Reason) -> (Code, Option<Time>) {
     (reason.code, reason.why.asks_since())
 }
 
+/// What must be new in it for an Event to be sent at once.
+fn news_in(reason: &Reason) -> impl PartialEq + use<> {
+    (gist(reason), reason.why.is_held_up())
+}
+
 fn says(job: &Workload, reason: &Reason) -> bool {
     job.reported_code.map(|code| (code, job.reported_ask)) == Some(gist(reason))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::group::keeps_out;
 use super::outlooks::is_news;
 use super::writes::Event;
-use super::{LastReported, Reporter, SETTLE, Target, gist, says};
+use super::{LastReported, Reporter, SETTLE, Target, gist, news_in, says};
 use crate::api::{Dialect, Kind};
 use crate::cache::{Cache, Gang, is_planned, readiness_of};
 use crate::messages::Reason;
@@ -98,7 +98,7 @@ impl Reporter {
         let outlook = outlook_of(scheduler, id, reason.code, &self.forecaster.forecast);
         let is_near_front = outlook.as_ref().is_some_and(|outlook| outlook.place.is_some());
         let needs_event = match &mut record.last_reported {
-            Some(reported) if gist(&reported.reason) == gist(reason) => {
+            Some(reported) if news_in(&reported.reason) == news_in(reason) => {
                 // A gang of one has no numbers that matter but its queue's, and there can be thousands of them.
                 let numbers_matter = gang.members.len() > 1
                     || readiness_of(cache, gang).size > 1

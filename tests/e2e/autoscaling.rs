@@ -1,5 +1,6 @@
 //! Asking for nodes, with the real API server and Job controller, and an imitation of Cluster Autoscaler.
 
+use crate::explain::answer_when;
 use serde_json::{Value, json};
 use tutti::model::{Time, format_time};
 use tutti_testbed::autoscaler::{Autoscaler, POOL, SCALE_DOWN_DISABLED, Sight, Step, is_unschedulable};
@@ -80,6 +81,16 @@ fn a_provisioning_request_is_made_once_across_a_restart_and_leaves_nothing() {
     stage.create(&train.clone().and(lone));
     let waiting = || stage.get(&train)["metadata"]["annotations"]["scheduling.tutti.dev/waiting"].to_string();
     wait_until("it says what it asks for", || waiting().contains("by ProvisioningRequest train-"));
+
+    let explains = |workload, words: &str| {
+        let answer = answer_when(stage.kubeconfig(), workload, |answer| answer["reason"].to_string().contains(words));
+        assert_eq!(answer["estimate"]["whyNot"], "AwaitsNodes", "{answer:#}");
+    };
+    explains("job/train", "The request is held up: ");
+    let next = queued_job("next", 1, "a");
+    stage.create(&next);
+    explains("job/next", "It asks for no nodes, since the quota is in use");
+    stage.delete(&next);
 
     stage.install_crds(REQUEST_CRD);
     let uids = || {

@@ -41,8 +41,8 @@ fn an_administrator_is_answered_for_each_kind_and_nothing_is_written() {
     let stage = Stage::new();
     stage.install_crds(&bare_crd("jobset.x-k8s.io", "v1alpha2", "JobSet"));
     stage.install_crds(&bare_crd("trainer.kubeflow.org", "v1alpha1", "TrainJob"));
-    stage.create(&nodes(3).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 24)).and(declaring(job("busy", 2))));
-    let _tutti = stage.start_tutti(defaults());
+    stage.create(&nodes(3).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 32)).and(declaring(job("busy", 2))));
+    let _tutti = stage.start_tutti(json!({"autoscaling": {"enable": false}}));
     stage.runs("busy", 2);
 
     let suspended = |owner: Objects| owner.in_local_queue("a").spec(json!({"suspend": true}));

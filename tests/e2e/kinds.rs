@@ -33,7 +33,7 @@ fn change_rights(stage: &Stage, change: impl FnOnce(&mut Vec<Value>)) {
 fn each_kind_waits_suspended_with_its_reason_and_is_resumed_when_it_fits() {
     let stage = Stage::new();
     stage.create(&flavor(DEFAULT_FLAVOR).and(kueue_queue("team", 800)).and(node("small").gpus(1)));
-    let _tutti = stage.start_tutti_with_webhook(defaults());
+    let _tutti = stage.start_tutti_with_webhook(json!({"autoscaling": {"enable": false}}));
     let kinds = [
         ("spark-application", "sparkapp/etl", "/spec/suspend"),
         ("ray-cluster", "raycluster/lab", "/spec/suspend"),

@@ -103,6 +103,11 @@ impl ScaleUps {
             .or_else(|| self.refusals.get(&pending.get(gang)?.class).cloned())
     }
 
+    /// Whether the gang asks, or will when it has its quota or its flavor has rested.
+    pub fn counts_on_nodes(&self, pending: &SchedulingQueue, gang: GangId, now: Time) -> bool {
+        self.all.contains_key(&gang) || self.refusal(pending, gang, now).is_some()
+    }
+
     pub fn table_size(&self) -> usize {
         self.all.len() + self.terms.len() + self.last_failed.len()
     }
@@ -132,6 +137,10 @@ impl ScaleUps {
     /// Has the next choice made even if nothing changes.
     pub fn choose_again(&mut self) {
         self.schedule.revision = u64::MAX;
+    }
+
+    pub fn choose_at(&mut self, time: Time) {
+        self.schedule.due = Some(time);
     }
 
     /// If a choice has been made since the last call, the gangs that ask for something else than before.

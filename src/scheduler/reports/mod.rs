@@ -7,7 +7,9 @@ mod reasons;
 pub use census::{
     GangReading, Loss, LossCause, Partial, count_loss, existing_queue, read_gang, read_queues, waiting_since,
 };
-pub use outlook::{all_remedies, break_tie, forecast_starts, obstructions_to, outlook_of, quick_remedies, start_of};
+pub use outlook::{
+    all_remedies, break_tie, choose_scale_ups, forecast_starts, obstructions_to, outlook_of, quick_remedies, start_of,
+};
 pub use reasons::first_reason;
 
 use std::cmp::Reverse;

@@ -4,7 +4,7 @@ use crate::engine::{
     Forecast, Obstruction, better_terms, forecast_all, forecast_one, grants_for, move_among_equals, obstructions_of,
     place_of, smaller_requests,
 };
-use crate::model::{Code, GangId, NoEstimate, Outlook, Remedy, Start};
+use crate::model::{Code, GangId, NoEstimate, Outlook, Remedy, Start, Time};
 use crate::scheduler::Scheduler;
 use crate::scheduler::context::Context;
 use crate::scheduler::hero::{Heroes, hero_holds, notice_ends, start_as_hero};
@@ -39,7 +39,9 @@ pub fn start_of(scheduler: &Scheduler, id: GangId, code: Code) -> Start {
 
 fn start_given(cx: &Context, heroes: &Heroes, id: GangId, code: Code, forecast: impl FnOnce() -> Start) -> Start {
     start_as_hero(cx, heroes, id).unwrap_or_else(|| match code {
-        Code::NeverFits if cx.engine.scale_ups.get(id).is_some() => Start::Unknown(NoEstimate::AwaitsNodes),
+        Code::NeverFits if cx.engine.scale_ups.counts_on_nodes(&cx.engine.pending, id, cx.now) => {
+            Start::Unknown(NoEstimate::AwaitsNodes)
+        }
         Code::NeverFits => Start::Unknown(NoEstimate::NeverFits),
         Code::BorrowingBackoff => Start::Unknown(NoEstimate::NotInLine),
         Code::AwaitingPreemption => {
@@ -76,6 +78,12 @@ pub fn all_remedies(scheduler: &mut Scheduler, id: GangId) -> Vec<Remedy> {
 /// in which gangs were first seen stands between the two.
 pub fn break_tie(scheduler: &mut Scheduler, id: GangId, place: u32) {
     move_among_equals(&mut scheduler.cx.engine, id, place.saturating_sub(1) as usize);
+}
+
+/// For a scheduler that only looks: chooses who asks for nodes, without first waiting for more gangs to come.
+pub fn choose_scale_ups(scheduler: &mut Scheduler, now: Time) {
+    scheduler.cx.engine.scale_ups.choose_at(now);
+    scheduler.rehearse(now, []);
 }
 
 pub fn obstructions_to(scheduler: &mut Scheduler, id: GangId) -> Vec<Obstruction> {

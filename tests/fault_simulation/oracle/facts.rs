@@ -116,6 +116,11 @@ impl<'a> Room<'a> {
             && (plot.is_volcano || self.used.iter().sum::<i64>() + gang.need() <= plot.quota())
     }
 
+    pub fn would_borrow(&self, gang: usize) -> bool {
+        let gang = &self.plot.gangs[gang];
+        gang.queue.is_some_and(|queue| self.used[queue] + gang.need() > self.plot.queues[queue].nominal)
+    }
+
     pub fn fits(&self, gang: usize) -> bool {
         self.has_place(gang) && self.has_quota(gang)
     }

@@ -66,8 +66,8 @@ struct Record {
     sentenced_at: Option<Time>,
     /// How often it has been rolled back, and when last.
     setbacks: (u32, Time),
-    /// How often it has been preempted whole.
-    preemptions: u32,
+    /// How often it has been preempted whole, and when last.
+    preemptions: (u32, Time),
     /// The code in its newest Event that gives a reason, and when that was sent.
     told: Option<(Time, String)>,
     warned_since: Option<Time>,
@@ -271,7 +271,9 @@ impl Oracle {
                 matches!(notice, GangEvent::Preempted { .. } | GangEvent::Warning("EvictionCancelled", _));
             // A hero may take the room that is held for a preemptor.
             record.owed_since.take_if(|_| matches!(notice, GangEvent::Warning("EvictionNotice", _)));
-            record.preemptions += u32::from(matches!(notice, GangEvent::Preempted { whole: true, .. }));
+            if matches!(notice, GangEvent::Preempted { whole: true, .. }) {
+                record.preemptions = (record.preemptions.0 + 1, self.now);
+            }
             if is_setback {
                 record.setbacks = (record.setbacks.0 + 1, self.now);
             }

@@ -77,6 +77,12 @@ impl Oracle {
         self.is_under_veto(gang) || count > 0 && self.now <= last + Duration::from_secs(5 << count.min(7))
     }
 
+    /// For at most 5 minutes after its second loss, and twice as long after each further one.
+    fn may_not_borrow(&self, gang: usize) -> bool {
+        let (count, last) = self.records[gang].preemptions;
+        count >= 2 && self.now <= last + Duration::from_secs(300 << (count - 2).min(9))
+    }
+
     pub(super) fn find_wrong_waits(&self, found: &mut Vec<Grievance>) {
         let waiting: Vec<usize> = self.present().filter(|&gang| self.waits(gang)).collect();
         if waiting.is_empty() {
@@ -94,7 +100,8 @@ impl Oracle {
                 found.push(Grievance { not_before, ..Grievance::of_gang(promise, gang, complaint, allowed) })
             };
             let is_behind = self.may_hold_back(gang, &around).any(|other| !around.room.fits(other));
-            let is_plain = !(around.is_unsettled || around.has_hero || is_behind);
+            let pauses = self.may_not_borrow(gang) && around.room.would_borrow(gang);
+            let is_plain = !(around.is_unsettled || around.has_hero || is_behind || pauses);
             if is_plain && around.room.fits(gang) && self.may_make_pods(gang) {
                 complain(2, "has quota and place, yet it waits", SLACK);
             }
@@ -138,9 +145,7 @@ impl Oracle {
                 let is_notice_running = self.pods.values().any(|pod| pod.evict_at.is_some_and(|time| time > self.now));
                 (*is_unsettled || *has_hero || is_notice_running, "says AwaitingPreemption, and nobody is leaving")
             }
-            "BorrowingBackoff" => {
-                (self.records[gang].preemptions >= 2, "says BorrowingBackoff, and has not lost twice")
-            }
+            "BorrowingBackoff" => (self.may_not_borrow(gang), "says BorrowingBackoff, and has not just lost twice"),
             "BehindInQueue" => (is_hero, "says BehindInQueue, and no order is strict"),
             "BindFailed" | "WaitingForPods" => {
                 (self.backs_off(gang) || self.records[gang].is_admitted, "says that it backs off, and that is over")
