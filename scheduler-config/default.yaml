@@ -50,6 +50,9 @@ queueing:
   # For queues that state no order. Gangs go by priority, then by age. BestEffortFIFO lets later gangs pass one
   # that doesn't fit; StrictFIFO makes them wait for it.
   defaultOrder: BestEffortFIFO
+  # Who takes turns inside a queue: None, LocalQueue, Namespace or User. At equal priority, whoever has used least of
+  # the queue lately goes first. User needs the webhook.
+  shareAmong: None
   # Where a gang that names no queue has no default queue either: Allow lets it run without limits, and Reject
   # makes it wait with QueueNotFound.
   unqueued: Allow
@@ -81,6 +84,8 @@ fairSharing:
   enable: false
   # When a gang may take from a queue with a higher share. One of these, or both in this order.
   preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]
+  # For queueing.shareAmong and Kueue's admissionScope: past usage counts half as much after this time.
+  halfLife: 7d
 
 # false leaves the queues' status to another controller.
 writeQueueStatus: true

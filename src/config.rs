@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use crate::api::{DeviceClassMapping, FieldError, Kind, LabelSelector, from_value};
 use crate::files::{self, InputError};
-use crate::model::{Accelerators, FairRule, Name, QueueOrder, Strategy, is_extended_resource, parse_duration};
+use crate::model::{
+    Accelerators, FairRule, Name, QueueOrder, ShareAmong, Strategy, is_extended_resource, parse_duration,
+};
 
 const API_VERSION: &str = "scheduling.tutti.dev/v1alpha1";
 const KIND: &str = "SchedulerConfiguration";
@@ -67,6 +69,7 @@ pub struct Placement {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Queueing {
     pub default_order: QueueOrder,
+    pub share_among: ShareAmong,
     #[serde(deserialize_with = "duration_or_never")]
     pub hold_after: Option<Duration>,
     pub unqueued: Unqueued,
@@ -105,6 +108,8 @@ pub struct Gangs {
 pub struct FairSharing {
     pub enable: bool,
     pub preemption_strategies: Vec<FairRule>,
+    #[serde(deserialize_with = "duration")]
+    pub half_life: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -168,6 +173,7 @@ impl Default for Queueing {
         let hold_after = Some(Duration::from_secs(15 * 60));
         Queueing {
             default_order: QueueOrder::BestEffort,
+            share_among: ShareAmong::None,
             hold_after,
             unqueued: Unqueued::Allow,
             exclude_resource_prefixes: Vec::new(),
@@ -195,7 +201,7 @@ impl Default for Gangs {
 impl Default for FairSharing {
     fn default() -> Self {
         let preemption_strategies = vec![FairRule::LessThanOrEqualToFinalShare, FairRule::LessThanInitialShare];
-        FairSharing { enable: false, preemption_strategies }
+        FairSharing { enable: false, preemption_strategies, half_life: Duration::from_hours(7 * 24) }
     }
 }
 
@@ -255,6 +261,9 @@ impl Config {
         }
         if config.feedback.fail_after.is_some_and(|limit| limit < Duration::from_secs(1)) {
             return refuse("feedback.failAfter", "must be at least 1s, or never".into());
+        }
+        if config.fair_sharing.half_life < Duration::from_mins(1) {
+            return refuse("fairSharing.halfLife", "must be at least 1m".into());
         }
         if config.autoscaling.max_node_provision_time < Duration::from_secs(5) {
             return refuse("autoscaling.maxNodeProvisionTime", "must be at least 5s".into());

@@ -127,11 +127,18 @@ impl Bench {
             part: 0,
         };
         let members: Vec<Member> = shapes.into_iter().map(member).collect();
-        let rank =
-            Rank { urgency: Urgency::Normal, priority: Reverse(0), elastic: false, created: Time(0), arrival: 0 };
+        let rank = Rank {
+            urgency: Urgency::Normal,
+            priority: Reverse(0),
+            elastic: false,
+            usage: 0,
+            created: Time(0),
+            arrival: 0,
+        };
         let (queue, missing) = (QueueKey::default(), Minimum::of(members.len() as u32));
         let (filler, calling) = Default::default();
         let request = GangRequest {
+            account: None,
             borrows: true,
             queue,
             rank,

@@ -338,11 +338,17 @@ spec:
                         properties:
                           name: {description: An AdmissionCheck., type: string}
                           onFlavors: {description: All if it is empty., type: array, items: {type: string}}
-                admissionScope: &refused
+                admissionScope:
+                  type: object
+                  properties:
+                    admissionMode:
+                      description: Whether its LocalQueues take turns by past usage. Without it, queueing.shareAmong decides.
+                      type: string
+                      enum: [UsageBasedAdmissionFairSharing, NoAdmissionFairSharing]
+                concurrentAdmissionPolicy:
                   description: Tutti doesn't support it. A queue that uses it is inactive, and its status says so.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                concurrentAdmissionPolicy: *refused
             status:
               type: object
               x-kubernetes-preserve-unknown-fields: true
@@ -481,7 +487,7 @@ spec:
                   enum: [None, Hold, HoldAndDrain]
                   default: None
                 fairSharing:
-                  description: Tutti supports no weight but 1 here.
+                  description: Where LocalQueues take turns by past usage, that is divided by the weight.
                   type: object
                   properties:
                     weight: {x-kubernetes-int-or-string: true}
@@ -771,6 +777,40 @@ spec:
                 running: {type: integer, format: int32, minimum: 0}
                 unknown: {type: integer, format: int32, minimum: 0}
                 completed: {type: integer, format: int32, minimum: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fairshareusages.scheduling.tutti.dev
+  labels: {app.kubernetes.io/name: tutti}
+spec:
+  group: scheduling.tutti.dev
+  scope: Cluster
+  names: {kind: FairShareUsage, listKind: FairShareUsageList, plural: fairshareusages, singular: fairshareusage}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Share Among, type: string, jsonPath: .spec.shareAmong}
+        - {name: Last Update, type: date, jsonPath: .spec.lastUpdate}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: The past usage by which gangs take turns. Tutti writes it, and reads it back when it starts.
+          properties:
+            spec:
+              type: object
+              properties:
+                shareAmong: {type: string, enum: [None, LocalQueue, Namespace, User]}
+                lastUpdate: {type: string, format: date-time}
+                accounts:
+                  description: >-
+                    By a hash of the queue and of the LocalQueue, namespace or user: the mean accelerators and the mean
+                    CPUs in use, in billionths.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  additionalProperties: {type: array, minItems: 2, maxItems: 2, items: {type: integer, format: int64, minimum: 0}}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

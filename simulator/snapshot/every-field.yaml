@@ -383,6 +383,10 @@ items:
     podSetMergePolicy: IdenticalPodTemplates
 - {apiVersion: autoscaling.x-k8s.io/v1, kind: ProvisioningRequest, metadata: *metadata, spec: {provisioningClassName: queued, parameters: {a: hush}}}
 - {apiVersion: v1, kind: LimitRange, metadata: *metadata, spec: {limits: [{type: Container, default: {cpu: 1}}]}}
+- apiVersion: scheduling.tutti.dev/v1alpha1
+  kind: FairShareUsage
+  metadata: *metadata
+  spec: {shareAmong: User, lastUpdate: "2027-01-15T08:00:00Z", accounts: {0a: [1, 2]}}
 - apiVersion: node.k8s.io/v1
   kind: RuntimeClass
   metadata: *metadata

@@ -216,6 +216,7 @@ pub fn of(kind: Kind) -> Keep {
             Object("", &[("spec", Only("hard scopes scopeSelector", &[])), ("status", Only("used", &[]))])
         }
         Kind::LimitRange => Object("", &[("spec", Only("limits", &[]))]),
+        Kind::FairShareUsage => Object("", &[("spec", Only("shareAmong lastUpdate accounts", &[]))]),
         Kind::RuntimeClass => Object("overhead scheduling", &[]),
         Kind::DisruptionBudget => Object(
             "",

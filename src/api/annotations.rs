@@ -71,6 +71,8 @@ pub(super) struct Annotations {
     pub preemptable: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/checkpoint-at")]
     pub checkpoint: Option<Name>,
+    #[serde(rename = "scheduling.tutti.dev/user")]
+    pub user: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/max-runtime")]
     pub max_runtime: Option<Name>,
     #[serde(rename = "scheduling.tutti.dev/min-members")]

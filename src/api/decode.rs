@@ -140,7 +140,8 @@ fn stand_in(kind: Kind, value: &Value, meta: &Meta, error: &FieldError) -> Optio
         Store::Nodes => Body::Node(Arc::new(Node { name: meta.key.name.clone(), ..Node::default() })),
         Store::Workloads(_) => Body::Workload(Box::new(Workload::outline(kind, value, reason)?)),
         Store::Queueing
-            if kind.is_custom() && !matches!(kind, Kind::WorkloadPriorityClass | Kind::ProvisioningRequest) =>
+            if kind.is_custom()
+                && !matches!(kind, Kind::WorkloadPriorityClass | Kind::ProvisioningRequest | Kind::FairShareUsage) =>
         {
             queues::stand_in(kind, value, reason)
         }

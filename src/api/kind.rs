@@ -16,6 +16,7 @@ use super::small_kinds::{NamespaceWire, PriorityClassWire, WorkloadPriorityWire}
 use super::storage::{
     AttachmentWire, CapacityWire, ClaimWire, CsiDriverWire, CsiNodeWire, StorageClassWire, VolumeWire,
 };
+use super::usage::UsageWire;
 use super::workloads::{
     Adapter, RolesWire, app_wrapper, cron_job, job, job_set, kubeflow, native_workload, ray, services, spark,
     train_job, volcano_job,
@@ -126,6 +127,7 @@ kinds! {
     ResourceQuota = "v1", "ResourceQuota", "resourcequotas", Namespaced, ResourceQuotaWire, Queueing;
     RuntimeClass = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Cluster, RuntimeClassWire, Queueing;
     DisruptionBudget = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Namespaced, BudgetWire, Queueing;
+    FairShareUsage = "scheduling.tutti.dev/v1alpha1", "FairShareUsage", "fairshareusages", Cluster, UsageWire, Queueing;
     HeroPolicy = "scheduling.tutti.dev/v1alpha1", "HeroPolicy", "heropolicies", Cluster, HeroWire, HeroPolicies;
 }
 
@@ -165,7 +167,7 @@ impl Kind {
 
     /// Whether Tutti goes on without the kind if it may not list it.
     pub fn is_dispensable(self) -> bool {
-        self.is_integration() || self.is_of_devices() || self.is_of_provisioning()
+        self.is_integration() || self.is_of_devices() || self.is_of_provisioning() || self == Kind::FairShareUsage
     }
 
     pub fn api_version(self) -> &'static str {

@@ -34,6 +34,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod toleration;
+mod usage;
 mod workloads;
 
 pub use annotations::annotation_keys;
@@ -64,6 +65,7 @@ pub use small_kinds::{Namespace, PriorityClass};
 pub use storage::{Attachment, Capacity, Claim, CsiDriver, SELECTED_NODE, Storage, StorageClass, Traits, Volume};
 pub use template::{GroupName, Template, VOLCANO_GROUP, VOLCANO_ROLE};
 pub use terms::{PlainGroup, QUEUE_LABEL, QueueName, QueueSource, Terms};
+pub use usage::FairShareUsage;
 pub use workloads::{
     Adapter, FoundTemplate, GangGrouping, Items, JOB_INDEX, JOB_KEY, JobPods, MULTIKUEUE, PodSet, REPLICA_INDEX, Role,
     SET_NAME, SET_ROLE, SET_RUN, SET_UID, SetMember, TemplatePath, WORKER_INDEX, Workload, WorkloadKey,

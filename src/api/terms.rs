@@ -55,6 +55,8 @@ pub struct Terms {
     pub domain: Option<Name>,
     /// Whether even its members above the minimum are evicted only with the rest.
     pub goes_whole: bool,
+    /// Who created the object, as the webhook has recorded.
+    pub user: Option<Name>,
 }
 
 impl Terms {
@@ -145,6 +147,7 @@ impl Metadata {
             runtime: self.max_runtime().ok().flatten().into_iter().chain(max_exec_time).min(),
             preemptible: self.annotations.preemptible.as_deref().and_then(parse_bool) == Some(true),
             evict_at,
+            user: self.annotations.user.clone().filter(|user| !user.is_empty()),
             // A running workload writes it, and a slip there must not stop it.
             checkpoint: self.annotations.checkpoint.as_ref().and_then(|text| parse_time(text).ok()),
             protected: preemptable.is_some_and(|text| parse_bool(text) != Some(true)),

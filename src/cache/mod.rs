@@ -13,6 +13,7 @@
 //! | Admission checks and ProvisioningRequests | `provisioning` |
 //! | Topology, volumes and devices | `network`, `layout`, `storage`, `devices` |
 
+mod accounts;
 mod active_roles;
 mod devices;
 mod directory;
@@ -44,6 +45,7 @@ mod tree;
 mod updates;
 mod volume_lookahead;
 
+pub use accounts::{account_holder, local_queue_holder, share_among, stored_usage};
 pub use devices::{
     ClaimProgress, ClaimWrite, NewAllocation, PoolCensus, assume_devices, claim_progress, pod_progress,
     take_claim_write,

@@ -63,7 +63,7 @@ impl Cache {
                 Kind::DisruptionBudget => outdated.budgets = true,
                 Kind::ResourceQuota => self.changes.push(Change::ResourceQuota(key.namespace.clone())),
                 Kind::LimitRange | Kind::RuntimeClass => outdated.pod_templates = true,
-                Kind::ProvisioningRequest => {}
+                Kind::ProvisioningRequest | Kind::FairShareUsage => {}
                 _ => outdated.tree = true,
             }
         }
@@ -96,7 +96,7 @@ impl Cache {
             Kind::LocalQueue
         } else if may_be_kueues && local_queue(self, local).is_some() {
             self.unreadable_kinds()
-                .find(|&kind| kind.is_queueing() && kind != Kind::VolcanoQueue && !kind.is_of_provisioning())?
+                .find(|&kind| kind.is_queueing() && kind != Kind::VolcanoQueue && !kind.is_dispensable())?
         } else if source != Some(QueueSource::Kueue) && may_hide(Kind::VolcanoQueue, &ObjectKey::global(&local.name)) {
             Kind::VolcanoQueue
         } else {

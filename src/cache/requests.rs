@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::accounts::gang_account;
 use super::heroes::hero_role_of;
 use super::later_pods::later_pods;
 use super::layout::{Divider, Seen};
@@ -168,10 +169,12 @@ pub fn request_for(
         urgency,
         priority: Reverse(gang_priority(cache, gang)),
         elastic: missing.is_met(),
+        usage: 0,
         created: queued_at(cache, gang),
         arrival: gang.arrival,
     };
     GangRequest {
+        account: gang_account(cache, gang, &queue),
         preempts: gang_preempts(cache, gang, &queue),
         backfill: backfill_terms(cache, gang),
         hero_role: hero_role_of(cache, gang),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::accounts::gang_account;
 use super::heroes::hero_role_of;
 use super::records::record_of;
 use super::resolved_queue::charged_queue;
@@ -178,6 +179,7 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
     let is_exempt = || is_critical || stated_terms(cache, gang).any(|terms| terms.protected);
     AdmissionTerms {
         priority: gang_priority(cache, gang),
+        account: gang_account(cache, gang, &queue),
         bare: gang.bare > 0,
         queued: (queued_at(cache, gang), gang.arrival),
         surplus: if is_divisible { readiness.surplus } else { 0 },

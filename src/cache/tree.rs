@@ -9,7 +9,9 @@ use super::Cache;
 use super::provisioning::check_fault;
 use crate::api::{Kind, ObjectKey, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
 use crate::messages::Reason;
-use crate::model::{Amount, Name, Queue, QueueKey, QueueKind, QueueTree, Quota, Share, Time, format_amount};
+use crate::model::{
+    Amount, Name, Queue, QueueKey, QueueKind, QueueTree, Quota, Share, ShareAmong, Time, Victims, format_amount,
+};
 
 /// A tree that is deeper than this is taken for a mistake. Every decision walks up it.
 const MAX_DEPTH: usize = 64;
@@ -89,7 +91,14 @@ impl TreeBuilder<'_> {
                     let key = queue_object.kind.named(meta.key.name.clone());
                     self.faults.extend(self.own_fault(&key, queue_object).map(|fault| (key.clone(), fault)));
                     self.created.insert(key.clone(), meta.created);
-                    self.tree.queues.insert(key, queue_object.spec.clone());
+                    let mut queue = queue_object.spec.clone();
+                    // A newer gang that runs has had its turn by usage, and would pass the older one again.
+                    if queue.share_among.unwrap_or(config.queueing.share_among) != ShareAmong::None
+                        && queue.preemption.within == Victims::LowerOrNewerEqualPriority
+                    {
+                        queue.preemption.within = Victims::LowerPriority;
+                    }
+                    self.tree.queues.insert(key, queue);
                 }
                 _ => {}
             }

@@ -15,6 +15,7 @@ use crate::command::{Failure, block_on};
 use crate::config::Config;
 use crate::extender::{self, LeaderAddress, Routes};
 use crate::live::Context;
+use crate::model::ShareAmong;
 use crate::server::{Health, Readiness, Server, Tls};
 use crate::watch::Feed;
 use crate::webhook::Webhook;
@@ -77,6 +78,11 @@ async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config:
         Some((address, settings)) => Some((listen(address, "--webhook-listen").await?, settings)),
         None => None,
     };
+    if config.queueing.share_among == ShareAmong::User && webhook.is_none() {
+        let problem =
+            "queueing.shareAmong is User, which needs the webhook to tell who creates what. Turn the webhook on";
+        return Err(Failure::Other(problem.into()));
+    }
     let address = listener.local_addr().map_err(|error| Failure::Other(format!("can't listen: {error}")))?;
     let ready = Readiness::default();
     let webhook_ready = Readiness::new(webhook.is_none().into());

@@ -4,6 +4,7 @@ use super::identity::Identity;
 use super::run::address;
 use crate::client::Client;
 use crate::config::Config;
+use crate::model::ShareAmong;
 use crate::webhook::{Endpoint, Service, Settings, Url};
 
 #[derive(clap::Args)]
@@ -31,6 +32,7 @@ impl WebhookOptions {
             scheduler_names: config.scheduler_names.clone(),
             managed_namespaces: config.managed_namespaces.0.clone(),
             kinds: config.kinds(),
+            records_users: config.queueing.share_among == ShareAmong::User,
         })
     }
 }

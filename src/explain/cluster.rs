@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::text::moment;
 use super::{Answer, Other, Others, Place, Source, State, Verdict};
-use crate::api::{Body, Kind, Object};
+use crate::api::{Body, Kind, Object, Queueing};
 use crate::cache::{Gang, Stage, charged_queue, gang_priority};
 use crate::config::Config;
 use crate::engine::{Obstruction, ahead_of, place_of, starving_gangs_before, waiting_in};
@@ -48,7 +48,7 @@ impl Answer {
     /// `objects` are all that the scheduler lists. What it has published stands, wherever this would differ.
     pub fn add_cluster(&mut self, mut objects: Vec<Object>, config: &Config) {
         self.add_nodes(&objects);
-        let mut scheduler = Scheduler::new(self.likely_config(config, &objects));
+        let mut scheduler = Scheduler::new(with_stored_sharing(self.likely_config(config, &objects), &objects));
         // Ties in a queue go by the order in which gangs were first seen. Versions come closer to that than names do.
         objects.sort_by_cached_key(|object| (object.meta.created, object.meta.version.parse::<u64>().ok()));
         let inputs = objects.into_iter().map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
@@ -177,6 +177,18 @@ impl Answer {
             self.blockers.count += 1;
         }
     }
+}
+
+/// Who takes turns shows on the usage that the running scheduler has stored.
+fn with_stored_sharing(mut config: Config, objects: &[Object]) -> Config {
+    for object in objects.iter().filter(|object| config.scheduler_names.contains(&object.meta.key.name)) {
+        if let Body::Queueing(queueing) = &object.body
+            && let Queueing::Usage(usage) = &**queueing
+        {
+            config.queueing.share_among = usage.share_among;
+        }
+    }
+    config
 }
 
 fn describe(scheduler: &Scheduler, gang: &Gang, pods: u32, resources: Resources) -> Other {

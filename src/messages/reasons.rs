@@ -327,6 +327,8 @@ messages! {
         Otherwise { reason: Reason } => "Otherwise, {reason:#}";
         Overpromised { overpromise: Overpromise } => "{overpromise} {}", Overpromise::REMEDY;
         HasReservation => "What comes free is being held for it.";
+        BehindByUsage { holder: Name } =>
+            "Younger gangs of its queue go first, since {holder} has had more of the queue lately.";
         MinResources => "That includes room for the rest of the PodGroup's minResources.";
         Banned { until: Time } => "It keeps being rolled back, and preempts nobody until {}.", time(*until);
         DonorsEvicted =>

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use slotmap::{Key, KeyData};
 
-use super::{HeroRole, Identity, Layout, Name, NodeRules, NodeTerm, QueueKey, Shape, Time};
+use super::{Account, HeroRole, Identity, Layout, Name, NodeRules, NodeTerm, QueueKey, Shape, Time};
 
 slotmap::new_key_type! {
     pub struct GangId;
@@ -74,6 +74,8 @@ pub struct Member {
 pub struct GangRequest {
     pub queue: QueueKey,
     pub rank: Rank,
+    /// Set if gangs take turns by past usage in its queue.
+    pub account: Option<Account>,
     /// When it is met already, the members are elastic, and each is placed if it fits.
     pub missing: Minimum,
     /// In the order of their ranks. Of equal members, the earlier ones are placed first.
@@ -157,6 +159,7 @@ pub struct AdmissionTerms {
     pub priority: i32,
     /// Its [`Rank::created`] and [`Rank::arrival`].
     pub queued: (Time, u64),
+    pub account: Option<Account>,
     /// How many members may be evicted singly.
     pub surplus: u32,
     /// The same, for each role that has a minimum.
@@ -183,6 +186,8 @@ pub struct Rank {
     pub priority: Reverse<i32>,
     /// At one priority, every gang's minimum comes before any gang's surplus.
     pub elastic: bool,
+    /// How its account stands in its queue. The line fills it in, and in a request it is 0.
+    pub usage: u64,
     pub created: Time,
     /// Breaks ties, since creation times are in whole seconds.
     pub arrival: u64,

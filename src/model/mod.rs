@@ -17,6 +17,7 @@ mod scale_up;
 mod shape;
 mod time;
 mod topology;
+mod usage;
 mod volumes;
 
 pub use accelerators::Accelerators;
@@ -26,7 +27,7 @@ pub use gang::{
 };
 pub use hero::{Ceiling, Cut, Floor, HeroPolicy, HeroRole, NodeHold};
 pub use labels::{Labels, Operator, Requirement, Selector};
-pub use names::{Name, is_dns_label, natural_order, printable};
+pub use names::{Name, fnv_1a, is_dns_label, natural_order, printable};
 pub use node::{Node, Taint, TaintEffect};
 pub use outlook::{ExtraNodes, ExtraQuota, NoEstimate, Outlook, Remedy, Start};
 pub use peers::{HostPort, Identity, PeerRules, PodSelector, PodTerm, Spread};
@@ -40,6 +41,7 @@ pub use scale_up::{Delivery, NoScaleUp, ScaleUp, ScaleUpTerms, WantedPods};
 pub use shape::{FilterFailure, Footprint, NodeRules, NodeTerm, Shape, Toleration};
 pub use time::{Time, format_duration, format_time, parse_duration};
 pub use topology::{Layout, Network, NetworkDomain, NodeMatcher, Part, Topology, TopologyMiss, TopologyRequest};
+pub use usage::{Account, AccountId, Consumed, ShareAmong};
 pub use volumes::{Attachable, NodeStorage, OpenClaim, Reach, Source, Supply};
 
 pub use devices::{

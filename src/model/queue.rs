@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Amount, Cut, Name, NodeTerm, PodSelector, QueueOrder, Selector, Taint, Toleration};
+use super::{Amount, Cut, Name, NodeTerm, PodSelector, QueueOrder, Selector, ShareAmong, Taint, Toleration};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum QueueKind {
@@ -55,6 +55,8 @@ pub struct Queue {
     pub quota: Quota,
     /// `None` leaves it to the configuration.
     pub order: Option<QueueOrder>,
+    /// The same.
+    pub share_among: Option<ShareAmong>,
     /// A higher one is served first, and reclaimed from last.
     pub priority: i32,
     /// In thousandths.
@@ -71,6 +73,7 @@ impl Default for Queue {
             parent: None,
             quota: Quota::Unlimited,
             order: None,
+            share_among: None,
             priority: 0,
             weight: 1000,
             preemption: PreemptionPolicy { within: Victims::LowerPriority, ..PreemptionPolicy::default() },

@@ -37,6 +37,7 @@ impl Context {
             Engine::new(config.placement.strategy, queueing.default_order, queueing.hold_after, accelerators);
         let crate::config::Preemption { patience, min_runtime, notice, .. } = config.preemption;
         engine.state.set_delays(PreemptionDelays { patience, min_runtime, notice });
+        engine.state.usage.half_life = config.fair_sharing.half_life;
         engine.scale_ups.set_limit(config.asks_for_nodes().then_some(config.autoscaling.max_node_provision_time));
         Context {
             engine,

@@ -9,6 +9,7 @@
 //! | A gang's life, from waiting to its end | `gang` |
 //! | HeroPolicies | `hero` |
 //! | Asking an autoscaler for nodes | `autoscaling` |
+//! | Keeping totals of usage across a restart | `usage` |
 //! | Answering kube-scheduler, as its extender | `extender` |
 //! | Failing pods that can never start | `feedback` |
 //! | Turning decisions into actions, and retrying them | `writes` |
@@ -27,6 +28,7 @@ mod recheck;
 mod reports;
 mod sync;
 mod timers;
+mod usage;
 mod writes;
 
 pub use crate::cache::Health;
@@ -57,6 +59,7 @@ use self::hero::{
 };
 use self::recheck::Recheck;
 use self::sync::{InitialSync, Watches};
+use self::usage::recover_usage;
 use self::writes::{DesiredState, WriteTarget, dispatch};
 use crate::cache::{Cache, GangKey, queue_name};
 use crate::config::Config;
@@ -91,6 +94,7 @@ pub struct Scheduler {
     resized: Resized,
     watches: Watches,
     initial_sync: InitialSync,
+    has_recovered_usage: bool,
 }
 
 impl Scheduler {
@@ -104,6 +108,7 @@ impl Scheduler {
             resized: Resized::new(),
             watches: Watches::default(),
             initial_sync: InitialSync::default(),
+            has_recovered_usage: false,
         }
     }
 
@@ -147,6 +152,7 @@ impl Scheduler {
         // Each decision may change what comes before it here, so the round then begins again.
         loop {
             self.reconcile_dirty();
+            self.has_recovered_usage = self.has_recovered_usage || recover_usage(&mut self.cx);
             if reconcile_next_policy(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, round) {
                 continue;
             }

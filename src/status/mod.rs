@@ -11,6 +11,7 @@ mod pace;
 mod queues;
 mod records;
 mod review;
+mod usage;
 mod writes;
 
 pub use queues::{Donation, donations};
@@ -28,6 +29,7 @@ use self::pace::{Backoff, Pace};
 use self::queues::{QueueId, Queues};
 use self::records::Records;
 use self::review::{has_conditions, may_need_status};
+use self::usage::UsageWriter;
 use self::writes::{Event, group_status, job_reason};
 use crate::api::Workload;
 use crate::cache::{Cache, PodEntry, is_planned, readiness_of};
@@ -65,6 +67,8 @@ enum Subject {
     Event(Box<Event>),
     Queue(Box<QueueId>),
     Record(GangId),
+    /// The revision of the totals.
+    Usage(u64),
 }
 
 /// What a gang has been told.
@@ -139,6 +143,7 @@ pub struct Reporter {
     pods: VecDeque<Target>,
     events: Events,
     for_restart: Records,
+    usage: UsageWriter,
     /// `None` if their status is left alone.
     queues: Option<Queues>,
     /// Queued, or in flight.
@@ -206,6 +211,7 @@ impl Reporter {
             events,
             queues,
             self.for_restart.wake_at(),
+            self.usage.wake_at(scheduler),
         ]
         .into_iter()
         .flatten()
@@ -221,6 +227,7 @@ impl Reporter {
         self.sweep(now, scheduler.revision());
         self.forecast_if_due(now, scheduler);
         self.for_restart.review(now, scheduler);
+        self.usage.review(now, scheduler);
         let mut reviews = 0;
         while reviews < REVIEWS_PER_CALL
             && let Some(gang) = self.reviews.pop_due(now)
@@ -242,6 +249,9 @@ impl Reporter {
     fn take_write(&mut self, now: Time, cache: &Cache) -> Option<(WriteId, Write)> {
         if now < self.paused_until {
             return None;
+        }
+        if let Some((revision, write)) = self.usage.next_write() {
+            return Some((WriteId(Subject::Usage(revision)), write));
         }
         // Queues and gangs take turns, so that neither can keep the other's status out of date.
         let first = if self.last_was_queue { None } else { self.next_queue_write(now) };
@@ -289,6 +299,7 @@ impl Reporter {
         match subject {
             Subject::Event(event) => self.events.done(now, *event, outcome),
             Subject::Record(gang) => self.for_restart.done(now, gang, outcome),
+            Subject::Usage(revision) => self.usage.done(revision, outcome),
             Subject::Queue(id) => self.queues.iter_mut().for_each(|queues| queues.done(now, &id, outcome)),
             Subject::Status(target @ (Target::Group(gang) | Target::Pod(gang, _) | Target::Job(gang))) => {
                 self.pending.remove(&target);

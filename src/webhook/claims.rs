@@ -18,6 +18,8 @@ pub const QUEUE: MetadataKey = MetadataKey { map: "labels", key: QUEUE_LABEL };
 pub const PRIORITY: MetadataKey = MetadataKey { map: "labels", key: "kueue.x-k8s.io/priority-class" };
 /// Trainer doesn't pass a TrainJob's labels on, so this is put on the JobSet of a queue-labelled one.
 pub const QUEUED_ABOVE: MetadataKey = MetadataKey { map: "labels", key: "scheduling.tutti.dev/queued" };
+/// Who created the object.
+pub const USER: MetadataKey = MetadataKey { map: "annotations", key: "scheduling.tutti.dev/user" };
 /// What a pod, or a pod template, asks for Tutti with.
 pub const POD_SIGNS: [MetadataKey; 5] = [
     QUEUE,

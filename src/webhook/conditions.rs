@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::claims::{DEADLINE, MetadataKey, POD_SIGNS, QUEUE, QUEUED_ABOVE, replaceable};
+use super::claims::{DEADLINE, MetadataKey, POD_SIGNS, QUEUE, QUEUED_ABOVE, USER, replaceable};
 use super::mutation::{JOB_METADATA, PASSED_TO_JOBS};
 use super::train_jobs::{CLAIM_POLICIES, MANAGER};
 use crate::api::{GangGrouping, Items, Kind};
@@ -84,6 +84,29 @@ pub fn condition(kind: Kind, names: &[Name]) -> String {
         }
     };
     format!("request.operation == 'CREATE' ? ({at_creation}) : ({at_update})")
+}
+
+/// The same, and also whatever must be told its user, or is about to be given another.
+///
+/// What Kubernetes' own controllers make has its owner's user, so their pods cost no call.
+pub fn condition_with_users(kind: Kind, names: &[Name]) -> String {
+    let listed = json!(names).to_string();
+    let names_tutti = |template: &Template| format!("{}.?schedulerName.orValue('') in {listed}", template.spec);
+    let is_tuttis =
+        if kind.template_paths().is_empty() { "false".into() } else { any_template(kind, "object", names_tutti) };
+    let creator = "request.userInfo.?username.orValue('')";
+    let is_controller = format!(
+        "{creator}.startsWith('system:serviceaccount:kube-system:') || {creator} == 'system:kube-controller-manager'"
+    );
+    let at_creation =
+        format!("{} || !({is_controller}) && ({} || {is_tuttis})", has("object", USER), has("object", QUEUE));
+    let differs = |key| format!("{} != {}", value("object.?metadata", key), value("oldObject.?metadata", key));
+    let at_update = format!("{} || {} && !({})", differs(USER), differs(QUEUE), has("object", USER));
+    let is_updated = if kind == Kind::Pod { "request.operation == 'CREATE' && " } else { "" };
+    format!(
+        "(request.operation == 'CREATE' ? ({at_creation}) : ({at_update})) || {is_updated}({})",
+        condition(kind, names)
+    )
 }
 
 /// For the labelled objects of the kinds that Tutti doesn't know. Of Kubernetes' own, only three of those make pods.

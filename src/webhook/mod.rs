@@ -18,6 +18,7 @@ mod server;
 #[cfg(test)]
 mod tests;
 mod train_jobs;
+mod users;
 
 pub use endpoint::{Endpoint, Service, Url};
 
@@ -44,6 +45,8 @@ pub struct Settings {
     pub managed_namespaces: Selector,
     /// Those that are switched on.
     pub kinds: Vec<Kind>,
+    /// Whether users take turns in queues.
+    pub records_users: bool,
 }
 
 pub struct Webhook {
@@ -55,7 +58,7 @@ impl Webhook {
     /// `ready` is set once it serves a certificate that the API server has been told to trust.
     pub fn start(client: Client, listener: TcpListener, settings: Settings, ready: Readiness) -> Result<Self, String> {
         let identity = Arc::new(Identity::default());
-        let server = server::serve(listener, identity.clone(), settings.scheduler_names.clone())
+        let server = server::serve(listener, identity.clone(), &settings)
             .map_err(|error| format!("can't set up TLS for the webhook: {error}"))?;
 
         Ok(Webhook { server, reconciler: tokio::spawn(WebhookReconciler::new(client, settings, identity).run(ready)) })

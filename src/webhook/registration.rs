@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::Settings;
 use super::certificate::{Der, read_bundle, write_bundle};
 use super::claims::QUEUE;
-use super::conditions::{condition, condition_of_others};
+use super::conditions::{condition, condition_of_others, condition_with_users};
 use super::mutation::targets;
 use crate::api::Kind;
 use crate::api::json::{elements, text};
-use crate::model::{Operator, Requirement, Time};
+use crate::model::{Operator, Requirement, Time, fnv_1a};
 
 /// The [`digest`] of what a replica wrote. It tells another replica's settings from damage.
 const DIGEST: &str = "scheduling.tutti.dev/digest";
@@ -84,9 +84,11 @@ pub fn trusted_by(configuration: &Value) -> Vec<Der> {
 
 fn webhook_of(kind: Kind, settings: &Settings) -> Value {
     let ((group, resource), version) = (kind.resource(), kind.api_version().rsplit('/').next().unwrap_or_default());
-    let operations: &[&str] = if kind == Kind::Pod { &["CREATE"] } else { &["CREATE", "UPDATE"] };
+    let operations: &[&str] =
+        if kind == Kind::Pod && !settings.records_users { &["CREATE"] } else { &["CREATE", "UPDATE"] };
     let has_namesake = targets().any(|other| other < kind && other.resource().1 == resource);
     let name = if has_namesake { format!("{resource}.{version}") } else { resource.into() };
+    let condition = if settings.records_users { condition_with_users } else { condition };
     webhook(&name, operations, [group, version, resource], &condition(kind, &settings.scheduler_names), settings)
 }
 
@@ -162,6 +164,5 @@ fn digest(webhooks: &Value) -> String {
     let mut fields: Value =
         elements(webhooks).iter().map(|webhook| json!(FIELDS.map(|field| webhook.pointer(field)))).collect();
     fields.sort_all_objects();
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    format!("{:016x}", fields.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step))
+    format!("{:016x}", fnv_1a(&fields.to_string()))
 }

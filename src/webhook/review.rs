@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::encoding::base64;
 use super::mutation::patch;
 use super::train_jobs::CLAIM_POLICIES;
+use super::users::record_user;
 use crate::api::json::text;
 use crate::model::Name;
 
@@ -19,18 +20,19 @@ const SKIPPED: [&str; 6] = ["containers", "initContainers", "volumes", "affinity
 pub const MAX_VALUES: usize = 100_000;
 
 /// The webhook refuses no object, only a body that is no review.
-pub fn answer(body: &[u8], scheduler_names: &[Name]) -> Result<Value, String> {
+pub fn answer(body: &[u8], scheduler_names: &[Name], records_users: bool) -> Result<Value, String> {
     let mut json = serde_json::Deserializer::from_slice(body);
     let review = Outline { values: &Cell::new(0), is_whole: false }
         .deserialize(&mut json)
         .and_then(|value| json.end().map(|()| value));
-    let review = review.map_err(|error| format!("the body can't be read as JSON: {error}"))?;
+    let mut review = review.map_err(|error| format!("the body can't be read as JSON: {error}"))?;
+    let user = review.get_mut("request").filter(|_| records_users).and_then(record_user);
     let request = &review["request"];
     if review["apiVersion"] != VERSION || review["kind"] != "AdmissionReview" || text(&request["uid"]).is_empty() {
         return Err(format!("expected an AdmissionReview of {VERSION} with request.uid"));
     }
     let mut response = json!({"uid": request["uid"], "allowed": true});
-    let patch = patch(request, scheduler_names);
+    let patch: Vec<Value> = user.into_iter().chain(patch(request, scheduler_names)).collect();
     if !patch.is_empty() {
         response["patchType"] = json!("JSONPatch");
         response["patch"] = base64(Value::Array(patch).to_string());

@@ -9,6 +9,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::net::TcpListener;
 
+use super::Settings;
 use super::certificate::Certificate;
 use super::review::answer;
 use crate::model::Name;
@@ -36,17 +37,18 @@ impl ResolvesServerCert for Identity {
 
 struct Reviewer {
     scheduler_names: Vec<Name>,
+    records_users: bool,
     bodies: Bodies,
 }
 
-pub fn serve(
-    listener: TcpListener,
-    identity: Arc<Identity>,
-    scheduler_names: Vec<Name>,
-) -> Result<Server, rustls::Error> {
+pub fn serve(listener: TcpListener, identity: Arc<Identity>, settings: &Settings) -> Result<Server, rustls::Error> {
     let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let config = Arc::new(config.with_no_client_auth().with_cert_resolver(identity));
-    let reviewer = Reviewer { scheduler_names, bodies: Bodies::new(MAX_BODY, LARGE_BODIES) };
+    let reviewer = Reviewer {
+        scheduler_names: settings.scheduler_names.clone(),
+        records_users: settings.records_users,
+        bodies: Bodies::new(MAX_BODY, LARGE_BODIES),
+    };
     Ok(Server::start(listener, Some(Box::new(move || config.clone())), reviewer))
 }
 
@@ -59,7 +61,8 @@ impl Handler for Reviewer {
             return Refusal(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".into()).into();
         }
         let body = self.bodies.read(request.into_body()).await;
-        let review = body.and_then(|(body, _turn)| answer(&body, &self.scheduler_names).map_err(Refusal::bad));
+        let review = body
+            .and_then(|(body, _turn)| answer(&body, &self.scheduler_names, self.records_users).map_err(Refusal::bad));
         review.map_or_else(Reply::from, |review| json_reply(review.to_string().into()))
     }
 }

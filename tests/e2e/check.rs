@@ -63,6 +63,7 @@ fn it_names_refusals_missing_rights_and_rivals_and_changes_nothing() {
         ["warning", "MissingRights", null],
         ["warning", "MissingRights", null],
         ["warning", "MissingRights", null],
+        ["warning", "MissingRights", null],
         ["warning", "VolcanoCompetes", "batch"],
     ]);
     assert_eq!((code, outline.collect::<Value>()), (1, expected), "{said}");

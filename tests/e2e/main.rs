@@ -36,6 +36,7 @@ mod status;
 mod throttling;
 mod topology;
 mod truth;
+mod turns;
 mod upgrade;
 mod volumes;
 mod watches;

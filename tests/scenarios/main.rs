@@ -43,4 +43,5 @@ mod set_controller;
 mod sets;
 mod starvation;
 mod status;
+mod turns;
 mod volcano_examples;

@@ -32,4 +32,5 @@ mod sweep;
 mod tables;
 mod teams;
 mod traces;
+mod turns;
 mod waits;

@@ -32,7 +32,7 @@ rules:
     resources: [clusterqueues, localqueues, cohorts, resourceflavors, workloadpriorityclasses, topologies]
     verbs: [list, watch]
   - {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks, provisioningrequestconfigs], verbs: [list, watch]}
-  - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies], verbs: [list, watch]}
+  - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies, fairshareusages], verbs: [list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], resourceNames: [default], verbs: [get]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], resourceNames: [default], verbs: [get]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
@@ -68,6 +68,7 @@ rules:
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.tutti.dev], resources: [heropolicies/status], verbs: [patch]}
+  - {apiGroups: [scheduling.tutti.dev], resources: [fairshareusages], verbs: [create, patch]}
   {{- if dig "writeQueueStatus" true $config }}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, localqueues/status, cohorts/status], verbs: [patch]}

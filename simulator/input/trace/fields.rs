@@ -16,6 +16,7 @@ pub enum Field {
     /// Thousandths of one GPU, beside a count of 1.
     GpuShare,
     Queue,
+    User,
     Priority,
     Cpu,
     Memory,
@@ -30,7 +31,7 @@ pub enum Field {
 }
 
 /// Each field's names, without case, spaces and punctuation. If a file has several, the first here is read.
-pub const NAMES: [(Field, &str); 18] = [
+pub const NAMES: [(Field, &str); 19] = [
     (Field::Id, "jobid id jobidraw job jobname name podname workload taskid uid uuid instancesn"),
     (
         Field::Submission,
@@ -53,6 +54,7 @@ pub const NAMES: [(Field, &str); 18] = [
     ),
     (Field::GpuShare, "gpumilli"),
     (Field::Queue, "queue queuename localqueue partition"),
+    (Field::User, "user username userid"),
     (Field::Priority, "priority prio"),
     (Field::Cpu, "cpu cpus numcpu numcpus cores cpunum cpurequest"),
     (Field::Memory, "memory mem ram memoryrequest"),
@@ -137,7 +139,7 @@ impl FromStr for ColumnChoice {
         let (field, known_as, unit) = found.ok_or_else(|| {
             format!(
                 "{name:?} is not a field; before the = comes job_id, submission_time, duration, start_time, end_time, \
-                 num_gpu, gpus_per_worker, workers, queue, priority, cpu, memory, gpu_spec, node or model"
+                 num_gpu, gpus_per_worker, workers, queue, user, priority, cpu, memory, gpu_spec, node or model"
             )
         })?;
         let mut words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());

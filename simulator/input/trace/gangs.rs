@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::node_list::MODEL_LABEL;
 use super::pod_size::PodSize;
 use super::{Job, Needs, Trace, first_submission};
-use crate::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, decode_manifest};
+use crate::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, Terms, decode_manifest};
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet, Name};
 use crate::simulator::input::devices::share_template;
@@ -88,6 +88,8 @@ fn check(traces: &[Trace<'_>], prototypes: &Prototypes<'_>, gangs: &GangsByFile)
 
 /// A pod's GPUs, and all else that it needs.
 type Size = (u32, Needs);
+/// A job's queue, user and priority.
+type Submission = (Option<Name>, Option<Name>, Option<i32>);
 
 struct Prototypes<'a> {
     resource: Name,
@@ -96,7 +98,7 @@ struct Prototypes<'a> {
     defaults: &'a Defaults,
     group: Arc<PodGroup>,
     by_size: HashMap<Size, Pod>,
-    pods: HashMap<(Size, Option<Name>, Option<i32>), Arc<Pod>>,
+    pods: HashMap<(Size, Submission), Arc<Pod>>,
 }
 
 impl<'a> Prototypes<'a> {
@@ -151,11 +153,12 @@ impl<'a> Prototypes<'a> {
                 pod
             });
             let queue = job.queue.as_ref().and_then(|name| QueueSource::Trace.named(name));
-            let template = Template { queue, priority: job.priority, ..Template::clone(&pod.template) };
+            let terms = Terms { user: job.user.clone(), ..pod.template.terms.clone() };
+            let template = Template { queue, terms, priority: job.priority, ..Template::clone(&pod.template) };
             // A trace's job comes back after an eviction, so its pods are not bare.
             Arc::new(Pod { template: Arc::new(template), controller: Some(0), ..pod.clone() })
         };
-        pods.entry((size.clone(), job.queue.clone(), job.priority)).or_insert_with(make).clone()
+        pods.entry((size.clone(), (job.queue.clone(), job.user.clone(), job.priority))).or_insert_with(make).clone()
     }
 }
 

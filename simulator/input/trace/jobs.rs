@@ -57,6 +57,7 @@ fn job(row: &Row<'_>, remarks: &mut Remarks) -> Result<Job, InputError> {
         gpus: gpus.ok_or_else(|| row.error_in(Field::Workers, "gives the job too many GPUs to count"))?,
         workers,
         queue: (!row.text(Field::Queue).is_empty()).then(|| row.name(Field::Queue).map(Name::from)).transpose()?,
+        user: (!row.is_unknown(Field::User)).then(|| row.text(Field::User).into()),
         priority: priority(row)?,
         needs: needs(row, gpu_share, workers.map_or(1, NonZeroU32::get))?,
     })

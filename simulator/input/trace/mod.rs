@@ -52,6 +52,7 @@ struct Job {
     gpus: u32,
     workers: Option<NonZeroU32>,
     queue: Option<Name>,
+    user: Option<Name>,
     priority: Option<i32>,
     needs: Option<Box<Needs>>,
 }

@@ -1,5 +1,7 @@
 //! Kueue's ClusterQueue, Cohort and LocalQueue.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -8,9 +10,10 @@ use super::manifest::{Faults, QueueWire, named};
 use super::{LocalQueue, QueueObject, StopPolicy};
 use crate::api::decode::{FieldError, from_value};
 use crate::api::quantity::Signed;
-use crate::api::{CheckRule, Kind, LabelSelector};
+use crate::api::{CheckRule, Kind, LabelSelector, parse_time};
 use crate::model::{
-    Amount, Fungibility, Name, PreemptionPolicy, Queue, QueueKind, QueueOrder, Quota, ResourceGroup, Victims,
+    Accelerators, Amount, CPU, Consumed, Fungibility, Name, PreemptionPolicy, Queue, QueueKind, QueueOrder, Quota,
+    ResourceGroup, ShareAmong, Time, Victims,
 };
 
 #[derive(Default, Deserialize)]
@@ -26,8 +29,19 @@ struct ClusterQueueSpec {
     fair_sharing: FairSharing,
     admission_checks: Vec<Name>,
     admission_checks_strategy: ChecksStrategy,
-    /// It is read only to tell whether it asks for anything.
-    admission_scope: Option<Value>,
+    admission_scope: AdmissionScope,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AdmissionScope {
+    admission_mode: Option<AdmissionMode>,
+}
+
+#[derive(Deserialize)]
+enum AdmissionMode {
+    UsageBasedAdmissionFairSharing,
+    NoAdmissionFairSharing,
 }
 
 #[derive(Default, Deserialize)]
@@ -165,9 +179,7 @@ fn quota(groups: &[GroupWire], owner: Owner, faults: &mut Faults) -> Vec<Resourc
 
 pub(super) fn cluster_queue(wire: &QueueWire) -> Result<QueueObject, FieldError> {
     let (spec, mut faults) = wire.read::<ClusterQueueSpec>(&[("cohort", "cohortName")])?;
-    let scope = spec.admission_scope.as_ref();
     for (is_used, field) in [
-        (scope.is_some_and(|scope| scope["admissionMode"] != "NoAdmissionFairSharing"), "spec.admissionScope"),
         (wire.metadata.annotations.preemption_config.is_some(), "the annotation kueue.x-k8s.io/preemption-config-name"),
         (!wire.status["effectiveQuotas"].is_null(), "status.effectiveQuotas"),
     ] {
@@ -196,7 +208,11 @@ pub(super) fn cluster_queue(wire: &QueueWire) -> Result<QueueObject, FieldError>
     }
     let quota = Quota::Flavored(groups);
     let order = spec.queueing_strategy;
-    let queue = Queue { parent, quota, order, weight, preemption, fungibility, ..Queue::default() };
+    let share_among = spec.admission_scope.admission_mode.map(|mode| match mode {
+        AdmissionMode::UsageBasedAdmissionFairSharing => ShareAmong::LocalQueue,
+        AdmissionMode::NoAdmissionFairSharing => ShareAmong::None,
+    });
+    let queue = Queue { parent, quota, order, share_among, weight, preemption, fungibility, ..Queue::default() };
     Ok(QueueObject {
         namespaces,
         checks,
@@ -240,14 +256,27 @@ pub(super) fn local_queue(wire: &QueueWire) -> Result<LocalQueue, FieldError> {
     if spec.cluster_queue.is_empty() {
         faults.invalid("spec.clusterQueue", "is missing");
     }
-    if spec.fair_sharing.weight(&mut faults) != 1000 {
-        faults.refuse("spec.fairSharing");
-    }
+    let weight = spec.fair_sharing.weight(&mut faults);
     let validation_error = faults.into_validation_error(Kind::LocalQueue, &wire.metadata);
     Ok(LocalQueue {
         cluster_queue: spec.cluster_queue,
+        weight,
         stop: spec.stop_policy,
         validation_error,
         observed: wire.observed(),
     })
+}
+
+impl LocalQueue {
+    /// What its status says, and since when.
+    pub fn consumed(&self, accelerators: &Accelerators) -> Option<(Consumed, Time)> {
+        let status = &self.observed.status["fairSharing"]["admissionFairSharingStatus"];
+        let resources: BTreeMap<Name, Signed> = from_value(&status["consumedResources"]).ok()?;
+        let sum = |counts: &dyn Fn(&Name) -> bool| {
+            resources.iter().filter(|(name, _)| counts(name)).map(|(_, amount)| amount.0.max(0) as f64 / 1000.0).sum()
+        };
+        let consumed =
+            Consumed { accelerators: sum(&|name| accelerators.contains(name)), cpus: sum(&|name| name == CPU) };
+        Some((consumed, parse_time(status["lastUpdate"].as_str()?).ok()?))
+    }
 }

@@ -143,6 +143,7 @@ pub(in crate::api) fn stand_in(kind: Kind, value: &Value, validation_error: Reas
         Kind::Cohort => kueue(QueueKind::Cohort, first(&["parentName", "parent"])),
         Kind::LocalQueue => Queueing::LocalQueue(LocalQueue {
             cluster_queue: first(&["clusterQueue"]).unwrap_or_default(),
+            weight: 1000,
             stop: StopPolicy::None,
             validation_error: Some(validation_error),
             observed: wire.observed(),

@@ -17,10 +17,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    AdmissionCheck, CheckRule, Kind, LimitRange, ProvisioningConfig, ProvisioningRequest, ResourceQuota, RuntimeClass,
+    AdmissionCheck, CheckRule, FairShareUsage, Kind, LimitRange, ProvisioningConfig, ProvisioningRequest,
+    ResourceQuota, RuntimeClass,
 };
 use crate::messages::Reason;
-use crate::model::{DisruptionBudget, Flavor, Name, Queue, QueueKind, Selector};
+use crate::model::{Amount, DisruptionBudget, Flavor, Name, Queue, QueueKind, Selector};
 use std::sync::Arc;
 
 /// The Volcano Queue that is the parent of those that name none.
@@ -39,6 +40,7 @@ pub enum Queueing {
     AdmissionCheck(AdmissionCheck),
     ProvisioningConfig(Arc<ProvisioningConfig>),
     ProvisioningRequest(ProvisioningRequest),
+    Usage(Arc<FairShareUsage>),
 }
 
 impl Queueing {
@@ -55,6 +57,7 @@ impl Queueing {
             Queueing::AdmissionCheck(_) => Kind::AdmissionCheck,
             Queueing::ProvisioningConfig(_) => Kind::ProvisioningRequestConfig,
             Queueing::ProvisioningRequest(_) => Kind::ProvisioningRequest,
+            Queueing::Usage(_) => Kind::FairShareUsage,
         }
     }
 
@@ -87,6 +90,8 @@ pub struct QueueObject {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LocalQueue {
     pub cluster_queue: Name,
+    /// In thousandths.
+    pub weight: Amount,
     pub stop: StopPolicy,
     pub validation_error: Option<Reason>,
     pub observed: Observed,

@@ -111,13 +111,13 @@ fn unsupported_and_unknown_fields_are_named() {
     let spec = |spec| member().spec(spec);
     for (object, words) in [
         (spec(json!({"admissionChecksStrategy": {"new": 1}})), "spec.admissionChecksStrategy.new"),
-        (spec(json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}})), "spec.admissionScope"),
+        (spec(json!({"admissionScope": {"new": 1}})), "spec.admissionScope.new"),
         (spec(json!({"concurrentAdmissionPolicy": {}})), "spec.concurrentAdmissionPolicy"),
         (spec(json!({"new": 1, "preemption": {"newer": 2}})), "spec.new, spec.preemption.newer. Remove them."),
         (member().annotation("kueue.x-k8s.io/preemption-config-name", "a"), "preemption-config-name"),
         (with_status(member(), json!({"effectiveQuotas": {}})), "status.effectiveQuotas"),
         (cohort("a").spec(json!({"stopPolicy": "Hold"})), "Cohort a: Tutti doesn't support spec.stopPolicy"),
-        (local_queue("a", "a").spec(json!({"fairSharing": {"weight": 2}})), "spec.fairSharing"),
+        (local_queue("a", "a").spec(json!({"fairSharing": {"new": 2}})), "spec.fairSharing.new"),
         (flavor("f").spec(json!({"tolerations": [{"key": "a", "new": 1}]})), "spec.tolerations[0].new"),
     ] {
         assert_flaw(&object, Code::Unsupported, words);

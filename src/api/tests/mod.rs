@@ -83,7 +83,7 @@ fn every_field_of_a_spec_is_on_the_page_about_compatibility() {
     let crds = crate::files::documents(super::CRDS).unwrap();
     let crds = crds
         .iter()
-        .filter(|crd| crd["spec"]["names"]["kind"] != "HyperNode" && crd["spec"]["names"]["kind"] != "HeroPolicy");
+        .filter(|crd| crd["spec"]["names"]["kind"] != "HyperNode" && crd["spec"]["group"] != "scheduling.tutti.dev");
     let mut schemas: Vec<_> =
         crds.filter_map(|crd| crd.pointer("/spec/versions/0/schema/openAPIV3Schema/properties/spec")).collect();
     while let Some(schema) = schemas.pop() {

@@ -46,6 +46,8 @@ const USES: &[(Kind, &str, &str)] = &[
     (Kind::NativePodGroup, "patch", ""),
     (Kind::NativePodGroup, "patch", "status"),
     (Kind::HeroPolicy, "patch", "status"),
+    (Kind::FairShareUsage, "create", ""),
+    (Kind::FairShareUsage, "patch", ""),
 ];
 const QUEUES: [Kind; 4] = [Kind::ClusterQueue, Kind::LocalQueue, Kind::Cohort, Kind::VolcanoQueue];
 
@@ -70,6 +72,7 @@ pub enum Purpose {
     Scheduling,
     Devices,
     Autoscaling,
+    Usage,
     Crds,
     Failover,
     Webhook,
@@ -119,6 +122,7 @@ pub fn needed(config: &Config, home: &ObjectKey) -> Vec<Right> {
             purpose: match (kind, verb, part) {
                 _ if kind.is_of_devices() => Purpose::Devices,
                 _ if kind.is_of_provisioning() => Purpose::Autoscaling,
+                (Kind::FairShareUsage, ..) => Purpose::Usage,
                 (Kind::Job, _, "status") => Purpose::Autoscaling,
                 (_, "get", _) if kind.is_namespaced() => Purpose::Autoscaling,
                 _ => Purpose::Scheduling,
@@ -243,6 +247,7 @@ fn findings(account: &Account, missing: &[Right]) -> Vec<Finding> {
             Purpose::Scheduling => (Severity::Error, "To schedule", ""),
             Purpose::Devices => (Severity::Warning, "To allocate devices through DRA", ""),
             Purpose::Autoscaling => (Severity::Warning, "To ask an autoscaler for nodes", ""),
+            Purpose::Usage => (Severity::Warning, "To keep past usage across a restart", ""),
             Purpose::Crds => (Severity::Warning, "To cope with a CRD that is new or broken", ""),
             Purpose::Failover => (Severity::Warning, "For failover", ", or run one replica without --leader-elect"),
             Purpose::Webhook => (Severity::Warning, "For the webhook", ", or run without the webhook"),

@@ -269,6 +269,8 @@ impl Engine {
             }
         }
         candidates.sort_unstable();
-        candidates.into_iter().map(|(.., gang)| gang).collect()
+        let mut gangs: Vec<GangId> = candidates.into_iter().map(|(.., gang)| gang).collect();
+        self.pending.order_within_queues(&mut gangs);
+        gangs
     }
 }

@@ -74,6 +74,7 @@ impl Engine {
     /// The first gang that is worth a trial. Room that has just come free is reserved before anybody is woken for it.
     fn next_in_line(&mut self, effort: &mut Effort) -> Option<Turn> {
         self.state.cluster.update_index();
+        self.pending.follow_usage(&mut self.state);
         self.pending.wake_for_quota(&mut self.state);
         self.scale_ups.keep_up(&mut self.state, &mut self.pending);
         self.starvation.update_starving(&mut self.state, &mut self.pending, effort);

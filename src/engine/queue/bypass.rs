@@ -2,7 +2,7 @@
 
 use super::{EquivalenceClass, SchedulingQueue};
 use crate::engine::state::{Owner, Reservation, State};
-use crate::model::{GangId, QueueKind, Urgency, Victims};
+use crate::model::{GangId, QueueKind, Rank, Urgency, Victims};
 
 /// The reservations that the gang may pass in its own turn.
 pub fn bypassable_reservations(state: &State, pending: &SchedulingQueue, gang: GangId) -> Vec<Owner> {
@@ -24,9 +24,12 @@ pub fn bypassable_reservations(state: &State, pending: &SchedulingQueue, gang: G
 
 /// Whether it has the higher priority, or is ahead in the same queue. Ranks sort the highest priority first.
 pub fn is_ahead_of(pending: &SchedulingQueue, gang: GangId, other: GangId) -> bool {
-    let requests = pending.request_of(gang).zip(pending.request_of(other));
-    requests.is_some_and(|(one, other)| {
-        one.rank.priority < other.rank.priority || one.queue == other.queue && one.rank < other.rank
+    let find = |gang| {
+        let request = pending.request_of(gang)?;
+        Some((&request.queue, Rank { usage: pending.class_of(gang)?.usage, ..request.rank }))
+    };
+    find(gang).zip(find(other)).is_some_and(|((queue, rank), (their_queue, their_rank))| {
+        rank.priority < their_rank.priority || queue == their_queue && rank < their_rank
     })
 }
 

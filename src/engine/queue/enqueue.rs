@@ -43,7 +43,12 @@ impl SchedulingQueue {
             None => {
                 let assignments = flavor_assignments(state, self, &key);
                 let queue_rank = queue_rank(state, queue, &assignments, rank_of_queue(state, queue));
-                self.open_class(key, state.quotas[queue].root, assignments, queue_rank)
+                let usage = key.account.map_or(0, |account| {
+                    // Its other classes must have the same.
+                    state.usage.note_change(account.id);
+                    state.usage.standing(account, state.now)
+                });
+                self.open_class(key, state.quotas[queue].root, assignments, queue_rank, usage)
             }
         };
         let nominated = if state.awaits_victims(gang) { state.held_quota(gang) } else { Sum::default() };
@@ -76,6 +81,7 @@ impl SchedulingQueue {
         let key = EquivalenceKey {
             queue,
             urgency,
+            account: request.account,
             hero_role: request.hero_role.clone(),
             is_initial_admission: urgency == Urgency::Normal
                 && !request.rank.elastic

@@ -6,6 +6,7 @@
 //!   queue could give them.
 //! - A class that is refused waits for one of its `conditions`, such as "this cohort has 8 GPUs left". `signals` reads
 //!   those numbers, and `wake` looks at those that may have changed.
+//! - `turns` moves the classes of an account when its usage changes.
 //! - `attempt` describes the gang whose turn it is, and `bypass` says whose reservations it may use. `age_index` finds the gangs that have waited longest.
 
 mod age_index;
@@ -24,8 +25,10 @@ pub use flavors::{
 };
 pub use pod_sets_table::{PodSetsId, PodSetsTable};
 pub use signals::SignalState;
+pub use turns::with_usage;
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,10 +41,11 @@ use self::conditions::RequeueConditions;
 use self::flavors::AssignedFlavors;
 use super::state::{QueueId, State, Sum};
 use crate::messages::Reason;
-use crate::model::{GangId, GangRequest, HashMap, HeroRole, QueueOrder, Rank, Time, Urgency};
+use crate::model::{Account, AccountId, GangId, GangRequest, HashMap, HeroRole, QueueOrder, Rank, Time, Urgency};
 
 mod reclaim_backoff;
 mod signals;
+mod turns;
 mod wake;
 
 slotmap::new_key_type! {
@@ -76,6 +80,7 @@ pub struct PendingGang {
     pub members: Vec<Vec<usize>>,
     /// What its nomination holds, which is not counted again as demand.
     pub nominated: Sum,
+    /// Without usage, which its class has.
     ticket: AgeKey,
 }
 
@@ -83,6 +88,7 @@ pub struct PendingGang {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct EquivalenceKey {
     pub queue: QueueId,
+    pub account: Option<Account>,
     pub sets_id: PodSetsId,
     pub urgency: Urgency,
     pub preempts: bool,
@@ -100,7 +106,10 @@ pub struct EquivalenceClass {
     pub key: EquivalenceKey,
     pub assignments: Arc<FlavorAssignments>,
     pub root: QueueId,
+    /// Without `usage`.
     tickets: BTreeSet<AgeKey>,
+    /// Its account's standing.
+    usage: u64,
     /// Of the gangs that declare one.
     runtimes: BTreeSet<(Duration, GangId)>,
     pub queue_rank: QueueRank,
@@ -154,6 +163,7 @@ pub struct SchedulingQueue {
     gangs: SecondaryMap<GangId, PendingGang>,
     pub classes: SlotMap<EquivalenceClassId, EquivalenceClass>,
     class_ids: HashMap<EquivalenceKey, EquivalenceClassId>,
+    by_account: HashMap<AccountId, SmallVec<[EquivalenceClassId; 2]>>,
     queues: HashMap<QueueId, QueueEntry>,
     pub conditions: RequeueConditions,
     pub age_index: AgeIndex,
@@ -214,12 +224,14 @@ impl SchedulingQueue {
         root: QueueId,
         assignments: FlavorAssignments,
         queue_rank: QueueRank,
+        usage: u64,
     ) -> EquivalenceClassId {
         let class = self.classes.insert(EquivalenceClass {
             key: key.clone(),
             assignments: Arc::new(assignments),
             root,
             tickets: BTreeSet::new(),
+            usage,
             runtimes: BTreeSet::new(),
             queue_rank,
             explained: None,
@@ -229,6 +241,9 @@ impl SchedulingQueue {
             reclaim_backoff: Default::default(),
             conditions: SmallVec::new(),
         });
+        if let Some(account) = key.account {
+            self.by_account.entry(account.id).or_default().push(class);
+        }
         self.class_ids.insert(key, class);
         class
     }
@@ -245,7 +260,7 @@ impl SchedulingQueue {
         let EquivalenceKey { queue, urgency, .. } = self.classes[class].key;
         let ticket = (Rank { urgency, ..request.rank }, gang);
         if is_strict && urgency == Urgency::Normal && !request.rank.elastic {
-            self.queues.entry(queue).or_default().blockers.insert(ticket);
+            self.queues.entry(queue).or_default().blockers.insert(with_usage(ticket, self.classes[class].usage));
         }
         self.classes[class].runtimes.extend(request.backfill.runtime.map(|runtime| (runtime, gang)));
         self.gangs.insert(gang, PendingGang { request, class, members, nominated, ticket });
@@ -275,10 +290,18 @@ impl SchedulingQueue {
             self.classes[id].tickets.remove(&waiting.ticket);
         }
         waiting.request.backfill.runtime.map(|runtime| self.classes[id].runtimes.remove(&(runtime, gang)));
-        self.move_up(queue, &waiting.ticket);
+        self.move_up(queue, &with_usage(waiting.ticket, self.classes[id].usage));
         let closed = self.classes[id].tickets.is_empty().then(|| self.classes.remove(id)).flatten();
         if let Some(class) = &closed {
             self.class_ids.remove(&class.key);
+            if let Some(Entry::Occupied(mut classes)) =
+                class.key.account.map(|account| self.by_account.entry(account.id))
+            {
+                classes.get_mut().retain(|other| *other != id);
+                if classes.get().is_empty() {
+                    classes.remove();
+                }
+            }
         }
         Some((waiting, closed))
     }
@@ -297,9 +320,8 @@ impl SchedulingQueue {
 
     /// The gang that this one has to wait for.
     pub fn blocker_of(&self, gang: GangId) -> Option<GangId> {
-        let waiting = self.gangs.get(gang)?;
-        let head = self.queues.get(&self.classes[waiting.class].key.queue)?.blockers.first()?;
-        (*head < waiting.ticket).then_some(head.1)
+        let head = self.queues.get(&self.class_of(gang)?.key.queue)?.blockers.first()?;
+        (*head < self.ticket_of(gang)?).then_some(head.1)
     }
 
     /// All that it has to wait for.
@@ -310,16 +332,17 @@ impl SchedulingQueue {
     }
 
     pub fn ticket_of(&self, gang: GangId) -> Option<AgeKey> {
-        Some(self.get(gang)?.ticket)
+        Some(with_usage(self.get(gang)?.ticket, self.class_of(gang)?.usage))
     }
 
     /// The gangs of its queue whose minimum comes before it, in no order.
     pub fn ahead_of(&self, gang: GangId) -> impl Iterator<Item = AgeKey> {
-        self.gangs.get(gang).into_iter().flat_map(move |PendingGang { class, ticket, .. }| {
-            let classes = self.queues.get(&self.classes[*class].key.queue).into_iter();
-            let classes = classes.flat_map(move |queue| queue.classes.range(..*ticket));
-            let tickets = classes.flat_map(move |(_, &class)| self.classes[class].tickets.range(..*ticket));
-            tickets.filter(|(rank, _)| !rank.elastic).copied()
+        self.class_of(gang).zip(self.ticket_of(gang)).into_iter().flat_map(move |(class, ticket)| {
+            let classes = self.queues.get(&class.key.queue).into_iter();
+            let classes = classes.flat_map(move |queue| queue.classes.range(..ticket));
+            let tickets = classes
+                .flat_map(move |(_, &class)| self.classes[class].tickets().take_while(move |other| *other < ticket));
+            tickets.filter(|(rank, _)| !rank.elastic)
         })
     }
 
@@ -337,6 +360,7 @@ impl SchedulingQueue {
         loop {
             let gang = self.conditions.first(|signal| self.signals.read(state, &self.pod_sets, signal))?.ticket.1;
             let PendingGang { class, ticket, .. } = self.gangs[gang];
+            let ticket = with_usage(ticket, self.classes[class].usage);
             let queue = self.classes[class].key.queue;
             // One that has warned its victims has had its turn, as if it were nominated.
             if self.blocker_of(gang).is_some()
@@ -352,13 +376,18 @@ impl SchedulingQueue {
             let is_ready =
                 |class: &&EquivalenceClass| class.conditions.iter().any(|&(signal, mark)| read(signal) >= mark);
             let earlier = self.queues[&queue].classes.range(..ticket).map(|(_, &class)| &self.classes[class]);
-            let is_ranked = self.classes[class].assignments.can_borrow
+            // Usage orders only a queue's own gangs, so the queue has its turn by its oldest, and passes it on.
+            let is_shared = self.classes[class].usage > 0;
+            let is_ranked = (is_shared || self.classes[class].assignments.can_borrow)
                 && ticket.0.urgency == Urgency::Normal
                 && self.classes[class].patient_until.is_none();
             let earlier = earlier.take_while(|_| is_ranked).find(is_ready);
-            return Some(match earlier.filter(|earlier| earlier.queue_rank > self.classes[class].queue_rank) {
-                Some(earlier) => Turn { gang: earlier.first()?, on_behalf_of: Some(class) },
-                None => Turn { gang, on_behalf_of: None },
+            return Some(match earlier {
+                Some(earlier) if earlier.queue_rank > self.classes[class].queue_rank => {
+                    Turn { gang: earlier.first()?, on_behalf_of: Some(class) }
+                }
+                Some(earlier) if is_shared => Turn { gang: earlier.first()?, on_behalf_of: None },
+                _ => Turn { gang, on_behalf_of: None },
             });
         }
     }
@@ -391,16 +420,17 @@ impl SchedulingQueue {
         let class = &mut self.classes[id];
         let queue = self.queues.entry(class.key.queue).or_default();
         if let Some(order_key) = class.order_key() {
-            queue.classes.remove(&order_key.ticket);
-            queue.behind.remove(&order_key.ticket);
+            let ticket = with_usage(order_key.ticket, class.usage);
+            queue.classes.remove(&ticket);
+            queue.behind.remove(&ticket);
             for &condition in class.conditions.iter() {
                 self.conditions.remove(condition, &order_key);
             }
         }
-        let old = class.tickets.first().copied();
+        let old = class.tickets().next();
         change(class);
         let root = class.root;
-        let new = class.tickets.first().copied();
+        let new = class.tickets().next();
         if class.key.is_initial_admission && old != new {
             if let Some(ticket) = old {
                 self.age_index.remove((root, class.key.queue, ticket));
@@ -410,7 +440,7 @@ impl SchedulingQueue {
             }
         }
         if let Some(order_key) = class.order_key() {
-            queue.classes.insert(order_key.ticket, id);
+            queue.classes.insert(with_usage(order_key.ticket, class.usage), id);
             for &condition in class.conditions.iter() {
                 self.conditions.add(condition, order_key.clone());
             }
@@ -420,11 +450,12 @@ impl SchedulingQueue {
 
 impl EquivalenceClass {
     pub fn tickets(&self) -> impl DoubleEndedIterator<Item = AgeKey> {
-        self.tickets.iter().copied()
+        self.tickets.iter().map(|&ticket| with_usage(ticket, self.usage))
     }
 
     pub fn ticket_after(&self, ticket: AgeKey) -> Option<AgeKey> {
-        self.tickets.range(ticket..).copied().find(|other| *other != ticket)
+        let later = self.tickets.range(with_usage(ticket, 0)..).find(|other| other.1 != ticket.1)?;
+        Some(with_usage(*later, self.usage))
     }
 
     pub fn first(&self) -> Option<GangId> {

@@ -4,11 +4,11 @@
 //! that its nodes can offer, and a node's allocations are looked at only when they may be next.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
 use super::Starvation;
 use crate::engine::state::{AllocationId, NodeId, Owner, State};
-use crate::model::{GangId, Time};
+use crate::model::{AccountId, GangId, Time};
 
 /// Giving up a node loses what has been gathered on it, so another must look this much better.
 const HYSTERESIS: u32 = 4;
@@ -90,6 +90,9 @@ pub struct Blockers {
     /// In order.
     held: Vec<NodeId>,
     evicts_backfilled: bool,
+    /// Its allocations come last. Its next gangs inherit their room anyway, so waiting for them would gain it nothing.
+    pub owed: Option<AccountId>,
+    put_last: VecDeque<Blocker>,
 }
 
 impl Starvation {
@@ -99,7 +102,8 @@ impl Starvation {
         let reservation = state.reservations.get(&Owner::Starving(gang));
         let held = reservation.iter().flat_map(|reservation| reservation.rooms.keys()).copied().collect();
         let open = self.branch_at(state, TOP).into_iter().collect();
-        let mut blockers = Blockers { found: Vec::new(), open, held, evicts_backfilled };
+        let mut blockers =
+            Blockers { found: Vec::new(), open, held, evicts_backfilled, owed: None, put_last: VecDeque::new() };
         for node in blockers.held.clone() {
             add_allocations(state, &mut blockers, node, true);
         }
@@ -113,7 +117,12 @@ impl Starvation {
         {
             match to {
                 Target::Allocation(allocation, declared) => {
-                    blockers.found.push(Blocker { expected, node, allocation, declared })
+                    let blocker = Blocker { expected, node, allocation, declared };
+                    let account = || state.terms_of(state.allocations[allocation].gang?)?.account;
+                    match blockers.owed.is_some_and(|owed| account().is_some_and(|account| account.id == owed)) {
+                        true => blockers.put_last.push_back(blocker),
+                        false => blockers.found.push(blocker),
+                    }
                 }
                 Target::Nodes(branch) if branch < self.node_forecasts.leaves() => {
                     blockers.open.extend(
@@ -123,6 +132,12 @@ impl Starvation {
                 Target::Nodes(_) if blockers.held.binary_search(&node).is_ok() => {}
                 Target::Nodes(_) => add_allocations(state, blockers, node, false),
             }
+        }
+        while blockers.found.len() < count
+            && let Some(blocker) = blockers.put_last.pop_front()
+        {
+            let expected = blockers.found.last().map_or(blocker.expected, |last| last.expected.max(blocker.expected));
+            blockers.found.push(Blocker { expected, ..blocker });
         }
         debug_assert!(blockers.found.is_sorted_by_key(|blocker| blocker.expected), "a forecast is out of date");
         blockers.found.len().min(count)

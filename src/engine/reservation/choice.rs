@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::contest::NodeSet;
 use super::plan::ReservationPlan;
 use super::starving::{LOOKS_WITHOUT_PAUSE, Starvation, StarvingGang};
-use crate::engine::queue::{AgeKey, QueueRank, SchedulingQueue, holds_as_borrower, is_ahead_of, is_within_nominal};
+use crate::engine::queue::{
+    AgeKey, QueueRank, SchedulingQueue, holds_as_borrower, is_ahead_of, is_within_nominal, with_usage,
+};
 use crate::engine::state::{Owner, QueueId, Reservation, State};
 use crate::model::GangId;
 
@@ -71,7 +73,11 @@ impl Starvation {
                 ReservationPlan::Never => {
                     self.end_starving(state, pending, gang);
                     if rivals.count == 0 {
-                        self.unresolvable.entry(root).or_default().insert(gang);
+                        // Its usage may have kept a gang that is ahead of it from contending.
+                        let takes_turns = pending.class_of(gang).is_some_and(|class| class.key.account.is_some());
+                        if self.unresolvable.entry(root).or_default().insert(gang) && takes_turns {
+                            pending.age_index.unsettled.insert(root);
+                        }
                     } else {
                         self.outcompeted.insert(gang, self.holds_ended);
                         self.waiting_trees.insert(root);
@@ -84,23 +90,29 @@ impl Starvation {
     /// The overdue gangs in the order of their turns. As in the line, none goes before an earlier one of its queue.
     fn contenders_in(&mut self, state: &State, pending: &SchedulingQueue, root: QueueId) -> Vec<Contender> {
         let unresolvable = self.unresolvable.get(&root);
-        let mut contenders = Vec::<(&QueueRank, AgeKey, QueueId, bool)>::new();
-        for (queue, ticket @ (_, gang)) in pending.age_index.overdue(root) {
-            self.looks += 1;
-            if unresolvable.is_none_or(|gangs| !gangs.contains(&gang))
+        let mut overdue: Vec<_> = pending.age_index.overdue(root).collect();
+        self.looks += overdue.len();
+        overdue.retain(|&(_, (_, gang))| {
+            unresolvable.is_none_or(|gangs| !gangs.contains(&gang))
                 && !self.resting.contains_key(&gang)
                 && !state.reservations.has_warned(gang)
                 && !state.reservations.has_scale_up(gang)
                 && pending.blocker_of(gang).is_none()
-                && let Some(class) = pending.class_of(gang).filter(|class| class.key.borrows)
-            {
-                let earlier = contenders.last().filter(|(_, _, other, _)| *other == queue).map(|(rank, ..)| *rank);
-                let rank = earlier.map_or(&class.queue_rank, |rank| Ord::max(rank, &class.queue_rank));
-                contenders.push((rank, ticket, queue, rank.height > 0 || !is_within_nominal(state, class)));
-            }
+                && pending.class_of(gang).is_some_and(|class| class.key.borrows)
+        });
+        pending.keep_those_owed_room(state, &mut overdue);
+        let mut contenders = Vec::<(&QueueRank, AgeKey, QueueId, Contender)>::new();
+        for (queue, ticket @ (_, gang)) in overdue {
+            let Some(class) = pending.class_of(gang) else { continue };
+            let earlier = contenders.last().filter(|(_, _, other, _)| *other == queue);
+            let rank = earlier.map_or(&class.queue_rank, |(rank, ..)| Ord::max(*rank, &class.queue_rank));
+            // Usage says nothing between queues.
+            let age = earlier.iter().map(|(_, age, ..)| *age).fold(with_usage(ticket, 0), Ord::max);
+            let borrows = rank.height > 0 || !is_within_nominal(state, class);
+            contenders.push((rank, age, queue, Contender { gang, borrows }));
         }
-        contenders.sort_unstable();
-        contenders.into_iter().map(|(_, (_, gang), _, borrows)| Contender { gang, borrows }).collect()
+        contenders.sort_by_key(|&(rank, age, ..)| (rank, age));
+        contenders.into_iter().map(|(.., contender)| contender).collect()
     }
 
     /// Of other trees, only the holds on nodes are rivals.

@@ -30,6 +30,7 @@ impl Starvation {
         let queue = attempt.key.queue;
         let mut tx = state.begin();
         tx.open(&[Owner::Starving(gang)]).open(&rivals.yielding);
+        let owed = attempt.key.account.filter(|_| pending.is_ahead_by_usage(gang)).map(|account| account.id);
         let mut blockers = None;
         let mut best = None::<(Time, _, _)>;
         for assignment in attempt.assignments.least() {
@@ -48,6 +49,7 @@ impl Starvation {
                 continue;
             }
             let blockers = blockers.get_or_insert_with(|| self.blockers_in(&mut tx, gang, attempt.key.preempts));
+            blockers.owed = owed;
             let Some(mut needed) = self.awaited_for_quota(&mut tx, queue, assignment, blockers) else { continue };
             let mut rooms = Rooms::new();
             if !has_place {

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use slotmap::SecondaryMap;
 
 use super::events::CandidateEvents;
+use super::usage::InUse;
 use super::{Allocation, AllocationId, QueueId, State};
-use crate::model::{AdmissionTerms, Amount, GangId, Name, QueueKey, Time};
+use crate::model::{AccountId, AdmissionTerms, Amount, GangId, Name, QueueKey, Time};
 
 #[derive(Clone, Default)]
 pub struct AdmittedGang {
@@ -21,6 +22,9 @@ pub struct AdmittedGang {
     /// The accelerators of all its allocations, and the most that they have been in this run.
     pub accelerators: Amount,
     pub peak_accelerators: Amount,
+    pub cpus: Amount,
+    /// What is counted against its account at present.
+    pub counted: Option<(AccountId, InUse)>,
     /// It was a hero, and is owed a notice whatever other victims get.
     pub was_hero: bool,
     /// When it last lost its whole place to a preemptor.
@@ -86,6 +90,7 @@ impl State {
             self.note_hero(gang, terms.hero.as_ref(), true);
             self.charge_admitted_gang(gang);
         }
+        self.count_usage(gang);
         self.reindex_preemptible(gang);
         has_moved
     }
@@ -146,6 +151,7 @@ impl State {
         }
         let policy = admitted.terms.take().and_then(|terms| terms.hero);
         self.note_hero(gang, policy.as_ref(), false);
+        self.count_usage(gang);
         self.charge_admitted_gang(gang);
         self.reindex_preemptible(gang);
         for id in self.admitted.all.remove(gang).into_iter().flat_map(|admitted| admitted.allocations) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Allocation, AllocationId, Flavors, Load, NodeId, QuotaCharge, State, UsageScope};
-use crate::model::{Amount, Footprint, GangId, Identity, Name, NodeRules, PodDevices, PodId, QueueKey, Time};
+use crate::model::{Amount, CPU, Footprint, GangId, Identity, Name, NodeRules, PodDevices, PodId, QueueKey, Time};
 
 /// A pod that has its node.
 pub struct PlacedPod<'a> {
@@ -294,7 +294,7 @@ impl State {
     /// Adds the allocation to its gang's and to those that are being left, or takes it out.
     fn index_allocation(&mut self, id: AllocationId, is_present: bool) {
         let Allocation { pod, gang, leaves_by, ref load, .. } = self.allocations[id];
-        let accelerators = load.request.accelerators();
+        let (accelerators, cpus) = (load.request.accelerators(), load.footprint.requests.get(CPU));
         match leaves_by {
             Some(by) if is_present && by > self.now => _ = self.leaving.insert((by, id)),
             Some(by) => _ = self.leaving.remove(&(by, id)),
@@ -312,6 +312,7 @@ impl State {
             group.has_changed = true;
         }
         admitted.accelerators += if is_present { accelerators } else { -accelerators };
+        admitted.cpus = admitted.cpus.saturating_add(if is_present { cpus } else { -cpus });
         let earlier = if admitted.allocations.is_empty() { 0 } else { admitted.peak_accelerators };
         admitted.peak_accelerators = admitted.accelerators.max(earlier);
         if pod.is_none() {
@@ -323,5 +324,6 @@ impl State {
                 self.reindex_preemptible(gang);
             }
         }
+        self.count_usage(gang);
     }
 }

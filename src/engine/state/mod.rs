@@ -28,6 +28,7 @@ mod runtimes;
 mod stranding;
 mod topology_index;
 mod transaction;
+mod usage;
 
 pub use admitted::AdmittedGangs;
 pub use allocate::PlacedPod;
@@ -83,6 +84,7 @@ pub struct State {
     pub(super) events: ClusterEvents,
     pub(super) runtimes: runtimes::Runtimes,
     pub(super) finishes: finishes::RecentFinishes,
+    pub usage: usage::UsageTotals,
     pub(super) delays: PreemptionDelays,
     pub(super) now: Time,
     pub(super) revision: u64,
@@ -108,6 +110,7 @@ impl State {
             events: ClusterEvents::default(),
             runtimes: Default::default(),
             finishes: Default::default(),
+            usage: Default::default(),
             delays: PreemptionDelays::default(),
             now: Time::default(),
             revision: 0,

@@ -93,10 +93,12 @@ impl<'a> WhatIf<'a> {
         let (created, arrival) = terms.queued;
         (!members.is_empty()).then(|| GangRequest {
             queue: terms.queue.clone(),
+            account: terms.account,
             rank: Rank {
                 urgency: Urgency::Normal,
                 priority: Reverse(terms.priority),
                 elastic: false,
+                usage: 0,
                 created,
                 arrival,
             },

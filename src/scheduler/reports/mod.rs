@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use super::Scheduler;
 use super::autoscaling::unschedulable_pods;
 use super::context::Context;
+use super::usage::consumed_by;
 use crate::api::{Kind, ObjectKey, Queueing};
 use crate::cache::{
     Gang, GangKey, Health, Stage, charged_queue, gang_priority, health_of, is_planned, local_health, pods_due,
@@ -25,7 +26,7 @@ use crate::cache::{
 };
 use crate::engine::{QueueUsage, ReasonDetail, charges_of, queue_usage};
 use crate::messages::Reason;
-use crate::model::{Amount, Code, GangId, HashSet, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
+use crate::model::{Amount, CPU, Code, Consumed, GangId, HashSet, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueReports {
@@ -53,6 +54,8 @@ pub struct LocalQueueReport {
     pub health: Health,
     /// By flavor and resource, for every line of its ClusterQueue.
     pub used: Vec<(Name, Name, Amount)>,
+    /// In thousandths by resource, if LocalQueues take turns by that.
+    pub consumed: Option<Vec<(Name, Amount)>>,
     pub gangs: GangCounts,
 }
 
@@ -99,7 +102,18 @@ impl Scheduler {
             let Queueing::LocalQueue(local_queue) = object else { continue };
             let lines =
                 queues.get(&QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone())).map(|queue| &queue.lines);
+            let queue = QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone());
+            let consumed = consumed_by(&self.cx, &meta.key, &queue).filter(|_| self.has_recovered_usage).map(
+                |Consumed { accelerators, cpus }| {
+                    let mut resources = lines.into_iter().flatten().map(|line| &line.resource);
+                    let accelerator = resources.find(|resource| self.cx.config.accelerators.contains(resource));
+                    let amounts =
+                        accelerator.map(|name| (name.clone(), accelerators)).into_iter().chain([(CPU.into(), cpus)]);
+                    amounts.map(|(name, amount)| (name, (amount * 1000.0).round() as Amount)).collect()
+                },
+            );
             let report = LocalQueueReport {
+                consumed,
                 key: meta.key.clone(),
                 cluster_queue: local_queue.cluster_queue.clone(),
                 health: local_health(&self.cx.cache, &meta.key, local_queue),

@@ -2,12 +2,12 @@
 
 use crate::api::Kind;
 use crate::cache::{
-    Stage, charged_queue, gang_priority, gang_request, inadmissible_reason, inadmissible_reason_beyond_pods,
-    is_planned, is_wide, planned_request, readiness_of,
+    Stage, account_holder, charged_queue, gang_priority, gang_request, inadmissible_reason,
+    inadmissible_reason_beyond_pods, is_planned, is_wide, planned_request, readiness_of,
 };
 use crate::engine::{ReasonDetail, cannot_afford, would_borrow, would_never_fit};
 use crate::messages::{Note, Reason, Why};
-use crate::model::{Code, GangId, Urgency};
+use crate::model::{Code, GangId, Name, Urgency};
 use crate::scheduler::autoscaling::with_scale_up;
 use crate::scheduler::context::Context;
 use crate::scheduler::gang::{Backoff, ResourceQuotas, most_worth_planning};
@@ -71,11 +71,18 @@ pub fn first_reason(
             };
             let notes = [
                 asks_for_min_resources(cx, id).then_some(Note::MinResources),
+                holder_behind(cx, id).map(|holder| Note::BehindByUsage { holder }),
                 banned_until.map(|until| Note::Banned { until }),
             ];
             Some(notes.into_iter().flatten().fold(reason, Reason::with))
         }
     }
+}
+
+/// Whose usage has let a younger gang pass this one.
+fn holder_behind(cx: &Context, id: GangId) -> Option<Name> {
+    let request = cx.engine.pending.request_of(id).filter(|_| cx.engine.pending.is_behind_by_usage(id))?;
+    Some(account_holder(&cx.cache, cx.cache.gang(id)?, &request.queue)?.0.into())
 }
 
 fn asks_for_min_resources(cx: &Context, id: GangId) -> bool {

@@ -1,8 +1,10 @@
 //! What a queue's status should say, in its own project's fields.
 
+use std::time::Duration;
+
 use serde_json::{Map, Value, json};
 
-use crate::api::Observed;
+use crate::api::{Observed, parse_time};
 use crate::model::{Amount, CPU, IndexMap, MEMORY, Name, QueueKind, Time, format_amount, format_time};
 use crate::scheduler::{GangCounts, Health, LocalQueueReport, QueueReport};
 use crate::status::writes::clip;
@@ -38,9 +40,25 @@ pub fn of_local_queue(report: &LocalQueueReport, observed: &Observed, now: Time)
         lines.map(|(flavor, name, used)| (flavor, json!({"name": name, "total": format_amount(name, *used)}))),
     );
     let mut status = of_kueue(&report.health, report.gangs, None, observed, now);
+    if let Some(consumed) = &report.consumed {
+        status["fairSharing"] = fair_sharing(consumed, observed, now);
+    }
     status["flavorsReservation"] = usage.clone();
     status[if observed.api_version.ends_with("/v1beta1") { "flavorUsage" } else { "flavorsUsage" }] = usage;
     status
+}
+
+/// Usage changes all the time, so it is written only as often as Kueue samples it by default.
+fn fair_sharing(consumed: &[(Name, Amount)], observed: &Observed, now: Time) -> Value {
+    const SAMPLING_INTERVAL: Duration = Duration::from_mins(5);
+    let old = &observed.status["fairSharing"];
+    let last_update = old["admissionFairSharingStatus"]["lastUpdate"].as_str().and_then(|text| parse_time(text).ok());
+    if last_update.is_some_and(|at| at <= now && now < at + SAMPLING_INTERVAL) {
+        return old.clone();
+    }
+    let resources: Map<_, _> =
+        consumed.iter().map(|(name, amount)| (name.to_string(), format!("{amount}m").into())).collect();
+    json!({"weightedShare": 0, "admissionFairSharingStatus": {"consumedResources": resources, "lastUpdate": format_time(now)}})
 }
 
 /// Kueue reserves quota before its admission checks pass. Tutti has none, so the two counts are one.

@@ -83,7 +83,9 @@ impl Queues {
     fn survey_at(&self, scheduler: &Scheduler) -> Option<Time> {
         let has_objects = KINDS.iter().any(|&kind| scheduler.cache().all_queueing(kind).next().is_some());
         // With a kind missing from the view, queues would seem to be idle or faulty.
-        if !has_objects && self.records.is_empty() || scheduler.cache().unreadable_kinds().next().is_some() {
+        if !has_objects && self.records.is_empty()
+            || scheduler.cache().unreadable_kinds().any(|kind| !kind.is_dispensable())
+        {
             return None;
         }
         let changed = self.changed || self.revision != scheduler.revision();

@@ -35,7 +35,7 @@ fn a_damaged_review_is_refused_or_allowed() {
         let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
         (0..3).for_each(|_| damage.json(&mut review));
         let body = if damage.one_in(4) { damage.bytes(&review.to_string()) } else { review.to_string().into_bytes() };
-        let Ok(Value::Object(reply)) = answer(&body, &["tutti".into()]) else { return false };
+        let Ok(Value::Object(reply)) = answer(&body, &["tutti".into()], true) else { return false };
         let patch = bytes(&reply["response"]["patch"]);
         assert!(reply["response"]["allowed"] == true && (patch.is_empty() || patch.starts_with(b"[{")));
         true

@@ -24,7 +24,7 @@ fn reviewed(object: &Value, old: &Value, names: &[&str]) -> Value {
     });
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
     let names: Vec<_> = names.iter().map(|&name| name.into()).collect();
-    let response = answer(review.to_string().as_bytes(), &names).unwrap()["response"].take();
+    let response = answer(review.to_string().as_bytes(), &names, false).unwrap()["response"].take();
     assert_eq!((&response["allowed"], &response["uid"]), (&json!(true), &json!("1")));
     let mut object = object.clone();
     for step in serde_json::from_slice::<Vec<Value>>(&bytes(&response["patch"])).unwrap_or_default() {

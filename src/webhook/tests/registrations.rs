@@ -11,6 +11,7 @@ use crate::webhook::{Endpoint, Service, Settings, Url};
 
 fn replica(service: &str) -> Registration {
     Registration::new(&Settings {
+        records_users: false,
         name: "tutti".into(),
         namespace: "tutti".into(),
         endpoint: Endpoint::Service(service.parse().unwrap()),

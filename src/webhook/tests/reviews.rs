@@ -9,7 +9,7 @@ fn review_of(request: Value) -> String {
 }
 
 fn response(body: impl AsRef<[u8]>) -> Result<Value, String> {
-    answer(body.as_ref(), &["tutti".into()]).map(|mut review| review["response"].take())
+    answer(body.as_ref(), &["tutti".into()], false).map(|mut review| review["response"].take())
 }
 
 fn of_a_pod(spec: Value) -> Value {

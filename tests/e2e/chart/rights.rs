@@ -24,8 +24,15 @@ fn the_account_has_no_right_that_its_features_dont_need() {
             assert_eq!(rule["resourceNames"].as_array().map(Vec::len), Some(1), "{rule}");
         }
         if rule["verbs"].as_array().unwrap().contains(&json!("create")) {
-            let creatable =
-                ["events", "pods/binding", "leases", "resourceclaims", "provisioningrequests", "podtemplates"];
+            let creatable = [
+                "events",
+                "pods/binding",
+                "leases",
+                "resourceclaims",
+                "provisioningrequests",
+                "podtemplates",
+                "fairshareusages",
+            ];
             assert!(resources.iter().all(|resource| creatable.iter().any(|name| resource == name)), "{rule}");
         }
     }

@@ -105,6 +105,15 @@ impl ApiServer {
             self.create(body);
             return Outcome::Done;
         }
+        if body["kind"] == Kind::FairShareUsage.name() {
+            match self.get(Kind::FairShareUsage, super::name(body)) {
+                Some(_) => {
+                    self.change(Kind::FairShareUsage, super::name(body), |usage| usage["spec"] = body["spec"].clone())
+                }
+                None => self.create(body),
+            }
+            return Outcome::Done;
+        }
         let Some((kind, object, subresource)) = self.find(path) else { return Outcome::Stale };
         let preconditions = if *verb == Verb::Delete { &body["preconditions"] } else { &body["metadata"] };
         if differs(object, preconditions, "resourceVersion") {

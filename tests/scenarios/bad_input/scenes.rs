@@ -87,6 +87,8 @@ fn kueue() -> World {
         namespace("default").label("team", "a"),
         object("v1", "ResourceQuota", "cap")
             .spec(json!({"hard": {"pods": "90", "requests.cpu": "900"}, "scopes": ["NotTerminating"]})),
+        object("scheduling.tutti.dev/v1alpha1", "FairShareUsage", "tutti")
+            .spec(json!({"shareAmong": "None", "lastUpdate": "2027-01-15T08:00:00Z", "accounts": {"0a": [1, 2]}})),
         object("v1", "LimitRange", "limits").spec(json!({"limits": limits})),
         object("node.k8s.io/v1", "RuntimeClass", "kata").with(json!({"overhead": {"podFixed": {"cpu": "250m"}}})),
         object("policy/v1", "PodDisruptionBudget", "budget").with(budget),

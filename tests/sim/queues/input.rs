@@ -57,8 +57,8 @@ fn a_faulty_queue_is_named_with_its_field_and_the_others_carry_on() {
         (vec![cluster_queue("bad", -1)], "nominalQuota"),
         (vec![cluster_queue("bad", 0).quota(GPU, &[("typo", 1)])], "spec.resourceGroups names ResourceFlavor typo"),
         (
-            vec![cluster_queue("bad", 1).set("spec.admissionScope.admissionMode", "UsageBasedAdmissionFairSharing")],
-            "spec.admissionScope",
+            vec![cluster_queue("bad", 1).set("spec.concurrentAdmissionPolicy.migration.mode", "TryPreferredFlavors")],
+            "spec.concurrentAdmissionPolicy",
         ),
         ([&cycle[..], &[cluster_queue("bad", 1).set("spec.cohortName", "x")]].concat(), "spec.parentName"),
     ] {

@@ -1,0 +1,205 @@
+//! What each account has used, as a mean that forgets the past at the rate of a half-life.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::State;
+use crate::model::{Account, AccountId, Amount, Consumed, GangId, Time};
+
+/// Beyond this, the idle accounts that have used least are forgotten.
+const MAX_ACCOUNTS: usize = 10_000;
+/// In accelerators.
+const NEGLIGIBLE: f64 = 1e-9;
+/// What runs counts as if it went on for this part of a half-life. By the past alone, all room would go to one account
+/// until it had drawn level, and then all to the next.
+const LOOKAHEADS_PER_HALF_LIFE: u32 = 14;
+/// How often the accounts that have something running are put in order again.
+const TICK: Duration = Duration::from_mins(1);
+
+/// Whole accelerators, and thousandths of CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct InUse {
+    pub accelerators: Amount,
+    pub cpus: Amount,
+}
+
+#[derive(Clone, Default)]
+struct Total {
+    consumed: Consumed,
+    as_of: Time,
+    in_use: InUse,
+}
+
+impl Total {
+    fn at(&self, time: Time, half_life: Duration) -> Consumed {
+        let kept = (-time.since(self.as_of).div_duration_f64(half_life)).exp2();
+        let mix = |past: f64, present: f64| past * kept + present * (1.0 - kept);
+        Consumed {
+            accelerators: mix(self.consumed.accelerators, self.in_use.accelerators as f64),
+            cpus: mix(self.consumed.cpus, self.in_use.cpus as f64 / 1000.0),
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.in_use == InUse::default()
+    }
+}
+
+#[derive(Clone)]
+pub struct UsageTotals {
+    pub half_life: Duration,
+    totals: BTreeMap<AccountId, Total>,
+    /// Those that have something running.
+    busy: BTreeSet<AccountId>,
+    /// Those whose gangs may have to move in line.
+    changed: BTreeSet<AccountId>,
+    next_tick: Time,
+    revision: u64,
+}
+
+impl Default for UsageTotals {
+    fn default() -> Self {
+        let (totals, busy, changed, next_tick, revision) = Default::default();
+        UsageTotals { half_life: Duration::MAX, totals, busy, changed, next_tick, revision }
+    }
+}
+
+impl UsageTotals {
+    pub fn of(&self, account: AccountId, now: Time) -> Consumed {
+        self.totals.get(&account).map(|total| total.at(now, self.half_life)).unwrap_or_default()
+    }
+
+    pub fn all(&self, now: Time) -> impl Iterator<Item = (AccountId, Consumed)> {
+        self.totals.iter().map(move |(&account, total)| (account, total.at(now, self.half_life)))
+    }
+
+    /// While it stays the same and nothing runs, the totals only decay.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub fn has_running(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    /// Adds what an earlier scheduler had counted by `as_of`.
+    pub fn recover(&mut self, account: AccountId, consumed: Consumed, as_of: Time, now: Time) {
+        let left = Total { consumed, as_of, in_use: InUse::default() }.at(now, self.half_life);
+        let total = self.bring_up_to_date(account, now);
+        total.consumed.accelerators += left.accelerators;
+        total.consumed.cpus += left.cpus;
+    }
+
+    /// The least goes first. It is a logarithm with the decay taken out, so an idle account's never changes.
+    pub fn standing(&self, Account { id, weight }: Account, now: Time) -> u64 {
+        const STEPS_PER_DOUBLING: f64 = (1 << 24) as f64;
+        const ABOVE_ZERO: f64 = 2048.0;
+        if weight == 0 {
+            return u64::MAX;
+        }
+        let Some(total) = self.totals.get(&id) else { return 0 };
+        let time = if total.is_idle() { total.as_of } else { now + self.half_life / LOOKAHEADS_PER_HALF_LIFE };
+        let used = total.at(time, self.half_life).in_accelerators() / weight as f64;
+        ((used.log2() + time.since(Time(0)).div_duration_f64(self.half_life) + ABOVE_ZERO) * STEPS_PER_DOUBLING) as u64
+    }
+
+    /// Without looking ahead, and by its weight.
+    pub fn past_share(&self, Account { id, weight }: Account, now: Time) -> f64 {
+        if weight == 0 { f64::INFINITY } else { self.of(id, now).in_accelerators() / weight as f64 }
+    }
+
+    pub(in crate::engine) fn note_change(&mut self, account: AccountId) {
+        self.changed.insert(account);
+    }
+
+    /// The accounts whose standing may be another than when they were last taken.
+    pub(in crate::engine) fn take_changed(&mut self, now: Time) -> BTreeSet<AccountId> {
+        if now >= self.next_tick && !self.totals.is_empty() {
+            self.next_tick = now + TICK;
+            self.changed.extend(&self.busy);
+            self.forget_least(now);
+        }
+        std::mem::take(&mut self.changed)
+    }
+
+    fn forget_least(&mut self, now: Time) {
+        let idle = self.totals.iter().filter(|(_, total)| total.is_idle());
+        let mut idle: Vec<_> = idle.map(|(&id, total)| (total.at(now, self.half_life).in_accelerators(), id)).collect();
+        let excess = self.totals.len().saturating_sub(MAX_ACCOUNTS);
+        if excess > 0 {
+            idle.sort_by(|a, b| a.0.total_cmp(&b.0));
+        }
+        for (index, (used, account)) in idle.into_iter().enumerate() {
+            if index < excess || used < NEGLIGIBLE {
+                self.totals.remove(&account);
+                self.changed.insert(account);
+            }
+        }
+    }
+
+    fn count(&mut self, (account, in_use): (AccountId, InUse), sign: Amount, now: Time) {
+        let total = self.bring_up_to_date(account, now);
+        total.in_use.accelerators = total.in_use.accelerators.saturating_add(sign * in_use.accelerators).max(0);
+        total.in_use.cpus = total.in_use.cpus.saturating_add(sign * in_use.cpus).max(0);
+        if total.is_idle() {
+            self.busy.remove(&account)
+        } else {
+            self.busy.insert(account)
+        };
+        self.revision += 1;
+    }
+
+    fn bring_up_to_date(&mut self, account: AccountId, now: Time) -> &mut Total {
+        self.changed.insert(account);
+        let total = self.totals.entry(account).or_default();
+        (total.consumed, total.as_of) = (total.at(now, self.half_life), now);
+        total
+    }
+}
+
+impl State {
+    /// Counts the gang's allocations against its account. That stays the same for as long as it has any.
+    pub(super) fn count_usage(&mut self, gang: GangId) {
+        let Some(admitted) = self.admitted.all.get_mut(gang) else { return };
+        let terms = admitted.terms.as_ref().filter(|_| !admitted.allocations.is_empty());
+        let account = terms
+            .and_then(|terms| admitted.counted.map(|(account, _)| account).or(terms.account.map(|account| account.id)));
+        let new = account.map(|account| (account, InUse { accelerators: admitted.accelerators, cpus: admitted.cpus }));
+        let old = std::mem::replace(&mut admitted.counted, new);
+        if old != new {
+            old.into_iter().for_each(|old| self.usage.count(old, -1, self.now));
+            new.into_iter().for_each(|new| self.usage.count(new, 1, self.now));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY: Duration = Duration::from_hours(24);
+    const START: Time = Time(1_800_000_000_000);
+
+    fn run(usage: &mut UsageTotals, account: u64, accelerators: Amount, from: Time, until: Time) {
+        let entry = (AccountId(account), InUse { accelerators, cpus: 0 });
+        usage.count(entry, 1, from);
+        usage.count(entry, -1, until);
+    }
+
+    #[test]
+    fn usage_halves_with_each_half_life() {
+        let mut usage = UsageTotals { half_life: DAY, ..UsageTotals::default() };
+        run(&mut usage, 1, 8, START, START + DAY);
+        assert_eq!([1, 2, 3].map(|days| usage.of(AccountId(1), START + DAY * days).accelerators), [4.0, 2.0, 1.0]);
+    }
+
+    #[test]
+    fn of_too_many_accounts_those_that_used_least_are_forgotten() {
+        let mut usage = UsageTotals { half_life: DAY, ..UsageTotals::default() };
+        (1..=12_000).for_each(|account| run(&mut usage, account, account as Amount, START, START + TICK));
+        usage.take_changed(START + TICK);
+        assert!(usage.all(START + TICK).map(|(account, _)| account.0).eq(2_001..=12_000));
+        usage.take_changed(START + DAY * 60);
+        assert_eq!(usage.all(START + DAY * 60).count(), 0);
+    }
+}
