@@ -30,6 +30,8 @@ pub struct History<'a> {
 pub struct Chronicle {
     /// For each code, how many gangs waited with it from each time on.
     pub backlog: [Vec<(Duration, u32)>; Code::ALL.len()],
+    /// From when until when gangs waited for a reason that is not known.
+    pub unexplained: Vec<(Duration, Duration)>,
     pub holds: Vec<Hold>,
     /// One for each pod that was taken off a node.
     pub evictions: Vec<(Duration, usize)>,
@@ -67,6 +69,8 @@ pub struct Record {
     pub failed: Option<Arc<Reason>>,
     /// All the time in which it was pending, also after an eviction.
     pub waited_for: ByReason,
+    /// When its minimum had started, if another scheduler let its first pods run before that.
+    pub whole_at: Option<Box<Duration>>,
     /// In order of their start.
     pub stays: Vec<Stay>,
     /// So many of the first stays had ended by the last restart, and can't be part of a later loss.
@@ -159,7 +163,7 @@ impl State {
 
 impl<'a> Gang<'a> {
     pub fn started_at(&self) -> Option<Duration> {
-        self.record.stays.first().map(|stay| stay.start)
+        self.record.whole_at.as_deref().copied().or(self.record.stays.first().map(|stay| stay.start))
     }
 
     pub fn finished_at(&self) -> Option<Duration> {
@@ -254,8 +258,12 @@ impl History<'_> {
     pub fn times_in_service(&self, end: Duration) -> impl Iterator<Item = (usize, Duration, Duration)> {
         let fixed = self.scenario.nodes.iter().enumerate().filter(|(_, plan)| plan.rent.is_none());
         let fixed = fixed.flat_map(|(node, plan)| {
-            let after_outage = plan.outage.and_then(|outage| Some((node, outage.until?, None)));
-            [(node, Duration::ZERO, plan.outage.map(|outage| outage.from))].into_iter().chain(after_outage)
+            let mut since = Duration::ZERO;
+            let outages = plan.outages.iter().map(|outage| (Some(outage.from), outage.until)).chain([(None, None)]);
+            outages.map(move |(from, until)| {
+                let next = since.max(until.unwrap_or(Duration::MAX));
+                (node, std::mem::replace(&mut since, next), from)
+            })
         });
         let all = fixed.chain(self.rentals.iter().map(|rental| (rental.node, rental.ready, rental.until)));
         all.map(move |(node, from, until)| (node, from, until.unwrap_or(end).min(end)))

@@ -28,6 +28,8 @@ pub mod metrics;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
+pub mod record;
+#[doc(hidden)]
 pub mod request;
 #[doc(hidden)]
 pub mod scheduler;
@@ -36,8 +38,11 @@ pub mod scheduler;
 pub mod simulator;
 #[doc(hidden)]
 pub mod status;
+#[doc(hidden)]
+pub mod watch;
 
 mod command;
+mod drawing;
 mod extender;
 mod failover;
 mod fence;
@@ -45,5 +50,7 @@ mod live;
 mod redact;
 mod server;
 mod terminal;
-mod watch;
+mod ui;
+mod units;
+
 mod webhook;

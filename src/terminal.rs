@@ -1,4 +1,4 @@
-//! Tables and JSON for a terminal, with no character in them that it would act on.
+//! Tables, JSON and CSV, with nothing in them that a terminal or a spreadsheet would act on.
 
 use std::io::{self, Write};
 
@@ -45,4 +45,17 @@ pub fn terminal_safe(json: &str) -> String {
         }
     }
     text
+}
+
+/// With quotes around all text, a spreadsheet that splits at semicolons can't find a formula within a name.
+pub fn csv_writer<W: Write>(out: W) -> csv::Writer<W> {
+    csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out)
+}
+
+/// A spreadsheet runs a cell that begins with one of these signs, unless an apostrophe comes first.
+pub fn as_text(text: &str) -> String {
+    let text = printable(text);
+    let is_formula =
+        text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) && text.parse::<i64>().is_err();
+    if is_formula { format!("'{text}") } else { text.into() }
 }

@@ -120,7 +120,7 @@ impl Cluster<'_> {
         let bin = |(node, plan): (NodeId, &NodePlan)| {
             let is_there = plan.rent.is_none() || self.autoscaler.rented.contains_key(&node);
             let is_out =
-                plan.outage.is_some_and(|outage| outage.from <= now && outage.until.is_none_or(|end| now < end));
+                plan.outages.iter().any(|outage| outage.from <= now && outage.until.is_none_or(|end| now < end));
             let pods = self.nodes.pods(node).map(|pod| &self.pods[pod].pod.template.shape.footprint.requests);
             let used = pods.fold(Resources::default(), |sum, requests| sum.plus(requests, 1));
             (!is_out && (is_there || is_awake)).then_some(Bin { node, used, is_there, is_needed: false })

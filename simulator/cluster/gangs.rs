@@ -1,5 +1,6 @@
 //! A gang from its submission to its end: its objects, its controllers, and the work that it does.
 
+use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 
 use super::checkpoints::restart_checkpoints;
@@ -191,6 +192,9 @@ impl Cluster<'_> {
             gang.progress.start(now);
             if let Some(at) = gang.progress.done_at(gang.work) {
                 self.schedule(at, Event::GangDone(id));
+                let leads = self.gangs[&id].pods.iter().map(|pod| (*pod, self.pods[*pod].lead));
+                let early = leads.filter(|(_, lead)| !lead.is_zero() && now + *lead <= at);
+                self.events.extend(early.map(|(pod, lead)| Reverse((at - lead, Event::PodDone(pod)))));
             }
             restart_checkpoints(self, id);
         }

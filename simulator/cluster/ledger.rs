@@ -211,6 +211,6 @@ fn ask_for_code(cluster: &mut Cluster<'_>, ledger: &mut Ledger, key: PoolKey) {
 
 fn end_wait(cluster: &mut Cluster<'_>, ledger: &mut Ledger, gang: GangId, now: Duration) {
     for (&code, millis) in Code::ALL.iter().zip(ledger.leave(gang, now).into_iter().flatten()) {
-        cluster.records[gang].waited_for.add(code, millis);
+        cluster.records[gang].waited_for.add(Some(code), millis);
     }
 }

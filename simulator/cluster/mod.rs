@@ -43,7 +43,7 @@ use self::pods::{LivePod, PodId};
 use self::resource_quotas::ResourceQuotas;
 use super::history::{HeroRecord, History, Record};
 use super::scenario::Scenario;
-use crate::api::{Kind, Object, ObjectKey, StorageClass};
+use crate::api::{Body, Kind, Object, ObjectKey, StorageClass};
 use crate::config::Config;
 use crate::model::{HashMap, HashSet, Name};
 use crate::scheduler::{Input, Scheduler};
@@ -61,6 +61,8 @@ enum Event {
     NodeFailure(NodeId),
     NodeRecovery(NodeId),
     NodeReady(NodeId),
+    /// By its place among the scenario's versions.
+    Version(usize),
     Submission(GangId),
     /// The autoscaler looks at the cluster.
     Scan,
@@ -164,8 +166,10 @@ impl<'a> Cluster<'a> {
         let nodes = Nodes::register(&scenario.nodes, &mut api);
         api.inputs.extend(Kind::ALL.iter().copied().map(Input::Listed));
 
-        let outages = scenario.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.outage?)));
-        let outages = outages.flat_map(|(id, outage)| {
+        let versions = scenario.versions.iter().enumerate().map(|(place, (at, _))| (*at, Event::Version(place)));
+        let outages =
+            scenario.nodes.iter().enumerate().flat_map(|(id, node)| node.outages.iter().map(move |one| (id, one)));
+        let outages = outages.filter(|(_, outage)| !outage.is_drained).flat_map(|(id, outage)| {
             [Some((outage.from, Event::NodeFailure(id))), outage.until.map(|until| (until, Event::NodeRecovery(id)))]
         });
         let mut arrivals: Vec<_> = (0..scenario.gangs.len()).collect();
@@ -176,7 +180,7 @@ impl<'a> Cluster<'a> {
             // A policy has a phase before any gang is there.
             wake_at: scenario.hero_policies().next().map(|_| Duration::ZERO),
             api,
-            events: outages.flatten().map(Reverse).collect(),
+            events: outages.flatten().chain(versions).map(Reverse).collect(),
             arrivals: arrivals.into_iter(),
             last_change: Duration::ZERO,
             nodes,
@@ -244,7 +248,11 @@ impl<'a> Cluster<'a> {
             let gang_is_done =
                 |id| self.gangs.get(&id).is_some_and(|gang| gang.progress.done_at(gang.work) == Some(now));
             let pod_is_done = |pod: &LivePod| {
-                self.gangs[&pod.gang].task_of(pod.owner).and_then(|task| pod.progress.done_at(task)) == Some(now)
+                let gang = &self.gangs[&pod.gang];
+                match gang.task_of(pod.owner) {
+                    Some(task) => pod.progress.done_at(task) == Some(now),
+                    None => pod.is_working() && gang.progress.done_at(gang.work) == Some(now + pod.lead),
+                }
             };
             match event {
                 Event::GangDone(id) if gang_is_done(id) => self.finish(id),
@@ -253,6 +261,10 @@ impl<'a> Cluster<'a> {
                 Event::GangDone(_) | Event::PodDone(_) | Event::PodExit(_) | Event::Scan => continue,
                 Event::NodeReady(id) => {
                     self.deliver_node(id);
+                    continue;
+                }
+                Event::Version(place) => {
+                    self.take_version(&self.scenario.versions[place].1);
                     continue;
                 }
                 Event::NodeFailure(id) => self.fail_node(id),
@@ -265,6 +277,13 @@ impl<'a> Cluster<'a> {
         self.reconcile();
         let is_running = |key: &ObjectKey| self.pods_by_name.get(key).is_some_and(|id| !self.pods[*id].pod.has_ended());
         self.resource_claims.sweep(&mut self.api, is_running);
+    }
+
+    fn take_version(&mut self, Object { meta, body }: &Object) {
+        match body {
+            Body::Node(node) => self.change_node(node),
+            _ => self.api.write(&mut meta.clone(), body.clone()),
+        }
     }
 
     /// Writes take no time, so the scheduler steps until it has nothing more to do in this instant.

@@ -21,6 +21,7 @@ pub struct Nodes {
 
 struct LiveNode {
     meta: Meta,
+    node: Arc<Node>,
     hold: Option<Box<NodeHold>>,
     is_protected: bool,
     /// Whether the API server has it.
@@ -39,7 +40,15 @@ impl Nodes {
                 api.write(&mut meta, Body::Node(plan.node.clone()));
             }
             let (hold, is_protected) = (plan.node.hold.clone(), plan.node.protection.is_some());
-            LiveNode { meta, hold, is_protected, exists, is_up: exists, pods: IndexSet::default() }
+            LiveNode {
+                meta,
+                node: plan.node.clone(),
+                hold,
+                is_protected,
+                exists,
+                is_up: exists,
+                pods: IndexSet::default(),
+            }
         });
         Nodes { nodes: nodes.collect(), by_name: plans.iter().map(|plan| plan.node.name.clone()).zip(0..).collect() }
     }
@@ -97,6 +106,13 @@ impl Cluster<'_> {
         }
     }
 
+    pub(super) fn change_node(&mut self, node: &Arc<Node>) {
+        if let Some(id) = self.nodes.find(&node.name) {
+            self.nodes.nodes[id].node = node.clone();
+            self.write_node(id);
+        }
+    }
+
     pub(super) fn set_hold(&mut self, id: NodeId, hold: Option<NodeHold>, is_protected: bool) {
         self.nodes.nodes[id].is_protected = is_protected;
         self.nodes.nodes[id].hold = hold.map(Box::new);
@@ -111,7 +127,7 @@ impl Cluster<'_> {
         let plan = &self.scenario.nodes[id];
         let created = if plan.rent.is_some() { live.meta.created } else { plan.node.created };
         let protection = live.is_protected.then_some(true);
-        let mut node = Node { hold: live.hold.clone(), protection, created, ..Node::clone(&plan.node) };
+        let mut node = Node { hold: live.hold.clone(), protection, created, ..Node::clone(&live.node) };
         if !live.is_up {
             let taint = |effect| Taint { key: UNREACHABLE.into(), value: Name::default(), effect };
             node.taints.extend([TaintEffect::NoSchedule, TaintEffect::NoExecute].map(taint));

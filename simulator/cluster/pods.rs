@@ -31,6 +31,7 @@ pub struct LivePod {
     pub owner: Owner,
     /// It counts only if it has a task of its own.
     pub progress: Progress,
+    pub lead: Duration,
     /// The pod as it is made again, unless it has a Job or was being deleted at second 0.
     fresh: Option<Pod>,
     grace: Duration,
@@ -49,14 +50,14 @@ pub enum Owner {
 }
 
 impl LivePod {
-    fn is_working(&self) -> bool {
+    pub fn is_working(&self) -> bool {
         self.stay.is_some() && !self.pod.terminating
     }
 }
 
 impl Cluster<'_> {
     pub(super) fn create_pod(&mut self, gang_id: GangId, plan: PodPlan, owner: Owner, progress: Progress) {
-        let PodPlan { mut meta, fresh, found, grace, claims } = plan;
+        let PodPlan { mut meta, fresh, found, grace, lead, claims } = plan;
         let node =
             found.as_ref().and_then(|pod| self.nodes.find(pod.occupies()?)).filter(|node| self.nodes.is_up(*node));
         let is_leaving = found.as_ref().is_some_and(|pod| pod.terminating && !pod.has_ended());
@@ -112,6 +113,7 @@ impl Cluster<'_> {
             progress,
             fresh,
             grace,
+            lead,
             claims,
             node: None,
             stay: None,
@@ -154,7 +156,7 @@ impl Cluster<'_> {
         live.pod.started = Some(live.pod.started.map_or(date, |started| started.min(date)));
         // A node that is gone for good would have its gang released and queued again for ever.
         live.pod.ready = self.gangs[&live.gang].false_starts >= MAX_FALSE_STARTS
-            && self.scenario.nodes[node].outage.is_some_and(|outage| outage.until.is_none());
+            && self.scenario.nodes[node].outages.iter().any(|outage| outage.until.is_none());
         // A pod that tolerates every taint can be bound to a failed node, and starts when that is back.
         if self.nodes.is_up(node) { self.start_pod(id, node) } else { self.write_pod(id) }
     }
@@ -251,7 +253,7 @@ impl Cluster<'_> {
     pub(super) fn lose_pod(&mut self, id: PodId) {
         self.stop_work(id);
         self.hand_back_to_job(id);
-        let LivePod { gang: gang_id, meta, pod, progress, fresh, grace, claims, .. } = self.delete_pod(id);
+        let LivePod { gang: gang_id, meta, pod, progress, fresh, grace, lead, claims, .. } = self.delete_pod(id);
         let gang = self.gang(gang_id);
         gang.pods.swap_remove(&id);
         gang.unended_pods -= 1;
@@ -260,7 +262,7 @@ impl Cluster<'_> {
             let created = if pod.template.group.is_some() { ON_SUBMISSION } else { meta.created };
             let is_lone = pod.template.group.is_none() && pod.template.plain_group.is_none();
             let meta = Meta { created, uid: if is_lone { meta.uid } else { Name::default() }, ..meta };
-            gang.to_recreate.push((PodPlan { meta, fresh, found: None, grace, claims }, progress));
+            gang.to_recreate.push((PodPlan { meta, fresh, found: None, grace, lead, claims }, progress));
         }
         self.changed_gangs.insert(gang_id);
     }

@@ -15,12 +15,13 @@ use crate::simulator::study::{Settings, Setup, Study, Threads};
 /// More don't fit side by side.
 const MAX_CASES: usize = 12;
 const FIRST_NAME: &str = "base";
+const FIRST_NAME_BESIDE_RECORDED: &str = "tutti";
 
 #[derive(clap::Args)]
 pub struct Compare {
     #[command(flatten)]
     setup: Setup,
-    /// A further case: the input with these settings, such as nodes=128x8 or hero.yaml, and name=NAME; may be repeated
+    /// A further case: the input with these settings, such as nodes=128x8 or hero.yaml, and name=NAME. Or `recorded` for what a record says really happened; may be repeated
     #[arg(long, value_name = "SETTING,...")]
     vs: Vec<Settings>,
     #[command(flatten)]
@@ -42,7 +43,9 @@ impl Compare {
         let names = self.names()?;
         let settings: Vec<_> = [Settings::default()].into_iter().chain(self.vs).collect();
         let study = Study::new(self.setup);
-        let cases = self.threads.map(&settings, |settings| study.case(&settings.0))?;
+        let cases = self.threads.map(&settings, |settings| {
+            if settings.is_recorded() { study.recorded_case() } else { study.case(&settings.0) }
+        })?;
         Remarks::tell_all(cases.iter().map(|case| &case.remarks));
 
         let (named, progress): (Vec<_>, _) =
@@ -74,7 +77,8 @@ impl Compare {
             return Err(bad_flag("--vs", format!("the limit is {MAX_CASES} cases; for more, use tutti-sim sweep")));
         }
         let first = self.setup.set.iter().rev().find_map(Settings::given_name);
-        let mut names = vec![first.unwrap_or(FIRST_NAME.into())];
+        let default = if self.vs.iter().any(Settings::is_recorded) { FIRST_NAME_BESIDE_RECORDED } else { FIRST_NAME };
+        let mut names = vec![first.unwrap_or(default.into())];
         for settings in &self.vs {
             let candidates = [settings.name(), Some(settings.texts().join(","))].into_iter().flatten();
             let mut free = candidates.take(if settings.given_name().is_some() { 1 } else { 2 });

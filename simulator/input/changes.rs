@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::limits;
 use crate::files::{self, InputError};
 use crate::model::{Accelerators, IndexMap, Name};
+use crate::record::Contents;
 
 #[derive(Clone, Default)]
 pub struct Changes {
@@ -57,9 +58,36 @@ pub struct ObjectName {
 
 /// The files that have been read. So all cases see the same, also if it came through a pipe.
 #[derive(Clone, Default)]
-pub struct Texts(Arc<Mutex<IndexMap<PathBuf, Arc<String>>>>);
+pub struct Texts {
+    texts: Arc<Mutex<IndexMap<PathBuf, Arc<String>>>>,
+    /// It may still be written to, so it too is read only once.
+    record: Arc<Mutex<Option<RecordFile>>>,
+}
+
+#[derive(Clone)]
+pub struct RecordFile {
+    pub path: PathBuf,
+    pub contents: Arc<Contents>,
+}
 
 impl Texts {
+    pub fn read_record(&self, path: &Path) -> Result<RecordFile, InputError> {
+        match &mut *self.record.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(known) if known.path == path => Ok(known.clone()),
+            Some(known) => {
+                Err(InputError::new(path, format!("is a second record beside {}; play one", known.path.display())))
+            }
+            unread => {
+                let contents = Arc::new(Contents::read(path, limits::RECORDED_RUNS)?);
+                Ok(unread.insert(RecordFile { path: path.into(), contents }).clone())
+            }
+        }
+    }
+
+    pub fn record(&self) -> Option<RecordFile> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     pub fn read(&self, path: &Path) -> Result<Arc<String>, InputError> {
         let mut texts = self.lock();
         if !texts.contains_key(path) {
@@ -79,7 +107,7 @@ impl Texts {
     }
 
     fn lock(&self) -> MutexGuard<'_, IndexMap<PathBuf, Arc<String>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.texts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

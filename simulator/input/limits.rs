@@ -9,5 +9,6 @@ pub const PODS_PER_GANG: u64 = 100_000;
 pub const MANIFEST_OBJECTS: u64 = 2_000_000;
 pub const TABLE_LINES: usize = 20_000_000;
 pub const TRACE_PODS: u64 = 50_000_000;
+pub const RECORDED_RUNS: u64 = 20_000_000;
 /// Kubernetes' own limit. A name is repeated in each copy and each pod.
 pub const NAME_BYTES: usize = 253;

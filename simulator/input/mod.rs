@@ -5,14 +5,16 @@ mod devices;
 mod limits;
 mod manifests;
 mod nodes;
+mod record;
 mod remarks;
 mod sources;
 mod trace;
 
-pub use changes::{Changes, Edit, NodeModel, ObjectName, Texts, set_at};
+pub use changes::{Changes, Edit, NodeModel, ObjectName, RecordFile, Texts, set_at};
 pub use limits::NODES as MAX_NODES;
 pub use manifests::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 pub use nodes::NodeBatch;
+pub use record::recorded_history;
 pub use remarks::Remarks;
 pub use trace::{ColumnChoice, parse_iso_date};
 
@@ -22,12 +24,14 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use self::manifests::{Manifests, apply_default_storage_class, check_namespaces, edit, missing_claims, replace_from};
+use self::record::Replay;
 use self::sources::Content;
 use self::trace::{PodSize, Trace};
 use super::scenario::{ClaimedGpus, GangPlan, QueueNames, Scenario};
 use crate::api::{Kind, Object, decode_manifest};
 use crate::files::InputError;
 use crate::model::{Accelerators, Time};
+use crate::record::is_record;
 
 /// The date of second 0 if nothing else gives one: 2026-01-01. It is fixed, so that results can be repeated.
 const DEFAULT_START: Time = Time(1_767_225_600_000);
@@ -35,7 +39,7 @@ const DEFAULT_NAMESPACE: &str = "default";
 
 #[derive(Clone, clap::Args)]
 pub struct Inputs {
-    /// Manifests (YAML or JSON), snapshots, traces and node lists (CSV, sacct), folders of them, or - for standard input
+    /// Manifests (YAML or JSON), snapshots, a record, traces and node lists (CSV, sacct), folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Add nodes node-0… with that many GPUs, 96 CPUs, 1Ti of memory and 10Ti of disk each, such as 96x8; may be repeated
@@ -63,14 +67,19 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     changes.leave_out(&mut paths)?;
     let first_added = paths.len();
     paths.extend(added);
-    let (mut manifests, traces) = read(&paths, &inputs.columns, changes, &mut remarks)?;
+    let (mut manifests, traces, replay) = read(&paths, &inputs.columns, changes, &mut remarks)?;
     replace_from(&mut manifests, first_added);
     changes
         .edits
         .iter()
         .try_for_each(|(setting, change)| edit(&mut manifests, setting, change, &accelerators, &mut remarks))?;
     manifests.expand_sets(&mut remarks)?;
-    let start = inputs.now.or(manifests.newest()).or(trace::first_date(&traces)).unwrap_or(DEFAULT_START);
+    let start = inputs
+        .now
+        .or(replay.as_ref().map(Replay::began))
+        .or(manifests.newest())
+        .or(trace::first_date(&traces))
+        .unwrap_or(DEFAULT_START);
     if let Some(first) = trace::first_date(&traces).filter(|first| inputs.now.is_none() && *first != start) {
         manifests.warn_of_windows(first, start, &mut remarks);
     }
@@ -82,10 +91,14 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     let missing_claims = missing_claims(&mut manifests, &mut remarks);
     let missing_classes = manifests.missing_runtime_classes(&mut remarks);
     let defaults = manifests.defaults(&missing_classes);
-    let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes, is_saved)?;
+    let mut nodes = nodes::plan(&manifests.nodes, &inputs.nodes, is_saved || replay.is_some())?;
+    let versions = replay.as_ref().map(|replay| replay.follow_objects(&manifests, &mut nodes)).unwrap_or_default();
     changes.more_nodes.iter().try_for_each(|(model, count)| nodes::add_more(&mut nodes, model, *count))?;
     let mut gangs = manifests::gangs(&manifests.workloads, &nodes, &defaults, inputs.declare_runtimes, &mut remarks)?;
     let mut made = devices::slices_of_copies(&nodes, manifests.fixtures());
+    if let Some(replay) = &replay {
+        made.extend(replay.add_work(inputs.declare_runtimes, &mut gangs)?);
+    }
     let counted = devices::equip(&mut nodes, manifests.fixtures().chain(&made), &changes.resources);
     manifests.check_slices(&counted, &nodes, &mut remarks);
     if let Some(first) = traces.first() {
@@ -117,18 +130,21 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     let fixtures = with_namespaces(manifests::with_claims_bound(fixtures), &gangs);
     let queue_names = QueueNames::new(&fixtures, &gangs);
     let claimed_gpus = ClaimedGpus::new(&fixtures, &accelerators);
-    Ok((Scenario { start, is_saved, claimed_gpus, accelerators, queue_names, fixtures, nodes, gangs }, remarks))
+    Ok((
+        Scenario { start, is_saved, claimed_gpus, accelerators, queue_names, fixtures, versions, nodes, gangs },
+        remarks,
+    ))
 }
 
 /// Reads manifests that are to join a live cluster. That has what they lack, so nothing is missed or made up.
 pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Result<(Scenario, Remarks), InputError> {
     let mut remarks = Remarks::default();
     let paths = paths(files, config, &mut remarks)?;
-    let (mut manifests, traces) = read(&paths, &[], &Changes::default(), &mut remarks)?;
+    let (mut manifests, traces, replay) = read(&paths, &[], &Changes::default(), &mut remarks)?;
     manifests.expand_sets(&mut remarks)?;
-    if let Some(trace) = traces.first() {
+    if let Some(source) = traces.first().map(|trace| trace.source).or(replay.map(|replay| replay.source)) {
         let problem = "is a trace, which can't be laid over a live cluster; leave it out, or --kubeconfig";
-        return Err(InputError::new(trace.source.path, problem));
+        return Err(InputError::new(source.path, problem));
     }
     let nodes = nodes::plan(&manifests.nodes, &[], false)?;
     let gangs = manifests::gangs(&manifests.workloads, &nodes, &manifests.defaults(&[]), false, &mut remarks)?.joined();
@@ -141,6 +157,7 @@ pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Re
             queue_names: QueueNames::default(),
             claimed_gpus: ClaimedGpus::default(),
             fixtures,
+            versions: Vec::new(),
             nodes,
             gangs,
         },
@@ -167,10 +184,17 @@ fn read<'a>(
     columns: &[ColumnChoice],
     changes: &Changes,
     remarks: &mut Remarks,
-) -> Result<(Manifests<'a>, Vec<Trace<'a>>), InputError> {
+) -> Result<(Manifests<'a>, Vec<Trace<'a>>, Option<Replay<'a>>), InputError> {
+    let mut replay = None;
     let mut manifests = Manifests::default();
     let mut tables = Vec::new();
     for (place, path) in paths.iter().enumerate() {
+        if is_record(path) && replay.as_ref().is_none_or(|known: &Replay<'_>| known.source.path != path) {
+            let (source, contents) =
+                (Source { path, place, is_saved: true }, changes.texts.read_record(path)?.contents);
+            replay = Some(Replay::read(source, contents, &changes.accelerators, &mut manifests, remarks)?);
+            continue;
+        }
         let text = changes.texts.read(path)?;
         if paths.len() == 1 && text.trim().is_empty() {
             return Err(InputError::new(path, "is empty"));
@@ -183,7 +207,7 @@ fn read<'a>(
     }
     let traces = trace::read(&tables, columns, &mut manifests, remarks)?;
     manifests.settle_snapshot(&changes.accelerators, remarks);
-    Ok((manifests, traces))
+    Ok((manifests, traces, replay))
 }
 
 /// A file, and its place among the files.

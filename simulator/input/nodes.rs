@@ -12,7 +12,7 @@ use super::{NodeModel, limits};
 use crate::api::json::set_field;
 use crate::api::{Body, FieldError, Kind, Meta, ObjectKey, decode_manifest};
 use crate::files::InputError;
-use crate::model::{Accelerators, Amount, HashSet, Name, Node, PODS, is_extended_resource};
+use crate::model::{Accelerators, HashSet, Name, Node, PODS, is_extended_resource};
 use crate::simulator::scenario::{GangPlan, NodePlan, Outage};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -76,7 +76,7 @@ pub fn plan(
                 node: node.clone(),
                 model: node.name.clone(),
                 equipped: node.clone(),
-                outage: manifest.annotations.outage,
+                outages: Vec::from_iter(manifest.annotations.outage),
                 gpus: 0.0,
                 rent: None,
                 price: manifest.annotations.price,
@@ -143,19 +143,8 @@ pub fn count_gpus(nodes: &mut [NodePlan], accelerators: &Accelerators, gangs: &[
     for plan in nodes {
         let allocatable = &plan.equipped.allocatable;
         let repeated: f64 = aliases.iter().map(|name| allocatable.get(name) as f64).sum();
-        plan.gpus = (accelerators.count(allocatable) - second_names(&plan.equipped, accelerators)) as f64 - repeated;
+        plan.gpus = plan.equipped.count_of(accelerators) as f64 - repeated;
     }
-}
-
-/// What the node offers of extended resources whose cards it counts under another name.
-fn second_names(node: &Node, accelerators: &Accelerators) -> Amount {
-    let Some(all) = &node.devices else { return 0 };
-    let is_of_card = |name: &&Name| {
-        all.devices.iter().any(|device| device.card.as_ref().is_some_and(|card| card.resource == **name))
-    };
-    let (cards, others): (Vec<_>, Vec<_>) =
-        all.resources.iter().filter(|name| accelerators.contains(name)).partition(is_of_card);
-    others.iter().filter(|_| !cards.is_empty()).map(|name| node.allocatable.get(name)).sum()
 }
 
 /// On nodes without GPUs, a device that gangs ask for may be an accelerator whose name doesn't show it.
@@ -192,5 +181,14 @@ fn named(node: &Node, name: Name, outage: Option<Outage>) -> NodePlan {
     let labels = [(HOSTNAME.into(), hostname.clone())].into_iter().chain(labels).collect();
     let meta = Meta { key: ObjectKey { namespace: Name::default(), name: name.clone() }, ..Meta::default() };
     let (model, node) = (node.name.clone(), Arc::new(Node { name, labels, ..node.clone() }));
-    NodePlan { meta, equipped: node.clone(), node, model, outage, gpus: 0.0, rent: None, price: None }
+    NodePlan {
+        meta,
+        equipped: node.clone(),
+        node,
+        model,
+        outages: Vec::from_iter(outage),
+        gpus: 0.0,
+        rent: None,
+        price: None,
+    }
 }

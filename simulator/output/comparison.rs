@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::units::{BLANK, amount, percent, rough};
 use crate::model::{Code, Name, natural_order};
 use crate::simulator::results::{Group, Results};
 use crate::terminal::columns;
+use crate::units::{BLANK, amount, percent, rough};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unit {
@@ -109,7 +109,9 @@ fn of_groups(groups: &[Option<&Group>]) -> Vec<Line> {
         line("Time spent waiting", true, Unit::Seconds, &|group| Some(group.waited_for.total().as_secs_f64())),
     ];
     let reasons = Code::ALL.iter().map(|&code| {
-        line(&format!("  {code}"), true, Unit::Seconds, &|group| Some(group.waited_for.get(code).as_secs_f64()))
+        line(&format!("  {code}"), true, Unit::Seconds, &|group| {
+            group.waited_for.is_explained().then(|| group.waited_for.get(code).as_secs_f64())
+        })
     });
     always.into_iter().chain(if_any.into_iter().chain(reasons).filter(Line::says_something)).collect()
 }

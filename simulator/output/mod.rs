@@ -6,7 +6,7 @@ mod json;
 mod progress;
 pub mod report;
 mod table;
-pub mod units;
+pub mod waits;
 
 pub use json::{json, list};
 pub use progress::Progress;

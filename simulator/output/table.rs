@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::units::{self, amount, count, counted, main_reasons, percent, rough};
 use crate::model::{IndexSet, printable};
 use crate::simulator::history::{Gang, HeroRecord, History};
+use crate::simulator::output::waits::{main_reasons, wait};
 use crate::simulator::results::{Group, Pool, Results};
 use crate::terminal::columns;
+use crate::units::{amount, count, counted, percent, rough};
 
 /// With more gangs than this, only [`EXCERPT`] of them are shown.
 const ALL_UP_TO: usize = 100;
@@ -105,7 +106,7 @@ fn groups<'a>(
 ) -> io::Result<()> {
     let headings = [heading, "GANGS", "GPU-HOURS", "LOST", "WAIT P50", "P90", "P95", "P99", "MAX", "WAITED FOR"];
     let rows = groups.map(|(name, group)| {
-        let [p50, p90, p95, p99, max] = [50, 90, 95, 99, 100].map(|percent| units::wait([group], percent));
+        let [p50, p90, p95, p99, max] = [50, 90, 95, 99, 100].map(|percent| wait([group], percent));
         let gangs = count(group.gangs);
         let used = amount(group.gpu_hours);
         let lost = amount(group.lost_gpu_hours);

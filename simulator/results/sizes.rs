@@ -45,10 +45,7 @@ impl Size {
             size.gpus = size.gpus.saturating_add(gpus.saturating_mul(pods.into()));
         };
         match &plan.makeup {
-            Makeup::Trace(job) => {
-                add(job.pods - 1, &job.full);
-                add(1, &job.last);
-            }
+            Makeup::Trace(job) => job.pods.iter().for_each(|(pod, count)| add(*count, pod)),
             Makeup::Parts(parts) => {
                 for part in parts {
                     match &part.object {

@@ -8,10 +8,8 @@ use serde_json::Value;
 
 use super::{Defaulting, ON_SUBMISSION, PodPlan};
 use crate::api::json::set_field;
-use crate::api::{FieldError, Meta, PodSet, Workload};
+use crate::api::{COMPLETION_INDEX, FieldError, Meta, PodSet, Workload};
 use crate::model::Name;
-
-pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 #[derive(Clone)]
 pub struct JobPlan {

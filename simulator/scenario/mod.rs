@@ -10,7 +10,7 @@ mod volumes;
 
 pub use defaults::{Defaulting, Defaults};
 pub use devices::ClaimedGpus;
-pub use job::{COMPLETION_INDEX, JobPlan};
+pub use job::JobPlan;
 pub use pod::{PodPlan, decode_pod};
 pub use queue_names::QueueNames;
 pub use trace_job::TraceJob;
@@ -34,8 +34,10 @@ pub struct Scenario {
     /// What its figures count as GPUs.
     pub accelerators: Accelerators,
     pub queue_names: QueueNames,
-    /// Objects that are there from the start and never change.
+    /// Objects that are there from the start.
     pub fixtures: Vec<Object>,
+    /// What a fixture or a node of a record is from each time on. Those of one object are in order.
+    pub versions: Vec<(Duration, Object)>,
     pub claimed_gpus: ClaimedGpus,
     pub nodes: Vec<NodePlan>,
     /// In input order.
@@ -63,7 +65,8 @@ pub struct NodePlan {
     pub model: Name,
     /// With the devices that it reaches, and their cards among its resources.
     pub equipped: Arc<Node>,
-    pub outage: Option<Outage>,
+    /// In the order of their beginnings.
+    pub outages: Vec<Outage>,
     /// Of all kinds together.
     pub gpus: f64,
     /// Set if it is there only while the autoscaler has a use for it.
@@ -89,6 +92,8 @@ impl Default for Rent {
 pub struct Outage {
     pub from: Duration,
     pub until: Option<Duration>,
+    /// Whether its pods may finish. A cordon among the versions then keeps new ones away.
+    pub is_drained: bool,
 }
 
 pub struct GangPlan {
@@ -162,7 +167,7 @@ impl GangPlan {
     /// The queue that its first object to name one names.
     pub fn queue(&self) -> Option<&QueueName> {
         match &self.makeup {
-            Makeup::Trace(job) => job.last.template.queue.as_ref(),
+            Makeup::Trace(job) => job.pods.first()?.0.template.queue.as_ref(),
             Makeup::Parts(parts) => parts.iter().find_map(|part| match &part.object {
                 PartObject::Group(_, group) => group.queue.as_ref(),
                 PartObject::Owner(_, job) => job.queue.as_ref(),
@@ -185,7 +190,7 @@ impl GangPlan {
     pub fn asks_for(&self, resource: &str) -> bool {
         let asks = |pod: &Pod| pod.template.shape.footprint.requests.get(resource) > 0;
         match &self.makeup {
-            Makeup::Trace(job) => asks(&job.last),
+            Makeup::Trace(job) => job.pods.iter().any(|(pod, _)| asks(pod)),
             Makeup::Parts(parts) => parts.iter().any(|part| match &part.object {
                 PartObject::Group(..) | PartObject::Owner(..) => false,
                 PartObject::Job(plan) => plan.pod(0).is_ok_and(|pod| asks(&pod.fresh)),

@@ -17,6 +17,8 @@ pub struct PodPlan {
     pub found: Option<Box<Pod>>,
     /// How long it takes to exit.
     pub grace: Duration,
+    /// How long before the rest of its gang it is done.
+    pub lead: Duration,
     pub claims: Vec<EphemeralClaim>,
 }
 
@@ -60,11 +62,18 @@ impl PodPlan {
             ..pod
         };
         if written.node.is_none() && !written.terminating && !written.has_ended() {
-            return Ok(PodPlan { meta, fresh: renewed(written), found: None, grace, claims });
+            return Ok(PodPlan { meta, fresh: renewed(written), found: None, grace, lead: Duration::ZERO, claims });
         }
         // A pod that has a node is decoded without its placement rules.
         set_field(&mut manifest, &["spec", "nodeName"], "");
-        Ok(PodPlan { meta, fresh: renewed(decode_pod(&manifest)?), found: Some(Box::new(written)), grace, claims })
+        Ok(PodPlan {
+            meta,
+            fresh: renewed(decode_pod(&manifest)?),
+            found: Some(Box::new(written)),
+            grace,
+            lead: Duration::ZERO,
+            claims,
+        })
     }
 
     pub fn with(mut self, defaulting: &Defaulting) -> PodPlan {

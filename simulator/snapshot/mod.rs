@@ -1,18 +1,15 @@
 //! `tutti-sim snapshot`: saves what the scheduler goes by in a live cluster, and nothing else.
 
-mod fields;
 #[cfg(test)]
 mod tests;
-mod workloads;
 
 use std::path::PathBuf;
 
 use serde_json::Value;
 
-use self::fields::Keep;
 use super::input::{RUNTIME_KINDS, SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 use super::output::say;
-use crate::api::{GangGrouping, Kind, Store, decode};
+use crate::api::{GangGrouping, Kind, Store, decode, pruning};
 use crate::client::Client;
 use crate::command::{Failure, block_on, look, print};
 use crate::model::{count_of, format_time};
@@ -55,10 +52,10 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
     look::reach(client).await?;
     let mut lines = Vec::new();
     for &kind in Kind::ALL {
-        let keep = fields::of(kind);
+        let keep = pruning::of(kind);
         let paths = kind.collection_paths().collect();
         let save = |object| {
-            let object = Some(saved(object, kind.api_version(), kind.name(), &keep));
+            let object = Some(keep.manifest(object, kind.api_version(), kind.name()));
             lines.extend(
                 if is_idle { object.and_then(|object| at_rest(kind, object)) } else { object }
                     .map(|object| object.to_string()),
@@ -80,7 +77,7 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
     for name in RUNTIME_KINDS {
         let version = Kind::TrainJob.api_version();
         let plural = name.to_lowercase() + "s";
-        let save = |object| lines.push(saved(object, version, name, &fields::RUNTIME).to_string());
+        let save = |object| lines.push(pruning::RUNTIME.manifest(object, version, name).to_string());
         let listed = each_manifest(client, vec![format!("/apis/{version}/{plural}")], save).await;
         if let Err(error) = listed {
             say(
@@ -90,16 +87,6 @@ async fn read(client: &Client, is_idle: bool) -> Result<Vec<String>, Failure> {
         }
     }
     Ok(lines)
-}
-
-/// The items of a built-in kind's list don't state their type.
-fn saved(object: Value, api_version: &str, kind: &str, keep: &Keep) -> Value {
-    let served = object["apiVersion"].as_str().unwrap_or(api_version).to_owned();
-    let mut kept = keep.prune(object);
-    if let Some(fields) = kept.as_object_mut() {
-        fields.extend([("apiVersion".into(), served.into()), ("kind".into(), kind.into())]);
-    }
-    kept
 }
 
 /// What is left of the object when all work has ended.

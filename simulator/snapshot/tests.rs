@@ -2,8 +2,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{fields, saved};
-use crate::api::{Kind, decode_manifest};
+use crate::api::{Kind, decode_manifest, pruning};
 use crate::files::documents;
 
 /// One object of each kind, with every field that the scheduler reads, and `hush` in the others.
@@ -12,7 +11,7 @@ const EVERYTHING: &str = include_str!("every-field.yaml");
 fn pruned(object: &Value) -> (Option<Kind>, Value) {
     let (version, name) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
     let kind = Kind::of(version, name);
-    (kind, saved(object.clone(), version, name, &kind.map_or(fields::RUNTIME, fields::of)))
+    (kind, kind.map_or(pruning::RUNTIME, pruning::of).manifest(object.clone(), version, name))
 }
 
 fn everything() -> Vec<Value> {

@@ -4,23 +4,25 @@ mod quotas;
 mod setting;
 mod threads;
 
-pub use setting::{Effect, SETTINGS_HELP, Setting, Settings, portable, split_list};
+pub use setting::{Effect, RECORDED, SETTINGS_HELP, Setting, Settings, portable, split_list};
 pub use threads::Threads;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::cluster::{self, Depth};
 use super::history::History;
-use super::input::{self, Changes, Inputs, NodeModel, Remarks, Texts, set_at};
+use super::input::{self, Changes, Inputs, NodeModel, RecordFile, Remarks, Texts, recorded_history, set_at};
 use super::output::Progress;
 use super::scenario::Scenario;
+use crate::api::Kind;
 use crate::config::Config;
 use crate::files::InputError;
 use crate::model::{IndexMap, parse_duration};
+use crate::record::{Contents, is_record};
 
 /// What every command is told about the input.
 #[derive(Clone, clap::Args)]
@@ -55,6 +57,8 @@ pub struct Case {
     pub has_scaled_quotas: bool,
     config: Config,
     until: Option<Duration>,
+    /// Set if it is not to be played, but shown as it really happened.
+    recorded: Option<Arc<Contents>>,
 }
 
 impl Study {
@@ -73,6 +77,10 @@ impl Study {
         for setting in set.iter().flat_map(|set| &set.0).chain(settings) {
             match setting.effect.clone() {
                 Effect::Nothing | Effect::Name => {}
+                Effect::Recorded => {
+                    let problem = "is a case of its own; write `tutti-sim compare FILE.db --vs recorded`";
+                    return Err(InputError::new(Path::new(RECORDED), problem));
+                }
                 Effect::Nodes(nodes) => inputs.nodes = nodes,
                 Effect::File(path) => changes.added.push(path),
                 Effect::WithoutFile(path) => changes.left_out.push(path),
@@ -93,11 +101,30 @@ impl Study {
         let config_file = self.setup.config.as_deref().or(config_file.as_deref());
         (changes.accelerators, changes.resources) = (config.accelerators.clone(), config.resources.clone());
         let (scenario, remarks) = input::load(&inputs, config_file, &changes)?;
-        let mut case = Case { scenario, remarks, has_scaled_quotas: false, config, until };
+        let mut case = Case { scenario, remarks, has_scaled_quotas: false, config, until, recorded: None };
         if scale_quotas {
             case.scale_quotas()?;
         }
         Ok(case)
+    }
+
+    /// What really happened. Of the flags and the other files, only the configuration's `accelerators` bear on that.
+    pub fn recorded_case(&self) -> Result<Case, InputError> {
+        let refuse = |problem| InputError::new(Path::new("--vs recorded"), problem);
+        let Setup { inputs, config, until, .. } = &self.setup;
+        let path = inputs.files.iter().find(|path| is_record(path));
+        let path =
+            path.ok_or_else(|| refuse("needs a record among the files; make one with `tutti record FILE.db`"))?;
+        if until.is_some() {
+            return Err(refuse("shows the whole record; leave out --until"));
+        }
+        let (_, config) = self.configuration(config.as_deref())?;
+        let changes =
+            Changes { texts: self.texts.clone(), accelerators: config.accelerators.clone(), ..Changes::default() };
+        let inputs = Inputs { files: vec![path.clone()], nodes: Vec::new(), columns: Vec::new(), ..inputs.clone() };
+        let (scenario, remarks) = input::load(&inputs, None, &changes)?;
+        let recorded = Some(self.texts.read_record(path)?.contents);
+        Ok(Case { scenario, remarks, has_scaled_quotas: false, config, until: None, recorded })
     }
 
     /// For a study of one case, which then needs the memory of the files' text no longer.
@@ -105,11 +132,20 @@ impl Study {
         self.case(&[])
     }
 
-    /// Every file that the cases so far have read, with its text.
+    /// Every file that the cases so far have read, with its text. A record has a line that tells it from others.
     pub fn files(&self) -> Vec<(PathBuf, String)> {
         let configs = self.configs.lock().unwrap_or_else(PoisonError::into_inner);
         let configs = configs.iter().map(|(path, document)| (path.clone(), document.to_string()));
-        self.texts.all().into_iter().map(|(path, text)| (path, String::clone(&text))).chain(configs).collect()
+        let record = self.texts.record().map(|RecordFile { path, contents }| {
+            (path, format!("{} to {}", contents.coverage.began.0, contents.coverage.last_seen.0))
+        });
+        self.texts
+            .all()
+            .into_iter()
+            .map(|(path, text)| (path, String::clone(&text)))
+            .chain(configs)
+            .chain(record)
+            .collect()
     }
 
     fn configuration(&self, path: Option<&Path>) -> Result<(Value, Config), InputError> {
@@ -126,11 +162,16 @@ impl Case {
     pub fn scale_quotas(&mut self) -> Result<(), InputError> {
         quotas::scale(&mut self.scenario).map_err(|problem| InputError::new(Path::new("--scale-quotas"), problem))?;
         self.has_scaled_quotas = true;
+        // They would put the recorded quotas back.
+        self.scenario.versions.retain(|(_, object)| !matches!(object.kind(), Kind::ClusterQueue | Kind::Cohort));
         Ok(())
     }
 
     pub fn play(&self, depth: Depth, progress: &Progress) -> History<'_> {
         let mut run = progress.begin_run();
+        if let Some(contents) = &self.recorded {
+            return recorded_history(&self.scenario, contents);
+        }
         cluster::play(&self.scenario, self.config.clone(), self.until, depth, &mut |done| run.advance_to(done))
     }
 }

@@ -12,6 +12,7 @@ use crate::simulator::input::{Edit, NodeBatch, ObjectName};
 
 /// As the value of `nodes`, `file`, `without` or `config`.
 const NONE: &str = "none";
+pub const RECORDED: &str = "recorded";
 const CONFIG_SECTIONS: [&str; 11] = [
     "autoscaling",
     "resources",
@@ -49,6 +50,8 @@ pub struct Setting {
 pub enum Effect {
     Nothing,
     Name,
+    /// What a record says really happened.
+    Recorded,
     Nodes(Vec<NodeBatch>),
     File(PathBuf),
     WithoutFile(PathBuf),
@@ -96,6 +99,9 @@ impl FromStr for Setting {
     /// Nodes and files need no key.
     fn from_str(text: &str) -> Result<Setting, String> {
         match text.split_once('=') {
+            _ if text == RECORDED => {
+                Ok(Setting { key: RECORDED.into(), value: String::new(), effect: Effect::Recorded })
+            }
             _ if text.parse::<NodeBatch>().is_ok() => Setting::new("nodes", text),
             Some((key, value)) if !Path::new(text).exists() => Setting::new(key, value),
             _ if text.trim().is_empty() => Err("write KEY=VALUE, such as nodes=128x8".into()),
@@ -106,7 +112,7 @@ impl FromStr for Setting {
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}", self.key, self.value)
+        if self.value.is_empty() { f.write_str(&self.key) } else { write!(f, "{}={}", self.key, self.value) }
     }
 }
 
@@ -138,6 +144,10 @@ impl Settings {
 
     pub fn given_name(&self) -> Option<String> {
         self.0.iter().rfind(|setting| matches!(setting.effect, Effect::Name)).map(|setting| setting.value.clone())
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.texts() == [RECORDED]
     }
 
     /// Without the name.

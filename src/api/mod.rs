@@ -19,6 +19,7 @@ mod pod_spec;
 mod pod_template;
 mod pod_topology;
 mod provisioning;
+pub mod pruning;
 mod quantity;
 mod queues;
 mod records;
@@ -51,7 +52,7 @@ pub use pod::{FailureTracker, JobRef, Phase, Pod};
 pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup, SubGroupPolicy};
 pub use pod_spec::ClaimUse;
 pub use pod_template::PodTemplate;
-pub use pod_topology::{PodIndex, PodSetLevel, PodSetTopology, Slicing};
+pub use pod_topology::{COMPLETION_INDEX, PodIndex, PodSetLevel, PodSetTopology, Slicing};
 pub use provisioning::{
     AdmissionCheck, CONSUME_CLASS, CONSUME_REQUEST, CheckRule, MergePolicy, PROVISIONING_CONTROLLER,
     ProvisioningConfig, ProvisioningRequest, REQUESTED_FOR, RequestRecord, RequestState, RequestedGang,

@@ -7,10 +7,11 @@ use super::{NetworkRule, SET_ROLE, WORKER_INDEX};
 use crate::messages::Reason;
 use crate::model::Name;
 
+pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 const MAX_SLICE_LEVELS: usize = 3;
 const INDEX_LABELS: [&str; 6] = [
     WORKER_INDEX,
-    "batch.kubernetes.io/job-completion-index",
+    COMPLETION_INDEX,
     "kueue.x-k8s.io/pod-group-pod-index",
     "training.kubeflow.org/replica-index",
     "apps.kubernetes.io/pod-index",

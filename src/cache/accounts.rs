@@ -39,7 +39,7 @@ pub fn account_holder(cache: &Cache, gang: &Gang, queue: &QueueKey) -> Option<(S
 /// Whoever created its top object. A person who makes a lower one answers for it, since anybody can claim any owner.
 ///
 /// Templates and PodGroups don't count, as the webhook doesn't vouch for them.
-fn user_of<'a>(cache: &'a Cache, gang: &'a Gang) -> Option<&'a Name> {
+pub fn user_of<'a>(cache: &'a Cache, gang: &'a Gang) -> Option<&'a Name> {
     let owners = cache.submitted_as(gang).into_iter().chain(cache.owners(gang)).chain(cache.jobs_of(gang));
     let of_pods = gang.member_templates().map(|template| &template.terms);
     let terms = owners.map(|(_, workload)| &workload.terms).chain(of_pods);

@@ -75,6 +75,11 @@ impl ActiveRoles {
         self.roles.iter().filter_map(|role| role.template.as_deref().ok())
     }
 
+    /// The pods that run at once, as counts of templates.
+    pub fn due(&self) -> impl Iterator<Item = (&Template, u32)> {
+        self.running().filter_map(|(role, _)| Some((role.template.as_deref().ok()?, role.counts.due)))
+    }
+
     pub fn has_parts(&self) -> bool {
         let has_topology = |role: &ActiveRole| role.template.as_ref().is_ok_and(|template| template.topology.is_some());
         self.running().any(|(active, role)| role.exclusive.is_some() || has_topology(active))

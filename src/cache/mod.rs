@@ -10,6 +10,7 @@
 //! | The pods that a group gets once its first members have started | `later_pods` |
 //! | What a new scheduler must find on the objects | `records` |
 //! | Queues | `queues`, `tree`, `heroes`; `resolved_queue` says which a gang is in |
+//! | What a gang or a pod counts for in a record and on the page | `submission` |
 //! | Admission checks and ProvisioningRequests | `provisioning` |
 //! | Topology, volumes and devices | `network`, `layout`, `storage`, `devices` |
 
@@ -39,13 +40,14 @@ mod runs;
 mod sets;
 mod stages;
 mod storage;
+mod submission;
 mod terms;
 mod tolerations;
 mod tree;
 mod updates;
 mod volume_lookahead;
 
-pub use accounts::{account_holder, local_queue_holder, share_among, stored_usage};
+pub use accounts::{account_holder, local_queue_holder, share_among, stored_usage, user_of};
 pub use devices::{
     ClaimProgress, ClaimWrite, NewAllocation, PoolCensus, assume_devices, claim_progress, pod_progress,
     take_claim_write,
@@ -74,9 +76,10 @@ pub use resource_quotas::{pods_to_make, resource_quotas_in};
 pub use runs::{end_run_if_over, recover_run};
 pub use stages::{is_wide, prerequisites, wide_part};
 pub use storage::Volumes;
+pub use submission::{Demand, demand_of, flavor_of, gpus_of, is_background};
 pub use terms::{
-    admission_terms, backfill_terms, class_priority, gang_priority, is_in_charge_of, is_paused, keep_priority,
-    max_exec_time, queued_at, recover_priority,
+    admission_terms, backfill_terms, checkpoint_of, class_priority, gang_priority, is_in_charge_of, is_paused,
+    keep_priority, max_exec_time, queued_at, recover_priority,
 };
 pub use tolerations::learn_tolerations;
 pub use tree::Health;

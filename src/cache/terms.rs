@@ -172,7 +172,7 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
         .templates()
         .filter(|template| template.is_required && !template.role.is_empty())
         .map(|template| (template.role.clone(), 0));
-    let of_pods = || gang.member_templates().map(|template| template.terms.checkpoint).min().flatten();
+
     let hero = hero_role_of(cache, gang).hero().cloned();
     let is_critical = is_critical(gang);
     let is_out_of_reach = hero.is_some() || !is_in_charge_of(cache, gang);
@@ -191,9 +191,15 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
         backfill: backfill_terms(cache, gang),
         hero,
         keeps_room,
-        checkpoint: owners_terms(cache, gang).filter_map(|terms| terms.checkpoint).chain(of_pods()).max(),
+        checkpoint: checkpoint_of(cache, gang),
         queue,
     }
+}
+
+/// The work before it is not lost in an eviction.
+pub fn checkpoint_of(cache: &Cache, gang: &Gang) -> Option<Time> {
+    let of_pods = gang.member_templates().map(|template| template.terms.checkpoint).min().flatten();
+    owners_terms(cache, gang).filter_map(|terms| terms.checkpoint).chain(of_pods).max()
 }
 
 /// The time by which it has its place in line.

@@ -3,19 +3,17 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use http::{Method, StatusCode};
-use kube::api::ListParams;
-use serde_json::Value;
+use http::StatusCode;
 
 use super::caller::{KubectlOptions, WorkloadArgument};
 use super::format::write_json;
 use crate::api::Kind;
+use crate::api::json::elements;
 use crate::client::{Client, RequestError};
 use crate::command::{Failure, block_on, look, print_with};
 use crate::config::Config;
-use crate::explain::{Answer, Namespace, Target, kinds};
-use crate::model::Name;
-use crate::watch::{each_manifest, is_served};
+use crate::explain::{Answer, Event, Namespace, Target, kinds};
+use crate::watch::each_manifest;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -84,42 +82,18 @@ pub(super) async fn read_namespace(
     for kind in kinds() {
         let paths = kind.collection_paths_in(name).collect();
         match each_manifest(client, paths, |manifest| namespace.add(kind, &manifest)).await {
-            // Rights are checked before it is known whether a kind exists.
-            Err(error) if is_forbidden(&error) => {
-                namespace.forbidden.extend(exists(client, kind).await.then_some(kind))
-            }
+            Err(error) if is_forbidden(&error) => namespace.forbidden.push(kind),
             listed => listed.map_err(|error| unlisted(kind.resource().1, error))?,
         }
     }
-    match events_about(client, name, namespace.settle(target)).await {
-        Ok(list) => list["items"].as_array().into_iter().flatten().for_each(|event| namespace.add_event(event)),
+    match look::events_about(client, name, namespace.settle(target).as_deref(), Some("tutti")).await {
+        Ok(list) => {
+            elements(&list["items"]).iter().filter_map(Event::read).for_each(|event| namespace.add_event(event))
+        }
         Err(error) if is_forbidden(&error) => namespace.are_events_forbidden = true,
         Err(error) => return Err(unlisted("events", error)),
     }
     Ok(namespace)
-}
-
-async fn exists(client: &Client, kind: Kind) -> bool {
-    for path in kind.collection_paths() {
-        if is_served(client, &path).await {
-            return true;
-        }
-    }
-    false
-}
-
-async fn events_about(client: &Client, namespace: &str, object: Option<Name>) -> Result<Value, RequestError> {
-    // A pod may name its group with any text.
-    let object = object.map(|name| name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="));
-    let about = object.map(|name| format!("involvedObject.name={name},")).unwrap_or_default();
-    let params = ListParams::default().fields(&format!("{about}source=tutti"));
-    let request = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/events")).list(&params);
-    get(client, &request.map_err(RequestError::lost)?.uri().to_string()).await
-}
-
-async fn get(client: &Client, path: &str) -> Result<Value, RequestError> {
-    let answer = tokio::time::timeout(look::ANSWER_WITHIN, client.exchange(Method::GET, path, &Value::Null));
-    answer.await.map_err(RequestError::lost)?
 }
 
 /// Who may not list nodes still learns which pods are not Ready.
@@ -135,7 +109,7 @@ async fn add_nodes(client: &Client, answer: &mut Answer) -> Result<(), Failure> 
 
 async fn add_cluster(client: &Client, answer: &mut Answer, config: &Config) -> Result<(), Failure> {
     // Most callers are turned away here, and cost the API server one small request.
-    if get(client, "/api/v1/nodes?limit=1").await.is_err_and(|error| is_forbidden(&error)) {
+    if look::get(client, "/api/v1/nodes?limit=1").await.is_err_and(|error| is_forbidden(&error)) {
         answer.do_without_cluster("nodes");
         return Ok(());
     }

@@ -11,8 +11,11 @@ mod identity;
 mod logs;
 mod pause;
 mod queues;
+mod record;
 mod release;
 mod run;
+mod ui;
+mod usage;
 mod webhook;
 
 use std::ffi::OsString;
@@ -57,6 +60,17 @@ enum Command {
     ///
     /// It needs only to list and watch pods, jobs and events in the namespace.
     Events(events::Options),
+    /// Show the queues, the waiting line and the nodes on a live page
+    ///
+    /// It only reads, with the rights of your kubeconfig. With rights in one namespace, it shows that.
+    Ui(ui::Options),
+    /// Write down who runs what, where and when, until it is stopped
+    ///
+    /// It only reads the cluster, whoever schedules there, and keeps no commands, environment or secrets. The file is
+    /// for `tutti usage`, `tutti ui` and `tutti-sim`.
+    Record(record::Options),
+    /// Add up a record: GPU-hours used and lost, and waits
+    Usage(usage::Options),
     /// Commands for hero workloads
     #[command(subcommand)]
     Hero(HeroCommand),
@@ -90,6 +104,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let command = parse(args.into_iter().collect());
     let log_format = match &command {
         Command::Run(options) | Command::Extender { common: options, .. } => options.log_format,
+        Command::Record(options) => options.log_format,
         _ => logs::LogFormat::Text,
     };
     let result = match command {
@@ -100,6 +115,9 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Resume(options) => pause::run(&options, pause::PauseOrResume::Resume),
         Command::Queues(options) => queues::run(&options),
         Command::Events(options) => events::run(&options),
+        Command::Record(options) => record::run(&options),
+        Command::Ui(options) => ui::run(&options),
+        Command::Usage(options) => usage::run(&options),
         Command::Hero(HeroCommand::Plan(options)) => hero_plan::run(&options),
         Command::Check(options) => check::run(&options),
         Command::Release(options) => release::run(&options),

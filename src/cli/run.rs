@@ -130,7 +130,7 @@ async fn schedule(options: &Options, extender: Option<&ExtenderOptions>, config:
     Ok(())
 }
 
-async fn listen(address: &str, flag: &str) -> Result<TcpListener, Failure> {
+pub(super) async fn listen(address: &str, flag: &str) -> Result<TcpListener, Failure> {
     let taken =
         |error| Failure::Other(format!("can't listen on {address}: {error}; choose another address with {flag}"));
     let mut sockets = lookup_host(address).await.map_err(taken)?.map(|address| {
@@ -143,7 +143,7 @@ async fn listen(address: &str, flag: &str) -> Result<TcpListener, Failure> {
     first.or_else(|error| sockets.find_map(Result::ok).ok_or(error)).map_err(taken)
 }
 
-async fn reach(client: &Client) -> Result<(), Failure> {
+pub(super) async fn reach(client: &Client) -> Result<(), Failure> {
     let url = &client.url;
     let deadline = Instant::now() + CONNECT_WITHIN;
     let mut warned = false;
@@ -174,7 +174,7 @@ async fn reach(client: &Client) -> Result<(), Failure> {
 }
 
 #[cfg(unix)]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -187,6 +187,6 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

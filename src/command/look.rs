@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use http::StatusCode;
+use http::{Method, StatusCode};
+use kube::api::ListParams;
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -13,7 +15,7 @@ use crate::client::{Client, RequestError};
 use crate::config::Config;
 use crate::model::Time;
 use crate::scheduler::{Input, Scheduler};
-use crate::watch::Watcher;
+use crate::watch::{Watcher, try_listing};
 
 pub const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
@@ -79,6 +81,38 @@ pub async fn try_list(
     }
     let failures = lists.join_all().await.into_iter().filter_map(Result::err);
     failures.min_by(|a, b| a.0.cmp(&b.0)).map_or(Ok(()), Err)
+}
+
+/// Those of the kinds that can't be listed, each with the answer. One that the cluster doesn't serve has a 404.
+pub async fn refused_kinds(client: &Client, kinds: &[Kind], namespace: Option<&str>) -> Vec<(Kind, RequestError)> {
+    let refusal = |&kind: &Kind| {
+        let (client, namespace) = (client.clone(), namespace.map(String::from));
+        async move { Some((kind, try_listing(&client, kind, namespace.as_deref()).await.err()?)) }
+    };
+    let mut refused: Vec<_> =
+        kinds.iter().map(refusal).collect::<JoinSet<_>>().join_all().await.into_iter().flatten().collect();
+    refused.sort_by_key(|(kind, _)| *kind);
+    refused
+}
+
+/// The Events about the objects of that name, from that source. What is not given doesn't narrow them.
+pub async fn events_about(
+    client: &Client,
+    namespace: &str,
+    object: Option<&str>,
+    source: Option<&str>,
+) -> Result<Value, RequestError> {
+    // A pod may name its group with any text.
+    let object = object.map(|name| name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="));
+    let about = object.map(|name| format!("involvedObject.name={name}"));
+    let fields: Vec<String> = about.into_iter().chain(source.map(|name| format!("source={name}"))).collect();
+    let params = ListParams::default().fields(&fields.join(","));
+    let request = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/events")).list(&params);
+    get(client, &request.map_err(RequestError::lost)?.uri().to_string()).await
+}
+
+pub async fn get(client: &Client, path: &str) -> Result<Value, RequestError> {
+    timeout(ANSWER_WITHIN, client.exchange(Method::GET, path, &Value::Null)).await.map_err(RequestError::lost)?
 }
 
 pub fn unlisted(client: &Client, path: &str, error: &RequestError, needed: &str) -> Failure {

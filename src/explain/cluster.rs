@@ -48,7 +48,7 @@ impl Answer {
     /// `objects` are all that the scheduler lists. What it has published stands, wherever this would differ.
     pub fn add_cluster(&mut self, mut objects: Vec<Object>, config: &Config) {
         self.add_nodes(&objects);
-        let mut scheduler = Scheduler::new(with_stored_sharing(self.likely_config(config, &objects), &objects));
+        let mut scheduler = Scheduler::new(likely_config(config, &objects, self.scheduler.as_ref()));
         // Ties in a queue go by the order in which gangs were first seen. Versions come closer to that than names do.
         objects.sort_by_cached_key(|object| (object.meta.created, object.meta.version.parse::<u64>().ok()));
         let inputs = objects.into_iter().map(Input::Applied).chain(Kind::ALL.iter().copied().map(Input::Listed));
@@ -77,7 +77,7 @@ impl Answer {
             (published, Some(reason)) => {
                 // Its flavor may be resting, which nothing in the cluster shows.
                 let would_ask = reason.why.asks_since().is_some();
-                if published.is_none_or(|code| !(self.is_told_only_by_scheduler(code) || would_ask)) {
+                if published.is_none() || !(self.is_told_only_by_scheduler() || would_ask) {
                     self.reason = Some(Verdict { code: reason.code, message: reason.to_string(), source: None });
                 }
                 self.add_trials(&mut scheduler, id, reason.code);
@@ -90,32 +90,8 @@ impl Answer {
         }
     }
 
-    /// The names that the running scheduler answers to show on the pods that it has bound or refused.
-    fn likely_config(&self, config: &Config, objects: &[Object]) -> Config {
-        let marked = objects.iter().filter_map(|object| match &object.body {
-            Body::Pod(pod) if pod.attempt.is_some() || pod.reported_code.is_some() => Some(&pod.template.scheduler),
-            _ => None,
-        });
-        let mut names: BTreeSet<&Name> = marked.collect();
-        let is_extended = self.scheduler.as_ref().is_some_and(|name| name == DEFAULT_SCHEDULER || name.is_empty());
-        if config.is_extender || is_extended && !config.answers_to(&DEFAULT_SCHEDULER.into()) {
-            return config.clone().for_extender();
-        }
-        names.extend(&self.scheduler);
-        names.retain(|name| *name != DEFAULT_SCHEDULER && !config.answers_to(name));
-        let mut config = config.clone();
-        config.scheduler_names.extend(names.into_iter().cloned());
-        config
-    }
-
-    /// Backoffs and holds that ran out are nowhere in the cluster. Nor is the time for which a preemptor waits, or why a
-    /// gang asks for no nodes.
-    fn is_told_only_by_scheduler(&self, published: Code) -> bool {
-        let has_date = matches!(self.start, Some(Start::At(_)));
-        published.is_backoff()
-            || published == Code::WaitingForPods
-            || published == Code::AwaitingPreemption && has_date
-            || self.counts_on_nodes()
+    fn is_told_only_by_scheduler(&self) -> bool {
+        self.reason.as_ref().is_some_and(|published| published.is_told_only_by_scheduler(self.start))
     }
 
     fn counts_on_nodes(&self) -> bool {
@@ -123,7 +99,7 @@ impl Answer {
     }
 
     fn note_difference(&mut self, published: Code, reason: Option<Reason>) {
-        if self.is_told_only_by_scheduler(published) || published == Code::AwaitingPreemption {
+        if self.is_told_only_by_scheduler() || published == Code::AwaitingPreemption {
             return;
         }
         let here =
@@ -177,6 +153,41 @@ impl Answer {
             self.blockers.count += 1;
         }
     }
+}
+
+impl Verdict {
+    /// Backoffs and holds that ran out are nowhere in the cluster. Nor is the time for which a preemptor waits, or why a
+    /// gang asks for no nodes.
+    pub fn is_told_only_by_scheduler(&self, start: Option<Start>) -> bool {
+        self.code.is_backoff()
+            || self.code == Code::WaitingForPods
+            || self.code == Code::AwaitingPreemption && matches!(start, Some(Start::At(_)))
+            || tells_of_scale_up(&self.message)
+    }
+}
+
+/// The configuration that the running scheduler seems to have, if `scheduler` is one of its names.
+pub fn likely_config(config: &Config, objects: &[Object], scheduler: Option<&Name>) -> Config {
+    with_stored_sharing(with_shown_names(config, objects, scheduler), objects)
+}
+
+/// The names that the running scheduler answers to show on the pods that it has bound or refused.
+fn with_shown_names(config: &Config, objects: &[Object], scheduler: Option<&Name>) -> Config {
+    let marked = objects.iter().filter_map(|object| match &object.body {
+        Body::Pod(pod) if pod.attempt.is_some() || pod.reported_code.is_some() => Some(&pod.template.scheduler),
+        _ => None,
+    });
+    let mut names: BTreeSet<&Name> = marked.collect();
+    let shown = names.first().copied().filter(|_| names.len() == 1);
+    let is_extended = scheduler.or(shown).is_some_and(|name| name == DEFAULT_SCHEDULER || name.is_empty());
+    if config.is_extender || is_extended && !config.answers_to(&DEFAULT_SCHEDULER.into()) {
+        return config.clone().for_extender();
+    }
+    names.extend(scheduler);
+    names.retain(|name| *name != DEFAULT_SCHEDULER && !config.answers_to(name));
+    let mut config = config.clone();
+    config.scheduler_names.extend(names.into_iter().cloned());
+    config
 }
 
 /// Who takes turns shows on the usage that the running scheduler has stored.

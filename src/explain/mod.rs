@@ -5,10 +5,12 @@
 //!   the scheduler has said there. That is a whole answer.
 //! - `cluster` adds what only the whole cluster tells, for a caller who may read it, and `nodes` which members are
 //!   on a node that is down.
+//! - `listing` has an entry for each workload of a namespace.
 //! - `text` and `json` write the answer.
 
 mod cluster;
 mod json;
+mod listing;
 mod namespace;
 mod nodes;
 mod published;
@@ -17,8 +19,12 @@ mod subject;
 mod target;
 mod text;
 
+pub use cluster::likely_config;
+pub use listing::Entry;
 pub use namespace::{Namespace, kinds};
+pub use published::{Event, Remark};
 pub use target::Target;
+pub use text::Section;
 
 use crate::api::{Kind, ObjectKey};
 use crate::cache::GangKey;

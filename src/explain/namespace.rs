@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::nodes::BoundPod;
-use super::published::{Event, Statement, outlook_on, refusal_of};
+use super::published::{Event, Remark, Statement};
 use super::subject::Subject;
 use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
-use crate::api::{Body, Kind, Meta, Object, Undecodable, WAITING, WorkloadKey, decode};
+use crate::api::{Kind, Meta, Object, Undecodable, WorkloadKey, decode};
 use crate::cache::{Cache, Gang, PodEntry, Stage, lack_of_pods, queue_name, queued_at, readiness_of};
 use crate::config::Config;
 use crate::model::{Code, HashMap, Name, NoEstimate, Outlook, Start, Time};
@@ -25,14 +25,14 @@ pub struct Namespace {
     /// It takes every pod for Tutti's, so that each is in a gang.
     pub(super) cache: Cache,
     /// By pod.
-    pub(super) refusals: HashMap<Name, String>,
+    pub(super) refusals: HashMap<Name, Name>,
     /// By Volcano PodGroup.
-    outlooks: HashMap<Name, Outlook>,
+    outlooks: HashMap<Name, Arc<Outlook>>,
     /// By suspended workload.
-    reasons: HashMap<(Kind, Name), String>,
+    reasons: HashMap<(Kind, Name), Name>,
     /// By the name of what they are about.
     events: HashMap<Name, Vec<Event>>,
-    /// As they are stored, for their status.
+    /// As [`Remark::LocalQueue`] has them.
     pub local_queues: Vec<Value>,
     /// The kinds that the caller may not list.
     pub forbidden: Vec<Kind>,
@@ -58,21 +58,24 @@ impl Namespace {
     }
 
     pub fn add(&mut self, kind: Kind, manifest: &Value) {
-        let object = match decode(kind, &manifest.to_string()).map_err(|bad| *bad) {
+        let json = manifest.to_string();
+        let object = match decode(kind, &json).map_err(|bad| *bad) {
             Ok(object) => object,
             Err(Undecodable { meta, body: Some(body), .. }) => Object { meta, body },
             Err(_) => return,
         };
+        let remark = Remark::on(&object, &json);
+        self.add_object(object, remark);
+    }
+
+    pub fn add_object(&mut self, object: Object, remark: Option<Remark>) {
         let name = object.meta.key.name.clone();
-        match &object.body {
-            Body::Pod(_) => self.refusals.extend(refusal_of(manifest).map(|message| (name, message.to_owned()))),
-            Body::PodGroup(_) => self.outlooks.extend(outlook_on(manifest).map(|outlook| (name, outlook))),
-            Body::Queueing(_) => self.local_queues.push(manifest.clone()),
-            Body::Workload(job) if job.suspended => {
-                let reason = manifest["metadata"]["annotations"][WAITING].as_str();
-                self.reasons.extend(reason.map(|reason| ((kind, name), reason.to_owned())));
-            }
-            _ => {}
+        match remark {
+            Some(Remark::Refusal(message)) => drop(self.refusals.insert(name, message)),
+            Some(Remark::Outlook(outlook)) => drop(self.outlooks.insert(name, outlook)),
+            Some(Remark::Waiting(reason)) => drop(self.reasons.insert((object.kind(), name), reason)),
+            Some(Remark::LocalQueue(status)) => self.local_queues.push(Value::clone(&status)),
+            None => {}
         }
         self.cache.apply(object);
     }
@@ -89,10 +92,8 @@ impl Namespace {
         Some(face.or(gang.map(|gang| &gang.key.key.name)).unwrap_or(&target.name).clone())
     }
 
-    pub fn add_event(&mut self, event: &Value) {
-        if let Some(event) = Event::read(event) {
-            self.events.entry(event.about.clone()).or_default().push(event);
-        }
+    pub fn add_event(&mut self, event: Event) {
+        self.events.entry(event.about.clone()).or_default().push(event);
     }
 
     /// It gives nothing if no trace of the workload is to be seen.
@@ -109,14 +110,9 @@ impl Namespace {
 
     /// An answer for each gang that Tutti runs or keeps waiting, the oldest first.
     pub fn line(&self, now: Time) -> Vec<Answer> {
-        let is_on = |gang: &&Gang| {
-            gang.unbound() + gang.bound() > 0
-                || !gang.paused_jobs.is_empty()
-                || gang.group.as_deref().is_some_and(|(_, group)| group.has_yet_to_start())
-        };
         let is_tuttis =
             |gang: &&Gang| gang.bound() == 0 || gang.latest_attempt().is_some() || self.queue_of(gang).is_some();
-        let mut gangs: Vec<&Gang> = self.cache.gangs().map(|(_, gang)| gang).filter(is_on).filter(is_tuttis).collect();
+        let mut gangs: Vec<&Gang> = self.present_gangs().filter(is_tuttis).collect();
         gangs.sort_by_key(|gang| (queued_at(&self.cache, gang), &gang.key));
         let answers = gangs.into_iter().map(|gang| self.answer_for(&self.subject_of(gang), now));
         answers
@@ -124,7 +120,16 @@ impl Namespace {
             .collect()
     }
 
-    fn answer_for(&self, subject: &Subject<'_>, now: Time) -> Answer {
+    /// Those that run or wait, whoever schedules them.
+    pub(super) fn present_gangs(&self) -> impl Iterator<Item = &Gang> {
+        self.cache.gangs().map(|(_, gang)| gang).filter(|gang| {
+            gang.unbound() + gang.bound() > 0
+                || !gang.paused_jobs.is_empty()
+                || gang.group.as_deref().is_some_and(|(_, group)| group.has_yet_to_start())
+        })
+    }
+
+    pub(super) fn answer_for(&self, subject: &Subject<'_>, now: Time) -> Answer {
         let event = self.latest_event(subject);
         let statement = self.statement(subject, event);
         let (state, summary) = self.state_of(subject, event, statement.is_some(), now);
@@ -186,7 +191,7 @@ impl Namespace {
     }
 
     /// A waiting member's refusal: the subject's own, if it is a pod.
-    pub(super) fn refusal(&self, subject: &Subject<'_>) -> Option<&String> {
+    pub(super) fn refusal(&self, subject: &Subject<'_>) -> Option<&Name> {
         let of = |entry: &PodEntry| self.refusals.get(&entry.meta.key.name).filter(|_| !entry.pod.has_ended());
         match subject.pod {
             Some(pod) => of(pod),
@@ -203,7 +208,11 @@ impl Namespace {
         let of_group = subject.gang.and_then(|gang| {
             let (meta, group) = gang.group.as_deref()?;
             let condition = group.status.conditions.iter().find(|condition| condition.r#type == "Unschedulable")?;
-            Statement::of(&condition.message, Source::PodGroup, self.outlooks.get(&meta.key.name).cloned())
+            Statement::of(
+                &condition.message,
+                Source::PodGroup,
+                self.outlooks.get(&meta.key.name).map(|outlook| Outlook::clone(outlook)),
+            )
         });
         let of_event = event.and_then(Event::statement);
         // A JobSet's outlook is on its Event, even if it has a PodGroup.

@@ -1,19 +1,51 @@
 //! What the scheduler has said about a gang, on its pods, its PodGroup and its Events.
 
-use serde_json::Value;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use super::{Source, Verdict};
-use crate::api::parse_time;
+use crate::api::json::{elements, text};
+use crate::api::{Body, Kind, Object, WAITING, parse_time};
 use crate::model::{Code, Name, Outlook, Time};
 
 /// The Events that say where a gang stands. Others, such as `Preempted`, are about other gangs too, and are never read.
 const MILESTONES: [&str; 5] = ["FailedScheduling", "Admitted", "AwaitingVolumes", "AwaitingDevices", "Scheduled"];
 
+/// What is written on an object, of which the cache keeps no more than a code.
+#[derive(Clone)]
+pub enum Remark {
+    /// The message of a pod's `PodScheduled=False`, from any scheduler.
+    Refusal(Name),
+    Outlook(Arc<Outlook>),
+    /// A suspended workload's reason.
+    Waiting(Name),
+    /// Its name, ClusterQueue, state, counts and use, as `tutti queues -n` prints them in JSON.
+    LocalQueue(Arc<Value>),
+}
+
+impl Remark {
+    /// It parses the JSON only if the object can have one.
+    pub fn on(object: &Object, json: &str) -> Option<Remark> {
+        let manifest = || serde_json::from_str::<Value>(json).ok();
+        Some(match &object.body {
+            Body::Pod(pod) if pod.was_refused => Remark::Refusal(refusal_of(&manifest()?)?.into()),
+            Body::PodGroup(_) => Remark::Outlook(outlook_on(&manifest()?)?.into()),
+            Body::Workload(job) if job.suspended => {
+                Remark::Waiting(manifest()?["metadata"]["annotations"][WAITING].as_str()?.into())
+            }
+            _ if object.kind() == Kind::LocalQueue => Remark::LocalQueue(local_queue(&manifest()?).into()),
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone)]
 pub struct Event {
     pub about: Name,
     pub uid: Name,
     pub reason: &'static str,
-    pub message: String,
+    pub message: Name,
     pub time: Time,
     /// Times are in whole seconds, so this breaks ties.
     pub version: u64,
@@ -44,12 +76,11 @@ impl Event {
     }
 }
 
-pub fn outlook_on(object: &Value) -> Option<Outlook> {
+fn outlook_on(object: &Value) -> Option<Outlook> {
     serde_json::from_str(object["metadata"]["annotations"][Outlook::ANNOTATION].as_str()?).ok()
 }
 
-/// The message of a pod's `PodScheduled=False`, from any scheduler.
-pub fn refusal_of(pod: &Value) -> Option<&str> {
+fn refusal_of(pod: &Value) -> Option<&str> {
     let is_refusal = |condition: &&Value| condition["type"] == "PodScheduled" && condition["status"] == "False";
     pod["status"]["conditions"].as_array()?.iter().find(is_refusal)?["message"].as_str()
 }
@@ -73,4 +104,25 @@ impl Statement {
             |other: &Statement| pod.as_ref().is_none_or(|statement| statement.verdict.code == other.verdict.code);
         others.into_iter().flatten().find(agrees).or(pod)
     }
+}
+
+fn local_queue(manifest: &Value) -> Value {
+    let status = &manifest["status"];
+    let active = elements(&status["conditions"]).iter().find(|condition| condition["type"] == "Active");
+    let flavors = elements(status.get("flavorsUsage").unwrap_or(&status["flavorUsage"]));
+    let used =
+        flavors.iter().flat_map(|flavor| elements(&flavor["resources"]).iter().map(move |resource| (flavor, resource)));
+    let used = used.filter(|(_, resource)| resource["total"] != "0").map(|(flavor, resource)| {
+        let of_flavor = if flavors.len() > 1 { format!(" of {}", text(&flavor["name"])) } else { String::new() };
+        format!("{} {}{of_flavor}", text(&resource["total"]), text(&resource["name"]))
+    });
+    let used = Some(Vec::from_iter(used).join(", ")).filter(|used| !used.is_empty());
+    json!({
+        "name": manifest["metadata"]["name"],
+        "clusterQueue": manifest["spec"]["clusterQueue"],
+        "state": active.map(|condition| &condition["reason"]),
+        "running": status["admittedWorkloads"],
+        "waiting": status["pendingWorkloads"],
+        "used": used,
+    })
 }

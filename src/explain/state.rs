@@ -52,7 +52,7 @@ impl Namespace {
                 || event.reason == "Admitted" && !is_told && owner.is_some_and(|job| !job.suspended)
         };
         match event.filter(is_on_its_way) {
-            Some(event) => (State::Starting, event.message.clone()),
+            Some(event) => (State::Starting, event.message.to_string()),
             None => (State::Waiting, self.wait_in_words(subject, owner, now)),
         }
     }

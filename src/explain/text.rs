@@ -26,8 +26,41 @@ pub fn moment(time: Time, now: Time) -> String {
     format!("{} ({})", format_time(time), ago(time, now))
 }
 
+/// What an answer says under one label.
+pub enum Section {
+    Paragraphs(Vec<String>),
+    /// Rows of which the first has the headings, and how many more there are.
+    Table(Vec<[String; 5]>, usize),
+}
+
+impl Section {
+    fn lines(&self) -> Vec<String> {
+        match self {
+            Section::Paragraphs(all) => all.iter().flat_map(|paragraph| wrapped(paragraph, LABEL_WIDTH)).collect(),
+            Section::Table(rows, rest) => {
+                let mut table = Vec::new();
+                drop(columns(&mut table, rows));
+                let rest = (*rest > 0).then(|| format!("and {rest} more"));
+                String::from_utf8_lossy(&table).lines().map(String::from).chain(rest).collect()
+            }
+        }
+    }
+}
+
 impl Answer {
     pub fn to_text(&self) -> String {
+        let mut text = wrapped(&format!("{} {}", self.headline(), self.summary), 0).join("\n") + "\n";
+        for (label, section) in self.sections() {
+            text.push('\n');
+            let labels = std::iter::once(format!("{label}:")).chain(std::iter::repeat(String::new()));
+            for (label, line) in labels.zip(section.lines()) {
+                text += &format!("{label:LABEL_WIDTH$}{line}\n");
+            }
+        }
+        text
+    }
+
+    pub fn headline(&self) -> String {
         let state = match self.state {
             State::Waiting => "is waiting",
             State::Starting => "is starting",
@@ -37,10 +70,12 @@ impl Answer {
             State::Paused => "is paused",
             State::OtherScheduler => "waits for another scheduler",
         };
-        let mut text =
-            wrapped(&format!("{} {} {state}. {}", self.kind.name(), self.key, self.summary), 0).join("\n") + "\n";
-        let paragraphs =
-            |all: Vec<String>| all.iter().flat_map(|paragraph| wrapped(paragraph, LABEL_WIDTH)).collect::<Vec<_>>();
+        format!("{} {} {state}.", self.kind.name(), self.key)
+    }
+
+    /// Those that have anything to say, each with its label.
+    pub fn sections(&self) -> impl Iterator<Item = (&'static str, Section)> {
+        let paragraphs = |all: Vec<String>| (!all.is_empty()).then_some(Section::Paragraphs(all));
         let sections = [
             ("Reason", paragraphs(self.reason_in_words())),
             ("Queue", paragraphs(self.queue.iter().map(place_in_words).collect())),
@@ -51,14 +86,7 @@ impl Answer {
             ("Note", paragraphs(self.notes.clone())),
             ("Left out", paragraphs(self.omitted.clone())),
         ];
-        for (label, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
-            text.push('\n');
-            for (label, line) in std::iter::once(format!("{label}:")).chain(std::iter::repeat(String::new())).zip(lines)
-            {
-                text += &format!("{label:LABEL_WIDTH$}{line}\n");
-            }
-        }
-        text
+        sections.into_iter().filter_map(|(label, section)| Some((label, section?)))
     }
 
     fn reason_in_words(&self) -> Vec<String> {
@@ -98,7 +126,7 @@ impl Answer {
         })
     }
 
-    fn table(&self, others: &Others, are_running: bool) -> Vec<String> {
+    fn table(&self, others: &Others, are_running: bool) -> Option<Section> {
         let row = |other: &Other| {
             let last = match (are_running, other.end, other.since) {
                 (true, ..) if other.is_shutting_down => "shutting down".into(),
@@ -117,16 +145,7 @@ impl Answer {
             ["WORKLOAD", "PRIORITY", "PODS", "RESOURCES", "WAITED"]
         };
         let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(others.first.iter().map(row)).collect();
-        let mut table = Vec::new();
-        if others.first.is_empty() || columns(&mut table, &rows).is_err() {
-            return Vec::new();
-        }
-        let rest = others.count.checked_sub(others.first.len()).filter(|rest| *rest > 0);
-        String::from_utf8_lossy(&table)
-            .lines()
-            .map(String::from)
-            .chain(rest.map(|count| format!("and {count} more")))
-            .collect()
+        (!others.first.is_empty()).then(|| Section::Table(rows, others.count.saturating_sub(others.first.len())))
     }
 }
 

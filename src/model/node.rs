@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::devices::{DeviceRequest, NodeDevices};
-use super::{Amount, Labels, Name, NodeHold, Resources, Time};
+use super::{Accelerators, Amount, Labels, Name, NodeHold, Resources, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -35,6 +35,18 @@ impl Node {
     /// Whether the request has to be met with devices here.
     pub fn serves(&self, request: &DeviceRequest) -> bool {
         !request.is_extended || request.counted_as.as_ref().is_some_and(|resource| self.has_devices_for(resource))
+    }
+
+    /// Cards that it also offers under an extended resource's name count once.
+    pub fn count_of(&self, accelerators: &Accelerators) -> Amount {
+        let all = accelerators.count(&self.allocatable);
+        let Some(devices) = &self.devices else { return all };
+        let is_of_card = |name: &&Name| {
+            devices.devices.iter().any(|device| device.card.as_ref().is_some_and(|card| card.resource == **name))
+        };
+        let (cards, others): (Vec<_>, Vec<_>) =
+            devices.resources.iter().filter(|name| accelerators.contains(name)).partition(is_of_card);
+        all - others.iter().filter(|_| !cards.is_empty()).map(|name| self.allocatable.get(name)).sum::<Amount>()
     }
 
     pub fn is_in_service(&self) -> bool {

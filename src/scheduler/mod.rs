@@ -37,10 +37,11 @@ pub use extender::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
 pub use hero::{HeroPreview, HeroReading, Stranded, preview_heroes, read_heroes};
 pub use io::{Action, ActionId, Cause, GangEvent, Input, JobChange, Outcome, Output};
 pub use reports::{
-    GangCounts, GangReading, LocalQueueReport, Loss, LossCause, Partial, QueueReport, QueueReports, WaitingGang,
-    all_remedies, break_tie, choose_scale_ups, existing_queue, forecast_starts, obstructions_to, outlook_of,
-    quick_remedies, read_gang, read_queues, start_of, waiting_since,
+    Branch, GangCounts, GangReading, LocalQueueReport, Loss, LossCause, Partial, QueueReport, QueueReports,
+    WaitingGang, all_remedies, break_tie, choose_scale_ups, existing_queue, forecast_starts, obstructions_to,
+    outlook_of, queue_tree, quick_remedies, read_gang, read_queues, start_of, waiting_since,
 };
+pub use sync::Watches;
 pub use timers::Timers;
 pub use writes::backoff;
 
@@ -58,7 +59,7 @@ use self::hero::{
     Heroes, StepPhase, begin_hero_step, close_notices, reconcile_next_policy, sweep_notices, wake_policy,
 };
 use self::recheck::Recheck;
-use self::sync::{InitialSync, Watches};
+use self::sync::InitialSync;
 use self::usage::recover_usage;
 use self::writes::{DesiredState, WriteTarget, dispatch};
 use crate::cache::{Cache, GangKey, queue_name};
@@ -237,6 +238,11 @@ impl Scheduler {
     /// From now on, finish the binds and rollbacks that have begun, and begin no others.
     pub fn stop(&mut self) {
         self.cx.stopping = true;
+    }
+
+    /// For a scheduler that has only looked: from now on it decides, as a new leader would.
+    pub fn go_on(&mut self) {
+        self.cx.stopping = false;
     }
 
     /// Whether every watch has synced and the view is being kept up to date.

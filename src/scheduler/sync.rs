@@ -35,7 +35,7 @@ impl Watches {
     }
 
     /// A list reports no deletions: what it didn't show is gone.
-    fn end(&mut self, kind: Kind) -> BTreeSet<ObjectKey> {
+    pub fn end(&mut self, kind: Kind) -> BTreeSet<ObjectKey> {
         self.never_listed.remove(&kind);
         self.unseen.remove(&kind).into_iter().flatten().collect()
     }

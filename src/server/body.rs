@@ -38,7 +38,7 @@ pub fn json_reply(json: Vec<u8>) -> Reply {
     reply(StatusCode::OK, "application/json", json.into())
 }
 
-pub(super) fn reply(status: StatusCode, content_type: &'static str, body: Bytes) -> Reply {
+pub fn reply(status: StatusCode, content_type: &'static str, body: Bytes) -> Reply {
     let mut reply = Response::new(Full::new(body));
     *reply.status_mut() = status;
     reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));

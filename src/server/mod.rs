@@ -7,6 +7,6 @@ mod health;
 mod tests;
 mod write_timeout;
 
-pub use body::{Bodies, Refusal, Reply, discard, json_reply};
+pub use body::{Bodies, Refusal, Reply, discard, json_reply, reply};
 pub use connections::{Handler, Peer, Server, Tls, provider};
 pub use health::{Health, Readiness};

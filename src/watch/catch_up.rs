@@ -1,7 +1,7 @@
 //! Proves that a watch has seen every write up to now, as a new leader must before it decides.
 
-use super::Watcher;
 use super::listing::{PAGE_SIZE, Position, page};
+use super::{Observation, Watcher};
 use crate::client::RequestError;
 use crate::model::Name;
 use crate::scheduler::Input;
@@ -9,7 +9,7 @@ use crate::scheduler::Input;
 /// The API server sends a bookmark two seconds before it ends a watch, give or take one.
 const SHORT_WATCH_SECONDS: u32 = 3;
 
-impl Watcher {
+impl<T: Observation> Watcher<T> {
     pub(super) fn is_called(&self) -> bool {
         self.roll_call.as_ref().is_some_and(|call| *call.borrow())
     }
@@ -50,15 +50,15 @@ impl Watcher {
     }
 
     /// A list of which nothing is passed on, so that it can be given up.
-    async fn read_all(&self) -> Result<(Vec<Input>, Name), RequestError> {
+    async fn read_all(&self) -> Result<(Vec<T>, Name), RequestError> {
         let mut position = Position::default();
-        let mut inputs = vec![Input::Relisting(self.kind)];
+        let mut inputs = vec![Input::Relisting(self.kind).into()];
         loop {
             position =
                 page(&self.client, &self.path, &position, PAGE_SIZE, |item| inputs.push(self.read(&self.path, item).0))
                     .await?;
             if position.is_end() {
-                inputs.push(Input::Listed(self.kind));
+                inputs.push(Input::Listed(self.kind).into());
                 return Ok((inputs, position.resource_version));
             }
         }

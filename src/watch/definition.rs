@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{FIRST_RETRY, SILENCE, SLOWEST_RETRY, WATCH_SECONDS, Watcher};
+use super::{FIRST_RETRY, Observation, SILENCE, SLOWEST_RETRY, WATCH_SECONDS, Watcher};
 use crate::client::{Client, RequestError};
 use crate::scheduler::backoff;
 
@@ -38,7 +38,7 @@ pub(super) async fn may_be_converted(client: &Client, collection: &str) -> bool 
     }
 }
 
-impl Watcher {
+impl<T: Observation> Watcher<T> {
     /// Completes when the kind is worth another list. It is served a moment after its CRD appears.
     pub(super) async fn wait_until_served(&self, absence: &mut Absence) {
         if !self.kind.is_custom() {

@@ -111,6 +111,7 @@ pub(super) async fn first_served<T, F: Future<Output = Result<T, RequestError>>>
 /// Whether the cluster has a collection at this path. When in doubt, it has.
 pub async fn is_served(client: &Client, path: &str) -> bool {
     let Some((group, plural)) = path.rsplit_once('/') else { return true };
+    let group = group.split_once("/namespaces/").map_or(group, |(group, _)| group);
     match timeout(PAGE_TIMEOUT, client.exchange(Method::GET, group, &Value::Null)).await {
         Ok(Ok(list)) => {
             list["resources"].as_array().is_none_or(|all| all.iter().any(|resource| resource["name"] == plural))
@@ -118,6 +119,19 @@ pub async fn is_served(client: &Client, path: &str) -> bool {
         Ok(Err(error)) => error.status() != Some(StatusCode::NOT_FOUND),
         Err(_) => true,
     }
+}
+
+pub(super) fn paths_of(kind: Kind, namespace: Option<&str>) -> Vec<String> {
+    namespace.map_or_else(|| kind.collection_paths().collect(), |name| kind.collection_paths_in(name).collect())
+}
+
+/// Asks for one object, to see whether the caller may list the kind.
+pub async fn try_listing(client: &Client, kind: Kind, namespace: Option<&str>) -> Result<(), RequestError> {
+    sample(client, paths_of(kind, namespace)).await.1.map(drop)
+}
+
+async fn sample(client: &Client, paths: Vec<String>) -> (String, Result<Position, RequestError>) {
+    first_served(client, paths, |path| async move { page(client, &path, &Position::default(), 1, |_| ()).await }).await
 }
 
 pub(super) fn is_absent(kind: Kind, error: &RequestError) -> bool {
@@ -130,8 +144,7 @@ pub async fn each_manifest(
     paths: Vec<String>,
     mut each: impl FnMut(Value),
 ) -> Result<(), RequestError> {
-    let sample = |path: String| async move { page(client, &path, &Position::default(), 1, |_| ()).await };
-    let path = match first_served(client, paths, sample).await {
+    let path = match sample(client, paths).await {
         (path, Ok(_)) => path,
         (_, Err(error)) if error.status() == Some(StatusCode::NOT_FOUND) => return Ok(()),
         (_, Err(error)) => return Err(error),

@@ -6,6 +6,7 @@
 mod catch_up;
 mod definition;
 mod feed;
+mod follower;
 mod listing;
 mod stream;
 mod unknown_owners;
@@ -13,8 +14,8 @@ mod unreadable;
 
 pub use definition::DEFINITIONS;
 pub use feed::{BACKLOG, Feed};
-pub use listing::{each_manifest, is_served};
-pub use stream::Lines;
+pub use follower::{Follower, Reader, Update};
+pub use listing::{each_manifest, is_served, try_listing};
 pub use unknown_owners::label_pods_of_unknown_owners;
 pub use unreadable::is_withheld;
 
@@ -28,8 +29,8 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::catch_up::has_reached;
-use self::listing::{PAGE_SIZE, Position, first_served, is_absent, page};
-use self::stream::Event;
+use self::listing::{PAGE_SIZE, Position, first_served, is_absent, page, paths_of};
+use self::stream::{Event, Lines};
 use crate::api::{Body, Kind, Object, Undecodable, decode};
 use crate::client::{Client, RequestError};
 use crate::model::{Name, printable};
@@ -43,19 +44,36 @@ const RETRY_FORBIDDEN: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);
 
-pub struct Watcher {
+/// What a watch sends. The scheduler wants only its input, and other readers take more from the object's JSON.
+pub trait Observation: From<Input> + Send + 'static {
+    fn of(object: Object, json: &str) -> Self;
+}
+
+impl Observation for Input {
+    fn of(object: Object, _: &str) -> Input {
+        Input::Applied(object)
+    }
+}
+
+pub struct Watcher<T = Input> {
     client: Client,
     kind: Kind,
+    /// Without one, it watches the whole cluster.
+    namespace: Option<String>,
     /// For the version of the kind that the cluster was last seen to serve.
     path: String,
-    inputs: mpsc::Sender<Vec<Input>>,
+    inputs: mpsc::Sender<Vec<T>>,
     /// A standby's, until it has been answered. See [`Feed::start`].
     roll_call: Option<watch::Receiver<bool>>,
 }
 
-impl Watcher {
-    pub fn new(client: Client, kind: Kind, inputs: mpsc::Sender<Vec<Input>>) -> Self {
-        Watcher { client, kind, path: String::new(), inputs, roll_call: None }
+impl<T: Observation> Watcher<T> {
+    pub fn new(client: Client, kind: Kind, inputs: mpsc::Sender<Vec<T>>) -> Self {
+        Watcher { client, kind, namespace: None, path: String::new(), inputs, roll_call: None }
+    }
+
+    pub fn within(self, namespace: Option<&str>) -> Self {
+        Watcher { namespace: namespace.map(String::from), ..self }
     }
 
     /// Any break is followed by a new list. A resumed watch would be cheaper, but never says when it has caught up.
@@ -78,7 +96,7 @@ impl Watcher {
                     let began = Instant::now();
                     let error = self.follow(version).await;
                     self.client.metrics.watch_broke(self.kind);
-                    self.send(vec![Input::Relisting(self.kind)]).await;
+                    self.send(vec![Input::Relisting(self.kind).into()]).await;
                     tracing::warn!("the watch of {path} broke, so it is listed again: {error}");
                     if began.elapsed() > SLOWEST_RETRY {
                         failures = 0;
@@ -93,7 +111,7 @@ impl Watcher {
                             true => tracing::debug!("{path} is not served; it is watched once {once}"),
                             false => tracing::info!("{path} is not served; it is watched once {once}"),
                         }
-                        self.send(vec![Input::Relisting(self.kind), Input::Listed(self.kind)]).await;
+                        self.send(vec![Input::Relisting(self.kind).into(), Input::Listed(self.kind).into()]).await;
                     }
                     self.roll_call.take_if(|_| was_called);
                     self.client.metrics.watch_is_current(self.kind);
@@ -138,7 +156,7 @@ impl Watcher {
         match self.list_any_version().await {
             (_, Ok(_)) => {}
             (_, Err(error)) if is_absent(self.kind, &error) || is_withheld(self.kind, &error) => {
-                self.send(vec![Input::Listed(self.kind)]).await
+                self.send(vec![Input::Listed(self.kind).into()]).await
             }
             (path, Err(error)) => return Err((path, error)),
         }
@@ -146,7 +164,7 @@ impl Watcher {
     }
 
     async fn list_any_version(&mut self) -> (String, Result<Name, RequestError>) {
-        let paths = self.kind.collection_paths().collect();
+        let paths = paths_of(self.kind, self.namespace.as_deref());
         let (path, listed) = first_served(&self.client, paths, |path| self.list(path)).await;
         self.path.clone_from(&path);
         (path, listed)
@@ -155,12 +173,12 @@ impl Watcher {
     /// Gives the version at which the watch is to begin.
     async fn list(&self, path: String) -> Result<Name, RequestError> {
         let mut position = Position::default();
-        let mut inputs = vec![Input::Relisting(self.kind)];
+        let mut inputs = vec![Input::Relisting(self.kind).into()];
         loop {
             position =
                 page(&self.client, &path, &position, PAGE_SIZE, |item| inputs.push(self.read(&path, item).0)).await?;
             if position.is_end() {
-                inputs.push(Input::Listed(self.kind));
+                inputs.push(Input::Listed(self.kind).into());
                 self.send(inputs).await;
                 return Ok(position.resource_version);
             }
@@ -210,7 +228,7 @@ impl Watcher {
                     }
                     Event::Deleted(object) => {
                         let meta = decode(self.kind, object.get()).map_or_else(|bad| bad.meta, |object| object.meta);
-                        (Some(Input::Deleted(self.kind, meta.clone())), meta.version)
+                        (Some(Input::Deleted(self.kind, meta.clone()).into()), meta.version)
                     }
                 };
                 inputs.extend(input);
@@ -229,7 +247,7 @@ impl Watcher {
     }
 
     /// The input for an object, and its version.
-    fn read(&self, path: &str, json: &RawValue) -> (Input, Name) {
+    fn read(&self, path: &str, json: &RawValue) -> (T, Name) {
         let (meta, mut body) = match decode(self.kind, json.get()).map_err(|bad| *bad) {
             Ok(Object { meta, body }) => (meta, Some(body)),
             Err(Undecodable { meta, body, error }) => {
@@ -242,13 +260,13 @@ impl Watcher {
                 self.kind.api_versions().find(|version| path.contains(version)).unwrap_or(group.api_version);
         }
         let version = meta.version.clone();
-        (
-            if let Some(body) = body { Input::Applied(Object { meta, body }) } else { Input::Deleted(self.kind, meta) },
-            version,
-        )
+        match body {
+            Some(body) => (T::of(Object { meta, body }, json.get()), version),
+            None => (Input::Deleted(self.kind, meta).into(), version),
+        }
     }
 
-    async fn send(&self, inputs: Vec<Input>) {
+    async fn send(&self, inputs: Vec<T>) {
         if !inputs.is_empty() {
             // It fails only when the scheduler has stopped.
             drop(self.inputs.send(inputs).await);

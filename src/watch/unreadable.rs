@@ -8,7 +8,7 @@ use http::{Method, StatusCode};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{Watcher, each_manifest};
+use super::{Observation, Watcher, each_manifest};
 use crate::api::json::text;
 use crate::api::{Kind, ObjectKey};
 use crate::client::RequestError;
@@ -27,7 +27,7 @@ pub fn is_withheld(kind: Kind, error: &RequestError) -> bool {
     kind.is_dispensable() && error.status() == Some(StatusCode::FORBIDDEN)
 }
 
-impl Watcher {
+impl<T: Observation> Watcher<T> {
     /// Tells the scheduler of a kind that it can do without. Gives the least time until the next try, if it did.
     pub(super) async fn report_unreadable(&self, error: &RequestError, refused_for: Duration) -> Option<Duration> {
         if !(QUEUE_KINDS.contains(&self.kind) || is_withheld(self.kind, error)) || refused_for < UNREADABLE_AFTER {
@@ -43,7 +43,7 @@ impl Watcher {
                 _ => {}
             }
         }
-        self.send(vec![Input::Unreadable(self.kind, absent)]).await;
+        self.send(vec![Input::Unreadable(self.kind, absent).into()]).await;
         Some(rest)
     }
 

@@ -26,7 +26,10 @@ pub fn answer(body: &[u8], scheduler_names: &[Name], records_users: bool) -> Res
         .deserialize(&mut json)
         .and_then(|value| json.end().map(|()| value));
     let mut review = review.map_err(|error| format!("the body can't be read as JSON: {error}"))?;
-    let user = review.get_mut("request").filter(|_| records_users).and_then(record_user);
+    let user = review
+        .get_mut("request")
+        .filter(|request| records_users || request["operation"] == "CREATE")
+        .and_then(record_user);
     let request = &review["request"];
     if review["apiVersion"] != VERSION || review["kind"] != "AdmissionReview" || text(&request["uid"]).is_empty() {
         return Err(format!("expected an AdmissionReview of {VERSION} with request.uid"));

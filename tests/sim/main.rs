@@ -22,6 +22,7 @@ mod placement;
 mod pools;
 mod public_traces;
 mod queues;
+mod records;
 mod report;
 mod saved_clusters;
 mod sets;

@@ -10,9 +10,10 @@ use super::target::{Score, Target};
 use crate::model::{Code, printable};
 use crate::simulator::output::figures::{FiguresJson, Seconds, rounded};
 use crate::simulator::output::list;
-use crate::simulator::output::units::{self, amount, count, counted, main_reasons, percent};
+use crate::simulator::output::waits::{main_reasons, wait};
 use crate::simulator::results::{ByReason, Group, Results};
 use crate::terminal::{columns, terminal_safe};
+use crate::units::{amount, count, counted, percent};
 
 pub struct Trial {
     pub is_met: bool,
@@ -87,7 +88,7 @@ impl Answer<'_> {
         let shares = scores.iter().map(|score| {
             percent((score.in_time * 1000).checked_div(score.judged).map_or(1.0, |outcome| outcome as f64 / 1e3))
         });
-        let worst = |rank| units::wait(self.groups(results).iter().copied(), rank);
+        let worst = |rank| wait(self.groups(results).iter().copied(), rank);
         let rest = [
             verdict.into(),
             worst(95),

@@ -6,9 +6,9 @@ use crate::files::InputError;
 use crate::model::{Name, parse_duration};
 use crate::simulator::commands::bad_flag;
 use crate::simulator::history::History;
-use crate::simulator::output::units::rough;
 use crate::simulator::results::Results;
 use crate::simulator::scenario::QueueNames;
+use crate::units::rough;
 
 /// Shares are counted in so many parts, so that 95% of 20 gangs is exactly 19.
 const WHOLE: usize = 1_000_000;

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::grid::MAX_POINTS;
 use crate::files::InputError;
+use crate::record::is_record;
 use crate::simulator::commands::{Failure, bad_flag};
 use crate::simulator::study::portable;
 use crate::terminal::terminal_safe;
@@ -40,6 +41,13 @@ pub struct Job<'a> {
 impl JobFlags {
     pub fn write(&self, out: &mut impl Write, job: &Job<'_>) -> Result<(), Failure> {
         let files = by_portable_path(job.files)?;
+        if let Some((path, _)) = job.files.iter().find(|(path, _)| self.claim.is_none() && is_record(path)) {
+            return Err(InputError::new(
+                path,
+                "can't go in a ConfigMap; put the files on a volume, and name it with --claim",
+            )
+            .into());
+        }
         let bytes: usize = files.values().map(|text| text.len()).sum();
         if self.claim.is_none() && bytes > CONFIG_MAP_BYTES {
             let problem = format!(

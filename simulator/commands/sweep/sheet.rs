@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use csv::{QuoteStyle, WriterBuilder};
 use serde_json::Value;
 
 use super::shards::Shard;
-use crate::model::{Code, printable};
+use crate::model::Code;
+use crate::terminal::{as_text, csv_writer};
 
 /// Each column's heading, and where its figure is in the JSON of the summary and of a queue.
 const OF_CLUSTER: [(&str, &str); 5] = [
@@ -42,8 +42,7 @@ pub fn csv(out: &mut impl Write, sweep: &Shard, by_queue: bool) -> io::Result<()
     let is_given = |(_, path): &&(&str, &str)| points.iter().any(|point| point["summary"].pointer(path).is_some());
     let of_cluster: Vec<_> = OF_CLUSTER.iter().chain(OF_POOLS.iter().filter(is_given)).collect();
 
-    // With quotes around all text, a spreadsheet that splits at semicolons can't find a formula within a name.
-    let mut sheet = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new());
+    let mut sheet = csv_writer(Vec::new());
     let figures = of_cluster.iter().copied().chain(&OF_GANGS).map(|(heading, _)| heading.to_string());
     let headings = sweep.keys.iter().map(|key| as_text(key)).chain(by_queue.then(|| "queue".into())).chain(figures);
     sheet.write_record(headings.chain(codes.iter().map(|code| format!("waited_{code}_s"))))?;
@@ -66,12 +65,4 @@ pub fn csv(out: &mut impl Write, sweep: &Shard, by_queue: bool) -> io::Result<()
 
 fn number(figure: Option<&Value>) -> String {
     figure.and_then(Value::as_f64).map(|number| number.to_string()).unwrap_or_default()
-}
-
-/// A spreadsheet runs a cell that begins with one of these signs, unless an apostrophe comes first.
-fn as_text(text: &str) -> String {
-    let text = printable(text);
-    let is_formula =
-        text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) && text.parse::<i64>().is_err();
-    if is_formula { format!("'{text}") } else { text.into() }
 }

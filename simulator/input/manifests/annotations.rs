@@ -52,7 +52,9 @@ impl Annotations {
         }
         let outage = match (time("fail-at")?, time("recover-at")?) {
             (None, None) => None,
-            (Some(from), until) if until.is_none_or(|until| from < until) => Some(Outage { from, until }),
+            (Some(from), until) if until.is_none_or(|until| from < until) => {
+                Some(Outage { from, until, is_drained: false })
+            }
             (Some(_), _) => return Err(at("recover-at")("must be later than fail-at".into())),
             (None, _) => return Err(at("recover-at")("needs a fail-at; for a node that joins late, use 0s".into())),
         };
@@ -89,7 +91,7 @@ impl Annotations {
     pub fn outage_of(&self, copy: Option<u32>) -> Option<Outage> {
         let delay = self.stagger.saturating_mul(copy.unwrap_or(0));
         let delayed = |time: Duration| time.saturating_add(delay);
-        self.outage.map(|outage| Outage { from: delayed(outage.from), until: outage.until.map(delayed) })
+        self.outage.map(|outage| Outage { from: delayed(outage.from), until: outage.until.map(delayed), ..outage })
     }
 
     pub fn rent_of(&self, copy: Option<u32>) -> Option<Rent> {

@@ -86,6 +86,7 @@ fn find(manifests: &mut Manifests, object: &ObjectName) -> Result<(usize, usize)
 fn set(manifests: &mut Manifests, object: &ObjectName, path: &[String], new: Value) -> Result<bool, String> {
     let (list, index) = find(manifests, object)?;
     let Manifest { source, mut value, object: old, .. } = lists(manifests)[list].remove(index);
+    manifests.edited.insert((old.kind(), old.meta.key.clone()));
     let was_there = !set_at(&mut value, path, new)?.is_null();
     manifests.add_object(source, "the setting", old.kind(), value).map_err(|error| error.problem)?;
     let list = &mut lists(manifests).into_iter().nth(list).expect("it was found in this list")[index..];

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::json::set_field;
-use crate::api::{Body, FieldError, Kind, Meta, Phase, decode_manifest, from_value};
-use crate::simulator::scenario::{COMPLETION_INDEX, Defaulting, JobPlan, PodPlan};
+use crate::api::{Body, COMPLETION_INDEX, FieldError, Kind, Meta, Phase, decode_manifest, from_value};
+use crate::simulator::scenario::{Defaulting, JobPlan, PodPlan};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -19,12 +19,14 @@ mod volcano_jobs;
 pub(super) use claims::{apply_default_storage_class, missing_claims, with_claims_bound};
 pub(super) use edits::{edit, replace_from};
 pub(super) use gangs::gangs;
+pub(super) use jobs::plan as plan_job;
 pub(super) use names::{Names, check_namespaces, copy_name};
 
 pub use saved::{SNAPSHOT_KIND, SNAPSHOT_VERSION, is_service};
 pub use train_jobs::RUNTIME_KINDS;
 
 use std::fmt::Display;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -35,7 +37,9 @@ use self::names::identify;
 use self::train_jobs::Runtimes;
 use super::{DEFAULT_NAMESPACE, Remarks, Source};
 use crate::api::json::set_field;
-use crate::api::{Body, Dialect, FieldError, Kind, Object, VOLCANO_GROUP, WorkloadKey, decode_manifest, from_value};
+use crate::api::{
+    Body, Dialect, FieldError, Kind, Object, ObjectKey, VOLCANO_GROUP, WorkloadKey, decode_manifest, from_value,
+};
 use crate::cache::Cache;
 use crate::files::{self, InputError};
 use crate::model::{HashMap, HashSet, Name, Node, Time};
@@ -90,6 +94,8 @@ pub(super) struct Manifests<'a> {
     generated_names: usize,
     /// When the snapshot was taken, if there is one.
     taken_at: Option<Time>,
+    /// Those that a setting has changed.
+    edited: HashSet<(Kind, ObjectKey)>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -224,6 +230,13 @@ impl<'a> Manifests<'a> {
     /// The last creation time, which is about when a saved cluster was saved.
     pub fn newest(&self) -> Option<Time> {
         self.all().filter_map(Manifest::created).chain(self.taken_at).max()
+    }
+
+    /// The objects of that file which nothing has replaced or changed.
+    pub fn untouched_in(&self, path: &Path) -> HashSet<(Kind, ObjectKey)> {
+        let own = self.all().filter(|manifest| manifest.source.path == path);
+        let keys = own.map(|manifest| (manifest.object.kind(), manifest.object.meta.key.clone()));
+        keys.filter(|key| !self.edited.contains(key)).collect()
     }
 
     pub fn has_snapshot(&self) -> bool {

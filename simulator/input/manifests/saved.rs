@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Annotations, Manifest, Manifests, TypeMeta, jobs};
 use crate::api::{Body, FieldError, Kind, Meta, Object, decode, from_value, parse_time};
+use crate::cache::is_background;
 use crate::files::InputError;
 use crate::model::{Accelerators, HashMap, HashSet, count_of};
 use crate::simulator::input::{Remarks, Source, limits};
@@ -66,7 +67,7 @@ impl<'a> Manifests<'a> {
     }
 
     /// What can't be understood gets the stand-in that the scheduler would use, unless it is work, which would only wait.
-    pub(super) fn add_saved(
+    pub fn add_saved(
         &mut self,
         source: Source<'a>,
         position: &str,
@@ -158,16 +159,8 @@ impl<'a> Manifests<'a> {
 impl Manifest<'_> {
     /// Such pods outnumber a cluster's jobs. As gangs, they would drown the jobs' waits in the results.
     fn is_background(&self, accelerators: &Accelerators) -> bool {
-        let Some(pod) = self.as_pod().filter(|_| self.source.is_saved && is_service(&self.object, &self.value)) else {
-            return false;
-        };
-        let template = &pod.template;
-        let is_in_gang = template.names_gang_or_queue();
-        !is_in_gang
-            && template.scheduler == "default-scheduler"
-            && pod.attempt.is_none()
-            && template.resource_claims.as_ref().is_none_or(|claims| claims.sources.is_empty())
-            && accelerators.count(&template.shape.footprint.requests) == 0
+        let is_running_service = self.source.is_saved && is_service(&self.object, &self.value);
+        is_running_service && self.as_pod().is_some_and(|pod| is_background(pod, accelerators))
     }
 }
 

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use smallvec::smallvec;
 
 use super::node_list::MODEL_LABEL;
 use super::pod_size::PodSize;
 use super::{Job, Needs, Trace, first_submission};
-use crate::api::{Body, Kind, ObjectKey, Pod, PodGroup, QueueSource, Template, Terms, decode_manifest};
+use crate::api::{ObjectKey, Pod, PodGroup, QueueSource, Template, Terms};
 use crate::files::InputError;
 use crate::model::{HashMap, HashSet, Name};
 use crate::simulator::input::devices::share_template;
@@ -103,17 +104,12 @@ struct Prototypes<'a> {
 
 impl<'a> Prototypes<'a> {
     fn new(PodSize { resource, gpus: per_pod, may_be_shared }: PodSize, defaults: &'a Defaults) -> Self {
-        let Ok(Body::PodGroup(group)) =
-            decode_manifest(Kind::CoschedulingPodGroup, &json!({})).map(|object| object.body)
-        else {
-            unreachable!("every field of a PodGroup has a default")
-        };
         Prototypes {
             resource,
             per_pod,
             may_be_shared,
             defaults,
-            group: Arc::new(*group),
+            group: TraceJob::blank_group(),
             by_size: HashMap::default(),
             pods: HashMap::default(),
         }
@@ -130,14 +126,16 @@ impl<'a> Prototypes<'a> {
 
     fn of(&mut self, job: &Job, declares_runtime: bool) -> TraceJob {
         let pods = self.pods_for(job);
-        if let Some(workers) = self.whole_workers(job) {
-            let worker = self.pod(job.gpus / workers, (1, workers), job);
-            return TraceJob { group: self.group.clone(), pods, full: worker.clone(), last: worker, declares_runtime };
-        }
-        let rest = job.gpus - (pods - 1) * self.per_pod;
-        let last = self.pod(rest, (rest, job.gpus), job);
-        let full = if pods > 1 { self.pod(self.per_pod, (self.per_pod, job.gpus), job) } else { last.clone() };
-        TraceJob { group: self.group.clone(), pods, full, last, declares_runtime }
+        let rest = job.gpus.saturating_sub((pods - 1).saturating_mul(self.per_pod));
+        let pods = match self.whole_workers(job) {
+            Some(workers) => smallvec![(self.pod(job.gpus / workers, (1, workers), job), pods)],
+            None if pods == 1 || rest == self.per_pod => smallvec![(self.pod(rest, (rest, job.gpus), job), pods)],
+            None => smallvec![
+                (self.pod(self.per_pod, (self.per_pod, job.gpus), job), pods - 1),
+                (self.pod(rest, (rest, job.gpus), job), 1)
+            ],
+        };
+        TraceJob { group: self.group.clone(), pods, leads: Box::default(), declares_runtime }
     }
 
     /// The pod that has `part` of `whole` of the job's needs.

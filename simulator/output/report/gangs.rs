@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use super::frame::css_percent;
-use super::{Report, legend, name, section};
+use super::Report;
+use super::waits::UNEXPLAINED;
+use crate::drawing::{css_percent, name, section};
 use crate::model::printable;
 use crate::simulator::history::{Gang, HeroRecord, History};
-use crate::simulator::output::units::{count, main_reasons, rough};
+use crate::simulator::output::waits::main_reasons;
 use crate::simulator::results::Size;
+use crate::units::{count, rough};
 
 const GANGS: usize = 10;
 const GANGS_OF_EACH_CASE: usize = 5;
@@ -34,7 +36,7 @@ pub fn longest_waits(report: &Report<'_>) -> Markup {
             }
         }
     });
-    let legend = legend(report.codes().into_iter().map(|code| (code.as_str(), code.as_str())));
+    let legend = report.legend_of_reasons();
     section("longest", "The longest waits", "All the time that a gang was pending, and why.", legend, panels)
 }
 
@@ -61,7 +63,7 @@ fn row(report: &Report<'_>, history: &History<'_>, gang: &Gang<'_>, time: Durati
             td { b { (rough(time)) } }
             td { div .bar { @for (code, time, _) in waited_for.ranked() {
                 i class=(code) style={ "width:" (css_percent(time.div_duration_f64(top))) } title={ (code) ": " (rough(time)) } {}
-            } } }
+            } @if !waited_for.is_explained() { i class=(UNEXPLAINED.0) style={ "width:" (css_percent(time.div_duration_f64(top))) } {} } } }
             td .text { (main_reasons(waited_for, 2)) }
         }
         @if let Some((state, reason)) = ending {

@@ -3,28 +3,26 @@
 //! A run is a comparison of one case. Every chart is drawn once for each case, on shared scales and in shared colours.
 
 mod areas;
-mod frame;
 mod gangs;
 mod node_map;
 mod palette;
 mod side_by_side;
-mod strip;
 mod waits;
 
 use std::path::PathBuf;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
-use self::palette::Palette;
-use self::strip::Columns;
 use super::Progress;
-use super::units::{self, amount, count, counted, percent, rough};
+use crate::drawing::{self, Columns, Palette, document, name, section};
 use crate::model::{IndexSet, format_time, printable};
 use crate::simulator::cluster::Depth;
 use crate::simulator::history::History;
 use crate::simulator::input::Remarks;
+use crate::simulator::output::waits::wait;
 use crate::simulator::results::Results;
 use crate::simulator::study::Case;
+use crate::units::{amount, count, counted, percent, rough};
 
 /// Whatever a name holds, nothing can run or load.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -56,19 +54,10 @@ struct Report<'a> {
 pub fn page(files: &[PathBuf], cases: &[Played<'_>]) -> String {
     let end = cases.iter().map(|case| case.history.judged_until()).max().unwrap_or_default();
     let columns = Columns::new(end, if cases.len() == 1 { 360 } else { 240 });
-    let report = Report { cases, palette: Palette::new(cases), columns };
+    let report = Report { cases, palette: palette::of(cases), columns };
     let title = title(files);
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) " · tutti-sim" }
-                style { (PreEscaped(include_str!("style.css"))) }
-            }
-            body { main style={ "--labels:" (report.label_width()) "ch" } {
+    let body = html! {
+            main style={ "--labels:" (report.label_width()) "ch" } {
                 header { h1 { (title) } p { (report.subtitle()) } }
                 @if let [case] = cases { (tiles(&case.results)) } @else { (side_by_side::figures(&report)) }
                 (areas::gpus(&report))
@@ -81,10 +70,9 @@ pub fn page(files: &[PathBuf], cases: &[Played<'_>]) -> String {
                 (gangs::hero_phases(&report))
                 (report.notes())
                 footer { "Simulated by tutti-sim " (env!("CARGO_PKG_VERSION")) ", with the scheduler's own decisions." }
-            } }
-        }
+            }
     };
-    page.into_string() + "\n"
+    document(&format!("{title} · tutti-sim"), POLICY, html! {}, body)
 }
 
 fn title(files: &[PathBuf]) -> String {
@@ -101,8 +89,8 @@ fn tiles(results @ Results { summary, all, fragmentation, .. }: &Results) -> Mar
     let unfinished: Vec<_> = unfinished.map(|(gangs, state)| format!("{} {state}", count(gangs))).collect();
     let tiles = [
         ("GPU use", percent(summary.gpu_utilization), format!("{} GPU-hours", amount(all.gpu_hours))),
-        ("Median wait", units::wait([all], 50), format!("mean {}", rough(summary.mean_wait))),
-        ("95% start within", units::wait([all], 95), format!("longest {}", units::wait([all], 100))),
+        ("Median wait", wait([all], 50), format!("mean {}", rough(summary.mean_wait))),
+        ("95% start within", wait([all], 95), format!("longest {}", wait([all], 100))),
         (
             "Gangs finished",
             count(summary.finished),
@@ -119,7 +107,7 @@ fn tiles(results @ Results { summary, all, fragmentation, .. }: &Results) -> Mar
         Some(cost) => ("Cost", amount(cost), format!("{} node-hours", amount(hours))),
         None => ("Node-hours", amount(hours), "reserved and rented".into()),
     });
-    html! { dl .tiles { @for (label, figure, detail) in tiles.into_iter().chain(bill) { div { dt { (label) } dd { b { (figure) } (detail) } } } } }
+    drawing::tiles(tiles.into_iter().chain(bill))
 }
 
 impl Report<'_> {
@@ -165,18 +153,4 @@ impl Report<'_> {
         let list = html! { ul .notes { @for note in &notes { li { (printable(note)) } } } };
         html! { @if !notes.is_empty() { (section("notes", "Notes", "What to know about the input.", html! {}, list)) } }
     }
-}
-
-fn section(id: &str, heading: &str, explanation: &str, legend: Markup, body: Markup) -> Markup {
-    html! { section id=(id) { header { h2 { (heading) } p { (explanation) } } (legend) (body) } }
-}
-
-/// A user's text, cut to fit. The whole of it shows under the pointer.
-fn name(text: &str) -> Markup {
-    html! { bdi .name title=(printable(text)) { (printable(text)) } }
-}
-
-/// Each entry is a class that sets a colour, and what that stands for.
-fn legend<C: AsRef<str>, T: AsRef<str>>(entries: impl IntoIterator<Item = (C, T)>) -> Markup {
-    html! { ul .legend { @for (class, text) in entries { li { i class=(class.as_ref()) {} (name(text.as_ref())) } } } }
 }

@@ -6,9 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 
-use super::frame::{Tick, frame, layer};
-use super::strip::Strip;
-use super::{Report, legend, name, section};
+use super::Report;
+use crate::drawing::{Strip, Tick, frame, layer, legend, name, section};
 use crate::engine::HeldFor;
 use crate::simulator::history::History;
 
@@ -92,8 +91,8 @@ impl Map {
             (if hold.held_for == HeldFor::StarvingGang { STARVING } else { HERO }, hold.node, hold.from, hold.until)
         });
         let outages = history.scenario.nodes.iter().enumerate();
-        let outages =
-            outages.filter_map(|(node, plan)| plan.outage.map(|outage| (DOWN, node, outage.from, outage.until)));
+        let outages = outages
+            .flat_map(|(node, plan)| plan.outages.iter().map(move |outage| (DOWN, node, outage.from, outage.until)));
         let mut strips = BTreeMap::new();
         for (mark, node, from, until) in holds.chain(outages) {
             let strip = strips.entry((mark, node / self.nodes_per_row)).or_insert_with(|| Strip::new(report.columns));

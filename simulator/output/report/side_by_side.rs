@@ -2,8 +2,9 @@
 
 use maud::{Markup, html};
 
+use super::Report;
 use super::waits::MAX_QUEUES;
-use super::{Report, name, section};
+use crate::drawing::{name, section};
 use crate::simulator::output::comparison::{Line, of_queue, overall};
 
 /// What a case costs each queue. The rest of a queue's figures have a table of their own.
@@ -15,12 +16,12 @@ pub fn figures(report: &Report<'_>) -> Markup {
     let all =
         html! { div .scroll { table .sides { (head) tbody { @for line in overall(&results) { (row(&line)) } } } } };
     let queues = html! {
-        div .scroll { table .sides { (head) @for queue in report.palette.queues.iter().take(MAX_QUEUES) { tbody {
+        div .scroll { table .sides { (head) @for queue in report.palette.names.iter().take(MAX_QUEUES) { tbody {
             tr { th .text colspan=(1 + 2 * results.len()) { span .keyed { i class=(report.palette.class_of(queue)) {} b { (name(queue)) } } } }
             @for line in of_queue(&results, queue).iter().filter(|line| COSTS.contains(&line.label.as_str())) { (row(line)) }
         } } } }
     };
-    let has_queues = report.palette.queues.len() > 1;
+    let has_queues = report.palette.names.len() > 1;
     html! {
         div .pair[has_queues && results.len() == 2] {
             (section("figures", "Overall", "Changes are against the first case.", html! {}, all))

@@ -5,17 +5,27 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use super::frame::css_percent;
+use super::Report;
 use super::palette::meaning;
-use super::{Report, legend, name, section};
+use crate::drawing::{css_percent, legend, name, section};
 use crate::model::Code;
-use crate::simulator::output::units::{self, amount, count, counted, main_reasons, rough, whole_percent};
+use crate::simulator::output::waits::{main_reasons, wait};
 use crate::simulator::results::{Group, Results, WAIT_BANDS};
+use crate::units::{amount, count, counted, rough, whole_percent};
 
 /// Of more queues, those that used least are left out.
 pub const MAX_QUEUES: usize = 30;
 
+/// The class and the label of waits in a record, which has no reasons.
+pub const UNEXPLAINED: (&str, &str) = ("others", "not recorded");
+
 impl Report<'_> {
+    pub(super) fn legend_of_reasons(&self) -> Markup {
+        let unexplained = self.cases.iter().any(|case| !case.results.all.waited_for.is_explained());
+        let codes = self.codes().into_iter().map(|code| (code.as_str(), code.as_str()));
+        legend(codes.chain(unexplained.then_some(UNEXPLAINED)))
+    }
+
     /// Those that any gang waited with, the most common first.
     pub(super) fn codes(&self) -> Vec<Code> {
         let time = |code: Code| self.cases.iter().map(|case| case.results.all.waited_for.get(code)).sum::<Duration>();
@@ -67,13 +77,14 @@ pub fn reasons(report: &Report<'_>) -> Markup {
                 }
             } }
             @if case.results.all.waited_for.total().is_zero() { p .empty { "No gang waited." } }
+            @if !case.results.all.waited_for.is_explained() { p .empty { "A record doesn't say why gangs waited." } }
         }
     });
     section("reasons", "Reasons", "What all that waiting was spent on.", html! {}, panels)
 }
 
 pub fn by_queue(report: &Report<'_>) -> Markup {
-    let queues = &report.palette.queues;
+    let queues = &report.palette.names;
     let rows = queues.iter().take(MAX_QUEUES).map(|queue| {
         let label = html! { span .keyed { i class=(report.palette.class_of(queue)) {} (name(queue)) } };
         rows(report, label, |results| results.queue(queue))
@@ -124,7 +135,7 @@ fn rows(report: &Report<'_>, label: Markup, find: impl Fn(&Results) -> Option<&G
         td { (count(group.gangs)) }
         td { (amount(group.gpu_hours)) }
         td { (amount(group.lost_gpu_hours)) }
-        @for percent in [50, 95, 99, 100] { td { (units::wait([group], percent)) } }
+        @for percent in [50, 95, 99, 100] { td { (wait([group], percent)) } }
         td { div .bar { @for (band, (gangs, share)) in bands(group).into_iter().enumerate().filter(|(_, band)| band.0 > 0) {
             i class={ "w" (band) } style={ "width:" (css_percent(share)) } title={ (band_label(band)) ": " (count(gangs)) } {}
         } } }

@@ -17,7 +17,7 @@ use http::StatusCode;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use self::feed::{Feed, Source};
+use self::feed::Source;
 use self::journal::Journal;
 use self::line::{Line, Style};
 use self::selector::Selection;
@@ -67,7 +67,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         let mut lines = Vec::new();
         let mut feeds = Vec::new();
         for source in [Source::Pods, Source::Events, Source::Jobs] {
-            let mut feed = Feed::new(client.clone(), source, namespace, &selection.text);
+            let mut feed = source.follower(client.clone(), namespace, &selection.text);
             match feed.list().await {
                 Ok(update) => lines.extend(journal.take(update, look::now())),
                 Err(error) if source != Source::Pods && error.status() == Some(StatusCode::FORBIDDEN) => {

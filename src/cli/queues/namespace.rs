@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use crate::api::Kind;
-use crate::api::json::{elements, text};
 use crate::cli::format::write_json;
 use crate::explain::{Answer, Namespace, State};
 use crate::model::{Start, Time, format_time};
@@ -31,12 +30,7 @@ impl NamespaceQueues {
         });
         let unseen = namespace.forbidden.iter().map(|kind| kind.resource().1);
         let unseen = unseen.chain(namespace.are_events_forbidden.then_some("events")).collect();
-        NamespaceQueues {
-            namespace: name,
-            local_queues: namespace.local_queues.iter().map(local_queue).collect(),
-            gangs,
-            unseen,
-        }
+        NamespaceQueues { namespace: name, local_queues: namespace.local_queues.clone(), gangs, unseen }
     }
 
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
@@ -67,27 +61,6 @@ impl NamespaceQueues {
         }
         Ok(())
     }
-}
-
-fn local_queue(manifest: &Value) -> Value {
-    let status = &manifest["status"];
-    let active = elements(&status["conditions"]).iter().find(|condition| condition["type"] == "Active");
-    let flavors = elements(status.get("flavorsUsage").unwrap_or(&status["flavorUsage"]));
-    let used =
-        flavors.iter().flat_map(|flavor| elements(&flavor["resources"]).iter().map(move |resource| (flavor, resource)));
-    let used = used.filter(|(_, resource)| resource["total"] != "0").map(|(flavor, resource)| {
-        let of_flavor = if flavors.len() > 1 { format!(" of {}", text(&flavor["name"])) } else { String::new() };
-        format!("{} {}{of_flavor}", text(&resource["total"]), text(&resource["name"]))
-    });
-    let used = Some(Vec::from_iter(used).join(", ")).filter(|used| !used.is_empty());
-    json!({
-        "name": manifest["metadata"]["name"],
-        "clusterQueue": manifest["spec"]["clusterQueue"],
-        "state": active.map(|condition| &condition["reason"]),
-        "running": status["admittedWorkloads"],
-        "waiting": status["pendingWorkloads"],
-        "used": used,
-    })
 }
 
 /// As `tutti explain` takes it.

@@ -4,7 +4,7 @@ use super::*;
 use crate::api::json::text;
 use crate::api::{Kind, decode_manifest};
 use crate::model::QueueKind::{ClusterQueue, Cohort};
-use crate::scheduler::{GangCounts, Health, Scheduler};
+use crate::scheduler::{GangCounts, Health, QueueReport, Scheduler};
 
 fn queue(key: QueueKey, parent: Option<&str>) -> QueueReport {
     let gangs = GangCounts { pending: 1, ..GangCounts::default() };
@@ -15,7 +15,7 @@ fn outline(reports: Vec<QueueReport>) -> Vec<String> {
     let show = |branch: Branch| {
         format!("{}{} {}", ">".repeat(branch.depth), branch.report.key.name, branch.report.gangs.pending)
     };
-    tree(reports).into_iter().map(show).collect()
+    queue_tree(reports).into_iter().map(show).collect()
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn every_queue_of_a_cycle_is_shown_once() {
 fn a_users_text_is_harmless_in_both_formats() {
     let text = "a\u{1b}[2J\u{9b}\u{202e}\né";
     let health = Health { active: false, reason: "Invalid", message: text.into() };
-    let queues = tree(vec![QueueReport { health, ..queue(Cohort.named(text), None) }]);
+    let queues = queue_tree(vec![QueueReport { health, ..queue(Cohort.named(text), None) }]);
     let donation = Donation { policy: text.into(), cuts: Vec::new(), until: None };
     let donations = [(Cohort.named(text), vec![donation])].into();
     let view =

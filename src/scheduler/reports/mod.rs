@@ -3,6 +3,7 @@
 mod census;
 mod outlook;
 mod reasons;
+mod tree;
 
 pub use census::{
     GangReading, Loss, LossCause, Partial, count_loss, existing_queue, read_gang, read_queues, waiting_since,
@@ -11,6 +12,7 @@ pub use outlook::{
     all_remedies, break_tie, choose_scale_ups, forecast_starts, obstructions_to, outlook_of, quick_remedies, start_of,
 };
 pub use reasons::first_reason;
+pub use tree::{Branch, queue_tree};
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

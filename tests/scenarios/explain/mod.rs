@@ -46,9 +46,9 @@ impl World {
         namespace.forbidden = forbidden.to_vec();
         let about = namespace.settle(Some(&target)).unwrap_or_default();
         let events = self.api.events.iter().filter(is_own);
-        events
-            .filter(|event| event["involvedObject"]["name"] == about.as_str())
-            .for_each(|event| namespace.add_event(event));
+        events.filter(|event| event["involvedObject"]["name"] == about.as_str()).for_each(|event| {
+            tutti::explain::Event::read(event).into_iter().for_each(|event| namespace.add_event(event))
+        });
         namespace.answer(&target, self.api.now)
     }
 

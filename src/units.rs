@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::model::format_duration;
-use crate::simulator::results::{ByReason, Group};
 
 /// For a figure that doesn't exist.
 pub const BLANK: &str = "-";
@@ -38,6 +37,11 @@ pub fn amount(amount: f64) -> String {
     digits
 }
 
+/// The same with more decimals below one, so that a short trial doesn't read as nothing.
+pub fn hours(hours: f64) -> String {
+    if hours > 0.0 && hours < 0.95 { format!("{hours:.3}") } else { amount(hours) }
+}
+
 /// A number with the word that agrees with it.
 pub fn counted(number: usize, one: &str, many: &str) -> String {
     format!("{} {}", count(number), if number == 1 { one } else { many })
@@ -54,22 +58,6 @@ pub fn whole_percent(share: f64) -> String {
         percent if percent > 99.0 && percent < 100.0 => ">99%".into(),
         percent => format!("{percent:.0}%"),
     }
-}
-
-/// Such as `NoFit 80%, Held 20%`.
-pub fn main_reasons(waited_for: &ByReason, most: usize) -> String {
-    let ranked = waited_for.ranked();
-    let shares = ranked.iter().take(most).map(|(code, _, share)| format!("{code} {}", whole_percent(*share)));
-    shares.reduce(|list, next| format!("{list}, {next}")).unwrap_or_else(|| BLANK.into())
-}
-
-/// The worst of the groups' percentiles, with a `>` if gangs that never started leave it open.
-pub fn wait<'a>(groups: impl IntoIterator<Item = &'a Group>, percent: usize) -> String {
-    let worst = |(wait, is_open): (Option<Duration>, bool), group: &Group| {
-        (wait.max(group.wait(percent)), is_open || group.is_wait_open(percent))
-    };
-    let (wait, is_open) = groups.into_iter().fold((None, false), worst);
-    format!("{}{}", if is_open { ">" } else { "" }, rough(wait))
 }
 
 #[cfg(test)]

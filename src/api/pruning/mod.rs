@@ -1,13 +1,13 @@
-//! The fields that a snapshot keeps. They are named one by one, so that no field of a later Kubernetes slips in.
+//! The fields that snapshots and records keep. They are named one by one, so that no field of a later Kubernetes slips in.
+
+mod workloads;
 
 use std::hash::{DefaultHasher, Hasher};
 
 use serde_json::{Map, Value};
 
 use self::Keep::{Object, Only};
-use super::workloads;
-use crate::api::{Kind, annotation_keys};
-use crate::simulator::scenario::COMPLETION_INDEX;
+use super::{COMPLETION_INDEX, Kind, annotation_keys};
 
 pub enum Keep {
     /// Of a map, or of each map in a list: the fields that are kept whole, and those of which a part is.
@@ -232,6 +232,16 @@ pub fn of(kind: Kind) -> Keep {
 }
 
 impl Keep {
+    /// What is kept of an object, with its type, which the items of a built-in kind's list don't state.
+    pub fn manifest(&self, object: Value, api_version: &str, kind: &str) -> Value {
+        let served = object["apiVersion"].as_str().unwrap_or(api_version).to_owned();
+        let mut kept = self.prune(object);
+        if let Some(fields) = kept.as_object_mut() {
+            fields.extend([("apiVersion".into(), served.into()), ("kind".into(), kind.into())]);
+        }
+        kept
+    }
+
     pub fn prune(&self, value: Value) -> Value {
         match (self, value) {
             (Keep::Digest, Value::String(text)) => {

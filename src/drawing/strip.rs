@@ -1,5 +1,7 @@
 //! From intervals of time to columns of a chart, at a cost that doesn't depend on how long they are.
 
+use crate::model::Time;
+use crate::units::rough;
 use std::time::Duration;
 
 /// Equal parts of the time from second 0 to the end.
@@ -7,11 +9,19 @@ use std::time::Duration;
 pub struct Columns {
     pub end: Duration,
     pub count: usize,
+    /// With the date of second 0, times are shown as dates.
+    pub start: Option<Time>,
 }
 
 impl Columns {
     pub fn new(end: Duration, count: usize) -> Self {
-        Columns { end, count }
+        Columns { end, count, start: None }
+    }
+
+    /// `format` is for a date, which is in UTC.
+    pub fn label(self, time: Duration, format: &str) -> String {
+        let date = self.start.and_then(|start| jiff::Timestamp::from_millisecond((start + time).0).ok());
+        date.map_or_else(|| rough(time), |date| date.strftime(format).to_string())
     }
 
     /// From 0 to `count`.

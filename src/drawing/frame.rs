@@ -5,7 +5,7 @@ use std::time::Duration;
 use maud::{Markup, html};
 
 use super::strip::Columns;
-use crate::simulator::output::units::{amount, rough};
+use crate::units::amount;
 
 const TIME_TICKS: u64 = 8;
 const LEVEL_TICKS: f64 = 5.0;
@@ -43,7 +43,16 @@ pub fn frame(class: &str, columns: Columns, ticks: &[Tick], body: Markup) -> Mar
     let seconds = columns.end.as_secs();
     let step = TIME_STEPS.into_iter().find(|step| seconds / step <= TIME_TICKS);
     let step = step.unwrap_or_else(|| round_step((seconds / DAY) as f64 / TIME_TICKS as f64) as u64 * DAY);
-    let times = (0..=seconds / step).map(|tick| Duration::from_secs(tick * step));
+    // Dates fall on round times of day.
+    let past_round = columns.start.map_or(0, |start| start.0.rem_euclid(step.min(DAY) as i64 * 1000).unsigned_abs());
+    let times = (0..=seconds / step + 1).filter_map(|tick| (tick * step * 1000).checked_sub(past_round));
+    let times = times.map(Duration::from_millis).filter(|time| *time <= columns.end);
+    let format = match step {
+        DAY.. => "%b %-d",
+        _ if seconds > DAY => "%a %H:%M",
+        MINUTE.. => "%H:%M",
+        _ => "%H:%M:%S",
+    };
     html! {
         div class={ "chart " (class) } {
             div .levels { @for (label, down) in ticks { span style={ "top:" (css_percent(*down)) } { (label) } } }
@@ -53,7 +62,7 @@ pub fn frame(class: &str, columns: Columns, ticks: &[Tick], body: Markup) -> Mar
             }
             div .times { @for time in times {
                 span style={ "left:" (css_percent(time.div_duration_f64(columns.end))) } {
-                    @if time.is_zero() { "0" } @else { (rough(time)) }
+                    @if time.is_zero() && columns.start.is_none() { "0" } @else { (columns.label(time, format)) }
                 }
             } }
         }

@@ -1,9 +1,9 @@
-//! The fields that a snapshot keeps of services, and of operators' workloads.
+//! The fields that are kept of services, and of operators' workloads.
 
 use serde_json::{Map, Value};
 
-use super::fields::Keep::{self, Object, Only};
-use super::fields::{self, CONDITIONS, CONTAINER, POD_TEMPLATE, RESOURCES, whole};
+use super::Keep::{self, Object, Only};
+use super::{CONDITIONS, CONTAINER, POD_TEMPLATE, RESOURCES, whole};
 use crate::api::Kind;
 use crate::api::json::text;
 
@@ -91,7 +91,7 @@ fn component(manifest: Value) -> Value {
     let (version, name) = (text(&manifest["apiVersion"]).to_owned(), text(&manifest["kind"]).to_owned());
     let kind = Kind::of(&version, &name).filter(|kind| !kind.template_paths().is_empty());
     let kept = match kind {
-        Some(kind) => fields::of(kind).prune(manifest),
+        Some(kind) => super::of(kind).prune(manifest),
         None => pod_templates(manifest),
     };
     let mut fields = if let Value::Object(fields) = kept { fields } else { Map::new() };
