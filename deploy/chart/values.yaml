@@ -7,6 +7,7 @@ enabled: true
 preset: ""
 
 # `extender` leaves the pods to kube-scheduler, which must be configured to call Tutti. docs/extender.md is the guide.
+# `none` installs no scheduler, webhook, CRD or queue, for a cluster that is only to be recorded.
 mode: scheduler
 extender:
   # The address of the Service NAME-extender. Default: the cluster chooses one.
@@ -79,6 +80,15 @@ monitoring:
   dashboard:
     enabled: false
     labels: {grafana_dashboard: "1"}
+
+# Runs `tutti record` on a volume, with the right to read and no other. docs/record.md is the guide.
+record:
+  enabled: false
+  # Default: the chart makes a claim, which an uninstall leaves in place.
+  existingClaim: ""
+  # Default: the cluster's.
+  storageClassName: ""
+  size: 10Gi
 
 crds:
   # Creates those that the cluster lacks. None is ever changed or deleted.

@@ -15,6 +15,24 @@
 {{- (include "tutti.values" . | fromYaml).namespace | default (ternary .Release.Namespace "tutti-system" $isOwn) }}
 {{- end }}
 
+{{- define "tutti.schedules" -}}
+{{- if and .Values.enabled (ne (toString .Values.mode) "none") }}true{{ end }}
+{{- end }}
+
+{{/* `helm upgrade --reuse-values` from a chart that had no recorder gives no such values. */}}
+{{- define "tutti.records" -}}
+{{- if and .Values.enabled (.Values.record | default dict).enabled }}true{{ end }}
+{{- end }}
+
+{{- define "tutti.image" -}}
+{{- $image := .Values.image }}
+{{- if $image.digest }}
+{{- printf "%s@%s" $image.repository $image.digest | quote }}
+{{- else }}
+{{- printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion | toString) | quote }}
+{{- end }}
+{{- end }}
+
 {{- define "tutti.selector" -}}
 app.kubernetes.io/name: tutti
 app.kubernetes.io/instance: {{ .Values.name | quote }}

@@ -1,9 +1,8 @@
-{{- if .Values.enabled }}
+{{- if include "tutti.schedules" . }}
 {{- $webhookPort := .Values.webhook.targetPort | default 10250 }}
 {{- if and .Values.webhook.enabled (eq (int .Values.healthPort) (int $webhookPort)) }}
 {{- fail "healthPort and webhook.targetPort must differ" }}
 {{- end }}
-{{- $image := .Values.image }}
 {{- $isExtender := eq (toString .Values.mode) "extender" }}
 {{- $hasTls := and $isExtender .Values.extender.tls.enabled }}
 apiVersion: v1
@@ -70,12 +69,8 @@ spec:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: tutti
-          {{- if $image.digest }}
-          image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
-          {{- else }}
-          image: {{ printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion | toString) | quote }}
-          {{- end }}
-          imagePullPolicy: {{ $image.pullPolicy }}
+          image: {{ include "tutti.image" . }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - {{ ternary "extender" "run" $isExtender }}
             - --config=/etc/tutti/config.yaml

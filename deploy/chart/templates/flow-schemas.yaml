@@ -1,4 +1,4 @@
-{{- if and .Values.enabled .Values.flowSchemas.enabled }}
+{{- if and (include "tutti.schedules" .) .Values.flowSchemas.enabled }}
 {{- $account := dict "name" .Values.name "namespace" (include "tutti.namespace" .) }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

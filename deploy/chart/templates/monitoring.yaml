@@ -1,4 +1,4 @@
-{{- if .Values.enabled }}
+{{- if include "tutti.schedules" . }}
 {{- /* `helm upgrade --reuse-values` from a chart that had none of these gives none. */}}
 {{- $values := .Values.monitoring | default dict }}
 {{- $metadata := include "tutti.metadata" (list . "") | fromYaml -}}

@@ -9,6 +9,11 @@ metadata:
   name: {{ $name | quote }}
   labels:
     {{- include "tutti.selector" . | nindent 4 }}
+  {{- if include "tutti.records" . }}
+  annotations:
+    # The record's volume would go with it.
+    helm.sh/resource-policy: keep
+  {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

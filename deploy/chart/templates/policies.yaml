@@ -1,4 +1,4 @@
-{{- if .Values.enabled }}
+{{- if include "tutti.schedules" . }}
 {{- $policies := .Values.admissionPolicies | default dict }}
 {{- $names := (include "tutti.config" . | fromYaml).schedulerNames | default (list "tutti") }}
 {{- $gangs := (include "tutti.workloadKinds" . | fromYaml).gangs }}

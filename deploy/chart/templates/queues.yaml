@@ -2,7 +2,7 @@
 Helm refuses a release that has an object of a kind which is not served yet. So while the chart is creating a kind's
 CRD, that kind's objects are hooks, marked as this release's. The next upgrade adopts them as ordinary objects.
 */}}
-{{- if .Values.enabled }}
+{{- if include "tutti.schedules" . }}
 {{- $mark := "scheduling.tutti.dev/made-by-hook" }}
 {{- $seesCluster := include "tutti.seesCluster" . }}
 {{- $previous := lookup "v1" "ConfigMap" (include "tutti.namespace" .) .Values.name }}

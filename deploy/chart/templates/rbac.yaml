@@ -1,4 +1,4 @@
-{{- if .Values.enabled }}
+{{- if include "tutti.schedules" . }}
 {{- $config := include "tutti.config" . | fromYaml }}
 {{- $workloads := include "tutti.workloadKinds" . | fromYaml }}
 apiVersion: v1

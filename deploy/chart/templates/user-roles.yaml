@@ -1,4 +1,4 @@
-{{- if and .Values.enabled .Values.rbac.aggregate }}
+{{- if and (include "tutti.schedules" .) .Values.rbac.aggregate }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,4 +1,4 @@
-{{- if and .Values.enabled .Values.webhook.enabled }}
+{{- if and (include "tutti.schedules" .) .Values.webhook.enabled }}
 apiVersion: v1
 kind: Service
 metadata:

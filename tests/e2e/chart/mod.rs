@@ -4,6 +4,7 @@ mod extender;
 mod pods;
 mod policies;
 mod reana;
+mod record;
 mod releases;
 mod rendering;
 mod rights;
