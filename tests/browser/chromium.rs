@@ -46,6 +46,15 @@ impl Chromium {
     }
 
     pub fn open(&mut self, page: &Path, theme: &str, width: u32) {
+        self.visit(&format!("file://{}", page.display()), theme, width);
+    }
+
+    /// As a keyboard would, into what has the focus.
+    pub fn type_text(&mut self, text: &str) {
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
+    pub fn visit(&mut self, url: &str, theme: &str, width: u32) {
         let screen = json!({"width": width, "height": 1400, "deviceScaleFactor": 1, "mobile": false});
         self.call("Emulation.setDeviceMetricsOverride", screen);
         self.call(
@@ -53,7 +62,7 @@ impl Chromium {
             json!({"features": [{"name": "prefers-color-scheme", "value": theme}]}),
         );
         self.events.clear();
-        self.call("Page.navigate", json!({"url": format!("file://{}", page.display())}));
+        self.call("Page.navigate", json!({"url": url}));
         while self.heard("Page.loadEventFired").is_empty() {
             let event = self.receive();
             self.events.push(event);
