@@ -1,14 +1,23 @@
-//! Failover, memory under churn, a burst of preemptors and very wide Jobs, on the testbed's control plane. Run all with
-//! `cargo bench --bench operations`, or name one: `-- failover`, `-- memory`, `-- burst`, `-- wide`.
+//! Failover, memory under churn, a burst of preemptors, very wide Jobs, `tutti usage` and `tutti ui`, on the testbed's
+//! control plane. Run all with `cargo bench --bench operations`, or name one, as in `-- failover`.
 
 mod burst;
+#[path = "../../tests/browser/chromium.rs"]
+#[expect(dead_code, reason = "the browser tests use the rest")]
+mod chromium;
 mod failover;
 mod memory;
+mod page;
 mod pods;
+mod usage;
 mod wide;
+#[path = "../race/writers.rs"]
+#[allow(dead_code, reason = "the race uses the rest")]
+mod writers;
 
 use std::env;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use tutti_testbed::{Cluster, LIFTED_RATE};
@@ -19,6 +28,8 @@ enum Part {
     Memory,
     Burst,
     Wide,
+    Usage,
+    Page,
 }
 
 /// Fails if a target is missed. TUTTI_BIN names another `tutti` program to measure.
@@ -27,7 +38,7 @@ enum Part {
 struct Options {
     /// [default: all]
     parts: Vec<Part>,
-    /// Failovers of each kind
+    /// Failovers of each kind, and repeats for a median
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// Pods in each of the ten rounds of churn
@@ -40,6 +51,11 @@ struct Options {
 
 fn program() -> Command {
     Command::new(env::var_os("TUTTI_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_tutti").into()))
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
 }
 
 fn start_cluster() -> Cluster {
@@ -62,5 +78,11 @@ fn main() -> ExitCode {
     let is_lean = is_skipped(Part::Memory) || memory::run(&start_fast_cluster(), options.pods as usize);
     let all_start = is_skipped(Part::Burst) || burst::run(&start_cluster());
     let is_unmoved = is_skipped(Part::Wide) || wide::run(&start_cluster());
-    if is_quick && is_lean && all_start && is_unmoved { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let adds_up = is_skipped(Part::Usage) || usage::run(options.runs);
+    let is_live = is_skipped(Part::Page) || page::run(options.runs);
+    if is_quick && is_lean && all_start && is_unmoved && adds_up && is_live {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
