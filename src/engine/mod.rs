@@ -149,7 +149,7 @@ impl Engine {
         }
     }
 
-    pub fn table_sizes(&self) -> [(&'static str, usize); 7] {
+    pub fn table_sizes(&self) -> [(&'static str, usize); 8] {
         [
             ("gangs that ask for nodes", self.scale_ups.table_size()),
             ("allocations", self.state.allocations.len()),
@@ -157,6 +157,7 @@ impl Engine {
             ("admitted gangs", self.state.admitted.all.len()),
             ("reservations", self.state.reservations.gangs().count()),
             ("equivalence classes", self.pending.classes.len()),
+            ("waiting accounts", self.pending.waiting_accounts()),
             ("pod sets", self.pending.pod_sets.all.len()),
         ]
     }

@@ -22,7 +22,7 @@ struct Turn {
     urgency: Urgency,
     queue_rank: QueueRank,
     ticket: AgeKey,
-    /// Whether the next gang of its equivalence class follows it.
+    /// Whether later gangs of its equivalence class follow it.
     leads_class: bool,
 }
 
@@ -139,10 +139,10 @@ impl ScaleUps {
             })
     }
 
-    /// Gives the turn that follows from this one.
-    fn take_turn(&mut self, round: &mut Round<'_>, turn: Turn) -> Option<Reverse<Turn>> {
+    /// Gives the turns that follow from this one.
+    fn take_turn(&mut self, round: &mut Round<'_>, turn: Turn) -> Vec<Reverse<Turn>> {
         let gang = turn.ticket.1;
-        let attempt = attempt_of(&round.tx, round.pending, gang)?;
+        let Some(attempt) = attempt_of(&round.tx, round.pending, gang) else { return Vec::new() };
         let has_own_turn = turn.leads_class && round.earlier.contains_key(&gang);
         match if has_own_turn { Verdict::NotThisGang } else { self.judge(round, &attempt, turn.is_second) } {
             Verdict::Asks(asker) => {
@@ -152,15 +152,15 @@ impl ScaleUps {
                 asker.plan.iter().for_each(|plan| _ = round.tx.charge(plan.queue, &plan.quota, UsageScope::Both));
                 round.chosen.insert(gang, *asker);
             }
-            Verdict::Later => return Some(Reverse(Turn { is_second: true, ..turn })),
+            Verdict::Later => return vec![Reverse(Turn { is_second: true, ..turn })],
             Verdict::NotThisGang => {}
             Verdict::NotItsClass(refusal) => {
                 self.refusals.extend(refusal.map(|refusal| (attempt.class, refusal)));
-                return None;
+                return Vec::new();
             }
         }
-        let ticket = round.pending.classes[attempt.class].ticket_after(turn.ticket).filter(|_| turn.leads_class)?;
-        Some(Reverse(Turn { ticket, ..turn }))
+        let followers = round.pending.followers_of(gang).filter(|_| turn.leads_class);
+        followers.map(|ticket| Reverse(Turn { ticket, ..turn.clone() })).collect()
     }
 
     fn judge(&mut self, round: &mut Round<'_>, attempt: &Attempt, may_borrow: bool) -> Verdict {

@@ -18,7 +18,7 @@ const STEPS_PER_LOOK: u64 = 30;
 const LOOKS_WITHOUT_PAUSE: usize = 256;
 const PAUSE_PER_LOOK: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// So many of a class's first gangs are looked at, besides its shortest and its last.
+/// So many of a class's first gangs are looked at, besides its shortest and its youngest.
 const GANGS_PER_CLASS: usize = 16;
 /// How long a gang is taken to run, beside a starving one, while its queue has finished too little to tell.
 const FIRST_GUESS: Duration = Duration::from_hours(6);
@@ -247,7 +247,7 @@ impl Engine {
         for id in self.classes_that_would_fit(classes.into_iter()) {
             let class = &self.pending.classes[id];
             let queue_rank = class.queue_rank.clone();
-            let gangs = class.tickets().take(GANGS_PER_CLASS).chain(class.tickets().next_back()).map(|(_, gang)| gang);
+            let gangs = class.tickets().take(GANGS_PER_CLASS).map(|(_, gang)| gang).chain(class.youngest());
             let mut gangs: Vec<GangId> = gangs.chain(class.shortest()).collect();
             gangs.retain(|&gang| {
                 self.pending.blocker_of(gang).is_none()

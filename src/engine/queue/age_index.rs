@@ -1,5 +1,5 @@
-//! Notices when a gang has waited long enough to count as starving. It keeps the first gang of each equivalence class,
-//! by age.
+//! Notices when a gang has waited long enough to count as starving. It keeps the first and the oldest gang of each
+//! equivalence class, by age.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use super::AgeKey;
 use crate::engine::state::QueueId;
 use crate::model::Time;
 
-/// The root of a gang's tree, its queue, and its ticket.
+/// The root of a gang's tree, its queue, and its ticket without usage.
 pub type Entry = (QueueId, QueueId, AgeKey);
 
 #[derive(Clone, Default)]
@@ -46,7 +46,7 @@ impl AgeIndex {
         }
     }
 
-    /// By queue, and then by rank.
+    /// By queue, and then by priority and age.
     pub fn overdue(&self, root: QueueId) -> impl Iterator<Item = (QueueId, AgeKey)> {
         self.overdue.range((root, None)..(root + 1, None)).filter_map(|(_, entry)| *entry)
     }

@@ -26,7 +26,7 @@ pub fn bypassable_reservations(state: &State, pending: &SchedulingQueue, gang: G
 pub fn is_ahead_of(pending: &SchedulingQueue, gang: GangId, other: GangId) -> bool {
     let find = |gang| {
         let request = pending.request_of(gang)?;
-        Some((&request.queue, Rank { usage: pending.class_of(gang)?.usage, ..request.rank }))
+        Some((&request.queue, Rank { usage: pending.ticket_of(gang)?.0.usage, ..request.rank }))
     };
     find(gang).zip(find(other)).is_some_and(|((queue, rank), (their_queue, their_rank))| {
         rank.priority < their_rank.priority || queue == their_queue && rank < their_rank

@@ -43,12 +43,7 @@ impl SchedulingQueue {
             None => {
                 let assignments = flavor_assignments(state, self, &key);
                 let queue_rank = queue_rank(state, queue, &assignments, rank_of_queue(state, queue));
-                let usage = key.account.map_or(0, |account| {
-                    // Its other classes must have the same.
-                    state.usage.note_change(account.id);
-                    state.usage.standing(account, state.now)
-                });
-                self.open_class(key, state.quotas[queue].root, assignments, queue_rank, usage)
+                self.open_class(key, state.quotas[queue].root, assignments, queue_rank)
             }
         };
         let nominated = if state.awaits_victims(gang) { state.held_quota(gang) } else { Sum::default() };
@@ -59,6 +54,7 @@ impl SchedulingQueue {
             && request.borrows
             && !state.reservations.is_firm(gang);
         note_pending_hero(state, gang, &request.hero_role, true);
+        request.account.into_iter().for_each(|account| self.open_account(state, account));
         self.join(gang, request, members, nominated, class, is_strict);
     }
 
@@ -81,7 +77,6 @@ impl SchedulingQueue {
         let key = EquivalenceKey {
             queue,
             urgency,
-            account: request.account,
             hero_role: request.hero_role.clone(),
             is_initial_admission: urgency == Urgency::Normal
                 && !request.rank.elastic

@@ -6,7 +6,7 @@
 //!   queue could give them.
 //! - A class that is refused waits for one of its `conditions`, such as "this cohort has 8 GPUs left". `signals` reads
 //!   those numbers, and `wake` looks at those that may have changed.
-//! - `turns` moves the classes of an account when its usage changes.
+//! - A class's gangs are in a `line`, and `turns` moves those of an account when its usage changes.
 //! - `attempt` describes the gang whose turn it is, and `bypass` says whose reservations it may use. `age_index` finds the gangs that have waited longest.
 
 mod age_index;
@@ -15,6 +15,7 @@ mod bypass;
 mod conditions;
 mod enqueue;
 mod flavors;
+mod line;
 mod pod_sets_table;
 
 pub use attempt::{Attempt, DonorReclaim, VictimFilter, attempt_of, quota_signals, worst_shortage};
@@ -23,12 +24,11 @@ pub use conditions::{OPEN, QueueSignal, RequeueCondition, RequeueSignal, at_time
 pub use flavors::{
     FlavorAssignment, FlavorAssignments, flavor_assignment, has_place, is_possible, never_fits, release_assignments,
 };
+pub use line::with_usage;
 pub use pod_sets_table::{PodSetsId, PodSetsTable};
 pub use signals::SignalState;
-pub use turns::with_usage;
 
 use std::cmp::Reverse;
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,9 +39,11 @@ use smallvec::SmallVec;
 use self::age_index::AgeIndex;
 use self::conditions::RequeueConditions;
 use self::flavors::AssignedFlavors;
+use self::line::{Line, Place};
+use self::turns::WaitingAccount;
 use super::state::{QueueId, State, Sum};
 use crate::messages::Reason;
-use crate::model::{Account, AccountId, GangId, GangRequest, HashMap, HeroRole, QueueOrder, Rank, Time, Urgency};
+use crate::model::{AccountId, GangId, GangRequest, HashMap, HeroRole, QueueOrder, Rank, Time, Urgency};
 
 mod reclaim_backoff;
 mod signals;
@@ -80,7 +82,7 @@ pub struct PendingGang {
     pub members: Vec<Vec<usize>>,
     /// What its nomination holds, which is not counted again as demand.
     pub nominated: Sum,
-    /// Without usage, which its class has.
+    /// Without usage, which its account has.
     ticket: AgeKey,
 }
 
@@ -88,7 +90,6 @@ pub struct PendingGang {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct EquivalenceKey {
     pub queue: QueueId,
-    pub account: Option<Account>,
     pub sets_id: PodSetsId,
     pub urgency: Urgency,
     pub preempts: bool,
@@ -106,10 +107,7 @@ pub struct EquivalenceClass {
     pub key: EquivalenceKey,
     pub assignments: Arc<FlavorAssignments>,
     pub root: QueueId,
-    /// Without `usage`.
-    tickets: BTreeSet<AgeKey>,
-    /// Its account's standing.
-    usage: u64,
+    line: Line,
     /// Of the gangs that declare one.
     runtimes: BTreeSet<(Duration, GangId)>,
     pub queue_rank: QueueRank,
@@ -149,7 +147,7 @@ struct QueueEntry {
     /// By their first gangs.
     classes: BTreeMap<AgeKey, EquivalenceClassId>,
     /// Under strict order, the gangs that later ones wait for.
-    blockers: BTreeSet<AgeKey>,
+    blockers: Line,
     /// The first gangs of the equivalence classes that wait for one.
     behind: BTreeSet<AgeKey>,
 }
@@ -163,7 +161,7 @@ pub struct SchedulingQueue {
     gangs: SecondaryMap<GangId, PendingGang>,
     pub classes: SlotMap<EquivalenceClassId, EquivalenceClass>,
     class_ids: HashMap<EquivalenceKey, EquivalenceClassId>,
-    by_account: HashMap<AccountId, SmallVec<[EquivalenceClassId; 2]>>,
+    accounts: HashMap<AccountId, WaitingAccount>,
     queues: HashMap<QueueId, QueueEntry>,
     pub conditions: RequeueConditions,
     pub age_index: AgeIndex,
@@ -214,7 +212,7 @@ impl SchedulingQueue {
     }
 
     pub fn is_first_of_class(&self, gang: GangId) -> bool {
-        self.class_of(gang).and_then(|class| class.tickets.first()).is_some_and(|first| first.1 == gang)
+        self.class_of(gang).and_then(EquivalenceClass::first) == Some(gang)
     }
 
     /// A gang must join it at once.
@@ -224,14 +222,12 @@ impl SchedulingQueue {
         root: QueueId,
         assignments: FlavorAssignments,
         queue_rank: QueueRank,
-        usage: u64,
     ) -> EquivalenceClassId {
         let class = self.classes.insert(EquivalenceClass {
             key: key.clone(),
             assignments: Arc::new(assignments),
             root,
-            tickets: BTreeSet::new(),
-            usage,
+            line: Line::default(),
             runtimes: BTreeSet::new(),
             queue_rank,
             explained: None,
@@ -241,13 +237,11 @@ impl SchedulingQueue {
             reclaim_backoff: Default::default(),
             conditions: SmallVec::new(),
         });
-        if let Some(account) = key.account {
-            self.by_account.entry(account.id).or_default().push(class);
-        }
         self.class_ids.insert(key, class);
         class
     }
 
+    /// Its account must be open.
     pub fn join(
         &mut self,
         gang: GangId,
@@ -259,58 +253,57 @@ impl SchedulingQueue {
     ) {
         let EquivalenceKey { queue, urgency, .. } = self.classes[class].key;
         let ticket = (Rank { urgency, ..request.rank }, gang);
+        let place = self.place_for(ticket, &request);
         if is_strict && urgency == Urgency::Normal && !request.rank.elastic {
-            self.queues.entry(queue).or_default().blockers.insert(with_usage(ticket, self.classes[class].usage));
+            self.queues.entry(queue).or_default().blockers.insert(place);
         }
         self.classes[class].runtimes.extend(request.backfill.runtime.map(|runtime| (runtime, gang)));
         self.gangs.insert(gang, PendingGang { request, class, members, nominated, ticket });
-        if self.classes[class].tickets.first().is_some_and(|first| *first < ticket) {
-            self.classes[class].tickets.insert(ticket);
-        } else {
-            self.change(class, |class| {
-                class.conditions = [OPEN].into_iter().collect();
-                class.tickets.insert(ticket);
-            });
-        }
+        self.note_joining(class, place);
+        self.change_line(class, place.0, |line| line.insert(place));
     }
 
     /// Gives the gang's equivalence class too, if it was the last in it.
     pub fn leave(&mut self, gang: GangId) -> Option<(PendingGang, Option<EquivalenceClass>)> {
+        let place = self.place_of(gang)?;
         let waiting = self.gangs.remove(gang)?;
         let id = waiting.class;
-        let queue = self.classes[waiting.class].key.queue;
-        if self.classes[id].tickets.first() == Some(&waiting.ticket) {
-            // The next gang has not been tried, and what kept this one from its victims may not keep that one.
-            self.change(id, |class| {
-                class.conditions = [OPEN].into_iter().collect();
-                class.reclaim_backoff = Default::default();
-                class.tickets.pop_first();
-            });
-        } else {
-            self.classes[id].tickets.remove(&waiting.ticket);
+        let queue = self.classes[id].key.queue;
+        if self.classes[id].first() == Some(gang) {
+            // What kept this gang from its victims may not keep the next.
+            self.classes[id].reclaim_backoff = Default::default();
         }
+        self.change_line(id, place.0, |line| line.remove(place));
+        self.note_leaving(id, place);
         waiting.request.backfill.runtime.map(|runtime| self.classes[id].runtimes.remove(&(runtime, gang)));
-        self.move_up(queue, &with_usage(waiting.ticket, self.classes[id].usage));
-        let closed = self.classes[id].tickets.is_empty().then(|| self.classes.remove(id)).flatten();
+        self.queues.entry(queue).or_default().blockers.remove(place);
+        self.move_up(queue);
+        let closed = self.classes[id].first().is_none().then(|| self.classes.remove(id)).flatten();
         if let Some(class) = &closed {
             self.class_ids.remove(&class.key);
-            if let Some(Entry::Occupied(mut classes)) =
-                class.key.account.map(|account| self.by_account.entry(account.id))
-            {
-                classes.get_mut().retain(|other| *other != id);
-                if classes.get().is_empty() {
-                    classes.remove();
-                }
-            }
         }
         Some((waiting, closed))
     }
 
-    /// Takes a ticket out of a strict queue, and wakes the equivalence classes that are no longer behind anyone.
-    fn move_up(&mut self, queue: QueueId, ticket: &AgeKey) {
-        let Some(entry) = self.queues.get_mut(&queue) else { return };
-        entry.blockers.remove(ticket);
-        let is_free = |next: &&AgeKey| entry.blockers.first().is_none_or(|head| *next <= head);
+    /// For a change that concerns this ticket, and none before it.
+    fn change_line(&mut self, id: EquivalenceClassId, ticket: AgeKey, change: impl FnOnce(&mut Line)) {
+        if !self.classes[id].line.is_at_front(ticket) {
+            return change(&mut self.classes[id].line);
+        }
+        self.change(id, |class| {
+            let first = class.first();
+            change(&mut class.line);
+            // A new first gang has not been tried.
+            if class.first() != first {
+                class.conditions = [OPEN].into_iter().collect();
+            }
+        });
+    }
+
+    /// Wakes the equivalence classes of a strict queue that are no longer behind anyone.
+    fn move_up(&mut self, queue: QueueId) {
+        let Some(entry) = self.queues.get(&queue) else { return };
+        let is_free = |next: &&AgeKey| entry.blockers.first().is_none_or(|head| **next <= head);
         let freed: Vec<EquivalenceClassId> =
             entry.behind.iter().take_while(is_free).map(|next| entry.classes[next]).collect();
         for class in freed {
@@ -321,18 +314,30 @@ impl SchedulingQueue {
     /// The gang that this one has to wait for.
     pub fn blocker_of(&self, gang: GangId) -> Option<GangId> {
         let head = self.queues.get(&self.class_of(gang)?.key.queue)?.blockers.first()?;
-        (*head < self.ticket_of(gang)?).then_some(head.1)
+        (head < self.ticket_of(gang)?).then_some(head.1)
     }
 
     /// All that it has to wait for.
     pub fn blockers_before(&self, gang: GangId) -> impl Iterator<Item = GangId> {
         let queue = self.class_of(gang).and_then(|class| self.queues.get(&class.key.queue));
-        let blockers = queue.zip(self.ticket_of(gang)).map(|(queue, ticket)| queue.blockers.range(..ticket));
-        blockers.into_iter().flatten().map(|(_, blocker)| *blocker)
+        let blockers = queue.zip(self.ticket_of(gang)).into_iter();
+        let before =
+            blockers.flat_map(|(queue, ticket)| queue.blockers.iter().take_while(move |other| *other < ticket));
+        before.map(|(_, blocker)| blocker)
     }
 
     pub fn ticket_of(&self, gang: GangId) -> Option<AgeKey> {
-        Some(with_usage(self.get(gang)?.ticket, self.class_of(gang)?.usage))
+        Some(self.place_of(gang)?.0)
+    }
+
+    fn place_of(&self, gang: GangId) -> Option<Place> {
+        self.get(gang).map(|waiting| self.place_for(waiting.ticket, &waiting.request))
+    }
+
+    /// Later gangs of its equivalence class. Going on from each in the same way reaches all behind the first, once.
+    pub fn followers_of(&self, gang: GangId) -> impl Iterator<Item = AgeKey> + use<> {
+        let followers = self.class_of(gang).zip(self.place_of(gang)).map(|(class, place)| class.line.followers(place));
+        followers.into_iter().flatten()
     }
 
     /// The gangs of its queue whose minimum comes before it, in no order.
@@ -358,9 +363,9 @@ impl SchedulingQueue {
     /// The first gang that is worth a trial.
     pub fn next(&mut self, state: &State) -> Option<Turn> {
         loop {
-            let gang = self.conditions.first(|signal| self.signals.read(state, &self.pod_sets, signal))?.ticket.1;
-            let PendingGang { class, ticket, .. } = self.gangs[gang];
-            let ticket = with_usage(ticket, self.classes[class].usage);
+            let oldest = self.conditions.first(|signal| self.signals.read(state, &self.pod_sets, signal))?.ticket.1;
+            let class = self.gangs[oldest].class;
+            let ticket @ (_, gang) = self.classes[class].line.first()?;
             let queue = self.classes[class].key.queue;
             // One that has warned its victims has had its turn, as if it were nominated.
             if self.blocker_of(gang).is_some()
@@ -377,7 +382,7 @@ impl SchedulingQueue {
                 |class: &&EquivalenceClass| class.conditions.iter().any(|&(signal, mark)| read(signal) >= mark);
             let earlier = self.queues[&queue].classes.range(..ticket).map(|(_, &class)| &self.classes[class]);
             // Usage orders only a queue's own gangs, so the queue has its turn by its oldest, and passes it on.
-            let is_shared = self.classes[class].usage > 0;
+            let is_shared = self.classes[class].line.takes_turns();
             let is_ranked = (is_shared || self.classes[class].assignments.can_borrow)
                 && ticket.0.urgency == Urgency::Normal
                 && self.classes[class].patient_until.is_none();
@@ -419,28 +424,28 @@ impl SchedulingQueue {
     fn change(&mut self, id: EquivalenceClassId, change: impl FnOnce(&mut EquivalenceClass)) {
         let class = &mut self.classes[id];
         let queue = self.queues.entry(class.key.queue).or_default();
-        if let Some(order_key) = class.order_key() {
-            let ticket = with_usage(order_key.ticket, class.usage);
-            queue.classes.remove(&ticket);
-            queue.behind.remove(&ticket);
+        let mut was_behind = false;
+        if let Some((order_key, first)) = class.order_key().zip(class.line.first()) {
+            queue.classes.remove(&first);
+            was_behind = queue.behind.remove(&first);
             for &condition in class.conditions.iter() {
                 self.conditions.remove(condition, &order_key);
             }
         }
-        let old = class.tickets().next();
+        let old = class.contenders();
         change(class);
-        let root = class.root;
-        let new = class.tickets().next();
-        if class.key.is_initial_admission && old != new {
-            if let Some(ticket) = old {
-                self.age_index.remove((root, class.key.queue, ticket));
-            }
-            if let Some(ticket) = new {
-                self.age_index.add((root, class.key.queue, ticket));
-            }
+        let new = class.contenders();
+        for &ticket in old.iter().filter(|ticket| !new.contains(ticket)).flatten() {
+            self.age_index.remove((class.root, class.key.queue, ticket));
         }
-        if let Some(order_key) = class.order_key() {
-            queue.classes.insert(with_usage(order_key.ticket, class.usage), id);
+        for &ticket in new.iter().filter(|ticket| !old.contains(ticket)).flatten() {
+            self.age_index.add((class.root, class.key.queue, ticket));
+        }
+        if let Some((order_key, first)) = class.order_key().zip(class.line.first()) {
+            queue.classes.insert(first, id);
+            if was_behind && class.conditions.is_empty() {
+                queue.behind.insert(first);
+            }
             for &condition in class.conditions.iter() {
                 self.conditions.add(condition, order_key.clone());
             }
@@ -449,17 +454,28 @@ impl SchedulingQueue {
 }
 
 impl EquivalenceClass {
-    pub fn tickets(&self) -> impl DoubleEndedIterator<Item = AgeKey> {
-        self.tickets.iter().map(|&ticket| with_usage(ticket, self.usage))
+    /// In the order of their turns.
+    pub fn tickets(&self) -> impl Iterator<Item = AgeKey> {
+        self.line.iter()
     }
 
-    pub fn ticket_after(&self, ticket: AgeKey) -> Option<AgeKey> {
-        let later = self.tickets.range(with_usage(ticket, 0)..).find(|other| other.1 != ticket.1)?;
-        Some(with_usage(*later, self.usage))
+    pub fn size(&self) -> usize {
+        self.line.len()
     }
 
     pub fn first(&self) -> Option<GangId> {
-        self.tickets.first().map(|(_, gang)| *gang)
+        self.line.first().map(|(_, gang)| gang)
+    }
+
+    /// Of its gangs with the lowest priority.
+    pub fn youngest(&self) -> Option<GangId> {
+        self.line.youngest().map(|(_, gang)| gang)
+    }
+
+    /// The tickets, without usage, that may get a hold. Newcomers who go first by usage mustn't hide the oldest's wait.
+    fn contenders(&self) -> [Option<AgeKey>; 2] {
+        let (first, oldest) = (self.line.first().map(|first| with_usage(first, 0)), self.line.oldest());
+        if self.key.is_initial_admission { [first, oldest.filter(|_| oldest != first)] } else { [None; 2] }
     }
 
     /// The gang that declares the shortest runtime.
@@ -481,7 +497,7 @@ impl EquivalenceClass {
             urgency: self.key.urgency,
             patient_until: self.patient_until.unwrap_or(Time(i64::MAX)),
             queue_rank: self.queue_rank.clone(),
-            ticket: *self.tickets.first()?,
+            ticket: self.line.oldest()?,
         })
     }
 }

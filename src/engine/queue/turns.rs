@@ -1,59 +1,135 @@
-//! Turns by past usage. Each account's gangs are in equivalence classes of their own, which move as a whole.
+//! Turns by past usage. Accounts share equivalence classes, so no look at those grows with the number of accounts.
+
+use std::collections::BTreeSet;
+
+use smallvec::SmallVec;
 
 use super::bypass::bypassable_reservations;
+use super::line::{Place, with_usage};
 use super::{AgeKey, EquivalenceClassId, OPEN, SchedulingQueue};
-use crate::engine::state::{QueueId, State};
-use crate::model::{GangId, Rank};
+use crate::engine::state::{Owner, QueueId, State};
+use crate::model::{Account, AccountId, GangId, GangRequest, HashMap};
 
-pub fn with_usage((rank, gang): AgeKey, usage: u64) -> AgeKey {
-    (Rank { usage, ..rank }, gang)
+/// So many accounts of an equivalence class are looked at for what is not worth a long search.
+const ACCOUNTS_LOOKED_AT: usize = 32;
+
+/// An account that has gangs in line.
+#[derive(Clone)]
+pub struct WaitingAccount {
+    account: Account,
+    /// The standing that its gangs are ordered by.
+    usage: u64,
+    classes: SmallVec<[EquivalenceClassId; 2]>,
 }
 
 impl SchedulingQueue {
-    pub fn follow_usage(&mut self, state: &mut State) {
-        for account in state.usage.take_changed(state.now) {
-            for id in self.by_account.get(&account).cloned().unwrap_or_default() {
-                let usage = self.classes[id].key.account.map_or(0, |account| state.usage.standing(account, state.now));
-                if usage != self.classes[id].usage {
-                    self.move_class(state, id, usage);
-                }
+    /// A gang must join it at once.
+    pub(super) fn open_account(&mut self, state: &mut State, account: Account) {
+        let waiting = self.accounts.entry(account.id).or_insert_with(|| WaitingAccount {
+            account,
+            usage: state.usage.standing(account, state.now),
+            classes: SmallVec::new(),
+        });
+        if std::mem::replace(&mut waiting.account, account) != account {
+            state.usage.note_change(account.id);
+        }
+    }
+
+    pub(super) fn place_for(&self, ticket: AgeKey, request: &GangRequest) -> Place {
+        let waiting = request.account.and_then(|account| self.accounts.get(&account.id));
+        waiting.map_or((ticket, None), |waiting| (with_usage(ticket, waiting.usage), Some(waiting.account.id)))
+    }
+
+    /// It comes before the place is taken.
+    pub(super) fn note_joining(&mut self, class: EquivalenceClassId, (_, account): Place) {
+        let is_new = |account: &AccountId| self.classes[class].line.head_of(*account, 0).is_none();
+        if let Some(waiting) = account.filter(is_new).and_then(|account| self.accounts.get_mut(&account)) {
+            waiting.classes.push(class);
+        }
+    }
+
+    /// It comes after the place is given up.
+    pub(super) fn note_leaving(&mut self, class: EquivalenceClassId, (_, account): Place) {
+        if let Some(account) = account.filter(|account| self.classes[class].line.head_of(*account, 0).is_none())
+            && let Some(waiting) = self.accounts.get_mut(&account)
+        {
+            waiting.classes.retain(|other| *other != class);
+            if waiting.classes.is_empty() {
+                self.accounts.remove(&account);
             }
         }
     }
 
-    fn move_class(&mut self, state: &mut State, id: EquivalenceClassId, usage: u64) {
-        let class = &self.classes[id];
-        let (queue, Some(old)) = (class.key.queue, class.tickets().next()) else { return };
-        let entry = self.queues.entry(queue).or_default();
-        for ticket in class.tickets().take(if entry.blockers.is_empty() { 0 } else { usize::MAX }) {
-            if entry.blockers.remove(&ticket) {
-                entry.blockers.insert(with_usage(ticket, usage));
+    pub fn waiting_accounts(&self) -> usize {
+        self.accounts.len()
+    }
+
+    pub fn account_of(&self, gang: GangId) -> Option<Account> {
+        self.request_of(gang)?.account
+    }
+
+    pub fn follow_usage(&mut self, state: &mut State) {
+        let mut former = HashMap::default();
+        let mut queues = BTreeSet::new();
+        let mut risen = Vec::new();
+        for account in state.usage.take_changed(state.now) {
+            let Some(waiting) = self.accounts.get_mut(&account) else { continue };
+            let new = state.usage.standing(waiting.account, state.now);
+            let old = std::mem::replace(&mut waiting.usage, new);
+            if old == new {
+                continue;
+            }
+            former.insert(account, old);
+            for id in waiting.classes.clone() {
+                queues.insert(self.classes[id].key.queue);
+                if self.move_account(id, account, old, new) && new < old {
+                    risen.push(id);
+                }
             }
         }
-        let (new, was_behind) = (with_usage(old, usage), entry.behind.contains(&old));
-        self.change(id, |class| class.usage = usage);
-        let Some(entry) = self.queues.get_mut(&queue) else { return };
-        if was_behind {
-            entry.behind.insert(new);
-        }
-        let passed =
-            || entry.classes.range(old.min(new)..old.max(new)).map(|(_, &class)| class).filter(|&class| class != id);
-        if passed().next().is_none() {
+        if former.is_empty() {
             return;
         }
-        // Those that have moved up may use what is held for the others now, which their requeue conditions don't see.
-        let risen: Vec<_> = match new < old {
-            true => vec![id],
-            false => passed().take(if state.reservations.gathers_for(new.1) { usize::MAX } else { 0 }).collect(),
-        };
         state.revision += 1;
-        self.move_up(queue, &old);
+        for queue in queues {
+            self.move_up(queue);
+            let root = state.quotas[queue].root;
+            if self.age_index.overdue(root).next().is_some() {
+                self.age_index.unsettled.insert(root);
+            }
+        }
+        // Those that have moved up may use what is held for the others now, which their requeue conditions don't see.
+        risen.extend(self.classes_past_holders(state, &former));
         for id in risen {
             let may_pass = |gang| !bypassable_reservations(state, self, gang).is_empty();
             if self.classes[id].is_deaf_to_holds() && self.classes[id].first().is_some_and(may_pass) {
                 self.send(id, [OPEN]);
             }
         }
+    }
+
+    /// Says whether the account then leads the equivalence class.
+    fn move_account(&mut self, id: EquivalenceClassId, account: AccountId, old: u64, new: u64) -> bool {
+        let Some(head) = self.classes[id].line.head_of(account, old) else { return false };
+        if let Some(queue) = self.queues.get_mut(&self.classes[id].key.queue)
+            && let Some(blocker) = queue.blockers.head_of(account, old)
+        {
+            queue.blockers.move_account(blocker, new);
+        }
+        self.change_line(id, with_usage(head, old.min(new)), |line| line.move_account(head, new));
+        self.classes[id].first() == Some(head.1)
+    }
+
+    /// The equivalence classes that a gang with held room has fallen behind, since the accounts had these standings.
+    fn classes_past_holders(&self, state: &State, former: &HashMap<AccountId, u64>) -> Vec<EquivalenceClassId> {
+        let passed = |gang| {
+            let (new, account) = self.place_of(gang)?;
+            let old = with_usage(new, *former.get(&account?)?);
+            let queue = self.queues.get(&self.class_of(gang)?.key.queue)?;
+            Some(queue.classes.range(old.min(new)..new).map(|(_, &class)| class))
+        };
+        let holders = state.reservations.gathering().filter_map(Owner::waiting_gang);
+        holders.filter_map(passed).flatten().collect()
     }
 
     /// Of these gangs, which are by queue and then in line, keeps those that have had no more than any behind them.
@@ -64,7 +140,7 @@ impl SchedulingQueue {
         let mut least = None;
         gangs.reverse();
         gangs.retain(|&(queue, (rank, gang))| {
-            let Some(account) = self.class_of(gang).and_then(|class| class.key.account) else { return true };
+            let Some(account) = self.account_of(gang) else { return true };
             let (line, share) = ((queue, rank.priority), state.usage.past_share(account, state.now));
             let is_owed = least.is_none_or(|(other, least)| other != line || share <= least);
             if is_owed {
@@ -78,7 +154,7 @@ impl SchedulingQueue {
     /// Puts each queue's gangs in the order of their turns, in the places that they have among all.
     pub fn order_within_queues(&self, gangs: &mut [GangId]) {
         let shared = gangs.iter().enumerate().filter_map(|(place, &gang)| {
-            let queue = self.class_of(gang).filter(|class| class.key.account.is_some())?.key.queue;
+            let queue = self.class_of(gang).filter(|class| class.line.takes_turns())?.key.queue;
             Some(((queue, place), (queue, self.ticket_of(gang)?)))
         });
         let (mut places, mut tickets): (Vec<_>, Vec<_>) = shared.unzip();
@@ -92,19 +168,19 @@ impl SchedulingQueue {
     /// Whether an account that has used more than the gang's waits behind it.
     pub fn is_ahead_by_usage(&self, gang: GangId) -> bool {
         let Some((class, ticket)) = self.class_of(gang).zip(self.ticket_of(gang)) else { return false };
-        let mut behind = self.queues.get(&class.key.queue).into_iter().flat_map(|queue| queue.classes.range(ticket..));
-        behind
-            .any(|((rank, _), &other)| rank.usage > class.usage && self.classes[other].key.account != class.key.account)
+        let lines = self.classes_of(class.key.queue).map(|other| &self.classes[other].line);
+        let mut last = lines.flat_map(|line| line.heads().rev().take(ACCOUNTS_LOOKED_AT));
+        last.any(|(other, _)| other > ticket && other.0.usage > ticket.0.usage)
     }
 
-    /// Whether a younger gang of its queue and priority is ahead of it.
+    /// Whether a younger gang of its queue and priority is among the first that are ahead of it.
     pub fn is_behind_by_usage(&self, gang: GangId) -> bool {
-        let class = self.class_of(gang).filter(|class| class.usage > 0);
-        let Some((class, ticket)) = class.zip(self.ticket_of(gang)) else { return false };
+        let ticket = self.ticket_of(gang).filter(|(rank, _)| rank.usage > 0);
+        let Some((class, ticket)) = self.class_of(gang).zip(ticket) else { return false };
         let ahead = self.queues.get(&class.key.queue).into_iter().flat_map(|queue| queue.classes.range(..ticket));
-        ahead.map(|(_, &other)| &self.classes[other]).filter(|other| other.usage < class.usage).any(|other| {
-            let younger = other.tickets.range(with_usage(ticket, 0)..).next();
-            younger.is_some_and(|&younger| with_usage(younger, other.usage) < ticket)
+        ahead.map(|(_, &other)| &self.classes[other].line).any(|line| {
+            let heads = line.heads().take(ACCOUNTS_LOOKED_AT).take_while(|(head, _)| *head < ticket);
+            heads.filter_map(|head| line.next_younger(head, ticket)).any(|younger| younger < ticket)
         })
     }
 }

@@ -74,7 +74,7 @@ impl Starvation {
                     self.end_starving(state, pending, gang);
                     if rivals.count == 0 {
                         // Its usage may have kept a gang that is ahead of it from contending.
-                        let takes_turns = pending.class_of(gang).is_some_and(|class| class.key.account.is_some());
+                        let takes_turns = pending.account_of(gang).is_some();
                         if self.unresolvable.entry(root).or_default().insert(gang) && takes_turns {
                             pending.age_index.unsettled.insert(root);
                         }
@@ -90,7 +90,17 @@ impl Starvation {
     /// The overdue gangs in the order of their turns. As in the line, none goes before an earlier one of its queue.
     fn contenders_in(&mut self, state: &State, pending: &SchedulingQueue, root: QueueId) -> Vec<Contender> {
         let unresolvable = self.unresolvable.get(&root);
-        let mut overdue: Vec<_> = pending.age_index.overdue(root).collect();
+        // A gang keeps its hold when another account comes to lead its equivalence class.
+        let keeps_hold = |gang: &GangId| {
+            pending.account_of(*gang).is_some()
+                && pending.class_of(*gang).is_some_and(|class| class.key.is_initial_admission && class.root == root)
+        };
+        let holders = self.in_tree.get(&root).into_iter().flatten().copied().filter(keeps_hold);
+        let gangs = pending.age_index.overdue(root).map(|(_, (_, gang))| gang).chain(holders);
+        let mut overdue: Vec<_> =
+            gangs.filter_map(|gang| Some((pending.class_of(gang)?.key.queue, pending.ticket_of(gang)?))).collect();
+        overdue.sort();
+        overdue.dedup();
         self.looks += overdue.len();
         overdue.retain(|&(_, (_, gang))| {
             unresolvable.is_none_or(|gangs| !gangs.contains(&gang))

@@ -13,8 +13,10 @@ const NEGLIGIBLE: f64 = 1e-9;
 /// What runs counts as if it went on for this part of a half-life. By the past alone, all room would go to one account
 /// until it had drawn level, and then all to the next.
 const LOOKAHEADS_PER_HALF_LIFE: u32 = 14;
-/// How often the accounts that have something running are put in order again.
-const TICK: Duration = Duration::from_mins(1);
+/// How often the accounts that have something running are put in order again. Between two ticks, a total moves by less
+/// than a thousandth of what runs.
+const TICKS_PER_HALF_LIFE: u32 = 1000;
+const SHORTEST_TICK: Duration = Duration::from_mins(1);
 
 /// Whole accelerators, and thousandths of CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +42,14 @@ impl Total {
         }
     }
 
+    /// A logarithm with the decay taken out, so an idle total's is the same at any time.
+    fn standing(&self, time: Time, half_life: Duration, weight: Amount) -> u64 {
+        const STEPS_PER_DOUBLING: f64 = (1 << 24) as f64;
+        const ABOVE_ZERO: f64 = 2048.0;
+        let used = self.at(time, half_life).in_accelerators() / weight as f64;
+        ((used.log2() + time.since(Time(0)).div_duration_f64(half_life) + ABOVE_ZERO) * STEPS_PER_DOUBLING) as u64
+    }
+
     fn is_idle(&self) -> bool {
         self.in_use == InUse::default()
     }
@@ -51,6 +61,8 @@ pub struct UsageTotals {
     totals: BTreeMap<AccountId, Total>,
     /// Those that have something running.
     busy: BTreeSet<AccountId>,
+    /// The others, by their standing without a weight.
+    idle: BTreeSet<(u64, AccountId)>,
     /// Those whose gangs may have to move in line.
     changed: BTreeSet<AccountId>,
     next_tick: Time,
@@ -59,8 +71,8 @@ pub struct UsageTotals {
 
 impl Default for UsageTotals {
     fn default() -> Self {
-        let (totals, busy, changed, next_tick, revision) = Default::default();
-        UsageTotals { half_life: Duration::MAX, totals, busy, changed, next_tick, revision }
+        let (totals, busy, idle, changed, next_tick, revision) = Default::default();
+        UsageTotals { half_life: Duration::MAX, totals, busy, idle, changed, next_tick, revision }
     }
 }
 
@@ -85,22 +97,20 @@ impl UsageTotals {
     /// Adds what an earlier scheduler had counted by `as_of`.
     pub fn recover(&mut self, account: AccountId, consumed: Consumed, as_of: Time, now: Time) {
         let left = Total { consumed, as_of, in_use: InUse::default() }.at(now, self.half_life);
-        let total = self.bring_up_to_date(account, now);
-        total.consumed.accelerators += left.accelerators;
-        total.consumed.cpus += left.cpus;
+        self.update(account, now, |total| {
+            total.consumed.accelerators += left.accelerators;
+            total.consumed.cpus += left.cpus;
+        });
     }
 
-    /// The least goes first. It is a logarithm with the decay taken out, so an idle account's never changes.
+    /// The least goes first. An idle account's never changes.
     pub fn standing(&self, Account { id, weight }: Account, now: Time) -> u64 {
-        const STEPS_PER_DOUBLING: f64 = (1 << 24) as f64;
-        const ABOVE_ZERO: f64 = 2048.0;
         if weight == 0 {
             return u64::MAX;
         }
         let Some(total) = self.totals.get(&id) else { return 0 };
         let time = if total.is_idle() { total.as_of } else { now + self.half_life / LOOKAHEADS_PER_HALF_LIFE };
-        let used = total.at(time, self.half_life).in_accelerators() / weight as f64;
-        ((used.log2() + time.since(Time(0)).div_duration_f64(self.half_life) + ABOVE_ZERO) * STEPS_PER_DOUBLING) as u64
+        total.standing(time, self.half_life, weight)
     }
 
     /// Without looking ahead, and by its weight.
@@ -115,7 +125,7 @@ impl UsageTotals {
     /// The accounts whose standing may be another than when they were last taken.
     pub(in crate::engine) fn take_changed(&mut self, now: Time) -> BTreeSet<AccountId> {
         if now >= self.next_tick && !self.totals.is_empty() {
-            self.next_tick = now + TICK;
+            self.next_tick = now + (self.half_life / TICKS_PER_HALF_LIFE).max(SHORTEST_TICK);
             self.changed.extend(&self.busy);
             self.forget_least(now);
         }
@@ -123,37 +133,39 @@ impl UsageTotals {
     }
 
     fn forget_least(&mut self, now: Time) {
-        let idle = self.totals.iter().filter(|(_, total)| total.is_idle());
-        let mut idle: Vec<_> = idle.map(|(&id, total)| (total.at(now, self.half_life).in_accelerators(), id)).collect();
-        let excess = self.totals.len().saturating_sub(MAX_ACCOUNTS);
-        if excess > 0 {
-            idle.sort_by(|a, b| a.0.total_cmp(&b.0));
-        }
-        for (index, (used, account)) in idle.into_iter().enumerate() {
-            if index < excess || used < NEGLIGIBLE {
-                self.totals.remove(&account);
-                self.changed.insert(account);
-            }
+        while let Some(&(_, account)) = self.idle.first()
+            && (self.totals.len() > MAX_ACCOUNTS || self.of(account, now).in_accelerators() < NEGLIGIBLE)
+        {
+            self.idle.pop_first();
+            self.totals.remove(&account);
+            self.changed.insert(account);
         }
     }
 
     fn count(&mut self, (account, in_use): (AccountId, InUse), sign: Amount, now: Time) {
-        let total = self.bring_up_to_date(account, now);
-        total.in_use.accelerators = total.in_use.accelerators.saturating_add(sign * in_use.accelerators).max(0);
-        total.in_use.cpus = total.in_use.cpus.saturating_add(sign * in_use.cpus).max(0);
-        if total.is_idle() {
-            self.busy.remove(&account)
-        } else {
-            self.busy.insert(account)
-        };
+        self.update(account, now, |total| {
+            total.in_use.accelerators = total.in_use.accelerators.saturating_add(sign * in_use.accelerators).max(0);
+            total.in_use.cpus = total.in_use.cpus.saturating_add(sign * in_use.cpus).max(0);
+        });
         self.revision += 1;
     }
 
-    fn bring_up_to_date(&mut self, account: AccountId, now: Time) -> &mut Total {
-        self.changed.insert(account);
+    /// Brings the total up to date, and then changes it.
+    fn update(&mut self, account: AccountId, now: Time, change: impl FnOnce(&mut Total)) {
+        let as_idle = |total: &Total| (total.standing(total.as_of, self.half_life, 1), account);
         let total = self.totals.entry(account).or_default();
+        if total.is_idle() {
+            self.idle.remove(&as_idle(total));
+        }
         (total.consumed, total.as_of) = (total.at(now, self.half_life), now);
-        total
+        change(total);
+        if total.is_idle() {
+            self.busy.remove(&account);
+            self.idle.insert(as_idle(total));
+        } else {
+            self.busy.insert(account);
+        }
+        self.changed.insert(account);
     }
 }
 
@@ -196,9 +208,9 @@ mod tests {
     #[test]
     fn of_too_many_accounts_those_that_used_least_are_forgotten() {
         let mut usage = UsageTotals { half_life: DAY, ..UsageTotals::default() };
-        (1..=12_000).for_each(|account| run(&mut usage, account, account as Amount, START, START + TICK));
-        usage.take_changed(START + TICK);
-        assert!(usage.all(START + TICK).map(|(account, _)| account.0).eq(2_001..=12_000));
+        (1..=12_000).for_each(|account| run(&mut usage, account, account as Amount, START, START + SHORTEST_TICK));
+        usage.take_changed(START + SHORTEST_TICK);
+        assert!(usage.all(START + SHORTEST_TICK).map(|(account, _)| account.0).eq(2_001..=12_000));
         usage.take_changed(START + DAY * 60);
         assert_eq!(usage.all(START + DAY * 60).count(), 0);
     }

@@ -147,7 +147,7 @@ fn asked_beside(state: &State, pending: &SchedulingQueue, want: &Want) -> Sum {
     let mut asked = Sum::default();
     for class in pending.classes.values().filter(|class| class.root == state.quotas[want.queue].root) {
         for assignment in &class.assignments.full {
-            asked.add(&assignment.total, class.tickets().count() as u32);
+            asked.add(&assignment.total, class.size() as u32);
         }
     }
     asked

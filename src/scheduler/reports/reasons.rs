@@ -71,7 +71,7 @@ pub fn first_reason(
             };
             let notes = [
                 asks_for_min_resources(cx, id).then_some(Note::MinResources),
-                holder_behind(cx, id).map(|holder| Note::BehindByUsage { holder }),
+                holder_behind(cx, id, detail).map(|holder| Note::BehindByUsage { holder }),
                 banned_until.map(|until| Note::Banned { until }),
             ];
             Some(notes.into_iter().flatten().fold(reason, Reason::with))
@@ -80,8 +80,9 @@ pub fn first_reason(
 }
 
 /// Whose usage has let a younger gang pass this one.
-fn holder_behind(cx: &Context, id: GangId) -> Option<Name> {
-    let request = cx.engine.pending.request_of(id).filter(|_| cx.engine.pending.is_behind_by_usage(id))?;
+fn holder_behind(cx: &Context, id: GangId, detail: ReasonDetail) -> Option<Name> {
+    let is_behind = detail == ReasonDetail::Full && cx.engine.pending.is_behind_by_usage(id);
+    let request = cx.engine.pending.request_of(id).filter(|_| is_behind)?;
     Some(account_holder(&cx.cache, cx.cache.gang(id)?, &request.queue)?.0.into())
 }
 
