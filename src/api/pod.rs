@@ -199,13 +199,13 @@ struct Status {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: Name,
-    status: Name,
-    reason: Name,
-    message: String,
+pub(super) struct Condition {
+    pub r#type: Name,
+    pub status: Name,
+    pub reason: Name,
+    pub message: String,
     last_probe_time: Option<Name>,
-    last_transition_time: Option<Name>,
+    pub last_transition_time: Option<Name>,
 }
 
 impl Status {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::decode::{FieldError, Wire};
 use crate::api::meta::{Metadata, parse_time};
+use crate::api::pod::Condition;
 use crate::api::{Body, Kind, Queueing};
 use crate::model::{Name, Time, printable};
 
@@ -102,16 +103,6 @@ struct Status {
     provisioning_class_details: BTreeMap<Name, Name>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: Name,
-    status: Name,
-    reason: Name,
-    message: String,
-    last_transition_time: Name,
-}
-
 impl Status {
     /// With the condition that explains it. The order is Kueue's.
     fn state(&self, created: Time) -> (RequestState, Option<&Condition>) {
@@ -124,7 +115,8 @@ impl Status {
             ("Provisioned", RequestState::Provisioned),
         ];
         if let Some((condition, state)) = outcomes.into_iter().find_map(|(name, state)| Some((holds(name)?, state))) {
-            return (state(parse_time(&condition.last_transition_time).unwrap_or(created)), Some(condition));
+            let since = condition.last_transition_time.as_ref().and_then(|time| parse_time(time).ok());
+            return (state(since.unwrap_or(created)), Some(condition));
         }
         let progress = find("Provisioned");
         let lacks_capacity = progress.is_some_and(|condition| condition.reason == "CapacityIsNotFound");
@@ -133,11 +125,9 @@ impl Status {
     }
 }
 
-impl Condition {
-    fn in_words(&self) -> Name {
-        let text = if self.message.is_empty() { &*self.reason } else { &self.message };
-        printable(text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].trim_end_matches(['.', ' '])).into()
-    }
+fn in_words(condition: &Condition) -> Name {
+    let text = if condition.message.is_empty() { &*condition.reason } else { &condition.message };
+    printable(text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].trim_end_matches(['.', ' '])).into()
 }
 
 impl Wire for RequestWire {
@@ -154,7 +144,7 @@ impl Wire for RequestWire {
             class: spec.provisioning_class_name,
             templates: spec.pod_sets.into_iter().map(|pods| pods.pod_template_ref.name).collect(),
             state,
-            message: condition.map(Condition::in_words).unwrap_or_default(),
+            message: condition.map(in_words).unwrap_or_default(),
             details: status.provisioning_class_details,
         }))))
     }
