@@ -1,6 +1,7 @@
 //! Plain types that every other module shares. Nothing here knows Kubernetes' wire format.
 
 mod accelerators;
+mod backoff;
 mod devices;
 mod eviction;
 mod gang;
@@ -21,6 +22,7 @@ mod usage;
 mod volumes;
 
 pub use accelerators::Accelerators;
+pub use backoff::{Backoff, backoff};
 pub use gang::{
     AdmissionTerms, BackfillTerms, Certainty, GangId, GangRequest, Member, Minimum, PodId, PreemptionDelays, Rank,
     Urgency,

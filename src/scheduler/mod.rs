@@ -32,6 +32,7 @@ mod usage;
 mod writes;
 
 pub use crate::cache::Health;
+pub use crate::model::backoff;
 pub use autoscaling::{NodeSelectors, Order, OrderedPods, PodSource};
 pub use extender::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
 pub use hero::{HeroPreview, HeroReading, Stranded, preview_heroes, read_heroes};
@@ -43,7 +44,6 @@ pub use reports::{
 };
 pub use sync::Watches;
 pub use timers::Timers;
-pub use writes::backoff;
 
 use std::sync::Arc;
 

@@ -25,7 +25,7 @@ use slotmap::SparseSecondaryMap;
 use self::events::Events;
 use self::group::desired_status;
 use self::outlooks::Forecaster;
-use self::pace::{Backoff, Pace};
+use self::pace::{Pace, back_off};
 use self::queues::{QueueId, Queues};
 use self::records::Records;
 use self::review::{has_conditions, may_need_status};
@@ -34,7 +34,7 @@ use self::writes::{Event, group_status, job_reason};
 use crate::api::Workload;
 use crate::cache::{Cache, PodEntry, is_planned, readiness_of};
 use crate::messages::Reason;
-use crate::model::{Code, GangId, HashMap, HashSet, Name, Outlook, PodId, Time};
+use crate::model::{Backoff, Code, GangId, HashMap, HashSet, Name, Outlook, PodId, Time};
 use crate::request::Write;
 use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 
@@ -309,7 +309,7 @@ impl Reporter {
                 record.owes_outlook &= !(is_group && *outcome == Outcome::Done);
                 match outcome {
                     Outcome::Done => backoff.succeed(),
-                    Outcome::Refused(_) | Outcome::Unknown(_) => backoff.fail(now),
+                    Outcome::Refused(_) | Outcome::Unknown(_) => back_off(backoff, now),
                     Outcome::Stale | Outcome::Unavailable(_) => {}
                 }
                 if !matches!(outcome, Outcome::Done | Outcome::Stale) {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{Reporter, WriteId};
-use crate::model::Time;
+use crate::model::{Backoff, Time};
 use crate::request::Write;
-use crate::scheduler::{Outcome, Scheduler, backoff};
+use crate::scheduler::{Outcome, Scheduler};
 
 const MAX_WINDOW: usize = 8;
 /// While binds are queued, status gets one write in this time, so that it is slowed but never starved.
@@ -40,25 +40,9 @@ impl Pace {
     }
 }
 
-/// Of writes that are refused, or get no answer. A missing right would otherwise cost the same load for ever.
-#[derive(Default)]
-pub struct Backoff {
-    failures: u32,
-    pub until: Time,
-}
-
-impl Backoff {
-    /// Those that fail within one pause count once.
-    pub fn fail(&mut self, now: Time) {
-        if now >= self.until {
-            self.failures = self.failures.saturating_add(1);
-            self.until = now + backoff(self.failures, FIRST_RETRY, SLOWEST_RETRY);
-        }
-    }
-
-    pub fn succeed(&mut self) {
-        self.failures = 0;
-    }
+/// For writes that are refused, or get no answer. A missing right would otherwise cost the same load for ever.
+pub fn back_off(backoff: &mut Backoff, now: Time) {
+    backoff.fail(now, FIRST_RETRY, SLOWEST_RETRY);
 }
 
 impl Reporter {

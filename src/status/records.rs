@@ -6,10 +6,10 @@ use serde_json::json;
 use slotmap::SparseSecondaryMap;
 
 use super::SETTLE;
-use super::pace::Backoff;
+use super::pace::back_off;
 use crate::api::{ADMISSION, CHARGED, Kind, Meta, QUEUE_LABEL, QueueSource};
 use crate::cache::{Cache, Record, owes_records, records_owed};
-use crate::model::{GangId, HashMap, Name, Time, format_time};
+use crate::model::{Backoff, GangId, HashMap, Name, Time, format_time};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Outcome, Scheduler, Timers};
 
@@ -89,7 +89,7 @@ impl Records {
         progress.open = progress.open.saturating_sub(1);
         match outcome {
             Outcome::Done => progress.backoff.succeed(),
-            Outcome::Refused(_) | Outcome::Unknown(_) => progress.backoff.fail(now),
+            Outcome::Refused(_) | Outcome::Unknown(_) => back_off(&mut progress.backoff, now),
             Outcome::Stale | Outcome::Unavailable(_) => {}
         }
         if !matches!(outcome, Outcome::Done | Outcome::Stale) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::engine::queue::FlavorAssignment;
-use crate::model::{Name, NodeTerm, QueueKey, Requirement, Resources, Time};
+use crate::model::{Backoff, Name, NodeTerm, QueueKey, Requirement, Resources, Time};
 
 /// The pause doubles so often.
 const DOUBLINGS: u32 = 2;
@@ -33,12 +33,6 @@ impl PoolKey {
 #[derive(Clone, Default)]
 pub struct Backoffs(BTreeMap<PoolKey, Backoff>);
 
-#[derive(Clone, Default)]
-struct Backoff {
-    failures: u32,
-    until: Time,
-}
-
 impl Backoffs {
     pub fn until(&self, pool: &PoolKey, now: Time) -> Option<Time> {
         self.0.get(pool).map(|backoff| backoff.until).filter(|until| *until > now)
@@ -48,10 +42,7 @@ impl Backoffs {
     pub fn fail(&mut self, pool: PoolKey, now: Time, first: Duration) -> Time {
         self.0.retain(|_, backoff| backoff.until + FORGOTTEN_AFTER > now);
         let backoff = self.0.entry(pool).or_default();
-        if backoff.until <= now {
-            backoff.until = now + first.saturating_mul(1 << backoff.failures.min(DOUBLINGS));
-            backoff.failures = backoff.failures.saturating_add(1);
-        }
+        backoff.fail(now, first, first.saturating_mul(1 << DOUBLINGS));
         backoff.until
     }
 

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::messages::{Reason, Why};
-use crate::model::{PodId, Time};
-use crate::scheduler::writes::backoff;
+use crate::model::{PodId, Time, backoff};
 
 const FIRST: Duration = Duration::from_secs(10);
 const LONGEST: Duration = Duration::from_secs(600);

@@ -11,12 +11,11 @@ use crate::cache::{
 };
 use crate::engine::first_in_the_way;
 use crate::messages::{Event, Stall, Why};
-use crate::model::{EvictionCause, GangId, Time};
+use crate::model::{EvictionCause, GangId, Time, backoff};
 use crate::scheduler::context::Context;
 use crate::scheduler::hero::release_hero_room;
 use crate::scheduler::recheck::Recheck;
 use crate::scheduler::reports::count_loss;
-use crate::scheduler::writes::backoff;
 use crate::scheduler::{Cause, GangEvent, JobChange, LossCause};
 
 /// For a gang whose pods never got ready. These are Kueue's defaults.

@@ -9,8 +9,7 @@ use super::restart::{beginning_of, recover_spare_pattern};
 use crate::api::Phase;
 use crate::cache::{Cache, Gang, Stage, has_successor, hero_role_of, queued_at, readiness_of};
 use crate::engine::{HeroPodCounts, hero_pod_counts, keep_fewer, knows_pattern, release_hero_pod};
-use crate::model::{GangId, PodId, Time};
-use crate::scheduler::backoff;
+use crate::model::{GangId, PodId, Time, backoff};
 use crate::scheduler::context::Context;
 use crate::scheduler::gang::members_where;
 

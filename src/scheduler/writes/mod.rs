@@ -7,7 +7,7 @@ mod outcomes;
 mod pace;
 
 pub use outcomes::on_response;
-pub use pace::{Pace, backoff};
+pub use pace::Pace;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::pace::backoff;
 use super::{DesiredState, InFlightWrite, WriteTarget};
 use crate::cache::{Intent, PodEntry};
 use crate::messages::{BindProblem, Event};
-use crate::model::{GangId, PodId};
+use crate::model::{GangId, PodId, backoff};
 use crate::scheduler::autoscaling::{Asking, note_step_answered};
 use crate::scheduler::context::Context;
 use crate::scheduler::feedback::spare_from_failing;

@@ -55,8 +55,3 @@ impl Pace {
         self.window = MAX_WINDOW.min(self.window + 1);
     }
 }
-
-/// Doubles with each failure after the first.
-pub fn backoff(failures: u32, first: Duration, most: Duration) -> Duration {
-    first.saturating_mul(1 << failures.saturating_sub(1).min(20)).min(most)
-}

@@ -15,11 +15,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::pace::{Backoff, FIRST_RETRY};
+use super::pace::{FIRST_RETRY, back_off};
 use super::writes::Event;
 use crate::api::{Kind, Meta, ObjectKey, Observed};
 use crate::cache::Cache;
-use crate::model::{HashMap, QueueKind, Time, printable};
+use crate::model::{Backoff, HashMap, QueueKind, Time, printable};
 use crate::request::{Verb, Write};
 use crate::scheduler::{Health, Input, Outcome, Output, QueueReports, Scheduler};
 
@@ -203,7 +203,7 @@ impl Queues {
                 record.backoff.until
             }
             Outcome::Refused(_) | Outcome::Unknown(_) => {
-                record.backoff.fail(now);
+                back_off(&mut record.backoff, now);
                 record.backoff.until
             }
         };
