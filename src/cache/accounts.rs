@@ -3,14 +3,19 @@
 use super::resolved_queue::{local_queue, resolved_queue};
 use super::{Cache, Gang};
 use crate::api::{FairShareUsage, Kind, ObjectKey, Queueing};
-use crate::model::{Account, AccountId, Amount, Name, QueueKey, ShareAmong};
+use crate::config::Config;
+use crate::model::{Account, AccountId, Amount, Name, Queue, QueueKey, ShareAmong};
 
 /// Kubernetes' prefix for its own parts and for service accounts.
 const SYSTEM: &str = "system:";
 
 pub fn share_among(cache: &Cache, queue: &QueueKey) -> ShareAmong {
-    let stated = cache.queues.tree.queues.get(queue).and_then(|queue| queue.share_among);
-    stated.unwrap_or(cache.config.queueing.share_among)
+    share_among_in(&cache.config, cache.queues.tree.queues.get(queue))
+}
+
+/// What the queue states overrides the configuration.
+pub(super) fn share_among_in(config: &Config, queue: Option<&Queue>) -> ShareAmong {
+    queue.and_then(|queue| queue.share_among).unwrap_or(config.queueing.share_among)
 }
 
 pub fn gang_account(cache: &Cache, gang: &Gang, queue: &QueueKey) -> Option<Account> {

@@ -6,6 +6,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
 use super::Cache;
+use super::accounts::share_among_in;
 use super::provisioning::check_fault;
 use crate::api::{Kind, ObjectKey, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
 use crate::messages::Reason;
@@ -93,7 +94,7 @@ impl TreeBuilder<'_> {
                     self.created.insert(key.clone(), meta.created);
                     let mut queue = queue_object.spec.clone();
                     // A newer gang that runs has had its turn by usage, and would pass the older one again.
-                    if queue.share_among.unwrap_or(config.queueing.share_among) != ShareAmong::None
+                    if share_among_in(config, Some(&queue)) != ShareAmong::None
                         && queue.preemption.within == Victims::LowerOrNewerEqualPriority
                     {
                         queue.preemption.within = Victims::LowerPriority;
