@@ -30,7 +30,7 @@ use crate::api::{Asked, ObjectKey, RequestState};
 use crate::cache::{Gang, checks_of, is_planned};
 use crate::engine::flavor_choices;
 use crate::messages::InFlavors;
-use crate::model::{GangId, Name, ScaleUpTerms, Time};
+use crate::model::{GangId, Name, ScaleUp, ScaleUpTerms, Time};
 
 /// The queue's admission checks may have changed by then.
 const BARRED_FOR: Duration = Duration::from_hours(24);
@@ -67,24 +67,36 @@ pub fn follow_scale_up(cx: &mut Context, id: GangId) -> bool {
     resuming::follow_steps(cx, id);
     let mut terms = ScaleUpTerms { is_barred, ..requests::follow_requests(cx, id) };
     let by_pods = cx.engine.scale_ups.get(id).filter(|_| terms.request.is_none()).cloned();
-    let is_unsettled = cx.engine.scale_ups.is_unsettled(id);
-    let (now, barred_in) = (cx.now, &mut asking(cx, id).barred_in);
-    let barred = by_pods.as_ref().filter(|_| is_short_lived && !is_barred && !is_unsettled).map(|it| &it.flavors);
-    barred_in.retain(|(flavors, until)| is_short_lived && *until > now && Some(flavors) != barred);
-    barred_in.extend(barred.map(|flavors| (flavors.clone(), now + BARRED_FOR)));
-    terms.closed.extend(barred_in.iter().cloned());
-    // The engine is about to take back what it has chosen.
-    let scale_up = cx.engine.scale_ups.get(id);
-    let is_closed =
-        |(flavors, until): &(Vec<Name>, Time)| *until > cx.now && scale_up.is_some_and(|it| it.flavors == *flavors);
-    let is_unsettled = is_unsettled || terms.closed.iter().any(is_closed);
-    let by_pods = by_pods.filter(|_| !is_short_lived);
-    cx.engine.set_scale_up_terms(id, terms);
-    if is_unsettled {
-        return false;
+    if is_short_lived {
+        bar_flavors(cx, id, by_pods.as_ref().filter(|_| !is_barred));
+    } else {
+        asking(cx, id).barred_in.clear();
     }
-    let has_acted = workloads::follow_workload(cx, id, by_pods.as_ref());
-    by_pods.iter().for_each(|scale_up| pods::add_tolerations(cx, id, scale_up));
+    terms.closed.extend(asking(cx, id).barred_in.iter().cloned());
+    let is_settled = is_choice_settled(cx, id, &terms);
+    cx.engine.set_scale_up_terms(id, terms);
+    is_settled && ask_by_pods(cx, id, by_pods.as_ref().filter(|_| !is_short_lived))
+}
+
+/// For a gang whose deadline is too short to ask by pods: bars the flavors in which it has been chosen to.
+fn bar_flavors(cx: &mut Context, id: GangId, by_pods: Option<&ScaleUp>) {
+    let barred = by_pods.filter(|_| !cx.engine.scale_ups.is_unsettled(id)).map(|scale_up| &scale_up.flavors);
+    let (now, barred_in) = (cx.now, &mut asking(cx, id).barred_in);
+    barred_in.retain(|(flavors, until)| *until > now && Some(flavors) != barred);
+    barred_in.extend(barred.map(|flavors| (flavors.clone(), now + BARRED_FOR)));
+}
+
+/// Whether the engine will stand by what it has chosen, once it has these terms.
+fn is_choice_settled(cx: &Context, id: GangId, terms: &ScaleUpTerms) -> bool {
+    let chosen = cx.engine.scale_ups.get(id).map(|scale_up| &scale_up.flavors);
+    let is_closed = terms.closed.iter().any(|(flavors, until)| *until > cx.now && Some(flavors) == chosen);
+    !is_closed && !cx.engine.scale_ups.is_unsettled(id)
+}
+
+/// With `None`, it stops asking that way. Says whether a workload is now being resumed or suspended.
+fn ask_by_pods(cx: &mut Context, id: GangId, scale_up: Option<&ScaleUp>) -> bool {
+    let has_acted = workloads::follow_workload(cx, id, scale_up);
+    scale_up.into_iter().for_each(|scale_up| pods::add_tolerations(cx, id, scale_up));
     has_acted
 }
 
