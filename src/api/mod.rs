@@ -58,7 +58,7 @@ pub use provisioning::{
     ProvisioningConfig, ProvisioningRequest, REQUESTED_FOR, RequestRecord, RequestState, RequestedGang,
 };
 pub use queues::{FlavorObject, LocalQueue, Observed, QueueObject, Queueing, ROOT_QUEUE, StopPolicy};
-pub use records::{ADMISSION, Admission, Asked, CHARGE, CHARGED, Charge, ResizableRequests};
+pub use records::{ADMISSION, Admission, CHARGE, CHARGED, Charge, ResizableRequests, ScaleUpRecord};
 pub use resource_quota::{PodUsage, ResourceQuota};
 pub use runtime_class::RuntimeClass;
 pub use selector::LabelSelector;

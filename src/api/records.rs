@@ -83,11 +83,11 @@ pub struct Admission {
     /// Whether it was backfilled and outstayed its declared runtime, which is then no longer believed.
     pub overran: bool,
     /// Set while it still waits, and is resumed only so that an autoscaler sees its pods.
-    pub asked: Option<Asked>,
+    pub asked: Option<ScaleUpRecord>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Asked {
+pub struct ScaleUpRecord {
     pub since: Time,
     /// Its `activeDeadlineSeconds` count from then.
     pub resumed: Time,
@@ -95,7 +95,7 @@ pub struct Asked {
     pub flavors: u32,
 }
 
-impl Asked {
+impl ScaleUpRecord {
     pub fn hash(flavors: &[Name]) -> u32 {
         hash_of(&flavors.join("+"))
     }
@@ -123,7 +123,7 @@ impl Admission {
         let asked = time("asked")?.zip(time("resumed")?).zip(count("flavors")?);
         Some(Admission {
             since: time("since")?,
-            asked: asked.map(|((since, resumed), flavors)| Asked { since, resumed, flavors }),
+            asked: asked.map(|((since, resumed), flavors)| ScaleUpRecord { since, resumed, flavors }),
             ran: Duration::from_secs(field(text, "ran")?.parse::<u32>().ok()?.into()),
             unready: count("unready")?.unwrap_or(0),
             requeued: time("requeued")?,

@@ -52,14 +52,14 @@ pub struct ScaleUpTerms {
     /// The choices of flavors in which it may not ask until then.
     pub closed: Vec<(Vec<Name>, Time)>,
     /// Set if it asks through a ProvisioningRequest.
-    pub request: Option<Delivery>,
+    pub request: Option<ProvisioningState>,
     /// For how many pods that request is, once it exists.
     pub requested: Option<u32>,
 }
 
 /// How far a ProvisioningRequest has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delivery {
+pub enum ProvisioningState {
     /// A provider may keep a request in a queue of its own for days.
     Awaited,
     /// The request could not be made, or the autoscaler finds no capacity and goes on trying.

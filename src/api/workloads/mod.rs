@@ -36,7 +36,7 @@ use self::adapter::Reader;
 use super::meta::Metadata;
 use super::records::admission_of;
 use super::terms::unsupported;
-use super::{Admission, Asked, JobRef, Kind, Meta, ObjectKey, QueueName, QueueSource, Terms, parse_time};
+use super::{Admission, JobRef, Kind, Meta, ObjectKey, QueueName, QueueSource, ScaleUpRecord, Terms, parse_time};
 use crate::messages::{Reason, asked_since};
 use crate::model::{Code, EvictionCause, Name, Time, printable};
 
@@ -215,7 +215,7 @@ impl Workload {
         self.pod_sets.first().filter(|_| self.kind == Kind::Job).unwrap_or(&NONE)
     }
 
-    pub fn asked(&self) -> Option<Asked> {
+    pub fn asked(&self) -> Option<ScaleUpRecord> {
         self.admission?.asked
     }
 

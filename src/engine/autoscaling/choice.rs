@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use super::backoff::PoolKey;
-use super::pools::{Presence, Which, is_limited, is_within_reach};
+use super::pools::{ClusterView, CountedNodes, is_limited, is_within_reach};
 use super::wanted::{can_pay, newest_node, wanted_pods, would_win_quota};
-use super::{Asker, ScaleUps};
+use super::{PendingScaleUp, ScaleUps};
 use crate::engine::queue::{
     AgeKey, Attempt, EquivalenceClass, FlavorAssignment, QueueRank, SchedulingQueue, attempt_of,
     bypassable_reservations, has_place, never_fits,
@@ -27,7 +27,7 @@ struct Turn {
 }
 
 enum Verdict {
-    Asks(Box<Asker>),
+    Asks(Box<PendingScaleUp>),
     Later,
     /// The gangs behind it in its class may have better luck.
     NotThisGang,
@@ -39,8 +39,8 @@ struct Round<'a> {
     tx: Transaction<'a>,
     pending: &'a mut SchedulingQueue,
     /// Those who asked before.
-    earlier: &'a BTreeMap<GangId, Asker>,
-    chosen: BTreeMap<GangId, Asker>,
+    earlier: &'a BTreeMap<GangId, PendingScaleUp>,
+    chosen: BTreeMap<GangId, PendingScaleUp>,
     /// The chosen gangs' own reservations, for which their quota now stands.
     opened: Vec<Owner>,
 }
@@ -106,8 +106,8 @@ impl ScaleUps {
     }
 
     /// Whether the gang has waited for its nodes for as long as it may.
-    fn gives_up(&mut self, state: &State, gang: GangId, asker: &mut Asker) -> bool {
-        let is_over = |asker: &Asker| self.expiry_of(gang, asker).is_some_and(|expiry| expiry <= state.now);
+    fn gives_up(&mut self, state: &State, gang: GangId, asker: &mut PendingScaleUp) -> bool {
+        let is_over = |asker: &PendingScaleUp| self.expiry_of(gang, asker).is_some_and(|expiry| expiry <= state.now);
         if !is_over(asker) {
             return false;
         }
@@ -134,7 +134,7 @@ impl ScaleUps {
         };
         class.key.hero_role.hero().is_none()
             && class.assignments.least().any(|assignment| match is_limited(state, class.key.queue, assignment) {
-                true => self.pools.has_headroom(state, assignment, Presence::Registered),
+                true => self.pools.has_headroom(state, assignment, CountedNodes::Registered),
                 false => is_planned(),
             })
     }
@@ -203,7 +203,7 @@ impl ScaleUps {
                 continue;
             }
             let is_wanted = match goes_on {
-                Some(_) => terms.request.is_some() || self.pools.has_headroom(&tx, assignment, Presence::Usable),
+                Some(_) => terms.request.is_some() || self.pools.has_headroom(&tx, assignment, CountedNodes::Usable),
                 None if is_unlimited => never_fits(&mut tx, pending, assignment).is_some(),
                 None => self.lacks_nodes(&mut tx, assignment),
             };
@@ -232,7 +232,7 @@ impl ScaleUps {
             let (since, progress) = goes_on.map_or((tx.now, tx.now), |before| (before.scale_up.since, before.progress));
             let needed = plan.loads.iter().map(|(_, needed)| needed).sum();
             let scale_up = ScaleUp { since, flavors, pods, needed };
-            return Verdict::Asks(Box::new(Asker { scale_up, plan: Some(plan), progress }));
+            return Verdict::Asks(Box::new(PendingScaleUp { scale_up, plan: Some(plan), progress }));
         }
         verdict
     }
@@ -240,13 +240,18 @@ impl ScaleUps {
     fn lacks_nodes(&mut self, state: &mut State, assignment: &FlavorAssignment) -> bool {
         // A claim that is missing or not bound yet says nothing about the nodes.
         assignment.pod_sets.sets.iter().all(|pod_set| pod_set.shape.rules.unusable_claim.is_none())
-            && self.pools.has_headroom(state, assignment, Presence::Registered)
+            && self.pools.has_headroom(state, assignment, CountedNodes::Registered)
             && !has_place(state, assignment)
-            && self.pools.may_supply(state, assignment, Which::AsItIs)
+            && self.pools.may_supply(state, assignment, ClusterView::AsItIs)
     }
 
     /// The flavors that it asks in come first, and else those after the ones that it last asked in.
-    fn in_order<'a>(&self, state: &State, attempt: &'a Attempt, before: Option<&Asker>) -> Vec<&'a FlavorAssignment> {
+    fn in_order<'a>(
+        &self,
+        state: &State,
+        attempt: &'a Attempt,
+        before: Option<&PendingScaleUp>,
+    ) -> Vec<&'a FlavorAssignment> {
         let queue = attempt.key.queue;
         let mut assignments: Vec<_> = attempt.assignments.least().collect();
         if state.quotas[queue].spec.fungibility.shuns_borrowing {

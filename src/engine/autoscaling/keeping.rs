@@ -3,7 +3,7 @@
 use super::ScaleUps;
 use crate::engine::queue::SchedulingQueue;
 use crate::engine::state::{NodeId, Owner, Reservation, Room, Rooms, State};
-use crate::model::{Delivery, GangId};
+use crate::model::{GangId, ProvisioningState};
 
 impl ScaleUps {
     pub(super) fn keep_new_nodes(&mut self, state: &mut State, pending: &mut SchedulingQueue) {
@@ -13,7 +13,7 @@ impl ScaleUps {
         let Some(earliest) = askers.iter().map(|(_, scale_up, _)| scale_up.since).min() else { return };
         // A request that is provisioned has its nodes, while the others' may be yet to come.
         askers.sort_by_cached_key(|&(gang, ..)| {
-            (!matches!(self.delivery_of(gang), Some(Delivery::Provisioned(_))), pending.ticket_of(gang))
+            (!matches!(self.provisioning_of(gang), Some(ProvisioningState::Provisioned(_))), pending.ticket_of(gang))
         });
         let mut new: Vec<NodeId> =
             state.cluster.nodes().map(|(id, _)| id).filter(|&id| state.cluster[id].joined > earliest).collect();
@@ -23,9 +23,9 @@ impl ScaleUps {
         tx.open(&askers.iter().map(|&(gang, ..)| Owner::ScaleUp(gang)).collect::<Vec<_>>());
         let (mut reservations, mut lapses) = (Vec::new(), Vec::new());
         for (gang, scale_up, plan) in askers {
-            let is_firm = self.delivery_of(gang).is_some();
+            let is_firm = self.provisioning_of(gang).is_some();
             // A request may wait for days, and the nodes that come meanwhile are not its own.
-            let kept_for = self.limit.filter(|_| self.delivery_of(gang) == Some(Delivery::Awaited));
+            let kept_for = self.limit.filter(|_| self.provisioning_of(gang) == Some(ProvisioningState::Awaited));
             let mut rooms = Rooms::new();
             for (pods, (load, needed)) in scale_up.pods.iter().zip(&plan.loads) {
                 let mut left = if is_firm { pods.count } else { *needed };

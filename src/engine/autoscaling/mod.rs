@@ -22,7 +22,7 @@ use self::pools::Pools;
 use self::wanted::Plan;
 use super::queue::{EquivalenceClassId, SchedulingQueue};
 use super::state::{NodeId, Owner, Reservation, State};
-use crate::model::{Delivery, GangId, HashMap, HashSet, Name, NoScaleUp, ScaleUp, ScaleUpTerms, Time};
+use crate::model::{GangId, HashMap, HashSet, Name, NoScaleUp, ProvisioningState, ScaleUp, ScaleUpTerms, Time};
 
 /// Changes come in bursts, and most gangs that wait start within it.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ const PAUSE_PER_LOOK: Duration = Duration::from_micros(200);
 pub struct ScaleUps {
     /// How long nodes may take to come. Without it, nobody asks.
     limit: Option<Duration>,
-    all: BTreeMap<GangId, Asker>,
+    all: BTreeMap<GangId, PendingScaleUp>,
     terms: BTreeMap<GangId, ScaleUpTerms>,
     /// The flavors in which a gang last asked in vain, and the end of their backoff. It goes on to those that follow.
     last_failed: BTreeMap<GangId, (Vec<Name>, Time)>,
@@ -50,7 +50,7 @@ pub struct ScaleUps {
 }
 
 #[derive(Clone)]
-struct Asker {
+struct PendingScaleUp {
     scale_up: ScaleUp,
     /// It has none from when the gang gets room or leaves the line, or the queues change, until the next choice.
     plan: Option<Plan>,
@@ -130,7 +130,7 @@ impl ScaleUps {
     /// Carries on with what an earlier scheduler asked for, if the gang is still entitled to it.
     pub fn recover(&mut self, gang: GangId, flavors: Vec<Name>, since: Time) {
         let scale_up = ScaleUp { since, flavors, ..ScaleUp::default() };
-        self.all.insert(gang, Asker { scale_up, plan: None, progress: since });
+        self.all.insert(gang, PendingScaleUp { scale_up, plan: None, progress: since });
         self.schedule.is_review_due = true;
     }
 
@@ -201,15 +201,15 @@ impl ScaleUps {
             .min()
     }
 
-    fn delivery_of(&self, gang: GangId) -> Option<Delivery> {
+    fn provisioning_of(&self, gang: GangId) -> Option<ProvisioningState> {
         self.terms.get(&gang)?.request
     }
 
-    fn expiry_of(&self, gang: GangId, asker: &Asker) -> Option<Time> {
-        let from = match self.delivery_of(gang) {
-            Some(Delivery::Awaited) => return None,
-            Some(Delivery::Provisioned(at)) => at.max(asker.progress),
-            Some(Delivery::Doubtful) | None => asker.progress,
+    fn expiry_of(&self, gang: GangId, asker: &PendingScaleUp) -> Option<Time> {
+        let from = match self.provisioning_of(gang) {
+            Some(ProvisioningState::Awaited) => return None,
+            Some(ProvisioningState::Provisioned(at)) => at.max(asker.progress),
+            Some(ProvisioningState::Doubtful) | None => asker.progress,
         };
         Some(from + self.limit?)
     }
@@ -219,10 +219,10 @@ impl ScaleUps {
         let Some((asker, kept)) = self.all.get(&gang).zip(state.reservations.get(&Owner::ScaleUp(gang))) else {
             return false;
         };
-        let is_whole = match self.delivery_of(gang) {
-            Some(Delivery::Awaited | Delivery::Doubtful) => false,
+        let is_whole = match self.provisioning_of(gang) {
+            Some(ProvisioningState::Awaited | ProvisioningState::Doubtful) => false,
             // A sweep that started on the first node would ask again for the others.
-            Some(Delivery::Provisioned(_)) => {
+            Some(ProvisioningState::Provisioned(_)) => {
                 let bought = self.terms.get(&gang).and_then(|terms| terms.requested).unwrap_or(0);
                 asker.plan.as_ref().is_none_or(|plan| !plan.is_planned || pods >= asker.scale_up.count().min(bought))
             }
@@ -235,7 +235,7 @@ impl ScaleUps {
     pub(super) fn note_start(&mut self, state: &mut State, gang: GangId, nodes: impl IntoIterator<Item = NodeId>) {
         self.schedule.has_seen_start = true;
         self.last_failed.remove(&gang);
-        if let Some(Asker { scale_up, plan: Some(plan), .. }) = self.all.get(&gang)
+        if let Some(PendingScaleUp { scale_up, plan: Some(plan), .. }) = self.all.get(&gang)
             && nodes.into_iter().any(|node| state.cluster[node].joined > scale_up.since)
         {
             self.backoffs.clear(&plan.pool);

@@ -10,7 +10,7 @@ use crate::model::{Amount, GangId, GangRequest, HashMap, Name, Node, NodeRules, 
 
 /// Which of a flavor's nodes count as present.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Presence {
+pub enum CountedNodes {
     /// All that are registered, so that a cordon buys no node.
     Registered,
     /// Only those that the pod could use now. A gang goes on asking while its nodes start up.
@@ -22,20 +22,20 @@ pub enum Presence {
 pub struct Pools {
     epoch: u64,
     quotas: HashMap<FlavorResourceId, Amount>,
-    sizes: HashMap<(Arc<NodeRules>, ResourceId, Presence), Amount>,
+    sizes: HashMap<(Arc<NodeRules>, ResourceId, CountedNodes), Amount>,
 }
 
 impl Pools {
     /// A cheap test that rules out most gangs of a cluster whose quotas match its nodes.
-    pub fn has_headroom(&mut self, state: &State, assignment: &FlavorAssignment, presence: Presence) -> bool {
+    pub fn has_headroom(&mut self, state: &State, assignment: &FlavorAssignment, counted: CountedNodes) -> bool {
         assignment.pod_sets.sets.iter().zip(&assignment.charges).any(|(pod_set, charge)| {
             let mut resources = bounding_resources(pod_set).into_iter();
-            resources.any(|resource| self.may_grow(state, pod_set, charge, resource, presence))
+            resources.any(|resource| self.may_grow(state, pod_set, charge, resource, counted))
         })
     }
 
     /// Whether quota exceeds the nodes for every pod set that lacks places on `cluster`.
-    pub fn may_supply(&mut self, state: &mut State, assignment: &FlavorAssignment, cluster: Which) -> bool {
+    pub fn may_supply(&mut self, state: &mut State, assignment: &FlavorAssignment, cluster: ClusterView) -> bool {
         let sets = &assignment.pod_sets.sets;
         let lack_of = |(index, pod_set): (usize, &PodSet)| {
             let batches = assignment.pod_sets.batches.iter().filter(|batch| batch.pod_set == index);
@@ -49,7 +49,9 @@ impl Pools {
         }
         lacks.into_iter().all(|(index, resources)| {
             let (pod_set, charge) = (&sets[index], &assignment.charges[index]);
-            resources.into_iter().all(|resource| self.may_grow(state, pod_set, charge, resource, Presence::Registered))
+            resources
+                .into_iter()
+                .all(|resource| self.may_grow(state, pod_set, charge, resource, CountedNodes::Registered))
         })
     }
 
@@ -59,7 +61,7 @@ impl Pools {
         pod_set: &PodSet,
         charge: &QuotaCharge,
         resource: ResourceId,
-        presence: Presence,
+        counted: CountedNodes,
     ) -> bool {
         if std::mem::replace(&mut self.epoch, state.cluster.epoch()) != state.cluster.epoch() {
             self.sizes.clear();
@@ -71,12 +73,12 @@ impl Pools {
         }
         let rules = &pod_set.shape.rules;
         let is_accelerator = pod_set.load.request.accelerator_ids().contains(&resource);
-        let size = self.sizes.entry((rules.clone(), resource, presence)).or_insert_with(|| {
-            let cluster = if presence == Presence::Usable { &state.cluster } else { &state.empty };
-            let counts = |node: &Node| match presence {
-                Presence::Usable => rules.filter(node).is_none(),
+        let size = self.sizes.entry((rules.clone(), resource, counted)).or_insert_with(|| {
+            let cluster = if counted == CountedNodes::Usable { &state.cluster } else { &state.empty };
+            let counts = |node: &Node| match counted {
+                CountedNodes::Usable => rules.filter(node).is_none(),
                 // The CPUs of tainted GPU nodes say nothing about the pool of a pod without GPUs.
-                Presence::Registered => {
+                CountedNodes::Registered => {
                     rules.queue_selector.matches(&node.labels)
                         && (is_accelerator || rules.untolerated_taint(node).is_none())
                 }
@@ -88,16 +90,16 @@ impl Pools {
 }
 
 #[derive(Clone, Copy)]
-pub enum Which {
+pub enum ClusterView {
     AsItIs,
     Empty,
 }
 
-impl Which {
+impl ClusterView {
     fn of(self, state: &mut State) -> &mut Cluster {
         match self {
-            Which::AsItIs => &mut state.cluster,
-            Which::Empty => &mut state.empty,
+            ClusterView::AsItIs => &mut state.cluster,
+            ClusterView::Empty => &mut state.empty,
         }
     }
 }
@@ -169,7 +171,7 @@ pub fn could_grow_for(engine: &mut Engine, gang: GangId, request: &GangRequest, 
             (!needs_limit || is_limited(state, queue, assignment))
                 && is_within_reach(state, queue, assignment)
                 && assignment.pod_sets.sets.iter().all(|pod_set| suits_its_pool(state, pod_set))
-                && pools.may_supply(state, assignment, Which::Empty)
+                && pools.may_supply(state, assignment, ClusterView::Empty)
         })
     });
     answer == Some(true)

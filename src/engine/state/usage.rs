@@ -26,13 +26,13 @@ pub struct InUse {
 }
 
 #[derive(Clone, Default)]
-struct Total {
+struct AccountUsage {
     consumed: Consumed,
     as_of: Time,
     in_use: InUse,
 }
 
-impl Total {
+impl AccountUsage {
     fn at(&self, time: Time, half_life: Duration) -> Consumed {
         let kept = (-time.since(self.as_of).div_duration_f64(half_life)).exp2();
         let mix = |past: f64, present: f64| past * kept + present * (1.0 - kept);
@@ -58,7 +58,7 @@ impl Total {
 #[derive(Clone)]
 pub struct UsageTotals {
     pub half_life: Duration,
-    totals: BTreeMap<AccountId, Total>,
+    totals: BTreeMap<AccountId, AccountUsage>,
     /// Those that have something running.
     busy: BTreeSet<AccountId>,
     /// The others, by their standing without a weight.
@@ -96,7 +96,7 @@ impl UsageTotals {
 
     /// Adds what an earlier scheduler had counted by `as_of`.
     pub fn recover(&mut self, account: AccountId, consumed: Consumed, as_of: Time, now: Time) {
-        let left = Total { consumed, as_of, in_use: InUse::default() }.at(now, self.half_life);
+        let left = AccountUsage { consumed, as_of, in_use: InUse::default() }.at(now, self.half_life);
         self.update(account, now, |total| {
             total.consumed.accelerators += left.accelerators;
             total.consumed.cpus += left.cpus;
@@ -151,8 +151,8 @@ impl UsageTotals {
     }
 
     /// Brings the total up to date, and then changes it.
-    fn update(&mut self, account: AccountId, now: Time, change: impl FnOnce(&mut Total)) {
-        let as_idle = |total: &Total| (total.standing(total.as_of, self.half_life, 1), account);
+    fn update(&mut self, account: AccountId, now: Time, change: impl FnOnce(&mut AccountUsage)) {
+        let as_idle = |total: &AccountUsage| (total.standing(total.as_of, self.half_life, 1), account);
         let total = self.totals.entry(account).or_default();
         if total.is_idle() {
             self.idle.remove(&as_idle(total));

@@ -26,7 +26,7 @@ use self::resuming::Resuming;
 use super::Alarm;
 use super::context::Context;
 use super::writes::WriteTarget;
-use crate::api::{Asked, ObjectKey, RequestState};
+use crate::api::{ObjectKey, RequestState, ScaleUpRecord};
 use crate::cache::{Gang, checks_of, is_planned};
 use crate::engine::flavor_choices;
 use crate::messages::InFlavors;
@@ -37,7 +37,7 @@ const BARRED_FOR: Duration = Duration::from_hours(24);
 
 /// What is known of a gang that asks, or has asked, beyond its objects.
 #[derive(Default)]
-pub struct Asking {
+pub struct ScaleUpProgress {
     resuming: Resuming,
     /// A suspension that was refused is not tried again before.
     may_stop_at: Time,
@@ -51,7 +51,7 @@ pub struct Asking {
     pub refusal: Option<Name>,
 }
 
-fn asking(cx: &mut Context, id: GangId) -> &mut Asking {
+fn asking(cx: &mut Context, id: GangId) -> &mut ScaleUpProgress {
     cx.lifecycles[id].asking.get_or_insert_default()
 }
 
@@ -143,9 +143,9 @@ fn recover(cx: &mut Context, id: GangId) {
         Some((open.record.flavors.clone(), open.since()))
     };
     let by_record = || {
-        let Asked { since, flavors, .. } =
+        let ScaleUpRecord { since, flavors, .. } =
             cx.cache.own_workload(gang)?.1.asked().filter(|_| is_planned(&cx.cache, gang))?;
-        Some((choice(&|names| Asked::hash(names) == flavors)?, since))
+        Some((choice(&|names| ScaleUpRecord::hash(names) == flavors)?, since))
     };
     let by_pods = || {
         let (words, since) = cx.cache.unplaced(gang).find_map(|(_, entry)| entry.pod.reported_ask.as_deref())?;

@@ -11,7 +11,7 @@ use crate::cache::{Cache, Gang, PodEntry, is_paused, is_planned, provisioning_co
 use crate::engine::{charges_of, flavor_choices};
 use crate::messages::Event;
 use crate::model::{
-    Delivery, EvictionCause, GangId, GangRequest, Name, Requirement, ScaleUp, ScaleUpTerms, Time, WantedPods,
+    EvictionCause, GangId, GangRequest, Name, ProvisioningState, Requirement, ScaleUp, ScaleUpTerms, Time, WantedPods,
 };
 use crate::scheduler::Cause;
 use crate::scheduler::context::Context;
@@ -169,9 +169,11 @@ fn judge(cx: &Context, id: GangId, gang: &Gang) -> Verdict {
         verdict.terms.requested = current.map(|own| own.record.count);
         verdict.terms.request =
             (current.is_some() || config.is_some()).then(|| match current.map(|own| own.request.state) {
-                Some(RequestState::Provisioned(at) | RequestState::BookingExpired(at)) => Delivery::Provisioned(at),
-                Some(RequestState::Accepted) => Delivery::Awaited,
-                _ => Delivery::Doubtful,
+                Some(RequestState::Provisioned(at) | RequestState::BookingExpired(at)) => {
+                    ProvisioningState::Provisioned(at)
+                }
+                Some(RequestState::Accepted) => ProvisioningState::Awaited,
+                _ => ProvisioningState::Doubtful,
             });
         let may_order = current.is_none() && !is_unsettled && earlier.is_none_or(|failure| failure.until <= cx.now);
         verdict.order = order.filter(|_| may_order);

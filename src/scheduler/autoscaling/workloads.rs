@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::resuming::{aim_at, selectors_for};
 use super::{asking, look_again};
-use crate::api::{Admission, Asked, WorkloadKey};
+use crate::api::{Admission, ScaleUpRecord, WorkloadKey};
 use crate::cache::{Cache, Gang, is_planned};
 use crate::messages::{Event, InFlavors};
 use crate::model::{EvictionCause, GangId, ScaleUp};
@@ -27,7 +27,7 @@ pub(super) fn is_deadline_too_short(cache: &Cache, gang: &Gang) -> bool {
     deadline_of(cache, gang).is_some_and(|deadline| deadline < LEAST_DEADLINE) && is_planned(cache, gang)
 }
 
-fn asked_by(desired: &DesiredState) -> Option<Asked> {
+fn asked_by(desired: &DesiredState) -> Option<ScaleUpRecord> {
     if let DesiredState::Resume(change) = desired { change.admission?.asked } else { None }
 }
 
@@ -49,10 +49,10 @@ pub(super) fn follow_workload(cx: &mut Context, id: GangId, scale_up: Option<&Sc
         None => job.asked().filter(|_| !job.suspended),
     };
     let Some(scale_up) = scale_up else { return present.is_some() && stop(cx, id, &Event::StoppedAsking { kind }) };
-    let asked = Asked {
+    let asked = ScaleUpRecord {
         since: scale_up.since.in_whole_seconds(),
         resumed: cx.now.in_whole_seconds(),
-        flavors: Asked::hash(&scale_up.flavors),
+        flavors: ScaleUpRecord::hash(&scale_up.flavors),
     };
     let present = present.filter(|present| (present.since, present.flavors) == (asked.since, asked.flavors));
     // Suspending it starts its deadline afresh.

@@ -63,7 +63,7 @@ use self::rollback::give_up;
 use self::run_limits::{RunLimits, check_run_limits};
 use self::submit::{RequestInputs, ask_for_room};
 use self::volumes::{drop_claims, track_claims};
-use super::autoscaling::{Asking, follow_scale_up, forget_asking};
+use super::autoscaling::{ScaleUpProgress, follow_scale_up, forget_asking};
 use super::context::Context;
 use super::extender::{check_permit_wait, end_clearance, is_heard};
 use super::feedback::Wait;
@@ -94,7 +94,7 @@ pub struct Lifecycle {
     pub run_limits: RunLimits,
     pub backfill: Backfill,
     pub wait: Wait,
-    pub asking: Option<Box<Asking>>,
+    pub asking: Option<Box<ScaleUpProgress>>,
     pub has_recovered_scale_up: bool,
     /// What the engine was last told while the gang is in line, to tell it only of changes.
     pub submitted: Option<RequestInputs>,

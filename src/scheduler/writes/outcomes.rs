@@ -6,7 +6,7 @@ use super::{DesiredState, InFlightWrite, WriteTarget};
 use crate::cache::{Intent, PodEntry};
 use crate::messages::{BindProblem, Event};
 use crate::model::{GangId, PodId, backoff};
-use crate::scheduler::autoscaling::{Asking, note_step_answered};
+use crate::scheduler::autoscaling::{ScaleUpProgress, note_step_answered};
 use crate::scheduler::context::Context;
 use crate::scheduler::feedback::spare_from_failing;
 use crate::scheduler::gang::{
@@ -126,7 +126,7 @@ fn refused(
     }
 }
 
-fn note_on_asking(cx: &mut Context, gang: Option<GangId>, note: impl FnOnce(&mut Asking)) {
+fn note_on_asking(cx: &mut Context, gang: Option<GangId>, note: impl FnOnce(&mut ScaleUpProgress)) {
     if let Some((gang, asking)) = gang.and_then(|gang| Some((gang, cx.lifecycles.get_mut(gang)?.asking.as_mut()?))) {
         note(asking);
         cx.cache.mark_dirty(gang);
