@@ -1,6 +1,7 @@
 //! What puts a preemption off: its victims' minimum runtime, room that is likely to come by itself, or room that
 //! is still being handed out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Proposal;
@@ -19,6 +20,9 @@ use crate::model::{Certainty, GangId, PreemptionDelays, Time, Urgency};
 const SETTLE: Duration = Duration::from_secs(1);
 /// With more equivalence classes in line, a start that evicts nobody doesn't look through them for a rival.
 const MAX_CLASSES_ASKED: usize = 256;
+/// So many further sets of victims are tried where a rival would take the room of the best.
+const OTHER_VICTIM_SETS: usize = 3;
+
 pub(super) enum TurnOutcome {
     Start(Proposal),
     Backfill(BackfillAdmission),
@@ -212,11 +216,31 @@ impl Engine {
             return Ok(proposal);
         }
         let Some(theirs) = self.rival_for(attempt, holds, &proposal) else { return Ok(proposal) };
-        self.propose(&attempt.without_preemption(), holds, effort).map_err(|mut conditions| {
+        self.propose(&attempt.without_preemption(), holds, effort).or_else(|mut conditions| {
             let changes = [attempt.key.queue, theirs].map(|queue| QueueSignal::Changes.of(queue));
             conditions.extend(changes.map(|signal| self.pending.after_rise(&self.state, signal, 1)));
-            conditions
+            self.propose_out_of_rivals_reach(attempt, holds, proposal, effort).ok_or(conditions)
         })
+    }
+
+    /// Other victims may leave room that no rival fits in.
+    fn propose_out_of_rivals_reach(
+        &mut self,
+        attempt: &Attempt,
+        holds: &HoldsAroundGang,
+        mut proposal: Proposal,
+        effort: &mut Effort,
+    ) -> Option<Proposal> {
+        let (mut attempt, min_runtime) = (attempt.clone(), self.state.delays.min_runtime);
+        attempt.victim_filter.started_by = (!min_runtime.is_zero()).then(|| self.state.now - min_runtime);
+        for _ in 0..OTHER_VICTIM_SETS {
+            Arc::make_mut(&mut attempt.victim_filter.spared).extend(proposal.victims.as_ref()?.evicted());
+            proposal = self.propose_in_victims_place(&attempt, holds, effort).ok()?;
+            if self.rival_for(&attempt, holds, &proposal).is_none() {
+                return Some(proposal);
+            }
+        }
+        None
     }
 
     /// A victim that goes before a starving gang would move into its room at once. The preemptor may as well have that.

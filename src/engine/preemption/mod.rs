@@ -172,7 +172,8 @@ fn search_tiers(
         lack = unresolvable.unwrap_or_else(|| lack_of_anything(state, pending, preemptor, assignment));
         let has_foreign = preemptor.reclaim.is_none() && gangs.iter().any(|candidate| candidate.queue != queue);
         // Victims that are too young come of age without any change to the tree.
-        let is_narrowed = preemptor.victim_filter.started_by.is_some() || preemptor.victim_filter.among.is_some();
+        let filter = &preemptor.victim_filter;
+        let is_narrowed = filter.started_by.is_some() || filter.among.is_some() || !filter.spared.is_empty();
         if has_foreign
             && !is_narrowed
             && pending.classes[preemptor.class].reclaim_backoff.count_failure(state, state.quotas[queue].root)

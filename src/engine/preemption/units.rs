@@ -64,6 +64,7 @@ impl EvictionUnit {
                 && allocations.all(|allocation| allocation.pod.is_some_and(|pod| pods.contains(&pod)))
         };
         !filter.started_by.is_some_and(is_young)
+            && !self.allocations.iter().any(|allocation| filter.spared.contains(allocation))
             && filter
                 .among
                 .as_ref()

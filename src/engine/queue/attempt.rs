@@ -8,7 +8,7 @@ use super::{
     SchedulingQueue,
 };
 use crate::engine::placement::PodSets;
-use crate::engine::state::{QueueId, Shortage, State, Sum};
+use crate::engine::state::{AllocationId, QueueId, Shortage, State, Sum};
 use crate::model::{Amount, GangId, PodId, Rank, Time};
 
 /// The gang whose turn it is.
@@ -47,6 +47,8 @@ pub struct VictimFilter {
     /// Work that began later is spared.
     pub started_by: Option<Time>,
     pub except: Arc<BTreeSet<GangId>>,
+    /// No unit that has one of these may go.
+    pub spared: Arc<BTreeSet<AllocationId>>,
     /// Only these may go: each gang whole, or else these pods of it.
     pub among: Option<Arc<BTreeMap<GangId, Option<BTreeSet<PodId>>>>>,
 }
