@@ -138,6 +138,28 @@ fn a_job_counts_for_its_creator_whatever_its_template_says() {
 }
 
 #[test]
+fn a_hold_outlasts_the_arrival_of_a_lighter_users_equal_gang() {
+    let of = |user: &str, objects: Objects| objects.annotation(USER, user);
+    let mut world = World::configured(among_users("BestEffortFIFO"), nodes(2).and(pods_of("ada", 2)));
+    world.pass(60);
+    world.create(of("ada", volcano_gang("large", 2)));
+    world.pass(HOUR);
+    world.create(of("bob", volcano_gang("equal", 2)).and(of("ada", pod("small"))));
+    world.finish("ada-0");
+    assert_eq!(world.bound("small"), 0);
+    world.finish("ada-1");
+    assert_eq!((world.bound("equal"), world.bound("large")), (2, 0));
+}
+
+#[test]
+fn users_who_ask_for_the_same_share_one_equivalence_class() {
+    let pods: Objects = (0..200).map(|user| pods_of(&format!("u{user}"), 2)).collect();
+    let mut world = World::configured(among_users("BestEffortFIFO"), nodes(2).and(pods));
+    world.pass(HOUR);
+    assert_eq!(world.scheduler.engine().pending.classes.len(), 1);
+}
+
+#[test]
 fn a_light_users_impossible_job_keeps_nobody_from_a_hold() {
     let of = |user: &str, objects: Objects| objects.annotation(USER, user);
     let light = of("bob", pod("tiny").gpus(0).and(pod("impossible").gpus(9)));

@@ -202,7 +202,7 @@ impl History {
         let cluster = self.cluster();
         let holders = self.holders(&cluster);
         let is_at_rest = cluster.leaving() == 0 && !(0..waiting.len()).any(|gang| cluster.is_partial(gang));
-        let mut waits = 0;
+        let (mut waits, mut ahead_by_usage) = (0, 0);
         assert!(!is_at_rest || self.owed.is_empty() || self.has_faults, "{:?} evicted, and didn't start", self.owed);
 
         for index in (0..waiting.len()).filter(|_| holders.is_empty() && !self.is_any_node_kept(&cluster)) {
@@ -218,6 +218,7 @@ impl History {
                     continue;
                 }
                 waits += 1;
+                ahead_by_usage += usize::from(cluster.has_passed_an_older_gang(index));
                 assert!(!cluster.fits(&claim, 0), "{claim:?} has quota and place, yet it waits");
                 let plan = may_preempt.then(|| {
                     Judge::new(&cluster, claim, Reading::Plain).any_plan(|victim| !takers.contains(&victim.gang))
@@ -230,6 +231,7 @@ impl History {
             }
         }
         self.counts.waits += waits;
+        self.counts.waits_ahead_by_usage += ahead_by_usage;
         is_at_rest
     }
 
@@ -243,9 +245,16 @@ impl History {
                     reason.starts_with("AwaitingPreemption") || reason.starts_with("BorrowingBackoff")
                 })
         };
+        // Nor is usage stored here, so a strict queue may get another head.
+        let may_move_up = |gang: usize| {
+            cluster.waiting[gang] > 0
+                && self.reasons.get(&gang).is_some_and(|reason| reason.starts_with("BehindInQueue"))
+                && cluster.peers_of(gang).any(|other| cluster.order_of(gang, other).is_none())
+        };
         // No reason is written here, so a restart forgets for whom a new node was kept.
         let may_differ = self.is_any_node_kept(&cluster)
-            || (0..self.setup.gangs.len()).any(|gang| self.is_starving(&cluster, gang) || is_timed(gang));
+            || (0..self.setup.gangs.len())
+                .any(|gang| self.is_starving(&cluster, gang) || is_timed(gang) || may_move_up(gang));
         self.world.restart();
         let takes_back = self
             .world

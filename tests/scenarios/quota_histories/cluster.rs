@@ -1,5 +1,7 @@
 //! What runs and what waits, read from the API server, and whether a gang would have quota and place.
 
+use std::cmp::Ordering;
+
 use tutti::api::{CHARGE, Kind, parse_time};
 use tutti::model::Time;
 
@@ -145,12 +147,15 @@ impl<'a> Cluster<'a> {
         flavors.filter(|_| self.waiting[index] >= pods).map(claim).collect()
     }
 
-    /// Whether its queue is strict, and an earlier gang's minimum waits.
+    /// Whether its queue is strict, and the minimum of a gang that may go first waits.
     pub fn is_behind(&self, claim: &Claim) -> bool {
-        let rank = |claim: &Claim| (-self.gang(claim.gang).priority, claim.is_elastic, claim.gang);
+        let rank = |claim: &Claim| (-self.gang(claim.gang).priority, claim.is_elastic);
+        let may_go_first = |other: &Claim| {
+            rank(other).cmp(&rank(claim)).then(self.order_of(other.gang, claim.gang).unwrap_or(Ordering::Less)).is_lt()
+        };
         let mut others = (0..self.waiting.len()).flat_map(|gang| self.claims(gang));
         self.setup.queues[claim.queue].is_strict
-            && others.any(|other| other.queue == claim.queue && !other.is_elastic && rank(&other) < rank(claim))
+            && others.any(|other| other.queue == claim.queue && !other.is_elastic && may_go_first(&other))
     }
 
     pub fn has_place(&self, claim: &Claim, without: Seats) -> bool {

@@ -7,6 +7,7 @@ use super::spec::{Dialect, Form, Gang, Limit, Node, Queue, RESOURCES, Setup};
 use crate::chance::{one_in, pick};
 
 pub const PRIORITIES: i32 = 3;
+const USERS: u8 = 3;
 
 impl Setup {
     /// With fair sharing or a second flavor, lost work is not all that chooses victims. `is_plain` leaves both out.
@@ -132,12 +133,20 @@ impl Setup {
     pub fn draw_gang(&self, rng: &mut Rng) -> Gang {
         let leaves: Vec<usize> = (0..self.queues.len()).filter(|&queue| self.queues[queue].is_leaf).collect();
         let form = pick(rng, [Form::Pod, Form::Job, Form::Job, Form::Group, Form::Group]);
+        // Users of one queue must often ask for the same, since they then share an equivalence class.
+        if self.has_turns && !self.gangs.is_empty() && rng.bool() {
+            let like = self.gangs[rng.usize(..self.gangs.len())].clone();
+            let (name, user) = (format!("g{}", self.gangs.len()), Some(rng.u8(0..USERS)));
+            return Gang { name, user, checkpoint: None, has_left: false, ..like };
+        }
         let minimum = if form == Form::Pod { 1 } else { pick(rng, [1, 1, 2, 2, 2, 3, 4]) };
         Gang {
             name: format!("g{}", self.gangs.len()),
             form,
             queue: rng.choice(leaves).unwrap(),
-            priority: rng.i32(0..PRIORITIES),
+            user: self.has_turns.then(|| rng.u8(0..USERS)),
+            // Usage orders only equals, so most are.
+            priority: if self.has_turns && !one_in(rng, 3) { 1 } else { rng.i32(0..PRIORITIES) },
             minimum,
             size: minimum + if form == Form::Group && rng.bool() { rng.usize(1..=3) } else { 0 },
             ask: [pick(rng, [0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4]), pick(rng, [1, 1, 2, 4])],

@@ -23,6 +23,8 @@ pub struct Counts {
     pub overtaken: usize,
     /// Waits that were shown to be needed: the gang had no quota or no place, and nobody that it could evict.
     pub waits: usize,
+    /// Those of them in which usage had put the gang ahead of an older one.
+    pub waits_ahead_by_usage: usize,
 }
 
 pub struct History {
@@ -62,7 +64,15 @@ impl Drop for History {
 impl History {
     pub fn new(seed: u64, is_plain: bool, holds_for_starving: bool) -> History {
         let mut rng = Rng::with_seed(seed);
-        let setup = Setup { holds_for_starving, ..Setup::draw(&mut rng, is_plain) };
+        History::of(seed, Setup { holds_for_starving, ..Setup::draw(&mut rng, is_plain) }, rng)
+    }
+
+    pub fn with_turns(seed: u64) -> History {
+        let mut rng = Rng::with_seed(seed);
+        History::of(seed, Setup { holds_for_starving: true, has_turns: true, ..Setup::draw(&mut rng, false) }, rng)
+    }
+
+    fn of(seed: u64, setup: Setup, mut rng: Rng) -> History {
         let mut settings = setup.settings();
         settings["placement"] = json!({"strategy": if rng.bool() { "Pack" } else { "Spread" }});
         let mut world = World::configured(settings, setup.manifests());

@@ -1,6 +1,7 @@
 //! Who may have room that no bound pod shows. It goes by the API server and the actions under way. Of the scheduler,
 //! it believes only since when a gang asks for nodes.
 
+use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -98,7 +99,9 @@ impl History {
         let gang = cluster.gang(index);
         (0..cluster.waiting.len()).filter(|&other| other != index && self.is_starving(cluster, other)).any(|other| {
             let starving = cluster.gang(other);
-            let is_earlier = gang.queue == starving.queue && gang.priority == starving.priority && index < other;
+            let is_earlier = gang.queue == starving.queue
+                && gang.priority == starving.priority
+                && cluster.order_of(index, other) == Some(Ordering::Less);
             is_elastic || !(gang.priority > starving.priority || is_earlier)
         })
     }

@@ -86,6 +86,9 @@ impl Setup {
         if !self.holds_for_starving {
             settings["queueing"] = json!({"holdAfter": "never"});
         }
+        if self.has_turns {
+            settings["queueing"]["shareAmong"] = "User".into();
+        }
         if !self.fair_rules.is_empty() {
             let rules: Vec<String> = self.fair_rules.iter().map(|rule| format!("{rule:?}")).collect();
             settings["fairSharing"] = json!({"enable": true, "preemptionStrategies": rules});
@@ -141,7 +144,8 @@ impl Gang {
 
     fn shaped(&self, pods: Objects) -> Objects {
         let requests = resource_list(self.ask.map(|ask| (ask > 0).then_some(ask)));
-        pods.pod_spec(json!({
+        let of_user = |pods: Objects, user| pods.annotation("scheduling.tutti.dev/user", &format!("u{user}"));
+        self.user.into_iter().fold(pods, of_user).pod_spec(json!({
             "priorityClassName": format!("p{}", self.priority),
             "terminationGracePeriodSeconds": 3600,
             "containers": [{"name": "main", "image": "trainer", "resources": {"requests": requests}}],

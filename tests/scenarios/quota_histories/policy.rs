@@ -49,6 +49,7 @@ pub fn outranks(setup: &Setup, gang: usize, victim: usize) -> bool {
         && match if ours.queue == theirs.queue { queue.within } else { queue.reclaim } {
             Victims::Never => false,
             Victims::LowerPriority => theirs.priority < ours.priority,
+            Victims::LowerOrNewerEqualPriority if setup.has_turns => theirs.priority < ours.priority,
             Victims::LowerOrNewerEqualPriority => (theirs.priority, gang) < (ours.priority, victim),
             Victims::Any => true,
         }

@@ -15,6 +15,8 @@ pub struct Setup {
     pub fair_rules: Vec<FairRule>,
     /// As by default.
     pub holds_for_starving: bool,
+    /// Whether users take turns by past usage.
+    pub has_turns: bool,
     pub nodes: Vec<Node>,
     /// Those that have left stay in the list.
     pub gangs: Vec<Gang>,
@@ -82,6 +84,8 @@ pub struct Gang {
     pub name: String,
     pub form: Form,
     pub queue: usize,
+    /// Only where users take turns.
+    pub user: Option<u8>,
     pub priority: i32,
     pub minimum: usize,
     pub size: usize,
