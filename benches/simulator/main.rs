@@ -1,8 +1,9 @@
 //! `tutti-sim run` on long traces and 10,000 nodes, beside a bare event loop. Run it with
-//! `cargo bench --bench simulator`, or name one load: `-- 97%`.
+//! `cargo bench --bench simulator`, or name one load: `-- 97%`. `-- turns` times turns by past usage instead.
 
 mod peer;
 mod trace;
+mod turns;
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -25,9 +26,9 @@ struct Cost {
     mean_wait: f64,
 }
 
-fn tutti(trace: &Path, jobs: usize) -> std::io::Result<Cost> {
+fn tutti(trace: &Path, jobs: usize, flags: &[&str]) -> std::io::Result<Cost> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tutti-sim"));
-    command.arg("run").arg(trace).args(["--nodes", &format!("{NODES}x{GPUS_PER_NODE}"), "-o", "json"]);
+    command.arg("run").arg(trace).args(flags).args(["-o", "json"]);
     let began = Instant::now();
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let (mut output, mut first) = (BufReader::new(child.stdout.take().expect("it is piped")), String::new());
@@ -43,14 +44,18 @@ fn tutti(trace: &Path, jobs: usize) -> std::io::Result<Cost> {
 
 fn main() -> std::io::Result<()> {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if names == ["turns"] {
+        return turns::run();
+    }
+    let nodes = format!("{NODES}x{GPUS_PER_NODE}");
     let file = tempfile::Builder::new().suffix(".csv").tempfile()?;
     println!("| Load | Jobs | Time | CPU time | Memory | Mean wait | Bare loop: time | Mean wait |");
     println!("|---|---|---|---|---|---|---|---|");
     for load in LOADS.into_iter().filter(|load| names.is_empty() || names.contains(&format!("{load}%"))) {
         for count in JOBS {
             let jobs = || trace::jobs(SEED, f64::from(load) / 100.0).take(count);
-            trace::write(file.path(), jobs())?;
-            let Cost { wall, cpu, mebibytes, mean_wait } = tutti(file.path(), count)?;
+            trace::write(file.path(), jobs(), None)?;
+            let Cost { wall, cpu, mebibytes, mean_wait } = tutti(file.path(), count, &["--nodes", &nodes])?;
             let began = Instant::now();
             let (peer_wait, peer_time) = (peer::mean_wait(jobs()), began.elapsed().as_secs_f64());
             println!(

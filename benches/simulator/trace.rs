@@ -37,11 +37,13 @@ pub fn jobs(seed: u64, load: f64) -> impl Iterator<Item = Job> {
     })
 }
 
-pub fn write(path: &Path, jobs: impl Iterator<Item = Job>) -> std::io::Result<()> {
+/// If there are users, they submit in rotation.
+pub fn write(path: &Path, jobs: impl Iterator<Item = Job>, users: Option<usize>) -> std::io::Result<()> {
     let mut file = BufWriter::new(std::fs::File::create(path)?);
-    writeln!(file, "job_id,submission_time,duration,num_gpu")?;
+    writeln!(file, "job_id,submission_time,duration,num_gpu{}", users.map_or("", |_| ",user"))?;
     for (number, Job { submitted, duration, gpus }) in jobs.enumerate() {
-        writeln!(file, "job-{number},{submitted},{duration},{gpus}")?;
+        let user = users.map(|users| format!(",u{}", number % users)).unwrap_or_default();
+        writeln!(file, "job-{number},{submitted},{duration},{gpus}{user}")?;
     }
     file.flush()
 }
