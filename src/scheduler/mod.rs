@@ -32,7 +32,6 @@ mod usage;
 mod writes;
 
 pub use crate::cache::Health;
-pub use crate::model::backoff;
 pub use autoscaling::{NodeSelectors, Order, OrderedPods, PodSource};
 pub use extender::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
 pub use hero::{HeroPreview, HeroReading, Stranded, preview_heroes, read_heroes};
@@ -66,7 +65,7 @@ use crate::cache::{Cache, GangKey, queue_name};
 use crate::config::Config;
 use crate::engine::{Decision, Effort, Engine, nodes_revision};
 use crate::messages::Reason;
-use crate::model::{GangId, Name, Time};
+use crate::model::{GangId, Name, Time, backoff};
 
 /// What a timer is set for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{FIRST_RETRY, Observation, SILENCE, SLOWEST_RETRY, WATCH_SECONDS, Watcher};
 use crate::client::{Client, RequestError};
-use crate::scheduler::backoff;
+use crate::model::backoff;
 
 pub const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 /// For a built-in kind, and one whose CRD can't be watched or has no version that Tutti reads.

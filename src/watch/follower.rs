@@ -17,7 +17,7 @@ use super::listing::PAGE_SIZE;
 use super::{FIRST_RETRY, Lines, SILENCE, SLOWEST_RETRY, WATCH_SECONDS};
 use crate::api::json::text;
 use crate::client::{Client, RequestError};
-use crate::scheduler::backoff;
+use crate::model::backoff;
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A break that is mended at once is not worth a word.

@@ -33,8 +33,8 @@ use self::listing::{PAGE_SIZE, Position, first_served, is_absent, page, paths_of
 use self::stream::{Event, Lines};
 use crate::api::{Body, Kind, Object, Undecodable, decode};
 use crate::client::{Client, RequestError};
-use crate::model::{Name, printable};
-use crate::scheduler::{Input, backoff};
+use crate::model::{Name, backoff, printable};
+use crate::scheduler::Input;
 
 /// The server ends each watch after this long, so a connection that stays silent for much longer is dead.
 const WATCH_SECONDS: u32 = 60;

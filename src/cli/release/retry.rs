@@ -6,7 +6,8 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::command::Failure;
-use crate::scheduler::{Outcome, backoff};
+use crate::model::backoff;
+use crate::scheduler::Outcome;
 
 const AT_ONCE: usize = 16;
 const TRIES: u32 = 6;
