@@ -65,7 +65,7 @@ use crate::cache::{Cache, GangKey, queue_name};
 use crate::config::Config;
 use crate::engine::{Decision, Effort, Engine, nodes_revision};
 use crate::messages::Reason;
-use crate::model::{GangId, Name, Time, backoff};
+use crate::model::{GangId, Name, Time};
 
 /// What a timer is set for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
