@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::bypass::bypassable_reservations;
 use super::line::{Place, with_usage};
 use super::{AgeKey, EquivalenceClassId, OPEN, SchedulingQueue};
-use crate::engine::state::{Owner, QueueId, State};
+use crate::engine::state::{AllocationId, Owner, QueueId, State};
 use crate::model::{Account, AccountId, GangId, GangRequest, HashMap};
 
 /// So many accounts of an equivalence class are looked at for what is not worth a long search.
@@ -20,6 +20,25 @@ pub struct WaitingAccount {
     /// The standing that its gangs are ordered by.
     usage: u64,
     classes: SmallVec<[EquivalenceClassId; 2]>,
+}
+
+/// A waiting gang's own account, and those of its queue that have had nearer to as little as it than to the most.
+#[derive(Clone, Copy)]
+pub struct Owed {
+    account: AccountId,
+    queue: QueueId,
+    /// A past share.
+    up_to: f64,
+}
+
+impl Owed {
+    pub fn has(self, state: &State, allocation: AllocationId) -> bool {
+        let allocation = &state.allocations[allocation];
+        let is_in_queue = allocation.charge.as_ref().is_some_and(|charge| charge.queue == self.queue);
+        allocation.gang.and_then(|gang| state.terms_of(gang)?.account).is_some_and(|account| {
+            account.id == self.account || is_in_queue && state.usage.past_share(account, state.now) <= self.up_to
+        })
+    }
 }
 
 impl SchedulingQueue {
@@ -165,12 +184,15 @@ impl SchedulingQueue {
         }
     }
 
-    /// Whether an account that has used more than the gang's waits behind it.
-    pub fn is_ahead_by_usage(&self, gang: GangId) -> bool {
-        let Some((class, ticket)) = self.class_of(gang).zip(self.ticket_of(gang)) else { return false };
+    /// If an account that has used more than the gang's waits behind it, the accounts that are owed room.
+    pub fn owed_beside(&self, state: &State, gang: GangId) -> Option<Owed> {
+        let (account, class, ticket) = (self.account_of(gang)?, self.class_of(gang)?, self.ticket_of(gang)?);
         let lines = self.classes_of(class.key.queue).map(|other| &self.classes[other].line);
-        let mut last = lines.flat_map(|line| line.heads().rev().take(ACCOUNTS_LOOKED_AT));
-        last.any(|(other, _)| other > ticket && other.0.usage > ticket.0.usage)
+        let last = lines.flat_map(|line| line.heads().rev().take(ACCOUNTS_LOOKED_AT));
+        let behind = last.filter(|(other, _)| *other > ticket && other.0.usage > ticket.0.usage);
+        let share = |account| state.usage.past_share(account, state.now);
+        let most = behind.filter_map(|((_, other), _)| self.account_of(other)).map(share).reduce(f64::max)?;
+        Some(Owed { account: account.id, queue: class.key.queue, up_to: share(account).midpoint(most) })
     }
 
     /// Whether a younger gang of its queue and priority is among the first that are ahead of it.

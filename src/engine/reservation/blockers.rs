@@ -7,8 +7,9 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use super::Starvation;
+use crate::engine::queue::Owed;
 use crate::engine::state::{AllocationId, NodeId, Owner, State};
-use crate::model::{AccountId, GangId, Time};
+use crate::model::{GangId, Time};
 
 /// Giving up a node loses what has been gathered on it, so another must look this much better.
 const HYSTERESIS: u32 = 4;
@@ -90,8 +91,8 @@ pub struct Blockers {
     /// In order.
     held: Vec<NodeId>,
     evicts_backfilled: bool,
-    /// Its allocations come last. Its next gangs inherit their room anyway, so waiting for them would gain it nothing.
-    pub owed: Option<AccountId>,
+    /// Their allocations come last. Room that only goes round among them leaves those who have had most as they are.
+    pub owed: Option<Owed>,
     put_last: VecDeque<Blocker>,
 }
 
@@ -118,8 +119,7 @@ impl Starvation {
             match to {
                 Target::Allocation(allocation, declared) => {
                     let blocker = Blocker { expected, node, allocation, declared };
-                    let account = || state.terms_of(state.allocations[allocation].gang?)?.account;
-                    match blockers.owed.is_some_and(|owed| account().is_some_and(|account| account.id == owed)) {
+                    match blockers.owed.is_some_and(|owed| owed.has(state, allocation)) {
                         true => blockers.put_last.push_back(blocker),
                         false => blockers.found.push(blocker),
                     }

@@ -30,7 +30,7 @@ impl Starvation {
         let queue = attempt.key.queue;
         let mut tx = state.begin();
         tx.open(&[Owner::Starving(gang)]).open(&rivals.yielding);
-        let owed = pending.account_of(gang).filter(|_| pending.is_ahead_by_usage(gang)).map(|account| account.id);
+        let owed = pending.owed_beside(&tx, gang);
         let mut blockers = None;
         let mut best = None::<(Time, _, _)>;
         for assignment in attempt.assignments.least() {
