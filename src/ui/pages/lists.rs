@@ -23,7 +23,7 @@ pub fn waiting(overview: &Overview, found: &[&Entry], query: &Query) -> Markup {
     let codes =
         Code::ALL.iter().filter_map(|code| Some((code.as_str(), format!("{code} {}", count(*codes.get(code)?)))));
     let table = html! {
-        thead { tr { th { "Place" } (headings(overview)) th { "Waited" } th { "Starts" } th .text { "Reason" } } }
+        thead { tr { th { "Place" } (headings(overview)) th { "Age" } th { "Starts" } th .text { "Reason" } } }
         @for (index, entry) in found.iter().take(query.rows).enumerate() {
             @let fresh = overview.cluster.as_ref().filter(|_| index < FRESH_REASONS).and_then(|cluster| cluster.present_reason(entry));
             tbody { tr {

@@ -127,8 +127,8 @@ fn figures(Overview { now, waiting, running, cluster, .. }: &Overview) -> Vec<(&
             format!("for {} GPUs", amount(in_line().map(|entry| entry.demand.gpus).sum())),
         ),
         match longest {
-            Some((since, entry)) => ("Longest wait", age(since, *now), printable(&entry.answer.key.name).into()),
-            None => ("Longest wait", BLANK.into(), "nothing waits".into()),
+            Some((since, entry)) => ("Oldest waiting", age(since, *now), printable(&entry.answer.key.name).into()),
+            None => ("Oldest waiting", BLANK.into(), "nothing waits".into()),
         },
     ];
     let Some(cluster) = cluster else {
