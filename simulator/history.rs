@@ -200,11 +200,13 @@ impl<'a> Gang<'a> {
         if key.namespace == "default" { key.name.to_string() } else { key.to_string() }
     }
 
-    /// The members of the last run.
+    /// The members of the last run. If the gang's pods ended one by one, it is the last run that had them all.
     pub fn last_members(&self) -> Vec<&'a Stay> {
         let end = |stay: &Stay| stay.end.unwrap_or(Duration::MAX);
         let last = self.record.stays.iter().map(end).max();
-        self.record.stays.iter().filter(|stay| Some(end(stay)) == last).collect()
+        let last_start = self.record.stays.last().map(|stay| stay.start).filter(|_| self.plan.ends_one_by_one());
+        let is_member = |stay: &&Stay| Some(end(stay)) == last || last_start.is_some_and(|start| end(stay) > start);
+        self.record.stays.iter().filter(is_member).collect()
     }
 
     /// They are made one by one, since together they can be far larger than the stays.

@@ -141,6 +141,11 @@ impl GangPlan {
         }
     }
 
+    pub fn ends_one_by_one(&self) -> bool {
+        let has_lead = |part: &Part| matches!(&part.object, PartObject::Pod(pod) if !pod.lead.is_zero());
+        matches!(&self.makeup, Makeup::Trace(job) if !job.leads.is_empty()) || self.written_parts().iter().any(has_lead)
+    }
+
     /// The parts that are submitted at `now`.
     pub fn parts_at(&self, now: Duration) -> Cow<'_, [Part]> {
         match &self.makeup {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::StatusCode;
-use tokio::time::{Instant, MissedTickBehavior, interval};
+use tokio::time::{Instant, sleep};
 
 use super::logs::LogFormat;
 use super::run::{reach, stop_signal};
@@ -15,12 +15,15 @@ use crate::command::{Failure, block_on, look, print};
 use crate::config::Config;
 use crate::files::InputError;
 use crate::record::{Record, Recorder, Sighting};
+use crate::scheduler::Input;
 use crate::watch::{BACKLOG, Feed, is_withheld};
 
 const COMMIT_EVERY: Duration = Duration::from_millis(500);
 /// With nothing new, only the time is written.
 const IDLE_COMMIT_EVERY: Duration = Duration::from_secs(2);
 const WARN_OF_READER_AFTER: Duration = Duration::from_secs(30);
+/// A wait that takes so long means that the machine has slept, or the process was stopped.
+const ASLEEP_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -71,27 +74,42 @@ async fn record(options: &Options, config: Config) -> Result<(), Failure> {
     };
     let mut recorder = early.map_or_else(|| Recorder::open(&options.file, config.clone()), Ok)?;
     let mut feed = Feed::<Sighting>::of_kinds(&client, &kinds, None);
-    let mut ticks = interval(COMMIT_EVERY);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut committed, mut was_recording, mut has_warned) = (Instant::now(), false, false);
+    let (mut tried, mut committed) = (Instant::now(), Instant::now());
+    let (mut was_recording, mut has_warned) = (false, false);
     let mut batches = Vec::new();
     loop {
-        tokio::select! {
-            _ = feed.batches.recv_many(&mut batches, BACKLOG) => recorder.observe(look::now(), batches.drain(..).flatten())?,
-            _ = ticks.tick() => {
-                if (recorder.has_news() || committed.elapsed() >= IDLE_COMMIT_EVERY) && recorder.commit(look::now())? {
-                    (committed, has_warned) = (Instant::now(), false);
-                } else if committed.elapsed() > WARN_OF_READER_AFTER && !std::mem::replace(&mut has_warned, true) {
-                    tracing::warn!("another program keeps {} locked, so nothing is committed", options.file.display());
-                }
-                if std::mem::replace(&mut was_recording, recorder.is_recording()) != recorder.is_recording() {
-                    match was_recording {
-                        true => tracing::info!("recording {} in {}", client.url, options.file.display()),
-                        false => tracing::warn!("the record has a gap until the watches sync again"),
-                    }
-                }
+        // Tokio's clock stands still while a machine sleeps.
+        let awake = look::now();
+        let is_stopped = tokio::select! {
+            _ = feed.batches.recv_many(&mut batches, BACKLOG) => false,
+            () = sleep(COMMIT_EVERY) => false,
+            () = &mut stop => true,
+        };
+        if look::now().since(awake) > ASLEEP_AFTER {
+            // What the old watches still bring would be dated now.
+            batches.clear();
+            feed = Feed::of_kinds(&client, &kinds, None);
+            recorder.observe(awake, kinds.iter().map(|kind| Input::Relisting(*kind).into()))?;
+        }
+        recorder.observe(look::now(), batches.drain(..).flatten())?;
+        if is_stopped {
+            break;
+        }
+        let is_due =
+            tried.elapsed() >= COMMIT_EVERY && (recorder.has_news() || committed.elapsed() >= IDLE_COMMIT_EVERY);
+        if is_due {
+            tried = Instant::now();
+            if recorder.commit(look::now())? {
+                (committed, has_warned) = (tried, false);
+            } else if committed.elapsed() > WARN_OF_READER_AFTER && !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!("another program keeps {} locked, so nothing is committed", options.file.display());
             }
-            () = &mut stop => break,
+        }
+        if std::mem::replace(&mut was_recording, recorder.is_recording()) != recorder.is_recording() {
+            match was_recording {
+                true => tracing::info!("recording {} in {}", client.url, options.file.display()),
+                false => tracing::warn!("the record has a gap until the watches sync again"),
+            }
         }
     }
     recorder.finish(look::now())?;

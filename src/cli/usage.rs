@@ -86,8 +86,11 @@ fn table(out: &mut impl Write, usage: &Usage, options: &Options, notes: &[String
         rows.push(row("(all)", "(all)", &usage.total));
     }
     columns(out, &rows)?;
-    let from = options.since.unwrap_or(usage.coverage.began);
-    writeln!(out, "\nFrom {} to {}.", format_time(from), format_time(usage.coverage.last_seen))?;
+    let (from, until) = (options.since.unwrap_or(usage.coverage.began), usage.coverage.last_seen);
+    match from <= until {
+        true => writeln!(out, "\nFrom {} to {}.", format_time(from), format_time(until))?,
+        false => writeln!(out, "\nThe record ends at {}, which is before --since.", format_time(until))?,
+    }
     notes.iter().try_for_each(|note| writeln!(out, "{note}"))
 }
 

@@ -156,6 +156,22 @@ fn tuttis_own_run_replays_to_the_same_order_of_starts_and_has_its_users() {
 }
 
 #[test]
+fn a_recorder_that_has_slept_marks_a_gap_and_charges_nobody_for_it() {
+    let stage = Stage::without_crds();
+    let file = new_file(&stage);
+    stage.create(&nodes(1).and(pod("short").foreign().on_node("node-0")));
+    let mut recorder = start_recorder(&stage, stage.kubeconfig(), &file);
+    recorder.freeze();
+    stage.delete(&pod("short"));
+    std::thread::sleep(std::time::Duration::from_secs(7));
+    recorder.thaw();
+    let gap = wait_for("a gap is committed", || usage(&file, "queue")["gaps"].get(0).cloned());
+    let ended = "SELECT ended <= (SELECT min(since) FROM gaps) FROM runs";
+    let db = rusqlite::Connection::open(&file).unwrap();
+    assert!(db.query_row(ended, [], |row| row.get::<_, bool>(0)).unwrap(), "{gap}");
+}
+
+#[test]
 fn without_the_rights_it_says_so_and_makes_no_file() {
     let stage = Stage::without_crds();
     stage.create(&namespace("lab"));

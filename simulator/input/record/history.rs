@@ -38,7 +38,8 @@ fn record_of(
     let (began, last_seen) = (contents.coverage.began, contents.coverage.last_seen);
     let at = |time: Time| time.since(began);
     let submitted = at(workload.submitted);
-    let started = workload.started.map_or(submitted, at).max(submitted);
+    // A gang that never had its minimum waited for as long as it was there.
+    let started = at(workload.started.or(workload.ended).unwrap_or(last_seen)).max(submitted);
     let mut record = Record::default();
     record.queue = Some(workload.named_queue.clone());
     record.whole_at = Some(Box::new(started));

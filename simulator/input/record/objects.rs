@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 use super::Replay;
-use crate::api::json::text;
+use crate::api::json::{set_field, text};
 use crate::api::{Body, Kind, Meta, Object, ObjectKey, decode};
 use crate::files::InputError;
 use crate::model::{Accelerators, IndexMap, Node, natural_order};
@@ -36,7 +38,7 @@ impl<'a> Replay<'a> {
         remarks: &mut Remarks,
     ) -> Result<(), InputError> {
         for ((kind, key), versions) in self.versions() {
-            let gpus = |version: &&&ObjectVersion| match object_of(kind, version).map(|object| object.body) {
+            let gpus = |version: &&&ObjectVersion| match object_of(kind, &version.manifest).map(|object| object.body) {
                 Some(Body::Node(node)) => accelerators.count(&node.allocatable),
                 _ => 0,
             };
@@ -52,14 +54,18 @@ impl<'a> Replay<'a> {
         let untouched = manifests.untouched_in(self.source.path);
         let recorded = self.versions();
         let mut timed = Vec::new();
-        for (key @ (kind, _), versions) in
-            recorded.iter().filter(|((kind, _), all)| *kind != Kind::Node && all.len() > 1)
-        {
-            // A queue that came later is there from the start, since work that names it can't come before it.
-            let times =
-                [Duration::ZERO].into_iter().chain(versions[1..].iter().map(|one| one.since.since(self.began())));
-            let objects = times.zip(versions).filter_map(|(at, version)| Some((at, object_of(*kind, version)?)));
-            timed.extend(objects.filter(|_| untouched.contains(key)));
+        for (key @ (kind, _), versions) in &recorded {
+            let states = self.states(versions);
+            if *kind == Kind::Node || !untouched.contains(key) || matches!(states[..], [(_, Some(_))]) {
+                continue;
+            }
+            let mut nearest = versions[0];
+            for (at, version) in states {
+                nearest = version.unwrap_or(nearest);
+                let manifest =
+                    if version.is_some() { nearest.manifest.clone() } else { lending_nothing(*kind, nearest) };
+                timed.extend(object_of(*kind, &manifest).map(|object| (at, object)));
+            }
         }
         for plan in nodes {
             let key = (Kind::Node, plan.meta.key.clone());
@@ -70,6 +76,18 @@ impl<'a> Replay<'a> {
         timed
     }
 
+    /// Which version held from each time on, if any did.
+    fn states<'v>(&self, versions: &[&'v ObjectVersion]) -> Vec<(Duration, Option<&'v ObjectVersion>)> {
+        let mut states = vec![(Duration::ZERO, None)];
+        for &version in versions {
+            let since = version.since.since(self.began());
+            states.pop_if(|(at, _)| *at >= since);
+            states.push((since, Some(version)));
+            states.extend(version.until.map(|until| (until.since(self.began()), None)));
+        }
+        states
+    }
+
     /// A node that was removed lets its pods finish, since it would not have been removed with these on it.
     fn follow_node(
         &self,
@@ -78,17 +96,11 @@ impl<'a> Replay<'a> {
         is_untouched: bool,
     ) -> Vec<(Duration, Object)> {
         let absent = Arc::new(Node { cordoned: true, ..Node::clone(&plan.node) });
-        let mut states: Vec<(Duration, Option<Arc<Node>>)> = vec![(Duration::ZERO, None)];
-        for version in versions {
-            let node = match object_of(Kind::Node, version).map(|object| object.body) {
-                Some(Body::Node(node)) if is_untouched => node,
-                _ => plan.node.clone(),
-            };
-            let since = version.since.since(self.began());
-            states.pop_if(|(at, _)| *at >= since);
-            states.push((since, Some(node)));
-            states.extend(version.until.map(|until| (until.since(self.began()), None)));
-        }
+        let node = |version: &ObjectVersion| match object_of(Kind::Node, &version.manifest).map(|object| object.body) {
+            Some(Body::Node(node)) if is_untouched => node,
+            _ => plan.node.clone(),
+        };
+        let states = Vec::from_iter(self.states(versions).into_iter().map(|(at, version)| (at, version.map(node))));
 
         let is_up = |state: &(_, Option<Arc<Node>>)| state.1.as_ref().map(|node| node.is_up());
         let spells: Vec<_> =
@@ -111,9 +123,30 @@ impl<'a> Replay<'a> {
     }
 }
 
+/// An object for the times when it didn't exist. It can't just go, since a replay may still have work that names it.
+fn lending_nothing(kind: Kind, version: &ObjectVersion) -> Value {
+    let mut manifest = version.manifest.clone();
+    let has_cohort = ["cohortName", "cohort"].iter().any(|field| !text(&manifest["spec"][field]).is_empty());
+    match (kind, manifest.pointer_mut("/spec/resourceGroups")) {
+        (Kind::Cohort, Some(groups)) => *groups = json!([]),
+        (Kind::ClusterQueue, Some(groups)) if has_cohort => {
+            let flavors = groups.as_array_mut().into_iter().flatten().flat_map(|group| list_mut(group, "flavors"));
+            for resource in flavors.flat_map(|flavor| list_mut(flavor, "resources")) {
+                set_field(resource, &["lendingLimit"], "0");
+            }
+        }
+        _ => {}
+    }
+    manifest
+}
+
+fn list_mut<'v>(value: &'v mut Value, field: &str) -> impl Iterator<Item = &'v mut Value> + use<'v> {
+    value.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
 /// As the scheduler would have seen it.
-fn object_of(kind: Kind, version: &ObjectVersion) -> Option<Object> {
-    match decode(kind, &version.manifest.to_string()) {
+fn object_of(kind: Kind, manifest: &Value) -> Option<Object> {
+    match decode(kind, &manifest.to_string()) {
         Ok(object) => Some(object),
         Err(fault) => Some(Object { meta: fault.meta, body: fault.body? }),
     }

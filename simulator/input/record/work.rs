@@ -80,7 +80,11 @@ impl Maker<'_> {
         }
 
         let first: Vec<&Run> = runs.iter().copied().filter(|run| runs_at(run, began)).collect();
-        let most = most_at_once(&runs, workload.min_members);
+        let mut most = most_at_once(&runs, workload.min_members);
+        if workload.started.is_none() {
+            // The pods that never got a node are taken to be like those that did.
+            most = most.iter().copied().cycle().take(most.len().max(workload.min_members as usize)).collect();
+        }
         let comes_placed = first.len() >= most.len() && workload.started <= Some(began);
         let mut members = if comes_placed { first } else { most };
         if members.len() as u64 > limits::PODS_PER_GANG {
@@ -90,8 +94,9 @@ impl Maker<'_> {
         let alike = members.chunk_by(|a, b| a.template == b.template);
         let pods = alike.map(|runs| Ok((self.pod(workload, runs[0])?, runs.len() as u32)));
         let pods = pods.collect::<Result<_, FieldError>>()?;
-        let leads = self.leads(&members);
-        let work = Work { duration: Some(self.duration(workload, &runs, &members, &leads)), checkpoint_every: None };
+        let whole = workload.started.filter(|_| !self.ran_apart(&members));
+        let leads = if workload.started.is_some() { self.leads(&members, whole) } else { Box::default() };
+        let work = Work { duration: Some(self.duration(whole, &runs, &members, &leads)), checkpoint_every: None };
         let job = TraceJob { group: self.group.clone(), pods, leads, declares_runtime: self.declare_runtimes };
         let mut plan = GangPlan { key, submit_at, work, makeup: Makeup::Trace(job) };
         if comes_placed {
@@ -109,7 +114,7 @@ impl Maker<'_> {
     fn tasks(&self, workload: &Workload, key: ObjectKey, runs: &[&Run]) -> Result<GangPlan, FieldError> {
         let done: Vec<&Run> = runs.iter().copied().filter(|run| run.lost_since.is_none()).collect();
         let tasks = if done.is_empty() { most_at_once(runs, workload.min_members) } else { done };
-        let duration = self.duration(workload, runs, &tasks, &[]);
+        let duration = self.duration(None, runs, &tasks, &[]);
         let parallelism = workload.pods.min(tasks.len() as u32);
         let mut template = self.template(workload, runs[0])?;
         set_field(&mut template, &["spec", "priority"], workload.priority);
@@ -137,23 +142,42 @@ impl Maker<'_> {
         })
     }
 
-    /// A gang's pods end one by one, and a small gang may get the first node before a large one gets them all.
-    fn leads(&self, members: &[&Run]) -> Box<[Duration]> {
-        let ends = || members.iter().map(|run| run.ended.unwrap_or(self.contents.coverage.last_seen));
-        let ran_together = members.iter().all(|run| run.lost_since.is_none())
-            && members.iter().map(|run| run.started).max() < ends().min();
-        let last = ends().max().filter(|_| ran_together && ends().min() != ends().max());
-        last.into_iter().flat_map(|last| ends().map(move |end| last.since(end))).collect()
+    fn end(&self, run: &Run) -> Time {
+        run.ended.unwrap_or(self.contents.coverage.last_seen)
     }
 
-    /// How long the members take for the work that the runs did and kept. A pod that waited for the rest did none.
-    fn duration(&self, workload: &Workload, runs: &[&Run], members: &[&Run], leads: &[Duration]) -> Duration {
-        let coverage = &self.contents.coverage;
-        let end = |run: &Run| run.ended.unwrap_or(coverage.last_seen);
-        let start = |run: &Run| {
-            workload.started.filter(|whole| *whole < end(run)).max(Some(run.started)).max(Some(coverage.began))
-        };
-        let time = |run: &Run, until: Time| until.since(start(run).unwrap_or(until));
+    /// When it began to work. A pod that waited until its gang was `whole` did nothing before.
+    fn start(&self, run: &Run, whole: Option<Time>) -> Time {
+        let start = run.started.max(self.contents.coverage.began);
+        whole.filter(|whole| *whole < self.end(run)).map_or(start, |whole| whole.max(start))
+    }
+
+    /// Whether those that started early ended early too, and so can't have waited for the rest.
+    fn ran_apart(&self, members: &[&Run]) -> bool {
+        let spread =
+            |times: Vec<Time>| times.iter().max().zip(times.iter().min()).map(|(last, first)| last.since(*first));
+        let starts = spread(members.iter().map(|run| run.started).collect());
+        let ends = spread(members.iter().map(|run| self.end(run)).collect());
+        starts.zip(ends).is_some_and(|(starts, ends)| starts > Duration::from_secs(1) && ends > starts / 2)
+    }
+
+    /// A gang's pods end one by one, and a small gang may get the first node before a large one gets them all.
+    fn leads(&self, members: &[&Run], whole: Option<Time>) -> Box<[Duration]> {
+        // After the gang was whole, a replacement's late start says nothing about its end.
+        let length = |run: &&Run| self.end(run).since(whole.unwrap_or(self.start(run, None)));
+        let lengths = || members.iter().map(length);
+        let are_kept = members.iter().all(|run| run.lost_since.is_none());
+        let ran_together = members.iter().map(|run| run.started).max() < members.iter().map(|run| self.end(run)).min();
+        let longest = lengths().max().filter(|longest| {
+            are_kept && (ran_together || whole.is_none()) && lengths().any(|length| length != *longest)
+        });
+        longest.into_iter().flat_map(|longest| lengths().map(move |length| longest - length)).collect()
+    }
+
+    /// How long the members take for the work that the runs did and kept.
+    fn duration(&self, whole: Option<Time>, runs: &[&Run], members: &[&Run], leads: &[Duration]) -> Duration {
+        let end = |run: &Run| self.end(run);
+        let time = |run: &Run, until: Time| until.since(self.start(run, whole));
         let has_gpus = members.iter().any(|run| run.gpus > 0.0);
         let weight = |run: &Run| if has_gpus { run.gpus.max(0.0) } else { 1.0 };
         let kept: f64 =

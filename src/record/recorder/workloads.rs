@@ -306,6 +306,12 @@ impl Row {
             Ok(row.get::<_, Option<Time>>(0)?.zip(Some(row.get::<_, u32>(1)?)))
         })?;
         let Some((started, _)) = found.flatten().filter(|(_, runs)| *runs >= fewest_runs) else { return Ok(false) };
+        // Pods of which one was done before its like had started don't need each other.
+        let first_wave =
+            "SELECT min(started) FROM runs WHERE workload = ?1 AND outcome = 'Succeeded' AND ended < ?2 + 1000
+            AND template IN (SELECT template FROM runs WHERE workload = ?1 AND started = ?2)";
+        let first_wave = record.row(first_wave, params![self.id, started], |row| row.get(0))?;
+        let started = first_wave.flatten().unwrap_or(started).min(started);
         record.execute("UPDATE workloads SET started = max(?, submitted) WHERE id = ?", params![started, self.id])?;
         Ok(true)
     }

@@ -157,3 +157,69 @@ fn tasks_stay_tasks_and_placement_rules_hold() {
     assert_eq!(times(&results), ["sweep 0 40"]);
     assert_eq!(results["summary"]["gpuHours"].as_f64().unwrap().round(), 5.0);
 }
+
+/// The GPU-hours of the replay, and those that were recorded.
+fn gpu_hours(story: &mut Story) -> [f64; 2] {
+    let cases = story.asked("compare", "--vs recorded")["cases"].take();
+    [0, 1].map(|case| cases[case]["summary"]["gpuHours"].as_f64().unwrap().round())
+}
+
+fn printed(story: &Story) -> String {
+    let output = story.sim.command().output().unwrap();
+    String::from_utf8([output.stderr, output.stdout].concat()).unwrap()
+}
+
+#[test]
+fn pods_that_didnt_wait_for_each_other_keep_all_their_work() {
+    let mut story = Story::recorded(&nodes(3).and(job("apart", 3).foreign()));
+    story.run("apart", 0..2).at(55).run("apart", [2]).at(60).succeed(&["apart-0"]).at(120).succeed(&["apart-1"]);
+    story.at(175).complete("apart", &["apart-2"]);
+    assert_eq!(gpu_hours(&mut story), [40.0; 2]);
+    assert_eq!(times(&story.asked("run", "")), ["apart 0 120"]);
+    assert!(printed(&story).contains("3     24    node-0,node-1,node-2"), "{}", printed(&story));
+}
+
+#[test]
+fn a_job_that_ran_in_waves_started_with_its_first_and_is_named_as_a_gang_to_be() {
+    let mut story = Story::recorded(&nodes(2).and(job("waves", 2).foreign()));
+    story
+        .at(5)
+        .run("waves", [0])
+        .at(65)
+        .succeed(&["waves-0"])
+        .run("waves", [1])
+        .at(125)
+        .complete("waves", &["waves-1"]);
+    assert_eq!(story.usage("")["total"]["wait"]["max"], 300.0);
+    assert_eq!(gpu_hours(&mut story), [16.0; 2]);
+    assert!(printed(&story).contains("1 workload ran its pods one after another"));
+}
+
+#[test]
+fn a_gang_that_never_became_whole_counts_on_both_sides() {
+    let mut story = Story::recorded(&nodes(4).and(job("stuck", 4).foreign()));
+    story.run("stuck", 0..3).at(120);
+    assert_eq!(gpu_hours(&mut story), [48.0; 2]);
+    assert_eq!(story.asked("compare", "--vs recorded")["cases"][1]["summary"]["wait"]["max"], 7200);
+    assert_eq!(times(&story.asked("run", "")), ["stuck 0 90"]);
+    assert!(printed(&story).contains("1 workload held nodes with fewer pods than it needs"));
+}
+
+#[test]
+fn a_queue_lends_only_while_it_exists() {
+    let queue = |name| cluster_queue(name, 8).spec(json!({"cohortName": "lab"}));
+    let team = nodes(2).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("team", 8));
+    let mut story = Story::of(&team);
+    story.patch(Kind::ClusterQueue, "team", json!({"spec": {"cohortName": "lab"}})).start_recorder();
+    story.create(&job("a", 1).in_local_queue("team").and(job("b", 1).in_local_queue("team"))).run("a", [0]);
+    story
+        .at(10)
+        .create(&queue("lender"))
+        .run("b", [1])
+        .at(20)
+        .complete("b", &["b-1"])
+        .delete(Kind::ClusterQueue, "lender");
+    story.at(30).create(&job("c", 1).in_local_queue("team")).at(60).complete("a", &["a-0"]).run("c", [0]);
+    story.at(70).complete("c", &["c-0"]);
+    assert_eq!(times(&story.asked("run", "")), ["a 0 60", "b 10 20", "c 60 70"]);
+}
