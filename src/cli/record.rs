@@ -95,15 +95,15 @@ async fn record(options: &Options, config: Config) -> Result<(), Failure> {
         if is_stopped {
             break;
         }
-        let is_due =
-            tried.elapsed() >= COMMIT_EVERY && (recorder.has_news() || committed.elapsed() >= IDLE_COMMIT_EVERY);
-        if is_due {
-            tried = Instant::now();
-            if recorder.commit(look::now())? {
-                (committed, has_warned) = (tried, false);
-            } else if committed.elapsed() > WARN_OF_READER_AFTER && !std::mem::replace(&mut has_warned, true) {
-                tracing::warn!("another program keeps {} locked, so nothing is committed", options.file.display());
-            }
+        let is_due = recorder.has_news() || committed.elapsed() >= IDLE_COMMIT_EVERY;
+        if !is_due || tried.elapsed() < COMMIT_EVERY {
+            continue;
+        }
+        tried = Instant::now();
+        if recorder.commit(look::now())? {
+            (committed, has_warned) = (tried, false);
+        } else if committed.elapsed() > WARN_OF_READER_AFTER && !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!("another program keeps {} locked, so nothing is committed", options.file.display());
         }
         if std::mem::replace(&mut was_recording, recorder.is_recording()) != recorder.is_recording() {
             match was_recording {
