@@ -7,6 +7,7 @@ mod kubeflow;
 #[path = "../controllers/platform.rs"]
 mod platform;
 mod ray;
+mod recorded;
 mod serving;
 mod site;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]

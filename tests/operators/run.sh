@@ -13,11 +13,14 @@ if [[ ${1:-} == --isolated ]]; then
   mkdir -p "$awaited"
   mount -t tmpfs tmpfs "$awaited"
   touch "$awaited/tls.crt"
+  # Kueue insists on a certificate under /etc, so this mount namespace gets an /etc of its own.
+  mkdir "$awaited"/{upper,work}
+  mount -t overlay overlay -o "lowerdir=/etc,upperdir=$awaited/upper,workdir=$awaited/work" /etc
   exec "$@"
 fi
 
 cd "$(dirname "$script")/../.."
-for set in trainer-2.3 trainer-2.4 ray kubeflow volcano; do
+for set in trainer-2.3 trainer-2.4 ray kubeflow volcano volcano-scheduler kueue; do
   tests/testbed/build-controllers.sh "$set" >/dev/null
 done
 # Kubernetes' programs cannot be downloaded from inside.

@@ -40,6 +40,16 @@ volcano)
     "volcano volcano.sh/volcano v1.14.1 cmd/controller-manager config/crd"
   )
   ;;
+volcano-scheduler)
+  controllers=(
+    "volcano-scheduler volcano.sh/volcano v1.14.1 cmd/scheduler config/crd"
+  )
+  ;;
+kueue)
+  controllers=(
+    "kueue sigs.k8s.io/kueue v0.17.0 cmd/kueue config/components"
+  )
+  ;;
 *)
   echo "There is no set of controllers called $1." >&2
   exit 2

@@ -35,6 +35,10 @@ pub enum Operator {
     LeaderWorkerSet,
     /// Its controllers, without its scheduler and its webhooks.
     Volcano,
+    /// It preempts by priority.
+    VolcanoScheduler,
+    /// For Jobs and plain pods.
+    Kueue,
 }
 
 impl Operator {
@@ -50,6 +54,8 @@ impl Operator {
             Self::Mpi => ("kubeflow", &[Program::Mpi]),
             Self::LeaderWorkerSet => ("kubeflow", &[Program::LeaderWorkerSet]),
             Self::Volcano => ("volcano", &[Program::Volcano]),
+            Self::VolcanoScheduler => ("volcano-scheduler", &[Program::VolcanoScheduler]),
+            Self::Kueue => ("kueue", &[Program::Kueue]),
         }
     }
 }

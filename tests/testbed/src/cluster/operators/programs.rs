@@ -15,6 +15,14 @@ use crate::{Cluster, Port};
 
 /// Where the operators keep their own objects.
 const NAMESPACE: &str = "kube-system";
+/// `run.sh` keeps what is written there from the host.
+const KUEUES_CERTIFICATES: &str = "/etc/kueue/metrics/certs";
+const VOLCANO_SETTINGS: &str = "
+actions: enqueue, allocate, backfill, preempt
+tiers:
+- plugins: [{name: priority}, {name: gang, enablePreemptable: false}, {name: conformance}]
+- plugins: [{name: drf, enablePreemptable: false}, {name: predicates}, {name: nodeorder}, {name: binpack}]
+";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Program {
@@ -26,6 +34,8 @@ pub(super) enum Program {
     Mpi,
     LeaderWorkerSet,
     Volcano,
+    VolcanoScheduler,
+    Kueue,
 }
 
 impl Program {
@@ -40,26 +50,28 @@ impl Program {
             Self::Mpi => "mpi-operator",
             Self::LeaderWorkerSet => "lws",
             Self::Volcano => "volcano",
+            Self::VolcanoScheduler => "volcano-scheduler",
+            Self::Kueue => "kueue",
         }
     }
 
     /// Among its manifests.
     pub(super) fn crd_folders(self) -> &'static [&'static str] {
         match self {
-            Self::JobSet | Self::KubeRay | Self::AppWrapper | Self::LeaderWorkerSet => &["crd/bases"],
+            Self::JobSet | Self::KubeRay | Self::AppWrapper | Self::LeaderWorkerSet | Self::Kueue => &["crd/bases"],
             Self::Trainer | Self::Training { .. } => &["crds"],
             Self::Mpi => &["."],
-            Self::Volcano => &["volcano/bases", "jobflow/bases"],
+            Self::Volcano | Self::VolcanoScheduler => &["volcano/bases", "jobflow/bases"],
         }
     }
 
     /// KubeRay's are off by default, and Volcano's are another program.
     pub(super) fn has_webhooks(self) -> bool {
-        !matches!(self, Self::KubeRay | Self::Mpi | Self::Volcano)
+        !matches!(self, Self::KubeRay | Self::Mpi | Self::Volcano | Self::VolcanoScheduler)
     }
 
     pub(super) fn health_route(self) -> &'static str {
-        if matches!(self, Self::Mpi | Self::Volcano) { "/healthz" } else { "/readyz" }
+        if matches!(self, Self::Mpi | Self::Volcano | Self::VolcanoScheduler) { "/healthz" } else { "/readyz" }
     }
 }
 
@@ -140,6 +152,32 @@ impl Cluster {
                 .arg(flag("kubeconfig", self.kubeconfig()))
                 .args(["--leader-elect=false", "--enable-healthz"])
                 .arg(flag("healthz-address", &health)),
+            Program::VolcanoScheduler => {
+                // It reads its settings again at every write to their folder.
+                let settings = certificates.join("scheduler.yaml");
+                fs::write(&settings, VOLCANO_SETTINGS)?;
+                command
+                    .env("DEBUG_SOCKET_DIR", self.sandbox.new_path("sockets"))
+                    .args([flag("kubeconfig", self.kubeconfig()), flag("scheduler-conf", settings)])
+                    .args(["--leader-elect=false", "--enable-healthz"])
+                    .arg(flag("healthz-address", &health))
+            }
+            Program::Kueue => {
+                fs::create_dir_all(KUEUES_CERTIFICATES)?;
+                for file in ["tls.crt", "tls.key"] {
+                    fs::copy(certificates.join(file), Path::new(KUEUES_CERTIFICATES).join(file))?;
+                }
+                let mut settings = given_certificate;
+                merge(
+                    &mut settings,
+                    &json!({
+                        "apiVersion": "config.kueue.x-k8s.io/v1beta2",
+                        "integrations": {"frameworks": ["batch/job", "pod"]},
+                        "featureGates": {"VisibilityOnDemand": false},
+                    }),
+                );
+                command.env("NAMESPACE", NAMESPACE).arg(config_flag("config.kueue.x-k8s.io", settings)?)
+            }
         };
         Ok(())
     }
