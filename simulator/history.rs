@@ -249,11 +249,16 @@ impl History<'_> {
         self.end.max(Duration::from_millis(1))
     }
 
+    /// A replay plays its work to the end, but no new work comes after the record's, which would dilute the GPUs' use.
+    pub fn use_measured_until(&self) -> Duration {
+        self.judged_until().min(self.scenario.recorded_for.unwrap_or(Duration::MAX))
+    }
+
     pub fn available_gpu_seconds(&self) -> f64 {
         let seconds = |(node, from, until): (usize, Duration, Duration)| {
             self.scenario.nodes[node].gpus * until.saturating_sub(from).as_secs_f64()
         };
-        self.times_in_service(self.judged_until()).map(seconds).sum()
+        self.times_in_service(self.use_measured_until()).map(seconds).sum()
     }
 
     /// For each time before `end` in which a node could run pods: the node, and from when until when.

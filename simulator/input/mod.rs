@@ -110,7 +110,7 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
             devices::equip(&mut nodes, manifests.fixtures().chain(&made), &changes.resources);
         }
     }
-    let gangs = gangs.joined();
+    let (gangs, recorded_for) = (gangs.joined(), replay.as_ref().map(Replay::length));
     nodes::count_gpus(&mut nodes, &accelerators, &gangs);
     if let Some(device) = nodes::unknown_device(&nodes, &gangs) {
         let problem =
@@ -131,7 +131,18 @@ pub fn load(inputs: &Inputs, config: Option<&Path>, changes: &Changes) -> Result
     let queue_names = QueueNames::new(&fixtures, &gangs);
     let claimed_gpus = ClaimedGpus::new(&fixtures, &accelerators);
     Ok((
-        Scenario { start, is_saved, claimed_gpus, accelerators, queue_names, fixtures, versions, nodes, gangs },
+        Scenario {
+            start,
+            is_saved,
+            recorded_for,
+            claimed_gpus,
+            accelerators,
+            queue_names,
+            fixtures,
+            versions,
+            nodes,
+            gangs,
+        },
         remarks,
     ))
 }
@@ -153,6 +164,7 @@ pub fn load_additions(files: &[PathBuf], config: Option<&Path>, now: Time) -> Re
         Scenario {
             start: now,
             is_saved: false,
+            recorded_for: None,
             accelerators: Accelerators::default(),
             queue_names: QueueNames::default(),
             claimed_gpus: ClaimedGpus::default(),

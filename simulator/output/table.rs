@@ -139,14 +139,17 @@ fn pools(out: &mut impl Write, pools: &[Pool]) -> io::Result<()> {
     writeln!(out)
 }
 
-fn figures(results @ Results { summary, nodes, end, fragmentation, all, .. }: &Results) -> Vec<[String; 2]> {
+fn figures(
+    results @ Results { summary, nodes, use_measured_until, fragmentation, all, .. }: &Results,
+) -> Vec<[String; 2]> {
     let [gangs, finished, running, pending] =
         [summary.gangs, summary.finished, summary.running, summary.pending].map(count);
     let waits = format!("{} (longest {})", rough(summary.mean_wait), rough(summary.longest_wait));
     let reasons = all.waited_for.ranked().into_iter().map(|(code, time, _)| format!("{code} {}", rough(time)));
     let gpus = amount(summary.gpus);
     let nodes = counted(*nodes, "node", "nodes");
-    let utilization = format!("{} of {gpus} GPUs on {nodes}, over {}", percent(summary.gpu_utilization), rough(*end));
+    let utilization =
+        format!("{} of {gpus} GPUs on {nodes}, over {}", percent(summary.gpu_utilization), rough(*use_measured_until));
     let if_any = |number: usize| (number > 0).then(|| count(number));
     let lost = summary.lost_gpu_hours;
     let figures = [

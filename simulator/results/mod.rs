@@ -23,6 +23,7 @@ pub struct Results {
     pub summary: Summary,
     pub nodes: usize,
     pub end: Duration,
+    pub use_measured_until: Duration,
     /// The share of the available GPU time that was idle on nodes that were partly in use.
     pub fragmentation: f64,
     pub reasons_are_sampled: bool,
@@ -54,6 +55,7 @@ impl Results {
             summary: Summary::of(history),
             nodes: history.scenario.nodes.len(),
             end: history.end,
+            use_measured_until: history.use_measured_until().min(history.end),
             fragmentation: fragmentation(history),
             reasons_are_sampled: history.reasons_are_sampled,
             pools: pools::pools(history),
@@ -86,7 +88,7 @@ impl Results {
 }
 
 fn fragmentation(history: &History<'_>) -> f64 {
-    let end = history.judged_until();
+    let end = history.use_measured_until();
     let mut spans_by_node = vec![Vec::new(); history.scenario.nodes.len()];
     let mut used = 0.0;
     for stay in history.records.iter().flat_map(|record| &record.stays).filter(|stay| stay.gpus > 0.0) {

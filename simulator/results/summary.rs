@@ -60,7 +60,7 @@ impl Summary {
 
 fn gpu_utilization(history: &History<'_>) -> f64 {
     let stays = history.records.iter().flat_map(|record| &record.stays);
-    let used = stays.fold(0.0, |sum, stay| sum + stay.gpu_seconds(history.judged_until()));
+    let used = stays.fold(0.0, |sum, stay| sum + stay.gpu_seconds(history.use_measured_until()));
     let available = history.available_gpu_seconds();
     if available > 0.0 { used / available } else { 0.0 }
 }

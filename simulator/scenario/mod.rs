@@ -31,6 +31,8 @@ pub struct Scenario {
     pub start: Time,
     /// Whether it begins with a snapshot.
     pub is_saved: bool,
+    /// The length of its record, if it has one.
+    pub recorded_for: Option<Duration>,
     /// What its figures count as GPUs.
     pub accelerators: Accelerators,
     pub queue_names: QueueNames,

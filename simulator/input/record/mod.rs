@@ -43,6 +43,10 @@ impl<'a> Replay<'a> {
         self.contents.coverage.began
     }
 
+    pub fn length(&self) -> Duration {
+        self.contents.coverage.last_seen.since(self.began())
+    }
+
     fn remark(&self, remarks: &mut Remarks) {
         let Contents { coverage, workloads, .. } = &*self.contents;
         let mut warn = |count: usize, one, many, rest: &str| {

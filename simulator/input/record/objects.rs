@@ -109,7 +109,7 @@ impl<'a> Replay<'a> {
         for (&(from, is_up), until) in spells.iter().zip(ends).filter(|((_, is_up), _)| *is_up != Some(true)) {
             plan.outages.push(Outage { from, until, is_drained: true });
             let from = from.saturating_add(TOLERATED);
-            if is_up.is_some() && until.unwrap_or(self.contents.coverage.last_seen.since(self.began())) > from {
+            if is_up.is_some() && until.unwrap_or(self.length()) > from {
                 plan.outages.push(Outage { from, until, is_drained: false });
             }
         }

@@ -223,3 +223,12 @@ fn a_queue_lends_only_while_it_exists() {
     story.at(70).complete("c", &["c-0"]);
     assert_eq!(times(&story.asked("run", "")), ["a 0 60", "b 10 20", "c 60 70"]);
 }
+
+#[test]
+fn gpu_use_is_that_of_the_records_time_though_the_replay_goes_on() {
+    let mut story = Story::recorded(&nodes(2).and(job("first", 1)));
+    story.run("first", [0]).at(1).create(&job("stuck", 2).foreign()).run("stuck", [1]).at(101);
+    let results = story.asked("run", "");
+    assert_eq!(times(&results), ["first 0 101", "stuck 101 151"]);
+    assert_eq!(results["summary"]["gpuUtilization"], 0.5);
+}
