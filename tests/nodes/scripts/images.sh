@@ -7,9 +7,9 @@ archives=$1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# It would leave a cache in /var/lib, whatever its --root.
+# It would leave caches in /var/lib and /var/tmp, whatever its --root.
 buildah() {
-  unshare --mount sh -c 'mount -t tmpfs tmpfs /var/lib && exec buildah "$@"' buildah \
+  TMPDIR=$work unshare --mount sh -c 'mount -t tmpfs tmpfs /var/lib && exec buildah "$@"' buildah \
     --root "$work/images" --runroot "$work/run" --storage-driver vfs "$@"
 }
 
@@ -42,7 +42,12 @@ commit "$work/shell" "docker-archive:$archives/shell.tar:localhost/shell:test"
 
 cat >"$work/cargo" <<'END'
 #!/bin/sh -eu
-test "$1" = install -a -f Cargo.lock
+test -f Cargo.lock
+if [ "$1" = tree ]; then
+  echo "stand-in v1.0.0 MIT"
+  exit
+fi
+test "$1" = install
 while [ "$1" != --root ]; do shift; done
 install -D -t "$2/bin" /programs/*
 END
@@ -51,7 +56,10 @@ for program in "${@:2}"; do
   strip -o "$work/rust/programs/${program##*/}" "$program"
 done
 # The Dockerfile looks for the programs' libraries with glibc's ldd, which is a bash script.
-add_with_libraries "$work/rust" "$work/cargo" "$work"/rust/programs/* /bin/{sh,bash} /usr/bin/{ldd,grep,sort,xargs,install}
+add_with_libraries "$work/rust" "$work/cargo" "$work"/rust/programs/* /bin/{sh,bash} /usr/bin/{ldd,grep,sort,xargs,install,touch}
+for file in /usr/share/doc/{libc6,libgcc-s1}/copyright /usr/share/common-licenses/{LGPL-2.1,GPL-3}; do
+  install -D "$file" "$work/rust$file"
+done
 commit "$work/rust" localhost/rust:stand-in
 
 buildah build --quiet --pull-never --isolation chroot --from localhost/rust:stand-in --tag localhost/tutti:test \
