@@ -41,13 +41,17 @@ impl Cluster {
         cluster
     }
 
-    /// Each node is filled by so many lone pods, which started at random in the last day.
-    fn full(nodes: usize, pods_per_node: usize) -> Cluster {
+    /// Each node is filled by so many lone pods, which started at random in the last day. They take the priorities in turn.
+    fn full(nodes: usize, pods_per_node: usize, priorities: usize) -> Cluster {
         let (mut cluster, mut random) = (Cluster::new(nodes), fastrand::Rng::with_seed(1));
-        let running = stencil(Kind::Pod, pod("running").gpus(8 / pods_per_node as u32).on_node("node-0"));
+        let running = pod("running").gpus(8 / pods_per_node as u32).on_node("node-0");
+        let ranked = |priority| stencil(Kind::Pod, running.clone().pod_spec(json!({"priority": priority})));
+        let running: Vec<Object> = (0..priorities).map(ranked).collect();
         for index in 0..nodes * pods_per_node {
-            let pod =
-                cluster.copy(&running, Some((index / pods_per_node, Time(START.0 - random.i64(..).rem_euclid(DAY)))));
+            let pod = cluster.copy(
+                &running[index % priorities],
+                Some((index / pods_per_node, Time(START.0 - random.i64(..).rem_euclid(DAY)))),
+            );
             cluster.step([Input::Applied(pod)]);
         }
         cluster.sync();
@@ -118,7 +122,7 @@ impl Cluster {
 /// A pod of another scheduler's that needs no GPU leaves its node. That frees room, and so costs more than its coming.
 #[divan::bench(sample_count = 200)]
 fn unrelated_change(bencher: Bencher) {
-    let mut cluster = Cluster::full(5_000, 1);
+    let mut cluster = Cluster::full(5_000, 1, 1);
     let stencils: Vec<Object> =
         (1..=100).map(|cpus| stencil(Kind::Pod, pod("waiting").gpus(1 + cpus % 8).cpus(cpus % 64))).collect();
     for _ in 0..1_000 {
@@ -138,7 +142,17 @@ fn unrelated_change(bencher: Bencher) {
 /// A gang of pods that need a whole node each, among 20,000 pods of a lower priority.
 #[divan::bench(args = [1, 8, 16], sample_count = 21)]
 fn preemption(bencher: Bencher, size: usize) {
-    Cluster::full(5_000, 4).bench(bencher, 4 * size, |cluster| {
+    preempt(bencher, size, 1);
+}
+
+/// The same where every node has pods of three priorities, so that the victims are not all of the lowest.
+#[divan::bench(args = [1, 8, 16], sample_count = 21)]
+fn preemption_across_priorities(bencher: Bencher, size: usize) {
+    preempt(bencher, size, 3);
+}
+
+fn preempt(bencher: Bencher, size: usize, priorities: usize) {
+    Cluster::full(5_000, 4, priorities).bench(bencher, 4 * size, |cluster| {
         let name = format!("urgent-{}", cluster.made);
         let member = stencil(Kind::Pod, pod(&name).in_coscheduling_group(&name).pod_spec(json!({"priority": 10})));
         let members = (0..size).map(|_| cluster.copy(&member, None));

@@ -1,6 +1,7 @@
 //! Clusters that are large enough for the scheduler to take its short cuts.
 
 use serde_json::json;
+use tutti_testbed::manifests::queues::{DEFAULT_FLAVOR, flavor, kueue_queue};
 use tutti_testbed::manifests::*;
 
 use crate::queues::priority;
@@ -44,4 +45,32 @@ fn cheap_pods_that_free_nothing_do_not_hide_the_lowest_priority_among_hundreds()
     world.create(priority(coscheduling_gang("high", 8).gpus(1), 9));
     assert_eq!(world.bound("high"), 8);
     assert!(world.api.evicted.iter().all(|pod| pod.starts_with("low-")), "{:?}", world.api.evicted);
+}
+
+/// Each node has four pods of 2 GPUs, so the best node for a pod of 8 can be found by looking at them all.
+#[test]
+fn among_hundreds_of_victims_of_several_priorities_the_fewest_of_the_highest_go() {
+    for seed in 0..8 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let priorities: Vec<[i32; 4]> = (0..80).map(|_| [0, rng.i32(0..4), rng.i32(1..4), rng.i32(1..4)]).collect();
+        let has_quota = seed % 2 == 1;
+        let queued = |pods: Objects| if has_quota { pods.in_local_queue("team") } else { pods };
+        let running = |index: usize| {
+            let pod = pod(&format!("pod-{index}")).gpus(2).on_node(&format!("node-{}", index / 4));
+            queued(priority(pod, priorities[index / 4][index % 4]))
+        };
+        let policy = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
+        let queue = flavor(DEFAULT_FLAVOR).and(kueue_queue("team", 640).spec_of("ClusterQueue", policy));
+        let mut world = World::new(nodes(80).and(queue).and((0..320).map(running).collect()));
+        world.pass(3600);
+        world.create(queued(priority(pod("high"), 9)));
+
+        let loss = |pods: &[i32; 4]| {
+            let highest = pods.iter().max();
+            (highest.copied(), pods.iter().filter(|priority| Some(*priority) == highest).count())
+        };
+        let node: usize = world.nodes_of("high")[0]["node-".len()..].parse().unwrap();
+        assert_eq!(Some(loss(&priorities[node])), priorities.iter().map(loss).min(), "seed {seed}");
+        assert_eq!(world.api.evicted.len(), 4, "seed {seed}");
+    }
 }

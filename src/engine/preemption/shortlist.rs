@@ -11,7 +11,7 @@ use super::rules::{Pass, QueuePolicy};
 use super::units::{VictimClass, dominant_share, millis_at_stake, units_of};
 use super::{Candidate, EvictionUnit};
 use crate::engine::placement::PodSets;
-use crate::engine::queue::{Attempt, FlavorAssignment, worst_shortage};
+use crate::engine::queue::{Attempt, FlavorAssignment, has_place, worst_shortage};
 use crate::engine::state::{Amounts, Load, NodeId, QueueId, ResourceId, State, Sum, narrow};
 use crate::engine::{Effort, PreemptionReason};
 use crate::model::{Amount, GangId};
@@ -55,6 +55,22 @@ fn passes_over_a_class(victims: &[EvictionUnit], estimates: &[Estimate], listed:
     estimates.iter().any(|estimate| estimate.tier < VictimTier::of(class, 0) && !listed.contains(&estimate.index))
 }
 
+/// Whether the listed candidates below the victims' class free all the quota that is short, so that no others are
+/// needed for that. What other queues give up depends on the rules too, so this holds only within the gang's own queue.
+fn lower_classes_pay(
+    state: &mut State,
+    preemptor: &Attempt,
+    assignment: &FlavorAssignment,
+    gangs: &[Candidate],
+    lower: impl Iterator<Item = u32>,
+) -> bool {
+    let is_own = |candidate: &Candidate| candidate.reason == PreemptionReason::InQueue;
+    let allocations = lower.flat_map(|index| &state.admitted.all[gangs[index as usize].gang].allocations);
+    let allocations: Vec<_> = allocations.copied().collect();
+    gangs.iter().all(is_own)
+        && worst_shortage(state.begin().refund(&allocations), preemptor, &assignment.total).is_none()
+}
+
 /// Quota can come from any node, so for that the cheapest candidates are tried. Room can't.
 pub fn search_shortlists(
     state: &mut State,
@@ -71,6 +87,7 @@ pub fn search_shortlists(
     if gangs.len() <= 2 * SHORTLIST || pod_sets.pods() > if is_simple { SIMPLE_GANG } else { SMALL_GANG } {
         return None;
     }
+    let is_about_nodes = is_simple || pod_sets.are_alike() && !is_fair && !has_place(state, assignment);
     let mut search_among = |state: &mut State, chosen: &BTreeSet<u32>| {
         let few: Vec<Candidate> = chosen.iter().map(|&index| gangs[index as usize]).collect();
         let units = units_of(state, preemptor, &few, &assignment.total, contested);
@@ -89,13 +106,23 @@ pub fn search_shortlists(
             let youngest =
                 least(count, estimates.iter().map(|estimate| (estimate.tier, estimate.seconds, estimate.index)));
             chosen.extend(youngest.into_iter().map(|(.., index)| index));
-            chosen.extend(on_cheapest_nodes(state, pod_sets, count, gangs, &estimates));
-            search_among(state, &chosen).filter(|victims| !passes_over_a_class(victims, &estimates, &chosen))
+            let nodes = on_cheapest_nodes(state, pod_sets, count, gangs, &estimates);
+            chosen.extend(&nodes.candidates);
+            let victims = search_among(state, &chosen)?;
+            let highest = victims.iter().map(|unit| VictimTier::of(unit.class, 0)).max();
+            // A lower class on any other node frees no place there, if only its own node matters to a pod.
+            let has_all_room = pod_sets.are_alike()
+                && !pod_sets.has_devices
+                && nodes.unlisted_need.is_none_or(|need| highest <= Some(need));
+            let lower = estimates.iter().filter(|one| Some(one.tier) < highest && chosen.contains(&one.index));
+            let is_lowest = has_all_room
+                && (is_simple || lower_classes_pay(state, preemptor, assignment, gangs, lower.map(|one| one.index)));
+            (is_lowest || !passes_over_a_class(&victims, &estimates, &chosen)).then_some(victims)
         }
     };
     let lists: &[List] = if is_fair {
         &[List::Cheapest]
-    } else if is_simple {
+    } else if is_about_nodes {
         &[List::ByNode, List::Cheapest]
     } else {
         &[List::Cheapest, List::ByNode]
@@ -128,15 +155,23 @@ fn estimate_all(state: &State, gangs: &[Candidate]) -> Vec<Estimate> {
     estimates
 }
 
-/// The candidates that make room for the gang's largest pod, on the `count` nodes where that costs least.
+#[derive(Default)]
+struct CheapestNodes {
+    /// Those that make the room, and those on the same nodes that are below `unlisted_need`.
+    candidates: Vec<u32>,
+    /// On every other node, room takes a victim of at least this tier. Without one, no other node can give room.
+    unlisted_need: Option<VictimTier>,
+}
+
+/// The `count` nodes on which room for the gang's largest pod costs least.
 fn on_cheapest_nodes(
     state: &mut State,
     pod_sets: &PodSets,
     count: usize,
     gangs: &[Candidate],
     estimates: &[Estimate],
-) -> Vec<u32> {
-    let Some(pod_set) = pod_sets.sets.first() else { return Vec::new() };
+) -> CheapestNodes {
+    let Some(pod_set) = pod_sets.sets.first() else { return CheapestNodes::default() };
     let filter = state.cluster.filter(&pod_set.shape.rules);
     let mut estimator = NodeEstimator {
         state,
@@ -146,12 +181,17 @@ fn on_cheapest_nodes(
         lacking: Vec::new(),
     };
     estimator.estimates.extend(estimates.iter().map(|estimate| (gangs[estimate.index as usize].gang, estimate)));
-    let mut chosen = Vec::new();
-    for (_, node) in least(count, filter.nodes().filter_map(|node| Some((estimator.cost(node)?, node)))) {
+    let nodes = least(count, filter.nodes().filter_map(|node| Some((estimator.cost(node)?, node))));
+    let unlisted_need = nodes.iter().map(|((tier, ..), _)| *tier).max().filter(|_| nodes.len() == count);
+    let mut candidates = Vec::new();
+    for (_, node) in nodes {
         estimator.cost(node);
-        chosen.extend(estimator.victims.iter().map(|(estimate, _)| estimate.index));
+        candidates.extend(estimator.victims.iter().map(|(estimate, _)| estimate.index));
+        let others = estimator.state.allocations.on(node).filter_map(|one| estimator.estimates.get(one.gang?));
+        let lower = others.filter(|other| unlisted_need.is_none_or(|need| other.tier < need));
+        candidates.extend(lower.map(|other| other.index));
     }
-    chosen
+    CheapestNodes { candidates, unlisted_need }
 }
 
 /// Makes room for one pod on one node after another, on paper.
@@ -165,8 +205,8 @@ struct NodeEstimator<'a> {
 }
 
 impl NodeEstimator<'_> {
-    /// The highest tier and the work of the node's cheapest candidates that make the room.
-    fn cost(&mut self, node: NodeId) -> Option<(VictimTier, i64)> {
+    /// Of the node's cheapest candidates that make the room: the highest tier, the work in that tier, and all their work.
+    fn cost(&mut self, node: NodeId) -> Option<(VictimTier, i64, i64)> {
         let NodeEstimator { state, request, estimates, victims, lacking } = self;
         let allocations = state.allocations.on(node);
         let present = allocations.filter(|allocation| allocation.removals == 0 && !allocation.is_foreign);
@@ -187,8 +227,9 @@ impl NodeEstimator<'_> {
         });
         // A gang that goes whole loses its work once, however many pods it has here.
         victims.dedup_by(|(later, _), (kept, _)| later.index == kept.index && kept.tier.2.entire_gang);
-        let work = victims.iter().map(|(estimate, _)| estimate.work).fold(0, i64::saturating_add);
-        lacking.iter().all(|(_, lack)| *lack <= 0).then_some((victims.last()?.0.tier, work))
+        let tier = victims.last().filter(|_| lacking.iter().all(|(_, lack)| *lack <= 0))?.0.tier;
+        let work = |victims: &[(&Estimate, _)]| victims.iter().map(|(one, _)| one.work).fold(0, i64::saturating_add);
+        Some((tier, work(&victims[victims.partition_point(|(one, _)| one.tier < tier)..]), work(victims)))
     }
 }
 
