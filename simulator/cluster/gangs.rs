@@ -260,6 +260,8 @@ impl Cluster<'_> {
             "its pods are still terminating."
         } else if any_pod(|pod| pod.node.is_some() && pod.phase == Phase::Pending) {
             "a pod is bound to a node that is down; remove its toleration of node.kubernetes.io/unreachable."
+        } else if gang.key.as_ref().is_some_and(|key| !self.scheduler.cache().manages(&key.key.namespace)) {
+            "the configuration's managedNamespaces leaves out its namespace, so nothing schedules it."
         } else if gang.is_suspended() {
             "its Job is suspended; set spec.suspend to false."
         } else {
