@@ -36,7 +36,7 @@ messages! {
             "there is no Workload {name} with a pod group {group}. Create it, or correct the pod's spec.workloadRef.";
         Paused: Paused =>
             "the workload is kept out of its queue by the annotation scheduling.tutti.dev/paused. \
-             `tutti resume` lets it go.";
+             `tutti resume` puts it back in line.";
         JobNotFound { name: Name }: WaitingForPods =>
             "Job {name}, which says how many pods to wait for, doesn't exist. If it was deleted, delete its pods too.";
         OwnerNotFound { kind: &'static str, name: Name }: WaitingForPods =>
@@ -68,7 +68,7 @@ messages! {
         Suspended { kind: &'static str, name: Name }: WaitingForPods =>
             "{kind} {name} is suspended, so it has no pods. Resume it to start.";
         PodsLinger { kind: &'static str, name: Name }: WaitingForPods =>
-            "{kind} {name} is suspended, and is queued again once its pods are going.";
+            "{kind} {name} is suspended, and is queued again once its pods have begun to shut down.";
         MadeNoPods { kind: &'static str, limit: Duration, remedy: PodsRemedy, pause: Duration }: WaitingForPods =>
             "the {kind} was admitted, but made no pods in {}, so its hold ran out. {remedy} \
              It is queued again in {}, and then only its real pods may preempt.", duration(*limit), duration(*pause);
@@ -134,7 +134,8 @@ messages! {
             "the gang needs {}, which would count {asked} for {key}, and ResourceQuota {quota} has {left} of {hard} \
              left. Wait for other pods of the namespace to end, or raise it.", count_of(*count, "more pod", "more pods");
         ResourceQuotaPromised: QuotaExceeded =>
-            "its tasks would use up a ResourceQuota that is promised to another gang. It starts when that has its pods.";
+            "its tasks would use up a ResourceQuota that is promised to another gang. \
+             It starts when the other gang has made its pods.";
 
         // Nodes.
         TooFewNodes { fit: Fit, when: When, count: u32, size: NodeSize, census: Diagnosis }: when.code(NoFit) =>
@@ -165,7 +166,7 @@ messages! {
         AsksForNodes { count: u32, flavors: InFlavors, request: Option<Name>, since: Time, reason: Reason }: reason.code =>
             "it has asked for nodes for {}{flavors}{} since {}. Until they come, {reason:#}", pods(*count),
             or_nothing(request, |name| format!(", by ProvisioningRequest {name},")), time(*since);
-        AwaitingDelivery: NoFit => "it uses none of its new nodes, since more are to follow.";
+        AwaitingDelivery: NoFit => "it waits until all the new nodes that it asked for have come.";
         Deactivated { cause: Name }: Paused => "Tutti has paused the workload: {cause}. `tutti resume` lets it try again.";
 
         // Reservations and preemption.
@@ -183,7 +184,7 @@ messages! {
             if *others == 0 { String::new() } else { format!(" and {}", count_of(*others, "other gang", "other gangs")) },
             or_nothing(until, |until| format!(", at {}", time(*until)));
         AwaitingSettling: AwaitingPreemption =>
-            "gangs around it have only just been started or evicted. It is tried again within a second.";
+            "other gangs have only just been started or evicted. It is tried again within a second.";
         AwaitingOtherNotices: AwaitingPreemption =>
             "room and quota are held for the gang. It gets them when an earlier preemptor's victims have had their notice.";
         BorrowingBackoff { losses: u32, until: Time }: BorrowingBackoff =>
@@ -223,7 +224,7 @@ messages! {
             "HeroPolicy {policy} serves its heroes in turn, and this one's comes when those ahead have started.";
         HeroBehindRecovery { policy: Name }: BehindInQueue =>
             "HeroPolicy {policy} keeps its room for a hero that has lost pods. \
-             This one's turn comes when those are back, or that time is over.";
+             This gang's turn comes when the hero's pods are back, or the policy stops waiting for them.";
         NotYetHero { policy: Name, from: Option<Time>, reason: Reason, will_fit: bool }:
             if *will_fit { QuotaExceeded } else { reason.code } =>
             "HeroPolicy {policy} makes it a hero {}. Until then it is an ordinary gang: {reason:#}",
@@ -254,7 +255,8 @@ messages! {
             "gangs of queues that are no donors are in the hero's way: {}. \
              To unblock it, name those in spec.donors, or wait for them to end.", listed(queues);
         HeroInTheWay { heroes: HeroNames }: Held =>
-            "the gang doesn't fit beside {heroes}, and heroes don't preempt each other. It starts when that ends.";
+            "the gang doesn't fit beside {heroes}, and heroes don't preempt each other. \
+             It starts when the other hero ends.";
         ElasticHeroMembers: NoFit =>
             "a hero's members above its minimum get only idle room. Raise the minimum to evict for them.";
         HeroSearchStopped: SearchLimit =>

@@ -81,7 +81,7 @@ impl fmt::Display for NoEstimate {
             }
             NoEstimate::NeverFits => "waiting doesn't help. The gang, its queue or the nodes must change.",
             NoEstimate::AwaitsNodes => "it needs new nodes, and only the autoscaler knows when they come.",
-            NoEstimate::NotInLine => "it is not in line until that is resolved.",
+            NoEstimate::NotInLine => "it is not in line until the reason above is resolved.",
             NoEstimate::Hero => "its HeroPolicy has no date for it. An administrator sees more with `tutti hero plan`.",
             NoEstimate::TooFar => "Tutti has not looked that far ahead.",
             NoEstimate::BehindHero => {

@@ -19,7 +19,7 @@ pub fn finding(definition: &Value) -> Finding {
     let finding = if stored.len() > 1 {
         let problem = format!(
             "These CRDs store objects as {storage}, and may still have some as {}. Only Kueue's conversion webhook \
-             can read those together, so without Kueue they can't be listed, and no queued work starts.",
+             can read both versions together, so without Kueue they can't be listed, and no queued work starts.",
             stored.iter().copied().filter(|version| *version != storage).collect::<Vec<_>>().join(" or ")
         );
         let remedy = format!(

@@ -233,7 +233,7 @@ fn phase_in_words(cx: &Context, hero: &PolicyState, phase: HeroPhase) -> String 
             let victims = count_of(hero.pending_victims().len() as u64, "gang", "gangs");
             let window = |start| {
                 format!(
-                    " That is at {}, with nodes gathered from {}.",
+                    " The window opens at {}, and nodes are gathered from {}.",
                     format_time(start),
                     format_time(start - policy.drain_ahead)
                 )
@@ -263,7 +263,7 @@ fn phase_in_words(cx: &Context, hero: &PolicyState, phase: HeroPhase) -> String 
             };
             if is_hero_gone(cx, hero) {
                 format!(
-                    "The hero is deleted or has failed. Room on {nodes} is kept{until}, for the next one in {queue}.{remedy}"
+                    "The hero is deleted or has failed. Room on {nodes} is kept{until}, for the next hero in {queue}.{remedy}"
                 )
             } else {
                 format!("The policy has {present} of {size} pods, and keeps its room{until}.{}{remedy}", outlook())
