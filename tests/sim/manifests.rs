@@ -163,3 +163,10 @@ fn work_ends_at_its_deadline() {
     assert_eq!(["endless", "long", "short"].map(|name| results.runs(name)), [["0-60: 2"], ["0-90: 2"], ["0-30: 1"]]);
     results.has_said("activeDeadlineSeconds: its gang ends after 1m30s");
 }
+
+#[test]
+fn a_traces_job_outside_the_managed_namespaces_says_so() {
+    let config = "managedNamespaces: {matchLabels: {kubernetes.io/metadata.name: team}}";
+    let table = Sim::of_trace("id,submit,duration,gpus\na,0,1,1\n").config(config).with("--nodes 1x8").table();
+    assert!(table.contains("managedNamespaces leaves out its namespace"), "{table}");
+}
