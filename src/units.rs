@@ -7,6 +7,12 @@ use crate::model::format_duration;
 /// For a figure that doesn't exist.
 pub const BLANK: &str = "-";
 
+/// The least duration that so many percent of these don't pass. They are in milliseconds, and in order.
+pub fn percentile(millis: &[u64], percent: usize) -> Option<Duration> {
+    let rank = (millis.len() * percent).div_ceil(100);
+    millis.get(rank.checked_sub(1)?).copied().map(Duration::from_millis)
+}
+
 /// In at most two units, such as `3d4h` or `2m30s`.
 pub fn rough(duration: impl Into<Option<Duration>>) -> String {
     let Some(duration) = duration.into() else { return BLANK.into() };

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::ByReason;
 use crate::simulator::history::{Gang, State};
+use crate::units::percentile;
 
 /// The waits up to each of these, and then the longer ones, are counted together.
 pub const WAIT_BANDS: [Duration; 6] = [
@@ -50,8 +51,7 @@ impl Group {
 
     /// The least wait that so many percent of the gangs didn't pass.
     pub fn wait(&self, percent: usize) -> Option<Duration> {
-        let rank = (self.waits.len() * percent).div_ceil(100);
-        self.waits.get(rank.checked_sub(1)?).copied().map(Duration::from_millis)
+        percentile(&self.waits, percent)
     }
 
     /// Whether that wait is only reached by counting gangs that never started, and so is too low.

@@ -59,6 +59,12 @@ pub struct Run {
     pub outcome: Option<Name>,
 }
 
+impl Run {
+    pub fn ends_after(&self, time: Time) -> bool {
+        self.ended.is_none_or(|ended| ended > time)
+    }
+}
+
 pub struct Eviction {
     pub time: Time,
     pub cause: Name,

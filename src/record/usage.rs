@@ -9,7 +9,7 @@ use rusqlite::Row;
 use super::{Coverage, Gap, Record};
 use crate::files::InputError;
 use crate::model::{HashMap, IndexSet, Name, Time, format_time, natural_order};
-use crate::units::{counted, rough};
+use crate::units::{counted, percentile, rough};
 
 const MILLIS_PER_HOUR: f64 = 3_600_000.0;
 
@@ -85,8 +85,7 @@ impl Sums {
 
     /// The least wait that so many percent of the workloads didn't pass.
     pub fn wait(&self, percent: usize) -> Option<Duration> {
-        let rank = (self.waits.len() * percent).div_ceil(100);
-        self.waits.get(rank.checked_sub(1)?).copied().map(Duration::from_millis)
+        percentile(&self.waits, percent)
     }
 
     fn of<'a>(parts: impl Iterator<Item = &'a Sums>) -> Sums {

@@ -44,7 +44,7 @@ fn record_of(
     record.queue = Some(workload.named_queue.clone());
     record.whole_at = Some(Box::new(started));
     let mut finished = started;
-    for run in workload.runs.iter().filter(|run| run.ended.is_none_or(|ended| ended > began)) {
+    for run in workload.runs.iter().filter(|run| run.ends_after(began)) {
         let (start, end) = (at(run.started), at(run.ended.unwrap_or(last_seen)));
         finished = finished.max(end);
         // Its Node can have been deleted before the record began.

@@ -104,7 +104,7 @@ fn ran_in_waves(workload: &Workload) -> bool {
 }
 
 fn is_replayed(workload: &Workload, coverage: &Coverage) -> bool {
-    let is_within = workload.runs.iter().any(|run| run.ended.is_none_or(|ended| ended > coverage.began));
+    let is_within = workload.runs.iter().any(|run| run.ends_after(coverage.began));
     let can_be_whole = workload.started.is_some() || u64::from(workload.min_members) <= limits::PODS_PER_GANG;
     is_within && can_be_whole && !workload.is_background
 }

@@ -21,7 +21,8 @@ impl Replay<'_> {
     /// Adds its gangs, and gives the pods that only take room.
     pub fn add_work(&self, declare_runtimes: bool, gangs: &mut GangsByFile) -> Result<Vec<Object>, InputError> {
         let contents = &*self.contents;
-        let mut maker = Maker { contents, declare_runtimes, group: TraceJob::blank_group(), pods: HashMap::default() };
+        let mut maker =
+            GangMaker { contents, declare_runtimes, group: TraceJob::blank_group(), pods: HashMap::default() };
         let refuse = |workload: &Workload, error: FieldError| {
             InputError::new(self.source.path, format!("{} {}: {error}", workload.kind, workload.key))
         };
@@ -52,7 +53,7 @@ impl Replay<'_> {
 }
 
 fn runs_at(run: &Run, time: Time) -> bool {
-    run.started <= time && run.ended.is_none_or(|ended| ended > time)
+    run.started <= time && run.ends_after(time)
 }
 
 fn running(pod: &Pod, run: &Run) -> Pod {
@@ -62,18 +63,18 @@ fn running(pod: &Pod, run: &Run) -> Pod {
 /// A pod's template, namespace, queue and user, and its workload's priority, runtime and whether it is preemptible.
 type Prototype = (i64, Name, Name, Option<Name>, i32, Option<Duration>, bool);
 
-struct Maker<'a> {
+struct GangMaker<'a> {
     contents: &'a Contents,
     declare_runtimes: bool,
     group: Arc<PodGroup>,
     pods: HashMap<Prototype, Arc<Pod>>,
 }
 
-impl Maker<'_> {
+impl GangMaker<'_> {
     fn gang(&mut self, workload: &Workload, key: ObjectKey) -> Result<GangPlan, FieldError> {
         let began = self.contents.coverage.began;
         let submit_at = workload.submitted.since(began);
-        let runs: Vec<&Run> = workload.runs.iter().filter(|run| run.ended.is_none_or(|ended| ended > began)).collect();
+        let runs: Vec<&Run> = workload.runs.iter().filter(|run| run.ends_after(began)).collect();
         let is_uniform = runs.iter().all(|run| run.template == runs[0].template);
         if is_uniform && workload.min_members < workload.pods {
             return self.tasks(workload, key, &runs);
@@ -176,19 +177,20 @@ impl Maker<'_> {
 
     /// How long the members take for the work that the runs did and kept.
     fn duration(&self, whole: Option<Time>, runs: &[&Run], members: &[&Run], leads: &[Duration]) -> Duration {
-        let end = |run: &Run| self.end(run);
         let time = |run: &Run, until: Time| until.since(self.start(run, whole));
         let has_gpus = members.iter().any(|run| run.gpus > 0.0);
         let weight = |run: &Run| if has_gpus { run.gpus.max(0.0) } else { 1.0 };
-        let kept: f64 =
-            runs.iter().map(|run| weight(run) * time(run, run.lost_since.unwrap_or(end(run))).as_millis() as f64).sum();
+        let kept: f64 = runs
+            .iter()
+            .map(|run| weight(run) * time(run, run.lost_since.unwrap_or(self.end(run))).as_millis() as f64)
+            .sum();
         let spared: f64 = members.iter().zip(leads).map(|(run, lead)| weight(run) * lead.as_millis() as f64).sum();
         let kept = Duration::from_millis(
             ((kept + spared) / members.iter().map(|run| weight(run)).sum::<f64>()).round() as u64,
         );
         // What never came back needed at least as long as it had.
         let came_back = runs.iter().any(|run| run.lost_since.is_none());
-        runs.iter().filter(|_| !came_back).map(|run| time(run, end(run))).fold(kept, Duration::max)
+        runs.iter().filter(|_| !came_back).map(|run| time(run, self.end(run))).fold(kept, Duration::max)
     }
 
     fn template(&self, workload: &Workload, run: &Run) -> Result<Value, FieldError> {

@@ -40,7 +40,7 @@ use self::age_index::AgeIndex;
 use self::conditions::RequeueConditions;
 use self::flavors::AssignedFlavors;
 use self::line::{Line, Place};
-pub use self::turns::Owed;
+pub use self::turns::OwedAccounts;
 use self::turns::WaitingAccount;
 use super::state::{QueueId, State, Sum};
 use crate::messages::Reason;

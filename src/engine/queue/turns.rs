@@ -24,14 +24,14 @@ pub struct WaitingAccount {
 
 /// A waiting gang's own account, and those of its queue that have had nearer to as little as it than to the most.
 #[derive(Clone, Copy)]
-pub struct Owed {
+pub struct OwedAccounts {
     account: AccountId,
     queue: QueueId,
     /// A past share.
     up_to: f64,
 }
 
-impl Owed {
+impl OwedAccounts {
     pub fn has(self, state: &State, allocation: AllocationId) -> bool {
         let allocation = &state.allocations[allocation];
         let is_in_queue = allocation.charge.as_ref().is_some_and(|charge| charge.queue == self.queue);
@@ -185,14 +185,14 @@ impl SchedulingQueue {
     }
 
     /// If an account that has used more than the gang's waits behind it, the accounts that are owed room.
-    pub fn owed_beside(&self, state: &State, gang: GangId) -> Option<Owed> {
+    pub fn owed_beside(&self, state: &State, gang: GangId) -> Option<OwedAccounts> {
         let (account, class, ticket) = (self.account_of(gang)?, self.class_of(gang)?, self.ticket_of(gang)?);
         let lines = self.classes_of(class.key.queue).map(|other| &self.classes[other].line);
         let last = lines.flat_map(|line| line.heads().rev().take(ACCOUNTS_LOOKED_AT));
         let behind = last.filter(|(other, _)| *other > ticket && other.0.usage > ticket.0.usage);
         let share = |account| state.usage.past_share(account, state.now);
         let most = behind.filter_map(|((_, other), _)| self.account_of(other)).map(share).reduce(f64::max)?;
-        Some(Owed { account: account.id, queue: class.key.queue, up_to: share(account).midpoint(most) })
+        Some(OwedAccounts { account: account.id, queue: class.key.queue, up_to: share(account).midpoint(most) })
     }
 
     /// Whether a younger gang of its queue and priority is among the first that are ahead of it.

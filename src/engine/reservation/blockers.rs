@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use super::Starvation;
-use crate::engine::queue::Owed;
+use crate::engine::queue::OwedAccounts;
 use crate::engine::state::{AllocationId, NodeId, Owner, State};
 use crate::model::{GangId, Time};
 
@@ -92,7 +92,7 @@ pub struct Blockers {
     held: Vec<NodeId>,
     evicts_backfilled: bool,
     /// Their allocations come last. Room that only goes round among them leaves those who have had most as they are.
-    pub owed: Option<Owed>,
+    pub owed: Option<OwedAccounts>,
     put_last: VecDeque<Blocker>,
 }
 

@@ -22,6 +22,8 @@ pub struct Overview {
     pub waiting: Vec<Entry>,
     /// The largest come first.
     pub running: Vec<Entry>,
+    /// Whether the lists need a column for users.
+    pub has_users: bool,
     /// `None` where only a namespace is shown.
     pub cluster: Option<Cluster>,
     /// Those of that namespace.
@@ -55,7 +57,8 @@ impl Overview {
             by_size.then_with(|| (a.since, &a.answer.key).cmp(&(b.since, &b.answer.key)))
         });
         let palette = palette(&running, cluster.as_ref());
-        Overview { now, notices: notices(view), waiting, running, cluster, local_queues, palette }
+        let has_users = waiting.iter().chain(&running).any(|entry| entry.user.is_some());
+        Overview { now, notices: notices(view), waiting, running, has_users, cluster, local_queues, palette }
     }
 }
 

@@ -77,12 +77,8 @@ fn list(table: Markup, found: usize, all: usize, verb: &str, query: &Query) -> M
     }
 }
 
-fn has_users(overview: &Overview) -> bool {
-    overview.waiting.iter().chain(&overview.running).any(|entry| entry.user.is_some())
-}
-
 fn headings(overview: &Overview) -> Markup {
-    html! { th .text { "Workload" } th .text { "Queue" } @if has_users(overview) { th .text { "User" } } th { "Pods" } th { "GPUs" } }
+    html! { th .text { "Workload" } th .text { "Queue" } @if overview.has_users { th .text { "User" } } th { "Pods" } th { "GPUs" } }
 }
 
 fn cells(overview: &Overview, Entry { answer, user, queue, demand, .. }: &Entry) -> Markup {
@@ -91,7 +87,7 @@ fn cells(overview: &Overview, Entry { answer, user, queue, demand, .. }: &Entry)
     html! {
         th .text { a href=(story) { (name(&answer.key.name)) } small .keyed { (answer.kind.name()) " in " (name(&answer.key.namespace)) } }
         td .text { (keyed(&overview.palette, queue)) }
-        @if has_users(overview) { td .text { (name(user.as_deref().unwrap_or(BLANK))) } }
+        @if overview.has_users { td .text { (name(user.as_deref().unwrap_or(BLANK))) } }
         td { (count(demand.pods as usize)) }
         td { (amount(demand.gpus)) }
     }
