@@ -92,7 +92,9 @@ impl Mirror {
                     drop(self.shelf(object.kind()).objects.insert(object.meta.key.clone(), object))
                 }
                 Input::Deleted(kind, meta) => drop(self.shelf(kind).objects.remove(&meta.key)),
-                Input::Relisting(kind) => {
+                Input::Interrupted(kind) => self.shelf(kind).is_whole = false,
+                Input::Resumed(kind) => self.shelf(kind).is_whole = true,
+Input::Relisting(kind) => {
                     let shelf = self.shelf(kind);
                     shelf.objects = BTreeMap::new();
                     shelf.is_whole = false;
@@ -122,7 +124,7 @@ impl Mirror {
             && self.all(&[Kind::Pod, Kind::Node], |shelf| shelf.is_whole)
     }
 
-    /// Whether no kind is being listed.
+    /// Whether no watch is broken, and no kind is being listed.
     pub fn is_whole(&self) -> bool {
         self.all(Kind::ALL, |shelf| shelf.is_whole)
     }

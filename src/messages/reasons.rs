@@ -279,7 +279,7 @@ pub fn asked_since(message: &str) -> Option<(&str, &str)> {
 
 /// Whether the message says that its gang asks for nodes, or why it doesn't for now.
 pub fn tells_of_scale_up(message: &str) -> bool {
-    let notes = [&Note::QuotaAskedFor.to_string(), "Nodes were asked for", "Another may be made from"];
+    let notes = [&Note::QuotaAskedFor.to_string(), "It asks for no nodes yet", "Nodes were asked for", "Another may be made from"];
     asked_since(message).is_some() || notes.iter().any(|note| message.contains(note))
 }
 
@@ -346,7 +346,11 @@ messages! {
         RequestSays { problem: Name } => "The request is held up: {problem}.";
         DeadlineTooShort { least: Duration } =>
             "It asks for no nodes, since that would use up an activeDeadlineSeconds of less than {}.", duration(*least);
-        PreemptionOff => "Nobody is evicted for it, since preemption.enable is false.";
+        TooWideToAsk { most: u32 } =>
+            "It asks for no nodes, since a workload of more than {most} pods can ask only by ProvisioningRequest.";
+        TooManyPodsAsk { most: u32 } =>
+            "It asks for no nodes yet, since a queue asks with at most {most} pods at a time, and gangs ahead of it are asking.";
+PreemptionOff => "Nobody is evicted for it, since preemption.enable is false.";
         FailedForNeverFitting => "Tutti failed the pod because it can never start (feedback.failNeverFits).";
         FailedAfter { limit: Duration } =>
             "Tutti failed the pod because it had waited for {} (feedback.failAfter); submit it again.", duration(*limit);

@@ -39,7 +39,7 @@ pub use queue::{
 };
 pub use reason::{Code, count_of};
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, format_amount, format_thousandths, is_extended_resource};
-pub use scale_up::{NoScaleUp, ProvisioningState, ScaleUp, ScaleUpTerms, WantedPods};
+pub use scale_up::{MAX_ASKING_PODS, NoScaleUp, ProvisioningState, ScaleUp, ScaleUpTerms, WantedPods};
 pub use shape::{FilterFailure, Footprint, NodeRules, NodeTerm, Shape, Toleration};
 pub use time::{Time, format_duration, format_time, parse_duration};
 pub use topology::{Layout, Network, NetworkDomain, NodeMatcher, Part, Topology, TopologyMiss, TopologyRequest};

@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use super::{Name, NodeRules, PodId, Shape, Time, Toleration};
 
+/// The most pods that one queue's workloads are resumed for, only so that an autoscaler sees them. Such pods load the
+/// API server and the controllers that all queues share.
+pub const MAX_ASKING_PODS: u32 = 5_000;
+
 /// Nodes for some of a gang's pods, in one choice of flavors.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ScaleUp {
@@ -71,5 +75,7 @@ pub enum ProvisioningState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoScaleUp {
     QuotaAskedFor,
+    /// It would take its queue past [`MAX_ASKING_PODS`].
+    TooManyPods,
     Backoff { flavors: Vec<Name>, until: Time },
 }

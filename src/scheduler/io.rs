@@ -18,7 +18,11 @@ pub enum Input {
     /// An object was created, changed or listed.
     Applied(Object),
     Deleted(Kind, Meta),
-    /// The kind's watch broke, or a list begins. All its objects follow, and then [`Input::Listed`].
+    /// The kind's watch broke. What is known of the kind may be stale until [`Input::Resumed`] or [`Input::Listed`].
+    Interrupted(Kind),
+    /// The watch has gone on from where it broke, and has caught up.
+    Resumed(Kind),
+    /// A list begins. All its objects follow, and then [`Input::Listed`].
     Relisting(Kind),
     /// The list is complete: objects of the kind that were not in it are gone.
     Listed(Kind),

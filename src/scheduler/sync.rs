@@ -8,24 +8,31 @@ use crate::model::{GangId, HashSet};
 
 pub struct Watches {
     never_listed: BTreeSet<Kind>,
+    /// Their watch is broken, or they are being listed.
+    stale: BTreeSet<Kind>,
     /// For each kind that is being listed again, the objects that the list has not shown yet.
     unseen: BTreeMap<Kind, HashSet<ObjectKey>>,
 }
 
 impl Default for Watches {
     fn default() -> Self {
-        Watches { never_listed: Kind::ALL.iter().copied().collect(), unseen: BTreeMap::new() }
+        Watches { never_listed: Kind::ALL.iter().copied().collect(), stale: BTreeSet::new(), unseen: BTreeMap::new() }
     }
 }
 
 impl Watches {
     /// Whether the view is good enough to decide on. A stale PodGroup can't overcommit a node; a stale pod can.
     pub fn is_complete(&self) -> bool {
-        self.never_listed.is_empty() && !self.unseen.contains_key(&Kind::Pod) && !self.unseen.contains_key(&Kind::Node)
+        self.never_listed.is_empty() && !self.stale.contains(&Kind::Pod) && !self.stale.contains(&Kind::Node)
+    }
+
+    pub fn set_current(&mut self, kind: Kind, is_current: bool) {
+        _ = if is_current { self.stale.remove(&kind) } else { self.stale.insert(kind) };
     }
 
     pub fn begin(&mut self, kind: Kind, known: Vec<ObjectKey>) {
-        self.unseen.insert(kind, known.into_iter().collect());
+        self.set_current(kind, false);
+self.unseen.insert(kind, known.into_iter().collect());
     }
 
     pub fn saw(&mut self, kind: Kind, key: &ObjectKey) {
@@ -36,7 +43,8 @@ impl Watches {
 
     /// A list reports no deletions: what it didn't show is gone.
     pub fn end(&mut self, kind: Kind) -> BTreeSet<ObjectKey> {
-        self.never_listed.remove(&kind);
+        self.set_current(kind, true);
+self.never_listed.remove(&kind);
         self.unseen.remove(&kind).into_iter().flatten().collect()
     }
 }
@@ -58,17 +66,20 @@ impl InitialSync {
 }
 
 impl Scheduler {
-    pub(super) fn begin_list(&mut self, kind: Kind) {
-        self.watches.begin(kind, self.cx.cache.keys(kind));
+    pub(super) fn set_current(&mut self, kind: Kind, is_current: bool) {
+        self.watches.set_current(kind, is_current);
         if kind == Kind::ResourceClaim {
-            self.cx.cache.devices.set_claims_current(false);
+            self.cx.cache.devices.set_claims_current(is_current);
         }
     }
 
+    pub(super) fn begin_list(&mut self, kind: Kind) {
+        self.set_current(kind, false);
+        self.watches.begin(kind, self.cx.cache.keys(kind));
+    }
+
     pub(super) fn end_list(&mut self, kind: Kind) {
-        if kind == Kind::ResourceClaim {
-            self.cx.cache.devices.set_claims_current(true);
-        }
+        self.set_current(kind, true);
         for key in self.watches.end(kind) {
             self.cx.cache.remove(kind, &key);
         }

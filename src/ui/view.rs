@@ -106,7 +106,9 @@ impl View {
                 self.objects.insert((object.kind(), object.meta.key.clone()), (object, remark));
             }
             Input::Deleted(kind, meta) => drop(self.objects.remove(&(kind, meta.key))),
-            Input::Relisting(kind) => {
+            Input::Interrupted(kind) => watches.set_current(kind, false),
+            Input::Resumed(kind) => watches.set_current(kind, true),
+Input::Relisting(kind) => {
                 let known = self.objects.iter().filter(|entry| entry.key().0 == kind);
                 watches.begin(kind, known.map(|entry| entry.key().1.clone()).collect());
             }

@@ -1,6 +1,8 @@
-//! Proves that a watch has seen every write up to now, as a new leader must before it decides.
+//! Proves that a watch has caught up: for a new leader before it decides, and after a break.
 
-use super::listing::{PAGE_SIZE, Position, page};
+use http::StatusCode;
+
+use super::listing::{PAGE_SIZE, Position, cached_version, page};
 use super::{Observation, Watcher};
 use crate::client::RequestError;
 use crate::model::Name;
@@ -24,29 +26,54 @@ impl<T: Observation> Watcher<T> {
         std::future::pending().await
     }
 
-    /// A read without a version is of the present. A few objects are simply read again. For many, it is enough that the
-    /// watch reaches the version of such a read. A quiet kind's watch takes seconds for that, or with an old etcd for
-    /// ever, so a list runs beside it and the first to finish counts.
-    pub(super) async fn catch_up(&mut self, version: &mut Name) -> Result<(), RequestError> {
-        let present = page(&self.client, &self.path, &Position::default(), 1, |_| ()).await?;
+    /// A read without a version is of the present. A few objects are simply read again.
+    pub(super) async fn answer_roll_call(&mut self, version: &mut Name) -> Result<(), RequestError> {
+        let present = self.present().await?;
         let goal = present.resource_version.parse().ok().filter(|_| present.remaining_item_count >= PAGE_SIZE.into());
+        self.catch_up(version, goal).await?;
+        self.roll_call = None;
+        Ok(())
+    }
+
+    /// A watch that never broke is no further than the API server's cache, so that is far enough for one that did.
+    pub(super) async fn resume(&self, version: &mut Name) -> Result<(), RequestError> {
+        let goal = cached_version(&self.client, &self.path).await?.parse().ok();
+        // After etcd is restored from a backup, a watch from the lost future would stay silent.
+        if !has_reached(&self.present().await?.resource_version, version.parse().ok()) {
+            let message = "the cluster is at an older version than before".into();
+            return Err(RequestError::Answered { status: StatusCode::GONE, message, retry_after: None });
+        }
+        self.catch_up(version, goal).await
+    }
+
+    async fn present(&self) -> Result<Position, RequestError> {
+        page(&self.client, &self.path, &Position::default(), 1, |_| ()).await
+    }
+
+    /// The watch of a quiet kind can take seconds to reach `goal`, or with an old etcd for ever. So a list runs beside
+    /// it, and the first to finish counts.
+    async fn catch_up(&self, version: &mut Name, goal: Option<u64>) -> Result<(), RequestError> {
         let by_watch = async {
-            if goal.is_some() && !has_reached(version, goal) {
-                drop(self.watch(version, SHORT_WATCH_SECONDS, goal).await);
+            while goal.is_some() && !has_reached(version, goal) {
+                let before = version.clone();
+                match self.watch(version, SHORT_WATCH_SECONDS, goal).await {
+                    Err(refusal) if refusal.status().is_some() => return Some(Err(refusal)),
+                    _ if *version == before => break,
+                    _ => {}
+                }
             }
-            has_reached(version, goal)
+            has_reached(version, goal).then_some(Ok(()))
         };
         tokio::select! {
             biased;
-            true = by_watch => {}
+            Some(watched) = by_watch => watched,
             listed = self.read_all() => {
                 let (inputs, listed_at) = listed?;
                 self.send(inputs).await;
                 *version = listed_at;
+                Ok(())
             }
         }
-        self.roll_call = None;
-        Ok(())
     }
 
     /// A list of which nothing is passed on, so that it can be given up.

@@ -1,7 +1,4 @@
-//! Lists one resource, and follows it through breaks.
-//!
-//! Unlike the scheduler's watch, a broken one is resumed where it broke, because a new list would not show a pod that
-//! failed and was deleted meanwhile.
+//! Lists a selection of one resource as plain JSON, and follows it through breaks, for readers that decide nothing.
 
 use std::fmt;
 use std::time::Duration;
@@ -13,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::stream::error_in_stream;
 use super::listing::PAGE_SIZE;
 use super::{FIRST_RETRY, Lines, SILENCE, SLOWEST_RETRY, WATCH_SECONDS};
 use crate::api::json::text;
@@ -123,10 +121,4 @@ impl<R: Reader> Follower<R> {
     }
 }
 
-fn error_in_stream(status: &Value) -> RequestError {
-    let message = text(&status["message"]).to_owned();
-    match status["code"].as_u64() {
-        Some(410) => RequestError::Answered { status: StatusCode::GONE, message, retry_after: None },
-        _ => RequestError::Lost(message),
-    }
-}
+

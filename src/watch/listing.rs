@@ -51,13 +51,30 @@ pub(super) async fn page(
 ) -> Result<Position, RequestError> {
     let mut params = ListParams::default().limit(limit);
     params.continue_token = Some(position.r#continue.clone()).filter(|token| !token.is_empty());
-    let request = kube::core::Request::new(path).list(&params).map_err(RequestError::lost)?;
+    // To begin the list again would answer a plea for less load with more.
+    read_list(client, path, &params, if position.is_end() { 1 } else { TRIES_PER_PAGE }, each).await
+}
+
+/// How far the API server's cache of a collection has come. That is mostly the version of the last change to it, where
+/// a page has the version of the last change to anything.
+pub(super) async fn cached_version(client: &Client, path: &str) -> Result<Name, RequestError> {
+    let no_object = ListParams::default().match_any().fields("metadata.name=-");
+    Ok(read_list(client, path, &no_object, 1, |_| ()).await?.resource_version)
+}
+
+async fn read_list(
+    client: &Client,
+    path: &str,
+    params: &ListParams,
+    tries: u32,
+    each: impl FnMut(&RawValue),
+) -> Result<Position, RequestError> {
+    let request = kube::core::Request::new(path).list(params).map_err(RequestError::lost)?;
     let fetch = || async {
         let response = client.get(&request.uri().to_string()).await?;
         response.into_body().collect().await.map_err(RequestError::lost)
     };
-    // To begin the list again would answer a plea for less load with more.
-    let mut tries_left = if position.is_end() { 0 } else { TRIES_PER_PAGE - 1 };
+    let mut tries_left = tries - 1;
     let body = loop {
         match timeout(PAGE_TIMEOUT, fetch()).await.map_err(RequestError::lost)? {
             Err(error) if tries_left > 0 && !error.pause().is_zero() => sleep(error.pause()).await,

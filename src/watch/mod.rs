@@ -76,7 +76,7 @@ impl<T: Observation> Watcher<T> {
         Watcher { namespace: namespace.map(String::from), ..self }
     }
 
-    /// Any break is followed by a new list. A resumed watch would be cheaper, but never says when it has caught up.
+    /// Lists the kind and follows it, and lists it again only when the watch can't go on from where it broke.
     pub async fn run(mut self) {
         let mut failures = 0;
         let mut absence = None;
@@ -95,9 +95,7 @@ impl<T: Observation> Watcher<T> {
                     self.client.metrics.watch_is_current(self.kind);
                     let began = Instant::now();
                     let error = self.follow(version).await;
-                    self.client.metrics.watch_broke(self.kind);
-                    self.send(vec![Input::Relisting(self.kind).into()]).await;
-                    tracing::warn!("the watch of {path} broke, so it is listed again: {error}");
+                    tracing::warn!("the watch of {path} can't go on, so it is listed again: {error}");
                     if began.elapsed() > SLOWEST_RETRY {
                         failures = 0;
                     }
@@ -186,12 +184,40 @@ impl<T: Observation> Watcher<T> {
         }
     }
 
+    /// Gives the error after which only a list helps.
     async fn follow(&mut self, mut version: Name) -> RequestError {
+        let mut failures = 0;
         loop {
             let began = Instant::now();
+            let mut error = self.follow_until_broken(&mut version).await;
+            self.client.metrics.watch_broke(self.kind);
+            self.send(vec![Input::Interrupted(self.kind).into()]).await;
+            if began.elapsed() > SLOWEST_RETRY {
+                failures = 0;
+            }
+            loop {
+                if error.status().is_some() && error.pause().is_zero() {
+                    return error;
+                }
+                tracing::warn!("the watch of {} broke, and goes on from there: {error}", self.path);
+                failures += 1;
+                sleep(backoff(failures, FIRST_RETRY, SLOWEST_RETRY).max(error.pause())).await;
+                match self.resume(&mut version).await {
+                    Ok(()) => break,
+                    Err(next) => error = next,
+                }
+            }
+            self.client.metrics.watch_is_current(self.kind);
+            self.send(vec![Input::Resumed(self.kind).into()]).await;
+        }
+    }
+
+    async fn follow_until_broken(&mut self, version: &mut Name) -> RequestError {
+        loop {
+            let (began, before) = (Instant::now(), version.clone());
             let watched = tokio::select! {
-                watched = self.watch(&mut version, WATCH_SECONDS, None) => watched,
-                () = self.called() => match self.catch_up(&mut version).await {
+                watched = self.watch(version, WATCH_SECONDS, None) => watched,
+                () = self.called() => match self.answer_roll_call(version).await {
                     Ok(()) => continue,
                     failure => failure,
                 },
@@ -199,7 +225,9 @@ impl<T: Observation> Watcher<T> {
             match watched {
                 Err(error) => return error,
                 // Beginning again at once would spin, and waiting would leave the view stale without saying so.
-                Ok(()) if began.elapsed() < FIRST_RETRY => return RequestError::Lost("it ended at once".into()),
+                Ok(()) if began.elapsed() < FIRST_RETRY && *version == before => {
+                    return RequestError::Lost("it ended at once".into());
+                }
                 Ok(()) => {}
             }
         }
@@ -212,7 +240,8 @@ impl<T: Observation> Watcher<T> {
         let request = kube::core::Request::new(&self.path).watch(&params, version).map_err(RequestError::lost)?;
         let response =
             timeout(SILENCE, self.client.get(&request.uri().to_string())).await.map_err(RequestError::lost)??;
-        self.client.metrics.watch_is_current(self.kind);
+        let is_current = || goal.is_none().then(|| self.client.metrics.watch_is_current(self.kind));
+        is_current();
         let mut body = response.into_body();
         let mut lines = Lines::default();
         while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(RequestError::lost)? {
@@ -237,7 +266,7 @@ impl<T: Observation> Watcher<T> {
                 }
             }
             self.send(inputs).await;
-            self.client.metrics.watch_is_current(self.kind);
+            is_current();
             *version = newest;
             if has_reached(version, goal) {
                 break;

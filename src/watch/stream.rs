@@ -4,6 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use http::StatusCode;
+use crate::api::json::text;
 use crate::client::RequestError;
 use crate::model::{Name, printable};
 
@@ -40,16 +42,21 @@ impl<'a> Event<'a> {
         }
 
         let Wire { r#type, object } = serde_json::from_slice(line).map_err(RequestError::lost)?;
-        let field = |pointer: &str| {
-            let value: Value = serde_json::from_str(object.get()).unwrap_or_default();
-            Name::from(value.pointer(pointer).and_then(Value::as_str).unwrap_or_default())
-        };
+        let whole = || serde_json::from_str::<Value>(object.get()).unwrap_or_default();
         match r#type.as_str() {
             "ADDED" | "MODIFIED" => Ok(Event::Applied(object)),
             "DELETED" => Ok(Event::Deleted(object)),
-            "BOOKMARK" => Ok(Event::Bookmark(field("/metadata/resourceVersion"))),
-            _ => Err(RequestError::Lost(printable(&field("/message")).into_owned())),
+            "BOOKMARK" => Ok(Event::Bookmark(text(&whole()["metadata"]["resourceVersion"]).into())),
+            _ => Err(error_in_stream(&whole())),
         }
+    }
+}
+
+pub fn error_in_stream(status: &Value) -> RequestError {
+    let message = printable(text(&status["message"])).into_owned();
+    match status["code"].as_u64() {
+        Some(410) => RequestError::Answered { status: StatusCode::GONE, message, retry_after: None },
+        _ => RequestError::Lost(message),
     }
 }
 

@@ -32,12 +32,40 @@ fn nothing_is_decided_on_half_a_view() {
 }
 
 #[test]
-fn nothing_is_bound_while_the_nodes_are_listed_again() {
+fn a_dropped_watch_goes_on_without_a_list_once_it_has_caught_up() {
+    let stage = Stage::without_crds();
+    stage.create(&nodes(2));
+    let (tutti, proxy) = stage.start_tutti_behind_proxy(defaults());
+    stage.create(&pod("first").gpus(0));
+    stage.runs("first", 1);
+    let pages = proxy.inject(Fault::Hold, Requests::pages("pods"));
+    
+
+    // Its watch shows the newcomer before the resident that leaves it only one node.
+    let gap = proxy.inject(Fault::Hold, Requests::watches("pods"));
+    let goal = proxy.inject(Fault::Hold, Requests::lists("pods"));
+    wait_until("the watch of pods is down", || {
+        proxy.cut_watches();
+        goal.hits() > 0
+    });
+    stage.create(&pod("newcomer"));
+    stage.create(&pod("resident").foreign().on_node("node-0"));
+    goal.lift();
+    gap.wait_for_hits(1);
+    assert!(!tutti.is_ready());
+    gap.lift();
+    stage.runs("newcomer", 1);
+    assert_eq!(stage.pods("newcomer")[0]["spec"]["nodeName"], "node-1");
+    pages.lift();
+}
+
+#[test]
+fn nothing_is_bound_while_the_watch_of_nodes_is_down() {
     let stage = Stage::without_crds();
     stage.create(&nodes(1));
     let (_tutti, proxy) = stage.start_tutti_behind_proxy(defaults());
     let list = proxy.inject(Fault::Hold, Requests::lists("nodes"));
-    wait_until("the nodes are listed again", || {
+    wait_until("the watch of nodes is down", || {
         proxy.cut_watches();
         list.hits() > 0
     });

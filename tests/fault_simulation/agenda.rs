@@ -24,6 +24,7 @@ pub enum Event {
     Strike,
     Restart,
     List(Kind),
+    Resume(Kind),
     Deliver(Kind),
     Step,
     Arrive(Box<Flight>),

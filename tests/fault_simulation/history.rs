@@ -108,6 +108,7 @@ impl History {
             Event::Strike => self.strike(),
             Event::Restart => self.restart(),
             Event::List(kind) => self.list(kind),
+            Event::Resume(kind) => self.resume(kind),
             Event::Deliver(kind) => self.deliver(kind),
             Event::Step => self.step(),
             Event::Arrive(flight) => self.arrive(*flight),

@@ -89,7 +89,8 @@ impl History {
                 Count::StalledWatches,
                 Count::ExpiredWatches,
                 Count::ExpiredWatches,
-                Count::Freezes,
+                Count::InterruptedWatches,
+Count::Freezes,
                 Count::Crashes,
             ],
         );
@@ -97,7 +98,8 @@ impl History {
         self.note(|| format!("> {what:?}, of {kind:?} for {lasts:?}"));
         match what {
             Count::StalledWatches => self.stall(kind, until),
-            Count::ExpiredWatches => self.expire(kind, until),
+            Count::InterruptedWatches => self.interrupt(kind, until),
+Count::ExpiredWatches => self.expire(kind, until),
             Count::Freezes => self.replica.iter_mut().for_each(|replica| replica.frozen_until = until),
             _ => return self.crash(),
         }

@@ -68,12 +68,27 @@ impl History {
         self.watches.0.entry(kind).or_default().stalled_until = until;
     }
 
-    /// The watch ends with 410, and what it had not delivered is lost.
+    /// The watch's connection is lost, and it goes on from there at `resume_at`.
+    pub fn interrupt(&mut self, kind: Kind, resume_at: Time) {
+        if self.watches.0.entry(kind).or_default().is_open {
+            self.transmit(kind, vec![Input::Interrupted(kind)], None);
+            self.stall(kind, resume_at);
+            self.agenda.add(resume_at, Event::Resume(kind));
+        }
+    }
+
+    pub fn resume(&mut self, kind: Kind) {
+        if self.watches.0.entry(kind).or_default().is_open {
+            self.transmit(kind, vec![Input::Resumed(kind)], None);
+        }
+    }
+
+/// The watch ends with 410, and what it had not delivered is lost.
     pub fn expire(&mut self, kind: Kind, list_at: Time) {
         let watch = self.watches.0.entry(kind).or_default();
         if std::mem::take(&mut watch.is_open) {
             watch.missed = watch.queue.drain(..).find_map(|delivery| delivery.news);
-            self.transmit(kind, vec![Input::Relisting(kind)], None);
+            self.transmit(kind, vec![Input::Interrupted(kind)], None);
             self.agenda.add(list_at, Event::List(kind));
         }
     }

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+use crate::model::{HashMap, MAX_ASKING_PODS};
+use crate::engine::state::QueueId;
 use super::backoff::PoolKey;
 use super::pools::{ClusterView, CountedNodes, is_limited, is_within_reach};
 use super::wanted::{can_pay, newest_node, wanted_pods, would_win_quota};
@@ -43,6 +45,8 @@ struct Round<'a> {
     chosen: BTreeMap<GangId, PendingScaleUp>,
     /// The chosen gangs' own reservations, for which their quota now stands.
     opened: Vec<Owner>,
+    /// How many pods the chosen workloads are resumed for.
+    asking_pods: HashMap<QueueId, u32>,
 }
 
 fn turn_of(class: &EquivalenceClass, ticket: AgeKey, leads_class: bool) -> Reverse<Turn> {
@@ -75,8 +79,8 @@ impl ScaleUps {
                 None => line.push(turn_of(class, ticket, false)),
             }
         }
-        let (chosen, opened) = Default::default();
-        let mut round = Round { tx: state.begin(), pending, earlier: &earlier, chosen, opened };
+        let (chosen, opened, asking_pods) = Default::default();
+        let mut round = Round { tx: state.begin(), pending, earlier: &earlier, chosen, opened, asking_pods };
         while let Some(Reverse(turn)) = line.pop() {
             looks += 1;
             line.extend(self.take_turn(&mut round, turn));
@@ -164,7 +168,7 @@ impl ScaleUps {
     }
 
     fn judge(&mut self, round: &mut Round<'_>, attempt: &Attempt, may_borrow: bool) -> Verdict {
-        let Round { tx, pending, earlier, chosen, opened } = round;
+        let Round { tx, pending, earlier, chosen, opened, asking_pods } = round;
         let (gang, queue) = (attempt.gang, attempt.key.queue);
         let terms = self.terms.get(&gang).cloned().unwrap_or_default();
         let has_victims = attempt.is_nominated || tx.reservations.has_warned(gang);
@@ -229,7 +233,16 @@ impl ScaleUps {
                 return Verdict::Later;
             }
             let Some((pods, plan)) = wanted_pods(&tx, pending, attempt, assignment) else { continue };
-            let (since, progress) = goes_on.map_or((tx.now, tx.now), |before| (before.scale_up.since, before.progress));
+            if plan.is_planned && terms.request.is_none() {
+                // A workload that is too wide even alone is barred once it is known to have no request.
+                let own = pending.request_of(gang).map(|request| request.pods()).filter(|&own| own <= MAX_ASKING_PODS);
+                let sum = asking_pods.entry(queue).or_default();
+                match own.map_or(*sum, |own| *sum + own) {
+                    with_own @ ..=MAX_ASKING_PODS => *sum = with_own,
+                    _ => return Verdict::NotItsClass(Some(NoScaleUp::TooManyPods)),
+                }
+            }
+let (since, progress) = goes_on.map_or((tx.now, tx.now), |before| (before.scale_up.since, before.progress));
             let needed = plan.loads.iter().map(|(_, needed)| needed).sum();
             let scale_up = ScaleUp { since, flavors, pods, needed };
             return Verdict::Asks(Box::new(PendingScaleUp { scale_up, plan: Some(plan), progress }));

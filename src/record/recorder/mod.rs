@@ -122,7 +122,9 @@ impl Recorder {
             match input {
                 Input::Applied(object) => self.apply(object, details),
                 Input::Deleted(kind, meta) => self.remove(kind, &meta.key),
-                Input::Relisting(kind) => self.watches.begin(kind, self.cache.keys(kind)),
+                Input::Interrupted(kind) => self.watches.set_current(kind, false),
+                Input::Resumed(kind) => self.watches.set_current(kind, true),
+Input::Relisting(kind) => self.watches.begin(kind, self.cache.keys(kind)),
                 Input::Listed(kind) => {
                     self.watches.end(kind).iter().for_each(|key| self.remove(kind, key));
                     self.cache.set_unreadable(kind, None);
@@ -156,7 +158,7 @@ impl Recorder {
         self.cache.remove(kind, key);
     }
 
-    /// Writes what has changed, unless a list is under way.
+    /// Writes what has changed, unless a watch is broken or a list is under way.
     fn write(&mut self, now: Time) -> Result<(), InputError> {
         if !self.watches.is_complete() {
             self.gap = self.gap.or(Some("WatchBroke"));

@@ -43,7 +43,7 @@ pub struct ScaleUpProgress {
     may_stop_at: Time,
     /// Whether the API server doesn't let its pods get their flavor's tolerations.
     pub lacks_tolerations: bool,
-    /// The flavors in which it could ask only by its pods, for which its deadline is too short.
+    /// The flavors in which it could ask only by its pods, for which it must not be resumed.
     barred_in: Vec<(Vec<Name>, Time)>,
     /// The request that is being made.
     ordered: Option<ObjectKey>,
@@ -61,13 +61,13 @@ pub fn follow_scale_up(cx: &mut Context, id: GangId) -> bool {
         recover(cx, id);
     }
     let Some(gang) = cx.cache.gang(id).filter(|gang| !cx.stopping && is_concerned(cx, id, gang)) else { return false };
-    let is_short_lived = workloads::is_deadline_too_short(&cx.cache, gang);
-    let is_barred = is_short_lived && checks_of(&cx.cache, gang).is_empty();
+    let stays_suspended = workloads::bar_to_resuming(cx, id).is_some();
+    let is_barred = stays_suspended && checks_of(&cx.cache, gang).is_empty();
     asking(cx, id);
     resuming::follow_steps(cx, id);
     let mut terms = ScaleUpTerms { is_barred, ..requests::follow_requests(cx, id) };
     let by_pods = cx.engine.scale_ups.get(id).filter(|_| terms.request.is_none()).cloned();
-    if is_short_lived {
+    if stays_suspended {
         bar_flavors(cx, id, by_pods.as_ref().filter(|_| !is_barred));
     } else {
         asking(cx, id).barred_in.clear();
@@ -75,10 +75,10 @@ pub fn follow_scale_up(cx: &mut Context, id: GangId) -> bool {
     terms.closed.extend(asking(cx, id).barred_in.iter().cloned());
     let is_settled = is_choice_settled(cx, id, &terms);
     cx.engine.set_scale_up_terms(id, terms);
-    is_settled && ask_by_pods(cx, id, by_pods.as_ref().filter(|_| !is_short_lived))
+    is_settled && ask_by_pods(cx, id, by_pods.as_ref().filter(|_| !stays_suspended))
 }
 
-/// For a gang whose deadline is too short to ask by pods: bars the flavors in which it has been chosen to.
+/// For a gang that must not ask by pods: bars the flavors in which it has been chosen to.
 fn bar_flavors(cx: &mut Context, id: GangId, by_pods: Option<&ScaleUp>) {
     let barred = by_pods.filter(|_| !cx.engine.scale_ups.is_unsettled(id)).map(|scale_up| &scale_up.flavors);
     let (now, barred_in) = (cx.now, &mut asking(cx, id).barred_in);
@@ -106,7 +106,7 @@ fn is_concerned(cx: &Context, id: GangId, gang: &Gang) -> bool {
         || cx.engine.scale_ups.get(id).is_some()
         || cx.cache.requests_of(gang).next().is_some()
         || cx.cache.own_workload(gang).is_some_and(|(_, job)| {
-            job.asked().is_some() || job.suspended && workloads::is_deadline_too_short(&cx.cache, gang)
+            job.asked().is_some() || job.suspended && workloads::bar_to_resuming(cx, id).is_some()
         })
 }
 

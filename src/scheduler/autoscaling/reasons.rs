@@ -1,7 +1,8 @@
 //! What a waiting gang's reason says about asking for nodes.
 
+use crate::model::MAX_ASKING_PODS;
 use super::requests::{config_for, failures, own_requests};
-use super::workloads::{LEAST_DEADLINE, is_deadline_too_short};
+use super::workloads::bar_to_resuming;
 use crate::api::RequestState;
 use crate::cache::checks_of;
 use crate::messages::{InFlavors, Note, Reason, Why};
@@ -42,12 +43,13 @@ pub fn with_scale_up(cx: &Context, id: GangId, reason: Reason) -> Reason {
             Note::NodesDidNotCome { flavors: InFlavors::of(&flavors), until }
         }
         (_, Some(NoScaleUp::QuotaAskedFor)) if lacks_nodes => Note::QuotaAskedFor,
+        (_, Some(NoScaleUp::TooManyPods)) if lacks_nodes => Note::TooManyPodsAsk { most: MAX_ASKING_PODS },
         _ if reason.code == Code::NeverFits
             && lacks_nodes
-            && is_deadline_too_short(&cx.cache, gang)
-            && checks_of(&cx.cache, gang).is_empty() =>
+            && checks_of(&cx.cache, gang).is_empty()
+            && let Some(bar) = bar_to_resuming(cx, id) =>
         {
-            Note::DeadlineTooShort { least: LEAST_DEADLINE }
+            bar
         }
         _ => return reason,
     };

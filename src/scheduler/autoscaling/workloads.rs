@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::model::MAX_ASKING_PODS;
+use crate::messages::Note;
 use super::resuming::{aim_at, selectors_for};
 use super::{asking, look_again};
 use crate::api::{Admission, ScaleUpRecord, WorkloadKey};
@@ -14,7 +16,7 @@ use crate::scheduler::writes::{DesiredState, WriteTarget};
 use crate::scheduler::{Cause, JobChange};
 
 /// A shorter `activeDeadlineSeconds` could run out before the workload is suspended again.
-pub(super) const LEAST_DEADLINE: Duration = Duration::from_mins(1);
+const LEAST_DEADLINE: Duration = Duration::from_mins(1);
 const STOP_AT_MOST_EVERY: Duration = Duration::from_secs(10);
 
 /// The least of those that run while the workload is not suspended.
@@ -23,8 +25,17 @@ pub(super) fn deadline_of(cache: &Cache, gang: &Gang) -> Option<Duration> {
     workloads.flat_map(|job| job.pod_sets.iter().map(|pods| pods.deadline).chain([job.terms.deadline])).flatten().min()
 }
 
-pub(super) fn is_deadline_too_short(cache: &Cache, gang: &Gang) -> bool {
-    deadline_of(cache, gang).is_some_and(|deadline| deadline < LEAST_DEADLINE) && is_planned(cache, gang)
+/// Why the gang's workload must not be resumed to ask.
+pub(super) fn bar_to_resuming(cx: &Context, id: GangId) -> Option<Note> {
+    let gang = cx.cache.gang(id)?;
+    let is_short_lived = deadline_of(&cx.cache, gang).is_some_and(|deadline| deadline < LEAST_DEADLINE);
+    let is_wide = cx.engine.pending.request_of(id).is_some_and(|request| request.pods() > MAX_ASKING_PODS);
+    let bar = if is_short_lived {
+        Some(Note::DeadlineTooShort { least: LEAST_DEADLINE })
+    } else {
+        is_wide.then_some(Note::TooWideToAsk { most: MAX_ASKING_PODS })
+    };
+    bar.filter(|_| is_planned(&cx.cache, gang))
 }
 
 fn asked_by(desired: &DesiredState) -> Option<ScaleUpRecord> {

@@ -65,9 +65,7 @@ impl Queues {
         let kind = match input {
             Input::Applied(object) => object.kind(),
             Input::Deleted(kind, _) | Input::Listed(kind) => *kind,
-            Input::Relisting(_) | Input::Unreadable(..) | Input::Done(..) | Input::Call(..) | Input::HungUp(_) => {
-                return;
-            }
+            _ => return,
         };
         self.changed |= kind.is_queueing() || matches!(kind, Kind::Topology | Kind::Namespace | Kind::HeroPolicy);
     }

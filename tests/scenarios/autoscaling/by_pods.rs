@@ -233,3 +233,27 @@ fn only_what_no_new_node_would_run_is_failed_for_never_fitting() {
     world.pass(120);
     assert_eq!(world.api.names(Kind::Pod, |pod| pod["status"]["phase"] == "Failed"), ["huge"]);
 }
+
+#[test]
+fn a_queue_is_resumed_for_no_more_idle_pods_than_the_control_plane_can_bear() {
+    let tiny = json!({"containers": [{"name": "main", "image": "task", "resources": {"requests": {"cpu": "1m"}}}]});
+    let job = |name, pods, queue| queued_job(name, pods, queue).pod_spec(tiny.clone());
+    let queues = team(&[("gpu", 4)]).and(kueue_queue("b", 0).quota(&[("gpu", 32)]));
+    let mut world = World::new(queues);
+    world.api.job_controller.absent_until = world.api.now + std::time::Duration::from_hours(1);
+    for (name, pods, queue) in
+        [("vast", 100_000, "a"), ("first", 3_000, "a"), ("second", 3_001, "a"), ("other", 3_000, "b")]
+    {
+        world.create(job(name, pods, queue));
+        world.pass(1);
+    }
+    world.pass(20);
+    let resumed = world.api.names(Kind::Job, |job| job["spec"]["suspend"] == false);
+    assert_eq!(resumed, ["first", "other"]);
+    assert_mentions(&world.says("vast"), &["more than 5000 pods can ask only by ProvisioningRequest"]);
+    assert_mentions(&world.says("second"), &["at most 5000 pods at a time"]);
+
+    world.remove(Kind::Job, "first");
+    world.pass(20);
+    assert!(!world.is_suspended("second"));
+}

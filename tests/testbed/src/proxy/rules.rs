@@ -37,7 +37,8 @@ enum Kind {
     Changes { resource: String },
     QueueStatuses,
     Lists { resource: String },
-    Watches { resource: String },
+    Pages { resource: String },
+Watches { resource: String },
 }
 
 /// The requests that a rule picks.
@@ -74,7 +75,12 @@ impl Requests {
         Self::of(Kind::Lists { resource: resource.to_owned() })
     }
 
-    pub fn watches(resource: &str) -> Self {
+    /// Those of its lists that read the objects, and don't only ask for a version.
+    pub fn pages(resource: &str) -> Self {
+        Self::of(Kind::Pages { resource: resource.to_owned() })
+    }
+
+pub fn watches(resource: &str) -> Self {
         Self::of(Kind::Watches { resource: resource.to_owned() })
     }
 
@@ -108,7 +114,8 @@ impl Requests {
                 last == "status" && segments.next().is_some_and(|segment| segment.ends_with("queues"))
             }
             Kind::Lists { resource } => request.method == "GET" && last == resource && !request.is_watch(),
-            Kind::Watches { resource } => last == resource && request.is_watch(),
+            Kind::Pages { resource } => last == resource && request.target.contains("limit=500"),
+Kind::Watches { resource } => last == resource && request.is_watch(),
         }
     }
 }
