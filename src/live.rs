@@ -18,7 +18,7 @@ use crate::model::Time;
 use crate::scheduler::{Input, Outcome, Scheduler};
 use crate::server::Readiness;
 use crate::status::{Reporter, WriteId};
-use crate::watch::{BACKLOG, Feed, label_pods_of_unknown_owners};
+use crate::watch::{BACKLOG, Feed, Inbox, label_pods_of_unknown_owners};
 
 /// Within the 30 s that Kubernetes allows by default.
 const STOP_WITHIN: Duration = Duration::from_secs(20);
@@ -39,6 +39,8 @@ impl Clock {
 
     async fn sleep_until(&self, time: Option<Time>) {
         match time {
+            // A timer would wait for its next millisecond.
+            Some(time) if time <= self.now() => tokio::task::yield_now().await,
             Some(time) => sleep(time.since(self.now())).await,
             None => std::future::pending().await,
         }
@@ -98,13 +100,16 @@ pub async fn run(
     };
     let mut stop = std::pin::pin!(stop);
     let mut stop_by = None;
+    let mut inbox = Inbox::default();
     let mut batches = vec![known];
     let mut answers = Vec::new();
     loop {
         let began = Instant::now();
         answers.extend(std::iter::from_fn(|| live.actions.try_join_next()).flatten());
         answers.extend(std::iter::from_fn(|| live.calls.try_next()));
-        let wake_at = live.step(answers.drain(..).chain(batches.drain(..).flatten()));
+        inbox.extend(batches.drain(..));
+        let is_crowded = inbox.is_crowded();
+        let wake_at = live.step(answers.drain(..).chain(inbox.portion()), is_crowded);
         let synced = live.scheduler.has_listed_all();
         if ready.swap(synced, Ordering::Relaxed) != synced {
             tracing::info!(
@@ -117,10 +122,11 @@ pub async fn run(
             live.flush_status().await;
             return ending;
         }
-        let wake_at = [wake_at, live.report(), live.record(), stop_by].into_iter().flatten().min();
+        let next_report = if is_crowded { None } else { live.report() };
+        let wake_at = [wake_at, next_report, live.record(), stop_by].into_iter().flatten().min();
         live.client.metrics.count_step(began.elapsed());
         tokio::select! {
-            _ = watched.recv_many(&mut batches, BACKLOG) => {}
+            _ = watched.recv_many(&mut batches, BACKLOG), if !is_crowded => {}
             call = live.calls.next() => answers.push(call),
             Some(Ok(answer)) = live.actions.join_next() => answers.push(answer),
             Some(Ok((write_id, outcome))) = live.reports.join_next() => live.reporter.done(live.clock.now(), write_id, &outcome),
@@ -145,8 +151,8 @@ fn stray_of(input: &Input) -> Option<(Meta, Owner)> {
 }
 
 impl Live {
-    /// Says when to step again.
-    fn step(&mut self, inputs: impl Iterator<Item = Input>) -> Option<Time> {
+    /// Says when to step again. It decides nothing if `more_follow`.
+    fn step(&mut self, inputs: impl Iterator<Item = Input>, more_follow: bool) -> Option<Time> {
         let now = self.clock.now();
         let mut had_input = false;
         let inputs = inputs.inspect(|input| {
@@ -154,6 +160,11 @@ impl Live {
             self.reporter.observe(input);
             self.strays.extend(stray_of(input).filter(|_| self.strays.len() < MAX_STRAYS));
         });
+        if more_follow {
+            self.scheduler.take_in(now, inputs);
+            self.recorder.note(now, had_input, &Default::default(), &self.scheduler);
+            return Some(now);
+        }
         let mut output = self.scheduler.step(now, inputs);
         if self.scheduler.has_listed_all() {
             let due = self.strays.drain(..).filter(|(pod, _)| has_local_queues(self.scheduler.cache(), &pod.key));

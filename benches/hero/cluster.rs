@@ -8,9 +8,11 @@ use tutti::api::{Body, EVICT_AT, EVICTING, HOLD, HOLD_TAINT, Kind, Object, PLAN,
 use tutti::cache::GangKey;
 use tutti::config::Config;
 use tutti::messages::Reason;
-use tutti::model::format_time;
-use tutti::model::{HashMap, IndexMap, Name, Time};
+use tutti::metrics::{Metrics, Recorder};
+use tutti::model::{HashMap, IndexMap, Name, Time, format_time};
 use tutti::scheduler::{Action, ActionId, Input, Outcome, Scheduler};
+use tutti::status::Reporter;
+use tutti::watch::Inbox;
 use tutti_testbed::manifests::{Objects, merge};
 
 const WRITES_PER_TICK: usize = 100;
@@ -27,7 +29,7 @@ impl Store {
                 Kind::of(&text(&manifest["apiVersion"]), &text(&manifest["kind"])).expect("a kind that Tutti reads");
             let (name, namespace) =
                 (text(&manifest["metadata"]["name"]), if kind.is_namespaced() { "default" } else { "" });
-            let metadata = json!({"namespace": namespace, "uid": name, "creationTimestamp": format_time(created)});
+            let metadata = json!({"namespace": namespace, "uid": name, "resourceVersion": "1", "creationTimestamp": format_time(created)});
             let mut manifest = manifest.clone();
             merge(&mut manifest["metadata"], &metadata);
             let object = decode_manifest(kind, &manifest).expect("a valid manifest");
@@ -38,13 +40,17 @@ impl Store {
 }
 
 pub struct Cluster<'a> {
-    scheduler: Scheduler,
+    pub scheduler: Scheduler,
     pub now: Time,
     wake_at: Option<Time>,
     stores: Vec<&'a Store>,
     /// The manifests that have been written to. One that is deleted is `None`.
     changed: HashMap<(Kind, Name), Option<Value>>,
-    inputs: Vec<Input>,
+    pub inputs: Vec<Input>,
+    version: u64,
+    inbox: Inbox,
+    reporter: Reporter,
+    recorder: Recorder,
     pub writes: VecDeque<(ActionId, Action)>,
     pub bound: usize,
     /// In bytes of JSON.
@@ -52,13 +58,31 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    /// The scheduler has taken in the objects, and is at rest.
-    pub fn new(objects: &'a Store, now: Time) -> Self {
-        let (wake_at, stores, changed, inputs, writes, bound, largest_status) = Default::default();
-        let scheduler = Scheduler::new(Config::default());
-        let mut cluster = Cluster { scheduler, now, wake_at, stores, changed, inputs, writes, bound, largest_status };
+    /// The scheduler is yet to see the objects.
+    pub fn unseen(objects: &'a Store, now: Time) -> Self {
+        let mut cluster = Cluster {
+            scheduler: Scheduler::new(Config::default()),
+            now,
+            wake_at: None,
+            stores: Vec::new(),
+            changed: HashMap::default(),
+            inputs: Vec::new(),
+            version: 1,
+            inbox: Inbox::default(),
+            reporter: Reporter::new(true),
+            recorder: Recorder::new(Metrics::default()),
+            writes: VecDeque::new(),
+            bound: 0,
+            largest_status: 0,
+        };
         cluster.create(objects);
         cluster.inputs.extend(Kind::ALL.iter().map(|&kind| Input::Listed(kind)));
+        cluster
+    }
+
+    /// The scheduler has taken in the objects, and is at rest.
+    pub fn new(objects: &'a Store, now: Time) -> Self {
+        let mut cluster = Cluster::unseen(objects, now);
         while !cluster.inputs.is_empty() || cluster.wake_at == Some(now) {
             cluster.step();
             cluster.answer(usize::MAX);
@@ -71,10 +95,19 @@ impl<'a> Cluster<'a> {
         self.inputs.extend(objects.0.values().map(|(_, object)| Input::Applied(object.clone())));
     }
 
-    fn patch(&mut self, kind: Kind, name: &Name, patch: Value) -> Option<Object> {
+    /// Lists a kind of which nothing has been written.
+    pub fn relist(&mut self, kind: Kind) {
+        let objects = self.stores.iter().flat_map(|store| &store.0).filter(|(key, _)| key.0 == kind);
+        let objects = objects.map(|(_, (_, object))| Input::Applied(object.clone()));
+        self.inputs.extend([Input::Relisting(kind)].into_iter().chain(objects).chain([Input::Listed(kind)]));
+    }
+
+    pub fn patch(&mut self, kind: Kind, name: &Name, patch: Value) -> Option<Object> {
         let stored = |key: &(Kind, Name)| self.stores.iter().find_map(|store| Some(store.0.get(key)?.0.clone()));
         let manifest = self.changed.entry((kind, name.clone())).or_insert_with_key(stored).as_mut()?;
         merge(manifest, &patch);
+        self.version += 1;
+        manifest["metadata"]["resourceVersion"] = self.version.to_string().into();
         Some(decode_manifest(kind, manifest).expect("a valid manifest"))
     }
 
@@ -99,12 +132,41 @@ impl<'a> Cluster<'a> {
         time
     }
 
+    /// How long one turn of the live loop takes: a portion of the inputs, a step, status and metrics. Status is
+    /// answered at once, and not stored.
+    pub fn turn(&mut self) -> Duration {
+        self.inbox.extend([std::mem::take(&mut self.inputs)]);
+        let (now, began, is_crowded) = (self.now, Instant::now(), self.inbox.is_crowded());
+        let inputs = self.inbox.portion().inspect(|input| self.reporter.observe(input));
+        if is_crowded {
+            self.scheduler.take_in(now, inputs);
+            self.wake_at = Some(now);
+            return began.elapsed();
+        }
+        let output = self.scheduler.step(now, inputs);
+        self.recorder.note(now, true, &output, &self.scheduler);
+        self.reporter.note(now, &output, self.scheduler.cache());
+        let mut reports = Vec::new();
+        let next_report = self.reporter.start_writes(now, &mut self.scheduler, 0, |id, _| reports.push(id));
+        let next_count = self.recorder.advance(now, &mut self.scheduler);
+        let time = began.elapsed();
+        let next_answer = (!reports.is_empty()).then_some(now + Duration::from_millis(10));
+        reports.into_iter().for_each(|id| self.reporter.done(now, id, &Outcome::Done));
+        self.wake_at = [output.wake_at, next_report, next_count, next_answer].into_iter().flatten().min();
+        self.writes.extend(output.actions);
+        time
+    }
+
     /// Goes on to the next answers, or else to the scheduler's deadline. It says whether there is either.
     pub fn advance(&mut self) -> bool {
         let next = if self.writes.is_empty() { self.wake_at } else { Some(self.now + TICK) };
-        self.now = next.unwrap_or(self.now);
+        self.now = next.unwrap_or(self.now).max(self.now);
         self.answer(WRITES_PER_TICK);
         next.is_some()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.wake_at.is_none() && self.writes.is_empty() && self.inputs.is_empty()
     }
 
     fn answer(&mut self, most: usize) {

@@ -1,11 +1,13 @@
-//! What a hero costs the other teams, and the scheduler. Run both with `cargo bench --bench hero`, or name one:
-//! `-- plan`. Further words choose the rows of `plan` that have them: `-- plan Mixed zone`.
+//! What a hero costs the other teams, and the scheduler. Run all with `cargo bench --bench hero`, or name one:
+//! `-- plan`. Further words choose the rows of `plan` that have them: `-- plan Mixed zone`. `-- loop` times the
+//! live loop in a larger cluster, and takes `zone` or `slices` for its hero.
 //!
 //! `drain` runs only when `TUTTI_TRACES` names the folder with its trace. A run that misses a bar of quality exits with
 //! 1; times are only reported.
 
 mod cluster;
 mod drain;
+mod live_loop;
 mod plan;
 mod setups;
 
@@ -14,7 +16,8 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let words = std::env::args().skip(1).filter(|argument| !argument.starts_with('-'));
-    let (names, rows): (Vec<String>, Vec<String>) = words.partition(|word| word == "drain" || word == "plan");
+    let (names, rows): (Vec<String>, Vec<String>) =
+        words.partition(|word| ["drain", "plan", "loop"].contains(&word.as_str()));
     let is_wanted = |name: &str| names.is_empty() && rows.is_empty() || names.iter().any(|other| other == name);
     let mut passed = true;
     if is_wanted("drain") {
@@ -28,6 +31,9 @@ fn main() -> ExitCode {
     }
     if is_wanted("plan") {
         passed &= plan::run(&rows);
+    }
+    if is_wanted("loop") {
+        passed &= live_loop::run(&rows);
     }
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

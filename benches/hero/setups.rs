@@ -2,8 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tutti::model::Time;
-use tutti::model::format_time;
+use tutti::model::{Time, format_time};
 use tutti_testbed::manifests::queues::*;
 use tutti_testbed::manifests::*;
 
@@ -94,6 +93,30 @@ fn fill_nodes(pods: Vec<(u32, Objects)>, random: &mut Rng) -> Vec<Vec<Objects>> 
     }
     assert_eq!(blocks.len(), NODES);
     blocks
+}
+
+pub fn first_team() -> String {
+    long_name("team", 0)
+}
+
+/// What brings a mixed cluster to 150,000 pods: running pods without GPUs, of which half are in gangs of 20 and half
+/// stand alone, and 10,000 pods that wait for GPUs.
+pub fn crowd(setup: &Setup) -> Objects {
+    const WAITING: usize = 10_000;
+    let with_gpus: usize = MIXED.iter().map(|(percent, pods, _)| GANGS * percent / 100 * pods).sum();
+    let team = |number: usize| long_name("team", number % setup.donors);
+    let running = json!({"status": {"phase": "Running", "startTime": format_time(Time(0))}});
+    let twenty = |number: usize| {
+        let name = format!("cpu-{number}");
+        let members = pods(&name, 20).gpus(0).with(running.clone()).on_node(&format!("node-{}", number % NODES));
+        match number % 2 {
+            0 => members.in_volcano_group(&name).and(volcano_group(&name, 20).in_local_queue(&team(number / 2))),
+            _ => members.in_local_queue(&team(number / 2)),
+        }
+    };
+    let waiting =
+        |number: usize| pod(&format!("waiting-{number}")).gpus(1u32 << (number % 4)).in_local_queue(&team(number / 4));
+    (0..(150_000 - with_gpus - WAITING) / 20).map(twenty).chain((0..WAITING).map(waiting)).collect()
 }
 
 impl Setup {

@@ -66,6 +66,13 @@ pub struct Meta {
     pub created: Time,
 }
 
+impl Meta {
+    /// An object from a file may have none, and is then never known to be unchanged.
+    pub fn is_same_version(&self, other: &Meta) -> bool {
+        !self.version.is_empty() && self.version == other.version
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Metadata {

@@ -24,6 +24,8 @@ impl Cache {
         let Object { meta, mut body } = object;
         match &mut body {
             _ if !self.config.reads(kind) => return,
+            // A new list mostly repeats what is known.
+            Body::Pod(_) if self.find_pod(&meta).is_some_and(|(_, old)| old.meta.is_same_version(&meta)) => return,
             Body::PodGroup(group) if group.is_jobs_own() => return,
             Body::Workload(job) => carry_over_job(self, &meta, job),
             Body::PodGroup(group) => carry_over_group(self, &meta, group),

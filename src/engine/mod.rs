@@ -32,8 +32,8 @@ pub use preemption::PreemptionReason;
 pub use queue::EquivalenceClassId;
 pub use state::{HeroPodCounts, PlacedPod};
 pub use stats::{
-    HeldFor, QueueUsage, Stock, accelerator_stocks, cannot_afford, charges_of, first_in_class, held_nodes,
-    holds_revision, is_offered, queue_usage, reserved_nodes, shared_class,
+    HeldFor, QueueUsage, Stock, accelerator_stocks, cannot_afford, charges_of, first_in_class, gathered_nodes,
+    held_nodes, holds_revision, is_offered, queue_usage, reserved_nodes, shared_class,
 };
 pub use whatif::{
     Forecast, HeroHold, Obstruction, ahead_of, better_terms, bulk_of, excess_over_quota, first_in_the_way,

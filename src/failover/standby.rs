@@ -94,7 +94,7 @@ impl Mirror {
                 Input::Deleted(kind, meta) => drop(self.shelf(kind).objects.remove(&meta.key)),
                 Input::Interrupted(kind) => self.shelf(kind).is_whole = false,
                 Input::Resumed(kind) => self.shelf(kind).is_whole = true,
-Input::Relisting(kind) => {
+                Input::Relisting(kind) => {
                     let shelf = self.shelf(kind);
                     shelf.objects = BTreeMap::new();
                     shelf.is_whole = false;

@@ -279,7 +279,12 @@ pub fn asked_since(message: &str) -> Option<(&str, &str)> {
 
 /// Whether the message says that its gang asks for nodes, or why it doesn't for now.
 pub fn tells_of_scale_up(message: &str) -> bool {
-    let notes = [&Note::QuotaAskedFor.to_string(), "It asks for no nodes yet", "Nodes were asked for", "Another may be made from"];
+    let notes = [
+        &Note::QuotaAskedFor.to_string(),
+        "It asks for no nodes yet",
+        "Nodes were asked for",
+        "Another may be made from",
+    ];
     asked_since(message).is_some() || notes.iter().any(|note| message.contains(note))
 }
 

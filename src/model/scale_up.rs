@@ -77,5 +77,8 @@ pub enum NoScaleUp {
     QuotaAskedFor,
     /// It would take its queue past [`MAX_ASKING_PODS`].
     TooManyPods,
-    Backoff { flavors: Vec<Name>, until: Time },
+    Backoff {
+        flavors: Vec<Name>,
+        until: Time,
+    },
 }

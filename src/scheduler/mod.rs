@@ -5,7 +5,7 @@
 //! |---|---|
 //! | What goes in and comes out | `io` |
 //! | What every part below works with | `context` |
-//! | Keeping the cache and the engine's allocations up to date | `observe`, `sync` |
+//! | Keeping the cache and the engine's allocations up to date | `observe`, `sync`, `backlog` |
 //! | A gang's life, from waiting to its end | `gang` |
 //! | HeroPolicies | `hero` |
 //! | Asking an autoscaler for nodes | `autoscaling` |
@@ -17,6 +17,7 @@
 //! | Questions that change no decision | `reports` |
 
 mod autoscaling;
+mod backlog;
 mod context;
 mod extender;
 mod feedback;
@@ -37,7 +38,7 @@ pub use extender::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
 pub use hero::{HeroPreview, HeroReading, Stranded, preview_heroes, read_heroes};
 pub use io::{Action, ActionId, Cause, GangEvent, Input, JobChange, Outcome, Output};
 pub use reports::{
-    Branch, GangCounts, GangReading, LocalQueueReport, Loss, LossCause, Partial, QueueReport, QueueReports,
+    Branch, GangCounts, GangReading, LocalQueueReport, Loss, LossCause, Partial, QueueReport, QueueReports, Survey,
     WaitingGang, all_remedies, break_tie, choose_scale_ups, existing_queue, forecast_starts, obstructions_to,
     outlook_of, queue_tree, quick_remedies, read_gang, read_queues, start_of, waiting_since,
 };
@@ -47,6 +48,7 @@ pub use timers::Timers;
 use std::sync::Arc;
 
 use self::autoscaling::take_choice;
+use self::backlog::Backlog;
 use self::context::Context;
 use self::extender::{answer_calls, answer_dismissed, awaits_call, handle_calls, put_off_calls};
 use self::feedback::{Feedback, fail_overdue};
@@ -58,7 +60,6 @@ use self::hero::{
     Heroes, StepPhase, begin_hero_step, close_notices, reconcile_next_policy, sweep_notices, wake_policy,
 };
 use self::recheck::Recheck;
-use self::sync::InitialSync;
 use self::usage::recover_usage;
 use self::writes::{DesiredState, WriteTarget, dispatch};
 use crate::cache::{Cache, GangKey, queue_name};
@@ -93,7 +94,7 @@ pub struct Scheduler {
     idle: Recheck,
     resized: Resized,
     watches: Watches,
-    initial_sync: InitialSync,
+    backlog: Backlog,
     has_recovered_usage: bool,
 }
 
@@ -107,24 +108,32 @@ impl Scheduler {
             idle: Recheck::default(),
             resized: Resized::new(),
             watches: Watches::default(),
-            initial_sync: InitialSync::default(),
+            backlog: Backlog::default(),
             has_recovered_usage: false,
         }
     }
 
-    /// Takes in all the inputs, and then decides. `now` never goes back.
-    pub fn step(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) -> Output {
+    /// The first half of a step, for inputs that have more behind them. What follows from them comes out of the next step.
+    pub fn take_in(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) {
         self.set_time(now);
         self.cx.cache.devices.begin_step();
         for input in inputs {
             self.observe(input);
         }
-        if self.watches.is_complete() && self.continue_initial_sync() {
+    }
+
+    /// Takes in all the inputs, and then decides. `now` never goes back.
+    pub fn step(&mut self, now: Time, inputs: impl IntoIterator<Item = Input>) -> Output {
+        self.take_in(now, inputs);
+        if self.watches.is_complete() && self.work_off_backlog() {
             self.ring_alarms();
             let is_done = self.decide() && !self.cx.cache.devices.has_selectors_to_try();
             self.cx.output.wake_at = if is_done { self.next_wake_up() } else { Some(now) };
         } else {
-            put_off_calls(&mut self.cx);
+            // Later backlogs are over before kube-scheduler would ask again.
+            if !self.watches.is_complete() || !self.cx.has_decided {
+                put_off_calls(&mut self.cx);
+            }
             self.cx.output.wake_at = self.watches.is_complete().then_some(now);
         }
         answer_dismissed(&mut self.cx);
@@ -152,6 +161,9 @@ impl Scheduler {
         // Each decision may change what comes before it here, so the round then begins again.
         loop {
             self.reconcile_dirty();
+            if self.backlog.is_under_way() {
+                return false;
+            }
             self.has_recovered_usage = self.has_recovered_usage || recover_usage(&mut self.cx);
             if reconcile_next_policy(&mut self.cx, &mut self.admissions.resumes, &mut self.heroes, round) {
                 continue;
@@ -173,8 +185,9 @@ impl Scheduler {
             send_resumes(&mut self.cx, &mut self.admissions.resumes);
             dispatch(&mut self.cx, &mut self.heroes);
             // An allocation can turn out to be unsound just as its bind is due, and then its gang is looked at again.
-            if !self.reconcile_dirty() {
-                return !effort.is_spent();
+            self.backlog.note_whole_step();
+            if !self.reconcile_dirty() || self.backlog.is_under_way() {
+                return !effort.is_spent() && !self.backlog.is_under_way();
             }
         }
     }
@@ -251,7 +264,7 @@ impl Scheduler {
 
     /// Whether it has also looked at every gang, so that what it says of them is true.
     pub fn is_synced(&self) -> bool {
-        self.watches.is_complete() && !self.initial_sync.is_under_way()
+        self.watches.is_complete() && !self.backlog.is_under_way()
     }
 
     /// The end of a pause that the API server has asked for.

@@ -21,7 +21,7 @@ impl Scheduler {
             Input::Deleted(kind, meta) => self.cx.cache.remove(kind, &meta.key),
             Input::Interrupted(kind) => self.set_current(kind, false),
             Input::Resumed(kind) => self.set_current(kind, true),
-Input::Relisting(kind) => self.begin_list(kind),
+            Input::Relisting(kind) => self.begin_list(kind),
             Input::Listed(kind) => self.end_list(kind),
             Input::Unreadable(kind, absent) => self.do_without(kind, absent),
             Input::Done(action, outcome) => on_response(&mut self.cx, &mut self.heroes, action, outcome),

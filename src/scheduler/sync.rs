@@ -1,10 +1,10 @@
 //! When the view of the cluster is good enough to decide on.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Scheduler;
 use crate::api::{Kind, ObjectKey};
-use crate::model::{GangId, HashSet};
+use crate::model::HashSet;
 
 pub struct Watches {
     never_listed: BTreeSet<Kind>,
@@ -32,7 +32,7 @@ impl Watches {
 
     pub fn begin(&mut self, kind: Kind, known: Vec<ObjectKey>) {
         self.set_current(kind, false);
-self.unseen.insert(kind, known.into_iter().collect());
+        self.unseen.insert(kind, known.into_iter().collect());
     }
 
     pub fn saw(&mut self, kind: Kind, key: &ObjectKey) {
@@ -44,24 +44,8 @@ self.unseen.insert(kind, known.into_iter().collect());
     /// A list reports no deletions: what it didn't show is gone.
     pub fn end(&mut self, kind: Kind) -> BTreeSet<ObjectKey> {
         self.set_current(kind, true);
-self.never_listed.remove(&kind);
+        self.never_listed.remove(&kind);
         self.unseen.remove(&kind).into_iter().flatten().collect()
-    }
-}
-
-const GANGS_PER_STEP: usize = 2_048;
-
-/// A new scheduler's first look at every gang. In a large cluster it takes several steps, so that none is long.
-#[derive(Default)]
-pub struct InitialSync {
-    has_begun: bool,
-    uncharged: VecDeque<GangId>,
-    unreconciled: VecDeque<GangId>,
-}
-
-impl InitialSync {
-    pub fn is_under_way(&self) -> bool {
-        !self.unreconciled.is_empty()
     }
 }
 
@@ -96,34 +80,5 @@ impl Scheduler {
         {
             self.cx.cache.set_unreadable(kind, Some(absent));
         }
-    }
-
-    /// Says whether deciding may begin. Until then no action goes out, and no status is written.
-    pub(super) fn continue_initial_sync(&mut self) -> bool {
-        if !std::mem::replace(&mut self.initial_sync.has_begun, true) && self.cx.cache.dirty() > GANGS_PER_STEP {
-            self.catch_up();
-            self.initial_sync.unreconciled = self.cx.cache.take_dirty().into_iter().collect();
-            self.initial_sync.uncharged = self.initial_sync.unreconciled.clone();
-            return false;
-        }
-        if !self.initial_sync.is_under_way() {
-            return true;
-        }
-        self.catch_up();
-        for _ in 0..GANGS_PER_STEP {
-            if let Some(gang) = self.initial_sync.uncharged.pop_front() {
-                self.charge_if_new(gang);
-            } else if let Some(gang) = self.initial_sync.unreconciled.pop_front() {
-                self.reconcile(gang);
-                self.feedback.track_wait(&mut self.cx, gang);
-            } else {
-                break;
-            }
-        }
-        if self.initial_sync.is_under_way() {
-            return false;
-        }
-        self.initial_sync = InitialSync { has_begun: true, ..InitialSync::default() };
-        true
     }
 }

@@ -33,6 +33,7 @@ use self::usage::UsageWriter;
 use self::writes::{Event, group_status, job_reason};
 use crate::api::Workload;
 use crate::cache::{Cache, PodEntry, is_planned, readiness_of};
+use crate::engine::gathered_nodes;
 use crate::messages::Reason;
 use crate::model::{Backoff, Code, GangId, HashMap, HashSet, Name, Outlook, PodId, Time};
 use crate::request::Write;
@@ -42,6 +43,7 @@ use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 const SETTLE: Duration = Duration::from_millis(500);
 const REVIEWS_PER_CALL: usize = 256;
 const PODS_PER_REVIEW: usize = 16;
+const RESERVED_NODES_PER_REVIEW: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Target {
@@ -228,16 +230,19 @@ impl Reporter {
         self.forecast_if_due(now, scheduler);
         self.for_restart.review(now, scheduler);
         self.usage.review(now, scheduler);
+        // A reason is judged with all reserved room open.
+        let each = 1 + gathered_nodes(&scheduler.engine().state) / RESERVED_NODES_PER_REVIEW;
         let mut reviews = 0;
         while reviews < REVIEWS_PER_CALL
             && let Some(gang) = self.reviews.pop_due(now)
         {
             // Its reason and its remedies are trials, which cost what its pods do.
-            reviews += 1 + scheduler
-                .engine()
-                .pending
-                .request_of(gang)
-                .map_or(0, |request| request.pods() as usize / PODS_PER_REVIEW);
+            reviews += each
+                + scheduler
+                    .engine()
+                    .pending
+                    .request_of(gang)
+                    .map_or(0, |request| request.pods() as usize / PODS_PER_REVIEW);
             self.review(now, gang, scheduler);
         }
         let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));

@@ -108,7 +108,7 @@ impl View {
             Input::Deleted(kind, meta) => drop(self.objects.remove(&(kind, meta.key))),
             Input::Interrupted(kind) => watches.set_current(kind, false),
             Input::Resumed(kind) => watches.set_current(kind, true),
-Input::Relisting(kind) => {
+            Input::Relisting(kind) => {
                 let known = self.objects.iter().filter(|entry| entry.key().0 == kind);
                 watches.begin(kind, known.map(|entry| entry.key().1.clone()).collect());
             }

@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::stream::error_in_stream;
 use super::listing::PAGE_SIZE;
+use super::stream::error_in_stream;
 use super::{FIRST_RETRY, Lines, SILENCE, SLOWEST_RETRY, WATCH_SECONDS};
 use crate::api::json::text;
 use crate::client::{Client, RequestError};
@@ -120,5 +120,3 @@ impl<R: Reader> Follower<R> {
         Ok(())
     }
 }
-
-

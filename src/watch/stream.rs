@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use http::StatusCode;
 use crate::api::json::text;
 use crate::client::RequestError;
 use crate::model::{Name, printable};
+use http::StatusCode;
 
 /// Puts lines together from chunks that end anywhere.
 #[derive(Default)]

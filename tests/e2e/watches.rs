@@ -39,7 +39,6 @@ fn a_dropped_watch_goes_on_without_a_list_once_it_has_caught_up() {
     stage.create(&pod("first").gpus(0));
     stage.runs("first", 1);
     let pages = proxy.inject(Fault::Hold, Requests::pages("pods"));
-    
 
     // Its watch shows the newcomer before the resident that leaves it only one node.
     let gap = proxy.inject(Fault::Hold, Requests::watches("pods"));
@@ -55,7 +54,7 @@ fn a_dropped_watch_goes_on_without_a_list_once_it_has_caught_up() {
     assert!(!tutti.is_ready());
     gap.lift();
     stage.runs("newcomer", 1);
-    assert_eq!(stage.pods("newcomer")[0]["spec"]["nodeName"], "node-1");
+    assert_eq!(stage.pods("newcomer")[0].node(), Some("node-1"));
     pages.lift();
 }
 

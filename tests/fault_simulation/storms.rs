@@ -90,7 +90,7 @@ impl History {
                 Count::ExpiredWatches,
                 Count::ExpiredWatches,
                 Count::InterruptedWatches,
-Count::Freezes,
+                Count::Freezes,
                 Count::Crashes,
             ],
         );
@@ -99,7 +99,7 @@ Count::Freezes,
         match what {
             Count::StalledWatches => self.stall(kind, until),
             Count::InterruptedWatches => self.interrupt(kind, until),
-Count::ExpiredWatches => self.expire(kind, until),
+            Count::ExpiredWatches => self.expire(kind, until),
             Count::Freezes => self.replica.iter_mut().for_each(|replica| replica.frozen_until = until),
             _ => return self.crash(),
         }

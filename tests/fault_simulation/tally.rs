@@ -39,7 +39,7 @@ counts![
     Freezes,
     StalledWatches,
     InterruptedWatches,
-ExpiredWatches,
+    ExpiredWatches,
     Conflicts,
     Throttles,
     ServerErrors,

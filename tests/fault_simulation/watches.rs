@@ -83,7 +83,7 @@ impl History {
         }
     }
 
-/// The watch ends with 410, and what it had not delivered is lost.
+    /// The watch ends with 410, and what it had not delivered is lost.
     pub fn expire(&mut self, kind: Kind, list_at: Time) {
         let watch = self.watches.0.entry(kind).or_default();
         if std::mem::take(&mut watch.is_open) {

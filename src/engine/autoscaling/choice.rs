@@ -3,8 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use crate::model::{HashMap, MAX_ASKING_PODS};
-use crate::engine::state::QueueId;
 use super::backoff::PoolKey;
 use super::pools::{ClusterView, CountedNodes, is_limited, is_within_reach};
 use super::wanted::{can_pay, newest_node, wanted_pods, would_win_quota};
@@ -13,8 +11,8 @@ use crate::engine::queue::{
     AgeKey, Attempt, EquivalenceClass, FlavorAssignment, QueueRank, SchedulingQueue, attempt_of,
     bypassable_reservations, has_place, never_fits,
 };
-use crate::engine::state::{Owner, State, Transaction, UsageScope};
-use crate::model::{Certainty, GangId, NoScaleUp, ScaleUp, Urgency};
+use crate::engine::state::{Owner, QueueId, State, Transaction, UsageScope};
+use crate::model::{Certainty, GangId, HashMap, MAX_ASKING_PODS, NoScaleUp, ScaleUp, Urgency};
 
 /// The least goes first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -242,7 +240,7 @@ impl ScaleUps {
                     _ => return Verdict::NotItsClass(Some(NoScaleUp::TooManyPods)),
                 }
             }
-let (since, progress) = goes_on.map_or((tx.now, tx.now), |before| (before.scale_up.since, before.progress));
+            let (since, progress) = goes_on.map_or((tx.now, tx.now), |before| (before.scale_up.since, before.progress));
             let needed = plan.loads.iter().map(|(_, needed)| needed).sum();
             let scale_up = ScaleUp { since, flavors, pods, needed };
             return Verdict::Asks(Box::new(PendingScaleUp { scale_up, plan: Some(plan), progress }));

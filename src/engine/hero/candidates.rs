@@ -9,9 +9,11 @@ use super::nominal::Entitlement;
 use super::victims::hero_victims;
 use super::{HeroRequest, HeroVictim, Purpose};
 use crate::engine::PreemptionReason;
+use crate::engine::placement::FitBound;
 use crate::engine::preemption::{Candidate, EvictionUnit, VictimPolicy, VictimSearch, add_units};
 use crate::engine::state::{Allocation, AllocationId, FreedResources, PolicyRoom, State, Sum};
 use crate::model::{AdmissionTerms, Amount, GangId, HashMap, HashSet, Time};
+use fixedbitset::FixedBitSet;
 
 /// Whom a search may take. Each is tried only if those before it found nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +47,41 @@ pub struct NodeVictim {
     pub allocation: AllocationId,
     pub whole: usize,
     pub single: Option<usize>,
+}
+
+/// The gangs that a search has to look at.
+pub enum Suspects {
+    Nobody,
+    /// Those that have some of the main resource, and those on these nodes, where another resource may be short.
+    UsersOfMainOrOn(FixedBitSet),
+    All,
+}
+
+impl Suspects {
+    /// In most clusters, most gangs have no accelerator and are in no hero's way.
+    pub fn for_places(state: &State, donors: &Donors, fit_bound: &FitBound) -> Suspects {
+        let request = match &fit_bound.wants[..] {
+            [want] if fit_bound.is_exact && want.request.get(donors.main) > 0 => &want.request,
+            _ => return Suspects::All,
+        };
+        let mut tight = FixedBitSet::with_capacity(state.cluster.slots());
+        for (id, _) in state.cluster.nodes() {
+            let node = &state.cluster[id];
+            let most = node.allocatable.get(donors.main) / request.get(donors.main);
+            let mut others = request.positive().filter(|(resource, _)| *resource != donors.main);
+            tight.set(id.slot(), others.any(|(resource, each)| node.free.get(resource) < each.saturating_mul(most)));
+        }
+        Suspects::UsersOfMainOrOn(tight)
+    }
+
+    fn include(&self, allocation: &Allocation, donors: &Donors) -> bool {
+        match self {
+            Suspects::UsersOfMainOrOn(tight) => {
+                allocation.load.request.get(donors.main) > 0 || tight.contains(allocation.node.slot())
+            }
+            other => matches!(other, Suspects::All),
+        }
+    }
 }
 
 pub type HeroSearch<'a> = VictimSearch<'a, DonorPolicy<'a>>;
@@ -95,7 +132,12 @@ impl VictimPolicy for DonorPolicy<'_> {
 
 impl<'a> DonorPolicy<'a> {
     /// What is declared to end in time is gone already, as far as that leaves its donor the floor.
-    pub fn search(state: &'a mut State, donors: &'a Donors, request: &HeroRequest<'_>) -> HeroSearch<'a> {
+    pub fn search(
+        state: &'a mut State,
+        donors: &'a Donors,
+        request: &HeroRequest<'_>,
+        suspects: &Suspects,
+    ) -> HeroSearch<'a> {
         let mut policy = DonorPolicy {
             donors,
             candidates: Vec::new(),
@@ -110,7 +152,7 @@ impl<'a> DonorPolicy<'a> {
         let (mut units, mut ending) = (Vec::new(), Vec::new());
         let room = state.reservations.of_policy(request.name);
         let places: HashMap<_, _> = donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
-        for (gang, admitted) in &state.admitted.all {
+        for (gang, admitted) in state.admitted.all.iter().take_while(|_| !matches!(suspects, Suspects::Nobody)) {
             let Some((queue, terms)) = admitted.queue.zip(admitted.terms.as_ref()) else { continue };
             let Some(&donor) = places.get(&queue).filter(|_| terms.hero.is_none()) else { continue };
             policy.survey(state, gang, donor);
@@ -120,7 +162,9 @@ impl<'a> DonorPolicy<'a> {
                 continue;
             } else if request.at > state.now && staying().all(ends_in_time) {
                 ending.push((!staying().any(|allocation| room.has(allocation.node)), gang, donor));
-            } else if !(terms.immune || request.only_waits && staying().any(|allocation| allocation.is_long_running)) {
+            } else if state.allocations_of(gang).any(|allocation| suspects.include(allocation, donors))
+                && !(terms.immune || request.only_waits && staying().any(|allocation| allocation.is_long_running))
+            {
                 add_units(
                     state,
                     &mut units,

@@ -1,7 +1,7 @@
 //! A whole plan: the waiting gang's place, the room of missing members, and the spares.
 
 use super::blocked::blockage;
-use super::candidates::{DonorPolicy, HeroSearch, Pass, victims_of};
+use super::candidates::{DonorPolicy, HeroSearch, Pass, Suspects, victims_of};
 use super::cuts::{Cuts, cuts_for};
 use super::donors::{Donors, donors_for, donors_of_nodes};
 use super::reclaim::plan_reclaims;
@@ -103,7 +103,7 @@ pub fn plan_upkeep(engine: &mut Engine, request: &HeroRequest<'_>) -> HeroPlan {
         let mut tx = begin_plan(&mut engine.state, request.name);
         let draft = new_draft(&tx, request, pattern);
         tx.set_aside(&donors.closed, 1);
-        complete(draft, &mut DonorPolicy::search(&mut tx, &donors, request), &donors)
+        complete_without_victims(draft, &mut tx, &donors)
     };
     if plan.victims.is_empty() && request.may_evict {
         plan.victims = plan_reclaims(&mut engine.state, &mut engine.pending, request, &donors);
@@ -164,8 +164,17 @@ fn plan_assignment(state: &mut State, request: &HeroRequest<'_>, assignment: &Fl
     };
     let mut tx = state.begin();
     tx.set_aside(&donors.closed, 1);
-    let mut search = DonorPolicy::search(&mut tx, &donors, request);
-    let (units, rooms) = place(&mut search.tx).map(|rooms| (Vec::new(), rooms)).or_else(|| {
+    // Only a later start can count on gangs that end in time, which takes a search to know.
+    let is_later = request.at > tx.now;
+    if !is_later && let Some(rooms) = place(&mut tx) {
+        draft.give(&mut tx, rooms);
+        return Some(complete_without_victims(draft, &mut tx, &donors));
+    }
+    let suspects =
+        if draft.allocated.is_empty() { Suspects::for_places(&tx, &donors, &fit_bound) } else { Suspects::All };
+    let mut search = DonorPolicy::search(&mut tx, &donors, request, &suspects);
+    let unopposed = is_later.then(|| place(&mut search.tx)).flatten();
+    let (units, rooms) = unopposed.map(|rooms| (Vec::new(), rooms)).or_else(|| {
         in_passes(&mut search, request, |search| search_without_backfilled(search, pod_sets, &fit_bound, &place))
     })?;
     draft.victims = victims_of(&search, &units);
@@ -185,6 +194,15 @@ pub fn in_passes<T>(
             || pass == Pass::Anyone && !search.budgets.is_empty();
         adds_some.then(|| find(search))?
     })
+}
+
+/// For a draft whose members have their room. Spares and vacancies may still need victims.
+fn complete_without_victims(draft: Draft<'_>, state: &mut State, donors: &Donors) -> HeroPlan {
+    let request = draft.request;
+    let has_vacancy = state.heroes.get(request.name).is_some_and(|group| group.size > draft.pods());
+    let is_done = !has_vacancy && request.policy.spares == 0 && request.at <= state.now;
+    let suspects = if is_done { Suspects::Nobody } else { Suspects::All };
+    complete(draft, &mut DonorPolicy::search(state, donors, request, &suspects), donors)
 }
 
 fn complete(mut draft: Draft<'_>, search: &mut HeroSearch<'_>, donors: &Donors) -> HeroPlan {

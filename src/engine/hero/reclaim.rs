@@ -43,7 +43,8 @@ pub fn plan_reclaims(
                 break;
             }
             tries += 1;
-            let is_open = |gang: &GangId| victims.iter().all(|victim| victim.gang != *gang);
+            let taken: BTreeSet<GangId> = victims.iter().map(|victim| victim.gang).collect();
+            let is_open = |gang: &GangId| !taken.contains(gang);
             let over = donor_queues.iter().filter(|&&queue| tx.quotas.is_above_cut(queue));
             let all: BTreeSet<GangId> =
                 over.flat_map(|&queue| tx.admitted.preemptible(queue)).map(|(_, gang)| gang).filter(is_open).collect();

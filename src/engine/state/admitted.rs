@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use std::sync::Arc;
+
 use slotmap::SecondaryMap;
 
 use super::events::CandidateEvents;
 use super::usage::InUse;
 use super::{Allocation, AllocationId, QueueId, State};
-use crate::model::{AccountId, AdmissionTerms, Amount, GangId, Name, QueueKey, Time};
+use crate::model::{AccountId, AdmissionTerms, Amount, GangId, HashMap, Name, QueueKey, Time};
 
 #[derive(Clone, Default)]
 pub struct AdmittedGang {
@@ -179,13 +181,25 @@ impl State {
     pub(in crate::engine) fn charge_all_admitted_gangs(&mut self) {
         self.admitted.preemptible.clear();
         self.admitted.events = CandidateEvents::default();
+        // Working a charge out costs far more than counting it, and most are alike.
+        let mut known = HashMap::default();
         for gang in self.admitted.all.keys().collect::<Vec<_>>() {
             let admitted_gang = &mut self.admitted.all[gang];
             admitted_gang.index_entries = None;
-            for &allocation in admitted_gang.allocations.iter() {
-                self.allocations[allocation].charge = None;
+            let terms = admitted_gang.terms.as_ref();
+            admitted_gang.queue = terms.and_then(|terms| self.quotas.find_or_add(&terms.queue));
+            let (queue, is_hero) = (admitted_gang.queue, terms.is_some_and(|terms| terms.hero.is_some()));
+            let has_choice = queue.is_some_and(|queue| self.quotas.has_choice_of_flavors(queue));
+            for id in admitted_gang.allocations.clone() {
+                let Allocation { node, ref load, ref flavors, .. } = self.allocations[id];
+                let key = (queue, is_hero, Arc::as_ptr(load), has_choice.then(|| (node, flavors.clone())));
+                let charge = known.entry(key).or_insert_with(|| {
+                    let Allocation { load, flavors, .. } = self.allocations[id].clone();
+                    self.quota_charge_for(node, &load, Some(gang), &flavors)
+                });
+                self.allocations[id].charge.clone_from(charge);
+                self.account(id, 1);
             }
-            self.charge_admitted_gang(gang);
             self.reindex_preemptible(gang);
         }
     }

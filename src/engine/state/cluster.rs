@@ -157,6 +157,10 @@ impl Cluster {
     /// The same, for many changes between two looks at the index, of which most cancel out.
     pub fn charge_lazily(&mut self, id: NodeId, load: &Load, count: i32) {
         self.count_pods(id, load, count);
+        self.reindex_later(id);
+    }
+
+    fn reindex_later(&mut self, id: NodeId) {
         if !std::mem::replace(&mut self.slots[id.slot()].is_unindexed, true) {
             self.unindexed.push(id);
         }
@@ -177,7 +181,7 @@ impl Cluster {
         shift(&mut node_info.free, &mut self.free, room.positive(), -sign);
         node_info.reserved.add_room(room, sign);
         self.charge_devices(room.devices(), sign);
-        self.reindex(id);
+        self.reindex_later(id);
     }
 
     /// For a card that claims have broken into (`1`), or have left (`-1`).

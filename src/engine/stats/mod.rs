@@ -33,6 +33,12 @@ pub fn holds_revision(state: &State) -> u64 {
     state.reservations.revision
 }
 
+/// On how many nodes room is being gathered, with repeats.
+pub fn gathered_nodes(state: &State) -> usize {
+    let reservations = state.reservations.gathering().filter_map(|owner| state.reservations.get(owner));
+    reservations.map(|reservation| reservation.rooms.len()).sum()
+}
+
 pub fn held_nodes(state: &State) -> impl Iterator<Item = (&Name, HeldFor)> {
     state.reservations.iter().flat_map(move |(owner, reservation)| {
         let held_for = match owner {

@@ -124,7 +124,7 @@ impl Recorder {
                 Input::Deleted(kind, meta) => self.remove(kind, &meta.key),
                 Input::Interrupted(kind) => self.watches.set_current(kind, false),
                 Input::Resumed(kind) => self.watches.set_current(kind, true),
-Input::Relisting(kind) => self.watches.begin(kind, self.cache.keys(kind)),
+                Input::Relisting(kind) => self.watches.begin(kind, self.cache.keys(kind)),
                 Input::Listed(kind) => {
                     self.watches.end(kind).iter().for_each(|key| self.remove(kind, key));
                     self.cache.set_unreadable(kind, None);

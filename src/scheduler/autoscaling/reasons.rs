@@ -1,12 +1,11 @@
 //! What a waiting gang's reason says about asking for nodes.
 
-use crate::model::MAX_ASKING_PODS;
 use super::requests::{config_for, failures, own_requests};
 use super::workloads::bar_to_resuming;
 use crate::api::RequestState;
 use crate::cache::checks_of;
 use crate::messages::{InFlavors, Note, Reason, Why};
-use crate::model::{Code, GangId, NoScaleUp};
+use crate::model::{Code, GangId, MAX_ASKING_PODS, NoScaleUp};
 use crate::scheduler::context::Context;
 
 /// For the reason of a gang that is in line.

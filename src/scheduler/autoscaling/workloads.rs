@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use crate::model::MAX_ASKING_PODS;
-use crate::messages::Note;
 use super::resuming::{aim_at, selectors_for};
 use super::{asking, look_again};
 use crate::api::{Admission, ScaleUpRecord, WorkloadKey};
 use crate::cache::{Cache, Gang, is_planned};
-use crate::messages::{Event, InFlavors};
-use crate::model::{EvictionCause, GangId, ScaleUp};
+use crate::messages::{Event, InFlavors, Note};
+use crate::model::{EvictionCause, GangId, MAX_ASKING_PODS, ScaleUp};
 use crate::scheduler::context::Context;
 use crate::scheduler::gang::release;
 use crate::scheduler::writes::{DesiredState, WriteTarget};

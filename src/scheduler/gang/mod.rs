@@ -133,11 +133,14 @@ pub enum CheckResult {
 }
 
 impl Scheduler {
-    /// Says whether there was any gang to reconcile.
+    /// Says whether there was any gang to reconcile. Too many are left as the backlog.
     pub(super) fn reconcile_dirty(&mut self) -> bool {
         let mut any = false;
         loop {
             self.catch_up();
+            if self.defer_if_many() {
+                return true;
+            }
             let dirty = self.cx.cache.take_dirty();
             if dirty.is_empty() {
                 return any;

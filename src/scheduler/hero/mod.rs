@@ -142,8 +142,8 @@ fn next_policy(cx: &mut Context, heroes: &mut Heroes, round: StepPhase) -> Optio
 
 /// Call it once in each step, before the policies are looked at.
 pub fn begin_hero_step(scheduler: &mut Scheduler) {
-    for hero in scheduler.heroes.policies.values_mut() {
-        hero.turns = 0;
+    if !scheduler.backlog.has_cut_a_step_short() {
+        scheduler.heroes.policies.values_mut().for_each(|hero| hero.turns = 0);
     }
     if !scheduler.cx.has_decided {
         scheduler.catch_up();

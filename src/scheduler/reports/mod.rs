@@ -3,6 +3,7 @@
 mod census;
 mod outlook;
 mod reasons;
+mod survey;
 mod tree;
 
 pub use census::{
@@ -12,23 +13,21 @@ pub use outlook::{
     all_remedies, break_tie, choose_scale_ups, forecast_starts, obstructions_to, outlook_of, quick_remedies, start_of,
 };
 pub use reasons::first_reason;
+pub use survey::Survey;
 pub use tree::{Branch, queue_tree};
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use super::Scheduler;
 use super::autoscaling::unschedulable_pods;
 use super::context::Context;
-use super::usage::consumed_by;
-use crate::api::{Kind, ObjectKey, Queueing};
+use crate::api::ObjectKey;
 use crate::cache::{
-    Gang, GangKey, Health, Stage, charged_queue, gang_priority, health_of, is_planned, local_health, pods_due,
-    queued_at, readiness_of, resolved_queue,
+    Gang, GangKey, Health, Stage, charged_queue, gang_priority, is_planned, pods_due, queued_at, readiness_of,
 };
-use crate::engine::{QueueUsage, ReasonDetail, charges_of, queue_usage};
+use crate::engine::ReasonDetail;
 use crate::messages::Reason;
-use crate::model::{Amount, CPU, Code, Consumed, GangId, HashSet, Name, PodId, QueueKey, QueueKind, QuotaLine, Time};
+use crate::model::{Amount, Code, GangId, HashSet, Name, PodId, QueueKey, QuotaLine, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueReports {
@@ -92,57 +91,9 @@ impl GangCounts {
 impl Scheduler {
     /// It costs a pass over all gangs.
     pub fn queue_reports(&mut self) -> QueueReports {
-        let report = |QueueUsage { key, parent, lines, weighted_share }| {
-            let health = health_of(&self.cx.cache, &key);
-            let gangs = GangCounts::default();
-            (key.clone(), QueueReport { key, parent, health, lines, weighted_share, gangs })
-        };
-        let mut queues: BTreeMap<QueueKey, QueueReport> =
-            queue_usage(&mut self.cx.engine.state).into_iter().map(report).collect();
-        let mut locals = BTreeMap::new();
-        for (meta, object) in self.cx.cache.all_queueing(Kind::LocalQueue) {
-            let Queueing::LocalQueue(local_queue) = object else { continue };
-            let lines =
-                queues.get(&QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone())).map(|queue| &queue.lines);
-            let queue = QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone());
-            let consumed = consumed_by(&self.cx, &meta.key, &queue).filter(|_| self.has_recovered_usage).map(
-                |Consumed { accelerators, cpus }| {
-                    let mut resources = lines.into_iter().flatten().map(|line| &line.resource);
-                    let accelerator = resources.find(|resource| self.cx.config.accelerators.contains(resource));
-                    let amounts =
-                        accelerator.map(|name| (name.clone(), accelerators)).into_iter().chain([(CPU.into(), cpus)]);
-                    amounts.map(|(name, amount)| (name, (amount * 1000.0).round() as Amount)).collect()
-                },
-            );
-            let report = LocalQueueReport {
-                consumed,
-                key: meta.key.clone(),
-                cluster_queue: local_queue.cluster_queue.clone(),
-                health: local_health(&self.cx.cache, &meta.key, local_queue),
-                used: lines.into_iter().flatten().map(|line| (line.flavor.clone(), line.resource.clone(), 0)).collect(),
-                gangs: GangCounts::default(),
-            };
-            locals.insert(&meta.key, report);
-        }
-        for (id, gang) in self.cx.cache.gangs() {
-            let counts = counts_of(&self.cx, id, gang);
-            let charged_queue = charged_queue(&self.cx.cache, gang);
-            if let Some(queue) = charged_queue.as_ref().and_then(|key| queues.get_mut(key)) {
-                queue.gangs.add(counts);
-            }
-            let resolved = resolved_queue(&self.cx.cache, gang)
-                .ok()
-                .filter(|resolved| Some(&resolved.queue) == charged_queue.as_ref());
-            let Some(local) = resolved.and_then(|resolved| locals.get_mut(&resolved.local?)) else { continue };
-            local.gangs.add(counts);
-            for (flavor, resource, amount) in charges_of(&self.cx.engine.state, id) {
-                let lines = local.used.iter_mut().filter(|line| (&line.0, &line.1) == (&flavor, &resource));
-                for line in lines {
-                    line.2 += amount;
-                }
-            }
-        }
-        QueueReports { queues: queues.into_values().collect(), local_queues: locals.into_values().collect() }
+        let mut survey = Survey::begin(self);
+        survey.advance(self, usize::MAX);
+        survey.finish(self)
     }
 
     /// The pending gangs, in the order of their ranks.

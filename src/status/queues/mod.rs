@@ -21,12 +21,13 @@ use crate::api::{Kind, Meta, ObjectKey, Observed};
 use crate::cache::Cache;
 use crate::model::{Backoff, HashMap, QueueKind, Time, printable};
 use crate::request::{Verb, Write};
-use crate::scheduler::{Health, Input, Outcome, Output, QueueReports, Scheduler};
+use crate::scheduler::{Health, Input, Outcome, Output, QueueReports, Scheduler, Survey};
 
 const KINDS: [Kind; 4] = [Kind::ClusterQueue, Kind::LocalQueue, Kind::Cohort, Kind::VolcanoQueue];
 const SURVEY_EVERY: Duration = Duration::from_secs(1);
 /// A survey passes over all gangs, so with very many of them it comes less often.
 const GAP_PER_GANG: Duration = Duration::from_micros(50);
+const GANGS_PER_CALL: usize = 4_096;
 const WRITE_GAP: Duration = Duration::from_millis(10);
 
 pub type QueueId = (Kind, ObjectKey);
@@ -55,6 +56,7 @@ pub struct Queues {
     revision: u64,
     /// When the first write that failed may be tried again.
     retry_at: Option<Time>,
+    under_way: Option<Survey>,
     surveys: u64,
     next_survey: Time,
     next_write: Time,
@@ -87,7 +89,11 @@ impl Queues {
             return None;
         }
         let changed = self.changed || self.revision != scheduler.revision();
-        if changed { Some(self.next_survey) } else { Some(self.retry_at?.max(self.next_survey)) }
+        if changed || self.under_way.is_some() {
+            Some(self.next_survey)
+        } else {
+            Some(self.retry_at?.max(self.next_survey))
+        }
     }
 
     /// Gives the Events for what has no place in a status.
@@ -95,9 +101,14 @@ impl Queues {
         if self.survey_at(scheduler).is_none_or(|due| now < due) {
             return Vec::new();
         }
-        let reports = scheduler.queue_reports();
-        self.changed = false;
-        self.revision = scheduler.revision();
+        let survey = self.under_way.get_or_insert_with(|| {
+            (self.changed, self.revision) = (false, scheduler.revision());
+            Survey::begin(scheduler)
+        });
+        let is_complete = survey.advance(scheduler, GANGS_PER_CALL);
+        let Some(reports) = self.under_way.take_if(|_| is_complete).map(|survey| survey.finish(scheduler)) else {
+            return Vec::new();
+        };
         self.survey(now, &reports, scheduler.cache())
     }
 

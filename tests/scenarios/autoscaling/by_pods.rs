@@ -250,8 +250,11 @@ fn a_queue_is_resumed_for_no_more_idle_pods_than_the_control_plane_can_bear() {
     world.pass(20);
     let resumed = world.api.names(Kind::Job, |job| job["spec"]["suspend"] == false);
     assert_eq!(resumed, ["first", "other"]);
-    assert_mentions(&world.says("vast"), &["more than 5000 pods can ask only by ProvisioningRequest"]);
-    assert_mentions(&world.says("second"), &["at most 5000 pods at a time"]);
+    assert_mentions(
+        &world.told("vast", "FailedScheduling"),
+        &["more than 5000 pods can ask only by ProvisioningRequest"],
+    );
+    assert_mentions(&world.told("second", "FailedScheduling"), &["at most 5000 pods at a time"]);
 
     world.remove(Kind::Job, "first");
     world.pass(20);

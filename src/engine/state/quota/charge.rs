@@ -90,6 +90,11 @@ impl Quotas {
         }
     }
 
+    /// Whether a pod's flavors can depend on its node.
+    pub fn has_choice_of_flavors(&self, queue: QueueId) -> bool {
+        self.resource_groups(queue).iter().any(|group| group.flavors.len() > 1)
+    }
+
     fn group_of(&self, queue: QueueId, resource: ResourceId, catalog: &Catalog) -> Option<usize> {
         self[queue].groups.get(&resource).copied().filter(|_| !self.is_exempt(catalog.name(resource)))
     }

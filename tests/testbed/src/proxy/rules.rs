@@ -38,7 +38,7 @@ enum Kind {
     QueueStatuses,
     Lists { resource: String },
     Pages { resource: String },
-Watches { resource: String },
+    Watches { resource: String },
 }
 
 /// The requests that a rule picks.
@@ -80,7 +80,7 @@ impl Requests {
         Self::of(Kind::Pages { resource: resource.to_owned() })
     }
 
-pub fn watches(resource: &str) -> Self {
+    pub fn watches(resource: &str) -> Self {
         Self::of(Kind::Watches { resource: resource.to_owned() })
     }
 
@@ -115,7 +115,7 @@ pub fn watches(resource: &str) -> Self {
             }
             Kind::Lists { resource } => request.method == "GET" && last == resource && !request.is_watch(),
             Kind::Pages { resource } => last == resource && request.target.contains("limit=500"),
-Kind::Watches { resource } => last == resource && request.is_watch(),
+            Kind::Watches { resource } => last == resource && request.is_watch(),
         }
     }
 }
