@@ -32,7 +32,7 @@ impl Cluster<'_> {
                 self.changed_gangs.insert(gang);
             }),
             Action::Mark { pod, cause } => self.find_pod(&pod).map(|id| {
-                self.pods[id].pod.evicting = cause.map(|cause| Box::new(cause.as_str().into()));
+                self.pods[id].pod.rare.evicting = cause.map(|cause| Box::new(cause.as_str().into()));
                 self.write_pod(id);
             }),
             Action::Evict { pod, cause, .. } => self.find_pod(&pod).map(|id| {

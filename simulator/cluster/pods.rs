@@ -66,7 +66,9 @@ impl Cluster<'_> {
         }
         let mut pod = found.filter(|pod| node.is_some() || pod.has_ended()).map_or_else(|| fresh.clone(), |pod| *pod);
         pod.terminating = false;
-        pod.gone_by = None;
+        if pod.rare.gone_by.is_some() {
+            pod.rare.gone_by = None;
+        }
 
         // A Job's new pod can meet the old one, or a bare pod of the same name.
         let name = meta.key.name.clone();
@@ -83,7 +85,7 @@ impl Cluster<'_> {
 
         let gang = self.gangs.get_mut(&gang_id).expect("a gang outlives its pods");
         if let Owner::Job { job, .. } = owner {
-            pod.job = Some(gang.jobs[job].reference());
+            pod.job = Some(Arc::new(gang.jobs[job].reference()));
         }
         if let Some(member) = &pod.template.set {
             let member = gang.membership(member).map(Box::new);
@@ -240,7 +242,7 @@ impl Cluster<'_> {
         let gone_at = self.api.now + live.grace;
         self.stop_work(id);
         self.changed_gangs.insert(gang);
-        (self.pods[id].pod.terminating, self.pods[id].pod.gone_by) =
+        (self.pods[id].pod.terminating, self.pods[id].pod.rare.gone_by) =
             (true, Some(self.api.date() + self.pods[id].grace));
         self.write_pod(id);
         self.schedule(gone_at, Event::PodExit(id));

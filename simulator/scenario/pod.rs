@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Defaulting, EphemeralClaim, as_claim};
-use crate::api::{Body, FieldError, Kind, Meta, Phase, Pod, decode_manifest, from_value, set_field};
+use crate::api::{Body, FieldError, Kind, Meta, Phase, Pod, RareFields, decode_manifest, from_value, set_field};
 
 #[derive(Clone)]
 pub struct PodPlan {
@@ -42,23 +42,27 @@ impl PodPlan {
             return Err(FieldError::at("spec.containers")("a pod needs at least one container".into()));
         }
         let claims = ephemeral_claims(&manifest)?;
-        let renewed = |pod| Pod {
+        let renewed = |pod: Pod| Pod {
             phase: Phase::Pending,
             terminating: false,
             attempt: None,
-            evicting: None,
             tracker: None,
-            nominated: None,
             was_stopped: false,
             has_running_container: false,
-            stuck: None,
-            finished: None,
             reported_code: None,
-            verdict: None,
             ready: false,
             started: None,
             preempted: false,
             charge: None,
+            rare: RareFields {
+                evicting: None,
+                nominated: None,
+                stuck: None,
+                finished: None,
+                verdict: None,
+                ..(*pod.rare).clone()
+            }
+            .into(),
             ..pod
         };
         if written.node.is_none() && !written.terminating && !written.has_ended() {

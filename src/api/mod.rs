@@ -48,7 +48,7 @@ pub use meta::{
     SUSPENDED, WAITING, WOKEN, hash_of, parse_time,
 };
 pub use network::{HyperMember, HyperNode};
-pub use pod::{FailureTracker, JobRef, Phase, Pod};
+pub use pod::{FailureTracker, JobRef, Phase, Pod, RareFields};
 pub use pod_group::{Dialect, GroupCondition, GroupStatus, NetworkRule, PodGroup, SubGroupPolicy};
 pub use pod_spec::ClaimUse;
 pub use pod_template::PodTemplate;

@@ -12,7 +12,9 @@ use super::quantity::ResourceList;
 use super::requests::{ContainerStatus, Requirements, Resize};
 use super::{Body, CHARGED, Charge, Kind, PodIndex, SetMember, Template};
 use crate::messages::{Reason, Why, asked_since};
-use crate::model::{Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Shape, Time, printable};
+use crate::model::{
+    Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Shape, Sparse, Time, blank, printable,
+};
 
 /// With `OutOf…`, a kubelet's reasons for not admitting a pod. Others are known by their message.
 const REJECTIONS: [&str; 3] = ["UnexpectedAdmissionError", "NodePorts", "NodeAffinity"];
@@ -26,44 +28,34 @@ pub struct Pod {
     pub identity: Arc<Identity>,
     pub index: Option<PodIndex>,
     /// The Job that controls it.
-    pub job: Option<JobRef>,
+    pub job: Option<Arc<JobRef>>,
     /// The hash of its controller's UID, whatever the kind.
     pub controller: Option<u32>,
     pub tracker: Option<FailureTracker>,
     pub node: Option<Name>,
-    /// Where a scheduler has cleared room for it, while it is unbound.
-    pub nominated: Option<Box<Name>>,
+
     pub phase: Phase,
     /// Whether it was told to stop: it is deleted, or its node shuts down.
     pub was_stopped: bool,
     /// Whether any container runs, be it an init container.
     pub has_running_container: bool,
-    /// Why a container doesn't start, such as `ImagePullBackOff`.
-    pub stuck: Option<Box<Name>>,
+
     pub terminating: bool,
-    /// When its grace period ends, if it is terminating.
-    pub gone_by: Option<Time>,
+
     pub gated: bool,
     pub attempt: Option<BindAttempt>,
-    /// The value of [`EVICTING`](super::EVICTING).
-    pub evicting: Option<Box<Name>>,
+
     /// The code in its `PodScheduled=False` condition.
     pub reported_code: Option<Code>,
     /// Whether it has that condition, from any scheduler.
     pub was_refused: bool,
     /// Whether that condition has the reason on which autoscalers act.
     pub is_unschedulable: bool,
-    /// By that condition's message, the words for the flavors in which its gang asks for nodes, and since when.
-    pub reported_ask: Option<Box<(Name, Time)>>,
-    /// Why and when Tutti failed it.
-    pub verdict: Option<Arc<(Reason, Time)>>,
-    /// The reason and the words with which its kubelet refused to run it.
-    pub rejection: Option<Box<Name>>,
+
     /// The one that says why, if Tutti fails it. A bound pod needs none.
     pub first_container: Option<Box<Name>>,
     pub ready: bool,
-    /// When it stopped being ready, if it has succeeded.
-    pub finished: Option<Time>,
+
     /// When it was bound.
     pub started: Option<Time>,
     /// Whether a scheduler has marked it as a victim.
@@ -71,7 +63,32 @@ pub struct Pod {
     /// From the condition [`CHARGED`], or until that is written from the annotation.
     pub charge: Option<Arc<Charge>>,
     pub claim_names: Option<Box<ClaimNames>>,
+    pub rare: Sparse<RareFields>,
 }
+
+/// What a pod that simply runs has none of.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RareFields {
+    /// Where a scheduler has cleared room for it, while it is unbound.
+    pub nominated: Option<Box<Name>>,
+    /// Why a container doesn't start, such as `ImagePullBackOff`.
+    pub stuck: Option<Box<Name>>,
+    /// When its grace period ends, if it is terminating.
+    pub gone_by: Option<Time>,
+    /// The value of [`EVICTING`](super::EVICTING).
+    pub evicting: Option<Box<Name>>,
+    /// By the message of its `PodScheduled=False` condition, the words for the flavors in which its gang asks for
+    /// nodes, and since when.
+    pub reported_ask: Option<Box<(Name, Time)>>,
+    /// Why and when Tutti failed it.
+    pub verdict: Option<Arc<(Reason, Time)>>,
+    /// The reason and the words with which its kubelet refused to run it.
+    pub rejection: Option<Box<Name>>,
+    /// When it stopped being ready, if it has succeeded.
+    pub finished: Option<Time>,
+}
+
+blank!(RareFields);
 
 /// Who would count a pod's eviction as a failure of its workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +99,7 @@ pub enum FailureTracker {
     Volcano,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct JobRef {
     pub name: Name,
     pub uid: Name,
@@ -124,14 +141,14 @@ impl Pod {
     /// Whether it does any work, ready or not. An init container may download for hours.
     pub fn is_working(&self) -> bool {
         match self.phase {
-            Phase::Pending => self.has_running_container && self.stuck.is_none(),
-            _ => self.has_running_container || self.stuck.is_none(),
+            Phase::Pending => self.has_running_container && self.rare.stuck.is_none(),
+            _ => self.has_running_container || self.rare.stuck.is_none(),
         }
     }
 
     /// The cause of an eviction that has begun, and whether the pod goes without its gang.
     pub fn eviction(&self) -> Option<(EvictionCause, bool)> {
-        let text = self.evicting.as_deref()?;
+        let text = self.rare.evicting.as_deref()?;
         let alone = text.strip_suffix(ALONE);
         Some((EvictionCause::named(alone.unwrap_or(text)), alone.is_some()))
     }
@@ -295,6 +312,16 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
     let terminating = metadata.deletion_timestamp.is_some();
     let disruption = status.holds("DisruptionTarget").map(|condition| condition.reason.as_str());
     let is_nominated = node.is_empty() && !status.nominated_node_name.is_empty();
+    let rare = RareFields {
+        nominated: is_nominated.then(|| Box::new(status.nominated_node_name.clone())),
+        stuck: status.stuck(),
+        gone_by: metadata.deletion_timestamp.map(|time| time.0),
+        evicting: metadata.annotations.evicting.clone().map(Box::new),
+        reported_ask: status.reported_ask(),
+        verdict: status.verdict(),
+        rejection: status.rejection(),
+        finished: status.finished(),
+    };
     Pod {
         template: Arc::new(template),
         identity: Arc::new(Identity {
@@ -303,27 +330,24 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
             terminating,
         }),
         index: metadata.index(),
-        job: metadata.job(),
+        job: metadata.job().map(Arc::new),
         controller: metadata.controller().map(|owner| hash_of(&owner.uid)),
         tracker: metadata.tracker(),
-        nominated: is_nominated.then(|| Box::new(status.nominated_node_name.clone())),
+
         was_stopped: terminating || disruption == Some("TerminationByKubelet"),
         has_running_container: status.containers().any(|container| container.state.running.is_some()),
-        stuck: status.stuck(),
-        finished: status.finished(),
+
         node: (!node.is_empty()).then_some(node),
         phase: status.phase,
         terminating,
-        gone_by: metadata.deletion_timestamp.map(|time| time.0),
+
         gated,
         attempt: metadata.annotations.attempt.as_deref().and_then(BindAttempt::parse),
-        evicting: metadata.annotations.evicting.clone().map(Box::new),
+
         reported_code: status.reported_code(),
         was_refused: status.unscheduled().is_some(),
         is_unschedulable: status.unscheduled().is_some_and(|condition| condition.reason == "Unschedulable"),
-        reported_ask: status.reported_ask(),
-        verdict: status.verdict(),
-        rejection: status.rejection(),
+        rare: rare.into(),
         first_container: None,
         ready: status.holds("Ready").is_some(),
         started: scheduled.or(status.start_time.as_ref()).and_then(|text| parse_time(text).ok()),

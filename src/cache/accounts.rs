@@ -20,7 +20,7 @@ pub(super) fn share_among_in(config: &Config, queue: Option<&Queue>) -> ShareAmo
 
 pub fn gang_account(cache: &Cache, gang: &Gang, queue: &QueueKey) -> Option<Account> {
     let (holder, weight) = account_holder(cache, gang, queue)?;
-    Some(Account { id: AccountId::new(queue, &holder), weight })
+    Some(Account { id: AccountId::new(queue, &holder), weight: weight.try_into().unwrap_or(u64::MAX) })
 }
 
 pub fn local_queue_holder(key: &ObjectKey) -> String {

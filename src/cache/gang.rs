@@ -14,7 +14,7 @@ use crate::api::{
     WorkloadKey,
 };
 use crate::messages::Reason;
-use crate::model::{Minimum, Name, PodId, QueueKey};
+use crate::model::{Minimum, Name, PodId, QueueKey, SmallSet, Sparse};
 
 /// The object that a gang is named after: a PodGroup, a set, a Job or a lone pod. A group of plain pods has
 /// none, and counts as a pod.
@@ -109,28 +109,28 @@ pub struct Gang {
     pub key: GangKey,
     pub group: Option<Box<(Meta, PodGroup)>>,
     /// The Jobs that make its pods, if they are Tutti's.
-    pub jobs: BTreeSet<ObjectKey>,
+    pub jobs: Sparse<BTreeSet<ObjectKey>>,
     /// The other workloads that make its pods, or such Jobs.
-    pub sets: BTreeSet<WorkloadKey>,
+    pub sets: Sparse<BTreeSet<WorkloadKey>>,
     /// Its top owners that are suspended, or carry Tutti's mark.
-    pub paused_jobs: BTreeSet<WorkloadKey>,
+    pub paused_jobs: Sparse<BTreeSet<WorkloadKey>>,
     /// What its set runs now, if it is planned from one.
     pub(super) active_roles: Option<Box<ActiveRoles>>,
     /// The pods that its own Job would make, or why it can't.
     pub(super) pod_template: Option<Box<Result<Arc<Template>, Reason>>>,
     /// The node label of which its members must share one value.
-    pub(super) domain: Option<Name>,
+    pub(super) domain: Sparse<Option<Name>>,
     pub admitted_to: Option<QueueKey>,
     pub(super) record: Option<Box<Admission>>,
     /// What its priority class was worth when it last had room. It counts while that class is missing.
     pub(super) class_priority: Option<i32>,
     /// Its objects that have stopped naming their queue, each as it was then.
-    pub(super) unlabelled: Vec<(Kind, Meta, QueueName)>,
+    pub(super) unlabelled: Sparse<Vec<(Kind, Meta, QueueName)>>,
     /// Its members', each with their number.
     templates: SmallVec<[(Arc<Template>, u32); 1]>,
-    pub members: BTreeSet<PodId>,
+    pub members: SmallSet<PodId>,
     /// The members that are `Waiting` or `Invalid`.
-    pub unplaced: BTreeSet<PodId>,
+    pub unplaced: SmallSet<PodId>,
     pub tally: Tally,
     /// Members in phase `Running` that are not terminating.
     pub running: u32,
@@ -155,12 +155,12 @@ pub struct Gang {
     pub revision: u64,
     pub arrival: u64,
     /// What a deleted PodGroup asked for, by which binds that are under way are still judged.
-    pub(super) last_minimum: Option<Minimum>,
-    pub(super) roles: BTreeMap<Name, Tally>,
+    pub(super) last_minimum: Option<Box<Minimum>>,
+    pub(super) roles: Sparse<BTreeMap<Name, Tally>>,
     /// How many members of each role succeeded in this run, and have been deleted.
-    pub(super) departed: BTreeMap<Name, u32>,
-    /// How many members carry each attempt.
-    pub(super) attempts: BTreeMap<BindAttempt, u32>,
+    pub(super) departed: Sparse<BTreeMap<Name, u32>>,
+    /// How many members carry each attempt, in order.
+    pub(super) attempts: Vec<(BindAttempt, u32)>,
 }
 
 impl Gang {
@@ -168,23 +168,23 @@ impl Gang {
         Gang {
             key,
             group: None,
-            jobs: BTreeSet::new(),
-            paused_jobs: BTreeSet::new(),
-            sets: BTreeSet::new(),
+            jobs: Sparse::default(),
+            paused_jobs: Sparse::default(),
+            sets: Sparse::default(),
             active_roles: None,
             pod_template: None,
-            domain: None,
+            domain: Sparse::default(),
             admitted_to: None,
             record: None,
             class_priority: None,
-            unlabelled: Vec::new(),
+            unlabelled: Sparse::default(),
             working: 0,
             bare: 0,
             charged: 0,
             unconfirmed: 0,
             templates: SmallVec::new(),
-            members: BTreeSet::new(),
-            unplaced: BTreeSet::new(),
+            members: SmallSet::default(),
+            unplaced: SmallSet::default(),
             tally: Tally::default(),
             running: 0,
             ready: 0,
@@ -195,10 +195,21 @@ impl Gang {
             revision: 0,
             arrival,
             last_minimum: None,
-            roles: BTreeMap::new(),
-            departed: BTreeMap::new(),
-            attempts: BTreeMap::new(),
+            roles: Sparse::default(),
+            departed: Sparse::default(),
+            attempts: Vec::new(),
         }
+    }
+
+    /// Gives back the memory of what is empty again.
+    pub(super) fn shrink(&mut self) {
+        self.jobs.shrink();
+        self.sets.shrink();
+        self.paused_jobs.shrink();
+        self.domain.shrink();
+        self.unlabelled.shrink();
+        self.roles.shrink();
+        self.departed.shrink();
     }
 
     /// Whether it has topology rules or subgroups.
@@ -290,7 +301,7 @@ impl Gang {
     }
 
     pub fn latest_attempt(&self) -> Option<BindAttempt> {
-        self.attempts.keys().next_back().copied()
+        self.attempts.last().map(|(attempt, _)| *attempt)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -333,10 +344,21 @@ impl Gang {
             add(&mut self.ours);
         }
         if !entry.pod.template.role.is_empty() {
-            adjust(&mut self.roles, &entry.pod.template.role, |tally| add(&mut tally.0[stage as usize]));
+            let tally = self.roles.entry(entry.pod.template.role.clone()).or_default();
+            add(&mut tally.0[stage as usize]);
+            if *tally == Tally::default() {
+                self.roles.remove(&entry.pod.template.role);
+            }
         }
         if let Some(attempt) = entry.pod.attempt.filter(|_| entry.pod.node.is_some() && stage != Stage::Retired) {
-            adjust(&mut self.attempts, &attempt, add);
+            match self.attempts.binary_search_by_key(&attempt, |(attempt, _)| *attempt) {
+                Ok(index) if sign < 0 && self.attempts[index].1 == 1 => _ = self.attempts.remove(index),
+                Ok(index) => add(&mut self.attempts[index].1),
+                Err(index) => {
+                    self.attempts.reserve_exact(1);
+                    self.attempts.insert(index, (attempt, 1));
+                }
+            }
         }
         if matches!(stage, Stage::Waiting | Stage::Invalid) {
             if sign > 0 {
@@ -345,14 +367,5 @@ impl Gang {
                 self.unplaced.remove(&id)
             };
         }
-    }
-}
-
-/// Changes an entry, and drops it when it is back at zero.
-fn adjust<K: Ord + Clone, V: Default + PartialEq>(map: &mut BTreeMap<K, V>, key: &K, change: impl FnOnce(&mut V)) {
-    let value = map.entry(key.clone()).or_default();
-    change(value);
-    if *value == V::default() {
-        map.remove(key);
     }
 }

@@ -98,7 +98,9 @@ use self::network::Networks;
 use self::queues::Queues;
 use self::sets::Sets;
 use self::tolerations::ResourceTolerations;
-use crate::api::{Kind, Meta, ObjectKey, PriorityClass, QueueName, ResizableRequests, Template, Workload, WorkloadKey};
+use crate::api::{
+    JobRef, Kind, Meta, ObjectKey, PriorityClass, QueueName, ResizableRequests, Template, Workload, WorkloadKey,
+};
 use crate::config::Config;
 use crate::model::{
     ClaimAllocation, DisruptionBudget, GangId, HashMap, Identity, IndexSet, Labels, Name, Network, Node, NodeRules,
@@ -148,6 +150,7 @@ pub struct Cache {
     pod_ids: Directory<PodId>,
     templates: Interner<Template>,
     identities: Interner<Identity>,
+    job_refs: Interner<JobRef>,
     gangs: SlotMap<GangId, Gang>,
     gang_ids: Directory<GangId>,
     jobs: HashMap<ObjectKey, (Meta, Workload)>,
@@ -194,6 +197,7 @@ impl Cache {
             namespace_queues: BTreeMap::new(),
             priority_classes: BTreeMap::new(),
             identities: Interner::default(),
+            job_refs: Interner::default(),
             networks: Networks::default(),
             queues: Queues::default(),
             requests: Default::default(),
@@ -330,6 +334,10 @@ impl Cache {
 
     pub fn mark_dirty(&mut self, gang: GangId) {
         self.dirty.insert(gang);
+    }
+
+    pub fn shrink(&mut self, gang: GangId) {
+        self.gangs.get_mut(gang).into_iter().for_each(Gang::shrink);
     }
 
     /// Forgets a gang of which nothing is left, and says whether it did.

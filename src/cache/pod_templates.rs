@@ -201,7 +201,7 @@ pub fn planned_request<'a>(
     let pod = Pod {
         template: template.clone(),
         identity: job.pods().pod_template.as_ref()?.identity.clone(),
-        job: Some(JobRef { name: meta.key.name.clone(), uid: meta.uid.clone() }),
+        job: Some(Arc::new(JobRef { name: meta.key.name.clone(), uid: meta.uid.clone() })),
         ..Pod::default()
     };
     let least = job.pods().min_parallelism.filter(|_| job.suspended || job.asked().is_some());

@@ -31,7 +31,7 @@ pub struct Readiness {
 
 /// Of a gang that is no set.
 pub fn minimum_of<'a>(cache: &Cache, gang: &'a Gang) -> Cow<'a, Minimum> {
-    if let Some(minimum) = gang.group.as_deref().map(|(_, group)| &group.minimum).or(gang.last_minimum.as_ref()) {
+    if let Some(minimum) = gang.group.as_deref().map(|(_, group)| &group.minimum).or(gang.last_minimum.as_deref()) {
         return Cow::Borrowed(minimum);
     }
     let has_none = |pods: &PodSet| gang.roles.get(&pods.name).is_none_or(|tally| tally.sum(&Stage::LIVE) == 0);
@@ -177,8 +177,8 @@ fn member_validation_error(cache: &Cache, gang: &Gang) -> Option<Reason> {
 /// Whether an earlier scheduler stopped in the middle of binding this gang: the last attempt reached too few pods,
 /// and one that took part in it is still unbound. A gang that lost a member has only newer pods waiting.
 pub fn was_left_half_bound(cache: &Cache, gang: &Gang) -> bool {
-    gang.attempts.last_key_value().is_some_and(|(attempt, _)| {
-        gang.attempts.values().sum::<u32>() < attempt.size
+    gang.attempts.last().is_some_and(|(attempt, _)| {
+        gang.attempts.iter().map(|(_, count)| count).sum::<u32>() < attempt.size
             && cache.unplaced(gang).any(|(_, entry)| entry.meta.created <= attempt.cutoff)
     })
 }

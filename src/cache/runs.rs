@@ -96,7 +96,7 @@ fn retire_if_succeeded_by(cache: &mut Cache, id: GangId, newcomer: Option<PodId>
         earlier.iter().filter_map(|(_, entry)| Some(entry.pod.attempt?.size)).min().unwrap_or(minimum.total);
     let departed = gang.succeeded() - gang.tally[Stage::Succeeded];
     let was_complete = earlier.len() as u32 + departed >= size_then;
-    let ended = earlier.iter().filter_map(|(_, entry)| entry.pod.finished.or(entry.pod.started)).max();
+    let ended = earlier.iter().filter_map(|(_, entry)| entry.pod.rare.finished.or(entry.pod.started)).max();
     let came_after = newcomer.is_some() || live.iter().all(|entry| Some(submitted_at(cache, entry)) > ended);
     let is_enough = can_make_up(cache, gang, &live, &minimum);
     let is_over = match gang.placed() {

@@ -10,6 +10,7 @@ use super::{Cache, Gang, Readiness, Stage};
 use crate::api::{Dialect, Kind, ObjectKey, Queueing, Template, Terms};
 use crate::messages::{Reason, Why};
 use crate::model::{AdmissionTerms, BackfillTerms, GangId, Name, QueueKey, QueueKind, Time};
+use std::collections::BTreeMap;
 
 const CRITICAL_CLASSES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
@@ -173,6 +174,9 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
         .filter(|template| template.is_required && !template.role.is_empty())
         .map(|template| (template.role.clone(), 0));
 
+    let role_surplus: BTreeMap<_, _> =
+        roles.map(spare).chain(of_set.map(|(role, count)| (role.clone(), count))).chain(vital).collect();
+
     let hero = hero_role_of(cache, gang).hero().cloned();
     let is_critical = is_critical(gang);
     let is_out_of_reach = hero.is_some() || !is_in_charge_of(cache, gang);
@@ -183,13 +187,13 @@ pub fn admission_terms(cache: &Cache, gang: &Gang, readiness: &Readiness, keeps_
         bare: gang.bare > 0,
         queued: (queued_at(cache, gang), gang.arrival),
         surplus: if is_divisible { readiness.surplus } else { 0 },
-        role_surplus: roles.map(spare).chain(of_set.map(|(role, count)| (role.clone(), count))).chain(vital).collect(),
+        role_surplus: role_surplus.into(),
         protected: gang.tally[Stage::Binding] > 0
             || is_out_of_reach
             || queue.kind != QueueKind::ClusterQueue && is_exempt(),
         immune: is_out_of_reach || is_critical,
         backfill: backfill_terms(cache, gang),
-        hero,
+        hero: hero.into(),
         keeps_room,
         checkpoint: checkpoint_of(cache, gang),
         queue,

@@ -206,6 +206,7 @@ impl Cache {
         });
         self.templates.intern(&mut pod.template);
         self.identities.intern(&mut pod.identity);
+        pod.job.iter_mut().for_each(|job| self.job_refs.intern(job));
         let ours = is_ours(self, &meta, &pod);
         let gang = (ours || pod.may_be_queued()).then(|| self.gang_for(GangKey::of_pod(&meta, &pod)));
         let Some(id) = known else {
@@ -361,9 +362,9 @@ impl Cache {
         let gang = &mut self.gangs[id];
         let old = std::mem::replace(&mut gang.group, new.map(Box::new));
         gang.revision += u64::from(old.as_deref().map(terms) != gang.group.as_deref().map(terms));
-        gang.domain = gang.group.as_deref().and_then(|(_, group)| group.terms.domain.clone());
+        gang.domain = gang.group.as_deref().and_then(|(_, group)| group.terms.domain.clone()).into();
         let is_new = old.as_ref().map(|old| &old.0.uid) != gang.group.as_ref().map(|new| &new.0.uid);
-        gang.last_minimum = old.filter(|_| gang.group.is_none()).map(|old| old.1.minimum);
+        gang.last_minimum = old.filter(|_| gang.group.is_none()).map(|old| Box::new(old.1.minimum));
         self.sets.outdated.extend((!gang.sets.is_empty()).then_some(id));
         if is_new {
             self.gangs[id].record = None;
@@ -391,7 +392,7 @@ impl Cache {
             let gang = &mut self.gangs[id];
             set_membership(&mut gang.jobs, key.clone(), attach);
             if gang.key.kind == Kind::Job {
-                gang.domain.clone_from(&job.terms.domain);
+                gang.domain = job.terms.domain.clone().into();
             }
             let is_paused = attach && job.member.is_none() && (job.suspended_for.is_some() || job.suspended);
             set_membership(&mut gang.paused_jobs, WorkloadKey::of(meta, job), is_paused);

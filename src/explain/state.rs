@@ -101,7 +101,7 @@ impl Namespace {
     fn state_of_pod(&self, PodEntry { pod, .. }: &PodEntry, now: Time) -> Option<(State, String)> {
         Some(match (pod.phase, &pod.node) {
             (Phase::Succeeded, _) => (State::Finished, "It has succeeded.".into()),
-            (Phase::Failed, _) => match &pod.verdict {
+            (Phase::Failed, _) => match &pod.rare.verdict {
                 Some(verdict) => (State::Failed, format!("Tutti failed it instead of letting it wait. {}", verdict.0)),
                 None => (State::Failed, "It has failed. See its status and its logs.".into()),
             },
@@ -130,7 +130,7 @@ impl Namespace {
             let is_empty = gang.unbound() + gang.bound() == 0;
             gang.outcome().or((is_over && is_empty).then_some(failed == 0 && phase != "Failed"))
         };
-        let verdict = || self.cache.members(subject.gang?).find_map(|(_, entry)| entry.pod.verdict.as_ref());
+        let verdict = || self.cache.members(subject.gang?).find_map(|(_, entry)| entry.pod.rare.verdict.as_ref());
         Some(match (of_job.unwrap_or_else(of_gang)?, verdict()) {
             (true, _) => (State::Finished, "It has succeeded.".into()),
             (_, Some(verdict)) => (State::Failed, format!("Tutti failed it instead of letting it wait. {}", verdict.0)),

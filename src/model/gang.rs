@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use slotmap::{Key, KeyData};
 
-use super::{Account, HeroRole, Identity, Layout, Name, NodeRules, NodeTerm, QueueKey, Shape, Time};
+use super::{Account, HeroRole, Identity, Layout, Name, NodeRules, NodeTerm, QueueKey, Shape, Sparse, Time};
 
 slotmap::new_key_type! {
     pub struct GangId;
@@ -163,7 +163,7 @@ pub struct AdmissionTerms {
     /// How many members may be evicted singly.
     pub surplus: u32,
     /// The same, for each role that has a minimum.
-    pub role_surplus: BTreeMap<Name, u32>,
+    pub role_surplus: Sparse<BTreeMap<Name, u32>>,
     /// Some of its pods have no controller, so that nothing brings them back after an eviction.
     pub bare: bool,
     /// It is no victim of an ordinary gang.
@@ -176,7 +176,7 @@ pub struct AdmissionTerms {
     pub immune: bool,
     pub backfill: BackfillTerms,
     /// The HeroPolicy under which it is a hero.
-    pub hero: Option<Name>,
+    pub hero: Sparse<Option<Name>>,
 }
 
 /// A place in line; the least goes first.

@@ -2,6 +2,7 @@
 
 mod accelerators;
 mod backoff;
+mod compact;
 mod devices;
 mod eviction;
 mod gang;
@@ -23,6 +24,8 @@ mod volumes;
 
 pub use accelerators::Accelerators;
 pub use backoff::{Backoff, backoff};
+pub(crate) use compact::blank;
+pub use compact::{Blank, SmallSet, Sparse};
 pub use gang::{
     AdmissionTerms, BackfillTerms, Certainty, GangId, GangRequest, Member, Minimum, PodId, PreemptionDelays, Rank,
     Urgency,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, QueueKey, QueueKind, fnv_1a};
+use super::{QueueKey, QueueKind, fnv_1a};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ShareAmong {
@@ -34,7 +34,7 @@ impl AccountId {
 pub struct Account {
     pub id: AccountId,
     /// In thousandths.
-    pub weight: Amount,
+    pub weight: u64,
 }
 
 /// The mean numbers of accelerators and of CPUs in use. A moment counts half as much after each half-life.

@@ -71,7 +71,7 @@ impl Scheduler {
         match entry.pod.occupies() {
             Some(node) => {
                 self.cx.engine.state.allocate(id, node, placed_pod(entry));
-                if let Some(gone_by) = entry.pod.gone_by {
+                if let Some(gone_by) = entry.pod.rare.gone_by {
                     let job = self.cx.cache.top_workload(entry);
                     let was_preempted = entry.pod.preempted
                         || job.is_some_and(|(_, job)| job.suspended_for == Some(EvictionCause::Preempted));
@@ -91,7 +91,7 @@ impl Scheduler {
             }
             // Room that another scheduler has cleared is its pod's. An extender leaves that to kube-scheduler's
             // filters.
-            None if !entry.ours && !self.cx.config.is_extender => match entry.pod.nominated.as_deref() {
+            None if !entry.ours && !self.cx.config.is_extender => match entry.pod.rare.nominated.as_deref() {
                 Some(node) => self.cx.engine.state.allocate(id, node, PlacedPod { gang: None, ..placed_pod(entry) }),
                 None => self.cx.engine.state.deallocate(id),
             },
@@ -165,7 +165,7 @@ impl PodEnd {
     fn of(PodEntry { pod, intent, .. }: &PodEntry) -> PodEnd {
         PodEnd {
             phase: pod.phase,
-            has_run: pod.node.is_some() && pod.rejection.is_none(),
+            has_run: pod.node.is_some() && pod.rare.rejection.is_none(),
             was_evicted: pod.node.is_some() && (*intent == Intent::Leaving || pod.preempted && pod.terminating),
         }
     }

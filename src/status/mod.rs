@@ -119,7 +119,7 @@ impl Record {
     /// In an extender, kube-scheduler writes all but the code.
     fn is_told(&self, cache: &Cache, pod: PodId, entry: &PodEntry) -> bool {
         let Some((reason, asks)) = self.due_on(pod, entry) else { return entry.pod.reported_code.is_none() };
-        let since = entry.pod.reported_ask.as_ref().map(|ask| ask.1);
+        let since = entry.pod.rare.reported_ask.as_ref().map(|ask| ask.1);
         entry.pod.reported_code == Some(reason.code)
             && (cache.is_extender() || entry.pod.is_unschedulable == asks && since == reason.why.asks_since())
     }
@@ -374,7 +374,7 @@ impl Reporter {
                 let (reason, asks) = record.due_on(pod, entry)?;
                 let reported_code = entry.pod.reported_code;
                 let nominated = record.nominations.get(&pod);
-                let has_moved = !cache.is_extender() && entry.ours && entry.pod.nominated.as_deref() != nominated;
+                let has_moved = !cache.is_extender() && entry.ours && entry.pod.rare.nominated.as_deref() != nominated;
                 if record.is_told(cache, pod, entry) && !has_moved {
                     return None;
                 }

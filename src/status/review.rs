@@ -83,7 +83,7 @@ impl Reporter {
                 .retain(|target, _| if let Target::Pod(_, pod) = target { gang.unplaced.contains(pod) } else { true });
             let outdated = cache.unplaced(gang).filter(|(pod, entry)| {
                 !record.is_told(cache, *pod, entry)
-                    || !cache.is_extender() && entry.pod.nominated.as_deref() != record.nominations.get(pod)
+                    || !cache.is_extender() && entry.pod.rare.nominated.as_deref() != record.nominations.get(pod)
             });
             self.pods
                 .extend(outdated.map(|(pod, _)| Target::Pod(id, pod)).filter(|&target| self.pending.insert(target)));

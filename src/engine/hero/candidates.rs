@@ -186,7 +186,7 @@ impl<'a> DonorPolicy<'a> {
                 used > floor.amount || search.tx.allocations_of(gang).all(|allocation| floor.used_by(allocation) == 0)
             };
             if !is_outside || search.policy.floors_of(donor).all(is_spare) {
-                for id in search.tx.admitted.all[gang].allocations.clone() {
+                for &id in &search.tx.admitted.all[gang].allocations.clone() {
                     if search.tx.set_removed(id, FreedResources::Room, true) {
                         search.policy.count_for(donor, &search.tx.allocations[id], -1);
                         search.budgets.spend(id, 1);

@@ -9,7 +9,8 @@ pub fn takers_of(state: &State, gang: GangId) -> IndexSet<GangId> {
     let mut takers = IndexSet::from_iter([gang]);
     let mut next = 0;
     while let Some(&victim) = takers.get_index(next) {
-        let preempted_by = state.admitted.get(victim).into_iter().flat_map(|admitted_gang| &admitted_gang.preempted_by);
+        let preempted_by =
+            state.admitted.get(victim).into_iter().flat_map(|admitted_gang| admitted_gang.preempted_by.iter());
         takers.extend(preempted_by.filter(|(by, at)| turnover_of(state, victim, *by) == Some(*at)).map(|(by, _)| by));
         next += 1;
     }

@@ -9,24 +9,24 @@ use slotmap::SecondaryMap;
 use super::events::CandidateEvents;
 use super::usage::InUse;
 use super::{Allocation, AllocationId, QueueId, State};
-use crate::model::{AccountId, AdmissionTerms, Amount, GangId, HashMap, Name, QueueKey, Time};
+use crate::model::{AccountId, AdmissionTerms, GangId, HashMap, Name, QueueKey, SmallSet, Sparse, Time};
 
 #[derive(Clone, Default)]
 pub struct AdmittedGang {
     pub terms: Option<AdmissionTerms>,
     /// `None` while its queue doesn't exist.
     pub queue: Option<QueueId>,
-    pub allocations: BTreeSet<AllocationId>,
+    pub allocations: SmallSet<AllocationId>,
     /// How many of its allocations are not being left.
     pub staying: u32,
     /// The gangs that took its place, each with the turnover of both queues at the time.
-    pub preempted_by: Vec<(GangId, u64)>,
-    /// The accelerators of all its allocations, and the most that they have been in this run.
-    pub accelerators: Amount,
-    pub peak_accelerators: Amount,
-    pub cpus: Amount,
+    pub preempted_by: Sparse<Vec<(GangId, u64)>>,
+    /// By all its allocations.
+    pub in_use: InUse,
+    /// The most that it has had in this run.
+    pub peak_accelerators: i64,
     /// What is counted against its account at present.
-    pub counted: Option<(AccountId, InUse)>,
+    pub counted: Option<Box<(AccountId, InUse)>>,
     /// It was a hero, and is owed a notice whatever other victims get.
     pub was_hero: bool,
     /// When it last lost its whole place to a preemptor.
@@ -88,7 +88,7 @@ impl State {
             backfilled.remove(&gang)
         };
         if has_moved {
-            self.note_hero(gang, old.and_then(|old| old.hero).as_ref(), false);
+            self.note_hero(gang, old.as_ref().and_then(|old| old.hero.as_ref()), false);
             self.note_hero(gang, terms.hero.as_ref(), true);
             self.charge_admitted_gang(gang);
         }
@@ -151,12 +151,12 @@ impl State {
         if let Some(queue) = admitted.queue {
             self.quotas.note_turnover(queue);
         }
-        let policy = admitted.terms.take().and_then(|terms| terms.hero);
+        let policy = admitted.terms.take().and_then(|terms| (*terms.hero).clone());
         self.note_hero(gang, policy.as_ref(), false);
         self.count_usage(gang);
         self.charge_admitted_gang(gang);
         self.reindex_preemptible(gang);
-        for id in self.admitted.all.remove(gang).into_iter().flat_map(|admitted| admitted.allocations) {
+        for &id in self.admitted.all.remove(gang).iter().flat_map(|admitted| &admitted.allocations) {
             self.allocations[id].gang = None;
         }
     }
@@ -169,7 +169,7 @@ impl State {
     fn charge_admitted_gang(&mut self, gang: GangId) {
         let Some(admitted_gang) = self.admitted.all.get_mut(gang) else { return };
         admitted_gang.queue = admitted_gang.terms.as_ref().and_then(|terms| self.quotas.find_or_add(&terms.queue));
-        for allocation in admitted_gang.allocations.clone() {
+        for &allocation in &admitted_gang.allocations.clone() {
             self.account(allocation, -1);
             let Allocation { node, load, flavors, .. } = self.allocations[allocation].clone();
             self.allocations[allocation].charge = self.quota_charge_for(node, &load, Some(gang), &flavors);
@@ -190,7 +190,7 @@ impl State {
             admitted_gang.queue = terms.and_then(|terms| self.quotas.find_or_add(&terms.queue));
             let (queue, is_hero) = (admitted_gang.queue, terms.is_some_and(|terms| terms.hero.is_some()));
             let has_choice = queue.is_some_and(|queue| self.quotas.has_choice_of_flavors(queue));
-            for id in admitted_gang.allocations.clone() {
+            for &id in &admitted_gang.allocations.clone() {
                 let Allocation { node, ref load, ref flavors, .. } = self.allocations[id];
                 let key = (queue, is_hero, Arc::as_ptr(load), has_choice.then(|| (node, flavors.clone())));
                 let charge = known.entry(key).or_insert_with(|| {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Allocation, AllocationId, Flavors, Load, NodeId, QuotaCharge, State, UsageScope};
+use super::{Allocation, AllocationId, Flavors, Load, NodeId, QuotaCharge, State, UsageScope, narrow};
 use crate::model::{Amount, CPU, Footprint, GangId, Identity, Name, NodeRules, PodDevices, PodId, QueueKey, Time};
 
 /// A pod that has its node.
@@ -56,6 +56,7 @@ impl State {
         }
         let (since, flavors, leaves_by) = match old.map(|old| &self.allocations[old]) {
             Some(old) => (old.since, old.flavors.clone(), old.leaves_by),
+            None if flavors.is_empty() => (since.unwrap_or(self.now), Flavors::default(), None),
             None => (since.unwrap_or(self.now), flavors.into(), None),
         };
         let devices = devices.or_else(|| self.allocations[old?].devices.as_ref()).cloned();
@@ -294,7 +295,9 @@ impl State {
     /// Adds the allocation to its gang's and to those that are being left, or takes it out.
     fn index_allocation(&mut self, id: AllocationId, is_present: bool) {
         let Allocation { pod, gang, leaves_by, ref load, .. } = self.allocations[id];
-        let (accelerators, cpus) = (load.request.accelerators(), load.footprint.requests.get(CPU));
+        let amounts = [load.request.accelerators(), load.footprint.requests.get(CPU)];
+        // Cut so that a gang's sum can't overflow, and can be subtracted again.
+        let [accelerators, cpus] = amounts.map(|amount| narrow(amount.min(1 << 40)) * if is_present { 1 } else { -1 });
         match leaves_by {
             Some(by) if is_present && by > self.now => _ = self.leaving.insert((by, id)),
             Some(by) => _ = self.leaving.remove(&(by, id)),
@@ -311,10 +314,10 @@ impl State {
         if let Some(group) = admitted.terms.as_ref().and_then(|terms| self.heroes.get_mut(terms.hero.as_ref()?)) {
             group.has_changed = true;
         }
-        admitted.accelerators += if is_present { accelerators } else { -accelerators };
-        admitted.cpus = admitted.cpus.saturating_add(if is_present { cpus } else { -cpus });
+        admitted.in_use.accelerators = admitted.in_use.accelerators.saturating_add(accelerators);
+        admitted.in_use.cpus = admitted.in_use.cpus.saturating_add(cpus);
         let earlier = if admitted.allocations.is_empty() { 0 } else { admitted.peak_accelerators };
-        admitted.peak_accelerators = admitted.accelerators.max(earlier);
+        admitted.peak_accelerators = admitted.in_use.accelerators.max(earlier);
         if pod.is_none() {
             self.reservations.index_slot(gang, id, is_present);
         }

@@ -105,7 +105,8 @@ impl State {
     pub(super) fn work_of(&self, allocation: &Allocation) -> Option<(&QueueKey, Amount)> {
         let admitted = self.admitted.get(allocation.gang?)?;
         let terms = admitted.terms.as_ref()?;
-        let size = if terms.surplus > 0 { allocation.load.request.accelerators() } else { admitted.peak_accelerators };
+        let size =
+            if terms.surplus > 0 { allocation.load.request.accelerators() } else { admitted.peak_accelerators.into() };
         Some((&terms.queue, size))
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::State;
-use crate::model::{Account, AccountId, Amount, Consumed, GangId, Time};
+use crate::model::{Account, AccountId, Consumed, GangId, Time};
 
 /// Beyond this, the idle accounts that have used least are forgotten.
 const MAX_ACCOUNTS: usize = 10_000;
@@ -21,8 +21,8 @@ const SHORTEST_TICK: Duration = Duration::from_mins(1);
 /// Whole accelerators, and thousandths of CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct InUse {
-    pub accelerators: Amount,
-    pub cpus: Amount,
+    pub accelerators: i64,
+    pub cpus: i64,
 }
 
 #[derive(Clone, Default)]
@@ -43,7 +43,7 @@ impl AccountUsage {
     }
 
     /// A logarithm with the decay taken out, so an idle total's is the same at any time.
-    fn standing(&self, time: Time, half_life: Duration, weight: Amount) -> u64 {
+    fn standing(&self, time: Time, half_life: Duration, weight: u64) -> u64 {
         const STEPS_PER_DOUBLING: f64 = (1 << 24) as f64;
         const ABOVE_ZERO: f64 = 2048.0;
         let used = self.at(time, half_life).in_accelerators() / weight as f64;
@@ -142,7 +142,7 @@ impl UsageTotals {
         }
     }
 
-    fn count(&mut self, (account, in_use): (AccountId, InUse), sign: Amount, now: Time) {
+    fn count(&mut self, (account, in_use): (AccountId, InUse), sign: i64, now: Time) {
         self.update(account, now, |total| {
             total.in_use.accelerators = total.in_use.accelerators.saturating_add(sign * in_use.accelerators).max(0);
             total.in_use.cpus = total.in_use.cpus.saturating_add(sign * in_use.cpus).max(0);
@@ -174,10 +174,11 @@ impl State {
     pub(super) fn count_usage(&mut self, gang: GangId) {
         let Some(admitted) = self.admitted.all.get_mut(gang) else { return };
         let terms = admitted.terms.as_ref().filter(|_| !admitted.allocations.is_empty());
-        let account = terms
-            .and_then(|terms| admitted.counted.map(|(account, _)| account).or(terms.account.map(|account| account.id)));
-        let new = account.map(|account| (account, InUse { accelerators: admitted.accelerators, cpus: admitted.cpus }));
-        let old = std::mem::replace(&mut admitted.counted, new);
+        let account = terms.and_then(|terms| {
+            admitted.counted.as_ref().map(|counted| counted.0).or(terms.account.map(|account| account.id))
+        });
+        let new = account.map(|account| (account, admitted.in_use));
+        let old = std::mem::replace(&mut admitted.counted, new.map(Box::new)).map(|old| *old);
         if old != new {
             old.into_iter().for_each(|old| self.usage.count(old, -1, self.now));
             new.into_iter().for_each(|new| self.usage.count(new, 1, self.now));
@@ -192,7 +193,7 @@ mod tests {
     const DAY: Duration = Duration::from_hours(24);
     const START: Time = Time(1_800_000_000_000);
 
-    fn run(usage: &mut UsageTotals, account: u64, accelerators: Amount, from: Time, until: Time) {
+    fn run(usage: &mut UsageTotals, account: u64, accelerators: i64, from: Time, until: Time) {
         let entry = (AccountId(account), InUse { accelerators, cpus: 0 });
         usage.count(entry, 1, from);
         usage.count(entry, -1, until);
@@ -208,7 +209,7 @@ mod tests {
     #[test]
     fn of_too_many_accounts_those_that_used_least_are_forgotten() {
         let mut usage = UsageTotals { half_life: DAY, ..UsageTotals::default() };
-        (1..=12_000).for_each(|account| run(&mut usage, account, account as Amount, START, START + SHORTEST_TICK));
+        (1..=12_000).for_each(|account| run(&mut usage, account, account as i64, START, START + SHORTEST_TICK));
         usage.take_changed(START + SHORTEST_TICK);
         assert!(usage.all(START + SHORTEST_TICK).map(|(account, _)| account.0).eq(2_001..=12_000));
         usage.take_changed(START + DAY * 60);

@@ -66,7 +66,7 @@ impl Runs {
             row.is_abandoned = true;
         }
         // A pod that its kubelet turns away has had nothing.
-        let has_run = entry.pod.node.is_some() && (entry.pod.rejection.is_none() || pod.run.is_some());
+        let has_run = entry.pod.node.is_some() && (entry.pod.rare.rejection.is_none() || pod.run.is_some());
         let Some(row) = workloads.of(entry.gang).filter(|_| has_run && !pod.is_over) else { return Ok(()) };
         if pod.run.is_none() {
             pod.open(record, cache, row, entry, moment)?;
@@ -121,7 +121,7 @@ impl Runs {
             _ if moment.blind_since.is_some() => "Unknown",
             _ => "Deleted",
         };
-        let ready_until = entry.pod.finished.filter(|date| moment.blind_since.is_some() && *date >= run.started);
+        let ready_until = entry.pod.rare.finished.filter(|date| moment.blind_since.is_some() && *date >= run.started);
         let date = details.finished.or(ready_until).filter(|_| entry.pod.has_ended());
         let ended = date.map_or(moment.end(), |date| moment.refine(date)).max(run.started);
         row.is_evicted = run.is_evicted;

@@ -148,7 +148,7 @@ fn recover(cx: &mut Context, id: GangId) {
         Some((choice(&|names| ScaleUpRecord::hash(names) == flavors)?, since))
     };
     let by_pods = || {
-        let (words, since) = cx.cache.unplaced(gang).find_map(|(_, entry)| entry.pod.reported_ask.as_deref())?;
+        let (words, since) = cx.cache.unplaced(gang).find_map(|(_, entry)| entry.pod.rare.reported_ask.as_deref())?;
         Some((choice(&|names| InFlavors::of(names).to_string() == **words)?, *since))
     };
     if let Some((flavors, since)) = by_request().or_else(by_record).or_else(by_pods) {

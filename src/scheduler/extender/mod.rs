@@ -88,7 +88,7 @@ pub fn hang_up(cx: &mut Context, id: RequestId) {
     {
         cx.extender.missing_jobs.truncate(MAX_MISSING_JOBS);
         if let Some(job) = pod.job {
-            cx.extender.missing_jobs.push_front(job.uid);
+            cx.extender.missing_jobs.push_front(job.uid.clone());
         }
     }
     if let Some(pod) = cx.extender.parked.get(&id).copied() {

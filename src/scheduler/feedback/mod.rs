@@ -40,7 +40,7 @@ pub struct Feedback {
     best_case: BestCase,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Wait {
     was_running: bool,
     /// A pod that was left over from a run has waited only since its end.
@@ -210,7 +210,7 @@ fn unfinished_verdict(cache: &Cache, gang: &Gang, newest: Time) -> Option<Verdic
     if gang.tally[Stage::Failed] == 0 || readiness_of(cache, gang).absent.is_met() {
         return None;
     }
-    let mut earlier = cache.members(gang).filter_map(|(_, entry)| entry.pod.verdict.as_deref());
+    let mut earlier = cache.members(gang).filter_map(|(_, entry)| entry.pod.rare.verdict.as_deref());
     earlier.find(|(_, at)| newest < *at).map(|(reason, _)| Arc::new(reason.clone()))
 }
 

@@ -11,7 +11,7 @@ use crate::scheduler::context::Context;
 use crate::scheduler::reports::count_loss;
 use crate::scheduler::{Cause, LossCause};
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Backfill {
     /// It has been given held room, which its pods may not show yet.
     pub is_admitted: bool,

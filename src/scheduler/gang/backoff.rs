@@ -18,7 +18,7 @@ const LONGEST_BORROWING_PAUSE: Duration = Duration::from_hours(24);
 /// Cheap losses earn no long pause: it is at most so many times the running time that was lost.
 const PAUSE_PER_TIME_LOST: u32 = 4;
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Backoff {
     /// Why it was rolled back, until it asks for room again.
     pub failure: Option<Reason>,

@@ -14,7 +14,7 @@ use crate::scheduler::context::Context;
 use crate::scheduler::extender::{activate, has_enough_waiting};
 use crate::scheduler::writes::{DesiredState, WriteTarget};
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Binds {
     /// The attempt that they belong to, while any is unfinished.
     pub attempt: Option<BindAttempt>,
@@ -109,5 +109,8 @@ pub fn track_binds(cx: &mut Context, id: GangId, readiness: &Readiness) {
         cx.writes.ready_gangs.insert((lifecycle.binds.ticket, id));
     } else {
         cx.writes.ready_gangs.remove(&(lifecycle.binds.ticket, id));
+        if !binding {
+            lifecycle.binds.ticket = 0;
+        }
     }
 }

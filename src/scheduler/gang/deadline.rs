@@ -17,7 +17,7 @@ use crate::scheduler::writes::{DesiredState, Pace, WriteTarget};
 const LAST_TRY: Duration = Duration::from_secs(2);
 
 /// The clock of `gangs.completeWithin`, for one gang.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct GangTimeout {
     /// When the gang last made progress, in working time, if a deadline is running.
     since: Option<Time>,
@@ -109,7 +109,7 @@ pub fn next_deadline(cx: &mut Context, heroes: &Heroes, id: GangId, readiness: &
             .cache
             .members(gang)
             .filter(|(_, entry)| entry.pod.occupies().is_some())
-            .filter_map(|(_, entry)| entry.pod.gone_by)
+            .filter_map(|(_, entry)| entry.pod.rare.gone_by)
             .max();
         left = gone_by.filter(|_| !half_bound).map_or(left, |time| (time + limit).since(cx.now));
     }

@@ -29,7 +29,7 @@ pub enum HoldEvent {
     Ended,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Hold {
     state: HoldState,
     /// Whether Tutti has asked for the Job to be suspended so that it can be planned.

@@ -76,7 +76,7 @@ use crate::cache::{
     replica_of, set_admitted_to,
 };
 use crate::messages::Reason;
-use crate::model::{GangId, Name, PodId, Time};
+use crate::model::{GangId, Name, PodId, Sparse, Time, blank};
 
 pub use evictions::{
     evict_instead_of_suspending, evict_singly, evict_unmarked, eviction_refused, leave_to_job, release,
@@ -86,32 +86,46 @@ pub use evictions::{
 #[derive(Default)]
 pub struct Lifecycle {
     pub phase: PhaseTracker,
-    pub hold: Hold,
-    pub binds: Binds,
-    pub timeout: GangTimeout,
-    pub backoff: Backoff,
-    pub rejections: Rejections,
-    pub run_limits: RunLimits,
-    pub backfill: Backfill,
-    pub wait: Wait,
+    pub hold: Sparse<Hold>,
+    pub binds: Sparse<Binds>,
+    pub timeout: Sparse<GangTimeout>,
+    pub backoff: Sparse<Backoff>,
+    pub rejections: Sparse<Rejections>,
+    pub run_limits: Sparse<RunLimits>,
+    pub backfill: Sparse<Backfill>,
+    pub wait: Sparse<Wait>,
     pub asking: Option<Box<ScaleUpProgress>>,
     pub has_recovered_scale_up: bool,
     /// What the engine was last told while the gang is in line, to tell it only of changes.
-    pub submitted: Option<RequestInputs>,
+    pub submitted: Option<Box<RequestInputs>>,
     priority: Option<i32>,
     /// Why it, or a later stage of it, can never start. It holds for this revision of the gang.
-    pub oversized: Option<(u64, Reason)>,
+    pub oversized: Option<Box<(u64, Reason)>>,
     /// The nodes that are being cleared for its pods.
-    pub nominations: Vec<(PodId, Name)>,
+    pub nominations: Sparse<Vec<(PodId, Name)>>,
     /// Members that have failed or been deleted since one last succeeded.
     pub lost_pods: u32,
     /// Which replica of which workload it is, if its controller would make it anew as a whole.
-    replica: Option<(WorkloadKey, u32)>,
+    replica: Option<Box<(WorkloadKey, u32)>>,
 }
+
+blank!(Hold, Binds, GangTimeout, Backoff, Rejections, RunLimits, Backfill, Wait);
 
 impl Lifecycle {
     pub fn is_evicting(&self) -> bool {
         self.phase.get() == GangPhase::Evicting
+    }
+
+    /// A gang that simply runs needs hardly any of its parts.
+    fn shrink(&mut self) {
+        self.hold.shrink();
+        self.binds.shrink();
+        self.timeout.shrink();
+        self.backoff.shrink();
+        self.rejections.shrink();
+        self.run_limits.shrink();
+        self.backfill.shrink();
+        self.wait.shrink();
     }
 
     pub fn end_run(&mut self, now: Time) {
@@ -194,7 +208,7 @@ impl Scheduler {
         }
         let Some(gang) = self.cx.cache.gang(id) else { return };
         if let Some(replica) = replica_of(&self.cx.cache, gang) {
-            self.cx.lifecycles[id].replica = Some(replica);
+            self.cx.lifecycles[id].replica = Some(Box::new(replica));
         }
         let readiness = readiness_of(&self.cx.cache, gang);
         let eligible = is_eligible(&self.cx.cache, gang, &readiness) && !is_being_suspended(&self.cx, id);
@@ -231,7 +245,7 @@ impl Scheduler {
             [again, deadline, lifecycle.backoff.expire(self.cx.now)].into_iter().flatten().min(),
         );
         if !self.cx.engine.state.awaits_victims(id) {
-            lifecycle.nominations = Vec::new();
+            lifecycle.nominations = Sparse::default();
         }
         update_admission_terms(&mut self.cx, id);
         advance_evictions(&mut self.cx, id);
@@ -243,6 +257,8 @@ impl Scheduler {
             check_resource_quotas(&mut self.cx, &mut self.admissions.resource_quotas, id, &readiness);
             self.cx.cache.mark_dirty(id);
         }
+        self.cx.lifecycles[id].shrink();
+        self.cx.cache.shrink(id);
     }
 
     fn forget(&mut self, id: GangId) {

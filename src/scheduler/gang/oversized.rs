@@ -37,7 +37,7 @@ pub fn check_size(cx: &mut Context, id: GangId, wants_room: bool, planned: bool)
             let Some(role) = role else { return Some(reason) };
             Some(Why::LaterStageNeverFits { role, reason }.into())
         });
-        lifecycle.oversized = reason.map(|reason| (gang.revision, reason));
+        lifecycle.oversized = reason.map(|reason| Box::new((gang.revision, reason)));
     }
     lifecycle.oversized.is_some()
 }

@@ -13,7 +13,7 @@ use crate::scheduler::{Cause, GangEvent, LossCause};
 
 pub fn preempt(cx: &mut Context, Preemption { gang: by, mut pods, victims }: Preemption) {
     pods.retain(|(pod, _)| !pod.is_expected());
-    cx.lifecycles[by].nominations = pods;
+    cx.lifecycles[by].nominations = pods.into();
     cx.cache.mark_dirty(by);
     note_clearance(cx, by);
     for victim in victims {

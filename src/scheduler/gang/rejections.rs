@@ -19,19 +19,21 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 /// An owner may replace pods without end, while the others idle on their GPUs.
 const TRIES_PER_NODE: u32 = 3;
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Rejections {
     nodes: BTreeMap<Name, Record>,
     /// Since the gang's last reconcile.
     unreported: Option<Box<Unreported>>,
 }
 
+#[derive(PartialEq)]
 struct Record {
     attempt: BindAttempt,
     attempts: u32,
     at: Time,
 }
 
+#[derive(PartialEq)]
 struct Unreported {
     problem: BindProblem,
     /// How many attempts the node has rejected.
@@ -51,7 +53,7 @@ impl Rejections {
     }
 
     pub fn note(&mut self, now: Time, PodEntry { meta, pod, .. }: &PodEntry, is_old: bool) {
-        let (Some(why), Some(node), Some(attempt)) = (&pod.rejection, &pod.node, pod.attempt) else { return };
+        let (Some(why), Some(node), Some(attempt)) = (&pod.rare.rejection, &pod.node, pod.attempt) else { return };
         self.nodes.retain(|_, record| now.since(record.at) < REMEMBERED_FOR);
         let before = self.nodes.get(node);
         if pod.started.is_some_and(|bound| now.since(bound) > REJECTED_WITHIN) {
@@ -69,7 +71,7 @@ impl Rejections {
 
 /// The pod has ended, and still has its allocation if that is news.
 pub fn note_rejection(cx: &mut Context, pod: PodId) {
-    let Some(entry) = cx.cache.pod(pod).filter(|entry| entry.pod.rejection.is_some() && entry.ours) else {
+    let Some(entry) = cx.cache.pod(pod).filter(|entry| entry.pod.rare.rejection.is_some() && entry.ours) else {
         return;
     };
     if let Some(lifecycle) = entry.gang.and_then(|gang| cx.lifecycles.get_mut(gang))

@@ -27,7 +27,7 @@ pub fn pause_after(failures: u32) -> Duration {
     backoff(failures, FIRST_BACKOFF, LONGEST_BACKOFF)
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct RunLimits {
     /// When the present run began, if the gang has a maximum time.
     began: Option<Time>,
@@ -150,7 +150,7 @@ fn end_stalled_run(cx: &mut Context, id: GangId) {
     let waited = cx.config.gangs.ready_within.unwrap_or_default();
     let bound = cx.cache.members(gang).map(|(_, entry)| entry).filter(|entry| entry.stage() == Stage::Bound);
     let stuck =
-        bound.filter_map(|entry| Some((entry.meta.key.name.clone(), entry.pod.stuck.as_deref()?.clone()))).min();
+        bound.filter_map(|entry| Some((entry.meta.key.name.clone(), entry.pod.rare.stuck.as_deref()?.clone()))).min();
     let [ready, running, left] = [gang.ready, gang.working, gang.bound()].map(|count| count.saturating_add(done));
     let (stall, loss) = match idleness {
         IdleCause::Over => {

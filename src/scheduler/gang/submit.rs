@@ -45,7 +45,9 @@ pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, r
     let backs_off = lifecycle.backoff.until.is_some() && !is_repair && resting == 0;
     let has_members = planned || eligible && gang.tally[Stage::Waiting] > 0;
     if !has_members || lifecycle.is_evicting() || backs_off || is_oversized {
-        lifecycle.backoff.failure.take_if(|_| lifecycle.backoff.until.is_none() && readiness.has_min_members);
+        if lifecycle.backoff.failure.is_some() && lifecycle.backoff.until.is_none() && readiness.has_min_members {
+            lifecycle.backoff.failure = None;
+        }
         lifecycle.submitted = None;
         return cx.engine.withdraw(id);
     }
@@ -63,7 +65,7 @@ pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, r
         allocated: gang.has_parts().then(|| gang.placed()),
         delivered,
     };
-    if lifecycle.submitted.as_ref() != Some(&submission) {
+    if lifecycle.submitted.as_deref() != Some(&submission) {
         submit(cx, &mut admissions.resumes, id, submission);
     }
 }
@@ -103,7 +105,7 @@ fn submit(cx: &mut Context, resumes: &mut Resumes, id: GangId, submission: Reque
         Some(request) => cx.engine.submit(id, request),
         None => cx.engine.withdraw(id),
     }
-    lifecycle.submitted = Some(submission);
+    lifecycle.submitted = Some(Box::new(submission));
 }
 
 pub fn place(cx: &mut Context, resumes: &mut Resumes, placement: Placement) {

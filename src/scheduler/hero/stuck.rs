@@ -33,7 +33,7 @@ pub fn delete_stuck_pods(cx: &mut Context, heroes: &mut Heroes, hero: &mut Polic
         let mut stuck = known.remove(&pod).unwrap_or(StuckPod { since: cx.now, delete_at: Some(cx.now) });
         let stated = Duration::from_secs(entry.pod.template.node_failure_seconds.into());
         let tolerated_until = stuck.since + if stated > TOLERATION { stated } else { toleration };
-        let due = entry.pod.gone_by.map_or(tolerated_until, |gone_by| gone_by.min(tolerated_until));
+        let due = entry.pod.rare.gone_by.map_or(tolerated_until, |gone_by| gone_by.min(tolerated_until));
         stuck.delete_at = stuck.delete_at.and(Some(due));
         if stuck.delete_at.take_if(|due| *due <= cx.now).is_some() {
             if let Some(gang) = entry.gang {

@@ -29,7 +29,7 @@ pub fn first_reason(
     if readiness.missing.is_met() && gang.tally[Stage::Waiting] == 0 && !is_planned {
         return None;
     }
-    if let Some((_, reason)) = &lifecycle.oversized {
+    if let Some((_, reason)) = lifecycle.oversized.as_deref() {
         return Some(reason.clone());
     }
     let is_paused =
@@ -62,7 +62,7 @@ pub fn first_reason(
             request.and_then(|request| would_never_fit(&mut cx.engine, id, &request)).or(Some(failure))
         }
         (None, None) => {
-            let Backoff { banned_until, borrows_from, borrowing_losses: losses, .. } = lifecycle.backoff;
+            let Backoff { banned_until, borrows_from, borrowing_losses: losses, .. } = *lifecycle.backoff;
             let reason = reason_in_line(cx, heroes, id, detail);
             let is_next = reason.as_ref().is_none_or(|reason| reason.code != Code::NeverFits);
             let reason = match borrows_from.filter(|_| is_next && would_borrow(&cx.engine, id)) {

@@ -241,7 +241,7 @@ impl Context {
                 (Some(entry), DesiredState::EvictionQueued(_) | DesiredState::Mark(_) | DesiredState::Evict(_)) => {
                     entry.pod.terminating
                 }
-                (Some(entry), DesiredState::Unmark) => entry.pod.evicting.is_none(),
+                (Some(entry), DesiredState::Unmark) => entry.pod.rare.evicting.is_none(),
                 (Some(entry), DesiredState::Withdraw(evict)) if entry.pod.node.is_some() => {
                     bound_after_all(self, pod, evict.clone());
                     return true;
@@ -328,7 +328,8 @@ fn send_binds(cx: &mut Context, gang: GangId, most: usize) -> bool {
         withdraw_bind(cx, pod, None);
         return false;
     }
-    for pod in lifecycle.binds.unsent.drain(..most.min(lifecycle.binds.unsent.len())).collect::<Vec<_>>() {
+    let unsent = &mut lifecycle.binds.unsent;
+    for pod in unsent.drain(..most.min(unsent.len())).collect::<Vec<_>>() {
         let target = WriteTarget::Pod(pod);
         if cx.writes.is_binding(pod)
             && cx.take_turn(&target)

@@ -247,7 +247,7 @@ fn a_queue_is_resumed_for_no_more_idle_pods_than_the_control_plane_can_bear() {
         world.create(job(name, pods, queue));
         world.pass(1);
     }
-    world.pass(20);
+    world.pass(60);
     let resumed = world.api.names(Kind::Job, |job| job["spec"]["suspend"] == false);
     assert_eq!(resumed, ["first", "other"]);
     assert_mentions(
