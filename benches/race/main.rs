@@ -50,8 +50,8 @@ impl Case {
     /// Those that a target compares. kube-scheduler resumes no Jobs, and waits for no gang's last member.
     fn contestants(self) -> &'static [Contestant] {
         match self {
-            Case::Pods => &[Contestant::Tutti, Contestant::Bare, Contestant::KubeScheduler],
-            Case::Realistic | Case::Devices => &[Contestant::Tutti, Contestant::KubeScheduler],
+            Case::Pods | Case::Realistic => &[Contestant::Tutti, Contestant::Bare, Contestant::KubeScheduler],
+            Case::Devices => &[Contestant::Tutti, Contestant::KubeScheduler],
             Case::Jobs | Case::Latency => &[Contestant::Tutti, Contestant::Bare],
         }
     }

@@ -18,6 +18,7 @@ mod pod_group;
 mod pod_spec;
 mod pod_template;
 mod pod_topology;
+pub mod protobuf;
 mod provisioning;
 pub mod pruning;
 mod quantity;

@@ -14,6 +14,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
 use self::connection::Connection;
+use crate::api::protobuf;
 use crate::fence::Fence;
 use crate::files::InputError;
 use crate::metrics::Metrics;
@@ -140,6 +141,12 @@ impl Client {
         self.send(Request::get(path).body(Body::empty())).await
     }
 
+    /// The same for pods, whose answer is in protobuf unless the server has only JSON.
+    pub async fn get_as_protobuf(&self, path: &str) -> Result<Response<Body>, RequestError> {
+        let types = format!("{}, application/json", protobuf::MEDIA_TYPE);
+        self.send(Request::get(path).header(header::ACCEPT, types).body(Body::empty())).await
+    }
+
     /// That of the kubeconfig's context, or of the pod.
     pub fn default_namespace(&self) -> &str {
         &self.default_namespace
@@ -205,7 +212,7 @@ impl Client {
         }
         let retry_after =
             response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let body = json_of(response).await.unwrap_or_default();
         let message = match serde_json::from_slice::<Value>(&body).unwrap_or_default()["message"].as_str() {
             Some(message) => message.to_owned(),
             None => String::from_utf8_lossy(&body).trim().to_owned(),
@@ -214,6 +221,23 @@ impl Client {
         let message = printable(&message).chars().take(MAX_ERROR_CHARS).collect();
         Err(RequestError::Answered { status, message, retry_after: retry_after.map(Duration::from_secs) })
     }
+}
+
+pub fn is_protobuf(response: &Response<Body>) -> bool {
+    let media_type = response.headers().get(header::CONTENT_TYPE);
+    media_type.is_some_and(|media_type| media_type.as_bytes().starts_with(protobuf::MEDIA_TYPE.as_bytes()))
+}
+
+/// The whole body.
+pub async fn json_of(response: Response<Body>) -> Result<Vec<u8>, RequestError> {
+    let is_protobuf = is_protobuf(&response);
+    let body = response.into_body().collect().await.map_err(RequestError::lost)?.to_bytes();
+    if !is_protobuf {
+        return Ok(body.into());
+    }
+    let mut json = Vec::new();
+    protobuf::write_object(&mut json, &body).map_err(RequestError::lost)?;
+    Ok(json)
 }
 
 async fn answer<T>(path: &str, exchange: impl Future<Output = Result<T, RequestError>>) -> Result<T, Outcome> {

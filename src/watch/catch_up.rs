@@ -47,7 +47,7 @@ impl<T: Observation> Watcher<T> {
     }
 
     async fn present(&self) -> Result<Position, RequestError> {
-        page(&self.client, &self.path, &Position::default(), 1, |_| ()).await
+        page(&self.client, &self.path, &Position::default(), 1, self.detail(), |_| ()).await
     }
 
     /// The watch of a quiet kind can take seconds to reach `goal`, or with an old etcd for ever. So a list runs beside
@@ -81,9 +81,7 @@ impl<T: Observation> Watcher<T> {
         let mut position = Position::default();
         let mut inputs = vec![Input::Relisting(self.kind).into()];
         loop {
-            position =
-                page(&self.client, &self.path, &position, PAGE_SIZE, |item| inputs.push(self.read(&self.path, item).0))
-                    .await?;
+            position = self.read_page(&self.path, &position, &mut inputs).await?;
             if position.is_end() {
                 inputs.push(Input::Listed(self.kind).into());
                 return Ok((inputs, position.resource_version));

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use http::{Method, StatusCode};
-use http_body_util::BodyExt;
+use http::{Method, Response, StatusCode};
+use kube::client::Body;
+
 use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::definition::may_be_converted;
 use crate::api::Kind;
-use crate::client::{Client, RequestError};
+use crate::client::{Client, RequestError, json_of};
 use crate::model::Name;
 
 pub(super) const PAGE_SIZE: u32 = 500;
@@ -41,25 +42,43 @@ impl Position {
     }
 }
 
+/// What is wanted of each object.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Whole,
+    /// For pods: only the fields that a scheduler reads, which the API server can send as protobuf.
+    Slim,
+}
+
+impl Detail {
+    pub(super) async fn get(self, client: &Client, path: &str) -> Result<Response<Body>, RequestError> {
+        match self {
+            Detail::Whole => client.get(path).await,
+            Detail::Slim => client.get_as_protobuf(path).await,
+        }
+    }
+}
+
 /// Reads up to `limit` objects from `position` on. A first page is of the present.
 pub(super) async fn page(
     client: &Client,
     path: &str,
     position: &Position,
     limit: u32,
+    detail: Detail,
     each: impl FnMut(&RawValue),
 ) -> Result<Position, RequestError> {
     let mut params = ListParams::default().limit(limit);
     params.continue_token = Some(position.r#continue.clone()).filter(|token| !token.is_empty());
     // To begin the list again would answer a plea for less load with more.
-    read_list(client, path, &params, if position.is_end() { 1 } else { TRIES_PER_PAGE }, each).await
+    read_list(client, path, &params, if position.is_end() { 1 } else { TRIES_PER_PAGE }, detail, each).await
 }
 
 /// How far the API server's cache of a collection has come. That is mostly the version of the last change to it, where
 /// a page has the version of the last change to anything.
 pub(super) async fn cached_version(client: &Client, path: &str) -> Result<Name, RequestError> {
     let no_object = ListParams::default().match_any().fields("metadata.name=-");
-    Ok(read_list(client, path, &no_object, 1, |_| ()).await?.resource_version)
+    Ok(read_list(client, path, &no_object, 1, Detail::Whole, |_| ()).await?.resource_version)
 }
 
 async fn read_list(
@@ -67,18 +86,16 @@ async fn read_list(
     path: &str,
     params: &ListParams,
     tries: u32,
+    detail: Detail,
     each: impl FnMut(&RawValue),
 ) -> Result<Position, RequestError> {
     let request = kube::core::Request::new(path).list(params).map_err(RequestError::lost)?;
-    let fetch = || async {
-        let response = client.get(&request.uri().to_string()).await?;
-        response.into_body().collect().await.map_err(RequestError::lost)
-    };
+    let fetch = || async { json_of(detail.get(client, &request.uri().to_string()).await?).await };
     let mut tries_left = tries - 1;
     let body = loop {
         match timeout(PAGE_TIMEOUT, fetch()).await.map_err(RequestError::lost)? {
             Err(error) if tries_left > 0 && !error.pause().is_zero() => sleep(error.pause()).await,
-            answer => break answer?.to_bytes(),
+            answer => break answer?,
         }
         tries_left -= 1;
     };
@@ -148,7 +165,10 @@ pub async fn try_listing(client: &Client, kind: Kind, namespace: Option<&str>) -
 }
 
 async fn sample(client: &Client, paths: Vec<String>) -> (String, Result<Position, RequestError>) {
-    first_served(client, paths, |path| async move { page(client, &path, &Position::default(), 1, |_| ()).await }).await
+    first_served(client, paths, |path| async move {
+        page(client, &path, &Position::default(), 1, Detail::Whole, |_| ()).await
+    })
+    .await
 }
 
 pub(super) fn is_absent(kind: Kind, error: &RequestError) -> bool {
@@ -169,7 +189,7 @@ pub async fn each_manifest(
     let mut position = Position::default();
     loop {
         let read = |item: &RawValue| serde_json::from_str(item.get()).into_iter().for_each(&mut each);
-        position = page(client, &path, &position, PAGE_SIZE, read).await?;
+        position = page(client, &path, &position, PAGE_SIZE, Detail::Whole, read).await?;
         if position.is_end() {
             return Ok(());
         }

@@ -31,10 +31,10 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::catch_up::has_reached;
-use self::listing::{PAGE_SIZE, Position, first_served, is_absent, page, paths_of};
-use self::stream::{Event, Lines};
+use self::listing::{Detail, PAGE_SIZE, Position, first_served, is_absent, page, paths_of};
+use self::stream::{Event, Frames, Lines};
 use crate::api::{Body, Kind, Object, Undecodable, decode};
-use crate::client::{Client, RequestError};
+use crate::client::{Client, RequestError, is_protobuf};
 use crate::model::{Name, backoff, printable};
 use crate::scheduler::Input;
 
@@ -48,10 +48,14 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(5);
 
 /// What a watch sends. The scheduler wants only its input, and other readers take more from the object's JSON.
 pub trait Observation: From<Input> + Send + 'static {
+    const OF_PODS: Detail = Detail::Whole;
+
     fn of(object: Object, json: &str) -> Self;
 }
 
 impl Observation for Input {
+    const OF_PODS: Detail = Detail::Slim;
+
     fn of(object: Object, _: &str) -> Input {
         Input::Applied(object)
     }
@@ -175,8 +179,7 @@ impl<T: Observation> Watcher<T> {
         let mut position = Position::default();
         let mut inputs = vec![Input::Relisting(self.kind).into()];
         loop {
-            position =
-                page(&self.client, &path, &position, PAGE_SIZE, |item| inputs.push(self.read(&path, item).0)).await?;
+            position = self.read_page(&path, &position, &mut inputs).await?;
             if position.is_end() {
                 inputs.push(Input::Listed(self.kind).into());
                 self.send(inputs).await;
@@ -184,6 +187,14 @@ impl<T: Observation> Watcher<T> {
             }
             self.send(std::mem::take(&mut inputs)).await;
         }
+    }
+
+    async fn read_page(&self, path: &str, position: &Position, inputs: &mut Vec<T>) -> Result<Position, RequestError> {
+        page(&self.client, path, position, PAGE_SIZE, self.detail(), |item| inputs.push(self.read(path, item).0)).await
+    }
+
+    fn detail(&self) -> Detail {
+        if self.kind == Kind::Pod { T::OF_PODS } else { Detail::Whole }
     }
 
     /// Gives the error after which only a list helps.
@@ -240,14 +251,16 @@ impl<T: Observation> Watcher<T> {
     async fn watch(&self, version: &mut Name, seconds: u32, goal: Option<u64>) -> Result<(), RequestError> {
         let params = WatchParams::default().timeout(seconds);
         let request = kube::core::Request::new(&self.path).watch(&params, version).map_err(RequestError::lost)?;
-        let response =
-            timeout(SILENCE, self.client.get(&request.uri().to_string())).await.map_err(RequestError::lost)??;
+        let path = request.uri().to_string();
+        let response = timeout(SILENCE, self.detail().get(&self.client, &path)).await.map_err(RequestError::lost)??;
+        let mut frames = is_protobuf(&response).then(Frames::default);
         let is_current = || goal.is_none().then(|| self.client.metrics.watch_is_current(self.kind));
         is_current();
         let mut body = response.into_body();
         let mut lines = Lines::default();
         while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(RequestError::lost)? {
             let Ok(bytes) = frame.map_err(RequestError::lost)?.into_data() else { continue };
+            let bytes = frames.as_mut().map(|frames| frames.push(&bytes)).transpose()?.map_or(bytes, Into::into);
             let mut inputs = Vec::new();
             let mut newest = version.clone();
             for line in lines.push(&bytes) {

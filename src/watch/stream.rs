@@ -1,10 +1,11 @@
-//! The wire format of a watch: one JSON event to a line.
+//! The wire formats of a watch: one JSON event to a line, or frames of protobuf.
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::api::json::text;
+use crate::api::protobuf;
 use crate::client::RequestError;
 use crate::model::{Name, printable};
 use http::StatusCode;
@@ -23,6 +24,27 @@ impl Lines {
         self.consumed = chunk.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| self.buffer.len() + end + 1);
         self.buffer.extend_from_slice(chunk);
         self.buffer[..self.consumed].split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty())
+    }
+}
+
+/// Puts frames together from chunks that end anywhere. Each begins with its length.
+#[derive(Default)]
+pub struct Frames(Vec<u8>);
+
+impl Frames {
+    /// The events that this chunk completes, as lines of JSON.
+    pub fn push(&mut self, chunk: &[u8]) -> Result<Vec<u8>, RequestError> {
+        self.0.extend_from_slice(chunk);
+        let (mut rest, mut lines) = (&self.0[..], Vec::new());
+        while let Some((length, body)) = rest.split_first_chunk()
+            && let Some((frame, after)) = body.split_at_checked(u32::from_be_bytes(*length) as usize)
+        {
+            protobuf::write_event(&mut lines, frame).map_err(RequestError::lost)?;
+            lines.push(b'\n');
+            rest = after;
+        }
+        self.0.drain(..self.0.len() - rest.len());
+        Ok(lines)
     }
 }
 

@@ -21,6 +21,7 @@ mod lost_members;
 mod metrics;
 mod pauses;
 mod pods;
+mod protobuf;
 mod queue_status;
 mod queues;
 mod reana;
