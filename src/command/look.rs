@@ -24,11 +24,18 @@ pub fn now() -> Time {
 }
 
 /// Lists everything once. The scheduler that it gives places nothing, and nobody carries out its actions.
-pub async fn take(client: &Client, config: Config, now: Time, mut overlay: Overlay) -> Result<Scheduler, Failure> {
+/// `needed` is as for [`list`].
+pub async fn take(
+    client: &Client,
+    config: Config,
+    now: Time,
+    mut overlay: Overlay,
+    needed: &str,
+) -> Result<Scheduler, Failure> {
     let mut scheduler = Scheduler::new(config.clone());
     scheduler.stop();
     let observe = |object| drop(scheduler.step(now, overlay.cover(object).map(Input::Applied)));
-    list(client, &config.kinds(), "all that `tutti run` does", observe).await?;
+    list(client, &config.kinds(), needed, observe).await?;
     settle(&mut scheduler, now, overlay.into_objects());
     Ok(scheduler)
 }

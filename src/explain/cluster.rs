@@ -83,8 +83,8 @@ impl Answer {
                 self.add_trials(&mut scheduler, id, reason.code);
             }
             (_, None) => self.notes.push(
-                "Nothing is in its way. If it doesn't start within seconds, Tutti isn't running, or not for this \
-                 namespace; `tutti check` finds what it lacks."
+                "There is quota and room for it. If it doesn't start within seconds, Tutti isn't running, or doesn't \
+                 manage this namespace. Give --config with Tutti's configuration, or run `tutti check`, to find out."
                     .into(),
             ),
         }

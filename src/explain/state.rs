@@ -35,7 +35,7 @@ impl Namespace {
             return (state, summary + &by.unwrap_or_default());
         }
         if subject.gang.map_or(owner.is_some_and(|job| job.terms.paused), |gang| is_paused(&self.cache, gang)) {
-            return (State::Paused, "It is paused. `tutti resume` gives it back its place in its queue.".into());
+            return (State::Paused, "`tutti resume` gives it back its place in its queue.".into());
         }
         if let Some(job) = owner.filter(|job| self.is_suspended_by_user(subject, job, is_told)) {
             let kind = job.kind.name();

@@ -86,13 +86,13 @@ const KEEPS_TRYING: &str = "Tutti keeps trying; check its rights and the cluster
 messages! {
     PreemptedFor {
         Priority { queue: QueueKey, higher: i32, lower: i32 } =>
-            "it has priority {higher} in {queue}, and this gang has {lower}";
-        Age { queue: QueueKey } => "it has the same priority in {queue}, and was queued earlier";
+            "that gang has priority {higher} in {queue}, and this one has {lower}";
+        Age { queue: QueueKey } => "that gang has the same priority in {queue}, and was queued earlier";
         Reclaim { queue: QueueKey, theirs: QueueKey } => "{theirs} takes back quota that {queue} had borrowed";
         FairShare { queue: QueueKey, theirs: QueueKey } => "{queue} has a higher share of the cohort than {theirs}";
         Reservation => "the room was being held for that gang, and this one is preemptible";
         Borrowing { queue: QueueKey, theirs: QueueKey, higher: i32, lower: i32 } =>
-            "{theirs} and {queue} both borrow, and it has priority {higher} against this gang's {lower}";
+            "{theirs} and {queue} both borrow, and that gang has priority {higher} against this one's {lower}";
         Hero { hero: String, policy: Name } => "for {hero}, the hero of HeroPolicy {policy}";
         LostNode { policy: Name } => "for the hero of HeroPolicy {policy}, which has lost a node";
         Spare { policy: Name } => "for a spare node of HeroPolicy {policy}";

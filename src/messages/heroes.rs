@@ -84,7 +84,7 @@ messages! {
     DonorRemedy {
         LowerFloors { by: Quantity } => "lower floors or guarantees by {}", by.other(by.amount);
         NameDonors => "name more queues in spec.donors";
-        Wait => "wait for that to end";
+        Wait => "wait until that quota is given back";
         AskForLess { by: Quantity } => "ask for {} less", by.other(by.amount);
     }
 }

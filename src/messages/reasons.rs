@@ -71,7 +71,7 @@ messages! {
             "{kind} {name} is suspended, and is queued again once its pods have begun to shut down.";
         MadeNoPods { kind: &'static str, limit: Duration, remedy: PodsRemedy, pause: Duration }: WaitingForPods =>
             "the {kind} was admitted, but made no pods in {}, so its hold ran out. {remedy} \
-             It is queued again in {}, and then only its real pods may preempt.", duration(*limit), duration(*pause);
+             It is queued again in {}. From then on, nobody is evicted for it until its pods exist.", duration(*limit), duration(*pause);
 
         // Its queue.
         NoQueueNamed: QueueNotFound =>

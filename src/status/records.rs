@@ -14,7 +14,7 @@ use crate::request::{Verb, Write};
 use crate::scheduler::{Outcome, Scheduler, Timers};
 
 /// How many records are looked for at once, since the loop decides nothing meanwhile.
-const QUEUED: usize = 4_096;
+const QUEUED: usize = 1_024;
 
 #[derive(Default)]
 pub struct Records {

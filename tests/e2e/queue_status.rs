@@ -205,10 +205,14 @@ fn tutti_queues_needs_no_crds_and_says_what_went_wrong() {
     let bare = tutti_queues(stage.kubeconfig(), &[]);
     assert!(bare.status.success() && String::from_utf8_lossy(&bare.stdout).contains("No gang waits."), "{bare:?}");
 
+    let mistyped = tutti_queues(stage.kubeconfig(), &["-n", "absent"]);
+    assert!(String::from_utf8_lossy(&mistyped.stderr).contains("there is no namespace absent"), "{mistyped:?}");
+
     let (proxy, closed) = (stage.proxy(), Port::reserve().unwrap());
     proxy.inject(Fault::Refuse(403), Requests::lists("jobs"));
     for (kubeconfig, code, words) in [
         (proxy.kubeconfig().to_owned(), 1, "can't list /apis/batch/v1/jobs"),
+        (proxy.kubeconfig().to_owned(), 1, "For one namespace's queues, add -n"),
         (stage.kubeconfig_for(&format!("http://{}", closed.address())), 1, "can't reach the API server"),
         (stage.sandbox().new_path("absent"), 2, "is not a usable kubeconfig"),
     ] {

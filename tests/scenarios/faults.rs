@@ -170,32 +170,32 @@ fn a_rollback_that_is_cut_short_is_finished_after_a_restart() {
 
 #[test]
 fn a_queued_bind_is_placed_again_if_its_node_is_taken_meanwhile() {
-    let mut world = World::new(nodes(41));
-    world.create_unnoticed(volcano_gang("train", 40));
+    let mut world = World::new(nodes(81));
+    world.create_unnoticed(volcano_gang("train", 80));
     world.deliver_watches();
-    world.create(pod("squatter").foreign().on_node("node-39"));
-    assert_eq!((world.bound("train"), world.nodes_of("train")[39]), (40, "node-40"));
+    world.create(pod("squatter").foreign().on_node("node-79"));
+    assert_eq!((world.bound("train"), world.nodes_of("train")[79]), (80, "node-80"));
 }
 
 #[test]
 fn a_queued_bind_is_placed_again_if_its_port_is_taken_meanwhile() {
     let on_port = json!({"containers": [{"ports": [{"hostPort": 80}]}]});
-    let mut world = World::new(nodes(41));
-    world.create_unnoticed(volcano_gang("train", 40).pod_spec(on_port.clone()));
+    let mut world = World::new(nodes(81));
+    world.create_unnoticed(volcano_gang("train", 80).pod_spec(on_port.clone()));
     world.deliver_watches();
-    world.create(pod("squatter").foreign().on_node("node-39").pod_spec(on_port));
-    assert_eq!((world.bound("train"), world.nodes_of("train")[39]), (40, "node-40"));
+    world.create(pod("squatter").foreign().on_node("node-79").pod_spec(on_port));
+    assert_eq!((world.bound("train"), world.nodes_of("train")[79]), (80, "node-80"));
 }
 
 #[test]
 fn a_stopping_scheduler_finishes_the_gang_that_it_began_and_begins_no_other() {
-    let mut world = World::new(nodes(10));
-    world.create_unnoticed(volcano_gang("first", 40).and(volcano_gang("second", 40)).gpus(1));
+    let mut world = World::new(nodes(20));
+    world.create_unnoticed(volcano_gang("first", 80).and(volcano_gang("second", 80)).gpus(1));
     world.deliver_watches();
     world.scheduler.stop();
     assert!(world.scheduler.is_mid_write());
     world.settle();
-    assert_eq!((world.bound("first"), world.bound("second"), world.scheduler.is_mid_write()), (40, 0, false));
+    assert_eq!((world.bound("first"), world.bound("second"), world.scheduler.is_mid_write()), (80, 0, false));
 }
 
 #[test]

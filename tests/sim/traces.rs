@@ -181,8 +181,8 @@ fn one_large_node_gives_a_warning_and_the_size_of_pods_can_be_chosen() {
 
 #[test]
 fn dates_in_disguise_and_rows_above_the_header_are_refused() {
-    rows("a,26-03-01 08:00,10,1\nb,26-03-02 08:00,10,1\n").is_refused_with("may have their year first");
-    rows("a,20260301,10,1\nb,20260401,10,1\n").is_refused_with("may hold seconds or dates");
+    rows("a,26-03-01 08:00,10,1\nb,26-03-02 08:00,10,1\n").is_refused_with("could have the year first or last");
+    rows("a,20260301,10,1\nb,20260401,10,1\n").is_refused_with("could be seconds or dates");
     Sim::of_trace(format!("a,0,10,1\n{HEADER}z,0,10,1\n")).is_refused_with("line 1: a row is above the header");
     assert_eq!(rows("a,25/03/26 08:00,10,1\nb,26/03/26 08:00,10,1\n").run().runs("b"), ["86400-86410: 1"]);
 }

@@ -204,8 +204,10 @@ fn check_for_disguised_dates(table: &Table<'_>, jobs: &[Job]) -> Result<(), Inpu
         lasts.len() > firsts.len()
     };
     let problem = match jobs[0].submitted.is_date {
-        false if jobs.iter().all(is_packed) => "may hold seconds or dates; end its name in _seconds, or",
-        true if has_year_first() => "its dates may have their year first;",
+        false if jobs.iter().all(is_packed) => {
+            "its numbers could be seconds or dates. If they are seconds, end the column's name in _seconds. Otherwise"
+        }
+        true if has_year_first() => "its dates could have the year first or last, so",
         _ => return Ok(()),
     };
     Err(InputError::new(table.path, format!("column {}: {problem} write dates like 2026-01-31 08:00:00", column.name)))

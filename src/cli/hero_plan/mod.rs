@@ -98,7 +98,7 @@ fn read_cluster(options: &Options, config: Config) -> Result<(Scheduler, Time), 
     let overlay = objects.into_iter().collect();
     block_on(async {
         let client = Client::new(options.kubeconfig.as_deref()).await?;
-        Ok((look::take(&client, config, now, overlay).await?, now))
+        Ok((look::take(&client, config, now, overlay, "all that `tutti run` does").await?, now))
     })
 }
 

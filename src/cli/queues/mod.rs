@@ -20,6 +20,7 @@ use crate::config::Config;
 use crate::model::{QueueKey, Time};
 use crate::scheduler::{Branch, LocalQueueReport, QueueReports, queue_tree};
 use crate::status::{Donation, donations};
+use http::StatusCode;
 
 #[derive(clap::Args)]
 #[command(mut_arg("namespace", |arg| arg.help("Show only this namespace, which needs rights only there")))]
@@ -55,6 +56,10 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     if options.caller.namespace.is_some() {
         let line = block_on(async {
             let (client, name) = options.caller.connect().await?;
+            let found = look::get(&client, &format!("/api/v1/namespaces/{name}")).await;
+            if found.is_err_and(|error| error.status() == Some(StatusCode::NOT_FOUND)) {
+                return Err(Failure::Other(format!("there is no namespace {name}")));
+            }
             let namespace = read_namespace(&client, &name, None, &config).await?;
             Ok(NamespaceQueues::of(name, &namespace, now))
         })?;
@@ -63,8 +68,9 @@ pub fn run(options: &Options) -> Result<(), Failure> {
             Format::Json => line.write_json(out),
         });
     }
+    let needed = "all that `tutti run` does. For one namespace's queues, add -n NAMESPACE";
     let mut scheduler =
-        block_on(async { look::take(&options.caller.client().await?, config, now, Overlay::default()).await })?;
+        block_on(async { look::take(&options.caller.client().await?, config, now, Overlay::default(), needed).await })?;
 
     let QueueReports { queues, local_queues } = scheduler.queue_reports();
     let mut waiting = waiters(&scheduler);

@@ -151,6 +151,10 @@ impl Scheduler {
     pub(super) fn reconcile_dirty(&mut self) -> bool {
         let mut any = false;
         loop {
+            // Catching up can be long too, and can make many more gangs dirty.
+            if self.cx.has_decided && self.defer_if_many() {
+                return true;
+            }
             self.catch_up();
             if self.defer_if_many() {
                 return true;

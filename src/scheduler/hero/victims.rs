@@ -47,6 +47,16 @@ impl EvictionNotice {
         was_awaited
     }
 
+    /// Whether it is on just the objects that the victim has now. For most victims, no turn changes that.
+    fn is_on_all(&self, cache: &Cache, victim: &HeroVictim) -> bool {
+        let mut count = 0;
+        let is_warned = |(kind, meta, _): (Kind, &Meta, Time)| {
+            count += 1;
+            self.objects.get(&(kind, meta.key.clone())).is_some_and(|known| known.uid == meta.uid)
+        };
+        objects_of(cache, victim.gang, &victim.pods, victim.entire_gang).all(is_warned) && count == self.objects.len()
+    }
+
     /// `None` until the notice to that member is written.
     pub fn due_for(&self, pod: &Meta) -> Option<Time> {
         let key = (Kind::Pod, pod.key.clone());
@@ -99,6 +109,9 @@ pub fn serve_notices(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicySta
     let not_before = hero.opens_at().unwrap_or(cx.now);
     for victim in &hero.plan.victims {
         if !hero.needs_notice(victim) || !hero.status_writer.announces(hero.id.as_ref(), victim.gang) {
+            continue;
+        }
+        if hero.notices.get(&victim.gang).is_some_and(|notice| notice.is_on_all(&cx.cache, victim)) {
             continue;
         }
         let is_new = !hero.notices.contains_key(&victim.gang);
@@ -155,11 +168,20 @@ pub fn serve(
 
 /// Each with the time since which it has been part of the run.
 pub fn objects_to_warn(cache: &Cache, gang: GangId, pods: &[PodId], whole: bool) -> Vec<(Kind, Meta, Time)> {
+    objects_of(cache, gang, pods, whole).map(|(kind, meta, since)| (kind, meta.clone(), since)).collect()
+}
+
+fn objects_of<'a>(
+    cache: &'a Cache,
+    gang: GangId,
+    pods: &'a [PodId],
+    whole: bool,
+) -> impl Iterator<Item = (Kind, &'a Meta, Time)> {
     let pods = pods.iter().filter_map(|&pod| cache.pod(pod));
-    let pods = pods.map(|entry| (Kind::Pod, entry.meta.clone(), entry.pod.started.unwrap_or(entry.meta.created)));
+    let pods = pods.map(|entry| (Kind::Pod, &entry.meta, entry.pod.started.unwrap_or(entry.meta.created)));
     let gang = cache.gang(gang).filter(|gang| whole && gang.key.kind != Kind::Pod);
-    let owner = gang.and_then(|gang| cache.event_target(gang).map(|(kind, meta)| (kind, meta.clone(), meta.created)));
-    owner.into_iter().chain(pods).collect()
+    let owner = gang.and_then(|gang| cache.event_target(gang).map(|(kind, meta)| (kind, meta, meta.created)));
+    owner.into_iter().chain(pods)
 }
 
 pub fn withdraw_notices(

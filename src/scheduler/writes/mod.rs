@@ -287,7 +287,7 @@ impl Context {
 
 pub fn dispatch(cx: &mut Context, heroes: &mut Heroes) {
     let window = cx.pace.window();
-    while cx.writes.in_flight.len() - cx.writes.binds_in_flight < window
+    while cx.writes.in_flight.len() - cx.writes.binds_in_flight < window.div_ceil(2)
         && let Some(target) = cx.writes.others.pop_front()
     {
         if cx.take_turn(&target)

@@ -27,7 +27,7 @@ const KINDS: [Kind; 4] = [Kind::ClusterQueue, Kind::LocalQueue, Kind::Cohort, Ki
 const SURVEY_EVERY: Duration = Duration::from_secs(1);
 /// A survey passes over all gangs, so with very many of them it comes less often.
 const GAP_PER_GANG: Duration = Duration::from_micros(50);
-const GANGS_PER_CALL: usize = 4_096;
+const GANGS_PER_CALL: usize = 2_048;
 const WRITE_GAP: Duration = Duration::from_millis(10);
 
 pub type QueueId = (Kind, ObjectKey);

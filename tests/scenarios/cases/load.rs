@@ -17,7 +17,7 @@ fn status_storm() {
     crowd.add_pods("urgent", 960, &pod("small").gpus(0));
     crowd.pass(60);
     let binds = crowd.times(Request::Bind);
-    assert_eq!((binds.len(), binds[959]), (960, arrival + LATENCY * 29), "32 at a time, without a gap");
+    assert_eq!((binds.len(), binds[959]), (960, arrival + LATENCY * 14), "64 at a time, without a gap");
     let meanwhile = crowd.sent.iter().filter(|(at, kind)| (arrival..binds[959]).contains(at) && *kind != Request::Bind);
     assert!(owed > 10_000 && meanwhile.count() <= 2);
     assert_eq!(crowd.count_pods(|pod| pod.reported_code == Some(Code::NeverFits)), 8000);

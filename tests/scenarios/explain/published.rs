@@ -95,7 +95,7 @@ fn without_a_scheduler_an_administrator_still_gets_the_reason() {
     let mut world = World::new(nodes(1));
     world.create_unnoticed(volcano_gang("large", 2).and(pod("small")));
     assert_eq!(world.answer_for_admin("pg/large").to_json()["reason"]["code"], "NeverFits");
-    assert_mentions(&world.answer_for_admin("pod/small").to_text(), &["Nothing is in its way"]);
+    assert_mentions(&world.answer_for_admin("pod/small").to_text(), &["There is quota and room for it"]);
 }
 
 #[test]

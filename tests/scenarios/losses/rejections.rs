@@ -84,15 +84,15 @@ fn so_is_a_running_gang_whose_replacement_is_rejected() {
 
 #[test]
 fn a_rejection_in_the_midst_of_the_binds_stops_them() {
-    let mut world = World::new(nodes(10));
-    world.create_unnoticed(volcano_gang("train", 80).gpus(1));
+    let mut world = World::new(nodes(20));
+    world.create_unnoticed(volcano_gang("train", 160).gpus(1));
     world.deliver_watches();
     let first = world.in_flight.remove(0);
     let loser = first.1.object().key.name.clone();
     world.answer(first, crate::world::Fate::Performed);
     reject_unnoticed(&mut world, &loser, "OutOfcpu");
     world.pass(59);
-    assert!((1..40).contains(&world.bound("train")));
+    assert!((1..80).contains(&world.bound("train")));
     world.pass(1);
     assert_eq!(world.bound("train"), 0);
     assert_mentions(&world.says("train"), &["BindFailed", "rejected pod", "OutOfcpu"]);

@@ -99,9 +99,9 @@ fn throttled_status_holds_up_no_bind() {
     crowd.add_pods("waiting", 10, &pod("large"));
     crowd.pass(1);
     let arrival = crowd.api.now;
-    crowd.add_pods("small", 40, &pod("small").gpus(0));
+    crowd.add_pods("small", 80, &pod("small").gpus(0));
     crowd.pass(1);
-    assert_eq!(bursts(&crowd.times(Request::Bind)), [(arrival, 32), (arrival + LATENCY, 8)]);
+    assert_eq!(bursts(&crowd.times(Request::Bind)), [(arrival, 64), (arrival + LATENCY, 16)]);
 }
 
 #[test]
