@@ -111,7 +111,8 @@ pub async fn run(
         let is_crowded = inbox.is_crowded();
         let wake_at = live.step(answers.drain(..).chain(inbox.portion()), is_crowded);
         let synced = live.scheduler.has_listed_all();
-        if ready.swap(synced, Ordering::Relaxed) != synced {
+        // A standby that takes over was ready, and stays so while it takes in what it knows.
+        if !is_crowded && ready.swap(synced, Ordering::Relaxed) != synced {
             tracing::info!(
                 "{}",
                 if synced { "the watches are synced; scheduling" } else { "paused until the watches sync again" }

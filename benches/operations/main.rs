@@ -1,10 +1,11 @@
-//! Failover, memory under churn, a burst of preemptors, very wide Jobs, `tutti usage` and `tutti ui`, on the testbed's
+//! Failover, a dropped watch, memory under churn, a burst of preemptors, very wide Jobs, `tutti usage` and `tutti ui`, on the testbed's
 //! control plane. Run all with `cargo bench --bench operations`, or name one, as in `-- failover`.
 
 mod burst;
 #[path = "../../tests/browser/chromium.rs"]
 #[expect(dead_code, reason = "the browser tests use the rest")]
 mod chromium;
+mod dropped_watch;
 mod failover;
 mod memory;
 mod page;
@@ -25,6 +26,7 @@ use tutti_testbed::{Cluster, LIFTED_RATE};
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Failover,
+    Watch,
     Memory,
     Burst,
     Wide,
@@ -75,12 +77,13 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let is_skipped = |part| !options.parts.is_empty() && !options.parts.contains(&part);
     let is_quick = is_skipped(Part::Failover) || failover::run(&start_fast_cluster(), options.runs);
+    let goes_on = is_skipped(Part::Watch) || dropped_watch::run(&start_cluster(), options.runs);
     let is_lean = is_skipped(Part::Memory) || memory::run(&start_fast_cluster(), options.pods as usize);
     let all_start = is_skipped(Part::Burst) || burst::run(&start_cluster());
     let is_unmoved = is_skipped(Part::Wide) || wide::run(&start_cluster());
     let adds_up = is_skipped(Part::Usage) || usage::run(options.runs);
     let is_live = is_skipped(Part::Page) || page::run(options.runs);
-    if is_quick && is_lean && all_start && is_unmoved && adds_up && is_live {
+    if is_quick && goes_on && is_lean && all_start && is_unmoved && adds_up && is_live {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE

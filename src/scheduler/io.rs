@@ -13,7 +13,6 @@ use crate::messages::{Event, Reason};
 use crate::model::{EvictionCause, GangId, Name, NodeHold, Time, Toleration};
 
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly every input is an object")]
 pub enum Input {
     /// An object was created, changed or listed.
     Applied(Object),

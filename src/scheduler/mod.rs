@@ -184,10 +184,10 @@ impl Scheduler {
             self.finish_taking_over();
             send_resumes(&mut self.cx, &mut self.admissions.resumes);
             dispatch(&mut self.cx, &mut self.heroes);
-            // An allocation can turn out to be unsound just as its bind is due, and then its gang is looked at again.
             self.backlog.note_whole_step();
-            if !self.reconcile_dirty() || self.backlog.is_under_way() {
-                return !effort.is_spent() && !self.backlog.is_under_way();
+            // An allocation can turn out to be unsound just as its bind is due, and then its gang is looked at again.
+            if !self.reconcile_dirty() {
+                return !effort.is_spent();
             }
         }
     }

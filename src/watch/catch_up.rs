@@ -1,6 +1,9 @@
 //! Proves that a watch has caught up: for a new leader before it decides, and after a break.
 
+use std::time::Duration;
+
 use http::StatusCode;
+use tokio::time::sleep;
 
 use super::listing::{PAGE_SIZE, Position, cached_version, page};
 use super::{Observation, Watcher};
@@ -10,6 +13,11 @@ use crate::scheduler::Input;
 
 /// The API server sends a bookmark two seconds before it ends a watch, give or take one.
 const SHORT_WATCH_SECONDS: u32 = 3;
+
+/// After a longer break, another API server may answer, whose cache may be behind.
+const SHORT_BREAK: Duration = Duration::from_secs(5);
+/// Most resumed watches catch up within this time, and then cost no list.
+const HEAD_START: Duration = Duration::from_millis(250);
 
 impl<T: Observation> Watcher<T> {
     pub(super) fn is_called(&self) -> bool {
@@ -30,20 +38,23 @@ impl<T: Observation> Watcher<T> {
     pub(super) async fn answer_roll_call(&mut self, version: &mut Name) -> Result<(), RequestError> {
         let present = self.present().await?;
         let goal = present.resource_version.parse().ok().filter(|_| present.remaining_item_count >= PAGE_SIZE.into());
-        self.catch_up(version, goal).await?;
+        self.catch_up(version, goal, Duration::ZERO).await?;
         self.roll_call = None;
         Ok(())
     }
 
-    /// A watch that never broke is no further than the API server's cache, so that is far enough for one that did.
-    pub(super) async fn resume(&self, version: &mut Name) -> Result<(), RequestError> {
-        let goal = cached_version(&self.client, &self.path).await?.parse().ok();
+    /// A watch that never broke is no further than the API server's cache, so that is far enough after a short break.
+    pub(super) async fn resume(&self, version: &mut Name, break_so_far: Duration) -> Result<(), RequestError> {
+        // A read of the present moves the cache on, so it comes second.
+        let cached = cached_version(&self.client, &self.path).await?;
+        let present = self.present().await?.resource_version;
         // After etcd is restored from a backup, a watch from the lost future would stay silent.
-        if !has_reached(&self.present().await?.resource_version, version.parse().ok()) {
+        if !has_reached(&present, version.parse().ok()) {
             let message = "the cluster is at an older version than before".into();
             return Err(RequestError::Answered { status: StatusCode::GONE, message, retry_after: None });
         }
-        self.catch_up(version, goal).await
+        let goal = if break_so_far < SHORT_BREAK { cached } else { present };
+        self.catch_up(version, goal.parse().ok(), HEAD_START).await
     }
 
     async fn present(&self) -> Result<Position, RequestError> {
@@ -52,7 +63,11 @@ impl<T: Observation> Watcher<T> {
 
     /// The watch of a quiet kind can take seconds to reach `goal`, or with an old etcd for ever. So a list runs beside
     /// it, and the first to finish counts.
-    async fn catch_up(&self, version: &mut Name, goal: Option<u64>) -> Result<(), RequestError> {
+    async fn catch_up(&self, version: &mut Name, goal: Option<u64>, head_start: Duration) -> Result<(), RequestError> {
+        let by_list = async {
+            sleep(head_start).await;
+            self.read_all().await
+        };
         let by_watch = async {
             while goal.is_some() && !has_reached(version, goal) {
                 let before = version.clone();
@@ -67,7 +82,7 @@ impl<T: Observation> Watcher<T> {
         tokio::select! {
             biased;
             Some(watched) = by_watch => watched,
-            listed = self.read_all() => {
+            listed = by_list => {
                 let (inputs, listed_at) = listed?;
                 self.send(inputs).await;
                 *version = listed_at;

@@ -44,6 +44,7 @@ const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 /// A missing right is not granted in a moment, and each try can be a whole list.
 const RETRY_FORBIDDEN: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
+const THROTTLED_RESUMES: u32 = 3;
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);
 
 /// What a watch sends. The scheduler wants only its input, and other readers take more from the object's JSON.
@@ -203,19 +204,21 @@ impl<T: Observation> Watcher<T> {
         loop {
             let began = Instant::now();
             let mut error = self.follow_until_broken(&mut version).await;
+            let broke_at = Instant::now();
             self.client.metrics.watch_broke(self.kind);
             self.send(vec![Input::Interrupted(self.kind).into()]).await;
             if began.elapsed() > SLOWEST_RETRY {
                 failures = 0;
             }
             loop {
-                if error.status().is_some() && error.pause().is_zero() {
+                // A cache that can't be filled asks for patience for ever, and only a list gets past it.
+                if error.status().is_some() && (error.pause().is_zero() || failures >= THROTTLED_RESUMES) {
                     return error;
                 }
                 tracing::warn!("the watch of {} broke, and goes on from there: {error}", self.path);
                 failures += 1;
                 sleep(backoff(failures, FIRST_RETRY, SLOWEST_RETRY).max(error.pause())).await;
-                match self.resume(&mut version).await {
+                match self.resume(&mut version, broke_at.elapsed()).await {
                     Ok(()) => break,
                     Err(next) => error = next,
                 }

@@ -59,6 +59,21 @@ fn a_dropped_watch_goes_on_without_a_list_once_it_has_caught_up() {
 }
 
 #[test]
+fn a_watch_whose_resumption_is_always_throttled_is_listed_again() {
+    let stage = Stage::without_crds();
+    let (_tutti, proxy) = stage.start_tutti_behind_proxy(defaults());
+    let pages = proxy.inject(Fault::Delay(Default::default()), Requests::pages("nodes"));
+    let throttled = proxy.inject(Fault::Throttle, Requests::lists("nodes"));
+    wait_until("the watch of nodes is down", || {
+        proxy.cut_watches();
+        throttled.hits() > 0
+    });
+    stage.create(&nodes(1).and(pod("newcomer")));
+    stage.runs("newcomer", 1);
+    assert!(pages.hits() > 0);
+}
+
+#[test]
 fn nothing_is_bound_while_the_watch_of_nodes_is_down() {
     let stage = Stage::without_crds();
     stage.create(&nodes(1));

@@ -29,7 +29,11 @@ mod users;
 mod watches;
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::panic::catch_unwind;
+use std::sync::Mutex;
+use std::sync::mpsc::channel;
+use std::thread;
 
 use self::history::History;
 use self::plot::Theme;
@@ -76,19 +80,28 @@ fn every_promise_is_kept_through_faults() {
     assert!(count > 0, "TUTTI_HISTORIES must be at least 1");
     let (mut tally, mut failed) = (Tally::default(), Vec::new());
     let mut on_theme: BTreeMap<Theme, Vec<bool>> = BTreeMap::new();
-    for seed in first..first + count {
-        let theme = theme_of(seed);
-        match catch_unwind(|| History::new(seed, theme, is_replay).play()) {
-            Ok(history) => {
-                tally.add(&history.oracle.tally);
-                on_theme.entry(theme).or_default().push(history.oracle.tally.of(mark_of(theme)) > 0);
-            }
-            Err(_) => {
+    let (seeds, (sender, results)) = (Mutex::new(first..first + count), channel());
+    let next_seed = || seeds.lock().unwrap().next();
+    thread::scope(|scope| {
+        for sender in std::iter::repeat_n(sender, thread::available_parallelism().map_or(1, usize::from)) {
+            scope.spawn(move || {
+                for seed in std::iter::from_fn(next_seed) {
+                    let result =
+                        catch_unwind(|| take(&mut History::new(seed, theme_of(seed), is_replay).play().oracle.tally));
+                    sender.send((seed, result.ok())).unwrap();
+                }
+            });
+        }
+        for (seed, result) in results {
+            let Some(own) = result else {
                 eprintln!("replay it with TUTTI_SEED={seed}");
                 failed.push(seed);
-            }
+                continue;
+            };
+            tally.add(&own);
+            on_theme.entry(theme_of(seed)).or_default().push(own.of(mark_of(theme_of(seed))) > 0);
         }
-    }
+    });
     println!("{count} histories:\n{tally}");
     assert!(failed.is_empty(), "{} seeds fail: {failed:?}", failed.len());
     if count < QUICK_SET {

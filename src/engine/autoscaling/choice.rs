@@ -77,7 +77,13 @@ impl ScaleUps {
                 None => line.push(turn_of(class, ticket, false)),
             }
         }
-        let (chosen, opened, asking_pods) = Default::default();
+        let (chosen, opened) = Default::default();
+        // They are judged last, and must not lose their turn to those behind them.
+        let mut asking_pods = HashMap::<QueueId, u32>::default();
+        for gang in with_reservation.iter().map(|Reverse(turn)| turn.ticket.1) {
+            let Some(class) = pending.class_of(gang) else { continue };
+            *asking_pods.entry(class.key.queue).or_default() += self.pods_made_to_ask(pending, gang);
+        }
         let mut round = Round { tx: state.begin(), pending, earlier: &earlier, chosen, opened, asking_pods };
         while let Some(Reverse(turn)) = line.pop() {
             looks += 1;
@@ -175,6 +181,7 @@ impl ScaleUps {
         }
         let is_reserved =
             |gang: GangId| earlier.contains_key(&gang) && tx.reservations.get(&Owner::ScaleUp(gang)).is_some();
+        let keeps_pods = is_reserved(gang);
         // After a restart, a request is there before its reservation is.
         let keeps_turn = is_reserved(gang) || earlier.contains_key(&gang) && terms.request.is_some();
         let is_next = || pending.blockers_before(gang).all(|ahead| chosen.contains_key(&ahead) || is_reserved(ahead));
@@ -231,14 +238,13 @@ impl ScaleUps {
                 return Verdict::Later;
             }
             let Some((pods, plan)) = wanted_pods(&tx, pending, attempt, assignment) else { continue };
-            if plan.is_planned && terms.request.is_none() {
-                // A workload that is too wide even alone is barred once it is known to have no request.
-                let own = pending.request_of(gang).map(|request| request.pods()).filter(|&own| own <= MAX_ASKING_PODS);
+            if !keeps_pods {
                 let sum = asking_pods.entry(queue).or_default();
-                match own.map_or(*sum, |own| *sum + own) {
-                    with_own @ ..=MAX_ASKING_PODS => *sum = with_own,
-                    _ => return Verdict::NotItsClass(Some(NoScaleUp::TooManyPods)),
+                let with_own = *sum + self.pods_made_to_ask(pending, gang);
+                if with_own > MAX_ASKING_PODS.max(*sum) {
+                    return Verdict::NotItsClass(Some(NoScaleUp::TooManyPods));
                 }
+                *sum = with_own;
             }
             let (since, progress) = goes_on.map_or((tx.now, tx.now), |before| (before.scale_up.since, before.progress));
             let needed = plan.loads.iter().map(|(_, needed)| needed).sum();
@@ -246,6 +252,14 @@ impl ScaleUps {
             return Verdict::Asks(Box::new(PendingScaleUp { scale_up, plan: Some(plan), progress }));
         }
         verdict
+    }
+
+    /// How many pods its workload is resumed for if the gang asks.
+    fn pods_made_to_ask(&self, pending: &SchedulingQueue, gang: GangId) -> u32 {
+        let by_pods = self.provisioning_of(gang).is_none();
+        let planned = pending.request_of(gang).filter(|request| by_pods && request.certainty != Certainty::Pods);
+        // One that is too wide even alone is never resumed, but may turn out to have a ProvisioningRequest.
+        planned.map(|request| request.pods()).filter(|&pods| pods <= MAX_ASKING_PODS).unwrap_or(0)
     }
 
     fn lacks_nodes(&mut self, state: &mut State, assignment: &FlavorAssignment) -> bool {

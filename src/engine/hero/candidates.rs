@@ -152,7 +152,8 @@ impl<'a> DonorPolicy<'a> {
         let (mut units, mut ending) = (Vec::new(), Vec::new());
         let room = state.reservations.of_policy(request.name);
         let places: HashMap<_, _> = donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
-        for (gang, admitted) in state.admitted.all.iter().take_while(|_| !matches!(suspects, Suspects::Nobody)) {
+        let gangs = if matches!(suspects, Suspects::Nobody) { None } else { Some(&state.admitted.all) };
+        for (gang, admitted) in gangs.into_iter().flatten() {
             let Some((queue, terms)) = admitted.queue.zip(admitted.terms.as_ref()) else { continue };
             let Some(&donor) = places.get(&queue).filter(|_| terms.hero.is_none()) else { continue };
             policy.survey(state, gang, donor);

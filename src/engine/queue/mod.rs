@@ -1,25 +1,32 @@
 //! The waiting gangs, and whose turn it is.
 //!
-//! Gangs that would get the same answer form an equivalence class, of which only the first is tried.
+//! Gangs that would get the same answer form an equivalence `class`, of which only the first is tried.
 //!
 //! - `enqueue` adds and removes gangs. `pod_sets_table` shares their pod sets, and `flavors` lists the flavors that a
 //!   queue could give them.
 //! - A class that is refused waits for one of its `conditions`, such as "this cohort has 8 GPUs left". `signals` reads
 //!   those numbers, and `wake` looks at those that may have changed.
 //! - A class's gangs are in a `line`, and `turns` moves those of an account when its usage changes.
-//! - `attempt` describes the gang whose turn it is, and `bypass` says whose reservations it may use. `age_index` finds the gangs that have waited longest.
+//! - `attempt` describes the gang whose turn it is, and `bypass` says whose reservations it may use.
+//! - `age_index` finds the gangs that have waited longest.
 
 mod age_index;
 mod attempt;
 mod bypass;
+mod class;
 mod conditions;
 mod enqueue;
 mod flavors;
 mod line;
 mod pod_sets_table;
+mod reclaim_backoff;
+mod signals;
+mod turns;
+mod wake;
 
 pub use attempt::{Attempt, DonorReclaim, VictimFilter, attempt_of, quota_signals, worst_shortage};
 pub use bypass::{bypassable_reservations, holds_as_borrower, is_ahead_of, is_owed_room, is_within_nominal};
+pub use class::{EquivalenceClass, EquivalenceKey, Postponement};
 pub use conditions::{OPEN, QueueSignal, RequeueCondition, RequeueSignal, at_time};
 pub use flavors::{
     FlavorAssignment, FlavorAssignments, flavor_assignment, has_place, is_possible, never_fits, release_assignments,
@@ -27,6 +34,7 @@ pub use flavors::{
 pub use line::with_usage;
 pub use pod_sets_table::{PodSetsId, PodSetsTable};
 pub use signals::SignalState;
+pub use turns::OwedAccounts;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,18 +46,10 @@ use smallvec::SmallVec;
 
 use self::age_index::AgeIndex;
 use self::conditions::RequeueConditions;
-use self::flavors::AssignedFlavors;
 use self::line::{Line, Place};
-pub use self::turns::OwedAccounts;
 use self::turns::WaitingAccount;
 use super::state::{QueueId, State, Sum};
-use crate::messages::Reason;
-use crate::model::{AccountId, GangId, GangRequest, HashMap, HeroRole, QueueOrder, Rank, Time, Urgency};
-
-mod reclaim_backoff;
-mod signals;
-mod turns;
-mod wake;
+use crate::model::{AccountId, GangId, GangRequest, HashMap, QueueOrder, Rank, Time, Urgency};
 
 slotmap::new_key_type! {
     pub struct EquivalenceClassId;
@@ -87,60 +87,11 @@ pub struct PendingGang {
     ticket: AgeKey,
 }
 
-/// All that the answer to a gang depends on, but for its rank.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct EquivalenceKey {
-    pub queue: QueueId,
-    pub sets_id: PodSetsId,
-    pub urgency: Urgency,
-    pub preempts: bool,
-    pub borrows: bool,
-    pub least: Option<u32>,
-    pub assigned_flavors: AssignedFlavors,
-    pub hero_role: HeroRole,
-    /// Whether it waits for its minimum like any new gang. Only such a gang can starve, or be backfilled.
-    pub is_initial_admission: bool,
-    pub is_preemptible: bool,
-}
-
-#[derive(Clone)]
-pub struct EquivalenceClass {
-    pub key: EquivalenceKey,
-    pub assignments: Arc<FlavorAssignments>,
-    pub root: QueueId,
-    line: Line,
-    /// Of the gangs that declare one.
-    runtimes: BTreeSet<(Duration, GangId)>,
-    pub queue_rank: QueueRank,
-    /// Why its gangs wait beside reservations, as of that revision.
-    pub explained: Option<(u64, Option<Reason>)>,
-    /// Why its first gang doesn't preempt yet, though it could, and that gang's priority.
-    pub postponed: Option<(Postponement, i32)>,
-    /// While its first gang waits for room in place of preempting, it goes before those that don't, or the room would
-    /// never reach it.
-    pub patient_until: Option<Time>,
-    /// Since when its first gang has had victims, without a break.
-    pub may_preempt_since: Option<Time>,
-    pub reclaim_backoff: reclaim_backoff::ReclaimBackoff,
-    /// Any of them lets it through. It has none while it is behind another gang.
-    conditions: SmallVec<[RequeueCondition; 2]>,
-}
-
 pub struct Turn {
     pub gang: GangId,
     /// The turn is that of a later class of its queue, which needn't borrow. If the gang could start, both wait for
     /// the gang's own turn.
     pub on_behalf_of: Option<EquivalenceClassId>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Postponement {
-    /// Room was likely to come by itself at that time. Each gang that was there waits from when it could first preempt.
-    Patience(Time),
-    /// Its victims have had their minimum runtime by then.
-    MinRuntime(Time),
-    /// The room of an eviction is still being handed out.
-    Settling(Time),
 }
 
 #[derive(Clone, Default)]
@@ -451,54 +402,5 @@ impl SchedulingQueue {
                 self.conditions.add(condition, order_key.clone());
             }
         }
-    }
-}
-
-impl EquivalenceClass {
-    /// In the order of their turns.
-    pub fn tickets(&self) -> impl Iterator<Item = AgeKey> {
-        self.line.iter()
-    }
-
-    pub fn size(&self) -> usize {
-        self.line.len()
-    }
-
-    pub fn first(&self) -> Option<GangId> {
-        self.line.first().map(|(_, gang)| gang)
-    }
-
-    /// Of its gangs with the lowest priority.
-    pub fn youngest(&self) -> Option<GangId> {
-        self.line.youngest().map(|(_, gang)| gang)
-    }
-
-    /// The tickets, without usage, that may get a hold. Newcomers who go first by usage mustn't hide the oldest's wait.
-    fn contenders(&self) -> [Option<AgeKey>; 2] {
-        let (first, oldest) = (self.line.first().map(|first| with_usage(first, 0)), self.line.oldest());
-        if self.key.is_initial_admission { [first, oldest.filter(|_| oldest != first)] } else { [None; 2] }
-    }
-
-    /// The gang that declares the shortest runtime.
-    pub fn shortest(&self) -> Option<GangId> {
-        self.runtimes.first().map(|(_, gang)| *gang)
-    }
-
-    /// Whether it would not hear of what comes free where that is gathered for another gang.
-    fn is_deaf_to_holds(&self) -> bool {
-        use RequeueSignal::{HeldRoom, PlacesWithHeld, Queue};
-        let waits_for = |is_such: fn(RequeueSignal) -> bool| self.conditions.iter().any(|(signal, _)| is_such(*signal));
-        waits_for(|signal| matches!(signal, Queue(_, QueueSignal::Headroom(_))))
-            || waits_for(RequeueSignal::is_about_room)
-                && !waits_for(|signal| matches!(signal, HeldRoom | PlacesWithHeld(_)))
-    }
-
-    fn order_key(&self) -> Option<OrderKey> {
-        Some(OrderKey {
-            urgency: self.key.urgency,
-            patient_until: self.patient_until.unwrap_or(Time(i64::MAX)),
-            queue_rank: self.queue_rank.clone(),
-            ticket: self.line.oldest()?,
-        })
     }
 }

@@ -150,7 +150,7 @@ impl Scheduler {
     /// Says whether there was any gang to reconcile. Too many are left as the backlog.
     pub(super) fn reconcile_dirty(&mut self) -> bool {
         let mut any = false;
-        loop {
+        while !self.backlog.is_under_way() {
             // Catching up can be long too, and can make many more gangs dirty.
             if self.cx.has_decided && self.defer_if_many() {
                 return true;
@@ -172,6 +172,7 @@ impl Scheduler {
                 self.feedback.track_wait(&mut self.cx, gang);
             }
         }
+        true
     }
 
     /// Works out what follows from many objects at once, which a reconcile relies on.

@@ -14,8 +14,14 @@ use crate::scheduler::usage::consumed_by;
 pub struct Survey {
     left: Vec<GangId>,
     queues: HashMap<QueueKey, GangCounts>,
-    /// With what they use, by flavor and resource.
-    locals: HashMap<ObjectKey, (GangCounts, BTreeMap<(Name, Name), Amount>)>,
+    locals: HashMap<ObjectKey, LocalUse>,
+}
+
+#[derive(Default)]
+struct LocalUse {
+    gangs: GangCounts,
+    /// By flavor and resource.
+    used: BTreeMap<(Name, Name), Amount>,
 }
 
 impl Survey {
@@ -33,7 +39,7 @@ impl Survey {
             let resolved = resolved_queue(&cx.cache, gang).ok().filter(|resolved| resolved.queue == queue);
             self.queues.entry(queue).or_default().add(counts);
             let Some(local) = resolved.and_then(|resolved| resolved.local) else { continue };
-            let (gangs, used) = self.locals.entry(local).or_default();
+            let LocalUse { gangs, used } = self.locals.entry(local).or_default();
             gangs.add(counts);
             for (flavor, resource, amount) in charges_of(&cx.engine.state, id) {
                 *used.entry((flavor, resource)).or_default() += amount;
@@ -55,7 +61,7 @@ impl Survey {
             let Queueing::LocalQueue(local_queue) = object else { continue };
             let queue = queues.get(&QueueKind::ClusterQueue.named(local_queue.cluster_queue.clone()));
             let lines = queue.map_or(&[][..], |queue| &queue.lines);
-            let (gangs, used) = self.locals.remove(&meta.key).unwrap_or_default();
+            let LocalUse { gangs, used } = self.locals.remove(&meta.key).unwrap_or_default();
             let with_use = |QuotaLine { flavor, resource, .. }: &QuotaLine| {
                 let amount = used.get(&(flavor.clone(), resource.clone())).copied().unwrap_or(0);
                 (flavor.clone(), resource.clone(), amount)

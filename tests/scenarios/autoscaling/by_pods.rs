@@ -256,6 +256,12 @@ fn a_queue_is_resumed_for_no_more_idle_pods_than_the_control_plane_can_bear() {
     );
     assert_mentions(&world.told("second", "FailedScheduling"), &["at most 5000 pods at a time"]);
 
+    for index in 0..3 {
+        world.create(node(&format!("new-{index}")).label(POOL, "gpu"));
+        world.pass(20);
+        assert_eq!(world.api.names(Kind::Job, |job| job["spec"]["suspend"] == false), resumed);
+    }
+
     world.remove(Kind::Job, "first");
     world.pass(20);
     assert!(!world.is_suspended("second"));
