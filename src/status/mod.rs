@@ -42,6 +42,8 @@ use crate::scheduler::{Input, Outcome, Output, Scheduler, Timers};
 /// Most gangs start within this time of their first pod, and never need a reason.
 const SETTLE: Duration = Duration::from_millis(500);
 const REVIEWS_PER_CALL: usize = 256;
+/// So many objects may turn out to be up to date before the loop gets its turn again.
+const LOOKS_PER_WRITE: usize = 256;
 const PODS_PER_REVIEW: usize = 16;
 const RESERVED_NODES_PER_REVIEW: usize = 128;
 
@@ -278,7 +280,7 @@ impl Reporter {
 
     fn next_gang_write(&mut self, now: Time, cache: &Cache) -> Option<(WriteId, Write)> {
         // PodGroups go first: they are few, and a large gang's pods would hold them up. Events and pods take turns.
-        loop {
+        for _ in 0..LOOKS_PER_WRITE {
             let is_events_turn = self.groups.is_empty() && (self.pods.is_empty() || !self.last_was_event);
             if is_events_turn && let Some(event) = self.events.pop(now) {
                 self.last_was_event = true;
@@ -292,6 +294,7 @@ impl Reporter {
                 None => self.pending.remove(&target),
             };
         }
+        None
     }
 
     pub fn done(&mut self, now: Time, WriteId(subject): WriteId, outcome: &Outcome) {

@@ -10,8 +10,8 @@ use super::resumes::{Resumes, resume_in_turn};
 use crate::api::{Admission, Kind, Workload, WorkloadKey};
 use crate::cache::{
     Cache, Gang, PodEntry, Readiness, Stage, awaits_admission, charged_queue, class_priority,
-    inadmissible_reason_beyond_pods, is_admissible, is_in_charge_of, is_planned, later_pods, maker_of_pods, pods_due,
-    readiness_of, record_of, resolved_queue, size_of_replica,
+    inadmissible_reason_beyond_pods, is_admissible, is_in_charge_of, is_planned, is_resumed_to_ask, later_pods,
+    maker_of_pods, pods_due, readiness_of, record_of, resolved_queue, size_of_replica,
 };
 use crate::engine::Placement;
 use crate::messages::{Event, PodsRemedy, Why};
@@ -207,7 +207,9 @@ pub fn pods_expected(cx: &Context, id: GangId) -> u32 {
         let write = || cx.writes.open.get(&WriteTarget::Job(WorkloadKey::of(meta, job)));
         job.suspended && !write().is_some_and(|write| matches!(write.desired, DesiredState::Resume(_)))
     });
-    let is_running = !is_paused && !cx.lifecycles[id].is_evicting();
+    // A pod of its last run may end after the workload has been resumed to ask for nodes.
+    let only_asks = !cx.lifecycles[id].hold.is_on() && is_resumed_to_ask(&cx.cache, gang);
+    let is_running = !is_paused && !only_asks && !cx.lifecycles[id].is_evicting();
     let of_workload = if is_admitted && is_running { pods_due(&cx.cache, gang).saturating_sub(allocated) } else { 0 };
     of_workload.max(if is_running { held_for_later(cx, id, gang).max(held_for_replica(cx, id, gang)) } else { 0 })
 }

@@ -26,6 +26,7 @@ pub struct Pod {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Node {
+    pub is_there: bool,
     pub is_up: bool,
     pub is_held: bool,
     pub is_tainted: bool,
@@ -63,6 +64,7 @@ impl Node {
     pub fn read(node: &Value) -> Node {
         let taints = || node["spec"]["taints"].as_array().into_iter().flatten();
         Node {
+            is_there: true,
             is_up: taints().all(|taint| taint["key"] == HOLD_TAINT),
             is_held: !node["metadata"]["annotations"][HOLD].is_null(),
             is_tainted: taints().any(|taint| taint["key"] == HOLD_TAINT),
@@ -77,8 +79,14 @@ impl Head {
     }
 }
 
+/// Stands for an `AwaitingPreemption` that says that its gang waits for others to end.
+pub const PATIENCE: &str = "Patience";
+
 /// The first word of a message, if that is a reason's code.
 pub fn code_in(message: &Value) -> Option<String> {
+    if text(message).contains("preemption.patience") {
+        return Some(PATIENCE.into());
+    }
     text(message).split_once(':').map(|(code, _)| code.to_owned()).filter(|code| !code.contains(' '))
 }
 

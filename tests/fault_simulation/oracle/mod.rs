@@ -93,6 +93,10 @@ pub struct Oracle {
     /// The code on each pod that has one.
     codes: BTreeMap<String, String>,
     nodes: Vec<Node>,
+    /// When those came that were deleted and have been made again.
+    new_nodes: BTreeMap<usize, Time>,
+    /// When a pod last left its node.
+    last_finish: Option<Time>,
     has_policy: bool,
     /// The policy's, as its status says.
     phase: String,
@@ -117,6 +121,8 @@ impl Oracle {
             writes_under_way: 0,
             pods: BTreeMap::new(),
             codes: BTreeMap::new(),
+            new_nodes: BTreeMap::new(),
+            last_finish: None,
             has_policy: false,
             phase: String::new(),
             records: Vec::new(),
@@ -181,6 +187,10 @@ impl Oracle {
             Kind::Node => {
                 let new = object.map(Node::read).unwrap_or_default();
                 let old = std::mem::replace(&mut self.nodes[index_of(name)], new);
+                if new.is_there != old.is_there {
+                    self.new_nodes.insert(index_of(name), self.now);
+                    self.new_nodes.retain(|&node, &mut at| self.nodes[node].is_there && at > START);
+                }
                 if old.is_up != new.is_up {
                     self.upset();
                 }
@@ -218,6 +228,9 @@ impl Oracle {
             return false;
         }
         let record = &mut self.records[gang];
+        if old.as_ref().is_some_and(Pod::takes_room) && !new.as_ref().is_some_and(Pod::takes_room) {
+            self.last_finish = Some(self.now);
+        }
         if old.map(|pod| pod.state) != new.map(|pod| pod.state) {
             record.stirred_at = self.now;
         }
@@ -290,6 +303,11 @@ impl Oracle {
         let name = &action.object().key.name;
         match action {
             Action::Bind { .. } => self.judge_bind_sent(index_of(name), knowledge),
+            // A pod gets its devices once it has its place, and before its bind.
+            Action::Claim {
+                write: ClaimWrite::Create(..) | ClaimWrite::Protect(true) | ClaimWrite::Allocate(..),
+                ..
+            } => self.note_placed(index_of(name)),
             Action::Evict { .. } | Action::Mark { .. } | Action::Suspend { .. } => {
                 self.judge_removal(index_of(name), knowledge)
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tutti::model::Time;
 
-use super::facts::Room;
+use super::facts::{PATIENCE, Room};
 use super::grievances::Grievance;
 use super::wholeness::SLACK;
 use super::{Oracle, State};
@@ -13,13 +13,18 @@ use crate::plot::{COMPLETE_WITHIN, GRACE, HOLD_ON_FAILURE, LONGEST_SMALL_RUN};
 /// Every gang that comes can run, so in the end all must have.
 const LONGEST_WAIT: u64 = 2500;
 
+/// The defaults of `autoscaling.maxNodeProvisionTime` and `preemption.patience`.
+const PROVISION_TIME: u64 = 900;
+const LONGEST_PATIENCE: u64 = 300;
+
 /// What may explain a wait, besides the pods that run.
 struct Circumstances<'a> {
     room: Room<'a>,
     /// Whether room may be held for a gang that is admitted.
     is_unsettled: bool,
     has_hero: bool,
-    starving: Vec<usize>,
+    /// The gangs that starve, or wait for more nodes.
+    holders: Vec<usize>,
 }
 
 impl Oracle {
@@ -60,11 +65,21 @@ impl Oracle {
         is_old && record.count(State::Running) < spec.minimum
     }
 
-    /// The starving gangs whose holds it has to respect. A higher priority passes a hold.
+    /// Whether a node is kept for it: one that came while it waited, and that takes some of its pods.
+    fn keeps_new_node(&self, gang: usize, room: &Room) -> bool {
+        let is_kept = |(&node, &came_at): (&usize, &Time)| {
+            came_at > self.records[gang].came_at
+                && self.seconds_since(came_at.max(self.calm_from)) <= PROVISION_TIME
+                && room.free[node] >= self.plot.gangs[gang].gpus
+        };
+        self.new_nodes.iter().any(is_kept)
+    }
+
+    /// The gangs whose holds it has to respect. A higher priority passes a hold.
     fn may_hold_back(&self, gang: usize, around: &Circumstances) -> impl Iterator<Item = usize> {
         let gangs = &self.plot.gangs;
-        let starving = around.starving.iter().copied();
-        starving.filter(move |&other| other != gang && gangs[other].priority >= gangs[gang].priority)
+        let holders = around.holders.iter().copied();
+        holders.filter(move |&other| other != gang && gangs[other].priority >= gangs[gang].priority)
     }
 
     fn is_under_veto(&self, gang: usize) -> bool {
@@ -88,11 +103,16 @@ impl Oracle {
         if waiting.is_empty() {
             return;
         }
+        let room = self.room();
         let around = Circumstances {
-            room: self.room(),
+            holders: waiting
+                .iter()
+                .copied()
+                .filter(|&gang| self.is_starving(gang) || self.keeps_new_node(gang, &room))
+                .collect(),
+            room,
             is_unsettled: self.is_unsettled() || waiting.iter().any(|&gang| self.backs_off(gang)),
             has_hero: self.has_hero(),
-            starving: waiting.iter().copied().filter(|&gang| self.is_starving(gang)).collect(),
         };
         for &gang in &waiting {
             let mut complain = |promise, complaint, allowed| {
@@ -113,6 +133,7 @@ impl Oracle {
                 match code.map(|code| self.what_is_wrong_with(code, gang, &around)) {
                     None => complain(5, "waits without a reason", SLACK),
                     Some(Some(complaint)) => complain(5, complaint, SLACK),
+                    Some(None) if code == Some(PATIENCE) => complain(5, "is patient", LONGEST_PATIENCE + SLACK),
                     Some(None) => {}
                 }
             }
@@ -145,6 +166,7 @@ impl Oracle {
                 let is_notice_running = self.pods.values().any(|pod| pod.evict_at.is_some_and(|time| time > self.now));
                 (*is_unsettled || *has_hero || is_notice_running, "says AwaitingPreemption, and nobody is leaving")
             }
+            PATIENCE => (self.last_finish.is_some(), "waits for others to end, and none ever has"),
             "BorrowingBackoff" => (self.may_not_borrow(gang), "says BorrowingBackoff, and has not just lost twice"),
             "BehindInQueue" => (is_hero, "says BehindInQueue, and no order is strict"),
             "BindFailed" | "WaitingForPods" => {

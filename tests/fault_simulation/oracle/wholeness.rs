@@ -34,9 +34,13 @@ impl Oracle {
         record.whole_since.is_none() && (record.count(State::Running) > 0 || record.has_launcher)
     }
 
-    pub(super) fn judge_bind_sent(&mut self, gang: usize, knowledge: Knowledge) {
-        // A hero's new pods may be packed more tightly than the old ones were.
+    /// A hero's new pods may be packed more tightly than the old ones were.
+    pub(super) fn note_placed(&mut self, gang: usize) {
         self.kept.take_if(|_| self.plot.gangs[gang].is_hero());
+    }
+
+    pub(super) fn judge_bind_sent(&mut self, gang: usize, knowledge: Knowledge) {
+        self.note_placed(gang);
         let record = &self.records[gang];
         if record.count(State::Running) > 0 || record.has_launcher {
             return;
