@@ -49,6 +49,11 @@ impl Drop for History {
             let Plot { is_volcano, hold_after, nodes, queues, policy, .. } = &self.oracle.plot;
             eprintln!("Volcano: {is_volcano}, holdAfter: {hold_after:?}\n{nodes:?}\n{queues:?}\n{policy:?}");
             eprintln!("{}", journal.join("\n"));
+            let Some(Replica { scheduler, .. }) = &mut self.replica else { return };
+            for (id, key) in scheduler.cache().gangs().map(|(id, gang)| (id, gang.key.clone())).collect::<Vec<_>>() {
+                let reason = scheduler.reason_of(id).map(|reason| reason.to_string());
+                eprintln!("In the end, {key} has {} holds, and says {reason:?}", scheduler.engine().state.holds(id));
+            }
         }
     }
 }

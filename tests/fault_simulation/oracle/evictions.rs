@@ -85,7 +85,15 @@ impl Oracle {
         let is_plain =
             evictions.iter().all(|eviction| eviction.by == Some(by) && eviction.is_whole && !eviction.is_for_policy);
         let is_busy = |gang: usize| self.records[gang].owed_since.is_some() || gang != by && self.is_starving(gang);
-        if !is_plain || self.is_unsettled() || self.has_hero() || self.present().any(is_busy) {
+        let is_getting_devices = |gang: usize| {
+            self.waits(gang) && self.records[gang].placed_at.is_some_and(|at| self.seconds_since(at) == 0)
+        };
+        if !is_plain
+            || self.present().any(is_getting_devices)
+            || self.is_unsettled()
+            || self.has_hero()
+            || self.present().any(is_busy)
+        {
             return;
         }
         let fits_without = |spared: Option<usize>| {

@@ -60,6 +60,8 @@ struct Record {
     run_began: Time,
     /// Whether the scheduler has given it room, and it has neither started nor lost that.
     is_admitted: bool,
+    /// When the scheduler last began to give one of its pods devices or a node.
+    placed_at: Option<Time>,
     /// When one of its pods was last made, bound or lost, or others were evicted for it.
     stirred_at: Time,
     /// When the scheduler last said that it is to be taken off its nodes.

@@ -23,6 +23,8 @@ struct Circumstances<'a> {
     /// Whether room may be held for a gang that is admitted.
     is_unsettled: bool,
     has_hero: bool,
+    /// A former hero is owed its notice even when its policy is gone, and its preemptor has room held meanwhile.
+    is_notice_running: bool,
     /// The gangs that starve, or wait for more nodes.
     holders: Vec<usize>,
 }
@@ -113,6 +115,7 @@ impl Oracle {
             room,
             is_unsettled: self.is_unsettled() || waiting.iter().any(|&gang| self.backs_off(gang)),
             has_hero: self.has_hero(),
+            is_notice_running: self.pods.values().any(|pod| pod.evict_at.is_some_and(|time| time > self.now)),
         };
         for &gang in &waiting {
             let mut complain = |promise, complaint, allowed| {
@@ -150,7 +153,7 @@ impl Oracle {
     }
 
     fn what_is_wrong_with(&self, code: &str, gang: usize, around: &Circumstances) -> Option<&'static str> {
-        let Circumstances { room, is_unsettled, has_hero, .. } = around;
+        let Circumstances { room, is_unsettled, has_hero, is_notice_running, .. } = around;
         let is_hero = *has_hero && self.plot.gangs[gang].is_hero();
         let (is_true, complaint) = match code {
             "NoFit" | "NoTopologyFit" => {
@@ -160,11 +163,12 @@ impl Oracle {
                 let has_quota = room.has_quota(gang) && self.may_make_pods(gang);
                 (*is_unsettled || is_hero || !has_quota, "says QuotaExceeded, and has quota")
             }
-            "Held" => (*has_hero || self.may_hold_back(gang, around).next().is_some(), "says Held, and nothing is"),
+            "Held" => {
+                let is_held = *has_hero || *is_notice_running || self.may_hold_back(gang, around).next().is_some();
+                (is_held, "says Held, and nothing is")
+            }
             "AwaitingPreemption" => {
-                // A former hero is owed its notice even when its policy is gone.
-                let is_notice_running = self.pods.values().any(|pod| pod.evict_at.is_some_and(|time| time > self.now));
-                (*is_unsettled || *has_hero || is_notice_running, "says AwaitingPreemption, and nobody is leaving")
+                (*is_unsettled || *has_hero || *is_notice_running, "says AwaitingPreemption, and nobody is leaving")
             }
             PATIENCE => (self.last_finish.is_some(), "waits for others to end, and none ever has"),
             "BorrowingBackoff" => (self.may_not_borrow(gang), "says BorrowingBackoff, and has not just lost twice"),

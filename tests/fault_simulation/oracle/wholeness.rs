@@ -37,14 +37,17 @@ impl Oracle {
     /// A hero's new pods may be packed more tightly than the old ones were.
     pub(super) fn note_placed(&mut self, gang: usize) {
         self.kept.take_if(|_| self.plot.gangs[gang].is_hero());
+        self.records[gang].placed_at = Some(self.now);
     }
 
     pub(super) fn judge_bind_sent(&mut self, gang: usize, knowledge: Knowledge) {
         self.note_placed(gang);
-        let record = &self.records[gang];
+        let record = &mut self.records[gang];
         if record.count(State::Running) > 0 || record.has_launcher {
+            record.is_admitted |= record.whole_since.is_none();
             return;
         }
+        let record = &self.records[gang];
         if knowledge.unaware_from.is_none() && !record.has_left {
             let has_pods = record.count(State::Waiting) >= self.plot.gangs[gang].minimum;
             assert!(has_pods, "promise 1: a bind of g{gang} is sent before its minimum exists");
