@@ -32,6 +32,14 @@ pub(super) struct WithClaims {
     pub devices: Option<PodDevices>,
     /// Why it can't be placed as they are.
     pub problem: Option<Reason>,
+    /// Whether the pod had a node when this was worked out.
+    pub is_bound: bool,
+}
+
+impl WithClaims {
+    pub fn device_count(&self) -> usize {
+        self.devices.iter().flat_map(|claims| claims.iter()).map(|claim| claim.uses.len()).sum()
+    }
 }
 
 /// What has been decided about a pod that the watch doesn't show yet.

@@ -132,7 +132,14 @@ impl Cache {
         let new = self.with_claims(id);
         let entry = &self.pods[id];
         self.dirty.extend(entry.gang);
-        if new == entry.with_claims {
+        // A claim is released when its pod has ended, and the watch on pods may be behind. The two must end together,
+        // or nothing would know whose room has come free.
+        let is_released_early = entry
+            .with_claims
+            .as_ref()
+            .zip(new.as_ref())
+            .is_some_and(|(old, new)| old.is_bound && entry.is_live() && new.device_count() < old.device_count());
+        if new == entry.with_claims || is_released_early {
             return;
         }
         if let Some(gang) = entry.gang {
@@ -163,7 +170,7 @@ impl Cache {
             true => has_devices.then(|| template.shape.clone())?,
             false => self.volumes.shape_with(meta, &template.shape, &template.claims, pod.node.is_some()),
         };
-        let mut with_claims = Box::new(WithClaims { shape, ..WithClaims::default() });
+        let mut with_claims = Box::new(WithClaims { shape, is_bound: pod.node.is_some(), ..WithClaims::default() });
         if has_devices {
             let (has_node, is_binding) = (pod.node.is_some(), entry.intent != Intent::None);
             let (names, is_ours) = (pod.claim_names.as_deref(), self.allocates_for(entry));

@@ -222,7 +222,8 @@ impl Claim<'_> {
                 }
             }
             None if !claim.is_protected => ClaimWrite::Protect(true),
-            None => match assumed.availability {
+            // Devices that were sent for an earlier placement have been the claim's ever since.
+            None => match if self.entry.written.is_some() { Availability::Free } else { assumed.availability } {
                 Availability::Free => {
                     ClaimWrite::Allocate(Box::new(self.new_allocation(assumed, claim)), self.consumers(claim))
                 }

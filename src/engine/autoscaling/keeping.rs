@@ -27,7 +27,15 @@ impl ScaleUps {
             // A request may wait for days, and the nodes that come meanwhile are not its own.
             let kept_for = self.limit.filter(|_| self.provisioning_of(gang) == Some(ProvisioningState::Awaited));
             let mut rooms = Rooms::new();
-            for (pods, (load, needed)) in scale_up.pods.iter().zip(&plan.loads) {
+            let mut kinds: Vec<_> = scale_up.pods.iter().zip(&plan.loads).collect();
+            kinds.sort_by_key(|(_, (load, _))| load.request.accelerators() == 0);
+            let needs_accelerators =
+                kinds.iter().any(|(_, (load, needed))| load.request.accelerators() > 0 && *needed > 0);
+            for (pods, (load, needed)) in kinds {
+                // A launcher fits on any node, so that is no sign that the nodes asked for are coming.
+                if needs_accelerators && !is_firm && rooms.is_empty() && load.request.accelerators() == 0 {
+                    break;
+                }
                 let mut left = if is_firm { pods.count } else { *needed };
 
                 let filter = tx.cluster.filter(&pods.rules);

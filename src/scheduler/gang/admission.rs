@@ -205,7 +205,8 @@ pub fn pods_expected(cx: &Context, id: GangId) -> u32 {
         || (gang.admitted_to.is_some() || gang.is_set() && allocated > 0) && is_in_charge_of(&cx.cache, gang);
     let is_paused = cx.cache.own_workload(gang).is_some_and(|(meta, job)| {
         let write = || cx.writes.open.get(&WriteTarget::Job(WorkloadKey::of(meta, job)));
-        job.suspended && !write().is_some_and(|write| matches!(write.desired, DesiredState::Resume(_)))
+        let admits = |desired: &DesiredState| matches!(desired, DesiredState::Resume(_)) && !is_asking_write(desired);
+        job.suspended && !write().is_some_and(|write| admits(&write.desired))
     });
     // A pod of its last run may end after the workload has been resumed to ask for nodes.
     let only_asks = !cx.lifecycles[id].hold.is_on() && is_resumed_to_ask(&cx.cache, gang);

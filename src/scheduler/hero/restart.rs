@@ -96,8 +96,12 @@ fn losses_since(cx: &Context, policy: &Name, since: Option<Time>) -> impl Iterat
         let mut pods = cx.cache.members(gang).map(|(_, entry)| entry);
         pods.any(|entry| entry.stage() == Stage::Bound || entry.stage() == Stage::Failed && entry.pod.started >= since)
     };
-    let lost = move |id| Some((id, readiness_of(&cx.cache, cx.cache.gang(id).filter(has_run)?).missing.total));
-    cx.engine.state.heroes_of(policy).filter_map(lost).filter(|(_, missing)| *missing > 0)
+    let lost = move |id| {
+        let readiness = readiness_of(&cx.cache, cx.cache.gang(id).filter(has_run)?);
+        // A set that starts again needs room for its later stages too.
+        (readiness.missing.total > 0).then(|| (id, readiness.missing.total + readiness.awaited))
+    };
+    cx.engine.state.heroes_of(policy).filter_map(lost)
 }
 
 /// What a spare must be like, for a hero that this scheduler did not place.
