@@ -134,11 +134,9 @@ impl Cache {
         self.dirty.extend(entry.gang);
         // A claim is released when its pod has ended, and the watch on pods may be behind. The two must end together,
         // or nothing would know whose room has come free.
-        let is_released_early = entry
-            .with_claims
-            .as_ref()
-            .zip(new.as_ref())
-            .is_some_and(|(old, new)| old.is_bound && entry.is_live() && new.device_count() < old.device_count());
+        let is_released_early = entry.with_claims.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
+            old.is_bound && !entry.pod.has_ended() && new.device_count() < old.device_count()
+        });
         if new == entry.with_claims || is_released_early {
             return;
         }

@@ -66,7 +66,9 @@ pub fn recover_policy(cx: &mut Context, heroes: &Heroes, hero: &mut PolicyState)
     }
     hero.marks = heroes.on_nodes.clone();
     hero.marks.retain(|_, hold| hold.plan == id && hold.room.iter().next().is_some());
-    let gangs = cx.engine.state.heroes_of(&name).filter_map(|gang| cx.cache.gang(gang));
+    // A hero that has finished may have left failed pods behind.
+    let is_unfinished = |gang: &&Gang| gang.placed() > 0 || readiness_of(&cx.cache, gang).missing.total > 0;
+    let gangs = cx.engine.state.heroes_of(&name).filter_map(|gang| cx.cache.gang(gang)).filter(is_unfinished);
     let pods = gangs.flat_map(|gang| cx.cache.members(gang)).filter(|(_, entry)| entry.stage() != Stage::Succeeded);
     let ran_on: Vec<_> = pods.filter_map(|(_, entry)| entry.pod.node.as_ref()).collect();
     recover_hero_reservation(&mut cx.engine.state, &name, size, hero.marks.iter(), &ran_on);

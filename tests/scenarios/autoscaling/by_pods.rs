@@ -59,6 +59,19 @@ fn new_nodes_are_kept_for_the_gang_that_asked() {
 }
 
 #[test]
+fn a_new_node_that_takes_only_a_launcher_keeps_no_quota_for_its_gang() {
+    let roles = [role("launcher", 1).gpus(0), role("worker", 2)];
+    let set = job_set("train", roles).in_local_queue("a").spec(json!({"suspend": true}));
+    let mut cloud = Cloud::new(&[], nodes(1).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 16)).and(set));
+    cloud.run(20);
+    assert_eq!(cloud.asking("train"), 3);
+    cloud.create(node("system").gpus(0));
+    cloud.run(20);
+    cloud.create(queued_job("small", 1, "a"));
+    assert_eq!(cloud.bound("small"), 1);
+}
+
+#[test]
 fn where_nothing_grows_asking_ends_costs_nothing_and_blocks_nobody() {
     let large = queued_job("large", 3, "a").spec(json!({"activeDeadlineSeconds": 300}));
     let mut cloud = Cloud::new(&[], team(&[("gpu", 3)]).and(nodes(1).label(POOL, "gpu")).and(large));

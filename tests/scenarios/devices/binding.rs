@@ -117,3 +117,33 @@ fn the_devices_of_another_schedulers_claim_are_left_alone() {
     world.create(pod("large").claiming("gpus-7").and(pod("small").claiming("gpus-6")));
     assert_eq!((world.bound("large"), world.bound("small"), world.allocated_devices()), (0, 1, 8));
 }
+
+#[test]
+fn a_pod_that_is_placed_again_gets_the_devices_whose_first_write_failed() {
+    let mut world = World::new(uniform(1));
+    world.set_fate(|action| match allocates_for(action, "train") {
+        true => Fate::Answered(Outcome::Unknown("timed out".into())),
+        false => Fate::Performed,
+    });
+    world.create(pod("train").claiming("gpus-8"));
+    world.pass(10);
+    for is_cordoned in [true, false] {
+        world.change(Kind::Node, "node-0", |node| node["spec"]["unschedulable"] = is_cordoned.into());
+    }
+    world.set_fate(|_| Fate::Performed);
+    world.pass(15);
+    assert_eq!((world.bound("train"), world.allocated_devices()), (1, 8));
+}
+
+#[test]
+fn a_pod_keeps_its_devices_until_its_end_is_seen_though_its_claim_goes_first() {
+    let mut world = World::new(uniform(1).and(pod("first").claiming("gpus-8")));
+    world.create(pod("next").claiming("gpus-8"));
+    world.api.change(Kind::Pod, "first", |pod| pod["status"]["phase"] = "Succeeded".into());
+    let late = world.api.watches.remove(&Kind::Pod).unwrap();
+    world.pass(10);
+    assert_eq!((world.bound("next"), world.allocated_devices()), (0, 0));
+    world.step(late);
+    world.settle();
+    assert_eq!(world.bound("next"), 1);
+}
