@@ -41,6 +41,11 @@ pub fn run(cluster: &Cluster, runs: u32) -> bool {
     let tutti = Tutti::spawn(cluster.sandbox(), program(), proxy.kubeconfig(), &json!({})).unwrap();
     let own = measure("tutti");
     drop(tutti);
+    // Go's client sends no credentials over plain HTTP, which is all that the proxy speaks.
+    for role in ["system:kube-scheduler", "system:volume-scheduler"] {
+        let name = format!("anonymous-{role}");
+        cluster.kubectl(&["create", "clusterrolebinding", &name, "--clusterrole", role, "--user", "system:anonymous"]);
+    }
     // Under Tutti's name, it takes the very same pods.
     let settings =
         json!({"clientConnection": {"kubeconfig": proxy.kubeconfig()}, "profiles": [{"schedulerName": "tutti"}]});
