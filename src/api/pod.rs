@@ -33,29 +33,23 @@ pub struct Pod {
     pub controller: Option<u32>,
     pub tracker: Option<FailureTracker>,
     pub node: Option<Name>,
-
     pub phase: Phase,
     /// Whether it was told to stop: it is deleted, or its node shuts down.
     pub was_stopped: bool,
     /// Whether any container runs, be it an init container.
     pub has_running_container: bool,
-
     pub terminating: bool,
-
     pub gated: bool,
     pub attempt: Option<BindAttempt>,
-
     /// The code in its `PodScheduled=False` condition.
     pub reported_code: Option<Code>,
     /// Whether it has that condition, from any scheduler.
     pub was_refused: bool,
     /// Whether that condition has the reason on which autoscalers act.
     pub is_unschedulable: bool,
-
     /// The one that says why, if Tutti fails it. A bound pod needs none.
     pub first_container: Option<Box<Name>>,
     pub ready: bool,
-
     /// When it was bound.
     pub started: Option<Time>,
     /// Whether a scheduler has marked it as a victim.
@@ -333,17 +327,13 @@ fn pod(metadata: &Metadata, template: Template, node: Name, gated: bool, status:
         job: metadata.job().map(Arc::new),
         controller: metadata.controller().map(|owner| hash_of(&owner.uid)),
         tracker: metadata.tracker(),
-
         was_stopped: terminating || disruption == Some("TerminationByKubelet"),
         has_running_container: status.containers().any(|container| container.state.running.is_some()),
-
         node: (!node.is_empty()).then_some(node),
         phase: status.phase,
         terminating,
-
         gated,
         attempt: metadata.annotations.attempt.as_deref().and_then(BindAttempt::parse),
-
         reported_code: status.reported_code(),
         was_refused: status.unscheduled().is_some(),
         is_unschedulable: status.unscheduled().is_some_and(|condition| condition.reason == "Unschedulable"),

@@ -1,5 +1,6 @@
 //! What a gang's objects say about its priority, its time, and its part in preemption.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::accounts::gang_account;
@@ -10,7 +11,6 @@ use super::{Cache, Gang, Readiness, Stage};
 use crate::api::{Dialect, Kind, ObjectKey, Queueing, Template, Terms};
 use crate::messages::{Reason, Why};
 use crate::model::{AdmissionTerms, BackfillTerms, GangId, Name, QueueKey, QueueKind, Time};
-use std::collections::BTreeMap;
 
 const CRITICAL_CLASSES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];

@@ -355,7 +355,7 @@ messages! {
             "It asks for no nodes, since a workload of more than {most} pods can ask only by ProvisioningRequest.";
         TooManyPodsAsk { most: u32 } =>
             "It asks for no nodes yet, since a queue asks with at most {most} pods at a time, and gangs ahead of it are asking.";
-PreemptionOff => "Nobody is evicted for it, since preemption.enable is false.";
+        PreemptionOff => "Nobody is evicted for it, since preemption.enable is false.";
         FailedForNeverFitting => "Tutti failed the pod because it can never start (feedback.failNeverFits).";
         FailedAfter { limit: Duration } =>
             "Tutti failed the pod because it had waited for {} (feedback.failAfter); submit it again.", duration(*limit);

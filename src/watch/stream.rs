@@ -1,5 +1,6 @@
 //! The wire formats of a watch: one JSON event to a line, or frames of protobuf.
 
+use http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -8,7 +9,6 @@ use crate::api::json::text;
 use crate::api::protobuf;
 use crate::client::RequestError;
 use crate::model::{Name, printable};
-use http::StatusCode;
 
 /// Puts lines together from chunks that end anywhere.
 #[derive(Default)]

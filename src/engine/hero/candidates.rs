@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
 use super::donors::Donors;
@@ -13,7 +14,6 @@ use crate::engine::placement::FitBound;
 use crate::engine::preemption::{Candidate, EvictionUnit, VictimPolicy, VictimSearch, add_units};
 use crate::engine::state::{Allocation, AllocationId, FreedResources, PolicyRoom, State, Sum};
 use crate::model::{AdmissionTerms, Amount, GangId, HashMap, HashSet, Time};
-use fixedbitset::FixedBitSet;
 
 /// Whom a search may take. Each is tried only if those before it found nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
