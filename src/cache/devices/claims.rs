@@ -47,6 +47,8 @@ pub struct ClaimEntry {
     pub assumed: Option<Assumed>,
     /// An allocation that has been sent for this version of the claim, and may yet land.
     pub written: Option<(Name, Arc<AllocationResult>)>,
+    /// A release was sent for this version of the claim, and may yet land.
+    pub released_at: Option<Name>,
     pub standing: Standing,
     pub is_shared: bool,
     /// The pod that is charged for it.
@@ -113,6 +115,7 @@ impl Claims {
     pub fn set(&mut self, key: &ObjectKey, new: Option<(Meta, ResourceClaim)>) {
         let entry = self.change(key);
         entry.written.take_if(|(version, _)| new.as_ref().is_none_or(|(meta, _)| meta.version != *version));
+        entry.released_at.take_if(|version| new.as_ref().is_none_or(|(meta, _)| meta.version != *version));
         entry.object = new;
     }
 

@@ -162,6 +162,9 @@ pub fn take_claim_write(cache: &mut Cache, key: &ObjectKey) -> Option<(Meta, Cla
     if let ClaimWrite::Allocate(new, _) = &write {
         cache.devices.claims.note_written(key, &meta.version, &new.result, &mut cache.devices.inventory);
     }
+    if write == ClaimWrite::Release {
+        cache.devices.claims.change(key).released_at = Some(meta.version.clone());
+    }
     Some((meta, write))
 }
 
@@ -206,6 +209,8 @@ impl Claim<'_> {
             _ if self.binding.len() > MAX_CONSUMERS => {
                 return ClaimProgress::Failed(BindProblem::ClaimFull { claim: name(), most: MAX_CONSUMERS });
             }
+            // Landing after the bind, it would take the devices from a pod that runs.
+            Some(_) if self.entry.released_at.is_some() => ClaimWrite::Release,
             Some(real) if real.is_like(&assumed.result) => {
                 return self.once_allocated(assumed, first, meta, claim, real);
             }

@@ -147,3 +147,26 @@ fn a_pod_keeps_its_devices_until_its_end_is_seen_though_its_claim_goes_first() {
     world.settle();
     assert_eq!(world.bound("next"), 1);
 }
+
+#[test]
+fn a_release_that_lands_late_takes_no_device_from_a_pod_that_runs() {
+    let mut world = World::new(uniform(1));
+    world.set_fate(|action| match action {
+        Action::Bind { .. } => Fate::Answered(Outcome::Refused("denied".into())),
+        Action::Claim { write: ClaimWrite::Release, .. } => Fate::Late,
+        _ => Fate::Performed,
+    });
+    world.create(pod("train").claiming("gpus-8"));
+    world.pass(120);
+    world.set_fate(|action| match action {
+        Action::Claim { write: ClaimWrite::Release, .. } => Fate::Late,
+        _ => Fate::Performed,
+    });
+    world.pass(600);
+    let late = std::mem::take(&mut world.late);
+    assert!(!late.is_empty());
+    late.iter().for_each(|action| _ = world.api.perform(action));
+    world.set_fate(|_| Fate::Performed);
+    world.pass(900);
+    assert_eq!((world.bound("train"), world.allocated_devices()), (1, 8));
+}
