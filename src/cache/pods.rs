@@ -37,7 +37,7 @@ pub(super) struct WithClaims {
 }
 
 impl WithClaims {
-    pub fn device_count(&self) -> usize {
+    fn device_count(&self) -> usize {
         self.devices.iter().flat_map(|claims| claims.iter()).map(|claim| claim.uses.len()).sum()
     }
 }
@@ -92,6 +92,13 @@ impl Stage {
 }
 
 impl PodEntry {
+    /// A claim is released when its pod has ended, and the watch on pods may be behind. The two must end together, or
+    /// nothing would know whose room has come free.
+    pub(super) fn with_claims_until_its_end(&self, new: Box<WithClaims>) -> Box<WithClaims> {
+        let old = self.with_claims.as_ref().filter(|old| old.is_bound && !self.pod.has_ended());
+        old.filter(|old| new.device_count() < old.device_count()).map_or(new, Box::clone)
+    }
+
     pub(super) fn new(meta: Meta, pod: Pod, gang: Option<GangId>, ours: bool, intent: Intent) -> PodEntry {
         PodEntry { meta, pod, gang, ours, intent, own_template: None, role_status: RoleStatus::Now, with_claims: None }
     }

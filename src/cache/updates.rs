@@ -132,12 +132,7 @@ impl Cache {
         let new = self.with_claims(id);
         let entry = &self.pods[id];
         self.dirty.extend(entry.gang);
-        // A claim is released when its pod has ended, and the watch on pods may be behind. The two must end together,
-        // or nothing would know whose room has come free.
-        let is_released_early = entry.with_claims.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
-            old.is_bound && !entry.pod.has_ended() && new.device_count() < old.device_count()
-        });
-        if new == entry.with_claims || is_released_early {
+        if new == entry.with_claims {
             return;
         }
         if let Some(gang) = entry.gang {
@@ -175,7 +170,7 @@ impl Cache {
             let view = PodView { meta, template, id: Some(id), names, has_node, is_binding, is_ours };
             self.devices.work_in(&view, &mut with_claims, &self.nodes);
         }
-        Some(with_claims)
+        Some(entry.with_claims_until_its_end(with_claims))
     }
 
     pub fn set_intent(&mut self, id: PodId, intent: Intent) {
@@ -239,7 +234,8 @@ impl Cache {
             || !Arc::ptr_eq(&old.pod.identity, &pod.identity)
         {
             self.index_pod(id, -1);
-            self.pods[id] = PodEntry { own_template, ..PodEntry::new(meta, pod, gang, ours, intent) };
+            let with_claims = self.pods[id].with_claims.take().filter(|_| !reshaped);
+            self.pods[id] = PodEntry { own_template, with_claims, ..PodEntry::new(meta, pod, gang, ours, intent) };
             self.index_pod(id, 1);
         } else {
             self.change_pod(id, |entry| (entry.meta, entry.pod, entry.intent) = (meta, pod, intent));

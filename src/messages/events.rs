@@ -11,7 +11,7 @@ messages! {
             "Admitted by {queue}. Room and quota are held for {}, and the {kind} is resumed.",
             if count < due { format!("{count} of its {due} pods") } else { pods(*count) };
         ResumedToConfirm { kind: &'static str }: "Resumed" =>
-            "It needs to preempt, and its template doesn't tell for certain what its pods will be. \
+            "It needs to preempt, and only its real pods can show what it needs and may have. \
              So the {kind} is resumed first, and its pods wait for the room.";
         ResumedToAsk { kind: &'static str, flavors: InFlavors }: "Resumed" =>
             "It lacks nodes{flavors}. The {kind} is resumed so that an autoscaler sees its pods, which start only together.";

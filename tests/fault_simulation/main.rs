@@ -39,6 +39,9 @@ use self::history::History;
 use self::plot::Theme;
 use self::tally::{Count, Tally};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const QUICK_SET: u64 = 100;
 
 fn setting(name: &str) -> Option<u64> {

@@ -98,15 +98,13 @@ impl History {
         let notices: Vec<(usize, GangEvent)> =
             output.events.into_iter().filter_map(|(gang, notice)| Some((number(gang)?, notice))).collect();
         notices.iter().for_each(|(gang, notice)| self.note(|| format!("g{gang}: {notice:?}")));
-        let has_bound = output.actions.iter().any(|(_, action)| {
-            matches!(
-                action,
-                Action::Bind { .. }
-                    | Action::Claim {
-                        write: ClaimWrite::Protect(true) | ClaimWrite::Create(..) | ClaimWrite::Allocate(..),
-                        ..
-                    }
-            )
+        // Before its bind, a pod gets its devices, and before that other claims may have to release them.
+        let has_bound = output.actions.iter().any(|(_, action)| match action {
+            Action::Claim { write, .. } => {
+                use ClaimWrite::*;
+                matches!(write, Protect(true) | Create(..) | Allocate(..) | Release)
+            }
+            action => matches!(action, Action::Bind { .. }),
         });
         self.oracle.see_step(&notices, has_bound, knowledge);
         for (id, action) in output.actions {

@@ -5,6 +5,7 @@ use tutti::cache::ClaimWrite;
 
 use serde_json::Value;
 use tutti::api::Kind;
+use tutti::model::{NodeHold, PODS};
 use tutti::request::{Verb, Write};
 use tutti::scheduler::{Action, ActionId, Input, Outcome};
 use tutti::status::WriteId;
@@ -69,7 +70,10 @@ pub fn describe(action: &Action) -> String {
         Action::Bind { node, .. } => format!("Bind {name} to {node}"),
         Action::Suspend { cause, .. } => format!("Suspend {name}: {cause}"),
         Action::Publish { status, .. } => format!("Publish {:?}: {}", status.phase, status.message),
-        Action::Hold { hold, .. } => format!("Hold {name}: {:?}", hold.as_ref().map(|node_hold| node_hold.is_tainted)),
+        Action::Hold { hold: Some(NodeHold { is_tainted, is_spare, room, .. }), .. } => {
+            format!("Hold {name}: tainted {is_tainted}, spare {is_spare}, for {} pods", room.get(PODS))
+        }
+        Action::Hold { hold: None, .. } => format!("Hold {name}: none"),
         Action::Claim { write, .. } => format!("Claim {name}: {:.12}", format!("{write:?}")),
         Action::Warn { notice, .. } => format!("Warn {name}: {}", notice.is_some()),
         _ => format!("{} {name}", format!("{action:?}").split(' ').next().unwrap_or_default()),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::inventory::Inventory;
 use super::pools::Listed;
-use super::writes::Assumed;
+use super::writes::{Assumed, ClaimWrite};
 use crate::api::{AllocatedDevice, AllocationResult, Consumer, Meta, ObjectKey, ResourceClaim};
 use crate::cache::{Cache, Change, Intent, PodEntry};
 use crate::model::{ClaimAllocation, DeviceUsage, DeviceUse, HashMap, IndexSet, Ledger, Name, PodId, PoolKey, Reach};
@@ -45,10 +45,8 @@ pub struct ClaimEntry {
     /// The UIDs of those that have been deleted, and that it may still be reserved for.
     departed: Vec<Name>,
     pub assumed: Option<Assumed>,
-    /// An allocation that has been sent for this version of the claim, and may yet land.
-    pub written: Option<(Name, Arc<AllocationResult>)>,
-    /// A release was sent for this version of the claim, and may yet land.
-    pub released_at: Option<Name>,
+    /// A change of its status that was sent for the present version of the claim, and may yet land.
+    pub sent: Option<ClaimWrite>,
     pub standing: Standing,
     pub is_shared: bool,
     /// The pod that is charged for it.
@@ -84,6 +82,10 @@ impl ClaimEntry {
         real.or(self.assumed.as_ref().map(|assumed| &assumed.result))
     }
 
+    pub fn sent_allocation(&self) -> Option<&Arc<AllocationResult>> {
+        if let Some(ClaimWrite::Allocate(new, _)) = &self.sent { Some(&new.result) } else { None }
+    }
+
     pub fn assumes(&self, result: &AllocationResult) -> bool {
         self.assumed.as_ref().is_some_and(|assumed| assumed.result.is_like(result))
     }
@@ -114,8 +116,9 @@ impl Claims {
 
     pub fn set(&mut self, key: &ObjectKey, new: Option<(Meta, ResourceClaim)>) {
         let entry = self.change(key);
-        entry.written.take_if(|(version, _)| new.as_ref().is_none_or(|(meta, _)| meta.version != *version));
-        entry.released_at.take_if(|version| new.as_ref().is_none_or(|(meta, _)| meta.version != *version));
+        if entry.object.as_ref().map(|(meta, _)| &meta.version) != new.as_ref().map(|(meta, _)| &meta.version) {
+            entry.sent = None;
+        }
         entry.object = new;
     }
 
@@ -138,15 +141,12 @@ impl Claims {
         self.entries.get_mut(key)?.assumed.as_mut()
     }
 
-    pub fn note_written(
-        &mut self,
-        key: &ObjectKey,
-        version: &Name,
-        result: &Arc<AllocationResult>,
-        inventory: &mut Inventory,
-    ) {
-        if let Some(entry) = self.entries.get_mut(key) {
-            entry.written = Some((version.clone(), result.clone()));
+    pub fn note_sent(&mut self, key: &ObjectKey, write: &ClaimWrite, inventory: &mut Inventory) {
+        let is_status = matches!(write, ClaimWrite::Allocate(..) | ClaimWrite::ReserveFor(_) | ClaimWrite::Release);
+        // Only one of a version's writes can land, and a release is the one that would do most harm.
+        let entry = self.entries.get_mut(key).filter(|entry| is_status && entry.sent != Some(ClaimWrite::Release));
+        if let Some(entry) = entry {
+            entry.sent = Some(write.clone());
             self.recharge(key, inventory);
         }
     }
@@ -154,7 +154,7 @@ impl Claims {
     /// Brings the ledger up to date with the claim.
     pub fn recharge(&mut self, key: &ObjectKey, inventory: &mut Inventory) {
         let Some(entry) = self.entries.get_mut(key) else { return };
-        let result = entry.real().or(entry.written.as_ref().map(|(_, written)| written));
+        let result = entry.real().or(entry.sent_allocation());
         let new: Vec<_> =
             result.iter().flat_map(|result| &result.devices).map(|device| resolve(inventory, device).0).collect();
         if new == entry.charged {

@@ -159,12 +159,7 @@ pub fn take_claim_write(cache: &mut Cache, key: &ObjectKey) -> Option<(Meta, Cla
         cache.devices.claims.change(key);
         return None;
     };
-    if let ClaimWrite::Allocate(new, _) = &write {
-        cache.devices.claims.note_written(key, &meta.version, &new.result, &mut cache.devices.inventory);
-    }
-    if write == ClaimWrite::Release {
-        cache.devices.claims.change(key).released_at = Some(meta.version.clone());
-    }
+    cache.devices.claims.note_sent(key, &write, &mut cache.devices.inventory);
     Some((meta, write))
 }
 
@@ -210,13 +205,13 @@ impl Claim<'_> {
                 return ClaimProgress::Failed(BindProblem::ClaimFull { claim: name(), most: MAX_CONSUMERS });
             }
             // Landing after the bind, it would take the devices from a pod that runs.
-            Some(_) if self.entry.released_at.is_some() => ClaimWrite::Release,
+            Some(_) if self.entry.sent == Some(ClaimWrite::Release) => ClaimWrite::Release,
             Some(real) if real.is_like(&assumed.result) => {
                 return self.once_allocated(assumed, first, meta, claim, real);
             }
             Some(_) if self.entry.standing == Standing::Stale => ClaimWrite::Release,
             Some(_) => return ClaimProgress::Failed(BindProblem::ClaimChanged { claim: name() }),
-            None if self.entry.written.as_ref().is_some_and(|(_, sent)| !sent.is_like(&assumed.result)) => {
+            None if self.entry.sent_allocation().is_some_and(|sent| !sent.is_like(&assumed.result)) => {
                 ClaimWrite::Protect(false)
             }
             None if has_other_requests => {
@@ -228,7 +223,7 @@ impl Claim<'_> {
             }
             None if !claim.is_protected => ClaimWrite::Protect(true),
             // Devices that were sent for an earlier placement have been the claim's ever since.
-            None => match if self.entry.written.is_some() { Availability::Free } else { assumed.availability } {
+            None => match if self.entry.sent.is_some() { Availability::Free } else { assumed.availability } {
                 Availability::Free => {
                     ClaimWrite::Allocate(Box::new(self.new_allocation(assumed, claim)), self.consumers(claim))
                 }
@@ -267,6 +262,10 @@ impl Claim<'_> {
         if consumers != claim.consumers {
             return ClaimProgress::Write(meta.clone(), ClaimWrite::ReserveFor(consumers));
         }
+        // Likewise, it would take the pod off the claim. The claim's next version settles that.
+        if let Some(write @ ClaimWrite::ReserveFor(_)) = &self.entry.sent {
+            return ClaimProgress::Write(meta.clone(), write.clone());
+        }
         if let Some(status) =
             assumed.extended.as_ref().map(|extended| &extended.1).filter(|status| status_of(first) != Some(status))
         {
@@ -299,7 +298,7 @@ impl Claim<'_> {
         let has_only_ended =
             claim.consumers.iter().all(|one| self.cache.state_of(self.key, self.entry, one) == ConsumerState::Ended);
         let write = match self.entry.standing {
-            Standing::Unallocated => self.entry.written.as_ref().map(|_| ClaimWrite::Protect(false))?,
+            Standing::Unallocated => self.entry.sent_allocation().map(|_| ClaimWrite::Protect(false))?,
             // The claim controller releases some seven claims a second, and a gang need not wait for that.
             Standing::Stale => (self.entry.is_wanted || !has_only_ended || claim.consumers.is_empty())
                 .then_some(ClaimWrite::Release)?,
@@ -319,14 +318,14 @@ impl Cache {
     /// Works out whether the devices that the claim is to get are free, as the API server has it.
     pub(super) fn ask_for_release_of_blockers(&mut self, key: &ObjectKey) {
         let super::Devices { claims, inventory, .. } = &mut self.devices;
-        let entry = claims.get(key).filter(|entry| entry.real().is_none() && entry.written.is_none());
+        let entry = claims.get(key).filter(|entry| entry.real().is_none() && entry.sent.is_none());
         let Some(assumed) = entry.and_then(|entry| entry.assumed.as_ref()) else { return };
         let uses: Vec<DeviceUse> = assumed.result.devices.iter().map(|device| resolve(inventory, device).0).collect();
         uses.iter().for_each(|used| _ = claims.ledger.charge(used, 1));
         let contested: Vec<&DeviceUse> = uses.iter().filter(|used| claims.ledger.is_contested(used)).collect();
         uses.iter().for_each(|used| _ = claims.ledger.charge(used, -1));
         let is_leaving = |other: &ClaimEntry| {
-            other.standing == Standing::Stale || other.written.as_ref().is_some_and(|(_, sent)| !other.assumes(sent))
+            other.standing == Standing::Stale || other.sent_allocation().is_some_and(|sent| !other.assumes(sent))
         };
         let blockers = contested.iter().flat_map(|used| {
             let in_pool = claims.in_pool(&used.device.pool).filter_map(|other| Some((other, claims.get(other)?)));

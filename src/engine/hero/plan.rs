@@ -10,7 +10,7 @@ use super::search::search_without_backfilled;
 use super::start::{at_home_first, hero_assignments, on_busy_nodes_first, open_to_hero, pattern_of};
 use super::{HeroPlan, HeroRequest, HeroVictim};
 use crate::engine::Engine;
-use crate::engine::placement::fit_bound_of;
+use crate::engine::placement::{PodSets, fit_bound_of};
 use crate::engine::queue::FlavorAssignment;
 use crate::engine::state::{Allocation, AllocationId, NodeId, NodePattern, Room, Rooms, State, Transaction};
 use crate::messages::{Reason, Why};
@@ -127,13 +127,17 @@ fn begin_plan<'a>(state: &'a mut State, policy: &Name) -> Transaction<'a> {
     tx
 }
 
-/// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since.
+/// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since. Nor
+/// does a hero's pod that is slow to leave.
 fn could_keep(state: &State, node: NodeId, room: &Room) -> bool {
     let node_info = &state.cluster[node];
     let mut free = node_info.free.clone();
-    let holds = state.allocations.on(node).filter(|hold| hold.pod.is_none() && hold.removals == 0);
-    for hold in holds.filter(|hold| state.hero_of(hold.gang).is_none()) {
-        free.add(&hold.load.request, 1);
+    let gives_way = |other: &&Allocation| match state.hero_of(other.gang) {
+        Some(_) => !other.is_staying(),
+        None => other.pod.is_none(),
+    };
+    for other in state.allocations.on(node).filter(|other| other.removals == 0).filter(gives_way) {
+        free.add(&other.load.request, 1);
     }
     free.covers(room) && node_info.node.as_ref().is_some_and(|node| node.is_in_service())
 }
@@ -166,7 +170,7 @@ fn plan_assignment(state: &mut State, request: &HeroRequest<'_>, assignment: &Fl
     tx.set_aside(&donors.closed, 1);
     // Only a later start can count on gangs that end in time, which takes a search to know.
     let is_later = request.at > tx.now;
-    if !is_later && let Some(rooms) = place(&mut tx) {
+    if !is_later && let Some(rooms) = in_kept_room(&mut tx, &draft, pod_sets).or_else(|| place(&mut tx)) {
         draft.give(&mut tx, rooms);
         return Some(complete_without_victims(draft, &mut tx, &donors));
     }
@@ -180,6 +184,19 @@ fn plan_assignment(state: &mut State, request: &HeroRequest<'_>, assignment: &Fl
     draft.victims = victims_of(&search, &units);
     draft.give(&mut search.tx, rooms);
     Some(complete(draft, &mut search, &donors))
+}
+
+/// Pods that come back don't trade the room that was kept for them for room that others have yet to leave.
+fn in_kept_room(state: &mut State, draft: &Draft<'_>, pod_sets: &PodSets) -> Option<Rooms> {
+    let policy = draft.request.name;
+    state.heroes.get(policy).filter(|reservation| reservation.size > draft.pods())?;
+    let surplus = |(&node, kept): (&NodeId, &Room)| {
+        let idle = draft.allocated.get(&node).map_or(kept.clone(), |used| kept.beyond(used));
+        (node, state.cluster[node].free.beyond(&idle).positive().collect())
+    };
+    let surplus: Rooms = state.reservations.of_policy(policy).members.iter().map(surplus).collect();
+    let rooms = at_home_first(state.begin().set_aside(&surplus, 1), policy, pod_sets)?;
+    rooms.keys().all(|node| surplus.contains_key(node)).then_some(rooms)
 }
 
 /// Leaves out the passes that add nobody.
@@ -233,6 +250,9 @@ impl Draft<'_> {
         let Some(reservation) = search.tx.heroes.get(self.request.name) else { return };
         let member_rooms = self.member_rooms();
         let mut missing = reservation.size.saturating_sub(self.pods());
+        if missing > 0 && reservation.has_unseen_losses {
+            missing = u32::MAX;
+        }
         let part = |idle: &Room, count: u32| -> Room {
             let share = |amount: i128| amount * i128::from(count) / i128::from(pods_in([idle]));
             idle.positive().map(|(resource, amount)| (resource, share(amount))).collect()

@@ -48,24 +48,18 @@ pub fn close_hero_reservation(state: &mut State, policy: &Name) {
     state.revision += 1;
 }
 
-/// Recovers what an earlier scheduler has written on the nodes. `ran_on` has the node of each of its heroes' pods.
+/// Recovers what an earlier scheduler has written on the nodes.
 pub fn recover_hero_reservation<'a>(
     state: &mut State,
     policy: &Name,
     size: u32,
     holds: impl Iterator<Item = (&'a Name, &'a NodeHold)>,
-    ran_on: &[&Name],
 ) {
     let Some(reservation) = state.heroes.get_mut(policy) else { return };
-    reservation.size = size;
+    (reservation.size, reservation.has_unseen_losses) = (size, true);
     for (node, hold) in holds.filter_map(|(name, hold)| Some((state.cluster.find(name)?, hold))) {
         let owner = if hold.is_spare { Owner::Spares } else { Owner::Hero };
         state.reservations.covers_mut(owner(policy.clone())).insert(node, state.catalog.room(&hold.room));
-        reservation.homes.extend(hold.is_tainted.then_some((node, 0)));
-    }
-    // A mark may be left from a plan that was given up. It must not push out a node that the hero's pods were on.
-    for node in ran_on.iter().filter_map(|name| state.cluster.find(name)) {
-        *reservation.homes.entry(node).or_default() += 1;
     }
 }
 
@@ -150,6 +144,7 @@ pub fn hero_pod_counts(state: &mut State, policy: &Name, keeps_missing: bool) ->
     let Some(reservation) = state.heroes.get_mut(policy) else { return HeroPodCounts::default() };
     reservation.size = if keeps_missing { reservation.size.max(present) } else { present };
     reservation.pattern.take_if(|_| reservation.size == 0);
+    reservation.has_unseen_losses &= present < reservation.size;
     HeroPodCounts { present, size: reservation.size }
 }
 

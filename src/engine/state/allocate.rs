@@ -164,8 +164,9 @@ impl State {
     pub fn hold_allocation(&mut self, pod: PodId) {
         let Some(allocation) = self.allocations.allocation_of(pod) else { return };
         let gang = self.allocations[allocation].gang;
-        // A hero's room is kept by its policy.
-        if gang.is_none_or(|gang| self.awaits_victims(gang)) || self.hero_of(gang).is_some() {
+        // A hero's room is kept by its policy. A preemptor that counts on the room may have evicted others too.
+        let is_anothers = self.hero_of(gang).is_some() || self.reservations.is_awaited(allocation);
+        if is_anothers || gang.is_none_or(|gang| self.awaits_victims(gang)) {
             return self.free(allocation);
         }
         if let Some(old) = self.remove_allocation(allocation) {

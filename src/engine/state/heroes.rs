@@ -15,8 +15,10 @@ pub struct PolicyHeroes {
     /// Those in line, pending heroes too.
     pub waiting: BTreeSet<GangId>,
     /// How many pods its heroes have had on each node, which is where missing ones would have been. Other room may be
-    /// kept for its next hero, or after a restart be that of pods that succeeded.
+    /// kept for its next hero.
     pub homes: BTreeMap<NodeId, u32>,
+    /// Pods have been missing since before this scheduler came, so any of its room may be theirs.
+    pub has_unseen_losses: bool,
     /// For how many pods it keeps room: the most that its heroes have had, less those that succeeded.
     pub size: u32,
     pub pattern: Option<NodePattern>,

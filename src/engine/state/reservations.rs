@@ -197,6 +197,12 @@ impl Reservations {
         }
     }
 
+    /// Whether a nomination counts on the allocation's leaving.
+    pub(super) fn is_awaited(&self, allocation: AllocationId) -> bool {
+        let nominations = self.nominated.iter().filter_map(|&gang| self.get(&Owner::Gang(gang))?.awaited.as_ref());
+        nominations.flatten().any(|&awaited| awaited == allocation)
+    }
+
     /// Makes the gang's slots a nomination, or with `None` ends that.
     pub fn set_awaited(&mut self, gang: GangId, awaited: Option<Vec<AllocationId>>) {
         if let Some(reservation) = self.all.get_mut(&Owner::Gang(gang)) {

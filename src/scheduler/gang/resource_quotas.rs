@@ -30,8 +30,11 @@ struct Namespace {
     /// The pods that admitted gangs are about to make. The API server doesn't count them yet.
     promised: BTreeMap<GangId, Pods>,
     waiting: BTreeMap<GangId, Waiting>,
+    /// Those of them that are not suspended, and have been refused pods. Their controllers take any quota that comes free.
+    refused: BTreeSet<GangId>,
 }
 
+#[derive(Default)]
 struct Waiting {
     /// Those that it can't start without.
     pods: Pods,
@@ -41,6 +44,9 @@ struct Waiting {
     makes_all: bool,
     /// How many it may make, or 0 if that is too few.
     allowed: u32,
+    /// Whether it is among the `refused`, and whether it may wait for a turn while others are.
+    is_refused: bool,
+    is_contested: bool,
     /// Since when it has had some of its pods, and been refused the rest.
     split_since: Option<Time>,
     queued: (Time, u64),
@@ -67,6 +73,10 @@ impl Namespace {
         }
     }
 
+    fn is_contested(&self, waiting: &Waiting) -> bool {
+        waiting.allowed > 0 && !waiting.is_refused && !self.refused.is_empty()
+    }
+
     fn allowed(&self, waiting: &Waiting, quotas: &[ResourceQuota]) -> u32 {
         let pods = self.needed_by(waiting);
         if let [(pod, needed)] = &pods[..] {
@@ -88,6 +98,11 @@ impl ResourceQuotas {
         self.waiting(gang).map_or(u32::MAX, |(.., waiting)| waiting.allowed)
     }
 
+    /// Whether another Job may take the quota before the gang has made its pods.
+    pub fn is_contested(&self, gang: GangId) -> bool {
+        self.waiting(gang).is_some_and(|(.., waiting)| waiting.is_contested)
+    }
+
     pub fn refusal(&self, cache: &Cache, gang: GangId) -> Option<Reason> {
         let (name, namespace, waiting) = self.waiting(gang).filter(|(.., waiting)| waiting.allowed == 0)?;
         let quotas = namespace.quotas(cache, name);
@@ -107,7 +122,7 @@ impl ResourceQuotas {
     fn take(&mut self, gang: GangId) -> Option<Waiting> {
         let name = self.namespace_of.remove(&gang)?;
         let namespace = self.namespaces.get_mut(&name)?;
-        if namespace.promised.remove(&gang).is_some() {
+        if namespace.promised.remove(&gang).is_some() | namespace.refused.remove(&gang) {
             self.changed.insert(name);
         }
         namespace.waiting.remove(&gang)
@@ -123,8 +138,11 @@ impl ResourceQuotas {
             let mut outdated: Vec<GangId> = Vec::new();
             if let Some(namespace) = self.namespaces.get(&name) {
                 let quotas = namespace.quotas(cache, &name);
-                let differs =
-                    |waiting: &Waiting| quotas.is_empty() || namespace.allowed(waiting, &quotas) != waiting.allowed;
+                let differs = |waiting: &Waiting| {
+                    quotas.is_empty()
+                        || namespace.allowed(waiting, &quotas) != waiting.allowed
+                        || namespace.is_contested(waiting) != waiting.is_contested
+                };
                 outdated
                     .extend(namespace.waiting.iter().filter(|(_, waiting)| differs(waiting)).map(|(&gang, _)| gang));
                 if quotas.is_empty() {
@@ -182,8 +200,16 @@ pub fn check_resource_quotas(
     let queued = (queued_at(&cx.cache, gang), gang.arrival);
     let makes_all = !is_flexible && is_planned(&cx.cache, gang);
     let wanted = pods_due(&cx.cache, gang);
-    let mut waiting = Waiting { pods, wanted, makes_all, allowed: 0, split_since: None, queued };
+    let mut waiting = Waiting { pods, wanted, makes_all, queued, ..Waiting::default() };
     waiting.allowed = namespace.allowed(&waiting, &namespace.quotas(&cx.cache, name));
+    let was_refused = before.as_ref().is_some_and(|before| before.is_refused);
+    let is_suspended = cx.cache.own_workload(gang).is_some_and(|(_, job)| job.suspended);
+    waiting.is_refused = !is_suspended && (waiting.allowed == 0 || was_refused);
+    if waiting.is_refused {
+        namespace.refused.insert(id);
+        resource_quotas.changed.insert(name.clone());
+    }
+    waiting.is_contested = namespace.is_contested(&waiting);
     // A replacement that may not be made is like one that finds no place.
     let is_degraded = cx.lifecycles[id].phase.get() == GangPhase::Degraded;
     let has_only_some = is_degraded || gang.placed() == 0 && gang.unbound() > 0;

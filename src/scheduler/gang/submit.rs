@@ -23,6 +23,7 @@ pub struct RequestInputs {
     resting: usize,
     /// How many pods its ResourceQuotas allow, if it is planned.
     allowed: u32,
+    is_contested: bool,
     may_preempt: bool,
     may_borrow: bool,
     /// For a gang with parts, which must stay near the members that have allocations.
@@ -60,6 +61,7 @@ pub fn ask_for_room(cx: &mut Context, admissions: &mut Admissions, id: GangId, r
         holds: cx.engine.state.holds(id),
         resting,
         allowed: if planned { admissions.resource_quotas.allowed(id) } else { 0 },
+        is_contested: planned && admissions.resource_quotas.is_contested(id),
         may_preempt: lifecycle.backoff.may_preempt(),
         may_borrow: lifecycle.backoff.borrows_from.is_none() || is_repair,
         allocated: gang.has_parts().then(|| gang.placed()),
@@ -91,7 +93,7 @@ fn submit(cx: &mut Context, resumes: &mut Resumes, id: GangId, submission: Reque
         submission.delivered.iter().for_each(|nodes| nodes.confine(request));
         request.preempts &= submission.may_preempt;
         request.borrows = submission.may_borrow;
-        if planned && lifecycle.hold.made_no_pods {
+        if planned && lifecycle.hold.made_no_pods || submission.is_contested {
             request.certainty = Certainty::Guess;
         }
         // A hero's plan gives notice long before it has room, so it needs its real pods from the start.

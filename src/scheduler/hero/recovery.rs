@@ -71,6 +71,10 @@ pub fn count_heroes(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicyStat
     // Some operators delete the workers once their launcher has succeeded.
     let is_leaving = |member_of: &GangId| cx.cache.gang(*member_of).is_some_and(|gang| gang.tally[Stage::Leaving] > 0);
     recovery.lost_members.extend(cx.engine.state.heroes_of(&name).filter(is_leaving));
+    // A pod that had its place and was never bound leaves no word of whose it was.
+    if counted.present < counted.size && recovery.lost_members.is_empty() {
+        recovery.lost_members.extend(&recovery.heroes);
+    }
     let ends_all = |(gang, at): (GangId, Time)| {
         now.since(at) <= cx.config.gangs.complete_within && recovery.lost_members.iter().all(|other| *other == gang)
     };
@@ -125,9 +129,10 @@ pub fn must_let_recover(cx: &Context, hero: &PolicyState, id: GangId) -> bool {
             is_live && has_lost && !readiness_of(&cx.cache, gang).has_min_members
         })
     };
-    let Some(gang) = cx.cache.gang(id).filter(|gang| gang.bound() == 0 && !is_incumbent(id)) else {
-        return false;
-    };
+    // A gang that lost its room long ago looks like one that has just lost it, unless another is known to have.
+    let lost = &hero.recovery.lost_members;
+    let is_its_room = is_incumbent(id) && (lost.contains(&id) || !lost.iter().any(|&other| is_incumbent(other)));
+    let Some(gang) = cx.cache.gang(id).filter(|gang| gang.bound() == 0 && !is_its_room) else { return false };
     // Creation times are in whole seconds, and the end of the hold is rounded up.
     let came_before = queued_at(&cx.cache, gang) + Duration::from_secs(2) <= until - policy.hold_on_failure;
     let will_be_back =

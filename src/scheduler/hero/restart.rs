@@ -1,5 +1,6 @@
 //! Rebuilds a plan from its policy's status, its nodes and its victims.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Heroes;
@@ -9,7 +10,7 @@ use super::victims::recover_notices;
 use crate::api::{BindAttempt, Meta, parse_time};
 use crate::cache::{Gang, Stage, confinement, readiness_of};
 use crate::engine::{hero_pod_counts, node_holds, open_hero_reservation, recover_hero_reservation, recover_pattern};
-use crate::model::{GangId, Name, NodeHold, Time};
+use crate::model::{GangId, Name, NodeHold, PODS, Time};
 use crate::scheduler::context::Context;
 
 /// The policy's hash, and the second in which the plan began to hold nodes.
@@ -48,6 +49,8 @@ pub fn recover_policy(cx: &mut Context, heroes: &Heroes, hero: &mut PolicyState)
     let Some(id) = hero.id.clone() else { return };
     let name = hero.name().clone();
     let mut size = hero.recovery.pod_counts.size;
+    hero.marks = heroes.on_nodes.clone();
+    hero.marks.retain(|_, hold| hold.plan == id && hold.room.iter().next().is_some());
     // A pod that was bound since the hold began may have ended it, and the status be from before that.
     let hold = hero.policy.as_ref().map(|policy| policy.hold_on_failure).unwrap_or_default();
     hero.recovery.hold_until.take_if(|until| last_start(cx, &name) > Some(*until - hold));
@@ -56,22 +59,18 @@ pub fn recover_policy(cx: &mut Context, heroes: &Heroes, hero: &mut PolicyState)
         // Those that have succeeded may be an earlier hero's, and the status may be from before this one started.
         let since = beginning_of(&id);
         size = size
-            .saturating_sub(succeeded_since(cx, &name, since))
+            .saturating_sub(succeeded_since(cx, &name, since).count() as u32)
             .max(losses_since(cx, &name, since).map(|(_, lost)| lost).fold(present, u32::saturating_add));
+        if size == 0 {
+            size = pods_gone_unseen(cx, hero, since);
+        }
     }
     if hero_pod_counts(&mut cx.engine.state, &name, false).present < size {
         // Another hero's success must not end this hold, even if nothing tells whose it is.
         let losers: Vec<GangId> = losses_since(cx, &name, beginning_of(&id)).map(|(gang, _)| gang).collect();
         hero.recovery.lost_members.extend(if losers.is_empty() { vec![GangId::default()] } else { losers });
     }
-    hero.marks = heroes.on_nodes.clone();
-    hero.marks.retain(|_, hold| hold.plan == id && hold.room.iter().next().is_some());
-    // A hero that has finished may have left failed pods behind.
-    let is_unfinished = |gang: &&Gang| gang.placed() > 0 || readiness_of(&cx.cache, gang).missing.total > 0;
-    let gangs = cx.engine.state.heroes_of(&name).filter_map(|gang| cx.cache.gang(gang)).filter(is_unfinished);
-    let pods = gangs.flat_map(|gang| cx.cache.members(gang)).filter(|(_, entry)| entry.stage() != Stage::Succeeded);
-    let ran_on: Vec<_> = pods.filter_map(|(_, entry)| entry.pod.node.as_ref()).collect();
-    recover_hero_reservation(&mut cx.engine.state, &name, size, hero.marks.iter(), &ran_on);
+    recover_hero_reservation(&mut cx.engine.state, &name, size, hero.marks.iter());
     // A node that is marked as in use, and isn't, has lost its pods since the status was written.
     let holds = node_holds(&cx.engine.state, &name, &id, |_| false);
     let is_deserted = |(node, mark): (&Name, &NodeHold)| {
@@ -86,10 +85,19 @@ fn last_start(cx: &Context, policy: &Name) -> Option<Time> {
     gangs.flat_map(|gang| cx.cache.members(gang)).filter_map(|(_, entry)| entry.pod.started).max()
 }
 
-fn succeeded_since(cx: &Context, policy: &Name, since: Option<Time>) -> u32 {
+/// The node of each such pod.
+fn succeeded_since<'a>(cx: &'a Context, policy: &Name, since: Option<Time>) -> impl Iterator<Item = &'a Name> {
     let gangs = cx.engine.state.heroes_of(policy).filter_map(|gang| cx.cache.gang(gang));
     let pods = gangs.flat_map(|gang| cx.cache.members(gang)).map(|(_, entry)| entry);
-    pods.filter(|entry| entry.stage() == Stage::Succeeded && entry.pod.started >= since).count() as u32
+    let succeeded = pods.filter(move |entry| entry.stage() == Stage::Succeeded && entry.pod.started >= since);
+    succeeded.filter_map(|entry| entry.pod.node.as_ref())
+}
+
+/// Those on the nodes that are marked as in use, and where none has succeeded. The status may not know of them.
+fn pods_gone_unseen(cx: &Context, hero: &PolicyState, since: Option<Time>) -> u32 {
+    let finished: BTreeSet<&Name> = succeeded_since(cx, hero.name(), since).collect();
+    let in_use = hero.marks.iter().filter(|(node, mark)| !mark.is_tainted && !finished.contains(node));
+    in_use.map(|(_, mark)| u32::try_from(mark.room.get(PODS)).unwrap_or(0)).fold(0, u32::saturating_add)
 }
 
 /// The heroes that have run since then and lack members, with how many.

@@ -27,6 +27,8 @@ pub struct EvictionNotice {
     objects: BTreeMap<(Kind, ObjectKey), Meta>,
     /// The same for each object by itself, since different preemptors can warn different members.
     due_by_object: BTreeMap<(Kind, ObjectKey), Time>,
+    /// Whether any of them has been told.
+    has_begun: bool,
     /// Those of them whose write the notice waits for.
     pub unwritten: HashSet<(Kind, ObjectKey)>,
 }
@@ -34,14 +36,14 @@ pub struct EvictionNotice {
 impl EvictionNotice {
     pub fn new(since: Time, due: Time) -> EvictionNotice {
         let (objects, due_by_object, unwritten) = Default::default();
-        EvictionNotice { since, due, objects, due_by_object, unwritten }
+        EvictionNotice { since, due, objects, due_by_object, has_begun: false, unwritten }
     }
 
     /// Says whether the notice was waiting for that write.
     pub fn note_written(&mut self, key: &(Kind, ObjectKey), due: Time) -> bool {
         let was_awaited = self.unwritten.remove(key);
         if was_awaited {
-            self.due = self.due.max(due);
+            (self.due, self.has_begun) = (self.due.max(due), true);
             self.due_by_object.insert(key.clone(), due);
         }
         was_awaited
@@ -134,7 +136,7 @@ pub fn serve_notices(cx: &mut Context, heroes: &mut Heroes, hero: &mut PolicySta
     }
 }
 
-/// Annotates what the victim has by now. A pod that started after the notice doesn't prolong it, or a gang that
+/// Annotates what the victim has by now. A pod that started after the notice began doesn't prolong it, or a gang that
 /// keeps making pods could never be evicted.
 pub fn serve(
     cx: &mut Context,
@@ -150,7 +152,7 @@ pub fn serve(
         let key = (kind, meta.key.clone());
         if old.remove(&key).is_none_or(|old| old.uid != meta.uid) {
             let mut term = term.clone();
-            if is_new || started <= notice.since {
+            if is_new || !notice.has_begun || kind == Kind::Pod && started <= notice.since {
                 notice.unwritten.insert(key.clone());
             } else {
                 (term.notice, term.not_before) = (Duration::ZERO, notice.due.max(notice.since + term.notice));
@@ -321,7 +323,8 @@ pub fn recover_notice(
     // What is left on a Job whose warned pods are gone was meant for those.
     let time = marks().filter(|(kind, ..)| *kind == Kind::Pod).map(|(.., mark)| mark.time.min(latest)).max()?;
     let objects = marks().map(|(kind, meta, _)| ((kind, meta.key.clone()), meta.clone())).collect();
-    Some(EvictionNotice { objects, ..EvictionNotice::new(time - notice, (time + WRITE_MARGIN).min(latest)) })
+    let due = (time + WRITE_MARGIN).min(latest);
+    Some(EvictionNotice { objects, has_begun: true, ..EvictionNotice::new(time - notice, due) })
 }
 
 /// Takes back the notices that an earlier scheduler left, and that belong to no plan.

@@ -13,7 +13,7 @@ use super::preemptions::notice_owed;
 use super::recovery::whole_second_from;
 use super::status::status_of;
 use super::stuck::{note_deleted, owed_deletion};
-use crate::api::{EvictAt, HeroStatus, Kind, Meta, ObjectKey, PlanStatus};
+use crate::api::{EvictAt, HeroStatus, Kind, Meta, ObjectKey, PlanStatus, parse_time};
 use crate::cache::{Cache, has_staying_pod};
 use crate::engine::{Engine, node_holds};
 use crate::model::{GangId, Name, NodeHold, PodId, Time};
@@ -91,7 +91,13 @@ impl StatusWriter {
         id.is_some() && self.written.status.plan.as_ref().map(|plan| &plan.id) == id
     }
 
-    pub fn announces(&self, id: Option<&Name>, victim: GangId) -> bool {
+    /// Whether the status says that the room of missing pods is given up sooner than that.
+    fn has_shorter_hold(&self, until: Option<Time>) -> bool {
+        let written = self.written.status.plan.as_ref().and_then(|plan| parse_time(plan.hold_until.as_ref()?).ok());
+        written.is_some() && written < until
+    }
+
+pub fn announces(&self, id: Option<&Name>, victim: GangId) -> bool {
         self.has_plan(id) && self.written.victims.contains(&victim)
     }
 }
@@ -143,6 +149,10 @@ pub fn see_status(cx: &mut Context, heroes: &mut Heroes, name: Name) {
 
 /// The status names a plan before any node does, so that no hold is ever taken for a leftover.
 pub fn mark_nodes(engine: &Engine, heroes: &mut Heroes, hero: &mut PolicyState) {
+    // Until the status has a further loss, only the old marks would tell a successor of it.
+    if hero.status_writer.has_shorter_hold(hero.recovery.hold_until) {
+        return;
+    }
     let id = hero.id.as_ref().filter(|id| hero.status_writer.has_plan(Some(id)));
     let is_tainted = |node: &Name| hero.marks.get(node).is_some_and(|hold| hold.is_tainted);
     let marks = id.map(|id| node_holds(&engine.state, hero.name(), id, is_tainted)).unwrap_or_default();
@@ -249,7 +259,7 @@ fn note_published(cx: &Context, heroes: &mut Heroes, policy: &Meta) {
     let Some(version) = status_writer.sent.take() else { return };
     let was_announced =
         status_writer.has_plan(hero.id.as_ref()) && version.victims.is_subset(&status_writer.written.victims);
-    hero.is_urgent |= hero.id.is_some() && !was_announced;
+    hero.is_urgent |= hero.id.is_some() && !was_announced || status_writer.has_shorter_hold(hero.recovery.hold_until);
     let is_same =
         !status_writer.is_in_doubt && status_writer.owed.as_ref().is_some_and(|owed| owed.status == version.status);
     status_writer.written = status_writer.owed.take_if(|_| is_same).unwrap_or(version);

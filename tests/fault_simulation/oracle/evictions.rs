@@ -84,7 +84,9 @@ impl Oracle {
         let Some(by) = evictions[0].by.filter(|&by| self.waits(by)) else { return };
         let is_plain =
             evictions.iter().all(|eviction| eviction.by == Some(by) && eviction.is_whole && !eviction.is_for_policy);
-        let is_busy = |gang: usize| self.records[gang].owed_since.is_some() || gang != by && self.is_starving(gang);
+        let room = self.room();
+        let holds = |gang: usize| self.is_starving(gang) || self.waits(gang) && self.keeps_new_node(gang, &room);
+        let is_busy = |gang: usize| self.records[gang].owed_since.is_some() || gang != by && holds(gang);
         let is_getting_devices = |gang: usize| {
             self.waits(gang) && self.records[gang].placed_at.is_some_and(|at| self.seconds_since(at) == 0)
         };

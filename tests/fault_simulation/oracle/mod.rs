@@ -70,6 +70,8 @@ struct Record {
     setbacks: (u32, Time),
     /// How often it has been preempted whole, and when last.
     preemptions: (u32, Time),
+    /// How many failed pods its Job counts. The Job controller waits longer after each.
+    failures: u32,
     /// The code in its newest Event that gives a reason, and when that was sent.
     told: Option<(Time, String)>,
     warned_since: Option<Time>,
@@ -208,6 +210,7 @@ impl Oracle {
             }
             Kind::Job | Kind::JobSet | Kind::VolcanoPodGroup if !name.contains('-') => {
                 let (new, record) = (object.map(Head::read), &mut self.records[index_of(name)]);
+                record.failures = object.and_then(|job| job["status"]["failed"].as_u64()).unwrap_or(0) as u32;
                 std::mem::replace(&mut record.head, new) != new
             }
             // The Job is a JobSet's.
@@ -267,7 +270,9 @@ impl Oracle {
         if text(&event["message"]).contains("ResourceQuota cap") {
             self.tally.note(Count::WaitsForResourceQuota);
         }
-        if let Some(code) = code_in(&event["message"]).filter(|_| event["reason"] == "FailedScheduling") {
+        // A member has Events of its own only until its group is there.
+        let is_reason = event["reason"] == "FailedScheduling" && !name.contains('-');
+        if let Some(code) = code_in(&event["message"]).filter(|_| is_reason) {
             let told = &mut self.records[index_of(name)].told;
             *told = told.take().filter(|(at, _)| *at > sent_at).or(Some((sent_at, code)));
         }
@@ -325,7 +330,12 @@ impl Oracle {
             Action::Evict { .. } => self.judge_deletion(name),
             Action::Claim { write: ClaimWrite::Allocate(..), .. } => self.tally.note(Count::Allocations),
             Action::Claim { write: ClaimWrite::Release, .. } => self.tally.note(Count::Releases),
-            Action::Warn { kind: Kind::Pod, notice, .. } => {
+            // A gang that is warned before it starts has no pods to tell.
+            Action::Warn { kind, notice, .. }
+                if *kind == Kind::Pod
+                    || notice.is_none()
+                    || self.records[index_of(name)].count(State::Running) == 0 =>
+            {
                 self.note_warning(name, notice.is_some(), knowledge.at, was_late)
             }
             _ => {}

@@ -143,8 +143,8 @@ impl Oracle {
             return;
         }
         // A hero that outlasts its policy is still owed the notice, which its nodes record.
-        let is_former_hero =
-            |gang: usize| self.plot.gangs[gang].is_hero() && self.records[gang].count(State::Running) > 0;
+        let has_pods = |record: &Record| record.count(State::Running) > 0 || record.has_launcher;
+        let is_former_hero = |gang: usize| self.plot.gangs[gang].is_hero() && has_pods(&self.records[gang]);
         let has_former_hero = |node: usize| {
             self.pods
                 .values()

@@ -17,6 +17,9 @@ const LONGEST_WAIT: u64 = 2500;
 const PROVISION_TIME: u64 = 900;
 const LONGEST_PATIENCE: u64 = 300;
 
+/// By how much a restart may prolong a notice.
+const RESTART_MARGIN: Duration = Duration::from_secs(10);
+
 /// What may explain a wait, besides the pods that run.
 struct Circumstances<'a> {
     room: Room<'a>,
@@ -68,7 +71,7 @@ impl Oracle {
     }
 
     /// Whether a node is kept for it: one that came while it waited, and that takes some of its pods.
-    fn keeps_new_node(&self, gang: usize, room: &Room) -> bool {
+    pub(super) fn keeps_new_node(&self, gang: usize, room: &Room) -> bool {
         let is_kept = |(&node, &came_at): (&usize, &Time)| {
             came_at > self.records[gang].came_at
                 && self.seconds_since(came_at.max(self.calm_from)) <= PROVISION_TIME
@@ -115,7 +118,10 @@ impl Oracle {
             room,
             is_unsettled: self.is_unsettled() || waiting.iter().any(|&gang| self.backs_off(gang)),
             has_hero: self.has_hero(),
-            is_notice_running: self.pods.values().any(|pod| pod.evict_at.is_some_and(|time| time > self.now)),
+            is_notice_running: self
+                .pods
+                .values()
+                .any(|pod| pod.evict_at.is_some_and(|time| time + RESTART_MARGIN > self.now)),
         };
         for &gang in &waiting {
             let mut complain = |promise, complaint, allowed| {
@@ -124,7 +130,7 @@ impl Oracle {
             };
             let is_behind = self.may_hold_back(gang, &around).any(|other| !around.room.fits(other));
             let pauses = self.may_not_borrow(gang) && around.room.would_borrow(gang);
-            let is_plain = !(around.is_unsettled || around.has_hero || is_behind || pauses);
+            let is_plain = !(around.is_unsettled || around.has_hero || around.is_notice_running || is_behind || pauses);
             if is_plain && around.room.fits(gang) && self.may_make_pods(gang) {
                 complain(2, "has quota and place, yet it waits", SLACK);
             }

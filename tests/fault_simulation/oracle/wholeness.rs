@@ -8,6 +8,11 @@ use crate::tally::Count;
 /// For a retry's backoff, the writes of a rollback, and the controllers.
 pub const SLACK: u64 = 15;
 
+/// How long Kubernetes' Job controller waits before it replaces a pod.
+fn job_backoff(failures: u32) -> u64 {
+    failures.checked_sub(1).map_or(0, |earlier| (10 << earlier.min(6)).min(600))
+}
+
 impl Oracle {
     /// Gives the gangs that have become whole, each with its runtime.
     pub(super) fn follow_runs(&mut self) -> Vec<(usize, u64)> {
@@ -73,7 +78,10 @@ impl Oracle {
             let for_hero = if self.plot.gangs[gang].is_hero() { HOLD_ON_FAILURE + 2 * notice } else { 0 };
             let for_loss =
                 if record.has_run || self.upset_at > record.run_began { COMPLETE_WITHIN + 2 * GRACE } else { 0 };
-            let allowed = COMPLETE_WITHIN + SLACK + for_hero + for_loss;
+            let lacks_pods =
+                record.count(State::Running) + record.count(State::Waiting) < self.plot.gangs[gang].minimum;
+            let for_controller = if lacks_pods { job_backoff(record.failures) } else { 0 };
+            let allowed = COMPLETE_WITHIN + SLACK + for_hero + for_loss + for_controller;
             found.push(Grievance {
                 not_before: record.stirred_at,
                 ..Grievance::of_gang(1, gang, "is partial", allowed)

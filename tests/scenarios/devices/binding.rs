@@ -170,3 +170,28 @@ fn a_release_that_lands_late_takes_no_device_from_a_pod_that_runs() {
     world.pass(900);
     assert_eq!((world.bound("train"), world.allocated_devices()), (1, 8));
 }
+
+#[test]
+fn a_write_that_lands_late_takes_no_running_pod_off_a_shared_claim() {
+    let mut world = World::new(uniform(1).and(resource_claim("all", CLASS, 8)).and(pod("first").sharing("all")));
+    let fate = |is_denied: bool| {
+        move |action: &Action| match action {
+            Action::Bind { .. } if is_denied => Fate::Answered(Outcome::Refused("denied".into())),
+            Action::Claim { write: ClaimWrite::ReserveFor(pods), .. } if pods.len() == 1 => Fate::Late,
+            _ => Fate::Performed,
+        }
+    };
+    world.set_fate(fate(true));
+    world.create(pod("second").sharing("all"));
+    world.pass(120);
+    world.set_fate(fate(false));
+    world.pass(600);
+    let late = std::mem::take(&mut world.late);
+    assert!(!late.is_empty());
+    late.iter().for_each(|action| _ = world.api.perform(action));
+    let consumers = |world: &World| world.object(Kind::ResourceClaim, "all")["status"]["reservedFor"].to_string();
+    assert_eq!(consumers(&world).contains("second"), world.bound("second") == 1);
+    world.set_fate(|_| Fate::Performed);
+    world.pass(900);
+    assert!(world.bound("second") == 1 && consumers(&world).contains("second"));
+}

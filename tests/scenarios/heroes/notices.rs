@@ -46,6 +46,39 @@ fn the_notice_runs_from_the_acknowledged_write() {
 }
 
 #[test]
+fn a_young_task_gets_its_notice_if_none_of_its_sweep_has_had_one() {
+    let sweep = queued_job("a0", 3, "a").gpus(4).spec(json!({"completions": 200, "completionMode": "Indexed"}));
+    let mut world = World::new(nodes(2).and(queues(2)).and(pod("other").gpus(4).foreign().on_node("node-1")));
+    world.create(sweep);
+    world.set_fate(|action| match action {
+        Action::Warn { .. } => Fate::Answered(Outcome::Refused("denied by a policy".into())),
+        _ => Fate::Performed,
+    });
+    world.create(policy(json!({"notice": "10m"})).and(hero(1)));
+    world.pass(60);
+    let beside_other = world.nodes_of("a0").iter().position(|node| *node == "node-1").unwrap();
+    world.end_pod(&world.bound_pods("a0")[beside_other], "Succeeded");
+    world.pass(60);
+    let others = world.api.names(Kind::Pod, |pod| pod["spec"]["nodeName"] == "node-0");
+    assert_eq!((others.len(), world.bound("a0")), (2, 3));
+    world.remove(Kind::Pod, "other");
+    world.pass(60);
+    assert_eq!(world.preemptions.len(), 0);
+}
+
+#[test]
+fn a_restart_does_not_begin_a_notice_anew_that_only_the_job_lacks() {
+    let mut world = draining();
+    world.pass(300);
+    for job in world.with_notice(Kind::Job) {
+        world.api.change(Kind::Job, &job, |job| job["metadata"]["annotations"] = json!({}));
+    }
+    world.restart();
+    world.pass(311);
+    assert_eq!(world.bound("frontier"), 2);
+}
+
+#[test]
 fn nothing_is_touched_until_the_plan_is_in_the_status() {
     let mut world = full_cluster(2);
     world.set_fate(|action| if matches!(action, Action::Publish { .. }) { Fate::Late } else { Fate::Performed });

@@ -1,6 +1,9 @@
 //! Two things at once: a second hero, a lost member, a late write, or a restart at the worst moment.
 
 use super::*;
+use crate::queues::priority;
+
+const HOST: &str = "kubernetes.io/hostname";
 
 impl World {
     /// Its Job makes new pods only when the controllers run again.
@@ -77,7 +80,9 @@ fn a_mark_that_a_withdrawn_plan_has_left_does_not_cost_a_crashed_hero_its_node()
         });
         world.restart();
         world.settle_without_controllers();
-        assert_eq!(world.tainted_nodes(), nodes);
+        assert_eq!(world.tainted_nodes(), ["node-0", "node-1"], "nothing tells for certain which was the hero's");
+        world.pass(60);
+        assert_eq!((world.bound("frontier"), world.nodes_held_as("role").len()), (1, 1));
     }
 }
 
@@ -85,9 +90,7 @@ fn a_mark_that_a_withdrawn_plan_has_left_does_not_cost_a_crashed_hero_its_node()
 fn a_crashed_hero_keeps_its_own_nodes_and_not_room_that_was_planned_for_another() {
     let small = node("node-1").gpus(4).and(node("node-2").gpus(4));
     let mut world = World::new(node("node-0").and(small).and(queues(2)));
-    world.create(
-        queued_job("a0", 1, "a").gpus(4).pod_spec(json!({"nodeSelector": {"kubernetes.io/hostname": "node-0"}})),
-    );
+    world.create(queued_job("a0", 1, "a").gpus(4).pod_spec(json!({"nodeSelector": {HOST: "node-0"}})));
     world.create(policy(json!({"notice": "10m"})).and(hero(3).gpus(4)));
     world.create(queued_job("second", 1, "hero").gpus(4));
     assert_eq!(world.with_notice(Kind::Job), ["a0"]);
@@ -108,6 +111,94 @@ fn a_hero_that_crashes_while_tutti_is_down_keeps_its_room_though_an_earlier_one_
     world.restart();
     world.settle_without_controllers();
     assert_eq!((world.hero_phase(), world.tainted_nodes()), ("Recovering", nodes));
+}
+
+#[test]
+fn a_hero_that_is_deleted_while_tutti_is_down_keeps_its_room_though_an_earlier_one_succeeded() {
+    let mut world = World::new(nodes(4).and(queues(2)).and(policy(json!({}))));
+    world.create(queued_job("earlier", 2, "hero").and(hero(2)));
+    world.finish("earlier");
+    let nodes = world.sorted_nodes_of("frontier");
+    world.api.remove(Kind::Job, "frontier");
+    world.bound_pods("frontier").iter().for_each(|pod| world.api.remove(Kind::Pod, pod));
+    world.restart();
+    world.pass(5);
+    assert_eq!((world.hero_phase(), world.tainted_nodes()), ("Recovering", nodes));
+}
+
+#[test]
+fn a_deleted_hero_keeps_the_room_of_a_pod_that_overstays_its_grace_period() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({})).and(hero(2)));
+    let nodes = world.sorted_nodes_of("frontier");
+    world.slow_shutdown = true;
+    world.delete_job("frontier");
+    world.pass(300);
+    world.create(pod("news").gpus(0));
+    world.slow_shutdown = false;
+    world.pass(5);
+    assert_eq!(world.tainted_nodes(), nodes);
+}
+
+#[test]
+fn one_heros_success_does_not_free_the_room_of_another_whose_pods_were_never_bound() {
+    let mut world = World::new(nodes(2).and(queues(1)).and(policy(json!({}))).and(queued_job("other", 1, "hero")));
+    world.create(hero(1));
+    let nodes = world.sorted_nodes_of("frontier");
+    world.set_fate(|_| Fate::Answered(Outcome::Unavailable(Duration::from_secs(30))));
+    world.fail_pods_of("frontier");
+    world.pass(15);
+    world.remove(Kind::Job, "frontier");
+    world.api.names(Kind::Pod, |pod| gang_of(pod) == "frontier").iter().for_each(|pod| world.api.delete_pod(pod));
+    world.pass(5);
+    world.finish("other");
+    world.set_fate(|_| Fate::Performed);
+    world.pass(60);
+    assert_eq!(world.tainted_nodes(), nodes);
+}
+
+#[test]
+fn a_hero_that_lost_its_room_long_ago_evicts_nobody_when_its_successor_loses_a_pod() {
+    let in_queue = |name, size, queue| volcano_gang(name, size).in_volcano_queue(queue);
+    let mut world = World::new(nodes(3).and(volcano_queue("hero")).and(volcano_queue("a")));
+    world.create(policy(json!({"queue": {"kind": "Queue"}, "namespaceSelector": {}})).and(in_queue("old", 2, "hero")));
+    world.fail_pods_of("old");
+    world.pass(1000);
+    world.create(in_queue("frontier", 2, "hero").and(in_queue("small", 1, "a")));
+    world.create(pod("old-2").and(pod("old-3")).in_volcano_group("old"));
+    world.end_pod("frontier-0", "Failed");
+    world.pass(5);
+    assert_eq!((world.preemptions.len(), world.bound("small"), world.bound("frontier")), (0, 1, 1));
+}
+
+#[test]
+fn a_hero_that_comes_back_keeps_to_its_room_while_its_neighbours_are_being_preempted() {
+    let neighbours: Objects = (0..3).map(|n| pod(&format!("low-{n}")).on_node(&format!("node-{n}"))).collect();
+    let mut world = World::new(nodes(3).and(queues(2)).and(neighbours.gpus(4)));
+    world.create(policy(json!({})).and(hero(3).gpus(4)));
+    world.fail_pods_of("frontier");
+    world.settle_without_controllers();
+    world.slow_shutdown = true;
+    (0..3).for_each(|n| world.api.delete_pod(&format!("low-{n}")));
+    world.create_unnoticed(priority(pod("urgent").gpus(4), 9).pod_spec(json!({"nodeSelector": {HOST: "node-2"}})));
+    world.settle_without_controllers();
+    world.pass(45);
+    assert_eq!((world.nodes_held_as("role").len(), world.bound("urgent")), (3, 0));
+}
+
+#[test]
+fn a_restart_does_not_shorten_a_hold_that_a_second_loss_has_renewed() {
+    let in_queue = |name, size| volcano_gang(name, size).in_volcano_queue("hero");
+    let mut world = World::new(nodes(2).and(volcano_queue("hero")));
+    world.create(policy(json!({"queue": {"kind": "Queue"}, "namespaceSelector": {}})).and(in_queue("frontier", 2)));
+    world.remove(Kind::Pod, "frontier-0");
+    world.pass(600);
+    world.set_fate(|action| if matches!(action, Action::Publish { .. }) { Fate::Late } else { Fate::Performed });
+    world.remove(Kind::Pod, "frontier-1");
+    world.restart();
+    world.set_fate(|_| Fate::Performed);
+    world.pass(800);
+    assert_eq!(world.tainted_nodes(), ["node-0", "node-1"]);
 }
 
 #[test]

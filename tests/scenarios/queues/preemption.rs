@@ -36,6 +36,21 @@ fn room_that_is_freed_is_kept_for_the_preemptor_also_across_a_restart() {
 }
 
 #[test]
+fn room_that_a_preemptor_counts_on_is_not_held_for_the_job_that_is_leaving_it() {
+    let queues = team(2, 8).and(preempting(kueue_queue("b", 16), json!({"withinClusterQueue": "LowerPriority"})));
+    let mut world = World::of_fixed_size(json!({}), queues);
+    world.create(slow(queued_job("drained", 1, "a")).and(queued_job("low", 1, "b")));
+    world.slow_shutdown = true;
+    world.api.delete_pod(&world.bound_pods("drained")[0]);
+    world.pass(15);
+    world.create(priority(queued_job("high", 2, "b"), 9));
+    assert_eq!(world.preemptions.len(), 1);
+    world.slow_shutdown = false;
+    world.pass(5);
+    assert_eq!(world.bound("high"), 2);
+}
+
+#[test]
 fn nobody_is_evicted_for_room_that_is_coming_unless_it_never_comes() {
     let mut world = World::new(nodes(2).and(slow(pod("going"))).and(pod("low")));
     world.slow_shutdown = true;

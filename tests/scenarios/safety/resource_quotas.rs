@@ -66,6 +66,20 @@ fn a_gang_that_fills_its_resource_quota_waits_for_a_member_that_is_slow_to_stop(
 }
 
 #[test]
+fn nobody_is_evicted_for_a_job_whose_resource_quota_an_unsuspended_job_could_take() {
+    let cap = resource_quota(json!({format!("requests.{GPU}"): "14"}));
+    let mut world = World::new(ranked_team(1, 8).and(cap).and(queued_job("low", 1, "a").gpus(7)));
+    world.create(job("greedy", 1).pod_spec(json!({"nodeSelector": {"no": "such"}})));
+    assert_eq!(world.pods_made("greedy"), 0);
+    world.slow_shutdown = true;
+    world.create(urgent("urgent", 1).gpus(7));
+    assert_eq!((world.preemptions.len(), world.pods_made("urgent")), (1, 1));
+    world.slow_shutdown = false;
+    world.pass(30);
+    assert_eq!((world.preemptions.len(), world.bound("urgent")), (1, 1));
+}
+
+#[test]
 fn a_sweep_takes_no_resource_quota_that_is_promised_to_a_preemptor() {
     let cap = resource_quota(json!({format!("requests.{GPU}"): "24"}));
     let mut world = World::new(ranked_team(2, 16).and(cap).and(queued_job("low", 1, "a")));
