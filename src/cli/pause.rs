@@ -100,13 +100,18 @@ fn change(object: &Object, intent: PauseOrResume) -> Result<(Value, &'static str
             set_suspend(&mut patch);
             "is paused. Its operator stops its pods, and makes none until `tutti resume`."
         }
+        Body::Workload(job) if pauses && !job.suspended && is_started_by_another(job) => {
+            set_suspend(&mut patch);
+            "is paused. Its controller stops its pods, and makes none until `tutti resume`."
+        }
         Body::PodGroup(_) if pauses => {
             "is paused. Tutti starts none of its pods, and stops them if a controller would make them again."
         }
         _ if pauses => "is paused. Tutti stops its pods if it has started any, and starts none until `tutti resume`.",
         // Its user has suspended it. With the mark, Tutti resumes it when it has room.
         Body::Workload(job) if job.suspended && job.suspended_for.is_none() && !job.managed => {
-            match !is_outside_queues(job) && (job.queue.is_some() || job.admission.is_some()) {
+            let was_anothers = job.terms.paused && job.has_run && is_started_by_another(job);
+            match !is_outside_queues(job) && !was_anothers && (job.queue.is_some() || job.admission.is_some()) {
                 true => patch["metadata"]["annotations"][SUSPENDED] = EvictionCause::Queued.as_str().into(),
                 false => set_suspend(&mut patch),
             }
@@ -123,6 +128,12 @@ fn is_outside_queues(job: &Workload) -> bool {
         && !job.has_queue_label()
         && job.suspended_for.is_none()
         && !job.managed
+}
+
+/// Such as by Kueue, before a move to Tutti. Tutti stops only its own pods.
+fn is_started_by_another(job: &Workload) -> bool {
+    let is_default = |name: &str| matches!(name, "" | "default-scheduler");
+    job.admission.is_none() && !job.managed && job.pod_sets.iter().all(|pod_set| is_default(&pod_set.scheduler))
 }
 
 fn obstacle(Object { meta, body }: &Object) -> Option<String> {

@@ -49,3 +49,19 @@ fn a_user_sees_their_own_line_and_pauses_and_resumes_their_work() {
     stage.finish("second");
     stage.runs("first", 2);
 }
+
+#[test]
+fn a_queued_job_that_another_scheduler_started_is_stopped_by_a_pause() {
+    let stage = Stage::new();
+    stage.create(&nodes(1).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 8)).and(local_queue("a", "a")));
+    let _scheduler = stage.start_kube_scheduler(json!({}));
+    let old = job("old", 1).foreign().label("kueue.x-k8s.io/queue-name", "a");
+    stage.create(&old);
+    stage.runs("old", 1);
+    let _tutti = stage.start_tutti(defaults());
+    let tutti = |verb| said(program().args([verb, "job/old", "--kubeconfig"]).arg(stage.kubeconfig()));
+    assert_eq!(tutti("pause").0, 0);
+    wait_for("its pod is gone", || stage.pods("old").is_empty().then_some(()));
+    assert_eq!(tutti("resume").0, 0);
+    stage.runs("old", 1);
+}

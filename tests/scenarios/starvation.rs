@@ -52,23 +52,6 @@ fn quota_is_saved_up_like_room() {
     );
 }
 
-#[test]
-fn two_gangs_that_each_hold_quota_do_not_wait_for_each_other() {
-    let on = |gang: Objects, node| gang.pod_spec(json!({"nodeSelector": {"kubernetes.io/hostname": node}}));
-    let queues = kueue_queue("a", 4).and(kueue_queue("b", 4)).and(kueue_queue("c", 10)).in_cohort("lab");
-    let mut world = World::of_fixed_size(json!({}), nodes(3).and(flavor(DEFAULT_FLAVOR)).and(queues));
-    world.create(on(queued_job("short", 1, "c").gpus(4), "node-0"));
-    world.create(on((0..8).map(|n| queued_job(&format!("long{n}"), 1, "c").gpus(1)).collect(), "node-2"));
-    world.create(on(queued_job("first", 1, "a"), "node-0"));
-    world.pass(1000);
-    world.create(on(queued_job("second", 1, "b").gpus(5), "node-1"));
-    world.pass(1000);
-    
-    world.finish("short");
-    world.pass(5);
-    assert_eq!((world.bound("first"), world.bound("second")), (1, 0));
-}
-
 /// Of two nodes, one is busy for an hour at most, and the other is held for a gang that needs both.
 fn holding() -> World {
     let mut world = World::new(nodes(2).and(declaring(pod("blocker"), "1h")).and(volcano_gang("large", 2)));

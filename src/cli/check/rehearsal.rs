@@ -278,7 +278,7 @@ fn refusal(Reason { code, why }: Reason) -> Option<Finding> {
             (Severity::Error, "Give it a queue that it may use. `tutti queues` lists them all.")
         }
         Code::PodGroupNotFound => (Severity::Warning, "Create the PodGroup, unless its controller is about to."),
-        Code::NeverFits => (Severity::Warning, "Make it smaller, or add quota or nodes, unless an autoscaler will."),
+        Code::NeverFits => (Severity::Warning, "Change what it asks for, or give its queue and nodes what they lack."),
         _ => return None,
     };
     Some(Finding::new(severity, code.as_str(), detail, remedy))

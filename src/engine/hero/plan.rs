@@ -257,29 +257,25 @@ impl Draft<'_> {
             let share = |amount: i128| amount * i128::from(count) / i128::from(pods_in([idle]));
             idle.positive().map(|(resource, amount)| (resource, share(amount))).collect()
         };
-        // For each node: its idle room, for how many pods that could be kept, and for how many it is.
-        let mut nodes = Vec::new();
-        for (&node, old) in search.tx.reservations.of_policy(self.request.name).members.iter().filter(|_| missing > 0) {
-            let idle = member_rooms.get(&node).map_or(old.clone(), |new| old.beyond(new));
-            let most = (1..=pods_in([&idle])).rev().find(|&count| could_keep(&search.tx, node, &part(&idle, count)));
-            nodes.extend(most.map(|most| (node, idle, most, 0)));
-        }
-        // First as many as it has had on each node, then more on those, and then on others.
-        for round in 0..3 {
-            for (node, _, most, count) in &mut nodes {
-                let wanted = match (round, reservation.homes.get(node)) {
-                    (0, Some(had)) => had.saturating_sub(pods_in(member_rooms.get(node))),
-                    (1, Some(_)) | (2, None) => u32::MAX,
+        // First what it has had on each node, then the rest on those, and then on others.
+        let mut kept = Rooms::new();
+        for round in 0..if missing > 0 { 3 } else { 0 } {
+            for (&node, old) in search.tx.reservations.of_policy(self.request.name).members {
+                let wanted = match (round, reservation.homes.get(&node)) {
+                    (0, Some(had)) => old.beyond(&old.beyond(had).positive().collect()),
+                    (1, Some(_)) | (2, None) => old.clone(),
                     _ => continue,
                 };
-                let more = (wanted.min(*most) - *count).min(missing);
-                *count += more;
-                missing -= more;
+                let idle = wanted.beyond(&sum(member_rooms.get(&node).into_iter().chain(kept.get(&node))));
+                let with = |count| (count, sum([&part(&idle, count)].into_iter().chain(kept.get(&node))));
+                let mut choices = (1..=pods_in([&idle]).min(missing)).rev().map(with);
+                if let Some((count, room)) = choices.find(|(_, room)| could_keep(&search.tx, node, room)) {
+                    missing -= count;
+                    kept.insert(node, room);
+                }
             }
         }
-        let kept =
-            nodes.iter().filter(|(.., count)| *count > 0).map(|(node, idle, _, count)| (*node, part(idle, *count)));
-        let kept = self.with_devices(&mut search.tx, kept.collect());
+        let kept = self.with_devices(&mut search.tx, kept);
         self.give(&mut search.tx, kept);
     }
 

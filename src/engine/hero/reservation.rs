@@ -153,9 +153,12 @@ pub fn hero_pod_counts(state: &mut State, policy: &Name, keeps_missing: bool) ->
 pub fn hold_for_hero(state: &mut State, policy: &Name, plan: &HeroPlan, until: Option<Time>, lends: bool) {
     let node_use = state.hero_node_use(policy);
     let Some(group) = state.heroes.get_mut(policy) else { return };
+    if pods_in(node_use.values().map(|used| &used.staying)) >= group.size {
+        group.homes.clear();
+    }
     for (&node, used) in &node_use {
         let most = group.homes.entry(node).or_default();
-        *most = pods_in([&used.all]).max(*most);
+        most.add_room(&used.all.beyond(most).positive().collect(), 1);
     }
     group.homes.retain(|node, _| plan.member_rooms.contains_key(node));
     let (old, new) =

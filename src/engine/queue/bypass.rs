@@ -59,14 +59,11 @@ pub(super) fn bypasses_waiting_gang(state: &State, pending: &SchedulingQueue, ga
     } else {
         // Where its queue's turn comes first, only a stream of smaller, later gangs must not make use of that.
         let goes_first = class.key.queue != theirs.key.queue && class.queue_rank < theirs.queue_rank;
-        // Of two gangs that each hold quota, one must be able to pass the other.
-        let own = Owner::Starving(gang);
-        let is_first_holder = || {
-            rank < their_rank
-                && state.reservations.get(&own).is_some()
-                && !bypasses_waiting_gang(state, pending, other, &own)
-        };
-        goes_first && (rank < their_rank || is_no_smaller(class, theirs)) || is_first_holder()
+        // Of two gangs that each hold something, one must be able to pass the other.
+        let stops_other =
+            |own: &Owner| state.reservations.get(own).is_some() && !bypasses_waiting_gang(state, pending, other, own);
+        let own = [Owner::Starving(gang), Owner::ScaleUp(gang)];
+        rank < their_rank && (goes_first || own.iter().any(stops_other)) || goes_first && is_no_smaller(class, theirs)
     }
 }
 

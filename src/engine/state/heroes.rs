@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{NodeId, Owner, Room, State};
+use super::{NodeId, Owner, Room, Rooms, State};
 use crate::messages::{HeroName, HeroNames};
 use crate::model::{GangId, Name, Node, NodeRules, TopologyRequest};
 
@@ -14,9 +14,8 @@ pub struct PolicyHeroes {
     pub gangs: BTreeSet<GangId>,
     /// Those in line, pending heroes too.
     pub waiting: BTreeSet<GangId>,
-    /// How many pods its heroes have had on each node, which is where missing ones would have been. Other room may be
-    /// kept for its next hero.
-    pub homes: BTreeMap<NodeId, u32>,
+    /// The most that its heroes have had on each node since none was missing. Other room may be kept for its next hero.
+    pub homes: Rooms,
     /// Pods have been missing since before this scheduler came, so any of its room may be theirs.
     pub has_unseen_losses: bool,
     /// For how many pods it keeps room: the most that its heroes have had, less those that succeeded.

@@ -97,7 +97,7 @@ impl StatusWriter {
         written.is_some() && written < until
     }
 
-pub fn announces(&self, id: Option<&Name>, victim: GangId) -> bool {
+    pub fn announces(&self, id: Option<&Name>, victim: GangId) -> bool {
         self.has_plan(id) && self.written.victims.contains(&victim)
     }
 }

@@ -202,6 +202,21 @@ fn a_restart_does_not_shorten_a_hold_that_a_second_loss_has_renewed() {
 }
 
 #[test]
+fn a_failed_member_keeps_all_its_room_though_a_small_pod_of_the_next_hero_was_planned_beside_it() {
+    let on = |pods: Objects, node| pods.pod_spec(json!({"nodeSelector": {HOST: node}}));
+    let mut world = World::new(nodes(2).and(queues(1)).and(on(queued_job("a0", 1, "a"), "node-1")));
+    world.create(policy(json!({"notice": "10m"})).and(hero(1)));
+    let (launcher, worker) = (on(pod("launcher").gpus(0), "node-0"), on(pod("worker"), "node-1"));
+    let group = launcher.and(worker).label("kueue.x-k8s.io/pod-group-name", "second").in_local_queue("hero");
+    world.create(group.annotation("kueue.x-k8s.io/pod-group-total-count", "2"));
+    assert_eq!(world.with_notice(Kind::Job), ["a0"]);
+    world.fail_pods_of("frontier");
+    world.create_unnoticed(on(pod("small").gpus(2), "node-0"));
+    world.pass(5);
+    assert_eq!(world.bound("small"), 0);
+}
+
+#[test]
 fn a_hero_does_not_count_on_the_room_of_a_member_that_is_being_replaced() {
     let teams = queued_job("a0", 2, "a").and(queued_job("b0", 2, "b"));
     let mut world = World::new(nodes(4).and(queues(2)).and(teams));
