@@ -13,7 +13,7 @@ use super::requests::{ContainerStatus, Requirements, Resize};
 use super::{Body, CHARGED, Charge, Kind, PodIndex, SetMember, Template};
 use crate::messages::{Reason, Why, asked_since};
 use crate::model::{
-    Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Shape, Sparse, Time, blank, printable,
+    Amount, Code, EvictionCause, Footprint, Identity, Name, PODS, Shape, Sparse, Time, printable, static_default,
 };
 
 /// With `OutOf…`, a kubelet's reasons for not admitting a pod. Others are known by their message.
@@ -82,7 +82,7 @@ pub struct RareFields {
     pub finished: Option<Time>,
 }
 
-blank!(RareFields);
+static_default!(RareFields);
 
 /// Who would count a pod's eviction as a failure of its workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

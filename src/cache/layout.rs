@@ -7,7 +7,7 @@ use crate::model::{CLIQUE, HashMap, IndexMap, Layout, Name, Part, PodId, Topolog
 
 /// A member that is placed, has succeeded, or waits.
 #[derive(Clone, Copy)]
-pub struct Seen<'a> {
+pub struct LayoutMember<'a> {
     pub id: PodId,
     pub entry: &'a PodEntry,
     /// A placeholder may be for many equal pods, unless they are in slices or subgroups.
@@ -16,7 +16,7 @@ pub struct Seen<'a> {
     pub node: Option<&'a Name>,
 }
 
-impl<'a> Seen<'a> {
+impl<'a> LayoutMember<'a> {
     fn waits(&self) -> bool {
         self.entry.stage() == Stage::Waiting
     }
@@ -37,7 +37,7 @@ pub struct Divider<'a> {
     cliques: IndexMap<&'a Name, usize>,
 }
 
-fn count_waiting(members: &[Seen<'_>]) -> u32 {
+fn count_waiting(members: &[LayoutMember<'_>]) -> u32 {
     members.iter().filter(|member| member.waits()).count() as u32
 }
 
@@ -52,7 +52,7 @@ fn within_one(domain: &Name) -> TopologyRequest {
 
 impl<'a> Divider<'a> {
     /// `members` are in the order of their ranks.
-    pub fn divide(cache: &'a Cache, gang: &Gang, members: &[Seen<'a>]) -> Result<Divider<'a>, Reason> {
+    pub fn divide(cache: &'a Cache, gang: &Gang, members: &[LayoutMember<'a>]) -> Result<Divider<'a>, Reason> {
         let mut divider =
             Divider { cache, layout: Layout::default(), part_of: HashMap::default(), cliques: IndexMap::default() };
         let group = gang.group.as_deref().map(|(_, group)| group);
@@ -82,13 +82,13 @@ impl<'a> Divider<'a> {
 
     /// No device tells which nodes NVLink joins, but their label does. A gang whose own slices go by that label has
     /// asked for several cliques, and on a cluster without the label a ComputeDomain needs none.
-    fn by_compute_domain(&mut self, members: &[Seen<'a>]) {
+    fn by_compute_domain(&mut self, members: &[LayoutMember<'a>]) {
         let clique = Name::new_static(CLIQUE);
-        let mut slicings = members.iter().filter_map(Seen::topology).flat_map(|topology| &topology.slices);
+        let mut slicings = members.iter().filter_map(LayoutMember::topology).flat_map(|topology| &topology.slices);
         if !self.cache.networks.has_label(&clique) || slicings.any(|slicing| slicing.level == clique) {
             return;
         }
-        let mut domains = IndexMap::<&'a Name, Vec<Seen<'a>>>::default();
+        let mut domains = IndexMap::<&'a Name, Vec<LayoutMember<'a>>>::default();
         for (member, domain) in members.iter().filter_map(|member| Some((member, member.entry.compute_domain()?))) {
             domains.entry(domain).or_default().push(*member);
         }
@@ -99,17 +99,17 @@ impl<'a> Divider<'a> {
     }
 
     /// Keeps each Job in one domain. That it has the domain to itself follows from its leader's anti-affinity.
-    fn by_exclusive_job(&mut self, role: &Name, domain: &Name, members: &[Seen<'a>]) -> Result<(), Reason> {
-        let is_of_role = |member: &&Seen<'_>| {
+    fn by_exclusive_job(&mut self, role: &Name, domain: &Name, members: &[LayoutMember<'a>]) -> Result<(), Reason> {
+        let is_of_role = |member: &&LayoutMember<'_>| {
             member.entry.pod.template.set.as_ref().is_some_and(|set_member| set_member.role == *role)
         };
-        let members: Vec<Seen<'a>> = members.iter().filter(is_of_role).copied().collect();
+        let members: Vec<LayoutMember<'a>> = members.iter().filter(is_of_role).copied().collect();
         let has_slices =
             members.iter().any(|member| member.topology().is_some_and(|topology| !topology.slices.is_empty()));
         if has_slices || !self.layout.families.is_empty() {
             return Err(Why::Incompatible { one: "exclusive-topology", other: "slices or subgroups" }.into());
         }
-        let job_of = |member: &Seen<'_>| member.entry.pod.index.map(|index| index.job);
+        let job_of = |member: &LayoutMember<'_>| member.entry.pod.index.map(|index| index.job);
         for job in members.chunk_by(|a, b| job_of(a) == job_of(b)) {
             if let Some(parent) = job.iter().find_map(|member| self.part_of.get(&member.id).copied()) {
                 self.add_part(Some(parent), Some(within_one(domain)), job);
@@ -122,7 +122,7 @@ impl<'a> Divider<'a> {
         &mut self,
         parent: Option<usize>,
         topology_request: Option<TopologyRequest>,
-        members: &[Seen<'_>],
+        members: &[LayoutMember<'_>],
     ) -> usize {
         let mut anchors: Vec<Name> = members.iter().filter_map(|member| member.node.cloned()).collect();
         anchors.sort();
@@ -135,8 +135,8 @@ impl<'a> Divider<'a> {
         part
     }
 
-    fn by_sub_group(&mut self, policies: &[SubGroupPolicy], members: &[Seen<'a>]) -> Result<(), Reason> {
-        let mut sub_groups: IndexMap<(usize, Vec<&Name>), Vec<Seen<'a>>> = IndexMap::default();
+    fn by_sub_group(&mut self, policies: &[SubGroupPolicy], members: &[LayoutMember<'a>]) -> Result<(), Reason> {
+        let mut sub_groups: IndexMap<(usize, Vec<&Name>), Vec<LayoutMember<'a>>> = IndexMap::default();
         for member in members {
             let labels = &member.entry.pod.identity.labels;
             let values =
@@ -182,8 +182,8 @@ impl<'a> Divider<'a> {
         })
     }
 
-    fn by_pod_set(&mut self, members: &[Seen<'a>]) -> Result<(), String> {
-        let mut groups: IndexMap<_, IndexMap<_, Vec<Seen<'a>>>> = IndexMap::default();
+    fn by_pod_set(&mut self, members: &[LayoutMember<'a>]) -> Result<(), String> {
+        let mut groups: IndexMap<_, IndexMap<_, Vec<LayoutMember<'a>>>> = IndexMap::default();
         for (member, topology) in members.iter().filter_map(|member| Some((member, member.topology()?))) {
             let pod = &member.entry.pod;
             let name = topology
@@ -231,7 +231,7 @@ impl<'a> Divider<'a> {
         &mut self,
         parent: usize,
         slicings: &[Slicing],
-        members: &[Seen<'a>],
+        members: &[LayoutMember<'a>],
         ranks: Option<Ranks>,
     ) -> Result<(), String> {
         let Some((Slicing { level, size }, inner)) = slicings.split_first() else { return Ok(()) };
@@ -251,20 +251,20 @@ impl<'a> Divider<'a> {
     /// Pods without an index are alike. A domain whose members don't add up to whole slices has one that lacks pods.
     fn slices_by_domain(
         &self,
-        members: &[Seen<'a>],
+        members: &[LayoutMember<'a>],
         topology_request: &TopologyRequest,
         size: usize,
-    ) -> Vec<Vec<Seen<'a>>> {
+    ) -> Vec<Vec<LayoutMember<'a>>> {
         let Topology::Labels { keys, .. } = &topology_request.topology else { return Vec::new() };
-        let mut placed: IndexMap<Vec<Option<&Name>>, Vec<Seen<'a>>> = IndexMap::default();
+        let mut placed: IndexMap<Vec<Option<&Name>>, Vec<LayoutMember<'a>>> = IndexMap::default();
         for (member, node) in members.iter().filter_map(|member| Some((member, self.cache.nodes.get(member.node?)?))) {
             placed
                 .entry(keys[topology_request.from as usize..].iter().map(|key| node.labels.get(key)).collect())
                 .or_default()
                 .push(*member);
         }
-        let mut waiting = members.iter().copied().filter(Seen::waits);
-        let complete = |mut slice: Vec<Seen<'a>>| {
+        let mut waiting = members.iter().copied().filter(LayoutMember::waits);
+        let complete = |mut slice: Vec<LayoutMember<'a>>| {
             slice.extend(waiting.by_ref().take(slice.len().next_multiple_of(size) - slice.len()));
             slice
         };
@@ -283,7 +283,7 @@ struct Ranks {
 
 impl Ranks {
     /// `None` unless every pod has an index.
-    fn of(members: &[Seen<'_>], slicings: &[Slicing]) -> Option<Ranks> {
+    fn of(members: &[LayoutMember<'_>], slicings: &[Slicing]) -> Option<Ranks> {
         let size = u64::from(slicings.first()?.size);
         let mut lowest = u64::MAX;
         let mut highest = 0;
@@ -297,9 +297,9 @@ impl Ranks {
         Some(Ranks { first, pods_per_job: highest + 1 - first })
     }
 
-    fn slices<'a>(self, members: &[Seen<'a>], size: u32) -> Vec<Vec<Seen<'a>>> {
+    fn slices<'a>(self, members: &[LayoutMember<'a>], size: u32) -> Vec<Vec<LayoutMember<'a>>> {
         let rank = |index: PodIndex| u64::from(index.job) * self.pods_per_job + u64::from(index.pod) - self.first;
-        let slice = |member: &Seen<'_>| member.entry.pod.index.map(|index| rank(index) / u64::from(size));
+        let slice = |member: &LayoutMember<'_>| member.entry.pod.index.map(|index| rank(index) / u64::from(size));
         members.chunk_by(|a, b| slice(a) == slice(b)).map(<[_]>::to_vec).collect()
     }
 }

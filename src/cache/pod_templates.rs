@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::devices::PodView;
 use super::later_pods::build_later_template;
-use super::layout::Seen;
+use super::layout::LayoutMember;
 use super::placeholders::placeholders_for;
 use super::pods::WithClaims;
 use super::requests::{request_of, request_with, seen_members};
@@ -217,8 +217,12 @@ pub fn planned_request<'a>(
         })
     };
     let entries: Vec<PodEntry> = (0..distinct).map(entry).collect();
-    let seen =
-        (0..).zip(&entries).map(|(index, entry)| Seen { id: PodId::expected(index), entry, count: each, node: None });
+    let seen = (0..).zip(&entries).map(|(index, entry)| LayoutMember {
+        id: PodId::expected(index),
+        entry,
+        count: each,
+        node: None,
+    });
     let missing = Minimum::of(if least.is_some() { count } else { needed });
     let request = request_of(cache, gang, seen.filter(|_| count > 0).collect(), missing, urgency);
     Some(request.map(|request| GangRequest {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::accounts::gang_account;
 use super::heroes::hero_role_of;
 use super::later_pods::later_pods;
-use super::layout::{Divider, Seen};
+use super::layout::{Divider, LayoutMember};
 use super::placeholders::placeholders_for;
 use super::resolved_queue::charged_queue;
 use super::terms::{backfill_terms, gang_preempts, gang_priority, queued_at};
@@ -64,13 +64,13 @@ pub fn request_of_present<'a>(
 pub fn request_with<'a>(
     cache: &'a Cache,
     gang: &Gang,
-    mut seen: Vec<Seen<'a>>,
+    mut seen: Vec<LayoutMember<'a>>,
     placeholders: &'a [(PodEntry, u32)],
     mut missing: Minimum,
     urgency: Urgency,
 ) -> Result<GangRequest, Reason> {
     for (number, &(ref entry, count)) in (0..).zip(placeholders) {
-        seen.push(Seen { id: PodId::expected(number), entry, count, node: None });
+        seen.push(LayoutMember { id: PodId::expected(number), entry, count, node: None });
         *missing.roles.entry(entry.pod.template.role.clone()).or_default() += count;
         missing.total += count;
     }
@@ -112,13 +112,13 @@ pub fn seen_members<'a>(
     cache: &'a Cache,
     gang: &'a Gang,
     allocation: impl Fn(PodId) -> Option<&'a Name>,
-) -> Vec<Seen<'a>> {
+) -> Vec<LayoutMember<'a>> {
     let ids = if gang.has_parts() { &gang.members } else { &gang.unplaced };
-    let seen = ids.iter().map(|&id| Seen { id, entry: &cache.pods[id], count: 1, node: allocation(id) });
-    let mut seen: Vec<Seen<'_>> = seen
+    let seen = ids.iter().map(|&id| LayoutMember { id, entry: &cache.pods[id], count: 1, node: allocation(id) });
+    let mut seen: Vec<LayoutMember<'_>> = seen
         .filter(|seen| matches!(seen.entry.stage(), Stage::Waiting | Stage::Binding | Stage::Bound | Stage::Succeeded))
         .collect();
-    seen.sort_by(|Seen { entry: a, .. }, Seen { entry: b, .. }| {
+    seen.sort_by(|LayoutMember { entry: a, .. }, LayoutMember { entry: b, .. }| {
         a.pod.index.cmp(&b.pod.index).then_with(|| natural_order(&a.meta.key.name, &b.meta.key.name))
     });
     seen
@@ -128,14 +128,14 @@ pub fn seen_members<'a>(
 pub fn request_of<'a>(
     cache: &'a Cache,
     gang: &Gang,
-    mut seen: Vec<Seen<'a>>,
+    mut seen: Vec<LayoutMember<'a>>,
     missing: Minimum,
     urgency: Urgency,
 ) -> Result<GangRequest, Reason> {
     let divider = gang.has_parts().then(|| Divider::divide(cache, gang, &seen)).transpose()?;
     seen.retain(|seen| seen.entry.stage() == Stage::Waiting);
 
-    let member = |Seen { id, entry, count, .. }: Seen<'_>| {
+    let member = |LayoutMember { id, entry, count, .. }: LayoutMember<'_>| {
         let part = divider.as_ref().map_or(Some(0), |divider| divider.part_of.get(&id).copied())?;
         Some(Member {
             pod: id,

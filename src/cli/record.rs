@@ -14,7 +14,7 @@ use crate::client::Client;
 use crate::command::{Failure, block_on, look, print};
 use crate::config::Config;
 use crate::files::InputError;
-use crate::record::{Record, Recorder, Sighting};
+use crate::record::{Record, Recorder, WatchedChange};
 use crate::scheduler::Input;
 use crate::watch::{BACKLOG, Feed, is_withheld};
 
@@ -73,7 +73,7 @@ async fn record(options: &Options, config: Config) -> Result<(), Failure> {
         () = &mut stop => return Ok(()),
     };
     let mut recorder = early.map_or_else(|| Recorder::open(&options.file, config.clone()), Ok)?;
-    let mut feed = Feed::<Sighting>::of_kinds(&client, &kinds, None);
+    let mut feed = Feed::<WatchedChange>::of_kinds(&client, &kinds, None);
     let (mut tried, mut committed) = (Instant::now(), Instant::now());
     let (mut was_recording, mut has_warned) = (false, false);
     let mut batches = Vec::new();

@@ -22,7 +22,7 @@ mod text;
 pub use cluster::likely_config;
 pub use listing::Entry;
 pub use namespace::{Namespace, kinds};
-pub use published::{Event, Remark};
+pub use published::{Event, PublishedStatus};
 pub use target::Target;
 pub use text::Section;
 

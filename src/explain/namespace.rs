@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::nodes::BoundPod;
-use super::published::{Event, Remark, Statement};
+use super::published::{Event, PublishedStatus, Statement};
 use super::subject::Subject;
 use super::{Answer, Other, Others, Place, Source, State, Target, Verdict};
 use crate::api::{Kind, Meta, Object, Undecodable, WorkloadKey, decode};
@@ -32,7 +32,7 @@ pub struct Namespace {
     reasons: HashMap<(Kind, Name), Name>,
     /// By the name of what they are about.
     events: HashMap<Name, Vec<Event>>,
-    /// As [`Remark::LocalQueue`] has them.
+    /// As [`PublishedStatus::LocalQueue`] has them.
     pub local_queues: Vec<Value>,
     /// The kinds that the caller may not list.
     pub forbidden: Vec<Kind>,
@@ -64,17 +64,17 @@ impl Namespace {
             Err(Undecodable { meta, body: Some(body), .. }) => Object { meta, body },
             Err(_) => return,
         };
-        let remark = Remark::on(&object, &json);
+        let remark = PublishedStatus::on(&object, &json);
         self.add_object(object, remark);
     }
 
-    pub fn add_object(&mut self, object: Object, remark: Option<Remark>) {
+    pub fn add_object(&mut self, object: Object, remark: Option<PublishedStatus>) {
         let name = object.meta.key.name.clone();
         match remark {
-            Some(Remark::Refusal(message)) => drop(self.refusals.insert(name, message)),
-            Some(Remark::Outlook(outlook)) => drop(self.outlooks.insert(name, outlook)),
-            Some(Remark::Waiting(reason)) => drop(self.reasons.insert((object.kind(), name), reason)),
-            Some(Remark::LocalQueue(status)) => self.local_queues.push(Value::clone(&status)),
+            Some(PublishedStatus::Refusal(message)) => drop(self.refusals.insert(name, message)),
+            Some(PublishedStatus::Outlook(outlook)) => drop(self.outlooks.insert(name, outlook)),
+            Some(PublishedStatus::Waiting(reason)) => drop(self.reasons.insert((object.kind(), name), reason)),
+            Some(PublishedStatus::LocalQueue(status)) => self.local_queues.push(Value::clone(&status)),
             None => {}
         }
         self.cache.apply(object);

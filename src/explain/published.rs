@@ -14,7 +14,7 @@ const MILESTONES: [&str; 5] = ["FailedScheduling", "Admitted", "AwaitingVolumes"
 
 /// What is written on an object, of which the cache keeps no more than a code.
 #[derive(Clone)]
-pub enum Remark {
+pub enum PublishedStatus {
     /// The message of a pod's `PodScheduled=False`, from any scheduler.
     Refusal(Name),
     Outlook(Arc<Outlook>),
@@ -24,17 +24,17 @@ pub enum Remark {
     LocalQueue(Arc<Value>),
 }
 
-impl Remark {
+impl PublishedStatus {
     /// It parses the JSON only if the object can have one.
-    pub fn on(object: &Object, json: &str) -> Option<Remark> {
+    pub fn on(object: &Object, json: &str) -> Option<PublishedStatus> {
         let manifest = || serde_json::from_str::<Value>(json).ok();
         Some(match &object.body {
-            Body::Pod(pod) if pod.was_refused => Remark::Refusal(refusal_of(&manifest()?)?.into()),
-            Body::PodGroup(_) => Remark::Outlook(outlook_on(&manifest()?)?.into()),
+            Body::Pod(pod) if pod.was_refused => PublishedStatus::Refusal(refusal_of(&manifest()?)?.into()),
+            Body::PodGroup(_) => PublishedStatus::Outlook(outlook_on(&manifest()?)?.into()),
             Body::Workload(job) if job.suspended => {
-                Remark::Waiting(manifest()?["metadata"]["annotations"][WAITING].as_str()?.into())
+                PublishedStatus::Waiting(manifest()?["metadata"]["annotations"][WAITING].as_str()?.into())
             }
-            _ if object.kind() == Kind::LocalQueue => Remark::LocalQueue(local_queue(&manifest()?).into()),
+            _ if object.kind() == Kind::LocalQueue => PublishedStatus::LocalQueue(local_queue(&manifest()?).into()),
             _ => return None,
         })
     }

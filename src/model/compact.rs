@@ -7,38 +7,38 @@ use std::ops::{Deref, DerefMut};
 use super::Name;
 
 /// A type whose default value can be lent for ever.
-pub trait Blank: Default + PartialEq + 'static {
-    fn blank() -> &'static Self;
+pub trait StaticDefault: Default + PartialEq + 'static {
+    fn static_default() -> &'static Self;
 }
 
-macro_rules! blank {
+macro_rules! static_default {
     ($($type:ty),+) => {$(
-        impl $crate::model::Blank for $type {
-            fn blank() -> &'static Self {
-                static BLANK: std::sync::LazyLock<$type> = std::sync::LazyLock::new(Default::default);
-                &BLANK
+        impl $crate::model::StaticDefault for $type {
+            fn static_default() -> &'static Self {
+                static DEFAULT: std::sync::LazyLock<$type> = std::sync::LazyLock::new(Default::default);
+                &DEFAULT
             }
         }
     )+};
 }
-pub(crate) use blank;
+pub(crate) use static_default;
 
-blank!(Option<Name>);
+static_default!(Option<Name>);
 
-impl<T: PartialEq + 'static> Blank for Vec<T> {
-    fn blank() -> &'static Self {
+impl<T: PartialEq + 'static> StaticDefault for Vec<T> {
+    fn static_default() -> &'static Self {
         const { &Vec::new() }
     }
 }
 
-impl<T: PartialEq + 'static> Blank for BTreeSet<T> {
-    fn blank() -> &'static Self {
+impl<T: PartialEq + 'static> StaticDefault for BTreeSet<T> {
+    fn static_default() -> &'static Self {
         const { &BTreeSet::new() }
     }
 }
 
-impl<K: PartialEq + 'static, V: PartialEq + 'static> Blank for BTreeMap<K, V> {
-    fn blank() -> &'static Self {
+impl<K: PartialEq + 'static, V: PartialEq + 'static> StaticDefault for BTreeMap<K, V> {
+    fn static_default() -> &'static Self {
         const { &BTreeMap::new() }
     }
 }
@@ -47,36 +47,36 @@ impl<K: PartialEq + 'static, V: PartialEq + 'static> Blank for BTreeMap<K, V> {
 #[derive(Clone, Debug, Default)]
 pub struct Sparse<T>(Option<Box<T>>);
 
-impl<T: Blank> Sparse<T> {
+impl<T: StaticDefault> Sparse<T> {
     /// Gives the memory back if the value is the default again.
     pub fn shrink(&mut self) {
-        self.0.take_if(|value| **value == *T::blank());
+        self.0.take_if(|value| **value == *T::static_default());
     }
 }
 
-impl<T: Blank> From<T> for Sparse<T> {
+impl<T: StaticDefault> From<T> for Sparse<T> {
     fn from(value: T) -> Self {
-        Sparse((value != *T::blank()).then(|| Box::new(value)))
+        Sparse((value != *T::static_default()).then(|| Box::new(value)))
     }
 }
 
-impl<T: Blank> PartialEq for Sparse<T> {
+impl<T: StaticDefault> PartialEq for Sparse<T> {
     fn eq(&self, other: &Self) -> bool {
         **self == **other
     }
 }
 
-impl<T: Blank + Eq> Eq for Sparse<T> {}
+impl<T: StaticDefault + Eq> Eq for Sparse<T> {}
 
-impl<T: Blank> Deref for Sparse<T> {
+impl<T: StaticDefault> Deref for Sparse<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.as_deref().unwrap_or_else(|| T::blank())
+        self.0.as_deref().unwrap_or_else(|| T::static_default())
     }
 }
 
-impl<T: Blank> DerefMut for Sparse<T> {
+impl<T: StaticDefault> DerefMut for Sparse<T> {
     fn deref_mut(&mut self) -> &mut T {
         self.0.get_or_insert_default()
     }

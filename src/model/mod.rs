@@ -24,8 +24,8 @@ mod volumes;
 
 pub use accelerators::Accelerators;
 pub use backoff::{Backoff, backoff};
-pub(crate) use compact::blank;
-pub use compact::{Blank, SmallSet, Sparse};
+pub(crate) use compact::static_default;
+pub use compact::{SmallSet, Sparse, StaticDefault};
 pub use gang::{
     AdmissionTerms, BackfillTerms, Certainty, GangId, GangRequest, Member, Minimum, PodId, PreemptionDelays, Rank,
     Urgency,

@@ -10,5 +10,5 @@ mod usage;
 
 pub use contents::{Contents, Eviction, ObjectVersion, Run, Story, Workload};
 pub use file::{Coverage, Gap, Record, is_record};
-pub use recorder::{Recorder, Sighting};
+pub use recorder::{Recorder, WatchedChange};
 pub use usage::{Account, Grouping, Sums, Usage, UsedGpus};

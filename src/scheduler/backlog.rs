@@ -11,14 +11,14 @@ const GANGS_PER_STEP: usize = 2_048;
 const BACKLOGS_IN_A_ROW: u32 = 4;
 
 #[derive(Default)]
-pub struct Backlog {
+pub struct ReconcileBacklog {
     uncharged: VecDeque<GangId>,
     unreconciled: VecDeque<GangId>,
     /// How many there have been since a step last came to its end.
     in_a_row: u32,
 }
 
-impl Backlog {
+impl ReconcileBacklog {
     pub fn is_under_way(&self) -> bool {
         !self.unreconciled.is_empty()
     }
@@ -68,7 +68,7 @@ impl Scheduler {
         if self.backlog.is_under_way() {
             return false;
         }
-        self.backlog = Backlog { in_a_row: self.backlog.in_a_row, ..Backlog::default() };
+        self.backlog = ReconcileBacklog { in_a_row: self.backlog.in_a_row, ..ReconcileBacklog::default() };
         true
     }
 }

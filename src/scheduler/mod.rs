@@ -38,7 +38,7 @@ pub use extender::{Answer, Eviction, ExtenderRequest, NodeList, RequestId};
 pub use hero::{HeroPreview, HeroReading, Stranded, preview_heroes, read_heroes};
 pub use io::{Action, ActionId, Cause, GangEvent, Input, JobChange, Outcome, Output};
 pub use reports::{
-    Branch, GangCounts, GangReading, LocalQueueReport, Loss, LossCause, Partial, QueueReport, QueueReports, Survey,
+    Branch, GangCounts, GangReading, LocalQueueReport, Loss, LossCause, Partial, QueueReport, QueueReports, QueueScan,
     WaitingGang, all_remedies, break_tie, choose_scale_ups, existing_queue, forecast_starts, obstructions_to,
     outlook_of, queue_tree, quick_remedies, read_gang, read_queues, start_of, waiting_since,
 };
@@ -48,7 +48,7 @@ pub use timers::Timers;
 use std::sync::Arc;
 
 use self::autoscaling::take_choice;
-use self::backlog::Backlog;
+use self::backlog::ReconcileBacklog;
 use self::context::Context;
 use self::extender::{answer_calls, answer_dismissed, awaits_call, handle_calls, put_off_calls};
 use self::feedback::{Feedback, fail_overdue};
@@ -94,7 +94,7 @@ pub struct Scheduler {
     idle: Recheck,
     resized: Resized,
     watches: Watches,
-    backlog: Backlog,
+    backlog: ReconcileBacklog,
     has_recovered_usage: bool,
 }
 
@@ -108,7 +108,7 @@ impl Scheduler {
             idle: Recheck::default(),
             resized: Resized::new(),
             watches: Watches::default(),
-            backlog: Backlog::default(),
+            backlog: ReconcileBacklog::default(),
             has_recovered_usage: false,
         }
     }

@@ -247,7 +247,7 @@ impl Reporter {
                     .map_or(0, |request| request.pods() as usize / PODS_PER_REVIEW);
             self.review(now, gang, scheduler);
         }
-        let events = self.queues.as_mut().map(|queues| queues.survey_if_due(now, scheduler));
+        let events = self.queues.as_mut().map(|queues| queues.scan_if_due(now, scheduler));
         for event in events.into_iter().flatten() {
             self.events.push(event);
         }

@@ -16,7 +16,7 @@ use crate::cache::is_background;
 use crate::client::Client;
 use crate::command::look;
 use crate::config::Config;
-use crate::explain::{self, Event, Namespace, Remark};
+use crate::explain::{self, Event, Namespace, PublishedStatus};
 use crate::model::{HashMap, Name, Time};
 use crate::scheduler::{Input, Watches};
 use crate::watch::{BACKLOG, Feed, Follower, Observation, Reader, Update};
@@ -24,7 +24,7 @@ use crate::watch::{BACKLOG, Feed, Follower, Observation, Reader, Update};
 pub struct View {
     pub config: Config,
     pub rights: Rights,
-    objects: DashMap<(Kind, ObjectKey), (Object, Option<Remark>), foldhash::fast::RandomState>,
+    objects: DashMap<(Kind, ObjectKey), (Object, Option<PublishedStatus>), foldhash::fast::RandomState>,
     /// Tutti's own, which have the places and estimates.
     events: DashMap<ObjectKey, Event, foldhash::fast::RandomState>,
     /// It is sent anew with every change.
@@ -39,18 +39,18 @@ pub struct State {
     pub are_events_forbidden: bool,
 }
 
-struct Seen(Input, Option<Remark>);
+struct InputWithStatus(Input, Option<PublishedStatus>);
 
-impl From<Input> for Seen {
-    fn from(input: Input) -> Seen {
-        Seen(input, None)
+impl From<Input> for InputWithStatus {
+    fn from(input: Input) -> InputWithStatus {
+        InputWithStatus(input, None)
     }
 }
 
-impl Observation for Seen {
-    fn of(object: Object, json: &str) -> Seen {
-        let remark = Remark::on(&object, json);
-        Seen(Input::Applied(object), remark)
+impl Observation for InputWithStatus {
+    fn of(object: Object, json: &str) -> InputWithStatus {
+        let remark = PublishedStatus::on(&object, json);
+        InputWithStatus(Input::Applied(object), remark)
     }
 }
 
@@ -87,7 +87,7 @@ impl View {
     }
 
     pub async fn follow_objects(self: Arc<Self>, client: Client) {
-        let mut feed = Feed::<Seen>::of_kinds(&client, &self.rights.kinds, self.rights.namespace.as_deref());
+        let mut feed = Feed::<InputWithStatus>::of_kinds(&client, &self.rights.kinds, self.rights.namespace.as_deref());
         let mut watches = Watches::default();
         while let Some(batch) = feed.batches.recv().await {
             batch.into_iter().for_each(|seen| self.take(seen, &mut watches));
@@ -99,7 +99,7 @@ impl View {
         }
     }
 
-    fn take(&self, Seen(input, remark): Seen, watches: &mut Watches) {
+    fn take(&self, InputWithStatus(input, remark): InputWithStatus, watches: &mut Watches) {
         match input {
             Input::Applied(object) => {
                 watches.saw(object.kind(), &object.meta.key);
@@ -166,7 +166,7 @@ impl View {
             (None, _) => true,
         };
         let wanted = self.objects.iter().filter(|entry| kinds.contains(&entry.key().0) && is_wanted(&entry.value().0));
-        let mut objects: Vec<(Object, Option<Remark>)> = wanted.map(|entry| entry.value().clone()).collect();
+        let mut objects: Vec<(Object, Option<PublishedStatus>)> = wanted.map(|entry| entry.value().clone()).collect();
         // A pod that comes after its owners is taken in only once.
         objects.sort_unstable_by(|(a, _), (b, _)| {
             (a.kind() == Kind::Pod).cmp(&(b.kind() == Kind::Pod)).then_with(|| a.meta.key.name.cmp(&b.meta.key.name))

@@ -58,7 +58,7 @@ impl<T: Observation> Watcher<T> {
     }
 
     async fn present(&self) -> Result<Position, RequestError> {
-        page(&self.client, &self.path, &Position::default(), 1, self.detail(), |_| ()).await
+        page(&self.client, &self.path, &Position::default(), 1, self.fields(), |_| ()).await
     }
 
     /// The watch of a quiet kind can take seconds to reach `goal`, or with an old etcd for ever. So a list runs beside

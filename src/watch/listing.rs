@@ -44,17 +44,17 @@ impl Position {
 
 /// What is wanted of each object.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum WantedFields {
     Whole,
     /// For pods: only the fields that a scheduler reads, which the API server can send as protobuf.
     Slim,
 }
 
-impl Detail {
+impl WantedFields {
     pub(super) async fn get(self, client: &Client, path: &str) -> Result<Response<Body>, RequestError> {
         match self {
-            Detail::Whole => client.get(path).await,
-            Detail::Slim => client.get_as_protobuf(path).await,
+            WantedFields::Whole => client.get(path).await,
+            WantedFields::Slim => client.get_as_protobuf(path).await,
         }
     }
 }
@@ -65,20 +65,20 @@ pub(super) async fn page(
     path: &str,
     position: &Position,
     limit: u32,
-    detail: Detail,
+    fields: WantedFields,
     each: impl FnMut(&RawValue),
 ) -> Result<Position, RequestError> {
     let mut params = ListParams::default().limit(limit);
     params.continue_token = Some(position.r#continue.clone()).filter(|token| !token.is_empty());
     // To begin the list again would answer a plea for less load with more.
-    read_list(client, path, &params, if position.is_end() { 1 } else { TRIES_PER_PAGE }, detail, each).await
+    read_list(client, path, &params, if position.is_end() { 1 } else { TRIES_PER_PAGE }, fields, each).await
 }
 
 /// How far the API server's cache of a collection has come. That is mostly the version of the last change to it, where
 /// a page has the version of the last change to anything.
 pub(super) async fn cached_version(client: &Client, path: &str) -> Result<Name, RequestError> {
     let no_object = ListParams::default().match_any().fields("metadata.name=-");
-    Ok(read_list(client, path, &no_object, 1, Detail::Whole, |_| ()).await?.resource_version)
+    Ok(read_list(client, path, &no_object, 1, WantedFields::Whole, |_| ()).await?.resource_version)
 }
 
 async fn read_list(
@@ -86,11 +86,11 @@ async fn read_list(
     path: &str,
     params: &ListParams,
     tries: u32,
-    detail: Detail,
+    fields: WantedFields,
     each: impl FnMut(&RawValue),
 ) -> Result<Position, RequestError> {
     let request = kube::core::Request::new(path).list(params).map_err(RequestError::lost)?;
-    let fetch = || async { json_of(detail.get(client, &request.uri().to_string()).await?).await };
+    let fetch = || async { json_of(fields.get(client, &request.uri().to_string()).await?).await };
     let mut tries_left = tries - 1;
     let body = loop {
         match timeout(PAGE_TIMEOUT, fetch()).await.map_err(RequestError::lost)? {
@@ -166,7 +166,7 @@ pub async fn try_listing(client: &Client, kind: Kind, namespace: Option<&str>) -
 
 async fn sample(client: &Client, paths: Vec<String>) -> (String, Result<Position, RequestError>) {
     first_served(client, paths, |path| async move {
-        page(client, &path, &Position::default(), 1, Detail::Whole, |_| ()).await
+        page(client, &path, &Position::default(), 1, WantedFields::Whole, |_| ()).await
     })
     .await
 }
@@ -189,7 +189,7 @@ pub async fn each_manifest(
     let mut position = Position::default();
     loop {
         let read = |item: &RawValue| serde_json::from_str(item.get()).into_iter().for_each(&mut each);
-        position = page(client, &path, &position, PAGE_SIZE, Detail::Whole, read).await?;
+        position = page(client, &path, &position, PAGE_SIZE, WantedFields::Whole, read).await?;
         if position.is_end() {
             return Ok(());
         }

@@ -31,7 +31,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::catch_up::has_reached;
-use self::listing::{Detail, PAGE_SIZE, Position, first_served, is_absent, page, paths_of};
+use self::listing::{PAGE_SIZE, Position, WantedFields, first_served, is_absent, page, paths_of};
 use self::stream::{Event, Frames, Lines};
 use crate::api::{Body, Kind, Object, Undecodable, decode};
 use crate::client::{Client, RequestError, is_protobuf};
@@ -49,13 +49,13 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(5);
 
 /// What a watch sends. The scheduler wants only its input, and other readers take more from the object's JSON.
 pub trait Observation: From<Input> + Send + 'static {
-    const OF_PODS: Detail = Detail::Whole;
+    const OF_PODS: WantedFields = WantedFields::Whole;
 
     fn of(object: Object, json: &str) -> Self;
 }
 
 impl Observation for Input {
-    const OF_PODS: Detail = Detail::Slim;
+    const OF_PODS: WantedFields = WantedFields::Slim;
 
     fn of(object: Object, _: &str) -> Input {
         Input::Applied(object)
@@ -191,11 +191,11 @@ impl<T: Observation> Watcher<T> {
     }
 
     async fn read_page(&self, path: &str, position: &Position, inputs: &mut Vec<T>) -> Result<Position, RequestError> {
-        page(&self.client, path, position, PAGE_SIZE, self.detail(), |item| inputs.push(self.read(path, item).0)).await
+        page(&self.client, path, position, PAGE_SIZE, self.fields(), |item| inputs.push(self.read(path, item).0)).await
     }
 
-    fn detail(&self) -> Detail {
-        if self.kind == Kind::Pod { T::OF_PODS } else { Detail::Whole }
+    fn fields(&self) -> WantedFields {
+        if self.kind == Kind::Pod { T::OF_PODS } else { WantedFields::Whole }
     }
 
     /// Gives the error after which only a list helps.
@@ -255,7 +255,7 @@ impl<T: Observation> Watcher<T> {
         let params = WatchParams::default().timeout(seconds);
         let request = kube::core::Request::new(&self.path).watch(&params, version).map_err(RequestError::lost)?;
         let path = request.uri().to_string();
-        let response = timeout(SILENCE, self.detail().get(&self.client, &path)).await.map_err(RequestError::lost)??;
+        let response = timeout(SILENCE, self.fields().get(&self.client, &path)).await.map_err(RequestError::lost)??;
         let mut frames = is_protobuf(&response).then(Frames::default);
         let is_current = || goal.is_none().then(|| self.client.metrics.watch_is_current(self.kind));
         is_current();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::feed::{Source, Update};
 use super::line::{Line, What};
-use super::observed::{Identity, ObservedObject, PodState, Remark, State, Suspension, Topic, Why};
+use super::observed::{Identity, ObservedEvent, ObservedObject, PodState, State, Suspension, Topic, Why};
 use crate::model::{Name, Selector, Time};
 
 pub struct Journal {
@@ -14,7 +14,7 @@ pub struct Journal {
     pods: BTreeMap<Name, LastReported>,
     jobs: BTreeMap<Name, SuspendedJob>,
     /// The latest Event on each topic, with its UID.
-    remarks: BTreeMap<Topic, (Name, Remark)>,
+    remarks: BTreeMap<Topic, (Name, ObservedEvent)>,
     lines: Vec<Line>,
 }
 
@@ -127,7 +127,7 @@ impl Journal {
         self.jobs.insert(job.identity.uid.clone(), job);
     }
 
-    fn see_remark(&mut self, uid: Name, remark: Remark) {
+    fn see_remark(&mut self, uid: Name, remark: ObservedEvent) {
         let is_outdated = self.remarks.get(&remark.about).is_some_and(|(_, latest)| latest.order > remark.order);
         if is_outdated || remark.about == Topic::Other {
             return;
@@ -139,7 +139,7 @@ impl Journal {
 }
 
 impl SuspendedJob {
-    fn hear(&mut self, remark: &Remark) -> Option<Line> {
+    fn hear(&mut self, remark: &ObservedEvent) -> Option<Line> {
         // A JobSet is known by its name alone, which an earlier one may have had.
         let why =
             remark.why.clone().filter(|why| why.since >= Some(self.identity.created) && self.told.is_news(why))?;

@@ -29,7 +29,7 @@ pub enum State {
     Pod(PodState),
     /// `None` unless it is suspended and has work left.
     Job(Option<Suspension>),
-    Event(Remark),
+    Event(ObservedEvent),
 }
 
 pub struct PodState {
@@ -50,7 +50,7 @@ pub struct Suspension {
 }
 
 /// One of Tutti's Events.
-pub struct Remark {
+pub struct ObservedEvent {
     pub about: Topic,
     /// `None` if it is good news.
     pub why: Option<Why>,
@@ -105,7 +105,7 @@ impl ObservedObject {
         let state = match source {
             Source::Pods => State::Pod(PodState::of(object)),
             Source::Jobs => State::Job(Suspension::of(object)),
-            Source::Events => State::Event(Remark::of(object)),
+            Source::Events => State::Event(ObservedEvent::of(object)),
         };
         ObservedObject { identity, state }
     }
@@ -170,8 +170,8 @@ impl Suspension {
     }
 }
 
-impl Remark {
-    fn of(event: &Value) -> Remark {
+impl ObservedEvent {
+    fn of(event: &Value) -> ObservedEvent {
         let object = &event["involvedObject"];
         let since = time(&event["lastTimestamp"]);
         let about = match text(&object["kind"]) {
@@ -182,6 +182,10 @@ impl Remark {
             _ => Topic::Other,
         };
         let version = text(&event["metadata"]["resourceVersion"]).parse().unwrap_or_default();
-        Remark { about, why: (event["type"] == "Warning").then(|| Why::of(event, since)), order: (since, version) }
+        ObservedEvent {
+            about,
+            why: (event["type"] == "Warning").then(|| Why::of(event, since)),
+            order: (since, version),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! What is in a hero's way, and what would remove it.
 
 use super::HeroRequest;
-use super::candidates::{DonorPolicy, Pass, Suspects};
+use super::candidates::{CandidateScope, DonorPolicy, Pass};
 use super::donors::{Donors, donors_for, queues_named};
 use super::floors::flavors_below;
 use super::nominal::{Entitlement, entitlements_of};
@@ -91,7 +91,7 @@ pub fn beyond_donors(state: &State, request: &HeroRequest<'_>, donors: &Donors, 
 pub fn blockage(state: &mut State, request: &HeroRequest<'_>, gang: GangId, assignment: &FlavorAssignment) -> Reason {
     let pod_sets = &assignment.pod_sets;
     let donors = donors_for(state, request, &pod_sets.sets[0].shape.rules, &pod_sets.total());
-    let mut search = DonorPolicy::search(state, &donors, request, &Suspects::All);
+    let mut search = DonorPolicy::search(state, &donors, request, &CandidateScope::All);
     search.policy.pass = Pass::Anyone;
     search.policy.heeds_floors = false;
     let wholes = if request.may_evict { search.wholes() } else { Vec::new() };

@@ -50,19 +50,19 @@ pub struct NodeVictim {
 }
 
 /// The gangs that a search has to look at.
-pub enum Suspects {
+pub enum CandidateScope {
     Nobody,
     /// Those that have some of the main resource, and those on these nodes, where another resource may be short.
     UsersOfMainOrOn(FixedBitSet),
     All,
 }
 
-impl Suspects {
+impl CandidateScope {
     /// In most clusters, most gangs have no accelerator and are in no hero's way.
-    pub fn for_places(state: &State, donors: &Donors, fit_bound: &FitBound) -> Suspects {
+    pub fn for_places(state: &State, donors: &Donors, fit_bound: &FitBound) -> CandidateScope {
         let request = match &fit_bound.wants[..] {
             [want] if fit_bound.is_exact && want.request.get(donors.main) > 0 => &want.request,
-            _ => return Suspects::All,
+            _ => return CandidateScope::All,
         };
         let mut tight = FixedBitSet::with_capacity(state.cluster.slots());
         for (id, _) in state.cluster.nodes() {
@@ -71,15 +71,15 @@ impl Suspects {
             let mut others = request.positive().filter(|(resource, _)| *resource != donors.main);
             tight.set(id.slot(), others.any(|(resource, each)| node.free.get(resource) < each.saturating_mul(most)));
         }
-        Suspects::UsersOfMainOrOn(tight)
+        CandidateScope::UsersOfMainOrOn(tight)
     }
 
     fn include(&self, allocation: &Allocation, donors: &Donors) -> bool {
         match self {
-            Suspects::UsersOfMainOrOn(tight) => {
+            CandidateScope::UsersOfMainOrOn(tight) => {
                 allocation.load.request.get(donors.main) > 0 || tight.contains(allocation.node.slot())
             }
-            other => matches!(other, Suspects::All),
+            other => matches!(other, CandidateScope::All),
         }
     }
 }
@@ -136,7 +136,7 @@ impl<'a> DonorPolicy<'a> {
         state: &'a mut State,
         donors: &'a Donors,
         request: &HeroRequest<'_>,
-        suspects: &Suspects,
+        scope: &CandidateScope,
     ) -> HeroSearch<'a> {
         let mut policy = DonorPolicy {
             donors,
@@ -152,7 +152,7 @@ impl<'a> DonorPolicy<'a> {
         let (mut units, mut ending) = (Vec::new(), Vec::new());
         let room = state.reservations.of_policy(request.name);
         let places: HashMap<_, _> = donors.list.iter().zip(0..).map(|(donor, place)| (donor.queue, place)).collect();
-        let gangs = if matches!(suspects, Suspects::Nobody) { None } else { Some(&state.admitted.all) };
+        let gangs = if matches!(scope, CandidateScope::Nobody) { None } else { Some(&state.admitted.all) };
         for (gang, admitted) in gangs.into_iter().flatten() {
             let Some((queue, terms)) = admitted.queue.zip(admitted.terms.as_ref()) else { continue };
             let Some(&donor) = places.get(&queue).filter(|_| terms.hero.is_none()) else { continue };
@@ -163,7 +163,7 @@ impl<'a> DonorPolicy<'a> {
                 continue;
             } else if request.at > state.now && staying().all(ends_in_time) {
                 ending.push((!staying().any(|allocation| room.has(allocation.node)), gang, donor));
-            } else if state.allocations_of(gang).any(|allocation| suspects.include(allocation, donors))
+            } else if state.allocations_of(gang).any(|allocation| scope.include(allocation, donors))
                 && !(terms.immune || request.only_waits && staying().any(|allocation| allocation.is_long_running))
             {
                 add_units(

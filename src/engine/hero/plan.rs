@@ -1,7 +1,7 @@
 //! A whole plan: the waiting gang's place, the room of missing members, and the spares.
 
 use super::blocked::blockage;
-use super::candidates::{DonorPolicy, HeroSearch, Pass, Suspects, victims_of};
+use super::candidates::{CandidateScope, DonorPolicy, HeroSearch, Pass, victims_of};
 use super::cuts::{Cuts, cuts_for};
 use super::donors::{Donors, donors_for, donors_of_nodes};
 use super::reclaim::plan_reclaims;
@@ -174,9 +174,12 @@ fn plan_assignment(state: &mut State, request: &HeroRequest<'_>, assignment: &Fl
         draft.give(&mut tx, rooms);
         return Some(complete_without_victims(draft, &mut tx, &donors));
     }
-    let suspects =
-        if draft.allocated.is_empty() { Suspects::for_places(&tx, &donors, &fit_bound) } else { Suspects::All };
-    let mut search = DonorPolicy::search(&mut tx, &donors, request, &suspects);
+    let scope = if draft.allocated.is_empty() {
+        CandidateScope::for_places(&tx, &donors, &fit_bound)
+    } else {
+        CandidateScope::All
+    };
+    let mut search = DonorPolicy::search(&mut tx, &donors, request, &scope);
     let unopposed = is_later.then(|| place(&mut search.tx)).flatten();
     let (units, rooms) = unopposed.map(|rooms| (Vec::new(), rooms)).or_else(|| {
         in_passes(&mut search, request, |search| search_without_backfilled(search, pod_sets, &fit_bound, &place))
@@ -218,8 +221,8 @@ fn complete_without_victims(draft: Draft<'_>, state: &mut State, donors: &Donors
     let request = draft.request;
     let has_vacancy = state.heroes.get(request.name).is_some_and(|group| group.size > draft.pods());
     let is_done = !has_vacancy && request.policy.spares == 0 && request.at <= state.now;
-    let suspects = if is_done { Suspects::Nobody } else { Suspects::All };
-    complete(draft, &mut DonorPolicy::search(state, donors, request, &suspects), donors)
+    let scope = if is_done { CandidateScope::Nobody } else { CandidateScope::All };
+    complete(draft, &mut DonorPolicy::search(state, donors, request, &scope), donors)
 }
 
 fn complete(mut draft: Draft<'_>, search: &mut HeroSearch<'_>, donors: &Donors) -> HeroPlan {

@@ -5,10 +5,10 @@
 
 mod objects;
 mod runs;
-mod sighting;
+mod watched;
 mod workloads;
 
-pub use sighting::Sighting;
+pub use watched::WatchedChange;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use rusqlite::{ErrorCode, params};
 
 use self::objects::Objects;
 use self::runs::Runs;
-use self::sighting::Details;
+use self::watched::RecordedFields;
 use self::workloads::Workloads;
 use super::Record;
 use super::file::problem_of;
@@ -54,13 +54,13 @@ pub struct Recorder {
 
 /// When something happened that the recorder has just learnt of.
 #[derive(Clone, Copy)]
-struct Moment {
+struct ChangeTime {
     now: Time,
     /// Set if it may have happened at any time since then.
     blind_since: Option<Time>,
 }
 
-impl Moment {
+impl ChangeTime {
     /// For an end that the cluster doesn't date. Time that nobody saw is charged to nobody.
     fn end(self) -> Time {
         self.blind_since.unwrap_or(self.now)
@@ -113,8 +113,8 @@ impl Recorder {
         self.has_news
     }
 
-    pub fn observe(&mut self, now: Time, sightings: impl IntoIterator<Item = Sighting>) -> Result<(), InputError> {
-        for Sighting { input, details } in sightings {
+    pub fn observe(&mut self, now: Time, changes: impl IntoIterator<Item = WatchedChange>) -> Result<(), InputError> {
+        for WatchedChange { input, details } in changes {
             // Nothing may leave the cache before it is written down.
             if !matches!(input, Input::Applied(_)) {
                 self.write(now)?;
@@ -139,16 +139,16 @@ impl Recorder {
         self.write(now)
     }
 
-    fn apply(&mut self, object: Object, details: Details) {
+    fn apply(&mut self, object: Object, details: RecordedFields) {
         let (kind, meta) = (object.kind(), &object.meta);
         self.watches.saw(kind, &meta.key);
         if kind == Kind::Namespace && meta.key.name == FIRST_NAMESPACE {
             self.cluster = Some(meta.uid.clone());
         }
         match details {
-            Details::None => {}
-            Details::BoundPod(pod) => self.runs.note(&meta.uid, pod),
-            Details::Manifest(manifest) => self.objects.set(kind, &meta.key, Some(manifest.to_string())),
+            RecordedFields::None => {}
+            RecordedFields::BoundPod(pod) => self.runs.note(&meta.uid, pod),
+            RecordedFields::Manifest(manifest) => self.objects.set(kind, &meta.key, Some(manifest.to_string())),
         }
         self.cache.apply(object);
     }
@@ -168,7 +168,7 @@ impl Recorder {
         let now = now.max(self.last_seen.unwrap_or(now));
         let before = self.record.db.total_changes();
         let written = match self.gap.take() {
-            None => self.write_changes(Moment { now, blind_since: None }),
+            None => self.write_changes(ChangeTime { now, blind_since: None }),
             Some(cause) => {
                 self.check_cluster()?;
                 self.write_after_gap(now, cause)
@@ -196,14 +196,14 @@ impl Recorder {
                 self.record.execute("INSERT INTO record VALUES (?1, ?2, ?2)", params![self.cluster.as_deref(), now])
             }
         }?;
-        let moment = Moment { now, blind_since: self.last_seen.or(Some(now)) };
+        let moment = ChangeTime { now, blind_since: self.last_seen.or(Some(now)) };
         self.write_changes(moment)?;
         self.runs.close_vanished(&self.record, moment)?;
         self.workloads.close_vanished(&self.record, moment)?;
         self.objects.close_vanished(&self.record, moment)
     }
 
-    fn write_changes(&mut self, moment: Moment) -> rusqlite::Result<()> {
+    fn write_changes(&mut self, moment: ChangeTime) -> rusqlite::Result<()> {
         let Recorder { record, cache, workloads, runs, objects, .. } = self;
         loop {
             cache.devices.begin_step();

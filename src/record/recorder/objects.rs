@@ -3,8 +3,8 @@
 use rusqlite::params;
 use serde_json::Value;
 
-use super::Moment;
-use super::sighting::VERSIONED_KINDS;
+use super::ChangeTime;
+use super::watched::VERSIONED_KINDS;
 use crate::api::json::set_field;
 use crate::api::{Kind, ObjectKey};
 use crate::cache::Cache;
@@ -48,7 +48,7 @@ impl Objects {
         self.changed.insert((kind, key));
     }
 
-    pub fn write(&mut self, record: &Record, cache: &Cache, moment: Moment) -> rusqlite::Result<()> {
+    pub fn write(&mut self, record: &Record, cache: &Cache, moment: ChangeTime) -> rusqlite::Result<()> {
         for key @ (kind, ObjectKey { namespace, name }) in &std::mem::take(&mut self.changed) {
             let with_cards = |manifest: &String| with_cards(cache, *kind, name, manifest).unwrap_or(manifest.clone());
             let manifest = self.present.get(key).map(with_cards);
@@ -70,13 +70,13 @@ impl Objects {
     }
 
     /// Those that an earlier recorder saw last.
-    pub fn close_vanished(&mut self, record: &Record, moment: Moment) -> rusqlite::Result<()> {
+    pub fn close_vanished(&mut self, record: &Record, moment: ChangeTime) -> rusqlite::Result<()> {
         let mut vanished = self.open.extract_if(|key, _| !self.present.contains_key(key));
         vanished.try_for_each(|(_, (id, _))| close(record, id, moment))
     }
 }
 
-fn close(record: &Record, id: i64, moment: Moment) -> rusqlite::Result<()> {
+fn close(record: &Record, id: i64, moment: ChangeTime) -> rusqlite::Result<()> {
     record.execute("UPDATE objects SET until = ? WHERE id = ?", params![moment.now, id])
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use rusqlite::params;
 use serde_json::{Value, json};
 
-use super::Moment;
-use super::sighting::BoundPod;
+use super::ChangeTime;
+use super::watched::BoundPod;
 use super::workloads::{Row, Workloads, quantities};
 use crate::api::Phase;
 use crate::api::json::set_field;
@@ -20,13 +20,13 @@ const WATCH_LAG: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Runs {
     /// By UID, for every pod in the cache.
-    pods: HashMap<Name, Tracked>,
+    pods: HashMap<Name, TrackedPod>,
     /// The runs whose pods have just been deleted for no known cause.
     deleted: HashMap<GangId, Vec<(Run, Time)>>,
 }
 
 #[derive(Default)]
-struct Tracked {
+struct TrackedPod {
     gang: Option<GangId>,
     details: BoundPod,
     run: Option<Run>,
@@ -57,7 +57,7 @@ impl Runs {
         cache: &Cache,
         workloads: &mut Workloads,
         id: PodId,
-        moment: Moment,
+        moment: ChangeTime,
     ) -> rusqlite::Result<()> {
         let Some(entry) = cache.pod(id) else { return Ok(()) };
         let pod = self.pods.entry(entry.meta.uid.clone()).or_default();
@@ -95,7 +95,7 @@ impl Runs {
         cache: &Cache,
         workloads: &mut Workloads,
         entry: &PodEntry,
-        moment: Moment,
+        moment: ChangeTime,
     ) -> rusqlite::Result<()> {
         let pod = self.pods.get_mut(&entry.meta.uid).filter(|pod| !pod.is_over);
         if let Some((pod, row)) = pod.zip(workloads.of(entry.gang)) {
@@ -108,8 +108,8 @@ impl Runs {
         Ok(())
     }
 
-    fn close(&mut self, record: &Record, row: &mut Row, entry: &PodEntry, moment: Moment) -> rusqlite::Result<()> {
-        let Some(Tracked { run: Some(run), details, is_over, .. }) = self.pods.get_mut(&entry.meta.uid) else {
+    fn close(&mut self, record: &Record, row: &mut Row, entry: &PodEntry, moment: ChangeTime) -> rusqlite::Result<()> {
+        let Some(TrackedPod { run: Some(run), details, is_over, .. }) = self.pods.get_mut(&entry.meta.uid) else {
             return Ok(());
         };
         *is_over = true;
@@ -138,7 +138,7 @@ impl Runs {
         cache: &Cache,
         workloads: &mut Workloads,
         gang: GangId,
-        moment: Moment,
+        moment: ChangeTime,
     ) -> rusqlite::Result<()> {
         if cache.gang(gang).is_none_or(|gang| gang.is_empty()) {
             self.deleted.remove(&gang);
@@ -154,7 +154,7 @@ impl Runs {
     }
 
     /// Those that an earlier recorder saw last.
-    pub fn close_vanished(&self, record: &Record, moment: Moment) -> rusqlite::Result<()> {
+    pub fn close_vanished(&self, record: &Record, moment: ChangeTime) -> rusqlite::Result<()> {
         let present: HashSet<i64> = self.pods.values().filter_map(|pod| Some(pod.run.as_ref()?.id)).collect();
         let open = record.rows("SELECT id FROM runs WHERE ended IS NULL", [], |row| row.get::<_, i64>(0))?;
         open.into_iter().filter(|id| !present.contains(id)).try_for_each(|id| {
@@ -173,7 +173,7 @@ fn suspension_of(cache: &Cache, gang: GangId) -> Option<&'static str> {
     Some(owner.suspended_for.map_or("Suspended", EvictionCause::as_str))
 }
 
-impl Tracked {
+impl TrackedPod {
     /// Finds the pod's run, or begins it.
     fn open(
         &mut self,
@@ -181,7 +181,7 @@ impl Tracked {
         cache: &Cache,
         row: &mut Row,
         entry: &PodEntry,
-        moment: Moment,
+        moment: ChangeTime,
     ) -> rusqlite::Result<()> {
         let known = "SELECT id, started, gpus, lost_since IS NOT NULL, ended IS NOT NULL FROM runs WHERE pod_uid = ?";
         let known = record.row(known, [entry.meta.uid.as_str()], |row| {
@@ -230,7 +230,7 @@ impl Tracked {
         cache: &Cache,
         row: &mut Row,
         entry: &PodEntry,
-        moment: Moment,
+        moment: ChangeTime,
     ) -> rusqlite::Result<()> {
         let Some(run) = self.run.as_mut().filter(|run| !run.is_evicted) else { return Ok(()) };
         let is_deleted = entry.pod.terminating || !entry.pod.has_ended();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::params;
 use serde_json::Value;
 
-use super::Moment;
+use super::ChangeTime;
 use crate::api::{Kind, Meta, WorkloadKey};
 use crate::cache::{
     Cache, Demand, Gang, Stage, backfill_terms, charged_queue, demand_of, gang_priority, is_background, pods_due,
@@ -62,7 +62,7 @@ impl Workloads {
     }
 
     /// Makes sure that the gang has a row, and that the row says what the gang is. Call it before its runs are written.
-    pub fn describe(&mut self, record: &Record, cache: &Cache, id: GangId, moment: Moment) -> rusqlite::Result<()> {
+    pub fn describe(&mut self, record: &Record, cache: &Cache, id: GangId, moment: ChangeTime) -> rusqlite::Result<()> {
         let Some(gang) = cache.gang(id) else { return Ok(()) };
         let owner = owner_of(cache, gang);
         let mut known = match self.0.remove(&id) {
@@ -85,7 +85,7 @@ impl Workloads {
     }
 
     /// Notes that the gang has started or ended. Call it after its runs are written.
-    pub fn settle(&mut self, record: &Record, cache: &Cache, id: GangId, moment: Moment) -> rusqlite::Result<()> {
+    pub fn settle(&mut self, record: &Record, cache: &Cache, id: GangId, moment: ChangeTime) -> rusqlite::Result<()> {
         let Some((gang, row)) = cache.gang(id).zip(self.0.get_mut(&id)).filter(|(_, row)| !row.has_ended) else {
             return Ok(());
         };
@@ -105,7 +105,7 @@ impl Workloads {
     }
 
     /// Those that an earlier recorder saw last.
-    pub fn close_vanished(&self, record: &Record, moment: Moment) -> rusqlite::Result<()> {
+    pub fn close_vanished(&self, record: &Record, moment: ChangeTime) -> rusqlite::Result<()> {
         let present: HashSet<i64> = self.0.values().map(|row| row.id).collect();
         let open = record.rows("SELECT id FROM workloads WHERE ended IS NULL", [], |row| row.get(0))?;
         let mut vanished = open.into_iter().filter(|id| !present.contains(id));
@@ -175,7 +175,7 @@ impl Row {
         }
     }
 
-    fn insert(record: &Record, cache: &Cache, gang: &Gang, moment: Moment) -> rusqlite::Result<Row> {
+    fn insert(record: &Record, cache: &Cache, gang: &Gang, moment: ChangeTime) -> rusqlite::Result<Row> {
         let of_pods =
             cache.members(gang).filter(|(_, entry)| entry.is_live()).map(|(_, entry)| entry.meta.created).min();
         let created = of_pods.or(cache.members(gang).map(|(_, entry)| entry.meta.created).min());
@@ -202,7 +202,7 @@ impl Row {
         has_new_owner || self.has_ended && gang.tally.sum(&Stage::LIVE) > 0
     }
 
-    fn update(&mut self, record: &Record, cache: &Cache, gang: &Gang, moment: Moment) -> rusqlite::Result<()> {
+    fn update(&mut self, record: &Record, cache: &Cache, gang: &Gang, moment: ChangeTime) -> rusqlite::Result<()> {
         let has_owner = self.owner.as_ref().is_some_and(|(kind, meta)| match kind.is_workload() {
             true => cache.workload(&WorkloadKey { kind: *kind, key: meta.key.clone() }).is_some(),
             false => cache.owner(gang).is_some(),
@@ -316,7 +316,7 @@ impl Row {
         Ok(true)
     }
 
-    fn end(&self, record: &Record, moment: Moment) -> rusqlite::Result<()> {
+    fn end(&self, record: &Record, moment: ChangeTime) -> rusqlite::Result<()> {
         if self.has_ended {
             return Ok(());
         }

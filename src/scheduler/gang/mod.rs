@@ -76,7 +76,7 @@ use crate::cache::{
     replica_of, set_admitted_to,
 };
 use crate::messages::Reason;
-use crate::model::{GangId, Name, PodId, Sparse, Time, blank};
+use crate::model::{GangId, Name, PodId, Sparse, Time, static_default};
 
 pub use evictions::{
     evict_instead_of_suspending, evict_singly, evict_unmarked, eviction_refused, leave_to_job, release,
@@ -109,7 +109,7 @@ pub struct Lifecycle {
     replica: Option<Box<(WorkloadKey, u32)>>,
 }
 
-blank!(Hold, Binds, GangTimeout, Backoff, Rejections, RunLimits, Backfill, Wait);
+static_default!(Hold, Binds, GangTimeout, Backoff, Rejections, RunLimits, Backfill, Wait);
 
 impl Lifecycle {
     pub fn is_evicting(&self) -> bool {

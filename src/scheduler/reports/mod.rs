@@ -2,8 +2,8 @@
 
 mod census;
 mod outlook;
+mod queue_scan;
 mod reasons;
-mod survey;
 mod tree;
 
 pub use census::{
@@ -12,8 +12,8 @@ pub use census::{
 pub use outlook::{
     all_remedies, break_tie, choose_scale_ups, forecast_starts, obstructions_to, outlook_of, quick_remedies, start_of,
 };
+pub use queue_scan::QueueScan;
 pub use reasons::first_reason;
-pub use survey::Survey;
 pub use tree::{Branch, queue_tree};
 
 use std::cmp::Reverse;
@@ -91,9 +91,9 @@ impl GangCounts {
 impl Scheduler {
     /// It costs a pass over all gangs.
     pub fn queue_reports(&mut self) -> QueueReports {
-        let mut survey = Survey::begin(self);
-        survey.advance(self, usize::MAX);
-        survey.finish(self)
+        let mut scan = QueueScan::begin(self);
+        scan.advance(self, usize::MAX);
+        scan.finish(self)
     }
 
     /// The pending gangs, in the order of their ranks.

@@ -1,7 +1,7 @@
 //! Keeps the status of ClusterQueues, LocalQueues, Cohorts and Volcano Queues true.
 //!
-//! After a change, a survey compares every queue with its status. Each object has at most one write that is due or in
-//! flight, and a later survey replaces one that is still due.
+//! After a change, a scan compares every queue with its status. Each object has at most one write that is due or in
+//! flight, and a later scan replaces one that is still due.
 
 mod donations;
 mod fields;
@@ -21,11 +21,11 @@ use crate::api::{Kind, Meta, ObjectKey, Observed};
 use crate::cache::Cache;
 use crate::model::{Backoff, HashMap, QueueKind, Time, printable};
 use crate::request::{Verb, Write};
-use crate::scheduler::{Health, Input, Outcome, Output, QueueReports, Scheduler, Survey};
+use crate::scheduler::{Health, Input, Outcome, Output, QueueReports, QueueScan, Scheduler};
 
 const KINDS: [Kind; 4] = [Kind::ClusterQueue, Kind::LocalQueue, Kind::Cohort, Kind::VolcanoQueue];
 const SURVEY_EVERY: Duration = Duration::from_secs(1);
-/// A survey passes over all gangs, so with very many of them it comes less often.
+/// A scan passes over all gangs, so with very many of them it comes less often.
 const GAP_PER_GANG: Duration = Duration::from_micros(50);
 const GANGS_PER_CALL: usize = 2_048;
 const WRITE_GAP: Duration = Duration::from_millis(10);
@@ -45,7 +45,7 @@ struct Record {
     fault: Option<String>,
     /// What it was last told that heroes have taken.
     taken: Option<String>,
-    surveyed: u64,
+    scaned: u64,
 }
 
 #[derive(Default)]
@@ -56,9 +56,9 @@ pub struct Queues {
     revision: u64,
     /// When the first write that failed may be tried again.
     retry_at: Option<Time>,
-    under_way: Option<Survey>,
-    surveys: u64,
-    next_survey: Time,
+    under_way: Option<QueueScan>,
+    scans: u64,
+    next_scan: Time,
     next_write: Time,
 }
 
@@ -77,10 +77,10 @@ impl Queues {
     }
 
     pub fn wake_at(&self, scheduler: &Scheduler) -> Option<Time> {
-        self.survey_at(scheduler).into_iter().chain((!self.line.is_empty()).then_some(self.next_write)).min()
+        self.scan_at(scheduler).into_iter().chain((!self.line.is_empty()).then_some(self.next_write)).min()
     }
 
-    fn survey_at(&self, scheduler: &Scheduler) -> Option<Time> {
+    fn scan_at(&self, scheduler: &Scheduler) -> Option<Time> {
         let has_objects = KINDS.iter().any(|&kind| scheduler.cache().all_queueing(kind).next().is_some());
         // With a kind missing from the view, queues would seem to be idle or faulty.
         if !has_objects && self.records.is_empty()
@@ -90,34 +90,34 @@ impl Queues {
         }
         let changed = self.changed || self.revision != scheduler.revision();
         if changed || self.under_way.is_some() {
-            Some(self.next_survey)
+            Some(self.next_scan)
         } else {
-            Some(self.retry_at?.max(self.next_survey))
+            Some(self.retry_at?.max(self.next_scan))
         }
     }
 
     /// Gives the Events for what has no place in a status.
-    pub fn survey_if_due(&mut self, now: Time, scheduler: &mut Scheduler) -> Vec<Event> {
-        if self.survey_at(scheduler).is_none_or(|due| now < due) {
+    pub fn scan_if_due(&mut self, now: Time, scheduler: &mut Scheduler) -> Vec<Event> {
+        if self.scan_at(scheduler).is_none_or(|due| now < due) {
             return Vec::new();
         }
-        let survey = self.under_way.get_or_insert_with(|| {
+        let scan = self.under_way.get_or_insert_with(|| {
             (self.changed, self.revision) = (false, scheduler.revision());
-            Survey::begin(scheduler)
+            QueueScan::begin(scheduler)
         });
-        let is_complete = survey.advance(scheduler, GANGS_PER_CALL);
-        let Some(reports) = self.under_way.take_if(|_| is_complete).map(|survey| survey.finish(scheduler)) else {
+        let is_complete = scan.advance(scheduler, GANGS_PER_CALL);
+        let Some(reports) = self.under_way.take_if(|_| is_complete).map(|scan| scan.finish(scheduler)) else {
             return Vec::new();
         };
-        self.survey(now, &reports, scheduler.cache())
+        self.scan(now, &reports, scheduler.cache())
     }
 
-    fn survey(&mut self, now: Time, reports: &QueueReports, cache: &Cache) -> Vec<Event> {
+    fn scan(&mut self, now: Time, reports: &QueueReports, cache: &Cache) -> Vec<Event> {
         let counts = reports.queues.iter().flat_map(|queue_report| {
             [queue_report.gangs.pending, queue_report.gangs.starting, queue_report.gangs.running]
         });
-        self.next_survey = now + SURVEY_EVERY.max(GAP_PER_GANG * counts.fold(0, u32::saturating_add));
-        self.surveys += 1;
+        self.next_scan = now + SURVEY_EVERY.max(GAP_PER_GANG * counts.fold(0, u32::saturating_add));
+        self.scans += 1;
         self.retry_at = None;
         let find = |kind, key: &ObjectKey| {
             cache.queueing(kind, key).and_then(|(meta, queueing)| Some((meta, queueing.observed()?)))
@@ -155,7 +155,7 @@ impl Queues {
             self.compare(now, Kind::LocalQueue, meta, observed, &fields::of_local_queue(report, observed, now));
         }
         self.records.retain(|_, record| {
-            let exists = record.surveyed == self.surveys;
+            let exists = record.scaned == self.scans;
             record.due.take_if(|_| !exists);
             exists || record.pending
         });
@@ -171,7 +171,7 @@ impl Queues {
             // With the version named, a queue that was closed a moment ago is not opened again.
             body: json!({"metadata": {"uid": meta.uid, "resourceVersion": meta.version}, "status": status}),
         });
-        record.surveyed = self.surveys;
+        record.scaned = self.scans;
         record.due = write.filter(|write| record.sent.as_ref() != Some(write));
         if record.due.is_some() && !record.pending {
             if now < record.backoff.until {
@@ -201,11 +201,11 @@ impl Queues {
     pub fn done(&mut self, now: Time, id: &QueueId, outcome: &Outcome) {
         let Some(record) = self.records.get_mut(id) else { return };
         record.pending = false;
-        // A survey may have found more while this was in flight.
+        // A scan may have found more while this was in flight.
         self.changed |= record.due.is_some();
         let retry_at = match outcome {
             Outcome::Done => return record.backoff.succeed(),
-            // The watch usually brings the newer version at once, and with it a survey.
+            // The watch usually brings the newer version at once, and with it a scan.
             Outcome::Stale => now + FIRST_RETRY,
             Outcome::Unavailable(pause) => {
                 record.backoff.until = now + *pause;

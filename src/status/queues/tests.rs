@@ -46,13 +46,13 @@ impl Desk {
     }
 
     /// A second later.
-    fn survey(&mut self, reports: &QueueReports) -> Vec<Event> {
+    fn scan(&mut self, reports: &QueueReports) -> Vec<Event> {
         self.now = self.now + SURVEY_EVERY;
-        self.queues.survey(self.now, reports, &self.cache)
+        self.queues.scan(self.now, reports, &self.cache)
     }
 
     fn write_for(&mut self, reports: &QueueReports) -> Option<(QueueId, Write)> {
-        self.survey(reports);
+        self.scan(reports);
         self.queues.next_write(self.now)
     }
 }
@@ -88,7 +88,7 @@ fn fields_that_the_crd_drops_are_not_written_for_ever() {
 #[test]
 fn an_object_has_one_pending_write_which_says_the_latest() {
     let mut desk = Desk::with(Kind::VolcanoQueue, json!({}));
-    (1..=3).for_each(|gpus| drop(desk.survey(&using(QueueKind::Volcano, gpus))));
+    (1..=3).for_each(|gpus| drop(desk.scan(&using(QueueKind::Volcano, gpus))));
     let (id, write) = desk.queues.next_write(desk.now).unwrap();
     assert_eq!(write.body["status"]["allocated"]["gpu"], "3");
     assert_eq!(desk.write_for(&using(QueueKind::Volcano, 4)), None);
@@ -144,13 +144,13 @@ fn a_local_queue_is_written_in_the_version_that_is_served() {
 fn a_fault_is_told_once_and_a_queue_that_is_gone_is_forgotten() {
     let (mut desk, mut reports) = (Desk::with(Kind::Cohort, json!({})), using(QueueKind::Cohort, 0));
     reports.queues[0].health = Health { active: false, reason: "CohortCycle", message: "a, b, a".into() };
-    assert_eq!([desk.survey(&reports).len(), desk.survey(&reports).len()], [1, 0]);
-    desk.survey(&QueueReports::default());
+    assert_eq!([desk.scan(&reports).len(), desk.scan(&reports).len()], [1, 0]);
+    desk.scan(&QueueReports::default());
     assert!(desk.queues.records.is_empty());
 }
 
 #[test]
-fn without_queue_objects_there_is_no_survey() {
+fn without_queue_objects_there_is_no_scan() {
     let queues = Queues { changed: true, ..Queues::default() };
     assert_eq!(queues.wake_at(&Scheduler::new(Config::default())), None);
 }
@@ -160,7 +160,7 @@ fn a_donor_has_a_condition_for_as_long_as_a_hero_has_its_quota() {
     let mut desk = Desk::with(Kind::ClusterQueue, json!({"conditions": [{"type": "Other"}]}));
     let mut conditions_after = |version, hero, gpus| {
         desk.gives(QueueKind::ClusterQueue, hero, gpus);
-        assert_eq!(desk.survey(&using(QueueKind::ClusterQueue, 0)).len(), 0);
+        assert_eq!(desk.scan(&using(QueueKind::ClusterQueue, 0)).len(), 0);
         let (id, mut write) = desk.queues.next_write(desk.now).unwrap();
         desk.queues.done(desk.now, &id, &Outcome::Done);
         let conditions = write.body["status"]["conditions"].take();
@@ -189,7 +189,7 @@ fn a_volcano_queue_is_told_once_of_each_change_in_what_is_taken() {
     let mut desk = Desk::with(Kind::VolcanoQueue, json!({}));
     let told = [0, 8, 8, 16, 0, 0].map(|gpus| {
         desk.gives(QueueKind::Volcano, "hero", gpus);
-        let event = desk.survey(&using(QueueKind::Volcano, 0)).pop();
+        let event = desk.scan(&using(QueueKind::Volcano, 0)).pop();
         event.map_or("", |event| event.reason)
     });
     assert_eq!(told, ["", "QuotaTaken", "", "QuotaTaken", "QuotaReturned", ""]);

@@ -61,7 +61,7 @@ fn a_record_has_one_writer_and_one_cluster() {
     story.kill_recorder().create(&namespace("kube-system"));
     let mut recorder = Recorder::open(&story.sim.path(FILE), Config::default()).unwrap();
     let listed = Kind::ALL.iter().map(|kind| Input::Listed(*kind).into());
-    let refusal = recorder.observe(time(70), story.objects.values().map(sighting).chain(listed)).unwrap_err();
+    let refusal = recorder.observe(time(70), story.objects.values().map(watched).chain(listed)).unwrap_err();
     assert!(refusal.problem.starts_with("is the record of another cluster"), "{refusal}");
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tutti::api::{Kind, decode, parse_time};
 use tutti::config::Config;
 use tutti::model::{Time, format_time};
-use tutti::record::{Recorder, Sighting};
+use tutti::record::{Recorder, WatchedChange};
 use tutti::scheduler::Input;
 use tutti::watch::Observation;
 use tutti_testbed::manifests::*;
@@ -43,9 +43,9 @@ fn key_of(object: &Value) -> (Kind, String) {
     (kind, text(&object["metadata"]["name"]).into())
 }
 
-fn sighting(object: &Value) -> Sighting {
+fn watched(object: &Value) -> WatchedChange {
     let json = object.to_string();
-    Sighting::of(decode(key_of(object).0, &json).unwrap(), &json)
+    WatchedChange::of(decode(key_of(object).0, &json).unwrap(), &json)
 }
 
 impl Story {
@@ -76,16 +76,16 @@ impl Story {
 
     fn list(&mut self, kinds: &[Kind]) -> &mut Story {
         for &kind in kinds {
-            let objects = self.objects.iter().filter(|(key, _)| key.0 == kind).map(|(_, object)| sighting(object));
+            let objects = self.objects.iter().filter(|(key, _)| key.0 == kind).map(|(_, object)| watched(object));
             let list = [Input::Relisting(kind).into()].into_iter().chain(objects).chain([Input::Listed(kind).into()]);
             self.tell(list.collect());
         }
         self
     }
 
-    fn tell(&mut self, sightings: Vec<Sighting>) {
+    fn tell(&mut self, changes: Vec<WatchedChange>) {
         if let Some(recorder) = &mut self.recorder {
-            recorder.observe(time(self.minute), sightings).unwrap();
+            recorder.observe(time(self.minute), changes).unwrap();
         }
     }
 
@@ -108,7 +108,7 @@ impl Story {
             if key_of(&object).0.is_namespaced() && object["metadata"]["namespace"].is_null() {
                 object["metadata"]["namespace"] = "default".into();
             }
-            self.tell(vec![sighting(&object)]);
+            self.tell(vec![watched(&object)]);
             self.objects.insert(key_of(&object), object);
         }
         self
@@ -117,8 +117,8 @@ impl Story {
     fn patch(&mut self, kind: Kind, name: &str, patch: Value) -> &mut Story {
         let object = self.objects.get_mut(&(kind, name.into())).unwrap();
         merge(object, &patch);
-        let sighting = sighting(object);
-        self.tell(vec![sighting]);
+        let watched = watched(object);
+        self.tell(vec![watched]);
         self
     }
 

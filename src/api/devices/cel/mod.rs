@@ -18,7 +18,7 @@ mod syntax;
 mod tests;
 mod values;
 
-use self::reads::{Reads, Seen};
+use self::reads::{DeviceAsRead, Reads};
 use self::runtime::Program;
 use crate::model::{Amount, Attribute, HashMap, Name};
 
@@ -61,9 +61,9 @@ fn shorten(text: &str) -> String {
 pub struct CelSelector {
     program: Program,
     reads: Reads,
-    memo: HashMap<Seen, Result<bool, SelectorError>>,
+    memo: HashMap<DeviceAsRead, Result<bool, SelectorError>>,
     /// Kept for its buffers.
-    seen: Seen,
+    seen: DeviceAsRead,
 }
 
 impl CelSelector {
@@ -71,7 +71,7 @@ impl CelSelector {
         let mut tree = syntax::parse(expression)?;
         let reads = Reads::of(&mut tree);
         let program = Program::new(rewrite::rewrite(tree)?)?;
-        Ok(CelSelector { program, reads, memo: HashMap::default(), seen: Seen::default() })
+        Ok(CelSelector { program, reads, memo: HashMap::default(), seen: DeviceAsRead::default() })
     }
 
     /// Adds its work to `spent`, in units of about 100 ns. The result never depends on earlier calls.

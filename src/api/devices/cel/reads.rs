@@ -9,14 +9,14 @@ use crate::model::{Amount, Attribute, Name};
 
 /// A device, with what is not read left out.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Seen {
+pub struct DeviceAsRead {
     pub driver: Name,
     pub attributes: Vec<(Name, Attribute)>,
     pub capacity: Vec<(Name, Amount)>,
     pub allows_multiple: bool,
 }
 
-impl Seen {
+impl DeviceAsRead {
     pub fn len(&self) -> usize {
         self.attributes.len() + self.capacity.len()
     }
@@ -47,7 +47,7 @@ impl Reads {
         reads
     }
 
-    pub fn project(&self, device: &DeviceView<'_>, seen: &mut Seen) {
+    pub fn project(&self, device: &DeviceView<'_>, seen: &mut DeviceAsRead) {
         if self.driver && seen.driver != device.driver {
             seen.driver = device.driver.into();
         }

@@ -9,7 +9,7 @@ use cel::{Context, ExecutionError, FunctionContext, IdedExpr, Value};
 use super::functions::{Function, LIBRARY};
 use super::meter::{Meter, weight};
 use super::pattern::{Patterns, UNSUPPORTED_PATTERN};
-use super::reads::Seen;
+use super::reads::DeviceAsRead;
 use super::rewrite::{CALL, RANGE, Rewritten, TRY, USE};
 use super::values::{self, Outcome, Table, failure, opaque};
 use super::{SelectorError, shorten};
@@ -44,13 +44,13 @@ impl Program {
         Ok(Program { tree, cost, context, state })
     }
 
-    pub fn run(&mut self, device: &Seen, spent: &mut u64) -> Result<bool, SelectorError> {
+    pub fn run(&mut self, device: &DeviceAsRead, spent: &mut u64) -> Result<bool, SelectorError> {
         let result = self.evaluate(device);
         *spent = spent.saturating_add(self.state.meter.take());
         result.map_err(explain)
     }
 
-    fn evaluate(&mut self, device: &Seen) -> Result<bool, ExecutionError> {
+    fn evaluate(&mut self, device: &DeviceAsRead) -> Result<bool, ExecutionError> {
         self.state.meter.charge(self.cost + 10 + 4 * device.len() as u64)?;
         self.context.add_variable_as_val("device", values::device(device));
         let value = Value::resolve_val(&self.tree, &self.context)?;

@@ -8,7 +8,7 @@ use cel::common::types::{CelBool, CelInt, CelMap, CelMapKey, CelString, Type};
 use cel::common::value::{CowVal, Val};
 
 use super::quantity::Quantity;
-use super::reads::Seen;
+use super::reads::DeviceAsRead;
 use super::semver::Semver;
 use crate::model::{Attribute, Name};
 
@@ -51,7 +51,7 @@ macro_rules! opaque {
 }
 pub(super) use opaque;
 
-pub fn device(seen: &Seen) -> Box<dyn Val> {
+pub fn device(seen: &DeviceAsRead) -> Box<dyn Val> {
     let fields: [(&str, Box<dyn Val>); 4] = [
         ("driver", Box::new(CelString::from(seen.driver.to_string()))),
         ("attributes", by_domain(&seen.attributes, attribute)),

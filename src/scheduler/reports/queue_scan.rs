@@ -11,7 +11,7 @@ use crate::scheduler::Scheduler;
 use crate::scheduler::usage::consumed_by;
 
 /// Each gang is counted as it is when its turn comes.
-pub struct Survey {
+pub struct QueueScan {
     left: Vec<GangId>,
     queues: HashMap<QueueKey, GangCounts>,
     locals: HashMap<ObjectKey, LocalUse>,
@@ -24,10 +24,10 @@ struct LocalUse {
     used: BTreeMap<(Name, Name), Amount>,
 }
 
-impl Survey {
-    pub fn begin(scheduler: &Scheduler) -> Survey {
+impl QueueScan {
+    pub fn begin(scheduler: &Scheduler) -> QueueScan {
         let left = scheduler.cx.cache.gangs().map(|(id, _)| id).collect();
-        Survey { left, queues: HashMap::default(), locals: HashMap::default() }
+        QueueScan { left, queues: HashMap::default(), locals: HashMap::default() }
     }
 
     /// Counts up to so many gangs, and says whether all are counted.

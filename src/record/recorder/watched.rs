@@ -37,12 +37,12 @@ const PLACEMENT: Keep = Keep::Only(
 const KUEUES_POD_SET: &str = "kueue.x-k8s.io/podset";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
-pub struct Sighting {
+pub struct WatchedChange {
     pub(super) input: Input,
-    pub(super) details: Details,
+    pub(super) details: RecordedFields,
 }
 
-pub(super) enum Details {
+pub(super) enum RecordedFields {
     None,
     BoundPod(BoundPod),
     Manifest(Value),
@@ -58,22 +58,22 @@ pub(super) struct BoundPod {
     pub eviction: Option<Name>,
 }
 
-impl From<Input> for Sighting {
-    fn from(input: Input) -> Sighting {
-        Sighting { input, details: Details::None }
+impl From<Input> for WatchedChange {
+    fn from(input: Input) -> WatchedChange {
+        WatchedChange { input, details: RecordedFields::None }
     }
 }
 
-impl Observation for Sighting {
-    fn of(object: Object, json: &str) -> Sighting {
+impl Observation for WatchedChange {
+    fn of(object: Object, json: &str) -> WatchedChange {
         let kind = object.kind();
         let value = || serde_json::from_str(json).unwrap_or_default();
         let details = match &object.body {
-            Body::Pod(pod) if pod.node.is_some() => Details::BoundPod(BoundPod::of(value())),
-            _ if VERSIONED_KINDS.contains(&kind) => Details::Manifest(manifest(kind, value())),
-            _ => Details::None,
+            Body::Pod(pod) if pod.node.is_some() => RecordedFields::BoundPod(BoundPod::of(value())),
+            _ if VERSIONED_KINDS.contains(&kind) => RecordedFields::Manifest(manifest(kind, value())),
+            _ => RecordedFields::None,
         };
-        Sighting { input: Input::Applied(object), details }
+        WatchedChange { input: Input::Applied(object), details }
     }
 }
 
