@@ -9,7 +9,7 @@ use crate::cache::{Gang, Stage, charged_queue, gang_priority};
 use crate::config::Config;
 use crate::engine::{Obstruction, ahead_of, place_of, starving_gangs_before, waiting_in};
 use crate::messages::{Reason, tells_of_scale_up};
-use crate::model::{Code, GangId, Name, NoEstimate, Resources, Start};
+use crate::model::{Code, GangId, Name, NoEstimate, Remedy, Resources, Start};
 use crate::scheduler::{Input, Scheduler, all_remedies, break_tie, choose_scale_ups, obstructions_to, start_of};
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
@@ -146,6 +146,9 @@ impl Answer {
             return self.remedies.clear();
         }
         self.remedies = all_remedies(scheduler, id);
+        if start == Start::Unknown(NoEstimate::Lasting) {
+            self.remedies.retain(|remedy| !matches!(remedy, Remedy::HigherPriority { starts_now: false, .. }));
+        }
         self.blockers = Others::of(obstructions_to(scheduler, id), |obstruction| blocker(scheduler, obstruction));
         let starvers = if code == Code::Held { starving_gangs_before(scheduler.engine(), id) } else { Vec::new() };
         for starver in starvers.into_iter().filter_map(|other| waiter(scheduler, other)) {

@@ -44,7 +44,7 @@ impl Namespace {
         }
         if is_foreign {
             let says = self.refusal(subject).map(|message| format!(" That one says: {message}")).unwrap_or_default();
-            let remedy = "For Tutti to take it, create it with schedulerName: tutti.";
+            let remedy = "For Tutti to take it, delete it and create it again with schedulerName: tutti.";
             return (State::OtherScheduler, format!("Its scheduler is {scheduler}, not Tutti. {remedy}{says}"));
         }
         let is_on_its_way = |event: &&Event| {

@@ -79,6 +79,16 @@ fn files_without_nodes_are_laid_over_the_cluster_of_the_environment_and_a_queue_
 }
 
 #[test]
+fn during_a_notice_it_gives_the_deadline_that_the_victims_were_told() {
+    let (stage, _tutti) = busy_cluster();
+    stage.create(&policy().spec(json!({"notice": "10m"})).and(hero()));
+    let published = || stage.get(&policy())["status"]["plan"]["evictAt"].take();
+    wait_until("the notice is in the status", || published().is_string());
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    assert_eq!(plan(&stage, stage.kubeconfig(), None)["plan"]["evictAt"], published());
+}
+
+#[test]
 fn a_trace_is_not_laid_over_a_cluster() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("jobs.csv"), "job_id,submission_time,duration,num_gpu\na,0,60,8\n").unwrap();

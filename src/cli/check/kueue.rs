@@ -14,6 +14,7 @@ use crate::files::documents;
 use crate::model::{Name, Selector};
 
 pub const WORKLOADS: [&str; 2] = ["/apis/kueue.x-k8s.io/v1beta2/workloads", "/apis/kueue.x-k8s.io/v1beta1/workloads"];
+const FINALIZER: &str = "kueue.x-k8s.io/resource-in-use";
 const JOB_WEBHOOK: &str = "mjob.kb.io";
 
 /// Kueue's controller, which runs.
@@ -84,7 +85,8 @@ pub fn findings(
     }
     findings.extend(hooks.iter().filter_map(|hook| contested_by_webhook(territory, hook, !managers.is_empty())));
     let workloads = workloads.iter().filter(|workload| territory.manages(&key_of(workload).namespace));
-    findings.extend(workloads.flat_map(in_hand));
+    findings.extend(workloads.clone().flat_map(in_hand));
+    findings.extend(workloads.filter(|_| managers.is_empty()).filter_map(left_behind));
     findings
 }
 
@@ -208,4 +210,13 @@ fn in_hand(workload: &Value) -> impl Iterator<Item = Finding> {
         Finding::new(Severity::Warning, "WaitsForKueue", problem, remedy)
     });
     waiting.into_iter().map(move |finding| finding.about([subject.clone()]))
+}
+
+fn left_behind(workload: &Value) -> Option<Finding> {
+    let problem =
+        "No Kueue seems to run, and these have its finalizer, so deleting them or their namespace would hang.";
+    let remedy = "Tutti doesn't need them. Once Kueue is gone for good, remove their finalizers, and delete them.";
+    let finding = Finding::new(Severity::Note, "LeftByKueue", problem, remedy);
+    let has_finalizer = elements(&workload["metadata"]["finalizers"]).iter().any(|name| name == FINALIZER);
+    has_finalizer.then(|| finding.about([Subject::of("Workload", workload)]))
 }

@@ -267,6 +267,14 @@ fn kueues_settings_and_waiting_work_are_pointed_out() {
     assert_eq!(headings(kueue::findings(&config, &territory, &managers, &[], &workloads)), expected);
     (config.fair_sharing.enable, config.queueing.exclude_resource_prefixes) = (true, vec!["example.com/".into()]);
     assert_eq!(kueue::findings(&config, &territory, &managers, &[], &[]), []);
+
+    let mut left = [workloads[0].clone()];
+    left[0]["metadata"]["finalizers"] = json!(["kueue.x-k8s.io/resource-in-use"]);
+    assert_eq!(kueue::findings(&config, &territory, &managers, &[], &left), []);
+    assert_eq!(
+        headings(kueue::findings(&config, &territory, &[], &[], &left)),
+        ["note LeftByKueue: Workload default/runs"]
+    );
 }
 
 #[test]

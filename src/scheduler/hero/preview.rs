@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::policy_state::{PolicyState, WindowPhase};
 use super::reconcile::hero_request;
 use super::status::status_of;
-use crate::api::{HeroPhase, HeroStatus};
+use crate::api::{HeroPhase, HeroStatus, parse_time};
 use crate::cache::{GangKey, charged_queue, is_planned, pods_due, readiness_of};
 use crate::engine::stranded_by;
 use crate::model::{Name, QueueKey};
@@ -37,7 +37,14 @@ pub fn preview_heroes(scheduler: &mut Scheduler) -> Vec<HeroPreview> {
     scheduler.stop();
     scheduler.heroes.are_outdated = true;
     scheduler.step(scheduler.cx.now, []);
-    let states = std::mem::take(&mut scheduler.heroes.policies);
+    let mut states = std::mem::take(&mut scheduler.heroes.policies);
+    for hero in states.values_mut() {
+        // A new leader prolongs the notices a little, and the one that runs does not.
+        let published = hero.status_writer.latest().plan.as_ref().and_then(|plan| plan.evict_at.as_ref());
+        if let Some(due) = published.and_then(|time| parse_time(time).ok()) {
+            hero.notices.values_mut().for_each(|notice| notice.due = notice.due.min(due));
+        }
+    }
     let previews = states.values().map(|hero| preview_of(&mut scheduler.cx, hero)).collect();
     scheduler.heroes.policies = states;
     previews
