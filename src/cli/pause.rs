@@ -108,10 +108,13 @@ fn change(object: &Object, intent: PauseOrResume) -> Result<(Value, &'static str
             "is paused. Tutti starts none of its pods, and stops them if a controller would make them again."
         }
         _ if pauses => "is paused. Tutti stops its pods if it has started any, and starts none until `tutti resume`.",
+        Body::Workload(job) if job.terms.paused && job.suspended_for.is_none() && is_started_by_another(job) => {
+            set_suspend(&mut patch);
+            "is resumed, and its controller makes its pods."
+        }
         // Its user has suspended it. With the mark, Tutti resumes it when it has room.
         Body::Workload(job) if job.suspended && job.suspended_for.is_none() && !job.managed => {
-            let was_anothers = job.terms.paused && job.has_run && is_started_by_another(job);
-            match !is_outside_queues(job) && !was_anothers && (job.queue.is_some() || job.admission.is_some()) {
+            match !is_outside_queues(job) && (job.queue.is_some() || job.admission.is_some()) {
                 true => patch["metadata"]["annotations"][SUSPENDED] = EvictionCause::Queued.as_str().into(),
                 false => set_suspend(&mut patch),
             }

@@ -30,7 +30,7 @@ struct Namespace {
     /// The pods that admitted gangs are about to make. The API server doesn't count them yet.
     promised: BTreeMap<GangId, Pods>,
     waiting: BTreeMap<GangId, Waiting>,
-    /// Those of them that are not suspended, and have been refused pods. Their controllers take any quota that comes free.
+    /// The gangs that are not suspended, and have been refused pods. Their controllers take any quota that comes free.
     refused: BTreeSet<GangId>,
 }
 
@@ -44,8 +44,8 @@ struct Waiting {
     makes_all: bool,
     /// How many it may make, or 0 if that is too few.
     allowed: u32,
-    /// Whether it is among the `refused`, and whether it may wait for a turn while others are.
     is_refused: bool,
+    /// It may make its pods, but a gang that is refused could take the quota first.
     is_contested: bool,
     /// Since when it has had some of its pods, and been refused the rest.
     split_since: Option<Time>,
@@ -176,7 +176,14 @@ pub fn check_resource_quotas(
     let is_running_to_ask = cx.cache.own_workload(gang).is_some_and(|(_, job)| job.asked().is_some() && !job.suspended);
     let asks = write.map_or(is_running_to_ask, |write| is_asking_write(&write.desired));
     let is_admitted = holds > 0 || cx.lifecycles[id].hold.is_on() || asks;
+    let is_running = cx.cache.own_workload(gang).is_some_and(|(_, job)| !job.suspended && !job.finished);
     if !is_admitted && readiness.absent.is_met() {
+        // A sweep that has its minimum may still be refused its further tasks.
+        if is_running && pods_due(&cx.cache, gang) > gang.tally.sum(&Stage::LIVE) {
+            namespace.refused.insert(id);
+            resource_quotas.namespace_of.insert(id, name.clone());
+            resource_quotas.changed.insert(name.clone());
+        }
         return None;
     }
     let mut pods = pods_to_make(&cx.cache, gang, readiness);

@@ -94,7 +94,7 @@ impl StatusWriter {
     /// Whether the status says that the room of missing pods is given up sooner than that.
     fn has_shorter_hold(&self, until: Option<Time>) -> bool {
         let written = self.written.status.plan.as_ref().and_then(|plan| parse_time(plan.hold_until.as_ref()?).ok());
-        written.is_some() && written < until
+        written.is_some() && written < until.map(Time::in_whole_seconds)
     }
 
     pub fn announces(&self, id: Option<&Name>, victim: GangId) -> bool {

@@ -9,6 +9,7 @@ use super::grievances::Grievance;
 use super::wholeness::SLACK;
 use super::{Oracle, State};
 use crate::plot::{COMPLETE_WITHIN, GRACE, HOLD_ON_FAILURE, LONGEST_SMALL_RUN};
+use crate::tally::Count;
 
 /// Every gang that comes can run, so in the end all must have.
 const LONGEST_WAIT: u64 = 2500;
@@ -109,6 +110,7 @@ impl Oracle {
             return;
         }
         let room = self.room();
+        let margin = if self.tally.of(Count::Crashes) > 0 { RESTART_MARGIN } else { Duration::ZERO };
         let around = Circumstances {
             holders: waiting
                 .iter()
@@ -118,10 +120,7 @@ impl Oracle {
             room,
             is_unsettled: self.is_unsettled() || waiting.iter().any(|&gang| self.backs_off(gang)),
             has_hero: self.has_hero(),
-            is_notice_running: self
-                .pods
-                .values()
-                .any(|pod| pod.evict_at.is_some_and(|time| time + RESTART_MARGIN > self.now)),
+            is_notice_running: self.pods.values().any(|pod| pod.evict_at.is_some_and(|time| time + margin > self.now)),
         };
         for &gang in &waiting {
             let mut complain = |promise, complaint, allowed| {
@@ -130,7 +129,9 @@ impl Oracle {
             };
             let is_behind = self.may_hold_back(gang, &around).any(|other| !around.room.fits(other));
             let pauses = self.may_not_borrow(gang) && around.room.would_borrow(gang);
-            let is_plain = !(around.is_unsettled || around.has_hero || around.is_notice_running || is_behind || pauses);
+            let has_warned = |&other: &usize| self.codes_of(other).contains(&Some("AwaitingPreemption"));
+            let is_promised = around.is_notice_running && waiting.iter().any(has_warned);
+            let is_plain = !(around.is_unsettled || around.has_hero || is_promised || is_behind || pauses);
             if is_plain && around.room.fits(gang) && self.may_make_pods(gang) {
                 complain(2, "has quota and place, yet it waits", SLACK);
             }

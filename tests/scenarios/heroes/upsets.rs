@@ -217,6 +217,20 @@ fn a_failed_member_keeps_all_its_room_though_a_small_pod_of_the_next_hero_was_pl
 }
 
 #[test]
+fn without_a_hold_on_failure_the_node_for_a_replacement_is_still_marked() {
+    let mut world = full_cluster(2);
+    world.create(policy(json!({"holdOnFailure": "0s"})).and(hero(2)));
+    world.edit_policy(json!({"notice": "10m"}));
+    world.api.now = world.api.now + Duration::from_millis(500);
+    let (lost, pod) = (world.nodes_of("frontier")[0].to_owned(), world.bound_pods("frontier").remove(0));
+    world.create(queued_job("second", 1, "hero"));
+    world.api.remove(Kind::Node, &lost);
+    world.remove(Kind::Pod, &pod);
+    world.pass(30);
+    assert_eq!((world.bound("frontier"), world.tainted_nodes().len()), (1, 1));
+}
+
+#[test]
 fn a_hero_does_not_count_on_the_room_of_a_member_that_is_being_replaced() {
     let teams = queued_job("a0", 2, "a").and(queued_job("b0", 2, "b"));
     let mut world = World::new(nodes(4).and(queues(2)).and(teams));

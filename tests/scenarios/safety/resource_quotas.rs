@@ -80,6 +80,17 @@ fn nobody_is_evicted_for_a_job_whose_resource_quota_an_unsuspended_job_could_tak
 }
 
 #[test]
+fn nobody_is_evicted_for_a_job_whose_resource_quota_a_sweep_could_take() {
+    let cap = resource_quota(json!({format!("requests.{GPU}"): "22"}));
+    let mut world = World::new(ranked_team(1, 8).and(cap).and(queued_job("low", 1, "a").gpus(7)));
+    world.create(job("greedy", 2).spec(json!({"completions": 99})).pod_spec(json!({"nodeSelector": {"no": "such"}})));
+    assert_eq!(world.pods_made("greedy"), 1);
+    world.slow_shutdown = true;
+    world.create(urgent("urgent", 1).gpus(7));
+    assert_eq!((world.preemptions.len(), world.pods_made("urgent")), (1, 1));
+}
+
+#[test]
 fn a_sweep_takes_no_resource_quota_that_is_promised_to_a_preemptor() {
     let cap = resource_quota(json!({format!("requests.{GPU}"): "24"}));
     let mut world = World::new(ranked_team(2, 16).and(cap).and(queued_job("low", 1, "a")));
