@@ -264,7 +264,8 @@ impl Draft<'_> {
         let mut kept = Rooms::new();
         for round in 0..if missing > 0 { 3 } else { 0 } {
             for (&node, old) in search.tx.reservations.of_policy(self.request.name).members {
-                let wanted = match (round, reservation.homes.get(&node)) {
+                let home = reservation.homes.get(&node).filter(|_| !reservation.has_unseen_losses);
+                let wanted = match (round, home) {
                     (0, Some(had)) => old.beyond(&old.beyond(had).positive().collect()),
                     (1, Some(_)) | (2, None) => old.clone(),
                     _ => continue,

@@ -112,7 +112,8 @@ pub fn pods_on_failed_nodes(state: &State, policy: &Name) -> Vec<PodId> {
 pub fn release_hero_pod(state: &mut State, pod: PodId) {
     let Some(&Allocation { gang, node, ref load, .. }) = state.allocations.of_pod(pod) else { return };
     let Some(policy) = state.hero_of(gang).cloned() else { return };
-    if let Some(room) = state.reservations.covers_mut(Owner::Hero(policy.clone())).get_mut(&node) {
+    let home = state.heroes.get_mut(&policy).and_then(|reservation| reservation.homes.get_mut(&node));
+    for room in state.reservations.covers_mut(Owner::Hero(policy.clone())).get_mut(&node).into_iter().chain(home) {
         *room = room.beyond(&load.request.iter().collect());
     }
     keep_fewer(state, &policy, 1);

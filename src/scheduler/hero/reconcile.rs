@@ -140,8 +140,8 @@ fn heroes_in_turn(engine: &Engine, hero: &mut PolicyState) -> Vec<GangId> {
     let mut gangs = waiting_heroes(engine, hero.name());
     hero.evicted_for.take_if(|gang| !gangs.contains(gang));
     if let Some(place) = gangs.iter().position(|&gang| Some(gang) == hero.evicted_for) {
-        let after =
-            gangs[..place].iter().rposition(|&gang| engine.state.has_allocations(gang)).map_or(0, |index| index + 1);
+        let has_room = |&gang: &GangId| engine.state.has_staying_pods(gang) || engine.state.holds(gang) > 0;
+        let after = gangs[..place].iter().rposition(has_room).map_or(0, |index| index + 1);
         gangs[after..=place].rotate_right(1);
     }
     gangs
