@@ -123,8 +123,8 @@ fn every_promise_is_kept_through_faults() {
 #[test]
 fn the_histories_that_once_broke_a_promise_keep_it() {
     for seed in [
-        132, 5516, 20222, 26094, 35059, 35556, 36446, 52557, 58342, 58383, 58651, 59352, 62172, 63122, 87142, 92282,
-        93315,
+        132, 5516, 20222, 26094, 35059, 35556, 36446, 52557, 58342, 58383, 58651, 59352, 62172, 63122, 82802, 87142,
+        92282, 93315,
     ] {
         History::new(seed, theme_of(seed), true).play();
     }

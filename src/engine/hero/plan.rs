@@ -130,8 +130,7 @@ fn begin_plan<'a>(state: &'a mut State, policy: &Name) -> Transaction<'a> {
 /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since. Nor
 /// does a hero's pod that is slow to leave.
 fn could_keep(state: &State, node: NodeId, room: &Room) -> bool {
-    let node_info = &state.cluster[node];
-    let mut free = node_info.free.clone();
+    let mut free = state.cluster[node].free.clone();
     let gives_way = |other: &&Allocation| match state.hero_of(other.gang) {
         Some(_) => !other.is_staying(),
         None => other.pod.is_none(),
@@ -139,7 +138,7 @@ fn could_keep(state: &State, node: NodeId, room: &Room) -> bool {
     for other in state.allocations.on(node).filter(|other| other.removals == 0).filter(gives_way) {
         free.add(&other.load.request, 1);
     }
-    free.covers(room) && node_info.node.as_ref().is_some_and(|node| node.is_in_service())
+    free.covers(room)
 }
 
 fn new_draft<'a>(state: &State, request: &'a HeroRequest<'a>, pattern: NodePattern) -> Draft<'a> {
@@ -273,7 +272,10 @@ impl Draft<'_> {
                 let idle = wanted.beyond(&sum(member_rooms.get(&node).into_iter().chain(kept.get(&node))));
                 let with = |count| (count, sum([&part(&idle, count)].into_iter().chain(kept.get(&node))));
                 let mut choices = (1..=pods_in([&idle]).min(missing)).rev().map(with);
-                if let Some((count, room)) = choices.find(|(_, room)| could_keep(&search.tx, node, room)) {
+                // After a restart, the claims of pods that are gone look like anybody's until they are released.
+                let fits = |room: &Room| reservation.has_unseen_losses || could_keep(&search.tx, node, room);
+                let is_in_service = search.tx.cluster[node].node.as_ref().is_some_and(|node| node.is_in_service());
+                if let Some((count, room)) = choices.find(|(_, room)| is_in_service && fits(room)) {
                     missing -= count;
                     kept.insert(node, room);
                 }
