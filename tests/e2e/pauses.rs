@@ -53,7 +53,7 @@ fn a_user_sees_their_own_line_and_pauses_and_resumes_their_work() {
 #[test]
 fn a_queued_job_that_another_scheduler_started_is_stopped_by_a_pause() {
     let stage = Stage::new();
-    stage.create(&nodes(1).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 8)).and(local_queue("a", "a")));
+    stage.create(&nodes(1).and(flavor(DEFAULT_FLAVOR)).and(kueue_queue("a", 8)));
     let _scheduler = stage.start_kube_scheduler(json!({}));
     let old = job("old", 1).foreign().label("kueue.x-k8s.io/queue-name", "a");
     stage.create(&old);
