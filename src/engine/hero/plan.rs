@@ -12,7 +12,9 @@ use super::{HeroPlan, HeroRequest, HeroVictim};
 use crate::engine::Engine;
 use crate::engine::placement::{PodSets, fit_bound_of};
 use crate::engine::queue::FlavorAssignment;
-use crate::engine::state::{Allocation, AllocationId, NodeId, NodePattern, Room, Rooms, State, Transaction};
+use crate::engine::state::{
+    Allocation, AllocationId, NodeId, NodePattern, PolicyHeroes, Room, Rooms, State, Transaction,
+};
 use crate::messages::{Reason, Why};
 use crate::model::{Amount, GangId, HashSet, Name};
 
@@ -129,16 +131,24 @@ fn begin_plan<'a>(state: &'a mut State, policy: &Name) -> Transaction<'a> {
 
 /// What is only held for an ordinary gang doesn't count: it may be room that another scheduler has taken since. Nor
 /// does a hero's pod that is slow to leave.
-fn could_keep(state: &State, node: NodeId, room: &Room) -> bool {
-    let mut free = state.cluster[node].free.clone();
+fn could_keep(state: &State, heroes: &PolicyHeroes, node: NodeId, room: &Room) -> bool {
+    let node_info = &state.cluster[node];
+    let present = || state.allocations.on(node).filter(|other| other.removals == 0);
+    let mut free = node_info.free.clone();
+    // Until they are released, the claims of pods that went unseen look like anybody's. So only pods count.
+    if heroes.has_unseen_losses {
+        free = node_info.allocatable.iter().collect();
+        free.add_room(&node_info.reserved, -1);
+        present().for_each(|other| free.add(&other.load.request, -1));
+    }
     let gives_way = |other: &&Allocation| match state.hero_of(other.gang) {
         Some(_) => !other.is_staying(),
         None => other.pod.is_none(),
     };
-    for other in state.allocations.on(node).filter(|other| other.removals == 0).filter(gives_way) {
+    for other in present().filter(gives_way) {
         free.add(&other.load.request, 1);
     }
-    free.covers(room)
+    free.covers(room) && node_info.node.as_ref().is_some_and(|node| node.is_in_service())
 }
 
 fn new_draft<'a>(state: &State, request: &'a HeroRequest<'a>, pattern: NodePattern) -> Draft<'a> {
@@ -272,10 +282,7 @@ impl Draft<'_> {
                 let idle = wanted.beyond(&sum(member_rooms.get(&node).into_iter().chain(kept.get(&node))));
                 let with = |count| (count, sum([&part(&idle, count)].into_iter().chain(kept.get(&node))));
                 let mut choices = (1..=pods_in([&idle]).min(missing)).rev().map(with);
-                // After a restart, the claims of pods that are gone look like anybody's until they are released.
-                let fits = |room: &Room| reservation.has_unseen_losses || could_keep(&search.tx, node, room);
-                let is_in_service = search.tx.cluster[node].node.as_ref().is_some_and(|node| node.is_in_service());
-                if let Some((count, room)) = choices.find(|(_, room)| is_in_service && fits(room)) {
+                if let Some((count, room)) = choices.find(|(_, room)| could_keep(&search.tx, reservation, node, room)) {
                     missing -= count;
                     kept.insert(node, room);
                 }
